@@ -1,0 +1,36 @@
+# Flags go in ARGS: make demo ARGS='--scenarios all'
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: demo up build servers test lint bench dist
+
+demo: servers build
+	bin/shop demo $(ARGS)
+
+up: servers build
+	bin/shop up $(ARGS)
+
+build:
+	$(BUILD) -o bin/shop ./cmd/shop
+
+servers:
+	@scripts/install-servers
+
+# The instances that the tests start have the race detector too. Most tests wait on leases, hence -parallel.
+test:
+	@scripts/install-servers test
+	go build -race -o bin/shop-race ./cmd/shop
+	SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test -race -count=1 -p 2 -parallel 12 -timeout 14m $(ARGS) ./...
+
+lint:
+	go vet ./...
+	go run $(LINTER) run ./...
+
+bench: servers build
+	go build -o bin/bench ./loadtest/bench
+	bin/bench run --shop bin/shop $(ARGS)
+
+dist:
+	@scripts/dist '$(VERSION)'

@@ -1,0 +1,52 @@
+package stack
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+)
+
+// Settings are environment variables of `shop serve`.
+type Settings map[string]string
+
+// An Instance is one `shop serve`.
+type Instance struct{ *Process }
+
+// URL is the base of the instance's routes.
+func (i *Instance) URL() string { return "http://" + i.Addr }
+
+// Serve starts an instance and waits until it is ready. Of our own environment
+// it sees nothing that `shop serve` reads. stdout, if not nil, receives its trace.
+func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) (*Instance, error) {
+	addr := settings["LISTEN_ADDR"]
+	if addr == "" {
+		addr = FreeAddr()
+	}
+	dir, err := s.folder("instance-" + port(addr))
+	if err != nil {
+		return nil, err
+	}
+	env := []string{"LISTEN_ADDR=" + addr}
+	for _, pair := range os.Environ() {
+		if strings.HasPrefix(pair, "GO") || strings.HasPrefix(pair, "HOME=") { // Go's runtime knobs, and ~/.pgpass
+			env = append(env, pair)
+		}
+	}
+	for name, value := range settings {
+		env = append(env, name+"="+value)
+	}
+	instance := &Instance{&Process{Name: "shop serve", Addr: addr, dir: dir, quit: syscall.SIGTERM}}
+	instance.command = func() *exec.Cmd {
+		cmd := exec.CommandContext(context.Background(), s.shop, "serve")
+		cmd.Env, cmd.Stdout = env, stdout
+		return cmd
+	}
+	instance.ready = func(ctx context.Context) error {
+		_, err := get(ctx, instance.URL()+"/readyz")
+		return err
+	}
+	return instance, s.start(ctx, instance.Process)
+}

@@ -1,0 +1,102 @@
+package stack
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// A postgresHome is the server's folder and the user who runs it there.
+type postgresHome struct {
+	bin, dir string
+	as       *syscall.Credential // nil unless we are root, as whom PostgreSQL refuses to run
+	handle   *os.File            // the folder, locked for as long as we or any of the server's processes live
+}
+
+func openPostgresHome(bin, dir string) (*postgresHome, error) {
+	handle, err := lockFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	// With the lock ours, this file is stale even if its process id is in use again.
+	_ = os.Remove(filepath.Join(dir, "data", "postmaster.pid"))
+	home := &postgresHome{bin: bin, dir: dir, handle: handle}
+	if os.Geteuid() != 0 {
+		return home, nil
+	}
+	account, err := user.Lookup("nobody")
+	if err != nil {
+		return nil, fmt.Errorf("PostgreSQL cannot run as root: %w", err)
+	}
+	uid, _ := strconv.Atoi(account.Uid)
+	gid, _ := strconv.Atoi(account.Gid)
+	home.as = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	return home, os.Chown(dir, uid, gid)
+}
+
+// lockFolder allows a few seconds for a server whose parent was killed to finish dying.
+func lockFolder(dir string) (*os.File, error) {
+	handle, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	for range 30 {
+		if err = syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return handle, err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	_ = handle.Close()
+	return nil, fmt.Errorf("%s is in use by another shop up or its PostgreSQL; stop that one, or choose another --data-dir", filepath.Dir(dir))
+}
+
+// path names a file as the server sees it. Another user may not pass through
+// root's folders, so it enters by an inherited descriptor.
+func (h *postgresHome) path(name string) string {
+	if h.as != nil {
+		return "/proc/self/fd/3/" + name
+	}
+	return filepath.Join(h.dir, name)
+}
+
+func (h *postgresHome) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(h.bin, program), args...)
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{"LC_ALL=C"}, []*os.File{h.handle}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: h.as}
+	return cmd
+}
+
+// initialize returns the server's password, after creating its data folder if there is none.
+func (h *postgresHome) initialize(ctx context.Context) (string, error) {
+	data, fresh, secret := filepath.Join(h.dir, "data"), filepath.Join(h.dir, "fresh"), filepath.Join(h.dir, "password")
+	if _, err := os.Stat(data); !errors.Is(err, fs.ErrNotExist) {
+		password, err := os.ReadFile(secret)
+		return string(password), err
+	}
+	password := rand.Text()
+	if err := errors.Join(os.RemoveAll(fresh), os.WriteFile(secret, []byte(password), 0o600)); err != nil {
+		return "", err
+	}
+	if h.as != nil {
+		if err := os.Chown(secret, int(h.as.Uid), int(h.as.Gid)); err != nil {
+			return "", err
+		}
+	}
+	initdb := h.command(ctx, "initdb", "-D", h.path("fresh"), "-U", "shop", "--auth=scram-sha-256",
+		"--pwfile", h.path("password"), "--encoding=UTF8", "--locale=C")
+	tether(initdb, syscall.SIGKILL)
+	if out, err := initdb.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("initdb: %w\n%s", err, out)
+	}
+	// Renamed last, so that an interrupted initdb is never taken for a database.
+	return password, os.Rename(fresh, data)
+}

@@ -1,0 +1,134 @@
+package stack
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Link is the state of the network that a Proxy stands for.
+type Link int
+
+// The states of a link.
+const (
+	Up          Link = iota
+	Stalled          // bytes wait, and arrive late if the link comes up: a partition
+	DropReplies      // requests arrive; a connection that loses a reply is closed when the state changes
+	Down             // connections are closed at once
+)
+
+// A Proxy forwards loopback TCP to one server, and fails on request.
+type Proxy struct {
+	Addr string
+
+	target   string
+	listener net.Listener
+	bytes    atomic.Int64
+	delay    atomic.Int64
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	link    Link
+	changed chan struct{}
+}
+
+// NewProxy starts a proxy to target.
+func NewProxy(ctx context.Context, target string) (*Proxy, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Addr: listener.Addr().String(), target: target, listener: listener, changed: make(chan struct{})}
+	p.running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.running.Go(func() { p.serve(client) })
+		}
+	})
+	return p, nil
+}
+
+// Set changes the link for open and future connections.
+func (p *Proxy) Set(link Link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.link = link
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+// Delay adds d to every round trip.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
+
+// Bytes counts what the proxy has received, from both sides.
+func (p *Proxy) Bytes() int64 { return p.bytes.Load() }
+
+// Close ends the proxy and its connections.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.Set(Down)
+	p.running.Wait()
+}
+
+func (p *Proxy) state() (Link, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.link, p.changed
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	var pumps sync.WaitGroup
+	defer pumps.Wait()
+	defer client.Close()
+	link, changed := p.state()
+	if link == Down {
+		return
+	}
+	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", p.target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	ended := make(chan struct{}, 2)
+	pumps.Go(func() { p.pump(server, client, false); ended <- struct{}{} })
+	pumps.Go(func() { p.pump(client, server, true); ended <- struct{}{} })
+	for link != Down {
+		select {
+		case <-ended:
+			return
+		case <-changed:
+			link, changed = p.state()
+		}
+	}
+}
+
+func (p *Proxy) pump(to, from net.Conn, replies bool) {
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buf)
+		p.bytes.Add(int64(n))
+		link, changed := p.state()
+		for link == Stalled { // a hang-up does not cross a partition either
+			<-changed
+			link, changed = p.state()
+		}
+		if replies && link == DropReplies && err == nil {
+			<-changed
+			return
+		}
+		if err != nil || link == Down {
+			return
+		}
+		if !replies {
+			time.Sleep(time.Duration(p.delay.Load()))
+		}
+		if _, err := to.Write(buf[:n]); err != nil {
+			return
+		}
+	}
+}

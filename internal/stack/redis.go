@@ -1,0 +1,142 @@
+package stack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Redis starts one Redis that keeps nothing on disk. args go to redis-server.
+func (s *Stack) Redis(ctx context.Context, args ...string) (*Process, error) {
+	return s.redis(ctx, "save \"\"\n", args...)
+}
+
+// RedisNodes starts n Redis servers that know nothing of each other.
+func (s *Stack) RedisNodes(ctx context.Context, n int) (Group, error) {
+	var nodes Group
+	for range n {
+		node, err := s.Redis(ctx)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
+func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Process, error) {
+	program, err := redisServer()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := s.folder(fmt.Sprint("redis", s.redises.Add(1)))
+	if err != nil {
+		return nil, err
+	}
+	file := filepath.Join(dir, "redis.conf")
+	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	p := &Process{Name: "Redis", Addr: FreeAddr(), dir: dir, quit: syscall.SIGKILL}
+	args = append(append([]string{file}, args...), "--bind", "127.0.0.1", "--port", port(p.Addr), "--dir", dir)
+	p.command = func() *exec.Cmd { return exec.CommandContext(context.Background(), program, args...) }
+	p.ready = func(ctx context.Context) error {
+		_, err := RedisDo(ctx, p.Addr, "PING")
+		if redis.IsAuthError(err) { // a demand for a password is an answer too
+			return nil
+		}
+		return err
+	}
+	return p, s.start(ctx, p)
+}
+
+// RedisDo runs one command on the Redis at addr and returns its reply as text.
+func RedisDo(ctx context.Context, addr string, command ...string) (string, error) {
+	client := redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1, Protocol: 2})
+	defer client.Close()
+	args := make([]any, len(command))
+	for i, word := range command {
+		args[i] = word
+	}
+	reply, err := client.Do(ctx, args...).Result()
+	return fmt.Sprint(reply), err
+}
+
+// AwaitRedis waits until the reply to a command contains want.
+func AwaitRedis(ctx context.Context, addr, want string, command ...string) error {
+	return Await(ctx, "Redis to report "+want, func(ctx context.Context) error {
+		reply, err := RedisDo(ctx, addr, command...)
+		if err == nil && !strings.Contains(reply, want) {
+			return errors.New(reply)
+		}
+		return err
+	})
+}
+
+// Sentinel is a primary and its replica under one Sentinel. One is enough to
+// fail over, and cannot split a vote.
+type Sentinel struct {
+	Primary, Replica, Monitor *Process
+}
+
+// URL is the value of REDIS_URL for REDIS_MODE=sentinel.
+func (s *Sentinel) URL() string { return "redis://" + s.Monitor.Addr + "?master_name=shop" }
+
+// AwaitPromotion waits until Sentinel names the replica as the primary.
+func (s *Sentinel) AwaitPromotion(ctx context.Context) error {
+	return AwaitRedis(ctx, s.Monitor.Addr, port(s.Replica.Addr), "SENTINEL", "get-master-addr-by-name", "shop")
+}
+
+// RedisSentinel returns once Sentinel is able to promote the replica.
+func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
+	primary, err := s.Redis(ctx, "--repl-diskless-sync-delay", "0")
+	if err != nil {
+		return nil, err
+	}
+	replica, err := s.Redis(ctx, "--replicaof", "127.0.0.1", port(primary.Addr))
+	if err != nil {
+		return nil, err
+	}
+	if err := AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication"); err != nil {
+		return nil, err
+	}
+	monitor, err := s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n"+
+		"sentinel down-after-milliseconds shop 500\nsentinel failover-timeout shop 2000\n", port(primary.Addr)), "--sentinel")
+	if err != nil {
+		return nil, err
+	}
+	err = AwaitRedis(ctx, monitor.Addr, "master-link-status ok", "SENTINEL", "replicas", "shop")
+	return &Sentinel{primary, replica, monitor}, err
+}
+
+// RedisCluster starts three primaries that share the hash slots.
+func (s *Stack) RedisCluster(ctx context.Context) (Group, error) {
+	const size, slots = 3, 16384
+	var nodes Group
+	firstBus := port(FreeAddr())
+	for i, bus := range []string{firstBus, port(FreeAddr()), port(FreeAddr())} {
+		node, err := s.Redis(ctx, "--cluster-enabled", "yes", "--cluster-port", bus)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, node)
+		_, slotsErr := RedisDo(ctx, node.Addr, "CLUSTER", "ADDSLOTSRANGE", fmt.Sprint(i*slots/size), fmt.Sprint((i+1)*slots/size-1))
+		_, meetErr := RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", port(nodes[0].Addr), firstBus)
+		if err := errors.Join(slotsErr, meetErr); err != nil {
+			return nil, err
+		}
+	}
+	for _, node := range nodes {
+		if err := AwaitRedis(ctx, node.Addr, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
+}

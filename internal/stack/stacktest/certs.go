@@ -1,0 +1,36 @@
+package stacktest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"shop/internal/stack"
+)
+
+// Certs makes a self-signed certificate for 127.0.0.1 that serves as root, server and client.
+func Certs(tb testing.TB) *stack.Certs {
+	tb.Helper()
+	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(tb)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "shop-test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	write := func(kind string, der []byte) string {
+		path := filepath.Join(tb.TempDir(), "file.pem")
+		Check(tb, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		return path
+	}
+	cert := write("CERTIFICATE", Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))(tb))
+	return &stack.Certs{CA: cert, Cert: cert, Key: write("PRIVATE KEY", Must(x509.MarshalPKCS8PrivateKey(key))(tb))}
+}
