@@ -1,0 +1,127 @@
+package etcdlock_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"shop/internal/lock"
+	"shop/internal/lock/etcdlock"
+	"shop/internal/lock/locktest"
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+func TestMain(m *testing.M) { stacktest.Main(m) }
+
+func admin(t *testing.T, endpoints []string) *clientv3.Client {
+	t.Helper()
+	client := stacktest.Must(clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()}))(t)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func target(t *testing.T, endpoints []string) locktest.Target {
+	t.Helper()
+	client := admin(t, endpoints)
+	count := func(t *testing.T, prefix string) int {
+		t.Helper()
+		return int(stacktest.Must(client.Get(t.Context(), prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t).Count)
+	}
+	return locktest.Target{
+		Servers: endpoints, Fair: true, Entries: count, Stored: count,
+		Open: func(_ *testing.T, servers []string, config lock.Config) lock.Backend {
+			return etcdlock.New(etcdlock.Cluster{Endpoints: servers}, config)
+		},
+		Erase: func(t *testing.T, prefix string) {
+			t.Helper()
+			stacktest.Must(client.Delete(t.Context(), prefix+"/", clientv3.WithPrefix()))(t)
+		},
+	}
+}
+
+func TestOneMember(t *testing.T) { locktest.Run(t, target(t, stacktest.Etcd(t).Addrs())) }
+
+func TestThreeMembers(t *testing.T) {
+	locktest.Run(t, target(t, stacktest.Must(stacktest.New(t).Etcd(t.Context(), 3, nil))(t).Addrs()))
+}
+
+func locker(t *testing.T, ttl time.Duration, endpoints ...string) *lock.Locker {
+	t.Helper()
+	config := lock.Config{Prefix: t.Name(), TTL: ttl}
+	l := lock.New(etcdlock.New(etcdlock.Cluster{Endpoints: endpoints}, config), lock.Options{Config: config, Renew: true})
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+// behind starts a waiter on "a", and returns once its key is there.
+func behind(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv3.LeaseID, <-chan error) {
+	t.Helper()
+	result := make(chan error, 1)
+	go func() {
+		lease, err := waiter.Acquire(t.Context(), "a")
+		if err == nil {
+			err = lease.Release()
+		}
+		result <- err
+	}()
+	var keys *clientv3.GetResponse
+	stacktest.Eventually(t, "the waiter is in line", func() bool {
+		keys = stacktest.Must(client.Get(t.Context(), t.Name()+"/", clientv3.WithLastCreate()...))(t)
+		return keys.Count == 2
+	})
+	return clientv3.LeaseID(keys.Kvs[0].Lease), result
+}
+
+func TestWaiterWhoseLeaseEndedNeverWins(t *testing.T) {
+	endpoints := stacktest.Etcd(t).Addrs()
+	l, client := locker(t, time.Hour, endpoints...), admin(t, endpoints)
+	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
+	lease, result := behind(t, l, client)
+	stacktest.Must(client.Revoke(t.Context(), lease))(t)
+	stacktest.Check(t, holder.Release())
+	if err := stacktest.Receive(t, "the waiter", result); !errors.Is(err, lock.ErrLost) {
+		t.Fatalf("the waiter got %v", err)
+	}
+	stacktest.Check(t, stacktest.Must(l.Acquire(t.Context(), "a"))(t).Release())
+}
+
+func TestWaiterSurvivesCompaction(t *testing.T) {
+	endpoints := stacktest.Etcd(t).Addrs()
+	proxy, client := stacktest.Proxy(t, endpoints[0]), admin(t, endpoints)
+	holder := stacktest.Must(locker(t, time.Hour, endpoints...).Acquire(t.Context(), "a"))(t)
+	_, result := behind(t, locker(t, time.Hour, proxy.Addr), client)
+	time.Sleep(500 * time.Millisecond) // for its watch to be set up
+	proxy.Set(stack.Down)
+	stacktest.Check(t, holder.Release())
+	for range 2 {
+		put := stacktest.Must(client.Put(t.Context(), "elsewhere", ""))(t)
+		stacktest.Must(client.Compact(t.Context(), put.Header.Revision, clientv3.WithCompactPhysical()))(t)
+	}
+	proxy.Set(stack.Up)
+	stacktest.Check(t, stacktest.Receive(t, "the waiter", result))
+}
+
+func TestMemberWithoutAQuorumSaysSo(t *testing.T) {
+	cluster := stacktest.Must(stacktest.New(t).Etcd(t.Context(), 3, nil))(t)
+	l := locker(t, time.Hour, cluster.Group[0].Addr)
+	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
+	_, result := behind(t, l, admin(t, cluster.Addrs()))
+	cluster.Group[1].Kill()
+	cluster.Group[2].Kill()
+	if stacktest.Receive(t, "the waiter to fail", result) == nil {
+		t.Fatal("the waiter won")
+	}
+	_ = holder.Release()
+}
+
+func TestReportsTheTTLGranted(t *testing.T) {
+	lease := stacktest.Must(locker(t, 2500*time.Millisecond, stacktest.Etcd(t).Addrs()...).Acquire(t.Context(), "a"))(t)
+	defer lease.Release()
+	if lease.TTL() != 3*time.Second {
+		t.Fatalf("the TTL is %s", lease.TTL())
+	}
+}

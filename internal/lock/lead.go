@@ -1,0 +1,33 @@
+package lock
+
+import (
+	"context"
+	"time"
+)
+
+// Lead runs term whenever this process holds name, until ctx ends. The term's
+// context ends when the lease is lost. A frozen leader learns that late, so two
+// terms can overlap, and term must be harmless when they do.
+func (l *Locker) Lead(ctx context.Context, name string, term func(context.Context), failed func(error)) {
+	for ctx.Err() == nil {
+		lease, err := l.Acquire(ctx, name)
+		if err != nil {
+			if ctx.Err() == nil {
+				failed(err)
+			}
+			_ = Sleep(ctx, 250*time.Millisecond, nil)
+			continue
+		}
+		leading, stepDown := context.WithCancel(ctx)
+		go func() {
+			defer stepDown()
+			select {
+			case <-lease.Lost():
+			case <-leading.Done():
+			}
+		}()
+		term(leading)
+		stepDown()
+		_ = lease.Release()
+	}
+}

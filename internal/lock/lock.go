@@ -1,0 +1,82 @@
+// Package lock turns a lock server's primitives into leases.
+//
+// A Backend says how one kind of server excludes. Everything that a caller
+// relies on besides is written once, here: deadlines, the watchdog, the loss
+// signal, reentrancy, and cleaning up after an attempt that failed.
+//
+// A lease can end while its holder is frozen, and no signal reaches a frozen
+// process. A lease therefore only keeps writers apart most of the time; the
+// resource must check the Token to be safe.
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A Token rises with every new holder of a name, for as long as the lock server keeps its data.
+type Token int64
+
+var (
+	// ErrHeld is the answer to a try while another has the lock.
+	ErrHeld = errors.New("the lock is held")
+	// ErrLost says that the server no longer counts this owner as holder or waiter.
+	ErrLost = errors.New("the lease is lost")
+)
+
+// A Backend is a client of one kind of lock server.
+type Backend interface {
+	// Contender prepares one attempt on name, under an owner id of its own. It does no I/O.
+	Contender(name string) Contender
+	// Ping reports whether locks can be taken now.
+	Ping(ctx context.Context) error
+	Close() error
+}
+
+// A Contender is one attempt on one name, so a late release cannot free a later
+// holder's lock. Its methods are never called concurrently.
+type Contender interface {
+	// Acquire takes the lock, or returns ErrHeld if it may not wait. ctx ends
+	// the waiting; requests under way are left to finish (see Request).
+	Acquire(ctx context.Context, wait bool) (Grant, error)
+	// Renew makes the lease last the Grant's TTL from now, or returns ErrLost.
+	Renew(ctx context.Context) error
+	// Leave removes whatever this attempt has on the server. It may be repeated.
+	Leave(ctx context.Context) error
+}
+
+// A Grant is what the server gave.
+type Grant struct {
+	Token Token
+	// Sent is when the request that started the lease was sent. The server's clock started later.
+	Sent time.Time
+	TTL  time.Duration
+	// Broken, if not nil, ends when the backend learns of a loss between renewals.
+	Broken context.Context
+}
+
+// Config is what every backend needs.
+type Config struct {
+	// Prefix keeps deployments on one server apart. It holds only letters, digits, '.', '_' and '-'.
+	Prefix string
+	TTL    time.Duration
+}
+
+// Request bounds one request to the server and shields it from cancellation: an
+// abandoned request could arrive after the clean-up, and leave an orphan.
+func (c Config) Request(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), min(c.TTL/2, 5*time.Second))
+}
+
+// Sleep waits for d, or less if wake fires. It fails only when ctx ends.
+func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

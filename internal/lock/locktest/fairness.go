@@ -1,0 +1,92 @@
+package locktest
+
+import (
+	"context"
+	"time"
+
+	"shop/internal/stack"
+)
+
+// queue lines the clients up behind the holder, each after the server has seen the one before.
+func (s *suite) queue(ctx context.Context, clients []*client) []<-chan outcome {
+	results := make([]<-chan outcome, len(clients))
+	for i, c := range clients {
+		results[i] = s.wait(ctx, c, "a")
+		s.awaitEntries(i + 2)
+	}
+	return results
+}
+
+func (s *suite) servesInArrivalOrder() {
+	a, b, c := s.client(long), s.client(long), s.client(long)
+	holder := s.acquire(a, "a")
+	for _, next := range s.queue(s.patient(), []*client{b, c, c, a, b, a, c, b, b, a}) {
+		s.release(holder)
+		holder = s.won(next)
+	}
+}
+
+func (s *suite) waiterKeepsItsPlace() {
+	holder := s.acquire(s.client(long), "a")
+	line := s.queue(s.patient(), []*client{s.client(short), s.client(long)})
+	time.Sleep(2 * short)
+	s.release(holder)
+	s.release(s.won(line[0]))
+	s.won(line[1])
+}
+
+func (s *suite) fiftyProxied(ttl time.Duration) []*client {
+	clients := make([]*client, 50)
+	for i := range clients {
+		clients[i] = s.proxied(ttl)
+	}
+	return clients
+}
+
+// Each waiter has a proxy of its own, which shows whether the server told it anything.
+func (s *suite) releaseWakesOneOfFifty() {
+	holder, waiters := s.acquire(s.client(long), "a"), s.fiftyProxied(long)
+	line := s.queue(s.Context(), waiters)
+	traffic := func() []int64 {
+		bytes := make([]int64, len(waiters))
+		for i, w := range waiters {
+			bytes[i] = w.bytes()
+		}
+		return bytes
+	}
+	// Clients also ping now and then. A herd stirs on every release, so one quiet release rules it out.
+	woken := 0
+	for turn := range 5 {
+		s.awaitSilence(waiters[len(waiters)-1], 0)
+		before := traffic()
+		s.release(holder)
+		holder = s.won(line[turn])
+		time.Sleep(100 * time.Millisecond)
+		woken = 0
+		for i, bytes := range traffic() {
+			if i >= turn && bytes != before[i] {
+				woken++
+			}
+		}
+		if woken == 1 {
+			return
+		}
+	}
+	s.Fatalf("one release woke %d waiters", woken)
+}
+
+// One after another, fifty timeouts would far outlast the test's patience.
+func (s *suite) deadWaitersCostOneTimeout() {
+	holder, dead := s.acquire(s.client(long), "a"), s.fiftyProxied(2*short)
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	s.queue(ctx, dead)
+	for _, c := range dead {
+		c.set(stack.Stalled)
+	}
+	s.release(holder)
+	s.acquire(s.client(long), "a")
+	for _, c := range dead {
+		c.set(stack.Up)
+	}
+}

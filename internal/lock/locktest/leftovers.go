@@ -1,0 +1,83 @@
+package locktest
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"shop/internal/lock"
+	"shop/internal/stack/stacktest"
+)
+
+func (s *suite) randomCancellationsLeaveNothing() {
+	s.awaitEntries(0) // the inspector's own connections start goroutines
+	running := goleak.IgnoreCurrent()
+	config := lock.Config{Prefix: s.prefix, TTL: long}
+	var lockers []*lock.Locker
+	for range 2 {
+		lockers = append(lockers, lock.New(s.Open(s.T, s.Servers, config), lock.Options{Config: config, Renew: true}))
+	}
+	var workers sync.WaitGroup
+	for i := range 4 {
+		workers.Go(func() {
+			for range 250 {
+				ctx, cancel := context.WithTimeout(s.Context(), rand.N(10*time.Millisecond))
+				if lease, err := lockers[i%2].Acquire(ctx, fmt.Sprint("name", rand.N(3))); err == nil {
+					_ = lease.Release()
+				}
+				cancel()
+			}
+		})
+	}
+	workers.Wait()
+	s.awaitEntries(0) // before Close, which would end a session and so hide its orphans
+	for _, l := range lockers {
+		_ = l.Close()
+	}
+	for deadline := time.Now().Add(stacktest.Patience); goleak.Find(running) != nil; {
+		if time.Now().After(deadline) {
+			s.Fatal(goleak.Find(running))
+		}
+	}
+}
+
+// The names are long, so that keeping them would show in the heap: 2,000 of them are 4 MB.
+func (s *suite) manyNamesLeaveNothing() {
+	c := s.client(long)
+	lockEach := func(round string, count int) {
+		var workers sync.WaitGroup
+		for worker := range 8 {
+			workers.Go(func() {
+				for i := range count / 8 {
+					lease, err := c.Acquire(s.Context(), fmt.Sprint(round, worker, "-", i, strings.Repeat("x", 2000)))
+					if err == nil {
+						err = lease.Release()
+					}
+					if err != nil {
+						s.Error(err)
+						return
+					}
+				}
+			})
+		}
+		workers.Wait()
+		s.eventually("the server keeps nothing", func() bool { return s.Stored(s.T, s.prefix) == 0 })
+	}
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the second empties sync.Pools
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	lockEach("warm", 200)
+	before := heap()
+	lockEach("name", 2000)
+	s.eventually("the process keeps nothing", func() bool { return heap()-before < 2<<20 })
+}

@@ -1,0 +1,212 @@
+// Package locktest is the one suite that every lock backend must pass, against its real server.
+package locktest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"testing"
+	"time"
+
+	"shop/internal/lock"
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+// A Target is a backend on a running deployment.
+type Target struct {
+	// Servers are the addresses that Open needs. The suite may put proxies in their place.
+	Servers []string
+	Open    func(t *testing.T, servers []string, config lock.Config) lock.Backend
+
+	// Entries counts holders on the server, and for a Fair backend waiters too.
+	Entries func(t *testing.T, prefix string) int
+	// Stored counts all that is on the server, but for a fixed set of counters.
+	Stored func(t *testing.T, prefix string) int
+	// Erase removes every lock behind its owner's back.
+	Erase func(t *testing.T, prefix string)
+
+	// Fair backends serve in arrival order and wake one waiter a release.
+	Fair bool
+	// Session backends have no fixed lease, and take a disconnect as a loss.
+	Session bool
+	// Discovers says that the client finds its servers by itself, so no proxy can stand between.
+	Discovers bool
+}
+
+const (
+	// short is for tests that wait for a lease to run out. etcd grants no less.
+	short = 2 * time.Second
+	// long outlasts stacktest.Patience, so that what happens in a test cannot be due to expiry.
+	long = 5 * time.Minute
+)
+
+// Run runs the suite. Tests that keep the processors busy go first, alone, so as not to starve a watchdog.
+func Run(t *testing.T, target Target) {
+	t.Helper()
+	run := func(name string, applies, parallel bool, test func(*suite)) {
+		if applies {
+			t.Run(name, func(t *testing.T) {
+				if parallel {
+					t.Parallel()
+				}
+				test(&suite{T: t, Target: target, prefix: "t" + rand.Text()[:12]})
+			})
+		}
+	}
+	const alone, together = false, true
+	proxied := !target.Discovers
+	run("ExcludesOtherClients", true, alone, func(s *suite) { s.checkHistory(5, 2, 15) })
+	run("ExcludesOtherGoroutines", true, alone, func(s *suite) { s.checkHistory(1, 100, 2) })
+	run("EveryClientGetsTurns", true, alone, (*suite).everyClientGetsTurns)
+	run("RandomCancellationsLeaveNothing", true, alone, (*suite).randomCancellationsLeaveNothing)
+	run("ManyNamesLeaveNothing", true, alone, (*suite).manyNamesLeaveNothing)
+	run("ServesInArrivalOrder", target.Fair, alone, (*suite).servesInArrivalOrder)
+	run("ReleaseWakesOneOfFifty", target.Fair && proxied, alone, (*suite).releaseWakesOneOfFifty)
+	run("FiftyDeadWaitersCostOneTimeout", target.Fair && proxied, alone, (*suite).deadWaitersCostOneTimeout)
+
+	run("TokensRise", true, together, (*suite).tokensRise)
+	run("TryDoesNotWait", true, together, (*suite).tryDoesNotWait)
+	run("DistinctNamesNeverWait", true, together, (*suite).distinctNamesNeverWait)
+	run("ReentryKeepsTheToken", true, together, (*suite).reentryKeepsTheToken)
+	run("CancelledWaiterLeavesNothing", true, together, (*suite).cancelledWaiterLeavesNothing)
+	run("ReleaseOutlivesTheCallersContext", true, together, (*suite).releaseOutlivesContext)
+	run("LateReleaseIsHarmless", true, together, (*suite).lateReleaseIsHarmless)
+	run("WatchdogKeepsTheLease", true, together, (*suite).watchdogKeepsTheLease)
+	run("FixedLeaseRunsOut", !target.Session, together, (*suite).fixedLeaseRunsOut)
+	run("ErasedLeaseIsSignalled", true, together, (*suite).erasedLeaseIsSignalled)
+	run("WaiterKeepsItsPlace", target.Fair, together, (*suite).waiterKeepsItsPlace)
+
+	run("DeadHolderIsReplaced", proxied, together, (*suite).deadHolderIsReplaced)
+	run("ShortOutageKeepsTheLease", proxied && !target.Session, together, (*suite).shortOutageKeepsTheLease)
+	run("DisconnectIsALoss", proxied && target.Session, together, (*suite).disconnectIsALoss)
+	run("SilentServerDoesNotHoldTheCaller", proxied, together, (*suite).silentServerDoesNotHoldTheCaller)
+	run("LostAcquireReplyLeavesNoOrphan", proxied, together, (*suite).lostAcquireReply)
+	run("LostReleaseReplyHarmsNobody", proxied, together, (*suite).lostReleaseReply)
+	run("MissedWakeUpIsMadeGood", proxied, together, (*suite).missedWakeUp)
+}
+
+type suite struct {
+	*testing.T
+	Target
+	prefix string
+}
+
+// A client is one process's view: a Locker, and perhaps the network in front of it.
+type client struct {
+	*lock.Locker
+	proxies []*stack.Proxy
+}
+
+func (s *suite) open(servers []string, ttl time.Duration, renew bool) *client {
+	config := lock.Config{Prefix: s.prefix, TTL: ttl}
+	c := &client{Locker: lock.New(s.Open(s.T, servers, config), lock.Options{Config: config, Renew: renew})}
+	s.Cleanup(func() {
+		c.set(stack.Up)
+		_ = c.Close()
+	})
+	s.eventually("the server answers", func() bool { return c.Ping(s.patient()) == nil })
+	return c
+}
+
+func (s *suite) client(ttl time.Duration) *client { return s.open(s.Servers, ttl, true) }
+
+func (s *suite) proxied(ttl time.Duration) *client {
+	proxies, addrs := make([]*stack.Proxy, len(s.Servers)), make([]string, len(s.Servers))
+	for i, server := range s.Servers {
+		proxies[i] = stacktest.Proxy(s.T, server)
+		addrs[i] = proxies[i].Addr
+	}
+	c := s.open(addrs, ttl, true)
+	c.proxies = proxies
+	return c
+}
+
+func (c *client) set(link stack.Link) {
+	for _, p := range c.proxies {
+		p.Set(link)
+	}
+}
+
+func (c *client) bytes() (n int64) {
+	for _, p := range c.proxies {
+		n += p.Bytes()
+	}
+	return n
+}
+
+func (s *suite) patient() context.Context {
+	ctx, cancel := context.WithTimeout(s.Context(), stacktest.Patience)
+	s.Cleanup(cancel)
+	return ctx
+}
+
+func (s *suite) eventually(what string, ok func() bool) {
+	s.Helper()
+	stacktest.Eventually(s.T, what, ok)
+}
+
+func (s *suite) awaitEntries(n int) {
+	s.Helper()
+	s.eventually("the server has the expected holders and waiters", func() bool { return s.Entries(s.T, s.prefix) == n })
+}
+
+func (s *suite) acquire(c *client, name string) *lock.Lease {
+	s.Helper()
+	lease := stacktest.Must(c.Acquire(s.patient(), name))(s.T)
+	s.Cleanup(func() { c.set(stack.Up); _ = lease.Release() })
+	return lease
+}
+
+func (s *suite) release(lease *lock.Lease) {
+	s.Helper()
+	stacktest.Check(s.T, lease.Release())
+}
+
+func (s *suite) mustBeHeld(c *client, name string) {
+	s.Helper()
+	lease, err := c.TryAcquire(s.patient(), name)
+	if err == nil {
+		_ = lease.Release()
+	}
+	if !errors.Is(err, lock.ErrHeld) {
+		s.Fatalf("a try on a held lock returned %v", err)
+	}
+}
+
+func (s *suite) mustBeLive(lease *lock.Lease) {
+	s.Helper()
+	select {
+	case <-lease.Lost():
+		s.Fatal("the lease was signalled as lost")
+	default:
+	}
+}
+
+type outcome struct {
+	lease *lock.Lease
+	err   error
+}
+
+// wait acquires in the background.
+func (s *suite) wait(ctx context.Context, c *client, name string) <-chan outcome {
+	result, done := make(chan outcome, 1), make(chan *lock.Lease, 1)
+	go func() {
+		lease, err := c.Acquire(ctx, name)
+		result <- outcome{lease, err}
+		done <- lease
+	}()
+	s.Cleanup(func() {
+		if lease := <-done; lease != nil {
+			_ = lease.Release()
+		}
+	})
+	return result
+}
+
+func (s *suite) won(result <-chan outcome) *lock.Lease {
+	s.Helper()
+	o := stacktest.Receive(s.T, "the lock", result)
+	stacktest.Check(s.T, o.err)
+	return o.lease
+}

@@ -1,0 +1,74 @@
+package redislock_test
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"shop/internal/lock"
+	"shop/internal/lock/locktest"
+	"shop/internal/lock/redislock"
+	"shop/internal/stack/stacktest"
+)
+
+// broken is a real Redis lock with one flaw.
+type broken struct {
+	lock.Backend
+	flaw string
+}
+
+func (b broken) Contender(name string) lock.Contender {
+	if b.flaw == "excludes nobody" {
+		name += rand.Text()
+	}
+	return brokenContender{b.Backend.Contender(name), b.flaw}
+}
+
+type brokenContender struct {
+	lock.Contender
+	flaw string
+}
+
+func (c brokenContender) Acquire(ctx context.Context, wait bool) (lock.Grant, error) {
+	grant, err := c.Contender.Acquire(ctx, wait)
+	if c.flaw == "repeats tokens" {
+		grant.Token = 7
+	}
+	return grant, err
+}
+
+func (c brokenContender) Renew(ctx context.Context) error {
+	if c.flaw == "pretends to renew" {
+		return nil
+	}
+	return c.Contender.Renew(ctx)
+}
+
+// The suite must fail, so each flaw gets a run of this test in a process of its own.
+func TestSuiteFailsABrokenLock(t *testing.T) {
+	if flaw := os.Getenv("LOCK_FLAW"); flaw != "" {
+		addr := stacktest.Redis(t).Addr
+		target := inspect(t, oneRedis(false, redislock.Single, addr, ""), addr)
+		sound := target.Open
+		target.Open = func(t *testing.T, servers []string, config lock.Config) lock.Backend {
+			t.Helper()
+			return broken{sound(t, servers, config), flaw}
+		}
+		locktest.Run(t, target)
+		return
+	}
+	for flaw, promise := range map[string]string{
+		"excludes nobody":   "ExcludesOtherClients",
+		"repeats tokens":    "TokensRise",
+		"pretends to renew": "WatchdogKeepsTheLease",
+	} {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()+"/"+promise)
+		cmd.Env = append(os.Environ(), "LOCK_FLAW="+flaw)
+		if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "--- FAIL: "+t.Name()+"/"+promise) {
+			t.Errorf("a lock that %s passed %s:\n%s", flaw, promise, out)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package zklock_test
+
+import (
+	"errors"
+	"io"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+
+	"shop/internal/lock"
+	"shop/internal/lock/locktest"
+	"shop/internal/lock/zklock"
+	"shop/internal/stack/stacktest"
+)
+
+func TestMain(m *testing.M) { stacktest.Main(m) }
+
+func admin(t *testing.T, servers []string) *zk.Conn {
+	t.Helper()
+	conn, _, err := zk.Connect(servers, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
+	stacktest.Check(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func target(t *testing.T, servers []string) locktest.Target {
+	t.Helper()
+	conn := admin(t, servers)
+	below := func(t *testing.T, parents ...string) (paths []string) {
+		t.Helper()
+		stacktest.Must(conn.Sync("/"))(t)
+		for _, parent := range parents {
+			children, _, err := conn.Children(parent)
+			if !errors.Is(err, zk.ErrNoNode) {
+				stacktest.Check(t, err)
+			}
+			for _, child := range children {
+				paths = append(paths, parent+"/"+child)
+			}
+		}
+		return paths
+	}
+	return locktest.Target{
+		Servers: servers, Fair: true, Session: true,
+		Open: func(_ *testing.T, servers []string, config lock.Config) lock.Backend {
+			return zklock.New(zklock.Ensemble{Servers: servers}, config)
+		},
+		Entries: func(t *testing.T, prefix string) int {
+			t.Helper()
+			return len(below(t, below(t, "/"+prefix)...))
+		},
+		Stored: func(t *testing.T, prefix string) int {
+			t.Helper()
+			stacktest.Must(conn.Sync("/"))(t)
+			_, stat, err := conn.Exists("/" + prefix)
+			stacktest.Check(t, err)
+			return int(stat.NumChildren)
+		},
+		Erase: func(t *testing.T, prefix string) {
+			t.Helper()
+			for _, node := range below(t, below(t, "/"+prefix)...) {
+				stacktest.Check(t, conn.Delete(node, -1))
+			}
+		},
+	}
+}
+
+func TestOneServer(t *testing.T) { locktest.Run(t, target(t, stacktest.ZooKeeper(t).Addrs())) }
+
+func TestEnsembleOfThree(t *testing.T) {
+	locktest.Run(t, target(t, stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 3))(t).Addrs()))
+}
+
+func locker(t *testing.T, ensemble zklock.Ensemble, ttl time.Duration) *lock.Locker {
+	t.Helper()
+	config := lock.Config{Prefix: t.Name(), TTL: ttl}
+	l := lock.New(zklock.New(ensemble, config), lock.Options{Config: config, Renew: true})
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
+	servers := stacktest.ZooKeeper(t).Addrs()
+	l, server := locker(t, zklock.Ensemble{Servers: servers}, time.Minute), target(t, servers)
+	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
+	defer holder.Release()
+	conn, queue := admin(t, servers), "/"+t.Name()+"/l-a"
+	first, _, err := conn.Children(queue)
+	stacktest.Check(t, err)
+	result := make(chan error, 1)
+	go func() {
+		_, err := l.Acquire(t.Context(), "a")
+		result <- err
+	}()
+	stacktest.Eventually(t, "the waiter is in line", func() bool { return server.Entries(t, t.Name()) == 2 })
+	both, _, err := conn.Children(queue)
+	stacktest.Check(t, err)
+	for _, node := range both {
+		if node != first[0] {
+			stacktest.Check(t, conn.Delete(queue+"/"+node, -1))
+		}
+	}
+	stacktest.Check(t, holder.Release())
+	if err := stacktest.Receive(t, "the waiter", result); !errors.Is(err, lock.ErrLost) {
+		t.Fatalf("the waiter got %v", err)
+	}
+}
+
+func TestReconnectsToAServerThatLostItsData(t *testing.T) {
+	server := stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 1))(t)
+	l := locker(t, zklock.Ensemble{Servers: server.Addrs()}, 2*time.Second)
+	locks := func() bool {
+		lease, err := l.Acquire(t.Context(), "a")
+		return err == nil && lease.Release() == nil
+	}
+	stacktest.Eventually(t, "the lock works", locks)
+	stacktest.Check(t, server.Group[0].Wipe(t.Context()))
+	stacktest.Eventually(t, "the lock works again", locks)
+}
+
+func TestContentionLeavesNoWatches(t *testing.T) {
+	server := stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 1))(t)
+	l := locker(t, zklock.Ensemble{Servers: server.Addrs()}, time.Minute)
+	var workers errgroup.Group
+	for range 4 {
+		workers.Go(func() (err error) {
+			for i := 0; i < 100 && err == nil; i++ {
+				var lease *lock.Lease
+				if lease, err = l.Acquire(t.Context(), "a"); err == nil {
+					err = lease.Release()
+				}
+			}
+			return err
+		})
+	}
+	stacktest.Check(t, workers.Wait())
+	if watches := stacktest.Must(server.Report(t.Context(), "wchs", "Total watches"))(t); watches != "0" {
+		t.Fatalf("%s watches are left", watches)
+	}
+}
+
+func TestDigestKeepsOthersOut(t *testing.T) {
+	servers := stacktest.ZooKeeper(t).Addrs()
+	lease := stacktest.Must(locker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute).Acquire(t.Context(), "a"))(t)
+	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/l-a"); !errors.Is(err, zk.ErrNoAuth) {
+		t.Errorf("a stranger listing the queue got %v", err)
+	}
+	stacktest.Check(t, lease.Release())
+}
