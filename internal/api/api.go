@@ -1,0 +1,126 @@
+// Package api is the HTTP face of the shop: routes, validation and statuses.
+package api
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"shop/internal/order"
+	"shop/internal/telemetry"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// Config is what the routes need.
+type Config struct {
+	Shop    *order.Service
+	Metrics *telemetry.Metrics
+	Log     *slog.Logger
+	// Tokens are both set or both empty.
+	APIToken, AdminToken string
+	Servers              []Server
+}
+
+// A Server is something that /readyz asks after.
+type Server struct {
+	Name string
+	Ping func(context.Context) error
+	// Optional servers are reported, but sales go on without them.
+	Optional bool
+}
+
+type api struct{ Config }
+
+// A reply is a successful answer. The body is any of the API's JSON types.
+type reply struct {
+	status   int
+	body     any
+	replayed bool
+}
+
+type handler func(*gin.Context) (reply, error)
+
+// New returns the handler of all routes.
+func New(config Config) http.Handler {
+	gin.SetMode(gin.ReleaseMode)
+	a, engine := &api{config}, gin.New()
+	// A SKU may hold a slash. gin's own unescaping would turn its plus into a space.
+	engine.UseEscapedPath, engine.UnescapePathValues = true, false
+	engine.HandleMethodNotAllowed = true
+
+	access := newAccess(config.APIToken, config.AdminToken)
+	route := func(method, path string, needs role, h handler) {
+		engine.Handle(method, path, a.serve(method+" "+path, func(c *gin.Context) (reply, error) {
+			if err := access.check(c.Request, needs); err != nil {
+				return reply{}, err
+			}
+			return h(c)
+		}))
+	}
+	route(http.MethodPost, "/v1/products", admin, a.createProduct)
+	route(http.MethodGet, "/v1/products", ordinary, a.listProducts)
+	route(http.MethodGet, "/v1/products/:sku", ordinary, a.getProduct)
+	route(http.MethodPost, "/v1/products/:sku/decrement", ordinary, changeStock(a.Shop.Decrement))
+	route(http.MethodPost, "/v1/products/:sku/restock", admin, changeStock(a.Shop.Restock))
+	route(http.MethodPost, "/v1/orders", ordinary, a.placeOrder)
+	route(http.MethodGet, "/v1/orders", ordinary, a.listOrders)
+	route(http.MethodGet, "/v1/orders/:id", ordinary, onOrder(a.Shop.Get))
+	route(http.MethodPost, "/v1/orders/:id/confirm", ordinary, onOrder(a.Shop.Confirm))
+	route(http.MethodPost, "/v1/orders/:id/cancel", ordinary, onOrder(a.Shop.Cancel))
+
+	engine.GET("/livez", func(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) })
+	engine.GET("/readyz", a.ready)
+	engine.GET("/metrics", gin.WrapH(promhttp.HandlerFor(config.Metrics.Registry, promhttp.HandlerOpts{})))
+	engine.GET("/openapi.yaml", func(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", openAPI) })
+	engine.NoRoute(a.serve("other", func(*gin.Context) (reply, error) {
+		return reply{}, &order.Error{Code: order.NotFound, Detail: "no such route; /openapi.yaml lists them, and a slash in a sku is written %2F"}
+	}))
+	engine.NoMethod(a.serve("other", func(c *gin.Context) (reply, error) {
+		return reply{}, &order.Error{Code: wrongMethod, Detail: "this route takes " + c.Writer.Header().Get("Allow")}
+	}))
+	return engine
+}
+
+// serve writes and counts a handler's answer.
+func (a *api) serve(route string, h handler) gin.HandlerFunc {
+	seconds := a.Metrics.RequestSeconds.WithLabelValues(route)
+	return func(c *gin.Context) {
+		began, outcome := time.Now(), "ok"
+		if r, err := a.recovered(c, h); err != nil {
+			outcome = string(sendProblem(c, err))
+		} else {
+			if r.replayed {
+				outcome = "replayed"
+				c.Header("Idempotent-Replayed", "true")
+			}
+			send(c, r.status, "application/json", r.body)
+		}
+		a.Metrics.Requests.WithLabelValues(route, outcome).Inc()
+		seconds.Observe(time.Since(began).Seconds())
+	}
+}
+
+func (a *api) recovered(c *gin.Context, h handler) (r reply, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+			a.Log.Error("a handler panicked", "error", err, "stack", string(debug.Stack()))
+		}
+	}()
+	return h(c)
+}
+
+func send[T any](c *gin.Context, status int, contentType string, body T) {
+	text, _ := json.Marshal(body) // the API's types always marshal
+	c.Data(status, contentType, append(text, '\n'))
+}

@@ -1,0 +1,159 @@
+package api
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"shop/internal/order"
+)
+
+const (
+	maxBody     = 64 << 10
+	maxLines    = 100
+	maxQuantity = 1_000_000_000
+	maxID       = 128
+	maxName     = 512
+	maxKey      = 255
+)
+
+var errEmptyBody = invalid("body", "is empty; send a JSON object")
+
+// readBody reads JSON whatever the Content-Type says. Unlike encoding/json, this
+// decoder refuses repeated names and broken UTF-8, which would change a request silently.
+func readBody[T any](c *gin.Context) (body T, err error) {
+	text, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, maxBody))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return body, &order.Error{Code: tooLarge, Detail: "the body is larger than 64 KiB"}
+	}
+	if err != nil {
+		return body, invalid("body", "it did not arrive whole and in time")
+	}
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	if len(text) == 0 {
+		return body, errEmptyBody
+	}
+	err = json.Unmarshal(text, &body, json.RejectUnknownMembers(true))
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return body, invalid(fieldName(e.JSONPointer), fmt.Sprintf("not valid UTF-8 JSON at byte %d: %v", e.ByteOffset, e.Err))
+	}
+	if e, ok := errors.AsType[*json.SemanticError](err); ok {
+		return body, invalid(fieldName(e.JSONPointer), expectation(e))
+	}
+	if err != nil {
+		return body, invalid("body", "not valid JSON")
+	}
+	return body, nil
+}
+
+// fieldName turns /items/0/sku into items[0].sku.
+func fieldName(pointer jsontext.Pointer) string {
+	var name strings.Builder
+	for token := range pointer.Tokens() {
+		if _, err := strconv.Atoi(token); err == nil {
+			name.WriteString("[" + token + "]")
+		} else {
+			name.WriteString("." + token)
+		}
+	}
+	if name.Len() == 0 {
+		return "body"
+	}
+	return strings.TrimPrefix(name.String(), ".")
+}
+
+func expectation(e *json.SemanticError) string {
+	if errors.Is(e.Err, json.ErrUnknownName) {
+		return "unknown field"
+	}
+	if errors.Is(e.Err, strconv.ErrRange) {
+		return "is out of range"
+	}
+	switch kind := e.GoType.Kind(); {
+	case kind == reflect.Int64:
+		return "must be a whole number in digits, without quotes"
+	case kind == reflect.String:
+		return "must be a string"
+	case kind == reflect.Slice:
+		return "must be a list"
+	}
+	return "must be a JSON object"
+}
+
+func checkNumber(field string, n *int64, least, most int64) error {
+	switch {
+	case n == nil:
+		return invalid(field, "is required")
+	case *n < least || *n > most:
+		return invalid(field, fmt.Sprintf("must be from %d to %d", least, most))
+	}
+	return nil
+}
+
+func checkText(field, text string, most int) error {
+	if !utf8.ValidString(text) {
+		return invalid(field, "must be UTF-8")
+	}
+	if utf8.RuneCountInString(text) > most {
+		return invalid(field, fmt.Sprintf("must be at most %d characters", most))
+	}
+	for _, r := range text {
+		// Persian, the Indic scripts and emoji need the two joiners.
+		if !unicode.IsGraphic(r) && r != '\u200C' && r != '\u200D' {
+			return invalid(field, fmt.Sprintf("must be printable text, but has %U", r))
+		}
+	}
+	return nil
+}
+
+// checkID checks a customer id, or the part of a SKU's rules that is the same.
+func checkID(field, id string) error {
+	switch {
+	case id == "":
+		return invalid(field, "is required")
+	case strings.TrimSpace(id) != id:
+		return invalid(field, "must not begin or end with a space")
+	}
+	return checkText(field, id, maxID)
+}
+
+func checkSKU(field, sku string) error {
+	if sku == "." || sku == ".." {
+		return invalid(field, "must not be . or .., which cannot stand in a URL")
+	}
+	return checkID(field, sku)
+}
+
+// idempotencyKey returns "" if there is none. The IETF draft quotes a key; most clients do not.
+func idempotencyKey(c *gin.Context) (string, error) {
+	const field = "Idempotency-Key"
+	values := c.Request.Header[field]
+	if len(values) == 0 {
+		return "", nil
+	}
+	if len(values) > 1 {
+		return "", invalid(field, "must be sent once")
+	}
+	key := values[0]
+	if strings.HasPrefix(key, `"`) {
+		var err error
+		if key, err = strconv.Unquote(key); err != nil {
+			return "", invalid(field, "has an opening quote, but is not a quoted string")
+		}
+	}
+	if key == "" {
+		return "", invalid(field, "must not be empty")
+	}
+	return key, checkText(field, key, maxKey)
+}

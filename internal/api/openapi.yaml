@@ -1,0 +1,377 @@
+openapi: 3.0.3
+info:
+  title: shop
+  version: "1"
+  description: >-
+    An inventory and order service that does not oversell. A body is at most 64 KiB and is read as
+    JSON whatever its Content-Type. Tokens are needed if the instance has API_TOKEN and ADMIN_TOKEN.
+  license: { name: MIT }
+security: [{ token: [] }, {}]
+paths:
+  /v1/products:
+    post:
+      operationId: createProduct
+      summary: Create a product (admin token)
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [sku, stock]
+              properties:
+                sku: { $ref: "#/components/schemas/Identifier" }
+                name: { type: string, maxLength: 512 }
+                stock: { $ref: "#/components/schemas/Units" }
+                limit_per_customer: { $ref: "#/components/schemas/Limit" }
+      responses:
+        "201": { $ref: "#/components/responses/Product" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+    get:
+      operationId: listProducts
+      summary: List products, by SKU in byte order
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200":
+          description: A page of products.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [products, next_cursor]
+                properties:
+                  products: { type: array, items: { $ref: "#/components/schemas/Product" } }
+                  next_cursor: { $ref: "#/components/schemas/Cursor" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "503": { $ref: "#/components/responses/NotNow" }
+  /v1/products/{sku}:
+    get:
+      operationId: getProduct
+      summary: Read a product
+      parameters: [{ $ref: "#/components/parameters/sku" }]
+      responses:
+        "200": { $ref: "#/components/responses/Product" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "503": { $ref: "#/components/responses/NotNow" }
+  /v1/products/{sku}/decrement:
+    post:
+      operationId: decrement
+      summary: Take units for good, with no order and no expiry
+      parameters:
+        - $ref: "#/components/parameters/sku"
+        - $ref: "#/components/parameters/key"
+      requestBody: { $ref: "#/components/requestBodies/Quantity" }
+      responses:
+        "200": { $ref: "#/components/responses/Product" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/products/{sku}/restock:
+    post:
+      operationId: restock
+      summary: Add units (admin token)
+      parameters:
+        - $ref: "#/components/parameters/sku"
+        - $ref: "#/components/parameters/key"
+      requestBody: { $ref: "#/components/requestBodies/Quantity" }
+      responses:
+        "200": { $ref: "#/components/responses/Product" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/orders:
+    post:
+      operationId: placeOrder
+      summary: Reserve all the items or none
+      parameters: [{ $ref: "#/components/parameters/key" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [customer_id, items]
+              properties:
+                customer_id: { $ref: "#/components/schemas/Identifier" }
+                items:
+                  description: Lines of one SKU add up.
+                  type: array
+                  minItems: 1
+                  maxItems: 100
+                  items:
+                    type: object
+                    additionalProperties: false
+                    required: [sku, quantity]
+                    properties:
+                      sku: { $ref: "#/components/schemas/Identifier" }
+                      quantity: { $ref: "#/components/schemas/Quantity" }
+      responses:
+        "201":
+          description: The order; after a replay, as it now stands.
+          headers:
+            Location: { required: true, schema: { type: string } }
+            Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Order" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+    get:
+      operationId: listOrders
+      summary: List orders, oldest first
+      parameters:
+        - { name: sku, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
+        - { name: customer_id, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
+        - { name: status, in: query, schema: { $ref: "#/components/schemas/Status" } }
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200":
+          description: A page of orders.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [orders, next_cursor]
+                properties:
+                  orders: { type: array, items: { $ref: "#/components/schemas/Order" } }
+                  next_cursor: { $ref: "#/components/schemas/Cursor" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "503": { $ref: "#/components/responses/NotNow" }
+  /v1/orders/{id}:
+    get:
+      operationId: getOrder
+      summary: Read an order
+      parameters: [{ $ref: "#/components/parameters/id" }]
+      responses:
+        "200": { $ref: "#/components/responses/Order" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "503": { $ref: "#/components/responses/NotNow" }
+  /v1/orders/{id}/confirm:
+    post:
+      operationId: confirmOrder
+      summary: Make a reservation final; repeating it changes nothing
+      parameters: [{ $ref: "#/components/parameters/id" }]
+      responses:
+        "200": { $ref: "#/components/responses/Order" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/orders/{id}/cancel:
+    post:
+      operationId: cancelOrder
+      summary: Return a reserved or confirmed order's units; any other order is answered unchanged
+      parameters: [{ $ref: "#/components/parameters/id" }]
+      responses:
+        "200": { $ref: "#/components/responses/Order" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /livez:
+    get:
+      operationId: livez
+      summary: The process is alive
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Health" }
+  /readyz:
+    get:
+      operationId: readyz
+      summary: PostgreSQL and the lock server answer; a 503 names the one that does not
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Health" }
+        "503": { $ref: "#/components/responses/NotNow" }
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      security: []
+      responses:
+        "200": { description: The text format., content: { text/plain: { schema: { type: string } } } }
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This document
+      security: []
+      responses:
+        "200": { description: OpenAPI 3.0., content: { application/yaml: { schema: { type: object } } } }
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer }
+  parameters:
+    sku: { name: sku, in: path, required: true, description: Percent-encoded., schema: { $ref: "#/components/schemas/Identifier" } }
+    id: { name: id, in: path, required: true, schema: { type: string, format: uuid } }
+    limit: { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+    cursor: { name: cursor, in: query, description: The previous page's next_cursor., schema: { type: string } }
+    key:
+      name: Idempotency-Key
+      in: header
+      description: Bare or quoted, at most 255 characters. A repeat has no second effect. Refusals are not remembered.
+      schema: { type: string, minLength: 1 }
+  headers:
+    Replayed: { description: Present on a repeat of an earlier request., schema: { type: boolean, enum: [true] } }
+  requestBodies:
+    Quantity:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [quantity]
+            properties:
+              quantity: { $ref: "#/components/schemas/Quantity" }
+  responses:
+    Product:
+      description: The product as it now stands.
+      headers:
+        Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
+      content: { application/json: { schema: { $ref: "#/components/schemas/Product" } } }
+    Order:
+      description: The order as it now stands.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Order" } } }
+    Health:
+      description: Able to sell. The status is degraded if only the election's server is away.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [status]
+            properties:
+              status: { type: string, enum: [ok, degraded] }
+              servers: { type: object, additionalProperties: { type: string, enum: [ok, unreachable] } }
+    Invalid:
+      description: invalid_request or too_large. The detail names the field.
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Denied:
+      description: unauthorized or forbidden.
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    NotFound:
+      description: not_found, also for an order's unknown SKU.
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Conflict:
+      description: sold_out, limit_exceeded, already_exists or order_closed.
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    KeyReused:
+      description: idempotency_key_reused. The key came before with another request.
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    NotNow:
+      description: busy or unavailable. Nothing was changed.
+      headers:
+        Retry-After: { required: true, schema: { type: integer } }
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Unknown:
+      description: outcome_unknown. It may have been committed; repeat it with the same key.
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+  schemas:
+    Identifier:
+      description: Printable text in any script, case-sensitive, with no space at its ends. A SKU is not . or ..
+      type: string
+      minLength: 1
+      maxLength: 128
+    Units: { type: integer, format: int64, minimum: 0, maximum: 1000000000000000 }
+    Quantity: { type: integer, format: int64, minimum: 1, maximum: 1000000000 }
+    Limit:
+      description: Units that one customer may have in reserved and confirmed orders.
+      type: integer
+      format: int64
+      nullable: true
+      minimum: 1
+      maximum: 1000000000000000
+    Cursor: { description: Null on the last page., type: string, nullable: true }
+    Status: { type: string, enum: [reserved, confirmed, cancelled, expired] }
+    Product:
+      type: object
+      additionalProperties: false
+      required: [sku, name, stocked, available, limit_per_customer]
+      properties:
+        sku: { $ref: "#/components/schemas/Identifier" }
+        name: { type: string }
+        stocked: { $ref: "#/components/schemas/Units" }
+        available: { $ref: "#/components/schemas/Units" }
+        limit_per_customer: { $ref: "#/components/schemas/Limit" }
+    Order:
+      type: object
+      additionalProperties: false
+      required: [id, customer_id, items, status, created_at, expires_at]
+      properties:
+        id: { type: string, format: uuid }
+        customer_id: { $ref: "#/components/schemas/Identifier" }
+        items:
+          description: One for each SKU, in byte order.
+          type: array
+          minItems: 1
+          items:
+            type: object
+            additionalProperties: false
+            required: [sku, quantity]
+            properties:
+              sku: { $ref: "#/components/schemas/Identifier" }
+              quantity: { $ref: "#/components/schemas/Units" }
+        status: { $ref: "#/components/schemas/Status" }
+        created_at: { type: string, format: date-time }
+        expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
+    Problem:
+      type: object
+      additionalProperties: false
+      required: [type, title, status, code, detail]
+      properties:
+        type: { type: string }
+        title: { type: string }
+        status: { type: integer }
+        detail: { type: string }
+        code:
+          type: string
+          enum: [invalid_request, unauthorized, forbidden, not_found, method_not_allowed, sold_out, limit_exceeded,
+                 already_exists, order_closed, too_large, idempotency_key_reused, busy, unavailable, outcome_unknown]

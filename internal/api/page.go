@@ -1,0 +1,60 @@
+package api
+
+import (
+	"encoding/base64"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+)
+
+// A page is the query of a list route.
+type page struct {
+	query url.Values
+	limit int
+	after string // what the cursor stands for; empty on the first page
+}
+
+var errCursor = invalid("cursor", "must be a next_cursor from this list")
+
+// readPage refuses parameters that it does not know: a misspelt filter would list everything.
+func readPage(c *gin.Context, list string, filters ...string) (page, error) {
+	query, err := url.ParseQuery(c.Request.URL.RawQuery)
+	if err != nil {
+		return page{}, invalid("query", err.Error())
+	}
+	known := append([]string{"limit", "cursor"}, filters...)
+	for name, values := range query {
+		if !slices.Contains(known, name) {
+			return page{}, invalid(name, "unknown parameter; this list takes "+strings.Join(known, ", "))
+		}
+		if len(values) > 1 {
+			return page{}, invalid(name, "must be given once")
+		}
+	}
+	p := page{query: query, limit: 100}
+	if text := query.Get("limit"); text != "" {
+		if p.limit, err = strconv.Atoi(text); err != nil || p.limit < 1 || p.limit > 1000 {
+			return p, invalid("limit", "must be a whole number from 1 to 1000")
+		}
+	}
+	if cursor := query.Get("cursor"); cursor != "" {
+		text, err := base64.RawURLEncoding.DecodeString(cursor)
+		after, ours := strings.CutPrefix(string(text), list+":")
+		if err != nil || !ours || checkID("cursor", after) != nil {
+			return p, errCursor
+		}
+		p.after = after
+	}
+	return p, nil
+}
+
+// cut takes rows that were read with one to spare, which shows whether another page follows.
+func cut[T any](rows []T, limit int, list string, key func(T) string) ([]T, *string) {
+	if len(rows) <= limit {
+		return rows, nil
+	}
+	return rows[:limit], new(base64.RawURLEncoding.EncodeToString([]byte(list + ":" + key(rows[limit-1]))))
+}

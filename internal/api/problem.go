@@ -1,0 +1,66 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"shop/internal/order"
+)
+
+// Failures that only HTTP knows.
+const (
+	unauthorized order.Code = "unauthorized"
+	forbidden    order.Code = "forbidden"
+	wrongMethod  order.Code = "method_not_allowed"
+	tooLarge     order.Code = "too_large"
+)
+
+var statuses = map[order.Code]int{
+	order.Invalid:        http.StatusBadRequest,
+	unauthorized:         http.StatusUnauthorized,
+	forbidden:            http.StatusForbidden,
+	order.NotFound:       http.StatusNotFound,
+	wrongMethod:          http.StatusMethodNotAllowed,
+	order.SoldOut:        http.StatusConflict,
+	order.LimitExceeded:  http.StatusConflict,
+	order.AlreadyExists:  http.StatusConflict,
+	order.Closed:         http.StatusConflict,
+	tooLarge:             http.StatusRequestEntityTooLarge,
+	order.KeyReused:      http.StatusUnprocessableEntity,
+	order.Busy:           http.StatusServiceUnavailable,
+	order.Unavailable:    http.StatusServiceUnavailable,
+	order.OutcomeUnknown: http.StatusGatewayTimeout,
+}
+
+// A problem is an RFC 9457 body.
+type problem struct {
+	Type   string     `json:"type"`
+	Title  string     `json:"title"`
+	Status int        `json:"status"`
+	Code   order.Code `json:"code"`
+	Detail string     `json:"detail"`
+}
+
+func sendProblem(c *gin.Context, err error) order.Code {
+	e, ok := errors.AsType[*order.Error](err)
+	if !ok { // a bug, after which nothing can be promised
+		e = &order.Error{Code: order.OutcomeUnknown, Detail: "the request failed inside the service"}
+	}
+	status := statuses[e.Code]
+	switch status {
+	case http.StatusServiceUnavailable:
+		c.Header("Retry-After", "1")
+	case http.StatusUnauthorized:
+		c.Header("WWW-Authenticate", "Bearer")
+	}
+	detail := strings.ToValidUTF8(e.Detail, "?")
+	send(c, status, "application/problem+json", problem{"about:blank", http.StatusText(status), status, e.Code, detail})
+	return e.Code
+}
+
+func invalid(field, why string) error {
+	return &order.Error{Code: order.Invalid, Detail: field + ": " + why}
+}

@@ -1,0 +1,146 @@
+package order
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"shop/internal/batch"
+	"shop/internal/lock"
+	"shop/internal/stock"
+)
+
+type lane = batch.Lane[*request, answer]
+
+// A worker is one instance's contender for one set of products.
+type worker struct {
+	*Service
+	lane      *lane
+	contender *stock.Contender
+	// idle remembers that the last batch wrote nothing, as after a sell-out. It
+	// only chooses which read to try first, so lanes may share it.
+	idle *atomic.Bool
+}
+
+func (s *Service) work(l *lane) {
+	w := worker{s, l, s.store.Contender(l.First.skus()), &s.idle[maphash.String(s.seed, l.Key)%uint64(len(s.idle))]}
+	for rounds, pause := 0, time.Duration(0); ; rounds++ {
+		ctx, more := l.Next()
+		if !more {
+			return
+		}
+		// A lane that stays busy has rivals, and its batch should grow while it waits for them.
+		switch err := w.round(ctx, rounds > 0); {
+		case err == nil || errors.Is(err, stock.ErrAgain):
+			pause = 0
+			l.Blame(nil)
+		case ctx.Err() == nil || errors.Is(err, stock.ErrUnknown):
+			s.store.Log.Warn("a batch failed", "error", err)
+			l.Blame(err)
+			pause = min(2*pause+5*time.Millisecond, 200*time.Millisecond)
+			_ = lock.Sleep(ctx, pause/2+rand.N(pause/2), nil)
+		}
+	}
+}
+
+// round serves one batch. Requests that it leaves unanswered keep their place.
+func (w worker) round(ctx context.Context, eager bool) error {
+	defer w.watch(ctx)()
+	peek := w.idle.Load() && w.store.Guard.Queues()
+	var hold *stock.Hold
+	var err error
+	if peek {
+		hold, err = w.contender.Peek(ctx)
+	} else {
+		hold, err = w.contender.Hold(ctx, eager)
+	}
+	defer hold.Release(ctx)
+	if err != nil {
+		return err
+	}
+
+	// The batch is closed before the read, so the read falls within each of its requests.
+	tickets := w.lane.Take(w.config.BatchMax)
+	if len(tickets) == 0 {
+		return nil
+	}
+	facts, err := readFacts(ctx, hold, requestsOf(tickets))
+	if err != nil {
+		return err
+	}
+	if w.config.SimulatedWork > 0 && !peek && decide(facts, requestsOf(tickets), w.config.ReservationTTL).writes() {
+		if err := lock.Sleep(ctx, w.config.SimulatedWork, nil); err != nil {
+			return err
+		}
+	}
+
+	requests := requestsOf(w.lane.Pin(tickets))
+	plan := decide(facts, requests, w.config.ReservationTTL)
+	w.idle.Store(!plan.writes())
+	products := facts.Products
+	switch {
+	case !plan.writes():
+	case peek:
+		err = stock.ErrAgain
+	default:
+		products, err = hold.Write(ctx, plan.change, plan.records())
+	}
+	if err == nil {
+		w.count(plan)
+	}
+	w.lane.Unpin(func(i int) (answer, bool) {
+		v := plan.verdicts[i]
+		if errors.Is(err, stock.ErrUnknown) && v.staked {
+			return answer{refusal: errOutcomeUnknown}, true
+		}
+		v.product = products[requests[i].items[0].SKU]
+		return v.answer, err == nil && !v.deferred
+	})
+	return err
+}
+
+func (w worker) count(p *plan) {
+	w.store.Metrics.BatchSize.Observe(float64(len(p.verdicts)))
+	for _, o := range p.changed {
+		if o.Status == Expired {
+			w.store.Metrics.Expired.Inc()
+		}
+	}
+}
+
+// watch tells a silent server from a long queue: while a round drags on, it
+// probes the servers, so that waiting requests get "unavailable" and not "busy".
+func (w worker) watch(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	step := min(w.config.Wait/5, 2*time.Second)
+	timer := time.AfterFunc(step, func() {
+		for ctx.Err() == nil {
+			probe := w.probes.DoChan("", func() (any, error) {
+				ctx, cancel := context.WithTimeout(context.Background(), 2*step)
+				defer cancel()
+				return nil, errors.Join(w.store.Reads.Ping(ctx), w.store.Guard.Ping(ctx))
+			})
+			select {
+			case result := <-probe:
+				if result.Err != nil && ctx.Err() == nil {
+					w.store.Log.Warn("a server does not answer", "error", result.Err)
+				}
+				w.lane.Blame(result.Err)
+			case <-ctx.Done():
+			}
+			_ = lock.Sleep(ctx, step/4, nil)
+		}
+	})
+	return func() { timer.Stop(); cancel() }
+}
+
+func requestsOf(tickets []*batch.Ticket[*request, answer]) []*request {
+	requests := make([]*request, len(tickets))
+	for i, t := range tickets {
+		requests[i] = t.Request
+	}
+	return requests
+}

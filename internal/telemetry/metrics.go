@@ -1,0 +1,71 @@
+// Package telemetry is what an instance tells about itself: metrics, logs and the trace of holds.
+package telemetry
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics are one instance's. No label carries a user's text, so their number is fixed.
+type Metrics struct {
+	Registry *prometheus.Registry
+
+	Requests                     *prometheus.CounterVec
+	RequestSeconds               *prometheus.HistogramVec
+	LockWait, LockHold           prometheus.Histogram
+	BatchSize                    prometheus.Histogram
+	RefusedClaims, RefusedWrites prometheus.Counter
+	TokenResets, Fallbacks       prometheus.Counter
+	Conflicts, LostLeases        prometheus.Counter
+	EndedSessions, Expired       prometheus.Counter
+	Leader                       prometheus.Gauge
+}
+
+// NewMetrics registers every metric, under the strategy in use.
+func NewMetrics(strategy string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(prometheus.WrapRegistererWithPrefix("shop_", registry))
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	seconds := func(name, help string) prometheus.HistogramOpts {
+		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.0005, 2, 16)}
+	}
+	refusals := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "fence_refusals_total", Help: "Claims and writes that the fence refused.",
+	}, []string{"stage"})
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "info", Help: "The strategy in use.", ConstLabels: prometheus.Labels{"strategy": strategy},
+	}).Set(1)
+
+	return &Metrics{
+		Registry: registry,
+		Requests: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "requests_total", Help: "Requests by route and outcome: ok, replayed or an error code.",
+		}, []string{"route", "outcome"}),
+		RequestSeconds: with.NewHistogramVec(seconds("request_seconds", "Time to answer, by route."), []string{"route"}),
+		LockWait:       with.NewHistogram(seconds("lock_wait_seconds", "Time that a batch waited for its guard.")),
+		LockHold:       with.NewHistogram(seconds("lock_hold_seconds", "Time from taking a guard to releasing it.")),
+		BatchSize: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "batch_size", Help: "Requests decided by one read.", Buckets: prometheus.ExponentialBuckets(1, 2, 11),
+		}),
+		RefusedClaims: refusals.WithLabelValues("claim"),
+		RefusedWrites: refusals.WithLabelValues("write"),
+		TokenResets:   counter("token_resets_total", "Claims that accepted a lower token because the sequence had changed."),
+		Fallbacks:     counter("fence_fallbacks_total", "Holds run in one transaction after repeated refusals by the fence."),
+		Conflicts:     counter("write_conflicts_total", "Batches started again over an idempotency key, or over atomic's conditions."),
+		LostLeases:    counter("lost_leases_total", "Leases that ended before their release."),
+		EndedSessions: counter("ended_sessions_total", "Stalled database sessions of this service that this instance ended."),
+		Expired:       counter("expired_orders_total", "Orders that this instance expired."),
+		Leader:        with.NewGauge(prometheus.GaugeOpts{Name: "leader", Help: "1 while this instance is the one that expires orders."}),
+	}
+}
+
+// ReportWaiting adds the gauge of queued requests.
+func (m *Metrics) ReportWaiting(waiting func() int) {
+	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "shop_waiting_requests", Help: "Requests in the queues; QUEUE_MAX bounds it.",
+	}, func() float64 { return float64(waiting()) })
+}

@@ -1,0 +1,44 @@
+package telemetry
+
+import (
+	"encoding/json"
+	"io"
+	"sync"
+	"time"
+)
+
+// A Step is one line of TRACE_HOLDS.
+type Step struct {
+	Time time.Time `json:"time"`
+	// Event is claim, read, write or refusal.
+	Event   string `json:"event"`
+	SKU     string `json:"sku"`
+	Token   int64  `json:"token"`
+	Version int64  `json:"version"`
+	// Stock is the units available: as read, as written, or as a refused write would have left them.
+	Stock int64 `json:"stock"`
+	// Refused is claim or write.
+	Refused string `json:"refused,omitempty"`
+	// Reset marks a claim that accepted a lower token.
+	Reset bool `json:"reset,omitempty"`
+}
+
+// A Trace writes steps as JSON lines. A nil Trace drops them.
+type Trace struct {
+	mu  sync.Mutex
+	out *json.Encoder
+}
+
+// NewTrace writes to w, unbuffered, so that a reader can act within the hold.
+func NewTrace(w io.Writer) *Trace { return &Trace{out: json.NewEncoder(w)} }
+
+// Record stamps and writes one step.
+func (t *Trace) Record(step Step) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	step.Time = time.Now()
+	_ = t.out.Encode(step)
+}
