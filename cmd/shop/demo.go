@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
+
+	"shop/internal/lock"
+	"shop/internal/postgres"
+	"shop/loadtest"
+)
+
+type demoCmd struct {
+	Strategies string `default:"all" help:"Comma-separated, or all: ${strategies}."`
+	Scenarios  string `default:"sale,throughput,pause" help:"Comma-separated, or all: ${scenarios}."`
+	Stock      int64  `default:"200" help:"Units in the sale scenario."`
+	Buyers     int    `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
+	Instances  int    `default:"2" help:"Service processes. A fault always has at least 2."`
+	Repeat     int    `default:"1" help:"Runs of each case."`
+	Out        string `default:"results" placeholder:"DIR" help:"Folder for results.json and report.html (default: ${default})."`
+
+	Own struct {
+		DatabaseURL string `placeholder:"URL" help:"PostgreSQL. The demo works in a scratch schema, and drops it."`
+		lockServers `embed:""`
+	} `embed:"" group:"own"`
+}
+
+// ignoreEnvironment keeps the demo from ever finding a server by a variable that was meant for `shop serve`.
+func ignoreEnvironment(parser *kong.Kong) error {
+	for _, command := range parser.Model.Children {
+		for _, flag := range command.Flags {
+			if command.Name == "demo" {
+				flag.Envs, flag.Tag.Envs = nil, nil
+			}
+		}
+	}
+	return nil
+}
+
+func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
+	chosen, strategiesErr := choose("--strategies", c.Strategies, strategyNames(nil))
+	scenarios, scenariosErr := choose("--scenarios", c.Scenarios, loadtest.Scenarios())
+	c.Buyers = cmp.Or(c.Buyers, int(10*c.Stock))
+	if err := cmp.Or(strategiesErr, scenariosErr,
+		require(c.Stock >= 1 && c.Stock <= 100_000, "--stock", "must be from 1 to 100000"),
+		require(int64(c.Buyers) > c.Stock && c.Buyers <= 1_000_000, "--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
+		require(c.Instances >= 1 && c.Instances <= 16, "--instances", "must be from 1 to 16"),
+		require(c.Repeat >= 1 && c.Repeat <= 100, "--repeat", "must be from 1 to 100"),
+		require(c.Own.RedisURL != "" || strings.EqualFold(c.Own.RedisMode, "single"), "--redis-mode", "needs --redis-url"),
+	); err != nil {
+		return err
+	}
+	logging.Disable()
+	if err := c.checkOwnServers(ctx, chosen); err != nil {
+		return err
+	}
+	shop, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	err = loadtest.Demo(ctx, loadtest.DemoOptions{
+		Output: output(call, c.Out), Shop: shop, Strategies: chosen, Scenarios: scenarios,
+		Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
+		Own: settingsOf(call, "own"), Forget: c.forget,
+	})
+	if errors.Is(err, loadtest.ErrNothingToRun) {
+		return usageError{err}
+	}
+	return err
+}
+
+func choose(flag, text string, known []string) ([]string, error) {
+	names := list(strings.ToLower(text))
+	for _, name := range names {
+		if name != "all" && !slices.Contains(known, name) {
+			return nil, badSetting(flag, fmt.Sprintf("takes all, or some of %s; not %q", strings.Join(known, ", "), name))
+		}
+	}
+	if slices.Contains(names, "all") {
+		return known, nil
+	}
+	return names, require(len(names) > 0, flag, "must not be empty")
+}
+
+// checkOwnServers finds a wrong address once, and not in every run.
+func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
+	if c.Own.DatabaseURL != "" {
+		if _, err := postgres.Parse(c.Own.DatabaseURL); err != nil {
+			return badSetting("--database-url", err.Error())
+		}
+	}
+	given := map[string]string{"redis": c.Own.RedisURL, "redlock": c.Own.RedlockURLs, "etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers}
+	for _, s := range strategies {
+		if given[s.server] == "" || !slices.Contains(chosen, s.name) {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		err := c.withBackend(s, "shop_scratch", func(b lock.Backend) error { return b.Ping(ctx) })
+		cancel()
+		if err != nil {
+			return fmt.Errorf("your %s: %w", s.server, err)
+		}
+	}
+	return nil
+}
+
+// forget has nothing to do for etcd, where every key has a lease.
+func (c *demoCmd) forget(ctx context.Context, name, prefix string) error {
+	s, err := findStrategy("--strategies", name, nil)
+	if err != nil {
+		return err
+	}
+	return c.withBackend(s, prefix, func(b lock.Backend) error {
+		if b, ok := b.(interface{ Forget(context.Context) error }); ok {
+			return b.Forget(ctx)
+		}
+		return nil
+	})
+}
+
+func (c *demoCmd) withBackend(s strategy, prefix string, use func(lock.Backend) error) error {
+	backend, err := s.backend(&c.Own.lockServers, postgres.Database{}, lock.Config{Prefix: prefix, TTL: 5 * time.Second})
+	if err != nil {
+		return err
+	}
+	defer backend.Close()
+	return use(backend)
+}

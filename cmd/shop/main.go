@@ -1,0 +1,79 @@
+// Command shop is an inventory and order service that does not oversell, and the load test that proves it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"shop/loadtest"
+)
+
+type cli struct {
+	Demo    demoCmd    `cmd:"" help:"Compare the strategies in a flash sale, on local servers that it starts and stops."`
+	Serve   serveCmd   `cmd:"" help:"Run one instance of the service."`
+	Audit   auditCmd   `cmd:"" help:"Check the books of every product, also during a sale."`
+	Migrate migrateCmd `cmd:"" help:"Bring the database's schema up to date."`
+	Version versionCmd `cmd:"" help:"Print the version."`
+	Etcd    etcdCmd    `cmd:"" hidden:"" passthrough:""`
+}
+
+// A usageError is a wrong call, which exits with 2.
+type usageError struct{ error }
+
+func main() {
+	var commands cli
+	parser := kong.Must(&commands, kong.Name("shop"), kong.PostBuild(ignoreEnvironment),
+		kong.Vars{"strategies": strings.Join(strategyNames(nil), ", "), "scenarios": strings.Join(loadtest.Scenarios(), ", ")},
+		kong.Groups{
+			"own":    "Your own servers (never read from the environment; the others are started here)",
+			"locks":  "Lock servers (only the chosen strategy's are needed)",
+			"tuning": "Settings of an instance",
+		},
+		kong.Description("An inventory and order service that does not oversell in a flash sale, and proves it."))
+	tidyEnvironment(parser)
+	args := os.Args[1:]
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(1, len(args)):], "--help")
+	}
+	call, err := parser.Parse(args)
+	if err != nil {
+		exit(usageError{fmt.Errorf("%w (see shop --help)", err)})
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends us at once
+	call.BindTo(ctx, (*context.Context)(nil))
+	if err := call.Run(); err != nil {
+		exit(err)
+	}
+}
+
+func exit(err error) {
+	fmt.Fprintln(os.Stderr, "shop:", err)
+	if _, ok := errors.AsType[usageError](err); ok {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+// tidyEnvironment trims our variables, and takes an empty one as unset, as .env and Compose files mean it.
+func tidyEnvironment(parser *kong.Kong) {
+	for _, command := range parser.Model.Children {
+		for _, flag := range command.Flags {
+			for _, name := range flag.Envs {
+				if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+					_ = os.Setenv(name, value)
+				} else {
+					_ = os.Unsetenv(name)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	stdlog "log"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"shop/internal/api"
+	"shop/internal/lock"
+	"shop/internal/order"
+	"shop/internal/postgres"
+	"shop/internal/stock"
+	"shop/internal/telemetry"
+)
+
+type serveCmd struct {
+	settings `embed:""`
+}
+
+func (c *serveCmd) Run(ctx context.Context) error {
+	products, leader, err := c.check()
+	if err != nil {
+		return err
+	}
+	db, err := c.database()
+	if err != nil {
+		return err
+	}
+	logging.Disable() // go-redis logs every failed dial; its errors reach our log anyway
+	store := &stock.Store{TTL: c.LockTTL, Metrics: telemetry.NewMetrics(products.name), Log: telemetry.NewLogger(os.Stderr)}
+	if c.TraceHolds {
+		store.Trace = telemetry.NewTrace(os.Stdout)
+	}
+
+	if products.isLease() {
+		locker, err := c.locker(products, db, bool(c.LockRenew), store)
+		if err != nil {
+			return err
+		}
+		defer locker.Close()
+		store.Guard = stock.Lease(locker, bool(c.Fencing))
+	} else {
+		store.Guard = products.guard()
+	}
+	election, err := c.locker(leader, db, true, store)
+	if err != nil {
+		return err
+	}
+	defer election.Close()
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.ListenAddr)
+	if err != nil {
+		return fmt.Errorf("LISTEN_ADDR: %w", err)
+	}
+	defer listener.Close()
+	if _, err := db.Migrate(); err != nil {
+		return err
+	}
+	if store.Writes, err = db.WritePool(c.LockTTL); err != nil {
+		return err
+	}
+	defer store.Writes.Close()
+	if store.Reads, err = db.ReadPool(c.LockTTL); err != nil {
+		return err
+	}
+	defer store.Reads.Close()
+
+	shop := order.NewService(store, order.Config{
+		BatchMax: c.BatchMax, QueueMax: c.QueueMax, Wait: c.LockWait, SimulatedWork: c.SimulatedWork, ReservationTTL: c.ReservationTTL,
+	})
+	defer shop.Close()
+
+	servers := []api.Server{{Name: "postgres", Ping: store.Reads.Ping}}
+	if products.isLease() && products.server != "postgres" {
+		servers = append(servers, api.Server{Name: products.server, Ping: store.Guard.Ping})
+	}
+	if leader.server != "postgres" && leader.server != products.server {
+		servers = append(servers, api.Server{Name: leader.server, Ping: election.Ping, Optional: true})
+	}
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	background.Go(func() { probe(ctx, servers, store.Log) })
+	background.Go(func() { expireOrders(ctx, election, shop, store) })
+
+	store.Log.Info("listening", "addr", listener.Addr().String(), "strategy", products.name, "fencing", c.Fencing, "version", version)
+	return c.serveHTTP(ctx, listener, store.Log, api.New(api.Config{
+		Shop: shop, Metrics: store.Metrics, Log: store.Log, APIToken: c.APIToken, AdminToken: c.AdminToken, Servers: servers,
+	}))
+}
+
+func (c *serveCmd) locker(s strategy, db postgres.Database, renew bool, store *stock.Store) (*lock.Locker, error) {
+	config := lock.Config{Prefix: c.LockPrefix, TTL: c.LockTTL}
+	backend, err := s.backend(&c.lockServers, db, config)
+	if err != nil {
+		return nil, err
+	}
+	return lock.New(backend, lock.Options{Config: config, Renew: renew, OnLost: func(name string) {
+		store.Metrics.LostLeases.Inc()
+		store.Log.Warn("a lease was lost", "name", name)
+	}}), nil
+}
+
+// probe reports a wrong address or password at the start. The instance runs on, and is ready once the server answers.
+func probe(ctx context.Context, servers []api.Server, log *slog.Logger) {
+	for _, server := range servers {
+		try, cancel := context.WithTimeout(ctx, 3*time.Second)
+		if err := server.Ping(try); err != nil && ctx.Err() == nil {
+			log.Error("a server does not answer at the start", "server", server.Name, "error", err)
+		}
+		cancel()
+	}
+}
+
+func expireOrders(ctx context.Context, election *lock.Locker, shop *order.Service, store *stock.Store) {
+	election.Lead(ctx, "leader", func(term context.Context) {
+		store.Log.Info("elected to expire orders")
+		store.Metrics.Leader.Set(1)
+		shop.Sweep(term)
+		store.Metrics.Leader.Set(0)
+		store.Log.Info("stepped down")
+	}, func(err error) {
+		store.Log.Warn("the election failed", "error", err)
+		store.Unblock(ctx) // pg-lease's row, like a product's, can be held by a session that was cut off
+	})
+}
+
+// serveHTTP returns when ctx has ended and every accepted request has its answer.
+func (c *serveCmd) serveHTTP(ctx context.Context, listener net.Listener, log *slog.Logger, handler http.Handler) error {
+	const slowClient = 10 * time.Second
+	// A confirmation waits twice: to find its order, and for the guard.
+	longest := 2*slowClient + 2*c.LockWait + c.LockTTL
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: 16 << 10,
+		ReadHeaderTimeout: slowClient / 2, ReadTimeout: slowClient, WriteTimeout: longest, IdleTimeout: 2 * time.Minute,
+		ErrorLog: stdlog.New(httpErrors{log}, "", 0),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("stopping")
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest)
+	defer cancel()
+	return server.Shutdown(ctx)
+}
+
+// httpErrors puts net/http's complaints under one message, which the logger can keep quiet.
+type httpErrors struct{ log *slog.Logger }
+
+func (h httpErrors) Write(line []byte) (int, error) {
+	h.log.Warn("an HTTP connection failed", "error", string(line))
+	return len(line), nil
+}

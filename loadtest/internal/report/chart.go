@@ -1,0 +1,45 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strings"
+)
+
+// The plot's size in the SVG's own units; page.html draws the frame around it.
+const plotWidth, plotHeight = 300.0, 110.0
+
+// A chart is a run's timeline in plot coordinates.
+type chart struct {
+	Line, Seconds, Top string
+	// StockY is negative if the stock is too far above the sales to draw.
+	StockY             float64
+	FaultX, FaultWidth float64
+}
+
+func chartOf(run Run) *chart {
+	if len(run.Timeline) == 0 {
+		return nil
+	}
+	var seconds float64
+	var top int64 = 1
+	for _, p := range run.Timeline {
+		seconds, top = max(seconds, p.Seconds, 0.001), max(top, p.Sold)
+	}
+	if run.Stocked <= 10*top {
+		top = max(top, run.Stocked)
+	}
+	round := func(v float64) float64 { return math.Round(v*10) / 10 }
+	x := func(t float64) float64 { return round(plotWidth * t / seconds) }
+	y := func(units int64) float64 { return round(plotHeight * (1 - float64(units)/float64(top))) }
+
+	var line strings.Builder
+	for _, p := range run.Timeline {
+		fmt.Fprintf(&line, "%g,%g ", x(p.Seconds), y(p.Sold))
+	}
+	c := &chart{Line: line.String(), Seconds: fmt.Sprintf("%.1f s", seconds), Top: count(top), StockY: y(run.Stocked)}
+	if f := run.Fault; f != nil {
+		c.FaultX, c.FaultWidth = x(f.Start), max(2, x(f.End-f.Start))
+	}
+	return c
+}

@@ -1,0 +1,175 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"shop/loadtest/internal/audit"
+)
+
+func count(n int64) string { return humanize.Comma(n) }
+
+func rate(perSecond float64) string { return count(int64(perSecond)) }
+
+func millis(ms float64) string {
+	if ms < 10 {
+		return fmt.Sprintf("%.1f ms", ms)
+	}
+	return count(int64(ms+0.5)) + " ms"
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return count(int64(n)) + " " + noun + "s"
+}
+
+// Surprises counts the runs that did not go as expected.
+func (r Results) Surprises() (n int) {
+	for _, run := range r.Runs {
+		if run.Surprise() {
+			n++
+		}
+	}
+	return n
+}
+
+// A tally sums up some runs.
+type tally struct {
+	runs, held, violated int
+	oversold             int64
+}
+
+func (t *tally) add(run Run) {
+	t.runs++
+	t.oversold += run.Oversold
+	if run.Verdict == audit.Held {
+		t.held++
+	}
+	if run.Verdict == audit.Violated {
+		t.violated++
+	}
+}
+
+// Finding is the result in a sentence.
+func (r Results) Finding() string {
+	if len(r.Runs) == 1 && r.Runs[0].Verdict != audit.Skipped {
+		run := r.Runs[0]
+		sentence := fmt.Sprintf("%s sold %s of %s units: %s", run.Strategy, count(run.Sold), count(run.Stocked), run.Verdict)
+		if why := run.Why(); why != "" {
+			return sentence + " (" + why + ")."
+		}
+		return sentence + ", at " + rate(run.OrdersPerS) + " orders a second."
+	}
+	var safe, unfenced, controls tally
+	for _, run := range r.Runs {
+		switch {
+		case run.Verdict == audit.Skipped:
+		case run.Fencing:
+			safe.add(run)
+		case run.Lease:
+			unfenced.add(run)
+		default:
+			controls.add(run)
+		}
+	}
+	var clauses []string
+	if safe.runs > 0 {
+		clauses = append(clauses, fmt.Sprintf("the safe strategies kept every promise in %d of %s and oversold %s units",
+			safe.held, plural(safe.runs, "run"), count(safe.oversold)))
+	}
+	if unfenced.runs > 0 {
+		clauses = append(clauses, fmt.Sprintf("with the fence off, leases failed in %d of %s and oversold %s",
+			unfenced.violated, plural(unfenced.runs, "run"), count(unfenced.oversold)))
+	}
+	if controls.runs > 0 {
+		clauses = append(clauses, fmt.Sprintf("with no shared lock, %d of %s failed and %s were oversold",
+			controls.violated, plural(controls.runs, "run"), count(controls.oversold)))
+	}
+	if clauses == nil {
+		return "Nothing was run."
+	}
+	sentence := strings.Join(clauses, "; ")
+	return strings.ToUpper(sentence[:1]) + sentence[1:] + "."
+}
+
+// A spread is one measure over the repeats of a case.
+type spread struct{ Low, Median, High float64 }
+
+func spreadOf(runs []Run, measure func(Run) float64) spread {
+	values := make([]float64, len(runs))
+	for i, run := range runs {
+		values[i] = measure(run)
+	}
+	slices.Sort(values)
+	n := len(values)
+	return spread{values[0], (values[n/2] + values[(n-1)/2]) / 2, values[n-1]}
+}
+
+// A pace is a throughput case over its repeats.
+type pace struct {
+	Runs           []Run
+	Rate, P50, P99 spread
+}
+
+// A speedRow sets one order a hold beside batched. Either may be nil.
+type speedRow struct {
+	Strategy        string
+	Single, Batched *pace
+	// Worst is the run to show the verdict of.
+	Worst Run
+	Runs  []Run
+}
+
+func speedRows(runs []Run) (rows []speedRow) {
+	for _, group := range groupBy(runs, func(r Run) string { return r.Strategy }) {
+		row := speedRow{Strategy: group[0].Strategy, Worst: worst(group), Runs: group}
+		for _, repeats := range groupBy(group, func(r Run) int { return r.BatchMax }) {
+			if repeats[0].Verdict == audit.Skipped {
+				continue
+			}
+			p := &pace{
+				repeats, spreadOf(repeats, func(r Run) float64 { return r.OrdersPerS }),
+				spreadOf(repeats, func(r Run) float64 { return r.P50 }), spreadOf(repeats, func(r Run) float64 { return r.P99 }),
+			}
+			if repeats[0].BatchMax == 1 {
+				row.Single = p
+			} else {
+				row.Batched = p
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// worst prefers a surprise, then the most oversold.
+func worst(runs []Run) Run {
+	if i := slices.IndexFunc(runs, Run.Surprise); i >= 0 {
+		return runs[i]
+	}
+	return slices.MaxFunc(runs, func(a, b Run) int { return int(a.Oversold - b.Oversold) })
+}
+
+// groupBy keeps the order in which keys first appear.
+func groupBy[K comparable](runs []Run, key func(Run) K) (groups [][]Run) {
+	index := map[K]int{}
+	for _, run := range runs {
+		i, ok := index[key(run)]
+		if !ok {
+			i, groups = len(groups), append(groups, nil)
+			index[key(run)] = i
+		}
+		groups[i] = append(groups[i], run)
+	}
+	return groups
+}
+
+// Paces lists those that were run.
+func (r speedRow) Paces() []*pace {
+	return slices.DeleteFunc([]*pace{r.Single, r.Batched}, func(p *pace) bool { return p == nil })
+}

@@ -1,0 +1,149 @@
+package traffic
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Client speaks to instances of the shop.
+type Client struct {
+	apiToken, adminToken string
+	transport            *http.Transport
+}
+
+// NewClient takes the instances' tokens, which may be empty. The admin token can do the other's work.
+func NewClient(apiToken, adminToken string) *Client {
+	return &Client{apiToken: cmp.Or(apiToken, adminToken), adminToken: cmp.Or(adminToken, apiToken), transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		MaxIdleConnsPerHost: MaxInFlight, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
+		TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: 40 * time.Second,
+	}}
+}
+
+// Close drops idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// http follows no redirect, so load goes only where it was aimed.
+func (c *Client) http(ctx context.Context) *http.Client {
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			r = r.WithContext(ctx)
+			r.GetBody = nil // or Go resends a POST that has a key, and two attempts look like one
+			return c.transport.RoundTrip(r)
+		}),
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func bearer(token string) http.Header {
+	header := http.Header{"Content-Type": {"application/json"}}
+	if token != "" {
+		header.Set("Authorization", "Bearer "+token)
+	}
+	return header
+}
+
+type answer struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (c *Client) do(ctx context.Context, method, url string, header http.Header, body []byte) (answer, error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil {
+		return answer{}, err
+	}
+	req.Header = header
+	res, err := c.http(ctx).Do(req)
+	if err != nil {
+		return answer{}, err
+	}
+	defer res.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(res.Body, 1<<20))
+	return answer{res.StatusCode, res.Header, body}, err
+}
+
+func (c *Client) expect(ctx context.Context, status int, method, url, token string, body []byte) ([]byte, error) {
+	a, err := c.do(ctx, method, url, bearer(token), body)
+	if err == nil && a.status != status {
+		var problem struct{ Detail string }
+		_ = json.Unmarshal(a.body, &problem)
+		err = fmt.Errorf("%s %s answered %d %q", method, url, a.status, cmp.Or(problem.Detail, http.StatusText(a.status)))
+	}
+	return a.body, err
+}
+
+// CreateProduct makes the product of a sale.
+func (c *Client) CreateProduct(ctx context.Context, base, sku string, stock int64) error {
+	body := fmt.Appendf(nil, `{"sku":%q,"name":"Load test","stock":%d}`, sku, stock)
+	_, err := c.expect(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
+	return err
+}
+
+// SeesProduct fails unless the instance knows the product.
+func (c *Client) SeesProduct(ctx context.Context, base, sku string) error {
+	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/v1/products/"+url.PathEscape(sku), c.apiToken, nil)
+	return err
+}
+
+// HasExpired reports whether any of the product's orders has expired.
+func (c *Client) HasExpired(ctx context.Context, base, sku string) (bool, error) {
+	body, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/v1/orders?limit=1&status=expired&sku="+url.QueryEscape(sku), c.apiToken, nil)
+	return bytes.Contains(body, []byte(`"expired"`)), err
+}
+
+// Ready fails unless the instance says that it can sell.
+func (c *Client) Ready(ctx context.Context, base string) error {
+	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/readyz", "", nil)
+	return err
+}
+
+// Metrics are an instance's samples, by name with labels.
+type Metrics map[string]float64
+
+// Sum adds up the samples of one name.
+func (m Metrics) Sum(name string) (total float64) {
+	for sample, value := range m {
+		if sample == name || strings.HasPrefix(sample, name+"{") {
+			total += value
+		}
+	}
+	return total
+}
+
+// Strategy is the instance's LOCK_STRATEGY.
+func (m Metrics) Strategy() string {
+	for sample := range m {
+		if name, ok := strings.CutPrefix(sample, `shop_info{strategy="`); ok {
+			return strings.TrimSuffix(name, `"}`)
+		}
+	}
+	return "unknown"
+}
+
+// Metrics reads /metrics.
+func (c *Client) Metrics(ctx context.Context, base string) (Metrics, error) {
+	body, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/metrics", "", nil)
+	metrics := Metrics{}
+	for line := range strings.Lines(string(body)) {
+		if space := strings.LastIndexByte(line, ' '); space > 0 && line[0] != '#' {
+			metrics[line[:space]], _ = strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
+		}
+	}
+	return metrics, err
+}

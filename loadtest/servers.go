@@ -1,0 +1,151 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/cpuid/v2"
+	"github.com/pbnjay/memory"
+	etcdversion "go.etcd.io/etcd/api/v3/version"
+	"golang.org/x/sync/errgroup"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/report"
+)
+
+// variable is the setting that leads an instance to a kind of server.
+func (k serverKind) variable() string {
+	return map[serverKind]string{
+		redisServer: "REDIS_URL", redlockServer: "REDLOCK_URLS", etcdServer: "ETCD_ENDPOINTS", zooServer: "ZOOKEEPER_SERVERS",
+	}[k]
+}
+
+// settings lead an instance to servers of this kind at addrs.
+func (k serverKind) settings(addrs []string) stack.Settings {
+	scheme := ""
+	if k == redisServer || k == redlockServer {
+		scheme = "redis://"
+	}
+	return stack.Settings{k.variable(): scheme + strings.Join(addrs, ","+scheme)}
+}
+
+// start runs the smallest deployment of this kind, and describes it.
+func (k serverKind) start(ctx context.Context, s *stack.Stack) (group stack.Group, about string, err error) {
+	switch k {
+	case redisServer, redlockServer:
+		size := map[serverKind]int{redisServer: 1, redlockServer: 5}[k]
+		if group, err = s.RedisNodes(ctx, size); err != nil {
+			return nil, "", err
+		}
+		info, err := stack.RedisDo(ctx, group[0].Addr, "INFO", "server")
+		_, version, _ := strings.Cut(info, "redis_version:")
+		version, _, _ = strings.Cut(version, "\r")
+		return group, fmt.Sprintf("%d × Redis %s, nothing on disk", size, version), err
+	case etcdServer:
+		cluster, err := s.Etcd(ctx, 1, nil)
+		if err != nil {
+			return nil, "", err
+		}
+		return cluster.Group, etcdversion.Version + ", fsync on", nil
+	case zooServer:
+		ensemble, err := s.ZooKeeper(ctx, 1)
+		if err != nil {
+			return nil, "", err
+		}
+		version, err := ensemble.Report(ctx, "srvr", "Zookeeper version")
+		version, _, _ = strings.Cut(strings.ReplaceAll(version, ",", "-"), "-")
+		return ensemble.Group, version + ", forceSync on", err
+	case noServer:
+	}
+	return nil, "", nil
+}
+
+// servers are PostgreSQL and the lock servers that many runs share.
+type servers struct {
+	// settings lead an instance to all of them.
+	settings stack.Settings
+	// own are the user's settings, for servers that we did not start.
+	own     stack.Settings
+	local   map[serverKind]stack.Group
+	missing map[serverKind]error
+	facts   []report.Fact
+}
+
+// startServers starts PostgreSQL and each wanted kind, unless own names one. A
+// lock server that is not installed goes into missing.
+func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wanted func(serverKind) bool) (*servers, error) {
+	all := &servers{settings: stack.Settings{}, own: own, local: map[serverKind]stack.Group{}, missing: map[serverKind]error{}}
+	maps.Copy(all.settings, own)
+	if own["DATABASE_URL"] == "" {
+		pg, err := s.Postgres(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all.settings["DATABASE_URL"] = pg.URL()
+	}
+	database, err := describeDatabase(ctx, all.settings["DATABASE_URL"])
+	if err != nil {
+		return nil, err
+	}
+
+	kinds := []serverKind{redisServer, redlockServer, etcdServer, zooServer}
+	abouts := make([]string, len(kinds))
+	var mu sync.Mutex
+	var starting errgroup.Group
+	for i, kind := range kinds {
+		if !wanted(kind) {
+			continue
+		}
+		if all.isOwn(kind) {
+			abouts[i] = "your own; its version and durability were not read"
+			continue
+		}
+		starting.Go(func() error {
+			group, about, err := kind.start(ctx, s)
+			mu.Lock()
+			defer mu.Unlock()
+			if _, ok := errors.AsType[*stack.MissingError](err); ok {
+				all.missing[kind] = err
+				return nil
+			}
+			all.local[kind], abouts[i] = group, about
+			maps.Copy(all.settings, kind.settings(group.Addrs()))
+			return err
+		})
+	}
+	if err := starting.Wait(); err != nil {
+		return nil, err
+	}
+	all.facts = []report.Fact{database}
+	for i, about := range abouts {
+		if about != "" {
+			all.facts = append(all.facts, report.Fact{Name: string(kinds[i]), Value: about})
+		}
+	}
+	return all, nil
+}
+
+func (s *servers) isOwn(kind serverKind) bool { return s.own[kind.variable()] != "" }
+
+func describeDatabase(ctx context.Context, url string) (report.Fact, error) {
+	fact := report.Fact{Name: "PostgreSQL"}
+	conn, err := stack.Connect(ctx, url)
+	if err != nil {
+		return fact, err
+	}
+	defer conn.Close(ctx)
+	err = conn.QueryRow(ctx, `SELECT format('%s, fsync %s, synchronous_commit %s', split_part(current_setting('server_version'), ' ', 1),
+		current_setting('fsync'), current_setting('synchronous_commit'))`).Scan(&fact.Value)
+	return fact, err
+}
+
+// Machine describes the hardware that this process runs on.
+func Machine() string {
+	return fmt.Sprintf("%d cores (%s), %.0f GiB, %s/%s, %s", runtime.NumCPU(), cpuid.CPU.BrandName,
+		float64(memory.TotalMemory())/(1<<30), runtime.GOOS, runtime.GOARCH, runtime.Version())
+}

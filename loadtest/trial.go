@@ -1,0 +1,210 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/trace"
+	"shop/loadtest/internal/traffic"
+)
+
+// A trial is one run under way, with its own instances, schema and lock prefix.
+type trial struct {
+	job
+	options DemoOptions
+	shared  *servers
+
+	stack    *stack.Stack
+	schema   *stack.Schema
+	settings stack.Settings // of every instance
+	proxies  []*stack.Proxy
+	client   *traffic.Client
+	buyers   *traffic.Sale
+	trace    trace.Log
+
+	mu        sync.Mutex
+	instances map[string]*stack.Instance // those that run, by letter
+	counters  report.Counters
+
+	record audit.Record
+	// speed replaces the figure for the whole run, if set.
+	speed *traffic.Speed
+	fault struct {
+		start    time.Time
+		evidence string
+	}
+}
+
+// trialTTL is the shortest lease that etcd grants.
+const trialTTL = 2 * time.Second
+
+func newTrial(o DemoOptions, shared *servers, j job) *trial {
+	t := &trial{job: j, options: o, shared: shared, client: traffic.NewClient("", ""), instances: map[string]*stack.Instance{}}
+	t.buyers = t.client.NewSale()
+	t.trace.Follow(t.buyers.SKU)
+	t.settings = maps.Clone(shared.settings)
+	maps.Copy(t.settings, stack.Settings{
+		"LOCK_STRATEGY": j.Strategy, "FENCING": fmt.Sprint(j.Fencing), "ALLOW_OVERSELL": fmt.Sprint(!j.Fencing),
+		"LOCK_RENEW": fmt.Sprint(j.Renew), "BATCH_MAX": fmt.Sprint(j.BatchMax), "TRACE_HOLDS": "true",
+	})
+	return t
+}
+
+func (t *trial) run(ctx context.Context) (run report.Run, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 4*time.Minute)
+	defer cancel()
+	if t.stack, err = stack.NewTemp(t.options.Shop); err != nil {
+		return run, err
+	}
+	if t.scenario.breaks != nil {
+		t.settings["LOCK_TTL"] = trialTTL.String()
+	}
+	if err := t.scenario.run(t, ctx); err != nil {
+		return run, err
+	}
+	for _, name := range t.running() {
+		if err := t.retire(ctx, name); err != nil {
+			return run, err
+		}
+	}
+	t.record.Attempts = t.buyers.Attempts()
+	if t.record.Books, err = audit.ReadBooks(ctx, t.schema.URL, t.buyers.SKU); err != nil {
+		return run, err
+	}
+
+	run = report.Measure(t.Case, t.record)
+	run.Counters = t.counters
+	if t.speed != nil {
+		run.SetSpeed(*t.speed)
+	}
+	if t.Strategy != "none" && t.Strategy != "atomic" { // theirs overlap by design
+		run.Overlap = trace.FirstOverlap(t.trace.Steps())
+	}
+	if run.Fault != nil {
+		ttl, _ := time.ParseDuration(t.settings["LOCK_TTL"])
+		run.Fault.Start, run.Fault.Evidence = report.Seconds(t.fault.start.Sub(report.Began(t.record.Attempts))), t.fault.evidence
+		run.Fault.LockTTL = report.Millis(ttl)
+	}
+	return run, nil
+}
+
+// close stops what the trial started, and removes what it left on shared servers.
+func (t *trial) close(ctx context.Context) (err error) {
+	t.client.Close()
+	for _, p := range t.proxies {
+		p.Set(stack.Up)
+		defer p.Close()
+	}
+	var stopping sync.WaitGroup
+	for _, instance := range t.instances {
+		stopping.Go(instance.Stop)
+	}
+	stopping.Wait()
+	if t.schema != nil {
+		if dropErr := t.schema.Drop(ctx); t.shared.own["DATABASE_URL"] != "" {
+			err = dropErr
+		}
+		if t.shared.isOwn(t.strategy.server) {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+			defer cancel()
+			err = errors.Join(err, t.options.Forget(ctx, t.Strategy, t.schema.Name))
+		}
+	}
+	if t.stack != nil {
+		t.stack.Close()
+	}
+	if err != nil {
+		return fmt.Errorf("removing the schema and lock prefix %s: %w", t.schema.Name, err)
+	}
+	return nil
+}
+
+// open starts count instances, A first, and stocks the product. special is added to A's settings.
+func (t *trial) open(ctx context.Context, count int, stock int64, special func() stack.Settings) (err error) {
+	if t.schema, err = stack.NewSchema(ctx, t.settings["DATABASE_URL"]); err != nil {
+		t.schema = nil
+		return err
+	}
+	t.settings["DATABASE_URL"], t.settings["LOCK_PREFIX"] = t.schema.URL, t.schema.Name
+	for i := range count {
+		var extra stack.Settings
+		if i == 0 && special != nil {
+			extra = special()
+		}
+		if err := t.serve(ctx, string(rune('A'+i)), extra); err != nil {
+			return err
+		}
+	}
+	t.record.Stocked = stock
+	return t.client.CreateProduct(ctx, t.urls()[count-1], t.buyers.SKU, stock)
+}
+
+func (t *trial) serve(ctx context.Context, name string, extra stack.Settings) error {
+	settings := maps.Clone(t.settings)
+	maps.Copy(settings, extra)
+	instance, err := t.stack.Serve(ctx, settings, t.trace.Writer(name))
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.instances[name] = instance
+	return nil
+}
+
+// withdraw takes an instance out of the rotation and keeps its counters. The caller ends it.
+func (t *trial) withdraw(ctx context.Context, name string) (*stack.Instance, error) {
+	t.mu.Lock()
+	instance := t.instances[name]
+	delete(t.instances, name)
+	t.mu.Unlock()
+	metrics, err := t.client.Metrics(ctx, instance.URL())
+	t.counters.Add(metrics, 1)
+	return instance, err
+}
+
+// retire ends an instance with SIGTERM, which it must survive in good order.
+func (t *trial) retire(ctx context.Context, name string) error {
+	instance, err := t.withdraw(ctx, name)
+	t.client.Close() // a connection that never carried a request would delay the shutdown
+	instance.Stop()
+	if code := instance.ExitCode(); code != 0 {
+		return fmt.Errorf("instance %s exited with %d:\n%s", name, code, instance.Log())
+	}
+	return err
+}
+
+func (t *trial) running() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(maps.Keys(t.instances))
+}
+
+func (t *trial) urls() []string { return t.urlsBut("") }
+
+func (t *trial) urlsBut(excluded string) (urls []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(t.instances)) {
+		if name != excluded {
+			urls = append(urls, t.instances[name].URL())
+		}
+	}
+	return urls
+}
+
+func (t *trial) proxy(ctx context.Context, addr string) (*stack.Proxy, error) {
+	p, err := stack.NewProxy(ctx, addr)
+	if err == nil {
+		t.proxies = append(t.proxies, p)
+	}
+	return p, err
+}
