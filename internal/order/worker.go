@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"math/rand/v2"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +49,8 @@ func (s *Service) work(l *lane) {
 
 // round serves one batch. Requests that it leaves unanswered keep their place.
 func (w worker) round(ctx context.Context, eager bool) error {
-	defer w.watch(ctx)()
+	var holding atomic.Bool
+	defer w.watch(ctx, &holding)()
 	peek := w.idle.Load() && w.store.Guard.Queues()
 	var hold *stock.Hold
 	var err error
@@ -61,6 +63,8 @@ func (w worker) round(ctx context.Context, eager bool) error {
 	if err != nil {
 		return err
 	}
+	holding.Store(true)
+	defer holding.Store(false)
 
 	// The batch is closed before the read, so the read falls within each of its requests.
 	tickets := w.lane.Take(w.config.BatchMax)
@@ -113,14 +117,19 @@ func (w worker) count(p *plan) {
 
 // watch tells a silent server from a long queue: while a round drags on, it
 // probes the servers, so that waiting requests get "unavailable" and not "busy".
-func (w worker) watch(ctx context.Context) (stop func()) {
+// A holder needs only PostgreSQL: a lost lease does not cancel its write.
+func (w worker) watch(ctx context.Context, holding *atomic.Bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	step := min(w.config.Wait/5, 2*time.Second)
 	timer := time.AfterFunc(step, func() {
 		for ctx.Err() == nil {
-			probe := w.probes.DoChan("", func() (any, error) {
+			held := holding.Load()
+			probe := w.probes.DoChan(strconv.FormatBool(held), func() (any, error) {
 				ctx, cancel := context.WithTimeout(context.Background(), 2*step)
 				defer cancel()
+				if held {
+					return nil, w.store.Reads.Ping(ctx)
+				}
 				return nil, errors.Join(w.store.Reads.Ping(ctx), w.store.Guard.Ping(ctx))
 			})
 			select {
