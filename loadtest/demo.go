@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -18,17 +16,6 @@ import (
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
 )
-
-// Output says where a load test reports.
-type Output struct {
-	// Dir gets results.json and report.html.
-	Dir string
-	// Command is the call that repeats the test, without its secrets.
-	Command string
-	Version string
-	// Progress gets a line now and then, and Table the result.
-	Progress, Table io.Writer
-}
 
 // DemoOptions are the flags of `shop demo`.
 type DemoOptions struct {
@@ -102,7 +89,7 @@ func Demo(ctx context.Context, o DemoOptions) error {
 		return errors.Join(interrupted(ctx, nil), untidy)
 	}
 	results.Setup = append([]report.Fact{
-		{Name: "Machine", Value: Machine()},
+		{Name: "Machine", Value: machine()},
 		{Name: "Layout", Value: fmt.Sprintf("%d instances (at least 2 in a fault), the load generator and the local servers share this machine. "+
 			"In failover, Redis has a replica and a Sentinel, and etcd and ZooKeeper have three members.", o.Instances)},
 	}, all.facts...)
@@ -124,8 +111,8 @@ func (j job) weight() int64 {
 // runJob returns an error only if it could not clean up. A run that fails is inconclusive.
 func runJob(ctx context.Context, o DemoOptions, all *servers, j job) (report.Run, error) {
 	skipped := report.Run{Case: j.Case, Verdict: audit.Skipped}
-	if err := all.missing[j.strategy.server]; err != nil {
-		skipped.Note = err.Error()
+	if why, missing := all.missing[j.strategy.server]; missing {
+		skipped.Note = why.Error()
 		return skipped, nil
 	}
 	if j.scenario.harms && (all.isOwn(j.strategy.server) || all.own["DATABASE_URL"] != "") {
@@ -138,25 +125,4 @@ func runJob(ctx context.Context, o DemoOptions, all *servers, j job) (report.Run
 		run = report.Run{Case: j.Case, Verdict: audit.Inconclusive, Note: err.Error()}
 	}
 	return run, t.close(ctx)
-}
-
-func interrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return errors.New("interrupted")
-	}
-	return err
-}
-
-func (o Output) publish(results report.Results) error {
-	results.Command, results.Seconds = o.Command, report.Seconds(time.Since(results.Started))
-	results.Setup = append(results.Setup, report.Fact{Name: "shop", Value: o.Version})
-	results.Print(o.Table)
-	if err := results.Write(o.Dir); err != nil {
-		return err
-	}
-	fmt.Fprintf(o.Table, "\nThe report is %s, and its figures are in results.json beside it.\n", filepath.Join(o.Dir, "report.html"))
-	if n := results.Surprises(); n > 0 {
-		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
-	}
-	return nil
 }

@@ -23,23 +23,31 @@ const (
 )
 
 type strategy struct {
-	name           string
+	name, about    string
 	server         serverKind
 	lease, control bool
 }
 
 var strategies = []strategy{
-	{name: "none", control: true},
-	{name: "local", control: true},
-	{name: "redis", server: redisServer, lease: true},
-	{name: "redis-fair", server: redisServer, lease: true},
-	{name: "redlock", server: redlockServer, lease: true},
-	{name: "etcd", server: etcdServer, lease: true},
-	{name: "zookeeper", server: zooServer, lease: true},
-	{name: "pg-lease", lease: true},
-	{name: "pg-row"},
-	{name: "pg-advisory"},
-	{name: "atomic"},
+	{name: "none", control: true, about: "No guard at all. It oversells."},
+	{name: "local", control: true, about: "A mutex in each process. It oversells with two instances."},
+	{name: "redis", server: redisServer, lease: true, about: "SET NX PX on one Redis, with a watchdog."},
+	{name: "redis-fair", server: redisServer, lease: true, about: "A queue in Redis: first come, first served."},
+	{name: "redlock", server: redlockServer, lease: true, about: "A majority of five Redis servers."},
+	{name: "etcd", server: etcdServer, lease: true, about: "The oldest leased key in etcd."},
+	{name: "zookeeper", server: zooServer, lease: true, about: "The lowest ephemeral node in ZooKeeper."},
+	{name: "pg-lease", lease: true, about: "A row with a holder and an expiry."},
+	{name: "pg-row", about: "SELECT FOR UPDATE in the writing transaction."},
+	{name: "pg-advisory", about: "An advisory lock in the writing transaction."},
+	{name: "atomic", about: "No lock: the write subtracts where enough is left."},
+}
+
+// strategyNamed takes a name that it does not know for a safe strategy.
+func strategyNamed(name string) strategy {
+	if i := slices.IndexFunc(strategies, func(s strategy) bool { return s.name == name }); i >= 0 {
+		return strategies[i]
+	}
+	return strategy{name: name}
 }
 
 type scenario struct {
@@ -87,7 +95,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "failover", applies: remote, breaks: func(s strategy, _ bool) bool { return s.server == redisServer }, harms: true, run: (*trial).failover,
-		about: "During a hold, Redis's primary dies before its replica has the lock; etcd and ZooKeeper lose their leader; Redlock loses two of five.",
+		about: "During a hold, Redis's primary dies before its replica has the lock; etcd and ZooKeeper lose their leader; Redlock loses two of five. Where the lock survives, the next sale waits for the end of that hold.",
 	},
 	{
 		name: "clock", applies: func(s strategy) bool { return s.server == redlockServer }, breaks: always, harms: true, run: (*trial).clock,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,6 +18,8 @@ import (
 	"shop/internal/stack"
 	"shop/loadtest/internal/report"
 )
+
+var lockServers = []serverKind{redisServer, redlockServer, etcdServer, zooServer}
 
 // variable is the setting that leads an instance to a kind of server.
 func (k serverKind) variable() string {
@@ -93,11 +96,10 @@ func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wante
 		return nil, err
 	}
 
-	kinds := []serverKind{redisServer, redlockServer, etcdServer, zooServer}
-	abouts := make([]string, len(kinds))
+	abouts := make([]string, len(lockServers))
 	var mu sync.Mutex
 	var starting errgroup.Group
-	for i, kind := range kinds {
+	for i, kind := range lockServers {
 		if !wanted(kind) {
 			continue
 		}
@@ -124,10 +126,23 @@ func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wante
 	all.facts = []report.Fact{database}
 	for i, about := range abouts {
 		if about != "" {
-			all.facts = append(all.facts, report.Fact{Name: string(kinds[i]), Value: about})
+			all.facts = append(all.facts, report.Fact{Name: string(lockServers[i]), Value: about})
 		}
 	}
 	return all, nil
+}
+
+// StartAll starts every server, and returns the settings that lead to them and a description of the whole.
+func StartAll(ctx context.Context, s *stack.Stack) (settings stack.Settings, about string, err error) {
+	all, err := startServers(ctx, s, nil, func(serverKind) bool { return true })
+	if err != nil {
+		return nil, "", err
+	}
+	about = machine()
+	for _, fact := range all.facts {
+		about += "; " + fact.Name + ": " + fact.Value
+	}
+	return all.settings, about, errors.Join(slices.Collect(maps.Values(all.missing))...)
 }
 
 func (s *servers) isOwn(kind serverKind) bool { return s.own[kind.variable()] != "" }
@@ -144,8 +159,8 @@ func describeDatabase(ctx context.Context, url string) (report.Fact, error) {
 	return fact, err
 }
 
-// Machine describes the hardware that this process runs on.
-func Machine() string {
+// machine describes the hardware that this process runs on.
+func machine() string {
 	return fmt.Sprintf("%d cores (%s), %.0f GiB, %s/%s, %s", runtime.NumCPU(), cpuid.CPU.BrandName,
 		float64(memory.TotalMemory())/(1<<30), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,8 +42,11 @@ var (
 func repeatable(call *kong.Context) string {
 	words := []string{"shop", call.Selected().Name}
 	for _, step := range call.Path {
-		if flag := step.Flag; flag != nil && flag.Name != "out" {
-			value := fmt.Sprint(flag.Target)
+		if flag := step.Flag; flag != nil && flag.Name != "out" && !slices.Contains(words, "--"+flag.Name) {
+			value := fmt.Sprint(reflect.Indirect(flag.Target))
+			if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
+				value = strings.Join(values, ",")
+			}
 			switch {
 			case slices.Contains(secretFlags, flag.Name):
 				value = `"$` + variableOf(flag) + `"`

@@ -36,6 +36,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	}
 	logging.Disable() // go-redis logs every failed dial; its errors reach our log anyway
 	store := &stock.Store{TTL: c.LockTTL, Metrics: telemetry.NewMetrics(products.name), Log: telemetry.NewLogger(os.Stderr)}
+	store.Metrics.ReportSettings(bool(c.Fencing), c.BatchMax)
 	if c.TraceHolds {
 		store.Trace = telemetry.NewTrace(os.Stdout)
 	}

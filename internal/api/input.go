@@ -80,12 +80,12 @@ func expectation(e *json.SemanticError) string {
 	if errors.Is(e.Err, strconv.ErrRange) {
 		return "is out of range"
 	}
-	switch kind := e.GoType.Kind(); {
-	case kind == reflect.Int64:
+	switch kind := e.GoType.Kind(); kind {
+	case reflect.Int64:
 		return "must be a whole number in digits, without quotes"
-	case kind == reflect.String:
+	case reflect.String:
 		return "must be a string"
-	case kind == reflect.Slice:
+	case reflect.Slice:
 		return "must be a list"
 	}
 	return "must be a JSON object"
@@ -128,7 +128,8 @@ func checkID(field, id string) error {
 	return checkText(field, id, maxID)
 }
 
-func checkSKU(field, sku string) error {
+func checkSKU(sku string) error {
+	const field = "sku"
 	if sku == "." || sku == ".." {
 		return invalid(field, "must not be . or .., which cannot stand in a URL")
 	}

@@ -28,7 +28,7 @@ func (b orderBody) lines() ([]order.Item, error) {
 	}
 	lines := make([]order.Item, len(b.Items))
 	for i, item := range b.Items {
-		if err := cmp.Or(checkSKU("sku", item.SKU), checkNumber("quantity", item.Quantity, 1, maxQuantity)); err != nil {
+		if err := cmp.Or(checkSKU(item.SKU), checkNumber("quantity", item.Quantity, 1, maxQuantity)); err != nil {
 			return nil, &order.Error{Code: order.Invalid, Detail: fmt.Sprintf("items[%d].%v", i, err)}
 		}
 		lines[i] = order.Item{SKU: item.SKU, Quantity: *item.Quantity}
@@ -94,7 +94,7 @@ func checkFilter(f order.Filter) (err error) {
 		return invalid("status", "must be reserved, confirmed, cancelled or expired")
 	}
 	if f.SKU != "" {
-		err = checkSKU("sku", f.SKU)
+		err = checkSKU(f.SKU)
 	}
 	if f.CustomerID != "" {
 		err = cmp.Or(err, checkID("customer_id", f.CustomerID))

@@ -160,6 +160,16 @@ func (p *Process) PID() int {
 	return p.cmd.Process.Pid
 }
 
+// Running reports whether the latest start has not yet ended.
+func (p *Process) Running() bool {
+	select {
+	case <-p.signal(0):
+		return false
+	default:
+		return true
+	}
+}
+
 // ExitCode waits for the process to end. It is -1 after a fatal signal.
 func (p *Process) ExitCode() int {
 	<-p.signal(0)

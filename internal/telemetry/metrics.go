@@ -63,6 +63,15 @@ func NewMetrics(strategy string) *Metrics {
 	}
 }
 
+// ReportSettings adds the settings that a load test labels its run with.
+func (m *Metrics) ReportSettings(fencing bool, batchMax int) {
+	with := promauto.With(m.Registry)
+	with.NewGauge(prometheus.GaugeOpts{Name: "shop_batch_max", Help: "The setting BATCH_MAX."}).Set(float64(batchMax))
+	if gauge := with.NewGauge(prometheus.GaugeOpts{Name: "shop_fencing", Help: "1 unless FENCING is false."}); fencing {
+		gauge.Set(1)
+	}
+}
+
 // ReportWaiting adds the gauge of queued requests.
 func (m *Metrics) ReportWaiting(waiting func() int) {
 	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{

@@ -122,7 +122,7 @@ func (c Case) Label() string {
 	if c.Lease && !c.Renew {
 		parts = append(parts, "watchdog off")
 	}
-	if c.BatchMax == 1 {
+	if c.BatchMax == 1 && c.Strategy != "none" { // none has no holds
 		parts = append(parts, "one order a hold")
 	}
 	return strings.Join(parts, ", ")

@@ -90,7 +90,7 @@ func (c *Client) expect(ctx context.Context, status int, method, url, token stri
 
 // CreateProduct makes the product of a sale.
 func (c *Client) CreateProduct(ctx context.Context, base, sku string, stock int64) error {
-	body := fmt.Appendf(nil, `{"sku":%q,"name":"Load test","stock":%d}`, sku, stock)
+	body := fmt.Appendf(nil, `{"sku":%q,"stock":%d}`, sku, stock)
 	_, err := c.expect(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
 	return err
 }

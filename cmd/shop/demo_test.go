@@ -1,0 +1,164 @@
+package main_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+// A run is one of results.json.
+type run struct {
+	Scenario, Strategy, Verdict, Expected, Note string
+	Lease, Fencing                              bool
+	BatchMax                                    int `json:"batch_max"`
+	Stocked, Sold, Oversold, Fenced             int64
+	TokenResets                                 int64   `json:"token_resets"`
+	OrdersPerS                                  float64 `json:"orders_per_s"`
+	OfferedPerS                                 float64 `json:"offered_per_s"`
+	Requests                                    struct{ Total, Granted int }
+	Fault                                       *struct{ Evidence string }
+}
+
+type outcome struct {
+	printed, dir string
+	runs         []run
+}
+
+// compare runs a command that writes results.json, and that must exit with 0.
+func compare(t *testing.T, env stack.Settings, args ...string) outcome {
+	t.Helper()
+	dir := t.TempDir()
+	printed, code := runShop(t, env, append(args, "--out", dir)...)
+	if code != 0 {
+		t.Fatalf("exit status %d:\n%s", code, printed)
+	}
+	return outcome{printed, dir, readRuns(t, dir)}
+}
+
+func readRuns(t *testing.T, dir string) []run {
+	t.Helper()
+	text := stacktest.Must(os.ReadFile(filepath.Join(dir, "results.json")))(t)
+	for field := range strings.FieldsSeq("scenario strategy fencing batch_max stocked sold oversold fenced orders_per_s p50_ms p99_ms verdict expected") {
+		contains(t, string(text), `"`+field+`":`)
+	}
+	var results struct{ Runs []run }
+	stacktest.Check(t, json.Unmarshal(text, &results))
+	return results.Runs
+}
+
+// The tests that aim a fault are not parallel: a starved machine makes it miss.
+
+func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
+	// These would break it, if it read them.
+	env := stack.Settings{"DATABASE_URL": "nonsense", "REDIS_URL": "nonsense", "FENCING": "false"}
+	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50")
+	equal(t, "runs", len(demo.runs), 11+2*6+3)
+	for _, r := range demo.runs {
+		what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
+		equal(t, what+"oversold", r.Oversold > 0, !r.Fencing)
+		equal(t, what+"sold", r.Sold, r.Stocked+r.Oversold)
+		if r.Scenario == "sale" {
+			equal(t, what+"fenced", r.Fenced, 0)
+		} else if r.Fencing && r.Lease {
+			equal(t, what+"fenced", r.Fenced > 0, true)
+		}
+	}
+
+	page := openTab(t, "file://"+filepath.Join(demo.dir, "report.html"))
+	contains(t, page.text("#finding"), "kept every promise in 18 of 18 runs", "leases failed in 6 of 6")
+	contains(t, page.text("#grid tbody tr:first-child"), "none", demo.runs[0].oversold())
+	contains(t, page.text("#story"), "token", "refuse")
+	contains(t, page.text("#setup"), "shop demo --scenarios sale,pause --stock 50", "fsync on", "cores")
+	equal(t, "charts", page.eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
+	equal(t, "shaded faults", page.eval("document.querySelectorAll('#runs .fault').length"), "15")
+	page.look("report")
+}
+
+func (r run) oversold() string { return fmt.Sprint(r.Oversold % 1000) }
+
+func TestEveryFaultLands(t *testing.T) {
+	for _, c := range []struct{ strategy, scenarios, verdicts string }{
+		{"redis", "slow,crash,partition,failover", "held held violated held  held held  violated held  violated held"},
+		{"redlock", "clock,wipe,db-crash,switch", "violated held  violated held  held held  violated held"},
+	} {
+		var verdicts []string
+		for _, r := range compare(t, nil, "demo", "--strategies", c.strategy, "--scenarios", c.scenarios).runs {
+			verdicts = append(verdicts, r.Verdict)
+			equal(t, r.Scenario+" has evidence", r.Fault.Evidence != "", true)
+			if r.Scenario == "wipe" && r.Fencing {
+				equal(t, "a token reset after the wipe", r.TokenResets > 0, true)
+			}
+		}
+		equal(t, c.scenarios, fmt.Sprint(verdicts), fmt.Sprint(strings.Fields(c.verdicts)))
+	}
+}
+
+func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
+	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput", "--repeat", "2")
+	var batches []int
+	for _, r := range demo.runs {
+		batches = append(batches, r.BatchMax)
+	}
+	equal(t, "batch sizes", fmt.Sprint(batches), "[1 512 1 512]")
+	page := openTab(t, "file://"+filepath.Join(demo.dir, "report.html"))
+	equal(t, "ranges", page.eval("document.querySelectorAll('#speed .range').length"), "2")
+}
+
+func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {
+	own := stacktest.New(t)
+	pg, redis := stacktest.Must(own.Postgres(t.Context()))(t), stacktest.Must(own.Redis(t.Context()))(t)
+	stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "SET", "mine", "1"))(t)
+	demo := compare(t, nil, "demo", "--strategies", "redis", "--scenarios", "sale,pause,wipe,db-crash",
+		"--database-url", pg.URL(), "--redis-url", "redis://"+redis.Addr)
+	var verdicts []string
+	for _, r := range demo.runs {
+		verdicts = append(verdicts, r.Verdict)
+	}
+	equal(t, "verdicts", fmt.Sprint(verdicts), "[held violated held skipped skipped skipped skipped]")
+	equal(t, "keys", stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "KEYS", "*"))(t), "[mine]")
+	contains(t, stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "INFO", "commandstats"))(t), "cmdstat_evalsha")
+	database := &deployment{TB: t, schema: &stack.Schema{URL: pg.URL()}}
+	equal(t, "schemas and tables left", database.count(`SELECT (SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'shop%')
+		+ (SELECT count(*) FROM pg_tables WHERE schemaname = 'public')`), 0)
+	for _, name := range []string{"results.json", "report.html"} {
+		text := stacktest.Must(os.ReadFile(filepath.Join(demo.dir, name)))(t)
+		equal(t, name+" has the database's URL", strings.Contains(string(text), "postgres://"), false)
+	}
+}
+
+func TestMissingLockServersAreSkipped(t *testing.T) {
+	t.Parallel()
+	demo := compare(t, stack.Settings{"PATH": t.TempDir()}, "demo", "--scenarios", "sale", "--strategies", "redis,zookeeper,atomic",
+		"--database-url", stacktest.Postgres(t).URL())
+	equal(t, "redis", demo.runs[0].Verdict, "skipped")
+	equal(t, "atomic", demo.runs[2].Verdict, "held")
+	contains(t, demo.printed, "Redis is not installed; run: ")
+}
+
+func TestWrongCallsExitWithTwo(t *testing.T) {
+	t.Parallel()
+	for call, cause := range map[string]string{
+		"demo --strategies redis,memcached":        "memcached",
+		"demo --scenarios quake":                   "quake",
+		"demo --stock 0":                           "--stock",
+		"demo --stock 10 --buyers 10":              "--buyers",
+		"demo --scenarios clock --strategies etcd": "applies",
+		"loadtest":                                  "--url",
+		"loadtest --url ftp://127.0.0.1":            "--url",
+		"loadtest --url 127.0.0.1:1 --buyers 0":     "--buyers",
+		"loadtest --url 127.0.0.1:1 --duration 25h": "--duration",
+		"up --lock-strategy memcached":              "LOCK_STRATEGY",
+		"up --port 8089":                            "--dashboard-port",
+		"sell":                                      "sell",
+	} {
+		printed, code := runShop(t, nil, strings.Fields(call)...)
+		equal(t, call, code, 2)
+		contains(t, printed, cause)
+	}
+}

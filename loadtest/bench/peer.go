@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// serveCmd is one instance of a peer. It reads the variables that `shop serve` does, so the stack can start either.
+type serveCmd struct {
+	LockStrategy     string   `env:"LOCK_STRATEGY"`
+	ListenAddr       string   `env:"LISTEN_ADDR"`
+	DatabaseURL      string   `env:"DATABASE_URL"`
+	LockPrefix       string   `env:"LOCK_PREFIX"`
+	RedisURL         string   `env:"REDIS_URL"`
+	RedlockURLs      []string `env:"REDLOCK_URLS"`
+	EtcdEndpoints    []string `env:"ETCD_ENDPOINTS"`
+	ZookeeperServers []string `env:"ZOOKEEPER_SERVERS"`
+}
+
+type item struct {
+	SKU      string `json:"sku"`
+	Quantity int64  `json:"quantity"`
+}
+
+type order struct {
+	ID         uuid.UUID `json:"id"`
+	CustomerID string    `json:"customer_id"`
+	Items      []item    `json:"items"`
+	Status     string    `json:"status"`
+	CreatedAt  time.Time `json:"created_at"`
+	ExpiresAt  time.Time `json:"expires_at"`
+
+	key string
+}
+
+// A seller stores an order and takes its units, or returns errSoldOut.
+type seller func(context.Context, *order) error
+
+var errSoldOut = errors.New("sold_out")
+
+func (c *serveCmd) Run(ctx context.Context) error {
+	gin.SetMode(gin.ReleaseMode)
+	engine := gin.New()
+	engine.GET("/readyz", func(g *gin.Context) { g.Status(http.StatusOK) })
+	if c.LockStrategy == ceiling {
+		engine.POST("/v1/orders", func(g *gin.Context) { g.Status(http.StatusCreated) })
+	} else {
+		sell, err := c.seller(ctx)
+		if err != nil {
+			return err
+		}
+		engine.POST("/v1/orders", placeOrder(sell))
+	}
+	server := &http.Server{Addr: c.ListenAddr, Handler: engine, ReadHeaderTimeout: 5 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func (c *serveCmd) seller(ctx context.Context) (seller, error) {
+	config, err := pgxpool.ParseConfig(c.DatabaseURL)
+	if err != nil {
+		return nil, err
+	}
+	// The planner settings that the shop gives itself.
+	maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"})
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	db := books{pool}
+	switch c.LockStrategy {
+	case update:
+		return db.conditionalUpdate, nil
+	case forUpdate:
+		return db.selectForUpdate, nil
+	case redsyncOne:
+		return c.redsync(db, c.RedisURL)
+	case redsyncFive:
+		return c.redsync(db, c.RedlockURLs...)
+	case etcdMutex:
+		return c.etcdMutex(db)
+	case zkLock:
+		return c.zkLock(db)
+	case script:
+		return c.redisScript()
+	}
+	return nil, fmt.Errorf("there is no peer %q", c.LockStrategy)
+}
+
+func placeOrder(sell seller) gin.HandlerFunc {
+	return func(g *gin.Context) {
+		var o order
+		if g.ShouldBindJSON(&o) != nil || len(o.Items) == 0 {
+			g.JSON(http.StatusBadRequest, gin.H{"code": "invalid_request"})
+			return
+		}
+		slices.SortFunc(o.Items, func(a, b item) int { return strings.Compare(a.SKU, b.SKU) })
+		o.ID, o.Status, o.key = uuid.Must(uuid.NewV7()), "reserved", g.GetHeader("Idempotency-Key")
+		o.CreatedAt = time.Now()
+		o.ExpiresAt = o.CreatedAt.Add(15 * time.Minute)
+		switch err := sell(context.WithoutCancel(g.Request.Context()), &o); {
+		case errors.Is(err, errSoldOut):
+			g.JSON(http.StatusConflict, gin.H{"code": err.Error()})
+		case err != nil:
+			g.JSON(http.StatusInternalServerError, gin.H{"code": err.Error()})
+		default:
+			g.Header("Location", "/v1/orders/"+o.ID.String())
+			g.JSON(http.StatusCreated, o)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/go-zookeeper/zk"
+	"github.com/redis/go-redis/v9"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+)
+
+const peerTTL = 5 * time.Second
+
+// oneAtATime queues an instance's buyers of a product in the process, so that only one of them loads the lock server.
+func oneAtATime(sell seller) seller {
+	var gates sync.Map
+	return func(ctx context.Context, o *order) error {
+		found, _ := gates.LoadOrStore(o.Items[0].SKU, make(chan struct{}, 1))
+		gate := found.(chan struct{})
+		gate <- struct{}{}
+		defer func() { <-gate }()
+		return sell(ctx, o)
+	}
+}
+
+func (c *serveCmd) redsync(db books, urls ...string) (seller, error) {
+	var pools []redsyncredis.Pool
+	for _, url := range urls {
+		options, err := redis.ParseURL(url)
+		if err != nil {
+			return nil, err
+		}
+		pools = append(pools, goredis.NewPool(redis.NewClient(options)))
+	}
+	locks := redsync.New(pools...)
+	return oneAtATime(func(ctx context.Context, o *order) error {
+		// The default pause of 50 to 250 ms would leave the lock idle.
+		mutex := locks.NewMutex(c.LockPrefix+o.Items[0].SKU, redsync.WithExpiry(peerTTL), redsync.WithTries(math.MaxInt),
+			redsync.WithRetryDelayFunc(func(int) time.Duration { return time.Millisecond + rand.N(9*time.Millisecond) }))
+		if err := mutex.LockContext(ctx); err != nil {
+			return err
+		}
+		err := db.readThenWrite(ctx, o)
+		_, unlockErr := mutex.UnlockContext(ctx)
+		return errors.Join(err, unlockErr)
+	}), nil
+}
+
+// etcdSessions is each instance's contenders. A Mutex's watch starts up to 100 ms
+// late, which only a long queue hides, and goroutines must not share a session.
+const etcdSessions = 64
+
+func (c *serveCmd) etcdMutex(db books) (seller, error) {
+	client, err := clientv3.New(clientv3.Config{Endpoints: c.EtcdEndpoints})
+	if err != nil {
+		return nil, err
+	}
+	sessions := make(chan *concurrency.Session, etcdSessions)
+	for range etcdSessions {
+		session, err := concurrency.NewSession(client, concurrency.WithTTL(int(peerTTL.Seconds())))
+		if err != nil {
+			return nil, err
+		}
+		sessions <- session
+	}
+	return func(ctx context.Context, o *order) error {
+		session := <-sessions
+		defer func() { sessions <- session }()
+		mutex := concurrency.NewMutex(session, c.LockPrefix+o.Items[0].SKU)
+		if err := mutex.Lock(ctx); err != nil {
+			return err
+		}
+		return errors.Join(db.readThenWrite(ctx, o), mutex.Unlock(ctx))
+	}, nil
+}
+
+func (c *serveCmd) zkLock(db books) (seller, error) {
+	conn, _, err := zk.Connect(c.ZookeeperServers, peerTTL)
+	if err != nil {
+		return nil, err
+	}
+	return oneAtATime(func(ctx context.Context, o *order) error {
+		lock := zk.NewLock(conn, "/"+c.LockPrefix+o.Items[0].SKU, zk.WorldACL(zk.PermAll))
+		if err := lock.Lock(); err != nil {
+			return err
+		}
+		return errors.Join(db.readThenWrite(ctx, o), lock.Unlock())
+	}), nil
+}
+
+// sellScript keeps the units sold and each key's order in Redis's memory, and nothing anywhere else.
+var sellScript = redis.NewScript(`
+if redis.call('EXISTS', KEYS[2]) == 1 then return 1 end
+if tonumber(redis.call('GET', KEYS[1]) or 0) + ARGV[1] > tonumber(ARGV[2]) then return 0 end
+redis.call('INCRBY', KEYS[1], ARGV[1])
+redis.call('SET', KEYS[2], ARGV[3])
+return 1`)
+
+func (c *serveCmd) redisScript() (seller, error) {
+	options, err := redis.ParseURL(c.RedisURL)
+	if err != nil {
+		return nil, err
+	}
+	client := redis.NewClient(options)
+	return func(ctx context.Context, o *order) error {
+		line := o.Items[0]
+		sold, err := sellScript.Run(ctx, client, []string{c.LockPrefix + line.SKU, c.LockPrefix + o.key}, line.Quantity, ample, o.ID[:]).Bool()
+		if err == nil && !sold {
+			return errSoldOut
+		}
+		return err
+	}, nil
+}

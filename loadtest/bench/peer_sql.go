@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// books are the shop's own tables. A peer writes the rows that the shop does, in
+// one statement, but spends nothing on looking up a key before it inserts it.
+type books struct{ pool *pgxpool.Pool }
+
+// inserts continues a WITH list whose part "taken" has a row for each line that was sold.
+const inserts = `,
+	moved AS (INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -quantity, $1 FROM taken),
+	lines AS (INSERT INTO order_items (order_id, sku, quantity) SELECT $1, sku, quantity FROM taken),
+	keyed AS (INSERT INTO idempotency_keys (key, fingerprint, order_id) SELECT $5, $6, $1 FROM taken LIMIT 1)
+	INSERT INTO orders (id, customer_id, status, created_at, expires_at) SELECT $1, $2, 'reserved', $3, $4 FROM taken LIMIT 1`
+
+const (
+	subtractOne = `WITH taken AS (
+		UPDATE products SET available = available - $8 WHERE sku = $7 AND available >= $8 RETURNING sku, $8::bigint AS quantity)` + inserts
+
+	subtractCart = `WITH enough AS MATERIALIZED (
+		SELECT FROM products WHERE sku = ANY ($7::text[]) AND available >= ($8::bigint[])[array_position($7, sku)] ORDER BY sku FOR UPDATE
+	), taken AS (
+		UPDATE products SET available = available - $8[array_position($7, sku)]
+		WHERE sku = ANY ($7) AND (SELECT count(*) FROM enough) = cardinality($7) RETURNING sku, $8[array_position($7, sku)] AS quantity)` + inserts
+
+	storeOne = `WITH taken AS (UPDATE products SET available = $9 WHERE sku = $7 RETURNING sku, $8::bigint AS quantity)` + inserts
+
+	readOne = `SELECT available FROM products WHERE sku = $1`
+)
+
+func (o *order) args(more ...any) []any {
+	fingerprint := sha256.Sum256(fmt.Append(nil, o.CustomerID, o.Items))
+	return append([]any{[16]byte(o.ID), o.CustomerID, o.CreatedAt, o.ExpiresAt, o.key, fingerprint[:]}, more...)
+}
+
+func (b books) conditionalUpdate(ctx context.Context, o *order) error {
+	sql, args := subtractOne, o.args(o.Items[0].SKU, o.Items[0].Quantity)
+	if len(o.Items) > 1 {
+		skus, quantities := make([]string, len(o.Items)), make([]int64, len(o.Items))
+		for i, line := range o.Items {
+			skus[i], quantities[i] = line.SKU, line.Quantity
+		}
+		sql, args = subtractCart, o.args(skus, quantities)
+	}
+	tag, err := b.pool.Exec(ctx, sql, args...)
+	if err == nil && tag.RowsAffected() == 0 {
+		return errSoldOut
+	}
+	return err
+}
+
+// selectForUpdate takes two round trips: BEGIN with the read, and the write with COMMIT.
+func (b books) selectForUpdate(ctx context.Context, o *order) error {
+	conn, err := b.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release() // closes a connection that an error left in its transaction
+	line, available := o.Items[0], int64(0)
+	var read, write pgx.Batch
+	read.Queue(`BEGIN`)
+	read.Queue(readOne+` FOR UPDATE`, line.SKU).QueryRow(func(row pgx.Row) error { return row.Scan(&available) })
+	if err := conn.SendBatch(ctx, &read).Close(); err != nil {
+		return err
+	}
+	if available >= line.Quantity {
+		write.Queue(storeOne, o.args(line.SKU, line.Quantity, available-line.Quantity)...)
+	}
+	write.Queue(`COMMIT`)
+	if err := conn.SendBatch(ctx, &write).Close(); err != nil || available >= line.Quantity {
+		return err
+	}
+	return errSoldOut
+}
+
+// readThenWrite is what runs under a lock library. It has no fence.
+func (b books) readThenWrite(ctx context.Context, o *order) error {
+	line, available := o.Items[0], int64(0)
+	if err := b.pool.QueryRow(ctx, readOne, line.SKU).Scan(&available); err != nil {
+		return err
+	}
+	if available < line.Quantity {
+		return errSoldOut
+	}
+	_, err := b.pool.Exec(ctx, storeOne, o.args(line.SKU, line.Quantity, available-line.Quantity)...)
+	return err
+}

@@ -1,0 +1,152 @@
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/trace"
+	"shop/loadtest/internal/traffic"
+)
+
+// A setup is the settings that the page can change.
+type setup struct {
+	Strategy string  `json:"strategy"`
+	Fencing  bool    `json:"fencing"`
+	WorkMS   float64 `json:"work_ms"`
+}
+
+type condition string
+
+const (
+	serving    condition = "serving"
+	frozen     condition = "frozen"
+	restarting condition = "restarting"
+	down       condition = "down"
+)
+
+// A member is the instance on one port, through its restarts.
+type member struct {
+	Name      string    `json:"name"`
+	Addr      string    `json:"addr"`
+	Condition condition `json:"condition"`
+	setup
+
+	process *stack.Instance
+	// fenced is the count of this process, as last read.
+	fenced int64
+}
+
+// A fleet is the instances. Only one goroutine at a time may restart or freeze them.
+type fleet struct {
+	Config
+	client *traffic.Client
+	trace  trace.Log
+
+	mu      sync.Mutex
+	members []member
+	// retired is the fence's refusals in processes that have ended.
+	retired int64
+}
+
+func (f *fleet) list() []member {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return append([]member(nil), f.members...)
+}
+
+func (f *fleet) mark(i int, c condition) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.members[i].Condition = c
+}
+
+// urls acts as a load balancer that is told of restarts, but cannot know of a freeze.
+func (f *fleet) urls() (urls []string) {
+	for _, m := range f.list() {
+		if m.Condition == serving || m.Condition == frozen {
+			urls = append(urls, "http://"+m.Addr)
+		}
+	}
+	if urls == nil {
+		return []string{"http://" + f.Addrs[0]}
+	}
+	return urls
+}
+
+// roll restarts, one at a time, the instances that are down or do not have the setup.
+func (f *fleet) roll(ctx context.Context, to setup) error {
+	for i, m := range f.list() {
+		if m.process != nil && m.process.Running() && m.setup == to {
+			continue
+		}
+		if err := f.restart(ctx, i, to); err != nil {
+			if m.process != nil {
+				err = errors.Join(err, f.restart(ctx, i, m.setup))
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fleet) restart(ctx context.Context, i int, to setup) error {
+	f.fenced(ctx)
+	f.mark(i, restarting)
+	old := f.list()[i]
+	if old.process != nil {
+		f.client.Close() // a connection that never carried a request would delay the shutdown
+		old.process.Stop()
+	}
+	settings := maps.Clone(f.Settings)
+	maps.Copy(settings, stack.Settings{
+		"LISTEN_ADDR": old.Addr, "TRACE_HOLDS": "true", "ALLOW_OVERSELL": "true",
+		"LOCK_STRATEGY": to.Strategy, "FENCING": fmt.Sprint(to.Fencing), "SIMULATED_WORK": fmt.Sprintf("%fms", to.WorkMS),
+	})
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	process, err := f.Stack.Serve(ctx, settings, f.trace.Writer(old.Name))
+	if err != nil {
+		if process != nil {
+			process.Kill()
+		}
+		f.mark(i, down)
+		return fmt.Errorf("instance %s did not start: %w", old.Name, err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.retired += f.members[i].fenced
+	f.members[i] = member{Name: old.Name, Addr: old.Addr, Condition: serving, setup: to, process: process}
+	return nil
+}
+
+// fenced counts the fence's refusals since the first start.
+func (f *fleet) fenced(ctx context.Context) int64 {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for i, m := range f.list() {
+		if m.Condition != serving {
+			continue
+		}
+		var counters report.Counters
+		metrics, _ := f.client.Metrics(ctx, m.process.URL()) // without an answer, the last count stands
+		counters.Add(metrics, 1)
+		f.mu.Lock()
+		if now := &f.members[i]; now.process == m.process {
+			now.fenced = max(now.fenced, counters.Fenced)
+		}
+		f.mu.Unlock()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	total := f.retired
+	for _, m := range f.members {
+		total += m.fenced
+	}
+	return total
+}

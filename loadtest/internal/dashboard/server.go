@@ -1,0 +1,98 @@
+package dashboard
+
+import (
+	"context"
+	"embed"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+//go:embed page
+var files embed.FS
+
+// Serve answers on a loopback listener until ctx ends.
+func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
+	ctx, cancel := context.WithCancel(ctx)
+	page, _ := fs.Sub(files, "page")
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(page))
+	mux.HandleFunc("GET /state", d.state)
+	mux.Handle("POST /switch", action(ctx, d, d.switchTo))
+	mux.Handle("POST /sale", action(ctx, d, d.sell))
+	mux.Handle("POST /freeze", action(ctx, d, d.freeze))
+	mux.HandleFunc("POST /stop", func(w http.ResponseWriter, _ *http.Request) {
+		d.stopSale()
+		w.WriteHeader(http.StatusNoContent)
+	})
+
+	server := &http.Server{Handler: ownPageOnly(mux), ReadTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	d.background.Go(func() { d.revive(ctx) })
+	err := server.Serve(listener)
+	if ctx.Err() != nil {
+		err = nil
+	}
+	cancel()
+	d.turn.Lock() // for good: no action may start a process behind the stack's back
+	d.background.Wait()
+	d.fleet.client.Close()
+	return err
+}
+
+// ownPageOnly keeps out other sites, which can post to loopback or point their own name at it.
+func ownPageOnly(next http.Handler) http.Handler {
+	next = new(http.CrossOriginProtection).Handler(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host, origin := (&url.URL{Host: r.Host}).Hostname(), r.Header.Get("Origin")
+		if host != "127.0.0.1" && !strings.EqualFold(host, "localhost") || origin != "" && origin != "http://"+r.Host {
+			http.Error(w, "the dashboard answers only its own page, at 127.0.0.1 or localhost", http.StatusForbidden)
+			return
+		}
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+// action runs under the dashboard's context, so that closing the tab cannot leave a restart half done.
+func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, T) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var request T
+		if err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 8<<10), &request, json.RejectUnknownMembers(true)); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		if !d.turn.TryLock() {
+			http.Error(w, "a restart or a freeze is under way; try again in a moment", http.StatusConflict)
+			return
+		}
+		defer d.turn.Unlock()
+		if err := run(ctx, request); err != nil {
+			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+			return
+		}
+		w.WriteHeader(http.StatusNoContent)
+	}
+}
+
+func (d *Dashboard) state(w http.ResponseWriter, _ *http.Request) {
+	var text []byte
+	d.locked(func() {
+		text, _ = json.Marshal(struct { // these types always marshal
+			Strategies []Strategy `json:"strategies"`
+			Setup      setup      `json:"setup"`
+			Instances  []member   `json:"instances"`
+			Sale       *sale      `json:"sale"`
+			Finished   []sale     `json:"finished"`
+		}{d.fleet.Strategies, d.setup, d.fleet.list(), d.sale, d.finished})
+	})
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(text)
+}

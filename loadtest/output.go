@@ -1,0 +1,44 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"shop/loadtest/internal/report"
+)
+
+// Output says where a load test reports.
+type Output struct {
+	// Dir gets results.json and report.html.
+	Dir string
+	// Command is the call that repeats the test, without its secrets.
+	Command string
+	Version string
+	// Progress gets a line now and then, and Table the result.
+	Progress, Table io.Writer
+}
+
+func interrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+func (o Output) publish(results report.Results) error {
+	results.Command, results.Seconds = o.Command, report.Seconds(time.Since(results.Started))
+	results.Setup = append(results.Setup, report.Fact{Name: "shop", Value: o.Version})
+	results.Print(o.Table)
+	if err := results.Write(o.Dir); err != nil {
+		return err
+	}
+	fmt.Fprintf(o.Table, "\nThe report is %s, and its figures are in results.json beside it.\n", filepath.Join(o.Dir, "report.html"))
+	if n := results.Surprises(); n > 0 {
+		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
+	}
+	return nil
+}

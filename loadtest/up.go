@@ -1,0 +1,134 @@
+package loadtest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/dashboard"
+	"shop/loadtest/internal/traffic"
+)
+
+// UpOptions are the flags of `shop up`.
+type UpOptions struct {
+	// Shop is the path of the binary, and Called is how the user named it.
+	Shop, Called                   string
+	DataDir                        string
+	Port, DashboardPort, Instances int
+	// Settings go to every instance.
+	Settings stack.Settings
+	Out      io.Writer
+}
+
+// sample is the product that the printed curl command buys.
+const sample = "ticket"
+
+// Up runs the local stack and its dashboard until ctx ends.
+func Up(ctx context.Context, o UpOptions) error {
+	listener, err := listen(ctx, o.DashboardPort, "--dashboard-port")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	var addrs []string
+	for i := range o.Instances {
+		probe, err := listen(ctx, o.Port+i, "--port")
+		if err != nil {
+			return err
+		}
+		addrs = append(addrs, probe.Addr().String())
+		_ = probe.Close()
+	}
+
+	fmt.Fprintf(o.Out, "Starting the servers, with their data in %s.\n", o.DataDir)
+	local := stack.New(o.DataDir, o.Shop)
+	defer local.Close()
+	all, err := startServers(ctx, local, nil, func(serverKind) bool { return true })
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	chosen := strategyNamed(o.Settings["LOCK_STRATEGY"])
+	if err := cmp.Or(all.missing[chosen.server], all.missing[strategyNamed(o.Settings["LEADER_STRATEGY"]).server]); err != nil {
+		return err
+	}
+	// A file, because the URL has a password, and a new port at each start.
+	if err := os.WriteFile(filepath.Join(o.DataDir, "database-url"), []byte(all.settings["DATABASE_URL"]+"\n"), 0o600); err != nil {
+		return err
+	}
+
+	config := dashboard.Config{Stack: local, Addrs: addrs, Settings: all.settings}
+	maps.Copy(config.Settings, o.Settings)
+	for _, s := range strategies {
+		choice := dashboard.Strategy{Name: s.name, About: s.about, Lease: s.lease, Control: s.control}
+		if err := all.missing[s.server]; err != nil {
+			choice.Missing = err.Error()
+		}
+		config.Strategies = append(config.Strategies, choice)
+	}
+	board, err := dashboard.Start(ctx, config)
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	if err := o.stockSample(ctx, "http://"+addrs[0]); err != nil {
+		return interrupted(ctx, err)
+	}
+	o.greet(chosen, listener.Addr(), addrs, all)
+	defer fmt.Fprintln(o.Out, "\nStopping. The data stays.")
+	return board.Serve(ctx, listener)
+}
+
+// listen allows a moment for the children of a killed `shop up` to die.
+func listen(ctx context.Context, port int, flag string) (listener net.Listener, err error) {
+	for range 10 {
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			return listener, nil
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return nil, fmt.Errorf("port %d cannot be used; stop what has it (another shop up?) or choose another %s: %w", port, flag, err)
+}
+
+func (o UpOptions) stockSample(ctx context.Context, url string) error {
+	client := traffic.NewClient(o.Settings["API_TOKEN"], o.Settings["ADMIN_TOKEN"])
+	defer client.Close()
+	if client.SeesProduct(ctx, url, sample) == nil {
+		return nil
+	}
+	return client.CreateProduct(ctx, url, sample, 1_000_000)
+}
+
+func (o UpOptions) greet(chosen strategy, board net.Addr, addrs []string, all *servers) {
+	urls, token, guard := "http://"+strings.Join(addrs, ",http://"), "", chosen.name
+	if o.Settings["API_TOKEN"] != "" {
+		token = ` -H "Authorization: Bearer $API_TOKEN"`
+	}
+	if chosen.control || chosen.lease && o.Settings["FENCING"] == "false" {
+		guard += " (set up so that it can oversell)"
+	}
+	fmt.Fprintf(o.Out, "\n  Dashboard   http://%s\n  Instances   %s\n  Strategy    %s\n  PostgreSQL  its URL is in %s\n",
+		board, strings.ReplaceAll(urls, ",", "  "), guard, filepath.Join(o.DataDir, "database-url"))
+	for _, kind := range lockServers {
+		where := strings.Join(all.local[kind].Addrs(), "  ")
+		if err := all.missing[kind]; err != nil {
+			where = err.Error()
+		}
+		fmt.Fprintf(o.Out, "  %-11s %s\n", kind, where)
+	}
+	fmt.Fprintf(o.Out, `
+Buy something:
+  curl http://%s/v1/orders%s -d '{"customer_id":"me","items":[{"sku":%q,"quantity":1}]}'
+
+Fire a load test:
+  %s loadtest --url %s --database-url "$(cat '%s')"
+
+Ready. Ctrl-C stops it.
+`, addrs[0], token, sample, o.Called, urls, strings.ReplaceAll(filepath.Join(o.DataDir, "database-url"), "'", `'\''`))
+}
