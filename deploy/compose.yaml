@@ -4,7 +4,7 @@ name: shop
 
 x-probe: &probe
   interval: 2s
-  timeout: 3s
+  timeout: 10s
   retries: 30
 
 x-redis: &redis
@@ -99,7 +99,6 @@ services:
     healthcheck:
       <<: *probe
       test: [CMD, zkServer.sh, status]
-      timeout: 10s
 
 volumes:
   postgres:

@@ -80,8 +80,10 @@ func (d *deployment) serve(extra stack.Settings) *instance {
 	i.Instance = stacktest.Must(d.stack.Serve(d.Context(), settings, &i.trace))(d)
 	d.Cleanup(func() {
 		i.Kill()
-		if log := i.Instance.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") || d.Failed() {
+		if log := i.Instance.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
 			d.Errorf("the log of %s:\n%s", i.Addr, log)
+		} else if d.Failed() {
+			d.Errorf("the log of %s:\n%s", i.Addr, log[max(0, len(log)-2000):])
 		}
 	})
 	return i

@@ -35,32 +35,53 @@ type Lock struct {
 	owners  *lock.Owners
 	leases  leasePool
 
+	open    context.Context // ends at Close
+	close   context.CancelFunc
 	dialing chan struct{} // a mutex that can be waited for with a context
 	client  *clientv3.Client
 }
 
 // New connects on first use, so that the service can start while etcd is away.
 func New(cluster Cluster, config lock.Config) *Lock {
-	return &Lock{cluster: cluster, config: config, owners: lock.NewOwners(), dialing: make(chan struct{}, 1)}
+	l := &Lock{cluster: cluster, config: config, owners: lock.NewOwners(), dialing: make(chan struct{}, 1)}
+	l.open, l.close = context.WithCancel(context.Background())
+	return l
 }
 
+// connect lets a dial outlive its caller: checking a password can take etcd longer than any caller waits.
 func (l *Lock) connect(ctx context.Context) (*clientv3.Client, error) {
 	select {
 	case l.dialing <- struct{}{}:
-		defer func() { <-l.dialing }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if l.client != nil {
+	if client := l.client; client != nil {
+		<-l.dialing
+		return client, nil
+	}
+	dialed := make(chan error, 1)
+	go func() {
+		defer func() { <-l.dialing }()
+		var err error
+		l.client, err = l.dial()
+		dialed <- err
+	}()
+	select {
+	case err := <-dialed:
+		if err != nil {
+			return nil, err
+		}
 		return l.client, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	timeout := l.config.TTL
-	if deadline, ok := ctx.Deadline(); ok {
-		timeout = max(time.Until(deadline), time.Millisecond)
-	}
-	client, err := clientv3.New(clientv3.Config{
+}
+
+func (l *Lock) dial() (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Context:   l.open,
 		Endpoints: l.cluster.Endpoints, Username: l.cluster.Username, Password: l.cluster.Password, TLS: l.cluster.TLS,
-		DialTimeout: timeout, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: l.config.TTL,
+		DialTimeout: 30 * time.Second, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: l.config.TTL,
 		Logger: zap.NewNop(),
 		// gRPC's own pause between dials grows to two minutes.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
@@ -68,11 +89,6 @@ func (l *Lock) connect(ctx context.Context) (*clientv3.Client, error) {
 			MinConnectTimeout: 5 * time.Second,
 		})},
 	})
-	if err != nil {
-		return nil, err
-	}
-	l.client = client
-	return client, nil
 }
 
 // Ping makes a linearizable read, which needs a quorum.
@@ -86,6 +102,7 @@ func (l *Lock) Ping(ctx context.Context) error {
 
 // Close implements lock.Backend. Idle leases carry no key and run out by themselves.
 func (l *Lock) Close() error {
+	l.close()
 	l.dialing <- struct{}{}
 	defer func() { <-l.dialing }()
 	if l.client == nil {

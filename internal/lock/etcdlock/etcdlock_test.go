@@ -26,7 +26,7 @@ func admin(t *testing.T, endpoints []string) *clientv3.Client {
 
 func target(t *testing.T, endpoints []string) locktest.Target {
 	t.Helper()
-	client := admin(t, endpoints)
+	client := admin(t, endpoints[:1]) // a connection that came up later would look like a leak
 	count := func(t *testing.T, prefix string) int {
 		t.Helper()
 		return int(stacktest.Must(client.Get(t.Context(), prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t).Count)

@@ -11,7 +11,7 @@ import (
 func (s *suite) queue(ctx context.Context, clients []*client) []<-chan outcome {
 	results := make([]<-chan outcome, len(clients))
 	for i, c := range clients {
-		results[i] = s.wait(ctx, c, "a")
+		results[i] = s.wait(ctx, c)
 		s.awaitEntries(i + 2)
 	}
 	return results

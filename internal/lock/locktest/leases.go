@@ -93,7 +93,7 @@ func (s *suite) silentServerDoesNotHoldTheCaller() {
 	a.set(stack.Stalled)
 	ctx, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
 	defer cancel()
-	if o := stacktest.Receive(s.T, "Acquire to return", s.wait(ctx, a, "a")); !errors.Is(o.err, context.DeadlineExceeded) {
+	if o := stacktest.Receive(s.T, "Acquire to return", s.wait(ctx, a)); !errors.Is(o.err, context.DeadlineExceeded) {
 		s.Fatalf("Acquire returned %v", o.err)
 	}
 	if a.Ping(ctx) == nil {
@@ -110,7 +110,7 @@ func (s *suite) lostAcquireReply() {
 	s.awaitEntries(0)
 	before := a.bytes()
 	a.set(stack.DropReplies)
-	result := s.wait(s.patient(), a, "a")
+	result := s.wait(s.patient(), a)
 	s.awaitSilence(a, before)
 	a.set(stack.Up)
 	if o := stacktest.Receive(s.T, "Acquire to return", result); o.err == nil {
@@ -150,7 +150,7 @@ func (s *suite) lostReleaseReply() {
 func (s *suite) missedWakeUp() {
 	a, b := s.client(long), s.proxied(long)
 	holder, before := s.acquire(a, "a"), b.bytes()
-	result := s.wait(s.patient(), b, "a")
+	result := s.wait(s.patient(), b)
 	s.awaitSilence(b, before)
 	b.set(stack.Down)
 	s.release(holder)

@@ -188,11 +188,11 @@ type outcome struct {
 	err   error
 }
 
-// wait acquires in the background.
-func (s *suite) wait(ctx context.Context, c *client, name string) <-chan outcome {
+// wait acquires "a" in the background.
+func (s *suite) wait(ctx context.Context, c *client) <-chan outcome {
 	result, done := make(chan outcome, 1), make(chan *lock.Lease, 1)
 	go func() {
-		lease, err := c.Acquire(ctx, name)
+		lease, err := c.Acquire(ctx, "a")
 		result <- outcome{lease, err}
 		done <- lease
 	}()

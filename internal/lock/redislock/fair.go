@@ -9,7 +9,7 @@ import (
 // NewFair returns the fair lock: first come, first served, and a release wakes only the next waiter.
 func NewFair(server Server, config lock.Config) (*Lock, error) {
 	b, err := newBase(config, server)
-	return &Lock{b, fairAcquire, fairLeave, []string{"queue", "alive"}, nil}, err
+	return &Lock{b, "fair:", fairAcquire, fairLeave, []string{"queue", "alive"}, nil}, err
 }
 
 // queue is scored by arrival, alive by the time until which each waiter counts

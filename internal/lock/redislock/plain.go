@@ -51,6 +51,8 @@ const yieldMillis = 50
 // A Lock is the plain or the fair lock, on one Redis deployment.
 type Lock struct {
 	*base
+	// kind keeps the two locks on different keys, since neither wakes the other's waiters.
+	kind           string
 	acquire, leave *redis.Script
 	extraKeys      []string
 	gate           *lock.Gate // lets one waiter a name ask Redis; nil where Redis keeps the order
@@ -59,7 +61,7 @@ type Lock struct {
 // New returns the plain lock: a release wakes one waiter in every process, and the quickest wins.
 func New(server Server, config lock.Config) (*Lock, error) {
 	b, err := newBase(config, server)
-	return &Lock{b, plainAcquire, plainLeave, plainKeys, &lock.Gate{}}, err
+	return &Lock{b, "plain:", plainAcquire, plainLeave, plainKeys, &lock.Gate{}}, err
 }
 
 // Ping implements lock.Backend.
@@ -76,7 +78,7 @@ func (l *Lock) Ping(ctx context.Context) error {
 
 // Contender implements lock.Backend.
 func (l *Lock) Contender(name string) lock.Contender {
-	return &contender{Lock: l, name: name, keys: l.keys(name, l.extraKeys...), owner: l.owners.Next()}
+	return &contender{Lock: l, name: name, keys: l.keys(l.kind+name, l.extraKeys...), owner: l.owners.Next()}
 }
 
 type contender struct {
