@@ -60,8 +60,17 @@ func (q *quorum) tell(request func(ctx context.Context, node redis.UniversalClie
 	})
 }
 
+type question func(context.Context, redis.UniversalClient) (attempt, error)
+
 // ask returns as soon as the result is settled.
-func (q *quorum) ask(ctx context.Context, request func(context.Context, redis.UniversalClient) (attempt, error)) tally {
+func (q *quorum) ask(ctx context.Context, request question) tally { return q.vote(ctx, request, false) }
+
+// canvass is ask for a caller who can try again: it soon gives up on a split vote, which a stalled server would drag out.
+func (q *quorum) canvass(ctx context.Context, request question) tally {
+	return q.vote(ctx, request, true)
+}
+
+func (q *quorum) vote(ctx context.Context, request question, impatient bool) tally {
 	size := len(q.base.nodes)
 	outcomes := make(chan outcome, size)
 	q.each(func(ctx context.Context, node redis.UniversalClient, _ outcome) outcome {
@@ -85,7 +94,7 @@ func (q *quorum) ask(ctx context.Context, request func(context.Context, redis.Un
 		if t.won() || t.refusals >= t.majority || t.failures > size-t.majority {
 			break
 		}
-		if patience == nil && t.answers() >= t.majority { // a split vote: do not let a stalled server decide it
+		if impatient && patience == nil && t.answers() >= t.majority {
 			patience = time.After(20 * time.Millisecond)
 		}
 	}

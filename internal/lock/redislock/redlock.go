@@ -81,7 +81,7 @@ func (c *redlockContender) Acquire(ctx context.Context, wait bool) (lock.Grant, 
 	validity := c.config.TTL - c.config.TTL/100 - 2*time.Millisecond
 	for splits := 0; ; {
 		sent := time.Now()
-		votes := c.quorum.ask(context.WithoutCancel(ctx), func(ctx context.Context, node redis.UniversalClient) (attempt, error) {
+		votes := c.quorum.canvass(context.WithoutCancel(ctx), func(ctx context.Context, node redis.UniversalClient) (attempt, error) {
 			return c.try(ctx, node, plainAcquire, c.keys, c.owner, wait)
 		})
 		if votes.won() {
