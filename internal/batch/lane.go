@@ -38,6 +38,13 @@ func (l *Lane[Q, A]) Next() (context.Context, bool) {
 	return ctx, true
 }
 
+// Len counts the requests that are waiting.
+func (l *Lane[Q, A]) Len() int {
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
+	return l.tickets.Len()
+}
+
 // Take closes a batch: the oldest requests, at most limit of them.
 func (l *Lane[Q, A]) Take(limit int) []*Ticket[Q, A] {
 	l.queue.mu.Lock()

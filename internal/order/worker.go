@@ -33,8 +33,8 @@ func (s *Service) work(l *lane) {
 		if !more {
 			return
 		}
-		// A lane that stays busy has rivals, and its batch should grow while it waits for them.
-		switch err := w.round(ctx, rounds > 0); {
+		// A lane that stays busy has rivals, and a batch that has room should grow while it waits for them.
+		switch err := w.round(ctx, rounds > 0 && l.Len() < s.config.BatchMax); {
 		case err == nil || errors.Is(err, stock.ErrAgain):
 			pause = 0
 			l.Blame(nil)

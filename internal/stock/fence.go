@@ -14,6 +14,9 @@ import (
 
 // claimSQL stores the lease's token where the stored one is lower, for all
 // products or none. $1 SKUs, $2 tokens, $3 whether to skip the comparison.
+//
+// On its own ($4), it commits without waiting for the disk. A crash that loses
+// the claim also ends its connection, the only one that its write may use.
 const claimSQL = `
 	WITH found AS MATERIALIZED (
 		SELECT *, token < ($2::bigint[])[array_position($1::text[], sku)]
@@ -22,6 +25,7 @@ const claimSQL = `
 	), claimed AS (
 		UPDATE products SET token = $2[array_position($1, sku)], version = version + 1
 		WHERE sku = ANY ($1) AND (SELECT bool_and(open) FROM found)
+		RETURNING CASE WHEN $4 THEN set_config('synchronous_commit', 'off', true) END
 	)
 	SELECT ` + productColumns + `, token, version, clock_timestamp(), open FROM found`
 
@@ -48,6 +52,20 @@ const writeSQL = `
 		RETURNING sku, stocked, available, version
 	)`
 
+// writeOneSQL is writeSQL for one product, where there is no half to commit.
+const writeOneSQL = `
+	WITH written AS (
+		UPDATE products SET
+			stocked   = ($5::bigint[])[1] + CASE WHEN $7 THEN stocked ELSE 0 END,
+			available = ($6::bigint[])[1] + CASE WHEN $7 THEN available ELSE 0 END,
+			version   = version + 1
+		WHERE sku = ($1::text[])[1]
+		  AND token = coalesce(($2::bigint[])[1], token)
+		  AND version = coalesce(($3::bigint[])[1], version)
+		  AND available >= ($4::bigint[])[1]
+		RETURNING sku, stocked, available, version
+	)`
+
 // A claim is the fence's answer for each row of the hold.
 type claim struct {
 	open  []bool
@@ -67,7 +85,7 @@ func (h *Hold) queueClaim(b *pgx.Batch, now *time.Time) *claim {
 		}
 		skip[i] = c.reset[sku] || h.fallback
 	}
-	b.Queue(claimSQL, h.skus, h.tokens, skip).Query(func(rows pgx.Rows) error {
+	b.Queue(claimSQL, h.skus, h.tokens, skip, !h.transactional()).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			var r row
 			var open bool

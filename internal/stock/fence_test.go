@@ -226,6 +226,28 @@ func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
 	}
 }
 
+// A claim commits without waiting for the disk. That must never carry over to a write.
+func TestWritesWaitForTheDisk(t *testing.T) {
+	s := newShop(t)
+	s.exec(`ALTER TABLE movements ADD CHECK (current_setting('synchronous_commit') = 'on')`)
+	contender := s.leased(true).Contender([]string{"a"})
+	for _, refusals := range []int{0, 2} { // after two, claim and write share a transaction
+		s.exec(`UPDATE products SET available = 1`)
+		for round := range refusals + 1 {
+			h := s.hold(contender)
+			s.want("the claim", h.read(), nil)
+			var want error
+			if round < refusals {
+				s.exec(`UPDATE products SET version = version + 1`)
+				want = stock.ErrAgain
+			}
+			s.want("the write", h.sell(), want)
+			h.release()
+		}
+	}
+	s.wantSold(2)
+}
+
 // No timeout of PostgreSQL's ends a session whose client stops before the pipeline's Sync.
 func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
 	s := newShop(t)

@@ -38,8 +38,11 @@ type Records struct {
 func (h *Hold) Write(ctx context.Context, change Change, records Records) (map[string]Product, error) {
 	var b pgx.Batch
 	var written []row
-	sql := writeSQL + records.SQL + ` SELECT * FROM written`
-	b.Queue(sql, append(h.writeArgs(change), records.Args...)...).Query(func(rows pgx.Rows) (err error) {
+	sql := writeSQL
+	if len(h.rows) == 1 {
+		sql = writeOneSQL
+	}
+	b.Queue(sql+records.SQL+` SELECT * FROM written`, append(h.writeArgs(change), records.Args...)...).Query(func(rows pgx.Rows) (err error) {
 		written, err = pgx.CollectRows(rows, func(rows pgx.CollectableRow) (r row, err error) {
 			err = rows.Scan(&r.SKU, &r.Stocked, &r.Available, &r.version)
 			return r, err
