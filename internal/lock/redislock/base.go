@@ -112,9 +112,9 @@ type attempt struct {
 	retry time.Duration // when the obstacle runs out by itself, which publishes nothing
 }
 
-// try runs an acquire script. ARGV: owner, TTL in ms, whether to wait, channel prefix.
-func (b *base) try(ctx context.Context, node redis.Scripter, script *redis.Script, keys []string, owner string, wait bool) (attempt, error) {
-	reply, err := script.Run(ctx, node, keys, owner, b.config.TTL.Milliseconds(), wait, b.channels()).Int64Slice()
+// try runs an acquire script. ARGV: owner, TTL in ms, whether to wait, channel prefix, since when it waits.
+func (b *base) try(ctx context.Context, node redis.Scripter, script *redis.Script, keys []string, owner string, wait bool, since time.Time) (attempt, error) {
+	reply, err := script.Run(ctx, node, keys, owner, b.config.TTL.Milliseconds(), wait, b.channels(), since.UnixMicro()).Int64Slice()
 	if err != nil {
 		return attempt{}, err
 	}
@@ -135,6 +135,6 @@ return redis.call('PEXPIRE', KEYS[1], ARGV[2])`)
 const luaHelpers = `
 local lock, counter, owner = KEYS[1], KEYS[2], ARGV[1]
 local function client(id) return string.match(id, '^[^.]*') end
-local function wake(channels, id) redis.call('PUBLISH', channels .. client(id), id) end
+local function wake(channels, id) return redis.call('PUBLISH', channels .. client(id), id) end
 local function keep(key, ms) if redis.call('PTTL', key) < ms then redis.call('PEXPIRE', key, ms) end end
 `

@@ -9,7 +9,7 @@ import (
 	"shop/internal/lock"
 )
 
-// The plain lock's extra keys: the owners that wait, and the client that must let them go first.
+// The plain lock's extra keys: the owners that wait, by since when, and the client that must let them go first.
 var plainKeys = []string{"wanted", "yield"}
 
 var plainAcquire = redis.NewScript(luaHelpers + `
@@ -22,29 +22,33 @@ elseif wait and redis.call('GET', yield) == client(owner) then
   obstacle = yield
 elseif redis.call('SET', lock, owner, 'NX', 'PX', ttl) then
   redis.call('DEL', yield)
-  redis.call('SREM', wanted, owner)
+  redis.call('ZREM', wanted, owner)
   return {redis.call('INCR', counter), 0}
 end
 if wait then
-  redis.call('SADD', wanted, owner)
+  redis.call('ZADD', wanted, ARGV[5], owner)
   keep(wanted, ttl)
 end
-return {0, redis.call('PTTL', obstacle)}`)
+return {0, math.min(redis.call('PTTL', obstacle), ` + plainPatience + `)}`)
 
+// A release wakes the longest waiter, and goes on to the next while nobody hears it.
 // A releaser is always first to ask again, and would starve the other clients.
-// So if one of them waits, the releaser's client stands back for ARGV[3] ms.
+// So if one of them is woken, the releaser's client stands back for ARGV[3] ms.
 var plainLeave = redis.NewScript(luaHelpers + `
-local wanted, yield = KEYS[3], KEYS[4]
-redis.call('SREM', wanted, owner)
-if redis.call('GET', lock) ~= owner then return 0 end
-for _, waiter in ipairs(redis.call('SMEMBERS', wanted)) do
-  wake(ARGV[2], waiter)
-  if ARGV[3] ~= '0' and client(waiter) ~= client(owner) then
-    redis.call('SET', yield, client(owner), 'PX', ARGV[3])
-  end
-end
-redis.call('DEL', lock, wanted)
+local wanted, yield, holder = KEYS[3], KEYS[4], redis.call('GET', lock)
+redis.call('ZREM', wanted, owner)
+if holder and holder ~= owner then return 0 end
+redis.call('DEL', lock)
+repeat
+  local waiter = redis.call('ZPOPMIN', wanted)[1]
+  if not waiter then break end
+  local rival = client(waiter) ~= client(owner)
+  if rival and holder and ARGV[3] ~= '0' then redis.call('SET', yield, client(owner), 'PX', ARGV[3]) end
+until wake(ARGV[2], waiter) > 0 and rival
 return 1`)
+
+// plainPatience is how long a waiter sleeps at most, in case the one that was woken has stalled.
+const plainPatience = "250"
 
 const yieldMillis = 50
 
@@ -58,7 +62,7 @@ type Lock struct {
 	gate           *lock.Gate // lets one waiter a name ask Redis; nil where Redis keeps the order
 }
 
-// New returns the plain lock: a release wakes one waiter in every process, and the quickest wins.
+// New returns the plain lock: a release wakes one waiter, but whoever asks first wins.
 func New(server Server, config lock.Config) (*Lock, error) {
 	b, err := newBase(config, server)
 	return &Lock{b, "plain:", plainAcquire, plainLeave, plainKeys, &lock.Gate{}}, err
@@ -99,10 +103,10 @@ func (c *contender) Acquire(ctx context.Context, wait bool) (lock.Grant, error) 
 	wake, remove := c.waiters.Add(c.owner)
 	defer remove()
 	c.asked = true
-	for {
+	for since := time.Now(); ; {
 		sent := time.Now()
 		request, cancel := c.config.Request(ctx)
-		got, err := c.try(request, c.nodes[0], c.acquire, c.keys, c.owner, wait)
+		got, err := c.try(request, c.nodes[0], c.acquire, c.keys, c.owner, wait, since)
 		cancel()
 		switch {
 		case err != nil:

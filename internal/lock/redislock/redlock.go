@@ -79,10 +79,10 @@ func (c *redlockContender) Acquire(ctx context.Context, wait bool) (lock.Grant, 
 	c.asked = true
 	// The servers' clocks may run a little faster than ours.
 	validity := c.config.TTL - c.config.TTL/100 - 2*time.Millisecond
-	for splits := 0; ; {
+	for splits, since := 0, time.Now(); ; {
 		sent := time.Now()
 		votes := c.quorum.canvass(context.WithoutCancel(ctx), func(ctx context.Context, node redis.UniversalClient) (attempt, error) {
-			return c.try(ctx, node, plainAcquire, c.keys, c.owner, wait)
+			return c.try(ctx, node, plainAcquire, c.keys, c.owner, wait, since)
 		})
 		if votes.won() {
 			if err := c.settleToken(ctx, votes); err != nil {
