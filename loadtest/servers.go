@@ -48,7 +48,7 @@ func (k serverKind) start(ctx context.Context, s *stack.Stack) (group stack.Grou
 		info, err := stack.RedisDo(ctx, group[0].Addr, "INFO", "server")
 		_, version, _ := strings.Cut(info, "redis_version:")
 		version, _, _ = strings.Cut(version, "\r")
-		return group, fmt.Sprintf("%d × Redis %s, nothing on disk", size, version), err
+		return group, fmt.Sprintf("%s on %s, nothing on disk", version, map[int]string{1: "one server", 5: "five servers"}[size]), err
 	case etcdServer:
 		cluster, err := s.Etcd(ctx, 1, nil)
 		if err != nil {

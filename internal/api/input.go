@@ -80,15 +80,16 @@ func expectation(e *json.SemanticError) string {
 	if errors.Is(e.Err, strconv.ErrRange) {
 		return "is out of range"
 	}
-	switch kind := e.GoType.Kind(); kind {
+	switch e.GoType.Kind() {
 	case reflect.Int64:
 		return "must be a whole number in digits, without quotes"
 	case reflect.String:
 		return "must be a string"
 	case reflect.Slice:
 		return "must be a list"
+	default:
+		return "must be a JSON object"
 	}
-	return "must be a JSON object"
 }
 
 func checkNumber(field string, n *int64, least, most int64) error {

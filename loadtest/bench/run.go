@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9/logging"
 
 	"shop/internal/stack"
 	"shop/loadtest"
@@ -67,6 +70,8 @@ func (c *runCmd) plan() (trials []trial) {
 }
 
 func (c *runCmd) Run(ctx context.Context) error {
+	logging.Disable()
+	debug.SetGCPercent(400) // the buyers share the cores with what they measure
 	if err := os.MkdirAll(c.Out, 0o755); err != nil {
 		return err
 	}
