@@ -94,6 +94,13 @@ func TestUsersTextStaysText(t *testing.T) {
 	})
 }
 
+func TestNamesMayHaveInvisibleMarks(t *testing.T) {
+	const name = "ספל\u200F Kaffee\u00ADtasse \U0001FAE9"
+	i := serveOne(t, nil)
+	i.expect("201", i.call("POST", "/v1/products", `{"sku":"a","stock":1,"name":"`+name+`"}`))
+	equal(t, "name", i.call("GET", productPath("a"), "").Name, name)
+}
+
 func TestListsArePaged(t *testing.T) {
 	i := serveOne(t, nil)
 	var ids []string
@@ -159,6 +166,9 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{"GET /v1/orders?cursor=x", ``, "invalid_request", "cursor"},
 		{"GET /v1/orders?status=paid", ``, "invalid_request", "status"},
 		{"GET /v1/orders?customer=c", ``, "invalid_request", "customer"},
+		{decrement + "?dry_run=true", `{"quantity":1}`, "invalid_request", "dry_run"},
+		{orders + "/", orderBody("c", line{"a", 1}), "not_found", "ends in a slash"},
+		{products, `{"sku":"b","stock":1,"name":"a\u0000"}`, "invalid_request", "name"},
 		{"GET /v2", ``, "not_found", "openapi"},
 		{"DELETE /v1/products/a", ``, "method_not_allowed", "GET"},
 	} {

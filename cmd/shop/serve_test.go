@@ -47,23 +47,25 @@ func TestBadSettingsNameTheirVariable(t *testing.T) {
 	}
 }
 
-func TestThreeMigrateAtOnceWithAnyURL(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, nil)
-	conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
-	defer conn.Close(t.Context())
-	c := conn.Config()
-	urls := []string{
-		d.settings["DATABASE_URL"],
-		strings.Replace(d.schema.URL, "postgres://", "postgresql://", 1),
-		fmt.Sprintf("host=%s port=%d user=%s password=%s dbname=%s search_path=%s pool_max_conns=2", c.Host, c.Port, c.User, c.Password, c.Database, d.schema.Name),
+// More different carts wait for the stuck product than the sweeper has slots, and the queue is full.
+func TestStuckProductDoesNotStopOthersExpiring(t *testing.T) {
+	const carts = 70
+	i := serveOne(t, stack.Settings{"QUEUE_MAX": "1"})
+	i.create("stuck", 100)
+	i.create("free", 1)
+	for n := range carts {
+		i.create(fmt.Sprint(n), 1)
+		i.expect("201", i.order("", "c", line{"stuck", 1}, line{fmt.Sprint(n), 1}))
 	}
-	for _, out := range atOnce(len(urls), func(n int) string {
-		out, code := runShop(t, nil, "migrate", "--database-url", urls[n])
-		return fmt.Sprint(code, " ", out)
-	}) {
-		contains(t, out, "0 the schema is at version")
-	}
+	i.expect("201", i.order("", "last", line{"free", 1}))
+	unlock := i.lockRow("stuck")
+	i.exec(`UPDATE orders SET expires_at = created_at WHERE customer_id = 'c'`)
+	i.awaitMetric("shop_waiting_requests", 1)
+	i.exec(`UPDATE orders SET expires_at = created_at WHERE customer_id = 'last'`)
+	i.awaitMetric("shop_expired_orders_total", 1)
+	unlock()
+	i.awaitMetric("shop_expired_orders_total", carts+1)
+	i.audit()
 }
 
 func TestFullQueueSaysBusyWhileProbesAnswer(t *testing.T) {
@@ -75,6 +77,9 @@ func TestFullQueueSaysBusyWhileProbesAnswer(t *testing.T) {
 	equal(t, "Retry-After", i.expect("busy", i.buy("a")).header.Get("Retry-After"), "1")
 	for _, path := range []string{"/livez", "/readyz", "/v1/products/a"} {
 		i.expect("200", i.call("GET", path, ""))
+	}
+	if _, a := i.send(t.Context(), "HEAD", "/readyz", ""); a.status != 200 {
+		t.Errorf("HEAD /readyz answered %d", a.status)
 	}
 	unlock()
 	equal(t, "the queued requests", tally(<-queued), "map[201:5]")
@@ -92,6 +97,7 @@ func TestBuyerWhoHangsUpFailsNoNeighbour(t *testing.T) {
 	i.awaitMetric("shop_waiting_requests", 2)
 	hangUp()
 	<-gone
+	i.awaitMetric(`shop_requests_total{outcome="abandoned"`, 1)
 	i.awaitMetric("shop_waiting_requests", 1)
 	unlock()
 	i.expect("201", <-staying)
@@ -180,36 +186,4 @@ func TestMetricsCountAndLogsStayQuiet(t *testing.T) {
 	}
 	equal(t, "a SKU is in the metrics", strings.Contains(i.call("GET", "/metrics", "").body, "secret-sku"), false)
 	equal(t, "the log", i.Instance.Log(), before)
-}
-
-func TestAuditNamesDamagedBooks(t *testing.T) {
-	i := serveOne(t, nil)
-	damages := map[string]string{
-		"oversold by 1":               `UPDATE products SET stocked = 0 WHERE sku = '%s'`,
-		"available + reserved":        `UPDATE products SET available = 5 WHERE sku = '%s'`,
-		"movements brought in 6":      `UPDATE movements SET change = 6 WHERE kind = 'stock' AND sku = '%s'`,
-		"movements add up to 5":       `DELETE FROM movements WHERE kind = 'reserve' AND sku = '%s'`,
-		"do not match their movement": `UPDATE movements SET order_id = gen_random_uuid() WHERE sku = '%s'`,
-		"no such product":             `DELETE FROM products WHERE sku = '%s'`,
-	}
-	for fault := range damages {
-		i.create(fault, 5)
-		i.expect("201", i.buy(fault))
-	}
-	i.audit()
-	for fault, sql := range damages {
-		i.exec(fmt.Sprintf(sql, fault))
-	}
-	out, code := runShop(t, stack.Settings{"DATABASE_URL": i.schema.URL}, "audit")
-	equal(t, "exit status", code, 1)
-	for fault := range damages {
-		found := false
-		for text := range strings.Lines(out) {
-			why, about := strings.CutPrefix(text, fmt.Sprintf("%q: ", fault))
-			found = found || about && strings.Contains(why, fault)
-		}
-		if !found {
-			t.Errorf("the audit does not say %q:\n%s", fault, out)
-		}
-	}
 }

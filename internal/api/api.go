@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -56,13 +57,17 @@ func New(config Config) http.Handler {
 	a, engine := &api{config}, gin.New()
 	// A SKU may hold a slash. gin's own unescaping would turn its plus into a space.
 	engine.UseEscapedPath, engine.UnescapePathValues = true, false
-	engine.HandleMethodNotAllowed = true
+	engine.HandleMethodNotAllowed, engine.RedirectTrailingSlash = true, false
 
 	access := newAccess(config.APIToken, config.AdminToken)
 	route := func(method, path string, needs role, h handler) {
 		engine.Handle(method, path, a.serve(method+" "+path, func(c *gin.Context) (reply, error) {
 			if err := access.check(c.Request, needs); err != nil {
 				return reply{}, err
+			}
+			if query := c.Request.URL.RawQuery; method == http.MethodPost && query != "" { // ?quantity=1 must not cancel the whole order
+				name, _, _ := strings.Cut(query, "=")
+				return reply{}, invalid(name, "unknown parameter; a POST takes none")
 			}
 			return h(c)
 		}))
@@ -78,12 +83,13 @@ func New(config Config) http.Handler {
 	route(http.MethodPost, "/v1/orders/:id/confirm", ordinary, onOrder(a.Shop.Confirm))
 	route(http.MethodPost, "/v1/orders/:id/cancel", ordinary, onOrder(a.Shop.Cancel))
 
-	engine.GET("/livez", func(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) })
-	engine.GET("/readyz", a.ready)
+	probes := []string{http.MethodGet, http.MethodHead}
+	engine.Match(probes, "/livez", func(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) })
+	engine.Match(probes, "/readyz", a.ready)
 	engine.GET("/metrics", gin.WrapH(promhttp.HandlerFor(config.Metrics.Registry, promhttp.HandlerOpts{})))
 	engine.GET("/openapi.yaml", func(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", openAPI) })
 	engine.NoRoute(a.serve("other", func(*gin.Context) (reply, error) {
-		return reply{}, &order.Error{Code: order.NotFound, Detail: "no such route; /openapi.yaml lists them, and a slash in a sku is written %2F"}
+		return reply{}, &order.Error{Code: order.NotFound, Detail: "no such route; /openapi.yaml lists them, none ends in a slash, and a slash in a sku is written %2F"}
 	}))
 	engine.NoMethod(a.serve("other", func(c *gin.Context) (reply, error) {
 		return reply{}, &order.Error{Code: wrongMethod, Detail: "this route takes " + c.Writer.Header().Get("Allow")}
@@ -98,6 +104,9 @@ func (a *api) serve(route string, h handler) gin.HandlerFunc {
 		began, outcome := time.Now(), "ok"
 		if r, err := a.recovered(c, h); err != nil {
 			outcome = string(sendProblem(c, err))
+			if c.Writer.Status() == http.StatusServiceUnavailable && c.Request.Context().Err() != nil {
+				outcome = "abandoned" // the client hung up, and no server is at fault
+			}
 		} else {
 			if r.replayed {
 				outcome = "replayed"

@@ -46,7 +46,7 @@ func readBody[T any](c *gin.Context) (body T, err error) {
 	}
 	err = json.Unmarshal(text, &body, json.RejectUnknownMembers(true))
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return body, invalid(fieldName(e.JSONPointer), fmt.Sprintf("not valid UTF-8 JSON at byte %d: %v", e.ByteOffset, e.Err))
+		return body, invalid(fieldName(e.JSONPointer), fmt.Sprintf("not valid JSON at byte %d: %v", e.ByteOffset, e.Err))
 	}
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
 		return body, invalid(fieldName(e.JSONPointer), expectation(e))
@@ -102,7 +102,13 @@ func checkNumber(field string, n *int64, least, most int64) error {
 	return nil
 }
 
-func checkText(field, text string, most int) error {
+// printable allows the two joiners, which Persian, the Indic scripts and emoji need.
+func printable(r rune) bool { return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D' }
+
+// prose is for names, which identify nothing and so may have invisible marks.
+func prose(r rune) bool { return !unicode.IsControl(r) }
+
+func checkText(field, text string, most int, allowed func(rune) bool) error {
 	if !utf8.ValidString(text) {
 		return invalid(field, "must be UTF-8")
 	}
@@ -110,8 +116,7 @@ func checkText(field, text string, most int) error {
 		return invalid(field, fmt.Sprintf("must be at most %d characters", most))
 	}
 	for _, r := range text {
-		// Persian, the Indic scripts and emoji need the two joiners.
-		if !unicode.IsGraphic(r) && r != '\u200C' && r != '\u200D' {
+		if !allowed(r) {
 			return invalid(field, fmt.Sprintf("must be printable text, but has %U", r))
 		}
 	}
@@ -126,7 +131,7 @@ func checkID(field, id string) error {
 	case strings.TrimSpace(id) != id:
 		return invalid(field, "must not begin or end with a space")
 	}
-	return checkText(field, id, maxID)
+	return checkText(field, id, maxID, printable)
 }
 
 func checkSKU(sku string) error {
@@ -157,5 +162,5 @@ func idempotencyKey(c *gin.Context) (string, error) {
 	if key == "" {
 		return "", invalid(field, "must not be empty")
 	}
-	return key, checkText(field, key, maxKey)
+	return key, checkText(field, key, maxKey, printable)
 }

@@ -153,10 +153,11 @@ paths:
     get:
       operationId: listOrders
       summary: List orders, oldest first
+      description: An empty filter matches every order.
       parameters:
-        - { name: sku, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
-        - { name: customer_id, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
-        - { name: status, in: query, schema: { $ref: "#/components/schemas/Status" } }
+        - { name: sku, in: query, allowEmptyValue: true, schema: { $ref: "#/components/schemas/Identifier" } }
+        - { name: customer_id, in: query, allowEmptyValue: true, schema: { $ref: "#/components/schemas/Identifier" } }
+        - { name: status, in: query, allowEmptyValue: true, schema: { $ref: "#/components/schemas/Status" } }
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
       responses:

@@ -19,7 +19,7 @@ func (a *api) createProduct(c *gin.Context) (reply, error) {
 		Stock *int64 `json:"stock"`
 		Limit *int64 `json:"limit_per_customer"`
 	}](c)
-	err = cmp.Or(err, checkSKU(body.SKU), checkText("name", body.Name, maxName), checkNumber("stock", body.Stock, 0, stock.MaxStock))
+	err = cmp.Or(err, checkSKU(body.SKU), checkText("name", body.Name, maxName, prose), checkNumber("stock", body.Stock, 0, stock.MaxStock))
 	if err == nil && body.Limit != nil {
 		err = checkNumber("limit_per_customer", body.Limit, 1, stock.MaxStock)
 	}

@@ -6,6 +6,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 )
@@ -53,8 +54,17 @@ type Ticket[Q, A any] struct {
 // Submit waits for the request's answer. A request that runs out of time or is
 // cancelled leaves at once, unless it is pinned; then its outcome is awaited.
 func (q *Queue[Q, A]) Submit(ctx context.Context, key string, request Q) (A, error) {
+	return q.submit(ctx, key, request, q.bound)
+}
+
+// SubmitEvenIfFull is Submit for a caller that bounds its own requests.
+func (q *Queue[Q, A]) SubmitEvenIfFull(ctx context.Context, key string, request Q) (A, error) {
+	return q.submit(ctx, key, request, math.MaxInt)
+}
+
+func (q *Queue[Q, A]) submit(ctx context.Context, key string, request Q, bound int) (A, error) {
 	t := &Ticket[Q, A]{Request: request, arrived: time.Now(), done: make(chan struct{})}
-	if !q.add(key, t) {
+	if !q.add(key, t, bound) {
 		return t.answer, ErrFull
 	}
 	timer := time.NewTimer(q.wait)
@@ -70,10 +80,10 @@ func (q *Queue[Q, A]) Submit(ctx context.Context, key string, request Q) (A, err
 	return t.answer, t.err
 }
 
-func (q *Queue[Q, A]) add(key string, t *Ticket[Q, A]) bool {
+func (q *Queue[Q, A]) add(key string, t *Ticket[Q, A], bound int) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.waiting >= q.bound {
+	if q.waiting >= bound {
 		return false
 	}
 	lane := q.lanes[key]

@@ -2,6 +2,7 @@ package order
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 const (
 	sweepEvery = 250 * time.Millisecond
 	sweepPage  = 2000
-	// sweepLanes bounds the sets of products being expired at once.
+	// sweepLanes bounds the products being expired at once.
 	sweepLanes = 64
 )
 
@@ -31,53 +32,77 @@ type sweeper struct {
 	*Service
 	slots   chan struct{}
 	running sync.WaitGroup
-	// busy has the lanes with expiries under way. A pass skips them, so a stuck product delays no other.
+	// busy has the products with expiries under way. A pass skips their orders, so a stuck product takes one slot.
 	busy sync.Map
 }
 
-// pass finds all overdue orders, a page at a time, and hands them to their lanes.
+// pass hands the overdue orders to their lanes. A full queue does not stop it: a rush is when the units are wanted.
 func (s *sweeper) pass(ctx context.Context) error {
-	due, count := map[string][]*request{}, 0
-	var last Order
-	for full := true; full && count < 100*sweepPage; {
-		page, err := s.overdue(ctx, last)
-		if err != nil {
-			return err
-		}
-		for _, o := range page {
-			r := &request{action: expire, items: o.Items}
-			key := r.laneKey()
-			if _, busy := s.busy.Load(key); busy {
-				continue
-			}
-			if n := len(due[key]); n == 0 || len(due[key][n-1].orders) == sweepPage {
-				due[key] = append(due[key], r)
-			}
-			r = due[key][len(due[key])-1]
-			r.orders = append(r.orders, o.ID)
-			count++
-		}
-		if full = len(page) == sweepPage; full {
-			last = page[len(page)-1]
-		}
+	due, err := s.due(ctx)
+	if err != nil {
+		return err
 	}
-	for key, requests := range due {
+	for sku, requests := range byBusiestProduct(due) {
 		select {
 		case s.slots <- struct{}{}:
 		case <-ctx.Done():
 			return nil
 		}
-		s.busy.Store(key, true)
+		s.busy.Store(sku, true)
 		s.running.Go(func() {
-			defer func() { s.busy.Delete(key); <-s.slots }()
+			defer func() { s.busy.Delete(sku); <-s.slots }()
 			for _, r := range requests {
-				if _, err := s.submit(ctx, r); err != nil {
+				if _, err := s.queue.SubmitEvenIfFull(ctx, r.laneKey(), r); err != nil {
 					return // the next pass finds what is left
 				}
 			}
 		})
 	}
 	return nil
+}
+
+// due reads the overdue orders a page at a time, and gathers those with the same products into requests.
+func (s *sweeper) due(ctx context.Context) (requests []*request, err error) {
+	open, count := map[string]*request{}, 0
+	var last Order
+	for full := true; full && count < 100*sweepPage; {
+		page, err := s.overdue(ctx, last)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range page {
+			if slices.ContainsFunc(o.Items, func(item Item) bool { _, busy := s.busy.Load(item.SKU); return busy }) {
+				continue
+			}
+			r := &request{action: expire, items: o.Items}
+			key := r.laneKey()
+			if open[key] == nil || len(open[key].orders) == sweepPage {
+				open[key], requests = r, append(requests, r)
+			}
+			open[key].orders = append(open[key].orders, o.ID)
+			count++
+		}
+		if full = len(page) == sweepPage; full {
+			last = page[len(page)-1]
+		}
+	}
+	return requests, nil
+}
+
+// byBusiestProduct puts carts that share a hot product in one line, since they would only wait for each other.
+func byBusiestProduct(requests []*request) map[string][]*request {
+	wanted := map[string]int{}
+	for _, r := range requests {
+		for _, item := range r.items {
+			wanted[item.SKU]++
+		}
+	}
+	lines := map[string][]*request{}
+	for _, r := range requests {
+		sku := slices.MaxFunc(r.items, func(a, b Item) int { return wanted[a.SKU] - wanted[b.SKU] }).SKU
+		lines[sku] = append(lines[sku], r)
+	}
+	return lines
 }
 
 func (s *sweeper) overdue(ctx context.Context, after Order) ([]Order, error) {

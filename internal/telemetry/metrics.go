@@ -43,7 +43,7 @@ func NewMetrics(strategy string) *Metrics {
 	return &Metrics{
 		Registry: registry,
 		Requests: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "requests_total", Help: "Requests by route and outcome: ok, replayed or an error code.",
+			Name: "requests_total", Help: "Requests by route and outcome: ok, replayed, abandoned or an error code.",
 		}, []string{"route", "outcome"}),
 		RequestSeconds: with.NewHistogramVec(seconds("request_seconds", "Time to answer, by route."), []string{"route"}),
 		LockWait:       with.NewHistogram(seconds("lock_wait_seconds", "Time that a batch waited for its guard.")),

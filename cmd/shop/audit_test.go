@@ -1,0 +1,66 @@
+package main_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+func TestAuditPassesDuringASale(t *testing.T) {
+	i := serveOne(t, nil)
+	i.create("a", 1e9)
+	audited := make(chan struct{})
+	buyers := later(func() []int {
+		return atOnce(4, func(int) (orders int) {
+			for ; ; orders++ {
+				select {
+				case <-audited:
+					return orders
+				default:
+					i.advance("cancel", i.buy("a").ID)
+				}
+			}
+		})
+	})
+	defer func() { close(audited); <-buyers }()
+	for range 5 {
+		moved := i.count(`SELECT count(*) FROM movements`)
+		stacktest.Eventually(t, "the sale goes on", func() bool { return i.count(`SELECT count(*) FROM movements`) > moved })
+		i.audit()
+	}
+}
+
+func TestAuditNamesDamagedBooks(t *testing.T) {
+	i := serveOne(t, nil)
+	damages := map[string]string{
+		"oversold by 1":               `UPDATE products SET stocked = 0 WHERE sku = '%s'`,
+		"available + reserved":        `UPDATE products SET available = 5 WHERE sku = '%s'`,
+		"movements brought in 6":      `UPDATE movements SET change = 6 WHERE kind = 'stock' AND sku = '%s'`,
+		"movements add up to 5":       `DELETE FROM movements WHERE kind = 'reserve' AND sku = '%s'`,
+		"do not match their movement": `UPDATE movements SET order_id = gen_random_uuid() WHERE sku = '%s'`,
+		"no such product":             `DELETE FROM products WHERE sku = '%s'`,
+	}
+	for fault := range damages {
+		i.create(fault, 5)
+		i.expect("201", i.buy(fault))
+	}
+	i.audit()
+	for fault, sql := range damages {
+		i.exec(fmt.Sprintf(sql, fault))
+	}
+	out, code := runShop(t, stack.Settings{"DATABASE_URL": i.schema.URL}, "audit")
+	equal(t, "exit status", code, 1)
+	for fault := range damages {
+		found := false
+		for text := range strings.Lines(out) {
+			why, about := strings.CutPrefix(text, fmt.Sprintf("%q: ", fault))
+			found = found || about && strings.Contains(why, fault)
+		}
+		if !found {
+			t.Errorf("the audit does not say %q:\n%s", fault, out)
+		}
+	}
+}
