@@ -143,12 +143,12 @@ func (v visit) load(ctx context.Context, stop <-chan struct{}) error {
 }
 
 func (v visit) judge(ctx context.Context, before map[string]traffic.Metrics) (run report.Run, err error) {
-	url := v.URLs[0]
+	url, doubt := v.URLs[0], "no instance answered at the end"
 	if i := slices.IndexFunc(v.URLs, func(url string) bool { return v.client.SeesProduct(ctx, url, v.buyers.SKU) == nil }); i >= 0 {
-		url = v.URLs[i]
+		url, doubt = v.URLs[i], ""
 	}
 	v.buyers.Settle(ctx, url)
-	record, after := audit.Record{Stocked: v.Stock, Attempts: v.buyers.Attempts()}, v.metrics(ctx)
+	record, after := audit.Record{Stocked: v.Stock, Attempts: v.buyers.Attempts(), Doubt: doubt}, v.metrics(ctx)
 	if v.DatabaseURL != "" {
 		if record.Books, err = audit.ReadBooks(ctx, v.DatabaseURL, v.buyers.SKU); err != nil {
 			return run, fmt.Errorf("reading the books: %w", err)
@@ -156,6 +156,9 @@ func (v visit) judge(ctx context.Context, before map[string]traffic.Metrics) (ru
 	}
 	run = report.Measure(v.describe(before, record), record)
 	run.OfferedPerS = float64(v.Rate)
+	if run.Verdict == audit.Held && !run.Fencing {
+		run.Note = "this set-up can oversell, but this load did not make it"
+	}
 	for url, metrics := range after {
 		run.Add(metrics, 1)
 		if was := before[url]; was.Sum("process_start_time_seconds") == metrics.Sum("process_start_time_seconds") {
@@ -187,10 +190,25 @@ func (v visit) describe(instances map[string]traffic.Metrics, record audit.Recor
 	slices.Sort(names)
 	c.Strategy = cmp.Or(strings.Join(slices.Compact(names), " + "), "unknown")
 	// Buyers see a lost update only if there are more of them than units.
-	if racing && (record.Books != nil || int64(len(record.Attempts)) > v.Stock) {
+	if racing && raced(record.Attempts) && (record.Books != nil || int64(len(record.Attempts)) > v.Stock) {
 		c.Expected = audit.Violated
 	}
 	return c
+}
+
+// raced reports whether one granted request began before another had ended. Attempts come in the order of their ends.
+func raced(attempts []traffic.Attempt) bool {
+	var ended time.Time
+	for _, a := range attempts {
+		if a.Outcome() != traffic.Granted {
+			continue
+		}
+		if a.Start.Before(ended) {
+			return true
+		}
+		ended = a.End
+	}
+	return false
 }
 
 func (v visit) pace(run report.Run) string {

@@ -93,7 +93,7 @@ func choose(flag, text string, known []string) ([]string, error) {
 // checkOwnServers finds a wrong address once, and not in every run.
 func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
 	if c.Own.DatabaseURL != "" {
-		if _, err := postgres.Parse(c.Own.DatabaseURL); err != nil {
+		if err := checkOwnDatabase(c.Own.DatabaseURL); err != nil {
 			return badSetting("--database-url", err.Error())
 		}
 	}
@@ -108,6 +108,21 @@ func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
 		if err != nil {
 			return fmt.Errorf("your %s: %w", s.server, err)
 		}
+	}
+	return nil
+}
+
+// checkOwnDatabase refuses a URL that pgx would complete from the environment. Credentials may come from there.
+func checkOwnDatabase(url string) error {
+	completed, err := postgres.Parse(url)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{"PGHOST", "PGPORT", "PGDATABASE", "PGSERVICE"} {
+		_ = os.Unsetenv(name)
+	}
+	if alone, err := postgres.Parse(url); err != nil || alone.Target() != completed.Target() {
+		return errors.New("must itself name the host, port and database; the demo takes none from PGHOST, PGPORT, PGDATABASE or PGSERVICE")
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package main_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -73,6 +74,7 @@ func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
 	page := openTab(t, "file://"+filepath.Join(demo.dir, "report.html"))
 	contains(t, page.text("#finding"), "kept every promise in 18 of 18 runs", "leases failed in 6 of 6")
 	contains(t, page.text("#grid tbody tr:first-child"), "none", demo.runs[0].oversold())
+	contains(t, page.text("#grid"), "× LOCK_TTL")
 	contains(t, page.text("#story"), "token", "refuse")
 	contains(t, page.text("#setup"), "shop demo --scenarios sale,pause --stock 50", "fsync on", "cores")
 	equal(t, "charts", page.eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
@@ -114,8 +116,13 @@ func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {
 	own := stacktest.New(t)
 	pg, redis := stacktest.Must(own.Postgres(t.Context()))(t), stacktest.Must(own.Redis(t.Context()))(t)
 	stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "SET", "mine", "1"))(t)
-	demo := compare(t, nil, "demo", "--strategies", "redis", "--scenarios", "sale,pause,wipe,db-crash",
-		"--database-url", pg.URL(), "--redis-url", "redis://"+redis.Addr)
+	address := stacktest.Must(url.Parse(pg.URL()))(t)
+	password, _ := address.User.Password()
+	address.User = url.User(address.User.Username())
+	refusal, code := runShop(t, stack.Settings{"PGHOST": address.Hostname(), "PGPORT": address.Port()}, "demo", "--database-url", "postgres:///postgres")
+	contains(t, fmt.Sprint("exit ", code, refusal), "exit 2", "PGHOST")
+	demo := compare(t, stack.Settings{"PGPASSWORD": password}, "demo", "--strategies", "redis", "--scenarios", "sale,pause,wipe,db-crash",
+		"--database-url", address.String(), "--redis-url", "redis://"+redis.Addr)
 	var verdicts []string
 	for _, r := range demo.runs {
 		verdicts = append(verdicts, r.Verdict)

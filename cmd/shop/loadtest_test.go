@@ -48,6 +48,22 @@ func TestLoadtestSeesAnOversellFromTheBuyersSide(t *testing.T) {
 	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
 	equal(t, "verdict", sale.runs[0].Verdict, "violated")
 	contains(t, strings.Join(strings.Fields(sale.printed), " "), "Only the buyers' side")
+	gentle := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
+	contains(t, strings.Join(strings.Fields(gentle.printed), " "), "held (this set-up can oversell")
+}
+
+func TestLoadtestIsInconclusiveWhenTheServiceDies(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	i, dir := d.serve(nil), t.TempDir()
+	cmd := shopCommand(t, nil, "loadtest", "--url", i.URL(), "--rate", "20", "--duration", "5m", "--out", dir)
+	stacktest.Check(t, cmd.Start())
+	stacktest.Eventually(t, "something is sold", func() bool { return d.count(`SELECT count(*) FROM orders`) > 5 })
+	i.Kill()
+	stacktest.Check(t, cmd.Process.Signal(os.Interrupt))
+	_ = cmd.Wait()
+	equal(t, "exit status", cmd.ProcessState.ExitCode(), 1)
+	equal(t, "verdict", readRuns(t, dir)[0].Verdict, "inconclusive")
 }
 
 func TestLoadtestFailsWhenASafeStrategysBooksAreDamaged(t *testing.T) {

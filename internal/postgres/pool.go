@@ -34,6 +34,12 @@ func Parse(url string) (Database, error) {
 	return Database{config}, nil
 }
 
+// Target is the host, port and database that it leads to.
+func (d Database) Target() string {
+	c := d.config.ConnConfig
+	return fmt.Sprintf("%s:%d/%s", c.Host, c.Port, c.Database)
+}
+
 // Connect opens one connection outside any pool.
 func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
 	return pgx.ConnectConfig(ctx, d.config.ConnConfig.Copy())

@@ -19,7 +19,7 @@ type Instance struct{ *Process }
 func (i *Instance) URL() string { return "http://" + i.Addr }
 
 // Serve starts an instance and waits until it is ready. Of our own environment
-// it sees nothing that `shop serve` reads. stdout, if not nil, receives its trace.
+// it sees no setting of `shop serve`. stdout, if not nil, receives its trace.
 func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) (*Instance, error) {
 	addr := settings["LISTEN_ADDR"]
 	if addr == "" {
@@ -31,7 +31,7 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	}
 	env := []string{"LISTEN_ADDR=" + addr}
 	for _, pair := range os.Environ() {
-		if strings.HasPrefix(pair, "GO") || strings.HasPrefix(pair, "HOME=") { // Go's runtime knobs, and ~/.pgpass
+		if strings.HasPrefix(pair, "GO") || strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") { // Go's knobs, and PostgreSQL's credentials
 			env = append(env, pair)
 		}
 	}

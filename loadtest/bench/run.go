@@ -26,7 +26,7 @@ type runCmd struct {
 	Repeat   int           `default:"3" help:"Rounds. Each runs every trial once."`
 	Length   time.Duration `default:"3s" help:"Measured time of a trial."`
 	WarmUp   time.Duration `default:"1s" help:"Load before that."`
-	PeerPool int           `help:"Connections of a peer's instance (default: the fastest that was found for the workload)."`
+	PeerPool int           `help:"Connections of a peer's instance (default: 2 on a hot row, where more only slow it, and otherwise 8)."`
 	Out      string        `default:"results" help:"Folder for bench.json."`
 }
 
@@ -86,11 +86,13 @@ func (c *runCmd) Run(ctx context.Context) error {
 	}
 
 	var all results
+	var failure error // what was measured before it is still reported
 	trials := c.plan()
 	for i, t := range trials {
 		r, err := t.run(ctx, servers)
 		if err != nil {
-			return fmt.Errorf("%s, %s: %w", t.name, t.entrant, err)
+			failure = fmt.Errorf("%s, %s: %w", t.name, t.entrant, err)
+			break
 		}
 		all = append(all, r)
 		fmt.Fprintf(os.Stderr, "[%3d/%d] %-20s %-19s %6.0f/s  p50 %6.1f ms  p99 %6.1f ms\n", i+1, len(trials), t.name, t.entrant, r.PerS, r.P50, r.P99)
@@ -104,5 +106,5 @@ func (c *runCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(c.Out, "bench.json"), text, 0o644)
+	return errors.Join(failure, os.WriteFile(filepath.Join(c.Out, "bench.json"), text, 0o644))
 }

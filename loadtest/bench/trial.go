@@ -37,6 +37,8 @@ type result struct {
 	SecondPerS float64 `json:"second_per_s,omitempty"`
 	// LeastShare is the slowest instance's orders over an even share.
 	LeastShare float64 `json:"least_share,omitempty"`
+	// PeerPool is the connections of each of a peer's instances.
+	PeerPool int `json:"peer_pool,omitempty"`
 	// Failed counts the requests that got neither an order nor "sold out".
 	Failed int `json:"failed"`
 	// MemoryMB is the largest instance's resident memory, each second.
@@ -93,6 +95,9 @@ func (t trial) run(ctx context.Context, servers stack.Settings) (r result, err e
 		urls = append(urls, instance.URL())
 	}
 	r, attempts := t.load(ctx, urls)
+	if t.isPeer() {
+		r.PeerPool = t.peerPool
+	}
 	return r, cmp.Or(ctx.Err(), t.check(ctx, schema, attempts))
 }
 

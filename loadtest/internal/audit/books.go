@@ -24,6 +24,8 @@ type Order struct {
 	Units        int64
 	// Live orders are reserved or confirmed.
 	Live bool
+	// ClosedEarly orders were cancelled, which no buyer here asks for, or expired before their time.
+	ClosedEarly bool
 }
 
 // ReadBooks uses SQL of its own, and none of the service's code.
@@ -44,7 +46,8 @@ func ReadBooks(ctx context.Context, databaseURL, sku string) (*Books, error) {
 			return err
 		}
 		rows, _ := tx.Query(ctx, `
-			SELECT id::text, customer_id, quantity, status IN ('reserved', 'confirmed')
+			SELECT id::text, customer_id, quantity, status IN ('reserved', 'confirmed'),
+			       status = 'cancelled' OR status = 'expired' AND expires_at > clock_timestamp()
 			FROM order_items JOIN orders ON id = order_id WHERE sku = $1`, sku)
 		b.Orders, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Order])
 		return err

@@ -93,17 +93,33 @@ func Judge(r Record) Finding {
 	j.checkUndersell()
 	j.checkRecovery()
 
-	switch {
+	switch unsettled := j.unsettled(); {
 	case len(j.Violations) > 0:
-		j.Verdict = Violated
+		j.Verdict, j.Finding.Doubt = Violated, r.Doubt
 	case r.Doubt != "":
 		j.Verdict, j.Finding.Doubt = Inconclusive, r.Doubt
 	case !slices.ContainsFunc(r.Attempts, func(a traffic.Attempt) bool { return a.Outcome() == traffic.Granted }):
 		j.Verdict, j.Finding.Doubt = Inconclusive, "nothing was sold"
+	case r.Books == nil && unsettled > 0:
+		j.Verdict, j.Finding.Doubt = Inconclusive, fmt.Sprintf("%d buyers never learnt their outcome, and the books were not read", unsettled)
 	default:
 		j.Verdict = Held
 	}
 	return j.Finding
+}
+
+func (j *judge) unsettled() (n int) {
+	for _, b := range j.buyers {
+		if b.was(traffic.Unknown) && !slices.ContainsFunc(b.attempts, traffic.Attempt.Settles) {
+			n++
+		}
+	}
+	return n
+}
+
+// LostUpdate reports whether two writers were seen to overwrite each other.
+func (f Finding) LostUpdate() bool {
+	return slices.ContainsFunc(f.Violations, func(v Violation) bool { return v.Promise == NoOversell || v.Promise == BooksAddUp })
 }
 
 func (j *judge) violate(promise Promise, detail string) {
@@ -173,6 +189,8 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 		j.violate(TrueAnswers, fmt.Sprintf("buyer %s has %d orders for one key", a.Key, len(b.orders)))
 	case outcome == traffic.Granted && (!ordered || b.orders[0].ID != a.OrderID || b.orders[0].Units != 1):
 		j.violate(TrueAnswers, fmt.Sprintf("buyer %s was given order %s, which is not in the books as asked", a.Key, a.OrderID))
+	case ordered && b.orders[0].ClosedEarly:
+		j.violate(TrueAnswers, fmt.Sprintf("buyer %s's order %s was closed before its time", a.Key, b.orders[0].ID))
 	// A 503 speaks only for its own attempt. A 409 also settles an earlier unknown one.
 	case outcome == traffic.Refused && ordered && !b.was(traffic.Granted) && (a.Settles() || !b.was(traffic.Unknown)):
 		j.violate(TrueAnswers, fmt.Sprintf("buyer %s was told %s, but has order %s", a.Key, a.Code, b.orders[0].ID))

@@ -58,6 +58,7 @@ func TestEachRuleCanFail(t *testing.T) {
 		{"a missing movement", audit.BooksAddUp, func(r *audit.Record) { r.Books.Movement = 1 }},
 		{"an acknowledged order is lost", audit.TrueAnswers, func(r *audit.Record) { r.Books.Orders = r.Books.Orders[1:] }},
 		{"told of another order", audit.TrueAnswers, func(r *audit.Record) { r.Attempts[0].OrderID = "9" }},
+		{"an order closed before its time", audit.TrueAnswers, func(r *audit.Record) { r.Books.Orders[0].ClosedEarly = true }},
 		{"two buyers share an order", audit.TrueAnswers, func(r *audit.Record) { r.Books, r.Attempts[0].OrderID = nil, "3" }},
 		{"two orders for one key", audit.TrueAnswers, func(r *audit.Record) {
 			r.Books.Orders = append(r.Books.Orders, audit.Order{ID: "4", Customer: "b", Units: 1})
@@ -84,7 +85,9 @@ func TestRunThatProvesNothingIsInconclusive(t *testing.T) {
 	missed := sound()
 	missed.Doubt = "the fault did not land"
 	unsold := audit.Record{Stocked: 1, Attempts: []traffic.Attempt{attempt("a", 0, 503, "busy", "")}}
-	for _, r := range []audit.Record{missed, unsold} {
+	unsettled := sound()
+	unsettled.Books = nil
+	for _, r := range []audit.Record{missed, unsold, unsettled} {
 		if f := audit.Judge(r); f.Verdict != audit.Inconclusive || f.Doubt == "" {
 			t.Errorf("%+v", f)
 		}

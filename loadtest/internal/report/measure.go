@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -15,6 +16,10 @@ func Measure(c Case, record audit.Record) Run {
 	run := Run{
 		Case: c, Verdict: finding.Verdict, Violations: finding.Violations, Note: finding.Doubt,
 		Stocked: record.Stocked, Sold: finding.Sold, Oversold: finding.Oversold,
+	}
+	// A run that should fail must fail in the way that it is there to show.
+	if c.Expected == audit.Violated && run.Verdict == audit.Violated && (finding.Doubt != "" || !finding.LostUpdate()) {
+		run.Verdict, run.Note = audit.Inconclusive, cmp.Or(finding.Doubt, "a promise was broken, but no update was lost")
 	}
 	if len(record.Attempts) == 0 {
 		return run

@@ -141,7 +141,7 @@ func (r Run) Outcome() string {
 
 // Why is the note or the first violation.
 func (r Run) Why() string {
-	if len(r.Violations) > 0 {
+	if r.Verdict == audit.Violated {
 		return r.Violations[0].Detail
 	}
 	return r.Note

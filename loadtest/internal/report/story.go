@@ -27,7 +27,9 @@ type line struct {
 
 func (r Results) story() *story {
 	oversold := func(run Run) bool { return run.Oversold > 0 && run.Overlap != nil && run.Strategy != "none" }
-	i := slices.IndexFunc(r.Runs, func(run Run) bool { return oversold(run) && run.Lease })
+	// A later write can overwrite the stale one in turn, and then the steps do not explain the total.
+	explained := func(run Run) bool { return run.Oversold >= run.Overlap.Read.Stock-run.Overlap.RivalWrite.Stock }
+	i := slices.IndexFunc(r.Runs, func(run Run) bool { return oversold(run) && run.Lease && explained(run) })
 	if i < 0 {
 		i = slices.IndexFunc(r.Runs, oversold)
 	}
@@ -36,6 +38,9 @@ func (r Results) story() *story {
 	}
 	broken := r.Runs[i]
 	s := &story{Sides: []side{{broken, broken.Label(), tell(*broken.Overlap, broken.Lease)}}}
+	if !explained(broken) {
+		s.Sides[0].Lines = append(s.Sides[0].Lines, line{At: "later", Text: "Another write overwrote this one in turn, so not all of those units were sold twice."})
+	}
 	for _, scenario := range r.Scenarios {
 		if scenario.Name == broken.Scenario {
 			s.About = scenario.About

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -95,6 +96,17 @@ func (r Results) Finding() string {
 	}
 	sentence := strings.Join(clauses, "; ")
 	return strings.ToUpper(sentence[:1]) + sentence[1:] + "."
+}
+
+// Recovery says how long the slowest safe run took to sell again. It is empty without faults.
+func (r Results) Recovery() string {
+	leases := func(run Run) float64 { return run.Fault.Recovery / run.Fault.LockTTL }
+	faults := slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Fault == nil || !run.Fencing })
+	if len(faults) == 0 {
+		return ""
+	}
+	run := slices.MaxFunc(faults, func(a, b Run) int { return cmp.Compare(leases(a), leases(b)) })
+	return fmt.Sprintf("The slowest safe run sold again %.2f × LOCK_TTL after its fault ended (%s, %s).", leases(run), run.Strategy, run.Scenario)
 }
 
 // A spread is one measure over the repeats of a case.

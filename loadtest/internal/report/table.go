@@ -41,7 +41,7 @@ func (r Results) Print(w io.Writer) {
 		out.WriteString("\n" + strings.Join(notes, ""))
 	}
 	fmt.Fprintf(&out, "\nheld: every promise was kept. fenced: stale claims and writes that PostgreSQL refused.\n\n%s\n",
-		lipgloss.Wrap(bold.Render(r.Finding()), textWidth, ""))
+		lipgloss.Wrap(strings.TrimSpace(bold.Render(r.Finding())+" "+r.Recovery()), textWidth, ""))
 	_, _ = lipgloss.Fprint(w, out.String())
 }
 
@@ -63,6 +63,13 @@ func runTable(runs []Run) string {
 			row[len(row)-1] = millis(run.Fault.Recovery)
 		}
 		rows = append(rows, row)
+	}
+	if faulty { // a rate over a trickle, a stall and a rush would say nothing of the lock
+		column := slices.Index(headers, "orders/s")
+		headers = slices.Delete(headers, column, column+1)
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], column, column+1)
+		}
 	}
 	return draw(headers, rows, runs)
 }

@@ -1,0 +1,24 @@
+package report_test
+
+import (
+	"testing"
+
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+)
+
+func TestOnlyALostUpdateIsTheExpectedViolation(t *testing.T) {
+	lost := &audit.Books{Stocked: 1, Available: 2}
+	for name, c := range map[string]struct {
+		record   audit.Record
+		surprise bool
+	}{
+		"a lost update":        {audit.Record{Stocked: 1, Books: lost}, false},
+		"its fault was missed": {audit.Record{Stocked: 1, Books: lost, Doubt: "the fault did not land"}, true},
+		"it only hung":         {audit.Record{Stocked: 1, Stuck: []string{"A still answers 503"}}, true},
+	} {
+		if run := report.Measure(report.Case{Expected: audit.Violated}, c.record); run.Surprise() != c.surprise {
+			t.Errorf("%s: %s", name, run.Outcome())
+		}
+	}
+}
