@@ -144,8 +144,9 @@ func TestMissingLockServersAreSkipped(t *testing.T) {
 	demo := compare(t, stack.Settings{"PATH": t.TempDir()}, "demo", "--scenarios", "sale", "--strategies", "redis,zookeeper,atomic",
 		"--database-url", stacktest.Postgres(t).URL())
 	equal(t, "redis", demo.runs[0].Verdict, "skipped")
+	equal(t, "zookeeper", demo.runs[1].Verdict, "skipped")
 	equal(t, "atomic", demo.runs[2].Verdict, "held")
-	contains(t, demo.printed, "Redis is not installed; run: ")
+	contains(t, demo.printed, "Redis is not installed; run: ", "ZooKeeper is not installed; run: ")
 }
 
 func TestWrongCallsExitWithTwo(t *testing.T) {

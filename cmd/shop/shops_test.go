@@ -200,3 +200,28 @@ func TestCartThatTimesOutLeavesNoLockHeld(t *testing.T) {
 		equal(t, "B available", slow.available("B"), 1)
 	})
 }
+
+// With two instances taking turns at the hot product, its lock never comes within a cart's patience.
+func TestCartIsNotStarvedByItsHotProduct(t *testing.T) {
+	t.Parallel()
+	eachOf(t, []string{"redis-fair", "pg-row", "pg-advisory"}, func(t *testing.T, strategy string) {
+		t.Helper()
+		p := newPair(t, stack.Settings{"LOCK_STRATEGY": strategy, "SIMULATED_WORK": "350ms", "BATCH_MAX": "1"})
+		patient := p.serve(nil)
+		patient.create("a", 1)
+		patient.create("hot", 1000)
+		ctx, stop := context.WithCancel(t.Context())
+		buyers := later(func() []answer {
+			return atOnce(4, func(n int) (a answer) {
+				for ctx.Err() == nil {
+					a = p.on(n).callUntil(ctx, "POST", "/v1/orders", orderBody("buyer", line{"hot", 1}))
+				}
+				return a
+			})
+		})
+		defer func() { stop(); <-buyers }()
+		p.on(0).awaitRead("hot")
+		p.on(1).awaitRead("hot")
+		patient.expect("201", stacktest.Receive(t, "the cart", later(func() answer { return patient.order("", "c", line{"a", 1}, line{"hot", 1}) })))
+	})
+}

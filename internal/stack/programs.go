@@ -35,14 +35,15 @@ func lastMatch(patterns ...string) (string, bool) {
 	return "", false
 }
 
+var initdbPlaces = []string{"/usr/lib/postgresql/*/bin/initdb", "/opt/homebrew/opt/postgresql*/bin/initdb", "/usr/local/opt/postgresql*/bin/initdb"}
+
 // postgresBin finds the folder of PostgreSQL's programs, which Debian and Homebrew keep off PATH.
 func postgresBin() (string, error) {
 	if initdb, err := exec.LookPath("initdb"); err == nil {
 		initdb, err = filepath.EvalSymlinks(initdb)
 		return filepath.Dir(initdb), err
 	}
-	if initdb, ok := lastMatch("/usr/lib/postgresql/*/bin/initdb",
-		"/opt/homebrew/opt/postgresql*/bin/initdb", "/usr/local/opt/postgresql*/bin/initdb"); ok {
+	if initdb, ok := lastMatch(initdbPlaces...); ok {
 		return filepath.Dir(initdb), nil
 	}
 	return "", missing("PostgreSQL", "postgresql", "postgresql@17")

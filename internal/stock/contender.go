@@ -23,9 +23,15 @@ type Contender struct {
 	refusedClaims, refusedWrites int
 	// barriers has, for each SKU, the stored token that refused a claim.
 	barriers map[string]lock.Token
+
+	// first is the index of the SKU to lock first: the one that the last try gave up on. Only the
+	// first lock is awaited without limit, and a cart would starve if its hot product were never that.
+	first int
+	// timedOut says that the last try gave up on one of PostgreSQL's locks.
+	timedOut bool
 }
 
-// Contender takes skus in sorted order, which is the order of locking.
+// Contender takes skus in sorted order, which is the usual order of locking.
 func (s *Store) Contender(skus []string) *Contender {
 	return &Contender{store: s, skus: skus}
 }
@@ -60,7 +66,7 @@ func (c *Contender) Hold(ctx context.Context, eager bool) (*Hold, error) {
 		var b pgx.Batch
 		h.begin(&b)
 		if h.locksRows() {
-			b.Queue(`SELECT FROM products WHERE sku = ANY ($1) ORDER BY sku FOR UPDATE`, c.skus)
+			b.Queue(rowLockSQL, c.skus)
 		}
 		if err := h.Query(ctx, &b); err != nil {
 			return h, err
@@ -71,14 +77,30 @@ func (c *Contender) Hold(ctx context.Context, eager bool) (*Hold, error) {
 	return h, nil
 }
 
+// turns gives the indexes of the SKUs in the order of locking. cartPatience ends any deadlock.
+func (c *Contender) turns() []int {
+	turns := append(make([]int, 0, len(c.skus)), c.first)
+	for i := range c.skus {
+		if i != c.first {
+			turns = append(turns, i)
+		}
+	}
+	return turns
+}
+
 // lockAll takes the locks that live outside PostgreSQL's transaction.
 func (h *Hold) lockAll(ctx context.Context) error {
-	for i, sku := range h.skus {
+	if guard := h.store.Guard; guard.gate == nil && guard.locker == nil {
+		return nil
+	}
+	h.tokens = make([]lock.Token, len(h.skus))
+	for turn, i := range h.turns() {
 		wait, cancel := ctx, context.CancelFunc(func() {})
-		if i > 0 {
+		if turn > 0 {
 			wait, cancel = context.WithTimeout(ctx, cartPatience)
 		}
-		err := h.lockOne(wait, sku)
+		h.first = i
+		err := h.lockOne(wait, i)
 		impatient := wait.Err() != nil && ctx.Err() == nil
 		cancel()
 		switch {
@@ -89,11 +111,12 @@ func (h *Hold) lockAll(ctx context.Context) error {
 			return fmt.Errorf("lock server: %w", err)
 		}
 	}
+	h.first = 0
 	return nil
 }
 
-func (h *Hold) lockOne(ctx context.Context, sku string) error {
-	switch guard := h.store.Guard; {
+func (h *Hold) lockOne(ctx context.Context, i int) error {
+	switch guard, sku := h.store.Guard, h.skus[i]; {
 	case guard.gate != nil:
 		leave, err := guard.gate.Enter(ctx, sku)
 		if err != nil {
@@ -105,7 +128,7 @@ func (h *Hold) lockOne(ctx context.Context, sku string) error {
 		if err != nil {
 			return err
 		}
-		h.tokens = append(h.tokens, lease.Token())
+		h.tokens[i] = lease.Token()
 		h.unlocks = append(h.unlocks, func() {
 			if err := lease.Release(); err != nil {
 				h.store.Log.Warn("releasing a lock failed; it is retried until it runs out", "error", err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"shop/internal/lock"
@@ -57,16 +58,46 @@ func (h *Hold) locksRows() bool { return h.is(rowLock) || h.fallback }
 
 func (h *Hold) transactional() bool { return h.locksRows() || h.is(advisoryLock) }
 
+const (
+	rowLockSQL = `SELECT FROM products WHERE sku = ANY ($1) ORDER BY sku FOR UPDATE`
+	// Seeding the hash with the table keeps schemas of one database apart.
+	advisoryLockSQL = `SELECT pg_advisory_xact_lock(hashtextextended(sku, 'products'::regclass::oid::bigint)) FROM unnest($1::text[]) AS sku`
+)
+
 func (h *Hold) begin(b *pgx.Batch) {
 	h.begun = true
 	b.Queue(`BEGIN`)
-	if len(h.skus) > 1 {
-		b.Queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, min(cartPatience, h.store.TTL/4).Milliseconds()))
+	switch {
+	case len(h.skus) == 1:
+	case h.timedOut:
+		h.lockOneByOne(b)
+		return
+	default:
+		h.shortenWaits(b)
 	}
 	if h.is(advisoryLock) {
-		// Seeding the hash with the table keeps schemas of one database apart.
-		b.Queue(`SELECT pg_advisory_xact_lock(hashtextextended(sku, 'products'::regclass::oid::bigint))
-			FROM unnest($1::text[]) AS sku`, h.skus)
+		b.Queue(advisoryLockSQL, h.skus)
+	}
+}
+
+func (h *Hold) shortenWaits(b *pgx.Batch) {
+	b.Queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, min(cartPatience, h.store.TTL/4).Milliseconds()))
+}
+
+// lockOneByOne is lockAll for PostgreSQL's locks. A statement for each shows which one does not come.
+func (h *Hold) lockOneByOne(b *pgx.Batch) {
+	sql, turns := rowLockSQL, append(h.turns(), 0)
+	if h.is(advisoryLock) {
+		sql = advisoryLockSQL
+	}
+	for turn, i := range turns[:len(h.skus)] {
+		b.Queue(sql, h.skus[i:i+1]).Exec(func(pgconn.CommandTag) error {
+			h.first, h.timedOut = turns[turn+1], false
+			return nil
+		})
+		if turn == 0 {
+			h.shortenWaits(b)
+		}
 	}
 }
 
@@ -136,7 +167,7 @@ func (h *Hold) retryable(err error) error {
 	case err == nil:
 		return nil
 	case postgres.LockTimeout(err):
-		h.blocked = true
+		h.blocked, h.timedOut = true, true
 		return ErrAgain
 	case postgres.Collision(err):
 		h.store.Metrics.Conflicts.Inc()

@@ -19,7 +19,7 @@ func (s *suite) watchdogKeepsTheLease() {
 
 func (s *suite) fixedLeaseRunsOut() {
 	lease := s.acquire(s.open(s.Servers, short, false), "a")
-	next := s.acquire(s.client(long), "a") // an expiry publishes nothing, and this client's own polls are 100 s apart
+	next := s.acquire(s.client(long), "a") // an expiry publishes nothing, and a third of this client's TTL is 100 s
 	stacktest.Receive(s.T, "the loss signal", lease.Lost())
 	if next.Token() <= lease.Token() {
 		s.Fatalf("token %d came after %d", next.Token(), lease.Token())

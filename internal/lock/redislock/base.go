@@ -72,6 +72,11 @@ func (b *base) Forget(ctx context.Context) (err error) {
 // channels is what a client's id is appended to, to name its pub/sub channel.
 func (b *base) channels() string { return b.config.Prefix + ":wake:" }
 
+// ping publishes to nobody. PING would pass for an ACL user without channels, whose releases then fail.
+func (b *base) ping(ctx context.Context, node redis.Cmdable) error {
+	return node.Publish(ctx, b.channels(), "").Err()
+}
+
 // listen delivers wake-ups. go-redis resubscribes silently, so anything but a
 // message or a pong means that some may have been missed.
 func (b *base) listen(ctx context.Context, node redis.UniversalClient) {
@@ -112,9 +117,9 @@ type attempt struct {
 	retry time.Duration // when the obstacle runs out by itself, which publishes nothing
 }
 
-// try runs an acquire script. ARGV: owner, TTL in ms, whether to wait, channel prefix, since when it waits.
+// try runs an acquire script. ARGV: owner, TTL in ms, whether to wait, channel prefix, µs waited so far.
 func (b *base) try(ctx context.Context, node redis.Scripter, script *redis.Script, keys []string, owner string, wait bool, since time.Time) (attempt, error) {
-	reply, err := script.Run(ctx, node, keys, owner, b.config.TTL.Milliseconds(), wait, b.channels(), since.UnixMicro()).Int64Slice()
+	reply, err := script.Run(ctx, node, keys, owner, b.config.TTL.Milliseconds(), wait, b.channels(), time.Since(since).Microseconds()).Int64Slice()
 	if err != nil {
 		return attempt{}, err
 	}
@@ -135,6 +140,6 @@ return redis.call('PEXPIRE', KEYS[1], ARGV[2])`)
 const luaHelpers = `
 local lock, counter, owner = KEYS[1], KEYS[2], ARGV[1]
 local function client(id) return string.match(id, '^[^.]*') end
-local function wake(channels, id) return redis.call('PUBLISH', channels .. client(id), id) end
+local function wake(channels, id) redis.call('PUBLISH', channels .. client(id), id) end
 local function keep(key, ms) if redis.call('PTTL', key) < ms then redis.call('PEXPIRE', key, ms) end end
 `

@@ -26,12 +26,13 @@ elseif redis.call('SET', lock, owner, 'NX', 'PX', ttl) then
   return {redis.call('INCR', counter), 0}
 end
 if wait then
-  redis.call('ZADD', wanted, ARGV[5], owner)
+  local clock = redis.call('TIME') -- the instances' clocks need not agree
+  redis.call('ZADD', wanted, 'NX', clock[1] * 1e6 + clock[2] - ARGV[5], owner)
   keep(wanted, ttl)
 end
 return {0, math.min(redis.call('PTTL', obstacle), ` + plainPatience + `)}`)
 
-// A release wakes the longest waiter, and goes on to the next while nobody hears it.
+// A release wakes the longest waiter. Whether it hears is unknown: a Cluster's PUBLISH counts one node's listeners.
 // A releaser is always first to ask again, and would starve the other clients.
 // So if one of them is woken, the releaser's client stands back for ARGV[3] ms.
 var plainLeave = redis.NewScript(luaHelpers + `
@@ -44,10 +45,11 @@ repeat
   if not waiter then break end
   local rival = client(waiter) ~= client(owner)
   if rival and holder and ARGV[3] ~= '0' then redis.call('SET', yield, client(owner), 'PX', ARGV[3]) end
-until wake(ARGV[2], waiter) > 0 and rival
+  wake(ARGV[2], waiter)
+until rival
 return 1`)
 
-// plainPatience is how long a waiter sleeps at most, in case the one that was woken has stalled.
+// plainPatience is how long a waiter sleeps at most in ms, in case the one that was woken has died.
 const plainPatience = "250"
 
 const yieldMillis = 50
@@ -71,13 +73,13 @@ func New(server Server, config lock.Config) (*Lock, error) {
 // Ping implements lock.Backend.
 func (l *Lock) Ping(ctx context.Context) error {
 	if cluster, ok := l.nodes[0].(*redis.ClusterClient); ok {
-		err := cluster.ForEachMaster(ctx, func(ctx context.Context, shard *redis.Client) error { return shard.Ping(ctx).Err() })
+		err := cluster.ForEachMaster(ctx, func(ctx context.Context, shard *redis.Client) error { return l.ping(ctx, shard) })
 		if err != nil {
 			cluster.ReloadState(ctx)
 		}
 		return err
 	}
-	return l.nodes[0].Ping(ctx).Err()
+	return l.ping(ctx, l.nodes[0])
 }
 
 // Contender implements lock.Backend.

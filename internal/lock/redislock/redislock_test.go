@@ -3,7 +3,9 @@ package redislock_test
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -108,6 +110,52 @@ func TestSentinel(t *testing.T) {
 func TestCluster(t *testing.T) {
 	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context()))(t)
 	plainAndFair(t, redislock.Cluster, nodes[0].Addr, "", nodes.Addrs()...)
+	t.Run("ReleaseWakesOneWhereverItListens", func(t *testing.T) {
+		published := func() (n int) {
+			for _, node := range nodes {
+				_, stats, _ := strings.Cut(stacktest.Must(stack.RedisDo(t.Context(), node.Addr, "INFO", "commandstats"))(t), "cmdstat_publish:calls=")
+				calls, _, _ := strings.Cut(stats, ",")
+				count, _ := strconv.Atoi(calls) // absent before the first
+				n += count
+			}
+			return n
+		}
+		const clients, holds = 8, 10
+		before := published()
+		var running sync.WaitGroup
+		for range clients {
+			config := lock.Config{Prefix: "herd", TTL: time.Minute}
+			locker := lock.New(oneRedis(false, redislock.Cluster, "", "").Open(t, nodes.Addrs(), config), lock.Options{Config: config})
+			defer locker.Close()
+			running.Go(func() {
+				for range holds {
+					lease, err := locker.Acquire(t.Context(), "a")
+					if err != nil {
+						t.Error(err)
+						return
+					}
+					time.Sleep(5 * time.Millisecond)
+					_ = lease.Release()
+				}
+			})
+		}
+		running.Wait()
+		if woken := published() - before; woken == 0 || woken > clients*holds {
+			t.Fatalf("%d releases woke %d waiters", clients*holds, woken)
+		}
+	})
+}
+
+func TestPingNeedsTheChannels(t *testing.T) {
+	addr := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t).Addr
+	for channels, ok := range map[string]bool{"resetchannels": false, "&shop:*": true} {
+		stacktest.Must(stack.RedisDo(t.Context(), addr, "ACL", "SETUSER", "u", "reset", "on", ">pw", "~shop:*", "+@all", channels))(t)
+		backend := stacktest.Must(redislock.New(redislock.Server{URL: "redis://u:pw@" + addr}, lock.Config{Prefix: "shop", TTL: time.Minute}))(t)
+		if err := backend.Ping(t.Context()); (err == nil) != ok {
+			t.Errorf("with %s, Ping returned %v", channels, err)
+		}
+		_ = backend.Close()
+	}
 }
 
 func openRedlock(t *testing.T, addrs []string, config lock.Config) lock.Backend {

@@ -47,7 +47,7 @@ func NewRedlock(servers []Server, config lock.Config) (*Redlock, error) {
 // Ping passes while a majority answers.
 func (r *Redlock) Ping(ctx context.Context) error {
 	votes := newQuorum(r.base).ask(ctx, func(ctx context.Context, node redis.UniversalClient) (attempt, error) {
-		return yes(true, node.Ping(ctx).Err())
+		return yes(true, r.ping(ctx, node))
 	})
 	return votes.err()
 }
