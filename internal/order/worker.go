@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 )
 
 type lane = batch.Lane[*request, answer]
+
+// releasePatience is how long answers wait for a lock server that is slow to release.
+const releasePatience = 5 * time.Millisecond
 
 // A worker is one instance's contender for one set of products.
 type worker struct {
@@ -59,7 +63,8 @@ func (w worker) round(ctx context.Context, eager bool) error {
 	} else {
 		hold, err = w.contender.Hold(ctx, eager)
 	}
-	defer hold.Release(ctx)
+	release := sync.OnceFunc(func() { hold.Release(ctx) })
+	defer release()
 	if err != nil {
 		return err
 	}
@@ -95,14 +100,22 @@ func (w worker) round(ctx context.Context, eager bool) error {
 	if err == nil {
 		w.count(plan)
 	}
-	w.lane.Unpin(func(i int) (answer, bool) {
-		v := plan.verdicts[i]
-		if errors.Is(err, stock.ErrUnknown) && v.staked {
-			return answer{refusal: errOutcomeUnknown}, true
-		}
-		v.product = products[requests[i].items[0].SKU]
-		return v.answer, err == nil && !v.deferred
+	answerAll := sync.OnceFunc(func() {
+		w.lane.Unpin(func(i int) (answer, bool) {
+			v := plan.verdicts[i]
+			if errors.Is(err, stock.ErrUnknown) && v.staked {
+				return answer{refusal: errOutcomeUnknown}, true
+			}
+			v.product = products[requests[i].items[0].SKU]
+			return v.answer, err == nil && !v.deferred
+		})
 	})
+	// Many answers would crowd the release off the processor, and keep every other instance waiting.
+	if len(requests) > 1 {
+		defer time.AfterFunc(releasePatience, answerAll).Stop()
+		release()
+	}
+	answerAll()
 	return err
 }
 
