@@ -85,6 +85,18 @@ func (l *Lane[Q, A]) Unpin(answer func(i int) (A, bool)) {
 	l.pinned = nil
 }
 
+// Move sends those of tickets that still wait to other lanes. Their time runs on.
+func (l *Lane[Q, A]) Move(tickets []*Ticket[Q, A], key func(Q) string) {
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
+	for _, t := range tickets {
+		if t.place != nil {
+			l.tickets.Remove(t.place)
+			l.queue.enter(key(t.Request), t)
+		}
+	}
+}
+
 // Blame says why the lane is not moving, or with nil that it is. Requests that
 // have used half their time get the fault now; the others may outlast it.
 func (l *Lane[Q, A]) Blame(fault error) {

@@ -72,9 +72,9 @@ func (q *Queue[Q, A]) submit(ctx context.Context, key string, request Q, bound i
 	select {
 	case <-t.done:
 	case <-timer.C:
-		t.abandon(ErrLate)
+		q.abandon(t, ErrLate)
 	case <-ctx.Done():
-		t.abandon(ctx.Err())
+		q.abandon(t, ctx.Err())
 	}
 	<-t.done
 	return t.answer, t.err
@@ -86,20 +86,32 @@ func (q *Queue[Q, A]) add(key string, t *Ticket[Q, A], bound int) bool {
 	if q.waiting >= bound {
 		return false
 	}
+	q.waiting++
+	q.enter(key, t)
+	return true
+}
+
+// enter needs the mutex.
+func (q *Queue[Q, A]) enter(key string, t *Ticket[Q, A]) {
 	lane := q.lanes[key]
 	if lane == nil {
 		lane = &Lane[Q, A]{Key: key, First: t.Request, queue: q}
 		q.lanes[key] = lane
 		q.workers.Go(func() { q.work(lane) })
 	}
-	q.waiting++
 	t.lane, t.place = lane, lane.tickets.PushBack(t)
-	return true
 }
 
-func (t *Ticket[Q, A]) abandon(why error) {
-	t.lane.queue.mu.Lock()
-	defer t.lane.queue.mu.Unlock()
+// Crowded reports whether key has no lane, while at least n others do.
+func (q *Queue[Q, A]) Crowded(key string, n int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.lanes[key] == nil && len(q.lanes) >= n
+}
+
+func (q *Queue[Q, A]) abandon(t *Ticket[Q, A], why error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if t.pinned {
 		t.giveUp = why
 		return

@@ -30,6 +30,8 @@ type Service struct {
 	store  *stock.Store
 	config Config
 	queue  *batch.Queue[*request, answer]
+	// connections is the size of the pool for holds.
+	connections int
 
 	seed     maphash.Seed
 	idle     [4096]atomic.Bool
@@ -39,7 +41,7 @@ type Service struct {
 
 // NewService returns a service that must be closed.
 func NewService(store *stock.Store, config Config) *Service {
-	s := &Service{store: store, config: config, seed: maphash.MakeSeed()}
+	s := &Service{store: store, config: config, connections: int(store.Writes.Stat().MaxConns()), seed: maphash.MakeSeed()}
 	s.queue = batch.New(config.QueueMax, config.Wait, s.work)
 	store.Metrics.ReportWaiting(s.queue.Waiting)
 	return s
@@ -90,6 +92,8 @@ func (s *Service) submit(ctx context.Context, r *request) (answer, error) {
 	key := r.laneKey()
 	if !s.store.Guard.Queues() {
 		key = strconv.FormatUint(s.unqueued.Add(1), 36)
+	} else if s.shares(r, key) {
+		key = sharedLane
 	}
 	a, err := s.queue.Submit(ctx, key, r)
 	switch {

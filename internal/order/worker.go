@@ -15,7 +15,10 @@ import (
 	"shop/internal/stock"
 )
 
-type lane = batch.Lane[*request, answer]
+type (
+	lane   = batch.Lane[*request, answer]
+	ticket = batch.Ticket[*request, answer]
+)
 
 // releasePatience is how long answers wait for a lock server that is slow to release.
 const releasePatience = 5 * time.Millisecond
@@ -28,10 +31,17 @@ type worker struct {
 	// idle remembers that the last batch wrote nothing, as after a sell-out. It
 	// only chooses which read to try first, so lanes may share it.
 	idle *atomic.Bool
+	// take closes the batch.
+	take func() []*ticket
 }
 
 func (s *Service) work(l *lane) {
-	w := worker{s, l, s.store.Contender(l.First.skus()), &s.idle[maphash.String(s.seed, l.Key)%uint64(len(s.idle))]}
+	if l.Key == sharedLane {
+		s.workShared(l)
+		return
+	}
+	idle := &s.idle[maphash.String(s.seed, l.Key)%uint64(len(s.idle))]
+	w := worker{s, l, s.store.Contender(l.First.skus()), idle, func() []*ticket { return l.Take(s.config.BatchMax) }}
 	for rounds, pause := 0, time.Duration(0); ; rounds++ {
 		ctx, more := l.Next()
 		if !more {
@@ -72,7 +82,7 @@ func (w worker) round(ctx context.Context, eager bool) error {
 	defer holding.Store(false)
 
 	// The batch is closed before the read, so the read falls within each of its requests.
-	tickets := w.lane.Take(w.config.BatchMax)
+	tickets := w.take()
 	if len(tickets) == 0 {
 		return nil
 	}
@@ -159,7 +169,7 @@ func (w worker) watch(ctx context.Context, holding *atomic.Bool) (stop func()) {
 	return func() { timer.Stop(); cancel() }
 }
 
-func requestsOf(tickets []*batch.Ticket[*request, answer]) []*request {
+func requestsOf(tickets []*ticket) []*request {
 	requests := make([]*request, len(tickets))
 	for i, t := range tickets {
 		requests[i] = t.Request

@@ -52,6 +52,11 @@ func None() Guard { return Guard{family: unguarded} }
 // Queues is false for None, where queueing would itself be a guard.
 func (g Guard) Queues() bool { return g.family != unguarded }
 
+// Shares reports whether one hold on many products costs little more than a hold on one: its locks all come in one statement.
+func (g Guard) Shares() bool {
+	return g.family == rowLock || g.family == advisoryLock || g.family == conditional
+}
+
 // Ping reports whether the guard's lock server, if it has one, can be reached.
 func (g Guard) Ping(ctx context.Context) error {
 	if g.locker == nil {
