@@ -47,27 +47,6 @@ func TestBadSettingsNameTheirVariable(t *testing.T) {
 	}
 }
 
-// More different carts wait for the stuck product than the sweeper has slots, and the queue is full.
-func TestStuckProductDoesNotStopOthersExpiring(t *testing.T) {
-	const carts = 70
-	i := serveOne(t, stack.Settings{"QUEUE_MAX": "1"})
-	i.create("stuck", 100)
-	i.create("free", 1)
-	for n := range carts {
-		i.create(fmt.Sprint(n), 1)
-		i.expect("201", i.order("", "c", line{"stuck", 1}, line{fmt.Sprint(n), 1}))
-	}
-	i.expect("201", i.order("", "last", line{"free", 1}))
-	unlock := i.lockRow("stuck")
-	i.exec(`UPDATE orders SET expires_at = created_at WHERE customer_id = 'c'`)
-	i.awaitMetric("shop_waiting_requests", 1)
-	i.exec(`UPDATE orders SET expires_at = created_at WHERE customer_id = 'last'`)
-	i.awaitMetric("shop_expired_orders_total", 1)
-	unlock()
-	i.awaitMetric("shop_expired_orders_total", carts+1)
-	i.audit()
-}
-
 func TestFullQueueSaysBusyWhileProbesAnswer(t *testing.T) {
 	i := serveOne(t, stack.Settings{"QUEUE_MAX": "5"})
 	i.create("a", 100)

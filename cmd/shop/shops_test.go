@@ -225,3 +225,29 @@ func TestCartIsNotStarvedByItsHotProduct(t *testing.T) {
 		patient.expect("201", stacktest.Receive(t, "the cart", later(func() answer { return patient.order("", "c", line{"a", 1}, line{"hot", 1}) })))
 	})
 }
+
+// Carts that retried in different orders would deadlock on a and b again and again.
+func TestCartsRecoverFromAStall(t *testing.T) {
+	t.Parallel()
+	const carts = 16
+	d := deploy(t, stack.Settings{"BATCH_MAX": "1"})
+	wide := stack.Settings{"DATABASE_URL": d.schema.URL}
+	p := pair{d, [2]*instance{d.serve(wide), d.serve(wide)}}
+	p.on(0).create("a", 1000)
+	p.on(0).create("b", 1000)
+	for n := range carts {
+		p.on(0).create(fmt.Sprint("p", n), 1000)
+	}
+	unlock := p.lockRow("b")
+	bought := later(func() []answer {
+		return atOnce(carts, func(n int) (a answer) {
+			for range 10 {
+				a = p.on(n).order("", "c", line{"a", 1}, line{"b", 1}, line{fmt.Sprint("p", n), 1})
+			}
+			return a
+		})
+	})
+	time.Sleep(2 * time.Second) // the stall
+	unlock()
+	equal(t, "last answers", tally(stacktest.Receive(t, "every cart", bought)), "map[201:16]")
+}

@@ -14,7 +14,7 @@ import (
 const (
 	sweepEvery = 250 * time.Millisecond
 	sweepPage  = 2000
-	// sweepLanes bounds the products being expired at once.
+	// sweepLanes bounds the lines under way.
 	sweepLanes = 64
 )
 
@@ -32,8 +32,14 @@ type sweeper struct {
 	*Service
 	slots   chan struct{}
 	running sync.WaitGroup
-	// busy has the products with expiries under way. A pass skips their orders, so a stuck product takes one slot.
+	// busy has the lines that are under way. A pass skips their orders, so a stuck product takes at most two slots.
 	busy sync.Map
+}
+
+// A line is one product's overdue orders: those of it alone, or the carts in which it is the busiest.
+type line struct {
+	sku   string
+	carts bool
 }
 
 // pass hands the overdue orders to their lanes. A full queue does not stop it: a rush is when the units are wanted.
@@ -42,23 +48,35 @@ func (s *sweeper) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for sku, requests := range byBusiestProduct(due) {
+	for line, requests := range lineUp(due) {
 		select {
 		case s.slots <- struct{}{}:
 		case <-ctx.Done():
 			return nil
 		}
-		s.busy.Store(sku, true)
+		s.busy.Store(line, true)
 		s.running.Go(func() {
-			defer func() { s.busy.Delete(sku); <-s.slots }()
-			for _, r := range requests {
-				if _, err := s.queue.SubmitEvenIfFull(ctx, r.laneKey(), r); err != nil {
-					return // the next pass finds what is left
-				}
-			}
+			defer func() { s.busy.Delete(line); <-s.slots }()
+			s.inTurn(ctx, requests)
 		})
 	}
 	return nil
+}
+
+// inTurn submits one request after another, but moves on past one that is stuck. The next pass finds what fails.
+func (s *sweeper) inTurn(ctx context.Context, requests []*request) {
+	var open sync.WaitGroup
+	defer open.Wait()
+	for _, r := range requests {
+		done := make(chan struct{})
+		open.Go(func() {
+			defer close(done)
+			_, _ = s.queue.SubmitEvenIfFull(ctx, r.laneKey(), r)
+		})
+		if lock.Sleep(ctx, time.Second, done) != nil {
+			return
+		}
+	}
 }
 
 // due reads the overdue orders a page at a time, and gathers those with the same products into requests.
@@ -71,7 +89,10 @@ func (s *sweeper) due(ctx context.Context) (requests []*request, err error) {
 			return nil, err
 		}
 		for _, o := range page {
-			if slices.ContainsFunc(o.Items, func(item Item) bool { _, busy := s.busy.Load(item.SKU); return busy }) {
+			if slices.ContainsFunc(o.Items, func(item Item) bool {
+				_, busy := s.busy.Load(line{item.SKU, len(o.Items) > 1})
+				return busy
+			}) {
 				continue
 			}
 			r := &request{action: expire, items: o.Items}
@@ -89,18 +110,19 @@ func (s *sweeper) due(ctx context.Context) (requests []*request, err error) {
 	return requests, nil
 }
 
-// byBusiestProduct puts carts that share a hot product in one line, since they would only wait for each other.
-func byBusiestProduct(requests []*request) map[string][]*request {
+// lineUp puts carts that share a hot product in one line, since they would only wait for each other.
+func lineUp(requests []*request) map[line][]*request {
 	wanted := map[string]int{}
 	for _, r := range requests {
 		for _, item := range r.items {
 			wanted[item.SKU]++
 		}
 	}
-	lines := map[string][]*request{}
+	lines := map[line][]*request{}
 	for _, r := range requests {
 		sku := slices.MaxFunc(r.items, func(a, b Item) int { return wanted[a.SKU] - wanted[b.SKU] }).SKU
-		lines[sku] = append(lines[sku], r)
+		l := line{sku, len(r.items) > 1}
+		lines[l] = append(lines[l], r)
 	}
 	return lines
 }

@@ -20,11 +20,12 @@ const (
 )
 
 func (s *Service) shares(r *request, key string) bool {
-	return s.store.Guard.Shares() && s.config.BatchMax > 1 && len(r.items) <= sharedLines && s.queue.Crowded(key, s.connections)
+	return s.store.Guard.Shares() && s.config.BatchMax > 1 && len(r.items) <= sharedLines &&
+		!s.idleFlag(key).Load() && s.queue.Crowded(key, s.connections)
 }
 
 // workShared tries each batch once. What that leaves unanswered goes to its own
-// lane, so a stuck product delays its neighbours by one short wait and fails none.
+// lane, so that a stuck product does not fail its neighbours.
 func (s *Service) workShared(l *lane) {
 	for {
 		ctx, more := l.Next()

@@ -35,13 +35,16 @@ type worker struct {
 	take func() []*ticket
 }
 
+func (s *Service) idleFlag(key string) *atomic.Bool {
+	return &s.idle[maphash.String(s.seed, key)%uint64(len(s.idle))]
+}
+
 func (s *Service) work(l *lane) {
 	if l.Key == sharedLane {
 		s.workShared(l)
 		return
 	}
-	idle := &s.idle[maphash.String(s.seed, l.Key)%uint64(len(s.idle))]
-	w := worker{s, l, s.store.Contender(l.First.skus()), idle, func() []*ticket { return l.Take(s.config.BatchMax) }}
+	w := worker{s, l, s.store.Contender(l.First.skus()), s.idleFlag(l.Key), func() []*ticket { return l.Take(s.config.BatchMax) }}
 	for rounds, pause := 0, time.Duration(0); ; rounds++ {
 		ctx, more := l.Next()
 		if !more {

@@ -11,9 +11,6 @@ import (
 	"shop/internal/lock"
 )
 
-// cartPatience is how long a cart keeps its earlier locks while it waits for a later one.
-const cartPatience = 250 * time.Millisecond
-
 // A Contender takes hold after hold on one set of products, and remembers how
 // the fence has treated it since its last commit. It serves one goroutine.
 type Contender struct {
@@ -23,15 +20,10 @@ type Contender struct {
 	refusedClaims, refusedWrites int
 	// barriers has, for each SKU, the stored token that refused a claim.
 	barriers map[string]lock.Token
-
-	// first is the index of the SKU to lock first: the one that the last try gave up on. Only the
-	// first lock is awaited without limit, and a cart would starve if its hot product were never that.
-	first int
-	// timedOut says that the last try gave up on one of PostgreSQL's locks.
-	timedOut bool
+	cart     cartHistory
 }
 
-// Contender takes skus in sorted order, which is the usual order of locking.
+// Contender takes skus in sorted order, which is the order of locking.
 func (s *Store) Contender(skus []string) *Contender {
 	return &Contender{store: s, skus: skus}
 }
@@ -56,6 +48,7 @@ func (c *Contender) Hold(ctx context.Context, eager bool) (*Hold, error) {
 		c.store.Metrics.Fallbacks.Inc()
 	}
 
+	c.survey(ctx)
 	if err := h.lockAll(ctx); err != nil {
 		return h, err
 	}
@@ -77,46 +70,30 @@ func (c *Contender) Hold(ctx context.Context, eager bool) (*Hold, error) {
 	return h, nil
 }
 
-// turns gives the indexes of the SKUs in the order of locking. cartPatience ends any deadlock.
-func (c *Contender) turns() []int {
-	turns := append(make([]int, 0, len(c.skus)), c.first)
-	for i := range c.skus {
-		if i != c.first {
-			turns = append(turns, i)
-		}
-	}
-	return turns
-}
-
 // lockAll takes the locks that live outside PostgreSQL's transaction.
 func (h *Hold) lockAll(ctx context.Context) error {
-	if guard := h.store.Guard; guard.gate == nil && guard.locker == nil {
-		return nil
-	}
-	h.tokens = make([]lock.Token, len(h.skus))
-	for turn, i := range h.turns() {
+	for i, sku := range h.skus {
 		wait, cancel := ctx, context.CancelFunc(func() {})
-		if turn > 0 {
-			wait, cancel = context.WithTimeout(ctx, cartPatience)
+		if i > 0 {
+			wait, cancel = context.WithTimeout(ctx, h.patience(sku))
 		}
-		h.first = i
-		err := h.lockOne(wait, i)
+		err := h.lockOne(wait, sku)
 		impatient := wait.Err() != nil && ctx.Err() == nil
 		cancel()
 		switch {
 		case err == nil:
 		case impatient || errors.Is(err, lock.ErrLost):
+			h.cart.gaveUp = true
 			return ErrAgain
 		default:
 			return fmt.Errorf("lock server: %w", err)
 		}
 	}
-	h.first = 0
 	return nil
 }
 
-func (h *Hold) lockOne(ctx context.Context, i int) error {
-	switch guard, sku := h.store.Guard, h.skus[i]; {
+func (h *Hold) lockOne(ctx context.Context, sku string) error {
+	switch guard := h.store.Guard; {
 	case guard.gate != nil:
 		leave, err := guard.gate.Enter(ctx, sku)
 		if err != nil {
@@ -128,7 +105,7 @@ func (h *Hold) lockOne(ctx context.Context, i int) error {
 		if err != nil {
 			return err
 		}
-		h.tokens[i] = lease.Token()
+		h.tokens = append(h.tokens, lease.Token())
 		h.unlocks = append(h.unlocks, func() {
 			if err := lease.Release(); err != nil {
 				h.store.Log.Warn("releasing a lock failed; it is retried until it runs out", "error", err)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"shop/internal/lock"
@@ -67,37 +66,25 @@ const (
 func (h *Hold) begin(b *pgx.Batch) {
 	h.begun = true
 	b.Queue(`BEGIN`)
-	switch {
-	case len(h.skus) == 1:
-	case h.timedOut:
-		h.lockOneByOne(b)
-		return
-	default:
-		h.shortenWaits(b)
-	}
-	if h.is(advisoryLock) {
-		b.Queue(advisoryLockSQL, h.skus)
-	}
-}
-
-func (h *Hold) shortenWaits(b *pgx.Batch) {
-	b.Queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, min(cartPatience, h.store.TTL/4).Milliseconds()))
-}
-
-// lockOneByOne is lockAll for PostgreSQL's locks. A statement for each shows which one does not come.
-func (h *Hold) lockOneByOne(b *pgx.Batch) {
-	sql, turns := rowLockSQL, append(h.turns(), 0)
+	sql := rowLockSQL
 	if h.is(advisoryLock) {
 		sql = advisoryLockSQL
 	}
-	for turn, i := range turns[:len(h.skus)] {
-		b.Queue(sql, h.skus[i:i+1]).Exec(func(pgconn.CommandTag) error {
-			h.first, h.timedOut = turns[turn+1], false
-			return nil
-		})
-		if turn == 0 {
-			h.shortenWaits(b)
+	waitFor := func(d time.Duration) {
+		b.Queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, min(d, h.store.TTL/2).Milliseconds()))
+	}
+	if len(h.cart.moving) > 0 {
+		for i, sku := range h.skus {
+			waitFor(h.patience(sku))
+			b.Queue(sql, h.skus[i:i+1])
 		}
+		return
+	}
+	if len(h.skus) > 1 {
+		waitFor(shortPatience)
+	}
+	if h.is(advisoryLock) {
+		b.Queue(sql, h.skus)
 	}
 }
 
@@ -119,6 +106,7 @@ func (h *Hold) Read(ctx context.Context, later func(*pgx.Batch)) (Reading, error
 	if err := h.Query(ctx, &b); err != nil {
 		return reading, err
 	}
+	h.cart = cartHistory{}
 	if claimed != nil {
 		if err := h.judge(claimed); err != nil {
 			return reading, err
@@ -167,7 +155,7 @@ func (h *Hold) retryable(err error) error {
 	case err == nil:
 		return nil
 	case postgres.LockTimeout(err):
-		h.blocked, h.timedOut = true, true
+		h.blocked, h.cart.gaveUp = true, true
 		return ErrAgain
 	case postgres.Collision(err):
 		h.store.Metrics.Conflicts.Inc()
