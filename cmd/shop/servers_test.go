@@ -76,8 +76,9 @@ func TestLostReplyToACommitIsNeverARefusal(t *testing.T) {
 		i.awaitRead("a")
 		proxy.Set(stack.DropReplies)
 		stacktest.Eventually(t, "the commit", func() bool { return d.count(`SELECT count(*) FROM orders`) == 2 })
-		proxy.Set(stack.Up)
+		proxy.Set(stack.Down) // a commit shows before its reply is sent, so Up could still let that through
 		i.expect("outcome_unknown", <-first)
+		proxy.Set(stack.Up)
 		equal(t, "replayed", i.expect("201", insist(func() answer { return i.order("key", "c", line{"a", 1}) })).replayed(), true)
 		equal(t, "orders", d.count(`SELECT count(*) FROM order_items WHERE sku = 'a'`), 1)
 	})
