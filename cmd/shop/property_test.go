@@ -101,14 +101,23 @@ func (m modelShop) place(b books, slot int) (books, string) {
 	if c.Units[0] > 0 && has+c.Units[0] > modelLimit {
 		return b, "limit_exceeded"
 	}
-	after := b
+	if m.short(b, slot) {
+		return b, "sold_out"
+	}
 	for p, units := range c.Units {
-		if after.available[p] -= units; after.available[p] < 0 {
-			return b, "sold_out"
+		b.available[p] -= units
+	}
+	b.status[slot] = "reserved"
+	return b, "201"
+}
+
+func (m modelShop) short(b books, slot int) bool {
+	for p, units := range m.carts[slot].Units {
+		if b.available[p] < units {
+			return true
 		}
 	}
-	after.status[slot] = "reserved"
-	return after, "201"
+	return false
 }
 
 // model lets the sweeper expire any overdue orders before each step.
@@ -125,7 +134,9 @@ func (m modelShop) model(stock int64) porcupine.Model {
 				}
 			}
 			for _, b := range swept {
-				if after, want := m.apply(b, input.(step)); want == output {
+				after, want := m.apply(b, input.(step))
+				// Where both refusals are true, either may be given.
+				if want == output || want == "limit_exceeded" && output == "sold_out" && m.short(b, input.(step).Slot) {
 					next = append(next, after)
 				}
 			}

@@ -26,42 +26,50 @@ func readFacts(ctx context.Context, hold *stock.Hold, requests []*request) (f fa
 			ids = append(ids, id)
 		}
 	}
-	f.Reading, err = hold.Read(ctx, func(b *pgx.Batch) {
-		if keys != nil {
-			f.queueKeys(b, keys)
-		}
-	})
+	f.Reading, err = hold.Read(ctx, func(b *pgx.Batch) { f.queueKeys(b, keys) })
 	if err != nil {
 		return f, err
 	}
-
-	var b pgx.Batch
+	if err := f.readBought(ctx, hold, customers, keys); err != nil {
+		return f, err
+	}
 	for _, use := range f.keys {
 		if use.order != uuid.Nil {
 			ids = append(ids, use.order)
 		}
 	}
-	if ids != nil {
-		f.queueOrders(&b, ids)
+	if ids == nil {
+		return f, nil
 	}
+	var b pgx.Batch
+	f.queueOrders(&b, ids)
+	err = hold.Query(ctx, &b)
+	return f, err
+}
+
+// readBought reads the customers' totals, and then the keys again. Without a lock, a first
+// attempt can commit between two statements, and its retry must not be refused over that order.
+func (f *facts) readBought(ctx context.Context, hold *stock.Hold, customers, keys []string) error {
 	var limited []string
 	for sku, p := range f.Products {
 		if p.LimitPerCustomer != nil {
 			limited = append(limited, sku)
 		}
 	}
-	if limited != nil && customers != nil {
-		slices.Sort(customers)
-		f.queueBought(&b, slices.Compact(customers), limited)
+	if limited == nil || customers == nil {
+		return nil
 	}
-	if b.Len() == 0 {
-		return f, nil
-	}
-	err = hold.Query(ctx, &b)
-	return f, err
+	var b pgx.Batch
+	slices.Sort(customers)
+	f.queueBought(&b, slices.Compact(customers), limited)
+	f.queueKeys(&b, keys)
+	return hold.Query(ctx, &b)
 }
 
 func (f *facts) queueKeys(b *pgx.Batch, keys []string) {
+	if keys == nil {
+		return
+	}
 	f.keys = map[string]keyUse{}
 	b.Queue(`SELECT key, fingerprint, order_id FROM idempotency_keys WHERE key = ANY ($1)`, keys).Query(func(rows pgx.Rows) error {
 		var key string
