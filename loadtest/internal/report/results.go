@@ -12,6 +12,7 @@ import (
 
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/trace"
+	"shop/loadtest/internal/workload"
 )
 
 // Results are the contents of results.json.
@@ -20,9 +21,37 @@ type Results struct {
 	Started time.Time `json:"started"`
 	Seconds float64   `json:"seconds"`
 	// Setup is hardware, versions and durability.
-	Setup     []Fact     `json:"setup"`
+	Setup []Fact `json:"setup"`
+	// Workloads are those of the timed runs, one for each shape.
+	Workloads []workload.Workload `json:"workloads,omitempty"`
+	// RoundTrips were measured to the user's own servers. Setup says them in words.
+	RoundTrips []RoundTrip `json:"round_trips,omitempty"`
+	// Warnings name the settings that were given and not used.
+	Warnings  []string   `json:"warnings,omitempty"`
 	Scenarios []Scenario `json:"scenarios"`
 	Runs      []Run      `json:"runs"`
+	// Advice has an entry for each workload whose throughput was measured.
+	Advice []Advice `json:"advice,omitempty"`
+}
+
+// A RoundTrip is the median time of a trivial request to a server.
+type RoundTrip struct {
+	Server string  `json:"server"`
+	Millis float64 `json:"ms"`
+}
+
+// Advice is what the runs of one workload say about the choice of a strategy. Lists have the simplest first.
+type Advice struct {
+	Shape string `json:"shape"`
+	// Safe strategies went as expected in every run with the fence on.
+	Safe []string `json:"safe"`
+	// MetRate are those of them that sold at the offered rate in every repeat: all of them, flat out.
+	MetRate []string `json:"met_rate"`
+	// Tied are the best of those and all within its noise, and Simplest is the one to choose. One repeat leaves both empty.
+	Tied     []string `json:"tied"`
+	Simplest string   `json:"simplest"`
+	// Text says it in sentences.
+	Text string `json:"text"`
 }
 
 // A Fact is one line of the setup.
@@ -35,12 +64,16 @@ type Fact struct {
 type Scenario struct {
 	Name  string `json:"name"`
 	About string `json:"about"`
+	// Bounds says how soon selling must resume, and what bystanders may suffer. It is empty if neither is judged.
+	Bounds string `json:"bounds,omitempty"`
 }
 
 // A Case is what was run. Repeats of one case are equal.
 type Case struct {
 	Scenario string `json:"scenario"`
 	Strategy string `json:"strategy"`
+	// Shape names the shape of the traffic.
+	Shape string `json:"shape"`
 	// Lease says that Fencing and Renew apply to the strategy.
 	Lease    bool `json:"lease"`
 	Fencing  bool `json:"fencing"`
@@ -48,6 +81,8 @@ type Case struct {
 	BatchMax int  `json:"batch_max"`
 	// Expected is written down before the run.
 	Expected audit.Verdict `json:"expected"`
+	// MustExclude is set with one strategy and no fault, where the fence must have nothing to do.
+	MustExclude bool `json:"must_exclude"`
 }
 
 // A Run is one case, measured and judged.
@@ -55,8 +90,15 @@ type Run struct {
 	Case
 	Verdict    audit.Verdict     `json:"verdict"`
 	Violations []audit.Violation `json:"violations,omitempty"`
+	// Broken and Unchecked are numbers of promises. The verdict says nothing of an unchecked one.
+	Broken    []int `json:"broken"`
+	Unchecked []int `json:"unchecked"`
+	// LockExcluded is false if the fence had to step in or an update was lost, and nil if the counters could not be read.
+	LockExcluded *bool `json:"lock_excluded"`
 	// Note says why the run is inconclusive or skipped.
 	Note string `json:"note,omitempty"`
+	// GeneratorLimit says how the load generator, and not the service, limited the run.
+	GeneratorLimit string `json:"generator_limit,omitempty"`
 
 	Stocked  int64 `json:"stocked"`
 	Sold     int64 `json:"sold"`
@@ -66,7 +108,7 @@ type Run struct {
 	OrdersPerS float64 `json:"orders_per_s"`
 	P50        float64 `json:"p50_ms"`
 	P99        float64 `json:"p99_ms"`
-	// OfferedPerS is 0 for a load sent flat out. AchievedPerS counts all requests.
+	// OfferedPerS is 0 for a load sent flat out. AchievedPerS counts all requests, over the same time as OrdersPerS.
 	OfferedPerS  float64 `json:"offered_per_s"`
 	AchievedPerS float64 `json:"achieved_per_s"`
 
@@ -84,13 +126,15 @@ type Counters struct {
 	LostLeases  int64 `json:"lost_leases"`
 }
 
-// Requests are counted by answer, retries included. The last four add up to the first.
+// Requests are counted by answer, retries included. Total is the sum of the next four.
 type Requests struct {
 	Total        int `json:"total"`
 	Granted      int `json:"granted"`
 	SoldOut      int `json:"sold_out"`
 	OtherRefused int `json:"other_refused"`
 	Unknown      int `json:"unknown"`
+	// Unsent never left the load generator, and count in nothing else.
+	Unsent int `json:"unsent,omitempty"`
 }
 
 // A Fault is what was done to a run, in seconds from its first request.
@@ -102,6 +146,8 @@ type Fault struct {
 	// Recovery is the time from End to the next sale.
 	Recovery float64 `json:"recovery_ms"`
 	LockTTL  float64 `json:"lock_ttl_ms"`
+	// BystanderWait is the median wait, during the fault, of buyers who needed nothing that it struck. It is 0 if none came.
+	BystanderWait float64 `json:"bystander_wait_ms,omitempty"`
 }
 
 // A Point is the units sold by a time, in seconds.

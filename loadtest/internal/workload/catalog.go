@@ -1,0 +1,70 @@
+package workload
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+)
+
+// A Catalog is the products of a shape, and the cart of each buyer.
+type Catalog struct {
+	// SKUs has the most popular product first. Their names do not follow that order.
+	SKUs []string
+
+	shape Shape
+	seed  uint64
+	// reach[i] is the summed popularity of SKUs[0] to SKUs[i].
+	reach []float64
+}
+
+// Catalog names the products prefix-0, prefix-1 and so on, or just prefix if there is one.
+func (s Shape) Catalog(prefix string, seed uint64) *Catalog {
+	c := &Catalog{shape: s, seed: seed}
+	if s.Products == 1 {
+		c.SKUs = []string{prefix}
+		return c
+	}
+	numbers := rand.New(rand.NewPCG(seed, math.MaxUint64)).Perm(s.Products)
+	if s.AlwaysHot {
+		last := slices.Index(numbers, s.Products-1)
+		numbers[0], numbers[last] = numbers[last], numbers[0]
+	}
+	digits, sum := len(strconv.Itoa(s.Products-1)), 0.0
+	for rank, number := range numbers {
+		sum += math.Pow(float64(rank+1), -s.Skew)
+		c.SKUs, c.reach = append(c.SKUs, fmt.Sprintf("%s-%0*d", prefix, digits, number)), append(c.reach, sum)
+	}
+	return c
+}
+
+// Cart is what the nth buyer orders. The caller must not change it.
+func (c *Catalog) Cart(n uint64) []string {
+	if len(c.SKUs) == 1 {
+		return c.SKUs
+	}
+	random := rand.New(rand.NewPCG(c.seed, n))
+	size := c.shape.CartSize.Min + random.IntN(c.shape.CartSize.Max-c.shape.CartSize.Min+1)
+	cart := make([]string, 0, size)
+	if c.shape.AlwaysHot {
+		cart = append(cart, c.SKUs[0])
+	}
+	for len(cart) < size {
+		cart = append(cart, c.another(random, cart))
+	}
+	return cart
+}
+
+// another draws a product that is not yet in the cart. Under a steep skew nearly every
+// draw is a repeat, so after some tries it takes the most popular product that is left.
+func (c *Catalog) another(random *rand.Rand, cart []string) string {
+	isNew := func(sku string) bool { return !slices.Contains(cart, sku) }
+	for range 20 {
+		rank, _ := slices.BinarySearch(c.reach, random.Float64()*c.reach[len(c.reach)-1])
+		if isNew(c.SKUs[rank]) {
+			return c.SKUs[rank]
+		}
+	}
+	return c.SKUs[slices.IndexFunc(c.SKUs, isNew)]
+}

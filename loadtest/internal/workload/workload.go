@@ -1,0 +1,41 @@
+// Package workload defines the traffic that the demo, the load test, the dashboard and the benchmark send.
+// What a buyer orders follows from the shape, the seed and the buyer's number, so a run can be repeated.
+package workload
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Workload is what buyers order and how fast, and what an order costs the service.
+type Workload struct {
+	Shape Shape  `json:"shape"`
+	Seed  uint64 `json:"seed"`
+	// Rate is requests a second, or 0 for flat out.
+	Rate int `json:"rate"`
+	// Work is spent once in each hold, and WorkPerOrder for each order that the hold grants.
+	Work         time.Duration `json:"work_ns"`
+	WorkPerOrder time.Duration `json:"work_per_order_ns"`
+	// LockRTT and DatabaseRTT are added to each round trip to the lock server and to PostgreSQL.
+	LockRTT     time.Duration `json:"lock_rtt_ns"`
+	DatabaseRTT time.Duration `json:"db_rtt_ns"`
+}
+
+// String describes the workload in a phrase.
+func (w Workload) String() string {
+	parts := []string{w.Shape.String(), "sent flat out"}
+	if w.Rate > 0 {
+		parts[1] = fmt.Sprintf("%d orders a second", w.Rate)
+	}
+	add := func(d time.Duration, what string) {
+		if d > 0 {
+			parts = append(parts, d.String()+" "+what)
+		}
+	}
+	add(w.Work, "of work a hold")
+	add(w.WorkPerOrder, "of work an order")
+	add(w.LockRTT, "to the lock server")
+	add(w.DatabaseRTT, "to PostgreSQL")
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,84 @@
+package workload_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"shop/loadtest/internal/workload"
+)
+
+const buyers = 20_000
+
+// shares gives each product's share of the carts, and fails on a cart that is not of the shape.
+func shares(t *testing.T, shape workload.Shape, catalog *workload.Catalog) map[string]float64 {
+	t.Helper()
+	share, sizes := map[string]float64{}, map[int]bool{}
+	for n := range uint64(buyers) {
+		cart := catalog.Cart(n)
+		distinct := len(slices.Compact(slices.Sorted(slices.Values(cart))))
+		if distinct != len(cart) || distinct < shape.CartSize.Min || distinct > shape.CartSize.Max {
+			t.Fatalf("%s has the cart %v", shape.Name, cart)
+		}
+		sizes[distinct] = true
+		for _, sku := range cart {
+			share[sku] += 1.0 / buyers
+		}
+	}
+	if len(sizes) != shape.CartSize.Max-shape.CartSize.Min+1 {
+		t.Errorf("%s has carts of the sizes %v", shape.Name, sizes)
+	}
+	return share
+}
+
+func TestTheSeedFixesEveryCart(t *testing.T) {
+	first, again, other := workload.Store.Catalog("p", 1), workload.Store.Catalog("p", 1), workload.Store.Catalog("p", 2)
+	differ := 0
+	for n := range uint64(100) {
+		if !slices.Equal(first.Cart(n), again.Cart(n)) {
+			t.Fatalf("buyer %d ordered %v, and then %v", n, first.Cart(n), again.Cart(n))
+		}
+		if !slices.Equal(first.Cart(n), other.Cart(n)) {
+			differ++
+		}
+	}
+	if differ < 90 {
+		t.Errorf("another seed changed %d of 100 carts", differ)
+	}
+}
+
+func TestEveryCartHasTheHotProductWhoseNameSortsLast(t *testing.T) {
+	catalog := workload.Carts.Catalog("p", 1)
+	share := shares(t, workload.Carts, catalog)
+	if hot := catalog.SKUs[0]; hot != slices.Max(catalog.SKUs) || share[hot] < 0.9999 || len(share) != 1000 {
+		t.Errorf("%s is in %v of the carts, among %d products", hot, share[hot], len(share))
+	}
+}
+
+func TestPopularityFollowsZipfAndNamesDoNot(t *testing.T) {
+	shares(t, workload.Store, workload.Store.Catalog("p", 1))
+	single := workload.Store
+	single.CartSize.Max = 1
+	catalog := single.Catalog("p", 1)
+	share := shares(t, single, catalog)
+	if got, want := share[catalog.SKUs[0]]/share[catalog.SKUs[3]], math.Pow(4, 1.1); math.Abs(got/want-1) > 0.15 {
+		t.Errorf("the first product sold %.2f times as often as the fourth, want %.2f", got, want)
+	}
+	if slices.IsSorted(catalog.SKUs[:10]) {
+		t.Errorf("names follow popularity: %v", catalog.SKUs[:10])
+	}
+}
+
+func TestASteepSkewStillFillsTheCart(t *testing.T) {
+	shape := workload.Shape{Products: 5, CartSize: workload.CartSize{Min: 5, Max: 5}, Skew: 10}
+	shares(t, shape, shape.Catalog("p", 1))
+}
+
+func TestCartSizesAreReadAsTyped(t *testing.T) {
+	for text, want := range map[string]string{"3": "3", "1-4": "1-4", " 1 – 4 ": "1-4", "2-2": "2", "": "", "1-": "", "1,4": "", "-3": ""} {
+		size, err := workload.ParseCartSize(text)
+		if (err != nil) != (want == "") || err == nil && size.String() != want {
+			t.Errorf("%q gave %v, %v", text, size, err)
+		}
+	}
+}
