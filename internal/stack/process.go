@@ -170,6 +170,9 @@ func (p *Process) Running() bool {
 	}
 }
 
+// Ping fails unless the process serves, by the check that Start waits for.
+func (p *Process) Ping(ctx context.Context) error { return p.ready(ctx) }
+
 // ExitCode waits for the process to end. It is -1 after a fatal signal.
 func (p *Process) ExitCode() int {
 	<-p.signal(0)

@@ -11,10 +11,14 @@ type Overlap struct {
 }
 
 // FirstOverlap finds the first overlap that ended in a stale write or its refusal,
-// among steps in time order. An instance must have one hold at a time. It returns nil if there is none.
+// among steps in time order. An instance must have one hold on a product at a time. It returns nil if there is none.
 func FirstOverlap(steps []Step) *Overlap {
-	open := map[string]*Overlap{}
+	openOn := map[string]map[string]*Overlap{} // by product, then by instance
 	for _, step := range steps {
+		if openOn[step.SKU] == nil {
+			openOn[step.SKU] = map[string]*Overlap{}
+		}
+		open := openOn[step.SKU]
 		mine := open[step.Instance]
 		if step.Event == "read" {
 			open[step.Instance] = &Overlap{Read: step}

@@ -19,25 +19,30 @@ type Step struct {
 	SKU      string    `json:"sku"`
 	Token    int64     `json:"token"`
 	Stock    int64     `json:"stock"`
-	Refused  string    `json:"refused,omitempty"`
+	// Version rises with every write of the product, so it gives the order in which writes took effect.
+	Version int64  `json:"version,omitempty"`
+	Refused string `json:"refused,omitempty"`
 }
 
 // EndsHold reports whether the step is a write, committed or refused.
 func (s Step) EndsHold() bool { return s.Event == "write" || s.Refused == "write" }
 
-// A Log gathers the steps on one product. The zero value follows none.
+// A Log gathers the steps on some products. The zero value follows none.
 type Log struct {
 	mu      sync.Mutex
-	sku     string
+	skus    map[string]bool
 	steps   []Step
 	changed chan struct{}
 }
 
-// Follow forgets all steps, and keeps those on sku from now on.
-func (l *Log) Follow(sku string) {
+// Follow forgets all steps, and keeps those on the given products from now on.
+func (l *Log) Follow(skus ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sku, l.steps = sku, nil
+	l.skus, l.steps = make(map[string]bool, len(skus)), nil
+	for _, sku := range skus {
+		l.skus[sku] = true
+	}
 }
 
 // Writer returns the standard output for an instance.
@@ -66,7 +71,7 @@ func (w *lines) Write(p []byte) (int, error) {
 func (l *Log) add(step Step) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if step.SKU != l.sku {
+	if !l.skus[step.SKU] {
 		return
 	}
 	l.steps = append(l.steps, step)
