@@ -6,9 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"shop/internal/lock"
+	"shop/internal/postgres"
 )
 
 const (
@@ -130,11 +129,10 @@ func lineUp(requests []*request) map[line][]*request {
 func (s *sweeper) overdue(ctx context.Context, after Order) ([]Order, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	rows, _ := s.store.Reads.Query(ctx, `
+	return postgres.Collect(ctx, s.store.Reads, scanOrder, `
 		SELECT `+orderColumns+` FROM (
 			SELECT * FROM orders
 			WHERE status = 'reserved' AND expires_at <= statement_timestamp() AND (expires_at, id) > ($1, $2)
 			ORDER BY expires_at, id LIMIT $3) o
 		ORDER BY expires_at, id`, after.ExpiresAt, after.ID, sweepPage)
-	return pgx.CollectRows(rows, scanOrder)
 }

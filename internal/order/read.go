@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
+	"shop/internal/postgres"
 	"shop/internal/stock"
 )
 
@@ -25,8 +26,7 @@ func scanOrder(row pgx.CollectableRow) (o Order, err error) {
 func (s *Service) Get(ctx context.Context, id uuid.UUID) (Order, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	rows, _ := s.store.Reads.Query(ctx, `SELECT `+orderColumns+` FROM orders o WHERE id = $1`, id)
-	o, err := pgx.CollectOneRow(rows, scanOrder)
+	o, err := postgres.One(ctx, s.store.Reads, scanOrder, `SELECT `+orderColumns+` FROM orders o WHERE id = $1`, id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return o, noOrder(id)
 	}
@@ -48,13 +48,12 @@ func (s *Service) List(ctx context.Context, filter Filter, after uuid.UUID, limi
 	if filter.SKU != "" {
 		join = ` JOIN order_items ON order_id = id WHERE sku = $5 AND order_id > $1`
 	}
-	rows, _ := s.store.Reads.Query(ctx, `
+	orders, err := postgres.Collect(ctx, s.store.Reads, scanOrder, `
 		SELECT `+orderColumns+` FROM (
 			SELECT orders.* FROM orders`+join+` AND id > $1
 			AND ($3 = '' OR customer_id = $3) AND ($4::order_status IS NULL OR status = $4)
 			ORDER BY id LIMIT $2) o
 		ORDER BY id`, after, limit, filter.CustomerID, zeronull.Text(filter.Status), filter.SKU)
-	orders, err := pgx.CollectRows(rows, scanOrder)
 	return orders, s.readFailure(err)
 }
 

@@ -41,7 +41,7 @@ type Service struct {
 
 // NewService returns a service that must be closed.
 func NewService(store *stock.Store, config Config) *Service {
-	s := &Service{store: store, config: config, connections: int(store.Writes.Stat().MaxConns()), seed: maphash.MakeSeed()}
+	s := &Service{store: store, config: config, connections: store.Writes.Size(), seed: maphash.MakeSeed()}
 	s.queue = batch.New(config.QueueMax, config.Wait, s.work)
 	store.Metrics.ReportWaiting(s.queue.Waiting)
 	return s

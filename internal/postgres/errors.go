@@ -19,9 +19,11 @@ func RolledBack(err error) bool {
 // LockTimeout reports whether a statement gave up waiting for a lock.
 func LockTimeout(err error) bool { return code(err) == pgerrcode.LockNotAvailable }
 
-// Collision reports whether a statement met another's key, or deadlocked over one.
-func Collision(err error) bool {
-	return code(err) == pgerrcode.UniqueViolation || code(err) == pgerrcode.DeadlockDetected
+// KeyClash reports whether a statement met another's idempotency key, or deadlocked over one.
+// Any other duplicate, such as from a sequence that was set back, would only come again on a retry.
+func KeyClash(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (e.Code == pgerrcode.DeadlockDetected || e.Code == pgerrcode.UniqueViolation && e.TableName == "idempotency_keys")
 }
 
 func code(err error) string {

@@ -1,48 +1,21 @@
-// Package postgres opens pools, migrates the schema and reads PostgreSQL's errors.
 package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// A Database is a parsed DATABASE_URL.
-type Database struct{ config *pgxpool.Config }
-
-// Parse takes whatever pgx takes.
-func Parse(url string) (Database, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// pgx quotes the string, and cannot always find the password in it.
-		return Database{}, errors.New("must be a PostgreSQL connection string that pgx accepts, such as postgres://user:password@host:5432/shop")
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = 8
-	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = 5 * time.Second
-	}
-	// EndStalledSessions knows this service's sessions by the first word.
-	params := config.ConnConfig.RuntimeParams
-	params["application_name"] = strings.TrimSpace("shop " + params["application_name"])
-	return Database{config}, nil
-}
-
-// Target is the host, port and database that it leads to.
-func (d Database) Target() string {
-	c := d.config.ConnConfig
-	return fmt.Sprintf("%s:%d/%s", c.Host, c.Port, c.Database)
-}
-
-// Connect opens one connection outside any pool.
-func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
-	return pgx.ConnectConfig(ctx, d.config.ConnConfig.Copy())
+// A Pool is a set of connections to the primary. All of the service's SQL goes
+// through Send, so the pool sees every error and decides every session setting.
+type Pool struct {
+	conns  *pgxpool.Pool
+	ttl    time.Duration
+	pooled atomic.Bool
 }
 
 // Every statement on the path of a sale is an index look-up. Planned once while
@@ -50,21 +23,26 @@ func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
 const fixedPlans = `SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;`
 
 // WritePool is for holds. Its size is the URL's pool_max_conns.
-func (d Database) WritePool(ttl time.Duration) (*pgxpool.Pool, error) {
+func (d Database) WritePool(ttl time.Duration) (*Pool, error) {
 	return d.pool(d.config.MaxConns, ttl, fixedPlans)
 }
 
 // LeasePool is for pg-lease, whose renewals must not queue behind holds.
-func (d Database) LeasePool(ttl time.Duration) (*pgxpool.Pool, error) {
+func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 4), ttl, fixedPlans)
 }
 
-// ReadPool is for reads and probes, which take no locks and so answer during a sale.
-func (d Database) ReadPool(ttl time.Duration) (*pgxpool.Pool, error) {
+// ReadPool is for look-ups and probes, which take no locks and so answer during a sale.
+func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 4), ttl, `SET plan_cache_mode = force_custom_plan;`)
 }
 
-func (d Database) pool(size int32, ttl time.Duration, settings string) (*pgxpool.Pool, error) {
+// ListPool is for reads that can be slow, so that they delay only each other. timeout ends each of them.
+func (d Database) ListPool(timeout time.Duration) (*Pool, error) {
+	return d.pool(min(d.config.MaxConns, 2), timeout, fmt.Sprintf(`SET plan_cache_mode = force_custom_plan; SET statement_timeout = %d;`, timeout.Milliseconds()))
+}
+
+func (d Database) pool(size int32, ttl time.Duration, settings string) (*Pool, error) {
 	config := d.config.Copy()
 	config.MaxConns, config.MinConns = size, min(config.MinConns, size)
 	// The idle timeout ends a frozen holder. Waits end by lock_timeout, because
@@ -75,19 +53,43 @@ func (d Database) pool(size int32, ttl time.Duration, settings string) (*pgxpool
 		_, err := conn.Exec(ctx, settings)
 		return err
 	}
-	return pgxpool.NewWithConfig(context.Background(), config)
+	conns, err := pgxpool.NewWithConfig(context.Background(), config)
+	return &Pool{conns: conns, ttl: ttl}, err
 }
 
-// EndStalledSessions ends this service's sessions that hold its tables and have
-// waited on their client for ttl. A client cut off in the middle of a pipeline
-// keeps its row locks past both the idle and the statement timeout.
-func EndStalledSessions(ctx context.Context, pool *pgxpool.Pool, ttl time.Duration) (ended int, err error) {
-	err = pool.QueryRow(ctx, `
-		WITH stalled AS MATERIALIZED (
-			SELECT pid FROM pg_stat_activity
-			WHERE datname = current_database() AND usename = current_user AND application_name ~ '^shop( |$)'
-			  AND wait_event_type = 'Client' AND state_change < clock_timestamp() - $1::interval
-			  AND pid IN (SELECT pid FROM pg_locks WHERE granted AND relation IN ('products'::regclass, 'leases'::regclass)))
-		SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM stalled`, ttl).Scan(&ended)
-	return ended, err
+// Acquire waits for a connection, which the caller must Release.
+func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
+	conn, err := p.conns.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{pool: p, conn: conn}, nil
 }
+
+// Send runs b on any connection, and gives up when ctx ends. It is for reads, and for writes that are whole in one batch.
+func (p *Pool) Send(ctx context.Context, b *pgx.Batch) error {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return conn.send(ctx, b)
+}
+
+// Ping reports whether the server answers.
+func (p *Pool) Ping(ctx context.Context) error { return p.conns.Ping(ctx) }
+
+// Size is the most connections that the pool opens.
+func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
+
+// Pooled reports whether a pooler such as PgBouncer stands before the server, so that each
+// transaction of one Conn may run in another session. It is known once Acquire has succeeded.
+func (p *Pool) Pooled() bool { return p.pooled.Load() }
+
+// Connect opens a connection of the caller's own to the pool's server, as LISTEN needs.
+func (p *Pool) Connect(ctx context.Context) (*pgx.Conn, error) {
+	return pgx.ConnectConfig(ctx, p.conns.Config().ConnConfig)
+}
+
+// Close waits until every connection is released, and closes them.
+func (p *Pool) Close() { p.conns.Close() }

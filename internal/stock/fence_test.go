@@ -112,7 +112,9 @@ func (s *shop) want(what string, got, want error) {
 func (s *shop) wantSold(want int) {
 	s.Helper()
 	var sold int
-	stacktest.Check(s, s.store(stock.None()).Reads.QueryRow(s.Context(), `SELECT count(*) FROM movements`).Scan(&sold))
+	conn := stacktest.Must(s.db.Connect(s.Context()))(s)
+	defer conn.Close(s.Context())
+	stacktest.Check(s, conn.QueryRow(s.Context(), `SELECT count(*) FROM movements`).Scan(&sold))
 	if sold != want {
 		s.Fatalf("%d units were sold, want %d", sold, want)
 	}
@@ -253,9 +255,9 @@ func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
 	s := newShop(t)
 	s.ttl = time.Second
 	store := s.store(stock.RowLock())
-	cut := stacktest.Must(store.Writes.Acquire(t.Context()))(t)
-	defer cut.Release()
-	pipeline := cut.Conn().PgConn().StartPipeline(t.Context())
+	cut := stacktest.Must(store.Writes.Connect(t.Context()))(t)
+	defer cut.Close(t.Context())
+	pipeline := cut.PgConn().StartPipeline(t.Context())
 	pipeline.SendQueryParams(`UPDATE products SET version = version + 1`, nil, nil, nil, nil)
 	pipeline.SendFlushRequest()
 	stacktest.Check(t, pipeline.Flush())

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"shop/internal/lock"
 	"shop/internal/postgres"
@@ -22,7 +21,7 @@ type Hold struct {
 
 	tokens  []lock.Token // by SKU, under a lease
 	unlocks []func()
-	conn    *pgxpool.Conn
+	conn    *postgres.Conn
 	begun   bool
 	blocked bool
 	taken   time.Time
@@ -140,13 +139,7 @@ func (h *Hold) queueRead(b *pgx.Batch, now *time.Time) {
 
 // Query runs further reads on the hold's connection.
 func (h *Hold) Query(ctx context.Context, b *pgx.Batch) error {
-	return h.retryable(h.send(ctx, b))
-}
-
-func (h *Hold) send(ctx context.Context, b *pgx.Batch) error {
-	ctx, cancel := h.store.statement(ctx)
-	defer cancel()
-	return h.conn.SendBatch(ctx, b).Close()
+	return h.retryable(h.conn.Send(ctx, b))
 }
 
 // retryable turns the errors that another writer causes into ErrAgain.
@@ -157,7 +150,7 @@ func (h *Hold) retryable(err error) error {
 	case postgres.LockTimeout(err):
 		h.blocked, h.cart.gaveUp = true, true
 		return ErrAgain
-	case postgres.Collision(err):
+	case postgres.KeyClash(err):
 		h.store.Metrics.Conflicts.Inc()
 		return ErrAgain
 	}
@@ -167,11 +160,6 @@ func (h *Hold) retryable(err error) error {
 // Release gives up the guard, whatever has become of ctx.
 func (h *Hold) Release(ctx context.Context) {
 	if h.conn != nil {
-		if conn := h.conn.Conn().PgConn(); !conn.IsClosed() && conn.TxStatus() != 'I' {
-			ctx, cancel := h.store.statement(ctx)
-			_, _ = h.conn.Exec(ctx, `ROLLBACK`) // if it fails, the pool closes the connection
-			cancel()
-		}
 		h.conn.Release()
 	}
 	for _, unlock := range slices.Backward(h.unlocks) {

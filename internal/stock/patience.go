@@ -41,12 +41,16 @@ func (c *Contender) survey(ctx context.Context) {
 	c.cart = cartHistory{versions: map[string]int64{}, moving: map[string]bool{}}
 	var sku string
 	var version int64
-	rows, _ := c.store.Reads.Query(ctx, `SELECT sku, version FROM products WHERE sku = ANY ($1)`, c.skus)
-	_, _ = pgx.ForEachRow(rows, []any{&sku, &version}, func() error { // after a failure, all waits stay short
-		c.cart.versions[sku] = version
-		if was, seen := before[sku]; seen && was != version {
-			c.cart.moving[sku] = true
-		}
-		return nil
+	var b pgx.Batch
+	b.Queue(`SELECT sku, version FROM products WHERE sku = ANY ($1)`, c.skus).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&sku, &version}, func() error {
+			c.cart.versions[sku] = version
+			if was, seen := before[sku]; seen && was != version {
+				c.cart.moving[sku] = true
+			}
+			return nil
+		})
+		return err
 	})
+	_ = c.store.Reads.Send(ctx, &b) // after a failure, all waits stay short
 }

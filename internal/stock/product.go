@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"shop/internal/postgres"
 	"shop/internal/telemetry"
@@ -48,7 +47,7 @@ var (
 
 // A Store is the products of one database under one guard.
 type Store struct {
-	Writes, Reads *pgxpool.Pool
+	Writes, Reads *postgres.Pool
 	Guard         Guard
 	// TTL bounds every statement of a hold.
 	TTL     time.Duration
@@ -66,18 +65,16 @@ func (s *Store) Create(ctx context.Context, p Product) error {
 		return err
 	}
 	defer conn.Release()
-	ctx, cancel := s.statement(ctx)
-	defer cancel()
-	tag, err := conn.Exec(ctx, `
+	created, err := postgres.Collect(ctx, conn, pgx.RowTo[string], `
 		WITH product AS (
 			INSERT INTO products (`+productColumns+`) VALUES ($1, $2, $3, $3, $4)
 			ON CONFLICT DO NOTHING RETURNING sku, stocked)
-		INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM product`,
+		INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM product RETURNING sku`,
 		p.SKU, p.Name, p.Stocked, p.LimitPerCustomer)
 	switch {
 	case err != nil && !postgres.RolledBack(err):
 		return errors.Join(ErrUnknown, err)
-	case err == nil && tag.RowsAffected() == 0:
+	case err == nil && len(created) == 0:
 		return ErrExists
 	}
 	return err
@@ -85,8 +82,7 @@ func (s *Store) Create(ctx context.Context, p Product) error {
 
 // Get reads one product.
 func (s *Store) Get(ctx context.Context, sku string) (Product, error) {
-	rows, _ := s.Reads.Query(ctx, `SELECT `+productColumns+` FROM products WHERE sku = $1`, sku)
-	p, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Product])
+	p, err := postgres.One(ctx, s.Reads, pgx.RowToStructByPos[Product], `SELECT `+productColumns+` FROM products WHERE sku = $1`, sku)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return p, ErrNotFound
 	}
@@ -95,8 +91,7 @@ func (s *Store) Get(ctx context.Context, sku string) (Product, error) {
 
 // List reads up to limit products whose SKU comes after the given one, in byte order.
 func (s *Store) List(ctx context.Context, after string, limit int) ([]Product, error) {
-	rows, _ := s.Reads.Query(ctx, `SELECT `+productColumns+` FROM products WHERE sku > $1 ORDER BY sku LIMIT $2`, after, limit)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[Product])
+	return postgres.Collect(ctx, s.Reads, pgx.RowToStructByPos[Product], `SELECT `+productColumns+` FROM products WHERE sku > $1 ORDER BY sku LIMIT $2`, after, limit)
 }
 
 // statement shields a query from its caller: cancelling would destroy the

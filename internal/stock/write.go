@@ -52,7 +52,7 @@ func (h *Hold) Write(ctx context.Context, change Change, records Records) (map[s
 	if h.begun {
 		b.Queue(`COMMIT`)
 	}
-	if err := h.send(ctx, &b); err != nil {
+	if err := h.conn.Send(ctx, &b); err != nil {
 		if !postgres.RolledBack(err) {
 			return nil, errors.Join(ErrUnknown, fmt.Errorf("PostgreSQL: %w", err))
 		}

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"shop/internal/lock"
+	"shop/internal/postgres"
 )
 
 // offer is how long a released lock is kept for the next waiter, and so what a dead waiter costs.
@@ -24,7 +24,7 @@ const offer = 250 * time.Millisecond
 
 // Lock is a lock.Backend.
 type Lock struct {
-	pool    *pgxpool.Pool
+	pool    *postgres.Pool
 	config  lock.Config
 	owners  *lock.Owners
 	gate    lock.Gate
@@ -35,7 +35,7 @@ type Lock struct {
 }
 
 // New takes over pool. It must be the lock's own, so that renewals go on while the service's is full.
-func New(pool *pgxpool.Pool, config lock.Config) *Lock {
+func New(pool *postgres.Pool, config lock.Config) *Lock {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Lock{pool: pool, config: config, owners: lock.NewOwners(), stop: stop}
 	l.running.Go(func() {
@@ -53,7 +53,7 @@ func New(pool *pgxpool.Pool, config lock.Config) *Lock {
 }
 
 func (l *Lock) listen(ctx context.Context) error {
-	conn, err := pgx.ConnectConfig(ctx, l.pool.Config().ConnConfig)
+	conn, err := l.pool.Connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (l *Lock) listen(ctx context.Context) error {
 func (l *Lock) removeExpired(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, l.config.TTL)
 	defer cancel()
-	_, _ = l.pool.Exec(ctx, `
+	_ = postgres.Exec(ctx, l.pool, `
 		DELETE FROM leases WHERE name IN (
 			SELECT name FROM leases WHERE expires_at < clock_timestamp() - $1::interval FOR UPDATE SKIP LOCKED)`, l.config.TTL)
 }
@@ -137,7 +137,8 @@ func (c *contender) Acquire(ctx context.Context, wait bool) (lock.Grant, error) 
 func (c *contender) try(ctx context.Context, wait bool) (token lock.Token, left time.Duration, err error) {
 	ctx, cancel := c.lock.config.Request(ctx)
 	defer cancel()
-	err = c.lock.pool.QueryRow(ctx, `
+	var b pgx.Batch
+	b.Queue(`
 		WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtextextended($1, 'leases'::regclass::oid::bigint)))
 		INSERT INTO leases AS l (name, holder, token, expires_at)
 		SELECT $1, $2::text, nextval('lease_tokens'), clock_timestamp() + $3::interval FROM turn
@@ -151,15 +152,16 @@ func (c *contender) try(ctx context.Context, wait bool) (token lock.Token, left 
 			FROM (SELECT l.holder = $2 OR l.expires_at <= clock_timestamp() OFFSET 0) AS t (ours))
 		RETURNING CASE WHEN holder = $2 THEN token ELSE 0 END, expires_at - clock_timestamp(),
 		          CASE WHEN holder <> $2 THEN set_config('synchronous_commit', 'off', true) END`,
-		c.name, c.owner, c.lock.config.TTL, wait).Scan(&token, &left, nil)
+		c.name, c.owner, c.lock.config.TTL, wait).QueryRow(func(row pgx.Row) error { return row.Scan(&token, &left, nil) })
+	err = c.lock.pool.Send(ctx, &b)
 	return token, left, err
 }
 
 func (c *contender) Renew(ctx context.Context) error {
-	err := c.lock.pool.QueryRow(ctx, `
+	_, err := postgres.One(ctx, c.lock.pool, pgx.RowTo[bool], `
 		UPDATE leases SET expires_at = clock_timestamp() + $3::interval
 		WHERE name = $1 AND holder = $2 AND expires_at > clock_timestamp() RETURNING true`,
-		c.name, c.owner, c.lock.config.TTL).Scan(nil)
+		c.name, c.owner, c.lock.config.TTL)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return lock.ErrLost
 	}
@@ -171,7 +173,7 @@ func (c *contender) Leave(ctx context.Context) error {
 	if !c.asked {
 		return nil
 	}
-	_, err := c.lock.pool.Exec(ctx, `
+	return postgres.Exec(ctx, c.lock.pool, `
 		WITH lease AS MATERIALIZED (
 			SELECT holder = $2 AS ours, waiting[1] AS next FROM leases
 			WHERE name = $1 AND (holder = $2 OR $2 = ANY (waiting)) FOR UPDATE
@@ -187,5 +189,4 @@ func (c *contender) Leave(ctx context.Context) error {
 		SELECT set_config('synchronous_commit', 'off', true),
 		       CASE WHEN ours AND next IS NOT NULL THEN pg_notify('shop_' || split_part(next, '.', 1), next) END
 		FROM lease`, c.name, c.owner, offer)
-	return err
 }
