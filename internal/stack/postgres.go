@@ -2,8 +2,10 @@ package stack
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
@@ -25,15 +27,7 @@ func (p *Postgres) URLVia(addr string) string {
 
 // Postgres starts a server, creating its data folder the first time.
 func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
-	bin, err := postgresBin()
-	if err != nil {
-		return nil, err
-	}
-	dir, err := s.folder("postgres")
-	if err != nil {
-		return nil, err
-	}
-	home, err := openPostgresHome(bin, dir)
+	home, err := s.postgresHome("postgres")
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +35,13 @@ func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.runPostgres(ctx, home, password)
+}
+
+func (s *Stack) runPostgres(ctx context.Context, home *postgresHome, password string) (*Postgres, error) {
 	pg := &Postgres{password: password}
 	pg.Process = &Process{
-		Name: "PostgreSQL", Addr: FreeAddr(), dir: dir,
+		Name: "PostgreSQL", Addr: FreeAddr(), dir: home.dir,
 		quit: syscall.SIGINT, orphan: syscall.SIGQUIT,
 		command: func() *exec.Cmd {
 			// Not bound to ctx: Stop ends it, after its clients.
@@ -62,22 +60,55 @@ func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
 	return pg, s.start(ctx, pg.Process)
 }
 
-// Crash kills the server and all its backends with kill -9. Backends leave the
-// server's process group, so it is asked for their ids first.
-func (p *Postgres) Crash(ctx context.Context) error {
+// Exec runs one statement on a connection of its own.
+func (p *Postgres) Exec(ctx context.Context, sql string) error {
+	return (&Schema{URL: p.URL()}).Exec(ctx, sql)
+}
+
+// Set changes one of the server's settings, and waits until new sessions show it. value is as SHOW prints it.
+func (p *Postgres) Set(ctx context.Context, name, value string) error {
+	literal := "'" + strings.ReplaceAll(value, "'", "''") + "'"
+	if err := errors.Join(p.Exec(ctx, "ALTER SYSTEM SET "+name+" = "+literal), p.Exec(ctx, "SELECT pg_reload_conf()")); err != nil {
+		return err
+	}
+	return p.await(ctx, name+" to change", "SELECT current_setting('"+name+"') = "+literal)
+}
+
+// await polls a query until it answers true.
+func (p *Postgres) await(ctx context.Context, what, sql string) error {
+	return Await(ctx, what, func(ctx context.Context) error {
+		conn, err := pgx.Connect(ctx, p.URL())
+		if err != nil {
+			return err
+		}
+		defer conn.Close(ctx)
+		var done bool
+		if err := conn.QueryRow(ctx, sql).Scan(&done); err != nil || done {
+			return err
+		}
+		return errors.New("not yet")
+	})
+}
+
+// FreezeAll stops the server and all its backends, as if its host had vanished. Thaw, Kill and Stop then reach them all.
+// Backends leave the server's process group, so it is asked for their ids.
+func (p *Postgres) FreezeAll(ctx context.Context) error {
 	conn, err := pgx.Connect(ctx, p.URL())
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
+	p.Freeze() // first, so that it starts no more of them
 	rows, _ := conn.Query(ctx, `SELECT pid FROM pg_stat_activity`)
 	backends, err := pgx.CollectRows(rows, pgx.RowTo[int])
-	if err != nil {
+	p.freezeChildren(backends)
+	return err
+}
+
+// Crash kills the server and all its backends with kill -9.
+func (p *Postgres) Crash(ctx context.Context) error {
+	if err := p.FreezeAll(ctx); err != nil {
 		return err
-	}
-	p.Freeze() // or it would begin its own recovery
-	for _, pid := range backends {
-		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 	p.Kill()
 	return nil

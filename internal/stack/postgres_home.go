@@ -22,7 +22,15 @@ type postgresHome struct {
 	handle   *os.File            // the folder, locked for as long as we or any of the server's processes live
 }
 
-func openPostgresHome(bin, dir string) (*postgresHome, error) {
+func (s *Stack) postgresHome(name string) (*postgresHome, error) {
+	bin, err := postgresBin()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := s.folder(name)
+	if err != nil {
+		return nil, err
+	}
 	handle, err := lockFolder(dir)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ type Process struct {
 	mu     sync.Mutex
 	cmd    *exec.Cmd
 	exited chan struct{}
+	// frozen lists the children that were frozen with the process, and that are thawed or killed with it.
+	frozen []int
 }
 
 // start adopts the processes and starts them together, as members of a quorum need.
@@ -121,12 +123,27 @@ func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 		close(never)
 		return never
 	}
+	if sig == syscall.SIGCONT || sig == syscall.SIGKILL {
+		for _, child := range p.frozen {
+			_ = syscall.Kill(child, sig)
+		}
+		p.frozen = nil
+	}
 	_ = p.cmd.Process.Signal(sig) // fails only if it has exited already
 	return p.exited
 }
 
 // Freeze stops the process where it stands, with its connections open.
 func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
+
+func (p *Process) freezeChildren(pids []int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.frozen = append(p.frozen, pids...)
+	for _, child := range pids {
+		_ = syscall.Kill(child, syscall.SIGSTOP)
+	}
+}
 
 // Thaw lets a frozen process go on.
 func (p *Process) Thaw() { p.signal(syscall.SIGCONT) }
