@@ -11,13 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/getkin/kin-openapi/openapi3"
-	"github.com/getkin/kin-openapi/openapi3filter"
-	"github.com/getkin/kin-openapi/routers"
-	"github.com/getkin/kin-openapi/routers/gorillamux"
 
 	"shop/internal/stack"
 	"shop/internal/stack/stacktest"
@@ -124,35 +118,6 @@ func (i *instance) send(ctx context.Context, method, path, body string, headers 
 	defer res.Body.Close()
 	text, _ := io.ReadAll(res.Body)
 	return req, answer{status: res.StatusCode, header: res.Header, body: string(text)}
-}
-
-var specification = sync.OnceValues(func() (routers.Router, error) {
-	document, err := openapi3.NewLoader().LoadFromFile("../../internal/api/openapi.yaml")
-	if err != nil {
-		return nil, err
-	}
-	if err := document.Validate(context.Background()); err != nil {
-		return nil, err
-	}
-	return gorillamux.NewRouter(document)
-})
-
-func conforms(req *http.Request, a answer) error {
-	router, err := specification()
-	if err != nil {
-		return err
-	}
-	route, params, err := router.FindRoute(req)
-	if err != nil && a.status/100 != 2 {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return openapi3filter.ValidateResponse(context.Background(), &openapi3filter.ResponseValidationInput{
-		RequestValidationInput: &openapi3filter.RequestValidationInput{Request: req, PathParams: params, Route: route},
-		Status:                 a.status, Header: a.header, Body: io.NopCloser(strings.NewReader(a.body)),
-		Options: &openapi3filter.Options{IncludeResponseStatus: true},
-	})
 }
 
 func (i *instance) expect(outcome string, a answer) answer {

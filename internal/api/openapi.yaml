@@ -5,6 +5,11 @@ info:
   description: >-
     An inventory and order service that does not oversell. A body is at most 64 KiB and is read as
     JSON whatever its Content-Type. Tokens are needed if the instance has API_TOKEN and ADMIN_TOKEN.
+
+
+    Answers may gain fields, and problems may gain codes. Ignore a field that you do not know, and handle
+    a code that you do not know by its HTTP status. x-extensible-enum lists the values of this release.
+    Requests are strict: an unknown field is refused.
   license: { name: MIT }
 security: [{ token: [] }, {}]
 paths:
@@ -47,7 +52,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [products, next_cursor]
                 properties:
                   products: { type: array, items: { $ref: "#/components/schemas/Product" } }
@@ -167,7 +171,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [orders, next_cursor]
                 properties:
                   orders: { type: array, items: { $ref: "#/components/schemas/Order" } }
@@ -246,6 +249,7 @@ paths:
       security: []
       responses:
         "200": { description: OpenAPI 3.0., content: { application/yaml: { schema: { type: object } } } }
+# Go generators put all components in one namespace, so x-go-name tells apart those that share a name.
 components:
   securitySchemes:
     token: { type: http, scheme: bearer }
@@ -263,6 +267,7 @@ components:
     Replayed: { description: Present on a repeat of an earlier request., schema: { type: boolean, enum: [true] } }
   requestBodies:
     Quantity:
+      x-go-name: QuantityBody
       required: true
       content:
         application/json:
@@ -274,11 +279,13 @@ components:
               quantity: { $ref: "#/components/schemas/Quantity" }
   responses:
     Product:
+      x-go-name: ProductAnswer
       description: The product as it now stands.
       headers:
         Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
       content: { application/json: { schema: { $ref: "#/components/schemas/Product" } } }
     Order:
+      x-go-name: OrderAnswer
       description: The order as it now stands.
       content: { application/json: { schema: { $ref: "#/components/schemas/Order" } } }
     Health:
@@ -287,7 +294,6 @@ components:
         application/json:
           schema:
             type: object
-            additionalProperties: false
             required: [status]
             properties:
               status: { type: string, enum: [ok, degraded] }
@@ -324,17 +330,17 @@ components:
     Units: { type: integer, format: int64, minimum: 0, maximum: 1000000000000000 }
     Quantity: { type: integer, format: int64, minimum: 1, maximum: 1000000000 }
     Limit:
+      x-go-name: LimitPerCustomer
       description: Units that one customer may have in reserved and confirmed orders.
       type: integer
       format: int64
       nullable: true
       minimum: 1
       maximum: 1000000000000000
-    Cursor: { description: Null on the last page., type: string, nullable: true }
+    Cursor: { x-go-name: NextCursor, description: Null on the last page., type: string, nullable: true }
     Status: { type: string, enum: [reserved, confirmed, cancelled, expired] }
     Product:
       type: object
-      additionalProperties: false
       required: [sku, name, stocked, available, limit_per_customer]
       properties:
         sku: { $ref: "#/components/schemas/Identifier" }
@@ -344,7 +350,6 @@ components:
         limit_per_customer: { $ref: "#/components/schemas/Limit" }
     Order:
       type: object
-      additionalProperties: false
       required: [id, customer_id, items, status, created_at, expires_at]
       properties:
         id: { type: string, format: uuid }
@@ -355,7 +360,6 @@ components:
           minItems: 1
           items:
             type: object
-            additionalProperties: false
             required: [sku, quantity]
             properties:
               sku: { $ref: "#/components/schemas/Identifier" }
@@ -365,7 +369,6 @@ components:
         expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
     Problem:
       type: object
-      additionalProperties: false
       required: [type, title, status, code, detail]
       properties:
         type: { type: string }
@@ -373,6 +376,7 @@ components:
         status: { type: integer }
         detail: { type: string }
         code:
+          description: Later releases may add codes.
           type: string
-          enum: [invalid_request, unauthorized, forbidden, not_found, method_not_allowed, sold_out, limit_exceeded,
+          x-extensible-enum: [invalid_request, unauthorized, forbidden, not_found, method_not_allowed, sold_out, limit_exceeded,
                  already_exists, order_closed, too_large, idempotency_key_reused, busy, unavailable, outcome_unknown]
