@@ -87,16 +87,21 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		servers = append(servers, api.Server{Name: leader.server, Ping: election.Ping, Optional: true})
 	}
 
+	overdue := store.Metrics.ReportOverdue(store.Reads)
+
 	var background sync.WaitGroup
 	defer background.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	stopping := ctx.Done()
+	ctx, cancel := c.afterShutdownDelay(ctx, store.Log)
 	defer cancel()
 	background.Go(func() { probe(ctx, servers, store.Log) })
 	background.Go(func() { expireOrders(ctx, election, shop, store) })
+	background.Go(func() { overdue.Watch(ctx) })
 
 	store.Log.Info("listening", "addr", listener.Addr().String(), "strategy", products.name, "fencing", c.Fencing, "version", version)
 	return c.serveHTTP(ctx, listener, store.Log, api.New(api.Config{
 		Shop: shop, Metrics: store.Metrics, Log: store.Log, APIToken: c.APIToken, AdminToken: c.AdminToken, Servers: servers,
+		PreviousAPIToken: c.APITokenPrevious, PreviousAdminToken: c.AdminTokenPrevious, Stopping: stopping,
 	}))
 }
 

@@ -35,6 +35,7 @@ type settings struct {
 	databaseSetting `embed:""`
 	lockServers     `embed:"" group:"locks"`
 	tuning          `embed:"" group:"tuning"`
+	rollout         `embed:""`
 
 	ListenAddr string  `env:"LISTEN_ADDR" default:"127.0.0.1:8080" help:"Where to listen. Beyond loopback, tokens are needed."`
 	TraceHolds boolean `env:"TRACE_HOLDS" default:"false" help:"Print a JSON line for each claim, read, write and refusal."`
@@ -95,6 +96,7 @@ func (s *settings) check() (products, leader strategy, err error) {
 		require((s.APIToken == "") == (s.AdminToken == ""), "API_TOKEN and ADMIN_TOKEN", "must both be set, or neither"),
 		require(s.APIToken == "" || s.APIToken != s.AdminToken, "API_TOKEN and ADMIN_TOKEN", "must differ"),
 		require(s.APIToken != "" || api.IsLoopback(host), "LISTEN_ADDR", "must be a loopback address unless API_TOKEN and ADMIN_TOKEN are set"),
+		s.checkRollout(),
 	)
 }
 

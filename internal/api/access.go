@@ -18,29 +18,50 @@ const (
 	admin
 )
 
-// access compares digests, so that not even a token's length shows in the timing.
+// tokens are those of one role. Only digests are compared, so that not even a token's length shows in the timing.
+type tokens [][sha256.Size]byte
+
+// newTokens leaves out those that are not set.
+func newTokens(texts ...string) (t tokens) {
+	for _, text := range texts {
+		if text != "" {
+			t = append(t, sha256.Sum256([]byte(text)))
+		}
+	}
+	return t
+}
+
+func (t tokens) accept(token string) bool {
+	given, matches := sha256.Sum256([]byte(strings.TrimSpace(token))), 0
+	for _, digest := range t {
+		matches |= subtle.ConstantTimeCompare(given[:], digest[:])
+	}
+	return matches == 1
+}
+
 type access struct {
-	open       bool
-	api, admin [sha256.Size]byte
+	api, admin tokens
 	origins    http.CrossOriginProtection
 }
 
-func newAccess(apiToken, adminToken string) *access {
-	return &access{open: apiToken == "", api: sha256.Sum256([]byte(apiToken)), admin: sha256.Sum256([]byte(adminToken))}
+func newAccess(config Config) *access {
+	return &access{
+		api:   newTokens(config.APIToken, config.PreviousAPIToken),
+		admin: newTokens(config.AdminToken, config.PreviousAdminToken),
+	}
 }
 
 func (a *access) check(r *http.Request, needs role) error {
-	if a.open {
+	if len(a.api) == 0 {
 		return a.checkBrowser(r)
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	isAPI, isAdmin := subtle.ConstantTimeCompare(given[:], a.api[:]), subtle.ConstantTimeCompare(given[:], a.admin[:])
+	isAPI, isAdmin := a.api.accept(token), a.admin.accept(token)
 	switch {
-	case !strings.EqualFold(scheme, "Bearer") || isAPI|isAdmin == 0:
+	case !strings.EqualFold(scheme, "Bearer") || !isAPI && !isAdmin:
 		return &order.Error{Code: unauthorized, Detail: "send a valid token as Authorization: Bearer <token>"}
-	case needs == admin && isAdmin == 0:
-		return &order.Error{Code: forbidden, Detail: "creating and restocking products needs the admin token"}
+	case needs == admin && !isAdmin:
+		return &order.Error{Code: forbidden, Detail: "this route needs the admin token"}
 	}
 	return nil
 }

@@ -29,7 +29,11 @@ type Config struct {
 	Log     *slog.Logger
 	// Tokens are both set or both empty.
 	APIToken, AdminToken string
-	Servers              []Server
+	// The previous tokens, if set, are accepted too.
+	PreviousAPIToken, PreviousAdminToken string
+	Servers                              []Server
+	// Stopping closes when the instance has been asked to stop.
+	Stopping <-chan struct{}
 }
 
 // A Server is something that /readyz asks after.
@@ -59,7 +63,9 @@ func New(config Config) http.Handler {
 	engine.UseEscapedPath, engine.UnescapePathValues = true, false
 	engine.HandleMethodNotAllowed, engine.RedirectTrailingSlash = true, false
 
-	access := newAccess(config.APIToken, config.AdminToken)
+	engine.Use(a.drain)
+
+	access := newAccess(config)
 	route := func(method, path string, needs role, h handler) {
 		engine.Handle(method, path, a.serve(method+" "+path, func(c *gin.Context) (reply, error) {
 			if err := access.check(c.Request, needs); err != nil {
@@ -100,6 +106,7 @@ func New(config Config) http.Handler {
 // serve writes and counts a handler's answer.
 func (a *api) serve(route string, h handler) gin.HandlerFunc {
 	seconds := a.Metrics.RequestSeconds.WithLabelValues(route)
+	a.Metrics.StartAtZero(route, outcomes())
 	return func(c *gin.Context) {
 		began, outcome := time.Now(), "ok"
 		if r, err := a.recovered(c, h); err != nil {

@@ -35,6 +35,15 @@ var statuses = map[order.Code]int{
 	order.OutcomeUnknown: http.StatusGatewayTimeout,
 }
 
+// outcomes lists the ways in which the metrics say that a request ended.
+func outcomes() []string {
+	all := []string{"ok", "replayed", "abandoned"}
+	for code := range statuses {
+		all = append(all, string(code))
+	}
+	return all
+}
+
 // A problem is an RFC 9457 body.
 type problem struct {
 	Type   string     `json:"type"`

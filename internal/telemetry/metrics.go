@@ -63,6 +63,14 @@ func NewMetrics(strategy string) *Metrics {
 	}
 }
 
+// StartAtZero exports a route's counters before their first request. Prometheus sees no increase in a
+// counter that first appears at 1, so an alert would miss the first failures.
+func (m *Metrics) StartAtZero(route string, outcomes []string) {
+	for _, outcome := range outcomes {
+		m.Requests.WithLabelValues(route, outcome)
+	}
+}
+
 // ReportSettings adds the settings that a load test labels its run with.
 func (m *Metrics) ReportSettings(fencing bool, batchMax int) {
 	with := promauto.With(m.Registry)

@@ -1,0 +1,96 @@
+package telemetry
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+const (
+	overdueEvery   = time.Second
+	overdueTimeout = 5 * time.Second
+	// overdueMax bounds the cost of a reading, however far expiry has fallen behind.
+	overdueMax = 100_000
+)
+
+var (
+	overdueCount = prometheus.NewDesc("shop_overdue_reservations",
+		"Reservations past their expiry whose units are not yet back on sale, up to 100,000. The same on every instance.", nil, nil)
+	overdueAge = prometheus.NewDesc("shop_oldest_overdue_seconds",
+		"How long ago the oldest overdue reservation should have expired; 0 if there is none.", nil, nil)
+)
+
+// A Database is where the orders are.
+type Database interface {
+	Send(context.Context, *pgx.Batch) error
+}
+
+// Overdue reports the reservations that should have expired. Every instance asks the database itself, since the
+// answer matters most when none of them leads. It asks in the background, so that scrapes cost the database
+// nothing and are answered while it is away.
+type Overdue struct {
+	db     Database
+	latest atomic.Pointer[overdueReading] // nil if the last reading failed
+	first  sync.WaitGroup                 // done after the first reading
+}
+
+type overdueReading struct{ count, oldestSeconds float64 }
+
+// ReportOverdue adds the gauges of overdue reservations. The caller must run Watch.
+func (m *Metrics) ReportOverdue(db Database) *Overdue {
+	o := &Overdue{db: db}
+	o.first.Add(1)
+	m.Registry.MustRegister(o)
+	return o
+}
+
+// Watch keeps the gauges fresh until ctx ends.
+func (o *Overdue) Watch(ctx context.Context) {
+	o.latest.Store(o.read(ctx))
+	o.first.Done()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(overdueEvery):
+			o.latest.Store(o.read(ctx))
+		}
+	}
+}
+
+// read touches only the overdue end of the index orders_due.
+func (o *Overdue) read(ctx context.Context) *overdueReading {
+	ctx, cancel := context.WithTimeout(ctx, overdueTimeout)
+	defer cancel()
+	var r overdueReading
+	var batch pgx.Batch
+	batch.Queue(`
+		SELECT count(*)::float8, coalesce(extract(epoch FROM statement_timestamp() - min(expires_at)), 0)::float8
+		FROM (SELECT expires_at FROM orders
+		      WHERE status = 'reserved' AND expires_at <= statement_timestamp()
+		      ORDER BY expires_at LIMIT $1) AS overdue`, overdueMax,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&r.count, &r.oldestSeconds) })
+	if o.db.Send(ctx, &batch) != nil {
+		return nil // /readyz and the log already say that the database is away
+	}
+	return &r
+}
+
+// Describe implements prometheus.Collector.
+func (*Overdue) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- overdueCount
+	descriptions <- overdueAge
+}
+
+// Collect implements prometheus.Collector. After a failed reading the gauges are absent, since an old 0 would say that all is well.
+func (o *Overdue) Collect(metrics chan<- prometheus.Metric) {
+	o.first.Wait()
+	if r := o.latest.Load(); r != nil {
+		metrics <- prometheus.MustNewConstMetric(overdueCount, prometheus.GaugeValue, r.count)
+		metrics <- prometheus.MustNewConstMetric(overdueAge, prometheus.GaugeValue, r.oldestSeconds)
+	}
+}
