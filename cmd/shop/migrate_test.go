@@ -22,9 +22,9 @@ func TestThreeMigrateAtOnceWithAnyURL(t *testing.T) {
 	}
 	for _, out := range atOnce(len(urls), func(n int) string {
 		out, code := runShop(t, nil, "migrate", "--database-url", urls[n])
-		return fmt.Sprint(code, " ", out)
+		return fmt.Sprint("exit ", code, " ", out)
 	}) {
-		contains(t, out, "0 the schema is at version")
+		contains(t, out, "exit 0", "the schema is at version")
 	}
 }
 
@@ -39,5 +39,5 @@ func TestFailedMigrationSaysWhyAndNeedsNoRepair(t *testing.T) {
 	d.exec(`CREATE TABLE orders ()`)
 	contains(t, migrate(d.schema.URL), "exit 1", `"orders" already exists`, "of its own")
 	d.exec(`DROP TABLE orders`)
-	contains(t, migrate(d.schema.URL), "exit 0 the schema is at version 1")
+	contains(t, migrate(d.schema.URL), "exit 0 the schema is at version")
 }

@@ -62,7 +62,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		return fmt.Errorf("LISTEN_ADDR: %w", err)
 	}
 	defer listener.Close()
-	if _, err := db.Migrate(); err != nil {
+	if _, err := db.Migrate(ctx, store.Log); err != nil {
 		return err
 	}
 	if store.Writes, err = db.WritePool(c.LockTTL); err != nil {

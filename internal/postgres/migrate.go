@@ -4,76 +4,122 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"strings"
+	"log/slog"
+	"slices"
+	"time"
 
-	"github.com/golang-migrate/migrate/v4"
-	"github.com/golang-migrate/migrate/v4/database"
-	migratepgx "github.com/golang-migrate/migrate/v4/database/pgx/v5"
-	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/jackc/pgx/v5"
 
 	"shop/migrations"
 )
 
-const versionTable = "shop_migrations"
+const (
+	// pollTurn is how often a starter looks whether another has finished migrating.
+	pollTurn = 100 * time.Millisecond
+	// letSalesThrough is the pause after a migration gave up on a table, while sales queued behind it.
+	letSalesThrough = time.Second
+	// shortQuery bounds the queries that take no lock, so that a silent server is reported.
+	shortQuery = 15 * time.Second
+)
 
-// Migrate brings the schema up to date and returns its version. Instances may call it at once.
-func (d Database) Migrate() (version uint, err error) {
-	source, err := iofs.New(migrations.Files, ".")
+// Migrate brings the schema up to date and returns its version. Instances may call it
+// at once. With nothing to do it only reads, and so waits for nobody.
+func (d Database) Migrate(ctx context.Context, log *slog.Logger) (version uint, err error) {
+	all, err := migrations.All()
 	if err != nil {
 		return 0, err
 	}
-	// Handing over a connection keeps migrate from parsing the URL in its own way.
-	db := stdlib.OpenDB(*d.config.ConnConfig)
-	defer db.Close()
-	var schema string
-	if err := db.QueryRowContext(context.Background(), `SELECT coalesce(current_schema(), '')`).Scan(&schema); err != nil {
-		return 0, fmt.Errorf("PostgreSQL: %w", err)
-	}
-	if schema == "" {
-		return 0, errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; create one with CREATE SCHEMA")
-	}
-	driver, err := migratepgx.WithInstance(db, &migratepgx.Config{MigrationsTable: versionTable, SchemaName: schema})
+	// Migrations hold several statements, and behind a pooler nothing may be prepared.
+	d.config = d.config.Copy()
+	d.config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
+	conn, err := d.Connect(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("PostgreSQL: %w", err)
 	}
-	m, err := migrate.NewWithInstance("iofs", source, "pgx5", &wholeOrNothing{Driver: driver})
+	defer conn.Close(ctx)
+
+	m := migrator{database: d, conn: conn, log: log}
+	for {
+		at, err := m.readSchema(ctx)
+		if err != nil {
+			return 0, err
+		}
+		next := slices.IndexFunc(all, func(migration migrations.Migration) bool { return migration.Version > at.version })
+		if next < 0 {
+			return at.version, m.checkCompatible(ctx, at.version, all[len(all)-1].Version)
+		}
+
+		var pause time.Duration
+		switch err := m.step(ctx, at, all[next:]); {
+		case err == nil:
+		case errors.Is(err, errTurnTaken):
+			log.Info("waiting for another starter, which is migrating the schema", "version", at.version)
+			pause = pollTurn
+		case LockTimeout(err) || code(err) == pgerrcode.DeadlockDetected:
+			log.Warn("a migration is waiting for a table that another transaction uses", "migration", all[next].Name, "error", err)
+			pause = letSalesThrough
+		case code(err) == pgerrcode.DuplicateTable || code(err) == pgerrcode.DuplicateObject:
+			return 0, fmt.Errorf("migrating: %w; give shop a database of its own, or a schema by search_path in DATABASE_URL", err)
+		default:
+			return 0, fmt.Errorf("migrating from version %d: %w", at.version, err)
+		}
+		select {
+		case <-ctx.Done():
+			return 0, fmt.Errorf("stopped while migrating: %w", ctx.Err())
+		case <-time.After(pause):
+		}
+	}
+}
+
+type migrator struct {
+	database Database
+	conn     *pgx.Conn
+	log      *slog.Logger
+}
+
+// A schemaState says which schema is migrated, and how far it has come. An empty one is at version 0.
+type schemaState struct {
+	database, name string
+	version        uint
+}
+
+func (m migrator) readSchema(ctx context.Context) (s schemaState, err error) {
+	ctx, cancel := context.WithTimeout(ctx, shortQuery)
+	defer cancel()
+	var versioned bool
+	err = m.conn.QueryRow(ctx, `
+		SELECT current_database(), coalesce(current_schema(), ''),
+		       EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'shop_migrations')`).
+		Scan(&s.database, &s.name, &versioned)
+	if err == nil && versioned {
+		err = m.conn.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM shop_migrations`).Scan(&s.version)
+	}
 	if err != nil {
-		return 0, err
+		return s, fmt.Errorf("PostgreSQL: %w", err)
 	}
-	defer m.Close()
-	switch err := m.Up(); {
-	case errors.Is(err, fs.ErrNotExist):
-		return 0, fmt.Errorf("the database was migrated by a newer shop: %w", err)
-	case code(err) == pgerrcode.DuplicateTable || code(err) == pgerrcode.DuplicateObject:
-		return 0, fmt.Errorf("migrating: %w; give shop a database of its own, or a schema by search_path in DATABASE_URL", err)
-	case err != nil && !errors.Is(err, migrate.ErrNoChange):
-		return 0, fmt.Errorf("migrating: %w", err)
+	if s.name == "" {
+		return s, errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; create one with CREATE SCHEMA")
 	}
-	version, _, err = m.Version()
-	return version, err
+	return s, nil
 }
 
-// wholeOrNothing commits a migration and its version as one query, and so as one transaction.
-// migrate itself marks the database dirty first, which after a failure or a kill needs a repair by hand.
-type wholeOrNothing struct {
-	database.Driver
-	next int
-}
-
-func (w *wholeOrNothing) SetVersion(version int, _ bool) error {
-	w.next = version
+// checkCompatible refuses a version past the last that this release knows, unless the schema says that it may start.
+func (m migrator) checkCompatible(ctx context.Context, version, known uint) error {
+	if version == known {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, shortQuery)
+	defer cancel()
+	var compatible bool
+	err := m.conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM shop_compatibility WHERE version = @version AND oldest <= @known)`,
+		pgx.NamedArgs{"version": version, "known": known}).Scan(&compatible)
+	if err != nil {
+		return fmt.Errorf("PostgreSQL: %w", err)
+	}
+	if !compatible {
+		return fmt.Errorf("the database was migrated by a newer shop, to version %d, which is not compatible with this release's version %d", version, known)
+	}
+	m.log.Info("the schema is newer than this release, and compatible with it", "version", version, "known", known)
 	return nil
-}
-
-func (w *wholeOrNothing) Run(migration io.Reader) error {
-	record := fmt.Sprintf("\n; DELETE FROM %[1]s; INSERT INTO %[1]s (version, dirty) VALUES (%d, false)", versionTable, w.next)
-	err := w.Driver.Run(io.MultiReader(migration, strings.NewReader(record)))
-	if e, ok := errors.AsType[database.Error](err); ok {
-		return e.OrigErr // without the whole of the SQL
-	}
-	return err
 }

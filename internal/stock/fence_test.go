@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -35,7 +36,7 @@ func newShop(t *testing.T) *shop {
 	t.Helper()
 	s := &shop{T: t, schema: stacktest.Schema(t), ttl: time.Minute}
 	s.db = stacktest.Must(postgres.Parse(s.schema.URL))(t)
-	stacktest.Must(s.db.Migrate())(t)
+	stacktest.Must(s.db.Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 	s.exec(`INSERT INTO products (sku, name, stocked, available) VALUES ('a', '', 1, 1), ('b', '', 1, 1)`)
 	return s
 }

@@ -1,6 +1,7 @@
 package pglock_test
 
 import (
+	"log/slog"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ func TestMain(m *testing.M) { stacktest.Main(m) }
 func target(t *testing.T) locktest.Target {
 	t.Helper()
 	server, schema := stacktest.Postgres(t), stacktest.Schema(t)
-	stacktest.Must(stacktest.Must(postgres.Parse(schema.URL))(t).Migrate())(t)
+	stacktest.Must(stacktest.Must(postgres.Parse(schema.URL))(t).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 	admin := stacktest.Must(pgxpool.New(t.Context(), schema.URL))(t)
 	t.Cleanup(admin.Close)
 	count := func(t *testing.T, prefix string) (n int) {

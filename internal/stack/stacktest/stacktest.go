@@ -17,6 +17,8 @@ import (
 var (
 	shared *stack.Stack
 	binary string
+	// scratch is a folder for the binaries that are built.
+	scratch string
 )
 
 // Main runs a package's tests and then stops the servers that they shared.
@@ -31,13 +33,12 @@ func Main(m *testing.M) {
 }
 
 func run(m *testing.M) (code int, err error) {
+	if scratch, err = os.MkdirTemp("", "shop-build-"); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(scratch)
 	if binary = os.Getenv("SHOP_TEST_BINARY"); binary == "" {
-		dir, err := os.MkdirTemp("", "shop-build-")
-		if err != nil {
-			return 0, err
-		}
-		defer os.RemoveAll(dir)
-		binary = filepath.Join(dir, "shop")
+		binary = filepath.Join(scratch, "shop")
 		if out, err := exec.CommandContext(context.Background(), "go", "build", "-o", binary, "shop/cmd/shop").CombinedOutput(); err != nil {
 			return 0, fmt.Errorf("building shop: %w\n%s", err, out)
 		}
