@@ -44,7 +44,7 @@ func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func
 		return nil
 	})
 	if err == nil {
-		t.fault.evidence, err = inject()
+		t.evidence, err = inject()
 	}
 	if err == nil {
 		_, _ = t.await(ctx, t.record.Healthy, 3*trialTTL, func(s trace.Step) bool { return s.Event == "write" })
@@ -127,7 +127,7 @@ func (t *trial) strike(ctx context.Context, s strike) error {
 		if err != nil {
 			return "", missed("the victim never got the lock")
 		}
-		t.fault.start = time.Now()
+		t.record.Hit = time.Now()
 		return s.hit(h)
 	})
 }
@@ -145,7 +145,7 @@ func (h *hold) stillOpen(ctx context.Context) error {
 
 // rivalSells waits for another instance to read and write within the victim's hold.
 func (h *hold) rivalSells(ctx context.Context) (trace.Step, error) {
-	step, err := h.await(ctx, h.fault.start, patience, func(s trace.Step) bool { return s.Instance != victim && s.Event == "read" })
+	step, err := h.await(ctx, h.record.Hit, patience, func(s trace.Step) bool { return s.Instance != victim && s.Event == "read" })
 	if err == nil {
 		step, err = h.await(ctx, step.Time, patience, func(s trace.Step) bool { return s.Instance == step.Instance && s.Event == "write" })
 	}

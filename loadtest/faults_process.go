@@ -41,7 +41,7 @@ func (t *trial) pause(ctx context.Context) error {
 // committed reports whether the victim's order is in the books.
 func (h *hold) committed(ctx context.Context) (bool, error) {
 	books, err := audit.ReadBooks(ctx, h.schema.URL, h.buyers.SKU)
-	return err == nil && slices.ContainsFunc(books.Orders, func(o audit.Order) bool { return o.Customer == h.key }), err
+	return err == nil && slices.ContainsFunc(books[h.buyers.SKU].Orders, func(o audit.Order) bool { return o.Customer == h.key }), err
 }
 
 func (t *trial) slow(ctx context.Context) error {
@@ -87,7 +87,7 @@ func (t *trial) rollingSwitch(ctx context.Context) error {
 	}
 	next := successor(t.strategy)
 	return t.underLoad(ctx, t.urls, func() (string, error) {
-		t.fault.start = time.Now()
+		t.record.Hit = time.Now()
 		defer t.heal()
 		names := t.running()
 		for i, name := range names {

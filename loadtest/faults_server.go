@@ -100,7 +100,7 @@ func (t *trial) killLeader(ctx context.Context, members stack.Group, leader func
 			return "", err
 		}
 		t.heal()
-		return fmt.Sprintf("The leader was killed, and another led %.1f s later, within the hold.", time.Since(t.fault.start).Seconds()), h.stillOpen(ctx)
+		return fmt.Sprintf("The leader was killed, and another led %.1f s later, within the hold.", time.Since(t.record.Hit).Seconds()), h.stillOpen(ctx)
 	}})
 }
 

@@ -51,7 +51,7 @@ func Sale(ctx context.Context, o SaleOptions) error {
 	}}
 	about := "The buyers' answers were checked against the books."
 	if o.DatabaseURL == "" {
-		about = "Only the buyers' side was seen; with --database-url the books are audited too."
+		about = "The buyers' answers were checked against the products and orders that the instances show; --database-url reads the books themselves."
 	} else {
 		database, err := describeDatabase(ctx, o.DatabaseURL)
 		if err != nil {
@@ -153,6 +153,8 @@ func (v visit) judge(ctx context.Context, before map[string]traffic.Metrics) (ru
 		if record.Books, err = audit.ReadBooks(ctx, v.DatabaseURL, v.buyers.SKU); err != nil {
 			return run, fmt.Errorf("reading the books: %w", err)
 		}
+	} else if record.Books, err = audit.AskBooks(ctx, v.client, url, v.buyers.SKU); err != nil {
+		record.Doubt = cmp.Or(doubt, "the products and orders could not be read: "+err.Error())
 	}
 	run = report.Measure(v.describe(before, record), record)
 	run.OfferedPerS = float64(v.Rate)
@@ -163,12 +165,6 @@ func (v visit) judge(ctx context.Context, before map[string]traffic.Metrics) (ru
 		run.Add(metrics, 1)
 		if was := before[url]; was.Sum("process_start_time_seconds") == metrics.Sum("process_start_time_seconds") {
 			run.Add(was, -1)
-		}
-	}
-	if record.Books == nil && run.Oversold > 0 {
-		if expired, _ := v.client.HasExpired(ctx, url, v.buyers.SKU); expired {
-			run.Verdict, run.Violations, run.Oversold = audit.Inconclusive, nil, 0
-			run.Note = "orders expired and their units were sold again; only --database-url can tell that from an oversell"
 		}
 	}
 	return run, nil

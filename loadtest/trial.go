@@ -37,10 +37,8 @@ type trial struct {
 	record audit.Record
 	// speed replaces the figure for the whole run, if set.
 	speed *traffic.Speed
-	fault struct {
-		start    time.Time
-		evidence string
-	}
+	// evidence is how the run knows that its fault landed.
+	evidence string
 }
 
 // trialTTL is the shortest lease that etcd grants.
@@ -90,8 +88,7 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	}
 	if run.Fault != nil {
 		ttl, _ := time.ParseDuration(t.settings["LOCK_TTL"])
-		run.Fault.Start, run.Fault.Evidence = report.Seconds(t.fault.start.Sub(report.Began(t.record.Attempts))), t.fault.evidence
-		run.Fault.LockTTL = report.Millis(ttl)
+		run.Fault.Evidence, run.Fault.LockTTL = t.evidence, report.Millis(ttl)
 	}
 	return run, nil
 }

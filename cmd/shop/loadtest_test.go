@@ -47,7 +47,7 @@ func TestLoadtestSeesAnOversellFromTheBuyersSide(t *testing.T) {
 	i := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}).serve(nil)
 	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
 	equal(t, "verdict", sale.runs[0].Verdict, "violated")
-	contains(t, strings.Join(strings.Fields(sale.printed), " "), "Only the buyers' side")
+	contains(t, strings.Join(strings.Fields(sale.printed), " "), "orders that the instances show")
 	gentle := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
 	contains(t, strings.Join(strings.Fields(gentle.printed), " "), "held (this set-up can oversell")
 }

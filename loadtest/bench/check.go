@@ -5,43 +5,49 @@ import (
 	"context"
 	"fmt"
 
-	"shop/internal/stack"
+	"golang.org/x/sync/errgroup"
+
 	"shop/loadtest/internal/audit"
-	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/report"
 )
 
-// check fails a trial whose speed came at the cost of its books, a peer's too.
-func (t trial) check(ctx context.Context, schema *stack.Schema, attempts []traffic.Attempt) error {
+// check fails a trial whose speed came at the cost of its books, a peer's too, or whose lock left work to the fence.
+func (t trial) check(ctx context.Context, f field) error {
 	if t.entrant == script || t.entrant == ceiling {
-		return nil // they keep none
+		return nil // they keep no books
 	}
-	books, err := audit.ReadBooks(ctx, schema.URL, hotProduct[0])
+	var checks errgroup.Group
+	checks.Go(func() error { return t.checkBooks(ctx, f) })
+	if !t.isPeer() {
+		checks.Go(func() error { return checkFence(ctx, f) })
+		checks.Go(func() error { return t.command(ctx, f.schema, "audit") })
+	}
+	return checks.Wait()
+}
+
+func (t trial) checkBooks(ctx context.Context, f field) error {
+	books, err := audit.ReadBooks(ctx, f.schema.URL, f.buyers.SKUs...)
 	if err != nil {
 		return err
 	}
-	if len(books.Orders) > 0 { // then every buyer asked for the hot product
-		finding := audit.Judge(audit.Record{Stocked: cmp.Or(t.stock, ample), Attempts: attempts, Books: books})
-		if finding.Verdict != audit.Held {
-			return fmt.Errorf("%s: %v %s", finding.Verdict, finding.Violations, finding.Doubt)
+	finding := audit.Judge(audit.Record{Stocked: cmp.Or(t.stock, ample), Attempts: f.buyers.Attempts(), Books: books})
+	if finding.Verdict != audit.Held {
+		return fmt.Errorf("%s: %v %s", finding.Verdict, finding.Violations, finding.Doubt)
+	}
+	return nil
+}
+
+func checkFence(ctx context.Context, f field) error {
+	var c report.Counters
+	for _, url := range f.urls {
+		metrics, err := f.client.Metrics(ctx, url)
+		if err != nil {
+			return err
 		}
+		c.Add(metrics, 1)
 	}
-	granted := 0
-	for _, a := range attempts {
-		if a.Outcome() == traffic.Granted {
-			granted++
-		}
+	if c.SteppedIn() {
+		return fmt.Errorf("the lock did not exclude: %d refusals by the fence, %d token resets and %d fallbacks", c.Fenced, c.TokenResets, c.Fallbacks)
 	}
-	conn, err := stack.Connect(ctx, schema.URL)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	var stored int
-	if err := conn.QueryRow(ctx, `SELECT count(*) FROM orders`).Scan(&stored); err != nil {
-		return err
-	}
-	if granted == 0 || stored < granted {
-		return fmt.Errorf("%d orders were granted, and %d are stored", granted, stored)
-	}
-	return t.command(ctx, schema, "audit")
+	return nil
 }

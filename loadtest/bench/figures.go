@@ -3,30 +3,49 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"shop/loadtest/internal/workload"
 )
 
 type results []result
 
 type measure func(result) float64
 
-func perS(r result) float64   { return r.PerS }
-func p50(r result) float64    { return r.P50 }
-func p99(r result) float64    { return r.P99 }
-func share(r result) float64  { return r.LeastShare }
-func second(r result) float64 { return r.SecondPerS }
-func peakMB(r result) float64 { return slices.Max(append([]float64{0}, r.MemoryMB...)) }
+func perS(r result) float64    { return r.PerS }
+func p50(r result) float64     { return r.P50 }
+func p99(r result) float64     { return r.P99 }
+func share(r result) float64   { return r.LeastShare }
+func second(r result) float64  { return r.SecondPerS }
+func peakMB(r result) float64  { return slices.Max(append([]float64{0}, r.MemoryMB...)) }
+func pool(r result) float64    { return float64(r.PeerPool) }
+func feedLag(r result) float64 { return r.FeedLag }
 
-// sorted is one measure over the rounds. It is a lone NaN for a trial that was not run.
-func (all results) sorted(workload, entrant string, of measure) (values []float64) {
+// rounds are an entrant's trials of one workload. For a peer, they are those with the pool that sold fastest.
+func (all results) rounds(workload, entrant string) (best results) {
+	byPool := map[int]results{}
 	for _, r := range all {
 		if r.Workload == workload && r.Entrant == entrant {
-			values = append(values, of(r))
+			byPool[r.PeerPool] = append(byPool[r.PeerPool], r)
 		}
+	}
+	for _, size := range slices.Sorted(maps.Keys(byPool)) {
+		if rounds := byPool[size]; best == nil || middle(rounds.sorted(perS)) > middle(best.sorted(perS)) {
+			best = rounds
+		}
+	}
+	return best
+}
+
+// sorted is one measure of each trial. It is a lone NaN if there is none.
+func (all results) sorted(of measure) (values []float64) {
+	for _, r := range all {
+		values = append(values, of(r))
 	}
 	if slices.Sort(values); values == nil {
 		return []float64{math.NaN()}
@@ -34,9 +53,26 @@ func (all results) sorted(workload, entrant string, of measure) (values []float6
 	return values
 }
 
+func middle(sorted []float64) float64 { return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2 }
+
 func (all results) median(workload, entrant string, of measure) float64 {
-	values := all.sorted(workload, entrant, of)
-	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+	return middle(all.rounds(workload, entrant).sorted(of))
+}
+
+// A figure is a number for each entrant: NaN if its trials were not run.
+type figure func(entrant string) float64
+
+func (all results) figure(workload string, of measure) figure {
+	return func(entrant string) float64 { return all.median(workload, entrant, of) }
+}
+
+// over divides by the same entrant's figure, and overPeer by a peer's.
+func (f figure) over(base figure) figure {
+	return func(entrant string) float64 { return f(entrant) / base(entrant) }
+}
+
+func (f figure) overPeer(peer string, base figure) figure {
+	return func(entrant string) float64 { return f(entrant) / base(peer) }
 }
 
 func number(x float64) string {
@@ -54,12 +90,26 @@ type column struct {
 	cell  func(entrant string) string
 }
 
-func (all results) column(title, workload string, of measure) column {
-	return column{title, func(entrant string) string { return number(all.median(workload, entrant, of)) }}
+func (f figure) column(title string) column {
+	return column{title, func(entrant string) string { return number(f(entrant)) }}
 }
 
-// table leaves out the entrants that were not run, and itself if none was.
+func (all results) column(title, workload string, of measure) column {
+	return all.figure(workload, of).column(title)
+}
+
+func (all results) spreadColumn(workload string) column {
+	return column{"range", func(entrant string) string {
+		values := all.rounds(workload, entrant).sorted(perS)
+		return strings.Trim(number(values[0])+"–"+number(values[len(values)-1]), "–")
+	}}
+}
+
+// table leaves out the entrants and columns that were not run, and itself if none was.
 func table(w io.Writer, title string, entrants []string, columns ...column) {
+	columns = slices.DeleteFunc(columns, func(c column) bool {
+		return !slices.ContainsFunc(entrants, func(entrant string) bool { return c.cell(entrant) != "" })
+	})
 	head, rows := "| |", ""
 	for _, c := range columns {
 		head += " " + c.title + " |"
@@ -80,17 +130,24 @@ func table(w io.Writer, title string, entrants []string, columns ...column) {
 
 func (all results) print(w io.Writer) {
 	c := all.column
-	table(w, "One hot product", slices.Concat(strategies, peers), c("orders/s", "hot", perS),
-		column{"range", func(entrant string) string {
-			values := all.sorted("hot", entrant, perS)
-			return strings.Trim(number(values[0])+"–"+number(values[len(values)-1]), "–")
-		}},
-		c("p50 ms", "hot", p50), c("p99 ms", "hot", p99), c("`BATCH_MAX=1`, orders/s", "unbatched", perS), c("one buyer, p50 ms", "lone", p50))
-	table(w, "Under pressure", strategies, c("sold out, refusals/s", "sold-out", perS),
-		c("8 instances, orders/s", "eight", perS), c("slowest one's share", "eight", share),
-		c("2,560 in flight, orders/s", "crowd", perS), c("p99 ms", "crowd", p99), c("MB", "crowd", peakMB))
-	table(w, "Carts and many products", besideUpdate, c("carts/s", "carts", perS), c("p99 ms", "carts", p99),
-		c("mixed: singles/s", "mixed", perS), c("their p99 ms", "mixed", p99), c("mixed: carts/s", "mixed", second), c("1,000 products, orders/s", "spread", perS))
+	for _, shape := range workload.Shapes {
+		all.printShape(w, shape)
+	}
+	table(w, "One buyer, one order a hold, and sold out", besideUpdate, c("one buyer, p50 ms", "lone", p50),
+		c("`BATCH_MAX=1`, orders/s", "unbatched", perS), c("sold out, refusals/s", "sold-out", perS))
+	table(w, "Beside the baseline", strategies,
+		c("`hot`, orders/s", baselineOf("hot"), perS), all.figure("hot", perS).over(all.figure(baselineOf("hot"), perS)).column("this build ÷ that"),
+		c("one buyer, p50 ms", baselineOf("lone"), p50), all.figure("lone", p50).over(all.figure(baselineOf("lone"), p50)).column("this build ÷ that"))
+	table(w, "Carts beside single orders", besideUpdate, c("singles/s", "mixed", perS), c("their p99 ms", "mixed", p99), c("carts/s", "mixed", second))
+	var fence, feed []column
+	for _, shape := range workload.Shapes {
+		plain, unfenced, followed := all.figure(shape.Name, perS), all.figure(on("unfenced", shape), perS), all.figure(on("feed", shape), perS)
+		fence = append(fence, unfenced.column("`"+shape.Name+"`, fence off, orders/s"), plain.over(unfenced).column("on ÷ off"))
+		feed = append(feed, followed.column("`"+shape.Name+"`, orders/s"), followed.over(plain).column("÷ without"), c("lag ms", on("feed", shape), feedLag))
+	}
+	table(w, "What the fence costs", leases, fence...)
+	table(w, "With a reader following the feed", strategies, feed...)
+	table(w, "12 sizes in one limit group", strategies, c("orders/s", "group", perS), all.figure("group", perS).over(all.figure("hot", perS)).column("÷ `hot`"))
 	var slow []column
 	for _, delay := range delays {
 		for _, batch := range delayBatches {
@@ -105,6 +162,18 @@ func (all results) print(w io.Writer) {
 		failed += r.Failed
 	}
 	fmt.Fprintf(w, "\nRequests that got neither an order nor \"sold out\", in all trials: %d.\n", failed)
+}
+
+func (all results) printShape(w io.Writer, shape workload.Shape) {
+	c, name, crowd, eight := all.column, shape.Name, on("crowd", shape), on("eight", shape)
+	rate := all.figure(name, perS)
+	table(w, fmt.Sprintf("`%s`: %s", name, shape), slices.Concat(strategies, peers),
+		rate.column("orders/s"), all.spreadColumn(name), rate.overPeer(update, rate).column("÷ UPDATE"), c("p50 ms", name, p50), c("p99 ms", name, p99),
+		c("2,560 in flight, orders/s", crowd, perS), c("p99 ms", crowd, p99), c("MB", crowd, peakMB),
+		c("8 instances, orders/s", eight, perS), c("slowest one's share", eight, share))
+	if size := all.median(name, update, pool); !math.IsNaN(size) {
+		fmt.Fprintf(w, "\nOf the pools that were tried, the conditional UPDATE sold fastest with %.0f connections an instance.\n", size)
+	}
 }
 
 func (all results) printMemory(w io.Writer) {

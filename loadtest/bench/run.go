@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,12 +20,16 @@ import (
 
 type runCmd struct {
 	Shop     string        `required:"" type:"existingfile" help:"The shop binary."`
-	Only     []string      `help:"Workloads to run: hot, unbatched, sold-out, eight, crowd, carts, mixed, spread, lone, delay, memory (default: all)."`
+	Baseline string        `type:"existingfile" help:"Another build of it, to measure beside this one on hot and lone."`
+	Only     []string      `help:"Workloads to run (default: all): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; group, unbatched, sold-out, mixed, lone, delay and memory. Patterns work: 'crowd*', '*store'."`
 	Entrants []string      `help:"Strategies and peers to run (default: all)."`
 	Repeat   int           `default:"3" help:"Rounds. Each runs every trial once."`
 	Length   time.Duration `default:"3s" help:"Measured time of a trial."`
 	WarmUp   time.Duration `default:"1s" help:"Load before that."`
-	PeerPool int           `help:"Connections of a peer's instance (default: 2 on a hot row, where more only slow it, and otherwise 8)."`
+	PeerPool []int         `help:"Connections of a peer's instance. Each number is tried, and the best counts (default: several for the conditional UPDATE, and 2 for the rest)."`
+	Seed     uint64        `default:"1" help:"Fixes the carts."`
+	List     bool          `help:"List the trials and their time, and run none."`
+	Append   bool          `help:"Add to the trials already in bench.json, and print the figures of all."`
 	Out      string        `default:"results" help:"Folder for bench.json."`
 }
 
@@ -34,47 +37,71 @@ func (c *runCmd) Validate() error {
 	if c.Repeat < 1 || c.Repeat > 100 || c.Length <= 0 || c.Length > time.Minute || c.WarmUp < 0 || c.WarmUp > time.Minute {
 		return errors.New("--repeat must be from 1 to 100, and --length and --warm-up at most 1m")
 	}
-	for _, name := range c.Only {
-		if !slices.ContainsFunc(workloads(), func(w workload) bool { return strings.HasPrefix(w.name, name) }) {
-			return fmt.Errorf("--only: there is no workload %q", name)
-		}
+	if slices.ContainsFunc(c.PeerPool, func(n int) bool { return n < 1 || n > 100 }) {
+		return errors.New("--peer-pool must be from 1 to 100")
 	}
 	for _, name := range c.Entrants {
 		if known := slices.Concat(strategies, peers); !slices.Contains(known, name) {
 			return fmt.Errorf("--entrants takes %s; not %q", strings.Join(known, ", "), name)
 		}
 	}
-	return nil
+	trials, err := c.plan()
+	if err == nil && len(trials) == 0 {
+		return errors.New("none of these --entrants takes part in these workloads")
+	}
+	return err
 }
 
-// plan interleaves the rounds, so that a slow minute touches every entrant alike.
-func (c *runCmd) plan() (trials []trial) {
-	for round := range c.Repeat {
-		for _, w := range workloads() {
-			chosen := c.Only == nil || slices.ContainsFunc(c.Only, func(name string) bool { return strings.HasPrefix(w.name, name) })
-			if !chosen || w.length > 0 && round < c.Repeat-1 {
-				continue
-			}
-			w.instances, w.length, w.peerPool = cmp.Or(w.instances, 2), cmp.Or(w.length, c.Length), cmp.Or(c.PeerPool, w.peerPool, 2)
-			if w.crowds == nil {
-				w.crowds = []crowd{{usualInFlight, single}}
-			}
-			for _, entrant := range w.entrants {
-				if c.Entrants == nil || slices.Contains(c.Entrants, entrant) {
-					trials = append(trials, trial{workload: w, entrant: entrant, shop: c.Shop, warmUp: c.WarmUp})
-				}
-			}
-		}
-	}
-	return trials
+// saved is the contents of bench.json.
+type saved struct {
+	Setup  string  `json:"setup"`
+	Trials results `json:"trials"`
 }
 
 func (c *runCmd) Run(ctx context.Context) error {
-	logging.Disable()
-	debug.SetGCPercent(400) // the buyers share the cores with what they measure
+	trials, err := c.plan()
+	if err != nil {
+		return err
+	}
+	var load time.Duration
+	for _, t := range trials {
+		if load += t.warmUp + t.length; c.List {
+			fmt.Println(t)
+		}
+	}
+	if fmt.Fprintf(os.Stderr, "%d trials, with %s of load.\n", len(trials), load); c.List {
+		return nil
+	}
 	if err := os.MkdirAll(c.Out, 0o755); err != nil {
 		return err
 	}
+	file, record := filepath.Join(c.Out, "bench.json"), saved{}
+	if c.Append {
+		text, err := os.ReadFile(file)
+		if err == nil {
+			err = json.Unmarshal(text, &record)
+		}
+		if err != nil {
+			return fmt.Errorf("--append: %w", err)
+		}
+	}
+	failure := c.measure(ctx, trials, &record) // what was measured in spite of it is still reported
+	if len(record.Trials) == 0 {
+		return failure
+	}
+	fmt.Printf("%s.\nMedians of %d rounds of %s, each after %s of warm-up.\n", record.Setup, c.Repeat, c.Length, c.WarmUp)
+	record.Trials.print(os.Stdout)
+	text, err := json.MarshalIndent(record, "", " ")
+	if err != nil {
+		return err
+	}
+	return errors.Join(failure, os.WriteFile(file, text, 0o644))
+}
+
+// measure goes on after a trial that fails its checks, and leaves that trial out of the figures.
+func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (failures error) {
+	logging.Disable()
+	debug.SetGCPercent(400) // the buyers share the cores with what they measure
 	local, err := stack.NewTemp(c.Shop)
 	if err != nil {
 		return err
@@ -84,27 +111,19 @@ func (c *runCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-
-	var all results
-	var failure error // what was measured before it is still reported
-	trials := c.plan()
+	record.Setup = setup
 	for i, t := range trials {
 		r, err := t.run(ctx, servers)
-		if err != nil {
-			failure = fmt.Errorf("%s, %s: %w", t.name, t.entrant, err)
-			break
+		if ctx.Err() != nil {
+			return errors.Join(failures, errors.New("interrupted"))
 		}
-		all = append(all, r)
-		fmt.Fprintf(os.Stderr, "[%3d/%d] %-20s %-19s %6.0f/s  p50 %6.1f ms  p99 %6.1f ms\n", i+1, len(trials), t.name, t.entrant, r.PerS, r.P50, r.P99)
+		fmt.Fprintf(os.Stderr, "[%3d/%d] %-46s %6.0f/s  p50 %6.1f ms  p99 %6.1f ms\n", i+1, len(trials), t, r.PerS, r.P50, r.P99)
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "          failed:", err)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", t, err))
+			continue
+		}
+		record.Trials = append(record.Trials, r)
 	}
-	fmt.Printf("%s.\nMedians of %d rounds of %s, each after %s of warm-up.\n", setup, c.Repeat, c.Length, c.WarmUp)
-	all.print(os.Stdout)
-	text, err := json.MarshalIndent(struct {
-		Setup  string  `json:"setup"`
-		Trials results `json:"trials"`
-	}{setup, all}, "", " ")
-	if err != nil {
-		return err
-	}
-	return errors.Join(failure, os.WriteFile(filepath.Join(c.Out, "bench.json"), text, 0o644))
+	return failures
 }

@@ -1,19 +1,22 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"math"
 	"slices"
 	"strings"
+
+	"shop/loadtest/internal/workload"
 )
 
 // A target is a bound on a figure, for each of some strategies.
 type target struct {
 	what       string
 	strategies []string
-	figure     func(strategy string) float64
+	figure     figure
 	bound      float64
 	atMost     bool
 }
@@ -23,37 +26,53 @@ var libraries = map[string]string{
 	"redis": redsyncOne, "redis-fair": redsyncOne, "redlock": redsyncFive, "etcd": etcdMutex, "zookeeper": zkLock, "pg-row": forUpdate,
 }
 
-func (all results) targets() []target {
-	// ratio divides by a peer, or without one by the strategy itself.
-	ratio := func(of measure, workload, base, peer string) func(string) float64 {
-		return func(s string) float64 {
-			if peer != "" {
-				return all.median(workload, s, of) / all.median(base, peer, of)
-			}
-			return all.median(workload, s, of) / all.median(base, s, of)
-		}
+// multiples of the conditional UPDATE's rate that every strategy, and the best, is to reach.
+var multiples = map[workload.Shape]struct{ every, best float64 }{
+	workload.Hot: {3, 4}, workload.Carts: {2, 5}, workload.Store: {1.5, 3}, workload.Spread: {1, 1.8},
+}
+
+func atLeast(bound float64, what string, of []string, f figure) target {
+	return target{what: what, strategies: of, figure: f, bound: bound}
+}
+
+func atMost(bound float64, what string, of []string, f figure) target {
+	return target{what: what, strategies: of, figure: f, bound: bound, atMost: true}
+}
+
+// best is the strategy with the highest figure. cmp.Compare puts one that was not run lowest.
+func (f figure) best() []string {
+	return []string{slices.MaxFunc(strategies, func(a, b string) int { return cmp.Compare(f(a), f(b)) })}
+}
+
+func (all results) targets() (targets []target) {
+	for _, shape := range workload.Shapes {
+		targets = append(targets, all.targetsOn(shape)...)
 	}
-	best := strategies[0]
-	for _, s := range strategies {
-		if top := all.median("hot", best, perS); math.IsNaN(top) || all.median("hot", s, perS) > top {
-			best = s
-		}
-	}
-	unbatched := func(s string) float64 { return ratio(perS, "unbatched", "hot", libraries[s])(s) }
+	hot, lone, unbatched := all.figure("hot", perS), all.figure("lone", p50), all.figure("unbatched", perS)
+	return append(targets,
+		atLeast(1, "`hot` ÷ the baseline's", strategies, hot.over(all.figure(baselineOf("hot"), perS))),
+		atLeast(1, "`hot`: best strategy ÷ Redis script", hot.best(), hot.overPeer(script, hot)),
+		atLeast(8, "`hot` ÷ redsync", strategies, hot.overPeer(redsyncOne, hot)),
+		atMost(1, "One buyer's p50 ÷ the baseline's", strategies, lone.over(all.figure(baselineOf("lone"), p50))),
+		atMost(3, "One buyer's p50 ÷ conditional UPDATE's", []string{"redis"}, lone.overPeer(update, lone)),
+		atLeast(0.8, "`BATCH_MAX=1` ÷ its peer", slices.Sorted(maps.Keys(libraries)), func(s string) float64 { return unbatched(s) / hot(libraries[s]) }),
+		atLeast(0.6, "Refusals ÷ gin doing nothing", strategies, all.figure("sold-out", perS).overPeer(ceiling, hot)),
+		atLeast(0.5, "12 sizes in one limit group ÷ `hot`", strategies, all.figure("group", perS).over(hot)),
+		atMost(1000, "`hot`: the feed reader's greatest lag, ms", strategies, all.figure("feed", feedLag)))
+}
+
+func (all results) targetsOn(shape workload.Shape) []target {
+	rate, tail, crowd, eight := all.figure(shape.Name, perS), all.figure(shape.Name, p99), on("crowd", shape), on("eight", shape)
+	name := "`" + shape.Name + "`"
 	return []target{
-		{"Hot product ÷ conditional UPDATE", strategies, ratio(perS, "hot", "hot", update), 3, false},
-		{"Hot product ÷ redsync", strategies, ratio(perS, "hot", "hot", redsyncOne), 8, false},
-		{"Hot product's p99 ÷ conditional UPDATE's", strategies, ratio(p99, "hot", "hot", update), 1, true},
-		{"Best strategy ÷ conditional UPDATE", []string{best}, ratio(perS, "hot", "hot", update), 4, false},
-		{"Best strategy ÷ Redis script (an aim)", []string{best}, ratio(perS, "hot", "hot", script), 1, false},
-		{"`BATCH_MAX=1` ÷ its peer", slices.Sorted(maps.Keys(libraries)), unbatched, 0.8, false},
-		{"Refusals ÷ gin doing nothing", strategies, ratio(perS, "sold-out", "hot", ceiling), 0.6, false},
-		{"8 instances ÷ 2", strategies, ratio(perS, "eight", "hot", ""), 0.6, false},
-		{"Slowest of 8 instances ÷ an even share", strategies, func(s string) float64 { return all.median("eight", s, share) }, 0.5, false},
-		{"2,560 in flight ÷ 256", strategies, ratio(perS, "crowd", "hot", ""), 0.6, false},
-		{"1,000 products ÷ conditional UPDATE", []string{"pg-row", "atomic"}, ratio(perS, "spread", "spread", update), 0.7, false},
-		{"One buyer's p50 ÷ conditional UPDATE's", []string{"redis"}, ratio(p50, "lone", "lone", update), 3, true},
-		{"MB of an instance with 2,560 in flight", strategies, func(s string) float64 { return all.median("crowd", s, peakMB) }, 150, true},
+		atLeast(multiples[shape].every, name+" ÷ conditional UPDATE", strategies, rate.overPeer(update, rate)),
+		atLeast(multiples[shape].best, name+": best strategy ÷ conditional UPDATE", rate.best(), rate.overPeer(update, rate)),
+		atMost(1, name+": p99 ÷ conditional UPDATE's", strategies, tail.overPeer(update, tail)),
+		atLeast(0.8, name+": 2,560 in flight ÷ 256", strategies, all.figure(crowd, perS).over(rate)),
+		atMost(150, name+": MB of an instance with 2,560 in flight", strategies, all.figure(crowd, peakMB)),
+		atLeast(0.6, name+": 8 instances ÷ 2", strategies, all.figure(eight, perS).over(rate)),
+		atLeast(0.5, name+": slowest of 8 instances ÷ an even share", strategies, all.figure(eight, share)),
+		atLeast(0.9, name+": with a reader of the feed ÷ without", strategies, all.figure(on("feed", shape), perS).over(rate)),
 	}
 }
 

@@ -2,11 +2,11 @@ package main
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"shop/internal/stack"
+	"shop/loadtest/internal/workload"
 )
 
 // The peers.
@@ -22,53 +22,46 @@ const (
 )
 
 var (
-	peers         = []string{update, forUpdate, redsyncOne, redsyncFive, etcdMutex, zkLock, script, ceiling}
-	strategies    = []string{"redis", "redis-fair", "redlock", "etcd", "zookeeper", "pg-lease", "pg-row", "pg-advisory", "atomic"}
-	besideUpdate  = append(slices.Clone(strategies), update)
-	hotProduct    = []string{"hot"}
-	usualInFlight = 256
+	peers        = []string{update, forUpdate, redsyncOne, redsyncFive, etcdMutex, zkLock, script, ceiling}
+	leases       = []string{"redis", "redis-fair", "redlock", "etcd", "zookeeper", "pg-lease"}
+	strategies   = append(slices.Clone(leases), "pg-row", "pg-advisory", "atomic")
+	besideUpdate = append(slices.Clone(strategies), update)
 )
 
 const (
-	ample = 1_000_000_000
-	// others is how many products stand beside the hot one.
-	others = 1000
+	ample         = 1_000_000_000
+	usualInFlight = 256
+	crowdInFlight = 10 * usualInFlight
 )
 
-// A workload is one kind of load. Its zero fields mean 2 instances, and the usual buyers of one hot product with ample stock.
-type workload struct {
+// A contest is what entrants compete in: a shape of traffic, and the conditions under which it is sent.
+// Its zero fields mean 2 instances, 256 requests in flight and ample stock. Flags and figures call it a workload.
+type contest struct {
 	name     string
+	shape    workload.Shape
 	entrants []string
 	settings stack.Settings
 
-	instances int
-	// crowds buy at the same time, and are measured apart.
-	crowds []crowd
+	instances, inFlight int
+	// mixed has half the buyers ask for the hot product alone. They are measured apart from the rest.
+	mixed bool
 	// pinned gives each instance a share of the buyers, so that a starved one shows.
 	pinned bool
 	// stock, if set, is so small that the refusals are measured.
 	stock int64
 	// delay is added to every round trip to PostgreSQL and Redis.
 	delay time.Duration
-	// peerPool is the connections of a peer's instance.
-	peerPool int
-	// length, if set, replaces the measured time, and the workload runs once.
+	// followed has a reader follow the feed of events.
+	followed bool
+	// grouped puts all products in one limit group.
+	grouped bool
+	// compared also runs the strategies of the --baseline build.
+	compared bool
+	// pools are the connections to try for each instance of the conditional UPDATE. Its best counts. Other peers have 2.
+	pools []int
+	// length, if set, replaces the measured time, and the contest runs once.
 	length time.Duration
 }
-
-type crowd struct {
-	inFlight int
-	cart     func(uint64) []string
-}
-
-func single(uint64) []string { return hotProduct }
-
-func other(among int) string { return fmt.Sprint("other-", rand.N(among)) }
-
-// The hot product sorts first, which is the worse order: it is held while the other is awaited.
-func cart(uint64) []string { return []string{hotProduct[0], other(100)} }
-
-func anyOther(uint64) []string { return []string{other(others)} }
 
 var (
 	delays       = []time.Duration{time.Millisecond, 5 * time.Millisecond}
@@ -79,26 +72,59 @@ func delayed(delay time.Duration, batch int) string {
 	return fmt.Sprintf("delay-%s-batch-%d", delay, batch)
 }
 
-func workloads() []workload {
-	all := []workload{
-		{name: "hot", entrants: slices.Concat(strategies, peers)},
-		{name: "unbatched", entrants: strategies, settings: stack.Settings{"BATCH_MAX": "1"}},
-		{name: "sold-out", entrants: strategies, stock: 100},
-		{name: "eight", entrants: strategies, instances: 8, pinned: true},
-		{name: "crowd", entrants: strategies, crowds: []crowd{{10 * usualInFlight, single}}},
-		{name: "carts", entrants: besideUpdate, crowds: []crowd{{usualInFlight, cart}}},
-		{name: "mixed", entrants: besideUpdate, crowds: []crowd{{usualInFlight / 2, single}, {usualInFlight / 2, cart}}},
-		{name: "spread", entrants: besideUpdate, crowds: []crowd{{usualInFlight, anyOther}}, peerPool: 8},
-		{name: "lone", entrants: besideUpdate, crowds: []crowd{{1, single}}},
+// on names a condition on a shape: "crowd-store", or just "crowd" on the hot product.
+func on(condition string, shape workload.Shape) string {
+	if shape == workload.Hot {
+		return condition
 	}
+	return condition + "-" + shape.Name
+}
+
+func baselineOf(name string) string { return "baseline-" + name }
+
+// heats groups the contests whose figures are set against each other, so that they run close in time.
+func heats() (all [][]contest) {
+	for _, shape := range workload.Shapes {
+		all = append(all, contestsOn(shape))
+	}
+	all = append(all, []contest{{name: "lone", shape: workload.Hot, entrants: besideUpdate, inFlight: 1, compared: true, pools: []int{2}}})
 	for _, delay := range delays {
 		for _, batch := range delayBatches {
-			w := workload{name: delayed(delay, batch), entrants: []string{"redis", "pg-row"}, delay: delay, peerPool: 8}
-			if w.settings = (stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}); batch == 1 {
-				w.entrants = append(w.entrants, update)
+			e := contest{name: delayed(delay, batch), shape: workload.Hot, entrants: []string{"redis", "pg-row"}, delay: delay, pools: []int{8}}
+			if e.settings = (stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}); batch == 1 {
+				e.entrants = append(e.entrants, update)
 			}
-			all = append(all, w)
+			all = append(all, []contest{e})
 		}
 	}
-	return append(all, workload{name: "memory", entrants: []string{"redis"}, crowds: []crowd{{10 * usualInFlight, single}}, length: 5 * time.Minute})
+	return append(all, []contest{{name: "memory", shape: workload.Hot, entrants: []string{"redis"}, inFlight: crowdInFlight, length: 5 * time.Minute}})
+}
+
+func contestsOn(shape workload.Shape) []contest {
+	plain := contest{name: shape.Name, shape: shape, entrants: besideUpdate, pools: []int{2, 4, 8, 16, 32}}
+	if shape == workload.Hot || shape == workload.Carts { // on one row, many connections only wait for each other
+		plain.pools = []int{1, 2, 4, 8}
+	}
+	if shape == workload.Hot {
+		plain.entrants, plain.compared = slices.Concat(strategies, peers), true
+	}
+	contests := []contest{
+		plain,
+		{name: on("feed", shape), shape: shape, entrants: strategies, followed: true},
+		{name: on("crowd", shape), shape: shape, entrants: strategies, inFlight: crowdInFlight},
+		{name: on("eight", shape), shape: shape, entrants: strategies, instances: 8, pinned: true},
+	}
+	unfenced := contest{name: on("unfenced", shape), shape: shape, entrants: leases, settings: stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"}}
+	switch contests = slices.Insert(contests, 1, unfenced); shape {
+	case workload.Hot:
+		sizes := workload.Spread
+		sizes.Products = 12
+		return append(contests,
+			contest{name: "group", shape: sizes, entrants: strategies, grouped: true},
+			contest{name: "unbatched", shape: shape, entrants: strategies, settings: stack.Settings{"BATCH_MAX": "1"}},
+			contest{name: "sold-out", shape: shape, entrants: strategies, stock: 100})
+	case workload.Carts:
+		return append(contests, contest{name: "mixed", shape: shape, entrants: besideUpdate, mixed: true, pools: []int{2, 4}})
+	}
+	return contests
 }

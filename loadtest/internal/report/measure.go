@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"shop/loadtest/internal/audit"
@@ -15,21 +16,22 @@ func Measure(c Case, record audit.Record) Run {
 	finding := audit.Judge(record)
 	run := Run{
 		Case: c, Verdict: finding.Verdict, Violations: finding.Violations, Note: finding.Doubt,
-		Stocked: record.Stocked, Sold: finding.Sold, Oversold: finding.Oversold,
+		Stocked: finding.Stocked, Sold: finding.Sold, Oversold: finding.Oversold, Broken: finding.Broken, Unchecked: finding.Unchecked,
 	}
 	// A run that should fail must fail in the way that it is there to show.
 	if c.Expected == audit.Violated && run.Verdict == audit.Violated && (finding.Doubt != "" || !finding.LostUpdate()) {
 		run.Verdict, run.Note = audit.Inconclusive, cmp.Or(finding.Doubt, "a promise was broken, but no update was lost")
 	}
+	record.Attempts = slices.DeleteFunc(slices.Clone(record.Attempts), record.IsBystander)
 	if len(record.Attempts) == 0 {
 		return run
 	}
-	began, ended := Began(record.Attempts), record.Attempts[len(record.Attempts)-1].End
+	began, ended := traffic.Began(record.Attempts), record.Attempts[len(record.Attempts)-1].End
 	lastSale, step := began, ended.Sub(began)/100
-	sold := map[string]bool{}
+	told, sold := map[string]bool{}, int64(0)
 	run.Timeline = []Point{{}}
 	plot := func(at time.Time) {
-		run.Timeline = append(run.Timeline, Point{Seconds(at.Sub(began)), int64(len(sold))})
+		run.Timeline = append(run.Timeline, Point{Seconds(at.Sub(began)), sold})
 	}
 	plotted := began
 	for _, a := range record.Attempts {
@@ -42,7 +44,9 @@ func Measure(c Case, record audit.Record) Run {
 			plot(a.End)
 			plotted = a.End
 		}
-		sold[a.Key] = true
+		if !told[a.Key] {
+			told[a.Key], sold = true, sold+units(record, a)
+		}
 		if a.End.After(lastSale) {
 			lastSale = a.End
 		}
@@ -50,24 +54,28 @@ func Measure(c Case, record audit.Record) Run {
 	plot(lastSale)
 	plot(ended)
 	run.SetSpeed(traffic.Measure(record.Attempts, traffic.Granted, began, lastSale))
-	run.AchievedPerS = math.Round(float64(len(record.Attempts)) / ended.Sub(began).Seconds())
 	if !record.Healthy.IsZero() {
-		run.Fault = &Fault{End: Seconds(record.Healthy.Sub(began)), Recovery: Millis(finding.Recovery)}
+		run.Fault = &Fault{
+			Start: Seconds(record.Hit.Sub(began)), End: Seconds(record.Healthy.Sub(began)),
+			Recovery: Millis(finding.Recovery), BystanderWait: Millis(finding.BystanderWait),
+		}
 	}
 	return run
 }
 
-// Began is when the first of the attempts was sent.
-func Began(attempts []traffic.Attempt) (began time.Time) {
-	for i, a := range attempts {
-		if i == 0 || a.Start.Before(began) {
-			began = a.Start
-		}
+// units is what a granted attempt adds to Run.Sold.
+func units(record audit.Record, a traffic.Attempt) int64 {
+	if record.Struck != "" {
+		return 1
 	}
-	return began
+	return int64(len(a.Cart))
 }
 
 func (r *Requests) count(a traffic.Attempt) {
+	if a.Outcome() == traffic.Unsent {
+		r.Unsent++
+		return
+	}
 	r.Total++
 	switch outcome := a.Outcome(); {
 	case outcome == traffic.Granted:
@@ -84,6 +92,7 @@ func (r *Requests) count(a traffic.Attempt) {
 // SetSpeed records the pace of the granted requests. Refusals are fast, and would flatter it.
 func (r *Run) SetSpeed(s traffic.Speed) {
 	r.OrdersPerS, r.P50, r.P99 = math.Round(s.PerSecond), Millis(s.P50), Millis(s.P99)
+	r.AchievedPerS = math.Round(s.AllPerSecond)
 }
 
 // Add counts one instance's metrics, times sign.
@@ -93,6 +102,9 @@ func (c *Counters) Add(m traffic.Metrics, sign int64) {
 	c.Fallbacks += sign * int64(m.Sum("shop_fence_fallbacks_total"))
 	c.LostLeases += sign * int64(m.Sum("shop_lost_leases_total"))
 }
+
+// SteppedIn reports whether the fence had anything to do.
+func (c Counters) SteppedIn() bool { return c.Fenced+c.TokenResets+c.Fallbacks > 0 }
 
 // Millis rounds to a tenth of a millisecond.
 func Millis(d time.Duration) float64 { return math.Round(d.Seconds()*1e4) / 10 }

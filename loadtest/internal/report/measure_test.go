@@ -8,7 +8,7 @@ import (
 )
 
 func TestOnlyALostUpdateIsTheExpectedViolation(t *testing.T) {
-	lost := &audit.Books{Stocked: 1, Available: 2}
+	lost := audit.Books{"p": {Stocked: 1, Available: 2}}
 	for name, c := range map[string]struct {
 		record   audit.Record
 		surprise bool

@@ -6,33 +6,42 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 )
 
 // An Outcome is what a buyer knows after an attempt.
 type Outcome int
 
-// A 504, or no answer at all, leaves the outcome Unknown.
+// A 504, or no answer at all, leaves the outcome Unknown. An Unsent request never left this machine.
 const (
 	Unknown Outcome = iota
 	Granted
 	Refused
+	Unsent
 )
 
-// An Attempt is one request for one unit. Its key is also its customer id, so its order can be found in the books.
+// An Attempt is one request for one unit of each product in its cart.
+// Its key is also its customer id, so its order can be found in the books.
 type Attempt struct {
 	Key        string
+	Cart       []string
 	Start, End time.Time
 	// Status is 0 if no answer came.
 	Status int
 	// Code is the problem's, for a refusal.
 	Code    string
 	OrderID string
+	// Lacked is what this machine had run out of, if it could not send the request.
+	Lacked string
 }
 
 // Outcome classifies the attempt. vegeta would count a refusal as a failure.
 func (a Attempt) Outcome() Outcome {
 	switch {
+	case a.Lacked != "":
+		return Unsent
 	case a.Status == http.StatusCreated:
 		return Granted
 	case a.Status/100 == 4 || a.Status == http.StatusServiceUnavailable && a.Code != "":
@@ -56,24 +65,54 @@ func (a *Attempt) read(status int, header http.Header, body []byte) {
 	a.Code = problem.Code
 }
 
+// lacked takes the text of an error, since that is all that vegeta keeps of one.
+func lacked(failure string) string {
+	switch {
+	case strings.Contains(failure, syscall.EMFILE.Error()):
+		return "open files (see ulimit -n)"
+	case strings.Contains(failure, syscall.EADDRNOTAVAIL.Error()):
+		return "local ports"
+	}
+	return ""
+}
+
 // A Speed is the pace of some attempts.
 type Speed struct {
 	PerSecond float64
 	P50, P99  time.Duration
+	// AllPerSecond counts the requests of every outcome, over the same time.
+	AllPerSecond float64
 }
 
 // Measure covers the attempts with the given outcome that ended from one moment to another.
 func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 	var latencies []time.Duration
+	all := 0
 	for _, a := range attempts {
-		if a.Outcome() == outcome && !a.End.Before(from) && !a.End.After(to) {
+		if a.Outcome() == Unsent || a.End.Before(from) || a.End.After(to) {
+			continue
+		}
+		if all++; a.Outcome() == outcome {
 			latencies = append(latencies, a.End.Sub(a.Start))
 		}
 	}
-	n := len(latencies)
-	if n == 0 || !to.After(from) {
+	if !to.After(from) {
 		return Speed{}
 	}
-	slices.Sort(latencies)
-	return Speed{float64(n) / to.Sub(from).Seconds(), latencies[n/2], latencies[n*99/100]}
+	n, seconds := len(latencies), to.Sub(from).Seconds()
+	speed := Speed{PerSecond: float64(n) / seconds, AllPerSecond: float64(all) / seconds}
+	if slices.Sort(latencies); n > 0 {
+		speed.P50, speed.P99 = latencies[n/2], latencies[n*99/100]
+	}
+	return speed
+}
+
+// Began is when the first of the attempts was sent.
+func Began(attempts []Attempt) (began time.Time) {
+	for i, a := range attempts {
+		if i == 0 || a.Start.Before(began) {
+			began = a.Start
+		}
+	}
+	return began
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -74,7 +73,7 @@ func (c *Client) do(ctx context.Context, method, url string, header http.Header,
 		return answer{}, err
 	}
 	defer res.Body.Close()
-	body, err = io.ReadAll(io.LimitReader(res.Body, 1<<20))
+	body, err = io.ReadAll(io.LimitReader(res.Body, 16<<20))
 	return answer{res.StatusCode, res.Header, body}, err
 }
 
@@ -86,25 +85,6 @@ func (c *Client) expect(ctx context.Context, status int, method, url, token stri
 		err = fmt.Errorf("%s %s answered %d %q", method, url, a.status, cmp.Or(problem.Detail, http.StatusText(a.status)))
 	}
 	return a.body, err
-}
-
-// CreateProduct makes the product of a sale.
-func (c *Client) CreateProduct(ctx context.Context, base, sku string, stock int64) error {
-	body := fmt.Appendf(nil, `{"sku":%q,"stock":%d}`, sku, stock)
-	_, err := c.expect(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
-	return err
-}
-
-// SeesProduct fails unless the instance knows the product.
-func (c *Client) SeesProduct(ctx context.Context, base, sku string) error {
-	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/v1/products/"+url.PathEscape(sku), c.apiToken, nil)
-	return err
-}
-
-// HasExpired reports whether any of the product's orders has expired.
-func (c *Client) HasExpired(ctx context.Context, base, sku string) (bool, error) {
-	body, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/v1/orders?limit=1&status=expired&sku="+url.QueryEscape(sku), c.apiToken, nil)
-	return bytes.Contains(body, []byte(`"expired"`)), err
 }
 
 // Ready fails unless the instance says that it can sell.

@@ -14,16 +14,18 @@ import (
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 	"golang.org/x/sync/errgroup"
+
+	"shop/loadtest/internal/workload"
 )
 
 // MaxInFlight bounds the requests that one load may have open.
 const MaxInFlight = 10_000
 
-// A Sale is the buyers of one product, and their history.
+// A Sale is the buyers of some products, and their history.
 type Sale struct {
+	*workload.Catalog
+	// SKU is the most popular product.
 	SKU string
-	// Cart, if set, gives the nth buyer's SKUs instead. They need no escaping in JSON.
-	Cart func(n uint64) []string
 	// Save, if set, gets each of vegeta's results.
 	Save func(*vegeta.Result)
 
@@ -36,10 +38,14 @@ type Sale struct {
 	granted  int
 }
 
-// NewSale picks a SKU that no other product has. It does not create the product.
-func (c *Client) NewSale() *Sale {
+// NewSale is a sale of one product.
+func (c *Client) NewSale() *Sale { return c.NewSaleOf(workload.Hot, 0) }
+
+// NewSaleOf picks SKUs that no other product has. It does not create the products.
+func (c *Client) NewSaleOf(shape workload.Shape, seed uint64) *Sale {
 	id := strings.ToLower(rand.Text()[:10])
-	return &Sale{SKU: "loadtest-" + id, client: c, id: id}
+	catalog := shape.Catalog("loadtest-"+id, seed)
+	return &Sale{Catalog: catalog, SKU: catalog.SKUs[0], client: c, id: id}
 }
 
 // A Load ends at its count or after its duration, whichever comes first.
@@ -51,6 +57,8 @@ type Load struct {
 	Rate     int
 	Count    int
 	Duration time.Duration
+	// Cart, if set, gives the nth buyer's SKUs instead of the catalog. It must always give the same for one n.
+	Cart func(n uint64) []string
 	// Stop, if set, ends the load early. Unlike the context, it lets open requests finish.
 	Stop <-chan struct{}
 }
@@ -73,14 +81,18 @@ func (c counted) Pace(elapsed time.Duration, hits uint64) (time.Duration, bool) 
 
 // Run sends the load and returns when every request has ended.
 func (s *Sale) Run(ctx context.Context, load Load) {
+	cart := load.Cart
+	if cart == nil {
+		cart = s.Cart
+	}
 	workers := uint64(min(load.InFlight, MaxInFlight))
 	attacker := vegeta.NewAttacker(vegeta.Client(s.client.http(ctx)), vegeta.MaxWorkers(workers), vegeta.MaxBody(4<<10))
+	var turns atomic.Uint64
 	results := attacker.Attack(func(t *vegeta.Target) error {
 		n, urls := s.buyers.Add(1), load.URLs()
-		key := s.key(n)
-		// A result does not carry its request. The fragment, which is never sent, names it.
-		t.Method, t.URL = http.MethodPost, urls[n%uint64(len(urls))]+"/v1/orders#"+key
-		t.Header, t.Body = s.request(n, key)
+		// A result does not carry its request. The fragment, which is never sent, numbers it.
+		t.Method, t.URL = http.MethodPost, urls[turns.Add(1)%uint64(len(urls))]+"/v1/orders#"+strconv.FormatUint(n, 10)
+		t.Header, t.Body = s.request(s.key(n), cart(n))
 		return nil
 	}, counted{vegeta.Rate{Freq: load.Rate, Per: time.Second}, uint64(load.Count)}, load.Duration, "")
 
@@ -95,9 +107,10 @@ func (s *Sale) Run(ctx context.Context, load Load) {
 		attacker.Stop()
 	}()
 	for r := range results {
-		a := Attempt{Start: r.Timestamp, End: r.End()}
-		r.URL, a.Key, _ = strings.Cut(r.URL, "#")
-		a.Key = strings.Clone(a.Key)
+		url, number, _ := strings.Cut(r.URL, "#")
+		n, _ := strconv.ParseUint(number, 10, 64)
+		a := Attempt{Key: s.key(n), Cart: cart(n), Start: r.Timestamp, End: r.End(), Lacked: lacked(r.Error)}
+		r.URL = url
 		a.read(int(r.Code), r.Headers, r.Body)
 		s.record(a)
 		if s.Save != nil {
@@ -108,25 +121,27 @@ func (s *Sale) Run(ctx context.Context, load Load) {
 
 func (s *Sale) key(n uint64) string { return s.id + "-" + strconv.FormatUint(n, 10) }
 
-func (s *Sale) request(n uint64, key string) (http.Header, []byte) {
+func (s *Sale) request(key string, cart []string) (http.Header, []byte) {
 	header := bearer(s.client.apiToken)
 	header["Idempotency-Key"] = []string{key}
-	skus := s.SKU
-	if s.Cart != nil {
-		skus = strings.Join(s.Cart(n), `","quantity":1},{"sku":"`)
-	}
+	skus := strings.Join(cart, `","quantity":1},{"sku":"`) // a catalog's names need no escaping
 	return header, []byte(`{"customer_id":"` + key + `","items":[{"sku":"` + skus + `","quantity":1}]}`)
 }
 
 // NewKey names a new buyer.
 func (s *Sale) NewKey() string { return s.key(s.buyers.Add(1)) }
 
-// Buy makes one attempt at one instance.
-func (s *Sale) Buy(ctx context.Context, base, key string) Attempt {
-	a := Attempt{Key: key, Start: time.Now()}
-	header, body := s.request(0, key)
+// Buy makes one attempt at one instance. Without a cart, it asks for the most popular product.
+func (s *Sale) Buy(ctx context.Context, base, key string, cart ...string) Attempt {
+	if len(cart) == 0 {
+		cart = s.SKUs[:1]
+	}
+	a := Attempt{Key: key, Cart: cart, Start: time.Now()}
+	header, body := s.request(key, cart)
 	if got, err := s.client.do(ctx, http.MethodPost, base+"/v1/orders", header, body); err == nil {
 		a.read(got.status, got.header, got.body)
+	} else {
+		a.Lacked = lacked(err.Error())
 	}
 	a.End = time.Now()
 	s.record(a)
@@ -134,10 +149,10 @@ func (s *Sale) Buy(ctx context.Context, base, key string) Attempt {
 }
 
 // Insist repeats an attempt until an answer settles it, at most tries times.
-func (s *Sale) Insist(ctx context.Context, base, key string, tries int) error {
+func (s *Sale) Insist(ctx context.Context, base, key string, tries int, cart ...string) error {
 	var last Attempt
 	for ; tries > 0 && ctx.Err() == nil; tries-- {
-		if last = s.Buy(ctx, base, key); last.Settles() {
+		if last = s.Buy(ctx, base, key, cart...); last.Settles() {
 			return nil
 		}
 		time.Sleep(200 * time.Millisecond)
@@ -153,7 +168,7 @@ func (s *Sale) Settle(ctx context.Context, base string) {
 	retries.SetLimit(32)
 	for _, a := range s.Attempts() {
 		if a.Outcome() == Unknown && ctx.Err() == nil {
-			retries.Go(func() error { return s.Insist(ctx, base, a.Key, 3) })
+			retries.Go(func() error { return s.Insist(ctx, base, a.Key, 3, a.Cart...) })
 		}
 	}
 	_ = retries.Wait() // what stays unknown is settled against the books

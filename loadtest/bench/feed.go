@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/report"
+)
+
+// A reader follows the feed of events during a trial, as another system would.
+type reader struct {
+	orders atomic.Int64
+	// lag belongs to the reading goroutine until it sends on ended.
+	lag   time.Duration
+	stop  context.CancelFunc
+	ended chan error
+}
+
+// follow reads past the products' creation, and then goes on in the background until finish.
+func follow(ctx context.Context, f field) (*reader, error) {
+	cursor := ""
+	for {
+		events, next, err := f.client.Events(ctx, f.urls[0], cursor, false)
+		if err != nil {
+			return nil, err
+		}
+		if cursor = next; len(events) == 0 {
+			break
+		}
+	}
+	r := &reader{ended: make(chan error, 1)}
+	ctx, r.stop = context.WithCancel(ctx)
+	go func() { r.ended <- r.read(ctx, f, cursor) }()
+	return r, nil
+}
+
+// read returns only with an error.
+func (r *reader) read(ctx context.Context, f field, cursor string) error {
+	for {
+		events, next, err := f.client.Events(ctx, f.urls[0], cursor, true)
+		if err != nil {
+			return err
+		}
+		cursor = next
+		for _, event := range events {
+			if event.Type == "order.reserved" {
+				r.orders.Add(1)
+				r.lag = max(r.lag, time.Since(event.At))
+			}
+		}
+	}
+}
+
+// finish waits until the reader has had every granted order, and returns its greatest lag in milliseconds.
+func (r *reader) finish(granted int) (float64, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	err := stack.Await(ctx, "the feed's reader", func(context.Context) error {
+		if seen := r.orders.Load(); seen < int64(granted) {
+			return fmt.Errorf("it has seen %d of %d orders", seen, granted)
+		}
+		return nil
+	})
+	r.stop()
+	if last := <-r.ended; err != nil {
+		return 0, fmt.Errorf("%w; it ended with: %w", err, last)
+	}
+	return report.Millis(r.lag), nil
+}

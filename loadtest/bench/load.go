@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+
+	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/traffic"
+)
+
+type result struct {
+	Workload string `json:"workload"`
+	Entrant  string `json:"entrant"`
+	// PerS is orders, or refusals after a sell-out. In the mixed load it is the orders for the hot product alone.
+	PerS float64 `json:"per_s"`
+	P50  float64 `json:"p50_ms"`
+	P99  float64 `json:"p99_ms"`
+	// SecondPerS is the carts of the mixed load.
+	SecondPerS float64 `json:"second_per_s,omitempty"`
+	// LeastShare is the slowest instance's orders over an even share.
+	LeastShare float64 `json:"least_share,omitempty"`
+	// PeerPool is the connections of each of a peer's instances.
+	PeerPool int `json:"peer_pool,omitempty"`
+	// FeedLag is the age of the oldest order that the feed's reader was given.
+	FeedLag float64 `json:"feed_lag_ms,omitempty"`
+	// Failed counts the requests that got neither an order nor "sold out".
+	Failed int `json:"failed"`
+	// MemoryMB is the largest instance's resident memory, each second.
+	MemoryMB []float64 `json:"memory_mb,omitempty"`
+}
+
+// crowds splits the buyers into the loads that run side by side.
+func (t trial) crowds(f field) (loads []traffic.Load) {
+	switch {
+	case t.pinned:
+		for _, url := range f.urls {
+			loads = append(loads, traffic.Load{URLs: traffic.At(url)})
+		}
+	case t.mixed:
+		loads = []traffic.Load{{URLs: traffic.At(f.urls...), Cart: func(uint64) []string { return f.buyers.SKUs[:1] }}, {URLs: traffic.At(f.urls...)}}
+	default:
+		loads = []traffic.Load{{URLs: traffic.At(f.urls...)}}
+	}
+	for i := range loads {
+		loads[i].InFlight, loads[i].Count, loads[i].Duration = t.inFlight/len(loads), 10_000_000, t.warmUp+t.length
+	}
+	return loads
+}
+
+func (t trial) load(ctx context.Context, f field) (r result, err error) {
+	r = result{Workload: t.name, Entrant: t.entrant, PeerPool: t.peerPool}
+	var feed *reader
+	if t.followed {
+		if feed, err = follow(ctx, f); err != nil {
+			return r, err
+		}
+	}
+	runtime.GC()
+	from := time.Now().Add(t.warmUp)
+	to := from.Add(t.length)
+	shares := shares{from: from, to: to, orders: map[string]float64{}}
+	if t.pinned {
+		f.buyers.Save = shares.count
+	}
+	var running sync.WaitGroup
+	for _, load := range t.crowds(f) {
+		running.Go(func() { f.buyers.Run(ctx, load) })
+	}
+	for t.inFlight > usualInFlight && time.Now().Before(to) && ctx.Err() == nil {
+		time.Sleep(min(time.Second, time.Until(to)))
+		r.MemoryMB = append(r.MemoryMB, largestMB(ctx, f))
+	}
+	running.Wait()
+
+	attempts, outcome := f.buyers.Attempts(), traffic.Granted
+	for _, a := range attempts {
+		if !a.Settles() {
+			r.Failed++
+		}
+	}
+	if t.stock > 0 {
+		outcome = traffic.Refused
+	}
+	speed := traffic.Measure(attempts, outcome, from, to)
+	if t.mixed {
+		singles := traffic.Measure(slices.DeleteFunc(slices.Clone(attempts), func(a traffic.Attempt) bool { return len(a.Cart) > 1 }), outcome, from, to)
+		speed, r.SecondPerS = singles, math.Round(speed.PerSecond-singles.PerSecond)
+	}
+	r.PerS, r.P50, r.P99 = math.Round(speed.PerSecond), speed.P50.Seconds()*1000, report.Millis(speed.P99)
+	r.LeastShare = shares.least(f.urls)
+	if t.followed {
+		_, granted := f.buyers.Progress()
+		r.FeedLag, err = feed.finish(granted)
+	}
+	return r, err
+}
+
+// shares counts each instance's orders in the measured time.
+type shares struct {
+	from, to time.Time
+	mu       sync.Mutex
+	orders   map[string]float64
+}
+
+func (s *shares) count(r *vegeta.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.Error == "" && r.End().After(s.from) && r.End().Before(s.to) {
+		s.orders[r.URL]++
+	}
+}
+
+// least is the slowest instance's orders over an even share.
+func (s *shares) least(urls []string) float64 {
+	least, sum := math.Inf(1), 0.0
+	for _, url := range urls {
+		orders := s.orders[url+"/v1/orders"]
+		least, sum = min(least, orders), sum+orders
+	}
+	return least * float64(len(urls)) / max(sum, 1)
+}
+
+func largestMB(ctx context.Context, f field) (most float64) {
+	for _, url := range f.urls {
+		metrics, _ := f.client.Metrics(ctx, url) // the other instance still counts
+		most = max(most, math.Round(metrics.Sum("process_resident_memory_bytes")/1e6))
+	}
+	return most
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// chosen resolves --only. Each word is a name, a pattern such as crowd*, or else the start of some names.
+func (c *runCmd) chosen() ([]string, error) {
+	var all, chosen []string
+	for _, e := range slices.Concat(heats()...) {
+		all = append(all, e.name)
+	}
+	if c.Only == nil {
+		return all, nil
+	}
+	matching := func(pattern string) []string {
+		return slices.DeleteFunc(slices.Clone(all), func(name string) bool {
+			matches, _ := path.Match(pattern, name) // a bad pattern matches nothing
+			return !matches
+		})
+	}
+	for _, word := range c.Only {
+		names := matching(word)
+		if len(names) == 0 {
+			names = matching(word + "*")
+		}
+		if len(names) == 0 {
+			return nil, fmt.Errorf("--only takes %s; not %q", strings.Join(all, ", "), word)
+		}
+		chosen = append(chosen, names...)
+	}
+	return chosen, nil
+}
+
+// plan interleaves the rounds, so that a slow minute touches every entrant alike.
+func (c *runCmd) plan() (trials []trial, err error) {
+	chosen, err := c.chosen()
+	entrants := slices.DeleteFunc(slices.Concat(strategies, peers), func(name string) bool {
+		return c.Entrants != nil && !slices.Contains(c.Entrants, name)
+	})
+	for round := range c.Repeat {
+		for _, heat := range heats() {
+			for _, entrant := range entrants {
+				for _, e := range heat {
+					if slices.Contains(chosen, e.name) && slices.Contains(e.entrants, entrant) && (e.length == 0 || round == c.Repeat-1) {
+						trials = append(trials, c.trialsOf(e, entrant)...)
+					}
+				}
+			}
+		}
+	}
+	return trials, err
+}
+
+// trialsOf is one entrant's trials in one round of a contest.
+func (c *runCmd) trialsOf(e contest, entrant string) (trials []trial) {
+	e.instances, e.inFlight, e.length = cmp.Or(e.instances, 2), cmp.Or(e.inFlight, usualInFlight), cmp.Or(e.length, c.Length)
+	t := trial{contest: e, entrant: entrant, shop: c.Shop, warmUp: c.WarmUp, seed: c.Seed}
+	if !t.isPeer() {
+		if !e.compared || c.Baseline == "" {
+			return []trial{t}
+		}
+		old := t
+		old.name, old.shop = baselineOf(e.name), c.Baseline
+		return []trial{t, old}
+	}
+	pools := []int{2}
+	if c.PeerPool != nil {
+		pools = c.PeerPool
+	} else if entrant == update {
+		pools = e.pools
+	}
+	for _, t.peerPool = range pools {
+		trials = append(trials, t)
+	}
+	return trials
+}

@@ -1,0 +1,182 @@
+package audit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"shop/loadtest/internal/traffic"
+)
+
+// This file judges promises 5 and 6: that the service resumes after a fault, and goes on selling.
+
+// Bounds are what a scenario allows its fault to cost. A zero bound is not judged.
+type Bounds struct {
+	// Resume is the time from the end of the fault to the next sale.
+	Resume time.Duration
+	// Outage is the time from the start of the fault to the next sale, where others must sell while it lasts.
+	Outage time.Duration
+	// Bystander is the median wait of the bystanders of any one cart, while the fault is felt.
+	Bystander time.Duration
+}
+
+func (j *judge) checkRecovery() {
+	if len(j.Stuck) > 0 {
+		j.violate(Recovers, j.Stuck[0])
+	}
+	if j.Healthy.IsZero() {
+		return
+	}
+	j.checked[Recovers] = true
+	recovery, resumed := j.nextSale(j.Healthy, time.Time{})
+	switch j.found.Recovery = recovery; {
+	case !resumed:
+		j.violate(Recovers, "nothing was sold after the fault ended")
+	case j.Bounds.Resume > 0 && recovery > j.Bounds.Resume:
+		j.violate(Recovers, fmt.Sprintf("sales resumed %s after the fault ended, and the bound is %s", rounded(recovery), j.Bounds.Resume))
+	}
+}
+
+// nextSale is the time from a moment to the next sale of what the fault struck, to a buyer who came after since.
+func (j *judge) nextSale(from, since time.Time) (wait time.Duration, found bool) {
+	for _, a := range j.Attempts {
+		// A retry may be the replay of an older sale.
+		if granted(a) && a.End.After(from) && a.Start.After(since) && !j.IsBystander(a) && len(j.buyers[a.Key].attempts) == 1 {
+			return a.End.Sub(from), true
+		}
+	}
+	return 0, false
+}
+
+func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
+
+func (j *judge) checkSelling() {
+	switch {
+	case j.Doubt != "":
+	case j.Undisturbed:
+		inStock := j.Attempts
+		if i := slices.IndexFunc(inStock, soldOut); i >= 0 {
+			inStock = inStock[:i]
+		}
+		if len(inStock) > 0 {
+			j.checkStandstill(inStock)
+			j.checkPace(inStock)
+		}
+	case !j.Healthy.IsZero():
+		j.checkOutage()
+		j.checkBystanders()
+	}
+}
+
+func (j *judge) checkOutage() {
+	if j.Bounds.Outage == 0 {
+		return
+	}
+	j.checked[KeepsSelling] = true
+	if outage, ended := j.nextSale(j.Hit, j.Hit); !ended || outage > j.Bounds.Outage {
+		j.violate(KeepsSelling, fmt.Sprintf("no instance sold within %s of the fault's start, though only one had failed", j.Bounds.Outage))
+	}
+}
+
+// fewestBystanders is the fewest whose median says something.
+const fewestBystanders = 5
+
+func (j *judge) checkBystanders() {
+	if j.Bounds.Bystander == 0 {
+		return
+	}
+	until := j.Healthy.Add(j.found.Recovery)
+	waits := map[string][]time.Duration{}
+	for _, b := range j.buyers {
+		a := b.attempts[0]
+		if !j.IsBystander(a) || a.Start.Before(j.Hit) || a.Start.After(until) {
+			continue
+		}
+		wait := a.End.Sub(a.Start)
+		if !a.Settles() { // a quick "busy" is no better than a long wait
+			wait = max(wait, until.Sub(a.Start), 2*j.Bounds.Bystander)
+		}
+		cart := strings.Join(a.Cart, ", ")
+		waits[cart] = append(waits[cart], wait)
+	}
+	for _, cart := range slices.Sorted(maps.Keys(waits)) {
+		if len(waits[cart]) < fewestBystanders {
+			continue
+		}
+		slices.Sort(waits[cart])
+		median := waits[cart][len(waits[cart])/2]
+		j.checked[KeepsSelling], j.found.BystanderWait = true, max(j.found.BystanderWait, median)
+		if median > j.Bounds.Bystander {
+			j.violate(KeepsSelling, fmt.Sprintf("buyers of %s, which the fault did not touch, went unserved for a median of %s, and the bound is %s",
+				cart, rounded(median), j.Bounds.Bystander))
+		}
+	}
+}
+
+const (
+	// shortestPace is the shortest load whose pace is judged. In less, a busy machine's hiccup would look like a collapse.
+	shortestPace = 4 * time.Second
+	// fewestBuyers is the fewest that make a rate.
+	fewestBuyers = 20
+	// collapse is the share of its best rate under which a sale has not kept selling.
+	collapse = 0.25
+)
+
+// checkStandstill finds a run that sold something, and then turned everyone away for most of its time.
+func (j *judge) checkStandstill(attempts []traffic.Attempt) {
+	var lastSale time.Time
+	turnedAway := 0
+	for _, a := range attempts {
+		if granted(a) {
+			lastSale, turnedAway = a.End, 0
+		} else if a.Outcome() == traffic.Refused && !a.Settles() {
+			turnedAway++
+		}
+	}
+	began, ended := traffic.Began(attempts), attempts[len(attempts)-1].End
+	if idle := ended.Sub(lastSale); !lastSale.IsZero() && turnedAway >= fewestBuyers && idle > max(shortestPace, lastSale.Sub(began)) {
+		j.violate(KeepsSelling, fmt.Sprintf("nothing was sold in the last %s, while %d buyers were turned away with units in stock", rounded(idle), turnedAway))
+	}
+}
+
+// checkPace sets the last quarter of the time in which buyers came against the best quarter.
+func (j *judge) checkPace(attempts []traffic.Attempt) {
+	const quarters, moments = 4, 10
+	began, lastArrival := traffic.Began(attempts), time.Time{}
+	for _, a := range attempts {
+		// Retries come after the load, at a pace of their own.
+		if a.Start.After(lastArrival) && a.Start.Equal(j.buyers[a.Key].attempts[0].Start) {
+			lastArrival = a.Start
+		}
+	}
+	length := lastArrival.Sub(began)
+	if length < shortestPace {
+		return
+	}
+	var sales [quarters][moments]int
+	for _, a := range attempts {
+		if moment := int(a.End.Sub(began) / (length / (quarters * moments))); granted(a) && moment < quarters*moments {
+			sales[moment/moments][moment%moments]++
+		}
+	}
+	best, last := 0, 0
+	for _, quarter := range sales {
+		sold, busy := 0, 0
+		for _, n := range quarter {
+			sold, busy = sold+n, busy+min(n, 1)
+		}
+		// A quarter with a few large batches has no rate: the next may fall between two of them.
+		if last = sold; busy >= moments/2 {
+			best = max(best, sold)
+		}
+	}
+	if best < fewestBuyers {
+		return
+	}
+	j.checked[KeepsSelling] = true
+	if seconds := length.Seconds() / quarters; float64(last) < collapse*float64(best) {
+		j.violate(KeepsSelling, fmt.Sprintf("sales fell from %.0f a second to %.1f, with units in stock and buyers waiting", float64(best)/seconds, float64(last)/seconds))
+	}
+}

@@ -1,0 +1,117 @@
+package traffic
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A NewProduct is the body that creates one.
+type NewProduct struct {
+	SKU        string `json:"sku"`
+	Stock      int64  `json:"stock"`
+	Limit      int64  `json:"limit_per_customer,omitempty"`
+	LimitGroup string `json:"limit_group,omitempty"`
+}
+
+// CreateProduct makes one product.
+func (c *Client) CreateProduct(ctx context.Context, base, sku string, stock int64) error {
+	return c.CreateProducts(ctx, base, []string{sku}, NewProduct{Stock: stock})
+}
+
+// CreateProducts makes a product like the given one for each SKU.
+func (c *Client) CreateProducts(ctx context.Context, base string, skus []string, like NewProduct) error {
+	return ForEach(ctx, skus, func(ctx context.Context, sku string) error {
+		product := like
+		product.SKU = sku
+		body, err := json.Marshal(product)
+		if err == nil {
+			_, err = c.expect(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
+		}
+		return err
+	})
+}
+
+// ForEach works on several products at a time, and stops at the first error.
+func ForEach(ctx context.Context, skus []string, do func(ctx context.Context, sku string) error) error {
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(16)
+	for _, sku := range skus {
+		calls.Go(func() error { return do(ctx, sku) })
+	}
+	return calls.Wait()
+}
+
+// get reads a JSON answer.
+func get[T any](ctx context.Context, c *Client, url string) (answer T, err error) {
+	body, err := c.expect(ctx, http.StatusOK, http.MethodGet, url, c.apiToken, nil)
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	return answer, err
+}
+
+// A Product is the counters that an instance shows.
+type Product struct{ Stocked, Available int64 }
+
+// Product reads one product.
+func (c *Client) Product(ctx context.Context, base, sku string) (Product, error) {
+	return get[Product](ctx, c, base+"/v1/products/"+url.PathEscape(sku))
+}
+
+// SeesProduct fails unless the instance knows the product.
+func (c *Client) SeesProduct(ctx context.Context, base, sku string) error {
+	_, err := c.Product(ctx, base, sku)
+	return err
+}
+
+// An Order is one as an instance shows it.
+type Order struct {
+	ID, Status string
+	Customer   string `json:"customer_id"`
+	Items      []struct {
+		SKU                string
+		Quantity, Returned int64
+	}
+}
+
+// Orders reads every order that names a product.
+func (c *Client) Orders(ctx context.Context, base, sku string) (orders []Order, err error) {
+	query := url.Values{"sku": {sku}, "limit": {"1000"}}
+	for {
+		page, err := get[struct {
+			Orders []Order
+			Next   string `json:"next_cursor"`
+		}](ctx, c, base+"/v1/orders?"+query.Encode())
+		if orders = append(orders, page.Orders...); err != nil || page.Next == "" {
+			return orders, err
+		}
+		query.Set("cursor", page.Next)
+	}
+}
+
+// An Event is one of the feed's.
+type Event struct {
+	Type string
+	At   time.Time
+}
+
+// Events reads the feed from a cursor, which is empty at its beginning. With wait, it waits a second for the first event.
+func (c *Client) Events(ctx context.Context, base, cursor string, wait bool) (events []Event, next string, err error) {
+	query := url.Values{"limit": {"1000"}}
+	if cursor != "" {
+		query.Set("cursor", cursor)
+	}
+	if wait {
+		query.Set("wait", "1")
+	}
+	page, err := get[struct {
+		Events []Event
+		Next   string `json:"next_cursor"`
+	}](ctx, c, base+"/v1/events?"+query.Encode())
+	return page.Events, page.Next, err
+}
