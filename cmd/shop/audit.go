@@ -18,7 +18,7 @@ func (c *auditCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	conn, err := db.Connect(ctx)
+	conn, err := db.ConnectToRead(ctx)
 	if err != nil {
 		return err
 	}

@@ -2,45 +2,145 @@ package postgres
 
 import (
 	"context"
+	"errors"
+	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // A Conn is one connection, taken from a Pool. It serves one goroutine.
 type Conn struct {
-	pool *Pool
-	conn *pgxpool.Conn
+	pool  *Pool
+	conn  *pgxpool.Conn
+	state *connState
+	// server is where the first transaction ran, behind a pooler.
+	server string
+}
+
+// A connState stays with a connection for all its life, under stateKey.
+type connState struct {
+	age    uint64 // the locator's count of doubts when it was opened
+	pooled bool
+	used   time.Time
+	// unreplicated says that a commit of the current batch stopped waiting for the standby.
+	unreplicated bool
+}
+
+const stateKey = "shop"
+
+// Neither is an error of the server's, so RolledBack takes the outcome for unknown.
+var (
+	errUnreplicated  = errors.New("the commit stopped waiting for the synchronous standby, which may lack it")
+	errServerChanged = errors.New("the pooler has moved to another server")
+)
+
+// notice looks for the warning of a cancelled wait, after which the commit reports success.
+// The warning has no code of its own, and its text depends on the server's language.
+func (s *connState) notice(_ *pgconn.PgConn, n *pgconn.Notice) {
+	if n.Routine == "SyncRepWaitForLSN" {
+		s.unreplicated = true
+	}
 }
 
 // Send runs b in one round trip. A batch is one transaction, unless it starts with BEGIN and so leaves one open.
+// After an error, the connection is good only for Release.
 //
 // It ends with the pool's TTL and not with ctx: cancelling would destroy the
 // connection, and turn a known outcome into an unknown one.
 func (c *Conn) Send(ctx context.Context, b *pgx.Batch) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.pool.ttl)
-	defer cancel()
-	return c.send(ctx, b)
+	return c.send(context.WithoutCancel(ctx), c.pool.timeout, b)
 }
 
-func (c *Conn) send(ctx context.Context, b *pgx.Batch) error {
-	return c.conn.SendBatch(ctx, b).Close()
+func (c *Conn) send(ctx context.Context, timeout time.Duration, b *pgx.Batch) error {
+	c.state.unreplicated = false
+	err := c.watch(ctx, timeout, func(ctx context.Context) error {
+		if c.state.pooled {
+			return c.sendThroughPooler(ctx, b)
+		}
+		return c.conn.SendBatch(ctx, b).Close()
+	})
+	if c.state.unreplicated {
+		return errUnreplicated
+	}
+	return err
 }
+
+// sendThroughPooler makes up for what a direct connection ensures by dying with its
+// server: that it leads to a primary, and that what was read on it holds where it writes.
+func (c *Conn) sendThroughPooler(ctx context.Context, b *pgx.Batch) error {
+	ran, wasOpen := server{started: c.server}, c.inTransaction()
+	if err := c.conn.SendBatch(ctx, c.pool.forPooler(b, wasOpen, &ran)).Close(); err != nil {
+		if !wasOpen && !startsWith(b.QueuedQueries[0].SQL, "BEGIN") && c.inTransaction() {
+			_, _ = c.conn.Exec(ctx, `ROLLBACK`) // the caller knows of no transaction
+		}
+		return err
+	}
+	switch {
+	case ran.readOnly:
+		return errNotPrimary
+	case c.server != "" && c.server != ran.started:
+		return errServerChanged
+	}
+	c.server = ran.started
+	return nil
+}
+
+func (c *Conn) ping(ctx context.Context) error {
+	return c.watch(ctx, c.pool.pingTimeout(), c.conn.Ping)
+}
+
+// watch bounds one exchange with the server, and casts doubt on all connections if this one proves dead or read-only.
+// A caller that gives up breaks its connection too, but that says nothing of the server.
+func (c *Conn) watch(ctx context.Context, timeout time.Duration, exchange func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := exchange(bounded)
+	c.state.used = time.Now()
+	if err == nil {
+		return nil
+	}
+	dead := c.conn.Conn().IsClosed() && ctx.Err() == nil
+	if dead || code(err) == pgerrcode.ReadOnlySQLTransaction || errors.Is(err, errNotPrimary) {
+		c.pool.database.locator.doubt(c.state.age)
+	}
+	return err
+}
+
+// Only a transaction that wrote to the log waits for the standby, and an empty message is the least that one can write.
+const emptyCommitSQL = `SELECT pg_logical_emit_message(true, 'shop', '')`
 
 // AwaitStandby returns once all that this connection has read is on the synchronous standby, if there is one.
 // It must be called outside a transaction.
 //
-// A commit whose wait for the standby was cut short is visible, yet on one server only. The
-// log is replicated in order, so a later commit that does wait vouches for it. Only a
-// transaction that wrote to the log waits, and an empty message is the least that one can write.
-func (c *Conn) AwaitStandby(ctx context.Context) error {
-	return Exec(ctx, c, `SELECT pg_logical_emit_message(true, 'shop', '')`)
-}
+// A commit whose wait for the standby was cut short is visible, yet on one server only.
+// The log is replicated in order, so a later commit that does wait vouches for it.
+func (c *Conn) AwaitStandby(ctx context.Context) error { return Exec(ctx, c, emptyCommitSQL) }
 
 // Release rolls back an open transaction, and returns the connection to its pool.
 func (c *Conn) Release() {
-	if conn := c.conn.Conn().PgConn(); !conn.IsClosed() && conn.TxStatus() != 'I' {
-		_ = Exec(context.Background(), c, `ROLLBACK`) // if it fails, the pool closes the connection
+	if c.inTransaction() && !c.doubted() {
+		_ = Exec(context.Background(), c, `ROLLBACK`)
+	}
+	if c.conn.Conn().IsClosed() || c.inTransaction() || c.doubted() {
+		c.discard()
+		return
 	}
 	c.conn.Release()
+}
+
+func (c *Conn) inTransaction() bool {
+	conn := c.conn.Conn().PgConn()
+	return !conn.IsClosed() && conn.TxStatus() != 'I'
+}
+
+func (c *Conn) doubted() bool { return c.state.age != c.pool.database.locator.doubts.Load() }
+
+// discard frees the connection's place at once. pgxpool would keep it while pgx takes leave of a silent server.
+func (c *Conn) discard() {
+	ctx, cancel := context.WithTimeout(context.Background(), c.pool.pingTimeout())
+	defer cancel()
+	_ = c.conn.Hijack().Close(ctx)
 }

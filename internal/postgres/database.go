@@ -1,4 +1,7 @@
-// Package postgres opens pools, migrates the schema and reads PostgreSQL's errors.
+// Package postgres finds the primary, opens pools on it, migrates the schema and reads PostgreSQL's errors.
+//
+// It expects servers to go silent and to change roles. Every wait has a bound, one connection
+// that proves dead or read-only condemns all the others, and new ones go only to a primary.
 package postgres
 
 import (
@@ -9,11 +12,16 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // A Database is a parsed DATABASE_URL.
-type Database struct{ config *pgxpool.Config }
+type Database struct {
+	config  *pgxpool.Config
+	hosts   []*pgconn.Config
+	locator *locator
+}
 
 // Parse takes whatever pgx takes.
 func Parse(url string) (Database, error) {
@@ -31,7 +39,7 @@ func Parse(url string) (Database, error) {
 	// EndStalledSessions knows this service's sessions by the first word.
 	params := config.ConnConfig.RuntimeParams
 	params["application_name"] = strings.TrimSpace("shop " + params["application_name"])
-	return Database{config}, nil
+	return Database{config: config, hosts: splitHosts(&config.ConnConfig.Config), locator: newLocator()}, nil
 }
 
 // Target is the host, port and database that it leads to.
@@ -40,7 +48,51 @@ func (d Database) Target() string {
 	return fmt.Sprintf("%s:%d/%s", c.Host, c.Port, c.Database)
 }
 
-// Connect opens one connection outside any pool.
+// Connect opens one connection to the primary, outside any pool.
 func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
-	return pgx.ConnectConfig(ctx, d.config.ConnConfig.Copy())
+	config := d.config.ConnConfig.Copy()
+	if _, err := d.aim(ctx, config); err != nil {
+		return nil, err
+	}
+	return pgx.ConnectConfig(ctx, config)
+}
+
+// ConnectToRead opens one connection to any server that the URL allows, a standby included.
+func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
+	config := d.config.ConnConfig.Copy()
+	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // works with or without a pooler
+	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
+		defer cancel()
+		_, err := inspect(ctx, conn, &config.Config)
+		return err
+	}
+	return pgx.ConnectConfig(ctx, config)
+}
+
+// aim points config at the primary alone, in a mode that works there.
+func (d Database) aim(ctx context.Context, config *pgx.ConnConfig) (sighting, error) {
+	found := d.locator.find(ctx, d.hosts)
+	if found.err != nil {
+		return found, found.err
+	}
+	host := d.hosts[found.host]
+	config.Host, config.Port, config.TLSConfig, config.Fallbacks = host.Host, host.Port, host.TLSConfig, host.Fallbacks
+	// The address may have come to lead elsewhere since it was seen.
+	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		s, err := inspect(ctx, conn, host)
+		switch {
+		case err != nil:
+		case s.readOnly:
+			err = errNotPrimary
+		case s.pooled && !found.pooled:
+			err = errors.New("a pooler has just been put before the server")
+		}
+		return err
+	}
+	if found.pooled && config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		// A prepared statement would stay behind in one of the pooler's sessions.
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	return found, nil
 }

@@ -1,83 +1,139 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	// A connection that has been idle for pingAfter must answer a ping before it is used.
+	pingAfter   = time.Second
+	pingTimeout = time.Second
+	// minReadTimeout keeps a short LOCK_TTL from cutting off reads, which hold nothing.
+	minReadTimeout = 5 * time.Second
 )
 
 // A Pool is a set of connections to the primary. All of the service's SQL goes
 // through Send, so the pool sees every error and decides every session setting.
 type Pool struct {
-	conns  *pgxpool.Pool
-	ttl    time.Duration
-	pooled atomic.Bool
+	database Database
+	conns    *pgxpool.Pool
+	// timeout is how long a batch may go unanswered.
+	timeout time.Duration
+	// The pool's settings: for a new session, or behind a pooler for each transaction.
+	sessionSQL, transactionSQL string
+	pooled                     atomic.Bool
 }
-
-// Every statement on the path of a sale is an index look-up. Planned once while
-// the tables were empty, it would scan them whole just as they fill.
-const fixedPlans = `SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;`
 
 // WritePool is for holds. Its size is the URL's pool_max_conns.
 func (d Database) WritePool(ttl time.Duration) (*Pool, error) {
-	return d.pool(d.config.MaxConns, ttl, fixedPlans)
+	return d.pool(d.config.MaxConns, ttl, fixedPlans...)
 }
 
 // LeasePool is for pg-lease, whose renewals must not queue behind holds.
 func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
-	return d.pool(min(d.config.MaxConns, 4), ttl, fixedPlans)
+	return d.pool(min(d.config.MaxConns, 4), ttl, fixedPlans...)
 }
 
 // ReadPool is for look-ups and probes, which take no locks and so answer during a sale.
 func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
-	return d.pool(min(d.config.MaxConns, 4), ttl, `SET plan_cache_mode = force_custom_plan;`)
+	return d.pool(min(d.config.MaxConns, 4), ttl, freshPlans)
 }
 
-// ListPool is for reads that can be slow, so that they delay only each other. timeout ends each of them.
+// ListPool is for reads that can be slow, so that they delay only each other. The server ends each of them after timeout.
 func (d Database) ListPool(timeout time.Duration) (*Pool, error) {
-	return d.pool(min(d.config.MaxConns, 2), timeout, fmt.Sprintf(`SET plan_cache_mode = force_custom_plan; SET statement_timeout = %d;`, timeout.Milliseconds()))
+	// Our own limit comes later than the server's, so that a slow list is not taken for a dead server.
+	return d.pool(min(d.config.MaxConns, 2), timeout+2*time.Second, freshPlans,
+		setting{"statement_timeout", milliseconds(timeout)},
+		setting{"max_parallel_workers_per_gather", "'0'"}) // one list takes one of the server's cores at most
 }
 
-func (d Database) pool(size int32, ttl time.Duration, settings string) (*Pool, error) {
+func (d Database) pool(size int32, ttl time.Duration, own ...setting) (p *Pool, err error) {
+	settings := append(d.commonSettings(ttl), own...)
+	p = &Pool{
+		database: d, timeout: ttl,
+		sessionSQL:     `SELECT ` + setConfig(settings, false),
+		transactionSQL: `SELECT pg_postmaster_start_time()::text, current_setting('transaction_read_only')::boolean, ` + setConfig(settings, true),
+	}
 	config := d.config.Copy()
 	config.MaxConns, config.MinConns = size, min(config.MinConns, size)
-	// The idle timeout ends a frozen holder. Waits end by lock_timeout, because
-	// cancelling a query destroys its connection. The fence needs a new snapshot for each statement.
-	settings += fmt.Sprintf(`SET idle_in_transaction_session_timeout = %d; SET lock_timeout = %d; SET jit = off;
-		SET default_transaction_isolation = 'read committed'`, ttl.Milliseconds(), min(ttl/4, time.Second).Milliseconds())
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, settings)
+	config.BeforeConnect = p.beforeConnect
+	// Acquire pings. After a ping of its own, pgxpool would count a silent connection against the size for 15 s.
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	p.conns, err = pgxpool.NewWithConfig(context.Background(), config)
+	return p, err
+}
+
+func (p *Pool) beforeConnect(ctx context.Context, config *pgx.ConnConfig) error {
+	found, err := p.database.aim(ctx, config)
+	if err != nil {
 		return err
 	}
-	conns, err := pgxpool.NewWithConfig(context.Background(), config)
-	return &Pool{conns: conns, ttl: ttl}, err
+	p.pooled.Store(found.pooled)
+	state := &connState{age: found.doubts, pooled: found.pooled}
+	config.OnNotice = state.notice
+	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		state.used = time.Now()
+		conn.CustomData()[stateKey] = state
+		if found.pooled {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
+		defer cancel()
+		return conn.Exec(ctx, p.sessionSQL).Close()
+	}
+	return nil
 }
 
 // Acquire waits for a connection, which the caller must Release.
 func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
-	conn, err := p.conns.Acquire(ctx)
-	if err != nil {
-		return nil, err
+	for {
+		conn, err := p.conns.Acquire(ctx)
+		if err != nil {
+			return nil, err
+		}
+		state, _ := conn.Conn().PgConn().CustomData()[stateKey].(*connState)
+		c := &Conn{pool: p, conn: conn, state: state}
+		if !c.doubted() && (time.Since(state.used) < pingAfter || c.ping(ctx) == nil) {
+			return c, nil
+		}
+		c.discard()
 	}
-	return &Conn{pool: p, conn: conn}, nil
 }
 
-// Send runs b on any connection, and gives up when ctx ends. It is for reads, and for writes that are whole in one batch.
+// Send runs b on any connection, and gives up when ctx ends or the server has been
+// silent for the pool's TTL. It is for reads, and for writes that are whole in one batch.
 func (p *Pool) Send(ctx context.Context, b *pgx.Batch) error {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	return conn.send(ctx, b)
+	return conn.send(ctx, max(p.timeout, minReadTimeout), b)
 }
 
-// Ping reports whether the server answers.
-func (p *Pool) Ping(ctx context.Context) error { return p.conns.Ping(ctx) }
+// Ping reports whether the primary answers. It writes nothing, and so does not wait for a standby.
+func (p *Pool) Ping(ctx context.Context) error {
+	return Exec(ctx, p, `UPDATE products SET version = version WHERE false`) // a read-only server refuses even this
+}
+
+// CheckCommit reports whether a write could be committed now, on the synchronous standby too.
+func (p *Pool) CheckCommit(ctx context.Context) error {
+	if err := p.Ping(ctx); err != nil {
+		return err
+	}
+	if err := Exec(ctx, p, emptyCommitSQL); err != nil {
+		return errors.Join(errors.New("the primary answers but does not commit; is its synchronous standby down?"), err)
+	}
+	return nil
+}
 
 // Size is the most connections that the pool opens.
 func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
@@ -86,10 +142,18 @@ func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
 // transaction of one Conn may run in another session. It is known once Acquire has succeeded.
 func (p *Pool) Pooled() bool { return p.pooled.Load() }
 
-// Connect opens a connection of the caller's own to the pool's server, as LISTEN needs.
+// Connect opens a connection of the caller's own to the primary, as LISTEN needs. It also makes Pooled known.
 func (p *Pool) Connect(ctx context.Context) (*pgx.Conn, error) {
-	return pgx.ConnectConfig(ctx, p.conns.Config().ConnConfig)
+	config := p.database.config.ConnConfig.Copy()
+	found, err := p.database.aim(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	p.pooled.Store(found.pooled)
+	return pgx.ConnectConfig(ctx, config)
 }
 
 // Close waits until every connection is released, and closes them.
 func (p *Pool) Close() { p.conns.Close() }
+
+func (p *Pool) pingTimeout() time.Duration { return cmp.Or(p.database.config.PingTimeout, pingTimeout) }

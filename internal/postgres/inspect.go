@@ -1,0 +1,80 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// oldestVersion is the first with MATERIALIZED, on which the order of locking rests.
+const oldestVersion = 12
+
+var errNotPrimary = errors.New("the server is a standby or is set read-only, and shop needs the primary")
+
+const searchPathAdvice = "behind a pooler, choose the schema with ALTER ROLE … SET search_path, and take it out of DATABASE_URL"
+
+// A session is what a new connection has found out about its server.
+type session struct {
+	pooled, readOnly bool
+}
+
+// visit connects to one host, and reports whether it is a primary that shop can use.
+func visit(ctx context.Context, host *pgconn.Config) (pooled bool, err error) {
+	config := host.Copy()
+	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		s, err := inspect(ctx, conn, config)
+		if pooled = s.pooled; err == nil && s.readOnly {
+			return errNotPrimary
+		}
+		return err
+	}
+	conn, err := pgconn.ConnectConfig(ctx, config)
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && wantedSearchPath(config) != "" {
+		return false, fmt.Errorf("%w; %s", err, searchPathAdvice)
+	} else if err != nil {
+		return false, err
+	}
+	_ = conn.Close(ctx)
+	return pooled, nil
+}
+
+// inspect refuses a server that is too old, or on which the tables would be looked for in the wrong schema.
+func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (session, error) {
+	results, err := conn.Exec(ctx, `SELECT current_setting('server_version_num'), pg_backend_pid(),
+		current_setting('transaction_read_only'), current_setting('search_path')`).ReadAll()
+	if err != nil {
+		return session{}, err
+	}
+	row := results[0].Rows[0]
+	version, pid, readOnly, searchPath := string(row[0]), string(row[1]), string(row[2]), string(row[3])
+
+	// A pooler makes up the process id that it gives to its client, since no one process serves that client.
+	s := session{pooled: pid != strconv.FormatUint(uint64(conn.PID()), 10), readOnly: readOnly == "on"}
+	if number, _ := strconv.Atoi(version); number/10000 < oldestVersion {
+		return s, fmt.Errorf("PostgreSQL %s is too old; shop needs %d or later", conn.ParameterStatus("server_version"), oldestVersion)
+	}
+	if wanted := wantedSearchPath(config); s.pooled && wanted != "" && bare(wanted) != bare(searchPath) {
+		return s, fmt.Errorf("the pooler dropped search_path=%s, and its sessions have %s; %s", wanted, searchPath, searchPathAdvice)
+	}
+	return s, nil
+}
+
+// wantedSearchPath is the URL's search_path: a parameter of its own, or part of options, as libpq needs it.
+func wantedSearchPath(config *pgconn.Config) string {
+	if path := config.RuntimeParams["search_path"]; path != "" {
+		return path
+	}
+	options := strings.NewReplacer(`\ `, "", "search-path", "search_path").Replace(config.RuntimeParams["options"])
+	_, rest, _ := strings.Cut(options, "search_path=")
+	path, _, _ := strings.Cut(rest, " ")
+	return path
+}
+
+// bare drops the spaces and quotes that PostgreSQL adds when it stores a search_path.
+func bare(searchPath string) string {
+	return strings.NewReplacer(" ", "", `"`, "").Replace(searchPath)
+}
