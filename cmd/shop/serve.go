@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
-	stdlog "log"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -57,12 +53,15 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	}
 	defer election.Close()
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.ListenAddr)
+	front, err := c.openFront(ctx, store.Log)
 	if err != nil {
-		return fmt.Errorf("LISTEN_ADDR: %w", err)
+		return err
 	}
-	defer listener.Close()
-	if _, err := db.Migrate(ctx, store.Log); err != nil {
+	defer front.Close()
+	if _, err := db.Migrate(ctx, store.Log); ctx.Err() != nil {
+		store.Log.Info("stopping")
+		return nil //nolint:nilerr // a migration that was cut short is resumed by the next start
+	} else if err != nil {
 		return err
 	}
 	if store.Writes, err = db.WritePool(c.LockTTL); err != nil {
@@ -79,7 +78,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	})
 	defer shop.Close()
 
-	servers := []api.Server{{Name: "postgres", Ping: store.Reads.Ping}}
+	servers := []api.Server{{Name: "postgres", Ping: store.Reads.CheckCommit}}
 	if products.isLease() && products.server != "postgres" {
 		servers = append(servers, api.Server{Name: products.server, Ping: store.Guard.Ping})
 	}
@@ -95,11 +94,15 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	ctx, cancel := c.afterShutdownDelay(ctx, store.Log)
 	defer cancel()
 	background.Go(func() { probe(ctx, servers, store.Log) })
-	background.Go(func() { expireOrders(ctx, election, shop, store) })
+	background.Go(func() {
+		store.Reads.WhileReachable(ctx, func(ctx context.Context) { expireOrders(ctx, election, shop, store) }, func(err error) {
+			store.Log.Warn("leaving the election until PostgreSQL takes writes again", "error", err)
+		})
+	})
 	background.Go(func() { overdue.Watch(ctx) })
 
-	store.Log.Info("listening", "addr", listener.Addr().String(), "strategy", products.name, "fencing", c.Fencing, "version", version)
-	return c.serveHTTP(ctx, listener, store.Log, api.New(api.Config{
+	store.Log.Info("listening", "addr", front.Addr, "strategy", products.name, "fencing", c.Fencing, "version", version)
+	return front.run(ctx, api.New(api.Config{
 		Shop: shop, Metrics: store.Metrics, Log: store.Log, APIToken: c.APIToken, AdminToken: c.AdminToken, Servers: servers,
 		PreviousAPIToken: c.APITokenPrevious, PreviousAdminToken: c.AdminTokenPrevious, Stopping: stopping,
 	}))
@@ -139,35 +142,4 @@ func expireOrders(ctx context.Context, election *lock.Locker, shop *order.Servic
 		store.Log.Warn("the election failed", "error", err)
 		store.Unblock(ctx) // pg-lease's row, like a product's, can be held by a session that was cut off
 	})
-}
-
-// serveHTTP returns when ctx has ended and every accepted request has its answer.
-func (c *serveCmd) serveHTTP(ctx context.Context, listener net.Listener, log *slog.Logger, handler http.Handler) error {
-	const slowClient = 10 * time.Second
-	// A confirmation waits twice: to find its order, and for the guard.
-	longest := 2*slowClient + 2*c.LockWait + c.LockTTL
-	server := &http.Server{
-		Handler: handler, MaxHeaderBytes: 16 << 10,
-		ReadHeaderTimeout: slowClient / 2, ReadTimeout: slowClient, WriteTimeout: longest, IdleTimeout: 2 * time.Minute,
-		ErrorLog: stdlog.New(httpErrors{log}, "", 0),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	log.Info("stopping")
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest)
-	defer cancel()
-	return server.Shutdown(ctx)
-}
-
-// httpErrors puts net/http's complaints under one message, which the logger can keep quiet.
-type httpErrors struct{ log *slog.Logger }
-
-func (h httpErrors) Write(line []byte) (int, error) {
-	h.log.Warn("an HTTP connection failed", "error", string(line))
-	return len(line), nil
 }

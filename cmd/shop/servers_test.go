@@ -53,7 +53,7 @@ func TestUnreachableLockServerIsNamedAndSalesResume(t *testing.T) {
 		for _, link := range []stack.Link{stack.Down, stack.Stalled} {
 			set(link)
 			i.expect("unavailable", stacktest.Receive(t, "the refusal", later(func() answer { return i.buy("a") })))
-			contains(t, i.expect("unavailable", i.call("GET", "/readyz", "")).Detail, strings.TrimSuffix(strategy, "-fair"))
+			contains(t, i.awaitReadiness("unavailable").Detail, strings.TrimSuffix(strategy, "-fair"))
 			set(stack.Up)
 			i.expect("201", insist(func() answer { return i.order(fmt.Sprint(link), "c", line{"a", 1}) }))
 			i.expect("200", insist(func() answer { return i.call("GET", "/readyz", "") }))

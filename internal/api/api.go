@@ -44,7 +44,10 @@ type Server struct {
 	Optional bool
 }
 
-type api struct{ Config }
+type api struct {
+	Config
+	readiness readiness
+}
 
 // A reply is a successful answer. The body is any of the API's JSON types.
 type reply struct {
@@ -58,7 +61,7 @@ type handler func(*gin.Context) (reply, error)
 // New returns the handler of all routes.
 func New(config Config) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
-	a, engine := &api{config}, gin.New()
+	a, engine := &api{Config: config}, gin.New()
 	// A SKU may hold a slash. gin's own unescaping would turn its plus into a space.
 	engine.UseEscapedPath, engine.UnescapePathValues = true, false
 	engine.HandleMethodNotAllowed, engine.RedirectTrailingSlash = true, false
@@ -90,7 +93,7 @@ func New(config Config) http.Handler {
 	route(http.MethodPost, "/v1/orders/:id/cancel", ordinary, onOrder(a.Shop.Cancel))
 
 	probes := []string{http.MethodGet, http.MethodHead}
-	engine.Match(probes, "/livez", func(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) })
+	engine.Match(probes, "/livez", live)
 	engine.Match(probes, "/readyz", a.ready)
 	engine.GET("/metrics", gin.WrapH(promhttp.HandlerFor(config.Metrics.Registry, promhttp.HandlerOpts{})))
 	engine.GET("/openapi.yaml", func(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", openAPI) })

@@ -118,9 +118,7 @@ func keepAsking(ctx context.Context, config *pgconn.Config, host int, answers ch
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(askAgain):
-		case <-ctx.Done():
+		if !pause(ctx, askAgain) {
 			return
 		}
 	}

@@ -91,13 +91,8 @@ func (h *postgresHome) initialize(ctx context.Context) (string, error) {
 		return string(password), err
 	}
 	password := rand.Text()
-	if err := errors.Join(os.RemoveAll(fresh), os.WriteFile(secret, []byte(password), 0o600)); err != nil {
+	if err := errors.Join(os.RemoveAll(fresh), h.write("password", password)); err != nil {
 		return "", err
-	}
-	if h.as != nil {
-		if err := os.Chown(secret, int(h.as.Uid), int(h.as.Gid)); err != nil {
-			return "", err
-		}
 	}
 	initdb := h.command(ctx, "initdb", "-D", h.path("fresh"), "-U", "shop", "--auth=scram-sha-256",
 		"--pwfile", h.path("password"), "--encoding=UTF8", "--locale=C")
@@ -107,4 +102,13 @@ func (h *postgresHome) initialize(ctx context.Context) (string, error) {
 	}
 	// Renamed last, so that an interrupted initdb is never taken for a database.
 	return password, os.Rename(fresh, data)
+}
+
+// write makes a file that only the server's user can read.
+func (h *postgresHome) write(name, text string) error {
+	file := filepath.Join(h.dir, name)
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil || h.as == nil {
+		return err
+	}
+	return os.Chown(file, int(h.as.Uid), int(h.as.Gid))
 }

@@ -23,7 +23,7 @@ const (
 type Proxy struct {
 	Addr string
 
-	target   string
+	target   atomic.Pointer[string]
 	listener net.Listener
 	bytes    atomic.Int64
 	delay    atomic.Int64
@@ -40,7 +40,8 @@ func NewProxy(ctx context.Context, target string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Addr: listener.Addr().String(), target: target, listener: listener, changed: make(chan struct{})}
+	p := &Proxy{Addr: listener.Addr().String(), listener: listener, changed: make(chan struct{})}
+	p.Redirect(target)
 	p.running.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -61,6 +62,9 @@ func (p *Proxy) Set(link Link) {
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
+
+// Redirect sends future connections to target, as a moved address does. Open ones stay.
+func (p *Proxy) Redirect(target string) { p.target.Store(&target) }
 
 // Delay adds d to every round trip.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
@@ -89,7 +93,7 @@ func (p *Proxy) serve(client net.Conn) {
 	if link == Down {
 		return
 	}
-	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", *p.target.Load())
 	if err != nil {
 		return
 	}

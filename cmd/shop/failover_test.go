@@ -1,0 +1,116 @@
+package main_test
+
+import (
+	"testing"
+
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
+	t.Parallel()
+	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
+	// A minute for each new connection to the first host would outlast the test's patience.
+	shops := serveFamilies(t, pair.Primary.URL(), stack.WithParam(pair.URL(), "connect_timeout", "60"), nil)
+	crowds := crowdsAt(shops)
+
+	stacktest.Check(t, pair.Primary.FreezeAll(t.Context()))
+	stacktest.Check(t, pair.Promote(t.Context()))
+	awaitSales(crowds)
+	for _, i := range shops {
+		i.moveTo(pair.Standby)
+		i.awaitReadiness("200")
+	}
+
+	// The old primary wakes up, and still takes itself for one. New connections must not go back to it.
+	pair.Primary.Thaw()
+	stacktest.Check(t, pair.Standby.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'shop'`))
+	awaitSales(crowds)
+	for _, c := range crowds {
+		c.leave()
+	}
+}
+
+func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
+	t.Parallel()
+	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
+	address := stacktest.Proxy(t, pair.Primary.Addr)
+	shops := serveFamilies(t, pair.Primary.URL(), pair.Primary.URLVia(address.Addr), stack.Settings{"LOCK_WAIT": "3s"})
+	crowds := crowdsAt(shops)
+	awaitRefusals := func() {
+		for _, i := range shops {
+			contains(t, i.awaitReadiness("unavailable").Detail, "postgres")
+			i.awaitLog("read-only")
+		}
+	}
+
+	// The address leads to the standby for a while. When it leads back, the connections that were made meanwhile stay open.
+	address.Redirect(pair.Standby.Addr)
+	stacktest.Check(t, pair.Primary.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'shop'`))
+	awaitRefusals()
+	address.Redirect(pair.Primary.Addr)
+	awaitSales(crowds)
+
+	// The primary is demoted without closing any connection.
+	stacktest.Check(t, pair.Primary.Set(t.Context(), "default_transaction_read_only", "on"))
+	awaitRefusals()
+	for _, i := range shops {
+		i.expect("unavailable", i.buy("a"))
+	}
+	stacktest.Check(t, pair.Promote(t.Context()))
+	address.Redirect(pair.Standby.Addr)
+	awaitSales(crowds)
+	for _, c := range crowds {
+		c.shop.moveTo(pair.Standby)
+		c.leave()
+	}
+}
+
+func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
+	t.Parallel()
+	eachOf(t, []string{"redis", "redis-fair", "etcd", "zookeeper", "pg-lease", "pg-row"}, func(t *testing.T, strategy string) {
+		t.Helper()
+		pg := stacktest.Postgres(t)
+		link := stacktest.Proxy(t, pg.Addr)
+		d := deployOn(t, pg.URL(), pg.URL(), stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "3s"})
+		cut := d.serve(stack.Settings{"DATABASE_URL": stack.WithParam(pg.URLVia(link.Addr), "search_path", d.schema.Name)})
+		cut.awaitMetric("shop_leader", 1)
+		healthy := d.serve(nil)
+		crowds := crowdsAt([]*instance{cut})
+
+		link.Set(stack.Stalled)
+		healthy.awaitMetric("shop_leader", 1)
+		cut.awaitMetric("shop_leader", 0)
+		// By now the other has stopped contending, though its buyers keep coming: no order waits out a lease.
+		healthy.sell("first", "a")
+		for range 20 {
+			healthy.expect("201", healthy.buy("a"))
+		}
+
+		link.Set(stack.Up)
+		awaitSales(crowds)
+		crowds[0].leave()
+	})
+}
+
+func TestBrokenSequenceIsNamedAndNotRetried(t *testing.T) {
+	t.Parallel()
+	eachOf(t, []string{"redis", "pg-row", "atomic"}, func(t *testing.T, strategy string) {
+		t.Helper()
+		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_WAIT": "3s"})
+		i := d.serve(nil)
+		i.stock("a", 10)
+		// Every id is then a duplicate, as it is for a long time after a move by logical replication.
+		d.exec(`INSERT INTO movements (id, sku, kind, change) OVERRIDING SYSTEM VALUE
+			SELECT n, 'a', 'restock', 0 FROM generate_series(1, 20000) n ON CONFLICT DO NOTHING;
+			ALTER TABLE movements ALTER id RESTART SET CACHE 1`)
+		i.expect("unavailable", i.buy("a"))
+		i.awaitLog("movements_pkey")
+		if tries := d.count(`SELECT last_value FROM movements_id_seq`); tries > 100 {
+			t.Errorf("the order was tried %d times", tries)
+		}
+		equal(t, "conflicts", i.metric("shop_write_conflicts_total"), 0)
+		d.exec(`SELECT setval('movements_id_seq', max(id)) FROM movements`)
+		i.sell("after", "a")
+	})
+}
