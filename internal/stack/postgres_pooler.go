@@ -45,6 +45,6 @@ server_login_retry = 1
 		return nil, err
 	}
 	p.command = func() *exec.Cmd { return home.command(context.Background(), "pgbouncer", home.path("config")) }
-	p.ready = func(ctx context.Context) error { return (&Schema{URL: pg.URLVia(p.Addr)}).Exec(ctx, "SELECT") }
+	p.ready = (&Schema{URL: pg.URLVia(p.Addr)}).Ping
 	return p, s.start(ctx, p)
 }

@@ -45,6 +45,9 @@ func (s *Schema) Exec(ctx context.Context, sql string) error {
 	return err
 }
 
+// Ping reports whether a query is answered.
+func (s *Schema) Ping(ctx context.Context) error { return s.Exec(ctx, "SELECT") }
+
 // Connect opens one connection with a DATABASE_URL, which may carry pool settings.
 func Connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
 	config, err := pgxpool.ParseConfig(databaseURL)
