@@ -3,18 +3,24 @@ package lock
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
 
-// A Lease is one entry into a lock.
+// A Lease is one entry into the locks that one call won. They are renewed, lost and released together.
 type Lease struct {
 	hold *hold
+	name string // the one that Acquire or TryAcquire was asked for
 	once sync.Once
 }
 
-// Token is the fencing token. Re-entry keeps it.
-func (l *Lease) Token() Token { return l.hold.grant.Token }
+// Tokens has the fencing token of each name that is held. The caller must not change the map.
+func (l *Lease) Tokens() map[string]Token { return l.hold.grant.Tokens }
+
+// Token is the fencing token of a lease from Acquire or TryAcquire. Re-entry keeps it.
+func (l *Lease) Token() Token { return l.hold.grant.Tokens[l.name] }
 
 // TTL is the length that the server granted, which etcd rounds up.
 func (l *Lease) TTL() time.Duration { return l.hold.grant.TTL }
@@ -23,12 +29,15 @@ func (l *Lease) TTL() time.Duration { return l.hold.grant.TTL }
 // after the last good renewal was sent. A release does not close it.
 func (l *Lease) Lost() <-chan struct{} { return l.hold.lost }
 
-// Context returns a context in which acquiring the same name re-enters this lease.
+// Context returns a context in which acquiring one of its names re-enters this lease.
 func (l *Lease) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, holdKey{l.hold.locker, l.hold.name}, l.hold)
+	for name := range l.Tokens() {
+		ctx = context.WithValue(ctx, holdKey{l.hold.locker, name}, l.hold)
+	}
+	return ctx
 }
 
-// Release ends this entry; the last one frees the lock. It takes no context
+// Release ends this entry; the last one frees the locks. It takes no context
 // because the caller's has often ended by now. Repeating it does nothing. After
 // an error, the Locker keeps trying in the background.
 func (l *Lease) Release() (err error) {
@@ -46,7 +55,6 @@ var errReleased = errors.New("the lease was released")
 // A hold is one grant and its entries. They are counted here, not on the server, where a resend would count twice.
 type hold struct {
 	locker    *Locker
-	name      string
 	contender Contender
 	grant     Grant
 	lost      chan struct{}
@@ -61,8 +69,11 @@ type hold struct {
 	talking sync.Mutex // orders renewals before the release
 }
 
-func newHold(l *Locker, name string, contender Contender, grant Grant) *hold {
-	h := &hold{locker: l, name: name, contender: contender, grant: grant, lost: make(chan struct{}), entries: 1}
+// emptyLease holds no name. Its hold has no entries, so it is never renewed, lost or left.
+func emptyLease() *Lease { return &Lease{hold: &hold{}} }
+
+func newHold(l *Locker, contender Contender, grant Grant) *hold {
+	h := &hold{locker: l, contender: contender, grant: grant, lost: make(chan struct{}), entries: 1}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.expiry = time.AfterFunc(time.Until(grant.Sent.Add(grant.TTL)), h.lose)
@@ -75,7 +86,7 @@ func newHold(l *Locker, name string, contender Contender, grant Grant) *hold {
 	return h
 }
 
-func (h *hold) enter() (*Lease, error) {
+func (h *hold) enter(name string) (*Lease, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
@@ -85,7 +96,7 @@ func (h *hold) enter() (*Lease, error) {
 		return nil, ErrLost
 	}
 	h.entries++
-	return &Lease{hold: h}, nil
+	return &Lease{hold: h, name: name}, nil
 }
 
 func (h *hold) exit() error {
@@ -125,7 +136,7 @@ func (h *hold) lose() {
 	h.whileLive(func() {
 		h.isLost = true
 		if report := h.locker.options.OnLost; report != nil {
-			report(h.name)
+			report(slices.Min(slices.Collect(maps.Keys(h.grant.Tokens))))
 		}
 		close(h.lost)
 	})

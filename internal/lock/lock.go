@@ -12,11 +12,15 @@ package lock
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 )
 
 // A Token rises with every new holder of a name, for as long as the lock server keeps its data.
 type Token int64
+
+// Forever is the patience of a caller that waits until its context ends. Adding to it overflows.
+const Forever time.Duration = math.MaxInt64
 
 var (
 	// ErrHeld is the answer to a try while another has the lock.
@@ -27,28 +31,31 @@ var (
 
 // A Backend is a client of one kind of lock server.
 type Backend interface {
-	// Contender prepares one attempt on name, under an owner id of its own. It does no I/O.
-	Contender(name string) Contender
-	// Ping reports whether locks can be taken now.
+	// Contender prepares one attempt on names, under an owner id of its own. It does no I/O.
+	// The names are distinct, in any order, and from one to a few hundred. The slice is only read.
+	Contender(names []string) Contender
+	// Ping reports whether a lock can be taken and released now.
 	Ping(ctx context.Context) error
 	Close() error
 }
 
-// A Contender is one attempt on one name, so a late release cannot free a later
-// holder's lock. Its methods are never called concurrently.
+// A Contender is one attempt on a set of names, so a late release cannot free a
+// later holder's lock. Its methods are never called concurrently.
 type Contender interface {
-	// Acquire takes the lock, or returns ErrHeld if it may not wait. ctx ends
-	// the waiting; requests under way are left to finish (see Request).
-	Acquire(ctx context.Context, wait bool) (Grant, error)
-	// Renew makes the lease last the Grant's TTL from now, or returns ErrLost.
+	// Acquire does what Locker.Take promises. Winning no name is not an error.
+	// ctx ends the waiting; requests under way are left to finish (see Request).
+	Acquire(ctx context.Context, patience time.Duration) (Grant, error)
+	// Renew makes every name won last the Grant's TTL from now, or returns ErrLost if any is gone.
 	Renew(ctx context.Context) error
 	// Leave removes whatever this attempt has on the server. It may be repeated.
+	// It also follows an Acquire that failed or won nothing, and need not ask a server that has nothing.
 	Leave(ctx context.Context) error
 }
 
 // A Grant is what the server gave.
 type Grant struct {
-	Token Token
+	// Tokens has the names that were won, possibly none.
+	Tokens map[string]Token
 	// Sent is when the request that started the lease was sent. The server's clock started later.
 	Sent time.Time
 	TTL  time.Duration
