@@ -9,44 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/anishathalye/porcupine"
-
 	"shop/internal/lock"
 	"shop/internal/stack/stacktest"
 )
 
-// A call is one step of a recorded history.
-type call struct {
-	acquire bool
-	token   lock.Token
-}
-
-// fencedMutex is the specification: one holder at a time, each with a higher token.
-// Its state is the last call that it accepted.
-var fencedMutex = porcupine.Model{
-	Init: func() any { return call{} },
-	Step: func(state, input, _ any) (bool, any) {
-		last, next := state.(call), input.(call)
-		if next.acquire {
-			return !last.acquire && next.token > last.token, next
-		}
-		return last.acquire && next.token == last.token, next
-	},
-}
-
 func (s *suite) checkHistory(clients, goroutines, holds int) {
-	var (
-		mu      sync.Mutex
-		history []porcupine.Operation
-		clock   atomic.Int64
-		workers sync.WaitGroup
-	)
-	record := func(began int64, c call) {
-		op := porcupine.Operation{Input: c, Call: began, Return: clock.Add(1)}
-		mu.Lock()
-		defer mu.Unlock()
-		history = append(history, op)
-	}
+	var h history
+	var workers sync.WaitGroup
 	all := make([]*client, clients)
 	for i := range all {
 		all[i] = s.client(long)
@@ -54,26 +23,15 @@ func (s *suite) checkHistory(clients, goroutines, holds int) {
 	for i := range clients * goroutines {
 		workers.Go(func() {
 			for range holds {
-				began := clock.Add(1)
-				lease, err := all[i%clients].Acquire(s.patient(), "hot")
-				if err != nil {
+				if err := h.hold(func() (*lock.Lease, error) { return all[i%clients].Acquire(s.patient(), "hot") }); err != nil {
 					s.Error(err)
 					return
 				}
-				record(began, call{true, lease.Token()})
-				time.Sleep(time.Millisecond) // room for an overlap to show
-				began = clock.Add(1)
-				if err := lease.Release(); err != nil {
-					s.Error(err)
-				}
-				record(began, call{false, lease.Token()})
 			}
 		})
 	}
 	workers.Wait()
-	if result := porcupine.CheckOperationsTimeout(fencedMutex, history, stacktest.Patience); result != porcupine.Ok {
-		s.Fatalf("the history of %d calls is not that of a mutex with rising tokens: %s", len(history), result)
-	}
+	s.check(&h)
 }
 
 // Each client asks again the moment it has released, and goes on until the slowest has had its turns.
@@ -116,7 +74,7 @@ func (s *suite) tokensRise() {
 		last = lease.Token()
 		s.release(lease)
 		if i == 5 {
-			s.eventually("the server has forgotten the name", func() bool { return s.Stored(s.T, s.prefix) == 0 })
+			s.awaitNothingStored()
 		}
 	}
 }
@@ -133,7 +91,7 @@ func (s *suite) tryDoesNotWait() {
 
 func (s *suite) distinctNamesNeverWait() {
 	names := []string{
-		"a", "a/b", "a/", "a%2Fb", "A", "{x}", "{x}a", "a{x}", "{}", "*", ".", "..", "a b", "a+b", "a:token",
+		"a", "a/b", "a/", "a%2Fb", "A", "{x}", "{x}a", "a{x}", "{}", "*", ".", "..", "a b", "a+b", "a:token", "a\nb", `"a"`,
 		"商品-001", "😀", "'; DROP TABLE leases; --", strings.Repeat("𠜎", 128),
 	}
 	a, b := s.client(long), s.client(long)

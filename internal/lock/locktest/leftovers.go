@@ -28,7 +28,10 @@ func (s *suite) randomCancellationsLeaveNothing() {
 		workers.Go(func() {
 			for range 250 {
 				ctx, cancel := context.WithTimeout(s.Context(), rand.N(10*time.Millisecond))
-				if lease, err := lockers[i%2].Acquire(ctx, fmt.Sprint("name", rand.N(3))); err == nil {
+				first := rand.N(3)
+				names := numbered(4)[first : first+1+rand.N(2)]
+				patience := []time.Duration{0, rand.N(10 * time.Millisecond), lock.Forever}[rand.N(3)]
+				if lease, err := lockers[i%2].Take(ctx, names, patience); err == nil {
 					_ = lease.Release()
 				}
 				cancel()
@@ -67,7 +70,7 @@ func (s *suite) manyNamesLeaveNothing() {
 			})
 		}
 		workers.Wait()
-		s.eventually("the server keeps nothing", func() bool { return s.Stored(s.T, s.prefix) == 0 })
+		s.awaitNothingStored()
 	}
 	heap := func() int64 {
 		var stats runtime.MemStats

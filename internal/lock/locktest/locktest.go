@@ -59,6 +59,10 @@ func Run(t *testing.T, target Target) {
 	run("ExcludesOtherClients", true, alone, func(s *suite) { s.checkHistory(5, 2, 15) })
 	run("ExcludesOtherGoroutines", true, alone, func(s *suite) { s.checkHistory(1, 100, 2) })
 	run("EveryClientGetsTurns", true, alone, (*suite).everyClientGetsTurns)
+	run("OverlappingSetsNeverDeadlock", true, alone, func(s *suite) { s.overlappingSetsExclude(lock.Forever) })
+	run("PartlyWonSetsExclude", true, alone, func(s *suite) { s.overlappingSetsExclude(0, 3*time.Millisecond, lock.Forever) })
+	run("WideWaiterIsNotStarved", true, alone, (*suite).wideWaiterIsNotStarved)
+	run("TakesHundredsOfNames", true, alone, (*suite).takesHundredsOfNames)
 	run("RandomCancellationsLeaveNothing", true, alone, (*suite).randomCancellationsLeaveNothing)
 	run("ManyNamesLeaveNothing", true, alone, (*suite).manyNamesLeaveNothing)
 	run("ServesInArrivalOrder", target.Fair, alone, (*suite).servesInArrivalOrder)
@@ -76,6 +80,13 @@ func Run(t *testing.T, target Target) {
 	run("FixedLeaseRunsOut", !target.Session, together, (*suite).fixedLeaseRunsOut)
 	run("ErasedLeaseIsSignalled", true, together, (*suite).erasedLeaseIsSignalled)
 	run("WaiterKeepsItsPlace", target.Fair, together, (*suite).waiterKeepsItsPlace)
+
+	run("TryTakesWhatIsFree", true, together, (*suite).tryTakesWhatIsFree)
+	run("TryDoesNotJumpAWaiter", true, together, (*suite).tryDoesNotJumpAWaiter)
+	run("DeadlineLeavesOutAStuckName", true, together, (*suite).deadlineLeavesOutAStuckName)
+	run("GivingUpLetsTheNextIn", true, together, (*suite).givingUpLetsTheNextIn)
+	run("RenewalCoversEveryName", true, together, (*suite).renewalCoversEveryName)
+	run("LossCoversEveryName", true, together, (*suite).lossCoversEveryName)
 
 	run("DeadHolderIsReplaced", proxied, together, (*suite).deadHolderIsReplaced)
 	run("ShortOutageKeepsTheLease", proxied && !target.Session, together, (*suite).shortOutageKeepsTheLease)
@@ -151,6 +162,11 @@ func (s *suite) awaitEntries(n int) {
 	s.eventually("the server has the expected holders and waiters", func() bool { return s.Entries(s.T, s.prefix) == n })
 }
 
+func (s *suite) awaitNothingStored() {
+	s.Helper()
+	s.eventually("the server keeps nothing", func() bool { return s.Stored(s.T, s.prefix) == 0 })
+}
+
 func (s *suite) acquire(c *client, name string) *lock.Lease {
 	s.Helper()
 	lease := stacktest.Must(c.Acquire(s.patient(), name))(s.T)
@@ -190,9 +206,18 @@ type outcome struct {
 
 // wait acquires "a" in the background.
 func (s *suite) wait(ctx context.Context, c *client) <-chan outcome {
+	return s.background(func() (*lock.Lease, error) { return c.Acquire(ctx, "a") })
+}
+
+// waitFor takes all the names in the background.
+func (s *suite) waitFor(ctx context.Context, c *client, names ...string) <-chan outcome {
+	return s.background(func() (*lock.Lease, error) { return c.Take(ctx, names, lock.Forever) })
+}
+
+func (s *suite) background(take func() (*lock.Lease, error)) <-chan outcome {
 	result, done := make(chan outcome, 1), make(chan *lock.Lease, 1)
 	go func() {
-		lease, err := c.Acquire(ctx, "a")
+		lease, err := take()
 		result <- outcome{lease, err}
 		done <- lease
 	}()

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"shop/internal/lock"
 	"shop/internal/lock/locktest"
@@ -20,23 +21,37 @@ type broken struct {
 	flaw string
 }
 
-func (b broken) Contender(name string) lock.Contender {
+func (b broken) Contender(names []string) lock.Contender {
+	c := brokenContender{flaw: b.flaw}
 	if b.flaw == "excludes nobody" {
-		name += rand.Text()
+		c.suffix = rand.Text()
 	}
-	return brokenContender{b.Backend.Contender(name), b.flaw}
+	var asked []string
+	for _, name := range names {
+		asked = append(asked, name+c.suffix)
+	}
+	c.Contender = b.Backend.Contender(asked)
+	return c
 }
 
 type brokenContender struct {
 	lock.Contender
-	flaw string
+	flaw, suffix string
 }
 
-func (c brokenContender) Acquire(ctx context.Context, wait bool) (lock.Grant, error) {
-	grant, err := c.Contender.Acquire(ctx, wait)
-	if c.flaw == "repeats tokens" {
-		grant.Token = 7
+func (c brokenContender) Acquire(ctx context.Context, patience time.Duration) (lock.Grant, error) {
+	if c.flaw == "has no patience" && patience != lock.Forever {
+		patience = 0
 	}
+	grant, err := c.Contender.Acquire(ctx, patience)
+	tokens := map[string]lock.Token{}
+	for name, token := range grant.Tokens {
+		if c.flaw == "repeats tokens" {
+			token = 7
+		}
+		tokens[strings.TrimSuffix(name, c.suffix)] = token
+	}
+	grant.Tokens = tokens
 	return grant, err
 }
 
@@ -63,6 +78,7 @@ func TestSuiteFailsABrokenLock(t *testing.T) {
 	for flaw, promise := range map[string]string{
 		"excludes nobody":   "ExcludesOtherClients",
 		"repeats tokens":    "TokensRise",
+		"has no patience":   "DeadlineLeavesOutAStuckName",
 		"pretends to renew": "WatchdogKeepsTheLease",
 	} {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()+"/"+promise)

@@ -2,134 +2,83 @@ package redislock
 
 import (
 	"context"
-	"fmt"
 	"time"
-
-	"github.com/redis/go-redis/v9"
-
-	"shop/internal/lock"
 )
 
-// A quorum talks to all of Redlock's servers at once and never waits for the
-// slowest. Each server still gets the requests in order, so that a release
-// cannot overtake the acquire that it undoes.
+// A quorum sends one attempt's requests to all the servers at once, so that it
+// need not wait for the slowest. Each server still gets them in order: a release
+// cannot overtake the look that it undoes.
 type quorum struct {
-	base *base
-	last []chan outcome // each server's latest request
+	lock *Lock
+	// traces has, for each server, a channel that its latest request ends by
+	// sending on: whether the attempt may have left anything there.
+	traces []chan bool
 }
 
-type outcome struct {
-	attempt
-	err error
+func newQuorum(l *Lock) quorum { return quorum{lock: l, traces: make([]chan bool, len(l.nodes))} }
+
+// A request asks one server. It is told whether the attempt may have anything there.
+type request func(ctx context.Context, n *node, present bool) answer
+
+type reply struct {
+	answer
+	server int
 }
 
-func newQuorum(b *base) *quorum {
-	return &quorum{base: b, last: make([]chan outcome, len(b.nodes))}
-}
-
-// yes makes a vote of a plain answer.
-func yes(ok bool, err error) (attempt, error) {
-	if ok && err == nil {
-		return attempt{token: 1}, nil
-	}
-	return attempt{}, err
-}
-
-func (q *quorum) each(request func(ctx context.Context, node redis.UniversalClient, last outcome) outcome) {
-	for i, node := range q.base.nodes {
-		previous, done := q.last[i], make(chan outcome, 1)
-		q.last[i] = done
+// send returns a channel on which every server's reply will come.
+func (q quorum) send(ask request) <-chan reply {
+	replies := make(chan reply, len(q.traces))
+	for i, n := range q.lock.nodes {
+		previous, trace := q.traces[i], make(chan bool, 1)
+		q.traces[i] = trace
 		// The time limit starts now, so requests cannot pile up behind a stalled server.
-		ctx, cancel := q.base.config.Request(context.Background())
-		q.base.requests.Go(func() {
+		ctx, cancel := q.lock.config.Request(context.Background())
+		run := func() {
 			defer cancel()
-			var last outcome
-			if previous != nil {
-				last = <-previous
-			}
-			done <- request(ctx, node, last)
-		})
+			a := ask(ctx, n, previous != nil && <-previous)
+			trace <- a.ticket != 0 || a.err != nil
+			replies <- reply{a, i}
+		}
+		if len(q.traces) == 1 {
+			run() // there is nobody else to hear from, so a goroutine would only add delay
+		} else {
+			q.lock.requests.Go(run)
+		}
 	}
+	return replies
 }
 
-// tell sends a request and waits for no answer.
-func (q *quorum) tell(request func(ctx context.Context, node redis.UniversalClient, last outcome)) {
-	q.each(func(ctx context.Context, node redis.UniversalClient, last outcome) outcome {
-		request(ctx, node, last)
-		return outcome{}
-	})
-}
+// stragglers is how long a vote that a majority has left open waits for the other servers, which may be frozen.
+const stragglers = 50 * time.Millisecond
 
-type question func(context.Context, redis.UniversalClient) (attempt, error)
-
-// ask returns as soon as the result is settled.
-func (q *quorum) ask(ctx context.Context, request question) tally { return q.vote(ctx, request, false) }
-
-// canvass is ask for a caller who can try again: it soon gives up on a split vote, which a stalled server would drag out.
-func (q *quorum) canvass(ctx context.Context, request question) tally {
-	return q.vote(ctx, request, true)
-}
-
-func (q *quorum) vote(ctx context.Context, request question, impatient bool) tally {
-	size := len(q.base.nodes)
-	outcomes := make(chan outcome, size)
-	q.each(func(ctx context.Context, node redis.UniversalClient, _ outcome) outcome {
-		got, err := request(ctx, node)
-		outcomes <- outcome{got, err}
-		return outcome{got, err}
-	})
-
-	t := tally{majority: size/2 + 1, retry: q.base.config.TTL / 3}
-	var patience <-chan time.Time
-	for range size {
+// collect adds replies to t until a majority has answered and settled says that
+// the rest cannot matter, or they are late. It fails if no majority answers.
+func collect(ctx context.Context, replies <-chan reply, t *tally, settled func() bool) error {
+	var late <-chan time.Time
+	for {
 		select {
-		case o := <-outcomes:
-			t.count(o)
-		case <-patience:
-			return t
+		case r := <-replies:
+			if err := t.add(r); err != nil {
+				return err
+			}
+		case <-late:
+			return nil
 		case <-ctx.Done():
-			t.failure = ctx.Err()
-			return t
+			return ctx.Err()
 		}
-		if t.won() || t.refusals >= t.majority || t.failures > size-t.majority {
-			break
+		if t.answered < t.majority() {
+			continue
 		}
-		if impatient && patience == nil && t.answers() >= t.majority {
-			patience = time.After(20 * time.Millisecond)
+		if t.pending() == 0 || settled() {
+			return nil
 		}
-	}
-	return t
-}
-
-type tally struct {
-	majority           int
-	tokens             []lock.Token
-	refusals, failures int
-	failure            error
-	retry              time.Duration
-}
-
-func (t *tally) count(o outcome) {
-	switch {
-	case o.err != nil:
-		t.failures++
-		t.failure = o.err
-	case o.token != 0:
-		t.tokens = append(t.tokens, o.token)
-	default:
-		t.refusals++
-		t.retry = min(t.retry, o.retry)
+		if late == nil {
+			late = time.After(stragglers)
+		}
 	}
 }
 
-func (t tally) answers() int { return len(t.tokens) + t.refusals }
-
-func (t tally) won() bool { return len(t.tokens) >= t.majority }
-
-// err is nil if a majority answered, yes or no.
-func (t tally) err() error {
-	if t.answers() >= t.majority {
-		return nil
-	}
-	return fmt.Errorf("fewer than %d Redlock servers answer: %w", t.majority, t.failure)
+// confirm passes once a majority has done what ask does.
+func (q quorum) confirm(ctx context.Context, ask request) error {
+	return collect(ctx, q.send(ask), newTally(len(q.traces), 0), func() bool { return true })
 }

@@ -33,44 +33,35 @@ func inspect(t *testing.T, target locktest.Target, holders ...string) locktest.T
 		t.Cleanup(func() { _ = node.Close() })
 		nodes = append(nodes, node)
 	}
-	sum := func(t *testing.T, prefix string, count func(node *redis.Client, kind, key string) int64) (total int) {
+	each := func(t *testing.T, prefix string, visit func(node *redis.Client, key string)) {
 		t.Helper()
 		for _, node := range nodes {
 			for _, key := range stacktest.Must(node.Keys(t.Context(), prefix+":*").Result())(t) {
-				total += int(count(node, strings.Split(key, ":")[2], key))
+				if !strings.HasSuffix(key, "}:token") {
+					visit(node, key)
+				}
 			}
 		}
-		return total
 	}
-	target.Entries = func(t *testing.T, prefix string) int {
+	target.Entries = func(t *testing.T, prefix string) (attempts int) {
 		t.Helper()
-		return sum(t, prefix, func(node *redis.Client, kind, key string) int64 {
-			switch kind {
-			case "lock":
-				return 1
-			case "queue":
-				return node.ZCard(t.Context(), key).Val()
+		each(t, prefix, func(node *redis.Client, key string) {
+			for _, field := range stacktest.Must(node.HKeys(t.Context(), key).Result())(t) {
+				if strings.HasSuffix(field, "/names") {
+					attempts++
+				}
 			}
-			return 0
 		})
+		return attempts
 	}
-	target.Stored = func(t *testing.T, prefix string) int {
+	target.Stored = func(t *testing.T, prefix string) (keys int) {
 		t.Helper()
-		return sum(t, prefix, func(_ *redis.Client, _, key string) int64 {
-			if strings.HasSuffix(key, "}:token") {
-				return 0
-			}
-			return 1
-		})
+		each(t, prefix, func(*redis.Client, string) { keys++ })
+		return keys
 	}
 	target.Erase = func(t *testing.T, prefix string) {
 		t.Helper()
-		sum(t, prefix, func(node *redis.Client, kind, key string) int64 {
-			if kind == "lock" {
-				node.Del(t.Context(), key)
-			}
-			return 0
-		})
+		each(t, prefix, func(node *redis.Client, key string) { node.Del(t.Context(), key) })
 	}
 	return target
 }
@@ -217,13 +208,11 @@ func TestRedlockWithoutAMajorityFailsAndLeavesNoKeys(t *testing.T) {
 	stacktest.Eventually(t, "no key is left", func() bool { return target.Stored(t, t.Name()) == 0 })
 }
 
-// With counters of (10,0,0,0,0), the first majority gives 11. The second lacks that server.
+// With counters of (1000,0,0,0,0), the first majority gives over 1000. The second lacks that server.
 func TestRedlockTokensRiseAcrossMajorities(t *testing.T) {
 	locker, proxies := redlockBehindProxies(t, time.Minute)
 	first := stacktest.Redlock(t)[0].Addr
-	for tag := range 64 {
-		stacktest.Must(stack.RedisDo(t.Context(), first, "SET", fmt.Sprintf("%s:{%d}:token", t.Name(), tag), "10"))(t)
-	}
+	stacktest.Must(stack.RedisDo(t.Context(), first, "SET", fmt.Sprintf("%s:{%[1]s}:token", t.Name()), "1000"))(t)
 	setLinks(proxies, stack.Down, 3, 4)
 	before := stacktest.Must(locker.Acquire(t.Context(), "a"))(t)
 	stacktest.Check(t, before.Release())
@@ -235,7 +224,7 @@ func TestRedlockTokensRiseAcrossMajorities(t *testing.T) {
 		return after != nil
 	})
 	defer after.Release()
-	if before.Token() != 11 || after.Token() <= 11 {
+	if before.Token() <= 1000 || after.Token() <= before.Token() {
 		t.Fatalf("the tokens were %d, then %d", before.Token(), after.Token())
 	}
 }

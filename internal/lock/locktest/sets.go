@@ -1,0 +1,214 @@
+package locktest
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"shop/internal/lock"
+	"shop/internal/stack/stacktest"
+)
+
+func numbered(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint("sku-", i)
+	}
+	return names
+}
+
+func (s *suite) take(c *client, patience time.Duration, names ...string) *lock.Lease {
+	s.Helper()
+	lease := stacktest.Must(c.Take(s.patient(), names, patience))(s.T)
+	s.Cleanup(func() { _ = lease.Release() })
+	return lease
+}
+
+func (s *suite) mustHold(lease *lock.Lease, names ...string) {
+	s.Helper()
+	if got, want := slices.Sorted(maps.Keys(lease.Tokens())), slices.Sorted(slices.Values(names)); !slices.Equal(got, want) {
+		s.Fatalf("the lease holds %q, not %q", got, want)
+	}
+}
+
+// awaitTry waits until a try for names wins just those in want. Servers learn of a waiter, or that one has gone, a moment late.
+func (s *suite) awaitTry(c *client, names []string, want ...string) {
+	s.Helper()
+	s.eventually(fmt.Sprintf("a try for %q wins %q", names, want), func() bool {
+		lease := s.take(c, 0, names...)
+		defer s.release(lease)
+		return slices.Equal(slices.Sorted(maps.Keys(lease.Tokens())), slices.Sorted(slices.Values(want)))
+	})
+}
+
+func (s *suite) takesHundredsOfNames() {
+	a, b := s.client(long), s.client(long)
+	for _, names := range [][]string{numbered(100), numbered(300)} {
+		first := s.take(a, 0, names...)
+		s.mustHold(first, names...)
+		s.mustHold(s.take(b, 0, names...))
+		waiter := s.waitFor(s.patient(), b, names...)
+		time.Sleep(100 * time.Millisecond) // so that it most likely has to wait; it must win either way
+		s.release(first)
+		second := s.won(waiter)
+		s.mustHold(second, names...)
+		for name, token := range second.Tokens() {
+			if token <= first.Tokens()[name] {
+				s.Fatalf("%s had token %d, then %d", name, first.Tokens()[name], token)
+			}
+		}
+		s.release(second)
+		s.awaitNothingStored()
+	}
+}
+
+func (s *suite) tryTakesWhatIsFree() {
+	a, b, c := s.client(long), s.client(long), s.client(long)
+	holder := s.take(a, 0, "b", "d")
+	partial := s.take(b, 0, "a", "b", "c", "d")
+	s.mustHold(partial, "a", "c")
+	empty := s.take(c, 0, "a", "b", "c", "d")
+	s.mustHold(empty)
+	s.release(empty)
+	s.mustHold(s.take(c, lock.Forever))
+
+	s.release(holder)
+	s.awaitTry(c, []string{"a", "b", "c", "d"}, "b", "d") // neither try waits for what it missed
+	s.mustBeLive(partial)
+	s.release(partial)
+	s.awaitNothingStored()
+}
+
+func (s *suite) tryDoesNotJumpAWaiter() {
+	a, b, c := s.client(long), s.client(long), s.client(long)
+	holder := s.acquire(a, "a")
+	waiter := s.waitFor(s.patient(), b, "a", "b")
+	s.awaitTry(c, []string{"b", "c"}, "c") // nobody had b, so now the waiter is in line
+	s.release(holder)
+	s.mustHold(s.take(a, 0, "a", "b"))
+	s.mustHold(s.won(waiter), "a", "b")
+}
+
+func (s *suite) deadlineLeavesOutAStuckName() {
+	const patience = 2 * time.Second
+	a, b, c := s.client(long), s.client(long), s.client(long)
+	stuck, busy, names := s.acquire(a, "sku-3"), s.acquire(a, "sku-7"), numbered(10)
+	time.AfterFunc(patience/10, func() { _ = busy.Release() })
+	began := time.Now()
+	lease := s.take(b, patience, names...)
+	if waited := time.Since(began); waited < patience {
+		s.Fatalf("Take gave up after %v of %v", waited, patience)
+	}
+	s.mustHold(lease, slices.Delete(slices.Clone(names), 3, 4)...)
+	s.mustHold(s.take(b, 50*time.Millisecond, "sku-3"))
+
+	s.release(stuck)
+	s.awaitTry(c, names, "sku-3") // it has left that line, and kept the rest
+	s.mustBeLive(lease)
+	s.release(lease)
+	s.awaitNothingStored()
+}
+
+// The one behind must not have to wait for the lease of the one that gave up.
+func (s *suite) givingUpLetsTheNextIn() {
+	a, b, c := s.client(long), s.client(long), s.client(long)
+	stuck := s.acquire(a, "a")
+	impatient := s.background(func() (*lock.Lease, error) { return b.Take(s.patient(), []string{"a", "b"}, time.Second) })
+	s.awaitTry(c, []string{"b"})
+	next := s.wait(s.patient(), c)
+	s.mustHold(s.won(impatient), "b")
+	s.release(stuck)
+	s.won(next)
+}
+
+// Half of the callers name their sets backwards. Those that wait for ever would never end in a deadlock.
+func (s *suite) overlappingSetsExclude(patiences ...time.Duration) {
+	var h history
+	var workers sync.WaitGroup
+	all := []*client{s.client(long), s.client(long), s.client(long)}
+	for i := range 6 {
+		workers.Go(func() {
+			random := rand.New(rand.NewPCG(1, uint64(i)))
+			for range 20 {
+				names := slices.DeleteFunc(numbered(6), func(string) bool { return random.IntN(2) == 0 })
+				if i%2 == 1 {
+					slices.Reverse(names)
+				}
+				patience := patiences[random.IntN(len(patiences))]
+				err := h.hold(func() (*lock.Lease, error) {
+					lease, err := all[i%len(all)].Take(s.patient(), names, patience)
+					if err == nil && patience == lock.Forever && len(lease.Tokens()) != len(names) {
+						s.Errorf("a wait for %q ended with %v", names, lease.Tokens())
+					}
+					return lease, err
+				})
+				if err != nil {
+					s.Error(err)
+					return
+				}
+			}
+		})
+	}
+	workers.Wait()
+	s.check(&h)
+	s.awaitNothingStored()
+}
+
+// Two callers take turns on each name, so the names are hardly ever all free at once.
+func (s *suite) wideWaiterIsNotStarved() {
+	names, narrow, wide := numbered(3), []*client{s.client(long), s.client(long)}, s.client(long)
+	var holds atomic.Int64
+	var done atomic.Bool
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer done.Store(true)
+	for i := range 2 * len(names) {
+		workers.Go(func() {
+			for !done.Load() {
+				lease, err := narrow[i%2].Acquire(s.patient(), names[i/2])
+				if err != nil {
+					s.Error(err)
+					return
+				}
+				holds.Add(1)
+				time.Sleep(10 * time.Millisecond)
+				_ = lease.Release()
+			}
+		})
+	}
+	s.eventually("the narrow callers are busy", func() bool { return holds.Load() > 10 })
+	for range 5 {
+		before := holds.Load()
+		lease := s.take(wide, lock.Forever, names...)
+		passed := holds.Load() - before
+		s.mustHold(lease, names...)
+		s.release(lease)
+		if passed > 200 { // six were ahead; the rest is room for a slow request
+			s.Fatalf("%d narrow holds went before the wide one", passed)
+		}
+	}
+}
+
+// The lease is won in part, and after a wait longer than its TTL.
+func (s *suite) renewalCoversEveryName() {
+	a, b, names := s.client(short), s.client(long), numbered(100)
+	stuck := s.acquire(b, names[0])
+	lease := s.take(a, short*5/4, names...)
+	s.mustHold(lease, names[1:]...)
+	time.Sleep(lease.TTL() * 5 / 4)
+	s.mustBeLive(lease)
+	s.mustHold(s.take(b, 0, names...))
+	s.release(stuck)
+	s.release(lease)
+	s.awaitNothingStored()
+}
+
+func (s *suite) lossCoversEveryName() {
+	lease := s.take(s.client(short), 0, numbered(100)...)
+	s.Erase(s.T, s.prefix)
+	stacktest.Receive(s.T, "the loss signal", lease.Lost())
+}

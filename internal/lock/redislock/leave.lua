@@ -1,0 +1,3 @@
+-- Ends an attempt, whether it holds or waits.
+remove(owner)
+return 0
