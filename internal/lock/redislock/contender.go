@@ -96,7 +96,7 @@ func (c *contender) follow(ctx context.Context, r round, box *inbox, patience ti
 }
 
 // aimAbove picks the ticket to move back to. Two attempts that crossed have seen the same highest, and chance parts them.
-func (c *contender) aimAbove(highest lock.Token) { c.target = highest + 1 + rand.N[lock.Token](64) }
+func (c *contender) aimAbove(highest lock.Token) { c.target = highest + 1 + rand.N[lock.Token](4096) }
 
 // takeWhatIsFree ends the waiting, or is all of a try.
 func (c *contender) takeWhatIsFree(ctx context.Context) (lock.Grant, error) {
