@@ -167,7 +167,7 @@ func (t *trial) wipe(ctx context.Context) error {
 			restarts.Go(func() error { return server.Wipe(ctx) })
 		}
 		if t.strategy.server == noServer {
-			restarts.Go(func() error { return t.schema.Exec(ctx, `TRUNCATE leases; ALTER SEQUENCE lease_tokens RESTART`) })
+			restarts.Go(func() error { return t.schema.Exec(ctx, `TRUNCATE lease_line; ALTER SEQUENCE lease_tokens RESTART`) })
 		}
 		if err := restarts.Wait(); err != nil {
 			return "", err

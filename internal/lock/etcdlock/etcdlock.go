@@ -1,7 +1,7 @@
-// Package etcdlock queues for a name in etcd.
+// Package etcdlock keeps a line of attempts (see package line) in etcd.
 //
-// Exclusion: each waiter writes a leased key, and the oldest key holds the
-// lock. A waiter watches only the key before its own.
+// Exclusion: each attempt writes one leased key that lists its names, and holds
+// a name when no older key lists it. A waiter watches only one key before its own.
 // Token: the revision that created the holder's key.
 // Breaks when: the holder stalls past its lease, or the cluster is restored from a backup.
 package etcdlock
@@ -9,16 +9,12 @@ package etcdlock
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"net/url"
-	"time"
+	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 
 	"shop/internal/lock"
+	"shop/internal/lock/line"
 )
 
 // A Cluster says how to reach etcd.
@@ -33,89 +29,54 @@ type Lock struct {
 	cluster Cluster
 	config  lock.Config
 	owners  *lock.Owners
-	leases  leasePool
+	slots   line.Slots[*slot]
 
 	open    context.Context // ends at Close
 	close   context.CancelFunc
-	dialing chan struct{} // a mutex that can be waited for with a context
-	client  *clientv3.Client
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	members []*member // made on first use
+	route   *route    // nil until a member has answered
+	search  *search   // nil unless one is under way
+	trouble error     // why the last member to fail did so, until one answers
 }
 
 // New connects on first use, so that the service can start while etcd is away.
 func New(cluster Cluster, config lock.Config) *Lock {
-	l := &Lock{cluster: cluster, config: config, owners: lock.NewOwners(), dialing: make(chan struct{}, 1)}
+	l := &Lock{cluster: cluster, config: config, owners: lock.NewOwners()}
 	l.open, l.close = context.WithCancel(context.Background())
 	return l
 }
 
-// connect lets a dial outlive its caller: checking a password can take etcd longer than any caller waits.
-func (l *Lock) connect(ctx context.Context) (*clientv3.Client, error) {
-	select {
-	case l.dialing <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if client := l.client; client != nil {
-		<-l.dialing
-		return client, nil
-	}
-	dialed := make(chan error, 1)
-	go func() {
-		defer func() { <-l.dialing }()
-		var err error
-		l.client, err = l.dial()
-		dialed <- err
-	}()
-	select {
-	case err := <-dialed:
-		if err != nil {
-			return nil, err
-		}
-		return l.client, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+// line is the prefix of every key.
+func (l *Lock) line() string { return l.config.Prefix + "/line/" }
+
+// Contender implements lock.Backend.
+func (l *Lock) Contender(names []string) lock.Contender {
+	return line.Contender(&place{lock: l}, names)
 }
 
-func (l *Lock) dial() (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{
-		Context:   l.open,
-		Endpoints: l.cluster.Endpoints, Username: l.cluster.Username, Password: l.cluster.Password, TLS: l.cluster.TLS,
-		DialTimeout: 30 * time.Second, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: l.config.TTL,
-		Logger: zap.NewNop(),
-		// gRPC's own pause between dials grows to two minutes.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
-			MinConnectTimeout: 5 * time.Second,
-		})},
-	})
-}
-
-// Ping makes a linearizable read, which needs a quorum.
+// Ping sends a transaction whose write is never carried out. etcd still commits
+// it through a quorum, and checks it against the user's rights and the space left.
 func (l *Lock) Ping(ctx context.Context) error {
-	client, err := l.connect(ctx)
-	if err == nil {
-		_, err = client.Get(clientv3.WithRequireLeader(ctx), l.config.Prefix+"/", clientv3.WithCountOnly())
-	}
-	return err
+	key := l.line() + "probe"
+	return l.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		_, err := client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "<", 0)).
+			Then(clientv3.OpPut(key, ""), clientv3.OpGet(l.line(), clientv3.WithPrefix())).Commit()
+		return err
+	})
 }
 
 // Close implements lock.Backend. Idle leases carry no key and run out by themselves.
 func (l *Lock) Close() error {
+	l.mu.Lock()
 	l.close()
-	l.dialing <- struct{}{}
-	defer func() { <-l.dialing }()
-	if l.client == nil {
-		return nil
-	}
-	if err := l.client.Close(); !errors.Is(err, context.Canceled) {
-		return err
+	members := l.members
+	l.mu.Unlock()
+	l.running.Wait()
+	for _, m := range members {
+		_ = m.client.Close() // it reports only that its context has ended
 	}
 	return nil
-}
-
-// Contender implements lock.Backend. Escaping keeps "a/b" out of the range of "a".
-func (l *Lock) Contender(name string) lock.Contender {
-	queue := l.config.Prefix + "/" + url.PathEscape(name) + "/"
-	return &contender{lock: l, queue: queue, key: queue + l.owners.Next()}
 }

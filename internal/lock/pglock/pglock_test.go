@@ -23,13 +23,14 @@ func target(t *testing.T) locktest.Target {
 	stacktest.Must(stacktest.Must(postgres.Parse(schema.URL))(t).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 	admin := stacktest.Must(pgxpool.New(t.Context(), schema.URL))(t)
 	t.Cleanup(admin.Close)
+	// An empty row is a slot, of which a process has as many as it has had attempts at once.
 	count := func(t *testing.T, prefix string) (n int) {
 		t.Helper()
-		stacktest.Check(t, admin.QueryRow(t.Context(), `SELECT count(*) FROM leases WHERE starts_with(name, $1)`, prefix+"/").Scan(&n))
+		stacktest.Check(t, admin.QueryRow(t.Context(), `SELECT count(*) FROM lease_line WHERE prefix = $1 AND names <> ''`, prefix).Scan(&n))
 		return n
 	}
 	return locktest.Target{
-		Servers: []string{server.Addr}, Entries: count, Stored: count,
+		Servers: []string{server.Addr}, Fair: true, Entries: count, Stored: count,
 		Open: func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 			t.Helper()
 			db := stacktest.Must(postgres.Parse(stack.WithParam(server.URLVia(servers[0]), "search_path", schema.Name)))(t)
@@ -37,7 +38,7 @@ func target(t *testing.T) locktest.Target {
 		},
 		Erase: func(t *testing.T, prefix string) {
 			t.Helper()
-			stacktest.Must(admin.Exec(t.Context(), `DELETE FROM leases WHERE starts_with(name, $1)`, prefix+"/"))(t)
+			stacktest.Must(admin.Exec(t.Context(), `DELETE FROM lease_line WHERE prefix = $1`, prefix))(t)
 		},
 	}
 }

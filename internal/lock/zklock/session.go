@@ -2,77 +2,13 @@ package zklock
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
-	"io"
-	"log"
-	"net"
 	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
-
-	"shop/internal/lock"
+	"golang.org/x/sync/singleflight"
 )
-
-// An Ensemble says how to reach ZooKeeper.
-type Ensemble struct {
-	Servers []string
-	// Digest is "user:password". With it, only that user may touch the lock nodes.
-	Digest string
-	TLS    *tls.Config
-}
-
-// Lock is a lock.Backend. All its locks share one session, whose timeout is the TTL.
-type Lock struct {
-	ensemble Ensemble
-	config   lock.Config
-	owners   *lock.Owners
-
-	mu      sync.Mutex
-	current *session
-}
-
-// New connects on first use.
-func New(ensemble Ensemble, config lock.Config) *Lock {
-	return &Lock{ensemble: ensemble, config: config, owners: lock.NewOwners()}
-}
-
-func (l *Lock) acl() []zk.ACL {
-	if l.ensemble.Digest != "" {
-		return zk.AuthACL(zk.PermAll)
-	}
-	return zk.WorldACL(zk.PermAll)
-}
-
-// Ping implements lock.Backend.
-func (l *Lock) Ping(ctx context.Context) error {
-	s, _, err := l.connected(ctx)
-	if err != nil {
-		return err
-	}
-	done := make(chan error, 1)
-	go func() {
-		_, err := s.conn.Sync("/")
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Close ends the session, and with it all its nodes.
-func (l *Lock) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.current != nil {
-		l.current.end()
-	}
-	return nil
-}
 
 // connected waits for a connected session. The returned context ends with that connection.
 func (l *Lock) connected(ctx context.Context) (*session, context.Context, error) {
@@ -93,7 +29,7 @@ func (l *Lock) connected(ctx context.Context) (*session, context.Context, error)
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, nil, fmt.Errorf("no ZooKeeper session: %w", ctx.Err())
+			return nil, nil, fmt.Errorf("no ZooKeeper session: %w", s.wire.explain(ctx.Err()))
 		}
 	}
 }
@@ -104,25 +40,17 @@ func (l *Lock) session() (*session, error) {
 	if l.current != nil && !l.current.hasEnded() {
 		return l.current, nil
 	}
-	s := &session{ttl: l.config.TTL, changed: make(chan struct{})}
+	s := &session{ttl: l.config.TTL, wire: newWire(l.ensemble.TLS, l.config.TTL), changed: make(chan struct{})}
 	s.mu.Lock() // events wait until conn is set
 	defer s.mu.Unlock()
 	var err error
 	s.conn, _, err = zk.Connect(l.ensemble.Servers, l.config.TTL, zk.WithEventCallback(s.observe), // the channel drops events
-		zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithHostProvider(&hosts{}), zk.WithDialer(l.dial))
+		zk.WithHostProvider(&hosts{}), zk.WithDialer(s.wire.dial), zk.WithLogger(s.wire), zk.WithLogInfo(false))
 	if err != nil {
 		return nil, err
 	}
 	l.current = s
 	return s, nil
-}
-
-func (l *Lock) dial(network, addr string, timeout time.Duration) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: timeout}
-	if l.ensemble.TLS != nil {
-		return (&tls.Dialer{NetDialer: dialer, Config: l.ensemble.TLS}).DialContext(context.Background(), network, addr)
-	}
-	return dialer.DialContext(context.Background(), network, addr)
 }
 
 // A session follows one zk.Conn. The client hears of expiry only after it
@@ -132,6 +60,9 @@ func (l *Lock) dial(network, addr string, timeout time.Duration) (net.Conn, erro
 type session struct {
 	conn *zk.Conn
 	ttl  time.Duration
+	wire *wire
+
+	reads singleflight.Group // of the line's nodes
 
 	mu       sync.Mutex
 	link     context.Context // nil while disconnected
@@ -153,6 +84,7 @@ func (s *session) observe(event zk.Event) {
 	switch {
 	case s.ended:
 	case event.State == zk.StateHasSession:
+		s.wire.greeted()
 		if s.deadline != nil {
 			s.deadline.Stop()
 		}
@@ -185,6 +117,7 @@ func (s *session) end() {
 	s.disconnect()
 	s.mu.Unlock()
 	s.conn.Close()
+	s.wire.hangUp()
 }
 
 func (s *session) hasEnded() bool {
@@ -200,6 +133,7 @@ func (s *session) authenticate(digest string) error {
 	if digest == "" || s.authenticated {
 		return nil
 	}
+	defer s.wire.bound()()
 	err := s.conn.AddAuth("digest", []byte(digest))
 	s.authenticated = err == nil
 	return err

@@ -1,183 +1,136 @@
-// Package zklock queues for a name in ZooKeeper.
+// Package zklock keeps a line of attempts (see package line) in ZooKeeper.
 //
-// Exclusion: each waiter creates an ephemeral sequential node, and the lowest
-// holds the lock. A waiter watches only the node before its own. The parent is
-// a container, which the server removes once it is empty.
-// Token: the zxid of the queue's last change when the holder found itself
-// first. The next holder comes after a deletion, so its zxid is higher. The
-// sequence number would not do: it restarts with its parent.
+// Exclusion: each attempt creates one ephemeral node that lists its names, and
+// holds a name when no older node lists it. A waiter watches only one node
+// before its own. A node's age is the zxid that created it. Sequence numbers
+// would not do: they have 32 bits, and a line that is never empty uses them up.
+// Token: the zxid of the line's last change when the holder found the name
+// free. The next holder comes after a deletion, so its zxid is higher.
 // Breaks when: the holder stalls past its session, or the ensemble loses its data.
 package zklock
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
+	"fmt"
+	"sync"
 
 	"github.com/go-zookeeper/zk"
 
 	"shop/internal/lock"
+	"shop/internal/lock/line"
 )
 
-// The sequence is a 32-bit counter. Well before it overflows, a queue is drained and made anew.
-const sequenceLimit = 1 << 30
-
-// Contender implements lock.Backend. The "l-" keeps the names "." and ".." legal.
-func (l *Lock) Contender(name string) lock.Contender {
-	return &contender{lock: l, queue: l.root() + "/l-" + url.PathEscape(name), owner: l.owners.Next() + "-"}
+// An Ensemble says how to reach ZooKeeper.
+type Ensemble struct {
+	Servers []string
+	// Digest is "user:password". With it, only that user may touch the lock nodes.
+	Digest string
+	TLS    *tls.Config
 }
 
-func (l *Lock) root() string { return "/" + l.config.Prefix }
+// Lock is a lock.Backend. All its locks share one session, whose timeout is the TTL.
+type Lock struct {
+	ensemble Ensemble
+	config   lock.Config
+	owners   *lock.Owners
+	known    knownNodes
 
-// Forget deletes the prefix's empty queues now, and not when the server next looks.
-func (l *Lock) Forget(ctx context.Context) error {
-	s, _, err := l.connected(ctx)
-	if err != nil {
-		return err
-	}
-	queues, _, _ := s.conn.Children(l.root())
-	for _, queue := range queues {
-		_ = s.conn.Delete(l.root()+"/"+queue, -1) // a failure shows in the root's
-	}
-	return unlessGone(s.conn.Delete(l.root(), -1))
+	mu      sync.Mutex
+	current *session
 }
 
-type contender struct {
-	lock         *Lock
-	queue, owner string
-
-	session *session
-	node    string      // empty until the server has confirmed it
-	giveUp  *time.Timer // ends the session if our node cannot be deleted
+// New connects on first use.
+func New(ensemble Ensemble, config lock.Config) *Lock {
+	return &Lock{ensemble: ensemble, config: config, owners: lock.NewOwners()}
 }
 
-func (c *contender) Acquire(ctx context.Context, wait bool) (lock.Grant, error) {
-	request, cancel := c.lock.config.Request(ctx)
-	session, connected, err := c.lock.connected(request)
-	cancel()
-	if err != nil {
-		return lock.Grant{}, err
+// Contender implements lock.Backend.
+func (l *Lock) Contender(names []string) lock.Contender {
+	return line.Contender(&place{lock: l, node: l.owners.Next()}, names)
+}
+
+// The root and the line are containers, which the server removes once they are empty.
+func (l *Lock) root() string            { return "/" + l.config.Prefix }
+func (l *Lock) line() string            { return l.root() + "/line" }
+func (l *Lock) path(node string) string { return l.line() + "/" + node }
+
+func (l *Lock) acl() []zk.ACL {
+	if l.ensemble.Digest != "" {
+		return zk.AuthACL(zk.PermAll)
 	}
-	c.session = session
-	if err := c.join(); err != nil {
-		return lock.Grant{}, err
-	}
+	return zk.WorldACL(zk.PermAll)
+}
+
+// unimplemented is how the client words the answer to a request that the server does not know.
+const unimplemented = "unknown error: -6"
+
+// inLine runs create, and makes the containers if that finds them missing.
+func (l *Lock) inLine(conn *zk.Conn, create func() error) error {
 	for {
-		sent := time.Now()
-		nodes, stat, err := session.conn.Children(c.queue)
-		if err != nil {
-			return lock.Grant{}, err
-		}
-		slices.SortFunc(nodes, func(a, b string) int { return sequence(a) - sequence(b) })
-		switch place := slices.Index(nodes, c.node); {
-		case place < 0:
-			return lock.Grant{}, lock.ErrLost
-		case place == 0:
-			return lock.Grant{Token: lock.Token(stat.Pzxid), Sent: sent, TTL: c.lock.config.TTL, Broken: connected}, nil
-		case !wait:
-			return lock.Grant{}, lock.ErrHeld
-		default:
-			if err := c.await(ctx, connected, nodes[place-1]); err != nil {
-				return lock.Grant{}, err
-			}
-		}
-	}
-}
-
-func sequence(node string) int {
-	n, _ := strconv.Atoi(node[strings.LastIndexByte(node, '-')+1:])
-	return n
-}
-
-func (c *contender) join() error {
-	conn, acl := c.session.conn, c.lock.acl()
-	for {
-		path, err := conn.Create(c.queue+"/"+c.owner, nil, zk.FlagEphemeralSequential, acl)
+		err := create()
 		if err == nil {
-			c.node = path[len(c.queue)+1:]
-			if sequence(c.node) >= sequenceLimit {
-				return errors.New("the queue's sequence numbers are used up; it is being renewed")
-			}
 			return nil
 		}
-		if errors.Is(err, zk.ErrNoNode) {
-			_, err = conn.CreateContainer(c.queue, nil, zk.FlagContainer, acl)
+		for _, container := range []string{l.line(), l.root()} {
+			if errors.Is(err, zk.ErrNoNode) {
+				_, err = conn.CreateContainer(container, nil, zk.FlagContainer, l.acl())
+			}
 		}
-		if errors.Is(err, zk.ErrNoNode) {
-			_, err = conn.CreateContainer(c.lock.root(), nil, zk.FlagContainer, acl)
-		}
-		if err != nil && !errors.Is(err, zk.ErrNodeExists) {
+		switch {
+		case err == nil, errors.Is(err, zk.ErrNodeExists):
+		case errors.Is(err, zk.ErrNoAuth):
+			return fmt.Errorf("ZooKeeper's ACL keeps this client out of %s; ZOOKEEPER_DIGEST is wrong or missing: %w", l.root(), err)
+		case err.Error() == unimplemented:
+			return errors.New("this ZooKeeper is too old: shop needs 3.5 or later, for container nodes")
+		default:
 			return err
 		}
 	}
 }
 
-// await uses GetW because ExistsW would leave a watch on a node that is gone.
-func (c *contender) await(ctx, connected context.Context, ahead string) error {
-	_, _, changed, err := c.session.conn.GetW(c.queue + "/" + ahead)
+// Ping creates and deletes a node in one transaction, so that it can leave nothing behind.
+func (l *Lock) Ping(ctx context.Context) error {
+	s, _, err := l.connected(ctx)
 	if err != nil {
-		return unlessGone(err)
+		return err
 	}
+	done, path := make(chan error, 1), l.path(l.owners.Next())
+	go func() {
+		defer s.wire.bound()()
+		done <- l.inLine(s.conn, func() error {
+			_, err := s.conn.Multi(&zk.CreateRequest{Path: path, Acl: l.acl(), Flags: zk.FlagEphemeral}, &zk.DeleteRequest{Path: path, Version: -1})
+			return err
+		})
+	}()
 	select {
-	case <-changed:
-		return nil
-	case <-connected.Done():
-		return zk.ErrConnectionClosed
+	case err := <-done:
+		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// Renew only confirms the node: the client's pings keep the session alive.
-func (c *contender) Renew(context.Context) error {
-	exists, _, err := c.session.conn.Exists(c.queue + "/" + c.node)
-	if err == nil && !exists {
-		return lock.ErrLost
-	}
-	return err
-}
-
-func (c *contender) Leave(ctx context.Context) error {
-	if c.session == nil {
-		return nil
-	}
-	err := c.remove(ctx)
-	switch {
-	case err != nil && c.giveUp == nil:
-		c.giveUp = time.AfterFunc(c.lock.config.TTL, c.session.end)
-	case err == nil && c.giveUp != nil:
-		c.giveUp.Stop()
-	}
-	return err
-}
-
-// remove works through the current session, which need not be the one that made the node.
-func (c *contender) remove(ctx context.Context) error {
-	session, _, err := c.lock.connected(ctx)
+// Forget deletes the prefix's empty containers now, and not when the server next looks.
+func (l *Lock) Forget(ctx context.Context) error {
+	s, _, err := l.connected(ctx)
 	if err != nil {
 		return err
 	}
-	conn, node := session.conn, c.node
-	if node == "" { // the reply to our create was lost; the owner id finds the node
-		if _, err := conn.Sync(c.queue); err != nil {
-			return unlessGone(err)
-		}
-		nodes, _, err := conn.Children(c.queue)
-		mine := slices.IndexFunc(nodes, func(n string) bool { return strings.HasPrefix(n, c.owner) })
-		if mine < 0 {
-			return unlessGone(err)
-		}
-		node = nodes[mine]
+	defer s.wire.bound()()
+	_ = s.conn.Delete(l.line(), -1) // a failure shows in the root's
+	return unlessGone(s.conn.Delete(l.root(), -1))
+}
+
+// Close ends the session, and with it all its nodes.
+func (l *Lock) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != nil {
+		l.current.end()
 	}
-	err = conn.Delete(c.queue+"/"+node, -1)
-	if sequence(node) >= sequenceLimit {
-		_ = conn.Delete(c.queue, -1) // succeeds for the last to leave
-	}
-	return unlessGone(err)
+	return nil
 }
 
 func unlessGone(err error) error {

@@ -87,7 +87,7 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 	l, server := locker(t, zklock.Ensemble{Servers: servers}, time.Minute), target(t, servers)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	defer holder.Release()
-	conn, queue := admin(t, servers), "/"+t.Name()+"/l-a"
+	conn, queue := admin(t, servers), "/"+t.Name()+"/line"
 	first, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	result := make(chan error, 1)
@@ -145,7 +145,7 @@ func TestContentionLeavesNoWatches(t *testing.T) {
 func TestDigestKeepsOthersOut(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
 	lease := stacktest.Must(locker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute).Acquire(t.Context(), "a"))(t)
-	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/l-a"); !errors.Is(err, zk.ErrNoAuth) {
+	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/line"); !errors.Is(err, zk.ErrNoAuth) {
 		t.Errorf("a stranger listing the queue got %v", err)
 	}
 	stacktest.Check(t, lease.Release())

@@ -1,0 +1,89 @@
+package pglock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"shop/internal/lock"
+)
+
+var errPooler = errors.New("a pooler stands before the database")
+
+// keepListening wakes waiters by notification whenever it can. While it cannot, they poll.
+func (l *Lock) keepListening(ctx context.Context) {
+	for ctx.Err() == nil {
+		pause := 250 * time.Millisecond
+		if err := l.listen(ctx); errors.Is(err, errPooler) {
+			pause = time.Minute
+		}
+		if l.listening.Swap(false) {
+			l.waiters.WakeAll()
+		}
+		_ = lock.Sleep(ctx, pause, nil)
+	}
+}
+
+func (l *Lock) channel() string { return "shop_" + l.owners.Client }
+
+func (l *Lock) listen(ctx context.Context) error {
+	setup, cancel := context.WithTimeout(ctx, max(l.config.TTL, time.Second))
+	defer cancel()
+	conn, err := l.pool.Connect(setup)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(setup)
+	// A pooler makes up the process id that it gives its client. LISTEN would stay
+	// behind in one of its sessions, and our notifications would go to whoever has that next.
+	var pid uint32
+	if err := conn.QueryRow(setup, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid); err != nil {
+		return err
+	}
+	if pid != conn.PgConn().PID() {
+		return errPooler
+	}
+	if _, err := conn.Exec(setup, "LISTEN "+l.channel()); err != nil {
+		return err
+	}
+	// A server that is frozen, or no longer the primary, is as quiet as an idle one. So
+	// after each quiet spell we notify ourselves through the pool, and must hear that.
+	quiet := max(l.config.TTL/3, time.Second)
+	for {
+		if err := l.notifySelf(ctx, quiet); err != nil {
+			return err
+		}
+		if err := l.relay(ctx, conn, quiet); err != nil {
+			return err
+		}
+		l.listening.Store(true)
+		for err = nil; err == nil; {
+			err = l.relay(ctx, conn, quiet)
+		}
+		if !pgconn.Timeout(err) {
+			return err
+		}
+	}
+}
+
+func (l *Lock) notifySelf(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var b pgx.Batch
+	b.Queue(`SELECT pg_notify($1, ''), `+noFlush, l.channel())
+	return l.pool.Send(ctx, &b)
+}
+
+// relay passes on one notification.
+func (l *Lock) relay(ctx context.Context, conn *pgx.Conn, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	note, err := conn.WaitForNotification(ctx)
+	if err == nil {
+		l.waiters.Wake(note.Payload)
+	}
+	return err
+}

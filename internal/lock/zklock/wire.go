@@ -1,0 +1,93 @@
+package zklock
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+)
+
+// A wire is the network under one zk.Conn. The client takes no deadlines, and
+// gives a silent server nearly seven session timeouts to answer its greeting. So
+// a wait is ended from below, by hanging up, and the client tries the next server.
+type wire struct {
+	tls                 *tls.Config
+	greeting, answering time.Duration // how long each may take
+
+	mu      sync.Mutex
+	server  string
+	conn    net.Conn
+	silence *time.Timer // hangs up unless the server accepts our session
+	trouble error       // what went wrong last, until a server accepts our session
+}
+
+func newWire(secure *tls.Config, ttl time.Duration) *wire {
+	within := func(d time.Duration) time.Duration { return min(max(d, time.Second), 5*time.Second) }
+	return &wire{tls: secure, greeting: within(ttl / 5), answering: within(ttl / 2)}
+}
+
+func (w *wire) dial(network, server string, _ time.Duration) (conn net.Conn, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), w.greeting)
+	defer cancel()
+	if w.tls != nil {
+		conn, err = (&tls.Dialer{Config: w.tls}).DialContext(ctx, network, server)
+	} else {
+		conn, err = (&net.Dialer{}).DialContext(ctx, network, server)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.server = server
+	if err == nil {
+		w.conn, w.silence = conn, time.AfterFunc(w.greeting, func() { _ = conn.Close() })
+	}
+	return conn, err
+}
+
+func (w *wire) greeted() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.silence.Stop()
+	w.trouble = nil
+}
+
+// bound hangs up unless done is called in time. A server can answer the client's pings while its writes are stuck.
+func (w *wire) bound() (done func()) {
+	timer := time.AfterFunc(w.answering, w.hangUp)
+	return func() { timer.Stop() }
+}
+
+func (w *wire) hangUp() {
+	w.mu.Lock()
+	conn := w.conn
+	w.mu.Unlock()
+	if conn != nil {
+		_ = conn.Close()
+	}
+}
+
+// Printf is the client's log, the only place where it tells why a connection failed.
+func (w *wire) Printf(_ string, args ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, arg := range args {
+		if err, ok := arg.(error); ok {
+			w.trouble = fmt.Errorf("%s: %w", w.server, err)
+			if errors.Is(err, net.ErrClosed) { // we hung up
+				w.trouble = fmt.Errorf("%s did not answer", w.server)
+			}
+		}
+	}
+}
+
+// explain adds the last connection's failure to err.
+func (w *wire) explain(err error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.trouble == nil {
+		return err
+	}
+	return fmt.Errorf("%w; %w", err, w.trouble)
+}
