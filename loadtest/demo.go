@@ -90,8 +90,7 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	}
 	results.Setup = append([]report.Fact{
 		{Name: "Machine", Value: machine()},
-		{Name: "Layout", Value: fmt.Sprintf("%d instances (at least 2 in a fault), the load generator and the local servers share this machine. "+
-			"In failover, Redis has a replica and a Sentinel, and etcd and ZooKeeper have three members.", o.Instances)},
+		{Name: "Layout", Value: fmt.Sprintf("%d instances (at least 2 in a fault), the load generator and the local servers share this machine.", o.Instances)},
 	}, all.facts...)
 	return errors.Join(o.publish(results), untidy)
 }

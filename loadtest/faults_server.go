@@ -100,7 +100,7 @@ func (t *trial) killLeader(ctx context.Context, members stack.Group, leader func
 			return "", err
 		}
 		t.heal()
-		return fmt.Sprintf("The leader was killed, and another led %.1f s later, within the hold.", time.Since(t.record.Hit).Seconds()), h.stillOpen(ctx)
+		return fmt.Sprintf("The leader of three was killed, and another led %.1f s later, within the hold.", time.Since(t.record.Hit).Seconds()), h.stillOpen(ctx)
 	}})
 }
 
@@ -125,7 +125,7 @@ func (t *trial) sentinelFailover(ctx context.Context) error {
 			}
 			t.heal()
 			step, err := h.rivalSells(ctx)
-			return "Sentinel promoted the replica, and " + h.overtaken(step), err
+			return "The primary was killed before its replica had the lock. Sentinel promoted the replica, and " + h.overtaken(step), err
 		},
 	})
 }

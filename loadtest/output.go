@@ -32,6 +32,7 @@ func interrupted(ctx context.Context, err error) error {
 func (o Output) publish(results report.Results) error {
 	results.Command, results.Seconds = o.Command, report.Seconds(time.Since(results.Started))
 	results.Setup = append(results.Setup, report.Fact{Name: "shop", Value: o.Version})
+	results.Strategies = describeStrategies(results.Runs)
 	results.Print(o.Table)
 	if err := results.Write(o.Dir); err != nil {
 		return err

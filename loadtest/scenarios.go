@@ -95,7 +95,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "failover", applies: remote, breaks: func(s strategy, _ bool) bool { return s.server == redisServer }, harms: true, run: (*trial).failover,
-		about: "During a hold, Redis's primary dies before its replica has the lock; etcd and ZooKeeper lose their leader; Redlock loses two of five. Where the lock survives, the next sale waits for the end of that hold.",
+		about: "During a hold, part of a replicated lock server is killed; each run says which. Where the lock survives, the next sale waits for the end of that hold.",
 	},
 	{
 		name: "clock", applies: func(s strategy) bool { return s.server == redlockServer }, breaks: always, harms: true, run: (*trial).clock,

@@ -83,9 +83,7 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	if t.speed != nil {
 		run.SetSpeed(*t.speed)
 	}
-	if t.Strategy != "none" && t.Strategy != "atomic" { // theirs overlap by design
-		run.Overlap = trace.FirstOverlap(t.trace.Steps())
-	}
+	t.explain(&run)
 	if run.Fault != nil {
 		ttl, _ := time.ParseDuration(t.settings["LOCK_TTL"])
 		run.Fault.Evidence, run.Fault.LockTTL = t.evidence, report.Millis(ttl)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"shop/internal/stack"
+	"shop/internal/stack/browsertest"
 	"shop/internal/stack/stacktest"
 )
 
@@ -71,15 +72,16 @@ func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
 		}
 	}
 
-	page := openTab(t, "file://"+filepath.Join(demo.dir, "report.html"))
-	contains(t, page.text("#finding"), "kept every promise in 18 of 18 runs", "leases failed in 6 of 6")
-	contains(t, page.text("#grid tbody tr:first-child"), "none", demo.runs[0].oversold())
-	contains(t, page.text("#grid"), "× LOCK_TTL")
-	contains(t, page.text("#story"), "token", "refuse")
-	contains(t, page.text("#setup"), "shop demo --scenarios sale,pause --stock 50", "fsync on", "cores")
-	equal(t, "charts", page.eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
-	equal(t, "shaded faults", page.eval("document.querySelectorAll('#runs .fault').length"), "15")
-	page.look("report")
+	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
+	page.Expect("#finding", "pg-advisory and atomic broke no promise", "With the fence off, redis, redis-fair", "none and local broke a promise")
+	contains(t, page.Text("#grid tbody tr:first-child"), "none", demo.runs[0].oversold())
+	contains(t, page.Text("#grid"), "× LOCK_TTL")
+	page.Expect("#story", "is frozen", "its lease runs out", "PostgreSQL refuses")
+	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+6)
+	contains(t, page.Text("#setup"), "shop demo --scenarios sale,pause --stock 50", "fsync on", "cores")
+	equal(t, "charts", page.Eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
+	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), "15")
+	page.Look("report")
 }
 
 func (r run) oversold() string { return fmt.Sprint(r.Oversold % 1000) }
@@ -108,8 +110,11 @@ func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 		batches = append(batches, r.BatchMax)
 	}
 	equal(t, "batch sizes", fmt.Sprint(batches), "[1 512 1 512]")
-	page := openTab(t, "file://"+filepath.Join(demo.dir, "report.html"))
-	equal(t, "ranges", page.eval("document.querySelectorAll('#speed .range').length"), "2")
+	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
+	for _, absent := range []string{"Redis", "ZooKeeper", "failover", "lease", "safe strategies"} {
+		equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
+	}
+	equal(t, "ranges", page.Eval("document.querySelectorAll('#speed .range').length"), "2")
 }
 
 func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {

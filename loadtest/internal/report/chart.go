@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// The plot's size in the SVG's own units; page.html draws the frame around it.
+// The plot's size in the SVG's own units; run.html draws the frame around it.
 const plotWidth, plotHeight = 300.0, 110.0
 
 // A chart is a run's timeline in plot coordinates.
@@ -37,7 +37,7 @@ func chartOf(run Run) *chart {
 	for _, p := range run.Timeline {
 		fmt.Fprintf(&line, "%g,%g ", x(p.Seconds), y(p.Sold))
 	}
-	c := &chart{Line: line.String(), Seconds: fmt.Sprintf("%.1f s", seconds), Top: count(top), StockY: y(run.Stocked)}
+	c := &chart{Line: line.String(), Seconds: took(seconds), Top: plural(int(top), "unit"), StockY: y(run.Stocked)}
 	if f := run.Fault; f != nil {
 		c.FaultX, c.FaultWidth = x(f.Start), max(2, x(f.End-f.Start))
 	}

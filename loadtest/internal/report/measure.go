@@ -53,6 +53,7 @@ func Measure(c Case, record audit.Record) Run {
 	}
 	plot(lastSale)
 	plot(ended)
+	run.Requests.Repeated = run.Requests.Granted - len(told)
 	run.SetSpeed(traffic.Measure(record.Attempts, traffic.Granted, began, lastSale))
 	if !record.Healthy.IsZero() {
 		run.Fault = &Fault{

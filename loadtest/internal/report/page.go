@@ -5,83 +5,128 @@ import (
 	"embed"
 	"fmt"
 	"html/template"
+	"os"
 	"slices"
 
 	"shop/loadtest/internal/audit"
 )
 
-//go:embed page.html page.css
+// The page has no script and nothing that folds, so every link lands on what it names, and all of it prints.
+//
+//go:embed page
 var pageFiles embed.FS
 
 var pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMap{
-	"count": count, "rate": rate, "millis": millis, "chart": chartOf, "plural": plural,
+	"count": count, "rate": rate, "millis": millis, "plural": plural, "took": took,
 	"int":     func(n int) string { return count(int64(n)) },
 	"percent": func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1)) },
-}).ParseFS(pageFiles, "page.*"))
+}).ParseFS(pageFiles, "page/*"))
+
+func took(seconds float64) string {
+	switch {
+	case seconds < 1:
+		return millis(1000 * seconds)
+	case seconds < 100:
+		return fmt.Sprintf("%.1f s", seconds)
+	}
+	return fmt.Sprintf("%.1f minutes", seconds/60)
+}
 
 // A page is the results, arranged for the template.
 type page struct {
 	Results
+	Promises []audit.Promise
+	// HasLease says that the words lease, fence and token are used, and need explaining.
+	HasLease bool
 	Grid     grid
-	Speeds   []speedRow
-	TopRate  float64
-	Story    *story
+	Speeds   []speedChart
+	// Featured is one oversell, and the same case with the fence on if that was run.
+	Featured []*card
 	Sections []section
 }
 
 type section struct {
 	Scenario
-	Runs []Run
-	Open bool
+	Cards []*card
 }
 
-func (r Results) html() ([]byte, error) {
-	p := page{Results: r, Grid: r.grid(), Speeds: speedRows(r.runsOf("throughput")), Story: r.story()}
-	for _, run := range r.runsOf("throughput") {
-		p.TopRate = max(p.TopRate, run.OrdersPerS)
+// A card is a run on the page.
+type card struct {
+	Run
+	ID string
+	// Back is the id of the part of the page that sums the run up.
+	Back  string
+	Chart *chart
+	Story *story
+}
+
+// Title is the label, with what it leaves unsaid.
+func (c *card) Title() string {
+	fenced := c.Case
+	if c.Lease && c.Fencing {
+		fenced.Strategy += ", fence on"
 	}
+	return fenced.Label()
+}
+
+// marks tell the verdicts apart without their colours.
+var marks = map[audit.Verdict]string{audit.Held: "✓", audit.Violated: "✗", audit.Inconclusive: "?", audit.Skipped: "–"}
+
+// Mark is the sign of the run's verdict.
+func (c *card) Mark() string { return marks[c.Verdict] }
+
+// WritePage saves the report as one file of HTML.
+func (r Results) WritePage(path string) error {
+	p := page{Results: r, Promises: audit.Promises, HasLease: slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Lease })}
+	var timed, judged []*card
 	for _, scenario := range r.Scenarios {
-		runs := r.runsOf(scenario.Name)
-		open := len(r.Scenarios) == 1 || scenario.Name == "pause" || slices.ContainsFunc(runs, Run.Surprise)
-		p.Sections = append(p.Sections, section{scenario, runs, open})
-	}
-	var out bytes.Buffer
-	err := pageTemplate.Execute(&out, p)
-	return out.Bytes(), err
-}
-
-// A grid is strategies by scenarios.
-type grid struct {
-	Columns []gridColumn
-	Rows    []gridRow
-}
-
-type gridColumn struct {
-	Scenario string
-	// Fixed marks the column of runs without the watchdog.
-	Fixed bool
-}
-
-type gridRow struct {
-	Strategy string
-	// Cells has, for each column, the worst run with the fence off and then on, or the only one.
-	Cells [][]Run
-}
-
-func (r Results) grid() (g grid) {
-	column := func(run Run) gridColumn { return gridColumn{run.Scenario, run.Lease && !run.Renew} }
-	runs := slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Scenario == "throughput" })
-	for _, group := range groupBy(runs, column) {
-		g.Columns = append(g.Columns, column(group[0]))
-	}
-	for _, ofStrategy := range groupBy(runs, func(run Run) string { return run.Strategy }) {
-		row := gridRow{ofStrategy[0].Strategy, make([][]Run, len(g.Columns))}
-		for _, repeats := range groupBy(ofStrategy, func(run Run) Case { return run.Case }) {
-			if i := slices.Index(g.Columns, column(repeats[0])); repeats[0].Verdict != audit.Skipped || row.Cells[i] == nil {
-				row.Cells[i] = append(row.Cells[i], worst(repeats))
-			}
+		s := section{Scenario: scenario}
+		for i, run := range r.runsOf(scenario.Name) {
+			s.Cards = append(s.Cards, &card{Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: storyOf(run)})
 		}
-		g.Rows = append(g.Rows, row)
+		if p.Sections = append(p.Sections, s); scenario.Name == "throughput" {
+			timed = s.Cards
+		} else {
+			judged = append(judged, s.Cards...)
+		}
 	}
-	return g
+	p.Grid, p.Speeds, p.Featured = gridOf(judged), speedCharts(timed, r.Workloads), feature(judged)
+	var out bytes.Buffer
+	if err := pageTemplate.Execute(&out, p); err != nil {
+		return err
+	}
+	return os.WriteFile(path, out.Bytes(), 0o644)
+}
+
+// feature prefers a lease's oversell to a control's, and one that a single stale write explains.
+func feature(cards []*card) []*card {
+	told := slices.DeleteFunc(slices.Clone(cards), func(c *card) bool { return c.Story == nil || c.Oversold == 0 })
+	if len(told) == 0 {
+		return nil
+	}
+	broken := told[0]
+	for _, prefer := range []func(*card) bool{
+		func(c *card) bool { return c.Lease },
+		func(c *card) bool { return c.Lease && c.Account != nil && c.Account.Writes == 1 },
+	} {
+		if i := slices.IndexFunc(told, prefer); i >= 0 {
+			broken = told[i]
+		}
+	}
+	twin := slices.IndexFunc(cards, func(c *card) bool {
+		return c.Story != nil && c.Fencing && c.Scenario == broken.Scenario && c.Strategy == broken.Strategy && c.Renew == broken.Renew
+	})
+	if twin < 0 || broken.Fencing {
+		return []*card{broken}
+	}
+	return []*card{broken, cards[twin]}
+}
+
+// worstCard is the card of the worst of some runs.
+func worstCard(cards []*card) *card {
+	badness := func(c *card) []int64 {
+		flag := map[bool]int64{true: 1}
+		return []int64{flag[c.Surprise()], flag[c.Verdict == audit.Violated], c.Oversold, flag[c.Verdict != audit.Skipped]}
+	}
+	return slices.MaxFunc(cards, func(a, b *card) int { return slices.Compare(badness(a), badness(b)) })
 }

@@ -27,9 +27,11 @@ type Results struct {
 	// RoundTrips were measured to the user's own servers. Setup says them in words.
 	RoundTrips []RoundTrip `json:"round_trips,omitempty"`
 	// Warnings name the settings that were given and not used.
-	Warnings  []string   `json:"warnings,omitempty"`
-	Scenarios []Scenario `json:"scenarios"`
-	Runs      []Run      `json:"runs"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Strategies says in a line what each one that was run is.
+	Strategies []Fact     `json:"strategies,omitempty"`
+	Scenarios  []Scenario `json:"scenarios"`
+	Runs       []Run      `json:"runs"`
 	// Advice has an entry for each workload whose throughput was measured.
 	Advice []Advice `json:"advice,omitempty"`
 }
@@ -116,6 +118,8 @@ type Run struct {
 	Fault    *Fault         `json:"fault,omitempty"`
 	Timeline []Point        `json:"timeline,omitempty"`
 	Overlap  *trace.Overlap `json:"overlap,omitempty"`
+	// Account explains the units oversold, if the trace has stale writes.
+	Account *trace.Account `json:"account,omitempty"`
 }
 
 // Counters are summed from the instances' metrics.
@@ -133,9 +137,14 @@ type Requests struct {
 	SoldOut      int `json:"sold_out"`
 	OtherRefused int `json:"other_refused"`
 	Unknown      int `json:"unknown"`
+	// Repeated are those of Granted that gave a retry the order which its buyer had been told of already.
+	Repeated int `json:"repeated,omitempty"`
 	// Unsent never left the load generator, and count in nothing else.
 	Unsent int `json:"unsent,omitempty"`
 }
+
+// Orders counts each granted order once.
+func (r Requests) Orders() int { return r.Granted - r.Repeated }
 
 // A Fault is what was done to a run, in seconds from its first request.
 type Fault struct {
@@ -199,13 +208,9 @@ func (r Results) Write(dir string) error {
 	if err != nil {
 		return err
 	}
-	page, err := r.html()
-	if err != nil {
-		return err
-	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(dir, "results.json"), append(text, '\n'), 0o644),
-		os.WriteFile(filepath.Join(dir, "report.html"), page, 0o644))
+		r.WritePage(filepath.Join(dir, "report.html")))
 }
 
 func (r Results) runsOf(scenario string) (runs []Run) {

@@ -8,74 +8,178 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// A story is one oversell, beside the same case with the fence on if that was run.
+// A story tells from a run's trace how units were sold twice, or how the fence prevented that.
 type story struct {
-	About string
-	Sides []side
-}
-
-type side struct {
-	Run
-	Title string
+	Cast  string
 	Lines []line
+	// Sum accounts for the run's total.
+	Sum string
 }
 
 type line struct {
 	At, Instance, Text string
-	Decisive           bool
+	// Decisive marks a stale write, or the refusal of one.
+	Decisive bool
 }
 
-func (r Results) story() *story {
-	oversold := func(run Run) bool { return run.Oversold > 0 && run.Overlap != nil && run.Strategy != "none" }
-	// A later write can overwrite the stale one in turn, and then the steps do not explain the total.
-	explained := func(run Run) bool { return run.Oversold >= run.Overlap.Read.Stock-run.Overlap.RivalWrite.Stock }
-	i := slices.IndexFunc(r.Runs, func(run Run) bool { return oversold(run) && run.Lease && explained(run) })
-	if i < 0 {
-		i = slices.IndexFunc(r.Runs, oversold)
+// storyOf returns nil if the run's trace shows nothing to tell.
+func storyOf(run Run) *story {
+	o := run.Overlap
+	switch {
+	case run.Account != nil && len(run.Account.First) > 0 && run.Verdict == audit.Violated:
+		return tellOversell(run)
+	case o != nil && !run.Fencing && run.Verdict == audit.Violated && o.End.Event == "write":
+		return tellFirstWrite(run)
+	case o != nil && run.Lease && run.Verdict == audit.Held && o.End.Event == "refusal":
+		t := begin(run, trace.StaleWrite{Read: o.Read, Over: o.RivalWrite, Write: o.End})
+		t.add(o.End, true, "tries to write %s available, from its old read. PostgreSQL refuses, because %s has claimed the product since: that is the fence.",
+			count(o.End.Stock), o.RivalWrite.Instance)
+		t.Sum = fmt.Sprintf("No sale was erased: %s sold of %s stocked.", count(run.Sold), count(run.Stocked))
+		return &t.story
 	}
-	if i < 0 {
-		return nil
-	}
-	broken := r.Runs[i]
-	s := &story{Sides: []side{{broken, broken.Label(), tell(*broken.Overlap, broken.Lease)}}}
-	if !explained(broken) {
-		s.Sides[0].Lines = append(s.Sides[0].Lines, line{At: "later", Text: "Another write overwrote this one in turn, so not all of those units were sold twice."})
-	}
-	for _, scenario := range r.Scenarios {
-		if scenario.Name == broken.Scenario {
-			s.About = scenario.About
-		}
-	}
-	twin := broken.Case
-	twin.Fencing, twin.Expected = true, audit.Held
-	if j := slices.IndexFunc(r.Runs, func(run Run) bool { return run.Case == twin && run.Overlap != nil }); j >= 0 {
-		s.Sides = append(s.Sides, side{r.Runs[j], twin.Strategy + ", fence on", tell(*r.Runs[j].Overlap, true)})
-	}
-	return s
+	return nil
 }
 
-func tell(o trace.Overlap, lease bool) []line {
-	at := func(step trace.Step, decisive bool, text string) line {
-		return line{fmt.Sprintf("%+.3f s", step.Time.Sub(o.Read.Time).Seconds()), step.Instance, text, decisive}
+// A teller writes a story, with its times counted from the stale read.
+type teller struct {
+	story
+	run   Run
+	start trace.Step
+}
+
+func (t *teller) add(step trace.Step, decisive bool, format string, values ...any) {
+	at := fmt.Sprintf("%+.3f s", step.Time.Sub(t.start.Time).Seconds())
+	t.Lines = append(t.Lines, line{At: at, Instance: step.Instance, Text: fmt.Sprintf(format, values...), Decisive: decisive})
+}
+
+func (t *teller) reads(step trace.Step) {
+	if step.Token > 0 {
+		t.add(step, false, "gets the lock with token %d, and reads %s available.", step.Token, count(step.Stock))
+	} else {
+		t.add(step, false, "reads %s available.", count(step.Stock))
 	}
-	reads := func(step trace.Step) string {
-		if lease {
-			return fmt.Sprintf("gets the lock with token %d, and reads %s available.", step.Token, count(step.Stock))
+}
+
+// begin tells all that leads up to the first stale write.
+func begin(run Run, first trace.StaleWrite) *teller {
+	t := &teller{run: run, start: first.Read}
+	t.Cast = cast(run, first)
+	t.reads(first.Read)
+	if why := cause(run, first.Read.Instance); why != "" {
+		t.Lines = append(t.Lines, line{At: "then", Text: why})
+	}
+	if o := run.Overlap; o != nil && o.End.Time.Equal(first.Write.Time) && o.RivalRead.Time.After(first.Read.Time) {
+		t.reads(o.RivalRead)
+	}
+	t.add(first.Over, false, "writes %s available. %s sold since the first read.", count(first.Over.Stock), unitsWere(first.PutBack()))
+	return t
+}
+
+func cast(run Run, first trace.StaleWrite) string {
+	names := []string{first.Read.Instance, first.Over.Instance}
+	slices.Sort(names)
+	product := "the same product"
+	if run.Shape != "" && run.Shape != "hot" {
+		product = "the product " + first.Read.SKU
+	}
+	if names[0] == names[1] {
+		return fmt.Sprintf("%s is an instance of shop, which sells %s to several buyers at once.", names[0], product)
+	}
+	return fmt.Sprintf("%s and %s are instances of shop. Both sell %s, from one database.", names[0], names[1], product)
+}
+
+// causes say, for each scenario, why a lease no longer kept others out. The holder's name fills them in.
+var causes = map[string]string{
+	"pause":        "%s is frozen before it can write. A frozen process renews nothing, so its lease runs out.",
+	"slow":         "%s works for longer than its lease lasts. With the watchdog off nothing renews the lease, so it runs out.",
+	"partition":    "%s is cut off from the lock server. It cannot renew its lease, so the lease runs out.",
+	"db-partition": "%s is cut off from PostgreSQL, so its write is held up, and its lease ends.",
+	"failover":     "The lock server fails over, and %s's lease does not survive that.",
+	"clock":        "%s's lease runs out early on a majority of the servers, as after a jump of their clocks.",
+	"wipe":         "The lock server comes back empty, and knows nothing of %s's lease.",
+	"switch":       "In the middle of the switch the instances take different locks, so %s's keeps nobody out.",
+}
+
+func cause(run Run, holder string) string {
+	switch format, known := causes[run.Scenario]; {
+	case run.Strategy == "none":
+		return "There is no lock, so other buyers are served from the same stock meanwhile."
+	case run.Strategy == "local":
+		return "Each instance has a mutex of its own, so " + holder + "'s does not keep the others out."
+	case known:
+		return fmt.Sprintf(format, holder)
+	}
+	return ""
+}
+
+func tellOversell(run Run) *story {
+	account := run.Account
+	t, untold := begin(run, account.First[0]), account.PutBack
+	for i, w := range account.First {
+		untold -= w.PutBack()
+		from := "its old read"
+		if i > 0 {
+			from = "an old read of " + count(w.Read.Stock)
 		}
-		return fmt.Sprintf("reads %s available.", count(step.Stock))
+		if w.Read.SKU != t.start.SKU {
+			from += " of " + w.Read.SKU
+		}
+		effect := fmt.Sprintf("That erases sales: %s on sale again.", unitsAre(w.PutBack()))
+		if w.PutBack() < 0 {
+			effect = fmt.Sprintf("That undoes part of the harm: %s off sale again.", unitsAre(-w.PutBack()))
+		}
+		t.add(w.Write, w.PutBack() > 0, "sells %s from %s, and writes %s over the %s that stood. %s",
+			count(w.Read.Stock-w.Write.Stock), from, count(w.Write.Stock), count(w.Over.Stock), effect)
 	}
-	lines := []line{at(o.Read, false, reads(o.Read)), at(o.RivalRead, false, reads(o.RivalRead))}
-	if o.RivalRead.Time.Before(o.Read.Time) {
-		slices.Reverse(lines)
+	if more := account.Writes - len(account.First); more > 0 {
+		change := "put " + count(untold) + " more on sale"
+		if untold < 0 {
+			change = "took " + count(-untold) + " off sale"
+		}
+		t.Lines = append(t.Lines, line{At: "later", Text: fmt.Sprintf("%s, which on balance %s.", plural(more, "more stale write"), change)})
 	}
-	sold := o.Read.Stock - o.RivalWrite.Stock
-	lines = append(lines, at(o.RivalWrite, false, fmt.Sprintf("has sold %s, and writes %s available.", count(sold), count(o.RivalWrite.Stock))))
-	stale := fmt.Sprintf("%s available from its old read", count(o.End.Stock))
-	if lease {
-		stale += fmt.Sprintf(", with token %d", o.End.Token)
+	t.Sum = sum(run)
+	return &t.story
+}
+
+// tellFirstWrite is for the results of the first release, which kept one stale write and no account.
+func tellFirstWrite(run Run) *story {
+	w := trace.StaleWrite{Read: run.Overlap.Read, Over: run.Overlap.RivalWrite, Write: run.Overlap.End}
+	run.Account = &trace.Account{First: []trace.StaleWrite{w}, Writes: 1, PutBack: w.PutBack()}
+	told := tellOversell(run)
+	if w.PutBack() != run.Oversold {
+		told.Sum = fmt.Sprintf("These results keep only the first stale write. With the others, %s oversold: %s sold of %s stocked.",
+			unitsWere(run.Oversold), count(run.Sold), count(run.Stocked))
 	}
-	if o.End.Event == "refusal" {
-		return append(lines, at(o.End, true, "tries to write "+stale+". Its claim no longer stands, so PostgreSQL refuses. It must read again."))
+	return told
+}
+
+// sum sets what the trace explains against what the books count.
+func sum(run Run) string {
+	account := run.Account
+	text := fmt.Sprintf("In all, %s put on sale again after being sold", unitsWere(account.PutBack))
+	if account.Unsold > 0 {
+		text += fmt.Sprintf(", and %s of those found no second buyer", count(account.Unsold))
 	}
-	return append(lines, at(o.End, true, fmt.Sprintf("writes %s. The %s that %s sold are on sale again.", stale, count(sold), o.RivalWrite.Instance)))
+	switch explained := account.PutBack - account.Unsold; {
+	case explained != run.Oversold:
+		return text + fmt.Sprintf(". That makes %s, but the order rows show %s oversold: the trace does not explain the difference.", count(explained), count(run.Oversold))
+	case explained == 0:
+		return text + ". So nothing was oversold, but the books are wrong by that much."
+	}
+	return text + fmt.Sprintf(". That accounts for the %s oversold: %s sold of %s stocked.", count(run.Oversold), count(run.Sold), count(run.Stocked))
+}
+
+func unitsAre(n int64) string {
+	if n == 1 {
+		return "1 unit is"
+	}
+	return count(n) + " units are"
+}
+
+func unitsWere(n int64) string {
+	if n == 1 {
+		return "1 unit was"
+	}
+	return count(n) + " units were"
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -39,74 +38,15 @@ func (r Results) Surprises() (n int) {
 	return n
 }
 
-// A tally sums up some runs.
-type tally struct {
-	runs, held, violated int
-	oversold             int64
-}
-
-func (t *tally) add(run Run) {
-	t.runs++
-	t.oversold += run.Oversold
-	if run.Verdict == audit.Held {
-		t.held++
-	}
-	if run.Verdict == audit.Violated {
-		t.violated++
-	}
-}
-
-// Finding is the result in a sentence.
-func (r Results) Finding() string {
-	if len(r.Runs) == 1 && r.Runs[0].Verdict != audit.Skipped {
-		run := r.Runs[0]
-		sentence := fmt.Sprintf("%s sold %s of %s units: %s", run.Strategy, count(run.Sold), count(run.Stocked), run.Verdict)
-		if why := run.Why(); why != "" {
-			return sentence + " (" + why + ")."
-		}
-		return sentence + ", at " + rate(run.OrdersPerS) + " orders a second."
-	}
-	var safe, unfenced, controls tally
-	for _, run := range r.Runs {
-		switch {
-		case run.Verdict == audit.Skipped:
-		case run.Fencing:
-			safe.add(run)
-		case run.Lease:
-			unfenced.add(run)
-		default:
-			controls.add(run)
-		}
-	}
-	var clauses []string
-	if safe.runs > 0 {
-		clauses = append(clauses, fmt.Sprintf("the safe strategies kept every promise in %d of %s and oversold %s units",
-			safe.held, plural(safe.runs, "run"), count(safe.oversold)))
-	}
-	if unfenced.runs > 0 {
-		clauses = append(clauses, fmt.Sprintf("with the fence off, leases failed in %d of %s and oversold %s",
-			unfenced.violated, plural(unfenced.runs, "run"), count(unfenced.oversold)))
-	}
-	if controls.runs > 0 {
-		clauses = append(clauses, fmt.Sprintf("with no shared lock, %d of %s failed and %s were oversold",
-			controls.violated, plural(controls.runs, "run"), count(controls.oversold)))
-	}
-	if clauses == nil {
-		return "Nothing was run."
-	}
-	sentence := strings.Join(clauses, "; ")
-	return strings.ToUpper(sentence[:1]) + sentence[1:] + "."
-}
-
-// Recovery says how long the slowest safe run took to sell again. It is empty without faults.
+// Recovery says which run took longest to sell again, of those that held. It is empty without faults.
 func (r Results) Recovery() string {
 	leases := func(run Run) float64 { return run.Fault.Recovery / run.Fault.LockTTL }
-	faults := slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Fault == nil || !run.Fencing })
+	faults := slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Fault == nil || run.Fault.LockTTL == 0 || run.Verdict != audit.Held })
 	if len(faults) == 0 {
 		return ""
 	}
 	run := slices.MaxFunc(faults, func(a, b Run) int { return cmp.Compare(leases(a), leases(b)) })
-	return fmt.Sprintf("The slowest safe run sold again %.2f × LOCK_TTL after its fault ended (%s, %s).", leases(run), run.Strategy, run.Scenario)
+	return fmt.Sprintf("The longest wait for a sale after a fault was %.2f × LOCK_TTL (%s, in %s).", leases(run), run.Strategy, run.Scenario)
 }
 
 // A spread is one measure over the repeats of a case.
@@ -168,7 +108,7 @@ func worst(runs []Run) Run {
 }
 
 // groupBy keeps the order in which keys first appear.
-func groupBy[K comparable](runs []Run, key func(Run) K) (groups [][]Run) {
+func groupBy[R any, K comparable](runs []R, key func(R) K) (groups [][]R) {
 	index := map[K]int{}
 	for _, run := range runs {
 		i, ok := index[key(run)]
