@@ -51,7 +51,11 @@ func Up(ctx context.Context, o UpOptions) error {
 	fmt.Fprintf(o.Out, "Starting the servers, with their data in %s.\n", o.DataDir)
 	local := stack.New(o.DataDir, o.Shop)
 	defer local.Close()
-	all, err := startServers(ctx, local, nil, func(serverKind) bool { return true })
+	database, err := local.Postgres(ctx)
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	all, err := startServers(ctx, local, stack.Settings{"DATABASE_URL": database.URL()}, func(serverKind) bool { return true })
 	if err != nil {
 		return interrupted(ctx, err)
 	}
@@ -64,15 +68,10 @@ func Up(ctx context.Context, o UpOptions) error {
 		return err
 	}
 
-	config := dashboard.Config{Stack: local, Addrs: addrs, Settings: all.settings}
-	maps.Copy(config.Settings, o.Settings)
-	for _, s := range strategies {
-		choice := dashboard.Strategy{Name: s.name, About: s.about, Lease: s.lease, Control: s.control}
-		if err := all.missing[s.server]; err != nil {
-			choice.Missing = err.Error()
-		}
-		config.Strategies = append(config.Strategies, choice)
+	config := dashboard.Config{
+		Stack: local, Addrs: addrs, Settings: all.settings, Strategies: all.offered(), Servers: all.watched(database), Log: o.Out,
 	}
+	maps.Copy(config.Settings, o.Settings)
 	board, err := dashboard.Start(ctx, config)
 	if err != nil {
 		return interrupted(ctx, err)
@@ -83,6 +82,32 @@ func Up(ctx context.Context, o UpOptions) error {
 	o.greet(chosen, listener.Addr(), addrs, all)
 	defer fmt.Fprintln(o.Out, "\nStopping. The data stays.")
 	return board.Serve(ctx, listener)
+}
+
+// offered lists the strategies for the dashboard's form.
+func (s *servers) offered() (choices []dashboard.Strategy) {
+	for _, st := range strategies {
+		choice := dashboard.Strategy{Name: st.name, About: st.about, Lease: st.lease, Control: st.control, Server: string(st.server)}
+		if err := s.missing[st.server]; err != nil {
+			choice.Missing = err.Error()
+		}
+		choices = append(choices, choice)
+	}
+	return choices
+}
+
+// watched lists the servers for the dashboard to probe and restart.
+func (s *servers) watched(database *stack.Postgres) []dashboard.Server {
+	list := []dashboard.Server{{
+		Name: "PostgreSQL", Members: stack.Group{database.Process},
+		Settings: func(addrs []string) stack.Settings { return stack.Settings{"DATABASE_URL": database.URLVia(addrs[0])} },
+	}}
+	for _, kind := range lockServers {
+		if members := s.local[kind]; len(members) > 0 {
+			list = append(list, dashboard.Server{Name: string(kind), Members: members, Settings: kind.settings})
+		}
+	}
+	return list
 }
 
 // listen allows a moment for the children of a killed `shop up` to die.

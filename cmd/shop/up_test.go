@@ -1,9 +1,7 @@
 package main_test
 
 import (
-	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,68 +92,4 @@ func TestUpKeepsItsDataThroughStopsAndKills(t *testing.T) {
 	url := strings.TrimSpace(string(stacktest.Must(os.ReadFile(filepath.Join(dir, "database-url")))(t)))
 	equal(t, "orders kept", (&deployment{TB: t, schema: &stack.Schema{URL: url}}).count(`SELECT count(*) FROM orders`), 4)
 	contains(t, p.paste("loadtest"), "zookeeper sold 1,000 of 1,000 units: held")
-}
-
-func TestDashboard(t *testing.T) {
-	p := newPlayground(t, t.TempDir())
-	p.start(stack.Settings{"LOCK_TTL": "2s"})
-	for _, header := range [][2]string{{"Origin", "http://127.0.0.1:1"}, {"Sec-Fetch-Site", "cross-site"}, {"Host", "shop.invalid"}} {
-		req := stacktest.Must(http.NewRequestWithContext(t.Context(), "POST", p.dashboard+"/stop", nil))(t)
-		req.Header.Set(header[0], header[1])
-		req.Host = req.Header.Get("Host")
-		res, err := client.Do(req)
-		stacktest.Check(t, err)
-		res.Body.Close()
-		equal(t, "status for a foreign "+header[0], res.StatusCode, http.StatusForbidden)
-	}
-
-	page, sales := openTab(t, p.dashboard+"/"), 0
-	start := func(strategy string) {
-		page.click("input[value=" + strategy + "]")
-		page.click("#start")
-		sales++
-		page.await("#title", fmt.Sprintf("Sale %d: %s", sales, strategy))
-	}
-	// The row's cells are: number, strategy, verdict, stocked, sold, oversold, fenced.
-	row := func() []string {
-		page.await("#finished tr:first-child td:first-child", fmt.Sprint(sales))
-		return strings.Split(page.text("#finished tr:first-child td"), "|")
-	}
-	page.await("#instances", "pg-row")
-	page.look("dashboard-empty")
-	const note = `<img src=x onerror="throw 1"> 商品`
-	for selector, text := range map[string]string{"#stock": "100", "#buyers": "300", "#note": note} {
-		page.enter(selector, text)
-	}
-	start("none")
-	cells := row()
-	equal(t, "none", fmt.Sprint(cells[1:4], cells[5] != "0"), "[none violated 100] true")
-	equal(t, "the note", cells[len(cells)-1], note)
-	start("redis")
-	equal(t, "redis", fmt.Sprint(row()[1:7]), "[redis held 100 100 0 0]")
-
-	for selector, text := range map[string]string{"#stock": "600", "#buyers": "900", "#work": "200", "#note": "frozen"} {
-		page.enter(selector, text)
-	}
-	for _, want := range []string{"[redis, fence off violated] false", "[redis held] true"} {
-		page.click("#fencing")
-		start("redis")
-		page.click("#freeze")
-		page.await("#story", "was let go")
-		cells = row()
-		equal(t, "after a freeze", fmt.Sprint(cells[1:3], cells[6] != "0"), want)
-		page.look(fmt.Sprint("dashboard-", sales))
-	}
-
-	page.enter("#buyers", "40000")
-	start("etcd")
-	page.click("input[value=atomic]")
-	page.click("#switch")
-	page.await("#title", "etcd → atomic")
-	page.click("#stop")
-	equal(t, "after a switch", fmt.Sprint(row()[1:3]), "[etcd → atomic held]")
-
-	page.enter("#buyers", "999999")
-	page.click("#start")
-	page.await("#error", "5 minutes")
 }

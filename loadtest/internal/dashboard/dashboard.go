@@ -1,11 +1,15 @@
 // Package dashboard runs the instances of `shop up`, and the page that plays with them.
 // It lives outside the instances, so it goes on through their faults.
+//
+// The page keeps no facts of its own. It draws what GET /state says, so a reload, a
+// second tab and a restart of `shop up` all show the same.
 package dashboard
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +26,10 @@ type Config struct {
 	// Settings are every instance's, at first.
 	Settings   stack.Settings
 	Strategies []Strategy
+	// Servers has PostgreSQL first, and then the lock servers.
+	Servers []Server
+	// Log gets the details of a failure that the page tells in a sentence.
+	Log io.Writer
 }
 
 // A Strategy is one that the page offers.
@@ -30,37 +38,54 @@ type Strategy struct {
 	About   string `json:"about"`
 	Lease   bool   `json:"lease"`
 	Control bool   `json:"control"`
-	// Missing says how to install its server, if that is needed.
+	// Server names its lock server, if it has one.
+	Server string `json:"server"`
+	// Missing says how to install that server, if that is needed.
 	Missing string `json:"missing"`
 }
 
 // A Dashboard is the instances and the sales made on them. The stack ends the instances.
 type Dashboard struct {
+	log        io.Writer
+	started    time.Time
+	strategies []Strategy
+	servers    servers
 	fleet      *fleet
 	background sync.WaitGroup
-	// turn is held by the one action that may start a sale, or restart or freeze instances.
-	turn sync.Mutex
+	// turn is full while an action starts a sale, or restarts or freezes a process.
+	turn chan struct{}
 
-	mu       sync.Mutex
-	setup    setup
+	mu sync.Mutex
+	// setup is what the instances run. Changing it takes the turn too, so either is enough to read it.
+	setup setup
+	// form is what the page's form shows: the latest sale's plan, and any switch since.
+	form plan
+	// activity says what the action that has the turn is doing.
+	activity string
 	sale     *sale
 	finished []sale // newest first
 }
 
 // Start runs the instances.
 func Start(ctx context.Context, config Config) (*Dashboard, error) {
-	work, err := time.ParseDuration(config.Settings["SIMULATED_WORK"])
+	first, err := setupOf(config.Settings)
 	if err != nil {
 		return nil, err
 	}
 	d := &Dashboard{
-		fleet: &fleet{Config: config, client: traffic.NewClient(config.Settings["API_TOKEN"], config.Settings["ADMIN_TOKEN"])},
-		setup: setup{config.Settings["LOCK_STRATEGY"], config.Settings["FENCING"] == "true", float64(work) / float64(time.Millisecond)},
+		log: config.Log, started: time.Now(), strategies: config.Strategies, turn: make(chan struct{}, 1), setup: first, form: firstPlan(first),
+	}
+	if d.servers, err = newServers(ctx, config.Servers); err != nil {
+		return nil, err
+	}
+	d.fleet = &fleet{
+		stack: config.Stack, settings: config.Settings, servers: d.servers,
+		client: traffic.NewClient(config.Settings["API_TOKEN"], config.Settings["ADMIN_TOKEN"]),
 	}
 	for i, addr := range config.Addrs {
 		d.fleet.members = append(d.fleet.members, member{Name: string(rune('A' + i)), Addr: addr, Condition: down})
 	}
-	return d, d.fleet.roll(ctx, d.setup)
+	return d, d.fleet.roll(ctx, first)
 }
 
 func (d *Dashboard) locked(change func()) {
@@ -69,92 +94,101 @@ func (d *Dashboard) locked(change func()) {
 	change()
 }
 
-func (d *Dashboard) selling() (yes bool) {
-	d.locked(func() { yes = d.sale.running() })
-	return yes
+// takeTurn waits for the turn until ctx ends, and reports whether it got it.
+func (d *Dashboard) takeTurn(ctx context.Context) bool {
+	select {
+	case d.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
-// revive restarts an instance that was killed, as a supervisor would.
-func (d *Dashboard) revive(ctx context.Context) {
-	for tick := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-		if slices.ContainsFunc(d.fleet.list(), func(m member) bool { return !m.process.Running() }) && d.turn.TryLock() {
-			_ = d.fleet.roll(ctx, d.setup) // the page shows it as down, and the next tick tries again
-			d.turn.Unlock()
-		}
-	}
+// announce tells every open page what the action that has the turn is doing.
+func (d *Dashboard) announce(activity string) { d.locked(func() { d.activity = activity }) }
+
+func (d *Dashboard) endTurn() {
+	d.announce("")
+	<-d.turn
 }
 
 func (d *Dashboard) strategy(name string) (Strategy, bool) {
-	i := slices.IndexFunc(d.fleet.Strategies, func(s Strategy) bool { return s.Name == name })
-	return d.fleet.Strategies[max(i, 0)], i >= 0
+	i := slices.IndexFunc(d.strategies, func(s Strategy) bool { return s.Name == name })
+	return d.strategies[max(i, 0)], i >= 0
 }
 
-func (d *Dashboard) guard(s setup) string {
-	if strategy, _ := d.strategy(s.Strategy); strategy.Lease && !s.Fencing {
-		return s.Strategy + ", fence off"
+// guard names what keeps writers apart under a setup, and says whether it rules out an oversell.
+func (d *Dashboard) guard(s setup) (name string, safe bool) {
+	strategy, _ := d.strategy(s.Strategy)
+	switch {
+	case strategy.Lease && s.Fencing:
+		return s.Strategy + ", fence on", true
+	case strategy.Lease:
+		return s.Strategy + ", fence off", false
 	}
-	return s.Strategy
+	return s.Strategy, !strategy.Control
+}
+
+// needs lists the servers that a setup cannot sell without.
+func (d *Dashboard) needs(s setup) servers {
+	strategy, _ := d.strategy(s.Strategy)
+	return slices.DeleteFunc(slices.Clone(d.servers), func(s *server) bool { return s != d.servers.database() && s.Name != strategy.Server })
+}
+
+// canRun finds at once what an instance would wait a long time for, and then fail on.
+func (d *Dashboard) canRun(ctx context.Context, s setup) error {
+	switch strategy, known := d.strategy(s.Strategy); {
+	case !known:
+		return fmt.Errorf("there is no strategy %q", s.Strategy)
+	case strategy.Missing != "":
+		return errors.New(strategy.Missing)
+	}
+	for _, server := range d.needs(s) {
+		if health := server.probe(ctx); !health.Usable {
+			return fmt.Errorf("%s cannot be used: %s. Press “Restart %s” first", s.Strategy, health.trouble(), server.Name)
+		}
+	}
+	return nil
 }
 
 func (d *Dashboard) switchTo(ctx context.Context, to setup) error {
-	switch strategy, known := d.strategy(to.Strategy); {
-	case !known:
-		return fmt.Errorf("there is no strategy %q", to.Strategy)
-	case strategy.Missing != "":
-		return errors.New(strategy.Missing)
-	case to.WorkMS != d.setup.WorkMS && (to.WorkMS < 0 || to.WorkMS > 5000):
-		return errors.New("work must be from 0 to 5,000 ms")
-	}
-	end := d.markFault("switch", "Switching to "+d.guard(to)+".")
-	if err := d.fleet.roll(ctx, to); err != nil {
-		end("The switch failed.")
+	if err := errors.Join(to.check(d.setup), d.canRun(ctx, to)); err != nil {
 		return err
 	}
-	end("A rolling restart switched to " + d.guard(to) + ".")
+	name, safe := d.guard(to)
+	d.announce("Restarting the instances with " + name + ", one at a time")
+	end := d.markFault("switch", "Switching to "+name+".")
+	if err := d.fleet.roll(ctx, to); err != nil {
+		end("The switch to " + name + " failed.")
+		return d.logged("an instance did not start with "+name+", so the instances go back to what they ran", err)
+	}
+	end("A rolling restart switched to " + name + ", with " + to.costs() + ".")
 	d.locked(func() {
-		if d.setup = to; d.sale.running() {
-			d.sale.Guards = append(d.sale.Guards, d.guard(to))
+		if d.setup, d.form.setup = to, to; d.sale.running() {
+			d.sale.ranUnder(name, safe)
 		}
 	})
 	return nil
 }
 
+// logged keeps a process's log lines off the page.
+func (d *Dashboard) logged(summary string, details error) error {
+	fmt.Fprintf(d.log, "\n%s:\n%v\n", summary, details)
+	return errors.New(summary + ". The terminal of shop up has the log")
+}
+
 func (d *Dashboard) sell(ctx context.Context, p plan) error {
-	if d.selling() {
+	var selling bool
+	if d.locked(func() { selling = d.sale.running() }); selling {
 		return errors.New("a sale is running; stop it, or wait for its end")
 	}
-	if err := p.check(); err != nil {
+	load, err := p.workload()
+	if err != nil {
 		return err
 	}
 	if err := d.switchTo(ctx, p.setup); err != nil {
 		return err
 	}
-	return d.startSale(ctx, p)
-}
-
-func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
-	if !d.selling() {
-		return errors.New("there is a holder to freeze only during a sale")
-	}
-	var end func(string)
-	story, err := d.fleet.freezeHolder(ctx, func(name string) {
-		end = d.markFault("freeze", name+" is frozen between its read and its write.")
-	})
-	if err == nil {
-		end(story)
-	}
-	return err
-}
-
-func (d *Dashboard) stopSale() {
-	d.locked(func() {
-		if d.sale != nil {
-			d.sale.stop()
-		}
-	})
+	d.announce("Stocking the products")
+	return d.startSale(ctx, p.withShape(load.Shape), load)
 }

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -14,17 +13,11 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// A setup is the settings that the page can change.
-type setup struct {
-	Strategy string  `json:"strategy"`
-	Fencing  bool    `json:"fencing"`
-	WorkMS   float64 `json:"work_ms"`
-}
-
 type condition string
 
 const (
 	serving    condition = "serving"
+	unready    condition = "unready" // it runs, but does not say that it can sell
 	frozen     condition = "frozen"
 	restarting condition = "restarting"
 	down       condition = "down"
@@ -36,17 +29,23 @@ type member struct {
 	Addr      string    `json:"addr"`
 	Condition condition `json:"condition"`
 	setup
+	// Costs says the setup's work and round trips in words.
+	Costs string `json:"costs"`
 
 	process *stack.Instance
 	// fenced is the count of this process, as last read.
 	fenced int64
 }
 
+func (m member) runs(s setup) bool { return m.process != nil && m.process.Running() && m.setup == s }
+
 // A fleet is the instances. Only one goroutine at a time may restart or freeze them.
 type fleet struct {
-	Config
-	client *traffic.Client
-	trace  trace.Log
+	stack    *stack.Stack
+	settings stack.Settings
+	servers  servers
+	client   *traffic.Client
+	trace    trace.Log
 
 	mu      sync.Mutex
 	members []member
@@ -66,15 +65,35 @@ func (f *fleet) mark(i int, c condition) {
 	f.members[i].Condition = c
 }
 
-// urls acts as a load balancer that is told of restarts, but cannot know of a freeze.
+// probe asks an instance whether it can sell, unless the dashboard is itself freezing or restarting it.
+func (f *fleet) probe(ctx context.Context, i int) {
+	m := f.list()[i]
+	if m.Condition != serving && m.Condition != unready {
+		return
+	}
+	found := serving
+	if !answers(ctx, m.process.Process) {
+		found = unready
+	}
+	if !m.process.Running() {
+		found = down
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now := &f.members[i]; now.process == m.process && now.Condition == m.Condition {
+		now.Condition = found
+	}
+}
+
+// urls acts as a load balancer that is told of restarts, but knows nothing of a freeze or a dead server.
 func (f *fleet) urls() (urls []string) {
 	for _, m := range f.list() {
-		if m.Condition == serving || m.Condition == frozen {
+		if m.Condition != restarting && m.Condition != down {
 			urls = append(urls, "http://"+m.Addr)
 		}
 	}
 	if urls == nil {
-		return []string{"http://" + f.Addrs[0]}
+		return []string{"http://" + f.list()[0].Addr}
 	}
 	return urls
 }
@@ -82,13 +101,10 @@ func (f *fleet) urls() (urls []string) {
 // roll restarts, one at a time, the instances that are down or do not have the setup.
 func (f *fleet) roll(ctx context.Context, to setup) error {
 	for i, m := range f.list() {
-		if m.process != nil && m.process.Running() && m.setup == to {
+		if m.runs(to) {
 			continue
 		}
 		if err := f.restart(ctx, i, to); err != nil {
-			if m.process != nil {
-				err = errors.Join(err, f.restart(ctx, i, m.setup))
-			}
 			return err
 		}
 	}
@@ -103,14 +119,16 @@ func (f *fleet) restart(ctx context.Context, i int, to setup) error {
 		f.client.Close() // a connection that never carried a request would delay the shutdown
 		old.process.Stop()
 	}
-	settings := maps.Clone(f.Settings)
+	settings := maps.Clone(f.settings)
+	maps.Copy(settings, f.servers.route(to))
 	maps.Copy(settings, stack.Settings{
 		"LISTEN_ADDR": old.Addr, "TRACE_HOLDS": "true", "ALLOW_OVERSELL": "true",
-		"LOCK_STRATEGY": to.Strategy, "FENCING": fmt.Sprint(to.Fencing), "SIMULATED_WORK": fmt.Sprintf("%fms", to.WorkMS),
+		"LOCK_STRATEGY": to.Strategy, "FENCING": fmt.Sprint(to.Fencing),
+		"SIMULATED_WORK": to.WorkMS.duration().String(), "SIMULATED_WORK_PER_ORDER": to.WorkPerOrderMS.duration().String(),
 	})
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	process, err := f.Stack.Serve(ctx, settings, f.trace.Writer(old.Name))
+	process, err := f.stack.Serve(ctx, settings, f.trace.Writer(old.Name))
 	if err != nil {
 		if process != nil {
 			process.Kill()
@@ -121,7 +139,7 @@ func (f *fleet) restart(ctx context.Context, i int, to setup) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.retired += f.members[i].fenced
-	f.members[i] = member{Name: old.Name, Addr: old.Addr, Condition: serving, setup: to, process: process}
+	f.members[i] = member{Name: old.Name, Addr: old.Addr, Condition: serving, setup: to, Costs: to.costs(), process: process}
 	return nil
 }
 
@@ -130,7 +148,7 @@ func (f *fleet) fenced(ctx context.Context) int64 {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for i, m := range f.list() {
-		if m.Condition != serving {
+		if m.Condition != serving && m.Condition != unready {
 			continue
 		}
 		var counters report.Counters

@@ -2,71 +2,66 @@ package dashboard
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
 )
 
 const (
-	longestSale = 5 * time.Minute
 	keptSales   = 100
 	sampleEvery = 200 * time.Millisecond
 )
 
-// A plan is a sale as the user asks for it.
-type plan struct {
-	setup
-	Stock  int64  `json:"stock"`
-	Buyers int    `json:"buyers"`
-	Rate   int    `json:"rate"`
-	Note   string `json:"note"`
-}
+// A phase is how far a sale has come.
+type phase string
 
-func (p plan) check() error {
-	switch {
-	case p.Stock < 1 || p.Stock > 1_000_000:
-		return errors.New("stock must be from 1 to 1,000,000")
-	case p.Buyers < 1 || p.Buyers > 1_000_000:
-		return errors.New("buyers must be from 1 to 1,000,000")
-	case p.Rate < 0 || p.Rate > 100_000:
-		return errors.New("buyers a second must be from 1 to 100,000, or 0 for flat out")
-	case p.Rate > 0 && p.Buyers > p.Rate*int(longestSale.Seconds()):
-		return errors.New("a sale may last 5 minutes; send fewer buyers, or more a second")
-	case utf8.RuneCountInString(p.Note) > 200:
-		return errors.New("the note must be at most 200 characters")
-	}
-	return nil
-}
+const (
+	selling  phase = "selling"
+	stopping phase = "stopping" // no more buyers come, and the open requests are ending
+	checking phase = "checking" // unanswered requests are repeated, and the books are read
+	finished phase = "finished"
+)
 
 // A sale is one that is running or has ended.
 type sale struct {
 	Number int `json:"number"`
 	plan
-	// Guards names each setup that the sale ran under.
-	Guards   []string `json:"guards"`
-	Answered int      `json:"answered"`
-	Sold     int64    `json:"sold"`
-	Fenced   int64    `json:"fenced"`
+	// Settings says the plan in words.
+	Settings string `json:"settings"`
+	// Guards names each setup that the sale ran under. Unsafe is set if one of them can oversell.
+	Guards  []string `json:"guards"`
+	Unsafe  bool     `json:"unsafe"`
+	Phase   phase    `json:"phase"`
+	Stopped bool     `json:"stopped"`
+	// Stocked is the units of all products.
+	Stocked int64 `json:"stocked"`
+	tally
+	Fenced int64 `json:"fenced"`
 	// OrdersPerS covers the last second, and at the end the whole sale.
 	OrdersPerS float64 `json:"orders_per_s"`
 	P99        float64 `json:"p99_ms"`
-	// Verdict is empty while it runs.
+	// Verdict is empty until the sale has finished. Findings say what lies behind it.
 	Verdict  audit.Verdict  `json:"verdict"`
 	Why      string         `json:"why"`
+	Findings []string       `json:"findings"`
 	Timeline []report.Point `json:"timeline"`
 	Faults   []fault        `json:"faults"`
 
+	skus  []string
 	began time.Time
-	stop  context.CancelFunc
+	// orders has the count of orders at each point of the timeline.
+	orders []int
+	// sending ends when no more buyers are to come.
+	sending context.Context
+	stop    context.CancelFunc
 }
 
-// A fault is a freeze or a switch, in seconds of its sale. End is 0 while it lasts.
+// A fault is a freeze, a freeze that missed, a switch or an outage, in seconds of its sale. End is 0 while it lasts.
 type fault struct {
 	Kind  string  `json:"kind"`
 	Start float64 `json:"start"`
@@ -74,35 +69,50 @@ type fault struct {
 	Story string  `json:"story"`
 }
 
-func (s *sale) running() bool { return s != nil && s.Verdict == "" }
+func (s *sale) running() bool { return s != nil && s.Phase != finished }
 
 func (s *sale) now() float64 { return report.Seconds(time.Since(s.began)) }
 
-// startSale returns once the buyers are on their way. ctx must outlast them.
-func (d *Dashboard) startSale(ctx context.Context, p plan) error {
-	buyers := d.fleet.client.NewSale()
-	if err := d.fleet.client.CreateProduct(ctx, d.fleet.urls()[0], buyers.SKU, p.Stock); err != nil {
-		return err
+func (s *sale) ranUnder(guard string, safe bool) {
+	s.Guards, s.Unsafe = slices.Compact(append(s.Guards, guard)), s.Unsafe || !safe
+}
+
+func describe(p plan, shape workload.Shape) string {
+	pace := "flat out"
+	if p.Rate > 0 {
+		pace = fmt.Sprintf("at %d a second", p.Rate)
 	}
-	d.fleet.trace.Follow(buyers.SKU)
+	return fmt.Sprintf("%d buyers %s, for %s (%s), with a stock of %d each; %s.", p.Buyers, pace, shape, shape.Name, p.Stock, p.costs())
+}
+
+// startSale returns once the buyers are on their way. ctx must outlast them.
+func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workload) error {
+	buyers := d.fleet.client.NewSaleOf(load.Shape, load.Seed)
+	if err := d.fleet.client.CreateProducts(ctx, d.fleet.urls()[0], buyers.SKUs, traffic.NewProduct{Stock: p.Stock}); err != nil {
+		return d.logged("the products could not be stocked", err)
+	}
 	fencedBefore := d.fleet.fenced(ctx)
-	selling, stop := context.WithCancel(ctx)
-	p.Note = strings.TrimSpace(p.Note)
-	s := &sale{Number: 1, plan: p, Guards: []string{d.guard(p.setup)}, Timeline: []report.Point{{}}, began: time.Now(), stop: stop}
+	s := &sale{
+		Number: 1, plan: p, Settings: describe(p, load.Shape), Phase: selling, Stocked: p.Stock * int64(load.Shape.Products),
+		tally: newTally(p.Stock, load.Shape), Timeline: []report.Point{{}}, orders: []int{0}, skus: buyers.SKUs, began: time.Now(),
+	}
+	s.sending, s.stop = context.WithCancel(ctx)
+	s.ranUnder(d.guard(p.setup))
 	d.locked(func() {
 		if d.sale != nil {
 			s.Number = d.sale.Number + 1
 		}
-		d.sale = s
+		d.sale, d.form = s, p
 	})
 
 	ended := make(chan struct{})
 	d.background.Go(func() {
 		defer close(ended)
-		defer stop()
 		// At a fixed rate, the buyers who wait for a frozen instance must not hold up the others.
 		inFlight := min(max(256, 10*p.Rate), 4000)
-		buyers.Run(ctx, traffic.Load{URLs: d.fleet.urls, InFlight: inFlight, Rate: p.Rate, Count: p.Buyers, Duration: longestSale, Stop: selling.Done()})
+		buyers.Run(ctx, traffic.Load{URLs: d.fleet.urls, InFlight: inFlight, Rate: load.Rate, Count: p.Buyers, Duration: longestSale, Stop: s.sending.Done()})
+		s.stop()
+		d.locked(func() { s.Phase = checking })
 		buyers.Settle(ctx, d.fleet.urls()[0])
 	})
 	d.background.Go(func() {
@@ -113,33 +123,67 @@ func (d *Dashboard) startSale(ctx context.Context, p plan) error {
 				done = true
 			}
 			fenced := d.fleet.fenced(ctx) - fencedBefore
-			d.locked(func() { s.sample(buyers, fenced) })
+			d.locked(func() { s.sample(buyers.Attempts(), fenced) })
 		}
-		d.judge(ctx, s, buyers)
+		d.finish(ctx, s, buyers)
 	})
 	return nil
 }
 
-func (s *sale) sample(buyers *traffic.Sale, fenced int64) {
-	answered, sold := buyers.Progress()
-	s.Answered, s.Sold, s.Fenced = answered, int64(sold), fenced
-	now, before := report.Point{Seconds: s.now(), Sold: s.Sold}, s.Timeline[max(0, len(s.Timeline)-int(time.Second/sampleEvery))]
-	s.OrdersPerS = float64(now.Sold-before.Sold) / max(now.Seconds-before.Seconds, 0.001)
-	s.Timeline = append(s.Timeline, now)
+func (s *sale) sample(attempts []traffic.Attempt, fenced int64) {
+	s.count(attempts)
+	s.Fenced = fenced
+	now, before := s.now(), max(0, len(s.Timeline)-int(time.Second/sampleEvery))
+	s.OrdersPerS = float64(s.granted-s.orders[before]) / max(now-s.Timeline[before].Seconds, 0.001)
+	s.Timeline, s.orders = append(s.Timeline, report.Point{Seconds: now, Sold: s.Sold}), append(s.orders, s.granted)
 }
 
-func (d *Dashboard) judge(ctx context.Context, s *sale, buyers *traffic.Sale) {
+// finish judges the sale, and keeps it with its story.
+func (d *Dashboard) finish(ctx context.Context, s *sale, buyers *traffic.Sale) {
 	record := audit.Record{Stocked: s.Stock, Attempts: buyers.Attempts()}
-	var err error
-	if record.Books, err = audit.ReadBooks(ctx, d.fleet.Settings["DATABASE_URL"], buyers.SKU); err != nil {
-		record.Books, record.Doubt = nil, "the books could not be read: "+err.Error()
-	}
-	run := report.Measure(report.Case{}, record)
+	var c report.Case
 	d.locked(func() {
-		s.Sold, s.OrdersPerS, s.P99, s.Verdict, s.Why = run.Sold, run.OrdersPerS, run.P99, run.Verdict, run.Why()
+		record.Undisturbed = !slices.ContainsFunc(s.Faults, func(f fault) bool { return f.Kind != "miss" })
+		strategy, _ := d.strategy(s.Strategy)
+		c = report.Case{Lease: strategy.Lease, Fencing: s.Fencing, MustExclude: strategy.Lease && s.Fencing && record.Undisturbed}
+	})
+	var err error
+	if record.Books, err = audit.ReadBooks(ctx, d.fleet.settings["DATABASE_URL"], buyers.SKUs...); err != nil && ctx.Err() == nil {
+		record.Books, record.Doubt = nil, d.logged("the books could not be read", err).Error()
+	}
+	run := report.Measure(c, record)
+	if !d.takeTurn(ctx) { // a freeze or a switch that is under way still has to end its story
+		return
+	}
+	defer d.endTurn()
+	d.locked(func() {
+		s.Sold, s.Oversold, s.OrdersPerS, s.P99 = run.Sold, run.Oversold, run.OrdersPerS, run.P99
+		s.Phase, s.Verdict, s.Why, s.Findings = finished, run.Verdict, run.Why(), s.findings(run)
 		row := *s
-		row.Timeline = nil
+		row.Timeline, row.orders, row.skus, row.ledger = nil, nil, nil, nil
 		d.finished = slices.Insert(d.finished[:min(len(d.finished), keptSales-1)], 0, row)
+	})
+}
+
+// findings says what the verdict alone would hide.
+func (s *sale) findings(run report.Run) (lines []string) {
+	if s.Stopped {
+		lines = append(lines, fmt.Sprintf("Stopped after %d of %d buyers.", s.Answered, s.Buyers))
+	}
+	run.LockExcluded = new(s.Fenced == 0)
+	lines = append(lines, run.Findings()...)
+	if run.Verdict == audit.Held && s.Unsafe {
+		lines = append(lines, "This set-up can oversell, but nothing in this sale made it. So “held” proves nothing here.")
+	}
+	return lines
+}
+
+func (d *Dashboard) stopSale() {
+	d.locked(func() {
+		if s := d.sale; s != nil && s.Phase == selling {
+			s.Phase, s.Stopped = stopping, true
+			s.stop()
+		}
 	})
 }
 
@@ -154,6 +198,10 @@ func (d *Dashboard) markFault(kind, story string) (end func(story string)) {
 	i := len(s.Faults)
 	s.Faults = append(s.Faults, fault{Kind: kind, Start: s.now(), Story: story})
 	return func(story string) {
-		d.locked(func() { s.Faults[i].End, s.Faults[i].Story = s.now(), story })
+		d.locked(func() {
+			if s.running() { // what happens after a sale is no part of its story
+				s.Faults[i].End, s.Faults[i].Story = s.now(), story
+			}
+		})
 	}
 }

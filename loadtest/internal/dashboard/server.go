@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"shop/loadtest/internal/workload"
 )
 
 //go:embed page
@@ -22,9 +24,10 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	page, _ := fs.Sub(files, "page")
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(page))
-	mux.HandleFunc("GET /state", d.state)
+	mux.HandleFunc("GET /state", d.serveState)
 	mux.Handle("POST /switch", action(ctx, d, d.switchTo))
 	mux.Handle("POST /sale", action(ctx, d, d.sell))
+	mux.Handle("POST /restart", action(ctx, d, d.restartServer))
 	mux.Handle("POST /freeze", action(ctx, d, d.freeze))
 	mux.HandleFunc("POST /stop", func(w http.ResponseWriter, _ *http.Request) {
 		d.stopSale()
@@ -33,13 +36,13 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 
 	server := &http.Server{Handler: ownPageOnly(mux), ReadTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	d.background.Go(func() { d.revive(ctx) })
+	d.watch(ctx)
 	err := server.Serve(listener)
 	if ctx.Err() != nil {
 		err = nil
 	}
 	cancel()
-	d.turn.Lock() // for good: no action may start a process behind the stack's back
+	d.turn <- struct{}{} // for good: no action may start a process behind the stack's back
 	d.background.Wait()
 	d.fleet.client.Close()
 	return err
@@ -69,11 +72,13 @@ func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, 
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		if !d.turn.TryLock() {
+		moment, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		if !d.takeTurn(moment) {
 			http.Error(w, "a restart or a freeze is under way; try again in a moment", http.StatusConflict)
 			return
 		}
-		defer d.turn.Unlock()
+		defer d.endTurn()
 		if err := run(ctx, request); err != nil {
 			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 			return
@@ -82,16 +87,35 @@ func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, 
 	}
 }
 
-func (d *Dashboard) state(w http.ResponseWriter, _ *http.Request) {
+// A state is all that the page shows.
+type state struct {
+	// Started tells a page that this is another `shop up` than the one that it has drawn so far.
+	Started    time.Time     `json:"started"`
+	Strategies []Strategy    `json:"strategies"`
+	Shapes     []shapeFields `json:"shapes"`
+	Servers    []health      `json:"servers"`
+	Instances  []member      `json:"instances"`
+	Setup      setup         `json:"setup"`
+	Form       plan          `json:"form"`
+	Activity   string        `json:"activity"`
+	// NoFreeze says why no holder can be frozen now. It is empty if one can.
+	NoFreeze string `json:"no_freeze"`
+	Sale     *sale  `json:"sale"`
+	Finished []sale `json:"finished"`
+}
+
+func (d *Dashboard) serveState(w http.ResponseWriter, _ *http.Request) {
+	now := state{Started: d.started, Strategies: d.strategies, Instances: d.fleet.list()}
+	for _, shape := range workload.Shapes {
+		now.Shapes = append(now.Shapes, fieldsOf(shape))
+	}
+	for _, s := range d.servers {
+		now.Servers = append(now.Servers, *s.latest.Load())
+	}
 	var text []byte
 	d.locked(func() {
-		text, _ = json.Marshal(struct { // these types always marshal
-			Strategies []Strategy `json:"strategies"`
-			Setup      setup      `json:"setup"`
-			Instances  []member   `json:"instances"`
-			Sale       *sale      `json:"sale"`
-			Finished   []sale     `json:"finished"`
-		}{d.fleet.Strategies, d.setup, d.fleet.list(), d.sale, d.finished})
+		now.Setup, now.Form, now.Activity, now.NoFreeze, now.Sale, now.Finished = d.setup, d.form, d.activity, d.whyNoFreeze(), d.sale, d.finished
+		text, _ = json.Marshal(now) // these types always marshal
 	})
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = w.Write(text)

@@ -1,4 +1,4 @@
-export const count = (n) => Math.round(n).toLocaleString("en");
+import { count } from "./dom.js";
 
 function shape(name, attributes, text = "") {
   const node = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -14,21 +14,28 @@ export function drawChart(svg, sale) {
   if (sale) {
     const now = sale.timeline.at(-1).t;
     const seconds = Math.max(now, !sale.verdict && sale.rate ? sale.buyers / sale.rate : 0.1);
-    const units = Math.max(sale.stock * 1.15, sale.sold, sale.timeline.at(-1).sold);
+    const sold = Math.max(1, sale.sold, sale.timeline.at(-1).sold);
+    // The stock of thousands of products would flatten the line of sales.
+    const showStock = sale.products === 1 || sale.stocked <= 10 * sold;
+    const units = Math.max(showStock ? sale.stocked * 1.15 : sold * 1.15, sold);
     const x = (t) => left + (Math.min(t, seconds) / seconds) * (right - left);
     const y = (n) => bottom - (n / units) * (bottom - top);
     for (const fault of sale.faults) {
       const width = Math.max(2, x(fault.end || now) - x(fault.start));
       shapes.push(
-        shape("rect", { class: "fault", x: x(fault.start), y: top, width, height: bottom - top }),
-        shape("text", { x: x(fault.start), y: top - 6 }, fault.kind),
+        shape("rect", { class: `fault ${fault.kind}`, x: x(fault.start), y: top, width, height: bottom - top }),
+        shape("text", { x: Math.min(x(fault.start), right - 45), y: top - 6 }, fault.kind),
+      );
+    }
+    if (showStock) {
+      shapes.push(
+        shape("path", { class: "stock", d: `M${left} ${y(sale.stocked)}H${right}` }),
+        shape("text", { x: left + 6, y: y(sale.stocked) - 6 }, `stock ${count(sale.stocked)}`),
       );
     }
     shapes.push(
-      shape("path", { class: "stock", d: `M${left} ${y(sale.stock)}H${right}` }),
-      shape("text", { x: left + 6, y: y(sale.stock) - 6 }, `stock ${count(sale.stock)}`),
-      shape("polyline", { class: sale.sold > sale.stock ? "violated" : "", points: sale.timeline.map((p) => `${x(p.t)},${y(p.sold)}`).join(" ") }),
-      shape("text", { x: left, y: bottom + 16 }, `${count(sale.answered)} answers to ${count(sale.buyers)} buyers`),
+      shape("polyline", { class: sale.oversold > 0 ? "violated" : "", points: sale.timeline.map((p) => `${x(p.t)},${y(p.sold)}`).join(" ") }),
+      shape("text", { x: left, y: bottom + 16 }, `${count(sale.answered)} of ${count(sale.buyers)} buyers answered`),
       shape("text", { x: right, y: bottom + 16, "text-anchor": "end" }, `${seconds.toFixed(1)} s`),
     );
   }

@@ -1,132 +1,100 @@
-import { count, drawChart } from "./chart.js";
+// The page draws the server's state, or says that it has none. It remembers nothing else.
+import { $, element, fill, say } from "./dom.js";
+import { chosenPlan, chosenSetup, drawForm, setupIsValid } from "./form.js";
+import { drawGuide, drawHistory, drawSale } from "./sale.js";
 
-const $ = (id) => document.getElementById(id);
-const form = $("plan");
+// A suspended shop up still accepts connections, so only a time limit can tell.
+const patienceMS = 3000;
+const refreshMS = 250;
+
 let state = null;
+// acting covers the moment from a click until the server's state shows the action.
 let acting = false;
 
-// element appends strings as text, never as markup.
-function element(name, properties, ...children) {
-  const node = Object.assign(document.createElement(name), properties);
-  node.append(...children);
-  return node;
+function instanceChip(instance) {
+  const strategy = state.strategies.find((s) => s.name === instance.strategy);
+  const condition = { serving: "", unready: "cannot sell" }[instance.condition] ?? instance.condition;
+  const words = [instance.strategy, strategy?.lease && `fence ${instance.fencing ? "on" : "off"}`, condition];
+  const properties = { className: instance.condition, title: `http://${instance.addr}, with ${instance.costs}` };
+  return element("li", properties, element("b", {}, instance.name), " ", words.filter(Boolean).join(" · "));
 }
 
-// fill leaves a list alone while it is unchanged, so that text in it can be selected.
-function fill(id, items, draw) {
-  const key = JSON.stringify(items);
-  if ($(id).drawn !== key) $(id).replaceChildren(...items.map(draw));
-  $(id).drawn = key;
+function outage({ name, up, members, usable }) {
+  const users = state.strategies.filter((s) => s.server === name).map((s) => s.name);
+  const trouble = members === 1 ? `${name} does not answer.` : `Only ${up} of the ${members} ${name} servers answer.`;
+  let effect = "Nothing can be sold until it is back.";
+  if (users.length > 0) effect = `Until it is back, nothing can be sold with ${users.join(" or ")}. Restart it, or switch to another strategy.`;
+  if (usable) effect = "That is a majority, so selling goes on.";
+  const restart = element("button", { onclick: () => act("restart", { server: name }) }, `Restart ${name}`);
+  return element("p", { className: "alarm" }, element("span", {}, element("b", {}, trouble), " ", effect), restart);
 }
 
-const strategyNamed = (name) => state.strategies.find((s) => s.name === name);
-const oversold = (sale) => Math.max(0, sale.sold - sale.stock);
-
-function chosenSetup() {
-  return { strategy: form.elements.strategy.value, fencing: $("fencing").checked, work_ms: $("work").valueAsNumber };
-}
-
-function buildForm() {
-  for (const s of state.strategies) {
-    const radio = element("input", {
-      type: "radio", name: "strategy", value: s.name, checked: s.name === state.setup.strategy, disabled: s.missing !== "",
-    });
-    $("strategies").append(element("label", { title: s.missing || s.about, className: s.control ? "control" : "" }, radio, s.name));
-  }
-  $("fencing").checked = state.setup.fencing;
-  if (state.setup.work_ms > 0) $("work").value = state.setup.work_ms;
-}
-
-function drawControls() {
-  const setup = chosenSetup();
-  const strategy = strategyNamed(setup.strategy);
-  const selling = state.sale !== null && !state.sale.verdict;
-  $("about").textContent = strategy.about;
-  $("fencing").disabled = !strategy.lease;
-  $("start").disabled = acting || selling;
-  $("switch").disabled = acting || Object.keys(setup).every((key) => setup[key] === state.setup[key]);
-  $("freeze").disabled = acting || !selling;
-  $("stop").disabled = !selling;
-}
-
-function drawInstance(i) {
-  const unfenced = strategyNamed(i.strategy)?.lease && !i.fencing;
-  const words = [i.strategy, unfenced && "fence off", i.work_ms > 0 && `${i.work_ms} ms work`, i.condition !== "serving" && i.condition];
-  return element("li", { className: i.condition, title: `http://${i.addr}` }, element("b", {}, i.name), " ", words.filter(Boolean).join(" · "));
-}
-
-function drawSale(sale) {
-  drawChart($("chart"), sale);
-  if (!sale) return;
-  $("title").textContent = `Sale ${sale.number}: ${sale.guards.join(" → ")}`;
-  Object.assign($("verdict"), { hidden: false, className: `badge ${sale.verdict}` });
-  fill("verdict", [sale.verdict || "running"], String);
-  $("sold").textContent = count(sale.sold);
-  $("stocked").textContent = `of ${count(sale.stock)}`;
-  Object.assign($("oversold"), { textContent: count(oversold(sale)), className: oversold(sale) ? "bad" : "" });
-  $("speed").textContent = count(sale.orders_per_s);
-  $("fenced").textContent = count(sale.fenced);
-  const lines = sale.faults.map((fault) => fault.story);
-  if (sale.why) lines.push(`${sale.verdict === "violated" ? "A promise was broken" : "Inconclusive"}: ${sale.why}.`);
-  fill("story", lines, (line) => element("li", {}, line));
-}
-
-function drawRow(sale) {
-  const cells = [
-    String(sale.number), sale.guards.join(" → "), element("span", { className: `badge ${sale.verdict}`, title: sale.why }, sale.verdict),
-    count(sale.stock), count(sale.sold), element("span", { className: oversold(sale) ? "bad" : "" }, count(oversold(sale))),
-    count(sale.fenced), count(sale.faults.filter((fault) => fault.kind === "freeze").length),
-    count(sale.orders_per_s), `${count(sale.p99_ms)} ms`, sale.note,
-  ];
-  return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-}
-
-async function refresh() {
-  const first = state === null;
-  try {
-    state = await (await fetch("state")).json();
-    $("offline").hidden = true;
-  } catch {
-    $("offline").hidden = false;
+function draw() {
+  $("offline").hidden = state !== null;
+  $("live").hidden = state === null;
+  fill($("instances"), state?.instances ?? [], instanceChip);
+  fill($("outages"), state?.servers.filter((s) => s.up < s.members) ?? [], outage);
+  const busy = acting || Boolean(state?.activity);
+  for (const restart of $("outages").querySelectorAll("button")) restart.disabled = busy;
+  if (state === null) {
+    drawSale({ sale: null }, true);
+    drawHistory([]);
     return;
   }
-  if (first) buildForm();
-  drawControls();
-  drawSale(state.sale);
-  fill("instances", state.instances, drawInstance);
-  fill("finished", state.finished, drawRow);
+  $("live").classList.toggle("has-sale", state.sale !== null);
+  drawForm(state, busy);
+  drawSale(state, busy);
+  drawGuide(state.finished);
+  drawHistory(state.finished);
+}
+
+function showError(text) {
+  const sentence = text.trim().replace(/\.?$/, ".");
+  say($("error-text"), text && sentence);
+  $("error").hidden = !text;
+}
+
+let asked = 0;
+
+async function refresh() {
+  const mine = ++asked;
+  const answer = await fetch("state", { signal: AbortSignal.timeout(patienceMS) }).then((r) => r.json()).catch(() => null);
+  if (mine !== asked) return; // a later question is on its way, and its answer is the newer
+  if (answer?.started !== state?.started) showError(""); // it spoke of another shop up
+  state = answer;
+  draw();
 }
 
 async function post(path, body = {}) {
-  let error;
-  $("error").hidden = true;
-  try {
-    error = await (await fetch(path, { method: "POST", body: JSON.stringify(body) })).text();
-  } catch {
-    error = "shop up did not answer.";
-  }
-  Object.assign($("error"), { textContent: error, hidden: !error });
+  showError("");
+  const error = await fetch(path, { method: "POST", body: JSON.stringify(body) }).then((r) => r.text()).catch(() => "shop up did not answer");
+  showError(error && `That did not work: ${error}`);
+  await refresh();
+  return !error;
 }
 
 async function act(path, body) {
   acting = true;
-  drawControls();
-  await post(path, body);
+  draw();
+  const done = await post(path, body);
   acting = false;
-  await refresh();
+  draw();
+  return done;
 }
 
-form.addEventListener("input", drawControls);
-form.addEventListener("submit", (event) => {
+$("plan").addEventListener("input", draw);
+$("plan").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const [stock, buyers, rate] = ["stock", "buyers", "rate"].map((id) => $(id).valueAsNumber);
-  act("sale", { ...chosenSetup(), stock, buyers, rate, note: $("note").value });
+  if (await act("sale", chosenPlan())) $("sale").scrollIntoView({ block: "nearest" });
 });
-$("switch").addEventListener("click", () => $("work").reportValidity() && act("switch", chosenSetup()));
+$("switch").addEventListener("click", () => setupIsValid() && act("switch", chosenSetup()));
 $("freeze").addEventListener("click", () => act("freeze"));
 $("stop").addEventListener("click", () => post("stop"));
+$("dismiss").addEventListener("click", () => showError(""));
+// A hidden tab's timers may run only once a minute.
+document.addEventListener("visibilitychange", refresh);
 
 for (;;) {
   await refresh();
-  await new Promise((resume) => setTimeout(resume, 250));
+  await new Promise((resume) => setTimeout(resume, refreshMS));
 }

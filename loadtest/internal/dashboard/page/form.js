@@ -1,0 +1,70 @@
+// The form follows the server's. What the user types stays until the server's value for that field changes,
+// or a sale starts, or shop up is restarted.
+import { $, element, fill, say } from "./dom.js";
+
+const form = $("plan");
+const setupFields = ["strategy", "fencing", "work_ms", "work_per_order_ms", "lock_rtt_ms", "db_rtt_ms"];
+let followed = { epoch: "", plan: {} };
+
+function read(name) {
+  const field = form.elements[name];
+  if (field.type === "checkbox") return field.checked;
+  return field.type === "number" ? field.valueAsNumber : field.value;
+}
+
+function write(name, value) {
+  const field = form.elements[name];
+  field[field.type === "checkbox" ? "checked" : "value"] = value;
+}
+
+const readAll = (names) => Object.fromEntries(names.map((name) => [name, read(name)]));
+
+export const chosenSetup = () => readAll(setupFields);
+export const chosenPlan = () => readAll(Object.keys(followed.plan));
+export const setupIsValid = () => setupFields.slice(2).every((name) => form.elements[name].reportValidity());
+
+function strategyChoice(s) {
+  const radio = element("input", { type: "radio", name: "strategy", value: s.name, disabled: s.missing !== "" });
+  return element("label", { title: s.missing || s.about, className: s.control ? "control" : "" }, radio, s.name);
+}
+
+function shapeChoice(shape) {
+  const choose = () => Object.entries(shape).forEach(([name, value]) => write(name, value));
+  return element("label", {}, element("input", { type: "radio", name: "shape", value: shape.shape, onclick: choose }), shape.shape);
+}
+
+function follow(state) {
+  fill($("strategies").lastChild, state.strategies, strategyChoice);
+  fill($("shapes").lastChild, state.shapes, shapeChoice);
+  const epoch = `${state.started} ${state.sale?.number}`;
+  for (const [name, value] of Object.entries(state.form)) {
+    if (epoch !== followed.epoch || value !== followed.plan[name]) write(name, value);
+  }
+  followed = { epoch, plan: state.form };
+}
+
+// summary keeps in sight what the closed part of the form holds.
+function summary(plan) {
+  const added = (ms, what) => ms > 0 && `${ms} ms ${what}`;
+  return [
+    plan.shape, plan.products === 1 ? "one product" : `${plan.cart_size} of ${plan.products} products`,
+    added(plan.work_per_order_ms, "an order"), added(plan.lock_rtt_ms, "to the lock"), added(plan.db_rtt_ms, "to the database"),
+  ].filter(Boolean).join(", ");
+}
+
+export function drawForm(state, busy) {
+  follow(state);
+  const setup = chosenSetup();
+  const strategy = state.strategies.find((s) => s.name === setup.strategy);
+  const applied = setupFields.every((name) => setup[name] === state.setup[name]);
+  const running = state.sale !== null && state.sale.phase !== "finished";
+  say($("about"), strategy.about);
+  say($("workload-summary"), summary(chosenPlan()));
+  $("fencing").disabled = !strategy.lease;
+  $("start").disabled = busy || running;
+  $("switch").disabled = busy || applied;
+  $("draft").hidden = applied || busy;
+}
+
+// The browser cannot point at a wrong value in a closed part of the form.
+$("workload").addEventListener("invalid", () => ($("workload").open = true), { capture: true });

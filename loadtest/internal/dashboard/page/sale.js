@@ -1,0 +1,99 @@
+// Draws the latest sale, and the table of finished ones.
+import { drawChart } from "./chart.js";
+import { $, count, element, fill, say } from "./dom.js";
+
+const failed = (sale) => Object.values(sale.failed).reduce((sum, n) => sum + n, 0);
+const freezes = (sale) => sale.faults.filter((fault) => fault.kind === "freeze").length;
+const guards = (sale) => sale.guards.join(" → ");
+
+// badge is green only for a sale with nothing to add to "held".
+function badge(sale) {
+  if (sale.phase !== "finished") return { text: sale.phase === "selling" ? "running" : sale.phase, tone: "" };
+  const doubts = sale.verdict === "held" ? [failed(sale) > 0 && "buyers failed", sale.unsafe && "untested"].filter(Boolean) : [];
+  const text = sale.verdict + (doubts.length ? `, but ${doubts.join(" and ")}` : "");
+  return { text: sale.stopped ? `${text} (stopped)` : text, tone: doubts.length ? "inconclusive" : sale.verdict };
+}
+
+const drawBadge = ({ text, tone }) => element("span", { className: `badge ${tone}` }, text);
+
+const failureWords = {
+  busy: "told “busy”, after too long a wait for the lock",
+  unavailable: "told that a server was unavailable",
+  outcome_unknown: "told that their outcome was unknown",
+  no_answer: "got no answer",
+};
+
+function failures(sale) {
+  const kinds = Object.entries(sale.failed).filter(([, n]) => n > 0).sort();
+  if (kinds.length === 0) return [];
+  const causes = kinds.map(([code, n]) => `${count(n)} ${failureWords[code] ?? `told ${code}`}`).join("; ");
+  const remedy = sale.faults.some((fault) => fault.kind === "outage")
+    ? "To sell through an outage, restart what is down, or switch to a strategy that does not need it."
+    : "Fewer buyers a second, or less work, would shorten the wait.";
+  return [`Failed buyers: ${causes}. ${remedy}`];
+}
+
+const story = (sale) => [...sale.faults.map((fault) => fault.story), ...failures(sale), ...sale.findings];
+const drawLine = (line) => element("li", {}, line);
+
+function status(state) {
+  const { sale, activity } = state;
+  if (sale?.phase === "stopping") return "Stopping: no more buyers come, and those who are waiting still get their answers…";
+  if (activity) return `${activity}…`;
+  if (!sale) return "Choose a strategy, and start a sale.";
+  if (sale.phase === "checking") return "Checking: asking again for buyers who got no answer, and reading the books…";
+  return (sale.phase === "selling" && state.no_freeze) || sale.settings;
+}
+
+function figure(id, value, tone = "") {
+  say($(id), value === undefined ? "–" : count(value));
+  $(id).className = value > 0 ? tone : "";
+}
+
+export function drawSale(state, busy) {
+  const { sale } = state;
+  say($("title"), sale ? `Sale ${sale.number}: ${guards(sale)}` : "No sale yet");
+  fill($("verdict"), sale ? [badge(sale)] : [], drawBadge);
+  say($("status"), status(state));
+  $("freeze").disabled = busy || state.no_freeze !== "";
+  $("stop").disabled = sale?.phase !== "selling";
+  figure("sold", sale?.sold);
+  say($("stocked"), sale ? `of ${count(sale.stocked)}` : "");
+  figure("oversold", sale?.oversold, "violated");
+  figure("failed", sale ? failed(sale) : undefined, "inconclusive");
+  figure("speed", sale?.orders_per_s);
+  figure("fenced", sale?.fenced);
+  drawChart($("chart"), sale);
+  fill($("story"), sale ? story(sale) : [], drawLine);
+}
+
+// drawFinished labels each figure, for a narrow screen that has no room for the table's head.
+function drawFinished(sale) {
+  const figures = {
+    sold: `${count(sale.sold)} of ${count(sale.stocked)}`, oversold: count(sale.oversold), failed: count(failed(sale)), fenced: count(sale.fenced),
+    freezes: count(freezes(sale)), "orders/s": count(sale.orders_per_s), p99: `${count(sale.p99_ms)} ms`,
+  };
+  const cells = Object.entries(figures).map(([label, text]) => {
+    const cell = element("td", { className: label === "oversold" && sale.oversold > 0 ? "violated" : "" }, text);
+    cell.dataset.label = label;
+    return cell;
+  });
+  const names = [String(sale.number), guards(sale), drawBadge(badge(sale))].map((content) => element("td", {}, content));
+  const settings = element("li", { className: "hint" }, element("b", { className: "note" }, sale.note), " ", sale.settings);
+  const told = element("td", { colSpan: names.length + cells.length }, element("ul", { className: "story" }, settings, ...story(sale).map(drawLine)));
+  return element("tbody", {}, element("tr", { className: "result" }, ...names, ...cells), element("tr", { className: "told" }, told));
+}
+
+export const drawHistory = (sales) => fill($("finished"), sales, drawFinished, $("finished").tHead);
+
+// guideSteps say, for each step of the guide, which finished sale has taken it.
+const guideSteps = [
+  (sale) => guards(sale) === "none",
+  (sale) => guards(sale).startsWith("redis"),
+  (sale) => guards(sale).endsWith("fence off") && freezes(sale) > 0,
+  (sale) => guards(sale).endsWith("fence on") && freezes(sale) > 0,
+];
+
+export function drawGuide(sales) {
+  $("guide").querySelectorAll("li").forEach((step, i) => step.classList.toggle("done", sales.some(guideSteps[i])));
+}

@@ -1,0 +1,151 @@
+package dashboard
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/workload"
+)
+
+const longestSale = 5 * time.Minute
+
+// A setup is the part of the form that takes a restart of the instances to change.
+type setup struct {
+	Strategy       string       `json:"strategy"`
+	Fencing        bool         `json:"fencing"`
+	WorkMS         milliseconds `json:"work_ms"`
+	WorkPerOrderMS milliseconds `json:"work_per_order_ms"`
+	LockRTTMS      milliseconds `json:"lock_rtt_ms"`
+	DatabaseRTTMS  milliseconds `json:"db_rtt_ms"`
+}
+
+// milliseconds is a duration as the form has it.
+type milliseconds float64
+
+func (ms milliseconds) duration() time.Duration {
+	return time.Duration(float64(ms) * float64(time.Millisecond)).Round(time.Microsecond)
+}
+
+func setupOf(settings stack.Settings) (setup, error) {
+	work, workErr := time.ParseDuration(settings["SIMULATED_WORK"])
+	perOrder, perOrderErr := time.ParseDuration(cmp.Or(settings["SIMULATED_WORK_PER_ORDER"], "0s"))
+	const ms = milliseconds(time.Millisecond)
+	return setup{
+		Strategy: settings["LOCK_STRATEGY"], Fencing: settings["FENCING"] == "true",
+		WorkMS: milliseconds(work) / ms, WorkPerOrderMS: milliseconds(perOrder) / ms,
+	}, errors.Join(workErr, perOrderErr)
+}
+
+// check lets a value stand that is running already, since `shop up` may have been given any.
+func (s setup) check(running setup) error {
+	limit := func(name string, value, now, most milliseconds) error {
+		if value != now && (value < 0 || value > most) {
+			return fmt.Errorf("%s must be from 0 to %g ms", name, most)
+		}
+		return nil
+	}
+	return cmp.Or(
+		limit("the work for a hold", s.WorkMS, running.WorkMS, 5000),
+		limit("the work for an order", s.WorkPerOrderMS, running.WorkPerOrderMS, 1000),
+		limit("the round trip to the lock server", s.LockRTTMS, 0, 200),
+		limit("the round trip to PostgreSQL", s.DatabaseRTTMS, 0, 200))
+}
+
+// shortestHold is the least time between a read and its write.
+func (s setup) shortestHold() time.Duration { return (s.WorkMS + s.WorkPerOrderMS).duration() }
+
+// costs says in a phrase what the setup adds to an order.
+func (s setup) costs() string {
+	var parts []string
+	add := func(ms milliseconds, what string) {
+		if ms > 0 {
+			parts = append(parts, fmt.Sprintf("%g ms %s", ms, what))
+		}
+	}
+	add(s.WorkMS, "of work a hold")
+	add(s.WorkPerOrderMS, "of work an order")
+	add(s.LockRTTMS, "to the lock server")
+	add(s.DatabaseRTTMS, "to PostgreSQL")
+	return cmp.Or(strings.Join(parts, ", "), "no added work")
+}
+
+// A plan is a sale as the form asks for it.
+type plan struct {
+	setup
+	shapeFields
+	// Stock is for each product.
+	Stock  int64  `json:"stock"`
+	Buyers int    `json:"buyers"`
+	Rate   int    `json:"rate"`
+	Note   string `json:"note"`
+}
+
+// shapeFields are a workload.Shape as the form has it. Without Products, the named shape is not bent.
+type shapeFields struct {
+	Shape    string  `json:"shape"`
+	Products int     `json:"products"`
+	CartSize string  `json:"cart_size"`
+	Skew     float64 `json:"skew"`
+}
+
+func fieldsOf(s workload.Shape) shapeFields {
+	return shapeFields{Shape: s.Name, Products: s.Products, CartSize: s.CartSize.String(), Skew: s.Skew}
+}
+
+// firstPlan suits the page's guide: the sale lasts long enough to freeze a holder, and a hold long enough to catch one.
+func firstPlan(running setup) plan {
+	running.WorkMS = cmp.Or(running.WorkMS, 20)
+	return plan{setup: running, shapeFields: fieldsOf(workload.Hot), Stock: 1000, Buyers: 2000, Rate: 150}
+}
+
+func (p plan) withShape(s workload.Shape) plan {
+	p.shapeFields, p.Note = fieldsOf(s), strings.TrimSpace(p.Note)
+	return p
+}
+
+// workload checks the plan, and returns the traffic that it asks for.
+func (p plan) workload() (w workload.Workload, err error) {
+	switch {
+	case p.Stock < 1 || p.Stock > 1_000_000:
+		return w, errors.New("stock must be from 1 to 1,000,000")
+	case p.Buyers < 1 || p.Buyers > 1_000_000:
+		return w, errors.New("buyers must be from 1 to 1,000,000")
+	case p.Rate < 0 || p.Rate > 100_000:
+		return w, errors.New("buyers a second must be from 1 to 100,000, or 0 for flat out")
+	case p.Rate > 0 && p.Buyers > p.Rate*int(longestSale.Seconds()):
+		return w, errors.New("a sale may last 5 minutes; send fewer buyers, or more a second")
+	case utf8.RuneCountInString(p.Note) > 200:
+		return w, errors.New("the note must be at most 200 characters")
+	}
+	shape, err := p.shape()
+	return workload.Workload{
+		Shape: shape, Seed: 1, Rate: p.Rate, // one seed, so that two sales of one shape can be compared
+		Work: p.WorkMS.duration(), WorkPerOrder: p.WorkPerOrderMS.duration(), LockRTT: p.LockRTTMS.duration(), DatabaseRTT: p.DatabaseRTTMS.duration(),
+	}, err
+}
+
+// asLabels turns the names of flags in a message into the form's labels.
+var asLabels = strings.NewReplacer("--products", "products", "--cart-size", "cart size", "--skew", "skew")
+
+func (f shapeFields) shape() (workload.Shape, error) {
+	shape, err := workload.ShapeNamed(cmp.Or(f.Shape, workload.Hot.Name))
+	if err != nil {
+		return shape, fmt.Errorf("the shape %w", err)
+	}
+	if f.Products == 0 {
+		return shape, nil
+	}
+	shape.Products, shape.Skew = f.Products, f.Skew
+	if shape.CartSize, err = workload.ParseCartSize(f.CartSize); err != nil {
+		return shape, fmt.Errorf("cart size %w", err)
+	}
+	if err := shape.Check(); err != nil {
+		return shape, errors.New(asLabels.Replace(err.Error()))
+	}
+	return shape, nil
+}

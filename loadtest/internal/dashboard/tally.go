@@ -1,0 +1,78 @@
+package dashboard
+
+import (
+	"cmp"
+	"net/http"
+
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
+)
+
+// A tally is what a sale's buyers have been told so far. At the end, the books replace Sold and Oversold.
+type tally struct {
+	// Answered counts buyers, each once however often it asked.
+	Answered int   `json:"answered"`
+	Sold     int64 `json:"sold"`
+	Oversold int64 `json:"oversold"`
+	// SoldOut says that no further order can be granted.
+	SoldOut bool `json:"sold_out"`
+	// Failed counts the buyers who got neither an order nor "sold out", by the code of their last answer.
+	Failed map[string]int `json:"failed"`
+
+	granted int
+	*ledger `json:"-"`
+}
+
+// A ledger is what a tally needs only while it counts.
+type ledger struct {
+	stock int64
+	shape workload.Shape
+	// seen is how many attempts have been counted.
+	seen    int
+	soldOf  map[string]int64
+	emptied int
+	// failures has the last code of each buyer who has failed so far.
+	failures map[string]string
+}
+
+// noAnswer is the code of a failure that has none of the service's.
+const noAnswer = "no_answer"
+
+func newTally(stock int64, shape workload.Shape) tally {
+	return tally{Failed: map[string]int{}, ledger: &ledger{stock: stock, shape: shape, soldOf: map[string]int64{}, failures: map[string]string{}}}
+}
+
+// count takes the whole history, and adds what is new in it.
+func (t *tally) count(attempts []traffic.Attempt) {
+	for _, a := range attempts[t.seen:] {
+		if code, again := t.failures[a.Key]; again {
+			t.Failed[code]--
+			delete(t.failures, a.Key)
+		} else {
+			t.Answered++
+		}
+		switch a.Status {
+		case http.StatusCreated:
+			t.grant(a.Cart)
+		case http.StatusConflict:
+		default:
+			code := cmp.Or(a.Code, noAnswer)
+			t.failures[a.Key] = code
+			t.Failed[code]++
+		}
+	}
+	t.seen = len(attempts)
+}
+
+func (t *tally) grant(cart []string) {
+	t.granted++
+	for _, sku := range cart {
+		t.Sold++
+		if t.soldOf[sku]++; t.soldOf[sku] == t.stock {
+			t.emptied++
+		} else if t.soldOf[sku] > t.stock {
+			t.Oversold++
+		}
+	}
+	t.SoldOut = t.emptied == t.shape.Products || t.shape.AlwaysHot && int64(t.granted) >= t.stock
+}

@@ -1,0 +1,74 @@
+package dashboard
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// everySecond runs check in the background until ctx ends.
+func (d *Dashboard) everySecond(ctx context.Context, check func()) {
+	d.background.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+				check()
+			}
+		}
+	})
+}
+
+// watch gives each server and instance a loop of its own, so that one which hangs delays no news of the others.
+func (d *Dashboard) watch(ctx context.Context) {
+	for _, s := range d.servers {
+		d.everySecond(ctx, d.serverCheck(ctx, s))
+	}
+	for i := range d.fleet.list() {
+		d.everySecond(ctx, func() { d.fleet.probe(ctx, i) })
+	}
+	d.everySecond(ctx, func() { d.revive(ctx) })
+}
+
+// serverCheck probes a server, and writes its outages into the story of a sale that needs it.
+func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
+	var endOutage func(story string)
+	var story string
+	return func() {
+		health := s.probe(ctx)
+		var needed bool
+		d.locked(func() { needed = d.sale.running() && slices.Contains(d.needs(d.setup), s) })
+		switch whole := health.Up == health.Members; {
+		case !whole && needed && endOutage == nil:
+			story = s.Name + " stopped answering, and nothing could be sold without it."
+			if health.Usable {
+				story = "A " + s.Name + " server stopped answering. A majority was left, which is enough to sell."
+			}
+			endOutage = d.markFault("outage", story)
+		case whole && endOutage != nil:
+			endOutage(story + " Then it came back.")
+			endOutage = nil
+		}
+	}
+}
+
+// revive restarts an instance that was killed, or that a failed switch left on another setup, as a supervisor would.
+func (d *Dashboard) revive(ctx context.Context) {
+	if !d.takeTurn(ctx) {
+		return
+	}
+	defer d.endTurn()
+	members := d.fleet.list()
+	i := slices.IndexFunc(members, func(m member) bool { return !m.runs(d.setup) })
+	if i < 0 || d.canRun(ctx, d.setup) != nil {
+		return
+	}
+	d.announce("Restarting instance " + members[i].Name)
+	story := "Instance " + members[i].Name + " was down."
+	end := d.markFault("outage", story)
+	if d.fleet.restart(ctx, i, d.setup) == nil { // else the page shows it as down, and the next check tries again
+		story += " It was started again."
+	}
+	end(story)
+}
