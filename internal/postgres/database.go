@@ -60,7 +60,7 @@ func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
 // ConnectToRead opens one connection to any server that the URL allows, a standby included.
 func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
 	config := d.config.ConnConfig.Copy()
-	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // works with or without a pooler
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec // works with or without a pooler
 	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
 		defer cancel()
@@ -78,6 +78,7 @@ func (d Database) aim(ctx context.Context, config *pgx.ConnConfig) (sighting, er
 	}
 	host := d.hosts[found.host]
 	config.Host, config.Port, config.TLSConfig, config.Fallbacks = host.Host, host.Port, host.TLSConfig, host.Fallbacks
+	config.DialFunc = dialForTenure(found.tenure, config.DialFunc)
 	// The address may have come to lead elsewhere since it was seen.
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		s, err := inspect(ctx, conn, host)
@@ -90,7 +91,7 @@ func (d Database) aim(ctx context.Context, config *pgx.ConnConfig) (sighting, er
 		}
 		return err
 	}
-	if found.pooled && config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+	if mode := config.DefaultQueryExecMode; found.pooled && (mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec) {
 		// A prepared statement would stay behind in one of the pooler's sessions.
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}

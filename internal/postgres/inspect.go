@@ -20,32 +20,54 @@ const searchPathAdvice = "behind a pooler, choose the schema with ALTER ROLE …
 // A session is what a new connection has found out about its server.
 type session struct {
 	pooled, readOnly bool
+	started          string
 }
 
-// visit connects to one host, and reports whether it is a primary that shop can use.
-func visit(ctx context.Context, host *pgconn.Config) (pooled bool, err error) {
+// visit connects to one host, and fails unless it is a primary that shop can use.
+func visit(ctx context.Context, host *pgconn.Config, hasRivals bool) (found primary, err error) {
 	config := host.Copy()
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		s, err := inspect(ctx, conn, config)
-		if pooled = s.pooled; err == nil && s.readOnly {
+		if err != nil {
+			return err
+		}
+		if s.readOnly {
 			return errNotPrimary
+		}
+		found = primary{pooled: s.pooled, started: s.started}
+		if s.pooled {
+			if err := errors.Join(conn.Exec(ctx, `BEGIN`).Close(), conn.Exec(ctx, `ROLLBACK`).Close()); err != nil {
+				return fmt.Errorf("the pooler must be in transaction or session mode: %w", err)
+			}
+		}
+		if hasRivals {
+			found.timeline, err = readTimeline(ctx, conn)
 		}
 		return err
 	}
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && wantedSearchPath(config) != "" {
-		return false, fmt.Errorf("%w; %s", err, searchPathAdvice)
+		return found, fmt.Errorf("%w; %s", err, searchPathAdvice)
 	} else if err != nil {
-		return false, err
+		return found, err
 	}
 	_ = conn.Close(ctx)
-	return pooled, nil
+	return found, nil
+}
+
+// readTimeline takes it from the name of the current log file, which any role may see and which changes with the promotion itself.
+func readTimeline(ctx context.Context, conn *pgconn.PgConn) (int64, error) {
+	results, err := conn.Exec(ctx, `SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`).ReadAll()
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(string(results[0].Rows[0][0]), 16, 64)
 }
 
 // inspect refuses a server that is too old, or on which the tables would be looked for in the wrong schema.
 func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (session, error) {
 	results, err := conn.Exec(ctx, `SELECT current_setting('server_version_num'), pg_backend_pid(),
-		current_setting('transaction_read_only'), current_setting('search_path')`).ReadAll()
+		current_setting('transaction_read_only'), current_setting('search_path'), extract(epoch FROM pg_postmaster_start_time())`).ReadAll()
 	if err != nil {
 		return session{}, err
 	}
@@ -53,7 +75,7 @@ func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (s
 	version, pid, readOnly, searchPath := string(row[0]), string(row[1]), string(row[2]), string(row[3])
 
 	// A pooler makes up the process id that it gives to its client, since no one process serves that client.
-	s := session{pooled: pid != strconv.FormatUint(uint64(conn.PID()), 10), readOnly: readOnly == "on"}
+	s := session{pooled: pid != strconv.FormatUint(uint64(conn.PID()), 10), readOnly: readOnly == "on", started: string(row[4])}
 	if number, _ := strconv.Atoi(version); number/10000 < oldestVersion {
 		return s, fmt.Errorf("PostgreSQL %s is too old; shop needs %d or later", conn.ParameterStatus("server_version"), oldestVersion)
 	}

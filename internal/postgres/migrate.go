@@ -30,9 +30,9 @@ func (d Database) Migrate(ctx context.Context, log *slog.Logger) (version uint, 
 	if err != nil {
 		return 0, err
 	}
-	// Migrations hold several statements, and behind a pooler nothing may be prepared.
+	// Behind a pooler nothing may be prepared. The simple protocol would refuse a database that is not in UTF8.
 	d.config = d.config.Copy()
-	d.config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
+	d.config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	conn, err := d.Connect(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("PostgreSQL: %w", err)

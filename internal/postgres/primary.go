@@ -2,22 +2,15 @@ package postgres
 
 import (
 	"context"
-	"errors"
-	"sync"
+	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-const (
-	// headStart is how long the host that was last the primary is asked alone.
-	headStart = time.Second
-	// askAgain is the pause before a host that refused is asked again, while another stays silent.
-	askAgain = 250 * time.Millisecond
-	// trustSighting is how long new connections go to the primary without a new search.
-	trustSighting = time.Second
-)
+// trustSighting is how long new connections go to the primary without a new search.
+const trustSighting = time.Second
 
 // A locator finds the primary among the URL's hosts, for all pools of one Database.
 //
@@ -28,21 +21,29 @@ type locator struct {
 	// likely lead to the same server, so a connection is used only if it is newer than the last doubt.
 	doubts atomic.Uint64
 
-	turn chan struct{} // held during a search; guards last
+	turn chan struct{} // held during a search; guards the rest
 	last sighting
+	// endTenure ends that of last.
+	endTenure context.CancelFunc
 }
 
 // A sighting is the result of a search.
 type sighting struct {
-	host   int // an index of hosts; after a failure, that of the last success
-	pooled bool
-	err    error
+	// After a failure, primary is the one that was last found.
+	primary
+	err error
 
 	at     time.Time
 	doubts uint64
+	// tenure ends when a search finds that another server has become the primary.
+	tenure context.Context
 }
 
-func newLocator() *locator { return &locator{turn: make(chan struct{}, 1)} }
+func newLocator() *locator {
+	l := &locator{turn: make(chan struct{}, 1)}
+	l.last.tenure, l.endTenure = context.WithCancel(context.Background())
+	return l
+}
 
 // doubt condemns the connections that were opened before now. Those of an age that is condemned already add nothing.
 func (l *locator) doubt(age uint64) { l.doubts.CompareAndSwap(age, age+1) }
@@ -60,82 +61,39 @@ func (l *locator) find(ctx context.Context, hosts []*pgconn.Config) sighting {
 	if l.last.doubts == doubts && (recent || l.last.at.After(asked)) {
 		return l.last
 	}
-	found := search(ctx, hosts, l.last.host)
-	found.at, found.doubts = time.Now(), doubts
-	if ctx.Err() == nil {
-		l.last = found
+	found, err := search(ctx, hosts, l.last.primary)
+	switch {
+	case ctx.Err() != nil:
+		return sighting{err: ctx.Err()}
+	case err != nil:
+		found = l.last.primary
+	case l.last.started != "" && l.last.started != found.started:
+		doubts = l.doubts.Add(1)
+		l.endTenure()
+		l.last.tenure, l.endTenure = context.WithCancel(context.Background())
 	}
-	return found
+	l.last.primary, l.last.err, l.last.at, l.last.doubts = found, err, time.Now(), doubts
+	return l.last
 }
 
-// search returns the first host to answer as a primary, or fails once each has failed.
-// The likely one goes first, so that an old primary that wakes up does not win the connections back.
-func search(ctx context.Context, hosts []*pgconn.Config, likely int) sighting {
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	answers := make(chan sighting)
-	ask := func(host int) { asking.Go(func() { keepAsking(ctx, hosts[host], host, answers) }) }
-	askTheRest := sync.OnceFunc(func() {
-		for host := range hosts {
-			if host != likely {
-				ask(host)
-			}
+// dialForTenure returns a dial whose connections close when tenure ends. Whoever
+// waits for a deposed primary then stops at once, however long it was ready to wait.
+func dialForTenure(tenure context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
 		}
-	})
-
-	ask(likely)
-	impatient := time.After(headStart)
-	failures := make([]error, len(hosts))
-	for silent := len(hosts); silent > 0; {
-		select {
-		case answer := <-answers:
-			if answer.err == nil {
-				return answer
-			}
-			if failures[answer.host] == nil {
-				silent--
-			}
-			failures[answer.host] = answer.err
-			askTheRest()
-		case <-impatient:
-			askTheRest()
-		case <-ctx.Done():
-			return sighting{host: likely, err: ctx.Err()}
-		}
-	}
-	return sighting{host: likely, err: errors.Join(failures...)}
-}
-
-// keepAsking reports on one host until ctx ends: a standby may be promoted at any moment.
-func keepAsking(ctx context.Context, config *pgconn.Config, host int, answers chan<- sighting) {
-	for {
-		answer := sighting{host: host}
-		answer.pooled, answer.err = visit(ctx, config)
-		select {
-		case answers <- answer:
-		case <-ctx.Done():
-			return
-		}
-		if !pause(ctx, askAgain) {
-			return
-		}
+		return &tenuredConn{Conn: conn, forget: context.AfterFunc(tenure, func() { _ = conn.Close() })}, nil
 	}
 }
 
-// splitHosts returns one configuration for each host. pgx lists a host twice to try it with and without TLS.
-func splitHosts(config *pgconn.Config) []*pgconn.Config {
-	all := append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}}, config.Fallbacks...)
-	var hosts []*pgconn.Config
-	for _, entry := range all {
-		if n := len(hosts); n > 0 && hosts[n-1].Host == entry.Host && hosts[n-1].Port == entry.Port {
-			hosts[n-1].Fallbacks = append(hosts[n-1].Fallbacks, entry)
-			continue
-		}
-		host := config.Copy()
-		host.Host, host.Port, host.TLSConfig, host.Fallbacks = entry.Host, entry.Port, entry.TLSConfig, nil
-		hosts = append(hosts, host)
-	}
-	return hosts
+type tenuredConn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c *tenuredConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
 }

@@ -40,13 +40,3 @@ func (p *Pool) pingInTime(ctx context.Context) error {
 	defer cancel()
 	return p.Ping(ctx)
 }
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

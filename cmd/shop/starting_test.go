@@ -1,0 +1,45 @@
+package main_test
+
+import (
+	"syscall"
+	"testing"
+
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+// holdMigrationTurn stands for a starter that has gone silent in the middle of its turn.
+func (d *deployment) holdMigrationTurn() (release func()) {
+	d.Helper()
+	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
+	stacktest.Must(conn.Exec(d.Context(), `SELECT pg_advisory_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`))(d)
+	release = func() { _ = conn.Close(d.Context()) }
+	d.Cleanup(release)
+	return release
+}
+
+func TestStarterThatWaitsForAnotherIsAliveAndStops(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	release := d.holdMigrationTurn()
+
+	addr := stack.FreeAddr()
+	var log output
+	cmd := shopCommand(t, stack.Settings{"DATABASE_URL": d.schema.URL, "LISTEN_ADDR": addr}, "serve")
+	cmd.Stderr = &log
+	stacktest.Check(t, cmd.Start())
+	log.await(t, "waiting for another starter")
+	waiting := &instance{deployment: d, Instance: &stack.Instance{Process: &stack.Process{Addr: addr}}}
+	waiting.expect("200", waiting.call("GET", "/livez", ""))
+	contains(t, waiting.expect("unavailable", waiting.call("GET", "/readyz", "")).Detail, "starting")
+	equal(t, "Retry-After", waiting.expect("unavailable", waiting.buy("a")).header.Get("Retry-After"), "1")
+	stacktest.Check(t, cmd.Process.Signal(syscall.SIGTERM))
+	stacktest.Check(t, stacktest.Receive(t, "the exit", later(cmd.Wait)))
+
+	release()
+	d.serve(nil).create("a", 1)
+	// With nothing to migrate, it waits for nobody.
+	d.holdMigrationTurn()
+	i := d.serve(nil)
+	i.expect("201", i.buy("a"))
+}

@@ -1,0 +1,37 @@
+package api
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestProbesAreCheapHoweverOftenTheyCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var asked atomic.Int64
+		a := &api{Config: Config{Log: slog.New(slog.DiscardHandler), Servers: []Server{
+			{Name: "counted", Ping: func(ctx context.Context) error { asked.Add(1); return ctx.Err() }},
+		}}}
+		hungUp, hangUp := context.WithCancel(t.Context())
+		hangUp()
+		for range 100 {
+			var callers sync.WaitGroup
+			for range 10 {
+				callers.Go(func() {
+					if err := a.probe(hungUp)[0]; err != nil {
+						t.Errorf("a caller who hung up failed the probe of all: %v", err)
+					}
+				})
+			}
+			callers.Wait()
+			time.Sleep(probeLife / 25)
+		}
+		if asked.Load() != 4 {
+			t.Errorf("1,000 probes in four lifetimes asked the server %d times", asked.Load())
+		}
+	})
+}

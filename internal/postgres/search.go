@@ -1,0 +1,117 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+const (
+	// askAgain is the pause before a host that refused is asked again, while another stays silent.
+	askAgain = 250 * time.Millisecond
+	// hearOthers is how long a primary's answer waits for that of a newer one.
+	hearOthers = 250 * time.Millisecond
+)
+
+// A primary is a host that takes writes.
+type primary struct {
+	host   int // an index of the URL's hosts
+	pooled bool
+	// started is the server's start time, which tells it from another behind the same address.
+	started string
+	// timeline rises with every promotion. It is 0 if the URL has one host.
+	timeline int64
+}
+
+type answer struct {
+	primary
+	err error
+}
+
+// search asks all hosts at once, and fails when each has failed. last is the primary that was found before, if any.
+//
+// An old primary that wakes up still takes itself for one, so the highest timeline wins.
+// A silent host is waited for only if it could be a better choice than one that has answered.
+func search(ctx context.Context, hosts []*pgconn.Config, last primary) (primary, error) {
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer)
+	for host := range hosts {
+		asking.Go(func() { keepAsking(ctx, hosts, host, answers) })
+	}
+
+	var best *primary
+	var enough <-chan time.Time
+	failures := make([]error, len(hosts))
+	for heard := map[int]bool{}; len(heard) < len(hosts); {
+		select {
+		case a := <-answers:
+			heard[a.host], failures[a.host] = true, a.err
+			if a.err != nil || best != nil && !a.outranks(*best, last.host) {
+				continue
+			}
+			if best = &a.primary; a.timeline > last.timeline || a.timeline == last.timeline && a.host == last.host {
+				enough = time.After(hearOthers)
+			}
+		case <-enough:
+			return *best, nil
+		case <-ctx.Done():
+			return primary{}, ctx.Err()
+		}
+	}
+	if best == nil {
+		return primary{}, errors.Join(failures...)
+	}
+	return *best, nil
+}
+
+func (p primary) outranks(other primary, favourite int) bool {
+	return p.timeline > other.timeline || p.timeline == other.timeline && p.host == favourite
+}
+
+// keepAsking reports on one host until it is a primary or ctx ends: a standby may be promoted at any moment.
+func keepAsking(ctx context.Context, hosts []*pgconn.Config, host int, answers chan<- answer) {
+	for {
+		found, err := visit(ctx, hosts[host], len(hosts) > 1)
+		found.host = host
+		select {
+		case answers <- answer{primary: found, err: err}:
+		case <-ctx.Done():
+			return
+		}
+		if err == nil || !pause(ctx, askAgain) {
+			return
+		}
+	}
+}
+
+// pause reports whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// splitHosts returns one configuration for each host. pgx lists a host twice to try it with and without TLS.
+func splitHosts(config *pgconn.Config) []*pgconn.Config {
+	all := append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}}, config.Fallbacks...)
+	var hosts []*pgconn.Config
+	for _, entry := range all {
+		if n := len(hosts); n > 0 && hosts[n-1].Host == entry.Host && hosts[n-1].Port == entry.Port {
+			hosts[n-1].Fallbacks = append(hosts[n-1].Fallbacks, entry)
+			continue
+		}
+		host := config.Copy()
+		host.Host, host.Port, host.TLSConfig, host.Fallbacks = entry.Host, entry.Port, entry.TLSConfig, nil
+		hosts = append(hosts, host)
+	}
+	return hosts
+}
