@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,17 +28,24 @@ type DemoOptions struct {
 	Buyers                int
 	Instances, Repeat     int
 
+	// Workload is the traffic of sale and throughput. Without a shape, sale sends hot, and throughput both hot and store.
+	Workload Workload
+	// Duration is the measured time of throughput, and the longest that a sale takes. It, LockTTL and BatchMax may be 0, for the usual.
+	Duration, LockTTL time.Duration
+	BatchMax          int
+	// Given names the flags that the user typed, without their dashes. Those that no run follows are added to Warnings.
+	Given, Warnings []string
+
 	// Own has the settings of the user's own servers. The others are started here.
 	Own stack.Settings
 	// Forget removes what a strategy has left under a prefix on one of those servers.
 	Forget func(ctx context.Context, strategy, prefix string) error
+	// TimeLockServer, if set, measures the round trip to a strategy's lock server, at the address in the settings.
+	TimeLockServer func(ctx context.Context, strategy string, settings stack.Settings) (time.Duration, error)
 }
 
 // ErrNothingToRun says that no chosen scenario applies to a chosen strategy.
 var ErrNothingToRun = errors.New("none of these scenarios applies to any of these strategies")
-
-// lanes is how many fault runs go on at once. They mostly wait for leases to run out.
-const lanes = 4
 
 // Demo compares strategies on real servers. It fails if a verdict is not the expected one.
 func Demo(ctx context.Context, o DemoOptions) error {
@@ -48,7 +56,10 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
 	}
-	results := report.Results{Started: time.Now(), Runs: make([]report.Run, len(jobs))}
+	results := o.outline(jobs)
+	for _, warning := range results.Warnings {
+		fmt.Fprintln(o.Progress, "Warning:", warning)
+	}
 	shared, err := stack.NewTemp(o.Shop)
 	if err != nil {
 		return err
@@ -61,67 +72,113 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	if err != nil {
 		return interrupted(ctx, err)
 	}
+	defer all.slow.close()
+	if len(results.Workloads) > 0 || slices.Contains(o.Scenarios, "sale") {
+		err = all.slowDown(ctx, o.Workload)
+	}
+	if err == nil {
+		results.RoundTrips, err = all.roundTrips(ctx, o, jobs)
+	}
+	if err != nil {
+		return interrupted(ctx, err)
+	}
 
+	var untidy error
+	if results.Runs, untidy = runJobs(ctx, o, all, jobs); ctx.Err() != nil {
+		return errors.Join(interrupted(ctx, nil), untidy)
+	}
+	results.Setup = append([]report.Fact{{Name: "Machine", Value: machine()}, {Name: "Layout", Value: o.layout(jobs)}}, all.facts...)
+	results.Conclude(simplestFirst)
+	return errors.Join(o.publish(results), untidy)
+}
+
+// outline is all of the results that is known before the runs.
+func (o DemoOptions) outline(jobs []job) report.Results {
+	results := report.Results{Started: time.Now(), Warnings: slices.Concat(o.Warnings, o.ignoredFlags(jobs))}
+	for i, j := range jobs {
+		w := o.asApplied(j.workload, jobs)
+		if j.Scenario == "throughput" && !slices.Contains(results.Workloads, w) {
+			results.Workloads = append(results.Workloads, w)
+		}
+		if i > 0 && jobs[i-1].Scenario == j.Scenario {
+			continue
+		}
+		s := report.Scenario{Name: j.Scenario, About: j.scenario.about, Bounds: j.scenario.stateBounds(j.scenario.ttl(o.LockTTL))}
+		switch j.Scenario {
+		case "sale":
+			s.About += fmt.Sprintf(" %d buyers and %d units of each product. Orders name %s.", o.Buyers, o.Stock, w)
+		case "throughput":
+			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, with at most %d requests in flight.", o.measuredTime(), inFlightAt(w.Rate))
+		}
+		results.Scenarios = append(results.Scenarios, s)
+	}
+	return results
+}
+
+// asApplied leaves out the round trips that could be added to no server.
+func (o DemoOptions) asApplied(w Workload, jobs []job) Workload {
+	if o.Own["DATABASE_URL"] != "" {
+		w.DatabaseRTT = 0
+	}
+	if !slices.ContainsFunc(jobs, func(j job) bool { return remote(j.strategy) && o.Own[j.strategy.server.variable()] == "" }) {
+		w.LockRTT = 0
+	}
+	return w
+}
+
+func (o DemoOptions) layout(jobs []job) string {
+	sentences := []string{fmt.Sprintf("%d instances, the load generator and the local servers share this machine.", o.Instances)}
+	if o.Instances < 2 && slices.ContainsFunc(jobs, func(j job) bool { return !j.scenario.faultless }) {
+		sentences = append(sentences, "A fault has at least 2 instances.")
+	}
+	if slices.ContainsFunc(jobs, func(j job) bool { return j.Scenario == "failover" }) {
+		sentences = append(sentences, "In failover, Redis has a replica and a Sentinel, and etcd and ZooKeeper have three members.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+// runJobs returns an error only if a run could not clean up.
+func runJobs(ctx context.Context, o DemoOptions, all *servers, jobs []job) ([]report.Run, error) {
 	var running errgroup.Group
 	var printing sync.Mutex
-	room, finished := semaphore.NewWeighted(lanes), 0
+	runs, room, finished := make([]report.Run, len(jobs)), semaphore.NewWeighted(lanes), 0
 	for i, j := range jobs {
-		if !slices.ContainsFunc(results.Scenarios, func(s report.Scenario) bool { return s.Name == j.Scenario }) {
-			results.Scenarios = append(results.Scenarios, report.Scenario{Name: j.Scenario, About: j.scenario.about})
-		}
 		if room.Acquire(ctx, j.weight()) != nil {
 			break
 		}
-		running.Go(func() error {
+		running.Go(func() (err error) {
 			defer room.Release(j.weight())
-			run, err := runJob(ctx, o, all, j)
-			results.Runs[i] = run
+			runs[i], err = runJob(ctx, o, all, j)
 			printing.Lock()
 			defer printing.Unlock()
 			if finished++; ctx.Err() == nil {
-				fmt.Fprintf(o.Progress, "[%*d/%d] %-10s %-38s %s\n", len(fmt.Sprint(len(jobs))), finished, len(jobs), j.Scenario, j.Label(), run.Outcome())
+				fmt.Fprintf(o.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(len(jobs))), finished, len(jobs), j.title(), j.Label(), runs[i].Outcome())
 			}
 			return err
 		})
 	}
-	untidy := running.Wait()
-	if ctx.Err() != nil {
-		return errors.Join(interrupted(ctx, nil), untidy)
-	}
-	results.Setup = append([]report.Fact{
-		{Name: "Machine", Value: machine()},
-		{Name: "Layout", Value: fmt.Sprintf("%d instances (at least 2 in a fault), the load generator and the local servers share this machine.", o.Instances)},
-	}, all.facts...)
-	return errors.Join(o.publish(results), untidy)
+	return runs, running.Wait()
 }
 
-// weight keeps the machine to a run that is timed, or whose servers must restart within a hold.
-func (j job) weight() int64 {
-	restarts := j.Scenario == "failover" || j.Scenario == "wipe"
-	switch {
-	case j.scenario.breaks == nil || restarts && j.strategy.server == zooServer:
-		return lanes
-	case restarts:
-		return lanes / 2
+func (j job) title() string {
+	if j.scenario.takesWorkload {
+		return j.Scenario + ", " + j.Shape
 	}
-	return 1
+	return j.Scenario
 }
 
 // runJob returns an error only if it could not clean up. A run that fails is inconclusive.
 func runJob(ctx context.Context, o DemoOptions, all *servers, j job) (report.Run, error) {
-	skipped := report.Run{Case: j.Case, Verdict: audit.Skipped}
 	if why, missing := all.missing[j.strategy.server]; missing {
-		skipped.Note = why.Error()
-		return skipped, nil
+		return report.Unjudged(j.Case, audit.Skipped, why.Error()), nil
 	}
 	if j.scenario.harms && (all.isOwn(j.strategy.server) || all.own["DATABASE_URL"] != "") {
-		skipped.Note = "this fault would touch a server, and yours are left alone"
-		return skipped, nil
+		return report.Unjudged(j.Case, audit.Skipped, "this fault would touch a server, and yours are left alone"), nil
 	}
 	t := newTrial(o, all, j)
 	run, err := t.run(ctx)
 	if err != nil {
-		run = report.Run{Case: j.Case, Verdict: audit.Inconclusive, Note: err.Error()}
+		run = report.Unjudged(j.Case, audit.Inconclusive, err.Error())
 	}
 	return run, t.close(ctx)
 }

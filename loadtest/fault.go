@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,29 +17,40 @@ import (
 // Every fault run has one shape: a steady trickle of buyers, the fault, and then
 // a rush that sells out, so that any unit which was wrongly put back is sold again.
 const (
-	faultStock  = 600
-	trickleRate = 50
-	victim      = "A"
-	// patience bounds each wait for something that a fault should cause.
+	faultStock = 600
+	victim     = "A"
+	// patience bounds each wait for something that a fault should cause, beyond the lease that it may have to wait out.
 	patience = 20 * time.Second
 )
+
+// trickleRate is 50 buyers a second, or fewer under a long lease, so that the stock outlasts the fault.
+func (t *trial) trickleRate() int { return int(50 * restartTTL / max(t.ttl, restartTTL)) }
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
 
 // errMissed wraps the reason why a fault did not land.
 var errMissed = errors.New("the fault did not land")
 
 func missed(why string) error { return fmt.Errorf("%w: %s", errMissed, why) }
 
-// underLoad runs inject, which returns the evidence that its fault landed, while buyers trickle in at urls.
+// underLoad runs inject, which returns the evidence that its fault landed, while buyers of one product trickle in at urls.
 func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func() (string, error)) error {
-	stop, stopped := make(chan struct{}), make(chan struct{})
+	one := func(uint64) []string { return t.buyers.SKUs[:1] }
+	stop := make(chan struct{})
+	trickling, stopped := context.WithCancel(ctx)
 	go func() {
-		defer close(stopped)
+		defer stopped()
 		t.buyers.Run(ctx, traffic.Load{
-			URLs: urls, InFlight: faultStock, Rate: trickleRate, Count: faultStock - 50, Duration: time.Minute, Stop: stop,
+			URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: one, Count: faultStock - 50, ReplaceBusy: true, Stop: stop,
 		})
 	}()
 	err := stack.Await(ctx, "the first sales", func(context.Context) error {
-		if _, sold := t.buyers.Progress(); sold < trickleRate/2 {
+		if _, sold := t.buyers.Progress(); sold < t.trickleRate()/2 {
 			return fmt.Errorf("only %d", sold)
 		}
 		return nil
@@ -46,29 +58,69 @@ func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func
 	if err == nil {
 		t.evidence, err = inject()
 	}
-	if err == nil {
-		_, _ = t.await(ctx, t.record.Healthy, 3*trialTTL, func(s trace.Step) bool { return s.Event == "write" })
-		time.Sleep(200 * time.Millisecond) // for the chart to show the trickle again
-	}
+	tooLate := err == nil && t.missesResume(trickling)
 	close(stop)
-	<-stopped
+	<-trickling.Done()
 	if errors.Is(err, errMissed) {
 		t.record.Doubt = err.Error()
-	} else if err != nil {
+	} else if err != nil || tooLate { // the judge needs no more of a service that has not resumed
 		return err
 	}
 
 	t.buyers.Settle(ctx, urls()[0])
-	t.buyers.Run(ctx, traffic.Load{URLs: urls, InFlight: 64, Count: faultStock + 100, Duration: patience})
+	t.buyers.Run(ctx, traffic.Load{URLs: urls, InFlight: 64, Cart: one, Count: faultStock + 100, Duration: patience})
 	t.buyers.Settle(ctx, urls()[0])
+	t.probe(ctx)
+	return nil
+}
+
+// missesResume waits for the first sale after the fault, and reports whether its bound passed first.
+// It gives up with the trickle, since only the rush can then bring a sale.
+func (t *trial) missesResume(trickling context.Context) bool {
+	for trickling.Err() == nil {
+		if slices.ContainsFunc(t.buyers.Attempts(), func(a traffic.Attempt) bool { return t.isSale(a) && a.End.After(t.record.Healthy) }) {
+			sleep(trickling, 200*time.Millisecond) // for the chart to show the trickle again
+			return false
+		}
+		if time.Since(t.record.Healthy) > t.record.Bounds.Resume {
+			return true
+		}
+		sleep(trickling, 25*time.Millisecond)
+	}
+	return false
+}
+
+func (t *trial) isSale(a traffic.Attempt) bool {
+	return a.Outcome() == traffic.Granted && !t.record.IsBystander(a)
+}
+
+// salesSince counts the buyers who came after a moment, and have been served.
+func (t *trial) salesSince(moment time.Time) (n int) {
+	for _, a := range t.buyers.Attempts() {
+		if t.isSale(a) && a.Start.After(moment) {
+			n++
+		}
+	}
+	return n
+}
+
+// probe asks each instance to decide one request.
+func (t *trial) probe(ctx context.Context) {
 	for _, url := range t.urls() {
-		probe, cancel := context.WithTimeout(ctx, patience)
-		if err := t.buyers.Insist(probe, url, t.buyers.NewKey(), 50); err != nil {
+		probe, cancel := context.WithTimeout(ctx, patience+t.ttl)
+		if err := t.buyers.Insist(probe, url, t.buyers.NewKey(), 100); err != nil {
 			t.record.Stuck = append(t.record.Stuck, err.Error())
 		}
 		cancel()
 	}
-	return nil
+}
+
+// alongside sends more buyers at a set rate, and returns a function that waits for their answers.
+func (t *trial) alongside(ctx context.Context, load traffic.Load) (wait func()) {
+	load.InFlight, load.Count = faultStock, faultStock
+	var sending sync.WaitGroup
+	sending.Go(func() { t.buyers.Run(ctx, load) })
+	return sending.Wait
 }
 
 func (t *trial) await(ctx context.Context, since time.Time, limit time.Duration, match func(trace.Step) bool) (trace.Step, error) {
@@ -92,17 +144,17 @@ type strike struct {
 // A hold is the victim's, between its read and its write.
 type hold struct {
 	*trial
-	read   trace.Step
-	key    string
-	answer func() traffic.Attempt // waits for it
+	read     trace.Step
+	url, key string
+	answer   func() traffic.Attempt // waits for it
 }
 
 func (t *trial) strike(ctx context.Context, s strike) error {
 	err := t.open(ctx, max(2, t.options.Instances), faultStock, func() stack.Settings {
 		// After long work there is no time for a second hold, which would block the others anew.
 		settings := stack.Settings{"SIMULATED_WORK": s.work.String()}
-		if s.work > trialTTL {
-			settings["LOCK_WAIT"] = (s.work + trialTTL).String()
+		if s.work > t.ttl {
+			settings["LOCK_WAIT"] = (s.work + t.ttl).String()
 		}
 		if s.settings != nil {
 			maps.Copy(settings, s.settings())
@@ -119,7 +171,7 @@ func (t *trial) strike(ctx context.Context, s strike) error {
 				return "", err
 			}
 		}
-		h, since, answered := &hold{trial: t, key: t.buyers.NewKey()}, time.Now(), make(chan traffic.Attempt, 1)
+		h, since, answered := &hold{trial: t, url: url, key: t.buyers.NewKey()}, time.Now(), make(chan traffic.Attempt, 1)
 		go func() { answered <- t.buyers.Buy(ctx, url, h.key) }()
 		h.answer = sync.OnceValue(func() traffic.Attempt { return <-answered })
 		defer h.answer()
@@ -143,16 +195,40 @@ func (h *hold) stillOpen(ctx context.Context) error {
 	return nil
 }
 
+var errNoRival = missed("no other instance sold")
+
 // rivalSells waits for another instance to read and write within the victim's hold.
 func (h *hold) rivalSells(ctx context.Context) (trace.Step, error) {
-	step, err := h.await(ctx, h.record.Hit, patience, func(s trace.Step) bool { return s.Instance != victim && s.Event == "read" })
+	limit := patience + h.ttl
+	if outage := h.record.Bounds.Outage; outage > 0 {
+		limit = outage + time.Second
+	}
+	step, err := h.await(ctx, h.record.Hit, limit, func(s trace.Step) bool { return s.Instance != victim && s.Event == "read" })
 	if err == nil {
-		step, err = h.await(ctx, step.Time, patience, func(s trace.Step) bool { return s.Instance == step.Instance && s.Event == "write" })
+		step, err = h.await(ctx, step.Time, limit, func(s trace.Step) bool { return s.Instance == step.Instance && s.Event == "write" })
 	}
 	if err != nil {
-		return step, missed("no other instance sold")
+		return step, errNoRival
 	}
 	return step, h.stillOpen(ctx)
+}
+
+// outlast waits for a rival's sale, under a fault that must not keep the others from selling.
+// If none comes, the fault has landed all the same, and it is for the judge to find the outage.
+func (h *hold) outlast(ctx context.Context) (evidence string, err error) {
+	step, err := h.rivalSells(ctx)
+	evidence = h.overtaken(step)
+	if errors.Is(err, errNoRival) {
+		evidence, err = fmt.Sprintf("%s's hold stayed open, and no other instance sold.", victim), h.stillOpen(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	// A write that was sent before the fault would not be in the trace yet.
+	if written, err := h.committed(ctx); err != nil || written {
+		return "", missed("the victim's write was already sent")
+	}
+	return evidence, nil
 }
 
 // overtaken is the evidence that step fell within the victim's hold.

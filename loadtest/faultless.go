@@ -1,34 +1,83 @@
 package loadtest
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
+	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/traffic"
 )
 
-const inFlight = 256
+// In the scenarios of this file nothing fails, so the lock alone must keep writers apart.
+
+const (
+	inFlight = 256
+	// ample is more units than any run has buyers.
+	ample = 5_000_000
+)
+
+// inFlightAt lets two seconds' worth of buyers wait, so that a slow service does not slow their coming.
+func inFlightAt(rate int) int { return min(max(inFlight, 2*rate), traffic.MaxInFlight) }
+
+// offer sends the workload to every instance.
+func (t *trial) offer(ctx context.Context, count int, duration time.Duration) {
+	t.offered = t.workload.Rate
+	t.generatorLimit = t.buyers.Run(ctx, traffic.Load{
+		URLs: traffic.At(t.urls()...), InFlight: inFlightAt(t.offered), Rate: t.offered, Count: count, Duration: duration,
+	})
+}
 
 func (t *trial) sale(ctx context.Context) error {
-	t.settings["SIMULATED_WORK"] = "20ms"
 	if err := t.open(ctx, t.options.Instances, t.options.Stock, nil); err != nil {
 		return err
 	}
-	urls := t.urls()
-	t.buyers.Run(ctx, traffic.Load{URLs: traffic.At(urls...), InFlight: inFlight, Count: t.options.Buyers, Duration: 2 * time.Minute})
-	t.buyers.Settle(ctx, urls[0])
+	t.offer(ctx, t.options.Buyers, cmp.Or(t.options.Duration, 2*time.Minute))
+	t.buyers.Settle(ctx, t.urls()[0])
 	return nil
 }
 
+// measuredTime is longer at a set rate, where a backlog takes time to show.
+func (o DemoOptions) measuredTime() time.Duration {
+	if o.Workload.Rate > 0 {
+		return cmp.Or(o.Duration, 5*time.Second)
+	}
+	return cmp.Or(o.Duration, 1200*time.Millisecond)
+}
+
 func (t *trial) throughput(ctx context.Context) error {
-	const warmUp, measured, ample = 500 * time.Millisecond, 1500 * time.Millisecond, 1_000_000
+	measured := t.options.measuredTime()
+	warmUp := min(max(400*time.Millisecond, measured/5), 2*time.Second)
 	t.settings["TRACE_HOLDS"] = "false"
 	if err := t.open(ctx, t.options.Instances, ample, nil); err != nil {
 		return err
 	}
-	urls, from := t.urls(), time.Now().Add(warmUp)
-	t.buyers.Run(ctx, traffic.Load{URLs: traffic.At(urls...), InFlight: inFlight, Count: ample, Duration: warmUp + measured})
+	from := time.Now().Add(warmUp)
+	t.offer(ctx, ample, warmUp+measured)
+	measured = min(measured, time.Since(from)) // the buyers may have run out
 	t.speed = new(traffic.Measure(t.buyers.Attempts(), traffic.Granted, from, from.Add(measured)))
-	t.buyers.Settle(ctx, urls[0])
+	t.buyers.Settle(ctx, t.urls()[0])
+	return nil
+}
+
+// overload outlasts LOCK_WAIT several times, since a queue only collapses once its oldest requests are about to give up.
+func (t *trial) overload(ctx context.Context) error {
+	const rate, wait, flood = 200, 2 * time.Second, 8 * time.Second
+	t.settings["SIMULATED_WORK"], t.settings["LOCK_WAIT"] = saleWork.String(), wait.String()
+	if err := t.open(ctx, t.options.Instances, 10_000, nil); err != nil {
+		return err
+	}
+	// Each instance gets the rate of two, or with many instances atomic would keep up.
+	t.offered, t.record.Shows, t.record.Hit = rate*max(2, t.options.Instances)/2, audit.KeepsSelling, time.Now()
+	t.generatorLimit = t.buyers.Run(ctx, traffic.Load{URLs: t.urls, InFlight: traffic.MaxInFlight, Rate: t.offered, Count: ample, Duration: flood})
+	t.heal()
+	asked, served := t.buyers.Progress()
+	t.evidence = fmt.Sprintf("%d of %d buyers could not be served.", asked-served, asked)
+	if served == asked {
+		t.record.Doubt = missed("every buyer was served").Error()
+	}
+	t.buyers.Settle(ctx, t.urls()[0])
+	t.probe(ctx)
 	return nil
 }

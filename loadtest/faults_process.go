@@ -13,12 +13,11 @@ import (
 
 // The faults in this file touch only the instances, so they may run on a user's own servers.
 
-const (
-	// briefWork is time enough to aim at a hold.
-	briefWork = 400 * time.Millisecond
-	// longWork outlasts a lease, and the half second by which etcd can be late in ending one.
-	longWork = trialTTL + 1500*time.Millisecond
-)
+// briefWork is time enough to aim at a hold.
+const briefWork = 400 * time.Millisecond
+
+// longWork outlasts a lease, and the half second by which etcd can be late in ending one.
+func (t *trial) longWork() time.Duration { return t.ttl + 1500*time.Millisecond }
 
 func (t *trial) pause(ctx context.Context) error {
 	return t.strike(ctx, strike{work: briefWork, hit: func(h *hold) (string, error) {
@@ -26,15 +25,7 @@ func (t *trial) pause(ctx context.Context) error {
 		frozen.Freeze()
 		defer t.heal()
 		defer frozen.Thaw()
-		step, err := h.rivalSells(ctx)
-		if err != nil {
-			return "", err
-		}
-		// A write that was sent before the freeze would not be in the trace yet.
-		if written, err := h.committed(ctx); err != nil || written {
-			return "", missed("the victim's write was already sent")
-		}
-		return h.overtaken(step), nil
+		return h.outlast(ctx)
 	}})
 }
 
@@ -45,17 +36,17 @@ func (h *hold) committed(ctx context.Context) (bool, error) {
 }
 
 func (t *trial) slow(ctx context.Context) error {
-	return t.strike(ctx, strike{work: longWork, hit: func(h *hold) (string, error) {
-		time.Sleep(time.Until(h.read.Time.Add(trialTTL)))
+	return t.strike(ctx, strike{work: t.longWork(), hit: func(h *hold) (string, error) {
+		time.Sleep(time.Until(h.read.Time.Add(t.ttl)))
 		err := h.stillOpen(ctx)
-		time.Sleep(time.Until(h.read.Time.Add(longWork)))
+		time.Sleep(time.Until(h.read.Time.Add(t.longWork())))
 		t.heal()
-		return fmt.Sprintf("%s had not written one LOCK_TTL (%s) after its read.", victim, trialTTL), err
+		return fmt.Sprintf("%s had not written one LOCK_TTL (%s) after its read.", victim, t.ttl), err
 	}})
 }
 
 func (t *trial) crash(ctx context.Context) error {
-	return t.strike(ctx, strike{work: longWork, hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.longWork(), hit: func(h *hold) (string, error) {
 		instance, err := t.withdraw(ctx, victim)
 		instance.Kill()
 		t.heal()

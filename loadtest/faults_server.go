@@ -30,13 +30,13 @@ func (t *trial) partition(ctx context.Context) error {
 		}
 	}
 	return t.strike(ctx, strike{
-		work: longWork, settings: func() stack.Settings { return t.strategy.server.settings(addrs) },
+		work: t.longWork(), settings: func() stack.Settings { return t.strategy.server.settings(addrs) },
 		hit: func(h *hold) (string, error) {
 			link(stack.Stalled)
 			defer t.heal()
 			defer link(stack.Up)
 			step, err := h.rivalSells(ctx)
-			time.Sleep(time.Until(h.read.Time.Add(longWork)))
+			time.Sleep(time.Until(h.read.Time.Add(t.longWork())))
 			return h.overtaken(step), err
 		},
 	})
@@ -51,14 +51,10 @@ func (t *trial) ownLockServer(ctx context.Context) (stack.Group, error) {
 	return group, err
 }
 
-// A server's election or restart must fit within a lease, and the victim's work must outlast both.
-const (
-	restartTTL  = 3 * time.Second
-	restartWork = 5500 * time.Millisecond
-)
+// restartWork outlasts a server's election or restart, which must fit within a lease.
+func (t *trial) restartWork() time.Duration { return t.ttl + 2500*time.Millisecond }
 
 func (t *trial) failover(ctx context.Context) error {
-	t.settings["LOCK_TTL"] = restartTTL.String()
 	switch t.strategy.server {
 	case redisServer:
 		return t.sentinelFailover(ctx)
@@ -80,7 +76,7 @@ func (t *trial) failover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return t.strike(ctx, strike{work: restartWork, hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.restartWork(), hit: func(h *hold) (string, error) {
 		nodes[0].Kill()
 		nodes[1].Kill()
 		t.heal()
@@ -90,7 +86,7 @@ func (t *trial) failover(ctx context.Context) error {
 
 func (t *trial) killLeader(ctx context.Context, members stack.Group, leader func(context.Context) (*stack.Process, error)) error {
 	maps.Copy(t.settings, t.strategy.server.settings(members.Addrs()))
-	return t.strike(ctx, strike{work: restartWork, hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.restartWork(), hit: func(h *hold) (string, error) {
 		old, err := leader(ctx)
 		if err != nil {
 			return "", err
@@ -111,7 +107,7 @@ func (t *trial) sentinelFailover(ctx context.Context) error {
 	}
 	t.settings["REDIS_URL"], t.settings["REDIS_MODE"] = redis.URL(), "sentinel"
 	return t.strike(ctx, strike{
-		work: restartWork,
+		work: t.restartWork(),
 		before: func() error { // a replica that lags: it gets nothing more, and cannot reconnect
 			redis.Replica.Freeze()
 			_, err := stack.RedisDo(ctx, redis.Primary.Addr, "CLIENT", "KILL", "TYPE", "replica")
@@ -140,7 +136,7 @@ func (t *trial) clock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return t.strike(ctx, strike{work: longWork, hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.longWork(), hit: func(h *hold) (string, error) {
 		for _, node := range nodes[:3] {
 			if _, err := stack.RedisDo(ctx, node.Addr, "EVAL", expireLocks, "0"); err != nil {
 				return "", err
@@ -153,12 +149,11 @@ func (t *trial) clock(ctx context.Context) error {
 }
 
 func (t *trial) wipe(ctx context.Context) error {
-	t.settings["LOCK_TTL"] = restartTTL.String()
 	servers, err := t.ownLockServer(ctx)
 	if err != nil {
 		return err
 	}
-	return t.strike(ctx, strike{work: restartWork, hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.restartWork(), hit: func(h *hold) (string, error) {
 		var restarts errgroup.Group
 		for _, server := range servers {
 			server.Kill() // all of them first, so that none can pass its counter on
@@ -195,8 +190,7 @@ func (t *trial) dbCrash(ctx context.Context) error {
 		work: briefWork,
 		// With one connection and one sale behind it, the victim's next message is the write itself.
 		settings: func() stack.Settings {
-			url := stack.WithParam(pg.URLVia(proxy.Addr), "search_path", t.schema.Name)
-			return stack.Settings{"DATABASE_URL": stack.WithParam(url, "pool_max_conns", "1")}
+			return stack.Settings{"DATABASE_URL": stack.WithParam(t.inSchema(pg.URLVia(proxy.Addr)), "pool_max_conns", "1")}
 		},
 		before: func() error { return t.buyers.Insist(ctx, t.instances[victim].URL(), t.buyers.NewKey(), 5) },
 		hit: func(h *hold) (string, error) {

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
 )
 
@@ -31,6 +33,9 @@ func interrupted(ctx context.Context, err error) error {
 
 func (o Output) publish(results report.Results) error {
 	results.Command, results.Seconds = o.Command, report.Seconds(time.Since(results.Started))
+	if len(results.RoundTrips) > 0 {
+		results.Setup = append(results.Setup, report.Fact{Name: "Round trips", Value: results.DescribeRoundTrips()})
+	}
 	results.Setup = append(results.Setup, report.Fact{Name: "shop", Value: o.Version})
 	results.Strategies = describeStrategies(results.Runs)
 	results.Print(o.Table)
@@ -40,6 +45,9 @@ func (o Output) publish(results report.Results) error {
 	fmt.Fprintf(o.Table, "\nThe report is %s, and its figures are in results.json beside it.\n", filepath.Join(o.Dir, "report.html"))
 	if n := results.Surprises(); n > 0 {
 		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
+	}
+	if !slices.ContainsFunc(results.Runs, func(run report.Run) bool { return run.Verdict != audit.Skipped }) {
+		return errors.New("every run was skipped, so nothing was checked")
 	}
 	return nil
 }

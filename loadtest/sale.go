@@ -17,12 +17,16 @@ import (
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
 )
 
 // SaleOptions are the flags of `shop loadtest`.
 type SaleOptions struct {
 	Output
-	URLs                   []string
+	URLs []string
+	// Shape is hot if it is not set, and Stock is the units of each of its products.
+	Shape                  Shape
+	Seed                   uint64
 	Stock                  int64
 	Buyers, Rate, InFlight int
 	Duration               time.Duration
@@ -38,17 +42,19 @@ type visit struct {
 	buyers *traffic.Sale
 }
 
-// Sale sells a new product on running instances, and fails if the verdict is not
+// Sale sells new products on running instances, and fails if the verdict is not
 // the expected one. If ctx ends during the load, what was sent is still judged.
 func Sale(ctx context.Context, o SaleOptions) error {
+	o.Shape = cmp.Or(o.Shape, workload.Hot)
 	v := visit{SaleOptions: o, client: traffic.NewClient(o.APIToken, o.AdminToken)}
 	defer v.client.Close()
-	v.buyers = v.client.NewSale()
+	v.buyers = v.client.NewSaleOf(o.Shape, o.Seed)
 	results := report.Results{Started: time.Now(), Setup: []report.Fact{
 		{Name: "Load generator", Value: machine()},
 		{Name: "Instances", Value: strings.Join(o.URLs, ", ") + "; their hardware and lock servers were not read"},
-		{Name: "Product", Value: v.buyers.SKU},
+		{Name: "Product", Value: v.products()},
 	}}
+	results.Workloads = []Workload{{Shape: o.Shape, Seed: o.Seed, Rate: o.Rate}}
 	about := "The buyers' answers were checked against the books."
 	if o.DatabaseURL == "" {
 		about = "The buyers' answers were checked against the products and orders that the instances show; --database-url reads the books themselves."
@@ -65,24 +71,51 @@ func Sale(ctx context.Context, o SaleOptions) error {
 	if err := v.open(ctx); err != nil {
 		return interrupted(ctx, err)
 	}
+	results.RoundTrips = v.roundTrips(ctx)
 
 	stop, ctx := ctx.Done(), context.WithoutCancel(ctx)
 	before := v.metrics(ctx)
-	if err := v.load(ctx, stop); err != nil {
+	generatorLimit, err := v.load(ctx, stop)
+	if err != nil {
 		return err
 	}
+	v.client.Close() // the buyers' connections may have taken every open file
 	run, err := v.judge(ctx, before)
 	if err != nil {
 		return err
 	}
-	results.Scenarios = []report.Scenario{{Name: run.Scenario, About: fmt.Sprintf("%s. %s", v.pace(run), about)}}
+	run.OfferedPerS, run.GeneratorLimit = float64(v.Rate), generatorLimit
+	about = fmt.Sprintf("Orders name %s. %s. %s", v.Shape, v.pace(run), about)
+	results.Scenarios = []report.Scenario{{Name: run.Scenario, About: about, Bounds: audit.PaceRule}}
 	results.Runs = []report.Run{run}
 	return o.publish(results)
 }
 
-// open creates the product, and finds a wrong address, token or database before any load is sent.
+func (v visit) products() string {
+	if len(v.buyers.SKUs) == 1 {
+		return v.buyers.SKU
+	}
+	return slices.Min(v.buyers.SKUs) + " to " + slices.Max(v.buyers.SKUs)
+}
+
+// roundTrips are measured from here. One that fails is left out, since the load will show that.
+func (v visit) roundTrips(ctx context.Context) (trips []report.RoundTrip) {
+	for _, url := range v.URLs {
+		if took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return v.client.Alive(ctx, url) }); err == nil {
+			trips = append(trips, report.RoundTripTo(url, took))
+		}
+	}
+	if v.DatabaseURL != "" {
+		if trip, err := timeDatabase(ctx, v.DatabaseURL); err == nil {
+			trips = append(trips, trip)
+		}
+	}
+	return trips
+}
+
+// open creates the products, and finds a wrong address, token or database before any load is sent.
 func (v visit) open(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+time.Duration(v.Shape.Products)*20*time.Millisecond)
 	defer cancel()
 	if err := v.client.CreateProduct(ctx, v.URLs[0], v.buyers.SKU, v.Stock); err != nil {
 		return fmt.Errorf("creating the product (check --url and --admin-token): %w", err)
@@ -97,7 +130,7 @@ func (v visit) open(ctx context.Context) error {
 			return fmt.Errorf("--database-url: %w", err)
 		}
 	}
-	return nil
+	return v.client.CreateProducts(ctx, v.URLs[0], v.buyers.SKUs[1:], traffic.NewProduct{Stock: v.Stock})
 }
 
 // metrics leaves out the instances that do not show theirs, as behind a gateway.
@@ -113,10 +146,10 @@ func (v visit) metrics(ctx context.Context) map[string]traffic.Metrics {
 	return all
 }
 
-func (v visit) load(ctx context.Context, stop <-chan struct{}) error {
+func (v visit) load(ctx context.Context, stop <-chan struct{}) (generatorLimit string, err error) {
 	file, err := os.Create(filepath.Join(v.Dir, "vegeta.bin"))
 	if err != nil {
-		return err
+		return "", err
 	}
 	buffer := bufio.NewWriter(file)
 	encoder := vegeta.NewEncoder(buffer)
@@ -125,11 +158,11 @@ func (v visit) load(ctx context.Context, stop <-chan struct{}) error {
 		_ = encoder.Encode(r)        // the buffer keeps the error for Flush
 	}
 
-	fmt.Fprintf(v.Progress, "Selling %d units of %s. Ctrl-C ends the load and reports.\n", v.Stock, v.buyers.SKU)
+	fmt.Fprintf(v.Progress, "Selling %d units of %s. Ctrl-C ends the load and reports.\n", v.Stock, v.products())
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		v.buyers.Run(ctx, traffic.Load{URLs: traffic.At(v.URLs...), InFlight: v.InFlight, Rate: v.Rate, Count: v.Buyers, Duration: v.Duration, Stop: stop})
+		generatorLimit = v.buyers.Run(ctx, traffic.Load{URLs: traffic.At(v.URLs...), InFlight: v.InFlight, Rate: v.Rate, Count: v.Buyers, Duration: v.Duration, Stop: stop})
 	}()
 	for began, tick := time.Now(), time.Tick(time.Second); ; {
 		select {
@@ -137,74 +170,9 @@ func (v visit) load(ctx context.Context, stop <-chan struct{}) error {
 			answered, sold := v.buyers.Progress()
 			fmt.Fprintf(v.Progress, "%4.0f s  %d requests, %d sold\n", time.Since(began).Seconds(), answered, sold)
 		case <-ended:
-			return errors.Join(buffer.Flush(), file.Close())
+			return generatorLimit, errors.Join(buffer.Flush(), file.Close())
 		}
 	}
-}
-
-func (v visit) judge(ctx context.Context, before map[string]traffic.Metrics) (run report.Run, err error) {
-	url, doubt := v.URLs[0], "no instance answered at the end"
-	if i := slices.IndexFunc(v.URLs, func(url string) bool { return v.client.SeesProduct(ctx, url, v.buyers.SKU) == nil }); i >= 0 {
-		url, doubt = v.URLs[i], ""
-	}
-	v.buyers.Settle(ctx, url)
-	record, after := audit.Record{Stocked: v.Stock, Attempts: v.buyers.Attempts(), Doubt: doubt}, v.metrics(ctx)
-	if v.DatabaseURL != "" {
-		if record.Books, err = audit.ReadBooks(ctx, v.DatabaseURL, v.buyers.SKU); err != nil {
-			return run, fmt.Errorf("reading the books: %w", err)
-		}
-	} else if record.Books, err = audit.AskBooks(ctx, v.client, url, v.buyers.SKU); err != nil {
-		record.Doubt = cmp.Or(doubt, "the products and orders could not be read: "+err.Error())
-	}
-	run = report.Measure(v.describe(before, record), record)
-	run.OfferedPerS = float64(v.Rate)
-	if run.Verdict == audit.Held && !run.Fencing {
-		run.Note = "this set-up can oversell, but this load did not make it"
-	}
-	for url, metrics := range after {
-		run.Add(metrics, 1)
-		if was := before[url]; was.Sum("process_start_time_seconds") == metrics.Sum("process_start_time_seconds") {
-			run.Add(was, -1)
-		}
-	}
-	return run, nil
-}
-
-// describe labels the run by what the instances said of themselves before it.
-func (v visit) describe(instances map[string]traffic.Metrics, record audit.Record) report.Case {
-	c := report.Case{Scenario: "loadtest", Fencing: true, Renew: true, Expected: audit.Held}
-	var names []string
-	racing := false
-	for _, metrics := range instances {
-		s := strategyNamed(metrics.Strategy())
-		names = append(names, s.name)
-		c.Lease = c.Lease || s.lease
-		c.Fencing = c.Fencing && !s.control && (!s.lease || metrics.Sum("shop_fencing") == 1)
-		c.BatchMax = max(c.BatchMax, int(metrics.Sum("shop_batch_max")))
-		racing = racing || s.name == "none" || s.control && len(instances) > 1
-	}
-	slices.Sort(names)
-	c.Strategy = cmp.Or(strings.Join(slices.Compact(names), " + "), "unknown")
-	// Buyers see a lost update only if there are more of them than units.
-	if racing && raced(record.Attempts) && (record.Books != nil || int64(len(record.Attempts)) > v.Stock) {
-		c.Expected = audit.Violated
-	}
-	return c
-}
-
-// raced reports whether one granted request began before another had ended. Attempts come in the order of their ends.
-func raced(attempts []traffic.Attempt) bool {
-	var ended time.Time
-	for _, a := range attempts {
-		if a.Outcome() != traffic.Granted {
-			continue
-		}
-		if a.Start.Before(ended) {
-			return true
-		}
-		ended = a.End
-	}
-	return false
 }
 
 func (v visit) pace(run report.Run) string {
@@ -213,6 +181,6 @@ func (v visit) pace(run report.Run) string {
 		offered = fmt.Sprintf("offered at %d a second", v.Rate)
 	}
 	r := run.Requests
-	return fmt.Sprintf("%d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), %s with at most %d in flight; %.0f a second achieved",
+	return fmt.Sprintf("%d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), %s with at most %d in flight; %.0f a second achieved up to the last sale",
 		r.Total, r.Granted, r.SoldOut, r.OtherRefused, r.Unknown, offered, v.InFlight, run.AchievedPerS)
 }

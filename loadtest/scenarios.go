@@ -6,9 +6,6 @@ package loadtest
 import (
 	"context"
 	"slices"
-
-	"shop/loadtest/internal/audit"
-	"shop/loadtest/internal/report"
 )
 
 // A serverKind is a lock server that a strategy needs besides PostgreSQL.
@@ -42,6 +39,10 @@ var strategies = []strategy{
 	{name: "atomic", about: "No lock: the write subtracts where enough is left."},
 }
 
+// simplestFirst orders the safe strategies by what one must run and understand: first the default and
+// the others that live in a transaction, then leases by the servers that they add.
+var simplestFirst = []string{"pg-row", "pg-advisory", "atomic", "pg-lease", "redis", "redis-fair", "etcd", "zookeeper", "redlock"}
+
 // strategyNamed takes a name that it does not know for a safe strategy.
 func strategyNamed(name string) strategy {
 	if i := slices.IndexFunc(strategies, func(s strategy) bool { return s.name == name }); i >= 0 {
@@ -53,8 +54,20 @@ func strategyNamed(name string) strategy {
 type scenario struct {
 	name, about string
 	applies     func(strategy) bool
-	// breaks says whether a lease must break a promise with the fence off. It is nil without a fault.
+	// faultless says that nothing fails, so the fence must have nothing to do and sales must keep their pace.
+	faultless bool
+	// takesWorkload says that the traffic is the user's to choose. Otherwise shape and batchMax may replace the usual ones.
+	takesWorkload bool
+	shape         Shape
+	batchMax      int
+
+	// breaks says whether a lease must break a promise with the fence off. Without it, a fault runs with the fence on only.
 	breaks func(s strategy, renew bool) bool
+	// losesOrders marks a fault that is past the promises, and must be seen to break them.
+	losesOrders bool
+	bounds      bounds
+	// restarts says that a lock server must come back within a hold.
+	restarts bool
 	// harms says that the fault touches a server or its network, and so needs servers of its own.
 	harms bool
 	run   func(*trial, context.Context) error
@@ -70,15 +83,15 @@ func never(strategy, bool) bool  { return false }
 // scenarios holds the expected verdicts: with the fence on, every safe strategy holds everywhere.
 var scenarios = []scenario{
 	{
-		name: "sale", applies: every, run: (*trial).sale,
-		about: "Far more buyers than units, all at once, with 20 ms of work between each read and its write.",
+		name: "sale", applies: every, faultless: true, takesWorkload: true, run: (*trial).sale,
+		about: "More buyers than a product has units.",
 	},
 	{
-		name: "throughput", applies: every, run: (*trial).throughput,
-		about: "Ample stock and 256 requests in flight: one order a hold (BATCH_MAX=1) beside all that are waiting.",
+		name: "throughput", applies: every, faultless: true, takesWorkload: true, run: (*trial).throughput,
+		about: "Ample stock, to measure speed.",
 	},
 	{
-		name: "pause", applies: safe, breaks: always, run: (*trial).pause,
+		name: "pause", applies: safe, breaks: always, bounds: bounds{outage: 5}, run: (*trial).pause,
 		about: "The holder is frozen (SIGSTOP) between its read and its write, until another instance has sold.",
 	},
 	{
@@ -90,11 +103,11 @@ var scenarios = []scenario{
 		about: "The holder gets kill -9 between its read and its write.",
 	},
 	{
-		name: "partition", applies: remote, breaks: always, harms: true, run: (*trial).partition,
+		name: "partition", applies: remote, breaks: always, bounds: bounds{outage: 5}, harms: true, run: (*trial).partition,
 		about: "The holder is cut off from the lock server while it works, but not from PostgreSQL.",
 	},
 	{
-		name: "failover", applies: remote, breaks: func(s strategy, _ bool) bool { return s.server == redisServer }, harms: true, run: (*trial).failover,
+		name: "failover", applies: remote, breaks: func(s strategy, _ bool) bool { return s.server == redisServer }, restarts: true, harms: true, run: (*trial).failover,
 		about: "During a hold, part of a replicated lock server is killed; each run says which. Where the lock survives, the next sale waits for the end of that hold.",
 	},
 	{
@@ -102,7 +115,7 @@ var scenarios = []scenario{
 		about: "Simulated: the holder's keys expire early on three of Redlock's five servers, as after a clock jump.",
 	},
 	{
-		name: "wipe", applies: leased, breaks: always, harms: true, run: (*trial).wipe,
+		name: "wipe", applies: leased, breaks: always, restarts: true, harms: true, run: (*trial).wipe,
 		about: "During a hold, the lock server comes back empty, so tokens go backwards.",
 	},
 	{
@@ -113,6 +126,26 @@ var scenarios = []scenario{
 		name: "switch", applies: safe, breaks: always, run: (*trial).rollingSwitch,
 		about: "A rolling restart onto another strategy under load, so that two locks guard one product for a while.",
 	},
+	{
+		name: "stuck", applies: safe, shape: stuckShape, bounds: bounds{bystander: 1}, run: (*trial).stuck,
+		about: "Another session locks one product's row. Many different carts wait for it, while other buyers want only what else is in those carts, or another product altogether.",
+	},
+	{
+		name: "overload", applies: safe, faultless: true, batchMax: 1, run: (*trial).overload,
+		about: "For 8 s, far more buyers come than can be served: one order a hold, 20 ms of work in each, and LOCK_WAIT=2s.",
+	},
+	{
+		name: "db-partition", applies: safe, bounds: bounds{outage: 5}, harms: true, run: (*trial).dbPartition,
+		about: "The holder is silently cut off from PostgreSQL, but not from the lock server, and buyers keep coming to it.",
+	},
+	{
+		name: "db-failover", applies: safe, bounds: bounds{resume: 10}, harms: true, run: (*trial).dbFailover,
+		about: "During a hold, PostgreSQL's primary goes silent for good, and its synchronous standby is promoted.",
+	},
+	{
+		name: "db-failover-lagging", applies: safe, losesOrders: true, bounds: bounds{resume: 10}, harms: true, run: (*trial).dbFailoverLagging,
+		about: "A control that shows where the promises end: the primary dies, and a standby that lags is promoted. Orders that buyers were told of must be seen to be lost.",
+	},
 }
 
 // Scenarios lists the names that Demo takes.
@@ -122,63 +155,4 @@ func Scenarios() []string {
 		names[i] = s.name
 	}
 	return names
-}
-
-// A job is one run to make.
-type job struct {
-	report.Case
-	scenario scenario
-	strategy strategy
-}
-
-const defaultBatch = 512
-
-// plan lists the runs in the order of the report.
-func plan(o DemoOptions) (jobs []job) {
-	for _, sc := range scenarios {
-		for range o.Repeat { // repeats are interleaved, so that a slow minute touches every strategy
-			for _, st := range strategies {
-				if slices.Contains(o.Scenarios, sc.name) && slices.Contains(o.Strategies, st.name) && sc.applies(st) {
-					for _, c := range cases(sc, st, o.Instances) {
-						jobs = append(jobs, job{c, sc, st})
-					}
-				}
-			}
-		}
-	}
-	return jobs
-}
-
-func cases(sc scenario, st strategy, instances int) []report.Case {
-	usual := report.Case{
-		Scenario: sc.name, Strategy: st.name, Lease: st.lease, Fencing: !st.control, Renew: true, BatchMax: defaultBatch, Expected: audit.Held,
-	}
-	if st.name == "none" || st.name == "local" && instances > 1 {
-		usual.Expected = audit.Violated
-	}
-	single := usual
-	single.BatchMax = 1
-	switch {
-	case st.name == "none": // it has no queue to batch
-		return []report.Case{single}
-	case sc.name == "throughput":
-		return []report.Case{single, usual}
-	case sc.breaks == nil || !st.lease:
-		return []report.Case{usual}
-	}
-
-	var all []report.Case
-	for _, renew := range []bool{true, false} {
-		if !renew && (sc.name != "slow" || st.server == zooServer) {
-			continue
-		}
-		on := usual
-		on.Renew = renew
-		off := on
-		if off.Fencing = false; sc.breaks(st, renew) {
-			off.Expected = audit.Violated
-		}
-		all = append(all, off, on)
-	}
-	return all
 }

@@ -73,23 +73,27 @@ type servers struct {
 	// settings lead an instance to all of them.
 	settings stack.Settings
 	// own are the user's settings, for servers that we did not start.
-	own     stack.Settings
-	local   map[serverKind]stack.Group
-	missing map[serverKind]error
-	facts   []report.Fact
+	own stack.Settings
+	// database is nil if it is the user's.
+	database *stack.Postgres
+	slow     network
+	local    map[serverKind]stack.Group
+	missing  map[serverKind]error
+	facts    []report.Fact
 }
 
 // startServers starts PostgreSQL and each wanted kind, unless own names one. A
 // lock server that is not installed goes into missing.
 func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wanted func(serverKind) bool) (*servers, error) {
 	all := &servers{settings: stack.Settings{}, own: own, local: map[serverKind]stack.Group{}, missing: map[serverKind]error{}}
+	all.slow.settings = stack.Settings{}
 	maps.Copy(all.settings, own)
 	if own["DATABASE_URL"] == "" {
 		pg, err := s.Postgres(ctx)
 		if err != nil {
 			return nil, err
 		}
-		all.settings["DATABASE_URL"] = pg.URL()
+		all.database, all.settings["DATABASE_URL"] = pg, pg.URL()
 	}
 	database, err := describeDatabase(ctx, all.settings["DATABASE_URL"])
 	if err != nil {
@@ -134,7 +138,14 @@ func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wante
 
 // StartAll starts every server, and returns the settings that lead to them and a description of the whole.
 func StartAll(ctx context.Context, s *stack.Stack) (settings stack.Settings, about string, err error) {
-	all, err := startServers(ctx, s, nil, func(serverKind) bool { return true })
+	return StartFor(ctx, s, simplestFirst)
+}
+
+// StartFor is StartAll with only the servers that some strategies need.
+func StartFor(ctx context.Context, s *stack.Stack, strategies []string) (settings stack.Settings, about string, err error) {
+	all, err := startServers(ctx, s, nil, func(kind serverKind) bool {
+		return slices.ContainsFunc(strategies, func(name string) bool { return strategyNamed(name).server == kind })
+	})
 	if err != nil {
 		return nil, "", err
 	}

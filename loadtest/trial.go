@@ -21,6 +21,8 @@ type trial struct {
 	job
 	options DemoOptions
 	shared  *servers
+	// ttl is LOCK_TTL. It is 0 where the service's default stands.
+	ttl time.Duration
 
 	stack    *stack.Stack
 	schema   *stack.Schema
@@ -39,31 +41,36 @@ type trial struct {
 	speed *traffic.Speed
 	// evidence is how the run knows that its fault landed.
 	evidence string
+	// offered is the buyers a second, if they came at one set rate, and generatorLimit why fewer were sent.
+	offered        int
+	generatorLimit string
 }
-
-// trialTTL is the shortest lease that etcd grants.
-const trialTTL = 2 * time.Second
 
 func newTrial(o DemoOptions, shared *servers, j job) *trial {
 	t := &trial{job: j, options: o, shared: shared, client: traffic.NewClient("", ""), instances: map[string]*stack.Instance{}}
-	t.buyers = t.client.NewSale()
-	t.trace.Follow(t.buyers.SKU)
+	t.buyers = t.client.NewSaleOf(j.workload.Shape, j.workload.Seed)
+	t.trace.Follow(t.buyers.SKUs...)
 	t.settings = maps.Clone(shared.settings)
 	maps.Copy(t.settings, stack.Settings{
 		"LOCK_STRATEGY": j.Strategy, "FENCING": fmt.Sprint(j.Fencing), "ALLOW_OVERSELL": fmt.Sprint(!j.Fencing),
 		"LOCK_RENEW": fmt.Sprint(j.Renew), "BATCH_MAX": fmt.Sprint(j.BatchMax), "TRACE_HOLDS": "true",
+		"SIMULATED_WORK": j.workload.Work.String(), "SIMULATED_WORK_PER_ORDER": j.workload.WorkPerOrder.String(),
 	})
+	if t.ttl = j.scenario.ttl(o.LockTTL); t.ttl > 0 {
+		t.settings["LOCK_TTL"] = t.ttl.String()
+	}
+	if !j.scenario.takesWorkload { // a buyer can wait out a dead holder's lease
+		t.settings["LOCK_WAIT"] = (t.ttl + 8*time.Second).String()
+	}
+	t.record.Undisturbed, t.record.Bounds = j.scenario.faultless, j.scenario.boundsAt(t.ttl)
 	return t
 }
 
 func (t *trial) run(ctx context.Context) (run report.Run, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 4*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 4*time.Minute+t.options.Duration+4*t.record.Bounds.Resume)
 	defer cancel()
 	if t.stack, err = stack.NewTemp(t.options.Shop); err != nil {
 		return run, err
-	}
-	if t.scenario.breaks != nil {
-		t.settings["LOCK_TTL"] = trialTTL.String()
 	}
 	if err := t.scenario.run(t, ctx); err != nil {
 		return run, err
@@ -74,19 +81,22 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 		}
 	}
 	t.record.Attempts = t.buyers.Attempts()
-	if t.record.Books, err = audit.ReadBooks(ctx, t.schema.URL, t.buyers.SKU); err != nil {
+	if t.record.Books, err = audit.ReadBooks(ctx, t.schema.URL, t.buyers.SKUs...); err != nil {
 		return run, err
 	}
 
 	run = report.Measure(t.Case, t.record)
-	run.Counters = t.counters
+	run.JudgeLock(t.counters, true)
+	run.OfferedPerS, run.GeneratorLimit = float64(t.offered), t.generatorLimit
+	if t.strategy.control && t.options.hasOwnTraffic() {
+		run.ExcuseGentleLoad()
+	}
 	if t.speed != nil {
 		run.SetSpeed(*t.speed)
 	}
 	t.explain(&run)
 	if run.Fault != nil {
-		ttl, _ := time.ParseDuration(t.settings["LOCK_TTL"])
-		run.Fault.Evidence, run.Fault.LockTTL = t.evidence, report.Millis(ttl)
+		run.Fault.Evidence, run.Fault.LockTTL = t.evidence, report.Millis(t.ttl)
 	}
 	return run, nil
 }
@@ -122,13 +132,17 @@ func (t *trial) close(ctx context.Context) (err error) {
 	return nil
 }
 
-// open starts count instances, A first, and stocks the product. special is added to A's settings.
+// open starts count instances, A first, and stocks the products. special is added to A's settings.
 func (t *trial) open(ctx context.Context, count int, stock int64, special func() stack.Settings) (err error) {
 	if t.schema, err = stack.NewSchema(ctx, t.settings["DATABASE_URL"]); err != nil {
 		t.schema = nil
 		return err
 	}
 	t.settings["DATABASE_URL"], t.settings["LOCK_PREFIX"] = t.schema.URL, t.schema.Name
+	if t.scenario.takesWorkload {
+		maps.Copy(t.settings, t.shared.slow.settings)
+		t.settings["DATABASE_URL"] = t.inSchema(t.settings["DATABASE_URL"])
+	}
 	for i := range count {
 		var extra stack.Settings
 		if i == 0 && special != nil {
@@ -139,7 +153,15 @@ func (t *trial) open(ctx context.Context, count int, stock int64, special func()
 		}
 	}
 	t.record.Stocked = stock
+	if len(t.buyers.SKUs) > 1 {
+		return audit.OpenBooks(ctx, t.schema, t.buyers.SKUs, stock)
+	}
 	return t.client.CreateProduct(ctx, t.urls()[count-1], t.buyers.SKU, stock)
+}
+
+// inSchema leads to the trial's schema by another way to its database.
+func (t *trial) inSchema(databaseURL string) string {
+	return stack.WithParam(databaseURL, "search_path", t.schema.Name)
 }
 
 func (t *trial) serve(ctx context.Context, name string, extra stack.Settings) error {

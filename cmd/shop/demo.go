@@ -15,17 +15,22 @@ import (
 
 	"shop/internal/lock"
 	"shop/internal/postgres"
+	"shop/internal/stack"
 	"shop/loadtest"
 )
 
 type demoCmd struct {
-	Strategies string `default:"all" help:"Comma-separated, or all: ${strategies}."`
-	Scenarios  string `default:"sale,throughput,pause" help:"Comma-separated, or all: ${scenarios}."`
-	Stock      int64  `default:"200" help:"Units in the sale scenario."`
-	Buyers     int    `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
-	Instances  int    `default:"2" help:"Service processes. A fault always has at least 2."`
-	Repeat     int    `default:"1" help:"Runs of each case."`
-	Out        string `default:"results" placeholder:"DIR" help:"Folder for results.json and report.html (default: ${default})."`
+	Strategies string        `default:"all" help:"Comma-separated, or all: ${strategies}."`
+	Scenarios  string        `default:"sale,throughput,pause" help:"Comma-separated, or all: ${scenarios}."`
+	Stock      int64         `default:"200" help:"Units of each product in the sale scenario."`
+	Buyers     int           `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
+	Instances  int           `default:"2" help:"Service processes. A fault always has at least 2."`
+	Repeat     int           `default:"1" help:"Runs of each case."`
+	Out        string        `default:"results" placeholder:"DIR" help:"Folder for results.json and report.html (default: ${default})."`
+	Seed       uint64        `default:"1" help:"Fixes what is drawn at random."`
+	LockTTL    time.Duration `placeholder:"2s" help:"LOCK_TTL. Faults take 2s to 20s, and scale their bounds with it."`
+
+	Workload workloadFlags `embed:"" group:"workload"`
 
 	Own struct {
 		DatabaseURL string `placeholder:"URL" help:"PostgreSQL. The demo works in a scratch schema, and drops it."`
@@ -49,7 +54,13 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	chosen, strategiesErr := choose("--strategies", c.Strategies, strategyNames(nil))
 	scenarios, scenariosErr := choose("--scenarios", c.Scenarios, loadtest.Scenarios())
 	c.Buyers = cmp.Or(c.Buyers, int(10*c.Stock))
-	if err := cmp.Or(strategiesErr, scenariosErr,
+	workload, workloadErr := c.Workload.resolve(c.Seed)
+	given := givenFlags(call)
+	unset := func(flag string) bool { return !slices.Contains(given, flag) }
+	if err := cmp.Or(strategiesErr, scenariosErr, workloadErr,
+		require(unset("lock-ttl") || c.LockTTL >= 100*time.Millisecond && c.LockTTL <= time.Hour, "--lock-ttl", "must be from 100ms to 1h"),
+		require(unset("duration") || c.Workload.Duration >= 100*time.Millisecond && c.Workload.Duration <= time.Hour, "--duration", "must be from 100ms to 1h"),
+		require(unset("batch-max") || c.Workload.BatchMax >= 1 && c.Workload.BatchMax <= 100_000, "--batch-max", "must be from 1 to 100000"),
 		require(c.Stock >= 1 && c.Stock <= 100_000, "--stock", "must be from 1 to 100000"),
 		require(int64(c.Buyers) > c.Stock && c.Buyers <= 1_000_000, "--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
 		require(c.Instances >= 1 && c.Instances <= 16, "--instances", "must be from 1 to 16"),
@@ -69,7 +80,9 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
 		Output: output(call, c.Out), Shop: shop, Strategies: chosen, Scenarios: scenarios,
 		Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
-		Own: settingsOf(call, "own"), Forget: c.forget,
+		Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax,
+		Given: given, Warnings: ignoredVariables(call),
+		Own: settingsOf(call, "own"), Forget: c.forget, TimeLockServer: c.timeLockServer,
 	})
 	if errors.Is(err, loadtest.ErrNothingToRun) {
 		return usageError{err}
@@ -103,7 +116,7 @@ func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		err := c.withBackend(s, "shop_scratch", func(b lock.Backend) error { return b.Ping(ctx) })
+		err := withBackend(s, c.Own.lockServers, "shop_scratch", func(b lock.Backend) error { return b.Ping(ctx) })
 		cancel()
 		if err != nil {
 			return fmt.Errorf("your %s: %w", s.server, err)
@@ -133,7 +146,7 @@ func (c *demoCmd) forget(ctx context.Context, name, prefix string) error {
 	if err != nil {
 		return err
 	}
-	return c.withBackend(s, prefix, func(b lock.Backend) error {
+	return withBackend(s, c.Own.lockServers, prefix, func(b lock.Backend) error {
 		if b, ok := b.(interface{ Forget(context.Context) error }); ok {
 			return b.Forget(ctx)
 		}
@@ -141,8 +154,23 @@ func (c *demoCmd) forget(ctx context.Context, name, prefix string) error {
 	})
 }
 
-func (c *demoCmd) withBackend(s strategy, prefix string, use func(lock.Backend) error) error {
-	backend, err := s.backend(&c.Own.lockServers, postgres.Database{}, lock.Config{Prefix: prefix, TTL: 5 * time.Second})
+func (c *demoCmd) timeLockServer(ctx context.Context, name string, at stack.Settings) (took time.Duration, err error) {
+	s, err := findStrategy("--strategies", name, nil)
+	if err != nil {
+		return 0, err
+	}
+	servers := c.Own.lockServers
+	servers.RedisURL, servers.RedlockURLs = at["REDIS_URL"], at["REDLOCK_URLS"]
+	servers.EtcdEndpoints, servers.ZookeeperServers = at["ETCD_ENDPOINTS"], at["ZOOKEEPER_SERVERS"]
+	err = withBackend(s, servers, "shop_scratch", func(b lock.Backend) (err error) {
+		took, err = loadtest.TimeRoundTrip(ctx, b.Ping)
+		return err
+	})
+	return took, err
+}
+
+func withBackend(s strategy, servers lockServers, prefix string, use func(lock.Backend) error) error {
+	backend, err := s.backend(&servers, postgres.Database{}, lock.Config{Prefix: prefix, TTL: 5 * time.Second})
 	if err != nil {
 		return err
 	}

@@ -15,15 +15,18 @@ import (
 
 type loadtestCmd struct {
 	URL         []string      `placeholder:"URL" help:"The instances, comma-separated. Required."`
-	Stock       int64         `default:"1000" help:"Units of the new product."`
-	Buyers      *int          `placeholder:"N" help:"Requests to send, for one unit each (default: 10 × stock, or as many as --duration takes)."`
+	Stock       int64         `default:"1000" help:"Units of each new product."`
+	Buyers      *int          `placeholder:"N" help:"Orders to send, each for one unit of every product in its cart (default: 10 × stock, or as many as --duration takes)."`
 	Rate        int           `default:"0" help:"Requests a second; 0 is flat out."`
 	Duration    time.Duration `placeholder:"5m" help:"Send no more after this long."`
 	InFlight    int           `default:"256" help:"Requests open at once, at most."`
 	APIToken    string        `env:"API_TOKEN" help:"The instances' token for orders."`
-	AdminToken  string        `env:"ADMIN_TOKEN" help:"Their token for creating the product."`
+	AdminToken  string        `env:"ADMIN_TOKEN" help:"Their token for creating the products."`
 	DatabaseURL string        `placeholder:"URL" help:"Their PostgreSQL, to audit the books too. It is only read."`
 	Out         string        `default:"results" placeholder:"DIR" help:"Folder for results.json, report.html and vegeta.bin (default: ${default})."`
+
+	loadtest.ShapeFlags `embed:""`
+	Seed                uint64 `default:"1" help:"Fixes the carts."`
 }
 
 // maxBuyers bounds the history, which is kept in memory to be judged.
@@ -31,6 +34,10 @@ const maxBuyers = 5_000_000
 
 func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 	urls, urlsErr := baseURLs(list(strings.Join(c.URL, ",")))
+	shape, err := c.Resolve()
+	if err != nil {
+		return usageError{err}
+	}
 	buyers := int(min(10*c.Stock, maxBuyers))
 	switch {
 	case c.Buyers != nil:
@@ -53,7 +60,7 @@ func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 		}
 	}
 	return loadtest.Sale(ctx, loadtest.SaleOptions{
-		Output: output(call, c.Out), URLs: urls, Stock: c.Stock, Buyers: buyers, Rate: c.Rate, InFlight: c.InFlight,
+		Output: output(call, c.Out), URLs: urls, Shape: shape, Seed: c.Seed, Stock: c.Stock, Buyers: buyers, Rate: c.Rate, InFlight: c.InFlight,
 		Duration: cmp.Or(c.Duration, 5*time.Minute), APIToken: c.APIToken, AdminToken: c.AdminToken, DatabaseURL: c.DatabaseURL,
 	})
 }

@@ -35,9 +35,10 @@ func main() {
 	parser := kong.Must(&commands, kong.Name("shop"), kong.PostBuild(ignoreEnvironment),
 		kong.Vars{"strategies": strings.Join(strategyNames(nil), ", "), "scenarios": strings.Join(loadtest.Scenarios(), ", ")},
 		kong.Groups{
-			"own":    "Your own servers (never read from the environment; the others are started here)",
-			"locks":  "Lock servers (only the chosen strategy's are needed)",
-			"tuning": "Settings of an instance",
+			"own":      "Your own servers (never read from the environment; the others are started here)",
+			"workload": "Your own workload (for the scenarios sale and throughput)",
+			"locks":    "Lock servers (only the chosen strategy's are needed)",
+			"tuning":   "Settings of an instance",
 		},
 		kong.Description("An inventory and order service that does not oversell in a flash sale, and proves it."))
 	tidyEnvironment(parser)

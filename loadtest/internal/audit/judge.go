@@ -58,6 +58,8 @@ type Record struct {
 	// Stuck describes each instance that could not decide a request at the end.
 	Stuck []string
 
+	// Shows, if set, is the promise that the run is there to check. If that stays unchecked, the run is inconclusive.
+	Shows Promise
 	// Doubt, if set, is why the run proves nothing.
 	Doubt string
 }
@@ -78,7 +80,9 @@ type Finding struct {
 	Verdict Verdict
 	// Stocked, Sold and Oversold are units of the struck product, or without one of all products.
 	Stocked, Sold, Oversold int64
-	Violations              []Violation
+	// LostOrders counts the buyers who were told of an order that is not in the books.
+	LostOrders int
+	Violations []Violation
 	// Broken and Unchecked are numbers of promises. An unchecked one had no chance to break, or was not seen whole.
 	Broken, Unchecked []int
 	Doubt             string
@@ -152,6 +156,8 @@ func Judge(r Record) Finding {
 		f.Verdict, f.Doubt = Inconclusive, "nothing was sold"
 	case r.Books == nil && unsettled > 0:
 		f.Verdict, f.Doubt = Inconclusive, fmt.Sprintf("%d buyers never learnt their outcome, and the books were not read", unsettled)
+	case r.Shows != "" && !j.checked[r.Shows]:
+		f.Verdict, f.Doubt = Inconclusive, fmt.Sprintf("too little was sold to check that %s", r.Shows)
 	default:
 		f.Verdict = Held
 	}

@@ -16,7 +16,7 @@ import (
 type Bounds struct {
 	// Resume is the time from the end of the fault to the next sale.
 	Resume time.Duration
-	// Outage is the time from the start of the fault to the next sale, where others must sell while it lasts.
+	// Outage is the longest time without a sale, where others must sell while the fault lasts.
 	Outage time.Duration
 	// Bystander is the median wait of the bystanders of any one cart, while the fault is felt.
 	Bystander time.Duration
@@ -30,7 +30,7 @@ func (j *judge) checkRecovery() {
 		return
 	}
 	j.checked[Recovers] = true
-	recovery, resumed := j.nextSale(j.Healthy, time.Time{})
+	recovery, resumed := j.nextSale(j.Healthy)
 	switch j.found.Recovery = recovery; {
 	case !resumed:
 		j.violate(Recovers, "nothing was sold after the fault ended")
@@ -39,15 +39,22 @@ func (j *judge) checkRecovery() {
 	}
 }
 
-// nextSale is the time from a moment to the next sale of what the fault struck, to a buyer who came after since.
-func (j *judge) nextSale(from, since time.Time) (wait time.Duration, found bool) {
+// nextSale is the time from a moment to the next sale of what the fault struck.
+func (j *judge) nextSale(from time.Time) (wait time.Duration, found bool) {
 	for _, a := range j.Attempts {
-		// A retry may be the replay of an older sale.
-		if granted(a) && a.End.After(from) && a.Start.After(since) && !j.IsBystander(a) && len(j.buyers[a.Key].attempts) == 1 {
+		if a.End.After(from) && j.isSale(a) {
 			return a.End.Sub(from), true
 		}
 	}
 	return 0, false
+}
+
+// isSale leaves out bystanders, and a retry that may be the replay of an older sale.
+func (j *judge) isSale(a traffic.Attempt) bool {
+	mayRepeat := func(other traffic.Attempt) bool {
+		return other.Start.Before(a.Start) && other.Outcome() != traffic.Refused
+	}
+	return granted(a) && !j.IsBystander(a) && !slices.ContainsFunc(j.buyers[a.Key].attempts, mayRepeat)
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
@@ -59,6 +66,9 @@ func (j *judge) checkSelling() {
 		inStock := j.Attempts
 		if i := slices.IndexFunc(inStock, soldOut); i >= 0 {
 			inStock = inStock[:i]
+		}
+		if !j.Healthy.IsZero() { // a flood has ended, and those who come later only show the recovery
+			inStock = slices.DeleteFunc(slices.Clone(inStock), func(a traffic.Attempt) bool { return a.Start.After(j.Healthy) })
 		}
 		if len(inStock) > 0 {
 			j.checkStandstill(inStock)
@@ -75,8 +85,14 @@ func (j *judge) checkOutage() {
 		return
 	}
 	j.checked[KeepsSelling] = true
-	if outage, ended := j.nextSale(j.Hit, j.Hit); !ended || outage > j.Bounds.Outage {
-		j.violate(KeepsSelling, fmt.Sprintf("no instance sold within %s of the fault's start, though only one had failed", j.Bounds.Outage))
+	lastSale, outage := j.Hit, time.Duration(0)
+	for _, a := range j.Attempts {
+		if a.End.After(lastSale) && a.End.Before(j.Healthy) && j.isSale(a) {
+			lastSale, outage = a.End, max(outage, a.End.Sub(lastSale))
+		}
+	}
+	if outage = max(outage, j.Healthy.Sub(lastSale)); outage > j.Bounds.Outage {
+		j.violate(KeepsSelling, fmt.Sprintf("no instance sold for %s, though only one had failed, and the bound is %s", rounded(outage), j.Bounds.Outage))
 	}
 }
 
@@ -123,6 +139,9 @@ const (
 	// collapse is the share of its best rate under which a sale has not kept selling.
 	collapse = 0.25
 )
+
+// PaceRule says what checkPace asks.
+const PaceRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did."
 
 // checkStandstill finds a run that sold something, and then turned everyone away for most of its time.
 func (j *judge) checkStandstill(attempts []traffic.Attempt) {

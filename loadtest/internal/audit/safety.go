@@ -70,6 +70,11 @@ func (j *judge) checkAnswers() {
 			}
 		}
 	}
+	for _, b := range j.buyers {
+		if j.Books != nil && len(b.lines) == 0 && b.was(traffic.Granted) {
+			j.found.LostOrders++
+		}
+	}
 	owners := make(map[string]string, len(j.buyers))
 	for _, a := range j.Attempts {
 		if granted(a) {

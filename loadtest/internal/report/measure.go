@@ -17,10 +17,15 @@ func Measure(c Case, record audit.Record) Run {
 	run := Run{
 		Case: c, Verdict: finding.Verdict, Violations: finding.Violations, Note: finding.Doubt,
 		Stocked: finding.Stocked, Sold: finding.Sold, Oversold: finding.Oversold, Broken: finding.Broken, Unchecked: finding.Unchecked,
+		LostOrders: finding.LostOrders,
 	}
 	// A run that should fail must fail in the way that it is there to show.
-	if c.Expected == audit.Violated && run.Verdict == audit.Violated && (finding.Doubt != "" || !finding.LostUpdate()) {
-		run.Verdict, run.Note = audit.Inconclusive, cmp.Or(finding.Doubt, "a promise was broken, but no update was lost")
+	shown, what := finding.LostUpdate(), "update"
+	if c.Fencing {
+		shown, what = finding.LostOrders > 0, "order"
+	}
+	if c.Expected == audit.Violated && run.Verdict == audit.Violated && (finding.Doubt != "" || !shown) {
+		run.Verdict, run.Note = audit.Inconclusive, cmp.Or(finding.Doubt, "no "+what+" was lost, but "+finding.Violations[0].Detail)
 	}
 	record.Attempts = slices.DeleteFunc(slices.Clone(record.Attempts), record.IsBystander)
 	if len(record.Attempts) == 0 {
@@ -62,6 +67,33 @@ func Measure(c Case, record audit.Record) Run {
 		}
 	}
 	return run
+}
+
+// Unjudged is a run that was skipped, or that failed before anything could be checked.
+func Unjudged(c Case, verdict audit.Verdict, why string) Run {
+	run := Run{Case: c, Verdict: verdict, Note: why, Broken: []int{}}
+	for _, p := range audit.Promises {
+		run.Unchecked = append(run.Unchecked, p.Number())
+	}
+	return run
+}
+
+// JudgeLock judges the lock apart from the books, which the fence alone keeps right.
+// whole says that the counters are those of every instance.
+func (r *Run) JudgeLock(counters Counters, whole bool) {
+	r.Counters = counters
+	// Without a fence, a lock's failure shows in the books.
+	lostUpdate := !r.Fencing && (slices.Contains(r.Broken, audit.NoOversell.Number()) || slices.Contains(r.Broken, audit.BooksAddUp.Number()))
+	if failed := counters.SteppedIn() || lostUpdate; failed || whole {
+		r.LockExcluded = new(!failed)
+	}
+}
+
+// ExcuseGentleLoad lets a set-up that can oversell hold, under traffic that was not made to break it.
+func (r *Run) ExcuseGentleLoad() {
+	if r.Verdict == audit.Held && !r.Fencing {
+		r.Expected, r.Note = audit.Held, "this set-up can oversell, but this load did not make it"
+	}
 }
 
 // units is what a granted attempt adds to Run.Sold.

@@ -24,7 +24,7 @@ type Results struct {
 	Setup []Fact `json:"setup"`
 	// Workloads are those of the timed runs, one for each shape.
 	Workloads []workload.Workload `json:"workloads,omitempty"`
-	// RoundTrips were measured to the user's own servers. Setup says them in words.
+	// RoundTrips were measured to the user's own servers, and to those that were slowed down. Setup says them in words.
 	RoundTrips []RoundTrip `json:"round_trips,omitempty"`
 	// Warnings name the settings that were given and not used.
 	Warnings []string `json:"warnings,omitempty"`
@@ -34,12 +34,31 @@ type Results struct {
 	Runs       []Run      `json:"runs"`
 	// Advice has an entry for each workload whose throughput was measured.
 	Advice []Advice `json:"advice,omitempty"`
+	// FenceCosts has an entry for each lease whose throughput was measured with the fence on and off.
+	FenceCosts []FenceCost `json:"fence_costs,omitempty"`
+}
+
+// A FenceCost sets a lease's medians with the fence on against those with it off.
+type FenceCost struct {
+	Shape    string  `json:"shape"`
+	Strategy string  `json:"strategy"`
+	OnPerS   float64 `json:"on_per_s"`
+	OffPerS  float64 `json:"off_per_s"`
+	OnP50    float64 `json:"on_p50_ms"`
+	OffP50   float64 `json:"off_p50_ms"`
+	// BeyondNoise says that there were repeats, and that their ranges do not overlap.
+	BeyondNoise bool `json:"beyond_noise"`
 }
 
 // A RoundTrip is the median time of a trivial request to a server.
 type RoundTrip struct {
 	Server string  `json:"server"`
 	Millis float64 `json:"ms"`
+}
+
+// RoundTripTo rounds to a microsecond, since a server may be on this machine.
+func RoundTripTo(server string, took time.Duration) RoundTrip {
+	return RoundTrip{Server: server, Millis: float64(took.Microseconds()) / 1000}
 }
 
 // Advice is what the runs of one workload say about the choice of a strategy. Lists have the simplest first.
@@ -105,6 +124,8 @@ type Run struct {
 	Stocked  int64 `json:"stocked"`
 	Sold     int64 `json:"sold"`
 	Oversold int64 `json:"oversold"`
+	// LostOrders were granted, and are not in the books.
+	LostOrders int `json:"lost_orders,omitempty"`
 	Counters
 
 	OrdersPerS float64 `json:"orders_per_s"`
@@ -165,8 +186,10 @@ type Point struct {
 	Sold    int64   `json:"sold"`
 }
 
-// Surprise reports whether the verdict is not the expected one.
-func (r Run) Surprise() bool { return r.Verdict != r.Expected && r.Verdict != audit.Skipped }
+// Surprise reports whether the verdict is not the expected one, or the lock failed where it must not.
+func (r Run) Surprise() bool {
+	return r.Verdict != r.Expected && r.Verdict != audit.Skipped || r.lockFailed()
+}
 
 // Label names the case within its scenario.
 func (c Case) Label() string {
@@ -186,6 +209,8 @@ func (c Case) Label() string {
 // Outcome is the verdict with what a reader needs beside it.
 func (r Run) Outcome() string {
 	switch {
+	case r.Verdict == audit.Held && r.lockFailed():
+		return "held, but the lock did not exclude"
 	case r.Surprise():
 		return fmt.Sprintf("%s, but expected %s", r.Verdict, r.Expected)
 	case r.Verdict == audit.Violated:
@@ -194,10 +219,13 @@ func (r Run) Outcome() string {
 	return string(r.Verdict)
 }
 
-// Why is the note or the first violation.
+// Why is the first violation, what the lock left to the fence, or the note.
 func (r Run) Why() string {
 	if r.Verdict == audit.Violated {
 		return r.Violations[0].Detail
+	}
+	if r.lockFailed() {
+		return fmt.Sprintf("the lock did not exclude: the fence made %d refusals, %d token resets and %d fallbacks", r.Fenced, r.TokenResets, r.Fallbacks)
 	}
 	return r.Note
 }

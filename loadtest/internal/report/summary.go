@@ -62,43 +62,6 @@ func spreadOf(runs []Run, measure func(Run) float64) spread {
 	return spread{values[0], (values[n/2] + values[(n-1)/2]) / 2, values[n-1]}
 }
 
-// A pace is a throughput case over its repeats.
-type pace struct {
-	Runs           []Run
-	Rate, P50, P99 spread
-}
-
-// A speedRow sets one order a hold beside batched. Either may be nil.
-type speedRow struct {
-	Strategy        string
-	Single, Batched *pace
-	// Worst is the run to show the verdict of.
-	Worst Run
-	Runs  []Run
-}
-
-func speedRows(runs []Run) (rows []speedRow) {
-	for _, group := range groupBy(runs, func(r Run) string { return r.Strategy }) {
-		row := speedRow{Strategy: group[0].Strategy, Worst: worst(group), Runs: group}
-		for _, repeats := range groupBy(group, func(r Run) int { return r.BatchMax }) {
-			if repeats[0].Verdict == audit.Skipped {
-				continue
-			}
-			p := &pace{
-				repeats, spreadOf(repeats, func(r Run) float64 { return r.OrdersPerS }),
-				spreadOf(repeats, func(r Run) float64 { return r.P50 }), spreadOf(repeats, func(r Run) float64 { return r.P99 }),
-			}
-			if repeats[0].BatchMax == 1 {
-				row.Single = p
-			} else {
-				row.Batched = p
-			}
-		}
-		rows = append(rows, row)
-	}
-	return rows
-}
-
 // worst prefers a surprise, then the most oversold.
 func worst(runs []Run) Run {
 	if i := slices.IndexFunc(runs, Run.Surprise); i >= 0 {
@@ -119,9 +82,4 @@ func groupBy[R any, K comparable](runs []R, key func(R) K) (groups [][]R) {
 		groups[i] = append(groups[i], run)
 	}
 	return groups
-}
-
-// Paces lists those that were run.
-func (r speedRow) Paces() []*pace {
-	return slices.DeleteFunc([]*pace{r.Single, r.Batched}, func(p *pace) bool { return p == nil })
 }

@@ -17,85 +17,140 @@ const textWidth = 100
 
 var bold = lipgloss.NewStyle().Bold(true)
 
-// Print writes a table for each scenario, and the finding. Colour is dropped if w is no terminal.
+func wrap(text string) string { return lipgloss.Wrap(text, textWidth, "") }
+
+// Print writes a table for each scenario, the finding and the advice. Colour is dropped if w is no terminal.
 func (r Results) Print(w io.Writer) {
 	var out strings.Builder
+	paragraph := func(text string) { fmt.Fprintf(&out, "\n%s\n", wrap(strings.TrimSpace(text))) }
 	for _, scenario := range r.Scenarios {
 		runs := r.runsOf(scenario.Name)
-		fmt.Fprintf(&out, "\n%s\n", lipgloss.Wrap(bold.Render(scenario.Name)+": "+scenario.About, textWidth, ""))
+		if !slices.ContainsFunc(runs, Run.checkedProgress) {
+			scenario.Bounds = ""
+		}
+		paragraph(bold.Render(scenario.Name) + ": " + scenario.About + " " + scenario.Bounds)
 		if scenario.Name == "throughput" {
-			out.WriteString(speedTable(runs))
+			out.WriteString(r.speedTables(runs))
 		} else {
 			out.WriteString(runTable(runs))
 		}
-		var notes []string
-		for _, run := range runs {
-			note := fmt.Sprintf("  %s: %s\n", run.Strategy, run.Why())
-			if run.Surprise() {
-				note = fmt.Sprintf("  %s: %s\n", run.Label(), cmp.Or(run.Why(), "no promise was broken"))
-			}
-			if (run.Surprise() || run.Verdict == audit.Skipped) && !slices.Contains(notes, note) {
-				notes = append(notes, note)
-			}
-		}
-		out.WriteString("\n" + strings.Join(notes, ""))
+		out.WriteString("\n" + strings.Join(notes(runs), ""))
 	}
-	fmt.Fprintf(&out, "\nheld: every promise was kept. fenced: stale claims and writes that PostgreSQL refused.\n\n%s\n",
-		lipgloss.Wrap(strings.TrimSpace(bold.Render(r.Finding())+" "+r.Recovery()), textWidth, ""))
+	paragraph(r.legend())
+	if len(r.RoundTrips) > 0 {
+		paragraph("Round trips, as measured: " + r.DescribeRoundTrips() + ".")
+	}
+	for _, warning := range r.Warnings {
+		paragraph("Warning: " + warning)
+	}
+	paragraph(bold.Render(r.Finding()) + " " + r.Recovery())
+	for _, advice := range r.Advice {
+		paragraph(bold.Render("Advice for "+advice.Shape+", from these runs alone.") + " " + advice.Text)
+	}
 	_, _ = lipgloss.Fprint(w, out.String())
 }
 
-func runTable(runs []Run) string {
-	faulty := slices.ContainsFunc(runs, func(r Run) bool { return r.Fault != nil })
-	headers := []string{"strategy", "stocked", "sold", "oversold", "orders/s", "p50", "p99", "fenced"}
-	if faulty {
-		headers = append(headers, "resumed in")
+func (r Run) checkedProgress() bool {
+	return !slices.Contains(r.Unchecked, audit.Recovers.Number()) || !slices.Contains(r.Unchecked, audit.KeepsSelling.Number())
+}
+
+// DescribeRoundTrips lists them in a phrase.
+func (r Results) DescribeRoundTrips() string {
+	var parts []string
+	for _, trip := range r.RoundTrips {
+		parts = append(parts, fmt.Sprintf("%.2f ms to %s", trip.Millis, trip.Server))
 	}
+	return strings.Join(parts, ", ")
+}
+
+// notes say what a table has no room for, each once.
+func notes(runs []Run) (lines []string) {
+	add := func(who, text string) {
+		if line := fmt.Sprintf("  %s: %s\n", who, text); text != "" && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	for _, run := range runs {
+		switch {
+		case run.Surprise():
+			add(run.Label(), cmp.Or(run.Why(), "no promise was broken"))
+		case run.Verdict == audit.Skipped:
+			add(run.Strategy, run.Why())
+		case run.MustExclude && run.LockExcluded == nil:
+			add(run.Label(), "the fence's counters could not be read from every instance, so the lock was not judged")
+		}
+		add(run.Label(), run.GeneratorLimit)
+	}
+	return lines
+}
+
+func (r Results) legend() string {
+	var promises []string
+	for _, p := range audit.Promises {
+		promises = append(promises, fmt.Sprint(p.Number(), " ", p))
+	}
+	text := "The promises: " + strings.Join(promises, "; ") + ". held: none was broken, of those that the run checked. " +
+		"fenced: stale claims and writes that PostgreSQL refused."
+	if slices.ContainsFunc(r.FenceCosts, func(c FenceCost) bool { return !c.BeyondNoise }) {
+		text += " ~: these runs cannot tell it from noise."
+	}
+	return text
+}
+
+func runTable(runs []Run) string {
+	headers := []string{"strategy", "stocked", "sold", "oversold", "lost", "orders/s", "p50", "p99", "fenced", "bystanders", "resumed in"}
 	var rows [][]string
 	for _, run := range runs {
 		row := make([]string, len(headers))
 		if row[0] = run.Label(); run.Verdict != audit.Skipped {
-			copy(row[1:], []string{
-				count(run.Stocked), count(run.Sold), count(run.Oversold), rate(run.OrdersPerS), millis(run.P50), millis(run.P99), count(run.Fenced),
-			})
-		}
-		if run.Fault != nil {
-			row[len(row)-1] = millis(run.Fault.Recovery)
+			copy(row[1:], runCells(run))
 		}
 		rows = append(rows, row)
 	}
-	if faulty { // a rate over a trickle, a stall and a rush would say nothing of the lock
-		column := slices.Index(headers, "orders/s")
+	return draw(headers, rows, runs)
+}
+
+func runCells(run Run) []string {
+	var lost, speed, bystanders, resumed string
+	if run.LostOrders > 0 {
+		lost = count(int64(run.LostOrders))
+	}
+	if run.Fault == nil || run.OfferedPerS > 0 { // a rate over a trickle, a stall and a rush would say nothing of the lock
+		speed = rate(run.OrdersPerS)
+	}
+	if run.Fault != nil && run.Fault.Recovery > 0 {
+		resumed = millis(run.Fault.Recovery)
+	}
+	if run.Fault != nil && run.Fault.BystanderWait > 0 {
+		bystanders = millis(run.Fault.BystanderWait)
+	}
+	return []string{
+		count(run.Stocked), count(run.Sold), count(run.Oversold), lost, speed, millis(run.P50), millis(run.P99), count(run.Fenced), bystanders, resumed,
+	}
+}
+
+func numbers(promises []int) string { return strings.Trim(fmt.Sprint(promises), "[]") }
+
+// dropEmpty removes the columns in which no row has anything.
+func dropEmpty(headers []string, rows [][]string) []string {
+	for column := len(headers) - 1; column > 0; column-- {
+		if slices.ContainsFunc(rows, func(row []string) bool { return row[column] != "" }) {
+			continue
+		}
 		headers = slices.Delete(headers, column, column+1)
 		for i := range rows {
 			rows[i] = slices.Delete(rows[i], column, column+1)
 		}
 	}
-	return draw(headers, rows, runs)
+	return headers
 }
 
-func speedTable(runs []Run) string {
-	cells := func(p *pace) []string {
-		if p == nil {
-			return []string{"", "", ""}
-		}
-		return []string{rate(p.Rate.Median), millis(p.P50.Median), millis(p.P99.Median)}
-	}
-	var rows [][]string
-	var verdicts []Run
-	for _, row := range speedRows(runs) {
-		var fenced int64
-		for _, run := range row.Runs {
-			fenced += run.Fenced
-		}
-		rows = append(rows, slices.Concat([]string{row.Strategy}, cells(row.Single), cells(row.Batched), []string{count(fenced)}))
-		verdicts = append(verdicts, row.Worst)
-	}
-	return draw([]string{"strategy", "unbatched/s", "p50", "p99", "batched/s", "p50", "p99", "fenced"}, rows, verdicts)
-}
-
-// draw ends each row with the verdict of its run.
+// draw ends each row with the promises that its run broke or left unchecked, and its verdict.
 func draw(headers []string, rows [][]string, runs []Run) string {
+	for i, run := range runs {
+		rows[i] = append(rows[i], numbers(run.Broken), numbers(run.Unchecked))
+	}
+	headers = dropEmpty(append(headers, "broke", "unchecked"), rows)
 	t := table.New().Headers(append(headers, "verdict")...).
 		Border(lipgloss.NormalBorder()).BorderLeft(false).BorderRight(false).BorderColumn(false).BorderBottom(false)
 	for i, row := range rows {

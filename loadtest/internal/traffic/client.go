@@ -93,6 +93,12 @@ func (c *Client) Ready(ctx context.Context, base string) error {
 	return err
 }
 
+// Alive fails unless the instance answers. It asks nothing of the instance's servers.
+func (c *Client) Alive(ctx context.Context, base string) error {
+	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/healthz", "", nil)
+	return err
+}
+
 // Metrics are an instance's samples, by name with labels.
 type Metrics map[string]float64
 

@@ -57,6 +57,8 @@ type Load struct {
 	Rate     int
 	Count    int
 	Duration time.Duration
+	// ReplaceBusy sends another buyer for each who gets a 503, so that Count bounds only those who may have bought.
+	ReplaceBusy bool
 	// Cart, if set, gives the nth buyer's SKUs instead of the catalog. It must always give the same for one n.
 	Cart func(n uint64) []string
 	// Stop, if set, ends the load early. Unlike the context, it lets open requests finish.
@@ -69,18 +71,18 @@ func At(urls ...string) func() []string { return func() []string { return urls }
 // counted stops a pacer after a number of requests.
 type counted struct {
 	vegeta.Pacer
-	count uint64
+	count *atomic.Int64
 }
 
 func (c counted) Pace(elapsed time.Duration, hits uint64) (time.Duration, bool) {
-	if hits >= c.count {
+	if int64(hits) >= c.count.Load() {
 		return 0, true
 	}
 	return c.Pacer.Pace(elapsed, hits)
 }
 
-// Run sends the load and returns when every request has ended.
-func (s *Sale) Run(ctx context.Context, load Load) {
+// Run sends the load and returns when every request has ended. If the generator could not send it as asked, it says why.
+func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	cart := load.Cart
 	if cart == nil {
 		cart = s.Cart
@@ -88,13 +90,16 @@ func (s *Sale) Run(ctx context.Context, load Load) {
 	workers := uint64(min(load.InFlight, MaxInFlight))
 	attacker := vegeta.NewAttacker(vegeta.Client(s.client.http(ctx)), vegeta.MaxWorkers(workers), vegeta.MaxBody(4<<10))
 	var turns atomic.Uint64
+	var count atomic.Int64
+	count.Store(int64(load.Count))
+	generator := newWatch(load)
 	results := attacker.Attack(func(t *vegeta.Target) error {
 		n, urls := s.buyers.Add(1), load.URLs()
 		// A result does not carry its request. The fragment, which is never sent, numbers it.
 		t.Method, t.URL = http.MethodPost, urls[turns.Add(1)%uint64(len(urls))]+"/v1/orders#"+strconv.FormatUint(n, 10)
 		t.Header, t.Body = s.request(s.key(n), cart(n))
 		return nil
-	}, counted{vegeta.Rate{Freq: load.Rate, Per: time.Second}, uint64(load.Count)}, load.Duration, "")
+	}, counted{vegeta.Rate{Freq: load.Rate, Per: time.Second}, &count}, load.Duration, "")
 
 	ended := make(chan struct{})
 	defer close(ended)
@@ -113,10 +118,15 @@ func (s *Sale) Run(ctx context.Context, load Load) {
 		r.URL = url
 		a.read(int(r.Code), r.Headers, r.Body)
 		s.record(a)
-		if s.Save != nil {
+		generator.note(a, int(turns.Load()))
+		if load.ReplaceBusy && a.Status == http.StatusServiceUnavailable {
+			count.Add(1)
+		}
+		if s.Save != nil && a.Outcome() != Unsent {
 			s.Save(r)
 		}
 	}
+	return generator.limit()
 }
 
 func (s *Sale) key(n uint64) string { return s.id + "-" + strconv.FormatUint(n, 10) }

@@ -1,0 +1,63 @@
+package loadtest
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"shop/loadtest/internal/audit"
+)
+
+const (
+	// trialTTL is the shortest lease that etcd grants.
+	trialTTL = 2 * time.Second
+	// restartTTL leaves time for a lock server's election or restart.
+	restartTTL = 3 * time.Second
+	// longestTTL keeps a fault run to a few minutes.
+	longestTTL = 20 * time.Second
+)
+
+// bounds are audit.Bounds as multiples of LOCK_TTL. They are several times what a fault should cost, so that
+// a busy machine passes, and a service that waits for a repair does not.
+type bounds struct{ resume, outage, bystander int }
+
+// usualResume is the bound of a fault that states none.
+const usualResume = 5
+
+// ttl is the scenario's LOCK_TTL, given the user's wish or 0. Without a fault, 0 leaves the service's default.
+func (s scenario) ttl(wish time.Duration) time.Duration {
+	switch {
+	case s.takesWorkload:
+		return wish
+	case s.restarts:
+		return min(max(wish, restartTTL), longestTTL)
+	}
+	return min(max(wish, trialTTL), longestTTL)
+}
+
+func (s scenario) boundsAt(ttl time.Duration) audit.Bounds {
+	if s.takesWorkload {
+		return audit.Bounds{}
+	}
+	times := func(n int) time.Duration { return time.Duration(n) * ttl }
+	return audit.Bounds{Resume: times(cmp.Or(s.bounds.resume, usualResume)), Outage: times(s.bounds.outage), Bystander: times(s.bounds.bystander)}
+}
+
+// stateBounds says in sentences what promises 5 and 6 ask of the scenario.
+func (s scenario) stateBounds(ttl time.Duration) string {
+	var sentences []string
+	say := func(format string, bound time.Duration) {
+		if bound > 0 {
+			sentences = append(sentences, fmt.Sprintf(format, fmt.Sprintf("%s (%d × LOCK_TTL)", bound, bound/ttl)))
+		}
+	}
+	b := s.boundsAt(ttl)
+	if s.faultless {
+		sentences = append(sentences, audit.PaceRule)
+	}
+	say("While the fault lasts, the other instances must never go %s without a sale.", b.Outage)
+	say("Buyers who do not ask for the stuck product may wait a median of %s.", b.Bystander)
+	say("Once it ends, sales must resume within %s.", b.Resume)
+	return strings.Join(sentences, " ")
+}

@@ -1,0 +1,131 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/workload"
+)
+
+// metShare is how much of the offered rate counts as meeting it. The edges of the measured time cut through batches.
+const metShare = 0.95
+
+// Conclude draws the advice and the fence's cost from the runs. simplestFirst lists the strategies that may be advised.
+func (r *Results) Conclude(simplestFirst []string) {
+	for _, w := range r.Workloads {
+		if advice := r.advise(w, simplestFirst); advice.Text != "" {
+			r.Advice = append(r.Advice, advice)
+		}
+		for _, strategy := range simplestFirst {
+			if on, off := r.timed(w.Shape.Name, strategy, true), r.timed(w.Shape.Name, strategy, false); len(on) > 0 && len(off) > 0 {
+				r.FenceCosts = append(r.FenceCosts, fenceCost(on, off))
+			}
+		}
+	}
+}
+
+// timed is the repeats of a strategy's throughput that were measured, with the largest batch that was tried.
+func (r Results) timed(shape, strategy string, fencing bool) []Run {
+	runs := slices.DeleteFunc(r.runsOf("throughput"), func(run Run) bool {
+		return run.Shape != shape || run.Strategy != strategy || run.Fencing != fencing || run.Requests.Total == 0
+	})
+	largest := 0
+	for _, run := range runs {
+		largest = max(largest, run.BatchMax)
+	}
+	return slices.DeleteFunc(runs, func(run Run) bool { return run.BatchMax < largest })
+}
+
+func ordersPerS(r Run) float64 { return r.OrdersPerS }
+func medianWait(r Run) float64 { return r.P50 }
+func longWait(r Run) float64   { return r.P99 }
+
+func (s spread) overlaps(other spread) bool { return s.Low <= other.High && other.Low <= s.High }
+
+func fenceCost(on, off []Run) FenceCost {
+	rateOn, rateOff, waitOn, waitOff := spreadOf(on, ordersPerS), spreadOf(off, ordersPerS), spreadOf(on, medianWait), spreadOf(off, medianWait)
+	cost := FenceCost{
+		Shape: on[0].Shape, Strategy: on[0].Strategy,
+		OnPerS: rateOn.Median, OffPerS: rateOff.Median, OnP50: waitOn.Median, OffP50: waitOff.Median,
+	}
+	if on[0].OfferedPerS > 0 { // both sell what is offered, so the cost is in the wait
+		rateOn, rateOff = waitOn, waitOff
+	}
+	cost.BeyondNoise = min(len(on), len(off)) > 1 && !rateOn.overlaps(rateOff)
+	return cost
+}
+
+func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
+	a := Advice{Shape: w.Shape.Name, Safe: []string{}, MetRate: []string{}, Tied: []string{}}
+	var unsafe, slow []string
+	repeats := map[string][]Run{}
+	for _, strategy := range simplestFirst {
+		runs := r.timed(w.Shape.Name, strategy, true)
+		switch {
+		case slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Strategy == strategy && run.Fencing && run.Surprise() }):
+			unsafe = append(unsafe, strategy)
+		case len(runs) == 0:
+		case spreadOf(runs, ordersPerS).Low < metShare*float64(w.Rate):
+			a.Safe, slow = append(a.Safe, strategy), append(slow, strategy)
+		default:
+			a.Safe, a.MetRate, repeats[strategy] = append(a.Safe, strategy), append(a.MetRate, strategy), runs
+		}
+	}
+
+	var sentences []string
+	say := func(format string, names []string) {
+		if len(names) > 0 {
+			sentences = append(sentences, fmt.Sprintf(format, english.WordSeries(names, "and")))
+		}
+	}
+	say("Safe in "+english.WordSeries(r.scenariosOf(a.Safe), "and")+": %s.", a.Safe)
+	say("Not shown to be safe, since a run did not go as expected: %s.", unsafe)
+	if w.Rate > 0 {
+		say("Met "+count(int64(w.Rate))+" orders a second: %s.", a.MetRate)
+		say("Fell short of the rate: %s.", slow)
+	}
+	if len(a.MetRate) > 0 {
+		sentences = append(sentences, a.rank(repeats, w.Rate > 0))
+	}
+	a.Text = strings.Join(sentences, " ")
+	return a
+}
+
+// scenariosOf lists the scenarios in which any of the strategies held with the fence on.
+func (r Results) scenariosOf(strategies []string) (names []string) {
+	for _, run := range r.Runs {
+		if run.Fencing && run.Verdict == audit.Held && slices.Contains(strategies, run.Strategy) && !slices.Contains(names, run.Scenario) {
+			names = append(names, run.Scenario)
+		}
+	}
+	return names
+}
+
+// rank fills in Tied and Simplest, and says why. At a set rate all sell as much, so the shortest wait is the best.
+func (a *Advice) rank(repeats map[string][]Run, atRate bool) string {
+	if slices.ContainsFunc(a.MetRate, func(s string) bool { return len(repeats[s]) < 2 }) {
+		return "With one repeat the noise is unknown, so these runs cannot rank the strategies; add --repeat 3."
+	}
+	measure, pick := ordersPerS, slices.MaxFunc[[]string]
+	if atRate {
+		measure, pick = longWait, slices.MinFunc[[]string]
+	}
+	of := func(strategy string) spread { return spreadOf(repeats[strategy], measure) }
+	best := pick(a.MetRate, func(x, y string) int { return cmp.Compare(of(x).Median, of(y).Median) })
+	a.Tied = slices.DeleteFunc(slices.Clone(a.MetRate), func(s string) bool { return !of(s).overlaps(of(best)) })
+	a.Simplest = a.Tied[0]
+
+	lead := fmt.Sprintf("%s sold fastest, at %s to %s orders a second.", best, rate(of(best).Low), rate(of(best).High))
+	if atRate {
+		lead = fmt.Sprintf("%s had the lowest p99, %s to %s.", best, millis(of(best).Low), millis(of(best).High))
+	}
+	if len(a.Tied) == 1 {
+		return fmt.Sprintf("%s No other came within the noise of the repeats. Choose %s.", lead, best)
+	}
+	return fmt.Sprintf("%s Tied within the noise of the repeats: %s. Choose %s, the simplest of them.", lead, english.WordSeries(a.Tied, "and"), a.Simplest)
+}

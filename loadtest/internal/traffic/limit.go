@@ -1,0 +1,63 @@
+package traffic
+
+import (
+	"fmt"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// A watch looks for signs that the generator, and not the service, limits a load.
+type watch struct {
+	load  Load
+	began time.Time
+	spent time.Duration // processor time when the load began
+
+	ended, unsent, mostOpen int
+	lacked                  string
+	lastSent                time.Time
+}
+
+func newWatch(load Load) *watch { return &watch{load: load, began: time.Now(), spent: processorTime()} }
+
+// note takes an attempt that has ended, and the number that have begun.
+func (w *watch) note(a Attempt, begun int) {
+	w.mostOpen = max(w.mostOpen, begun-w.ended)
+	w.ended++
+	if a.Outcome() == Unsent {
+		w.unsent, w.lacked = w.unsent+1, a.Lacked
+	}
+	if a.Start.After(w.lastSent) {
+		w.lastSent = a.Start
+	}
+}
+
+// limit is empty if the generator sent all that it was asked to.
+func (w *watch) limit() string {
+	const prefix = "the load generator was the limit: "
+	if w.unsent > 0 {
+		return fmt.Sprintf(prefix+"it ran out of %s, and %d requests were never sent", w.lacked, w.unsent)
+	}
+	sending := w.lastSent.Sub(w.began)
+	if sending < time.Second { // too short to have a rate
+		return ""
+	}
+	rate := float64(w.ended) / sending.Seconds()
+	behind := rate < 0.9*float64(w.load.Rate)
+	busy := (processorTime() - w.spent).Seconds() / time.Since(w.began).Seconds() / float64(runtime.GOMAXPROCS(0))
+	switch inFlight := min(w.load.InFlight, MaxInFlight); {
+	case behind && w.mostOpen >= inFlight:
+		return fmt.Sprintf(prefix+"it sent %.0f of %d requests a second, because it keeps at most %d waiting for an answer", rate, w.load.Rate, inFlight)
+	case behind:
+		return fmt.Sprintf(prefix+"it could send only %.0f of %d requests a second", rate, w.load.Rate)
+	case w.load.Rate == 0 && busy > 0.85:
+		return fmt.Sprintf(prefix+"it used %.0f%% of its processors", 100*busy)
+	}
+	return ""
+}
+
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on a wrong argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}

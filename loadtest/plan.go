@@ -1,0 +1,131 @@
+package loadtest
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/workload"
+)
+
+// A job is one run to make.
+type job struct {
+	report.Case
+	scenario scenario
+	strategy strategy
+	workload Workload
+}
+
+const (
+	defaultBatch = 512
+	// saleWork keeps a hold open for long enough that writers without a lock are sure to meet.
+	saleWork = 20 * time.Millisecond
+)
+
+// plan lists the runs in the order of the report.
+func plan(o DemoOptions) (jobs []job) {
+	for _, sc := range scenarios {
+		if !slices.Contains(o.Scenarios, sc.name) {
+			continue
+		}
+		for i, w := range o.workloadsOf(sc) {
+			for range o.Repeat { // repeats are interleaved, so that a slow minute touches every strategy
+				for _, st := range strategies {
+					if slices.Contains(o.Strategies, st.name) && sc.applies(st) {
+						for _, c := range o.cases(sc, st, w.Shape, i == 0) {
+							jobs = append(jobs, job{Case: c, scenario: sc, strategy: st, workload: w})
+						}
+					}
+				}
+			}
+		}
+	}
+	return jobs
+}
+
+// workloadsOf fills in what the user left open. A fault has traffic of its own.
+func (o DemoOptions) workloadsOf(sc scenario) []Workload {
+	if !sc.takesWorkload {
+		return []Workload{{Shape: cmp.Or(sc.shape, workload.Hot), Seed: o.Workload.Seed}}
+	}
+	first := o.Workload
+	first.Shape = cmp.Or(first.Shape, workload.Hot)
+	if sc.name == "sale" && !o.gave("work") {
+		first.Work = cmp.Or(first.Work, saleWork)
+	}
+	if sc.name == "sale" || o.Workload.Shape != (Shape{}) {
+		return []Workload{first}
+	}
+	second := first
+	second.Shape = workload.Store
+	return []Workload{first, second}
+}
+
+// hasOwnTraffic reports whether the user chose traffic, which may be too gentle to make writers meet.
+func (o DemoOptions) hasOwnTraffic() bool {
+	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.gave("work")
+}
+
+// cases lists a strategy's runs in a scenario. The comparisons of speed are made on the first shape only.
+func (o DemoOptions) cases(sc scenario, st strategy, shape Shape, firstShape bool) []report.Case {
+	usual := report.Case{
+		Scenario: sc.name, Strategy: st.name, Shape: shape.Name, Lease: st.lease, Fencing: !st.control, Renew: true,
+		BatchMax: cmp.Or(sc.batchMax, defaultBatch), Expected: audit.Held, MustExclude: sc.faultless && !st.control,
+	}
+	if sc.takesWorkload {
+		usual.BatchMax = cmp.Or(o.BatchMax, defaultBatch)
+	}
+	if st.name == "none" || st.name == "local" && o.Instances > 1 || sc.losesOrders {
+		usual.Expected = audit.Violated
+	}
+	single, unfenced := usual, usual
+	single.BatchMax, unfenced.Fencing = 1, false
+	switch {
+	case st.name == "none": // it has no queue to batch
+		return []report.Case{single}
+	case sc.breaks != nil && st.lease:
+		return fenceOffAndOn(sc, st, usual)
+	case !sc.takesWorkload || !firstShape:
+		return []report.Case{usual}
+	}
+	var all []report.Case
+	if sc.name == "throughput" && shape == workload.Hot && o.BatchMax == 0 && o.Workload.Rate == 0 {
+		all = append(all, single)
+	}
+	if st.lease {
+		all = append(all, unfenced)
+	}
+	return append(all, usual)
+}
+
+func fenceOffAndOn(sc scenario, st strategy, usual report.Case) (all []report.Case) {
+	for _, renew := range []bool{true, false} {
+		if !renew && (sc.name != "slow" || st.server == zooServer) {
+			continue
+		}
+		on := usual
+		on.Renew = renew
+		off := on
+		if off.Fencing = false; sc.breaks(st, renew) {
+			off.Expected = audit.Violated
+		}
+		all = append(all, off, on)
+	}
+	return all
+}
+
+// lanes is how many fault runs go on at once. They mostly wait for leases to run out.
+const lanes = 4
+
+// weight keeps the machine to a run that is timed, or whose servers must restart within a hold.
+func (j job) weight() int64 {
+	switch {
+	case j.scenario.takesWorkload || j.scenario.restarts && j.strategy.server == zooServer:
+		return lanes
+	case j.scenario.restarts:
+		return lanes / 2
+	}
+	return 1
+}
