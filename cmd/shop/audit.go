@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"shop/internal/stock"
@@ -11,9 +14,15 @@ import (
 
 type auditCmd struct {
 	databaseSetting `embed:""`
+
+	Wrong bool     `help:"List only the products whose books are wrong."`
+	SKU   []string `name:"sku" sep:"none" help:"Check only this product. Repeat the flag for more."`
 }
 
 func (c *auditCmd) Run(ctx context.Context) error {
+	for i, sku := range c.SKU {
+		c.SKU[i] = strings.TrimSpace(sku) // no SKU has a space at either end
+	}
 	db, err := c.database()
 	if err != nil {
 		return err
@@ -23,22 +32,53 @@ func (c *auditCmd) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	books, err := stock.Audit(ctx, conn)
+	books, err := stock.Audit(ctx, conn, c.SKU...)
 	if err != nil {
 		return fmt.Errorf("reading the books (is this the shop's database, and migrated?): %w", err)
 	}
 
+	wrong := slices.DeleteFunc(slices.Clone(books), func(b stock.Books) bool { return len(b.Faults()) == 0 })
+	listed := books
+	if c.Wrong {
+		listed = wrong
+	}
+	if err := printBooks(listed); err != nil {
+		return err
+	}
+	unknown := unknownSKUs(c.SKU, books)
+	switch {
+	case len(wrong) > 0:
+		return errors.Join(fmt.Errorf("the books do not add up for %d of %d products", len(wrong), len(books)), unknown)
+	case unknown != nil:
+		return usageError{unknown}
+	}
+	fmt.Printf("The books add up. Products checked: %d.\n", len(books))
+	return nil
+}
+
+// unknownSKUs keeps a mistyped SKU from passing the audit.
+func unknownSKUs(asked []string, books []stock.Books) error {
+	unknown := slices.DeleteFunc(slices.Clone(asked), func(sku string) bool {
+		return slices.ContainsFunc(books, func(b stock.Books) bool { return b.SKU == sku })
+	})
+	if len(unknown) == 0 {
+		return nil
+	}
+	return fmt.Errorf("no such product: %q (SKUs are case-sensitive, and each needs a --sku of its own)", unknown)
+}
+
+// printBooks prints a row for each product, and then what is wrong, in words.
+func printBooks(books []stock.Books) error {
+	if len(books) == 0 {
+		return nil
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "stocked\tavailable\treserved\tconfirmed\tdecremented\tbooks\tsku")
 	var faults []string
-	wrong := 0
 	for _, b := range books {
 		state := "ok"
 		for _, fault := range b.Faults() {
 			state, faults = "WRONG", append(faults, fmt.Sprintf("%q: %s", b.SKU, fault))
-		}
-		if state != "ok" {
-			wrong++
 		}
 		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%d\t%s\t%q\n", b.Stocked, b.Available, b.Reserved, b.Confirmed, b.Decremented, state, b.SKU)
 	}
@@ -48,9 +88,5 @@ func (c *auditCmd) Run(ctx context.Context) error {
 	for _, fault := range faults {
 		fmt.Println(fault)
 	}
-	if wrong > 0 {
-		return fmt.Errorf("the books do not add up for %d of %d products", wrong, len(books))
-	}
-	fmt.Printf("The books add up. Products checked: %d.\n", len(books))
 	return nil
 }

@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,6 +62,36 @@ func TestAuditNamesDamagedBooks(t *testing.T) {
 		}
 		if !found {
 			t.Errorf("the audit does not say %q:\n%s", fault, out)
+		}
+	}
+}
+
+func TestAuditPicksProducts(t *testing.T) {
+	i := serveOne(t, nil)
+	skus := []string{"good", "red,'large'", "damaged"}
+	for _, sku := range skus {
+		i.create(sku, 5)
+		i.expect("201", i.buy(sku))
+	}
+	i.exec(`UPDATE products SET available = 5 WHERE sku = 'damaged'`)
+	for _, c := range []struct {
+		flags  []string
+		code   int
+		listed []string
+		says   string
+	}{
+		{nil, 1, skus, "1 of 3 products"},
+		{[]string{"--wrong"}, 1, skus[2:], "1 of 3 products"},
+		{[]string{"--sku", " good ", "--sku", skus[1], "--sku=good"}, 0, skus[:2], "Products checked: 2."},
+		{[]string{"--sku", "good", "--wrong"}, 0, nil, "Products checked: 1."},
+		{[]string{"--sku", "good", "--sku", "Good"}, 2, skus[:1], `no such product: ["Good"]`},
+		{[]string{"--sku", "damaged", "--sku", "gone"}, 1, skus[2:], `no such product: ["gone"]`},
+		{[]string{"--sku", ""}, 2, nil, "no such product"},
+	} {
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": i.schema.URL}, append([]string{"audit"}, c.flags...)...)
+		listed := slices.DeleteFunc(slices.Clone(skus), func(sku string) bool { return !strings.Contains(out, fmt.Sprintf(" %q\n", sku)) })
+		if code != c.code || !slices.Equal(listed, c.listed) || !strings.Contains(out, c.says) {
+			t.Errorf("%q: exit %d\n%s", c.flags, code, out)
 		}
 	}
 }

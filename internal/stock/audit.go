@@ -39,10 +39,14 @@ func (b Books) Faults() []string {
 	return faults
 }
 
-// Audit reads the books of every product. It is one statement, so it sees one moment of a sale, and blocks nobody.
-func Audit(ctx context.Context, conn *pgx.Conn) ([]Books, error) {
+// Audit reads the books of the given SKUs, or of every product if there are none.
+// It is one statement, so it sees one moment of a sale, and blocks nobody.
+func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) ([]Books, error) {
 	rows, _ := conn.Query(ctx, `
-		WITH ledger AS (
+		WITH products AS (SELECT * FROM products WHERE $1::text[] IS NULL OR sku = ANY ($1)),
+		movements AS NOT MATERIALIZED (SELECT * FROM movements WHERE $1 IS NULL OR sku = ANY ($1)),
+		order_items AS (SELECT * FROM order_items WHERE $1 IS NULL OR sku = ANY ($1)),
+		ledger AS (
 			SELECT sku, sum(change) AS movement,
 			       sum(change) FILTER (WHERE kind IN ('stock', 'restock')) AS received,
 			       -sum(change) FILTER (WHERE kind = 'decrement') AS decremented
@@ -66,6 +70,6 @@ func Audit(ctx context.Context, conn *pgx.Conn) ([]Books, error) {
 		SELECT sku, coalesce(stocked, 0), coalesce(available, 0), coalesce(reserved, 0), coalesce(confirmed, 0),
 		       coalesce(decremented, 0), coalesce(received, 0), coalesce(movement, 0), coalesce(unexplained, 0),
 		       stocked IS NOT NULL
-		FROM products FULL JOIN ledger USING (sku) FULL JOIN lines USING (sku) ORDER BY sku`)
+		FROM products FULL JOIN ledger USING (sku) FULL JOIN lines USING (sku) ORDER BY sku`, skus)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Books])
 }
