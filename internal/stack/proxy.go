@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -113,6 +114,9 @@ func (p *Proxy) serve(client net.Conn) {
 
 func (p *Proxy) pump(to, from net.Conn, replies bool) {
 	buf := make([]byte, 64<<10)
+	delivered := make(chan struct{}) // closed once all that was delayed has been written
+	close(delivered)
+	defer func() { <-delivered }()
 	for {
 		n, err := from.Read(buf)
 		p.bytes.Add(int64(n))
@@ -128,11 +132,25 @@ func (p *Proxy) pump(to, from net.Conn, replies bool) {
 		if err != nil || link == Down {
 			return
 		}
-		if !replies {
-			time.Sleep(time.Duration(p.delay.Load()))
+		if delay := time.Duration(p.delay.Load()); delay > 0 && !replies {
+			delivered = writeLater(to, slices.Clone(buf[:n]), delay, delivered)
+			continue
 		}
+		<-delivered
 		if _, err := to.Write(buf[:n]); err != nil {
 			return
 		}
 	}
+}
+
+// writeLater keeps the order of writes, but lets their delays overlap as on a long wire.
+// Otherwise a client that sends many requests on one connection would wait for each in turn.
+func writeLater(to net.Conn, data []byte, delay time.Duration, earlier <-chan struct{}) chan struct{} {
+	written := make(chan struct{})
+	time.AfterFunc(delay, func() {
+		defer close(written)
+		<-earlier
+		_, _ = to.Write(data) // the pump of the replies sees a broken connection too
+	})
+	return written
 }

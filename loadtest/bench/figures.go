@@ -42,6 +42,23 @@ func (all results) rounds(workload, entrant string) (best results) {
 	return best
 }
 
+// isPoorPool reports whether two other pools have served the trial's peer better, so that it is not worth another round.
+func (all results) isPoorPool(t trial) bool {
+	rates := map[int]float64{}
+	for _, r := range all {
+		if r.Workload == t.name && r.Entrant == t.entrant {
+			rates[r.PeerPool] = max(rates[r.PeerPool], r.PerS)
+		}
+	}
+	better := 0
+	for _, rate := range rates {
+		if rate > rates[t.peerPool] {
+			better++
+		}
+	}
+	return better >= 2
+}
+
 // sorted is one measure of each trial. It is a lone NaN if there is none.
 func (all results) sorted(of measure) (values []float64) {
 	for _, r := range all {
@@ -99,9 +116,12 @@ func (all results) column(title, workload string, of measure) column {
 }
 
 func (all results) spreadColumn(workload string) column {
-	return column{"range", func(entrant string) string {
+	return column{"range (rounds)", func(entrant string) string {
 		values := all.rounds(workload, entrant).sorted(perS)
-		return strings.Trim(number(values[0])+"–"+number(values[len(values)-1]), "–")
+		if len(values) < 2 {
+			return ""
+		}
+		return fmt.Sprintf("%s–%s (%d)", number(values[0]), number(values[len(values)-1]), len(values))
 	}}
 }
 

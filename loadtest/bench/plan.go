@@ -6,16 +6,19 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 )
 
 // chosen resolves --only. Each word is a name, a pattern such as crowd*, or else the start of some names.
 func (c *runCmd) chosen() ([]string, error) {
-	var all, chosen []string
+	var all, usual, chosen []string
 	for _, e := range slices.Concat(heats()...) {
-		all = append(all, e.name)
+		if all = append(all, e.name); !e.extra {
+			usual = append(usual, e.name)
+		}
 	}
 	if c.Only == nil {
-		return all, nil
+		return usual, nil
 	}
 	matching := func(pattern string) []string {
 		return slices.DeleteFunc(slices.Clone(all), func(name string) bool {
@@ -46,8 +49,8 @@ func (c *runCmd) plan() (trials []trial, err error) {
 		for _, heat := range heats() {
 			for _, entrant := range entrants {
 				for _, e := range heat {
-					if slices.Contains(chosen, e.name) && slices.Contains(e.entrants, entrant) && (e.length == 0 || round == c.Repeat-1) {
-						trials = append(trials, c.trialsOf(e, entrant)...)
+					if slices.Contains(chosen, e.name) && slices.Contains(e.entrants, entrant) && (round == 0 || c.repeats(e, entrant)) {
+						trials = append(trials, c.trialsOf(e, entrant, round)...)
 					}
 				}
 			}
@@ -56,10 +59,21 @@ func (c *runCmd) plan() (trials []trial, err error) {
 	return trials, err
 }
 
+// repeats reports whether an entrant runs a contest in every round. A full run has time for that only on the four shapes.
+func (c *runCmd) repeats(e contest, entrant string) bool {
+	if c.Only != nil {
+		return e.length == 0
+	}
+	return e.name == e.shape.Name && (slices.Contains(besideUpdate, entrant) || entrant == script)
+}
+
 // trialsOf is one entrant's trials in one round of a contest.
-func (c *runCmd) trialsOf(e contest, entrant string) (trials []trial) {
+func (c *runCmd) trialsOf(e contest, entrant string, round int) (trials []trial) {
 	e.instances, e.inFlight, e.length = cmp.Or(e.instances, 2), cmp.Or(e.inFlight, usualInFlight), cmp.Or(e.length, c.Length)
-	t := trial{contest: e, entrant: entrant, shop: c.Shop, warmUp: c.WarmUp, seed: c.Seed}
+	t := trial{contest: e, entrant: entrant, shop: c.Shop, warmUp: c.WarmUp, seed: c.Seed, round: round}
+	if e.inFlight == crowdInFlight { // its connections take that long to open
+		t.warmUp = max(t.warmUp, time.Second)
+	}
 	if !t.isPeer() {
 		if !e.compared || c.Baseline == "" {
 			return []trial{t}

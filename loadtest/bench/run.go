@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,11 +22,12 @@ import (
 type runCmd struct {
 	Shop     string        `required:"" type:"existingfile" help:"The shop binary."`
 	Baseline string        `type:"existingfile" help:"Another build of it, to measure beside this one on hot and lone."`
-	Only     []string      `help:"Workloads to run (default: all): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; group, unbatched, sold-out, mixed, lone, delay and memory. Patterns work: 'crowd*', '*store'."`
+	Only     []string      `help:"Workloads to run (default: those that the main targets need): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; group and lone. Only if named: unfenced on the other shapes, unbatched, sold-out, mixed, delay and memory. Patterns work: 'crowd*', '*store', '*'."`
 	Entrants []string      `help:"Strategies and peers to run (default: all)."`
-	Repeat   int           `default:"3" help:"Rounds. Each runs every trial once."`
-	Length   time.Duration `default:"3s" help:"Measured time of a trial."`
-	WarmUp   time.Duration `default:"1s" help:"Load before that."`
+	Repeat   int           `default:"3" help:"Rounds. Without --only, the first has every workload, and the others the four shapes."`
+	Within   time.Duration `default:"14m" help:"After this long, rounds after the first are cut short. 0 is no limit."`
+	Length   time.Duration `default:"1500ms" help:"Measured time of a trial."`
+	WarmUp   time.Duration `default:"400ms" help:"Load before that. It is at least 1s with 2,560 in flight."`
 	PeerPool []int         `help:"Connections of a peer's instance. Each number is tried, and the best counts (default: several for the conditional UPDATE, and 2 for the rest)."`
 	Seed     uint64        `default:"1" help:"Fixes the carts."`
 	List     bool          `help:"List the trials and their time, and run none."`
@@ -69,7 +71,7 @@ func (c *runCmd) Run(ctx context.Context) error {
 			fmt.Println(t)
 		}
 	}
-	if fmt.Fprintf(os.Stderr, "%d trials, with %s of load.\n", len(trials), load); c.List {
+	if fmt.Fprintf(os.Stderr, "At most %d trials, with %s of load.\n", len(trials), load); c.List {
 		return nil
 	}
 	if err := os.MkdirAll(c.Out, 0o755); err != nil {
@@ -89,7 +91,7 @@ func (c *runCmd) Run(ctx context.Context) error {
 	if len(record.Trials) == 0 {
 		return failure
 	}
-	fmt.Printf("%s.\nMedians of %d rounds of %s, each after %s of warm-up.\n", record.Setup, c.Repeat, c.Length, c.WarmUp)
+	fmt.Printf("%s.\nMedians of up to %d rounds of %s, each after %s of warm-up.\n", record.Setup, c.Repeat, c.Length, c.WarmUp)
 	record.Trials.print(os.Stdout)
 	text, err := json.MarshalIndent(record, "", " ")
 	if err != nil {
@@ -98,8 +100,20 @@ func (c *runCmd) Run(ctx context.Context) error {
 	return errors.Join(failure, os.WriteFile(file, text, 0o644))
 }
 
+// serversOf names strategies that need the same servers as the trials do.
+func serversOf(trials []trial) (names []string) {
+	like := map[string]string{redsyncOne: "redis", script: "redis", redsyncFive: "redlock", etcdMutex: "etcd", zkLock: "zookeeper"}
+	for _, t := range trials {
+		if names = append(names, cmp.Or(like[t.entrant], t.entrant)); t.delay > 0 {
+			names = append(names, "redis")
+		}
+	}
+	return names
+}
+
 // measure goes on after a trial that fails its checks, and leaves that trial out of the figures.
 func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (failures error) {
+	began := time.Now()
 	logging.Disable()
 	debug.SetGCPercent(400) // the buyers share the cores with what they measure
 	local, err := stack.NewTemp(c.Shop)
@@ -107,12 +121,19 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (fa
 		return err
 	}
 	defer local.Close()
-	servers, setup, err := loadtest.StartAll(ctx, local)
+	servers, setup, err := loadtest.StartFor(ctx, local, serversOf(trials))
 	if err != nil {
 		return err
 	}
 	record.Setup = setup
 	for i, t := range trials {
+		if t.round > 0 && c.Within > 0 && time.Since(began) > c.Within {
+			fmt.Fprintf(os.Stderr, "Stopping in round %d, after --within %s.\n", t.round+1, c.Within)
+			break
+		}
+		if t.round > 0 && record.Trials.isPoorPool(t) {
+			continue
+		}
 		r, err := t.run(ctx, servers)
 		if ctx.Err() != nil {
 			return errors.Join(failures, errors.New("interrupted"))

@@ -26,9 +26,12 @@ var libraries = map[string]string{
 	"redis": redsyncOne, "redis-fair": redsyncOne, "redlock": redsyncFive, "etcd": etcdMutex, "zookeeper": zkLock, "pg-row": forUpdate,
 }
 
-// multiples of the conditional UPDATE's rate that every strategy, and the best, is to reach.
-var multiples = map[workload.Shape]struct{ every, best float64 }{
-	workload.Hot: {3, 4}, workload.Carts: {2, 5}, workload.Store: {1.5, 3}, workload.Spread: {1, 1.8},
+// multiples of the conditional UPDATE's rate that every strategy, and the best, is to reach. None may be under the floor.
+var multiples = map[workload.Shape]struct{ floor, every, best float64 }{
+	workload.Hot:    {every: 3, best: 4},
+	workload.Carts:  {floor: 1.6, every: 2, best: 5},
+	workload.Store:  {floor: 1.4, every: 1.5, best: 3},
+	workload.Spread: {floor: 0.9, every: 1, best: 1.8},
 }
 
 func atLeast(bound float64, what string, of []string, f figure) target {
@@ -64,7 +67,11 @@ func (all results) targets() (targets []target) {
 func (all results) targetsOn(shape workload.Shape) []target {
 	rate, tail, crowd, eight := all.figure(shape.Name, perS), all.figure(shape.Name, p99), on("crowd", shape), on("eight", shape)
 	name := "`" + shape.Name + "`"
-	return []target{
+	var floor []target
+	if least := multiples[shape].floor; least > 0 {
+		floor = append(floor, atLeast(least, name+" ÷ conditional UPDATE: the floor", strategies, rate.overPeer(update, rate)))
+	}
+	return append(floor,
 		atLeast(multiples[shape].every, name+" ÷ conditional UPDATE", strategies, rate.overPeer(update, rate)),
 		atLeast(multiples[shape].best, name+": best strategy ÷ conditional UPDATE", rate.best(), rate.overPeer(update, rate)),
 		atMost(1, name+": p99 ÷ conditional UPDATE's", strategies, tail.overPeer(update, tail)),
@@ -72,12 +79,13 @@ func (all results) targetsOn(shape workload.Shape) []target {
 		atMost(150, name+": MB of an instance with 2,560 in flight", strategies, all.figure(crowd, peakMB)),
 		atLeast(0.6, name+": 8 instances ÷ 2", strategies, all.figure(eight, perS).over(rate)),
 		atLeast(0.5, name+": slowest of 8 instances ÷ an even share", strategies, all.figure(eight, share)),
-		atLeast(0.9, name+": with a reader of the feed ÷ without", strategies, all.figure(on("feed", shape), perS).over(rate)),
-	}
+		atLeast(0.9, name+": with a reader of the feed ÷ without", strategies, all.figure(on("feed", shape), perS).over(rate)))
 }
 
 func (all results) printTargets(w io.Writer) {
 	fmt.Fprint(w, "\n## Targets\n\n| Figure | Target | Reached | Missed by |\n|---|---|---|---|\n")
+	var met, measured int
+	var unmeasured []string
 	for _, t := range all.targets() {
 		var figures []float64
 		var missed []string
@@ -91,10 +99,21 @@ func (all results) printTargets(w io.Writer) {
 			}
 		}
 		if figures == nil {
+			unmeasured = append(unmeasured, t.what)
 			continue
+		}
+		if measured++; missed == nil {
+			met++
 		}
 		reached := slices.Compact([]string{number(slices.Min(figures)), number(slices.Max(figures))})
 		sign := map[bool]string{true: "≤", false: "≥"}[t.atMost]
 		fmt.Fprintf(w, "| %s | %s %g | %s | %s |\n", t.what, sign, t.bound, strings.Join(reached, "–"), strings.Join(missed, ", "))
+	}
+	fmt.Fprintf(w, "\nThe strategies that were run met %d of the %d targets that were measured.\n", met, measured)
+	switch {
+	case len(unmeasured) > measured:
+		fmt.Fprintf(w, "%d more were not measured.\n", len(unmeasured))
+	case len(unmeasured) > 0:
+		fmt.Fprintf(w, "Not measured: %s.\n", strings.Join(unmeasured, "; "))
 	}
 }

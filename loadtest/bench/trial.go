@@ -24,6 +24,8 @@ type trial struct {
 	entrant, shop string
 	warmUp        time.Duration
 	seed          uint64
+	// round counts from 0.
+	round int
 	// peerPool is the connections of a peer's instance.
 	peerPool int
 }

@@ -61,6 +61,8 @@ type contest struct {
 	pools []int
 	// length, if set, replaces the measured time, and the contest runs once.
 	length time.Duration
+	// extra runs only if --only names it.
+	extra bool
 }
 
 var (
@@ -90,14 +92,14 @@ func heats() (all [][]contest) {
 	all = append(all, []contest{{name: "lone", shape: workload.Hot, entrants: besideUpdate, inFlight: 1, compared: true, pools: []int{2}}})
 	for _, delay := range delays {
 		for _, batch := range delayBatches {
-			e := contest{name: delayed(delay, batch), shape: workload.Hot, entrants: []string{"redis", "pg-row"}, delay: delay, pools: []int{8}}
+			e := contest{name: delayed(delay, batch), shape: workload.Hot, entrants: []string{"redis", "pg-row"}, delay: delay, pools: []int{8}, extra: true}
 			if e.settings = (stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}); batch == 1 {
 				e.entrants = append(e.entrants, update)
 			}
 			all = append(all, []contest{e})
 		}
 	}
-	return append(all, []contest{{name: "memory", shape: workload.Hot, entrants: []string{"redis"}, inFlight: crowdInFlight, length: 5 * time.Minute}})
+	return append(all, []contest{{name: "memory", shape: workload.Hot, entrants: []string{"redis"}, inFlight: crowdInFlight, length: 5 * time.Minute, extra: true}})
 }
 
 func contestsOn(shape workload.Shape) []contest {
@@ -115,16 +117,17 @@ func contestsOn(shape workload.Shape) []contest {
 		{name: on("eight", shape), shape: shape, entrants: strategies, instances: 8, pinned: true},
 	}
 	unfenced := contest{name: on("unfenced", shape), shape: shape, entrants: leases, settings: stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"}}
+	unfenced.extra = shape != workload.Hot
 	switch contests = slices.Insert(contests, 1, unfenced); shape {
 	case workload.Hot:
 		sizes := workload.Spread
 		sizes.Products = 12
 		return append(contests,
 			contest{name: "group", shape: sizes, entrants: strategies, grouped: true},
-			contest{name: "unbatched", shape: shape, entrants: strategies, settings: stack.Settings{"BATCH_MAX": "1"}},
-			contest{name: "sold-out", shape: shape, entrants: strategies, stock: 100})
+			contest{name: "unbatched", shape: shape, entrants: strategies, settings: stack.Settings{"BATCH_MAX": "1"}, extra: true},
+			contest{name: "sold-out", shape: shape, entrants: strategies, stock: 100, extra: true})
 	case workload.Carts:
-		return append(contests, contest{name: "mixed", shape: shape, entrants: besideUpdate, mixed: true, pools: []int{2, 4}})
+		return append(contests, contest{name: "mixed", shape: shape, entrants: besideUpdate, mixed: true, pools: []int{2, 4}, extra: true})
 	}
 	return contests
 }
