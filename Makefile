@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: demo up build servers test lint bench dist
+.PHONY: demo up build servers test lint bench patroni dist
 
 demo: servers build
 	bin/shop demo $(ARGS)
@@ -33,6 +33,10 @@ lint:
 bench: servers build
 	go build -o bin/bench ./loadtest/bench
 	bin/bench run --shop bin/shop $(ARGS)
+
+# Sells through a switchover and a failover. It needs Debian's patroni and python3-etcd.
+patroni: servers
+	go test ./cmd/shop -run '^$$' -bench Patroni -benchtime 1x $(ARGS)
 
 dist:
 	@scripts/dist '$(VERSION)'

@@ -18,20 +18,20 @@ import (
 var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic"}
 
 // deployOn is deploy on a PostgreSQL of the test's own, at admin. Instances reach it by url.
-func deployOn(t *testing.T, admin, url string, settings stack.Settings) *deployment {
-	t.Helper()
-	d := &deployment{TB: t, stack: stacktest.New(t), schema: stacktest.Must(stack.NewSchema(t.Context(), admin))(t)}
+func deployOn(tb testing.TB, admin, url string, settings stack.Settings) *deployment {
+	tb.Helper()
+	d := &deployment{TB: tb, stack: stacktest.New(tb), schema: stacktest.Must(stack.NewSchema(tb.Context(), admin))(tb)}
 	d.settings = stack.Settings{"DATABASE_URL": stack.WithParam(url, "search_path", d.schema.Name), "LOCK_PREFIX": d.schema.Name}
 	maps.Copy(d.settings, settings)
 	return d
 }
 
 // serveFamilies starts one shop for each family, so that one fault tests them all.
-func serveFamilies(t *testing.T, admin, url string, settings stack.Settings) []*instance {
-	t.Helper()
+func serveFamilies(tb testing.TB, admin, url string, settings stack.Settings) []*instance {
+	tb.Helper()
 	var shops []*instance
 	for _, strategy := range families {
-		d := deployOn(t, admin, url, settings)
+		d := deployOn(tb, admin, url, settings)
 		d.settings["LOCK_STRATEGY"] = strategy
 		shops = append(shops, d.serve(nil))
 	}

@@ -99,6 +99,10 @@ func (p *Postgres) FreezeAll(ctx context.Context) error {
 	}
 	defer conn.Close(ctx)
 	p.Freeze() // first, so that it starts no more of them
+	return p.freezeBackends(ctx, conn)
+}
+
+func (p *Postgres) freezeBackends(ctx context.Context, conn *pgx.Conn) error {
 	rows, _ := conn.Query(ctx, `SELECT pid FROM pg_stat_activity`)
 	backends, err := pgx.CollectRows(rows, pgx.RowTo[int])
 	p.freezeChildren(backends)

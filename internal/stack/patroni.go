@@ -1,0 +1,170 @@
+package stack
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// patroniConfig is one member's. The part under "dcs" is the set-up that docs/postgresql.md gives.
+const patroniConfig = `
+scope: shop
+name: {name}
+etcd3: {hosts: "{etcd}"}
+restapi: {listen: "{api}", connect_address: "{api}"}
+watchdog: {mode: "off"}
+bootstrap:
+  initdb: [{encoding: UTF8}, {locale: C}, data-checksums]
+  dcs:
+    synchronous_mode: true
+    synchronous_mode_strict: true
+    ttl: 20
+    loop_wait: 2
+    retry_timeout: 5
+postgresql:
+  listen: "{addr}"
+  connect_address: "{addr}"
+  bin_dir: "{bin}"
+  data_dir: "{dir}/data"
+  pgpass: "{dir}/pgpass"
+  basebackup: {checkpoint: fast}
+  parameters: {unix_socket_directories: "", max_connections: 300}
+  pg_hba: [host all all 127.0.0.1/32 scram-sha-256, host replication all 127.0.0.1/32 scram-sha-256]
+  authentication:
+    superuser: {username: shop, password: "{password}"}
+    replication: {username: replicator, password: "{password}"}
+`
+
+// Patroni is a cluster of three PostgreSQL servers, which Patroni runs in strict synchronous mode.
+type Patroni struct {
+	Members []*PatroniMember
+}
+
+// A PatroniMember is one host. Its Process is Patroni's, and its Addr is PostgreSQL's.
+type PatroniMember struct {
+	*Postgres
+	api string
+}
+
+// Patroni starts the cluster, with an etcd of its own. It needs a temporary stack.
+func (s *Stack) Patroni(ctx context.Context) (*Patroni, error) {
+	program, err := exec.LookPath("patroni")
+	if err != nil {
+		return nil, missing("Patroni", "patroni python3-etcd", "patroni")
+	}
+	// Patroni passes no descriptor on to PostgreSQL, so the servers' user must reach its folder by name.
+	if err := os.Chmod(s.dir, 0o711); err != nil {
+		return nil, err
+	}
+	etcd, err := s.Etcd(ctx, 1, nil)
+	if err != nil {
+		return nil, err
+	}
+	cluster, password := &Patroni{}, rand.Text()
+	for n := range 3 {
+		home, err := s.postgresHome("patroni")
+		if err != nil {
+			return nil, err
+		}
+		p := &Process{Name: fmt.Sprint("patroni", n), Addr: FreeAddr(), dir: home.dir, quit: syscall.SIGTERM, orphan: syscall.SIGTERM}
+		m := &PatroniMember{Postgres: &Postgres{Process: p, password: password}, api: FreeAddr()}
+		config := strings.NewReplacer("{name}", p.Name, "{etcd}", etcd.Addrs()[0], "{api}", m.api, "{addr}", p.Addr,
+			"{bin}", home.bin, "{dir}", home.dir, "{password}", password).Replace(patroniConfig)
+		if err := home.write("patroni.yaml", config); err != nil {
+			return nil, err
+		}
+		home.bin = filepath.Dir(program)
+		p.command = func() *exec.Cmd {
+			return home.command(context.Background(), "patroni", filepath.Join(home.dir, "patroni.yaml"))
+		}
+		p.ready = func(ctx context.Context) error { return m.is(ctx, "readiness") }
+		if err := s.start(ctx, p); err != nil {
+			return nil, err
+		}
+		cluster.Members = append(cluster.Members, m)
+	}
+	_, err = cluster.Find(ctx, "synchronous")
+	return cluster, err
+}
+
+// URL names all members.
+func (c *Patroni) URL() string {
+	var addrs []string
+	for _, m := range c.Members {
+		addrs = append(addrs, m.Addr)
+	}
+	return c.Members[0].URLVia(strings.Join(addrs, ","))
+}
+
+// Find waits until a member has a role, such as "primary" or "synchronous".
+func (c *Patroni) Find(ctx context.Context, role string) (found *PatroniMember, err error) {
+	err = Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
+		for _, found = range c.Members {
+			if err = found.is(ctx, role); err == nil {
+				break
+			}
+		}
+		return err
+	})
+	return found, err
+}
+
+func (m *PatroniMember) is(ctx context.Context, role string) error {
+	m.mu.Lock()
+	vanished := m.frozen != nil
+	m.mu.Unlock()
+	if vanished {
+		return errors.New("it has vanished")
+	}
+	_, err := get(ctx, "http://"+m.api+"/"+role)
+	return err
+}
+
+// HandOver asks the primary to give its role to another member, and returns when that one has it.
+func (m *PatroniMember) HandOver(ctx context.Context, to *PatroniMember) error {
+	body := fmt.Sprintf(`{"leader":%q,"candidate":%q}`, m.Name, to.Name)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+m.api+"/switchover", strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	res, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusOK {
+		return fmt.Errorf("the switchover was answered with %s", res.Status)
+	}
+	return nil
+}
+
+// Vanish freezes Patroni and all of its PostgreSQL, until Thaw.
+func (m *PatroniMember) Vanish(ctx context.Context) error {
+	file, err := os.ReadFile(filepath.Join(m.dir, "data", "postmaster.pid"))
+	if err != nil {
+		return err
+	}
+	first, _, _ := strings.Cut(string(file), "\n")
+	postmaster, err := strconv.Atoi(first)
+	if err != nil {
+		return err
+	}
+	conn, err := pgx.Connect(ctx, m.URL())
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	m.Freeze()
+	m.freezeChildren([]int{postmaster})
+	return m.freezeBackends(ctx, conn)
+}
