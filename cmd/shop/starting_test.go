@@ -1,6 +1,8 @@
 package main_test
 
 import (
+	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -42,4 +44,29 @@ func TestStarterThatWaitsForAnotherIsAliveAndStops(t *testing.T) {
 	d.holdMigrationTurn()
 	i := d.serve(nil)
 	i.expect("201", i.buy("a"))
+}
+
+// The server is a real one, which is made to give an older version's number.
+func TestTooOldAServerIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	d.exec(`CREATE FUNCTION current_setting(name text) RETURNS text LANGUAGE sql
+		AS $$ SELECT CASE name WHEN 'server_version_num' THEN '110022' ELSE pg_catalog.current_setting(name) END $$`)
+	url := stack.WithParam(d.schema.URL, "search_path", d.schema.Name+",pg_catalog")
+	for _, command := range []string{"serve", "migrate", "audit"} {
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": url, "LISTEN_ADDR": stack.FreeAddr()}, command)
+		contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "too old", "needs 12 or later")
+	}
+}
+
+// initdb chooses SQL_ASCII wherever the locale is C, as in many containers.
+func TestDatabaseNeedNotBeInUTF8(t *testing.T) {
+	t.Parallel()
+	pg, name := stacktest.Postgres(t), stacktest.Schema(t).Name
+	stacktest.Check(t, pg.Exec(t.Context(), `CREATE DATABASE `+name+` TEMPLATE template0 ENCODING 'SQL_ASCII'`))
+	url := strings.Replace(pg.URL(), "/postgres?", "/"+name+"?", 1)
+	i := deployOn(t, url, url, nil).serve(nil)
+	i.stock("größe", 1)
+	equal(t, "the SKU", i.sell("key", "größe").Items[0].SKU, "größe")
+	i.audit()
 }
