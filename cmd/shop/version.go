@@ -3,10 +3,31 @@ package main
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 )
 
-// version is set by the Makefile.
-var version = "dev"
+// version is set by the Makefile. Other builds take it from what Go recorded of the clone.
+var version string
+
+func init() {
+	if build, ok := debug.ReadBuildInfo(); ok && version == "" {
+		version = commitOf(build.Settings)
+	}
+}
+
+// commitOf names a commit as `git describe --always --dirty` does.
+func commitOf(build []debug.BuildSetting) string {
+	commit, dirty := "dev", ""
+	for _, setting := range build {
+		switch {
+		case setting.Key == "vcs.revision":
+			commit = fmt.Sprintf("%.7s", setting.Value)
+		case setting.Key == "vcs.modified" && setting.Value == "true":
+			dirty = "-dirty"
+		}
+	}
+	return commit + dirty
+}
 
 type versionCmd struct{}
 
