@@ -2,9 +2,11 @@ package stack
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -35,26 +37,51 @@ func lastMatch(patterns ...string) (string, bool) {
 	return "", false
 }
 
-var initdbPlaces = []string{"/usr/lib/postgresql/*/bin/initdb", "/opt/homebrew/opt/postgresql*/bin/initdb", "/usr/local/opt/postgresql*/bin/initdb"}
-
-// postgresBin finds the folder of PostgreSQL's programs, which Debian and Homebrew keep off PATH.
-func postgresBin() (string, error) {
-	if initdb, err := exec.LookPath("initdb"); err == nil {
-		initdb, err = filepath.EvalSymlinks(initdb)
-		return filepath.Dir(initdb), err
+// ownBin is where scripts/install-servers has micromamba put programs. Root's is outside its home,
+// which the user who runs its PostgreSQL cannot read.
+func ownBin() string {
+	data := os.Getenv("XDG_DATA_HOME")
+	switch {
+	case data != "":
+	case os.Geteuid() == 0:
+		data = "/opt"
+	default:
+		data = os.Getenv("HOME") + "/.local/share"
 	}
-	if initdb, ok := lastMatch(initdbPlaces...); ok {
-		return filepath.Dir(initdb), nil
+	return filepath.Join(data, "shop", "servers", "bin")
+}
+
+// postgresPlaces are where Debian and Homebrew keep PostgreSQL's programs, off PATH.
+var postgresPlaces = []string{"/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin", "/usr/local/opt/postgresql*/bin"}
+
+// postgresBin finds the folder of PostgreSQL's programs. Client packages, such as Homebrew's libpq, have an initdb but no server.
+func postgresBin() (string, error) {
+	folders := filepath.SplitList(os.Getenv("PATH"))
+	for _, pattern := range postgresPlaces {
+		versions, _ := filepath.Glob(pattern)
+		slices.Reverse(versions) // newest first
+		folders = append(folders, versions...)
+	}
+	for _, folder := range append(folders, ownBin()) {
+		initdb, err := filepath.EvalSymlinks(filepath.Join(folder, "initdb"))
+		if err != nil || !filepath.IsAbs(initdb) {
+			continue
+		}
+		bin := filepath.Dir(initdb)
+		if _, err := exec.LookPath(filepath.Join(bin, "postgres")); err == nil {
+			return bin, nil
+		}
 	}
 	return "", missing("PostgreSQL", "postgresql", "postgresql@17")
 }
 
 func redisServer() (string, error) {
-	path, err := exec.LookPath("redis-server")
-	if err != nil {
-		return "", missing("Redis", "redis-server", "redis")
+	for _, name := range []string{"redis-server", filepath.Join(ownBin(), "redis-server")} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
 	}
-	return path, nil
+	return "", missing("Redis", "redis-server", "redis")
 }
 
 func zookeeperJava() (java, classpath string, err error) {
