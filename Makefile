@@ -38,5 +38,6 @@ bench: servers build
 patroni: servers
 	go test ./cmd/shop -run '^$$' -bench Patroni -benchtime 1x $(ARGS)
 
+# For one platform: make dist GOOS=linux GOARCH=amd64
 dist:
 	@scripts/dist '$(VERSION)'
