@@ -26,6 +26,9 @@ x-shop: &shop
     SIMULATED_WORK: ${SIMULATED_WORK:-0s}
     API_TOKEN: ${API_TOKEN:-demo-api}
     ADMIN_TOKEN: ${ADMIN_TOKEN:-demo-admin}
+    API_TOKEN_PREVIOUS: ${API_TOKEN_PREVIOUS:-}
+    ADMIN_TOKEN_PREVIOUS: ${ADMIN_TOKEN_PREVIOUS:-}
+    SHUTDOWN_DELAY: ${SHUTDOWN_DELAY:-0s}
     DATABASE_URL: postgres://shop:${POSTGRES_PASSWORD:-demo}@postgres:5432/shop?sslmode=disable
     REDIS_URL: redis://redis:6379
     REDLOCK_URLS: redis://redlock1:6379,redis://redlock2:6379,redis://redlock3:6379,redis://redlock4:6379,redis://redlock5:6379
@@ -46,7 +49,7 @@ x-shop: &shop
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
   read_only: true
   cap_drop: [ALL]
-  stop_grace_period: 45s # the longest that an accepted request can take
+  stop_grace_period: 60s # an accepted request can take 45 s, which leaves 15 s for SHUTDOWN_DELAY
 
 services:
   shop1:
