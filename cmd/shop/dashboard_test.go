@@ -61,14 +61,8 @@ func (b board) form() string {
 func (b board) freeze() {
 	b.t.Helper()
 	b.Until("a freeze has landed", func() bool {
-		told := b.Text("#story")
-		if strings.Contains(told, " woke") {
-			return true
-		}
-		if b.Each("#freeze", "e.disabled") == "false" {
-			b.Each("#freeze", "e.click()")
-		}
-		return false
+		// One expression, so that the page cannot change between the look and the click. A disabled button ignores it.
+		return b.Each("#freeze", "document.getElementById('story').innerText.includes(' woke') || e.click()") == "true"
 	})
 }
 

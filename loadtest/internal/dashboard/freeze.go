@@ -45,6 +45,7 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	}
 	end := d.markFault("freeze", f.opening())
 	f.awaitRival(s.sending)
+	f.cutShort = s.sending.Err() != nil
 	f.thaw(ctx)
 	end(f.story())
 	return nil
@@ -61,6 +62,8 @@ type freeze struct {
 	// read is the holder's. rival is the first write that another instance made of that product meanwhile, if any.
 	read, rival trace.Step
 	thawed      time.Time
+	// cutShort says that the buyers had stopped coming by the thaw.
+	cutShort bool
 	// end is the holder's next step on the product, if any: its write, the refusal of it, or a new beginning.
 	end trace.Step
 }

@@ -45,10 +45,10 @@ type sale struct {
 	// OrdersPerS covers the last second, and at the end the whole sale.
 	OrdersPerS float64 `json:"orders_per_s"`
 	P99        float64 `json:"p99_ms"`
-	// Verdict is empty until the sale has finished. Findings say what lies behind it.
+	// Verdict is empty until the sale has finished. Breaches and Remarks say what lies behind it.
 	Verdict  audit.Verdict  `json:"verdict"`
-	Why      string         `json:"why"`
-	Findings []string       `json:"findings"`
+	Breaches []string       `json:"breaches"`
+	Remarks  []string       `json:"remarks"`
 	Timeline []report.Point `json:"timeline"`
 	Faults   []fault        `json:"faults"`
 
@@ -80,9 +80,9 @@ func (s *sale) ranUnder(guard string, safe bool) {
 func describe(p plan, shape workload.Shape) string {
 	pace := "flat out"
 	if p.Rate > 0 {
-		pace = fmt.Sprintf("at %d a second", p.Rate)
+		pace = "at " + count(p.Rate) + " a second"
 	}
-	return fmt.Sprintf("%d buyers %s, for %s (%s), with a stock of %d each; %s.", p.Buyers, pace, shape, shape.Name, p.Stock, p.costs())
+	return fmt.Sprintf("%s buyers %s. Shape %s: %s. Stock %s a product; %s.", count(p.Buyers), pace, shape.Name, shape, count(p.Stock), p.costs())
 }
 
 // startSale returns once the buyers are on their way. ctx must outlast them.
@@ -158,24 +158,23 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, buyers *traffic.Sale) {
 	defer d.endTurn()
 	d.locked(func() {
 		s.Sold, s.Oversold, s.OrdersPerS, s.P99 = run.Sold, run.Oversold, run.OrdersPerS, run.P99
-		s.Phase, s.Verdict, s.Why, s.Findings = finished, run.Verdict, run.Why(), s.findings(run)
+		run.LockExcluded = new(s.Fenced == 0)
+		s.Phase, s.Verdict, s.Breaches, s.Remarks = finished, run.Verdict, run.Breaches(), s.remarks(run)
 		row := *s
 		row.Timeline, row.orders, row.skus, row.ledger = nil, nil, nil, nil
 		d.finished = slices.Insert(d.finished[:min(len(d.finished), keptSales-1)], 0, row)
 	})
 }
 
-// findings says what the verdict alone would hide.
-func (s *sale) findings(run report.Run) (lines []string) {
+// remarks says what the verdict alone would hide.
+func (s *sale) remarks(run report.Run) (lines []string) {
 	if s.Stopped {
-		lines = append(lines, fmt.Sprintf("Stopped after %d of %d buyers.", s.Answered, s.Buyers))
+		lines = append(lines, fmt.Sprintf("Stopped after %s of %s buyers.", count(s.Answered), count(s.Buyers)))
 	}
-	run.LockExcluded = new(s.Fenced == 0)
-	lines = append(lines, run.Findings()...)
 	if run.Verdict == audit.Held && s.Unsafe {
 		lines = append(lines, "This set-up can oversell, but nothing in this sale made it. So “held” proves nothing here.")
 	}
-	return lines
+	return append(lines, run.Remarks()...)
 }
 
 func (d *Dashboard) stopSale() {

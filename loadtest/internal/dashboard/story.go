@@ -17,7 +17,7 @@ func (f *freeze) opening() string {
 	if f.products > 1 {
 		of = " of " + f.read.SKU
 	}
-	return fmt.Sprintf("%s read a stock of %s%s, and was frozen before it could write.", f.read.Instance, humanize.Comma(f.read.Stock), of)
+	return fmt.Sprintf("%s read a stock of %s%s, and was frozen before it could write.", f.read.Instance, count(f.read.Stock), of)
 }
 
 func (f *freeze) story() string {
@@ -25,6 +25,8 @@ func (f *freeze) story() string {
 	switch {
 	case f.end.Event == "write" && f.end.Version < f.rival.Version:
 		return fmt.Sprintf("%s was frozen just too late: its write had been sent already, so nothing was put to the test.", holder)
+	case f.rival.Event == "" && f.cutShort:
+		return f.opening() + " The sale ended before another instance had sold, so nothing was put to the test."
 	case f.rival.Event == "":
 		return fmt.Sprintf("%s It was let go after %.1f s. No other instance had sold that product meanwhile, so what %s had read was still true.",
 			f.opening(), f.thawed.Sub(f.read.Time).Seconds(), holder)
@@ -57,7 +59,7 @@ func (f *freeze) ending(steps []trace.Step) string {
 		return holder + " woke, but its write's condition no longer held, so it changed nothing. No sale was erased."
 	case refused:
 		return fmt.Sprintf("%s woke and tried to write %s, from its old read. PostgreSQL refused it, because %s had claimed the product since: that is the fence. No sale was erased.",
-			holder, humanize.Comma(f.end.Stock), f.rival.Instance)
+			holder, count(f.end.Stock), f.rival.Instance)
 	case wrote:
 		return f.staleWrite(steps)
 	case !f.strategy.Lease && !f.strategy.Control && f.strategy.Name != "atomic":
@@ -68,7 +70,7 @@ func (f *freeze) ending(steps []trace.Step) string {
 
 func (f *freeze) staleWrite(steps []trace.Step) string {
 	holder, rival := f.read.Instance, f.rival.Instance
-	story := fmt.Sprintf("%s woke and wrote %s, from its old read.", holder, humanize.Comma(f.end.Stock))
+	story := fmt.Sprintf("%s woke and wrote %s, from its old read.", holder, count(f.end.Stock))
 	account := trace.Explain(steps, f.holding())
 	// The controls lose updates all the time, so a count would not be this freeze's alone.
 	if f.strategy.Control || account == nil {
@@ -87,5 +89,7 @@ func units(n int64) string {
 	if n == 1 {
 		return "1 unit"
 	}
-	return humanize.Comma(n) + " units"
+	return count(n) + " units"
 }
+
+func count[N int | int64](n N) string { return humanize.Comma(int64(n)) }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -94,32 +96,44 @@ func (r Run) inBrief() string {
 	return sentence + ", at " + rate(r.OrdersPerS) + " orders a second."
 }
 
-// Findings says in sentences what lies behind the run's verdict, and what the verdict does not cover.
-func (r Run) Findings() (sentences []string) {
+// Breaches has a sentence for each broken promise, and one for a lock that failed without a fault.
+func (r Run) Breaches() (sentences []string) {
 	for _, v := range r.Violations {
 		sentences = append(sentences, fmt.Sprintf("Broke promise %d, “%s”: %s.", v.Promise.Number(), v.Promise, v.Detail))
 	}
-	switch {
-	case r.lockFailed():
+	if r.lockFailed() {
 		sentences = append(sentences, "The lock did not keep writers apart, though there was no fault.")
-	case r.MustExclude && r.LockExcluded == nil && r.Verdict != audit.Skipped:
+	}
+	return sentences
+}
+
+// Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
+func (r Run) Remarks() (sentences []string) {
+	switch {
+	case !r.MustExclude || r.lockFailed() || r.Verdict == audit.Skipped:
+	case r.LockExcluded == nil:
 		sentences = append(sentences, "The fence's counters could not be read, so the lock was not judged.")
-	case r.MustExclude && r.Lease && r.Fencing && r.Verdict == audit.Held:
+	case r.Lease && r.Fencing && r.Verdict == audit.Held:
 		sentences = append(sentences, "The lock alone kept writers apart: the fence had nothing to do.")
 	}
 	for _, remark := range []string{r.Note, r.GeneratorLimit} {
 		if remark != "" {
-			sentences = append(sentences, strings.ToUpper(remark[:1])+strings.TrimSuffix(remark[1:], ".")+".")
+			sentences = append(sentences, asSentence(remark))
 		}
 	}
 	if len(r.Unchecked) > 0 && r.Verdict != audit.Skipped {
 		var names []string
 		for _, number := range r.Unchecked {
-			names = append(names, fmt.Sprintf("%d, “%s”", number, audit.Promises[number-1]))
+			names = append(names, fmt.Sprintf("“%s”", audit.Promises[number-1]))
 		}
-		sentences = append(sentences, "Not checked: promise "+strings.Join(names, "; ")+".")
+		sentences = append(sentences, "Not checked: "+english.WordSeries(names, "and")+".")
 	}
 	return sentences
+}
+
+func asSentence(phrase string) string {
+	first, size := utf8.DecodeRuneInString(phrase)
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(phrase[size:], ".") + "."
 }
 
 type runs []Run
@@ -164,7 +178,7 @@ func (all runs) fenceNote() string {
 	case len(all):
 		return " with the fence on"
 	}
-	return ", the leases with the fence on"
+	return " (leases with the fence on)"
 }
 
 // damage ends a sentence about runs that were allowed to fail.

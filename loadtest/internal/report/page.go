@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"os"
+	"regexp"
 	"slices"
 
 	"shop/loadtest/internal/audit"
@@ -48,6 +49,23 @@ type page struct {
 type section struct {
 	Scenario
 	Cards []*card
+}
+
+// A fragment is a part of a sentence.
+type fragment struct {
+	Text       string
+	IsStrategy bool
+}
+
+var wordOrGap = regexp.MustCompile(`[\w-]+|[^\w-]+`)
+
+// Fragments sets the names of strategies apart, since "none" and "local" would read as plain words.
+func (p page) Fragments(sentence string) (fragments []fragment) {
+	names := runs(p.Runs).strategies()
+	for _, text := range wordOrGap.FindAllString(sentence, -1) {
+		fragments = append(fragments, fragment{Text: text, IsStrategy: slices.Contains(names, text)})
+	}
+	return fragments
 }
 
 // A card is a run on the page.

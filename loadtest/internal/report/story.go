@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/trace"
+	"shop/loadtest/internal/workload"
 )
 
 // A story tells from a run's trace how units were sold twice, or how the fence prevented that.
@@ -34,8 +37,7 @@ func storyOf(run Run) *story {
 		t := begin(run, trace.StaleWrite{Read: o.Read, Over: o.RivalWrite, Write: o.End})
 		t.add(o.End, true, "tries to write %s available, from its old read. PostgreSQL refuses, because %s has claimed the product since: that is the fence.",
 			count(o.End.Stock), o.RivalWrite.Instance)
-		t.Sum = fmt.Sprintf("No sale was erased: %s sold of %s stocked.", count(run.Sold), count(run.Stocked))
-		return &t.story
+		return t.end(fmt.Sprintf("No sale was erased: %s sold of %s stocked.", count(run.Sold), count(run.Stocked)))
 	}
 	return nil
 }
@@ -63,7 +65,6 @@ func (t *teller) reads(step trace.Step) {
 // begin tells all that leads up to the first stale write.
 func begin(run Run, first trace.StaleWrite) *teller {
 	t := &teller{run: run, start: first.Read}
-	t.Cast = cast(run, first)
 	t.reads(first.Read)
 	if why := cause(run, first.Read.Instance); why != "" {
 		t.Lines = append(t.Lines, line{At: "then", Text: why})
@@ -75,17 +76,25 @@ func begin(run Run, first trace.StaleWrite) *teller {
 	return t
 }
 
-func cast(run Run, first trace.StaleWrite) string {
-	names := []string{first.Read.Instance, first.Over.Instance}
+// end introduces the instances that the story has named, and sums it up.
+func (t *teller) end(sum string) *story {
+	var names []string
+	for _, l := range t.Lines {
+		if l.Instance != "" && !slices.Contains(names, l.Instance) {
+			names = append(names, l.Instance)
+		}
+	}
 	slices.Sort(names)
 	product := "the same product"
-	if run.Shape != "" && run.Shape != "hot" {
-		product = "the product " + first.Read.SKU
+	if t.run.Shape != "" && t.run.Shape != workload.Hot.Name {
+		product = "the product " + t.start.SKU
 	}
-	if names[0] == names[1] {
-		return fmt.Sprintf("%s is an instance of shop, which sells %s to several buyers at once.", names[0], product)
+	t.Cast = fmt.Sprintf("%s are instances of shop that sell %s, from one database.", english.WordSeries(names, "and"), product)
+	if len(names) == 1 {
+		t.Cast = fmt.Sprintf("%s is an instance of shop, which sells %s to several buyers at once.", names[0], product)
 	}
-	return fmt.Sprintf("%s and %s are instances of shop. Both sell %s, from one database.", names[0], names[1], product)
+	t.Sum = sum
+	return &t.story
 }
 
 // causes say, for each scenario, why a lease no longer kept others out. The holder's name fills them in.
@@ -138,8 +147,7 @@ func tellOversell(run Run) *story {
 		}
 		t.Lines = append(t.Lines, line{At: "later", Text: fmt.Sprintf("%s, which on balance %s.", plural(more, "more stale write"), change)})
 	}
-	t.Sum = sum(run)
-	return &t.story
+	return t.end(sum(run))
 }
 
 // tellFirstWrite is for the results of the first release, which kept one stale write and no account.

@@ -15,8 +15,8 @@ export function drawChart(svg, sale) {
     const now = sale.timeline.at(-1).t;
     const seconds = Math.max(now, !sale.verdict && sale.rate ? sale.buyers / sale.rate : 0.1);
     const sold = Math.max(1, sale.sold, sale.timeline.at(-1).sold);
-    // The stock of thousands of products would flatten the line of sales.
-    const showStock = sale.products === 1 || sale.stocked <= 10 * sold;
+    // A stock far above what has sold, or can still sell, would flatten the line.
+    const showStock = sale.stocked <= 10 * sold || (!sale.verdict && sale.products === 1 && sale.stocked <= sale.buyers);
     const units = Math.max(showStock ? sale.stocked * 1.15 : sold * 1.15, sold);
     const x = (t) => left + (Math.min(t, seconds) / seconds) * (right - left);
     const y = (n) => bottom - (n / units) * (bottom - top);
@@ -27,17 +27,15 @@ export function drawChart(svg, sale) {
         shape("text", { x: Math.min(x(fault.start), right - 45), y: top - 6 }, fault.kind),
       );
     }
-    if (showStock) {
-      shapes.push(
-        shape("path", { class: "stock", d: `M${left} ${y(sale.stocked)}H${right}` }),
-        shape("text", { x: left + 6, y: y(sale.stocked) - 6 }, `stock ${count(sale.stocked)}`),
-      );
-    }
+    const [level, label] = showStock ? [sale.stocked, `stock ${count(sale.stocked)}`] : [sold, `${count(sale.sold)} sold`];
     shapes.push(
+      shape("path", { class: showStock ? "stock" : "axis", d: `M${left} ${y(level)}H${right}` }),
+      shape("text", { x: left + 6, y: y(level) - 6 }, label),
       shape("polyline", { class: sale.oversold > 0 ? "violated" : "", points: sale.timeline.map((p) => `${x(p.t)},${y(p.sold)}`).join(" ") }),
       shape("text", { x: left, y: bottom + 16 }, `${count(sale.answered)} of ${count(sale.buyers)} buyers answered`),
       shape("text", { x: right, y: bottom + 16, "text-anchor": "end" }, `${seconds.toFixed(1)} s`),
     );
   }
+  svg.setAttribute("viewBox", `0 0 ${svg.clientWidth} ${svg.clientHeight}`); // so that it scales to paper
   svg.replaceChildren(...shapes);
 }

@@ -60,7 +60,8 @@ export function drawForm(state, busy) {
   const running = state.sale !== null && state.sale.phase !== "finished";
   say($("about"), strategy.about);
   say($("workload-summary"), summary(chosenPlan()));
-  $("fencing").disabled = !strategy.lease;
+  $("fencing").disabled = $("fencing").indeterminate = !strategy.lease;
+  say($("fence-about"), strategy.lease ? "PostgreSQL refuses a stale holder" : "only a lease has one");
   $("start").disabled = busy || running;
   $("switch").disabled = busy || applied;
   $("draft").hidden = applied || busy;

@@ -9,7 +9,8 @@ const guards = (sale) => sale.guards.join(" → ");
 // badge is green only for a sale with nothing to add to "held".
 function badge(sale) {
   if (sale.phase !== "finished") return { text: sale.phase === "selling" ? "running" : sale.phase, tone: "" };
-  const doubts = sale.verdict === "held" ? [failed(sale) > 0 && "buyers failed", sale.unsafe && "untested"].filter(Boolean) : [];
+  const leaked = sale.verdict === "held" && sale.breaches.length > 0;
+  const doubts = sale.verdict === "held" ? [leaked && "the lock failed", failed(sale) > 0 && "buyers failed", sale.unsafe && "untested"].filter(Boolean) : [];
   const text = sale.verdict + (doubts.length ? `, but ${doubts.join(" and ")}` : "");
   return { text: sale.stopped ? `${text} (stopped)` : text, tone: doubts.length ? "inconclusive" : sale.verdict };
 }
@@ -23,18 +24,29 @@ const failureWords = {
   no_answer: "got no answer",
 };
 
+function remedy(sale) {
+  const kinds = sale.faults.map((fault) => fault.kind);
+  if (kinds.includes("outage")) return "To sell through an outage, restart what is down, or switch to a strategy that does not need it.";
+  if (kinds.includes("freeze")) return "A freeze can fail the buyers who wait for it. They may safely ask again with the same key.";
+  return "Fewer buyers a second, or less work, would shorten the wait.";
+}
+
 function failures(sale) {
   const kinds = Object.entries(sale.failed).filter(([, n]) => n > 0).sort();
   if (kinds.length === 0) return [];
   const causes = kinds.map(([code, n]) => `${count(n)} ${failureWords[code] ?? `told ${code}`}`).join("; ");
-  const remedy = sale.faults.some((fault) => fault.kind === "outage")
-    ? "To sell through an outage, restart what is down, or switch to a strategy that does not need it."
-    : "Fewer buyers a second, or less work, would shorten the wait.";
-  return [`Failed buyers: ${causes}. ${remedy}`];
+  return [{ tone: "inconclusive", text: `Failed buyers: ${causes}. ${remedy(sale)}` }];
 }
 
-const story = (sale) => [...sale.faults.map((fault) => fault.story), ...failures(sale), ...sale.findings];
-const drawLine = (line) => element("li", {}, line);
+// story has what happened, then what went wrong, then the small print.
+const story = (sale) => [
+  ...sale.faults.map((fault) => ({ tone: "event", at: `${fault.start.toFixed(1)} s`, text: fault.story })),
+  ...sale.breaches.map((text) => ({ tone: "violated", text })),
+  ...failures(sale),
+  ...(sale.remarks.length > 0 ? [{ tone: "hint", text: sale.remarks.join(" ") }] : []),
+];
+
+const drawLine = ({ tone, at, text }) => element("li", { className: tone }, ...(at ? [element("time", {}, at), " "] : []), text);
 
 function status(state) {
   const { sale, activity } = state;
