@@ -185,15 +185,21 @@ func (all runs) fenceNote() string {
 func (all runs) damage() string {
 	broke := all.where(func(run Run) bool { return run.Verdict == audit.Violated })
 	if len(broke) == 0 {
+		if len(all.where(func(run Run) bool { return run.Fault != nil })) == 0 {
+			return fmt.Sprintf("%s held in %s without a fault.", all.names(), plural(len(all), "run"))
+		}
 		return fmt.Sprintf("%s held in %s.", all.names(), plural(len(all), "run"))
 	}
-	var oversold int64
+	var oversold, lost int
 	for _, run := range broke {
-		oversold += run.Oversold
+		oversold, lost = oversold+int(run.Oversold), lost+run.LostOrders
 	}
-	sentence := fmt.Sprintf("%s broke a promise in %d of %s", broke.names(), len(broke), plural(len(all), "run"))
+	harms := []string{fmt.Sprintf("broke a promise in %d of %s", len(broke), plural(len(all), "run"))}
 	if oversold > 0 {
-		sentence += " and oversold " + plural(int(oversold), "unit")
+		harms = append(harms, "oversold "+plural(oversold, "unit"))
 	}
-	return sentence + "."
+	if lost > 0 {
+		harms = append(harms, "lost "+plural(lost, "order"))
+	}
+	return broke.names() + " " + english.WordSeries(harms, "and") + "."
 }

@@ -46,6 +46,21 @@ func lineOf(c *card) gridLine {
 	return gridLine{Strategy: c.Strategy}
 }
 
+// Figure is what the run's cell shows beside its mark.
+func (c *card) Figure() string {
+	switch {
+	case c.Verdict != audit.Held && c.Verdict != audit.Violated:
+		return ""
+	case c.showsLost():
+		return count(int64(c.LostOrders)) + " lost"
+	}
+	return count(c.Oversold)
+}
+
+func (c *card) showsLost() bool {
+	return c.Verdict == audit.Violated && c.Oversold == 0 && c.LostOrders > 0
+}
+
 // gridOf also gives each card its way back.
 func gridOf(cards []*card) (g grid) {
 	columnOf := func(c *card) gridColumn {
@@ -90,7 +105,8 @@ func (g grid) key() (key []keyEntry) {
 	verdict(audit.Violated, "violated: it broke a promise, even if it oversold 0")
 	verdict(audit.Inconclusive, "inconclusive: the run proves nothing")
 	verdict(audit.Skipped, "skipped")
+	explain(keyEntry{Class: "cell violated", Mark: "lost", Meaning: "orders that were granted, and are gone"}, func(c *card) bool { return c != nil && c.showsLost() })
 	explain(keyEntry{Class: "cell surprise", Mark: "!", Meaning: "not as expected"}, func(c *card) bool { return c != nil && c.Surprise() })
-	explain(keyEntry{Class: "none", Mark: "·", Meaning: "not run: the scenario does not apply"}, func(c *card) bool { return c == nil })
+	explain(keyEntry{Class: "none", Mark: "·", Meaning: "not run"}, func(c *card) bool { return c == nil })
 	return key
 }

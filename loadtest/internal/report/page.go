@@ -99,6 +99,9 @@ func (r Results) WritePage(path string) error {
 	var timed, judged []*card
 	for _, scenario := range r.Scenarios {
 		s := section{Scenario: scenario}
+		if !slices.ContainsFunc(r.runsOf(scenario.Name), Run.checkedProgress) {
+			s.Bounds = ""
+		}
 		for i, run := range r.runsOf(scenario.Name) {
 			s.Cards = append(s.Cards, &card{Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: storyOf(run)})
 		}
@@ -108,7 +111,7 @@ func (r Results) WritePage(path string) error {
 			judged = append(judged, s.Cards...)
 		}
 	}
-	p.Grid, p.Speeds, p.Featured = gridOf(judged), speedCharts(timed, r.Workloads), feature(judged)
+	p.Grid, p.Speeds, p.Featured = gridOf(judged), r.speedCharts(timed), feature(judged)
 	var out bytes.Buffer
 	if err := pageTemplate.Execute(&out, p); err != nil {
 		return err

@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strings"
 
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/workload"
@@ -16,6 +17,14 @@ type speedChart struct {
 	Top      float64
 	Repeated bool
 	Rows     [][]bar // by strategy
+	// AtRate says that the load had a set rate, so the fence's cost shows in the wait.
+	AtRate     bool
+	FenceCosts []fenceRow
+}
+
+type fenceRow struct {
+	FenceCost
+	Cost string
 }
 
 // A bar is one case over its repeats.
@@ -39,11 +48,16 @@ func (b bar) Variant() string {
 }
 
 // speedCharts also gives each card its way back.
-func speedCharts(cards []*card, workloads []workload.Workload) (charts []speedChart) {
+func (r Results) speedCharts(cards []*card) (charts []speedChart) {
 	for _, ofShape := range groupBy(cards, func(c *card) string { return c.Shape }) {
-		chart := speedChart{ID: "speed-" + ofShape[0].ID, Shape: ofShape[0].Shape}
-		if i := slices.IndexFunc(workloads, func(w workload.Workload) bool { return w.Shape.Name == chart.Shape }); i >= 0 {
-			chart.Workload = workloads[i].String()
+		chart := speedChart{ID: "speed-" + ofShape[0].ID, Shape: ofShape[0].Shape, AtRate: ofShape[0].OfferedPerS > 0}
+		if i := slices.IndexFunc(r.Workloads, func(w workload.Workload) bool { return w.Shape.Name == chart.Shape }); i >= 0 {
+			chart.Workload = r.Workloads[i].String()
+		}
+		for _, cost := range r.FenceCosts {
+			if cost.Shape == chart.Shape {
+				chart.FenceCosts = append(chart.FenceCosts, fenceRow{FenceCost: cost, Cost: strings.TrimPrefix(cost.cell(chart.AtRate), "~")})
+			}
 		}
 		for _, ofStrategy := range groupBy(ofShape, func(c *card) string { return c.Strategy }) {
 			var row []bar

@@ -35,7 +35,7 @@ func storyOf(run Run) *story {
 		return tellFirstWrite(run)
 	case o != nil && run.Lease && run.Verdict == audit.Held && o.End.Event == "refusal":
 		t := begin(run, trace.StaleWrite{Read: o.Read, Over: o.RivalWrite, Write: o.End})
-		t.add(o.End, true, "tries to write %s available, from its old read. PostgreSQL refuses, because %s has claimed the product since: that is the fence.",
+		t.add(o.End, true, "tries to write %s available, from its old read. PostgreSQL refuses, because %s has taken over since: that is the fence.",
 			count(o.End.Stock), o.RivalWrite.Instance)
 		return t.end(fmt.Sprintf("No sale was erased: %s sold of %s stocked.", count(run.Sold), count(run.Stocked)))
 	}

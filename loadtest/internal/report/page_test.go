@@ -1,0 +1,150 @@
+package report_test
+
+import (
+	"compress/gzip"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"shop/internal/stack/browsertest"
+	"shop/internal/stack/stacktest"
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+)
+
+// firstRelease reads what the first release wrote for:
+//
+//	shop demo --strategies none,local,redis,redlock,pg-row --stock 50 \
+//	  --scenarios sale,throughput,pause,slow,crash,partition,clock,db-crash,switch
+func firstRelease(t *testing.T) report.Results {
+	t.Helper()
+	packed := stacktest.Must(os.Open("testdata/first-release.json.gz"))(t)
+	defer packed.Close()
+	path := filepath.Join(t.TempDir(), "results.json")
+	stacktest.Check(t, os.WriteFile(path, stacktest.Must(io.ReadAll(stacktest.Must(gzip.NewReader(packed))(t)))(t), 0o600))
+	return stacktest.Must(report.Read(path))(t)
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestPage(t *testing.T) {
+	browser := browsertest.Start(t)
+	open := func(t *testing.T, results report.Results) *browsertest.Tab {
+		t.Helper()
+		path := filepath.Join(t.TempDir(), "report.html")
+		stacktest.Check(t, results.WritePage(path))
+		return browser.Open(t, "file://"+path)
+	}
+
+	t.Run("ACellLeadsToItsRunAndBack", func(t *testing.T) {
+		page := open(t, firstRelease(t))
+		equal(t, "links that lead nowhere", page.Eval(`[...document.links].filter((a) => !document.querySelector(a.hash)?.checkVisibility()).map((a) => a.hash)`), "")
+		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(`[...document.querySelectorAll('.grid .cell')].filter((cell) => {
+			const run = document.querySelector(cell.hash), scenario = run.closest('.scenario').id.replace('scenario-', '');
+			return !cell.title.startsWith(scenario + ', ' + run.querySelector('h4').firstChild.data.trim() + ':');
+		}).map((cell) => cell.title)`), "")
+
+		const cell = `.cell[title^="pause, redlock, fence off"]`
+		page.Each(cell, "e.focus()")
+		page.Do(chromedp.KeyEvent(kb.Enter))
+		page.Await(".run:target", "redlock, fence off")
+		equal(t, "the run is in sight", page.InSight(".run:target"), true)
+		page.Expect(".run:target .story", "A and B are instances", "is frozen", "its lease runs out", "That accounts for the 109 oversold")
+		page.Do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter))
+		page.Await(cell+":target", "109")
+		equal(t, "the cell is in sight", page.InSight(cell), true)
+
+		page.Click(`.grid a[href="#scenario-crash"]`)
+		page.Await(":target", "kill -9")
+		equal(t, "the scenario's first run is in sight", page.InSight(":target .run:first-child"), true)
+	})
+
+	t.Run("EveryTracedOversellHasAStory", func(t *testing.T) {
+		results := firstRelease(t)
+		traced := slices.DeleteFunc(slices.Clone(results.Runs), func(run report.Run) bool { return run.Oversold == 0 || run.Overlap == nil })
+		equal(t, "stories", open(t, results).Eval(`document.querySelectorAll('.run:has(li.violated) .sum').length`), fmt.Sprint(len(traced)))
+	})
+
+	t.Run("AllResultsPrint", func(t *testing.T) {
+		results := firstRelease(t)
+		for _, scenario := range slices.Clone(results.Scenarios) { // twice the columns: as many as all scenarios make
+			for _, run := range results.Runs {
+				if run.Scenario == scenario.Name && scenario.Name != "throughput" {
+					run.Scenario = "another-long-" + run.Scenario
+					results.Runs = append(results.Runs, run)
+				}
+			}
+			if scenario.Name != "throughput" {
+				results.Scenarios = append(results.Scenarios, report.Scenario{Name: "another-long-" + scenario.Name})
+			}
+		}
+		page := open(t, results)
+		page.Look("report-wide")
+		page.Print("report-wide")
+		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
+		equal(t, "what is hidden, or past the paper's edge", page.Eval(`[...document.querySelectorAll('.grid th, .cell, .bar, .figures, .run, .story, svg')].filter((e) => {
+			const box = e.getBoundingClientRect();
+			return !e.checkVisibility() || box.width === 0 || box.right > innerWidth;
+		}).map((e) => e.className + ' ' + e.textContent)`), "")
+		equal(t, "bars keep their ink", page.Eval(`getComputedStyle(document.querySelector('.bar')).printColorAdjust`), "exact")
+	})
+
+	t.Run("SpeaksOnlyOfWhatWasRun", func(t *testing.T) {
+		results := firstRelease(t)
+		results.Runs = slices.DeleteFunc(results.Runs, func(run report.Run) bool {
+			return run.Strategy != "pg-row" || run.Scenario != "pause" && run.Scenario != "sale"
+		})
+		results.Scenarios = slices.DeleteFunc(results.Scenarios, func(s report.Scenario) bool { return s.Name != "pause" && s.Name != "sale" })
+		results.Setup, results.Command = nil, ""
+		page := open(t, results)
+		equal(t, "the headline", page.Text("#finding"), "pg-row broke no promise in 2 runs.")
+		for _, absent := range []string{"safe strategies", "redis", "Redis", "lease", "fence", "--scenarios", "inconclusive", "not run"} {
+			equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
+		}
+	})
+
+	t.Run("FiguresAgreeAndHaveAKey", func(t *testing.T) {
+		results := firstRelease(t)
+		results.Seconds = 0.4
+		results.Runs[2].Verdict, results.Runs[2].Note = audit.Inconclusive, `<img src=x onerror="throw 1">`
+		last := &results.Runs[len(results.Runs)-1]
+		last.Stocked, last.Timeline = 100_000, []report.Point{{}, {Seconds: 1, Sold: 100_000}}
+		page := open(t, results)
+		page.Expect("#scenario-crash .run:first-child", "Sold 600 of 600", "600 granted, 1 repeated and given the same order")
+		page.Expect("#grid .key", "✓ held", "✗ violated", "? inconclusive", "! not as expected", "· not run")
+		page.Expect("#run-sale-3", results.Runs[2].Note)
+		page.Expect("#setup", "400 ms")
+		equal(t, "labels that are cut", page.Eval(`[...document.querySelectorAll('svg text')].filter((e) => {
+			const label = e.getBoundingClientRect(), frame = e.closest('svg').getBoundingClientRect();
+			return label.left < frame.left || label.right > frame.right;
+		}).map((e) => e.textContent)`), "")
+	})
+}
+
+func TestReadRefusesWhatIsNoResult(t *testing.T) {
+	for text, cause := range map[string]string{
+		`<html>`: "invalid character",
+		`{}`:     "no runs",
+		`{"runs": [{"scenario": "sale", "verdict": "held"}]}`:                                              "not listed",
+		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "violated"}]}`:               "lists no violation",
+		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "held", "unchecked": [9]}]}`: "does not exist",
+	} {
+		path := filepath.Join(t.TempDir(), "results.json")
+		stacktest.Check(t, os.WriteFile(path, []byte(text), 0o600))
+		if _, err := report.Read(path); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v, want %q", text, err, cause)
+		}
+	}
+}
