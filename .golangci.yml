@@ -25,7 +25,7 @@ linters:
         locks-know-only-locks:
           files: ["**/internal/lock/**", "!$test", "!**/locktest/**"]
           list-mode: lax
-          allow: [shop/internal/lock$, shop/internal/postgres$]
+          allow: [shop/internal/lock$, shop/internal/lock/line$, shop/internal/postgres$]
           deny: [{pkg: shop/, desc: a lock imports only lock and its own client}]
         stock-is-below-order:
           files: ["**/internal/stock/**", "**/internal/batch/**", "!$test"]

@@ -54,9 +54,14 @@ func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
 // Leader waits for a member to lead.
 func (e *Etcd) Leader(ctx context.Context) (*Process, error) {
 	return e.leader(ctx, func(ctx context.Context, p *Process) bool {
-		metrics, _ := get(ctx, e.health[p]+"/metrics")
+		metrics, _ := e.Metrics(ctx, p)
 		return strings.Contains(metrics, "\netcd_server_is_leader 1")
 	})
+}
+
+// Metrics returns a member's metrics, in Prometheus's text format.
+func (e *Etcd) Metrics(ctx context.Context, member *Process) (string, error) {
+	return get(ctx, e.health[member]+"/metrics")
 }
 
 // Certs are the PEM files of a server that speaks TLS.

@@ -17,10 +17,10 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-func admin(t *testing.T, endpoints []string) *clientv3.Client {
-	t.Helper()
-	client := stacktest.Must(clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()}))(t)
-	t.Cleanup(func() { _ = client.Close() })
+func admin(tb testing.TB, endpoints []string) *clientv3.Client {
+	tb.Helper()
+	client := stacktest.Must(clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()}))(tb)
+	tb.Cleanup(func() { _ = client.Close() })
 	return client
 }
 

@@ -37,6 +37,7 @@ func (l *Lock) newMember(endpoint string) (m *member, err error) {
 	m.client, err = clientv3.New(clientv3.Config{
 		Context: l.open, Endpoints: []string{endpoint}, TLS: l.cluster.TLS, Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: l.config.TTL,
+		MaxUnaryRetries: 1, // Lock.do repeats requests; the client would send a stale token a hundred times
 		DialOptions: []grpc.DialOption{
 			grpc.WithPerRPCCredentials(m),
 			// gRPC's own pause between dials grows to two minutes.

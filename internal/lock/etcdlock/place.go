@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -71,14 +70,10 @@ func (p *place) view(revision int64, keys []*mvccpb.KeyValue) (line.View, error)
 	view := line.View{Token: lock.Token(p.created), Lease: lock.Grant{Sent: p.slot.sent, TTL: p.slot.ttl}}
 	for _, kv := range keys {
 		if kv.CreateRevision < p.created {
-			view.Ahead = append(view.Ahead, entry(kv))
+			view.Ahead = append(view.Ahead, line.Entry{ID: string(kv.Key), Position: kv.CreateRevision, Names: line.List(kv.Value)})
 		}
 	}
 	return view, nil
-}
-
-func entry(kv *mvccpb.KeyValue) line.Entry {
-	return line.Entry{ID: string(kv.Key), Position: kv.CreateRevision, Names: line.List(kv.Value)}
 }
 
 func (p *place) Look(ctx context.Context) (view line.View, err error) {
@@ -101,44 +96,13 @@ func (p *place) Look(ctx context.Context) (view line.View, err error) {
 func (p *place) Await(ctx context.Context, ahead line.Entry) {
 	ctx, cancel := context.WithDeadline(ctx, p.slot.sent.Add(p.slot.ttl/3))
 	defer cancel()
-	if err := p.watch(ctx, ahead); err != nil {
-		_ = lock.Sleep(ctx, 10*time.Millisecond, nil)
-	}
-}
-
-// watch has a stream of its own, which carries the current token and ends with the route.
-//
-// etcd serves a watch from a past revision by a 100 ms catch-up loop. So this
-// watches from now, and then checks that the key has not changed in between.
-func (p *place) watch(ctx context.Context, ahead line.Entry) error {
 	r, err := p.lock.currentRoute(ctx)
+	if err == nil {
+		err = r.awaitChange(ctx, ahead.ID, p.seen)
+	}
 	if err != nil {
-		return err
+		_ = lock.Sleep(ctx, 10*time.Millisecond, nil) // a watch that keeps failing must not make us spin
 	}
-	ctx, cancel := r.bind(ctx)
-	defer cancel()
-	stream, err := pb.NewWatchClient(r.client.ActiveConnection()).Watch(ctx)
-	if err != nil {
-		return err
-	}
-	create := &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: []byte(ahead.ID)}}
-	if err := stream.Send(&pb.WatchRequest{RequestUnion: create}); err != nil {
-		return err
-	}
-	created, err := stream.Recv()
-	switch {
-	case err != nil:
-		return err
-	case created.Canceled:
-		return errors.New(created.CancelReason)
-	case created.Header.Revision != p.seen:
-		reply, err := r.client.Get(ctx, ahead.ID)
-		if err != nil || len(reply.Kvs) == 0 || entry(reply.Kvs[0]) != ahead {
-			return err
-		}
-	}
-	_, err = stream.Recv()
-	return err
 }
 
 // ifOurs runs ops unless our key is gone. The check keeps a late request from touching the slot's next attempt.

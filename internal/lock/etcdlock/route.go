@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -22,6 +23,9 @@ type route struct {
 	*member
 	chosen context.Context // ends when another member takes over
 	drop   context.CancelFunc
+
+	mu      sync.Mutex
+	watches map[string]*watch // by key
 }
 
 // bind returns a context for talking to the member. One that is cut off from its quorum then says so, and does not stay silent.
@@ -49,6 +53,9 @@ func (l *Lock) do(ctx context.Context, ask request) error {
 		r, err := l.currentRoute(ctx)
 		if err == nil {
 			err = l.try(ctx, r, ask)
+		}
+		if errors.Is(err, rpctypes.ErrPermissionDenied) {
+			return fmt.Errorf("%w: ETCD_USERNAME must be allowed to read and write the keys under %s/", err, l.config.Prefix)
 		}
 		if !passing(err) {
 			return err
@@ -162,6 +169,6 @@ func (l *Lock) conclude(s *search, m *member, err error) {
 	if l.route != nil {
 		l.route.drop()
 	}
-	l.route = &route{member: m}
+	l.route = &route{member: m, watches: map[string]*watch{}}
 	l.route.chosen, l.route.drop = context.WithCancel(l.open)
 }

@@ -1,0 +1,125 @@
+package etcdlock_test
+
+import (
+	"context"
+	"regexp"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"shop/internal/lock"
+	"shop/internal/lock/etcdlock"
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+const password = "secret"
+
+// guarded starts an etcd at which "writer" may read and write the keys under shop/, and "reader" only read them.
+func guarded(tb testing.TB) *stack.Etcd {
+	tb.Helper()
+	server := stacktest.Must(stacktest.New(tb).Etcd(tb.Context(), 1, nil))(tb)
+	ctx, client := tb.Context(), admin(tb, server.Addrs())
+	for user, right := range map[string]clientv3.PermissionType{
+		"root":   clientv3.PermissionType(clientv3.PermReadWrite),
+		"writer": clientv3.PermissionType(clientv3.PermReadWrite),
+		"reader": clientv3.PermissionType(clientv3.PermRead),
+	} {
+		stacktest.Must(client.UserAdd(ctx, user, password))(tb)
+		stacktest.Must(client.RoleAdd(ctx, user))(tb)
+		stacktest.Must(client.RoleGrantPermission(ctx, user, "shop/", clientv3.GetPrefixRangeEnd("shop/"), right))(tb)
+		stacktest.Must(client.UserGrantRole(ctx, user, user))(tb)
+	}
+	stacktest.Must(client.AuthEnable(ctx))(tb)
+	return server
+}
+
+func loggedIn(tb testing.TB, server *stack.Etcd, user, password string) *lock.Locker {
+	tb.Helper()
+	config := lock.Config{Prefix: "shop", TTL: time.Minute}
+	l := lock.New(etcdlock.New(etcdlock.Cluster{Endpoints: server.Addrs(), Username: user, Password: password}, config), lock.Options{Config: config, Renew: true})
+	tb.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+// contend has the lockers take turns on one name, for so many holds in all.
+func contend(ctx context.Context, lockers []*lock.Locker, holds int) error {
+	var begun atomic.Int64
+	var workers errgroup.Group
+	for _, l := range lockers {
+		workers.Go(func() error {
+			for begun.Add(1) <= int64(holds) {
+				lease, err := l.Acquire(ctx, "a")
+				if err != nil {
+					return err
+				}
+				if err := lease.Release(); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return workers.Wait()
+}
+
+// calls is how often the server has been asked for a gRPC method.
+func calls(t *testing.T, server *stack.Etcd, method string) int {
+	t.Helper()
+	metrics := stacktest.Must(server.Metrics(t.Context(), server.Group[0]))(t)
+	found := regexp.MustCompile(`grpc_server_started_total\{grpc_method="` + method + `".*\} (\d+)`).FindStringSubmatch(metrics)
+	if found == nil {
+		t.Fatalf("etcd has no count of %s", method)
+	}
+	return stacktest.Must(strconv.Atoi(found[1]))(t)
+}
+
+func TestWithAPassword(t *testing.T) {
+	t.Parallel()
+	server := guarded(t)
+	writers := []*lock.Locker{loggedIn(t, server, "writer", password), loggedIn(t, server, "writer", password), loggedIn(t, server, "writer", password)}
+
+	t.Run("WaitsNeitherLogInNorOpenAStreamEach", func(t *testing.T) {
+		const holds = 300
+		stacktest.Check(t, contend(t.Context(), writers, holds))
+		if logins := calls(t, server, "Authenticate"); logins != len(writers) {
+			t.Errorf("%d clients logged in %d times", len(writers), logins)
+		}
+		if streams := calls(t, server, "Watch"); streams == 0 || streams > holds/4 {
+			t.Errorf("%d holds opened %d streams", holds, streams)
+		}
+	})
+	t.Run("WhoCannotLockIsNotReady", func(t *testing.T) {
+		mustRefuse(t, loggedIn(t, server, "reader", password), rpctypes.ErrPermissionDenied)
+		mustRefuse(t, loggedIn(t, server, "writer", "wrong"), rpctypes.ErrAuthFailed)
+		mustRefuse(t, loggedIn(t, server, "", ""), rpctypes.ErrUserEmpty)
+	})
+	t.Run("LogsInAgainWhenARestartForgetsTheToken", func(t *testing.T) {
+		server.Group[0].Kill()
+		stacktest.Check(t, server.Group[0].Start(t.Context()))
+		stacktest.Check(t, contend(t.Context(), writers, 30))
+	})
+}
+
+// BenchmarkHandOver has four clients take turns on one name, without a password and with one.
+func BenchmarkHandOver(b *testing.B) {
+	run := func(name string, server *stack.Etcd, user string) {
+		b.Run(name, func(b *testing.B) {
+			lockers := make([]*lock.Locker, 4)
+			for i := range lockers {
+				lockers[i] = loggedIn(b, server, user, password)
+				stacktest.Check(b, lockers[i].Ping(b.Context()))
+			}
+			b.ResetTimer()
+			stacktest.Check(b, contend(b.Context(), lockers, b.N))
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "holds/s")
+		})
+	}
+	run("open", stacktest.Etcd(b), "")
+	run("password", guarded(b), "writer")
+}

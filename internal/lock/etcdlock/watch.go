@@ -1,0 +1,115 @@
+package etcdlock
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// watchLinger is how long a watch outlives its last waiter. Keys are used again, and under
+// contention an instance keeps coming to stand behind the same few, so most waits send nothing.
+const watchLinger = 250 * time.Millisecond
+
+// A watch follows one key. It has a stream of its own, because a stream keeps the token that it was opened with.
+type watch struct {
+	latest atomic.Pointer[news]
+	stop   context.CancelFunc
+
+	// These belong to the route's mutex.
+	waiters int
+	idle    *time.Timer
+}
+
+// news is what a watch knows.
+type news struct {
+	revision int64 // the key has not changed since; zero until the server has confirmed the watch
+	err      error // why the watch has ended
+	outdated chan struct{}
+}
+
+// awaitChange returns once key may have changed after the revision seen.
+func (r *route) awaitChange(ctx context.Context, key string, seen int64) error {
+	w := r.enter(key)
+	defer r.leave(w)
+	for {
+		n := w.latest.Load()
+		if n.err != nil || n.revision > seen {
+			return n.err
+		}
+		select {
+		case <-n.outdated:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (r *route) enter(key string) *watch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := r.watches[key]
+	if w == nil || w.latest.Load().err != nil {
+		w = r.startWatch(key)
+		r.watches[key] = w
+	}
+	w.waiters++
+	return w
+}
+
+func (r *route) leave(w *watch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w.waiters--
+	w.idle.Reset(watchLinger)
+}
+
+func (r *route) startWatch(key string) *watch {
+	ctx, stop := context.WithCancel(clientv3.WithRequireLeader(r.chosen))
+	w := &watch{stop: stop}
+	w.latest.Store(&news{outdated: make(chan struct{})})
+	w.idle = time.AfterFunc(watchLinger, func() { r.stopIfIdle(key, w) })
+	go func() { w.publish(0, w.follow(ctx, r.client, key)) }()
+	return w
+}
+
+func (r *route) stopIfIdle(key string, w *watch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w.waiters > 0 {
+		return
+	}
+	w.stop()
+	if r.watches[key] == w {
+		delete(r.watches, key)
+	}
+}
+
+// follow watches from now, and counts the start as a change. etcd would serve a watch from a past revision by a 100 ms catch-up loop.
+func (w *watch) follow(ctx context.Context, client *clientv3.Client, key string) error {
+	stream, err := pb.NewWatchClient(client.ActiveConnection()).Watch(ctx)
+	if err != nil {
+		return err
+	}
+	create := &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: []byte(key)}}
+	if err := stream.Send(&pb.WatchRequest{RequestUnion: create}); err != nil {
+		return err
+	}
+	for {
+		reply, err := stream.Recv()
+		switch {
+		case err != nil:
+			return err
+		case reply.Canceled:
+			return errors.New(reply.CancelReason)
+		}
+		w.publish(reply.Header.Revision, nil)
+	}
+}
+
+func (w *watch) publish(revision int64, err error) {
+	close(w.latest.Swap(&news{revision: revision, err: err, outdated: make(chan struct{})}).outdated)
+}

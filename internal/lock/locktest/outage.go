@@ -1,0 +1,50 @@
+package locktest
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"shop/internal/lock"
+	"shop/internal/stack/stacktest"
+)
+
+// ResumeAfter keeps the lockers contending for one name, and then calls fault, whose harm should last.
+// It fails unless every one of them holds the name again within limit.
+func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.Duration) {
+	t.Helper()
+	ctx, stop := context.WithCancel(t.Context())
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	holds := make([]atomic.Int64, len(lockers))
+	for i, l := range lockers {
+		workers.Go(func() {
+			for lock.Sleep(ctx, 20*time.Millisecond, nil) == nil {
+				if lease, err := l.Acquire(ctx, "a"); err == nil && lease.Release() == nil {
+					holds[i].Add(1)
+				}
+			}
+		})
+	}
+	awaitHolds := func(what string) {
+		t.Helper()
+		for i := range holds {
+			holds[i].Store(0)
+		}
+		for i := range holds { // the first may have begun before
+			stacktest.Eventually(t, what, func() bool { return holds[i].Load() >= 2 })
+		}
+	}
+	awaitHolds("every client has had the lock")
+	fault()
+	began := time.Now()
+	awaitHolds("every client has had the lock again")
+	took := time.Since(began).Round(time.Millisecond)
+	t.Logf("all %d clients held the lock again %v after the fault", len(lockers), took)
+	if took > limit {
+		t.Errorf("that is more than %v", limit)
+	}
+}
