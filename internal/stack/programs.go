@@ -91,7 +91,8 @@ func zookeeperJava() (java, classpath string, err error) {
 	}
 	if java != "" {
 		if jar, ok := lastMatch("/usr/share/java/zookeeper.jar"); ok {
-			return java, strings.Join([]string{jar, "/usr/share/java/slf4j-simple.jar"}, ":"), nil
+			// Debian's jar names neither a logger nor the part of Netty that TLS needs.
+			return java, strings.Join([]string{jar, "/usr/share/java/slf4j-simple.jar", "/usr/share/java/netty-codec.jar"}, ":"), nil
 		}
 		if dir, ok := lastMatch("/opt/homebrew/opt/zookeeper/libexec", "/usr/local/opt/zookeeper/libexec"); ok {
 			return java, dir + "/*:" + dir + "/lib/*", nil

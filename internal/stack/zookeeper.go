@@ -29,6 +29,32 @@ clientPortAddress=127.0.0.1
 
 // ZooKeeper starts a lone server, or an ensemble of n.
 func (s *Stack) ZooKeeper(ctx context.Context, n int) (*ZooKeeper, error) {
+	return s.zookeeper(ctx, n, "")
+}
+
+// ZooKeeperWithTLS starts a lone server, and returns the address at which it speaks TLS. Clients must present a certificate.
+func (s *Stack) ZooKeeperWithTLS(ctx context.Context, certs *Certs) (addr string, err error) {
+	dir, err := s.folder("zookeeper-keys")
+	if err != nil {
+		return "", err
+	}
+	key, keyErr := os.ReadFile(certs.Key)
+	cert, certErr := os.ReadFile(certs.Cert)
+	keyStore := filepath.Join(dir, "store.pem") // ZooKeeper wants both in one file
+	if err := errors.Join(keyErr, certErr, os.WriteFile(keyStore, append(key, cert...), 0o600)); err != nil {
+		return "", err
+	}
+	addr = FreeAddr()
+	_, err = s.zookeeper(ctx, 1, fmt.Sprintf(`serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory
+secureClientPortAddress=127.0.0.1
+secureClientPort=%s
+ssl.keyStore.location=%s
+ssl.trustStore.location=%s
+`, port(addr), keyStore, certs.CA))
+	return addr, err
+}
+
+func (s *Stack) zookeeper(ctx context.Context, n int, moreConfig string) (*ZooKeeper, error) {
 	java, classpath, err := zookeeperJava()
 	if err != nil {
 		return nil, err
@@ -45,7 +71,7 @@ func (s *Stack) ZooKeeper(ctx context.Context, n int) (*ZooKeeper, error) {
 		}
 		p := &Process{Name: "ZooKeeper", Addr: FreeAddr(), dir: dir, quit: syscall.SIGKILL}
 		// dataDir is relative because Java reads this file as Latin-1.
-		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s", zooConfig, port(p.Addr), &members)
+		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s%s", zooConfig, port(p.Addr), &members, moreConfig)
 		if err := errors.Join(
 			os.MkdirAll(filepath.Join(dir, "data"), 0o700),
 			os.WriteFile(filepath.Join(dir, "data", "myid"), fmt.Append(nil, i), 0o600),
