@@ -32,6 +32,8 @@ type Target struct {
 	Session bool
 	// Discovers says that the client finds its servers by itself, so no proxy can stand between.
 	Discovers bool
+	// Polls says that the server tells a waiting client nothing, so that it keeps asking. Fifty such would swamp a small machine.
+	Polls bool
 }
 
 const (
@@ -66,8 +68,8 @@ func Run(t *testing.T, target Target) {
 	run("RandomCancellationsLeaveNothing", true, alone, (*suite).randomCancellationsLeaveNothing)
 	run("ManyNamesLeaveNothing", true, alone, (*suite).manyNamesLeaveNothing)
 	run("ServesInArrivalOrder", target.Fair, alone, (*suite).servesInArrivalOrder)
-	run("ReleaseWakesOneOfFifty", target.Fair && proxied, alone, (*suite).releaseWakesOneOfFifty)
-	run("FiftyDeadWaitersCostOneTimeout", target.Fair && proxied, alone, (*suite).deadWaitersCostOneTimeout)
+	run("ReleaseWakesOneOfFifty", target.Fair && proxied && !target.Polls, alone, (*suite).releaseWakesOneOfFifty)
+	run("FiftyDeadWaitersCostOneTimeout", target.Fair && proxied && !target.Polls, alone, (*suite).deadWaitersCostOneTimeout)
 
 	run("TokensRise", true, together, (*suite).tokensRise)
 	run("TryDoesNotWait", true, together, (*suite).tryDoesNotWait)
@@ -94,7 +96,7 @@ func Run(t *testing.T, target Target) {
 	run("SilentServerDoesNotHoldTheCaller", proxied, together, (*suite).silentServerDoesNotHoldTheCaller)
 	run("LostAcquireReplyLeavesNoOrphan", proxied, together, (*suite).lostAcquireReply)
 	run("LostReleaseReplyHarmsNobody", proxied, together, (*suite).lostReleaseReply)
-	run("MissedWakeUpIsMadeGood", proxied, together, (*suite).missedWakeUp)
+	run("MissedWakeUpIsMadeGood", proxied && !target.Polls, together, (*suite).missedWakeUp)
 }
 
 type suite struct {

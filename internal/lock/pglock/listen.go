@@ -13,17 +13,22 @@ import (
 
 var errPooler = errors.New("a pooler stands before the database")
 
-// keepListening wakes waiters by notification whenever it can. While it cannot, they poll.
+// keepListening wakes waiters by notification whenever it can. While it cannot, the poller does.
 func (l *Lock) keepListening(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := 250 * time.Millisecond
 		if err := l.listen(ctx); errors.Is(err, errPooler) {
 			pause = time.Minute
 		}
-		if l.listening.Swap(false) {
-			l.waiters.WakeAll()
-		}
+		l.setListening(false)
 		_ = lock.Sleep(ctx, pause, nil)
+	}
+}
+
+// setListening has the waiters change over to polling, or back.
+func (l *Lock) setListening(listening bool) {
+	if l.listening.Swap(listening) != listening {
+		l.waiters.WakeAll()
 	}
 }
 
@@ -37,14 +42,8 @@ func (l *Lock) listen(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(setup)
-	// A pooler makes up the process id that it gives its client. LISTEN would stay
-	// behind in one of its sessions, and our notifications would go to whoever has that next.
-	var pid uint32
-	if err := conn.QueryRow(setup, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid); err != nil {
-		return err
-	}
-	if pid != conn.PgConn().PID() {
-		return errPooler
+	if l.pool.Pooled() {
+		return errPooler // LISTEN would stay behind in one of its sessions, and notify whoever has that next
 	}
 	if _, err := conn.Exec(setup, "LISTEN "+l.channel()); err != nil {
 		return err
@@ -59,7 +58,7 @@ func (l *Lock) listen(ctx context.Context) error {
 		if err := l.relay(ctx, conn, quiet); err != nil {
 			return err
 		}
-		l.listening.Store(true)
+		l.setListening(true)
 		for err = nil; err == nil; {
 			err = l.relay(ctx, conn, quiet)
 		}

@@ -20,36 +20,30 @@ import (
 
 	"shop/internal/lock"
 	"shop/internal/lock/line"
+	"shop/internal/postgres"
 )
-
-// A Pool reaches the primary.
-type Pool interface {
-	// Send runs b as one transaction at READ COMMITTED, and gives up when ctx ends.
-	Send(ctx context.Context, b *pgx.Batch) error
-	// Connect opens a connection outside the pool.
-	Connect(ctx context.Context) (*pgx.Conn, error)
-	Close()
-}
 
 // Lock is a lock.Backend.
 type Lock struct {
-	pool   Pool
+	pool   *postgres.Pool
 	config lock.Config
 	owners *lock.Owners
 	slots  line.Slots[string]
 
 	waiters   lock.Waiters
 	listening atomic.Bool // notifications are known to arrive
+	poller    *poller
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 // New takes over pool. It must be the lock's own, so that renewals go on while the service's is full.
-func New(pool Pool, config lock.Config) *Lock {
+func New(pool *postgres.Pool, config lock.Config) *Lock {
 	ctx, stop := context.WithCancel(context.Background())
-	l := &Lock{pool: pool, config: config, owners: lock.NewOwners(), stop: stop}
+	l := &Lock{pool: pool, config: config, owners: lock.NewOwners(), poller: newPoller(), stop: stop}
 	l.running.Go(func() { l.keepListening(ctx) })
+	l.running.Go(func() { l.keepPolling(ctx) })
 	l.running.Go(func() {
 		for lock.Sleep(ctx, config.TTL, nil) == nil {
 			_ = l.removeExpired(ctx) // the next round tries again

@@ -17,11 +17,11 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-func target(t *testing.T) locktest.Target {
+// target keeps its line in the database at adminURL, which its clients reach through addr and clientURL.
+func target(t *testing.T, adminURL, addr string, clientURL func(addr string) string) locktest.Target {
 	t.Helper()
-	server, schema := stacktest.Postgres(t), stacktest.Schema(t)
-	stacktest.Must(stacktest.Must(postgres.Parse(schema.URL))(t).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
-	admin := stacktest.Must(pgxpool.New(t.Context(), schema.URL))(t)
+	stacktest.Must(stacktest.Must(postgres.Parse(adminURL))(t).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
+	admin := stacktest.Must(pgxpool.New(t.Context(), adminURL))(t)
 	t.Cleanup(admin.Close)
 	// An empty row is a slot, of which a process has as many as it has had attempts at once.
 	count := func(t *testing.T, prefix string) (n int) {
@@ -30,10 +30,10 @@ func target(t *testing.T) locktest.Target {
 		return n
 	}
 	return locktest.Target{
-		Servers: []string{server.Addr}, Fair: true, Entries: count, Stored: count,
+		Servers: []string{addr}, Fair: true, Entries: count, Stored: count,
 		Open: func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 			t.Helper()
-			db := stacktest.Must(postgres.Parse(stack.WithParam(server.URLVia(servers[0]), "search_path", schema.Name)))(t)
+			db := stacktest.Must(postgres.Parse(clientURL(servers[0])))(t)
 			return pglock.New(stacktest.Must(db.LeasePool(config.TTL))(t), config)
 		},
 		Erase: func(t *testing.T, prefix string) {
@@ -43,10 +43,27 @@ func target(t *testing.T) locktest.Target {
 	}
 }
 
-func TestConformance(t *testing.T) { locktest.Run(t, target(t)) }
+func direct(t *testing.T) locktest.Target {
+	t.Helper()
+	server, schema := stacktest.Postgres(t), stacktest.Schema(t)
+	return target(t, schema.URL, server.Addr, func(addr string) string {
+		return stack.WithParam(server.URLVia(addr), "search_path", schema.Name)
+	})
+}
+
+func TestConformance(t *testing.T) { locktest.Run(t, direct(t)) }
+
+func TestBehindPgBouncer(t *testing.T) {
+	servers := stacktest.New(t)
+	server := stacktest.Must(servers.Postgres(t.Context()))(t)
+	pooler := stacktest.Must(servers.PgBouncer(t.Context(), server))(t)
+	pooled := target(t, server.URL(), pooler.Addr, server.URLVia)
+	pooled.Polls = true
+	locktest.Run(t, pooled)
+}
 
 func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
-	pg, config := target(t), lock.Config{Prefix: "p", TTL: time.Second}
+	pg, config := direct(t), lock.Config{Prefix: "p", TTL: time.Second}
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
 	acquire := func() (lease *lock.Lease) {

@@ -94,37 +94,39 @@ func (p *place) read(ctx context.Context, b *pgx.Batch) (line.View, error) {
 	return view, nil
 }
 
-// Await signs our slot into the row ahead, whose owner notifies us when it
-// changes the row. It also returns when that row expires, or ours needs renewing.
+// Await also returns when our row needs renewing.
 func (p *place) Await(ctx context.Context, ahead line.Entry) {
 	l := p.lock
 	limit := time.Until(p.sent.Add(l.config.TTL / 3))
-	// Most holds are short, so polls start close together and then thin out.
-	poll := min(max(time.Since(p.joined)/8, time.Millisecond), 100*time.Millisecond, limit)
 	wake, remove := l.waiters.Add(p.slot)
 	defer remove()
-	if !l.listening.Load() {
-		_ = lock.Sleep(ctx, poll, nil)
-		return
+	if l.listening.Load() {
+		if left, err := p.subscribe(ctx, ahead); err == nil {
+			_ = lock.Sleep(ctx, min(left, limit), wake) // an expiry notifies nobody
+			return
+		}
 	}
+	defer l.poller.add(p.slot, p.joined, ahead)()
+	_ = lock.Sleep(ctx, limit, wake)
+}
+
+// subscribe signs our slot into the row ahead, whose owner notifies us when it changes the row. It returns how long that row has left.
+func (p *place) subscribe(ctx context.Context, ahead line.Entry) (time.Duration, error) {
 	var leftMillis int64
 	var b pgx.Batch
 	b.Queue(`
 		UPDATE lease_line SET watchers = array_remove(watchers, $5::text) || $5::text
 		WHERE prefix = $1 AND slot = $2 AND position = $3 AND names = $4
 		RETURNING ceil(extract(epoch FROM expires_at - clock_timestamp()) * 1000)::bigint, `+noFlush,
-		l.config.Prefix, ahead.ID, ahead.Position, string(ahead.Names), p.slot,
+		p.lock.config.Prefix, ahead.ID, ahead.Position, string(ahead.Names), p.slot,
 	).QueryRow(func(row pgx.Row) error {
 		if err := row.Scan(&leftMillis, nil); !errors.Is(err, pgx.ErrNoRows) { // with no row, it has changed already
 			return err
 		}
 		return nil
 	})
-	if p.request(ctx, &b) != nil {
-		_ = lock.Sleep(ctx, poll, nil)
-		return
-	}
-	_ = lock.Sleep(ctx, min(time.Duration(leftMillis)*time.Millisecond, limit), wake)
+	err := p.request(ctx, &b)
+	return time.Duration(leftMillis) * time.Millisecond, err
 }
 
 // notifyWatchers ends an UPDATE of our row. A slot's name starts with that of its process, which names the channel.
