@@ -28,13 +28,16 @@ linters:
           allow: [shop/internal/lock$, shop/internal/lock/line$, shop/internal/postgres$]
           deny: [{pkg: shop/, desc: a lock imports only lock and its own client}]
         stock-is-below-order:
-          files: ["**/internal/stock/**", "**/internal/batch/**", "!$test"]
+          files: ["**/internal/stock/**", "**/internal/guard/**", "!$test"]
           deny: [{pkg: shop/internal/order}, {pkg: shop/internal/api}]
+        scheduling-does-no-io:
+          files: ["**/internal/schedule/**"]
+          deny: [{pkg: shop/}, {pkg: net}, {pkg: os}]
         order-is-below-api:
           files: ["**/internal/order/**"]
           deny: [{pkg: shop/internal/api}]
         only-cmd-knows-backends:
-          files: ["**/internal/api/**", "**/internal/order/**", "**/internal/stock/**", "!$test"]
+          files: ["**/internal/api/**", "**/internal/order/**", "**/internal/guard/**", "**/internal/stock/**", "!$test"]
           deny: [{pkg: shop/internal/lock/}]
         the-judge-stands-outside:
           files: ["**/loadtest/**"]

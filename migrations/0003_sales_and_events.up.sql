@@ -18,14 +18,17 @@ ALTER TABLE products
     ADD on_sale     boolean NOT NULL DEFAULT true,
     ADD opens_at    timestamptz,
     ADD closes_at   timestamptz,
-    ADD limit_group text COLLATE "C";
+    ADD limit_group text COLLATE "C",
+    -- Rises when the terms change, and with every change by an import, which takes no guard.
+    ADD revision    bigint NOT NULL DEFAULT 0;
 CREATE INDEX products_by_limit_group ON products (limit_group) WHERE limit_group IS NOT NULL;
 
 -- A limit group is guarded as a product is, and has a fence of its own.
 CREATE TABLE limit_groups (
-    name    text COLLATE "C" PRIMARY KEY,
-    token   bigint NOT NULL DEFAULT 0,
-    version bigint NOT NULL DEFAULT 0
+    name     text COLLATE "C" PRIMARY KEY,
+    token    bigint NOT NULL DEFAULT 0,
+    version  bigint NOT NULL DEFAULT 0,
+    revision bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 
 ALTER TABLE orders

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"shop/internal/api"
+	"shop/internal/guard"
 	"shop/internal/lock"
 	"shop/internal/order"
 	"shop/internal/postgres"
@@ -37,15 +38,23 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		store.Trace = telemetry.NewTrace(os.Stdout)
 	}
 
+	config := order.Config{
+		Unqueued: products.unqueued, BatchMax: c.BatchMax, QueueMax: c.QueueMax, Wait: c.LockWait,
+		SimulatedWork: c.SimulatedWork, SimulatedWorkPerOrder: c.SimulatedWorkPerOrder,
+		ReservationTTL: c.ReservationTTL, ReservationMax: c.reservationMax(),
+	}
 	if products.isLease() {
 		locker, err := c.locker(products, db, bool(c.LockRenew), store)
 		if err != nil {
 			return err
 		}
 		defer locker.Close()
-		store.Guard = stock.Lease(locker, bool(c.Fencing))
+		config.Guard, config.PingLock = guard.Lease(locker), locker.Ping
+		if !c.Fencing {
+			config.Guard = guard.UnfencedLease(locker)
+		}
 	} else {
-		store.Guard = products.guard()
+		config.Guard = products.guard()
 	}
 	election, err := c.locker(leader, db, true, store)
 	if err != nil {
@@ -72,15 +81,17 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		return err
 	}
 	defer store.Reads.Close()
+	if store.Lists, err = db.ListPool(c.LockWait); err != nil {
+		return err
+	}
+	defer store.Lists.Close()
 
-	shop := order.NewService(store, order.Config{
-		BatchMax: c.BatchMax, QueueMax: c.QueueMax, Wait: c.LockWait, SimulatedWork: c.SimulatedWork, ReservationTTL: c.ReservationTTL,
-	})
+	shop := order.NewService(store, config)
 	defer shop.Close()
 
 	servers := []api.Server{{Name: "postgres", Ping: store.Reads.CheckCommit}}
 	if products.isLease() && products.server != "postgres" {
-		servers = append(servers, api.Server{Name: products.server, Ping: store.Guard.Ping})
+		servers = append(servers, api.Server{Name: products.server, Ping: config.PingLock})
 	}
 	if leader.server != "postgres" && leader.server != products.server {
 		servers = append(servers, api.Server{Name: leader.server, Ping: election.Ping, Optional: true})

@@ -58,7 +58,14 @@ type tuning struct {
 	BatchMax       int           `env:"BATCH_MAX" default:"512" help:"Requests served in one hold."`
 	QueueMax       int           `env:"QUEUE_MAX" default:"20000" help:"Requests waiting in this instance; more are told busy."`
 	ReservationTTL time.Duration `env:"RESERVATION_TTL" default:"15m" help:"How long an unconfirmed order holds its units."`
-	SimulatedWork  time.Duration `env:"SIMULATED_WORK" default:"0s" help:"A sleep between read and write, standing for business logic."`
+	ReservationMax time.Duration `env:"RESERVATION_MAX" placeholder:"24h" help:"No reservation lasts longer from its creation. The default is RESERVATION_TTL if that is longer."`
+
+	SimulatedWork         time.Duration `env:"SIMULATED_WORK" default:"0s" help:"A sleep between read and write, standing for business logic."`
+	SimulatedWorkPerOrder time.Duration `env:"SIMULATED_WORK_PER_ORDER" default:"0s" help:"More of that sleep, for each request that the hold grants."`
+}
+
+func (t tuning) reservationMax() time.Duration {
+	return cmp.Or(t.ReservationMax, max(24*time.Hour, t.ReservationTTL))
 }
 
 func badSetting(name, accepts string) error {
@@ -92,6 +99,8 @@ func (s *settings) check() (products, leader strategy, err error) {
 		require(s.QueueMax >= 1, "QUEUE_MAX", "must be at least 1"),
 		require(s.ReservationTTL > 0, "RESERVATION_TTL", "must be a positive duration, such as 15m"),
 		require(s.SimulatedWork >= 0 && s.SimulatedWork < s.LockWait, "SIMULATED_WORK", "must be from 0s to less than LOCK_WAIT"),
+		require(s.SimulatedWorkPerOrder >= 0 && s.SimulatedWorkPerOrder < s.LockWait, "SIMULATED_WORK_PER_ORDER", "must be from 0s to less than LOCK_WAIT"),
+		require(s.reservationMax() >= s.ReservationTTL, "RESERVATION_MAX", "must be at least RESERVATION_TTL"),
 		require(addrErr == nil && portErr == nil, "LISTEN_ADDR", "must be host:port, such as 127.0.0.1:8080"),
 		require((s.APIToken == "") == (s.AdminToken == ""), "API_TOKEN and ADMIN_TOKEN", "must both be set, or neither"),
 		require(s.APIToken == "" || s.APIToken != s.AdminToken, "API_TOKEN and ADMIN_TOKEN", "must differ"),

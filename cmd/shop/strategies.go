@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"shop/internal/guard"
 	"shop/internal/lock"
 	"shop/internal/postgres"
-	"shop/internal/stock"
 )
 
 // A strategy has either a backend, if it is a lease, or a guard.
@@ -14,8 +14,10 @@ type strategy struct {
 	name    string
 	server  string // as /readyz names it
 	backend func(*lockServers, postgres.Database, lock.Config) (lock.Backend, error)
-	guard   func() stock.Guard
+	guard   func() guard.Guard
 	control bool
+	// unqueued skips the queue, which would itself keep one instance's writers apart.
+	unqueued bool
 }
 
 // strategies is the one place that knows which backends exist.
@@ -26,11 +28,11 @@ var strategies = []strategy{
 	{name: "etcd", server: "etcd", backend: (*lockServers).etcd},
 	{name: "zookeeper", server: "zookeeper", backend: (*lockServers).zookeeper},
 	{name: "pg-lease", server: "postgres", backend: (*lockServers).pgLease},
-	{name: "pg-row", guard: stock.RowLock},
-	{name: "pg-advisory", guard: stock.AdvisoryLock},
-	{name: "atomic", guard: stock.Atomic},
-	{name: "local", guard: stock.Local, control: true},
-	{name: "none", guard: stock.None, control: true},
+	{name: "pg-row", guard: guard.Row},
+	{name: "pg-advisory", guard: guard.Advisory},
+	{name: "atomic", guard: guard.Atomic},
+	{name: "local", guard: guard.Control, control: true},
+	{name: "none", guard: guard.Control, control: true, unqueued: true},
 }
 
 func (s strategy) isLease() bool { return s.backend != nil }

@@ -74,9 +74,9 @@ func New(config Config) http.Handler {
 			if err := access.check(c.Request, needs); err != nil {
 				return reply{}, err
 			}
-			if query := c.Request.URL.RawQuery; method == http.MethodPost && query != "" { // ?quantity=1 must not cancel the whole order
+			if query := c.Request.URL.RawQuery; method != http.MethodGet && query != "" { // ?quantity=1 must not cancel the whole order
 				name, _, _ := strings.Cut(query, "=")
-				return reply{}, invalid(name, "unknown parameter; a POST takes none")
+				return reply{}, invalid(name, "unknown parameter; a "+method+" takes none")
 			}
 			return h(c)
 		}))
@@ -84,13 +84,19 @@ func New(config Config) http.Handler {
 	route(http.MethodPost, "/v1/products", admin, a.createProduct)
 	route(http.MethodGet, "/v1/products", ordinary, a.listProducts)
 	route(http.MethodGet, "/v1/products/:sku", ordinary, a.getProduct)
+	route(http.MethodPatch, "/v1/products/:sku", admin, a.editProduct)
+	route(http.MethodGet, "/v1/products/:sku/books", admin, a.getBooks)
+	route(http.MethodPost, "/v1/products/:sku/adjust", admin, a.adjustStock)
 	route(http.MethodPost, "/v1/products/:sku/decrement", ordinary, changeStock(a.Shop.Decrement))
 	route(http.MethodPost, "/v1/products/:sku/restock", admin, changeStock(a.Shop.Restock))
 	route(http.MethodPost, "/v1/orders", ordinary, a.placeOrder)
 	route(http.MethodGet, "/v1/orders", ordinary, a.listOrders)
-	route(http.MethodGet, "/v1/orders/:id", ordinary, onOrder(a.Shop.Get))
-	route(http.MethodPost, "/v1/orders/:id/confirm", ordinary, onOrder(a.Shop.Confirm))
-	route(http.MethodPost, "/v1/orders/:id/cancel", ordinary, onOrder(a.Shop.Cancel))
+	route(http.MethodGet, "/v1/orders/:id", ordinary, onOrder(a.getOrder))
+	route(http.MethodPost, "/v1/orders/:id/confirm", ordinary, onOrder(a.confirmOrder))
+	route(http.MethodPost, "/v1/orders/:id/cancel", ordinary, onOrder(a.cancelOrder))
+	route(http.MethodPost, "/v1/orders/:id/extend", ordinary, onOrder(a.extendOrder))
+	route(http.MethodPost, "/v1/orders/:id/returns", ordinary, onOrder(a.returnItems))
+	route(http.MethodPost, "/v1/keys/:key/close", ordinary, a.closeKey)
 
 	probes := []string{http.MethodGet, http.MethodHead}
 	engine.Match(probes, "/livez", live)

@@ -26,6 +26,9 @@ const (
 	maxID       = 128
 	maxName     = 512
 	maxKey      = 255
+	maxSKUs     = 100
+	// maxTTL only keeps the seconds from overflowing. RESERVATION_MAX is the real bound.
+	maxTTL = 1_000_000_000
 )
 
 var errEmptyBody = invalid("body", "is empty; send a JSON object")
@@ -57,6 +60,17 @@ func readBody[T any](c *gin.Context) (body T, err error) {
 	return body, nil
 }
 
+// readOptionalBody takes no body as an empty object.
+func readOptionalBody[T any](c *gin.Context) (body T, err error) {
+	if c.Request.ContentLength == 0 {
+		return body, nil
+	}
+	if body, err = readBody[T](c); errors.Is(err, errEmptyBody) {
+		return body, nil
+	}
+	return body, err
+}
+
 // fieldName turns /items/0/sku into items[0].sku.
 func fieldName(pointer jsontext.Pointer) string {
 	var name strings.Builder
@@ -85,6 +99,8 @@ func expectation(e *json.SemanticError) string {
 		return "must be a whole number in digits, without quotes"
 	case reflect.String:
 		return "must be a string"
+	case reflect.Bool:
+		return "must be true or false, without quotes"
 	case reflect.Slice:
 		return "must be a list"
 	default:
@@ -101,6 +117,17 @@ func checkNumber(field string, n *int64, least, most int64) error {
 	}
 	return nil
 }
+
+func checkOptionalNumber(field string, n *int64, least, most int64) error {
+	if n == nil {
+		return nil
+	}
+	return checkNumber(field, n, least, most)
+}
+
+func checkReason(reason string) error { return checkText("reason", reason, maxName, prose) }
+
+func checkReference(reference string) error { return checkText("reference", reference, maxKey, prose) }
 
 // printable allows the two joiners, which Persian, the Indic scripts and emoji need.
 func printable(r rune) bool { return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D' }
@@ -142,7 +169,7 @@ func checkSKU(sku string) error {
 	return checkID(field, sku)
 }
 
-// idempotencyKey returns "" if there is none. The IETF draft quotes a key; most clients do not.
+// idempotencyKey returns "" if there is none.
 func idempotencyKey(c *gin.Context) (string, error) {
 	const field = "Idempotency-Key"
 	values := c.Request.Header[field]
@@ -152,7 +179,11 @@ func idempotencyKey(c *gin.Context) (string, error) {
 	if len(values) > 1 {
 		return "", invalid(field, "must be sent once")
 	}
-	key := values[0]
+	return parseKey(field, values[0])
+}
+
+// parseKey takes a key bare or quoted. The IETF draft quotes it; most clients do not.
+func parseKey(field, key string) (string, error) {
 	if strings.HasPrefix(key, `"`) {
 		var err error
 		if key, err = strconv.Unquote(key); err != nil {

@@ -30,6 +30,10 @@ paths:
                 name: { type: string, maxLength: 512 }
                 stock: { $ref: "#/components/schemas/Units" }
                 limit_per_customer: { $ref: "#/components/schemas/Limit" }
+                limit_group: { $ref: "#/components/schemas/LimitGroup" }
+                on_sale: { $ref: "#/components/schemas/OnSale" }
+                opens_at: { $ref: "#/components/schemas/Bound" }
+                closes_at: { $ref: "#/components/schemas/Bound" }
       responses:
         "201": { $ref: "#/components/responses/Product" }
         "400": { $ref: "#/components/responses/Invalid" }
@@ -43,6 +47,12 @@ paths:
       operationId: listProducts
       summary: List products, by SKU in byte order
       parameters:
+        - name: sku
+          in: query
+          description: Only these. Unknown ones are left out.
+          allowEmptyValue: true
+          schema: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Identifier" } }
+        - { name: prefix, in: query, description: Only SKUs that start so., allowEmptyValue: true, schema: { type: string, maxLength: 128 } }
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
       responses:
@@ -72,6 +82,90 @@ paths:
         "403": { $ref: "#/components/responses/Denied" }
         "404": { $ref: "#/components/responses/NotFound" }
         "503": { $ref: "#/components/responses/NotNow" }
+    patch:
+      operationId: editProduct
+      summary: Change a product's terms (admin token)
+      description: A field that is left out stays, and null restores its default. Once answered, the change binds every later request.
+      parameters: [{ $ref: "#/components/parameters/sku" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: { type: string, maxLength: 512, nullable: true }
+                limit_per_customer: { $ref: "#/components/schemas/Limit" }
+                limit_group: { $ref: "#/components/schemas/LimitGroup" }
+                on_sale: { $ref: "#/components/schemas/OnSale" }
+                opens_at: { $ref: "#/components/schemas/Bound" }
+                closes_at: { $ref: "#/components/schemas/Bound" }
+      responses:
+        "200": { $ref: "#/components/responses/Product" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/products/{sku}/books:
+    get:
+      operationId: getBooks
+      summary: Where a product's units are, at one moment (admin token)
+      parameters: [{ $ref: "#/components/parameters/sku" }]
+      responses:
+        "200":
+          description: The last four add up to stocked.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stocked, available, reserved, confirmed, decremented]
+                properties:
+                  stocked: { $ref: "#/components/schemas/Units" }
+                  available: { $ref: "#/components/schemas/Units" }
+                  reserved: { $ref: "#/components/schemas/Units" }
+                  confirmed: { $ref: "#/components/schemas/Units" }
+                  decremented: { $ref: "#/components/schemas/Units" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "503": { $ref: "#/components/responses/NotNow" }
+  /v1/products/{sku}/adjust:
+    post:
+      operationId: adjust
+      summary: Correct the stock, as after a count (admin token)
+      description: Give either change or available. It moves stocked and available alike.
+      parameters:
+        - $ref: "#/components/parameters/sku"
+        - $ref: "#/components/parameters/key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                change: { type: integer, format: int64, minimum: -1000000000000000, maximum: 1000000000000000 }
+                available: { $ref: "#/components/schemas/Units" }
+                expected_available: { $ref: "#/components/schemas/Units" }
+                reason: { $ref: "#/components/schemas/Reason" }
+                reference: { $ref: "#/components/schemas/Reference" }
+      responses:
+        "200": { $ref: "#/components/responses/Product" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
   /v1/products/{sku}/decrement:
     post:
       operationId: decrement
@@ -124,18 +218,9 @@ paths:
               required: [customer_id, items]
               properties:
                 customer_id: { $ref: "#/components/schemas/Identifier" }
-                items:
-                  description: Lines of one SKU add up.
-                  type: array
-                  minItems: 1
-                  maxItems: 100
-                  items:
-                    type: object
-                    additionalProperties: false
-                    required: [sku, quantity]
-                    properties:
-                      sku: { $ref: "#/components/schemas/Identifier" }
-                      quantity: { $ref: "#/components/schemas/Quantity" }
+                items: { $ref: "#/components/schemas/Lines" }
+                ttl_seconds: { $ref: "#/components/schemas/Seconds" }
+                reference: { $ref: "#/components/schemas/Reference" }
       responses:
         "201":
           description: The order; after a replay, as it now stands.
@@ -196,6 +281,14 @@ paths:
       operationId: confirmOrder
       summary: Make a reservation final; repeating it changes nothing
       parameters: [{ $ref: "#/components/parameters/id" }]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                revive: { description: "An expired order takes its units again, if a new order could.", type: boolean, default: false }
       responses:
         "200": { $ref: "#/components/responses/Order" }
         "400": { $ref: "#/components/responses/Invalid" }
@@ -210,13 +303,103 @@ paths:
     post:
       operationId: cancelOrder
       summary: Return a reserved or confirmed order's units; any other order is answered unchanged
+      description: An expired order that is cancelled still reads expired, and can no longer be revived.
       parameters: [{ $ref: "#/components/parameters/id" }]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                if_status: { description: Refuse to cancel a confirmed order., type: string, enum: [reserved] }
       responses:
         "200": { $ref: "#/components/responses/Order" }
         "400": { $ref: "#/components/responses/Invalid" }
         "401": { $ref: "#/components/responses/Denied" }
         "403": { $ref: "#/components/responses/Denied" }
         "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/orders/{id}/extend:
+    post:
+      operationId: extendOrder
+      summary: Make a reservation last for ttl_seconds from now
+      description: It never shortens one, and stops at RESERVATION_MAX. A confirmed order is answered unchanged.
+      parameters: [{ $ref: "#/components/parameters/id" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [ttl_seconds]
+              properties:
+                ttl_seconds: { $ref: "#/components/schemas/Seconds" }
+      responses:
+        "200": { $ref: "#/components/responses/Order" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/orders/{id}/returns:
+    post:
+      operationId: returnItems
+      summary: Take some units off a reserved or confirmed order
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [items]
+              properties:
+                items: { $ref: "#/components/schemas/Lines" }
+                restock: { description: "If false, the units count as decremented.", type: boolean, default: true }
+                reason: { $ref: "#/components/schemas/Reason" }
+      responses:
+        "200": { $ref: "#/components/responses/Order" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/keys/{key}/close:
+    post:
+      operationId: closeKey
+      summary: Settle every attempt with an Idempotency-Key
+      description: If the key was unused, no attempt with it can take effect from now on. Repeating it gives the same answer.
+      parameters:
+        - { name: key, in: path, required: true, description: Percent-encoded., schema: { type: string, minLength: 1 } }
+      responses:
+        "200":
+          description: What became of the key, for good.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [used, order_id]
+                properties:
+                  used: { type: boolean }
+                  order_id: { type: string, format: uuid, nullable: true }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
         "413": { $ref: "#/components/responses/Invalid" }
         "503": { $ref: "#/components/responses/NotNow" }
         "504": { $ref: "#/components/responses/Unknown" }
@@ -277,6 +460,8 @@ components:
             required: [quantity]
             properties:
               quantity: { $ref: "#/components/schemas/Quantity" }
+              reason: { $ref: "#/components/schemas/Reason" }
+              reference: { $ref: "#/components/schemas/Reference" }
   responses:
     Product:
       x-go-name: ProductAnswer
@@ -287,6 +472,8 @@ components:
     Order:
       x-go-name: OrderAnswer
       description: The order as it now stands.
+      headers:
+        Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
       content: { application/json: { schema: { $ref: "#/components/schemas/Order" } } }
     Health:
       description: Able to sell. The status is degraded if only the election's server is away.
@@ -308,10 +495,10 @@ components:
       description: not_found, also for an order's unknown SKU.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Conflict:
-      description: sold_out, limit_exceeded, already_exists or order_closed.
+      description: sold_out, limit_exceeded, not_on_sale, stale, wrong_status, too_many, already_exists or order_closed.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     KeyReused:
-      description: idempotency_key_reused. The key came before with another request.
+      description: idempotency_key_reused. The key came before with another request, or was closed.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     NotNow:
       description: busy or unavailable. Nothing was changed.
@@ -337,9 +524,33 @@ components:
       nullable: true
       minimum: 1
       maximum: 1000000000000000
+    LimitGroup:
+      description: Products with the same group count together toward each one's limit_per_customer.
+      type: string
+      nullable: true
+      minLength: 1
+      maxLength: 128
+    OnSale: { description: "While false, new orders, revivals and decrements get not_on_sale.", type: boolean, nullable: true, default: true }
+    Bound: { description: "One end of the sale's window, by the database's clock.", type: string, format: date-time, nullable: true }
+    Seconds: { description: How long the reservation lasts from now., type: integer, format: int64, minimum: 1, maximum: 1000000000 }
+    Reason: { description: Free text for the event., type: string, maxLength: 512 }
+    Reference: { description: "The caller's own name for it, such as a cart's id.", type: string, maxLength: 255 }
+    Lines:
+      description: Lines of one SKU add up.
+      type: array
+      minItems: 1
+      maxItems: 100
+      items:
+        type: object
+        additionalProperties: false
+        required: [sku, quantity]
+        properties:
+          sku: { $ref: "#/components/schemas/Identifier" }
+          quantity: { $ref: "#/components/schemas/Quantity" }
     Cursor: { x-go-name: NextCursor, description: Null on the last page., type: string, nullable: true }
     Status: { type: string, enum: [reserved, confirmed, cancelled, expired] }
     Product:
+      description: The optional fields are left out while they have their defaults.
       type: object
       required: [sku, name, stocked, available, limit_per_customer]
       properties:
@@ -348,6 +559,10 @@ components:
         stocked: { $ref: "#/components/schemas/Units" }
         available: { $ref: "#/components/schemas/Units" }
         limit_per_customer: { $ref: "#/components/schemas/Limit" }
+        limit_group: { $ref: "#/components/schemas/LimitGroup" }
+        on_sale: { $ref: "#/components/schemas/OnSale" }
+        opens_at: { $ref: "#/components/schemas/Bound" }
+        closes_at: { $ref: "#/components/schemas/Bound" }
     Order:
       type: object
       required: [id, customer_id, items, status, created_at, expires_at]
@@ -355,7 +570,7 @@ components:
         id: { type: string, format: uuid }
         customer_id: { $ref: "#/components/schemas/Identifier" }
         items:
-          description: One for each SKU, in byte order.
+          description: One for each SKU, in byte order. quantity is what the order still has, and returned what it gave back.
           type: array
           minItems: 1
           items:
@@ -364,9 +579,11 @@ components:
             properties:
               sku: { $ref: "#/components/schemas/Identifier" }
               quantity: { $ref: "#/components/schemas/Units" }
+              returned: { $ref: "#/components/schemas/Units" }
         status: { $ref: "#/components/schemas/Status" }
         created_at: { type: string, format: date-time }
         expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
+        reference: { $ref: "#/components/schemas/Reference" }
     Problem:
       type: object
       required: [type, title, status, code, detail]
@@ -375,8 +592,19 @@ components:
         title: { type: string }
         status: { type: integer }
         detail: { type: string }
+        items:
+          description: With sold_out, every line that cannot be had.
+          type: array
+          items:
+            type: object
+            required: [sku, quantity, available]
+            properties:
+              sku: { $ref: "#/components/schemas/Identifier" }
+              quantity: { $ref: "#/components/schemas/Units" }
+              available: { $ref: "#/components/schemas/Units" }
         code:
           description: Later releases may add codes.
           type: string
           x-extensible-enum: [invalid_request, unauthorized, forbidden, not_found, method_not_allowed, sold_out, limit_exceeded,
-                 already_exists, order_closed, too_large, idempotency_key_reused, busy, unavailable, outcome_unknown]
+                 already_exists, order_closed, too_large, idempotency_key_reused, busy, unavailable, outcome_unknown,
+                 not_on_sale, stale, wrong_status, too_many]

@@ -2,11 +2,11 @@ package api
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/google/uuid"
@@ -14,20 +14,17 @@ import (
 	"shop/internal/order"
 )
 
-type orderBody struct {
-	CustomerID string `json:"customer_id"`
-	Items      []struct {
-		SKU      string `json:"sku"`
-		Quantity *int64 `json:"quantity"`
-	} `json:"items"`
+type itemsField []struct {
+	SKU      string `json:"sku"`
+	Quantity *int64 `json:"quantity"`
 }
 
-func (b orderBody) lines() ([]order.Item, error) {
-	if len(b.Items) == 0 || len(b.Items) > maxLines {
+func (items itemsField) lines() ([]order.Item, error) {
+	if len(items) == 0 || len(items) > maxLines {
 		return nil, invalid("items", fmt.Sprintf("must have from 1 to %d lines", maxLines))
 	}
-	lines := make([]order.Item, len(b.Items))
-	for i, item := range b.Items {
+	lines := make([]order.Item, len(items))
+	for i, item := range items {
 		if err := cmp.Or(checkSKU(item.SKU), checkNumber("quantity", item.Quantity, 1, maxQuantity)); err != nil {
 			return nil, &order.Error{Code: order.Invalid, Detail: fmt.Sprintf("items[%d].%v", i, err)}
 		}
@@ -38,12 +35,22 @@ func (b orderBody) lines() ([]order.Item, error) {
 
 func (a *api) placeOrder(c *gin.Context) (reply, error) {
 	key, keyErr := idempotencyKey(c)
-	body, err := readBody[orderBody](c)
-	lines, linesErr := body.lines()
-	if err := cmp.Or(keyErr, err, checkID("customer_id", body.CustomerID), linesErr); err != nil {
+	body, err := readBody[struct {
+		CustomerID string     `json:"customer_id"`
+		Items      itemsField `json:"items"`
+		TTL        *int64     `json:"ttl_seconds"`
+		Reference  string     `json:"reference"`
+	}](c)
+	lines, linesErr := body.Items.lines()
+	if err := cmp.Or(keyErr, err, checkID("customer_id", body.CustomerID), linesErr,
+		checkOptionalNumber("ttl_seconds", body.TTL, 1, maxTTL), checkReference(body.Reference)); err != nil {
 		return reply{}, err
 	}
-	o, replayed, err := a.Shop.Place(c.Request.Context(), key, body.CustomerID, lines)
+	cart := order.Cart{Customer: body.CustomerID, Lines: lines, Reference: body.Reference}
+	if body.TTL != nil {
+		cart.TTL = time.Duration(*body.TTL) * time.Second
+	}
+	o, replayed, err := a.Shop.Place(c.Request.Context(), key, cart)
 	if err != nil {
 		return reply{}, err
 	}
@@ -51,20 +58,85 @@ func (a *api) placeOrder(c *gin.Context) (reply, error) {
 	return reply{http.StatusCreated, o, replayed}, nil
 }
 
-func onOrder(do func(context.Context, uuid.UUID) (order.Order, error)) handler {
+// onOrder serves a route that has an order's id, and answers with that order.
+func onOrder(do func(*gin.Context, uuid.UUID) (o order.Order, replayed bool, err error)) handler {
 	return func(c *gin.Context) (reply, error) {
+		const withHyphens = 36 // the parser also takes longer forms, with any character at each end
 		id, err := uuid.Parse(c.Param("id"))
-		if err != nil {
+		if err != nil || len(c.Param("id")) > withHyphens {
 			return reply{}, &order.Error{Code: order.NotFound, Detail: "no order has that id; an id is a UUID"}
 		}
-		if c.Request.ContentLength != 0 { // {"quantity": 1} must not cancel the whole order
-			if _, err := readBody[struct{}](c); err != nil && !errors.Is(err, errEmptyBody) {
-				return reply{}, err
-			}
-		}
-		o, err := do(c.Request.Context(), id)
-		return reply{status: http.StatusOK, body: o}, err
+		o, replayed, err := do(c, id)
+		return reply{http.StatusOK, o, replayed}, err
 	}
+}
+
+func (a *api) getOrder(c *gin.Context, id uuid.UUID) (o order.Order, replayed bool, err error) {
+	if _, err = readOptionalBody[struct{}](c); err == nil {
+		o, err = a.Shop.Get(c.Request.Context(), id)
+	}
+	return o, false, err
+}
+
+func (a *api) confirmOrder(c *gin.Context, id uuid.UUID) (o order.Order, replayed bool, err error) {
+	body, err := readOptionalBody[struct {
+		Revive bool `json:"revive"`
+	}](c)
+	if err == nil {
+		o, err = a.Shop.Confirm(c.Request.Context(), id, body.Revive)
+	}
+	return o, false, err
+}
+
+// cancelOrder refuses fields that it does not know, as all routes do: {"quantity": 1} must not cancel the whole order.
+func (a *api) cancelOrder(c *gin.Context, id uuid.UUID) (o order.Order, replayed bool, err error) {
+	body, err := readOptionalBody[struct {
+		IfStatus *order.Status `json:"if_status"`
+	}](c)
+	if err == nil && body.IfStatus != nil && *body.IfStatus != order.Reserved {
+		err = invalid("if_status", `must be "reserved", or left out`)
+	}
+	if err == nil {
+		o, err = a.Shop.Cancel(c.Request.Context(), id, body.IfStatus != nil)
+	}
+	return o, false, err
+}
+
+func (a *api) extendOrder(c *gin.Context, id uuid.UUID) (o order.Order, replayed bool, err error) {
+	body, err := readBody[struct {
+		TTL *int64 `json:"ttl_seconds"`
+	}](c)
+	if err = cmp.Or(err, checkNumber("ttl_seconds", body.TTL, 1, maxTTL)); err == nil {
+		o, err = a.Shop.Extend(c.Request.Context(), id, time.Duration(*body.TTL)*time.Second)
+	}
+	return o, false, err
+}
+
+func (a *api) returnItems(c *gin.Context, id uuid.UUID) (o order.Order, replayed bool, err error) {
+	key, keyErr := idempotencyKey(c)
+	body, err := readBody[struct {
+		Items   itemsField `json:"items"`
+		Restock *bool      `json:"restock"`
+		Reason  string     `json:"reason"`
+	}](c)
+	lines, linesErr := body.Items.lines()
+	if err := cmp.Or(keyErr, err, linesErr, checkReason(body.Reason)); err != nil {
+		return o, false, err
+	}
+	return a.Shop.Return(c.Request.Context(), key, id, order.Return{Lines: lines, Restock: body.Restock == nil || *body.Restock, Reason: body.Reason})
+}
+
+func (a *api) closeKey(c *gin.Context) (reply, error) {
+	text, err := url.PathUnescape(c.Param("key"))
+	if err != nil {
+		return reply{}, invalid("key", "must be percent-encoded")
+	}
+	key, keyErr := parseKey("key", text)
+	if _, err := readOptionalBody[struct{}](c); err != nil || keyErr != nil {
+		return reply{}, cmp.Or(keyErr, err)
+	}
+	closed, err := a.Shop.CloseKey(c.Request.Context(), key)
+	return reply{status: http.StatusOK, body: closed}, err
 }
 
 func (a *api) listOrders(c *gin.Context) (reply, error) {

@@ -30,7 +30,7 @@ func readPage(c *gin.Context, list string, filters ...string) (page, error) {
 		if !slices.Contains(known, name) {
 			return page{}, invalid(name, "unknown parameter; this list takes "+strings.Join(known, ", "))
 		}
-		if len(values) > 1 {
+		if len(values) > 1 && (list != "products" || name != "sku") {
 			return page{}, invalid(name, "must be given once")
 		}
 	}

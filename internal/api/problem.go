@@ -26,6 +26,10 @@ var statuses = map[order.Code]int{
 	wrongMethod:          http.StatusMethodNotAllowed,
 	order.SoldOut:        http.StatusConflict,
 	order.LimitExceeded:  http.StatusConflict,
+	order.NotOnSale:      http.StatusConflict,
+	order.Stale:          http.StatusConflict,
+	order.WrongStatus:    http.StatusConflict,
+	order.TooMany:        http.StatusConflict,
 	order.AlreadyExists:  http.StatusConflict,
 	order.Closed:         http.StatusConflict,
 	tooLarge:             http.StatusRequestEntityTooLarge,
@@ -51,6 +55,8 @@ type problem struct {
 	Status int        `json:"status"`
 	Code   order.Code `json:"code"`
 	Detail string     `json:"detail"`
+	// Items are the short lines of a sold_out.
+	Items []order.Shortage `json:"items,omitzero"`
 }
 
 func sendProblem(c *gin.Context, err error) order.Code {
@@ -66,10 +72,17 @@ func sendProblem(c *gin.Context, err error) order.Code {
 		c.Header("WWW-Authenticate", "Bearer")
 	}
 	detail := strings.ToValidUTF8(e.Detail, "?")
-	send(c, status, "application/problem+json", problem{"about:blank", http.StatusText(status), status, e.Code, detail})
+	send(c, status, "application/problem+json", problem{
+		Type: "about:blank", Title: http.StatusText(status), Status: status, Code: e.Code, Detail: detail, Items: e.Short,
+	})
 	return e.Code
 }
 
+// invalid shortens the field, which may be an unknown name that the client sent.
 func invalid(field, why string) error {
+	const longest = 48
+	if runes := []rune(field); len(runes) > longest {
+		field = string(runes[:longest]) + "…"
+	}
 	return &order.Error{Code: order.Invalid, Detail: field + ": " + why}
 }

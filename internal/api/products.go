@@ -3,8 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/gin-gonic/gin"
 
@@ -14,24 +16,42 @@ import (
 
 func (a *api) createProduct(c *gin.Context) (reply, error) {
 	body, err := readBody[struct {
-		SKU   string `json:"sku"`
-		Name  string `json:"name"`
-		Stock *int64 `json:"stock"`
-		Limit *int64 `json:"limit_per_customer"`
+		SKU   string      `json:"sku"`
+		Stock *int64      `json:"stock"`
+		Terms termsFields `json:",inline"`
 	}](c)
-	err = cmp.Or(err, checkSKU(body.SKU), checkText("name", body.Name, maxName, prose), checkNumber("stock", body.Stock, 0, stock.MaxStock))
-	if err == nil && body.Limit != nil {
-		err = checkNumber("limit_per_customer", body.Limit, 1, stock.MaxStock)
-	}
-	if err != nil {
+	change, termsErr := body.Terms.parse()
+	if err := cmp.Or(err, checkSKU(body.SKU), termsErr, checkNumber("stock", body.Stock, 0, stock.MaxStock)); err != nil {
 		return reply{}, err
 	}
-	p := stock.Product{SKU: body.SKU, Name: body.Name, Stocked: *body.Stock, Available: *body.Stock, LimitPerCustomer: body.Limit}
+	terms := stock.Terms{OnSale: true}
+	change(&terms)
+	p := stock.Product{SKU: body.SKU, Stocked: *body.Stock, Available: *body.Stock}.With(terms)
 	if err := a.Shop.CreateProduct(c.Request.Context(), p); err != nil {
 		return reply{}, err
 	}
 	c.Header("Location", "/v1/products/"+url.PathEscape(p.SKU))
 	return reply{status: http.StatusCreated, body: p}, nil
+}
+
+func (a *api) editProduct(c *gin.Context) (reply, error) {
+	sku, skuErr := pathSKU(c)
+	body, err := readBody[termsFields](c)
+	change, termsErr := body.parse()
+	if err := cmp.Or(skuErr, err, termsErr); err != nil {
+		return reply{}, err
+	}
+	p, err := a.Shop.Edit(c.Request.Context(), sku, change)
+	return reply{status: http.StatusOK, body: p}, err
+}
+
+func (a *api) getBooks(c *gin.Context) (reply, error) {
+	sku, err := pathSKU(c)
+	if err != nil {
+		return reply{}, err
+	}
+	balance, err := a.Shop.Balance(c.Request.Context(), sku)
+	return reply{status: http.StatusOK, body: balance}, err
 }
 
 func (a *api) getProduct(c *gin.Context) (reply, error) {
@@ -44,7 +64,11 @@ func (a *api) getProduct(c *gin.Context) (reply, error) {
 }
 
 func (a *api) listProducts(c *gin.Context) (reply, error) {
-	page, err := readPage(c, "products")
+	page, err := readPage(c, "products", "sku", "prefix")
+	if err != nil {
+		return reply{}, err
+	}
+	filter, err := productFilter(page.query)
 	if err != nil {
 		return reply{}, err
 	}
@@ -52,24 +76,69 @@ func (a *api) listProducts(c *gin.Context) (reply, error) {
 		Products []stock.Product `json:"products"`
 		Next     *string         `json:"next_cursor"`
 	}
-	products, err := a.Shop.Products(c.Request.Context(), page.after, page.limit+1)
+	products, err := a.Shop.Products(c.Request.Context(), filter, page.after, page.limit+1)
 	body.Products, body.Next = cut(products, page.limit, "products", func(p stock.Product) string { return p.SKU })
 	return reply{status: http.StatusOK, body: body}, err
 }
 
-func changeStock(change func(context.Context, string, order.Item) (stock.Product, bool, error)) handler {
+// productFilter takes an empty value as no filter, as the list of orders does.
+func productFilter(query url.Values) (stock.Filter, error) {
+	filter := stock.Filter{SKUs: slices.DeleteFunc(query["sku"], func(sku string) bool { return sku == "" }), Prefix: query.Get("prefix")}
+	if len(filter.SKUs) > maxSKUs {
+		return filter, invalid("sku", fmt.Sprintf("may be given at most %d times", maxSKUs))
+	}
+	err := checkText("prefix", filter.Prefix, maxID, printable)
+	for _, sku := range filter.SKUs {
+		err = cmp.Or(err, checkSKU(sku))
+	}
+	return filter, err
+}
+
+type noteFields struct {
+	Reason    string `json:"reason"`
+	Reference string `json:"reference"`
+}
+
+func (n noteFields) check() error { return cmp.Or(checkReason(n.Reason), checkReference(n.Reference)) }
+
+func changeStock(change func(context.Context, string, order.Item, order.Note) (stock.Product, bool, error)) handler {
 	return func(c *gin.Context) (reply, error) {
 		sku, skuErr := pathSKU(c)
 		key, keyErr := idempotencyKey(c)
 		body, err := readBody[struct {
-			Quantity *int64 `json:"quantity"`
+			Quantity *int64     `json:"quantity"`
+			Note     noteFields `json:",inline"`
 		}](c)
-		if err := cmp.Or(skuErr, keyErr, err, checkNumber("quantity", body.Quantity, 1, maxQuantity)); err != nil {
+		if err := cmp.Or(skuErr, keyErr, err, checkNumber("quantity", body.Quantity, 1, maxQuantity), body.Note.check()); err != nil {
 			return reply{}, err
 		}
-		p, replayed, err := change(c.Request.Context(), key, order.Item{SKU: sku, Quantity: *body.Quantity})
+		p, replayed, err := change(c.Request.Context(), key, order.Item{SKU: sku, Quantity: *body.Quantity}, order.Note(body.Note))
 		return reply{http.StatusOK, p, replayed}, err
 	}
+}
+
+func (a *api) adjustStock(c *gin.Context) (reply, error) {
+	sku, skuErr := pathSKU(c)
+	key, keyErr := idempotencyKey(c)
+	body, err := readBody[struct {
+		Change    *int64     `json:"change"`
+		Available *int64     `json:"available"`
+		Expected  *int64     `json:"expected_available"`
+		Note      noteFields `json:",inline"`
+	}](c)
+	if err == nil && (body.Change == nil) == (body.Available == nil) {
+		err = invalid("body", "must have either change or available")
+	}
+	if err := cmp.Or(skuErr, keyErr, err, body.Note.check(),
+		checkOptionalNumber("change", body.Change, -stock.MaxStock, stock.MaxStock),
+		checkOptionalNumber("available", body.Available, 0, stock.MaxStock),
+		checkOptionalNumber("expected_available", body.Expected, 0, stock.MaxStock)); err != nil {
+		return reply{}, err
+	}
+	p, replayed, err := a.Shop.Adjust(c.Request.Context(), key, order.Adjustment{
+		SKU: sku, Units: *cmp.Or(body.Change, body.Available), Counted: body.Available != nil, Expected: body.Expected, Note: order.Note(body.Note),
+	})
+	return reply{http.StatusOK, p, replayed}, err
 }
 
 func pathSKU(c *gin.Context) (string, error) {

@@ -1,249 +1,193 @@
 package order
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/google/uuid"
 
+	"shop/internal/feed"
+	"shop/internal/guard"
 	"shop/internal/stock"
 )
 
-// facts are what a hold read. decide does not change them.
-type facts struct {
-	stock.Reading
-	keys   map[string]keyUse
-	orders map[uuid.UUID]Order
-	// bought has the units in a customer's live orders, for products with a limit.
-	bought map[purchase]int64
-}
+// A draft is the facts as the requests so far have left them, and the write that would make that so.
+type draft struct {
+	facts facts
 
-type keyUse struct {
-	fingerprint fingerprint
-	order       uuid.UUID // zero for a decrement or restock
-}
-
-type purchase struct{ customer, sku string }
-
-// A plan is an answer for each request, and the write that makes the answers true.
-type plan struct {
-	verdicts []verdict
-	change   stock.Change
-
+	effects map[string]guard.Effect
+	// relied has the names on whose exact state an answer rests.
+	relied    map[string]bool
 	placed    []Order
 	changed   map[uuid.UUID]Order
 	movements []movement
+	events    []feed.Event
 	keys      map[string]keyUse
+	// gained is the change in what each customer holds.
+	gained map[string]holdings
+	// edited says that a product's terms have changed, so the facts may lack what a limit's check needs.
+	edited bool
+	// changes counts the changes so far.
+	changes int
+
+	verdicts []verdict
 }
 
 type verdict struct {
 	answer
-	// staked says that the request, or its twin by key, is in the write.
+	// staked says that the answer is true only if the write commits. It is so for a request that is in the write, and for its twin by key.
 	staked bool
-	// deferred says that the request must be decided again after the write.
-	deferred bool
 }
 
+// A movement is a row of the ledger. Its kind is a value of the type movement_kind.
 type movement struct {
 	sku, kind string
 	change    int64
 	order     uuid.UUID
 }
 
-func (p *plan) writes() bool { return len(p.movements) > 0 || len(p.changed) > 0 }
-
-// decide is a pure function from what was read and the requests, in arrival order, to a plan.
-//
-// Units that the batch brings back are not granted in the same batch. So a
-// write still in flight grants nothing that a fresh read of its version would
-// refuse, and a 409 to a retry proves that the first attempt can never land.
-func decide(f facts, requests []*request, reservation time.Duration) *plan {
-	d := decider{facts: f, reservation: reservation, plan: &plan{
-		verdicts: make([]verdict, len(requests)),
-		change:   stock.Change{Effects: make(map[string]stock.Effect, len(f.Products))},
-		changed:  map[uuid.UUID]Order{},
-		keys:     make(map[string]keyUse, len(requests)),
-	}, taken: map[purchase]int64{}, freed: map[purchase]int64{}}
-	for i, r := range requests {
-		d.verdicts[i] = d.one(r)
+// decide is a pure function from what was read, and the requests in order of
+// arrival, to a verdict for each. It is as if they were served one at a time.
+func decide(f facts, requests []*request) *draft {
+	d := &draft{
+		facts: f, verdicts: make([]verdict, len(requests)),
+		effects: make(map[string]guard.Effect, len(f.Rows)), relied: map[string]bool{},
+		changed: map[uuid.UUID]Order{}, keys: make(map[string]keyUse, len(requests)), gained: map[string]holdings{},
 	}
 	for i, r := range requests {
-		v := &d.verdicts[i]
-		if v.refusal != nil && (v.refusal.Code == SoldOut || v.refusal.Code == LimitExceeded) {
-			d.change.Exact = true
-			v.deferred = d.obstacle(r, true) == nil
+		v := d.one(r)
+		if v.refusal != nil {
+			d.rely(r.skus...)
 		}
+		v.product = d.product(r.skus[0])
+		d.verdicts[i] = v
 	}
-	return d.plan
+	return d
 }
 
-type decider struct {
-	*plan
-	facts        facts
-	reservation  time.Duration
-	taken, freed map[purchase]int64
-}
-
-func (d *decider) one(r *request) verdict {
-	if v, seen := d.replay(r); seen {
-		return v
+func (d *draft) one(r *request) verdict {
+	if use, stored := d.facts.keys[r.key]; stored {
+		return verdict{answer: d.replay(r, use)}
 	}
-	for _, item := range r.items {
-		if _, ok := d.facts.Products[item.SKU]; !ok {
-			return refuse(noProduct(item.SKU))
+	if use, twin := d.keys[r.key]; twin {
+		a := d.replay(r, use)
+		return verdict{answer: a, staked: a.refusal == nil}
+	}
+	for _, sku := range r.skus {
+		if _, ok := d.facts.Rows[sku]; !ok {
+			return verdict{answer: refuse(noProduct(sku))}
 		}
 	}
-	var v verdict
-	switch r.action {
-	case place, decrement:
-		v = d.take(r)
-	case restock:
-		v = d.restock(r.items[0])
-	case confirm, cancel, expire:
-		for _, id := range r.orders {
-			v = d.advance(id, r.action)
-		}
+	before := d.changes
+	a := r.decide(d)
+	staked := d.changes > before && a.refusal == nil && !a.postponed
+	if staked && r.key != "" {
+		d.keys[r.key] = keyUse{fingerprint: r.fingerprint, order: a.order.ID}
 	}
-	if r.key != "" && v.refusal == nil {
-		d.keys[r.key] = keyUse{r.fingerprint, v.order.ID}
-	}
-	return v
+	return verdict{answer: a, staked: staked}
 }
 
-func refuse(why *Error) verdict { return verdict{answer: answer{refusal: why}} }
+func (d *draft) writes() bool { return d.changes > 0 }
 
-// replay answers a request whose key was used before, or earlier in this batch.
-func (d *decider) replay(r *request) (v verdict, seen bool) {
-	use, seen := d.facts.keys[r.key]
-	if !seen {
-		use, seen = d.keys[r.key]
-		v.staked = seen
+// product returns a product as it stands at this point of the batch.
+func (d *draft) product(sku string) stock.Product {
+	p, effect := d.facts.Rows[sku].Product, d.effects[sku]
+	p.Stocked += effect.Stocked
+	p.Available += effect.Available
+	if effect.Terms != nil {
+		return p.With(*effect.Terms)
 	}
-	switch {
-	case !seen:
-	case use.fingerprint != r.fingerprint:
-		v.refusal = &Error{KeyReused, "the Idempotency-Key was used before, for a different request"}
-	default:
-		v.replayed = true
-		v.order, _ = d.order(use.order)
-	}
-	return v, seen
+	return p
 }
 
 // order returns an order as it stands at this point of the batch.
-func (d *decider) order(id uuid.UUID) (Order, bool) {
+func (d *draft) order(id uuid.UUID) Order {
 	if o, ok := d.changed[id]; ok {
-		return o, true
+		return o
 	}
-	if o, ok := d.facts.orders[id]; ok {
-		return o, true
+	if o, ok := d.facts.orders[id]; ok || id == uuid.Nil {
+		return o
 	}
 	for _, o := range d.placed {
 		if o.ID == id {
-			return o, true
+			return o
 		}
 	}
-	return Order{}, false
+	return Order{}
 }
 
-// obstacle says why r cannot have its units: at this point of the batch, or
-// afterwards, when the units that it brings back count too.
-func (d *decider) obstacle(r *request, afterwards bool) *Error {
-	for _, item := range r.items {
-		product, effect := d.facts.Products[item.SKU], d.change.Effects[item.SKU]
-		key := purchase{r.customer, item.SKU}
-		left, has := product.Available-effect.Taken, d.facts.bought[key]+d.taken[key]
-		if afterwards {
-			left, has = product.Available+effect.Net(), has-d.freed[key]
-		}
-		if limit := product.LimitPerCustomer; r.action == place && limit != nil && has+item.Quantity > *limit {
-			return &Error{LimitExceeded, fmt.Sprintf("sku %q is limited to %d a customer; this one has %d and wants %d", item.SKU, *limit, has, item.Quantity)}
-		}
-		if item.Quantity > left {
-			return &Error{SoldOut, fmt.Sprintf("sku %q has %d available, and %d wanted", item.SKU, left, item.Quantity)}
-		}
+// rely notes that an answer rests on more than there being enough units of the names.
+func (d *draft) rely(names ...string) {
+	for _, name := range names {
+		d.relied[name] = true
 	}
-	return nil
 }
 
-func (d *decider) take(r *request) verdict {
-	if why := d.obstacle(r, false); why != nil {
-		return refuse(why)
+// touch puts a name in the write, which raises its version and so fences out other holders of it.
+func (d *draft) touch(name string, change func(*guard.Effect)) {
+	effect := d.effects[name]
+	if change != nil {
+		change(&effect)
 	}
-	v, kind := verdict{staked: true}, "decrement"
-	if r.action == place {
-		now := d.facts.Now.UTC()
-		v.order, kind = Order{
-			ID: r.orders[0], CustomerID: r.customer, Items: r.items, Status: Reserved,
-			CreatedAt: now, ExpiresAt: now.Add(d.reservation).Truncate(time.Microsecond),
-		}, "reserve"
-		d.placed = append(d.placed, v.order)
-	}
-	for _, item := range r.items {
-		effect := d.change.Effects[item.SKU]
-		effect.Taken += item.Quantity
-		d.change.Effects[item.SKU] = effect
-		d.movements = append(d.movements, movement{item.SKU, kind, -item.Quantity, v.order.ID})
-		if r.action == place && d.facts.Products[item.SKU].LimitPerCustomer != nil {
-			d.taken[purchase{r.customer, item.SKU}] += item.Quantity
-			d.change.Exact = true
-		}
-	}
-	return v
+	d.effects[name] = effect
+	d.changes++
 }
 
-func (d *decider) restock(item Item) verdict {
-	effect := d.change.Effects[item.SKU]
-	if d.facts.Products[item.SKU].Stocked+effect.Restocked+item.Quantity > stock.MaxStock {
-		return refuse(&Error{Invalid, fmt.Sprintf("quantity: would take the stock of %q past %d", item.SKU, int64(stock.MaxStock))})
+// move changes the units available. Only a plain taking of units is right whatever other writers do meanwhile.
+func (d *draft) move(m movement) {
+	d.touch(m.sku, func(e *guard.Effect) { e.Available += m.change })
+	d.movements = append(d.movements, m)
+	if m.change > 0 {
+		d.rely(m.sku)
 	}
-	effect.Restocked += item.Quantity
-	d.change.Effects[item.SKU], d.change.Exact = effect, true
-	d.movements = append(d.movements, movement{sku: item.SKU, kind: "restock", change: item.Quantity})
-	return verdict{staked: true}
 }
 
-// advance moves an order through its life cycle. An overdue order is expired by
-// whoever meets it first: that write also fences out a confirmation still in flight.
-func (d *decider) advance(id uuid.UUID, a action) verdict {
-	o, ok := d.order(id)
-	if !ok {
-		return refuse(noOrder(id))
-	}
-	next := o.Status
-	switch {
-	case o.Status == Reserved && !d.facts.Now.Before(o.ExpiresAt):
-		next = Expired
-	case o.Status == Reserved && a == confirm:
-		next = Confirmed
-	case (o.Status == Reserved || o.Status == Confirmed) && a == cancel:
-		next = Cancelled
-	}
-	v := verdict{staked: next != o.Status}
-	if v.staked {
-		o.Status = next
-		d.changed[id], d.change.Exact = o, true
-		if next != Confirmed {
-			d.giveBack(o)
-		}
-	}
-	if a == confirm && o.Status != Confirmed {
-		return refuse(&Error{Closed, fmt.Sprintf("the order is %s, and cannot be confirmed", o.Status)})
-	}
-	v.order = o
-	return v
-}
-
-func (d *decider) giveBack(o Order) {
-	kind := "cancel"
-	if o.Status == Expired {
-		kind = "expire"
-	}
+// save stores an order that has changed. Its products go into the write even if their stock stays as it is.
+func (d *draft) save(o Order) {
+	d.changed[o.ID] = o
 	for _, item := range o.Items {
-		effect := d.change.Effects[item.SKU]
-		effect.Returned += item.Quantity
-		d.change.Effects[item.SKU] = effect
-		d.freed[purchase{o.CustomerID, item.SKU}] += item.Quantity
-		d.movements = append(d.movements, movement{item.SKU, kind, item.Quantity, o.ID})
+		d.touch(item.SKU, nil)
+		d.rely(item.SKU)
+	}
+}
+
+// The ways in which an order's items can affect the units available.
+const (
+	takes  = -1
+	keeps  = 0
+	yields = +1
+)
+
+// announce adds an event that names the items.
+func (d *draft) announce(event feed.Event, items []Item, direction int64) {
+	event.Changes = make([]feed.Change, len(items))
+	for i, item := range items {
+		event.Changes[i] = feed.Change{SKU: item.SKU, Change: direction * item.Quantity}
+	}
+	d.events = append(d.events, event)
+}
+
+// transfer moves the items' units between the shelf and an order.
+func (d *draft) transfer(o Order, items []Item, kind string, direction int64) {
+	for _, item := range items {
+		if item.Quantity == 0 { // all of this line was returned
+			continue
+		}
+		d.move(movement{sku: item.SKU, kind: kind, change: direction * item.Quantity, order: o.ID})
+		if limited(d.product(item.SKU)) {
+			d.gain(o.CustomerID, item.SKU, -direction*item.Quantity)
+		}
+	}
+}
+
+// correct brings the answers into line with a row as written. It differs from
+// the draft's only under a guard that lets other writers come between read and write.
+func (d *draft) correct(row stock.Written) {
+	planned := d.product(row.SKU)
+	if planned.Stocked == row.Stocked && planned.Available == row.Available {
+		return
+	}
+	for i := range d.verdicts {
+		if p := &d.verdicts[i].product; p.SKU == row.SKU {
+			p.Stocked += row.Stocked - planned.Stocked
+			p.Available += row.Available - planned.Available
+		}
 	}
 }

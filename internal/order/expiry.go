@@ -3,136 +3,117 @@ package order
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
+	"shop/internal/feed"
 	"shop/internal/lock"
 	"shop/internal/postgres"
+	"shop/internal/schedule"
 )
 
 const (
 	sweepEvery = 250 * time.Millisecond
-	sweepPage  = 2000
-	// sweepLanes bounds the lines under way.
-	sweepLanes = 64
+	sweepPage  = 500
 )
+
+// expireIfDue returns the order as it stands by the database's clock.
+func (d *draft) expireIfDue(o Order) Order {
+	if o.Status == Reserved && !d.facts.Now.Before(o.ExpiresAt) {
+		o.Status = Expired
+		d.save(o)
+		d.transfer(o, o.Items, "expire", yields)
+		d.announce(feed.Event{Type: feed.OrderExpired, OrderID: o.ID, Reference: o.Reference}, o.Items, yields)
+	}
+	return o
+}
+
+func (d *draft) expired() (orders int) {
+	for _, event := range d.events {
+		if event.Type == feed.OrderExpired {
+			orders++
+		}
+	}
+	return orders
+}
+
+// expire returns a request for each set of products among the orders.
+func expire(orders []Order) (requests []*request) {
+	bySet := map[string]*request{}
+	for _, o := range orders {
+		skus := skusOf(o.Items)
+		set := strings.Join(skus, "\x00")
+		if bySet[set] == nil {
+			r := &request{class: schedule.Chore, skus: skus}
+			r.decide = func(d *draft) answer {
+				for _, id := range r.orders {
+					d.expireIfDue(d.order(id))
+				}
+				return answer{}
+			}
+			bySet[set], requests = r, append(requests, r)
+		}
+		bySet[set].orders = append(bySet[set].orders, o.ID)
+	}
+	return requests
+}
 
 // Sweep expires overdue orders until ctx ends. One sweeper is enough. Two are
 // harmless, because each expiry is decided again under the guard.
 func (s *Service) Sweep(ctx context.Context) {
-	sweeper := sweeper{Service: s, slots: make(chan struct{}, sweepLanes)}
-	defer sweeper.running.Wait()
-	for lock.Sleep(ctx, sweepEvery, nil) == nil {
-		_ = s.readFailure(sweeper.pass(ctx))
-	}
-}
-
-type sweeper struct {
-	*Service
-	slots   chan struct{}
-	running sync.WaitGroup
-	// busy has the lines that are under way. A pass skips their orders, so a stuck product takes at most two slots.
-	busy sync.Map
-}
-
-// A line is one product's overdue orders: those of it alone, or the carts in which it is the busiest.
-type line struct {
-	sku   string
-	carts bool
-}
-
-// pass hands the overdue orders to their lanes. A full queue does not stop it: a rush is when the units are wanted.
-func (s *sweeper) pass(ctx context.Context) error {
-	due, err := s.due(ctx)
-	if err != nil {
-		return err
-	}
-	for line, requests := range lineUp(due) {
-		select {
-		case s.slots <- struct{}{}:
-		case <-ctx.Done():
-			return nil
-		}
-		s.busy.Store(line, true)
-		s.running.Go(func() {
-			defer func() { s.busy.Delete(line); <-s.slots }()
-			s.inTurn(ctx, requests)
-		})
-	}
-	return nil
-}
-
-// inTurn submits one request after another, but moves on past one that is stuck. The next pass finds what fails.
-func (s *sweeper) inTurn(ctx context.Context, requests []*request) {
-	var open sync.WaitGroup
-	defer open.Wait()
-	for _, r := range requests {
-		done := make(chan struct{})
-		open.Go(func() {
-			defer close(done)
-			_, _ = s.queue.SubmitEvenIfFull(ctx, r.laneKey(), r)
-		})
-		if lock.Sleep(ctx, time.Second, done) != nil {
-			return
+	var submitted sync.WaitGroup
+	defer submitted.Wait()
+	for ctx.Err() == nil {
+		orders, err := s.overdue(ctx)
+		if s.readFailure(err) != nil || !s.expireAll(ctx, orders, &submitted) || len(orders) < sweepPage {
+			_ = lock.Sleep(ctx, sweepEvery, nil)
 		}
 	}
 }
 
-// due reads the overdue orders a page at a time, and gathers those with the same products into requests.
-func (s *sweeper) due(ctx context.Context) (requests []*request, err error) {
-	open, count := map[string]*request{}, 0
-	var last Order
-	for full := true; full && count < 100*sweepPage; {
-		page, err := s.overdue(ctx, last)
-		if err != nil {
-			return nil, err
-		}
-		for _, o := range page {
-			if slices.ContainsFunc(o.Items, func(item Item) bool {
-				_, busy := s.busy.Load(line{item.SKU, len(o.Items) > 1})
-				return busy
-			}) {
-				continue
-			}
-			r := &request{action: expire, items: o.Items}
-			key := r.laneKey()
-			if open[key] == nil || len(open[key].orders) == sweepPage {
-				open[key], requests = r, append(requests, r)
-			}
-			open[key].orders = append(open[key].orders, o.ID)
-			count++
-		}
-		if full = len(page) == sweepPage; full {
-			last = page[len(page)-1]
-		}
-	}
-	return requests, nil
-}
-
-// lineUp puts carts that share a hot product in one line, since they would only wait for each other.
-func lineUp(requests []*request) map[line][]*request {
-	wanted := map[string]int{}
-	for _, r := range requests {
-		for _, item := range r.items {
-			wanted[item.SKU]++
-		}
-	}
-	lines := map[line][]*request{}
-	for _, r := range requests {
-		sku := slices.MaxFunc(r.items, func(a, b Item) int { return wanted[a.SKU] - wanted[b.SKU] }).SKU
-		l := line{sku, len(r.items) > 1}
-		lines[l] = append(lines[l], r)
-	}
-	return lines
-}
-
-func (s *sweeper) overdue(ctx context.Context, after Order) ([]Order, error) {
+// overdue reads a page from each end, so that a great many orders that fall due together hold up no others.
+// It leaves out the orders of products that are set aside. The expiries that found those stuck are still waiting.
+func (s *Service) overdue(ctx context.Context) ([]Order, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	return postgres.Collect(ctx, s.store.Reads, scanOrder, `
-		SELECT `+orderColumns+` FROM (
-			SELECT * FROM orders
-			WHERE status = 'reserved' AND expires_at <= statement_timestamp() AND (expires_at, id) > ($1, $2)
-			ORDER BY expires_at, id LIMIT $3) o
-		ORDER BY expires_at, id`, after.ExpiresAt, after.ID, sweepPage)
+	const due = `
+		SELECT * FROM orders WHERE status = 'reserved' AND expires_at <= statement_timestamp()
+		AND (cardinality(@aside::text[]) = 0 OR NOT ARRAY(SELECT sku FROM order_items WHERE order_id = id) && @aside)`
+	return postgres.Collect(ctx, s.store.Reads, scanOrder,
+		withItems(`(`+due+` ORDER BY expires_at, id LIMIT @page) UNION (`+due+` ORDER BY expires_at DESC, id DESC LIMIT @page)`),
+		pgx.NamedArgs{"aside": s.queue.Aside(), "page": sweepPage})
+}
+
+// expireAll returns once each order is dealt with, or waits for a product that is set aside. It reports whether any was expired.
+func (s *Service) expireAll(ctx context.Context, orders []Order, submitted *sync.WaitGroup) (progress bool) {
+	requests := expire(orders)
+	outcomes := make([]chan error, len(requests))
+	for i, r := range requests {
+		outcomes[i] = make(chan error, 1)
+		submitted.Go(func() {
+			_, err := s.submit(ctx, r)
+			outcomes[i] <- err
+		})
+	}
+	look := time.NewTicker(sweepEvery / 5)
+	defer look.Stop()
+	var aside []string
+	isAside := func(sku string) bool { _, found := slices.BinarySearch(aside, sku); return found }
+	for i := 0; i < len(requests); {
+		if slices.ContainsFunc(requests[i].skus, isAside) {
+			i++
+			continue
+		}
+		select {
+		case err := <-outcomes[i]:
+			progress = progress || err == nil
+			i++
+		case <-look.C:
+			aside = s.queue.Aside()
+		}
+	}
+	return progress
 }

@@ -1,9 +1,9 @@
 // Package order decides every change of stock: orders and their life cycle,
-// decrements and restocks.
+// decrements, restocks, counts, and changes of a product's terms.
 //
-// All of them take one path: queue for the products, take the guard, read,
-// decide, write, answer. Each instance sends one contender to the guard, and it
-// serves everything that is waiting with one read and one write.
+// All of them take one path, in turn.go: queue, take the guard, read, decide,
+// write, release, answer. Each operation has a file, with the method that
+// submits it and the function that decides it.
 package order
 
 import (
@@ -13,7 +13,8 @@ import (
 	"github.com/google/uuid"
 )
 
-// A Status is where an order stands. Reserved becomes any of the others, and Confirmed can still be Cancelled.
+// A Status is where an order stands. Reserved becomes any of the others.
+// Confirmed can still be Cancelled, and a late payment can make Expired Confirmed.
 type Status string
 
 // The statuses of an order.
@@ -33,13 +34,24 @@ type Order struct {
 	Status    Status    `json:"status"`
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at"`
+	Reference string    `json:"reference,omitzero"`
+	// cancelledLate says that a cancel was answered after the order had expired. It can then not be revived.
+	cancelledLate bool
 }
+
+// live reports whether the order has its units.
+func (o Order) live() bool { return o.Status == Reserved || o.Status == Confirmed }
 
 // An Item is units of one product.
 type Item struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
+	// Returned is what an order gave back. Its Quantity is what it still has.
+	Returned int64 `json:"returned,omitzero"`
 }
+
+// A Note is a caller's words on why stock changed. It goes into the event.
+type Note struct{ Reason, Reference string }
 
 // A Code is the stable name of a way in which a request can fail.
 type Code string
@@ -50,6 +62,10 @@ const (
 	NotFound       Code = "not_found"
 	SoldOut        Code = "sold_out"
 	LimitExceeded  Code = "limit_exceeded"
+	NotOnSale      Code = "not_on_sale"
+	Stale          Code = "stale"
+	WrongStatus    Code = "wrong_status"
+	TooMany        Code = "too_many"
 	AlreadyExists  Code = "already_exists"
 	Closed         Code = "order_closed"
 	KeyReused      Code = "idempotency_key_reused"
@@ -62,14 +78,27 @@ const (
 type Error struct {
 	Code   Code
 	Detail string
+	// Short has, with SoldOut, every line that cannot be had.
+	Short []Shortage
+}
+
+// A Shortage is a wish for more units than there are.
+type Shortage struct {
+	SKU       string `json:"sku"`
+	Quantity  int64  `json:"quantity"`
+	Available int64  `json:"available"`
+}
+
+func failure(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
 func (e *Error) Error() string { return e.Detail }
 
 func noProduct(sku string) *Error {
-	return &Error{NotFound, fmt.Sprintf("no product has the sku %q", sku)}
+	return failure(NotFound, "no product has the sku %q", sku)
 }
 
 func noOrder(id uuid.UUID) *Error {
-	return &Error{NotFound, fmt.Sprintf("no order has the id %s", id)}
+	return failure(NotFound, "no order has the id %s", id)
 }

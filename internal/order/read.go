@@ -3,30 +3,43 @@ package order
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"shop/internal/postgres"
 	"shop/internal/stock"
 )
 
-// orderColumns needs the table of orders under the name o.
-const orderColumns = `o.id, o.customer_id, o.status::text, o.created_at, o.expires_at,
-	ARRAY(SELECT ROW(sku, quantity) FROM (SELECT sku, quantity FROM order_items WHERE order_id = o.id OFFSET 0) i ORDER BY sku)`
+// withItems turns a query for rows of orders into one for what scanOrder reads.
+func withItems(orders string) string {
+	return `
+		SELECT o.id, o.customer_id, o.status::text, o.created_at, o.expires_at, coalesce(o.reference, ''), o.cancelled_late, i.*
+		FROM (` + orders + `) o,
+		     LATERAL (SELECT array_agg(sku), array_agg(quantity) AS quantities, array_agg(returned) AS returned FROM order_items WHERE order_id = o.id) i`
+}
 
 func scanOrder(row pgx.CollectableRow) (o Order, err error) {
-	err = row.Scan((*[16]byte)(&o.ID), &o.CustomerID, &o.Status, &o.CreatedAt, &o.ExpiresAt, &o.Items)
-	o.CreatedAt, o.ExpiresAt = o.CreatedAt.UTC(), o.ExpiresAt.UTC()
-	return o, err
+	var skus []string
+	var quantities, returned []int64
+	err = row.Scan((*[16]byte)(&o.ID), &o.CustomerID, (*string)(&o.Status), &o.CreatedAt, &o.ExpiresAt, &o.Reference, &o.cancelledLate, &skus, &quantities, &returned)
+	if err != nil {
+		return o, err
+	}
+	o.CreatedAt, o.ExpiresAt, o.Items = o.CreatedAt.UTC(), o.ExpiresAt.UTC(), make([]Item, len(skus))
+	for i, sku := range skus {
+		o.Items[i] = Item{SKU: sku, Quantity: quantities[i], Returned: returned[i]}
+	}
+	slices.SortFunc(o.Items, bySKU)
+	return o, nil
 }
 
 // Get reads one order.
 func (s *Service) Get(ctx context.Context, id uuid.UUID) (Order, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	o, err := postgres.One(ctx, s.store.Reads, scanOrder, `SELECT `+orderColumns+` FROM orders o WHERE id = $1`, id)
+	o, err := postgres.One(ctx, s.store.Reads, scanOrder, withItems(`SELECT * FROM orders WHERE id = $1`), orNull(id))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return o, noOrder(id)
 	}
@@ -39,40 +52,50 @@ type Filter struct {
 	Status          Status
 }
 
-// List reads up to limit orders whose id comes after the given one. Ids rise with time.
+// List reads up to limit orders whose id comes after the given one. Ids sort as created_at does.
 func (s *Service) List(ctx context.Context, filter Filter, after uuid.UUID, limit int) ([]Order, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	// The planner does not carry "id > $1" across a join, so it is said for both tables.
-	join := ` WHERE $5 = ''`
-	if filter.SKU != "" {
-		join = ` JOIN order_items ON order_id = id WHERE sku = $5 AND order_id > $1`
+	from := `orders WHERE id > @after::uuid`
+	if filter.SKU != "" { // the planner does not carry "id > @after" across a join, so it is said for both tables
+		from = `orders JOIN order_items ON order_id = id WHERE id > @after::uuid AND order_id > @after AND sku = @sku`
 	}
-	orders, err := postgres.Collect(ctx, s.store.Reads, scanOrder, `
-		SELECT `+orderColumns+` FROM (
-			SELECT orders.* FROM orders`+join+` AND id > $1
-			AND ($3 = '' OR customer_id = $3) AND ($4::order_status IS NULL OR status = $4)
-			ORDER BY id LIMIT $2) o
-		ORDER BY id`, after, limit, filter.CustomerID, zeronull.Text(filter.Status), filter.SKU)
+	if filter.CustomerID != "" {
+		from += ` AND customer_id = @customer`
+	}
+	if filter.Status != "" {
+		from += ` AND status = @status::order_status`
+	}
+	orders, err := postgres.Collect(ctx, s.store.Lists, scanOrder, withItems(`SELECT orders.* FROM `+from+` ORDER BY id LIMIT @limit`)+` ORDER BY o.id`,
+		pgx.NamedArgs{"after": after.String(), "sku": filter.SKU, "customer": filter.CustomerID, "status": string(filter.Status), "limit": limit})
 	return orders, s.readFailure(err)
 }
 
 // Product reads one product.
 func (s *Service) Product(ctx context.Context, sku string) (stock.Product, error) {
+	return readProduct(ctx, s, sku, s.store.Get)
+}
+
+// Balance reads where a product's units are.
+func (s *Service) Balance(ctx context.Context, sku string) (stock.Balance, error) {
+	return readProduct(ctx, s, sku, s.store.Balance)
+}
+
+func readProduct[T any](ctx context.Context, s *Service, sku string, read func(context.Context, string) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	p, err := s.store.Get(ctx, sku)
-	if errors.Is(err, stock.ErrNotFound) {
-		return p, noProduct(sku)
+	found, err := read(ctx, sku)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return found, noProduct(sku)
 	}
-	return p, s.readFailure(err)
+	return found, s.readFailure(err)
 }
 
 // Products reads up to limit products whose SKU comes after the given one.
-func (s *Service) Products(ctx context.Context, after string, limit int) ([]stock.Product, error) {
+func (s *Service) Products(ctx context.Context, filter stock.Filter, after string, limit int) ([]stock.Product, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Wait)
 	defer cancel()
-	products, err := s.store.List(ctx, after, limit)
+	products, err := s.store.List(ctx, filter, after, limit)
 	return products, s.readFailure(err)
 }
 

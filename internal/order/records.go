@@ -6,78 +6,143 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"shop/internal/feed"
+	"shop/internal/guard"
 	"shop/internal/stock"
 )
 
-// A key is unique across products, so no product's lock covers it. A clash must
-// abort the whole write: ON CONFLICT DO NOTHING would take two units for one order.
-// Keys go in sorted, so that clashing batches do not deadlock.
-const recordsSQL = `,
+// change turns the draft into one set-based write. It has only the parts that the batch needs.
+func (d *draft) change() guard.Change {
+	c := guard.Change{Effects: d.effects}
+	for name := range d.relied {
+		if effect, written := c.Effects[name]; written {
+			effect.Exact = true
+			c.Effects[name] = effect
+		}
+	}
+	d.recordMovements(&c.Records)
+	d.recordPlaced(&c.Records)
+	d.recordChanged(&c.Records)
+	d.recordKeys(&c.Records)
+	c.Records.Add(feed.Record(d.events))
+	return c
+}
+
+// The lines of a new order are its movements of the kind 'reserve'.
+func (d *draft) recordMovements(records *stock.Records) {
+	if len(d.movements) == 0 {
+		return
+	}
+	records.Add(`,
 	moved AS (
-		INSERT INTO movements (sku, kind, change, order_id)
-		SELECT unnest($8::text[]), unnest($9::text[])::movement_kind, unnest($10::bigint[]), unnest($11::uuid[])
+		INSERT INTO movements (sku, kind, change, order_id, has_event)
+		SELECT unnest(@moved_skus::text[]), unnest(@moved_kinds::text[])::movement_kind, unnest(@moved_units::bigint[]), unnest(@moved_for::uuid[]), true
 		WHERE EXISTS (SELECT FROM written)
 		RETURNING sku, kind, change, order_id
 	), lines AS (
 		INSERT INTO order_items (order_id, sku, quantity)
 		SELECT order_id, sku, -change FROM moved WHERE kind = 'reserve'
-	), placed AS (
-		INSERT INTO orders (id, customer_id, status, created_at, expires_at)
-		SELECT unnest($12::uuid[]), unnest($13::text[]), 'reserved', $14, $15
+	)`, pgx.NamedArgs{
+		"moved_skus":  column(d.movements, func(m movement) string { return m.sku }),
+		"moved_kinds": column(d.movements, func(m movement) string { return m.kind }),
+		"moved_units": column(d.movements, func(m movement) int64 { return m.change }),
+		"moved_for":   column(d.movements, func(m movement) pgtype.UUID { return orNull(m.order) }),
+	})
+}
+
+func (d *draft) recordPlaced(records *stock.Records) {
+	if len(d.placed) == 0 {
+		return
+	}
+	records.Add(`,
+	placed AS (
+		INSERT INTO orders (id, customer_id, status, created_at, expires_at, reference)
+		SELECT unnest(@placed::uuid[]), unnest(@customers::text[]), 'reserved', @now::timestamptz,
+		       unnest(@placed_until::timestamptz[]), nullif(unnest(@references::text[]), '')
 		WHERE EXISTS (SELECT FROM written)
-	), keyed AS (
-		INSERT INTO idempotency_keys (key, fingerprint, order_id)
-		SELECT unnest($16::text[]), unnest($17::bytea[]), unnest($18::uuid[])
-		WHERE EXISTS (SELECT FROM written)
-	)`
+	)`, pgx.NamedArgs{
+		"placed":       column(d.placed, func(o Order) pgtype.UUID { return orNull(o.ID) }),
+		"customers":    column(d.placed, func(o Order) string { return o.CustomerID }),
+		"now":          d.facts.Now,
+		"placed_until": column(d.placed, func(o Order) time.Time { return o.ExpiresAt }),
+		"references":   column(d.placed, func(o Order) string { return o.Reference }),
+	})
+}
 
-// Looking each id up keeps this an index scan, whatever the planner believes of the table.
-const statusSQL = `,
-	advanced AS (
-		UPDATE orders SET status = CASE
-			WHEN id = ANY ($20::uuid[]) THEN 'confirmed'
-			WHEN id = ANY ($21::uuid[]) THEN 'cancelled'
-			ELSE 'expired' END::order_status
-		WHERE id = ANY ($19::uuid[]) AND EXISTS (SELECT FROM written)
-	)`
-
-// records turns the plan's rows into columns, for one set-based statement.
-func (p *plan) records() stock.Records {
-	n := len(p.movements)
-	skus, kinds, changes, movedFor := make([]string, n), make([]string, n), make([]int64, n), make([]pgtype.UUID, n)
-	for i, m := range p.movements {
-		skus[i], kinds[i], changes[i], movedFor[i] = m.sku, m.kind, m.change, orNull(m.order)
+// A changed order is stored whole, with those of its lines that have changed. The
+// joins are written as the fence's are, so that each row is found by its index.
+func (d *draft) recordChanged(records *stock.Records) {
+	if len(d.changed) == 0 {
+		return
 	}
+	orders := slices.Collect(maps.Values(d.changed))
+	records.Add(`,
+	changed AS (
+		UPDATE orders o SET status = c.status::order_status, expires_at = c.expires_at, cancelled_late = c.cancelled_late
+		FROM unnest(@changed::uuid[], @statuses::text[], @changed_until::timestamptz[], @cancelled_late::boolean[])
+		     AS c (id, status, expires_at, cancelled_late)
+		WHERE o.id = ANY (ARRAY[c.id]) AND EXISTS (SELECT FROM written)
+	)`, pgx.NamedArgs{
+		"changed":        column(orders, func(o Order) pgtype.UUID { return orNull(o.ID) }),
+		"statuses":       column(orders, func(o Order) string { return string(o.Status) }),
+		"changed_until":  column(orders, func(o Order) time.Time { return o.ExpiresAt }),
+		"cancelled_late": column(orders, func(o Order) bool { return o.cancelledLate }),
+	})
 
-	ids, customers := make([]pgtype.UUID, len(p.placed)), make([]string, len(p.placed))
-	var created, expires time.Time // the same for the whole batch
-	for i, o := range p.placed {
-		ids[i], customers[i], created, expires = orNull(o.ID), o.CustomerID, o.CreatedAt, o.ExpiresAt
-	}
-
-	keys := slices.Sorted(maps.Keys(p.keys))
-	sums, keyedFor := make([][]byte, len(keys)), make([]pgtype.UUID, len(keys))
-	for i, key := range keys {
-		use := p.keys[key]
-		sums[i], keyedFor[i] = use.fingerprint[:], orNull(use.order)
-	}
-
-	records := stock.Records{
-		SQL:  recordsSQL,
-		Args: []any{skus, kinds, changes, movedFor, ids, customers, created, expires, keys, sums, keyedFor},
-	}
-	if len(p.changed) > 0 {
-		var all []pgtype.UUID
-		byStatus := map[Status][]pgtype.UUID{}
-		for id, o := range p.changed {
-			all, byStatus[o.Status] = append(all, orNull(id)), append(byStatus[o.Status], orNull(id))
+	var lines []Item
+	var linesOf []pgtype.UUID
+	for _, o := range orders {
+		for i, item := range o.Items {
+			if item != d.facts.orders[o.ID].Items[i] {
+				lines, linesOf = append(lines, item), append(linesOf, orNull(o.ID))
+			}
 		}
-		records.SQL += statusSQL
-		records.Args = append(records.Args, all, byStatus[Confirmed], byStatus[Cancelled])
 	}
-	return records
+	if lines == nil {
+		return
+	}
+	records.Add(`,
+	changed_lines AS (
+		UPDATE order_items i SET quantity = c.quantity, returned = c.returned
+		FROM unnest(@lines_of::uuid[], @line_skus::text[], @quantities::bigint[], @returned::bigint[]) AS c (order_id, sku, quantity, returned)
+		WHERE i.order_id = ANY (ARRAY[c.order_id]) AND i.sku = ANY (ARRAY[c.sku]) AND EXISTS (SELECT FROM written)
+	)`, pgx.NamedArgs{
+		"lines_of":   linesOf,
+		"line_skus":  skusOf(lines),
+		"quantities": column(lines, func(item Item) int64 { return item.Quantity }),
+		"returned":   column(lines, func(item Item) int64 { return item.Returned }),
+	})
+}
+
+// A key is unique across products, so no product's lock covers it. A clash must
+// abort the whole write: ON CONFLICT DO NOTHING would take two units for one order.
+// Keys go in sorted, so that clashing batches do not deadlock.
+func (d *draft) recordKeys(records *stock.Records) {
+	if len(d.keys) == 0 {
+		return
+	}
+	keys := slices.Sorted(maps.Keys(d.keys))
+	records.Add(`,
+	keyed AS (
+		INSERT INTO idempotency_keys (key, fingerprint, order_id)
+		SELECT unnest(@keys::text[]), unnest(@fingerprints::bytea[]), unnest(@keyed_for::uuid[])
+		WHERE EXISTS (SELECT FROM written)
+	)`, pgx.NamedArgs{
+		"keys":         keys,
+		"fingerprints": column(keys, func(key string) []byte { sum := d.keys[key].fingerprint; return sum[:] }),
+		"keyed_for":    column(keys, func(key string) pgtype.UUID { return orNull(d.keys[key].order) }),
+	})
+}
+
+func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
+	values := make([]Value, len(rows))
+	for i, row := range rows {
+		values[i] = value(row)
+	}
+	return values
 }
 
 func orNull(id uuid.UUID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: id != uuid.Nil} }

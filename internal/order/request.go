@@ -8,71 +8,78 @@ import (
 
 	"github.com/google/uuid"
 
+	"shop/internal/schedule"
 	"shop/internal/stock"
 )
 
-type action string
-
-// These names are hashed into stored fingerprints, and must not change.
-const (
-	place     action = "order"
-	decrement action = "decrement"
-	restock   action = "restock"
-	confirm   action = "confirm"
-	cancel    action = "cancel"
-	expire    action = "expire"
-)
-
-type fingerprint [sha256.Size]byte
-
 // A request is one wish to change stock.
 type request struct {
-	action action
-	// items name the products to guard, in sorted order.
-	items    []Item
+	class schedule.Class
+	// skus are the products to guard, sorted. names has them, and then the limit groups.
+	skus, names []string
+	// customer is set if the request takes units for one, so that limits apply.
 	customer string
-	// orders has the id for a new order, or those of the orders to change.
+	// orders are those that decide needs to see.
 	orders []uuid.UUID
+	// decide makes the request's changes to the draft. All its products exist. If it
+	// refuses, it must leave no change of its own. It may be called again, on another draft.
+	decide func(*draft) answer
 
 	key         string
 	fingerprint fingerprint
+
+	answer answer
 }
 
-// An answer is what a request gets. With a refusal, nothing else is set.
+func (r *request) Names() []string { return r.names }
+
+func (r *request) Class() schedule.Class { return r.class }
+
+// An answer is what a request gets. With a refusal, nothing else counts.
 type answer struct {
-	order    Order
+	order Order
+	// product is the request's first, as the request left it.
 	product  stock.Product
 	replayed bool
 	refusal  *Error
+	// postponed says that this batch cannot decide the request. It keeps its place.
+	postponed bool
 }
 
-// withKey fingerprints the request as parsed, so that spelling and the order of lines do not matter.
-func (r *request) withKey(key string) *request {
+func refuse(why *Error) answer { return answer{refusal: why} }
+
+// A fingerprint stands for a request as parsed, so that spelling and the order of lines do not matter.
+type fingerprint [sha256.Size]byte
+
+// withKey makes the request idempotent, unless key is empty. Fingerprints are stored, so what goes
+// into them must never change. The extras are a request's optional fields, and are left out while all are empty.
+func (r *request) withKey(key, operation, subject string, items []Item, extras ...string) *request {
 	if r.key = key; key == "" {
 		return r
 	}
-	text := append(make([]byte, 0, 256), r.action...)
-	text = append(append(append(text, 0), r.customer...), 0)
-	for _, item := range r.items {
+	text := append(make([]byte, 0, 256), operation...)
+	text = append(append(append(text, 0), subject...), 0)
+	for _, item := range items {
 		text = append(append(text, item.SKU...), 0)
 		text = binary.BigEndian.AppendUint64(text, uint64(item.Quantity))
+	}
+	if cmp.Or(extras...) != "" {
+		for _, extra := range extras {
+			text = append(append(text, 0), extra...)
+		}
 	}
 	r.fingerprint = sha256.Sum256(text)
 	return r
 }
 
-func (r *request) skus() []string {
-	skus := make([]string, len(r.items))
-	for i, item := range r.items {
-		skus[i] = item.SKU
-	}
-	return skus
-}
+func skusOf(items []Item) []string { return column(items, func(item Item) string { return item.SKU }) }
+
+func bySKU(a, b Item) int { return cmp.Compare(a.SKU, b.SKU) }
 
 // merge sorts lines by SKU and adds up those of one SKU.
 func merge(lines []Item) []Item {
 	lines = slices.Clone(lines)
-	slices.SortFunc(lines, func(a, b Item) int { return cmp.Compare(a.SKU, b.SKU) })
+	slices.SortFunc(lines, bySKU)
 	items := lines[:0]
 	for _, line := range lines {
 		if last := len(items) - 1; last >= 0 && items[last].SKU == line.SKU {

@@ -41,27 +41,33 @@ func (b Books) Faults() []string {
 
 // Audit reads the books of the given SKUs, or of every product if there are none.
 // It is one statement, so it sees one moment of a sale, and blocks nobody.
+//
+// It also reads a database that has not been migrated. So it compares kinds as text, and
+// "returned" falls back on an outer 0 where the lines have no such column.
 func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) ([]Books, error) {
 	rows, _ := conn.Query(ctx, `
 		WITH products AS (SELECT * FROM products WHERE $1::text[] IS NULL OR sku = ANY ($1)),
-		movements AS NOT MATERIALIZED (SELECT * FROM movements WHERE $1 IS NULL OR sku = ANY ($1)),
-		order_items AS (SELECT * FROM order_items WHERE $1 IS NULL OR sku = ANY ($1)),
+		movements AS NOT MATERIALIZED (SELECT sku, kind::text, change, order_id FROM movements WHERE $1 IS NULL OR sku = ANY ($1)),
+		order_items AS (
+			SELECT line.* FROM (SELECT 0 AS returned) fallback,
+			LATERAL (SELECT order_id, sku, quantity, returned FROM order_items WHERE $1 IS NULL OR sku = ANY ($1)) line),
 		ledger AS (
 			SELECT sku, sum(change) AS movement,
-			       sum(change) FILTER (WHERE kind IN ('stock', 'restock')) AS received,
+			       sum(change) FILTER (WHERE kind IN ('stock', 'restock', 'adjust')) AS received,
 			       -sum(change) FILTER (WHERE kind = 'decrement') AS decremented
 			FROM movements GROUP BY sku
 		), moved AS (
 			SELECT order_id, sku,
 			       -sum(change) FILTER (WHERE kind = 'reserve') AS taken,
 			       coalesce(sum(change) FILTER (WHERE kind = 'cancel'), 0) AS cancelled,
-			       coalesce(sum(change) FILTER (WHERE kind = 'expire'), 0) AS expired
-			FROM movements WHERE kind IN ('reserve', 'cancel', 'expire') GROUP BY order_id, sku
+			       coalesce(sum(change) FILTER (WHERE kind IN ('expire', 'revive')), 0) AS expired,
+			       coalesce(sum(change) FILTER (WHERE kind = 'return'), 0) AS given_back
+			FROM movements WHERE kind IN ('reserve', 'cancel', 'expire', 'revive', 'return') GROUP BY order_id, sku
 		), lines AS (
 			SELECT sku,
 			       sum(quantity) FILTER (WHERE status = 'reserved') AS reserved,
 			       sum(quantity) FILTER (WHERE status = 'confirmed') AS confirmed,
-			       count(*) FILTER (WHERE (taken = quantity
+			       count(*) FILTER (WHERE (taken = quantity + returned AND given_back = returned
 			           AND cancelled = quantity * (status = 'cancelled')::int
 			           AND expired = quantity * (status = 'expired')::int) IS NOT TRUE) AS unexplained
 			FROM order_items FULL JOIN moved USING (order_id, sku) LEFT JOIN orders ON id = order_id

@@ -1,137 +1,148 @@
 package stock
 
 import (
+	"context"
+	"errors"
+	"maps"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"shop/internal/lock"
+	"shop/internal/postgres"
 )
 
 // The fence is two statements. Checking the token only at the write is not
 // enough: 33 reads, 34 reads, 33 writes, 34 writes, and both pass. So a holder
 // claims the row as it reads, and may write only while its claim stands.
-
-// claimSQL stores the lease's token where the stored one is lower, for all
-// products or none. $1 SKUs, $2 tokens, $3 whether to skip the comparison.
 //
-// On its own ($4), it commits without waiting for the disk. A crash that loses
-// the claim also ends its connection, the only one that its write may use.
-const claimSQL = `
-	WITH found AS MATERIALIZED (
-		SELECT *, token < ($2::bigint[])[array_position($1::text[], sku)]
-		          OR ($3::boolean[])[array_position($1, sku)] AS open
-		FROM products WHERE sku = ANY ($1) ORDER BY sku FOR UPDATE
-	), claimed AS (
-		UPDATE products SET token = $2[array_position($1, sku)], version = version + 1
-		WHERE sku = ANY ($1) AND (SELECT bool_and(open) FROM found)
-		RETURNING CASE WHEN $4 THEN set_config('synchronous_commit', 'off', true) END
-	)
-	SELECT ` + productColumns + `, token, version, clock_timestamp(), open FROM found`
+// Both join with "= ANY (ARRAY[x])" and not "= x". That leaves the planner one
+// plan, whatever it believes of the table: look the rows up one by one, in the order given.
 
-// writeSQL changes all products or none, and Records only with them. The rows
-// are locked first because a data-modifying CTE would commit half a cart.
+// claimSQL stores each lease's token where the stored one is lower, and returns those rows.
+var claimSQL = forBothTables(`
+	UPDATE {table} p SET token = claim.token, version = p.version + 1
+	FROM unnest(@keys::text[], @tokens::bigint[], @forced::boolean[]) AS claim (key, token, forced)
+	WHERE p.{key} = ANY (ARRAY[claim.key]) AND (p.token < claim.token OR claim.forced)
+	RETURNING {row}`)
+
+// writeSQL changes all its products or none. The rows are locked and checked first,
+// because an UPDATE alone would commit half a cart. A null condition is not checked.
 // Every write raises the version, which uses up the claim.
-//
-// $1 SKUs; conditions: $2 tokens and $3 versions (null to skip), $4 units
-// needed; $5 and $6 stocked and available: differences if $7, otherwise values.
 const writeSQL = `
 	WITH matched AS MATERIALIZED (
-		SELECT FROM products
-		WHERE sku = ANY ($1::text[])
-		  AND token = coalesce(($2::bigint[])[array_position($1, sku)], token)
-		  AND version = coalesce(($3::bigint[])[array_position($1, sku)], version)
-		  AND available >= ($4::bigint[])[array_position($1, sku)]
-		ORDER BY sku FOR UPDATE
+		SELECT w.*
+		FROM unnest(@skus::text[], @tokens::bigint[], @versions::bigint[], @revisions::bigint[], @stocked::bigint[], @available::bigint[])
+		     AS w (sku, token, version, revision, stocked, available),
+		     LATERAL (
+		         SELECT FROM products p WHERE p.sku = w.sku
+		            AND p.token = coalesce(w.token, p.token)
+		            AND p.version = coalesce(w.version, p.version)
+		            AND p.revision = coalesce(w.revision, p.revision)
+		            AND (NOT @relative OR p.available + w.available >= 0)
+		         FOR UPDATE) locked
 	), written AS (
-		UPDATE products SET
-			stocked   = ($5::bigint[])[array_position($1, sku)] + CASE WHEN $7 THEN stocked ELSE 0 END,
-			available = ($6::bigint[])[array_position($1, sku)] + CASE WHEN $7 THEN available ELSE 0 END,
-			version   = version + 1
-		WHERE sku = ANY ($1) AND (SELECT count(*) FROM matched) = cardinality($1)
-		RETURNING sku, stocked, available, version
+		UPDATE products p SET
+			stocked   = m.stocked + CASE WHEN @relative THEN p.stocked ELSE 0 END,
+			available = m.available + CASE WHEN @relative THEN p.available ELSE 0 END,
+			version   = p.version + 1 {terms}
+		FROM matched m
+		WHERE p.sku = ANY (ARRAY[m.sku]) AND (SELECT count(*) FROM matched) = cardinality(@skus) {groups}
+		RETURNING p.sku, p.stocked, p.available, p.version
 	)`
 
-// writeOneSQL is writeSQL for one product, where there is no half to commit.
-const writeOneSQL = `
-	WITH written AS (
-		UPDATE products SET
-			stocked   = ($5::bigint[])[1] + CASE WHEN $7 THEN stocked ELSE 0 END,
-			available = ($6::bigint[])[1] + CASE WHEN $7 THEN available ELSE 0 END,
-			version   = version + 1
-		WHERE sku = ($1::text[])[1]
-		  AND token = coalesce(($2::bigint[])[1], token)
-		  AND version = coalesce(($3::bigint[])[1], version)
-		  AND available >= ($4::bigint[])[1]
-		RETURNING sku, stocked, available, version
-	)`
-
-// A claim is the fence's answer for each row of the hold.
-type claim struct {
-	open  []bool
-	reset map[string]bool
+// A Claim is a lease's wish to own a row.
+type Claim struct {
+	Token lock.Token
+	// Forced skips the comparison with the stored token.
+	Forced bool
 }
 
-func (h *Hold) queueClaim(b *pgx.Batch, now *time.Time) *claim {
-	c, skip := &claim{}, make([]bool, len(h.skus))
-	for i, sku := range h.skus {
-		// This lease was taken after the refusal. If it is still not above the
-		// token seen then, the lock server's sequence has changed.
-		if barrier, ok := h.barriers[sku]; ok && h.tokens[i] <= barrier {
-			if c.reset == nil {
-				c.reset = map[string]bool{}
-			}
-			c.reset[sku] = true
-		}
-		skip[i] = c.reset[sku] || h.fallback
+// Claim reads the rows whose claim succeeds. claims has one for each of the query's names.
+func (s *Session) Claim(ctx context.Context, q Query, claims []Claim) (Reading, error) {
+	s.waitAtMost(q.Patience)
+	// A crash that loses a claim also ends its connection, the only one that its write may use.
+	// So it need not wait for the disk, unless a pooler keeps our connection alive.
+	if !s.inTransaction && !s.Store.Writes.Pooled() {
+		s.next.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 	}
-	b.Queue(claimSQL, h.skus, h.tokens, skip, !h.transactional()).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			var r row
-			var open bool
-			if err := rows.Scan(&r.SKU, &r.Name, &r.Stocked, &r.Available, &r.LimitPerCustomer, &r.token, &r.version, now, &open); err != nil {
-				return err
-			}
-			h.rows, c.open = append(h.rows, r), append(c.open, open)
+	return s.read(ctx, q, claimSQL, func(p part) pgx.NamedArgs {
+		tokens, forced := make([]int64, len(p.keys)), make([]bool, len(p.keys))
+		for i, claim := range claims[p.from:p.to] {
+			tokens[i], forced[i] = int64(claim.Token), claim.Forced
 		}
-		return nil
+		return pgx.NamedArgs{"keys": p.keys, "tokens": tokens, "forced": forced}
 	})
-	return c
 }
 
-// judge brings the rows from what the claim found to what it stored, or returns ErrAgain.
-func (h *Hold) judge(c *claim) error {
-	refused := false
-	for i, r := range h.rows {
-		if c.open[i] {
-			continue
-		}
-		refused = true
-		if h.barriers == nil {
-			h.barriers = map[string]lock.Token{}
-		}
-		h.barriers[r.SKU] = r.token
-		step := h.step("refusal", r)
-		step.Refused = "claim"
-		h.store.Trace.Record(step)
-	}
-	if refused {
-		h.refusedClaims++
-		h.store.Metrics.RefusedClaims.Inc()
-		return ErrAgain
-	}
+// A Write changes some rows, all or none.
+type Write struct {
+	// Updates are sorted by name, and at least one is of a product.
+	Updates []Update
+	// Relative makes each update's numbers differences, which must leave at least 0 available.
+	Relative bool
+	Records  Records
+	Patience time.Duration
+}
 
-	for i := range h.rows {
-		r := &h.rows[i]
-		stored := r.token
-		r.token, r.version = h.token(r.SKU), r.version+1
-		step := h.step("claim", *r)
-		if step.Reset = c.reset[r.SKU] && r.token <= stored; step.Reset {
-			h.store.Metrics.TokenResets.Inc()
-			h.store.Log.Warn("token reset: the lock server's sequence has changed", "sku", r.SKU, "stored", stored, "token", r.token)
-		}
-		h.store.Trace.Record(step)
+// An Update is the change of one row.
+type Update struct {
+	Name               string
+	Stocked, Available int64
+	// Terms, if set, replace the product's.
+	Terms *Terms
+	// Those of these that are valid must equal the row's.
+	IfToken, IfVersion, IfRevision pgtype.Int8
+}
+
+// Is makes a condition of an Update.
+func Is[T ~int64](value T) pgtype.Int8 { return pgtype.Int8{Int64: int64(value), Valid: true} }
+
+// Records are rows that commit with a Write, in the same statement.
+type Records struct {
+	// SQL continues a WITH list. Each part must act only WHERE EXISTS (SELECT FROM written).
+	SQL  string
+	Args pgx.NamedArgs
+}
+
+// Add appends one part.
+func (r *Records) Add(sql string, args pgx.NamedArgs) {
+	if r.Args == nil {
+		r.Args = pgx.NamedArgs{}
 	}
-	h.refusedClaims, h.barriers = 0, nil
-	return nil
+	r.SQL += sql
+	maps.Copy(r.Args, args)
+}
+
+// Written is a product's row after a Write.
+type Written struct {
+	SKU                         string
+	Stocked, Available, Version int64
+}
+
+// Write commits. It returns no rows if a condition failed. After any error but ErrUnknown, nothing was written.
+func (s *Session) Write(ctx context.Context, w Write) (written []Written, err error) {
+	s.waitAtMost(w.Patience)
+	sql, args := w.statement()
+	s.next.Queue(sql, args).Query(func(rows pgx.Rows) (err error) {
+		var row Written
+		_, err = pgx.ForEachRow(rows, []any{&row.SKU, &row.Stocked, &row.Available, &row.Version}, func() error {
+			written = append(written, row)
+			return nil
+		})
+		return err
+	})
+	if s.inTransaction {
+		s.next.Queue(`COMMIT`)
+	}
+	switch err := s.flush(ctx); {
+	case err == nil:
+		s.inTransaction = false
+		return written, nil
+	case postgres.RolledBack(err):
+		return nil, s.explain(ctx, err, w.names())
+	default:
+		return nil, errors.Join(ErrUnknown, err)
+	}
 }

@@ -1,115 +1,125 @@
-// Package stock keeps products, and keeps their writers apart.
-//
-// Every change of stock is a Hold: take the guard, read, write, release.
-// Strategies differ only in the Guard. Under a lease the write stores the
-// absolute value that was computed, so the lock is what excludes, and the
-// fence (fence.go) is what makes that safe when a lease runs out.
 package stock
 
 import (
 	"context"
-	"errors"
-	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"shop/internal/postgres"
-	"shop/internal/telemetry"
 )
 
 // MaxStock keeps every count exact in a JSON number.
 const MaxStock = 1_000_000_000_000_000
 
-// A Product is a count of units.
+// A Product is a count of units, and the terms on which they sell.
 type Product struct {
 	SKU       string `json:"sku"`
 	Name      string `json:"name"`
 	Stocked   int64  `json:"stocked"`
 	Available int64  `json:"available"`
-	// LimitPerCustomer is nil if there is none.
+	// LimitPerCustomer is nil if there is none. It counts the units of the whole LimitGroup, if there is one.
 	LimitPerCustomer *int64 `json:"limit_per_customer"`
+
+	// These are left out of the JSON while they have their defaults, since some clients refuse fields that they do not know.
+	OnSale     Switch     `json:"on_sale,omitzero"`
+	OpensAt    *time.Time `json:"opens_at,omitzero"`
+	ClosesAt   *time.Time `json:"closes_at,omitzero"`
+	LimitGroup *string    `json:"limit_group,omitzero"`
 }
 
-const productColumns = `sku, name, stocked, available, limit_per_customer`
+// A Switch is a boolean whose default is true.
+type Switch bool
 
-var (
-	// ErrNotFound says that no product has the SKU.
-	ErrNotFound = errors.New("no such product")
-	// ErrExists says that the SKU is taken.
-	ErrExists = errors.New("the product exists already")
-	// ErrUnknown says that a write was sent and may have been committed.
-	ErrUnknown = errors.New("the outcome of the write is unknown")
-	// ErrAgain says that nothing was written because of another writer. Read and decide again.
-	ErrAgain = errors.New("another writer came first")
-)
+// IsZero tells the JSON encoder to leave the default out.
+func (s Switch) IsZero() bool { return bool(s) }
 
-// A Store is the products of one database under one guard.
-type Store struct {
-	Writes, Reads *postgres.Pool
-	Guard         Guard
-	// TTL bounds every statement of a hold.
-	TTL     time.Duration
-	Metrics *telemetry.Metrics
-	Trace   *telemetry.Trace
-	Log     *slog.Logger
-
-	unblocking atomic.Bool
+// Terms are the fields of a Product that can be edited. The JSON names are those of the columns.
+type Terms struct {
+	Name             string     `json:"name"`
+	LimitPerCustomer *int64     `json:"limit_per_customer"`
+	OnSale           bool       `json:"on_sale"`
+	OpensAt          *time.Time `json:"opens_at"`
+	ClosesAt         *time.Time `json:"closes_at"`
+	LimitGroup       *string    `json:"limit_group"`
 }
 
-// Create adds a product with all its stock available.
-func (s *Store) Create(ctx context.Context, p Product) error {
-	conn, err := s.Reads.Acquire(ctx)
-	if err != nil {
-		return err
+// Terms returns the product's.
+func (p Product) Terms() Terms {
+	return Terms{
+		Name: p.Name, LimitPerCustomer: p.LimitPerCustomer, OnSale: bool(p.OnSale), OpensAt: p.OpensAt, ClosesAt: p.ClosesAt, LimitGroup: p.LimitGroup,
 	}
-	defer conn.Release()
-	created, err := postgres.Collect(ctx, conn, pgx.RowTo[string], `
-		WITH product AS (
-			INSERT INTO products (`+productColumns+`) VALUES ($1, $2, $3, $3, $4)
-			ON CONFLICT DO NOTHING RETURNING sku, stocked)
-		INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM product RETURNING sku`,
-		p.SKU, p.Name, p.Stocked, p.LimitPerCustomer)
-	switch {
-	case err != nil && !postgres.RolledBack(err):
-		return errors.Join(ErrUnknown, err)
-	case err == nil && len(created) == 0:
-		return ErrExists
-	}
-	return err
 }
 
-// Get reads one product.
+// With returns the product on other terms.
+func (p Product) With(t Terms) Product {
+	p.Name, p.LimitPerCustomer, p.OnSale, p.OpensAt, p.ClosesAt, p.LimitGroup = t.Name, t.LimitPerCustomer, Switch(t.OnSale), t.OpensAt, t.ClosesAt, t.LimitGroup
+	return p
+}
+
+// productColumns needs the table of products under the name p.
+const productColumns = `p.sku, p.name, p.stocked, p.available, p.limit_per_customer, p.on_sale, p.opens_at, p.closes_at, p.limit_group`
+
+// fields are where productColumns are scanned to.
+func (p *Product) fields() []any {
+	return []any{&p.SKU, &p.Name, &p.Stocked, &p.Available, &p.LimitPerCustomer, (*bool)(&p.OnSale), &p.OpensAt, &p.ClosesAt, &p.LimitGroup}
+}
+
+func (p Product) inUTC() Product {
+	for _, t := range []**time.Time{&p.OpensAt, &p.ClosesAt} {
+		if *t != nil {
+			*t = new((*t).UTC())
+		}
+	}
+	return p
+}
+
+func scanProduct(row pgx.CollectableRow) (p Product, err error) {
+	err = row.Scan(p.fields()...)
+	return p.inUTC(), err
+}
+
+// Get reads one product, or fails with pgx.ErrNoRows.
 func (s *Store) Get(ctx context.Context, sku string) (Product, error) {
-	p, err := postgres.One(ctx, s.Reads, pgx.RowToStructByPos[Product], `SELECT `+productColumns+` FROM products WHERE sku = $1`, sku)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return p, ErrNotFound
-	}
-	return p, err
+	return postgres.One(ctx, s.Reads, scanProduct, `SELECT `+productColumns+` FROM products p WHERE sku = $1`, sku)
+}
+
+// A Balance says where a product's units are. The last four add up to the first.
+type Balance struct {
+	Stocked     int64 `json:"stocked"`
+	Available   int64 `json:"available"`
+	Reserved    int64 `json:"reserved"`
+	Confirmed   int64 `json:"confirmed"`
+	Decremented int64 `json:"decremented"`
+}
+
+// Balance counts each figure from its own rows, in one snapshot, or fails with pgx.ErrNoRows.
+func (s *Store) Balance(ctx context.Context, sku string) (Balance, error) {
+	return postgres.One(ctx, s.Lists, pgx.RowToStructByPos[Balance], `
+		SELECT stocked, available, coalesce(reserved, 0)::bigint, coalesce(confirmed, 0)::bigint,
+		       (SELECT coalesce(-sum(change), 0)::bigint AS decremented FROM movements WHERE sku = $1 AND kind = 'decrement')
+		FROM products, (
+			SELECT sum(quantity) FILTER (WHERE status = 'reserved') AS reserved, sum(quantity) FILTER (WHERE status = 'confirmed') AS confirmed
+			FROM order_items JOIN orders ON id = order_id WHERE sku = $1) ordered
+		WHERE sku = $1`, sku)
+}
+
+// A Filter narrows a list of products. Empty fields match everything.
+type Filter struct {
+	SKUs   []string
+	Prefix string
 }
 
 // List reads up to limit products whose SKU comes after the given one, in byte order.
-func (s *Store) List(ctx context.Context, after string, limit int) ([]Product, error) {
-	return postgres.Collect(ctx, s.Reads, pgx.RowToStructByPos[Product], `SELECT `+productColumns+` FROM products WHERE sku > $1 ORDER BY sku LIMIT $2`, after, limit)
-}
-
-// statement shields a query from its caller: cancelling would destroy the
-// connection, and turn a known outcome into an unknown one.
-func (s *Store) statement(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), s.TTL)
-}
-
-// Unblock ends stalled sessions after a wait for a lock has timed out, one search at a time.
-func (s *Store) Unblock(ctx context.Context) {
-	if !s.unblocking.CompareAndSwap(false, true) {
-		return
+// It is a walk along an index and so is quick, whatever the filter.
+func (s *Store) List(ctx context.Context, filter Filter, after string, limit int) ([]Product, error) {
+	among := ``
+	if len(filter.SKUs) > 0 {
+		among = ` AND sku = ANY (@skus::text[])`
 	}
-	defer s.unblocking.Store(false)
-	ctx, cancel := s.statement(ctx)
-	defer cancel()
-	if ended, _ := postgres.EndStalledSessions(ctx, s.Reads, s.TTL); ended > 0 {
-		s.Metrics.EndedSessions.Add(float64(ended))
-		s.Log.Warn("ended stalled database sessions", "count", ended)
-	}
+	// No SKU has groupMark, which sorts last, so the range is exactly the SKUs with the prefix.
+	return postgres.Collect(ctx, s.Reads, scanProduct, `
+		SELECT `+productColumns+` FROM products p
+		WHERE sku > @after AND sku >= @prefix AND sku < @end`+among+` ORDER BY sku LIMIT @limit`,
+		pgx.NamedArgs{"after": after, "prefix": filter.Prefix, "end": filter.Prefix + groupMark, "skus": filter.SKUs, "limit": limit})
 }

@@ -1,0 +1,214 @@
+package guard_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"shop/internal/guard"
+	"shop/internal/postgres"
+	"shop/internal/stack/stacktest"
+	"shop/internal/stock"
+)
+
+// With the stale write first, a fence that checked only the write would pass both.
+func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
+	for _, fence := range []bool{true, false} {
+		for _, staleFirst := range []bool{true, false} {
+			t.Run(fmt.Sprintf("fence=%v/staleFirst=%v", fence, staleFirst), func(t *testing.T) {
+				s, lease := newShop(t), guard.UnfencedLease
+				if fence {
+					lease = guard.Lease
+				}
+				stale := s.instance(lease(s.locker())).reading("a")
+				s.expireLeases()
+				fresh := s.instance(lease(s.locker())).reading("a")
+				var staleErr, freshErr error
+				if staleFirst {
+					staleErr, freshErr = stale.sell(), fresh.sell()
+				} else {
+					freshErr, staleErr = fresh.sell(), stale.sell()
+				}
+				s.want("the fresh write", freshErr, nil)
+				if fence {
+					s.want("the stale write", staleErr, stock.ErrAgain)
+					s.wantSold(1)
+				} else {
+					s.wantSold(2)
+				}
+			})
+		}
+	}
+}
+
+func TestStaleClaimIsRefusedForItsProductAloneAndIsNoTokenReset(t *testing.T) {
+	s := newShop(t)
+	i := s.leased()
+	stale := i.hold("a", "b")
+	s.wantNames("missed", stale.take())
+	s.expireLeases()
+	fresh := s.leased().reading("a")
+	s.wantNames("withheld", stacktest.Must(stale.read())(t).Withheld, "a")
+	s.want("the fresh write", fresh.sell(), nil)
+	stale.skus = []string{"b"}
+	s.want("the write of the other product", stale.sell(), nil)
+	stale.release()
+	fresh.release()
+	i.reading("a")
+	s.wantCount("refused claims", i.Metrics.RefusedClaims, 1)
+	s.wantCount("token resets", i.Metrics.TokenResets, 0)
+}
+
+func TestTokenThatStaysLowIsAResetOfThatProduct(t *testing.T) {
+	s := newShop(t)
+	s.exec(`UPDATE products SET token = 9000000000000000000 WHERE sku = 'b'`)
+	i := s.leased()
+	first := i.hold("a", "b")
+	s.wantNames("withheld", stacktest.Must(first.read())(t).Withheld, "b")
+	first.release()
+	s.want("the write", i.reading("a", "b").sell(), nil)
+	s.wantCount("token resets", i.Metrics.TokenResets, 1)
+}
+
+func TestLostLeaseAloneDoesNotCancelTheWrite(t *testing.T) {
+	s := newShop(t)
+	h := s.leased().reading("a")
+	s.expireLeases()
+	s.want("the write", h.sell(), nil)
+}
+
+func TestResentWriteCannotLandTwice(t *testing.T) {
+	s := newShop(t)
+	h := s.leased().reading("a")
+	s.want("the write", h.sell(), nil)
+	s.want("its copy", h.sell(), stock.ErrAgain)
+	s.wantSold(1)
+}
+
+var inPostgres = map[string]func() guard.Guard{"pg-row": guard.Row, "pg-advisory": guard.Advisory, "atomic": guard.Atomic}
+
+func TestEveryKindOfWriteUsesUpOthersReads(t *testing.T) {
+	for name, newGuard := range inPostgres {
+		t.Run(name+" before a lease", func(t *testing.T) {
+			s := newShop(t)
+			claimed := s.leased().reading("a")
+			s.want("the other write", s.instance(newGuard()).reading("a").sell(), nil)
+			s.want("the lease's write", claimed.sell(), stock.ErrAgain)
+		})
+		if name == "pg-row" { // nobody can write within its hold
+			continue
+		}
+		t.Run("a lease before "+name, func(t *testing.T) {
+			s := newShop(t)
+			other := s.instance(newGuard()).reading("a")
+			s.want("the lease's write", s.leased().reading("a").sell(), nil)
+			s.want("the other write", other.sell(), stock.ErrAgain)
+		})
+	}
+}
+
+func TestCartIsNotHalfWritten(t *testing.T) {
+	s := newShop(t)
+	cart := s.leased().reading("a", "b")
+	s.exec(`UPDATE products SET version = version + 1 WHERE sku = 'b'`)
+	s.want("the write", cart.sell(), stock.ErrAgain)
+	s.wantSold(0)
+}
+
+func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
+	s := newShop(t)
+	i := s.leased()
+	h := i.reading("a")
+	s.exec(`UPDATE products SET version = version + 1, revision = revision + 1`)
+	s.want("the write", h.sell(), stock.ErrAgain)
+	s.wantCount("refused writes", i.Metrics.RefusedWrites, 0)
+}
+
+// The scheduler sets aside just what it is told, and a locked row must never pass for a missing one.
+func TestEveryGuardNamesTheRowThatIsStuck(t *testing.T) {
+	s := newShop(t)
+	guards := map[string]guard.Guard{"redis": guard.Lease(s.locker())}
+	for name, newGuard := range inPostgres {
+		guards[name] = newGuard()
+	}
+	s.instance(guard.Row()).reading("b")
+	for name, g := range guards {
+		h := s.instance(g).hold("a", "b")
+		_, err := h.read()
+		if err == nil {
+			err = h.sell()
+		}
+		blocked, ok := errors.AsType[*stock.Blocked](err)
+		if !ok {
+			t.Fatalf("%s: got %v", name, err)
+		}
+		s.wantNames(name, blocked.Names, "b")
+		h.release()
+	}
+}
+
+func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
+	for _, fallbackCommits := range []bool{true, false} {
+		s := newShop(t)
+		i := s.leased()
+		for round := range 4 {
+			h := i.reading("a")
+			rival := s.schema.Exec(t.Context(), `SET lock_timeout = 100; UPDATE products SET version = version + 1`)
+			if fallback := round == 2; postgres.LockTimeout(rival) != fallback {
+				t.Fatalf("in round %d the rival got %v", round, rival)
+			} else if !fallback {
+				s.want("the write", h.sell(), stock.ErrAgain)
+			} else if fallbackCommits {
+				s.want("the fallback's write", h.sell(), nil)
+			}
+			h.release()
+		}
+		s.wantCount("fallbacks", i.Metrics.Fallbacks, 1)
+	}
+}
+
+// A claim commits without waiting for the disk. That must never carry over to a write.
+func TestWritesWaitForTheDisk(t *testing.T) {
+	s := newShop(t)
+	s.exec(`ALTER TABLE movements ADD CHECK (current_setting('synchronous_commit') = 'on')`)
+	i := s.leased()
+	for _, refusals := range []int{0, 2} { // after two, claim and write share a transaction
+		s.exec(`UPDATE products SET available = 1`)
+		for round := range refusals + 1 {
+			h := i.reading("a")
+			var want error
+			if round < refusals {
+				s.exec(`UPDATE products SET version = version + 1`)
+				want = stock.ErrAgain
+			}
+			s.want("the write", h.sell(), want)
+			h.release()
+		}
+	}
+	s.wantSold(2)
+}
+
+// No timeout of PostgreSQL's ends a session whose client stops before the pipeline's Sync.
+func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
+	s := newShop(t)
+	s.ttl = time.Second
+	i := s.instance(guard.Row())
+	cut := stacktest.Must(i.Writes.Connect(t.Context()))(t)
+	defer cut.Close(t.Context())
+	pipeline := cut.PgConn().StartPipeline(t.Context())
+	pipeline.SendQueryParams(`UPDATE products SET version = version + 1`, nil, nil, nil, nil)
+	pipeline.SendFlushRequest()
+	stacktest.Check(t, pipeline.Flush())
+	stacktest.Must(stacktest.Must(pipeline.GetResults())(t).(*pgconn.ResultReader).Close())(t)
+
+	stacktest.Eventually(t, "a sale", func() bool {
+		h := i.hold("a")
+		defer h.release()
+		_, err := h.read()
+		return err == nil && h.sell() == nil
+	})
+	s.wantCount("ended sessions", i.Metrics.EndedSessions, 1)
+}

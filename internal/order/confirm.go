@@ -1,0 +1,44 @@
+package order
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"shop/internal/feed"
+)
+
+// Confirm makes a reservation final. It goes through the guard, or it could race an expiry.
+// With revive, an expired order takes its units again, if a new order could.
+func (s *Service) Confirm(ctx context.Context, id uuid.UUID, revive bool) (Order, error) {
+	a, err := s.settle(ctx, id, func(o Order) *request { return confirm(o, revive) })
+	return a.order, err
+}
+
+func confirm(o Order, revive bool) *request {
+	r := onOrder(o, func(d *draft, o Order) answer {
+		switch {
+		case o.Status == Confirmed:
+			return answer{order: o}
+		case o.Status == Reserved:
+			d.announce(feed.Event{Type: feed.OrderConfirmed, OrderID: o.ID, Reference: o.Reference}, o.Items, keeps)
+		case o.cancelledLate:
+			return refuse(failure(Closed, "the order expired and was then cancelled, and cannot be confirmed"))
+		case o.Status == Cancelled || !revive:
+			return refuse(failure(Closed, "the order is %s, and cannot be confirmed", o.Status))
+		default:
+			if why, ok := d.mayTake(o.CustomerID, o.Items); !ok {
+				return why
+			}
+			d.transfer(o, o.Items, "revive", takes)
+			d.announce(feed.Event{Type: feed.OrderRevived, OrderID: o.ID, Reference: o.Reference}, o.Items, takes)
+		}
+		o.Status = Confirmed
+		d.save(o)
+		return answer{order: o}
+	})
+	if revive {
+		r.customer = o.CustomerID
+	}
+	return r
+}
