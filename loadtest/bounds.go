@@ -20,7 +20,7 @@ const (
 
 // bounds are audit.Bounds as multiples of LOCK_TTL. They are several times what a fault should cost, so that
 // a busy machine passes, and a service that waits for a repair does not.
-type bounds struct{ resume, outage, bystander int }
+type bounds struct{ resume, outage, bystander float64 }
 
 // usualResume is the bound of a fault that states none.
 const usualResume = 5
@@ -40,7 +40,7 @@ func (s scenario) boundsAt(ttl time.Duration) audit.Bounds {
 	if s.takesWorkload {
 		return audit.Bounds{}
 	}
-	times := func(n int) time.Duration { return time.Duration(n) * ttl }
+	times := func(n float64) time.Duration { return time.Duration(n * float64(ttl)) }
 	return audit.Bounds{Resume: times(cmp.Or(s.bounds.resume, usualResume)), Outage: times(s.bounds.outage), Bystander: times(s.bounds.bystander)}
 }
 
@@ -49,7 +49,7 @@ func (s scenario) stateBounds(ttl time.Duration) string {
 	var sentences []string
 	say := func(format string, bound time.Duration) {
 		if bound > 0 {
-			sentences = append(sentences, fmt.Sprintf(format, fmt.Sprintf("%s (%d × LOCK_TTL)", bound, bound/ttl)))
+			sentences = append(sentences, fmt.Sprintf(format, fmt.Sprintf("%s (%.2g × LOCK_TTL)", bound, float64(bound)/float64(ttl))))
 		}
 	}
 	b := s.boundsAt(ttl)

@@ -37,7 +37,7 @@ func (t *trial) stuck(ctx context.Context) error {
 			return "", err
 		}
 		t.record.Hit = time.Now()
-		length := 3 * t.record.Bounds.Bystander // a bystander who has to wait for the row then misses the bound
+		length := 3 * t.ttl // far longer than a bystander may wait
 		wait := t.alongside(ctx, traffic.Load{URLs: t.urls, Rate: t.trickleRate(), Duration: length, Cart: func(n uint64) []string {
 			// Buyers' numbers are shared with the trickle, so they are scattered before they choose.
 			switch scattered := n * 2654435761 >> 16; scattered % 3 {

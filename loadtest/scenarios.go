@@ -127,7 +127,7 @@ var scenarios = []scenario{
 		about: "A rolling restart onto another strategy under load, so that two locks guard one product for a while.",
 	},
 	{
-		name: "stuck", applies: safe, shape: stuckShape, bounds: bounds{bystander: 1}, run: (*trial).stuck,
+		name: "stuck", applies: safe, shape: stuckShape, bounds: bounds{bystander: 0.5}, run: (*trial).stuck,
 		about: "Another session locks one product's row. Many different carts wait for it, while other buyers want only what else is in those carts, or another product altogether.",
 	},
 	{

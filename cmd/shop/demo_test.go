@@ -23,9 +23,16 @@ type run struct {
 	TokenResets                                 int64   `json:"token_resets"`
 	OrdersPerS                                  float64 `json:"orders_per_s"`
 	OfferedPerS                                 float64 `json:"offered_per_s"`
-	Requests                                    struct{ Total, Granted int }
+	Shape                                       string
+	Broken, Unchecked                           []int
+	LockExcluded                                *bool   `json:"lock_excluded"`
+	LostOrders                                  int     `json:"lost_orders"`
+	P50                                         float64 `json:"p50_ms"`
+	Requests                                    struct{ Total, Granted, Unsent int }
 	Fault                                       *struct{ Evidence string }
 }
+
+func (r run) judgement() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
 
 type outcome struct {
 	printed, dir string
@@ -46,7 +53,7 @@ func compare(t *testing.T, env stack.Settings, args ...string) outcome {
 func readRuns(t *testing.T, dir string) []run {
 	t.Helper()
 	text := stacktest.Must(os.ReadFile(filepath.Join(dir, "results.json")))(t)
-	for field := range strings.FieldsSeq("scenario strategy fencing batch_max stocked sold oversold fenced orders_per_s p50_ms p99_ms verdict expected") {
+	for field := range strings.FieldsSeq("scenario strategy fencing batch_max stocked sold oversold fenced orders_per_s p50_ms p99_ms verdict expected shape broken unchecked lock_excluded") {
 		contains(t, string(text), `"`+field+`":`)
 	}
 	var results struct{ Runs []run }
@@ -60,13 +67,15 @@ func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
 	// These would break it, if it read them.
 	env := stack.Settings{"DATABASE_URL": "nonsense", "REDIS_URL": "nonsense", "FENCING": "false"}
 	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50")
-	equal(t, "runs", len(demo.runs), 11+2*6+3)
+	equal(t, "runs", len(demo.runs), 11+6+2*6+3)
 	for _, r := range demo.runs {
 		what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
-		equal(t, what+"oversold", r.Oversold > 0, !r.Fencing)
+		unguarded := !r.Fencing && (r.Scenario == "pause" || !r.Lease)
+		equal(t, what+"oversold", r.Oversold > 0, unguarded)
 		equal(t, what+"sold", r.Sold, r.Stocked+r.Oversold)
 		if r.Scenario == "sale" {
 			equal(t, what+"fenced", r.Fenced, 0)
+			equal(t, what+"the lock excluded", *r.LockExcluded, !unguarded)
 		} else if r.Fencing && r.Lease {
 			equal(t, what+"fenced", r.Fenced > 0, true)
 		}
@@ -90,11 +99,13 @@ func TestEveryFaultLands(t *testing.T) {
 	for _, c := range []struct{ strategy, scenarios, verdicts string }{
 		{"redis", "slow,crash,partition,failover", "held held violated held  held held  violated held  violated held"},
 		{"redlock", "clock,wipe,db-crash,switch", "violated held  violated held  held held  violated held"},
+		{"redis", "stuck,overload,db-partition,db-failover,db-failover-lagging", "held held held held violated"},
 	} {
 		var verdicts []string
 		for _, r := range compare(t, nil, "demo", "--strategies", c.strategy, "--scenarios", c.scenarios).runs {
 			verdicts = append(verdicts, r.Verdict)
 			equal(t, r.Scenario+" has evidence", r.Fault.Evidence != "", true)
+			equal(t, r.Scenario+" lost orders", r.LostOrders > 0, r.Scenario == "db-failover-lagging")
 			if r.Scenario == "wipe" && r.Fencing {
 				equal(t, "a token reset after the wipe", r.TokenResets > 0, true)
 			}
@@ -105,16 +116,16 @@ func TestEveryFaultLands(t *testing.T) {
 
 func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput", "--repeat", "2")
-	var batches []int
+	var cases []string
 	for _, r := range demo.runs {
-		batches = append(batches, r.BatchMax)
+		cases = append(cases, fmt.Sprint(r.Shape, "/", r.BatchMax))
 	}
-	equal(t, "batch sizes", fmt.Sprint(batches), "[1 512 1 512]")
+	equal(t, "shapes and batch sizes", fmt.Sprint(cases), "[hot/1 hot/512 hot/1 hot/512 store/512 store/512]")
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
 	for _, absent := range []string{"Redis", "ZooKeeper", "failover", "lease", "safe strategies"} {
 		equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
 	}
-	equal(t, "ranges", page.Eval("document.querySelectorAll('#speed .range').length"), "2")
+	equal(t, "ranges", page.Eval("document.querySelectorAll('#speed .range').length"), "3")
 }
 
 func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {
@@ -132,7 +143,7 @@ func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {
 	for _, r := range demo.runs {
 		verdicts = append(verdicts, r.Verdict)
 	}
-	equal(t, "verdicts", fmt.Sprint(verdicts), "[held violated held skipped skipped skipped skipped]")
+	equal(t, "verdicts", fmt.Sprint(verdicts), "[held held violated held skipped skipped skipped skipped]")
 	equal(t, "keys", stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "KEYS", "*"))(t), "[mine]")
 	contains(t, stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "INFO", "commandstats"))(t), "cmdstat_evalsha")
 	database := &deployment{TB: t, schema: &stack.Schema{URL: pg.URL()}}
@@ -148,20 +159,27 @@ func TestMissingLockServersAreSkipped(t *testing.T) {
 	t.Parallel()
 	demo := compare(t, stack.Settings{"PATH": t.TempDir()}, "demo", "--scenarios", "sale", "--strategies", "redis,zookeeper,atomic",
 		"--database-url", stacktest.Postgres(t).URL())
-	equal(t, "redis", demo.runs[0].Verdict, "skipped")
-	equal(t, "zookeeper", demo.runs[1].Verdict, "skipped")
-	equal(t, "atomic", demo.runs[2].Verdict, "held")
+	equal(t, "redis", demo.runs[1].Verdict, "skipped")
+	equal(t, "zookeeper", demo.runs[3].Verdict, "skipped")
+	equal(t, "atomic", demo.runs[4].Verdict, "held")
 	contains(t, demo.printed, "Redis is not installed; run: ", "ZooKeeper is not installed; run: ")
 }
 
 func TestWrongCallsExitWithTwo(t *testing.T) {
 	t.Parallel()
 	for call, cause := range map[string]string{
-		"demo --strategies redis,memcached":        "memcached",
-		"demo --scenarios quake":                   "quake",
-		"demo --stock 0":                           "--stock",
-		"demo --stock 10 --buyers 10":              "--buyers",
-		"demo --scenarios clock --strategies etcd": "applies",
+		"demo --strategies redis,memcached":         "memcached",
+		"demo --scenarios quake":                    "quake",
+		"demo --shape cart":                         "--shape",
+		"demo --cart-size 3":                        "--products",
+		"demo --shape store --cart-size 4-1":        "--cart-size",
+		"demo --skew 2":                             "--skew",
+		"demo --lock-rtt 5":                         "--lock-rtt",
+		"demo --batch-max 0":                        "--batch-max",
+		"loadtest --url 127.0.0.1:1 --products 0":   "--products",
+		"demo --stock 0":                            "--stock",
+		"demo --stock 10 --buyers 10":               "--buyers",
+		"demo --scenarios clock --strategies etcd":  "applies",
 		"loadtest":                                  "--url",
 		"loadtest --url ftp://127.0.0.1":            "--url",
 		"loadtest --url 127.0.0.1:1 --buyers 0":     "--buyers",

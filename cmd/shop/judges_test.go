@@ -1,0 +1,127 @@
+package main_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+	"shop/loadtest"
+)
+
+// Each test here gives the lab a product that is broken in one way, and expects the judge of that to go red.
+
+// sabotaged is a shop whose instances get a setting behind the lab's back.
+func sabotaged(t *testing.T, assignment string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "shop")
+	stacktest.Check(t, os.WriteFile(path, fmt.Appendf(nil, "#!/bin/sh\n%s exec '%s' \"$@\"\n", assignment, stacktest.Binary()), 0o700))
+	return path
+}
+
+// failingDemo runs one scenario on a broken shop.
+func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
+	t.Helper()
+	var printed output
+	dir := t.TempDir()
+	err := loadtest.Demo(t.Context(), loadtest.DemoOptions{
+		Output: loadtest.Output{Dir: dir, Progress: &printed, Table: &printed},
+		Shop:   shop, Strategies: []string{strategy}, Scenarios: []string{scenario}, Stock: 600, Buyers: 700, Instances: 2, Repeat: 1,
+		Own: stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()},
+	})
+	if err == nil || !strings.Contains(err.Error(), "did not go as expected") {
+		t.Fatalf("the demo ended with %v:\n%s", err, printed.String())
+	}
+	return outcome{printed.String(), dir, readRuns(t, dir)}
+}
+
+func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
+	t.Parallel()
+	demo := failingDemo(t, sabotaged(t, "LOCK_PREFIX=alone-$$"), "redis", "sale")
+	equal(t, "with the fence off", demo.runs[0].judgement(), "violated, lock excluded: false")
+	equal(t, "with the fence on", demo.runs[1].judgement(), "held, lock excluded: false")
+	contains(t, demo.printed, "held, but the lock did not exclude")
+}
+
+// The last release let a stuck product hold up its neighbours, and stopped selling under overload.
+// These runs aim faults, so they are parallel only with each other.
+func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
+	neverLetsGo, released := sabotaged(t, "LOCK_TTL=1h"), stacktest.ReleasedBinary(t)
+	for _, c := range []struct{ shop, strategy, scenario, broken, cause string }{
+		{neverLetsGo, "pg-row", "pause", "[6]", "no instance sold for"},
+		{neverLetsGo, "redis", "crash", "[5]", "nothing was sold after the fault"},
+		{released, "redis", "stuck", "[6]", "which the fault did not touch"},
+		{released, "redis", "overload", "[6]", "with units in stock"},
+	} {
+		t.Run(c.scenario, func(t *testing.T) {
+			t.Parallel()
+			demo := failingDemo(t, c.shop, c.strategy, c.scenario)
+			equal(t, "broken", fmt.Sprint(demo.runs[0].Broken), c.broken)
+			contains(t, demo.printed, c.cause)
+		})
+	}
+}
+
+// failingLoadtest runs a sale that must exit with 1.
+func failingLoadtest(t *testing.T, args ...string) outcome {
+	t.Helper()
+	dir := t.TempDir()
+	printed, code := runShop(t, nil, append([]string{"loadtest", "--out", dir}, args...)...)
+	equal(t, "exit status of\n"+printed, code, 1)
+	return outcome{printed, dir, readRuns(t, dir)}
+}
+
+func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "SIMULATED_WORK": "20ms"})
+	a, b := d.serve(nil), d.serve(stack.Settings{"LOCK_PREFIX": d.schema.Name + "-typo"})
+	sale := failingLoadtest(t, "--url", a.URL()+","+b.URL(), "--buyers", "200", "--in-flight", "16")
+	equal(t, "the run", sale.runs[0].judgement(), "held, lock excluded: false")
+	contains(t, sale.printed, "the lock did not exclude")
+}
+
+func TestLoadtestFindsALostOrderWithOrWithoutTheDatabase(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	i := d.serve(nil)
+	// Each sale's fifth buyer is told yes, but its order goes at the commit, and its unit is put back so that the books add up.
+	d.exec(`
+		CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			UPDATE products SET available = available + 1 WHERE sku IN (SELECT sku FROM order_items WHERE order_id = NEW.id);
+			DELETE FROM movements WHERE order_id = NEW.id;
+			DELETE FROM order_items WHERE order_id = NEW.id;
+			RETURN NULL;
+		END $$;
+		CREATE CONSTRAINT TRIGGER lose AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW
+			WHEN (NEW.customer_id LIKE '%-5') EXECUTE FUNCTION lose()`)
+	for _, more := range [][]string{nil, {"--database-url", d.schema.URL}} {
+		r := failingLoadtest(t, append(more, "--url", i.URL(), "--buyers", "10", "--in-flight", "1")...).runs[0]
+		equal(t, "the run", fmt.Sprint(r.Verdict, " ", r.Broken, r.LostOrders), "violated [3] 1")
+	}
+}
+
+func TestLoadtestSeesLostUpdatesInAmpleStockWithoutTheDatabase(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}).serve(nil)
+	r := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "90").runs[0]
+	equal(t, "the run", fmt.Sprint(r.Verdict, " ", r.Broken), "violated [2]")
+}
+
+func TestLoadtestSaysWhenItsGeneratorIsTheLimit(t *testing.T) {
+	t.Parallel()
+	i, dir := deploy(t, stack.Settings{"SIMULATED_WORK": "300ms"}).serve(nil), t.TempDir()
+	printed, err := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -n 64 && exec "$@"`, "sh",
+		stacktest.Binary(), "loadtest", "--url", i.URL(), "--buyers", "300", "--in-flight", "300", "--out", dir).CombinedOutput()
+	contains(t, string(printed), "the load generator was the limit: it ran out of open files")
+	stacktest.Check(t, err)
+	sent := readRuns(t, dir)[0].Requests
+	equal(t, "requests sent and unsent", sent.Total+sent.Unsent, 300)
+	equal(t, "granted", sent.Granted, sent.Total)
+
+	slow := compare(t, nil, "loadtest", "--url", i.URL(), "--rate", "100", "--duration", "2s", "--in-flight", "2")
+	contains(t, slow.printed, "it keeps at most 2 waiting")
+}

@@ -1,0 +1,84 @@
+package audit_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/traffic"
+)
+
+// stream is 50 buyers of a product a second, for ten seconds. serve gives each one's wait, and whether it got an order.
+func stream(sku string, serve func(came time.Duration) (wait time.Duration, granted bool)) (attempts []traffic.Attempt) {
+	for came := time.Duration(0); came < 10*time.Second; came += 20 * time.Millisecond {
+		wait, granted := serve(came)
+		a := traffic.Attempt{Key: fmt.Sprint(sku, came), Cart: []string{sku}, Start: at(0).Add(came), End: at(0).Add(came + wait), Status: 503, Code: "busy"}
+		if granted {
+			a.Status, a.Code, a.OrderID = 201, "", a.Key
+		}
+		attempts = append(attempts, a)
+	}
+	return attempts
+}
+
+func promptly(time.Duration) (time.Duration, bool) { return time.Millisecond, true }
+
+// heldUp serves those who come from the first second until a later one only then.
+func heldUp(until time.Duration) func(time.Duration) (time.Duration, bool) {
+	return func(came time.Duration) (time.Duration, bool) {
+		if came >= time.Second && came < until {
+			return until - came + time.Millisecond, true
+		}
+		return promptly(came)
+	}
+}
+
+func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
+	const second = time.Second
+	calm := audit.Record{Undisturbed: true}
+	fault := func(b audit.Bounds) audit.Record { return audit.Record{Hit: at(1), Healthy: at(6), Bounds: b} }
+	stuck := fault(audit.Bounds{Bystander: second})
+	stuck.Struck = "p"
+	turnedAway := func(came time.Duration) (time.Duration, bool) {
+		return time.Millisecond, came < second || came > 6*second
+	}
+
+	for _, c := range []struct {
+		name              string
+		record            audit.Record
+		attempts          []traffic.Attempt
+		broken, unchecked string
+	}{
+		{"an even pace", calm, stream("p", promptly), "[]", "[2 3 5]"},
+		{"half turned away throughout", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
+			return time.Millisecond, came%(40*time.Millisecond) == 0
+		}), "[]", "[2 3 5]"},
+		{"a collapse to one a second", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
+			return time.Millisecond, came < 3*second || came%second == 0
+		}), "[6]", "[2 3 5]"},
+		{"a standstill", calm, stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[2 3 5]"},
+		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[2 3 5 6]"},
+		{"resumes in time", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[2 3 6]"},
+		{"resumes late", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[2 3 6]"},
+		{"others soon sell", fault(audit.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[2 3]"},
+		{"others wait for the fault's end", fault(audit.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)), "[6]", "[2 3]"},
+		{"bystanders are served", stuck, append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[2 3]"},
+		{"bystanders wait", stuck, append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[2 3]"},
+		{"bystanders are turned away at once", stuck, append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[2 3]"},
+	} {
+		c.record.Stocked, c.record.Attempts = 1000, c.attempts
+		slices.SortStableFunc(c.attempts, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
+		if f := audit.Judge(c.record); fmt.Sprint(f.Broken) != c.broken || fmt.Sprint(f.Unchecked) != c.unchecked {
+			t.Errorf("%s: %+v", c.name, f)
+		}
+	}
+}
+
+func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
+	r := audit.Record{Stocked: 1000, Undisturbed: true, Shows: audit.KeepsSelling, Attempts: stream("p", promptly)[:100]}
+	if f := audit.Judge(r); f.Verdict != audit.Inconclusive {
+		t.Errorf("%+v", f)
+	}
+}

@@ -1,0 +1,93 @@
+package report_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/workload"
+)
+
+// timed has a run for each pair of orders a second and p99.
+func timed(strategy string, figures ...float64) (runs []report.Run) {
+	for i := 0; i < len(figures); i += 2 {
+		runs = append(runs, report.Run{
+			Case:    report.Case{Scenario: "throughput", Strategy: strategy, Shape: "hot", Fencing: true, BatchMax: 512, Expected: audit.Held, MustExclude: true},
+			Verdict: audit.Held, OrdersPerS: figures[i], P99: figures[i+1], Requests: report.Requests{Total: 1},
+		})
+	}
+	return runs
+}
+
+func conclude(rate int, runs ...[]report.Run) report.Results {
+	results := report.Results{Workloads: []workload.Workload{{Shape: workload.Hot, Rate: rate}}}
+	for _, some := range runs {
+		results.Runs = append(results.Runs, some...)
+	}
+	results.Conclude([]string{"pg-row", "redis", "etcd"})
+	return results
+}
+
+func TestAdviceFollowsTheRuns(t *testing.T) {
+	leaky := timed("redis", 900, 1, 950, 1)
+	leaky[1].LockExcluded = new(false)
+	unbatched := timed("pg-row", 10, 1, 10, 1)
+	unbatched[0].BatchMax, unbatched[1].BatchMax = 1, 1
+	for _, c := range []struct {
+		name       string
+		results    report.Results
+		want, says string // safe, met the rate, tied and simplest
+	}{
+		{"a clear winner", conclude(0, timed("pg-row", 500, 1, 600, 1), timed("etcd", 700, 1, 800, 1)), "[pg-row etcd] [pg-row etcd] [etcd] etcd", "No other"},
+		{"a tie", conclude(0, unbatched, timed("pg-row", 500, 1, 750, 1), timed("etcd", 700, 1, 800, 1)), "[pg-row etcd] [pg-row etcd] [pg-row etcd] pg-row", "simplest"},
+		{"one repeat", conclude(0, timed("pg-row", 500, 1), timed("etcd", 900, 1)), "[pg-row etcd] [pg-row etcd] [] ", "cannot rank"},
+		{"the fastest is not safe", conclude(0, timed("pg-row", 500, 1, 600, 1), leaky), "[pg-row] [pg-row] [pg-row] pg-row", "as expected: redis"},
+		{
+			"at a rate, the wait decides", conclude(300, timed("pg-row", 300, 5, 250, 5), timed("redis", 301, 40, 302, 50), timed("etcd", 299, 20, 298, 30)),
+			"[pg-row redis etcd] [redis etcd] [etcd] etcd", "short of the rate: pg-row",
+		},
+		{"none meets the rate", conclude(300, timed("pg-row", 100, 5, 110, 5)), "[pg-row] [] [] ", "short of the rate"},
+	} {
+		a := c.results.Advice[0]
+		if got := fmt.Sprint(a.Safe, a.MetRate, a.Tied, " ", a.Simplest); got != c.want || !strings.Contains(a.Text, c.says) {
+			t.Errorf("%s: got %s: %s", c.name, got, a.Text)
+		}
+	}
+}
+
+func TestFenceCostIsBeyondNoiseOnlyIfRepeatsDoNotOverlap(t *testing.T) {
+	for want, off := range map[string][]report.Run{
+		"550 750 true": timed("redis", 700, 1, 800, 1), "550 690 false": timed("redis", 580, 1, 800, 1), "550 900 false": timed("redis", 900, 1),
+	} {
+		for i := range off {
+			off[i].Fencing = false
+		}
+		cost := conclude(0, timed("redis", 500, 1, 600, 1), off).FenceCosts[0]
+		if got := fmt.Sprint(cost.OnPerS, cost.OffPerS, cost.BeyondNoise); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestResultsOfTheLastReleaseOpenWhole(t *testing.T) {
+	file, err := os.Open("testdata/results-54d1638.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	var results report.Results
+	decoder := json.NewDecoder(file)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&results); err != nil {
+		t.Fatal(err)
+	}
+	var printed strings.Builder
+	results.Print(&printed)
+	if err := results.Write(t.TempDir()); err != nil || results.Surprises() > 0 || !strings.Contains(printed.String(), "violated, as expected") {
+		t.Errorf("%v:\n%s", err, printed.String())
+	}
+}
