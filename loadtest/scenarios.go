@@ -39,9 +39,9 @@ var strategies = []strategy{
 	{name: "atomic", about: "No lock: the write subtracts where enough is left."},
 }
 
-// simplestFirst orders the safe strategies by what one must run and understand: first the default and
-// the others that live in a transaction, then leases by the servers that they add.
-var simplestFirst = []string{"pg-row", "pg-advisory", "atomic", "pg-lease", "redis", "redis-fair", "etcd", "zookeeper", "redlock"}
+// simplestFirst orders the safe strategies by what one must run and understand: no lock, then
+// the locks that live in a transaction, then leases by the servers that they add.
+var simplestFirst = []string{"atomic", "pg-row", "pg-advisory", "pg-lease", "redis", "redis-fair", "etcd", "zookeeper", "redlock"}
 
 // strategyNamed takes a name that it does not know for a safe strategy.
 func strategyNamed(name string) strategy {

@@ -135,7 +135,7 @@ const (
 	// shortestPace is the shortest load whose pace is judged. In less, a busy machine's hiccup would look like a collapse.
 	shortestPace = 4 * time.Second
 	// fewestBuyers is the fewest that make a rate.
-	fewestBuyers = 20
+	fewestBuyers = 12
 	// collapse is the share of its best rate under which a sale has not kept selling.
 	collapse = 0.25
 )

@@ -95,7 +95,7 @@ func (c *Client) Ready(ctx context.Context, base string) error {
 
 // Alive fails unless the instance answers. It asks nothing of the instance's servers.
 func (c *Client) Alive(ctx context.Context, base string) error {
-	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/healthz", "", nil)
+	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/livez", "", nil)
 	return err
 }
 
