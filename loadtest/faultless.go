@@ -63,16 +63,22 @@ func (t *trial) throughput(ctx context.Context) error {
 
 // overload outlasts LOCK_WAIT several times, since a queue only collapses once its oldest requests are about to give up.
 func (t *trial) overload(ctx context.Context) error {
-	const rate, wait, flood = 200, 2 * time.Second, 8 * time.Second
+	const rate, wait, calm, flood = 200, 2 * time.Second, 2500 * time.Millisecond, 7500 * time.Millisecond
 	t.settings["SIMULATED_WORK"], t.settings["LOCK_WAIT"] = saleWork.String(), wait.String()
 	if err := t.open(ctx, t.options.Instances, 10_000, nil); err != nil {
 		return err
 	}
-	// Each instance gets the rate of two, or with many instances atomic would keep up.
+	// The first quarter has just enough buyers to keep the instances busy. It shows the rate that the last is set against.
+	t.buyers.Run(ctx, traffic.Load{URLs: t.urls, InFlight: 2 * t.options.Instances, Count: ample, Duration: calm})
+	askedBefore, servedBefore := t.buyers.Progress()
+
+	// The rate grows with the instances, or with many of them atomic would keep up.
 	t.offered, t.record.Shows, t.record.Hit = rate*max(2, t.options.Instances)/2, audit.KeepsSelling, time.Now()
 	t.generatorLimit = t.buyers.Run(ctx, traffic.Load{URLs: t.urls, InFlight: traffic.MaxInFlight, Rate: t.offered, Count: ample, Duration: flood})
 	t.heal()
+	t.speed = new(traffic.Measure(t.buyers.Attempts(), traffic.Granted, t.record.Hit, t.record.Healthy))
 	asked, served := t.buyers.Progress()
+	asked, served = asked-askedBefore, served-servedBefore
 	t.evidence = fmt.Sprintf("%d of %d buyers could not be served.", asked-served, asked)
 	if served == asked {
 		t.record.Doubt = missed("every buyer was served").Error()

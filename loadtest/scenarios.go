@@ -132,7 +132,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "overload", applies: safe, faultless: true, batchMax: 1, run: (*trial).overload,
-		about: "For 8 s, far more buyers come than can be served: one order a hold, 20 ms of work in each, and LOCK_WAIT=2s.",
+		about: "After a calm start, far more buyers come than can be served, for 7.5 s: one order a hold, 20 ms of work in each, and LOCK_WAIT=2s.",
 	},
 	{
 		name: "db-partition", applies: safe, bounds: bounds{outage: 5}, harms: true, run: (*trial).dbPartition,
