@@ -145,7 +145,7 @@ func TestEveryPairOfStrategiesSellsExactlyTheStock(t *testing.T) {
 
 func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 	t.Parallel()
-	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context()))(t)
+	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context(), nil))(t)
 	p := newPair(t, stack.Settings{
 		"LOCK_STRATEGY": "redis", "REDIS_MODE": "cluster", "REDIS_URL": "redis://" + nodes[0].Addr, "LEADER_STRATEGY": "zookeeper",
 	})
@@ -154,11 +154,13 @@ func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 		p.on(n).create(fmt.Sprint(n), 1)
 		p.on(n).expect("201", p.on(n).buy(fmt.Sprint(n)))
 	}
+	used := 0
 	for _, node := range nodes {
-		if stacktest.Must(stack.RedisDo(t.Context(), node.Addr, "DBSIZE"))(t) == "0" {
-			t.Errorf("no lock was taken on %s", node.Addr)
+		if stacktest.Must(stack.RedisDo(t.Context(), node.Addr, "DBSIZE"))(t) != "0" {
+			used++
 		}
 	}
+	equal(t, "nodes with locks, which share a slot so that one script can take many", used, 1)
 	p.exec(`UPDATE orders SET expires_at = clock_timestamp()`)
 	stacktest.Eventually(t, "every unit is back", func() bool { return p.count(`SELECT sum(stocked - available) FROM products`) == 0 })
 	equal(t, "leaders", p.on(0).metric("shop_leader")+p.on(1).metric("shop_leader"), 1)

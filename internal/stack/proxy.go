@@ -28,6 +28,7 @@ type Proxy struct {
 	listener net.Listener
 	bytes    atomic.Int64
 	delay    atomic.Int64
+	era      atomic.Int64 // counts the calls of Forget
 	running  sync.WaitGroup
 
 	mu      sync.Mutex
@@ -66,6 +67,9 @@ func (p *Proxy) Set(link Link) {
 
 // Redirect sends future connections to target, as a moved address does. Open ones stay.
 func (p *Proxy) Redirect(target string) { p.target.Store(&target) }
+
+// Forget makes the open connections carry nothing more, without closing them, as a firewall does. New ones work.
+func (p *Proxy) Forget() { p.era.Add(1) }
 
 // Delay adds d to every round trip.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
@@ -113,7 +117,7 @@ func (p *Proxy) serve(client net.Conn) {
 }
 
 func (p *Proxy) pump(to, from net.Conn, replies bool) {
-	buf := make([]byte, 64<<10)
+	buf, era := make([]byte, 64<<10), p.era.Load()
 	delivered := make(chan struct{}) // closed once all that was delayed has been written
 	close(delivered)
 	defer func() { <-delivered }()
@@ -131,6 +135,9 @@ func (p *Proxy) pump(to, from net.Conn, replies bool) {
 		}
 		if err != nil || link == Down {
 			return
+		}
+		if p.era.Load() != era {
+			continue
 		}
 		if delay := time.Duration(p.delay.Load()); delay > 0 && !replies {
 			delivered = writeLater(to, slices.Clone(buf[:n]), delay, delivered)

@@ -107,8 +107,7 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	if err := AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication"); err != nil {
 		return nil, err
 	}
-	monitor, err := s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n"+
-		"sentinel down-after-milliseconds shop 500\nsentinel failover-timeout shop 2000\n", port(primary.Addr)), "--sentinel")
+	monitor, err := s.RedisMonitor(ctx, primary, "sentinel down-after-milliseconds shop 500", "sentinel failover-timeout shop 2000")
 	if err != nil {
 		return nil, err
 	}
@@ -116,27 +115,7 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	return &Sentinel{primary, replica, monitor}, err
 }
 
-// RedisCluster starts three primaries that share the hash slots.
-func (s *Stack) RedisCluster(ctx context.Context) (Group, error) {
-	const size, slots = 3, 16384
-	var nodes Group
-	firstBus := port(FreeAddr())
-	for i, bus := range []string{firstBus, port(FreeAddr()), port(FreeAddr())} {
-		node, err := s.Redis(ctx, "--cluster-enabled", "yes", "--cluster-port", bus)
-		if err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, node)
-		_, slotsErr := RedisDo(ctx, node.Addr, "CLUSTER", "ADDSLOTSRANGE", fmt.Sprint(i*slots/size), fmt.Sprint((i+1)*slots/size-1))
-		_, meetErr := RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", port(nodes[0].Addr), firstBus)
-		if err := errors.Join(slotsErr, meetErr); err != nil {
-			return nil, err
-		}
-	}
-	for _, node := range nodes {
-		if err := AwaitRedis(ctx, node.Addr, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
-			return nil, err
-		}
-	}
-	return nodes, nil
+// RedisMonitor starts a Sentinel that knows primary as "shop". config is further lines for its file.
+func (s *Stack) RedisMonitor(ctx context.Context, primary *Process, config ...string) (*Process, error) {
+	return s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", port(primary.Addr), strings.Join(config, "\n")), "--sentinel")
 }

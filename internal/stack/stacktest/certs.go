@@ -16,15 +16,19 @@ import (
 	"shop/internal/stack"
 )
 
-// Certs makes a self-signed certificate for 127.0.0.1 that serves as root, server and client.
-func Certs(tb testing.TB) *stack.Certs {
+// Certs makes a self-signed certificate that serves as root, server and client.
+// It is for the host names, or without any for 127.0.0.1.
+func Certs(tb testing.TB, names ...string) *stack.Certs {
 	tb.Helper()
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(tb)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "shop-test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		Subject: pkix.Name{CommonName: "shop-test"}, DNSNames: names,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	if len(names) == 0 {
+		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
 	write := func(kind string, der []byte) string {
 		path := filepath.Join(tb.TempDir(), "file.pem")
