@@ -65,6 +65,7 @@ func (c brokenContender) Renew(ctx context.Context) error {
 // The suite must fail, so each flaw gets a run of this test in a process of its own.
 func TestSuiteFailsABrokenLock(t *testing.T) {
 	if flaw := os.Getenv("LOCK_FLAW"); flaw != "" {
+		allowUser(t, documentedACL(t), stacktest.Redis(t))
 		addr := stacktest.Redis(t).Addr
 		target := inspect(t, oneRedis(false, redislock.Single, addr, ""), addr)
 		sound := target.Open

@@ -3,11 +3,8 @@ package redislock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
-	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,82 +12,63 @@ import (
 	"shop/internal/lock"
 )
 
-// An inbox is what the servers have published to one waiting attempt.
-type inbox struct {
-	turns  []atomic.Int64 // by server, the ticket under which the attempt came first in all its lines
-	news   chan struct{}  // fires when turns has changed
-	missed chan struct{}  // fires when a message may have been lost
-}
+// echoScript has a key so that a Cluster runs it where the locks are.
+var echoScript = redis.NewScript(`return redis.call('PUBLISH', ARGV[1], '')`)
 
-// inboxes has an inbox for each of this process's waiters. The zero value is ready.
-type inboxes struct {
-	mu      sync.Mutex
-	byOwner map[string]*inbox
-}
-
-// open must come before the attempt's first look, or a message can be missed.
-func (in *inboxes) open(owner string, servers int) *inbox {
-	box := &inbox{turns: make([]atomic.Int64, servers), news: make(chan struct{}, 1), missed: make(chan struct{}, 1)}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.byOwner == nil {
-		in.byOwner = map[string]*inbox{}
-	}
-	in.byOwner[owner] = box
-	return box
-}
-
-func (in *inboxes) close(owner string) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	delete(in.byOwner, owner)
-}
-
-// deliver takes a message of the form "owner ticket".
-func (in *inboxes) deliver(server int, message string) {
-	owner, number, _ := strings.Cut(message, " ")
-	ticket, err := strconv.ParseInt(number, 10, 64)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if box := in.byOwner[owner]; box != nil && err == nil {
-		box.turns[server].Store(ticket)
-		fire(box.news)
-	}
-}
-
-func (in *inboxes) reportGap() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, box := range in.byOwner {
-		fire(box.missed)
-	}
-}
-
-func fire(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
-
-// listen delivers n's messages. go-redis resubscribes silently, so anything but a
-// message or a pong means that some may have been missed.
+// listen delivers n's messages until ctx ends, and replaces a subscription that fails.
 func (l *Lock) listen(ctx context.Context, n *node) {
-	sub := n.Subscribe(ctx, l.channels+l.owners.Client)
-	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
 	for ctx.Err() == nil {
-		event, err := sub.ReceiveTimeout(ctx, l.config.TTL)
-		switch event := event.(type) {
-		case *redis.Message:
-			l.inboxes.deliver(n.index, event.Payload)
-		case *redis.Subscription:
-			l.inboxes.reportGap()
+		if err := l.subscribe(ctx, n); redis.IsPermissionError(err) {
+			n.deaf.Store(new(fmt.Errorf("subscribing: %w", err)))
 		}
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = sub.Ping(ctx)
+		n.doubt(ctx)
+		_ = lock.Sleep(ctx, 100*time.Millisecond, nil)
+	}
+}
+
+// subscribe returns when its subscription can no longer be trusted.
+//
+// A quiet one is sent an echo, by the way that a release would take. PING would not do:
+// a master that has been replaced may still answer it, and never hear of another release.
+func (l *Lock) subscribe(ctx context.Context, n *node) error {
+	channel := l.channels + l.owners.Client
+	sub := n.Subscribe(ctx, channel)
+	defer sub.Close()
+	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
+	quiet := max(l.config.TTL/5, l.silence())
+	for expecting := true; ; {
+		limit := quiet
+		if expecting {
+			limit = l.silence()
 		}
-		if err != nil {
-			_ = lock.Sleep(ctx, 100*time.Millisecond, nil)
+		event, err := sub.ReceiveTimeout(ctx, limit)
+		switch {
+		case err == nil:
+			expecting = false
+			l.hear(n, event)
+		case errors.Is(err, os.ErrDeadlineExceeded) && !expecting:
+			expecting = true
+			if err := l.echo(ctx, n, channel); err != nil {
+				return err
+			}
+		default:
+			return err
 		}
+	}
+}
+
+func (l *Lock) echo(ctx context.Context, n *node, channel string) error {
+	ctx, cancel := context.WithTimeout(ctx, l.silence())
+	defer cancel()
+	return n.run(ctx, echoScript, l.keys[:1], channel).Err()
+}
+
+func (l *Lock) hear(n *node, event any) {
+	switch event := event.(type) {
+	case *redis.Message:
+		l.inboxes.deliver(n.index, event.Payload)
+	case *redis.Subscription:
+		n.deaf.Store(nil)
+		l.inboxes.reportGap()
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"shop/internal/lock"
 )
 
@@ -65,7 +63,7 @@ func newLock(config lock.Config, p policy, servers ...Server) (*Lock, error) {
 		stem: stem, keys: []string{stem + "lock:" + p.kind, stem + "token"}, channels: stem + "wake:",
 	}
 	for i, server := range servers {
-		client, err := server.connect()
+		client, err := server.connect(l.silence())
 		if err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
@@ -76,10 +74,10 @@ func newLock(config lock.Config, p policy, servers ...Server) (*Lock, error) {
 	return l, nil
 }
 
-// A node is one of a Lock's servers.
-type node struct {
-	redis.UniversalClient
-	index int
+// silence is how long a server may take to connect or answer before the connection is given up.
+// Within a lease, that leaves time to notice, find the next master and renew there.
+func (l *Lock) silence() time.Duration {
+	return min(max(l.config.TTL/5, 250*time.Millisecond), 5*time.Second)
 }
 
 // Contender implements lock.Backend.

@@ -66,7 +66,9 @@ func inspect(t *testing.T, target locktest.Target, holders ...string) locktest.T
 	return target
 }
 
+// oneRedis connects as the manual's user, whom the test must allow.
 func oneRedis(fair bool, mode redislock.Mode, addr, query string) locktest.Target {
+	const user = "shop:secret@"
 	open := redislock.New
 	if fair {
 		open = redislock.NewFair
@@ -75,7 +77,7 @@ func oneRedis(fair bool, mode redislock.Mode, addr, query string) locktest.Targe
 		Servers: []string{addr}, Fair: fair, Discovers: mode != redislock.Single,
 		Open: func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 			t.Helper()
-			return stacktest.Must(open(redislock.Server{URL: "redis://" + servers[0] + query, Mode: mode}, config))(t)
+			return stacktest.Must(open(redislock.Server{URL: "redis://" + user + servers[0] + query, Mode: mode}, config))(t)
 		},
 	}
 }
@@ -87,6 +89,7 @@ func plainAndFair(t *testing.T, mode redislock.Mode, addr, query string, holders
 }
 
 func TestSingle(t *testing.T) {
+	allowUser(t, documentedACL(t), stacktest.Redis(t))
 	addr := stacktest.Redis(t).Addr
 	plainAndFair(t, redislock.Single, addr, "", addr)
 }
@@ -95,11 +98,13 @@ func TestSentinel(t *testing.T) {
 	s := stacktest.Must(stacktest.New(t).RedisSentinel(t.Context()))(t)
 	// The stack's Sentinel is quick to fail over, which a busy test machine must not trigger.
 	stacktest.Must(stack.RedisDo(t.Context(), s.Monitor.Addr, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000"))(t)
+	allowUser(t, documentedACL(t), s.Primary)
 	plainAndFair(t, redislock.Sentinel, s.Monitor.Addr, "?master_name=shop", s.Primary.Addr)
 }
 
 func TestCluster(t *testing.T) {
-	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context()))(t)
+	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context(), nil))(t)
+	allowUser(t, documentedACL(t), nodes...)
 	plainAndFair(t, redislock.Cluster, nodes[0].Addr, "", nodes.Addrs()...)
 	t.Run("ReleaseWakesOneWhereverItListens", func(t *testing.T) {
 		published := func() (n int) {
@@ -115,7 +120,7 @@ func TestCluster(t *testing.T) {
 		before := published()
 		var running sync.WaitGroup
 		for range clients {
-			config := lock.Config{Prefix: "herd", TTL: time.Minute}
+			config := lock.Config{Prefix: "the-herd", TTL: time.Minute}
 			locker := lock.New(oneRedis(false, redislock.Cluster, "", "").Open(t, nodes.Addrs(), config), lock.Options{Config: config})
 			defer locker.Close()
 			running.Go(func() {
@@ -135,18 +140,6 @@ func TestCluster(t *testing.T) {
 			t.Fatalf("%d releases woke %d waiters", clients*holds, woken)
 		}
 	})
-}
-
-func TestPingNeedsTheChannels(t *testing.T) {
-	addr := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t).Addr
-	for channels, ok := range map[string]bool{"resetchannels": false, "&shop:*": true} {
-		stacktest.Must(stack.RedisDo(t.Context(), addr, "ACL", "SETUSER", "u", "reset", "on", ">pw", "~shop:*", "+@all", channels))(t)
-		backend := stacktest.Must(redislock.New(redislock.Server{URL: "redis://u:pw@" + addr}, lock.Config{Prefix: "shop", TTL: time.Minute}))(t)
-		if err := backend.Ping(t.Context()); (err == nil) != ok {
-			t.Errorf("with %s, Ping returned %v", channels, err)
-		}
-		_ = backend.Close()
-	}
 }
 
 func openRedlock(t *testing.T, addrs []string, config lock.Config) lock.Backend {

@@ -60,8 +60,8 @@ func packNames(names []string) string {
 }
 
 // look runs look.lua. If target is above the attempt's ticket, the attempt moves back to it.
-func (l *Lock) look(ctx context.Context, node redis.Scripter, owner, names string, mode lookMode, target lock.Token) answer {
-	reply, err := lookScript.Run(ctx, node, l.keys, owner, l.channels, names, string(mode),
+func (l *Lock) look(ctx context.Context, n *node, owner, names string, mode lookMode, target lock.Token) answer {
+	reply, err := n.run(ctx, lookScript, l.keys, owner, l.channels, names, string(mode),
 		l.config.TTL.Milliseconds(), l.place.Milliseconds(), int64(target)).Slice()
 	if err != nil {
 		return answer{err: err}
@@ -75,6 +75,6 @@ func (l *Lock) look(ctx context.Context, node redis.Scripter, owner, names strin
 	return answer{ticket: lock.Token(ticket), expiry: time.Duration(expiry) * time.Millisecond, first: first}
 }
 
-func (l *Lock) leave(ctx context.Context, node redis.Scripter, owner string) answer {
-	return answer{err: leaveScript.Run(ctx, node, l.keys[:1], owner, l.channels).Err()}
+func (l *Lock) leave(ctx context.Context, n *node, owner string) answer {
+	return answer{err: n.run(ctx, leaveScript, l.keys[:1], owner, l.channels).Err()}
 }
