@@ -102,7 +102,7 @@ func (c *contender) aimAbove(highest lock.Token) { c.target = highest + 1 + rand
 func (c *contender) takeWhatIsFree(ctx context.Context) (lock.Grant, error) {
 	for {
 		r := c.lookAround(take, c.target)
-		if err := collect(ctx, r.replies, r.tally, r.decided); err != nil {
+		if err := collect(ctx, r.replies, r.tally, stragglers, r.decided); err != nil {
 			return lock.Grant{}, err
 		}
 		agreed, highest, _ := r.tickets()
@@ -139,9 +139,10 @@ func (c *contender) grant(r round) (lock.Grant, error) {
 
 func (c *contender) Renew(ctx context.Context) error {
 	// If some of Redlock's majority are silent, the lease is still valid, so free servers may stand in for them.
+	// A slow one gets half of a renewal's time first, since it may be about to say that the lease is gone.
 	for _, mode := range []lookMode{keep, take} {
 		r := c.lookAround(mode, 0)
-		if err := collect(ctx, r.replies, r.tally, r.decided); err != nil {
+		if err := collect(ctx, r.replies, r.tally, c.config.TTL/8, r.decided); err != nil {
 			return err
 		}
 		if r.won(anyTicket) == len(c.names) {

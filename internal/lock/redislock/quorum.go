@@ -48,12 +48,12 @@ func (q quorum) send(ask request) <-chan reply {
 	return replies
 }
 
-// stragglers is how long a vote that a majority has left open waits for the other servers, which may be frozen.
+// stragglers is how long a try that a majority has left open waits for the other servers, which may be frozen.
 const stragglers = 50 * time.Millisecond
 
 // collect adds replies to t until a majority has answered and settled says that
-// the rest cannot matter, or they are late. It fails if no majority answers.
-func collect(ctx context.Context, replies <-chan reply, t *tally, settled func() bool) error {
+// the rest cannot matter, or they are later than grace. It fails if no majority answers.
+func collect(ctx context.Context, replies <-chan reply, t *tally, grace time.Duration, settled func() bool) error {
 	var late <-chan time.Time
 	for {
 		select {
@@ -73,12 +73,12 @@ func collect(ctx context.Context, replies <-chan reply, t *tally, settled func()
 			return nil
 		}
 		if late == nil {
-			late = time.After(stragglers)
+			late = time.After(grace)
 		}
 	}
 }
 
 // confirm passes once a majority has done what ask does.
 func (q quorum) confirm(ctx context.Context, ask request) error {
-	return collect(ctx, q.send(ask), newTally(len(q.traces), 0), func() bool { return true })
+	return collect(ctx, q.send(ask), newTally(len(q.traces), 0), 0, func() bool { return true })
 }

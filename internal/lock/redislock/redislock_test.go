@@ -2,6 +2,7 @@ package redislock_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -219,6 +220,28 @@ func TestRedlockTokensRiseAcrossMajorities(t *testing.T) {
 	defer after.Release()
 	if before.Token() <= 1000 || after.Token() <= before.Token() {
 		t.Fatalf("the tokens were %d, then %d", before.Token(), after.Token())
+	}
+}
+
+// Two quick servers still have the lease. The three that lost it are slow, but for one.
+func TestRedlockHearsOfALossFromSlowServers(t *testing.T) {
+	t.Parallel()
+	nodes, config := stacktest.Redlock(t), lock.Config{Prefix: t.Name(), TTL: time.Minute}
+	addrs := nodes.Addrs()
+	for i := range 2 {
+		slow := stacktest.Proxy(t, addrs[i])
+		slow.Delay(200 * time.Millisecond)
+		addrs[i] = slow.Addr
+	}
+	backend := openRedlock(t, addrs, config)
+	defer backend.Close()
+	contender := backend.Contender([]string{"a"})
+	stacktest.Must(contender.Acquire(t.Context(), lock.Forever))(t)
+	all := inspect(t, locktest.Target{}, nodes.Addrs()...)
+	stacktest.Eventually(t, "all five have the lease", func() bool { return all.Stored(t, t.Name()) == 5 })
+	inspect(t, locktest.Target{}, nodes[:3].Addrs()...).Erase(t, t.Name())
+	if err := contender.Renew(t.Context()); !errors.Is(err, lock.ErrLost) {
+		t.Fatalf("Renew returned %v", err)
 	}
 }
 
