@@ -48,7 +48,7 @@ const writeSQL = `
 			available = m.available + CASE WHEN @relative THEN p.available ELSE 0 END,
 			version   = p.version + 1 {terms}
 		FROM matched m
-		WHERE p.sku = ANY (ARRAY[m.sku]) AND (SELECT count(*) FROM matched) = cardinality(@skus) {groups}
+		WHERE p.sku = ANY (ARRAY[m.sku]) AND (SELECT count(*) FROM matched) = cardinality(@skus::text[]) {groups}
 		RETURNING p.sku, p.stocked, p.available, p.version
 	)`
 
