@@ -87,26 +87,30 @@ INSERT INTO event_index_end VALUES (0);
 ALTER TABLE movements ADD has_event boolean;
 ALTER TABLE movements ALTER has_event SET DEFAULT false;
 
+-- The JSON is as internal/feed writes it: no spaces, and no member that is null.
 CREATE FUNCTION movement_event(kind text, order_id uuid, changes json) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT json_build_object('type', CASE kind
+    SELECT json_strip_nulls(json_build_object('type', CASE kind
         WHEN 'stock'     THEN 'product.created'
         WHEN 'restock'   THEN 'stock.restocked'
         WHEN 'decrement' THEN 'stock.decremented'
         WHEN 'reserve'   THEN 'order.reserved'
         WHEN 'cancel'    THEN 'order.cancelled'
         WHEN 'expire'    THEN 'order.expired'
-        ELSE 'stock.adjusted' END, 'order_id', order_id, 'changes', changes)::text
+        ELSE 'stock.adjusted' END, 'order_id', order_id, 'changes', changes))::text
 $$;
 
--- The lines of one order are one event.
+-- The lines of one order are one event. A large statement makes several rows, since a page reads whole rows.
 CREATE FUNCTION queue_movement_events() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM inserted WHERE NOT has_event) THEN
         INSERT INTO event_queue (skus, events)
-        SELECT ARRAY(SELECT DISTINCT sku FROM inserted WHERE NOT has_event), array_agg(event ORDER BY id)
-        FROM (SELECT min(id) AS id, movement_event(kind::text, order_id, json_agg(json_build_object('sku', sku, 'change', change))) AS event
+        SELECT array_agg(DISTINCT sku), array_agg(event ORDER BY n) FILTER (WHERE line = 1)
+        FROM (SELECT row_number() OVER (ORDER BY min(id)) AS n, array_agg(sku) AS skus,
+                     movement_event(kind::text, order_id, json_agg(json_build_object('sku', sku, 'change', change))) AS event
               FROM inserted WHERE NOT has_event
-              GROUP BY kind, order_id, CASE WHEN order_id IS NULL THEN id END) e;
+              GROUP BY kind, order_id, CASE WHEN order_id IS NULL THEN id END) e,
+             unnest(skus) WITH ORDINALITY AS lines (sku, line)
+        GROUP BY n / 200 ORDER BY n / 200;
     END IF;
     RETURN NULL;
 END

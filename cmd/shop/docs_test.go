@@ -21,9 +21,21 @@ func readFile(t *testing.T, name string) string {
 
 func TestTheAPIPagesSessionRunsAsShown(t *testing.T) {
 	t.Parallel()
+	contains(t, runSession(t, "docs/api.md"), "/confirm", "/cancel", "/restock", "/decrement", "cursor=")
+}
+
+func TestTheEventsAndImportsPagesRunAsShown(t *testing.T) {
+	t.Parallel()
+	contains(t, runSession(t, "docs/events.md"), "wait=")
+	contains(t, runSession(t, "docs/imports.md"), "dry_run=")
+}
+
+// runSession runs a page's commands against a new shop, compares what they print with the page, and returns them.
+func runSession(t *testing.T, page string) string {
+	t.Helper()
 	i := deploy(t, nil).serve(nil)
 	var script, shown strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/api.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
 		for line := range strings.Lines(strings.ReplaceAll(block[1], "\\\n", "")) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
 				script.WriteString(strings.ReplaceAll(command, "127.0.0.1:8080", i.Addr))
@@ -32,12 +44,12 @@ func TestTheAPIPagesSessionRunsAsShown(t *testing.T) {
 			}
 		}
 	}
-	contains(t, script.String(), "/confirm", "/cancel", "/restock", "/decrement", "cursor=")
 	shell := exec.CommandContext(t.Context(), "sh", "-ec", script.String())
-	shell.Env = []string{"PATH=" + os.Getenv("PATH")}
+	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + os.Getenv("PATH")}
 	printed, err := shell.CombinedOutput()
 	equal(t, "the session", strings.ReplaceAll(string(printed), "\r", ""), shown.String())
 	stacktest.Check(t, err)
+	return script.String()
 }
 
 func variablesOfServe(t *testing.T) (names []string) {

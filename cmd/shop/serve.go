@@ -10,6 +10,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"shop/internal/api"
+	"shop/internal/catalog"
+	"shop/internal/feed"
 	"shop/internal/guard"
 	"shop/internal/lock"
 	"shop/internal/order"
@@ -88,6 +90,16 @@ func (c *serveCmd) Run(ctx context.Context) error {
 
 	shop := order.NewService(store, config)
 	defer shop.Close()
+	events, err := feed.Open(db, store.Log)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	importer, err := catalog.Open(db, c.LockTTL, store.Log)
+	if err != nil {
+		return err
+	}
+	defer importer.Close()
 
 	servers := []api.Server{{Name: "postgres", Ping: store.Reads.CheckCommit}}
 	if products.isLease() && products.server != "postgres" {
@@ -114,7 +126,8 @@ func (c *serveCmd) Run(ctx context.Context) error {
 
 	store.Log.Info("listening", "addr", front.Addr, "strategy", products.name, "fencing", c.Fencing, "version", version)
 	return front.run(ctx, api.New(api.Config{
-		Shop: shop, Metrics: store.Metrics, Log: store.Log, APIToken: c.APIToken, AdminToken: c.AdminToken, Servers: servers,
+		Shop: shop, Feed: events, Importer: importer,
+		Metrics: store.Metrics, Log: store.Log, APIToken: c.APIToken, AdminToken: c.AdminToken, Servers: servers,
 		PreviousAPIToken: c.APITokenPrevious, PreviousAdminToken: c.AdminTokenPrevious, Stopping: stopping,
 	}))
 }

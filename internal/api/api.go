@@ -15,6 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"shop/internal/catalog"
+	"shop/internal/feed"
 	"shop/internal/order"
 	"shop/internal/telemetry"
 )
@@ -24,9 +26,11 @@ var openAPI []byte
 
 // Config is what the routes need.
 type Config struct {
-	Shop    *order.Service
-	Metrics *telemetry.Metrics
-	Log     *slog.Logger
+	Shop     *order.Service
+	Feed     *feed.Feed
+	Importer *catalog.Importer
+	Metrics  *telemetry.Metrics
+	Log      *slog.Logger
 	// Tokens are both set or both empty.
 	APIToken, AdminToken string
 	// The previous tokens, if set, are accepted too.
@@ -47,6 +51,8 @@ type Server struct {
 type api struct {
 	Config
 	readiness readiness
+	// importing has a value while an import's file is in memory.
+	importing chan struct{}
 }
 
 // A reply is a successful answer. The body is any of the API's JSON types.
@@ -61,7 +67,7 @@ type handler func(*gin.Context) (reply, error)
 // New returns the handler of all routes.
 func New(config Config) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
-	a, engine := &api{Config: config}, gin.New()
+	a, engine := &api{Config: config, importing: make(chan struct{}, 1)}, gin.New()
 	// A SKU may hold a slash. gin's own unescaping would turn its plus into a space.
 	engine.UseEscapedPath, engine.UnescapePathValues = true, false
 	engine.HandleMethodNotAllowed, engine.RedirectTrailingSlash = true, false
@@ -74,7 +80,7 @@ func New(config Config) http.Handler {
 			if err := access.check(c.Request, needs); err != nil {
 				return reply{}, err
 			}
-			if query := c.Request.URL.RawQuery; method != http.MethodGet && query != "" { // ?quantity=1 must not cancel the whole order
+			if query := c.Request.URL.RawQuery; method != http.MethodGet && path != importsPath && query != "" { // ?quantity=1 must not cancel the whole order
 				name, _, _ := strings.Cut(query, "=")
 				return reply{}, invalid(name, "unknown parameter; a "+method+" takes none")
 			}
@@ -97,6 +103,8 @@ func New(config Config) http.Handler {
 	route(http.MethodPost, "/v1/orders/:id/extend", ordinary, onOrder(a.extendOrder))
 	route(http.MethodPost, "/v1/orders/:id/returns", ordinary, onOrder(a.returnItems))
 	route(http.MethodPost, "/v1/keys/:key/close", ordinary, a.closeKey)
+	route(http.MethodPost, importsPath, admin, a.importProducts)
+	route(http.MethodGet, "/v1/events", ordinary, a.listEvents)
 
 	probes := []string{http.MethodGet, http.MethodHead}
 	engine.Match(probes, "/livez", live)
@@ -128,7 +136,11 @@ func (a *api) serve(route string, h handler) gin.HandlerFunc {
 				outcome = "replayed"
 				c.Header("Idempotent-Replayed", "true")
 			}
-			send(c, r.status, "application/json", r.body)
+			if text, ok := r.body.(rawJSON); ok {
+				c.Data(r.status, "application/json", text)
+			} else {
+				send(c, r.status, "application/json", r.body)
+			}
 		}
 		a.Metrics.Requests.WithLabelValues(route, outcome).Inc()
 		seconds.Observe(time.Since(began).Seconds())

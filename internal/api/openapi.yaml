@@ -403,6 +403,63 @@ paths:
         "413": { $ref: "#/components/responses/Invalid" }
         "503": { $ref: "#/components/responses/NotNow" }
         "504": { $ref: "#/components/responses/Unknown" }
+  /v1/imports:
+    post:
+      operationId: importProducts
+      summary: Create and edit products from a CSV file, all rows or none (admin token)
+      description: >-
+        The body is CSV whatever its Content-Type, with at most 100,000 rows and 16 MiB. Its header has sku, and any of
+        stock, name, limit_per_customer, limit_group, on_sale, opens_at and closes_at. A new product needs its stock,
+        and that of an existing one is never changed. An empty cell leaves a field as it is. Repeating it changes nothing.
+      parameters:
+        - { name: dry_run, in: query, description: "Check and count, but change nothing.", schema: { type: boolean, default: false } }
+      requestBody:
+        required: true
+        content: { text/csv: { schema: { type: string } } }
+      responses:
+        "200":
+          description: Counts of rows. The first three add up to them all.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [created, updated, unchanged, stock_ignored]
+                properties:
+                  created: { type: integer }
+                  updated: { type: integer }
+                  unchanged: { type: integer }
+                  stock_ignored: { description: Rows of existing products whose stock differs from stocked., type: integer }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "413": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/NotNow" }
+        "504": { $ref: "#/components/responses/Unknown" }
+  /v1/events:
+    get:
+      operationId: listEvents
+      summary: Follow every committed change, once and in order
+      description: Without a cursor it starts at the beginning. An empty page means that the reader is up to date.
+      parameters:
+        - { name: sku, in: query, allowEmptyValue: true, description: Only the events that name this product., schema: { $ref: "#/components/schemas/Identifier" } }
+        - { name: wait, in: query, description: Seconds to wait for the first event., schema: { type: number, minimum: 0, maximum: 30, default: 0 } }
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200":
+          description: A page of events.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, next_cursor]
+                properties:
+                  events: { type: array, items: { $ref: "#/components/schemas/Event" } }
+                  next_cursor: { description: Never null., type: string }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Denied" }
+        "403": { $ref: "#/components/responses/Denied" }
+        "503": { $ref: "#/components/responses/NotNow" }
   /livez:
     get:
       operationId: livez
@@ -584,6 +641,29 @@ components:
         created_at: { type: string, format: date-time }
         expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
         reference: { $ref: "#/components/schemas/Reference" }
+    Event:
+      type: object
+      required: [id, type, at, order_id, reason, reference, changes]
+      properties:
+        id: { description: "Its place in the feed, from 1.", type: integer, format: int64 }
+        type:
+          description: Later releases may add types.
+          type: string
+          x-extensible-enum: [product.created, product.updated, stock.restocked, stock.adjusted, stock.decremented,
+                 order.reserved, order.extended, order.confirmed, order.revived, order.returned, order.cancelled, order.expired]
+        at: { type: string, format: date-time }
+        order_id: { type: string, format: uuid, nullable: true }
+        reason: { type: string, nullable: true }
+        reference: { type: string, nullable: true }
+        changes:
+          description: Every product concerned.
+          type: array
+          items:
+            type: object
+            required: [sku, change]
+            properties:
+              sku: { $ref: "#/components/schemas/Identifier" }
+              change: { description: The effect on available; it may be 0., type: integer, format: int64 }
     Problem:
       type: object
       required: [type, title, status, code, detail]
@@ -592,6 +672,16 @@ components:
         title: { type: string }
         status: { type: integer }
         detail: { type: string }
+        errors:
+          description: With an import's invalid_request, the first 100 faults of the file.
+          type: array
+          items:
+            type: object
+            required: [row, column, detail]
+            properties:
+              row: { description: "As a spreadsheet numbers it, from 1.", type: integer }
+              column: { description: The header's name; empty if the fault is not that of one named column., type: string }
+              detail: { type: string }
         items:
           description: With sold_out, every line that cannot be had.
           type: array

@@ -56,5 +56,9 @@ func cut[T any](rows []T, limit int, list string, key func(T) string) ([]T, *str
 	if len(rows) <= limit {
 		return rows, nil
 	}
-	return rows[:limit], new(base64.RawURLEncoding.EncodeToString([]byte(list + ":" + key(rows[limit-1]))))
+	return rows[:limit], new(encodeCursor(list, key(rows[limit-1])))
+}
+
+func encodeCursor(list, after string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(list + ":" + after))
 }

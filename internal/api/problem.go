@@ -7,6 +7,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"shop/internal/catalog"
 	"shop/internal/order"
 )
 
@@ -57,6 +58,8 @@ type problem struct {
 	Detail string     `json:"detail"`
 	// Items are the short lines of a sold_out.
 	Items []order.Shortage `json:"items,omitzero"`
+	// Errors are the faults of an import's file.
+	Errors []catalog.Fault `json:"errors,omitzero"`
 }
 
 func sendProblem(c *gin.Context, err error) order.Code {
@@ -71,9 +74,13 @@ func sendProblem(c *gin.Context, err error) order.Code {
 	case http.StatusUnauthorized:
 		c.Header("WWW-Authenticate", "Bearer")
 	}
+	var faults []catalog.Fault
+	if all, ok := errors.AsType[*catalog.Faults](err); ok {
+		faults = all.First
+	}
 	detail := strings.ToValidUTF8(e.Detail, "?")
 	send(c, status, "application/problem+json", problem{
-		Type: "about:blank", Title: http.StatusText(status), Status: status, Code: e.Code, Detail: detail, Items: e.Short,
+		Type: "about:blank", Title: http.StatusText(status), Status: status, Code: e.Code, Detail: detail, Items: e.Short, Errors: faults,
 	})
 	return e.Code
 }

@@ -42,6 +42,11 @@ func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 4), ttl, fixedPlans...)
 }
 
+// SidePool is for work beside sales, such as the feed and imports, which must take none of their connections.
+func (d Database) SidePool(size int32, ttl time.Duration) (*Pool, error) {
+	return d.pool(min(d.config.MaxConns, size), ttl, fixedPlans...)
+}
+
 // ReadPool is for look-ups and probes, which take no locks and so answer during a sale.
 func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 4), ttl, freshPlans)

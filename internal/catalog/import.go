@@ -1,0 +1,139 @@
+// Package catalog imports many products at once, all or none.
+//
+// An import is too large for a hold, so it takes no guard. It is one transaction, which locks the
+// products that it changes in SKU order and then their limit groups, as every write does. It raises their
+// versions, so that a hold which read them earlier is refused and reads again. It raises their
+// revisions too, by which that hold knows that its lock was not at fault.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"shop/internal/lock"
+	"shop/internal/postgres"
+)
+
+const (
+	// Deadline bounds an import, with its waits for other imports and for locked rows.
+	Deadline = 30 * time.Second
+	// chunkSize is the rows of one statement. It keeps each statement short, and its memory small.
+	chunkSize = 500
+
+	// An import that meets a locked row keeps all the earlier ones from selling. So it
+	// soon lets go of them, and after a pause starts again, this many times in all.
+	attempts        = 4
+	letSalesThrough = time.Second
+	pollTurn        = 100 * time.Millisecond
+)
+
+var (
+	// ErrBusy says that others were in the way. Nothing was changed.
+	ErrBusy = errors.New("the import could not finish in time")
+	// ErrUnknown says that the commit was sent, and may have happened.
+	ErrUnknown = errors.New("the outcome of the import is unknown")
+
+	errOvertaken = errors.New("a product was created meanwhile")
+)
+
+// An Importer runs one instance's imports, on a connection of their own.
+type Importer struct {
+	pool *postgres.Pool
+	ttl  time.Duration
+	log  *slog.Logger
+}
+
+// Open returns an importer that must be closed. The server ends an import whose instance has been silent for ttl, or for 5 s if that is longer.
+func Open(db postgres.Database, ttl time.Duration, log *slog.Logger) (*Importer, error) {
+	ttl = max(ttl, 5*time.Second)
+	pool, err := db.SidePool(1, ttl)
+	return &Importer{pool: pool, ttl: ttl, log: log}, err
+}
+
+// Close closes the connection.
+func (im *Importer) Close() { im.pool.Close() }
+
+// Import creates and edits products. No two rows may have one SKU, and it sorts them. A dry run only counts.
+// It fails with *Faults if the rows do not fit the products. After any error but ErrUnknown, nothing was changed.
+func (im *Importer) Import(ctx context.Context, rows []*Row, dryRun bool) (Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, Deadline)
+	defer cancel()
+	slices.SortFunc(rows, func(a, b *Row) int { return strings.Compare(a.SKU, b.SKU) })
+	for attempt := 1; ; attempt++ {
+		result, err := im.attempt(ctx, rows, dryRun)
+		if !postgres.LockTimeout(err) && !postgres.KeyClash(err) && !errors.Is(err, errOvertaken) {
+			return result, err
+		}
+		im.log.Warn("an import met another writer", "attempt", attempt, "error", err)
+		if attempt == attempts || lock.Sleep(ctx, letSalesThrough, nil) != nil {
+			return Result{}, ErrBusy
+		}
+		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.ttl) // the next attempt shows whether it helped
+	}
+}
+
+func (im *Importer) attempt(ctx context.Context, rows []*Row, dryRun bool) (Result, error) {
+	conn, err := im.pool.Acquire(ctx)
+	if err != nil {
+		return Result{}, fmt.Errorf("PostgreSQL: %w", err)
+	}
+	defer conn.Release()
+	if dryRun {
+		p, err := makePlan(ctx, conn, rows)
+		return p.Result, err
+	}
+
+	if err := takeTurn(ctx, conn); err != nil {
+		return Result{}, err
+	}
+	p, err := makePlan(ctx, conn, rows)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := p.write(ctx, conn); err != nil {
+		return Result{}, err
+	}
+	if err := postgres.Exec(ctx, conn, `COMMIT`); postgres.RolledBack(err) {
+		return Result{}, err
+	} else if err != nil {
+		return Result{}, errors.Join(ErrUnknown, err)
+	}
+	if p.Created+p.Updated == 0 { // it may repeat an import that the standby lacks
+		err = conn.AwaitStandby(ctx)
+	}
+	return p.Result, err
+}
+
+// takeTurn begins a transaction, and waits until no other import has one. Rows that
+// an import leaves alone are not locked, so two at once could leave a mix of both files.
+func takeTurn(ctx context.Context, conn *postgres.Conn) error {
+	if err := postgres.Exec(ctx, conn, `BEGIN`); err != nil {
+		return err
+	}
+	for {
+		// Reading the table lets EndStalledSessions find an importer that is cut off.
+		ours, err := postgres.One(ctx, conn, pgx.RowTo[bool], `
+			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_queue'::regclass::oid::bigint)) FROM (SELECT count(*) FROM products WHERE false) p`)
+		if ours || err != nil {
+			return err
+		}
+		if lock.Sleep(ctx, pollTurn, nil) != nil {
+			return ErrBusy
+		}
+	}
+}
+
+// send looks at the deadline between statements. Cancelling one would destroy the connection.
+func send(ctx context.Context, conn *postgres.Conn, b *pgx.Batch) error {
+	if ctx.Err() != nil {
+		return ErrBusy
+	}
+	return conn.Send(ctx, b)
+}

@@ -1,0 +1,39 @@
+package feed
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// ErrCursor says that a cursor names no event of this feed.
+var ErrCursor = errors.New("the cursor names no event of this feed")
+
+// A Cursor is a place in the feed, just after an event. The zero value is the beginning.
+type Cursor struct {
+	Position int64
+	// Micros is the event's time, since 1970. A database that was set back to an old backup gives
+	// its positions out again. The time tells them apart, so that a reader is told and skips nothing.
+	Micros int64
+}
+
+// String is the form that ParseCursor reads.
+func (c Cursor) String() string { return fmt.Sprintf("%d.%d", c.Position, c.Micros) }
+
+// ParseCursor fails with ErrCursor.
+func ParseCursor(text string) (c Cursor, err error) {
+	if _, err := fmt.Sscanf(text, "%d.%d", &c.Position, &c.Micros); err != nil || c.Position < 0 || c.String() != text {
+		return Cursor{}, ErrCursor
+	}
+	return c, nil
+}
+
+// scanCursor reads a position, a time, and one more column.
+func scanCursor(row pgx.Row, third any) (c Cursor, err error) {
+	var at time.Time
+	err = row.Scan(&c.Position, &at, third)
+	c.Micros = at.UnixMicro()
+	return c, err
+}

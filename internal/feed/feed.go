@@ -1,0 +1,119 @@
+package feed
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"shop/internal/postgres"
+)
+
+const (
+	// Rounds come every busyPace while readers ask for them, however many do, and otherwise every idlePace.
+	busyPace = 50 * time.Millisecond
+	idlePace = time.Second
+	// timeout bounds each exchange with PostgreSQL.
+	timeout = 10 * time.Second
+)
+
+// A Feed is one instance's publisher and its readers. They have connections of their own, so they take none from sales.
+type Feed struct {
+	publisher, readers *postgres.Pool
+	log                *slog.Logger
+	stop               func()
+	running            sync.WaitGroup
+
+	latest atomic.Pointer[round]
+	// begun counts the rounds that have begun.
+	begun atomic.Int64
+	// wanted has a value once a reader has asked for a round.
+	wanted chan struct{}
+	// namesWanted says that a reader of one product is waiting.
+	namesWanted atomic.Bool
+}
+
+// A round is what one turn at publishing found.
+type round struct {
+	number int64
+	// end is the last event that may be shown: the synchronous standby has it, if there is one. A failed round leaves it as it was.
+	end Cursor
+	err error
+	// behind says that the queue had more than one round moves.
+	behind bool
+	// named, unless nil, has every product that the events after start name.
+	// It spares the readers of other products a query for each round.
+	start Cursor
+	named map[string]bool
+	// superseded closes when a later round has ended.
+	superseded chan struct{}
+}
+
+// Open starts publishing, until Close. The schema must be migrated.
+func Open(db postgres.Database, log *slog.Logger) (f *Feed, err error) {
+	f = &Feed{log: log, wanted: make(chan struct{}, 1)}
+	f.latest.Store(&round{superseded: make(chan struct{})})
+	if f.publisher, err = db.SidePool(1, timeout); err != nil {
+		return nil, err
+	}
+	if f.readers, err = db.SidePool(2, timeout); err != nil {
+		f.publisher.Close()
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, f.stop = context.WithCancel(context.Background())
+	f.running.Go(func() { f.run(ctx) })
+	return f, nil
+}
+
+// Close stops publishing. All calls of Read must have returned.
+func (f *Feed) Close() {
+	f.stop()
+	f.running.Wait()
+	f.readers.Close()
+	f.publisher.Close()
+}
+
+// run publishes until ctx ends. It does so with no reader too, which keeps the queue short.
+func (f *Feed) run(ctx context.Context) {
+	for {
+		last, number := f.latest.Load(), f.begun.Add(1)
+		soonest, latest := time.After(busyPace), time.After(idlePace)
+		r := f.publish(ctx, last.end, f.namesWanted.Swap(false))
+		if ctx.Err() != nil {
+			return
+		}
+		r.number, r.superseded = number, make(chan struct{})
+		f.latest.Store(&r)
+		close(last.superseded)
+
+		if r.err != nil {
+			f.log.Warn("events could not be published", "error", r.err)
+		}
+		if r.behind {
+			continue
+		}
+		select {
+		case <-f.wanted:
+			<-soonest
+		case <-latest:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// after asks for a round later than last, and waits for it. It returns nil if ctx ends first.
+func (f *Feed) after(ctx context.Context, last *round) *round {
+	select {
+	case f.wanted <- struct{}{}:
+	default:
+	}
+	select {
+	case <-last.superseded:
+		return f.latest.Load()
+	case <-ctx.Done():
+		return nil
+	}
+}
