@@ -1,7 +1,11 @@
 package main_test
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"syscall"
 	"testing"
 
 	"shop/internal/stack"
@@ -70,6 +74,124 @@ func TestReleasedInstanceServesEveryRouteAfterTheUpgrade(t *testing.T) {
 		equal(t, "the order of a key from before", again.ID, orders.Orders[0].ID)
 		equal(t, "a restock is replayed", current.change("restock", "before-restock", line{"before-a", 5}).replayed(), true)
 		equal(t, "a decrement is replayed", current.change("decrement", "before-decrement", line{"before-a", 2}).replayed(), true)
+		equalMaps(t, "available by the feed", current.sumsOfFeed(), current.listed().available)
 		d.audit()
 	})
+}
+
+// sumsOfFeed adds up each product's changes, in the whole feed and again in its own. It asks nothing of their order.
+func (i *instance) sumsOfFeed() map[string]int64 {
+	i.Helper()
+	add := func(query string) map[string]int64 {
+		sums := map[string]int64{}
+		events, _ := i.allEvents("", "limit=1000&"+query)
+		for _, e := range events {
+			for _, c := range e.Changes {
+				sums[c.SKU] += c.Change
+			}
+		}
+		return sums
+	}
+	sums := add("")
+	for sku, sum := range sums {
+		equal(i.TB, "the sum of the feed of "+sku, add(skuQuery(sku))[sku], sum)
+	}
+	return sums
+}
+
+func TestReleasedInstanceSellsCartsThroughTheUpgrade(t *testing.T) {
+	t.Parallel()
+	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
+		t.Helper()
+		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_WAIT": "20s"})
+		old := d.released().serve(nil)
+		skus := append(old.stockAll("hot", 1e6), old.stockAll("a b c", 1e4)...)
+		sale := sellCarts(skus, func(i *instance, id string, _ []line, dice *rand.Rand) {
+			if how := []string{"confirm", "cancel", ""}[dice.IntN(3)]; how != "" {
+				equal(t, how, i.advance(how, id).outcome(), "200")
+			}
+		}, old)
+		sale.awaitMore(t, 10)
+		current := d.serve(nil)
+		sale.awaitMore(t, 10)
+		sale.moveTo(old, current)
+		sale.awaitMore(t, 30)
+		sale.stop()
+		equal(t, "carts that were refused", sale.refused.Load(), 0)
+		equal(t, "orders", d.count(`SELECT count(*) FROM orders`), sale.sold.Load())
+
+		current.create("last", 5)
+		both := []*instance{old, current}
+		answers := atOnce(12, func(n int) answer { return both[n%2].order("", "c", line{"hot", 1}, line{"last", 1}) })
+		equal(t, "carts with the last units", tally(answers), "map[201:5 sold_out:7]")
+		equalMaps(t, "available by the feed", current.sumsOfFeed(), current.listed().available)
+		d.audit()
+	})
+}
+
+func TestMigrationWaitsForALongTransactionWhileSalesGoOn(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	old := d.released().serve(nil)
+	old.stockAll("a b", 100)
+	unlock := d.lockRow("b")
+	log, migrate := d.startMigrating()
+	log.await(t, "a migration is waiting for a table")
+	old.expect("201", old.buy("a"))
+	unlock()
+	stacktest.Check(t, stacktest.Receive(t, "the migration", later(migrate.Wait)))
+
+	out, err := exec.CommandContext(t.Context(), stacktest.ReleasedBinary(t), "migrate", "--database-url", d.schema.URL).CombinedOutput()
+	contains(t, fmt.Sprint(err, " ", string(out)), "exit status 1", "newer shop")
+}
+
+func (d *deployment) startMigrating() (*output, *exec.Cmd) {
+	d.Helper()
+	log, cmd := &output{}, shopCommand(d, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
+	cmd.Stderr = log
+	stacktest.Check(d, cmd.Start())
+	return log, cmd
+}
+
+func TestStarterThatFreezesWhileMigratingIsRelieved(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	old := d.released().serve(nil)
+	old.create("a", 5)
+	// An old snapshot holds the first starter in the build of an index, where it has the turn.
+	conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
+	defer conn.Close(context.Background())
+	stacktest.Must(conn.Exec(t.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1`))(t)
+	log, frozen := d.startMigrating()
+	log.await(t, "an index is being built")
+	stacktest.Check(t, frozen.Process.Signal(syscall.SIGSTOP))
+	stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
+	old.expect("201", old.buy("a"))
+
+	current := d.serve(nil)
+	contains(t, current.Instance.Log(), "waiting for another starter")
+	stacktest.Check(t, frozen.Process.Signal(syscall.SIGCONT))
+	_ = stacktest.Receive(t, "the first starter's exit", later(frozen.Wait)) // it has lost its turn, and may say so
+	current.expect("201", current.buy("a"))
+	equal(t, "valid indexes by customer", d.count(`SELECT count(*) FROM pg_index WHERE indisvalid AND indexrelid = 'orders_by_customer_status'::regclass`), 1)
+	equalMaps(t, "available by the feed", current.sumsOfFeed(), map[string]int64{"a": 3})
+}
+
+func TestInstanceStartsOnANewerSchemaOnlyIfItIsCompatible(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	d.serve(nil).create("a", 1)
+	refused := func() {
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": d.schema.URL, "LISTEN_ADDR": stack.FreeAddr()}, "serve")
+		contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "newer shop", "not compatible")
+	}
+	d.exec(`UPDATE shop_migrations SET version = version + 2; ALTER TABLE products ADD colour text; ALTER TABLE orders ADD channel text`)
+	refused()
+	d.exec(`INSERT INTO shop_compatibility SELECT version, version - 1 FROM shop_migrations`)
+	refused()
+	d.exec(`UPDATE shop_compatibility SET oldest = version - 2`)
+	newer := d.count(`SELECT version FROM shop_migrations`)
+	i := d.serve(nil)
+	i.expect("200", i.advance("confirm", i.expect("201", i.buy("a")).ID))
+	equal(t, "the version", d.count(`SELECT version FROM shop_migrations`), newer)
 }
