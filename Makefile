@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: demo up build servers test lint bench patroni dist
+.PHONY: demo up build servers test lint bench patroni pictures dist
 
 demo: servers build
 	bin/shop demo $(ARGS)
@@ -37,6 +37,10 @@ bench: servers build
 # Sells through a switchover and a failover. It needs Debian's patroni and python3-etcd.
 patroni: servers
 	go test ./cmd/shop -run '^$$' -bench Patroni -benchtime 1x $(ARGS)
+
+# Remakes the pictures in docs/, that of the report from the results of the last make demo.
+pictures: build
+	SHOP_TEST_BINARY='$(CURDIR)/bin/shop' SHOP_RESULTS='$(abspath $(or $(SHOP_RESULTS),results))' go test -tags pictures -count=1 -run Picture ./cmd/shop
 
 # For one platform: make dist GOOS=linux GOARCH=amd64
 dist:

@@ -178,3 +178,12 @@ func (p *Tab) Print(name string) {
 	p.Do(chromedp.EmulateViewport(printableWidth, 1000))
 	stacktest.Must(chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Media: "print"}))(p.t)
 }
+
+// Picture saves the top of the page as a PNG, down to the end of an element.
+func (p *Tab) Picture(path, last string) {
+	p.t.Helper()
+	height := stacktest.Must(strconv.ParseInt(p.Each(last, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)"), 10, 64))(p.t)
+	p.Do(chromedp.EmulateViewport(Desktop, height+8))
+	p.Eval("scrollTo(0, 0)")
+	stacktest.Check(p.t, os.WriteFile(path, stacktest.Must(chromedp.Run(p.ctx, chromedp.CaptureScreenshot()))(p.t), 0o644))
+}

@@ -58,7 +58,7 @@ func (f *freeze) ending(steps []trace.Step) string {
 	case f.strategy.Name == "atomic" && refused:
 		return holder + " woke, but its write's condition no longer held, so it changed nothing. No sale was erased."
 	case refused:
-		return fmt.Sprintf("%s woke and tried to write %s, from its old read. PostgreSQL refused it, because %s had claimed the product since: that is the fence. No sale was erased.",
+		return fmt.Sprintf("%s woke and tried to write %s, from its old read. PostgreSQL refused it, because %s had taken over since: that is the fence. No sale was erased.",
 			holder, count(f.end.Stock), f.rival.Instance)
 	case wrote:
 		return f.staleWrite(steps)

@@ -33,13 +33,17 @@ func (r Results) Headline() (sentences []string) {
 	}
 	violated := func(run Run) bool { return run.Verdict == audit.Violated }
 	say(groups[guarded].where(violated), func(broke runs) string {
-		return fmt.Sprintf("%s broke a promise in %s, which must not happen.", broke.names(), plural(len(broke), "run"))
+		return fmt.Sprintf("%s broke a promise in %s of %s, which must not happen.", broke.names(), plural(len(broke), "run"), broke.scenarios())
 	})
 	say(runs(r.Runs).where(Run.lockFailed), func(failed runs) string {
 		return fmt.Sprintf("With %s the lock did not keep writers apart, though there was no fault.", failed.names())
 	})
 	say(groups[guarded].where(func(run Run) bool { return !violated(run) }), func(held runs) string {
-		return fmt.Sprintf("%s broke no promise in %s%s.", held.names(), plural(len(held), "run"), held.fenceNote())
+		noun := "run"
+		if len(held) < len(groups[guarded]) {
+			noun = "other run"
+		}
+		return fmt.Sprintf("%s broke no promise in %s%s.", held.names(), plural(len(held), noun), held.fenceNote())
 	})
 	say(groups[unfenced], func(all runs) string { return "With the fence off, " + all.damage() })
 	say(groups[unguarded], func(all runs) string { return "With no shared lock, " + all.damage() })

@@ -82,16 +82,17 @@ func TestPage(t *testing.T) {
 		for _, scenario := range slices.Clone(results.Scenarios) { // twice the columns: as many as all scenarios make
 			for _, run := range results.Runs {
 				if run.Scenario == scenario.Name && scenario.Name != "throughput" {
-					run.Scenario = "another-long-" + run.Scenario
+					run.Scenario = "second-" + run.Scenario
 					results.Runs = append(results.Runs, run)
 				}
 			}
 			if scenario.Name != "throughput" {
-				results.Scenarios = append(results.Scenarios, report.Scenario{Name: "another-long-" + scenario.Name})
+				results.Scenarios = append(results.Scenarios, report.Scenario{Name: "second-" + scenario.Name})
 			}
 		}
 		page := open(t, results)
 		page.Look("report-wide")
+		equal(t, "the grid fits a desktop", page.InSight(".grid"), true)
 		page.Print("report-wide")
 		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
 		equal(t, "what is hidden, or past the paper's edge", page.Eval(`[...document.querySelectorAll('.grid th, .cell, .bar, .figures, .run, .story, svg')].filter((e) => {
