@@ -119,12 +119,12 @@ func fenceOffAndOn(sc scenario, st strategy, usual report.Case) (all []report.Ca
 // lanes is how many fault runs go on at once. They mostly wait for leases to run out.
 const lanes = 4
 
-// weight keeps the machine to a run that is timed, or whose servers must restart within a hold.
+// weight keeps the machine to a run whose speed or waits are measured, or whose servers must restart within a hold.
 func (j job) weight() int64 {
 	switch {
-	case j.scenario.takesWorkload || j.scenario.restarts && j.strategy.server == zooServer:
+	case j.scenario.takesWorkload || j.scenario.bounds.bystander > 0 || j.scenario.restarts && j.strategy.server == zooServer:
 		return lanes
-	case j.scenario.restarts:
+	case j.scenario.restarts || j.scenario.faultless:
 		return lanes / 2
 	}
 	return 1
