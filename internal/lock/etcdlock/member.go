@@ -118,8 +118,8 @@ func (m *member) probe(ctx context.Context, key string) error {
 
 func checkVersion(version string) error {
 	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 3 || major == 3 && minor < 4) {
-		return fmt.Errorf("etcd %s is too old: shop needs 3.4 or later", version)
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 3 || major == 3 && minor < 3) {
+		return fmt.Errorf("etcd %s is too old: shop needs 3.3 or later", version)
 	}
 	return nil
 }
