@@ -26,9 +26,28 @@ func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 	pair.Primary.Thaw()
 	stacktest.Check(t, pair.Standby.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'shop'`))
 	awaitSales(crowds)
+	// Nor must those of an instance that starts now, though the URL names it first.
+	shops[0].serve(nil).sell("late", "a")
 	for _, c := range crowds {
 		c.leave()
 	}
+}
+
+func TestWriteDoesNotWaitOutADeposedPrimary(t *testing.T) {
+	t.Parallel()
+	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
+	i := deployOn(t, pair.Primary.URL(), pair.URL(), stack.Settings{"LOCK_TTL": "10m"}).serve(nil)
+	i.stock("a", 1)
+	stacktest.Check(t, pair.Detach(t.Context()))
+	first := later(func() answer { return i.order("key", "c", line{"a", 1}) })
+	stacktest.Eventually(t, "the commit waits", func() bool {
+		return i.count(`SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)
+			WHERE wait_event = 'SyncRep' AND relation = 'order_items'::regclass`) > 0
+	})
+	stacktest.Check(t, pair.Primary.FreezeAll(t.Context()))
+	stacktest.Check(t, pair.Promote(t.Context()))
+	i.expect("outcome_unknown", stacktest.Receive(t, "the answer", first))
+	i.sell("other", "a")
 }
 
 func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
@@ -83,13 +102,51 @@ func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
 		cut.awaitMetric("shop_leader", 0)
 		// By now the other has stopped contending, though its buyers keep coming: no order waits out a lease.
 		healthy.sell("first", "a")
-		for range 20 {
-			healthy.expect("201", healthy.buy("a"))
-		}
+		answers := stacktest.Receive(t, "30 orders in less than ten leases' time", later(func() (answers []answer) {
+			for range 30 {
+				answers = append(answers, healthy.buy("a"))
+			}
+			return answers
+		}))
+		equal(t, "outcomes", tally(answers), "map[201:30]")
 
 		link.Set(stack.Up)
 		awaitSales(crowds)
 		crowds[0].leave()
+	})
+}
+
+func TestLeaderCutOffFromTheLockServerLetsAnotherExpire(t *testing.T) {
+	t.Parallel()
+	settings, set := behindProxies(t, "redis")
+	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "LEADER_STRATEGY": "pg-lease", "LOCK_TTL": "3s", "LOCK_WAIT": "10s"})
+	cut := d.serve(settings)
+	cut.awaitMetric("shop_leader", 1)
+	healthy := d.serve(nil)
+	healthy.stock("a", 1)
+	healthy.sell("key", "a")
+
+	set(stack.Stalled)
+	d.exec(`UPDATE orders SET expires_at = now()`)
+	stacktest.Eventually(t, "the unit is back", func() bool { return healthy.available("a") == 1 })
+	cut.awaitMetric("shop_leader", 0)
+	set(stack.Up)
+	healthy.Stop()
+	cut.awaitMetric("shop_leader", 1)
+}
+
+func TestSIGTERMStopsAnInstanceWhosePostgresIsSilent(t *testing.T) {
+	t.Parallel()
+	eachOf(t, []string{"pg-lease", "pg-row"}, func(t *testing.T, strategy string) {
+		t.Helper()
+		pg := stacktest.Postgres(t)
+		link := stacktest.Proxy(t, pg.Addr)
+		i := deployOn(t, pg.URL(), pg.URLVia(link.Addr), stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "2s", "LOCK_WAIT": "2s"}).serve(nil)
+		crowdsAt([]*instance{i})
+		link.Set(stack.Stalled)
+		i.awaitReadiness("unavailable")
+		i.Stop()
+		equal(t, "the exit code", i.ExitCode(), 0)
 	})
 }
 
@@ -106,9 +163,8 @@ func TestBrokenSequenceIsNamedAndNotRetried(t *testing.T) {
 			ALTER TABLE movements ALTER id RESTART SET CACHE 1`)
 		i.expect("unavailable", i.buy("a"))
 		i.awaitLog("movements_pkey")
-		if tries := d.count(`SELECT last_value FROM movements_id_seq`); tries > 100 {
-			t.Errorf("the order was tried %d times", tries)
-		}
+		i.awaitLog("setval")
+		equal(t, "tries", d.count(`SELECT last_value FROM movements_id_seq`), 1)
 		equal(t, "conflicts", i.metric("shop_write_conflicts_total"), 0)
 		d.exec(`SELECT setval('movements_id_seq', max(id)) FROM movements`)
 		i.sell("after", "a")

@@ -117,11 +117,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	ctx, cancel := c.afterShutdownDelay(ctx, store.Log)
 	defer cancel()
 	background.Go(func() { probe(ctx, servers, store.Log) })
-	background.Go(func() {
-		store.Reads.WhileReachable(ctx, func(ctx context.Context) { expireOrders(ctx, election, shop, store) }, func(err error) {
-			store.Log.Warn("leaving the election until PostgreSQL takes writes again", "error", err)
-		})
-	})
+	background.Go(func() { expireOrders(ctx, election, shop, store) })
 	background.Go(func() { overdue.Watch(ctx) })
 
 	store.Log.Info("listening", "addr", front.Addr, "strategy", products.name, "fencing", c.Fencing, "version", version)
@@ -153,17 +149,4 @@ func probe(ctx context.Context, servers []api.Server, log *slog.Logger) {
 		}
 		cancel()
 	}
-}
-
-func expireOrders(ctx context.Context, election *lock.Locker, shop *order.Service, store *stock.Store) {
-	election.Lead(ctx, "leader", func(term context.Context) {
-		store.Log.Info("elected to expire orders")
-		store.Metrics.Leader.Set(1)
-		shop.Sweep(term)
-		store.Metrics.Leader.Set(0)
-		store.Log.Info("stepped down")
-	}, func(err error) {
-		store.Log.Warn("the election failed", "error", err)
-		store.Unblock(ctx) // pg-lease's row, like a product's, can be held by a session that was cut off
-	})
 }

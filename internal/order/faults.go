@@ -66,6 +66,13 @@ func (s *Service) startWatch(ctx context.Context) *watch {
 func (s *Service) probe(needsLock bool, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
+	return s.ping(ctx, needsLock)
+}
+
+// Ping reports whether the servers that a change needs are answering.
+func (s *Service) Ping(ctx context.Context) error { return s.ping(ctx, s.config.PingLock != nil) }
+
+func (s *Service) ping(ctx context.Context, needsLock bool) error {
 	if err := s.store.Reads.Ping(ctx); err != nil || !needsLock {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"shop/internal/guard"
 	"shop/internal/lock"
+	"shop/internal/postgres"
 	"shop/internal/schedule"
 	"shop/internal/stock"
 )
@@ -167,6 +168,8 @@ func (t *turn) answer(requests []*request, d *draft, outcome error) {
 		switch v := d.verdicts[i]; {
 		case unknown && v.staked:
 			r.answer = refuse(errOutcomeUnknown)
+		case postgres.DuplicateID(outcome) && v.staked:
+			r.answer = refuse(errUnavailable)
 		case outcome != nil || v.postponed:
 			r.answer.postponed = true
 			t.name(r)

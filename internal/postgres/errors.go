@@ -20,11 +20,13 @@ func RolledBack(err error) bool {
 func LockTimeout(err error) bool { return code(err) == pgerrcode.LockNotAvailable }
 
 // KeyClash reports whether a statement met another's idempotency key, or deadlocked over one.
-// Any other duplicate, such as from a sequence that was set back, would only come again on a retry.
 func KeyClash(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (e.Code == pgerrcode.DeadlockDetected || e.Code == pgerrcode.UniqueViolation && e.TableName == "idempotency_keys")
 }
+
+// DuplicateID reports whether a statement met any other duplicate. A sequence is then behind its table, and a retry would fare no better.
+func DuplicateID(err error) bool { return code(err) == pgerrcode.UniqueViolation && !KeyClash(err) }
 
 func code(err error) string {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -31,7 +31,7 @@ func (s *Stack) PgBouncer(ctx context.Context, pg *Postgres, lines ...string) (*
 listen_addr = 127.0.0.1
 listen_port = %s
 unix_socket_dir =
-auth_type = scram-sha-256
+auth_type = plain
 auth_file = %s
 pool_mode = transaction
 max_client_conn = 500

@@ -99,6 +99,8 @@ func (s *Session) explain(ctx context.Context, err error, names []string) error 
 	case postgres.KeyClash(err):
 		s.Store.Metrics.Conflicts.Inc()
 		return ErrAgain
+	case postgres.DuplicateID(err):
+		return fmt.Errorf("%w; a sequence is behind its table, as after a move by logical replication: correct it with setval", err)
 	case !postgres.LockTimeout(err):
 		return err
 	}
