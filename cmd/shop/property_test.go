@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,139 +16,9 @@ import (
 	"shop/internal/stack"
 )
 
-const (
-	modelProducts, modelCustomers, modelOrders = 3, 2, 8
-	// modelLimit is product 0's limit for each customer.
-	modelLimit = 3
-)
-
-// A step is one random call. An order's slot is its Idempotency-Key, so steps that share one are retries.
-type step struct {
-	Kind                    string
-	Instance, Slot, Product int
-	Quantity                int64
-}
-
-type cart struct {
-	Customer int
-	Units    [modelProducts]int64
-}
-
-// books are the state of a shop that does one thing at a time.
-type books struct {
-	available [modelProducts]int64
-	status    [modelOrders]string
-	overdue   [modelOrders]bool
-}
-
-type modelShop struct{ carts []cart }
-
-func (m modelShop) live(b books, slot int) bool {
-	return b.status[slot] == "reserved" || b.status[slot] == "confirmed"
-}
-
-func (m modelShop) close(b books, slot int, status string) books {
-	b.status[slot] = status
-	for p, units := range m.carts[slot].Units {
-		b.available[p] += units
-	}
-	return b
-}
-
-// apply says what a step must be answered.
-func (m modelShop) apply(b books, s step) (books, string) {
-	if (s.Kind == "confirm" || s.Kind == "cancel") && b.status[s.Slot] == "reserved" && b.overdue[s.Slot] {
-		b = m.close(b, s.Slot, "expired")
-	}
-	switch s.Kind {
-	case "order":
-		return m.place(b, s.Slot)
-	case "decrement":
-		if b.available[s.Product] < s.Quantity {
-			return b, "sold_out"
-		}
-		b.available[s.Product] -= s.Quantity
-	case "restock":
-		b.available[s.Product] += s.Quantity
-	case "read":
-		return b, fmt.Sprint(b.available[s.Product])
-	case "lapse":
-		b.overdue[s.Slot] = true
-	case "confirm":
-		if !m.live(b, s.Slot) {
-			return b, "order_closed"
-		}
-		b.status[s.Slot] = "confirmed"
-		return b, "confirmed"
-	case "cancel":
-		if m.live(b, s.Slot) {
-			b = m.close(b, s.Slot, "cancelled")
-		}
-		return b, b.status[s.Slot]
-	}
-	return b, "200"
-}
-
-func (m modelShop) place(b books, slot int) (books, string) {
-	if b.status[slot] != "" {
-		return b, "replayed"
-	}
-	c, has := m.carts[slot], int64(0)
-	for other := range m.carts {
-		if m.live(b, other) && m.carts[other].Customer == c.Customer {
-			has += m.carts[other].Units[0]
-		}
-	}
-	if c.Units[0] > 0 && has+c.Units[0] > modelLimit {
-		return b, "limit_exceeded"
-	}
-	if m.short(b, slot) {
-		return b, "sold_out"
-	}
-	for p, units := range c.Units {
-		b.available[p] -= units
-	}
-	b.status[slot] = "reserved"
-	return b, "201"
-}
-
-func (m modelShop) short(b books, slot int) bool {
-	for p, units := range m.carts[slot].Units {
-		if b.available[p] < units {
-			return true
-		}
-	}
-	return false
-}
-
-// model lets the sweeper expire any overdue orders before each step.
-func (m modelShop) model(stock int64) porcupine.Model {
-	return (&porcupine.NondeterministicModel{
-		Init: func() []any { return []any{books{available: [modelProducts]int64{stock, stock, stock}}} },
-		Step: func(state, input, output any) (next []any) {
-			swept := []books{state.(books)}
-			for slot := range m.carts {
-				for _, b := range swept {
-					if b.status[slot] == "reserved" && b.overdue[slot] {
-						swept = append(swept, m.close(b, slot, "expired"))
-					}
-				}
-			}
-			for _, b := range swept {
-				after, want := m.apply(b, input.(step))
-				// Where both refusals are true, either may be given.
-				if want == output || want == "limit_exceeded" && output == "sold_out" && m.short(b, input.(step).Slot) {
-					next = append(next, after)
-				}
-			}
-			return next
-		},
-	}).ToModel()
-}
-
 // A round is one random history, on products of its own.
 type round struct {
-	modelShop
+	carts     []cart
 	name      string
 	instances []*instance
 	ids       sync.Map // by slot, once an answer has named the order
@@ -176,17 +47,33 @@ func (r *round) do(s step) string {
 		return a.outcome()
 	case s.Kind == "decrement" || s.Kind == "restock":
 		return i.change(s.Kind, "", units).outcome()
+	case s.Kind == "close":
+		a := i.call("POST", fmt.Sprint("/v1/keys/", r.name, "-", s.Slot, "/close"), "")
+		return fmt.Sprint(a.Code, "used ", strings.Contains(a.body, `"used":true`))
+	case s.Kind == "count":
+		expected := map[bool]string{true: fmt.Sprint(`,"expected_available":`, s.Quantity)}[s.Flag]
+		return i.call("POST", productPath(units.SKU)+"/adjust", fmt.Sprintf(`{"available":%d%s}`, s.Quantity+1, expected)).outcome()
+	case s.Kind == "switch":
+		return i.call("PATCH", productPath(units.SKU), fmt.Sprintf(`{"on_sale":%t}`, s.Flag)).outcome()
 	case s.Kind == "read":
 		return fmt.Sprint(i.call("GET", productPath(units.SKU), "").Available)
 	case !placed:
 		return ""
-	case s.Kind == "lapse":
-		if err := i.schema.Exec(i.Context(), fmt.Sprintf(`UPDATE orders SET expires_at = created_at WHERE id = '%s'`, id)); err != nil {
+	case s.Kind == "lapse": // as any writer must, it raises the versions of the order's products
+		if err := i.schema.Exec(i.Context(), fmt.Sprintf(`
+			UPDATE products SET version = version + 1 WHERE sku = ANY (ARRAY(
+				SELECT sku FROM products WHERE sku IN (SELECT sku FROM order_items WHERE order_id = '%[1]s') ORDER BY sku FOR UPDATE));
+			UPDATE orders SET expires_at = created_at WHERE id = '%[1]s'`, id)); err != nil {
 			return err.Error()
 		}
 		return "200"
 	}
-	a := i.advance(s.Kind, id.(string))
+	a := i.onOrder(id.(string), s.Kind, map[string]string{
+		"confirm": fmt.Sprintf(`{"revive":%t}`, s.Flag),
+		"cancel":  map[bool]string{true: `{"if_status":"reserved"}`}[s.Flag],
+		"extend":  `{"ttl_seconds":3600}`,
+		"returns": fmt.Sprintf(`{"items":[{"sku":%q,"quantity":1}],"restock":%t}`, units.SKU, s.Flag),
+	}[s.Kind])
 	return a.Code + a.orderStatus()
 }
 
@@ -223,16 +110,22 @@ func checkRound(t *rapid.T, r *round) {
 		}
 		return c
 	}), modelOrders, modelOrders).Draw(t, "carts")
-	kinds := []string{"order", "order", "cancel", "confirm", "lapse", "decrement", "restock", "order", "read"}
+	kinds := []string{
+		"order", "order", "lapse", "confirm", "returns", "order", "confirm", "cancel", "lapse", "order",
+		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read",
+	}
 	scripts := rapid.SliceOfN(rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
 		return step{
 			rapid.SampledFrom(kinds).Draw(t, "kind"), between(t, "instance", 0, len(r.instances)-1),
 			between(t, "slot", 0, modelOrders-1), between(t, "product", 0, modelProducts-1), int64(between(t, "quantity", 1, 2)),
+			between(t, "flag", 0, 3) < 3,
 		}
-	}), 12, 12), 5, 5).Draw(t, "scripts")
+	}), 16, 16), 5, 5).Draw(t, "scripts")
 	stock := int64(between(t, "stock", 2, 8))
-	r.instances[0].createLimited(r.sku(0), stock, modelLimit)
-	r.instances[0].create(r.sku(1), stock)
+	for p, limit := range modelLimits {
+		product := fmt.Sprintf(`{"sku":%q,"stock":%d,"limit_per_customer":%d,"limit_group":%q}`, r.sku(p), stock, limit, r.name)
+		r.instances[0].expect("201", r.instances[0].call("POST", "/v1/products", product))
+	}
 	r.instances[0].create(r.sku(2), stock)
 
 	began := time.Now()
@@ -247,7 +140,7 @@ func checkRound(t *rapid.T, r *round) {
 	}
 	history := slices.Concat(atOnce(len(scripts), func(n int) []porcupine.Operation { return run(scripts[n]) })...)
 	history = append(history, run([]step{{Kind: "read"}, {Kind: "read", Product: 1}, {Kind: "read", Product: 2}})...)
-	if !porcupine.CheckOperations(r.model(stock), history) {
+	if !porcupine.CheckOperations(shopModel(r.carts, stock), history) {
 		t.Fatalf("no order of these steps explains their answers:\n%+v", history)
 	}
 }

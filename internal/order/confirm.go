@@ -28,6 +28,9 @@ func confirm(o Order, revive bool) *request {
 			return refuse(failure(Closed, "the order is %s, and cannot be confirmed", o.Status))
 		default:
 			if why, ok := d.mayTake(o.CustomerID, o.Items); !ok {
+				// Read without a lock, the stock could be from before this very order expired. A write
+				// of the order as it is checks that stock and status were true at the same moment.
+				d.save(o)
 				return why
 			}
 			d.transfer(o, o.Items, "revive", takes)

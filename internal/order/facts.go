@@ -22,21 +22,22 @@ type facts struct {
 type reader func(context.Context, stock.Query) (stock.Reading, error)
 
 // readFacts reads the stock first and all else after it. A plain sale needs one round trip, and so does a confirmation.
+//
+// Without a lock, a first attempt can commit between two statements, and its retry must not be refused
+// over what that attempt did. So the keys come last, and are read again after the customers' totals.
 func readFacts(ctx context.Context, session *stock.Session, read reader, q stock.Query, requests []*request) (f facts, err error) {
 	f.orders = map[uuid.UUID]Order{}
 	q.Then = func(b *pgx.Batch) {
-		f.queueKeys(b, requests)
 		var ids []uuid.UUID
 		for _, r := range requests {
 			ids = append(ids, r.orders...)
 		}
 		f.queueOrders(b, ids)
+		f.queueKeys(b, requests)
 	}
 	if f.Reading, err = read(ctx, q); err != nil {
 		return f, err
 	}
-	// Without a lock, a first attempt can commit between two statements, and its retry must
-	// not be refused over that order. So the keys are read again after the customers' totals.
 	err = session.Query(ctx, func(b *pgx.Batch) {
 		if f.queueHeld(b, requests) {
 			f.queueKeys(b, requests)

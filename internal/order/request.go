@@ -22,7 +22,7 @@ type request struct {
 	// orders are those that decide needs to see.
 	orders []uuid.UUID
 	// decide makes the request's changes to the draft. All its products exist. If it
-	// refuses, it must leave no change of its own. It may be called again, on another draft.
+	// refuses, it must leave stock and orders as they were. It may be called again, on another draft.
 	decide func(*draft) answer
 
 	key         string
