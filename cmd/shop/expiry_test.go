@@ -8,7 +8,7 @@ import (
 	"shop/internal/stack/stacktest"
 )
 
-// More different carts wait for the stuck product than the sweeper has slots, and the queue is full.
+// Many overdue carts wait for the stuck product, and there are more of them than the queue has room for.
 func TestStuckProductDoesNotStopOthersExpiring(t *testing.T) {
 	const carts = 70
 	i := serveOne(t, stack.Settings{"QUEUE_MAX": "1"})
