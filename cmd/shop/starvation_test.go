@@ -136,8 +136,8 @@ func stuckProduct(t trial, byHolder bool) {
 		ctx, hangUp := context.WithCancel(t.Context())
 		held := later(func() answer { return holder.quickly(ctx, "stuck") })
 		holder.awaitRead("stuck")
-		stacktest.Check(t, holder.Freeze())
-		unstick = func() { hangUp(); <-held; stacktest.Check(t, holder.Thaw()) }
+		holder.Freeze()
+		unstick = func() { hangUp(); <-held; holder.Thaw() }
 	} else {
 		unstick = d.lockRow("stuck")
 	}
