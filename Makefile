@@ -4,10 +4,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: demo up build servers test lint bench patroni pictures dist
+.PHONY: demo soak up build servers test lint bench patroni pictures dist
 
 demo: servers build
 	bin/shop demo $(ARGS)
+
+soak: servers build
+	bin/shop soak $(ARGS)
 
 up: servers build
 	bin/shop up $(ARGS)

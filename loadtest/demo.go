@@ -42,6 +42,10 @@ type DemoOptions struct {
 	Forget func(ctx context.Context, strategy, prefix string) error
 	// TimeLockServer, if set, measures the round trip to a strategy's lock server, at the address in the settings.
 	TimeLockServer func(ctx context.Context, strategy string, settings stack.Settings) (time.Duration, error)
+
+	// These are a soak's Length and KeepAll.
+	chaosLength time.Duration
+	keepAll     bool
 }
 
 // ErrNothingToRun says that no chosen scenario applies to a chosen strategy.

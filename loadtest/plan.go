@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/chaos"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/workload"
 )
@@ -16,6 +17,8 @@ type job struct {
 	scenario scenario
 	strategy strategy
 	workload Workload
+	// chaos is set in that scenario, which has no one strategy.
+	chaos *chaos.Plan
 }
 
 const (
@@ -28,6 +31,10 @@ const (
 func plan(o DemoOptions) (jobs []job) {
 	for _, sc := range scenarios {
 		if !slices.Contains(o.Scenarios, sc.name) {
+			continue
+		}
+		if sc.name == "chaos" {
+			jobs = append(jobs, o.chaosJobs(sc)...)
 			continue
 		}
 		for i, w := range o.workloadsOf(sc) {
@@ -124,7 +131,7 @@ func (j job) weight() int64 {
 	switch {
 	case j.scenario.takesWorkload || j.scenario.bounds.bystander > 0 || j.scenario.restarts && j.strategy.server == zooServer:
 		return lanes
-	case j.scenario.restarts || j.scenario.faultless:
+	case j.scenario.restarts || j.scenario.faultless || j.chaos != nil:
 		return lanes / 2
 	}
 	return 1

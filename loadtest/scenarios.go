@@ -146,6 +146,10 @@ var scenarios = []scenario{
 		name: "db-failover-lagging", applies: safe, losesOrders: true, bounds: bounds{resume: 10}, harms: true, run: (*trial).dbFailoverLagging,
 		about: "A control that shows where the promises end: the primary dies, and a standby that lags is promoted. Orders that buyers were told of must be seen to be lost.",
 	},
+	{
+		name: "chaos", applies: safe, bounds: bounds{resume: 10, outage: 4}, harms: true,
+		about: "Three instances, on strategies drawn by the seed, serve every kind of request while random faults overlap. Answers, feed and books must tell one story.",
+	},
 }
 
 // Scenarios lists the names that Demo takes.

@@ -72,6 +72,9 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	if t.stack, err = stack.NewTemp(t.options.Shop); err != nil {
 		return run, err
 	}
+	if t.chaos != nil {
+		return t.runChaos(ctx)
+	}
 	if err := t.scenario.run(t, ctx); err != nil {
 		return run, err
 	}

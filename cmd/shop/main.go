@@ -19,6 +19,7 @@ type cli struct {
 	Demo     demoCmd     `cmd:"" help:"Compare the strategies in a flash sale, on local servers that it starts and stops."`
 	Up       upCmd       `cmd:"" help:"Keep the local stack and a dashboard running, until Ctrl-C."`
 	Loadtest loadtestCmd `cmd:"" help:"Run one sale against running instances."`
+	Soak     soakCmd     `cmd:"" help:"Run the chaos scenario with one seed after another, on local servers that it starts and stops."`
 	Report   reportCmd   `cmd:"" help:"Draw the report of a results.json again."`
 	Serve    serveCmd    `cmd:"" help:"Run one instance of the service."`
 	Audit    auditCmd    `cmd:"" help:"Check the books of every product, also during a sale."`

@@ -125,6 +125,9 @@ func (r Run) Remarks() (sentences []string) {
 			sentences = append(sentences, asSentence(remark))
 		}
 	}
+	if r.History != "" {
+		sentences = append(sentences, "Its history is kept in "+r.History+".")
+	}
 	if len(r.Unchecked) > 0 && r.Verdict != audit.Skipped {
 		var names []string
 		for _, number := range r.Unchecked {

@@ -40,7 +40,6 @@ func Measure(c Case, record audit.Record) Run {
 	}
 	plotted := began
 	for _, a := range record.Attempts {
-		run.Requests.count(a)
 		if a.Outcome() != traffic.Granted {
 			continue
 		}
@@ -58,7 +57,7 @@ func Measure(c Case, record audit.Record) Run {
 	}
 	plot(lastSale)
 	plot(ended)
-	run.Requests.Repeated = run.Requests.Granted - len(told)
+	run.CountRequests(record.Attempts)
 	run.SetSpeed(traffic.Measure(record.Attempts, traffic.Granted, began, lastSale))
 	if !record.Healthy.IsZero() {
 		run.Fault = &Fault{
@@ -102,6 +101,17 @@ func units(record audit.Record, a traffic.Attempt) int64 {
 		return 1
 	}
 	return int64(len(a.Cart))
+}
+
+// CountRequests sorts the attempts by their answers.
+func (r *Run) CountRequests(attempts []traffic.Attempt) {
+	told := map[string]bool{}
+	for _, a := range attempts {
+		if r.Requests.count(a); a.Outcome() == traffic.Granted {
+			told[a.Key] = true
+		}
+	}
+	r.Requests.Repeated = r.Requests.Granted - len(told)
 }
 
 func (r *Requests) count(a traffic.Attempt) {

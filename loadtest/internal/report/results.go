@@ -93,6 +93,8 @@ type Scenario struct {
 type Case struct {
 	Scenario string `json:"scenario"`
 	Strategy string `json:"strategy"`
+	// Seed is set in chaos, where it decides the strategies, the buyers and the faults.
+	Seed *uint64 `json:"seed,omitempty"`
 	// Shape names the shape of the traffic.
 	Shape string `json:"shape"`
 	// Lease says that Fencing and Renew apply to the strategy.
@@ -118,6 +120,8 @@ type Run struct {
 	LockExcluded *bool `json:"lock_excluded"`
 	// Note says why the run is inconclusive or skipped.
 	Note string `json:"note,omitempty"`
+	// History is the folder that keeps all of a run of chaos which did not hold.
+	History string `json:"history,omitempty"`
 	// GeneratorLimit says how the load generator, and not the service, limited the run.
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
@@ -194,6 +198,9 @@ func (r Run) Surprise() bool {
 // Label names the case within its scenario.
 func (c Case) Label() string {
 	parts := []string{c.Strategy}
+	if c.Seed != nil {
+		parts = append(parts, fmt.Sprint("seed ", *c.Seed))
+	}
 	if c.Lease && !c.Fencing {
 		parts = append(parts, "fence off")
 	}

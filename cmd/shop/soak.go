@@ -1,0 +1,46 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"shop/loadtest"
+)
+
+type soakCmd struct {
+	For        time.Duration `default:"30m" help:"Seeds are begun until this time has passed. 0 runs one."`
+	Seed       *uint64       `placeholder:"N" help:"The first seed; the others follow it. The default is drawn at random."`
+	Length     time.Duration `placeholder:"22s" help:"How long faults strike in each run."`
+	Strategies string        `default:"all" help:"Those to draw from, comma-separated. none and local are never drawn."`
+	KeepAll    bool          `help:"Keep the history of the runs that hold, too."`
+	Out        string        `default:"results" placeholder:"DIR" help:"Folder for the history of each run that does not hold (default: ${default})."`
+}
+
+func (c *soakCmd) Run(ctx context.Context) error {
+	chosen, err := choose("--strategies", c.Strategies, strategyNames(nil))
+	if err := cmp.Or(err,
+		require(c.For >= 0, "--for", "must not be negative"),
+		require(c.Length == 0 || c.Length >= 3*time.Second && c.Length <= 2*time.Minute, "--length", "must be from 3s to 2m"),
+	); err != nil {
+		return err
+	}
+	logging.Disable()
+	shop, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	seed := cmp.Or(c.Seed, new(rand.Uint64N(1_000_000)))
+	err = loadtest.Soak(ctx, loadtest.SoakOptions{
+		Shop: shop, Strategies: chosen, Seed: *seed, For: c.For, Length: c.Length, Dir: c.Out, KeepAll: c.KeepAll, Out: os.Stdout,
+	})
+	if errors.Is(err, loadtest.ErrNothingToRun) {
+		return badSetting("--strategies", "must name one that is safe")
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+package chaos
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"shop/loadtest/internal/audit"
+)
+
+// This file holds each answer to the model: promises 3 and 4.
+
+func (j *judge) checkAnswer(c Call) {
+	var wrong string
+	switch {
+	case !c.decided():
+	case c.OrderID != "" && j.orders[c.OrderID] == nil:
+		wrong = "the feed has no such order"
+	case c.Op == CloseKey && c.Granted():
+		wrong = j.wrongClosing(c)
+	case c.Granted():
+		wrong = cmp.Or(j.wrongGrant(c), j.wrongOrder(c))
+	default:
+		wrong = cmp.Or(j.ignoredKey(c), j.wrongRefusal(c))
+	}
+	if wrong != "" {
+		j.violate(audit.TrueAnswers, "%s was told %d %s, but %s", c, c.Status, cmp.Or(c.Answer.Code, string(c.Answer.State), "yes"), wrong)
+	}
+}
+
+// The functions below say why an answer is wrong, or return "".
+
+func (j *judge) wrongClosing(c Call) string {
+	switch effect := j.effects[c.Key]; {
+	case !c.Answer.Used && effect != nil:
+		return "the key, which it called unused, took effect in " + effect.String()
+	case c.Answer.Used && (effect == nil || effect.At.After(c.End)):
+		return "the key, which it called used, had not taken effect"
+	case c.Answer.Used && c.Answer.UsedFor != effect.OrderID:
+		return "it named another order than " + effect.String()
+	}
+	return ""
+}
+
+func (j *judge) wrongGrant(c Call) string {
+	effect, state := j.effects[c.Key], c.Answer.State
+	switch {
+	case c.Key != "" && (effect == nil || effect.At.After(c.End)):
+		return "its key had not taken effect"
+	case c.Key != "" && effect.OrderID != c.Answer.ID, c.OrderID != "" && c.OrderID != c.Answer.ID:
+		return "it was given another's order, " + c.Answer.ID
+	case c.Op == Confirm && state != Confirmed, c.Op == Extend && !state.live(), c.Op == Cancel && state.live():
+		return "that is not what it asked for"
+	}
+	return ""
+}
+
+// wrongOrder checks the order that a granted call was shown.
+func (j *judge) wrongOrder(c Call) string {
+	o, shown := j.orders[c.Answer.ID], c.Answer
+	if o == nil { // a restock or a decrement, or wrongGrant has spoken
+		return ""
+	}
+	// A retry may be shown the lifetime that an earlier attempt got.
+	asked := c.Start
+	if c.Op == Place {
+		asked = j.byKey[c.Key][0].Start
+	}
+	lasts := asked.Add(time.Duration(c.Seconds) * time.Second).Truncate(time.Microsecond)
+	switch expiry := o.entered(Expired); {
+	case !o.during(c, func(s orderState) bool { return s.status == shown.State && maps.Equal(s.lines, bySKU(shown.Items)) }):
+		return "the order was at no moment of the call as it was shown"
+	case c.Seconds > 0 && shown.State == Reserved && shown.ExpiresAt.Before(lasts):
+		return "the order was given less time than was asked for"
+	case expiry != nil && expiry.At.Before(shown.ExpiresAt):
+		return "the order expired before the time that it was shown, in " + expiry.String()
+	case c.Op == Cancel && shown.State == Expired && o.entered(Confirmed) != nil:
+		return "the order was revived all the same, in " + o.entered(Confirmed).String()
+	}
+	return ""
+}
+
+// ignoredKey finds a request that was decided afresh, though its key was used or closed before it began.
+func (j *judge) ignoredKey(c Call) string {
+	if effect := j.effects[c.Key]; effect != nil && effect.by.Before(c.Start) {
+		return "its key had taken effect in " + effect.String()
+	}
+	closedBefore := func(other Call) bool { return other.Op == CloseKey && other.Granted() && other.End.Before(c.Start) }
+	if c.Answer.Code != "idempotency_key_reused" && slices.ContainsFunc(j.byKey[c.Key], closedBefore) {
+		return "its key had been closed"
+	}
+	return ""
+}
+
+func (j *judge) wrongRefusal(c Call) string {
+	was := func(fits func(orderState) bool) bool { return c.OrderID != "" && j.orders[c.OrderID].during(c, fits) }
+	var right bool
+	switch c.Answer.Code {
+	case "sold_out":
+		j.checkSoldOut(c)
+		return ""
+	case "limit_exceeded":
+		right = j.mayBeOverLimit(c)
+	case "idempotency_key_reused":
+		right = j.effects[c.Key] == nil && mayHavePreceded(j.byKey[c.Key], CloseKey, c)
+	case "wrong_status":
+		right = c.IfReserved && was(func(s orderState) bool { return s.status == Confirmed })
+	case "too_many":
+		right = c.Op == Return && was(func(s orderState) bool { _, enough := s.without(c.Lines); return !enough })
+	case "order_closed":
+		revivable := c.Revive && !mayHavePreceded(j.byOrder[c.OrderID], Cancel, c)
+		right = c.Op != Cancel && was(func(s orderState) bool { return s.status == Cancelled || s.status == Expired && !revivable })
+	default:
+		return "no request of this run deserves that"
+	}
+	if !right {
+		return "that was true at no moment of the call"
+	}
+	return ""
+}
+
+// mayHavePreceded reports whether one of the calls can have carried out an operation before c ended.
+func mayHavePreceded(calls []Call, op Op, c Call) bool {
+	return slices.ContainsFunc(calls, func(other Call) bool {
+		return other.Op == op && other.Start.Before(c.End) && (other.Granted() || other.Unknown())
+	})
+}
+
+// wants returns the units that a call would take, and for whom.
+func (j *judge) wants(c Call) (customer string, units map[string]int64) {
+	switch {
+	case c.Op == Place || c.Op == Decrement:
+		return c.Customer, orderState{lines: bySKU(c.Lines)}.units(+1)
+	case c.Revive:
+		o := j.orders[c.OrderID]
+		for _, s := range o.timeline {
+			if s.state.status == Expired {
+				return o.customer, s.state.units(+1)
+			}
+		}
+	}
+	return "", nil
+}
+
+func (j *judge) checkSoldOut(c Call) {
+	if len(c.Answer.Items) == 0 {
+		j.violate(audit.NoUndersell, "%s was told sold out, but not of what", c)
+	}
+	_, wants := j.wants(c)
+	for _, short := range c.Answer.Items {
+		if !j.shelves[short.SKU].during(c, func(available int64) bool { return available < wants[short.SKU] }) {
+			j.violate(audit.NoUndersell, "%s was told that %s is sold out, though the %d that it wanted were there throughout", c, short.SKU, wants[short.SKU])
+		}
+	}
+}
+
+func (j *judge) mayBeOverLimit(c Call) bool {
+	customer, wants := j.wants(c)
+	total := map[string]int64{}
+	for sku, units := range wants {
+		total[j.products[sku].countsUnder()] += units
+	}
+	for sku, units := range wants {
+		p := j.products[sku]
+		if units > 0 && p.Limit > 0 && j.mayHaveHeld(holder{customer: customer, under: p.countsUnder()}, c)+total[p.countsUnder()] > p.Limit {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,159 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+const (
+	// LockWait is the instances' LOCK_WAIT. A patient buyer waits for longer, and so sees them give up.
+	LockWait = 4 * time.Second
+	patient  = LockWait + 2*time.Second
+	hasty    = 700 * time.Millisecond
+)
+
+// Buy sends buyers at a steady rate, whatever becomes of the earlier ones, until open ends.
+// It returns when each has finished the request that it was making.
+func (s *Shop) Buy(ctx, open context.Context) {
+	var buyers sync.WaitGroup
+	defer buyers.Wait()
+	for n, tick := 1, time.Tick(time.Second/Rate); open.Err() == nil; n++ {
+		b := &buyer{Shop: s, Rand: rand.New(rand.NewPCG(s.plan.Seed, uint64(n))), number: n}
+		buyers.Go(func() { b.visit(ctx, open) })
+		<-tick
+	}
+}
+
+// A buyer is one visitor, with dice of its own.
+type buyer struct {
+	*Shop
+	*rand.Rand
+	number, keys int
+}
+
+func (b *buyer) chance(percent int) bool { return b.IntN(100) < percent }
+
+func (b *buyer) newKey() string {
+	b.keys++
+	return fmt.Sprintf("k%d.%d", b.number, b.keys)
+}
+
+func (b *buyer) visit(ctx, open context.Context) {
+	scarce := pick(b.Rand, b.plan.Products[1:]...).SKU
+	switch roll := b.IntN(100); {
+	case roll < 10:
+		b.send(ctx, Request{Op: Restock, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(5)}}})
+	case roll < 14:
+		b.send(ctx, Request{Op: Decrement, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(2)}}})
+	case roll < 36:
+		b.order(ctx, open, []Line{{SKU: ample, Quantity: 1}})
+	default:
+		var cart []Line
+		for _, i := range b.Perm(len(b.plan.Products))[:pick(b.Rand, 1, 1, 2, 2, 3)] {
+			cart = append(cart, Line{SKU: b.plan.Products[i].SKU, Quantity: pick[int64](b.Rand, 1, 1, 2)})
+		}
+		b.order(ctx, open, cart)
+	}
+}
+
+// order places a cart, and then does things to the order whether or not they make sense by then.
+func (b *buyer) order(ctx, open context.Context, cart []Line) {
+	// A few customers are about at any time, so that they race themselves for their limits.
+	customer := fmt.Sprint("c", b.number/12+b.IntN(3))
+	placed := b.send(ctx, Request{Op: Place, Key: b.newKey(), Customer: customer, Lines: cart, Seconds: 1 + b.IntN(2)})
+	if !placed.Granted() {
+		return
+	}
+	for range b.IntN(4) {
+		untilExpiry := time.Until(placed.Answer.ExpiresAt)
+		sleep(open, pick(b.Rand,
+			between(b.Rand, 0, 300*time.Millisecond),
+			between(b.Rand, 0, 300*time.Millisecond),
+			untilExpiry-between(b.Rand, 0, 40*time.Millisecond),
+			untilExpiry+between(b.Rand, 0, 600*time.Millisecond)))
+		if open.Err() != nil {
+			return
+		}
+		step := b.nextStep(placed)
+		if b.chance(25) {
+			b.race(ctx, step, b.nextStep(placed))
+		} else {
+			b.send(ctx, step)
+		}
+	}
+}
+
+func (b *buyer) nextStep(placed Call) Request {
+	r := Request{OrderID: placed.Answer.ID}
+	switch r.Op = pick(b.Rand, Confirm, Confirm, Confirm, Extend, Cancel, Return); r.Op {
+	case Confirm:
+		r.Revive = b.chance(60)
+	case Extend:
+		r.Seconds = 1 + b.IntN(2)
+	case Cancel:
+		r.IfReserved = b.chance(50)
+	default:
+		r.Key, r.Damaged = b.newKey(), b.chance(30)
+		r.Lines = []Line{{SKU: pick(b.Rand, placed.Lines...).SKU, Quantity: pick[int64](b.Rand, 1, 1, 2)}}
+	}
+	return r
+}
+
+// attempt draws an instance and a patience now, so that the call itself may run on another goroutine.
+func (b *buyer) attempt(ctx context.Context, r Request) func() Call {
+	instance, patience := pick(b.Rand, b.plan.Instances...).Name, pick(b.Rand, hasty, patient)
+	return func() Call { return b.call(ctx, instance, r, patience) }
+}
+
+// race sends two requests at once, and returns the first one's call.
+func (b *buyer) race(ctx context.Context, first, second Request) Call {
+	var rival sync.WaitGroup
+	defer rival.Wait()
+	other := b.attempt(ctx, second)
+	rival.Go(func() { other() })
+	return b.attempt(ctx, first)()
+}
+
+// send tries a request up to three times. Now and then it sends a key twice at once, or closes it meanwhile.
+// If it gives up, it closes the key and may then send it once more, as a retry that was held up would arrive.
+func (b *buyer) send(ctx context.Context, r Request) (last Call) {
+	closing := Request{Op: CloseKey, Key: r.Key}
+	if r.Key != "" && b.chance(20) {
+		last = b.race(ctx, r, pick(b.Rand, r, r, closing))
+	} else {
+		last = b.attempt(ctx, r)()
+	}
+	for retries := b.IntN(3); retries > 0 && !last.decided(); retries-- {
+		sleep(ctx, between(b.Rand, 0, 200*time.Millisecond))
+		last = b.attempt(ctx, r)()
+	}
+	if r.Key != "" && (!last.decided() || b.chance(5)) {
+		b.attempt(ctx, closing)()
+		if b.chance(50) {
+			last = b.attempt(ctx, r)()
+		}
+	}
+	return last
+}
+
+// Probe has each instance sell, and change the stock of each product. It insists until ctx ends.
+func (s *Shop) Probe(ctx context.Context) {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	for _, instance := range s.plan.Instances {
+		for _, p := range s.plan.Products {
+			r := Request{Op: Restock, Key: "probe." + instance.Name + "." + p.SKU, Lines: []Line{{SKU: p.SKU, Quantity: 1}}}
+			if p.SKU == ample {
+				r.Op, r.Customer, r.Seconds = Place, "probe", 1
+			}
+			probes.Go(func() {
+				for ctx.Err() == nil && !s.call(ctx, instance.Name, r, patient).decided() {
+					sleep(ctx, 200*time.Millisecond)
+				}
+			})
+		}
+	}
+}

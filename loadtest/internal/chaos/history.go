@@ -1,0 +1,170 @@
+// Package chaos draws a run from a seed, plays its buyers, and judges what happened.
+//
+// The judge has three witnesses: what the buyers were told, the feed of events, and the books.
+// The feed claims an order in which all changes took effect, so nothing has to be searched for.
+// The judge replays it on a model of the shop, in which each event must be allowed and asked for.
+// The model must end as the books do, and each answer must fit a state that it had during the request.
+//
+// Times of buyers and of PostgreSQL are compared, so both must be on one machine.
+package chaos
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"shop/loadtest/internal/audit"
+)
+
+// A History is all that is known of a run.
+type History struct {
+	Plan   Plan         `json:"plan"`
+	Bounds audit.Bounds `json:"bounds"`
+	// Began and Ended enclose the buyers' arrivals.
+	Began time.Time `json:"began"`
+	Ended time.Time `json:"ended"`
+	// Strikes are the faults that landed.
+	Strikes []Strike `json:"strikes"`
+	// Exits describes each instance that ended unasked, or badly.
+	Exits []string `json:"exits"`
+	Calls []Call   `json:"calls"`
+	// Feed is what one reader saw, who followed its cursor from instance to instance.
+	Feed  []Event     `json:"feed"`
+	Books audit.Books `json:"books"`
+}
+
+// Healthy is when the last fault ended.
+func (h History) Healthy() (last time.Time) {
+	for _, s := range h.Strikes {
+		if s.End.After(last) {
+			last = s.End
+		}
+	}
+	return last
+}
+
+// A Strike is a fault as it happened. It ends when what it stopped is running again.
+type Strike struct {
+	Fault
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+}
+
+// Now is the wall clock alone, so that a history is judged the same after it was saved.
+func Now() time.Time { return time.Now().UTC() }
+
+// An Op is what a request asks for.
+type Op string
+
+// The operations.
+const (
+	Place     Op = "place"
+	Confirm   Op = "confirm"
+	Extend    Op = "extend"
+	Cancel    Op = "cancel"
+	Return    Op = "return"
+	Restock   Op = "restock"
+	Decrement Op = "decrement"
+	CloseKey  Op = "close key"
+)
+
+// A Request is a wish, which may be sent several times.
+type Request struct {
+	Op Op `json:"op"`
+	// Key is the Idempotency-Key. It is also sent as the reference or reason, and so comes back in the event.
+	Key      string `json:"key,omitzero"`
+	OrderID  string `json:"order_id,omitzero"`
+	Customer string `json:"customer,omitzero"`
+	Lines    []Line `json:"lines,omitzero"`
+	Seconds  int    `json:"ttl_seconds,omitzero"`
+
+	Revive     bool `json:"revive,omitzero"`
+	IfReserved bool `json:"if_reserved,omitzero"`
+	// Damaged says that returned units do not go back on sale.
+	Damaged bool `json:"damaged,omitzero"`
+}
+
+// A Line is units of one product.
+type Line struct {
+	SKU      string `json:"sku"`
+	Quantity int64  `json:"quantity"`
+	Returned int64  `json:"returned,omitzero"`
+}
+
+// A Call is one attempt at a request.
+type Call struct {
+	Request
+	Instance string    `json:"instance"`
+	Start    time.Time `json:"start"`
+	End      time.Time `json:"end"`
+	// Status is 0 if no whole answer came.
+	Status int    `json:"status"`
+	Answer Answer `json:"answer,omitzero"`
+}
+
+// An Answer has the fields of an order, of a problem and of a closed key.
+type Answer struct {
+	ID        string    `json:"id,omitzero"`
+	State     Status    `json:"status,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Items are an order's lines, or the short lines of a sold_out.
+	Items []Line `json:"items,omitzero"`
+	Code  string `json:"code,omitzero"`
+
+	Used    bool   `json:"used,omitzero"`
+	UsedFor string `json:"order_id,omitzero"`
+}
+
+// Granted reports whether the answer was yes.
+func (c Call) Granted() bool { return c.Status/100 == 2 }
+
+// Unknown reports whether the call may take effect, now or later, without having been told so.
+func (c Call) Unknown() bool { return c.Status == 0 || c.Status == http.StatusGatewayTimeout }
+
+// decided reports whether the service looked at the request and said yes or no.
+func (c Call) decided() bool { return !c.Unknown() && c.Status != http.StatusServiceUnavailable }
+
+func (c Call) String() string {
+	subject := c.Key
+	if subject == "" {
+		subject = c.OrderID
+	}
+	return fmt.Sprintf("%s %s, sent to %s at %s,", c.Op, subject, c.Instance, c.Start.Format(clock))
+}
+
+// clock is the form of a time in a finding. It is part of the form in a saved history, and can be searched for there.
+const clock = "15:04:05.000"
+
+// A Status is where an order stands.
+type Status string
+
+// The statuses.
+const (
+	Reserved  Status = "reserved"
+	Confirmed Status = "confirmed"
+	Cancelled Status = "cancelled"
+	Expired   Status = "expired"
+)
+
+func (s Status) live() bool { return s == Reserved || s == Confirmed }
+
+// An Event is one of the feed's.
+type Event struct {
+	ID        int64    `json:"id"`
+	Type      string   `json:"type"`
+	OrderID   string   `json:"order_id,omitzero"`
+	Reason    string   `json:"reason,omitzero"`
+	Reference string   `json:"reference,omitzero"`
+	Changes   []Change `json:"changes"`
+	// At is when it was written, and Seen when the reader got it. It was committed between the two.
+	At   time.Time `json:"at"`
+	Seen time.Time `json:"seen"`
+}
+
+func (e Event) String() string { return fmt.Sprintf("event %d (%s)", e.ID, e.Type) }
+
+// A Change is an event's effect on the units available.
+type Change struct {
+	SKU    string `json:"sku"`
+	Change int64  `json:"change"`
+}

@@ -1,0 +1,144 @@
+package chaos
+
+import (
+	"maps"
+	"time"
+
+	"shop/loadtest/internal/audit"
+)
+
+// A model is the shop as the feed tells it, with every state that it went through.
+type model struct {
+	steps []*step
+	// shelves are the units available, and stocked the units ever added, by SKU.
+	shelves map[string]timeline[int64]
+	stocked map[string]int64
+	// orders are by id, and placed has them in the order of the feed.
+	orders map[string]*order
+	placed []*order
+	// effects has the one event of each key that took effect.
+	effects map[string]*step
+	held    map[holder][]gain
+}
+
+// A step is an event, which was committed no sooner than At and no later than by.
+type step struct {
+	Event
+	by time.Time
+}
+
+func (s *step) committedBy(moment time.Time) {
+	if moment.Before(s.by) {
+		s.by = moment
+	}
+}
+
+// A timeline is the states of one product or order, each with the step that led to it.
+type timeline[State any] []stage[State]
+
+type stage[State any] struct {
+	state State
+	since *step
+}
+
+func (t timeline[State]) last() (state State) {
+	if len(t) > 0 {
+		state = t[len(t)-1].state
+	}
+	return state
+}
+
+// during reports whether a state that fits can have been the current one at some moment of the call.
+func (t timeline[State]) during(c Call, fits func(State) bool) bool {
+	for i, s := range t {
+		ended := i+1 < len(t) && t[i+1].since.by.Before(c.Start)
+		if !ended && !s.since.At.After(c.End) && fits(s.state) {
+			return true
+		}
+	}
+	return false
+}
+
+type order struct {
+	id, customer string
+	timeline[orderState]
+}
+
+type orderState struct {
+	status Status
+	// lines are by SKU.
+	lines map[string]Line
+}
+
+// units is what the order still has, times sign.
+func (s orderState) units(sign int64) map[string]int64 {
+	units := map[string]int64{}
+	for sku, line := range s.lines {
+		units[sku] = sign * line.Quantity
+	}
+	return units
+}
+
+// without returns the state after a return, or false if the order has too few units.
+func (s orderState) without(lines []Line) (orderState, bool) {
+	s.lines = maps.Clone(s.lines)
+	for _, back := range lines {
+		line := s.lines[back.SKU]
+		if line.Quantity < back.Quantity {
+			return s, false
+		}
+		s.lines[back.SKU] = Line{SKU: back.SKU, Quantity: line.Quantity - back.Quantity, Returned: line.Returned + back.Quantity}
+	}
+	return s, true
+}
+
+// entered returns the step that gave the order a status, or nil. No order gets a status twice.
+func (o *order) entered(status Status) *step {
+	for _, s := range o.timeline {
+		if s.state.status == status {
+			return s.since
+		}
+	}
+	return nil
+}
+
+func (o *order) isStoredAs(sku string, row audit.Order) bool {
+	now := o.last()
+	return row.Customer == o.customer && row.Live == now.status.live() &&
+		now.lines[sku] == Line{SKU: sku, Quantity: row.Units, Returned: row.Returned}
+}
+
+func bySKU(lines []Line) map[string]Line {
+	all := map[string]Line{}
+	for _, line := range lines {
+		all[line.SKU] = line
+	}
+	return all
+}
+
+// A holder is a customer under one limit: of a product, or of a limit group.
+type holder struct{ customer, under string }
+
+// A gain is a change in what a holder has.
+type gain struct {
+	units int64
+	*step
+}
+
+func (m *model) holds(h holder) (units int64) {
+	for _, g := range m.held[h] {
+		units += g.units
+	}
+	return units
+}
+
+// mayHaveHeld is the most that the holder can have had during the call. Units are given back under the lock of
+// their product, not of its group, so the feed does not say exactly when a holder had what.
+func (m *model) mayHaveHeld(h holder, c Call) (units int64) {
+	for _, g := range m.held[h] {
+		if g.units > 0 && !g.At.After(c.End) || g.units < 0 && g.by.Before(c.Start) {
+			units += g.units
+		}
+	}
+	return units
+}

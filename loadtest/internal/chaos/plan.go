@@ -1,0 +1,184 @@
+package chaos
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// A Plan is what a seed decides. How it all interleaves is left to the machine.
+type Plan struct {
+	Seed uint64 `json:"seed"`
+	// Length is the time in which faults strike.
+	Length    time.Duration `json:"length"`
+	Instances []Instance    `json:"instances"`
+	// Work is the SIMULATED_WORK, which keeps a hold open for a fault to land in.
+	Work     time.Duration `json:"work"`
+	Products []Product     `json:"products"`
+	Faults   []Fault       `json:"faults"`
+}
+
+// SKUs names the products.
+func (p *Plan) SKUs() (skus []string) {
+	for _, product := range p.Products {
+		skus = append(skus, product.SKU)
+	}
+	return skus
+}
+
+// An Instance is one `shop serve`.
+type Instance struct {
+	Name     string `json:"name"`
+	Strategy string `json:"strategy"`
+	// Server is the lock server that its strategy needs, or empty.
+	Server string `json:"server,omitzero"`
+}
+
+// A Product is one as it is created.
+type Product struct {
+	SKU   string `json:"sku"`
+	Stock int64  `json:"stock"`
+	Limit int64  `json:"limit,omitzero"`
+	Group string `json:"group,omitzero"`
+}
+
+// countsUnder names the units that the product's limit counts.
+func (p Product) countsUnder() string { return cmp.Or(p.Group, p.SKU) }
+
+// A Kind is a way to harm a target.
+type Kind string
+
+// The kinds of fault. A cut link closes its connections, and a silent one keeps their bytes until it is back.
+const (
+	FreezeInstance  Kind = "freeze instance"
+	KillInstance    Kind = "kill instance"
+	CutDatabase     Kind = "cut PostgreSQL off from"
+	SilenceDatabase Kind = "silence PostgreSQL's link to"
+	LoseReplies     Kind = "lose PostgreSQL's replies to"
+	CutLock         Kind = "cut the lock server off from"
+	SilenceLock     Kind = "silence the lock server's link to"
+	FreezeServer    Kind = "freeze lock server"
+	KillServer      Kind = "kill lock server"
+	KillDatabase    Kind = "kill database"
+	LockRow         Kind = "lock the row of"
+)
+
+// A Fault is one to inject. What it kills is started again at its end.
+type Fault struct {
+	Kind Kind `json:"kind"`
+	// Target is an instance's name, a lock server, PostgreSQL or a SKU.
+	Target string `json:"target"`
+	// After is counted from the start of the run.
+	After time.Duration `json:"after"`
+	For   time.Duration `json:"for"`
+}
+
+func (f Fault) String() string { return string(f.Kind) + " " + f.Target }
+
+// Part names what the fault takes over. Two faults of one part cannot be undone apart, so they take turns.
+func (f Fault) Part() string {
+	switch f.Kind {
+	case CutDatabase, SilenceDatabase, LoseReplies:
+		return f.Target + " to PostgreSQL"
+	case CutLock, SilenceLock:
+		return f.Target + " to its lock server"
+	default:
+		return f.Target
+	}
+}
+
+// touches reports whether the fault takes away something that the instance needs in order to sell the ample product.
+func (f Fault) touches(i Instance) bool {
+	return f.Kind == KillDatabase || f.Target == i.Name || f.Target == i.Server
+}
+
+const (
+	// Rate is the buyers who arrive in a second. Each makes about three requests.
+	Rate = 30
+	// ample never sells out and its row is never locked, so an instance that does not sell it has stopped selling.
+	ample = "ample"
+	// faultEvery is the mean time between two faults. They last longer, so they overlap.
+	faultEvery = 1200 * time.Millisecond
+)
+
+// Draw makes the plan of a seed. The instances are drawn from the candidates, whose names are not used.
+func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
+	r := rand.New(rand.NewPCG(seed, 0))
+	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 5, 15, 30) * time.Millisecond}
+	// A third of the runs have one strategy, where instances wait for each other and not only for PostgreSQL.
+	if r.IntN(3) == 0 {
+		candidates = []Instance{pick(r, candidates...)}
+	}
+	for _, name := range []string{"A", "B", "C"} {
+		instance := pick(r, candidates...)
+		instance.Name = name
+		p.Instances = append(p.Instances, instance)
+	}
+	p.Products = []Product{
+		{SKU: ample, Stock: 2 * Rate * int64(length/time.Second+60)},
+		{SKU: "rare", Stock: 5},
+		{SKU: "scarce", Stock: 20},
+		{SKU: "limited", Stock: 20, Limit: 2},
+		{SKU: "size-l", Stock: 15, Limit: 3, Group: "sizes"},
+		{SKU: "size-m", Stock: 15, Limit: 2, Group: "sizes"},
+		{SKU: "size-s", Stock: 15, Limit: 2, Group: "sizes"},
+	}
+	p.drawFaults(r)
+	return p
+}
+
+func (p *Plan) drawFaults(r *rand.Rand) {
+	// One fault lasts for most of the run. A service that waits for its end then misses the bound on selling.
+	long := p.drawFault(r)
+	for long.Kind == KillDatabase || long.Kind == KillServer || long.Kind == FreezeServer {
+		long = p.drawFault(r)
+	}
+	long.After, long.For = between(r, p.Length/20, p.Length/4), p.Length*7/10
+	p.Faults = []Fault{long}
+
+	for after := between(r, 0, faultEvery); after < p.Length*9/10; after += between(r, 0, 2*faultEvery) {
+		f := p.drawFault(r)
+		// Some end within a lease of two seconds, and some outlast it.
+		f.After, f.For = after, min(between(r, 200*time.Millisecond, 4*time.Second), p.Length-after)
+		if f.Kind == KillDatabase { // nothing happens meanwhile
+			f.For /= 4
+		}
+		if !slices.ContainsFunc(p.Faults, f.clashes) {
+			p.Faults = append(p.Faults, f)
+		}
+	}
+	slices.SortStableFunc(p.Faults, func(a, b Fault) int { return cmp.Compare(a.After, b.After) })
+}
+
+// clashes also lets PostgreSQL be killed only once, or little time would be left in which an instance has to sell.
+func (f Fault) clashes(other Fault) bool {
+	overlap := f.After < other.After+other.For && other.After < f.After+f.For
+	return f.Part() == other.Part() && (overlap || f.Kind == KillDatabase)
+}
+
+func (p *Plan) drawFault(r *rand.Rand) Fault {
+	i := pick(r, p.Instances...)
+	faults := []Fault{
+		{Kind: FreezeInstance, Target: i.Name},
+		{Kind: FreezeInstance, Target: i.Name},
+		{Kind: KillInstance, Target: i.Name},
+		{Kind: CutDatabase, Target: i.Name},
+		{Kind: SilenceDatabase, Target: i.Name},
+		{Kind: LoseReplies, Target: i.Name},
+		{Kind: KillDatabase, Target: "PostgreSQL"},
+		{Kind: LockRow, Target: pick(r, p.Products[1:]...).SKU},
+	}
+	if i.Server != "" {
+		faults = append(faults,
+			Fault{Kind: CutLock, Target: i.Name}, Fault{Kind: SilenceLock, Target: i.Name},
+			Fault{Kind: FreezeServer, Target: i.Server}, Fault{Kind: KillServer, Target: i.Server})
+	}
+	return pick(r, faults...)
+}
+
+func pick[T any](r *rand.Rand, among ...T) T { return among[r.IntN(len(among))] }
+
+func between(r *rand.Rand, least, most time.Duration) time.Duration {
+	return (least + time.Duration(r.Int64N(int64(most-least)))).Truncate(time.Millisecond)
+}

@@ -1,0 +1,145 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"shop/loadtest/internal/traffic"
+)
+
+// A Shop is the instances as buyers see them. It records every call, and every event that it reads.
+type Shop struct {
+	plan   Plan
+	client *traffic.Client
+	// urls are by the instance's name.
+	urls map[string]string
+
+	mu    sync.Mutex
+	calls []Call
+
+	// These belong to the feed's one reader.
+	cursor string
+	feed   []Event
+}
+
+// Open creates the plan's products.
+func Open(ctx context.Context, plan Plan, client *traffic.Client, urls map[string]string) (*Shop, error) {
+	for _, p := range plan.Products {
+		like := traffic.NewProduct{Stock: p.Stock, Limit: p.Limit, LimitGroup: p.Group}
+		if err := client.CreateProducts(ctx, urls[plan.Instances[0].Name], []string{p.SKU}, like); err != nil {
+			return nil, err
+		}
+	}
+	return &Shop{plan: plan, client: client, urls: urls}, nil
+}
+
+// Recorded returns the calls in the order of their start, and the feed. Nobody may be buying or reading.
+func (s *Shop) Recorded() ([]Call, []Event) {
+	slices.SortFunc(s.calls, func(a, b Call) int { return a.Start.Compare(b.Start) })
+	return s.calls, s.feed
+}
+
+// A body has the fields of every route, which each leave out the others'.
+type body struct {
+	Customer  string `json:"customer_id,omitzero"`
+	Items     []Line `json:"items,omitzero"`
+	Quantity  int64  `json:"quantity,omitzero"`
+	Seconds   int    `json:"ttl_seconds,omitzero"`
+	Reference string `json:"reference,omitzero"`
+	Reason    string `json:"reason,omitzero"`
+	Revive    bool   `json:"revive,omitzero"`
+	IfStatus  Status `json:"if_status,omitzero"`
+	Restock   *bool  `json:"restock,omitzero"`
+}
+
+func (r Request) encode() (path, key string, b body) {
+	order := "/v1/orders/" + r.OrderID
+	switch r.Op {
+	case Place:
+		return "/v1/orders", r.Key, body{Customer: r.Customer, Items: r.Lines, Seconds: r.Seconds, Reference: r.Key}
+	case Confirm:
+		return order + "/confirm", "", body{Revive: r.Revive}
+	case Extend:
+		return order + "/extend", "", body{Seconds: r.Seconds}
+	case Cancel:
+		if r.IfReserved {
+			b.IfStatus = Reserved
+		}
+		return order + "/cancel", "", b
+	case Return:
+		return order + "/returns", r.Key, body{Items: r.Lines, Restock: new(!r.Damaged), Reason: r.Key}
+	case Restock, Decrement:
+		return "/v1/products/" + r.Lines[0].SKU + "/" + string(r.Op), r.Key, body{Quantity: r.Lines[0].Quantity, Reference: r.Key}
+	default:
+		return "/v1/keys/" + r.Key + "/close", "", b
+	}
+}
+
+// call makes one attempt, and hangs up if its patience runs out.
+func (s *Shop) call(ctx context.Context, instance string, r Request, patience time.Duration) Call {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	path, key, fields := r.encode()
+	text, _ := json.Marshal(fields) // plain fields cannot fail
+
+	c := Call{Request: r, Instance: instance, Start: Now()}
+	status, reply, err := s.client.Send(ctx, http.MethodPost, s.urls[instance]+path, key, text)
+	if c.End = Now(); err == nil {
+		c.Status = status
+		// A problem's status is a number, and is passed over. The judge finds any other field that is missing.
+		_ = json.Unmarshal(reply, &c.Answer)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls = append(s.calls, c)
+	return c
+}
+
+// Follow reads the feed from each instance in turn, until ctx ends.
+func (s *Shop) Follow(ctx context.Context) {
+	for turn := 0; ctx.Err() == nil; turn++ {
+		_, _ = s.ReadFeed(ctx, turn) // the next instance gets the same cursor
+		sleep(ctx, 25*time.Millisecond)
+	}
+}
+
+// ReadFeed reads one page from the instance whose turn it is, and returns the number of its events.
+func (s *Shop) ReadFeed(ctx context.Context, turn int) (int, error) {
+	instance := s.plan.Instances[turn%len(s.plan.Instances)].Name
+	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
+	defer cancel()
+	query := url.Values{"limit": {"1000"}, "wait": {"0.2"}}
+	if s.cursor != "" {
+		query.Set("cursor", s.cursor)
+	}
+	status, reply, err := s.client.Send(ctx, http.MethodGet, s.urls[instance]+"/v1/events?"+query.Encode(), "", nil)
+	if err != nil {
+		return 0, err
+	}
+	var page struct {
+		Events []Event
+		Next   string `json:"next_cursor"`
+	}
+	if err := json.Unmarshal(reply, &page); err != nil || status != http.StatusOK {
+		return 0, fmt.Errorf("%s answered %d for the feed: %.200s", instance, status, reply)
+	}
+	for _, e := range page.Events {
+		e.Seen = Now()
+		s.feed = append(s.feed, e)
+	}
+	s.cursor = page.Next
+	return len(page.Events), nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

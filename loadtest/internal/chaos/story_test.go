@@ -1,0 +1,160 @@
+package chaos
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"shop/loadtest/internal/audit"
+)
+
+// A story is a small history whose calls and events have names, so that a test can falsify one of them.
+type story struct {
+	History
+	calls  map[string]*Call
+	events map[string]*Event
+}
+
+func at(ms int) time.Time {
+	return time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC).Add(time.Duration(ms) * time.Millisecond)
+}
+
+// call takes 10 ms, at instance A.
+func (s *story) call(name string, ms int, r Request, status int, a Answer) *Call {
+	s.calls[name] = &Call{Request: r, Instance: "A", Start: at(ms), End: at(ms + 10), Status: status, Answer: a}
+	return s.calls[name]
+}
+
+// event is written in the middle of the call that begins at ms, and is read much later.
+func (s *story) event(name string, ms int, kind, order, key string, changes ...Change) {
+	s.events[name] = &Event{Type: kind, OrderID: order, Reference: key, Reason: key, Changes: changes, At: at(ms + 5), Seen: at(ms + 900)}
+}
+
+func units(sku string, n int64) []Line { return []Line{{SKU: sku, Quantity: n}} }
+
+func by(sku string, n int64) Change { return Change{SKU: sku, Change: n} }
+
+func refusal(code string) Answer { return Answer{Code: code} }
+
+func shown(id string, status Status, expires int, lines []Line) Answer {
+	return Answer{ID: id, State: status, ExpiresAt: at(expires), Items: lines}
+}
+
+// place reserves for a second. The order's id, its key and the names are all the same.
+func (s *story) place(id string, ms int, customer, sku string, n int64) *Call {
+	s.event(id, ms, "order.reserved", id, id, by(sku, -n))
+	r := Request{Op: Place, Key: id, Customer: customer, Lines: units(sku, n), Seconds: 1}
+	return s.call(id, ms, r, 201, shown(id, Reserved, ms+1005, units(sku, n)))
+}
+
+// sell is an order for the ample product that is left to expire.
+func (s *story) sell(id, instance string, ms int) {
+	s.place(id, ms, "zoe", ample, 1).Instance = instance
+	s.event(id+" expires", ms+1100, "order.expired", id, "", by(ample, 1))
+	s.Books[ample].Orders = append(s.Books[ample].Orders, audit.Order{ID: id, Customer: "zoe", Units: 1})
+}
+
+// trueStory has every kind of call, answer and event. B is frozen from 1 s to 20 s, and A sells meanwhile.
+func trueStory() *story {
+	s := &story{calls: map[string]*Call{}, events: map[string]*Event{}, History: History{
+		Plan: Plan{
+			Instances: []Instance{{Name: "A"}, {Name: "B"}},
+			Products: []Product{
+				{SKU: ample, Stock: 100},
+				{SKU: "rare", Stock: 2},
+				{SKU: "small", Stock: 5, Limit: 2, Group: "sizes"},
+				{SKU: "large", Stock: 5, Limit: 2, Group: "sizes"},
+			},
+		},
+		Bounds: audit.Bounds{Resume: 20 * time.Second, Outage: 8 * time.Second}, Began: at(0), Ended: at(21_000),
+		Strikes: []Strike{{Fault: Fault{Kind: FreezeInstance, Target: "B"}, Start: at(1000), End: at(20_000)}},
+		Books: audit.Books{
+			ample: {Stocked: 100, Available: 100, Movement: 100},
+			"rare": {Stocked: 4, Available: 2, Movement: 2, Decremented: 1, Orders: []audit.Order{
+				{ID: "paid", Customer: "ann", Units: 1, Returned: 1, Live: true},
+			}},
+			"small": {Stocked: 7, Available: 5, Movement: 5, Orders: []audit.Order{{ID: "late", Customer: "bob", Units: 2, Live: true}}},
+			"large": {Stocked: 7, Available: 7, Movement: 7, Orders: []audit.Order{
+				{ID: "dropped", Customer: "cy", Units: 1}, {ID: "forgotten", Customer: "di", Units: 1},
+			}},
+		},
+	}}
+	for i, p := range s.Plan.Products {
+		s.event("create "+p.SKU, i-100, "product.created", "", "", by(p.SKU, p.Stock))
+	}
+	s.tellOfTheRareProduct()
+	s.tellOfTheSizes()
+	s.sell("sale 1", "A", 6000)
+	s.sell("sale 2", "A", 12_000)
+	s.sell("sale 3", "A", 18_000)
+	for i, instance := range []string{"A", "B"} {
+		s.sell("probe "+instance, instance, 20_100+i*200)
+		for j, p := range s.Plan.Products[1:] {
+			name, ms := "probe "+instance+" "+p.SKU, 20_120+i*200+j*20
+			s.call(name, ms, Request{Op: Restock, Key: name, Lines: units(p.SKU, 1)}, 200, Answer{}).Instance = instance
+			s.event(name, ms, "stock.restocked", "", name, by(p.SKU, 1))
+		}
+	}
+	return s
+}
+
+func (s *story) tellOfTheRareProduct() {
+	paid := s.place("paid", 0, "ann", "rare", 2).Request
+	s.call("paid again", 20, paid, 201, shown("paid", Reserved, 1005, units("rare", 2)))
+	s.call("sold out", 40, Request{Op: Place, Key: "too late", Customer: "bob", Lines: units("rare", 1)}, 409,
+		Answer{Code: "sold_out", Items: units("rare", 1)})
+	s.call("extend", 60, Request{Op: Extend, OrderID: "paid", Seconds: 2}, 200, shown("paid", Reserved, 2065, units("rare", 2)))
+	s.event("extend", 60, "order.extended", "paid", "", by("rare", 0))
+	s.call("confirm", 100, Request{Op: Confirm, OrderID: "paid"}, 200, shown("paid", Confirmed, 2065, units("rare", 2)))
+	s.event("confirm", 100, "order.confirmed", "paid", "", by("rare", 0))
+	s.call("wrong status", 120, Request{Op: Cancel, OrderID: "paid", IfReserved: true}, 409, refusal("wrong_status"))
+	s.call("return", 140, Request{Op: Return, Key: "back", OrderID: "paid", Lines: units("rare", 1)}, 200,
+		shown("paid", Confirmed, 2065, []Line{{SKU: "rare", Quantity: 1, Returned: 1}}))
+	s.event("return", 140, "order.returned", "paid", "back", by("rare", 1))
+	s.call("too many", 160, Request{Op: Return, Key: "more", OrderID: "paid", Lines: units("rare", 2)}, 409, refusal("too_many"))
+
+	// A call whose answer was lost takes effect long after it, and closing its key says so.
+	s.call("unanswered", 200, Request{Op: Decrement, Key: "slow", Lines: units("rare", 1)}, 0, Answer{})
+	s.event("unanswered", 700, "stock.decremented", "", "slow", by("rare", -1))
+	s.call("close used", 800, Request{Op: CloseKey, Key: "slow"}, 200, Answer{Used: true})
+
+	never := Request{Op: Restock, Key: "never", Lines: units("rare", 1)}
+	s.call("in doubt", 820, never, 504, refusal("outcome_unknown"))
+	s.call("close unused", 840, Request{Op: CloseKey, Key: "never"}, 200, Answer{})
+	s.call("after closing", 860, never, 422, refusal("idempotency_key_reused"))
+}
+
+func (s *story) tellOfTheSizes() {
+	s.place("late", 300, "bob", "small", 2)
+	s.call("over limit", 320, Request{Op: Place, Key: "third", Customer: "bob", Lines: units("large", 1)}, 409, refusal("limit_exceeded"))
+	s.event("late expires", 1400, "order.expired", "late", "", by("small", 2))
+	s.call("closed", 1500, Request{Op: Confirm, OrderID: "late"}, 409, refusal("order_closed"))
+	s.call("revive", 1600, Request{Op: Confirm, OrderID: "late", Revive: true}, 200, shown("late", Confirmed, 1305, units("small", 2)))
+	s.event("revive", 1600, "order.revived", "late", "", by("small", -2))
+
+	s.place("dropped", 400, "cy", "large", 1)
+	s.call("cancel", 420, Request{Op: Cancel, OrderID: "dropped"}, 200, shown("dropped", Cancelled, 1405, units("large", 1)))
+	s.event("cancel", 420, "order.cancelled", "dropped", "", by("large", 1))
+
+	s.place("forgotten", 500, "di", "large", 1)
+	s.event("forgotten expires", 1700, "order.expired", "forgotten", "", by("large", 1))
+	s.call("late cancel", 1800, Request{Op: Cancel, OrderID: "forgotten"}, 200, shown("forgotten", Expired, 1505, units("large", 1)))
+	s.call("no revival", 1900, Request{Op: Confirm, OrderID: "forgotten", Revive: true}, 409, refusal("order_closed"))
+}
+
+// move shifts a call to begin at another time.
+func (s *story) move(name string, ms int) { s.calls[name].Start, s.calls[name].End = at(ms), at(ms+10) }
+
+// history puts the calls and events in order of time, and numbers the events that have no number.
+func (s *story) history() History {
+	h := s.History
+	for _, c := range slices.SortedFunc(maps.Values(s.calls), func(a, b *Call) int { return a.Start.Compare(b.Start) }) {
+		h.Calls = append(h.Calls, *c)
+	}
+	for i, e := range slices.SortedFunc(maps.Values(s.events), func(a, b *Event) int { return a.At.Compare(b.At) }) {
+		if h.Feed = append(h.Feed, *e); e.ID == 0 {
+			h.Feed[i].ID = int64(i + 1)
+		}
+	}
+	return h
+}

@@ -1,0 +1,98 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"shop/internal/stack"
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+)
+
+// SoakOptions are the flags of `shop soak`.
+type SoakOptions struct {
+	// Shop is the path of the binary to test.
+	Shop       string
+	Strategies []string
+	// Seed is the first. Another is begun for as long as For has not passed.
+	Seed uint64
+	For  time.Duration
+	// Length is the time for which faults strike in each run.
+	Length time.Duration
+	// Dir gets the history of each run that did not hold, or with KeepAll of each run.
+	Dir     string
+	KeepAll bool
+	Out     io.Writer
+}
+
+// Soak runs chaos with one seed after another. It fails unless each that ran has held.
+// If ctx ends, the seed under way is dropped, and the others are counted.
+func Soak(ctx context.Context, o SoakOptions) error {
+	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
+		return err
+	}
+	demo := DemoOptions{
+		Output: Output{Dir: o.Dir}, Shop: o.Shop, Strategies: o.Strategies, Scenarios: []string{"chaos"}, Repeat: 1,
+		chaosLength: o.Length, keepAll: o.KeepAll,
+	}
+	began, runs := time.Now(), []report.Run(nil)
+	for seed := o.Seed; len(runs) == 0 || time.Since(began) < o.For; seed++ {
+		demo.Workload.Seed = seed
+		jobs := plan(demo)
+		if len(jobs) == 0 {
+			return ErrNothingToRun
+		}
+		fmt.Fprintf(o.Out, "%-56s ", jobs[0].Label())
+		run, err := runJob(ctx, demo, &servers{settings: stack.Settings{}}, jobs[0])
+		if ctx.Err() != nil {
+			fmt.Fprintln(o.Out, "interrupted")
+			break
+		} else if err != nil {
+			return err
+		}
+		runs = append(runs, run)
+		printSeed(o.Out, run)
+	}
+	return countSeeds(o.Out, runs, time.Since(began))
+}
+
+func printSeed(w io.Writer, run report.Run) {
+	r := run.Requests
+	fmt.Fprintf(w, "%s: %d orders, %d unknown answers, %d fenced\n", run.Verdict, r.Orders(), r.Unknown, run.Fenced)
+	for _, sentence := range append(run.Breaches(), run.Remarks()...) {
+		fmt.Fprintln(w, "   ", sentence)
+	}
+}
+
+func countSeeds(w io.Writer, runs []report.Run, took time.Duration) error {
+	verdicts, unchecked := map[audit.Verdict]int{}, map[int]int{}
+	var failed []string
+	for _, run := range runs {
+		if verdicts[run.Verdict]++; run.Surprise() {
+			failed = append(failed, fmt.Sprint(*run.Seed))
+		} else if run.Verdict == audit.Held {
+			for _, promise := range run.Unchecked {
+				unchecked[promise]++
+			}
+		}
+	}
+	fmt.Fprintf(w, "\nSeeds: %d in %s. Held: %d. Violated: %d. Inconclusive: %d. Skipped: %d.\n", len(runs), took.Round(time.Second),
+		verdicts[audit.Held], verdicts[audit.Violated], verdicts[audit.Inconclusive], verdicts[audit.Skipped])
+	for _, p := range audit.Promises {
+		if n := unchecked[p.Number()]; n > 0 {
+			fmt.Fprintf(w, "Promise %d was not checked in %d of those that held.\n", p.Number(), n)
+		}
+	}
+	switch {
+	case failed != nil:
+		return fmt.Errorf("these seeds did not hold: %s; to run one again, add --seed N --for 0", strings.Join(failed, ", "))
+	case verdicts[audit.Held] == 0:
+		return errors.New("no seed was run to its end, so nothing was checked")
+	}
+	return nil
+}
