@@ -84,26 +84,55 @@ func wholeSchema(all []migrations.Migration) string {
 // commit sends the SQL, its version and the COMMIT as one message. The server
 // then needs nothing more from us, so a starter that freezes holds no table.
 func (m migrator) commit(ctx context.Context, sql string, version uint) error {
-	_, err := m.conn.Exec(ctx, sql+fmt.Sprintf(`
-		; DELETE FROM shop_migrations; INSERT INTO shop_migrations (version, dirty) VALUES (%d, false); COMMIT`, version))
-	return err
+	sql += fmt.Sprintf(`
+		; DELETE FROM shop_migrations; INSERT INTO shop_migrations (version, dirty) VALUES (%d, false); COMMIT`, version)
+	return whileAnswering(ctx, m.awaitPrimary, func(ctx context.Context) error {
+		_, err := m.conn.Exec(ctx, sql)
+		return err
+	})
+}
+
+// awaitPrimary returns once a primary answers. If that is another server by now, the search closes our connection.
+func (m migrator) awaitPrimary(ctx context.Context) error {
+	for {
+		err := m.database.locator.find(ctx, m.database.hosts).err
+		if err == nil || !pause(ctx, time.Second) {
+			return err
+		}
+	}
 }
 
 // runConcurrently runs a migration on a second connection, while the first keeps the turn by staying in touch.
 func (m migrator) runConcurrently(ctx context.Context, migration migrations.Migration) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	stayInTouch := func(ctx context.Context) error {
+		m.log.Info("an index is being built or dropped, which waits for older transactions to end", "migration", migration.Name)
+		return m.conn.Ping(ctx)
+	}
+	return whileAnswering(ctx, stayInTouch, func(ctx context.Context) error { return m.runEach(ctx, migration.SQL) })
+}
+
+// whileAnswering lets work take as long as it needs, provided that the server keeps answering check.
+// A migration can rightly take an hour, so no deadline of its own would tell it from a silent server.
+func whileAnswering(ctx context.Context, check, work func(context.Context) error) error {
+	working, stop := context.WithCancel(ctx)
+	defer stop()
 	done := make(chan error, 1)
-	go func() { done <- m.runEach(ctx, migration.SQL) }()
+	go func() { done <- work(working) }()
 	for {
 		select {
 		case err := <-done:
 			return err
 		case <-time.After(silentStarter / 3):
-			m.log.Info("an index is being built or dropped, which waits for older transactions to end", "migration", migration.Name)
-			if err := m.conn.Ping(ctx); err != nil {
-				return err
+		}
+		bounded, cancel := context.WithTimeout(ctx, shortQuery)
+		err := check(bounded)
+		cancel()
+		if err != nil {
+			stop()
+			if <-done == nil {
+				return nil
 			}
+			return fmt.Errorf("lost touch with PostgreSQL: %w", err)
 		}
 	}
 }
