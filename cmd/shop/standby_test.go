@@ -48,6 +48,58 @@ func (i *instance) repeatables(round string) []repeatable {
 	}
 }
 
+// otherRepeatables prepares the kinds of change that repeatables leaves out.
+func (i *instance) otherRepeatables() []repeatable {
+	for _, sku := range []string{"extended", "cancelled", "returned", "decremented", "adjusted", "edited"} {
+		i.stock(sku, 1)
+	}
+	orderPath := func(sku string) string { return "/v1/orders/" + i.sell(sku, sku).ID }
+	change := func(name, method, path, body, key, stored string) repeatable {
+		return repeatable{
+			shop: i, name: name, send: func() answer { return i.call(method, path, body, keyed(key)...) },
+			stored: `SELECT count(*) FROM ` + stored,
+		}
+	}
+	return []repeatable{
+		change("extension", "POST", orderPath("extended")+"/extend", `{"ttl_seconds":7200}`, "", `orders WHERE expires_at > now() + '1 hour'`),
+		change("cancel", "POST", orderPath("cancelled")+"/cancel", "", "", `orders WHERE status = 'cancelled'`),
+		change("return", "POST", orderPath("returned")+"/returns", `{"items":[{"sku":"returned","quantity":1}]}`, "return", `order_items WHERE returned = 1`),
+		change("decrement", "POST", productPath("decremented")+"/decrement", `{"quantity":1}`, "decrement", `products WHERE sku = 'decremented' AND available = 0`),
+		change("adjustment", "POST", productPath("adjusted")+"/adjust", `{"change":1}`, "adjust", `products WHERE sku = 'adjusted' AND available = 2`),
+		change("edit", "PATCH", productPath("edited"), `{"on_sale":false}`, "", `products WHERE NOT on_sale`),
+	}
+}
+
+// neverSettled sends each change until the primary shows it, and then once more. No answer may settle it.
+func neverSettled(t *testing.T, changes []repeatable) {
+	t.Helper()
+	atOnce(len(changes), func(n int) bool {
+		r := changes[n]
+		for range 4 {
+			// pg-lease's sequence of tokens waits for the standby now and then, so its changes may never show.
+			shown := r.shop.count(r.stored) == 1 || r.shop.strategy() == "pg-lease"
+			if a := r.send(); a.status < 500 {
+				t.Errorf("%s: answered %d %s without the standby", r, a.status, a.body)
+			}
+			if shown {
+				return true
+			}
+		}
+		t.Errorf("%s: never showed on the primary, so its repeat went untested", r)
+		return false
+	})
+}
+
+// settle repeats each change until it is acknowledged.
+func settle(t *testing.T, changes []repeatable) {
+	t.Helper()
+	for n, a := range atOnce(len(changes), func(n int) answer { return insist(changes[n].send) }) {
+		if a.status/100 != 2 && a.Code != "already_exists" {
+			t.Errorf("%s: got %d %s", changes[n], a.status, a.body)
+		}
+	}
+}
+
 func (r repeatable) String() string { return r.shop.strategy() + ": " + r.name }
 
 // cancelWaits ends every commit's wait for the standby until stop, as an operator or a pooler may.
@@ -72,23 +124,8 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	for _, i := range shops {
 		timedOut, cancelled = append(timedOut, i.repeatables("timed-out")...), append(cancelled, i.repeatables("cancelled")...)
 	}
-	// withoutStandby sends each change until the primary shows it, and then once more. No answer may settle it.
 	withoutStandby := func(round string, changes []repeatable) {
-		atOnce(len(changes), func(n int) bool {
-			r, shown := changes[n], false
-			for range 4 {
-				// pg-lease cannot take a lease without the standby, so its changes may never show.
-				shown = r.shop.count(r.stored) == 1 || r.shop.strategy() == "pg-lease"
-				if a := r.send(); a.status < 500 {
-					t.Errorf("%s: answered %d %s without the standby", r, a.status, a.body)
-				}
-				if shown {
-					return true
-				}
-			}
-			t.Errorf("%s: never showed on the primary, so its repeat went untested", r)
-			return false
-		})
+		neverSettled(t, changes)
 		atOnce(len(shops), func(n int) bool {
 			page := shops[n].call("GET", "/v1/events?sku="+round+"-more", "")
 			equal(t, "the feed shows the restock", strings.Contains(page.body, "stock.restocked"), false)
@@ -96,18 +133,11 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 			return true
 		})
 	}
-	settle := func(changes []repeatable) {
-		for n, a := range atOnce(len(changes), func(n int) answer { return insist(changes[n].send) }) {
-			if a.status/100 != 2 && a.Code != "already_exists" {
-				t.Errorf("%s: got %d %s", changes[n], a.status, a.body)
-			}
-		}
-	}
 
 	stacktest.Check(t, pair.Detach(t.Context()))
 	withoutStandby("timed-out", timedOut)
 	stacktest.Check(t, pair.Attach(t.Context()))
-	settle(timedOut)
+	settle(t, timedOut)
 
 	stacktest.Check(t, pair.Detach(t.Context()))
 	stop := cancelWaits(t, pair.Primary)
@@ -121,7 +151,7 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	for _, r := range cancelled {
 		equal(t, r.String()+" on the standby", r.shop.count(r.stored), 0)
 	}
-	settle(cancelled)
+	settle(t, cancelled)
 	for _, r := range slices.Concat(timedOut, cancelled) {
 		equal(t, r.String()+" in the end", r.shop.count(r.stored), 1)
 	}
@@ -129,6 +159,30 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 		contains(t, insist(func() answer { return i.call("GET", "/v1/events?sku=timed-out-more", "") }).body, "stock.restocked")
 		i.audit()
 	}
+}
+
+// Behind a pooler, the setting that lets shop hear of a cancelled wait lasts only for each transaction.
+func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T) {
+	t.Parallel()
+	servers := stacktest.New(t)
+	pair := stacktest.Must(servers.PostgresPair(t.Context(), stack.Synchronous))(t)
+	stacktest.Check(t, pair.Primary.Set(t.Context(), "client_min_messages", "error"))
+	pooler := stacktest.Must(servers.PgBouncer(t.Context(), pair.Primary))(t)
+	i := deployPooled(t, pair.Primary, pooler, stack.Settings{"LOCK_STRATEGY": "pg-row", "LOCK_WAIT": "3s"}).serve(nil)
+	changes := slices.Concat(i.repeatables("pooled"), i.otherRepeatables())
+
+	stacktest.Check(t, pair.Detach(t.Context()))
+	stop := cancelWaits(t, pair.Primary)
+	neverSettled(t, changes)
+	i.expect("unavailable", i.call("GET", "/v1/events", ""))
+	stop()
+
+	stacktest.Check(t, pair.Attach(t.Context()))
+	settle(t, changes)
+	for _, r := range changes {
+		equal(t, r.String()+" in the end", i.count(r.stored), 1)
+	}
+	i.audit()
 }
 
 func (i *instance) closeKey(key string) answer { return i.call("POST", "/v1/keys/"+key+"/close", "") }
