@@ -1,13 +1,16 @@
 package main_test
 
 import (
+	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/goccy/go-yaml"
 
 	"shop/internal/stack"
@@ -19,37 +22,72 @@ func readFile(t *testing.T, name string) string {
 	return string(stacktest.Must(os.ReadFile("../../" + name))(t))
 }
 
-func TestTheAPIPagesSessionRunsAsShown(t *testing.T) {
+// A page's console blocks are one session, so a new page is tested as soon as it has one.
+func TestEveryPagesSessionRunsAsShown(t *testing.T) {
 	t.Parallel()
-	contains(t, runSession(t, "docs/api.md"), "/confirm", "/cancel", "/restock", "/decrement", "cursor=")
+	var tested []string
+	for _, file := range stacktest.Must(os.ReadDir("../../docs"))(t) {
+		if filepath.Ext(file.Name()) != ".md" {
+			continue
+		}
+		script, shown := sessionOf(readFile(t, "docs/"+file.Name()))
+		if !strings.Contains(script, pagesAddress) {
+			continue
+		}
+		tested = append(tested, file.Name())
+		t.Run(file.Name(), func(t *testing.T) {
+			i := serveOne(t, nil)
+			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script, pagesAddress, i.Addr))
+			shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + os.Getenv("PATH")}
+			printed, err := shell.CombinedOutput()
+			equal(t, "the session", strings.ReplaceAll(string(printed), "\r", ""), shown)
+			stacktest.Check(t, err)
+			i.audit()
+		})
+	}
+	contains(t, strings.Join(tested, " "), "api.md", "drop.md", "events.md", "imports.md")
 }
 
-func TestTheEventsAndImportsPagesRunAsShown(t *testing.T) {
-	t.Parallel()
-	contains(t, runSession(t, "docs/events.md"), "wait=")
-	contains(t, runSession(t, "docs/imports.md"), "dry_run=")
-}
+// pagesAddress is where `make up` serves.
+const pagesAddress = "127.0.0.1:8080"
 
-// runSession runs a page's commands against a new shop, compares what they print with the page, and returns them.
-func runSession(t *testing.T, page string) string {
-	t.Helper()
-	i := deploy(t, nil).serve(nil)
-	var script, shown strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
+// sessionOf returns the commands of a page, and what it says that they print.
+func sessionOf(page string) (script, shown string) {
+	var commands, output strings.Builder
+	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		for line := range strings.Lines(strings.ReplaceAll(block[1], "\\\n", "")) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
-				script.WriteString(strings.ReplaceAll(command, "127.0.0.1:8080", i.Addr))
+				commands.WriteString(command)
 			} else {
-				shown.WriteString(line)
+				output.WriteString(line)
 			}
 		}
 	}
-	shell := exec.CommandContext(t.Context(), "sh", "-ec", script.String())
-	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + os.Getenv("PATH")}
-	printed, err := shell.CombinedOutput()
-	equal(t, "the session", strings.ReplaceAll(string(printed), "\r", ""), shown.String())
-	stacktest.Check(t, err)
-	return script.String()
+	return commands.String(), output.String()
+}
+
+func TestTheAPIPageHasEveryRouteFieldAndCode(t *testing.T) {
+	t.Parallel()
+	page := readFile(t, "docs/api.md")
+	document := stacktest.Must(openapi3.NewLoader().LoadFromFile(openAPIFile))(t)
+	var names []string
+	for path, item := range document.Paths.Map() {
+		if !strings.HasPrefix(path, "/v1/") {
+			continue
+		}
+		for method, operation := range item.Operations() {
+			names = append(names, method+" "+path)
+			if body := operation.RequestBody; body != nil && body.Value.Content["application/json"] != nil {
+				names = slices.AppendSeq(names, maps.Keys(body.Value.Content["application/json"].Schema.Value.Properties))
+			}
+		}
+	}
+	for _, code := range document.Components.Schemas["Problem"].Value.Properties["code"].Value.Extensions["x-extensible-enum"].([]any) {
+		names = append(names, code.(string))
+	}
+	for _, name := range names {
+		equal(t, name+" is on the page", strings.Contains(page, "`"+name+"`"), true)
+	}
 }
 
 func variablesOfServe(t *testing.T) (names []string) {
