@@ -130,11 +130,69 @@ func TestListsArePaged(t *testing.T) {
 	}
 }
 
+func TestProductsAreListedBySKUAndPrefix(t *testing.T) {
+	i := serveOne(t, nil)
+	i.imported("sku,stock\na,1\na%,1\na-1,1\na_1,1\na😀,1\nab,1\nb,1\nA,1")
+	for query, want := range map[string]string{
+		"prefix=a": "a a% a-1 a_1 ab a😀", "prefix=a%25": "a%", "prefix=a_": "a_1", "prefix=c": "",
+		"sku=b&sku=unknown&sku=a&sku=b&sku=A": "A a b", "sku=b&sku=ab&prefix=a": "ab", strings.Repeat("sku=b&", 100): "b",
+	} {
+		var got []string
+		for cursor := new(""); cursor != nil; {
+			page := i.expect("200", i.call("GET", "/v1/products?"+query+"&limit=2&cursor="+*cursor, ""))
+			for _, p := range page.Products {
+				got = append(got, p.SKU)
+			}
+			cursor = page.Next
+		}
+		equal(t, query, strings.Join(got, " "), want)
+	}
+}
+
+func TestAnOrderIDIsAUUIDAndNothingMore(t *testing.T) {
+	i := serveOne(t, nil)
+	i.create("a", 1)
+	id := i.expect("201", i.buy("a")).ID
+	for _, text := range []string{"x" + id + "y", "%7B" + id + "%7D", "urn:uuid:" + id, id + "%20", id[:35]} {
+		i.expect("not_found", i.call("GET", "/v1/orders/"+text, ""))
+		i.expect("not_found", i.advance("cancel", text))
+	}
+	equal(t, "status", i.statusOf(strings.ToUpper(id)), "reserved")
+}
+
+func TestErrorsQuoteOnlyAShortPieceOfTheInput(t *testing.T) {
+	i := serveOne(t, nil)
+	long := strings.Repeat("9", 5000)
+	for _, c := range []struct{ route, body string }{
+		{"POST /v1/orders", `{"x*":1}`},
+		{"POST /v1/orders", `{"items":[{"x*":1}]}`},
+		{"POST /v1/orders", `{"customer_id":"*"}`},
+		{"POST /v1/orders", `{"ttl_seconds":*}`},
+		{"POST /v1/orders", `{"x*":`},
+		{"POST /v1/orders?*", `{}`},
+		{"PATCH /v1/products/a", `{"opens_at":"*"}`},
+		{"POST /v1/imports?*=1", `sku`},
+		{"POST /v1/keys/*/close", ``},
+		{"GET /v1/products/*", ``},
+		{"GET /v1/orders/*", ``},
+		{"GET /v1/orders?*=1", ``},
+		{"GET /v1/orders?sku=%z*", ``},
+		{"GET /v1/events?cursor=*", ``},
+		{"GET /*", ``},
+	} {
+		method, path, _ := strings.Cut(strings.ReplaceAll(c.route, "*", long), " ")
+		if a := i.call(method, path, strings.ReplaceAll(c.body, "*", long)); a.status/100 != 4 || a.Code == "" || strings.Contains(a.body, long[:50]) {
+			t.Errorf("%s %s: got %d %.300s", c.route, c.body, a.status, a.body)
+		}
+	}
+}
+
 func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 10)
 	i.create("full", 1e15)
 	const orders, products, decrement = "POST /v1/orders", "POST /v1/products", "POST /v1/products/a/decrement"
+	const patch, adjust, anOrder = "PATCH /v1/products/a", "POST /v1/products/a/adjust", "POST /v1/orders/00000000-0000-7000-8000-000000000000"
 	for _, c := range []struct{ route, body, code, names string }{
 		{orders, ``, "invalid_request", "empty"},
 		{orders, `customer_id=c`, "invalid_request", "JSON"},
@@ -169,6 +227,25 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{decrement + "?dry_run=true", `{"quantity":1}`, "invalid_request", "dry_run"},
 		{orders + "/", orderBody("c", line{"a", 1}), "not_found", "ends in a slash"},
 		{products, `{"sku":"b","stock":1,"name":"a\u0000"}`, "invalid_request", "name"},
+		{products, `{"sku":"b","stock":1,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2030-01-01T00:00:00Z"}`, "invalid_request", "closes_at"},
+		{patch, `{"stock":5}`, "invalid_request", "stock: unknown field"},
+		{patch, `{"on_sale":"false"}`, "invalid_request", "on_sale: must be true or false"},
+		{patch, `{"limit_per_customer":"2"}`, "invalid_request", "limit_per_customer: must be a whole number"},
+		{patch, `{"limit_group":""}`, "invalid_request", "limit_group"},
+		{patch, `{"opens_at":"2030-01-01T09:00:00"}`, "invalid_request", "opens_at: must be a time with its zone"},
+		{patch, `{"closes_at":1893456000}`, "invalid_request", "closes_at"},
+		{adjust, `{"reason":"count"}`, "invalid_request", "change or available"},
+		{adjust, `{"change":1,"available":1}`, "invalid_request", "change or available"},
+		{adjust, `{"available":-1}`, "invalid_request", "available"},
+		{adjust, `{"change":1,"reference":"` + strings.Repeat("r", 256) + `"}`, "invalid_request", "reference"},
+		{anOrder + "/extend", `{}`, "invalid_request", "ttl_seconds"},
+		{anOrder + "/extend", `{"ttl_seconds":0}`, "invalid_request", "ttl_seconds"},
+		{anOrder + "/extend", `{"ttl_seconds":1}`, "not_found", "no order"},
+		{anOrder + "/confirm", `{"revive":"true"}`, "invalid_request", "revive"},
+		{anOrder + "/cancel", `{"if_status":"confirmed"}`, "invalid_request", "if_status"},
+		{anOrder + "/returns", `{"items":[]}`, "invalid_request", "items"},
+		{"GET /v1/products/z/books", ``, "not_found", `"z"`},
+		{"GET /v1/products?" + strings.Repeat("sku=a&", 101), ``, "invalid_request", "100"},
 		{"GET /v2", ``, "not_found", "openapi"},
 		{"DELETE /v1/products/a", ``, "method_not_allowed", "GET"},
 	} {
@@ -189,6 +266,8 @@ func FuzzRequests(f *testing.F) {
 		"POST /v1/orders?", "POST /v1/products?", "POST /v1/products/?/decrement", "POST /v1/products/?/restock",
 		"POST /v1/orders/?/confirm", "POST /v1/orders/?/cancel", "GET /v1/products/?", "GET /v1/orders/?",
 		"GET /v1/orders?sku=*", "GET /v1/orders?customer_id=*", "GET /v1/orders?cursor=*", "GET /v1/products?cursor=*",
+		"PATCH /v1/products/?", "POST /v1/products/?/adjust", "POST /v1/orders/?/extend", "POST /v1/orders/?/returns", "POST /v1/keys/?/close",
+		"POST /v1/imports?", "GET /v1/products?prefix=*", "GET /v1/events?sku=*", "GET /v1/events?cursor=*",
 	}
 	for route := range routes {
 		f.Add(uint8(route), "a", "k", []string{orderBody("c", line{"a", 1}), `{"sku":"b","stock":1}`, `{"quantity":1}`}[min(route, 2)])
@@ -214,6 +293,11 @@ func TestTokens(t *testing.T) {
 	i.expect("201", i.buy("a"))
 	i.expect("forbidden", i.change("restock", "", line{"a", 1}))
 	i.expect("forbidden", i.call("POST", "/v1/products", `{"sku":"b","stock":1}`))
+	i.expect("forbidden", i.call("PATCH", "/v1/products/a", `{"on_sale":false}`))
+	i.expect("forbidden", i.call("POST", "/v1/products/a/adjust", `{"change":1}`))
+	i.expect("forbidden", i.call("GET", "/v1/products/a/books", ""))
+	i.expect("200", i.call("POST", "/v1/keys/k/close", ""))
+	i.expect("200", i.call("GET", "/v1/events", ""))
 	for _, i.token = range []string{"", "ordinary", "ordinary-secret2"} {
 		i.expect("unauthorized", i.buy("a"))
 		i.expect("unauthorized", i.call("GET", "/v1/orders", ""))

@@ -28,9 +28,9 @@ func (s *Service) Adjust(ctx context.Context, key string, adjustment Adjustment)
 
 func adjust(key string, a Adjustment) *request {
 	r := &request{class: schedule.Settlement, skus: []string{a.SKU}, decide: func(d *draft) answer {
-		available, change := d.product(a.SKU).Available, a.Units
+		available, field, change := d.product(a.SKU).Available, "change", a.Units
 		if a.Counted {
-			change -= available
+			field, change = "available", a.Units-available
 		}
 		switch {
 		case a.Expected != nil && *a.Expected != available:
@@ -38,8 +38,12 @@ func adjust(key string, a Adjustment) *request {
 		case available+change < 0:
 			return refuse(soldOut([]Shortage{{SKU: a.SKU, Quantity: -change, Available: available}}))
 		}
-		event := feed.Event{Type: feed.StockAdjusted, Reason: a.Reason, Reference: a.Reference}
-		return d.changeStocked(Item{SKU: a.SKU, Quantity: change}, "adjust", event)
+		item := Item{SKU: a.SKU, Quantity: change}
+		if why := d.overstock(field, item); why != nil {
+			return refuse(why)
+		}
+		d.changeStocked(item, "adjust", feed.Event{Type: feed.StockAdjusted, Reason: a.Reason, Reference: a.Reference})
+		return answer{}
 	}}
 	expected := ""
 	if a.Expected != nil {
