@@ -3,6 +3,7 @@ package schedule
 import (
 	"container/list"
 	"iter"
+	"math/bits"
 	"time"
 )
 
@@ -24,7 +25,7 @@ func (q *Queue[R]) pick(turn *Turn[R], widen bool) (p pick[R]) {
 	now := time.Now()
 	has := func(n *name[R]) bool { return n.turn == turn || n.picked == q.scans }
 	usable := func(n *name[R]) bool { return n.reserved != q.scans && (has(n) || widen && n.free()) }
-	for t := range q.candidates(turn.number, now) {
+	for t := range q.candidates(turn, &p, now) {
 		if !t.needsOnly(usable) {
 			if widen && now.Sub(t.arrived) > q.pace.patience() {
 				q.reserve(turn, t)
@@ -71,15 +72,20 @@ func (q *Queue[R]) reserve(turn *Turn[R], t *ticket[R]) {
 	}
 }
 
-// candidates yields the oldest tickets of the two lines alternately. Those that
-// would probably leave before their write come last: under overload the oldest
+// firstLine is 0 for half the turns and 1 for the others, in a pattern that never repeats.
+// With odd and even, one of two products that sell in step would always get the same line.
+func (t *Turn[R]) firstLine() int { return bits.OnesCount64(t.number) % 2 }
+
+// candidates yields each line's tickets oldest first, and changes lines whenever p has gained one.
+// Those that would probably leave before their write come last: under overload the oldest
 // is always about to, and serving it first would waste every turn.
-func (q *Queue[R]) candidates(turn uint64, now time.Time) iter.Seq[*ticket[R]] {
+func (q *Queue[R]) candidates(turn *Turn[R], p *pick[R], now time.Time) iter.Seq[*ticket[R]] {
 	return func(yield func(*ticket[R]) bool) {
 		tooOld := now.Add(-q.pace.usefulAge(q.config.Wait, now))
 		var doomed []*ticket[R]
 		next := [2]*list.Element{q.purchases.Front(), q.settlements.Front()}
-		for side := turn % 2; next[0] != nil || next[1] != nil; {
+		for next[0] != nil || next[1] != nil {
+			side := (turn.firstLine() + len(p.tickets)) % 2
 			if next[side] == nil {
 				side = 1 - side
 			}
@@ -92,7 +98,6 @@ func (q *Queue[R]) candidates(turn uint64, now time.Time) iter.Seq[*ticket[R]] {
 			if !yield(t) {
 				return
 			}
-			side = 1 - side
 		}
 		for _, t := range doomed {
 			if !yield(t) {

@@ -120,6 +120,61 @@ func TestFloodMakesRoomForOtherProductsAndSettlements(t *testing.T) {
 	})
 }
 
+func TestSettlementOvertakesAFloodWhateverElseGoesOn(t *testing.T) {
+	settle := func(w *world, q *schedule.Queue[*request], name string) *outcome {
+		return w.submit(w.Context(), q, &request{names: []string{name}, class: schedule.Settlement})
+	}
+	for name, meanwhile := range map[string]func(*world, *schedule.Queue[*request]){
+		"AnotherProductSellsInStep": func(w *world, q *schedule.Queue[*request]) {
+			time.Sleep(10 * ms)
+			stream(100, 0, func(int) *outcome { return w.send(q, "other") })
+		},
+		"OlderSettlementsAreStuck": func(w *world, q *schedule.Queue[*request]) {
+			w.stick("stuck")
+			stream(5, 0, func(int) *outcome { return settle(w, q, "stuck") })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for before := range 2 { // either line may be the first to go
+				inWorld(t, 20*ms, func(w *world) {
+					q := w.queue(schedule.Config{BatchMax: 1, QueueMax: 1000, Wait: 10 * time.Second, Turns: 4})
+					stream(before, 0, func(int) *outcome { return w.send(q, "first").await() })
+					stream(100, 0, func(int) *outcome { return w.send(q, "hot") })
+					meanwhile(w, q)
+					time.Sleep(200 * ms)
+					w.wantServedWithin(100*ms, settle(w, q, "hot"))
+				})
+			}
+		})
+	}
+}
+
+// Under a guard that does not lock rows as it reads, it is the write that finds one stuck.
+func TestBlockedWritesDoNotLengthenTheNextWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var waits []time.Duration
+		q := schedule.New(usual, func(ctx context.Context, turn *schedule.Turn[*request]) {
+			if turn.Doubtful() {
+				<-ctx.Done()
+				return
+			}
+			batch := turn.Close()
+			turn.Held(nil)
+			turn.Pin()
+			waits = append(waits, batch.Patience)
+			time.Sleep(batch.Patience)
+			turn.Answer(func(*request) bool { return false })
+			turn.Blocked(batch.Names)
+		})
+		for n := range 3 {
+			_ = q.Submit(t.Context(), &request{names: []string{fmt.Sprint(n)}})
+		}
+		if q.Drain(); !slices.Equal(waits, []time.Duration{100 * ms, 100 * ms, 100 * ms}) {
+			t.Fatalf("three stuck names cost %v", waits)
+		}
+	})
+}
+
 func TestWaitingRequestsLearnOfAFault(t *testing.T) {
 	inWorld(t, 0, func(w *world) {
 		q, fault := w.queue(usual), errors.New("the server is down")

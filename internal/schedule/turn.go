@@ -141,6 +141,7 @@ func (t *Turn[R]) Blocked(missed []string) {
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
 	t.miss(missed, t.batch)
+	t.pinnedAt = time.Time{} // its length was our own patience, and says nothing of how long holds take
 }
 
 // Held says that the batch's names are held and read, but for the withheld.
