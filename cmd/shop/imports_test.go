@@ -105,6 +105,18 @@ func TestImportTakesAFileAsItIsSavedOrTyped(t *testing.T) {
 	}
 }
 
+func TestImportTakesAZoneAsItIsExported(t *testing.T) {
+	i := serveOne(t, nil)
+	i.imported("sku,stock,opens_at\na,1,2030-01-31T09:00:00Z")
+	for _, cell := range []string{
+		"2030-01-31T10:00:00+01:00", "2030-01-31T14:30:00+0530", "2030-01-31 04:00:00.000-05", "2030-01-31 10:00:00 +0100", "2030-01-31 09:00:00 UTC",
+	} {
+		equal(t, cell, i.imported("sku,opens_at\na,"+cell), counts{Unchanged: 1})
+	}
+	places, _ := i.refusedAt("sku,stock,opens_at\nb,1,2030-01-31 09:00:00\nc,1,2030-01-31 09:00:00 CST\nd,1,2030-01-31\ne,1,2030-01-31 09:00:00+530")
+	equal(t, "times without a clear zone", places, "2:opens_at 3:opens_at 4:opens_at 5:opens_at")
+}
+
 func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
@@ -121,6 +133,8 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 		{"sku,stock\na,1\nb,\n a ,2\n,3\n4.00638E+12,1\nTotal,7", "3:stock 4:sku 5:sku 6:sku 7:sku", "row 2 too"},
 		{"sku,name,stock\na,\"two\nlines\",1\nb,caf\xe9,1\nc,\"x\"y,1\nd,\"open,1\ne,,1", "2:name 3:name 4:name 5:name", "CSV UTF-8"},
 		{"sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030", "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at", "zone"},
+		{"sku,stock,limit_group\na,1,runner\nb,1,Runner\nc,1,runner\nd,1,\uFF52unner\ne,1,runner-2", "3:limit_group 5:limit_group", "in row 2"},
+		{"sku,stock,name,limit_group\n#N/A,1,,\nb,1,#NAME?,#REF!\n=\"007\",1,,\n#1,1,#2,", "2:sku 3:name 3:limit_group 4:sku", "formula"},
 		{"sku,stock,opens_at\nold,,2030-01-01T00:00:00Z\na,1,2030-01-01 09:00", "2:opens_at 3:opens_at", "closes_at"},
 	} {
 		places, a := i.refusedAt(c.file)

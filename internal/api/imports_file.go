@@ -3,84 +3,17 @@ package api
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"shop/internal/catalog"
 	"shop/internal/sheet"
-	"shop/internal/stock"
 )
-
-// columns has a function for each column of an import, which checks a cell that is not empty and puts it in its row.
-// The checks are those of the JSON fields, and like them begin their errors with the field's name.
-var columns = map[string]func(row *catalog.Row, cell string) error{
-	"sku": func(row *catalog.Row, cell string) error {
-		switch row.SKU = cell; {
-		case total.MatchString(cell):
-			return invalid("sku", quote(cell)+" looks like a row of totals, and would become a product; delete the row")
-		case roundedNumber.MatchString(cell):
-			return invalid("sku", quote(cell)+" looks like a long number that a spreadsheet has rounded; format the column as text")
-		}
-		return checkSKU(cell)
-	},
-	"stock": func(row *catalog.Row, cell string) (err error) {
-		row.Stock, err = parseCount("stock", cell, 0)
-		return err
-	},
-	"name": func(row *catalog.Row, cell string) error {
-		row.Name = &cell
-		return checkText("name", cell, maxName, prose)
-	},
-	"limit_per_customer": func(row *catalog.Row, cell string) (err error) {
-		row.LimitPerCustomer, err = parseCount("limit_per_customer", cell, 1)
-		return err
-	},
-	"limit_group": func(row *catalog.Row, cell string) error {
-		// Taken for a name, it would put unrelated products under one limit.
-		if row.LimitGroup = &cell; slices.Contains([]string{"null", "none", "n/a", "#n/a", "-"}, strings.ToLower(cell)) {
-			return invalid("limit_group", quote(cell)+" could be a group's name or mean none; leave the cell empty, or clear the group with PATCH")
-		}
-		return checkID("limit_group", cell)
-	},
-	"on_sale": func(row *catalog.Row, cell string) error {
-		onSale, ok := switches[strings.ToLower(cell)]
-		if row.OnSale = &onSale; !ok {
-			return invalid("on_sale", "must be true or false, not "+quote(cell))
-		}
-		return nil
-	},
-	"opens_at": func(row *catalog.Row, cell string) (err error) {
-		row.OpensAt, err = parseTime("opens_at", &cell)
-		return err
-	},
-	"closes_at": func(row *catalog.Row, cell string) (err error) {
-		row.ClosesAt, err = parseTime("closes_at", &cell)
-		return err
-	},
-}
-
-const columnList = "sku, stock, name, limit_per_customer, limit_group, on_sale, opens_at and closes_at"
-
-var (
-	switches      = map[string]bool{"true": true, "yes": true, "y": true, "1": true, "false": false, "no": false, "n": false, "0": false}
-	total         = regexp.MustCompile(`^(?i:(grand |sub)?totals?:?)$`)
-	roundedNumber = regexp.MustCompile(`^\d[.,]\d+E\+\d+$`)
-	// A spreadsheet may show 12 as 12.00 or 12,0. With three zeros it could be twelve thousand.
-	wholeNumber = regexp.MustCompile(`^([+-]?\d+)(?:[.,]00?)?$`)
-)
-
-func parseCount(field, cell string, least int64) (*int64, error) {
-	match := wholeNumber.FindStringSubmatch(cell)
-	if match == nil {
-		return nil, invalid(field, "must be a whole number in digits alone, such as 1200, not "+quote(cell))
-	}
-	n, _ := strconv.ParseInt(match[1], 10, 64) // one that is too long comes out past the range
-	return &n, checkNumber(field, &n, least, stock.MaxStock)
-}
 
 // quote shows a short piece of a cell.
 func quote(cell string) string { return strconv.Quote(shorten(cell)) }
@@ -106,7 +39,7 @@ func parseProducts(file []byte) (rows []*catalog.Row, faults *catalog.Faults, er
 		return nil, faults, nil
 	}
 	names := readHeader(header, faults)
-	firstRows := map[string]int{}
+	earlier := earlierRows{bySKU: map[string]int{}, byGroup: map[string]*catalog.Row{}}
 	for count := 1; ; count++ {
 		cells, ok := reader.Next()
 		if !ok {
@@ -117,15 +50,37 @@ func parseProducts(file []byte) (rows []*catalog.Row, faults *catalog.Faults, er
 		}
 		before := faults.Count
 		row := readRow(cells, header, names, faults)
-		if first, repeated := firstRows[row.SKU]; repeated {
-			faults.Add(row.Number, "sku", fmt.Sprintf("%s is in row %d too", quote(row.SKU), first))
-		} else if row.SKU != "" {
-			firstRows[row.SKU] = row.Number
-		}
+		earlier.compare(row, faults)
 		// Under a faulty header a row may lack cells that it was meant to have.
 		if faults.Count == before && (before == 0 || faults.First[0].Row > header.Number) {
 			rows = append(rows, row)
 		}
+	}
+}
+
+// earlierRows has the first row of each SKU, and of each limit group however it is spelt.
+type earlierRows struct {
+	bySKU   map[string]int
+	byGroup map[string]*catalog.Row
+}
+
+// compare notes where the row clashes with an earlier one, and remembers it.
+func (e earlierRows) compare(row *catalog.Row, faults *catalog.Faults) {
+	if first, repeated := e.bySKU[row.SKU]; repeated {
+		faults.Add(row.Number, "sku", fmt.Sprintf("%s is in row %d too", quote(row.SKU), first))
+	} else if row.SKU != "" {
+		e.bySKU[row.SKU] = row.Number
+	}
+	if row.LimitGroup == nil {
+		return
+	}
+	// "Runner" among the sizes of "runner" would be a second group, and double a customer's limit.
+	folded := strings.ToLower(norm.NFKC.String(*row.LimitGroup))
+	if first := e.byGroup[folded]; first == nil {
+		e.byGroup[folded] = row
+	} else if *first.LimitGroup != *row.LimitGroup {
+		faults.Add(row.Number, "limit_group", fmt.Sprintf("%s would be another group than %s in row %d; spell them alike, or give them clearly different names",
+			quote(*row.LimitGroup), quote(*first.LimitGroup), first.Number))
 	}
 }
 
@@ -182,6 +137,8 @@ func readRow(cells, header sheet.Row, names []string, faults *catalog.Faults) *c
 		case name == "":
 		case !utf8.ValidString(cell):
 			faults.Add(row.Number, name, "is not UTF-8; save the file as CSV UTF-8")
+		case failedFormula.MatchString(cell):
+			faults.Add(row.Number, name, quote(cell)+" is a spreadsheet's error; mend the formula, or empty the cell")
 		default:
 			if err := columns[name](row, cell); err != nil {
 				faults.Add(row.Number, name, strings.TrimPrefix(err.Error(), name+": "))

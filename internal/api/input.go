@@ -96,7 +96,7 @@ func expectation(e *json.SemanticError) string {
 	}
 	switch e.GoType.Kind() {
 	case reflect.Int64:
-		return "must be a whole number in digits, without quotes"
+		return "must be a whole number in digits, without quotes or a decimal point"
 	case reflect.String:
 		return "must be a string"
 	case reflect.Bool:

@@ -3,8 +3,8 @@ info:
   title: shop
   version: "1"
   description: >-
-    An inventory and order service that does not oversell. A body is at most 64 KiB and is read as
-    JSON whatever its Content-Type. Tokens are needed if the instance has API_TOKEN and ADMIN_TOKEN.
+    An inventory and order service that does not oversell. Except for an import, a body is at most
+    64 KiB and is read as JSON whatever its Content-Type. Tokens are needed if the instance has API_TOKEN and ADMIN_TOKEN.
 
 
     Answers may gain fields, and problems may gain codes. Ignore a field that you do not know, and handle
@@ -242,7 +242,7 @@ paths:
     get:
       operationId: listOrders
       summary: List orders, oldest first
-      description: An empty filter matches every order.
+      description: An empty filter matches every order. It is no feed; following it during a sale misses orders, which /v1/events does not.
       parameters:
         - { name: sku, in: query, allowEmptyValue: true, schema: { $ref: "#/components/schemas/Identifier" } }
         - { name: customer_id, in: query, allowEmptyValue: true, schema: { $ref: "#/components/schemas/Identifier" } }
@@ -563,7 +563,7 @@ components:
         Retry-After: { required: true, schema: { type: integer } }
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Unknown:
-      description: outcome_unknown. It may have been committed; repeat it with the same key.
+      description: outcome_unknown. It may have been committed. Repeat it with the same key until a 2xx comes, or close the key.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
   schemas:
     Identifier:
@@ -589,7 +589,7 @@ components:
       maxLength: 128
     OnSale: { description: "While false, new orders, revivals and decrements get not_on_sale.", type: boolean, nullable: true, default: true }
     Bound: { description: "One end of the sale's window, by the database's clock.", type: string, format: date-time, nullable: true }
-    Seconds: { description: How long the reservation lasts from now., type: integer, format: int64, minimum: 1, maximum: 1000000000 }
+    Seconds: { description: "How long the reservation lasts from now. Past RESERVATION_MAX, a new order is refused and an extension is cut short.", type: integer, format: int64, minimum: 1, maximum: 1000000000 }
     Reason: { description: Free text for the event., type: string, maxLength: 512 }
     Reference: { description: "The caller's own name for it, such as a cart's id.", type: string, maxLength: 255 }
     Lines:

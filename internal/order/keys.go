@@ -58,7 +58,7 @@ func (d *draft) replay(r *request, use keyUse) answer {
 // A ClosedKey says what became of an Idempotency-Key, for good.
 type ClosedKey struct {
 	Used bool `json:"used"`
-	// OrderID is nil unless the key was used for an order.
+	// OrderID is nil unless the key was used for an order or a return.
 	OrderID *uuid.UUID `json:"order_id"`
 }
 
