@@ -49,10 +49,14 @@ func expire(orders []Order) (requests []*request) {
 		if bySet[set] == nil {
 			r := &request{class: schedule.Chore, skus: skus}
 			r.decide = func(d *draft) answer {
+				a := refuse(errOrderLocked) // unless one is free: the sweeper must not take it for progress
 				for _, id := range r.orders {
-					d.expireIfDue(d.order(id))
+					if !slices.Contains(d.facts.locked, id) {
+						d.expireIfDue(d.order(id))
+						a = answer{}
+					}
 				}
-				return answer{}
+				return a
 			}
 			bySet[set], requests = r, append(requests, r)
 		}

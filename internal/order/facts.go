@@ -14,6 +14,8 @@ type facts struct {
 	stock.Reading
 	keys   map[string]keyUse
 	orders map[uuid.UUID]Order
+	// locked are the orders that cannot be written now, as far as is known.
+	locked []uuid.UUID
 	// held is by customer, for the products with a limit.
 	held map[string]holdings
 }

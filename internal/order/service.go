@@ -3,6 +3,7 @@ package order
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,8 @@ type Service struct {
 
 	// refusing remembers that the last batch wrote nothing, as after a sell-out. It only chooses which read to try first.
 	refusing atomic.Bool
+	// lockedOrders says that the rows of some orders may be locked from outside.
+	lockedOrders suspicion
 	// failures counts the turns in a row that a server failed.
 	failures atomic.Int32
 	probes   singleflight.Group
@@ -86,7 +89,7 @@ func (s *Service) settle(ctx context.Context, id uuid.UUID, build func(Order) *r
 	if err != nil {
 		return answer{}, err
 	}
-	return s.submit(ctx, build(o))
+	return s.submitOnOrder(ctx, build(o))
 }
 
 // onOrder returns a request that guards all of an order's products. decide sees the order as it
@@ -95,6 +98,9 @@ func onOrder(o Order, decide func(*draft, Order) answer) *request {
 	return &request{class: schedule.Settlement, skus: skusOf(o.Items), orders: []uuid.UUID{o.ID}, decide: func(d *draft) answer {
 		if _, ok := d.facts.orders[o.ID]; !ok { // a failover has lost it
 			return refuse(noOrder(o.ID))
+		}
+		if slices.Contains(d.facts.locked, o.ID) {
+			return refuse(errOrderLocked)
 		}
 		return decide(d, d.expireIfDue(d.order(o.ID)))
 	}}

@@ -93,6 +93,9 @@ func (t *turn) take(ctx context.Context) (bool, error) {
 		stuck, err = t.session.CheckRows(ctx, won, patience)
 		missed = append(slices.Clip(missed), stuck...)
 	}
+	if err == nil && t.Doubtful() && patience > 0 && len(missed) > 0 {
+		t.store.Log.Warn("requests are waiting for a lock or a row that another keeps", "lock", stock.LockName(missed[0]))
+	}
 	if err != nil || !t.Took(missed) {
 		return false, err
 	}
@@ -110,6 +113,9 @@ func (t *turn) read(ctx context.Context, read reader) (facts, []*request, error)
 		return facts{}, nil, nil
 	}
 	facts, err := readFacts(ctx, t.session, read, stock.Query{Names: batch.Names, Patience: batch.Patience}, batch.Requests)
+	if err == nil {
+		err = t.findLocked(ctx, &facts)
+	}
 	if err != nil {
 		return facts, nil, err
 	}
@@ -145,6 +151,9 @@ func (t *turn) commit(ctx context.Context, d *draft) error {
 		return nil
 	}
 	written, err := t.hold.Write(ctx, d.change())
+	if _, blocked := errors.AsType[*stock.Blocked](err); blocked && len(d.changed) > 0 {
+		t.lockedOrders.raise(suspectFor)
+	}
 	for _, row := range written {
 		d.correct(row)
 	}
