@@ -77,6 +77,11 @@ func (d *draft) one(r *request) verdict {
 	}
 	before := d.changes
 	a := r.decide(d)
+	if a.postponed {
+		if why := d.missingGroup(r); why != nil {
+			a = refuse(why)
+		}
+	}
 	staked := d.changes > before && a.refusal == nil && !a.postponed
 	if staked && r.key != "" {
 		d.keys[r.key] = keyUse{fingerprint: r.fingerprint, order: a.order.ID}

@@ -80,6 +80,13 @@ func TestAnOrderWaitsForAHoldThatHasItsGroup(t *testing.T) {
 	expect(t, decide(f, []*request{buy("", "ann", line("41", 1))}), "postponed")
 }
 
+func TestAGroupWithoutARowIsNotAskedForAgainAndAgain(t *testing.T) {
+	f, r := newWorld(size("41", 9)).facts(), buy("", "ann", line("41", 1))
+	delete(f.Rows, stock.GroupName("shoe"))
+	r.names = []string{"41", stock.GroupName("shoe")}
+	expect(t, decide(f, []*request{r}), "unavailable")
+}
+
 func TestAWindowIncludesItsOpeningAndNotItsClose(t *testing.T) {
 	w := newWorld()
 	p := product("a", 9)

@@ -44,6 +44,17 @@ func (d *draft) canCheckLimits(items []Item) bool {
 	return true
 }
 
+// missingGroup refuses a request that asked for its group, and found that it has no row. No later hold would fare better.
+func (d *draft) missingGroup(r *request) *Error {
+	for _, sku := range r.skus {
+		p := d.facts.Rows[sku].Product
+		if _, found := d.facts.Rows[countsUnder(p)]; !found && slices.Contains(r.names, countsUnder(p)) {
+			return failure(Unavailable, "the limit_group of sku %q was not set through the API; set it there again. Nothing was changed", sku)
+		}
+	}
+	return nil
+}
+
 func (d *draft) overLimit(customer string, items []Item) *Error {
 	for _, item := range items {
 		p := d.product(item.SKU)
