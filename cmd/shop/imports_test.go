@@ -125,6 +125,7 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 		{"", "1:sku", "empty"},
 		{`{"sku":"a","stock":1}`, "1:sku", "header"},
 		{"PK\x03\x04", "1:sku", "workbook"},
+		{"--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nsku,stock\na,1\r\n--b--\r\n", "1:", "--data-binary"},
 		{"a,1\nsku,stock\nb,1", "1:sku", "header"},
 		{"sku,stok,SKU\na,1,a", "1:stok 1:sku", "unknown column"},
 		{"sku,stock\nok,1\n\na,\"1,200\"\nb,1.200\nc,1 200\nd,1e3\ne,-1\nf,99999999999999999999\ng,1.5", "4:stock 5:stock 6:stock 7:stock 8:stock 9:stock 10:stock", "1,200"},

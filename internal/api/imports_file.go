@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,9 +31,16 @@ func columnName(cell string) string {
 	return strings.Join(strings.FieldsFunc(strings.ToLower(shorten(cell)), func(r rune) bool { return unicode.IsSpace(r) || r == '-' }), "_")
 }
 
+// formUpload matches the start of multipart/form-data, whose first lines would pass for titles above the header.
+var formUpload = regexp.MustCompile(`^--\S{1,70}\r\n(?i:content-)`)
+
 // parseProducts returns the rows that are sound, and what is wrong with the others.
 func parseProducts(file []byte) (rows []*catalog.Row, faults *catalog.Faults, err error) {
 	faults = &catalog.Faults{}
+	if formUpload.Match(file) {
+		faults.Add(1, "", "this is a form with a file in it; send the CSV itself as the body, as curl --data-binary @products.csv does")
+		return nil, faults, nil
+	}
 	reader, header, ok := sheet.Open(file, func(cell string) bool { return columnName(cell) == "sku" })
 	if !ok {
 		faults.Add(1, "sku", whyNoHeader(file))
