@@ -3,6 +3,7 @@ package main_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -87,5 +88,33 @@ func TestBatchMaxOfOneIsTheTextbookLock(t *testing.T) {
 		equal(t, "batches", p.on(0).metric("shop_batch_size_count")+p.on(1).metric("shop_batch_size_count"), buyers)
 		equal(t, "transactions", p.count(`SELECT count(DISTINCT xmin::text) FROM orders`), 20)
 		p.audit()
+	})
+}
+
+// The fence would hide a lock that lets two batches in, so it must have nothing to do, and not be missed.
+func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
+	t.Parallel()
+	const products, buyers = 200, 100
+	shapes := map[string]func() []string{
+		"hot":   func() []string { return []string{"hot"} },
+		"carts": func() []string { return []string{"hot", fmt.Sprint(rand.N(products))} },
+		"store": func() []string {
+			return []string{fmt.Sprint(rand.N(3)), fmt.Sprint(3 + rand.N(20)), fmt.Sprint(23 + rand.N(products-23))}
+		},
+		"spread": func() []string { return []string{fmt.Sprint(rand.N(products))} },
+	}
+	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
+		t.Helper()
+		// One instance has the fence, to count what it would catch, and the other has none.
+		d, fenced := trial{TB: t, strategy: strategy}.deploy(products, stack.Settings{"SIMULATED_WORK": "5ms", "LOCK_WAIT": "2m"})
+		p := pair{d, [2]*instance{fenced, d.serve(stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"})}}
+		for shape, cart := range shapes {
+			answers := atOnce(buyers, func(n int) answer { return p.on(n).quickly(t.Context(), cart()...) })
+			equal(t, shape, tally(answers), fmt.Sprintf("map[201:%d]", buyers))
+		}
+		for _, counter := range []string{"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total"} {
+			equal(t, counter, p.on(0).metric(counter)+p.on(1).metric(counter), 0)
+		}
+		d.audit()
 	})
 }
