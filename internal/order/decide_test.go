@@ -15,17 +15,17 @@ func expect(t *testing.T, d *draft, want ...string) {
 	}
 }
 
-func expectAvailable(t *testing.T, w *world, sku string, want int64) {
+func expectAvailable(t *testing.T, w *world, want int64) {
 	t.Helper()
-	if got := w.products[sku].Available; got != want {
-		t.Fatalf("%s has %d available, want %d", sku, got, want)
+	if got := w.products["a"].Available; got != want {
+		t.Fatalf("a has %d available, want %d", got, want)
 	}
 }
 
 func TestTheEarlierRequestGetsTheLastUnits(t *testing.T) {
 	w := newWorld(product("a", 3))
 	expect(t, w.serve(buy("", "ann", line("a", 2)), buy("", "bob", line("a", 2)), buy("", "cat", line("a", 1))), "ok", "sold_out", "ok")
-	expectAvailable(t, w, "a", 0)
+	expectAvailable(t, w, 0)
 }
 
 func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
@@ -44,7 +44,7 @@ func TestOneRequestsMistakeLeavesItsNeighboursAlone(t *testing.T) {
 	expect(t, w.serve(
 		buy("used", "bob", line("a", 1)), buy("closed", "bob", line("a", 1)), buy("", "bob", line("a", 1), line("gone", 1)), buy("new", "bob", line("a", 1)),
 	), "idempotency_key_reused", "idempotency_key_reused", "not_found", "ok")
-	expectAvailable(t, w, "a", 7)
+	expectAvailable(t, w, 7)
 }
 
 func TestATwinByKeyStandsOrFallsWithTheWrite(t *testing.T) {
@@ -67,7 +67,7 @@ func TestARefusalDoesNotUseItsKey(t *testing.T) {
 
 func TestALimitCountsTheWholeGroupAndTheBatchSoFar(t *testing.T) {
 	w := newWorld(size("41", 9), size("42", 9), size("43", 9))
-	first := w.reserve("ann", line("41", 1))
+	first := w.reserve(line("41", 1))
 	expect(t, w.serve(
 		buy("", "ann", line("42", 1), line("43", 1)), buy("", "ann", line("42", 1)), buy("", "ann", line("43", 1)),
 		giveBack("", first, Return{Lines: first.Items}), buy("", "ann", line("43", 1)),
@@ -106,23 +106,23 @@ func TestAWithdrawalBindsTheRestOfItsBatch(t *testing.T) {
 
 func TestAnOverdueOrderIsExpiredBeforeAnythingElseIsDoneToIt(t *testing.T) {
 	w := newWorld(product("a", 1))
-	o := w.reserve("ann", line("a", 1))
+	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
 	expect(t, w.serve(extend(o, time.Minute, longestTTL), confirm(o, false)), "order_closed", "order_closed")
-	expectAvailable(t, w, "a", 1)
+	expectAvailable(t, w, 1)
 }
 
 func TestALatePaymentTakesItsUnitsOnce(t *testing.T) {
 	w := newWorld(product("a", 2))
-	o := w.reserve("ann", line("a", 1))
+	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
 	expect(t, w.serve(confirm(o, true), confirm(o, true), cancel(o, true)), "ok", "ok", "wrong_status")
-	expectAvailable(t, w, "a", 1)
+	expectAvailable(t, w, 1)
 }
 
 func TestALatePaymentLosesToAnEarlierBuyerAndToACancel(t *testing.T) {
 	w := newWorld(product("a", 1))
-	o := w.reserve("ann", line("a", 1))
+	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
 	expect(t, w.clone().serve(expire([]Order{o})[0], buy("", "bob", line("a", 1)), confirm(o, true)), "ok", "ok", "sold_out")
 	expect(t, w.serve(cancel(o, false), confirm(o, true)), "ok", "order_closed")
@@ -130,7 +130,7 @@ func TestALatePaymentLosesToAnEarlierBuyerAndToACancel(t *testing.T) {
 
 func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
 	w := newWorld(product("a", 1))
-	o := w.reserve("ann", line("a", 1))
+	o := w.reserve(line("a", 1))
 	d := w.serve(extend(o, time.Second, longestTTL), extend(o, 2*longestTTL, longestTTL))
 	if short, long := d.verdicts[0].order.ExpiresAt, d.verdicts[1].order.ExpiresAt; !short.Equal(o.ExpiresAt) || !long.Equal(o.CreatedAt.Add(longestTTL)) {
 		t.Fatalf("it lasts until %s, and then until %s", short, long)
@@ -139,12 +139,12 @@ func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
 
 func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
 	w := newWorld(product("a", 5))
-	o := w.reserve("ann", line("a", 3))
+	o := w.reserve(line("a", 3))
 	back := func(units int64, restock bool) *request {
 		return giveBack("", o, Return{Lines: []Item{line("a", units)}, Restock: restock})
 	}
 	expect(t, w.serve(back(1, true), back(1, false), back(2, true), cancel(o, false), back(1, true)), "ok", "ok", "too_many", "ok", "order_closed")
-	expectAvailable(t, w, "a", 4)
+	expectAvailable(t, w, 4)
 }
 
 func TestOfTwoCountsWithOneExpectationOneIsStale(t *testing.T) {
@@ -159,7 +159,7 @@ func TestOfTwoCountsWithOneExpectationOneIsStale(t *testing.T) {
 // The guard "atomic" checks a row's version only where the effect is exact.
 func TestOnlyAPlainSaleMayLandOnARowThatHasChanged(t *testing.T) {
 	w := newWorld(product("plain", 5), product("refused", 1), product("paid", 5), size("41", 5))
-	o := w.reserve("ann", line("paid", 1))
+	o := w.reserve(line("paid", 1))
 	effects := w.serve(
 		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)), confirm(o, false), buy("", "bob", line("41", 1)),
 	).change().Effects

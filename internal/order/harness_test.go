@@ -102,9 +102,9 @@ func (w *world) serve(requests ...*request) *draft {
 	return d
 }
 
-// reserve places an order that must be granted.
-func (w *world) reserve(customer string, lines ...Item) Order {
-	v := w.serve(buy("", customer, lines...)).verdicts[0]
+// reserve places an order of ann's that must be granted.
+func (w *world) reserve(lines ...Item) Order {
+	v := w.serve(buy("", "ann", lines...)).verdicts[0]
 	if v.refusal != nil {
 		panic(v.refusal)
 	}
