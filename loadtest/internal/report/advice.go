@@ -67,7 +67,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 	for _, strategy := range simplestFirst {
 		runs := r.timed(w.Shape.Name, strategy, true)
 		switch {
-		case slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Strategy == strategy && run.Fencing && run.Surprise() }):
+		case slices.ContainsFunc(r.Runs, func(run Run) bool { return run.uses(strategy) && run.Fencing && run.Surprise() }):
 			unsafe = append(unsafe, strategy)
 		case len(runs) == 0:
 		case spreadOf(runs, ordersPerS).Low < metShare*float64(w.Rate):
@@ -83,7 +83,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 			sentences = append(sentences, fmt.Sprintf(format, english.WordSeries(names, "and")))
 		}
 	}
-	say("Safe in "+english.WordSeries(r.scenariosOf(a.Safe), "and")+": %s.", a.Safe)
+	say("Safe in "+r.whereSafe(a.Safe)+": %s.", a.Safe)
 	say("Not shown to be safe, since a run did not go as expected: %s.", unsafe)
 	if w.Rate > 0 {
 		say("Met "+count(int64(w.Rate))+" orders a second: %s.", a.MetRate)
@@ -96,14 +96,18 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 	return a
 }
 
-// scenariosOf lists the scenarios in which any of the strategies held with the fence on.
-func (r Results) scenariosOf(strategies []string) (names []string) {
-	for _, run := range r.Runs {
-		if run.Fencing && run.Verdict == audit.Held && slices.Contains(strategies, run.Strategy) && !slices.Contains(names, run.Scenario) {
-			names = append(names, run.Scenario)
+// whereSafe names the scenarios in which the strategies held with the fence on, and says so if some did not have them all.
+func (r Results) whereSafe(strategies []string) string {
+	held := runs(r.Runs).where(func(run Run) bool {
+		return run.Fencing && run.Verdict == audit.Held && slices.ContainsFunc(strategies, run.uses)
+	})
+	scenario := func(run Run) string { return run.Scenario }
+	for _, strategy := range strategies {
+		if own := held.where(func(run Run) bool { return run.uses(strategy) }); len(own.distinct(scenario)) < len(held.distinct(scenario)) {
+			return held.scenarios() + ", as far as each was run in them"
 		}
 	}
-	return names
+	return held.scenarios()
 }
 
 // rank fills in Tied and Simplest, and says why. At a set rate all sell as much, so the shortest wait is the best.

@@ -37,6 +37,9 @@ func TestAdviceFollowsTheRuns(t *testing.T) {
 	leaky[1].LockExcluded = new(false)
 	unbatched := timed("pg-row", 10, 1, 10, 1)
 	unbatched[0].BatchMax, unbatched[1].BatchMax = 1, 1
+	chaos := func(mix string, verdict audit.Verdict) []report.Run {
+		return []report.Run{{Case: report.Case{Scenario: "chaos", Strategy: mix, Fencing: true, Expected: audit.Held}, Verdict: verdict}}
+	}
 	for _, c := range []struct {
 		name       string
 		results    report.Results
@@ -49,6 +52,14 @@ func TestAdviceFollowsTheRuns(t *testing.T) {
 		{
 			"at a rate, the wait decides", conclude(300, timed("pg-row", 300, 5, 250, 5), timed("redis", 301, 40, 302, 50), timed("etcd", 299, 20, 298, 30)),
 			"[pg-row redis etcd] [redis etcd] [etcd] etcd", "short of the rate: pg-row",
+		},
+		{
+			"a mix that fails counts against its members", conclude(0, timed("pg-row", 500, 1), timed("etcd", 900, 1), chaos("redis + etcd", audit.Violated)),
+			"[pg-row] [pg-row] [] ", "as expected: redis and etcd",
+		},
+		{
+			"only one had a scenario", conclude(0, timed("pg-row", 500, 1), timed("etcd", 900, 1), chaos("redis + etcd", audit.Held)),
+			"[pg-row etcd] [pg-row etcd] [] ", "Safe in throughput and chaos, as far as each was run in them: pg-row and etcd.",
 		},
 		{"none meets the rate", conclude(300, timed("pg-row", 100, 5, 110, 5)), "[pg-row] [] [] ", "short of the rate"},
 	} {

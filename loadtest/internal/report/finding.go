@@ -160,7 +160,7 @@ func (all runs) distinct(value func(Run) string) (values []string) {
 // strategies takes a mix apart.
 func (all runs) strategies() (names []string) {
 	for _, run := range all {
-		for name := range strings.SplitSeq(run.Strategy, mixJoint) {
+		for _, name := range run.strategies() {
 			if !slices.Contains(names, name) {
 				names = append(names, name)
 			}
@@ -172,7 +172,18 @@ func (all runs) strategies() (names []string) {
 // mixJoint stands between the strategies of a run whose instances differ.
 const mixJoint = " + "
 
-func (all runs) names() string { return english.WordSeries(all.strategies(), "and") }
+// strategies has one name, or those of a mix.
+func (c Case) strategies() []string { return strings.Split(c.Strategy, mixJoint) }
+
+func (c Case) uses(strategy string) bool { return slices.Contains(c.strategies(), strategy) }
+
+func (all runs) names() string {
+	names := english.WordSeries(all.strategies(), "and")
+	if names == "none" { // "none broke a promise" would say the opposite
+		return "the strategy none"
+	}
+	return names
+}
 
 func (all runs) scenarios() string {
 	return english.WordSeries(all.distinct(func(run Run) string { return run.Scenario }), "and")

@@ -34,16 +34,23 @@ type gridLine struct{ Strategy, Fence string }
 
 type keyEntry struct{ Class, Mark, Meaning string }
 
+// mixed is the row of all runs whose instances differ in strategy, since each seed draws another mix.
+const mixed = "mixed"
+
 func lineOf(c *card) gridLine {
-	switch {
-	case strings.Contains(c.Strategy, mixJoint) && c.Fencing: // each seed draws another mix
-		return gridLine{Strategy: "mixed", Fence: "fence on"}
-	case c.Lease && c.Fencing:
-		return gridLine{Strategy: c.Strategy, Fence: "fence on"}
-	case c.Lease:
-		return gridLine{Strategy: c.Strategy, Fence: "fence off"}
+	line := gridLine{Strategy: c.Strategy}
+	if distinct := (runs{c.Run}).strategies(); len(distinct) == 1 {
+		line.Strategy = distinct[0]
+	} else if c.Fencing {
+		line.Strategy = mixed
 	}
-	return gridLine{Strategy: c.Strategy}
+	switch {
+	case c.Lease && c.Fencing:
+		line.Fence = "fence on"
+	case c.Lease:
+		line.Fence = "fence off"
+	}
+	return line
 }
 
 // Figure is what the run's cell shows beside its mark.
@@ -65,7 +72,7 @@ func (c *card) showsLost() bool {
 func gridOf(cards []*card) (g grid) {
 	columnOf := func(c *card) gridColumn {
 		column := gridColumn{Scenario: c.Scenario, Fixed: c.Lease && !c.Renew}
-		if slices.ContainsFunc(cards, func(other *card) bool { return other.Scenario == c.Scenario && other.Shape != c.Shape }) {
+		if c.OneOfShapes {
 			column.Shape = c.Shape
 		}
 		return column
@@ -108,5 +115,6 @@ func (g grid) key() (key []keyEntry) {
 	explain(keyEntry{Class: "cell violated", Mark: "lost", Meaning: "orders that were granted, and are gone"}, func(c *card) bool { return c != nil && c.showsLost() })
 	explain(keyEntry{Class: "cell surprise", Mark: "!", Meaning: "not as expected"}, func(c *card) bool { return c != nil && c.Surprise() })
 	explain(keyEntry{Class: "none", Mark: "·", Meaning: "not run"}, func(c *card) bool { return c == nil })
+	explain(keyEntry{Class: "name", Mark: mixed, Meaning: "instances on different strategies"}, func(c *card) bool { return c != nil && lineOf(c).Strategy == mixed })
 	return key
 }

@@ -39,6 +39,8 @@ type page struct {
 	Promises []audit.Promise
 	// HasLease says that the words lease, fence and token are used, and need explaining.
 	HasLease bool
+	// HasFault says the same of LOCK_TTL.
+	HasFault bool
 	Grid     grid
 	Speeds   []speedChart
 	// Featured is one oversell, and the same case with the fence on if that was run.
@@ -76,6 +78,8 @@ type card struct {
 	Back  string
 	Chart *chart
 	Story *story
+	// OneOfShapes says that its scenario also ran with another shape.
+	OneOfShapes bool
 }
 
 // Title is the label, with what it leaves unsaid.
@@ -83,6 +87,9 @@ func (c *card) Title() string {
 	fenced := c.Case
 	if c.Lease && c.Fencing {
 		fenced.Strategy += ", fence on"
+	}
+	if c.OneOfShapes {
+		return c.Shape + ": " + fenced.Label()
 	}
 	return fenced.Label()
 }
@@ -96,14 +103,18 @@ func (c *card) Mark() string { return marks[c.Verdict] }
 // WritePage saves the report as one file of HTML.
 func (r Results) WritePage(path string) error {
 	p := page{Results: r, Promises: audit.Promises, HasLease: slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Lease })}
+	p.HasFault = slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Fault != nil })
 	var timed, judged []*card
 	for _, scenario := range r.Scenarios {
 		s := section{Scenario: scenario}
 		if !slices.ContainsFunc(r.runsOf(scenario.Name), Run.checkedProgress) {
 			s.Bounds = ""
 		}
+		shapes := runs(r.runsOf(scenario.Name)).distinct(func(run Run) string { return run.Shape })
 		for i, run := range r.runsOf(scenario.Name) {
-			s.Cards = append(s.Cards, &card{Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: storyOf(run)})
+			s.Cards = append(s.Cards, &card{
+				Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: storyOf(run), OneOfShapes: len(shapes) > 1,
+			})
 		}
 		if p.Sections = append(p.Sections, s); scenario.Name == "throughput" {
 			timed = s.Cards

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -17,6 +18,7 @@ import (
 	"shop/internal/stack/stacktest"
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/trace"
 )
 
 // firstRelease reads what the first release wrote for:
@@ -114,6 +116,37 @@ func TestPage(t *testing.T) {
 		for _, absent := range []string{"safe strategies", "redis", "Redis", "lease", "fence", "--scenarios", "inconclusive", "not run"} {
 			equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
 		}
+	})
+
+	t.Run("NoneDoesNotReadAsNobody", func(t *testing.T) {
+		results := firstRelease(t)
+		results.Runs = slices.DeleteFunc(results.Runs, func(run report.Run) bool { return run.Strategy == "local" })
+		open(t, results).Expect("#finding", "With no shared lock, the strategy none broke a promise")
+	})
+
+	t.Run("AStorysTimesNeverGoBack", func(t *testing.T) {
+		step := func(instance string, ms time.Duration, stock int64) trace.Step {
+			return trace.Step{Instance: instance, Time: time.Time{}.Add(ms * time.Millisecond), Stock: stock}
+		}
+		results := firstRelease(t)
+		// B's write was committed first, and traced last.
+		results.Runs[0].Account = &trace.Account{Writes: 1, First: []trace.StaleWrite{{Read: step("A", 0, 9), Over: step("B", 129, 8), Write: step("A", 98, 8)}}}
+		equal(t, "the times", open(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
+	})
+
+	t.Run("ChaosHasARowForItsMixes", func(t *testing.T) {
+		results := report.Results{Scenarios: []report.Scenario{{Name: "chaos"}}}
+		for seed, mix := range []string{"pg-row + atomic + pg-row", "atomic + pg-advisory + pg-row", "pg-row + pg-row + pg-row"} {
+			results.Runs = append(results.Runs, report.Run{
+				Case:    report.Case{Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)), Fencing: true, Expected: audit.Held},
+				Verdict: audit.Held, Timeline: []report.Point{{}}, Fault: &report.Fault{Evidence: "A was frozen."},
+			})
+		}
+		page := open(t, results)
+		equal(t, "the rows", page.Text("#grid tbody th"), "mixed|pg-row")
+		page.Expect("#grid .key", "mixed instances on different strategies")
+		page.Expect("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
+		equal(t, "it speaks of a shape", strings.Contains(page.Text("#runs"), "custom"), false)
 	})
 
 	t.Run("FiguresAgreeAndHaveAKey", func(t *testing.T) {

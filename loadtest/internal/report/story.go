@@ -20,7 +20,9 @@ type story struct {
 }
 
 type line struct {
-	At, Instance, Text string
+	// Seconds is the time of an instance's step. Other lines have a word for When.
+	Seconds              float64
+	When, Instance, Text string
 	// Decisive marks a stale write, or the refusal of one.
 	Decisive bool
 }
@@ -42,7 +44,7 @@ func storyOf(run Run) *story {
 	return nil
 }
 
-// A teller writes a story, with its times counted from the stale read.
+// A teller writes a story in the order in which its steps took effect, with its times counted from the stale read.
 type teller struct {
 	story
 	run   Run
@@ -50,8 +52,14 @@ type teller struct {
 }
 
 func (t *teller) add(step trace.Step, decisive bool, format string, values ...any) {
-	at := fmt.Sprintf("%+.3f s", step.Time.Sub(t.start.Time).Seconds())
-	t.Lines = append(t.Lines, line{At: at, Instance: step.Instance, Text: fmt.Sprintf(format, values...), Decisive: decisive})
+	at := max(0, step.Time.Sub(t.start.Time).Seconds())
+	// A step is traced after it took effect, sometimes long after. It was done by the time of any later step of its product.
+	if step.SKU == t.start.SKU {
+		for i := range t.Lines {
+			t.Lines[i].Seconds = min(t.Lines[i].Seconds, at)
+		}
+	}
+	t.Lines = append(t.Lines, line{Seconds: at, Instance: step.Instance, Text: fmt.Sprintf(format, values...), Decisive: decisive})
 }
 
 func (t *teller) reads(step trace.Step) {
@@ -67,7 +75,7 @@ func begin(run Run, first trace.StaleWrite) *teller {
 	t := &teller{run: run, start: first.Read}
 	t.reads(first.Read)
 	if why := cause(run, first.Read.Instance); why != "" {
-		t.Lines = append(t.Lines, line{At: "then", Text: why})
+		t.Lines = append(t.Lines, line{When: "then", Text: why})
 	}
 	if o := run.Overlap; o != nil && o.End.Time.Equal(first.Write.Time) && o.RivalRead.Time.After(first.Read.Time) {
 		t.reads(o.RivalRead)
@@ -145,7 +153,7 @@ func tellOversell(run Run) *story {
 		if untold < 0 {
 			change = "took " + count(-untold) + " off sale"
 		}
-		t.Lines = append(t.Lines, line{At: "later", Text: fmt.Sprintf("%s, which on balance %s.", plural(more, "more stale write"), change)})
+		t.Lines = append(t.Lines, line{When: "later", Text: fmt.Sprintf("%s, which on balance %s.", plural(more, "more stale write"), change)})
 	}
 	return t.end(sum(run))
 }

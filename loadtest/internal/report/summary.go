@@ -46,7 +46,8 @@ func (r Results) Recovery() string {
 		return ""
 	}
 	run := slices.MaxFunc(faults, func(a, b Run) int { return cmp.Compare(leases(a), leases(b)) })
-	return fmt.Sprintf("The longest wait for a sale after a fault was %.2f × LOCK_TTL (%s, in %s).", leases(run), run.Strategy, run.Scenario)
+	return fmt.Sprintf("In the runs that held, the longest wait for a sale after a fault was %.2f × LOCK_TTL (%s, with %s in %s).",
+		leases(run), millis(run.Fault.Recovery), run.Strategy, run.Scenario)
 }
 
 // A spread is one measure over the repeats of a case.
