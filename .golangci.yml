@@ -31,7 +31,7 @@ linters:
           files: ["**/internal/stock/**", "**/internal/guard/**", "!$test"]
           deny: [{pkg: shop/internal/order}, {pkg: shop/internal/api}]
         scheduling-does-no-io:
-          files: ["**/internal/schedule/**"]
+          files: ["**/internal/schedule/**", "!$test"]
           deny: [{pkg: shop/}, {pkg: net}, {pkg: os}]
         order-is-below-api:
           files: ["**/internal/order/**"]
