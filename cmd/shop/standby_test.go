@@ -170,11 +170,12 @@ func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T
 	pooler := stacktest.Must(servers.PgBouncer(t.Context(), pair.Primary))(t)
 	i := deployPooled(t, pair.Primary, pooler, stack.Settings{"LOCK_STRATEGY": "pg-row", "LOCK_WAIT": "3s"}).serve(nil)
 	changes := slices.Concat(i.repeatables("pooled"), i.otherRepeatables())
+	_, cursor := i.allEvents("", "")
 
 	stacktest.Check(t, pair.Detach(t.Context()))
 	stop := cancelWaits(t, pair.Primary)
 	neverSettled(t, changes)
-	i.expect("unavailable", i.call("GET", "/v1/events", ""))
+	i.expect("unavailable", i.call("GET", "/v1/events?cursor="+cursor, ""))
 	stop()
 
 	stacktest.Check(t, pair.Attach(t.Context()))
