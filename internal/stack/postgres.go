@@ -66,9 +66,18 @@ func (p *Postgres) Exec(ctx context.Context, sql string) error {
 }
 
 // Set changes one of the server's settings, and waits until new sessions show it. value is as SHOW prints it.
+// It restarts the server for a setting that needs that, as primary_conninfo does in PostgreSQL 12.
 func (p *Postgres) Set(ctx context.Context, name, value string) error {
 	literal := "'" + strings.ReplaceAll(value, "'", "''") + "'"
 	if err := errors.Join(p.Exec(ctx, "ALTER SYSTEM SET "+name+" = "+literal), p.Exec(ctx, "SELECT pg_reload_conf()")); err != nil {
+		return err
+	}
+	needsRestart, err := p.holds(ctx, "SELECT context = 'postmaster' FROM pg_settings WHERE name = '"+name+"'")
+	if needsRestart {
+		p.Stop()
+		err = p.Start(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return p.await(ctx, name+" to change", "SELECT current_setting('"+name+"') = "+literal)
@@ -77,17 +86,22 @@ func (p *Postgres) Set(ctx context.Context, name, value string) error {
 // await polls a query until it answers true.
 func (p *Postgres) await(ctx context.Context, what, sql string) error {
 	return Await(ctx, what, func(ctx context.Context) error {
-		conn, err := pgx.Connect(ctx, p.URL())
-		if err != nil {
-			return err
-		}
-		defer conn.Close(ctx)
-		var done bool
-		if err := conn.QueryRow(ctx, sql).Scan(&done); err != nil || done {
+		if done, err := p.holds(ctx, sql); err != nil || done {
 			return err
 		}
 		return errors.New("not yet")
 	})
+}
+
+// holds runs a query that answers true or false.
+func (p *Postgres) holds(ctx context.Context, sql string) (answer bool, err error) {
+	conn, err := pgx.Connect(ctx, p.URL())
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close(ctx)
+	err = conn.QueryRow(ctx, sql).Scan(&answer)
+	return answer, err
 }
 
 // FreezeAll stops the server and all its backends, as if its host had vanished. Thaw, Kill and Stop then reach them all.
