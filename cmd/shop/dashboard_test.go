@@ -80,6 +80,7 @@ func TestDashboard(t *testing.T) {
 	t.Run("SellsWhatTheFormSays", func(t *testing.T) { sellsWhatTheFormSays(t, open(t)) })
 	t.Run("TellsWhatAFreezeDid", func(t *testing.T) { tellsWhatAFreezeDid(t, open(t)) })
 	t.Run("ShowsADeadServerAndItsFailedBuyers", func(t *testing.T) { showsADeadServer(t, open(t), p) })
+	t.Run("FollowsAnOutageThatLastsAndGrows", func(t *testing.T) { followsAnOutage(t, open(t), p) })
 	t.Run("ShowsTheServersStateOrNone", func(t *testing.T) { showsTheServersState(t, open(t), open(t), p) })
 }
 
@@ -169,7 +170,17 @@ func tellsWhatAFreezeDid(t *testing.T, b board) {
 	for i, c := range cases { // each has kept its story through the later ones
 		b.Expect(fmt.Sprintf("#finished tbody:nth-of-type(%d)", len(cases)-i), append(c.story, "200 ms of work a hold", "Stopped after")...)
 	}
+	b.Expect("#guide .done", "Turn the fence off", "Freeze it again")
 	b.Look("dashboard-freezes")
+}
+
+// killRedis kills one of the Redis servers that shop up has listed under a name.
+func (p *playground) killRedis(name string, member int) {
+	p.Helper()
+	addrs := strings.Fields(regexp.MustCompile(`(?m)^ +` + name + ` +(.+)$`).FindStringSubmatch(p.printed.String())[1])
+	info := stacktest.Must(stack.RedisDo(p.Context(), addrs[member], "INFO", "server"))(p)
+	pid := stacktest.Must(strconv.Atoi(regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(info)[1]))(p)
+	stacktest.Check(p, syscall.Kill(pid, syscall.SIGKILL))
 }
 
 func showsADeadServer(t *testing.T, b board, p *playground) {
@@ -177,10 +188,7 @@ func showsADeadServer(t *testing.T, b board, p *playground) {
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50", "work": "0"})
 	b.start("redis")
 	b.Until("something is sold", func() bool { return b.Text("#sold") != "0" })
-	addr := regexp.MustCompile(`Redis +(\S+)`).FindStringSubmatch(p.printed.String())[1]
-	info := stacktest.Must(stack.RedisDo(t.Context(), addr, "INFO", "server"))(t)
-	pid := stacktest.Must(strconv.Atoi(regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(info)[1]))(t)
-	stacktest.Check(t, syscall.Kill(pid, syscall.SIGKILL))
+	p.killRedis("Redis", 0)
 
 	b.Await("#outages", "Redis does not answer")
 	b.Await("#instances", "cannot sell")
@@ -203,6 +211,26 @@ func showsADeadServer(t *testing.T, b board, p *playground) {
 	b.start("redis")
 	row := b.result()
 	equal(t, "after the restart", row["verdict"]+", "+row["sold"], "held, 10 of 10")
+}
+
+func followsAnOutage(t *testing.T, b board, p *playground) {
+	t.Helper()
+	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "30"})
+	p.killRedis("Redlock", 0)
+	b.start("redlock")
+	b.Await("#story", "A majority was left")
+	b.Click("#stop")
+	b.result()
+
+	b.start("redlock")
+	b.Await("#story", "A majority was left") // the outage began before this sale
+	p.killRedis("Redlock", 1)
+	p.killRedis("Redlock", 2)
+	b.Await("#story", "no majority")
+	b.Click("#outages button")
+	b.Await("#story", "Then it came back")
+	b.Click("#stop")
+	b.result()
 }
 
 func showsTheServersState(t *testing.T, first, second board, p *playground) {

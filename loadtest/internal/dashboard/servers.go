@@ -43,6 +43,19 @@ func (h health) trouble() string {
 	return fmt.Sprintf("only %d of the %d %s servers answer", h.Up, h.Members, h.Name)
 }
 
+func (h health) whole() bool { return h.Up == h.Members }
+
+// story says what an outage means for a sale that needs the server.
+func (h health) story() string {
+	switch {
+	case h.Members == 1:
+		return h.Name + " stopped answering, and nothing could be sold without it."
+	case h.Usable:
+		return h.Name + " was short of a server or more. A majority was left, which is enough to sell."
+	}
+	return h.Name + " had no majority of its servers left, and nothing could be sold without one."
+}
+
 // probePatience is long, so that a machine busy with a sale is not taken for a dead server.
 const probePatience = 3 * time.Second
 

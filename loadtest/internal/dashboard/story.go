@@ -65,7 +65,7 @@ func (f *freeze) ending(steps []trace.Step) string {
 	case !f.strategy.Lease && !f.strategy.Control && f.strategy.Name != "atomic":
 		return holder + " woke with its transaction gone. The lock and the write live and die together, so it could not write from its old read."
 	}
-	return holder + " woke, and wrote nothing from its old read."
+	return "When it was let go, " + holder + " dropped its old read without writing, so nothing was put to the test. Freeze it again."
 }
 
 func (f *freeze) staleWrite(steps []trace.Step) string {

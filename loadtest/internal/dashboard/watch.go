@@ -31,24 +31,35 @@ func (d *Dashboard) watch(ctx context.Context) {
 	d.everySecond(ctx, func() { d.revive(ctx) })
 }
 
-// serverCheck probes a server, and writes its outages into the story of a sale that needs it.
+// An outage is what one sale lacks of one server. The zero value is none.
+type outage struct {
+	sale  *sale
+	story string
+}
+
+// serverCheck probes a server, and writes its outages into the story of each sale that needs it.
 func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
-	var endOutage func(story string)
-	var story string
+	var told outage
+	var end func(story string)
 	return func() {
 		health := s.probe(ctx)
-		var needed bool
-		d.locked(func() { needed = d.sale.running() && slices.Contains(d.needs(d.setup), s) })
-		switch whole := health.Up == health.Members; {
-		case !whole && needed && endOutage == nil:
-			story = s.Name + " stopped answering, and nothing could be sold without it."
-			if health.Usable {
-				story = "A " + s.Name + " server stopped answering. A majority was left, which is enough to sell."
+		var now outage
+		d.locked(func() {
+			if !health.whole() && d.sale.running() && slices.Contains(d.needs(d.setup), s) {
+				now = outage{sale: d.sale, story: health.story()}
 			}
-			endOutage = d.markFault("outage", story)
-		case whole && endOutage != nil:
-			endOutage(story + " Then it came back.")
-			endOutage = nil
+		})
+		if now == told {
+			return
+		}
+		if told.sale != nil {
+			if health.whole() {
+				told.story += " Then it came back."
+			}
+			end(told.story)
+		}
+		if told = now; now.sale != nil {
+			end = d.markFault("outage", now.story)
 		}
 	}
 }

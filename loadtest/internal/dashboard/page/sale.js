@@ -10,8 +10,8 @@ const guards = (sale) => sale.guards.join(" → ");
 function badge(sale) {
   if (sale.phase !== "finished") return { text: sale.phase === "selling" ? "running" : sale.phase, tone: "" };
   const leaked = sale.verdict === "held" && sale.breaches.length > 0;
-  const doubts = sale.verdict === "held" ? [leaked && "the lock failed", failed(sale) > 0 && "buyers failed", sale.unsafe && "untested"].filter(Boolean) : [];
-  const text = sale.verdict + (doubts.length ? `, but ${doubts.join(" and ")}` : "");
+  const doubts = sale.verdict === "held" ? [sale.unsafe && "untested", leaked && "the lock failed", failed(sale) > 0 && "buyers failed"].filter(Boolean) : [];
+  const text = sale.verdict + (doubts.length ? `, but ${doubts.join(", and ")}` : "");
   return { text: sale.stopped ? `${text} (stopped)` : text, tone: doubts.length ? "inconclusive" : sale.verdict };
 }
 
@@ -26,7 +26,7 @@ const failureWords = {
 
 function remedy(sale) {
   const kinds = sale.faults.map((fault) => fault.kind);
-  if (kinds.includes("outage")) return "To sell through an outage, restart what is down, or switch to a strategy that does not need it.";
+  if (kinds.includes("outage")) return "To sell through an outage, restart what is down. If that is a lock server, another strategy also helps.";
   if (kinds.includes("freeze")) return "A freeze can fail the buyers who wait for it. They may safely ask again with the same key.";
   return "Fewer buyers a second, or less work, would shorten the wait.";
 }
@@ -98,12 +98,12 @@ function drawFinished(sale) {
 
 export const drawHistory = (sales) => fill($("finished"), sales, drawFinished, $("finished").tHead);
 
-// guideSteps say, for each step of the guide, which finished sale has taken it.
+// guideSteps say, for each step of the guide, which finished sale has shown what the step is about.
 const guideSteps = [
-  (sale) => guards(sale) === "none",
+  (sale) => guards(sale) === "none" && sale.verdict === "violated",
   (sale) => guards(sale).startsWith("redis"),
-  (sale) => guards(sale).endsWith("fence off") && freezes(sale) > 0,
-  (sale) => guards(sale).endsWith("fence on") && freezes(sale) > 0,
+  (sale) => guards(sale).endsWith("fence off") && freezes(sale) > 0 && sale.verdict === "violated",
+  (sale) => guards(sale).endsWith("fence on") && freezes(sale) > 0 && sale.fenced > 0,
 ];
 
 export function drawGuide(sales) {
