@@ -77,7 +77,7 @@ func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T
 		return string(out)
 	}
 
-	if out := install(); !strings.Contains(out, "apt-get install redis-server") || !strings.Contains(out, "put micromamba") {
+	if out := install(); !strings.Contains(out, "apt-get install redis-server") || !strings.Contains(out, "put micromamba") || !strings.Contains(out, "that need Redis") {
 		t.Errorf("without micromamba it said: %s", out)
 	}
 	// This stand-in spares the download: it puts the machine's own Redis into the prefix that it is given.
