@@ -97,6 +97,9 @@ func (r Run) inBrief() string {
 	if why := r.Why(); why != "" {
 		return sentence + " (" + why + ")."
 	}
+	if r.Fault != nil { // a rate that spans a fault says nothing of the strategy
+		return sentence + ", in " + r.Scenario + "."
+	}
 	return sentence + ", at " + rate(r.OrdersPerS) + " orders a second."
 }
 

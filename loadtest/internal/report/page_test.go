@@ -147,6 +147,8 @@ func TestPage(t *testing.T) {
 		page.Expect("#grid .key", "mixed instances on different strategies")
 		page.Expect("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
 		equal(t, "it speaks of a shape", strings.Contains(page.Text("#runs"), "custom"), false)
+		results.Runs = results.Runs[:1]
+		equal(t, "the headline of one run", results.Finding(), "pg-row + atomic + pg-row sold 0 of 0 units: held, in chaos.")
 	})
 
 	t.Run("FiguresAgreeAndHaveAKey", func(t *testing.T) {
