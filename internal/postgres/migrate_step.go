@@ -104,6 +104,13 @@ func (m migrator) awaitPrimary(ctx context.Context) error {
 
 // runConcurrently runs a migration on a second connection, while the first keeps the turn by staying in touch.
 func (m migrator) runConcurrently(ctx context.Context, migration migrations.Migration) error {
+	// The server keeps the snapshot of the extended protocol's last query until another query replaces it.
+	// An index build waits for older snapshots, and so would wait for ever on the transaction that holds its own turn.
+	bounded, cancel := context.WithTimeout(ctx, shortQuery)
+	defer cancel()
+	if err := m.conn.PgConn().Exec(bounded, `SELECT`).Close(); err != nil {
+		return err
+	}
 	stayInTouch := func(ctx context.Context) error {
 		m.log.Info("an index is being built or dropped, which waits for older transactions to end", "migration", migration.Name)
 		return m.conn.Ping(ctx)
