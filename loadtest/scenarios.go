@@ -27,15 +27,15 @@ type strategy struct {
 
 var strategies = []strategy{
 	{name: "none", control: true, about: "No guard at all. It oversells."},
-	{name: "local", control: true, about: "A mutex in each process. It oversells with two instances."},
-	{name: "redis", server: redisServer, lease: true, about: "SET NX PX on one Redis, with a watchdog."},
-	{name: "redis-fair", server: redisServer, lease: true, about: "A queue in Redis: first come, first served."},
-	{name: "redlock", server: redlockServer, lease: true, about: "A majority of five Redis servers."},
-	{name: "etcd", server: etcdServer, lease: true, about: "The oldest leased key in etcd."},
-	{name: "zookeeper", server: zooServer, lease: true, about: "The lowest ephemeral node in ZooKeeper."},
-	{name: "pg-lease", lease: true, about: "A row with a holder and an expiry."},
-	{name: "pg-row", about: "SELECT FOR UPDATE in the writing transaction."},
-	{name: "pg-advisory", about: "An advisory lock in the writing transaction."},
+	{name: "local", control: true, about: "A lock within each process. It oversells with two instances."},
+	{name: "redis", server: redisServer, lease: true, about: "A lease on one Redis. A waiter that stalls loses its place."},
+	{name: "redis-fair", server: redisServer, lease: true, about: "A lease on one Redis, first come, first served."},
+	{name: "redlock", server: redlockServer, lease: true, about: "A lease granted by a majority of five Redis servers."},
+	{name: "etcd", server: etcdServer, lease: true, about: "A lease in etcd, first come, first served."},
+	{name: "zookeeper", server: zooServer, lease: true, about: "A lease in ZooKeeper, first come, first served."},
+	{name: "pg-lease", lease: true, about: "A lease kept in a PostgreSQL table."},
+	{name: "pg-row", about: "PostgreSQL locks the product's row until the write commits."},
+	{name: "pg-advisory", about: "PostgreSQL locks the product's name until the write commits."},
 	{name: "atomic", about: "No lock: the write subtracts where enough is left."},
 }
 

@@ -24,7 +24,7 @@ func missing(server, debian, homebrew string) error {
 	if runtime.GOOS == "darwin" {
 		return &MissingError{server, "brew install " + homebrew}
 	}
-	return &MissingError{server, "sudo apt-get install " + debian}
+	return &MissingError{server, "sudo apt-get install " + debian + " (or, without root, the install-servers script)"}
 }
 
 // lastMatch returns the last file, so usually the newest version, of the first pattern that matches.
