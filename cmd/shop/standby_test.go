@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -107,13 +108,14 @@ func cancelWaits(t *testing.T, pg *stack.Postgres) (stop func()) {
 	t.Helper()
 	conn := stacktest.Must(stack.Connect(t.Context(), pg.URL()))(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	done := later(func() error {
+	var cancelling sync.WaitGroup
+	cancelling.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 			_, _ = conn.Exec(ctx, `SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`)
 		}
-		return conn.Close(context.Background())
+		_ = conn.Close(context.Background())
 	})
-	return func() { cancel(); <-done }
+	return func() { cancel(); cancelling.Wait() }
 }
 
 func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {

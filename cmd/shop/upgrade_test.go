@@ -57,6 +57,7 @@ func useEveryRoute(i *instance, prefix string) {
 func TestReleasedInstanceServesEveryRouteAfterTheUpgrade(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"pg-lease", "pg-row", "pg-advisory", "atomic"}, func(t *testing.T, strategy string) {
+		t.Helper()
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy})
 		old := d.released().serve(nil)
 		useEveryRoute(old, "before")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -38,9 +39,7 @@ max_client_conn = 500
 server_reset_query_always = 1
 server_login_retry = 1
 `, port(pg.Addr), port(p.Addr), home.path("users"))
-	for _, line := range lines {
-		config += line + "\n"
-	}
+	config += strings.Join(lines, "\n") + "\n"
 	if err := errors.Join(home.write("config", config), home.write("users", fmt.Sprintf("%q %q\n", "shop", pg.password))); err != nil {
 		return nil, err
 	}
