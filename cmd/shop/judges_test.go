@@ -81,7 +81,7 @@ func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
 	a, b := d.serve(nil), d.serve(stack.Settings{"LOCK_PREFIX": d.schema.Name + "-typo"})
 	sale := failingLoadtest(t, "--url", a.URL()+","+b.URL(), "--buyers", "200", "--in-flight", "16")
 	equal(t, "the run", sale.runs[0].judgement(), "held, lock excluded: false")
-	contains(t, sale.printed, "the lock did not exclude")
+	contains(t, sale.printed, "the lock did not exclude", "LOCK_PREFIX")
 }
 
 func TestLoadtestFindsALostOrderWithOrWithoutTheDatabase(t *testing.T) {

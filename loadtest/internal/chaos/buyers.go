@@ -44,11 +44,11 @@ func (b *buyer) newKey() string {
 func (b *buyer) visit(ctx, open context.Context) {
 	scarce := pick(b.Rand, b.plan.Products[1:]...).SKU
 	switch roll := b.IntN(100); {
-	case roll < 10:
-		b.send(ctx, Request{Op: Restock, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(5)}}})
-	case roll < 14:
+	case roll < 8: // about as many units as leave for good, so that they stay scarce
+		b.send(ctx, Request{Op: Restock, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(2)}}})
+	case roll < 12:
 		b.send(ctx, Request{Op: Decrement, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(2)}}})
-	case roll < 36:
+	case roll < 34:
 		b.order(ctx, open, []Line{{SKU: ample, Quantity: 1}})
 	default:
 		var cart []Line

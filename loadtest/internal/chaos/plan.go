@@ -115,14 +115,15 @@ func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
 		instance.Name = name
 		p.Instances = append(p.Instances, instance)
 	}
+	// Stocks are so small that shelves are often empty. Only then can a unit be oversold, or a buyer be turned away wrongly.
 	p.Products = []Product{
 		{SKU: ample, Stock: 2 * Rate * int64(length/time.Second+60)},
-		{SKU: "rare", Stock: 5},
-		{SKU: "scarce", Stock: 20},
-		{SKU: "limited", Stock: 20, Limit: 2},
-		{SKU: "size-l", Stock: 15, Limit: 3, Group: "sizes"},
-		{SKU: "size-m", Stock: 15, Limit: 2, Group: "sizes"},
-		{SKU: "size-s", Stock: 15, Limit: 2, Group: "sizes"},
+		{SKU: "rare", Stock: 2},
+		{SKU: "scarce", Stock: 6},
+		{SKU: "limited", Stock: 6, Limit: 2},
+		{SKU: "size-l", Stock: 4, Limit: 3, Group: "sizes"},
+		{SKU: "size-m", Stock: 4, Limit: 2, Group: "sizes"},
+		{SKU: "size-s", Stock: 4, Limit: 2, Group: "sizes"},
 	}
 	p.drawFaults(r)
 	return p
