@@ -56,6 +56,7 @@ type storm struct {
 	lockServers              map[string]stack.Group
 	databaseLinks, lockLinks map[string][]*stack.Proxy
 	shop                     *chaos.Shop
+	buying                   sync.WaitGroup
 
 	// noting guards these, and the trial's counters, while faults strike.
 	noting  sync.Mutex
@@ -155,12 +156,11 @@ func (s *storm) play(ctx context.Context) error {
 	defer stopReading()
 	reader.Go(func() { s.shop.Follow(reading) })
 
-	var buyers sync.WaitGroup
-	defer buyers.Wait()
+	defer s.buying.Wait()
 	open, closeDoors := context.WithCancel(ctx)
 	defer closeDoors()
 	s.history.Began = chaos.Now()
-	buyers.Go(func() { s.shop.Buy(ctx, open) })
+	s.buying.Go(func() { s.shop.Buy(ctx, open) })
 
 	err := s.injectAll(ctx)
 	probing, stopProbing := context.WithTimeout(ctx, s.history.Bounds.Resume)

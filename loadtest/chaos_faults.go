@@ -46,7 +46,7 @@ func (s *storm) inject(ctx context.Context, f chaos.Fault) error {
 	if err != nil {
 		return err
 	}
-	sleep(ctx, time.Until(strike.Start.Add(f.For)))
+	sleep(ctx, f.For)
 	err = undo()
 	strike.End = chaos.Now()
 	s.noting.Lock()
@@ -85,9 +85,11 @@ func (s *storm) harm(ctx context.Context, f chaos.Fault) (undo func() error, err
 	return nil, errors.New("there is no such fault")
 }
 
-// aim waits a moment for the instance to read, so that the fault is likely to land within a hold.
+// aim sends the instance a buyer and waits a moment for it to read, so that the fault is likely to land within a hold.
 func (s *storm) aim(ctx context.Context, name string) {
-	_, _ = s.await(ctx, time.Now(), 150*time.Millisecond, func(step trace.Step) bool { return step.Instance == name && step.Event == "read" })
+	sent := time.Now()
+	s.buying.Go(func() { s.shop.Lure(ctx, name) })
+	_, _ = s.await(ctx, sent, 600*time.Millisecond, func(step trace.Step) bool { return step.Instance == name && chaos.IsLureRead(step) })
 }
 
 func majority(servers stack.Group) stack.Group { return servers[:len(servers)/2+1] }

@@ -99,13 +99,13 @@ const (
 	// ample never sells out and its row is never locked, so an instance that does not sell it has stopped selling.
 	ample = "ample"
 	// faultEvery is the mean time between two faults. They last longer, so they overlap.
-	faultEvery = 1200 * time.Millisecond
+	faultEvery = 1400 * time.Millisecond
 )
 
 // Draw makes the plan of a seed. The instances are drawn from the candidates, whose names are not used.
 func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
-	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 5, 15, 30) * time.Millisecond}
+	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
 	// A third of the runs have one strategy, where instances wait for each other and not only for PostgreSQL.
 	if r.IntN(3) == 0 {
 		candidates = []Instance{pick(r, candidates...)}
@@ -136,9 +136,16 @@ func (p *Plan) drawFaults(r *rand.Rand) {
 		long = p.drawFault(r)
 	}
 	long.After, long.For = between(r, p.Length/20, p.Length/4), p.Length*7/10
-	p.Faults = []Fault{long}
 
-	for after := between(r, 0, faultEvery); after < p.Length*9/10; after += between(r, 0, 2*faultEvery) {
+	// Chance alone seldom makes a stale write. It takes a healthy holder that wakes after its lease
+	// has run out, and before its buyers' LockWait has. So each run opens with one, before the short faults begin.
+	opening := Fault{Kind: FreezeInstance, Target: p.Instances[0].Name, After: 300 * time.Millisecond}
+	if opening.For = min(2700*time.Millisecond, p.Length-opening.After); long.Target == opening.Target {
+		opening.Target = p.Instances[1].Name
+	}
+	p.Faults = []Fault{opening, long}
+
+	for after := min(opening.After+opening.For, p.Length/4); after < p.Length*9/10; after += between(r, 0, 2*faultEvery) {
 		f := p.drawFault(r)
 		// Some end within a lease of two seconds, and some outlast it.
 		f.After, f.For = after, min(between(r, 200*time.Millisecond, 4*time.Second), p.Length-after)
@@ -158,8 +165,10 @@ func (f Fault) clashes(other Fault) bool {
 	return f.Part() == other.Part() && (overlap || f.Kind == KillDatabase)
 }
 
+// drawFault spares the last instance and its links. Without one that can sell, nobody would overtake
+// a frozen holder, and no time would count towards the bound on selling.
 func (p *Plan) drawFault(r *rand.Rand) Fault {
-	i := pick(r, p.Instances...)
+	i := pick(r, p.Instances[:len(p.Instances)-1]...)
 	faults := []Fault{
 		{Kind: FreezeInstance, Target: i.Name},
 		{Kind: FreezeInstance, Target: i.Name},

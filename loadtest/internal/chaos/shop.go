@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"shop/loadtest/internal/traffic"
@@ -19,6 +20,9 @@ type Shop struct {
 	client *traffic.Client
 	// urls are by the instance's name.
 	urls map[string]string
+
+	// lures numbers the keys of Lure.
+	lures atomic.Int64
 
 	mu    sync.Mutex
 	calls []Call
