@@ -51,7 +51,7 @@ const endSQL = `
 	FROM (SELECT position, at FROM event_batches ORDER BY position DESC LIMIT 1) last`
 
 // namedSQL lists the products that recent events name.
-const namedSQL = `SELECT DISTINCT unnest(skus) FROM event_batches WHERE position > @known AND position <= @known + @span`
+const namedSQL = `SELECT DISTINCT unnest(skus) FROM event_batches WHERE position > @known AND position <= @known::bigint + @span`
 
 // publish runs one round, as one transaction in one round trip: an instance that freezes holds nothing.
 // known is the end that the last round found. withNames asks which products the events since then name.
