@@ -167,15 +167,14 @@ func (s *storm) lockRow(ctx context.Context, f chaos.Fault) (unlock func() error
 	if err != nil {
 		return nil, missed(err.Error())
 	}
-	unlock = func() error {
-		_ = conn.Close(ctx) // it fails if PostgreSQL was killed meanwhile, which has freed the row too
-		return nil
-	}
 	if _, err = conn.Exec(trying, `BEGIN`); err == nil {
 		_, err = conn.Exec(trying, `SELECT FROM products WHERE sku = $1 FOR UPDATE`, f.Target)
 	}
 	if err != nil {
-		return nil, errors.Join(missed(err.Error()), unlock())
+		return nil, errors.Join(missed(err.Error()), conn.Close(ctx))
 	}
-	return unlock, nil
+	return func() error {
+		_ = conn.Close(ctx) // it fails if PostgreSQL was killed meanwhile, which has freed the row too
+		return nil
+	}, nil
 }
