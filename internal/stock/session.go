@@ -38,6 +38,8 @@ type Session struct {
 	// next has the statements that go with the next round trip.
 	next          pgx.Batch
 	inTransaction bool
+	// lockTimeout is the bound that the open transaction has already.
+	lockTimeout time.Duration
 	// waitedInVain says that a lock's holder may have stalled.
 	waitedInVain bool
 }
@@ -62,7 +64,7 @@ func (s *Session) Close(ctx context.Context) {
 // Begin puts all that follows into one transaction, which Write commits. Without it, each round trip is its own.
 func (s *Session) Begin() {
 	if !s.inTransaction {
-		s.inTransaction = true
+		s.inTransaction, s.lockTimeout = true, 0
 		s.next.Queue(`BEGIN`)
 	}
 }
@@ -81,7 +83,10 @@ func (s *Session) rollBack(ctx context.Context) error {
 // the wait, since cancelling would destroy the connection. So the bound is short even if the caller is patient.
 func (s *Session) waitAtMost(patience time.Duration) {
 	limit := max(min(patience, s.Store.TTL/2, 2*time.Second), time.Millisecond)
-	s.next.Queue(`SELECT set_config('lock_timeout', $1, true)`, strconv.FormatInt(limit.Milliseconds(), 10))
+	if !s.inTransaction || s.lockTimeout != limit {
+		s.lockTimeout = limit
+		s.next.Queue(`SELECT set_config('lock_timeout', $1, true)`, strconv.FormatInt(limit.Milliseconds(), 10))
+	}
 }
 
 func (s *Session) flush(ctx context.Context) error {
