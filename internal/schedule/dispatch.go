@@ -8,10 +8,6 @@ import (
 
 // Everything in this file needs the queue's mutex.
 
-// overtakeAfter is how long a crowd waits behind a turn before another starts beside it.
-// While turns are quick, one at a time makes the largest batches and so sells the most.
-const overtakeAfter = 25 * time.Millisecond
-
 // startTogether starts turns for the requests whose names are all free.
 func (q *Queue[R]) startTogether() {
 	for len(q.turns) < q.config.Turns && q.waiting() > 0 {
@@ -27,7 +23,7 @@ func (q *Queue[R]) startTogether() {
 		t.planned, t.patience = p.tickets, q.patienceOf(p.tickets)
 		t.growing = !p.full && q.pace.crowd > 1
 		if t.leading = !p.full; t.leading {
-			t.overtake = time.AfterFunc(overtakeAfter, t.giveWay)
+			t.overtake = time.AfterFunc(q.pace.overtakeAfter(), t.giveWay)
 		}
 		q.start(t, p.more)
 	}
@@ -97,6 +93,9 @@ func (t *Turn[R]) teach(p *pace) {
 		follow(&p.hold, now.Sub(t.heldAt))
 		if t.kind == together {
 			follow(&p.lead, t.pinnedAt.Sub(t.began))
+			if !t.missed {
+				follow(&p.wait, t.heldAt.Sub(t.began))
+			}
 		}
 	}
 	var ages []time.Duration

@@ -7,6 +7,8 @@ const (
 	leastPatience = 100 * time.Millisecond
 	// rivals is for how many turns of other instances a turn will wait.
 	rivals = 6
+	// slowHold is a hold so long that it must be waiting, for slow work or a far server, and not computing.
+	slowHold = 25 * time.Millisecond
 	// horizonLasts is how long the queue acts on having seen senders give up.
 	horizonLasts = 5 * time.Second
 )
@@ -17,6 +19,8 @@ type pace struct {
 	crowd float64
 	// hold is the usual time from having all names to giving them up, and lead that from a turn's start to its write.
 	hold, lead time.Duration
+	// wait is the usual time until a turn has its names, if they all come. It grows with the number of instances.
+	wait time.Duration
 
 	// wasted counts the last turns in a row whose requests left before the write.
 	wasted int
@@ -37,7 +41,16 @@ func follow(estimate *time.Duration, sample time.Duration) {
 }
 
 // patience is how long a name can take that is only in demand.
-func (p *pace) patience() time.Duration { return max(leastPatience, rivals*p.hold) }
+func (p *pace) patience() time.Duration { return max(leastPatience, rivals*p.hold, 3*p.wait) }
+
+// overtakeAfter is how long a crowd waits behind a turn before another starts beside it. While holds are quick,
+// one at a time sells the most: a second would split the batch, and lengthen the lines in which the first waits.
+func (p *pace) overtakeAfter() time.Duration {
+	if p.hold < slowHold {
+		return p.patience()
+	}
+	return slowHold
+}
 
 // usefulAge is the age up to which a request is likely to stay until its write.
 func (p *pace) usefulAge(wait time.Duration, now time.Time) time.Duration {

@@ -37,8 +37,8 @@ type Turn[R Request] struct {
 	// growing says that more requests are likely to come while it waits, and leading that they should wait for it.
 	growing, leading bool
 	overtake         *time.Timer
-	// taken says that the wait for its names is over.
-	taken                   bool
+	// taken says that the wait for its names is over, and missed that some did not come.
+	taken, missed           bool
 	began, heldAt, pinnedAt time.Time
 }
 
@@ -217,6 +217,7 @@ func (t *Turn[R]) miss(missed []string, waited []*ticket[R]) {
 	if len(missed) == 0 {
 		return
 	}
+	t.missed = true
 	for _, n := range t.names {
 		if slices.Contains(missed, n.text) {
 			t.queue.setAside(n, t)
