@@ -17,7 +17,8 @@ import (
 
 const (
 	sweepEvery = 250 * time.Millisecond
-	sweepPage  = 500
+	// A hold has room for few names. A large page gives it several orders for each, which lets one sweeper keep up with all the sellers.
+	sweepPage = 1500
 )
 
 // expireIfDue returns the order as it stands by the database's clock.
