@@ -36,7 +36,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	}
 	// An instance keeps little in memory, so in a sale the collector would run every few milliseconds.
 	// It counts this block as in use and waits longer. The block is never written, and so takes no memory.
-	defer runtime.KeepAlive(make([]byte, 16<<20))
+	defer runtime.KeepAlive(make([]byte, 10<<20))
 	logging.Disable() // go-redis logs every failed dial; its errors reach our log anyway
 	store := &stock.Store{TTL: c.LockTTL, Metrics: telemetry.NewMetrics(products.name), Log: telemetry.NewLogger(os.Stderr)}
 	store.Metrics.ReportSettings(bool(c.Fencing), c.BatchMax)

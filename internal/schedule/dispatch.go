@@ -11,7 +11,7 @@ import (
 // startTogether starts turns for the requests whose names are all free.
 func (q *Queue[R]) startTogether() {
 	for len(q.turns) < q.config.Turns && q.waiting() > 0 {
-		crowded := q.pace.crowd > float64(q.config.Turns)
+		crowded := max(q.waiting(), int(q.pace.crowd)) > q.config.Turns
 		if crowded && slices.ContainsFunc(q.turns, func(t *Turn[R]) bool { return t.leading }) {
 			return
 		}

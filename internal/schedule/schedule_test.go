@@ -230,3 +230,29 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 		})
 	}
 }
+
+// Each instance waits for fifteen others, which is longer than its first patience.
+func TestManyInstancesKeepTheirBatchesLarge(t *testing.T) {
+	inWorld(t, 10*ms, func(w *world) {
+		const instances, buyers, orders = 16, 32, 40
+		for i := range instances {
+			q := w.queue(usual)
+			for b := range buyers {
+				random := rand.New(rand.NewPCG(uint64(i), uint64(b)))
+				popular := rand.NewZipf(random, 1.1, 1, 5000)
+				w.senders.Go(func() {
+					for range orders {
+						names := slices.Compact([]string{fmt.Sprint(popular.Uint64()), fmt.Sprint(popular.Uint64())})
+						if err := q.Submit(w.Context(), &request{names: names}); err != nil {
+							w.Error(err)
+						}
+					}
+				})
+			}
+		}
+		w.senders.Wait()
+		if mean := instances * buyers * orders / len(w.batches); mean < buyers/3 {
+			t.Fatalf("a batch has %d of an instance's %d buyers", mean, buyers)
+		}
+	})
+}

@@ -74,6 +74,9 @@ func (c *runCmd) trialsOf(e contest, entrant string, round int) (trials []trial)
 	if e.inFlight == crowdInFlight { // its connections take that long to open
 		t.warmUp = max(t.warmUp, time.Second)
 	}
+	if e.pinned { // eight new instances share two cores while they connect and learn their pace
+		t.warmUp = max(t.warmUp, 2*time.Second)
+	}
 	if !t.isPeer() {
 		if !e.compared || c.Baseline == "" {
 			return []trial{t}

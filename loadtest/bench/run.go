@@ -27,7 +27,7 @@ type runCmd struct {
 	Repeat   int           `default:"3" help:"Rounds. Without --only, the first has every workload, and the others the four shapes."`
 	Within   time.Duration `default:"14m" help:"After this long, rounds after the first are cut short. 0 is no limit."`
 	Length   time.Duration `default:"1500ms" help:"Measured time of a trial."`
-	WarmUp   time.Duration `default:"400ms" help:"Load before that. It is at least 1s with 2,560 in flight."`
+	WarmUp   time.Duration `default:"400ms" help:"Load before that. It is at least 1s with 2,560 in flight, and 2s with 8 instances."`
 	PeerPool []int         `help:"Connections of a peer's instance. Each number is tried, and the best counts (default: several for the conditional UPDATE, and 2 for the rest)."`
 	Seed     uint64        `default:"1" help:"Fixes the carts."`
 	List     bool          `help:"List the trials and their time, and run none."`
