@@ -7,6 +7,8 @@ const (
 	leastPatience = 100 * time.Millisecond
 	// rivals is for how many turns of other instances a turn will wait.
 	rivals = 6
+	// longLine bounds the patience that waiting teaches. A longer wait is one slow holder's doing, and other names must not share it.
+	longLine = 500 * time.Millisecond
 	// slowHold is a hold so long that it must be waiting, for slow work or a far server, and not computing.
 	slowHold = 25 * time.Millisecond
 	// horizonLasts is how long the queue acts on having seen senders give up.
@@ -41,7 +43,9 @@ func follow(estimate *time.Duration, sample time.Duration) {
 }
 
 // patience is how long a name can take that is only in demand.
-func (p *pace) patience() time.Duration { return max(leastPatience, rivals*p.hold, 3*p.wait) }
+func (p *pace) patience() time.Duration {
+	return max(leastPatience, rivals*p.hold, min(3*p.wait, longLine))
+}
 
 // overtakeAfter is how long a crowd waits behind a turn before another starts beside it. While holds are quick,
 // one at a time sells the most: a second would split the batch, and lengthen the lines in which the first waits.

@@ -100,7 +100,11 @@ func (r Run) inBrief() string {
 	if r.Fault != nil { // a rate that spans a fault says nothing of the strategy
 		return sentence + ", in " + r.Scenario + "."
 	}
-	return sentence + ", at " + rate(r.OrdersPerS) + " orders a second."
+	sentence += ", at " + rate(r.OrdersPerS) + " orders a second."
+	if r.GeneratorLimit != "" {
+		sentence += " The load generator limited that rate."
+	}
+	return sentence
 }
 
 // Breaches has a sentence for each broken promise, and one for a lock that failed without a fault.

@@ -17,7 +17,11 @@ const textWidth = 100
 
 var bold = lipgloss.NewStyle().Bold(true)
 
-func wrap(text string) string { return lipgloss.Wrap(text, textWidth, "") }
+// wrap hides hyphens from lipgloss, which would break a flag or a strategy's name at them.
+func wrap(text string) string {
+	const nonBreaking = "\u2011"
+	return strings.ReplaceAll(lipgloss.Wrap(strings.ReplaceAll(text, "-", nonBreaking), textWidth, ""), nonBreaking, "-")
+}
 
 // Print writes a table for each scenario, the finding and the advice. Colour is dropped if w is no terminal.
 func (r Results) Print(w io.Writer) {
