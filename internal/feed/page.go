@@ -134,6 +134,7 @@ func (p *Page) add(id int64, at time.Time, stored []byte) {
 			text = append(append(text, member...), "null"...)
 		}
 	}
-	p.Events, p.Next = append(text, '}'), Cursor{Position: id, Micros: at.UnixMicro()}
+	text = append(text, '}')
+	p.Events, p.Next = text, Cursor{Position: id, Micros: at.UnixMicro()}
 	p.count++
 }

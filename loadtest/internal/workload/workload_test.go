@@ -75,6 +75,7 @@ func TestASteepSkewStillFillsTheCart(t *testing.T) {
 }
 
 func TestCartSizesAreReadAsTyped(t *testing.T) {
+	//nolint:gocritic // the spaces are what a user typed
 	for text, want := range map[string]string{"3": "3", "1-4": "1-4", " 1 – 4 ": "1-4", "2-2": "2", "": "", "1-": "", "1,4": "", "-3": ""} {
 		size, err := workload.ParseCartSize(text)
 		if (err != nil) != (want == "") || err == nil && size.String() != want {
