@@ -66,7 +66,8 @@ func readRuns(t *testing.T, dir string) []run {
 func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
 	// These would break it, if it read them.
 	env := stack.Settings{"DATABASE_URL": "nonsense", "REDIS_URL": "nonsense", "FENCING": "false"}
-	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50")
+	// With less work, one instance under "local" could sell out before the other has read.
+	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms")
 	equal(t, "runs", len(demo.runs), 11+6+2*6+3)
 	for _, r := range demo.runs {
 		what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
@@ -87,7 +88,7 @@ func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
 	contains(t, page.Text("#grid"), "× LOCK_TTL")
 	page.Expect("#story", "is frozen", "its lease runs out", "PostgreSQL refuses")
 	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+6)
-	contains(t, page.Text("#setup"), "shop demo --scenarios sale,pause --stock 50", "fsync on", "cores")
+	contains(t, page.Text("#setup"), "shop demo --scenarios sale,pause", "--stock 50", "fsync on", "cores")
 	equal(t, "charts", page.Eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
 	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), "15")
 	page.Look("report")

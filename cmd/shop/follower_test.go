@@ -159,6 +159,9 @@ func sellCarts(skus []string, then func(i *instance, id string, cart []line, dic
 					then(s.pick(dice), a.ID, cart, dice)
 				} else {
 					s.refused.Add(1)
+					if a.Code == "sold_out" && dice.IntN(20) == 0 { // or in time every unit is paid for, and the sale ends
+						s.pick(dice).change("restock", "", cart[1])
+					}
 				}
 			}
 		})

@@ -54,7 +54,7 @@ func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
 	for _, c := range []struct{ shop, strategy, scenario, broken, cause string }{
 		{neverLetsGo, "pg-row", "pause", "[6]", "no instance sold for"},
 		{neverLetsGo, "redis", "crash", "[5]", "nothing was sold after the fault"},
-		{released, "redis", "stuck", "[6]", "which the fault did not touch"},
+		{released, "pg-row", "stuck", "[6]", "which the fault did not touch"},
 		{released, "redis", "overload", "[6]", "with units in stock"},
 	} {
 		t.Run(c.scenario, func(t *testing.T) {

@@ -47,7 +47,7 @@ func (s *Stack) runPostgres(ctx context.Context, home *postgresHome, password st
 			// Not bound to ctx: Stop ends it, after its clients.
 			return home.command(context.Background(), "postgres", "-D", home.path("data"), "-p", port(pg.Addr),
 				"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
-				"-c", "max_connections=300", "-c", "shared_buffers=256MB", "-c", "max_wal_size=2GB")
+				"-c", "max_connections=600", "-c", "shared_buffers=256MB", "-c", "max_wal_size=2GB")
 		},
 		ready: func(ctx context.Context) error {
 			conn, err := pgx.Connect(ctx, pg.URL())
