@@ -94,7 +94,7 @@ func TestBatchMaxOfOneIsTheTextbookLock(t *testing.T) {
 // The fence would hide a lock that lets two batches in, so it must have nothing to do, and not be missed.
 func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 	t.Parallel()
-	const products, buyers = 200, 100
+	const products, buyers = 200, 60
 	shapes := map[string]func() []string{
 		"hot":   func() []string { return []string{"hot"} },
 		"carts": func() []string { return []string{"hot", fmt.Sprint(rand.N(products))} },

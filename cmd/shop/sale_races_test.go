@@ -9,7 +9,7 @@ import (
 	"shop/internal/stack"
 )
 
-// raceTheSale sets a sale's operations against each other, on the two instances. TestRaces runs it for each strategy.
+// raceTheSale sets a sale's operations against each other, on the two instances. TestRaces runs it for each family of guard.
 func raceTheSale(t *testing.T, p pair) {
 	t.Helper()
 	for name, test := range map[string]func(pair){

@@ -70,7 +70,7 @@ func TestLostReplyToACommitIsNeverARefusal(t *testing.T) {
 		proxy := stacktest.Proxy(t, pg.Addr)
 		i := d.serve(stack.Settings{"DATABASE_URL": pg.URLVia(proxy.Addr) + "&pool_max_conns=1&search_path=" + d.schema.Name})
 		i.create("warm", 1)
-		i.expect("201", i.buy("warm")) // prepares the write, so that it next takes one round trip
+		i.expect("201", i.order("warm", "c", line{"warm", 1})) // prepares the same write, so that it next takes one round trip
 		i.create("a", 1)
 		first := later(func() answer { return i.order("key", "c", line{"a", 1}) })
 		i.awaitRead("a")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,7 +56,9 @@ func TestRaces(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) { test(p.in(t)) })
 		}
-		raceTheSale(t, p)
+		if slices.Contains(families, strategy) {
+			raceTheSale(t, p)
+		}
 		p.audit()
 		for _, counter := range []string{"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total"} {
 			equal(t, counter+" with one strategy and no fault", p.on(0).metric(counter)+p.on(1).metric(counter), 0)

@@ -2,7 +2,10 @@ package stack
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -91,17 +94,31 @@ func (h *postgresHome) initialize(ctx context.Context) (string, error) {
 		return string(password), err
 	}
 	password := rand.Text()
-	if err := errors.Join(os.RemoveAll(fresh), h.write("password", password)); err != nil {
+	if err := errors.Join(os.RemoveAll(fresh), h.write("password", password), h.write("verifier", quickVerifier(password))); err != nil {
 		return "", err
 	}
 	initdb := h.command(ctx, "initdb", "-D", h.path("fresh"), "-U", "shop", "--auth=scram-sha-256",
-		"--pwfile", h.path("password"), "--encoding=UTF8", "--locale=C")
+		"--pwfile", h.path("verifier"), "--encoding=UTF8", "--locale=C")
 	tether(initdb, syscall.SIGKILL)
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("initdb: %w\n%s", err, out)
 	}
 	// Renamed last, so that an interrupted initdb is never taken for a database.
 	return password, os.Rename(fresh, data)
+}
+
+// quickVerifier is the password as PostgreSQL stores it (RFC 5802), hashed once and not 4,096 times.
+// The rounds protect a password that can be guessed. Ours is random, and they would slow every new connection.
+func quickVerifier(password string) string {
+	mac := func(key []byte, text string) []byte {
+		h := hmac.New(sha256.New, key)
+		h.Write([]byte(text))
+		return h.Sum(nil)
+	}
+	salt, encode := rand.Text(), base64.StdEncoding.EncodeToString
+	salted := mac([]byte(password), salt+"\x00\x00\x00\x01")
+	stored := sha256.Sum256(mac(salted, "Client Key"))
+	return "SCRAM-SHA-256$1:" + encode([]byte(salt)) + "$" + encode(stored[:]) + ":" + encode(mac(salted, "Server Key"))
 }
 
 // write makes a file that only the server's user can read.

@@ -85,8 +85,9 @@ const Patience = 30 * time.Second
 // Eventually waits until ok is true.
 func Eventually(tb testing.TB, what string, ok func() bool) {
 	tb.Helper()
-	for deadline := time.Now().Add(Patience); !ok(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Asking can cost a new connection, so a long wait asks less often, and leaves the cores to other tests.
+	for began := time.Now(); !ok(); time.Sleep(min(5*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)) {
+		if time.Since(began) > Patience {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
 	}
