@@ -58,7 +58,7 @@ func (s *suite) manyNamesLeaveNothing() {
 		for worker := range 8 {
 			workers.Go(func() {
 				for i := range count / 8 {
-					lease, err := c.Acquire(s.Context(), fmt.Sprint(round, worker, "-", i, strings.Repeat("x", 2000)))
+					lease, err := c.Acquire(s.Context(), fmt.Sprint(round, worker, "-", i, strings.Repeat("x", 4000)))
 					if err == nil {
 						err = lease.Release()
 					}
@@ -79,8 +79,8 @@ func (s *suite) manyNamesLeaveNothing() {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	lockEach("warm", 200)
+	lockEach("warm", 100)
 	before := heap()
-	lockEach("name", 2000)
+	lockEach("name", 1000)
 	s.eventually("the process keeps nothing", func() bool { return heap()-before < 2<<20 })
 }
