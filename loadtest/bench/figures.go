@@ -192,7 +192,7 @@ func (all results) printShape(w io.Writer, shape workload.Shape) {
 		c("2,560 in flight, orders/s", crowd, perS), c("p99 ms", crowd, p99), c("MB", crowd, peakMB),
 		c("8 instances, orders/s", eight, perS), c("slowest one's share", eight, share))
 	if size := all.median(name, update, pool); !math.IsNaN(size) {
-		fmt.Fprintf(w, "\nOf the pools that were tried, the conditional UPDATE sold fastest with %.0f connections an instance.\n", size)
+		fmt.Fprintf(w, "\nOf the pools that were tried, the conditional UPDATE sold fastest with a pool of %.0f on each instance.\n", size)
 	}
 }
 
