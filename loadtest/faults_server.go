@@ -148,12 +148,26 @@ func (t *trial) clock(ctx context.Context) error {
 	}})
 }
 
+// raiseCounters stands for a long life of the server. INCRBY fails on the keys that are no counter.
+const raiseCounters = `for _, key in ipairs(redis.call('KEYS', '*')) do redis.pcall('INCRBY', key, 1000000) end return 1`
+
 func (t *trial) wipe(ctx context.Context) error {
 	servers, err := t.ownLockServer(ctx)
 	if err != nil {
 		return err
 	}
-	return t.strike(ctx, strike{work: t.restartWork(), hit: func(h *hold) (string, error) {
+	// Redlock's servers agree on a token by leaping ahead, which could pass the few that were given before the wipe.
+	raiseTokens := func() (err error) {
+		if t.strategy.server != redlockServer {
+			return nil
+		}
+		for _, server := range servers {
+			_, raised := stack.RedisDo(ctx, server.Addr, "EVAL", raiseCounters, "0")
+			err = errors.Join(err, raised)
+		}
+		return err
+	}
+	return t.strike(ctx, strike{work: t.restartWork(), before: raiseTokens, hit: func(h *hold) (string, error) {
 		var restarts errgroup.Group
 		for _, server := range servers {
 			server.Kill() // all of them first, so that none can pass its counter on

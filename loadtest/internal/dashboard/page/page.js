@@ -29,6 +29,9 @@ function outage({ name, up, members, usable }) {
   return element("p", { className: "alarm" }, element("span", {}, element("b", {}, trouble), " ", effect), restart);
 }
 
+// A sale that was just started may come only with a later state, and cannot be scrolled to before.
+let scrollToSale = false;
+
 function draw() {
   $("offline").hidden = state !== null;
   $("live").hidden = state === null;
@@ -46,6 +49,10 @@ function draw() {
   drawSale(state, busy);
   drawGuide(state.finished);
   drawHistory(state.finished);
+  if (scrollToSale && state.sale !== null) {
+    scrollToSale = false;
+    $("sale").scrollIntoView({ block: "nearest" });
+  }
 }
 
 function showError(text) {
@@ -85,7 +92,8 @@ async function act(path, body) {
 $("plan").addEventListener("input", draw);
 $("plan").addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (await act("sale", chosenPlan())) $("sale").scrollIntoView({ block: "nearest" });
+  scrollToSale = await act("sale", chosenPlan());
+  draw();
 });
 $("switch").addEventListener("click", () => setupIsValid() && act("switch", chosenSetup()));
 $("freeze").addEventListener("click", () => act("freeze"));
