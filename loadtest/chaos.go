@@ -133,9 +133,12 @@ func (s *storm) connect(ctx context.Context, instance chaos.Instance) (stack.Set
 		return settings, nil
 	}
 	if s.lockServers[instance.Server] == nil {
-		if s.lockServers[instance.Server], _, err = kind.start(ctx, s.stack); err != nil {
+		group, about, err := kind.start(ctx, s.stack)
+		if err != nil {
 			return nil, err
 		}
+		s.lockServers[instance.Server] = group
+		s.shared.describe(kind, about)
 	}
 	var addrs []string
 	for _, server := range s.lockServers[instance.Server] {
@@ -160,6 +163,9 @@ func (s *storm) play(ctx context.Context) error {
 	open, closeDoors := context.WithCancel(ctx)
 	defer closeDoors()
 	s.history.Began = chaos.Now()
+	if err := s.inject(ctx, s.plan.Prelude); err != nil {
+		return err
+	}
 	s.buying.Go(func() { s.shop.Buy(ctx, open) })
 
 	err := s.injectAll(ctx)

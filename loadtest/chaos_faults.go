@@ -68,7 +68,7 @@ func (s *storm) harm(ctx context.Context, f chaos.Fault) (undo func() error, err
 	case chaos.SilenceDatabase:
 		return s.sever(ctx, f.Target, s.databaseLinks, stack.Stalled), nil
 	case chaos.LoseReplies:
-		return s.sever(ctx, f.Target, s.databaseLinks, stack.DropReplies), nil
+		return s.loseReplies(ctx, f.Target), nil
 	case chaos.CutLock:
 		return s.sever(ctx, f.Target, s.lockLinks, stack.Down), nil
 	case chaos.SilenceLock:
@@ -120,6 +120,22 @@ func (s *storm) sever(ctx context.Context, name string, links map[string][]*stac
 	}
 }
 
+// loseReplies begins with the reply to a write, so that the instance cannot know that it has sold.
+func (s *storm) loseReplies(ctx context.Context, name string) (mend func() error) {
+	link := s.databaseLinks[name][0]
+	written := link.DropRepliesAfter(chaos.LureCustomer)
+	s.buying.Go(func() { s.shop.Lure(ctx, name) })
+	select {
+	case <-written:
+	case <-time.After(s.ttl): // another fault keeps it from writing
+		link.Set(stack.DropReplies)
+	}
+	return func() error {
+		link.Set(stack.Up)
+		return nil
+	}
+}
+
 // killServers makes Redis come back empty, since it keeps nothing on disk.
 func killServers(ctx context.Context, servers stack.Group) (restart func() error) {
 	for _, server := range servers {
@@ -163,15 +179,9 @@ func (s *storm) killInstance(ctx context.Context, name string) (restart func() e
 func (s *storm) lockRow(ctx context.Context, f chaos.Fault) (unlock func() error, err error) {
 	trying, cancel := context.WithTimeout(ctx, f.For)
 	defer cancel()
-	conn, err := stack.Connect(trying, s.schema.URL)
+	conn, err := s.schema.LockRow(trying, f.Target)
 	if err != nil {
 		return nil, missed(err.Error())
-	}
-	if _, err = conn.Exec(trying, `BEGIN`); err == nil {
-		_, err = conn.Exec(trying, `SELECT FROM products WHERE sku = $1 FOR UPDATE`, f.Target)
-	}
-	if err != nil {
-		return nil, errors.Join(missed(err.Error()), conn.Close(ctx))
 	}
 	return func() error {
 		_ = conn.Close(ctx) // it fails if PostgreSQL was killed meanwhile, which has freed the row too

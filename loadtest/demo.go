@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -91,7 +92,7 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	if results.Runs, untidy = runJobs(ctx, o, all, jobs); ctx.Err() != nil {
 		return errors.Join(interrupted(ctx, nil), untidy)
 	}
-	results.Setup = append([]report.Fact{{Name: "Machine", Value: machine()}, {Name: "Layout", Value: o.layout(jobs)}}, all.facts...)
+	results.Setup = append([]report.Fact{{Name: "Machine", Value: machine()}, {Name: "Layout", Value: o.layout(jobs)}}, all.facts()...)
 	results.Conclude(simplestFirst)
 	return errors.Join(o.publish(results), untidy)
 }
@@ -131,9 +132,14 @@ func (o DemoOptions) asApplied(w Workload, jobs []job) Workload {
 }
 
 func (o DemoOptions) layout(jobs []job) string {
-	sentences := []string{fmt.Sprintf("%d instances, the load generator and the local servers share this machine.", o.Instances)}
-	if o.Instances < 2 && slices.ContainsFunc(jobs, func(j job) bool { return !j.scenario.faultless }) {
-		sentences = append(sentences, "A fault has at least 2 instances.")
+	sentences := []string{"The instances, the load generator and the local servers share this machine."}
+	for i, j := range jobs {
+		switch count := o.instancesIn(j); {
+		case i == 0:
+			sentences = append(sentences, fmt.Sprintf("A run has %s.", english.Plural(count, "instance", "")))
+		case count != o.instancesIn(jobs[i-1]):
+			sentences = append(sentences, fmt.Sprintf("From %s on it has %d.", j.Scenario, count))
+		}
 	}
 	if slices.ContainsFunc(jobs, func(j job) bool { return j.Scenario == "failover" }) {
 		sentences = append(sentences, "In failover, Redis has a replica and a Sentinel, and etcd and ZooKeeper have three members.")

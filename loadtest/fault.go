@@ -150,7 +150,7 @@ type hold struct {
 }
 
 func (t *trial) strike(ctx context.Context, s strike) error {
-	err := t.open(ctx, max(2, t.options.Instances), faultStock, func() stack.Settings {
+	err := t.open(ctx, faultStock, func() stack.Settings {
 		// After long work there is no time for a second hold, which would block the others anew.
 		settings := stack.Settings{"SIMULATED_WORK": s.work.String()}
 		if s.work > t.ttl {

@@ -30,7 +30,7 @@ func (t *trial) offer(ctx context.Context, count int, duration time.Duration) {
 }
 
 func (t *trial) sale(ctx context.Context) error {
-	if err := t.open(ctx, t.options.Instances, t.options.Stock, nil); err != nil {
+	if err := t.open(ctx, t.options.Stock, nil); err != nil {
 		return err
 	}
 	t.offer(ctx, t.options.Buyers, cmp.Or(t.options.Duration, 2*time.Minute))
@@ -50,7 +50,7 @@ func (t *trial) throughput(ctx context.Context) error {
 	measured := t.options.measuredTime()
 	warmUp := min(max(400*time.Millisecond, measured/5), 2*time.Second)
 	t.settings["TRACE_HOLDS"] = "false"
-	if err := t.open(ctx, t.options.Instances, ample, nil); err != nil {
+	if err := t.open(ctx, ample, nil); err != nil {
 		return err
 	}
 	from := time.Now().Add(warmUp)
@@ -65,7 +65,7 @@ func (t *trial) throughput(ctx context.Context) error {
 func (t *trial) overload(ctx context.Context) error {
 	const rate, wait, calm, flood = 200, 2 * time.Second, 2500 * time.Millisecond, 7500 * time.Millisecond
 	t.settings["SIMULATED_WORK"], t.settings["LOCK_WAIT"] = saleWork.String(), wait.String()
-	if err := t.open(ctx, t.options.Instances, 10_000, nil); err != nil {
+	if err := t.open(ctx, 10_000, nil); err != nil {
 		return err
 	}
 	// The first quarter has just enough buyers to keep the instances busy. It shows the rate that the last is set against.

@@ -19,21 +19,14 @@ var stuckShape = Shape{Name: "carts", Products: 102, CartSize: workload.CartSize
 
 // stuck locks a row of the scratch schema only, so it may run on a user's own server.
 func (t *trial) stuck(ctx context.Context) error {
-	if err := t.open(ctx, max(2, t.options.Instances), faultStock, nil); err != nil {
+	if err := t.open(ctx, faultStock, nil); err != nil {
 		return err
 	}
 	stuck, beside, alone, others := t.buyers.SKU, t.buyers.SKUs[1], t.buyers.SKUs[2], t.buyers.SKUs[3:]
 	t.record.Struck, t.record.Shows = stuck, audit.KeepsSelling
 	return t.underLoad(ctx, t.urls, func() (string, error) {
-		conn, err := stack.Connect(ctx, t.schema.URL)
+		conn, err := t.schema.LockRow(ctx, stuck)
 		if err != nil {
-			return "", err
-		}
-		defer conn.Close(ctx)
-		if _, err := conn.Exec(ctx, `BEGIN`); err != nil {
-			return "", err
-		}
-		if _, err := conn.Exec(ctx, `SELECT FROM products WHERE sku = $1 FOR UPDATE`, stuck); err != nil {
 			return "", err
 		}
 		t.record.Hit = time.Now()
@@ -52,7 +45,7 @@ func (t *trial) stuck(ctx context.Context) error {
 		defer wait()
 		sleep(ctx, length)
 		t.heal()
-		_, err = conn.Exec(ctx, `ROLLBACK`)
+		err = conn.Close(ctx)
 		return fmt.Sprintf("Another session held the product's row for %.1f s.", t.record.Healthy.Sub(t.record.Hit).Seconds()), err
 	})
 }
@@ -122,7 +115,7 @@ func (t *trial) dbFailoverLagging(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.open(ctx, max(2, t.options.Instances), faultStock, nil); err != nil {
+	if err := t.open(ctx, faultStock, nil); err != nil {
 		return err
 	}
 	return t.underLoad(ctx, t.urls, func() (string, error) {

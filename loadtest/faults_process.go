@@ -73,7 +73,7 @@ func successor(s strategy) string {
 func (t *trial) rollingSwitch(ctx context.Context) error {
 	const writesEach = 10
 	t.settings["SIMULATED_WORK"] = "30ms"
-	if err := t.open(ctx, max(2, t.options.Instances), faultStock, nil); err != nil {
+	if err := t.open(ctx, faultStock, nil); err != nil {
 		return err
 	}
 	next := successor(t.strategy)

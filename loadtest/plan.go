@@ -123,6 +123,17 @@ func fenceOffAndOn(sc scenario, st strategy, usual report.Case) (all []report.Ca
 	return all
 }
 
+// instancesIn is how many a job starts. A fault needs a second one, to overtake its victim.
+func (o DemoOptions) instancesIn(j job) int {
+	switch {
+	case j.chaos != nil:
+		return len(j.chaos.Instances)
+	case j.scenario.faultless:
+		return o.Instances
+	}
+	return max(2, o.Instances)
+}
+
 // lanes is how many fault runs go on at once. They mostly wait for leases to run out.
 const lanes = 4
 

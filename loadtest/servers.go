@@ -79,15 +79,45 @@ type servers struct {
 	slow     network
 	local    map[serverKind]stack.Group
 	missing  map[serverKind]error
-	facts    []report.Fact
+
+	aboutDatabase report.Fact
+	// mu guards abouts, to which a run adds the lock servers that it starts for itself.
+	mu     sync.Mutex
+	abouts map[serverKind]string
+}
+
+func newServers(own stack.Settings) *servers {
+	all := &servers{
+		settings: stack.Settings{}, own: own, slow: network{settings: stack.Settings{}},
+		local: map[serverKind]stack.Group{}, missing: map[serverKind]error{}, abouts: map[serverKind]string{},
+	}
+	maps.Copy(all.settings, own)
+	return all
+}
+
+func (s *servers) describe(kind serverKind, about string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.abouts[kind] = about
+}
+
+// facts describe each kind of server that was used.
+func (s *servers) facts() []report.Fact {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	facts := []report.Fact{s.aboutDatabase}
+	for _, kind := range lockServers {
+		if about := s.abouts[kind]; about != "" {
+			facts = append(facts, report.Fact{Name: string(kind), Value: about})
+		}
+	}
+	return facts
 }
 
 // startServers starts PostgreSQL and each wanted kind, unless own names one. A
 // lock server that is not installed goes into missing.
-func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wanted func(serverKind) bool) (*servers, error) {
-	all := &servers{settings: stack.Settings{}, own: own, local: map[serverKind]stack.Group{}, missing: map[serverKind]error{}}
-	all.slow.settings = stack.Settings{}
-	maps.Copy(all.settings, own)
+func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wanted func(serverKind) bool) (all *servers, err error) {
+	all = newServers(own)
 	if own["DATABASE_URL"] == "" {
 		pg, err := s.Postgres(ctx)
 		if err != nil {
@@ -95,20 +125,18 @@ func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wante
 		}
 		all.database, all.settings["DATABASE_URL"] = pg, pg.URL()
 	}
-	database, err := describeDatabase(ctx, all.settings["DATABASE_URL"])
-	if err != nil {
+	if all.aboutDatabase, err = describeDatabase(ctx, all.settings["DATABASE_URL"]); err != nil {
 		return nil, err
 	}
 
-	abouts := make([]string, len(lockServers))
 	var mu sync.Mutex
 	var starting errgroup.Group
-	for i, kind := range lockServers {
+	for _, kind := range lockServers {
 		if !wanted(kind) {
 			continue
 		}
 		if all.isOwn(kind) {
-			abouts[i] = "your own; its version and durability were not read"
+			all.describe(kind, "your own; its version and durability were not read")
 			continue
 		}
 		starting.Go(func() error {
@@ -119,19 +147,14 @@ func startServers(ctx context.Context, s *stack.Stack, own stack.Settings, wante
 				all.missing[kind] = err
 				return nil
 			}
-			all.local[kind], abouts[i] = group, about
+			all.local[kind] = group
+			all.describe(kind, about)
 			maps.Copy(all.settings, kind.settings(group.Addrs()))
 			return err
 		})
 	}
 	if err := starting.Wait(); err != nil {
 		return nil, err
-	}
-	all.facts = []report.Fact{database}
-	for i, about := range abouts {
-		if about != "" {
-			all.facts = append(all.facts, report.Fact{Name: string(lockServers[i]), Value: about})
-		}
 	}
 	return all, nil
 }
@@ -150,7 +173,7 @@ func StartFor(ctx context.Context, s *stack.Stack, strategies []string) (setting
 		return nil, "", err
 	}
 	about = machine()
-	for _, fact := range all.facts {
+	for _, fact := range all.facts() {
 		about += "; " + fact.Name + ": " + fact.Value
 	}
 	return all.settings, about, errors.Join(slices.Collect(maps.Values(all.missing))...)

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"shop/internal/stack"
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
 )
@@ -48,7 +47,7 @@ func Soak(ctx context.Context, o SoakOptions) error {
 			return ErrNothingToRun
 		}
 		fmt.Fprintf(o.Out, "%-56s ", jobs[0].Label())
-		run, err := runJob(ctx, demo, &servers{settings: stack.Settings{}}, jobs[0])
+		run, err := runJob(ctx, demo, newServers(nil), jobs[0])
 		if ctx.Err() != nil {
 			fmt.Fprintln(o.Out, "interrupted")
 			break

@@ -135,8 +135,8 @@ func (t *trial) close(ctx context.Context) (err error) {
 	return nil
 }
 
-// open starts count instances, A first, and stocks the products. special is added to A's settings.
-func (t *trial) open(ctx context.Context, count int, stock int64, special func() stack.Settings) (err error) {
+// open starts the instances, A first, and stocks the products. special is added to A's settings.
+func (t *trial) open(ctx context.Context, stock int64, special func() stack.Settings) (err error) {
 	if t.schema, err = stack.NewSchema(ctx, t.settings["DATABASE_URL"]); err != nil {
 		t.schema = nil
 		return err
@@ -146,6 +146,7 @@ func (t *trial) open(ctx context.Context, count int, stock int64, special func()
 		maps.Copy(t.settings, t.shared.slow.settings)
 		t.settings["DATABASE_URL"] = t.inSchema(t.settings["DATABASE_URL"])
 	}
+	count := t.options.instancesIn(t.job)
 	for i := range count {
 		var extra stack.Settings
 		if i == 0 && special != nil {

@@ -105,9 +105,7 @@ func (d *deployment) count(sql string) (n int64) {
 // lockRow blocks every strategy's writes to a product until unlock.
 func (d *deployment) lockRow(sku string) (unlock func()) {
 	d.Helper()
-	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
-	tx := stacktest.Must(conn.Begin(d.Context()))(d)
-	stacktest.Must(tx.Exec(d.Context(), `SELECT FROM products WHERE sku = $1 FOR UPDATE`, sku))(d)
+	conn := stacktest.Must(d.schema.LockRow(d.Context(), sku))(d)
 	unlock = func() { _ = conn.Close(context.Background()) }
 	d.Cleanup(unlock)
 	return unlock

@@ -1,6 +1,8 @@
 package main_test
 
 import (
+	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,12 +15,32 @@ import (
 
 // These are not parallel: on a starved machine nothing might be sold between the faults.
 
-func TestShortChaosHolds(t *testing.T) {
+func TestShortChaosHoldsThroughACommitOfUnknownOutcome(t *testing.T) {
 	dir := t.TempDir()
-	printed, code := runShop(t, nil, "soak", "--seed", "3", "--for", "0", "--length", "6s", "--out", dir)
-	contains(t, printed, "seed 3", "Seeds: 1 in", "Held: 1.")
+	printed, code := runShop(t, nil, "soak", "--seed", "1", "--for", "0", "--length", "6s", "--out", dir, "--keep-all")
+	contains(t, printed, "seed 1", "Seeds: 1 in", "Held: 1.")
 	equal(t, "the exit status", code, 0)
-	equal(t, "histories kept", len(stacktest.Must(os.ReadDir(dir))(t)), 0)
+
+	var history struct {
+		Calls []struct {
+			Key    string
+			Status int
+		}
+		Feed []struct{ Reference string }
+	}
+	kept := stacktest.Must(filepath.Glob(filepath.Join(dir, "chaos-1-*", "history.json")))(t)
+	equal(t, "histories kept", len(kept), 1)
+	stacktest.Check(t, json.Unmarshal(stacktest.Must(os.ReadFile(kept[0]))(t), &history))
+	tookEffect := map[string]bool{}
+	for _, event := range history.Feed {
+		tookEffect[event.Reference] = true
+	}
+	for _, call := range history.Calls {
+		if call.Status == http.StatusGatewayTimeout && call.Key != "" && tookEffect[call.Key] {
+			return
+		}
+	}
+	t.Error("no request took effect whose buyer was told that the outcome is unknown")
 }
 
 func TestChaosCatchesInstancesWithoutAGuardAndKeepsTheHistory(t *testing.T) {

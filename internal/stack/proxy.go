@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"slices"
@@ -34,6 +35,8 @@ type Proxy struct {
 	mu      sync.Mutex
 	link    Link
 	changed chan struct{}
+	// trigger, if set, is what DropRepliesAfter waits for.
+	trigger []byte
 }
 
 // NewProxy starts a proxy to target.
@@ -60,9 +63,30 @@ func NewProxy(ctx context.Context, target string) (*Proxy, error) {
 func (p *Proxy) Set(link Link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.link = link
+	p.set(link)
+}
+
+func (p *Proxy) set(link Link) {
+	p.link, p.trigger = link, nil
 	close(p.changed)
 	p.changed = make(chan struct{})
+}
+
+// DropRepliesAfter sets DropReplies just before it forwards a request that contains text, so
+// that this request takes effect and its reply is lost. The channel is closed then, or by the next Set.
+func (p *Proxy) DropRepliesAfter(text string) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trigger = []byte(text)
+	return p.changed
+}
+
+func (p *Proxy) lookForTrigger(request []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.trigger != nil && bytes.Contains(request, p.trigger) {
+		p.set(DropReplies)
+	}
 }
 
 // Redirect sends future connections to target, as a moved address does. Open ones stay.
@@ -124,6 +148,9 @@ func (p *Proxy) pump(to, from net.Conn, replies bool) {
 	for {
 		n, err := from.Read(buf)
 		p.bytes.Add(int64(n))
+		if !replies {
+			p.lookForTrigger(buf[:n])
+		}
 		link, changed := p.state()
 		for link == Stalled { // a hang-up does not cross a partition either
 			<-changed

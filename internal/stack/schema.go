@@ -45,6 +45,21 @@ func (s *Schema) Exec(ctx context.Context, sql string) error {
 	return err
 }
 
+// LockRow locks a product's row as an operator's open transaction would. Closing the connection frees it.
+func (s *Schema) LockRow(ctx context.Context, sku string) (*pgx.Conn, error) {
+	conn, err := Connect(ctx, s.URL)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = conn.Exec(ctx, `BEGIN`); err == nil {
+		_, err = conn.Exec(ctx, `SELECT FROM products WHERE sku = $1 FOR UPDATE`, sku)
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close(ctx))
+	}
+	return conn, nil
+}
+
 // Ping reports whether a query is answered.
 func (s *Schema) Ping(ctx context.Context) error { return s.Exec(ctx, "SELECT") }
 

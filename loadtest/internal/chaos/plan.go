@@ -16,7 +16,9 @@ type Plan struct {
 	// Work is the SIMULATED_WORK, which keeps a hold open for a fault to land in.
 	Work     time.Duration `json:"work"`
 	Products []Product     `json:"products"`
-	Faults   []Fault       `json:"faults"`
+	// Prelude strikes before the buyers come and the other faults begin.
+	Prelude Fault   `json:"prelude"`
+	Faults  []Fault `json:"faults"`
 }
 
 // SKUs names the products.
@@ -106,8 +108,8 @@ const (
 func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
-	// A third of the runs have one strategy, where instances wait for each other and not only for PostgreSQL.
-	if r.IntN(3) == 0 {
+	// Every third seed has one strategy, where instances wait for each other and not only for PostgreSQL.
+	if seed%3 == 0 {
 		candidates = []Instance{pick(r, candidates...)}
 	}
 	for _, name := range []string{"A", "B", "C"} {
@@ -125,6 +127,8 @@ func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
 		{SKU: "size-m", Stock: 4, Limit: 2, Group: "sizes"},
 		{SKU: "size-s", Stock: 4, Limit: 2, Group: "sizes"},
 	}
+	// Each run has a commit whose outcome is unknown. Among other buyers, the write whose reply is lost might be refused anyway.
+	p.Prelude = Fault{Kind: LoseReplies, Target: p.Instances[1].Name, For: 100 * time.Millisecond}
 	p.drawFaults(r)
 	return p
 }

@@ -23,10 +23,11 @@ func wrap(text string) string {
 	return strings.ReplaceAll(lipgloss.Wrap(strings.ReplaceAll(text, "-", nonBreaking), textWidth, ""), nonBreaking, "-")
 }
 
-// Print writes a table for each scenario, the finding and the advice. Colour is dropped if w is no terminal.
+// Print writes the key, a table for each scenario, the finding and the advice. Colour is dropped if w is no terminal.
 func (r Results) Print(w io.Writer) {
 	var out strings.Builder
 	paragraph := func(text string) { fmt.Fprintf(&out, "\n%s\n", wrap(strings.TrimSpace(text))) }
+	paragraph(r.legend())
 	for _, scenario := range r.Scenarios {
 		runs := r.runsOf(scenario.Name)
 		if !slices.ContainsFunc(runs, Run.checkedProgress) {
@@ -40,7 +41,6 @@ func (r Results) Print(w io.Writer) {
 		}
 		out.WriteString("\n" + strings.Join(notes(runs), ""))
 	}
-	paragraph(r.legend())
 	if len(r.RoundTrips) > 0 {
 		paragraph("Round trips, as measured: " + r.DescribeRoundTrips() + ".")
 	}
@@ -93,10 +93,11 @@ func (r Results) legend() string {
 	for _, p := range audit.Promises {
 		promises = append(promises, fmt.Sprint(p.Number(), " ", p))
 	}
-	text := "The promises: " + strings.Join(promises, "; ") + ". held: none was broken, of those that the run checked. " +
-		"fenced: stale claims and writes that PostgreSQL refused."
+	text := "The promises: " + strings.Join(promises, "; ") + ". A run held if it broke none of those that it could check. " +
+		"A hold is one turn with the lock: read, decide, write. A lease is a lock that can run out. " +
+		"The fence is PostgreSQL refusing a holder that was overtaken, and fenced counts its refusals."
 	if slices.ContainsFunc(r.FenceCosts, func(c FenceCost) bool { return !c.BeyondNoise }) {
-		text += " ~: these runs cannot tell it from noise."
+		text += " ~ marks a figure that these runs cannot tell from noise."
 	}
 	return text
 }
