@@ -44,6 +44,30 @@ func TestLockedOrderDelaysOnlyItself(t *testing.T) {
 	})
 }
 
+func TestReturnOfALockedLineDelaysOnlyItself(t *testing.T) {
+	t.Parallel()
+	eachOf(t, families, func(t *testing.T, strategy string) {
+		t.Helper()
+		i := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy}).serve(nil)
+		i.create("a", 100)
+		id := i.expect("201", i.buy("a")).ID
+		conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
+		defer conn.Close(context.Background())
+		stacktest.Must(conn.Exec(t.Context(), `BEGIN; SELECT FROM order_items FOR UPDATE`))(t)
+
+		returned := later(func() answer { return i.call("POST", "/v1/orders/"+id+"/returns", `{"items":[{"sku":"a","quantity":1}]}`) })
+		stacktest.Eventually(t, "the log names the order", func() bool { return strings.Contains(i.Instance.Log(), id) })
+		for range 5 {
+			i.expect("201", stacktest.Receive(t, "a sale", later(func() answer { return i.buy("a") })))
+		}
+		equal(t, "returns answered", len(returned), 0)
+
+		stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
+		i.expect("200", <-returned)
+		equal(t, "available", i.available("a"), 95)
+	})
+}
+
 func TestPaymentOfALockedOrderIsBusyAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)

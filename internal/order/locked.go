@@ -14,7 +14,7 @@ import (
 	"shop/internal/lock"
 )
 
-// No guard covers an order's own row, and an operator's open transaction can lock it. Every write
+// No guard covers an order's own row or its lines, and an operator's open transaction can lock them. Every write
 // with that order would then wait in vain, and fail its whole batch. So for a while after such a
 // write, holds ask which of their orders are locked, and leave those out.
 const (
@@ -42,8 +42,10 @@ func (t *turn) findLocked(ctx context.Context, f *facts) error {
 	ids := slices.Collect(maps.Keys(f.orders))
 	err := t.session.Query(ctx, func(b *pgx.Batch) {
 		b.Queue(`
-			SELECT unnest($1::uuid[])
-			EXCEPT SELECT * FROM (SELECT id FROM orders WHERE id = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED) free`,
+			SELECT order_id FROM order_items WHERE order_id = ANY ($1)
+			EXCEPT ALL SELECT * FROM (
+				SELECT id FROM orders JOIN order_items ON order_id = id WHERE id = ANY ($1) AND order_id = ANY ($1)
+				FOR NO KEY UPDATE SKIP LOCKED) free_lines`,
 			column(ids, orNull),
 		).Query(func(rows pgx.Rows) (err error) {
 			f.locked, err = pgx.CollectRows(rows, pgx.RowTo[uuid.UUID])
