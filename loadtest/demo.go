@@ -99,7 +99,7 @@ func Demo(ctx context.Context, o DemoOptions) error {
 
 // outline is all of the results that is known before the runs.
 func (o DemoOptions) outline(jobs []job) report.Results {
-	results := report.Results{Started: time.Now(), Warnings: slices.Concat(o.Warnings, o.ignoredFlags(jobs))}
+	results := report.Results{Started: time.Now(), Warnings: slices.Concat(o.Warnings, o.ignoredFlags(jobs), o.foreseen(jobs))}
 	for i, j := range jobs {
 		w := o.asApplied(j.workload, jobs)
 		if j.Scenario == "throughput" && !slices.Contains(results.Workloads, w) {
@@ -113,7 +113,7 @@ func (o DemoOptions) outline(jobs []job) report.Results {
 		case "sale":
 			s.About += fmt.Sprintf(" %d buyers and %d units of each product. Orders name %s.", o.Buyers, o.Stock, w)
 		case "throughput":
-			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, with at most %d requests in flight.", o.measuredTime(), inFlightAt(w.Rate))
+			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.measuredTime(), inFlightAt(w.Rate))
 		}
 		results.Scenarios = append(results.Scenarios, s)
 	}

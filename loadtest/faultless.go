@@ -22,10 +22,10 @@ const (
 func inFlightAt(rate int) int { return min(max(inFlight, 2*rate), traffic.MaxInFlight) }
 
 // offer sends the workload to every instance.
-func (t *trial) offer(ctx context.Context, count int, duration time.Duration) {
+func (t *trial) offer(ctx context.Context, count int, duration time.Duration, stop <-chan struct{}) {
 	t.offered = t.workload.Rate
 	t.generatorLimit = t.buyers.Run(ctx, traffic.Load{
-		URLs: traffic.At(t.urls()...), InFlight: inFlightAt(t.offered), Rate: t.offered, Count: count, Duration: duration,
+		URLs: traffic.At(t.urls()...), InFlight: inFlightAt(t.offered), Rate: t.offered, Count: count, Duration: duration, Stop: stop,
 	})
 }
 
@@ -33,7 +33,7 @@ func (t *trial) sale(ctx context.Context) error {
 	if err := t.open(ctx, t.options.Stock, nil); err != nil {
 		return err
 	}
-	t.offer(ctx, t.options.Buyers, cmp.Or(t.options.Duration, 2*time.Minute))
+	t.offer(ctx, t.options.Buyers, cmp.Or(t.options.Duration, 2*time.Minute), nil)
 	t.buyers.Settle(ctx, t.urls()[0])
 	return nil
 }
@@ -53,12 +53,39 @@ func (t *trial) throughput(ctx context.Context) error {
 	if err := t.open(ctx, ample, nil); err != nil {
 		return err
 	}
-	from := time.Now().Add(warmUp)
-	t.offer(ctx, ample, warmUp+measured)
-	measured = min(measured, time.Since(from)) // the buyers may have run out
-	t.speed = new(traffic.Measure(t.buyers.Attempts(), traffic.Granted, from, from.Add(measured)))
+	from, stop := time.Now().Add(warmUp), make(chan struct{})
+	offering, offered := context.WithCancel(ctx)
+	go func() {
+		defer offered()
+		t.offer(ctx, ample, warmUp+measured+longestExtension, stop)
+	}()
+	sleep(offering, warmUp)
+	t.awaitBatches(offering, from.Add(measured))
+	to := time.Now()
+	close(stop)
+	<-offering.Done()
+	if t.speed = new(traffic.MeasureBatches(t.buyers.Attempts(), from, to)); t.speed.PerSecond == 0 {
+		t.record.Shows = audit.KeepsSelling
+	}
 	t.buyers.Settle(ctx, t.urls()[0])
 	return nil
+}
+
+const (
+	// fewestBatches make a rate. Slow work can make each take longer than the whole of the usual measured time.
+	fewestBatches    = 8
+	longestExtension = 30 * time.Second
+)
+
+// awaitBatches returns once a moment has come and enough batches were sold. Sales that it sees at one look count as one batch.
+func (t *trial) awaitBatches(ctx context.Context, until time.Time) {
+	_, before := t.buyers.Progress()
+	for batches := 0; ctx.Err() == nil && (batches < fewestBatches || time.Now().Before(until)); {
+		sleep(ctx, 25*time.Millisecond)
+		if _, sold := t.buyers.Progress(); sold > before {
+			batches, before = batches+1, sold
+		}
+	}
 }
 
 // overload outlasts LOCK_WAIT several times, since a queue only collapses once its oldest requests are about to give up.

@@ -88,7 +88,7 @@ func Sale(ctx context.Context, o SaleOptions) error {
 	about = fmt.Sprintf("Orders name %s. %s. %s", v.Shape, v.pace(run), about)
 	results.Scenarios = []report.Scenario{{Name: run.Scenario, About: about, Bounds: audit.PaceRule}}
 	results.Runs = []report.Run{run}
-	if run.MustExclude && run.Lease && run.SteppedIn() {
+	if run.MustExclude && run.Lease && run.LockExcluded != nil && !*run.LockExcluded {
 		results.Warnings = []string{"The instances may not share a lock. Check that all on this database have the same LOCK_PREFIX and lock server."}
 	}
 	return o.publish(results)

@@ -55,7 +55,9 @@ func TestReturnOfALockedLineDelaysOnlyItself(t *testing.T) {
 		defer conn.Close(context.Background())
 		stacktest.Must(conn.Exec(t.Context(), `BEGIN; SELECT FROM order_items FOR UPDATE`))(t)
 
-		returned := later(func() answer { return i.call("POST", "/v1/orders/"+id+"/returns", `{"items":[{"sku":"a","quantity":1}]}`) })
+		returned := later(func() answer {
+			return i.call("POST", "/v1/orders/"+id+"/returns", `{"items":[{"sku":"a","quantity":1}]}`)
+		})
 		stacktest.Eventually(t, "the log names the order", func() bool { return strings.Contains(i.Instance.Log(), id) })
 		for range 5 {
 			i.expect("201", stacktest.Receive(t, "a sale", later(func() answer { return i.buy("a") })))

@@ -77,12 +77,14 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err != nil {
 		return err
 	}
+	outliveClosedPipes()
+	own, strays := c.ownSettings(call, given)
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
 		Output: output(call, c.Out), Shop: shop, Strategies: chosen, Scenarios: scenarios,
 		Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
 		Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax,
-		Given: given, Warnings: ignoredVariables(call),
-		Own: settingsOf(call, "own"), Forget: c.forget, TimeLockServer: c.timeLockServer,
+		Given: given, Warnings: append(ignoredVariables(call), strays...),
+		Own: own, Forget: c.forget, TimeLockServer: c.timeLockServer,
 	})
 	if errors.Is(err, loadtest.ErrNothingToRun) {
 		return usageError{err}
@@ -101,6 +103,20 @@ func choose(flag, text string, known []string) ([]string, error) {
 		return known, nil
 	}
 	return names, require(len(names) > 0, flag, "must not be empty")
+}
+
+// ownSettings leaves out a login or a TLS file for a server that is not named, since those started here take none. Each gets a warning.
+func (c *demoCmd) ownSettings(call *kong.Context, given []string) (settings stack.Settings, warnings []string) {
+	settings = settingsOf(call, "own")
+	addresses := map[string]string{"redis": c.Own.RedisURL + c.Own.RedlockURLs, "etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers}
+	for _, flag := range call.Selected().Flags {
+		server, _, _ := strings.Cut(flag.Name, "-")
+		if address, ofServer := addresses[server]; ofServer && address == "" && slices.Contains(given, flag.Name) {
+			delete(settings, variableOf(flag))
+			warnings = append(warnings, fmt.Sprintf("--%s is ignored: it is for your own %s, and none is named.", flag.Name, server))
+		}
+	}
+	return settings, warnings
 }
 
 // checkOwnServers finds a wrong address once, and not in every run.

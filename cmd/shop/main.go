@@ -68,6 +68,9 @@ func stopSignals() []os.Signal {
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
+// outliveClosedPipes lets a command whose output goes to `head` finish, and so remove its servers' files.
+func outliveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
 func exit(err error) {
 	fmt.Fprintln(os.Stderr, "shop:", err)
 	if _, ok := errors.AsType[usageError](err); ok {

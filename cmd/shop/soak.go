@@ -35,6 +35,7 @@ func (c *soakCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	outliveClosedPipes()
 	seed := cmp.Or(c.Seed, new(rand.Uint64N(1_000_000)))
 	err = loadtest.Soak(ctx, loadtest.SoakOptions{
 		Shop: shop, Strategies: chosen, Seed: *seed, For: c.For, Length: c.Length, Dir: c.Out, KeepAll: c.KeepAll, Out: os.Stdout,

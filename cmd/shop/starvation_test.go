@@ -27,6 +27,7 @@ var starvationCases = []struct {
 	{"ExpiryDuringASale", []string{"redis", "pg-row"}, expiryDuringASale},
 	{"ManyFallDueTogether", []string{"redis", "pg-row"}, manyFallDueTogether},
 	{"Overload", []string{"redis", "pg-row"}, overload},
+	{"FullBatchOutlastsTheTTL", []string{"pg-row", "pg-advisory"}, fullBatchOutlastsTheTTL},
 	{"WorkOutlastsTheFallback", []string{"redis"}, workOutlastsTheFallback},
 }
 
@@ -243,6 +244,14 @@ func overload(t trial) {
 	if late == 0 || late < early/4 {
 		t.Errorf("sales by the second: %v", bySecond)
 	}
+}
+
+// One batch of all these buyers would be ended by PostgreSQL each time that it was tried.
+func fullBatchOutlastsTheTTL(t trial) {
+	_, i := t.deploy(1, stack.Settings{"LOCK_TTL": "3s", "SIMULATED_WORK_PER_ORDER": "100ms"})
+	began := time.Now()
+	equal(t, "answers", tally(atOnce(40, func(int) answer { return i.quickly(t.Context(), "hot") })), "map[201:40]")
+	t.report(time.Since(began).Seconds(), "s-to-sell")
 }
 
 // The rival's writes push the lease into its fallback, a transaction that PostgreSQL ends before the work is done.

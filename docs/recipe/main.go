@@ -30,12 +30,12 @@ const (
 	writeSQL = `UPDATE recipe_stock SET available = @available, version = version + 1
 		WHERE sku = @sku AND token = @token AND version = @version`
 
-	// A lease is a key that expires, and holds its token. The count of tokens starts from the clock, so
-	// that they still rise after Redis has lost its data.
+	// A lease is a key that expires, and holds its token. Tokens keep up with the clock, so that
+	// they still rise after Redis has lost its data or gone back to a snapshot.
 	acquireLua = `if redis.call('EXISTS', KEYS[1]) == 1 then return false end
 		local now = redis.call('TIME')
-		redis.call('SET', KEYS[2], now[1] * 1000000 + now[2], 'NX')
-		local token = redis.call('INCR', KEYS[2])
+		local token = math.max(now[1] * 1000000 + now[2], (redis.call('GET', KEYS[2]) or 0) + 1)
+		redis.call('SET', KEYS[2], token)
 		redis.call('SET', KEYS[1], token, 'PX', ARGV[1])
 		return token`
 	// A late release must not end the next holder's lease.

@@ -128,6 +128,17 @@ func TestSalesGoOnAfterRedisLosesItsData(t *testing.T) {
 	frozen.thaw().says("refused")
 }
 
+func TestSalesGoOnAfterRedisGoesBackToASnapshot(t *testing.T) {
+	s := newSale(t, 3)
+	s.start(long).says("read 3 left").pressEnter().says(sold)
+	stacktest.Must(stack.RedisDo(t.Context(), s.redis.Addr, "SAVE"))(t)
+	s.start(long).says("read 2 left").pressEnter().says(sold)
+	s.redis.Kill()
+	stacktest.Check(t, s.redis.Start(t.Context()))
+	stacktest.Must(stack.RedisDo(t.Context(), s.redis.Addr, "GET", "recipe:{ticket}:tokens"))(t) // the snapshot was loaded
+	s.start(long).says("read 1 left").pressEnter().says(sold)
+}
+
 func TestARestockVoidsAClaim(t *testing.T) {
 	s := newSale(t, 1)
 	slow := s.start(long).says("read 1 left")

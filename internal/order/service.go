@@ -29,6 +29,16 @@ type Config struct {
 	ReservationTTL, ReservationMax       time.Duration
 }
 
+// largestBatch keeps a batch's work well within the TTL and its requests' wait. A batch
+// that outlasted either would be lost, and under overload the next would be as large.
+func (c Config) largestBatch(ttl time.Duration) int {
+	if c.SimulatedWorkPerOrder == 0 {
+		return c.BatchMax
+	}
+	fitting := int(min(ttl, c.Wait) / 4 / c.SimulatedWorkPerOrder)
+	return max(1, min(c.BatchMax, fitting))
+}
+
 // A Service is one instance's shop.
 type Service struct {
 	store  *stock.Store
@@ -49,7 +59,8 @@ type Service struct {
 func NewService(store *stock.Store, config Config) *Service {
 	s := &Service{store: store, config: config, groups: knownGroups{bySKU: map[string]string{}}}
 	s.queue = schedule.New(schedule.Config{
-		BatchMax: config.BatchMax, QueueMax: config.QueueMax, Wait: config.Wait, Turns: store.Writes.Size(), Heedless: config.Unqueued,
+		BatchMax: config.largestBatch(store.TTL), QueueMax: config.QueueMax, Wait: config.Wait,
+		Turns: store.Writes.Size(), Heedless: config.Unqueued,
 	}, s.serve)
 	store.Metrics.ReportWaiting(s.queue.Waiting)
 	return s

@@ -31,19 +31,26 @@ func (l *Lock) Ping(ctx context.Context) error {
 	})
 }
 
+// probe takes one round trip, so its time is also the way to the server.
 func (l *Lock) probe(ctx context.Context, n *node) error {
-	err := n.run(ctx, probeScript, []string{l.keys[0], l.stem + "probe"}, l.channels).Err()
+	keys := []string{l.keys[0], l.stem + "probe"}
+	// The scripts go by EVALSHA while the server knows them, and need EVAL after its restart.
+	_, err := n.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		probeScript.Eval(ctx, pipe, keys, l.channels)
+		probeScript.EvalSha(ctx, pipe, keys, l.channels)
+		return nil
+	})
 	if redis.HasErrorPrefix(err, "Error running script") { // as Redis 6 and older put it
 		return cmp.Or(checkVersion(n.Info(ctx, "server").Val()), err)
 	}
 	if err != nil {
+		n.doubt(ctx)
 		return err
 	}
 	if refusal := n.deaf.Load(); refusal != nil {
 		return *refusal
 	}
-	// The scripts go by EVALSHA while the server knows them, and need EVAL after its restart.
-	return n.Eval(ctx, "return 1", l.keys[:1]).Err()
+	return nil
 }
 
 // oldestVersion is the first in which any script may write after reading the clock.

@@ -120,6 +120,8 @@ type judge struct {
 	found   Finding
 	buyers  map[string]*buyer
 	checked map[Promise]bool
+	// sellingDoubt, if set, is why an undisturbed run does not show a service that sells.
+	sellingDoubt string
 }
 
 // Judge gives the verdict.
@@ -154,6 +156,8 @@ func Judge(r Record) Finding {
 		f.Verdict = Inconclusive
 	case !slices.ContainsFunc(j.Attempts, granted):
 		f.Verdict, f.Doubt = Inconclusive, "nothing was sold"
+	case j.sellingDoubt != "":
+		f.Verdict, f.Doubt = Inconclusive, j.sellingDoubt
 	case r.Books == nil && unsettled > 0:
 		f.Verdict, f.Doubt = Inconclusive, fmt.Sprintf("%d buyers never learnt their outcome, and the books were not read", unsettled)
 	case r.Shows != "" && !j.checked[r.Shows]:

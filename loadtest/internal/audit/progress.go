@@ -73,6 +73,7 @@ func (j *judge) checkSelling() {
 		if len(inStock) > 0 {
 			j.checkStandstill(inStock)
 			j.checkPace(inStock)
+			j.sellingDoubt = j.doubtSelling(inStock)
 		}
 	case !j.Healthy.IsZero():
 		j.checkOutage()
@@ -143,21 +144,58 @@ const (
 // PaceRule says what checkPace asks.
 const PaceRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did."
 
-// checkStandstill finds a run that sold something, and then turned everyone away for most of its time.
+// checkStandstill finds a run that sold something, and then turned nearly everyone away for half its time.
+// Such a run may have sold too briefly for checkPace to know its best rate.
 func (j *judge) checkStandstill(attempts []traffic.Attempt) {
-	var lastSale time.Time
-	turnedAway := 0
+	began := traffic.Began(attempts)
+	half := attempts[len(attempts)-1].End.Sub(began) / 2
+	var early, late tally
 	for _, a := range attempts {
-		if granted(a) {
-			lastSale, turnedAway = a.End, 0
-		} else if a.Outcome() == traffic.Refused && !a.Settles() {
-			turnedAway++
+		if a.End.Sub(began) < half {
+			early.add(a)
+		} else {
+			late.add(a)
 		}
 	}
-	began, ended := traffic.Began(attempts), attempts[len(attempts)-1].End
-	if idle := ended.Sub(lastSale); !lastSale.IsZero() && turnedAway >= fewestBuyers && idle > max(shortestPace, lastSale.Sub(began)) {
-		j.violate(KeepsSelling, fmt.Sprintf("nothing was sold in the last %s, while %d buyers were turned away with units in stock", rounded(idle), turnedAway))
+	if half >= shortestPace && late.isShutOut() && 3*late.sold < early.sold {
+		j.violate(KeepsSelling, fmt.Sprintf("%d were served in the first %s and %d in the last, while %d buyers were turned away with units in stock",
+			early.sold, half.Round(100*time.Millisecond), late.sold, late.turnedAway))
 	}
+}
+
+// A tally counts buyers who came while there was stock.
+type tally struct{ sold, turnedAway int }
+
+func (t *tally) add(a traffic.Attempt) {
+	if granted(a) {
+		t.sold++
+	} else if a.TurnedAway() {
+		t.turnedAway++
+	}
+}
+
+// isShutOut says that nearly all were turned away.
+func (t tally) isShutOut() bool { return t.turnedAway >= max(fewestBuyers, 10*t.sold) }
+
+// doubtSelling finds a run that broke no bound, and yet cannot stand for a service that sells.
+func (j *judge) doubtSelling(attempts []traffic.Attempt) string {
+	var all tally
+	byURL := map[string]tally{}
+	for _, a := range attempts {
+		instance := byURL[a.URL]
+		instance.add(a)
+		byURL[a.URL] = instance
+		all.add(a)
+	}
+	for _, url := range slices.Sorted(maps.Keys(byURL)) {
+		if instance := byURL[url]; instance.sold == 0 && instance.isShutOut() && all.sold > 0 {
+			return fmt.Sprintf("%s turned away all its %d buyers, with units in stock; see its /readyz and its log", url, instance.turnedAway)
+		}
+	}
+	if !j.checked[KeepsSelling] && all.isShutOut() && all.sold > 0 && all.sold < 4*fewestBuyers {
+		return fmt.Sprintf("only %d were served, and %d buyers were turned away with units in stock", all.sold, all.turnedAway)
+	}
+	return ""
 }
 
 // checkPace sets the last quarter of the time in which buyers came against the best quarter.

@@ -3,6 +3,7 @@ package audit_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +60,9 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 			return time.Millisecond, came < 3*second || came%second == 0
 		}), "[6]", "[2 3 5]"},
 		{"a standstill", calm, stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[2 3 5]"},
+		{"a collapse before it had a rate", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
+			return time.Millisecond, came < 300*time.Millisecond || came%(3*second) == 0
+		}), "[6]", "[2 3 5]"},
 		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[2 3 5 6]"},
 		{"resumes in time", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[2 3 6]"},
 		{"resumes late", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[2 3 6]"},
@@ -80,5 +84,21 @@ func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
 	r := audit.Record{Stocked: 1000, Undisturbed: true, Shows: audit.KeepsSelling, Attempts: stream("p", promptly)[:100]}
 	if f := audit.Judge(r); f.Verdict != audit.Inconclusive {
 		t.Errorf("%+v", f)
+	}
+}
+
+func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
+	trickle := stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came%time.Second == 0 })
+	oneSided := stream("p", func(came time.Duration) (time.Duration, bool) {
+		return time.Millisecond, came%(40*time.Millisecond) == 0
+	})
+	for i := range oneSided {
+		oneSided[i].URL = []string{"a", "b"}[i%2]
+	}
+	for doubt, attempts := range map[string][]traffic.Attempt{"only 10 were served": trickle, "b turned away all its 250 buyers": oneSided} {
+		f := audit.Judge(audit.Record{Stocked: 1000, Undisturbed: true, Attempts: attempts})
+		if f.Verdict != audit.Inconclusive || !strings.Contains(f.Doubt, doubt) {
+			t.Errorf("want %q, got %+v", doubt, f)
+		}
 	}
 }

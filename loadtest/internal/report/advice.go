@@ -15,6 +15,9 @@ import (
 // metShare is how much of the offered rate counts as meeting it. The edges of the measured time cut through batches.
 const metShare = 0.95
 
+// fewestForP99 is the fewest orders of which one in a hundred can be slow.
+const fewestForP99 = 100
+
 // Conclude draws the advice and the fence's cost from the runs. simplestFirst lists the strategies that may be advised.
 func (r *Results) Conclude(simplestFirst []string) {
 	for _, w := range r.Workloads {
@@ -41,9 +44,10 @@ func (r Results) timed(shape, strategy string, fencing bool) []Run {
 	return slices.DeleteFunc(runs, func(run Run) bool { return run.BatchMax < largest })
 }
 
-func ordersPerS(r Run) float64 { return r.OrdersPerS }
-func medianWait(r Run) float64 { return r.P50 }
-func longWait(r Run) float64   { return r.P99 }
+func ordersPerS(r Run) float64    { return r.OrdersPerS }
+func ordersGranted(r Run) float64 { return float64(r.Requests.Granted) }
+func medianWait(r Run) float64    { return r.P50 }
+func longWait(r Run) float64      { return r.P99 }
 
 func (s spread) overlaps(other spread) bool { return s.Low <= other.High && other.Low <= s.High }
 
@@ -84,6 +88,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 		}
 	}
 	say("Safe in "+r.whereSafe(a.Safe)+": %s.", a.Safe)
+	say("Instances seldom met under these loads, which therefore say little of the lock of %s; add the scenario pause.", r.untried(a.Safe))
 	say("Not shown to be safe, since a run did not go as expected: %s.", unsafe)
 	if w.Rate > 0 {
 		say("Met "+count(int64(w.Rate))+" orders a second: %s.", a.MetRate)
@@ -91,9 +96,22 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 	}
 	if len(a.MetRate) > 0 {
 		sentences = append(sentences, a.rank(repeats, w.Rate > 0))
+	} else if len(slow) > 0 {
+		sold := func(strategy string) float64 {
+			return spreadOf(r.timed(w.Shape.Name, strategy, true), ordersPerS).Median
+		}
+		nearest := slices.MaxFunc(slow, func(x, y string) int { return cmp.Compare(sold(x), sold(y)) })
+		sentences = append(sentences, fmt.Sprintf("No safe strategy met it. The most was %s a second, with %s.", rate(sold(nearest)), nearest))
 	}
 	a.Text = strings.Join(sentences, " ")
 	return a
+}
+
+// untried returns those of the strategies that had no fault, and no run in which writers met.
+func (r Results) untried(strategies []string) []string {
+	return slices.DeleteFunc(slices.Clone(strategies), func(strategy string) bool {
+		return slices.ContainsFunc(r.Runs, func(run Run) bool { return run.uses(strategy) && run.Verdict == audit.Held && !run.LockUntried })
+	})
 }
 
 // whereSafe names the scenarios in which the strategies held with the fence on, and says so if some did not have them all.
@@ -115,6 +133,9 @@ func (a *Advice) rank(repeats map[string][]Run, atRate bool) string {
 	if slices.ContainsFunc(a.MetRate, func(s string) bool { return len(repeats[s]) < 2 }) {
 		return "With one repeat the noise is unknown, so these runs cannot rank the strategies; add --repeat 3."
 	}
+	if atRate && slices.ContainsFunc(a.MetRate, func(s string) bool { return spreadOf(repeats[s], ordersGranted).Low < fewestForP99 }) {
+		return fmt.Sprintf("A p99 takes at least %d orders a run, so these runs cannot rank the strategies; add a longer --duration.", fewestForP99)
+	}
 	measure, pick := ordersPerS, slices.MaxFunc[[]string]
 	if atRate {
 		measure, pick = longWait, slices.MinFunc[[]string]
@@ -127,6 +148,9 @@ func (a *Advice) rank(repeats map[string][]Run, atRate bool) string {
 	lead := fmt.Sprintf("%s sold fastest, at %s to %s orders a second.", best, rate(of(best).Low), rate(of(best).High))
 	if atRate {
 		lead = fmt.Sprintf("%s had the lowest p99, %s to %s.", best, millis(of(best).Low), millis(of(best).High))
+	}
+	if len(a.MetRate) == 1 {
+		return fmt.Sprintf("That leaves only %s, so nothing was ranked.", best)
 	}
 	if len(a.Tied) == 1 {
 		return fmt.Sprintf("%s No other came within the noise of the repeats. Choose %s.", lead, best)

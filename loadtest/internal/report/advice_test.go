@@ -17,7 +17,7 @@ func timed(strategy string, figures ...float64) (runs []report.Run) {
 	for i := 0; i < len(figures); i += 2 {
 		runs = append(runs, report.Run{
 			Case:    report.Case{Scenario: "throughput", Strategy: strategy, Shape: "hot", Fencing: true, BatchMax: 512, Expected: audit.Held, MustExclude: true},
-			Verdict: audit.Held, OrdersPerS: figures[i], P99: figures[i+1], Requests: report.Requests{Total: 1},
+			Verdict: audit.Held, OrdersPerS: figures[i], P99: figures[i+1], Requests: report.Requests{Total: 1000, Granted: 1000},
 		})
 	}
 	return runs
@@ -37,6 +37,10 @@ func TestAdviceFollowsTheRuns(t *testing.T) {
 	leaky[1].LockExcluded = new(false)
 	unbatched := timed("pg-row", 10, 1, 10, 1)
 	unbatched[0].BatchMax, unbatched[1].BatchMax = 1, 1
+	gentle := timed("redis", 20, 1, 20, 1)
+	for i := range gentle {
+		gentle[i].LockUntried, gentle[i].Requests.Granted = true, 40
+	}
 	chaos := func(mix string, verdict audit.Verdict) []report.Run {
 		return []report.Run{{Case: report.Case{Scenario: "chaos", Strategy: mix, Fencing: true, Expected: audit.Held}, Verdict: verdict}}
 	}
@@ -61,7 +65,10 @@ func TestAdviceFollowsTheRuns(t *testing.T) {
 			"only one had a scenario", conclude(0, timed("pg-row", 500, 1), timed("etcd", 900, 1), chaos("redis + etcd", audit.Held)),
 			"[pg-row etcd] [pg-row etcd] [] ", "Safe in throughput and chaos, as far as each was run in them: pg-row and etcd.",
 		},
-		{"none meets the rate", conclude(300, timed("pg-row", 100, 5, 110, 5)), "[pg-row] [] [] ", "short of the rate"},
+		{"none meets the rate", conclude(300, timed("pg-row", 100, 5, 110, 5)), "[pg-row] [] [] ", "The most was 105 a second, with pg-row"},
+		{"only one was run", conclude(0, timed("etcd", 700, 1, 800, 1)), "[etcd] [etcd] [etcd] etcd", "nothing was ranked"},
+		{"writers seldom met", conclude(20, gentle, timed("etcd", 20, 9, 20, 9)), "[redis etcd] [redis etcd] [] ", "say little of the lock of redis;"},
+		{"too few orders for a p99", conclude(20, gentle, timed("etcd", 20, 9, 20, 9)), "[redis etcd] [redis etcd] [] ", "a longer --duration"},
 	} {
 		a := c.results.Advice[0]
 		if got := fmt.Sprint(a.Safe, a.MetRate, a.Tied, " ", a.Simplest); got != c.want || !strings.Contains(a.Text, c.says) {

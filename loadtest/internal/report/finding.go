@@ -92,6 +92,26 @@ func (r Run) kind() kind {
 
 func (r Run) lockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
 
+// lockDoubt says why a run does not clear the lock that it was to judge.
+func (r Run) lockDoubt() string {
+	switch {
+	case !r.MustExclude || r.lockFailed() || r.Verdict == audit.Skipped:
+	case r.LockExcluded == nil:
+		return "the fence's counters could not be read from every instance, so the lock was not judged"
+	case r.LockUntried:
+		return "two instances seldom sold one product at the same time, so this load says little of the lock"
+	}
+	return ""
+}
+
+// turnedAway tells of buyers who got no decision, though there was no fault.
+func (r Run) turnedAway() string {
+	if r.Fault != nil || r.Verdict != audit.Held || r.Requests.OtherRefused == 0 {
+		return ""
+	}
+	return fmt.Sprintf("it turned away %s of %s, as when busy", count(int64(r.Requests.OtherRefused)), plural(r.Requests.Total, "request"))
+}
+
 func (r Run) inBrief() string {
 	sentence := fmt.Sprintf("%s sold %s of %s units: %s", r.Strategy, count(r.Sold), count(r.Stocked), r.Verdict)
 	if why := r.Why(); why != "" {
@@ -100,7 +120,7 @@ func (r Run) inBrief() string {
 	if r.Fault != nil { // a rate that spans a fault says nothing of the strategy
 		return sentence + ", in " + r.Scenario + "."
 	}
-	sentence += ", at " + rate(r.OrdersPerS) + " orders a second."
+	sentence += ", at " + plural(int(r.OrdersPerS), "order") + " a second."
 	if r.GeneratorLimit != "" {
 		sentence += " The load generator limited that rate."
 	}
@@ -120,14 +140,10 @@ func (r Run) Breaches() (sentences []string) {
 
 // Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
 func (r Run) Remarks() (sentences []string) {
-	switch {
-	case !r.MustExclude || r.lockFailed() || r.Verdict == audit.Skipped:
-	case r.LockExcluded == nil:
-		sentences = append(sentences, "The fence's counters could not be read, so the lock was not judged.")
-	case r.Lease && r.Fencing && r.Verdict == audit.Held:
+	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == audit.Held && !r.lockFailed() && r.lockDoubt() == "" {
 		sentences = append(sentences, "The lock alone kept writers apart: the fence had nothing to do.")
 	}
-	for _, remark := range []string{r.Note, r.GeneratorLimit} {
+	for _, remark := range []string{r.lockDoubt(), r.Note, r.turnedAway(), r.GeneratorLimit} {
 		if remark != "" {
 			sentences = append(sentences, asSentence(remark))
 		}

@@ -10,6 +10,9 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
+// fewestMeetings is the fewest sales at the same time that are likely to show a lock which does not exclude.
+const fewestMeetings = 12
+
 // Measure judges a record and fills in all that follows from it. Speed covers
 // the first request to the last sale.
 func Measure(c Case, record audit.Record) Run {
@@ -58,6 +61,7 @@ func Measure(c Case, record audit.Record) Run {
 	plot(lastSale)
 	plot(ended)
 	run.CountRequests(record.Attempts)
+	run.LockUntried = c.MustExclude && traffic.Meetings(record.Attempts) < fewestMeetings
 	run.SetSpeed(traffic.Measure(record.Attempts, traffic.Granted, began, lastSale))
 	if !record.Healthy.IsZero() {
 		run.Fault = &Fault{

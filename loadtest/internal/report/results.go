@@ -118,6 +118,8 @@ type Run struct {
 	Unchecked []int `json:"unchecked"`
 	// LockExcluded is false if the fence had to step in or an update was lost, and nil if the counters could not be read.
 	LockExcluded *bool `json:"lock_excluded"`
+	// LockUntried says that instances seldom sold one product at the same time, so that even a lock which grants everyone might pass.
+	LockUntried bool `json:"lock_untried,omitempty"`
 	// Note says why the run is inconclusive or skipped.
 	Note string `json:"note,omitempty"`
 	// History is the folder that keeps all of a run of chaos which did not hold.
@@ -232,7 +234,8 @@ func (r Run) Why() string {
 		return r.Violations[0].Detail
 	}
 	if r.lockFailed() {
-		return fmt.Sprintf("the lock did not exclude: the fence made %d refusals, %d token resets and %d fallbacks", r.Fenced, r.TokenResets, r.Fallbacks)
+		return fmt.Sprintf("the lock did not exclude: the fence made %s, %s and %s",
+			plural(int(r.Fenced), "refusal"), plural(int(r.TokenResets), "token reset"), plural(int(r.Fallbacks), "fallback"))
 	}
 	return r.Note
 }

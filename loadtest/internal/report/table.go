@@ -80,8 +80,9 @@ func notes(runs []Run) (lines []string) {
 			add(run.Label(), cmp.Or(run.Why(), "no promise was broken"))
 		case run.Verdict == audit.Skipped:
 			add(run.Strategy, run.Why())
-		case run.MustExclude && run.LockExcluded == nil:
-			add(run.Label(), "the fence's counters could not be read from every instance, so the lock was not judged")
+		default:
+			add(run.Strategy, run.lockDoubt())
+			add(run.Label(), run.turnedAway())
 		}
 		add(run.Label(), run.GeneratorLimit)
 	}

@@ -25,8 +25,10 @@ const (
 // An Attempt is one request for one unit of each product in its cart.
 // Its key is also its customer id, so its order can be found in the books.
 type Attempt struct {
-	Key        string
-	Cart       []string
+	Key  string
+	Cart []string
+	// URL is that of the instance.
+	URL        string
 	Start, End time.Time
 	// Status is 0 if no answer came.
 	Status int
@@ -54,6 +56,9 @@ func (a Attempt) Outcome() Outcome {
 func (a Attempt) Settles() bool {
 	return a.Status == http.StatusCreated || a.Status == http.StatusConflict
 }
+
+// TurnedAway reports whether the service answered without deciding, as when it is busy.
+func (a Attempt) TurnedAway() bool { return a.Status != 0 && !a.Settles() }
 
 func (a *Attempt) read(status int, header http.Header, body []byte) {
 	if a.Status = status; status == http.StatusCreated {
@@ -105,6 +110,48 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 		speed.P50, speed.P99 = latencies[n/2], latencies[n*99/100]
 	}
 	return speed
+}
+
+// MeasureBatches is Measure for sales, with both ends moved back to the last sale before them.
+// Sales come in batches, and a time that cut between two would count one too many or too few.
+func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
+	lastSaleBy := func(moment time.Time) (last time.Time) {
+		for _, a := range attempts {
+			if a.Outcome() == Granted && a.End.After(last) && !a.End.After(moment) {
+				last = a.End
+			}
+		}
+		return last
+	}
+	if last := lastSaleBy(from); !last.IsZero() {
+		from = last.Add(time.Nanosecond)
+	}
+	return Measure(attempts, Granted, from, lastSaleBy(to))
+}
+
+// Meetings counts the sales that were under way together with one of the same product at another instance.
+// Only those put a lock to the test. The attempts must be in the order of their answers.
+func Meetings(attempts []Attempt) (n int) {
+	lastSale := map[string]map[string]time.Time{} // by SKU and URL
+	for _, a := range attempts {
+		if a.Outcome() != Granted {
+			continue
+		}
+		met := false
+		for _, sku := range a.Cart {
+			if lastSale[sku] == nil {
+				lastSale[sku] = map[string]time.Time{}
+			}
+			for url, end := range lastSale[sku] {
+				met = met || url != a.URL && end.After(a.Start)
+			}
+			lastSale[sku][a.URL] = a.End
+		}
+		if met {
+			n++
+		}
+	}
+	return n
 }
 
 // Began is when the first of the attempts was sent.

@@ -32,7 +32,7 @@ func (w *watch) note(a Attempt, begun int) {
 	}
 }
 
-// limit is empty if the generator sent all that it was asked to.
+// limit is empty if the generator sent all that it was asked to, or all that the service would take.
 func (w *watch) limit() string {
 	const prefix = "the load generator was the limit: "
 	if w.unsent > 0 {
@@ -46,6 +46,8 @@ func (w *watch) limit() string {
 	behind := rate < 0.9*float64(w.load.Rate)
 	busy := (processorTime() - w.spent).Seconds() / time.Since(w.began).Seconds() / float64(runtime.GOMAXPROCS(0))
 	switch inFlight := min(w.load.InFlight, MaxInFlight); {
+	case behind && w.mostOpen >= inFlight && inFlight >= w.load.Rate:
+		return "" // a second's worth of buyers was waiting, so it was the service that fell behind
 	case behind && w.mostOpen >= inFlight:
 		return fmt.Sprintf(prefix+"it sent %.0f of %d requests a second, because it keeps at most %d waiting for an answer", rate, w.load.Rate, inFlight)
 	case behind:

@@ -21,6 +21,8 @@ import (
 // MaxInFlight bounds the requests that one load may have open.
 const MaxInFlight = 10_000
 
+const ordersPath = "/v1/orders"
+
 // A Sale is the buyers of some products, and their history.
 type Sale struct {
 	*workload.Catalog
@@ -96,7 +98,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	results := attacker.Attack(func(t *vegeta.Target) error {
 		n, urls := s.buyers.Add(1), load.URLs()
 		// A result does not carry its request. The fragment, which is never sent, numbers it.
-		t.Method, t.URL = http.MethodPost, urls[turns.Add(1)%uint64(len(urls))]+"/v1/orders#"+strconv.FormatUint(n, 10)
+		t.Method, t.URL = http.MethodPost, urls[turns.Add(1)%uint64(len(urls))]+ordersPath+"#"+strconv.FormatUint(n, 10)
 		t.Header, t.Body = s.request(s.key(n), cart(n))
 		return nil
 	}, counted{vegeta.Rate{Freq: load.Rate, Per: time.Second}, &count}, load.Duration, "")
@@ -114,7 +116,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	for r := range results {
 		url, number, _ := strings.Cut(r.URL, "#")
 		n, _ := strconv.ParseUint(number, 10, 64)
-		a := Attempt{Key: s.key(n), Cart: cart(n), Start: r.Timestamp, End: r.End(), Lacked: lacked(r.Error)}
+		a := Attempt{Key: s.key(n), Cart: cart(n), URL: strings.TrimSuffix(url, ordersPath), Start: r.Timestamp, End: r.End(), Lacked: lacked(r.Error)}
 		r.URL = url
 		a.read(int(r.Code), r.Headers, r.Body)
 		s.record(a)
@@ -146,9 +148,9 @@ func (s *Sale) Buy(ctx context.Context, base, key string, cart ...string) Attemp
 	if len(cart) == 0 {
 		cart = s.SKUs[:1]
 	}
-	a := Attempt{Key: key, Cart: cart, Start: time.Now()}
+	a := Attempt{Key: key, Cart: cart, URL: base, Start: time.Now()}
 	header, body := s.request(key, cart)
-	if got, err := s.client.do(ctx, http.MethodPost, base+"/v1/orders", header, body); err == nil {
+	if got, err := s.client.do(ctx, http.MethodPost, base+ordersPath, header, body); err == nil {
 		a.read(got.status, got.header, got.body)
 	} else {
 		a.Lacked = lacked(err.Error())

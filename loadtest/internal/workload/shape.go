@@ -62,7 +62,7 @@ func (s Shape) Check() error {
 
 // String describes an order in a phrase.
 func (s Shape) String() string {
-	if s.Products == 1 {
+	if s.Products == 1 || s.AlwaysHot && s.CartSize.Max == 1 {
 		return "one product, the same for all"
 	}
 	how := "picked evenly"

@@ -1,0 +1,46 @@
+package traffic_test
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"shop/loadtest/internal/traffic"
+)
+
+func at(millisecond int) time.Time { return time.UnixMilli(int64(1_000_000 + millisecond)) }
+
+func sale(url, sku string, start, end int) traffic.Attempt {
+	return traffic.Attempt{URL: url, Cart: []string{sku}, Start: at(start), End: at(end), Status: 201}
+}
+
+func TestRateDoesNotDependOnWhereTheTimeCutsTheBatches(t *testing.T) {
+	var attempts []traffic.Attempt
+	for n := range 1000 { // a hundred each second, within 10 ms
+		attempts = append(attempts, sale("a", "p", 0, n/100*1000+n%100/10))
+	}
+	for _, cut := range [][2]int{{100, 2900}, {900, 3100}, {500, 1500}} {
+		if got := traffic.MeasureBatches(attempts, at(cut[0]), at(cut[1])).PerSecond; math.Abs(got-100) > 0.01 {
+			t.Errorf("from %d to %d ms: %f a second, want 100", cut[0], cut[1], got)
+		}
+	}
+	if got := traffic.MeasureBatches(attempts, at(100), at(900)); got != (traffic.Speed{}) {
+		t.Errorf("between two batches: %+v", got)
+	}
+}
+
+func TestSalesMeetOnlyOnOneProductAtTwoInstancesAtOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		second traffic.Attempt
+		want   int
+	}{
+		"they meet":       {sale("b", "p", 5, 15), 1},
+		"one instance":    {sale("a", "p", 5, 15), 0},
+		"two products":    {sale("b", "q", 5, 15), 0},
+		"one after other": {sale("b", "p", 11, 15), 0},
+	} {
+		if got := traffic.Meetings([]traffic.Attempt{sale("a", "p", 0, 10), c.second}); got != c.want {
+			t.Errorf("%s: %d, want %d", name, got, c.want)
+		}
+	}
+}
