@@ -111,7 +111,7 @@ func (o DemoOptions) outline(jobs []job) report.Results {
 		s := report.Scenario{Name: j.Scenario, About: j.scenario.about, Bounds: j.scenario.stateBounds(j.scenario.ttl(o.LockTTL))}
 		switch j.Scenario {
 		case "sale":
-			s.About += fmt.Sprintf(" %d buyers and %d units of each product. Orders name %s.", o.Buyers, o.Stock, w)
+			s.About += fmt.Sprintf(" %d buyers and %s of each product. Orders name %s.", o.Buyers, english.Plural(int(o.Stock), "unit", ""), w)
 		case "throughput":
 			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.measuredTime(), inFlightAt(w.Rate))
 		}

@@ -84,6 +84,17 @@ func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
 	contains(t, sale.printed, "the lock did not exclude", "LOCK_PREFIX")
 }
 
+func TestLoadtestFailsAnInstanceThatServesNobody(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis"})
+	full := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
+	a, b := d.serve(nil), d.serve(stack.Settings{"REDIS_URL": "redis://" + full.Addr, "LOCK_WAIT": "1s"})
+	stacktest.Must(stack.RedisDo(t.Context(), full.Addr, "CONFIG", "SET", "maxmemory", "1"))(t)
+	sale := failingLoadtest(t, "--url", a.URL()+","+b.URL(), "--buyers", "40")
+	equal(t, "the verdict", sale.runs[0].Verdict, "inconclusive")
+	contains(t, sale.runs[0].Note, b.URL()+" turned away all its 20 buyers")
+}
+
 func TestLoadtestFindsALostOrderWithOrWithoutTheDatabase(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)

@@ -49,7 +49,11 @@ func ordersGranted(r Run) float64 { return float64(r.Requests.Granted) }
 func medianWait(r Run) float64    { return r.P50 }
 func longWait(r Run) float64      { return r.P99 }
 
-func (s spread) overlaps(other spread) bool { return s.Low <= other.High && other.Low <= s.High }
+// overlaps leaves a margin, since a few repeats can agree closely by chance.
+func (s spread) overlaps(other spread) bool {
+	const margin = 1.05
+	return s.Low <= margin*other.High && other.Low <= margin*s.High
+}
 
 func fenceCost(on, off []Run) FenceCost {
 	rateOn, rateOff, waitOn, waitOff := spreadOf(on, ordersPerS), spreadOf(off, ordersPerS), spreadOf(on, medianWait), spreadOf(off, medianWait)
@@ -88,7 +92,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 		}
 	}
 	say("Safe in "+r.whereSafe(a.Safe)+": %s.", a.Safe)
-	say("Instances seldom met under these loads, which therefore say little of the lock of %s; add the scenario pause.", r.untried(a.Safe))
+	say("Instances seldom met under these loads, which therefore say little of the lock of %s; add the scenario overload.", r.untried(a.Safe))
 	say("Not shown to be safe, since a run did not go as expected: %s.", unsafe)
 	if w.Rate > 0 {
 		say("Met "+count(int64(w.Rate))+" orders a second: %s.", a.MetRate)
@@ -107,10 +111,12 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 	return a
 }
 
-// untried returns those of the strategies that had no fault, and no run in which writers met.
+// untried returns those of the strategies whose lock no run has put to the test. A fault does not, since the fence may then step in.
 func (r Results) untried(strategies []string) []string {
 	return slices.DeleteFunc(slices.Clone(strategies), func(strategy string) bool {
-		return slices.ContainsFunc(r.Runs, func(run Run) bool { return run.uses(strategy) && run.Verdict == audit.Held && !run.LockUntried })
+		return slices.ContainsFunc(r.Runs, func(run Run) bool {
+			return run.uses(strategy) && run.MustExclude && run.Verdict == audit.Held && !run.LockUntried
+		})
 	})
 }
 

@@ -51,6 +51,7 @@ func TestAdviceFollowsTheRuns(t *testing.T) {
 	}{
 		{"a clear winner", conclude(0, timed("pg-row", 500, 1, 600, 1), timed("etcd", 700, 1, 800, 1)), "[pg-row etcd] [pg-row etcd] [etcd] etcd", "No other"},
 		{"a tie", conclude(0, unbatched, timed("pg-row", 500, 1, 750, 1), timed("etcd", 700, 1, 800, 1)), "[pg-row etcd] [pg-row etcd] [pg-row etcd] pg-row", "simplest"},
+		{"a hair apart", conclude(0, timed("pg-row", 98, 1, 98, 1), timed("etcd", 99, 1, 99, 1)), "[pg-row etcd] [pg-row etcd] [pg-row etcd] pg-row", "simplest"},
 		{"one repeat", conclude(0, timed("pg-row", 500, 1), timed("etcd", 900, 1)), "[pg-row etcd] [pg-row etcd] [] ", "cannot rank"},
 		{"the fastest is not safe", conclude(0, timed("pg-row", 500, 1, 600, 1), leaky), "[pg-row] [pg-row] [pg-row] pg-row", "as expected: redis"},
 		{

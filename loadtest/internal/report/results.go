@@ -46,7 +46,7 @@ type FenceCost struct {
 	OffPerS  float64 `json:"off_per_s"`
 	OnP50    float64 `json:"on_p50_ms"`
 	OffP50   float64 `json:"off_p50_ms"`
-	// BeyondNoise says that there were repeats, and that their ranges do not overlap.
+	// BeyondNoise says that there were repeats, and that their ranges are more than 5% apart.
 	BeyondNoise bool `json:"beyond_noise"`
 }
 
