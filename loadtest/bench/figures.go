@@ -157,7 +157,9 @@ func (all results) print(w io.Writer) {
 		c("`BATCH_MAX=1`, orders/s", "unbatched", perS), c("sold out, refusals/s", "sold-out", perS))
 	table(w, "Beside the baseline", strategies,
 		c("`hot`, orders/s", baselineOf("hot"), perS), all.figure("hot", perS).over(all.figure(baselineOf("hot"), perS)).column("this build ÷ that"),
-		c("one buyer, p50 ms", baselineOf("lone"), p50), all.figure("lone", p50).over(all.figure(baselineOf("lone"), p50)).column("this build ÷ that"))
+		c("one buyer, p50 ms", baselineOf("lone"), p50), all.figure("lone", p50).over(all.figure(baselineOf("lone"), p50)).column("this build ÷ that"),
+		c("`BATCH_MAX=1`, orders/s", baselineOf("unbatched"), perS),
+		all.figure("unbatched", perS).over(all.figure(baselineOf("unbatched"), perS)).column("this build ÷ that"))
 	table(w, "Carts beside single orders", besideUpdate, c("singles/s", "mixed", perS), c("their p99 ms", "mixed", p99), c("carts/s", "mixed", second))
 	var fence, feed []column
 	for _, shape := range workload.Shapes {

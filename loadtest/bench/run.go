@@ -21,7 +21,7 @@ import (
 
 type runCmd struct {
 	Shop     string        `required:"" type:"existingfile" help:"The shop binary."`
-	Baseline string        `type:"existingfile" help:"Another build of it, to measure beside this one on hot and lone."`
+	Baseline string        `type:"existingfile" help:"Another build of it, to measure beside this one on hot, lone and unbatched."`
 	Only     []string      `help:"Workloads to run (default: those that the main targets need): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; group and lone. Only if named: unfenced on the other shapes, unbatched, sold-out, mixed, delay and memory. Patterns work: 'crowd*', '*store', '*'."`
 	Entrants []string      `help:"Strategies and peers to run (default: all)."`
 	Repeat   int           `default:"3" help:"Rounds. Without --only, the first has every workload, and the others the four shapes."`

@@ -124,7 +124,7 @@ func contestsOn(shape workload.Shape) []contest {
 		sizes.Products = 12
 		return append(contests,
 			contest{name: "group", shape: sizes, entrants: strategies, grouped: true},
-			contest{name: "unbatched", shape: shape, entrants: strategies, settings: stack.Settings{"BATCH_MAX": "1"}, extra: true},
+			contest{name: "unbatched", shape: shape, entrants: strategies, settings: stack.Settings{"BATCH_MAX": "1"}, compared: true, extra: true},
 			contest{name: "sold-out", shape: shape, entrants: strategies, stock: 100, extra: true})
 	case workload.Carts:
 		return append(contests, contest{name: "mixed", shape: shape, entrants: besideUpdate, mixed: true, pools: []int{2, 4}, extra: true})
