@@ -114,19 +114,30 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 
 // MeasureBatches is Measure for sales, with both ends moved back to the last sale before them.
 // Sales come in batches, and a time that cut between two would count one too many or too few.
+// The end stays where it is if sales had stopped, since leaving that time out would flatter the rate.
 func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
-	lastSaleBy := func(moment time.Time) (last time.Time) {
-		for _, a := range attempts {
-			if a.Outcome() == Granted && a.End.After(last) && !a.End.After(moment) {
-				last = a.End
-			}
+	var sales []time.Time
+	for _, a := range attempts {
+		if a.Outcome() == Granted && !a.End.After(to) {
+			sales = append(sales, a.End)
 		}
-		return last
 	}
-	if last := lastSaleBy(from); !last.IsZero() {
-		from = last.Add(time.Nanosecond)
+	if len(sales) == 0 {
+		return Speed{}
 	}
-	return Measure(attempts, Granted, from, lastSaleBy(to))
+	slices.SortFunc(sales, time.Time.Compare)
+	start, longestGap := from, time.Duration(0)
+	for i, sale := range sales {
+		if !sale.After(from) {
+			start = sale.Add(time.Nanosecond)
+		} else if i > 0 {
+			longestGap = max(longestGap, sale.Sub(sales[i-1]))
+		}
+	}
+	if last := sales[len(sales)-1]; to.Sub(last) <= 2*longestGap {
+		to = last
+	}
+	return Measure(attempts, Granted, start, to)
 }
 
 // Meetings counts the sales that were under way together with one of the same product at another instance.

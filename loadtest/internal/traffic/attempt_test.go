@@ -29,6 +29,16 @@ func TestRateDoesNotDependOnWhereTheTimeCutsTheBatches(t *testing.T) {
 	}
 }
 
+func TestRateCountsTheTimeAfterSalesStopped(t *testing.T) {
+	var attempts []traffic.Attempt
+	for n := range 101 { // a hundred a second, for one second of the four
+		attempts = append(attempts, sale("a", "p", 0, n*10))
+	}
+	if got := traffic.MeasureBatches(attempts, at(0), at(4000)).PerSecond; math.Abs(got-25) > 0.01 {
+		t.Errorf("%f a second, want 25", got)
+	}
+}
+
 func TestSalesMeetOnlyOnOneProductAtTwoInstancesAtOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		second traffic.Attempt
