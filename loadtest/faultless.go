@@ -53,15 +53,15 @@ func (t *trial) throughput(ctx context.Context) error {
 	if err := t.open(ctx, ample, nil); err != nil {
 		return err
 	}
-	from, stop := time.Now().Add(warmUp), make(chan struct{})
+	stop := make(chan struct{})
 	offering, offered := context.WithCancel(ctx)
 	go func() {
 		defer offered()
-		t.offer(ctx, ample, warmUp+measured+longestExtension, stop)
+		t.offer(ctx, ample, warmUp+measured+2*longestExtension, stop)
 	}()
-	sleep(offering, warmUp)
-	t.awaitBatches(offering, from.Add(measured))
-	to := time.Now()
+	// An instance's first two batches are short of buyers, since few had come yet.
+	from := t.awaitBatches(offering, warmUp, 2*t.options.Instances)
+	to := t.awaitBatches(offering, measured, fewestBatches)
 	close(stop)
 	<-offering.Done()
 	if t.speed = new(traffic.MeasureBatches(t.buyers.Attempts(), from, to)); t.speed.PerSecond == 0 {
@@ -77,15 +77,21 @@ const (
 	longestExtension = 30 * time.Second
 )
 
-// awaitBatches returns once a moment has come and enough batches were sold. Sales that it sees at one look count as one batch.
-func (t *trial) awaitBatches(ctx context.Context, until time.Time) {
+// awaitBatches waits for a time, and then for up to longestExtension until enough batches were sold. It returns the moment.
+// Sales that it sees at one look count as one batch.
+func (t *trial) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
+	const look = 25 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, atLeast+longestExtension)
+	defer cancel()
 	_, before := t.buyers.Progress()
-	for batches := 0; ctx.Err() == nil && (batches < fewestBatches || time.Now().Before(until)); {
-		sleep(ctx, 25*time.Millisecond)
+	for began, batches := time.Now(), 0; ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-look); {
+		sleep(ctx, look)
 		if _, sold := t.buyers.Progress(); sold > before {
 			batches, before = batches+1, sold
 		}
 	}
+	sleep(ctx, look) // for the rest of the last batch's answers
+	return time.Now()
 }
 
 // overload outlasts LOCK_WAIT several times, since a queue only collapses once its oldest requests are about to give up.

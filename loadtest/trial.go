@@ -63,6 +63,7 @@ func newTrial(o DemoOptions, shared *servers, j job) *trial {
 		t.settings["LOCK_WAIT"] = (t.ttl + 8*time.Second).String()
 	}
 	t.record.Undisturbed, t.record.Bounds = j.scenario.faultless, j.scenario.boundsAt(t.ttl)
+	t.record.AddedToHold = j.workload.AddedToHold()
 	return t
 }
 

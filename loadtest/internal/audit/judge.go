@@ -50,6 +50,8 @@ type Record struct {
 
 	// Undisturbed says that nothing was done to the service, so its sales must keep their pace.
 	Undisturbed bool
+	// AddedToHold is about what the run's own work and round trips add to a hold. It explains a run that sells little.
+	AddedToHold time.Duration
 	// Struck, if set, is the product that the run's fault was aimed at. Buyers who did not ask for it are bystanders.
 	Struck string
 	// Hit is when the fault began, and Healthy when it ended. They are zero if there was none.

@@ -141,8 +141,9 @@ const (
 	collapse = 0.25
 )
 
-// PaceRule says what checkPace asks.
-const PaceRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did."
+// PaceRule says what checkPace and checkStandstill ask.
+const PaceRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did, " +
+	"and sales must not come to a standstill."
 
 // checkStandstill finds a run that sold something, and then turned nearly everyone away for half its time.
 // Such a run may have sold too briefly for checkPace to know its best rate.
@@ -187,12 +188,16 @@ func (j *judge) doubtSelling(attempts []traffic.Attempt) string {
 		byURL[a.URL] = instance
 		all.add(a)
 	}
+	soldLittle := all.sold < 4*fewestBuyers
+	if length := attempts[len(attempts)-1].End.Sub(traffic.Began(attempts)); soldLittle && time.Duration(all.sold)*j.AddedToHold > length/4 {
+		return "" // holds that were asked to be this slow could not have sold much more
+	}
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {
 		if instance := byURL[url]; instance.sold == 0 && instance.isShutOut() && all.sold > 0 {
 			return fmt.Sprintf("%s turned away all its %d buyers, with units in stock; see its /readyz and its log", url, instance.turnedAway)
 		}
 	}
-	if !j.checked[KeepsSelling] && all.isShutOut() && all.sold > 0 && all.sold < 4*fewestBuyers {
+	if !j.checked[KeepsSelling] && all.isShutOut() && all.sold > 0 && soldLittle {
 		return fmt.Sprintf("only %d were served, and %d buyers were turned away with units in stock", all.sold, all.turnedAway)
 	}
 	return ""

@@ -101,4 +101,9 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 			t.Errorf("want %q, got %+v", doubt, f)
 		}
 	}
+	for hold, want := range map[time.Duration]audit.Verdict{20 * time.Millisecond: audit.Inconclusive, time.Second: audit.Held} {
+		if f := audit.Judge(audit.Record{Stocked: 1000, Undisturbed: true, Attempts: trickle, AddedToHold: hold}); f.Verdict != want {
+			t.Errorf("one sale a second, with %s added to a hold: %+v", hold, f)
+		}
+	}
 }

@@ -92,10 +92,10 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 		}
 	}
 	say("Safe in "+r.whereSafe(a.Safe)+": %s.", a.Safe)
-	say("Instances seldom met under these loads, which therefore say little of the lock of %s; add the scenario overload.", r.untried(a.Safe))
+	say("These loads say little of whether writers are kept apart under %s. That takes two instances, and a load such as the scenario overload.", r.untried(a.Safe))
 	say("Not shown to be safe, since a run did not go as expected: %s.", unsafe)
 	if w.Rate > 0 {
-		say("Met "+count(int64(w.Rate))+" orders a second: %s.", a.MetRate)
+		say("Met "+ordersASecond(float64(w.Rate))+": %s.", a.MetRate)
 		say("Fell short of the rate: %s.", slow)
 	}
 	if len(a.MetRate) > 0 {

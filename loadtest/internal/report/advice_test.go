@@ -68,7 +68,7 @@ func TestAdviceFollowsTheRuns(t *testing.T) {
 		},
 		{"none meets the rate", conclude(300, timed("pg-row", 100, 5, 110, 5)), "[pg-row] [] [] ", "The most was 105 a second, with pg-row"},
 		{"only one was run", conclude(0, timed("etcd", 700, 1, 800, 1)), "[etcd] [etcd] [etcd] etcd", "nothing was ranked"},
-		{"writers seldom met", conclude(20, gentle, timed("etcd", 20, 9, 20, 9)), "[redis etcd] [redis etcd] [] ", "say little of the lock of redis;"},
+		{"writers seldom met", conclude(20, gentle, timed("etcd", 20, 9, 20, 9)), "[redis etcd] [redis etcd] [] ", "kept apart under redis."},
 		{"too few orders for a p99", conclude(20, gentle, timed("etcd", 20, 9, 20, 9)), "[redis etcd] [redis etcd] [] ", "a longer --duration"},
 	} {
 		a := c.results.Advice[0]

@@ -99,7 +99,7 @@ func (r Run) lockDoubt() string {
 	case r.LockExcluded == nil:
 		return "the fence's counters could not be read from every instance, so the lock was not judged"
 	case r.LockUntried:
-		return "two instances seldom sold one product at the same time, so this load says little of the lock"
+		return "sales of one product seldom met at two instances, so writers hardly had to be kept apart"
 	}
 	return ""
 }
@@ -120,7 +120,7 @@ func (r Run) inBrief() string {
 	if r.Fault != nil { // a rate that spans a fault says nothing of the strategy
 		return sentence + ", in " + r.Scenario + "."
 	}
-	sentence += ", at " + plural(int(r.OrdersPerS), "order") + " a second."
+	sentence += ", at " + ordersASecond(r.OrdersPerS) + "."
 	if r.GeneratorLimit != "" {
 		sentence += " The load generator limited that rate."
 	}

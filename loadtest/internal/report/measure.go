@@ -138,8 +138,8 @@ func (r *Requests) count(a traffic.Attempt) {
 
 // SetSpeed records the pace of the granted requests. Refusals are fast, and would flatter it.
 func (r *Run) SetSpeed(s traffic.Speed) {
-	r.OrdersPerS, r.P50, r.P99 = math.Round(s.PerSecond), Millis(s.P50), Millis(s.P99)
-	r.AchievedPerS = math.Round(s.AllPerSecond)
+	r.OrdersPerS, r.AchievedPerS = math.Round(s.PerSecond*100)/100, math.Round(s.AllPerSecond*100)/100
+	r.P50, r.P99 = Millis(s.P50), Millis(s.P99)
 }
 
 // Add counts one instance's metrics, times sign.

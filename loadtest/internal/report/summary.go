@@ -12,7 +12,20 @@ import (
 
 func count(n int64) string { return humanize.Comma(n) }
 
-func rate(perSecond float64) string { return count(int64(perSecond)) }
+func rate(perSecond float64) string {
+	if perSecond < 10 {
+		return fmt.Sprintf("%.2g", perSecond)
+	}
+	return count(int64(perSecond + 0.5))
+}
+
+// ordersASecond is a rate in words.
+func ordersASecond(perSecond float64) string {
+	if rate(perSecond) == "1" {
+		return "1 order a second"
+	}
+	return rate(perSecond) + " orders a second"
+}
 
 func millis(ms float64) string {
 	if ms < 10 {

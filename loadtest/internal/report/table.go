@@ -39,7 +39,6 @@ func (r Results) Print(w io.Writer) {
 		} else {
 			out.WriteString(runTable(runs))
 		}
-		out.WriteString("\n" + strings.Join(notes(runs), ""))
 	}
 	if len(r.RoundTrips) > 0 {
 		paragraph("Round trips, as measured: " + r.DescribeRoundTrips() + ".")
@@ -67,8 +66,9 @@ func (r Results) DescribeRoundTrips() string {
 	return strings.Join(parts, ", ")
 }
 
-// notes say what a table has no room for, each once.
-func notes(runs []Run) (lines []string) {
+// notes end a table, and say what it has no room for, each once.
+func notes(runs []Run) string {
+	lines := []string{"\n"}
 	add := func(who, text string) {
 		if line := fmt.Sprintf("  %s: %s\n", who, text); text != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
@@ -86,7 +86,7 @@ func notes(runs []Run) (lines []string) {
 		}
 		add(run.Label(), run.GeneratorLimit)
 	}
-	return lines
+	return strings.Join(lines, "")
 }
 
 func (r Results) legend() string {
@@ -113,7 +113,7 @@ func runTable(runs []Run) string {
 		}
 		rows = append(rows, row)
 	}
-	return draw(headers, rows, runs)
+	return draw(headers, rows, runs) + notes(runs)
 }
 
 func runCells(run Run) []string {

@@ -16,9 +16,9 @@ func (r Results) speedTables(all []Run) string {
 			rows, verdicts = append(rows, r.speedCells(group)), append(verdicts, worst(group))
 		}
 		headers := []string{"strategy", "orders/s", "p50", "p99", "unbatched/s", "fence off/s", "fence costs", "fenced"}
-		tables = append(tables, r.describeShape(runs[0].Shape)+draw(headers, rows, verdicts))
+		tables = append(tables, r.describeShape(runs[0].Shape)+draw(headers, rows, verdicts)+notes(runs))
 	}
-	return strings.Join(tables, "\n")
+	return strings.Join(tables, "")
 }
 
 func (r Results) describeShape(name string) string {

@@ -3,9 +3,10 @@
 package workload
 
 import (
-	"fmt"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // A Workload is what buyers order and how fast, and what an order costs the service.
@@ -22,11 +23,16 @@ type Workload struct {
 	DatabaseRTT time.Duration `json:"db_rtt_ns"`
 }
 
+// AddedToHold is about what the workload adds to a hold of one order, which asks each server twice.
+func (w Workload) AddedToHold() time.Duration {
+	return w.Work + w.WorkPerOrder + 2*(w.LockRTT+w.DatabaseRTT)
+}
+
 // String describes the workload in a phrase.
 func (w Workload) String() string {
 	parts := []string{w.Shape.String(), "sent flat out"}
 	if w.Rate > 0 {
-		parts[1] = fmt.Sprintf("%d orders a second", w.Rate)
+		parts[1] = english.Plural(w.Rate, "order", "") + " a second"
 	}
 	add := func(d time.Duration, what string) {
 		if d > 0 {
