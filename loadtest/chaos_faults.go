@@ -68,7 +68,7 @@ func (s *storm) harm(ctx context.Context, f chaos.Fault) (undo func() error, err
 	case chaos.SilenceDatabase:
 		return s.sever(ctx, f.Target, s.databaseLinks, stack.Stalled), nil
 	case chaos.LoseReplies:
-		return s.loseReplies(ctx, f.Target), nil
+		return s.loseReplies(ctx, f), nil
 	case chaos.CutLock:
 		return s.sever(ctx, f.Target, s.lockLinks, stack.Down), nil
 	case chaos.SilenceLock:
@@ -121,13 +121,17 @@ func (s *storm) sever(ctx context.Context, name string, links map[string][]*stac
 }
 
 // loseReplies begins with the reply to a write, so that the instance cannot know that it has sold.
-func (s *storm) loseReplies(ctx context.Context, name string) (mend func() error) {
-	link := s.databaseLinks[name][0]
+func (s *storm) loseReplies(ctx context.Context, f chaos.Fault) (mend func() error) {
+	link := s.databaseLinks[f.Target][0]
 	written := link.DropRepliesAfter(chaos.LureCustomer)
-	s.buying.Go(func() { s.shop.Lure(ctx, name) })
+	s.buying.Go(func() { s.shop.Lure(ctx, f.Target) })
+	wait := s.ttl // another fault may keep it from writing
+	if f == s.plan.Prelude {
+		wait = patience // only a slow machine can
+	}
 	select {
 	case <-written:
-	case <-time.After(s.ttl): // another fault keeps it from writing
+	case <-time.After(wait):
 		link.Set(stack.DropReplies)
 	}
 	return func() error {

@@ -113,7 +113,7 @@ func (o DemoOptions) outline(jobs []job) report.Results {
 		case "sale":
 			s.About += fmt.Sprintf(" %d buyers and %s of each product. Orders name %s.", o.Buyers, english.Plural(int(o.Stock), "unit", ""), w)
 		case "throughput":
-			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.measuredTime(), inFlightAt(w.Rate))
+			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.measuredTime(), o.mayWait(w))
 		}
 		results.Scenarios = append(results.Scenarios, s)
 	}

@@ -18,14 +18,18 @@ const (
 	ample = 5_000_000
 )
 
-// inFlightAt lets two seconds' worth of buyers wait, so that a slow service does not slow their coming.
-func inFlightAt(rate int) int { return min(max(inFlight, 2*rate), traffic.MaxInFlight) }
+// mayWait is how many buyers may be in flight. So that a slow service does not slow their coming,
+// it covers two seconds, the hold that is under way, and a hold of each instance.
+func (o DemoOptions) mayWait(w Workload) int {
+	wait := 2*time.Second + time.Duration(o.Instances+1)*w.AddedToHold()
+	return min(max(inFlight, int(float64(w.Rate)*wait.Seconds())), traffic.MaxInFlight)
+}
 
 // offer sends the workload to every instance.
 func (t *trial) offer(ctx context.Context, count int, duration time.Duration, stop <-chan struct{}) {
 	t.offered = t.workload.Rate
 	t.generatorLimit = t.buyers.Run(ctx, traffic.Load{
-		URLs: traffic.At(t.urls()...), InFlight: inFlightAt(t.offered), Rate: t.offered, Count: count, Duration: duration, Stop: stop,
+		URLs: traffic.At(t.urls()...), InFlight: t.options.mayWait(t.workload), Rate: t.offered, Count: count, Duration: duration, Stop: stop,
 	})
 }
 

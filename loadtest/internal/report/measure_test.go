@@ -1,10 +1,12 @@
 package report_test
 
 import (
+	"strings"
 	"testing"
 
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/traffic"
 )
 
 func TestOnlyALostUpdateIsTheExpectedViolation(t *testing.T) {
@@ -20,5 +22,13 @@ func TestOnlyALostUpdateIsTheExpectedViolation(t *testing.T) {
 		if run := report.Measure(report.Case{Expected: audit.Violated}, c.record); run.Surprise() != c.surprise {
 			t.Errorf("%s: %s", name, run.Outcome())
 		}
+	}
+}
+
+func TestLowRateKeepsItsFraction(t *testing.T) {
+	run := report.Run{Case: report.Case{Strategy: "pg-row"}, Verdict: audit.Held}
+	run.SetSpeed(traffic.Speed{PerSecond: 1 / 0.6})
+	if said := (report.Results{Runs: []report.Run{run}}).Finding(); run.OrdersPerS != 1.67 || !strings.Contains(said, "at 1.7 orders a second") {
+		t.Errorf("%v a second, told as %q", run.OrdersPerS, said)
 	}
 }
