@@ -167,11 +167,17 @@ func (t *trial) wipe(ctx context.Context) error {
 		}
 		return err
 	}
-	return t.strike(ctx, strike{work: t.restartWork(), before: raiseTokens, hit: func(h *hold) (string, error) {
+	// A waiter of Redlock may know a ticket, and would bring it to the new servers. They stay away until it has looked again, and given up.
+	var away time.Duration
+	if t.strategy.server == redlockServer {
+		away = t.ttl / 2
+	}
+	return t.strike(ctx, strike{work: t.restartWork() + away, before: raiseTokens, hit: func(h *hold) (string, error) {
 		var restarts errgroup.Group
 		for _, server := range servers {
 			server.Kill() // all of them first, so that none can pass its counter on
 		}
+		sleep(ctx, away)
 		for _, server := range servers {
 			restarts.Go(func() error { return server.Wipe(ctx) })
 		}
