@@ -68,6 +68,16 @@ func contend(ctx context.Context, lockers []*lock.Locker, holds int) error {
 	return workers.Wait()
 }
 
+// awaitLogins waits as a readiness check would. With the race detector, etcd may take longer over a password than a lock request waits.
+func awaitLogins(t *testing.T, lockers []*lock.Locker) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	defer cancel()
+	for _, l := range lockers {
+		stacktest.Check(t, l.Ping(ctx))
+	}
+}
+
 // calls is how often the server has been asked for a gRPC method.
 func calls(t *testing.T, server *stack.Etcd, method string) int {
 	t.Helper()
@@ -86,6 +96,7 @@ func TestWithAPassword(t *testing.T) {
 
 	t.Run("WaitsNeitherLogInNorOpenAStreamEach", func(t *testing.T) {
 		const holds = 300
+		awaitLogins(t, writers)
 		stacktest.Check(t, contend(t.Context(), writers, holds))
 		if logins := calls(t, server, "Authenticate"); logins != len(writers) {
 			t.Errorf("%d clients logged in %d times", len(writers), logins)
@@ -102,6 +113,7 @@ func TestWithAPassword(t *testing.T) {
 	t.Run("LogsInAgainWhenARestartForgetsTheToken", func(t *testing.T) {
 		server.Group[0].Kill()
 		stacktest.Check(t, server.Group[0].Start(t.Context()))
+		awaitLogins(t, writers)
 		stacktest.Check(t, contend(t.Context(), writers, 30))
 	})
 }
