@@ -51,12 +51,16 @@ func (p *place) Join(ctx context.Context, names line.List) (line.View, error) {
 	return p.Look(ctx)
 }
 
-func (p *place) Look(context.Context) (line.View, error) {
+func (p *place) Look(ctx context.Context) (line.View, error) {
 	if p.connected.Err() != nil {
 		return line.View{}, zk.ErrConnectionClosed
 	}
 	defer p.session.wire.bound()()
 	for {
+		// Attempts whose callers have gone would otherwise list the line again for each of them that leaves.
+		if err := ctx.Err(); err != nil {
+			return line.View{}, err
+		}
 		sent := time.Now()
 		changed, err := p.list()
 		if err != nil {
