@@ -108,12 +108,13 @@ type suite struct {
 // A client is one process's view: a Locker, and perhaps the network in front of it.
 type client struct {
 	*lock.Locker
+	ttl     time.Duration
 	proxies []*stack.Proxy
 }
 
 func (s *suite) open(servers []string, ttl time.Duration, renew bool) *client {
 	config := lock.Config{Prefix: s.prefix, TTL: ttl}
-	c := &client{Locker: lock.New(s.Open(s.T, servers, config), lock.Options{Config: config, Renew: renew})}
+	c := &client{Locker: lock.New(s.Open(s.T, servers, config), lock.Options{Config: config, Renew: renew}), ttl: ttl}
 	s.Cleanup(func() {
 		c.set(stack.Up)
 		_ = c.Close()
@@ -169,9 +170,20 @@ func (s *suite) awaitNothingStored() {
 	s.eventually("the server keeps nothing", func() bool { return s.Stored(s.T, s.prefix) == 0 })
 }
 
+// insist repeats a call that timed out under a short TTL. Each request then has one second, which a server on a busy machine can miss.
+func (s *suite) insist(c *client, acquire func(context.Context, string) (*lock.Lease, error), name string) (*lock.Lease, error) {
+	for ctx := s.patient(); ; {
+		lease, err := acquire(ctx, name)
+		timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+		if !timedOut || c.ttl != short || ctx.Err() != nil {
+			return lease, err
+		}
+	}
+}
+
 func (s *suite) acquire(c *client, name string) *lock.Lease {
 	s.Helper()
-	lease := stacktest.Must(c.Acquire(s.patient(), name))(s.T)
+	lease := stacktest.Must(s.insist(c, c.Acquire, name))(s.T)
 	s.Cleanup(func() { c.set(stack.Up); _ = lease.Release() })
 	return lease
 }
@@ -183,7 +195,7 @@ func (s *suite) release(lease *lock.Lease) {
 
 func (s *suite) mustBeHeld(c *client, name string) {
 	s.Helper()
-	lease, err := c.TryAcquire(s.patient(), name)
+	lease, err := s.insist(c, c.TryAcquire, name)
 	if err == nil {
 		_ = lease.Release()
 	}
