@@ -26,6 +26,15 @@ func (s *suite) fixedLeaseRunsOut() {
 	}
 }
 
+// The time limit of one request must not become the limit of the whole wait.
+func (s *suite) waitOutlastsTheTTL() {
+	holder := s.acquire(s.client(long), "a")
+	result := s.wait(s.patient(), s.client(short))
+	time.Sleep(2 * short)
+	s.release(holder)
+	s.won(result)
+}
+
 func (s *suite) erasedLeaseIsSignalled() {
 	a := s.client(short)
 	lease := s.acquire(a, "a")

@@ -82,6 +82,7 @@ func Run(t *testing.T, target Target) {
 	run("FixedLeaseRunsOut", !target.Session, together, (*suite).fixedLeaseRunsOut)
 	run("ErasedLeaseIsSignalled", true, together, (*suite).erasedLeaseIsSignalled)
 	run("WaiterKeepsItsPlace", target.Fair, together, (*suite).waiterKeepsItsPlace)
+	run("WaitOutlastsTheTTL", !target.Fair, together, (*suite).waitOutlastsTheTTL)
 
 	run("TryTakesWhatIsFree", true, together, (*suite).tryTakesWhatIsFree)
 	run("TryDoesNotJumpAWaiter", true, together, (*suite).tryDoesNotJumpAWaiter)
