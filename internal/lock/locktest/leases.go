@@ -28,9 +28,10 @@ func (s *suite) fixedLeaseRunsOut() {
 
 // The time limit of one request must not become the limit of the whole wait.
 func (s *suite) waitOutlastsTheTTL() {
+	const ttl = 3 * short // nothing is repeated here, so each request gets more time
 	holder := s.acquire(s.client(long), "a")
-	result := s.wait(s.patient(), s.client(short))
-	time.Sleep(2 * short)
+	result := s.wait(s.patient(), s.client(ttl))
+	time.Sleep(ttl + short)
 	s.release(holder)
 	s.won(result)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"os"
 	"testing"
 	"time"
 
@@ -175,7 +176,7 @@ func (s *suite) awaitNothingStored() {
 func (s *suite) insist(c *client, acquire func(context.Context, string) (*lock.Lease, error), name string) (*lock.Lease, error) {
 	for ctx := s.patient(); ; {
 		lease, err := acquire(ctx, name)
-		timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+		timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.Canceled)
 		if !timedOut || c.ttl != short || ctx.Err() != nil {
 			return lease, err
 		}
