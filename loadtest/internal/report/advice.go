@@ -92,7 +92,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 		}
 	}
 	say("Safe in "+r.whereSafe(a.Safe)+": %s.", a.Safe)
-	say("These loads say little of whether writers are kept apart under %s. That takes two instances, and a load such as the scenario overload.", r.untried(a.Safe))
+	say("These loads say little of whether writers are kept apart under %s. To test that, run a load such as the scenario overload, on at least two instances.", r.untried(a.Safe))
 	say("Not shown to be safe, since a run did not go as expected: %s.", unsafe)
 	if w.Rate > 0 {
 		say("Met "+ordersASecond(float64(w.Rate))+": %s.", a.MetRate)
@@ -151,9 +151,9 @@ func (a *Advice) rank(repeats map[string][]Run, atRate bool) string {
 	a.Tied = slices.DeleteFunc(slices.Clone(a.MetRate), func(s string) bool { return !of(s).overlaps(of(best)) })
 	a.Simplest = a.Tied[0]
 
-	lead := fmt.Sprintf("%s sold fastest, at %s to %s orders a second.", best, rate(of(best).Low), rate(of(best).High))
+	lead := fmt.Sprintf("%s sold fastest, at %s to %s orders a second over the repeats.", best, rate(of(best).Low), rate(of(best).High))
 	if atRate {
-		lead = fmt.Sprintf("%s had the lowest p99, %s to %s.", best, millis(of(best).Low), millis(of(best).High))
+		lead = fmt.Sprintf("%s had the lowest p99, %s to %s over the repeats.", best, millis(of(best).Low), millis(of(best).High))
 	}
 	if len(a.MetRate) == 1 {
 		return fmt.Sprintf("That leaves only %s, so nothing was ranked.", best)
