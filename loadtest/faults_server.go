@@ -126,9 +126,10 @@ func (t *trial) sentinelFailover(ctx context.Context) error {
 	})
 }
 
-// expireLocks stands for a clock that jumps forward: every key with a lifetime loses it.
+// expireLocks stands for a clock that jumps forward: every key with a lifetime is gone.
+// It goes at once, since in even a millisecond a waiter's look could give it a new lifetime.
 const expireLocks = `for _, key in ipairs(redis.call('KEYS', '*')) do
-	if redis.call('PTTL', key) > 0 then redis.call('PEXPIRE', key, 1) end
+	if redis.call('PTTL', key) > 0 then redis.call('DEL', key) end
 end return 1`
 
 func (t *trial) clock(ctx context.Context) error {
