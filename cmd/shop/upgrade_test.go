@@ -165,12 +165,15 @@ func TestStarterThatFreezesWhileMigratingIsRelieved(t *testing.T) {
 	stacktest.Must(conn.Exec(t.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1`))(t)
 	log, frozen := d.startMigrating()
 	log.await(t, "an index is being built")
+	// The second starts before the freeze. A slow start after it could find the turn already free.
+	waiting, second := d.startMigrating()
+	waiting.await(t, "waiting for another starter")
 	stacktest.Check(t, frozen.Process.Signal(syscall.SIGSTOP))
 	stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
 	old.expect("201", old.buy("a"))
 
+	stacktest.Check(t, stacktest.Receive(t, "the second starter's exit", later(second.Wait)))
 	current := d.serve(nil)
-	contains(t, current.Instance.Log(), "waiting for another starter")
 	stacktest.Check(t, frozen.Process.Signal(syscall.SIGCONT))
 	_ = stacktest.Receive(t, "the first starter's exit", later(frozen.Wait)) // it has lost its turn, and may say so
 	current.expect("201", current.buy("a"))
