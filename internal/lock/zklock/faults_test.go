@@ -80,6 +80,9 @@ func TestTLS(t *testing.T) {
 	trusting := func(roots *x509.CertPool) *lock.Locker {
 		return locker(t, zklock.Ensemble{Servers: []string{addr}, TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}}, time.Minute)
 	}
-	stacktest.Check(t, stacktest.Must(trusting(roots).Acquire(t.Context(), "a"))(t).Release())
+	// On a busy machine, a new server's first handshake can take longer than one request may.
+	trusted := trusting(roots)
+	stacktest.Check(t, stack.Await(t.Context(), "a session over TLS", trusted.Ping))
+	stacktest.Check(t, stacktest.Must(trusted.Acquire(t.Context(), "a"))(t).Release())
 	awaitComplaint(t, trusting(x509.NewCertPool()), addr, "unknown authority")
 }
