@@ -32,9 +32,10 @@ func (f workloadFlags) resolve(seed uint64) (loadtest.Workload, error) {
 	upTo := func(flag string, d, most time.Duration) error {
 		return require(d >= 0 && d <= most, flag, fmt.Sprint("must be from 0s to ", most))
 	}
-	return loadtest.Workload{
+	w := loadtest.Workload{
 		Shape: shape, Seed: seed, Rate: f.Rate, Work: f.Work, WorkPerOrder: f.WorkPerOrder, LockRTT: f.LockRTT, DatabaseRTT: f.DatabaseRTT,
-	}, cmp.Or(err,
+	}
+	return w, cmp.Or(err,
 		require(f.Rate >= 0 && f.Rate <= 1_000_000, "--rate", "must be from 1 to 1000000, or 0 for flat out"),
 		upTo("--work", f.Work, 5*time.Second), upTo("--work-per-order", f.WorkPerOrder, time.Second),
 		upTo("--lock-rtt", f.LockRTT, 500*time.Millisecond), upTo("--db-rtt", f.DatabaseRTT, 500*time.Millisecond))
