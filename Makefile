@@ -31,7 +31,7 @@ test:
 	go build $(RACE) -o bin/shop-race ./cmd/shop
 	GORACE=atexit_sleep_ms=0 SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test $(RACE) -vet=off -count=1 -p 2 -parallel 12 -timeout 18m $(ARGS) ./...
 
-# With -race, lint and test share one compilation of every dependency.
+# With -race, lint and test share one compilation of their dependencies.
 lint:
 	go vet -race ./...
 	GOBIN='$(CURDIR)/bin' go install -ldflags '-s -w' $(LINTER)

@@ -7,15 +7,11 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"shop/internal/stack"
-	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
 )
 
@@ -145,50 +141,4 @@ func (o DemoOptions) layout(jobs []job) string {
 		sentences = append(sentences, "In failover, Redis has a replica and a Sentinel, and etcd and ZooKeeper have three members.")
 	}
 	return strings.Join(sentences, " ")
-}
-
-// runJobs returns an error only if a run could not clean up.
-func runJobs(ctx context.Context, o DemoOptions, all *servers, jobs []job) ([]report.Run, error) {
-	var running errgroup.Group
-	var printing sync.Mutex
-	runs, room, finished := make([]report.Run, len(jobs)), semaphore.NewWeighted(lanes), 0
-	for i, j := range jobs {
-		if room.Acquire(ctx, j.weight()) != nil {
-			break
-		}
-		running.Go(func() (err error) {
-			defer room.Release(j.weight())
-			runs[i], err = runJob(ctx, o, all, j)
-			printing.Lock()
-			defer printing.Unlock()
-			if finished++; ctx.Err() == nil {
-				fmt.Fprintf(o.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(len(jobs))), finished, len(jobs), j.title(), j.Label(), runs[i].Outcome())
-			}
-			return err
-		})
-	}
-	return runs, running.Wait()
-}
-
-func (j job) title() string {
-	if j.scenario.takesWorkload {
-		return j.Scenario + ", " + j.Shape
-	}
-	return j.Scenario
-}
-
-// runJob returns an error only if it could not clean up. A run that fails is inconclusive.
-func runJob(ctx context.Context, o DemoOptions, all *servers, j job) (report.Run, error) {
-	if why, missing := all.missing[j.strategy.server]; missing {
-		return report.Unjudged(j.Case, audit.Skipped, why.Error()), nil
-	}
-	if j.scenario.harms && (all.isOwn(j.strategy.server) || all.own["DATABASE_URL"] != "") {
-		return report.Unjudged(j.Case, audit.Skipped, "this fault would touch a server, and yours are left alone"), nil
-	}
-	t := newTrial(o, all, j)
-	run, err := t.run(ctx)
-	if err != nil {
-		run = report.Unjudged(j.Case, audit.Inconclusive, err.Error())
-	}
-	return run, t.close(ctx)
 }

@@ -139,6 +139,8 @@ type strike struct {
 	before func() error
 	// hit runs once the victim has read. It calls t.heal when the fault is over, and returns its evidence.
 	hit func(h *hold) (string, error)
+	// unwritten says that the fault leaves no write of the victim's to be seen: it dies, or loses PostgreSQL.
+	unwritten bool
 }
 
 // A hold is the victim's, between its read and its write.
@@ -180,7 +182,10 @@ func (t *trial) strike(ctx context.Context, s strike) error {
 			return "", missed("the victim never got the lock")
 		}
 		t.record.Hit = time.Now()
-		return s.hit(h)
+		if evidence, err = s.hit(h); err == nil && t.strategy.lease && !s.unwritten {
+			err = h.triedToWrite(ctx)
+		}
+		return evidence, err
 	})
 }
 
@@ -191,6 +196,18 @@ func (t *trial) heal() { t.record.Healthy = time.Now() }
 func (h *hold) stillOpen(ctx context.Context) error {
 	if _, err := h.await(ctx, h.read.Time, 0, func(s trace.Step) bool { return s.Instance == victim && s.EndsHold() }); err == nil {
 		return missed("the victim wrote before the fault was complete")
+	}
+	return nil
+}
+
+// triedToWrite fails if the victim gave up its hold, as it does when a rival's slow commit keeps
+// the row from it. Its read then harms nothing, with the fence or without.
+func (h *hold) triedToWrite(ctx context.Context) error {
+	const traceDelay = 2 * time.Second
+	h.answer()
+	next, _ := h.await(ctx, h.read.Time, traceDelay, func(s trace.Step) bool { return s.Instance == victim && (s.Event == "read" || s.EndsHold()) })
+	if !next.EndsHold() {
+		return missed("the victim dropped its read without writing")
 	}
 	return nil
 }

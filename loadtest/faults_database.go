@@ -56,7 +56,7 @@ func (t *trial) dbPartition(ctx context.Context) error {
 		return err
 	}
 	return t.strike(ctx, strike{
-		work: briefWork,
+		work: briefWork, unwritten: true,
 		settings: func() stack.Settings {
 			return stack.Settings{"DATABASE_URL": t.inSchema(t.shared.database.URLVia(proxy.Addr))}
 		},
@@ -100,7 +100,7 @@ func (t *trial) dbFailover(ctx context.Context) error {
 		return err
 	}
 	defer pair.Primary.Kill()
-	return t.strike(ctx, strike{work: briefWork, hit: func(*hold) (string, error) {
+	return t.strike(ctx, strike{work: briefWork, unwritten: true, hit: func(*hold) (string, error) {
 		if err := pair.Primary.FreezeAll(ctx); err != nil {
 			return "", err
 		}

@@ -46,7 +46,7 @@ func (t *trial) slow(ctx context.Context) error {
 }
 
 func (t *trial) crash(ctx context.Context) error {
-	return t.strike(ctx, strike{work: t.longWork(), hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.longWork(), unwritten: true, hit: func(h *hold) (string, error) {
 		instance, err := t.withdraw(ctx, victim)
 		instance.Kill()
 		t.heal()

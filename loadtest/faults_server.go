@@ -208,7 +208,7 @@ func (t *trial) dbCrash(ctx context.Context) error {
 		return err
 	}
 	return t.strike(ctx, strike{
-		work: briefWork,
+		work: briefWork, unwritten: true,
 		// With one connection and one sale behind it, the victim's next message is the write itself.
 		settings: func() stack.Settings {
 			return stack.Settings{"DATABASE_URL": stack.WithParam(t.inSchema(pg.URLVia(proxy.Addr)), "pool_max_conns", "1")}

@@ -25,6 +25,7 @@ type run struct {
 	OfferedPerS                                 float64 `json:"offered_per_s"`
 	Shape                                       string
 	Broken, Unchecked                           []int
+	Misses                                      []string
 	LockExcluded                                *bool   `json:"lock_excluded"`
 	LostOrders                                  int     `json:"lost_orders"`
 	P50                                         float64 `json:"p50_ms"`
@@ -181,6 +182,7 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		"demo --stock 0":                           "--stock",
 		"demo --stock 10 --buyers 10":              "--buyers",
 		"demo --scenarios clock --strategies etcd": "applies",
+
 		"loadtest":                                  "--url",
 		"loadtest --url ftp://127.0.0.1":            "--url",
 		"loadtest --url 127.0.0.1:1 --buyers 0":     "--buyers",

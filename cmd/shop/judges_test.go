@@ -66,6 +66,26 @@ func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
 	}
 }
 
+// A buyer who leaves during the slow work takes the victim's write with it, and so the whole point of the run.
+// That happens here on every try with the fence on, and on the first with both fence and watchdog off.
+func TestDemoAimsAgainWhenTheVictimNeverWrites(t *testing.T) {
+	leaves := fmt.Sprintf(`case "$SIMULATED_WORK $FENCING $LOCK_RENEW" in
+		"0s "*) ;;
+		*" true "*) export LOCK_WAIT=3600ms SIMULATED_WORK_PER_ORDER=1s ;;
+		*" false false") mkdir '%s/once' && export LOCK_WAIT=3600ms SIMULATED_WORK_PER_ORDER=1s ;;
+		esac;`, t.TempDir())
+	demo := failingDemo(t, sabotaged(t, leaves), "redis", "slow")
+	for _, r := range demo.runs {
+		if r.Fencing {
+			equal(t, "with the fence on", fmt.Sprint(r.Verdict, " after ", len(r.Misses)), "inconclusive after 2")
+		} else {
+			equal(t, "with the fence off", r.Verdict, r.Expected)
+			equal(t, "an oversell on a later try", r.Oversold > 0 && len(r.Misses) > 0, r.Expected == "violated")
+		}
+	}
+	contains(t, demo.printed, "this is try 3", "the victim dropped its read without writing")
+}
+
 // failingLoadtest runs a sale that must exit with 1.
 func failingLoadtest(t *testing.T, args ...string) outcome {
 	t.Helper()

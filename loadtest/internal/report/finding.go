@@ -104,6 +104,14 @@ func (r Run) lockDoubt() string {
 	return ""
 }
 
+// aimedAgain tells of the runs that this one replaced.
+func (r Run) aimedAgain() string {
+	if len(r.Misses) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("this is try %d; earlier, %s", len(r.Misses)+1, strings.Join(slices.Compact(slices.Clone(r.Misses)), "; then "))
+}
+
 // turnedAway tells of buyers who got no decision, though there was no fault.
 func (r Run) turnedAway() string {
 	if r.Fault != nil || r.Verdict != audit.Held || r.Requests.OtherRefused == 0 {
@@ -143,7 +151,7 @@ func (r Run) Remarks() (sentences []string) {
 	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == audit.Held && !r.lockFailed() && r.lockDoubt() == "" {
 		sentences = append(sentences, "The lock alone kept writers apart: the fence had nothing to do.")
 	}
-	for _, remark := range []string{r.lockDoubt(), r.Note, r.turnedAway(), r.GeneratorLimit} {
+	for _, remark := range []string{r.lockDoubt(), r.Note, r.aimedAgain(), r.turnedAway(), r.GeneratorLimit} {
 		if remark != "" {
 			sentences = append(sentences, asSentence(remark))
 		}

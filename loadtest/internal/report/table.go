@@ -84,6 +84,7 @@ func notes(runs []Run) string {
 			add(run.Strategy, run.lockDoubt())
 			add(run.Label(), run.turnedAway())
 		}
+		add(run.Label(), run.aimedAgain())
 		add(run.Label(), run.GeneratorLimit)
 	}
 	return strings.Join(lines, "")

@@ -1,0 +1,77 @@
+package loadtest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+)
+
+// mostAims is how often a run is made before its fault counts as missed. On a busy machine any one aim can miss.
+const mostAims = 3
+
+// runJobs returns an error only if a run could not clean up.
+func runJobs(ctx context.Context, o DemoOptions, all *servers, jobs []job) ([]report.Run, error) {
+	var running errgroup.Group
+	var printing sync.Mutex
+	runs, room, finished := make([]report.Run, len(jobs)), semaphore.NewWeighted(lanes), 0
+	for i, j := range jobs {
+		if room.Acquire(ctx, j.weight()) != nil {
+			break
+		}
+		running.Go(func() (err error) {
+			defer room.Release(j.weight())
+			runs[i], err = runJob(ctx, o, all, j)
+			printing.Lock()
+			defer printing.Unlock()
+			if finished++; ctx.Err() == nil {
+				fmt.Fprintf(o.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(len(jobs))), finished, len(jobs), j.title(), j.Label(), runs[i].Outcome())
+			}
+			return err
+		})
+	}
+	return runs, running.Wait()
+}
+
+func (j job) title() string {
+	if j.scenario.takesWorkload {
+		return j.Scenario + ", " + j.Shape
+	}
+	return j.Scenario
+}
+
+// runJob returns an error only if it could not clean up. A run that fails is inconclusive.
+func runJob(ctx context.Context, o DemoOptions, all *servers, j job) (report.Run, error) {
+	if why, missing := all.missing[j.strategy.server]; missing {
+		return report.Unjudged(j.Case, audit.Skipped, why.Error()), nil
+	}
+	if j.scenario.harms && (all.isOwn(j.strategy.server) || all.own["DATABASE_URL"] != "") {
+		return report.Unjudged(j.Case, audit.Skipped, "this fault would touch a server, and yours are left alone"), nil
+	}
+	var misses []string
+	for aim := 1; ; aim++ {
+		t := newTrial(o, all, j)
+		run, failure := t.run(ctx)
+		if failure != nil {
+			run = report.Unjudged(j.Case, audit.Inconclusive, failure.Error())
+		}
+		run.Misses = misses
+		if err := t.close(ctx); err != nil || failure != nil || aim == mostAims || !t.onlyMissed(run) {
+			return run, err
+		}
+		misses = append(misses, run.Note)
+	}
+}
+
+// onlyMissed reports whether the fault missed and nothing else went wrong, so that another run hides nothing.
+// An inconclusive run can have broken promises only if it is a control, which may oversell but must not stop selling.
+func (t *trial) onlyMissed(run report.Run) bool {
+	stopped := slices.Contains(run.Broken, audit.Recovers.Number()) || slices.Contains(run.Broken, audit.KeepsSelling.Number())
+	return t.record.Doubt != "" && run.Verdict == audit.Inconclusive && !stopped
+}
