@@ -38,6 +38,11 @@ var errMissed = errors.New("the fault did not land")
 
 func missed(why string) error { return fmt.Errorf("%w: %s", errMissed, why) }
 
+// errMistimed is a miss by bad luck, so that another try may land. A wait for the service that was in vain is never one.
+var errMistimed = fmt.Errorf("%w, by bad timing", errMissed)
+
+func mistimed(why string) error { return fmt.Errorf("%w: %s", errMistimed, why) }
+
 // underLoad runs inject, which returns the evidence that its fault landed, while buyers of one product trickle in at urls.
 func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func() (string, error)) error {
 	one := func(uint64) []string { return t.buyers.SKUs[:1] }
@@ -62,7 +67,7 @@ func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func
 	close(stop)
 	<-trickling.Done()
 	if errors.Is(err, errMissed) {
-		t.record.Doubt = err.Error()
+		t.evidence, t.record.Doubt, t.mistimed = "", err.Error(), errors.Is(err, errMistimed)
 	} else if err != nil || tooLate { // the judge needs no more of a service that has not resumed
 		return err
 	}
@@ -149,6 +154,8 @@ type hold struct {
 	read     trace.Step
 	url, key string
 	answer   func() traffic.Attempt // waits for it
+	// blockedAll says that no other instance sold, so that the victim's read never went stale.
+	blockedAll bool
 }
 
 func (t *trial) strike(ctx context.Context, s strike) error {
@@ -167,6 +174,7 @@ func (t *trial) strike(ctx context.Context, s strike) error {
 		return err
 	}
 	url := t.instances[victim].URL()
+	t.record.Victim = url
 	return t.underLoad(ctx, traffic.At(t.urlsBut(victim)...), func() (evidence string, err error) {
 		if s.before != nil {
 			if err := s.before(); err != nil {
@@ -182,7 +190,7 @@ func (t *trial) strike(ctx context.Context, s strike) error {
 			return "", missed("the victim never got the lock")
 		}
 		t.record.Hit = time.Now()
-		if evidence, err = s.hit(h); err == nil && t.strategy.lease && !s.unwritten {
+		if evidence, err = s.hit(h); err == nil && t.strategy.lease && !s.unwritten && !h.blockedAll {
 			err = h.triedToWrite(ctx)
 		}
 		return evidence, err
@@ -195,7 +203,7 @@ func (t *trial) heal() { t.record.Healthy = time.Now() }
 // stillOpen fails if the victim has written since its read.
 func (h *hold) stillOpen(ctx context.Context) error {
 	if _, err := h.await(ctx, h.read.Time, 0, func(s trace.Step) bool { return s.Instance == victim && s.EndsHold() }); err == nil {
-		return missed("the victim wrote before the fault was complete")
+		return mistimed("the victim wrote before the fault was complete")
 	}
 	return nil
 }
@@ -207,7 +215,7 @@ func (h *hold) triedToWrite(ctx context.Context) error {
 	h.answer()
 	next, _ := h.await(ctx, h.read.Time, traceDelay, func(s trace.Step) bool { return s.Instance == victim && (s.Event == "read" || s.EndsHold()) })
 	if !next.EndsHold() {
-		return missed("the victim dropped its read without writing")
+		return mistimed("the victim dropped its read without writing")
 	}
 	return nil
 }
@@ -235,7 +243,7 @@ func (h *hold) rivalSells(ctx context.Context) (trace.Step, error) {
 func (h *hold) outlast(ctx context.Context) (evidence string, err error) {
 	step, err := h.rivalSells(ctx)
 	evidence = h.overtaken(step)
-	if errors.Is(err, errNoRival) {
+	if h.blockedAll = errors.Is(err, errNoRival); h.blockedAll {
 		evidence, err = fmt.Sprintf("%s's hold stayed open, and no other instance sold.", victim), h.stillOpen(ctx)
 	}
 	if err != nil {
@@ -243,7 +251,7 @@ func (h *hold) outlast(ctx context.Context) (evidence string, err error) {
 	}
 	// A write that was sent before the fault would not be in the trace yet.
 	if written, err := h.committed(ctx); err != nil || written {
-		return "", missed("the victim's write was already sent")
+		return "", mistimed("the victim's write was already sent")
 	}
 	return evidence, nil
 }

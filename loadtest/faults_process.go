@@ -37,9 +37,9 @@ func (h *hold) committed(ctx context.Context) (bool, error) {
 
 func (t *trial) slow(ctx context.Context) error {
 	return t.strike(ctx, strike{work: t.longWork(), hit: func(h *hold) (string, error) {
-		time.Sleep(time.Until(h.read.Time.Add(t.ttl)))
+		sleep(ctx, time.Until(h.read.Time.Add(t.ttl)))
 		err := h.stillOpen(ctx)
-		time.Sleep(time.Until(h.read.Time.Add(t.longWork())))
+		sleep(ctx, time.Until(h.read.Time.Add(t.longWork())))
 		t.heal()
 		return fmt.Sprintf("%s had not written one LOCK_TTL (%s) after its read.", victim, t.ttl), err
 	}})

@@ -36,7 +36,7 @@ func (t *trial) partition(ctx context.Context) error {
 			defer t.heal()
 			defer link(stack.Up)
 			step, err := h.rivalSells(ctx)
-			time.Sleep(time.Until(h.read.Time.Add(t.longWork())))
+			sleep(ctx, time.Until(h.read.Time.Add(t.longWork())))
 			return h.overtaken(step), err
 		},
 	})

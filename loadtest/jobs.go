@@ -3,7 +3,6 @@ package loadtest
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -62,16 +61,10 @@ func runJob(ctx context.Context, o DemoOptions, all *servers, j job) (report.Run
 			run = report.Unjudged(j.Case, audit.Inconclusive, failure.Error())
 		}
 		run.Misses = misses
-		if err := t.close(ctx); err != nil || failure != nil || aim == mostAims || !t.onlyMissed(run) {
+		onlyMistimed := t.mistimed && failure == nil && len(run.Broken) == 0 // so another try hides nothing
+		if err := t.close(ctx); err != nil || !onlyMistimed || aim == mostAims {
 			return run, err
 		}
 		misses = append(misses, run.Note)
 	}
-}
-
-// onlyMissed reports whether the fault missed and nothing else went wrong, so that another run hides nothing.
-// An inconclusive run can have broken promises only if it is a control, which may oversell but must not stop selling.
-func (t *trial) onlyMissed(run report.Run) bool {
-	stopped := slices.Contains(run.Broken, audit.Recovers.Number()) || slices.Contains(run.Broken, audit.KeepsSelling.Number())
-	return t.record.Doubt != "" && run.Verdict == audit.Inconclusive && !stopped
 }

@@ -41,6 +41,8 @@ type trial struct {
 	speed *traffic.Speed
 	// evidence is how the run knows that its fault landed.
 	evidence string
+	// mistimed says that the fault missed, and that another try may land.
+	mistimed bool
 	// offered is the buyers a second, if they came at one set rate, and generatorLimit why fewer were sent.
 	offered        int
 	generatorLimit string

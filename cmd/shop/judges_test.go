@@ -31,7 +31,6 @@ func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
 	err := loadtest.Demo(t.Context(), loadtest.DemoOptions{
 		Output: loadtest.Output{Dir: dir, Progress: &printed, Table: &printed},
 		Shop:   shop, Strategies: []string{strategy}, Scenarios: []string{scenario}, Stock: 600, Buyers: 700, Instances: 2, Repeat: 1,
-		Own: stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()},
 	})
 	if err == nil || !strings.Contains(err.Error(), "did not go as expected") {
 		t.Fatalf("the demo ended with %v:\n%s", err, printed.String())
@@ -52,15 +51,20 @@ func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
 func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
 	neverLetsGo, released := sabotaged(t, "LOCK_TTL=1h"), stacktest.ReleasedBinary(t)
 	for _, c := range []struct{ shop, strategy, scenario, broken, cause string }{
-		{neverLetsGo, "pg-row", "pause", "[6]", "no instance sold for"},
+		{neverLetsGo, "pg-row", "pause", "[6]", "no other instance sold for"},
+		{neverLetsGo, "redis", "pause", "[6]", "no other instance sold for"},
+		{neverLetsGo, "redis", "partition", "[6]", "no other instance sold for"},
 		{neverLetsGo, "redis", "crash", "[5]", "nothing was sold after the fault"},
 		{released, "pg-row", "stuck", "[6]", "which the fault did not touch"},
 		{released, "redis", "overload", "[6]", "with units in stock"},
 	} {
-		t.Run(c.scenario, func(t *testing.T) {
+		t.Run(c.strategy+" in "+c.scenario, func(t *testing.T) {
 			t.Parallel()
 			demo := failingDemo(t, c.shop, c.strategy, c.scenario)
-			equal(t, "broken", fmt.Sprint(demo.runs[0].Broken), c.broken)
+			for _, r := range demo.runs {
+				equal(t, "broken, and tries before", fmt.Sprint(r.Broken, len(r.Misses)), c.broken+" 0")
+			}
+			equal(t, "with the fence on", demo.runs[len(demo.runs)-1].Verdict, "violated")
 			contains(t, demo.printed, c.cause)
 		})
 	}

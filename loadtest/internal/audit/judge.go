@@ -54,6 +54,8 @@ type Record struct {
 	AddedToHold time.Duration
 	// Struck, if set, is the product that the run's fault was aimed at. Buyers who did not ask for it are bystanders.
 	Struck string
+	// Victim, if set, is the URL of the instance that the fault was aimed at. Its own sales do not end an outage of the others.
+	Victim string
 	// Hit is when the fault began, and Healthy when it ended. They are zero if there was none.
 	Hit, Healthy time.Time
 	Bounds       Bounds

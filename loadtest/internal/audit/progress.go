@@ -61,7 +61,7 @@ func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
 
 func (j *judge) checkSelling() {
 	switch {
-	case j.Doubt != "":
+	case j.Undisturbed && j.Doubt != "":
 	case j.Undisturbed:
 		inStock := j.Attempts
 		if i := slices.IndexFunc(inStock, soldOut); i >= 0 {
@@ -88,12 +88,12 @@ func (j *judge) checkOutage() {
 	j.checked[KeepsSelling] = true
 	lastSale, outage := j.Hit, time.Duration(0)
 	for _, a := range j.Attempts {
-		if a.End.After(lastSale) && a.End.Before(j.Healthy) && j.isSale(a) {
+		if a.End.After(lastSale) && a.End.Before(j.Healthy) && j.isSale(a) && a.URL != j.Victim {
 			lastSale, outage = a.End, max(outage, a.End.Sub(lastSale))
 		}
 	}
 	if outage = max(outage, j.Healthy.Sub(lastSale)); outage > j.Bounds.Outage {
-		j.violate(KeepsSelling, fmt.Sprintf("no instance sold for %s, though only one had failed, and the bound is %s", rounded(outage), j.Bounds.Outage))
+		j.violate(KeepsSelling, fmt.Sprintf("no other instance sold for %s, though only one had failed, and the bound is %s", rounded(outage), j.Bounds.Outage))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 func stream(sku string, serve func(came time.Duration) (wait time.Duration, granted bool)) (attempts []traffic.Attempt) {
 	for came := time.Duration(0); came < 10*time.Second; came += 20 * time.Millisecond {
 		wait, granted := serve(came)
-		a := traffic.Attempt{Key: fmt.Sprint(sku, came), Cart: []string{sku}, Start: at(0).Add(came), End: at(0).Add(came + wait), Status: 503, Code: "busy"}
+		a := traffic.Attempt{URL: "b", Key: fmt.Sprint(sku, came), Cart: []string{sku}, Start: at(0).Add(came), End: at(0).Add(came + wait), Status: 503, Code: "busy"}
 		if granted {
 			a.Status, a.Code, a.OrderID = 201, "", a.Key
 		}
@@ -42,6 +42,8 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	fault := func(b audit.Bounds) audit.Record { return audit.Record{Hit: at(1), Healthy: at(6), Bounds: b} }
 	stuck := fault(audit.Bounds{Bystander: second})
 	stuck.Struck = "p"
+	doubted, alone := fault(audit.Bounds{Outage: 3 * second}), fault(audit.Bounds{Outage: 3 * second})
+	doubted.Doubt, alone.Victim = "the fault did not land", "b"
 	turnedAway := func(came time.Duration) (time.Duration, bool) {
 		return time.Millisecond, came < second || came > 6*second
 	}
@@ -68,6 +70,8 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		{"resumes late", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[2 3 6]"},
 		{"others soon sell", fault(audit.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[2 3]"},
 		{"others wait for the fault's end", fault(audit.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)), "[6]", "[2 3]"},
+		{"others wait, though the fault missed", doubted, stream("p", heldUp(6*second)), "[6]", "[2 3]"},
+		{"only the victim sells", alone, stream("p", promptly), "[6]", "[2 3]"},
 		{"bystanders are served", stuck, append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[2 3]"},
 		{"bystanders wait", stuck, append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[2 3]"},
 		{"bystanders are turned away at once", stuck, append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[2 3]"},

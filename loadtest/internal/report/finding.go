@@ -109,7 +109,7 @@ func (r Run) aimedAgain() string {
 	if len(r.Misses) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("this is try %d; earlier, %s", len(r.Misses)+1, strings.Join(slices.Compact(slices.Clone(r.Misses)), "; then "))
+	return fmt.Sprintf("this is try %d; in the one before, %s", len(r.Misses)+1, r.Misses[len(r.Misses)-1])
 }
 
 // turnedAway tells of buyers who got no decision, though there was no fault.

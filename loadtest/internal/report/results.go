@@ -122,7 +122,7 @@ type Run struct {
 	LockUntried bool `json:"lock_untried,omitempty"`
 	// Note says why the run is inconclusive or skipped.
 	Note string `json:"note,omitempty"`
-	// Misses has the note of each earlier run of this case that was set aside, because its fault did not land.
+	// Misses has the note of each earlier run of this case that was set aside, because its fault came at the wrong moment.
 	Misses []string `json:"misses,omitempty"`
 	// History is the folder that keeps all of a run of chaos which did not hold.
 	History string `json:"history,omitempty"`
