@@ -143,12 +143,24 @@ func (s *suite) awaitSilence(c *client, before int64) {
 
 func (s *suite) lostReleaseReply() {
 	a, b := s.proxied(long), s.client(long)
-	s.release(s.acquire(a, "a"))
-	lease := s.acquire(a, "a")
-	a.set(stack.DropReplies)
 	released := make(chan error, 1)
-	go func() { released <- lease.Release() }()
-	s.acquire(b, "a")
+	// A pool can lend a connection that it must first check or prepare. The reply to that is then lost, and the release is not sent.
+	s.eventually("a release takes effect and loses its reply", func() bool {
+		s.acquireAfterFault(a, "a")
+		lease := s.acquire(a, "a")
+		a.set(stack.DropReplies)
+		go func() { released <- lease.Release() }()
+		ctx, cancel := context.WithTimeout(s.Context(), 2*short)
+		defer cancel()
+		next, err := b.Acquire(ctx, "a")
+		if err == nil {
+			s.Cleanup(func() { _ = next.Release() })
+			return true
+		}
+		a.set(stack.Up)
+		_ = stacktest.Receive(s.T, "Release to return", released)
+		return false
+	})
 	before := a.bytes()
 	a.set(stack.Up)
 	_ = stacktest.Receive(s.T, "Release to return", released)
