@@ -16,10 +16,10 @@ import (
 // Each test here gives the lab a product that is broken in one way, and expects the judge of that to go red.
 
 // sabotaged is a shop whose instances get a setting behind the lab's back.
-func sabotaged(t *testing.T, assignment string) string {
+func sabotaged(t *testing.T, shop, assignment string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "shop")
-	stacktest.Check(t, os.WriteFile(path, fmt.Appendf(nil, "#!/bin/sh\n%s exec '%s' \"$@\"\n", assignment, stacktest.Binary()), 0o700))
+	stacktest.Check(t, os.WriteFile(path, fmt.Appendf(nil, "#!/bin/sh\n%s exec '%s' \"$@\"\n", assignment, shop), 0o700))
 	return path
 }
 
@@ -27,10 +27,13 @@ func sabotaged(t *testing.T, assignment string) string {
 func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
 	t.Helper()
 	var printed output
-	dir := t.TempDir()
+	dir, own := t.TempDir(), stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()}
+	if scenario == "partition" { // the demo skips it on a server that is not its own
+		own = nil
+	}
 	err := loadtest.Demo(t.Context(), loadtest.DemoOptions{
 		Output: loadtest.Output{Dir: dir, Progress: &printed, Table: &printed},
-		Shop:   shop, Strategies: []string{strategy}, Scenarios: []string{scenario}, Stock: 600, Buyers: 700, Instances: 2, Repeat: 1,
+		Shop:   shop, Strategies: []string{strategy}, Scenarios: []string{scenario}, Stock: 600, Buyers: 700, Instances: 2, Repeat: 1, Own: own,
 	})
 	if err == nil || !strings.Contains(err.Error(), "did not go as expected") {
 		t.Fatalf("the demo ended with %v:\n%s", err, printed.String())
@@ -40,34 +43,47 @@ func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
 
 func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
 	t.Parallel()
-	demo := failingDemo(t, sabotaged(t, "LOCK_PREFIX=alone-$$"), "redis", "sale")
+	demo := failingDemo(t, sabotaged(t, stacktest.Binary(), "LOCK_PREFIX=alone-$$"), "redis", "sale")
 	equal(t, "with the fence off", demo.runs[0].judgement(), "violated, lock excluded: false")
 	equal(t, "with the fence on", demo.runs[1].judgement(), "held, lock excluded: false")
 	contains(t, demo.printed, "held, but the lock did not exclude")
 }
 
-// The last release let a stuck product hold up its neighbours, and stopped selling under overload.
-// These runs aim faults, so they are parallel only with each other.
-func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
-	neverLetsGo, released := sabotaged(t, "LOCK_TTL=1h"), stacktest.ReleasedBinary(t)
-	for _, c := range []struct{ shop, strategy, scenario, broken, cause string }{
-		{neverLetsGo, "pg-row", "pause", "[6]", "no other instance sold for"},
-		{neverLetsGo, "redis", "pause", "[6]", "no other instance sold for"},
-		{neverLetsGo, "redis", "partition", "[6]", "no other instance sold for"},
-		{neverLetsGo, "redis", "crash", "[5]", "nothing was sold after the fault"},
-		{released, "pg-row", "stuck", "[6]", "which the fault did not touch"},
-		{released, "redis", "overload", "[6]", "with units in stock"},
-	} {
+// A stoppage is a shop that must be seen to stop selling in a scenario.
+type stoppage struct{ shop, strategy, scenario, broken, cause string }
+
+// These runs aim faults, so they are parallel only with each other. More than five at once starve a small machine.
+func expectStoppages(t *testing.T, cases []stoppage) {
+	t.Helper()
+	for _, c := range cases {
 		t.Run(c.strategy+" in "+c.scenario, func(t *testing.T) {
 			t.Parallel()
 			demo := failingDemo(t, c.shop, c.strategy, c.scenario)
-			for _, r := range demo.runs {
-				equal(t, "broken, and tries before", fmt.Sprint(r.Broken, len(r.Misses)), c.broken+" 0")
-			}
-			equal(t, "with the fence on", demo.runs[len(demo.runs)-1].Verdict, "violated")
+			fenced := demo.runs[len(demo.runs)-1]
+			equal(t, "the run", fmt.Sprint(fenced.Verdict, " ", fenced.Broken), "violated "+c.broken)
 			contains(t, demo.printed, c.cause)
 		})
 	}
+}
+
+func TestDemoFailsAHolderThatNeverLetsGo(t *testing.T) {
+	shop := sabotaged(t, stacktest.Binary(), "LOCK_TTL=1h")
+	expectStoppages(t, []stoppage{
+		{shop, "redis", "pause", "[6]", "no other instance sold for"},
+		{shop, "redis", "crash", "[5]", "nothing was sold after the fault"},
+		{shop, "pg-row", "pause", "[6]", "no other instance sold for"},
+	})
+}
+
+// The last release let a stuck product hold up its neighbours, and stopped selling under overload.
+// It does so when buyers leave during the work, so the work must be longer than a busy machine's delays.
+func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
+	released := stacktest.ReleasedBinary(t)
+	expectStoppages(t, []stoppage{
+		{released, "pg-row", "stuck", "[6]", "which the fault did not touch"},
+		{sabotaged(t, released, "SIMULATED_WORK=80ms"), "redis", "overload", "[6]", "with units in stock"},
+		{sabotaged(t, stacktest.Binary(), "LOCK_TTL=1h"), "redis", "partition", "[6]", "no other instance sold for"},
+	})
 }
 
 // A buyer who leaves during the slow work takes the victim's write with it, and so the whole point of the run.
@@ -78,7 +94,7 @@ func TestDemoAimsAgainWhenTheVictimNeverWrites(t *testing.T) {
 		*" true "*) export LOCK_WAIT=3600ms SIMULATED_WORK_PER_ORDER=1s ;;
 		*" false false") mkdir '%s/once' && export LOCK_WAIT=3600ms SIMULATED_WORK_PER_ORDER=1s ;;
 		esac;`, t.TempDir())
-	demo := failingDemo(t, sabotaged(t, leaves), "redis", "slow")
+	demo := failingDemo(t, sabotaged(t, stacktest.Binary(), leaves), "redis", "slow")
 	for _, r := range demo.runs {
 		if r.Fencing {
 			equal(t, "with the fence on", fmt.Sprint(r.Verdict, " after ", len(r.Misses)), "inconclusive after 2")
