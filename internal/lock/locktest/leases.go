@@ -61,14 +61,14 @@ func (s *suite) deadHolderIsReplaced() {
 	_ = lease.Release()
 	s.mustBeHeld(b, "a")
 	s.release(next)
-	s.acquireAfterFault(a, "a")
+	s.acquireAfterFault(a)
 }
 
-// acquireAfterFault allows errors while the client finds its server again.
-func (s *suite) acquireAfterFault(c *client, name string) {
+// acquireAfterFault takes and releases "a". It allows errors while the client finds its server again.
+func (s *suite) acquireAfterFault(c *client) {
 	s.Helper()
 	s.eventually("the client gets the lock again", func() bool {
-		lease, err := c.Acquire(s.patient(), name)
+		lease, err := c.Acquire(s.patient(), "a")
 		return err == nil && lease.Release() == nil
 	})
 }
@@ -110,7 +110,7 @@ func (s *suite) silentServerDoesNotHoldTheCaller() {
 		s.Fatal("Ping passed without a server")
 	}
 	a.set(stack.Up) // the request arrives now, and must be undone
-	s.acquireAfterFault(a, "a")
+	s.acquireAfterFault(a)
 	s.awaitEntries(0)
 }
 
@@ -146,7 +146,7 @@ func (s *suite) lostReleaseReply() {
 	released := make(chan error, 1)
 	// A pool can lend a connection that it must first check or prepare. The reply to that is then lost, and the release is not sent.
 	s.eventually("a release takes effect and loses its reply", func() bool {
-		s.acquireAfterFault(a, "a")
+		s.acquireAfterFault(a)
 		lease := s.acquire(a, "a")
 		a.set(stack.DropReplies)
 		go func() { released <- lease.Release() }()
@@ -180,6 +180,6 @@ func (s *suite) missedWakeUp() {
 	if o := stacktest.Receive(s.T, "the waiter to return", result); errors.Is(o.err, context.DeadlineExceeded) {
 		s.Fatal("the waiter slept through the release")
 	} else if o.err != nil {
-		s.acquireAfterFault(b, "a")
+		s.acquireAfterFault(b)
 	}
 }
