@@ -38,8 +38,8 @@ var errMissed = errors.New("the fault did not land")
 
 func missed(why string) error { return fmt.Errorf("%w: %s", errMissed, why) }
 
-// errMistimed is a miss by bad luck, so that another try may land. A wait for the service that was in vain is never one.
-var errMistimed = fmt.Errorf("%w, by bad timing", errMissed)
+// errMistimed is a miss that bad luck can cause, so that another try may land. A wait in vain for a lock or a sale is never one.
+var errMistimed = fmt.Errorf("%w on this try", errMissed)
 
 func mistimed(why string) error { return fmt.Errorf("%w: %s", errMistimed, why) }
 
@@ -83,7 +83,7 @@ func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func
 // It gives up with the trickle, since only the rush can then bring a sale.
 func (t *trial) missesResume(trickling context.Context) bool {
 	for trickling.Err() == nil {
-		if slices.ContainsFunc(t.buyers.Attempts(), func(a traffic.Attempt) bool { return t.isSale(a) && a.End.After(t.record.Healthy) }) {
+		if slices.ContainsFunc(t.buyers.Attempts(), func(a traffic.Attempt) bool { return t.record.ShowsSelling(a) && a.End.After(t.record.Healthy) }) {
 			sleep(trickling, 200*time.Millisecond) // for the chart to show the trickle again
 			return false
 		}
@@ -95,14 +95,10 @@ func (t *trial) missesResume(trickling context.Context) bool {
 	return false
 }
 
-func (t *trial) isSale(a traffic.Attempt) bool {
-	return a.Outcome() == traffic.Granted && !t.record.IsBystander(a)
-}
-
 // salesSince counts the buyers who came after a moment, and have been served.
 func (t *trial) salesSince(moment time.Time) (n int) {
 	for _, a := range t.buyers.Attempts() {
-		if t.isSale(a) && a.Start.After(moment) {
+		if t.record.ShowsSelling(a) && a.Start.After(moment) {
 			n++
 		}
 	}
@@ -250,7 +246,9 @@ func (h *hold) outlast(ctx context.Context) (evidence string, err error) {
 		return "", err
 	}
 	// A write that was sent before the fault would not be in the trace yet.
-	if written, err := h.committed(ctx); err != nil || written {
+	if written, err := h.committed(ctx); err != nil {
+		return "", err
+	} else if written {
 		return "", mistimed("the victim's write was already sent")
 	}
 	return evidence, nil

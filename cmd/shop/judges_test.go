@@ -82,6 +82,7 @@ func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
 	expectStoppages(t, []stoppage{
 		{released, "pg-row", "stuck", "[6]", "which the fault did not touch"},
 		{sabotaged(t, released, "SIMULATED_WORK=80ms"), "redis", "overload", "[6]", "with units in stock"},
+		// This holder never lets go. It is here because the test above has its five runs.
 		{sabotaged(t, stacktest.Binary(), "LOCK_TTL=1h"), "redis", "partition", "[6]", "no other instance sold for"},
 	})
 }

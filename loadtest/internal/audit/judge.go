@@ -54,7 +54,7 @@ type Record struct {
 	AddedToHold time.Duration
 	// Struck, if set, is the product that the run's fault was aimed at. Buyers who did not ask for it are bystanders.
 	Struck string
-	// Victim, if set, is the URL of the instance that the fault was aimed at. Its own sales do not end an outage of the others.
+	// Victim, if set, is the URL of the instance that the fault was aimed at.
 	Victim string
 	// Hit is when the fault began, and Healthy when it ended. They are zero if there was none.
 	Hit, Healthy time.Time
@@ -71,6 +71,13 @@ type Record struct {
 // IsBystander reports whether the attempt needed nothing that the fault was aimed at.
 func (r Record) IsBystander(a traffic.Attempt) bool {
 	return r.Struck != "" && !slices.Contains(a.Cart, r.Struck)
+}
+
+// ShowsSelling reports whether the attempt is a sale that the fault could have prevented.
+// A bystander's is not, nor one that the victim had under way when the fault ended.
+func (r Record) ShowsSelling(a traffic.Attempt) bool {
+	underWay := r.Victim != "" && a.URL == r.Victim && a.Start.Before(r.Healthy)
+	return granted(a) && !r.IsBystander(a) && !underWay
 }
 
 // A Violation is a broken promise, with the first evidence of it.

@@ -49,12 +49,12 @@ func (j *judge) nextSale(from time.Time) (wait time.Duration, found bool) {
 	return 0, false
 }
 
-// isSale leaves out bystanders, and a retry that may be the replay of an older sale.
+// isSale also leaves out a retry that may be the replay of an older sale.
 func (j *judge) isSale(a traffic.Attempt) bool {
 	mayRepeat := func(other traffic.Attempt) bool {
 		return other.Start.Before(a.Start) && other.Outcome() != traffic.Refused
 	}
-	return granted(a) && !j.IsBystander(a) && !slices.ContainsFunc(j.buyers[a.Key].attempts, mayRepeat)
+	return j.ShowsSelling(a) && !slices.ContainsFunc(j.buyers[a.Key].attempts, mayRepeat)
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
@@ -88,7 +88,7 @@ func (j *judge) checkOutage() {
 	j.checked[KeepsSelling] = true
 	lastSale, outage := j.Hit, time.Duration(0)
 	for _, a := range j.Attempts {
-		if a.End.After(lastSale) && a.End.Before(j.Healthy) && j.isSale(a) && a.URL != j.Victim {
+		if a.End.After(lastSale) && a.End.Before(j.Healthy) && j.isSale(a) {
 			lastSale, outage = a.End, max(outage, a.End.Sub(lastSale))
 		}
 	}

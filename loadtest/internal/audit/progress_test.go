@@ -44,6 +44,9 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	stuck.Struck = "p"
 	doubted, alone := fault(audit.Bounds{Outage: 3 * second}), fault(audit.Bounds{Outage: 3 * second})
 	doubted.Doubt, alone.Victim = "the fault did not land", "b"
+	late := fault(audit.Bounds{Resume: 2 * second})
+	late.Victim = "a"
+	heldOrder := traffic.Attempt{URL: "a", Key: "held", Cart: []string{"p"}, Start: at(1), End: at(7), Status: 201, OrderID: "held"}
 	turnedAway := func(came time.Duration) (time.Duration, bool) {
 		return time.Millisecond, came < second || came > 6*second
 	}
@@ -68,6 +71,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[2 3 5 6]"},
 		{"resumes in time", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[2 3 6]"},
 		{"resumes late", fault(audit.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[2 3 6]"},
+		{"only the victim's held order is in time", late, append(stream("p", heldUp(9*second)), heldOrder), "[5]", "[2 3 6]"},
 		{"others soon sell", fault(audit.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[2 3]"},
 		{"others wait for the fault's end", fault(audit.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)), "[6]", "[2 3]"},
 		{"others wait, though the fault missed", doubted, stream("p", heldUp(6*second)), "[6]", "[2 3]"},

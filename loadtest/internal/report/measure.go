@@ -64,6 +64,9 @@ func Measure(c Case, record audit.Record) Run {
 	run.LockUntried = c.MustExclude && traffic.Meetings(record.Attempts) < fewestMeetings
 	run.SetSpeed(traffic.Measure(record.Attempts, traffic.Granted, began, lastSale))
 	if !record.Healthy.IsZero() {
+		if finding.Recovery > 0 { // rounded to 0, it would read as no sale at all
+			finding.Recovery = max(finding.Recovery, 100*time.Microsecond)
+		}
 		run.Fault = &Fault{
 			Start: Seconds(record.Hit.Sub(began)), End: Seconds(record.Healthy.Sub(began)),
 			Recovery: Millis(finding.Recovery), BystanderWait: Millis(finding.BystanderWait),
