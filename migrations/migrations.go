@@ -1,56 +1,17 @@
-// Package migrations holds the schema. A released file is never edited; add the next number.
+// Package migrations holds the schema, as files for golang-migrate.
 //
-// A file named NNNN_name.up.sql is one transaction. A file named
-// NNNN_name.concurrently.sql is for statements that PostgreSQL runs only outside
-// one, such as CREATE INDEX CONCURRENTLY. After a crash it runs again from its
-// top, so it must be safe to repeat, and a semicolon at the end of a line ends a statement.
+// To change the schema, add NNNN_name.up.sql with the next number. Never change what a released file does.
 //
-// Instances of earlier releases are selling while a file runs. It must leave
-// their SQL valid, and may block them only briefly: keep slow work out of a transaction that alters a table.
+// Each file is one transaction, under shop and under golang-migrate's CLI alike. So it has no BEGIN, COMMIT
+// or CREATE INDEX CONCURRENTLY, and an enum value that it adds can be used only by a later file.
 //
-// A file after which an earlier release may still start says so, naming the last version that such a release must know:
-//
-//	INSERT INTO shop_compatibility (version, oldest) VALUES (9, 8) ON CONFLICT DO NOTHING;
+// An older instance may have been left running. If it would write something wrong on the new
+// schema, make its writes fail, as 0007 does by renaming columns that they name.
 package migrations
 
-import (
-	"embed"
-	"fmt"
-	"strconv"
-	"strings"
-)
+import "embed"
 
+// Files are the migrations. There are none that go down: the way back is a backup.
+//
 //go:embed *.sql
-var files embed.FS
-
-// A Migration takes the schema to one version.
-type Migration struct {
-	Version uint
-	Name    string
-	SQL     string
-	// Concurrent says that it runs outside a transaction.
-	Concurrent bool
-}
-
-// All returns the migrations in order.
-func All() ([]Migration, error) {
-	entries, err := files.ReadDir(".")
-	if err != nil {
-		return nil, err
-	}
-	var all []Migration
-	for _, entry := range entries {
-		name := entry.Name()
-		number, _, _ := strings.Cut(name, "_")
-		version, err := strconv.ParseUint(number, 10, 32)
-		if err != nil {
-			return nil, fmt.Errorf("the migration %s has no number: %w", name, err)
-		}
-		sql, err := files.ReadFile(name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, Migration{Version: uint(version), Name: name, SQL: string(sql), Concurrent: strings.HasSuffix(name, ".concurrently.sql")})
-	}
-	return all, nil
-}
+var Files embed.FS

@@ -17,9 +17,9 @@ import (
 	"shop/internal/stack/stacktest"
 )
 
-func readFile(t *testing.T, name string) string {
-	t.Helper()
-	return string(stacktest.Must(os.ReadFile("../../" + name))(t))
+func readFile(tb testing.TB, name string) string {
+	tb.Helper()
+	return string(stacktest.Must(os.ReadFile("../../" + name))(tb))
 }
 
 // A page's console blocks are one session, so a new page is tested as soon as it has one.

@@ -14,6 +14,15 @@ import (
 	"shop/internal/stack/stacktest"
 )
 
+// queueEvents is SQL that queues an event for each row of a query, perWrite at a time, as sales would.
+// The query gives a rising number, a SKU, its change, and an order's id or null.
+func queueEvents(eventType string, perWrite int, query string) string {
+	return fmt.Sprintf(`INSERT INTO event_queue (skus, events)
+		SELECT array_agg(DISTINCT sku), array_agg(json_strip_nulls(json_build_object('type', '%s', 'order_id', order_id,
+			'changes', json_build_array(json_build_object('sku', sku, 'change', change))))::text ORDER BY n)
+		FROM (%s) AS given (n, sku, change, order_id) GROUP BY n / %[3]d ORDER BY n / %[3]d`, eventType, query, perWrite)
+}
+
 func TestEveryChangeHasOneEvent(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
@@ -72,8 +81,8 @@ func TestPagesOfOneProductAreThoseOfTheWholeFeed(t *testing.T) {
 	for _, sku := range skus {
 		i.create(sku, 1)
 	}
-	i.exec(`INSERT INTO movements (sku, kind, change)
-		SELECT CASE WHEN n % 2000 < 3 THEN '"é\' WHEN n % 7001 = 0 THEN 'sku' ELSE 'filler' END, 'restock', n FROM generate_series(1, 21000) n`)
+	i.exec(queueEvents("stock.restocked", 200, `
+		SELECT n, CASE WHEN n % 2000 < 3 THEN '"é\' WHEN n % 7001 = 0 THEN 'sku' ELSE 'filler' END, n, NULL FROM generate_series(1, 21000) n`))
 	i.expect("201", i.order("", "c", line{"sku", 1}, line{"rare", 1}))
 
 	var all []feedEvent
@@ -134,8 +143,8 @@ func TestStuckWriterDelaysOnlyItsOwnEvents(t *testing.T) {
 	_, cursor := i.allEvents("", "")
 	conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
 	defer conn.Close(context.Background())
-	stacktest.Must(conn.Exec(t.Context(), `BEGIN; UPDATE products SET stocked = 3, available = 3 WHERE sku = 'a';
-		INSERT INTO movements (sku, kind, change) VALUES ('a', 'restock', 2)`))(t)
+	stacktest.Must(conn.Exec(t.Context(), `BEGIN; UPDATE products SET stocked = 3, available = 3 WHERE sku = 'a';`+
+		queueEvents("stock.restocked", 1, `SELECT 1, 'a', 2, NULL`)))(t)
 
 	i.expect("201", i.buy("b"))
 	events, cursor := i.allEvents(cursor, "")
@@ -149,7 +158,7 @@ func TestQueueEmptiesWithNoReader(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
 	i.create("a", 1)
-	i.exec(`DO $$ BEGIN FOR n IN 1..10000 LOOP INSERT INTO movements (sku, kind, change) VALUES ('a', 'restock', 0); END LOOP; END $$`)
+	i.exec(queueEvents("stock.restocked", 1, `SELECT generate_series(1, 10000), 'a', 0, NULL`))
 	stacktest.Eventually(t, "the queue is empty", func() bool { return i.count(`SELECT count(*) FROM event_queue`) == 0 })
 	equal(t, "events", i.count(`SELECT max(position) FROM event_batches`), 10001)
 }

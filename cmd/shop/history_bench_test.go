@@ -31,21 +31,18 @@ func (i *instance) longestOrderDuring(sku string, work func()) time.Duration {
 	return <-result
 }
 
-// BenchmarkUpgrade migrates a million orders while the last release sells. Run it with -benchtime 1x.
+// BenchmarkUpgrade migrates a million orders from schema 0001. Run it with -benchtime 1x.
 func BenchmarkUpgrade(b *testing.B) {
 	for b.Loop() {
 		d := deploy(b, nil)
-		old := d.released().serve(nil)
-		old.create("hot", 1e9)
+		d.restore("0001")
+		d.exec(`INSERT INTO products (sku, name, stocked, available) VALUES ('hot', '', 1e9, 1e9);
+			INSERT INTO movements (sku, kind, change) VALUES ('hot', 'stock', 1e9)`)
 		d.preload("hot", 1_000_000, "confirmed", "15 minutes")
 		d.exec(`CHECKPOINT`)
 		began := time.Now()
-		pause := old.longestOrderDuring("hot", func() {
-			out, _ := runShop(b, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
-			contains(b, out, "the schema is at version")
-		})
+		d.migrate()
 		b.ReportMetric(time.Since(began).Seconds(), "migration-s")
-		b.ReportMetric(pause.Seconds(), "longest-order-s")
 		d.audit()
 	}
 }
@@ -89,6 +86,7 @@ func BenchmarkHistory(b *testing.B) {
 			), placed AS (INSERT INTO orders SELECT id, customer, status, now(), now() FROM past
 			), lines AS (INSERT INTO order_items SELECT id, sku, 1 FROM past)
 			INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -1, id FROM past`, orders))
+		i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
 		for i.count(`SELECT (SELECT count(*) FROM event_queue) + (SELECT max(position) FROM event_batches) - position FROM event_index_end`) > 20_000 ||
 			i.count(`SELECT count(*) FROM event_queue`) > 0 {
 			i.events("", "sku=none")

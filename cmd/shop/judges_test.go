@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,11 +24,27 @@ func sabotaged(t *testing.T, shop, assignment string) string {
 	return path
 }
 
-// failingDemo runs one scenario on a broken shop.
-func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
+// sabotagedDatabase returns the URL of a database in which every table of orders runs a PL/pgSQL statement before each insert.
+func sabotagedDatabase(t *testing.T, statement string) string {
+	t.Helper()
+	pg := stacktest.Postgres(t)
+	url := newDatabase(t, pg, pg.Addr)
+	stacktest.Check(t, (&stack.Schema{URL: url}).Exec(t.Context(), `
+		CREATE FUNCTION sabotage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN `+statement+`; RETURN NEW; END $$;
+		CREATE FUNCTION plant() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE object_identity LIKE '%.orders') THEN
+				CREATE TRIGGER sabotage BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION public.sabotage();
+			END IF;
+		END $$;
+		CREATE EVENT TRIGGER plant ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION plant()`))
+	return url
+}
+
+// failingDemo runs one scenario on a broken shop. An empty database stands for a sound one.
+func failingDemo(t *testing.T, shop, database, strategy, scenario string) outcome {
 	t.Helper()
 	var printed output
-	dir, own := t.TempDir(), stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()}
+	dir, own := t.TempDir(), stack.Settings{"DATABASE_URL": cmp.Or(database, stacktest.Postgres(t).URL())}
 	if scenario == "partition" { // the demo skips it on a server that is not its own
 		own = nil
 	}
@@ -43,14 +60,14 @@ func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
 
 func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
 	t.Parallel()
-	demo := failingDemo(t, sabotaged(t, stacktest.Binary(), "LOCK_PREFIX=alone-$$"), "redis", "sale")
+	demo := failingDemo(t, sabotaged(t, stacktest.Binary(), "LOCK_PREFIX=alone-$$"), "", "redis", "sale")
 	equal(t, "with the fence off", demo.runs[0].judgement(), "violated, lock excluded: false")
 	equal(t, "with the fence on", demo.runs[1].judgement(), "held, lock excluded: false")
 	contains(t, demo.printed, "held, but the lock did not exclude")
 }
 
 // A stoppage is a shop that must be seen to stop selling in a scenario.
-type stoppage struct{ shop, strategy, scenario, broken, cause string }
+type stoppage struct{ shop, database, strategy, scenario, broken, cause string }
 
 // These runs aim faults, so they are parallel only with each other. More than five at once starve a small machine.
 func expectStoppages(t *testing.T, cases []stoppage) {
@@ -58,7 +75,7 @@ func expectStoppages(t *testing.T, cases []stoppage) {
 	for _, c := range cases {
 		t.Run(c.strategy+" in "+c.scenario, func(t *testing.T) {
 			t.Parallel()
-			demo := failingDemo(t, c.shop, c.strategy, c.scenario)
+			demo := failingDemo(t, c.shop, c.database, c.strategy, c.scenario)
 			fenced := demo.runs[len(demo.runs)-1]
 			equal(t, "the run", fmt.Sprint(fenced.Verdict, " ", fenced.Broken), "violated "+c.broken)
 			contains(t, demo.printed, c.cause)
@@ -69,21 +86,22 @@ func expectStoppages(t *testing.T, cases []stoppage) {
 func TestDemoFailsAHolderThatNeverLetsGo(t *testing.T) {
 	shop := sabotaged(t, stacktest.Binary(), "LOCK_TTL=1h")
 	expectStoppages(t, []stoppage{
-		{shop, "redis", "pause", "[6]", "no other instance sold for"},
-		{shop, "redis", "crash", "[5]", "nothing was sold after the fault"},
-		{shop, "pg-row", "pause", "[6]", "no other instance sold for"},
+		{shop, "", "redis", "pause", "[6]", "no other instance sold for"},
+		{shop, "", "redis", "crash", "[5]", "nothing was sold after the fault"},
+		{shop, "", "pg-row", "pause", "[6]", "no other instance sold for"},
 	})
 }
 
-// The last release let a stuck product hold up its neighbours, and stopped selling under overload.
-// It does so when buyers leave during the work, so the work must be longer than a busy machine's delays.
 func TestDemoFailsAShopThatStopsSelling(t *testing.T) {
-	released := stacktest.ReleasedBinary(t)
+	// In the first, every order waits while another program has any product locked. In the second, sales slow to a crawl after a while.
+	blocking := sabotagedDatabase(t, `WHILE EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE relation = 'products'::regclass AND mode = 'RowShareLock' AND application_name = '') LOOP PERFORM pg_sleep(0.05); END LOOP`)
+	collapsing := sabotagedDatabase(t, `PERFORM pg_sleep(0.8) FROM orders HAVING min(created_at) < now() - interval '4 s'`)
 	expectStoppages(t, []stoppage{
-		{released, "pg-row", "stuck", "[6]", "which the fault did not touch"},
-		{sabotaged(t, released, "SIMULATED_WORK=80ms"), "redis", "overload", "[6]", "with units in stock"},
+		{stacktest.Binary(), blocking, "pg-row", "stuck", "[6]", "which the fault did not touch"},
+		{stacktest.Binary(), collapsing, "redis", "overload", "[6]", "with units in stock"},
 		// This holder never lets go. It is here because the test above has its five runs.
-		{sabotaged(t, stacktest.Binary(), "LOCK_TTL=1h"), "redis", "partition", "[6]", "no other instance sold for"},
+		{sabotaged(t, stacktest.Binary(), "LOCK_TTL=1h"), "", "redis", "partition", "[6]", "no other instance sold for"},
 	})
 }
 
@@ -95,7 +113,7 @@ func TestDemoAimsAgainWhenTheVictimNeverWrites(t *testing.T) {
 		*" true "*) export LOCK_WAIT=3600ms SIMULATED_WORK_PER_ORDER=1s ;;
 		*" false false") mkdir '%s/once' && export LOCK_WAIT=3600ms SIMULATED_WORK_PER_ORDER=1s ;;
 		esac;`, t.TempDir())
-	demo := failingDemo(t, sabotaged(t, stacktest.Binary(), leaves), "redis", "slow")
+	demo := failingDemo(t, sabotaged(t, stacktest.Binary(), leaves), "", "redis", "slow")
 	for _, r := range demo.runs {
 		if r.Fencing {
 			equal(t, "with the fence on", fmt.Sprint(r.Verdict, " after ", len(r.Misses)), "inconclusive after 2")

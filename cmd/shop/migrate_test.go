@@ -3,6 +3,7 @@ package main_test
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"shop/internal/stack"
@@ -39,41 +40,33 @@ func TestFailedMigrationSaysWhyAndNeedsNoRepair(t *testing.T) {
 	d.exec(`CREATE TABLE orders ()`)
 	contains(t, migrate(d.schema.URL), "exit 1", `"orders" already exists`, "of its own")
 	d.exec(`DROP TABLE orders`)
-	contains(t, migrate(d.schema.URL), "exit 0 the schema is at version")
+	contains(t, migrate(d.schema.URL), "exit 0", "the schema is at version")
 }
 
-func TestMigrationGivesUpOnASilentServer(t *testing.T) {
+func TestInstanceThatDiesOrFreezesWhileMigratingIsRelieved(t *testing.T) {
 	t.Parallel()
-	for name, holdUp := range map[string]func(*deployment){
-		"in a transaction": func(d *deployment) {
-			d.exec(`CREATE TABLE shop_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL, CHECK (pg_sleep(600) IS NOT NULL))`)
-		},
-		"in the build of an index": func(d *deployment) {
-			runShop(d, nil, "migrate", "--database-url", d.schema.URL)
-			d.exec(`UPDATE shop_migrations SET version = 4`)
-			d.lockTable("orders")
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
-			pg := stacktest.Must(stacktest.New(t).Postgres(t.Context()))(t)
-			d := deployOn(t, pg.URL(), pg.URL(), nil)
-			holdUp(d)
-			log, migrate := d.startMigrating()
-			stacktest.Eventually(t, "the migration has been under way for several checks", func() bool {
-				return d.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'shop'
-					AND wait_event IN ('PgSleep', 'relation') AND query_start < now() - interval '4 s'`) > 0
+			d := deploy(t, nil)
+			d.restore("0001")
+			// A lock on the orders holds the first instance in the middle of a file, which it tries again and again.
+			conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
+			defer conn.Close(t.Context())
+			stacktest.Must(conn.Exec(t.Context(), `BEGIN; LOCK TABLE orders`))(t)
+			first := shopCommand(t, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
+			stacktest.Check(t, first.Start())
+			t.Cleanup(func() { _ = first.Wait() })
+			stacktest.Eventually(t, "it waits for the table", func() bool {
+				return d.count(`SELECT count(*) FROM pg_locks WHERE relation = 'orders'::regclass AND NOT granted`) > 0
 			})
-			stacktest.Check(t, pg.FreezeAll(t.Context()))
-			contains(t, fmt.Sprint(stacktest.Receive(t, "the exit", later(migrate.Wait)), log), "exit status 1", "lost touch with PostgreSQL")
+			stacktest.Check(t, first.Process.Signal(signal))
+			stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
+
+			i := d.serve(nil)
+			i.expect("201", i.buy("mug"))
+			events, _ := i.allEvents("", "")
+			equalMaps(t, "available by the feed", replay(t, events).available, i.listed().available)
 		})
 	}
-}
-
-// lockTable keeps everyone else from a table until the test ends.
-func (d *deployment) lockTable(name string) {
-	d.Helper()
-	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
-	d.Cleanup(func() { _ = conn.Close(d.Context()) })
-	stacktest.Must(conn.Exec(d.Context(), `BEGIN; LOCK TABLE `+name))(d)
 }

@@ -93,7 +93,7 @@ func TestSwitchingStrategyNeedsNoManualStep(t *testing.T) {
 		if n == 0 {
 			i.create("a", 100)
 		}
-		d.exec(`UPDATE products SET token = 1e15`)
+		d.exec(`UPDATE products SET fencing_token = 1e15`)
 		i.expect("201", i.buy("a"))
 		i.expect("201", i.buy("a"))
 		if n < 6 {

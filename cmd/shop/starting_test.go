@@ -10,8 +10,8 @@ import (
 	"shop/internal/stack/stacktest"
 )
 
-// holdMigrationTurn stands for a starter that has gone silent in the middle of its turn.
-func (d *deployment) holdMigrationTurn() (release func()) {
+// holdMigrationLock stands for another instance that is in the middle of a long migration.
+func (d *deployment) holdMigrationLock() (release func()) {
 	d.Helper()
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
 	stacktest.Must(conn.Exec(d.Context(), `SELECT pg_advisory_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`))(d)
@@ -20,17 +20,17 @@ func (d *deployment) holdMigrationTurn() (release func()) {
 	return release
 }
 
-func TestStarterThatWaitsForAnotherIsAliveAndStops(t *testing.T) {
+func TestInstanceThatWaitsForAMigrationIsAliveAndStops(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
-	release := d.holdMigrationTurn()
+	release := d.holdMigrationLock()
 
 	addr := stack.FreeAddr()
 	var log output
 	cmd := shopCommand(t, stack.Settings{"DATABASE_URL": d.schema.URL, "LISTEN_ADDR": addr}, "serve")
 	cmd.Stderr = &log
 	stacktest.Check(t, cmd.Start())
-	log.await(t, "waiting for another starter")
+	log.await(t, "waiting for another instance")
 	waiting := &instance{deployment: d, Instance: &stack.Instance{Process: &stack.Process{Addr: addr}}}
 	waiting.expect("200", waiting.call("GET", "/livez", ""))
 	contains(t, waiting.expect("unavailable", waiting.call("GET", "/readyz", "")).Detail, "starting")
@@ -41,7 +41,7 @@ func TestStarterThatWaitsForAnotherIsAliveAndStops(t *testing.T) {
 	release()
 	d.serve(nil).create("a", 1)
 	// With nothing to migrate, it waits for nobody.
-	d.holdMigrationTurn()
+	d.holdMigrationLock()
 	i := d.serve(nil)
 	i.expect("201", i.buy("a"))
 }

@@ -203,7 +203,7 @@ func manyFallDueTogether(t trial) {
 		CREATE TABLE carts AS SELECT gen_random_uuid() AS id, n %% 500 AS a, 500 + floor(random() * 499) AS b FROM generate_series(1, %d) n;
 		INSERT INTO orders (id, customer_id, status, created_at, expires_at) SELECT id, 'c', 'reserved', now(), now() FROM carts;
 		INSERT INTO order_items (order_id, sku, quantity) SELECT id, unnest(ARRAY[a::text, b::text, 'hot']), 1 FROM carts;
-		INSERT INTO movements (sku, kind, change, order_id, has_event) SELECT sku, 'reserve', -1, order_id, true FROM order_items WHERE sku <> 'free';
+		INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -1, order_id FROM order_items WHERE sku <> 'free';
 		UPDATE products SET available = available - units, version = version + 1
 		FROM (SELECT sku AS taken, count(*) AS units FROM order_items WHERE sku <> 'free' GROUP BY sku) t WHERE sku = taken`, carts))
 	began := time.Now()

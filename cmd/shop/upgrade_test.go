@@ -1,201 +1,137 @@
 package main_test
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"os/exec"
-	"syscall"
+	"strings"
 	"testing"
+
+	"github.com/jackc/pgerrcode"
 
 	"shop/internal/stack"
 	"shop/internal/stack/stacktest"
 )
 
-// released is the same database and locks, with instances of the last release.
-func (d *deployment) released() *deployment {
+// These tests start from databases that released builds wrote. testdata/releases/README.md says how.
+
+func (d *deployment) releaseFile(name string) string {
 	d.Helper()
-	old := *d
-	old.stack = stacktest.Must(stack.NewTemp(stacktest.ReleasedBinary(d)))(d)
-	d.Cleanup(old.stack.Close)
-	return &old
+	return readFile(d, "cmd/shop/testdata/releases/schema-"+name)
 }
 
-// useEveryRoute leaves an order of each status, on products whose names begin with prefix.
-func useEveryRoute(i *instance, prefix string) {
-	i.Helper()
-	a, b, customer := prefix+"-a", prefix+"-b", prefix+"-buyer"
-	i.create(a, 10)
-	i.createLimited(b, 10, 3)
-	i.expect("200", i.change("restock", prefix+"-restock", line{a, 5}))
-	i.expect("200", i.change("decrement", prefix+"-decrement", line{a, 2}))
-	cart := []line{{a, 1}, {b, 1}}
-	paid := i.expect("201", i.order(prefix+"-order", customer, cart...))
-	dropped := i.expect("201", i.order("", customer, cart...))
-	late := i.expect("201", i.order("", customer, cart...))
-	i.expect("limit_exceeded", i.order("", customer, cart...))
-	i.expect("200", i.advance("confirm", paid.ID))
-	i.expect("200", i.advance("cancel", dropped.ID))
-	i.exec(fmt.Sprintf(`UPDATE orders SET expires_at = now() WHERE id = '%s'`, late.ID))
-	stacktest.Eventually(i.TB, "the order has expired", func() bool { return i.call("GET", "/v1/orders/"+late.ID, "").orderStatus() == "expired" })
-	i.expect("201", i.order("", customer, cart...))
-
-	for query, want := range map[string]int{
-		"sku=" + a:                4,
-		"customer_id=" + customer: 4,
-		"customer_id=" + customer + "&status=expired":           1,
-		"customer_id=" + customer + "&status=reserved&sku=" + b: 1,
-	} {
-		equal(i.TB, "orders with "+query, len(i.expect("200", i.call("GET", "/v1/orders?"+query, "")).Orders), want)
-	}
-	equal(i.TB, "available", i.available(a), 11)
-	for _, path := range []string{"/v1/products", "/v1/orders", "/livez", "/readyz", "/metrics"} {
-		i.expect("200", i.call("GET", path, ""))
-	}
-}
-
-func TestReleasedInstanceServesEveryRouteAfterTheUpgrade(t *testing.T) {
-	t.Parallel()
-	eachOf(t, []string{"pg-lease", "pg-row", "pg-advisory", "atomic"}, func(t *testing.T, strategy string) {
-		t.Helper()
-		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy})
-		old := d.released().serve(nil)
-		useEveryRoute(old, "before")
-		orders, products := old.call("GET", "/v1/orders?limit=1", ""), old.call("GET", "/v1/products?limit=1", "")
-
-		out, _ := runShop(t, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
-		contains(t, out, "the schema is at version")
-		useEveryRoute(old, "after")
-
-		current := d.serve(nil)
-		for _, path := range []string{"/v1/orders?limit=2&cursor=" + *orders.Next, "/v1/products?limit=2&cursor=" + *products.Next} {
-			equal(t, path, current.expect("200", current.call("GET", path, "")).body, old.call("GET", path, "").body)
-		}
-		again := current.expect("201", current.order("before-order", "before-buyer", line{"before-b", 1}, line{"before-a", 1}))
-		equal(t, "the order of a key from before", again.ID, orders.Orders[0].ID)
-		equal(t, "a restock is replayed", current.change("restock", "before-restock", line{"before-a", 5}).replayed(), true)
-		equal(t, "a decrement is replayed", current.change("decrement", "before-decrement", line{"before-a", 2}).replayed(), true)
-		equalMaps(t, "available by the feed", current.sumsOfFeed(), current.listed().available)
-		d.audit()
-	})
-}
-
-// sumsOfFeed adds up each product's changes, in the whole feed and again in its own. It asks nothing of their order.
-func (i *instance) sumsOfFeed() map[string]int64 {
-	i.Helper()
-	add := func(query string) map[string]int64 {
-		sums := map[string]int64{}
-		events, _ := i.allEvents("", "limit=1000&"+query)
-		for _, e := range events {
-			for _, c := range e.Changes {
-				sums[c.SKU] += c.Change
-			}
-		}
-		return sums
-	}
-	sums := add("")
-	for sku, sum := range sums {
-		equal(i.TB, "the sum of the feed of "+sku, add(skuQuery(sku))[sku], sum)
-	}
-	return sums
-}
-
-func TestReleasedInstanceSellsCartsThroughTheUpgrade(t *testing.T) {
-	t.Parallel()
-	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
-		t.Helper()
-		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_WAIT": "20s"})
-		old := d.released().serve(nil)
-		skus := append(old.stockAll("hot", 1e6), old.stockAll("a b c", 1e4)...)
-		sale := sellCarts(skus, func(i *instance, id string, _ []line, dice *rand.Rand) {
-			if how := []string{"confirm", "cancel", ""}[dice.IntN(3)]; how != "" {
-				equal(t, how, i.advance(how, id).outcome(), "200")
-			}
-		}, old)
-		sale.awaitMore(t, 10)
-		current := d.serve(nil)
-		sale.awaitMore(t, 10)
-		sale.moveTo(old, current)
-		sale.awaitMore(t, 30)
-		sale.stop()
-		equal(t, "carts that were refused", sale.refused.Load(), 0)
-		equal(t, "orders", d.count(`SELECT count(*) FROM orders`), sale.sold.Load())
-
-		current.create("last", 5)
-		both := []*instance{old, current}
-		answers := atOnce(12, func(n int) answer { return both[n%2].order("", "c", line{"hot", 1}, line{"last", 1}) })
-		equal(t, "carts with the last units", tally(answers), "map[201:5 sold_out:7]")
-		equalMaps(t, "available by the feed", current.sumsOfFeed(), current.listed().available)
-		d.audit()
-	})
-}
-
-func TestMigrationWaitsForALongTransactionWhileSalesGoOn(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, nil)
-	old := d.released().serve(nil)
-	old.stockAll("a b", 100)
-	unlock := d.lockRow("b")
-	log, migrate := d.startMigrating()
-	log.await(t, "a migration is waiting for a table")
-	old.expect("201", old.buy("a"))
-	unlock()
-	stacktest.Check(t, stacktest.Receive(t, "the migration", later(migrate.Wait)))
-
-	out, err := exec.CommandContext(t.Context(), stacktest.ReleasedBinary(t), "migrate", "--database-url", d.schema.URL).CombinedOutput()
-	contains(t, fmt.Sprint(err, " ", string(out)), "exit status 1", "newer shop")
-}
-
-func (d *deployment) startMigrating() (*output, *exec.Cmd) {
+func (d *deployment) restore(schema string) {
 	d.Helper()
-	log, cmd := &output{}, shopCommand(d, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
-	cmd.Stderr = log
-	stacktest.Check(d, cmd.Start())
-	return log, cmd
+	d.exec(d.releaseFile(schema + ".sql"))
 }
 
-func TestStarterThatFreezesWhileMigratingIsRelieved(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, nil)
-	old := d.released().serve(nil)
-	old.create("a", 5)
-	// An old snapshot holds the first starter in the build of an index, where it has the turn.
-	conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
-	defer conn.Close(context.Background())
-	stacktest.Must(conn.Exec(t.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1`))(t)
-	log, frozen := d.startMigrating()
-	log.await(t, "an index is being built")
-	// The second starts before the freeze. A slow start after it could find the turn already free.
-	waiting, second := d.startMigrating()
-	waiting.await(t, "waiting for another starter")
-	stacktest.Check(t, frozen.Process.Signal(syscall.SIGSTOP))
-	stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
-	old.expect("201", old.buy("a"))
-
-	stacktest.Check(t, stacktest.Receive(t, "the second starter's exit", later(second.Wait)))
-	current := d.serve(nil)
-	stacktest.Check(t, frozen.Process.Signal(syscall.SIGCONT))
-	_ = stacktest.Receive(t, "the first starter's exit", later(frozen.Wait)) // it has lost its turn, and may say so
-	current.expect("201", current.buy("a"))
-	equal(t, "valid indexes by customer", d.count(`SELECT count(*) FROM pg_index WHERE indisvalid AND indexrelid = 'orders_by_customer_status'::regclass`), 1)
-	equalMaps(t, "available by the feed", current.sumsOfFeed(), map[string]int64{"a": 3})
+func (d *deployment) migrate() {
+	d.Helper()
+	out, _ := runShop(d, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
+	contains(d, out, "the schema is at version")
 }
 
-func TestInstanceStartsOnANewerSchemaOnlyIfItIsCompatible(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, nil)
-	d.serve(nil).create("a", 1)
-	refused := func() {
-		out, code := runShop(t, stack.Settings{"DATABASE_URL": d.schema.URL, "LISTEN_ADDR": stack.FreeAddr()}, "serve")
-		contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "newer shop", "not compatible")
-	}
-	d.exec(`UPDATE shop_migrations SET version = version + 2; ALTER TABLE products ADD colour text; ALTER TABLE orders ADD channel text`)
-	refused()
-	d.exec(`INSERT INTO shop_compatibility SELECT version, version - 1 FROM shop_migrations`)
-	refused()
-	d.exec(`UPDATE shop_compatibility SET oldest = version - 2`)
-	newer := d.count(`SELECT version FROM shop_migrations`)
+// upgraded starts an instance on a release's database, and expects of it the answers that the release gave.
+func upgraded(t *testing.T, schema string) *instance {
+	t.Helper()
+	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease"})
+	d.restore(schema)
 	i := d.serve(nil)
-	i.expect("200", i.advance("confirm", i.expect("201", i.buy("a")).ID))
-	equal(t, "the version", d.count(`SELECT version FROM shop_migrations`), newer)
+	for text := range strings.Lines(d.releaseFile(schema + ".jsonl")) {
+		var then struct {
+			Method, Path, Body, Key string
+			Answer                  any
+		}
+		stacktest.Check(t, json.Unmarshal([]byte(text), &then))
+		a := insist(func() answer { return i.call(then.Method, then.Path, then.Body, keyed(then.Key)...) })
+		var now any
+		stacktest.Check(t, json.Unmarshal([]byte(a.body), &now))
+		if !covers(now, then.Answer) || a.replayed() != (then.Key != "") {
+			t.Errorf("got %s (replayed: %t)\nfor %s", a.body, a.replayed(), text)
+		}
+	}
+	return i
+}
+
+// covers compares two JSON values, and allows for fields that answers have gained.
+func covers(now, then any) bool {
+	switch then := then.(type) {
+	case map[string]any:
+		object, ok := now.(map[string]any)
+		for name, want := range then {
+			got, has := object[name]
+			ok = ok && has && covers(got, want)
+		}
+		return ok
+	case []any:
+		array, ok := now.([]any)
+		ok = ok && len(array) == len(then)
+		for n := range then {
+			ok = ok && covers(array[n], then[n])
+		}
+		return ok
+	}
+	return now == then
+}
+
+// storedOrder finds an order by the key that placed it.
+func (i *instance) storedOrder(key string) string {
+	i.Helper()
+	var closed struct {
+		OrderID string `json:"order_id"`
+	}
+	stacktest.Check(i.TB, json.Unmarshal([]byte(i.expect("200", i.closeKey(key)).body), &closed))
+	return closed.OrderID
+}
+
+func TestDatabaseOfSchema0001OpensWhole(t *testing.T) {
+	t.Parallel()
+	i := upgraded(t, "0001")
+	events, cursor := i.allEvents("", "")
+	equal(t, "the feed of its past", fmt.Sprint(events), "[product.created mug+10 product.created größe/L+20 stock.restocked mug+5 stock.decremented mug-2 "+
+		"order.reserved größe/L-2 mug-1 order.reserved größe/L-2 mug-1 order.cancelled größe/L+2 mug+1 "+
+		"order.reserved größe/L-2 mug-1 order.expired größe/L+2 mug+1 order.reserved größe/L-2 mug-1]")
+	ofMug, _ := i.allEvents("", "sku=mug")
+	equal(t, "events of one product", len(ofMug), 9)
+
+	i.expect("limit_exceeded", i.order("", "ann", line{"mug", 1}))
+	i.expect("200", i.advance("cancel", i.storedOrder("open")))
+	i.expect("200", i.revive(i.storedOrder("lapsed")))
+	events, _ = i.allEvents(cursor, "")
+	equal(t, "new events", fmt.Sprint(events), "[order.cancelled größe/L+2 mug+1 order.revived größe/L-2 mug-1]")
+	i.audit()
+}
+
+func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
+	t.Parallel()
+	i := upgraded(t, "0006")
+	i.expect("limit_exceeded", i.order("", "cy", line{"shoe-41", 1})) // this customer has one of each size
+	i.expect("not_on_sale", i.buy("later"))
+	i.expect("not_on_sale", i.buy("withdrawn"))
+	i.expect("order_closed", i.revive(i.storedOrder("cancelled-late")))
+	i.expect("idempotency_key_reused", i.order("closed", "buyer", line{"mug", 1}))
+	i.expect("200", i.advance("confirm", i.storedOrder("extended")))
+	i.expect("201", i.order("", "bo", line{"shoe-41", 2})) // and this one returned both
+
+	events, _ := i.allEvents("", "")
+	equalMaps(t, "available by the feed", replay(t, events).available, i.listed().available)
+	i.audit()
+}
+
+func TestOlderInstanceThatIsLeftRunningCannotWrite(t *testing.T) {
+	t.Parallel()
+	for _, schema := range []string{"0001", "0006"} {
+		d := deploy(t, nil)
+		d.restore(schema)
+		conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
+		defer conn.Close(t.Context())
+		writes := strings.Split(d.releaseFile(schema+"-writes.sql"), ";\n\n")
+		for _, sql := range writes {
+			stacktest.Must(conn.PgConn().Prepare(t.Context(), "", sql, nil))(t)
+		}
+		d.migrate()
+		for _, sql := range writes {
+			_, err := conn.PgConn().Prepare(t.Context(), "", sql, nil)
+			contains(t, fmt.Sprint(err, "\n", sql), "SQLSTATE "+pgerrcode.UndefinedColumn)
+		}
+	}
 }

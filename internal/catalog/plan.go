@@ -61,7 +61,7 @@ type stored struct {
 }
 
 const readSQL = `
-	SELECT sku, stocked, name, limit_per_customer, on_sale, opens_at, closes_at, limit_group
+	SELECT sku, stocked, name, max_per_customer, on_sale, opens_at, closes_at, limit_group
 	FROM products WHERE sku = ANY (@skus::text[]) ORDER BY sku`
 
 func read(ctx context.Context, conn *postgres.Conn, sql string, rows []*Row) (map[string]stored, error) {

@@ -17,22 +17,22 @@ import (
 const givenSQL = `
 	unnest(@skus::text[], @stocks::bigint[], @names::text[], @limits::bigint[], @on_sale::boolean[],
 	       @opens::timestamptz[], @closes::timestamptz[], @groups::text[])
-	AS given (sku, stock, name, limit_per_customer, on_sale, opens_at, closes_at, limit_group)`
+	AS given (sku, stock, name, max_per_customer, on_sale, opens_at, closes_at, limit_group)`
 
 const createSQL = `
 	WITH written AS (
-		INSERT INTO products (sku, stocked, name, limit_per_customer, on_sale, opens_at, closes_at, limit_group, available)
+		INSERT INTO products (sku, stocked, name, max_per_customer, on_sale, opens_at, closes_at, limit_group, available)
 		SELECT *, stock FROM ` + givenSQL + `
 		ON CONFLICT DO NOTHING RETURNING sku, stocked
 	), moved AS (
-		INSERT INTO movements (sku, kind, change, has_event) SELECT sku, 'stock', stocked, true FROM written
+		INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM written
 	)`
 
 // The join is written as the fence's are, so that each row is found by its index.
 const updateSQL = `
 	WITH written AS (
 		UPDATE products p SET
-			name = given.name, limit_per_customer = given.limit_per_customer, on_sale = given.on_sale,
+			name = given.name, max_per_customer = given.max_per_customer, on_sale = given.on_sale,
 			opens_at = given.opens_at, closes_at = given.closes_at, limit_group = given.limit_group,
 			version = p.version + 1, revision = p.revision + 1
 		FROM ` + givenSQL + `

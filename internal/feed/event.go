@@ -59,7 +59,7 @@ type Change struct {
 
 // Record returns a part of a WITH list, from its comma on, that stores the events in the order given.
 // It acts only if an earlier part named "written" has rows. That part must lock the row of every
-// product that the events name, and the statement must set has_event in the movements that it inserts.
+// product that the events name.
 func Record(events []Event) (sql string, args pgx.NamedArgs) {
 	if len(events) == 0 {
 		return "", pgx.NamedArgs{}

@@ -64,7 +64,7 @@ func TestStaleClaimIsRefusedForItsProductAloneAndIsNoTokenReset(t *testing.T) {
 
 func TestTokenThatStaysLowIsAResetOfThatProduct(t *testing.T) {
 	s := newShop(t)
-	s.exec(`UPDATE products SET token = 9000000000000000000 WHERE sku = 'b'`)
+	s.exec(`UPDATE products SET fencing_token = 9000000000000000000 WHERE sku = 'b'`)
 	i := s.leased()
 	first := i.hold("a", "b")
 	s.wantNames("withheld", stacktest.Must(first.read())(t).Withheld, "b")

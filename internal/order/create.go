@@ -17,11 +17,11 @@ func (s *Service) CreateProduct(ctx context.Context, p stock.Product) error {
 	var records stock.Records
 	records.Add(`
 		WITH written AS (
-			INSERT INTO products (sku, name, stocked, available, limit_per_customer, on_sale, opens_at, closes_at, limit_group)
+			INSERT INTO products (sku, name, stocked, available, max_per_customer, on_sale, opens_at, closes_at, limit_group)
 			VALUES (@sku, @name, @stock, @stock, @limit, @on_sale, @opens_at, @closes_at, @group)
 			ON CONFLICT DO NOTHING RETURNING sku, stocked, limit_group
 		), moved AS (
-			INSERT INTO movements (sku, kind, change, has_event) SELECT sku, 'stock', stocked, true FROM written
+			INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM written
 		), grouped AS (
 			INSERT INTO limit_groups (name) SELECT limit_group FROM written
 			WHERE limit_group IS NOT NULL AND NOT EXISTS (SELECT FROM limit_groups WHERE name = limit_group)

@@ -38,8 +38,8 @@ func (d *draft) recordMovements(records *stock.Records) {
 	}
 	records.Add(`,
 	moved AS (
-		INSERT INTO movements (sku, kind, change, order_id, has_event)
-		SELECT unnest(@moved_skus::text[]), unnest(@moved_kinds::text[])::movement_kind, unnest(@moved_units::bigint[]), unnest(@moved_for::uuid[]), true
+		INSERT INTO movements (sku, kind, change, order_id)
+		SELECT unnest(@moved_skus::text[]), unnest(@moved_kinds::text[])::movement_kind, unnest(@moved_units::bigint[]), unnest(@moved_for::uuid[])
 		WHERE EXISTS (SELECT FROM written)
 		RETURNING sku, kind, change, order_id
 	), lines AS (

@@ -4,32 +4,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
-	"slices"
+	"math"
 	"time"
 
+	"github.com/golang-migrate/migrate/v4"
+	"github.com/golang-migrate/migrate/v4/database"
+	"github.com/golang-migrate/migrate/v4/source"
+	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"shop/migrations"
 )
 
-const (
-	// pollTurn is how often a starter looks whether another has finished migrating.
-	pollTurn = 100 * time.Millisecond
-	// letSalesThrough is the pause after a migration gave up on a table, while sales queued behind it.
-	letSalesThrough = time.Second
-	// shortQuery bounds the queries that take no lock, so that a silent server is reported.
-	shortQuery = 15 * time.Second
-)
+// migrationLimits bound the waits of a migration. Its own work has no bound, since that grows with the data.
+type migrationLimits struct {
+	// wait is how long others may keep the schema from reaching its next version.
+	wait time.Duration
+	// silence is how long the server may leave a simple question unanswered.
+	silence time.Duration
+}
 
 // Migrate brings the schema up to date and returns its version. Instances may call it
 // at once. With nothing to do it only reads, and so waits for nobody.
 func (d Database) Migrate(ctx context.Context, log *slog.Logger) (version uint, err error) {
-	all, err := migrations.All()
-	if err != nil {
-		return 0, err
-	}
+	return d.migrate(ctx, log, migrations.Files, migrationLimits{wait: 10 * time.Minute, silence: 15 * time.Second})
+}
+
+func (d Database) migrate(ctx context.Context, log *slog.Logger, files fs.FS, limits migrationLimits) (version uint, err error) {
 	// Behind a pooler nothing may be prepared. The simple protocol would refuse a database that is not in UTF8.
 	d.config = d.config.Copy()
 	d.config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
@@ -37,89 +41,73 @@ func (d Database) Migrate(ctx context.Context, log *slog.Logger) (version uint, 
 	if err != nil {
 		return 0, fmt.Errorf("PostgreSQL: %w", err)
 	}
-	defer conn.Close(ctx)
+	driver := &migrationDriver{ctx: ctx, database: d, conn: conn, log: log, silence: limits.silence}
+	defer driver.Close()
+	steps, err := iofs.New(files, ".")
+	if err != nil {
+		return 0, err
+	}
+	m, err := migrate.NewWithInstance("iofs", steps, "shop", driver)
+	if err != nil {
+		return 0, err
+	}
+	m.LockTimeout = math.MaxInt64 // Lock has its own bound, and this timeout would leave it running on our connection
 
-	m := migrator{database: d, conn: conn, log: log}
+	latest, reachedAt := latestVersion(steps), time.Now()
 	for {
-		at, err := m.readSchema(ctx)
-		if err != nil {
+		now, dirty, err := m.Version()
+		switch {
+		case err != nil && !errors.Is(err, migrate.ErrNilVersion):
 			return 0, err
-		}
-		next := slices.IndexFunc(all, func(migration migrations.Migration) bool { return migration.Version > at.version })
-		if next < 0 {
-			return at.version, m.checkCompatible(ctx, at.version, all[len(all)-1].Version)
+		case now > latest:
+			return 0, fmt.Errorf("the database was migrated by a newer shop, to version %d, and this release knows only %d; "+
+				"run the newer release, or restore a backup from before the upgrade", now, latest)
+		case dirty:
+			return 0, dirtySchema(now)
+		case now == latest:
+			return now, nil
+		case now > version:
+			version, reachedAt = now, time.Now()
 		}
 
-		var pause time.Duration
-		switch err := m.step(ctx, at, all[next:]); {
-		case err == nil:
-		case errors.Is(err, errTurnTaken):
-			log.Info("waiting for another starter, which is migrating the schema", "version", at.version)
-			pause = pollTurn
-		case LockTimeout(err) || code(err) == pgerrcode.DeadlockDetected:
-			log.Warn("a migration is waiting for a table that another transaction uses", "migration", all[next].Name, "error", err)
-			pause = letSalesThrough
-		case code(err) == pgerrcode.DuplicateTable || code(err) == pgerrcode.DuplicateObject:
+		// One step at a time makes each file a transaction, so that it can use the enum values of the one before.
+		var retryAfter time.Duration
+		switch err = m.Steps(1); {
+		case err == nil, errors.Is(err, fs.ErrNotExist): // the second: another instance has just taken the last step
+			continue
+		case errors.Is(err, database.ErrLocked):
+			log.Info("waiting for another instance, which is migrating the schema", "version", version)
+			err, retryAfter = errors.New("another session holds the migration lock"), 100*time.Millisecond
+		case LockTimeout(err), code(err) == pgerrcode.DeadlockDetected:
+			log.Warn("a migration is waiting for a table that another transaction uses", "version", version, "error", err)
+			retryAfter = time.Second // lets through those who queued behind us
+		case code(err) == pgerrcode.DuplicateTable, code(err) == pgerrcode.DuplicateObject:
 			return 0, fmt.Errorf("migrating: %w; give shop a database of its own, or a schema by search_path in DATABASE_URL", err)
 		default:
-			return 0, fmt.Errorf("migrating from version %d: %w", at.version, err)
+			return 0, fmt.Errorf("migrating from version %d: %w", version, err)
 		}
-		select {
-		case <-ctx.Done():
+		if time.Since(reachedAt) > limits.wait {
+			return 0, fmt.Errorf("gave up after %s at version %d: %w; let the other session finish or end it (see pg_locks), and start again", limits.wait, version, err)
+		}
+		if !pause(ctx, retryAfter) {
 			return 0, fmt.Errorf("stopped while migrating: %w", ctx.Err())
-		case <-time.After(pause):
 		}
 	}
 }
 
-type migrator struct {
-	database Database
-	conn     *pgx.Conn
-	log      *slog.Logger
+func latestVersion(steps source.Driver) (latest uint) {
+	for next, err := steps.First(); err == nil; next, err = steps.Next(next) {
+		latest = next
+	}
+	return latest
 }
 
-// A schemaState says which schema is migrated, and how far it has come. An empty one is at version 0.
-type schemaState struct {
-	database, name string
-	version        uint
-}
-
-func (m migrator) readSchema(ctx context.Context) (s schemaState, err error) {
-	ctx, cancel := context.WithTimeout(ctx, shortQuery)
-	defer cancel()
-	var versioned bool
-	err = m.conn.QueryRow(ctx, `
-		SELECT current_database(), coalesce(current_schema(), ''),
-		       EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'shop_migrations')`).
-		Scan(&s.database, &s.name, &versioned)
-	if err == nil && versioned {
-		err = m.conn.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM shop_migrations`).Scan(&s.version)
+// dirtySchema explains a mark that shop never leaves, but golang-migrate's CLI does.
+func dirtySchema(version uint) error {
+	before := int(version) - 1
+	if before == 0 {
+		before = database.NilVersion
 	}
-	if err != nil {
-		return s, fmt.Errorf("PostgreSQL: %w", err)
-	}
-	if s.name == "" {
-		return s, errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; create one with CREATE SCHEMA")
-	}
-	return s, nil
-}
-
-// checkCompatible refuses a version past the last that this release knows, unless the schema says that it may start.
-func (m migrator) checkCompatible(ctx context.Context, version, known uint) error {
-	if version == known {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, shortQuery)
-	defer cancel()
-	var compatible bool
-	err := m.conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM shop_compatibility WHERE version = @version AND oldest <= @known)`,
-		pgx.NamedArgs{"version": version, "known": known}).Scan(&compatible)
-	if err != nil {
-		return fmt.Errorf("PostgreSQL: %w", err)
-	}
-	if !compatible {
-		return fmt.Errorf("the database was migrated by a newer shop, to version %d, which is not compatible with this release's version %d", version, known)
-	}
-	m.log.Info("the schema is newer than this release, and compatible with it", "version", version, "known", known)
-	return nil
+	return fmt.Errorf("the schema is dirty: golang-migrate's CLI began migration %[1]d and has not finished it. Once the CLI has ended, "+
+		"that file is applied whole or not at all: run the CLI with `force %[1]d` if its changes are there, or `force %[2]d` if not, and start again", version, before)
 }

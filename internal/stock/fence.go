@@ -22,9 +22,9 @@ import (
 
 // claimSQL stores each lease's token where the stored one is lower, and returns those rows.
 var claimSQL = forBothTables(`
-	UPDATE {table} p SET token = claim.token, version = p.version + 1
+	UPDATE {table} p SET fencing_token = claim.token, version = p.version + 1
 	FROM unnest(@keys::text[], @tokens::bigint[], @forced::boolean[]) AS claim (key, token, forced)
-	WHERE p.{key} = ANY (ARRAY[claim.key]) AND (p.token < claim.token OR claim.forced)
+	WHERE p.{key} = ANY (ARRAY[claim.key]) AND (p.fencing_token < claim.token OR claim.forced)
 	RETURNING {row}`)
 
 // writeSQL changes all its products or none. The rows are locked and checked first,
@@ -37,7 +37,7 @@ const writeSQL = `
 		     AS w (sku, token, version, revision, stocked, available),
 		     LATERAL (
 		         SELECT FROM products p WHERE p.sku = w.sku
-		            AND p.token = coalesce(w.token, p.token)
+		            AND p.fencing_token = coalesce(w.token, p.fencing_token)
 		            AND p.version = coalesce(w.version, p.version)
 		            AND p.revision = coalesce(w.revision, p.revision)
 		            AND (NOT @relative OR p.available + w.available >= 0)

@@ -47,7 +47,7 @@ type statement map[string]string
 func forBothTables(sql string) statement {
 	s := statement{}
 	for _, t := range []table{products, groups} {
-		row := t.columns + `, p.token, p.version, p.revision, clock_timestamp()`
+		row := t.columns + `, p.fencing_token, p.version, p.revision, clock_timestamp()`
 		s[t.name] = strings.NewReplacer("{table}", t.name, "{key}", t.key, "{row}", row).Replace(sql)
 	}
 	return s

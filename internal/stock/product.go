@@ -37,7 +37,7 @@ func (s Switch) IsZero() bool { return bool(s) }
 // Terms are the fields of a Product that can be edited. The JSON names are those of the columns.
 type Terms struct {
 	Name             string     `json:"name"`
-	LimitPerCustomer *int64     `json:"limit_per_customer"`
+	LimitPerCustomer *int64     `json:"max_per_customer"`
 	OnSale           bool       `json:"on_sale"`
 	OpensAt          *time.Time `json:"opens_at"`
 	ClosesAt         *time.Time `json:"closes_at"`
@@ -58,7 +58,7 @@ func (p Product) With(t Terms) Product {
 }
 
 // productColumns needs the table of products under the name p.
-const productColumns = `p.sku, p.name, p.stocked, p.available, p.limit_per_customer, p.on_sale, p.opens_at, p.closes_at, p.limit_group`
+const productColumns = `p.sku, p.name, p.stocked, p.available, p.max_per_customer, p.on_sale, p.opens_at, p.closes_at, p.limit_group`
 
 // fields are where productColumns are scanned to.
 func (p *Product) fields() []any {

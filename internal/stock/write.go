@@ -13,8 +13,8 @@ import (
 const (
 	// @terms is a JSON object by SKU. A product that it lacks keeps its own.
 	termsSQL = `,
-		(name, limit_per_customer, on_sale, opens_at, closes_at, limit_group) = (
-			SELECT name, limit_per_customer, on_sale, opens_at, closes_at, limit_group
+		(name, max_per_customer, on_sale, opens_at, closes_at, limit_group) = (
+			SELECT name, max_per_customer, on_sale, opens_at, closes_at, limit_group
 			FROM jsonb_populate_record(p, @terms::text::jsonb -> p.sku)),
 		revision = p.revision + (@terms::text::jsonb -> p.sku IS NOT NULL)::int`
 
@@ -23,7 +23,7 @@ const (
 			SELECT count(*) FROM unnest(@groups::text[], @group_tokens::bigint[], @group_versions::bigint[]) AS w (name, token, version),
 			LATERAL (
 				SELECT FROM limit_groups g WHERE g.name = w.name
-				   AND g.token = coalesce(w.token, g.token) AND g.version = coalesce(w.version, g.version)
+				   AND g.fencing_token = coalesce(w.token, g.fencing_token) AND g.version = coalesce(w.version, g.version)
 				FOR UPDATE) locked)`
 	groupsWriteSQL = `,
 		groups_written AS (

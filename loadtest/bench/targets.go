@@ -53,10 +53,8 @@ func (all results) targets() (targets []target) {
 	}
 	hot, lone, unbatched := all.figure("hot", perS), all.figure("lone", p50), all.figure("unbatched", perS)
 	return append(targets,
-		atLeast(1, "`hot` ÷ the baseline's", strategies, hot.over(all.figure(baselineOf("hot"), perS))),
 		atLeast(1, "`hot`: best strategy ÷ Redis script", hot.best(), hot.overPeer(script, hot)),
 		atLeast(8, "`hot` ÷ redsync", strategies, hot.overPeer(redsyncOne, hot)),
-		atMost(1, "One buyer's p50 ÷ the baseline's", strategies, lone.over(all.figure(baselineOf("lone"), p50))),
 		atMost(3, "One buyer's p50 ÷ conditional UPDATE's", []string{"redis"}, lone.overPeer(update, lone)),
 		atLeast(0.8, "`BATCH_MAX=1` ÷ its peer", slices.Sorted(maps.Keys(libraries)), func(s string) float64 { return unbatched(s) / hot(libraries[s]) }),
 		atLeast(0.6, "Refusals ÷ gin doing nothing", strategies, all.figure("sold-out", perS).overPeer(ceiling, hot)),

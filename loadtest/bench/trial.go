@@ -78,10 +78,6 @@ func (t trial) run(ctx context.Context, servers stack.Settings) (r result, err e
 
 	program := t.shop
 	if t.isPeer() {
-		// A peer has no feed of events, and must not pay for the shop's.
-		if err := f.schema.Exec(ctx, `DROP TRIGGER queue_movement_events ON movements`); err != nil {
-			return r, err
-		}
 		settings["DATABASE_URL"] = stack.WithParam(settings["DATABASE_URL"], "pool_max_conns", fmt.Sprint(t.peerPool))
 		if program, err = os.Executable(); err != nil {
 			return r, err

@@ -17,8 +17,6 @@ import (
 var (
 	shared *stack.Stack
 	binary string
-	// scratch is a folder for the binaries that are built.
-	scratch string
 )
 
 // Main runs a package's tests and then stops the servers that they shared.
@@ -33,7 +31,8 @@ func Main(m *testing.M) {
 }
 
 func run(m *testing.M) (code int, err error) {
-	if scratch, err = os.MkdirTemp("", "shop-build-"); err != nil {
+	scratch, err := os.MkdirTemp("", "shop-build-")
+	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)

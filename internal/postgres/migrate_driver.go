@@ -1,0 +1,127 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/golang-migrate/migrate/v4/database"
+	"github.com/jackc/pgx/v5"
+)
+
+// A migrationDriver is golang-migrate's way to the database. From Lock to Unlock is one transaction, which
+// holds the lock, the migration and its version. So a kill leaves neither a lock nor a dirty mark behind.
+//
+// The stock driver commits the dirty mark first, and waits without bound for a session lock, which a pooler breaks.
+type migrationDriver struct {
+	ctx      context.Context // the interface passes none
+	database Database
+	conn     *pgx.Conn
+	log      *slog.Logger
+	silence  time.Duration
+}
+
+// The first setting ends an instance that freezes while it has the lock. The others replace the role's own.
+const beginMigrationSQL = `BEGIN ISOLATION LEVEL READ COMMITTED;
+	SET LOCAL idle_in_transaction_session_timeout = '5s';
+	SET LOCAL statement_timeout = 0;
+	SET LOCAL lock_timeout = '3s'`
+
+// Lock does not wait. It fails with database.ErrLocked, and leaves a pooler's connection free until the next try.
+func (d *migrationDriver) Lock() error {
+	if err := d.exec(beginMigrationSQL); err != nil {
+		return err
+	}
+	var ours bool
+	if err := d.ask(`SELECT pg_try_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`, &ours); err != nil || ours {
+		return err
+	}
+	if err := d.exec(`ROLLBACK`); err != nil {
+		return err
+	}
+	return database.ErrLocked
+}
+
+// Unlock commits. After a failed statement, PostgreSQL takes that for a rollback.
+func (d *migrationDriver) Unlock() error {
+	if d.conn.IsClosed() { // the call that lost the connection has said why
+		return nil
+	}
+	return d.exec(`COMMIT`)
+}
+
+func (d *migrationDriver) Version() (version int, dirty bool, err error) {
+	var hasSchema, hasTable bool
+	err = d.ask(`SELECT current_schema() IS NOT NULL,
+		EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'shop_migrations')`, &hasSchema, &hasTable)
+	if err == nil && !hasSchema {
+		err = errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; create one with CREATE SCHEMA")
+	}
+	if err != nil || !hasTable {
+		return database.NilVersion, false, err
+	}
+	if err = d.ask(`SELECT version, dirty FROM shop_migrations`, &version, &dirty); errors.Is(err, pgx.ErrNoRows) {
+		return database.NilVersion, false, nil
+	}
+	return version, dirty, err
+}
+
+// SetVersion is called before a migration with dirty set, and after it without. TRUNCATE would block those who only read the version.
+func (d *migrationDriver) SetVersion(version int, dirty bool) error {
+	if dirty {
+		d.log.Info("migrating", "to", version)
+	}
+	return d.exec(fmt.Sprintf(`
+		CREATE TABLE IF NOT EXISTS shop_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL);
+		DELETE FROM shop_migrations;
+		INSERT INTO shop_migrations (version, dirty) VALUES (%d, %t)`, version, dirty))
+}
+
+func (d *migrationDriver) Run(migration io.Reader) error {
+	sql, err := io.ReadAll(migration)
+	if err != nil {
+		return err
+	}
+	return d.exec(string(sql))
+}
+
+func (d *migrationDriver) Close() error                         { return d.conn.Close(d.ctx) }
+func (d *migrationDriver) Open(string) (database.Driver, error) { return nil, errors.ErrUnsupported }
+func (d *migrationDriver) Drop() error                          { return errors.ErrUnsupported }
+
+// ask reads one row with a query that should be quick.
+func (d *migrationDriver) ask(sql string, into ...any) error {
+	ctx, cancel := context.WithTimeout(d.ctx, d.silence)
+	defer cancel()
+	if err := d.conn.QueryRow(ctx, sql).Scan(into...); err != nil {
+		return fmt.Errorf("PostgreSQL: %w", err)
+	}
+	return nil
+}
+
+// exec lets sql take as long as it needs, provided that the server answers new connections meanwhile.
+// A migration can rightly take an hour, so no deadline would tell it from a silent server.
+func (d *migrationDriver) exec(sql string) error {
+	ctx, stop := context.WithCancelCause(d.ctx)
+	defer stop(nil)
+	go func() {
+		for answered := time.Now(); pause(ctx, time.Second); {
+			bounded, cancel := context.WithDeadline(ctx, answered.Add(d.silence))
+			// If another server has become the primary, this search also closes our connection.
+			if err := d.database.locator.find(bounded, d.database.hosts).err; err == nil {
+				answered = time.Now()
+			} else if bounded.Err() != nil {
+				stop(fmt.Errorf("lost touch with PostgreSQL: no answer for %s", d.silence))
+			}
+			cancel()
+		}
+	}()
+	_, err := d.conn.Exec(ctx, sql)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}

@@ -1,0 +1,245 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/golang-migrate/migrate/v4"
+	_ "github.com/golang-migrate/migrate/v4/database/pgx/v5"
+	_ "github.com/golang-migrate/migrate/v4/source/file"
+	"github.com/jackc/pgx/v5"
+
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+	"shop/migrations"
+)
+
+func TestMain(m *testing.M) { stacktest.Main(m) }
+
+var (
+	patient   = migrationLimits{wait: stacktest.Patience, silence: stacktest.Patience}
+	impatient = migrationLimits{wait: 200 * time.Millisecond, silence: stacktest.Patience}
+)
+
+// numbered makes a migration of each statement.
+func numbered(statements ...string) fs.FS {
+	files := fstest.MapFS{}
+	for i, sql := range statements {
+		files[fmt.Sprintf("%04d_step.up.sql", i+1)] = &fstest.MapFile{Data: []byte(sql)}
+	}
+	return files
+}
+
+// apply returns the log, followed by the version or the error.
+func apply(ctx context.Context, url string, files fs.FS, limits migrationLimits) string {
+	db, err := Parse(url)
+	if err != nil {
+		return err.Error()
+	}
+	var log strings.Builder
+	version, err := db.migrate(ctx, slog.New(slog.NewTextHandler(&log, nil)), files, limits)
+	if err != nil {
+		return fmt.Sprint(&log, "failed: ", err)
+	}
+	return fmt.Sprint(&log, "done at version ", version)
+}
+
+func applyLater(ctx context.Context, url string, files fs.FS, limits migrationLimits) <-chan string {
+	result := make(chan string, 1)
+	go func() { result <- apply(ctx, url, files, limits) }()
+	return result
+}
+
+func expect(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func query(t *testing.T, url, sql string) []string {
+	t.Helper()
+	conn := stacktest.Must(stack.Connect(t.Context(), url))(t)
+	defer conn.Close(t.Context())
+	rows, _ := conn.Query(t.Context(), sql)
+	return stacktest.Must(pgx.CollectRows(rows, pgx.RowTo[string]))(t)
+}
+
+// hold runs sql in a transaction, which stays open until release.
+func hold(t *testing.T, url, sql string) (release func()) {
+	t.Helper()
+	conn := stacktest.Must(stack.Connect(t.Context(), url))(t)
+	release = func() { _ = conn.Close(context.Background()) }
+	t.Cleanup(release)
+	stacktest.Must(conn.Exec(t.Context(), `BEGIN; `+sql))(t)
+	return release
+}
+
+// withCLI uses the driver and the source that golang-migrate's CLI has.
+func withCLI(t *testing.T, schema *stack.Schema) *migrate.Migrate {
+	t.Helper()
+	url := strings.Replace(stack.WithParam(schema.URL, "x-migrations-table", "shop_migrations"), "postgres://", "pgx5://", 1)
+	m := stacktest.Must(migrate.New("file://../../migrations", url))(t)
+	t.Cleanup(func() { _, _ = m.Close() })
+	return m
+}
+
+// describe lists all that the schema has, and its version.
+func describe(t *testing.T, schema *stack.Schema) []string {
+	t.Helper()
+	return query(t, schema.URL, `
+		WITH here AS (SELECT current_schema()::regnamespace::oid), tables AS (SELECT * FROM pg_class WHERE relnamespace IN (TABLE here))
+		SELECT replace(line, current_schema(), '') FROM (
+			SELECT concat_ws(' ', relname, relkind, relpersistence, reloptions) FROM tables
+			UNION ALL SELECT concat_ws(' ', relname, attname, format_type(atttypid, atttypmod), attnotnull, attcollation, attstorage, pg_get_expr(adbin, adrelid))
+				FROM tables t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+			UNION ALL SELECT concat_ws(' ', pg_get_indexdef(indexrelid), indisvalid) FROM tables t JOIN pg_index ON indrelid = t.oid
+			UNION ALL SELECT pg_get_triggerdef(g.oid) FROM tables t JOIN pg_trigger g ON tgrelid = t.oid
+			UNION ALL SELECT concat_ws(' ', conname, pg_get_constraintdef(oid)) FROM pg_constraint WHERE connamespace IN (TABLE here)
+			UNION ALL SELECT concat_ws(' ', proname, prosrc) FROM pg_proc WHERE pronamespace IN (TABLE here)
+			UNION ALL SELECT concat_ws(' ', typname, enumsortorder, enumlabel) FROM pg_enum JOIN pg_type y ON y.oid = enumtypid WHERE typnamespace IN (TABLE here)
+			UNION ALL SELECT concat_ws(' ', 'version', version, dirty) FROM shop_migrations
+		) lines (line) ORDER BY 1`)
+}
+
+func expectOurSchema(t *testing.T, schema *stack.Schema) {
+	t.Helper()
+	ours := stacktest.Schema(t)
+	expect(t, apply(t.Context(), ours.URL, migrations.Files, patient), "done")
+	if got, want := describe(t, schema), describe(t, ours); !slices.Equal(got, want) {
+		t.Errorf("the schema is\n%s\n\nand not\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func TestCLIMakesTheSameSchema(t *testing.T) {
+	t.Parallel()
+	schema := stacktest.Schema(t)
+	stacktest.Check(t, withCLI(t, schema).Up())
+	expectOurSchema(t, schema)
+
+	// golang-migrate passes in silence over a file whose name it does not understand.
+	files := stacktest.Must(fs.Glob(migrations.Files, "*"))(t)
+	expect(t, apply(t.Context(), schema.URL, migrations.Files, patient), fmt.Sprint("done at version ", len(files)))
+}
+
+// d8e03f2 built and dropped indexes concurrently, and could be killed in the middle.
+func TestHalfBuiltIndexIsMended(t *testing.T) {
+	t.Parallel()
+	invalid := func(index string) string {
+		return `UPDATE pg_index SET indisvalid = false WHERE indexrelid = '` + index + `'::regclass`
+	}
+	for _, c := range []struct {
+		version uint
+		damage  string
+	}{
+		{4, `CREATE INDEX orders_by_customer_status ON orders (customer_id, status, id); ` + invalid("orders_by_customer_status")},
+		{5, invalid("orders_by_customer")},
+		{5, invalid("orders_by_customer_status")},
+		{6, `DROP INDEX orders_by_customer_status`},
+	} {
+		schema := stacktest.Schema(t)
+		stacktest.Check(t, withCLI(t, schema).Migrate(c.version))
+		stacktest.Check(t, schema.Exec(t.Context(), c.damage))
+		expect(t, apply(t.Context(), schema.URL, migrations.Files, patient), "done")
+		expectOurSchema(t, schema)
+	}
+}
+
+func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
+	t.Parallel()
+	pg, schema := stacktest.Postgres(t), stacktest.Schema(t)
+	stacktest.Check(t, pg.Exec(t.Context(), fmt.Sprintf(`CREATE DATABASE %s`, schema.Name)))
+	for _, size := range []string{"1", "4"} {
+		pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, "default_pool_size = "+size))(t)
+		url := strings.Replace(pg.URLVia(pooler.Addr), "/postgres?", "/"+schema.Name+"?", 1)
+		stacktest.Check(t, (&stack.Schema{URL: url}).Exec(t.Context(), `DROP SCHEMA public CASCADE; CREATE SCHEMA public`))
+		var results []<-chan string
+		for range 6 {
+			results = append(results, applyLater(t.Context(), url, migrations.Files, patient))
+		}
+		var logs string
+		for _, result := range results {
+			log := stacktest.Receive(t, "the migration", result)
+			expect(t, log, "done")
+			logs += log
+		}
+		if got, want := strings.Count(logs, "msg=migrating"), len(stacktest.Must(fs.Glob(migrations.Files, "*"))(t)); got != want {
+			t.Errorf("%d steps were taken, and not %d:\n%s", got, want, logs)
+		}
+	}
+}
+
+func TestNextFileCanUseANewEnumValue(t *testing.T) {
+	t.Parallel()
+	schema := stacktest.Schema(t)
+	stacktest.Check(t, schema.Exec(t.Context(), `CREATE TYPE colour AS ENUM ('red')`))
+	files := numbered(`ALTER TYPE colour ADD VALUE 'blue'`, `SELECT 'blue'::colour -- with no line break at the end`)
+	expect(t, apply(t.Context(), schema.URL, files, patient), "done at version 2")
+}
+
+func TestStepOutlastsTheRolesTimeoutAndOurOwnLimits(t *testing.T) {
+	t.Parallel()
+	url := stack.WithParam(stacktest.Schema(t).URL, "options", "-c statement_timeout=2s")
+	limits := migrationLimits{wait: time.Second, silence: 5 * time.Second}
+	expect(t, apply(t.Context(), url, numbered(`SELECT pg_sleep(6)`), limits), "done at version 1")
+}
+
+func TestFailedStepLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	url := stacktest.Schema(t).URL
+	expect(t, apply(t.Context(), url, numbered(`CREATE TABLE a ()`, `CREATE TABLE b (); SELECT 1/0`), patient), "from version 1", "division by zero")
+	expect(t, apply(t.Context(), url, numbered(`CREATE TABLE a ()`, `CREATE TABLE b ()`), patient), "done at version 2")
+}
+
+func TestWaitsAreLoggedAndBounded(t *testing.T) {
+	t.Parallel()
+	url := stacktest.Schema(t).URL
+	first, both := numbered(`CREATE TABLE a ()`), numbered(`CREATE TABLE a ()`, `SET LOCAL lock_timeout = 10; DROP TABLE a`)
+	expect(t, apply(t.Context(), url, first, patient), "done")
+
+	release := hold(t, url, `SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`)
+	expect(t, apply(t.Context(), url, both, impatient), "waiting for another instance", "gave up after 200ms at version 1", "holds the migration lock")
+	release()
+
+	release = hold(t, url, `TABLE a`)
+	expect(t, apply(t.Context(), url, both, migrationLimits{wait: 2 * time.Second, silence: stacktest.Patience}), "waiting for a table", "gave up after 2s", "lock timeout")
+	release()
+	expect(t, apply(t.Context(), url, both, patient), "done at version 2")
+}
+
+func TestDirtyOrNewerSchemaIsRefused(t *testing.T) {
+	t.Parallel()
+	schema, files := stacktest.Schema(t), numbered(`SELECT`, `SELECT`)
+	expect(t, apply(t.Context(), schema.URL, files, patient), "done")
+	for state, advice := range map[string][]string{
+		"1, true":  {"dirty", "`force 1` if its changes are there", "`force -1` if not"},
+		"2, true":  {"dirty", "`force 2` if its changes are there", "`force 1` if not"},
+		"3, false": {"newer shop, to version 3", "knows only 2", "run the newer release"},
+	} {
+		stacktest.Check(t, schema.Exec(t.Context(), `UPDATE shop_migrations SET (version, dirty) = (`+state+`)`))
+		expect(t, apply(t.Context(), schema.URL, files, patient), advice...)
+	}
+}
+
+func TestSilentServerIsReported(t *testing.T) {
+	t.Parallel()
+	pg := stacktest.Postgres(t)
+	proxy, schema := stacktest.Proxy(t, pg.Addr), stacktest.Schema(t)
+	url := stack.WithParam(pg.URLVia(proxy.Addr), "search_path", schema.Name)
+	step := `SELECT pg_sleep(60) AS ` + schema.Name
+	result := applyLater(t.Context(), url, numbered(step), migrationLimits{wait: stacktest.Patience, silence: 5 * time.Second})
+	stacktest.Eventually(t, "the step runs", func() bool {
+		return len(query(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+step+`'`)) > 0
+	})
+	proxy.Set(stack.Stalled)
+	expect(t, stacktest.Receive(t, "the failure", result), "lost touch with PostgreSQL")
+}
