@@ -23,10 +23,10 @@ linters:
     depguard:
       rules:
         locks-know-only-locks:
-          files: ["**/internal/lock/**", "!$test", "!**/locktest/**"]
+          files: ["**/internal/lock/**", "!$test", "!**/locktest/**", "!**/redistest/**"]
           list-mode: lax
-          allow: [shop/internal/lock$, shop/internal/lock/line$, shop/internal/postgres$]
-          deny: [{pkg: shop/, desc: a lock imports only lock and its own client}]
+          allow: [shop/internal/lock$, shop/internal/lock/keylock$, shop/internal/lock/queuelock$, shop/internal/lock/redisconn$, shop/internal/lock/redislock$, shop/internal/postgres$]
+          deny: [{pkg: shop/, desc: a lock imports only what locks share and its own client}]
         stock-is-below-order:
           files: ["**/internal/stock/**", "**/internal/guard/**", "!$test"]
           deny: [{pkg: shop/internal/order}, {pkg: shop/internal/api}]

@@ -149,41 +149,21 @@ func (t *trial) clock(ctx context.Context) error {
 	}})
 }
 
-// raiseCounters stands for a long life of the server. INCRBY fails on the keys that are no counter.
-const raiseCounters = `for _, key in ipairs(redis.call('KEYS', '*')) do redis.pcall('INCRBY', key, 1000000) end return 1`
-
 func (t *trial) wipe(ctx context.Context) error {
 	servers, err := t.ownLockServer(ctx)
 	if err != nil {
 		return err
 	}
-	// Redlock's servers agree on a token by leaping ahead, which could pass the few that were given before the wipe.
-	raiseTokens := func() (err error) {
-		if t.strategy.server != redlockServer {
-			return nil
-		}
-		for _, server := range servers {
-			_, raised := stack.RedisDo(ctx, server.Addr, "EVAL", raiseCounters, "0")
-			err = errors.Join(err, raised)
-		}
-		return err
-	}
-	// A waiter of Redlock may know a ticket, and would bring it to the new servers. They stay away until it has looked again, and given up.
-	var away time.Duration
-	if t.strategy.server == redlockServer {
-		away = t.ttl / 2
-	}
-	return t.strike(ctx, strike{work: t.restartWork() + away, before: raiseTokens, hit: func(h *hold) (string, error) {
+	return t.strike(ctx, strike{work: t.restartWork(), hit: func(h *hold) (string, error) {
 		var restarts errgroup.Group
 		for _, server := range servers {
 			server.Kill() // all of them first, so that none can pass its counter on
 		}
-		sleep(ctx, away)
 		for _, server := range servers {
 			restarts.Go(func() error { return server.Wipe(ctx) })
 		}
 		if t.strategy.server == noServer {
-			restarts.Go(func() error { return t.schema.Exec(ctx, `TRUNCATE lease_line; ALTER SEQUENCE lease_tokens RESTART`) })
+			restarts.Go(func() error { return t.schema.Exec(ctx, `TRUNCATE locks, lock_marks; ALTER SEQUENCE lease_tokens RESTART`) })
 		}
 		if err := restarts.Wait(); err != nil {
 			return "", err

@@ -12,7 +12,10 @@ import (
 	"shop/internal/lock"
 	"shop/internal/lock/etcdlock"
 	"shop/internal/lock/pglock"
+	"shop/internal/lock/redisconn"
+	"shop/internal/lock/redisfair"
 	"shop/internal/lock/redislock"
+	"shop/internal/lock/redlock"
 	"shop/internal/lock/zklock"
 	"shop/internal/postgres"
 )
@@ -67,23 +70,23 @@ func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 }
 
 func (s *lockServers) redis(_ postgres.Database, config lock.Config) (lock.Backend, error) {
-	return s.oneRedis(redislock.New, config)
+	return oneRedis(s, redislock.New, config)
 }
 
 func (s *lockServers) redisFair(_ postgres.Database, config lock.Config) (lock.Backend, error) {
-	return s.oneRedis(redislock.NewFair, config)
+	return oneRedis(s, redisfair.New, config)
 }
 
-func (s *lockServers) oneRedis(open func(redislock.Server, lock.Config) (*redislock.Lock, error), config lock.Config) (lock.Backend, error) {
-	mode := redislock.Mode(strings.ToLower(strings.TrimSpace(s.RedisMode)))
+func oneRedis[B lock.Backend](s *lockServers, open func(redisconn.Server, lock.Config) (B, error), config lock.Config) (lock.Backend, error) {
+	mode := redisconn.Mode(strings.ToLower(strings.TrimSpace(s.RedisMode)))
 	secure, err := s.RedisTLS.load("REDIS")
 	if err := cmp.Or(err,
 		require(s.RedisURL != "", "REDIS_URL", "is required for this strategy, such as redis://127.0.0.1:6379"),
-		require(slices.Contains([]redislock.Mode{redislock.Single, redislock.Sentinel, redislock.Cluster}, mode), "REDIS_MODE", "must be single, sentinel or cluster"),
+		require(slices.Contains([]redisconn.Mode{redisconn.Single, redisconn.Sentinel, redisconn.Cluster}, mode), "REDIS_MODE", "must be single, sentinel or cluster"),
 	); err != nil {
 		return nil, err
 	}
-	backend, err := open(redislock.Server{URL: s.RedisURL, Mode: mode, TLS: secure}, config)
+	backend, err := open(redisconn.Server{URL: s.RedisURL, Mode: mode, TLS: secure}, config)
 	if err != nil {
 		return nil, badSetting("REDIS_URL", err.Error())
 	}
@@ -95,11 +98,11 @@ func (s *lockServers) redlock(_ postgres.Database, config lock.Config) (lock.Bac
 	if err != nil {
 		return nil, err
 	}
-	var servers []redislock.Server
+	var servers []redisconn.Server
 	for _, u := range list(s.RedlockURLs) {
-		servers = append(servers, redislock.Server{URL: u, TLS: secure})
+		servers = append(servers, redisconn.Server{URL: u, TLS: secure})
 	}
-	backend, err := redislock.NewRedlock(servers, config)
+	backend, err := redlock.New(servers, config)
 	if err != nil {
 		return nil, badSetting("REDLOCK_URLS", err.Error())
 	}

@@ -15,6 +15,7 @@ import (
 
 	"shop/internal/guard"
 	"shop/internal/lock"
+	"shop/internal/lock/redisconn"
 	"shop/internal/lock/redislock"
 	"shop/internal/postgres"
 	"shop/internal/stack"
@@ -62,7 +63,7 @@ func (s *shop) instance(g guard.Guard) *instance {
 
 func (s *shop) locker() *lock.Locker {
 	config := lock.Config{Prefix: s.schema.Name, TTL: s.ttl}
-	backend := stacktest.Must(redislock.New(redislock.Server{URL: "redis://" + stacktest.Redis(s).Addr}, config))(s)
+	backend := stacktest.Must(redislock.New(redisconn.Server{URL: "redis://" + stacktest.Redis(s).Addr}, config))(s)
 	locker := lock.New(backend, lock.Options{Config: config})
 	s.Cleanup(func() { _ = locker.Close() })
 	return locker

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"shop/internal/lock"
+	"shop/internal/postgres"
 	"shop/internal/stock"
 	"shop/internal/telemetry"
 )
@@ -38,7 +39,10 @@ func (h *leaseHold) Take(ctx context.Context, names []string, patience time.Dura
 		lockNames[i] = stock.LockName(name)
 	}
 	lease, err := h.locker.Take(ctx, lockNames, patience)
-	if errors.Is(err, lock.ErrLost) { // our place in line ran out
+	if postgres.LockTimeout(err) { // pg-lease's row, like a product's, can be held by a session that was cut off
+		h.session.Store.Unblock(ctx)
+	}
+	if errors.Is(err, lock.ErrLost) { // our place in the queue ran out
 		return nil, stock.ErrAgain
 	} else if err != nil {
 		return nil, fmt.Errorf("lock server: %w", err)

@@ -4,6 +4,11 @@
 // relies on besides is written once, here: deadlines, the watchdog, the loss
 // signal, reentrancy, and cleaning up after an attempt that failed.
 //
+// There are two kinds of backend. A key lock has one key or row for each name:
+// redislock, redlock and pglock, which wait as package keylock says. A queue lock
+// keeps attempts in order: redisfair, and on package queuelock, etcdlock and zklock.
+// Each has its recipe and its safety argument in its first file, algorithm.go.
+//
 // A lease can end while its holder is frozen, and no signal reaches a frozen
 // process. A lease therefore only keeps writers apart most of the time; the
 // resource must check the Token to be safe.
@@ -73,8 +78,11 @@ type Config struct {
 // Request bounds one request to the server and shields it from cancellation: an
 // abandoned request could arrive after the clean-up, and leave an orphan.
 func (c Config) Request(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), min(c.TTL/2, 5*time.Second))
+	return context.WithTimeout(context.WithoutCancel(ctx), c.RequestTimeout())
 }
+
+// RequestTimeout is how long one request to the server may take.
+func (c Config) RequestTimeout() time.Duration { return min(c.TTL/2, 5*time.Second) }
 
 // Sleep waits for d, or less if wake fires. It fails only when ctx ends.
 func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {

@@ -63,7 +63,7 @@ func (l *Locker) acquire(ctx context.Context, name string, patience time.Duratio
 	return lease, nil
 }
 
-// Take joins the line for all the names in one step, and waits until it holds
+// Take asks for all the names in one step, and waits until it holds
 // them all or patience has passed. It returns those that it holds by then,
 // possibly none, and stops waiting for the others. A patience of 0 is a try: it
 // takes what is free, and no lock that another waits for. Callers that wait for

@@ -16,6 +16,6 @@ func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (end
 			SELECT pid FROM pg_stat_activity
 			WHERE datname = current_database() AND usename = current_user AND application_name ~ '^shop( |$)'
 			  AND wait_event_type = 'Client' AND state_change < clock_timestamp() - $1::interval
-			  AND pid IN (SELECT pid FROM pg_locks WHERE granted AND relation IN ('products'::regclass, 'event_index_end'::regclass, 'lease_line'::regclass)))
+			  AND pid IN (SELECT pid FROM pg_locks WHERE granted AND relation IN ('products'::regclass, 'event_index_end'::regclass, 'locks'::regclass)))
 		SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM stalled`, ttl)
 }

@@ -69,7 +69,7 @@ func behind(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv
 		result <- err
 	}()
 	var keys *clientv3.GetResponse
-	stacktest.Eventually(t, "the waiter is in line", func() bool {
+	stacktest.Eventually(t, "the waiter is in the queue", func() bool {
 		keys = stacktest.Must(client.Get(t.Context(), t.Name()+"/", clientv3.WithLastCreate()...))(t)
 		return keys.Count == 2
 	})

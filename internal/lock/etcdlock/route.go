@@ -142,7 +142,7 @@ func (l *Lock) doubt() *search {
 
 func (l *Lock) awaitAnswer(ctx context.Context, m *member) error {
 	for {
-		err := m.probe(ctx, l.line())
+		err := m.probe(ctx, l.queue())
 		if !passing(err) || ctx.Err() != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -45,6 +46,41 @@ func (s *slot) renew(ctx context.Context, client *clientv3.Client) error {
 		s.sent = sent
 	}
 	return asLost(err)
+}
+
+func (s *slot) revoke(ctx context.Context, client *clientv3.Client) error {
+	_, err := client.Revoke(ctx, s.lease)
+	if err != nil && !errors.Is(asLost(err), lock.ErrLost) {
+		return err
+	}
+	s.lease = 0
+	return nil
+}
+
+// slots keeps those that attempts have finished with. etcd keeps a deleted key until a compaction,
+// so with a new key for each attempt, reading the queue would take longer and longer. The zero value is ready.
+type slots struct {
+	mu   sync.Mutex
+	idle []*slot
+}
+
+// get returns the slot that was used last, or else a new one.
+func (s *slots) get(newKey func() string) *slot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.idle) == 0 {
+		return &slot{key: newKey()}
+	}
+	last := s.idle[len(s.idle)-1]
+	s.idle = s.idle[:len(s.idle)-1]
+	return last
+}
+
+// put takes a slot back. No request to join with it may still be able to land.
+func (s *slots) put(free *slot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = append(s.idle, free)
 }
 
 func asLost(err error) error {

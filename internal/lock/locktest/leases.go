@@ -64,6 +64,30 @@ func (s *suite) deadHolderIsReplaced() {
 	s.acquireAfterFault(a)
 }
 
+// Its lock was written while the server's clock was an hour fast.
+func (s *suite) clockIsPutBack() {
+	a, b := s.proxied(short), s.client(long)
+	lease := s.acquire(a, "a")
+	a.set(stack.Stalled)
+	s.PutClockBack(s.T, s.prefix, time.Hour)
+	if next := s.acquire(b, "a"); next.Token() <= lease.Token() {
+		s.Fatalf("token %d came after %d", next.Token(), lease.Token())
+	}
+}
+
+// Its TTL outlasts the test, so its marks must not last as long.
+func (s *suite) deadWaiterIsPassedOver() {
+	a, dead := s.client(long), s.proxied(long)
+	holder := s.acquire(a, "a")
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	s.waitFor(ctx, dead, "a", "b")
+	s.awaitTry(a, []string{"b"})
+	dead.set(stack.Stalled)
+	s.release(holder)
+	s.acquire(a, "a")
+}
+
 // acquireAfterFault takes and releases "a". It allows errors while the client finds its server again.
 func (s *suite) acquireAfterFault(c *client) {
 	s.Helper()

@@ -20,12 +20,14 @@ type Target struct {
 	Servers []string
 	Open    func(t *testing.T, servers []string, config lock.Config) lock.Backend
 
-	// Entries counts holders on the server, and for a Fair backend waiters too.
+	// Entries counts what holders and waiters have on the server: for a Fair backend, one each.
 	Entries func(t *testing.T, prefix string) int
 	// Stored counts all that is on the server, but for a fixed set of counters.
 	Stored func(t *testing.T, prefix string) int
 	// Erase removes every lock behind its owner's back.
 	Erase func(t *testing.T, prefix string)
+	// PutClockBack leaves every lock as a server whose clock has gone back would have it. It is nil where no such clock is used.
+	PutClockBack func(t *testing.T, prefix string, by time.Duration)
 
 	// Fair backends serve in arrival order and wake one waiter a release.
 	Fair bool
@@ -33,7 +35,7 @@ type Target struct {
 	Session bool
 	// Discovers says that the client finds its servers by itself, so no proxy can stand between.
 	Discovers bool
-	// Polls says that the server tells a waiting client nothing, so that it keeps asking. Fifty such would swamp a small machine.
+	// Polls says that the server tells a waiting client nothing, so that it is never silent.
 	Polls bool
 }
 
@@ -62,15 +64,17 @@ func Run(t *testing.T, target Target) {
 	run("ExcludesOtherClients", true, alone, func(s *suite) { s.checkHistory(5, 2, 15) })
 	run("ExcludesOtherGoroutines", true, alone, func(s *suite) { s.checkHistory(1, 100, 2) })
 	run("EveryClientGetsTurns", true, alone, (*suite).everyClientGetsTurns)
+	run("HandOversDoNotWaitForAPoll", true, alone, (*suite).handOversDoNotWaitForAPoll)
 	run("OverlappingSetsNeverDeadlock", true, alone, func(s *suite) { s.overlappingSetsExclude(lock.Forever) })
 	run("PartlyWonSetsExclude", true, alone, func(s *suite) { s.overlappingSetsExclude(0, 3*time.Millisecond, lock.Forever) })
-	run("WideWaiterIsNotStarved", true, alone, (*suite).wideWaiterIsNotStarved)
+	run("WideWaiterIsNotStarved", true, alone, func(s *suite) { s.wideWaiterIsNotStarved(3, 10*time.Millisecond) })
+	run("CartOfFortyBusyNamesIsServed", true, alone, func(s *suite) { s.wideWaiterIsNotStarved(40, 100*time.Millisecond) })
 	run("TakesHundredsOfNames", true, alone, (*suite).takesHundredsOfNames)
 	run("RandomCancellationsLeaveNothing", true, alone, (*suite).randomCancellationsLeaveNothing)
 	run("ManyNamesLeaveNothing", true, alone, (*suite).manyNamesLeaveNothing)
 	run("ServesInArrivalOrder", target.Fair, alone, (*suite).servesInArrivalOrder)
-	run("ReleaseWakesOneOfFifty", target.Fair && proxied && !target.Polls, alone, (*suite).releaseWakesOneOfFifty)
-	run("FiftyDeadWaitersCostOneTimeout", target.Fair && proxied && !target.Polls, alone, (*suite).deadWaitersCostOneTimeout)
+	run("ReleaseWakesOneOfFifty", target.Fair && proxied, alone, (*suite).releaseWakesOneOfFifty)
+	run("FiftyDeadWaitersCostOneTimeout", target.Fair && proxied, alone, (*suite).deadWaitersCostOneTimeout)
 
 	run("TokensRise", true, together, (*suite).tokensRise)
 	run("TryDoesNotWait", true, together, (*suite).tryDoesNotWait)
@@ -93,6 +97,8 @@ func Run(t *testing.T, target Target) {
 	run("LossCoversEveryName", true, together, (*suite).lossCoversEveryName)
 
 	run("DeadHolderIsReplaced", proxied, together, (*suite).deadHolderIsReplaced)
+	run("DeadHolderIsReplacedAfterTheClockIsPutBack", proxied && target.PutClockBack != nil, together, (*suite).clockIsPutBack)
+	run("DeadWaiterIsPassedOver", proxied && !target.Fair, together, (*suite).deadWaiterIsPassedOver)
 	run("ShortOutageKeepsTheLease", proxied && !target.Session, together, (*suite).shortOutageKeepsTheLease)
 	run("DisconnectIsALoss", proxied && target.Session, together, (*suite).disconnectIsALoss)
 	run("SilentServerDoesNotHoldTheCaller", proxied, together, (*suite).silentServerDoesNotHoldTheCaller)

@@ -87,7 +87,7 @@ func (s *suite) tryDoesNotJumpAWaiter() {
 	a, b, c := s.client(long), s.client(long), s.client(long)
 	holder := s.acquire(a, "a")
 	waiter := s.waitFor(s.patient(), b, "a", "b")
-	s.awaitTry(c, []string{"b", "c"}, "c") // nobody had b, so now the waiter is in line
+	s.awaitTry(c, []string{"b", "c"}, "c") // nobody had b, so now the server knows of the waiter
 	s.release(holder)
 	s.mustHold(s.take(a, 0, "a", "b"))
 	s.mustHold(s.won(waiter), "a", "b")
@@ -107,7 +107,7 @@ func (s *suite) deadlineLeavesOutAStuckName() {
 	s.mustHold(s.take(b, 50*time.Millisecond, "sku-3"))
 
 	s.release(stuck)
-	s.awaitTry(c, names, "sku-3") // it has left that line, and kept the rest
+	s.awaitTry(c, names, "sku-3") // it has stopped waiting for that, and kept the rest
 	s.mustBeLive(lease)
 	s.release(lease)
 	s.awaitNothingStored()
@@ -159,8 +159,8 @@ func (s *suite) overlappingSetsExclude(patiences ...time.Duration) {
 }
 
 // Two callers take turns on each name, so the names are hardly ever all free at once.
-func (s *suite) wideWaiterIsNotStarved() {
-	names, narrow, wide := numbered(3), []*client{s.client(long), s.client(long)}, s.client(long)
+func (s *suite) wideWaiterIsNotStarved(width int, work time.Duration) {
+	names, narrow, wide := numbered(width), []*client{s.client(long), s.client(long)}, s.client(long)
 	var holds atomic.Int64
 	var done atomic.Bool
 	var workers sync.WaitGroup
@@ -175,19 +175,19 @@ func (s *suite) wideWaiterIsNotStarved() {
 					return
 				}
 				holds.Add(1)
-				time.Sleep(10 * time.Millisecond)
+				time.Sleep(work)
 				_ = lease.Release()
 			}
 		})
 	}
-	s.eventually("the narrow callers are busy", func() bool { return holds.Load() > 10 })
+	s.eventually("the narrow callers are busy", func() bool { return holds.Load() > int64(3*width) })
 	for range 5 {
 		before := holds.Load()
 		lease := s.take(wide, lock.Forever, names...)
 		passed := holds.Load() - before
 		s.mustHold(lease, names...)
 		s.release(lease)
-		if passed > 200 { // six were ahead; the rest is room for a slow request
+		if passed > int64(2*width+194) { // two were ahead for each name; the rest is room for a slow request
 			s.Fatalf("%d narrow holds went before the wide one", passed)
 		}
 	}

@@ -13,52 +13,45 @@ import (
 
 var errPooler = errors.New("a pooler stands before the database")
 
-// keepListening wakes waiters by notification whenever it can. While it cannot, the poller does.
+// keepListening wakes waiters by notification whenever it can. While it cannot, they poll more often.
 func (l *Lock) keepListening(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := 250 * time.Millisecond
 		if err := l.listen(ctx); errors.Is(err, errPooler) {
 			pause = time.Minute
 		}
-		l.setListening(false)
+		l.client.SetListening(false)
 		_ = lock.Sleep(ctx, pause, nil)
 	}
 }
 
-// setListening has the waiters change over to polling, or back.
-func (l *Lock) setListening(listening bool) {
-	if l.listening.Swap(listening) != listening {
-		l.waiters.WakeAll()
-	}
-}
-
-func (l *Lock) channel() string { return "shop_" + l.owners.Client }
-
 func (l *Lock) listen(ctx context.Context) error {
-	setup, cancel := context.WithTimeout(ctx, max(l.config.TTL, time.Second))
+	setup, cancel := context.WithTimeout(ctx, max(l.table.config.TTL, time.Second))
 	defer cancel()
-	conn, err := l.pool.Connect(setup)
+	conn, err := l.table.pool.Connect(setup)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(setup)
-	if l.pool.Pooled() {
+	if l.table.pool.Pooled() {
 		return errPooler // LISTEN would stay behind in one of its sessions, and notify whoever has that next
 	}
-	if _, err := conn.Exec(setup, "LISTEN "+l.channel()); err != nil {
+	if _, err := conn.Exec(setup, "LISTEN "+l.table.channel); err != nil {
 		return err
 	}
 	// A server that is frozen, or no longer the primary, is as quiet as an idle one. So
 	// after each quiet spell we notify ourselves through the pool, and must hear that.
-	quiet := max(l.config.TTL/3, time.Second)
-	for {
+	quiet := max(l.table.config.TTL/3, time.Second)
+	for proven := false; ; proven = true {
 		if err := l.notifySelf(ctx, quiet); err != nil {
 			return err
 		}
 		if err := l.relay(ctx, conn, quiet); err != nil {
 			return err
 		}
-		l.setListening(true)
+		if !proven {
+			l.client.SetListening(true)
+		}
 		for err = nil; err == nil; {
 			err = l.relay(ctx, conn, quiet)
 		}
@@ -72,8 +65,8 @@ func (l *Lock) notifySelf(ctx context.Context, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var b pgx.Batch
-	b.Queue(`SELECT pg_notify($1, ''), `+noFlush, l.channel())
-	return l.pool.Send(ctx, &b)
+	b.Queue(`SELECT pg_notify($1, '')`, l.table.channel)
+	return l.table.send(ctx, &b)
 }
 
 // relay passes on one notification.
@@ -82,7 +75,7 @@ func (l *Lock) relay(ctx context.Context, conn *pgx.Conn, limit time.Duration) e
 	defer cancel()
 	note, err := conn.WaitForNotification(ctx)
 	if err == nil {
-		l.waiters.Wake(note.Payload)
+		l.client.Hear(note.Payload)
 	}
 	return err
 }

@@ -17,20 +17,20 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-// target keeps its line in the database at adminURL, which its clients reach through addr and clientURL.
+// target keeps its rows in the database at adminURL, which its clients reach through addr and clientURL.
 func target(t *testing.T, adminURL, addr string, clientURL func(addr string) string) locktest.Target {
 	t.Helper()
 	stacktest.Must(stacktest.Must(postgres.Parse(adminURL))(t).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 	admin := stacktest.Must(pgxpool.New(t.Context(), adminURL))(t)
 	t.Cleanup(admin.Close)
-	// An empty row is a slot, of which a process has as many as it has had attempts at once.
 	count := func(t *testing.T, prefix string) (n int) {
 		t.Helper()
-		stacktest.Check(t, admin.QueryRow(t.Context(), `SELECT count(*) FROM lease_line WHERE prefix = $1 AND names <> ''`, prefix).Scan(&n))
+		stacktest.Check(t, admin.QueryRow(t.Context(), `
+			SELECT (SELECT count(*) FROM locks WHERE prefix = $1) + (SELECT count(*) FROM lock_marks WHERE prefix = $1)`, prefix).Scan(&n))
 		return n
 	}
 	return locktest.Target{
-		Servers: []string{addr}, Fair: true, Entries: count, Stored: count,
+		Servers: []string{addr}, Entries: count, Stored: count,
 		Open: func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 			t.Helper()
 			db := stacktest.Must(postgres.Parse(clientURL(servers[0])))(t)
@@ -38,7 +38,11 @@ func target(t *testing.T, adminURL, addr string, clientURL func(addr string) str
 		},
 		Erase: func(t *testing.T, prefix string) {
 			t.Helper()
-			stacktest.Must(admin.Exec(t.Context(), `DELETE FROM lease_line WHERE prefix = $1`, prefix))(t)
+			stacktest.Must(admin.Exec(t.Context(), `DELETE FROM locks WHERE prefix = $1`, prefix))(t)
+		},
+		PutClockBack: func(t *testing.T, prefix string, by time.Duration) {
+			t.Helper()
+			stacktest.Must(admin.Exec(t.Context(), `UPDATE locks SET expires_at = expires_at + $2 WHERE prefix = $1`, prefix, by))(t)
 		},
 	}
 }

@@ -11,8 +11,6 @@ import (
 
 	"shop/internal/lock"
 	"shop/internal/lock/locktest"
-	"shop/internal/lock/redislock"
-	"shop/internal/stack/stacktest"
 )
 
 // broken is a real Redis lock with one flaw.
@@ -65,9 +63,7 @@ func (c brokenContender) Renew(ctx context.Context) error {
 // The suite must fail, so each flaw gets a run of this test in a process of its own.
 func TestSuiteFailsABrokenLock(t *testing.T) {
 	if flaw := os.Getenv("LOCK_FLAW"); flaw != "" {
-		allowUser(t, documentedACL(t), stacktest.Redis(t))
-		addr := stacktest.Redis(t).Addr
-		target := inspect(t, oneRedis(false, redislock.Single, addr, ""), addr)
+		target := kind.Single(t)
 		sound := target.Open
 		target.Open = func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 			t.Helper()

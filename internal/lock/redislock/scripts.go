@@ -4,77 +4,91 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+	"shop/internal/lock/redisconn"
 )
 
-var (
-	//go:embed lines.lua
-	linesSource string
-	//go:embed look.lua
-	lookSource string
-	//go:embed leave.lua
-	leaveSource string
+//go:embed keys.lua
+var preamble string
 
-	lookScript  = redis.NewScript(linesSource + lookSource)
-	leaveScript = redis.NewScript(linesSource + leaveSource)
-)
+func newScript(body string) *redis.Script { return redis.NewScript(preamble + body) }
 
-// A lookMode says what a look does besides extending the attempt's deadline.
-type lookMode string
-
-const (
-	// wait joins every line, and stays.
-	wait lookMode = "wait"
-	// take joins the empty lines, and leaves those in which the attempt is not first.
-	take lookMode = "take"
-	// keep is take that joins nothing, so an attempt that is gone stays gone.
-	keep lookMode = "keep"
-)
-
-// An answer is where an attempt stands on one server.
-type answer struct {
-	// ticket is zero if the attempt stands in no line.
-	ticket lock.Token
-	// expiry is how long until an attempt ahead can run out, which publishes nothing.
-	expiry time.Duration
-	// first has a byte for each name asked about: '1' if the attempt is first in its line, or else '0'.
-	first string
-	err   error
+// A Node runs the lock's scripts on one Redis. It is a keylock.Server, and Redlock has several.
+type Node struct {
+	*redisconn.Conn
+	config lock.Config
+	// The lock of a name is locks + name, and its mark is marks + name.
+	locks, marks, channel string
 }
 
-// packNames makes one argument of all the names. Quoting keeps newlines out of them, and sets them apart from owners.
-func packNames(names []string) string {
-	var list []byte
-	for i, name := range names {
-		if i > 0 {
-			list = append(list, '\n')
-		}
-		list = strconv.AppendQuote(list, name)
-	}
-	return string(list)
-}
-
-// look runs look.lua. If target is above the attempt's ticket, the attempt moves back to it.
-func (l *Lock) look(ctx context.Context, n *node, owner, names string, mode lookMode, target lock.Token) answer {
-	reply, err := n.run(ctx, lookScript, l.keys, owner, l.channels, names, string(mode),
-		l.config.TTL.Milliseconds(), l.place.Milliseconds(), int64(target)).Slice()
+// OpenNode tells client of the releases on server.
+func OpenNode(server redisconn.Server, config lock.Config, client *keylock.Client) (*Node, error) {
+	conn, err := redisconn.Open(server, config)
 	if err != nil {
-		return answer{err: err}
+		return nil, err
 	}
-	if len(reply) != 3 {
-		return answer{err: fmt.Errorf("the lock script answered %v", reply)}
-	}
-	ticket, _ := reply[0].(int64)
-	expiry, _ := reply[1].(int64)
-	first, _ := reply[2].(string)
-	return answer{ticket: lock.Token(ticket), expiry: time.Duration(expiry) * time.Millisecond, first: first}
+	n := &Node{Conn: conn, config: config, locks: conn.Key("lock:"), marks: conn.Key("next:"), channel: conn.Key("released")}
+	conn.Listen(n.channel, client.Hear, func() { client.SetListening(true) })
+	return n, nil
 }
 
-func (l *Lock) leave(ctx context.Context, n *node, owner string) answer {
-	return answer{err: n.run(ctx, leaveScript, l.keys[:1], owner, l.channels).Err()}
+// Acquire implements keylock.Server.
+func (n *Node) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
+	ctx, cancel := n.config.Request(ctx)
+	defer cancel()
+	return n.Try(ctx, r)
+}
+
+// Try is Acquire within the caller's own time limit.
+func (n *Node) Try(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
+	return n.run(ctx, acquire, r, 0, "")
+}
+
+// Renew implements keylock.Server.
+func (n *Node) Renew(ctx context.Context, r keylock.Request) error {
+	kept, err := n.Extend(ctx, r, 0)
+	if err == nil && len(kept.Won) < len(r.Names) {
+		return lock.ErrLost
+	}
+	return err
+}
+
+// Extend renews those of the keys that are the owner's, and returns them as won. It raises the counter to token.
+func (n *Node) Extend(ctx context.Context, r keylock.Request, token lock.Token) (keylock.Reply, error) {
+	return n.run(ctx, renew, r, token, "")
+}
+
+// Release implements keylock.Server.
+func (n *Node) Release(ctx context.Context, r keylock.Request) error {
+	_, err := n.run(ctx, release, r, 0, r.Notice())
+	return err
+}
+
+// run passes the arguments that keys.lua reads.
+func (n *Node) run(ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token, notice string) (keylock.Reply, error) {
+	count, ttl := len(r.Names), n.config.TTL.Milliseconds()
+	keys := make([]string, 2*count+1)
+	for i, name := range r.Names {
+		keys[i], keys[count+i] = n.locks+name, n.marks+name
+	}
+	keys[2*count] = n.Counter()
+	var since int64
+	if !r.Since.IsZero() {
+		since = r.Since.UnixMicro()
+	}
+	numbers, err := n.Run(ctx, script, keys, fmt.Sprintf("%s;ttl=%d", r.Owner, ttl), ttl,
+		r.Waiter, keylock.MarkLife(n.config.TTL).Milliseconds(), r.Waiting, since, int64(token), n.channel, notice).Int64Slice()
+	if err != nil {
+		return keylock.Reply{}, err
+	}
+	reply := keylock.Reply{Token: lock.Token(numbers[0]), Since: time.UnixMicro(numbers[1]), Expiry: time.Duration(numbers[2]) * time.Millisecond}
+	for _, position := range numbers[3:] {
+		reply.Won = append(reply.Won, r.Names[position-1])
+	}
+	return reply, nil
 }

@@ -3,34 +3,34 @@ package zklock
 import (
 	"sync"
 
-	"shop/internal/lock/line"
+	"shop/internal/lock/queuelock"
 )
 
-// knownNodes remembers what the line's nodes listed, because each costs a
+// knownNodes remembers what the queue's nodes listed, because each costs a
 // request to read. A list only shrinks, so a node that once listed none of an
 // attempt's names need not be read again. The zero value is ready.
 type knownNodes struct {
 	mu      sync.Mutex
-	entries map[string]line.Entry
+	entries map[string]queuelock.Entry
 }
 
-func (k *knownNodes) get(node string) (line.Entry, bool) {
+func (k *knownNodes) get(node string) (queuelock.Entry, bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	entry, ok := k.entries[node]
 	return entry, ok
 }
 
-func (k *knownNodes) put(entry line.Entry) {
+func (k *knownNodes) put(entry queuelock.Entry) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.entries == nil {
-		k.entries = map[string]line.Entry{}
+		k.entries = map[string]queuelock.Entry{}
 	}
 	k.entries[entry.ID] = entry
 }
 
-// keepOnly forgets the nodes that have left the line.
+// keepOnly forgets the nodes that have left the queue.
 func (k *knownNodes) keepOnly(listed map[string]bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

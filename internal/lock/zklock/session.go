@@ -62,7 +62,7 @@ type session struct {
 	ttl  time.Duration
 	wire *wire
 
-	reads singleflight.Group // of the line's nodes
+	reads singleflight.Group // of the queue's nodes
 
 	mu       sync.Mutex
 	link     context.Context // nil while disconnected

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"regexp"
 	"testing"
 	"time"
 
@@ -87,7 +88,7 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 	l, server := locker(t, zklock.Ensemble{Servers: servers}, time.Minute), target(t, servers)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	defer holder.Release()
-	conn, queue := admin(t, servers), "/"+t.Name()+"/line"
+	conn, queue := admin(t, servers), "/"+t.Name()+"/queue"
 	first, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	result := make(chan error, 1)
@@ -95,7 +96,7 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 		_, err := l.Acquire(t.Context(), "a")
 		result <- err
 	}()
-	stacktest.Eventually(t, "the waiter is in line", func() bool { return server.Entries(t, t.Name()) == 2 })
+	stacktest.Eventually(t, "the waiter is in the queue", func() bool { return server.Entries(t, t.Name()) == 2 })
 	both, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	for _, node := range both {
@@ -106,6 +107,38 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 	stacktest.Check(t, holder.Release())
 	if err := stacktest.Receive(t, "the waiter", result); !errors.Is(err, lock.ErrLost) {
 		t.Fatalf("the waiter got %v", err)
+	}
+}
+
+func TestNodesAreEphemeralAndSequential(t *testing.T) {
+	servers := stacktest.ZooKeeper(t).Addrs()
+	l, conn, queue := locker(t, zklock.Ensemble{Servers: servers}, time.Minute), admin(t, servers), "/"+t.Name()+"/queue"
+	for _, name := range []string{"a", "b"} {
+		defer stacktest.Must(l.Acquire(t.Context(), name))(t).Release()
+	}
+	nodes, _, err := conn.Children(queue)
+	stacktest.Check(t, err)
+	numbers := map[string]string{}
+	for _, node := range nodes {
+		names, stat, err := conn.Get(queue + "/" + node)
+		if stacktest.Check(t, err); stat.EphemeralOwner == 0 {
+			t.Errorf("%s is not ephemeral", node)
+		}
+		numbers[string(names)] = regexp.MustCompile(`-\d{10}$`).FindString(node)
+	}
+	if numbers["a"] == "" || numbers["a"] >= numbers["b"] {
+		t.Errorf("the nodes are %q", nodes)
+	}
+}
+
+// The holder has the last number that there is, so the next attempt's is no higher.
+func TestOrderOutlastsTheSequenceNumbers(t *testing.T) {
+	servers := stacktest.ZooKeeper(t).Addrs()
+	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
+	defer stacktest.Must(l.Acquire(t.Context(), "other"))(t).Release()
+	stacktest.Must(admin(t, servers).Create("/"+t.Name()+"/queue/holder-2147483647", []byte("a"), zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
+	if _, err := l.TryAcquire(t.Context(), "a"); !errors.Is(err, lock.ErrHeld) {
+		t.Fatalf("a try returned %v", err)
 	}
 }
 
@@ -145,7 +178,7 @@ func TestContentionLeavesNoWatches(t *testing.T) {
 func TestDigestKeepsOthersOut(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
 	lease := stacktest.Must(locker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute).Acquire(t.Context(), "a"))(t)
-	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/line"); !errors.Is(err, zk.ErrNoAuth) {
+	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/queue"); !errors.Is(err, zk.ErrNoAuth) {
 		t.Errorf("a stranger listing the queue got %v", err)
 	}
 	stacktest.Check(t, lease.Release())

@@ -1,0 +1,78 @@
+// Package etcdlock is the lock in etcd: a leased key for each attempt, ordered by create revision.
+//
+// Exclusion: each attempt writes one key that lists its names, and holds a name when no key
+// with a lower create revision lists it. A waiter watches only the key in its way, so a release wakes no herd.
+// Fencing token: the revision that created the holder's key.
+// Breaks when: the holder stalls past its lease, or the cluster is restored from a backup.
+//
+// Package queuelock has the loop that joins, waits and looks again.
+package etcdlock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"shop/internal/lock"
+	"shop/internal/lock/queuelock"
+)
+
+// Join writes our key and reads the queue, in one transaction.
+func (a *attempt) Join(ctx context.Context, names queuelock.List) (queuelock.View, error) {
+	reply, err := a.put(ctx, func() []clientv3.Op {
+		return []clientv3.Op{
+			clientv3.OpPut(a.slot.key, string(names), clientv3.WithLease(a.slot.lease)),
+			clientv3.OpGet(a.lock.queue(), clientv3.WithPrefix()),
+		}
+	})
+	if err != nil {
+		return queuelock.View{}, err
+	}
+	return a.view(reply.Header.Revision, reply.Responses[1].GetResponseRange().Kvs)
+}
+
+// Await watches the key in our way. It also returns when our lease needs renewing.
+func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
+	ctx, cancel := context.WithDeadline(ctx, a.slot.sent.Add(a.slot.ttl/3))
+	defer cancel()
+	r, err := a.lock.currentRoute(ctx)
+	if err == nil {
+		err = r.awaitChange(ctx, ahead.ID, a.seen)
+	}
+	if err != nil {
+		_ = lock.Sleep(ctx, 10*time.Millisecond, nil) // a watch that keeps failing must not make us spin
+	}
+}
+
+// Renew keeps the lease alive, and checks the key, which can be deleted while its lease lives.
+func (a *attempt) Renew(ctx context.Context) error {
+	return a.lock.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		if err := a.slot.renew(ctx, client); err != nil {
+			return err
+		}
+		return a.ifOurs(ctx, client)
+	})
+}
+
+// Leave deletes our key. If a put may still be on its way, it revokes the lease, without which that cannot land.
+func (a *attempt) Leave(ctx context.Context) error {
+	if a.slot == nil {
+		return nil
+	}
+	var err error
+	if a.unanswered > 0 {
+		err = a.lock.do(ctx, a.slot.revoke)
+	} else if a.created != 0 {
+		err = a.lock.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
+			return a.ifOurs(ctx, client, clientv3.OpDelete(a.slot.key))
+		})
+	}
+	if err != nil && !errors.Is(err, lock.ErrLost) {
+		return err
+	}
+	a.lock.slots.put(a.slot)
+	a.slot = nil
+	return nil
+}

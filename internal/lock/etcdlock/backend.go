@@ -1,0 +1,76 @@
+package etcdlock
+
+import (
+	"context"
+	"crypto/tls"
+	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"shop/internal/lock"
+	"shop/internal/lock/queuelock"
+)
+
+// A Cluster says how to reach etcd.
+type Cluster struct {
+	Endpoints          []string
+	Username, Password string
+	TLS                *tls.Config
+}
+
+// Lock is a lock.Backend.
+type Lock struct {
+	cluster Cluster
+	config  lock.Config
+	owners  *lock.Owners
+	slots   slots
+
+	open    context.Context // ends at Close
+	close   context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	members []*member // made on first use
+	route   *route    // nil until a member has answered
+	search  *search   // nil unless one is under way
+	trouble error     // why the last member to fail did so, until one answers
+}
+
+// New connects on first use, so that the service can start while etcd is away.
+func New(cluster Cluster, config lock.Config) *Lock {
+	l := &Lock{cluster: cluster, config: config, owners: lock.NewOwners()}
+	l.open, l.close = context.WithCancel(context.Background())
+	return l
+}
+
+// queue is the prefix of every key.
+func (l *Lock) queue() string { return l.config.Prefix + "/queue/" }
+
+// Contender implements lock.Backend.
+func (l *Lock) Contender(names []string) lock.Contender {
+	return queuelock.Contender(&attempt{lock: l}, names)
+}
+
+// Ping sends a transaction whose write is never carried out. etcd still commits
+// it through a quorum, and checks it against the user's rights and the space left.
+func (l *Lock) Ping(ctx context.Context) error {
+	key := l.queue() + "probe"
+	return l.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		_, err := client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "<", 0)).
+			Then(clientv3.OpPut(key, ""), clientv3.OpGet(l.queue(), clientv3.WithPrefix())).Commit()
+		return err
+	})
+}
+
+// Close implements lock.Backend. Idle leases carry no key and run out by themselves.
+func (l *Lock) Close() error {
+	l.mu.Lock()
+	l.close()
+	members := l.members
+	l.mu.Unlock()
+	l.running.Wait()
+	for _, m := range members {
+		_ = m.client.Close() // it reports only that its context has ended
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package keylock
+
+import (
+	"hash/crc32"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Notice is the message that tells waiters of a release: its sender, and a short tag for each name.
+// The names themselves would not fit in PostgreSQL's 8,000 bytes. Two with the same tag only cost a needless try.
+//
+// The sender is the process, whose own waiters Leave tells. For keys that a waiter gives back, it is that waiter.
+func (r Request) Notice() string {
+	sender := r.Waiter
+	if !r.Waiting {
+		sender, _, _ = strings.Cut(sender, ".")
+	}
+	notice := []byte(sender)
+	for _, tag := range tagsOf(r.Names) {
+		notice = strconv.AppendUint(append(notice, ' '), uint64(tag), 36)
+	}
+	return string(notice)
+}
+
+// Hear wakes those who wait for the names in a notice.
+func (c *Client) Hear(notice string) {
+	sender, list, _ := strings.Cut(notice, " ")
+	if sender == c.owners.Client {
+		return
+	}
+	var tags []uint32
+	for word := range strings.FieldsSeq(list) {
+		if tag, err := strconv.ParseUint(word, 36, 32); err == nil {
+			tags = append(tags, uint32(tag))
+		}
+	}
+	c.waiters.wake(sender, tags)
+}
+
+// SetListening says whether notices arrive. Call it whenever a subscription begins, since some may have been missed.
+func (c *Client) SetListening(listening bool) {
+	if wasDeaf := c.waiters.deaf.Swap(!listening); listening || !wasDeaf {
+		c.waiters.wakeAll()
+	}
+}
+
+func tagsOf(names []string) []uint32 {
+	tags := make([]uint32, len(names))
+	for i, name := range names {
+		tags[i] = crc32.ChecksumIEEE([]byte(name))
+	}
+	return tags
+}
+
+// waiters are the callers of one process that are in Acquire. The zero value is ready.
+type waiters struct {
+	deaf atomic.Bool
+
+	mu  sync.Mutex
+	all []*waiter
+}
+
+type waiter struct {
+	tags []uint32 // sorted
+	wake chan struct{}
+	// id and since are set by its first refusal.
+	id    string
+	since time.Time
+}
+
+// add must come before the first try, or a notice can be missed.
+func (ws *waiters) add(names []string) *waiter {
+	w := &waiter{tags: tagsOf(names), wake: make(chan struct{}, 1)}
+	slices.Sort(w.tags)
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.all = append(ws.all, w)
+	return w
+}
+
+func (ws *waiters) refused(w *waiter, id string, since time.Time) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w.id, w.since = id, since
+}
+
+// isFirst reports whether no older waiter wants one of w's names.
+func (ws *waiters) isFirst(w *waiter) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return !slices.ContainsFunc(ws.all, func(other *waiter) bool {
+		return !other.since.IsZero() && other.since.Before(w.since) && slices.ContainsFunc(other.tags, w.wants)
+	})
+}
+
+// remove passes on a wake-up that came too late for w to use.
+func (ws *waiters) remove(w *waiter) {
+	ws.mu.Lock()
+	ws.all = slices.DeleteFunc(ws.all, func(other *waiter) bool { return other == w })
+	ws.mu.Unlock()
+	if len(w.wake) > 0 {
+		ws.wake("", w.tags)
+	}
+}
+
+// wake wakes only the oldest waiter for each name, since its mark would turn the others away.
+// One whose first try is under way has no age yet, and is woken too.
+func (ws *waiters) wake(sender string, tags []uint32) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, tag := range tags {
+		var oldest *waiter
+		for _, w := range ws.all {
+			switch {
+			case !w.wants(tag):
+			case w.since.IsZero():
+				w.nudge()
+			case oldest == nil || w.since.Before(oldest.since):
+				oldest = w
+			}
+		}
+		if oldest != nil && oldest.id != sender {
+			oldest.nudge()
+		}
+	}
+}
+
+func (ws *waiters) wakeAll() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, w := range ws.all {
+		w.nudge()
+	}
+}
+
+func (w *waiter) wants(tag uint32) bool {
+	_, found := slices.BinarySearch(w.tags, tag)
+	return found
+}
+
+func (w *waiter) nudge() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,45 @@
+package keylock
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
+	c := NewClient(time.Minute, 0)
+	id := func(n string) string { return c.owners.Client + "." + n }
+	all := map[string]*waiter{"first try": c.waiters.add([]string{"c"})}
+	for age, w := range []struct{ id, name string }{{"oldest", "a"}, {"younger", "a"}, {"other", "b"}} {
+		all[w.id] = c.waiters.add([]string{w.name})
+		c.waiters.refused(all[w.id], id(w.id), time.Unix(int64(1+age), 0))
+	}
+	for what, test := range map[string]struct {
+		release Request
+		woken   []string
+	}{
+		"one name":                      {Request{Waiter: "peer.1", Names: []string{"a"}}, []string{"oldest"}},
+		"many names":                    {Request{Waiter: "peer.1", Names: []string{"a", "b", "c"}}, []string{"first try", "oldest", "other"}},
+		"a name that nobody wants":      {Request{Waiter: "peer.1", Names: []string{"z"}}, nil},
+		"this process's release":        {Request{Waiter: id("holder"), Names: []string{"a"}}, nil},
+		"keys given back":               {Request{Waiter: id("younger"), Names: []string{"a"}, Waiting: true}, []string{"oldest"}},
+		"keys that it gave back itself": {Request{Waiter: id("oldest"), Names: []string{"a"}, Waiting: true}, nil},
+	} {
+		c.Hear(test.release.Notice())
+		var woken []string
+		for name, w := range all {
+			if len(w.wake) > 0 {
+				<-w.wake
+				woken = append(woken, name)
+			}
+		}
+		if slices.Sort(woken); !slices.Equal(woken, test.woken) {
+			t.Errorf("%s woke %q, not %q", what, woken, test.woken)
+		}
+	}
+
+	c.Hear(Request{Waiter: "peer.1", Names: []string{"a"}}.Notice())
+	if c.waiters.remove(all["oldest"]); len(all["younger"].wake) == 0 {
+		t.Error("a waiter that left took its wake-up along")
+	}
+}

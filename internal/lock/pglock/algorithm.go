@@ -1,0 +1,45 @@
+// Package pglock is the lock in a PostgreSQL table: a row for each name under a unique index.
+//
+// Exclusion: the INSERT takes the lock, and a conflict means that it is held,
+// unless the row has expired by the database's clock and is taken over. Renewal and
+// release touch only their owner's rows. Rows are taken in order of name, so nobody deadlocks.
+// Fencing token: a sequence, which outlives the rows.
+// Breaks when: the holder stalls past the TTL, the database's clock jumps, or
+// the database crashes or fails over, which empties the table.
+//
+// Nothing here waits for the disk or a standby. The products' fencing tokens are in this same
+// database, whose log is written in order, so a stored token never outlives the sequence's step to it.
+// Package keylock says how callers wait.
+package pglock
+
+// acquireSQL tries for all the names or none, or on the last try for whichever are free.
+// It returns those that it took, their token, when the caller began to wait, and the expiry and owner of a row in its way.
+const acquireSQL = `
+	WITH held AS (
+		SELECT name, owner, expires_at FROM locks WHERE prefix = @prefix AND name = ANY (@names) AND is_live(expires_at, ttl)
+	), marked AS (
+		SELECT unnest(names) AS name FROM lock_marks
+		WHERE prefix = @prefix AND since < coalesce(@since, now()) AND is_live(expires_at, ttl)
+	), free AS (
+		SELECT unnest(@names::text[]) COLLATE "C" AS name EXCEPT SELECT name FROM held EXCEPT SELECT name FROM marked
+	), taken AS (
+		INSERT INTO locks (prefix, name, owner, ttl, expires_at)
+		SELECT @prefix, name, @owner, @ttl, clock_timestamp() + @ttl FROM free
+		WHERE NOT @waiting OR (SELECT count(*) FROM free) = cardinality(@names)
+		ORDER BY name
+		ON CONFLICT (prefix, name) DO UPDATE SET owner = excluded.owner, ttl = excluded.ttl, expires_at = excluded.expires_at
+		WHERE NOT is_live(locks.expires_at, locks.ttl)
+		RETURNING name
+	)
+	SELECT array_agg(name), CASE WHEN count(*) > 0 THEN nextval('lease_tokens') ELSE 0 END,
+	       coalesce(@since, now()), (SELECT coalesce(min(expires_at) - clock_timestamp(), '0') FROM held),
+	       (SELECT coalesce(min(owner), '') FROM held)
+	FROM taken`
+
+const renewSQL = `
+	UPDATE locks SET expires_at = clock_timestamp() + ttl
+	WHERE prefix = @prefix AND name = ANY (@names) AND owner = @owner`
+
+const releaseSQL = `
+	DELETE FROM locks
+	WHERE prefix = @prefix AND name = ANY (@names) AND owner = @owner`

@@ -1,0 +1,58 @@
+package pglock
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+
+	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+	"shop/internal/postgres"
+)
+
+// Lock is a lock.Backend.
+type Lock struct {
+	table  *table
+	client *keylock.Client
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// New takes over pool. It must be the lock's own, so that renewals go on while the service's is full.
+func New(pool *postgres.Pool, config lock.Config) *Lock {
+	// A prefix can be longer than a channel's name may be.
+	channel := fmt.Sprintf("shop_locks_%08x", crc32.ChecksumIEEE([]byte(config.Prefix)))
+	ctx, stop := context.WithCancel(context.Background())
+	l := &Lock{table: &table{pool: pool, config: config, channel: channel}, client: keylock.NewClient(config.TTL, 0), stop: stop}
+	l.client.SetListening(false)
+	l.running.Go(func() { l.keepListening(ctx) })
+	l.running.Go(func() {
+		for lock.Sleep(ctx, config.TTL, nil) == nil {
+			_ = l.table.removeExpired(ctx) // the next round tries again
+		}
+	})
+	return l
+}
+
+// Contender implements lock.Backend.
+func (l *Lock) Contender(names []string) lock.Contender { return l.client.Contender(l.table, names) }
+
+// Ping tries for no name. PostgreSQL still checks that it could write the tables.
+func (l *Lock) Ping(ctx context.Context) error {
+	var b pgx.Batch
+	b.Queue(acquireSQL, l.table.arguments(keylock.Request{}))
+	b.Queue(unmarkSQL, l.table.arguments(keylock.Request{}))
+	return l.table.send(ctx, &b)
+}
+
+// Close implements lock.Backend.
+func (l *Lock) Close() error {
+	l.stop()
+	l.running.Wait()
+	l.table.pool.Close()
+	return nil
+}

@@ -1,0 +1,111 @@
+package pglock
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+	"shop/internal/postgres"
+)
+
+// One row marks all of a waiter's names. It is written unless the try has just taken its rows.
+const (
+	markSQL = `
+		INSERT INTO lock_marks (prefix, waiter, names, since, ttl, expires_at)
+		SELECT @prefix, @waiter, @names::text[], coalesce(@since, now()), @mark_life, clock_timestamp() + @mark_life
+		WHERE NOT EXISTS (SELECT FROM locks WHERE prefix = @prefix AND name = (@names::text[])[1] AND owner = @owner)
+		ON CONFLICT (prefix, waiter) DO UPDATE SET expires_at = excluded.expires_at`
+	unmarkSQL = `DELETE FROM lock_marks WHERE prefix = @prefix AND waiter = @waiter`
+)
+
+// A table runs the lock's statements. It is a keylock.Server.
+type table struct {
+	pool    *postgres.Pool
+	config  lock.Config
+	channel string
+}
+
+func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
+	return pgx.NamedArgs{
+		"prefix": t.config.Prefix, "names": r.Names, "owner": r.Owner, "ttl": t.config.TTL,
+		"waiter": r.Waiter, "waiting": r.Waiting, "mark_life": keylock.MarkLife(t.config.TTL),
+		"since": pgtype.Timestamptz{Time: r.Since, Valid: !r.Since.IsZero()},
+	}
+}
+
+// send runs b as one transaction, which commits without waiting for the disk or a standby.
+func (t *table) send(ctx context.Context, b *pgx.Batch) error {
+	b.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
+	return t.pool.Send(ctx, b)
+}
+
+// Acquire implements keylock.Server.
+func (t *table) Acquire(ctx context.Context, r keylock.Request) (reply keylock.Reply, err error) {
+	ctx, cancel := t.config.Request(ctx)
+	defer cancel()
+	var b pgx.Batch
+	args := t.arguments(r)
+	b.Queue(acquireSQL, args).QueryRow(func(row pgx.Row) error {
+		return row.Scan(&reply.Won, &reply.Token, &reply.Since, &reply.Expiry, &reply.Holder)
+	})
+	if r.Waiting {
+		b.Queue(markSQL, args)
+	} else if !r.Since.IsZero() {
+		b.Queue(unmarkSQL, args)
+	}
+	if err := t.send(ctx, &b); err != nil {
+		return keylock.Reply{}, err
+	}
+	slices.Sort(reply.Won)
+	// Two that both found their names free have met in the index, and this one came second.
+	if r.Waiting && len(reply.Won) > 0 && len(reply.Won) < len(r.Names) {
+		reply.Won, r.Since = nil, reply.Since
+		return reply, t.Release(ctx, r)
+	}
+	return reply, nil
+}
+
+// Renew implements keylock.Server.
+func (t *table) Renew(ctx context.Context, r keylock.Request) error {
+	var b pgx.Batch
+	var renewed int64
+	b.Queue(renewSQL, t.arguments(r)).Exec(func(tag pgconn.CommandTag) error {
+		renewed = tag.RowsAffected()
+		return nil
+	})
+	if err := t.send(ctx, &b); err != nil || renewed == int64(len(r.Names)) {
+		return err
+	}
+	return lock.ErrLost
+}
+
+// Release implements keylock.Server. It notifies even if it sees no mark, since one may be about to commit.
+func (t *table) Release(ctx context.Context, r keylock.Request) error {
+	var b pgx.Batch
+	args := t.arguments(r)
+	b.Queue(releaseSQL, args)
+	if r.Waiting {
+		b.Queue(markSQL, args)
+	} else {
+		b.Queue(unmarkSQL, args)
+	}
+	b.Queue(`SELECT pg_notify($1, $2)`, t.channel, r.Notice())
+	return t.send(ctx, &b)
+}
+
+// removeExpired deletes what dead owners and waiters have left, under any prefix.
+func (t *table) removeExpired(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, t.config.TTL)
+	defer cancel()
+	var b pgx.Batch
+	b.Queue(`DELETE FROM locks WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM locks WHERE NOT is_live(expires_at, ttl) FOR UPDATE SKIP LOCKED))`)
+	b.Queue(`DELETE FROM lock_marks WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM lock_marks WHERE NOT is_live(expires_at, ttl) FOR UPDATE SKIP LOCKED))`)
+	return t.send(ctx, &b)
+}

@@ -1,0 +1,74 @@
+package redisconn_test
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"shop/internal/lock"
+	"shop/internal/lock/redisconn"
+	"shop/internal/lock/redisfair"
+	"shop/internal/lock/redislock"
+	"shop/internal/lock/redlock"
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+// BenchmarkHandOver has four clients take turns on the same names, with no work between.
+// Beside the time of a turn, it reports how long one server spent in scripts for it, and how many it ran.
+func BenchmarkHandOver(b *testing.B) {
+	var servers []redisconn.Server
+	for _, addr := range stacktest.Redlock(b).Addrs() {
+		servers = append(servers, redisconn.Server{URL: "redis://" + addr})
+	}
+	config := lock.Config{Prefix: "bench", TTL: time.Minute}
+	for _, kind := range []struct {
+		name string
+		open func() (lock.Backend, error)
+	}{
+		{"plain", func() (lock.Backend, error) { return redislock.New(servers[0], config) }},
+		{"fair", func() (lock.Backend, error) { return redisfair.New(servers[0], config) }},
+		{"redlock", func() (lock.Backend, error) { return redlock.New(servers, config) }},
+	} {
+		for _, count := range []int{1, 16, 128} {
+			b.Run(fmt.Sprint(kind.name, "/", count), func(b *testing.B) { takeTurns(b, config, kind.open, count) })
+		}
+	}
+}
+
+func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, error), count int) {
+	b.Helper()
+	names, first := make([]string, count), stacktest.Redlock(b)[0].Addr
+	for i := range names {
+		names[i] = fmt.Sprint("product:sku-", i)
+	}
+	stacktest.Must(stack.RedisDo(b.Context(), first, "CONFIG", "RESETSTAT"))(b)
+	var turns atomic.Int64
+	var clients sync.WaitGroup
+	for range 4 {
+		locker := lock.New(stacktest.Must(open())(b), lock.Options{Config: config, Renew: true})
+		clients.Go(func() {
+			defer locker.Close()
+			for turns.Add(1) <= int64(b.N) {
+				lease, err := locker.Take(b.Context(), names, 100*time.Millisecond)
+				if err == nil {
+					err = lease.Release()
+				}
+				if err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	clients.Wait()
+	stats := stacktest.Must(stack.RedisDo(b.Context(), first, "INFO", "commandstats"))(b)
+	found := regexp.MustCompile(`cmdstat_evalsha:calls=(\d+),usec=(\d+)`).FindStringSubmatch(stats)
+	for i, unit := range []string{"scripts/op", "script-µs/op"} {
+		b.ReportMetric(stacktest.Must(strconv.ParseFloat(found[i+1], 64))(b)/float64(b.N), unit)
+	}
+}

@@ -1,0 +1,57 @@
+package redisconn
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"time"
+)
+
+// A dialer connects to the servers that a URL names, and to those that they announce.
+type dialer struct {
+	timeout time.Duration
+	secure  *tls.Config // nil without TLS
+	hosts   []string    // those of the URL
+}
+
+// dialer takes the TLS settings and the addresses that go-redis has read from the URL.
+func (s Server) dialer(secure *tls.Config, timeout time.Duration, addrs ...string) (*dialer, error) {
+	if s.TLS != nil {
+		if secure == nil {
+			return nil, errors.New("must start with rediss:// when TLS files are given")
+		}
+		secure.RootCAs, secure.Certificates = s.TLS.RootCAs, s.TLS.Certificates
+	}
+	d := &dialer{timeout: max(timeout, 0), secure: secure}
+	for _, addr := range addrs {
+		if host, _, err := net.SplitHostPort(addr); err == nil { // a Unix socket has none
+			d.hosts = append(d.hosts, host)
+		}
+	}
+	return d, nil
+}
+
+// dial accepts a certificate for the host in addr, or for one in the URL. Sentinels and Cluster
+// nodes usually announce IP addresses, while they all have a certificate for the service's name.
+func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	plain := &net.Dialer{Timeout: d.timeout}
+	if d.secure == nil {
+		return plain.DialContext(ctx, network, addr)
+	}
+	expecting := func(name string) (net.Conn, error) {
+		config := d.secure.Clone()
+		config.ServerName = name
+		return (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, network, addr)
+	}
+	conn, err := expecting("") // the host in addr
+	if mismatch, ok := errors.AsType[x509.HostnameError](err); ok {
+		for _, host := range d.hosts {
+			if mismatch.Certificate.VerifyHostname(host) == nil {
+				return expecting(host)
+			}
+		}
+	}
+	return conn, err
+}

@@ -1,0 +1,59 @@
+package redisconn
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	//go:embed probe.lua
+	probeSource string
+	probeScript = redis.NewScript(probeSource)
+)
+
+// Ping reports whether a lock can be taken now. It takes one round trip, so its time is also the way to the server.
+//
+// PING itself would pass on a Redis that is full or read-only, or whose ACL lacks a command.
+func (c *Conn) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.config.RequestTimeout())
+	defer cancel()
+	scratch := []string{c.Key("probe")}
+	// The scripts go by EVALSHA while the server knows them, and need EVAL after its restart.
+	_, err := c.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		probeScript.Eval(ctx, pipe, scratch)
+		probeScript.EvalSha(ctx, pipe, scratch)
+		return nil
+	})
+	if redis.HasErrorPrefix(err, "Error running script") { // as Redis 6 and older put it
+		return cmp.Or(checkVersion(c.client.Info(ctx, "server").Val()), err)
+	}
+	if err != nil {
+		c.findMaster(ctx)
+		return err
+	}
+	if refusal := c.refusal.Load(); refusal != nil {
+		return *refusal
+	}
+	return nil
+}
+
+// oldestVersion is the first in which any script may write after reading the clock.
+const oldestVersion = 5
+
+var versionLine = regexp.MustCompile(`(?m)^redis_version:((\d+)\S*)`)
+
+// checkVersion fails if the reply to INFO is that of a Redis which cannot run the scripts.
+func checkVersion(info string) error {
+	if found := versionLine.FindStringSubmatch(info); found != nil {
+		if major, _ := strconv.Atoi(found[2]); major < oldestVersion {
+			return fmt.Errorf("this is Redis %s, which is too old: shop needs %d.0 or later", found[1], oldestVersion)
+		}
+	}
+	return nil
+}

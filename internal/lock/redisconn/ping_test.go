@@ -1,0 +1,143 @@
+package redisconn_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"shop/internal/lock"
+	"shop/internal/lock/redisconn"
+	"shop/internal/lock/redisconn/redistest"
+	"shop/internal/lock/redisfair"
+	"shop/internal/lock/redislock"
+	"shop/internal/stack"
+	"shop/internal/stack/stacktest"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	stacktest.Main(m)
+}
+
+// A pair is both locks on one server. Most tests try them both.
+type pair [2]*lock.Locker
+
+func newLockers(t *testing.T, server redisconn.Server, ttl time.Duration) pair {
+	t.Helper()
+	config := lock.Config{Prefix: "shop", TTL: ttl}
+	var both pair
+	for i, backend := range []lock.Backend{stacktest.Must(redislock.New(server, config))(t), stacktest.Must(redisfair.New(server, config))(t)} {
+		both[i] = lock.New(backend, lock.Options{Config: config, Renew: true})
+		t.Cleanup(func() { _ = both[i].Close() })
+	}
+	return both
+}
+
+func patient(t *testing.T) context.Context {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func awaitReady(t *testing.T, lockers pair) {
+	t.Helper()
+	for _, locker := range lockers {
+		stacktest.Check(t, stack.Await(patient(t), "Ping to pass", locker.Ping))
+	}
+}
+
+// handOver has a hold two names until b waits for them, and fails unless b then gets them.
+func handOver(t *testing.T, a, b pair) {
+	t.Helper()
+	for i := range a {
+		held := stacktest.Must(a[i].Take(patient(t), []string{"x", "y"}, lock.Forever))(t)
+		released := make(chan error, 1)
+		time.AfterFunc(100*time.Millisecond, func() { released <- held.Release() })
+		next := stacktest.Must(b[i].Take(patient(t), []string{"y", "x"}, lock.Forever))(t)
+		stacktest.Check(t, <-released)
+		stacktest.Check(t, next.Release())
+	}
+}
+
+func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, harm, mend, says string }{
+		{"full", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "OOM"},
+		{"replica", "REPLICAOF 127.0.0.1 MASTER", "REPLICAOF NO ONE", "READONLY"},
+		{"short of replicas", "CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0", "NOREPLICAS"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
+			locker := newLockers(t, redisconn.Server{URL: "redis://" + server.Addr}, time.Minute)
+			awaitReady(t, locker)
+			if keys := redistest.Do(t, server, "KEYS", "*"); keys != "[]" {
+				t.Errorf("Ping left %s", keys)
+			}
+			master := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
+			redistest.Do(t, server, strings.Fields(strings.Replace(c.harm, "MASTER", portOf(master.Addr), 1))...)
+			_, plain := locker[0].Acquire(patient(t), "a")
+			_, fair := locker[1].Acquire(patient(t), "a")
+			for _, err := range []error{plain, fair, locker[0].Ping(patient(t))} {
+				if err == nil || !strings.Contains(err.Error(), c.says) {
+					t.Errorf("got %v, want %s", err, c.says)
+				}
+			}
+			redistest.Do(t, server, strings.Fields(c.mend)...)
+			awaitReady(t, locker)
+			handOver(t, locker, locker)
+		})
+	}
+}
+
+func portOf(addr string) string { return strings.TrimPrefix(addr, "127.0.0.1:") }
+
+// That the rules are enough is shown by the suite, which runs under them.
+func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
+	t.Parallel()
+	server, rules := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t), redistest.DocumentedACL(t)
+	url := redisconn.Server{URL: "redis://shop:secret@" + server.Addr}
+	rules = slices.DeleteFunc(rules, func(rule string) bool { return strings.HasPrefix(rule, "+cluster") })
+	for i, rule := range rules {
+		t.Run("without "+rule, func(t *testing.T) {
+			redistest.AllowUser(t, slices.Delete(slices.Clone(rules), i, i+1), server)
+			locker := newLockers(t, url, time.Minute)
+			stacktest.Eventually(t, "Ping fails", func() bool { return locker[0].Ping(patient(t)) != nil && locker[1].Ping(patient(t)) != nil })
+			redistest.AllowUser(t, rules, server)
+			awaitReady(t, locker)
+			handOver(t, locker, locker)
+		})
+	}
+}
+
+func TestLocksOutliveTheScriptCache(t *testing.T) {
+	t.Parallel()
+	own := stacktest.New(t)
+	for mode, nodes := range map[redisconn.Mode]stack.Group{
+		redisconn.Single:  stacktest.Must(own.RedisNodes(t.Context(), 1))(t),
+		redisconn.Cluster: stacktest.Must(own.RedisCluster(t.Context(), nil))(t),
+	} {
+		redistest.AllowUser(t, redistest.DocumentedACL(t), nodes...)
+		lockers := newLockers(t, redisconn.Server{URL: "redis://shop:secret@" + nodes[0].Addr, Mode: mode}, time.Minute)
+		flush := func() {
+			for _, node := range nodes {
+				redistest.Do(t, node, "SCRIPT", "FLUSH")
+			}
+		}
+		for _, locker := range slices.Concat(lockers[:], lockers[:]) {
+			held := stacktest.Must(locker.Take(patient(t), []string{"x", "y"}, 0))(t)
+			if len(held.Tokens()) != 2 {
+				t.Fatalf("%s: a try won %v", mode, held.Tokens())
+			}
+			flush()
+			stacktest.Check(t, held.Release())
+			flush()
+		}
+		stacktest.Check(t, lockers[0].Ping(patient(t)))
+	}
+}

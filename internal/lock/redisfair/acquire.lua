@@ -1,0 +1,78 @@
+-- Joins the queues if need be, moves the attempt's deadline, and says where it stands: its token,
+-- the time until an attempt ahead can run out, and the positions of the names that it holds.
+-- The modes are described in scripts.go.
+local counter, list, mode, ttl = KEYS[2], ARGV[3], ARGV[4], tonumber(ARGV[5])
+local names, entry = split(list), owner .. ' '
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- watched returns, by owner, the holder and the attempt just ahead in each queue. So a long queue costs no more.
+local function watched(queues)
+  local ids, seen, attempts = {}, {}, {}
+  for _, queue in ipairs(queues) do
+    if queue and not seen[queue] then
+      seen[queue] = true
+      local ahead = string.sub(queue, 1, (string.find(queue, entry, 1, true) or 0) - 1)
+      for _, id in ipairs({string.match(ahead, '^%S+'), string.match(ahead, '^.* (%S+) $')}) do
+        if not seen[id] then seen[id], ids[#ids + 1] = true, id end
+      end
+    end
+  end
+  if #ids > 0 then
+    for i, record in ipairs(get(ids)) do attempts[ids[i]] = decode(record) end
+  end
+  return attempts
+end
+
+local queues, expiry
+repeat
+  queues, expiry = get(names), ttl
+  for id, attempt in pairs(watched(queues)) do
+    if attempt.deadline > now + attempt.ttl then -- it was set before the clock was put back
+      attempt.deadline = now + attempt.ttl
+      redis.call('HSET', hash, id, encode(attempt))
+    end
+    if attempt.deadline <= now then remove(id) end
+    expiry = math.min(expiry, attempt.deadline - now)
+  end
+until expiry > 0
+
+local record, joined = unpack(get({owner, owner .. '/names'}))
+if not record and mode == 'keep' then return {0, 0} end
+local token = record and decode(record).token or redis.call('INCR', counter)
+
+local writes, held, reply = {}, {}, {token, expiry}
+for i, name in ipairs(names) do
+  local queue = queues[i]
+  if not record and (not queue or mode == 'wait') then
+    queue = queue and queue .. entry or entry
+    writes[#writes + 1] = name
+    writes[#writes + 1] = queue
+  end
+  if queue == entry or queue and string.sub(queue, 1, #entry) == entry then
+    held[#held + 1] = name
+    reply[#reply + 1] = i
+  end
+end
+
+local missing = #names - #held
+if mode ~= 'wait' then -- stop waiting: stay only in the queues where the attempt is first
+  if #held == 0 then
+    if record then remove(owner) end
+    return {0, 0}
+  end
+  if missing > 0 then list, missing = table.concat(held, '\n'), 0 end
+  if record and joined ~= list then
+    local kept, dropped = {}, {}
+    for _, name in ipairs(held) do kept[name] = true end
+    for _, name in ipairs(split(joined)) do
+      if not kept[name] then dropped[#dropped + 1] = name end
+    end
+    if #dropped > 0 then dequeue(owner, dropped, {}) end
+  end
+end
+
+redis.call('HSET', hash, owner, encode({token = token, deadline = now + ttl, ttl = ttl, missing = missing}),
+  owner .. '/names', list, unpack(writes))
+if redis.call('PTTL', hash) < ttl then redis.call('PEXPIRE', hash, ttl) end
+return reply

@@ -1,0 +1,58 @@
+package redisfair
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+
+	"shop/internal/lock"
+)
+
+// inboxes routes the server's messages to this process's waiters. The zero value is ready.
+type inboxes struct {
+	mu      sync.Mutex
+	byOwner map[string]chan lock.Token
+}
+
+// open returns a channel that gets the attempt's token once it is first in all its queues, or zero
+// if that news may have been lost. It must come before the attempt's first request.
+func (in *inboxes) open(owner string) <-chan lock.Token {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.byOwner == nil {
+		in.byOwner = map[string]chan lock.Token{}
+	}
+	in.byOwner[owner] = make(chan lock.Token, 1)
+	return in.byOwner[owner]
+}
+
+func (in *inboxes) close(owner string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	delete(in.byOwner, owner)
+}
+
+// deliver takes a message of the form "owner token".
+func (in *inboxes) deliver(message string) {
+	owner, number, _ := strings.Cut(message, " ")
+	token, _ := strconv.ParseInt(number, 10, 64)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	offer(in.byOwner[owner], lock.Token(token))
+}
+
+func (in *inboxes) wakeAll() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, inbox := range in.byOwner {
+		offer(inbox, 0)
+	}
+}
+
+// offer drops the token if the inbox is full. Its waiter is then about to ask the server anyway.
+func offer(inbox chan<- lock.Token, token lock.Token) {
+	select {
+	case inbox <- token:
+	default:
+	}
+}

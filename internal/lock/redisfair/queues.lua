@@ -1,0 +1,71 @@
+-- What acquire.lua and release.lua begin with. All the queues of a prefix are fields of one hash,
+-- so the number of commands does not grow with the number of names. It has three kinds of field:
+--   "name" (quoted)  its queue: the owners in order, each followed by a space
+--   owner            its token, its deadline and TTL in ms, and the number of queues in which it is not first
+--   owner/names      the names in whose queues it stands, with a newline between them
+local hash, owner, channels = KEYS[1], ARGV[1], ARGV[2]
+
+local function split(list)
+  local names, n = {}, 0
+  for name in string.gmatch(list, '[^\n]+') do
+    n = n + 1
+    names[n] = name
+  end
+  return names
+end
+
+local function get(fields) return redis.call('HMGET', hash, unpack(fields)) end
+
+local function decode(record)
+  local token, deadline, ttl, missing = string.match(record, '(%d+) (%d+) (%d+) (%d+)')
+  return {token = tonumber(token), deadline = tonumber(deadline), ttl = tonumber(ttl), missing = tonumber(missing)}
+end
+
+local function encode(attempt)
+  return string.format('%d %d %d %d', attempt.token, attempt.deadline, attempt.ttl, attempt.missing)
+end
+
+-- promote notes that id has come first in some more queues, and tells its client once it is first in all.
+local function promote(id, count, writes)
+  local attempt = decode(get({id})[1])
+  attempt.missing = math.max(attempt.missing - count, 0)
+  table.insert(writes, id)
+  table.insert(writes, encode(attempt))
+  if attempt.missing == 0 then
+    redis.call('PUBLISH', channels .. string.match(id, '^[^.]*'), string.format('%s %d', id, attempt.token))
+  end
+end
+
+-- dequeue takes id out of the names' queues, and deletes the fields in deletes.
+local function dequeue(id, names, deletes)
+  local entry, writes, gains = id .. ' ', {}, {}
+  local rewritten, successor = {}, {} -- by queue, since most names have the same few queues
+  for i, queue in ipairs(get(names)) do
+    queue = queue or ''
+    if not rewritten[queue] then
+      rewritten[queue] = queue
+      local from, to = string.find(queue, entry, 1, true)
+      if from then
+        rewritten[queue] = string.sub(queue, 1, from - 1) .. string.sub(queue, to + 1)
+        successor[queue] = from == 1 and string.match(rewritten[queue], '^%S+')
+      end
+    end
+    if rewritten[queue] == '' then
+      deletes[#deletes + 1] = names[i]
+    elseif rewritten[queue] ~= queue then
+      writes[#writes + 1] = names[i]
+      writes[#writes + 1] = rewritten[queue]
+      local heir = successor[queue]
+      if heir then gains[heir] = (gains[heir] or 0) + 1 end
+    end
+  end
+  for heir, count in pairs(gains) do promote(heir, count, writes) end
+  -- Deleting comes first: a Redis that is out of memory lets a script go on once it has written.
+  if #deletes > 0 then redis.call('HDEL', hash, unpack(deletes)) end
+  if #writes > 0 then redis.call('HSET', hash, unpack(writes)) end
+end
+
+local function remove(id)
+  local list = get({id .. '/names'})[1]
+  if list then dequeue(id, split(list), {id, id .. '/names'}) end
+end

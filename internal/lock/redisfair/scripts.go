@@ -1,0 +1,82 @@
+package redisfair
+
+import (
+	"context"
+	_ "embed"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"shop/internal/lock"
+)
+
+var (
+	//go:embed queues.lua
+	queuesSource string
+	//go:embed acquire.lua
+	acquireSource string
+	//go:embed release.lua
+	releaseSource string
+
+	acquireScript = redis.NewScript(queuesSource + acquireSource)
+	releaseScript = redis.NewScript(queuesSource + releaseSource)
+)
+
+// A mode says what acquire.lua does besides moving the attempt's deadline.
+type mode string
+
+const (
+	// wait joins every queue, and stays.
+	wait mode = "wait"
+	// take joins the empty queues, and leaves those in which the attempt is not first.
+	take mode = "take"
+	// keep is take that joins nothing, so an attempt that is gone stays gone.
+	keep mode = "keep"
+)
+
+// A standing is what acquire.lua says of an attempt.
+type standing struct {
+	sent time.Time
+	// token is zero if the attempt is in no queue.
+	token lock.Token
+	// expiry is how long until an attempt ahead can run out, which publishes nothing.
+	expiry time.Duration
+	// won has the names in whose queues it is first.
+	won []string
+}
+
+// ask is run under the bound of one request.
+func (a *attempt) ask(ctx context.Context, m mode) (standing, error) {
+	ctx, cancel := a.config.Request(ctx)
+	defer cancel()
+	return a.run(ctx, m)
+}
+
+func (a *attempt) run(ctx context.Context, m mode) (standing, error) {
+	at := standing{sent: time.Now()}
+	a.queued = true
+	numbers, err := a.Run(ctx, acquireScript, []string{a.queues, a.Counter()},
+		a.owner, a.channels, packNames(a.names), string(m), a.config.TTL.Milliseconds()).Int64Slice()
+	if err != nil {
+		return at, err
+	}
+	at.token, at.expiry = lock.Token(numbers[0]), time.Duration(numbers[1])*time.Millisecond
+	for _, position := range numbers[2:] {
+		at.won = append(at.won, a.names[position-1])
+	}
+	a.queued = at.token != 0
+	return at, nil
+}
+
+// packNames makes one argument of all the names. Quoting keeps newlines out of them, and sets them apart from owners.
+func packNames(names []string) []byte {
+	var list []byte
+	for i, name := range names {
+		if i > 0 {
+			list = append(list, '\n')
+		}
+		list = strconv.AppendQuote(list, name)
+	}
+	return list
+}

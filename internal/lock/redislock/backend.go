@@ -1,0 +1,27 @@
+package redislock
+
+import (
+	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+	"shop/internal/lock/redisconn"
+)
+
+// Lock is a lock.Backend.
+type Lock struct {
+	*redisconn.Conn
+	node   *Node
+	client *keylock.Client
+}
+
+// New fails only on a bad setting.
+func New(server redisconn.Server, config lock.Config) (*Lock, error) {
+	client := keylock.NewClient(config.TTL, 0)
+	node, err := OpenNode(server, config, client)
+	if err != nil {
+		return nil, err
+	}
+	return &Lock{Conn: node.Conn, node: node, client: client}, nil
+}
+
+// Contender implements lock.Backend.
+func (l *Lock) Contender(names []string) lock.Contender { return l.client.Contender(l.node, names) }

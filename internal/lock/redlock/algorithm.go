@@ -1,0 +1,70 @@
+// Package redlock is Redlock: the lock of package redislock, on a majority of independent servers.
+//
+// Exclusion: every server is asked for SET NX PX with the same key and owner. The
+// lock is held if a majority agreed within the TTL, less the time that took and an
+// allowance for drift. Two majorities share a server, which gives a key to one owner.
+// Fencing token: the highest of the servers' counters, written back to a majority
+// before it is used. The highest alone would not do: counters of (10,0,0) give 11, and then 2.
+// Breaks when: the holder stalls past the TTL, or enough servers restart empty or have their clock jump.
+package redlock
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+)
+
+func drift(ttl time.Duration) time.Duration { return ttl/100 + 2*time.Millisecond }
+
+// Acquire implements keylock.Server.
+func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
+	began := time.Now()
+	votes, err := q.vote(ctx, r, stragglers, acquireOn(r))
+	if err != nil {
+		return keylock.Reply{}, err
+	}
+	reply := votes.summary()
+	if len(votes.wonWith(reply.Token)) < len(reply.Won) {
+		if votes, err = q.vote(ctx, r, stragglers, extendOn(r, reply.Token)); err != nil {
+			return keylock.Reply{}, err
+		}
+		reply.Won = votes.wonWith(reply.Token)
+	}
+	took := time.Since(began)
+	if took >= q.config.TTL-drift(q.config.TTL) || r.Waiting && len(reply.Won) < len(r.Names) {
+		reply.Won = nil
+	}
+	if len(reply.Won) < len(r.Names) {
+		q.giveBack(r, reply.Won)
+	}
+	if r.Waiting && reply.Won == nil && votes.someGave() { // a split vote, which the same timing would repeat
+		return reply, lock.Sleep(ctx, rand.N(min(2*took, stragglers)+1), nil)
+	}
+	return reply, nil
+}
+
+// Renew implements keylock.Server. If some of the majority have gone silent the lease is still
+// valid, so free servers may stand in for them. A slow one may be about to say that it is gone, and gets time.
+func (q *quorum) Renew(ctx context.Context, r keylock.Request) error {
+	r.Waiting = false
+	for _, ask := range []call{extendOn(r, 0), acquireOn(asOldest(r))} {
+		switch votes, err := q.vote(ctx, r, q.config.TTL/8, ask); {
+		case err != nil:
+			return err
+		case len(votes.wonWith(0)) == len(r.Names):
+			return nil
+		case votes.refused():
+			return lock.ErrLost
+		}
+	}
+	return errors.New("no majority confirmed the lease")
+}
+
+// Release implements keylock.Server. It goes to every server, and waits for a majority.
+func (q *quorum) Release(ctx context.Context, r keylock.Request) error {
+	return q.confirm(ctx, releaseOn(r))
+}

@@ -1,0 +1,82 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+	"shop/internal/lock/redisconn"
+	"shop/internal/lock/redislock"
+)
+
+// Lock is a lock.Backend.
+type Lock struct {
+	config   lock.Config
+	client   *keylock.Client
+	nodes    []*node
+	requests sync.WaitGroup // also those to servers that nobody waited for
+}
+
+type node struct {
+	*redislock.Node
+	// late says that a vote gave up on the server, which has not answered since.
+	late atomic.Bool
+}
+
+// New needs at least three servers. Five survive the loss of two.
+func New(servers []redisconn.Server, config lock.Config) (*Lock, error) {
+	if len(servers) < 3 {
+		return nil, fmt.Errorf("needs at least 3 independent servers, not %d", len(servers))
+	}
+	l := &Lock{config: config, client: keylock.NewClient(config.TTL, drift(config.TTL))}
+	for _, server := range servers {
+		opened, err := redislock.OpenNode(server, config, l.client)
+		if err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		twice := slices.ContainsFunc(l.nodes, func(n *node) bool { return n.Addr() == opened.Addr() })
+		if l.nodes = append(l.nodes, &node{Node: opened}); twice {
+			return nil, errors.Join(fmt.Errorf("names %s twice; the servers must be independent", opened.Addr()), l.Close())
+		}
+	}
+	return l, nil
+}
+
+// Contender implements lock.Backend.
+func (l *Lock) Contender(names []string) lock.Contender {
+	return l.client.Contender(l.newQuorum(), names)
+}
+
+// Ping passes while a majority does.
+func (l *Lock) Ping(ctx context.Context) error {
+	return l.newQuorum().confirm(ctx, func(limit context.Context, n *node, _ answer) (keylock.Reply, error) {
+		if deadline, ok := ctx.Deadline(); ok { // a probe leaves nothing, so it may be abandoned
+			var cancel context.CancelFunc
+			limit, cancel = context.WithDeadline(limit, deadline)
+			defer cancel()
+		}
+		return keylock.Reply{}, n.Ping(limit)
+	})
+}
+
+// Forget deletes the prefix's counters, which are all that does not expire.
+func (l *Lock) Forget(ctx context.Context) (err error) {
+	for _, n := range l.nodes {
+		err = errors.Join(err, n.Forget(ctx))
+	}
+	return err
+}
+
+// Close implements lock.Backend.
+func (l *Lock) Close() (err error) {
+	l.requests.Wait()
+	for _, n := range l.nodes {
+		err = errors.Join(err, n.Close())
+	}
+	return err
+}

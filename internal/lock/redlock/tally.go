@@ -1,0 +1,90 @@
+package redlock
+
+import (
+	"fmt"
+	"slices"
+
+	"shop/internal/lock"
+	"shop/internal/lock/keylock"
+)
+
+// A tally counts the servers' votes, name by name.
+type tally struct {
+	names    []string
+	majority int
+	replies  []keylock.Reply
+	pending  []*node
+}
+
+func newTally(nodes []*node, names []string) *tally {
+	return &tally{names: names, majority: len(nodes)/2 + 1, pending: slices.Clone(nodes)}
+}
+
+// add fails once too few servers are left to make a majority.
+func (t *tally) add(a answer) error {
+	t.pending = slices.DeleteFunc(t.pending, func(n *node) bool { return n == a.node })
+	if a.err == nil {
+		t.replies = append(t.replies, a.Reply)
+	} else if len(t.replies)+len(t.pending) < t.majority {
+		return fmt.Errorf("fewer than %d Redlock servers answer: %w", t.majority, a.err)
+	}
+	return nil
+}
+
+// votes is the number of servers that gave a name, and whose counter has reached token.
+func (t *tally) votes(name string, token lock.Token) (n int) {
+	for _, reply := range t.replies {
+		if reply.Token < token {
+			continue
+		}
+		if len(reply.Won) == len(t.names) {
+			n++
+		} else if _, won := slices.BinarySearch(reply.Won, name); won {
+			n++
+		}
+	}
+	return n
+}
+
+// wonWith lists the names for which those servers are a majority. A server counts only where it also has
+// the key: the next holder's majority includes one of them, and draws from its counter after the key has gone.
+func (t *tally) wonWith(token lock.Token) (won []string) {
+	for _, name := range t.names {
+		if t.votes(name, token) >= t.majority {
+			won = append(won, name)
+		}
+	}
+	return won
+}
+
+// someGave reports whether any server gave a name.
+func (t *tally) someGave() bool {
+	return slices.ContainsFunc(t.replies, func(reply keylock.Reply) bool { return len(reply.Won) > 0 })
+}
+
+// decided reports whether the servers that have yet to answer can make no difference to any name.
+func (t *tally) decided() bool {
+	return !slices.ContainsFunc(t.names, func(name string) bool {
+		votes := t.votes(name, 0)
+		return votes < t.majority && votes+len(t.pending) >= t.majority
+	})
+}
+
+// refused reports whether a majority has said no to some name.
+func (t *tally) refused() bool {
+	return slices.ContainsFunc(t.names, func(name string) bool { return len(t.replies)-t.votes(name, 0) >= t.majority })
+}
+
+// summary is the servers' replies as one: the names that a majority gave, the highest token and the first
+// expiry. Its time is the median, so that one wrong clock does not put a waiter first or last.
+func (t *tally) summary() keylock.Reply {
+	byTime := slices.SortedFunc(slices.Values(t.replies), func(a, b keylock.Reply) int { return a.Since.Compare(b.Since) })
+	sum := keylock.Reply{Won: t.wonWith(0), Since: byTime[len(byTime)/2].Since}
+	for _, reply := range t.replies {
+		sum.Token = max(sum.Token, reply.Token)
+		if reply.Expiry > 0 && (sum.Expiry == 0 || reply.Expiry < sum.Expiry) {
+			sum.Expiry = reply.Expiry
+		}
+	}
+	return sum
+}
