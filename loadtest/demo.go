@@ -25,7 +25,7 @@ type DemoOptions struct {
 	Buyers                int
 	Instances, Repeat     int
 
-	// Workload is the traffic of sale and throughput. Without a shape, sale sends hot, and throughput both hot and store.
+	// Workload is the traffic of sale and throughput. Without a shape it is hot, and with all scenarios throughput also sends store.
 	Workload Workload
 	// Duration is the measured time of throughput, and the longest that a sale takes. It, LockTTL and BatchMax may be 0, for the usual.
 	Duration, LockTTL time.Duration
@@ -110,6 +110,9 @@ func (o DemoOptions) outline(jobs []job) report.Results {
 			s.About += fmt.Sprintf(" %d buyers and %s of each product. Orders name %s.", o.Buyers, english.Plural(int(o.Stock), "unit", ""), w)
 		case "throughput":
 			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.measuredTime(), o.mayWait(w))
+			if slices.ContainsFunc(jobs, o.comparesLocks) {
+				s.About += fmt.Sprintf(" With one order a lock, %d are in flight at each instance.", unbatchedInFlight)
+			}
 		}
 		results.Scenarios = append(results.Scenarios, s)
 	}

@@ -27,12 +27,12 @@ func (t *trial) explain(run *report.Run) {
 	}
 }
 
-// describeStrategies has a line for each strategy of the runs, also of one that was only part of a mix.
-func describeStrategies(runs []report.Run) (lines []report.Fact) {
+// describeStrategies has a line and a lock for each strategy of the runs, also of one that was only part of a mix.
+func describeStrategies(runs []report.Run) (lines, locks []report.Fact) {
 	for _, s := range strategies {
 		if slices.ContainsFunc(runs, func(run report.Run) bool { return slices.Contains(strings.Split(run.Strategy, " + "), s.name) }) {
-			lines = append(lines, report.Fact{Name: s.name, Value: s.about})
+			lines, locks = append(lines, report.Fact{Name: s.name, Value: s.about}), append(locks, report.Fact{Name: s.name, Value: s.lock})
 		}
 	}
-	return lines
+	return lines, locks
 }

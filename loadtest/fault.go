@@ -14,8 +14,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// Every fault run has one shape: a steady trickle of buyers, the fault, and then
-// a rush that sells out, so that any unit which was wrongly put back is sold again.
+// Every fault run has one shape: some buyers, the fault, and then a rush
+// that sells out, so that any unit which was wrongly put back is sold again.
 const (
 	faultStock = 600
 	victim     = "A"
@@ -45,13 +45,12 @@ func mistimed(why string) error { return fmt.Errorf("%w: %s", errMistimed, why) 
 
 // underLoad runs inject, which returns the evidence that its fault landed, while buyers of one product trickle in at urls.
 func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func() (string, error)) error {
-	one := func(uint64) []string { return t.buyers.SKUs[:1] }
 	stop := make(chan struct{})
 	trickling, stopped := context.WithCancel(ctx)
 	go func() {
 		defer stopped()
 		t.buyers.Run(ctx, traffic.Load{
-			URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: one, Count: faultStock - 50, ReplaceBusy: true, Stop: stop,
+			URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: t.firstProduct, Count: faultStock - 50, ReplaceBusy: true, Stop: stop,
 		})
 	}()
 	err := stack.Await(ctx, "the first sales", func(context.Context) error {
@@ -66,14 +65,23 @@ func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func
 	tooLate := err == nil && t.missesResume(trickling)
 	close(stop)
 	<-trickling.Done()
-	if errors.Is(err, errMissed) {
-		t.evidence, t.record.Doubt, t.mistimed = "", err.Error(), errors.Is(err, errMistimed)
-	} else if err != nil || tooLate { // the judge needs no more of a service that has not resumed
-		return err
+	if tooLate { // the judge needs no more of a service that has not resumed
+		return nil
 	}
+	return t.sellOut(ctx, urls, err)
+}
 
+func (t *trial) firstProduct(uint64) []string { return t.buyers.SKUs[:1] }
+
+// sellOut ends a run with the rush, unless its fault ended in an error other than a miss.
+func (t *trial) sellOut(ctx context.Context, urls func() []string, faultErr error) error {
+	if errors.Is(faultErr, errMissed) {
+		t.evidence, t.record.Doubt, t.mistimed = "", faultErr.Error(), errors.Is(faultErr, errMistimed)
+	} else if faultErr != nil {
+		return faultErr
+	}
 	t.buyers.Settle(ctx, urls()[0])
-	t.buyers.Run(ctx, traffic.Load{URLs: urls, InFlight: 64, Cart: one, Count: faultStock + 100, Duration: patience})
+	t.buyers.Run(ctx, traffic.Load{URLs: urls, InFlight: 64, Cart: t.firstProduct, Count: faultStock + 100, Duration: patience})
 	t.buyers.Settle(ctx, urls()[0])
 	t.probe(ctx)
 	return nil
@@ -155,6 +163,14 @@ type hold struct {
 }
 
 func (t *trial) strike(ctx context.Context, s strike) error {
+	if err := t.openFor(ctx, s); err != nil {
+		return err
+	}
+	return t.underLoad(ctx, traffic.At(t.urlsBut(victim)...), func() (string, error) { return t.aim(ctx, s) })
+}
+
+// openFor starts the instances, with the victim set up for the strike.
+func (t *trial) openFor(ctx context.Context, s strike) error {
 	err := t.open(ctx, faultStock, func() stack.Settings {
 		// After long work there is no time for a second hold, which would block the others anew.
 		settings := stack.Settings{"SIMULATED_WORK": s.work.String()}
@@ -166,31 +182,32 @@ func (t *trial) strike(ctx context.Context, s strike) error {
 		}
 		return settings
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		t.record.Victim = t.instances[victim].URL()
 	}
-	url := t.instances[victim].URL()
-	t.record.Victim = url
-	return t.underLoad(ctx, traffic.At(t.urlsBut(victim)...), func() (evidence string, err error) {
-		if s.before != nil {
-			if err := s.before(); err != nil {
-				return "", err
-			}
+	return err
+}
+
+// aim sends the victim its buyer, and hits it once it has read. It returns when that buyer has an answer.
+func (t *trial) aim(ctx context.Context, s strike) (evidence string, err error) {
+	if s.before != nil {
+		if err := s.before(); err != nil {
+			return "", err
 		}
-		h, since, answered := &hold{trial: t, url: url, key: t.buyers.NewKey()}, time.Now(), make(chan traffic.Attempt, 1)
-		go func() { answered <- t.buyers.Buy(ctx, url, h.key) }()
-		h.answer = sync.OnceValue(func() traffic.Attempt { return <-answered })
-		defer h.answer()
-		h.read, err = t.await(ctx, since, patience, func(s trace.Step) bool { return s.Instance == victim && s.Event == "read" })
-		if err != nil {
-			return "", missed("the victim never got the lock")
-		}
-		t.record.Hit = time.Now()
-		if evidence, err = s.hit(h); err == nil && t.strategy.lease && !s.unwritten && !h.blockedAll {
-			err = h.triedToWrite(ctx)
-		}
-		return evidence, err
-	})
+	}
+	h, since, answered := &hold{trial: t, url: t.record.Victim, key: t.buyers.NewKey()}, time.Now(), make(chan traffic.Attempt, 1)
+	go func() { answered <- t.buyers.Buy(ctx, h.url, h.key) }()
+	h.answer = sync.OnceValue(func() traffic.Attempt { return <-answered })
+	defer h.answer()
+	h.read, err = t.await(ctx, since, patience, func(s trace.Step) bool { return s.Instance == victim && s.Event == "read" })
+	if err != nil {
+		return "", missed("the victim never got the lock")
+	}
+	t.record.Hit = time.Now()
+	if evidence, err = s.hit(h); err == nil && t.strategy.lease && !s.unwritten && !h.blockedAll {
+		err = h.triedToWrite(ctx)
+	}
+	return evidence, err
 }
 
 // heal marks the moment from which sales must resume.
@@ -209,11 +226,16 @@ func (h *hold) stillOpen(ctx context.Context) error {
 func (h *hold) triedToWrite(ctx context.Context) error {
 	const traceDelay = 2 * time.Second
 	h.answer()
-	next, _ := h.await(ctx, h.read.Time, traceDelay, func(s trace.Step) bool { return s.Instance == victim && (s.Event == "read" || s.EndsHold()) })
-	if !next.EndsHold() {
+	if !h.nextStep(ctx, traceDelay).EndsHold() {
 		return mistimed("the victim dropped its read without writing")
 	}
 	return nil
+}
+
+// nextStep waits for the victim to write, or to read anew. It returns the zero Step if it does neither in time.
+func (h *hold) nextStep(ctx context.Context, limit time.Duration) trace.Step {
+	next, _ := h.await(ctx, h.read.Time, limit, func(s trace.Step) bool { return s.Instance == victim && (s.Event == "read" || s.EndsHold()) })
+	return next
 }
 
 var errNoRival = missed("no other instance sold")

@@ -14,6 +14,8 @@ import (
 
 const (
 	inFlight = 256
+	// unbatchedInFlight keeps one instance busy that serves one order a lock. More would only take longer to drain.
+	unbatchedInFlight = 16
 	// ample is more units than any run has buyers.
 	ample = 5_000_000
 )
@@ -25,11 +27,20 @@ func (o DemoOptions) mayWait(w Workload) int {
 	return min(max(inFlight, int(float64(w.Rate)*wait.Seconds())), traffic.MaxInFlight)
 }
 
+// comparesLocks reports whether a job is one of the runs with one order a lock that the demo adds by itself.
+func (o DemoOptions) comparesLocks(j job) bool {
+	return j.Scenario == "throughput" && j.BatchMax == 1 && o.BatchMax == 0 && j.Strategy != "none"
+}
+
 // offer sends the workload to every instance.
 func (t *trial) offer(ctx context.Context, count int, duration time.Duration, stop <-chan struct{}) {
 	t.offered = t.workload.Rate
+	waiting := t.options.mayWait(t.workload)
+	if t.options.comparesLocks(t.job) {
+		waiting = unbatchedInFlight * t.options.Instances
+	}
 	t.generatorLimit = t.buyers.Run(ctx, traffic.Load{
-		URLs: traffic.At(t.urls()...), InFlight: t.options.mayWait(t.workload), Rate: t.offered, Count: count, Duration: duration, Stop: stop,
+		URLs: traffic.At(t.urls()...), InFlight: waiting, Rate: t.offered, Count: count, Duration: duration, Stop: stop,
 	})
 }
 
@@ -52,7 +63,7 @@ func (o DemoOptions) measuredTime() time.Duration {
 
 func (t *trial) throughput(ctx context.Context) error {
 	measured := t.options.measuredTime()
-	warmUp := min(max(400*time.Millisecond, measured/5), 2*time.Second)
+	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
 	t.settings["TRACE_HOLDS"] = "false"
 	if err := t.open(ctx, ample, nil); err != nil {
 		return err

@@ -19,16 +19,6 @@ const briefWork = 400 * time.Millisecond
 // longWork outlasts a lease, and the half second by which etcd can be late in ending one.
 func (t *trial) longWork() time.Duration { return t.ttl + 1500*time.Millisecond }
 
-func (t *trial) pause(ctx context.Context) error {
-	return t.strike(ctx, strike{work: briefWork, hit: func(h *hold) (string, error) {
-		frozen := t.instances[victim]
-		frozen.Freeze()
-		defer t.heal()
-		defer frozen.Thaw()
-		return h.outlast(ctx)
-	}})
-}
-
 // committed reports whether the victim's order is in the books.
 func (h *hold) committed(ctx context.Context) (bool, error) {
 	books, err := audit.ReadBooks(ctx, h.schema.URL, h.buyers.SKU)

@@ -2,8 +2,6 @@ package loadtest
 
 import (
 	"context"
-	"fmt"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -18,31 +16,21 @@ const mostAims = 3
 // runJobs returns an error only if a run could not clean up.
 func runJobs(ctx context.Context, o DemoOptions, all *servers, jobs []job) ([]report.Run, error) {
 	var running errgroup.Group
-	var printing sync.Mutex
-	runs, room, finished := make([]report.Run, len(jobs)), semaphore.NewWeighted(lanes), 0
+	runs, room, shown := make([]report.Run, len(jobs)), semaphore.NewWeighted(lanes), newProgress(o.Output, jobs)
+	defer shown.close()
 	for i, j := range jobs {
 		if room.Acquire(ctx, j.weight()) != nil {
 			break
 		}
 		running.Go(func() (err error) {
 			defer room.Release(j.weight())
-			runs[i], err = runJob(ctx, o, all, j)
-			printing.Lock()
-			defer printing.Unlock()
-			if finished++; ctx.Err() == nil {
-				fmt.Fprintf(o.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(len(jobs))), finished, len(jobs), j.title(), j.Label(), runs[i].Outcome())
+			if runs[i], err = runJob(ctx, o, all, j); ctx.Err() == nil {
+				shown.finish(j, runs[i])
 			}
 			return err
 		})
 	}
 	return runs, running.Wait()
-}
-
-func (j job) title() string {
-	if j.scenario.takesWorkload {
-		return j.Scenario + ", " + j.Shape
-	}
-	return j.Scenario
 }
 
 // runJob returns an error only if it could not clean up. A run that fails is inconclusive.

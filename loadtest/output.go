@@ -15,13 +15,15 @@ import (
 
 // Output says where a load test reports.
 type Output struct {
-	// Dir gets results.json and report.html.
+	// Dir gets results.json, results.md and report.html.
 	Dir string
 	// Command is the call that repeats the test, without its secrets.
 	Command string
 	Version string
 	// Progress gets a line now and then, and Table the result.
 	Progress, Table io.Writer
+	// Verbose adds every run to both.
+	Verbose bool
 }
 
 func interrupted(ctx context.Context, err error) error {
@@ -37,12 +39,12 @@ func (o Output) publish(results report.Results) error {
 		results.Setup = append(results.Setup, report.Fact{Name: "Round trips", Value: results.DescribeRoundTrips()})
 	}
 	results.Setup = append(results.Setup, report.Fact{Name: "shop", Value: o.Version})
-	results.Strategies = describeStrategies(results.Runs)
-	results.Print(o.Table)
+	results.Strategies, results.Locks = describeStrategies(results.Runs)
+	results.Print(o.Table, o.Verbose)
 	if err := results.Write(o.Dir); err != nil {
 		return err
 	}
-	fmt.Fprintf(o.Table, "\nThe report is %s, and its figures are in results.json beside it.\n", filepath.Join(o.Dir, "report.html"))
+	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n", filepath.Join(o.Dir, "report.html"))
 	if n := results.Surprises(); n > 0 {
 		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
 	}

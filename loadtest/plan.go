@@ -25,6 +25,8 @@ const (
 	defaultBatch = 512
 	// saleWork keeps a hold open for long enough that writers without a lock are sure to meet.
 	saleWork = 20 * time.Millisecond
+	// unbatchedRounds is the fewest runs of one order a lock. The locks differ there, and only separate runs show all the noise.
+	unbatchedRounds = 3
 )
 
 // plan lists the runs in the order of the report.
@@ -38,10 +40,10 @@ func plan(o DemoOptions) (jobs []job) {
 			continue
 		}
 		for i, w := range o.workloadsOf(sc) {
-			for range o.Repeat { // repeats are interleaved, so that a slow minute touches every strategy
+			for round := range max(o.Repeat, unbatchedRounds) { // rounds are interleaved, so that a slow minute touches every strategy
 				for _, st := range strategies {
 					if slices.Contains(o.Strategies, st.name) && sc.applies(st) {
-						for _, c := range o.cases(sc, st, w.Shape, i == 0) {
+						for _, c := range o.cases(sc, st, w.Shape, i == 0, round) {
 							jobs = append(jobs, job{Case: c, scenario: sc, strategy: st, workload: w})
 						}
 					}
@@ -62,7 +64,7 @@ func (o DemoOptions) workloadsOf(sc scenario) []Workload {
 	if sc.name == "sale" && !o.gave("work") {
 		first.Work = cmp.Or(first.Work, saleWork)
 	}
-	if sc.name == "sale" || o.Workload.Shape != (Shape{}) {
+	if sc.name == "sale" || o.choseShape() || !o.runsEverything() {
 		return []Workload{first}
 	}
 	second := first
@@ -70,13 +72,18 @@ func (o DemoOptions) workloadsOf(sc scenario) []Workload {
 	return []Workload{first, second}
 }
 
+func (o DemoOptions) choseShape() bool { return o.Workload.Shape != Shape{} }
+
+// runsEverything reports whether all scenarios were chosen. They bring the runs that the table of results has no column for.
+func (o DemoOptions) runsEverything() bool { return len(o.Scenarios) == len(scenarios) }
+
 // hasOwnTraffic reports whether the user chose traffic, which may be too gentle to make writers meet.
 func (o DemoOptions) hasOwnTraffic() bool {
 	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.gave("work")
 }
 
-// cases lists a strategy's runs in a scenario. The comparisons of speed are made on the first shape only.
-func (o DemoOptions) cases(sc scenario, st strategy, shape Shape, firstShape bool) []report.Case {
+// cases lists a strategy's runs in one round of a scenario. The comparisons of speed are made on the first shape only.
+func (o DemoOptions) cases(sc scenario, st strategy, shape Shape, firstShape bool, round int) (all []report.Case) {
 	usual := report.Case{
 		Scenario: sc.name, Strategy: st.name, Shape: shape.Name, Lease: st.lease, Fencing: !st.control, Renew: true,
 		BatchMax: cmp.Or(sc.batchMax, defaultBatch), Expected: audit.Held, MustExclude: sc.faultless && !st.control,
@@ -89,19 +96,17 @@ func (o DemoOptions) cases(sc scenario, st strategy, shape Shape, firstShape boo
 	}
 	single, unfenced := usual, usual
 	single.BatchMax, unfenced.Fencing = 1, false
+	if sc.name == "throughput" && st.name != "none" && shape == workload.Hot && o.BatchMax == 0 && o.Workload.Rate == 0 {
+		all = append(all, single)
+	}
 	switch {
+	case round >= o.Repeat:
+		return all
 	case st.name == "none": // it has no queue to batch
 		return []report.Case{single}
 	case sc.breaks != nil && st.lease:
 		return fenceOffAndOn(sc, st, usual)
-	case !sc.takesWorkload || !firstShape:
-		return []report.Case{usual}
-	}
-	var all []report.Case
-	if sc.name == "throughput" && shape == workload.Hot && o.BatchMax == 0 && o.Workload.Rate == 0 {
-		all = append(all, single)
-	}
-	if st.lease {
+	case st.lease && sc.takesWorkload && firstShape && (sc.name == "sale" || o.choseShape() || o.runsEverything()):
 		all = append(all, unfenced)
 	}
 	return append(all, usual)

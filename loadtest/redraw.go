@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,8 +11,8 @@ import (
 	"shop/loadtest/internal/report"
 )
 
-// Redraw prints a results.json, or the one in a folder, and draws its report beside it. It leaves the JSON as it is.
-func Redraw(path string, out io.Writer) error {
+// Redraw prints a results.json, or the one in a folder, and writes its report and its Markdown beside it. It leaves the JSON as it is.
+func Redraw(path string, out io.Writer, verbose bool) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, "results.json")
 	}
@@ -19,18 +20,16 @@ func Redraw(path string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if results.Strategies == nil {
-		results.Strategies = describeStrategies(results.Runs)
-	}
-	// Another name gets another page, so that two results in one folder do not share one.
-	page := strings.TrimSuffix(path, ".json") + ".html"
+	// Another name gets other files, so that two results in one folder do not share them.
+	stem := strings.TrimSuffix(path, ".json")
+	page, markdown := stem+".html", stem+".md"
 	if filepath.Base(path) == "results.json" {
 		page = filepath.Join(filepath.Dir(path), "report.html")
 	}
-	if err := results.WritePage(page); err != nil {
+	if err := errors.Join(results.WritePage(page), results.WriteMarkdown(markdown)); err != nil {
 		return err
 	}
-	results.Print(out)
-	fmt.Fprintf(out, "\nThe report is %s.\n", page)
+	results.Print(out, verbose)
+	fmt.Fprintf(out, "\nThe report, with %s beside it: %s\n", filepath.Base(markdown), page)
 	return nil
 }

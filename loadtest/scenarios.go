@@ -5,6 +5,7 @@ package loadtest
 
 import (
 	"context"
+	"fmt"
 	"slices"
 )
 
@@ -20,23 +21,39 @@ const (
 )
 
 type strategy struct {
-	name, about    string
-	server         serverKind
-	lease, control bool
+	// lock is the recipe in a few words, for the table of results, and about says it in full.
+	name, lock, about string
+	server            serverKind
+	lease, control    bool
 }
 
 var strategies = []strategy{
-	{name: "none", control: true, about: "No guard at all. It oversells."},
-	{name: "local", control: true, about: "A lock within each process. It oversells with two instances."},
-	{name: "redis", server: redisServer, lease: true, about: "A lease on one Redis. A waiter that stalls loses its place."},
-	{name: "redis-fair", server: redisServer, lease: true, about: "A lease on one Redis, first come, first served."},
-	{name: "redlock", server: redlockServer, lease: true, about: "A lease granted by a majority of five Redis servers."},
-	{name: "etcd", server: etcdServer, lease: true, about: "A lease in etcd, first come, first served."},
-	{name: "zookeeper", server: zooServer, lease: true, about: "A lease in ZooKeeper, first come, first served."},
-	{name: "pg-lease", lease: true, about: "A lease kept in a PostgreSQL table."},
-	{name: "pg-row", about: "PostgreSQL locks the product's row until the write commits."},
-	{name: "pg-advisory", about: "PostgreSQL locks the product's name until the write commits."},
-	{name: "atomic", about: "No lock: the write subtracts where enough is left."},
+	{name: "none", control: true, lock: "no lock, no check", about: "No guard at all. It oversells."},
+	{name: "local", control: true, lock: "a mutex in each instance", about: "A mutex within each instance. It oversells with two of them."},
+	{
+		name: "redis", server: redisServer, lease: true, lock: "SET NX PX",
+		about: "A lease on one Redis: a key for each product, taken with SET NX PX.",
+	},
+	{
+		name: "redis-fair", server: redisServer, lease: true, lock: "a queue in Redis",
+		about: "A lease on one Redis: a queue of waiters, first come, first served.",
+	},
+	{
+		name: "redlock", server: redlockServer, lease: true, lock: "SET NX PX on a majority of 5",
+		about: "A lease taken with SET NX PX on a majority of five Redis servers.",
+	},
+	{
+		name: "etcd", server: etcdServer, lease: true, lock: "lowest revision",
+		about: "A lease in etcd: each waiter has a key, and the lowest revision holds the lock.",
+	},
+	{
+		name: "zookeeper", server: zooServer, lease: true, lock: "ephemeral sequential nodes",
+		about: "A lease in ZooKeeper: each waiter has an ephemeral sequential node, and the lowest holds the lock.",
+	},
+	{name: "pg-lease", lease: true, lock: "a unique row with an expiry", about: "A lease in PostgreSQL: a unique row for each product, with an expiry."},
+	{name: "pg-row", lock: "SELECT FOR UPDATE", about: "PostgreSQL locks the product's row until the write commits."},
+	{name: "pg-advisory", lock: "an advisory lock", about: "PostgreSQL holds an advisory lock on the SKU until the write commits."},
+	{name: "atomic", lock: "no lock: conditional UPDATE", about: "No lock: the write subtracts where enough is left."},
 }
 
 // simplestFirst orders the safe strategies by what one must run and understand: no lock, then
@@ -92,7 +109,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "pause", applies: safe, breaks: always, bounds: bounds{outage: 5}, run: (*trial).pause,
-		about: "The holder is frozen (SIGSTOP) between its read and its write, until another instance has sold.",
+		about: fmt.Sprintf("The holder is frozen (SIGSTOP) between its read and its write, until the other instances have sold %d units.", buyersWhileFrozen),
 	},
 	{
 		name: "slow", applies: safe, breaks: func(_ strategy, renew bool) bool { return !renew }, run: (*trial).slow,

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"shop/internal/stack"
 	"shop/loadtest/internal/audit"
 	"shop/loadtest/internal/report"
@@ -41,6 +43,8 @@ type trial struct {
 	speed *traffic.Speed
 	// evidence is how the run knows that its fault landed.
 	evidence string
+	// soldWhileFrozen is the units that the other instances sold in the scenario pause.
+	soldWhileFrozen int64
 	// mistimed says that the fault missed, and that another try may land.
 	mistimed bool
 	// offered is the buyers a second, if they came at one set rate, and generatorLimit why fewer were sent.
@@ -81,10 +85,12 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	if err := t.scenario.run(t, ctx); err != nil {
 		return run, err
 	}
+	var retiring errgroup.Group
 	for _, name := range t.running() {
-		if err := t.retire(ctx, name); err != nil {
-			return run, err
-		}
+		retiring.Go(func() error { return t.retire(ctx, name) })
+	}
+	if err := retiring.Wait(); err != nil {
+		return run, err
 	}
 	t.record.Attempts = t.buyers.Attempts()
 	if t.record.Books, err = audit.ReadBooks(ctx, t.schema.URL, t.buyers.SKUs...); err != nil {
@@ -102,7 +108,7 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	}
 	t.explain(&run)
 	if run.Fault != nil {
-		run.Fault.Evidence, run.Fault.LockTTL = t.evidence, report.Millis(t.ttl)
+		run.Fault.Evidence, run.Fault.LockTTL, run.Fault.SoldWhileFrozen = t.evidence, report.Millis(t.ttl), t.soldWhileFrozen
 	}
 	return run, nil
 }
@@ -138,7 +144,7 @@ func (t *trial) close(ctx context.Context) (err error) {
 	return nil
 }
 
-// open starts the instances, A first, and stocks the products. special is added to A's settings.
+// open starts the instances together, and stocks the products. special is added to A's settings.
 func (t *trial) open(ctx context.Context, stock int64, special func() stack.Settings) (err error) {
 	if t.schema, err = stack.NewSchema(ctx, t.settings["DATABASE_URL"]); err != nil {
 		t.schema = nil
@@ -150,14 +156,16 @@ func (t *trial) open(ctx context.Context, stock int64, special func() stack.Sett
 		t.settings["DATABASE_URL"] = t.inSchema(t.settings["DATABASE_URL"])
 	}
 	count := t.options.instancesIn(t.job)
+	var starting errgroup.Group
 	for i := range count {
 		var extra stack.Settings
 		if i == 0 && special != nil {
 			extra = special()
 		}
-		if err := t.serve(ctx, string(rune('A'+i)), extra); err != nil {
-			return err
-		}
+		starting.Go(func() error { return t.serve(ctx, string(rune('A'+i)), extra) })
+	}
+	if err := starting.Wait(); err != nil {
+		return err
 	}
 	t.record.Stocked = stock
 	if len(t.buyers.SKUs) > 1 {
@@ -191,6 +199,8 @@ func (t *trial) withdraw(ctx context.Context, name string) (*stack.Instance, err
 	delete(t.instances, name)
 	t.mu.Unlock()
 	metrics, err := t.client.Metrics(ctx, instance.URL())
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.counters.Add(metrics, 1)
 	return instance, err
 }

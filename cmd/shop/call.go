@@ -29,8 +29,8 @@ func variableOf(flag *kong.Flag) string {
 	return strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
-func output(call *kong.Context, dir string) loadtest.Output {
-	return loadtest.Output{Dir: dir, Command: repeatable(call), Version: version, Progress: os.Stderr, Table: os.Stdout}
+func output(call *kong.Context, dir string, verbose bool) loadtest.Output {
+	return loadtest.Output{Dir: dir, Command: repeatable(call), Version: version, Progress: os.Stderr, Table: os.Stdout, Verbose: verbose}
 }
 
 var (
@@ -42,7 +42,7 @@ var (
 func repeatable(call *kong.Context) string {
 	words := []string{"shop", call.Selected().Name}
 	for _, step := range call.Path {
-		if flag := step.Flag; flag != nil && flag.Name != "out" && !slices.Contains(words, "--"+flag.Name) {
+		if flag := step.Flag; flag != nil && flag.Name != "out" && flag.Name != "verbose" && !slices.Contains(words, "--"+flag.Name) {
 			value := fmt.Sprint(reflect.Indirect(flag.Target))
 			if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
 				value = strings.Join(values, ",")

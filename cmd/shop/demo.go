@@ -25,8 +25,9 @@ type demoCmd struct {
 	Stock      int64         `default:"200" help:"Units of each product in the sale scenario."`
 	Buyers     int           `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
 	Instances  int           `default:"2" help:"Service processes. A fault always has at least 2."`
-	Repeat     int           `default:"1" help:"Runs of each case."`
-	Out        string        `default:"results" placeholder:"DIR" help:"Folder for results.json and report.html (default: ${default})."`
+	Repeat     int           `default:"1" help:"Runs of each case. One order a lock has at least 3."`
+	Out        string        `default:"results" placeholder:"DIR" help:"Folder for results.json, results.md and report.html (default: ${default})."`
+	Verbose    bool          `help:"Also print every run."`
 	Seed       uint64        `default:"1" help:"Fixes what is drawn at random."`
 	LockTTL    time.Duration `placeholder:"2s" help:"LOCK_TTL. Faults take 2s to 20s, and scale their bounds with it."`
 
@@ -80,7 +81,7 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	outliveClosedPipes()
 	own, strays := c.ownSettings(call, given)
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
-		Output: output(call, c.Out), Shop: shop, Strategies: chosen, Scenarios: scenarios,
+		Output: output(call, c.Out, c.Verbose), Shop: shop, Strategies: chosen, Scenarios: scenarios,
 		Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
 		Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax,
 		Given: given, Warnings: append(ignoredVariables(call), strays...),

@@ -23,7 +23,8 @@ type loadtestCmd struct {
 	APIToken    string        `env:"API_TOKEN" help:"The instances' token for orders."`
 	AdminToken  string        `env:"ADMIN_TOKEN" help:"Their token for creating the products."`
 	DatabaseURL string        `placeholder:"URL" help:"Their PostgreSQL, to audit the books too. It is only read."`
-	Out         string        `default:"results" placeholder:"DIR" help:"Folder for results.json, report.html and vegeta.bin (default: ${default})."`
+	Out         string        `default:"results" placeholder:"DIR" help:"Folder for results.json, results.md, report.html and vegeta.bin (default: ${default})."`
+	Verbose     bool          `help:"Also print all figures of the run."`
 
 	loadtest.ShapeFlags `embed:""`
 	Seed                uint64 `default:"1" help:"Fixes the carts."`
@@ -60,7 +61,7 @@ func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 		}
 	}
 	return loadtest.Sale(ctx, loadtest.SaleOptions{
-		Output: output(call, c.Out), URLs: urls, Shape: shape, Seed: c.Seed, Stock: c.Stock, Buyers: buyers, Rate: c.Rate, InFlight: c.InFlight,
+		Output: output(call, c.Out, c.Verbose), URLs: urls, Shape: shape, Seed: c.Seed, Stock: c.Stock, Buyers: buyers, Rate: c.Rate, InFlight: c.InFlight,
 		Duration: cmp.Or(c.Duration, 5*time.Minute), APIToken: c.APIToken, AdminToken: c.AdminToken, DatabaseURL: c.DatabaseURL,
 	})
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -33,15 +34,11 @@ func (r *Results) Conclude(simplestFirst []string) {
 }
 
 // timed is the repeats of a strategy's throughput that were measured, with the largest batch that was tried.
-func (r Results) timed(shape, strategy string, fencing bool) []Run {
-	runs := slices.DeleteFunc(r.runsOf("throughput"), func(run Run) bool {
-		return run.Shape != shape || run.Strategy != strategy || run.Fencing != fencing || run.Requests.Total == 0
+func (r Results) timed(shape, strategy string, fencing bool) runs {
+	isUnbatched := r.isUnbatched(shape)
+	return r.runsOf("throughput").where(func(run Run) bool {
+		return run.Shape == shape && run.Strategy == strategy && run.Fencing == fencing && run.Requests.Total > 0 && !isUnbatched(run)
 	})
-	largest := 0
-	for _, run := range runs {
-		largest = max(largest, run.BatchMax)
-	}
-	return slices.DeleteFunc(runs, func(run Run) bool { return run.BatchMax < largest })
 }
 
 func ordersPerS(r Run) float64    { return r.OrdersPerS }
@@ -68,10 +65,17 @@ func fenceCost(on, off []Run) FenceCost {
 	return cost
 }
 
+// amount is the share of the throughput that fencing takes, or at a set rate what it adds to the median latency.
+func (c FenceCost) amount(atRate bool) string {
+	if atRate {
+		return fmt.Sprintf("%.1f ms", c.OnP50-c.OffP50)
+	}
+	return fmt.Sprintf("%.0f%%", 100*(1-c.OnPerS/max(c.OffPerS, 1)))
+}
+
 func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 	a := Advice{Shape: w.Shape.Name, Safe: []string{}, MetRate: []string{}, Tied: []string{}}
 	var unsafe, slow []string
-	repeats := map[string][]Run{}
 	for _, strategy := range simplestFirst {
 		runs := r.timed(w.Shape.Name, strategy, true)
 		switch {
@@ -81,7 +85,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 		case spreadOf(runs, ordersPerS).Low < metShare*float64(w.Rate):
 			a.Safe, slow = append(a.Safe, strategy), append(slow, strategy)
 		default:
-			a.Safe, a.MetRate, repeats[strategy] = append(a.Safe, strategy), append(a.MetRate, strategy), runs
+			a.Safe, a.MetRate = append(a.Safe, strategy), append(a.MetRate, strategy)
 		}
 	}
 
@@ -99,7 +103,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 		say("Fell short of the rate: %s.", slow)
 	}
 	if len(a.MetRate) > 0 {
-		sentences = append(sentences, a.rank(repeats, w.Rate > 0))
+		sentences = append(sentences, a.rank(r.contest(w, a.MetRate)))
 	} else if len(slow) > 0 {
 		sold := func(strategy string) float64 {
 			return spreadOf(r.timed(w.Shape.Name, strategy, true), ordersPerS).Median
@@ -134,32 +138,68 @@ func (r Results) whereSafe(strategies []string) string {
 	return held.scenarios()
 }
 
-// rank fills in Tied and Simplest, and says why. At a set rate all sell as much, so the shortest wait is the best.
-func (a *Advice) rank(repeats map[string][]Run, atRate bool) string {
-	if slices.ContainsFunc(a.MetRate, func(s string) bool { return len(repeats[s]) < 2 }) {
-		return "With one repeat the noise is unknown, so these runs cannot rank the strategies; add --repeat 3."
-	}
-	if atRate && slices.ContainsFunc(a.MetRate, func(s string) bool { return spreadOf(repeats[s], ordersGranted).Low < fewestForP99 }) {
-		return fmt.Sprintf("A p99 takes at least %d orders a run, so these runs cannot rank the strategies; add a longer --duration.", fewestForP99)
-	}
-	measure, pick := ordersPerS, slices.MaxFunc[[]string]
-	if atRate {
-		measure, pick = longWait, slices.MinFunc[[]string]
-	}
-	of := func(strategy string) spread { return spreadOf(repeats[strategy], measure) }
-	best := pick(a.MetRate, func(x, y string) int { return cmp.Compare(of(x).Median, of(y).Median) })
-	a.Tied = slices.DeleteFunc(slices.Clone(a.MetRate), func(s string) bool { return !of(s).overlaps(of(best)) })
-	a.Simplest = a.Tied[0]
+// A contest is the measure that strategies are ranked by.
+type contest struct {
+	by     string
+	of     map[string]estimate
+	lowest bool // wins
+	format func(float64) string
+}
 
-	lead := fmt.Sprintf("%s sold fastest, at %s to %s orders a second over the repeats.", best, rate(of(best).Low), rate(of(best).High))
-	if atRate {
-		lead = fmt.Sprintf("%s had the lowest p99, %s to %s over the repeats.", best, millis(of(best).Low), millis(of(best).High))
+// contest picks a measure that was repeated, so that its noise is known, or says why there is none.
+// At a set rate all sell as much, so the lowest latency is the best.
+func (r Results) contest(w workload.Workload, candidates []string) (c contest, whyNot string) {
+	safe := runs(r.Runs).where(Run.guarded)
+	timed := safe.where(r.isTimed(w.Shape.Name))
+	contests := []contest{
+		{by: "throughput", of: estimates(timed, ordersPerS), format: ordersASecond},
+		{by: "throughput with one order a lock", of: estimates(safe.where(r.isUnbatched(w.Shape.Name)), ordersPerS), format: ordersASecond},
 	}
-	if len(a.MetRate) == 1 {
+	if w.Rate > 0 {
+		contests = []contest{{by: "p99", of: estimates(timed, longWait), lowest: true, format: millis}}
+	}
+	i := slices.IndexFunc(contests, func(c contest) bool {
+		return !slices.ContainsFunc(candidates, func(s string) bool { return c.of[s].runs < 2 })
+	})
+	if i < 0 {
+		return c, "With one repeat the noise is unknown, so these runs cannot rank the strategies; add --repeat 3."
+	}
+	if granted := estimates(timed, ordersGranted); w.Rate > 0 && slices.ContainsFunc(candidates, func(s string) bool { return granted[s].Low < fewestForP99 }) {
+		return c, fmt.Sprintf("A p99 takes at least %d orders a run, so these runs cannot rank the strategies; add a longer --duration.", fewestForP99)
+	}
+	return contests[i], ""
+}
+
+// slightLead is a share by which a strategy may truly lead, and still not be worth more than a simpler one.
+const slightLead = 0.05
+
+// tied returns the best of the candidates, and in their order all that it does not clearly beat.
+func (c contest) tied(candidates []string) (best string, tied []string) {
+	pick := slices.MaxFunc[[]string]
+	if c.lowest {
+		pick = slices.MinFunc[[]string]
+	}
+	best = pick(candidates, func(x, y string) int { return cmp.Compare(c.of[x].Median, c.of[y].Median) })
+	top := c.of[best]
+	return best, where(candidates, func(s string) bool {
+		return c.of[s].withinNoiseOf(top) || math.Abs(c.of[s].Median-top.Median) <= slightLead*top.Median
+	})
+}
+
+// rank fills in Tied and Simplest, and says why.
+func (a *Advice) rank(c contest, whyNot string) string {
+	if whyNot != "" {
+		return whyNot
+	}
+	var best string
+	best, a.Tied = c.tied(a.MetRate)
+	if a.Simplest = a.Tied[0]; len(a.MetRate) == 1 {
 		return fmt.Sprintf("That leaves only %s, so nothing was ranked.", best)
 	}
+	lead := fmt.Sprintf("%s had the best %s, with a median of %s.", best, c.by, c.format(c.of[best].Median))
 	if len(a.Tied) == 1 {
 		return fmt.Sprintf("%s No other came within the noise of the repeats. Choose %s.", lead, best)
 	}
-	return fmt.Sprintf("%s Tied within the noise of the repeats: %s. Choose %s, the simplest of them.", lead, english.WordSeries(a.Tied, "and"), a.Simplest)
+	return fmt.Sprintf("%s Tied, within the noise or %.0f%% of it: %s. Choose %s, the simplest of them.",
+		lead, 100*slightLead, english.WordSeries(a.Tied, "and"), a.Simplest)
 }

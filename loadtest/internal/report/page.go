@@ -36,12 +36,12 @@ func took(seconds float64) string {
 // A page is the results, arranged for the template.
 type page struct {
 	Results
+	Overview overview
 	Promises []audit.Promise
 	// HasLease says that the words lease, fence and token are used, and need explaining.
 	HasLease bool
 	// HasFault says the same of LOCK_TTL.
 	HasFault bool
-	Grid     grid
 	Speeds   []speedChart
 	// Featured is one oversell, and the same case with the fence on if that was run.
 	Featured []*card
@@ -62,8 +62,8 @@ type fragment struct {
 var wordOrGap = regexp.MustCompile(`[\w-]+|[^\w-]+`)
 
 // Fragments sets the names of strategies apart, since "none" and "local" would read as plain words.
-func (p page) Fragments(sentence string) (fragments []fragment) {
-	names := runs(p.Runs).strategies()
+func (r Results) Fragments(sentence string) (fragments []fragment) {
+	names := runs(r.Runs).strategies()
 	for _, text := range wordOrGap.FindAllString(sentence, -1) {
 		fragments = append(fragments, fragment{Text: text, IsStrategy: slices.Contains(names, text)})
 	}
@@ -86,7 +86,7 @@ type card struct {
 func (c *card) Title() string {
 	fenced := c.Case
 	if c.Lease && c.Fencing {
-		fenced.Strategy += ", fence on"
+		fenced.Strategy += ", fencing on"
 	}
 	if c.OneOfShapes {
 		return c.Shape + ": " + fenced.Label()
@@ -100,29 +100,51 @@ var marks = map[audit.Verdict]string{audit.Held: "✓", audit.Violated: "✗", a
 // Mark is the sign of the run's verdict.
 func (c *card) Mark() string { return marks[c.Verdict] }
 
-// WritePage saves the report as one file of HTML.
-func (r Results) WritePage(path string) error {
-	p := page{Results: r, Promises: audit.Promises, HasLease: slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Lease })}
-	p.HasFault = slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Fault != nil })
-	var timed, judged []*card
+// cards has one for each run, in the order of the scenarios.
+func (r Results) cards() (cards []*card) {
 	for _, scenario := range r.Scenarios {
-		s := section{Scenario: scenario}
-		if !slices.ContainsFunc(r.runsOf(scenario.Name), Run.checkedProgress) {
-			s.Bounds = ""
-		}
-		shapes := runs(r.runsOf(scenario.Name)).distinct(func(run Run) string { return run.Shape })
-		for i, run := range r.runsOf(scenario.Name) {
-			s.Cards = append(s.Cards, &card{
+		own := r.runsOf(scenario.Name)
+		shapes := own.distinct(func(run Run) string { return run.Shape })
+		for i, run := range own {
+			cards = append(cards, &card{
 				Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: storyOf(run), OneOfShapes: len(shapes) > 1,
 			})
 		}
-		if p.Sections = append(p.Sections, s); scenario.Name == "throughput" {
-			timed = s.Cards
-		} else {
-			judged = append(judged, s.Cards...)
-		}
 	}
-	p.Grid, p.Speeds, p.Featured = gridOf(judged), r.speedCharts(timed), feature(judged)
+	return cards
+}
+
+func runsOn(cards []*card) (all runs) {
+	for _, c := range cards {
+		all = append(all, c.Run)
+	}
+	return all
+}
+
+// sections leave out the bounds of a scenario in which no run checked them.
+func (r Results) sections(cards []*card) (sections []section) {
+	for _, scenario := range r.Scenarios {
+		s := section{Scenario: scenario, Cards: where(cards, func(c *card) bool { return c.Scenario == scenario.Name })}
+		if !slices.ContainsFunc(s.Cards, (*card).checkedProgress) {
+			s.Bounds = ""
+		}
+		sections = append(sections, s)
+	}
+	return sections
+}
+
+func (r Run) checkedProgress() bool {
+	return !slices.Contains(r.Unchecked, audit.Recovers.Number()) || !slices.Contains(r.Unchecked, audit.KeepsSelling.Number())
+}
+
+// WritePage saves the report as one file of HTML.
+func (r Results) WritePage(path string) error {
+	cards := r.cards()
+	p := page{Results: r, Overview: r.overview(cards), Promises: audit.Promises, Sections: r.sections(cards)}
+	p.HasLease = slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Lease })
+	p.HasFault = slices.ContainsFunc(r.Runs, func(run Run) bool { return run.Fault != nil })
+	p.Speeds = r.speedCharts(where(cards, func(c *card) bool { return c.Scenario == "throughput" }))
+	p.Featured = feature(where(cards, func(c *card) bool { return c.Scenario != "throughput" }))
 	var out bytes.Buffer
 	if err := pageTemplate.Execute(&out, p); err != nil {
 		return err

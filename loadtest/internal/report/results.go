@@ -1,4 +1,4 @@
-// Package report draws results: as a table, as results.json and as one page of HTML.
+// Package report draws results: on a terminal, as results.json, as Markdown and as one page of HTML.
 package report
 
 import (
@@ -29,9 +29,11 @@ type Results struct {
 	// Warnings name the settings that were given and not used.
 	Warnings []string `json:"warnings,omitempty"`
 	// Strategies says in a line what each one that was run is.
-	Strategies []Fact     `json:"strategies,omitempty"`
-	Scenarios  []Scenario `json:"scenarios"`
-	Runs       []Run      `json:"runs"`
+	Strategies []Fact `json:"strategies,omitempty"`
+	// Locks names each one's recipe in a few words. It is stored with the runs, since a strategy's recipe can differ between releases.
+	Locks     []Fact     `json:"locks,omitempty"`
+	Scenarios []Scenario `json:"scenarios"`
+	Runs      []Run      `json:"runs"`
 	// Advice has an entry for each workload whose throughput was measured.
 	Advice []Advice `json:"advice,omitempty"`
 	// FenceCosts has an entry for each lease whose throughput was measured with the fence on and off.
@@ -68,7 +70,7 @@ type Advice struct {
 	Safe []string `json:"safe"`
 	// MetRate are those of them that sold at the offered rate in every repeat: all of them, flat out.
 	MetRate []string `json:"met_rate"`
-	// Tied are the best of those and all within its noise, and Simplest is the one to choose. One repeat leaves both empty.
+	// Tied are the best of those and all within its noise, and Simplest is the one to choose. Both are empty if nothing was measured twice.
 	Tied     []string `json:"tied"`
 	Simplest string   `json:"simplest"`
 	// Text says it in sentences.
@@ -186,6 +188,8 @@ type Fault struct {
 	LockTTL  float64 `json:"lock_ttl_ms"`
 	// BystanderWait is the median wait, during the fault, of buyers who needed nothing that it struck. It is 0 if none came.
 	BystanderWait float64 `json:"bystander_wait_ms,omitempty"`
+	// SoldWhileFrozen is the units that other instances sold in the scenario pause.
+	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`
 }
 
 // A Point is the units sold by a time, in seconds.
@@ -206,13 +210,13 @@ func (c Case) Label() string {
 		parts = append(parts, fmt.Sprint("seed ", *c.Seed))
 	}
 	if c.Lease && !c.Fencing {
-		parts = append(parts, "fence off")
+		parts = append(parts, "fencing off")
 	}
 	if c.Lease && !c.Renew {
 		parts = append(parts, "watchdog off")
 	}
 	if c.BatchMax == 1 && c.Strategy != "none" { // none has no holds
-		parts = append(parts, "one order a hold")
+		parts = append(parts, "one order a lock")
 	}
 	return strings.Join(parts, ", ")
 }
@@ -242,7 +246,7 @@ func (r Run) Why() string {
 	return r.Note
 }
 
-// Write saves results.json and report.html in dir.
+// Write saves results.json, results.md and report.html in dir.
 func (r Results) Write(dir string) error {
 	text, err := json.MarshalIndent(r, "", " ")
 	if err != nil {
@@ -250,14 +254,10 @@ func (r Results) Write(dir string) error {
 	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(dir, "results.json"), append(text, '\n'), 0o644),
+		r.WriteMarkdown(filepath.Join(dir, "results.md")),
 		r.WritePage(filepath.Join(dir, "report.html")))
 }
 
-func (r Results) runsOf(scenario string) (runs []Run) {
-	for _, run := range r.Runs {
-		if run.Scenario == scenario {
-			runs = append(runs, run)
-		}
-	}
-	return runs
+func (r Results) runsOf(scenario string) runs {
+	return runs(r.Runs).where(func(run Run) bool { return run.Scenario == scenario })
 }

@@ -1,11 +1,9 @@
 package report
 
 import (
-	"slices"
-	"strings"
+	"cmp"
 
 	"shop/loadtest/internal/audit"
-	"shop/loadtest/internal/workload"
 )
 
 // A speedChart is the timed runs of one shape.
@@ -41,22 +39,22 @@ func (b bar) Variant() string {
 	if b.Worst.BatchMax == 1 {
 		variant = "unbatched"
 	}
-	if fence := lineOf(b.Worst).Fence; fence != "" {
-		variant += ", " + fence
+	if b.Worst.Lease {
+		variant += map[bool]string{true: ", fencing on", false: ", fencing off"}[b.Worst.Fencing]
 	}
 	return variant
 }
 
-// speedCharts also gives each card its way back.
+// speedCharts also gives a way back to each card that the table has not.
 func (r Results) speedCharts(cards []*card) (charts []speedChart) {
 	for _, ofShape := range groupBy(cards, func(c *card) string { return c.Shape }) {
 		chart := speedChart{ID: "speed-" + ofShape[0].ID, Shape: ofShape[0].Shape, AtRate: ofShape[0].OfferedPerS > 0}
-		if i := slices.IndexFunc(r.Workloads, func(w workload.Workload) bool { return w.Shape.Name == chart.Shape }); i >= 0 {
+		if i := r.workloadOf(chart.Shape); i >= 0 {
 			chart.Workload = r.Workloads[i].String()
 		}
 		for _, cost := range r.FenceCosts {
 			if cost.Shape == chart.Shape {
-				chart.FenceCosts = append(chart.FenceCosts, fenceRow{FenceCost: cost, Cost: strings.TrimPrefix(cost.cell(chart.AtRate), "~")})
+				chart.FenceCosts = append(chart.FenceCosts, fenceRow{FenceCost: cost, Cost: cost.amount(chart.AtRate)})
 			}
 		}
 		for _, ofStrategy := range groupBy(ofShape, func(c *card) string { return c.Strategy }) {
@@ -68,7 +66,7 @@ func (r Results) speedCharts(cards []*card) (charts []speedChart) {
 			chart.Rows = append(chart.Rows, row)
 		}
 		for _, c := range ofShape {
-			c.Back = chart.ID
+			c.Back = cmp.Or(c.Back, chart.ID)
 		}
 		charts = append(charts, chart)
 	}

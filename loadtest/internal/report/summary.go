@@ -63,27 +63,6 @@ func (r Results) Recovery() string {
 		leases(run), millis(run.Fault.Recovery), run.Strategy, run.Scenario)
 }
 
-// A spread is one measure over the repeats of a case.
-type spread struct{ Low, Median, High float64 }
-
-func spreadOf(runs []Run, measure func(Run) float64) spread {
-	values := make([]float64, len(runs))
-	for i, run := range runs {
-		values[i] = measure(run)
-	}
-	slices.Sort(values)
-	n := len(values)
-	return spread{values[0], (values[n/2] + values[(n-1)/2]) / 2, values[n-1]}
-}
-
-// worst prefers a surprise, then the most oversold.
-func worst(runs []Run) Run {
-	if i := slices.IndexFunc(runs, Run.Surprise); i >= 0 {
-		return runs[i]
-	}
-	return slices.MaxFunc(runs, func(a, b Run) int { return int(a.Oversold - b.Oversold) })
-}
-
 // groupBy keeps the order in which keys first appear.
 func groupBy[R any, K comparable](runs []R, key func(R) K) (groups [][]R) {
 	index := map[K]int{}

@@ -2,183 +2,201 @@ package report
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
-
-	"charm.land/lipgloss/v2"
-	"charm.land/lipgloss/v2/table"
 
 	"shop/loadtest/internal/audit"
 )
 
-const textWidth = 100
-
-var bold = lipgloss.NewStyle().Bold(true)
-
-// wrap hides hyphens from lipgloss, which would break a flag or a strategy's name at them.
-func wrap(text string) string {
-	const nonBreaking = "\u2011"
-	return strings.ReplaceAll(lipgloss.Wrap(strings.ReplaceAll(text, "-", nonBreaking), textWidth, ""), nonBreaking, "-")
+// An overview is what the terminal, results.md and the top of report.html all show.
+type overview struct {
+	// Table has a row for each strategy, and Grid one for each scenario that the table has no column for. Either may have none.
+	Table, Grid table
+	Findings    []string
+	Notes       []note
 }
 
-// Print writes the key, a table for each scenario, the finding and the advice. Colour is dropped if w is no terminal.
-func (r Results) Print(w io.Writer) {
-	var out strings.Builder
-	paragraph := func(text string) { fmt.Fprintf(&out, "\n%s\n", wrap(strings.TrimSpace(text))) }
-	paragraph(r.legend())
-	for _, scenario := range r.Scenarios {
-		runs := r.runsOf(scenario.Name)
-		if !slices.ContainsFunc(runs, Run.checkedProgress) {
-			scenario.Bounds = ""
-		}
-		paragraph(bold.Render(scenario.Name) + ": " + scenario.About + " " + scenario.Bounds)
-		if scenario.Name == "throughput" {
-			out.WriteString(r.speedTables(runs))
-		} else {
-			out.WriteString(runTable(runs))
-		}
-	}
-	if len(r.RoundTrips) > 0 {
-		paragraph("Round trips, as measured: " + r.DescribeRoundTrips() + ".")
-	}
-	for _, warning := range r.Warnings {
-		paragraph("Warning: " + warning)
-	}
-	paragraph(bold.Render(r.Finding()) + " " + r.Recovery())
-	for _, advice := range r.Advice {
-		paragraph(bold.Render("Advice for "+advice.Shape+", from these runs alone.") + " " + advice.Text)
-	}
-	_, _ = lipgloss.Fprint(w, out.String())
+func (r Results) overview(cards []*card) overview {
+	return overview{Table: r.table(cards), Grid: gridOf(cards), Findings: r.Findings(), Notes: r.notes()}
 }
 
-func (r Run) checkedProgress() bool {
-	return !slices.Contains(r.Unchecked, audit.Recovers.Number()) || !slices.Contains(r.Unchecked, audit.KeepsSelling.Number())
+type table struct {
+	Columns []column
+	Rows    []row
+	// Key explains the words and marks that this table uses, and no others.
+	Key []Fact
 }
 
-// DescribeRoundTrips lists them in a phrase.
-func (r Results) DescribeRoundTrips() string {
-	var parts []string
-	for _, trip := range r.RoundTrips {
-		parts = append(parts, fmt.Sprintf("%.2f ms to %s", trip.Millis, trip.Server))
-	}
-	return strings.Join(parts, ", ")
+type column struct {
+	// Lines are the title, broken where a narrow column needs it.
+	Lines []string
+	// Words says that it has no figures, and so is aligned left.
+	Words bool
 }
 
-// notes end a table, and say what it has no room for, each once.
-func notes(runs []Run) string {
-	lines := []string{"\n"}
-	add := func(who, text string) {
-		if line := fmt.Sprintf("  %s: %s\n", who, text); text != "" && !slices.Contains(lines, line) {
-			lines = append(lines, line)
-		}
+// Title is the column's title on one line.
+func (c column) Title() string { return strings.Join(c.Lines, " ") }
+
+// A row has a cell for each column. The first names it.
+type row []cell
+
+// A cell has one figure, or two: with fencing off and on.
+type cell []figure
+
+func (c cell) String() string {
+	texts := make([]string, len(c))
+	for i, f := range c {
+		texts[i] = f.Text
 	}
-	for _, run := range runs {
-		switch {
-		case run.Surprise():
-			add(run.Label(), cmp.Or(run.Why(), "no promise was broken"))
-		case run.Verdict == audit.Skipped:
-			add(run.Strategy, run.Why())
-		default:
-			add(run.Strategy, run.lockDoubt())
-			add(run.Label(), run.turnedAway())
-		}
-		add(run.Label(), run.aimedAgain())
-		add(run.Label(), run.GeneratorLimit)
-	}
-	return strings.Join(lines, "")
+	return strings.Join(texts, " / ")
 }
 
-func (r Results) legend() string {
-	var promises []string
-	for _, p := range audit.Promises {
-		promises = append(promises, fmt.Sprint(p.Number(), " ", p))
-	}
-	text := "The promises: " + strings.Join(promises, "; ") + ". A run held if it broke none of those that it could check. " +
-		"A hold is one turn with the lock: read, decide, write. A lease is a lock that can run out. " +
-		"The fence is PostgreSQL refusing a holder that was overtaken, and fenced counts its refusals."
-	if slices.ContainsFunc(r.FenceCosts, func(c FenceCost) bool { return !c.BeyondNoise }) {
-		text += " ~ marks a figure that these runs cannot tell from noise."
-	}
-	return text
+type figure struct {
+	Text string
+	// Run is the worst of the runs behind the figure, or nil if there is none.
+	Run *card
+	// Verdict is that run's, if the figure is about safety.
+	Verdict audit.Verdict
+	// ID is set on the figure that those runs lead back to.
+	ID string
 }
 
-func runTable(runs []Run) string {
-	headers := []string{"strategy", "stocked", "sold", "oversold", "lost", "orders/s", "p50", "p99", "fenced", "bystanders", "resumed in"}
-	var rows [][]string
-	for _, run := range runs {
-		row := make([]string, len(headers))
-		if row[0] = run.Label(); run.Verdict != audit.Skipped {
-			copy(row[1:], runCells(run))
-		}
-		rows = append(rows, row)
+func words(text string) cell { return cell{{Text: text}} }
+
+const (
+	notRun     = "not run"
+	unexpected = "!"
+	unproven   = "?"
+)
+
+// figureOf sums up some runs. text gets the worst, and is not asked if none came to a verdict.
+func figureOf(cards []*card, text func(worst *card) string) figure {
+	if len(cards) == 0 {
+		return figure{Text: notRun}
 	}
-	return draw(headers, rows, runs) + notes(runs)
+	f := figure{Run: worstCard(cards)}
+	switch f.Run.Verdict {
+	case audit.Skipped:
+		f.Text = "skipped"
+	case audit.Inconclusive:
+		f.Text = unproven
+	default:
+		f.Text = text(f.Run)
+	}
+	if f.Run.Surprise() {
+		f.Text += unexpected
+	}
+	for _, c := range cards {
+		if c.Back == "" {
+			f.ID = "cell-" + f.Run.ID
+			c.Back = f.ID
+		}
+	}
+	return f
 }
 
-func runCells(run Run) []string {
-	var lost, speed, bystanders, resumed string
-	if run.LostOrders > 0 {
-		lost = count(int64(run.LostOrders))
+func oversold(cards []*card) figure {
+	f := figureOf(cards, func(worst *card) string {
+		if worst.Oversold == 0 && worst.LostOrders > 0 {
+			return count(int64(worst.LostOrders)) + " lost"
+		}
+		return count(worst.Oversold)
+	})
+	if f.Run != nil {
+		f.Verdict = f.Run.Verdict
 	}
-	if run.Fault == nil || run.OfferedPerS > 0 { // a rate over a trickle, a stall and a rush would say nothing of the lock
-		speed = rate(run.OrdersPerS)
-	}
-	if run.Fault != nil && run.Fault.Recovery > 0 {
-		resumed = millis(run.Fault.Recovery)
-	}
-	if run.Fault != nil && run.Fault.BystanderWait > 0 {
-		bystanders = millis(run.Fault.BystanderWait)
-	}
-	return []string{
-		count(run.Stocked), count(run.Sold), count(run.Oversold), lost, speed, millis(run.P50), millis(run.P99), count(run.Fenced), bystanders, resumed,
-	}
+	return f
 }
 
-func numbers(promises []int) string { return strings.Trim(fmt.Sprint(promises), "[]") }
-
-// dropEmpty removes the columns in which no row has anything.
-func dropEmpty(headers []string, rows [][]string) []string {
-	for column := len(headers) - 1; column > 0; column-- {
-		if slices.ContainsFunc(rows, func(row []string) bool { return row[column] != "" }) {
-			continue
-		}
-		headers = slices.Delete(headers, column, column+1)
-		for i := range rows {
-			rows[i] = slices.Delete(rows[i], column, column+1)
-		}
+// oversoldOffAndOn has two figures if the runs were made with fencing off as well as on.
+func oversoldOffAndOn(cards []*card) cell {
+	off, on := where(cards, (*card).unfenced), where(cards, func(c *card) bool { return !c.unfenced() })
+	if len(off) == 0 || len(on) == 0 || worstCard(cards).Verdict == audit.Skipped {
+		return cell{oversold(cards)}
 	}
-	return headers
+	return cell{oversold(off), oversold(on)}
 }
 
-// draw ends each row with the promises that its run broke or left unchecked, and its verdict.
-func draw(headers []string, rows [][]string, runs []Run) string {
-	for i, run := range runs {
-		rows[i] = append(rows[i], numbers(run.Broken), numbers(run.Unchecked))
+// A source is a column of the table of results, with the runs that it is drawn from.
+type source struct {
+	title []string
+	cards []*card
+	// cell gets those of the cards that are of its strategy, which may be none.
+	cell func(strategy string, cards []*card) cell
+}
+
+// table has the rows and columns for which there are runs.
+func (r Results) table(cards []*card) (t table) {
+	sources := slices.DeleteFunc(r.sources(cards), func(s source) bool { return len(s.cards) == 0 })
+	t.Columns = []column{{Lines: []string{"Strategy"}, Words: true}}
+	shown := where(cards, func(c *card) bool { return inTable(c.Scenario) })
+	strategies := runsOn(shown).distinct(func(run Run) string { return run.Strategy })
+	hasLocks := slices.ContainsFunc(strategies, func(name string) bool { return valueOf(r.Locks, name) != "" })
+	if hasLocks {
+		t.Columns = append(t.Columns, column{Lines: []string{"Lock"}, Words: true})
 	}
-	headers = dropEmpty(append(headers, "broke", "unchecked"), rows)
-	t := table.New().Headers(append(headers, "verdict")...).
-		Border(lipgloss.NormalBorder()).BorderLeft(false).BorderRight(false).BorderColumn(false).BorderBottom(false)
-	for i, row := range rows {
-		t.Row(append(row, runs[i].Outcome())...)
+	for _, s := range sources {
+		t.Columns = append(t.Columns, column{Lines: s.title})
 	}
-	return t.StyleFunc(func(row, column int) lipgloss.Style {
-		style := lipgloss.NewStyle().Padding(0, 1)
-		if column > 0 && column < len(headers) {
-			style = style.Align(lipgloss.Right)
+	for _, strategy := range r.inOrder(strategies) {
+		cells := row{words(strategy)}
+		if hasLocks {
+			cells = append(cells, words(valueOf(r.Locks, strategy)))
 		}
-		if row == table.HeaderRow {
-			return style.Bold(true)
+		for _, s := range sources {
+			cells = append(cells, s.cell(strategy, where(s.cards, func(c *card) bool { return c.Strategy == strategy })))
 		}
-		switch run := runs[row]; {
-		case run.Verdict == audit.Violated:
-			return style.Foreground(lipgloss.Red).Bold(run.Surprise())
-		case column < len(headers):
-			return style
-		case run.Verdict == audit.Held && !run.Surprise():
-			return style.Foreground(lipgloss.Green)
+		t.Rows = append(t.Rows, cells)
+	}
+	t.Key = append(r.terms(), t.marks()...)
+	return t
+}
+
+func inTable(scenario string) bool {
+	return slices.Contains([]string{"sale", "loadtest", "throughput", "pause"}, scenario)
+}
+
+// inOrder puts strategies in the order in which the results describe them, so that it does not depend on which ran first.
+func (r Results) inOrder(strategies []string) []string {
+	place := func(name string) int {
+		return slices.IndexFunc(r.Strategies, func(f Fact) bool { return f.Name == name })
+	}
+	return slices.SortedStableFunc(slices.Values(strategies), func(a, b string) int { return cmp.Compare(place(a), place(b)) })
+}
+
+func valueOf(facts []Fact, name string) string {
+	if i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == name }); i >= 0 {
+		return facts[i].Value
+	}
+	return ""
+}
+
+func (r Results) sources(cards []*card) []source {
+	of := func(keep func(Run) bool) []*card { return where(cards, func(c *card) bool { return keep(c.Run) }) }
+	shape := r.firstShape()
+	timed, unbatched := of(r.isTimed(shape)), of(r.isUnbatched(shape))
+	noisy := estimates(runsOn(unbatched), ordersPerS)
+	median := func(measure func(Run) float64, format func(float64) string) func(string, []*card) cell {
+		return func(_ string, cards []*card) cell {
+			return cell{figureOf(cards, func(*card) string { return format(spreadOf(runsOn(cards).where(Run.judged), measure).Median) })}
 		}
-		return style.Foreground(lipgloss.Yellow)
-	}).String()
+	}
+	return []source{
+		{[]string{"Oversold", "in a flash", "sale"}, of(Run.isSale), func(_ string, cards []*card) cell { return cell{oversold(cards)} }},
+		{[]string{"Oversold with a", "frozen holder:", "fencing off / on"}, of(Run.isFreeze), func(_ string, cards []*card) cell {
+			c := oversoldOffAndOn(cards)
+			if run := c[0].Run; run != nil && run.judged() && !run.Lease {
+				c[0].Text += " (no lease)"
+			}
+			return c
+		}},
+		{[]string{"Orders/s"}, timed, median(ordersPerS, rate)},
+		{[]string{"p99"}, timed, median(longWait, millis)},
+		{[]string{"Orders/s,", "one order", "a lock"}, unbatched, func(strategy string, cards []*card) cell {
+			if strategy == "none" {
+				return words("never batches")
+			}
+			return cell{figureOf(cards, func(*card) string { return noisy[strategy].String() })}
+		}},
+	}
 }

@@ -1,0 +1,84 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+// A spread is one measure over the repeats of a case.
+type spread struct{ Low, Median, High float64 }
+
+func spreadOf(runs []Run, measure func(Run) float64) spread {
+	values := make([]float64, len(runs))
+	for i, run := range runs {
+		values[i] = measure(run)
+	}
+	return spreadOver(values)
+}
+
+func spreadOver(values []float64) spread {
+	slices.Sort(values)
+	n := len(values)
+	return spread{values[0], (values[n/2] + values[(n-1)/2]) / 2, values[n-1]}
+}
+
+// An estimate is one strategy's measure, with the noise that its runs show.
+type estimate struct {
+	spread
+	runs int
+	// noise is a share of the median: how far from it the farthest run lies. A few runs can agree closely
+	// by chance, so it is never less than the median of that share over all the strategies measured with it.
+	noise float64
+}
+
+// estimates has an entry for each strategy with a run that came to a verdict.
+func estimates(all runs, measure func(Run) float64) map[string]estimate {
+	of := map[string]estimate{}
+	var noises []float64
+	for _, repeats := range groupBy(all.where(Run.judged), func(run Run) string { return run.Strategy }) {
+		e := estimate{spread: spreadOf(repeats, measure), runs: len(repeats)}
+		if e.runs > 1 && e.Median > 0 {
+			e.noise = max(e.High-e.Median, e.Median-e.Low) / e.Median
+			noises = append(noises, e.noise)
+		}
+		of[repeats[0].Strategy] = e
+	}
+	for strategy, e := range of {
+		if len(noises) > 0 {
+			// Rounded up to the percent that is shown, so that a reader who checks a tie comes to the same result.
+			e.noise = math.Ceil(100*max(e.noise, spreadOver(noises).Median)) / 100
+			of[strategy] = e
+		}
+	}
+	return of
+}
+
+// String shows a rate, and its noise if that is known.
+func (e estimate) String() string {
+	if e.runs < 2 {
+		return rate(e.Median)
+	}
+	return fmt.Sprintf("%s ±%.0f%%", rate(e.Median), 100*e.noise)
+}
+
+func (e estimate) withinNoiseOf(other estimate) bool {
+	return math.Abs(e.Median-other.Median) <= e.noise*e.Median+other.noise*other.Median
+}
+
+// tiers sorts strategies from the highest median down, and parts them wherever all above are beyond the noise of all below.
+func tiers(of map[string]estimate) (groups [][]string) {
+	names := slices.SortedFunc(maps.Keys(of), func(a, b string) int { return cmp.Or(cmp.Compare(of[b].Median, of[a].Median), cmp.Compare(a, b)) })
+	for i, name := range names {
+		spanned := slices.ContainsFunc(names[:i], func(above string) bool {
+			return slices.ContainsFunc(names[i:], func(below string) bool { return of[above].withinNoiseOf(of[below]) })
+		})
+		if !spanned {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], name)
+	}
+	return groups
+}

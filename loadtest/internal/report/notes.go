@@ -1,0 +1,121 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize/english"
+
+	"shop/loadtest/internal/audit"
+)
+
+// A note says what a table has no room for. Runs with the same to say share one.
+type note struct {
+	// Of names the runs.
+	Of, Text string
+	// Alarm marks runs that did not go as expected.
+	Alarm bool
+}
+
+// notes has the alarms first, then the runs that were skipped, then doubts about the others.
+func (r Results) notes() (notes []note) {
+	add := func(of runs, alarm bool, text func(Run) string, name func(runs) string) {
+		for _, group := range groupBy(of.where(func(run Run) bool { return text(run) != "" }), text) {
+			notes = append(notes, note{Of: name(group), Text: text(group[0]), Alarm: alarm})
+		}
+	}
+	all := runs(r.Runs)
+	for _, alike := range groupBy(all.where(Run.Surprise), Run.Outcome) {
+		add(alike, true, func(run Run) string { return cmp.Or(run.Why(), "no invariant was broken") }, func(group runs) string {
+			return fmt.Sprintf("Not as expected, %s: %s", group.briefly(), group[0].Outcome())
+		})
+	}
+	add(all.where(func(run Run) bool { return run.Verdict == audit.Skipped }), false, Run.Why, func(group runs) string { return "Skipped, " + group.briefly() })
+	named := func(group runs) string { return "Note on " + group.briefly() }
+	asExpected := all.where(func(run Run) bool { return !run.Surprise() })
+	add(asExpected, false, Run.lockDoubt, named)
+	add(asExpected, false, Run.turnedAway, named)
+	add(all, false, Run.aimedAgain, named)
+	add(all, false, func(run Run) string { return run.GeneratorLimit }, named)
+	return notes
+}
+
+// briefly names some runs: one case in full, and several by their strategies and scenarios.
+func (all runs) briefly() string {
+	if labels := all.distinct(Run.Label); len(labels) == 1 {
+		return fmt.Sprintf("%s (%s)", all.scenarios(), labels[0])
+	}
+	return fmt.Sprintf("%s (%s)", all.scenarios(), strings.Join(all.strategies(), ", "))
+}
+
+func (r Run) lockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
+
+// lockDoubt says why a run does not clear the lock that it was to judge.
+func (r Run) lockDoubt() string {
+	switch {
+	case !r.MustExclude || r.lockFailed() || r.Verdict == audit.Skipped:
+	case r.LockExcluded == nil:
+		return "the fence's counters could not be read from every instance, so the lock was not judged"
+	case r.LockUntried:
+		return "sales of one product seldom met at two instances, so writers hardly had to be kept apart"
+	}
+	return ""
+}
+
+// aimedAgain tells of the runs that this one replaced.
+func (r Run) aimedAgain() string {
+	if len(r.Misses) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("this is try %d; in the one before, %s", len(r.Misses)+1, r.Misses[len(r.Misses)-1])
+}
+
+// turnedAway tells of buyers who got no decision, though there was no fault.
+func (r Run) turnedAway() string {
+	if r.Fault != nil || r.Verdict != audit.Held || r.Requests.OtherRefused == 0 {
+		return ""
+	}
+	return fmt.Sprintf("it turned away %s of %s, as when busy", count(int64(r.Requests.OtherRefused)), plural(r.Requests.Total, "request"))
+}
+
+// Breaches has a sentence for each broken promise, and one for a lock that failed without a fault.
+func (r Run) Breaches() (sentences []string) {
+	for _, v := range r.Violations {
+		sentences = append(sentences, fmt.Sprintf("Broke promise %d, “%s”: %s.", v.Promise.Number(), v.Promise, v.Detail))
+	}
+	if r.lockFailed() {
+		sentences = append(sentences, "The lock did not keep writers apart, though there was no fault.")
+	}
+	return sentences
+}
+
+// Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
+func (r Run) Remarks() (sentences []string) {
+	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == audit.Held && !r.lockFailed() && r.lockDoubt() == "" {
+		sentences = append(sentences, "The lock alone kept writers apart: the fence had nothing to do.")
+	}
+	for _, remark := range []string{r.lockDoubt(), r.Note, r.aimedAgain(), r.turnedAway(), r.GeneratorLimit} {
+		if remark != "" {
+			sentences = append(sentences, asSentence(remark))
+		}
+	}
+	if r.History != "" {
+		sentences = append(sentences, "Its history is kept in "+r.History+".")
+	}
+	if len(r.Unchecked) > 0 && r.Verdict != audit.Skipped {
+		var names []string
+		for _, number := range r.Unchecked {
+			names = append(names, fmt.Sprintf("“%s”", audit.Promises[number-1]))
+		}
+		sentences = append(sentences, "Not checked: "+english.WordSeries(names, "and")+".")
+	}
+	return sentences
+}
+
+func asSentence(phrase string) string {
+	first, size := utf8.DecodeRuneInString(phrase)
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(phrase[size:], ".") + "."
+}

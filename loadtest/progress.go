@@ -1,0 +1,107 @@
+package loadtest
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"shop/loadtest/internal/report"
+)
+
+// barWidth is the dots of a finished stage.
+const barWidth = 50
+
+// progress shows a demo's runs as they end. It only ever appends, so a log reads as the terminal did:
+// a line of dots for each stage, or if verbose a line for each run.
+type progress struct {
+	Output
+	total int
+
+	mu       sync.Mutex
+	finished int
+	// stages are those whose line is not complete. The first has been printed up to dots, since began.
+	stages []stage
+	dots   int
+	began  time.Time
+}
+
+type stage struct {
+	title          string
+	runs, finished int
+}
+
+// stage is the part of the results that the job is for.
+func (j job) stage() string {
+	switch j.Scenario {
+	case "sale":
+		return "Flash sale"
+	case "throughput":
+		return "Throughput"
+	case "pause":
+		return "Frozen holder"
+	}
+	return "Other scenarios"
+}
+
+func newProgress(o Output, jobs []job) *progress {
+	p := &progress{Output: o, total: len(jobs)}
+	if o.Verbose {
+		return p
+	}
+	for i, j := range jobs {
+		if i == 0 || jobs[i-1].stage() != j.stage() {
+			p.stages = append(p.stages, stage{title: j.stage()})
+		}
+		p.stages[len(p.stages)-1].runs++
+	}
+	p.beginLine()
+	return p
+}
+
+func (p *progress) beginLine() {
+	if p.dots, p.began = 0, time.Now(); len(p.stages) > 0 {
+		fmt.Fprintf(p.Progress, "%-15s %8s ", p.stages[0].title, english.Plural(p.stages[0].runs, "run", ""))
+	}
+}
+
+func (p *progress) finish(j job, run report.Run) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished++; p.Verbose {
+		fmt.Fprintf(p.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(p.total)), p.finished, p.total, j.title(), j.Label(), run.Outcome())
+	}
+	for i := range p.stages {
+		if p.stages[i].title == j.stage() {
+			p.stages[i].finished++
+		}
+	}
+	// Runs of faults overlap, so a later stage can be done before the one that is shown.
+	for len(p.stages) > 0 {
+		shown := p.stages[0]
+		dots := barWidth * shown.finished / shown.runs
+		fmt.Fprint(p.Progress, strings.Repeat(".", dots-p.dots))
+		if p.dots = dots; shown.finished < shown.runs {
+			return
+		}
+		fmt.Fprintf(p.Progress, " %.0f s\n", time.Since(p.began).Seconds())
+		p.stages = p.stages[1:]
+		p.beginLine()
+	}
+}
+
+// close ends the line of a stage that was interrupted.
+func (p *progress) close() {
+	if len(p.stages) > 0 {
+		fmt.Fprintln(p.Progress)
+	}
+}
+
+func (j job) title() string {
+	if j.scenario.takesWorkload {
+		return j.Scenario + ", " + j.Shape
+	}
+	return j.Scenario
+}
