@@ -58,7 +58,7 @@ func (o DemoOptions) measuredTime() time.Duration {
 	if o.Workload.Rate > 0 {
 		return cmp.Or(o.Duration, 5*time.Second)
 	}
-	return cmp.Or(o.Duration, 1200*time.Millisecond)
+	return cmp.Or(o.Duration, time.Second)
 }
 
 func (t *trial) throughput(ctx context.Context) error {

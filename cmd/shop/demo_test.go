@@ -30,7 +30,10 @@ type run struct {
 	LostOrders                                  int     `json:"lost_orders"`
 	P50                                         float64 `json:"p50_ms"`
 	Requests                                    struct{ Total, Granted, Unsent int }
-	Fault                                       *struct{ Evidence string }
+	Fault                                       *struct {
+		Evidence        string
+		SoldWhileFrozen int64 `json:"sold_while_frozen"`
+	}
 }
 
 func (r run) judgement() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
@@ -39,6 +42,9 @@ type outcome struct {
 	printed, dir string
 	runs         []run
 }
+
+// words is what was printed, with single spaces whatever the layout.
+func (o outcome) words() string { return strings.Join(strings.Fields(o.printed), " ") }
 
 // compare runs a command that writes results.json, and that must exit with 0.
 func compare(t *testing.T, env stack.Settings, args ...string) outcome {
@@ -78,15 +84,24 @@ func TestDemoShowsWhoOversellsInAReport(t *testing.T) {
 		if r.Scenario == "sale" {
 			equal(t, what+"fenced", r.Fenced, 0)
 			equal(t, what+"the lock excluded", *r.LockExcluded, !unguarded)
-		} else if r.Fencing && r.Lease {
-			equal(t, what+"fenced", r.Fenced > 0, true)
+			continue
 		}
+		equal(t, what+"sold during the freeze", r.Fault.SoldWhileFrozen, 100)
+		equal(t, what+"oversold by just that", r.Oversold == 100, unguarded)
+		equal(t, what+"fenced", r.Fenced > 0, r.Fencing && r.Lease)
 	}
 
+	contains(t, demo.words(), "redis SET NX PX 0 100 / 0", "pg-row SELECT FOR UPDATE 0 0 (no lease)", "each of the 6 leases oversold 100 units")
+	markdown := filepath.Join(demo.dir, "results.md")
+	written := string(stacktest.Must(os.ReadFile(markdown))(t))
+	stacktest.Check(t, os.Remove(markdown))
+	again, code := runShop(t, nil, "report", demo.dir, "--verbose")
+	contains(t, fmt.Sprint("exit ", code, again), "exit 0", "zookeeper, fencing off")
+	equal(t, "what shop report writes", string(stacktest.Must(os.ReadFile(markdown))(t)), written)
+
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
-	page.Expect("#finding", "pg-advisory and atomic broke no promise", "With the fence off, redis, redis-fair", "none and local broke a promise")
-	contains(t, page.Text("#grid tbody tr:first-child"), "none", demo.runs[0].oversold())
-	contains(t, page.Text("#grid"), "× LOCK_TTL")
+	page.Expect("#findings", "the strategy none oversold", "exactly as many as were sold during the freeze", "PostgreSQL refused")
+	contains(t, page.Text("#table tbody tr:first-child"), "none", demo.runs[0].oversold(), "not run")
 	page.Expect("#story", "is frozen", "its lease runs out", "PostgreSQL refuses")
 	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+6)
 	contains(t, page.Text("#setup"), "shop demo --scenarios sale,pause", "--stock 50", "fsync on", "cores")
@@ -117,17 +132,19 @@ func TestEveryFaultLands(t *testing.T) {
 }
 
 func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
-	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput", "--repeat", "2")
+	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput", "--repeat", "2", "--verbose")
 	var cases []string
 	for _, r := range demo.runs {
 		cases = append(cases, fmt.Sprint(r.Shape, "/", r.BatchMax))
 	}
-	equal(t, "shapes and batch sizes", fmt.Sprint(cases), "[hot/1 hot/512 hot/1 hot/512 store/512 store/512]")
+	equal(t, "shapes and batch sizes", fmt.Sprint(cases), "[hot/1 hot/512 hot/1 hot/512 hot/1]")
+	contains(t, demo.printed, "[5/5]", "Median of 3 runs")
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
 	for _, absent := range []string{"Redis", "ZooKeeper", "failover", "lease", "safe strategies"} {
 		equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
 	}
-	equal(t, "ranges", page.Eval("document.querySelectorAll('#speed .range').length"), "3")
+	equal(t, "ranges", page.Eval("document.querySelectorAll('#speed .range').length"), "2")
+	equal(t, "the command", page.Text("#setup pre"), "shop demo --strategies ' PG-Row ' --scenarios throughput --repeat 2")
 }
 
 func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {
@@ -151,7 +168,7 @@ func TestDemoLeavesOwnServersAsTheyWere(t *testing.T) {
 	database := &deployment{TB: t, schema: &stack.Schema{URL: pg.URL()}}
 	equal(t, "schemas and tables left", database.count(`SELECT (SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'shop%')
 		+ (SELECT count(*) FROM pg_tables WHERE schemaname = 'public')`), 0)
-	for _, name := range []string{"results.json", "report.html"} {
+	for _, name := range []string{"results.json", "results.md", "report.html"} {
 		text := stacktest.Must(os.ReadFile(filepath.Join(demo.dir, name)))(t)
 		equal(t, name+" has the database's URL", strings.Contains(string(text), "postgres://"), false)
 	}

@@ -22,6 +22,7 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 		"--api-token", "secret-a", "--admin-token", "secret-b", "--database-url", d.schema.URL)
 	r := sale.runs[0]
 	equal(t, "the run", fmt.Sprintln(r.Strategy, r.Verdict, r.Sold, r.Requests.Total, r.OfferedPerS, r.Fencing), "redis held 30 100 500 true\n")
+	contains(t, sale.words(), "Strategy Lock sale Orders/s p99", "redis SET NX PX 0 ", "redis sold 30 of 30 units: passed")
 	equal(t, "the other product", a.available("theirs"), 5)
 	page := stacktest.Must(os.ReadFile(filepath.Join(sale.dir, "report.html")))(t)
 	equal(t, "a secret is shown", strings.Contains(sale.printed+string(page), "secret-"), false)
@@ -47,9 +48,9 @@ func TestLoadtestSeesAnOversellFromTheBuyersSide(t *testing.T) {
 	i := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}).serve(nil)
 	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
 	equal(t, "verdict", sale.runs[0].Verdict, "violated")
-	contains(t, strings.Join(strings.Fields(sale.printed), " "), "orders that the instances show")
+	contains(t, sale.words(), "orders that the instances show")
 	gentle := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
-	contains(t, strings.Join(strings.Fields(gentle.printed), " "), "held (this set-up can oversell")
+	contains(t, gentle.words(), "passed (this set-up can oversell")
 }
 
 func TestLoadtestIsInconclusiveWhenTheServiceDies(t *testing.T) {

@@ -22,7 +22,7 @@ func TestPictureOfTheReport(t *testing.T) {
 		t.Fatal(printed)
 	}
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(results, "report.html"))
-	page.Picture(filepath.Join(docs, "report.png"), "#grid")
+	page.Picture(filepath.Join(docs, "report.png"), "#grid, body:not(:has(#grid)) > #findings")
 }
 
 // It takes the page's own guide, with the form as it comes.

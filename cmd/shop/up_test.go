@@ -91,5 +91,5 @@ func TestUpKeepsItsDataThroughStopsAndKills(t *testing.T) {
 	contains(t, p.paste("curl"), `"status":"reserved"`)
 	url := strings.TrimSpace(string(stacktest.Must(os.ReadFile(filepath.Join(dir, "database-url")))(t)))
 	equal(t, "orders kept", (&deployment{TB: t, schema: &stack.Schema{URL: url}}).count(`SELECT count(*) FROM orders`), 4)
-	contains(t, p.paste("loadtest"), "zookeeper sold 1,000 of 1,000 units: held")
+	contains(t, p.paste("loadtest"), "zookeeper sold 1,000 of 1,000 units: passed")
 }

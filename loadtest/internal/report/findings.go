@@ -139,8 +139,8 @@ func gridFinding(others runs) string {
 	failed := func(run Run) bool { return run.Verdict == audit.Violated }
 	pastTheLimit := func(run Run) bool { return run.Fencing && run.Expected == audit.Violated }
 	if safe := others.where(func(run Run) bool { return run.Fencing && !pastTheLimit(run) }); len(safe) > 0 {
-		sentences = append(sentences, fmt.Sprintf("In the scenarios of the grid, %d of %s that must pass did.",
-			len(safe)-len(safe.where(failed)), plural(len(safe), "run")))
+		sentences = append(sentences, fmt.Sprintf("In the other scenarios, %s had to pass, and %d did.",
+			plural(len(safe), "run"), len(safe)-len(safe.where(failed))))
 	}
 	if unfenced := others.where(Run.unfenced); len(unfenced) > 0 {
 		sentences = append(sentences, fmt.Sprintf("With fencing off, %d of %s oversold.", len(unfenced.where(Run.didOversell)), plural(len(unfenced), "run")))
@@ -246,7 +246,7 @@ func (r Results) choice(a Advice) string {
 
 // recommend also names a choice for those whom the winner does not suit.
 func (r Results) recommend(a Advice, c contest) string {
-	text := fmt.Sprintf("Choose %s: of the safe strategies it is the best by %s.", a.Simplest, c.by)
+	text := fmt.Sprintf("Choose %s: of the safe strategies, it has the best %s.", a.Simplest, c.by)
 	if len(a.Tied) > 1 {
 		text = fmt.Sprintf("Choose %s: it is the simplest of the %d safe strategies that tie for the best %s.", a.Simplest, len(a.Tied), c.by)
 	}

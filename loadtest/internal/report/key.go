@@ -49,7 +49,7 @@ func (r Results) terms() (key []Fact) {
 		if n == 1 {
 			return "no batching, so the speed of the lock itself shows. It was measured once."
 		}
-		return fmt.Sprintf("no batching, so the lock's own speed shows. The median of %d runs, ± the noise between them.", n)
+		return fmt.Sprintf("no batching, so the lock's own speed shows. Median of %d runs, ± the noise between them.", n)
 	})
 	return key
 }
@@ -58,6 +58,7 @@ func (r Results) terms() (key []Fact) {
 func (t table) marks() (key []Fact) {
 	for _, mark := range []Fact{
 		{"lost", "orders that were granted, and are gone."},
+		{"failed", "it oversold nothing, but broke another invariant, such as that the ledger adds up."},
 		{unproven, "the run proves nothing."},
 		{unexpected, "not as expected."},
 	} {

@@ -26,9 +26,9 @@ func TestOnlyALostUpdateIsTheExpectedViolation(t *testing.T) {
 }
 
 func TestLowRateKeepsItsFraction(t *testing.T) {
-	run := report.Run{Case: report.Case{Strategy: "pg-row"}, Verdict: audit.Held}
+	run := report.Run{Case: report.Case{Strategy: "pg-row", Expected: audit.Held}, Verdict: audit.Held}
 	run.SetSpeed(traffic.Speed{PerSecond: 1 / 0.6})
-	if said := (report.Results{Runs: []report.Run{run}}).Finding(); run.OrdersPerS != 1.67 || !strings.Contains(said, "at 1.7 orders a second") {
+	if said := (report.Results{Runs: []report.Run{run}}).Findings()[0]; run.OrdersPerS != 1.67 || !strings.Contains(said, "at 1.7 orders a second") {
 		t.Errorf("%v a second, told as %q", run.OrdersPerS, said)
 	}
 }

@@ -27,11 +27,17 @@ import (
 //	  --scenarios sale,throughput,pause,slow,crash,partition,clock,db-crash,switch
 func firstRelease(t *testing.T) report.Results {
 	t.Helper()
-	packed := stacktest.Must(os.Open("testdata/first-release.json.gz"))(t)
+	return stacktest.Must(report.Read(unpack(t, "first-release.json.gz")))(t)
+}
+
+// unpack returns the path of a fixture's plain text.
+func unpack(t *testing.T, name string) string {
+	t.Helper()
+	packed := stacktest.Must(os.Open(filepath.Join("testdata", name)))(t)
 	defer packed.Close()
 	path := filepath.Join(t.TempDir(), "results.json")
 	stacktest.Check(t, os.WriteFile(path, stacktest.Must(io.ReadAll(stacktest.Must(gzip.NewReader(packed))(t)))(t), 0o600))
-	return stacktest.Must(report.Read(path))(t)
+	return path
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
@@ -53,22 +59,22 @@ func TestPage(t *testing.T) {
 	t.Run("ACellLeadsToItsRunAndBack", func(t *testing.T) {
 		page := open(t, firstRelease(t))
 		equal(t, "links that lead nowhere", page.Eval(`[...document.links].filter((a) => !document.querySelector(a.hash)?.checkVisibility()).map((a) => a.hash)`), "")
-		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(`[...document.querySelectorAll('.grid .cell')].filter((cell) => {
+		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(`[...document.querySelectorAll('.figure')].filter((cell) => {
 			const run = document.querySelector(cell.hash), scenario = run.closest('.scenario').id.replace('scenario-', '');
 			return !cell.title.startsWith(scenario + ', ' + run.querySelector('h4').firstChild.data.trim() + ':');
 		}).map((cell) => cell.title)`), "")
 
-		const cell = `.cell[title^="pause, redlock, fence off"]`
+		const cell = `.cell[title^="pause, redlock, fencing off"]`
 		page.Each(cell, "e.focus()")
 		page.Do(chromedp.KeyEvent(kb.Enter))
-		page.Await(".run:target", "redlock, fence off")
+		page.Await(".run:target", "redlock, fencing off")
 		equal(t, "the run is in sight", page.InSight(".run:target"), true)
 		page.Expect(".run:target .story", "A and B are instances", "is frozen", "its lease runs out", "That accounts for the 109 oversold")
 		page.Do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter))
 		page.Await(cell+":target", "109")
 		equal(t, "the cell is in sight", page.InSight(cell), true)
 
-		page.Click(`.grid a[href="#scenario-crash"]`)
+		page.Click(`#scenarios a[href="#scenario-crash"]`)
 		page.Await(":target", "kill -9")
 		equal(t, "the scenario's first run is in sight", page.InSight(":target .run:first-child"), true)
 	})
@@ -81,7 +87,7 @@ func TestPage(t *testing.T) {
 
 	t.Run("AllResultsPrint", func(t *testing.T) {
 		results := firstRelease(t)
-		for _, scenario := range slices.Clone(results.Scenarios) { // twice the columns: as many as all scenarios make
+		for _, scenario := range slices.Clone(results.Scenarios) { // twice the rows: as many as all scenarios make
 			for _, run := range results.Runs {
 				if run.Scenario == scenario.Name && scenario.Name != "throughput" {
 					run.Scenario = "second-" + run.Scenario
@@ -94,10 +100,10 @@ func TestPage(t *testing.T) {
 		}
 		page := open(t, results)
 		page.Look("report-wide")
-		equal(t, "the grid fits a desktop", page.InSight(".grid"), true)
+		equal(t, "the grid fits a desktop", page.Each("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
 		page.Print("report-wide")
 		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
-		equal(t, "what is hidden, or past the paper's edge", page.Eval(`[...document.querySelectorAll('.grid th, .cell, .bar, .figures, .run, .story, svg')].filter((e) => {
+		equal(t, "what is hidden, or past the paper's edge", page.Eval(`[...document.querySelectorAll('.results th, .figure, .cell, .bar, .figures, .run, .story, svg')].filter((e) => {
 			const box = e.getBoundingClientRect();
 			return !e.checkVisibility() || box.width === 0 || box.right > innerWidth;
 		}).map((e) => e.className + ' ' + e.textContent)`), "")
@@ -112,8 +118,8 @@ func TestPage(t *testing.T) {
 		results.Scenarios = slices.DeleteFunc(results.Scenarios, func(s report.Scenario) bool { return s.Name != "pause" && s.Name != "sale" })
 		results.Setup, results.Command = nil, ""
 		page := open(t, results)
-		equal(t, "the headline", page.Text("#finding"), "pg-row broke no promise in 2 runs.")
-		for _, absent := range []string{"safe strategies", "redis", "Redis", "lease", "fence", "--scenarios", "inconclusive", "not run"} {
+		equal(t, "the findings", page.Text("#findings"), "In the flash sale, nothing was oversold. With no lease to lose, pg-row oversold nothing in the freeze.")
+		for _, absent := range []string{"safe strategies", "redis", "Redis", "fence", "fencing on", "--scenarios", "inconclusive", "not run"} {
 			equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
 		}
 	})
@@ -121,7 +127,7 @@ func TestPage(t *testing.T) {
 	t.Run("NoneDoesNotReadAsNobody", func(t *testing.T) {
 		results := firstRelease(t)
 		results.Runs = slices.DeleteFunc(results.Runs, func(run report.Run) bool { return run.Strategy == "local" })
-		open(t, results).Expect("#finding", "With no shared lock, the strategy none broke a promise")
+		open(t, results).Expect("#findings", "the strategy none oversold")
 	})
 
 	t.Run("AStorysTimesNeverGoBack", func(t *testing.T) {
@@ -134,7 +140,7 @@ func TestPage(t *testing.T) {
 		equal(t, "the times", open(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})
 
-	t.Run("ChaosHasARowForItsMixes", func(t *testing.T) {
+	t.Run("ChaosCountsForEachStrategyOfAMix", func(t *testing.T) {
 		results := report.Results{Scenarios: []report.Scenario{{Name: "chaos"}}}
 		for seed, mix := range []string{"pg-row + atomic + pg-row", "atomic + pg-advisory + pg-row", "pg-row + pg-row + pg-row"} {
 			results.Runs = append(results.Runs, report.Run{
@@ -143,12 +149,11 @@ func TestPage(t *testing.T) {
 			})
 		}
 		page := open(t, results)
-		equal(t, "the rows", page.Text("#grid tbody th"), "mixed|pg-row")
-		page.Expect("#grid .key", "mixed instances on different strategies")
+		equal(t, "the grid", page.Text("#grid th, #grid td"), "Oversold in|pg-row|atomic|pg-advisory|chaos|0|0|0")
 		page.Expect("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
 		equal(t, "it speaks of a shape", strings.Contains(page.Text("#runs"), "custom"), false)
 		results.Runs = results.Runs[:1]
-		equal(t, "the headline of one run", results.Finding(), "pg-row + atomic + pg-row sold 0 of 0 units: held, in chaos.")
+		equal(t, "the headline of one run", results.Findings()[0], "pg-row + atomic + pg-row sold 0 of 0 units: passed, in chaos.")
 	})
 
 	t.Run("FiguresAgreeAndHaveAKey", func(t *testing.T) {
@@ -159,7 +164,9 @@ func TestPage(t *testing.T) {
 		last.Stocked, last.Timeline = 100_000, []report.Point{{}, {Seconds: 1, Sold: 100_000}}
 		page := open(t, results)
 		page.Expect("#scenario-crash .run:first-child", "Sold 600 of 600", "600 granted, 1 repeated and given the same order")
-		page.Expect("#grid .key", "✓ held", "✗ violated", "? inconclusive", "! not as expected", "· not run")
+		page.Expect("#table .key", "?: the run proves nothing", "!: not as expected")
+		page.Expect("#grid .key", "fencing off / on", "-: not run")
+		page.Expect("#notes", results.Runs[2].Note)
 		page.Expect("#run-sale-3", results.Runs[2].Note)
 		page.Expect("#setup", "400 ms")
 		equal(t, "labels that are cut", page.Eval(`[...document.querySelectorAll('svg text')].filter((e) => {

@@ -97,10 +97,13 @@ func figureOf(cards []*card, text func(worst *card) string) figure {
 
 func oversold(cards []*card) figure {
 	f := figureOf(cards, func(worst *card) string {
-		if worst.Oversold == 0 && worst.LostOrders > 0 {
+		switch {
+		case worst.Oversold > 0 || worst.Verdict == audit.Held:
+			return count(worst.Oversold)
+		case worst.LostOrders > 0:
 			return count(int64(worst.LostOrders)) + " lost"
 		}
-		return count(worst.Oversold)
+		return "0, failed"
 	})
 	if f.Run != nil {
 		f.Verdict = f.Run.Verdict

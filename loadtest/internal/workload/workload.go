@@ -39,7 +39,7 @@ func (w Workload) String() string {
 			parts = append(parts, d.String()+" "+what)
 		}
 	}
-	add(w.Work, "of work a hold")
+	add(w.Work, "of work a batch")
 	add(w.WorkPerOrder, "of work an order")
 	add(w.LockRTT, "to the lock server")
 	add(w.DatabaseRTT, "to PostgreSQL")

@@ -1,0 +1,152 @@
+package loadtest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/chromedp/chromedp"
+
+	"shop/internal/stack/browsertest"
+	"shop/internal/stack/stacktest"
+	"shop/loadtest/internal/audit"
+	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/workload"
+)
+
+// These tests are about layout. They take the demo's real plan and words, and give each run wide figures without making it.
+
+var defaultScenarios = []string{"sale", "throughput", "pause"}
+
+func demoOf(scenarios []string) DemoOptions {
+	o := DemoOptions{Scenarios: scenarios, Stock: 200, Buyers: 2000, Instances: 2, Repeat: 1}
+	for _, s := range strategies {
+		o.Strategies = append(o.Strategies, s.name)
+	}
+	return o
+}
+
+func asExpected(j job, n int) report.Run {
+	run := report.Run{
+		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 1234, LockExcluded: new(true),
+		Requests: report.Requests{Total: 2000, Granted: 2000},
+	}
+	if !j.scenario.faultless {
+		run.Fault, run.Fenced = &report.Fault{SoldWhileFrozen: buyersWhileFrozen}, 1
+	}
+	if j.Expected == audit.Violated {
+		run.Violations = []audit.Violation{{Promise: audit.NoOversell}}
+		switch {
+		case j.scenario.losesOrders:
+			run.LostOrders = 25
+		case j.scenario.faultless:
+			run.Oversold = 1800
+		default:
+			run.Oversold = buyersWhileFrozen
+		}
+	}
+	return run
+}
+
+// rehearse returns all that the demo would print after starting its servers, and the folder of its results.
+func rehearse(t *testing.T, o DemoOptions) (lines []string, dir string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	var printed strings.Builder
+	o.Dir, o.Progress, o.Table = ".", &printed, &printed
+	jobs := plan(o)
+	results, shown := o.outline(jobs), newProgress(o.Output, jobs)
+	for n, j := range jobs {
+		results.Runs = append(results.Runs, asExpected(j, n))
+		shown.finish(j, results.Runs[n])
+	}
+	shown.close()
+	results.Conclude(simplestFirst)
+	stacktest.Check(t, o.publish(results))
+	return slices.Collect(strings.Lines(printed.String())), stacktest.Must(os.Getwd())(t)
+}
+
+// rowsIn has the rows of the table of results, with "|" between their cells.
+func rowsIn(lines []string, between string) (rows []string) {
+	for _, line := range lines {
+		cells := regexp.MustCompile(between).Split(strings.Trim(line, "| \n"), -1)
+		if len(cells) > 1 && strategyNamed(cells[0]).lock != "" {
+			rows = append(rows, strings.Join(cells, "|"))
+		}
+	}
+	return rows
+}
+
+func TestDemoFitsATerminal(t *testing.T) {
+	for _, scenarios := range [][]string{defaultScenarios, Scenarios()} {
+		lines, _ := rehearse(t, demoOf(scenarios))
+		widest := slices.MaxFunc(lines, func(a, b string) int { return utf8.RuneCountInString(a) - utf8.RuneCountInString(b) })
+		most := map[bool]int{true: 60, false: 70}[len(scenarios) == len(defaultScenarios)]
+		if len(lines) >= most || utf8.RuneCountInString(widest) > 110+len("\n") || len(rowsIn(lines, `  +`)) != len(strategies) {
+			t.Errorf("%d lines, the widest of %d columns:\n%s", len(lines), utf8.RuneCountInString(widest)-1, strings.Join(lines, ""))
+		}
+	}
+}
+
+func TestVerboseHasEveryRun(t *testing.T) {
+	o := demoOf(defaultScenarios)
+	o.Verbose = true
+	lines, _ := rehearse(t, o)
+	verdicts := regexp.MustCompile(`(?m) (held|violated, as expected) *$`).FindAllString(strings.Join(lines, ""), -1)
+	if want := 2 * len(plan(o)); len(verdicts) != want { // once as it ends, and once with its figures
+		t.Errorf("%d verdicts, want %d:\n%s", len(verdicts), want, strings.Join(lines, ""))
+	}
+}
+
+func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
+	lines, dir := rehearse(t, demoOf(defaultScenarios))
+	printed := rowsIn(lines, `  +`)
+	markdown := string(stacktest.Must(os.ReadFile(filepath.Join(dir, "results.md")))(t))
+	const titles = "| Strategy | Lock | Oversold in a flash sale | Oversold with a frozen holder: fencing off / on | Orders/s | p99 | Orders/s, one order a lock |\n"
+	if !strings.HasPrefix(markdown, titles) || !slices.Equal(rowsIn(strings.Split(markdown, "\n"), ` \| `), printed) {
+		t.Errorf("results.md is not the table that was printed:\n%s\n%s", markdown, strings.Join(printed, "\n"))
+	}
+
+	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(dir, "report.html"))
+	page.Do(chromedp.EmulateViewport(1366, 657))
+	if got := page.Text("#table tbody tr > *"); got != strings.Join(printed, "|") {
+		t.Errorf("the page's table is not the one that was printed:\n%s", got)
+	}
+	const whole = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)(e.getBoundingClientRect())`
+	if got := page.Each("#table table, #table .key", whole); got != "true|true" {
+		t.Errorf("the table and its key are whole on the first screen: %s", got)
+	}
+	page.Look("table")
+	page.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
+	if !page.InSight("#table table") {
+		t.Error("a phone does not show every column of figures")
+	}
+}
+
+func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
+	for want, change := range map[string]func(*DemoOptions){
+		"hot/1 hot/512 hot/1 hot/1":                       func(*DemoOptions) {},
+		"hot/1 hot/512 hot/1 hot/512 hot/1":               func(o *DemoOptions) { o.Repeat = 2 },
+		"hot/1 hot/512/off hot/512 hot/1 hot/1 store/512": func(o *DemoOptions) { o.Scenarios = Scenarios() },
+		"store/512/off store/512":                         func(o *DemoOptions) { o.Workload.Shape = workload.Store },
+		"hot/8":                                           func(o *DemoOptions) { o.BatchMax = 8 },
+	} {
+		o := demoOf(defaultScenarios)
+		o.Strategies = []string{"redis"}
+		change(&o)
+		var cases []string
+		for _, j := range plan(o) {
+			if j.Scenario == "throughput" {
+				cases = append(cases, fmt.Sprint(j.Shape, "/", j.BatchMax, map[bool]string{false: "/off"}[j.Fencing]))
+			}
+		}
+		if got := strings.Join(cases, " "); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
