@@ -35,8 +35,8 @@ func (r Results) terms() (key []Fact) {
 	timed := all.where(r.isTimed(shape))
 	explain("Orders/s, p99", timed, func(Run) string {
 		text := "throughput and 99th-percentile latency"
-		if batch := spreadOf(timed, func(run Run) float64 { return float64(run.BatchMax) }).High; batch > 1 {
-			text += fmt.Sprintf(", with a batch of up to %s orders under one lock", rate(batch))
+		if batched := timed.where(func(run Run) bool { return run.BatchMax > 1 && run.Strategy != "none" }); len(batched) > 0 {
+			text += fmt.Sprintf(", with a batch of up to %s under one lock", plural(batched[0].BatchMax, "order"))
 		}
 		return text + "."
 	})

@@ -21,7 +21,7 @@ func (r Results) WriteMarkdown(path string) error {
 	v.Table.markdown(&out)
 	for _, finding := range v.Findings {
 		out.WriteString("- ")
-		for _, f := range r.Fragments(finding) {
+		for _, f := range r.fragments(finding) {
 			if f.IsStrategy {
 				out.WriteString("`" + f.Text + "`")
 			} else {

@@ -61,8 +61,11 @@ type fragment struct {
 
 var wordOrGap = regexp.MustCompile(`[\w-]+|[^\w-]+`)
 
-// Fragments sets the names of strategies apart, since "none" and "local" would read as plain words.
-func (r Results) Fragments(sentence string) (fragments []fragment) {
+// Fragments is for the template.
+func (p page) Fragments(sentence string) []fragment { return p.fragments(sentence) }
+
+// fragments sets the names of strategies apart, since "none" and "local" would read as plain words.
+func (r Results) fragments(sentence string) (fragments []fragment) {
 	names := runs(r.Runs).strategies()
 	for _, text := range wordOrGap.FindAllString(sentence, -1) {
 		fragments = append(fragments, fragment{Text: text, IsStrategy: slices.Contains(names, text)})
