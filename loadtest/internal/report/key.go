@@ -17,7 +17,12 @@ func (r Results) terms() (key []Fact) {
 	explain("Oversold", all.where(func(run Run) bool { return run.isSale() || run.isFreeze() }), func(first Run) string {
 		text := "units sold beyond the stock."
 		if first.Scenario == "sale" {
-			text += fmt.Sprintf(" In the flash sale, %s want %s.", plural(first.Requests.Total, "buyer"), plural(int(first.Stocked), "unit"))
+			sent := spreadOf(all.where(Run.isSale), func(run Run) float64 { return float64(run.Requests.Total) })
+			buyers := plural(int(sent.High), "buyer")
+			if sent.Low < sent.High { // --duration cut some sales short
+				buyers = "up to " + buyers
+			}
+			text += fmt.Sprintf(" In the flash sale, %s want %s.", buyers, plural(int(first.Stocked), "unit"))
 		}
 		return text
 	})

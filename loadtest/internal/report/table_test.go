@@ -51,7 +51,7 @@ func TestReleasedResultsOpenWhole(t *testing.T) {
 	for path, cells := range map[string][]string{
 		"testdata/results-54d1638.json":      {"| redis | 109 / 0 | 653 | 667 ms | 98 |"},
 		unpack(t, "first-release.json.gz"):   {"| redlock | 0 | 109 / 0 |", "| slow, no watchdog |"},
-		unpack(t, "results-d8e03f2.json.gz"): {"| pg-row | 0 | 0 (no lease) |", "| crash | 0 / 0 | 0 |", "on the shape store"},
+		unpack(t, "results-d8e03f2.json.gz"): {"| pg-row | 0 | 0 (no lease) |", "| crash | 0 / 0 | 0 |", "on the shape store", "up to 500 buyers want 50 units"},
 	} {
 		decoder := json.NewDecoder(bytes.NewReader(stacktest.Must(os.ReadFile(path))(t)))
 		decoder.DisallowUnknownFields()
