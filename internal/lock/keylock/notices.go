@@ -11,7 +11,7 @@ import (
 )
 
 // Notice is the message that tells waiters of a release: its sender, and a short tag for each name.
-// The names themselves would not fit in PostgreSQL's 8,000 bytes. Two with the same tag only cost a needless try.
+// The names themselves would not fit in PostgreSQL's 8,000 bytes. Two with the same tag only cost a needless try or wait.
 //
 // The sender is the process, whose own waiters Leave tells. For keys that a waiter gives back, it is that waiter.
 func (r Request) Notice() string {

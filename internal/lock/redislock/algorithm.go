@@ -15,31 +15,31 @@ package redislock
 // When it is resent after a lost reply it finds its own keys, and counts them as taken.
 var acquire = newScript(`
 	local won = {}
-	for _, key in ipairs(takeable()) do
-		if redis.call('SET', key, owner, 'NX', 'PX', ttl)
-			or holder[key] == owner and redis.call('PEXPIRE', key, ttl) then
-			won[#won + 1] = key
+	for _, i in ipairs(takeable()) do
+		if redis.call('SET', KEYS[i], owner, 'NX', 'PX', ttl)
+			or holders[i] == owner and redis.call('PEXPIRE', KEYS[i], ttl) then
+			won[#won + 1] = i
 		end
 	end
-	if waiting and #won < #locks then
+	if waiting and #won < count then
 		delete(won)
-		leaveMarks()
+		leaveMark()
 		return reply({}, 0, expiryOfBlocker())
 	end
-	removeMarks()
+	removeMark()
 	return reply(won, #won > 0 and redis.call('INCR', counter))`)
 
 // renew is the watchdog's. It can also raise the counter, which is how Redlock writes a token back.
 var renew = newScript(`
-	local kept = ownKeys()
-	for _, key in ipairs(kept) do
-		redis.call('PEXPIRE', key, ttl)
+	local kept = ownLocks()
+	for _, i in ipairs(kept) do
+		redis.call('PEXPIRE', KEYS[i], ttl)
 	end
 	return reply(kept, raiseCounter())`)
 
 // release also gives back the keys of a Redlock waiter that got too few servers.
 var release = newScript(`
-	local freed = delete(ownKeys())
-	if waiting then leaveMarks() else freed = freed + removeMarks() end
+	local freed = delete(ownLocks())
+	if waiting then leaveMark() else freed = freed + removeMark() end
 	if freed > 0 then redis.call('PUBLISH', channel, notice) end
 	return reply({})`)

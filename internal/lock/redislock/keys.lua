@@ -1,85 +1,91 @@
--- What the scripts of algorithm.go begin with. KEYS has each name's lock, then each name's mark, then the counter.
-local count = (#KEYS - 1) / 2
-local locks, marks, counter = {unpack(KEYS, 1, count)}, {unpack(KEYS, count + 1, 2 * count)}, KEYS[#KEYS]
-local owner, ttl, waiter, markLife, waiting = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5] == '1'
+-- What the scripts of algorithm.go begin with. KEYS has a lock for each name, then the marks, then the counter.
+local count = #KEYS - 2
+local marks, counter = KEYS[count + 1], KEYS[count + 2]
+local owner, ttl, waiter, markLife, waiting = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1'
 local since, token, channel, notice = tonumber(ARGV[6]), ARGV[7], ARGV[8], ARGV[9]
-if since == 0 then
-  local now = redis.call('TIME')
-  since = now[1] * 1000000 + now[2]
-end
+local clock = redis.call('TIME')
+local now = clock[1] * 1000000 + clock[2]
+if since == 0 then since = now end
 
--- holder has the value of each lock, or false. MGET takes a key of another type for absent, and only SET finds it.
-local holder, position = {}, {}
-for i, value in ipairs(redis.call('MGET', unpack(locks))) do
-  holder[locks[i]], position[locks[i]] = value, i
-end
+-- holders has the value of each lock, or false. MGET takes a key of another type for absent, and only SET finds it.
+local holders = redis.call('MGET', unpack(KEYS, 1, count))
 
-local function ownKeys()
-  local own = {}
-  for _, key in ipairs(locks) do
-    if holder[key] == owner then own[#own + 1] = key end
+-- Lists of locks have their positions in KEYS.
+local function ownLocks()
+  local own, n = {}, 0
+  for i = 1, count do
+    if holders[i] == owner then n = n + 1; own[n] = i end
   end
   return own
 end
 
-local function delete(keys) return #keys > 0 and redis.call('DEL', unpack(keys)) or 0 end
-
--- A mark is "since waiter". marked says of each whether it is 'ours', or that of an 'earlier' waiter.
-local marked, verdicts = {}, {}
-for i, mark in ipairs(redis.call('MGET', unpack(marks))) do
-  if mark and not verdicts[mark] then -- most keys have the same few marks
-    local time, who = string.match(mark, '^(%d+) (.*)$')
-    verdicts[mark] = who == waiter and 'ours' or time and tonumber(time) < since and 'earlier' or 'later'
-  end
-  marked[i] = verdicts[mark]
+local function delete(locks)
+  if #locks == count then return redis.call('DEL', unpack(KEYS, 1, count)) end
+  local keys = {}
+  for n, i in ipairs(locks) do keys[n] = KEYS[i] end
+  return #keys > 0 and redis.call('DEL', unpack(keys)) or 0
 end
 
--- takeable lists the keys to try. For a caller that will go on waiting, it is all of them or none.
+-- The marks are one hash, so that a refusal costs one write however many keys it marks. A waiter's field has
+-- when it began to wait, when the mark runs out, and the tags of its names, which follow the sender in a notice.
+local function tags() return string.match(notice, ' .*') end
+
+local function leaveMark()
+  redis.call('HSET', marks, waiter, string.format('%d %d', since, now + markLife * 1000) .. tags())
+  redis.call('PEXPIRE', marks, markLife)
+end
+
+local function removeMark() return redis.call('HDEL', marks, waiter) end
+
+-- markedEarlier says for each position whether an earlier waiter wants that lock.
+-- A mark that runs out too far ahead was left before the clock was put back.
+local function markedEarlier()
+  local all, wanted, marked = redis.call('HGETALL', marks), {}, {}
+  for f = 1, #all, 2 do
+    local began, ends, rest = string.match(all[f + 1], '^(%d+) (%d+)()')
+    if tonumber(ends) <= now or tonumber(ends) > now + 1000000 then
+      redis.call('HDEL', marks, all[f])
+    elseif all[f] ~= waiter and tonumber(began) < since then
+      for tag in string.gmatch(string.sub(all[f + 1], rest), '%S+') do wanted[tag] = true end
+    end
+  end
+  if next(wanted) then
+    for tag in string.gmatch(tags(), '%S+') do marked[#marked + 1] = wanted[tag] or false end
+  end
+  return marked
+end
+
+-- takeable lists the locks to try. For a caller that will go on waiting, it is all of them or none.
 local function takeable()
-  local free = {}
-  for i, key in ipairs(locks) do
-    if holder[key] == owner or not holder[key] and marked[i] ~= 'earlier' then free[#free + 1] = key end
+  for i = 1, count do
+    if waiting and holders[i] and holders[i] ~= owner then return {} end
   end
-  return waiting and #free < count and {} or free
-end
-
-local function leaveMarks()
-  local mark = string.format('%d %s', since, waiter)
-  for i, key in ipairs(marks) do
-    if marked[i] ~= 'earlier' then redis.call('SET', key, mark, 'PX', markLife) end
+  local marked, free, n = markedEarlier(), {}, 0
+  for i = 1, count do
+    if holders[i] == owner or not holders[i] and not marked[i] then n = n + 1; free[n] = i end
   end
-end
-
-local function removeMarks()
-  local own = {}
-  for i, key in ipairs(marks) do
-    if marked[i] == 'ours' then own[#own + 1] = key end
-  end
-  return delete(own)
+  return waiting and n < count and {} or free
 end
 
 -- expiryOfBlocker is the milliseconds left to the first key that another holds. Our owners end with their TTL.
 -- A key with more than that left was set before the clock was put back, and would outlive a dead holder by as much.
 local function expiryOfBlocker()
-  for _, key in ipairs(locks) do
-    if holder[key] and holder[key] ~= owner then
-      local left, most = redis.call('PTTL', key), tonumber(string.match(holder[key], ';ttl=(%d+)$'))
-      if most and left > most and redis.call('PEXPIRE', key, most) then left = most end
+  for i = 1, count do
+    if holders[i] and holders[i] ~= owner then
+      local left, most = redis.call('PTTL', KEYS[i]), tonumber(string.match(holders[i], ';ttl=(%d+)$'))
+      if most and left > most and redis.call('PEXPIRE', KEYS[i], most) then left = most end
       return left + 1
     end
   end
 end
 
 local function raiseCounter()
-  if token ~= '0' and (tonumber(redis.call('MGET', counter)[1]) or 0) < tonumber(token) then
-    redis.call('SET', counter, token)
-  end
+  if (tonumber(redis.call('MGET', counter)[1]) or 0) < tonumber(token) then redis.call('SET', counter, token) end
   return tonumber(token)
 end
 
--- reply is what scripts.go reads: a token, since, an expiry, and the positions of the keys.
-local function reply(keys, drawn, expiry)
-  local all = {drawn or 0, since, expiry or 0}
-  for i, key in ipairs(keys) do all[3 + i] = position[key] end
-  return all
+-- reply is what scripts.go reads: a token, since, an expiry, how many locks, and unless that is all of them, which.
+local function reply(locks, drawn, expiry)
+  if #locks == count then return {drawn, since, 0, count} end
+  return {drawn or 0, since, expiry or 0, #locks, unpack(locks)}
 end

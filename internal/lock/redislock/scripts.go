@@ -22,7 +22,7 @@ func newScript(body string) *redis.Script { return redis.NewScript(preamble + bo
 type Node struct {
 	*redisconn.Conn
 	config lock.Config
-	// The lock of a name is locks + name, and its mark is marks + name.
+	// The lock of a name is locks + name.
 	locks, marks, channel string
 }
 
@@ -32,7 +32,7 @@ func OpenNode(server redisconn.Server, config lock.Config, client *keylock.Clien
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Conn: conn, config: config, locks: conn.Key("lock:"), marks: conn.Key("next:"), channel: conn.Key("released")}
+	n := &Node{Conn: conn, config: config, locks: conn.Key("lock:"), marks: conn.Key("marks"), channel: conn.Key("released")}
 	conn.Listen(n.channel, client.Hear, func() { client.SetListening(true) })
 	return n, nil
 }
@@ -46,7 +46,7 @@ func (n *Node) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply, e
 
 // Try is Acquire within the caller's own time limit.
 func (n *Node) Try(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
-	return n.run(ctx, acquire, r, 0, "")
+	return n.run(ctx, acquire, r, 0)
 }
 
 // Renew implements keylock.Server.
@@ -60,34 +60,36 @@ func (n *Node) Renew(ctx context.Context, r keylock.Request) error {
 
 // Extend renews those of the keys that are the owner's, and returns them as won. It raises the counter to token.
 func (n *Node) Extend(ctx context.Context, r keylock.Request, token lock.Token) (keylock.Reply, error) {
-	return n.run(ctx, renew, r, token, "")
+	return n.run(ctx, renew, r, token)
 }
 
 // Release implements keylock.Server.
 func (n *Node) Release(ctx context.Context, r keylock.Request) error {
-	_, err := n.run(ctx, release, r, 0, r.Notice())
+	_, err := n.run(ctx, release, r, 0)
 	return err
 }
 
 // run passes the arguments that keys.lua reads.
-func (n *Node) run(ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token, notice string) (keylock.Reply, error) {
-	count, ttl := len(r.Names), n.config.TTL.Milliseconds()
-	keys := make([]string, 2*count+1)
-	for i, name := range r.Names {
-		keys[i], keys[count+i] = n.locks+name, n.marks+name
+func (n *Node) run(ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token) (keylock.Reply, error) {
+	keys, ttl := make([]string, 0, len(r.Names)+2), n.config.TTL.Milliseconds()
+	for _, name := range r.Names {
+		keys = append(keys, n.locks+name)
 	}
-	keys[2*count] = n.Counter()
+	keys = append(keys, n.marks, n.Counter())
 	var since int64
 	if !r.Since.IsZero() {
 		since = r.Since.UnixMicro()
 	}
 	numbers, err := n.Run(ctx, script, keys, fmt.Sprintf("%s;ttl=%d", r.Owner, ttl), ttl,
-		r.Waiter, keylock.MarkLife(n.config.TTL).Milliseconds(), r.Waiting, since, int64(token), n.channel, notice).Int64Slice()
+		r.Waiter, keylock.MarkLife(n.config.TTL).Milliseconds(), r.Waiting, since, int64(token), n.channel, r.Notice()).Int64Slice()
 	if err != nil {
 		return keylock.Reply{}, err
 	}
 	reply := keylock.Reply{Token: lock.Token(numbers[0]), Since: time.UnixMicro(numbers[1]), Expiry: time.Duration(numbers[2]) * time.Millisecond}
-	for _, position := range numbers[3:] {
+	if int(numbers[3]) == len(r.Names) {
+		reply.Won = r.Names
+	}
+	for _, position := range numbers[4:] {
 		reply.Won = append(reply.Won, r.Names[position-1])
 	}
 	return reply, nil
