@@ -111,7 +111,7 @@ func (o DemoOptions) outline(jobs []job) report.Results {
 		case "throughput":
 			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.measuredTime(), o.mayWait(w))
 			if slices.ContainsFunc(jobs, o.comparesLocks) {
-				s.About += fmt.Sprintf(" With one order a lock, %d are in flight at each instance.", unbatchedInFlight)
+				s.About += fmt.Sprintf(" With one order a lock, it is measured for half of that, and %d are in flight at each instance.", unbatchedInFlight)
 			}
 		}
 		results.Scenarios = append(results.Scenarios, s)

@@ -15,7 +15,7 @@ import (
 const (
 	inFlight = 256
 	// unbatchedInFlight keeps one instance busy that serves one order a lock. More would only take longer to drain.
-	unbatchedInFlight = 16
+	unbatchedInFlight = 4
 	// ample is more units than any run has buyers.
 	ample = 5_000_000
 )
@@ -63,6 +63,9 @@ func (o DemoOptions) measuredTime() time.Duration {
 
 func (t *trial) throughput(ctx context.Context) error {
 	measured := t.options.measuredTime()
+	if t.options.comparesLocks(t.job) { // a machine's speed drifts, so more runs are steadier than longer ones
+		measured /= 2
+	}
 	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
 	t.settings["TRACE_HOLDS"] = "false"
 	if err := t.open(ctx, ample, nil); err != nil {

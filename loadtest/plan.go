@@ -26,7 +26,7 @@ const (
 	// saleWork keeps a hold open for long enough that writers without a lock are sure to meet.
 	saleWork = 20 * time.Millisecond
 	// unbatchedRounds is the fewest runs of one order a lock. The locks differ there, and only separate runs show all the noise.
-	unbatchedRounds = 3
+	unbatchedRounds = 5
 )
 
 // plan lists the runs in the order of the report.
@@ -106,7 +106,7 @@ func (o DemoOptions) cases(sc scenario, st strategy, shape Shape, firstShape boo
 		return []report.Case{single}
 	case sc.breaks != nil && st.lease:
 		return fenceOffAndOn(sc, st, usual)
-	case st.lease && sc.takesWorkload && firstShape && (sc.name == "sale" || o.choseShape() || o.runsEverything()):
+	case st.lease && sc.takesWorkload && firstShape && (o.choseShape() || o.runsEverything()):
 		all = append(all, unfenced)
 	}
 	return append(all, usual)

@@ -25,7 +25,7 @@ type demoCmd struct {
 	Stock      int64         `default:"200" help:"Units of each product in the sale scenario."`
 	Buyers     int           `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
 	Instances  int           `default:"2" help:"Service processes. A fault always has at least 2."`
-	Repeat     int           `default:"1" help:"Runs of each case. One order a lock has at least 3."`
+	Repeat     int           `default:"1" help:"Runs of each case. One order a lock has at least 5."`
 	Out        string        `default:"results" placeholder:"DIR" help:"Folder for results.json, results.md and report.html (default: ${default})."`
 	Verbose    bool          `help:"Also print every run."`
 	Seed       uint64        `default:"1" help:"Fixes what is drawn at random."`

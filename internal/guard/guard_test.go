@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"shop/internal/guard"
+	"shop/internal/lock"
+	"shop/internal/lock/pglock"
 	"shop/internal/postgres"
 	"shop/internal/stack/stacktest"
 	"shop/internal/stock"
@@ -193,22 +195,32 @@ func TestWritesWaitForTheDisk(t *testing.T) {
 
 // No timeout of PostgreSQL's ends a session whose client stops before the pipeline's Sync.
 func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
-	s := newShop(t)
-	s.ttl = time.Second
-	i := s.instance(guard.Row())
-	cut := stacktest.Must(i.Writes.Connect(t.Context()))(t)
-	defer cut.Close(t.Context())
-	pipeline := cut.PgConn().StartPipeline(t.Context())
-	pipeline.SendQueryParams(`UPDATE products SET version = version + 1`, nil, nil, nil, nil)
-	pipeline.SendFlushRequest()
-	stacktest.Check(t, pipeline.Flush())
-	stacktest.Must(stacktest.Must(pipeline.GetResults())(t).(*pgconn.ResultReader).Close())(t)
+	for stalled, guardOf := range map[string]func(*shop) guard.Guard{
+		`UPDATE products SET version = version + 1`: func(*shop) guard.Guard { return guard.Row() },
+		`INSERT INTO locks VALUES ('shop', 'product/a', 'cut', '1 s', now())`: func(s *shop) guard.Guard {
+			config := lock.Config{Prefix: "shop", TTL: s.ttl}
+			locker := lock.New(pglock.New(stacktest.Must(s.db.LeasePool(s.ttl))(t), config), lock.Options{Config: config})
+			t.Cleanup(func() { _ = locker.Close() })
+			return guard.Lease(locker)
+		},
+	} {
+		s := newShop(t)
+		s.ttl = time.Second
+		i := s.instance(guardOf(s))
+		cut := stacktest.Must(i.Writes.Connect(t.Context()))(t)
+		defer cut.Close(t.Context())
+		pipeline := cut.PgConn().StartPipeline(t.Context())
+		pipeline.SendQueryParams(stalled, nil, nil, nil, nil)
+		pipeline.SendFlushRequest()
+		stacktest.Check(t, pipeline.Flush())
+		stacktest.Must(stacktest.Must(pipeline.GetResults())(t).(*pgconn.ResultReader).Close())(t)
 
-	stacktest.Eventually(t, "a sale", func() bool {
-		h := i.hold("a")
-		defer h.release()
-		_, err := h.read()
-		return err == nil && h.sell() == nil
-	})
-	s.wantCount("ended sessions", i.Metrics.EndedSessions, 1)
+		stacktest.Eventually(t, "a sale", func() bool {
+			h := i.hold("a")
+			defer h.release()
+			_, err := h.read()
+			return err == nil && h.sell() == nil
+		})
+		s.wantCount("ended sessions", i.Metrics.EndedSessions, 1)
+	}
 }

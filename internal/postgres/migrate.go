@@ -77,7 +77,7 @@ func (d Database) migrate(ctx context.Context, log *slog.Logger, files fs.FS, li
 			continue
 		case errors.Is(err, database.ErrLocked):
 			log.Info("waiting for another instance, which is migrating the schema", "version", version)
-			err, retryAfter = errors.New("another session holds the migration lock"), 100*time.Millisecond
+			err, retryAfter = errors.New("another session holds the migration lock"), 25*time.Millisecond
 		case LockTimeout(err), code(err) == pgerrcode.DeadlockDetected:
 			log.Warn("a migration is waiting for a table that another transaction uses", "version", version, "error", err)
 			retryAfter = time.Second // lets through those who queued behind us

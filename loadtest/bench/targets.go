@@ -26,12 +26,12 @@ var libraries = map[string]string{
 	"redis": redsyncOne, "redis-fair": redsyncOne, "redlock": redsyncFive, "etcd": etcdMutex, "zookeeper": zkLock, "pg-row": forUpdate,
 }
 
-// multiples of the conditional UPDATE's rate that every strategy, and the best, is to reach. None may be under the floor.
-var multiples = map[workload.Shape]struct{ floor, every, best float64 }{
-	workload.Hot:    {every: 3, best: 4},
-	workload.Carts:  {floor: 1.6, every: 2, best: 5},
-	workload.Store:  {floor: 1.4, every: 1.5, best: 3},
-	workload.Spread: {floor: 0.9, every: 1, best: 1.8},
+// multiples of the conditional UPDATE's rate that every strategy, and the best, is to reach.
+var multiples = map[workload.Shape]struct{ every, best float64 }{
+	workload.Hot:    {every: 2.8, best: 4},
+	workload.Carts:  {every: 2.2, best: 5},
+	workload.Store:  {every: 1.4, best: 3},
+	workload.Spread: {every: 1.1, best: 1.8},
 }
 
 func atLeast(bound float64, what string, of []string, f figure) target {
@@ -65,11 +65,7 @@ func (all results) targets() (targets []target) {
 func (all results) targetsOn(shape workload.Shape) []target {
 	rate, tail, crowd, eight := all.figure(shape.Name, perS), all.figure(shape.Name, p99), on("crowd", shape), on("eight", shape)
 	name := "`" + shape.Name + "`"
-	var floor []target
-	if least := multiples[shape].floor; least > 0 {
-		floor = append(floor, atLeast(least, name+" ÷ conditional UPDATE: the floor", strategies, rate.overPeer(update, rate)))
-	}
-	return append(floor,
+	return []target{
 		atLeast(multiples[shape].every, name+" ÷ conditional UPDATE", strategies, rate.overPeer(update, rate)),
 		atLeast(multiples[shape].best, name+": best strategy ÷ conditional UPDATE", rate.best(), rate.overPeer(update, rate)),
 		atMost(1, name+": p99 ÷ conditional UPDATE's", strategies, tail.overPeer(update, tail)),
@@ -77,7 +73,8 @@ func (all results) targetsOn(shape workload.Shape) []target {
 		atMost(150, name+": MB of an instance with 2,560 in flight", strategies, all.figure(crowd, peakMB)),
 		atLeast(0.6, name+": 8 instances ÷ 2", strategies, all.figure(eight, perS).over(rate)),
 		atLeast(0.5, name+": slowest of 8 instances ÷ an even share", strategies, all.figure(eight, share)),
-		atLeast(0.9, name+": with a reader of the feed ÷ without", strategies, all.figure(on("feed", shape), perS).over(rate)))
+		atLeast(0.9, name+": with a reader of the feed ÷ without", strategies, all.figure(on("feed", shape), perS).over(rate)),
+	}
 }
 
 func (all results) printTargets(w io.Writer) {

@@ -29,7 +29,7 @@ func spreadOver(values []float64) spread {
 type estimate struct {
 	spread
 	runs int
-	// noise is a share of the median: how far from it the farthest run lies. A few runs can agree closely
+	// noise is a share of the median: how far from it the runs lie (see reach). A few runs can agree closely
 	// by chance, so it is never less than the median of that share over all the strategies measured with it.
 	noise float64
 }
@@ -41,7 +41,7 @@ func estimates(all runs, measure func(Run) float64) map[string]estimate {
 	for _, repeats := range groupBy(all.where(Run.judged), func(run Run) string { return run.Strategy }) {
 		e := estimate{spread: spreadOf(repeats, measure), runs: len(repeats)}
 		if e.runs > 1 && e.Median > 0 {
-			e.noise = max(e.High-e.Median, e.Median-e.Low) / e.Median
+			e.noise = reach(repeats, measure, e.Median) / e.Median
 			noises = append(noises, e.noise)
 		}
 		of[repeats[0].Strategy] = e
@@ -54,6 +54,17 @@ func estimates(all runs, measure func(Run) float64) map[string]estimate {
 		}
 	}
 	return of
+}
+
+// reach is the distance from the median that covers all but a fifth of the runs.
+// One stall of the machine does not move the median of five, and should not count as its noise.
+func reach(repeats []Run, measure func(Run) float64, median float64) float64 {
+	distances := make([]float64, len(repeats))
+	for i, run := range repeats {
+		distances[i] = math.Abs(measure(run) - median)
+	}
+	slices.Sort(distances)
+	return distances[len(distances)-1-len(distances)/5]
 }
 
 // String shows a rate, and its noise if that is known.
