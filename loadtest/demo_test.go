@@ -130,11 +130,11 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 
 func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
 	for want, change := range map[string]func(*DemoOptions){
-		"hot/1 hot/512 hot/1 hot/1":                       func(*DemoOptions) {},
-		"hot/1 hot/512 hot/1 hot/512 hot/1":               func(o *DemoOptions) { o.Repeat = 2 },
-		"hot/1 hot/512/off hot/512 hot/1 hot/1 store/512": func(o *DemoOptions) { o.Scenarios = Scenarios() },
-		"store/512/off store/512":                         func(o *DemoOptions) { o.Workload.Shape = workload.Store },
-		"hot/8":                                           func(o *DemoOptions) { o.BatchMax = 8 },
+		"hot/1 hot/512 hot/1 hot/1 hot/1 hot/1":                       func(*DemoOptions) {},
+		"hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1":               func(o *DemoOptions) { o.Repeat = 2 },
+		"hot/1 hot/512/off hot/512 hot/1 hot/1 hot/1 hot/1 store/512": func(o *DemoOptions) { o.Scenarios = Scenarios() },
+		"store/512/off store/512":                                     func(o *DemoOptions) { o.Workload.Shape = workload.Store },
+		"hot/8":                                                       func(o *DemoOptions) { o.BatchMax = 8 },
 	} {
 		o := demoOf(defaultScenarios)
 		o.Strategies = []string{"redis"}

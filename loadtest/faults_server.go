@@ -163,7 +163,9 @@ func (t *trial) wipe(ctx context.Context) error {
 			restarts.Go(func() error { return server.Wipe(ctx) })
 		}
 		if t.strategy.server == noServer {
-			restarts.Go(func() error { return t.schema.Exec(ctx, `TRUNCATE locks, lock_marks; ALTER SEQUENCE lease_tokens RESTART`) })
+			restarts.Go(func() error {
+				return t.schema.Exec(ctx, `TRUNCATE locks, lock_marks; ALTER SEQUENCE lease_tokens RESTART`)
+			})
 		}
 		if err := restarts.Wait(); err != nil {
 			return "", err

@@ -106,7 +106,7 @@ func (o DemoOptions) cases(sc scenario, st strategy, shape Shape, firstShape boo
 		return []report.Case{single}
 	case sc.breaks != nil && st.lease:
 		return fenceOffAndOn(sc, st, usual)
-	case st.lease && sc.takesWorkload && firstShape && (o.choseShape() || o.runsEverything()):
+	case st.lease && sc.takesWorkload && firstShape && (sc.name == "sale" || o.choseShape() || o.runsEverything()):
 		all = append(all, unfenced)
 	}
 	return append(all, usual)

@@ -78,14 +78,13 @@ func (s *suite) clockIsPutBack() {
 // Its TTL outlasts the test, so its marks must not last as long.
 func (s *suite) deadWaiterIsPassedOver() {
 	a, dead := s.client(long), s.proxied(long)
-	holder := s.acquire(a, "a")
+	s.acquire(a, "a")
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
 	s.waitFor(ctx, dead, "a", "b")
 	s.awaitTry(a, []string{"b"})
 	dead.set(stack.Stalled)
-	s.release(holder)
-	s.acquire(a, "a")
+	s.acquire(a, "b")
 }
 
 // acquireAfterFault takes and releases "a". It allows errors while the client finds its server again.

@@ -16,7 +16,8 @@ package pglock
 // It returns those that it took, their token, when the caller began to wait, and the expiry and owner of a row in its way.
 const acquireSQL = `
 	WITH held AS (
-		SELECT name, owner, expires_at FROM locks WHERE prefix = @prefix AND name = ANY (@names) AND is_live(expires_at, ttl)
+		SELECT l.* FROM unnest(@names::text[]) AS wanted,
+		LATERAL (SELECT * FROM locks WHERE prefix = @prefix AND name = wanted AND is_live(expires_at, ttl) LIMIT 1) l
 	), marked AS (
 		SELECT unnest(names) AS name FROM lock_marks
 		WHERE prefix = @prefix AND since < coalesce(@since, now()) AND is_live(expires_at, ttl)
@@ -36,10 +37,12 @@ const acquireSQL = `
 	       (SELECT coalesce(min(owner), '') FROM held)
 	FROM taken`
 
-const renewSQL = `
-	UPDATE locks SET expires_at = clock_timestamp() + ttl
-	WHERE prefix = @prefix AND name = ANY (@names) AND owner = @owner`
+const renewSQL = `UPDATE locks SET expires_at = clock_timestamp() + ttl WHERE ` + ownRows
 
-const releaseSQL = `
-	DELETE FROM locks
-	WHERE prefix = @prefix AND name = ANY (@names) AND owner = @owner`
+const releaseSQL = `DELETE FROM locks WHERE ` + ownRows
+
+// ownRows looks up each name by itself, in order, as acquireSQL does. Given "name = ANY", a planner
+// that knows the table to be nearly empty would walk the whole index, past every row that was ever deleted.
+const ownRows = `ctid = ANY (ARRAY(
+	SELECT l.ctid FROM unnest(@names::text[]) AS wanted,
+	LATERAL (SELECT ctid FROM locks WHERE prefix = @prefix AND name = wanted AND owner = @owner FOR UPDATE) l))`

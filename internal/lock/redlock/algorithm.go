@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"shop/internal/lock"
@@ -32,7 +33,8 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 		if votes, err = q.vote(ctx, r, stragglers, extendOn(r, reply.Token)); err != nil {
 			return keylock.Reply{}, err
 		}
-		reply.Won = votes.wonWith(reply.Token)
+		// A name that only this vote gives may have had a later holder than our token knows of.
+		reply.Won = slices.DeleteFunc(reply.Won, func(name string) bool { return !votes.won(name, reply.Token) })
 	}
 	took := time.Since(began)
 	if took >= q.config.TTL-drift(q.config.TTL) || r.Waiting && len(reply.Won) < len(r.Names) {
@@ -41,7 +43,7 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 	if len(reply.Won) < len(r.Names) {
 		q.giveBack(r, reply.Won)
 	}
-	if r.Waiting && reply.Won == nil && votes.someGave() { // a split vote, which the same timing would repeat
+	if r.Waiting && len(reply.Won) == 0 && votes.someGave() { // a split vote, which the same timing would repeat
 		return reply, lock.Sleep(ctx, rand.N(min(2*took, stragglers)+1), nil)
 	}
 	return reply, nil

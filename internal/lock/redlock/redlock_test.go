@@ -193,3 +193,27 @@ func TestContendersTakeTurnsPastAStalledServer(t *testing.T) {
 		}
 	}, stacktest.Patience)
 }
+
+// Servers 3 and 4 answer too late for the first vote, but in time for the write-back. By then they have given b too.
+func TestANameThatOnlyTheWriteBackGivesIsNotWon(t *testing.T) {
+	locker, proxies := redlockBehindProxies(t, time.Minute)
+	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "warm"))(t).Release())
+	nodes, stem := stacktest.Redlock(t), fmt.Sprintf("%s:{%[1]s}:", t.Name())
+	redistest.Do(t, nodes[0], "SET", stem+"token", "1000")
+	redistest.Do(t, nodes[0], "SET", stem+"lock:b", "theirs")
+	setLinks(proxies, stack.Stalled, 3, 4)
+	proxies[2].Delay(time.Second)
+	writtenBack := redistest.Monitor(t, nodes[1])
+	leases := make(chan *lock.Lease, 1)
+	go func() {
+		lease, _ := locker.Take(t.Context(), []string{"a", "b"}, 0)
+		leases <- lease
+	}()
+	writtenBack(`"SET" "\S+:token" "1001"`)
+	setLinks(proxies, stack.Up, 3, 4)
+	lease := stacktest.Receive(t, "the lease", leases)
+	if lease == nil || len(lease.Tokens()) != 1 || lease.Tokens()["a"] != 1001 {
+		t.Fatalf("the try won %v", lease)
+	}
+	stacktest.Check(t, lease.Release())
+}

@@ -46,11 +46,13 @@ func (t *tally) votes(name string, token lock.Token) (n int) {
 	return n
 }
 
-// wonWith lists the names for which those servers are a majority. A server counts only where it also has
+// won reports whether those servers are a majority. A server counts only where it also has
 // the key: the next holder's majority includes one of them, and draws from its counter after the key has gone.
+func (t *tally) won(name string, token lock.Token) bool { return t.votes(name, token) >= t.majority }
+
 func (t *tally) wonWith(token lock.Token) (won []string) {
 	for _, name := range t.names {
-		if t.votes(name, token) >= t.majority {
+		if t.won(name, token) {
 			won = append(won, name)
 		}
 	}

@@ -186,7 +186,10 @@ func (r Results) sources(cards []*card) []source {
 	}
 	return []source{
 		{[]string{"Oversold", "in a flash", "sale"}, of(Run.isSale), func(_ string, cards []*card) cell { return cell{oversold(cards)} }},
-		{[]string{"Oversold with a", "frozen holder:", "fencing off / on"}, of(Run.isFreeze), func(_ string, cards []*card) cell {
+		{[]string{"Oversold with a", "frozen holder:", "fencing off / on"}, of(Run.isFreeze), func(strategy string, cards []*card) cell {
+			if len(cards) == 0 && len(of(func(run Run) bool { return run.Strategy == strategy && run.isSale() && run.Oversold > 0 })) > 0 {
+				return words(notRun + " (unsafe)")
+			}
 			c := oversoldOffAndOn(cards)
 			if run := c[0].Run; run != nil && run.judged() && !run.Lease {
 				c[0].Text += " (no lease)"
