@@ -48,12 +48,13 @@ func (p *pace) patience() time.Duration {
 }
 
 // overtakeAfter is how long a crowd waits behind a turn before another starts beside it. While holds are quick,
-// one at a time sells the most: a second would split the batch, and lengthen the lines in which the first waits.
+// one at a time sells the most: a second would split the batch, and lengthen the queues in which the first waits.
+// Slow holds gain from a second, unless those queues are long already: then the turns would slow each other further.
 func (p *pace) overtakeAfter() time.Duration {
 	if p.hold < slowHold {
 		return p.patience()
 	}
-	return slowHold
+	return max(slowHold, min(2*p.wait, 2*leastPatience))
 }
 
 // usefulAge is the age up to which a request is likely to stay until its write.

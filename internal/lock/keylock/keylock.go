@@ -10,7 +10,7 @@
 //     and no later caller takes a key with an earlier mark. Without marks, a holder that
 //     asks again at once would starve the others, and single keys would starve a large cart.
 //     Marks only decide who goes next: the keys alone exclude.
-//   - A release wakes the waiters. They also poll, because an expiry announces nothing.
+//   - A release wakes the waiters who can be next. All of them also poll, because an expiry announces nothing.
 package keylock
 
 import (
@@ -132,7 +132,7 @@ func (c *contender) Leave(ctx context.Context) error {
 	}
 	c.request.Waiting = false
 	// This process's own waiters are told directly, which also works where no notice arrives.
-	defer c.client.waiters.wake("", tagsOf(c.request.Names))
+	defer c.client.waiters.wake(tagsOf(c.request.Names))
 	return c.server.Release(ctx, c.request)
 }
 

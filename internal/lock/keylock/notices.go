@@ -26,8 +26,10 @@ func (r Request) Notice() string {
 	return string(notice)
 }
 
-// Hear wakes those who wait for the names in a notice.
+// Hear wakes those who wait for the names in a notice. After a semicolon, the server adds the waiters
+// whom an earlier mark would turn away. They sleep on: with eight instances, their tries would crowd out the holder.
 func (c *Client) Hear(notice string) {
+	notice, notNext, _ := strings.Cut(notice, ";")
 	sender, list, _ := strings.Cut(notice, " ")
 	if sender == c.owners.Client {
 		return
@@ -38,7 +40,7 @@ func (c *Client) Hear(notice string) {
 			tags = append(tags, uint32(tag))
 		}
 	}
-	c.waiters.wake(sender, tags)
+	c.waiters.wake(tags, append(strings.Fields(notNext), sender)...)
 }
 
 // SetListening says whether notices arrive. Call it whenever a subscription begins, since some may have been missed.
@@ -103,13 +105,13 @@ func (ws *waiters) remove(w *waiter) {
 	ws.all = slices.DeleteFunc(ws.all, func(other *waiter) bool { return other == w })
 	ws.mu.Unlock()
 	if len(w.wake) > 0 {
-		ws.wake("", w.tags)
+		ws.wake(w.tags)
 	}
 }
 
 // wake wakes only the oldest waiter for each name, since its mark would turn the others away.
 // One whose first try is under way has no age yet, and is woken too.
-func (ws *waiters) wake(sender string, tags []uint32) {
+func (ws *waiters) wake(tags []uint32, except ...string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, tag := range tags {
@@ -123,7 +125,7 @@ func (ws *waiters) wake(sender string, tags []uint32) {
 				oldest = w
 			}
 		}
-		if oldest != nil && oldest.id != sender {
+		if oldest != nil && !slices.Contains(except, oldest.id) {
 			oldest.nudge()
 		}
 	}

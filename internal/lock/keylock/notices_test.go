@@ -38,7 +38,10 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 		}
 	}
 
-	c.Hear(Request{Waiter: "peer.1", Names: []string{"a"}}.Notice())
+	c.Hear(Request{Waiter: "peer.1", Names: []string{"a", "b"}}.Notice() + ";peer.2 " + id("other"))
+	if len(all["other"].wake) > 0 {
+		t.Error("a waiter was woken that the server had said was not next")
+	}
 	if c.waiters.remove(all["oldest"]); len(all["younger"].wake) == 0 {
 		t.Error("a waiter that left took its wake-up along")
 	}

@@ -50,7 +50,7 @@ func (s *suite) randomCancellationsLeaveNothing() {
 	}
 }
 
-// The names are long, so that keeping them would show in the heap: 2,000 of them are 4 MB.
+// The names are long, so that keeping them would show in the heap: 1,000 of them are 4 MB.
 func (s *suite) manyNamesLeaveNothing() {
 	c := s.client(long)
 	lockEach := func(round string, count int) {
@@ -79,8 +79,15 @@ func (s *suite) manyNamesLeaveNothing() {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
+	// Pools of connections grow for a while, and then no more. Names that are kept would add to every round.
 	lockEach("warm", 100)
-	before := heap()
-	lockEach("name", 1000)
-	s.eventually("the process keeps nothing", func() bool { return heap()-before < 2<<20 })
+	var grown int64
+	for round := range 4 {
+		before := heap()
+		lockEach(fmt.Sprint("round", round), 1000)
+		if grown = heap() - before; grown < 2<<20 {
+			return
+		}
+	}
+	s.Fatalf("the last thousand names left %d bytes in the process", grown)
 }

@@ -23,6 +23,14 @@ const (
 	unmarkSQL = `DELETE FROM lock_marks WHERE prefix = @prefix AND waiter = @waiter`
 )
 
+// notifySQL ends the notice with the waiters whom an earlier mark would turn away, as many as fit.
+const notifySQL = `
+	SELECT pg_notify(@channel, @notice || ';' || array_to_string(ARRAY(
+		SELECT DISTINCT waiter FROM (
+			SELECT waiter, since > min(since) OVER (PARTITION BY name) AS behind
+			FROM lock_marks, unnest(names) AS name WHERE prefix = @prefix AND is_live(expires_at, ttl)) marks
+		WHERE behind LIMIT 100), ' '))`
+
 // A table runs the lock's statements. It is a keylock.Server.
 type table struct {
 	pool    *postgres.Pool
@@ -94,7 +102,7 @@ func (t *table) Release(ctx context.Context, r keylock.Request) error {
 	} else {
 		b.Queue(unmarkSQL, args)
 	}
-	b.Queue(`SELECT pg_notify($1, $2)`, t.channel, r.Notice())
+	b.Queue(notifySQL, pgx.NamedArgs{"channel": t.channel, "notice": r.Notice(), "prefix": t.config.Prefix})
 	return t.send(ctx, &b)
 }
 

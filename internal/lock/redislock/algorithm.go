@@ -41,5 +41,5 @@ var renew = newScript(`
 var release = newScript(`
 	local freed = delete(ownLocks())
 	if waiting then leaveMark() else freed = freed + removeMark() end
-	if freed > 0 then redis.call('PUBLISH', channel, notice) end
+	if freed > 0 then redis.call('PUBLISH', channel, notice .. notNext()) end
 	return reply({})`)

@@ -37,22 +37,42 @@ end
 
 local function removeMark() return redis.call('HDEL', marks, waiter) end
 
--- markedEarlier says for each position whether an earlier waiter wants that lock.
--- A mark that runs out too far ahead was left before the clock was put back.
-local function markedEarlier()
-  local all, wanted, marked = redis.call('HGETALL', marks), {}, {}
+-- otherMarks lists those of the other waiters. One that runs out too far ahead was left before the clock was put back.
+local function otherMarks()
+  local all, live = redis.call('HGETALL', marks), {}
   for f = 1, #all, 2 do
     local began, ends, rest = string.match(all[f + 1], '^(%d+) (%d+)()')
     if tonumber(ends) <= now or tonumber(ends) > now + 1000000 then
       redis.call('HDEL', marks, all[f])
-    elseif all[f] ~= waiter and tonumber(began) < since then
-      for tag in string.gmatch(string.sub(all[f + 1], rest), '%S+') do wanted[tag] = true end
+    elseif all[f] ~= waiter then
+      live[#live + 1] = {waiter = all[f], since = tonumber(began), tags = string.sub(all[f + 1], rest)}
     end
+  end
+  return live
+end
+
+-- markedEarlier says for each position whether an earlier waiter wants that lock.
+local function markedEarlier()
+  local wanted, marked = {}, {}
+  for _, mark in ipairs(otherMarks()) do
+    for tag in string.gmatch(mark.since < since and mark.tags or '', '%S+') do wanted[tag] = true end
   end
   if next(wanted) then
     for tag in string.gmatch(tags(), '%S+') do marked[#marked + 1] = wanted[tag] or false end
   end
   return marked
+end
+
+-- notNext ends a notice with the waiters whom an earlier mark would turn away.
+local function notNext()
+  local live, wanted, behind = otherMarks(), {}, {}
+  table.sort(live, function(a, b) return a.since < b.since end)
+  for _, mark in ipairs(#live > 1 and live or {}) do
+    local turnedAway = false
+    for tag in string.gmatch(mark.tags, '%S+') do turnedAway, wanted[tag] = turnedAway or wanted[tag], true end
+    if turnedAway then behind[#behind + 1] = mark.waiter end
+  end
+  return ';' .. table.concat(behind, ' ')
 end
 
 -- takeable lists the locks to try. For a caller that will go on waiting, it is all of them or none.

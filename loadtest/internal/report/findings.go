@@ -197,7 +197,7 @@ func (r Results) unbatchedFinding() string {
 	if len(parts) == len(of) {
 		return text + " Every gap is beyond the noise."
 	}
-	return text + " The sign ≈ marks a gap that is within the noise."
+	return text + " Those joined by ≈ are within the noise of the first of them."
 }
 
 func (r Results) fenceCostFinding() string {

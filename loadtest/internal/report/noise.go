@@ -79,17 +79,15 @@ func (e estimate) withinNoiseOf(other estimate) bool {
 	return math.Abs(e.Median-other.Median) <= e.noise*e.Median+other.noise*other.Median
 }
 
-// tiers sorts strategies from the highest median down, and parts them wherever all above are beyond the noise of all below.
+// tiers sorts strategies from the highest median down, and groups those that are within the noise of their group's first.
+// Comparing neighbours instead would chain small gaps, and join the fastest with the slowest.
 func tiers(of map[string]estimate) (groups [][]string) {
-	names := slices.SortedFunc(maps.Keys(of), func(a, b string) int { return cmp.Or(cmp.Compare(of[b].Median, of[a].Median), cmp.Compare(a, b)) })
-	for i, name := range names {
-		spanned := slices.ContainsFunc(names[:i], func(above string) bool {
-			return slices.ContainsFunc(names[i:], func(below string) bool { return of[above].withinNoiseOf(of[below]) })
-		})
-		if !spanned {
-			groups = append(groups, nil)
+	for _, name := range slices.SortedFunc(maps.Keys(of), func(a, b string) int { return cmp.Or(cmp.Compare(of[b].Median, of[a].Median), cmp.Compare(a, b)) }) {
+		if last := len(groups) - 1; last >= 0 && of[groups[last][0]].withinNoiseOf(of[name]) {
+			groups[last] = append(groups[last], name)
+		} else {
+			groups = append(groups, []string{name})
 		}
-		groups[len(groups)-1] = append(groups[len(groups)-1], name)
 	}
 	return groups
 }

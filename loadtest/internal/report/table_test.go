@@ -112,4 +112,8 @@ func TestNoiseComesFromTheRuns(t *testing.T) {
 	// The medians are the same. The runs of etcd agree by chance, and it is given the noise of the others.
 	busy := conclude(0, unbatched("pg-row", 680, 800, 810), unbatched("redis", 990, 1000, 1150), unbatched("etcd", 500, 500, 500))
 	says(t, printed(busy), "1,000 ±15%", "500 ±15%", "redis ≈ pg-row > etcd", "Choose pg-row: it is the simplest of the 2")
+
+	// Each is within the noise of its neighbour, but the last is not of the first.
+	chain := conclude(0, unbatched("pg-row", 850, 1000, 1150), unbatched("redis", 680, 800, 920), unbatched("etcd", 544, 640, 736))
+	says(t, printed(chain), "pg-row ≈ redis > etcd")
 }
