@@ -138,7 +138,7 @@ func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 		cases = append(cases, fmt.Sprint(r.Shape, "/", r.BatchMax))
 	}
 	equal(t, "shapes and batch sizes", fmt.Sprint(cases), "[hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1]")
-	contains(t, demo.printed, "[7/7]", "Median of 3 runs")
+	contains(t, demo.printed, "[7/7]", "Median of 5 runs")
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
 	for _, absent := range []string{"Redis", "ZooKeeper", "failover", "lease", "safe strategies"} {
 		equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)

@@ -20,20 +20,20 @@ const acquireSQL = `
 		LATERAL (SELECT * FROM locks WHERE prefix = @prefix AND name = wanted AND is_live(expires_at, ttl) LIMIT 1) l
 	), marked AS (
 		SELECT unnest(names) AS name FROM lock_marks
-		WHERE prefix = @prefix AND since < coalesce(@since, now()) AND is_live(expires_at, ttl)
+		WHERE prefix = @prefix AND since < coalesce(@since::timestamptz, now()) AND is_live(expires_at, ttl)
 	), free AS (
 		SELECT unnest(@names::text[]) COLLATE "C" AS name EXCEPT SELECT name FROM held EXCEPT SELECT name FROM marked
 	), taken AS (
 		INSERT INTO locks (prefix, name, owner, ttl, expires_at)
-		SELECT @prefix, name, @owner, @ttl, clock_timestamp() + @ttl FROM free
-		WHERE NOT @waiting OR (SELECT count(*) FROM free) = cardinality(@names)
+		SELECT @prefix, name, @owner, @ttl::interval, clock_timestamp() + @ttl::interval FROM free
+		WHERE NOT @waiting::boolean OR (SELECT count(*) FROM free) = cardinality(@names::text[])
 		ORDER BY name
 		ON CONFLICT (prefix, name) DO UPDATE SET owner = excluded.owner, ttl = excluded.ttl, expires_at = excluded.expires_at
 		WHERE NOT is_live(locks.expires_at, locks.ttl)
 		RETURNING name
 	)
 	SELECT array_agg(name), CASE WHEN count(*) > 0 THEN nextval('lease_tokens') ELSE 0 END,
-	       coalesce(@since, now()), (SELECT coalesce(min(expires_at) - clock_timestamp(), '0') FROM held),
+	       coalesce(@since::timestamptz, now()), (SELECT coalesce(min(expires_at) - clock_timestamp(), '0') FROM held),
 	       (SELECT coalesce(min(owner), '') FROM held)
 	FROM taken`
 

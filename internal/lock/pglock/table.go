@@ -17,7 +17,7 @@ import (
 const (
 	markSQL = `
 		INSERT INTO lock_marks (prefix, waiter, names, since, ttl, expires_at)
-		SELECT @prefix, @waiter, @names::text[], coalesce(@since, now()), @mark_life, clock_timestamp() + @mark_life
+		SELECT @prefix, @waiter, @names::text[], coalesce(@since::timestamptz, now()), @mark_life::interval, clock_timestamp() + @mark_life::interval
 		WHERE NOT EXISTS (SELECT FROM locks WHERE prefix = @prefix AND name = (@names::text[])[1] AND owner = @owner)
 		ON CONFLICT (prefix, waiter) DO UPDATE SET expires_at = excluded.expires_at`
 	unmarkSQL = `DELETE FROM lock_marks WHERE prefix = @prefix AND waiter = @waiter`
@@ -25,7 +25,7 @@ const (
 
 // notifySQL ends the notice with the waiters whom an earlier mark would turn away, as many as fit.
 const notifySQL = `
-	SELECT pg_notify(@channel, @notice || ';' || array_to_string(ARRAY(
+	SELECT pg_notify(@channel, @notice::text || ';' || array_to_string(ARRAY(
 		SELECT DISTINCT waiter FROM (
 			SELECT waiter, since > min(since) OVER (PARTITION BY name) AS behind
 			FROM lock_marks, unnest(names) AS name WHERE prefix = @prefix AND is_live(expires_at, ttl)) marks
