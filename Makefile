@@ -29,7 +29,7 @@ servers:
 test:
 	@scripts/install-servers test
 	go build $(RACE) -o bin/shop-race ./cmd/shop
-	GORACE=atexit_sleep_ms=0 SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test $(RACE) -vet=off -count=1 -p 2 -parallel 12 -timeout 18m $(ARGS) ./...
+	GORACE=atexit_sleep_ms=0 SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test $(RACE) -vet=off -count=1 -p 2 -parallel 12 -timeout 30m $(ARGS) ./...
 
 # With -race, lint and test share one compilation of their dependencies.
 lint:

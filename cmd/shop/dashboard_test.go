@@ -115,13 +115,13 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 
 	b.Click("#workload summary")
 	b.Click("input[value=carts]")
-	b.fill(map[string]string{"stock": "30", "buyers": "60", "products": "20", "cart-size": "21", "lock-rtt": "2", "db-rtt": "1"})
+	b.fill(map[string]string{"stock": "150", "buyers": "300", "products": "20", "cart-size": "21", "lock-rtt": "2", "db-rtt": "1"})
 	b.Click("#start")
 	b.Await("#error", "cart size 21 needs at least as many products")
 	b.Enter("#cart-size", " 3 ")
 	b.start("redis")
 	row = b.result()
-	equal(t, "carts of three", fmt.Sprint(row["verdict"], ", ", row["sold"]), "held, 90 of 600")
+	equal(t, "carts of three", fmt.Sprint(row["verdict"], ", ", row["sold"]), "held, 450 of 3,000")
 	b.Expect(newest+".told", "the hot product and 2 of 19 others", "2 ms to the lock server, 1 ms to PostgreSQL", "the fence had nothing to do")
 	b.Look("dashboard-carts")
 

@@ -136,11 +136,15 @@ func (c *contender) Leave(ctx context.Context) error {
 	return c.server.Release(ctx, c.request)
 }
 
-// pause is the time until a waiter's next try, if the lock has had the same holder for so long. Where no notices
-// arrive, the first in this process tries often, since most critical sections are short, and less often as one drags on.
+// pause is the time until a waiter's next try, if the lock has had the same holder for so long.
+// One behind another of this process hardly polls: it is woken when that one leaves, and keeps its age.
+// Where no notices arrive, the first tries often, since most critical sections are short, and less often as one drags on.
 func (c *Client) pause(w *waiter, sameHolder time.Duration) time.Duration {
-	if !c.waiters.deaf.Load() || !c.waiters.isFirst(w) {
-		return c.poll
+	switch {
+	case !c.waiters.isFirst(w):
+		return c.lease / 3
+	case c.waiters.deaf.Load():
+		return min(max(sameHolder/4, 2*time.Millisecond), c.poll)
 	}
-	return min(max(sameHolder/4, 2*time.Millisecond), c.poll)
+	return c.poll
 }

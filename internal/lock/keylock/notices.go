@@ -99,14 +99,12 @@ func (ws *waiters) isFirst(w *waiter) bool {
 	})
 }
 
-// remove passes on a wake-up that came too late for w to use.
+// remove wakes those behind w, who must now mark the keys and poll in its place.
 func (ws *waiters) remove(w *waiter) {
 	ws.mu.Lock()
 	ws.all = slices.DeleteFunc(ws.all, func(other *waiter) bool { return other == w })
 	ws.mu.Unlock()
-	if len(w.wake) > 0 {
-		ws.wake(w.tags)
-	}
+	ws.wake(w.tags)
 }
 
 // wake wakes only the oldest waiter for each name, since its mark would turn the others away.

@@ -43,6 +43,6 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 		t.Error("a waiter was woken that the server had said was not next")
 	}
 	if c.waiters.remove(all["oldest"]); len(all["younger"].wake) == 0 {
-		t.Error("a waiter that left took its wake-up along")
+		t.Error("a waiter that left did not wake the one behind it")
 	}
 }

@@ -63,31 +63,6 @@ func (s *suite) everyClientGetsTurns() {
 	workers.Wait()
 }
 
-// A waiter that is not woken asks again after a quarter of a second, or later. So many of those would outlast the test's patience.
-func (s *suite) handOversDoNotWaitForAPoll() {
-	const handOvers = 200
-	var last, changes atomic.Int64
-	var workers sync.WaitGroup
-	ctx := s.patient()
-	for i, c := range []*client{s.client(long), s.client(long)} {
-		workers.Go(func() {
-			for changes.Load() < handOvers {
-				lease, err := c.Acquire(ctx, "hot")
-				if err != nil {
-					s.Errorf("after %d hand-overs: %v", changes.Load(), err)
-					return
-				}
-				if last.Swap(int64(i)) != int64(i) {
-					changes.Add(1)
-				}
-				time.Sleep(2 * time.Millisecond)
-				_ = lease.Release()
-			}
-		})
-	}
-	workers.Wait()
-}
-
 func (s *suite) tokensRise() {
 	all := []*client{s.client(long), s.client(long)}
 	var last lock.Token

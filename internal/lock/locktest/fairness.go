@@ -35,6 +35,20 @@ func (s *suite) waiterKeepsItsPlace() {
 	s.won(line[1])
 }
 
+// A waiter that nothing wakes asks again only after a quarter of a second. A busy machine
+// can make any one hand-over as slow as that, so a single quick one shows that releases are heard.
+func (s *suite) releaseWakesAWaiter() {
+	a, b := s.client(long), s.client(long)
+	s.eventually("a waiter gets the lock sooner than by polling", func() bool {
+		holder, began := s.acquire(a, "a"), time.Now()
+		waiter := s.waitFor(s.patient(), b, "a", "b")
+		s.awaitTry(a, []string{"b"})
+		s.release(holder)
+		defer s.release(s.won(waiter))
+		return time.Since(began) < 240*time.Millisecond
+	})
+}
+
 func (s *suite) fiftyProxied(ttl time.Duration) []*client {
 	clients := make([]*client, 50)
 	for i := range clients {

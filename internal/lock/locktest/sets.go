@@ -158,18 +158,18 @@ func (s *suite) overlappingSetsExclude(patiences ...time.Duration) {
 	s.awaitNothingStored()
 }
 
-// Two callers take turns on each name, so the names are hardly ever all free at once.
-func (s *suite) wideWaiterIsNotStarved(width int, work time.Duration) {
+// Each name has callers that ask again as soon as they have released it, so the names are hardly ever all free at once.
+func (s *suite) wideWaiterIsNotStarved(width, callersEach int, work time.Duration) {
 	names, narrow, wide := numbered(width), []*client{s.client(long), s.client(long)}, s.client(long)
 	var holds atomic.Int64
 	var done atomic.Bool
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer done.Store(true)
-	for i := range 2 * len(names) {
+	for i := range callersEach * width {
 		workers.Go(func() {
 			for !done.Load() {
-				lease, err := narrow[i%2].Acquire(s.patient(), names[i/2])
+				lease, err := narrow[i%2].Acquire(s.patient(), names[i/callersEach])
 				if err != nil {
 					s.Error(err)
 					return
@@ -180,14 +180,14 @@ func (s *suite) wideWaiterIsNotStarved(width int, work time.Duration) {
 			}
 		})
 	}
-	s.eventually("the narrow callers are busy", func() bool { return holds.Load() > int64(3*width) })
+	s.eventually("the narrow callers are busy", func() bool { return holds.Load() > int64(max(10, width)) })
 	for range 5 {
 		before := holds.Load()
 		lease := s.take(wide, lock.Forever, names...)
 		passed := holds.Load() - before
 		s.mustHold(lease, names...)
 		s.release(lease)
-		if passed > int64(2*width+194) { // two were ahead for each name; the rest is room for a slow request
+		if passed > int64(2*width+194) { // up to two were ahead for each name; the rest is room for a slow request
 			s.Fatalf("%d narrow holds went before the wide one", passed)
 		}
 	}
