@@ -26,10 +26,11 @@ servers:
 	@scripts/install-servers
 
 # The instances that the tests start have the race detector too. Most tests wait on leases, hence -parallel.
+# With -p 3 the locks' suites end while cmd/shop still runs its tests one by one. Later it fills the machine, and short leases would run out.
 test:
 	@scripts/install-servers test
 	go build $(RACE) -o bin/shop-race ./cmd/shop
-	GORACE=atexit_sleep_ms=0 SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test $(RACE) -vet=off -count=1 -p 2 -parallel 12 -timeout 30m $(ARGS) ./...
+	GORACE=atexit_sleep_ms=0 SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test $(RACE) -vet=off -count=1 -p 3 -parallel 12 -timeout 30m $(ARGS) ./...
 
 # With -race, lint and test share one compilation of their dependencies.
 lint:

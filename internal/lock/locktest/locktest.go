@@ -178,12 +178,12 @@ func (s *suite) awaitNothingStored() {
 	s.eventually("the server keeps nothing", func() bool { return s.Stored(s.T, s.prefix) == 0 })
 }
 
-// insist repeats a call that timed out under a short TTL. Each request then has one second, which a server on a busy machine can miss.
+// insist repeats a call that timed out under a short TTL. Each request then has a second or a few, which a server on a busy machine can miss.
 func (s *suite) insist(c *client, acquire func(context.Context, string) (*lock.Lease, error), name string) (*lock.Lease, error) {
 	for ctx := s.patient(); ; {
 		lease, err := acquire(ctx, name)
 		timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.Canceled)
-		if !timedOut || c.ttl != short || ctx.Err() != nil {
+		if !timedOut || c.ttl == long || ctx.Err() != nil {
 			return lease, err
 		}
 	}
