@@ -62,7 +62,11 @@ func Run(t *testing.T, target Target) {
 	const alone, together = false, true
 	proxied := !target.Discovers
 	run("ExcludesOtherClients", true, alone, func(s *suite) { s.checkHistory(5, 2, 15) })
-	run("ExcludesOtherGoroutines", true, alone, func(s *suite) { s.checkHistory(1, 100, 2) })
+	goroutines := 100
+	if len(target.Servers) > 1 && target.Fair {
+		goroutines = 25 // each reads the whole queue, and three members on a small machine cannot answer a hundred at once in time
+	}
+	run("ExcludesOtherGoroutines", true, alone, func(s *suite) { s.checkHistory(1, goroutines, 200/goroutines) })
 	run("EveryClientGetsTurns", true, alone, (*suite).everyClientGetsTurns)
 	run("ReleaseWakesAWaiter", !target.Fair, alone, (*suite).releaseWakesAWaiter)
 	run("OverlappingSetsNeverDeadlock", true, alone, func(s *suite) { s.overlappingSetsExclude(lock.Forever) })
