@@ -2,12 +2,16 @@ package e2e_test
 
 import (
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A starved machine would make a fault miss its bounds, or a lease run out by itself. So the tests
 // that inject faults come before the parallel ones, and only two of them run at a time.
+// They start in the order of the list, which has the long ones first so that none is left to run alone.
 func TestLab(t *testing.T) {
-	lanes := make(chan struct{}, 2)
+	var running errgroup.Group
+	running.SetLimit(2)
 	for _, c := range []struct {
 		name string
 		test func(*testing.T)
@@ -29,11 +33,10 @@ func TestLab(t *testing.T) {
 		{"ChaosFailsAShopThatCallsAnUnknownOutcomeARefusal", chaosFailsALiar},
 		{"ChaosFailsInstancesWithoutALockAndKeepsTheHistory", chaosFailsInstancesWithoutALock},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			lanes <- struct{}{}
-			t.Cleanup(func() { <-lanes })
-			c.test(t)
+		running.Go(func() error {
+			t.Run(c.name, c.test)
+			return nil
 		})
 	}
+	_ = running.Wait() // a failure has been reported through t
 }
