@@ -77,7 +77,7 @@ func (r *round) do(s step) string {
 }
 
 // Every answer must be one that a shop serving one request at a time could have
-// given, at some moment during the request. That covers the first four promises.
+// given, at some moment during the request. That covers the first four invariants.
 func TestRandomHistoriesAreLinearizable(t *testing.T) {
 	for name, value := range map[string]string{"rapid.seed": "20261226", "rapid.checks": "12", "rapid.nofailfile": "true", "rapid.shrinktime": "5s"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {

@@ -54,7 +54,7 @@ func (i *instance) patched(sku, body string) string {
 
 func (i *instance) expectBooks(sku string, stocked, available, reserved, confirmed, decremented int) {
 	i.Helper()
-	equal(i.TB, "the books of "+sku, i.call("GET", productPath(sku)+"/books", "").body, fmt.Sprintf(
+	equal(i.TB, "the ledger of "+sku, i.call("GET", productPath(sku)+"/books", "").body, fmt.Sprintf(
 		`{"stocked":%d,"available":%d,"reserved":%d,"confirmed":%d,"decremented":%d,"shipped":0}`+"\n", stocked, available, reserved, confirmed, decremented))
 }
 

@@ -25,7 +25,7 @@ func TestTrueHistoryHoldsAlsoAfterItWasSaved(t *testing.T) {
 	}
 }
 
-// lies are ways to falsify the true story, by the promise that each breaks. Each is named by words of its finding.
+// lies are ways to falsify the true story, by the invariant that each breaks. Each is named by words of its finding.
 var lies = map[check.Invariant]map[string]func(*story){
 	check.NoOversell: {
 		"leaves -1 of rare":            func(s *story) { s.place("extra", 50, "eve", "rare", 1) },
@@ -123,15 +123,15 @@ func (s *story) cancelsBeforeRevival() {
 }
 
 func TestJudgeFindsEachLie(t *testing.T) {
-	for promise, ways := range lies {
+	for invariant, ways := range lies {
 		for finding, falsify := range ways {
 			t.Run(finding, func(t *testing.T) {
 				s := trueStory()
 				falsify(s)
 				f := Judge(s.history())
-				found := slices.ContainsFunc(f.Violations, func(v check.Violation) bool { return v.Invariant == promise && strings.Contains(v.Detail, finding) })
-				if !found || f.Verdict != check.Failed || !slices.Contains(f.Broken, promise.Number()) {
-					t.Errorf("%q should be broken, but the verdict is %s: %q", promise, f.Verdict, f.Violations)
+				found := slices.ContainsFunc(f.Violations, func(v check.Violation) bool { return v.Invariant == invariant && strings.Contains(v.Detail, finding) })
+				if !found || f.Verdict != check.Failed || !slices.Contains(f.Broken, invariant.Number()) {
+					t.Errorf("%q should be broken, but the verdict is %s: %q", invariant, f.Verdict, f.Violations)
 				}
 			})
 		}
