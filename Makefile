@@ -1,6 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
-LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+LINTER_VERSION := 2.12.2
+LINTER_HOME := bin/golangci-lint-$(LINTER_VERSION)
+LINTER := $(LINTER_HOME)/bin/golangci-lint
 
 # The race detector watches our own code, and the libraries whose values our goroutines share. Watching the rest
 # would slow every test, mostly in etcd's server, and would find a race in the ZooKeeper client (go-zookeeper/zk,
@@ -47,10 +49,17 @@ test-short: ## Run the tests that need no server and no browser
 	go test -short $(ARGS) ./...
 
 # With the same flags, lint and test share one compilation of their dependencies.
-lint: ## Run go vet and golangci-lint
+lint: $(LINTER) ## Run go vet and golangci-lint
 	go vet $(RACE) ./...
-	GOBIN='$(CURDIR)/bin' go install -ldflags '-s -w' $(LINTER)
-	GOFLAGS="$$(go env GOFLAGS) $(RACE)" bin/golangci-lint run ./...
+	GOFLAGS="$$(go env GOFLAGS) $(RACE)" $(LINTER) run ./...
+
+# Compiling the linter takes minutes, so those who have micromamba get conda-forge's build.
+$(LINTER):
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix '$(CURDIR)/$(LINTER_HOME)' --override-channels --channel conda-forge golangci-lint=$(LINTER_VERSION); \
+	else \
+		GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); \
+	fi
 
 bench: servers build ## Measure the figures in the manual
 	go build -o bin/bench ./loadtest/bench

@@ -30,11 +30,11 @@ type feedEvent struct {
 
 // String is as in "order.reserved a-1 b-2".
 func (e feedEvent) String() string {
-	text := e.Type
+	words := []string{e.Type}
 	for _, c := range e.Changes {
-		text += fmt.Sprintf(" %s%+d", c.SKU, c.Change)
+		words = append(words, fmt.Sprintf("%s%+d", c.SKU, c.Change))
 	}
-	return text
+	return strings.Join(words, " ")
 }
 
 // eventsOf parses a page.

@@ -166,14 +166,14 @@ func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
 		for range 6 {
 			results = append(results, applyLater(t.Context(), url, migrations.Files, patient))
 		}
-		var logs string
+		var logs strings.Builder
 		for _, result := range results {
 			log := stacktest.Receive(t, "the migration", result)
 			expect(t, log, "done")
-			logs += log
+			logs.WriteString(log)
 		}
-		if got, want := strings.Count(logs, "msg=migrating"), len(stacktest.Must(fs.Glob(migrations.Files, "*"))(t)); got != want {
-			t.Errorf("%d steps were taken, and not %d:\n%s", got, want, logs)
+		if got, want := strings.Count(logs.String(), "msg=migrating"), len(stacktest.Must(fs.Glob(migrations.Files, "*"))(t)); got != want {
+			t.Errorf("%d steps were taken, and not %d:\n%s", got, want, logs.String())
 		}
 	}
 }
