@@ -71,10 +71,11 @@ func TestIdempotencyKeys(t *testing.T) {
 	i.expect("invalid_request", i.order(strings.Repeat("k", 256), "c", line{"a", 1}))
 }
 
+// The conformance suite tries such text as the keys of every lease, so here one lease of each family is enough.
 func TestUsersTextStaysText(t *testing.T) {
 	t.Parallel()
 	skus := []string{"TS/RED L", "商品-001", "a+b", "a%2Fb", "a/b", "a", "A", "{x}", `'); DROP TABLE products;--`, `"\`, "?#&", "...", "NULL", strings.Repeat("é", 128)}
-	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
+	eachOf(t, families, func(t *testing.T, strategy string) {
 		t.Helper()
 		i := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy}).serve(nil)
 		var cart []line
