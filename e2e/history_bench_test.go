@@ -3,8 +3,6 @@ package e2e_test
 import (
 	"fmt"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,6 +27,19 @@ func (i *instance) longestOrderDuring(sku string, work func()) time.Duration {
 	work()
 	done.Store(true)
 	return <-result
+}
+
+// peakMegabytes is the most memory that a running process has used. The peak in its resource usage would not do,
+// because Linux starts that from the peak of the parent, which is this test.
+func peakMegabytes(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	return kibibytes * 1024 / 1e6, err
 }
 
 // BenchmarkUpgrade migrates a million orders from schema 0001. Run it with -benchtime 1x.
@@ -64,9 +75,7 @@ func BenchmarkImport(b *testing.B) {
 				b.ReportMetric(time.Since(began).Seconds(), "import-s")
 				b.ReportMetric(pause.Seconds(), "longest-order-s")
 			}
-			status := stacktest.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", i.PID())))(b)
-			kibibytes := stacktest.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])))(b)
-			b.ReportMetric(float64(kibibytes)*1024/1e6, "peak-MB")
+			b.ReportMetric(stacktest.Must(peakMegabytes(i.PID()))(b), "peak-MB")
 		})
 	}
 }

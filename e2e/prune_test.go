@@ -203,11 +203,15 @@ func BenchmarkPrune(b *testing.B) {
 	stacktest.Check(b, cmd.Start())
 	ended := later(cmd.Wait)
 	var orders, seconds [2]float64 // while it runs, and while it is frozen
+	var peak float64
 	for frozen := 0; len(ended) == 0; frozen = 1 - frozen {
 		_ = cmd.Process.Signal([]syscall.Signal{syscall.SIGCONT, syscall.SIGSTOP}[frozen])
 		before, began := sold.Load(), time.Now()
 		time.Sleep([]time.Duration{5 * time.Second, time.Second}[frozen])
 		orders[frozen], seconds[frozen] = orders[frozen]+float64(sold.Load()-before), seconds[frozen]+time.Since(began).Seconds()
+		if now, err := peakMegabytes(cmd.Process.Pid); err == nil { // it fails once the prune has ended
+			peak = now
+		}
 	}
 	stacktest.Check(b, <-ended)
 	stop()
@@ -215,6 +219,6 @@ func BenchmarkPrune(b *testing.B) {
 	b.ReportMetric(seconds[0], "prune-s")
 	b.ReportMetric(orders[0]/seconds[0], "orders/s")
 	b.ReportMetric(orders[0]/seconds[0]/(orders[1]/seconds[1]), "share-kept")
-	b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6, "peak-MB")
+	b.ReportMetric(peak, "peak-MB")
 	d.audit()
 }
