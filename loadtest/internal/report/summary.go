@@ -58,7 +58,7 @@ func (r Results) LongestOutage() string {
 		return ""
 	}
 	run := slices.MaxFunc(faults, func(a, b Run) int { return cmp.Compare(a.Fault.Outage, b.Fault.Outage) })
-	return fmt.Sprintf("A fault left buyers unserved for up to %s, with %s in %s. A lock could be kept for %s without renewal.",
+	return fmt.Sprintf("A fault left buyers unserved for up to %s, with %s in the scenario %s. A lock could be kept for %s without renewal.",
 		took(run.Fault.Outage/1000), run.Strategy, run.Scenario, took(run.Fault.LockTTL/1000))
 }
 
