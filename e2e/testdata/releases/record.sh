@@ -9,11 +9,18 @@ call() { curl -sS --fail-with-body -X "$1" "http://$LISTEN_ADDR$2" ${3:+--data-b
 
 # keyed sends a request with a key, and keeps it to be sent again after the dump.
 repeats=$(mktemp)
-keyed() { printf '%s\t%s\t%s\n' "$@" >>"$repeats" && call POST "$@"; }
+keyed() { printf '%s\t%s\t%s\0' "$@" >>"$repeats" && call POST "$@"; }
 order() { keyed /v1/orders "{\"customer_id\":\"$2\",\"items\":$3${4:-}}" "$1" | jq -r .id; }
 expire() {
 	sql "UPDATE orders SET expires_at = now() WHERE id = '$1'"
 	until [ "$(sql "SELECT status FROM orders WHERE id = '$1'")" = expired ]; do sleep 0.1; done
+}
+paid() { id=$(order "$@") && keyed "/v1/orders/$id/confirm" '{}' "pay-$1" >/dev/null && echo "$id"; }
+
+# With the publishers' lock taken, the events of later writes stay queued.
+stop_publishing() {
+	PGAPPNAME=publisher sql "SELECT pg_advisory_lock(hashtextextended('publisher', tableoid::bigint)), pg_sleep(60) FROM event_index_end" 2>/dev/null &
+	until [ "$(sql "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'publisher' AND wait_event = 'PgSleep'")" = 1 ]; do sleep 0.1; done
 }
 
 write_0001() {
@@ -46,11 +53,43 @@ write_0006() {
 	call POST /v1/keys/closed/close
 	call GET /v1/events
 
-	# With the publishers' lock taken, the events of the last writes stay queued.
-	PGAPPNAME=publisher sql "SELECT pg_advisory_lock(hashtextextended('publisher', tableoid::bigint)), pg_sleep(60) FROM event_index_end" 2>/dev/null &
-	until [ "$(sql "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'publisher' AND wait_event = 'PgSleep'")" = 1 ]; do sleep 0.1; done
+	stop_publishing
 	id=$(order extended ed "$shoes" ',"ttl_seconds":60')
 	call POST "/v1/orders/$id/extend" '{"ttl_seconds":1000000000}'
+}
+
+write_0011() {
+	keyed /v1/imports $'sku,stock,limit_per_customer\ncap,40,5\n"odd,""change"":-7}",9,\ngone,4,' catalog
+	caps='[{"sku":"cap","quantity":3}]' cap='"items":[{"sku":"cap","quantity":1}]'
+	id=$(call POST /v1/orders "{\"customer_id\":\"fay\",\"items\":$caps}" | jq -r .id)
+	call POST "/v1/orders/$id/confirm"
+	call POST "/v1/orders/$id/ship"
+	"$shop" prune --before "$(date -u +%FT%T.%NZ)" --yes
+	call DELETE /v1/products/gone
+
+	cart='[{"sku":"cap","quantity":2},{"sku":"odd,\"change\":-7}","quantity":1}]'
+	keyed "/v1/orders/$(paid shipped gil "$cart")/ship" '{}' ship-1
+	id=$(paid returned-before hal "$caps")
+	keyed "/v1/orders/$id/returns" "{$cap}" return-before
+	call POST "/v1/orders/$id/ship"
+	id=$(paid returned-after ida "$caps")
+	call POST "/v1/orders/$id/ship"
+	keyed "/v1/orders/$id/returns" "{$cap,\"restock\":false,\"reason\":\"torn\"}" return-after
+	keyed "/v1/orders/$(paid all-returned jo "$caps")/returns" "{\"items\":$caps}" return-all
+	keyed "/v1/orders/$(paid refunded kit "$caps")/cancel" '{"if_status":"confirmed"}' refund
+	id=$(order changed lou "$cart")
+	call PUT "/v1/orders/$id/items" '{"items":[{"sku":"cap","quantity":1},{"sku":"odd,\"change\":-7}","quantity":1}]}'
+	expire "$(order left mo "$caps")"
+
+	on_hand=$(call GET /v1/products/cap | jq .on_hand)
+	keyed /v1/products/cap/adjust "{\"change\":-1,\"expected_on_hand\":$on_hand}" broken-cap
+	available=$(call GET /v1/products/cap | jq .available)
+	keyed /v1/products/cap/adjust "{\"available\":$available,\"expected_available\":$available}" free-caps
+	call POST /v1/products/cap/adjust "{\"on_hand\":$on_hand,\"expected_on_hand\":$((on_hand - 1))}" shelf-count
+	call GET /v1/events
+
+	stop_publishing
+	paid to-pack ned "$caps"
 }
 
 # save writes one request and its answer as a line of JSON. pages saves a whole list, three at a time.
@@ -82,7 +121,8 @@ pages '/v1/orders?customer_id=ann&sku=mug&'
 if [ "$schema" != 0001 ]; then
 	pages '/v1/events?'
 	pages '/v1/events?sku=mug&'
+	[ "$schema" = 0006 ] || save GET /v1/products/cap/books
 	for sku in mug shoe-41 shoe-42; do save GET "/v1/products/$sku/books"; done
 	for key in closed paid delivery; do save POST "/v1/keys/$key/close"; done
 fi
-while IFS=$'\t' read -r path body key; do save POST "$path" "$body" "$key"; done <"$repeats"
+while IFS=$'\t' read -r -d '' path body key; do save POST "$path" "$body" "$key"; done <"$repeats"
