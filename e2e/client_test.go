@@ -37,6 +37,7 @@ type fields struct {
 	SKU, Name                    string
 	Stocked, Available, Reserved int64
 	OnHand                       int64 `json:"on_hand"`
+	ShelfVersion                 int64 `json:"shelf_version"`
 	ID                           string
 	CustomerID                   string `json:"customer_id"`
 	Items                        []line

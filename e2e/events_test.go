@@ -19,7 +19,8 @@ import (
 func queueEvents(eventType string, perWrite int, query string) string {
 	return fmt.Sprintf(`INSERT INTO event_queue (skus, events)
 		SELECT array_agg(DISTINCT sku), array_agg(json_strip_nulls(json_build_object('type', '%s', 'order_id', order_id,
-			'changes', json_build_array(json_build_object('sku', sku, 'change', change))))::text ORDER BY n)
+			'changes', json_build_array(
+				json_build_object('sku', sku, 'change', change, 'quantity', abs(change)))))::text ORDER BY n)
 		FROM (%s) AS given (n, sku, change, order_id) GROUP BY n / %[3]d ORDER BY n / %[3]d`, eventType, query, perWrite)
 }
 

@@ -17,7 +17,7 @@ func (d *deployment) execAndRecount(sql string) {
 				WHERE status IN ('reserved', 'confirmed') GROUP BY customer_id, sku;
 				UPDATE products p SET (reserved, confirmed, shipped) = (
 					SELECT coalesce(sum(quantity) FILTER (WHERE status = 'reserved'), 0), coalesce(sum(quantity) FILTER (WHERE status = 'confirmed'), 0),
-					       coalesce(sum(quantity) FILTER (WHERE shipped_at IS NOT NULL), 0)
+					       coalesce(sum(order_items.shipped), 0)
 					FROM order_items JOIN orders ON id = order_id WHERE sku = p.sku);
 			END IF;
 		END $$`)

@@ -27,7 +27,10 @@ func (i *instance) preloadShipped(sku string, n int) {
 	i.Helper()
 	i.create(sku, int64(n))
 	i.preload(sku, n, "confirmed", "15 minutes")
-	i.execAndRecount(`UPDATE orders SET shipped_at = now() WHERE id IN (SELECT order_id FROM order_items WHERE sku = '` + sku + `')`)
+	i.execAndRecount(`
+		WITH lines AS (UPDATE order_items SET shipped = quantity WHERE sku = '` + sku + `' RETURNING order_id)
+		UPDATE orders SET first_shipped_at = now(), shipped_at = now(), finished_at = now()
+		WHERE id IN (TABLE lines)`)
 	i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items WHERE sku = '`+sku+`'`))
 }
 
@@ -66,7 +69,7 @@ func pruneAYearOfTrade(i *instance) {
 	}
 	want := ledgers()
 
-	contains(i.TB, i.prune(before), "orders: 3 (1 shipped, 1 cancelled, 1 expired)", fmt.Sprint("events: ", len(old), ","), "--yes")
+	contains(i.TB, i.prune(before), "orders: 3 (1 confirmed, 1 cancelled, 1 expired)", fmt.Sprint("events: ", len(old), ","), "--yes")
 	equal(i.TB, "orders after the preview", i.count(`SELECT count(*) FROM orders`), 7)
 	contains(i.TB, i.prune(before, "--yes"), "orders: 3\n", "movements: 9\n", "keys: 3\n", fmt.Sprint("events: ", len(old), "\n"))
 	contains(i.TB, i.prune(before, "--yes"), "orders: 0\n", "movements: 0\n", "keys: 0\n", "events: 0\n")
@@ -102,6 +105,46 @@ func pruneAYearOfTrade(i *instance) {
 	i.create("b", 1)
 	i.expect("201", i.order("", "ann", line{"c", 2})) // and the new b is in no group
 	i.audit()
+}
+
+func TestPruneKeepsEveryOrderThatIsUnfinishedOrWasTouchedSince(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	i.create("a", 20)
+	shipped := func() string { return i.expect("200", i.advance("ship", i.paidOrder("c", line{"a", 2}))).ID }
+	returned, shippedAgain, refusedSince := shipped(), shipped(), shipped()
+	inParcels, emptied := i.paidOrder("c", line{"a", 2}), i.paidOrder("c", line{"a", 1})
+	i.expect("200", i.shipParcel(inParcels, "parcel", line{"a", 1}))
+	i.expect("200", i.giveBack(emptied, "all", line{"a", 1}, ""))
+	revived, cancelledLate := i.lapsedOrder("c", line{"a", 1}), i.lapsedOrder("c", line{"a", 1})
+
+	before := time.Now()
+	i.expect("200", i.giveBack(returned, "return", line{"a", 1}, ""))
+	i.expect("200", i.onOrder(shippedAgain, "ship", "", keyed("again")...))
+	i.expect("too_many", i.giveBack(refusedSince, "refused", line{"a", 3}, ""))
+	i.expect("200", i.revive(revived))
+	i.expect("200", i.advance("cancel", cancelledLate))
+
+	contains(t, i.prune(before, "--yes"), "orders: 2\n")
+	i.expect("not_found", i.call("GET", "/v1/orders/"+emptied, ""))
+	i.expect("not_found", i.call("GET", "/v1/orders/"+refusedSince, ""))
+	equal(t, "the return's retry", i.expect("200", i.giveBack(returned, "return", line{"a", 1}, "")).replayed(), true)
+	contains(t, i.closeKey("again").body, `"used":true`)
+	i.audit()
+}
+
+// An instance learns where the feed ends about once a second, so here it still knows an end that has been pruned.
+func TestFeedWithoutACursorAnswersJustAfterAPrune(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	i.create("a", 1)
+	for range 3 {
+		i.allEvents("", "")
+		i.expect("200", i.change("restock", "", line{"a", 1}))
+		i.prune(time.Now(), "--yes")
+		i.expect("200", i.call("GET", "/v1/events", ""))
+		i.expect("200", i.change("restock", "", line{"a", 1}))
+	}
 }
 
 func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {

@@ -31,6 +31,10 @@ func TestSaleOperations(t *testing.T) {
 			"ReturnedUnitsComeBackOnce":          returnedUnitsComeBackOnce,
 			"ClosedKeyKeepsItsAnswer":            closedKeyKeepsItsAnswer,
 			"OnlyShippingMovesTheShelf":          onlyShippingMovesTheShelf,
+			"OrderLeavesInParcels":               orderLeavesInParcels,
+			"CountIsStaleOnceTheShelfHasMoved":   countIsStaleOnceTheShelfHasMoved,
+			"ShortCountStopsTheSale":             shortCountStopsTheSale,
+			"PaymentConfirmsOnlyItsLines":        paymentConfirmsOnlyItsLines,
 			"ShelfCountLeavesOrdersTheirUnits":   shelfCountLeavesOrdersTheirUnits,
 			"ChangedCartKeepsWhatItHas":          changedCartKeepsWhatItHas,
 			"OnlyAProductWithoutOrdersIsDeleted": onlyAProductWithoutOrdersIsDeleted,
@@ -72,7 +76,7 @@ func (i *instance) revive(id string) answer { return i.onOrder(id, "confirm", `{
 func patchSetsOnlyWhatItNames(i *instance) {
 	const (
 		terms = `"name":"N","limit_per_customer":2,"limit_group":"g","on_sale":false,"opens_at":"2030-01-01T01:00:00+01:00","closes_at":"2031-01-01T00:00:00Z"`
-		shown = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"name":"N","limit_per_customer":2,` +
+		shown = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,"name":"N","limit_per_customer":2,` +
 			`"on_sale":false,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2031-01-01T00:00:00Z","limit_group":"g"}`
 	)
 	equal(i.TB, "as created", i.call("POST", "/v1/products", `{"sku":"edited","stock":5,`+terms+`}`).body, shown+"\n")
@@ -81,7 +85,7 @@ func patchSetsOnlyWhatItNames(i *instance) {
 	contains(i.TB, i.expect("invalid_request", i.call("PATCH", productPath("edited"), `{"name":"lost","opens_at":"2031-01-01T00:00:00Z"}`)).Detail, "closes_at")
 	equal(i.TB, "after one term", i.patched("edited", `{"limit_per_customer":3}`), strings.Replace(shown, `:2,`, `:3,`, 1))
 
-	const plain = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"name":"","limit_per_customer":null,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":null}`
+	const plain = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,"name":"","limit_per_customer":null,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":null}`
 	equal(i.TB, "cleared", i.patched("edited", `{"name":null,"limit_per_customer":null,"limit_group":null,"on_sale":true,"opens_at":null,"closes_at":null}`), plain)
 	equal(i.TB, "read back", i.call("GET", productPath("edited"), "").body, plain+"\n")
 	events, _ := i.events("", "sku=edited")
@@ -241,8 +245,10 @@ func everyChangeUsesItsKey(i *instance) {
 		{order + "/cancel", `{"if_status":"confirmed"}`},
 		{"POST /v1/keys/never/close", ``},
 		{"PUT " + parcel + "/items", `{"items":[{"sku":"twice","quantity":2}]}`},
-		{"POST /v1/products/twice/adjust", `{"on_hand":4,"expected_on_hand":5}`},
+		{"POST /v1/products/twice/adjust", `{"on_hand":4,"shelf_version":1}`},
 		{"POST " + parcel + "/confirm", ``},
+		{"POST " + parcel + "/confirm", `{"items":[{"sku":"twice","quantity":2}]}`},
+		{"POST " + parcel + "/ship", `{"items":[{"sku":"twice","quantity":1}]}`},
 		{"POST " + parcel + "/ship", ``},
 	}
 	send := func(change, key int) answer {
@@ -276,12 +282,12 @@ func returnedUnitsComeBackOnce(i *instance) {
 	i.expect("too_many", giveBack("", id, true, line{"laces", 1}, line{"pair", 2}, line{"pair", 2}))
 	i.expect("too_many", giveBack("", id, true, line{"unordered", 1}))
 	for range 2 {
-		contains(i.TB, giveBack("parcel", id, true, line{"pair", 1}).body, `[{"sku":"laces","quantity":1,"returned":0},{"sku":"pair","quantity":2,"returned":1}]`)
+		contains(i.TB, giveBack("parcel", id, true, line{"pair", 1}).body, `[{"sku":"laces","quantity":1,"returned":0,"shipped":0},{"sku":"pair","quantity":2,"returned":1,"shipped":0}]`)
 	}
 	i.expectBooks("pair", 5, 3, 2, 0, 0)
 
 	i.expect("200", i.advance("confirm", id))
-	contains(i.TB, giveBack("", id, false, line{"pair", 1}, line{"laces", 1}).body, `[{"sku":"laces","quantity":0,"returned":1},{"sku":"pair","quantity":1,"returned":2}]`)
+	contains(i.TB, giveBack("", id, false, line{"pair", 1}, line{"laces", 1}).body, `[{"sku":"laces","quantity":0,"returned":1,"shipped":0},{"sku":"pair","quantity":1,"returned":2,"shipped":0}]`)
 	i.expectBooks("pair", 5, 3, 0, 1, 1)
 	i.expect("limit_exceeded", i.order("", "c", line{"pair", 3}))
 	second := i.expect("201", i.order("", "c", line{"pair", 2})).ID

@@ -10,10 +10,14 @@ import (
 func raceTheTrade(t *testing.T, p pair) {
 	t.Helper()
 	for name, test := range map[string]func(pair){
-		"CartChangeAgainstItsOrdersEnd": cartChangeAgainstItsOrdersEnd,
-		"CartChangeAgainstOtherBuyers":  cartChangeAgainstOtherBuyers,
-		"CountAgainstSalesAndShipments": countAgainstSalesAndShipments,
-		"DeletionAgainstAnOrder":        deletionAgainstAnOrder,
+		"CartChangeAgainstItsOrdersEnd":   cartChangeAgainstItsOrdersEnd,
+		"CartChangeAgainstOtherBuyers":    cartChangeAgainstOtherBuyers,
+		"CountAgainstSalesAndShipments":   countAgainstSalesAndShipments,
+		"ParcelsAgainstEachOther":         parcelsAgainstEachOther,
+		"ParcelsAgainstReturnsAndCancels": parcelsAgainstReturnsAndCancels,
+		"ParcelsAgainstCounts":            parcelsAgainstCounts,
+		"ShortCountAgainstBuyers":         shortCountAgainstBuyers,
+		"DeletionAgainstAnOrder":          deletionAgainstAnOrder,
 	} {
 		t.Run(name, func(t *testing.T) { test(p.in(t)) })
 	}
@@ -81,7 +85,7 @@ func countAgainstSalesAndShipments(p pair) {
 	p.on(0).create("busy", 20)
 	answers := atOnce(9, func(n int) answer {
 		if n == 4 {
-			return p.on(n).countShelf("busy", 18, 20)
+			return p.on(n).countShelf("busy", 18, 1)
 		}
 		return p.on(n+1).advance("confirm", p.on(n).buy("busy").ID)
 	})
@@ -90,9 +94,10 @@ func countAgainstSalesAndShipments(p pair) {
 
 	onHand := int64(18)
 	for n, paid := range answers[:3] {
+		version := p.on(n).shelfVersion("busy")
 		race := atOnce(2, func(side int) answer {
 			if side == 0 {
-				return p.on(n).countShelf("busy", onHand-2, onHand)
+				return p.on(n).countShelf("busy", onHand-2, version)
 			}
 			return p.on(n+1).advance("ship", paid.ID)
 		})
@@ -103,6 +108,79 @@ func countAgainstSalesAndShipments(p pair) {
 		}
 		equal(p, "the shelf", p.on(n).shelf("busy"), fmt.Sprint(onHand, onHand-int64(7-n), 0))
 	}
+}
+
+func parcelsAgainstEachOther(p pair) {
+	p.on(0).create("boxed", 5)
+	id := p.on(0).paidOrder("c", line{"boxed", 3})
+	answers := atOnce(6, func(n int) answer {
+		return p.on(n).shipParcel(id, fmt.Sprint("box-", n), line{"boxed", 1})
+	})
+	equal(p, "six parcels of three units", tally(answers), "map[200:3 too_many:3]")
+	equal(p, "the shelf", p.on(0).shelf("boxed"), "2 2 0")
+}
+
+// Each order has one unit, which leaves, or is taken off the order before it can.
+func parcelsAgainstReturnsAndCancels(p pair) {
+	const orders = 6
+	unit := line{"contested", 1}
+	p.on(0).create(unit.SKU, orders)
+	ids := atOnce(orders, func(n int) string { return p.on(n).paidOrder("c", unit) })
+	answers := atOnce(2*orders, func(n int) answer {
+		id, key := ids[n/2], fmt.Sprint("contest-", n)
+		switch {
+		case n%2 == 0:
+			return p.on(n/2).shipParcel(id, key, unit)
+		case n < orders:
+			return p.on(n/2+1).giveBack(id, key, unit, `,"shipped":false`)
+		}
+		return p.on(n/2 + 1).refund(id)
+	})
+	left := orders
+	for n := range orders {
+		parcel, rival := answers[2*n], answers[2*n+1]
+		equal(p, "only one of "+tally(answers[2*n:2*n+2]), parcel.status+rival.status, 200+409)
+		if parcel.status == 200 {
+			left--
+		}
+	}
+	equal(p, "the shelf", p.on(0).shelf(unit.SKU), fmt.Sprint(left, left, 0))
+}
+
+// The counter's figure is true when the count begins. Whichever comes first, it must make no unit available.
+func parcelsAgainstCounts(p pair) {
+	const units = 4
+	p.on(0).create("recounted", units)
+	id := p.on(0).paidOrder("c", line{"recounted", units})
+	for n := range units {
+		version := p.on(n).shelfVersion("recounted")
+		race := atOnce(2, func(side int) answer {
+			if side == 0 {
+				return p.on(n).countShelf("recounted", int64(units-n), version)
+			}
+			return p.on(n+1).shipParcel(id, fmt.Sprint("recounted-", n), line{"recounted", 1})
+		})
+		contains(p, "map[200:2] map[200:1 stale:1]", tally(race))
+		equal(p, "the shelf", p.on(n).shelf("recounted"), fmt.Sprint(units-n-1, 0, 0))
+	}
+}
+
+// The count finds nothing. A refund then makes units available again, which no buyer who read earlier may get.
+func shortCountAgainstBuyers(p pair) {
+	p.on(0).create("vanished", 20)
+	paid := p.on(0).paidOrder("c", line{"vanished", 10})
+	var count answer
+	buyers := atOnce(9, func(n int) answer {
+		if n != 4 {
+			return p.on(n).buy("vanished")
+		}
+		count = p.on(n).countShelf("vanished", 0, 1)
+		return p.on(n).refund(paid)
+	})
+	p.on(0).expect("200", count)
+	p.on(0).expect("200", buyers[4])
+	equal(p, "with no order since the count", p.on(1).shelf("vanished"),
+		fmt.Sprint(10+count.Reserved, 10, count.Reserved))
 }
 
 func deletionAgainstAnOrder(p pair) {

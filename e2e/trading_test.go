@@ -18,8 +18,14 @@ func (i *instance) amend(id string, lines ...line) answer {
 	return i.call("PUT", "/v1/orders/"+id+"/items", `{"items":`+toJSON(lines)+`}`)
 }
 
-func (i *instance) countShelf(sku string, found, expected int64) answer {
-	return i.call("POST", productPath(sku)+"/adjust", fmt.Sprintf(`{"on_hand":%d,"expected_on_hand":%d}`, found, expected))
+func (i *instance) countShelf(sku string, found, shelfVersion int64) answer {
+	body := fmt.Sprintf(`{"on_hand":%d,"shelf_version":%d}`, found, shelfVersion)
+	return i.call("POST", productPath(sku)+"/adjust", body)
+}
+
+func (i *instance) shelfVersion(sku string) int64 {
+	i.Helper()
+	return i.expect("200", i.call("GET", productPath(sku), "")).ShelfVersion
 }
 
 func (i *instance) deleteProduct(sku string, headers ...string) answer {
@@ -71,29 +77,37 @@ func shelfCountLeavesOrdersTheirUnits(i *instance) {
 	i.create("tallied", 10)
 	i.expect("201", i.order("", "a", line{"tallied", 3}))
 	i.paidOrder("b", line{"tallied", 2})
-	equal(i.TB, "a count that agrees", i.expect("200", i.countShelf("tallied", 10, 10)).Available, 5)
-	i.expect("stale", i.countShelf("tallied", 9, 5))
-	contains(i.TB, i.expect("sold_out", i.countShelf("tallied", 3, 10)).Detail, "have 2 more", "cancel")
+	equal(i.TB, "a count that agrees", i.expect("200", i.countShelf("tallied", 10, 1)).Available, 5)
+	adjust := func(body string) answer { return i.call("POST", "/v1/products/tallied/adjust", body) }
 	for _, body := range []string{
-		`{"on_hand":9}`, `{"expected_on_hand":10}`, `{"on_hand":9,"expected_available":5}`, `{"on_hand":-1,"expected_on_hand":10}`,
-		`{"on_hand":9,"change":-1,"expected_on_hand":10}`, `{"on_hand":9,"available":4,"expected_on_hand":10,"expected_available":5}`,
-		`{"available":4,"expected_on_hand":10}`, `{"on_hand":9,"expected_on_hand":10,"expected_available":5}`,
+		`{"on_hand":9,"shelf_version":1}`, `{"on_hand":9,"shelf_version":2,"expected_on_hand":9}`,
+		`{"change":-1,"shelf_version":1}`, `{"change":-1,"expected_on_hand":9}`,
 	} {
-		i.expect("invalid_request", i.call("POST", "/v1/products/tallied/adjust", body))
+		i.expect("stale", adjust(body))
 	}
-	i.expect("200", i.countShelf("tallied", 5, 10))
+	i.expect("sold_out", adjust(`{"change":-6,"expected_on_hand":10}`))
+	for _, body := range []string{
+		`{"on_hand":9}`, `{"shelf_version":2}`, `{"on_hand":9,"expected_on_hand":10}`,
+		`{"on_hand":9,"expected_available":5}`, `{"on_hand":-1,"shelf_version":2}`,
+		`{"on_hand":9,"change":-1,"shelf_version":2}`, `{"available":4,"expected_on_hand":10}`,
+		`{"on_hand":9,"available":4,"shelf_version":2,"expected_available":5}`,
+		`{"on_hand":9,"shelf_version":2,"expected_on_hand":10,"expected_available":5}`,
+	} {
+		i.expect("invalid_request", adjust(body))
+	}
+	i.expect("200", adjust(`{"on_hand":5,"shelf_version":2,"expected_on_hand":10}`))
 	equal(i.TB, "after the count", i.shelf("tallied"), "5 0 3")
 
 	i.create("tallied too", 4)
-	const header = "sku,expected_on_hand,on_hand,name\n"
-	places, _ := i.refusedAt("", header+"tallied too,4,6,\ntallied,10,9,\nnever stocked,0,1,")
-	equal(i.TB, "a stale row and a new product", places, "3:expected_on_hand 4:sku")
-	places, _ = i.refusedAt("", header+"tallied too,,6,\ntallied,5,4,")
-	equal(i.TB, "a bare count and a short one", places, "2:expected_on_hand 3:on_hand")
-	places, _ = i.refusedAt("", "sku,expected_on_hand,counted\ntallied too,4,6")
+	const header = "sku,shelf_version,on_hand,name\n"
+	places, _ := i.refusedAt("", header+"tallied too,1,6,\ntallied,2,9,\nnever stocked,1,1,")
+	equal(i.TB, "a stale row and a new product", places, "3:shelf_version 4:sku")
+	places, _ = i.refusedAt("", header+"tallied too,,6,\ntallied,3,4,")
+	equal(i.TB, "a bare count", places, "2:shelf_version")
+	places, _ = i.refusedAt("", "sku,shelf_version,counted\ntallied too,1,6")
 	equal(i.TB, "a count under another header", places, "1:on_hand")
 	equal(i.TB, "after the refusals", i.shelf("tallied too"), "4 4 0")
-	equal(i.TB, "a count with a row left blank", i.imported(header+"tallied too,4,6,Renamed\ntallied,99,,"), counts{Updated: 1, Unchanged: 1})
+	equal(i.TB, "a count with a row left blank", i.imported(header+"tallied too,1,6,Renamed\ntallied,99,,"), counts{Updated: 1, Unchanged: 1})
 	equal(i.TB, "after the file", i.shelf("tallied too"), "6 6 0")
 	events, _ := i.allEvents("", skuQuery("tallied too"))
 	equal(i.TB, "events", fmt.Sprint(events[1:]), "[product.updated tallied too+0 stock.adjusted tallied too+2]")

@@ -16,6 +16,8 @@ import (
 
 // These tests start from databases that released builds wrote. testdata/releases/README.md says how.
 
+var releasedSchemas = []string{"0001", "0006", "0011"}
+
 func (d *deployment) releaseFile(name string) string {
 	d.Helper()
 	return readFile(d, "e2e/testdata/releases/schema-"+name)
@@ -128,10 +130,41 @@ func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
 	i.audit()
 }
 
+func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
+	t.Parallel()
+	i := upgraded(t, "0011")
+	i.audit()
+	for key, want := range map[string]string{
+		"returned-before": `"quantity":2,"returned":1,"shipped":2`,
+		"returned-after":  `"quantity":2,"returned":1,"shipped":2`,
+		"all-returned":    `"quantity":0,"returned":3,"shipped":0`,
+		"to-pack":         `"quantity":3,"returned":0,"shipped":0`,
+	} {
+		contains(t, i.call("GET", "/v1/orders/"+i.storedOrder(key), "").body, want)
+	}
+	equal(t, "to pack", i.toPack("sku=cap"), i.storedOrder("to-pack"))
+	i.expect("wrong_status", i.refund(i.storedOrder("shipped")))
+
+	feed := i.call("GET", "/v1/events?limit=1000", "").body
+	contains(t, feed, `{"sku":"cap","change":-3,"quantity":3}`, `{"sku":"odd,\"change\":-7}","change":0,"quantity":null}`)
+	equal(t, "changes with a quantity", strings.Count(feed, `,"quantity":`), strings.Count(feed, `{"sku":`))
+
+	// Only a movement tells that this order was returned after it had shipped. The prune takes the two that
+	// shipped before it, and an older one whose units were all returned, which the release's own prune had left.
+	returned := i.storedOrder("returned-after")
+	shipped := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint FROM orders WHERE id = '` + returned + `'`)
+	contains(t, i.prune(time.UnixMicro(shipped+1), "--yes"), "orders: 3\n")
+	i.expect("200", i.giveBack(returned, "later", line{"cap", 1}, ""))
+	i.expect("200", i.shipParcel(i.storedOrder("to-pack"), "first parcel", line{"cap", 1}))
+	i.expect("200", i.countShelf("cap", 30, i.shelfVersion("cap")))
+	i.create("gone", 1)
+	i.audit()
+}
+
 func TestChangelogMarksOrdersFromBeforeTheUpgradeAsShipped(t *testing.T) {
 	t.Parallel()
 	recipe := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(readFile(t, "CHANGELOG.md"))[1]
-	for _, schema := range []string{"0001", "0006"} {
+	for _, schema := range releasedSchemas {
 		d := deploy(t, nil)
 		d.restore(schema)
 		d.migrate()
@@ -148,7 +181,7 @@ func TestChangelogMarksOrdersFromBeforeTheUpgradeAsShipped(t *testing.T) {
 
 func TestOlderInstanceThatIsLeftRunningCannotWrite(t *testing.T) {
 	t.Parallel()
-	for _, schema := range []string{"0001", "0006"} {
+	for _, schema := range releasedSchemas {
 		d := deploy(t, nil)
 		d.restore(schema)
 		conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)

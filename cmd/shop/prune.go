@@ -20,7 +20,7 @@ import (
 type pruneCmd struct {
 	databaseSetting `embed:""`
 
-	Before string `required:"" placeholder:"TIME" help:"Orders that were shipped, cancelled or expired before this go, and so do all earlier events. A time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC."`
+	Before string `required:"" placeholder:"TIME" help:"Finished orders to which nothing has happened since this time go, and so do all earlier events. A time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC."`
 	Yes    bool   `help:"Remove them. Without this, only say what would be removed."`
 }
 
@@ -85,8 +85,8 @@ func previewPrune(ctx context.Context, db postgres.Database, before time.Time) e
 		return err
 	}
 	fmt.Printf("This would remove, from before %s:\n", before.Format(time.RFC3339Nano))
-	fmt.Printf("  orders: %d (%d shipped, %d cancelled, %d expired), with their movements and idempotency keys\n",
-		orders.Shipped+orders.Cancelled+orders.Expired, orders.Shipped, orders.Cancelled, orders.Expired)
+	fmt.Printf("  orders: %d (%d confirmed, %d cancelled, %d expired), with their movements and idempotency keys\n",
+		orders.Confirmed+orders.Cancelled+orders.Expired, orders.Confirmed, orders.Cancelled, orders.Expired)
 	fmt.Printf("  events: %d, which is the whole feed up to that time\n", events)
 	fmt.Println("Nothing was removed. Add --yes to go ahead.")
 	return nil

@@ -120,7 +120,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	unsignalled, stopWatching := context.WithCancel(signalled)
 	defer stopWatching()
 	background.Go(func() { watchReadiness(unsignalled, servers, store.Metrics.Ready, store.Log) })
-	background.Go(func() { postgres.WatchClock(ctx, store.Background, store.Log) })
+	background.Go(func() { postgres.WatchClock(ctx, store.Background, shop.RedateReservations) })
 	background.Go(func() { expireOrders(ctx, election, shop, store) })
 	background.Go(func() { overdue.Watch(ctx) })
 

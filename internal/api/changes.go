@@ -69,6 +69,14 @@ func (items itemsField) lines() ([]order.Item, error) {
 	return lines, nil
 }
 
+// optionalLines returns nil if items was left out or null. An empty list is still refused: it does not mean "all".
+func (items itemsField) optionalLines() ([]order.Item, error) {
+	if items == nil {
+		return nil, nil
+	}
+	return items.lines()
+}
+
 func (a *api) placeOrder(c *gin.Context) (reply, error) {
 	body, err := readBody[struct {
 		CustomerID string     `json:"customer_id"`
@@ -95,15 +103,24 @@ func amendOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 }
 
 func shipOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
-	_, err := readOptionalBody[struct{}](c)
-	return order.Ship(id), err
+	body, err := readOptionalBody[struct {
+		Items itemsField `json:"items"`
+	}](c)
+	lines, linesErr := body.Items.optionalLines()
+	var keyErr error
+	if lines != nil && c.Request.Header["Idempotency-Key"] == nil {
+		keyErr = invalid("Idempotency-Key", "is required with items, or a retry would count as a second parcel")
+	}
+	return order.Ship(id, lines), cmp.Or(err, linesErr, keyErr)
 }
 
 func confirmOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
-		Revive bool `json:"revive"`
+		Revive bool       `json:"revive"`
+		Items  itemsField `json:"items"`
 	}](c)
-	return order.Confirm(id, body.Revive), err
+	lines, linesErr := body.Items.optionalLines()
+	return order.Confirm(id, body.Revive, lines), cmp.Or(err, linesErr)
 }
 
 // cancelOrder refuses fields that it does not know, as all routes do: {"quantity": 1} must not cancel the whole order.
@@ -128,10 +145,16 @@ func returnItems(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readBody[struct {
 		Items   itemsField `json:"items"`
 		Restock *bool      `json:"restock"`
+		Shipped *bool      `json:"shipped"`
 		Reason  string     `json:"reason"`
 	}](c)
 	lines, linesErr := body.Items.lines()
-	return order.Return(id, lines, body.Restock == nil || *body.Restock, body.Reason), cmp.Or(err, linesErr, checkNote(order.Note{Reason: body.Reason}))
+	options := order.ReturnOptions{
+		Restock: body.Restock == nil || *body.Restock,
+		Shipped: body.Shipped,
+		Reason:  body.Reason,
+	}
+	return order.Return(id, lines, options), cmp.Or(err, linesErr, checkNote(order.Note{Reason: body.Reason}))
 }
 
 // byQuantity parses a decrement or a restock.
@@ -144,38 +167,6 @@ func byQuantity(operation func(order.Item, order.Note) *order.Request) func(*gin
 		return operation(order.Item{SKU: sku, Quantity: orZero(body.Quantity)}, body.Note),
 			cmp.Or(err, checkNumber("quantity", body.Quantity, 1, maxQuantity), checkNote(body.Note))
 	}
-}
-
-func adjustStock(c *gin.Context, sku string) (*order.Request, error) {
-	body, err := readBody[struct {
-		Change            *int64 `json:"change"`
-		OnHand            *int64 `json:"on_hand"`
-		Available         *int64 `json:"available"`
-		ExpectedOnHand    *int64 `json:"expected_on_hand"`
-		ExpectedAvailable *int64 `json:"expected_available"`
-		order.Note
-	}](c)
-	count, expected := cmp.Or(body.OnHand, body.Available), cmp.Or(body.ExpectedOnHand, body.ExpectedAvailable)
-	switch {
-	case err != nil:
-	case (body.Change == nil) == (count == nil), body.OnHand != nil && body.Available != nil:
-		err = invalid("body", "must have exactly one of change, on_hand and available")
-	case body.OnHand != nil && body.ExpectedOnHand == nil:
-		err = invalid("expected_on_hand", "is required with on_hand; send the on_hand that you read before you counted")
-	case body.Available != nil && body.ExpectedAvailable == nil:
-		err = invalid("expected_available", "is required with available; send the available that you last read. To count the shelf, which has the units of unshipped orders too, send on_hand with expected_on_hand")
-	case body.ExpectedOnHand != nil && body.ExpectedAvailable != nil:
-		err = invalid("body", "must not have both expected_on_hand and expected_available")
-	}
-	adjustment := order.Adjustment{
-		SKU: sku, OnHand: body.ExpectedOnHand != nil, Units: orZero(cmp.Or(body.Change, count)), Counted: count != nil, Expected: expected, Note: body.Note,
-	}
-	return order.Adjust(adjustment), cmp.Or(err, checkNote(body.Note),
-		checkOptionalNumber("change", body.Change, -stock.MaxStock, stock.MaxStock),
-		checkOptionalNumber("on_hand", body.OnHand, 0, stock.MaxStock),
-		checkOptionalNumber("available", body.Available, 0, stock.MaxStock),
-		checkOptionalNumber("expected_on_hand", body.ExpectedOnHand, 0, stock.MaxStock),
-		checkOptionalNumber("expected_available", body.ExpectedAvailable, 0, stock.MaxStock))
 }
 
 func editProduct(c *gin.Context, sku string) (*order.Request, error) {

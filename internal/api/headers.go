@@ -9,6 +9,8 @@ import (
 	"shop/internal/stock"
 )
 
+const useOurConditions = "use if_status, items, shelf_version or expected_available"
+
 // checkHeaders refuses a request with a header that shop cannot honour. To ignore it would drop a guard that the sender relies on.
 func checkHeaders(r *http.Request) error {
 	encoding, ifMatch := r.Header.Get("Content-Encoding"), r.Header["If-Match"]
@@ -16,12 +18,13 @@ func checkHeaders(r *http.Request) error {
 	case encoding != "" && !strings.EqualFold(encoding, "identity"):
 		return &order.Error{Code: unsupportedEncoding, Detail: "Content-Encoding: send the body uncompressed"}
 	case ifMatch != nil && ifMatch[0] != "*":
-		return &order.Error{Code: preconditionFailed, Detail: "If-Match: answers have no ETag, so none matches; use if_status, expected_on_hand or expected_available"}
+		return order.Errorf(preconditionFailed, "If-Match: answers have no ETag, so none matches; %s", useOurConditions)
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 	case r.Header.Get("If-None-Match") == "*":
 		return &order.Error{Code: preconditionFailed, Detail: "If-None-Match: leave it out; creating a product never replaces one"}
 	case r.Header["If-Unmodified-Since"] != nil:
-		return &order.Error{Code: preconditionFailed, Detail: "If-Unmodified-Since: answers have no Last-Modified; use if_status, expected_on_hand or expected_available"}
+		return order.Errorf(preconditionFailed,
+			"If-Unmodified-Since: answers have no Last-Modified; %s", useOurConditions)
 	case r.Header["Idempotency-Key"] == nil:
 		for name := range r.Header {
 			if strings.Contains(name, "dempoten") { // the first letter's case depends on what comes before it

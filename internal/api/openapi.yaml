@@ -174,7 +174,9 @@ paths:
     post:
       operationId: adjust
       summary: Correct the stock, as after a count (admin token)
-      description: Give change, or on_hand with expected_on_hand, or available with expected_available. It moves stocked and available alike.
+      description: >-
+        Give change, or on_hand with shelf_version, or available with expected_available. It moves stocked and available alike.
+        A count of on_hand that finds fewer units than unshipped orders need takes every available unit, and sets the product's short.
       parameters:
         - $ref: "#/components/parameters/sku"
         - $ref: "#/components/parameters/key"
@@ -189,6 +191,7 @@ paths:
                 change: { type: integer, format: int64, minimum: -1000000000000000, maximum: 1000000000000000 }
                 available: { $ref: "#/components/schemas/Units" }
                 on_hand: { $ref: "#/components/schemas/Units" }
+                shelf_version: { $ref: "#/components/schemas/ShelfVersion" }
                 expected_on_hand: { $ref: "#/components/schemas/Units" }
                 expected_available: { $ref: "#/components/schemas/Units" }
                 reason: { $ref: "#/components/schemas/Reason" }
@@ -302,6 +305,7 @@ paths:
         - { name: customer_id, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
         - { name: reference, in: query, schema: { type: string, minLength: 1, maxLength: 255 } }
         - { name: status, in: query, schema: { $ref: "#/components/schemas/Status" } }
+        - { name: shipped, in: query, description: "With status=confirmed, the orders that have units to pack.", schema: { type: boolean, enum: [false] } }
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
       responses:
@@ -365,9 +369,19 @@ paths:
   /v1/orders/{id}/ship:
     post:
       operationId: shipOrder
-      summary: Record that a confirmed order has left the shelf; repeating it changes nothing
-      description: Its status stays confirmed. It can then be returned, but not cancelled.
+      summary: Record that a parcel of a confirmed order has left the shelf
+      description: >-
+        With items it ships those units, and needs an Idempotency-Key. Without, it ships all that is left.
+        The status stays confirmed. The order can then be returned, but not cancelled.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                items: { $ref: "#/components/schemas/Lines" }
       responses:
         "200": { $ref: "#/components/responses/Order" }
         "400": { $ref: "#/components/responses/Invalid" }
@@ -387,6 +401,7 @@ paths:
     post:
       operationId: confirmOrder
       summary: Make a reservation final; repeating it changes nothing
+      description: With items it gets stale unless the order has exactly those lines, even if it is confirmed already.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         content:
@@ -396,6 +411,7 @@ paths:
               additionalProperties: false
               properties:
                 revive: { description: "An expired order takes its units again, if a new order could.", type: boolean, default: false }
+                items: { $ref: "#/components/schemas/Lines" }
       responses:
         "200": { $ref: "#/components/responses/Order" }
         "400": { $ref: "#/components/responses/Invalid" }
@@ -489,6 +505,7 @@ paths:
               properties:
                 items: { $ref: "#/components/schemas/Lines" }
                 restock: { description: "If false, the units count as decremented.", type: boolean, default: true }
+                shipped: { description: "Whether the units come back, or never left. It is needed if a line has both kinds.", type: boolean }
                 reason: { $ref: "#/components/schemas/Reason" }
       responses:
         "200": { $ref: "#/components/responses/Order" }
@@ -734,6 +751,12 @@ components:
       minLength: 1
       maxLength: 128
     Units: { type: integer, format: int64, minimum: 0, maximum: 1000000000000000 }
+    ShelfVersion:
+      description: It changes whenever on_hand does, and with every count. A count sends the one that was read before it began.
+      type: integer
+      format: int64
+      minimum: 0
+      maximum: 99999999999
     Quantity: { type: integer, format: int64, minimum: 1, maximum: 1000000000 }
     Limit:
       x-go-name: LimitPerCustomer
@@ -770,7 +793,7 @@ components:
     Status: { type: string, enum: [reserved, confirmed, cancelled, expired] }
     Product:
       type: object
-      required: [sku, name, stocked, available, reserved, on_hand, limit_per_customer, limit_group, on_sale, opens_at, closes_at]
+      required: [sku, name, stocked, available, reserved, on_hand, shelf_version, short, limit_per_customer, limit_group, on_sale, opens_at, closes_at]
       properties:
         sku: { $ref: "#/components/schemas/Identifier" }
         name: { type: string }
@@ -778,6 +801,8 @@ components:
         available: { $ref: "#/components/schemas/Units" }
         reserved: { description: The units in reserved orders., type: integer, format: int64 }
         on_hand: { description: "What should be on the shelf: the units available, and those in orders that have not shipped.", type: integer, format: int64 }
+        shelf_version: { $ref: "#/components/schemas/ShelfVersion" }
+        short: { description: "The units of unshipped orders that the last count did not find. While it is above 0, the product is not on sale.", type: integer, format: int64 }
         limit_per_customer: { $ref: "#/components/schemas/Limit" }
         limit_group: { $ref: "#/components/schemas/LimitGroup" }
         on_sale: { type: boolean }
@@ -790,21 +815,22 @@ components:
         id: { type: string, format: uuid }
         customer_id: { $ref: "#/components/schemas/Identifier" }
         items:
-          description: One for each SKU, in byte order. quantity is what the order still has, and returned what it gave back.
+          description: One for each SKU, in byte order. quantity is what the order still has, shipped the part of that which has left, and returned what it gave back.
           type: array
           minItems: 1
           items:
             type: object
-            required: [sku, quantity, returned]
+            required: [sku, quantity, shipped, returned]
             properties:
               sku: { $ref: "#/components/schemas/Identifier" }
               quantity: { $ref: "#/components/schemas/Units" }
+              shipped: { $ref: "#/components/schemas/Units" }
               returned: { $ref: "#/components/schemas/Units" }
         status: { $ref: "#/components/schemas/Status" }
         created_at: { type: string, format: date-time }
         expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
         confirmed_at: { type: string, format: date-time, nullable: true }
-        shipped_at: { type: string, format: date-time, nullable: true }
+        shipped_at: { description: When some units had left and none was waiting., type: string, format: date-time, nullable: true }
         reference: { type: string, nullable: true }
     Event:
       type: object
@@ -825,10 +851,11 @@ components:
           type: array
           items:
             type: object
-            required: [sku, change]
+            required: [sku, change, quantity]
             properties:
               sku: { $ref: "#/components/schemas/Identifier" }
               change: { description: The effect on available; it may be 0., type: integer, format: int64 }
+              quantity: { description: "The units concerned, even where change is 0. Null where an event of an earlier release does not tell.", type: integer, format: int64, minimum: 0, nullable: true }
     Problem:
       type: object
       required: [type, title, status, code, detail]

@@ -17,16 +17,21 @@ import (
 
 // A productBody is a product as the API shows it. Its other counts are for the admin, in its ledger.
 type productBody struct {
-	SKU       string `json:"sku"`
-	Stocked   int64  `json:"stocked"`
-	Available int64  `json:"available"`
-	Reserved  int64  `json:"reserved"`
-	OnHand    int64  `json:"on_hand"`
+	SKU          string `json:"sku"`
+	Stocked      int64  `json:"stocked"`
+	Available    int64  `json:"available"`
+	Reserved     int64  `json:"reserved"`
+	OnHand       int64  `json:"on_hand"`
+	ShelfVersion int64  `json:"shelf_version"`
+	Short        int64  `json:"short"`
 	stock.Terms
 }
 
 func showProduct(p stock.Product) *productBody {
-	return &productBody{SKU: p.SKU, Stocked: p.Stocked, Available: p.Available, Reserved: p.Reserved, OnHand: p.OnHand(), Terms: p.Terms}
+	return &productBody{
+		SKU: p.SKU, Stocked: p.Stocked, Available: p.Available, Reserved: p.Reserved,
+		OnHand: p.OnHand(), ShelfVersion: p.ShelfVersion, Short: p.Short, Terms: p.Terms,
+	}
 }
 
 func (a *api) getProduct(c *gin.Context) (reply, error) {
@@ -81,10 +86,13 @@ func (a *api) listProducts(c *gin.Context) (reply, error) {
 }
 
 func (a *api) listOrders(c *gin.Context) (reply, error) {
-	page, err := readPage(c, "orders", "sku", "customer_id", "reference", "status")
+	page, err := readPage(c, "orders", "sku", "customer_id", "reference", "status", "shipped")
 	q := store.OrderPage{
 		SKU: page.query.Get("sku"), CustomerID: page.query.Get("customer_id"), Reference: page.query.Get("reference"),
-		Status: order.Status(page.query.Get("status")), Limit: page.limit + 1,
+		Status: order.Status(page.query.Get("status")), ToPack: page.query.Has("shipped"), Limit: page.limit + 1,
+	}
+	if q.ToPack && (page.query.Get("shipped") != "false" || q.Status != order.Confirmed) {
+		err = invalid("shipped", "has one use: status=confirmed&shipped=false lists the orders that have units to pack")
 	}
 	if err := cmp.Or(err, checkOrderFilters(q)); err != nil {
 		return reply{}, err

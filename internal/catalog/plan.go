@@ -85,7 +85,7 @@ func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) 
 }
 
 func (p *plan) checkExisting(row *Row, product stock.Product) {
-	if terms, found := p.revise(row, product); found != 0 || !terms.Equal(product.Terms) {
+	if terms, found := p.revise(row, product); found.Available != 0 || !terms.Equal(product.Terms) {
 		p.update = append(p.update, row)
 	}
 	switch {
@@ -101,13 +101,13 @@ func (p *plan) checkExisting(row *Row, product stock.Product) {
 }
 
 // revise returns the product's terms as the row leaves them, and the units that its count adds.
-func (p *plan) revise(row *Row, product stock.Product) (terms stock.Terms, found int64) {
+func (p *plan) revise(row *Row, product stock.Product) (terms stock.Terms, found stock.Counts) {
 	terms = row.Apply(product.Terms)
 	if p.checkWindow(row, terms); row.OnHand == nil {
-		return terms, 0
+		return terms, found
 	}
-	count := order.Adjustment{SKU: row.SKU, OnHand: true, Counted: true, Units: *row.OnHand, Expected: row.ExpectedOnHand}
-	found, err := count.Change(product.Counts)
+	count := order.Adjustment{SKU: row.SKU, Kind: order.Count, Units: *row.OnHand, ExpectedOnHand: row.ExpectedOnHand}
+	found, err := count.Effect(product.Counts)
 	if refusal, ok := errors.AsType[*order.Error](err); ok && refusal.Code == order.Stale {
 		p.faults.Add(row.Number, "expected_on_hand", "is stale: "+refusal.Detail+"; count this product again")
 	} else if err != nil {

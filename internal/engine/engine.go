@@ -133,7 +133,8 @@ func (e *Engine) keysFor(ctx context.Context, r *order.Request) ([]stock.Key, er
 func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p stock.Product) (result order.Result, err error) {
 	result.Product = p
 	err = e.inSession(ctx, func(s *store.Session) (err error) {
-		result.Replayed, err = s.CreateProduct(ctx, store.Idempotency{Key: idempotencyKey, Fingerprint: order.CreateFingerprint(p)}, p)
+		once := store.Idempotency{Key: idempotencyKey, Fingerprint: order.CreateFingerprint(p)}
+		result.Replayed, err = s.CreateProduct(ctx, once, &result.Product)
 		if errors.Is(err, store.ErrFenced) {
 			return order.Errorf(order.AlreadyExists, "a product with the sku %q exists already", p.SKU)
 		}

@@ -67,6 +67,7 @@ func (f *Feed) fill(ctx context.Context, p *Page, q Query, r *round) error {
 		return nil
 	}
 
+	before := *p
 	var b pgx.Batch
 	var at time.Time
 	var pruned bool
@@ -82,7 +83,11 @@ func (f *Feed) fill(ctx context.Context, p *Page, q Query, r *round) error {
 	switch err := f.send(ctx, &b); {
 	case err != nil:
 		return fmt.Errorf("PostgreSQL: %w", err)
-	case from == Cursor{} && (q.FromOldest || !pruned):
+	case from == Cursor{} && !pruned:
+	case pruned && q.FromOldest && before.count == 0: // the page still begins wherever the prune has left the feed
+	case pruned && q.FromOldest: // a prune came between two fills, and the next page will say so
+		*p = before
+		return nil
 	case pruned:
 		return ErrPruned
 	case at.UnixMicro() != from.Micros:

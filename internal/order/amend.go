@@ -33,9 +33,8 @@ func Amend(id uuid.UUID, lines []Item) *Request {
 				return o, err
 			}
 			o.Items = items
-			d.save(o)
 			d.addEvent(o.event("order.changed"), differences, taken)
-			return o, nil
+			return d.save(o), nil
 		},
 	}
 }

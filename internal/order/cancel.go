@@ -10,8 +10,9 @@ func Cancel(id uuid.UUID, ifStatus Status) *Request {
 			switch {
 			case o.Status == Cancelled:
 				return o, nil
-			case o.ShippedAt != nil:
-				return o, Errorf(WrongStatus, "the order has been shipped, and cannot be cancelled; record a return when its units come back")
+			case o.FirstShippedAt != nil:
+				return o, Errorf(WrongStatus, "the order has been shipped, in whole or in part, and cannot be "+
+					"cancelled; record a return of the units that come back, or that will not leave")
 			case ifStatus == "" && o.Status == Confirmed: // a clean-up job must not undo a payment that it raced with
 				return o, Errorf(WrongStatus, `the order is confirmed; to undo its payment, send {"if_status":"confirmed"}`)
 			case ifStatus != "" && o.Status != ifStatus:
@@ -24,8 +25,7 @@ func Cancel(id uuid.UUID, ifStatus Status) *Request {
 			d.transfer(o, o.Items, "cancel", dir)
 			d.addEvent(o.event("order.cancelled"), o.Items, dir)
 			o.Status, o.CancelledAt = Cancelled, new(d.snapshot.Now)
-			d.save(o)
-			return o, nil
+			return d.save(o), nil
 		},
 	}
 }

@@ -56,7 +56,7 @@ type Movement struct {
 // counts is the movement's effect on the ledger. Where it concerns an order, that order's lines have the other side.
 func (m Movement) counts() stock.Counts {
 	switch m.Kind {
-	case "stock", "restock", "adjust":
+	case "restock":
 		return stock.Counts{Available: m.Change, Stocked: m.Change}
 	case "decrement":
 		return stock.Counts{Available: m.Change, Decremented: -m.Change}
@@ -78,6 +78,8 @@ type Event struct {
 type EventChange struct {
 	SKU    string `json:"sku"`
 	Change int64  `json:"change"`
+	// Quantity is the units concerned, even where they do not move the available ones. It is never negative.
+	Quantity int64 `json:"quantity"`
 }
 
 // A direction is how an operation's items move the available units.
@@ -92,7 +94,11 @@ const (
 func (c *Change) addEvent(event Event, items []Item, dir direction) {
 	event.Changes = make([]EventChange, len(items))
 	for i, item := range items {
-		event.Changes[i] = EventChange{SKU: item.SKU, Change: int64(dir) * item.Quantity}
+		event.Changes[i] = EventChange{
+			SKU:      item.SKU,
+			Change:   int64(dir) * item.Quantity,
+			Quantity: max(item.Quantity, -item.Quantity),
+		}
 	}
 	c.Events = append(c.Events, event)
 }

@@ -1,17 +1,24 @@
 package order
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
 )
 
 // Confirm makes a reservation final. With revive, an expired order takes its units again, if a new order could.
-func Confirm(id uuid.UUID, revive bool) *Request {
+// paidFor, unless it is empty, must be exactly the order's lines: the cart may have changed during the payment.
+func Confirm(id uuid.UUID, revive bool, paidFor []Item) *Request {
+	paid := merge(paidFor)
 	return &Request{
-		OrderID: id, ChecksLimits: revive, fingerprint: fingerprintOf("confirm", id.String(), nil, strconv.FormatBool(revive)),
+		OrderID:      id,
+		ChecksLimits: revive,
+		fingerprint:  fingerprintOf("confirm", id.String(), paid, strconv.FormatBool(revive)),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
+			case len(paid) > 0 && !slices.Equal(paid, o.units()):
+				return o, Errorf(Stale, "the order is %s, and its lines are not those in items", o.Status)
 			case o.Status == Confirmed:
 				return o, nil
 			case o.Status == Reserved:
@@ -25,8 +32,7 @@ func Confirm(id uuid.UUID, revive bool) *Request {
 				d.addEvent(o.event("order.revived"), o.Items, taken)
 			}
 			o.Status, o.ConfirmedAt = Confirmed, new(d.snapshot.Now)
-			d.save(o)
-			return o, nil
+			return d.save(o), nil
 		},
 	}
 }

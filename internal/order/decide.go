@@ -97,14 +97,19 @@ func (d *Decision) decide(r *Request) Result {
 	}
 
 	d.wrote = false
+	shelves := d.shelves(keys)
 	o, err := r.rule(d, d.expireIfDue(stored))
 	if err != nil {
 		d.relyOn(keys...)
 		return Result{Err: err}
 	}
+	d.raiseShelfVersions(keys, shelves)
 	if r.IdempotencyKey != "" {
 		if !d.wrote { // a yes uses its key even if it changes nothing, or a late repeat could undo what came after
 			d.fence(keys...)
+			if found { // a prune removes the key with the order, so the key's use must count as something that happened
+				o = d.save(o)
+			}
 		}
 		d.IdempotencyKeys[r.IdempotencyKey] = KeyUse{Fingerprint: r.fingerprint, OrderID: o.ID}
 	}

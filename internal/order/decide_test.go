@@ -75,14 +75,17 @@ func TestALimitCountsTheWholeGroupAndTheBatchSoFar(t *testing.T) {
 	first := w.reserve(line("41", 1))
 	expect(t, w.serve(
 		buy("", "ann", line("42", 1), line("43", 1)), buy("", "ann", line("42", 1)), buy("", "ann", line("43", 1)),
-		Return(first.ID, first.Items, false, ""), buy("", "ann", line("43", 1)),
+		Return(first.ID, first.Items, ReturnOptions{Restock: false}), buy("", "ann", line("43", 1)),
 	), "limit_exceeded", "ok", "limit_exceeded", "ok", "ok")
 }
 
 func TestARequestWaitsForABatchThatHasAllItsKeys(t *testing.T) {
 	w := newWorld(size("41", 9), product("cap", 9))
 	o := w.reserve(line("cap", 1))
-	for key, r := range map[stock.Key]*Request{stock.GroupKey("shoe"): buy("", "ann", line("41", 1)), stock.ProductKey("cap"): Confirm(o.ID, false)} {
+	for key, r := range map[stock.Key]*Request{
+		stock.GroupKey("shoe"):  buy("", "ann", line("41", 1)),
+		stock.ProductKey("cap"): Confirm(o.ID, false, nil),
+	} {
 		snapshot := w.snapshot(r)
 		delete(snapshot.Locked, key)
 		d := Decide(snapshot, policy, []*Request{r})
@@ -107,9 +110,9 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 		want string
 	}{
 		"extend":              {func(o Order) *Request { return Extend(o.ID, time.Hour) }, "reserved 4, confirmed 4, order_closed 5, order_closed 5"},
-		"confirm":             {func(o Order) *Request { return Confirm(o.ID, false) }, "confirmed 4, confirmed 4, order_closed 5, order_closed 5"},
-		"revive":              {func(o Order) *Request { return Confirm(o.ID, true) }, "confirmed 4, confirmed 4, confirmed 4, order_closed 5"},
-		"return":              {func(o Order) *Request { return Return(o.ID, o.Items, true, "") }, "reserved 5, confirmed 5, order_closed 5, order_closed 5"},
+		"confirm":             {func(o Order) *Request { return Confirm(o.ID, false, nil) }, "confirmed 4, confirmed 4, order_closed 5, order_closed 5"},
+		"revive":              {func(o Order) *Request { return Confirm(o.ID, true, nil) }, "confirmed 4, confirmed 4, confirmed 4, order_closed 5"},
+		"return":              {func(o Order) *Request { return Return(o.ID, o.Items, ReturnOptions{Restock: true}) }, "reserved 5, confirmed 5, order_closed 5, order_closed 5"},
 		"cancel":              {cancelIf(""), "cancelled 5, wrong_status 4, cancelled 5, cancelled 5"},
 		"cancel if reserved":  {cancelIf(Reserved), "cancelled 5, wrong_status 4, wrong_status 5, cancelled 5"},
 		"cancel if confirmed": {cancelIf(Confirmed), "wrong_status 4, cancelled 5, wrong_status 5, cancelled 5"},
@@ -122,7 +125,7 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 			if status == Expired {
 				w.now = o.ExpiresAt
 			} else if status != Reserved {
-				w.serve(map[Status]*Request{Confirmed: Confirm(o.ID, false), Cancelled: Cancel(o.ID, "")}[status])
+				w.serve(map[Status]*Request{Confirmed: Confirm(o.ID, false, nil), Cancelled: Cancel(o.ID, "")}[status])
 			}
 			d := w.serve(c.request(o))
 			got = append(got, fmt.Sprint(cmp.Or(string(d.Results[0].Order.Status), outcomes(d)[0]), " ", w.products["a"].Available))
@@ -162,7 +165,7 @@ func TestAnOverdueOrderIsExpiredBeforeAnythingElseIsDoneToIt(t *testing.T) {
 	w := newWorld(product("a", 1))
 	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
-	expect(t, w.serve(Extend(o.ID, time.Minute), Confirm(o.ID, false)), "order_closed", "order_closed")
+	expect(t, w.serve(Extend(o.ID, time.Minute), Confirm(o.ID, false, nil)), "order_closed", "order_closed")
 	expectAvailable(t, w, 1)
 }
 
@@ -170,7 +173,7 @@ func TestALatePaymentTakesItsUnitsOnce(t *testing.T) {
 	w := newWorld(product("a", 2))
 	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
-	expect(t, w.serve(Confirm(o.ID, true), Confirm(o.ID, true), Cancel(o.ID, "")), "ok", "ok", "wrong_status")
+	expect(t, w.serve(Confirm(o.ID, true, nil), Confirm(o.ID, true, nil), Cancel(o.ID, "")), "ok", "ok", "wrong_status")
 	expectAvailable(t, w, 1)
 }
 
@@ -178,8 +181,8 @@ func TestALatePaymentLosesToAnEarlierBuyerAndToACancel(t *testing.T) {
 	w := newWorld(product("a", 1))
 	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
-	expect(t, w.clone().serve(Expire(o.ID), buy("", "bob", line("a", 1)), Confirm(o.ID, true)), "ok", "ok", "sold_out")
-	expect(t, w.serve(Cancel(o.ID, ""), Confirm(o.ID, true)), "ok", "order_closed")
+	expect(t, w.clone().serve(Expire(o.ID), buy("", "bob", line("a", 1)), Confirm(o.ID, true, nil)), "ok", "ok", "sold_out")
+	expect(t, w.serve(Cancel(o.ID, ""), Confirm(o.ID, true, nil)), "ok", "order_closed")
 }
 
 func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
@@ -195,7 +198,7 @@ func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
 	w := newWorld(product("a", 5))
 	o := w.reserve(line("a", 3))
 	back := func(units int64, restock bool) *Request {
-		return Return(o.ID, []Item{line("a", units)}, restock, "")
+		return Return(o.ID, []Item{line("a", units)}, ReturnOptions{Restock: restock})
 	}
 	expect(t, w.serve(back(1, true), back(1, false), back(2, true), Cancel(o.ID, ""), back(1, true)), "ok", "ok", "too_many", "ok", "order_closed")
 	expectAvailable(t, w, 4)
@@ -203,8 +206,9 @@ func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
 
 func TestOfTwoCountsWithOneExpectationOneIsStale(t *testing.T) {
 	w := newWorld(product("a", 5))
-	count := Adjustment{SKU: "a", Units: 3, Counted: true, Expected: new(int64(5))}
-	expect(t, w.serve(Adjust(count), Adjust(count), Adjust(Adjustment{SKU: "a", Units: -4})), "ok", "stale", "sold_out")
+	count := Adjustment{SKU: "a", Kind: SetAvailable, Units: 3, ExpectedAvailable: new(int64(5))}
+	breakage := Adjustment{SKU: "a", Kind: ChangeBy, Units: -4}
+	expect(t, w.serve(Adjust(count), Adjust(count), Adjust(breakage)), "ok", "stale", "sold_out")
 	if p := w.products["a"]; p.Stocked != 3 || p.Available != 3 {
 		t.Fatalf("the product is %+v", p)
 	}
@@ -215,7 +219,7 @@ func TestOnlyAPlainSaleMayLandOnARowThatHasChanged(t *testing.T) {
 	w := newWorld(product("plain", 5), product("refused", 1), product("paid", 5), size("41", 5))
 	o := w.reserve(line("paid", 1))
 	effects := w.serve(
-		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)), Confirm(o.ID, false), buy("", "bob", line("41", 1)),
+		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)), Confirm(o.ID, false, nil), buy("", "bob", line("41", 1)),
 	).Rows
 	for name, want := range map[stock.Key]bool{
 		stock.ProductKey("plain"): false, stock.ProductKey("refused"): true, stock.ProductKey("paid"): true, stock.GroupKey("shoe"): true,

@@ -11,7 +11,7 @@ func Expire(id uuid.UUID) *Request {
 func (d *Decision) expireIfDue(o Order) Order {
 	now := o.At(d.snapshot.Now)
 	if now.Status != o.Status {
-		d.save(now)
+		now = d.save(now)
 		d.transfer(now, now.Items, "expire", givenBack)
 		d.addEvent(now.event("order.expired"), now.Items, givenBack)
 		d.Expired++

@@ -20,7 +20,7 @@ func Extend(id uuid.UUID, ttl time.Duration) *Request {
 			}
 			if until = until.Truncate(time.Microsecond); o.Status == Reserved && until.After(o.ExpiresAt) {
 				o.ExpiresAt = until
-				d.save(o)
+				o = d.save(o)
 				d.addEvent(o.event("order.extended"), o.Items, unmoved)
 			}
 			return o, nil

@@ -38,9 +38,13 @@ type Order struct {
 	ExpiresAt time.Time `json:"expires_at"`
 	Reference Reference `json:"reference"`
 	// These are nil until it happens. A shipped order's status stays Confirmed.
-	ConfirmedAt *time.Time `json:"confirmed_at"`
-	ShippedAt   *time.Time `json:"shipped_at"`
-	CancelledAt *time.Time `json:"-"`
+	ConfirmedAt    *time.Time `json:"confirmed_at"`
+	CancelledAt    *time.Time `json:"-"`
+	FirstShippedAt *time.Time `json:"-"`
+	// ShippedAt is when some units had left and none was waiting.
+	ShippedAt *time.Time `json:"shipped_at"`
+	// FinishedAt is nil unless the order is finished. Then it is the last time that anything happened to it.
+	FinishedAt *time.Time `json:"-"`
 }
 
 // At returns the order as it reads at a time. An overdue one is expired, though its units may not be back yet.
@@ -59,12 +63,42 @@ func (o Order) counts(item Item) stock.Counts {
 	switch {
 	case o.Status == Reserved:
 		return stock.Counts{Reserved: item.Quantity}
-	case o.ShippedAt != nil:
-		return stock.Counts{Confirmed: item.Quantity, Shipped: item.Quantity}
 	case o.Status == Confirmed:
-		return stock.Counts{Confirmed: item.Quantity}
+		return stock.Counts{Confirmed: item.Quantity, Shipped: item.Shipped}
 	}
 	return stock.Counts{}
+}
+
+// finished reports whether the order is cancelled, expired, or confirmed with nothing left to ship.
+func (o Order) finished() bool {
+	if o.Status != Confirmed {
+		return !o.live()
+	}
+	return !slices.ContainsFunc(o.Items, func(line Item) bool { return line.waiting() > 0 })
+}
+
+// line points into the order's items. The error is that of a request for units which the order never had.
+func (o Order) line(sku string) (*Item, error) {
+	i, found := slices.BinarySearchFunc(o.Items, Item{SKU: sku}, BySKU)
+	if !found {
+		return nil, Errorf(TooMany, "the order has no line of sku %q", sku)
+	}
+	return &o.Items[i], nil
+}
+
+// units lists what the order has, as a request would name it.
+func (o Order) units() []Item { return o.itemsOf(func(line Item) int64 { return line.Quantity }) }
+
+// waiting lists what the order has yet to ship, as a request would name it.
+func (o Order) waiting() []Item { return o.itemsOf(Item.waiting) }
+
+func (o Order) itemsOf(quantity func(Item) int64) (items []Item) {
+	for _, line := range o.Items {
+		if units := quantity(line); units > 0 {
+			items = append(items, Item{SKU: line.SKU, Quantity: units})
+		}
+	}
+	return items
 }
 
 // A Reference is the caller's own name for an order, or for a change of stock.
@@ -84,7 +118,11 @@ type Item struct {
 	Quantity int64  `json:"quantity"`
 	// Returned is what an order gave back. Its Quantity is what it still has.
 	Returned int64 `json:"returned"`
+	// Shipped is the part of an order's Quantity that has left.
+	Shipped int64 `json:"shipped"`
 }
+
+func (line Item) waiting() int64 { return line.Quantity - line.Shipped }
 
 // BySKU is the order of an order's items.
 func BySKU(a, b Item) int { return cmp.Compare(a.SKU, b.SKU) }

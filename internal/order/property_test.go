@@ -25,15 +25,22 @@ func drawRequest(t *rapid.T, orders []Order) *Request {
 	choices := []*Request{
 		buy(key, "ann", lines...), buy(key, "bob", lines...), buy("", "cat", lines[0]),
 		keyed(key, Decrement(lines[0], Note{})), keyed(key, Restock(lines[0], Note{})),
-		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Units: lines[0].Quantity, Counted: flag})),
-		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Units: 2 * lines[0].Quantity, Counted: true, OnHand: true})), keyed(key, Delete("cap")),
+		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Kind: ChangeBy, Units: lines[0].Quantity})),
+		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Kind: SetAvailable, Units: lines[0].Quantity})),
+		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Kind: Count, Units: 3*lines[0].Quantity - 2})),
+		keyed(key, Delete("cap")),
 		keyed(key, setOnSale(lines[0].SKU, flag)),
 	}
 	if len(orders) > 0 {
 		o := rapid.SampledFrom(orders).Draw(t, "order")
-		choices = append(choices, keyed(key, Confirm(o.ID, flag)), Cancel(o.ID, ""), Cancel(o.ID, Confirmed), Extend(o.ID, policy.TTL), Expire(o.ID),
-			keyed(key, Amend(o.ID, lines)), Amend(o.ID, lines[:1]), Ship(o.ID),
-			keyed(key, Return(o.ID, []Item{line(o.Items[0].SKU, 1)}, flag, "")))
+		one := []Item{line(o.Items[0].SKU, 1)}
+		shipped := rapid.Ptr(rapid.Bool(), true).Draw(t, "shipped")
+		choices = append(choices,
+			keyed(key, Confirm(o.ID, flag, nil)), Confirm(o.ID, flag, o.Items),
+			Cancel(o.ID, ""), Cancel(o.ID, Confirmed), Extend(o.ID, policy.TTL), Expire(o.ID),
+			keyed(key, Amend(o.ID, lines)), Amend(o.ID, lines[:1]),
+			Ship(o.ID, nil), keyed(key, Ship(o.ID, one)),
+			keyed(key, Return(o.ID, one, ReturnOptions{Restock: flag, Shipped: shipped})))
 	}
 	return choices[rapid.IntRange(0, len(choices)-1).Draw(t, "operation")]
 }
@@ -95,8 +102,10 @@ func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 					continue
 				case o.Status == Reserved:
 					reserved[item.SKU] += item.Quantity
-				case o.ShippedAt != nil:
-					shipped[item.SKU] += item.Quantity
+				}
+				shipped[item.SKU] += item.Shipped
+				if item.Shipped < 0 || item.Shipped > item.Quantity {
+					t.Fatalf("a line is %+v", item)
 				}
 				holdings[Holding{o.CustomerID, stock.ProductKey(item.SKU)}] -= item.Quantity
 				if out[item.SKU] += item.Quantity; item.SKU != "cap" {
@@ -144,6 +153,22 @@ func TestTheLedgerAndTheEventsFollowTheStock(t *testing.T) {
 			}
 			if want := after.products[sku].Available; byLedger != want && !d.isDeleted(sku) || byEvents != want {
 				t.Fatalf("%s has %d available; the ledger says %d, and the events %d", sku, want, byLedger, byEvents)
+			}
+		}
+	})
+}
+
+func TestTheShelfVersionRisesOnlyWithAChangeOfTheShelfOrACount(t *testing.T) {
+	forEachBatch(t, func(t *rapid.T, w, _ *world, batch []*Request, _ *Decision) {
+		for _, r := range batch {
+			before := maps.Clone(w.products)
+			d := w.serve(r)
+			adjusted := len(d.Events) == 1 && d.Events[0].Type == "stock.adjusted"
+			for sku, p := range w.products {
+				moved, rise := p.OnHand() != before[sku].OnHand(), p.ShelfVersion-before[sku].ShelfVersion
+				if moved && rise != 1 || !moved && !adjusted && rise != 0 {
+					t.Fatalf("%s went from %+v to %+v", sku, before[sku].Counts, p.Counts)
+				}
 			}
 		}
 	})

@@ -7,11 +7,12 @@ func Restock(item Item, note Note) *Request {
 	return &Request{
 		Keys: productKeys(item), fingerprint: fingerprintOf("restock", "", []Item{item}, note.Reason, note.Reference),
 		rule: func(d *Decision, none Order) (Order, error) {
-			err := checkRoom("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity)
-			if err == nil {
-				d.changeStocked(item, "restock", note.event("stock.restocked"))
+			if err := checkRoom("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity); err != nil {
+				return none, err
 			}
-			return none, err
+			d.move(Movement{SKU: item.SKU, Kind: "restock", Change: item.Quantity})
+			d.addEvent(note.event("stock.restocked"), []Item{item}, givenBack)
+			return none, nil
 		},
 	}
 }
@@ -22,11 +23,4 @@ func checkRoom(field, sku string, stocked int64) error {
 		return Errorf(Invalid, "%s: would take the stock of %q past %d", field, sku, int64(stock.MaxStock))
 	}
 	return nil
-}
-
-// changeStocked moves stocked and available alike, by the item's quantity.
-func (d *Decision) changeStocked(item Item, kind string, event Event) {
-	d.fence(stock.ProductKey(item.SKU))
-	d.move(Movement{SKU: item.SKU, Kind: kind, Change: item.Quantity})
-	d.addEvent(event, []Item{item}, givenBack)
 }

@@ -7,38 +7,84 @@ import (
 	"github.com/google/uuid"
 )
 
-// Return takes units off a live order, and so off the customer's limit. With restock they go on sale again; otherwise they count as decremented.
-func Return(id uuid.UUID, lines []Item, restock bool, reason string) *Request {
+// ReturnOptions say which units a return is of, and what becomes of them.
+type ReturnOptions struct {
+	// Restock puts the units on sale again. Otherwise they count as decremented.
+	Restock bool
+	// Shipped says whether the units come back, or never left. If it is nil, each line must have only one kind.
+	Shipped *bool
+	Reason  string
+}
+
+// Return takes units off a live order, and so off the customer's limit.
+func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 	items := merge(lines)
 	return &Request{
-		OrderID: id, fingerprint: fingerprintOf("return", id.String(), items, strconv.FormatBool(restock), reason),
+		OrderID:     id,
+		fingerprint: options.fingerprint(id, items),
 		rule: func(d *Decision, o Order) (Order, error) {
 			if !o.live() {
 				return o, Errorf(Closed, "the order is %s, and has nothing to return", o.Status)
 			}
 			o.Items = slices.Clone(o.Items)
 			for _, item := range items {
-				i, found := slices.BinarySearchFunc(o.Items, item, BySKU)
-				if !found {
-					return o, Errorf(TooMany, "the order has no line of sku %q", item.SKU)
+				line, err := o.line(item.SKU)
+				if err != nil {
+					return o, err
 				}
-				line := &o.Items[i]
-				if item.Quantity > line.Quantity {
-					return o, Errorf(TooMany, "the order has %d of sku %q, and cannot return %d", line.Quantity, item.SKU, item.Quantity)
+				if err := takeOff(line, item.Quantity, options.Shipped); err != nil {
+					return o, err
 				}
-				line.Quantity, line.Returned = line.Quantity-item.Quantity, line.Returned+item.Quantity
 			}
-			d.save(o)
+
 			d.transfer(o, items, "return", givenBack)
-			event, dir := o.event("order.returned"), givenBack
-			if event.Reason = reason; !restock {
+			dir := givenBack
+			if !options.Restock {
 				dir = unmoved
 				for _, item := range items {
 					d.move(Movement{SKU: item.SKU, Kind: "decrement", Change: -item.Quantity, OrderID: o.ID})
 				}
 			}
+			event := o.event("order.returned")
+			event.Reason = options.Reason
 			d.addEvent(event, items, dir)
-			return o, nil
+			return d.save(o), nil
 		},
 	}
+}
+
+// takeOff returns units of a line. It never guesses their kind, since that decides how many are on the shelf.
+func takeOff(line *Item, units int64, shipped *bool) error {
+	comeBack := line.Shipped > 0
+	if shipped != nil {
+		comeBack = *shipped
+	}
+	switch {
+	case units > line.Quantity:
+		return Errorf(TooMany, "the order has %d of sku %q, and cannot return %d", line.Quantity, line.SKU, units)
+	case shipped == nil && line.Shipped > 0 && line.waiting() > 0:
+		return Errorf(Invalid, "shipped: is required, since sku %q has %d shipped and %d waiting; "+
+			"send true if the units come back, or false if they never left", line.SKU, line.Shipped, line.waiting())
+	case comeBack && units > line.Shipped:
+		return Errorf(TooMany, "the order has %d of sku %q shipped, so %d cannot come back",
+			line.Shipped, line.SKU, units)
+	case !comeBack && units > line.waiting():
+		return Errorf(TooMany, "the order has %d of sku %q waiting to ship, and cannot return %d of those",
+			line.waiting(), line.SKU, units)
+	}
+	line.Quantity -= units
+	line.Returned += units
+	if comeBack {
+		line.Shipped -= units
+	}
+	return nil
+}
+
+// fingerprint has Shipped last and only if it is given, since stored fingerprints were made without it.
+func (o ReturnOptions) fingerprint(id uuid.UUID, items []Item) Fingerprint {
+	options := []string{strconv.FormatBool(o.Restock), o.Reason}
+	if o.Shipped != nil {
+		options = append(options, strconv.FormatBool(*o.Shipped))
+	}
+	return fingerprintOf("return", id.String(), items, options...)
 }

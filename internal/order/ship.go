@@ -1,23 +1,48 @@
 package order
 
-import "github.com/google/uuid"
+import (
+	"cmp"
+	"slices"
 
-// Ship records that a confirmed order's units have left the shelf.
-func Ship(id uuid.UUID) *Request {
+	"github.com/google/uuid"
+)
+
+// Ship records that a parcel of a confirmed order has left the shelf. With no lines, it has all that was waiting.
+func Ship(id uuid.UUID, lines []Item) *Request {
+	given := merge(lines)
 	return &Request{
-		OrderID: id, fingerprint: fingerprintOf("ship", id.String(), nil),
+		OrderID:     id,
+		fingerprint: fingerprintOf("ship", id.String(), given),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
 			case !o.live():
 				return o, Errorf(Closed, "the order is %s, and cannot be shipped", o.Status)
 			case o.Status == Reserved:
 				return o, Errorf(WrongStatus, "the order is reserved; confirm it before you ship it")
-			case o.ShippedAt == nil:
-				o.ShippedAt = new(d.snapshot.Now)
-				d.save(o)
-				d.addEvent(o.event("order.shipped"), o.Items, unmoved)
 			}
-			return o, nil
+			parcel := given
+			if len(parcel) == 0 {
+				parcel = o.waiting()
+			}
+			if len(parcel) == 0 {
+				return o, nil
+			}
+
+			o.Items = slices.Clone(o.Items)
+			for _, item := range parcel {
+				line, err := o.line(item.SKU)
+				if err != nil {
+					return o, err
+				}
+				if item.Quantity > line.waiting() {
+					return o, Errorf(TooMany, "the order has %d of sku %q left to ship, and cannot ship %d",
+						line.waiting(), item.SKU, item.Quantity)
+				}
+				line.Shipped += item.Quantity
+			}
+			o.FirstShippedAt = cmp.Or(o.FirstShippedAt, new(d.snapshot.Now))
+			d.addEvent(o.event("order.shipped"), parcel, unmoved)
+			return d.save(o), nil
 		},
 	}
 }

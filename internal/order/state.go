@@ -56,6 +56,29 @@ func (d *Decision) add(key stock.Key, delta stock.Counts) {
 	d.wrote = true
 }
 
+// shelves returns what the batch has done so far to each product's shelf.
+func (d *Decision) shelves(keys []stock.Key) []shelf {
+	shelves := make([]shelf, len(keys))
+	for i, key := range keys {
+		delta := d.Rows[key].Delta
+		shelves[i] = shelf{onHand: delta.OnHand(), version: delta.ShelfVersion}
+	}
+	return shelves
+}
+
+type shelf struct{ onHand, version int64 }
+
+// raiseShelfVersions is for after a request. It raises the version of each shelf that the request has changed,
+// unless the request has done that itself.
+func (d *Decision) raiseShelfVersions(keys []stock.Key, before []shelf) {
+	for i, key := range keys {
+		delta := d.Rows[key].Delta
+		if delta.OnHand() != before[i].onHand && delta.ShelfVersion == before[i].version {
+			d.add(key, stock.Counts{ShelfVersion: 1})
+		}
+	}
+}
+
 // move changes the available units. Only taking units is right whatever other writers have done since the read.
 func (d *Decision) move(m Movement) {
 	d.add(stock.ProductKey(m.SKU), m.counts())
@@ -80,9 +103,22 @@ func (d *Decision) transfer(o Order, items []Item, kind string, dir direction) {
 	}
 }
 
-// save stores a change to an order that was read, and brings its products' counts into line with it.
+// save stores an order to which something has happened, and returns it with the times that follow from that.
+func (d *Decision) save(o Order) Order {
+	o.FinishedAt = nil
+	if o.finished() {
+		o.FinishedAt = new(d.snapshot.Now)
+	}
+	if o.ShippedAt == nil && o.FirstShippedAt != nil {
+		o.ShippedAt = o.FinishedAt
+	}
+	d.rewrite(o)
+	return o
+}
+
+// rewrite stores an order that was read, and brings its products' counts into line with it.
 // An order has no version of its own: those of its products stand for it.
-func (d *Decision) save(o Order) {
+func (d *Decision) rewrite(o Order) {
 	before, _ := d.order(o.ID)
 	for _, item := range before.Items {
 		d.add(stock.ProductKey(item.SKU), stock.Counts{}.Minus(before.counts(item)))

@@ -21,7 +21,7 @@ func (d *Decision) take(o Order, items []Item, kind string) error {
 // takeMore is take for a stored order. Read without a lock, the stock could be from before this very order last changed.
 // So even a refusal writes the order as it is, which checks that the two were true at the same moment.
 func (d *Decision) takeMore(o Order, items []Item, kind string) error {
-	d.save(o)
+	d.rewrite(o)
 	return d.take(o, items, kind)
 }
 

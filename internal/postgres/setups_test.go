@@ -1,14 +1,12 @@
 package postgres
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -213,40 +211,3 @@ func TestSequencesCatchUpAndNeverGoBack(t *testing.T) {
 	}
 }
 
-// The server's clock cannot be set here. Functions that come first in the search_path stand for it.
-func TestReservationsDoNotOutliveTheirTimeWhenTheClockIsPutBack(t *testing.T) {
-	t.Parallel()
-	schema := stacktest.Schema(t)
-	url := stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog")
-	run(t, url, `CREATE TABLE clock AS SELECT interval '1 day' AS fast;
-		CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS 'SELECT pg_catalog.clock_timestamp() + fast FROM clock';
-		CREATE FUNCTION statement_timestamp() RETURNS timestamptz STABLE LANGUAGE sql AS 'SELECT pg_catalog.statement_timestamp() + fast FROM clock'`)
-	migrated(t, schema.URL)
-	pool := stacktest.Must(parsed(t, url).ReadPool(stacktest.Patience))(t)
-	defer pool.Close()
-	place := func(customer, status, ahead string) {
-		run(t, url, fmt.Sprintf(`INSERT INTO orders (id, customer_id, status, created_at, expires_at)
-			VALUES (md5('%[1]s')::uuid, '%[1]s', '%[2]s', now() + '%[3]s', now() + '%[3]s' + '15 min')`, customer, status, ahead))
-	}
-	awaitDue := func(customer, within string) {
-		stacktest.Eventually(t, customer+" is due in "+within, func() bool {
-			return len(query(t, url, fmt.Sprintf(`SELECT '' FROM orders WHERE customer_id = '%s'
-				AND expires_at - created_at = '15 min' AND created_at - now() - '%s' BETWEEN '-1 min' AND '0'`, customer, within))) == 1
-		})
-	}
-	place("before the start", "reserved", "2 days")
-	ctx, stop := context.WithCancel(t.Context())
-	var watching sync.WaitGroup
-	watching.Go(func() { WatchClock(ctx, pool, noLog) })
-	defer watching.Wait()
-	defer stop()
-	awaitDue("before the start", "1 day")
-
-	place("while fast", "reserved", "1 day")
-	place("paid", "confirmed", "1 day")
-	place("earlier", "reserved", "-5 min")
-	run(t, url, `UPDATE clock SET fast = '0'`)
-	awaitDue("while fast", "0")
-	awaitDue("paid", "1 day")
-	awaitDue("earlier", "-5 min")
-}

@@ -25,7 +25,8 @@ const trialOrdersSQL = `
 	lines AS (INSERT INTO order_items (order_id, sku, quantity) SELECT id, id::text, 1 FROM trial),
 	moved AS (INSERT INTO movements (sku, kind, change, order_id) SELECT id::text, 'reserve', -1, id FROM trial),
 	held AS (INSERT INTO holdings SELECT id::text, id::text, 1 FROM trial),
-	keyed AS (INSERT INTO idempotency_keys (key, fingerprint, order_id) SELECT id::text, uuid_send(id), id FROM trial)
+	keyed AS (INSERT INTO idempotency_keys (key, request_hash, order_id)
+		SELECT id::text, uuid_send(id), id FROM trial)
 	INSERT INTO event_queue (skus, events) SELECT ARRAY[id::text], ARRAY[id::text] FROM trial`
 
 // checkSpace fails from when any pool's statement ran out of space, until orders can be written again.

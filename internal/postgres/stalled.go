@@ -29,7 +29,7 @@ func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (end
 	}
 	var b pgx.Batch
 	b.Queue(`SELECT set_config('role', 'none', true)`)
-	b.Queue(endStalledSQL, ttl, clockSlack, tables).QueryRow(func(row pgx.Row) error { return row.Scan(&ended) })
+	b.Queue(endStalledSQL, ttl, ClockSlack, tables).QueryRow(func(row pgx.Row) error { return row.Scan(&ended) })
 	err = pool.Send(ctx, &b)
 	return ended, err
 }

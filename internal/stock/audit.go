@@ -9,6 +9,8 @@ type Audit struct {
 	Stored, Counted Counts
 	// WrongLines counts the order lines that do not match their movements.
 	WrongLines int64
+	// WrongParcels counts the order lines whose shipped units do not fit their order.
+	WrongParcels int64
 	// WrongHoldings says that some customer's units toward a limit do not match their orders.
 	WrongHoldings bool
 }
@@ -37,6 +39,7 @@ func (a Audit) Faults() (faults []string) {
 	compare("confirmed", stored.Confirmed, counted.Confirmed, "orders add up to")
 	compare("shipped", stored.Shipped, counted.Shipped, "orders add up to")
 	add(a.WrongLines > 0, fmt.Sprintf("order lines that do not match their movements: %d", a.WrongLines))
+	add(a.WrongParcels > 0, fmt.Sprintf("order lines whose shipped units do not fit their order: %d", a.WrongParcels))
 	add(a.WrongHoldings, "customers' units toward a limit do not match their orders")
 	return faults
 }

@@ -1,6 +1,11 @@
 // Package stock has products, the terms on which they sell, and the checks of their fields. It does no I/O.
 package stock
 
+import (
+	"fmt"
+	"time"
+)
+
 // MaxStock keeps every count exact in a JSON number.
 const MaxStock = 1_000_000_000_000_000
 
@@ -13,7 +18,17 @@ type Product struct {
 
 // NewProduct returns one with all its units available.
 func NewProduct(sku string, units int64, terms Terms) Product {
-	return Product{SKU: sku, Counts: Counts{Stocked: units, Available: units}, Terms: terms}
+	counts := Counts{Stocked: units, Available: units, ShelfVersion: 1}
+	return Product{SKU: sku, Counts: counts, Terms: terms}
+}
+
+// OffSale says why none of the product may be sold at a time, or returns "".
+func (p Product) OffSale(now time.Time) string {
+	if p.Short > 0 {
+		return fmt.Sprintf("is short: its last count found %d fewer than its unshipped orders need; "+
+			"settle those orders, and count again", p.Short)
+	}
+	return p.Terms.OffSale(now)
 }
 
 // Limited reports whether a purchase of the product counts toward any limit.

@@ -18,7 +18,7 @@ const auditSQL = `
 	holdings AS (SELECT * FROM holdings WHERE $1 IS NULL OR sku = ANY ($1)),
 	carried AS (SELECT * FROM carried_forward WHERE $1 IS NULL OR sku = ANY ($1)),
 	lines AS MATERIALIZED (
-		SELECT order_id, sku, quantity, returned, customer_id, status, shipped_at
+		SELECT order_id, sku, quantity, returned, shipped, customer_id, status, first_shipped_at, shipped_at, finished_at
 		FROM order_items LEFT JOIN orders ON id = order_id WHERE $1 IS NULL OR sku = ANY ($1)
 	), by_movements AS (
 		SELECT sku, sum(change) AS available,
@@ -36,7 +36,11 @@ const auditSQL = `
 		SELECT sku, count(*) AS lines,
 		       sum(quantity) FILTER (WHERE status = 'reserved') AS reserved,
 		       sum(quantity) FILTER (WHERE status = 'confirmed') AS confirmed,
-		       sum(quantity) FILTER (WHERE shipped_at IS NOT NULL) AS shipped,
+		       sum(shipped) AS shipped,
+		       count(*) FILTER (WHERE shipped NOT BETWEEN 0 AND quantity
+		           OR shipped > 0 AND (status <> 'confirmed' OR first_shipped_at IS NULL)
+		           OR shipped < quantity AND status IN ('reserved', 'confirmed')
+		              AND coalesce(shipped_at, finished_at) IS NOT NULL) AS wrong_parcels,
 		       count(*) FILTER (WHERE (taken = quantity + given_back AND (given_back = returned OR amended AND given_back > returned)
 		           AND cancelled + expired = quantity * (status IN ('cancelled', 'expired'))::int
 		           AND (cancelled = 0 OR status = 'cancelled' AND expired = 0)) IS NOT TRUE) AS wrong
@@ -46,8 +50,8 @@ const auditSQL = `
 		FROM (SELECT customer_id, sku, sum(quantity) AS ordered FROM lines WHERE status IN ('reserved', 'confirmed') GROUP BY customer_id, sku) live
 		FULL JOIN holdings USING (customer_id, sku) GROUP BY sku
 	), counted AS (
-		SELECT sku, l.lines, coalesce(l.wrong, 0) AS wrong_lines,
-		       coalesce(h.too_low, false) OR coalesce(h.pruned, 0) <> coalesce(c.held, 0) AS wrong_holdings,
+		SELECT sku, l.lines, coalesce(l.wrong, 0) AS wrong_lines, coalesce(l.wrong_parcels, 0) AS wrong_parcels,
+		       coalesce(h.too_low, false) OR coalesce(h.pruned, 0) <> coalesce(c.held_units, 0) AS wrong_holdings,
 		       coalesce(m.stocked, 0) + coalesce(c.stocked, 0) AS stocked,
 		       coalesce(m.available, 0) + coalesce(c.available, 0) AS available,
 		       coalesce(l.reserved, 0) AS reserved,
@@ -57,7 +61,7 @@ const auditSQL = `
 		FROM (SELECT sku FROM products) p FULL JOIN by_movements m USING (sku) FULL JOIN by_lines l USING (sku)
 		FULL JOIN by_holdings h USING (sku) FULL JOIN carried c USING (sku)
 	)
-	SELECT sku, p.sku IS NOT NULL, wrong_lines, wrong_holdings,
+	SELECT sku, p.sku IS NOT NULL, wrong_lines, wrong_parcels, wrong_holdings,
 	       coalesce(p.stocked, 0), coalesce(p.available, 0), coalesce(p.reserved, 0),
 	       coalesce(p.confirmed, 0), coalesce(p.decremented, 0), coalesce(p.shipped, 0),
 	       c.stocked, c.available, c.reserved, c.confirmed, c.decremented, c.shipped
@@ -69,7 +73,8 @@ const auditSQL = `
 func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) ([]stock.Audit, error) {
 	rows, _ := conn.Query(ctx, auditSQL, skus) // CollectRows returns its error
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (a stock.Audit, err error) {
-		err = row.Scan(slices.Concat([]any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongHoldings}, countFields(&a.Stored), countFields(&a.Counted))...)
+		findings := []any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongParcels, &a.WrongHoldings}
+		err = row.Scan(slices.Concat(findings, ledgerFields(&a.Stored), ledgerFields(&a.Counted))...)
 		return a, err
 	})
 }

@@ -18,9 +18,10 @@ import (
 func QueueChange(b *pgx.Batch, c *order.Change) {
 	if len(c.Created) > 0 {
 		b.Queue(createProductsSQL, column(c.Created, productJSON))
+		b.Queue(resumeProductsSQL, column(c.Created, productSKU))
 	}
 	if len(c.Edited) > 0 {
-		b.Queue(editProductsSQL, column(c.Edited, func(p stock.Product) string { return p.SKU }), column(c.Edited, productJSON))
+		b.Queue(editProductsSQL, column(c.Edited, productSKU), column(c.Edited, productJSON))
 	}
 	if len(c.Deleted) > 0 {
 		b.Queue(deleteProductsSQL, c.Deleted)
@@ -31,16 +32,25 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 	}
 }
 
-// createProductsSQL fails as the fencing check does if any of the products exists. A SKU that was deleted leaves its old limit group.
+// createProductsSQL fails as the fencing check does if any of the products exists.
 const createProductsSQL = `
 	WITH created AS (
 		INSERT INTO products (sku, stocked, available, ` + termColumns + `)
 		SELECT sku, stocked, stocked, ` + termColumns + ` FROM unnest($1::text[]) AS given, json_populate_record(NULL::products, given::json)
 		ON CONFLICT (sku) DO NOTHING RETURNING sku
-	), regrouped AS (
-		UPDATE carried_forward SET limit_group = NULL WHERE sku = ANY (ARRAY(TABLE created))
 	)
 	SELECT require_all(count(*), cardinality($1::text[])) FROM created`
+
+// resumeProductsSQL has a SKU that was deleted leave its old limit group, and go on from its old shelf version.
+// It is a statement of its own, so that it sees a deletion for which the insert had to wait.
+const resumeProductsSQL = `
+	WITH former AS (
+		UPDATE carried_forward SET limit_group = NULL WHERE sku = ANY ($1::text[]) RETURNING sku, shelf_version
+	)
+	UPDATE products p SET shelf_version = (former.shelf_version + 1) % ` + shelfVersions + `
+	FROM former WHERE p.sku = ANY (ARRAY[former.sku])`
+
+func productSKU(p stock.Product) string { return p.SKU }
 
 const editProductsSQL = `
 	UPDATE products p SET
@@ -52,10 +62,11 @@ const editProductsSQL = `
 // deleteProductsSQL leaves the products' movements, which no index finds by SKU. It carries forward their opposite, so that they add up to nothing.
 const deleteProductsSQL = `
 	WITH deleted AS (DELETE FROM products WHERE sku = ANY ($1::text[]) RETURNING *)
-	INSERT INTO carried_forward AS c (sku, stocked, available, shipped, decremented, limit_group)
-	SELECT sku, -stocked, -available, -shipped, -decremented, limit_group FROM deleted ORDER BY sku
+	INSERT INTO carried_forward AS c (sku, stocked, available, shipped, decremented, limit_group, shelf_version)
+	SELECT sku, -stocked, -available, -shipped, -decremented, limit_group, shelf_version FROM deleted ORDER BY sku
 	ON CONFLICT (sku) DO UPDATE SET stocked = c.stocked + excluded.stocked, available = c.available + excluded.available,
-		shipped = c.shipped + excluded.shipped, decremented = c.decremented + excluded.decremented, limit_group = excluded.limit_group`
+		shipped = c.shipped + excluded.shipped, decremented = c.decremented + excluded.decremented,
+		limit_group = excluded.limit_group, shelf_version = excluded.shelf_version`
 
 // recordsSQL adds all of a change's new rows. The lines of a new order are its movements of the kind 'reserve'.
 //
@@ -75,7 +86,8 @@ const recordsSQL = `
 		INSERT INTO holdings (customer_id, sku, units) SELECT unnest($10::text[]), unnest($11::text[]), unnest($12::bigint[])
 		ON CONFLICT (customer_id, sku) DO UPDATE SET units = holdings.units + excluded.units
 	), keyed AS (
-		INSERT INTO idempotency_keys (key, fingerprint, order_id) SELECT unnest($13::text[]), unnest($14::bytea[]), unnest($15::uuid[])
+		INSERT INTO idempotency_keys (key, request_hash, order_id)
+		SELECT unnest($13::text[]), unnest($14::bytea[]), unnest($15::uuid[])
 	)
 	INSERT INTO event_queue (skus, events) SELECT $16::text[], $17::text[] WHERE cardinality($17::text[]) > 0`
 
@@ -131,16 +143,21 @@ const (
 	// A prune takes no product's lock. So this fails as the fencing check does if one has removed an order since the read.
 	updateOrdersSQL = `
 		WITH updated AS (
-			UPDATE orders o SET status = u.status::order_status, expires_at = u.expires_at,
-				confirmed_at = u.confirmed_at, shipped_at = u.shipped_at, cancelled_at = u.cancelled_at
-			FROM unnest($1::uuid[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[])
-			     AS u (id, status, expires_at, confirmed_at, shipped_at, cancelled_at)
+			UPDATE orders o SET status = u.status::order_status, created_at = u.created_at, expires_at = u.expires_at,
+				confirmed_at = u.confirmed_at, cancelled_at = u.cancelled_at,
+				first_shipped_at = u.first_shipped_at, shipped_at = u.shipped_at, finished_at = u.finished_at
+			FROM unnest($1::uuid[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::timestamptz[],
+			            $6::timestamptz[], $7::timestamptz[], $8::timestamptz[], $9::timestamptz[])
+			     AS u (id, status, created_at, expires_at, confirmed_at,
+			           cancelled_at, first_shipped_at, shipped_at, finished_at)
 			WHERE o.id = ANY (ARRAY[u.id]) RETURNING 1
 		)
 		SELECT require_all(count(*), cardinality($1::uuid[])) FROM updated`
 	saveLinesSQL = `
-		INSERT INTO order_items (order_id, sku, quantity, returned) SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[], $4::bigint[])
-		ON CONFLICT (order_id, sku) DO UPDATE SET quantity = excluded.quantity, returned = excluded.returned`
+		INSERT INTO order_items (order_id, sku, quantity, returned, shipped)
+		SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[])
+		ON CONFLICT (order_id, sku) DO UPDATE
+		SET quantity = excluded.quantity, returned = excluded.returned, shipped = excluded.shipped`
 	dropLinesSQL = `
 		DELETE FROM order_items i USING unnest($1::uuid[], $2::text[]) AS dropped (order_id, sku)
 		WHERE i.order_id = ANY (ARRAY[dropped.order_id]) AND i.sku = ANY (ARRAY[dropped.sku])`
@@ -151,15 +168,19 @@ func queueUpdates(b *pgx.Batch, c *order.Change) {
 	b.Queue(updateOrdersSQL,
 		column(c.Updated, func(o order.Order) pgtype.UUID { return orNull(o.ID) }),
 		column(c.Updated, func(o order.Order) string { return string(o.Status) }),
+		column(c.Updated, func(o order.Order) time.Time { return o.CreatedAt }),
 		column(c.Updated, func(o order.Order) time.Time { return o.ExpiresAt }),
 		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.ConfirmedAt) }),
+		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.CancelledAt) }),
+		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.FirstShippedAt) }),
 		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.ShippedAt) }),
-		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.CancelledAt) }))
+		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.FinishedAt) }))
 	orderID, sku := func(l order.Line) pgtype.UUID { return orNull(l.OrderID) }, func(l order.Line) string { return l.SKU }
 	if len(c.SavedLines) > 0 {
 		b.Queue(saveLinesSQL, column(c.SavedLines, orderID), column(c.SavedLines, sku),
 			column(c.SavedLines, func(l order.Line) int64 { return l.Quantity }),
-			column(c.SavedLines, func(l order.Line) int64 { return l.Returned }))
+			column(c.SavedLines, func(l order.Line) int64 { return l.Returned }),
+			column(c.SavedLines, func(l order.Line) int64 { return l.Shipped }))
 	}
 	if len(c.DroppedLines) > 0 {
 		b.Queue(dropLinesSQL, column(c.DroppedLines, orderID), column(c.DroppedLines, sku))

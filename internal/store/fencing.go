@@ -27,6 +27,7 @@ const claimProductsSQL = `
 // writeProductsSQL is the fencing check. Unless every row passes, require_all raises an error, which rolls back the
 // whole transaction. So a cart is written whole or not at all, and the statements that follow need no check of their own.
 // A null condition is not checked. Every write raises the version, which uses up the claim. With $1, the counts are differences.
+// A change of short raises the revision, since it decides whether the product is on sale, as its terms do.
 const writeProductsSQL = `
 	WITH written AS (
 		UPDATE products p SET
@@ -36,16 +37,21 @@ const writeProductsSQL = `
 			confirmed   = w.confirmed   + CASE WHEN $1 THEN p.confirmed ELSE 0 END,
 			decremented = w.decremented + CASE WHEN $1 THEN p.decremented ELSE 0 END,
 			shipped     = w.shipped     + CASE WHEN $1 THEN p.shipped ELSE 0 END,
+			short       = w.short       + CASE WHEN $1 THEN p.short ELSE 0 END,
+			shelf_version = (w.shelf_version + CASE WHEN $1 THEN p.shelf_version ELSE 0 END) % ` + shelfVersions + `,
+			revision    = p.revision + (w.short <> CASE WHEN $1 THEN 0 ELSE p.short END)::int,
 			version     = p.version + 1
-		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::bigint[],
-		            $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[])
-		     AS w (sku, token, version, revision, stocked, available, reserved, confirmed, decremented, shipped)
+		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
+		            $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[])
+		     AS w (sku, token, version, revision, stocked, available,
+		           reserved, confirmed, decremented, shipped, short, shelf_version)
 		WHERE p.sku = ANY (ARRAY[w.sku])
 		  AND p.fencing_token = coalesce(w.token, p.fencing_token)
 		  AND p.version = coalesce(w.version, p.version)
 		  AND p.revision = coalesce(w.revision, p.revision)
 		  AND (NOT $1 OR p.available + w.available >= 0)
-		RETURNING p.sku, p.version, p.stocked, p.available, p.reserved, p.confirmed, p.decremented, p.shipped
+		RETURNING p.sku, p.version, p.stocked, p.available, p.reserved, p.confirmed, p.decremented, p.shipped,
+		          p.short, p.shelf_version
 	)
 	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality($2::text[])) LEFT JOIN written ON true`
 
@@ -71,7 +77,8 @@ type Fence struct {
 	// Token is that of the last lease to claim the row, and Version counts its claims and writes.
 	Token   lock.Token
 	Version int64
-	// Revision counts the changes of its terms, and every other change by an import. A product's starts at a random number.
+	// Revision counts the changes of its terms and of short, and every other change by an import.
+	// A product's starts at a random number.
 	// Its version starts anew if it is deleted and created again, so only this tells a holder from before that the row is another.
 	Revision int64
 }
@@ -171,6 +178,8 @@ func queueProducts(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuer
 		column(rows, func(r RowWrite) int64 { return r.Confirmed }),
 		column(rows, func(r RowWrite) int64 { return r.Decremented }),
 		column(rows, func(r RowWrite) int64 { return r.Shipped }),
+		column(rows, func(r RowWrite) int64 { return r.Short }),
+		column(rows, func(r RowWrite) int64 { return r.ShelfVersion }),
 	})...)
 }
 

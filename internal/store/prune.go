@@ -14,24 +14,23 @@ import (
 // No index finds an order's movements or keys, since each would slow every sale. So it then walks those tables, and removes the
 // rows whose order is gone. Every transaction leaves the audit right, by adding what it removes to carried_forward.
 
-// finishedAt is null for an order that is not finished.
-const finishedAt = `CASE status WHEN 'cancelled' THEN cancelled_at WHEN 'expired' THEN expires_at ELSE shipped_at END`
-
 // pruneOrdersSQL passes over an order that is being written. It leaves the holdings, so shipped units go on counting toward a limit.
 const pruneOrdersSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT id FROM orders WHERE id > $1::text::uuid ORDER BY id LIMIT 1000
 	), removed AS (
 		DELETE FROM orders WHERE id = ANY (ARRAY(
-			SELECT id FROM orders WHERE id = ANY (ARRAY(TABLE page)) AND ` + finishedAt + ` < $2::timestamptz FOR UPDATE SKIP LOCKED))
+			SELECT id FROM orders WHERE id = ANY (ARRAY(TABLE page)) AND finished_at < $2::timestamptz
+			FOR UPDATE SKIP LOCKED))
 		RETURNING id, status
 	), lines AS (
 		DELETE FROM order_items WHERE order_id = ANY (ARRAY(SELECT id FROM removed)) RETURNING order_id, sku, quantity
 	), carried AS (
-		INSERT INTO carried_forward AS c (sku, shipped, held)
+		INSERT INTO carried_forward AS c (sku, shipped, held_units)
 		SELECT sku, sum(quantity), sum(quantity) FROM lines
 		WHERE (order_id IN (SELECT id FROM removed WHERE status = 'confirmed')) IS TRUE GROUP BY sku ORDER BY sku
-		ON CONFLICT (sku) DO UPDATE SET shipped = c.shipped + excluded.shipped, held = c.held + excluded.held
+		ON CONFLICT (sku) DO UPDATE
+		SET shipped = c.shipped + excluded.shipped, held_units = c.held_units + excluded.held_units
 	)
 	SELECT (SELECT id::text FROM page ORDER BY page.id DESC LIMIT 1), count(*) FROM removed`
 
@@ -71,7 +70,8 @@ const pruneHoldingsSQL = `
 	)
 	SELECT last, 0::bigint FROM page`
 
-// Pruning returns the passes that remove the orders which were finished before a time, with all their rows.
+// Pruning returns the passes that remove the finished orders to which nothing has happened since a time,
+// with all their rows.
 func Pruning(before time.Time) []postgres.Pass {
 	return []postgres.Pass{
 		{Removes: "orders", SQL: pruneOrdersSQL, Start: uuid.Nil.String(), Args: []any{before}},
@@ -82,14 +82,14 @@ func Pruning(before time.Time) []postgres.Pass {
 }
 
 // Prunable counts finished orders.
-type Prunable struct{ Shipped, Cancelled, Expired int64 }
+type Prunable struct{ Confirmed, Cancelled, Expired int64 }
 
 const prunableSQL = `
 	SELECT count(*) FILTER (WHERE status = 'confirmed'), count(*) FILTER (WHERE status = 'cancelled'), count(*) FILTER (WHERE status = 'expired')
-	FROM orders WHERE ` + finishedAt + ` < $1::timestamptz`
+	FROM orders WHERE finished_at < $1::timestamptz`
 
 // CountPrunable counts the orders that Pruning would remove.
 func CountPrunable(ctx context.Context, conn *pgx.Conn, before time.Time) (p Prunable, err error) {
-	err = conn.QueryRow(ctx, prunableSQL, before).Scan(&p.Shipped, &p.Cancelled, &p.Expired)
+	err = conn.QueryRow(ctx, prunableSQL, before).Scan(&p.Confirmed, &p.Cancelled, &p.Expired)
 	return p, err
 }

@@ -113,6 +113,20 @@ func (s *Store) Overdue(ctx context.Context, except []stock.Key, page int) (map[
 		append(none, stock.Names(except, stock.OrderKind)...), append(none, stock.Names(except, stock.ProductKind)...), page)
 }
 
+// fromTheFutureSQL reads every reservation, since no index has their created_at.
+const fromTheFutureSQL = `
+	SELECT id, sku FROM (
+		SELECT id FROM orders
+		WHERE status = 'reserved' AND expires_at > statement_timestamp()
+		  AND created_at > statement_timestamp() + $1::interval
+		LIMIT $2::int
+	) page JOIN order_items ON order_id = ANY (ARRAY[id])`
+
+// FromTheFuture is OrderKeys for a page of the reservations that were made later than the database's clock now reads.
+func (s *Store) FromTheFuture(ctx context.Context, page int) (map[uuid.UUID][]stock.Key, error) {
+	return readOrderKeys(ctx, s.Background, fromTheFutureSQL, postgres.ClockSlack, page)
+}
+
 func readOrderKeys(ctx context.Context, db postgres.Sender, sql string, args ...any) (map[uuid.UUID][]stock.Key, error) {
 	var b pgx.Batch
 	keys := map[uuid.UUID][]stock.Key{}
@@ -129,7 +143,9 @@ type OrderPage struct {
 	After                      uuid.UUID
 	SKU, CustomerID, Reference string
 	Status                     order.Status
-	Limit                      int
+	// ToPack leaves only the confirmed orders that have units waiting to ship.
+	ToPack bool
+	Limit  int
 }
 
 // A list is planned anew for its arguments, which drops the conditions that are empty. An overdue order is
@@ -137,7 +153,9 @@ type OrderPage struct {
 const (
 	pageOfMatchingSQL = `
 		SELECT ` + orderColumns + ` FROM (
-			(SELECT * FROM matching WHERE $4::order_status IS NULL OR status = $4 AND ($4 <> 'reserved' OR expires_at > statement_timestamp())
+			(SELECT * FROM matching
+			 WHERE ($4::order_status IS NULL OR status = $4 AND ($4 <> 'reserved' OR expires_at > statement_timestamp()))
+			   AND (NOT $7::boolean OR finished_at IS NULL)
 			 ORDER BY id LIMIT $5::int)
 			UNION ALL
 			(SELECT * FROM matching WHERE $4 = 'expired' AND status = 'reserved' AND expires_at <= statement_timestamp() ORDER BY id LIMIT $5)
@@ -167,5 +185,6 @@ func (s *Store) OrderPage(ctx context.Context, page OrderPage) ([]order.Order, e
 	if page.Status != "" {
 		status = new(string(page.Status))
 	}
-	return readOrders(ctx, s.lists, sql, page.After.String(), page.CustomerID, page.SKU, status, page.Limit, page.Reference)
+	return readOrders(ctx, s.lists, sql,
+		page.After.String(), page.CustomerID, page.SKU, status, page.Limit, page.Reference, page.ToPack)
 }

@@ -18,9 +18,11 @@ import (
 
 const (
 	termColumns    = `name, max_per_customer, on_sale, opens_at, closes_at, limit_group`
-	countColumns   = `stocked, available, reserved, confirmed, decremented, shipped`
+	countColumns   = `stocked, available, reserved, confirmed, decremented, shipped, short, shelf_version`
 	productColumns = `sku, ` + termColumns + `, ` + countColumns
 	fenceColumns   = `fencing_token, version, revision, clock_timestamp()`
+	// shelfVersions is one more than stock.MaxShelfVersion.
+	shelfVersions = `100000000000`
 )
 
 // productFields has the field for each of productColumns.
@@ -29,7 +31,10 @@ func productFields(p *stock.Product) []any {
 }
 
 // countFields has the field for each of countColumns.
-func countFields(c *stock.Counts) []any {
+func countFields(c *stock.Counts) []any { return append(ledgerFields(c), &c.Short, &c.ShelfVersion) }
+
+// ledgerFields has those of countFields that an audit can count again.
+func ledgerFields(c *stock.Counts) []any {
 	return []any{&c.Stocked, &c.Available, &c.Reserved, &c.Confirmed, &c.Decremented, &c.Shipped}
 }
 
@@ -50,7 +55,8 @@ func scanProduct(row pgx.CollectableRow) (p stock.Product, err error) {
 
 // orderColumns needs orders under the name o, joined to their lines. An order takes a row for each line.
 const orderColumns = `o.id, o.customer_id, o.status::text, o.created_at, o.expires_at, coalesce(o.reference, ''),
-	o.confirmed_at, o.shipped_at, o.cancelled_at, sku, quantity, returned, statement_timestamp()`
+	o.confirmed_at, o.shipped_at, o.cancelled_at, o.first_shipped_at, o.finished_at,
+	sku, quantity, returned, shipped, statement_timestamp()`
 
 // scanOrders returns the orders as they are stored, and the database's clock.
 func scanOrders(rows pgx.Rows) (orders []order.Order, now time.Time, err error) {
@@ -64,7 +70,8 @@ func scanOrders(rows pgx.Rows) (orders []order.Order, now time.Time, err error) 
 		}
 		orders[i].Items = append(orders[i].Items, item)
 	}, (*[16]byte)(&o.ID), &o.CustomerID, (*string)(&o.Status), &o.CreatedAt, &o.ExpiresAt, (*string)(&o.Reference),
-		&o.ConfirmedAt, &o.ShippedAt, &o.CancelledAt, &item.SKU, &item.Quantity, &item.Returned, &now)
+		&o.ConfirmedAt, &o.ShippedAt, &o.CancelledAt, &o.FirstShippedAt, &o.FinishedAt,
+		&item.SKU, &item.Quantity, &item.Returned, &item.Shipped, &now)
 	for _, o := range orders {
 		slices.SortFunc(o.Items, order.BySKU)
 	}

@@ -149,11 +149,13 @@ func (r *Reading) queueOrdered(b *pgx.Batch, requests []*order.Request) {
 	})
 }
 
+const idempotencyKeysSQL = `SELECT key, request_hash, order_id FROM idempotency_keys WHERE key = ANY ($1::text[])`
+
 func queueIdempotencyKeys(b *pgx.Batch, keys []string, into map[string]order.KeyUse) {
 	if len(keys) == 0 {
 		return
 	}
-	b.Queue(`SELECT key, fingerprint, order_id FROM idempotency_keys WHERE key = ANY ($1::text[])`, keys).Query(func(rows pgx.Rows) error {
+	b.Queue(idempotencyKeysSQL, keys).Query(func(rows pgx.Rows) error {
 		var key string
 		var fingerprint []byte
 		var id uuid.NullUUID

@@ -48,12 +48,15 @@ func readKeyUse(ctx context.Context, conn *postgres.Conn, key string) (use order
 	return use, found, err
 }
 
-// CreateProduct fails with ErrFenced if the product exists.
-func (s *Session) CreateProduct(ctx context.Context, once Idempotency, p stock.Product) (replayed bool, err error) {
+// CreateProduct fails with ErrFenced if the product exists. It sets the product's shelf version to the stored one.
+func (s *Session) CreateProduct(ctx context.Context, once Idempotency, p *stock.Product) (replayed bool, err error) {
 	if err := s.addGroup(ctx, p.LimitGroup); err != nil {
 		return false, err
 	}
-	QueueChange(&s.next, once.AddTo(order.Creation(p)))
+	QueueChange(&s.next, once.AddTo(order.Creation(*p)))
+	s.next.Queue(`SELECT shelf_version FROM products WHERE sku = $1::text`, p.SKU).QueryRow(func(row pgx.Row) error {
+		return row.Scan(&p.ShelfVersion)
+	})
 	return s.commitIdempotently(ctx, once)
 }
 
@@ -79,7 +82,7 @@ func (s *Session) addGroup(ctx context.Context, name *string) error {
 
 // CloseKey stores an idempotency key if nobody has. A write that is still on its way then clashes with that row, and is decided again.
 func (s *Session) CloseKey(ctx context.Context, once Idempotency, key string) (use order.KeyUse, replayed bool, err error) {
-	s.next.Queue(`INSERT INTO idempotency_keys (key, fingerprint) VALUES ($1::text, '') ON CONFLICT DO NOTHING`, key)
+	s.next.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`, key)
 	if once.Key != "" {
 		QueueChange(&s.next, once.AddTo(&order.Change{}))
 	}

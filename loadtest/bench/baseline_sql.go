@@ -18,7 +18,7 @@ type tables struct{ pool *pgxpool.Pool }
 const inserts = `,
 	moved AS (INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -quantity, $1 FROM taken),
 	lines AS (INSERT INTO order_items (order_id, sku, quantity) SELECT $1, sku, quantity FROM taken),
-	keyed AS (INSERT INTO idempotency_keys (key, fingerprint, order_id) SELECT $5, $6, $1 FROM taken LIMIT 1)
+	keyed AS (INSERT INTO idempotency_keys (key, request_hash, order_id) SELECT $5, $6, $1 FROM taken LIMIT 1)
 	INSERT INTO orders (id, customer_id, status, created_at, expires_at) SELECT $1, $2, 'reserved', $3, $4 FROM taken LIMIT 1`
 
 const (

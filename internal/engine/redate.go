@@ -1,0 +1,40 @@
+package engine
+
+import (
+	"context"
+
+	"shop/internal/batch"
+	"shop/internal/order"
+	"shop/internal/stock"
+)
+
+// RedateReservations keeps reservations from outliving their time after the database's clock was put back.
+// It reports whether none from the future is left.
+func (e *Engine) RedateReservations(ctx context.Context) bool {
+	for {
+		reading, cancel := context.WithTimeout(ctx, e.config.LockWait)
+		found, err := e.store.FromTheFuture(reading, sweepPage)
+		cancel()
+		if err != nil || len(found) == 0 {
+			return err == nil
+		}
+
+		var calls []*call
+		for id, keys := range found {
+			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortKeys(keys), true))
+		}
+		waiting, cancel := context.WithTimeout(ctx, e.config.LockWait)
+		redated := 0
+		for _, c := range calls {
+			if e.queue.wait(waiting, c).NeedsCommit {
+				redated++
+			}
+		}
+		cancel()
+		if redated == 0 {
+			return false
+		}
+		e.store.Log.Warn("the database's clock was put back; reservations from before that now run from the present",
+			"count", redated)
+	}
+}
