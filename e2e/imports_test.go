@@ -64,8 +64,11 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 	want := counts{Created: 1, Updated: 1, Unchanged: 1, StockIgnored: 1}
 
 	i.expect("forbidden", i.call("POST", "/v1/imports", file, "Authorization", "Bearer api"))
-	for _, query := range []string{"dryrun=true", "dry_run", "dry_run=maybe", "dry_run=true&dry_run=false", "create=", "stock=set", "columns="} {
-		i.expect("invalid_request", i.call("POST", "/v1/imports?"+query, "sku\nold"))
+	for _, query := range []string{
+		"dryrun=true", "dry_run", "dry_run=maybe", "dry_run=true&dry_run=false", "create=", "stock=set", "columns=",
+		"bad_rows=keep",
+	} {
+		i.expect("invalid_request", i.call("POST", "/v1/imports?"+query, "sku,name\nold,"))
 	}
 	places, a := i.refusedAt("", file)
 	equal(t, "a stock that differs", places, "3:stock")
@@ -75,9 +78,9 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 	equal(t, "its repeat", i.countsOf(i.call("POST", "/v1/imports?stock=keep", file)), counts{Unchanged: 3, StockIgnored: 1})
 
 	equal(t, "old", i.call("GET", "/v1/products/old", "").body,
-		`{"sku":"old","stocked":5,"available":4,"reserved":1,"on_hand":5,"name":"Old","limit_per_customer":2,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":"shoes"}`+"\n")
+		`{"sku":"old","stocked":5,"available":4,"reserved":1,"on_hand":5,"shelf_version":1,"short":0,"name":"Old","limit_per_customer":2,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":"shoes"}`+"\n")
 	equal(t, "new", i.call("GET", "/v1/products/new", "").body,
-		`{"sku":"new","stocked":7,"available":7,"reserved":0,"on_hand":7,"name":"New","limit_per_customer":3,"on_sale":false,"opens_at":null,"closes_at":"2031-01-01T00:00:00Z","limit_group":"shoes"}`+"\n")
+		`{"sku":"new","stocked":7,"available":7,"reserved":0,"on_hand":7,"shelf_version":1,"short":0,"name":"New","limit_per_customer":3,"on_sale":false,"opens_at":null,"closes_at":"2031-01-01T00:00:00Z","limit_group":"shoes"}`+"\n")
 	events, _ := i.allEvents(cursor, "")
 	equal(t, "events", fmt.Sprint(events), "[product.created new+7 product.updated old+0]")
 	equal(t, "a file without stock", i.countsOf(i.call("POST", "/v1/imports?create=false", "sku,on_sale\nnew,yes")), counts{Updated: 1})
@@ -93,8 +96,16 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 	i.imported("sku,stock,closes_at,limit_group\nold,1,2030-01-01T00:00:00Z,\nTEE-XL,1,,runner\n007,1,,\n1-2,1,,")
 	for _, c := range []struct{ query, file, places, says string }{
 		{"", "sku,stock,opens_at\nold,,2030-01-01T00:00:00Z\na,1,2030-01-01 09:00\nb,,", "2:opens_at 3:opens_at 4:stock", "closes_at"},
-		{"", "sku,qty\na,1", "2:stock", "?columns=sku:sku,stock:qty"},
-		{"", "sku,qty\nold,0", "2:stock", "stock=keep"},
+		{"", "sku,qty\na,1", "1:", "?columns=sku:sku,stock:qty"},
+		{"", "sku,name,qty\na,A,1", "2:stock", "?columns=sku:sku,stock:qty,name:name"},
+		{"", "sku,name,qty\nold,,0", "2:stock", "stock=keep"},
+		{"", "sku,expected,counted\nold,1,3", "1:", "only sku would be read"},
+		{"", "sku,name,expected,counted\nold,,1,3", "2:stock", "on_hand and shelf_version"},
+		{"", "sku,stock\n\"1,234.50\",1\n1234.5,1", "3:sku", "looks like"},
+		{
+			"", "sku,stock,limit_group\na,1,boot\nb,1,Boot\nc,1,boot\nd,1,\uFF42oot\ne,1,boot-2\nf,1,b\u043eot",
+			"3:limit_group 5:limit_group 7:limit_group", "in row 2",
+		},
 		{"create=false", "Type,SKU,Stock\nsimple,a,", "2:sku", "create is false"},
 		{"", "Type,SKU,Stock\nsimple,a,", "2:", "nothing to import"},
 		{"create=false", "sku,stock\nold,1\na,1", "3:sku", "create is false"},
@@ -145,7 +156,7 @@ func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
 	equal(t, "only the repeat is replayed", repeat.replayed() && !first.replayed(), true)
 	i.expect("not_on_sale", i.buy("a"))
 
-	equal(t, "an import that changes nothing", i.countsOf(send("idle", "", "sku\na")), counts{Unchanged: 1})
+	equal(t, "an import that changes nothing", i.countsOf(send("idle", "", "sku,name\na,")), counts{Unchanged: 1})
 	contains(t, i.call("POST", "/v1/keys/idle/close", "").body, `"used":true`)
 	contains(t, i.call("POST", "/v1/keys/closed/close", "").body, `"used":false`)
 	for _, key := range []string{"k", "idle", "restock", "closed"} {
@@ -183,7 +194,7 @@ func TestImportBindsHoldsInFlightAndIsNotHeldAgainstTheLock(t *testing.T) {
 		admin.expect("201", admin.buy("size-2"))
 		for _, c := range []struct{ sku, file, want string }{
 			{"withdrawn", "sku,on_sale\nwithdrawn,false", "not_on_sale"},
-			{"size-1", "sku,limit_group\nsize-2,shoe", "limit_exceeded"},
+			{"size-1", "sku,limit_per_customer,limit_group\nsize-2,1,shoe", "limit_exceeded"},
 		} {
 			answered := later(func() answer { return slow.buy(c.sku) })
 			slow.awaitRead(c.sku)

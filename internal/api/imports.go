@@ -90,6 +90,12 @@ func setImportOption(o *catalog.Options, name, value string) (err error) {
 			return invalid(name, "must be keep, or be left out")
 		}
 		return nil
+	case "bad_rows":
+		if value != "skip" {
+			return invalid(name, "must be skip, or be left out")
+		}
+		o.SkipBadRows = true
+		return nil
 	case "columns":
 		o.Columns, err = catalog.ParseColumns(value)
 		if bad, ok := errors.AsType[*stock.Invalid](err); ok {
@@ -97,7 +103,7 @@ func setImportOption(o *catalog.Options, name, value string) (err error) {
 		}
 		return err
 	default:
-		return invalid(name, "unknown parameter; an import takes dry_run, columns, create and stock")
+		return invalid(name, "unknown parameter; an import takes dry_run, columns, create, stock and bad_rows")
 	}
 	if notBool != nil {
 		return invalid(name, "must be true or false")

@@ -557,12 +557,14 @@ paths:
   /v1/imports:
     post:
       operationId: importProducts
-      summary: Create and edit products from a CSV file, all rows or none (admin token)
+      summary: Create and edit products from a CSV file, in one transaction (admin token)
       description: >-
-        The body is CSV whatever its Content-Type, with at most 100,000 rows and 16 MiB. Its header has sku, and any of
-        stock, on_hand, expected_on_hand, name, limit_per_customer, limit_group, on_sale, opens_at and closes_at. Other columns are left out, unless
-        they look misspelt. A new product needs its stock, and that of an existing one changes only by a count, which is on_hand with expected_on_hand. An empty cell
-        leaves a field as it is. A new SKU or limit group that looks like another is refused.
+        The body is CSV whatever its Content-Type, with at most 100,000 rows and 16 MiB. Its header has sku, and one or
+        more of stock, on_hand, shelf_version, expected_on_hand, name, limit_per_customer, limit_group, on_sale,
+        opens_at and closes_at. Other columns are left out, unless they look misspelt. A new product needs its stock,
+        and that of an existing one changes only by a count, which is on_hand with shelf_version. An empty cell leaves
+        a field as it is. A new SKU or limit group that looks like another is a fault, and so is a row that joins a
+        limit group without a limit while another product of the group has one.
       parameters:
         - { name: dry_run, in: query, description: "Check and count, but change nothing.", schema: { type: boolean, default: false } }
         - name: columns
@@ -575,6 +577,12 @@ paths:
           in: query
           description: With keep, a row whose stock differs from its product's stocked is no fault, and that cell is ignored.
           schema: { type: string, enum: [keep] }
+        - name: bad_rows
+          in: query
+          description: >-
+            With skip, the rows that have no fault are imported. Every row of a repeated SKU is skipped, and a faulty
+            header or quote still refuses the file. Without it, any fault does.
+          schema: { type: string, enum: [skip] }
         - $ref: "#/components/parameters/key"
       requestBody:
         required: true
@@ -596,7 +604,18 @@ paths:
                   stock_ignored: { description: "With stock=keep, the rows whose stock differs from their product's stocked.", type: integer }
                   counted: { description: "In a file with the column on_hand, the rows that have a count.", type: integer }
                   ignored_columns: { description: The headers of the columns that were not read. Absent if there are none., type: array, items: { type: string } }
-                  skipped_rows: { description: The numbers of the rows that are no product. Absent if there are none., type: array, items: { type: integer } }
+                  skipped_rows:
+                    description: The numbers of the rows that are no product, or have a fault. Absent if there are none.
+                    type: array
+                    items: { type: integer }
+                  short:
+                    description: The SKUs whose count is below the units of unshipped orders. Absent if there are none.
+                    type: array
+                    items: { $ref: "#/components/schemas/Identifier" }
+                  errors:
+                    description: With bad_rows=skip, the first 100 faults. Absent if there are none.
+                    type: array
+                    items: { $ref: "#/components/schemas/Fault" }
         "400": { $ref: "#/components/responses/Invalid" }
         "401": { $ref: "#/components/responses/Denied" }
         "403": { $ref: "#/components/responses/Denied" }
@@ -856,6 +875,13 @@ components:
               sku: { $ref: "#/components/schemas/Identifier" }
               change: { description: The effect on available; it may be 0., type: integer, format: int64 }
               quantity: { description: "The units concerned, even where change is 0. Null where an event of an earlier release does not tell.", type: integer, format: int64, minimum: 0, nullable: true }
+    Fault:
+      type: object
+      required: [row, column, detail]
+      properties:
+        row: { description: "As a spreadsheet numbers it, from 1.", type: integer }
+        column: { description: "The field that the column is read into, or a misspelt header. Empty if the fault is not that of one such column.", type: string }
+        detail: { type: string }
     Problem:
       type: object
       required: [type, title, status, code, detail]
@@ -867,13 +893,7 @@ components:
         errors:
           description: With an import's invalid_request, the first 100 faults of the file.
           type: array
-          items:
-            type: object
-            required: [row, column, detail]
-            properties:
-              row: { description: "As a spreadsheet numbers it, from 1.", type: integer }
-              column: { description: "The field that the column is read into, or a misspelt header. Empty if the fault is not that of one such column.", type: string }
-              detail: { type: string }
+          items: { $ref: "#/components/schemas/Fault" }
         items:
           description: With sold_out, every line that cannot be had.
           type: array

@@ -44,6 +44,11 @@ func readOnHand(row *Row, cell string) (err error) {
 	return err
 }
 
+func readShelfVersion(row *Row, cell string) (err error) {
+	row.ShelfVersion, err = parseCount("shelf_version", cell, 1)
+	return err
+}
+
 func readExpectedOnHand(row *Row, cell string) (err error) {
 	row.ExpectedOnHand, err = parseCount("expected_on_hand", cell, 0)
 	return err

@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,6 +17,8 @@ type field struct {
 	read func(row *Row, cell string) error
 	// isTerm says that it is one of stock.Terms.
 	isTerm bool
+	// guardsCount says that it is from before a count, and means nothing in a row without one.
+	guardsCount bool
 	// synonyms are what other systems call the column, the likeliest first. They are only ever suggested.
 	synonyms []string
 	// nearMisses are attempts at the name that are too far from it to be typing errors.
@@ -34,8 +34,9 @@ var fields = []field{
 	{name: "stock", read: readStock, synonyms: []string{
 		"variantinventoryqty", "inventoryquantity", "stockonhand", "stockquantity", "stockqty", "quantity", "qty", "inventory", "bestand",
 	}},
-	{name: "on_hand", read: readOnHand},
-	{name: "expected_on_hand", read: readExpectedOnHand},
+	{name: "on_hand", read: readOnHand, synonyms: []string{"counted"}},
+	{name: "shelf_version", read: readShelfVersion, guardsCount: true},
+	{name: "expected_on_hand", read: readExpectedOnHand, guardsCount: true},
 	{name: "name", read: readName, isTerm: true, synonyms: []string{"title", "productname", "itemname"}},
 	{name: "limit_per_customer", read: readLimit, isTerm: true, nearMisses: []string{
 		"limit", "limit/customer", "percustomer", "customerlimit", "maxpercustomer", "limitperuser", "limitperperson", "limitperbuyer", "purchaselimit",
@@ -44,6 +45,10 @@ var fields = []field{
 	{name: "on_sale", read: readOnSale, isTerm: true, nearMisses: []string{"forsale", "isonsale"}},
 	{name: "opens_at", read: readOpensAt, isTerm: true, nearMisses: []string{"opens", "openson", "openingat"}},
 	{name: "closes_at", read: readClosesAt, isTerm: true, nearMisses: []string{"closes", "closeson", "closingat"}},
+}
+
+func fieldNamed(name string) *field {
+	return &fields[slices.IndexFunc(fields, func(f field) bool { return f.name == name })]
 }
 
 // headerKey is the same for "Limit per customer", limitPerCustomer and limit_per_customer.
@@ -114,29 +119,4 @@ func withinTypos(a, b []rune, n int) bool {
 	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
 	return withinTypos(a[1:], b, n-1) || withinTypos(a, b[1:], n-1) || withinTypos(a[1:], b[1:], n-1) ||
 		swapped && withinTypos(a[2:], b[2:], n-1)
-}
-
-// guess returns the place of the header that is likeliest to be the field's, or -1.
-func (f field) guess(keys []string) int {
-	for _, key := range append([]string{headerKey(f.name)}, f.synonyms...) {
-		if i := slices.Index(keys, key); i >= 0 {
-			return i
-		}
-	}
-	return slices.IndexFunc(keys, f.misspeltAs)
-}
-
-// suggestColumns returns the parameter that would probably read a file with these headers, ready for a URL.
-func suggestColumns(headers []string) string {
-	keys := column(headers, headerKey)
-	var items []string
-	for _, f := range fields {
-		if i := f.guess(keys); i >= 0 {
-			header := url.QueryEscape(strings.ReplaceAll(shorten(headers[i]), ",", ""))
-			items = append(items, fmt.Sprintf("%s:%s", f.name, strings.ReplaceAll(header, "+", "%20")))
-		} else if f.name == "sku" || f.name == "stock" && items[0] == "sku:HEADER" {
-			items = append(items, f.name+":HEADER")
-		}
-	}
-	return "?columns=" + strings.Join(items, ",")
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sort"
 )
@@ -17,36 +18,41 @@ type Fault struct {
 	Detail string `json:"detail"`
 }
 
-// Faults are the reasons why a file is refused. The zero value has none.
+// Faults are the reasons why a file is refused, or some of its rows are skipped. The zero value has none.
 type Faults struct {
 	// First are those of the earliest rows, in order.
 	First []Fault
 	Count int
+	// rows has every row with a fault.
+	rows map[int]bool
+	// fatal says that one of them is the whole file's, so that skipping rows does not help.
+	fatal bool
 }
 
-// Add notes one. Rows may come in any order.
+// Add notes a fault of one row. Rows may come in any order.
 func (f *Faults) Add(row int, column, detail string) {
+	if f.rows == nil {
+		f.rows = map[int]bool{}
+	}
+	f.rows[row] = true
 	f.Count++
 	place := sort.Search(len(f.First), func(i int) bool { return f.First[i].Row > row })
 	f.First = slices.Insert(f.First, place, Fault{Row: row, Column: column, Detail: detail})
 	f.First = f.First[:min(len(f.First), MaxFaults)]
 }
 
-// Merge adds those of other.
-func (f *Faults) Merge(other *Faults) {
-	for _, fault := range other.First {
-		f.Add(fault.Row, fault.Column, fault.Detail)
-	}
-	f.Count += other.Count - len(other.First)
+// addFatal notes a fault that refuses the file even if bad rows are skipped.
+func (f *Faults) addFatal(row int, column, detail string) {
+	f.Add(row, column, detail)
+	f.fatal = true
 }
 
-// Err is nil if there are none.
-func (f *Faults) Err() error {
-	if f.Count == 0 {
-		return nil
-	}
-	return f
+func (f *Faults) clone() Faults {
+	return Faults{First: slices.Clone(f.First), Count: f.Count, rows: maps.Clone(f.rows), fatal: f.fatal}
 }
+
+// refuse reports whether the faults keep the whole file from being imported.
+func (f *Faults) refuse(o Options) bool { return f.fatal || f.Count > 0 && !o.SkipBadRows }
 
 func (f *Faults) Error() string {
 	first := f.First[0]
@@ -57,6 +63,9 @@ func (f *Faults) Error() string {
 	text := place + ": " + first.Detail
 	if f.Count > 1 {
 		text += fmt.Sprintf(" (and %d more)", f.Count-1)
+	}
+	if !f.fatal {
+		text += " (with ?bad_rows=skip, the rows that have no fault are imported)"
 	}
 	return text
 }

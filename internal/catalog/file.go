@@ -1,12 +1,12 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"shop/internal/stock"
 )
@@ -22,141 +22,196 @@ type Row struct {
 	Number int
 	SKU    string
 	Stock  *int64
-	// With OnHand, the row is a count of the shelf.
-	OnHand, ExpectedOnHand *int64
+	// With OnHand, the row is a count of the shelf. The other two are from before the count.
+	OnHand, ShelfVersion, ExpectedOnHand *int64
 
 	// Patch has the terms whose cells are not empty.
 	stock.Patch
 
-	// uncounted says that the system which exported the row keeps no stock for it. It can edit a product, but not create one.
+	// uncounted says that the row has no units: a count sheet's that was left blank, or an export's for which no stock
+	// is kept. It can edit a product, and is skipped if there is none.
 	uncounted bool
+	// faultIfExists is the first fault of an uncounted row.
+	faultIfExists *Fault
+	// stockFault is that of a cell which is ignored if the product exists.
+	stockFault string
+	// unreadStock says that the row has a cell in a column that looks like the stock, and is not read.
+	unreadStock bool
 }
 
 // A file is what can be known of an import without the database.
 type file struct {
+	Options
 	header *header
 	// rows are the sound ones, and faults say what is wrong with the others.
 	rows   []*Row
 	faults Faults
 	// skipped has the numbers of the rows that are no product.
 	skipped []int
+	// limitedGroups has the limit groups to which any row gives a limit, even a faulty one.
+	limitedGroups map[string]bool
 
-	// The first row of each SKU and of each limit group.
-	rowOfSKU, rowOfGroup map[string]int
-	groups               stock.LookAlikes
+	hasCounts  bool
+	firstOfSKU map[string]*Row
+	// blank has the rows of a count sheet that say nothing but their SKU.
+	blank []*Row
 }
 
 // readFile fails only with ErrTooManyRows.
-func readFile(content []byte, columns Columns) (*file, error) {
-	f, text := &file{rowOfSKU: map[string]int{}, rowOfGroup: map[string]int{}}, decode(content)
-	if f.header = findHeader(text, columns, &f.faults); f.header == nil {
+func readFile(content []byte, options Options) (*file, error) {
+	f := &file{Options: options, firstOfSKU: map[string]*Row{}, limitedGroups: map[string]bool{}}
+	text := decode(content)
+	f.header = findHeader(text, options.Columns, &f.faults)
+	if f.header == nil {
 		return f, nil
 	}
-	// Under a faulty header a row would lack cells that it was meant to have.
-	if f.header.assign(columns, &f.faults); f.faults.Count > 0 {
+	h := f.header
+	h.assign(options.Columns, &f.faults)
+	if f.faults.Count == 0 && h.lines != nil && h.aligned(h.lines[0]) && h.countRows(h.lines[1:]) > 0 {
+		f.faults.addFatal(h.number, "", errRowsInCell.Error())
+	}
+	if f.faults.Count > 0 { // under a faulty header a row would lack cells that it was meant to have
 		return f, nil
 	}
 	count := 0
-	for r := range records(text, f.header.separator) {
-		if r.number <= f.header.number {
+	for r := range records(text, h.separator) {
+		if r.number <= h.number {
 			continue
 		}
-		if count++; count > maxRows {
+		count++
+		if count > maxRows {
 			return nil, ErrTooManyRows
 		}
-		if f.checkWidth(r) {
+		if f.checkQuotes(r) {
 			f.add(r)
 		}
 	}
+	f.addBlankRows()
+	f.rows = slices.DeleteFunc(f.rows, func(row *Row) bool { return f.faults.rows[row.Number] })
+	f.checkColumns()
 	return f, nil
 }
 
-// checkWidth reports whether the row's cells can be trusted to stand under their headers.
-func (f *file) checkWidth(r record) bool {
+// checkColumns refuses a file whose rows cannot do what they were meant to. That fault stands in for those of the rows.
+func (f *file) checkColumns() {
+	h := f.header
+	var name, why string
+	switch {
+	case h.readsOnlySKU():
+		why = "only sku would be read, so nothing would change; a count needs the columns on_hand and shelf_version, " +
+			"and otherwise " + h.suggestion()
+	case f.hasCounts && !h.reads("shelf_version"):
+		name, why = "shelf_version", "a count needs this column beside on_hand; give each product's shelf_version from "+
+			"before you counted"
+		if !h.reads("expected_on_hand") {
+			why += h.forNewProducts()
+		}
+	default:
+		return
+	}
+	f.rows, f.faults = nil, Faults{}
+	f.faults.addFatal(h.number, name, why)
+}
+
+// checkQuotes reports whether it is certain where the row ends. If it is not, no later row can be trusted either.
+func (f *file) checkQuotes(r record) bool {
 	h, width := f.header, len(r.cells)
 	switch {
-	case r.err != nil && width < len(h.fields) && h.fields[width] != nil && !errors.Is(r.err, errRowTooLong):
-		f.faults.Add(r.number, h.fields[width].name, r.err.Error())
+	case errors.Is(r.err, errQuote) && width < len(h.fields) && h.fields[width] != nil:
+		f.faults.addFatal(r.number, h.fields[width].name, r.err.Error())
 	case r.err != nil:
-		f.faults.Add(r.number, "", r.err.Error())
-	case width == len(h.cells), width == h.named && r.cells[width-1] != "": // the header alone may end in separators
-		return true
-	case width > len(h.cells): // even if the last are empty: 1,200 without quotes moves the later cells along
-		f.faults.Add(r.number, "", fmt.Sprintf("has %d cells, but the header has %d; write numbers in digits alone, and put quotes round text that has the separator", width, len(h.cells)))
+		f.faults.addFatal(r.number, "", r.err.Error())
+	case h.countRows(r.lines) > 1, h.countRows(r.lines) == 1 && !h.aligned(r.cells):
+		f.faults.addFatal(r.number, "", errRowsInCell.Error())
 	default:
-		f.faults.Add(r.number, "", fmt.Sprintf("is short: the header has %d cells, and this row, which begins %s, has %d; give it a cell for every column, even an empty one, or delete it", len(h.cells), quote(r.cells[0]), width))
+		return true
 	}
 	return false
 }
 
 func (f *file) add(r record) {
-	before := f.faults.Count
-	row := f.readCells(r)
-	if f.faults.Count == before && row.OnHand != nil && row.ExpectedOnHand == nil {
-		f.faults.Add(r.number, "expected_on_hand", "is required with on_hand; give the product's on_hand from before you counted, or leave the count out with ?columns=")
+	h := f.header
+	if why := h.whyMisaligned(r); why != "" {
+		f.faults.Add(r.number, "", why)
+		f.checkRepeat(&Row{Number: r.number, SKU: h.cellOf(r, "sku")})
+		return
 	}
-	sound, first := f.faults.Count == before, f.rowOfSKU[row.SKU]
-	row.uncounted = row.Stock == nil && f.header.hasProductType(r) && f.header.place("stock") >= 0
+	row, faults := h.readRow(r)
+	hasStock, hasCount := h.cellOf(r, "stock") != "", h.cellOf(r, "on_hand") != ""
+	hasTerms := row.Fields != nil || slices.ContainsFunc(faults, func(f Fault) bool { return f.Column != "sku" })
+	blank := !hasStock && !hasCount && !hasTerms
+	hasGuard := h.cellOf(r, "shelf_version") != "" || h.cellOf(r, "expected_on_hand") != ""
+	leftOutOfCount := h.reads("on_hand") && !hasCount && (hasGuard || blank)
+	row.uncounted = leftOutOfCount || h.reads("stock") && !hasStock && !hasCount && h.hasProductType(r)
+	f.hasCounts = f.hasCounts || hasCount
+
 	switch {
-	case sound && row.SKU == "" && row.Stock == nil && row.OnHand == nil && row.Fields == nil, // such as a further image in Shopify's export
-		sound && row.SKU == "" && row.uncounted,
-		sound && first != 0 && row.Stock == nil && f.header.isTranslation(r):
+	case blank && h.cellOf(r, "sku") == "", // such as a further image in Shopify's export
+		row.uncounted && stock.CheckSKU(row.SKU) != nil && (row.SKU == "" && !hasStock || blank),
+		!hasStock && !hasCount && f.firstOfSKU[row.SKU] != nil && h.isTranslation(r):
 		f.skipped = append(f.skipped, r.number)
 		return
-	case r.cells[f.header.place("sku")] == "":
-		f.faults.Add(r.number, "sku", "is required; give the row one, or delete the row")
-	case first != 0:
-		f.faults.Add(r.number, "sku", fmt.Sprintf("%s is in row %d too", quote(row.SKU), first))
-	case row.SKU != "":
-		f.rowOfSKU[row.SKU] = r.number
+	case leftOutOfCount && blank && !row.unreadStock:
+		f.blank = append(f.blank, row)
+		return
+	case h.cellOf(r, "sku") == "":
+		faults = append(faults, Fault{r.number, "sku", "is required; give the row one, or delete the row"})
 	}
-	if row.Values.LimitGroup != nil {
-		f.addGroup(r.number, *row.Values.LimitGroup)
+	if hasCount && h.cellOf(r, "shelf_version") == "" {
+		const why = "is required with on_hand; give the product's shelf_version from before you counted"
+		faults = append(faults, Fault{r.number, "shelf_version", why})
 	}
-	if f.faults.Count == before {
+	if row.Values.LimitGroup != nil && h.cellOf(r, "limit_per_customer") != "" {
+		f.limitedGroups[*row.Values.LimitGroup] = true
+	}
+	for _, fault := range faults {
+		f.addFault(row, fault)
+	}
+	f.checkRepeat(row)
+	f.rows = append(f.rows, row)
+}
+
+// addFault holds back a fault in what the import may turn out to ignore.
+func (f *file) addFault(row *Row, fault Fault) {
+	switch {
+	case fault.Column == "stock" && f.KeepStock:
+		row.Stock, row.stockFault = nil, fault.Detail
+	case row.uncounted && stock.CheckSKU(row.SKU) == nil:
+		row.faultIfExists = cmp.Or(row.faultIfExists, &fault)
+	default:
+		f.faults.Add(fault.Row, fault.Column, fault.Detail)
+	}
+}
+
+// checkRepeat refuses a row whose SKU an earlier one has. Nothing says which is right, so neither is imported.
+func (f *file) checkRepeat(row *Row) {
+	first := f.firstOfSKU[row.SKU]
+	if first == nil {
+		if row.SKU != "" {
+			f.firstOfSKU[row.SKU] = row
+		}
+		return
+	}
+	repeats := func(row, other *Row) {
+		row.uncounted = row.uncounted && other.uncounted // the other may create the product
+		f.addFault(row, Fault{row.Number, "sku", fmt.Sprintf("%s is in row %d too", quote(row.SKU), other.Number)})
+	}
+	repeats(row, first)
+	if f.SkipBadRows && !f.faults.rows[first.Number] {
+		repeats(first, row)
+	}
+}
+
+// addBlankRows comes last, so that a blank row is never the reason why another counts as a repeat.
+func (f *file) addBlankRows() {
+	for _, row := range f.blank {
+		if f.firstOfSKU[row.SKU] != nil {
+			f.skipped = append(f.skipped, row.Number)
+			continue
+		}
+		f.firstOfSKU[row.SKU] = row
 		f.rows = append(f.rows, row)
 	}
-}
-
-func (f *file) addGroup(number int, group string) {
-	switch earlier := f.groups.Add(group); earlier {
-	case "":
-		f.rowOfGroup[group] = number
-	case group:
-	default:
-		f.faults.Add(number, "limit_group", fmt.Sprintf("%s would be another group than %s in row %d; spell them alike, or give them clearly different names",
-			stock.Spell(group), stock.Spell(earlier), f.rowOfGroup[earlier]))
-	}
-}
-
-// failedFormula matches the errors of Excel, which translates them, and those of LibreOffice.
-var failedFormula = regexp.MustCompile(`^(#(N/[ABD]|NV|[¡¿]?\p{Lu}{3,}(/0)?[!?])|Err:\d{3})$`)
-
-func (f *file) readCells(r record) *Row {
-	h, row := f.header, &Row{Number: r.number}
-	for i, cell := range r.cells {
-		field := h.fields[i]
-		if field != nil {
-			cell = h.plainCell(r, i)
-		}
-		switch {
-		case cell == "":
-		case h.cells[i] == "" && !h.chosen:
-			f.faults.Add(r.number, "", fmt.Sprintf("cell %d has %s, but its column has no name in the header; name the column, or say which to read with ?columns=", i+1, quote(cell)))
-		case field == nil:
-		case !utf8.ValidString(cell):
-			f.faults.Add(r.number, field.name, "is not UTF-8; save the file as CSV UTF-8")
-		case failedFormula.MatchString(cell):
-			f.faults.Add(r.number, field.name, quote(cell)+" is a spreadsheet's error; mend the formula, or empty the cell")
-		default:
-			if bad, ok := errors.AsType[*stock.Invalid](field.read(row, cell)); ok {
-				f.faults.Add(r.number, field.name, bad.Why)
-			} else if field.isTerm {
-				row.Fields = append(row.Fields, field.name)
-			}
-		}
-	}
-	return row
 }
 
 // quote shows a short piece of a cell.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +24,7 @@ func mustRead(t *testing.T, content, list string) *file {
 			t.Fatal(err)
 		}
 	}
-	f, err := readFile([]byte(content), columns)
+	f, err := readFile([]byte(content), Options{Columns: columns})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,14 +122,99 @@ func TestExportsAreReadAsTheyAreOrWithTheSuggestedColumns(t *testing.T) {
 		f := mustRead(t, c.content, "")
 		message := products(f)
 		if f.faults.Count == 0 {
-			message = f.header.stockHint
+			message = f.header.forNewProducts()
 		}
-		_, suggested, _ := strings.Cut(message, "?columns=")
+		suggested := suggestedIn(message)
 		equal(t, c.system+": suggested", suggested, c.suggested)
 		list, _ := url.QueryUnescape(suggested)
 		f = mustRead(t, c.content, list)
 		equal(t, c.system, products(f), c.want)
 		equal(t, c.system+": skipped", fmt.Sprint(f.skipped), c.skipped)
+	}
+}
+
+func suggestedIn(message string) string {
+	_, rest, _ := strings.Cut(message, "?columns=")
+	list, _, _ := strings.Cut(rest, " ")
+	return list
+}
+
+func TestASuggestionWorksWhenFollowed(t *testing.T) {
+	const inventory = "SKU,Available (not editable),On hand (current),On hand (new)\n"
+	long := strings.Repeat("in the warehouse ", 3)
+	for content, want := range map[string]string{
+		inventory + "a,4,5,\nb,1,2,":                                     "a|5 / b|2",
+		inventory + "a,4,5,7\nb,1,2,":                                    "a|5 / b|2",
+		inventory + "a,4,,7\nb,1,2,3":                                    "a|7 / b|3",
+		"SKU,On hand\na,5":                                               "a|5",
+		"sku,Stock (" + long + ")\na,5":                                  "a|5",
+		"seller-sku\tquantity\topen-date\na\t5\t08/07/2016 10:12:40 BST": "a|5",
+		"sku,stock,open-date,Limit\na,5,08/07/2016 10:12:40 BST,2":       "a|5||2",
+		"Variant SKU,Code,Inventory,Bestand\n,a,tracked,5":               "a|5",
+		"Code,Qty,Title,Title\na,5,Cap,Hat":                              "a|5",
+	} {
+		refusal := products(mustRead(t, content, ""))
+		list, _ := url.QueryUnescape(suggestedIn(refusal))
+		equal(t, content+"\n"+refusal, products(mustRead(t, content, list)), want)
+	}
+	refusal := products(mustRead(t, "sku,stock,open-date\na,5,soon", ""))
+	equal(t, refusal, strings.Contains(refusal, `leaving out "open-date"`), true)
+	refusal = products(mustRead(t, "Code,Shelf version,Counted\na,1,5", ""))
+	equal(t, "a count", suggestedIn(refusal), "sku:Code,on_hand:Counted,shelf_version:Shelf%20version")
+}
+
+func TestStrayQuotesDoNotSwallowRows(t *testing.T) {
+	for _, content := range []string{
+		"sku,stock,title\na,1,\"Moon lamp\nb,2,Mug\nc,3,Pipe 10\"\n",
+		"title,sku,stock\n\"Moon lamp,a,1\nPipe 10\",c,3\n",
+		"sku,stock,title\na,1,\"\nb,2,\"\n", // ditto marks
+		"sku,stock,title,size\na,none,\"Moon lamp,\nb,2,Pipe,10\"\n",
+		"sku,stock,\"title\na,1,Pipe 10\"\nb,2,Mug\n",
+	} {
+		for _, separator := range separators {
+			faults := mustRead(t, strings.ReplaceAll(content, ",", string(separator)), "").faults
+			if !faults.fatal || faults.First[0].Detail != errRowsInCell.Error() {
+				t.Errorf("%q with %q: got %v", content, separator, faults.First)
+			}
+		}
+	}
+	for _, content := range []string{
+		"sku,stock,text\na,1,\"Warm\nred, green, blue\"\n",
+		"sku,text,stock\na,\"Big, warm\nred, green\",1\n",
+		"sku\tstock\t\"Remarks\n(optional)\"\na\t1\t\"two\nlines\"\n",
+	} {
+		equal(t, content, products(mustRead(t, content, "")), "a|1")
+	}
+}
+
+func TestACountSheetIsReadAsItIsSavedOrTyped(t *testing.T) {
+	for _, content := range []string{
+		"sku,shelf_version,on_hand\na,1234,0\nb,7,\n",
+		"\uFEFFSKU;Shelf version;On hand\r\na;1234,00;0,00\r\nb;7,00;\r\n;;\r\n",
+		"Count of March,,\n\"On\nhand\",sku,shelfVersion\n 0 ,a,1234.0\n ,b,#N/A\n",
+	} {
+		f := mustRead(t, content, "")
+		counts := column(f.rows, func(r *Row) string {
+			return r.SKU + "|" + orEmpty(r.ShelfVersion) + "|" + orEmpty(r.OnHand)
+		})
+		equal(t, content, fmt.Sprint(counts, f.faults.First), "[a|1234|0 b||] []")
+	}
+}
+
+func TestAHugeHeaderIsRefusedInLittleMemory(t *testing.T) {
+	const size = 16 << 20
+	for _, start := range []string{"", "sku,stock", "Title\nsku,stock"} {
+		content := []byte(start + strings.Repeat(",", size) + "\na,1\n")
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		f, err := readFile(content, Options{})
+		runtime.ReadMemStats(&after)
+		if err != nil || !f.faults.fatal || !strings.Contains(f.faults.Error(), "1 MiB") {
+			t.Fatalf("%q: got %v and %v", start, err, f.faults.First)
+		}
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 3*size {
+			t.Errorf("%q: allocated %d MiB", start, allocated>>20)
+		}
 	}
 }
 
@@ -169,7 +255,18 @@ func TestEveryFaultHasItsPlaceAndCause(t *testing.T) {
 		{"sku,stock\na" + strings.Repeat(",", 2*maxRowBytes) + "\nb,1", "", "2:", "1 MiB"},
 		{"sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030", "", "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at", "zone"},
 		{"sku,opens_at\nb,2030-01-31 09:00:00\nc,2030-01-31 09:00:00 CST\nd,2030-01-31\ne,2030-01-31 09:00:00+530\nf,0001-01-01T00:00:00Z", "", "2:opens_at 3:opens_at 4:opens_at 5:opens_at 6:opens_at", "never set"},
-		{"sku,limit_group\na,runner\nb,Runner\nc,runner\nd,\uFF52unner\ne,runner-2\nf,runn\u0435r", "", "3:limit_group 5:limit_group 7:limit_group", "in row 2"},
+		{"sku,expected,counted\ncap,10,3", "", "1:", "only sku would be read"},
+		{"sku,stock\ncap,10", "sku", "1:", "only sku would be read"},
+		{"sku,expected_on_hand,on_hand\ncap,10,3", "", "1:shelf_version", "a count needs this column"},
+		{
+			"sku,shelf_version,on_hand\na,1,1.200\nb,1,1\u00a0200\nc,1,n/a\nd,1,-\ne,1,５\nTotal,,9", "",
+			"2:on_hand 3:on_hand 4:on_hand 5:on_hand 6:on_hand 7:sku 7:shelf_version", "totals",
+		},
+		{"sku,shelf_version,counted\ncap,10,3", "", "1:on_hand", "nothing would be counted"},
+		{
+			"sku,shelf_version,on_hand\na,,3\nb,\"1,234\",3\nc,1.2E+10,3", "",
+			"2:shelf_version 3:shelf_version 4:shelf_version", "digits alone",
+		},
 		{"sku,stock,name,limit_group\n#N/A,1,,\nb,1,#NAME?,#REF!\n=\"007\",1,,\n#1,1,#2,", "", "2:sku 3:name 3:limit_group 4:sku", "formula"},
 	} {
 		faults := mustRead(t, c.content, c.columns).faults.First
@@ -186,7 +283,7 @@ func TestARefusalIsBounded(t *testing.T) {
 	equal(t, "faults listed", len(f.faults.First), MaxFaults)
 	equal(t, "a long cell is quoted whole", strings.Contains(fmt.Sprint(f.faults.First), long[:50]), false)
 
-	_, err := readFile([]byte("sku\n"+strings.Repeat("a\n", maxRows+1)), nil)
+	_, err := readFile([]byte("sku\n"+strings.Repeat("a\n", maxRows+1)), Options{})
 	equal(t, "too many rows", errors.Is(err, ErrTooManyRows), true)
 }
 
@@ -208,8 +305,24 @@ func TestAFingerprintStandsForWhatWasRead(t *testing.T) {
 	equal(t, "saved another way", first == of("Stock;SKU\r\n1,0;a\r\n", Options{DryRun: true}), true)
 	for _, other := range []order.Fingerprint{
 		of("sku,stock\na,2", Options{}), of("sku,limit_per_customer\na,1", Options{}),
+		of("sku,stock\na,1", Options{SkipBadRows: true}),
 		of("sku,stock\na,1", Options{KeepStock: true}), of("sku,stock\na,1", Options{EditOnly: true}),
 	} {
 		equal(t, "another request", first == other, false)
+	}
+}
+
+// The sums are those that a release with schema 11 stored.
+func TestStoredFingerprintsStillMatch(t *testing.T) {
+	const terms = "sku,stock,name,limit_per_customer,limit_group,on_sale,opens_at\n"
+	for sum, content := range map[string]string{
+		"d8dd9d56d994c1864010e3077e9ff4ad3c8deaf0417bb20a1a9534fbf886233b": terms +
+			"a,1,Cap,2,hats,no,2030-01-31T09:00:00Z\nb,,,,,,",
+		"e44f7abf62d408bcee2157c5d74bbdb972d9a131cdf908af40751d012acd37f4": "sku,expected_on_hand,on_hand,name\n" +
+			"a,5,,Cap\nb,5,,\n,5,,",
+		"4314f8337ab6b8719694c3c7db4e132ab21c00883457809d2aead574477feba4": "Type,SKU,Stock\n" +
+			"variable,a,\nvariable,,\nvariation,b,4",
+	} {
+		equal(t, content, fmt.Sprintf("%x", fingerprint(mustRead(t, content, "").rows, Options{KeepStock: true})), sum)
 	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -21,19 +22,43 @@ const (
 type header struct {
 	record
 	separator rune
-	// fields has nil for a column that is not read.
-	fields []*field
-	// places has the first column of each headerKey.
+	// start is the beginning of the file, in which the header was found.
+	start string
+	// keys has the headerKey of each cell, and places the first column of each key.
+	keys   []string
 	places map[string]int
 	// named counts the columns up to the last that has a name.
 	named int
+	// suggested keeps what suggestion has returned.
+	suggested string
+
+	// fields has nil for a column that is not read, and placeOf the column of each field that is.
+	fields  []*field
+	placeOf map[string]int
 	// chosen says that the request listed the columns to read.
 	chosen  bool
 	ignored []string
-	// stockHint completes the fault of a new product, if no column is read as its stock.
-	stockHint string
-	// unreadStock says that a column looks like the stock under another name, and that the request did not choose to leave it out.
-	unreadStock bool
+	// unreadStock has the columns that look like the stock under another name, unless the request left them out.
+	unreadStock []int
+}
+
+// newHeader returns nil after a fault.
+func newHeader(r record, separator rune, start string, faults *Faults) *header {
+	if r.filled() > maxColumns {
+		faults.addFatal(r.number, "", "the header has more than 1,000 columns; delete those that are not needed")
+		return nil
+	}
+	h := &header{record: r, separator: separator, start: start, places: map[string]int{}}
+	for i, cell := range r.cells {
+		if cell != "" {
+			h.named = i + 1
+		}
+	}
+	h.keys = column(r.cells[:h.named], headerKey)
+	for i, key := range slices.Backward(h.keys) {
+		h.places[key] = i
+	}
+	return h
 }
 
 // formUpload matches the start of multipart/form-data, whose first lines would pass for titles above the header.
@@ -43,118 +68,135 @@ var formUpload = regexp.MustCompile(`^--\S{1,70}\n(?i:content-)`)
 // Only titles may stand above it, which are rows of one cell. It returns nil after a fault.
 func findHeader(text string, columns Columns, faults *Faults) *header {
 	if formUpload.MatchString(text) {
-		faults.Add(1, "", "this is a form with a file in it; send the CSV itself as the body, as curl --data-binary @products.csv does")
+		faults.addFatal(1, "", "this is a form with a file in it; "+
+			"send the CSV itself as the body, as curl --data-binary @products.csv does")
 		return nil
 	}
-	skuKey := headerKey(cmp.Or(columns["sku"], "sku"))
-	var found *header
-	var likeliest record // of the rows without that column
+	start, skuHeader := firstLines(text, maxRowBytes/2), cmp.Or(columns["sku"], "sku")
+	skuKey := headerKey(skuHeader)
+	var found, likeliest, tooLong record // likeliest is of the rows without that column
+	var foundWith, likeliestWith rune
 	var buried string
 	for _, separator := range separators {
 		var above record
 		count := 0
-		for r := range records(text[:min(len(text), maxRowBytes/2)], separator) {
-			if slices.ContainsFunc(r.cells, func(cell string) bool { return headerKey(cell) == skuKey }) {
+		for r := range records(start, separator) {
+			if errors.Is(r.err, errRowTooLong) {
+				tooLong = r
+			}
+			if slices.ContainsFunc(r.cells, func(cell string) bool { return cell != "" && headerKey(cell) == skuKey }) {
 				if above.filled() > 1 {
-					buried = fmt.Sprintf("row %d has several cells, but the header is row %d; delete the rows above the header", above.number, r.number)
-				} else if found == nil || r.number < found.number { // a header of one cell fits every separator, and the comma comes first
-					found = &header{record: r, separator: separator}
+					buried = fmt.Sprintf("row %d has several cells, but the header is row %d; "+
+						"delete the rows above the header", above.number, r.number)
+				} else if found.number == 0 || r.number < found.number {
+					// A header of one cell fits every separator, and the comma comes first.
+					found, foundWith = r, separator
 				}
 				break
 			}
 			if above.filled() <= 1 && r.filled() > above.filled() {
 				above = r
 			}
-			if count++; count == headerWithin {
+			count++
+			if count == headerWithin {
 				break
 			}
 		}
 		if above.filled() > likeliest.filled() {
-			likeliest = above
+			likeliest, likeliestWith = above, separator
 		}
 	}
-	if found == nil {
-		faults.Add(max(likeliest.number, 1), "sku", cmp.Or(buried, whyNoHeader(text, likeliest, columns)))
+	switch why := cmp.Or(buried, whyNoHeader(text)); {
+	case found.number != 0:
+		return newHeader(found, foundWith, start, faults)
+	case why != "":
+		faults.addFatal(max(likeliest.number, 1), "sku", why)
+	case tooLong.err != nil:
+		faults.addFatal(tooLong.number, "", tooLong.err.Error())
+	case likeliest.number == 0:
+		faults.addFatal(1, "sku", "the file must begin with a header that has the column sku")
+	default:
+		if h := newHeader(likeliest, likeliestWith, start, faults); h != nil {
+			faults.addFatal(h.number, "sku", h.lacks(skuHeader))
+		}
 	}
-	return found
+	return nil
 }
 
-func whyNoHeader(text string, likeliest record, columns Columns) string {
+// firstLines returns the lines that begin within so many bytes. A line that was cut could pass for a shorter one.
+func firstLines(text string, bytes int) string {
+	_, rest, _ := strings.Cut(text[min(len(text), bytes):], "\n")
+	return text[:len(text)-len(rest)]
+}
+
+// whyNoHeader returns "" if the text may be CSV.
+func whyNoHeader(text string) string {
 	switch start := strings.TrimSpace(text); {
 	case start == "":
 		return "the file is empty; send CSV as the body, as curl --data-binary @products.csv does"
-	case strings.HasPrefix(text, "PK\x03\x04"), strings.HasPrefix(text, "\xd0\xcf\x11\xe0"), strings.HasPrefix(text, "\x1f\x8b"):
+	case strings.HasPrefix(text, "PK\x03\x04"), strings.HasPrefix(text, "\xd0\xcf\x11\xe0"),
+		strings.HasPrefix(text, "\x1f\x8b"):
 		return "this is a workbook or an archive; save the sheet as CSV UTF-8"
 	case strings.Contains(text, "\x00"):
 		return "this is not text in UTF-8, or in UTF-16 with a byte order mark; save the sheet as CSV UTF-8"
 	case start[0] == '{' || start[0] == '[':
 		return "this looks like JSON; send CSV, with a header that has the column sku"
-	case likeliest.filled() == 0:
-		return "the file must begin with a header that has the column sku"
 	}
-	return lacksColumn(likeliest.cells, cmp.Or(columns["sku"], "sku"))
+	return ""
 }
 
-func lacksColumn(headers []string, wanted string) string {
+// lacks is the fault of a header without a column that is needed.
+func (h *header) lacks(wanted string) string {
 	const shown = 24
-	list := strings.Join(column(headers[:min(len(headers), shown)], quote), ", ")
-	if len(headers) > shown {
-		list += fmt.Sprintf(" and %d more", len(headers)-shown)
+	list := strings.Join(column(h.cells[:min(h.named, shown)], quote), ", ")
+	if h.named > shown {
+		list += fmt.Sprintf(" and %d more", h.named-shown)
 	}
-	return fmt.Sprintf("the header has no column %s, only %s; say which to read, as in %s", quote(wanted), list, suggestColumns(headers))
+	return fmt.Sprintf("the header has no column %s, only %s; %s", quote(wanted), list, h.suggestion())
 }
 
 // assign decides which column is read into which field.
 func (h *header) assign(columns Columns, faults *Faults) {
 	if h.err != nil {
-		faults.Add(h.number, "", h.err.Error())
+		faults.addFatal(h.number, "", h.err.Error())
 		return
 	}
-	if h.filled() > maxColumns {
-		faults.Add(h.number, "", "the header has more than 1,000 columns; delete those that are not needed")
-		return
-	}
-	h.fields, h.places, h.chosen = make([]*field, len(h.cells)), map[string]int{}, columns != nil
-	keys := column(h.cells, headerKey)
+	h.fields, h.placeOf, h.chosen = make([]*field, len(h.cells)), map[string]int{}, columns != nil
 	for i, f := range fields {
 		wanted := columns[f.name]
 		if !h.chosen {
 			wanted = f.name
 		}
-		switch places := h.find(keys, wanted); {
-		case wanted == "", len(places) == 0 && !h.chosen:
+		if wanted == "" {
+			continue
+		}
+		switch places := h.find(wanted, h.chosen); {
+		case len(places) == 0 && !h.chosen:
 		case len(places) == 0:
-			faults.Add(h.number, f.name, lacksColumn(h.cells, wanted))
+			faults.addFatal(h.number, f.name, h.lacks(wanted))
 		case len(places) > 1:
-			faults.Add(h.number, f.name, "the header has this column twice")
+			faults.addFatal(h.number, f.name, "the header has this column twice")
 		case h.fields[places[0]] != nil:
-			faults.Add(h.number, f.name, quote(wanted)+" is read as "+h.fields[places[0]].name+" already")
+			faults.addFatal(h.number, f.name, quote(wanted)+" is read as "+h.fields[places[0]].name+" already")
 		default:
-			h.fields[places[0]] = &fields[i]
+			h.fields[places[0]], h.placeOf[f.name] = &fields[i], places[0]
 		}
 	}
-	for i, key := range slices.Backward(keys) {
-		if h.places[key] = i; h.cells[i] != "" {
-			h.named = max(h.named, i+1)
-		}
+	h.leaveOutTheRest(faults)
+	guard := slices.IndexFunc(h.fields, func(f *field) bool { return f != nil && f.guardsCount })
+	if guard >= 0 && !h.reads("on_hand") && faults.Count == 0 {
+		faults.addFatal(h.number, "on_hand", "the header has "+h.fields[guard].name+", but no column on_hand, "+
+			"so nothing would be counted; put the units that you found in a column of that name")
 	}
-	h.leaveOutTheRest(keys, faults)
-	if h.place("expected_on_hand") >= 0 && h.place("on_hand") < 0 && faults.Count == 0 {
-		faults.Add(h.number, "on_hand", "the header has expected_on_hand, but no column on_hand, so nothing would be counted; put the units that you found in a column of that name")
-	}
-	if h.place("stock") < 0 {
-		h.stockHint = "; add that column"
-		if suggestion := suggestColumns(h.cells); strings.Contains(suggestion, ",stock:") {
-			h.stockHint += ", or say which to read, as in " + suggestion
-			h.unreadStock = !h.chosen
-		}
+	if !h.reads("stock") && !h.chosen {
+		h.unreadStock = slices.DeleteFunc(h.stockCandidates(), func(place int) bool { return h.fields[place] != nil })
 	}
 }
 
 // find returns the columns with a header. A request can tell "Ref." from "Ref" by spelling it exactly.
-func (h *header) find(keys []string, wanted string) (places []int) {
-	exact, wantedKey := h.chosen && slices.Contains(h.cells, wanted), headerKey(wanted)
-	for i, key := range keys {
+func (h *header) find(wanted string, requested bool) (places []int) {
+	exact, wantedKey := requested && slices.Contains(h.cells, wanted), headerKey(wanted)
+	for i, key := range h.keys {
 		if key == wantedKey && (!exact || h.cells[i] == wanted) {
 			places = append(places, i)
 		}
@@ -162,26 +204,43 @@ func (h *header) find(keys []string, wanted string) (places []int) {
 	return places
 }
 
-// leaveOutTheRest refuses a column that was probably meant to be read: without its limit, a product would sell to anyone.
-func (h *header) leaveOutTheRest(keys []string, faults *Faults) {
-	var suggestion string
+// leaveOutTheRest refuses a column that was probably meant to be read:
+// without its limit, a product would sell to anyone.
+func (h *header) leaveOutTheRest(faults *Faults) {
 	for i, cell := range h.cells {
 		if cell == "" || h.fields[i] != nil {
 			continue
 		}
-		meant := slices.IndexFunc(fields, func(f field) bool { return h.place(f.name) < 0 && f.misspeltAs(keys[i]) })
+		meant := slices.IndexFunc(fields, func(f field) bool { return f.misspeltAs(h.keys[i]) && !h.reads(f.name) })
 		if meant < 0 || h.chosen {
 			h.ignored = append(h.ignored, cut(cell, stock.MaxID))
 			continue
 		}
-		if suggestion == "" {
-			suggestion = suggestColumns(h.cells)
-		}
-		faults.Add(h.number, shorten(cell), fmt.Sprintf("looks like a misspelling of %s; correct it, or say which columns to read, as in %s", fields[meant].name, suggestion))
+		faults.addFatal(h.number, shorten(cell),
+			fmt.Sprintf("looks like a misspelling of %s; correct it, or %s", fields[meant].name, h.suggestion()))
 	}
 }
 
-// place returns the column that is read into a field, or -1.
-func (h *header) place(name string) int {
-	return slices.IndexFunc(h.fields, func(f *field) bool { return f != nil && f.name == name })
+// forNewProducts ends a fault with a way to read the stock, if a column may have it.
+func (h *header) forNewProducts() string {
+	if h.reads("stock") || !strings.Contains(h.suggestion(), ",stock:") || strings.Contains(h.suggestion(), ":HEADER") {
+		return ""
+	}
+	return "; to create products from the file as it is, " + h.suggestion()
+}
+
+func (h *header) reads(name string) bool {
+	_, found := h.placeOf[name]
+	return found
+}
+
+// readsOnlySKU reports whether no row could change anything.
+func (h *header) readsOnlySKU() bool { return len(h.placeOf) == 1 }
+
+// cellOf returns the cell that is read into a field, or "" if there is none.
+func (h *header) cellOf(r record, name string) string {
+	if i, found := h.placeOf[name]; found && i < len(r.cells) {
+		return h.plainCell(r, i)
+	}
+	return ""
 }

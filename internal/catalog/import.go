@@ -1,4 +1,4 @@
-// Package catalog reads a CSV file of products, and imports all of them or none.
+// Package catalog reads a CSV file of products, and imports them in one transaction.
 //
 // An import is too large for a batch, so it takes no lock of the strategy. It is one transaction, which locks the
 // products that it changes in SKU order and then their limit groups, as every write does. It raises their
@@ -62,6 +62,8 @@ type Options struct {
 	EditOnly bool
 	// KeepStock lets a row's stock differ from that of its product, which keeps its own.
 	KeepStock bool
+	// SkipBadRows imports the rows that have no fault, where otherwise any fault refuses the file.
+	SkipBadRows bool
 	// Key, unless it is empty, makes the import idempotent.
 	Key string
 }
@@ -69,7 +71,6 @@ type Options struct {
 // A job is one request. Its rows are in SKU order.
 type job struct {
 	*file
-	Options
 	once store.Idempotency
 }
 
@@ -78,23 +79,24 @@ type job struct {
 func (im *Importer) Import(ctx context.Context, content []byte, options Options) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, Deadline)
 	defer cancel()
-	f, err := readFile(content, options.Columns)
+	f, err := readFile(content, options)
 	if err != nil {
 		return Result{}, err
 	}
 	slices.SortFunc(f.rows, bySKU)
-	if f.faults.Count == 0 {
-		j := &job{file: f, Options: options}
+	j := &job{file: f}
+	if !f.faults.refuse(options) {
 		if j.Key != "" {
 			j.once = store.Idempotency{Key: j.Key, Fingerprint: fingerprint(f.rows, options)}
 		}
 		return im.run(ctx, j)
 	}
 	// The sound rows of a faulty file are checked against the products too, so that one answer has every fault.
-	if options.DryRun = true; len(f.rows) > 0 {
-		_, err := im.run(ctx, &job{file: f, Options: options})
-		if more, ok := errors.AsType[*Faults](err); ok {
-			f.faults.Merge(more)
+	if len(f.rows) > 0 {
+		j.DryRun = true
+		_, err := im.run(ctx, j)
+		if all, ok := errors.AsType[*Faults](err); ok {
+			return Result{}, all
 		}
 	}
 	return Result{}, &f.faults
@@ -125,7 +127,7 @@ func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
 	defer conn.Release()
 	if j.DryRun {
 		p, err := j.makePlan(ctx, conn)
-		return p.Result, err
+		return p.result(), err
 	}
 
 	if err := beginAlone(ctx, conn); err != nil {
@@ -135,7 +137,7 @@ func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if !p.Replayed {
+	if !p.replayed {
 		if err := p.write(ctx, conn); err != nil {
 			return Result{}, err
 		}
@@ -143,10 +145,11 @@ func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
 	if err := postgres.Exec(ctx, conn, `COMMIT`); err != nil {
 		return Result{}, store.ClassifyCommit(err)
 	}
-	if p.Created+p.Updated == 0 { // it may repeat an import that the standby lacks
+	result := p.result()
+	if result.Created+result.Updated == 0 { // it may repeat an import that the standby lacks
 		err = conn.AwaitStandby(ctx)
 	}
-	return p.Result, err
+	return result, err
 }
 
 // beginAlone begins a transaction, and waits until no other import has one. Rows that

@@ -12,12 +12,19 @@ import (
 func fingerprint(rows []*Row, o Options) order.Fingerprint {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "import\x00%t %t\n", o.EditOnly, o.KeepStock)
+	if o.SkipBadRows {
+		fmt.Fprintln(sum, "bad_rows=skip")
+	}
 	for _, r := range rows {
-		if fmt.Fprintf(sum, "%q %s", r.SKU, r.Patch); r.Stock != nil {
+		fmt.Fprintf(sum, "%q %s", r.SKU, r.Patch)
+		if r.Stock != nil {
 			fmt.Fprint(sum, " ", *r.Stock)
 		}
 		if r.OnHand != nil {
-			fmt.Fprint(sum, " count ", *r.OnHand, *r.ExpectedOnHand)
+			fmt.Fprint(sum, " count ", *r.OnHand, " version ", *r.ShelfVersion)
+		}
+		if r.ExpectedOnHand != nil {
+			fmt.Fprint(sum, " expected ", *r.ExpectedOnHand)
 		}
 		fmt.Fprintln(sum)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,113 +23,223 @@ type Result struct {
 	StockIgnored int `json:"stock_ignored"`
 	// Counted, in a file with the column on_hand, is the rows that have a count.
 	Counted *int `json:"counted,omitempty"`
+	// Short has the SKUs whose count is below the units of unshipped orders.
+	Short []string `json:"short,omitempty"`
 	// IgnoredColumns are the headers of the columns that were not read.
 	IgnoredColumns []string `json:"ignored_columns,omitempty"`
-	// SkippedRows are the numbers of the rows that are no product.
+	// SkippedRows are the numbers of the rows that are no product, or have a fault.
 	SkippedRows []int `json:"skipped_rows,omitempty"`
+	// Errors are the first faults of the skipped rows.
+	Errors []Fault `json:"errors,omitempty"`
 	// Replayed says that the import had committed before, under the same key.
 	Replayed bool `json:"-"`
 }
 
-// A plan is what a file would do to the products as they were read. Its lists are in SKU order.
-type plan struct {
-	Result
-	job            *job
-	create, update []*Row
-	faults         Faults
+// A step is what one row does.
+type step struct {
+	*Row
+	isNew bool
+	// before is the product as it was read, and terms are what the row makes of its terms.
+	before stock.Product
+	terms  stock.Terms
+	// effect is the change that the row's count makes to the product's counts.
+	effect       stock.Counts
+	stockIgnored bool
 }
 
-// emptyPlan changes nothing.
-func (j *job) emptyPlan() *plan {
-	p := &plan{job: j, Result: Result{Unchanged: len(j.rows), IgnoredColumns: j.header.ignored, SkippedRows: slices.Clone(j.skipped)}}
-	if j.header.place("on_hand") >= 0 {
-		p.Counted = new(len(slices.DeleteFunc(slices.Clone(j.rows), func(r *Row) bool { return r.OnHand == nil })))
-	}
-	return p
+// updates reports whether the step changes more of an existing product than its shelf version.
+func (s *step) updates() bool {
+	moved := s.effect
+	moved.ShelfVersion = 0
+	return moved != stock.Counts{} || !s.terms.Equal(s.before.Terms)
+}
+
+// changesGroup reports whether the product joins a limit group, or goes from one to another.
+func (s *step) changesGroup() bool {
+	return s.terms.LimitGroup != nil && s.before.LimitKey() != stock.GroupKey(*s.terms.LimitGroup)
+}
+
+// A plan is what a file would do to the products as they were read.
+type plan struct {
+	job *job
+	// steps are in SKU order.
+	steps []*step
+	// skipped and faults include those of the file.
+	skipped  []int
+	faults   Faults
+	replayed bool
 }
 
 // makePlan locks nothing, so the products that a file leaves as they are sell on throughout.
 func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) {
-	p := j.emptyPlan()
-	if repeats, err := j.once.Replays(ctx, conn); repeats || err != nil {
-		p.Replayed = repeats
+	p := &plan{job: j, skipped: slices.Clone(j.skipped), faults: j.faults.clone()}
+	var err error
+	p.replayed, err = j.once.Replays(ctx, conn)
+	if p.replayed || err != nil {
+		p.steps = column(j.rows, func(row *Row) *step { return &step{Row: row} })
 		return p, err
 	}
-	var missing []*Row
-	for chunk := range slices.Chunk(j.rows, chunkSize) {
-		products, err := readProducts(ctx, conn, chunk, false)
-		if err != nil {
+	// Each check sees only the rows that passed those before it, so a row that is skipped keeps no other out.
+	for _, check := range []func(context.Context, *postgres.Conn) error{
+		p.checkProducts, p.checkNewProducts, p.checkGroupNames, p.checkGroupLimits,
+	} {
+		if err := check(ctx, conn); err != nil {
 			return p, err
 		}
-		for _, row := range chunk {
-			if product, exists := products[row.SKU]; exists {
-				p.checkExisting(row, product)
-			} else {
-				missing = append(missing, row)
-			}
+		p.dropFaultySteps()
+	}
+	if len(p.steps)+p.faults.Count == 0 && len(p.skipped) > 0 && !j.header.reads("on_hand") {
+		p.faults.addFatal(slices.Min(p.skipped), "",
+			"no row has both a sku and its stock, so there is nothing to import")
+	}
+	return p, p.refusal()
+}
+
+func (p *plan) dropFaultySteps() {
+	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return p.faults.rows[s.Number] })
+}
+
+// refusal is nil if the import can go on.
+func (p *plan) refusal() error {
+	if p.faults.refuse(p.job.Options) {
+		return &p.faults
+	}
+	return nil
+}
+
+// stepsWhere returns some of the steps, in SKU order.
+func (p *plan) stepsWhere(keep func(*step) bool) []*step {
+	return slices.DeleteFunc(slices.Clone(p.steps), func(s *step) bool { return !keep(s) })
+}
+
+func (p *plan) result() Result {
+	r := Result{IgnoredColumns: p.job.header.ignored, Errors: p.faults.First, Replayed: p.replayed}
+	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.faults.rows))
+	slices.Sort(r.SkippedRows)
+	if p.job.header.reads("on_hand") {
+		r.Counted = new(0)
+	}
+	for _, s := range p.steps {
+		switch {
+		case s.isNew:
+			r.Created++
+		case s.updates():
+			r.Updated++
+		default:
+			r.Unchanged++
+		}
+		if s.stockIgnored {
+			r.StockIgnored++
+		}
+		if s.OnHand == nil {
+			continue
+		}
+		*r.Counted++
+		if s.before.Short+s.effect.Short > 0 {
+			r.Short = append(r.Short, s.SKU)
 		}
 	}
-	if err := p.checkSKUs(ctx, conn, missing); err != nil {
-		return p, err
-	}
-	if err := p.checkGroups(ctx, conn); err != nil {
-		return p, err
-	}
-	slices.SortFunc(p.create, bySKU)
-	slices.Sort(p.SkippedRows)
-	p.Created, p.Updated = len(p.create), len(p.update)
-	p.Unchanged -= len(missing) + p.Updated
-	if p.Created+p.Updated+p.Unchanged+p.faults.Count+j.faults.Count == 0 && len(p.SkippedRows) > 0 {
-		p.faults.Add(p.SkippedRows[0], "", "no row has both a sku and its stock, so there is nothing to import")
-	}
-	return p, p.faults.Err()
+	return r
 }
 
-func (p *plan) checkExisting(row *Row, product stock.Product) {
-	if terms, found := p.revise(row, product); found.Available != 0 || !terms.Equal(product.Terms) {
-		p.update = append(p.update, row)
+// checkProducts makes a step of each row that is not skipped, and checks those of existing products.
+func (p *plan) checkProducts(ctx context.Context, conn *postgres.Conn) error {
+	for rows := range slices.Chunk(p.job.rows, chunkSize) {
+		products, err := readProducts(ctx, conn, column(rows, func(r *Row) string { return r.SKU }), false)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			product, exists := products[row.SKU]
+			// With EditOnly an export's row is a fault even without stock, since the request says that all exist.
+			if !exists && row.uncounted && (!p.job.EditOnly || p.job.header.reads("on_hand")) {
+				p.skipped = append(p.skipped, row.Number)
+				continue
+			}
+			s := &step{Row: row, isNew: !exists}
+			if exists {
+				p.checkExisting(s, product)
+			}
+			p.steps = append(p.steps, s)
+		}
 	}
+	return nil
+}
+
+func (p *plan) checkExisting(s *step, product stock.Product) {
+	if fault := s.faultIfExists; fault != nil {
+		p.faults.Add(fault.Row, fault.Column, fault.Detail)
+		return
+	}
+	p.revise(s, product)
+	const remedy = "; restock it, count it with the columns on_hand and shelf_version, " +
+		"or send ?stock=keep to import the rest"
+	differs := s.stockFault != "" || s.Stock != nil && *s.Stock != product.Stocked
 	switch {
-	case p.job.header.unreadStock && !p.job.KeepStock:
-		p.faults.Add(row.Number, "stock", fmt.Sprintf("%q exists, and an import does not change its stock, which the file seems to have under another header; restock it, count it with the columns on_hand and expected_on_hand, or send ?stock=keep to import the rest", row.SKU))
-	case row.Stock == nil || *row.Stock == product.Stocked:
 	case p.job.KeepStock:
-		p.StockIgnored++
-	default:
-		p.faults.Add(row.Number, "stock", fmt.Sprintf("%q has %d stocked, not %d, and an import does not change that; restock it, count it with the columns on_hand and expected_on_hand, or send ?stock=keep to import the rest",
-			row.SKU, product.Stocked, *row.Stock))
+		s.stockIgnored = differs
+	case s.unreadStock:
+		p.faults.Add(s.Number, "stock", fmt.Sprintf("%q exists, and an import does not change its stock, "+
+			"which the file seems to have under another header%s", s.SKU, remedy))
+	case differs:
+		p.faults.Add(s.Number, "stock", fmt.Sprintf("%q has %d stocked, not %d, and an import does not change that%s",
+			s.SKU, product.Stocked, *s.Stock, remedy))
 	}
 }
 
-// revise returns the product's terms as the row leaves them, and the units that its count adds.
-func (p *plan) revise(row *Row, product stock.Product) (terms stock.Terms, found stock.Counts) {
-	terms = row.Apply(product.Terms)
-	if p.checkWindow(row, terms); row.OnHand == nil {
-		return terms, found
+// revise works out what the row does to a product as it is now.
+func (p *plan) revise(s *step, product stock.Product) {
+	s.before, s.terms = product, s.Apply(product.Terms)
+	p.checkWindow(s.Row, s.terms)
+	if s.OnHand == nil {
+		return
 	}
-	count := order.Adjustment{SKU: row.SKU, Kind: order.Count, Units: *row.OnHand, ExpectedOnHand: row.ExpectedOnHand}
-	found, err := count.Effect(product.Counts)
+	count := order.Adjustment{
+		SKU: s.SKU, Kind: order.Count, Units: *s.OnHand, ShelfVersion: s.ShelfVersion, ExpectedOnHand: s.ExpectedOnHand,
+	}
+	var err error
+	s.effect, err = count.Effect(product.Counts)
 	if refusal, ok := errors.AsType[*order.Error](err); ok && refusal.Code == order.Stale {
-		p.faults.Add(row.Number, "expected_on_hand", "is stale: "+refusal.Detail+"; count this product again")
+		name := "shelf_version"
+		if *s.ShelfVersion == product.ShelfVersion {
+			name = "expected_on_hand"
+		}
+		p.faults.Add(s.Number, name, "is stale: "+refusal.Detail+"; count this product again")
 	} else if err != nil {
-		p.faults.Add(row.Number, "on_hand", err.Error())
+		p.faults.Add(s.Number, "on_hand", err.Error())
 	}
-	return terms, found
 }
 
-func (p *plan) checkNew(row *Row) {
-	switch {
+func (p *plan) checkNewProducts(ctx context.Context, conn *postgres.Conn) error {
+	steps := p.stepsWhere(func(s *step) bool { return s.isNew })
+	if err := p.checkSKUs(ctx, conn, steps); err != nil {
+		return err
+	}
+	for _, s := range steps {
+		if !p.faults.rows[s.Number] {
+			p.checkNew(s)
+		}
+	}
+	return nil
+}
+
+func (p *plan) checkNew(s *step) {
+	switch h := p.job.header; {
 	case p.job.EditOnly:
-		p.faults.Add(row.Number, "sku", fmt.Sprintf("no product has the sku %q, and create is false", row.SKU))
-	case row.ExpectedOnHand != nil:
-		p.faults.Add(row.Number, "sku", fmt.Sprintf("no product has the sku %q, so it cannot be counted; correct the sku, or delete the row", row.SKU))
-	case row.uncounted:
-		p.SkippedRows = append(p.SkippedRows, row.Number)
-	case row.Stock == nil:
-		p.faults.Add(row.Number, "stock", "is required, since no product has this sku yet"+p.job.header.stockHint)
+		p.faults.Add(s.Number, "sku", fmt.Sprintf("no product has the sku %q, and create is false", s.SKU))
+	case s.OnHand != nil:
+		p.faults.Add(s.Number, "sku",
+			fmt.Sprintf("no product has the sku %q, so it cannot be counted; correct the sku, or delete the row", s.SKU))
+	case s.stockFault != "":
+		p.faults.Add(s.Number, "stock", s.stockFault)
+	case s.Stock == nil && h.reads("stock"):
+		p.faults.Add(s.Number, "stock", "is required, since no product has this sku yet")
+	case s.Stock == nil:
+		p.faults.Add(s.Number, "stock",
+			"is required, since no product has this sku yet; add that column"+h.forNewProducts())
 	default:
-		p.checkWindow(row, row.Apply(stock.DefaultTerms))
-		p.create = append(p.create, row)
+		s.terms = s.Apply(stock.DefaultTerms)
+		p.checkWindow(s.Row, s.terms)
 	}
 }
 
@@ -144,7 +255,7 @@ func (p *plan) checkWindow(row *Row, t stock.Terms) {
 
 func bySKU(a, b *Row) int { return cmp.Compare(a.SKU, b.SKU) }
 
-func skusOf(rows []*Row) []string { return column(rows, func(r *Row) string { return r.SKU }) }
+func byNumber(a, b *step) int { return cmp.Compare(a.Number, b.Number) }
 
 func column[Item, Value any](items []Item, value func(Item) Value) []Value {
 	values := make([]Value, len(items))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -17,6 +18,8 @@ const maxRowBytes = 1 << 20
 var (
 	errQuote      = errors.New(`a quote is never closed, or text follows the closing one; a quote inside quotes is written ""`)
 	errRowTooLong = errors.New("the row is longer than 1 MiB, or has a quote that is never closed")
+	errRowsInCell = errors.New("a quote opens a cell here, and the lines up to the next quote look like rows of " +
+		`their own; put quotes round the cell and write the quote inside them as "", or take out its line breaks`)
 )
 
 // A record is a row of the file with something in it.
@@ -26,6 +29,8 @@ type record struct {
 	// cells have no space at either end. With an error, they are those before the faulty one.
 	cells []string
 	err   error
+	// lines is set if a quoted cell has a line break. It has the rows that there would be without that cell's quotes.
+	lines [][]string
 }
 
 func (r record) filled() (n int) {
@@ -54,7 +59,12 @@ func records(text string, separator rune) iter.Seq[record] {
 		for number := 1; ; number++ {
 			// The reader passes over empty lines, which a spreadsheet counts.
 			rest := text[reader.InputOffset():]
-			number += len(rest) - len(strings.TrimLeft(rest, "\n"))
+			next := strings.TrimLeft(rest, "\n")
+			number += len(rest) - len(next)
+			if line, _, _ := strings.Cut(next, "\n"); len(line) > maxRowBytes { // known without parsing it
+				yield(record{number: number, err: errRowTooLong})
+				return
+			}
 			input.N = maxRowBytes
 			cells, err := reader.Read()
 			switch {
@@ -66,14 +76,44 @@ func records(text string, separator rune) iter.Seq[record] {
 			case err != nil:
 				err = errQuote
 			}
-			for i, cell := range cells {
-				cells[i] = strings.TrimSpace(cell)
-			}
-			if r := (record{number, cells, err}); (err != nil || r.filled() > 0) && !yield(r) {
+			r := record{number: number, err: err, lines: splitLines(cells, separator)}
+			r.cells = trimCells(cells)
+			if (err != nil || r.filled() > 0) && !yield(r) {
 				return
 			}
 		}
 	}
+}
+
+func trimCells(cells []string) []string {
+	for i, cell := range cells {
+		cells[i] = strings.TrimSpace(cell)
+	}
+	return cells
+}
+
+// splitLines reads a row again as if its cells of several lines had no quotes. It returns nil if there is no such cell.
+func splitLines(cells []string, separator rune) (lines [][]string) {
+	if !slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
+		return nil
+	}
+	var line []string
+	for _, cell := range cells {
+		if !strings.Contains(cell, "\n") {
+			line = append(line, cell)
+			continue
+		}
+		for part := range strings.Lines(cell) {
+			line = append(line, strings.Split(part, string(separator))...)
+			if strings.HasSuffix(part, "\n") {
+				lines, line = append(lines, trimCells(line)), nil
+			}
+		}
+		if strings.HasSuffix(cell, "\n") {
+			line = []string{""}
+		}
+	}
+	return append(lines, trimCells(line))
 }
 
 // tidyQuotes rewrites two harmless things that encoding/csv refuses: spaces round a quoted cell, and an inch mark

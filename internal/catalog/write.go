@@ -1,9 +1,9 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -17,62 +17,73 @@ import (
 // write carries out the plan. New products come first: nobody is buying them yet, so the others are locked for less long.
 // The idempotency key comes last, as in every write. If another has stored it meanwhile, the next attempt finds that row.
 func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
-	// groups are those that a product joins or leaves.
-	groups := map[string]bool{}
-	note := func(before, after stock.Product) stock.Product {
-		for _, group := range []*string{before.LimitGroup, after.LimitGroup} {
-			if group != nil && before.LimitKey() != after.LimitKey() {
-				groups[*group] = true
-			}
-		}
-		return after
-	}
-
-	for rows := range slices.Chunk(p.create, chunkSize) {
-		products := column(rows, func(r *Row) stock.Product {
-			return note(stock.Product{}, stock.NewProduct(r.SKU, *r.Stock, r.Apply(stock.DefaultTerms)))
-		})
+	for steps := range slices.Chunk(p.stepsWhere(func(s *step) bool { return s.isNew }), chunkSize) {
+		products := column(steps, func(s *step) stock.Product { return stock.NewProduct(s.SKU, *s.Stock, s.terms) })
 		if err := writeChange(ctx, conn, order.Creation(products...)); err != nil {
 			return err
 		}
 	}
-
-	for rows := range slices.Chunk(p.update, chunkSize) {
-		stored, err := readProducts(ctx, conn, rows, true) // they may have been edited since the plan was made
-		if err != nil {
-			return err
-		}
-		change := &order.Change{Rows: map[stock.Key]order.RowChange{}}
-		for _, row := range rows {
-			before, exists := stored[row.SKU]
-			if !exists { // it has been deleted, and the next attempt's plan will say what that means
-				return store.ErrFenced
-			}
-			terms, found := p.revise(row, before)
-			note(before, stock.Product{SKU: row.SKU, Terms: terms})
-			change.Revise(before, terms, found)
-		}
-		if err := p.faults.Err(); err != nil {
-			return err
-		}
-		if err := writeChange(ctx, conn, change); err != nil {
+	// A count is written even if it moves no units, since it raises the shelf version.
+	revisions := p.stepsWhere(func(s *step) bool { return !s.isNew && (s.OnHand != nil || s.updates()) })
+	for steps := range slices.Chunk(revisions, chunkSize) {
+		if err := p.writeRevisions(ctx, conn, steps); err != nil {
 			return err
 		}
 	}
-
-	if err := p.writeGroups(ctx, conn, slices.Sorted(maps.Keys(groups))); err != nil {
+	p.dropFaultySteps()
+	if err := p.writeGroups(ctx, conn); err != nil {
 		return err
 	}
 	return writeChange(ctx, conn, p.job.once.AddTo(&order.Change{}))
 }
 
-func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn, groups []string) error {
-	err := store.AddGroups(ctx, conn, groups)
-	if pair, ok := errors.AsType[*store.LookAlikeGroup](err); ok { // it was added since the plan was made
-		p.refuseGroup(pair)
-		return p.faults.Err()
-	}
+// writeRevisions locks the products and checks their rows again, since they may have changed since the plan was made.
+func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []*step) error {
+	stored, err := readProducts(ctx, conn, column(steps, func(s *step) string { return s.SKU }), true)
 	if err != nil {
+		return err
+	}
+	change := &order.Change{Rows: map[stock.Key]order.RowChange{}}
+	for _, s := range steps {
+		product, exists := stored[s.SKU]
+		if !exists { // it has been deleted, and the next attempt's plan will say what that means
+			return store.ErrFenced
+		}
+		p.revise(s, product)
+		if !p.faults.rows[s.Number] {
+			change.Revise(product, s.terms, s.effect)
+		}
+	}
+	if err := p.refusal(); err != nil {
+		return err
+	}
+	return writeChange(ctx, conn, change)
+}
+
+// writeGroups adds and fences the groups that a product joins or leaves.
+func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
+	var groups []string
+	for _, s := range p.stepsWhere((*step).changesGroup) {
+		groups = append(groups, *s.terms.LimitGroup)
+		if s.before.LimitGroup != nil {
+			groups = append(groups, *s.before.LimitGroup)
+		}
+	}
+	slices.Sort(groups)
+	groups = slices.Compact(groups)
+	err := store.AddGroups(ctx, conn, groups)
+	pair, isLookAlike := errors.AsType[*store.LookAlikeGroup](err) // it was added since the plan was made
+	switch {
+	case isLookAlike && p.job.SkipBadRows: // its rows have been written, and the next attempt's plan will skip them
+		return store.ErrFenced
+	case isLookAlike:
+		for _, s := range p.steps {
+			if s.changesGroup() && *s.terms.LimitGroup == pair.New {
+				p.faults.Add(s.Number, "limit_group", pair.Error())
+			}
+		}
+		return cmp.Or(p.refusal(), store.ErrFenced)
+	case err != nil:
 		return err
 	}
 	return store.FenceGroups(ctx, conn, groups)
@@ -80,11 +91,13 @@ func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn, groups []st
 
 // These two look at the deadline between statements. Cancelling one would destroy the connection.
 
-func readProducts(ctx context.Context, conn *postgres.Conn, rows []*Row, forUpdate bool) (map[string]stock.Product, error) {
+func readProducts(
+	ctx context.Context, conn *postgres.Conn, skus []string, forUpdate bool,
+) (map[string]stock.Product, error) {
 	if ctx.Err() != nil {
 		return nil, ErrBusy
 	}
-	return store.ReadProducts(ctx, conn, skusOf(rows), forUpdate)
+	return store.ReadProducts(ctx, conn, skus, forUpdate)
 }
 
 func writeChange(ctx context.Context, conn *postgres.Conn, change *order.Change) error {

@@ -3,6 +3,7 @@ package stock
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,21 +17,26 @@ import (
 
 // LookAlikes is a set of new SKUs or limit groups, to be compared with any number of stored ones. The zero value is empty.
 type LookAlikes struct {
-	byFold map[string]string
+	byMeaning map[meaning]string
 	// byDate has the names that are written as a spreadsheet writes a date.
 	byDate map[date][]string
 }
 
 // Add puts a name in the set, unless it looks like one that is there. It then returns that one, and otherwise "".
 func (l *LookAlikes) Add(name string) (earlier string) {
-	if l.byFold == nil {
-		l.byFold, l.byDate = map[string]string{}, map[date][]string{}
+	if l.byMeaning == nil {
+		l.byMeaning, l.byDate = map[meaning]string{}, map[date][]string{}
 	}
-	folded := Fold(name)
-	if earlier, found := l.byFold[folded]; found {
-		return earlier
+	folded := fold(name)
+	all := meanings(folded)
+	for _, m := range all {
+		if earlier, found := l.byMeaning[m]; found {
+			return earlier
+		}
 	}
-	l.byFold[folded] = name
+	for _, m := range all {
+		l.byMeaning[m] = name
+	}
 	if d, ok := readDate(folded); ok && savedDate.MatchString(folded) {
 		l.byDate[d] = append(l.byDate[d], name)
 		if d.year != 0 { // a spreadsheet adds this year to 1-2
@@ -43,9 +49,13 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 
 // Of returns the names in the set that may be a damaged copy of stored.
 func (l *LookAlikes) Of(stored string) (names []string) {
-	folded := Fold(stored)
-	if name := cmp.Or(l.byFold[folded], l.byFold[rounded(folded)]); name != "" && name != stored {
-		names = append(names, name)
+	folded := fold(stored)
+	for _, m := range meanings(folded) {
+		for _, name := range []string{l.byMeaning[m], l.byMeaning[m.rounded()]} {
+			if name != "" && name != stored && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
 	}
 	if len(l.byDate) == 0 {
 		return names
@@ -53,7 +63,7 @@ func (l *LookAlikes) Of(stored string) (names []string) {
 	if d, ok := readDate(folded); ok {
 		for _, name := range l.byDate[d] {
 			// 2030-01-02 and 2030-02-01 are written alike, so they are two days.
-			if layout(Fold(name)) != layout(folded) {
+			if layout(fold(name)) != layout(folded) {
 				names = append(names, name)
 			}
 		}
@@ -69,9 +79,9 @@ func Spell(name string) string {
 	return strconv.Quote(name)
 }
 
-// Fold returns the same text for names that differ only by what a keyboard, a paste or a spreadsheet does to them.
+// fold returns the same text for names that differ only by what a keyboard, a paste or a spreadsheet does to them.
 // Accents, inner punctuation, and O beside 0 still count, since real catalogues tell products apart by them.
-func Fold(name string) string {
+func fold(name string) string {
 	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		// The acute accent is typed for an apostrophe, and NFKD would make a space of it.
 		name = strings.ReplaceAll(undoWindows1252(name), "´", "'")
@@ -86,7 +96,7 @@ func Fold(name string) string {
 	for strings.Contains(name, "--") { // autocorrect makes one dash of two hyphens
 		name = strings.ReplaceAll(name, "--", "-")
 	}
-	return plainNumber(name)
+	return name
 }
 
 // undoWindows1252 turns cafÃ© back into café: a spreadsheet read UTF-8 as Windows-1252, and saved what it saw.
@@ -102,6 +112,7 @@ var homoglyphs = map[rune]rune{
 	'а': 'a', 'в': 'b', 'с': 'c', 'е': 'e', 'н': 'h', 'і': 'i', 'ј': 'j', 'к': 'k', 'м': 'm', 'о': 'o', 'р': 'p', 'ѕ': 's', 'т': 't', 'х': 'x', 'у': 'y',
 	'α': 'a', 'β': 'b', 'ε': 'e', 'η': 'h', 'ι': 'i', 'κ': 'k', 'μ': 'm', 'ν': 'n', 'ο': 'o', 'ρ': 'p', 'τ': 't', 'χ': 'x', 'υ': 'y', 'ζ': 'z',
 	'ı': 'i', '×': 'x', 'ー': '-', '⁄': '/', '∕': '/', '‘': '\'', '’': '\'', 'ʼ': '\'', '′': '\'', '“': '"', '”': '"', '„': '"',
+	'\u066b': '.', '\u066c': ',', // the Arabic decimal and thousands separators
 }
 
 // plainRune returns the ASCII character that r looks like, -1 if r cannot be seen, or else r.
@@ -124,35 +135,6 @@ func plainRune(r rune) rune {
 		return '0' + (r-zero)%10
 	}
 	return cmp.Or(homoglyphs[r], r)
-}
-
-var (
-	groupedNumber = regexp.MustCompile(`^[1-9]\d{0,2}([,. ']\d{3})+$`)
-	decimalNumber = regexp.MustCompile(`^\+?(\d+)(?:[.,](\d+))?$`)
-)
-
-// plainNumber writes 012345, 12345.0 and 12,345 as 12345. It returns other text as it is.
-func plainNumber(name string) string {
-	if strings.Trim(name, "0123456789+,. '") != "" {
-		return name
-	}
-	if groupedNumber.MatchString(name) {
-		return strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsDigit(r) }), "")
-	}
-	match := decimalNumber.FindStringSubmatch(name)
-	if match == nil {
-		return name
-	}
-	return strings.TrimSuffix(cmp.Or(strings.TrimLeft(match[1], "0"), "0")+"."+strings.TrimRight(match[2], "0"), ".")
-}
-
-// rounded is what a spreadsheet keeps of a long number: 15 digits, and then zeros.
-func rounded(folded string) string {
-	const kept = 15
-	if len(folded) <= kept || strings.Trim(folded, "0123456789") != "" {
-		return folded
-	}
-	return folded[:kept] + strings.Repeat("0", len(folded)-kept)
 }
 
 // A date has its day and month in rising order, since countries differ on which comes first. The year is 0 if there is none.

@@ -41,12 +41,40 @@ func TestADamagedCopyLooksLikeItsOriginal(t *testing.T) {
 	}
 }
 
+func TestEveryWayToWriteOneNumberLooksLikeEveryOther(t *testing.T) {
+	for _, ways := range [][]string{
+		{
+			"1234567", "01234567", "+1,234,567", "1,234,567.00", "1.234.567,0", "1 234 567,00", "1\u202f234\u202f567",
+			"1’234’567.00", "12,34,567", "001,234,567", "1234567.", "1.234567E+06", "1,234567e6",
+			"١٬٢٣٤٬٥٦٧٫٠",
+		},
+		{"12", "12.0", "12.000", "12,000", "1.2E1", "120e-1"},
+		{"12000", "12.000", "12,000", "12,000.00", "12E3"},
+		{"1.5", "1,50", "1.500", "01.5"},
+		{"0.5", ".5", ",5", "0.500", "5E-01"},
+		{"1234.5", "1,234.50", "1.234,5"},
+		{"-7", "-07", "\u22127.0"},
+		{"0", "000", "0.000", "-0"},
+	} {
+		for _, name := range ways {
+			for _, stored := range ways {
+				var file stock.LookAlikes
+				file.Add(stored)
+				if name != stored && (!looksLike(name, stored) || file.Add(name) != stored) {
+					t.Errorf("%q does not look like %q", name, stored)
+				}
+			}
+		}
+	}
+}
+
 func TestNamesThatCataloguesTellApartDoNotLookAlike(t *testing.T) {
 	for _, names := range [][]string{
 		{"a-1", "a_1", "a1", "a.1", "a-01", "a+1"},
 		{"1-11", "11-1", "111", "1.11"},
 		{"BO1", "B01", "BOl"},
-		{"10", "100", "1000", "1"},
+		{"10", "100", "1000", "1", "-1", "0.1", "0", "e", "e1", "-", "$10", "€10", "10%"},
+		{"0.500", "500", "1,234.567", "1234567", "1.2.3", "123"},
 		{"cafe", "café", "カート", "ガード"},
 		{"1234567890123456781", "1234567890123456782"},
 		{"2030-01-02", "2030-02-01", "2031-01-02"},
