@@ -69,7 +69,8 @@ func pruneAYearOfTrade(i *instance) {
 	}
 	want := ledgers()
 
-	contains(i.TB, i.prune(before), "orders: 3 (1 confirmed, 1 cancelled, 1 expired)", fmt.Sprint("events: ", len(old), ","), "--yes")
+	contains(i.TB, i.prune(before), "orders: 3 (1 confirmed, 1 cancelled, 1 expired)",
+		fmt.Sprint("events: ", len(old), ","), "--yes")
 	equal(i.TB, "orders after the preview", i.count(`SELECT count(*) FROM orders`), 7)
 	contains(i.TB, i.prune(before, "--yes"), "orders: 3\n", "movements: 9\n", "keys: 3\n", fmt.Sprint("events: ", len(old), "\n"))
 	contains(i.TB, i.prune(before, "--yes"), "orders: 0\n", "movements: 0\n", "keys: 0\n", "events: 0\n")

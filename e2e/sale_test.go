@@ -76,7 +76,8 @@ func (i *instance) revive(id string) answer { return i.onOrder(id, "confirm", `{
 func patchSetsOnlyWhatItNames(i *instance) {
 	const (
 		terms = `"name":"N","limit_per_customer":2,"limit_group":"g","on_sale":false,"opens_at":"2030-01-01T01:00:00+01:00","closes_at":"2031-01-01T00:00:00Z"`
-		shown = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,"name":"N","limit_per_customer":2,` +
+		shown = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,` +
+			`"name":"N","limit_per_customer":2,` +
 			`"on_sale":false,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2031-01-01T00:00:00Z","limit_group":"g"}`
 	)
 	equal(i.TB, "as created", i.call("POST", "/v1/products", `{"sku":"edited","stock":5,`+terms+`}`).body, shown+"\n")
@@ -85,7 +86,8 @@ func patchSetsOnlyWhatItNames(i *instance) {
 	contains(i.TB, i.expect("invalid_request", i.call("PATCH", productPath("edited"), `{"name":"lost","opens_at":"2031-01-01T00:00:00Z"}`)).Detail, "closes_at")
 	equal(i.TB, "after one term", i.patched("edited", `{"limit_per_customer":3}`), strings.Replace(shown, `:2,`, `:3,`, 1))
 
-	const plain = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,"name":"","limit_per_customer":null,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":null}`
+	const plain = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,` +
+		`"name":"","limit_per_customer":null,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":null}`
 	equal(i.TB, "cleared", i.patched("edited", `{"name":null,"limit_per_customer":null,"limit_group":null,"on_sale":true,"opens_at":null,"closes_at":null}`), plain)
 	equal(i.TB, "read back", i.call("GET", productPath("edited"), "").body, plain+"\n")
 	events, _ := i.events("", "sku=edited")
@@ -119,7 +121,8 @@ func offSaleStopsOnlyTheTakingOfUnits(i *instance) {
 }
 
 func groupCountsItsPresentMembers(i *instance) {
-	i.imported("sku,stock,limit_per_customer,limit_group\nstrict,9,2,boots\nlax,9,3,boots\nfree,9,,boots\noutside,9,,")
+	i.imported("sku,stock,limit_per_customer,limit_group\nstrict,9,2,boots\nlax,9,3,boots\nfree,9,,\noutside,9,,")
+	i.patched("free", `{"limit_group":"boots"}`)
 	i.expect("limit_exceeded", i.order("", "c", line{"strict", 1}, line{"free", 2}))
 	i.expect("201", i.order("", "c", line{"free", 2}, line{"outside", 1}))
 	i.expect("limit_exceeded", i.order("", "c", line{"strict", 1}))
@@ -282,12 +285,15 @@ func returnedUnitsComeBackOnce(i *instance) {
 	i.expect("too_many", giveBack("", id, true, line{"laces", 1}, line{"pair", 2}, line{"pair", 2}))
 	i.expect("too_many", giveBack("", id, true, line{"unordered", 1}))
 	for range 2 {
-		contains(i.TB, giveBack("parcel", id, true, line{"pair", 1}).body, `[{"sku":"laces","quantity":1,"returned":0,"shipped":0},{"sku":"pair","quantity":2,"returned":1,"shipped":0}]`)
+		contains(i.TB, giveBack("parcel", id, true, line{"pair", 1}).body,
+			`[{"sku":"laces","quantity":1,"returned":0,"shipped":0},`+
+				`{"sku":"pair","quantity":2,"returned":1,"shipped":0}]`)
 	}
 	i.expectBooks("pair", 5, 3, 2, 0, 0)
 
 	i.expect("200", i.advance("confirm", id))
-	contains(i.TB, giveBack("", id, false, line{"pair", 1}, line{"laces", 1}).body, `[{"sku":"laces","quantity":0,"returned":1,"shipped":0},{"sku":"pair","quantity":1,"returned":2,"shipped":0}]`)
+	contains(i.TB, giveBack("", id, false, line{"pair", 1}, line{"laces", 1}).body,
+		`[{"sku":"laces","quantity":0,"returned":1,"shipped":0},{"sku":"pair","quantity":1,"returned":2,"shipped":0}]`)
 	i.expectBooks("pair", 5, 3, 0, 1, 1)
 	i.expect("limit_exceeded", i.order("", "c", line{"pair", 3}))
 	second := i.expect("201", i.order("", "c", line{"pair", 2})).ID

@@ -107,7 +107,8 @@ func shelfCountLeavesOrdersTheirUnits(i *instance) {
 	places, _ = i.refusedAt("", "sku,shelf_version,counted\ntallied too,1,6")
 	equal(i.TB, "a count under another header", places, "1:on_hand")
 	equal(i.TB, "after the refusals", i.shelf("tallied too"), "4 4 0")
-	equal(i.TB, "a count with a row left blank", i.imported(header+"tallied too,1,6,Renamed\ntallied,99,,"), counts{Updated: 1, Unchanged: 1})
+	equal(i.TB, "a count with a row left blank",
+		i.imported(header+"tallied too,1,6,Renamed\ntallied,99,,"), counts{Updated: 1, Unchanged: 1})
 	equal(i.TB, "after the file", i.shelf("tallied too"), "6 6 0")
 	events, _ := i.allEvents("", skuQuery("tallied too"))
 	equal(i.TB, "events", fmt.Sprint(events[1:]), "[product.updated tallied too+0 stock.adjusted tallied too+2]")

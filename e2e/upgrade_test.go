@@ -146,7 +146,8 @@ func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
 	i.expect("wrong_status", i.refund(i.storedOrder("shipped")))
 
 	feed := i.call("GET", "/v1/events?limit=1000", "").body
-	contains(t, feed, `{"sku":"cap","change":-3,"quantity":3}`, `{"sku":"odd,\"change\":-7}","change":0,"quantity":null}`)
+	contains(t, feed, `{"sku":"cap","change":-3,"quantity":3}`,
+		`{"sku":"odd,\"change\":-7}","change":0,"quantity":null}`)
 	equal(t, "changes with a quantity", strings.Count(feed, `,"quantity":`), strings.Count(feed, `{"sku":`))
 
 	// Only a movement tells that this order was returned after it had shipped. The prune takes the two that

@@ -70,11 +70,11 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 			i.expect("200", i.amend(p.orderID, line{sku, 5}))
 			return nil
 		}},
-		"cart changed and paid again": {want: "confirmed 5, 1 refunds", prepare: func(sku string, p *payment) []*payment {
+		"cart paid again": {want: "confirmed 5, 1 refunds", prepare: func(sku string, p *payment) []*payment {
 			i.expect("200", i.amend(p.orderID, line{sku, 5}))
 			return []*payment{{id: p.id + "-again", orderID: p.orderID, lines: []line{{sku, 5}}}}
 		}},
-		"a newer order has its reference": {want: "confirmed 1, 0 refunds", prepare: func(sku string, _ *payment) []*payment {
+		"reference used again": {want: "confirmed 1, 0 refunds", prepare: func(sku string, _ *payment) []*payment {
 			body := `{"customer_id":"c","reference":` + toJSON(sku) + `,"items":[` + toJSON(line{sku, 3}) + `]}`
 			i.expect("201", i.call("POST", "/v1/orders", body))
 			return nil

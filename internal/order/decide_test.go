@@ -109,10 +109,13 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 		// Each has the outcome and the units then available, for an order of 1 of 5 that was reserved, confirmed, expired and cancelled.
 		want string
 	}{
-		"extend":              {func(o Order) *Request { return Extend(o.ID, time.Hour) }, "reserved 4, confirmed 4, order_closed 5, order_closed 5"},
-		"confirm":             {func(o Order) *Request { return Confirm(o.ID, false, nil) }, "confirmed 4, confirmed 4, order_closed 5, order_closed 5"},
-		"revive":              {func(o Order) *Request { return Confirm(o.ID, true, nil) }, "confirmed 4, confirmed 4, confirmed 4, order_closed 5"},
-		"return":              {func(o Order) *Request { return Return(o.ID, o.Items, ReturnOptions{Restock: true}) }, "reserved 5, confirmed 5, order_closed 5, order_closed 5"},
+		"extend": {func(o Order) *Request { return Extend(o.ID, time.Hour) }, "reserved 4, confirmed 4, order_closed 5, order_closed 5"},
+		"confirm": {func(o Order) *Request { return Confirm(o.ID, false, nil) },
+			"confirmed 4, confirmed 4, order_closed 5, order_closed 5"},
+		"revive": {func(o Order) *Request { return Confirm(o.ID, true, nil) },
+			"confirmed 4, confirmed 4, confirmed 4, order_closed 5"},
+		"return": {func(o Order) *Request { return Return(o.ID, o.Items, ReturnOptions{Restock: true}) },
+			"reserved 5, confirmed 5, order_closed 5, order_closed 5"},
 		"cancel":              {cancelIf(""), "cancelled 5, wrong_status 4, cancelled 5, cancelled 5"},
 		"cancel if reserved":  {cancelIf(Reserved), "cancelled 5, wrong_status 4, wrong_status 5, cancelled 5"},
 		"cancel if confirmed": {cancelIf(Confirmed), "wrong_status 4, cancelled 5, wrong_status 5, cancelled 5"},
@@ -181,7 +184,8 @@ func TestALatePaymentLosesToAnEarlierBuyerAndToACancel(t *testing.T) {
 	w := newWorld(product("a", 1))
 	o := w.reserve(line("a", 1))
 	w.now = o.ExpiresAt
-	expect(t, w.clone().serve(Expire(o.ID), buy("", "bob", line("a", 1)), Confirm(o.ID, true, nil)), "ok", "ok", "sold_out")
+	expect(t, w.clone().serve(Expire(o.ID), buy("", "bob", line("a", 1)), Confirm(o.ID, true, nil)),
+		"ok", "ok", "sold_out")
 	expect(t, w.serve(Cancel(o.ID, ""), Confirm(o.ID, true, nil)), "ok", "order_closed")
 }
 
@@ -219,7 +223,8 @@ func TestOnlyAPlainSaleMayLandOnARowThatHasChanged(t *testing.T) {
 	w := newWorld(product("plain", 5), product("refused", 1), product("paid", 5), size("41", 5))
 	o := w.reserve(line("paid", 1))
 	effects := w.serve(
-		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)), Confirm(o.ID, false, nil), buy("", "bob", line("41", 1)),
+		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)),
+		Confirm(o.ID, false, nil), buy("", "bob", line("41", 1)),
 	).Rows
 	for name, want := range map[stock.Key]bool{
 		stock.ProductKey("plain"): false, stock.ProductKey("refused"): true, stock.ProductKey("paid"): true, stock.GroupKey("shoe"): true,
