@@ -19,7 +19,22 @@ type step struct {
 	Quantity                int64
 	// Flag is the call's option: revive, a cancel without if_status, restock or on_sale.
 	Flag bool
+	// Variant is the form of a confirm or a return.
+	Variant variant
+	// Version is the shelf_version that a count of the shelf has read.
+	Version int64
 }
+
+// A variant says which optional field a call has.
+type variant int
+
+const (
+	plainCall variant = iota
+	// A return says "shipped":true, and a confirm lists the cart as it was placed.
+	shippedOrWholeCart
+	// A return says "shipped":false, and a confirm lists only the step's units.
+	unshippedOrOneLine
+)
 
 type cart struct {
 	Customer int
@@ -30,15 +45,43 @@ type modelOrder struct {
 	cart
 	status             string
 	overdue, keyClosed bool
+	// placed is the cart's units before any return, and shipped those of its Units that have left.
+	placed, shipped           [modelProducts]int64
+	everShipped, hasShippedAt bool
+}
+
+// isStale reports whether the step is a confirm for other lines than the order has.
+func (o modelOrder) isStale(s step) bool {
+	return s.Kind == "confirm" && s.Variant != plainCall && s.paidFor(o.placed) != o.Units
+}
+
+// paidFor is the items of a confirm that has some.
+func (s step) paidFor(placed [modelProducts]int64) (units [modelProducts]int64) {
+	if s.Variant == shippedOrWholeCart {
+		return placed
+	}
+	units[s.Product] = s.Quantity
+	return units
 }
 
 func (o modelOrder) live() bool { return o.status == "reserved" || o.status == "confirmed" }
 
 // A shopState is the state of a shop that does one thing at a time.
 type shopState struct {
-	available [modelProducts]int64
-	offSale   [modelProducts]bool
-	orders    [modelOrders]modelOrder
+	available           [modelProducts]int64
+	offSale             [modelProducts]bool
+	short, shelfVersion [modelProducts]int64
+	orders              [modelOrders]modelOrder
+}
+
+func (b *shopState) onHand(product int) int64 {
+	units := b.available[product]
+	for _, o := range b.orders {
+		if o.live() {
+			units += o.Units[product] - o.shipped[product]
+		}
+	}
+	return units
 }
 
 // set moves an order's units as its new status requires.
@@ -68,7 +111,7 @@ func (b *shopState) refusals(c cart, limited bool) (codes []string) {
 	}
 	for p, units := range c.Units {
 		for code, applies := range map[string]bool{
-			"not_on_sale": b.offSale[p], "sold_out": b.available[p] < units,
+			"not_on_sale": b.offSale[p] || b.short[p] > 0, "sold_out": b.available[p] < units,
 			"limit_exceeded": limited && p < len(modelLimits) && wouldHold > modelLimits[p],
 		} {
 			if units > 0 && applies {
@@ -81,6 +124,17 @@ func (b *shopState) refusals(c cart, limited bool) (codes []string) {
 
 // apply takes a step, and says what it may be answered.
 func (b *shopState) apply(s step) []string {
+	before := *b
+	answers := b.answer(s)
+	for p := range modelProducts {
+		if b.onHand(p) != before.onHand(p) {
+			b.shelfVersion[p] = before.shelfVersion[p] + 1
+		}
+	}
+	return answers
+}
+
+func (b *shopState) answer(s step) []string {
 	o, available := &b.orders[s.Slot], &b.available[s.Product]
 	switch s.Kind {
 	case "order":
@@ -102,10 +156,17 @@ func (b *shopState) apply(s step) []string {
 			return []string{"stale"}
 		}
 		*available = s.Quantity + 1
+	case "count shelf":
+		if b.shelfVersion[s.Product] != s.Version {
+			return []string{"stale"}
+		}
+		unshipped := b.onHand(s.Product) - *available
+		*available, b.short[s.Product] = max(0, s.Quantity-unshipped), max(0, unshipped-s.Quantity)
+		b.shelfVersion[s.Product]++
 	case "switch":
 		b.offSale[s.Product] = !s.Flag
 	case "read":
-		return []string{fmt.Sprint(*available)}
+		return []string{fmt.Sprint(*available, b.onHand(s.Product), b.short[s.Product], b.shelfVersion[s.Product])}
 	case "lapse":
 		o.overdue = true
 	default:
@@ -115,7 +176,10 @@ func (b *shopState) apply(s step) []string {
 		if codes := b.settle(s); codes != nil {
 			return codes
 		}
-		return []string{o.status}
+		if o.everShipped && o.shipped == o.Units {
+			o.hasShippedAt = true
+		}
+		return []string{fmt.Sprintln(o.status, o.Units, o.shipped, o.hasShippedAt)}
 	}
 	return []string{"200"}
 }
@@ -137,7 +201,9 @@ func (b *shopState) place(slot int) []string {
 // settle takes a step on an order that exists, or says why not.
 func (b *shopState) settle(s step) (refusals []string) {
 	switch o := &b.orders[s.Slot]; {
-	case s.Kind == "cancel" && o.status != "cancelled" && s.Flag == (o.status == "confirmed"):
+	case o.isStale(s):
+		return []string{"stale"}
+	case s.Kind == "cancel" && o.status != "cancelled" && (s.Flag == (o.status == "confirmed") || o.everShipped):
 		return []string{"wrong_status"}
 	case s.Kind == "cancel":
 		b.set(s.Slot, "cancelled")
@@ -149,21 +215,58 @@ func (b *shopState) settle(s step) (refusals []string) {
 		return []string{"order_closed"}
 	case s.Kind == "confirm":
 		b.set(s.Slot, "confirmed")
-	case s.Kind == "returns" && o.Units[s.Product] == 0:
-		return []string{"too_many"}
 	case s.Kind == "returns":
-		if o.Units[s.Product]--; s.Flag {
-			b.available[s.Product]++
-		}
+		return b.takeBack(o, s)
+	case s.Kind == "ship" || s.Kind == "parcel":
+		return o.ship(s)
 	}
 	return refusals
 }
 
+// takeBack returns one unit.
+func (b *shopState) takeBack(o *modelOrder, s step) (refusals []string) {
+	p := s.Product
+	canComeBack := o.shipped[p] > 0 && s.Variant != unshippedOrOneLine
+	canStay := o.Units[p] > o.shipped[p] && s.Variant != shippedOrWholeCart
+	switch {
+	case canComeBack && canStay:
+		return []string{"invalid_request"}
+	case canComeBack:
+		o.shipped[p]--
+	case !canStay:
+		return []string{"too_many"}
+	}
+	o.Units[p]--
+	if s.Flag {
+		b.available[p]++
+	}
+	return nil
+}
+
+// ship sends a parcel of one unit, or else all that is waiting.
+func (o *modelOrder) ship(s step) (refusals []string) {
+	switch {
+	case o.status != "confirmed":
+		return []string{"wrong_status"}
+	case s.Kind == "parcel" && o.shipped[s.Product] == o.Units[s.Product]:
+		return []string{"too_many"}
+	case s.Kind == "parcel":
+		o.shipped[s.Product]++
+		o.everShipped = true
+	case o.shipped != o.Units:
+		o.shipped, o.everShipped = o.Units, true
+	}
+	return nil
+}
+
 // shopModel lets the sweeper expire any overdue orders before each step.
 func shopModel(carts []cart, stock int64) porcupine.Model {
-	start := shopState{available: [modelProducts]int64{stock, stock, stock}}
+	var start shopState
+	for p := range modelProducts {
+		start.available[p], start.shelfVersion[p] = stock, 1
+	}
 	for slot, c := range carts {
-		start.orders[slot].cart = c
+		start.orders[slot] = modelOrder{cart: c, placed: c.Units}
 	}
 	return (&porcupine.NondeterministicModel{
 		Init: func() []any { return []any{start} },

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"slices"
@@ -21,10 +22,20 @@ type round struct {
 	carts     []cart
 	name      string
 	instances []*instance
-	ids       sync.Map // by slot, once an answer has named the order
+	ids       sync.Map     // by slot, once an answer has named the order
+	parcels   atomic.Int32 // numbers their keys
 }
 
 func (r *round) sku(product int) string { return fmt.Sprint(r.name, "-", product) }
+
+func (r *round) lines(units [modelProducts]int64) (lines []line) {
+	for p, quantity := range units {
+		if quantity > 0 {
+			lines = append(lines, line{r.sku(p), quantity})
+		}
+	}
+	return lines
+}
 
 // do returns "" for a step on an order that has not been placed yet.
 func (r *round) do(s step) string {
@@ -32,13 +43,8 @@ func (r *round) do(s step) string {
 	id, placed := r.ids.Load(s.Slot)
 	switch {
 	case s.Kind == "order":
-		var lines []line
-		for p, quantity := range r.carts[s.Slot].Units {
-			if quantity > 0 {
-				lines = append(lines, line{r.sku(p), quantity})
-			}
-		}
-		a := i.order(fmt.Sprint(r.name, "-", s.Slot), fmt.Sprint("c", r.carts[s.Slot].Customer), lines...)
+		c := r.carts[s.Slot]
+		a := i.order(fmt.Sprint(r.name, "-", s.Slot), fmt.Sprint("c", c.Customer), r.lines(c.Units)...)
 		if a.replayed() {
 			return "replayed"
 		} else if a.ID != "" {
@@ -52,10 +58,13 @@ func (r *round) do(s step) string {
 		return fmt.Sprint(a.Code, "used ", strings.Contains(a.body, `"used":true`))
 	case s.Kind == "count":
 		return i.call("POST", productPath(units.SKU)+"/adjust", fmt.Sprintf(`{"available":%d,"expected_available":%d}`, s.Quantity+1, s.Quantity)).outcome()
+	case s.Kind == "count shelf":
+		count := fmt.Sprintf(`{"on_hand":%d,"shelf_version":%d}`, s.Quantity, s.Version)
+		return i.call("POST", productPath(units.SKU)+"/adjust", count).outcome()
 	case s.Kind == "switch":
 		return i.call("PATCH", productPath(units.SKU), fmt.Sprintf(`{"on_sale":%t}`, s.Flag)).outcome()
 	case s.Kind == "read":
-		return fmt.Sprint(i.call("GET", productPath(units.SKU), "").Available)
+		return describeProduct(i.call("GET", productPath(units.SKU), ""))
 	case !placed:
 		return ""
 	case s.Kind == "lapse": // as any writer must, it raises the versions of the order's products
@@ -67,13 +76,94 @@ func (r *round) do(s step) string {
 		}
 		return "200"
 	}
-	a := i.onOrder(id.(string), s.Kind, map[string]string{
-		"confirm": fmt.Sprintf(`{"revive":%t}`, s.Flag),
-		"cancel":  map[bool]string{false: `{"if_status":"confirmed"}`}[s.Flag],
-		"extend":  `{"ttl_seconds":3600}`,
-		"returns": fmt.Sprintf(`{"items":[{"sku":%q,"quantity":1}],"restock":%t}`, units.SKU, s.Flag),
-	}[s.Kind])
-	return a.Code + a.orderStatus()
+	return r.doOnOrder(i, id.(string), s)
+}
+
+func (r *round) doOnOrder(i *instance, id string, s step) string {
+	var body struct {
+		Items    []line `json:"items,omitzero"`
+		Revive   bool   `json:"revive,omitzero"`
+		IfStatus string `json:"if_status,omitzero"`
+		Seconds  int    `json:"ttl_seconds,omitzero"`
+		Restock  *bool  `json:"restock,omitzero"`
+		Shipped  *bool  `json:"shipped,omitzero"`
+	}
+	route, key, oneUnit := s.Kind, "", []line{{r.sku(s.Product), 1}}
+	switch s.Kind {
+	case "confirm":
+		body.Revive = s.Flag
+		if s.Variant != plainCall {
+			body.Items = r.lines(s.paidFor(r.carts[s.Slot].Units))
+		}
+	case "cancel":
+		if !s.Flag {
+			body.IfStatus = "confirmed"
+		}
+	case "extend":
+		body.Seconds = 3600
+	case "parcel":
+		route, key, body.Items = "ship", fmt.Sprint(r.name, "-parcel-", r.parcels.Add(1)), oneUnit
+	case "returns":
+		body.Items, body.Restock = oneUnit, &s.Flag
+		if s.Variant != plainCall {
+			body.Shipped = new(s.Variant == shippedOrWholeCart)
+		}
+	}
+	a := i.onOrder(id, route, toJSON(body), keyed(key)...)
+	if a.Code != "" {
+		return a.Code
+	}
+	return r.describeOrder(a)
+}
+
+// describeOrder puts an order as the model does.
+func (r *round) describeOrder(a answer) string {
+	var order struct {
+		Status    string
+		ShippedAt time.Time `json:"shipped_at"`
+		Items     []struct {
+			SKU               string
+			Quantity, Shipped int64
+		}
+	}
+	if err := json.Unmarshal([]byte(a.body), &order); err != nil {
+		return err.Error()
+	}
+	var units, shipped [modelProducts]int64
+	for p := range modelProducts {
+		for _, item := range order.Items {
+			if item.SKU == r.sku(p) {
+				units[p], shipped[p] = item.Quantity, item.Shipped
+			}
+		}
+	}
+	return fmt.Sprintln(order.Status, units, shipped, !order.ShippedAt.IsZero())
+}
+
+// describeProduct puts a product as the model does.
+func describeProduct(a answer) string {
+	var p struct {
+		Available, Short int64
+		OnHand           int64 `json:"on_hand"`
+		Version          int64 `json:"shelf_version"`
+	}
+	if err := json.Unmarshal([]byte(a.body), &p); err != nil {
+		return err.Error()
+	}
+	return fmt.Sprint(p.Available, p.OnHand, p.Short, p.Version)
+}
+
+// afterReading completes a count of the shelf from the product as it was just read. The count finds up to one unit
+// more than is on hand or, without its flag, one fewer than the orders need.
+func (s step) afterReading(product string) step {
+	var available, onHand, short int64
+	_, _ = fmt.Sscan(product, &available, &onHand, &short, &s.Version) // the model refuses any other answer to the read
+	if s.Flag {
+		s.Quantity += onHand - 1
+	} else {
+		s.Quantity = max(0, onHand-available-1)
+	}
+	return s
 }
 
 // Every answer must be one that a shop serving one request at a time could have
@@ -111,15 +201,32 @@ func checkRound(t *rapid.T, r *round) {
 	}), modelOrders, modelOrders).Draw(t, "carts")
 	kinds := []string{
 		"order", "order", "lapse", "confirm", "returns", "order", "confirm", "cancel", "lapse", "order",
-		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read",
+		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read", "count shelf", "parcel", "ship",
 	}
-	scripts := rapid.SliceOfN(rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
-		return step{
-			rapid.SampledFrom(kinds).Draw(t, "kind"), between(t, "instance", 0, len(r.instances)-1),
-			between(t, "slot", 0, modelOrders-1), between(t, "product", 0, modelProducts-1), int64(between(t, "quantity", 1, 2)),
-			between(t, "flag", 0, 3) < 3,
+	stepOf := func(kinds ...string) *rapid.Generator[step] {
+		return rapid.Custom(func(t *rapid.T) step {
+			return step{
+				Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), Instance: between(t, "instance", 0, len(r.instances)-1),
+				Slot: between(t, "slot", 0, modelOrders-1), Product: between(t, "product", 0, modelProducts-1),
+				Quantity: int64(between(t, "quantity", 1, 2)), Flag: between(t, "flag", 0, 3) < 3,
+				Variant: rapid.SampledFrom([]variant{plainCall, plainCall, shippedOrWholeCart, unshippedOrOneLine}).Draw(t, "variant"),
+			}
+		})
+	}
+	scripts := rapid.SliceOfN(rapid.SliceOfN(stepOf(kinds...), 16, 16), 5, 5).Draw(t, "scripts")
+
+	// Random steps seldom get an order as far as its parcels. So the first order has three units of the product with
+	// no limit, and two more scripts pay for it and then work on it alone.
+	const packed = modelProducts - 1
+	r.carts[0].Units[packed] = 3
+	packing := stepOf("parcel", "returns", "count shelf", "parcel", "returns", "cancel", "ship", "confirm")
+	for _, script := range rapid.SliceOfN(rapid.SliceOfN(packing, 5, 5), 2, 2).Draw(t, "packing") {
+		script = append([]step{{Kind: "order"}, {Kind: "confirm"}}, script...)
+		for n := range script {
+			script[n].Slot, script[n].Product = 0, packed
 		}
-	}), 16, 16), 5, 5).Draw(t, "scripts")
+		scripts = append(scripts, script)
+	}
 	stock := int64(between(t, "stock", 2, 8))
 	for p, limit := range modelLimits {
 		product := fmt.Sprintf(`{"sku":%q,"stock":%d,"limit_per_customer":%d,"limit_group":%q}`, r.sku(p), stock, limit, r.name)
@@ -129,11 +236,21 @@ func checkRound(t *rapid.T, r *round) {
 
 	began := time.Now()
 	run := func(script []step) (history []porcupine.Operation) {
-		for _, s := range script {
+		record := func(s step) string {
 			call := time.Since(began)
-			if output := r.do(s); output != "" {
-				history = append(history, porcupine.Operation{Input: s, Output: output, Call: int64(call), Return: int64(time.Since(began))})
+			output := r.do(s)
+			if output != "" {
+				history = append(history, porcupine.Operation{
+					Input: s, Output: output, Call: int64(call), Return: int64(time.Since(began)),
+				})
 			}
+			return output
+		}
+		for _, s := range script {
+			if s.Kind == "count shelf" {
+				s = s.afterReading(record(step{Kind: "read", Instance: s.Instance, Product: s.Product}))
+			}
+			record(s)
 		}
 		return history
 	}

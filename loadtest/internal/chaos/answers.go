@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,24 +13,33 @@ import (
 // This file holds each answer to the model: answers are true, and nothing is undersold.
 
 func (j *judge) checkAnswer(c Call) {
-	var wrong string
-	switch {
-	case !c.decided():
-	case c.OrderID != "" && j.orders[c.OrderID] == nil:
-		wrong = "the feed has no such order"
-	case c.Op == CloseKey && c.Granted():
-		wrong = j.wrongClosing(c)
-	case c.Granted():
-		wrong = cmp.Or(j.wrongGrant(c), j.wrongOrder(c))
-	default:
-		wrong = cmp.Or(j.ignoredKey(c), j.wrongRefusal(c))
+	if wrong := j.wrongAnswer(c); wrong != "" {
+		told := cmp.Or(c.Answer.Code, string(c.Answer.State), "yes")
+		j.Violate(check.TrueAnswers, "%s was told %d %s, but %s", c, c.Status, told, wrong)
 	}
-	if wrong != "" {
-		j.Violate(check.TrueAnswers, "%s was told %d %s, but %s", c, c.Status, cmp.Or(c.Answer.Code, string(c.Answer.State), "yes"), wrong)
+	if c.Answer.Code == "sold_out" && !j.namesUnknownOrder(c) {
+		j.checkSoldOut(c)
 	}
 }
 
+func (j *judge) namesUnknownOrder(c Call) bool { return c.OrderID != "" && j.orders[c.OrderID] == nil }
+
 // The functions below say why an answer is wrong, or return "".
+
+func (j *judge) wrongAnswer(c Call) string {
+	switch {
+	case !c.decided():
+		return ""
+	case j.namesUnknownOrder(c):
+		return "the feed has no such order"
+	case c.Op == CloseKey && c.Granted():
+		return j.wrongClosing(c)
+	case c.Granted():
+		return cmp.Or(j.wrongGrant(c), j.wrongOrder(c), j.wrongProduct(c))
+	default:
+		return cmp.Or(j.ignoredKey(c), j.wrongRefusal(c))
+	}
+}
 
 func (j *judge) wrongClosing(c Call) string {
 	switch effect := j.effects[c.Key]; {
@@ -45,13 +55,14 @@ func (j *judge) wrongClosing(c Call) string {
 
 func (j *judge) wrongGrant(c Call) string {
 	effect, state := j.effects[c.Key], c.Answer.State
+	shown := orderState{lines: bySKU(c.Answer.Items)}
 	switch {
 	case c.Key != "" && (effect == nil || effect.At.After(c.End)):
 		return "its key had not taken effect"
 	case c.Key != "" && effect.OrderID != c.Answer.ID, c.OrderID != "" && c.OrderID != c.Answer.ID:
 		return "it was given another's order, " + c.Answer.ID
 	case c.Op == Confirm && state != Confirmed, c.Op == Extend && !state.live(), c.Op == Cancel && state != Cancelled,
-		c.Op == Ship && c.Answer.ShippedAt.IsZero(),
+		c.Op == Ship && (state != Confirmed || c.Lines == nil && len(shown.waiting()) > 0), c.paysForOtherLines(shown),
 		c.Op == Amend && (state != Reserved || !maps.Equal(unitsOf(c.Answer.Items), unitsOf(c.Lines))):
 		return "that is not what it asked for"
 	case c.Op == Create && len(j.shelves[c.Lines[0].SKU]) == 0, c.Op == Delete && !j.mayBeDeleted(c):
@@ -60,7 +71,16 @@ func (j *judge) wrongGrant(c Call) string {
 	return ""
 }
 
-func unitsOf(lines []Line) map[string]int64 { return orderState{lines: bySKU(lines)}.units(+1) }
+// wrongProduct checks the product that a granted call was shown.
+func (j *judge) wrongProduct(c Call) string {
+	if c.Op != Count && c.Op != Restock && c.Op != Decrement {
+		return ""
+	}
+	if !j.shelves[c.Lines[0].SKU].during(c, func(s Shelf) bool { return s == c.Answer.Shelf }) {
+		return fmt.Sprintf("the product was at no moment of the call %+v", c.Answer.Shelf)
+	}
+	return ""
+}
 
 // mayBeDeleted reports whether the call's first product can have been deleted by the time that it ended.
 func (j *judge) mayBeDeleted(c Call) bool {
@@ -81,8 +101,8 @@ func (j *judge) wrongOrder(c Call) string {
 	lasts := asked.Add(time.Duration(c.Seconds) * time.Second).Truncate(time.Microsecond)
 	overdue := shown.State == Expired && !c.End.Before(shown.ExpiresAt)
 	asShown := func(s orderState) bool {
-		return (s.status == shown.State || s.status == Reserved && overdue) && s.shipped != shown.ShippedAt.IsZero() &&
-			maps.Equal(s.lines, bySKU(shown.Items))
+		return (s.status == shown.State || s.status == Reserved && overdue) &&
+			s.hasShippedAt != shown.ShippedAt.IsZero() && maps.Equal(s.lines, bySKU(shown.Items))
 	}
 	switch expiry := o.entered(Expired); {
 	case !o.during(c, asShown):
@@ -112,8 +132,9 @@ func (j *judge) wrongRefusal(c Call) string {
 	var right bool
 	switch c.Answer.Code {
 	case "sold_out":
-		j.checkSoldOut(c)
-		return ""
+		return j.ignoredShortage(c)
+	case "not_on_sale":
+		right = j.mayBeShort(c)
 	case "limit_exceeded":
 		right = j.mayBeOverLimit(c)
 	case "idempotency_key_reused":
@@ -123,17 +144,19 @@ func (j *judge) wrongRefusal(c Call) string {
 			return c.Op == Cancel && s.status != Cancelled && !c.cancels(s) || c.Op == Ship && s.status == Reserved || c.Op == Amend && s.status == Confirmed
 		})
 	case "stale":
-		right = c.Op == Count && j.onHand[c.Lines[0].SKU].during(c, func(units int64) bool { return units != c.Expected })
+		right = was(c.paysForOtherLines) || c.Op == Count && j.shelves[c.Lines[0].SKU].during(c, c.countsOtherShelf)
 	case "in_use":
 		right = c.Op == Delete && slices.ContainsFunc(j.placed, func(o *order) bool {
 			return o.during(c, func(s orderState) bool { _, named := s.lines[c.Lines[0].SKU]; return named })
 		})
 	case "not_found":
 		right = j.mayBeDeleted(c)
-	case "too_many":
-		right = c.Op == Return && was(func(s orderState) bool { _, enough := s.without(c.Lines); return !enough })
+	case "too_many", "invalid_request":
+		right = was(func(s orderState) bool { return c.refusalOfItems(s) == c.Answer.Code })
 	case "order_closed":
-		right = c.Op != Cancel && was(func(s orderState) bool { return s.status == Cancelled || s.status == Expired && !c.Revive })
+		right = c.Op != Cancel && was(func(s orderState) bool {
+			return !c.paysForOtherLines(s) && (s.status == Cancelled || s.status == Expired && !c.Revive)
+		})
 	default:
 		return "no request of this run deserves that"
 	}
@@ -141,6 +164,42 @@ func (j *judge) wrongRefusal(c Call) string {
 		return "that was true at no moment of the call"
 	}
 	return ""
+}
+
+// refusalOfItems returns the code that the lines of a return or a parcel deserve from an order in this state, or "".
+func (r Request) refusalOfItems(s orderState) string {
+	switch {
+	case r.Op == Return && s.status.live():
+		_, refusal := s.afterReturn(r)
+		return refusal
+	case r.Op == Ship && s.status == Confirmed:
+		if _, enough := s.afterParcel(unitsOf(r.Lines)); !enough {
+			return "too_many"
+		}
+	}
+	return ""
+}
+
+// ignoredShortage finds a sold_out that should have been not_on_sale, which is checked first.
+func (j *judge) ignoredShortage(c Call) string {
+	for _, line := range c.Answer.Items {
+		if !j.shelves[line.SKU].during(c, func(s Shelf) bool { return s.Short == 0 }) {
+			return line.SKU + " was short throughout"
+		}
+	}
+	return ""
+}
+
+func (j *judge) mayBeShort(c Call) bool {
+	_, possible := j.wants(c)
+	for _, wants := range possible {
+		for sku, units := range wants {
+			if units > 0 && j.shelves[sku].during(c, func(s Shelf) bool { return s.Short > 0 }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // mayHavePreceded reports whether one of the calls can have carried out an operation before c ended.
@@ -156,12 +215,10 @@ func (j *judge) wants(c Call) (customer string, possible []map[string]int64) {
 	switch {
 	case c.Op == Place || c.Op == Decrement:
 		return c.Customer, append(possible, unitsOf(c.Lines))
-	case c.Op == Count:
-		return "", append(possible, map[string]int64{c.Lines[0].SKU: c.Expected - c.Lines[0].Quantity})
 	case c.Op == Amend, c.Revive:
 		o := j.orders[c.OrderID]
 		o.during(c, func(s orderState) bool {
-			if c.Revive && s.status == Expired {
+			if c.Revive && s.status == Expired && !c.paysForOtherLines(s) {
 				possible = append(possible, s.units(+1))
 			} else if c.Op == Amend && s.status == Reserved {
 				more := s.units(-1)
@@ -187,7 +244,7 @@ func (j *judge) checkSoldOut(c Call) {
 		for _, wants := range possible {
 			most = max(most, wants[short.SKU])
 		}
-		if !j.shelves[short.SKU].during(c, func(available int64) bool { return available < most }) {
+		if !j.shelves[short.SKU].during(c, func(s Shelf) bool { return s.Available < most }) {
 			j.Violate(check.NoUndersell, "%s was told that %s is sold out, though the %d that it wanted were there throughout", c, short.SKU, most)
 		}
 	}

@@ -49,10 +49,12 @@ func (b *buyer) visit(ctx, open context.Context) {
 	case roll < 12:
 		b.send(ctx, Request{Op: Decrement, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(2)}}})
 	case roll < 17:
-		b.count(ctx, scarce)
+		b.stocktake(ctx, open, scarce)
 	case roll < 20:
 		b.launch(ctx)
-	case roll < 40:
+	case roll < 30:
+		b.pack(ctx, open, scarce)
+	case roll < 45:
 		b.order(ctx, open, []Line{{SKU: ample, Quantity: 1}})
 	default:
 		b.order(ctx, open, b.cart())
@@ -66,15 +68,33 @@ func (b *buyer) cart() (lines []Line) {
 	return lines
 }
 
-// count reads the units on hand, and a moment later finds a few more or fewer.
-func (b *buyer) count(ctx context.Context, sku string) {
+// stocktake counts a product. If that leaves it short, it soon counts again, so that the product is mostly on sale.
+func (b *buyer) stocktake(ctx, open context.Context, sku string) {
+	if b.count(ctx, sku, pick[int64](b.Rand, -2, -1, 0, 1, 2)).Answer.Short == 0 {
+		return
+	}
+	for tries := 0; tries < 4 && open.Err() == nil; tries++ {
+		sleep(open, between(b.Rand, 0, 400*time.Millisecond))
+		if b.count(ctx, sku, b.Int64N(2)).Granted() {
+			return
+		}
+	}
+}
+
+// count reads the units on hand, and a moment later finds that many and the difference.
+// If it cannot read the product, it sends nothing.
+func (b *buyer) count(ctx context.Context, sku string, difference int64) Call {
 	reading, cancel := context.WithTimeout(ctx, hasty)
 	defer cancel()
-	if p, err := b.client.Product(reading, b.urls[pick(b.Rand, b.plan.Instances...).Name], sku); err == nil {
-		sleep(ctx, between(b.Rand, 0, 300*time.Millisecond))
-		found := max(0, p.OnHand+pick[int64](b.Rand, -2, -1, 0, 1, 2))
-		b.send(ctx, Request{Op: Count, Key: b.newKey(), Lines: []Line{{SKU: sku, Quantity: found}}, Expected: max(0, p.OnHand)})
+	p, err := b.client.Product(reading, b.urls[pick(b.Rand, b.plan.Instances...).Name], sku)
+	if err != nil {
+		return Call{}
 	}
+	sleep(ctx, between(b.Rand, 0, 300*time.Millisecond))
+	return b.send(ctx, Request{
+		Op: Count, Key: b.newKey(), Lines: []Line{{SKU: sku, Quantity: max(0, p.OnHand+difference)}},
+		ShelfVersion: p.ShelfVersion, Expected: pick(b.Rand, nil, nil, new(max(0, p.OnHand))),
+	})
 }
 
 // launch creates a product of its own, and races its deletion against its first order.
@@ -112,23 +132,59 @@ func (b *buyer) order(ctx, open context.Context, cart []Line) {
 	}
 }
 
+// pack pays for several units at once, and then races parcels against returns and each other.
+// Few of the other orders get that far.
+func (b *buyer) pack(ctx, open context.Context, scarce string) {
+	cart := []Line{{SKU: ample, Quantity: 2 + b.Int64N(2)}, {SKU: scarce, Quantity: 2}}[:1+b.IntN(2)]
+	customer := fmt.Sprint("packed", b.number)
+	placed := b.send(ctx, Request{Op: Place, Key: b.newKey(), Customer: customer, Lines: cart, Seconds: 2})
+	if !placed.Granted() {
+		return
+	}
+	b.send(ctx, Request{Op: Confirm, OrderID: placed.Answer.ID, Lines: cart})
+	b.send(ctx, b.request(Ship, placed))
+	for range 2 {
+		if open.Err() == nil {
+			first, second := pick(b.Rand, Ship, Return), pick(b.Rand, Ship, Return, Cancel)
+			b.race(ctx, b.request(first, placed), b.request(second, placed))
+		}
+	}
+}
+
 func (b *buyer) nextStep(placed Call) Request {
-	r := Request{OrderID: placed.Answer.ID}
-	switch r.Op = pick(b.Rand, Confirm, Confirm, Confirm, Extend, Cancel, Return, Amend, Amend, Ship, Ship); r.Op {
+	op := pick(b.Rand, Confirm, Confirm, Confirm, Extend, Cancel, Return, Amend, Amend, Ship, Ship)
+	return b.request(op, placed)
+}
+
+// request draws the details of an operation on an order. They go by its first cart, which may have changed since.
+func (b *buyer) request(op Op, placed Call) Request {
+	r := Request{Op: op, OrderID: placed.Answer.ID}
+	switch op {
 	case Ship:
+		if b.chance(70) {
+			r.Key, r.Lines = b.newKey(), b.partOf(placed.Lines)
+		}
 	case Amend:
 		r.Lines = b.cart()
 	case Confirm:
-		r.Revive = b.chance(60)
+		r.Revive, r.Lines = b.chance(60), pick(b.Rand, nil, placed.Lines)
 	case Extend:
 		r.Seconds = 1 + b.IntN(2)
 	case Cancel:
 		r.IfStatus = pick(b.Rand, "", "", Reserved, Confirmed, Confirmed, Expired)
 	default:
-		r.Key, r.Damaged = b.newKey(), b.chance(30)
-		r.Lines = []Line{{SKU: pick(b.Rand, placed.Lines...).SKU, Quantity: pick[int64](b.Rand, 1, 1, 2)}}
+		r.Key, r.Damaged, r.Lines = b.newKey(), b.chance(30), b.partOf(placed.Lines)
+		r.Shipped = pick(b.Rand, nil, new(true), new(false))
 	}
 	return r
+}
+
+// partOf draws a unit or two of one or two of a cart's products.
+func (b *buyer) partOf(cart []Line) (lines []Line) {
+	for _, i := range b.Perm(len(cart))[:min(len(cart), pick(b.Rand, 1, 1, 2))] {
+		lines = append(lines, Line{SKU: cart[i].SKU, Quantity: pick[int64](b.Rand, 1, 1, 1, 2)})
+	}
+	return lines
 }
 
 // attempt draws an instance and a patience now, so that the call itself may run on another goroutine.

@@ -1,7 +1,7 @@
 // Package chaos draws a run from a seed, plays its buyers, and judges what happened.
 //
 // The judge has three witnesses: what the buyers were told, the feed of events, and the ledger.
-// The feed claims an order in which all changes took effect, so nothing has to be searched for.
+// The feed claims an order in which all changes took effect, so no order has to be searched for.
 // The judge replays it on a model of the shop, in which each event must be allowed and asked for.
 // The model must end as the ledger does, and each answer must fit a state that it had during the request.
 //
@@ -78,23 +78,39 @@ const (
 type Request struct {
 	Op Op `json:"op"`
 	// Key is the Idempotency-Key. It is also sent as the reference or reason, and so comes back in the event.
+	// A parcel has neither.
 	Key      string `json:"key,omitzero"`
 	OrderID  string `json:"order_id,omitzero"`
 	Customer string `json:"customer,omitzero"`
-	Lines    []Line `json:"lines,omitzero"`
-	Seconds  int    `json:"ttl_seconds,omitzero"`
+	// Lines are optional in a confirm, where they are what was paid for, and in a ship, where they are the parcel.
+	Lines   []Line `json:"lines,omitzero"`
+	Seconds int    `json:"ttl_seconds,omitzero"`
 
 	Revive   bool   `json:"revive,omitzero"`
 	IfStatus Status `json:"if_status,omitzero"`
-	// Expected is the units on hand that a count has read. Its one line has those that it found.
-	Expected int64 `json:"expected_on_hand,omitzero"`
+	// ShelfVersion is the one that a count has read. The count's one line has the units that it found.
+	ShelfVersion int64 `json:"shelf_version,omitzero"`
+	// Expected is the units on hand that a count has read, if it sends those too.
+	Expected *int64 `json:"expected_on_hand,omitzero"`
+	// Shipped says whether returned units had left, if the return tells.
+	Shipped *bool `json:"shipped,omitzero"`
 	// Damaged says that returned units do not go back on sale.
 	Damaged bool `json:"damaged,omitzero"`
 }
 
 // cancels reports whether the request is a cancel that is meant for an order in this state.
 func (r Request) cancels(s orderState) bool {
-	return r.Op == Cancel && !s.shipped && (r.IfStatus == s.status || r.IfStatus == "" && s.status != Confirmed)
+	return r.Op == Cancel && !s.everShipped && (r.IfStatus == s.status || r.IfStatus == "" && s.status != Confirmed)
+}
+
+// paysForOtherLines reports whether the request is a confirm that is stale for an order in this state.
+func (r Request) paysForOtherLines(s orderState) bool {
+	return r.Op == Confirm && r.Lines != nil && !sameUnits(unitsOf(r.Lines), s.units(+1))
+}
+
+// countsOtherShelf reports whether the request is a count that is stale for a product in this state.
+func (r Request) countsOtherShelf(s Shelf) bool {
+	return r.Op == Count && (r.ShelfVersion != s.Version || r.Expected != nil && *r.Expected != s.OnHand)
 }
 
 // A Line is units of one product.
@@ -102,6 +118,20 @@ type Line struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
 	Returned int64  `json:"returned,omitzero"`
+	// Shipped is the part of Quantity that has left.
+	Shipped int64 `json:"shipped,omitzero"`
+}
+
+// waiting is the units that have not left.
+func (l Line) waiting() int64 { return l.Quantity - l.Shipped }
+
+// A Shelf is a product's figures at one moment.
+type Shelf struct {
+	Available int64 `json:"available,omitzero"`
+	OnHand    int64 `json:"on_hand,omitzero"`
+	// Short is the units of unshipped orders that the last count did not find.
+	Short   int64 `json:"short,omitzero"`
+	Version int64 `json:"shelf_version,omitzero"`
 }
 
 // A Call is one attempt at a request.
@@ -115,7 +145,7 @@ type Call struct {
 	Answer Answer `json:"answer,omitzero"`
 }
 
-// An Answer has the fields of an order, of a problem and of a closed key.
+// An Answer has the fields of an order, of a product, of a problem and of a closed key.
 type Answer struct {
 	ID        string    `json:"id,omitzero"`
 	State     Status    `json:"status,omitzero"`
@@ -124,6 +154,8 @@ type Answer struct {
 	// Items are an order's lines, or the short lines of a sold_out.
 	Items []Line `json:"items,omitzero"`
 	Code  string `json:"code,omitzero"`
+
+	Shelf
 
 	Used    bool   `json:"used,omitzero"`
 	UsedFor string `json:"order_id,omitzero"`
@@ -186,4 +218,6 @@ func (e Event) String() string { return fmt.Sprintf("event %d (%s)", e.ID, e.Typ
 type Change struct {
 	SKU    string `json:"sku"`
 	Change int64  `json:"change"`
+	// Quantity is the units concerned, also where Change is 0.
+	Quantity int64 `json:"quantity"`
 }

@@ -13,7 +13,7 @@ type judge struct {
 	check.Checklist
 
 	products map[string]Product
-	// byKey has the calls with an Idempotency-Key, and those that close it. byOrder has the other calls, and returns too.
+	// byKey has the calls with an Idempotency-Key, and those that close it. byOrder has those that name an order.
 	byKey, byOrder map[string][]Call
 
 	model
@@ -71,7 +71,7 @@ func (j *judge) soldBefore(moment time.Time) bool {
 func (j *judge) checkLedgers() {
 	lines := map[string]int{}
 	for _, sku := range slices.Sorted(maps.Keys(j.products)) {
-		p, l, shelf := j.products[sku], j.Ledgers[sku], j.shelves[sku]
+		p, l, shelf := j.products[sku], j.Ledgers[sku], j.shelves[sku].last()
 		if l == nil {
 			if j.deleted[sku] == nil {
 				j.Violate(check.LedgerAddsUp, "the ledger has no product %s, and the feed has not deleted it", sku)
@@ -86,8 +86,14 @@ func (j *judge) checkLedgers() {
 		}
 		j.Count(l.Stocked, l.Sold())
 		j.CheckLedger(sku, l, j.stocked[sku])
-		if available := shelf.last(); l.Available != available {
-			j.Violate(check.LedgerAddsUp, "%d of %s are available, but the feed adds up to %d", l.Available, p.SKU, available)
+		j.CheckShipped(sku, l)
+		if l.Available != shelf.Available {
+			j.Violate(check.LedgerAddsUp, "%d of %s are available, but the feed adds up to %d",
+				l.Available, sku, shelf.Available)
+		}
+		if l.Short != shelf.Short || l.ShelfVersion != shelf.Version {
+			j.Violate(check.LedgerAddsUp, "%s is stored as %d short at shelf version %d, but the feed leaves it %+v",
+				sku, l.Short, l.ShelfVersion, shelf)
 		}
 	}
 	for _, o := range j.placed {

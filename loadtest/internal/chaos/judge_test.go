@@ -20,7 +20,8 @@ func TestTrueHistoryHoldsAlsoAfterItWasSaved(t *testing.T) {
 	if err := json.Unmarshal(text, &saved); err != nil {
 		t.Fatal(err)
 	}
-	if f := Judge(saved); f.Verdict != check.Passed || len(f.Unchecked) > 0 || f.Sold != 6 || f.Recovery != 110*time.Millisecond {
+	f := Judge(saved)
+	if f.Verdict != check.Passed || len(f.Unchecked) > 0 || f.Sold != 9 || f.Recovery != 110*time.Millisecond {
 		t.Fatalf("%+v", f)
 	}
 }
@@ -74,12 +75,12 @@ var lies = map[check.Invariant]map[string]func(*story){
 		"too_many, but that was true at no":               func(s *story) { s.move("too many", 120) },
 		"12:00:01.000, was told 409 order_closed":         func(s *story) { s.move("closed", 1000) },
 		"12:00:01.900, was told 409 order_closed":         func(s *story) { delete(s.calls, "late cancel"); delete(s.events, "late cancel") },
-		"no request of this run deserves that":            func(s *story) { s.calls["closed"].Answer.Code = "not_on_sale" },
+		"no request of this run deserves that":            func(s *story) { s.calls["closed"].Answer.Code = "no" },
 		"to a cart that no call was granted":              func(s *story) { s.calls["amend"].Lines = units("boxed", 1) },
 		"(order.shipped) came when order parcel was res":  func(s *story) { s.events["ship"].At = at(4190) },
 		"(order.cancelled) changed order parcel, but no":  func(s *story) { s.cancelsShipment() },
-		"applies a stale count":                           func(s *story) { s.calls["count"].Expected, s.calls["count"].Lines = 3, units("boxed", 2) },
-		"stale, but that was true at no":                  func(s *story) { s.calls["stale"].Expected = 2 },
+		"applies a stale count":                           func(s *story) { *s.calls["count"].Expected = 3 },
+		"stale, but that was true at no":                  func(s *story) { s.calls["stale"].ShelfVersion = 3 },
 		"deletes typo, which order parcel names":          func(s *story) { s.move("delete", 4070); s.events["delete"].At = at(4075) },
 		"names typo, which":                               func(s *story) { s.place("afterwards", 4150, "gus", "typo", 1) },
 		"in_use, but that was true at no":                 func(s *story) { s.move("in use", 4025) },
@@ -101,7 +102,7 @@ var lies = map[check.Invariant]map[string]func(*story){
 		"instance A exited":           func(s *story) { s.Exits = []string{"instance A exited with 2"} },
 	},
 	check.KeepsSelling: {
-		"A sold nothing from 12:00:06.010": func(s *story) { s.calls["sale 2"].Status = 504 },
+		"A sold nothing from 12:00:09.030": func(s *story) { s.calls["sale 2"].Status = 504 },
 		"B sold nothing from 12:00:00.000": func(s *story) { s.Strikes[0].Fault = Fault{Kind: LockRow, Target: "rare"} },
 	},
 }
@@ -119,10 +120,13 @@ func (s *story) cancelsShipment() {
 
 func (s *story) cancelsBeforeRevival() {
 	s.call("too soon", 1550, Request{Op: Cancel, OrderID: "late"}, 200, shown("late", Cancelled, 1305, units("small", 2)))
-	s.event("too soon", 1550, "order.cancelled", "late", "", by("small", 0))
+	s.event("too soon", 1550, "order.cancelled", "late", "", about("small", 2))
 }
 
-func TestJudgeFindsEachLie(t *testing.T) {
+func TestJudgeFindsEachLie(t *testing.T) { findEach(t, lies) }
+
+func findEach(t *testing.T, lies map[check.Invariant]map[string]func(*story)) {
+	t.Helper()
 	for invariant, ways := range lies {
 		for finding, falsify := range ways {
 			t.Run(finding, func(t *testing.T) {

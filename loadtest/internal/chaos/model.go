@@ -10,14 +10,13 @@ import (
 // A model is the shop as the feed tells it, with every state that it went through.
 type model struct {
 	steps []*step
-	// shelves are the units available, and stocked the units ever added, by SKU.
-	shelves map[string]timeline[int64]
+	// shelves are the products' figures, and stocked the units ever added, by SKU.
+	shelves map[string]timeline[Shelf]
 	stocked map[string]int64
-	// onHand follows shelves, and deleted has the step that deleted a product.
-	onHand  map[string]timeline[int64]
+	// deleted has the step that deleted a product.
 	deleted map[string]*step
-	// unshipped is the units in live orders that have not left the shelf.
-	unshipped map[string]int64
+	// unshipped is the units in live orders that have not left the shelf, and short those that the last count missed.
+	unshipped, short map[string]int64
 	// orders are by id, and placed has them in the order of the feed.
 	orders map[string]*order
 	placed []*order
@@ -69,11 +68,13 @@ type order struct {
 	timeline[orderState]
 	// returned counts by SKU, also for lines that the cart has since dropped.
 	returned map[string]int64
+	parcels  []parcel
 }
 
 type orderState struct {
-	status  Status
-	shipped bool
+	status Status
+	// everShipped is set by the first parcel, and hasShippedAt once no unit is waiting after it. Neither is cleared.
+	everShipped, hasShippedAt bool
 	// lines are by SKU.
 	lines map[string]Line
 }
@@ -87,15 +88,54 @@ func (s orderState) units(sign int64) map[string]int64 {
 	return units
 }
 
-// without returns the state after a return, or false if the order has too few units.
-func (s orderState) without(lines []Line) (orderState, bool) {
+// waiting is the units that have not left. It has no SKU of which none is waiting.
+func (s orderState) waiting() map[string]int64 {
+	units := map[string]int64{}
+	for sku, line := range s.lines {
+		if line.waiting() > 0 {
+			units[sku] = line.waiting()
+		}
+	}
+	return units
+}
+
+// afterReturn returns the state after a return, or the code of its refusal.
+func (s orderState) afterReturn(r Request) (next orderState, refusal string) {
 	s.lines = maps.Clone(s.lines)
-	for _, back := range lines {
+	for _, back := range r.Lines {
 		line := s.lines[back.SKU]
-		if line.Quantity < back.Quantity {
+		hadLeft, most := line.Shipped > 0, line.Quantity
+		switch {
+		case r.Shipped != nil && *r.Shipped:
+			hadLeft, most = true, line.Shipped
+		case r.Shipped != nil:
+			hadLeft, most = false, line.waiting()
+		case line.Shipped > 0 && line.waiting() > 0:
+			refusal = "invalid_request"
+		}
+		if back.Quantity > most {
+			return s, "too_many"
+		}
+		line.Quantity -= back.Quantity
+		line.Returned += back.Quantity
+		if hadLeft {
+			line.Shipped -= back.Quantity
+		}
+		s.lines[back.SKU] = line
+	}
+	return s, refusal
+}
+
+// afterParcel returns the state after some units have left, or false if fewer are waiting.
+func (s orderState) afterParcel(units map[string]int64) (orderState, bool) {
+	s.lines, s.everShipped = maps.Clone(s.lines), true
+	for sku, leaving := range units {
+		line := s.lines[sku]
+		if leaving > line.waiting() {
 			return s, false
 		}
-		s.lines[back.SKU] = Line{SKU: back.SKU, Quantity: line.Quantity - back.Quantity, Returned: line.Returned + back.Quantity}
+		line.Shipped += leaving
+		s.lines[sku] = line
 	}
 	return s, true
 }
@@ -121,10 +161,35 @@ func (o *order) entered(status Status) *step {
 	return nil
 }
 
+// firstWas returns the step that first gave the order the status and the lines that an answer shows, or nil.
+func (o *order) firstWas(shown Answer) *step {
+	for _, s := range o.timeline {
+		if s.state.status == shown.State && maps.Equal(s.state.lines, bySKU(shown.Items)) {
+			return s.since
+		}
+	}
+	return nil
+}
+
 func (o *order) isStoredAs(sku string, row check.Order) bool {
 	now := o.last()
 	line, named := now.lines[sku]
-	return named && row.Customer == o.customer && row.Live == now.status.live() && row.Units == line.Quantity && row.Returned == o.returned[sku]
+	return named && row.Customer == o.customer && row.Live == now.status.live() && row.Units == line.Quantity &&
+		row.Returned == o.returned[sku] && row.Shipped == line.Shipped && row.HasShippedAt == now.hasShippedAt
+}
+
+func unitsOf(lines []Line) map[string]int64 { return orderState{lines: bySKU(lines)}.units(+1) }
+
+// sameUnits takes 0 units of a product and no mention of it for the same.
+func sameUnits(a, b map[string]int64) bool {
+	for _, either := range []map[string]int64{a, b} {
+		for sku := range either {
+			if a[sku] != b[sku] {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func bySKU(lines []Line) map[string]Line {

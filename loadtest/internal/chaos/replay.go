@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -12,8 +11,8 @@ import (
 
 func (j *judge) replay() {
 	j.model = model{
-		shelves: map[string]timeline[int64]{}, stocked: map[string]int64{},
-		onHand: map[string]timeline[int64]{}, deleted: map[string]*step{}, unshipped: map[string]int64{},
+		shelves: map[string]timeline[Shelf]{}, stocked: map[string]int64{},
+		deleted: map[string]*step{}, unshipped: map[string]int64{}, short: map[string]int64{},
 		orders: map[string]*order{}, effects: map[string]*step{}, held: map[holder][]gain{},
 	}
 	for i, e := range j.Feed {
@@ -25,30 +24,51 @@ func (j *judge) replay() {
 		if want, ok := j.apply(s); ok && !sameChanges(e.Changes, want) {
 			j.Violate(check.LedgerAddsUp, "%s changes the stock by %v, and should by %v", e, e.Changes, want)
 		}
+		j.checkQuantities(s)
 		for _, c := range e.Changes {
-			available := j.shelves[c.SKU].last() + c.Change
-			j.shelves[c.SKU] = append(j.shelves[c.SKU], stage[int64]{state: available, since: s})
-			j.onHand[c.SKU] = append(j.onHand[c.SKU], stage[int64]{state: available + j.unshipped[c.SKU], since: s})
-			if deletion := j.deleted[c.SKU]; deletion != nil && deletion != s {
-				j.Violate(check.TrueAnswers, "%s names %s, which %s had deleted", e, c.SKU, deletion.Event)
-			}
-			if available < 0 {
-				j.Violate(check.NoOversell, "%s leaves %d of %s", e, available, c.SKU)
-			}
+			j.moveShelf(s, c)
 		}
 	}
 	j.narrowCommits()
+	for _, o := range j.placed {
+		j.matchParcels(o)
+	}
 }
 
-// sameChanges takes a change of 0 and no change for the same.
 func sameChanges(changes []Change, want map[string]int64) bool {
-	rest := map[string]int64{}
-	maps.Copy(rest, want)
+	got := map[string]int64{}
 	for _, c := range changes {
-		rest[c.SKU] -= c.Change
+		got[c.SKU] += c.Change
 	}
-	maps.DeleteFunc(rest, func(_ string, units int64) bool { return units == 0 })
-	return len(rest) == 0
+	return sameUnits(got, want)
+}
+
+// checkQuantities judges the units that an event says it concerns. It is called once the event has been applied.
+func (j *judge) checkQuantities(s *step) {
+	quantities := map[string]int64{}
+	for _, c := range s.Changes {
+		quantities[c.SKU] += c.Quantity
+		if c.Quantity < 0 || c.Change != 0 && c.Quantity != max(c.Change, -c.Change) {
+			j.Violate(check.LedgerAddsUp, "%s has the quantity %d for a change of %d", s.Event, c.Quantity, c.Change)
+		}
+	}
+	var want map[string]int64
+	switch o := j.orders[s.OrderID]; {
+	case s.Type == "order.returned" && j.effects[s.Reason] == s:
+		want = unitsOf(j.requestOf(s.Reason, Return).Lines)
+	case o != nil && transitions[s.Type].to != "":
+		want = o.last().units(+1)
+	default:
+		return
+	}
+	if !sameUnits(quantities, want) {
+		j.Violate(check.LedgerAddsUp, "%s concerns the units %v, and should concern %v", s.Event, quantities, want)
+	}
+}
+
+// requestOf returns the request that was sent with a key that has taken effect.
+func (j *judge) requestOf(key string, op Op) Request {
+	return j.byKey[key][slices.IndexFunc(j.byKey[key], func(c Call) bool { return c.Op == op })].Request
 }
 
 // apply returns the changes that the event should have, or false if it should not be there at all.
@@ -88,6 +108,8 @@ func (j *judge) apply(s *step) (changes map[string]int64, ok bool) {
 		return j.applyReturn(o, s)
 	case "order.changed":
 		return j.applyAmendment(o, s)
+	case "order.shipped":
+		return j.applyParcel(o, s)
 	}
 	return j.applyTransition(o, s)
 }
@@ -117,8 +139,12 @@ func (j *judge) applyReturn(o *order, s *step) (changes map[string]int64, ok boo
 	if !ok {
 		return nil, false
 	}
-	next, enough := o.last().without(r.Lines)
-	if r.OrderID != o.id || !enough || !next.status.live() {
+	next, refusal := o.last().afterReturn(r)
+	if refusal == "invalid_request" {
+		j.Violate(check.TrueAnswers, "%s guesses whether the units that order %s returns had left", s.Event, o.id)
+		return nil, false
+	}
+	if r.OrderID != o.id || refusal != "" || !next.status.live() {
 		j.Violate(check.TrueAnswers, "%s returns units that order %s does not have", s.Event, o.id)
 		return nil, false
 	}
@@ -162,7 +188,6 @@ var transitions = map[string]transition{
 	"order.extended":  {from: []Status{Reserved}, to: Reserved, asks: func(c Call, _ orderState) bool { return c.Op == Extend }},
 	"order.confirmed": {from: []Status{Reserved}, to: Confirmed, asks: func(c Call, _ orderState) bool { return c.Op == Confirm }},
 	"order.revived":   {from: []Status{Expired}, to: Confirmed, asks: func(c Call, _ orderState) bool { return c.Revive }},
-	"order.shipped":   {from: []Status{Confirmed}, to: Confirmed, asks: func(c Call, s orderState) bool { return c.Op == Ship && !s.shipped }},
 	"order.expired":   {from: []Status{Reserved}, to: Expired},
 	"order.cancelled": {from: []Status{Reserved, Confirmed, Expired}, to: Cancelled, asks: Call.cancels},
 }
@@ -173,11 +198,13 @@ func (j *judge) applyTransition(o *order, s *step) (changes map[string]int64, ok
 		j.Violate(check.TrueAnswers, "%s came when order %s was %s", s.Event, o.id, now.status)
 		return nil, false
 	}
-	caused := func(c Call) bool { return t.asks(c, now) && c.mayHaveCaused(s) }
+	caused := func(c Call) bool { return t.asks(c, now) && !c.paysForOtherLines(now) && c.mayHaveCaused(s) }
 	if t.asks != nil && !slices.ContainsFunc(j.byOrder[o.id], caused) {
 		j.Violate(check.TrueAnswers, "%s changed order %s, but no call for that was granted then, or left in doubt", s.Event, o.id)
 	}
-	return j.move(o, s, orderState{status: t.to, shipped: s.Type == "order.shipped", lines: now.lines}), true
+	next := now
+	next.status = t.to
+	return j.move(o, s, next), true
 }
 
 // move gives an order its next state, holds its customer to the limits, and returns the changes of the units available.
@@ -192,11 +219,14 @@ func (j *judge) move(o *order, s *step, next orderState) map[string]int64 {
 		}
 	}
 	for sign, state := range map[int64]orderState{-1: o.last(), +1: next} {
-		if state.status.live() && !state.shipped {
-			for sku, units := range state.units(sign) {
-				j.unshipped[sku] += units
+		if state.status.live() {
+			for sku, units := range state.waiting() {
+				j.unshipped[sku] += sign * units
 			}
 		}
+	}
+	if next.everShipped && len(next.waiting()) == 0 {
+		next.hasShippedAt = true
 	}
 	o.timeline = append(o.timeline, stage[orderState]{state: next, since: s})
 
@@ -224,8 +254,10 @@ func (j *judge) narrowCommits() {
 			s.committedBy(c.End)
 		}
 		// An order reads as expired from its time on, before its expiry is committed.
-		if o := j.orders[c.Answer.ID]; o != nil && c.Answer.State != Expired && o.entered(c.Answer.State) != nil {
-			o.entered(c.Answer.State).committedBy(c.End)
+		if o := j.orders[c.Answer.ID]; o != nil && c.Answer.State != Expired {
+			if s := o.firstWas(c.Answer); s != nil {
+				s.committedBy(c.End)
+			}
 		}
 	}
 	next := map[string]time.Time{}

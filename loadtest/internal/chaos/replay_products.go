@@ -41,7 +41,7 @@ func (j *judge) applyDeletion(s *step) map[string]int64 {
 				j.Violate(check.TrueAnswers, "%s deletes %s, which order %s names", s.Event, c.SKU, o.id)
 			}
 		}
-		j.deleted[c.SKU], changes[c.SKU] = s, -j.shelves[c.SKU].last()
+		j.deleted[c.SKU], changes[c.SKU] = s, -j.shelves[c.SKU].last().Available
 	}
 	return changes
 }
@@ -51,10 +51,37 @@ func (j *judge) applyCount(s *step) (changes map[string]int64, ok bool) {
 	if !ok {
 		return nil, false
 	}
-	sku, found := r.Lines[0].SKU, r.Lines[0].Quantity-r.Expected
-	if onHand := j.onHand[sku].last(); onHand != r.Expected {
-		j.Violate(check.TrueAnswers, "%s applies a stale count: %d of %s were on hand, and it expected %d", s.Event, onHand, sku, r.Expected)
+	sku, found := r.Lines[0].SKU, r.Lines[0].Quantity
+	shelf := j.shelves[sku].last()
+	if r.countsOtherShelf(shelf) {
+		j.Violate(check.TrueAnswers, "%s applies a stale count: it read version %d of %s, which was %+v",
+			s.Event, r.ShelfVersion, sku, shelf)
 	}
-	j.stocked[sku] += found
-	return map[string]int64{sku: found}, true
+	spare := found - j.unshipped[sku]
+	change := max(0, spare) - shelf.Available
+	j.short[sku] = max(0, -spare)
+	j.stocked[sku] += change
+	return map[string]int64{sku: change}, true
+}
+
+// moveShelf gives a product its next figures, once the event has been applied to the orders.
+func (j *judge) moveShelf(s *step, c Change) {
+	was := j.shelves[c.SKU].last()
+	next := Shelf{Available: was.Available + c.Change, Short: j.short[c.SKU], Version: was.Version}
+	next.OnHand = next.Available + j.unshipped[c.SKU]
+	counted := s.Type == "stock.adjusted"
+	if counted || next.OnHand != was.OnHand || s.Type == "product.created" {
+		next.Version++
+	}
+	j.shelves[c.SKU] = append(j.shelves[c.SKU], stage[Shelf]{state: next, since: s})
+
+	if deletion := j.deleted[c.SKU]; deletion != nil && deletion != s {
+		j.Violate(check.TrueAnswers, "%s names %s, which %s had deleted", s.Event, c.SKU, deletion.Event)
+	}
+	if next.Available < 0 {
+		j.Violate(check.NoOversell, "%s leaves %d of %s", s.Event, next.Available, c.SKU)
+	}
+	if was.Short > 0 && c.Change < 0 && !counted && s.Type != "product.deleted" {
+		j.Violate(check.NoOversell, "%s sells %s while it is %d short", s.Event, c.SKU, was.Short)
+	}
 }

@@ -77,7 +77,9 @@ type body struct {
 	Stock     int64  `json:"stock,omitzero"`
 	OnHand    *int64 `json:"on_hand,omitzero"`
 	Expected  *int64 `json:"expected_on_hand,omitzero"`
+	Version   int64  `json:"shelf_version,omitzero"`
 	Restock   *bool  `json:"restock,omitzero"`
+	Shipped   *bool  `json:"shipped,omitzero"`
 }
 
 var methods = map[Op]string{Amend: http.MethodPut, Delete: http.MethodDelete}
@@ -88,19 +90,21 @@ func (r Request) encode() (path, key string, b body) {
 	case Place:
 		return "/v1/orders", r.Key, body{Customer: r.Customer, Items: r.Lines, Seconds: r.Seconds, Reference: r.Key}
 	case Confirm:
-		return order + "/confirm", "", body{Revive: r.Revive}
+		return order + "/confirm", "", body{Revive: r.Revive, Items: r.Lines}
 	case Extend:
 		return order + "/extend", "", body{Seconds: r.Seconds}
 	case Cancel:
 		return order + "/cancel", "", body{IfStatus: r.IfStatus}
 	case Return:
-		return order + "/returns", r.Key, body{Items: r.Lines, Restock: new(!r.Damaged), Reason: r.Key}
+		b = body{Items: r.Lines, Restock: new(!r.Damaged), Shipped: r.Shipped, Reason: r.Key}
+		return order + "/returns", r.Key, b
 	case Amend:
 		return order + "/items", "", body{Items: r.Lines}
 	case Ship:
-		return order + "/ship", "", b
+		return order + "/ship", r.Key, body{Items: r.Lines}
 	case Count:
-		return "/v1/products/" + r.Lines[0].SKU + "/adjust", r.Key, body{OnHand: &r.Lines[0].Quantity, Expected: &r.Expected, Reference: r.Key}
+		b = body{OnHand: &r.Lines[0].Quantity, Version: r.ShelfVersion, Expected: r.Expected, Reference: r.Key}
+		return "/v1/products/" + r.Lines[0].SKU + "/adjust", r.Key, b
 	case Create:
 		return "/v1/products", "", body{SKU: r.Lines[0].SKU, Stock: r.Lines[0].Quantity}
 	case Delete:

@@ -32,7 +32,10 @@ func (s *story) event(name string, ms int, kind, order, key string, changes ...C
 
 func units(sku string, n int64) []Line { return []Line{{SKU: sku, Quantity: n}} }
 
-func by(sku string, n int64) Change { return Change{SKU: sku, Change: n} }
+func by(sku string, n int64) Change { return Change{SKU: sku, Change: n, Quantity: max(n, -n)} }
+
+// about concerns n units, and changes nothing that is available.
+func about(sku string, n int64) Change { return Change{SKU: sku, Quantity: n} }
 
 func refusal(code string) Answer { return Answer{Code: code} }
 
@@ -69,12 +72,14 @@ func trueStory() *story {
 		Bounds: check.Bounds{Resume: 20 * time.Second, Outage: 8 * time.Second}, Began: at(0), Ended: at(21_000),
 		Strikes: []Strike{{Fault: Fault{Kind: FreezeInstance, Target: "B"}, Start: at(1000), End: at(20_000)}},
 		Ledgers: check.Ledgers{
-			ample: {Stocked: 100, Available: 100, Movement: 100},
-			"rare": {Stocked: 4, Available: 2, Movement: 2, Decremented: 1, Orders: []check.Order{
+			ample: {Stocked: 100, Available: 100, Movement: 100, ShelfVersion: 1},
+			"rare": {Stocked: 4, Available: 2, Movement: 2, Decremented: 1, ShelfVersion: 4, Orders: []check.Order{
 				{ID: "paid", Customer: "ann", Units: 1, Returned: 1, Live: true},
 			}},
-			"small": {Stocked: 7, Available: 5, Movement: 5, Orders: []check.Order{{ID: "late", Customer: "bob", Units: 2, Live: true}}},
-			"large": {Stocked: 7, Available: 7, Movement: 7, Orders: []check.Order{
+			"small": {Stocked: 7, Available: 5, Movement: 5, ShelfVersion: 3, Orders: []check.Order{
+				{ID: "late", Customer: "bob", Units: 2, Live: true},
+			}},
+			"large": {Stocked: 7, Available: 7, Movement: 7, ShelfVersion: 3, Orders: []check.Order{
 				{ID: "dropped", Customer: "cy", Units: 1}, {ID: "forgotten", Customer: "di", Units: 1},
 			}},
 		},
@@ -85,14 +90,24 @@ func trueStory() *story {
 	s.tellOfTheRareProduct()
 	s.tellOfTheSizes()
 	s.tellOfTheWarehouse()
+	s.tellOfParcels()
+	s.tellOfAShortage()
 	s.sell("sale 1", "A", 6000)
 	s.sell("sale 2", "A", 12_000)
 	s.sell("sale 3", "A", 18_000)
+	shelves := map[string]Shelf{
+		"rare":  {OnHand: 1, Version: 2},
+		"small": {Available: 3, OnHand: 5, Version: 1},
+		"large": {Available: 5, OnHand: 5, Version: 1},
+	}
 	for i, instance := range []string{"A", "B"} {
 		s.sell("probe "+instance, instance, 20_100+i*200)
 		for j, p := range s.Plan.Products[1:] {
 			name, ms := "probe "+instance+" "+p.SKU, 20_120+i*200+j*20
-			s.call(name, ms, Request{Op: Restock, Key: name, Lines: units(p.SKU, 1)}, 200, Answer{}).Instance = instance
+			was := shelves[p.SKU]
+			shelves[p.SKU] = Shelf{Available: was.Available + 1, OnHand: was.OnHand + 1, Version: was.Version + 1}
+			restock := Request{Op: Restock, Key: name, Lines: units(p.SKU, 1)}
+			s.call(name, ms, restock, 200, Answer{Shelf: shelves[p.SKU]}).Instance = instance
 			s.event(name, ms, "stock.restocked", "", name, by(p.SKU, 1))
 		}
 	}
@@ -105,9 +120,9 @@ func (s *story) tellOfTheRareProduct() {
 	s.call("sold out", 40, Request{Op: Place, Key: "too late", Customer: "bob", Lines: units("rare", 1)}, 409,
 		Answer{Code: "sold_out", Items: units("rare", 1)})
 	s.call("extend", 60, Request{Op: Extend, OrderID: "paid", Seconds: 2}, 200, shown("paid", Reserved, 2065, units("rare", 2)))
-	s.event("extend", 60, "order.extended", "paid", "", by("rare", 0))
+	s.event("extend", 60, "order.extended", "paid", "", about("rare", 2))
 	s.call("confirm", 100, Request{Op: Confirm, OrderID: "paid"}, 200, shown("paid", Confirmed, 2065, units("rare", 2)))
-	s.event("confirm", 100, "order.confirmed", "paid", "", by("rare", 0))
+	s.event("confirm", 100, "order.confirmed", "paid", "", about("rare", 2))
 	s.call("wrong status", 120, Request{Op: Cancel, OrderID: "paid"}, 409, refusal("wrong_status"))
 	s.call("return", 140, Request{Op: Return, Key: "back", OrderID: "paid", Lines: units("rare", 1)}, 200,
 		shown("paid", Confirmed, 2065, []Line{{SKU: "rare", Quantity: 1, Returned: 1}}))
@@ -140,7 +155,7 @@ func (s *story) tellOfTheSizes() {
 	s.place("forgotten", 500, "di", "large", 1)
 	s.event("forgotten expires", 1700, "order.expired", "forgotten", "", by("large", 1))
 	s.call("late cancel", 1800, Request{Op: Cancel, OrderID: "forgotten"}, 200, shown("forgotten", Cancelled, 1505, units("large", 1)))
-	s.event("late cancel", 1800, "order.cancelled", "forgotten", "", by("large", 0))
+	s.event("late cancel", 1800, "order.cancelled", "forgotten", "", about("large", 1))
 	s.call("no revival", 1900, Request{Op: Confirm, OrderID: "forgotten", Revive: true}, 409, refusal("order_closed"))
 }
 
@@ -159,16 +174,22 @@ func (s *story) tellOfTheWarehouse() {
 	s.event("delete", 4120, "product.deleted", "", "", by("typo", -5))
 	s.call("gone", 4140, Request{Op: Place, Key: "gone", Customer: "gus", Lines: units("typo", 1)}, 404, refusal("not_found"))
 
-	s.call("count", 4160, Request{Op: Count, Key: "count", Lines: units("boxed", 4), Expected: 5}, 200, Answer{})
+	count := Request{Op: Count, Key: "count", Lines: units("boxed", 4), ShelfVersion: 1, Expected: new(int64(5))}
+	s.call("count", 4160, count, 200, Answer{Shelf: Shelf{Available: 2, OnHand: 4, Version: 2}})
 	s.event("count", 4160, "stock.adjusted", "", "count", by("boxed", -1))
 	s.call("unpaid", 4180, Request{Op: Ship, OrderID: "parcel"}, 409, refusal("wrong_status"))
 	s.call("pay", 4200, Request{Op: Confirm, OrderID: "parcel"}, 200, shown("parcel", Confirmed, 5045, units("boxed", 2)))
-	s.event("pay", 4200, "order.confirmed", "parcel", "", by("boxed", 0))
-	s.call("ship", 4220, Request{Op: Ship, OrderID: "parcel"}, 200, shown("parcel", Confirmed, 5045, units("boxed", 2))).Answer.ShippedAt = at(4225)
-	s.event("ship", 4220, "order.shipped", "parcel", "", by("boxed", 0))
-	s.call("stale", 5200, Request{Op: Count, Key: "stale", Lines: units("boxed", 3), Expected: 4}, 409, refusal("stale"))
+	s.event("pay", 4200, "order.confirmed", "parcel", "", about("boxed", 2))
+	s.call("ship", 4220, Request{Op: Ship, OrderID: "parcel"}, 200,
+		shown("parcel", Confirmed, 5045, []Line{{SKU: "boxed", Quantity: 2, Shipped: 2}})).Answer.ShippedAt = at(4225)
+	s.event("ship", 4220, "order.shipped", "parcel", "", about("boxed", 2))
+	s.call("stale", 5200, Request{Op: Count, Key: "stale", Lines: units("boxed", 3), ShelfVersion: 2}, 409,
+		refusal("stale"))
 	s.call("too late to cancel", 5220, Request{Op: Cancel, OrderID: "parcel", IfStatus: Confirmed}, 409, refusal("wrong_status"))
-	s.Ledgers["boxed"] = &check.Ledger{Stocked: 4, Available: 2, Movement: 2, Orders: []check.Order{{ID: "parcel", Customer: "fay", Units: 2, Live: true}}}
+	s.Ledgers["boxed"] = &check.Ledger{
+		Stocked: 4, Available: 2, Movement: 2, Shipped: 2, ShelfVersion: 3,
+		Orders: []check.Order{{ID: "parcel", Customer: "fay", Units: 2, Shipped: 2, HasShippedAt: true, Live: true}},
+	}
 }
 
 // move shifts a call to begin at another time.

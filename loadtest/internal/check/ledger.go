@@ -21,7 +21,10 @@ type Ledger struct {
 	Added, Removed int64
 	// Movement is the sum of the rows that explain Available.
 	Movement int64
-	Orders   []Order
+	// Shipped is the product's counter of units that have left, and Short the units that its last count missed.
+	// Only ReadLedgersWithParcels reads these three, and what has shipped of each order.
+	Shipped, Short, ShelfVersion int64
+	Orders                       []Order
 }
 
 // An Order is one order's line for a product.
@@ -29,6 +32,9 @@ type Order struct {
 	ID, Customer string
 	// Units is what the order still has, and Returned what it gave back.
 	Units, Returned int64
+	// Shipped is the part of Units that has left. HasShippedAt is of the whole order.
+	Shipped      int64
+	HasShippedAt bool
 	// Live orders are reserved or confirmed.
 	Live bool
 	// ClosedEarly orders were cancelled, which no buyer here asks for, or expired before their time.
@@ -44,6 +50,25 @@ func (l *Ledger) Sold() int64 {
 		}
 	}
 	return sold
+}
+
+// CheckShipped judges the units of a product that have left. None of its orders may have been pruned.
+func (c *Checklist) CheckShipped(sku string, l *Ledger) {
+	var shipped int64
+	for _, o := range l.Orders {
+		shipped += o.Shipped
+		switch {
+		case o.Shipped < 0 || o.Shipped > o.Units:
+			c.Violate(LedgerAddsUp, "order %s has shipped %d of its %d of %s", o.ID, o.Shipped, o.Units, sku)
+		case o.Shipped > 0 && !o.Live:
+			c.Violate(LedgerAddsUp, "order %s is closed, though units of %s have left", o.ID, sku)
+		case o.HasShippedAt && o.Shipped < o.Units:
+			c.Violate(LedgerAddsUp, "order %s has a shipped_at, though units of %s are waiting", o.ID, sku)
+		}
+	}
+	if shipped != l.Shipped {
+		c.Violate(LedgerAddsUp, "%d of %s count as shipped, but its orders have shipped %d", l.Shipped, sku, shipped)
+	}
 }
 
 // OpenLedgers stocks products in a scratch schema with one statement, where HTTP would take a request for each.
@@ -62,6 +87,20 @@ func OpenLedgers(ctx context.Context, schema *stack.Schema, skus []string, stock
 
 // ReadLedgers uses SQL of its own, and none of the service's code. It reads every release's schema.
 func ReadLedgers(ctx context.Context, databaseURL string, skus ...string) (Ledgers, error) {
+	return readLedgers(ctx, databaseURL, skus, Ledgers.readCounters, Ledgers.readOrders)
+}
+
+// ReadLedgersWithParcels also reads what has shipped and what was counted, which only this build's schema has.
+func ReadLedgersWithParcels(ctx context.Context, databaseURL string, skus ...string) (Ledgers, error) {
+	return readLedgers(ctx, databaseURL, skus,
+		Ledgers.readCounters, Ledgers.readOrders, Ledgers.readShelves, Ledgers.readParcels)
+}
+
+// A ledgerQuery fills in a part of the ledgers.
+type ledgerQuery func(b Ledgers, ctx context.Context, tx pgx.Tx, skus []string) error
+
+// readLedgers runs the queries on one snapshot.
+func readLedgers(ctx context.Context, databaseURL string, skus []string, queries ...ledgerQuery) (Ledgers, error) {
 	conn, err := stack.Connect(ctx, databaseURL)
 	if err != nil {
 		return nil, err
@@ -73,10 +112,12 @@ func ReadLedgers(ctx context.Context, databaseURL string, skus ...string) (Ledge
 		if _, err := tx.Exec(ctx, `SET LOCAL enable_nestloop = off; SET LOCAL jit = off`); err != nil {
 			return err
 		}
-		if err := ledgers.readCounters(ctx, tx, skus); err != nil {
-			return err
+		for _, query := range queries {
+			if err := query(ledgers, ctx, tx, skus); err != nil {
+				return err
+			}
 		}
-		return ledgers.readOrders(ctx, tx, skus)
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -118,6 +159,37 @@ func (b Ledgers) readOrders(ctx context.Context, tx pgx.Tx, skus []string) error
 	var o Order
 	_, err := pgx.ForEachRow(rows, []any{&sku, &o.ID, &o.Customer, &o.Units, &o.Returned, &o.Live, &o.ClosedEarly}, func() error {
 		b[sku].Orders = append(b[sku].Orders, o)
+		return nil
+	})
+	return err
+}
+
+func (b Ledgers) readShelves(ctx context.Context, tx pgx.Tx, skus []string) error {
+	rows, _ := tx.Query(ctx, `SELECT sku, shipped, short, shelf_version FROM products WHERE sku = ANY ($1)`, skus)
+	var sku string
+	var shipped, short, version int64
+	_, err := pgx.ForEachRow(rows, []any{&sku, &shipped, &short, &version}, func() error {
+		b[sku].Shipped, b[sku].Short, b[sku].ShelfVersion = shipped, short, version
+		return nil
+	})
+	return err
+}
+
+func (b Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) error {
+	type key struct{ sku, id string }
+	lines := map[key]*Order{}
+	for sku, l := range b {
+		for i, o := range l.Orders {
+			lines[key{sku, o.ID}] = &l.Orders[i]
+		}
+	}
+	rows, _ := tx.Query(ctx, `
+		SELECT sku, id::text, shipped, shipped_at IS NOT NULL
+		FROM order_items JOIN orders ON id = order_id WHERE sku = ANY ($1)`, skus)
+	var k key
+	var o Order
+	_, err := pgx.ForEachRow(rows, []any{&k.sku, &k.id, &o.Shipped, &o.HasShippedAt}, func() error {
+		lines[k].Shipped, lines[k].HasShippedAt = o.Shipped, o.HasShippedAt
 		return nil
 	})
 	return err

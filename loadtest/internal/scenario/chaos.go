@@ -176,7 +176,7 @@ func (s *storm) readLedgers(ctx context.Context) error {
 			return fmt.Errorf("%d orders are reserved", left)
 		}
 		var ledgerErr error // the feed may be yet to tell of a deletion
-		s.history.Ledgers, ledgerErr = check.ReadLedgers(ctx, s.fleet.Schema.URL, s.shop.SKUs()...)
+		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.shop.SKUs()...)
 		// If the feed has nothing new now, it had ended before the ledger was read.
 		turn++
 		events, err := s.shop.ReadFeed(ctx, turn)

@@ -76,6 +76,7 @@ func get[T any](ctx context.Context, c *Client, url string) (answer T, err error
 type Product struct {
 	Stocked, Available int64
 	OnHand             int64 `json:"on_hand"`
+	ShelfVersion       int64 `json:"shelf_version"`
 }
 
 // Product reads one product.
