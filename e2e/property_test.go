@@ -203,13 +203,14 @@ func checkRound(t *rapid.T, r *round) {
 		"order", "order", "lapse", "confirm", "returns", "order", "confirm", "cancel", "lapse", "order",
 		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read", "count shelf", "parcel", "ship",
 	}
+	variants := []variant{plainCall, plainCall, shippedOrWholeCart, unshippedOrOneLine}
 	stepOf := func(kinds ...string) *rapid.Generator[step] {
 		return rapid.Custom(func(t *rapid.T) step {
 			return step{
 				Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), Instance: between(t, "instance", 0, len(r.instances)-1),
 				Slot: between(t, "slot", 0, modelOrders-1), Product: between(t, "product", 0, modelProducts-1),
 				Quantity: int64(between(t, "quantity", 1, 2)), Flag: between(t, "flag", 0, 3) < 3,
-				Variant: rapid.SampledFrom([]variant{plainCall, plainCall, shippedOrWholeCart, unshippedOrOneLine}).Draw(t, "variant"),
+				Variant: rapid.SampledFrom(variants).Draw(t, "variant"),
 			}
 		})
 	}
