@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,10 @@ type Database struct {
 // Parse takes whatever pgx takes.
 func Parse(url string) (Database, error) {
 	config, err := pgxpool.ParseConfig(url)
+	if file, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		// The path is left out, since in a mistyped string it can take in the password.
+		return Database{}, fmt.Errorf("has an sslcert, sslkey, sslrootcert or servicefile that cannot be read: %w", file.Err)
+	}
 	if err != nil {
 		// pgx quotes the string, and cannot always find the password in it.
 		return Database{}, errors.New("must be a PostgreSQL connection string that pgx accepts, such as postgres://user:password@host:5432/shop")
@@ -54,11 +59,18 @@ func (d Database) Target() string {
 
 // Connect opens one connection to the primary, outside any pool.
 func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, _, err := d.connect(ctx)
+	return conn, err
+}
+
+func (d Database) connect(ctx context.Context) (conn *pgx.Conn, pooled bool, err error) {
 	config := d.config.ConnConfig.Copy()
-	if _, err := d.aim(ctx, config); err != nil {
-		return nil, err
+	found, err := d.aim(ctx, config, `SELECT `+setConfig(nil, false))
+	if err != nil {
+		return nil, false, err
 	}
-	return pgx.ConnectConfig(ctx, config)
+	conn, err = pgx.ConnectConfig(ctx, config)
+	return conn, found.pooled, err
 }
 
 // ConnectToRead opens one connection to any server that the URL allows, a standby included.
@@ -74,17 +86,19 @@ func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
 		}
 		return conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SELECT `+setConfig(nil, true)).Close()
 	}
-	return pgx.ConnectConfig(ctx, config)
+	conn, err := pgx.ConnectConfig(ctx, config)
+	return conn, withDetail(err)
 }
 
 // aim points config at the primary alone, in a mode that works there.
-func (d Database) aim(ctx context.Context, config *pgx.ConnConfig) (searchResult, error) {
+// sessionSQL applies the session's settings. It is not run behind a pooler, whose sessions serve other clients too.
+func (d Database) aim(ctx context.Context, config *pgx.ConnConfig, sessionSQL string) (searchResult, error) {
 	found := d.locator.find(ctx, d.hosts)
 	if found.err != nil {
 		return found, found.err
 	}
 	host := d.hosts[found.host]
-	config.Host, config.Port, config.TLSConfig, config.Fallbacks = host.Host, host.Port, host.TLSConfig, host.Fallbacks
+	config.Config = *host.Copy() // whole, since a TLS configuration alone lacks the client certificate
 	config.DialFunc = dialForTenure(found.tenure, config.DialFunc)
 	// The address may have come to lead elsewhere since it was seen.
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
@@ -95,6 +109,8 @@ func (d Database) aim(ctx context.Context, config *pgx.ConnConfig) (searchResult
 			err = errNotPrimary
 		case s.pooled && !found.pooled:
 			err = errors.New("a pooler has just been put before the server")
+		case !found.pooled:
+			err = conn.Exec(ctx, sessionSQL).Close()
 		}
 		return err
 	}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -48,4 +49,20 @@ func Code(err error) string {
 		return e.Code
 	}
 	return ""
+}
+
+// withDetail adds the server's DETAIL and HINT, which pgx leaves out of an error's text.
+// Often only they name the object or the row at fault.
+func withDetail(err error) error {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return err
+	}
+	if e.Detail != "" {
+		err = fmt.Errorf("%w; DETAIL: %s", err, e.Detail)
+	}
+	if e.Hint != "" {
+		err = fmt.Errorf("%w; HINT: %s", err, e.Hint)
+	}
+	return err
 }

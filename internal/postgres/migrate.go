@@ -122,10 +122,11 @@ func latestVersion(steps source.Driver) (latest uint) {
 
 // dirtySchema explains a mark that shop never leaves, but golang-migrate's CLI does.
 func dirtySchema(version uint) error {
-	before := int(version) - 1
-	if before == 0 {
-		before = database.NilVersion
+	before := fmt.Sprint(version - 1)
+	if version == 1 {
+		before = fmt.Sprint("-- ", database.NilVersion) // without the dashes, the CLI takes -1 for a flag
 	}
-	return fmt.Errorf("the schema is dirty: golang-migrate's CLI began migration %[1]d and has not finished it. Once the CLI has ended, "+
-		"that file is applied whole or not at all: run the CLI with `force %[1]d` if its changes are there, or `force %[2]d` if not, and start again", version, before)
+	return fmt.Errorf("the schema is dirty: golang-migrate's CLI began migration %[1]d and has not finished it. "+
+		"Once the CLI has ended, that file is applied whole or not at all: run the CLI with `force %[1]d` "+
+		"if its changes are there, or `force %[2]s` if not, and start again", version, before)
 }

@@ -221,7 +221,7 @@ func TestDirtyOrNewerSchemaIsRefused(t *testing.T) {
 	schema, files := stacktest.Schema(t), numbered(`SELECT`, `SELECT`)
 	expect(t, apply(t.Context(), schema.URL, files, patient), "done")
 	for state, advice := range map[string][]string{
-		"1, true":  {"dirty", "`force 1` if its changes are there", "`force -1` if not"},
+		"1, true":  {"dirty", "`force 1` if its changes are there", "`force -- -1` if not"},
 		"2, true":  {"dirty", "`force 2` if its changes are there", "`force 1` if not"},
 		"3, false": {"newer shop, to version 3", "knows only 2", "run the newer release"},
 	} {

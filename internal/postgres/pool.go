@@ -82,22 +82,17 @@ func (d Database) pool(size int32, ttl time.Duration, own ...setting) (p *Pool, 
 }
 
 func (p *Pool) beforeConnect(ctx context.Context, config *pgx.ConnConfig) error {
-	found, err := p.database.aim(ctx, config)
+	found, err := p.database.aim(ctx, config, p.sessionSQL)
 	if err != nil {
 		return err
 	}
 	p.pooled.Store(found.pooled)
 	state := &connState{age: found.doubts, pooled: found.pooled}
 	config.OnNotice = state.notice
-	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+	config.AfterConnect = func(_ context.Context, conn *pgconn.PgConn) error {
 		state.used = time.Now()
 		conn.CustomData()[stateKey] = state
-		if found.pooled {
-			return nil
-		}
-		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
-		defer cancel()
-		return conn.Exec(ctx, p.sessionSQL).Close()
+		return nil
 	}
 	return nil
 }
@@ -154,13 +149,12 @@ func (p *Pool) Pooled() bool { return p.pooled.Load() }
 
 // Connect opens a connection of the caller's own to the primary, as LISTEN needs. It also makes Pooled known.
 func (p *Pool) Connect(ctx context.Context) (*pgx.Conn, error) {
-	config := p.database.config.ConnConfig.Copy()
-	found, err := p.database.aim(ctx, config)
+	conn, pooled, err := p.database.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p.pooled.Store(found.pooled)
-	return pgx.ConnectConfig(ctx, config)
+	p.pooled.Store(pooled)
+	return conn, nil
 }
 
 // Close waits until every connection is released, and closes them.

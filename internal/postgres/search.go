@@ -101,17 +101,27 @@ func pause(ctx context.Context, d time.Duration) bool {
 }
 
 // splitHosts returns one configuration for each host. pgx lists a host twice to try it with and without TLS.
+//
+// pgx keeps sslcert and sslkey outside a TLS configuration, under its address. So each host has those of its own copy.
 func splitHosts(config *pgconn.Config) []*pgconn.Config {
-	all := append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}}, config.Fallbacks...)
 	var hosts []*pgconn.Config
-	for _, entry := range all {
-		if n := len(hosts); n > 0 && hosts[n-1].Host == entry.Host && hosts[n-1].Port == entry.Port {
-			hosts[n-1].Fallbacks = append(hosts[n-1].Fallbacks, entry)
+	var host *pgconn.Config
+	var ownEntries []*pgconn.FallbackConfig
+	for i, entry := range hostEntries(config) {
+		if host != nil && host.Host == entry.Host && host.Port == entry.Port {
+			host.Fallbacks = append(host.Fallbacks, ownEntries[i])
 			continue
 		}
-		host := config.Copy()
-		host.Host, host.Port, host.TLSConfig, host.Fallbacks = entry.Host, entry.Port, entry.TLSConfig, nil
+		host = config.Copy()
+		ownEntries = hostEntries(host)
+		host.Host, host.Port, host.TLSConfig, host.Fallbacks = entry.Host, entry.Port, ownEntries[i].TLSConfig, nil
 		hosts = append(hosts, host)
 	}
 	return hosts
+}
+
+// hostEntries lists what pgx would try, in order.
+func hostEntries(config *pgconn.Config) []*pgconn.FallbackConfig {
+	first := &pgconn.FallbackConfig{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}
+	return append([]*pgconn.FallbackConfig{first}, config.Fallbacks...)
 }

@@ -91,6 +91,38 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 	expect(t, query(t, direct, `TABLE seen`)[0], want)
 }
 
+// LISTEN and migrations have such a connection.
+func TestConnectionOutsideAPoolInheritsNoTimeout(t *testing.T) {
+	t.Parallel()
+	url := stacktest.Schema(t).URL
+	timeouts := []string{"statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout", "idle_session_timeout"}
+	for _, name := range timeouts {
+		url = stack.WithParam(url, name, "1h")
+	}
+	conn := stacktest.Must(parsed(t, url).Connect(t.Context()))(t)
+	defer conn.Close(t.Context())
+	for _, name := range timeouts {
+		var value string
+		stacktest.Check(t, conn.QueryRow(t.Context(), "SHOW "+name).Scan(&value))
+		if value != "0" {
+			t.Errorf("%s is %s", name, value)
+		}
+	}
+}
+
+func TestErrorsKeepTheServersDetailAndHint(t *testing.T) {
+	t.Parallel()
+	role, admin := newDatabase(t, "UTF8")
+	err := Exec(t.Context(), migrated(t, admin), `DO $$ BEGIN RAISE 'no' USING DETAIL = 'why', HINT = 'how'; END $$`)
+	expect(t, fmt.Sprint(err), "DETAIL: why", "HINT: how")
+
+	db := parsed(t, newRole(t, admin, role))
+	run(t, admin, `REVOKE CONNECT ON DATABASE `+role+` FROM PUBLIC`)
+	_, err = db.ConnectToRead(t.Context())
+	expect(t, fmt.Sprint(err), "CONNECT privilege")
+	expect(t, fmt.Sprint(db.CheckSetup(t.Context(), noLog)), "CONNECT privilege")
+}
+
 // Earlier releases sent UTF-8 and named no encoding, as the connections of this test do.
 func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 	t.Parallel()
@@ -118,7 +150,11 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 			expect(t, query(t, old, `SELECT 'version ' || version FROM shop_migrations`)[0], "version 1")
 
 			moved := strings.Replace(old, name, name+"_utf8", 1)
-			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(string(recipe), "shop_utf8", name+"_utf8"))
+			commands := strings.ReplaceAll(string(recipe), "shop_utf8", name+"_utf8")
+			if c.server == "SQL_ASCII" { // one case takes the advice for a shared database
+				commands = strings.Replace(commands, "pg_dump ", "pg_dump --schema public ", 1)
+			}
+			shell := exec.CommandContext(t.Context(), "sh", "-ec", commands)
 			shell.Dir = t.TempDir()
 			shell.Env = []string{"PATH=" + stacktest.Postgres(t).Bin + ":" + os.Getenv("PATH"), "OLD=" + old, "NEW=" + moved, "ENCODING=" + c.client}
 			if out, err := shell.CombinedOutput(); err != nil {

@@ -16,6 +16,7 @@ type Postgres struct {
 	*Process
 	// Bin is the folder of its programs, such as pg_dump.
 	Bin      string
+	home     *postgresHome
 	password string
 }
 
@@ -41,7 +42,7 @@ func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
 }
 
 func (s *Stack) runPostgres(ctx context.Context, home *postgresHome, password string) (*Postgres, error) {
-	pg := &Postgres{Bin: home.bin, password: password}
+	pg := &Postgres{Bin: home.bin, home: home, password: password}
 	pg.Process = &Process{
 		Name: "PostgreSQL", Addr: FreeAddr(), dir: home.dir,
 		quit: syscall.SIGINT, orphan: syscall.SIGQUIT,
