@@ -10,8 +10,11 @@ import (
 	"time"
 )
 
+// WakeAll is the notice that a server sends in place of one that is too long for it.
+const WakeAll = "*"
+
 // Notice is the message that tells waiters of a release: its sender, and a short tag for each key.
-// The keys themselves would not fit in PostgreSQL's 8,000 bytes. Two keys with the same tag only cost a needless try or wait.
+// Tags let about 1,000 keys fit in PostgreSQL's 8,000 bytes. Two keys with one tag only cost a needless try or wait.
 //
 // The sender is not woken by its own notice. Normally it is the process, since Leave wakes that one's waiters directly.
 // When a waiter gives back keys because it did not get them all, the sender is that waiter alone.
@@ -30,6 +33,10 @@ func (r Request) Notice() string {
 // Hear wakes those who wait for the keys in a notice. After a semicolon, the server lists the waiters who are behind
 // an earlier mark. They are not woken: with eight instances, their useless tries would slow the holder's requests.
 func (c *Client) Hear(notice string) {
+	if notice == WakeAll {
+		c.waiters.wakeAll()
+		return
+	}
 	notice, notNext, _ := strings.Cut(notice, ";")
 	sender, list, _ := strings.Cut(notice, " ")
 	if sender == c.owners.Client {

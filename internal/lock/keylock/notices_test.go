@@ -46,3 +46,12 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 		t.Error("a waiter that left did not wake the one behind it")
 	}
 }
+
+func TestTheNoticeForTooManyKeysWakesEveryWaiter(t *testing.T) {
+	c := NewClient(time.Minute, 0)
+	a, b := c.waiters.add([]string{"a"}), c.waiters.add([]string{"b"})
+	c.Hear(WakeAll)
+	if len(a.wake) == 0 || len(b.wake) == 0 {
+		t.Error("a waiter was not woken")
+	}
+}

@@ -117,7 +117,7 @@ func runFromInside(t *testing.T, target Target) {
 	run("ReleaseWakesAWaiter", !target.Fair, alone, (*suite).releaseWakesAWaiter)
 	run("OverlappingSetsNeverDeadlock", true, alone, func(s *suite) { s.overlappingSetsExclude(lock.Forever) })
 	run("PartlyWonSetsExclude", true, alone, func(s *suite) { s.overlappingSetsExclude(0, 3*time.Millisecond, lock.Forever) })
-	run("TakesHundredsOfNames", true, alone, (*suite).takesHundredsOfNames)
+	run("TakesTheNamesOfTheLargestBatch", true, alone, (*suite).takesTheNamesOfTheLargestBatch)
 	run("ServesInArrivalOrder", target.Fair, alone, (*suite).servesInArrivalOrder)
 
 	run("TokensRise", true, together, (*suite).tokensRise)

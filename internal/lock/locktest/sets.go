@@ -45,9 +45,9 @@ func (s *suite) awaitTry(c *client, names []string, want ...string) {
 	})
 }
 
-func (s *suite) takesHundredsOfNames() {
+func (s *suite) takesTheNamesOfTheLargestBatch() {
 	a, b := s.client(long), s.client(long)
-	for _, names := range [][]string{numbered(100), numbered(300)} {
+	for _, names := range [][]string{numbered(100), numbered(1500)} { // a batch of expiries can have over 1,100
 		first := s.take(a, 0, names...)
 		s.mustHold(first, names...)
 		s.mustHold(s.take(b, 0, names...))

@@ -1,6 +1,9 @@
 package pglock_test
 
 import (
+	"context"
+	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"testing"
 	"time"
@@ -8,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"shop/internal/lock"
+	"shop/internal/lock/keylock"
 	"shop/internal/lock/locktest"
 	"shop/internal/lock/pglock"
 	"shop/internal/postgres"
@@ -81,5 +85,42 @@ func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
 	stacktest.Eventually(t, "the expired row is gone", func() bool { return pg.Stored(t, "p") == 0 })
 	if next := acquire(); next.Token() <= abandoned.Token() {
 		t.Fatalf("token %d came after %d", next.Token(), abandoned.Token())
+	}
+}
+
+// A function that comes first in the search_path gives the error of a full queue.
+func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
+	schema, config := stacktest.Schema(t), lock.Config{Prefix: "p", TTL: time.Hour}
+	pg := target(t, schema.URL, "", func(string) string {
+		return stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog")
+	})
+	stacktest.Check(t, schema.Exec(t.Context(), `CREATE FUNCTION pg_notify(text, text) RETURNS void LANGUAGE plpgsql AS
+		$$ BEGIN RAISE program_limit_exceeded USING MESSAGE = 'too many notifications in the NOTIFY queue'; END $$`))
+	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
+	defer locker.Close()
+	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "a"))(t).Release())
+	if left := pg.Stored(t, "p"); left != 0 {
+		t.Errorf("%d rows are left", left)
+	}
+}
+
+func TestNoticeThatDoesNotFitWakesEveryone(t *testing.T) {
+	schema, config := stacktest.Schema(t), lock.Config{Prefix: "wide", TTL: time.Hour}
+	pg := target(t, schema.URL, "", func(string) string { return schema.URL })
+	listener := stacktest.Must(stack.Connect(t.Context(), schema.URL))(t)
+	defer listener.Close(t.Context())
+	channel := fmt.Sprintf("shop_locks_%08x", crc32.ChecksumIEEE([]byte(config.Prefix)))
+	stacktest.Must(listener.Exec(t.Context(), "LISTEN "+channel))(t)
+	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
+	defer locker.Close()
+	names := make([]string, 1500)
+	for i := range names {
+		names[i] = fmt.Sprint("sku-", i)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	defer cancel()
+	stacktest.Check(t, stacktest.Must(locker.Take(ctx, names, 0))(t).Release())
+	for heard := ""; heard != keylock.WakeAll; {
+		heard = stacktest.Must(listener.WaitForNotification(ctx))(t).Payload
 	}
 }

@@ -23,13 +23,19 @@ const (
 	unmarkSQL = `DELETE FROM lock_marks WHERE prefix = @prefix AND waiter = @waiter`
 )
 
-// notifySQL ends the notice with the waiters who are behind an earlier mark, as many as fit.
+// notifySQL ends the notice with up to 100 waiters who are behind an earlier mark.
+// NOTIFY takes less than 8,000 bytes, so a longer notice is replaced by one that wakes every waiter.
 const notifySQL = `
-	SELECT pg_notify(@channel, @notice::text || ';' || array_to_string(ARRAY(
-		SELECT DISTINCT waiter FROM (
-			SELECT waiter, since > min(since) OVER (PARTITION BY name) AS behind
-			FROM lock_marks, unnest(names) AS name WHERE prefix = @prefix AND is_live(expires_at, ttl)) marks
-		WHERE behind LIMIT 100), ' '))`
+	WITH notice AS MATERIALIZED (
+		SELECT @notice::text || ';' || array_to_string(ARRAY(
+			SELECT DISTINCT waiter FROM (
+				SELECT waiter, since > min(since) OVER (PARTITION BY name) AS behind
+				FROM lock_marks, unnest(names) AS name WHERE prefix = @prefix AND is_live(expires_at, ttl)) marks
+			WHERE behind LIMIT 100), ' ') AS payload)
+	SELECT pg_notify(@channel, CASE WHEN octet_length(payload) < 8000 THEN payload ELSE @wake_all::text END)
+	FROM notice`
+
+const asynchronousCommitSQL = `SELECT set_config('synchronous_commit', 'off', true)`
 
 // A table runs the lock's statements. It is a keylock.Server.
 type table struct {
@@ -46,9 +52,9 @@ func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
 	}
 }
 
-// send runs b as one transaction, which commits without waiting for the disk or a standby.
+// send runs b, whose last or only transaction commits without waiting for the disk or a standby.
 func (t *table) send(ctx context.Context, b *pgx.Batch) error {
-	b.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
+	b.Queue(asynchronousCommitSQL)
 	return t.pool.Send(ctx, b)
 }
 
@@ -93,17 +99,33 @@ func (t *table) Renew(ctx context.Context, r keylock.Request) error {
 }
 
 // Release implements keylock.Server. It notifies even if it sees no mark, since one may be about to commit.
+//
+// A failed NOTIFY undoes its transaction, so the release commits first, in the same round trip.
+// Waiters who get no notice find the keys free when they next poll.
 func (t *table) Release(ctx context.Context, r keylock.Request) error {
 	var b pgx.Batch
 	args := t.arguments(r)
+	b.Queue(`BEGIN`)
 	b.Queue(releaseSQL, args)
 	if r.Waiting {
 		b.Queue(markSQL, args)
 	} else {
 		b.Queue(unmarkSQL, args)
 	}
-	b.Queue(notifySQL, pgx.NamedArgs{"channel": t.channel, "notice": r.Notice(), "prefix": t.config.Prefix})
-	return t.send(ctx, &b)
+	b.Queue(asynchronousCommitSQL)
+	released := false
+	b.Queue(`COMMIT`).Exec(func(pgconn.CommandTag) error {
+		released = true
+		return nil
+	})
+	b.Queue(notifySQL, pgx.NamedArgs{
+		"channel": t.channel, "notice": r.Notice(), "wake_all": keylock.WakeAll, "prefix": t.config.Prefix,
+	})
+	err := t.send(ctx, &b)
+	if released {
+		return nil
+	}
+	return err
 }
 
 // removeExpired deletes what dead owners and waiters have left, under any prefix.
