@@ -24,56 +24,71 @@ type health struct {
 	Servers map[string]string `json:"servers,omitempty"`
 }
 
-// A readiness is what the servers last answered.
-type readiness struct {
-	mu       sync.Mutex // held while they are asked, so that all callers share one round
-	at       time.Time
-	failures []error // by server
+// A Probe is what the servers answered in one round. Both /readyz and the gauge shop_ready report one.
+type Probe struct {
+	health health
+	// down names the failing servers that a sale needs.
+	down []string
 }
 
-func (a *api) probe(ctx context.Context) []error {
+// Ready reports whether every server that a sale needs has answered.
+func (p Probe) Ready() bool { return len(p.down) == 0 }
+
+// ProbeServers asks all servers at once, and logs why any of them fails.
+func ProbeServers(ctx context.Context, servers []Server, log *slog.Logger) Probe {
+	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	failures := make([]error, len(servers))
+	var pings sync.WaitGroup
+	for i, server := range servers {
+		pings.Go(func() { failures[i] = server.Ping(bounded) })
+	}
+	pings.Wait()
+
+	probe := Probe{health: health{Status: "ok", Servers: map[string]string{}}}
+	for i, server := range servers {
+		if failures[i] == nil {
+			probe.health.Servers[server.Name] = "ok"
+			continue
+		}
+		if ctx.Err() == nil {
+			log.Error("a server does not answer", "server", server.Name, "error", failures[i])
+		}
+		probe.health.Status, probe.health.Servers[server.Name] = "degraded", "unreachable"
+		if !server.Optional {
+			probe.down = append(probe.down, server.Name)
+		}
+	}
+	return probe
+}
+
+// A readiness is the last probe that /readyz made.
+type readiness struct {
+	mu   sync.Mutex // held while the servers are asked, so that all callers share one round
+	at   time.Time
+	last Probe
+}
+
+func (a *api) probe(ctx context.Context) Probe {
 	r := &a.readiness
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.at) < probeLife {
-		return r.failures
+	if time.Since(r.at) >= probeLife {
+		r.last = ProbeServers(context.WithoutCancel(ctx), a.Servers, a.Log)
+		r.at = time.Now()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
-	defer cancel()
-	failures := make([]error, len(a.Servers))
-	var pings sync.WaitGroup
-	for i, server := range a.Servers {
-		pings.Go(func() {
-			if failures[i] = server.Ping(ctx); failures[i] != nil {
-				a.Log.Warn("a server does not answer", "server", server.Name, "error", failures[i])
-			}
-		})
-	}
-	pings.Wait()
-	r.at, r.failures = time.Now(), failures
-	return failures
+	return r.last
 }
 
 // ready needs no token, so it names a failing server and leaves the reason to the log.
 func (a *api) ready(c *gin.Context) {
-	failures := a.probe(c.Request.Context())
-	report := health{Status: "ok", Servers: map[string]string{}}
-	var down []string
-	for i, server := range a.Servers {
-		report.Servers[server.Name] = "ok"
-		if failures[i] == nil {
-			continue
-		}
-		report.Status, report.Servers[server.Name] = "degraded", "unreachable"
-		if !server.Optional {
-			down = append(down, server.Name)
-		}
-	}
-	if down != nil {
-		sendProblem(c, &order.Error{Code: order.Unavailable, Detail: "not answering: " + strings.Join(down, ", ") + " (silent, or refusing locks or writes; the log says which)"})
+	probe := a.probe(c.Request.Context())
+	if !probe.Ready() {
+		sendProblem(c, order.Errorf(order.Unavailable,
+			"not answering: %s (silent, or refusing locks or writes; the log says which)", strings.Join(probe.down, ", ")))
 		return
 	}
-	send(c, http.StatusOK, "application/json", report)
+	send(c, http.StatusOK, "application/json", probe.health)
 }
 
 func live(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) }

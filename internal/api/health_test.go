@@ -22,8 +22,8 @@ func TestProbesAreCheapHoweverOftenTheyCome(t *testing.T) {
 			var callers sync.WaitGroup
 			for range 10 {
 				callers.Go(func() {
-					if err := a.probe(hungUp)[0]; err != nil {
-						t.Errorf("a caller who hung up failed the probe of all: %v", err)
+					if !a.probe(hungUp).Ready() {
+						t.Error("a caller who hung up failed the probe of all")
 					}
 				})
 			}

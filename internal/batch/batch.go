@@ -87,6 +87,7 @@ func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.Key) 
 	first := !batch.waited
 	if batch.waited = true; first {
 		b.markStuck(batch, missed)
+		b.misses.note(now, missed)
 	}
 	batch.keys = slices.DeleteFunc(batch.keys, func(k *keyState[R]) bool {
 		if !slices.Contains(missed, k.key) {
@@ -139,6 +140,8 @@ type Outcome struct {
 	ReadAt time.Time
 	// Stuck are keys for which its read or its write waited in vain.
 	Stuck []stock.Key
+	// TimedOut says that it waited in vain for a lock. Stuck may be empty even so, as when a whole table is locked.
+	TimedOut bool
 	// Split says that one of its requests kept the write from committing, and that it is not known which.
 	Split bool
 }
@@ -146,6 +149,7 @@ type Outcome struct {
 // Finish frees the batch's keys. Its waiters that were not removed keep their place.
 func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	b.markStuck(batch, outcome.Stuck)
+	b.noteOutcome(now, batch, outcome)
 	if !outcome.ReadAt.IsZero() {
 		b.pace.observeBatch(outcome.ReadAt.Sub(batch.began), now.Sub(outcome.ReadAt), !batch.missed && !batch.ForStuckKeys())
 	}

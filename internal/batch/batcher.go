@@ -55,6 +55,7 @@ type Batcher[R any] struct {
 	keys    map[stock.Key]*keyState[R]
 	hottest *keyState[R]
 	stuck   []*keyState[R]
+	misses  misses
 	running []*Batch[R]
 	pace    pace
 	// othersFirst says that a batch of suspects has just ended. They alternate with the other requests, so that many bad ones delay nobody for long.
@@ -80,7 +81,9 @@ type Ready[R any] struct {
 
 // New returns an empty Batcher.
 func New[R any](config Config) *Batcher[R] {
-	return &Batcher[R]{config: config, keys: map[stock.Key]*keyState[R]{}}
+	return &Batcher[R]{
+		config: config, keys: map[stock.Key]*keyState[R]{}, misses: misses{since: map[stock.Key]time.Time{}},
+	}
 }
 
 // Ready returns what the events so far, and the time, call for.

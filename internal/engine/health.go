@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"shop/internal/lock"
+	"shop/internal/stock"
+	"shop/internal/telemetry"
 )
 
 // Ping reports whether the servers that a change needs are answering.
@@ -16,9 +18,11 @@ func (e *Engine) Ping(ctx context.Context) error {
 }
 
 // watchServers tells a silent server from a long queue. While requests wait long it pings the servers, so that they get "unavailable" and not "busy".
+// It also logs the keys that stay stuck.
 func (e *Engine) watchServers(ctx context.Context) {
 	long := min(e.config.LockWait/5, 2*time.Second)
 	for lock.Sleep(ctx, long/4, nil) == nil {
+		e.logStuckKeys()
 		if !e.queue.anyWaitedFor(long) {
 			continue
 		}
@@ -31,6 +35,29 @@ func (e *Engine) watchServers(ctx context.Context) {
 			e.queue.serversFail()
 		}
 	}
+}
+
+// logStuckKeys is not throttled, which could drop a key's only line. The batcher reports at most once a second.
+func (e *Engine) logStuckKeys() {
+	if keys := e.queue.reportStuck(); len(keys) > 0 {
+		telemetry.Unthrottled(e.store.Log).Warn("requests are waiting for a lock or a row that another keeps",
+			"locks", keyNames(keys), "count", len(keys))
+	}
+}
+
+// keyNames names the first 100 keys, which bounds a line of the log.
+func keyNames(keys []stock.Key) []string {
+	names := make([]string, min(len(keys), 100))
+	for i := range names {
+		names[i] = keys[i].String()
+	}
+	return names
+}
+
+func (q *queue) reportStuck() []stock.Key {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.batcher.ReportStuck(time.Now())
 }
 
 func (q *queue) anyWaitedFor(long time.Duration) bool {

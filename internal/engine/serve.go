@@ -10,6 +10,7 @@ import (
 	"shop/internal/guard"
 	"shop/internal/lock"
 	"shop/internal/order"
+	"shop/internal/postgres"
 	"shop/internal/stock"
 	"shop/internal/store"
 )
@@ -75,10 +76,7 @@ func (e *Engine) lock(ctx context.Context, b *runningBatch, section guard.Sectio
 		if err != nil {
 			return err
 		}
-		if missed = slices.Concat(missed, blocked); wereStuck && b.Timeout > 0 && len(missed) > 0 {
-			e.store.Log.Warn("requests are waiting for a lock or a row that another keeps", "lock", missed[0].String())
-		}
-		e.queue.locked(b, missed)
+		e.queue.locked(b, slices.Concat(missed, blocked))
 	}
 	return nil
 }
@@ -156,18 +154,24 @@ func (e *Engine) run(ctx context.Context, b *runningBatch) batch.Outcome {
 		e.store.Metrics.LockWait.Observe(b.readAt.Sub(began).Seconds())
 		e.store.Metrics.LockHold.Observe(time.Since(b.readAt).Seconds())
 	}
-	if timeout, ok := errors.AsType[*store.LockTimeout](err); ok {
+	timeout, timedOut := errors.AsType[*store.LockTimeout](err)
+	if timedOut {
 		// Its length was our own timeout, and says nothing of how long batches take.
 		outcome = batch.Outcome{Stuck: timeout.Keys, Split: len(timeout.Keys) == 0 && !b.readAt.IsZero()}
 		if outcome.Split {
-			e.store.Log.Warn("a write waited in vain for a row that another transaction has locked, such as a holding")
+			e.store.Log.Warn("a write waited in vain for a row that another transaction has locked, such as a holding",
+				"locks", keyNames(b.query().Keys))
 		}
 		if ids := stock.Names(timeout.Keys, stock.OrderKind); ids != nil {
 			e.store.Log.Warn("an order's row is locked by another transaction", "order", ids[0])
 			e.queue.waitForOrders(b, timeout.Keys)
 		}
 	}
+	outcome.TimedOut = timedOut || postgres.LockTimeout(err) // the second is a wait for a row of pg-lease
 	switch {
+	case errors.Is(err, store.ErrDeadlock):
+		e.store.Log.Warn("PostgreSQL ended a batch to break a deadlock; it is tried again", "error", err)
+		e.queue.serversWork()
 	case err == nil || errors.Is(err, store.ErrConflict):
 		e.queue.serversWork()
 	case errors.Is(err, store.ErrRejected):

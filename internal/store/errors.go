@@ -18,6 +18,8 @@ var (
 	ErrFenced = fmt.Errorf("the fencing check refused the write: %w", ErrConflict)
 	// ErrIdempotencyClash is the ErrConflict of a write whose idempotency key another has just used.
 	ErrIdempotencyClash = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
+	// ErrDeadlock is the ErrConflict of a statement that PostgreSQL ended to break a deadlock.
+	ErrDeadlock = fmt.Errorf("a deadlock: %w", ErrConflict)
 	// ErrRejected says that the database would refuse the same write again, as for a constraint.
 	ErrRejected = errors.New("PostgreSQL rejected the write")
 	// ErrSequence is the ErrRejected for which no request is to blame.
@@ -43,7 +45,9 @@ func Classify(err error) error {
 		return ErrFenced
 	case postgres.LockTimeout(err):
 		return &LockTimeout{}
-	case postgres.Deadlock(err), postgres.DuplicateIn(err, "idempotency_keys"):
+	case postgres.Deadlock(err):
+		return errors.Join(ErrDeadlock, err)
+	case postgres.DuplicateIn(err, "idempotency_keys"):
 		return ErrIdempotencyClash
 	case postgres.DuplicateIn(err, "movements"), postgres.DuplicateIn(err, "event_queue"):
 		return errors.Join(ErrSequence, err)

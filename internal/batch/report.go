@@ -1,0 +1,57 @@
+package batch
+
+import (
+	"time"
+
+	"shop/internal/stock"
+)
+
+// reportAfter is how long a key must stay stuck to be reported, since a busy key is often stuck for a moment.
+// It is also the least time between reports.
+const reportAfter = time.Second
+
+// misses has the keys that a batch has waited for in vain, and that none has served since.
+// They are kept apart from keyState, which ends as soon as a key's requests have given up.
+type misses struct {
+	since      map[stock.Key]time.Time
+	reportedAt time.Time
+}
+
+func (m *misses) note(now time.Time, keys []stock.Key) {
+	for _, key := range keys {
+		if _, noted := m.since[key]; !noted {
+			m.since[key] = now
+		}
+	}
+}
+
+func (b *Batcher[R]) noteOutcome(now time.Time, batch *Batch[R], outcome Outcome) {
+	switch {
+	case len(outcome.Stuck) > 0:
+		b.misses.note(now, outcome.Stuck)
+	case outcome.TimedOut:
+		b.misses.note(now, keysOf(batch.keys))
+	case !outcome.ReadAt.IsZero():
+		for _, k := range batch.keys {
+			delete(b.misses.since, k.key)
+		}
+	}
+}
+
+// ReportStuck returns the keys that were missed a while ago, and have not been served since.
+// A key is in every report while it is stuck, and in one even if its requests have given up.
+func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.Key) {
+	if now.Sub(b.misses.reportedAt) < reportAfter {
+		return nil
+	}
+	for key, since := range b.misses.since {
+		if now.Sub(since) < reportAfter {
+			continue
+		}
+		keys, b.misses.reportedAt = append(keys, key), now
+		if k := b.keys[key]; k == nil || !k.isStuck() {
+			delete(b.misses.since, key)
+		}
+	}
+	return stock.SortKeys(keys)
+}

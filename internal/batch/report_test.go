@@ -1,0 +1,37 @@
+package batch_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"shop/internal/batch"
+	"shop/internal/stock"
+)
+
+func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
+	keys := []stock.Key{stock.ProductKey("a")}
+	for sequel, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
+		b, began := batch.New[string](usual), time.Unix(1, 0)
+		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)
+		b.Finish(began, b.Ready(began).Start[0], batch.Outcome{TimedOut: true, Stuck: keys})
+		switch sequel {
+		case "is served":
+			retry := b.Ready(began).Start[0]
+			b.Locked(began, retry, nil)
+			b.Remove(waiter)
+			b.Finish(began, retry, batch.Outcome{ReadAt: began})
+		case "gives up":
+			b.Abandon(began, waiter)
+		}
+		var reported []int
+		for after := 0; after <= 3000; after += 250 {
+			if slices.Equal(b.ReportStuck(began.Add(time.Duration(after)*ms)), keys) {
+				reported = append(reported, after)
+			}
+		}
+		if !slices.Equal(reported, want) {
+			t.Errorf("the key of a request that %s was reported after %v ms, not %v", sequel, reported, want)
+		}
+	}
+}
