@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"shop/loadtest/stack"
@@ -14,10 +15,27 @@ import (
 
 func TestTheManualsRestoreSellsNothingTwice(t *testing.T) {
 	t.Parallel()
+	for name, schema := range map[string]string{"the database": "", "the schema public": "public", "another schema": "inventory"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			followTheManualsRestore(t, schema)
+		})
+	}
+}
+
+// followTheManualsRestore dumps only the schema, unless that is empty.
+func followTheManualsRestore(t *testing.T, schema string) {
+	t.Helper()
 	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/3-operate/5-backup.md"), -1)
 	equal(t, "blocks of commands", len(steps), 4)
 	pg, dir := stacktest.Postgres(t), t.TempDir()
 	old, restored := newDatabase(t, pg, pg.Addr), newDatabase(t, pg, pg.Addr)
+	if schema != "" {
+		steps[0][1] = strings.Replace(steps[0][1], "pg_dump ", "pg_dump --schema "+schema+" ", 1)
+		stacktest.Check(t, (&stack.Schema{URL: old}).Exec(t.Context(), "CREATE SCHEMA IF NOT EXISTS "+schema))
+		options := "&options=-csearch_path%3D" + schema
+		old, restored = old+options, restored+options
+	}
 	run := func(step int, shop string) {
 		shell := exec.CommandContext(t.Context(), "sh", "-ec", steps[step][1])
 		shell.Dir, shell.Env = dir, []string{"PATH=" + pg.Bin + ":" + os.Getenv("PATH"), "OLD=" + old, "NEW=" + restored, "SHOP=" + shop, "ADMIN_TOKEN=admin"}

@@ -70,3 +70,14 @@ func TestInstanceThatDiesOrFreezesWhileMigratingIsRelieved(t *testing.T) {
 		})
 	}
 }
+
+func TestViewThatStopsAMigrationIsNamed(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	d.restore("0006")
+	d.exec(`CREATE VIEW daily_sales AS SELECT * FROM orders`)
+	out, code := runShop(t, stack.Settings{"DATABASE_URL": d.schema.URL}, "migrate")
+	contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "DETAIL: ", "daily_sales")
+	d.exec(`DROP VIEW daily_sales`)
+	d.migrate()
+}

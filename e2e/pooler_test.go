@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -162,4 +163,26 @@ func TestPoolerInStatementModeIsRefused(t *testing.T) {
 	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, "pool_mode = statement"))(t)
 	out, code := runShop(t, stack.Settings{"DATABASE_URL": pg.URLVia(pooler.Addr), "LISTEN_ADDR": stack.FreeAddr()}, "serve")
 	contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "transaction or session mode")
+}
+
+// The sizes are the manual's, for one instance.
+func TestThePoolSizesOfTheManualSuffice(t *testing.T) {
+	t.Parallel()
+	pg, page := stacktest.Postgres(t), readFile(t, "docs/3-operate/3-postgresql.md")
+	eachOf(t, []string{"transaction", "session"}, func(t *testing.T, mode string) {
+		t.Helper()
+		size := regexp.MustCompile("(?m)^\\| `" + mode + "` \\| (\\d+)").FindStringSubmatch(page)
+		if size == nil {
+			t.Fatal("the manual gives no size")
+		}
+		pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, "pool_mode = "+mode, "default_pool_size = "+size[1]))(t)
+		i := deployPooled(t, pg, pooler, stack.Settings{
+			"LOCK_STRATEGY": "pg-lease", "LOCK_TTL": "2m", "LOCK_WAIT": "30s", "RESERVATION_TTL": "1h",
+		}).serve(nil)
+		sendEveryStatement(i, mode)
+		atOnce(20, func(n int) answer {
+			i.create(fmt.Sprint(n), 1)
+			return i.expect("201", i.buy(fmt.Sprint(n)))
+		})
+	})
 }

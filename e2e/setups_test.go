@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -51,4 +52,104 @@ func TestInstanceIsUnreadyWhileTheDiskIsFull(t *testing.T) {
 	i.awaitReadiness("200")
 	i.sell("after", "a")
 	i.audit()
+}
+
+func TestEveryCommandPresentsTheClientCertificate(t *testing.T) {
+	t.Parallel()
+	pg, certs := stacktest.Must(stacktest.New(t).Postgres(t.Context()))(t), stacktest.Certs(t)
+	stacktest.Check(t, pg.Exec(t.Context(), `CREATE DATABASE secured`))
+	stacktest.Check(t, pg.RequireCertificate(t.Context(), "secured", certs))
+	url := func(hosts, mode string) string {
+		url := strings.Replace(pg.URLVia(hosts), "/postgres?", "/secured?", 1)
+		return stack.WithParam(strings.Replace(url, "=disable", "="+mode, 1), "sslrootcert", certs.CA)
+	}
+	shop := func(url string, args ...string) string {
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": url}, args...)
+		return fmt.Sprint("exit ", code, " ", out)
+	}
+	contains(t, shop(url(pg.Addr, "verify-full"), "migrate"), "exit 1", "requires a valid client certificate")
+	missing := stack.WithParam(stack.WithParam(url(pg.Addr, "require"), "sslcert", certs.Cert), "sslkey", "absent.key")
+	contains(t, shop(missing, "migrate"), "exit 2", "sslkey", "no such file")
+
+	for _, url := range []string{
+		url(pg.Addr, "verify-full"),
+		url(pg.Addr, "allow"), // TLS is the second try
+		url(stack.FreeAddr()+","+pg.Addr, "prefer"),
+	} {
+		url = stack.WithParam(stack.WithParam(url, "sslcert", certs.Cert), "sslkey", certs.Key)
+		for _, args := range [][]string{{"migrate"}, {"prune", "--before", "2020-01-01T00:00:00Z"}, {"audit"}} {
+			contains(t, shop(url, args...), "exit 0")
+		}
+		d := deployOn(t, pg.URL(), url, stack.Settings{"DATABASE_URL": url, "LOCK_STRATEGY": "pg-lease", "LOCK_TTL": "2m"})
+		i := d.serve(nil)
+		i.create(d.schema.Name, 1)
+		i.expect("201", i.buy(d.schema.Name))
+		i.Stop()
+	}
+}
+
+func TestIdleSessionTimeoutSparesTheListener(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	url := stack.WithParam(d.settings["DATABASE_URL"], "idle_session_timeout", "1s")
+	d.serve(stack.Settings{"DATABASE_URL": stack.WithParam(url, "application_name", d.schema.Name)})
+	stacktest.Eventually(t, "a listener has been idle for twice the timeout", func() bool {
+		return d.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'shop ' || current_schema()
+			AND query LIKE 'LISTEN%' AND state_change < now() - interval '2 s'`) > 0
+	})
+}
+
+// A trigger makes the probe's write take 2 s, which is longer than /readyz waits.
+func TestTheGaugeAgreesWithReadyzOnASlowServer(t *testing.T) {
+	i := serveOne(t, nil)
+	i.awaitMetric("shop_ready", 1)
+	i.exec(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2); RETURN NULL; END $$;
+		CREATE TRIGGER slow AFTER UPDATE ON products EXECUTE FUNCTION slow()`)
+	i.awaitReadiness("unavailable")
+	i.awaitMetric("shop_ready", 0)
+}
+
+// The locks would outlast the test, so buyers are served only if the batch of expiries has released them.
+func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease", "RESERVATION_TTL": "1h"})
+	i := d.serve(nil)
+	sku := func(n int) string { return fmt.Sprint("sku-", n) }
+	var file strings.Builder
+	file.WriteString("sku,stock\n")
+	for n := range 3020 {
+		fmt.Fprintf(&file, "%s,1000000\n", sku(n))
+	}
+	i.imported(file.String())
+	for cart := range 60 {
+		lines := make([]line, 50)
+		for n := range lines {
+			lines[n] = line{sku(cart*50 + n), 1}
+		}
+		i.expect("201", i.order("", "late", lines...))
+	}
+	stop := keepBuying(t, 20, func(ctx context.Context, buyer int) { i.quickly(ctx, sku(3000+buyer)) })
+	d.exec(`UPDATE orders SET expires_at = now() WHERE customer_id = 'late'`)
+	i.awaitMetric("shop_expired_orders_total", 60)
+	stop()
+	stacktest.Eventually(t, "no product is locked", func() bool {
+		return d.count(`SELECT count(*) FROM locks WHERE name <> 'leader'`) == 0
+	})
+	lacks(t, i.Instance.Log(), "releasing a lock failed")
+}
+
+// A trigger gives the first write the error of a deadlock.
+func TestDeadlockIsLoggedAsOne(t *testing.T) {
+	i := serveOne(t, nil)
+	i.create("a", 1)
+	i.exec(`CREATE SEQUENCE tries;
+		CREATE FUNCTION deadlock() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF nextval('tries') = 1 THEN RAISE deadlock_detected USING DETAIL = 'Process 1 waits for process 2.'; END IF;
+			RETURN NEW;
+		END $$;
+		CREATE TRIGGER deadlock BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION deadlock()`)
+	i.expect("201", i.buy("a"))
+	equal(t, "clashes of idempotency keys", i.metric("shop_write_conflicts_total"), 0)
+	i.awaitLog("to break a deadlock")
+	contains(t, i.Instance.Log(), "DETAIL: Process 1 waits for process 2.")
 }
