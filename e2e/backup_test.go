@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -59,7 +58,8 @@ func followTheManualsRestore(t *testing.T, schema string) {
 	i.expect("200", i.advance("ship", stored))
 	run(2, "")
 	sheet := filepath.Join(dir, "count.csv")
-	stacktest.Check(t, os.WriteFile(sheet, bytes.Replace(stacktest.Must(os.ReadFile(sheet))(t), []byte(",4,\n"), []byte(",4,1\n"), 1), 0o600))
+	counted := regexp.MustCompile(`"mug, blue",\d+,`).ReplaceAll(stacktest.Must(os.ReadFile(sheet))(t), []byte("${0}1"))
+	stacktest.Check(t, os.WriteFile(sheet, counted, 0o600))
 	run(3, i.URL())
 	i.expect("201", i.buy("mug, blue"))
 	i.expect("sold_out", i.buy("mug, blue"))

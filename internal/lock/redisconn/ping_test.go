@@ -102,7 +102,10 @@ func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
 	t.Parallel()
 	server, rules := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t), redistest.DocumentedACL(t)
 	url := redisconn.Server{URL: "redis://shop:secret@" + server.Addr}
-	rules = slices.DeleteFunc(rules, func(rule string) bool { return strings.HasPrefix(rule, "+cluster") })
+	// One server needs no command of a Cluster's. resetchannels grants nothing, and has a test of its own.
+	rules = slices.DeleteFunc(rules, func(rule string) bool {
+		return strings.HasPrefix(rule, "+cluster") || rule == "resetchannels"
+	})
 	for i, rule := range rules {
 		t.Run("without "+rule, func(t *testing.T) {
 			redistest.AllowUser(t, slices.Delete(slices.Clone(rules), i, i+1), server)

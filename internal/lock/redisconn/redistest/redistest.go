@@ -47,7 +47,7 @@ func DocumentedACL(t *testing.T) (rules []string) {
 func AllowUser(t *testing.T, rules []string, servers ...*stack.Process) {
 	t.Helper()
 	for _, server := range servers {
-		Do(t, server, slices.Concat([]string{"ACL", "SETUSER", "shop", "reset"}, rules, []string{"~t*", "&t*"})...)
+		Do(t, server, slices.Concat([]string{"ACL", "SETUSER", "shop", "reset", "resetchannels"}, rules, []string{"~t*", "&t*"})...)
 	}
 }
 
