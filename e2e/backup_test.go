@@ -14,7 +14,8 @@ import (
 
 func TestTheManualsRestoreSellsNothingTwice(t *testing.T) {
 	t.Parallel()
-	for name, schema := range map[string]string{"the database": "", "the schema public": "public", "another schema": "inventory"} {
+	dumps := map[string]string{"the database": "", "the schema public": "public", "another schema": "inventory"}
+	for name, schema := range dumps {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			followTheManualsRestore(t, schema)

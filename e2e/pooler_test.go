@@ -175,7 +175,8 @@ func TestThePoolSizesOfTheManualSuffice(t *testing.T) {
 		if size == nil {
 			t.Fatal("the manual gives no size")
 		}
-		pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, "pool_mode = "+mode, "default_pool_size = "+size[1]))(t)
+		config := []string{"pool_mode = " + mode, "default_pool_size = " + size[1]}
+		pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, config...))(t)
 		i := deployPooled(t, pg, pooler, stack.Settings{
 			"LOCK_STRATEGY": "pg-lease", "LOCK_TTL": "2m", "LOCK_WAIT": "30s", "RESERVATION_TTL": "1h",
 		}).serve(nil)

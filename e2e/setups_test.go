@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,7 +81,7 @@ func TestEveryCommandPresentsTheClientCertificate(t *testing.T) {
 		for _, args := range [][]string{{"migrate"}, {"prune", "--before", "2020-01-01T00:00:00Z"}, {"audit"}} {
 			contains(t, shop(url, args...), "exit 0")
 		}
-		d := deployOn(t, pg.URL(), url, stack.Settings{"DATABASE_URL": url, "LOCK_STRATEGY": "pg-lease", "LOCK_TTL": "2m"})
+		d := deploy(t, stack.Settings{"DATABASE_URL": url, "LOCK_STRATEGY": "pg-lease"})
 		i := d.serve(nil)
 		i.create(d.schema.Name, 1)
 		i.expect("201", i.buy(d.schema.Name))
@@ -114,21 +115,23 @@ func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease", "RESERVATION_TTL": "1h"})
 	i := d.serve(nil)
-	sku := func(n int) string { return fmt.Sprint("sku-", n) }
 	var file strings.Builder
 	file.WriteString("sku,stock\n")
-	for n := range 3020 {
-		fmt.Fprintf(&file, "%s,1000000\n", sku(n))
+	lines := make([]line, 3120)
+	for n := range lines {
+		lines[n] = line{fmt.Sprint("sku-", n), 1}
+		fmt.Fprintf(&file, "sku-%d,1000000\n", n)
 	}
 	i.imported(file.String())
-	for cart := range 60 {
-		lines := make([]line, 50)
-		for n := range lines {
-			lines[n] = line{sku(cart*50 + n), 1}
-		}
-		i.expect("201", i.order("", "late", lines...))
+	for cart := range slices.Chunk(lines[:3000], 50) {
+		i.expect("201", i.order("", "late", cart...))
 	}
-	stop := keepBuying(t, 20, func(ctx context.Context, buyer int) { i.quickly(ctx, sku(3000+buyer)) })
+	// A batch has room for 1,024 keys of expiries. It takes the buyers' keys beside those to overflow a notice.
+	carts, send := slices.Collect(slices.Chunk(lines[3000:], 6)), keepAlive(t)
+	stop := keepBuying(t, len(carts), func(ctx context.Context, buyer int) {
+		send(ctx, "POST", i.URL()+"/v1/orders", orderBody("buyer", carts[buyer]...))
+	})
+	stacktest.Eventually(t, "the buyers are at work", func() bool { return i.available("sku-3119") < 1_000_000 })
 	d.exec(`UPDATE orders SET expires_at = now() WHERE customer_id = 'late'`)
 	i.awaitMetric("shop_expired_orders_total", 60)
 	stop()

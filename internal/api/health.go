@@ -85,7 +85,8 @@ func (a *api) ready(c *gin.Context) {
 	probe := a.probe(c.Request.Context())
 	if !probe.Ready() {
 		sendProblem(c, order.Errorf(order.Unavailable,
-			"not answering: %s (silent, or refusing locks or writes; the log says which)", strings.Join(probe.down, ", ")))
+			"not answering: %s (silent, or refusing locks or writes; the log says which)",
+			strings.Join(probe.down, ", ")))
 		return
 	}
 	send(c, http.StatusOK, "application/json", probe.health)

@@ -32,7 +32,7 @@ func Parse(url string) (Database, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if file, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		// The path is left out, since in a mistyped string it can take in the password.
-		return Database{}, fmt.Errorf("has an sslcert, sslkey, sslrootcert or servicefile that cannot be read: %w", file.Err)
+		return Database{}, fmt.Errorf("has an unreadable sslcert, sslkey, sslrootcert or servicefile: %w", file.Err)
 	}
 	if err != nil {
 		// pgx quotes the string, and cannot always find the password in it.

@@ -95,7 +95,9 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 func TestConnectionOutsideAPoolInheritsNoTimeout(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
-	timeouts := []string{"statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout", "idle_session_timeout"}
+	timeouts := []string{
+		"statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout", "idle_session_timeout",
+	}
 	for _, name := range timeouts {
 		url = stack.WithParam(url, name, "1h")
 	}
@@ -246,4 +248,3 @@ func TestSequencesCatchUpAndNeverGoBack(t *testing.T) {
 		expect(t, query(t, url, `SELECT (nextval('movements_id_seq'), nextval('event_queue_ids'))::text`)[0], want)
 	}
 }
-

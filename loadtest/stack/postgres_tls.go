@@ -6,9 +6,10 @@ import (
 	"os"
 )
 
-// RequireCertificate turns on TLS, and admits a client to the database only with a certificate that certs.CA has signed.
+// RequireCertificate turns on TLS, and admits a client to the database only with a certificate of certs.CA.
 func (p *Postgres) RequireCertificate(ctx context.Context, database string, certs *Certs) error {
-	for name, source := range map[string]string{"root.crt": certs.CA, "server.crt": certs.Cert, "server.key": certs.Key} {
+	files := map[string]string{"root.crt": certs.CA, "server.crt": certs.Cert, "server.key": certs.Key}
+	for name, source := range files {
 		pem, err := os.ReadFile(source)
 		if err != nil {
 			return err

@@ -29,7 +29,8 @@ func TestSentinelTakesTheDocumentedACL(t *testing.T) {
 	}
 }
 
-// A new user of Redis 6.2 has all channels, and may be given no pattern beside them. This setting makes Redis 7 do the same.
+// A new user of Redis 6.2 has all channels, and may be given no pattern beside them.
+// This setting makes Redis 7 do the same.
 func TestTheDocumentedACLsSuitRedis62(t *testing.T) {
 	t.Parallel()
 	own := stacktest.New(t)
