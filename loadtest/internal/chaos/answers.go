@@ -152,7 +152,7 @@ func (j *judge) wrongRefusal(c Call) string {
 	case "not_found":
 		right = j.mayBeDeleted(c)
 	case "too_many", "invalid_request":
-		right = was(func(s orderState) bool { return c.refusalOfItems(s) == c.Answer.Code })
+		right = was(func(s orderState) bool { return slices.Contains(c.refusalsOfLines(s), c.Answer.Code) })
 	case "order_closed":
 		right = c.Op != Cancel && was(func(s orderState) bool {
 			return !c.paysForOtherLines(s) && (s.status == Cancelled || s.status == Expired && !c.Revive)
@@ -166,18 +166,22 @@ func (j *judge) wrongRefusal(c Call) string {
 	return ""
 }
 
-// refusalOfItems returns the code that the lines of a return or a parcel deserve from an order in this state, or "".
-func (r Request) refusalOfItems(s orderState) string {
+// refusalsOfLines lists the codes that the lines of a return or a parcel deserve from an order in this state.
+// If several lines are at fault, the answer may be about any of them.
+func (r Request) refusalsOfLines(s orderState) (codes []string) {
 	switch {
 	case r.Op == Return && s.status.live():
-		_, refusal := s.afterReturn(r)
-		return refusal
+		for _, line := range r.Lines {
+			if _, refusal := s.afterReturn(Request{Lines: []Line{line}, Shipped: r.Shipped}); refusal != "" {
+				codes = append(codes, refusal)
+			}
+		}
 	case r.Op == Ship && s.status == Confirmed:
 		if _, enough := s.afterParcel(unitsOf(r.Lines)); !enough {
-			return "too_many"
+			codes = append(codes, "too_many")
 		}
 	}
-	return ""
+	return codes
 }
 
 // ignoredShortage finds a sold_out that should have been not_on_sale, which is checked first.

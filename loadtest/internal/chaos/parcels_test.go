@@ -170,3 +170,15 @@ func TestLikeParcelsInDoubtAreToldApartByTheirKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestReturnWithTwoFaultyLinesMayBeRefusedForEither(t *testing.T) {
+	for code, status := range map[string]int{"invalid_request": 400, "too_many": 409} {
+		s := trueStory()
+		c := s.calls["which mug"]
+		c.Lines = append(c.Lines, Line{SKU: "rare", Quantity: 1})
+		c.Status, c.Answer = status, refusal(code)
+		if f := Judge(s.history()); f.Verdict != check.Passed {
+			t.Errorf("%s: %q", code, f.Violations)
+		}
+	}
+}
