@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"shop/loadtest/internal/traffic"
 )
 
 const (
@@ -48,13 +50,13 @@ func (b *buyer) visit(ctx, open context.Context) {
 		b.send(ctx, Request{Op: Restock, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(2)}}})
 	case roll < 12:
 		b.send(ctx, Request{Op: Decrement, Key: b.newKey(), Lines: []Line{{SKU: scarce, Quantity: 1 + b.Int64N(2)}}})
-	case roll < 17:
+	case roll < 21:
 		b.stocktake(ctx, open, scarce)
-	case roll < 20:
+	case roll < 24:
 		b.launch(ctx)
-	case roll < 30:
+	case roll < 36:
 		b.pack(ctx, open, scarce)
-	case roll < 45:
+	case roll < 50:
 		b.order(ctx, open, []Line{{SKU: ample, Quantity: 1}})
 	default:
 		b.order(ctx, open, b.cart())
@@ -70,29 +72,32 @@ func (b *buyer) cart() (lines []Line) {
 
 // stocktake counts a product. If that leaves it short, it soon counts again, so that the product is mostly on sale.
 func (b *buyer) stocktake(ctx, open context.Context, sku string) {
-	if b.count(ctx, sku, pick[int64](b.Rand, -2, -1, 0, 1, 2)).Answer.Short == 0 {
+	find := func(p traffic.Product) int64 {
+		return pick(b.Rand, p.OnHand-p.Available-1, p.OnHand-2+b.Int64N(5))
+	}
+	if b.count(ctx, sku, find).Answer.Short == 0 {
 		return
 	}
 	for tries := 0; tries < 4 && open.Err() == nil; tries++ {
 		sleep(open, between(b.Rand, 0, 400*time.Millisecond))
-		if b.count(ctx, sku, b.Int64N(2)).Granted() {
+		if b.count(ctx, sku, func(p traffic.Product) int64 { return p.OnHand + b.Int64N(4) }).Granted() {
 			return
 		}
 	}
 }
 
-// count reads the units on hand, and a moment later finds that many and the difference.
+// count reads the units on hand, and a moment later reports what it finds.
 // If it cannot read the product, it sends nothing.
-func (b *buyer) count(ctx context.Context, sku string, difference int64) Call {
+func (b *buyer) count(ctx context.Context, sku string, find func(traffic.Product) int64) Call {
 	reading, cancel := context.WithTimeout(ctx, hasty)
 	defer cancel()
 	p, err := b.client.Product(reading, b.urls[pick(b.Rand, b.plan.Instances...).Name], sku)
 	if err != nil {
 		return Call{}
 	}
-	sleep(ctx, between(b.Rand, 0, 300*time.Millisecond))
+	sleep(ctx, pick(b.Rand, 0, between(b.Rand, 0, 300*time.Millisecond)))
 	return b.send(ctx, Request{
-		Op: Count, Key: b.newKey(), Lines: []Line{{SKU: sku, Quantity: max(0, p.OnHand+difference)}},
+		Op: Count, Key: b.newKey(), Lines: []Line{{SKU: sku, Quantity: max(0, find(p))}},
 		ShelfVersion: p.ShelfVersion, Expected: pick(b.Rand, nil, nil, new(max(0, p.OnHand))),
 	})
 }
@@ -142,7 +147,12 @@ func (b *buyer) pack(ctx, open context.Context, scarce string) {
 		return
 	}
 	b.send(ctx, Request{Op: Confirm, OrderID: placed.Answer.ID, Lines: cart})
-	b.send(ctx, b.request(Ship, placed))
+	// The return finds a line of which some units have left, and some have not.
+	oneUnit := []Line{{SKU: pick(b.Rand, cart...).SKU, Quantity: 1}}
+	b.send(ctx, Request{Op: Ship, Key: b.newKey(), OrderID: placed.Answer.ID, Lines: oneUnit})
+	back := b.request(Return, placed)
+	back.Lines = oneUnit
+	b.send(ctx, back)
 	for range 2 {
 		if open.Err() == nil {
 			first, second := pick(b.Rand, Ship, Return), pick(b.Rand, Ship, Return, Cancel)
