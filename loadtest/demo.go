@@ -1,7 +1,7 @@
 // Package loadtest judges the shop from outside. It starts real processes, speaks HTTP, sends signals,
 // follows the trace and reads the ledger with its own SQL. It imports none of the code that it judges.
 //
-// This package has the commands. They run on a cluster, send a workload, inject faults, check the history, and draw a report.
+// This package has the commands. Each is flags, and a few calls of the pipeline in internal/lab.
 package loadtest
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/scenario"
 	"shop/loadtest/stack"
@@ -66,30 +67,24 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	for _, j := range jobs {
 		wanted = append(wanted, j.Strategy.Server)
 	}
-	lab := scenario.Lab{Choices: o.Choices, Dir: o.Dir}
-	if lab.Servers, err = cluster.StartServers(ctx, shared, o.Own, wanted...); err != nil {
+	servers, err := cluster.StartServers(ctx, shared, o.Own, wanted...)
+	if err != nil {
 		return interrupted(ctx, err)
 	}
-	if slices.ContainsFunc(jobs, takesWorkload) {
-		closeLinks, err := slowDown(ctx, &lab)
-		defer closeLinks()
-		if err != nil {
-			return interrupted(ctx, err)
-		}
-	}
-	if results.RoundTrips, err = o.roundTrips(ctx, lab.Slowed, jobs); err != nil {
+	results.RoundTrips, err = o.roundTrips(ctx, servers, jobs)
+	if err != nil {
 		return interrupted(ctx, err)
 	}
 
 	var untidy error
-	if results.Runs, untidy = runJobs(ctx, lab, o.Output, jobs); ctx.Err() != nil {
+	results.Runs, untidy = o.runJobs(ctx, scenario.Runner{Choices: o.Choices, Servers: servers, Dir: o.Dir}, jobs)
+	if ctx.Err() != nil {
 		return errors.Join(interrupted(ctx, nil), untidy)
 	}
 	results.Setup = []report.Fact{{Name: "Machine", Value: cluster.DescribeMachine()}, {Name: "Layout", Value: o.layout(jobs, results.Runs)}}
-	for server, about := range lab.Servers.Descriptions {
+	for server, about := range servers.Descriptions {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
 	}
-	results.Conclude(o.Strategies.SimplestFirst().Names())
 	return errors.Join(o.publish(results, o.Strategies), untidy)
 }
 
@@ -98,25 +93,17 @@ func takesWorkload(j scenario.Job) bool { return j.Scenario.TakesWorkload }
 // outline is all of the results that is known before the runs.
 func (o DemoOptions) outline(jobs []scenario.Job) report.Results {
 	results := report.Results{Started: time.Now(), Warnings: slices.Concat(o.Warnings, o.leftOut(jobs), o.ignoredFlags(jobs), o.foreseen(jobs))}
-	for i, j := range jobs {
-		w := o.asApplied(j.Workload, jobs)
-		if j.Scenario.Name == "throughput" && !slices.Contains(results.Workloads, w) {
-			results.Workloads = append(results.Workloads, w)
-		}
-		if i > 0 && jobs[i-1].Scenario.Name == j.Scenario.Name {
-			continue
-		}
-		s := report.Scenario{Name: j.Scenario.Name, About: j.Scenario.About, Bounds: j.Scenario.StateBounds(j.Scenario.TTL(o.LockTTL))}
-		switch j.Scenario.Name {
-		case "sale":
-			s.About += fmt.Sprintf(" %d buyers and %s of each product. Orders name %s.", o.Buyers, english.Plural(int(o.Stock), "unit", ""), w)
-		case "throughput":
-			s.About += fmt.Sprintf(" Each run is measured for %s after a warm-up, or longer if its batches are few, with at most %d requests in flight.", o.MeasuredTime(), o.MayWait(w))
-			if slices.ContainsFunc(jobs, o.ComparesLocks) {
-				s.About += fmt.Sprintf(" With one order a lock, it is measured for half of that, and %d are in flight at each instance.", scenario.UnbatchedInFlight)
+	for _, s := range o.Chosen() {
+		own := slices.DeleteFunc(slices.Clone(jobs), func(j scenario.Job) bool { return j.Scenario.Name != s.Name })
+		for i := range own {
+			own[i].Workload = o.asApplied(own[i].Workload, jobs)
+			if s.Column == lab.ThroughputColumn && !slices.Contains(results.Workloads, own[i].Workload) {
+				results.Workloads = append(results.Workloads, own[i].Workload)
 			}
 		}
-		results.Scenarios = append(results.Scenarios, s)
+		if len(own) > 0 {
+			results.Scenarios = append(results.Scenarios, s.Describe(o.Choices, own))
+		}
 	}
 	return results
 }
@@ -134,27 +121,28 @@ func (o DemoOptions) asApplied(w Workload, jobs []scenario.Job) Workload {
 	return w
 }
 
-// replicated says how each lock server is deployed in the scenario failover.
-var replicated = map[cluster.Server]string{
-	cluster.Redis: "Redis has a replica and a Sentinel", cluster.Etcd: "etcd has three members", cluster.ZooKeeper: "ZooKeeper has three members",
-}
-
+// layout says how many instances the runs have, and where a scenario deploys its lock servers in another way.
 func (o DemoOptions) layout(jobs []scenario.Job, runs []report.Run) string {
 	sentences := []string{"The instances, the load generator and the local servers share this machine."}
-	var failovers []string
 	for i, j := range jobs {
-		switch count := o.InstancesIn(j); {
+		switch {
 		case i == 0:
-			sentences = append(sentences, fmt.Sprintf("A run has %s.", english.Plural(count, "instance", "")))
-		case count != o.InstancesIn(jobs[i-1]):
-			sentences = append(sentences, fmt.Sprintf("From %s on it has %d.", j.Scenario.Name, count))
-		}
-		if how := replicated[j.Strategy.Server]; how != "" && j.Scenario.Name == "failover" && runs[i].Verdict != check.Skipped {
-			failovers = append(failovers, how)
+			sentences = append(sentences, fmt.Sprintf("A run has %s.", english.Plural(j.Instances, "instance", "")))
+		case j.Instances != jobs[i-1].Instances:
+			sentences = append(sentences, fmt.Sprintf("From %s on it has %d.", j.Scenario.Name, j.Instances))
 		}
 	}
-	if failovers != nil {
-		sentences = append(sentences, "In failover, "+english.OxfordWordSeries(slices.Compact(failovers), "and")+".")
+	for _, s := range o.Chosen() {
+		var replicated []string
+		for i, j := range jobs {
+			how := s.Replicated[j.Strategy.Server]
+			if j.Scenario.Name == s.Name && runs[i].Verdict != check.Skipped && how != "" && !slices.Contains(replicated, how) {
+				replicated = append(replicated, how)
+			}
+		}
+		if replicated != nil {
+			sentences = append(sentences, "In "+s.Name+", "+english.OxfordWordSeries(replicated, "and")+".")
+		}
 	}
 	return strings.Join(sentences, " ")
 }

@@ -77,7 +77,6 @@ func rehearse(t *testing.T, o DemoOptions) (lines []string, dir string) {
 		shown.finish(j, results.Runs[n])
 	}
 	shown.close()
-	results.Conclude(o.Strategies.SimplestFirst().Names())
 	stacktest.Check(t, o.publish(results, o.Strategies))
 	return slices.Collect(strings.Lines(printed.String())), stacktest.Must(os.Getwd())(t)
 }
@@ -144,8 +143,9 @@ func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
 		"hot/1 hot/512 hot/1 hot/1 hot/1 hot/1":                       func(*DemoOptions) {},
 		"hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1":               func(o *DemoOptions) { o.Repeat = 2 },
 		"hot/1 hot/512/off hot/512 hot/1 hot/1 hot/1 hot/1 store/512": func(o *DemoOptions) { o.Scenarios = Scenarios() },
-		"store/512/off store/512":                                     func(o *DemoOptions) { o.Workload.Shape = workload.Store },
-		"hot/8":                                                       func(o *DemoOptions) { o.BatchMax = 8 },
+		"store/1 store/512/off store/512":                             func(o *DemoOptions) { o.Workload.Shape = workload.Store },
+		"hot/1 hot/512":                                               func(o *DemoOptions) { o.Workload.Rate = 500 },
+		"hot/1 hot/8 hot/1 hot/1 hot/1 hot/1":                         func(o *DemoOptions) { o.BatchMax = 8 },
 	} {
 		o := demoOf(t, defaultScenarios)
 		o.Strategies = cluster.Strategies{strategies.Named("redis")}

@@ -11,7 +11,7 @@ import (
 )
 
 // runJobs makes each run once. It returns an error only if one could not clean up.
-func runJobs(ctx context.Context, lab scenario.Lab, out Output, jobs []scenario.Job) ([]report.Run, error) {
+func (out Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]report.Run, error) {
 	var running errgroup.Group
 	runs, room, shown := make([]report.Run, len(jobs)), semaphore.NewWeighted(scenario.Lanes), newProgress(out, jobs)
 	defer shown.close()
@@ -19,9 +19,11 @@ func runJobs(ctx context.Context, lab scenario.Lab, out Output, jobs []scenario.
 		if room.Acquire(ctx, j.Weight()) != nil {
 			break
 		}
-		running.Go(func() (err error) {
+		running.Go(func() error {
 			defer room.Release(j.Weight())
-			if runs[i], err = lab.Run(ctx, j); ctx.Err() == nil {
+			result, err := runner.Run(ctx, j)
+			runs[i] = report.Run(result)
+			if ctx.Err() == nil {
 				shown.finish(j, runs[i])
 			}
 			return err

@@ -11,6 +11,7 @@ import (
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 )
 
@@ -35,7 +36,7 @@ func interrupted(ctx context.Context, err error) error {
 }
 
 func (o Output) publish(results report.Results, strategies cluster.Strategies) error {
-	results.Command, results.Seconds = o.Command, report.Seconds(time.Since(results.Started))
+	results.Command, results.Seconds = o.Command, lab.Seconds(time.Since(results.Started))
 	if len(results.RoundTrips) > 0 {
 		results.Setup = append(results.Setup, report.Fact{Name: "Round trips", Value: results.DescribeRoundTrips()})
 	}

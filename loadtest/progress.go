@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -35,17 +36,7 @@ type stage struct {
 }
 
 // stageOf is the part of the results that the job is for.
-func stageOf(j scenario.Job) string {
-	switch j.Scenario.Name {
-	case "sale":
-		return "Flash sale"
-	case "throughput":
-		return "Throughput"
-	case "pause":
-		return "Frozen holder"
-	}
-	return "Other scenarios"
-}
+func stageOf(j scenario.Job) string { return cmp.Or(j.Scenario.Title, "Other scenarios") }
 
 func newProgress(o Output, jobs []scenario.Job) *progress {
 	p := &progress{Output: o, total: len(jobs)}

@@ -2,8 +2,8 @@ package loadtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,39 +13,26 @@ import (
 	"shop/loadtest/stack"
 )
 
-// slowDown adds the workload's round trips to the servers that were started here.
-func slowDown(ctx context.Context, lab *scenario.Lab) (closeLinks func(), err error) {
-	var links []*cluster.Link
-	closeLinks = func() {
-		for _, link := range links {
-			link.Close()
+// roundTrips measures the way to each server that is the user's own, or that the workload slows down.
+func (o DemoOptions) roundTrips(
+	ctx context.Context, servers *cluster.Servers, jobs []scenario.Job,
+) (trips []report.RoundTrip, err error) {
+	route, err := cluster.NewScratch(o.Shop, o.Own)
+	if err != nil {
+		return nil, err
+	}
+	defer route.Close(ctx)
+	if slices.ContainsFunc(jobs, takesWorkload) {
+		err = route.Delay(ctx, servers, cluster.Postgres, o.Workload.DatabaseRTT)
+		for _, server := range cluster.LockServers {
+			err = errors.Join(err, route.Delay(ctx, servers, server, o.Workload.LockRTT))
 		}
 	}
-	lab.Slowed = stack.Settings{}
-	for server := range lab.Servers.Local {
-		delay := lab.Workload.LockRTT
-		if server == cluster.Postgres {
-			delay = lab.Workload.DatabaseRTT
-		}
-		if delay == 0 {
-			continue
-		}
-		link, err := lab.Servers.Link(ctx, server)
-		if err != nil {
-			return closeLinks, err
-		}
-		link.Delay(delay)
-		links = append(links, link)
-		maps.Copy(lab.Slowed, link.Settings)
+	if err != nil {
+		return nil, err
 	}
-	return closeLinks, nil
-}
 
-// roundTrips measures the way to each server that is the user's own, or that was slowed down.
-func (o DemoOptions) roundTrips(ctx context.Context, slowed stack.Settings, jobs []scenario.Job) (trips []report.RoundTrip, err error) {
-	far := stack.Settings{}
-	maps.Copy(far, slowed)
-	maps.Copy(far, o.Own)
+	far := route.Settings
 	if url := far["DATABASE_URL"]; url != "" {
 		trip, err := timeDatabase(ctx, url)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/workload"
@@ -38,158 +39,179 @@ type SaleOptions struct {
 	DatabaseURL string
 }
 
-// A visit is one sale on instances that somebody else runs.
-type visit struct {
-	SaleOptions
-	client *traffic.Client
-	buyers *traffic.Sale
-}
-
-// Sale sells new products on running instances, and fails if the verdict is not
-// the expected one. If ctx ends during the load, what was sent is still judged.
-// However it ends, it takes its products off sale.
+// Sale sells new products on running instances, and fails if the verdict is not the expected one.
+// If ctx ends during the load, what was sent is still judged. However it ends, it takes its products off sale.
 func Sale(ctx context.Context, o SaleOptions) (err error) {
 	o.Shape = cmp.Or(o.Shape, workload.Hot)
-	v := visit{SaleOptions: o, client: traffic.NewClient(o.APIToken, o.AdminToken)}
-	defer v.client.Close()
-	v.buyers = v.client.NewSaleOf(o.Shape, o.Seed)
-	results := report.Results{Started: time.Now(), Setup: []report.Fact{
-		{Name: "Load generator", Value: cluster.DescribeMachine()},
-		{Name: "Instances", Value: strings.Join(o.URLs, ", ") + "; their hardware and lock servers were not read"},
-		{Name: "Product", Value: v.products()},
-	}}
-	results.Workloads = []Workload{{Shape: o.Shape, Seed: o.Seed, Rate: o.Rate}}
-	about := "The buyers' answers were checked against the ledger."
-	if o.DatabaseURL == "" {
-		about = "The buyers' answers were checked against the products and orders that the instances show; --database-url reads the ledger itself."
-	} else {
-		database, err := cluster.DescribeDatabase(ctx, o.DatabaseURL)
-		if err != nil {
-			return interrupted(ctx, fmt.Errorf("--database-url: %w", err))
-		}
-		results.Setup = append(results.Setup, report.Fact{Name: string(cluster.Postgres), Value: database})
+	system := &cluster.Remote{
+		Client:      traffic.NewClient(o.APIToken, o.AdminToken),
+		Instances:   o.URLs,
+		DatabaseURL: o.DatabaseURL,
+	}
+	defer system.Client.Close()
+	results, err := o.outline(ctx, system.Client)
+	if err != nil {
+		return interrupted(ctx, err)
 	}
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
 	}
-	if err := v.client.CreateProduct(ctx, v.URLs[0], v.buyers.SKU, v.Stock); err != nil {
-		return interrupted(ctx, fmt.Errorf("creating the product (check --url and --admin-token): %w", err))
-	}
-	defer func() { err = errors.Join(err, v.cleanUp(context.WithoutCancel(ctx))) }()
-	if err := v.open(ctx); err != nil {
-		return interrupted(ctx, err)
-	}
-	results.RoundTrips = v.roundTrips(ctx)
+	defer func() { err = errors.Join(err, o.retire(context.WithoutCancel(ctx), system)) }()
 
-	stop, ctx := ctx.Done(), context.WithoutCancel(ctx)
-	before := v.metrics(ctx)
-	generatorLimit, err := v.load(ctx, stop)
-	if err != nil {
-		return err
+	// Ctrl-C ends the run only until the load begins. From then on it ends the load.
+	running, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	keepRunning := context.AfterFunc(ctx, abort)
+	history := lab.Run(running, system, lab.Workload{
+		Shape: o.Shape,
+		Seed:  o.Seed,
+		Stock: o.Stock,
+		Begin: func(running context.Context, r *lab.Recording) error {
+			keepRunning()
+			defer system.Client.Close() // the buyers' connections may have taken every open file
+			return o.load(running, r, ctx.Done())
+		},
+	})
+	if history.Err != nil {
+		return interrupted(running, history.Err)
 	}
-	v.client.Close() // the buyers' connections may have taken every open file
-	run, err := v.judge(ctx, before)
-	if err != nil {
-		return err
-	}
-	run.OfferedPerS, run.GeneratorLimit = float64(v.Rate), generatorLimit
-	about = fmt.Sprintf("Orders name %s. %s. %s", v.Shape, v.pace(run), about)
-	results.Scenarios = []report.Scenario{{Name: run.Scenario, About: about, Bounds: check.PaceRule}}
-	results.Runs = []report.Run{run}
-	if run.MustExclude && run.Lease && run.LockExcluded != nil && !*run.LockExcluded {
-		results.Warnings = []string{"The instances may not share a lock. Check that all on this database have the same LOCK_PREFIX and lock server. " +
-			"Other traffic just after a switch of strategy looks the same."}
+	result := lab.Judge(history, o.expectation(system.Before))
+
+	results.Setup = slices.Insert(results.Setup, 2, report.Fact{Name: "Product", Value: nameProducts(history.SKUs)})
+	results.Scenarios = []lab.Description{{
+		Name: result.Scenario, About: o.about(result), Column: lab.SaleColumn, Bounds: check.PaceRule,
+	}}
+	results.Runs = []report.Run{report.Run(result)}
+	if result.Lease && result.LockFailed() {
+		results.Warnings = []string{"The instances may not share a lock. Check that all on this database have the " +
+			"same LOCK_PREFIX and lock server. Other traffic just after a switch of strategy looks the same."}
 	}
 	return o.publish(results, o.Strategies)
 }
 
-func (v visit) products() string {
-	if len(v.buyers.SKUs) == 1 {
-		return v.buyers.SKU
+// outline is all of the results that is known before the run.
+func (o SaleOptions) outline(ctx context.Context, client *traffic.Client) (report.Results, error) {
+	results := report.Results{
+		Started:   time.Now(),
+		Workloads: []Workload{{Shape: o.Shape, Seed: o.Seed, Rate: o.Rate}},
+		Setup: []report.Fact{
+			{Name: "Load generator", Value: cluster.DescribeMachine()},
+			{Name: "Instances", Value: strings.Join(o.URLs, ", ") + "; their hardware and lock servers were not read"},
+		},
 	}
-	return slices.Min(v.buyers.SKUs) + " to " + slices.Max(v.buyers.SKUs)
-}
-
-// roundTrips are measured from here. One that fails is left out, since the load will show that.
-func (v visit) roundTrips(ctx context.Context) (trips []report.RoundTrip) {
-	for _, url := range v.URLs {
-		if took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return v.client.Alive(ctx, url) }); err == nil {
-			trips = append(trips, report.RoundTripTo(url, took))
+	// An instance that does not answer is left out, since the run will show that.
+	for _, url := range o.URLs {
+		took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return client.Alive(ctx, url) })
+		if err == nil {
+			results.RoundTrips = append(results.RoundTrips, report.RoundTripTo(url, took))
 		}
 	}
-	if v.DatabaseURL != "" {
-		if trip, err := timeDatabase(ctx, v.DatabaseURL); err == nil {
-			trips = append(trips, trip)
-		}
+	if o.DatabaseURL == "" {
+		return results, nil
 	}
-	return trips
-}
-
-// open creates the other products, and finds a wrong address, token or database before any load is sent.
-func (v visit) open(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+time.Duration(v.Shape.Products)*20*time.Millisecond)
-	defer cancel()
-	for _, url := range v.URLs {
-		if err := v.client.SeesProduct(ctx, url, v.buyers.SKU); err != nil {
-			return fmt.Errorf("reading the new product (check --api-token, and that every --url is on one database): %w", err)
-		}
-	}
-	if v.DatabaseURL != "" {
-		if _, err := check.ReadLedgers(ctx, v.DatabaseURL, v.buyers.SKU); err != nil {
-			return fmt.Errorf("--database-url: %w", err)
-		}
-	}
-	return v.client.CreateProducts(ctx, v.URLs[0], v.buyers.SKUs[1:], traffic.NewProduct{Stock: v.Stock})
-}
-
-// metrics leaves out the instances that do not show theirs, as behind a gateway.
-func (v visit) metrics(ctx context.Context) map[string]traffic.Metrics {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	all := map[string]traffic.Metrics{}
-	for _, url := range v.URLs {
-		if metrics, err := v.client.Metrics(ctx, url); err == nil {
-			all[url] = metrics
-		}
-	}
-	return all
-}
-
-func (v visit) load(ctx context.Context, stop <-chan struct{}) (generatorLimit string, err error) {
-	file, err := os.Create(filepath.Join(v.Dir, "vegeta.bin"))
+	database, err := cluster.DescribeDatabase(ctx, o.DatabaseURL)
 	if err != nil {
-		return "", err
+		return results, fmt.Errorf("--database-url: %w", err)
+	}
+	results.Setup = append(results.Setup, report.Fact{Name: string(cluster.Postgres), Value: database})
+	trip, err := timeDatabase(ctx, o.DatabaseURL)
+	results.RoundTrips = append(results.RoundTrips, trip)
+	return results, err
+}
+
+// expectation goes by what the instances said of themselves before the run.
+func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expectation {
+	var names []string
+	for _, metrics := range instances {
+		names = append(names, metrics.Strategy())
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+
+	// A mix, like a strategy that is not known, is taken for a safe one until an instance says otherwise.
+	want := o.Strategies.Named(cmp.Or(strings.Join(names, " + "), "unknown")).Expectation(len(instances))
+	want.Scenario, want.Shape, want.SharedInstances, want.MayPass = "loadtest", o.Shape.Name, true, true
+	want.MustExclude = want.MustExclude && len(names) <= 1
+	for _, metrics := range instances {
+		own := o.Strategies.Named(metrics.Strategy()).Expectation(len(instances))
+		want.Lease = want.Lease || own.Lease
+		want.Fencing = want.Fencing && own.Fencing && (!own.Lease || metrics.Sum("shop_fencing") == 1)
+		want.BatchMax = max(want.BatchMax, int(metrics.Sum("shop_batch_max")))
+		if own.Expected == check.Failed {
+			want.Expected = check.Failed
+		}
+	}
+	return want
+}
+
+func nameProducts(skus []string) string {
+	if len(skus) == 1 {
+		return skus[0]
+	}
+	return slices.Min(skus) + " to " + slices.Max(skus)
+}
+
+// load sends the buyers until stop closes, and saves vegeta's results.
+func (o SaleOptions) load(ctx context.Context, r *lab.Recording, stop <-chan struct{}) error {
+	file, err := os.Create(filepath.Join(o.Dir, "vegeta.bin"))
+	if err != nil {
+		return err
 	}
 	buffer := bufio.NewWriter(file)
 	encoder := vegeta.NewEncoder(buffer)
-	v.buyers.Save = func(r *vegeta.Result) {
-		r.Body, r.Headers = nil, nil // most of the size, and in none of vegeta's reports
-		_ = encoder.Encode(r)        // the buffer keeps the error for Flush
+	r.Buyers.Save = func(result *vegeta.Result) {
+		result.Body, result.Headers = nil, nil // most of the size, and in none of vegeta's reports
+		_ = encoder.Encode(result)             // the buffer keeps the error for Flush
 	}
 
-	fmt.Fprintf(v.Progress, "Selling %d units of %s. Ctrl-C ends the load and reports.\n", v.Stock, v.products())
+	fmt.Fprintf(o.Progress, "Selling %d units of %s. Ctrl-C ends the load and reports.\n",
+		o.Stock, nameProducts(r.Buyers.SKUs))
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		generatorLimit = v.buyers.Run(ctx, traffic.Load{URLs: traffic.At(v.URLs...), InFlight: v.InFlight, Rate: v.Rate, Count: v.Buyers, Duration: v.Duration, Stop: stop})
+		r.Offer(ctx, traffic.Load{
+			URLs: r.System.URLs, InFlight: o.InFlight, Rate: o.Rate, Count: o.Buyers, Duration: o.Duration, Stop: stop,
+		})
 	}()
 	for began, tick := time.Now(), time.Tick(time.Second); ; {
 		select {
 		case <-tick:
-			answered, sold := v.buyers.Progress()
-			fmt.Fprintf(v.Progress, "%4.0f s  %d requests, %d sold\n", time.Since(began).Seconds(), answered, sold)
+			answered, sold := r.Buyers.Progress()
+			fmt.Fprintf(o.Progress, "%4.0f s  %d requests, %d sold\n", time.Since(began).Seconds(), answered, sold)
 		case <-ended:
-			return generatorLimit, errors.Join(buffer.Flush(), file.Close())
+			return errors.Join(buffer.Flush(), file.Close())
 		}
 	}
 }
 
-func (v visit) pace(run report.Run) string {
-	offered := "sent flat out"
-	if v.Rate > 0 {
-		offered = fmt.Sprintf("offered at %d a second", v.Rate)
+// retire takes the sale's products off sale.
+func (o SaleOptions) retire(ctx context.Context, system *cluster.Remote) error {
+	created := system.Created()
+	if len(created) == 0 {
+		return nil
 	}
-	r := run.Requests
-	return fmt.Sprintf("%d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), %s with at most %d in flight; %.0f a second achieved up to the last sale",
-		r.Total, r.Granted, r.SoldOut, r.OtherRefused, r.Unknown, offered, v.InFlight, run.AchievedPerS)
+	deleted, err := system.Retire(ctx)
+	if err != nil {
+		return fmt.Errorf("some of the products may still be on sale; withdraw %s: %w", nameProducts(created), err)
+	}
+	fmt.Fprintf(o.Progress, "The test's products are off sale: %d deleted, and %d withdrawn because orders name them.\n",
+		deleted, len(created)-deleted)
+	return nil
+}
+
+func (o SaleOptions) about(result lab.Result) string {
+	offered := "sent as fast as possible"
+	if o.Rate > 0 {
+		offered = fmt.Sprintf("offered at %d a second", o.Rate)
+	}
+	against := "the ledger"
+	if o.DatabaseURL == "" {
+		against = "the products and orders that the instances show; --database-url reads the ledger itself"
+	}
+	r := result.Requests
+	return fmt.Sprintf("Orders name %s. %d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), "+
+		"%s with at most %d in flight; %.0f a second achieved up to the last sale. "+
+		"The buyers' answers were checked against %s.",
+		o.Shape, r.Total, r.Granted, r.SoldOut, r.OtherRefused, r.Unknown,
+		offered, o.InFlight, result.AchievedPerS, against)
 }

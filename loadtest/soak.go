@@ -37,19 +37,20 @@ func Soak(ctx context.Context, o SoakOptions) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
 	}
-	lab := scenario.Lab{
-		Choices: Choices{Shop: o.Shop, Strategies: o.Strategies, Scenarios: []string{"chaos"}, Repeat: 1, ChaosLength: o.Length},
+	runner := scenario.Runner{
+		Choices: Choices{Shop: o.Shop, Strategies: o.Strategies, Repeat: 1, ChaosLength: o.Length},
 		Servers: new(cluster.Servers), Dir: o.Dir, KeepAll: o.KeepAll,
 	}
 	began, runs := time.Now(), []report.Run(nil)
 	for seed := o.Seed; len(runs) == 0 || time.Since(began) < o.For; seed++ {
-		lab.Workload.Seed = seed
-		jobs := lab.Plan()
+		runner.Workload.Seed = seed
+		jobs := scenario.Chaos.Jobs(runner.Choices)
 		if len(jobs) == 0 {
 			return ErrNothingToRun
 		}
 		fmt.Fprintf(o.Out, "%-56s ", jobs[0].Label())
-		run, err := lab.Run(ctx, jobs[0])
+		result, err := runner.Run(ctx, jobs[0])
+		run := report.Run(result)
 		if ctx.Err() != nil {
 			fmt.Fprintln(o.Out, "interrupted")
 			break

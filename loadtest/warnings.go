@@ -5,25 +5,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"shop/loadtest/cluster"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/scenario"
 )
 
-// defaultTTL is the service's own LOCK_TTL.
-const defaultTTL = 5 * time.Second
-
 // leftOut has a warning for each chosen scenario, and for the chosen strategies, that no job is of.
 func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
-	var chosen []scenario.Scenario
-	for _, s := range scenario.Table {
-		if !slices.Contains(o.Scenarios, s.Name) {
-			continue
-		}
-		if chosen = append(chosen, s); !slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.Name == s.Name }) {
+	chosen := o.Chosen()
+	for _, s := range chosen {
+		if !slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.Name == s.Name }) {
 			warnings = append(warnings, fmt.Sprintf("The scenario %s does not apply to %s, and was not run: it needs %s.",
 				s.Name, english.WordSeries(o.Strategies.Names(), "or"), s.Needs.Words))
 		}
@@ -49,7 +43,10 @@ func (o DemoOptions) ignoredFlags(jobs []scenario.Job) (warnings []string) {
 	none := func(uses func(scenario.Job) bool) bool { return !slices.ContainsFunc(jobs, uses) }
 	untimed := none(func(j scenario.Job) bool { return j.Scenario.TakesWorkload })
 
-	warn(none(func(j scenario.Job) bool { return j.Scenario.Name == "sale" }), ": only the scenario sale uses it", "stock", "buyers")
+	for _, s := range scenario.Table {
+		unused := none(func(j scenario.Job) bool { return j.Scenario.Name == s.Name })
+		warn(unused, ": only the scenario "+s.Name+" uses it", s.Flags...)
+	}
 	warn(untimed, ": only the scenarios sale and throughput use it",
 		"shape", "products", "cart-size", "skew", "rate", "duration", "work", "work-per-order", "lock-rtt", "db-rtt", "batch-max")
 	warn(!untimed && none(func(j scenario.Job) bool { return !j.Strategy.Unbatched }), ": the strategy none makes no batches", "batch-max")
@@ -71,11 +68,7 @@ func (o DemoOptions) ignoredFlags(jobs []scenario.Job) (warnings []string) {
 
 // foreseen has a warning for each way in which the jobs cannot answer the user's question.
 func (o DemoOptions) foreseen(jobs []scenario.Job) (warnings []string) {
-	advised := slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.Name == "throughput" && j.Strategy.IsSafe() })
-	if !advised && slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.TakesWorkload }) && o.Workload != (Workload{Seed: o.Workload.Seed}) {
-		warnings = append(warnings, "There will be no advice, which takes the scenario throughput and a safe strategy.")
-	}
-	ttl := cmp.Or(o.LockTTL, defaultTTL)
+	ttl := cmp.Or(o.LockTTL, lab.DefaultLockTTL)
 	for _, j := range jobs {
 		inTransaction := j.Strategy.Kind == cluster.Transaction
 		if work := j.Workload.Work + j.Workload.WorkPerOrder; inTransaction && work >= ttl {

@@ -134,7 +134,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 
 func (c *serveCmd) openStore(db postgres.Database, strategy string) (*store.Store, error) {
 	config := store.Config{LockTTL: c.LockTTL, ListTimeout: c.LockWait, Metrics: telemetry.NewMetrics(strategy), Log: telemetry.NewLogger(os.Stderr)}
-	config.Metrics.ReportSettings(bool(c.Fencing), c.BatchMax)
+	config.Metrics.ReportSettings(bool(c.Fencing), c.BatchMax, c.reservationMax())
 	if c.TraceHolds {
 		config.Trace = telemetry.NewTrace(os.Stdout)
 	}

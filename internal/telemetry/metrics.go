@@ -2,6 +2,8 @@
 package telemetry
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -72,9 +74,11 @@ func (m *Metrics) StartAtZero(route string, outcomes []string) {
 	}
 }
 
-// ReportSettings adds the settings that a load test labels its run with.
-func (m *Metrics) ReportSettings(fencing bool, batchMax int) {
+// ReportSettings adds the settings that a load test needs to know.
+func (m *Metrics) ReportSettings(fencing bool, batchMax int, reservationMax time.Duration) {
 	with := promauto.With(m.Registry)
+	longest := prometheus.GaugeOpts{Name: "shop_reservation_max_seconds", Help: "The setting RESERVATION_MAX."}
+	with.NewGauge(longest).Set(reservationMax.Seconds())
 	with.NewGauge(prometheus.GaugeOpts{Name: "shop_batch_max", Help: "The setting BATCH_MAX."}).Set(float64(batchMax))
 	if gauge := with.NewGauge(prometheus.GaugeOpts{Name: "shop_fencing", Help: "1 unless FENCING is false."}); fencing {
 		gauge.Set(1)

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/stack"
 )
 
@@ -20,7 +20,7 @@ type reader struct {
 }
 
 // follow reads past the products' creation, and then goes on in the background until finish.
-func follow(ctx context.Context, f field) (*reader, error) {
+func follow(ctx context.Context, f market) (*reader, error) {
 	cursor := ""
 	for {
 		events, next, err := f.Client.Events(ctx, f.urls[0], cursor, false)
@@ -38,7 +38,7 @@ func follow(ctx context.Context, f field) (*reader, error) {
 }
 
 // read returns only with an error.
-func (r *reader) read(ctx context.Context, f field, cursor string) error {
+func (r *reader) read(ctx context.Context, f market, cursor string) error {
 	for {
 		events, next, err := f.Client.Events(ctx, f.urls[0], cursor, true)
 		if err != nil {
@@ -68,5 +68,5 @@ func (r *reader) finish(granted int) (float64, error) {
 	if last := <-r.ended; err != nil {
 		return 0, fmt.Errorf("%w; it ended with: %w", err, last)
 	}
-	return report.Millis(r.lag), nil
+	return lab.Millis(r.lag), nil
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
 )
 
@@ -35,7 +35,7 @@ type result struct {
 }
 
 // crowds splits the buyers into the loads that run side by side.
-func (t trial) crowds(f field) (loads []traffic.Load) {
+func (t trial) crowds(f market) (loads []traffic.Load) {
 	switch {
 	case t.pinned:
 		for _, url := range f.urls {
@@ -52,14 +52,14 @@ func (t trial) crowds(f field) (loads []traffic.Load) {
 	return loads
 }
 
-func (t trial) load(ctx context.Context, f field) (result, error) {
-	loads := map[visit]func(context.Context, field) (result, error){reserving: t.reserve, checkingOut: t.checkOut, reading: t.read}
-	r, err := loads[t.visit](ctx, f)
+func (t trial) load(ctx context.Context, f market) (result, error) {
+	loads := map[action]func(context.Context, market) (result, error){reserving: t.reserve, checkingOut: t.checkOut, reading: t.read}
+	r, err := loads[t.action](ctx, f)
 	r.Workload, r.Entrant, r.BaselinePool = t.name, t.entrant, t.baselinePool
 	return r, err
 }
 
-func (t trial) reserve(ctx context.Context, f field) (r result, err error) {
+func (t trial) reserve(ctx context.Context, f market) (r result, err error) {
 	var feed *reader
 	if t.followed {
 		if feed, err = follow(ctx, f); err != nil {
@@ -92,7 +92,7 @@ func (t trial) reserve(ctx context.Context, f field) (r result, err error) {
 		singles := traffic.Measure(slices.DeleteFunc(slices.Clone(attempts), func(a traffic.Attempt) bool { return len(a.Cart) > 1 }), outcome, from, to)
 		speed, r.SecondPerS = singles, math.Round(speed.PerSecond-singles.PerSecond)
 	}
-	r.PerS, r.P50, r.P99 = math.Round(speed.PerSecond), speed.P50.Seconds()*1000, report.Millis(speed.P99)
+	r.PerS, r.P50, r.P99 = math.Round(speed.PerSecond), speed.P50.Seconds()*1000, lab.Millis(speed.P99)
 	if t.pinned {
 		r.LeastShare = leastShare(attempts, f.urls, from, to)
 	}
@@ -115,7 +115,7 @@ func leastShare(attempts []traffic.Attempt, urls []string, from, to time.Time) f
 	return slices.Min(orders) * float64(len(urls)) / max(sum, 1)
 }
 
-func largestMB(ctx context.Context, f field) (most float64) {
+func largestMB(ctx context.Context, f market) (most float64) {
 	for _, url := range f.urls {
 		metrics, _ := f.Client.Metrics(ctx, url) // the other instance still counts
 		most = max(most, math.Round(metrics.Sum("process_resident_memory_bytes")/1e6))

@@ -74,7 +74,7 @@ func (c *runCmd) trialsOf(e contest, entrant string, round int) (trials []trial)
 	if e.inFlight == crowdInFlight { // its connections take that long to open
 		t.warmUp = max(t.warmUp, time.Second)
 	}
-	if e.inFlight == crowdInFlight && e.visit == reading { // its readers all connect at once
+	if e.inFlight == crowdInFlight && e.action == reading { // its readers all connect at once
 		t.warmUp = max(t.warmUp, 2*time.Second)
 	}
 	if e.pinned { // eight new instances share two cores while they connect and learn their pace

@@ -137,7 +137,7 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (fa
 		record.Setup += fmt.Sprintf("; %s: %s", server, about)
 	}
 	var countingDatabase string
-	if slices.ContainsFunc(trials, func(t trial) bool { return t.visit == reading }) {
+	if slices.ContainsFunc(trials, func(t trial) bool { return t.action == reading }) {
 		apart, err := stack.NewTemp(c.Shop)
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -10,9 +11,13 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
 	"shop/loadtest/stack"
 )
 
@@ -37,8 +42,14 @@ func (t trial) String() string {
 
 func (t trial) isBaseline() bool { return slices.Contains(baselines, t.entrant) }
 
-// A field is where a trial takes place.
-type field struct {
+// A system is the instances of a trial, which are shop's or a baseline's.
+type system struct {
+	*cluster.Scratch
+	trial trial
+}
+
+// A market is a trial under way.
+type market struct {
 	*cluster.Fleet
 	urls   []string
 	buyers *traffic.Sale
@@ -48,59 +59,54 @@ type field struct {
 func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDatabase string) (r result, err error) {
 	program := t.shop
 	if t.isBaseline() {
-		if program, err = os.Executable(); err != nil {
-			return r, err
-		}
-	}
-	instances, err := stack.NewTemp(program)
-	if err != nil {
-		return r, err
-	}
-	f := field{Fleet: cluster.NewFleet(instances, servers.Settings)}
-	maps.Copy(f.Settings, t.settings)
-	f.Settings["LOCK_STRATEGY"], f.Settings["TRACE_HOLDS"] = t.entrant, "false"
-	if t.visit == reading {
-		f.Settings["DATABASE_URL"] = countingDatabase
-	}
-	defer func() {
-		f.Client.Close() // an unused connection would delay the instances' shutdown
-		instances.Close()
-		if f.Schema != nil {
-			err = cmp.Or(err, f.Schema.Drop(ctx))
-		}
-	}()
-	if err := f.UseScratchSchema(ctx); err != nil {
-		return r, err
-	}
-	if err := t.command(ctx, f.Schema, "migrate"); err != nil {
-		return r, err
-	}
-	for server := range servers.Local {
-		if t.delay == 0 {
-			break
-		}
-		link, err := servers.Link(ctx, server)
+		program, err = os.Executable()
 		if err != nil {
 			return r, err
 		}
-		defer link.Close()
-		link.Delay(t.delay)
-		maps.Copy(f.Settings, link.Settings)
+	}
+	fleet, err := cluster.NewScratch(program, servers.Settings)
+	if err != nil {
+		return r, err
+	}
+	defer func() { err = cmp.Or(err, fleet.Close(ctx)) }()
+	if t.action == reading {
+		fleet.Settings["DATABASE_URL"] = countingDatabase
+	}
+	if err := t.start(ctx, fleet, servers); err != nil {
+		return r, err
+	}
+
+	history := lab.Run(ctx, system{fleet, t}, lab.Workload{
+		Shape: t.shape,
+		Seed:  t.seed,
+		Stock: cmp.Or(t.stock, ample),
+		Begin: func(ctx context.Context, recording *lab.Recording) (err error) {
+			r, err = t.load(ctx, market{Fleet: fleet.Fleet, urls: fleet.URLs(), buyers: recording.Buyers})
+			return err
+		},
+	})
+	return r, cmp.Or(history.Err, t.check(history))
+}
+
+func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *cluster.Servers) error {
+	maps.Copy(fleet.Settings, t.settings)
+	fleet.Settings["LOCK_STRATEGY"], fleet.Settings["TRACE_HOLDS"] = t.entrant, "false"
+	if err := fleet.UseScratchSchema(ctx); err != nil {
+		return err
+	}
+	if err := t.command(ctx, fleet.Schema, "migrate"); err != nil {
+		return err
+	}
+	for server := range servers.Local {
+		if err := fleet.Delay(ctx, servers, server, t.delay); err != nil {
+			return err
+		}
 	}
 	if t.isBaseline() {
-		f.Settings["DATABASE_URL"] = stack.WithParam(f.Settings["DATABASE_URL"], "pool_max_conns", fmt.Sprint(t.baselinePool))
+		url := fleet.Settings["DATABASE_URL"]
+		fleet.Settings["DATABASE_URL"] = stack.WithParam(url, "pool_max_conns", fmt.Sprint(t.baselinePool))
 	}
-	if err := f.StartAll(ctx, t.instances, nil); err != nil {
-		return r, err
-	}
-	f.urls, f.buyers = f.URLs(), f.Client.NewSaleOf(t.shape, t.seed)
-	if err := t.fill(ctx, f); err != nil {
-		return r, err
-	}
-	if r, err = t.load(ctx, f); err != nil {
-		return r, err
-	}
-	return r, t.check(ctx, f)
+	return fleet.StartAll(ctx, t.instances, nil)
 }
 
 func (t trial) command(ctx context.Context, schema *stack.Schema, name string) error {
@@ -112,12 +118,28 @@ func (t trial) command(ctx context.Context, schema *stack.Schema, name string) e
 	return nil
 }
 
-// fill ends with a checkpoint, so that no trial pays for the writes of the one before.
-func (t trial) fill(ctx context.Context, f field) (err error) {
-	if t.grouped {
-		err = f.Client.CreateProducts(ctx, f.urls[0], f.buyers.SKUs, traffic.NewProduct{Stock: ample, Limit: 2, LimitGroup: "sizes"})
+// Stock uses SQL where it can, since a baseline has no route that creates products.
+// It ends with a checkpoint, so that no trial pays for the writes of the one before.
+func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
+	buyers := s.Client.NewSaleOf(shape, seed)
+	var err error
+	if s.trial.grouped {
+		sizes := traffic.NewProduct{Stock: units, Limit: 2, LimitGroup: "sizes"}
+		err = s.Client.CreateProducts(ctx, s.URLs()[0], buyers.SKUs, sizes)
 	} else {
-		err = check.OpenLedgers(ctx, f.Schema, f.buyers.SKUs, cmp.Or(t.stock, ample))
+		err = check.OpenLedgers(ctx, s.Schema, buyers.SKUs, units)
 	}
-	return cmp.Or(err, f.Schema.Exec(ctx, `CHECKPOINT`))
+	return buyers, cmp.Or(err, s.Schema.Exec(ctx, `CHECKPOINT`))
+}
+
+// Inspect also has shop audit itself. Of a baseline it reads the ledger alone.
+func (s system) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
+	if s.trial.isBaseline() {
+		seen.Ledgers, err = check.ReadLedgers(ctx, s.Schema.URL, buyers.SKUs...)
+		return seen, err
+	}
+	var audit errgroup.Group
+	audit.Go(func() error { return s.trial.command(ctx, s.Schema, "audit") })
+	seen, err = s.Fleet.Inspect(ctx, buyers)
+	return seen, errors.Join(err, audit.Wait())
 }

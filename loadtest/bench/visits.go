@@ -16,12 +16,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
 )
 
 // checkOut measures whole checkouts: from sending the reservation to the answer to its confirmation.
-func (t trial) checkOut(ctx context.Context, f field) (result, error) {
+func (t trial) checkOut(ctx context.Context, f market) (result, error) {
 	var buyers atomic.Uint64
 	var mu sync.Mutex
 	var confirmed []string
@@ -43,7 +43,7 @@ func (t trial) checkOut(ctx context.Context, f field) (result, error) {
 }
 
 // read measures reads of one product, and the statements that PostgreSQL runs meanwhile.
-func (t trial) read(ctx context.Context, f field) (result, error) {
+func (t trial) read(ctx context.Context, f market) (result, error) {
 	nextURL, path, stock := roundRobin(f.urls), "/v1/products/"+f.buyers.SKU, fmt.Appendf(nil, `"available":%d`, ample)
 	measured := t.window()
 	var perS float64
@@ -59,7 +59,7 @@ func (t trial) read(ctx context.Context, f field) (result, error) {
 }
 
 // expect looks for some text in the answer. Parsing it would take processor time from what is measured.
-func expect(ctx context.Context, f field, method, url string, text []byte) error {
+func expect(ctx context.Context, f market, method, url string, text []byte) error {
 	status, body, err := f.Client.Send(ctx, method, url, "", nil)
 	if err == nil && (status != http.StatusOK || !bytes.Contains(body, text)) {
 		return fmt.Errorf("%s %s got %d %s", method, url, status, body)
@@ -112,6 +112,6 @@ func (t trial) repeat(ctx context.Context, w window, visit func() error) (r resu
 		return r, errors.Join(errors.New("nothing succeeded in the measured time"), failure)
 	}
 	slices.Sort(latencies)
-	r.PerS, r.P50, r.P99 = math.Round(float64(n)/t.length.Seconds()), latencies[n/2].Seconds()*1000, report.Millis(latencies[n*99/100])
+	r.PerS, r.P50, r.P99 = math.Round(float64(n)/t.length.Seconds()), latencies[n/2].Seconds()*1000, lab.Millis(latencies[n*99/100])
 	return r, nil
 }

@@ -49,11 +49,11 @@ const (
 	crowdInFlight = 10 * usualInFlight
 )
 
-// A visit is what one buyer does.
-type visit int
+// An action is what one buyer does.
+type action int
 
 const (
-	reserving visit = iota
+	reserving action = iota
 	// checkingOut is reserving, and then confirming the order.
 	checkingOut
 	// reading is asking for the most popular product.
@@ -67,7 +67,7 @@ type contest struct {
 	shape    workload.Shape
 	entrants []string
 	settings stack.Settings
-	visit    visit
+	action   action
 
 	instances, inFlight int
 	// mixed has half the buyers ask for the hot product alone. They are measured apart from the rest.
@@ -120,11 +120,11 @@ func heats() (all [][]contest) {
 		all = append(all, contestsOn(shape))
 	}
 	all = append(all,
-		[]contest{{name: checkoutOn(workload.Hot), shape: workload.Hot, entrants: besideUpdate, visit: checkingOut, pools: []int{1, 2, 4, 8}}},
-		[]contest{{name: checkoutOn(workload.Store), shape: workload.Store, entrants: besideUpdate, visit: checkingOut, pools: []int{2, 4, 8, 16, 32}}},
+		[]contest{{name: checkoutOn(workload.Hot), shape: workload.Hot, entrants: besideUpdate, action: checkingOut, pools: []int{1, 2, 4, 8}}},
+		[]contest{{name: checkoutOn(workload.Store), shape: workload.Store, entrants: besideUpdate, action: checkingOut, pools: []int{2, 4, 8, 16, 32}}},
 		[]contest{
-			{name: "read", shape: workload.Hot, entrants: readers, visit: reading, pools: []int{2, 4, 8, 16, 32}},
-			{name: "read-x10", shape: workload.Hot, entrants: readers, visit: reading, inFlight: crowdInFlight, pools: []int{4, 16}},
+			{name: "read", shape: workload.Hot, entrants: readers, action: reading, pools: []int{2, 4, 8, 16, 32}},
+			{name: "read-x10", shape: workload.Hot, entrants: readers, action: reading, inFlight: crowdInFlight, pools: []int{4, 16}},
 		})
 	all = append(all, []contest{{name: "lone", shape: workload.Hot, entrants: besideUpdate, inFlight: 1, compared: true, pools: []int{2}}})
 	for _, delay := range delays {

@@ -1,9 +1,8 @@
-// Package cluster is the system under test: PostgreSQL, the lock servers, the links to them and a fleet of instances.
-// The demo, chaos, the dashboard and the benchmark all run on it.
+// Package cluster is shop as a system under test: PostgreSQL, the lock servers, the links to them, and instances.
+// A Fleet is instances that the lab runs, a Scratch is a fleet for one run, and a Remote is somebody else's.
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,6 +19,8 @@ const (
 	Control Kind = "control"
 	// Conditional takes no lock: the write has the condition.
 	Conditional Kind = "conditional"
+	// Optimistic takes no lock: it writes only where the version is unchanged, and otherwise tries again.
+	Optimistic Kind = "optimistic"
 	// Transaction has a lock that ends with the writing transaction.
 	Transaction Kind = "transaction"
 	// Lease has a lock that can expire, and a fencing token.
@@ -81,13 +82,4 @@ func (all Strategies) Names() (names []string) {
 		names = append(names, s.Name)
 	}
 	return names
-}
-
-// SimplestFirst orders the safe strategies by what one must run and understand: no lock, then
-// the locks that live in a transaction, then leases by the servers that they add.
-func (all Strategies) SimplestFirst() Strategies {
-	kinds, servers := []Kind{Conditional, Transaction, Lease}, []Server{"", Redis, Etcd, ZooKeeper, Redlock}
-	return slices.SortedStableFunc(slices.Values(all.Where(Strategy.IsSafe)), func(a, b Strategy) int {
-		return cmp.Or(slices.Index(kinds, a.Kind)-slices.Index(kinds, b.Kind), slices.Index(servers, a.Server)-slices.Index(servers, b.Server))
-	})
 }

@@ -9,7 +9,7 @@ import (
 // A Verdict is the result of a run. Its value is what results.json stores, and String what a reader is shown.
 type Verdict string
 
-// A run that sold nothing, or whose fault did not land, is Inconclusive. Judge never says Skipped.
+// A run that sold nothing, or whose fault did not land, is Inconclusive.
 const (
 	Passed       Verdict = "held"
 	Failed       Verdict = "violated"
@@ -28,13 +28,13 @@ func (v Verdict) String() string {
 	}
 }
 
-// An Invariant is one of the six that the service invariants. Its value is what results.json stores.
+// An Invariant is one of the six that the service keeps. Its value is what results.json stores.
 type Invariant string
 
 // The invariants.
 const (
 	NoOversell   Invariant = "no oversell"
-	LedgerAddsUp Invariant = "the ledger add up"
+	LedgerAddsUp Invariant = "the books add up"
 	TrueAnswers  Invariant = "answers are true"
 	NoUndersell  Invariant = "no undersell"
 	Recovers     Invariant = "it recovers alone"
@@ -71,6 +71,8 @@ type Finding struct {
 	// Broken and Unchecked are numbers of invariants. An unchecked one had no chance to break, or was not seen whole.
 	Broken, Unchecked []int
 	Doubt             string
+	// CouldNotOversell, if set, is why NoOversell is unchecked.
+	CouldNotOversell string
 	// Recovery is the time from the end of the fault to the next sale.
 	Recovery time.Duration
 	// OthersLatency is the median latency, during the fault, of those buyers of other products who fared worst.

@@ -1,5 +1,5 @@
-// Package check judges a finished run against the service's six invariants.
-// Judge is a pure function of the buyers' history and the ledger.
+// Package check has the service's six invariants, and examines a finished sale against them.
+// Examine is a pure function of the buyers' attempts and the ledger.
 package check
 
 import (
@@ -10,47 +10,63 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// A Record is all that is known of a run.
+// A Record is all that is known of a sale.
 type Record struct {
+	Demands
+	Fault
 	// Stocked is the units that each product began with.
 	Stocked  int64
 	Attempts []traffic.Attempt
 	// Ledgers is nil if only the buyers' side was seen.
 	Ledgers Ledgers
-
-	// Undisturbed says that nothing was done to the service, so its sales must keep their pace.
-	Undisturbed bool
-	// ExcusedStall is how much longer they may stop, because a holder was seen to lose its lease. Their pace is then not judged.
-	ExcusedStall time.Duration
-	// AddedToBatch is about what the run's own work and round trips add to a batch. It explains a run that sells little.
-	AddedToBatch time.Duration
-	// Struck, if set, is the product that the run's fault was aimed at.
-	Struck string
-	// Holder, if set, is the URL of the instance that the fault was aimed at.
-	Holder string
-	// Hit is when the fault began, and Healthy when it ended. They are zero if there was none.
-	Hit, Healthy time.Time
-	Bounds       Bounds
 	// Stuck describes each instance that could not decide a request at the end.
 	Stuck []string
-
-	// Shows, if set, is the invariant that the run is there to check. If that stays unchecked, the run is inconclusive.
-	Shows Invariant
+	// ExcusedStall is how much longer sales may stop, because a holder was seen to lose its lease.
+	// Their throughput is then not judged.
+	ExcusedStall time.Duration
+	// LabPaused is the longest time for which the lab itself did not run.
+	LabPaused time.Duration
 	// Doubt, if set, is why the run proves nothing.
 	Doubt string
 }
 
+// Demands are what a run asks of the service, besides that it stores and says nothing wrong.
+type Demands struct {
+	// Undisturbed says that nothing is done to the service, so it must sustain its throughput.
+	Undisturbed bool
+	Bounds      Bounds
+	// AddedToBatch is about what the run's own work and round trips add to a batch. It explains a run that sells little.
+	AddedToBatch time.Duration
+	// Shows, if set, is the invariant that the run is there to check. If that stays unchecked, the run is inconclusive.
+	Shows Invariant
+	// CannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
+	CannotOversell string
+}
+
+// A Fault is where and when a run was harmed. It is zero if it was not.
+type Fault struct {
+	// Struck, if set, is the product that the fault was aimed at.
+	Struck string
+	// Holder, if set, is the URL of the instance that the fault was aimed at.
+	Holder string
+	// Hit is when the fault began, and Healthy when it ended.
+	Hit, Healthy time.Time
+}
+
 // WantsOtherProducts reports whether the attempt needed nothing that the fault was aimed at.
-func (r Record) WantsOtherProducts(a traffic.Attempt) bool {
-	return r.Struck != "" && !slices.Contains(a.Cart, r.Struck)
+func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
+	return f.Struck != "" && !slices.Contains(a.Cart, f.Struck)
 }
 
 // ShowsSelling reports whether the attempt is a sale that the fault could have prevented.
 // A sale of other products is not, nor one that the holder had under way when the fault ended.
-func (r Record) ShowsSelling(a traffic.Attempt) bool {
-	underWay := r.Holder != "" && a.URL == r.Holder && a.Start.Before(r.Healthy)
-	return granted(a) && !r.WantsOtherProducts(a) && !underWay
+func (f Fault) ShowsSelling(a traffic.Attempt) bool {
+	underWay := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Healthy)
+	return granted(a) && !f.WantsOtherProducts(a) && !underWay
 }
+
+// longestLabPause is the longest that the lab may be stopped before its times say nothing of the service.
+const longestLabPause = 2 * time.Second
 
 // A buyer is the attempts made with one key, and the order lines that they left.
 type buyer struct {
@@ -71,12 +87,12 @@ type judge struct {
 	Record
 	Checklist
 	buyers map[string]*buyer
-	// sellingDoubt, if set, is why an undisturbed run does not show a service that sells.
+	// sellingDoubt, if set, is why the run does not show a service that sells.
 	sellingDoubt string
 }
 
-// Judge gives the verdict.
-func Judge(r Record) Finding {
+// Examine finds the invariants that a sale broke, and those that it did not put to the test.
+func Examine(r Record) Finding {
 	j := judge{Record: r, buyers: make(map[string]*buyer, len(r.Attempts))}
 	j.Attempts = slices.DeleteFunc(slices.Clone(r.Attempts), func(a traffic.Attempt) bool { return a.Outcome() == traffic.Unsent })
 	for _, a := range j.Attempts {
@@ -88,8 +104,13 @@ func Judge(r Record) Finding {
 	j.checkStock()
 	j.checkAnswers()
 	j.checkUndersell()
-	j.checkRecovery()
-	j.checkSelling()
+	if j.LabPaused < longestLabPause {
+		j.checkRecovery()
+		j.checkSelling()
+	} else {
+		j.sellingDoubt = fmt.Sprintf("the lab itself was stopped for %.1f s, so its times say nothing of the service",
+			j.LabPaused.Seconds())
+	}
 	return j.Conclude(j.doubt())
 }
 
@@ -100,6 +121,9 @@ func (j *judge) doubt() string {
 		return j.Doubt
 	case !slices.ContainsFunc(j.Attempts, granted):
 		return "nothing was sold"
+	case j.Ledgers.anyExpired():
+		return "orders expired during the sale and gave their units back, which could hide an oversell; " +
+			"raise RESERVATION_TTL, or let the lab read /metrics, which says how long an order may last"
 	case j.sellingDoubt != "":
 		return j.sellingDoubt
 	case j.Ledgers == nil && unsettled > 0:

@@ -18,7 +18,7 @@ func attempt(key string, second, status int, code, order string) traffic.Attempt
 // sound is a sale of three units. Buyer b never learnt of its order, and a fault ended before c came.
 func sound() check.Record {
 	return check.Record{
-		Stocked: 3, Healthy: at(4),
+		Stocked: 3, Fault: check.Fault{Healthy: at(4)},
 		Attempts: []traffic.Attempt{
 			attempt("a", 0, 201, "", "1"), attempt("b", 2, 504, "outcome_unknown", ""),
 			attempt("c", 5, 201, "", "3"), attempt("d", 7, 409, "sold_out", ""),
@@ -34,7 +34,7 @@ func sound() check.Record {
 func TestSoundRecordHolds(t *testing.T) {
 	r := sound()
 	r.Attempts = append(r.Attempts, attempt("b", 9, 503, "busy", "")) // says nothing of b's first attempt
-	if f := check.Judge(r); f.Verdict != check.Passed || f.Sold != 3 || f.Recovery != 2*time.Second {
+	if f := check.Examine(r); f.Verdict != check.Passed || f.Sold != 3 || f.Recovery != 2*time.Second {
 		t.Fatalf("%+v", f)
 	}
 }
@@ -76,7 +76,7 @@ func TestEachRuleCanFail(t *testing.T) {
 	} {
 		r := sound()
 		c.damage(&r)
-		f := check.Judge(r)
+		f := check.Examine(r)
 		if f.Verdict != check.Failed || !slices.ContainsFunc(f.Violations, func(v check.Violation) bool { return v.Invariant == c.breaks }) {
 			t.Errorf("%s does not break %q: %+v", c.name, c.breaks, f)
 		}
@@ -90,7 +90,7 @@ func TestRunThatProvesNothingIsInconclusive(t *testing.T) {
 	unsettled := sound()
 	unsettled.Ledgers = nil
 	for _, r := range []check.Record{missed, unsold, unsettled} {
-		if f := check.Judge(r); f.Verdict != check.Inconclusive || f.Doubt == "" {
+		if f := check.Examine(r); f.Verdict != check.Inconclusive || f.Doubt == "" {
 			t.Errorf("%+v", f)
 		}
 	}

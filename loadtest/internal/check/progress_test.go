@@ -38,8 +38,10 @@ func heldUp(until time.Duration) func(time.Duration) (time.Duration, bool) {
 
 func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	const second = time.Second
-	calm := check.Record{Undisturbed: true}
-	fault := func(b check.Bounds) check.Record { return check.Record{Hit: at(1), Healthy: at(6), Bounds: b} }
+	calm := check.Record{Demands: undisturbed}
+	fault := func(b check.Bounds) check.Record {
+		return check.Record{Fault: check.Fault{Hit: at(1), Healthy: at(6)}, Demands: check.Demands{Bounds: b}}
+	}
 	stuck := fault(check.Bounds{OthersLatency: second})
 	stuck.Struck = "p"
 	doubted, alone := fault(check.Bounds{Outage: 3 * second}), fault(check.Bounds{Outage: 3 * second})
@@ -57,45 +59,45 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		attempts          []traffic.Attempt
 		broken, unchecked string
 	}{
-		{"an even pace", calm, stream("p", promptly), "[]", "[2 3 5]"},
+		{"an even pace", calm, stream("p", promptly), "[]", "[1 2 3 5]"},
 		{"half turned away throughout", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came%(40*time.Millisecond) == 0
-		}), "[]", "[2 3 5]"},
+		}), "[]", "[1 2 3 5]"},
 		{"a collapse to one a second", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 3*second || came%second == 0
-		}), "[6]", "[2 3 5]"},
-		{"a standstill", calm, stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[2 3 5]"},
+		}), "[6]", "[1 2 3 5]"},
+		{"a standstill", calm, stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[1 2 3 5]"},
 		{"a collapse before it had a rate", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 300*time.Millisecond || came%(3*second) == 0
-		}), "[6]", "[2 3 5]"},
-		{"a stall of 4 s, and then an even pace", calm, stream("p", heldUp(5*second)), "[6]", "[2 3 5]"},
-		{"a stall in which all are turned away", calm, stream("p", turnedAway), "[6]", "[2 3 5]"},
-		{"a stall for a lost lease", check.Record{Undisturbed: true, ExcusedStall: 2 * second}, stream("p", heldUp(5*second)), "[]", "[2 3 5 6]"},
-		{"a stall far past a lost lease", check.Record{Undisturbed: true, ExcusedStall: 2 * second}, stream("p", heldUp(9*second)), "[6]", "[2 3 5]"},
-		{"a hiccup", calm, stream("p", heldUp(2*second)), "[]", "[2 3 5]"},
-		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[2 3 5 6]"},
-		{"resumes in time", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[2 3 6]"},
-		{"resumes late", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[2 3 6]"},
-		{"only the holder's held order is in time", late, append(stream("p", heldUp(9*second)), heldOrder), "[5]", "[2 3 6]"},
-		{"others soon sell", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[2 3]"},
-		{"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)), "[6]", "[2 3]"},
-		{"others wait, though the fault missed", doubted, stream("p", heldUp(6*second)), "[6]", "[2 3]"},
-		{"only the holder sells", alone, stream("p", promptly), "[6]", "[2 3]"},
-		{"buyers of other products are served", stuck, append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[2 3]"},
-		{"buyers of other products wait", stuck, append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[2 3]"},
-		{"buyers of other products are turned away at once", stuck, append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[2 3]"},
+		}), "[6]", "[1 2 3 5]"},
+		{"a stall of 4 s, and then an even pace", calm, stream("p", heldUp(5*second)), "[6]", "[1 2 3 5]"},
+		{"a stall in which all are turned away", calm, stream("p", turnedAway), "[6]", "[1 2 3 5]"},
+		{"a stall for a lost lease", check.Record{Demands: undisturbed, ExcusedStall: 2 * second}, stream("p", heldUp(5*second)), "[]", "[1 2 3 5 6]"},
+		{"a stall far past a lost lease", check.Record{Demands: undisturbed, ExcusedStall: 2 * second}, stream("p", heldUp(9*second)), "[6]", "[1 2 3 5]"},
+		{"a hiccup", calm, stream("p", heldUp(2*second)), "[]", "[1 2 3 5]"},
+		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[1 2 3 5 6]"},
+		{"resumes in time", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[1 2 3 6]"},
+		{"resumes late", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[1 2 3 6]"},
+		{"only the holder's held order is in time", late, append(stream("p", heldUp(9*second)), heldOrder), "[5]", "[1 2 3 6]"},
+		{"others soon sell", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[1 2 3]"},
+		{"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
+		{"others wait, though the fault missed", doubted, stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
+		{"only the holder sells", alone, stream("p", promptly), "[6]", "[1 2 3]"},
+		{"buyers of other products are served", stuck, append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[1 2 3]"},
+		{"buyers of other products wait", stuck, append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[1 2 3]"},
+		{"buyers of other products are turned away at once", stuck, append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[1 2 3]"},
 	} {
 		c.record.Stocked, c.record.Attempts = 1000, c.attempts
 		slices.SortStableFunc(c.attempts, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
-		if f := check.Judge(c.record); fmt.Sprint(f.Broken) != c.broken || fmt.Sprint(f.Unchecked) != c.unchecked {
+		if f := check.Examine(c.record); fmt.Sprint(f.Broken) != c.broken || fmt.Sprint(f.Unchecked) != c.unchecked {
 			t.Errorf("%s: %+v", c.name, f)
 		}
 	}
 }
 
 func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
-	r := check.Record{Stocked: 1000, Undisturbed: true, Shows: check.KeepsSelling, Attempts: stream("p", promptly)[:100]}
-	if f := check.Judge(r); f.Verdict != check.Inconclusive {
+	r := check.Record{Stocked: 1000, Demands: check.Demands{Undisturbed: true, Shows: check.KeepsSelling}, Attempts: stream("p", promptly)[:100]}
+	if f := check.Examine(r); f.Verdict != check.Inconclusive {
 		t.Errorf("%+v", f)
 	}
 }
@@ -109,14 +111,16 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 		oneSided[i].URL = []string{"a", "b"}[i%2]
 	}
 	for doubt, attempts := range map[string][]traffic.Attempt{"only 10 were served": trickle, "b turned away all its 250 buyers": oneSided} {
-		f := check.Judge(check.Record{Stocked: 1000, Undisturbed: true, Attempts: attempts})
+		f := check.Examine(check.Record{Stocked: 1000, Demands: undisturbed, Attempts: attempts})
 		if f.Verdict != check.Inconclusive || !strings.Contains(f.Doubt, doubt) {
 			t.Errorf("want %q, got %+v", doubt, f)
 		}
 	}
 	for hold, want := range map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed} {
-		if f := check.Judge(check.Record{Stocked: 1000, Undisturbed: true, Attempts: trickle, AddedToBatch: hold}); f.Verdict != want {
+		if f := check.Examine(check.Record{Stocked: 1000, Demands: check.Demands{Undisturbed: true, AddedToBatch: hold}, Attempts: trickle}); f.Verdict != want {
 			t.Errorf("one sale a second, with %s added to a batch: %+v", hold, f)
 		}
 	}
 }
+
+var undisturbed = check.Demands{Undisturbed: true}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -11,7 +12,8 @@ import (
 // This file judges that nothing wrong was stored or said.
 
 func (j *judge) checkStock() {
-	j.Checked(NoOversell, true)
+	j.Found.CouldNotOversell = cmp.Or(j.CannotOversell, j.lackOfDemand())
+	j.Checked(NoOversell, j.Found.CouldNotOversell == "")
 	j.Checked(LedgerAddsUp, j.Ledgers != nil)
 	if j.Ledgers == nil {
 		j.countGrants()
@@ -23,6 +25,30 @@ func (j *judge) checkStock() {
 			j.Count(j.Stocked+l.Added, l.Sold())
 		}
 	}
+}
+
+// lackOfDemand is empty if more buyers wanted some product than it had units.
+func (j *judge) lackOfDemand() string {
+	wanted := map[string]int64{}
+	for _, b := range j.buyers {
+		for _, sku := range b.attempts[0].Cart {
+			wanted[sku]++
+			if wanted[sku] > j.Stocked {
+				return ""
+			}
+		}
+	}
+	return "it could not have oversold: no product had more buyers than units"
+}
+
+// anyExpired reports whether an order ran out at its proper time.
+func (all Ledgers) anyExpired() bool {
+	for _, ledger := range all {
+		if slices.ContainsFunc(ledger.Orders, func(o Order) bool { return !o.Live && !o.ClosedEarly }) {
+			return true
+		}
+	}
+	return false
 }
 
 // countGrants takes the buyers' word for what was sold.

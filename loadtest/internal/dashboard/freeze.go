@@ -9,6 +9,7 @@ import (
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/scenario"
 	"shop/loadtest/internal/story"
 	"shop/loadtest/internal/trace"
 )
@@ -84,7 +85,7 @@ func (d *Dashboard) awaitOvertaking(ctx context.Context, holder *cluster.Holder)
 // tell waits for what the holder does when it wakes. Of its products, the story is about the one with most units put on sale again.
 func (d *Dashboard) tell(ctx context.Context, holder *cluster.Holder, overtaking trace.Step, manyProducts bool) string {
 	strategy := d.strategies.Named(d.setup.Strategy)
-	concurrency := trace.ConcurrencyOf(strategy.Name)
+	concurrency := trace.ConcurrencyOf(strategy.Unbatched)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second+d.setup.work())
 	defer cancel()
 	endOf := func(sku string) trace.Step {
@@ -94,7 +95,13 @@ func (d *Dashboard) tell(ctx context.Context, holder *cluster.Holder, overtaking
 		})
 		return end
 	}
-	facts := story.Facts{Scenario: "pause", Strategy: strategy.Name, Lease: strategy.IsLease(), ManyProducts: manyProducts}
+	facts := story.Facts{
+		Kind:         strategy.Kind,
+		NeverBatches: strategy.Unbatched,
+		Cause:        scenario.Pause.Cause,
+		Frozen:       true,
+		ManyProducts: manyProducts,
+	}
 	isStale := endOf(overtaking.SKU).Event == "write" && strategy.Kind != cluster.Conditional
 	if isStale { // for the trace of the batch's other products
 		time.Sleep(100 * time.Millisecond)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/workload"
@@ -82,7 +84,7 @@ type faultMark struct {
 
 func (s *sale) running() bool { return s != nil && s.Phase != finished }
 
-func (s *sale) now() float64 { return report.Seconds(time.Since(s.began)) }
+func (s *sale) now() float64 { return lab.Seconds(time.Since(s.began)) }
 
 func (s *sale) ranUnder(guard string, safe bool) {
 	s.Guards, s.Unsafe = slices.Compact(append(s.Guards, guard)), s.Unsafe || !safe
@@ -98,35 +100,79 @@ func describe(p plan, shape workload.Shape) string {
 
 // startSale returns once the buyers are on their way. ctx must outlast them.
 func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workload) error {
-	buyers := d.fleet.Client.NewSaleOf(load.Shape, load.Seed)
-	if err := d.fleet.Client.CreateProducts(ctx, d.instances.urls()[0], buyers.SKUs, traffic.NewProduct{Stock: p.Stock}); err != nil {
-		return d.logged("the products could not be stocked", err)
-	}
-	d.fleet.Trace.Follow(buyers.SKUs...)
 	s := &sale{
-		Number: 1, plan: p, Settings: describe(p, load.Shape), Phase: selling, Stocked: p.Stock * int64(load.Shape.Products),
-		tally: newTally(p.Stock, load.Shape), Timeline: []report.Point{{}}, orders: []int{0}, skus: buyers.SKUs, began: time.Now(),
+		Number:   1,
+		plan:     p,
+		Settings: describe(p, load.Shape),
+		Phase:    selling,
+		Stocked:  p.Stock * int64(load.Shape.Products),
+		tally:    newTally(p.Stock, load.Shape),
+		Timeline: []lab.Point{{}},
+		orders:   []int{0},
 	}
-	s.sending, s.stop = context.WithCancel(ctx)
 	s.ranUnder(d.guard(p.setup))
+	want := d.strategies.Named(p.Strategy).Expectation(len(d.instances.list()))
+	// The page draws no verdict against an expected one. Its user may choose any set-up.
+	want.Expected, want.Fencing = check.Passed, want.Fencing && (p.Fencing || !want.Lease)
+	want.MustExclude = want.Lease && want.Fencing
+
+	started := make(chan error, 1)
+	d.background.Go(func() {
+		stopSampling := func() {}
+		history := lab.Run(ctx, system{d}, lab.Workload{
+			Shape: load.Shape,
+			Seed:  load.Seed,
+			Stock: p.Stock,
+			Begin: func(ctx context.Context, r *lab.Recording) error {
+				d.show(ctx, s, r.Buyers.SKUs)
+				stopSampling = d.sampleUntilStopped(s, r.Buyers)
+				started <- nil
+				d.send(ctx, s, r)
+				return nil
+			},
+		})
+		if s.began.IsZero() {
+			started <- d.logged("the products could not be stocked", history.Err)
+			return
+		}
+		stopSampling()
+		d.finish(ctx, s, lab.Judge(history, want))
+	})
+	return <-started
+}
+
+// show makes the sale the page's present one.
+func (d *Dashboard) show(ctx context.Context, s *sale, skus []string) {
+	s.skus, s.began = skus, time.Now()
+	s.sending, s.stop = context.WithCancel(ctx)
 	d.locked(func() {
 		if d.sale != nil {
 			s.Number = d.sale.Number + 1
 		}
-		d.sale, d.form = s, p
+		d.sale, d.form = s, s.plan
 	})
+}
 
-	ended := make(chan struct{})
-	d.background.Go(func() {
-		defer close(ended)
+// send returns when the last buyer has an answer.
+func (d *Dashboard) send(ctx context.Context, s *sale, r *lab.Recording) {
+	r.Offer(ctx, traffic.Load{
+		URLs: r.System.URLs,
 		// At a fixed rate, the buyers who wait for a frozen instance must not hold up the others.
-		inFlight := min(max(256, 10*p.Rate), 4000)
-		buyers.Run(ctx, traffic.Load{URLs: d.instances.urls, InFlight: inFlight, Rate: load.Rate, Count: p.Buyers, Duration: d.longestSale, Stop: s.sending.Done()})
-		s.stop()
-		d.locked(func() { s.Phase = checking })
-		buyers.Settle(ctx, d.instances.urls()[0])
+		InFlight: min(max(256, 10*s.Rate), 4000),
+		Rate:     s.Rate,
+		Count:    s.Buyers,
+		Duration: d.longestSale,
+		Stop:     s.sending.Done(),
 	})
-	d.background.Go(func() {
+	s.stop()
+	d.locked(func() { s.Phase, r.Disturbed = checking, len(s.Faults) > 0 })
+}
+
+// sampleUntilStopped keeps the page's figures up to date. stop takes a last sample.
+func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func()) {
+	ended := make(chan struct{})
+	var sampling sync.WaitGroup
+	sampling.Go(func() {
 		for done := false; !done; {
 			select {
 			case <-time.After(sampleEvery):
@@ -138,9 +184,11 @@ func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workloa
 			}
 			d.locked(func() { s.sample(buyers.Attempts(), int64(d.fleet.Trace.Refusals())) })
 		}
-		d.finish(ctx, s, buyers)
 	})
-	return nil
+	return func() {
+		close(ended)
+		sampling.Wait()
+	}
 }
 
 func (s *sale) sample(attempts []traffic.Attempt, fenced int64) {
@@ -151,27 +199,15 @@ func (s *sale) sample(attempts []traffic.Attempt, fenced int64) {
 	s.Timeline, s.orders = append(s.Timeline, report.Point{Seconds: now, Sold: s.Sold}), append(s.orders, s.granted)
 }
 
-// finish judges the sale, and keeps it with its story.
-func (d *Dashboard) finish(ctx context.Context, s *sale, buyers *traffic.Sale) {
-	record := check.Record{Stocked: s.Stock, Attempts: buyers.Attempts()}
-	var c report.Case
-	d.locked(func() {
-		record.Undisturbed = len(s.Faults) == 0
-		strategy := d.strategies.Named(s.Strategy)
-		c = report.Case{Lease: strategy.IsLease(), Fencing: s.Fencing, MustExclude: strategy.IsLease() && s.Fencing && record.Undisturbed}
-	})
-	var err error
-	if record.Ledgers, err = check.ReadLedgers(ctx, d.fleet.Settings["DATABASE_URL"], buyers.SKUs...); err != nil && ctx.Err() == nil {
-		record.Ledgers, record.Doubt = nil, d.logged("the ledger could not be read", err).Error()
-	}
-	run := report.Measure(c, record)
+// finish keeps the sale with its verdict and its story.
+func (d *Dashboard) finish(ctx context.Context, s *sale, result lab.Result) {
+	run := report.Run(result)
 	if !d.takeTurn(ctx) { // a freeze or a switch that is under way still has to end its story
 		return
 	}
 	defer d.endTurn()
 	d.locked(func() {
 		s.Sold, s.Oversold, s.OrdersPerS, s.P99 = run.Sold, run.Oversold, run.OrdersPerS, run.P99
-		run.LockExcluded = new(s.Fenced == 0)
 		if s.Ended == "" && s.Answered < s.Buyers {
 			s.Ended = cutOff
 		}

@@ -108,7 +108,8 @@ func (r Results) cards() (cards []*card) {
 		shapes := own.distinct(func(run Run) string { return run.Shape })
 		for i, run := range own {
 			cards = append(cards, &card{
-				Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: explain(run), OneOfShapes: len(shapes) > 1,
+				Run: run, ID: fmt.Sprintf("run-%s-%d", scenario.Name, i+1), Chart: chartOf(run), Story: explain(run, scenario),
+				OneOfShapes: len(shapes) > 1,
 			})
 		}
 	}

@@ -83,9 +83,9 @@ func (all runs) strategies() (names []string) {
 const mixJoint = " + "
 
 // strategies has one name, or those of a mix.
-func (c Case) strategies() []string { return strings.Split(c.Strategy, mixJoint) }
+func (r Run) strategies() []string { return strings.Split(r.Strategy, mixJoint) }
 
-func (c Case) uses(strategy string) bool { return slices.Contains(c.strategies(), strategy) }
+func (r Run) uses(strategy string) bool { return slices.Contains(r.strategies(), strategy) }
 
 func (all runs) names() string {
 	names := english.WordSeries(all.strategies(), "and")

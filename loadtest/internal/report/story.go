@@ -3,7 +3,9 @@ package report
 import (
 	"fmt"
 
+	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/story"
 	"shop/loadtest/internal/trace"
 	"shop/loadtest/internal/workload"
@@ -16,10 +18,15 @@ type explanation struct {
 }
 
 // explain returns nil if the run's trace shows nothing to tell.
-func explain(run Run) *explanation {
+func explain(run Run, of Scenario) *explanation {
 	o, totals := run.Overlap, fmt.Sprintf("%s sold of %s stocked.", count(run.Sold), count(run.Stocked))
 	facts := story.Facts{
-		Scenario: run.Scenario, Strategy: run.Strategy, Lease: run.Lease, ManyProducts: run.Shape != "" && run.Shape != workload.Hot.Name, Overlap: o,
+		Kind:         cluster.Kind(run.Kind),
+		NeverBatches: run.NeverBatches,
+		Cause:        of.Cause,
+		Frozen:       of.Column == lab.FrozenColumn,
+		ManyProducts: run.Shape != "" && run.Shape != workload.Hot.Name,
+		Overlap:      o,
 	}
 	var sum string
 	switch {

@@ -85,7 +85,7 @@ func TestWhatWentWrongIsPlainWithoutVerbose(t *testing.T) {
 		case run.Scenario == "sale" && run.Strategy == "none": // as with stock left over
 			run.Oversold = 0
 		case run.Scenario == "sale" && run.Strategy == "pg-row":
-			*run = report.Unjudged(run.Case, check.Skipped, "no server")
+			*run = report.Run{Case: run.Case, Verdict: check.Skipped, Note: "no server"}
 		}
 	}
 	says(t, printed(results), "/ 7!", "none 0, failed", "pg-row skipped", "2 of 19 runs did not go as expected", "redis oversold 7 units, which must not happen",

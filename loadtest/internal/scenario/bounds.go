@@ -44,8 +44,8 @@ func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
 	return check.Bounds{Resume: times(cmp.Or(s.bounds.resume, usualResume)), Outage: times(s.bounds.outage), OthersLatency: times(s.bounds.othersLatency)}
 }
 
-// StateBounds says in sentences how well the shop must keep selling, and how soon it must recover.
-func (s Scenario) StateBounds(ttl time.Duration) string {
+// stateBounds says in sentences how well the shop must keep selling, and how soon it must recover.
+func (s Scenario) stateBounds(ttl time.Duration) string {
 	var sentences []string
 	say := func(format string, bound time.Duration) {
 		if bound > 0 {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/stack"
 )
@@ -30,7 +31,7 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 // trickleRate is 50 buyers a second, or fewer under a long lease, so that the stock outlasts the fault.
-func (t *trial) trickleRate() int { return int(50 * restartTTL / max(t.ttl, restartTTL)) }
+func (t *trial) trickleRate() int { return int(50 * restartTTL / max(t.LockTTL, restartTTL)) }
 
 // A trickle is buyers of one product who come at a steady rate. The zero value sends none.
 type trickle struct {
@@ -63,55 +64,76 @@ func (r *trickle) pause() bool {
 	return true
 }
 
-// underLoad runs inject, which returns the evidence that its fault landed, while buyers trickle in at urls.
-func (t *trial) underLoad(ctx context.Context, urls func() []string, inject func() (string, error)) error {
-	t.trickle = trickle{buyers: t.buyers, load: traffic.Load{URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: t.firstProduct, ReplaceBusy: true}}
-	t.trickle.resume(ctx)
-	err := t.awaitSales(ctx, time.Time{}, int64(t.trickleRate()/2))
-	if err == nil {
-		t.evidence, err = inject()
-	}
-	tooLate := err == nil && t.missesResume(t.trickle.flowing)
-	if t.trickle.pause(); tooLate { // the judge needs no more of a service that has not resumed
-		return nil
-	}
-	return t.sellOut(ctx, urls, err)
+// An injection is a fault from its start to its end. It returns the evidence that it landed, or a fault.ErrMissed.
+type injection func(live, context.Context) (evidence string, err error)
+
+// inject makes a step of a fault. One that misses leaves a run that can still be judged, but not passed.
+func (t *trial) inject(strike injection) []lab.Step {
+	return []lab.Step{t.step(func(l live, ctx context.Context) error {
+		evidence, err := strike(l, ctx)
+		if errors.Is(err, fault.ErrMissed) {
+			l.Fault.Missed = err.Error()
+			return nil
+		}
+		l.Fault.Evidence = evidence
+		return err
+	})}
 }
 
-func (t *trial) awaitSales(ctx context.Context, since time.Time, n int64) error {
+// underTrickle completes a script: the fault strikes while buyers trickle in at urls, and the rush follows.
+func (t *trial) underTrickle(s script, urls func() []string, strike injection) script {
+	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+		t.trickle = trickle{buyers: l.Buyers, load: traffic.Load{
+			URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: l.firstProduct, ReplaceBusy: true,
+		}}
+		t.trickle.resume(ctx)
+		return l.awaitSales(ctx, time.Time{}, int64(t.trickleRate()/2))
+	})
+	s.faults = t.inject(strike)
+	s.workload.Finish = t.step(func(l live, ctx context.Context) error {
+		if t.beforeStopping != nil {
+			defer t.beforeStopping()
+		}
+		tooLate := l.Fault.Missed == "" && l.missesResume(t.trickle.flowing)
+		t.trickle.pause()
+		if tooLate { // the judge needs no more of a service that has not resumed
+			return nil
+		}
+		return l.sellOut(ctx, urls)
+	})
+	return s
+}
+
+func (l live) awaitSales(ctx context.Context, since time.Time, n int64) error {
 	return stack.Await(ctx, fmt.Sprint(n, " sales"), func(context.Context) error {
-		if sold := t.salesSince(since); sold < n {
+		if sold := l.salesSince(since); sold < n {
 			return fmt.Errorf("only %d", sold)
 		}
 		return nil
 	})
 }
 
-func (t *trial) firstProduct(uint64) []string { return t.buyers.SKUs[:1] }
+func (l live) firstProduct(uint64) []string { return l.Buyers.SKUs[:1] }
 
-// sellOut ends a run with the rush, unless its fault ended in an error other than a miss.
-func (t *trial) sellOut(ctx context.Context, urls func() []string, faultErr error) error {
-	if errors.Is(faultErr, fault.ErrMissed) {
-		t.evidence, t.record.Doubt = "", faultErr.Error()
-	} else if faultErr != nil {
-		return faultErr
-	}
-	t.buyers.Settle(ctx, urls()[0])
-	t.buyers.Run(ctx, traffic.Load{URLs: urls, InFlight: 64, Cart: t.firstProduct, Count: faultStock + 100, Duration: patience})
-	t.buyers.Settle(ctx, urls()[0])
-	t.probe(ctx)
-	return nil
+// sellOut ends a run with the rush.
+func (l live) sellOut(ctx context.Context, urls func() []string) error {
+	l.Buyers.Settle(ctx, urls()...)
+	l.Buyers.Run(ctx, traffic.Load{
+		URLs: urls, InFlight: 64, Cart: l.firstProduct, Count: faultStock + 100, Duration: patience,
+	})
+	return l.probe(ctx)
 }
 
 // missesResume waits for the first sale after the fault, and reports whether its bound passed first.
 // It gives up with the trickle, since only the rush can then bring a sale.
-func (t *trial) missesResume(trickling context.Context) bool {
+func (l live) missesResume(trickling context.Context) bool {
+	isSaleSince := func(a traffic.Attempt) bool { return l.Fault.ShowsSelling(a) && a.End.After(l.Fault.Healthy) }
 	for trickling.Err() == nil {
-		if slices.ContainsFunc(t.buyers.Attempts(), func(a traffic.Attempt) bool { return t.record.ShowsSelling(a) && a.End.After(t.record.Healthy) }) {
+		if slices.ContainsFunc(l.Buyers.Attempts(), isSaleSince) {
 			sleep(trickling, 200*time.Millisecond) // for the chart to show the trickle again
 			return false
 		}
-		if time.Since(t.record.Healthy) > t.record.Bounds.Resume {
+		if time.Since(l.Fault.Healthy) > l.Bounds.Resume {
 			return true
 		}
 		sleep(trickling, 25*time.Millisecond)
@@ -120,20 +142,21 @@ func (t *trial) missesResume(trickling context.Context) bool {
 }
 
 // probe asks each instance to decide one request.
-func (t *trial) probe(ctx context.Context) {
-	for _, url := range t.fleet.URLs() {
-		probe, cancel := context.WithTimeout(ctx, patience+t.ttl)
-		if err := t.buyers.Insist(probe, url, t.buyers.NewKey(), 100); err != nil {
-			t.record.Stuck = append(t.record.Stuck, err.Error())
+func (l live) probe(ctx context.Context) error {
+	for _, url := range l.fleet.URLs() {
+		probe, cancel := context.WithTimeout(ctx, patience+l.LockTTL)
+		if err := l.Buyers.Insist(probe, url, l.Buyers.NewKey(), 100); err != nil {
+			l.Stuck = append(l.Stuck, err.Error())
 		}
 		cancel()
 	}
+	return nil
 }
 
 // alongside sends more buyers, and returns a function that waits for their answers.
-func (t *trial) alongside(ctx context.Context, load traffic.Load) (wait func()) {
+func (l live) alongside(ctx context.Context, load traffic.Load) (wait func()) {
 	load.InFlight, load.Count = faultStock, cmp.Or(load.Count, faultStock)
 	var sending sync.WaitGroup
-	sending.Go(func() { t.buyers.Run(ctx, load) })
+	sending.Go(func() { l.Buyers.Run(ctx, load) })
 	return sending.Wait
 }

@@ -13,7 +13,9 @@ import (
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/chaos"
 	"shop/loadtest/internal/check"
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
 	"shop/loadtest/stack"
 )
 
@@ -21,32 +23,32 @@ import (
 const chaosLength = 22 * time.Second
 
 // chaosJobs has a job for each repeat, with the next seed. It has none if no chosen strategy is safe.
-func (o Choices) chaosJobs(sc Scenario) (jobs []Job) {
+func chaosJobs(s Scenario, o Choices) (jobs []Job) {
 	var candidates []chaos.Instance
-	for _, s := range o.Strategies.Where(sc.Needs.MetBy) {
-		candidates = append(candidates, chaos.Instance{Strategy: s.Name, Server: string(s.Server)})
+	for _, strategy := range o.Strategies.Where(s.Needs.MetBy) {
+		candidates = append(candidates, chaos.Instance{Strategy: strategy.Name, Server: string(strategy.Server)})
 	}
 	if candidates == nil {
 		return nil
 	}
 	for i := range uint64(o.Repeat) {
 		plan := chaos.Draw(o.Workload.Seed+i, cmp.Or(o.ChaosLength, chaosLength), candidates)
-		c := report.Case{
-			Scenario: sc.Name, Seed: &plan.Seed, Shape: "custom", Fencing: true, Renew: true, BatchMax: defaultBatch, Expected: check.Passed,
-		}
 		var names []string
+		anyLease := false
 		for _, instance := range plan.Instances {
-			names, c.Lease = append(names, instance.Strategy), c.Lease || o.Strategies.Named(instance.Strategy).IsLease()
+			names = append(names, instance.Strategy)
+			anyLease = anyLease || o.Strategies.Named(instance.Strategy).IsLease()
 		}
-		c.Strategy = strings.Join(names, " + ")
-		// The trial's own buyers stay at home, but need a shape.
-		jobs = append(jobs, Job{Case: c, Scenario: sc, Workload: o.workloadsOf(sc)[0], chaos: &plan})
+		j := s.usualJob(o, cluster.Strategy{Name: strings.Join(names, " + ")}, workload.Workload{})
+		j.chaos, j.Instances = &plan, len(plan.Instances)
+		j.Seed, j.Shape, j.Lease = &plan.Seed, "custom", anyLease
+		jobs = append(jobs, j)
 	}
 	return jobs
 }
 
-// A storm is a run of chaos under way. It has servers of its own, and each instance reaches them by links of its own.
-type storm struct {
+// A chaosRun is a lab.System with servers of its own. Each instance reaches them by links of its own.
+type chaosRun struct {
 	*trial
 	plan    chaos.Plan
 	servers *cluster.Servers
@@ -55,82 +57,95 @@ type storm struct {
 	// barriers keep two faults from using one instance's barrier at once.
 	barriers map[string]*sync.Mutex
 	shop     *chaos.Shop
-	buying   sync.WaitGroup
+
+	buying, reading         sync.WaitGroup
+	stopBuying, stopReading context.CancelFunc
 
 	// noting guards the history while faults strike.
 	noting  sync.Mutex
 	history chaos.History
 }
 
-func (t *trial) runChaos(ctx context.Context) (report.Run, error) {
-	s := &storm{
-		trial: t, plan: *t.chaos, history: chaos.History{Plan: *t.chaos, Bounds: t.record.Bounds},
-		databaseLinks: map[string]*cluster.Link{}, lockLinks: map[string]*cluster.Link{}, barriers: map[string]*sync.Mutex{},
+func (t *trial) prepareChaos(ctx context.Context) (script, error) {
+	s := &chaosRun{
+		trial:         t,
+		plan:          *t.chaos,
+		history:       chaos.History{Plan: *t.chaos, Bounds: t.Bounds},
+		databaseLinks: map[string]*cluster.Link{},
+		lockLinks:     map[string]*cluster.Link{},
+		barriers:      map[string]*sync.Mutex{},
 	}
 	err := s.start(ctx)
 	if missing, ok := errors.AsType[*stack.MissingError](err); ok {
-		return report.Unjudged(t.Case, check.Skipped, missing.Error()), nil
+		return script{}, &lab.SkipError{Why: missing.Error()}
 	} else if err != nil {
-		return report.Run{}, err
+		return script{}, err
 	}
-	err = errors.Join(s.play(ctx), s.readLedgers(ctx))
+	return script{
+		system:   s,
+		workload: lab.Workload{Begin: s.begin, Finish: s.finish},
+		faults:   s.faults(),
+		save:     s.save,
+	}, nil
+}
+
+// Stock creates the products of the plan. Its buyers are the chaos.Shop's, so the sale that it returns stays empty.
+func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ int64) (_ *traffic.Sale, err error) {
+	urls := map[string]string{}
+	for _, instance := range s.plan.Instances {
+		urls[instance.Name] = s.fleet.Instance(instance.Name).URL()
+	}
+	s.fleet.Trace.Follow(s.plan.SKUs()...)
+	s.shop, err = chaos.Open(ctx, s.plan, s.fleet.Client, urls)
+	return s.fleet.Client.NewSaleOf(workload.Hot, seed), err
+}
+
+// URLs lists the instances that are running.
+func (s *chaosRun) URLs() []string { return s.fleet.URLs() }
+
+// Inspect completes the chaos history, which has the ledger.
+func (s *chaosRun) Inspect(ctx context.Context, _ *traffic.Sale) (seen lab.Inspection, err error) {
+	err = s.readLedgers(ctx)
 	for _, name := range s.fleet.Names() {
 		err = errors.Join(err, s.noteExit(s.fleet.Stop(ctx, name)))
 	}
 	s.history.Calls, s.history.Feed = s.shop.Recorded()
-	if ctx.Err() != nil && !errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return report.Run{}, ctx.Err()
-	}
-	var run report.Run
-	if err != nil {
-		run = report.Unjudged(t.Case, check.Inconclusive, err.Error())
-	} else {
-		run = s.measure(ctx, chaos.Judge(s.history))
-	}
-	if run.Verdict != check.Passed || s.lab.KeepAll {
-		if run.History, err = s.keep(); err != nil {
-			run.Note = strings.TrimPrefix(run.Note+"; the history could not be kept: "+err.Error(), "; ")
-		}
-	}
-	return run, nil
+	seen.Counters, seen.AllCounted = s.fleet.Counters(ctx)
+	return seen, err
 }
 
-func (s *storm) start(ctx context.Context) (err error) {
+func (s *chaosRun) start(ctx context.Context) (err error) {
 	var wanted []cluster.Server
 	for _, instance := range s.plan.Instances {
 		wanted = append(wanted, cluster.Server(instance.Server))
 	}
-	if s.servers, err = cluster.StartServers(ctx, s.stack, nil, wanted...); err != nil {
+	if s.servers, err = cluster.StartServers(ctx, s.fleet.Stack, nil, wanted...); err != nil {
 		return err
 	}
 	for server, about := range s.servers.Descriptions {
-		s.shared.Describe(server, about)
+		s.runner.Servers.Describe(server, about)
 	}
 	maps.Copy(s.fleet.Settings, with(s.servers.Settings, stack.Settings{"LOCK_WAIT": chaos.LockWait.String(), "SIMULATED_WORK": s.plan.Work.String()}))
 	if err := errors.Join(s.servers.Lacking(), s.fleet.UseScratchSchema(ctx)); err != nil {
 		return err
 	}
-	urls := map[string]string{}
 	for _, instance := range s.plan.Instances {
 		if err := s.startInstance(ctx, instance); err != nil {
 			return err
 		}
-		urls[instance.Name] = s.fleet.Instance(instance.Name).URL()
 	}
-	s.fleet.Trace.Follow(s.plan.SKUs()...)
-	s.shop, err = chaos.Open(ctx, s.plan, s.fleet.Client, urls)
-	return err
+	return nil
 }
 
-func (s *storm) startInstance(ctx context.Context, instance chaos.Instance) (err error) {
+func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (err error) {
 	name := instance.Name
 	s.barriers[name] = new(sync.Mutex)
-	if s.databaseLinks[name], err = s.link(ctx, s.servers, cluster.Postgres); err != nil {
+	if s.databaseLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Postgres); err != nil {
 		return err
 	}
 	settings := with(s.databaseLinks[name].Settings, stack.Settings{"LOCK_STRATEGY": instance.Strategy})
 	if instance.Server != "" {
-		if s.lockLinks[name], err = s.link(ctx, s.servers, cluster.Server(instance.Server)); err != nil {
+		if s.lockLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Server(instance.Server)); err != nil {
 			return err
 		}
 		maps.Copy(settings, s.lockLinks[name].Settings)
@@ -138,34 +153,39 @@ func (s *storm) startInstance(ctx context.Context, instance chaos.Instance) (err
 	return s.fleet.Start(ctx, name, settings)
 }
 
-// play keeps buyers coming through all the faults, and until each instance has recovered or missed its bound.
-func (s *storm) play(ctx context.Context) error {
-	var reader sync.WaitGroup
-	defer reader.Wait()
-	reading, stopReading := context.WithCancel(ctx)
-	defer stopReading()
-	reader.Go(func() { s.shop.Follow(reading) })
+// begin starts the feed's reader, loses the reply to a commit, and then lets the buyers come.
+func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
+	r.Chaos = &s.history
+	var reading, open context.Context
+	reading, s.stopReading = context.WithCancel(ctx)
+	s.reading.Go(func() { s.shop.Follow(reading) })
 
-	defer s.buying.Wait()
-	open, closeDoors := context.WithCancel(ctx)
-	defer closeDoors()
 	s.history.Began = chaos.Now()
 	if err := s.inject(ctx, s.plan.Prelude); err != nil {
 		return err
 	}
 	s.buying.Wait() // for the answer to the commit whose reply was lost, before another fault can take it away
+	open, s.stopBuying = context.WithCancel(ctx)
 	s.buying.Go(func() { s.shop.Buy(ctx, open) })
+	return nil
+}
 
-	err := s.injectAll(ctx)
-	probing, stopProbing := context.WithTimeout(ctx, s.history.Bounds.Resume)
+// finish keeps the buyers coming until each instance has recovered, or has missed its bound.
+func (s *chaosRun) finish(ctx context.Context, _ *lab.Recording) error {
+	probing, stopProbing := context.WithTimeout(ctx, s.Bounds.Resume)
 	defer stopProbing()
 	s.shop.Probe(probing)
 	s.history.Ended = chaos.Now()
-	return err
+
+	s.stopBuying()
+	s.buying.Wait()
+	s.stopReading()
+	s.reading.Wait()
+	return nil
 }
 
 // readLedgers lets the last reservations expire, and then reads the ledger and the feed as of one moment.
-func (s *storm) readLedgers(ctx context.Context) error {
+func (s *chaosRun) readLedgers(ctx context.Context) error {
 	// Reservations last two seconds at most. It is for the judge to find one that outlives the bound as well.
 	deadline, turn := time.Now().Add(2*time.Second+s.history.Bounds.Resume), 0
 	return stack.Await(ctx, "the ledger and the feed to come to rest", func(ctx context.Context) (err error) {
@@ -187,7 +207,7 @@ func (s *storm) readLedgers(ctx context.Context) error {
 	})
 }
 
-func (s *storm) reservations(ctx context.Context) (n int, err error) {
+func (s *chaosRun) reservations(ctx context.Context) (n int, err error) {
 	conn, err := stack.Connect(ctx, s.fleet.Schema.URL)
 	if err != nil {
 		return 0, err

@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/chaos"
 	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/stack"
 )
 
-// injectAll returns when every fault of the plan is over.
-func (s *storm) injectAll(ctx context.Context) error {
-	var faults errgroup.Group
+// faults has a step for each fault of the plan, which waits for its time.
+func (s *chaosRun) faults() (steps []lab.Step) {
 	// The plan keeps the faults of one part apart, but a restart may take longer than planned.
 	parts := map[string]*sync.Mutex{}
 	for _, f := range s.plan.Faults {
@@ -24,26 +22,27 @@ func (s *storm) injectAll(ctx context.Context) error {
 			parts[f.Part()] = new(sync.Mutex)
 		}
 		part := parts[f.Part()]
-		faults.Go(func() error {
+		steps = append(steps, func(ctx context.Context, _ *lab.Recording) error {
 			sleep(ctx, f.After)
 			part.Lock()
 			defer part.Unlock()
-			if err := s.inject(ctx, f); err != nil && !errors.Is(err, fault.ErrMissed) {
+			err := s.inject(ctx, f)
+			if err != nil && !errors.Is(err, fault.ErrMissed) {
 				return fmt.Errorf("%s: %w", f, err)
 			}
 			return nil
 		})
 	}
-	return faults.Wait()
+	return steps
 }
 
-func (s *storm) faultOf(f chaos.Fault) fault.Fault {
+func (s *chaosRun) faultOf(f chaos.Fault) fault.Fault {
 	members := s.servers.Local[cluster.Server(f.Target)]
 	switch f.Kind {
 	case chaos.FreezeInstance:
 		return fault.Freeze(s.fleet.Instance(f.Target).Process)
 	case chaos.KillInstance:
-		return fault.KillInstance(s.fleet, f.Target)
+		return fault.KillInstance(s.fleet.Fleet, f.Target)
 	case chaos.CutDatabase:
 		return fault.Cut(s.databaseLinks[f.Target], stack.Down)
 	case chaos.SilenceDatabase:
@@ -65,7 +64,7 @@ func (s *storm) faultOf(f chaos.Fault) fault.Fault {
 	}
 }
 
-func (s *storm) inject(ctx context.Context, f chaos.Fault) error {
+func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -84,8 +83,8 @@ func (s *storm) inject(ctx context.Context, f chaos.Fault) error {
 
 // strikeHolder sends an instance a buyer first, and strikes when that buyer's batch stands at the barrier.
 // Other faults may keep the instance from its lock. Then this one strikes without a holder.
-func (s *storm) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.Fault) error {
-	wait := s.ttl / 2
+func (s *chaosRun) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.Fault) error {
+	wait := s.LockTTL / 2
 	if f == s.plan.Prelude { // no other fault can be in the way
 		wait = patience
 	}
@@ -121,7 +120,7 @@ func (s *storm) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.Faul
 }
 
 // noteExit gives the judge an instance that ended unasked, or badly. It returns any other error.
-func (s *storm) noteExit(err error) error {
+func (s *chaosRun) noteExit(err error) error {
 	exit, ok := errors.AsType[*cluster.ExitError](err)
 	if !ok {
 		return err

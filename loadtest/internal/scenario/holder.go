@@ -16,8 +16,8 @@ import (
 // holderName is the instance that faults are aimed at. It gets one buyer, and the others get the rest.
 const holderName = "A"
 
-// An aim is a fault that must strike the holder of the lock, between its read and its write.
-type aim struct {
+// A holderFault is a fault that must strike the holder of the lock, between its read and its write.
+type holderFault struct {
 	fault fault.Fault
 	// settings are the holder's own.
 	settings stack.Settings
@@ -32,10 +32,9 @@ type aim struct {
 // A holder is the instance that stands at the barrier.
 type holder struct {
 	*cluster.Holder
-	*trial
+	live
 	read trace.Step
-	// buyer is the key of its one order, and answer waits for the answer to that.
-	buyer  string
+	// answer waits for the answer to its one order.
 	answer func() traffic.Attempt
 	// overtaking is the first write that another instance made meanwhile, if any.
 	overtaking trace.Step
@@ -43,76 +42,78 @@ type holder struct {
 	blockedAll bool
 }
 
+// holdersBuyer is the key of the one order that the holder gets.
+const holdersBuyer = "the-holders-buyer"
+
 // atHolder makes a scenario of a fault. prepare starts the servers and links that the fault harms.
-func atHolder(prepare func(*trial, context.Context) (aim, error)) func(*trial, context.Context) error {
-	return func(t *trial, ctx context.Context) error {
-		a, err := prepare(t, ctx)
-		if err == nil {
-			err = t.openFor(ctx, a)
-		}
+func atHolder(prepare func(*trial, context.Context) (holderFault, error)) func(*trial, context.Context) (script, error) {
+	return func(t *trial, ctx context.Context) (script, error) {
+		f, err := prepare(t, ctx)
 		if err != nil {
-			return err
+			return script{}, err
 		}
-		return t.underLoad(ctx, traffic.At(t.fleet.URLsBut(holderName)...), func() (string, error) { return t.strike(ctx, a) })
+		s, err := t.startFor(ctx, f)
+		if err != nil {
+			return script{}, err
+		}
+		strike := func(l live, ctx context.Context) (string, error) { return l.strike(ctx, f) }
+		return t.underTrickle(s, traffic.At(t.fleet.URLsBut(holderName)...), strike), nil
 	}
 }
 
-func (t *trial) openFor(ctx context.Context, a aim) error {
-	if !a.unwritten { // its buyer must outwait the fault, or there would be nothing left to write
-		a.settings = with(a.settings, stack.Settings{"LOCK_WAIT": (t.ttl + 30*time.Second).String()})
+func (t *trial) startFor(ctx context.Context, f holderFault) (script, error) {
+	if !f.unwritten { // its buyer must outwait the fault, or there would be nothing left to write
+		f.settings = with(f.settings, stack.Settings{"LOCK_WAIT": (t.LockTTL + 30*time.Second).String()})
 	}
-	err := t.open(ctx, faultStock, a.settings)
-	if err == nil {
-		t.record.Holder = t.fleet.Instance(holderName).URL()
-	}
-	return err
+	return t.start(ctx, faultStock, f.settings)
 }
 
 // strike stops the holder at the barrier, and takes the fault's steps. It returns when the holder's buyer has an answer.
-func (t *trial) strike(ctx context.Context, a aim) (evidence string, err error) {
+func (l live) strike(ctx context.Context, a holderFault) (evidence string, err error) {
+	l.Fault.Holder = l.fleet.Instance(holderName).URL()
 	if err := a.fault.Prime.Do(ctx); err != nil {
 		return "", err
 	}
-	h, err := t.catch(ctx)
+	h, err := l.catch(ctx)
 	defer h.answer()
 	if err != nil {
 		return "", fault.Missed("instance " + holderName + " never got the lock")
 	}
 	defer h.Release()
 
-	t.record.Hit = time.Now()
+	l.Fault.Hit = time.Now()
 	if err := a.fault.Strike.Do(ctx); err != nil {
 		return "", err
 	}
-	t.markHealthy() // unless there is something to heal
+	l.markHealthy() // unless there is something to heal
 	evidence, err = a.wait(h, ctx)
-	if h.overtaking.Event != "" && !a.unwritten && t.trickle.pause() {
+	if h.overtaking.Event != "" && !a.unwritten && l.trickle.pause() {
 		// A commit that is under way could keep the row from the holder for so long that it drops its read.
-		defer t.trickle.resume(ctx)
+		defer l.trickle.resume(ctx)
 	}
 	h.Release()
 	if a.fault.Heal != nil {
 		if err := a.fault.Heal(ctx); err != nil {
 			return "", err
 		}
-		t.markHealthy()
+		l.markHealthy()
 	}
-	if err == nil && t.Lease && !a.unwritten && !h.blockedAll {
+	if err == nil && l.Lease && !a.unwritten && !h.blockedAll {
 		err = h.awaitWrite(ctx)
 	}
 	return a.did + " " + evidence, err
 }
 
-func (t *trial) catch(ctx context.Context) (h *holder, err error) {
+func (l live) catch(ctx context.Context) (h *holder, err error) {
 	answered := make(chan traffic.Attempt, 1)
-	h = &holder{trial: t, buyer: t.holdersBuyer, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
+	h = &holder{live: l, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
 	catching, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	h.Holder, err = t.fleet.Catch(catching, holderName, h.buyer, func() {
-		go func() { answered <- t.buyers.Buy(ctx, t.record.Holder, h.buyer) }()
+	h.Holder, err = l.fleet.Catch(catching, holderName, holdersBuyer, func() {
+		go func() { answered <- l.Buyers.Buy(ctx, l.Fault.Holder, holdersBuyer) }()
 	})
 	if err == nil {
-		h.read = h.Reads[t.buyers.SKU]
+		h.read = h.Reads[l.Buyers.SKU]
 	}
 	return h, err
 }
@@ -130,7 +131,7 @@ func (h *holder) awaitWrite(ctx context.Context) error {
 // untilOvertaken waits for another instance to sell. If none does where the scenario
 // bounds the outage, the fault has landed all the same, and it is for the judge to find that.
 func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error) {
-	limit, outage := patience+h.ttl, h.record.Bounds.Outage
+	limit, outage := patience+h.LockTTL, h.Bounds.Outage
 	if outage > 0 {
 		limit = outage + time.Second
 	}
@@ -148,7 +149,7 @@ func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error
 // pastItsLease keeps the holder from writing for longer than a lease lasts. That also covers
 // the half second by which etcd can be late in ending one.
 func (h *holder) pastItsLease(ctx context.Context) (evidence string, err error) {
-	sleep(ctx, h.ttl+1500*time.Millisecond)
+	sleep(ctx, h.LockTTL+1500*time.Millisecond)
 	evidence = fmt.Sprintf("The holder had not written %.1f s after its read.", time.Since(h.read.Time).Seconds())
 	if !h.Renew {
 		_, err = h.untilOvertaken(ctx)

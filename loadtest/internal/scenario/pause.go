@@ -18,36 +18,49 @@ const (
 	buyersAround = 25
 )
 
-func (t *trial) pause(ctx context.Context) (err error) {
-	if err := t.openFor(ctx, aim{}); err != nil {
-		return err
+func (t *trial) pause(ctx context.Context) (script, error) {
+	s, err := t.startFor(ctx, holderFault{})
+	if err != nil {
+		return s, err
 	}
 	others := traffic.At(t.fleet.URLsBut(holderName)...)
-	send := func(n int) (wait func()) { return t.alongside(ctx, traffic.Load{URLs: others, Count: n}) }
+	send := func(ctx context.Context, l live, n int) (wait func()) {
+		return l.alongside(ctx, traffic.Load{URLs: others, Count: n})
+	}
 	served := func() {}
 
-	send(buyersAround)()
-	t.evidence, err = t.strike(ctx, aim{fault: fault.Freeze(t.fleet.Instance(holderName).Process), wait: func(h *holder, ctx context.Context) (string, error) {
-		served = send(BuyersWhileFrozen)
+	sellMeanwhile := func(h *holder, ctx context.Context) (string, error) {
+		served = send(ctx, h.live, BuyersWhileFrozen)
 		evidence, err := h.untilOvertaken(ctx)
 		if h.blockedAll {
 			return evidence, err
 		}
 		served()
-		if t.soldWhileFrozen = t.salesSince(t.record.Hit); t.soldWhileFrozen < BuyersWhileFrozen {
+		h.Fault.SoldWhileFrozen = h.salesSince(h.Fault.Hit)
+		if h.Fault.SoldWhileFrozen < BuyersWhileFrozen {
 			return "", fault.Missed(fmt.Sprintf("not all %d buyers were served during the freeze", BuyersWhileFrozen))
 		}
-		return fmt.Sprintf("%s %d units were sold before the holder woke.", evidence, t.soldWhileFrozen), nil
-	}})
-	served()
-	send(buyersAround)()
-	return t.sellOut(ctx, others, err)
+		return fmt.Sprintf("%s %d units were sold before the holder woke.", evidence, h.Fault.SoldWhileFrozen), nil
+	}
+	freeze := holderFault{fault: fault.Freeze(t.fleet.Instance(holderName).Process), wait: sellMeanwhile}
+
+	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+		send(ctx, l, buyersAround)()
+		return nil
+	})
+	s.faults = t.inject(func(l live, ctx context.Context) (string, error) { return l.strike(ctx, freeze) })
+	s.workload.Finish = t.step(func(l live, ctx context.Context) error {
+		served()
+		send(ctx, l, buyersAround)()
+		return l.sellOut(ctx, others)
+	})
+	return s, nil
 }
 
 // salesSince counts the buyers who came after a moment, and have been served.
-func (t *trial) salesSince(moment time.Time) (n int64) {
-	for _, a := range t.buyers.Attempts() {
-		if t.record.ShowsSelling(a) && a.Start.After(moment) {
+func (l live) salesSince(moment time.Time) (n int64) {
+	for _, a := range l.Buyers.Attempts() {
+		if l.Fault.ShowsSelling(a) && a.Start.After(moment) {
 			n++
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/chaos"
 	"shop/loadtest/internal/check"
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/workload"
 )
 
@@ -35,6 +35,9 @@ type Choices struct {
 
 	// Forget removes what a strategy has left under a prefix on one of the user's own servers.
 	Forget func(ctx context.Context, strategy, prefix string) error
+
+	// everything says that all scenarios were chosen. They bring the runs that the table has no column for.
+	everything bool
 }
 
 // Gave reports whether the user typed a flag.
@@ -42,130 +45,108 @@ func (o Choices) Gave(flag string) bool { return slices.Contains(o.Given, flag) 
 
 // A Job is one run to make.
 type Job struct {
-	report.Case
-	Scenario Scenario
-	Strategy cluster.Strategy
-	Workload workload.Workload
+	lab.Expectation
+	Scenario  Scenario
+	Strategy  cluster.Strategy
+	Workload  workload.Workload
+	Instances int
+	// comparesLocks marks the short runs of one product with a lock for each order, in which the locks differ most.
+	comparesLocks bool
 	// chaos is set in that scenario, which has no one strategy.
 	chaos *chaos.Plan
 }
 
-const (
-	defaultBatch = 512
-	// saleWork keeps a critical section open for long enough that writers without a lock are sure to meet.
-	saleWork = 20 * time.Millisecond
-	// unbatchedRounds is the fewest runs of one order a lock. The locks differ there, and only separate runs show all the noise.
-	unbatchedRounds = 5
-)
+const defaultBatch = 512
+
+// Chosen lists the scenarios that were asked for, in the order of the table.
+func (o Choices) Chosen() []Scenario {
+	return slices.DeleteFunc(slices.Clone(Table), func(s Scenario) bool { return !slices.Contains(o.Scenarios, s.Name) })
+}
 
 // Plan lists the runs in the order of the report.
 func (o Choices) Plan() (jobs []Job) {
-	for _, sc := range Table {
-		if !slices.Contains(o.Scenarios, sc.Name) {
-			continue
-		}
-		if sc.Name == "chaos" {
-			jobs = append(jobs, o.chaosJobs(sc)...)
-			continue
-		}
-		for i, w := range o.workloadsOf(sc) {
-			for round := range max(o.Repeat, unbatchedRounds) { // rounds are interleaved, so that a slow minute touches every strategy
-				for _, st := range o.Strategies {
-					if sc.Needs.MetBy(st) {
-						for _, c := range o.cases(sc, st, w.Shape, i == 0, round) {
-							jobs = append(jobs, Job{Case: c, Scenario: sc, Strategy: st, Workload: w})
-						}
-					}
-				}
-			}
+	o.everything = len(o.Scenarios) == len(Table)
+	for _, s := range o.Chosen() {
+		jobs = append(jobs, s.Jobs(o)...)
+	}
+	return jobs
+}
+
+// Jobs lists the scenario's runs.
+func (s Scenario) Jobs(o Choices) []Job {
+	if s.jobs != nil {
+		return s.jobs(s, o)
+	}
+	own := workload.Workload{Shape: cmp.Or(s.shape, workload.Hot), Seed: o.Workload.Seed}
+	return s.inRounds(o, o.Repeat, own, func(usual Job, _ int) []Job { return s.fencingOffAndOn(usual) })
+}
+
+// inRounds lists the variants of each strategy's usual job. Rounds are interleaved, so that a slow minute touches
+// every strategy.
+func (s Scenario) inRounds(o Choices, rounds int, w workload.Workload, variants func(Job, int) []Job) (jobs []Job) {
+	for round := range rounds {
+		for _, strategy := range o.Strategies.Where(s.Needs.MetBy) {
+			jobs = append(jobs, variants(s.usualJob(o, strategy, w), round)...)
 		}
 	}
 	return jobs
 }
 
-// workloadsOf fills in what the user left open. A fault has traffic of its own.
-func (o Choices) workloadsOf(sc Scenario) []workload.Workload {
-	if !sc.TakesWorkload {
-		return []workload.Workload{{Shape: cmp.Or(sc.shape, workload.Hot), Seed: o.Workload.Seed}}
+// usualJob has fencing and the watchdog on.
+func (s Scenario) usualJob(o Choices, strategy cluster.Strategy, w workload.Workload) Job {
+	j := Job{Scenario: s, Strategy: strategy, Workload: w, Instances: o.Instances}
+	if !s.faultless { // a fault needs a second instance, to overtake the holder
+		j.Instances = max(2, o.Instances)
 	}
-	first := o.Workload
-	first.Shape = cmp.Or(first.Shape, workload.Hot)
-	if sc.Name == "sale" && !o.Gave("work") {
-		first.Work = cmp.Or(first.Work, saleWork)
+
+	want := strategy.Expectation(j.Instances)
+	want.Scenario, want.Shape, want.BatchMax = s.Name, w.Shape.Name, cmp.Or(s.batchMax, defaultBatch)
+	want.MustExclude, want.Undisturbed = want.MustExclude && s.faultless, s.faultless
+	want.LockTTL = s.TTL(o.LockTTL)
+	want.Bounds, want.Shows, want.AddedToBatch = s.boundsAt(want.LockTTL), s.shows, w.AddedToBatch()
+	if s.TakesWorkload {
+		want.BatchMax = cmp.Or(o.BatchMax, defaultBatch)
+		want.MayPass = !strategy.IsSafe() && o.hasOwnTraffic()
 	}
-	if sc.Name == "sale" || o.choseShape() || !o.runsEverything() {
-		return []workload.Workload{first}
+	if strategy.Unbatched {
+		want.BatchMax = 1
 	}
-	second := first
-	second.Shape = workload.Store
-	return []workload.Workload{first, second}
+	if s.losesOrders {
+		want.Expected = check.Failed
+	}
+	j.Expectation = want
+	return j
 }
 
-func (o Choices) choseShape() bool { return o.Workload.Shape != workload.Shape{} }
+func (j Job) withoutFencing() Job {
+	j.Fencing = false
+	return j
+}
 
-// runsEverything reports whether all scenarios were chosen. They bring the runs that the table of results has no column for.
-func (o Choices) runsEverything() bool { return len(o.Scenarios) == len(Table) }
+// fencingOffAndOn lists the variants of a job with a fault.
+func (s Scenario) fencingOffAndOn(usual Job) (jobs []Job) {
+	if s.breaks == nil || !usual.Lease {
+		return []Job{usual}
+	}
+	watchdog := []bool{true}
+	if s.triesWithoutWatchdog && !usual.Strategy.Session {
+		watchdog = append(watchdog, false)
+	}
+	for _, renew := range watchdog {
+		on := usual
+		on.Renew = renew
+		off := on.withoutFencing()
+		if s.breaks(usual.Strategy, renew) {
+			off.Expected = check.Failed
+		}
+		jobs = append(jobs, off, on)
+	}
+	return jobs
+}
 
 // hasOwnTraffic reports whether the user chose traffic, which may be too gentle to make writers meet.
 func (o Choices) hasOwnTraffic() bool {
-	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.Gave("work")
-}
-
-// cases lists a strategy's runs in one round of a scenario. The comparisons of speed are made on the first shape only.
-func (o Choices) cases(sc Scenario, st cluster.Strategy, shape workload.Shape, firstShape bool, round int) (all []report.Case) {
-	usual := report.Case{
-		Scenario: sc.Name, Strategy: st.Name, Shape: shape.Name, Lease: st.IsLease(), Fencing: st.IsSafe(), Renew: true,
-		BatchMax: cmp.Or(sc.batchMax, defaultBatch), Expected: check.Passed, MustExclude: sc.faultless && st.IsSafe(),
-	}
-	if sc.TakesWorkload {
-		usual.BatchMax = cmp.Or(o.BatchMax, defaultBatch)
-	}
-	if !st.IsSafe() && (st.Unbatched || o.Instances > 1) || sc.losesOrders {
-		usual.Expected = check.Failed
-	}
-	single, unfenced := usual, usual
-	single.BatchMax, unfenced.Fencing = 1, false
-	if sc.Name == "throughput" && !st.Unbatched && shape == workload.Hot && o.BatchMax == 0 && o.Workload.Rate == 0 {
-		all = append(all, single)
-	}
-	switch {
-	case round >= o.Repeat:
-		return all
-	case st.Unbatched: // it has no queue to batch
-		return []report.Case{single}
-	case sc.breaks != nil && st.IsLease():
-		return fencingOffAndOn(sc, st, usual)
-	case st.IsLease() && sc.TakesWorkload && firstShape && (sc.Name == "sale" || o.choseShape() || o.runsEverything()):
-		all = append(all, unfenced)
-	}
-	return append(all, usual)
-}
-
-func fencingOffAndOn(sc Scenario, st cluster.Strategy, usual report.Case) (all []report.Case) {
-	for _, renew := range []bool{true, false} {
-		if !renew && (sc.Name != "slow" || st.Session) {
-			continue
-		}
-		on := usual
-		on.Renew = renew
-		off := on
-		if off.Fencing = false; sc.breaks(st, renew) {
-			off.Expected = check.Failed
-		}
-		all = append(all, off, on)
-	}
-	return all
-}
-
-// InstancesIn is how many a job starts. A fault needs a second one, to overtake the holder.
-func (o Choices) InstancesIn(j Job) int {
-	switch {
-	case j.chaos != nil:
-		return len(j.chaos.Instances)
-	case j.Scenario.faultless:
-		return o.Instances
-	}
-	return max(2, o.Instances)
+	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.Gave("work") || o.Gave("stock") || o.Gave("buyers")
 }
 
 // Lanes is how many fault runs go on at once. They mostly wait for leases to run out.

@@ -1,4 +1,5 @@
-// Package scenario has the table of scenarios, and runs one: a workload, a fault, and the verdict that is expected.
+// Package scenario has the table of scenarios. Each is a value that gives its own cases, their expected verdicts,
+// and the workload and faults of a run. No code asks for a scenario's name.
 package scenario
 
 import (
@@ -6,31 +7,51 @@ import (
 	"fmt"
 
 	"shop/loadtest/cluster"
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/workload"
 )
 
 // A Scenario is a row of the table.
 type Scenario struct {
 	Name, About string
+	// Title names its runs while they are made. Scenarios without one are shown together.
+	Title string
+	// Column and Cause are as in lab.Description.
+	Column lab.Column
+	Cause  string
 	// Needs says which strategies it applies to.
 	Needs Need
-	// TakesWorkload says that the traffic is the user's to choose. Otherwise shape and batchMax may replace the usual ones.
+	// TakesWorkload says that the traffic is the user's to choose, and Flags has the further ones that only it follows.
 	TakesWorkload bool
-	shape         workload.Shape
-	batchMax      int
-	// faultless says that nothing fails, so the fencing check must have nothing to do and sales must keep their pace.
-	faultless bool
+	Flags         []string
+	// Replicated says how it deploys each lock server, where that is not the usual single one.
+	Replicated map[cluster.Server]string
 
+	// jobs lists its runs. If it is nil, each strategy has one for each repeat, or several if breaks is set.
+	jobs func(Scenario, Choices) []Job
+	// details adds to About what the user's choices make of it.
+	details func(Choices, []Job) string
+	// prepare starts the servers and instances of a run, and says what is to happen to them.
+	prepare func(*trial, context.Context) (script, error)
+
+	// shape and batchMax replace the usual ones.
+	shape    workload.Shape
+	batchMax int
+	// faultless says that nothing fails, so the fencing check must have nothing to do and throughput must be sustained.
+	faultless bool
 	// breaks says whether a lease must oversell with fencing off. Without it, a fault runs with fencing on only.
 	breaks func(s cluster.Strategy, renew bool) bool
+	// triesWithoutWatchdog adds runs with LOCK_RENEW=false.
+	triesWithoutWatchdog bool
 	// losesOrders marks a fault that is past the invariants, and must be seen to break them.
 	losesOrders bool
 	bounds      bounds
+	shows       check.Invariant
 	// restarts says that a lock server must come back before a lease runs out.
 	restarts bool
 	// harms says that the fault touches a server or its network, and so needs servers that are not the user's.
 	harms bool
-	run   func(*trial, context.Context) error
 }
 
 // A Need is a test of a strategy, and what it asks for in words.
@@ -55,73 +76,120 @@ func onOneRedis(s cluster.Strategy, _ bool) bool          { return s.Server == c
 // Table holds the expected verdicts too: with fencing on, every safe strategy passes everywhere.
 var Table = []Scenario{
 	{
-		Name: "sale", Needs: anyStrategy, faultless: true, TakesWorkload: true, run: (*trial).sale,
-		About: "More buyers than a product has units.",
+		Name: "sale", Title: "Flash sale", Column: lab.SaleColumn, Needs: anyStrategy,
+		About:         "More buyers than a product has units.",
+		TakesWorkload: true, Flags: []string{"stock", "buyers"}, faultless: true,
+		jobs: saleJobs, details: saleDetails, prepare: (*trial).sale,
 	},
 	{
-		Name: "throughput", Needs: anyStrategy, faultless: true, TakesWorkload: true, run: (*trial).throughput,
-		About: "Ample stock, to measure speed.",
+		Name: "throughput", Title: "Throughput", Column: lab.ThroughputColumn, Needs: anyStrategy,
+		About:         "Ample stock, to measure speed.",
+		TakesWorkload: true, faultless: true,
+		jobs: throughputJobs, details: throughputDetails, prepare: (*trial).throughput,
 	},
+	Pause,
 	{
-		Name: "pause", Needs: safe, breaks: always, bounds: bounds{outage: 5}, run: (*trial).pause,
-		About: fmt.Sprintf("The holder of the lock is frozen (SIGSTOP) between its read and its write, until the other instances have sold %d units.", BuyersWhileFrozen),
-	},
-	{
-		Name: "slow", Needs: safe, breaks: withoutWatchdog, run: atHolder((*trial).slowWork),
+		Name: "slow", Needs: safe,
 		About: "The holder's work outlasts its lease, with the watchdog on and off.",
+		Cause: "It works for longer than its lease lasts. " +
+			"With the watchdog off nothing renews the lease, so it runs out.",
+		breaks: withoutWatchdog, triesWithoutWatchdog: true, prepare: atHolder((*trial).slowWork),
 	},
 	{
-		Name: "crash", Needs: safe, breaks: never, run: atHolder((*trial).killHolder),
-		About: "The holder gets kill -9 between its read and its write.",
+		Name: "crash", Needs: safe,
+		About:  "The holder gets kill -9 between its read and its write.",
+		breaks: never, prepare: atHolder((*trial).killHolder),
 	},
 	{
-		Name: "partition", Needs: lockServer, breaks: always, bounds: bounds{outage: 5}, harms: true, run: atHolder((*trial).cutOffLockServer),
-		About: "The holder is cut off from the lock server while it works, but not from PostgreSQL.",
+		Name: "partition", Needs: lockServer,
+		About:  "The holder is cut off from the lock server while it works, but not from PostgreSQL.",
+		Cause:  "It is cut off from the lock server. It cannot renew its lease, so the lease runs out.",
+		breaks: always, bounds: bounds{outage: 5}, harms: true, prepare: atHolder((*trial).cutOffLockServer),
 	},
 	{
-		Name: "failover", Needs: lockServer, breaks: onOneRedis, restarts: true, harms: true, run: atHolder((*trial).failOverLockServer),
-		About: "While the lock is held, part of a replicated lock server is killed; each run says which. Where the lock survives, the next sale waits for its holder.",
+		Name: "failover", Needs: lockServer,
+		About: "While the lock is held, part of a replicated lock server is killed; each run says which. " +
+			"Where the lock survives, the next sale waits for its holder.",
+		Cause: "The lock server fails over, and the lease does not survive that.",
+		Replicated: map[cluster.Server]string{
+			cluster.Redis:     "Redis has a replica and a Sentinel",
+			cluster.Etcd:      "etcd has three members",
+			cluster.ZooKeeper: "ZooKeeper has three members",
+		},
+		breaks: onOneRedis, restarts: true, harms: true, prepare: atHolder((*trial).failOverLockServer),
 	},
 	{
-		Name: "clock", Needs: majority, breaks: always, harms: true, run: atHolder((*trial).jumpClocks),
-		About: "Simulated: the holder's keys expire early on three of Redlock's five servers, as after a clock jump.",
+		Name: "clock", Needs: majority,
+		About:  "Simulated: the holder's keys expire early on three of Redlock's five servers, as after a clock jump.",
+		Cause:  "Its lease runs out early on a majority of the servers, as after a jump of their clocks.",
+		breaks: always, harms: true, prepare: atHolder((*trial).jumpClocks),
 	},
 	{
-		Name: "wipe", Needs: lease, breaks: always, restarts: true, harms: true, run: atHolder((*trial).wipeLockServer),
-		About: "While the lock is held, the lock server comes back empty, so fencing tokens go backwards.",
+		Name: "wipe", Needs: lease,
+		About:  "While the lock is held, the lock server comes back empty, so fencing tokens go backwards.",
+		Cause:  "The lock server comes back empty, and knows nothing of the lease.",
+		breaks: always, restarts: true, harms: true, prepare: atHolder((*trial).wipeLockServer),
 	},
 	{
-		Name: "db-crash", Needs: safe, breaks: never, harms: true, run: atHolder((*trial).loseCommitAndCrash),
-		About: "The reply to a commit is lost, then PostgreSQL gets kill -9 in mid-sale and restarts.",
+		Name: "db-crash", Needs: safe,
+		About:  "The reply to a commit is lost, then PostgreSQL gets kill -9 in mid-sale and restarts.",
+		breaks: never, harms: true, prepare: atHolder((*trial).loseCommitAndCrash),
 	},
 	{
-		Name: "switch", Needs: safe, breaks: always, run: (*trial).rollingSwitch,
-		About: "A rolling restart onto another strategy under load, so that two locks guard one product for a while.",
+		Name: "switch", Needs: safe,
+		About:  "A rolling restart onto another strategy under load, so that two locks guard one product for a while.",
+		Cause:  "In the middle of the switch the instances take different locks, so this lock keeps nobody out.",
+		breaks: always, prepare: (*trial).rollingSwitch,
 	},
 	{
-		Name: "stuck", Needs: safe, shape: stuckShape, bounds: bounds{othersLatency: 0.5}, run: (*trial).stuck,
-		About: "Another session locks one product's row. Many different carts wait for it, while other buyers want only what else is in those carts, or another product altogether.",
+		Name: "stuck", Needs: safe,
+		About: "Another session locks one product's row. Many different carts wait for it, while other buyers " +
+			"want only what else is in those carts, or another product altogether.",
+		shape: stuckShape, bounds: bounds{othersLatency: 0.5}, shows: check.KeepsSelling, prepare: (*trial).stuck,
 	},
 	{
-		Name: "overload", Needs: safe, faultless: true, batchMax: 1, run: (*trial).overload,
-		About: "After a calm start, far more buyers come than can be served, for 7.5 s: one order a lock, 20 ms of work in each, and LOCK_WAIT=2s.",
+		Name: "overload", Needs: safe,
+		About: "After a calm start, far more buyers come than can be served, for 7.5 s: a lock for each order, " +
+			"20 ms of work in each, and LOCK_WAIT=2s.",
+		faultless: true, batchMax: 1, shows: check.KeepsSelling, prepare: (*trial).overload,
 	},
 	{
-		Name: "db-partition", Needs: safe, bounds: bounds{outage: 5}, harms: true, run: atHolder((*trial).cutOffDatabase),
-		About: "The holder is silently cut off from PostgreSQL, but not from the lock server, and buyers keep coming to it.",
+		Name: "db-partition", Needs: safe,
+		About: "The holder is silently cut off from PostgreSQL, but not from the lock server, " +
+			"and buyers keep coming to it.",
+		Cause:  "It is cut off from PostgreSQL, so its write is delayed, and its lease ends.",
+		bounds: bounds{outage: 5}, harms: true, prepare: atHolder((*trial).cutOffDatabase),
 	},
 	{
-		Name: "db-failover", Needs: safe, bounds: bounds{resume: 10}, harms: true, run: atHolder((*trial).failOverDatabase),
-		About: "While the lock is held, PostgreSQL's primary goes silent for good, and its synchronous standby is promoted.",
+		Name: "db-failover", Needs: safe,
+		About: "While the lock is held, PostgreSQL's primary goes silent for good, " +
+			"and its synchronous standby is promoted.",
+		bounds: bounds{resume: 10}, harms: true, prepare: atHolder((*trial).failOverDatabase),
 	},
 	{
-		Name: "db-failover-lagging", Needs: safe, losesOrders: true, bounds: bounds{resume: 10}, harms: true, run: (*trial).promoteLaggingStandby,
-		About: "A control that shows where the invariants end: the primary dies, and a standby that lags is promoted. Orders that buyers were told of must be seen to be lost.",
+		Name: "db-failover-lagging", Needs: safe,
+		About: "A control that shows where the invariants end: the primary dies, and a standby that lags is " +
+			"promoted. Orders that buyers were told of must be seen to be lost.",
+		losesOrders: true, bounds: bounds{resume: 10}, harms: true, prepare: (*trial).promoteLaggingStandby,
 	},
-	{
-		Name: "chaos", Needs: safe, bounds: bounds{resume: 10, outage: 4}, harms: true,
-		About: "Three instances, on strategies drawn by the seed, serve every kind of request while random faults overlap. Answers, events and ledger must agree.",
-	},
+	Chaos,
+}
+
+// Pause is the frozen holder, whose story the dashboard tells too.
+var Pause = Scenario{
+	Name: "pause", Title: "Frozen holder", Column: lab.FrozenColumn, Needs: safe,
+	About: fmt.Sprintf("The holder of the lock is frozen (SIGSTOP) between its read and its write, "+
+		"until the other instances have sold %d units.", BuyersWhileFrozen),
+	Cause:  "It is frozen before it can write. A frozen process renews nothing, so its lease runs out.",
+	breaks: always, bounds: bounds{outage: 5}, prepare: (*trial).pause,
+}
+
+// Chaos is the scenario that a soak repeats.
+var Chaos = Scenario{
+	Name: "chaos", Needs: safe,
+	About: "Three instances, on strategies drawn by the seed, serve every kind of request while random faults " +
+		"overlap. Answers, events and ledger must agree.",
+	bounds: bounds{resume: 10, outage: 4}, harms: true, jobs: chaosJobs, prepare: (*trial).prepareChaos,
 }
 
 // Names lists the scenarios.
@@ -130,4 +198,14 @@ func Names() (names []string) {
 		names = append(names, s.Name)
 	}
 	return names
+}
+
+// Describe is what the results store of the scenario, given its jobs.
+func (s Scenario) Describe(o Choices, jobs []Job) lab.Description {
+	about := s.About
+	if s.details != nil {
+		about += " " + s.details(o, jobs)
+	}
+	bounds := s.stateBounds(s.TTL(o.LockTTL))
+	return lab.Description{Name: s.Name, About: about, Column: s.Column, Cause: s.Cause, Bounds: bounds}
 }

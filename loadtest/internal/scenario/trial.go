@@ -5,76 +5,98 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"shop/loadtest/cluster"
-	"shop/loadtest/internal/check"
-	"shop/loadtest/internal/report"
-	"shop/loadtest/internal/trace"
-	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/stack"
 )
 
-// A Lab is what the runs of one command share.
-type Lab struct {
+// A Runner is what the jobs of one command share.
+type Runner struct {
 	Choices
 	Servers *cluster.Servers
-	// Slowed leads to the servers by links that add the workload's round trips.
-	Slowed stack.Settings
-	// Dir gets the history of each run of chaos that does not pass, or with KeepAll of each.
+	// Dir gets the history of each chaos run that does not pass, or with KeepAll of each.
 	Dir     string
 	KeepAll bool
 }
 
-// Run makes one run. It returns an error only if it could not clean up: a run that fails is inconclusive.
-func (l Lab) Run(ctx context.Context, j Job) (report.Run, error) {
-	if why, missing := l.Servers.Missing[j.Strategy.Server]; missing {
-		return report.Unjudged(j.Case, check.Skipped, why.Error()), nil
-	}
-	if j.Scenario.harms && (l.Servers.IsOwn(j.Strategy.Server) || l.Servers.IsOwn(cluster.Postgres)) {
-		return report.Unjudged(j.Case, check.Skipped, "this fault would touch a server, and yours are left alone"), nil
-	}
-	own, err := stack.NewTemp(l.Shop)
-	if err != nil {
-		return report.Unjudged(j.Case, check.Inconclusive, err.Error()), nil //nolint:nilerr // the run has the error
-	}
-	defer own.Close()
-	t := newTrial(l, j, own)
-	run, err := t.run(ctx)
-	if err != nil {
-		run = report.Unjudged(j.Case, check.Inconclusive, err.Error())
-	}
-	return run, t.close(ctx)
+// A script is a prepared run: the arguments of lab.Run.
+type script struct {
+	system   lab.System
+	workload lab.Workload
+	faults   []lab.Step
+	// save, if set, keeps what is needed to look into the run, and returns the folder.
+	save func(lab.Result) (string, error)
 }
 
-// A trial is one run under way, with its own instances, schema and lock prefix.
+// A trial is a job with its own instances, schema and lock prefix.
 type trial struct {
 	Job
-	lab    Lab
-	shared *cluster.Servers
-	// ttl is LOCK_TTL. It is 0 where the service's default stands.
-	ttl time.Duration
-
-	stack *stack.Stack
-	fleet *cluster.Fleet
-	links []*cluster.Link
-	// beforeStopping, if set, ends a fault that would keep the run from being cleaned up.
+	runner Runner
+	fleet  *cluster.Scratch
+	// beforeStopping, if set, ends a fault that would keep the instances from stopping.
 	beforeStopping func()
+	trickle        trickle
+}
 
-	buyers       *traffic.Sale
-	trickle      trickle
-	holdersBuyer string
+// A live is a trial whose run is under way. Its methods are the steps of workloads and faults.
+type live struct {
+	*trial
+	*lab.Recording
+}
 
-	record check.Record
-	// speed replaces the figure for the whole run, if set.
-	speed *traffic.Speed
-	// evidence is how the run knows that its fault landed.
-	evidence        string
-	soldWhileFrozen int64
-	// offered is the buyers a second, if they came at one set rate, and generatorLimit why fewer were sent.
-	offered        int
-	generatorLimit string
+func (t *trial) step(take func(live, context.Context) error) lab.Step {
+	return func(ctx context.Context, r *lab.Recording) error { return take(live{t, r}, ctx) }
+}
+
+// Run makes and judges one run. A run that cannot be made is inconclusive, so its errors are only of tidying up.
+func (r Runner) Run(ctx context.Context, j Job) (lab.Result, error) {
+	t, err := r.newTrial(j)
+	if err != nil {
+		return lab.Judge(lab.History{Err: err}, j.Expectation), nil
+	}
+	limited, cancel := context.WithTimeout(ctx, 4*time.Minute+r.Duration+4*j.Bounds.Resume)
+	defer cancel()
+
+	s, err := j.Scenario.prepare(t, limited)
+	history := lab.History{Err: err}
+	if err == nil {
+		history = lab.Run(limited, s.system, s.workload, s.faults...)
+	}
+	result := lab.Judge(history, j.Expectation)
+
+	var saveErr error
+	if s.save != nil && ctx.Err() == nil {
+		result.History, saveErr = s.save(result)
+	}
+	return result, errors.Join(saveErr, t.close(ctx))
+}
+
+func (r Runner) newTrial(j Job) (*trial, error) {
+	if why, missing := r.Servers.Missing[j.Strategy.Server]; missing {
+		return nil, &lab.SkipError{Why: why.Error()}
+	}
+	if j.Scenario.harms && (r.Servers.IsOwn(j.Strategy.Server) || r.Servers.IsOwn(cluster.Postgres)) {
+		return nil, &lab.SkipError{Why: "this fault would touch a server, and yours are left alone"}
+	}
+	settings := with(r.Servers.Settings, stack.Settings{
+		"LOCK_STRATEGY":            j.Strategy.Name,
+		"FENCING":                  fmt.Sprint(j.Fencing),
+		"ALLOW_OVERSELL":           fmt.Sprint(!j.Fencing),
+		"LOCK_RENEW":               fmt.Sprint(j.Renew),
+		"BATCH_MAX":                fmt.Sprint(j.BatchMax),
+		"SIMULATED_WORK":           j.Workload.Work.String(),
+		"SIMULATED_WORK_PER_ORDER": j.Workload.WorkPerOrder.String(),
+	})
+	if j.LockTTL > 0 {
+		settings["LOCK_TTL"] = j.LockTTL.String()
+	}
+	if !j.Scenario.TakesWorkload { // a buyer can wait out a dead holder's lease
+		settings["LOCK_WAIT"] = (j.LockTTL + 8*time.Second).String()
+	}
+	fleet, err := cluster.NewScratch(r.Shop, settings)
+	return &trial{Job: j, runner: r, fleet: fleet}, err
 }
 
 func with(settings, more stack.Settings) stack.Settings {
@@ -84,132 +106,44 @@ func with(settings, more stack.Settings) stack.Settings {
 	return all
 }
 
-func newTrial(l Lab, j Job, own *stack.Stack) *trial {
-	t := &trial{Job: j, lab: l, shared: l.Servers, stack: own, ttl: j.Scenario.TTL(l.LockTTL)}
-	t.fleet = cluster.NewFleet(own, with(l.Servers.Settings, stack.Settings{
-		"LOCK_STRATEGY": j.Strategy.Name, "FENCING": fmt.Sprint(j.Fencing), "ALLOW_OVERSELL": fmt.Sprint(!j.Fencing),
-		"LOCK_RENEW": fmt.Sprint(j.Renew), "BATCH_MAX": fmt.Sprint(j.BatchMax),
-		"SIMULATED_WORK": j.Workload.Work.String(), "SIMULATED_WORK_PER_ORDER": j.Workload.WorkPerOrder.String(),
-	}))
-	if t.ttl > 0 {
-		t.fleet.Settings["LOCK_TTL"] = t.ttl.String()
+// start runs the instances together, and returns the script's frame. The first may have settings of its own.
+func (t *trial) start(ctx context.Context, stock int64, first stack.Settings) (script, error) {
+	servers := t.runner.Servers
+	err := errors.Join(
+		t.fleet.UseScratchSchema(ctx),
+		t.fleet.Delay(ctx, servers, cluster.Postgres, t.Workload.DatabaseRTT),
+		t.fleet.Delay(ctx, servers, t.Strategy.Server, t.Workload.LockRTT))
+	if err == nil {
+		err = t.fleet.StartAll(ctx, t.Instances, first)
 	}
-	if !j.Scenario.TakesWorkload { // a buyer can wait out a dead holder's lease
-		t.fleet.Settings["LOCK_WAIT"] = (t.ttl + 8*time.Second).String()
-	}
-	t.buyers = t.fleet.Client.NewSaleOf(j.Workload.Shape, j.Workload.Seed)
-	t.fleet.Trace.Follow(t.buyers.SKUs...)
-	t.holdersBuyer = t.buyers.NewKey()
-	t.record = check.Record{Undisturbed: j.Scenario.faultless, Bounds: j.Scenario.boundsAt(t.ttl), AddedToBatch: j.Workload.AddedToBatch()}
-	return t
+	return script{
+		system:   t.fleet,
+		workload: lab.Workload{Shape: t.Workload.Shape, Seed: t.Workload.Seed, Stock: stock},
+	}, err
 }
 
-func (t *trial) run(ctx context.Context) (run report.Run, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 4*time.Minute+t.lab.Duration+4*t.record.Bounds.Resume)
-	defer cancel()
-	if t.chaos != nil {
-		return t.runChaos(ctx)
-	}
-	err = t.Scenario.run(t, ctx)
+// close stops the instances, and removes what they left on the user's servers.
+func (t *trial) close(ctx context.Context) error {
 	if t.beforeStopping != nil {
 		t.beforeStopping()
 	}
-	if err != nil {
-		return run, err
-	}
-	if err := t.fleet.StopAll(ctx); err != nil {
-		return run, err
-	}
-	t.record.Attempts = t.buyers.Attempts()
-	if t.record.Ledgers, err = check.ReadLedgers(ctx, t.fleet.Schema.URL, t.buyers.SKUs...); err != nil {
-		return run, err
-	}
-
-	run = report.Measure(t.Case, t.record)
-	run.JudgeLock(t.fleet.Counters(ctx))
-	run.OfferedPerS, run.GeneratorLimit = float64(t.offered), t.generatorLimit
-	if !t.Strategy.IsSafe() && t.lab.hasOwnTraffic() {
-		run.ExcuseGentleLoad()
-	}
-	if t.speed != nil {
-		run.SetSpeed(*t.speed)
-	}
-	t.explain(&run)
-	if run.Fault != nil {
-		run.Fault.Evidence, run.Fault.LockTTL, run.Fault.SoldWhileFrozen = strings.TrimSpace(t.evidence), report.Millis(t.ttl), t.soldWhileFrozen
-	}
-	return run, nil
-}
-
-// explain keeps the steps of the trace that the run's story is told from.
-func (t *trial) explain(run *report.Run) {
-	if t.Strategy.Kind == cluster.Conditional { // its batches overlap by design, and its writes subtract
-		return
-	}
-	steps, concurrency := t.fleet.Trace.Steps(), trace.ConcurrencyOf(t.Strategy.Name)
-	if concurrency == trace.OneAtATime {
-		run.Overlap = trace.FirstOverlap(steps)
-	}
-	if run.Verdict == check.Failed && !run.Fencing {
-		run.Account = trace.Explain(steps, concurrency)
-	}
-}
-
-// close stops the instances, and removes what they left on shared servers.
-func (t *trial) close(ctx context.Context) (err error) {
-	for _, link := range t.links {
-		link.Set(stack.Up)
-		defer link.Close()
-	}
-	for _, name := range t.fleet.Names() {
-		t.fleet.Instance(name).Thaw()
-	}
-	_ = t.fleet.StopAll(ctx) // any that are left belong to a run that has failed already
-	schema := t.fleet.Schema
-	if schema == nil {
+	servers, err := t.runner.Servers, t.fleet.Close(ctx)
+	if t.fleet.Schema == nil {
 		return nil
 	}
-	if dropErr := schema.Drop(ctx); t.shared.IsOwn(cluster.Postgres) {
-		err = dropErr
+	if !servers.IsOwn(cluster.Postgres) { // it goes with its server
+		err = nil
 	}
-	if t.shared.IsOwn(t.Strategy.Server) {
+	if servers.IsOwn(t.Strategy.Server) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
-		err = errors.Join(err, t.lab.Forget(ctx, t.Strategy.Name, schema.Name))
+		err = errors.Join(err, t.runner.Forget(ctx, t.Strategy.Name, t.fleet.Schema.Name))
 	}
 	if err != nil {
-		return fmt.Errorf("removing the schema and lock prefix %s: %w", schema.Name, err)
+		return fmt.Errorf("removing the schema and lock prefix %s: %w", t.fleet.Schema.Name, err)
 	}
 	return nil
 }
 
-// open starts the instances together, and stocks the products. The first instance may have settings of its own.
-func (t *trial) open(ctx context.Context, stock int64, first stack.Settings) error {
-	if err := t.fleet.UseScratchSchema(ctx); err != nil {
-		return err
-	}
-	if t.Scenario.TakesWorkload {
-		maps.Copy(t.fleet.Settings, t.lab.Slowed)
-	}
-	count := t.lab.InstancesIn(t.Job)
-	if err := t.fleet.StartAll(ctx, count, first); err != nil {
-		return err
-	}
-	t.record.Stocked = stock
-	if len(t.buyers.SKUs) > 1 {
-		return check.OpenLedgers(ctx, t.fleet.Schema, t.buyers.SKUs, stock)
-	}
-	return t.fleet.Client.CreateProduct(ctx, t.fleet.URLs()[count-1], t.buyers.SKU, stock)
-}
-
-// link makes a way to a server that a fault can cut. It ends with the trial.
-func (t *trial) link(ctx context.Context, servers *cluster.Servers, to cluster.Server) (*cluster.Link, error) {
-	link, err := servers.Link(ctx, to)
-	if err == nil {
-		t.links = append(t.links, link)
-	}
-	return link, err
-}
-
 // markHealthy marks the moment from which sales must resume.
-func (t *trial) markHealthy() { t.record.Healthy = time.Now() }
+func (l live) markHealthy() { l.Fault.Healthy = time.Now() }

@@ -8,13 +8,17 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"shop/loadtest/cluster"
 	"shop/loadtest/internal/trace"
 )
 
 // Facts are what a story is told from. Each sentence rests on a step of the trace, or on how the strategy works.
 type Facts struct {
-	Scenario, Strategy string
-	Lease              bool
+	Kind         cluster.Kind
+	NeverBatches bool
+	// Cause is the scenario's reason why a lease no longer kept others out. Frozen says that the holder was frozen.
+	Cause  string
+	Frozen bool
 	// ManyProducts says that the story must name its product.
 	ManyProducts bool
 	// Overlap is needed unless there is an Account.
@@ -65,7 +69,7 @@ type teller struct {
 
 // actor names who took a step. Without a lock, one instance serves several buyers side by side, and it is they who overlap.
 func (t *teller) actor(step trace.Step) string {
-	if trace.ConcurrencyOf(t.Strategy) == trace.OneAtATime {
+	if trace.ConcurrencyOf(t.NeverBatches) == trace.OneAtATime {
 		return "Instance " + step.Instance
 	}
 	if step.Time.Equal(t.first.Read.Time) || step.Time.Equal(t.first.Write.Time) {
@@ -103,62 +107,55 @@ func (t *teller) begin(first trace.StaleWrite) {
 	if why := t.cause(); why != "" {
 		t.lines = append(t.lines, Line{When: "then", Text: why})
 	}
-	if o := t.Overlap; o != nil && trace.ConcurrencyOf(t.Strategy) == trace.OneAtATime && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
+	if o := t.Overlap; o != nil && trace.ConcurrencyOf(t.NeverBatches) == trace.OneAtATime && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
 		t.reads(o.OtherRead)
 	}
 	t.add(first.Over, false, fmt.Sprintf("sells, and writes a stock of %s, which is %s less than at the first read.", count(first.Over.Stock), count(first.PutBack())))
 }
 
-// causes say, for each scenario, why a lease no longer kept others out.
-var causes = map[string]string{
-	"pause":        "It is frozen before it can write. A frozen process renews nothing, so its lease runs out.",
-	"slow":         "It works for longer than its lease lasts. With the watchdog off nothing renews the lease, so it runs out.",
-	"partition":    "It is cut off from the lock server. It cannot renew its lease, so the lease runs out.",
-	"db-partition": "It is cut off from PostgreSQL, so its write is delayed, and its lease ends.",
-	"failover":     "The lock server fails over, and the lease does not survive that.",
-	"clock":        "Its lease runs out early on a majority of the servers, as after a jump of their clocks.",
-	"wipe":         "The lock server comes back empty, and knows nothing of the lease.",
-	"switch":       "In the middle of the switch the instances take different locks, so this lock keeps nobody out.",
-}
-
+// cause says why the first reader did not keep others out.
 func (t *teller) cause() string {
-	if t.Lease {
-		return causes[t.Scenario]
-	}
 	frozen := ""
-	if t.Scenario == "pause" {
+	if t.Frozen {
 		frozen = "It is frozen before it can write. "
 	}
 	switch {
-	case t.Strategy == "none" || t.Strategy == "atomic":
-		return frozen + "There is no lock, so other buyers are served from the same stock meanwhile."
-	case t.Strategy == "local":
+	case t.Kind == cluster.Lease:
+		return t.Cause
+	case t.Kind == cluster.Control && !t.NeverBatches:
 		return frozen + "Each instance has a mutex of its own, which does not keep the others out."
-	case frozen != "":
+	case t.Kind == cluster.Transaction && t.Frozen:
 		return frozen + "PostgreSQL ends its idle transaction, and that frees its lock."
+	case t.Kind == cluster.Transaction:
+		return t.Cause
 	}
-	return causes[t.Scenario]
+	return frozen + "There is no lock, so other buyers are served from the same stock meanwhile."
 }
 
 func (t *teller) endHarmlessly(end trace.Step) {
+	triesToWrite := "tries to write " + count(end.Stock) + ", from its old read. "
 	switch {
-	case t.Strategy == "atomic" && end.Event == "write":
+	case t.Kind == cluster.Conditional && end.Event == "write":
 		t.add(end, true, "subtracts from the stock as it now stands, instead of storing what it read. No sale is erased.")
-	case t.Strategy == "atomic" && end.IsWrite():
+	case t.Kind == cluster.Conditional && end.IsWrite():
 		t.add(end, true, "finds that the condition of its write is no longer true, and changes nothing. No sale is erased.")
+	case t.Kind == cluster.Optimistic && end.IsWrite():
+		t.add(end, true, triesToWrite+"The row's version has changed, so it writes nothing. No sale is erased.")
 	case end.IsWrite():
-		t.add(end, true, "tries to write "+count(end.Stock)+", from its old read. PostgreSQL refuses, because the lock has passed to another instance: "+
+		t.add(end, true, triesToWrite+"PostgreSQL refuses, because the lock has passed to another instance: "+
 			"that is the fencing check. No sale is erased.")
-	case t.Lease || t.Strategy == "none" || t.Strategy == "local":
-		t.lines = append(t.lines, Line{When: "then", Text: t.actor(t.first.Read) + " drops its old read without writing, so nothing is put to the test."})
+	case t.Kind == cluster.Transaction:
+		text := t.actor(t.first.Read) + " wakes with its transaction gone, so it cannot write from its old read."
+		t.lines = append(t.lines, Line{When: "then", Text: text, Decisive: true})
 	default:
-		t.lines = append(t.lines, Line{When: "then", Text: t.actor(t.first.Read) + " wakes with its transaction gone, so it cannot write from its old read.", Decisive: true})
+		text := t.actor(t.first.Read) + " drops its old read without writing, so nothing is put to the test."
+		t.lines = append(t.lines, Line{When: "then", Text: text})
 	}
 }
 
 func (t *teller) endInStaleWrites() {
 	told, untold := t.Account.First, t.Account.PutBack
-	if trace.ConcurrencyOf(t.Strategy) == trace.SideBySide { // each further one would bring two more buyers
+	if trace.ConcurrencyOf(t.NeverBatches) == trace.SideBySide { // each further one would bring two more buyers
 		told = told[:1]
 	}
 	for i, w := range told {

@@ -35,13 +35,13 @@ type Concurrency int
 const (
 	// OneAtATime is every strategy with a queue: a write rests on the instance's latest read of the product.
 	OneAtATime Concurrency = iota
-	// SideBySide is the strategy none: many reads are open at once, and each write sells one unit.
+	// SideBySide is a strategy that never batches: many reads are open at once, and each write sells one unit.
 	SideBySide
 )
 
 // ConcurrencyOf is that of a strategy.
-func ConcurrencyOf(strategy string) Concurrency {
-	if strategy == "none" {
+func ConcurrencyOf(neverBatches bool) Concurrency {
+	if neverBatches {
 		return SideBySide
 	}
 	return OneAtATime

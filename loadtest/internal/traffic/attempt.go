@@ -140,9 +140,9 @@ func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 	return Measure(attempts, Granted, start, to)
 }
 
-// Meetings counts the sales that were under way together with one of the same product at another instance.
+// OverlappingSales counts the sales that were under way together with one of the same product at another instance.
 // Only those put a lock to the test. The attempts must be in the order of their answers.
-func Meetings(attempts []Attempt) (n int) {
+func OverlappingSales(attempts []Attempt) (n int) {
 	lastSale := map[string]map[string]time.Time{} // by SKU and URL
 	for _, a := range attempts {
 		if a.Outcome() != Granted {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Metrics are an instance's samples, by name with labels.
@@ -28,6 +29,12 @@ func (m Metrics) Strategy() string {
 		}
 	}
 	return "unknown"
+}
+
+// ReservationMax is the instance's RESERVATION_MAX, or 0 if it does not show that.
+func (m Metrics) ReservationMax() time.Duration {
+	const longest = 1000 * time.Hour // the setting can be near the end of a Duration's range
+	return time.Duration(min(m.Sum("shop_reservation_max_seconds"), longest.Seconds()) * float64(time.Second))
 }
 
 // Metrics reads /metrics.

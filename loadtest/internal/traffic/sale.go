@@ -34,6 +34,9 @@ type Sale struct {
 	client *Client
 	id     string
 	buyers atomic.Uint64
+	// ttl is how long its orders ask to last, or 0 for the service's usual time. No load goes on past closes.
+	ttl    time.Duration
+	closes time.Time
 
 	mu       sync.Mutex
 	attempts []Attempt
@@ -47,12 +50,23 @@ func (c *Client) NewSaleOf(shape workload.Shape, seed uint64) *Sale {
 	return &Sale{Catalog: catalog, SKU: catalog.SKUs[0], client: c, id: id}
 }
 
+// OutlastTheSale has the orders ask for a long reservation. One that expired during the sale would put its units on
+// sale again, which would fake an oversell or hide one. longest is the service's RESERVATION_MAX, or 0 if unknown.
+func (s *Sale) OutlastTheSale(longest time.Duration) {
+	// A load lasts at most an hour, and the time after it is for retries and for reading the ledger.
+	const enough, afterTheLoad = 2 * time.Hour, 2 * time.Minute
+	s.ttl = min(longest, enough).Truncate(time.Second)
+	if s.ttl > 0 {
+		s.closes = time.Now().Add(s.ttl - min(s.ttl/2, afterTheLoad))
+	}
+}
+
 // A Load ends at its count or after its duration, whichever comes first.
 type Load struct {
 	// URLs gives the instances to use now, in turn.
 	URLs     func() []string
 	InFlight int
-	// Rate is requests a second, or 0 for flat out.
+	// Rate is requests a second, or 0 for as fast as possible.
 	Rate     int
 	Count    int
 	Duration time.Duration
@@ -102,8 +116,15 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 
 	ended := make(chan struct{})
 	defer close(ended)
+	var closing <-chan time.Time
+	if !s.closes.IsZero() {
+		closing = time.After(time.Until(s.closes))
+	}
+	var closed atomic.Bool
 	go func() {
 		select {
+		case <-closing:
+			closed.Store(true)
 		case <-ctx.Done():
 		case <-load.Stop:
 		case <-ended:
@@ -125,6 +146,9 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 			s.Save(r)
 		}
 	}
+	if closed.Load() {
+		return fmt.Sprintf("the load was ended early, so that no order expired: RESERVATION_MAX is %s", s.ttl)
+	}
 	return generator.limit()
 }
 
@@ -134,7 +158,11 @@ func (s *Sale) request(key string, cart []string) (http.Header, []byte) {
 	header := bearer(s.client.apiToken)
 	header["Idempotency-Key"] = []string{key}
 	skus := strings.Join(cart, `","quantity":1},{"sku":"`) // a catalog's names need no escaping
-	return header, []byte(`{"customer_id":"` + key + `","items":[{"sku":"` + skus + `","quantity":1}]}`)
+	ttl := ""
+	if s.ttl > 0 {
+		ttl = `,"ttl_seconds":` + strconv.Itoa(int(s.ttl.Seconds()))
+	}
+	return header, []byte(`{"customer_id":"` + key + `","items":[{"sku":"` + skus + `","quantity":1}]` + ttl + `}`)
 }
 
 // NewKey names a new buyer.
@@ -169,18 +197,39 @@ func (s *Sale) Insist(ctx context.Context, base, key string, tries int, cart ...
 	return fmt.Errorf("%s still answers %d %s", base, last.Status, last.Code)
 }
 
-// Settle repeats each attempt of unknown outcome with its key, as a client should. It takes at most 30 seconds.
-func (s *Sale) Settle(ctx context.Context, base string) {
+// Settle repeats each attempt of unknown outcome with its key, as a client should. It tries the instances in turn,
+// and takes at most 30 seconds. What stays unknown is settled against the ledger.
+func (s *Sale) Settle(ctx context.Context, urls ...string) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	var retries errgroup.Group
-	retries.SetLimit(32)
+	unknown := map[string]Attempt{}
 	for _, a := range s.Attempts() {
-		if a.Outcome() == Unknown && ctx.Err() == nil {
-			retries.Go(func() error { return s.Insist(ctx, base, a.Key, 3, a.Cart...) })
+		if a.Outcome() == Unknown {
+			unknown[a.Key] = a
+		} else if a.Settles() {
+			delete(unknown, a.Key)
 		}
 	}
-	_ = retries.Wait() // what stays unknown is settled against the ledger
+	var retries errgroup.Group
+	retries.SetLimit(32)
+	var working atomic.Int64 // the instance that last gave an answer
+	for _, a := range unknown {
+		if ctx.Err() != nil || len(urls) == 0 {
+			break
+		}
+		retries.Go(func() error {
+			first := working.Load()
+			for try := range int64(max(3, len(urls))) {
+				at := (first + try) % int64(len(urls))
+				if s.Insist(ctx, urls[at], a.Key, 1, a.Cart...) == nil {
+					working.Store(at)
+					break
+				}
+			}
+			return nil
+		})
+	}
+	_ = retries.Wait()
 }
 
 func (s *Sale) record(a Attempt) {

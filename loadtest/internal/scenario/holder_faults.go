@@ -18,25 +18,25 @@ import (
 
 // Each function here prepares the fault of one scenario that is aimed at the holder.
 
-func (*trial) slowWork(context.Context) (aim, error) {
-	return aim{wait: (*holder).pastItsLease}, nil
+func (*trial) slowWork(context.Context) (holderFault, error) {
+	return holderFault{wait: (*holder).pastItsLease}, nil
 }
 
-func (t *trial) killHolder(context.Context) (aim, error) {
-	return aim{fault: fault.KillInstance(t.fleet, holderName).ForGood(), did: "The holder was killed before its write.", wait: (*holder).notAtAll, unwritten: true}, nil
+func (t *trial) killHolder(context.Context) (holderFault, error) {
+	return holderFault{fault: fault.KillInstance(t.fleet.Fleet, holderName).ForGood(), did: "The holder was killed before its write.", wait: (*holder).notAtAll, unwritten: true}, nil
 }
 
-func (t *trial) cutOffLockServer(ctx context.Context) (aim, error) {
-	link, err := t.link(ctx, t.shared, t.Strategy.Server)
+func (t *trial) cutOffLockServer(ctx context.Context) (holderFault, error) {
+	link, err := t.fleet.Link(ctx, t.runner.Servers, t.Strategy.Server)
 	if err != nil {
-		return aim{}, err
+		return holderFault{}, err
 	}
-	return aim{fault: fault.Cut(link, stack.Stalled), settings: link.Settings, wait: (*holder).untilOvertaken}, nil
+	return holderFault{fault: fault.Cut(link, stack.Stalled), settings: link.Settings, wait: (*holder).untilOvertaken}, nil
 }
 
 // ownLockServer starts the strategy's lock server for this trial alone.
 func (t *trial) ownLockServer(ctx context.Context) (stack.Group, error) {
-	members, _, err := t.Strategy.Server.Start(ctx, t.stack)
+	members, _, err := t.Strategy.Server.Start(ctx, t.fleet.Stack)
 	t.useLockServer(members)
 	return members, err
 }
@@ -45,51 +45,51 @@ func (t *trial) useLockServer(members stack.Group) {
 	maps.Copy(t.fleet.Settings, t.Strategy.Server.Settings(members.Addrs()...))
 }
 
-func (t *trial) failOverLockServer(ctx context.Context) (aim, error) {
-	survived := aim{did: "The leader of three was killed, and another was elected.", wait: (*holder).pastItsLease}
+func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
+	survived := holderFault{did: "The leader of three was killed, and another was elected.", wait: (*holder).pastItsLease}
 	switch t.Strategy.Server {
 	case cluster.Redis:
-		redis, err := t.stack.RedisSentinel(ctx)
+		redis, err := t.fleet.Stack.RedisSentinel(ctx)
 		if err != nil {
-			return aim{}, err
+			return holderFault{}, err
 		}
 		t.fleet.Settings["REDIS_URL"], t.fleet.Settings["REDIS_MODE"] = redis.URL(), "sentinel"
 		const did = "The primary was killed before its replica had the lock, and Sentinel promoted the replica."
-		return aim{fault: fault.FailOverRedis(redis), did: did, wait: (*holder).untilOvertaken}, nil
+		return holderFault{fault: fault.FailOverRedis(redis), did: did, wait: (*holder).untilOvertaken}, nil
 	case cluster.Etcd:
-		etcd, err := t.stack.Etcd(ctx, 3, nil)
+		etcd, err := t.fleet.Stack.Etcd(ctx, 3, nil)
 		if err != nil {
-			return aim{}, err
+			return holderFault{}, err
 		}
 		t.useLockServer(etcd.Group)
 		survived.fault = fault.KillLeader(etcd.Leader)
 	case cluster.ZooKeeper:
-		ensemble, err := t.stack.ZooKeeper(ctx, 3)
+		ensemble, err := t.fleet.Stack.ZooKeeper(ctx, 3)
 		if err != nil {
-			return aim{}, err
+			return holderFault{}, err
 		}
 		t.useLockServer(ensemble.Group)
 		survived.fault = fault.KillLeader(ensemble.Leader)
 	default:
 		servers, err := t.ownLockServer(ctx)
 		if err != nil {
-			return aim{}, err
+			return holderFault{}, err
 		}
 		survived.fault, survived.did = fault.Kill(servers[:2]...).ForGood(), "Two of five servers were killed."
 	}
 	return survived, nil
 }
 
-func (t *trial) jumpClocks(ctx context.Context) (aim, error) {
+func (t *trial) jumpClocks(ctx context.Context) (holderFault, error) {
 	servers, err := t.ownLockServer(ctx)
 	if err != nil {
-		return aim{}, err
+		return holderFault{}, err
 	}
-	return aim{fault: fault.JumpClock(servers[:3]...), did: "The holder's keys were expired on three servers.", wait: (*holder).untilOvertaken}, nil
+	return holderFault{fault: fault.JumpClock(servers[:3]...), did: "The holder's keys were expired on three servers.", wait: (*holder).untilOvertaken}, nil
 }
 
-func (t *trial) wipeLockServer(ctx context.Context) (aim, error) {
-	a := aim{wait: func(h *holder, ctx context.Context) (string, error) {
+func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
+	a := holderFault{wait: func(h *holder, ctx context.Context) (string, error) {
 		evidence, err := h.untilOvertaken(ctx)
 		if err == nil && h.overtaking.Token >= h.read.Token {
 			err = fault.Missed("fencing tokens did not go backwards")
@@ -122,24 +122,24 @@ func (t *trial) awaitWrites(ctx context.Context, n int) error {
 	return err
 }
 
-func (t *trial) loseCommitAndCrash(ctx context.Context) (aim, error) {
-	own, err := cluster.StartServers(ctx, t.stack, nil)
+func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
+	own, err := cluster.StartServers(ctx, t.fleet.Stack, nil)
 	if err != nil {
-		return aim{}, err
+		return holderFault{}, err
 	}
 	maps.Copy(t.fleet.Settings, own.Settings)
-	link, err := t.link(ctx, own, cluster.Postgres)
+	link, err := t.fleet.Link(ctx, own, cluster.Postgres)
 	if err != nil {
-		return aim{}, err
+		return holderFault{}, err
 	}
-	lose, crash := fault.LoseReplies(link, t.holdersBuyer), fault.CrashDatabase(own.Database)
-	return aim{fault: lose.ForGood(), settings: link.Settings, unwritten: true, wait: func(h *holder, ctx context.Context) (string, error) {
+	lose, crash := fault.LoseReplies(link, holdersBuyer), fault.CrashDatabase(own.Database)
+	return holderFault{fault: lose.ForGood(), settings: link.Settings, unwritten: true, wait: func(h *holder, ctx context.Context) (string, error) {
 		h.Release()
 		uncommitted := h.awaitCommit(ctx)
 		if err := errors.Join(crash.Strike(ctx), lose.Heal(ctx), crash.Heal(ctx)); err != nil {
 			return "", err
 		}
-		t.markHealthy()
+		h.markHealthy()
 		if uncommitted != nil || h.answer().Outcome() == traffic.Granted {
 			return "", fault.Missed("no reply to a commit was lost")
 		}
@@ -153,34 +153,36 @@ func (h *holder) awaitCommit(ctx context.Context) error {
 	defer cancel()
 	return stack.Await(ctx, "the holder's commit", func(ctx context.Context) error {
 		ledgers, err := check.ReadLedgers(ctx, h.fleet.Schema.URL, h.read.SKU)
-		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, func(o check.Order) bool { return o.Customer == h.buyer }) {
+		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, func(o check.Order) bool { return o.Customer == holdersBuyer }) {
 			return errors.New("it is not in the ledger")
 		}
 		return err
 	})
 }
 
-func (t *trial) cutOffDatabase(ctx context.Context) (aim, error) {
-	link, err := t.link(ctx, t.shared, cluster.Postgres)
+func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
+	link, err := t.fleet.Link(ctx, t.runner.Servers, cluster.Postgres)
 	if err != nil {
-		return aim{}, err
+		return holderFault{}, err
 	}
 	cut, stop := fault.Cut(link, stack.Stalled), make(chan struct{})
-	return aim{fault: cut.ForGood(), settings: link.Settings, unwritten: true, wait: func(h *holder, ctx context.Context) (string, error) {
+	return holderFault{fault: cut.ForGood(), settings: link.Settings, unwritten: true, wait: func(h *holder, ctx context.Context) (string, error) {
 		h.Release()
 		// A load balancer takes a while to notice, so the instance has buyers for whom it could take the lock again.
-		defer t.alongside(ctx, traffic.Load{URLs: traffic.At(t.record.Holder), Rate: max(1, t.trickleRate()/10), Duration: time.Hour, Stop: stop})()
+		defer h.alongside(ctx, traffic.Load{
+			URLs: traffic.At(h.Fault.Holder), Rate: max(1, t.trickleRate()/10), Duration: time.Hour, Stop: stop,
+		})()
 		defer close(stop)
-		defer t.markHealthy()
+		defer h.markHealthy()
 		evidence, err := h.untilOvertaken(ctx)
-		sleep(ctx, 2*t.ttl)
+		sleep(ctx, 2*t.LockTTL)
 		return evidence, errors.Join(err, cut.Heal(ctx))
 	}}, nil
 }
 
 // ownPair starts a primary and its standby for this trial alone, and names both to the instances.
 func (t *trial) ownPair(ctx context.Context, replication stack.Replication) (*stack.PostgresPair, error) {
-	pair, err := t.stack.PostgresPair(ctx, replication)
+	pair, err := t.fleet.Stack.PostgresPair(ctx, replication)
 	if err == nil {
 		t.fleet.Settings["DATABASE_URL"] = pair.URL()
 	}
@@ -192,14 +194,14 @@ func (t *trial) readFromStandby(pair *stack.PostgresPair) {
 	t.fleet.Schema.URL = t.fleet.InSchema(pair.Standby.URL())
 }
 
-func (t *trial) failOverDatabase(ctx context.Context) (aim, error) {
+func (t *trial) failOverDatabase(ctx context.Context) (holderFault, error) {
 	pair, err := t.ownPair(ctx, stack.Synchronous)
 	if err != nil {
-		return aim{}, err
+		return holderFault{}, err
 	}
 	t.beforeStopping = pair.Primary.Kill
 	const did = "The primary went silent before the holder's write, and its standby was promoted."
-	return aim{fault: fault.SilencePrimary(pair), did: did, unwritten: true, wait: func(*holder, context.Context) (string, error) {
+	return holderFault{fault: fault.SilencePrimary(pair), did: did, unwritten: true, wait: func(*holder, context.Context) (string, error) {
 		t.readFromStandby(pair)
 		return "", nil
 	}}, nil

@@ -1,0 +1,32 @@
+package cluster
+
+import (
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+)
+
+// Expectation is what a run without a fault should come to under the strategy, with fencing on.
+func (s Strategy) Expectation(instances int) lab.Expectation {
+	want := lab.Expectation{
+		Case: lab.Case{
+			Strategy:     s.Name,
+			Kind:         string(s.Kind),
+			NeverBatches: s.Unbatched,
+			Lease:        s.IsLease(),
+			Fencing:      s.IsSafe(),
+			Renew:        true,
+			Expected:     check.Passed,
+			MustExclude:  s.IsSafe(),
+		},
+		Demands:        check.Demands{Undisturbed: true},
+		WritesSubtract: s.Kind == Conditional,
+	}
+	switch {
+	case s.IsSafe():
+	case s.Unbatched || instances > 1:
+		want.Expected = check.Failed
+	default:
+		want.CannotOversell = "it could not have oversold: with one instance, a mutex in each is a real lock"
+	}
+	return want
+}

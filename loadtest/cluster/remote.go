@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
+)
+
+// A Remote is a lab.System of instances that somebody else runs. It touches only the products that it has created.
+type Remote struct {
+	Client *traffic.Client
+	// Instances are base URLs.
+	Instances []string
+	// DatabaseURL is empty if the ledger must be read through the API.
+	DatabaseURL string
+	// Before is what Stock read of the instances' metrics, by URL. Those that show none are left out.
+	Before map[string]traffic.Metrics
+
+	created []string
+}
+
+// URLs lists all the instances, since nothing tells which of them work.
+func (r *Remote) URLs() []string { return r.Instances }
+
+// Stock finds a wrong address, token or database on its first product, before it creates the others.
+func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
+	buyers := r.Client.NewSaleOf(shape, seed)
+	if err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units); err != nil {
+		return nil, fmt.Errorf("creating the product (check --url and --admin-token): %w", err)
+	}
+	r.created = buyers.SKUs
+
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+time.Duration(shape.Products)*20*time.Millisecond)
+	defer cancel()
+	for _, url := range r.Instances {
+		if err := r.Client.SeesProduct(ctx, url, buyers.SKU); err != nil {
+			const hint = "check --api-token, and that every --url is on one database"
+			return nil, fmt.Errorf("reading the new product (%s): %w", hint, err)
+		}
+	}
+	if r.DatabaseURL != "" {
+		if _, err := check.ReadLedgers(ctx, r.DatabaseURL, buyers.SKU); err != nil {
+			return nil, fmt.Errorf("--database-url: %w", err)
+		}
+	}
+	if err := r.Client.CreateProducts(ctx, r.Instances[0], buyers.SKUs[1:], traffic.NewProduct{Stock: units}); err != nil {
+		return nil, err
+	}
+
+	r.Before = r.metrics(ctx)
+	var allowed []time.Duration
+	for _, metrics := range r.Before {
+		allowed = append(allowed, metrics.ReservationMax())
+	}
+	if allowed != nil {
+		buyers.OutlastTheSale(slices.Min(allowed))
+	}
+	return buyers, nil
+}
+
+// metrics leaves out the instances that do not show theirs, as behind a gateway.
+func (r *Remote) metrics(ctx context.Context) map[string]traffic.Metrics {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	all := map[string]traffic.Metrics{}
+	for _, url := range r.Instances {
+		metrics, err := r.Client.Metrics(ctx, url)
+		if err == nil {
+			all[url] = metrics
+		}
+	}
+	return all
+}
+
+// Inspect counts what the fencing check has done since Stock, on any product.
+func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
+	seen.Counters, seen.AllCounted = r.countedSince(r.metrics(ctx))
+	seen.InstanceLost = len(r.Before) > 0 && !seen.AllCounted
+
+	answering := slices.IndexFunc(r.Instances, func(url string) bool {
+		return r.Client.SeesProduct(ctx, url, buyers.SKU) == nil
+	})
+	if answering < 0 {
+		seen.Incomplete = "no instance answered at the end"
+	}
+	switch {
+	case r.DatabaseURL != "":
+		seen.Ledgers, err = check.ReadLedgers(ctx, r.DatabaseURL, buyers.SKUs...)
+		if err != nil {
+			return seen, fmt.Errorf("reading the ledger: %w", err)
+		}
+	case answering >= 0:
+		seen.Ledgers, err = check.AskLedgers(ctx, r.Client, r.Instances[answering], buyers.SKUs...)
+		if err != nil {
+			seen.Incomplete = "the products and orders could not be read: " + err.Error()
+		}
+	}
+	return seen, nil
+}
+
+// countedSince takes Before from later metrics. all says that every instance showed both, and that none restarted.
+func (r *Remote) countedSince(after map[string]traffic.Metrics) (counters traffic.Counters, all bool) {
+	const started = "process_start_time_seconds"
+	all = true
+	for _, url := range slices.Compact(slices.Sorted(slices.Values(r.Instances))) {
+		was, is := r.Before[url], after[url]
+		same := was != nil && is != nil && was.Sum(started) == is.Sum(started)
+		if was != nil {
+			counters.Add(is, 1)
+		}
+		if same {
+			counters.Add(was, -1)
+		}
+		all = all && same
+	}
+	return counters, all
+}
+
+// Created lists the products that Stock may have created.
+func (r *Remote) Created() []string { return r.created }
+
+// Retire deletes those products, or withdraws them if orders name them. It counts the deleted ones.
+func (r *Remote) Retire(ctx context.Context) (int, error) {
+	const rounds, patience = 3, 15 * time.Second
+	var deleted atomic.Int64
+	var working atomic.Int64 // the instance that last answered
+	err := traffic.ForEach(ctx, r.created, func(ctx context.Context, sku string) (err error) {
+		first := int(working.Load())
+		for try := first; try < first+rounds*len(r.Instances) && ctx.Err() == nil; try++ {
+			bounded, cancel := context.WithTimeout(ctx, patience)
+			var gone bool
+			gone, err = r.Client.Retire(bounded, r.Instances[try%len(r.Instances)], sku)
+			cancel()
+			if gone {
+				deleted.Add(1)
+			}
+			if err == nil {
+				working.Store(int64(try))
+				return nil
+			}
+			time.Sleep(200 * time.Millisecond)
+		}
+		return err
+	})
+	return int(deleted.Load()), err
+}

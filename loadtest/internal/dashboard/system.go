@@ -1,0 +1,31 @@
+package dashboard
+
+import (
+	"context"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
+)
+
+// A system is the dashboard's instances as a lab.System. They live on from sale to sale.
+type system struct{ d *Dashboard }
+
+func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
+	return s.d.fleet.Stock(ctx, shape, seed, units)
+}
+
+func (s system) URLs() []string { return s.d.instances.urls() }
+
+// Inspect counts refusals from the trace, which follows this sale's products alone. The instances' own counters also
+// have those of earlier sales, whose orders still expire and may meet a token of another strategy.
+func (s system) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
+	seen := lab.Inspection{Counters: traffic.Counters{Fenced: int64(s.d.fleet.Trace.Refusals())}, AllCounted: true}
+	ledgers, err := check.ReadLedgers(ctx, s.d.fleet.DatabaseURL(), buyers.SKUs...)
+	if err != nil && ctx.Err() == nil {
+		seen.Incomplete = s.d.logged("the ledger could not be read", err).Error()
+	}
+	seen.Ledgers = ledgers
+	return seen, nil
+}

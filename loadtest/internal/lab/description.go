@@ -1,0 +1,22 @@
+package lab
+
+// A Column is the part of the table of results that a scenario's runs fill.
+type Column string
+
+// The runs of a scenario with no column go into the grid of faults.
+const (
+	SaleColumn       Column = "sale"
+	ThroughputColumn Column = "throughput"
+	FrozenColumn     Column = "frozen"
+)
+
+// A Description is all that a page may know of a scenario. It is stored with the runs.
+type Description struct {
+	Name   string `json:"name"`
+	About  string `json:"about"`
+	Column Column `json:"column,omitempty"`
+	// Bounds says how soon selling must resume, and what buyers of other products may suffer.
+	Bounds string `json:"bounds,omitempty"`
+	// Cause says why the holder's lease no longer kept others out, as a step of the story of an oversell.
+	Cause string `json:"cause,omitempty"`
+}

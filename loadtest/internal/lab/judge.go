@@ -1,0 +1,174 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"shop/loadtest/internal/chaos"
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/trace"
+	"shop/loadtest/internal/traffic"
+)
+
+// An Expectation is what a run should come to. It is written down before the run.
+type Expectation struct {
+	Case
+	check.Demands
+	// LockTTL is the length of a lease in a run with a fault.
+	LockTTL time.Duration
+	// MayPass lets a set-up that can oversell pass, since the traffic was not chosen to break it.
+	MayPass bool
+	// SharedInstances says that somebody else runs the instances. They may then meet faults and traffic
+	// that the lab did not cause.
+	SharedInstances bool
+	// WritesSubtract says that a write does not store the stock which it read, so that no write is stale.
+	WritesSubtract bool
+}
+
+// A SkipError says why a run does not apply, or cannot be made on this machine.
+type SkipError struct{ Why string }
+
+func (e *SkipError) Error() string { return e.Why }
+
+// DefaultLockTTL is the service's own LOCK_TTL.
+const DefaultLockTTL = 5 * time.Second
+
+// fewestOverlaps is the fewest sales at the same time that are likely to show a lock which does not exclude.
+const fewestOverlaps = 12
+
+// Judge gives a run its verdict and its figures.
+func Judge(h History, want Expectation) Result {
+	if h.Err != nil {
+		return unjudged(h, want.Case)
+	}
+
+	var finding check.Finding
+	var r Result
+	if h.Chaos != nil {
+		finding = chaos.Judge(*h.Chaos)
+		r = measureChaos(*h.Chaos, finding)
+	} else {
+		record := recordOf(h, want)
+		finding = check.Examine(record)
+		r = measure(h, record, finding)
+	}
+
+	r.Case, r.Counters = want.Case, h.Counters
+	r.Violations, r.Broken, r.Unchecked = finding.Violations, finding.Broken, finding.Unchecked
+	r.Stocked, r.Sold, r.Oversold, r.LostOrders = finding.Stocked, finding.Sold, finding.Oversold, finding.LostOrders
+	r.CouldNotOversell = finding.CouldNotOversell
+	if r.Fault != nil {
+		r.Fault.LockTTL = Millis(want.LockTTL)
+	}
+
+	r.Verdict, r.Note = verdictOf(finding, want)
+	if r.Note == "" && h.InstanceLost {
+		r.Note = "an instance stopped answering, or was restarted, during the load"
+	}
+	if want.MayPass && r.Verdict == check.Passed && !want.Fencing {
+		r.Expected = check.Passed
+		r.Note = cmp.Or(r.CouldNotOversell, "this set-up can oversell, but this load did not make it")
+	}
+
+	r.MustExclude = want.MustExclude && !metAFault(h, want)
+	r.LockExcluded = lockExcluded(h, want, finding)
+	r.LockUntried = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
+	r.Overlap, r.Account = explain(h.Trace, want, r.Verdict)
+	return r
+}
+
+// unjudged is the result of a run that was skipped, or that failed before anything could be checked.
+func unjudged(h History, c Case) Result {
+	r := Result{Case: c, Verdict: check.Inconclusive, Note: h.Err.Error(), Broken: []int{}}
+	if _, skipped := errors.AsType[*SkipError](h.Err); skipped {
+		r.Verdict = check.Skipped
+	}
+	for _, invariant := range check.Invariants {
+		r.Unchecked = append(r.Unchecked, invariant.Number())
+	}
+	return r
+}
+
+func recordOf(h History, want Expectation) check.Record {
+	record := check.Record{
+		Demands:   want.Demands,
+		Fault:     h.Fault.Fault,
+		Stocked:   h.Stock,
+		Attempts:  h.Attempts,
+		Ledgers:   h.Ledgers,
+		Stuck:     h.Stuck,
+		LabPaused: h.LabPaused,
+		Doubt:     cmp.Or(h.Fault.Missed, h.Incomplete),
+	}
+	record.Undisturbed = want.Undisturbed && !h.Disturbed
+	if want.SharedInstances && h.Counters.LostLeases > 0 {
+		record.ExcusedStall = DefaultLockTTL
+	}
+	if !h.Measured.To.IsZero() && h.Measured.speed(h.Attempts).PerSecond == 0 {
+		record.Shows = check.KeepsSelling
+	}
+	return record
+}
+
+// verdictOf asks that a run which should fail does so in the way that it is there to show.
+func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note string) {
+	if want.Expected != check.Failed || f.Verdict != check.Failed {
+		return f.Verdict, f.Doubt
+	}
+	switch {
+	case f.Doubt != "":
+		return check.Inconclusive, f.Doubt
+	case want.Fencing && f.LostOrders == 0:
+		return check.Inconclusive, "no order was lost, but " + f.Violations[0].Detail
+	case !want.Fencing && !f.LostUpdate():
+		return check.Inconclusive, "no update was lost, but " + f.Violations[0].Detail
+	}
+	return check.Failed, ""
+}
+
+// metAFault reports whether a run that was to have no fault had one, which may have given the fencing check work.
+func metAFault(h History, want Expectation) bool {
+	if !want.SharedInstances {
+		return h.Disturbed
+	}
+	c := h.Counters
+	// A holder that has lost its lease is refused once on each product, and that is all.
+	onlyLostLeases := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= c.LostLeases*int64(len(h.SKUs))
+	return onlyLostLeases || !h.AllCounted && c.SteppedIn()
+}
+
+// lockExcluded judges the lock apart from the ledger, which the fencing check alone would keep right.
+func lockExcluded(h History, want Expectation, f check.Finding) *bool {
+	c := h.Counters
+	// Shared counters are those of all products. After a switch of strategy, an older product has a claim refused
+	// when its orders expire.
+	mayBeOtherProducts := want.SharedInstances && c.Expired > 0 && c.RefusedWrites+c.Fallbacks == 0
+	switch {
+	case !want.Fencing && f.LostUpdate():
+		return new(false)
+	case c.SteppedIn() && mayBeOtherProducts && f.Verdict != check.Failed:
+		return nil
+	case c.SteppedIn():
+		return new(false)
+	case h.AllCounted:
+		return new(true)
+	}
+	return nil
+}
+
+// explain keeps the steps of the trace that the run's story is told from.
+func explain(steps []trace.Step, want Expectation, verdict check.Verdict) (*trace.Overlap, *trace.Account) {
+	if want.WritesSubtract {
+		return nil, nil
+	}
+	concurrency := trace.ConcurrencyOf(want.NeverBatches)
+	var overlap *trace.Overlap
+	if concurrency == trace.OneAtATime {
+		overlap = trace.FirstOverlap(steps)
+	}
+	if verdict != check.Failed || want.Fencing {
+		return overlap, nil
+	}
+	return overlap, trace.Explain(steps, concurrency)
+}

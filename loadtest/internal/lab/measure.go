@@ -1,0 +1,138 @@
+package lab
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/traffic"
+)
+
+// measure works out a run's figures. They leave out the buyers of products that its fault was not aimed at.
+func measure(h History, record check.Record, finding check.Finding) Result {
+	r := Result{OfferedPerS: float64(h.OfferedPerS), GeneratorLimit: h.GeneratorLimit}
+	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), record.WantsOtherProducts)
+	if len(attempts) == 0 {
+		return r
+	}
+	began := traffic.Began(attempts)
+	r.Requests = CountRequests(attempts)
+	r.Timeline = timeline(attempts, h.Fault.Struck != "")
+	r.Promised = r.Timeline[len(r.Timeline)-1].Sold
+
+	window := h.Measured
+	if window.To.IsZero() {
+		window = Window{From: began, To: lastWithStockLeft(attempts, h.Stock)}
+	}
+	r.setSpeed(window.speed(attempts))
+	if r.OfferedPerS > 0 {
+		r.KeptUp = new(r.OrdersPerS >= KeepingUp*r.OfferedPerS)
+	}
+
+	stall := Millis(traffic.LongestStall(attempts))
+	if h.Fault.Healthy.IsZero() {
+		r.Stall = stall
+		return r
+	}
+	r.Fault = &Fault{
+		Start:           Seconds(h.Fault.Hit.Sub(began)),
+		End:             Seconds(h.Fault.Healthy.Sub(began)),
+		Evidence:        strings.TrimSpace(h.Fault.Evidence),
+		Outage:          stall,
+		OthersLatency:   Millis(finding.OthersLatency),
+		SoldWhileFrozen: h.Fault.SoldWhileFrozen,
+	}
+	if finding.Recovery > 0 { // rounded to 0, it would read as no sale at all
+		r.Fault.Recovery = Millis(max(finding.Recovery, 100*time.Microsecond))
+	}
+	return r
+}
+
+func (w Window) speed(attempts []traffic.Attempt) traffic.Speed {
+	if w.WholeBatches {
+		return traffic.MeasureBatches(attempts, w.From, w.To)
+	}
+	return traffic.Measure(attempts, traffic.Granted, w.From, w.To)
+}
+
+// setSpeed records the pace of the granted requests. Refusals are fast, and would flatter it.
+func (r *Result) setSpeed(s traffic.Speed) {
+	r.OrdersPerS, r.AchievedPerS = math.Round(s.PerSecond*100)/100, math.Round(s.AllPerSecond*100)/100
+	r.P50, r.P99 = Millis(s.P50), Millis(s.P99)
+}
+
+// lastWithStockLeft is the end of the time in which buyers came with stock left, whether or not they were served.
+func lastWithStockLeft(attempts []traffic.Attempt, stock int64) time.Time {
+	last, told, sold := traffic.Began(attempts), map[string]bool{}, map[string]int64{}
+	for _, a := range attempts {
+		granted := a.Outcome() == traffic.Granted
+		inStock := !slices.ContainsFunc(a.Cart, func(sku string) bool { return sold[sku] >= stock })
+		unserved := inStock && !a.Settles() && a.Outcome() != traffic.Unsent
+		if (granted || unserved) && a.End.After(last) {
+			last = a.End
+		}
+		if granted && !told[a.Key] {
+			told[a.Key] = true
+			for _, sku := range a.Cart {
+				sold[sku]++
+			}
+		}
+	}
+	return last
+}
+
+// timeline has about a hundred steps of the units granted. With oneProduct, each order counts as one unit.
+func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
+	began, ended := traffic.Began(attempts), attempts[len(attempts)-1].End
+	points, sold := []Point{{}}, int64(0)
+	plot := func(at time.Time) { points = append(points, Point{Seconds(at.Sub(began)), sold}) }
+
+	lastSale, lastPlotted, told := began, began, map[string]bool{}
+	for _, a := range attempts {
+		if a.Outcome() != traffic.Granted || told[a.Key] {
+			continue
+		}
+		told[a.Key] = true
+		if a.End.Sub(lastPlotted) > ended.Sub(began)/100 { // the level just before, so that a pause is drawn flat
+			plot(lastSale)
+			plot(a.End)
+			lastPlotted = a.End
+		}
+		if oneProduct {
+			sold++
+		} else {
+			sold += int64(len(a.Cart))
+		}
+		if a.End.After(lastSale) {
+			lastSale = a.End
+		}
+	}
+	plot(lastSale)
+	plot(ended)
+	return points
+}
+
+// CountRequests sorts attempts by their answers.
+func CountRequests(attempts []traffic.Attempt) (r Requests) {
+	told := map[string]bool{}
+	for _, a := range attempts {
+		switch outcome := a.Outcome(); {
+		case outcome == traffic.Unsent:
+			r.Unsent++
+		case outcome == traffic.Granted:
+			r.Granted++
+			told[a.Key] = true
+		case outcome == traffic.Unknown:
+			r.Unknown++
+		case a.Code == "sold_out":
+			r.SoldOut++
+		default:
+			r.OtherRefused++
+		}
+	}
+	r.Total = len(attempts) - r.Unsent
+	r.Repeated = r.Granted - len(told)
+	return r
+}

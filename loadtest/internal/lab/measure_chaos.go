@@ -1,0 +1,66 @@
+package lab
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"shop/loadtest/internal/chaos"
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/traffic"
+)
+
+// measureChaos gives a chaos run the figures of any other. Its requests and speed are those of the orders placed.
+func measureChaos(h chaos.History, finding check.Finding) Result {
+	var attempts, ample []traffic.Attempt
+	for _, c := range h.Calls {
+		if c.Op != chaos.Place {
+			continue
+		}
+		a := traffic.Attempt{Key: c.Key, Start: c.Start, End: c.End, Status: c.Status, Code: c.Answer.Code}
+		attempts = append(attempts, a)
+		if c.IsAmpleOrder() {
+			ample = append(ample, a)
+		}
+	}
+	slices.SortFunc(ample, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
+
+	r := Result{Requests: CountRequests(attempts), Timeline: chaosTimeline(h)}
+	r.setSpeed(traffic.Measure(attempts, traffic.Granted, h.Began, h.Ended))
+	if len(h.Strikes) == 0 {
+		return r
+	}
+
+	strikes := slices.Clone(h.Strikes)
+	slices.SortFunc(strikes, func(a, b chaos.Strike) int { return a.Start.Compare(b.Start) })
+	var told []string
+	for _, strike := range strikes {
+		start, end := strike.Start.Sub(h.Began).Seconds(), strike.End.Sub(h.Began).Seconds()
+		told = append(told, fmt.Sprintf("%s (%.1f to %.1f s)", strike.Fault, start, end))
+	}
+	r.Fault = &Fault{
+		Start:    Seconds(strikes[0].Start.Sub(h.Began)),
+		End:      Seconds(h.Healthy().Sub(h.Began)),
+		Recovery: Millis(finding.Recovery),
+		Outage:   Millis(traffic.LongestStall(ample)),
+		Evidence: fmt.Sprintf("%d calls and %d events were judged. The faults were: %s.",
+			len(h.Calls), len(h.Feed), strings.Join(told, "; ")),
+	}
+	return r
+}
+
+// chaosTimeline shows the units that are not available, and so falls when they come back.
+func chaosTimeline(h chaos.History) []Point {
+	points, sold := []Point{{}}, int64(0)
+	for i, e := range h.Feed {
+		for _, c := range e.Changes {
+			if e.OrderID != "" || e.Type == "stock.decremented" {
+				sold -= c.Change
+			}
+		}
+		if e.At.After(h.Began) && (i%10 == 0 || i == len(h.Feed)-1) {
+			points = append(points, Point{Seconds: Seconds(e.At.Sub(h.Began)), Sold: sold})
+		}
+	}
+	return points
+}

@@ -1,0 +1,160 @@
+package lab
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/trace"
+	"shop/loadtest/internal/traffic"
+)
+
+// A Case is what was run. Repeats of one case are equal.
+type Case struct {
+	Scenario string `json:"scenario"`
+	Strategy string `json:"strategy"`
+	// Seed is set in chaos, where it decides the strategies, the buyers and the faults.
+	Seed *uint64 `json:"seed,omitempty"`
+	// Shape names the shape of the traffic.
+	Shape string `json:"shape"`
+	// Kind is the strategy's way of keeping writers apart, as `shop strategies` names it. It is empty for a mix.
+	Kind string `json:"kind,omitempty"`
+	// NeverBatches says that the strategy serves each request alone, side by side with the others.
+	NeverBatches bool `json:"never_batches,omitempty"`
+	// Lease says that Fencing and Renew apply to the strategy.
+	Lease    bool `json:"lease"`
+	Fencing  bool `json:"fencing"`
+	Renew    bool `json:"renew"`
+	BatchMax int  `json:"batch_max"`
+	// Expected is written down before the run.
+	Expected check.Verdict `json:"expected"`
+	// MustExclude is set with one strategy and no fault, where the fencing check must have nothing to do.
+	MustExclude bool `json:"must_exclude"`
+}
+
+// Label names the case within its scenario.
+func (c Case) Label() string {
+	parts := []string{c.Strategy}
+	if c.Seed != nil {
+		parts = append(parts, fmt.Sprint("seed ", *c.Seed))
+	}
+	if c.Lease && !c.Fencing {
+		parts = append(parts, "fencing off")
+	}
+	if c.Lease && !c.Renew {
+		parts = append(parts, "watchdog off")
+	}
+	if c.BatchMax == 1 && !c.NeverBatches {
+		parts = append(parts, "unbatched")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// A Result is one run's verdict, and the figures behind it. It is an entry of results.json.
+type Result struct {
+	Case
+	Verdict    check.Verdict     `json:"verdict"`
+	Violations []check.Violation `json:"violations,omitempty"`
+	// Broken and Unchecked are numbers of invariants. The verdict says nothing of an unchecked one.
+	Broken    []int `json:"broken"`
+	Unchecked []int `json:"unchecked"`
+	// LockExcluded is false if the fencing check had to step in or an update was lost, and nil if that is not known.
+	LockExcluded *bool `json:"lock_excluded"`
+	// LockUntried says that instances seldom sold one product at the same time, so that any lock might have passed.
+	LockUntried bool `json:"lock_untried,omitempty"`
+	// CouldNotOversell, if set, is why the run's count of 0 oversold says nothing.
+	CouldNotOversell string `json:"could_not_oversell,omitempty"`
+	// Note says why the run is inconclusive or skipped, or what its verdict alone would hide.
+	Note string `json:"note,omitempty"`
+	// Misses is only read from stored results. It has the note of each earlier try whose fault did not land.
+	Misses []string `json:"misses,omitempty"`
+	// History is the folder that keeps all of a chaos run.
+	History string `json:"history,omitempty"`
+	// GeneratorLimit says how the load generator, and not the service, limited the run.
+	GeneratorLimit string `json:"generator_limit,omitempty"`
+
+	// Sold is the units in stored orders, and Promised the units for which buyers were told yes.
+	Stocked  int64 `json:"stocked"`
+	Sold     int64 `json:"sold"`
+	Promised int64 `json:"promised,omitempty"`
+	Oversold int64 `json:"oversold"`
+	// LostOrders were granted, and are not in the ledger.
+	LostOrders int `json:"lost_orders,omitempty"`
+	traffic.Counters
+
+	OrdersPerS float64 `json:"orders_per_s"`
+	P50        float64 `json:"p50_ms"`
+	P99        float64 `json:"p99_ms"`
+	// Stall is the longest time in which buyers were waiting and none was served. With a fault, that is its Outage.
+	Stall float64 `json:"stall_ms,omitempty"`
+	// OfferedPerS is 0 for a load sent as fast as possible. AchievedPerS counts all requests, over OrdersPerS's time.
+	OfferedPerS  float64 `json:"offered_per_s"`
+	AchievedPerS float64 `json:"achieved_per_s"`
+	// KeptUp is nil without an offered rate. It says whether the run sold at least KeepingUp of that rate.
+	KeptUp *bool `json:"kept_up,omitempty"`
+
+	Requests Requests       `json:"requests"`
+	Fault    *Fault         `json:"fault,omitempty"`
+	Timeline []Point        `json:"timeline,omitempty"`
+	Overlap  *trace.Overlap `json:"overlap,omitempty"`
+	// Account explains the units oversold, if the trace has stale writes.
+	Account *trace.Account `json:"account,omitempty"`
+}
+
+// KeepingUp is the share of the offered rate that a run must sell to have kept up.
+const KeepingUp = 0.95
+
+// LockFailed reports whether the lock let two writers in, though there was no fault.
+func (r Result) LockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
+
+// Surprise reports whether the verdict is not the expected one, or the lock failed where it must not.
+func (r Result) Surprise() bool {
+	return r.Verdict != r.Expected && r.Verdict != check.Skipped || r.LockFailed()
+}
+
+// Requests are counted by answer, retries included. Total is the sum of the next four.
+type Requests struct {
+	Total        int `json:"total"`
+	Granted      int `json:"granted"`
+	SoldOut      int `json:"sold_out"`
+	OtherRefused int `json:"other_refused"`
+	Unknown      int `json:"unknown"`
+	// Repeated are those of Granted that gave a retry the order which its buyer had been told of already.
+	Repeated int `json:"repeated,omitempty"`
+	// Unsent never left the load generator, and count in nothing else.
+	Unsent int `json:"unsent,omitempty"`
+}
+
+// Orders counts each granted order once.
+func (r Requests) Orders() int { return r.Granted - r.Repeated }
+
+// A Fault is what was done to a run, in seconds from its first request.
+type Fault struct {
+	Start float64 `json:"start_s"`
+	End   float64 `json:"end_s"`
+	// Evidence is how the run knows that the fault landed.
+	Evidence string `json:"evidence"`
+	// Recovery is the time from End to the next sale.
+	Recovery float64 `json:"recovery_ms"`
+	// Outage is the longest time, in the whole run, in which buyers were waiting and none was served.
+	Outage  float64 `json:"outage_ms,omitempty"`
+	LockTTL float64 `json:"lock_ttl_ms"`
+	// OthersLatency is the median latency, during the fault, of buyers who needed nothing that it struck.
+	OthersLatency float64 `json:"bystander_wait_ms,omitempty"`
+	// SoldWhileFrozen is the units that other instances sold during a freeze.
+	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`
+}
+
+// A Point is the units sold by a time, in seconds.
+type Point struct {
+	Seconds float64 `json:"t"`
+	Sold    int64   `json:"sold"`
+}
+
+// Millis rounds to a tenth of a millisecond.
+func Millis(d time.Duration) float64 { return math.Round(d.Seconds()*1e4) / 10 }
+
+// Seconds rounds to a millisecond.
+func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1e3) / 1e3 }

@@ -1,0 +1,38 @@
+package scenario
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+)
+
+// save keeps the history, the trace and the instances' logs of a run that did not pass.
+// It makes a new folder, so that a seed that is run again overwrites nothing.
+func (s *chaosRun) save(result lab.Result) (dir string, err error) {
+	if result.Verdict == check.Passed && !s.runner.KeepAll {
+		return "", nil
+	}
+	dir, err = os.MkdirTemp(s.runner.Dir, fmt.Sprintf("chaos-%d-", s.plan.Seed))
+	if err != nil {
+		return "", err
+	}
+	if s.shop != nil { // a run that was cut short has not been inspected
+		s.history.Calls, s.history.Feed = s.shop.Recorded()
+	}
+	history, historyErr := json.Marshal(s.history)
+	steps, stepsErr := json.Marshal(s.fleet.Trace.Steps())
+	files := map[string][]byte{"history.json": history, "trace.json": steps}
+	for _, instance := range s.plan.Instances {
+		files[instance.Name+".log"] = []byte(s.fleet.Log(instance.Name))
+	}
+	err = errors.Join(historyErr, stepsErr)
+	for name, text := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), text, 0o644))
+	}
+	return dir, err
+}

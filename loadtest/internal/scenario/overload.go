@@ -1,0 +1,56 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+)
+
+// The flood outlasts LOCK_WAIT several times, since a queue collapses only once its oldest requests are about to give up.
+const (
+	overloadWait = 2 * time.Second
+	calmTime     = 2500 * time.Millisecond
+	floodTime    = 7500 * time.Millisecond
+	// floodRate is for each instance, or with many of them a strategy without a lock would keep up.
+	floodRate = 100
+)
+
+func (t *trial) overload(ctx context.Context) (script, error) {
+	t.fleet.Settings["SIMULATED_WORK"], t.fleet.Settings["LOCK_WAIT"] = saleWork.String(), overloadWait.String()
+	s, err := t.start(ctx, 10_000, nil)
+	// The calm has just enough buyers to keep the instances busy. It shows the rate that the flood is set against.
+	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+		l.Buyers.Run(ctx, traffic.Load{URLs: t.fleet.URLs, InFlight: 2 * t.Instances, Count: ample, Duration: calmTime})
+		return nil
+	})
+	s.faults = []lab.Step{t.step(live.flood)}
+	s.workload.Finish = t.step(live.probe)
+	return s, err
+}
+
+func (l live) flood(ctx context.Context) error {
+	calmBuyers, _ := l.Buyers.Progress()
+	l.Fault.Hit = time.Now()
+	l.Offer(ctx, traffic.Load{
+		URLs:     l.fleet.URLs,
+		InFlight: traffic.MaxInFlight,
+		Rate:     floodRate * max(2, l.Instances),
+		Count:    ample,
+		Duration: floodTime,
+	})
+	l.markHealthy()
+	l.Measured = lab.Window{From: l.Fault.Hit, To: l.Fault.Healthy}
+
+	flood := lab.CountRequests(l.Buyers.Attempts()[calmBuyers:])
+	l.Fault.Evidence = fmt.Sprintf("%d of %d buyers could not be served.", flood.Total-flood.Granted, flood.Total)
+	if l.GeneratorLimit != "" {
+		l.Fault.Missed = fault.Missed(l.GeneratorLimit).Error()
+	} else if flood.Granted == flood.Total {
+		l.Fault.Missed = fault.Missed("every buyer was served").Error()
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
+)
+
+// saleWork keeps a critical section open for long enough that writers without a lock are sure to meet.
+const saleWork = 20 * time.Millisecond
+
+// saleJobs runs each lease with fencing off too: nothing fails, so the lock alone must keep writers apart.
+func saleJobs(s Scenario, o Choices) []Job {
+	w := o.usersWorkload()
+	if !o.Gave("work") {
+		w.Work = cmp.Or(w.Work, saleWork)
+	}
+	return s.inRounds(o, o.Repeat, w, func(usual Job, _ int) []Job {
+		if usual.Lease {
+			return []Job{usual.withoutFencing(), usual}
+		}
+		return []Job{usual}
+	})
+}
+
+func saleDetails(o Choices, jobs []Job) string {
+	return fmt.Sprintf("%d buyers and %s of each product. Orders name %s.",
+		o.Buyers, english.Plural(int(o.Stock), "unit", ""), jobs[0].Workload)
+}
+
+// usersWorkload is on one product, unless the user chose a shape.
+func (o Choices) usersWorkload() workload.Workload {
+	w := o.Workload
+	w.Shape = cmp.Or(w.Shape, workload.Hot)
+	return w
+}
+
+// mayWait is how many buyers may be in flight. So that a slow service does not slow their coming,
+// it covers two seconds, the batch that is under way, and a batch of each instance.
+func (j Job) mayWait() int {
+	const usual = 256
+	wait := 2*time.Second + time.Duration(j.Instances+1)*j.Workload.AddedToBatch()
+	return min(max(usual, int(float64(j.Workload.Rate)*wait.Seconds())), traffic.MaxInFlight)
+}
+
+func (t *trial) sale(ctx context.Context) (script, error) {
+	s, err := t.start(ctx, t.runner.Stock, nil)
+	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+		l.Offer(ctx, traffic.Load{
+			URLs:     traffic.At(t.fleet.URLs()...),
+			InFlight: t.mayWait(),
+			Rate:     t.Workload.Rate,
+			Count:    t.runner.Buyers,
+			Duration: cmp.Or(t.runner.Duration, 2*time.Minute),
+		})
+		return nil
+	})
+	return s, err
+}

@@ -1,0 +1,130 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/workload"
+)
+
+const (
+	// ample is more units than any run has buyers.
+	ample = 5_000_000
+	// comparingRounds is the fewest runs that compare the locks, since only separate runs show all the noise.
+	comparingRounds = 5
+	// comparingInFlight keeps an instance busy that takes a lock for each order. More would only take longer to drain.
+	comparingInFlight = 4
+	// fewestBatches make a rate. Slow work can make each take longer than the whole of the usual measured time.
+	fewestBatches    = 8
+	longestExtension = 30 * time.Second
+)
+
+// throughputJobs runs each strategy with a lock for each order, and batched.
+// With all scenarios it also measures what fencing costs, and traffic on many products.
+func throughputJobs(s Scenario, o Choices) []Job {
+	w := o.usersWorkload()
+	choseShape := o.Workload.Shape != workload.Shape{}
+	comparesLocks := w.Shape == workload.Hot && w.Rate == 0 && o.BatchMax != 1
+
+	rounds := o.Repeat
+	if comparesLocks {
+		rounds = max(rounds, comparingRounds)
+	}
+	jobs := s.inRounds(o, rounds, w, func(usual Job, round int) (variants []Job) {
+		if usual.BatchMax > 1 {
+			unbatched := usual
+			unbatched.BatchMax, unbatched.comparesLocks = 1, comparesLocks
+			variants = append(variants, unbatched)
+		}
+		if round >= o.Repeat {
+			return variants
+		}
+		if usual.Lease && (choseShape || o.everything) {
+			variants = append(variants, usual.withoutFencing())
+		}
+		return append(variants, usual)
+	})
+	if choseShape || !o.everything {
+		return jobs
+	}
+	w.Shape = workload.Store
+	return append(jobs, s.inRounds(o, o.Repeat, w, func(usual Job, _ int) []Job { return []Job{usual} })...)
+}
+
+func throughputDetails(o Choices, jobs []Job) string {
+	details := fmt.Sprintf("Each run is measured for %s after a warm-up, or longer if its batches are few, "+
+		"with at most %d requests in flight.", o.measuredTime(), jobs[0].mayWait())
+	if slices.ContainsFunc(jobs, func(j Job) bool { return j.comparesLocks }) {
+		details += fmt.Sprintf(" With a lock for each order, it is measured for half of that, "+
+			"and %d are in flight at each instance.", comparingInFlight)
+	}
+	return details
+}
+
+// measuredTime is longer at a set rate, where a backlog takes time to show.
+func (o Choices) measuredTime() time.Duration {
+	if o.Workload.Rate > 0 {
+		return cmp.Or(o.Duration, 5*time.Second)
+	}
+	return cmp.Or(o.Duration, time.Second)
+}
+
+func (t *trial) throughput(ctx context.Context) (script, error) {
+	t.fleet.Settings["TRACE_HOLDS"] = "false"
+	s, err := t.start(ctx, ample, nil)
+	s.workload.Begin = t.step(live.measureThroughput)
+	return s, err
+}
+
+func (l live) measureThroughput(ctx context.Context) error {
+	measured, inFlight := l.runner.measuredTime(), l.mayWait()
+	if l.comparesLocks { // a machine's speed drifts, so more runs are steadier than longer ones
+		measured, inFlight = measured/2, comparingInFlight*l.Instances
+	}
+	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
+
+	stop := make(chan struct{})
+	offering, offered := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer offered()
+		l.Offer(ctx, traffic.Load{
+			URLs:     traffic.At(l.fleet.URLs()...),
+			InFlight: inFlight,
+			Rate:     l.Workload.Rate,
+			Count:    ample,
+			Duration: warmUp + measured + 2*longestExtension,
+			Stop:     stop,
+		})
+	}()
+	// An instance's first two batches are short of buyers, since few had come yet.
+	from := l.awaitBatches(offering, warmUp, 2*l.Instances)
+	to := l.awaitBatches(offering, measured, fewestBatches)
+	close(stop)
+	<-done
+	l.Measured = lab.Window{From: from, To: to, WholeBatches: true}
+	return nil
+}
+
+// awaitBatches waits for a time, and then for up to longestExtension until enough batches were sold.
+// It returns the moment. Sales that it sees at one look count as one batch.
+func (l live) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
+	const look = 25 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, atLeast+longestExtension)
+	defer cancel()
+	_, before := l.Buyers.Progress()
+	for began, batches := time.Now(), 0; ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-look); {
+		sleep(ctx, look)
+		if _, sold := l.Buyers.Progress(); sold > before {
+			batches, before = batches+1, sold
+		}
+	}
+	sleep(ctx, look) // for the rest of the last batch's answers
+	return time.Now()
+}
