@@ -122,7 +122,7 @@ func (o DemoOptions) asApplied(w Workload, jobs []scenario.Job) Workload {
 }
 
 // layout says how many instances the runs have, and where a scenario deploys its lock servers in another way.
-func (o DemoOptions) layout(jobs []scenario.Job, runs []report.Run) string {
+func (o DemoOptions) layout(jobs []scenario.Job, runs []lab.Result) string {
 	sentences := []string{"The instances, the load generator and the local servers share this machine."}
 	for i, j := range jobs {
 		switch {

@@ -15,6 +15,7 @@ import (
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/scenario"
 	"shop/loadtest/internal/workload"
@@ -41,14 +42,14 @@ func demoOf(t *testing.T, scenarios []string) DemoOptions {
 	return DemoOptions{Choices: Choices{Strategies: strategies, Scenarios: scenarios, Stock: 200, Buyers: 2000, Instances: 2, Repeat: 1}}
 }
 
-func asExpected(j scenario.Job, n int) report.Run {
-	run := report.Run{
+func asExpected(j scenario.Job, n int) lab.Result {
+	run := lab.Result{
 		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 1234, LockExcluded: new(true),
-		Requests: report.Requests{Total: 2000, Granted: 2000},
+		Requests: lab.Requests{Total: 2000, Granted: 2000},
 	}
 	faultless := j.Scenario.TakesWorkload || j.Scenario.Name == "overload"
 	if !faultless {
-		run.Fault, run.Fenced = &report.Fault{SoldWhileFrozen: scenario.BuyersWhileFrozen, Outage: 2000, LockTTL: 2000}, 1
+		run.Fault, run.Fenced = &lab.Fault{SoldWhileFrozen: scenario.BuyersWhileFrozen, Outage: 2000, LockTTL: 2000}, 1
 	}
 	if j.Expected == check.Failed {
 		run.Violations = []check.Violation{{Invariant: check.NoOversell}}

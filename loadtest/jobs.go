@@ -6,14 +6,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/scenario"
 )
 
 // runJobs makes each run once. It returns an error only if one could not clean up.
-func (out Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]report.Run, error) {
+func (out Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]lab.Result, error) {
 	var running errgroup.Group
-	runs, room, shown := make([]report.Run, len(jobs)), semaphore.NewWeighted(scenario.Lanes), newProgress(out, jobs)
+	runs, room, shown := make([]lab.Result, len(jobs)), semaphore.NewWeighted(scenario.Lanes), newProgress(out, jobs)
 	defer shown.close()
 	for i, j := range jobs {
 		if room.Acquire(ctx, j.Weight()) != nil {
@@ -22,7 +22,7 @@ func (out Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []sc
 		running.Go(func() error {
 			defer room.Release(j.Weight())
 			result, err := runner.Run(ctx, j)
-			runs[i] = report.Run(result)
+			runs[i] = result
 			if ctx.Err() == nil {
 				shown.finish(j, runs[i])
 			}

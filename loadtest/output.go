@@ -55,7 +55,7 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 	if n := results.Surprises(); n > 0 {
 		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
 	}
-	if !slices.ContainsFunc(results.Runs, func(run report.Run) bool { return run.Verdict != check.Skipped }) {
+	if !slices.ContainsFunc(results.Runs, func(run lab.Result) bool { return run.Verdict != check.Skipped }) {
 		return errors.New("every run was skipped, so nothing was checked")
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/scenario"
 )
@@ -59,11 +60,11 @@ func (p *progress) beginLine() {
 	}
 }
 
-func (p *progress) finish(j scenario.Job, run report.Run) {
+func (p *progress) finish(j scenario.Job, run lab.Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.finished++; p.Verbose {
-		fmt.Fprintf(p.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(p.total)), p.finished, p.total, titleOf(j), j.Label(), run.Outcome())
+		fmt.Fprintf(p.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(p.total)), p.finished, p.total, titleOf(j), j.Label(), report.Outcome(run))
 	}
 	for i := range p.stages {
 		if p.stages[i].title == stageOf(j) {

@@ -81,7 +81,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 	results.Scenarios = []lab.Description{{
 		Name: result.Scenario, About: o.about(result), Column: lab.SaleColumn, Bounds: check.PaceRule,
 	}}
-	results.Runs = []report.Run{report.Run(result)}
+	results.Runs = []lab.Result{result}
 	if result.Lease && result.LockFailed() {
 		results.Warnings = []string{"The instances may not share a lock. Check that all on this database have the " +
 			"same LOCK_PREFIX and lock server. Other traffic just after a switch of strategy looks the same."}

@@ -11,6 +11,7 @@ import (
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/scenario"
 )
@@ -41,7 +42,7 @@ func Soak(ctx context.Context, o SoakOptions) error {
 		Choices: Choices{Shop: o.Shop, Strategies: o.Strategies, Repeat: 1, ChaosLength: o.Length},
 		Servers: new(cluster.Servers), Dir: o.Dir, KeepAll: o.KeepAll,
 	}
-	began, runs := time.Now(), []report.Run(nil)
+	began, runs := time.Now(), []lab.Result(nil)
 	for seed := o.Seed; len(runs) == 0 || time.Since(began) < o.For; seed++ {
 		runner.Workload.Seed = seed
 		jobs := scenario.Chaos.Jobs(runner.Choices)
@@ -50,7 +51,7 @@ func Soak(ctx context.Context, o SoakOptions) error {
 		}
 		fmt.Fprintf(o.Out, "%-56s ", jobs[0].Label())
 		result, err := runner.Run(ctx, jobs[0])
-		run := report.Run(result)
+		run := result
 		if ctx.Err() != nil {
 			fmt.Fprintln(o.Out, "interrupted")
 			break
@@ -63,15 +64,15 @@ func Soak(ctx context.Context, o SoakOptions) error {
 	return countSeeds(o.Out, runs, time.Since(began))
 }
 
-func printSeed(w io.Writer, run report.Run) {
+func printSeed(w io.Writer, run lab.Result) {
 	r := run.Requests
 	fmt.Fprintf(w, "%s: %d orders, %d answers of unknown outcome, %d refusals by the fencing check\n", run.Verdict, r.Orders(), r.Unknown, run.Fenced)
-	for _, sentence := range append(run.Breaches(), run.Remarks()...) {
+	for _, sentence := range append(report.Breaches(run), report.Remarks(run)...) {
 		fmt.Fprintln(w, "   ", sentence)
 	}
 }
 
-func countSeeds(w io.Writer, runs []report.Run, took time.Duration) error {
+func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 	verdicts, unchecked := map[check.Verdict]int{}, map[int]int{}
 	var failed []string
 	for _, run := range runs {

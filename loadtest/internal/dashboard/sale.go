@@ -58,11 +58,11 @@ type sale struct {
 	OrdersPerS float64 `json:"orders_per_s"`
 	P99        float64 `json:"p99_ms"`
 	// Verdict is empty until the sale has finished. Breaches and Remarks say what lies behind it.
-	Verdict  string         `json:"verdict"`
-	Breaches []string       `json:"breaches"`
-	Remarks  []string       `json:"remarks"`
-	Timeline []report.Point `json:"timeline"`
-	Faults   []faultMark    `json:"faults"`
+	Verdict  string      `json:"verdict"`
+	Breaches []string    `json:"breaches"`
+	Remarks  []string    `json:"remarks"`
+	Timeline []lab.Point `json:"timeline"`
+	Faults   []faultMark `json:"faults"`
 
 	verdict check.Verdict
 	skus    []string
@@ -196,12 +196,12 @@ func (s *sale) sample(attempts []traffic.Attempt, fenced int64) {
 	s.Fenced = fenced
 	now, before := s.now(), max(0, len(s.Timeline)-int(time.Second/sampleEvery))
 	s.OrdersPerS = float64(s.granted-s.orders[before]) / max(now-s.Timeline[before].Seconds, 0.001)
-	s.Timeline, s.orders = append(s.Timeline, report.Point{Seconds: now, Sold: s.Sold}), append(s.orders, s.granted)
+	s.Timeline, s.orders = append(s.Timeline, lab.Point{Seconds: now, Sold: s.Sold}), append(s.orders, s.granted)
 }
 
 // finish keeps the sale with its verdict and its story.
 func (d *Dashboard) finish(ctx context.Context, s *sale, result lab.Result) {
-	run := report.Run(result)
+	run := result
 	if !d.takeTurn(ctx) { // a freeze or a switch that is under way still has to end its story
 		return
 	}
@@ -211,7 +211,7 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, result lab.Result) {
 		if s.Ended == "" && s.Answered < s.Buyers {
 			s.Ended = cutOff
 		}
-		s.Phase, s.verdict, s.Verdict, s.Breaches, s.Remarks = finished, run.Verdict, run.Verdict.String(), run.Breaches(), s.remarks(run, d.longestSale)
+		s.Phase, s.verdict, s.Verdict, s.Breaches, s.Remarks = finished, run.Verdict, run.Verdict.String(), report.Breaches(run), s.remarks(run, d.longestSale)
 		row := *s
 		row.Timeline, row.orders, row.skus, row.counting = nil, nil, nil, nil
 		d.finished = slices.Insert(d.finished[:min(len(d.finished), keptSales-1)], 0, row)
@@ -219,7 +219,7 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, result lab.Result) {
 }
 
 // remarks says what the verdict alone would hide.
-func (s *sale) remarks(run report.Run, longestSale time.Duration) (lines []string) {
+func (s *sale) remarks(run lab.Result, longestSale time.Duration) (lines []string) {
 	switch came := fmt.Sprintf("after %s of %s buyers", count(s.Answered), count(s.Buyers)); s.Ended {
 	case stopped:
 		lines = append(lines, "Stopped "+came+".")
@@ -229,7 +229,7 @@ func (s *sale) remarks(run report.Run, longestSale time.Duration) (lines []strin
 	if run.Verdict == check.Passed && s.Unsafe {
 		lines = append(lines, "This set-up can oversell, but nothing in this sale made it. So “passed” proves nothing here.")
 	}
-	return append(lines, run.Remarks()...)
+	return append(lines, report.Remarks(run)...)
 }
 
 func (d *Dashboard) stopSale() {

@@ -83,7 +83,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 	for _, strategy := range simplestFirst {
 		runs := r.timed(w.Shape.Name, strategy, true)
 		switch {
-		case slices.ContainsFunc(r.Runs, func(run Run) bool { return run.uses(strategy) && run.Fencing && run.Surprise() }):
+		case slices.ContainsFunc(r.Runs, func(run Run) bool { return uses(run, strategy) && run.Fencing && run.Surprise() }):
 			unsafe = append(unsafe, strategy)
 		case len(runs) == 0:
 		case w.Rate > 0 && slices.ContainsFunc(runs, func(run Run) bool { return run.GeneratorLimit != "" }):
@@ -126,7 +126,7 @@ func (r Results) advise(w workload.Workload, simplestFirst []string) Advice {
 func (r Results) untried(strategies []string) []string {
 	return slices.DeleteFunc(slices.Clone(strategies), func(strategy string) bool {
 		return slices.ContainsFunc(r.Runs, func(run Run) bool {
-			return run.uses(strategy) && run.MustExclude && run.Verdict == check.Passed && !run.LockUntried
+			return uses(run, strategy) && run.MustExclude && run.Verdict == check.Passed && !run.LockUntried
 		})
 	})
 }
@@ -134,11 +134,11 @@ func (r Results) untried(strategies []string) []string {
 // whereSafe names the scenarios in which the strategies passed on a shape with fencing on, and says so if some did not have them all.
 func (r Results) whereSafe(shape string, strategies []string) string {
 	passed := runs(r.Runs).where(func(run Run) bool {
-		return run.Shape == shape && run.Fencing && run.Verdict == check.Passed && slices.ContainsFunc(strategies, run.uses)
+		return run.Shape == shape && run.Fencing && run.Verdict == check.Passed && slices.ContainsFunc(strategies, func(s string) bool { return uses(run, s) })
 	})
 	scenario := func(run Run) string { return run.Scenario }
 	for _, strategy := range strategies {
-		if own := passed.where(func(run Run) bool { return run.uses(strategy) }); len(own.distinct(scenario)) < len(passed.distinct(scenario)) {
+		if own := passed.where(func(run Run) bool { return uses(run, strategy) }); len(own.distinct(scenario)) < len(passed.distinct(scenario)) {
 			return passed.scenarios() + ", as far as each was run in them"
 		}
 	}
@@ -156,7 +156,7 @@ type contest struct {
 // contest picks a measure that was repeated, so that its noise is known, or says why there is none.
 // At a set rate all sell as much, so the lowest latency is the best.
 func (r Results) contest(w workload.Workload, candidates []string) (c contest, whyNot string) {
-	safe := runs(r.Runs).where(Run.guarded)
+	safe := runs(r.Runs).where(guarded)
 	timed := safe.where(r.isTimed(w.Shape.Name))
 	contests := []contest{
 		{by: "throughput", of: estimates(timed, ordersPerS), format: ordersASecond},

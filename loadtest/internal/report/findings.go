@@ -17,13 +17,13 @@ import (
 func (r Results) Findings() []string {
 	findings := []string{r.alarm()}
 	if len(r.Runs) == 1 && r.Runs[0].Verdict != check.Skipped {
-		findings = append(findings, r.Runs[0].inBrief())
+		findings = append(findings, inBrief(r.Runs[0]))
 	} else {
-		judged := runs(r.Runs).where(Run.judged)
-		frozen := judged.where(Run.isFreeze)
+		judged := runs(r.Runs).where(judged)
+		frozen := judged.where(isFreeze)
 		findings = append(findings,
-			saleFinding(judged.where(Run.isSale)), unfencedFinding(frozen.where(Run.unfenced)),
-			fencedFinding(frozen.where(func(run Run) bool { return !run.unfenced() })),
+			saleFinding(judged.where(isSale)), unfencedFinding(frozen.where(unfenced)),
+			fencedFinding(frozen.where(func(run Run) bool { return !unfenced(run) })),
 			gridFinding(judged.where(func(run Run) bool { return !inTable(run.Scenario) })),
 			r.LongestOutage(), r.batchedFinding(), r.unbatchedFinding(), r.fenceCostFinding())
 		for _, advice := range r.Advice {
@@ -41,12 +41,12 @@ func (r Results) alarm() string {
 }
 
 // inBrief is the headline of a lone run. It has every doubt, since a reader may stop there.
-func (r Run) inBrief() string {
+func inBrief(r Run) string {
 	sentence := fmt.Sprintf("%s sold %s of %s units: %s", r.Strategy, count(r.Sold), count(r.Stocked), r.Verdict)
 	if r.Strategy == "none" {
 		sentence = "The strategy " + sentence
 	}
-	switch why, _, _ := strings.Cut(r.Why(), "\n"); {
+	switch why, _, _ := strings.Cut(Why(r), "\n"); {
 	case r.Oversold > 0 && r.Verdict == check.Failed:
 		sentence += ", with " + count(r.Oversold) + " oversold."
 	case why != "":
@@ -62,10 +62,10 @@ func (r Run) inBrief() string {
 	if r.Stall >= 1000 {
 		sentence += " For " + took(r.Stall/1000) + ", no buyer was served."
 	}
-	return strings.TrimSpace(sentence + " " + r.lostLease())
+	return strings.TrimSpace(sentence + " " + lostLease(r))
 }
 
-func (r Run) didOversell() bool { return r.Oversold > 0 }
+func didOversell(r Run) bool { return r.Oversold > 0 }
 
 // amount is the units that each of the runs oversold: one figure, or a range.
 func (all runs) amount() string {
@@ -78,8 +78,8 @@ func (all runs) amount() string {
 
 // spared is the runs of those strategies that oversold in none of them.
 func (all runs) spared() runs {
-	oversold := all.where(Run.didOversell).strategies()
-	return all.where(func(run Run) bool { return !slices.ContainsFunc(oversold, run.uses) })
+	oversold := all.where(didOversell).strategies()
+	return all.where(func(run Run) bool { return !slices.ContainsFunc(oversold, func(s string) bool { return uses(run, s) }) })
 }
 
 // whyControlsOversell is how they are built. Of any other strategy, an oversell without a fault is unexplained.
@@ -90,7 +90,7 @@ func saleFinding(sale runs) string {
 		return ""
 	}
 	var culprits []string
-	for _, own := range groupBy(sale.where(Run.didOversell), func(run Run) string { return run.Strategy }) {
+	for _, own := range groupBy(sale.where(didOversell), func(run Run) string { return run.Strategy }) {
 		culprits = append(culprits, fmt.Sprintf("%s oversold %s%s", runs(own).names(), runs(own).amount(), whyControlsOversell[own[0].Strategy]))
 	}
 	if culprits == nil {
@@ -104,7 +104,7 @@ func saleFinding(sale runs) string {
 }
 
 func unfencedFinding(frozen runs) string {
-	broke := frozen.where(Run.didOversell)
+	broke := frozen.where(didOversell)
 	if len(broke) == 0 {
 		return ""
 	}
@@ -126,11 +126,11 @@ func fencedFinding(frozen runs) string {
 			sentences = append(sentences, sentence(of))
 		}
 	}
-	say(frozen.where(Run.didOversell), func(broke runs) string {
+	say(frozen.where(didOversell), func(broke runs) string {
 		return fmt.Sprintf("With a frozen holder, %s oversold %s, which must not happen.", broke.names(), broke.amount())
 	})
 	leases := frozen.where(func(run Run) bool { return run.Lease })
-	if !slices.ContainsFunc(leases, Run.didOversell) {
+	if !slices.ContainsFunc(leases, didOversell) {
 		say(leases, func(runs) string {
 			if slices.ContainsFunc(leases, func(run Run) bool { return run.Fenced == 0 }) {
 				return "With fencing on, no lease oversold."
@@ -152,8 +152,8 @@ func gridFinding(others runs) string {
 		sentences = append(sentences, fmt.Sprintf("In the other scenarios, %s had to pass, and %d did.",
 			plural(len(safe), "run"), len(safe)-len(safe.where(failed))))
 	}
-	if unfenced := others.where(Run.unfenced); len(unfenced) > 0 {
-		sentences = append(sentences, fmt.Sprintf("With fencing off, %d of %s oversold.", len(unfenced.where(Run.didOversell)), plural(len(unfenced), "run")))
+	if unfenced := others.where(unfenced); len(unfenced) > 0 {
+		sentences = append(sentences, fmt.Sprintf("With fencing off, %d of %s oversold.", len(unfenced.where(didOversell)), plural(len(unfenced), "run")))
 	}
 	if lost := others.where(pastTheLimit).where(failed); len(lost) > 0 {
 		sentences = append(sentences, fmt.Sprintf("In %s, PostgreSQL lost committed orders, which no lock can prevent.", lost.scenarios()))
@@ -168,7 +168,7 @@ func (r Results) batchedFinding() string {
 	shapes := r.runsOf("throughput").distinct(func(run Run) string { return run.Shape })
 	for _, shape := range shapes {
 		var medians []float64
-		for _, e := range estimates(runs(r.Runs).where(r.isTimed(shape)).where(Run.guarded), ordersPerS) {
+		for _, e := range estimates(runs(r.Runs).where(r.isTimed(shape)).where(guarded), ordersPerS) {
 			medians, once = append(medians, e.Median), once || e.runs < 2
 		}
 		if len(medians) == 0 || len(medians) == 1 && len(shapes) == 1 {
@@ -195,7 +195,7 @@ func (r Results) batchedFinding() string {
 }
 
 func (r Results) unbatchedFinding() string {
-	of := estimates(runs(r.Runs).where(r.isUnbatched(r.firstShape())).where(Run.guarded), ordersPerS)
+	of := estimates(runs(r.Runs).where(r.isUnbatched(r.firstShape())).where(guarded), ordersPerS)
 	if len(of) < 2 || slices.ContainsFunc(slices.Collect(maps.Values(of)), func(e estimate) bool { return e.runs < 2 }) {
 		return ""
 	}

@@ -23,7 +23,7 @@ func gridOf(cards []*card) (t table) {
 		cells := row{words(name(ofRow[0]))}
 		for _, strategy := range strategies {
 			c := words("-")
-			if own := where(ofRow, func(c *card) bool { return c.uses(strategy) }); len(own) > 0 {
+			if own := where(ofRow, func(c *card) bool { return uses(c.Run, strategy) }); len(own) > 0 {
 				c = oversoldOffAndOn(own)
 			}
 			cells, pairs, gaps = append(cells, c), pairs || len(c) > 1, gaps || c[0].Run == nil

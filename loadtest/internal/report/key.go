@@ -8,16 +8,16 @@ import (
 
 // terms explain the table's columns to someone who has not read the manual.
 func (r Results) terms() (key []Fact) {
-	all, shape := runs(r.Runs).where(Run.judged), r.firstShape()
+	all, shape := runs(r.Runs).where(judged), r.firstShape()
 	explain := func(name string, of runs, meaning func(first Run) string) {
 		if len(of) > 0 {
 			key = append(key, Fact{name, meaning(of[0])})
 		}
 	}
-	explain("Oversold", all.where(func(run Run) bool { return run.isSale() || run.isFreeze() }), func(first Run) string {
+	explain("Oversold", all.where(func(run Run) bool { return isSale(run) || isFreeze(run) }), func(first Run) string {
 		text := "units sold beyond the stock."
 		if first.Scenario == "sale" {
-			sent := spreadOf(all.where(Run.isSale), func(run Run) float64 { return float64(run.Requests.Total) })
+			sent := spreadOf(all.where(isSale), func(run Run) float64 { return float64(run.Requests.Total) })
 			buyers := plural(int(sent.High), "buyer")
 			if sent.Low < sent.High { // --duration cut some sales short
 				buyers = "up to " + buyers
@@ -26,7 +26,7 @@ func (r Results) terms() (key []Fact) {
 		}
 		return text
 	})
-	frozen := all.where(Run.isFreeze)
+	frozen := all.where(isFreeze)
 	explain("Frozen holder", frozen, func(Run) string {
 		return "the instance that holds the lock is paused between its read and its write, while others sell."
 	})

@@ -38,7 +38,7 @@ type estimate struct {
 func estimates(all runs, measure func(Run) float64) map[string]estimate {
 	of := map[string]estimate{}
 	var noises []float64
-	for _, repeats := range groupBy(all.where(Run.judged), func(run Run) string { return run.Strategy }) {
+	for _, repeats := range groupBy(all.where(judged), func(run Run) string { return run.Strategy }) {
 		e := estimate{spread: spreadOf(repeats, measure), runs: len(repeats)}
 		if e.runs > 1 && e.Median > 0 {
 			e.noise = reach(repeats, measure, e.Median) / e.Median

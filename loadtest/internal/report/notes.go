@@ -28,17 +28,17 @@ func (r Results) notes() (notes []note) {
 		}
 	}
 	all := runs(r.Runs)
-	for _, alike := range groupBy(all.where(Run.Surprise), Run.Outcome) {
-		add(alike, true, func(run Run) string { return cmp.Or(run.Why(), "no invariant was broken") }, func(group runs) string {
-			return fmt.Sprintf("Not as expected, %s: %s", group.briefly(), group[0].Outcome())
+	for _, alike := range groupBy(all.where(Run.Surprise), Outcome) {
+		add(alike, true, func(run Run) string { return cmp.Or(Why(run), "no invariant was broken") }, func(group runs) string {
+			return fmt.Sprintf("Not as expected, %s: %s", group.briefly(), Outcome(group[0]))
 		})
 	}
-	add(all.where(func(run Run) bool { return run.Verdict == check.Skipped }), false, Run.Why, func(group runs) string { return "Skipped, " + group.briefly() })
+	add(all.where(func(run Run) bool { return run.Verdict == check.Skipped }), false, Why, func(group runs) string { return "Skipped, " + group.briefly() })
 	named := func(group runs) string { return "Note on " + group.briefly() }
 	asExpected := all.where(func(run Run) bool { return !run.Surprise() })
-	add(asExpected, false, Run.lockDoubt, named)
-	add(asExpected, false, Run.turnedAway, named)
-	add(all, false, Run.aimedAgain, named)
+	add(asExpected, false, lockDoubt, named)
+	add(asExpected, false, turnedAway, named)
+	add(all, false, aimedAgain, named)
 	add(all, false, func(run Run) string { return run.GeneratorLimit }, named)
 	return notes
 }
@@ -51,12 +51,10 @@ func (all runs) briefly() string {
 	return fmt.Sprintf("%s (%s)", all.scenarios(), strings.Join(all.strategies(), ", "))
 }
 
-func (r Run) lockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
-
 // lockDoubt says why a run does not clear the lock that it was to judge.
-func (r Run) lockDoubt() string {
+func lockDoubt(r Run) string {
 	switch {
-	case !r.MustExclude || r.lockFailed() || r.Verdict == check.Skipped:
+	case !r.MustExclude || r.LockFailed() || r.Verdict == check.Skipped:
 	case r.LockExcluded == nil && r.SteppedIn():
 		return "the instances met fencing tokens that had gone backwards, as any product does once after a switch of strategy, so the lock was not judged"
 	case r.LockExcluded == nil:
@@ -68,7 +66,7 @@ func (r Run) lockDoubt() string {
 }
 
 // lostLease tells of a lease that ran out though the lab had injected no fault.
-func (r Run) lostLease() string {
+func lostLease(r Run) string {
 	switch {
 	case r.Fault != nil || r.LostLeases == 0 || !r.Lease:
 		return ""
@@ -79,7 +77,7 @@ func (r Run) lostLease() string {
 }
 
 // aimedAgain tells of the tries that a stored run replaced.
-func (r Run) aimedAgain() string {
+func aimedAgain(r Run) string {
 	if len(r.Misses) == 0 {
 		return ""
 	}
@@ -87,7 +85,7 @@ func (r Run) aimedAgain() string {
 }
 
 // turnedAway tells of buyers who got no decision, though there was no fault.
-func (r Run) turnedAway() string {
+func turnedAway(r Run) string {
 	if r.Fault != nil || r.Verdict != check.Passed || r.Requests.OtherRefused == 0 {
 		return ""
 	}
@@ -95,22 +93,22 @@ func (r Run) turnedAway() string {
 }
 
 // Breaches has a sentence for each broken invariant, and one for a lock that failed without a fault.
-func (r Run) Breaches() (sentences []string) {
+func Breaches(r Run) (sentences []string) {
 	for _, v := range r.Violations {
 		sentences = append(sentences, fmt.Sprintf("Broke “%s”: %s.", v.Invariant, v.Detail))
 	}
-	if r.lockFailed() {
+	if r.LockFailed() {
 		sentences = append(sentences, "The lock did not keep writers apart, though no fault was seen.")
 	}
 	return sentences
 }
 
 // Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
-func (r Run) Remarks() (sentences []string) {
-	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == check.Passed && !r.lockFailed() && r.lockDoubt() == "" {
+func Remarks(r Run) (sentences []string) {
+	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == check.Passed && !r.LockFailed() && lockDoubt(r) == "" {
 		sentences = append(sentences, "The lock alone kept writers apart: the fencing check had nothing to refuse.")
 	}
-	for _, remark := range []string{r.lockDoubt(), r.Note, r.lostLease(), r.aimedAgain(), r.turnedAway(), r.GeneratorLimit} {
+	for _, remark := range []string{lockDoubt(r), r.Note, lostLease(r), aimedAgain(r), turnedAway(r), r.GeneratorLimit} {
 		if remark != "" {
 			sentences = append(sentences, asSentence(remark))
 		}

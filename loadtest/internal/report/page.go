@@ -127,7 +127,7 @@ func runsOn(cards []*card) (all runs) {
 func (r Results) sections(cards []*card) (sections []section) {
 	for _, scenario := range r.Scenarios {
 		s := section{Scenario: scenario, Cards: where(cards, func(c *card) bool { return c.Scenario == scenario.Name })}
-		if !slices.ContainsFunc(s.Cards, (*card).checkedProgress) {
+		if !slices.ContainsFunc(s.Cards, func(c *card) bool { return checkedProgress(c.Run) }) {
 			s.Bounds = ""
 		}
 		sections = append(sections, s)
@@ -135,7 +135,7 @@ func (r Results) sections(cards []*card) (sections []section) {
 	return sections
 }
 
-func (r Run) checkedProgress() bool {
+func checkedProgress(r Run) bool {
 	return !slices.Contains(r.Unchecked, check.Recovers.Number()) || !slices.Contains(r.Unchecked, check.KeepsSelling.Number())
 }
 
@@ -185,3 +185,12 @@ func worstCard(cards []*card) *card {
 	}
 	return slices.MaxFunc(cards, func(a, b *card) int { return slices.Compare(badness(a), badness(b)) })
 }
+
+// Outcome is for the template.
+func (c *card) Outcome() string { return Outcome(c.Run) }
+
+// Breaches is for the template.
+func (c *card) Breaches() []string { return Breaches(c.Run) }
+
+// Remarks is for the template.
+func (c *card) Remarks() []string { return Remarks(c.Run) }

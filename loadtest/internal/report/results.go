@@ -90,17 +90,13 @@ type (
 	Requests = lab.Requests
 	Fault    = lab.Fault
 	Point    = lab.Point
-	// A Run is a result, with the methods that say it in words.
-	Run lab.Result
+	Run      = lab.Result
 )
 
-// Surprise reports whether the run did not go as expected.
-func (r Run) Surprise() bool { return lab.Result(r).Surprise() }
-
 // Outcome is the verdict with what a reader needs beside it.
-func (r Run) Outcome() string {
+func Outcome(r Run) string {
 	switch {
-	case r.Verdict == check.Passed && r.lockFailed():
+	case r.Verdict == check.Passed && r.LockFailed():
 		return "passed, but the lock did not exclude"
 	case r.Surprise():
 		return fmt.Sprintf("%s, but was expected to %s", r.Verdict, map[check.Verdict]string{check.Passed: "pass", check.Failed: "fail"}[r.Expected])
@@ -111,11 +107,11 @@ func (r Run) Outcome() string {
 }
 
 // Why is the first violation, what the lock left to the fencing check, or the note.
-func (r Run) Why() string {
+func Why(r Run) string {
 	if r.Verdict == check.Failed {
 		return r.Violations[0].Detail
 	}
-	if r.lockFailed() {
+	if r.LockFailed() {
 		return "the lock did not exclude, and the fencing check had to refuse an instance " + plural(int(r.Fenced), "time")
 	}
 	return r.Note
@@ -135,7 +131,7 @@ func (r Results) Write(dir string) error {
 
 // Ran reports whether a run had the strategy, if only as part of a mix.
 func (r Results) Ran(strategy string) bool {
-	return slices.ContainsFunc(r.Runs, func(run Run) bool { return run.uses(strategy) })
+	return slices.ContainsFunc(r.Runs, func(run Run) bool { return uses(run, strategy) })
 }
 
 func (r Results) runsOf(scenario string) runs {

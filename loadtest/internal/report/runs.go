@@ -13,14 +13,14 @@ import (
 // This file picks runs out of the results.
 
 // judged reports whether the run came to a verdict, so that its figures mean something.
-func (r Run) judged() bool { return r.Verdict == check.Passed || r.Verdict == check.Failed }
+func judged(r Run) bool { return r.Verdict == check.Passed || r.Verdict == check.Failed }
 
 // guarded reports whether the run's set-up is a safe one.
-func (r Run) guarded() bool { return r.Fencing }
+func guarded(r Run) bool { return r.Fencing }
 
-func (r Run) unfenced() bool { return r.Lease && !r.Fencing }
-func (r Run) isSale() bool   { return r.Scenario == "sale" || r.Scenario == "loadtest" }
-func (r Run) isFreeze() bool { return r.Scenario == "pause" }
+func unfenced(r Run) bool { return r.Lease && !r.Fencing }
+func isSale(r Run) bool   { return r.Scenario == "sale" || r.Scenario == "loadtest" }
+func isFreeze(r Run) bool { return r.Scenario == "pause" }
 
 // firstShape is the one whose throughput the table shows.
 func (r Results) firstShape() string {
@@ -40,7 +40,7 @@ func (r Results) workloadOf(shape string) int {
 func (r Results) isTimed(shape string) func(Run) bool {
 	isUnbatched := r.isUnbatched(shape)
 	return func(run Run) bool {
-		return run.Scenario == "loadtest" || run.Scenario == "throughput" && run.Shape == shape && !run.unfenced() && !isUnbatched(run)
+		return run.Scenario == "loadtest" || run.Scenario == "throughput" && run.Shape == shape && !unfenced(run) && !isUnbatched(run)
 	}
 }
 
@@ -70,7 +70,7 @@ func (all runs) distinct(value func(Run) string) (values []string) {
 // strategies takes a mix apart.
 func (all runs) strategies() (names []string) {
 	for _, run := range all {
-		for _, name := range run.strategies() {
+		for _, name := range mix(run) {
 			if !slices.Contains(names, name) {
 				names = append(names, name)
 			}
@@ -83,9 +83,9 @@ func (all runs) strategies() (names []string) {
 const mixJoint = " + "
 
 // strategies has one name, or those of a mix.
-func (r Run) strategies() []string { return strings.Split(r.Strategy, mixJoint) }
+func mix(r Run) []string { return strings.Split(r.Strategy, mixJoint) }
 
-func (r Run) uses(strategy string) bool { return slices.Contains(r.strategies(), strategy) }
+func uses(r Run, strategy string) bool { return slices.Contains(mix(r), strategy) }
 
 func (all runs) names() string {
 	names := english.WordSeries(all.strategies(), "and")

@@ -113,7 +113,7 @@ func oversold(cards []*card) figure {
 
 // oversoldOffAndOn has two figures if the runs were made with fencing off as well as on.
 func oversoldOffAndOn(cards []*card) cell {
-	off, on := where(cards, (*card).unfenced), where(cards, func(c *card) bool { return !c.unfenced() })
+	off, on := where(cards, func(c *card) bool { return unfenced(c.Run) }), where(cards, func(c *card) bool { return !unfenced(c.Run) })
 	if len(off) == 0 || len(on) == 0 || worstCard(cards).Verdict == check.Skipped {
 		return cell{oversold(cards)}
 	}
@@ -181,17 +181,17 @@ func (r Results) sources(cards []*card) []source {
 	noisy := estimates(runsOn(unbatched), ordersPerS)
 	median := func(measure func(Run) float64, format func(float64) string) func(string, []*card) cell {
 		return func(_ string, cards []*card) cell {
-			return cell{figureOf(cards, func(*card) string { return format(spreadOf(runsOn(cards).where(Run.judged), measure).Median) })}
+			return cell{figureOf(cards, func(*card) string { return format(spreadOf(runsOn(cards).where(judged), measure).Median) })}
 		}
 	}
 	return []source{
-		{[]string{"Oversold", "in a flash", "sale"}, of(Run.isSale), func(_ string, cards []*card) cell { return cell{oversold(cards)} }},
-		{[]string{"Oversold with a", "frozen holder:", "fencing off / on"}, of(Run.isFreeze), func(strategy string, cards []*card) cell {
-			if len(cards) == 0 && len(of(func(run Run) bool { return run.Strategy == strategy && run.isSale() && run.Oversold > 0 })) > 0 {
+		{[]string{"Oversold", "in a flash", "sale"}, of(isSale), func(_ string, cards []*card) cell { return cell{oversold(cards)} }},
+		{[]string{"Oversold with a", "frozen holder:", "fencing off / on"}, of(isFreeze), func(strategy string, cards []*card) cell {
+			if len(cards) == 0 && len(of(func(run Run) bool { return run.Strategy == strategy && isSale(run) && run.Oversold > 0 })) > 0 {
 				return words(notRun + " (unsafe)")
 			}
 			c := oversoldOffAndOn(cards)
-			if run := c[0].Run; run != nil && run.judged() && !run.Lease {
+			if run := c[0].Run; run != nil && judged(run.Run) && !run.Lease {
 				c[0].Text += " (no lease)"
 			}
 			return c

@@ -130,7 +130,7 @@ func (f figure) style() lipgloss.Style {
 	switch {
 	case f.Verdict == check.Failed:
 		return style.Foreground(lipgloss.Red)
-	case f.Run != nil && (f.Run.Surprise() || !f.Run.judged()):
+	case f.Run != nil && (f.Run.Surprise() || !judged(f.Run.Run)):
 		return style.Foreground(lipgloss.Yellow)
 	case f.Verdict == check.Passed:
 		return style.Foreground(lipgloss.Green)

@@ -34,7 +34,7 @@ func runTable(cards []*card) (t table) {
 		if c.Verdict != check.Skipped {
 			figures = runFigures(c.Run)
 		}
-		texts = append(texts, slices.Concat([]string{c.Title()}, figures, []string{c.Outcome()}))
+		texts = append(texts, slices.Concat([]string{c.Title()}, figures, []string{Outcome(c.Run)}))
 	}
 	t.Rows = make([]row, len(cards))
 	for i, title := range titles {

@@ -57,6 +57,8 @@ type Counters struct {
 	TokenResets   int64 `json:"token_resets"`
 	Fallbacks     int64 `json:"fallbacks"`
 	LostLeases    int64 `json:"lost_leases"`
+	// EndedSessions counts the stalled database sessions that an instance ended.
+	EndedSessions int64 `json:"ended_sessions,omitempty"`
 	// Expired counts orders, which may be of any product.
 	Expired int64 `json:"-"`
 }
@@ -69,6 +71,7 @@ func (c *Counters) Add(m Metrics, sign int64) {
 	c.Fallbacks += sign * int64(m.Sum("shop_fence_fallbacks_total"))
 	c.Expired += sign * int64(m.Sum("shop_expired_orders_total"))
 	c.LostLeases += sign * int64(m.Sum("shop_lost_leases_total"))
+	c.EndedSessions += sign * int64(m.Sum("shop_ended_sessions_total"))
 }
 
 // SteppedIn reports whether the fencing check had anything to do.
