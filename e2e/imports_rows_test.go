@@ -73,6 +73,7 @@ func TestImportSkipsBadRowsOnRequest(t *testing.T) {
 		"sku,stock\ng,1\n\"h,1":          "quote",
 		"sku,stock" + manyCommas + "\ng": "1 MiB",
 		"sku\tstock\ttitle\ng\t1\t\"Moon lamp\nh\t1\tMug\ni\t1\tPipe 10\"": "quote",
+		"sku,title,stock\ng,\"Moon lamp,not stocked\nh,Pipe 10\",7":        "quote",
 	} {
 		for _, query := range []string{"", "bad_rows=skip"} {
 			_, refusal := i.refusedAt(query, file)
@@ -202,4 +203,26 @@ func TestImportSkipsACountThatGoesStaleWhileItWaits(t *testing.T) {
 	result := i.resultOf(stacktest.Receive(t, "the import's answer", answered))
 	equal(t, "the result", fmt.Sprint(result.Updated, result.Counted, result.SkippedRows), "1 1 [2]")
 	equal(t, "available", fmt.Sprint(i.available("a"), i.available("b")), "5 7")
+}
+
+func TestRepeatOfAnImportThatSkippedRowsClaimsNoneAsTaken(t *testing.T) {
+	i := serveOne(t, nil)
+	i.imported("sku,stock\na,5\nb,5")
+	sheet := sheetHeader + i.sheetRow("a", "7") + i.sheetRow("b", "7")
+	i.expect("200", i.change("restock", "", line{"b", 1}))
+	equal(t, "skipped", fmt.Sprint(i.importWith("bad_rows=skip", sheet, keyed("k")...).SkippedRows), "[3]")
+
+	repeat := i.expect("200", i.call("POST", "/v1/imports?bad_rows=skip", sheet, keyed("k")...))
+	equal(t, "the repeat", strings.TrimSpace(repeat.body), `{"created":0,"updated":0,"stock_ignored":0}`)
+	contains(t, i.expect("200", i.call("GET", "/v1/events?sku=a&wait=5", "")).body, "stock.adjusted")
+	lacks(t, i.expect("200", i.call("GET", "/v1/events?sku=b", "")).body, "stock.adjusted")
+}
+
+func TestImportWithADoubtfulQuoteReplaysIfItsKeyHasTakenThoseRows(t *testing.T) {
+	i := serveOne(t, nil)
+	const doubtful = "sku,stock,text\ncap,1,\"Sizes:\nS,M,L\""
+	send := func(file string) answer { return i.call("POST", "/v1/imports", file, keyed("k")...) }
+	contains(t, i.expect("invalid_request", send(doubtful)).Detail, `the quote before "Sizes:"`)
+	equal(t, "with its sku quoted", i.countsOf(send(strings.Replace(doubtful, "cap", `"cap"`, 1))), counts{Created: 1})
+	equal(t, "the repeat is replayed", i.expect("200", send(doubtful)).replayed(), true)
 }

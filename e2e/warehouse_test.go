@@ -36,6 +36,15 @@ func orderLeavesInParcels(i *instance) {
 	i.expect("201", i.buy("vase"))
 	contains(i.TB, i.expect("invalid_request", i.shipParcel(id, "", one)).Detail, "Idempotency-Key")
 	i.expect("invalid_request", i.onOrder(id, "ship", `{"items":[]}`, keyed("empty parcel")...))
+	for _, action := range []string{"ship", "confirm"} {
+		for body, says := range map[string]string{
+			`{"items":[{"sku":"vase","qty":1}]}`: "items[0].qty: unknown field",
+			`{"items":null}`:                     "leave the field out",
+			`{"items":{}}`:                       "items: must be a list",
+		} {
+			contains(i.TB, i.expect("invalid_request", i.onOrder(id, action, body)).Detail, says)
+		}
+	}
 	i.expect("too_many", i.shipParcel(id, "vase-1", line{"vase", 4}))
 	for range 2 {
 		contains(i.TB, i.expect("200", i.shipParcel(id, "vase-1", one)).body, `"shipped":1`, `"shipped_at":null`)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // This file follows "Behind a checkout" in docs/3-operate/2-production.md, step by step.
@@ -18,6 +19,8 @@ type payment struct {
 	// refunded is the checkout's own mark. refunds counts the times that money went back.
 	refunded atomic.Bool
 	refunds  atomic.Int64
+	// needsAPerson says that the handler could not settle the payment.
+	needsAPerson atomic.Bool
 }
 
 func (p *payment) key() string { return "pay-" + p.id }
@@ -28,11 +31,17 @@ func (i *instance) closeWasUsed(key string) bool {
 
 func (i *instance) onPaid(p *payment) {
 	a := i.onOrder(p.orderID, "confirm", `{"revive":true,"items":`+toJSON(p.lines)+`}`, keyed(p.key())...)
-	if a.status == 200 || i.closeWasUsed(p.key()) {
-		return
-	}
-	if p.refunded.CompareAndSwap(false, true) {
-		p.refunds.Add(1)
+	switch a.status {
+	case 200:
+	case 409, 422:
+		if i.closeWasUsed(p.key()) {
+			return
+		}
+		if p.refunded.CompareAndSwap(false, true) {
+			p.refunds.Add(1)
+		}
+	default:
+		p.needsAPerson.Store(true)
 	}
 }
 
@@ -119,10 +128,25 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 				sold = fmt.Sprint("confirmed ", o.Items[0].Quantity)
 			}
 			equal(t, sku, fmt.Sprintf("%s, %d refunds", sold, first.refunds.Load()), s.want)
+			equal(t, sku+" needs a person", first.needsAPerson.Load(), false)
 		}
 	}
 	equal(t, "units confirmed", d.count(`SELECT sum(confirmed)::bigint FROM products`), 4*(1+1+5+1))
 	d.audit()
+}
+
+func TestCheckoutRecipeDoesNotRefundAnOrderThatWasDeliveredAndPruned(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	i.create("cap", 1)
+	p := &payment{id: "1", orderID: i.expect("201", i.buy("cap")).ID, lines: []line{{"cap", 1}}}
+	i.onPaid(p)
+	i.expect("200", i.advance("ship", p.orderID))
+	contains(t, i.prune(time.Now(), "--yes"), "orders: 1")
+
+	i.onPaid(p)
+	equal(t, "refunds", p.refunds.Load(), 0)
+	equal(t, "it needs a person", p.needsAPerson.Load(), true)
 }
 
 // deliver sends each webhook twice, in a random order, and either all at once or one after another.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"shop/internal/order"
@@ -69,12 +71,27 @@ func (items itemsField) lines() ([]order.Item, error) {
 	return lines, nil
 }
 
-// optionalLines returns nil if items was left out or null. An empty list is still refused: it does not mean "all".
-func (items itemsField) optionalLines() ([]order.Item, error) {
-	if items == nil {
+// optionalItems is a list that may be left out, which means the whole order.
+type optionalItems struct {
+	given bool
+	items itemsField
+}
+
+// UnmarshalJSONFrom is called for null too, which a plain list could not tell from a field that is left out.
+func (o *optionalItems) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	o.given = true
+	return json.UnmarshalDecode(decoder, &o.items)
+}
+
+// lines returns nil if the list was left out. Null and [] are refused: a client writes those when it has no lines.
+func (o optionalItems) lines() ([]order.Item, error) {
+	switch {
+	case !o.given:
 		return nil, nil
+	case o.items == nil:
+		return nil, invalid("items", "must not be null; list the lines, or leave the field out to mean the whole order")
 	}
-	return items.lines()
+	return o.items.lines()
 }
 
 func (a *api) placeOrder(c *gin.Context) (reply, error) {
@@ -104,9 +121,9 @@ func amendOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 
 func shipOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
-		Items itemsField `json:"items"`
+		Items optionalItems `json:"items"`
 	}](c)
-	lines, linesErr := body.Items.optionalLines()
+	lines, linesErr := body.Items.lines()
 	var keyErr error
 	if lines != nil && c.Request.Header["Idempotency-Key"] == nil {
 		keyErr = invalid("Idempotency-Key", "is required with items, or a retry would count as a second parcel")
@@ -116,10 +133,10 @@ func shipOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 
 func confirmOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
-		Revive bool       `json:"revive"`
-		Items  itemsField `json:"items"`
+		Revive bool          `json:"revive"`
+		Items  optionalItems `json:"items"`
 	}](c)
-	lines, linesErr := body.Items.optionalLines()
+	lines, linesErr := body.Items.lines()
 	return order.Confirm(id, body.Revive, lines), cmp.Or(err, linesErr)
 }
 

@@ -371,7 +371,7 @@ paths:
       operationId: shipOrder
       summary: Record that a parcel of a confirmed order has left the shelf
       description: >-
-        With items it ships those units, and needs an Idempotency-Key. Without, it ships all that is left.
+        With items it ships those units, and needs an Idempotency-Key. Without, it ships all that is left. A null is refused.
         The status stays confirmed. The order can then be returned, but not cancelled.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
@@ -401,7 +401,7 @@ paths:
     post:
       operationId: confirmOrder
       summary: Make a reservation final; repeating it changes nothing
-      description: With items it gets stale unless the order has exactly those lines, even if it is confirmed already.
+      description: With items it gets stale unless the order has exactly those lines, even if it is confirmed already. A null is refused.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         content:
@@ -596,16 +596,16 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [created, updated, unchanged, stock_ignored]
+                required: [created, updated, stock_ignored]
                 properties:
                   created: { type: integer }
                   updated: { type: integer }
-                  unchanged: { type: integer }
+                  unchanged: { description: "Absent only from a replay with bad_rows=skip, which cannot know the rows that were taken.", type: integer }
                   stock_ignored: { description: "With stock=keep, the rows whose stock differs from their product's stocked.", type: integer }
-                  counted: { description: "In a file with the column on_hand, the rows that have a count.", type: integer }
+                  counted: { description: "In a file with the column on_hand, the rows that have a count. Absent from a replay with bad_rows=skip.", type: integer }
                   ignored_columns: { description: The headers of the columns that were not read. Absent if there are none., type: array, items: { type: string } }
                   skipped_rows:
-                    description: The numbers of the rows that are no product, or have a fault. Absent if there are none.
+                    description: The numbers of the rows that are no product, or have a fault. Absent if there are none. A replay has only those that the file alone shows.
                     type: array
                     items: { type: integer }
                   short:

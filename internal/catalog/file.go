@@ -51,8 +51,9 @@ type file struct {
 	// limitedGroups has the limit groups to which any row gives a limit, even a faulty one.
 	limitedGroups map[string]bool
 
-	hasCounts  bool
-	firstOfSKU map[string]*Row
+	hasStrayQuote bool
+	hasCounts     bool
+	firstOfSKU    map[string]*Row
 	// blank has the rows of a count sheet that say nothing but their SKU.
 	blank []*Row
 }
@@ -67,10 +68,8 @@ func readFile(content []byte, options Options) (*file, error) {
 	}
 	h := f.header
 	h.assign(options.Columns, &f.faults)
-	if f.faults.Count == 0 && h.lines != nil && h.aligned(h.lines[0]) && h.countRows(h.lines[1:]) > 0 {
-		f.faults.addFatal(h.number, "", errRowsInCell.Error())
-	}
-	if f.faults.Count > 0 { // under a faulty header a row would lack cells that it was meant to have
+	// Under a faulty header a row would lack cells that it was meant to have.
+	if f.faults.Count > 0 || !f.checkQuotes(h.record) {
 		return f, nil
 	}
 	count := 0
@@ -98,8 +97,8 @@ func (f *file) checkColumns() {
 	var name, why string
 	switch {
 	case h.readsOnlySKU():
-		why = "only sku would be read, so nothing would change; a count needs the columns on_hand and shelf_version, " +
-			"and otherwise " + h.suggestion()
+		why = "only sku would be read, so nothing would change; a count needs the columns on_hand and shelf_version" +
+			h.forOtherHeaders()
 	case f.hasCounts && !h.reads("shelf_version"):
 		name, why = "shelf_version", "a count needs this column beside on_hand; give each product's shelf_version from "+
 			"before you counted"
@@ -116,13 +115,14 @@ func (f *file) checkColumns() {
 // checkQuotes reports whether it is certain where the row ends. If it is not, no later row can be trusted either.
 func (f *file) checkQuotes(r record) bool {
 	h, width := f.header, len(r.cells)
-	switch {
+	switch stray := h.whyStrayQuote(r); {
 	case errors.Is(r.err, errQuote) && width < len(h.fields) && h.fields[width] != nil:
 		f.faults.addFatal(r.number, h.fields[width].name, r.err.Error())
 	case r.err != nil:
 		f.faults.addFatal(r.number, "", r.err.Error())
-	case h.countRows(r.lines) > 1, h.countRows(r.lines) == 1 && !h.aligned(r.cells):
-		f.faults.addFatal(r.number, "", errRowsInCell.Error())
+	case stray != "" && !f.trustQuotes:
+		f.hasStrayQuote = true
+		f.faults.addFatal(r.number, "", stray)
 	default:
 		return true
 	}

@@ -170,21 +170,71 @@ func TestStrayQuotesDoNotSwallowRows(t *testing.T) {
 		"sku,stock,title\na,1,\"\nb,2,\"\n", // ditto marks
 		"sku,stock,title,size\na,none,\"Moon lamp,\nb,2,Pipe,10\"\n",
 		"sku,stock,\"title\na,1,Pipe 10\"\nb,2,Mug\n",
+		"sku,title,stock\na,\"Moon lamp,not stocked\nb,Pipe 10\",7\n",
+		"sku,stock\n\"moon,1\npipe-10\",7\n",
+		"sku,title,stock\npipe-8\",\"Moon lamp,1\nb,Pipe 10\",7\n",
+		"sku,title,stock\na,\"Moon lamp,\nb,Pipe 10\",7\n",
+		"sku,title,shelf_version,on_hand\na,\"Moon lamp,1,n/a\nb,Pipe 10\",1,5\n",
+		"sku,stock,title\na,1,\"Moon lamp\n,2,Mug\nb,not stocked,Pipe 10\"\n",
+		"sku,title,stock\na,\"Moon lamp, blue,1\nb,Pipe 10\",7\n",
+		"sku,title,stock\na,\"Moon lamp,blue,1\nb,Pipe, 10\",7\n",
+		"sku,title,stock\na,\"Moon lamp\nb,Mug,2\nc,Pipe 10\",7\n",
+		"sku,title,stock\na, \"Moon lamp, 1\nb, Pipe 10\", 7\n",
+		"sku, name\na, \"Moon lamp\nb, Pipe 10\"\n",
+		"sku,stock,title,,\na,1,\"Moon lamp,,\nb,2,Pipe 10\",,\n",
+		"sku,stock,title\na,1,\"Moon lamp\nb,2,\"\"\nc,3,Pipe 10\"\n",
+		"sku,size,title,stock\nz,1,\"Mug, blue\",1\na,12\",\"Moon lamp,1\nb,,Pipe 10\",7\n",
 	} {
 		for _, separator := range separators {
 			faults := mustRead(t, strings.ReplaceAll(content, ",", string(separator)), "").faults
-			if !faults.fatal || faults.First[0].Detail != errRowsInCell.Error() {
+			if !faults.fatal || !strings.HasPrefix(faults.First[0].Detail, "the quote before") {
 				t.Errorf("%q with %q: got %v", content, separator, faults.First)
 			}
 		}
 	}
+}
+
+func TestACellOfSeveralLinesIsNotTakenForRows(t *testing.T) {
 	for _, content := range []string{
 		"sku,stock,text\na,1,\"Warm\nred, green, blue\"\n",
 		"sku,text,stock\na,\"Big, warm\nred, green\",1\n",
-		"sku\tstock\t\"Remarks\n(optional)\"\na\t1\t\"two\nlines\"\n",
+		"sku,stock,\"Remarks\n(optional)\"\na,1,\"two\nlines\"\n",
+		"sku,stock,text\na,1,\"Soft cotton.\nSizes 8, 10, 12\"\n",
+		"sku,stock,text\na,1,\" Soft,\n\nHolds 1,000 pins, 10, or 12\"\n",
+		"sku,stock,text\na,1,\"Sizes:\nS,M,L\nCotton\"\n",
+		"sku,stock,text,,\na,1,\"two\nlines\",,\n",
+		"text,sku,stock\n\"Red, green, blue\nSoft\",a,1\n",
+		"sku,text,more,stock\na,\"Holds 1,000\npins\",\"and\nS,M,L\",1\n",
+		"sku,stock,text\na,1,\"The \"\"Moon\"\"\nS,M,L\"\n",
 	} {
-		equal(t, content, products(mustRead(t, content, "")), "a|1")
+		for _, separator := range separators {
+			content := strings.ReplaceAll(content, ",", string(separator))
+			equal(t, content, products(mustRead(t, content, "")), "a|1")
+		}
 	}
+}
+
+func TestBothRemediesForADoubtfulQuoteWork(t *testing.T) {
+	const header = "size,sku,stock,text\n"
+	refusal := products(mustRead(t, header+"12\",a,1,\"Sizes\nS,b,2,Pipe 10\"", ""))
+	equal(t, refusal, strings.HasPrefix(refusal, `row 2: the quote before "Sizes"`), true)
+	for rows, want := range map[string]string{
+		"12\",a,1,\"\"\"Sizes\"\nS,b,2,Pipe 10\"":           "a|1 / b|2",
+		"12\",\"a\",1,\"Sizes\nS,b,2,Pipe 10\"":             "a|1",
+		"\n\"12\"\"\",\"a\",\"1\",\"Sizes\nS,b,2,Pipe 10\"": "a|1",
+	} {
+		equal(t, rows, products(mustRead(t, header+rows, "")), want)
+	}
+}
+
+func TestACountIsNeverSuggestedAsStock(t *testing.T) {
+	refusal := products(mustRead(t, "sku,expected,counted\ncap,10,3", ""))
+	equal(t, refusal, strings.Contains(refusal, "columns="), false)
+	refusal = products(mustRead(t, "Code,Title,Counted\ncap,Cap,3", ""))
+	equal(t, refusal, suggestedIn(refusal), "sku:Code,name:Title")
+	equal(t, refusal, strings.Contains(refusal, `leaving out "Counted"`), true)
+	refusal = products(mustRead(t, "sku,qty\ncap,3", ""))
+	equal(t, refusal, strings.Contains(refusal, "to create products"), true)
 }
 
 func TestACountSheetIsReadAsItIsSavedOrTyped(t *testing.T) {

@@ -229,6 +229,15 @@ func (h *header) forNewProducts() string {
 	return "; to create products from the file as it is, " + h.suggestion()
 }
 
+// forOtherHeaders ends the fault of a file in which only sku is read. A stock is suggested for new products alone,
+// since that of an existing one cannot be imported.
+func (h *header) forOtherHeaders() string {
+	if strings.Contains(h.suggestion(), ":HEADER") {
+		return "; for anything else, correct the headers, or name them with the parameter columns"
+	}
+	return cmp.Or(h.forNewProducts(), "; otherwise "+h.suggestion())
+}
+
 func (h *header) reads(name string) bool {
 	_, found := h.placeOf[name]
 	return found

@@ -66,6 +66,8 @@ type Options struct {
 	SkipBadRows bool
 	// Key, unless it is empty, makes the import idempotent.
 	Key string
+	// trustQuotes takes every cell of several lines for one cell.
+	trustQuotes bool
 }
 
 // A job is one request. Its rows are in SKU order.
@@ -91,6 +93,12 @@ func (im *Importer) Import(ctx context.Context, content []byte, options Options)
 		}
 		return im.run(ctx, j)
 	}
+	if f.hasStrayQuote && j.Key != "" {
+		result, err := im.replayDespiteQuotes(ctx, content, options)
+		if result.Replayed || err != nil {
+			return result, err
+		}
+	}
 	// The sound rows of a faulty file are checked against the products too, so that one answer has every fault.
 	if len(f.rows) > 0 {
 		j.DryRun = true
@@ -102,6 +110,17 @@ func (im *Importer) Import(ctx context.Context, content []byte, options Options)
 	return Result{}, &f.faults
 }
 
+// replayDespiteQuotes answers a file with a doubtful quote if its key has imported those very rows, as one stored by
+// an earlier release may have. A refusal would say that nothing was imported. It returns no result for any other file.
+func (im *Importer) replayDespiteQuotes(ctx context.Context, content []byte, options Options) (Result, error) {
+	options.trustQuotes, options.DryRun = true, true
+	result, err := im.Import(ctx, content, options)
+	if _, refused := errors.AsType[*Faults](err); refused || err == nil && !result.Replayed {
+		return Result{}, nil
+	}
+	return result, err
+}
+
 func (im *Importer) run(ctx context.Context, j *job) (Result, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := im.attempt(ctx, j)
@@ -111,7 +130,11 @@ func (im *Importer) run(ctx context.Context, j *job) (Result, error) {
 		if err = store.Classify(err); !errors.Is(err, store.ErrConflict) {
 			return result, err
 		}
-		im.log.Warn("an import met another writer", "attempt", attempt, "error", err)
+		message := "an import met another writer"
+		if errors.Is(err, store.ErrDeadlock) {
+			message = "PostgreSQL ended an import to break a deadlock"
+		}
+		im.log.Warn(message, "attempt", attempt, "error", err)
 		if attempt == attempts || lock.Sleep(ctx, letSalesThrough, nil) != nil {
 			return Result{}, ErrBusy
 		}

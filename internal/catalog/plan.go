@@ -16,9 +16,10 @@ import (
 
 // A Result counts a file's rows. With the skipped rows, the first three add up to them all.
 type Result struct {
-	Created   int `json:"created"`
-	Updated   int `json:"updated"`
-	Unchanged int `json:"unchanged"`
+	Created int `json:"created"`
+	Updated int `json:"updated"`
+	// Unchanged is nil, as Counted is, in the repeat of an import that skips bad rows.
+	Unchanged *int `json:"unchanged,omitempty"`
 	// StockIgnored counts the rows of existing products whose stock differs from the product's.
 	StockIgnored int `json:"stock_ignored"`
 	// Counted, in a file with the column on_hand, is the rows that have a count.
@@ -116,6 +117,10 @@ func (p *plan) result() Result {
 	r := Result{IgnoredColumns: p.job.header.ignored, Errors: p.faults.First, Replayed: p.replayed}
 	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.faults.rows))
 	slices.Sort(r.SkippedRows)
+	if p.replayed && p.job.SkipBadRows { // which rows were taken depended on the products as they then were
+		return r
+	}
+	r.Unchanged = new(0)
 	if p.job.header.reads("on_hand") {
 		r.Counted = new(0)
 	}
@@ -126,7 +131,7 @@ func (p *plan) result() Result {
 		case s.updates():
 			r.Updated++
 		default:
-			r.Unchanged++
+			*r.Unchanged++
 		}
 		if s.stockIgnored {
 			r.StockIgnored++

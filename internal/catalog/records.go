@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -18,8 +17,6 @@ const maxRowBytes = 1 << 20
 var (
 	errQuote      = errors.New(`a quote is never closed, or text follows the closing one; a quote inside quotes is written ""`)
 	errRowTooLong = errors.New("the row is longer than 1 MiB, or has a quote that is never closed")
-	errRowsInCell = errors.New("a quote opens a cell here, and the lines up to the next quote look like rows of " +
-		`their own; put quotes round the cell and write the quote inside them as "", or take out its line breaks`)
 )
 
 // A record is a row of the file with something in it.
@@ -29,8 +26,9 @@ type record struct {
 	// cells have no space at either end. With an error, they are those before the faulty one.
 	cells []string
 	err   error
-	// lines is set if a quoted cell has a line break. It has the rows that there would be without that cell's quotes.
-	lines [][]string
+	// raw has the cells with their spaces, and quoted the places of those that had quotes round them.
+	raw    []string
+	quoted []int
 }
 
 func (r record) filled() (n int) {
@@ -76,8 +74,10 @@ func records(text string, separator rune) iter.Seq[record] {
 			case err != nil:
 				err = errQuote
 			}
-			r := record{number: number, err: err, lines: splitLines(cells, separator)}
-			r.cells = trimCells(cells)
+			r := record{number: number, cells: column(cells, strings.TrimSpace), raw: cells, err: err}
+			if err == nil {
+				r.quoted = quotedCells(next, cells)
+			}
 			if (err != nil || r.filled() > 0) && !yield(r) {
 				return
 			}
@@ -85,35 +85,17 @@ func records(text string, separator rune) iter.Seq[record] {
 	}
 }
 
-func trimCells(cells []string) []string {
-	for i, cell := range cells {
-		cells[i] = strings.TrimSpace(cell)
-	}
-	return cells
-}
-
-// splitLines reads a row again as if its cells of several lines had no quotes. It returns nil if there is no such cell.
-func splitLines(cells []string, separator rune) (lines [][]string) {
-	if !slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
-		return nil
-	}
-	var line []string
-	for _, cell := range cells {
-		if !strings.Contains(cell, "\n") {
-			line = append(line, cell)
-			continue
+// quotedCells returns the places of the cells that have quotes round them in the text from which they were read.
+func quotedCells(text string, cells []string) (places []int) {
+	for place, cell := range cells {
+		length := len(cell) + 1 // with its separator
+		if strings.HasPrefix(text, `"`) {
+			places = append(places, place)
+			length += len(`""`) + strings.Count(cell, `"`)
 		}
-		for part := range strings.Lines(cell) {
-			line = append(line, strings.Split(part, string(separator))...)
-			if strings.HasSuffix(part, "\n") {
-				lines, line = append(lines, trimCells(line)), nil
-			}
-		}
-		if strings.HasSuffix(cell, "\n") {
-			line = []string{""}
-		}
+		text = text[min(length, len(text)):]
 	}
-	return append(lines, trimCells(line))
+	return places
 }
 
 // tidyQuotes rewrites two harmless things that encoding/csv refuses: spaces round a quoted cell, and an inch mark

@@ -29,21 +29,6 @@ func (h *header) whyMisaligned(r record) string {
 	}
 }
 
-// countRows counts the lines that would pass for rows. A program that does not escape quotes writes such lines
-// between two stray ones. Prose has commas too, so unless tabs separate the cells, those must also be valid.
-func (h *header) countRows(lines [][]string) (n int) {
-	for _, cells := range lines {
-		if !h.aligned(cells) {
-			continue
-		}
-		row, faults := h.readRow(record{cells: cells})
-		if h.separator == '\t' || row.SKU != "" && len(faults) == 0 {
-			n++
-		}
-	}
-	return n
-}
-
 // readRow reads a row whose cells are aligned.
 func (h *header) readRow(r record) (row *Row, faults []Fault) {
 	row = &Row{Number: r.number}

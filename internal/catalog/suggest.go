@@ -21,6 +21,9 @@ func (h *header) suggestion() string {
 	sample := h.sample()
 	isCount := len(h.candidates(fieldNamed("shelf_version"))) > 0 && len(h.candidates(fieldNamed("on_hand"))) > 0
 	var items, leftOut []string
+	if place := slices.IndexFunc(h.keys, isKeyOfCount); place >= 0 && !isCount {
+		leftOut = append(leftOut, quote(h.cells[place])+", since a count needs the column shelf_version")
+	}
 	taken := map[int]bool{}
 	for i := range fields {
 		f := &fields[i]
@@ -29,7 +32,7 @@ func (h *header) suggestion() string {
 		}
 		places := h.candidates(f)
 		if !isCount && f.name == "stock" {
-			places = h.stockCandidates()
+			places = slices.DeleteFunc(h.stockCandidates(), func(place int) bool { return isKeyOfCount(h.keys[place]) })
 		}
 		places = slices.DeleteFunc(places, func(place int) bool { return taken[place] || !h.canBeChosen(place) })
 		if len(places) == 0 {
@@ -89,6 +92,10 @@ func (h *header) candidates(f *field) (places []int) {
 func (h *header) stockCandidates() []int {
 	return append(h.candidates(fieldNamed("stock")), h.candidates(fieldNamed("on_hand"))...)
 }
+
+// isKeyOfCount reports whether a header says that its units were counted. Those are of products that exist,
+// so the column would fail as their stock.
+func isKeyOfCount(key string) bool { return slices.Contains(fieldNamed("on_hand").synonyms, key) }
 
 // listedAs is a column's header as it is written in a list of columns.
 func (h *header) listedAs(place int) string { return strings.ReplaceAll(h.cells[place], ",", "") }

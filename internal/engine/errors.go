@@ -25,7 +25,11 @@ func (e *Engine) Explain(err error) error {
 	if twin, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
 		return order.Errorf(order.Invalid, "limit_group: %s", twin)
 	}
-	if errors.Is(err, store.ErrConflict) || postgres.LockTimeout(err) {
+	deadlock := postgres.Deadlock(err)
+	if deadlock {
+		e.store.Log.Warn("PostgreSQL ended a query to break a deadlock", "error", err)
+	}
+	if deadlock || errors.Is(err, store.ErrConflict) || postgres.LockTimeout(err) {
 		return order.Errorf(order.Busy, "another request is being written; nothing was changed")
 	}
 	if !errors.Is(err, context.Canceled) {
