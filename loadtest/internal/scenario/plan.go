@@ -146,7 +146,7 @@ func (s Scenario) fencingOffAndOn(usual Job) (jobs []Job) {
 
 // hasOwnTraffic reports whether the user chose traffic, which may be too gentle to make writers meet.
 func (o Choices) hasOwnTraffic() bool {
-	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.Gave("work") || o.Gave("stock") || o.Gave("buyers")
+	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.Gave("work")
 }
 
 // Lanes is how many fault runs go on at once. They mostly wait for leases to run out.

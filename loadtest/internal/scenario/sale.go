@@ -22,6 +22,9 @@ func saleJobs(s Scenario, o Choices) []Job {
 		w.Work = cmp.Or(w.Work, saleWork)
 	}
 	return s.inRounds(o, o.Repeat, w, func(usual Job, _ int) []Job {
+		if int64(o.Buyers) <= o.Stock { // too few to oversell, under any strategy
+			usual.MayPass = !usual.Fencing
+		}
 		if usual.Lease {
 			return []Job{usual.withoutFencing(), usual}
 		}
