@@ -15,7 +15,7 @@ import (
 )
 
 // families has one strategy for each way of using PostgreSQL.
-var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic"}
+var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic", "optimistic"}
 
 // deployOn is deploy on a PostgreSQL of the test's own, at admin. Instances reach it by url.
 func deployOn(tb testing.TB, admin, url string, settings stack.Settings) *deployment {

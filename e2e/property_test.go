@@ -175,7 +175,7 @@ func TestRandomHistoriesAreLinearizable(t *testing.T) {
 		}
 	}
 	t.Parallel()
-	for _, strategies := range [][]string{{"redis", "redis"}, {"atomic", "atomic"}, safeStrategies} {
+	for _, strategies := range [][]string{{"redis", "redis"}, {"atomic", "atomic"}, {"optimistic", "optimistic"}, safeStrategies} {
 		d := deploy(t, stack.Settings{"SIMULATED_WORK": "2ms"})
 		var instances []*instance
 		for _, strategy := range strategies {

@@ -12,13 +12,13 @@ import (
 // Here that attempt's key appears just as the retry waits to count the customer's orders.
 func TestRetryIsNotRefusedOverItsOwnOrder(t *testing.T) {
 	t.Parallel()
-	eachOf(t, []string{"atomic", "pg-row", "redis"}, func(t *testing.T, strategy string) {
+	eachOf(t, []string{"atomic", "optimistic", "pg-row", "redis"}, func(t *testing.T, strategy string) {
 		t.Helper()
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy})
 		i := d.serve(nil)
 		i.createLimited("a", 10, 1)
 		first := i.expect("201", i.order("key", "c", line{"a", 1}))
-		if strategy != "atomic" { // after a refusal, the next read takes no lock
+		if strategies.Named(strategy).TakesLock() { // after a refusal, the next read takes no lock
 			i.expect("limit_exceeded", i.order("other", "c", line{"a", 1}))
 		}
 		d.exec(`CREATE TABLE hidden AS TABLE idempotency_keys; DELETE FROM idempotency_keys`)

@@ -192,7 +192,7 @@ func TestCartThatTimesOutLeavesNoLockHeld(t *testing.T) {
 		slow, hasty := d.serve(stack.Settings{"SIMULATED_WORK": "100s"}), d.serve(stack.Settings{"LOCK_WAIT": "1s"})
 		slow.create("A", 1)
 		slow.create("B", 1)
-		if strategy == "atomic" { // it has no lock for another instance to hold
+		if !strategies.Named(strategy).TakesLock() { // it has no lock for another instance to hold
 			d.lockRow("B")
 		} else {
 			ctx, hangUp := context.WithCancel(t.Context())

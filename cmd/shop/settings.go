@@ -39,7 +39,7 @@ type settings struct {
 	rollout         `embed:""`
 
 	ListenAddr   string  `env:"LISTEN_ADDR" default:"127.0.0.1:8080" help:"Where to listen. Beyond loopback, tokens are needed."`
-	TraceHolds   boolean `env:"TRACE_HOLDS" default:"false" help:"Print a JSON line for each claim, read, write and refusal."`
+	TraceHolds   boolean `env:"TRACE_HOLDS" default:"false" help:"Print a JSON line for each claim, read, write, refusal and conflict."`
 	TraceBarrier boolean `env:"TRACE_BARRIER" default:"false" help:"For the lab: with TRACE_HOLDS, a line on standard input stops a batch before its write."`
 }
 

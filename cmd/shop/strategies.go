@@ -30,6 +30,7 @@ var strategies = []strategy{
 	builtIn("pg-row", cluster.Transaction, guard.Row, "SELECT FOR UPDATE", "PostgreSQL locks the product's row until the write commits."),
 	builtIn("pg-advisory", cluster.Transaction, guard.Advisory, "an advisory lock", "PostgreSQL holds an advisory lock on the SKU until the write commits."),
 	builtIn("atomic", cluster.Conditional, guard.Atomic, "no lock: conditional UPDATE", "No lock: the write subtracts where enough is left."),
+	builtIn("optimistic", cluster.Optimistic, guard.Optimistic, "no lock: version check", "No lock: it writes only where the version is unchanged, and otherwise tries again."),
 }
 
 // A strategy has either a backend, if it is a lease, or a guard.

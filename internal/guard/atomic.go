@@ -11,34 +11,24 @@ import (
 // terms are as it read them. Where the decision relied on more, it checks the version too.
 func Atomic() Guard { return &atomic{} }
 
-type atomic struct{ refusals refusals }
+type atomic struct{ losses refusals }
 
 func (a *atomic) Enter(session *store.Session) Section {
-	return &atomicSection{section: section{session: session}, refusals: &a.refusals}
+	return &atomicSection{enterRace(session, &a.losses)}
 }
 
-type atomicSection struct {
-	section
-	refusals *refusals
-}
-
-func (s *atomicSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	if s.refusals.useFallback(q.Keys) {
-		return s.readWith(ctx, q, s.session.ReadForUpdate)
-	}
-	return s.readWith(ctx, q, s.session.Read)
-}
+type atomicSection struct{ racingSection }
 
 func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change, Relative: true}, func(row *store.RowWrite, read store.Fence) {
-		if row.IfRevision = store.Equals(read.Revision); change.Rows[row.Key].Exact {
+	check := func(row *store.RowWrite, read store.Fence) {
+		row.IfRevision = store.Equals(read.Revision)
+		if change.Rows[row.Key].Exact {
 			row.IfVersion = store.Equals(read.Version)
 		}
-	})
-	if len(changedByOthers) > 0 {
-		// Losing a race is how this strategy works, and no fault. It would probably lose the next few too.
-		s.session.Metrics.Conflicts.Inc()
-		s.refusals.add(changedByOthers, 8*fallbackAt)
+	}
+	written, lost, err := s.race(ctx, store.Write{Change: change, Relative: true}, check)
+	if len(lost) > 0 { // a decision that needs the version would probably lose the next few races too
+		s.losses.add(lost, 8*fallbackAt)
 	}
 	return written, err
 }

@@ -2,11 +2,12 @@
 //
 // Each family of strategies has a file, which says what it locks and what its write checks:
 //
-//	lease.go     a lock that can expire, and the fencing check
-//	row.go       the rows' own locks
-//	advisory.go  PostgreSQL's advisory locks
-//	atomic.go    no lock: the write subtracts
-//	control.go   nothing, to show that the load test can fail
+//	lease.go       a lock that can expire, and the fencing check
+//	row.go         the rows' own locks
+//	advisory.go    PostgreSQL's advisory locks
+//	atomic.go      no lock: the write subtracts
+//	optimistic.go  no lock: the write checks the version
+//	control.go     nothing, to show that the load test can fail
 //
 // Under all but atomic, the write stores the stock that it computed, and does not
 // subtract. A subtraction would be safe by itself, and so prove nothing about the lock.
@@ -65,7 +66,7 @@ func (s *section) Read(ctx context.Context, q store.Query) (order.Snapshot, erro
 }
 
 func (s *section) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	written, _, err := s.commit(ctx, store.Write{Change: change}, func(*store.RowWrite, store.Fence) {})
+	written, _, err := s.commit(ctx, store.Write{Change: change}, func(*store.RowWrite, store.Fence) {}, "refusal")
 	return written, err
 }
 
@@ -81,13 +82,20 @@ func (s *section) readWith(ctx context.Context, q store.Query, read func(context
 	return s.reading.Snapshot, err
 }
 
-// commit writes the change, with the conditions that check sets on each row. If those fail, it also returns
-// the keys that another critical section has changed. An import takes no lock, so the rows that one has revised are not among them.
-func (s *section) commit(ctx context.Context, w store.Write, check func(*store.RowWrite, store.Fence)) (written []store.Written, changedByOthers []stock.Key, err error) {
+// conditions sets what the write of a row checks, given the row as it was read.
+type conditions func(row *store.RowWrite, read store.Fence)
+
+// commit writes the change, with the conditions that check sets on each row. If those fail, it traces failureEvent,
+// and also returns the keys that another critical section has changed.
+// An import takes no lock, so the rows that one has revised are not among them.
+func (s *section) commit(
+	ctx context.Context, w store.Write, check conditions, failureEvent string,
+) (written []store.Written, changedByOthers []stock.Key, err error) {
 	keys := stock.SortKeys(slices.Collect(maps.Keys(w.Rows)))
 	for _, key := range keys {
 		row := store.RowWrite{Key: key, Counts: w.Rows[key].Delta}
-		if check(&row, s.reading.Fences[key]); key.Kind == stock.GroupKind {
+		check(&row, s.reading.Fences[key])
+		if key.Kind == stock.GroupKind {
 			w.Groups = append(w.Groups, row)
 			continue
 		}
@@ -107,7 +115,7 @@ func (s *section) commit(ctx context.Context, w store.Write, check func(*store.R
 		return written, nil, err
 	}
 	for _, key := range keys {
-		s.trace(&s.reading, key, telemetry.Step{Event: "refusal", Refused: "write"}, w.Rows[key].Delta.Available)
+		s.trace(&s.reading, key, telemetry.Step{Event: failureEvent, Refused: "write"}, w.Rows[key].Delta.Available)
 	}
 	now, readErr := s.session.Read(ctx, store.Query{Keys: keys})
 	if readErr != nil {

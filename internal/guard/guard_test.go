@@ -90,7 +90,9 @@ func TestResentWriteCannotLandTwice(t *testing.T) {
 	s.wantSold(1)
 }
 
-var inPostgres = map[string]func() guard.Guard{"pg-row": guard.Row, "pg-advisory": guard.Advisory, "atomic": guard.Atomic}
+var inPostgres = map[string]func() guard.Guard{
+	"pg-row": guard.Row, "pg-advisory": guard.Advisory, "atomic": guard.Atomic, "optimistic": guard.Optimistic,
+}
 
 func TestEveryKindOfWriteUsesUpOthersReads(t *testing.T) {
 	for name, newGuard := range inPostgres {
@@ -123,7 +125,11 @@ func TestCartIsNotHalfWritten(t *testing.T) {
 // The new row has the token and the version that the holder read, as after a reset of the lock server.
 func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 	s := newShop(t)
-	for name, g := range map[string]guard.Guard{"lease": guard.Lease(s.locker()), "advisory": guard.Advisory(), "atomic": guard.Atomic()} {
+	guards := map[string]guard.Guard{
+		"lease": guard.Lease(s.locker()), "advisory": guard.Advisory(),
+		"atomic": guard.Atomic(), "optimistic": guard.Optimistic(),
+	}
+	for name, g := range guards {
 		frozen := s.instance(g).reading("a")
 		s.exec(`CREATE TEMP TABLE was AS SELECT * FROM products WHERE sku = 'a';
 			DELETE FROM products WHERE sku = 'a';

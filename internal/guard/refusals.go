@@ -20,7 +20,7 @@ const (
 	rememberAtMost = 10_000
 )
 
-// refusals remembers how the fencing check has treated each key since its last commit. The zero value is ready.
+// refusals remembers the refused claims and writes of each key since its last commit. The zero value is ready.
 type refusals struct {
 	mu    sync.Mutex
 	byKey map[stock.Key]refusal
@@ -53,6 +53,15 @@ func (r *refusals) add(keys []stock.Key, weight int) {
 	r.update(keys, func(_ stock.Key, entry *refusal) { entry.weight += weight })
 }
 
+// forget clears the keys of a change that has committed.
+func (r *refusals) forget(change *order.Change) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key := range change.Rows {
+		delete(r.byKey, key)
+	}
+}
+
 // useFallback reports whether a critical section on the keys must be a fallback, and uses up the weight that calls for it.
 // It cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts the TTL, so it might never commit.
 func (r *refusals) useFallback(keys []stock.Key) (use bool) {
@@ -65,19 +74,15 @@ func (r *refusals) useFallback(keys []stock.Key) (use bool) {
 }
 
 // commitExclusively is commit for a strategy that should have excluded every other writer, so that a refusal is news.
-func (s *section) commitExclusively(ctx context.Context, change *order.Change, r *refusals, check func(*store.RowWrite, store.Fence)) ([]store.Written, error) {
-	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, check)
+func (s *section) commitExclusively(ctx context.Context, change *order.Change, r *refusals, check conditions) ([]store.Written, error) {
+	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, check, "refusal")
 	if len(changedByOthers) > 0 {
 		s.session.Metrics.RefusedWrites.Inc()
 		s.session.Log.Warn("the fencing check refused a write", "lock", changedByOthers[0].String(), "token", s.tokens[changedByOthers[0]])
 		r.add(changedByOthers, refusedWrite)
 	}
 	if err == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		for key := range change.Rows {
-			delete(r.byKey, key)
-		}
+		r.forget(change)
 	}
 	return written, err
 }

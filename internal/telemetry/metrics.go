@@ -57,7 +57,7 @@ func NewMetrics(strategy string) *Metrics {
 		RefusedWrites: refusals.WithLabelValues("write"),
 		TokenResets:   counter("token_resets_total", "Claims that accepted a lower token because the sequence had changed."),
 		Fallbacks:     counter("fence_fallbacks_total", "Critical sections run as one transaction, after repeated refusals by the fencing check."),
-		Conflicts:     counter("write_conflicts_total", "Batches started again over an idempotency key, or over atomic's conditions."),
+		Conflicts:     counter("write_conflicts_total", "Batches started again after a lost race, or over an idempotency key."),
 		LostLeases:    counter("lost_leases_total", "Leases that ended before their release."),
 		EndedSessions: counter("ended_sessions_total", "Stalled database sessions of this service that this instance ended."),
 		Expired:       counter("expired_orders_total", "Orders that this instance expired."),

@@ -10,7 +10,8 @@ import (
 // A Step is one line of TRACE_HOLDS.
 type Step struct {
 	Time time.Time `json:"time"`
-	// Event is claim, read, write or refusal. With TRACE_BARRIER, it may also be armed or stopped.
+	// Event is claim, read, write, refusal (by the fencing check) or conflict (a lost race, where there is no lock).
+	// With TRACE_BARRIER, it may also be armed or stopped.
 	Event   string `json:"event"`
 	SKU     string `json:"sku"`
 	Token   int64  `json:"token"`

@@ -48,6 +48,9 @@ func (s Strategy) IsLease() bool { return s.Kind == Lease }
 // IsSafe reports whether the strategy must never oversell, with fencing on.
 func (s Strategy) IsSafe() bool { return s.Kind != Control }
 
+// TakesLock reports whether a holder keeps the writers of other instances waiting.
+func (s Strategy) TakesLock() bool { return s.Kind == Lease || s.Kind == Transaction }
+
 // HasLockServer reports whether it needs a server besides PostgreSQL.
 func (s Strategy) HasLockServer() bool { return s.Server != "" }
 

@@ -49,7 +49,7 @@ func (c *Client) Metrics(ctx context.Context, base string) (Metrics, error) {
 	return metrics, err
 }
 
-// Counters are what the fencing check and the watchdog have counted, summed over instances.
+// Counters are what the writes and the watchdog have counted, summed over instances.
 type Counters struct {
 	// Fenced counts the claims and writes that PostgreSQL refused, and RefusedWrites only the writes.
 	Fenced        int64 `json:"fenced"`
@@ -59,6 +59,8 @@ type Counters struct {
 	LostLeases    int64 `json:"lost_leases"`
 	// EndedSessions counts the stalled database sessions that an instance ended.
 	EndedSessions int64 `json:"ended_sessions,omitempty"`
+	// Conflicts counts the batches that were decided again, as after a lost race under a strategy with no lock.
+	Conflicts int64 `json:"conflicts,omitempty"`
 	// Expired counts orders, which may be of any product.
 	Expired int64 `json:"-"`
 }
@@ -69,6 +71,7 @@ func (c *Counters) Add(m Metrics, sign int64) {
 	c.RefusedWrites += sign * int64(m[`shop_fence_refusals_total{stage="write"}`])
 	c.TokenResets += sign * int64(m.Sum("shop_token_resets_total"))
 	c.Fallbacks += sign * int64(m.Sum("shop_fence_fallbacks_total"))
+	c.Conflicts += sign * int64(m.Sum("shop_write_conflicts_total"))
 	c.Expired += sign * int64(m.Sum("shop_expired_orders_total"))
 	c.LostLeases += sign * int64(m.Sum("shop_lost_leases_total"))
 	c.EndedSessions += sign * int64(m.Sum("shop_ended_sessions_total"))

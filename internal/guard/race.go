@@ -1,0 +1,39 @@
+package guard
+
+import (
+	"context"
+
+	"shop/internal/order"
+	"shop/internal/stock"
+	"shop/internal/store"
+)
+
+// A racingSection takes no lock, so another writer may come between its read and its write. Losing that race is how
+// such a strategy works. It is counted and traced as a conflict, and never as a refusal by the fencing check.
+type racingSection struct {
+	section
+	losses *refusals
+}
+
+func enterRace(session *store.Session, losses *refusals) racingSection {
+	return racingSection{section: section{session: session}, losses: losses}
+}
+
+// Read locks the rows after all if one of the keys has lost too many races, so that no writer loses for ever.
+func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
+	if s.losses.useFallback(q.Keys) {
+		return s.readWith(ctx, q, s.session.ReadForUpdate)
+	}
+	return s.readWith(ctx, q, s.session.Read)
+}
+
+// race commits the write if its conditions are still true, and otherwise returns the keys on which it lost.
+func (s *racingSection) race(
+	ctx context.Context, w store.Write, check conditions,
+) (written []store.Written, lost []stock.Key, err error) {
+	written, lost, err = s.commit(ctx, w, check, "conflict")
+	if len(lost) > 0 {
+		s.session.Metrics.Conflicts.Inc()
+	}
+	return written, lost, err
+}
