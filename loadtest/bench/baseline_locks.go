@@ -43,8 +43,10 @@ func (c *serveCmd) redsync(db tables, urls ...string) (seller, error) {
 	locks := redsync.New(pools...)
 	return oneAtATime(func(ctx context.Context, o *order) error {
 		// The default pause of 50 to 250 ms would leave the lock idle.
-		mutex := locks.NewMutex(c.LockPrefix+o.Items[0].SKU, redsync.WithExpiry(baselineTTL), redsync.WithTries(math.MaxInt),
-			redsync.WithRetryDelayFunc(func(int) time.Duration { return time.Millisecond + rand.N(9*time.Millisecond) }))
+		pause := func(int) time.Duration { return time.Millisecond + rand.N(9*time.Millisecond) }
+		mutex := locks.NewMutex(c.LockPrefix+o.Items[0].SKU,
+			redsync.WithExpiry(baselineTTL), redsync.WithTries(math.MaxInt),
+			redsync.WithRetryDelayFunc(pause))
 		if err := mutex.LockContext(ctx); err != nil {
 			return err
 		}
@@ -112,7 +114,8 @@ func (c *serveCmd) redisScript() (seller, error) {
 	client := redis.NewClient(options)
 	return func(ctx context.Context, o *order) error {
 		line := o.Items[0]
-		sold, err := sellScript.Run(ctx, client, []string{c.LockPrefix + line.SKU, c.LockPrefix + o.key}, line.Quantity, ample, o.ID[:]).Bool()
+		keys := []string{c.LockPrefix + line.SKU, c.LockPrefix + o.key}
+		sold, err := sellScript.Run(ctx, client, keys, line.Quantity, ample, o.ID[:]).Bool()
 		if err == nil && !sold {
 			return errSoldOut
 		}

@@ -12,19 +12,20 @@ import (
 
 // check fails a trial whose speed came at the cost of its ledger, a baseline's too, or whose lock did not exclude.
 func (t trial) check(history lab.History) error {
-	if t.entrant == script || t.entrant == ceiling {
-		return nil // they keep no ledgers
+	if !t.subject.keepsLedger {
+		return nil
 	}
 	if t.action == reading {
 		return checkUntouched(history.Ledgers)
 	}
-	isShop := !t.isBaseline()
-	r := lab.Judge(history, lab.Expectation{Case: lab.Case{Fencing: true, Expected: check.Passed, MustExclude: isShop}})
+	isShop := !t.subject.isBaseline()
+	want := lab.Expectation{Case: lab.Case{Fencing: true, Expected: check.Passed, MustExclude: isShop}}
+	r := lab.Judge(history, want)
 	switch {
 	case r.Verdict != check.Passed:
 		return fmt.Errorf("%s: %v %s", r.Verdict, r.Violations, r.Note)
 	case r.LockFailed():
-		return fmt.Errorf("the lock did not exclude: %d refusals by the fencing check, %d token resets and %d fallbacks",
+		return fmt.Errorf("the lock did not exclude: %d fencing refusals, %d token resets and %d fallbacks",
 			r.Fenced, r.TokenResets, r.Fallbacks)
 	case isShop && r.LockExcluded == nil:
 		return errors.New("an instance did not show its metrics")
@@ -42,14 +43,17 @@ func checkUntouched(ledgers check.Ledgers) error {
 }
 
 // checkConfirmed fails unless each id is that of a different confirmed order.
-func checkConfirmed(ctx context.Context, f market, ids []string) error {
-	conn, err := stack.Connect(ctx, f.Schema.URL)
+func checkConfirmed(ctx context.Context, d deployment, ids []string) error {
+	conn, err := stack.Connect(ctx, d.Schema.URL)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
 	var stored int
-	err = conn.QueryRow(ctx, `SELECT count(*) FROM (SELECT id::text FROM orders WHERE status = 'confirmed' INTERSECT SELECT unnest($1::text[])) matched`, ids).Scan(&stored)
+	err = conn.QueryRow(ctx, `
+		SELECT count(*) FROM (
+			SELECT id::text FROM orders WHERE status = 'confirmed' INTERSECT SELECT unnest($1::text[])
+		) matched`, ids).Scan(&stored)
 	if err == nil && stored != len(ids) {
 		return fmt.Errorf("%d checkouts succeeded, but only %d of them are confirmed orders", len(ids), stored)
 	}

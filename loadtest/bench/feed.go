@@ -20,27 +20,28 @@ type reader struct {
 }
 
 // follow reads past the products' creation, and then goes on in the background until finish.
-func follow(ctx context.Context, f market) (*reader, error) {
+func follow(ctx context.Context, d deployment) (*reader, error) {
 	cursor := ""
 	for {
-		events, next, err := f.Client.Events(ctx, f.urls[0], cursor, false)
+		events, next, err := d.Client.Events(ctx, d.urls[0], cursor, false)
 		if err != nil {
 			return nil, err
 		}
-		if cursor = next; len(events) == 0 {
+		cursor = next
+		if len(events) == 0 {
 			break
 		}
 	}
 	r := &reader{ended: make(chan error, 1)}
 	ctx, r.stop = context.WithCancel(ctx)
-	go func() { r.ended <- r.read(ctx, f, cursor) }()
+	go func() { r.ended <- r.read(ctx, d, cursor) }()
 	return r, nil
 }
 
 // read returns only with an error.
-func (r *reader) read(ctx context.Context, f market, cursor string) error {
+func (r *reader) read(ctx context.Context, d deployment, cursor string) error {
 	for {
-		events, next, err := f.Client.Events(ctx, f.urls[0], cursor, true)
+		events, next, err := d.Client.Events(ctx, d.urls[0], cursor, true)
 		if err != nil {
 			return err
 		}
@@ -65,7 +66,8 @@ func (r *reader) finish(granted int) (float64, error) {
 		return nil
 	})
 	r.stop()
-	if last := <-r.ended; err != nil {
+	last := <-r.ended
+	if err != nil {
 		return 0, fmt.Errorf("%w; it ended with: %w", err, last)
 	}
 	return lab.Millis(r.lag), nil

@@ -13,8 +13,9 @@ import (
 
 type result struct {
 	Workload string `json:"workload"`
-	Entrant  string `json:"entrant"`
-	// PerS is orders, checkouts, reads, or refusals after a sell-out. In the mixed load it is the orders for the hot product alone.
+	Subject  string `json:"entrant"`
+	// PerS is orders, checkouts, reads, or refusals after a sell-out. In the mixed load it is
+	// the orders for the hot product alone.
 	PerS float64 `json:"per_s"`
 	P50  float64 `json:"p50_ms"`
 	P99  float64 `json:"p99_ms"`
@@ -34,17 +35,18 @@ type result struct {
 	MemoryMB []float64 `json:"memory_mb,omitempty"`
 }
 
-// crowds splits the buyers into the loads that run side by side.
-func (t trial) crowds(f market) (loads []traffic.Load) {
+// loads splits the buyers into the loads that run side by side.
+func (t trial) loads(d deployment) (loads []traffic.Load) {
 	switch {
 	case t.pinned:
-		for _, url := range f.urls {
+		for _, url := range d.urls {
 			loads = append(loads, traffic.Load{URLs: traffic.At(url)})
 		}
 	case t.mixed:
-		loads = []traffic.Load{{URLs: traffic.At(f.urls...), Cart: func(uint64) []string { return f.buyers.SKUs[:1] }}, {URLs: traffic.At(f.urls...)}}
+		hotAlone := func(uint64) []string { return d.buyers.SKUs[:1] }
+		loads = []traffic.Load{{URLs: traffic.At(d.urls...), Cart: hotAlone}, {URLs: traffic.At(d.urls...)}}
 	default:
-		loads = []traffic.Load{{URLs: traffic.At(f.urls...)}}
+		loads = []traffic.Load{{URLs: traffic.At(d.urls...)}}
 	}
 	for i := range loads {
 		loads[i].InFlight, loads[i].Count, loads[i].Duration = t.inFlight/len(loads), 10_000_000, t.warmUp+t.length
@@ -52,33 +54,36 @@ func (t trial) crowds(f market) (loads []traffic.Load) {
 	return loads
 }
 
-func (t trial) load(ctx context.Context, f market) (result, error) {
-	loads := map[action]func(context.Context, market) (result, error){reserving: t.reserve, checkingOut: t.checkOut, reading: t.read}
-	r, err := loads[t.action](ctx, f)
-	r.Workload, r.Entrant, r.BaselinePool = t.name, t.entrant, t.baselinePool
+func (t trial) load(ctx context.Context, d deployment) (result, error) {
+	byAction := map[action]func(context.Context, deployment) (result, error){
+		reserving: t.reserve, checkingOut: t.checkOut, reading: t.read,
+	}
+	r, err := byAction[t.action](ctx, d)
+	r.Workload, r.Subject, r.BaselinePool = t.name, t.subject.name, t.baselinePool
 	return r, err
 }
 
-func (t trial) reserve(ctx context.Context, f market) (r result, err error) {
+func (t trial) reserve(ctx context.Context, d deployment) (r result, err error) {
 	var feed *reader
 	if t.followed {
-		if feed, err = follow(ctx, f); err != nil {
+		feed, err = follow(ctx, d)
+		if err != nil {
 			return r, err
 		}
 	}
 	measured := t.window()
 	from, to := measured.from, measured.to
 	var running sync.WaitGroup
-	for _, load := range t.crowds(f) {
-		running.Go(func() { f.buyers.Run(ctx, load) })
+	for _, load := range t.loads(d) {
+		running.Go(func() { d.buyers.Run(ctx, load) })
 	}
 	for t.inFlight > usualInFlight && time.Now().Before(to) && ctx.Err() == nil {
 		time.Sleep(min(time.Second, time.Until(to)))
-		r.MemoryMB = append(r.MemoryMB, largestMB(ctx, f))
+		r.MemoryMB = append(r.MemoryMB, largestMB(ctx, d))
 	}
 	running.Wait()
 
-	attempts, outcome := f.buyers.Attempts(), traffic.Granted
+	attempts, outcome := d.buyers.Attempts(), traffic.Granted
 	for _, a := range attempts {
 		if !a.Settles() {
 			r.Failed++
@@ -89,15 +94,16 @@ func (t trial) reserve(ctx context.Context, f market) (r result, err error) {
 	}
 	speed := traffic.Measure(attempts, outcome, from, to)
 	if t.mixed {
-		singles := traffic.Measure(slices.DeleteFunc(slices.Clone(attempts), func(a traffic.Attempt) bool { return len(a.Cart) > 1 }), outcome, from, to)
+		isCart := func(a traffic.Attempt) bool { return len(a.Cart) > 1 }
+		singles := traffic.Measure(slices.DeleteFunc(slices.Clone(attempts), isCart), outcome, from, to)
 		speed, r.SecondPerS = singles, math.Round(speed.PerSecond-singles.PerSecond)
 	}
 	r.PerS, r.P50, r.P99 = math.Round(speed.PerSecond), speed.P50.Seconds()*1000, lab.Millis(speed.P99)
 	if t.pinned {
-		r.LeastShare = leastShare(attempts, f.urls, from, to)
+		r.LeastShare = leastShare(attempts, d.urls, from, to)
 	}
 	if t.followed {
-		_, granted := f.buyers.Progress()
+		_, granted := d.buyers.Progress()
 		r.FeedLag, err = feed.finish(granted)
 	}
 	return r, err
@@ -115,9 +121,9 @@ func leastShare(attempts []traffic.Attempt, urls []string, from, to time.Time) f
 	return slices.Min(orders) * float64(len(urls)) / max(sum, 1)
 }
 
-func largestMB(ctx context.Context, f market) (most float64) {
-	for _, url := range f.urls {
-		metrics, _ := f.Client.Metrics(ctx, url) // the other instance still counts
+func largestMB(ctx context.Context, d deployment) (most float64) {
+	for _, url := range d.urls {
+		metrics, _ := d.Client.Metrics(ctx, url) // the other instance still counts
 		most = max(most, math.Round(metrics.Sum("process_resident_memory_bytes")/1e6))
 	}
 	return most

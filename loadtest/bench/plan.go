@@ -12,9 +12,10 @@ import (
 // chosen resolves --only. Each word is a name, a pattern such as crowd*, or else the start of some names.
 func (c *runCmd) chosen() ([]string, error) {
 	var all, usual, chosen []string
-	for _, e := range slices.Concat(heats()...) {
-		if all = append(all, e.name); !e.extra {
-			usual = append(usual, e.name)
+	for _, b := range slices.Concat(benchmarkGroups()...) {
+		all = append(all, b.name)
+		if !b.extra {
+			usual = append(usual, b.name)
 		}
 	}
 	if c.Only == nil {
@@ -39,18 +40,18 @@ func (c *runCmd) chosen() ([]string, error) {
 	return chosen, nil
 }
 
-// plan interleaves the rounds, so that a slow minute touches every entrant alike.
+// plan interleaves the rounds, so that a slow minute touches every subject alike.
 func (c *runCmd) plan() (trials []trial, err error) {
 	chosen, err := c.chosen()
-	entrants := slices.DeleteFunc(slices.Concat(strategies, baselines), func(name string) bool {
-		return c.Entrants != nil && !slices.Contains(c.Entrants, name)
+	subjects := slices.DeleteFunc(allSubjects(), func(s subject) bool {
+		return c.Subjects != nil && !slices.Contains(c.Subjects, s.name)
 	})
 	for round := range c.Repeat {
-		for _, heat := range heats() {
-			for _, entrant := range entrants {
-				for _, e := range heat {
-					if slices.Contains(chosen, e.name) && slices.Contains(e.entrants, entrant) && (round == 0 || c.repeats(e, entrant)) {
-						trials = append(trials, c.trialsOf(e, entrant, round)...)
+		for _, group := range benchmarkGroups() {
+			for _, s := range subjects {
+				for _, b := range group {
+					if slices.Contains(chosen, b.name) && s.isIn(b.subjects) && (round == 0 || c.repeats(b, s)) {
+						trials = append(trials, c.trialsOf(b, s, round)...)
 					}
 				}
 			}
@@ -59,33 +60,36 @@ func (c *runCmd) plan() (trials []trial, err error) {
 	return trials, err
 }
 
-// repeats reports whether an entrant runs a contest in every round. A full run has time for that only on the four shapes.
-func (c *runCmd) repeats(e contest, entrant string) bool {
+// repeats reports whether a subject runs a benchmark in every round. A full run has time for that only on the four
+// shapes, and only for some subjects.
+func (c *runCmd) repeats(b benchmark, s subject) bool {
 	if c.Only != nil {
-		return e.length == 0
+		return b.length == 0
 	}
-	return e.name == e.shape.Name && (slices.Contains(besideUpdate, entrant) || entrant == script)
+	return b.name == b.shape.Name && s.repeated
 }
 
-// trialsOf is one entrant's trials in one round of a contest.
-func (c *runCmd) trialsOf(e contest, entrant string, round int) (trials []trial) {
-	e.instances, e.inFlight, e.length = cmp.Or(e.instances, 2), cmp.Or(e.inFlight, usualInFlight), cmp.Or(e.length, c.Length)
-	t := trial{contest: e, entrant: entrant, shop: c.Shop, warmUp: c.WarmUp, seed: c.Seed, round: round}
-	if e.inFlight == crowdInFlight { // its connections take that long to open
+// trialsOf is one subject's trials in one round of a benchmark.
+func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
+	b.instances = cmp.Or(b.instances, 2)
+	b.inFlight = cmp.Or(b.inFlight, usualInFlight)
+	b.length = cmp.Or(b.length, c.Length)
+	t := trial{benchmark: b, subject: s, shop: c.Shop, warmUp: c.WarmUp, seed: c.Seed, round: round}
+	if b.inFlight == crowdInFlight { // its connections take that long to open
 		t.warmUp = max(t.warmUp, time.Second)
 	}
-	if e.inFlight == crowdInFlight && e.action == reading { // its readers all connect at once
+	if b.inFlight == crowdInFlight && b.action == reading { // its readers all connect at once
 		t.warmUp = max(t.warmUp, 2*time.Second)
 	}
-	if e.pinned { // eight new instances share two cores while they connect and learn their pace
+	if b.pinned { // eight new instances share two cores while they connect and learn their pace
 		t.warmUp = max(t.warmUp, 2*time.Second)
 	}
-	if !t.isBaseline() {
-		if !e.compared || c.OtherBuild == "" {
+	if !s.isBaseline() {
+		if !b.compared || c.OtherBuild == "" {
 			return []trial{t}
 		}
 		other := t
-		other.name, other.shop = otherBuildOf(e.name), c.OtherBuild
+		other.name, other.shop = otherBuildOf(b.name), c.OtherBuild
 		if round%2 == 1 { // neither build always runs second
 			return []trial{other, t}
 		}
@@ -94,8 +98,8 @@ func (c *runCmd) trialsOf(e contest, entrant string, round int) (trials []trial)
 	pools := []int{2}
 	if c.BaselinePool != nil {
 		pools = c.BaselinePool
-	} else if entrant == update {
-		pools = e.pools
+	} else if s.triesPools {
+		pools = b.pools
 	}
 	for _, t.baselinePool = range pools {
 		trials = append(trials, t)

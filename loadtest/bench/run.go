@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,21 +21,22 @@ import (
 type runCmd struct {
 	Shop         string        `required:"" type:"existingfile" help:"The shop binary."`
 	OtherBuild   string        `name:"baseline" type:"existingfile" help:"Another build of it, to measure in turn with this one on the four shapes, lone and unbatched."`
-	Only         []string      `help:"Workloads to run (default: those that the main targets need): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; checkout-hot, checkout-store, read, read-x10, unbatched, group and lone. Only if named: unfenced on the other shapes, sold-out, mixed, delay and memory. Patterns work: 'crowd*', '*store', '*'."`
-	Entrants     []string      `help:"Strategies and baselines to run (default: all)."`
+	Only         []string      `help:"Workloads to run (default: all but those that run only if named): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; checkout-hot, checkout-store, read, read-x10, unbatched, group and lone. Only if named: unfenced on the other shapes, sold-out, mixed, delay and memory. Patterns work: 'crowd*', '*store', '*'."`
+	Subjects     []string      `name:"entrants" help:"Strategies and baselines to run (default: all)."`
 	Repeat       int           `default:"3" help:"Rounds. Without --only, the first has every workload, and the others the four shapes."`
 	Within       time.Duration `default:"16m" help:"After this long, rounds after the first are cut short. 0 is no limit."`
 	Length       time.Duration `default:"1500ms" help:"Measured time of a trial."`
 	WarmUp       time.Duration `default:"400ms" help:"Load before that. It is at least 1s with 2,560 in flight, and 2s with 8 instances or in read-x10."`
 	BaselinePool []int         `name:"peer-pool" help:"Connections of a baseline's instance. Each number is tried, and the best counts (default: several for the conditional UPDATE, and 2 for the rest)."`
-	Seed         uint64        `default:"1" help:"Fixes the carts."`
+	Seed         uint64        `default:"1" help:"Seed of the random carts."`
 	List         bool          `help:"List the trials and their time, and run none."`
 	Append       bool          `help:"Add to the trials already in bench.json, and print the figures of all."`
 	Out          string        `default:"results" help:"Folder for bench.json and bench.svg."`
 }
 
 func (c *runCmd) Validate() error {
-	if c.Repeat < 1 || c.Repeat > 100 || c.Length <= 0 || c.Length > time.Minute || c.WarmUp < 0 || c.WarmUp > time.Minute {
+	timesFit := c.Length > 0 && c.Length <= time.Minute && c.WarmUp >= 0 && c.WarmUp <= time.Minute
+	if c.Repeat < 1 || c.Repeat > 100 || !timesFit {
 		return errors.New("--repeat must be from 1 to 100, and --length and --warm-up at most 1m")
 	}
 	if slices.ContainsFunc(c.BaselinePool, func(n int) bool { return n < 1 || n > 100 }) {
@@ -45,8 +45,8 @@ func (c *runCmd) Validate() error {
 	if err := readStrategies(c.Shop); err != nil {
 		return err
 	}
-	for _, name := range c.Entrants {
-		if all := slices.Concat(strategies, baselines); !slices.Contains(all, name) {
+	for _, name := range c.Subjects {
+		if all := namesOf(allSubjects()); !slices.Contains(all, name) {
 			return fmt.Errorf("--entrants takes %s; not %q", strings.Join(all, ", "), name)
 		}
 	}
@@ -70,11 +70,13 @@ func (c *runCmd) Run(ctx context.Context) error {
 	}
 	var load time.Duration
 	for _, t := range trials {
-		if load += t.warmUp + t.length; c.List {
+		load += t.warmUp + t.length
+		if c.List {
 			fmt.Println(t)
 		}
 	}
-	if fmt.Fprintf(os.Stderr, "At most %d trials, with %s of load.\n", len(trials), load); c.List {
+	fmt.Fprintf(os.Stderr, "At most %d trials, with %s of load.\n", len(trials), load)
+	if c.List {
 		return nil
 	}
 	if err := os.MkdirAll(c.Out, 0o755); err != nil {
@@ -94,7 +96,8 @@ func (c *runCmd) Run(ctx context.Context) error {
 	if len(record.Trials) == 0 {
 		return failure
 	}
-	fmt.Printf("%s.\nMedians of up to %d rounds of %s, each after %s of warm-up.\n", record.Setup, c.Repeat, c.Length, c.WarmUp)
+	fmt.Printf("%s.\nMedians of up to %d rounds of %s, each after %s of warm-up.\n",
+		record.Setup, c.Repeat, c.Length, c.WarmUp)
 	record.Trials.print(os.Stdout)
 	text, err := json.MarshalIndent(record, "", " ")
 	if err != nil {
@@ -108,9 +111,8 @@ func (c *runCmd) Run(ctx context.Context) error {
 
 // serversOf lists the lock servers that the trials need.
 func serversOf(trials []trial) (servers []cluster.Server) {
-	ofBaseline := map[string]cluster.Server{redsyncOne: cluster.Redis, script: cluster.Redis, redsyncFive: cluster.Redlock, etcdMutex: cluster.Etcd, zkLock: cluster.ZooKeeper}
 	for _, t := range trials {
-		servers = append(servers, cmp.Or(ofBaseline[t.entrant], known.Named(t.entrant).Server))
+		servers = append(servers, t.subject.server)
 	}
 	return servers
 }
@@ -143,7 +145,8 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (fa
 			return err
 		}
 		defer apart.Close()
-		if countingDatabase, err = startCountingPostgres(ctx, apart); err != nil {
+		countingDatabase, err = startCountingPostgres(ctx, apart)
+		if err != nil {
 			return err
 		}
 	}
@@ -159,7 +162,8 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (fa
 		if ctx.Err() != nil {
 			return errors.Join(failures, errors.New("interrupted"))
 		}
-		fmt.Fprintf(os.Stderr, "[%3d/%d] %-46s %6.0f/s  p50 %6.1f ms  p99 %6.1f ms\n", i+1, len(trials), t, r.PerS, r.P50, r.P99)
+		fmt.Fprintf(os.Stderr, "[%3d/%d] %-46s %6.0f/s  p50 %6.1f ms  p99 %6.1f ms\n",
+			i+1, len(trials), t, r.PerS, r.P50, r.P99)
 		if err != nil {
 			fmt.Fprintln(os.Stderr, "          failed:", err)
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", t, err))

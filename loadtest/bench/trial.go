@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,12 +20,13 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A trial is one entrant in one contest, on an empty schema.
+// A trial is one subject in one benchmark, on an empty schema.
 type trial struct {
-	contest
-	entrant, shop string
-	warmUp        time.Duration
-	seed          uint64
+	benchmark
+	subject subject
+	shop    string
+	warmUp  time.Duration
+	seed    uint64
 	// round counts from 0.
 	round int
 	// baselinePool is the connections of a baseline's instance.
@@ -34,13 +34,11 @@ type trial struct {
 }
 
 func (t trial) String() string {
-	if t.isBaseline() {
-		return fmt.Sprintf("%s, %s, pool %d", t.name, t.entrant, t.baselinePool)
+	if t.subject.isBaseline() {
+		return fmt.Sprintf("%s, %s, pool %d", t.name, t.subject.name, t.baselinePool)
 	}
-	return t.name + ", " + t.entrant
+	return t.name + ", " + t.subject.name
 }
-
-func (t trial) isBaseline() bool { return slices.Contains(baselines, t.entrant) }
 
 // A system is the instances of a trial, which are shop's or a baseline's.
 type system struct {
@@ -48,8 +46,8 @@ type system struct {
 	trial trial
 }
 
-// A market is a trial under way.
-type market struct {
+// A deployment is the running instances of a trial, and their buyers.
+type deployment struct {
 	*cluster.Fleet
 	urls   []string
 	buyers *traffic.Sale
@@ -58,7 +56,7 @@ type market struct {
 // run takes the URL of the PostgreSQL that counts its statements, for the trials that read.
 func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDatabase string) (r result, err error) {
 	program := t.shop
-	if t.isBaseline() {
+	if t.subject.isBaseline() {
 		program, err = os.Executable()
 		if err != nil {
 			return r, err
@@ -81,7 +79,7 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 		Seed:  t.seed,
 		Stock: cmp.Or(t.stock, ample),
 		Begin: func(ctx context.Context, recording *lab.Recording) (err error) {
-			r, err = t.load(ctx, market{Fleet: fleet.Fleet, urls: fleet.URLs(), buyers: recording.Buyers})
+			r, err = t.load(ctx, deployment{Fleet: fleet.Fleet, urls: fleet.URLs(), buyers: recording.Buyers})
 			return err
 		},
 	})
@@ -90,7 +88,7 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 
 func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *cluster.Servers) error {
 	maps.Copy(fleet.Settings, t.settings)
-	fleet.Settings["LOCK_STRATEGY"], fleet.Settings["TRACE_HOLDS"] = t.entrant, "false"
+	fleet.Settings["LOCK_STRATEGY"], fleet.Settings["TRACE_HOLDS"] = t.subject.name, "false"
 	if err := fleet.UseScratchSchema(ctx); err != nil {
 		return err
 	}
@@ -102,7 +100,7 @@ func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *clust
 			return err
 		}
 	}
-	if t.isBaseline() {
+	if t.subject.isBaseline() {
 		url := fleet.Settings["DATABASE_URL"]
 		fleet.Settings["DATABASE_URL"] = stack.WithParam(url, "pool_max_conns", fmt.Sprint(t.baselinePool))
 	}
@@ -134,7 +132,7 @@ func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 
 // Inspect also has shop audit itself. Of a baseline it reads the ledger alone.
 func (s system) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
-	if s.trial.isBaseline() {
+	if s.trial.subject.isBaseline() {
 		seen.Ledgers, err = check.ReadLedgers(ctx, s.Schema.URL, buyers.SKUs...)
 		return seen, err
 	}

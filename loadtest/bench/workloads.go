@@ -1,47 +1,13 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/workload"
 	"shop/loadtest/stack"
 )
-
-// The baselines.
-const (
-	update      = "conditional-update"
-	forUpdate   = "select-for-update"
-	redsyncOne  = "redsync"
-	redsyncFive = "redsync-5"
-	etcdMutex   = "etcd-mutex"
-	zkLock      = "zk-lock"
-	script      = "redis-script"
-	ceiling     = "gin"
-)
-
-var (
-	baselines = []string{update, forUpdate, redsyncOne, redsyncFive, etcdMutex, zkLock, script, ceiling}
-	// readers are the entrants that serve reads. A read takes no lock, so two strategies stand for all.
-	readers = []string{"redis", "atomic", update}
-)
-
-// These are the safe strategies of the binary under test. readStrategies sets them before anything is planned.
-var (
-	known                            cluster.Strategies
-	strategies, leases, besideUpdate []string
-)
-
-func readStrategies(shop string) (err error) {
-	known, err = cluster.ReadStrategies(context.Background(), shop)
-	strategies, leases = known.Where(cluster.Strategy.IsSafe).Names(), known.Where(cluster.Strategy.IsLease).Names()
-	besideUpdate = append(slices.Clone(strategies), update)
-	return err
-}
 
 const (
 	ample         = 1_000_000_000
@@ -60,12 +26,12 @@ const (
 	reading
 )
 
-// A contest is what entrants compete in: a shape of traffic, and the conditions under which it is sent.
-// Its zero fields mean reservations, 2 instances, 256 requests in flight and ample stock. Flags and figures call it a workload.
-type contest struct {
+// A benchmark is one workload: a shape of traffic, and the conditions under which it is sent.
+// Its zero fields mean reservations, 2 instances, 256 requests in flight and ample stock.
+type benchmark struct {
 	name     string
 	shape    workload.Shape
-	entrants []string
+	subjects []subject
 	settings stack.Settings
 	action   action
 
@@ -84,9 +50,9 @@ type contest struct {
 	grouped bool
 	// compared also runs the strategies of the other build, which --baseline names.
 	compared bool
-	// pools are the connections to try for each instance of the conditional UPDATE. Its best counts. Other baselines have 2.
+	// pools are the connections for each instance of a baseline that tries several. Its best counts. Others have 2.
 	pools []int
-	// length, if set, replaces the measured time, and the contest runs once.
+	// length, if set, replaces the measured time, and the benchmark runs once.
 	length time.Duration
 	// extra runs only if --only names it.
 	extra bool
@@ -114,60 +80,87 @@ func otherBuildOf(name string) string { return "baseline-" + name }
 
 func checkoutOn(shape workload.Shape) string { return "checkout-" + shape.Name }
 
-// heats groups the contests whose figures are set against each other, so that they run close in time.
-func heats() (all [][]contest) {
+// benchmarkGroups keeps together the benchmarks whose figures are set against each other, so that they run close in
+// time.
+func benchmarkGroups() (all [][]benchmark) {
+	hot, usual := workload.Hot, withReference(strategies)
 	for _, shape := range workload.Shapes {
-		all = append(all, contestsOn(shape))
+		all = append(all, benchmarksOn(shape))
 	}
-	all = append(all,
-		[]contest{{name: checkoutOn(workload.Hot), shape: workload.Hot, entrants: besideUpdate, action: checkingOut, pools: []int{1, 2, 4, 8}}},
-		[]contest{{name: checkoutOn(workload.Store), shape: workload.Store, entrants: besideUpdate, action: checkingOut, pools: []int{2, 4, 8, 16, 32}}},
-		[]contest{
-			{name: "read", shape: workload.Hot, entrants: readers, action: reading, pools: []int{2, 4, 8, 16, 32}},
-			{name: "read-x10", shape: workload.Hot, entrants: readers, action: reading, inFlight: crowdInFlight, pools: []int{4, 16}},
+	for _, shape := range []workload.Shape{hot, workload.Store} {
+		all = append(all, []benchmark{
+			{name: checkoutOn(shape), shape: shape, subjects: usual, action: checkingOut, pools: poolsOn(shape)},
 		})
-	all = append(all, []contest{{name: "lone", shape: workload.Hot, entrants: besideUpdate, inFlight: 1, compared: true, pools: []int{2}}})
+	}
+
+	// A read takes no lock, so two strategies stand for all.
+	readers := withReference(oneOfEach(cluster.Lease, cluster.Conditional))
+	all = append(all, []benchmark{
+		{name: "read", shape: hot, subjects: readers, action: reading, pools: []int{2, 4, 8, 16, 32}},
+		{
+			name: "read-x10", shape: hot, subjects: readers, action: reading,
+			inFlight: crowdInFlight, pools: []int{4, 16},
+		},
+	})
+	all = append(all, []benchmark{
+		{name: "lone", shape: hot, subjects: usual, inFlight: 1, compared: true, pools: []int{2}},
+	})
+
 	for _, delay := range delays {
 		for _, batch := range delayBatches {
-			e := contest{name: delayed(delay, batch), shape: workload.Hot, entrants: []string{"redis", "pg-row"}, delay: delay, pools: []int{8}, extra: true}
-			if e.settings = (stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}); batch == 1 {
-				e.entrants = append(e.entrants, update)
+			subjects := oneOfEach(cluster.Lease, cluster.Transaction)
+			if batch == 1 {
+				subjects = withReference(subjects)
 			}
-			all = append(all, []contest{e})
+			all = append(all, []benchmark{{
+				name: delayed(delay, batch), shape: hot, subjects: subjects, delay: delay,
+				settings: stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}, pools: []int{8}, extra: true,
+			}})
 		}
 	}
-	return append(all, []contest{{name: "memory", shape: workload.Hot, entrants: []string{"redis"}, inFlight: crowdInFlight, length: 5 * time.Minute, extra: true}})
+	return append(all, []benchmark{{
+		name: "memory", shape: hot, subjects: oneOfEach(cluster.Lease),
+		inFlight: crowdInFlight, length: 5 * time.Minute, extra: true,
+	}})
 }
 
-func contestsOn(shape workload.Shape) []contest {
-	plain := contest{name: shape.Name, shape: shape, entrants: besideUpdate, compared: true, pools: []int{2, 4, 8, 16, 32}}
-	if shape == workload.Hot || shape == workload.Carts { // on one row, many connections only wait for each other
-		plain.pools = []int{1, 2, 4, 8}
+// poolsOn has smaller pools where every order wants one row, since many connections then only wait for each other.
+func poolsOn(shape workload.Shape) []int {
+	if shape == workload.Hot || shape == workload.Carts {
+		return []int{1, 2, 4, 8}
 	}
+	return []int{2, 4, 8, 16, 32}
+}
+
+func benchmarksOn(shape workload.Shape) []benchmark {
+	subjects := withReference(strategies)
 	if shape == workload.Hot {
-		plain.entrants = slices.Concat(strategies, baselines)
+		subjects = allSubjects()
 	}
-	contests := []contest{
-		plain,
-		{name: on("feed", shape), shape: shape, entrants: strategies, followed: true},
-		{name: on("crowd", shape), shape: shape, entrants: strategies, inFlight: crowdInFlight},
-		{name: on("eight", shape), shape: shape, entrants: strategies, instances: 8, pinned: true},
+	all := []benchmark{
+		{name: shape.Name, shape: shape, subjects: subjects, compared: true, pools: poolsOn(shape)},
+		{
+			name: on("unfenced", shape), shape: shape, subjects: leases(),
+			settings: stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"}, extra: shape != workload.Hot,
+		},
+		{name: on("feed", shape), shape: shape, subjects: strategies, followed: true},
+		{name: on("crowd", shape), shape: shape, subjects: strategies, inFlight: crowdInFlight},
+		{name: on("eight", shape), shape: shape, subjects: strategies, instances: 8, pinned: true},
 	}
-	unfenced := contest{name: on("unfenced", shape), shape: shape, entrants: leases, settings: stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"}}
-	unfenced.extra = shape != workload.Hot
-	switch contests = slices.Insert(contests, 1, unfenced); shape {
+	switch shape {
 	case workload.Hot:
 		sizes := workload.Spread
 		sizes.Products = 12
-		return append(contests,
-			contest{name: "group", shape: sizes, entrants: strategies, grouped: true},
-			contest{
-				name: "unbatched", shape: shape, entrants: slices.AppendSeq(slices.Clone(strategies), maps.Values(sameLock)),
-				settings: stack.Settings{"BATCH_MAX": "1"}, compared: true, pools: plain.pools,
+		return append(all,
+			benchmark{name: "group", shape: sizes, subjects: strategies, grouped: true},
+			benchmark{
+				name: "unbatched", shape: shape, subjects: withSameLocks(),
+				settings: stack.Settings{"BATCH_MAX": "1"}, compared: true, pools: poolsOn(shape),
 			},
-			contest{name: "sold-out", shape: shape, entrants: strategies, stock: 100, extra: true})
+			benchmark{name: "sold-out", shape: shape, subjects: strategies, stock: 100, extra: true})
 	case workload.Carts:
-		return append(contests, contest{name: "mixed", shape: shape, entrants: besideUpdate, mixed: true, pools: []int{2, 4}, extra: true})
+		return append(all,
+			benchmark{name: "mixed", shape: shape, subjects: subjects, mixed: true, pools: []int{2, 4}, extra: true})
 	}
-	return contests
+	return all
 }

@@ -21,17 +21,18 @@ import (
 )
 
 // checkOut measures whole checkouts: from sending the reservation to the answer to its confirmation.
-func (t trial) checkOut(ctx context.Context, f market) (result, error) {
+func (t trial) checkOut(ctx context.Context, d deployment) (result, error) {
 	var buyers atomic.Uint64
 	var mu sync.Mutex
 	var confirmed []string
-	nextURL := roundRobin(f.urls)
+	nextURL := roundRobin(d.urls)
 	r, err := t.repeat(ctx, t.window(), func() error {
-		a := f.buyers.Buy(ctx, nextURL(), f.buyers.NewKey(), f.buyers.Cart(buyers.Add(1))...)
+		a := d.buyers.Buy(ctx, nextURL(), d.buyers.NewKey(), d.buyers.Cart(buyers.Add(1))...)
 		if a.Outcome() != traffic.Granted {
 			return fmt.Errorf("a reservation got %d %s", a.Status, a.Code)
 		}
-		if err := expect(ctx, f, http.MethodPost, nextURL()+"/v1/orders/"+a.OrderID+"/confirm", []byte(`"status":"confirmed"`)); err != nil {
+		url := nextURL() + "/v1/orders/" + a.OrderID + "/confirm"
+		if err := expect(ctx, d, http.MethodPost, url, []byte(`"status":"confirmed"`)); err != nil {
 			return err
 		}
 		mu.Lock()
@@ -39,28 +40,29 @@ func (t trial) checkOut(ctx context.Context, f market) (result, error) {
 		confirmed = append(confirmed, a.OrderID)
 		return nil
 	})
-	return r, cmp.Or(err, checkConfirmed(ctx, f, confirmed))
+	return r, cmp.Or(err, checkConfirmed(ctx, d, confirmed))
 }
 
 // read measures reads of one product, and the statements that PostgreSQL runs meanwhile.
-func (t trial) read(ctx context.Context, f market) (result, error) {
-	nextURL, path, stock := roundRobin(f.urls), "/v1/products/"+f.buyers.SKU, fmt.Appendf(nil, `"available":%d`, ample)
+func (t trial) read(ctx context.Context, d deployment) (result, error) {
+	nextURL := roundRobin(d.urls)
+	path, stock := "/v1/products/"+d.buyers.SKU, fmt.Appendf(nil, `"available":%d`, ample)
 	measured := t.window()
 	var perS float64
 	var counting errgroup.Group
 	counting.Go(func() (err error) {
-		perS, err = statementsPerSecond(ctx, f.Schema.URL, measured)
+		perS, err = statementsPerSecond(ctx, d.Schema.URL, measured)
 		return err
 	})
-	r, err := t.repeat(ctx, measured, func() error { return expect(ctx, f, http.MethodGet, nextURL()+path, stock) })
+	r, err := t.repeat(ctx, measured, func() error { return expect(ctx, d, http.MethodGet, nextURL()+path, stock) })
 	err = errors.Join(err, counting.Wait())
 	r.StatementsPerS = math.Round(perS)
 	return r, err
 }
 
 // expect looks for some text in the answer. Parsing it would take processor time from what is measured.
-func expect(ctx context.Context, f market, method, url string, text []byte) error {
-	status, body, err := f.Client.Send(ctx, method, url, "", nil)
+func expect(ctx context.Context, d deployment, method, url string, text []byte) error {
+	status, body, err := d.Client.Send(ctx, method, url, "", nil)
 	if err == nil && (status != http.StatusOK || !bytes.Contains(body, text)) {
 		return fmt.Errorf("%s %s got %d %s", method, url, status, body)
 	}
@@ -83,17 +85,18 @@ func (t trial) window() window {
 	return window{from, from.Add(t.length)}
 }
 
-// repeat keeps t.inFlight visits going until the window ends, and measures those that succeed within it.
+// repeat has t.inFlight clients each make one call after another until the window ends, and measures the calls that
+// succeed within it.
 // It does not use vegeta, which cannot make a request depend on the answer to another.
-func (t trial) repeat(ctx context.Context, w window, visit func() error) (r result, err error) {
+func (t trial) repeat(ctx context.Context, w window, call func() error) (r result, err error) {
 	var mu sync.Mutex
 	var latencies []time.Duration
 	var failure error
-	var visitors sync.WaitGroup
+	var clients sync.WaitGroup
 	for range t.inFlight {
-		visitors.Go(func() {
+		clients.Go(func() {
 			for start := time.Now(); start.Before(w.to) && ctx.Err() == nil; {
-				err := visit()
+				err := call()
 				end := time.Now()
 				mu.Lock()
 				if err != nil {
@@ -106,12 +109,13 @@ func (t trial) repeat(ctx context.Context, w window, visit func() error) (r resu
 			}
 		})
 	}
-	visitors.Wait()
+	clients.Wait()
 	n := len(latencies)
 	if n == 0 {
 		return r, errors.Join(errors.New("nothing succeeded in the measured time"), failure)
 	}
 	slices.Sort(latencies)
-	r.PerS, r.P50, r.P99 = math.Round(float64(n)/t.length.Seconds()), latencies[n/2].Seconds()*1000, lab.Millis(latencies[n*99/100])
+	r.PerS = math.Round(float64(n) / t.length.Seconds())
+	r.P50, r.P99 = latencies[n/2].Seconds()*1000, lab.Millis(latencies[n*99/100])
 	return r, nil
 }

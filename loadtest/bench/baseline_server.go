@@ -63,24 +63,43 @@ type seller func(context.Context, *order) error
 
 var errSoldOut = errors.New("sold_out")
 
-func (c *serveCmd) Run(ctx context.Context) error {
-	gin.SetMode(gin.ReleaseMode)
-	engine := gin.New()
-	engine.GET("/readyz", func(g *gin.Context) { g.Status(http.StatusOK) })
-	if c.LockStrategy == ceiling {
-		engine.POST("/v1/orders", func(g *gin.Context) { g.Status(http.StatusCreated) })
-	} else {
+// routes adds a baseline's handlers to an instance.
+type routes func(context.Context, *serveCmd, *gin.Engine) error
+
+// doingNothing shows the most that this machine can answer.
+func doingNothing(_ context.Context, _ *serveCmd, engine *gin.Engine) error {
+	engine.POST("/v1/orders", func(g *gin.Context) { g.Status(http.StatusCreated) })
+	return nil
+}
+
+// selling serves orders through a seller, and confirmations and reads from shop's tables.
+func selling(newSeller func(*serveCmd, tables) (seller, error)) routes {
+	return func(ctx context.Context, c *serveCmd, engine *gin.Engine) error {
 		db, err := c.connect(ctx)
 		if err != nil {
 			return err
 		}
-		sell, err := c.seller(db)
+		sell, err := newSeller(c, db)
 		if err != nil {
 			return err
 		}
 		engine.POST("/v1/orders", placeOrder(sell))
 		engine.POST("/v1/orders/:id/confirm", confirmOrder(db))
 		engine.GET("/v1/products/:sku", getProduct(db))
+		return nil
+	}
+}
+
+func (c *serveCmd) Run(ctx context.Context) error {
+	chosen := slices.Index(namesOf(baselines), c.LockStrategy)
+	if chosen < 0 {
+		return fmt.Errorf("there is no baseline %q", c.LockStrategy)
+	}
+	gin.SetMode(gin.ReleaseMode)
+	engine := gin.New()
+	engine.GET("/readyz", func(g *gin.Context) { g.Status(http.StatusOK) })
+	if err := baselines[chosen].routes(ctx, c, engine); err != nil {
+		return err
 	}
 	server := &http.Server{Addr: c.ListenAddr, Handler: engine, ReadHeaderTimeout: 5 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
@@ -96,29 +115,11 @@ func (c *serveCmd) connect(ctx context.Context) (tables, error) {
 		return tables{}, err
 	}
 	// The planner settings that the shop gives itself.
-	maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"})
+	maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{
+		"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
+	})
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	return tables{pool}, err
-}
-
-func (c *serveCmd) seller(db tables) (seller, error) {
-	switch c.LockStrategy {
-	case update:
-		return db.conditionalUpdate, nil
-	case forUpdate:
-		return db.selectForUpdate, nil
-	case redsyncOne:
-		return c.redsync(db, c.RedisURL)
-	case redsyncFive:
-		return c.redsync(db, c.RedlockURLs...)
-	case etcdMutex:
-		return c.etcdMutex(db)
-	case zkLock:
-		return c.zkLock(db)
-	case script:
-		return c.redisScript()
-	}
-	return nil, fmt.Errorf("there is no baseline %q", c.LockStrategy)
 }
 
 func placeOrder(sell seller) gin.HandlerFunc {
