@@ -13,7 +13,7 @@ WATCHED := shop/... github.com/jackc/... github.com/gin-gonic/gin runtime/... in
 RACE := -race -ldflags=-w '-gcflags=all=-race=false -d=ssa/intrinsics/off -dwarf=false' $(foreach packages,$(WATCHED),-gcflags=$(packages)=-dwarf=false) -gcflags=crypto/subtle=-l
 
 .DEFAULT_GOAL := help
-.PHONY: help demo soak up build servers test-build test test-short lint bench patroni pictures dist
+.PHONY: help demo soak up loadtest build servers test-build test test-short lint bench patroni pictures dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,9 @@ soak: servers build ## Sell through random faults, and check the ledger
 
 up: servers build ## Start a local stack and its dashboard
 	bin/shop up $(ARGS)
+
+loadtest: build ## Run a load test against the stack of make up
+	bin/shop loadtest $(ARGS)
 
 build: ## Build bin/shop
 	$(BUILD) -o bin/shop ./cmd/shop

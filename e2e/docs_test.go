@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/goccy/go-yaml"
+	vegeta "github.com/tsenart/vegeta/v12/lib"
 
 	"shop/loadtest/stack"
 	"shop/loadtest/stack/stacktest"
@@ -126,6 +128,52 @@ func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheREADMEOpensWithItsCommandsAndTheTable(t *testing.T) {
+	t.Parallel()
+	lines := strings.Split(readFile(t, "README.md"), "\n")
+	previous := 0
+	for _, part := range []struct {
+		start  string
+		within int
+	}{
+		{"make demo", 25}, {"make up", 25}, {"make loadtest", 25}, {"LOCK_STRATEGY=", 25}, {"make test", 25},
+		{"| atomic ", 50}, {"## Three findings", len(lines)},
+	} {
+		number := 1 + slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, part.start) })
+		if number <= previous || number > part.within {
+			t.Errorf("%q is on line %d; want it after line %d, and by line %d", part.start, number, previous, part.within)
+		}
+		previous = number
+	}
+}
+
+// vegeta's library reads the page's targets file as its command does.
+func TestTheManualsVegetaTargetsTakeTheStockAndNoMore(t *testing.T) {
+	t.Parallel()
+	page := readFile(t, "docs/2-reference/lab.md")
+	installed := regexp.MustCompile(`\S+/vegeta/v12@\S+`).FindStringSubmatch(page)[0]
+	contains(t, readFile(t, "go.mod"), strings.Replace(installed, "@", " ", 1))
+	i, body := deploy(t, nil).serve(nil), filepath.Join(t.TempDir(), "decrement.json")
+	i.create("flash", 10)
+	shown := regexp.MustCompile(`echo '(.*)' > decrement.json`).FindStringSubmatch(page)[1]
+	stacktest.Check(t, os.WriteFile(body, []byte(shown), 0o600))
+	file := regexp.MustCompile("(?s)```http\n(.*?)```").FindStringSubmatch(page)[1]
+	file = regexp.MustCompile(`http://[^/]+`).ReplaceAllString(file, i.URL())
+	file = strings.ReplaceAll(file, "@decrement.json", "@"+body)
+	targets := stacktest.Must(vegeta.ReadAllTargets(vegeta.NewHTTPTargeter(strings.NewReader(file), nil, nil)))(t)
+
+	attacker, answers, sent := vegeta.NewAttacker(), map[uint16]int{}, 0
+	rate := vegeta.Rate{Freq: 200, Per: time.Second}
+	for result := range attacker.Attack(vegeta.NewStaticTargeter(targets...), rate, 0, "") {
+		answers[result.Code]++
+		sent++
+		if sent == 30 {
+			attacker.Stop()
+		}
+	}
+	equal(t, "answers", toJSON(answers), toJSON(map[uint16]int{200: 10, 409: sent - 10}))
 }
 
 func TestTheAPIPageHasEveryRouteFieldAndCode(t *testing.T) {

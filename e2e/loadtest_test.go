@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,10 +19,11 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "API_TOKEN": "secret-a", "ADMIN_TOKEN": "secret-b"})
 	a, b := d.serve(nil), d.serve(nil)
 	a.create("theirs", 5)
-	sale := compare(t, nil, "loadtest", "--url", a.URL()+"/, "+b.Addr, "--stock", "30", "--buyers", "100", "--rate", "500",
-		"--api-token", "secret-a", "--admin-token", "secret-b", "--database-url", d.schema.URL)
+	sale := compare(t, nil, "loadtest", "--url", a.URL()+"/, "+b.Addr, "--stock", "30", "--buyers", "100",
+		"--rate", "500", "--api-token", "secret-a", "--admin-token", "secret-b", "--database-url", d.schema.URL)
 	r := sale.runs[0]
-	equal(t, "the run", fmt.Sprintln(r.Strategy, r.Verdict, r.Sold, r.Requests.Total, r.OfferedPerS, r.Fencing), "redis held 30 100 500 true\n")
+	equal(t, "the run", fmt.Sprintln(r.Strategy, r.Verdict, r.Sold, r.Requests.Total, r.OfferedPerS, r.Fencing),
+		"redis held 30 100 500 true\n")
 	contains(t, sale.words(), "Strategy Lock sale Orders/s p99", "redis SET NX PX 0 ", "redis sold 30 of 30 units: passed")
 	equal(t, "the other product", a.available("theirs"), 5)
 	equal(t, "products on sale", d.count(`SELECT count(*) FROM products WHERE on_sale`), 1)
@@ -31,7 +33,8 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 	file := stacktest.Must(os.Open(filepath.Join(sale.dir, "vegeta.bin")))(t)
 	defer file.Close()
 	var metrics vegeta.Metrics
-	for decoder, result := vegeta.DecoderFor(file), new(vegeta.Result); decoder.Decode(result) == nil; result = new(vegeta.Result) {
+	decoder := vegeta.DecoderFor(file)
+	for result := new(vegeta.Result); decoder.Decode(result) == nil; result = new(vegeta.Result) {
 		metrics.Add(result)
 	}
 	equal(t, "what vegeta reads", toJSON(metrics.StatusCodes), `{"201":30,"409":70}`)
@@ -39,7 +42,8 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 	printed, code := runShop(t, nil, "loadtest", "--url", a.URL(), "--api-token", "secret-a")
 	equal(t, "exit status without the admin token", code, 1)
 	contains(t, printed, "--admin-token", "403")
-	printed, code = runShop(t, stack.Settings{"ADMIN_TOKEN": "secret-b"}, "loadtest", "--url", a.URL(), "--database-url", stacktest.Schema(t).URL)
+	printed, code = runShop(t, stack.Settings{"ADMIN_TOKEN": "secret-b"},
+		"loadtest", "--url", a.URL(), "--database-url", stacktest.Schema(t).URL)
 	equal(t, "exit status with another database", code, 1)
 	contains(t, printed, "--database-url")
 	equal(t, "products after the failed starts", d.count(`SELECT count(*) FROM products`), 2)
@@ -47,21 +51,25 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 
 func TestLoadtestTakesItsProductsOffSaleAfterCtrlC(t *testing.T) {
 	t.Parallel()
-	for during, begun := range map[string]string{"creating": `SELECT count(*) FROM products`, "selling": `SELECT count(*) FROM orders`} {
+	stages := map[string]string{"creating": `SELECT count(*) FROM products`, "selling": `SELECT count(*) FROM orders`}
+	for during, begun := range stages {
 		d := deploy(t, nil)
-		cmd := shopCommand(t, nil, "loadtest", "--url", d.serve(nil).URL(), "--shape", "spread", "--products", "200", "--rate", "20", "--duration", "5m")
+		cmd := shopCommand(t, nil, "loadtest", "--url", d.serve(nil).URL(),
+			"--shape", "spread", "--products", "200", "--rate", "20", "--duration", "5m")
 		stacktest.Check(t, cmd.Start())
 		stacktest.Eventually(t, "it is "+during, func() bool { return d.count(begun) > 1 })
 		stacktest.Check(t, cmd.Process.Signal(os.Interrupt))
 		_ = cmd.Wait()
 		equal(t, "products on sale", d.count(`SELECT count(*) FROM products WHERE on_sale`), 0)
-		equal(t, "products left", d.count(`SELECT count(*) FROM products`), d.count(`SELECT count(DISTINCT sku) FROM order_items`))
+		equal(t, "products left", d.count(`SELECT count(*) FROM products`),
+			d.count(`SELECT count(DISTINCT sku) FROM order_items`))
 	}
 }
 
 func TestLoadtestSeesAnOversellFromTheBuyersSide(t *testing.T) {
 	t.Parallel()
-	i := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}).serve(nil)
+	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"})
+	i := d.serve(nil)
 	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
 	equal(t, "verdict", sale.runs[0].Verdict, "violated")
 	contains(t, sale.words(), "orders that the instances show")
@@ -88,7 +96,8 @@ func TestLoadtestFailsWhenASafeStrategysLedgerIsDamaged(t *testing.T) {
 	d := deploy(t, nil)
 	i, dir := d.serve(nil), t.TempDir()
 	var printed output
-	cmd := shopCommand(t, nil, "loadtest", "--url", i.URL(), "--rate", "50", "--duration", "5m", "--stock", "100000", "--database-url", d.schema.URL, "--out", dir)
+	cmd := shopCommand(t, nil, "loadtest", "--url", i.URL(), "--rate", "50", "--duration", "5m", "--stock", "100000",
+		"--database-url", d.schema.URL, "--out", dir)
 	cmd.Stdout, cmd.Stderr = &printed, &printed
 	stacktest.Check(t, cmd.Start())
 	stacktest.Eventually(t, "something is sold", func() bool { return d.count(`SELECT count(*) FROM orders`) > 0 })
@@ -98,4 +107,68 @@ func TestLoadtestFailsWhenASafeStrategysLedgerIsDamaged(t *testing.T) {
 	equal(t, "exit status", cmd.ProcessState.ExitCode(), 1)
 	contains(t, printed.String(), "failed, but was expected to pass")
 	equal(t, "verdict", readRuns(t, dir)[0].Verdict, "violated")
+}
+
+// caveats are the facts of a run that say how far its verdict reaches.
+type caveats struct {
+	CouldNotOversell string `json:"could_not_oversell"`
+	GeneratorLimit   string `json:"generator_limit"`
+}
+
+func readCaveats(t *testing.T, dir string) caveats {
+	t.Helper()
+	var results struct{ Runs []caveats }
+	text := stacktest.Must(os.ReadFile(filepath.Join(dir, "results.json")))(t)
+	stacktest.Check(t, json.Unmarshal(text, &results))
+	return results.Runs[0]
+}
+
+func TestLoadtestSaysWhenItCouldNotHaveOversold(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	few := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "50")
+	reason := readCaveats(t, few.dir).CouldNotOversell
+	equal(t, "50 buyers of 1,000 units could oversell", reason == "", false)
+
+	printed, code := runShop(t, nil, "loadtest", "--url", i.URL(), "--stock", "10", "--buyers", "50", "--out", few.dir)
+	equal(t, "exit status", code, 0)
+	contains(t, printed, "will replace "+filepath.Join(few.dir, "results.json"))
+	equal(t, "why 50 buyers of 10 units could not oversell", readCaveats(t, few.dir).CouldNotOversell, "")
+}
+
+// In these sales the stock goes at once, and buyers keep coming for four times RESERVATION_TTL.
+func TestNoOrderOfALoadtestExpiresDuringItsSale(t *testing.T) {
+	t.Parallel()
+	sell := func(t *testing.T, settings stack.Settings) run {
+		t.Helper()
+		settings["RESERVATION_TTL"] = "1s"
+		d := deploy(t, settings)
+		sale := compare(t, nil, "loadtest", "--url", d.serve(nil).URL(), "--database-url", d.schema.URL,
+			"--stock", "10", "--buyers", "200", "--rate", "50")
+		equal(t, "expired orders", d.count(`SELECT count(*) FROM orders WHERE status = 'expired'`), 0)
+		return sale.runs[0]
+	}
+	t.Run("no oversell is made up", func(t *testing.T) {
+		t.Parallel()
+		r := sell(t, stack.Settings{"LOCK_STRATEGY": "redis"})
+		equal(t, "verdict, granted, oversold", fmt.Sprintln(r.Verdict, r.Requests.Granted, r.Oversold), "held 10 0\n")
+	})
+	t.Run("a real oversell stays", func(t *testing.T) {
+		t.Parallel()
+		r := sell(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "100ms"})
+		equal(t, "verdict", r.Verdict, "violated")
+		equal(t, "it oversold", r.Oversold > 0, true)
+		equal(t, "oversold", r.Oversold, int64(r.Requests.Granted-10))
+	})
+}
+
+func TestLoadtestEndsItsLoadBeforeAShortReservationMax(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, stack.Settings{"RESERVATION_TTL": "1s", "RESERVATION_MAX": "6s"}).serve(nil)
+	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "10", "--buyers", "1000", "--rate", "50")
+	r := sale.runs[0]
+	equal(t, "verdict, granted, oversold", fmt.Sprintln(r.Verdict, r.Requests.Granted, r.Oversold), "held 10 0\n")
+	equal(t, "the load ended early", r.Requests.Total < 1000, true)
+	contains(t, readCaveats(t, sale.dir).GeneratorLimit, "RESERVATION_MAX")
+	contains(t, sale.words(), "RESERVATION_MAX")
 }

@@ -2,11 +2,13 @@ package e2e_test
 
 import (
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -33,8 +35,10 @@ func newPlayground(t *testing.T, dataDir string) *playground {
 	for {
 		first, board := stack.FreeAddr(), stack.FreeAddr()
 		next := stacktest.Must(net.ResolveTCPAddr("tcp", first))(t)
-		if next.Port++; next.String() != board && stack.CheckFree(next.String()) == nil {
-			return &playground{T: t, dataDir: dataDir, dashboard: "http://" + board, args: []string{"up", "--data-dir", dataDir, "--port", portOf(first), "--dashboard-port", portOf(board)}}
+		next.Port++
+		if next.String() != board && stack.CheckFree(next.String()) == nil {
+			args := []string{"up", "--data-dir", dataDir, "--port", portOf(first), "--dashboard-port", portOf(board)}
+			return &playground{T: t, dataDir: dataDir, dashboard: "http://" + board, args: args}
 		}
 	}
 }
@@ -45,7 +49,8 @@ func (p *playground) start(env stack.Settings) {
 	cmd.Stdout, cmd.Stderr, cmd.Cancel = printed, printed, func() error { return cmd.Process.Signal(os.Interrupt) }
 	stacktest.Check(p, cmd.Start())
 	p.Cleanup(func() {
-		if _ = cmd.Wait(); p.Failed() {
+		_ = cmd.Wait()
+		if p.Failed() {
 			p.Log(printed)
 		}
 	})
@@ -98,5 +103,56 @@ func TestUpKeepsItsDataThroughStopsAndKills(t *testing.T) {
 	p.start(stack.Settings{"LOCK_STRATEGY": "zookeeper"})
 	contains(t, p.paste("curl"), `"status":"reserved"`)
 	equal(t, "orders kept", p.database().count(`SELECT count(*) FROM orders`), 4)
-	contains(t, p.paste("loadtest", " --url", " --stock 50 --url"), "zookeeper sold 50 of 50 units: passed")
+	contains(t, p.paste("loadtest", " --data-dir", " --stock 50 --data-dir"), "zookeeper sold 50 of 50 units: passed")
+}
+
+// shopIn runs a command in a folder, as a user does in another terminal.
+func shopIn(t *testing.T, dir string, env stack.Settings, args ...string) (printed string, exitCode int) {
+	t.Helper()
+	cmd := shopCommand(t, env, args...)
+	cmd.Dir = dir
+	out, _ := cmd.CombinedOutput() // a failure shows in the exit code
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+func TestLoadtestFindsShopUpOnlyWhileItRuns(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	refused := func(when string) {
+		printed, code := shopIn(t, home, nil, "loadtest")
+		equal(t, "exit status "+when, code, 2)
+		contains(t, printed, "nothing was sent", "make up", "--url")
+	}
+	refused("before any shop up")
+	equal(t, "files that the refusal left", len(stacktest.Must(os.ReadDir(home))(t)), 0)
+
+	p := newPlayground(t, filepath.Join(home, "shop-data"))
+	p.start(stack.Settings{"LOCK_STRATEGY": "etcd", "API_TOKEN": "secret-a", "ADMIN_TOKEN": "secret-b"})
+	var printed string
+	for _, env := range []stack.Settings{nil, {"API_TOKEN": "of-another-shop", "ADMIN_TOKEN": "of-another-shop"}} {
+		var code int
+		printed, code = shopIn(t, home, env, "loadtest", "--stock", "20")
+		contains(t, printed, "etcd sold 20 of 20 units: passed")
+		equal(t, "exit status", code, 0)
+	}
+	stored := stacktest.Must(filepath.Glob(filepath.Join(home, "results/loadtest-etcd-*/results.json")))(t)
+	equal(t, "load tests kept", len(stored), 2)
+	for _, path := range stored {
+		text := string(stacktest.Must(os.ReadFile(path))(t))
+		contains(t, text, "checked against the ledger")
+		equal(t, "a token is stored", strings.Contains(text, "secret-"), false)
+	}
+	contains(t, printed, " report results/loadtest-*/results.json")
+
+	// A killed stack leaves its files, and another program takes its port.
+	addr := regexp.MustCompile(`Instances +http://(\S+)`).FindStringSubmatch(p.printed.String())[1]
+	p.stop(syscall.SIGKILL)
+	stacktest.Eventually(t, "the port is free", func() bool { return stack.CheckFree(addr) == nil })
+	var requests atomic.Int64
+	other := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) })}
+	listener := stacktest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", addr))(t)
+	go func() { _ = other.Serve(listener) }()
+	defer other.Close()
+	refused("after shop up was killed")
+	equal(t, "requests to the other program", requests.Load(), 0)
 }

@@ -24,8 +24,11 @@ import (
 
 // SaleOptions are the flags of `shop loadtest`.
 type SaleOptions struct {
+	// Output's Dir is empty if the load test is to get a folder of its own.
 	Output
-	URLs []string
+	Target
+	// Called is how the user named the program.
+	Called string
 	// Strategies are all that an instance may have.
 	Strategies cluster.Strategies
 	// Shape is hot if it is not set, and Stock is the units of each of its products.
@@ -34,9 +37,6 @@ type SaleOptions struct {
 	Stock                  int64
 	Buyers, Rate, InFlight int
 	Duration               time.Duration
-	APIToken, AdminToken   string
-	// DatabaseURL is empty if the ledger cannot be read.
-	DatabaseURL string
 }
 
 // Sale sells new products on running instances, and fails if the verdict is not the expected one.
@@ -53,8 +53,12 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
+	if err := o.prepareOutput(); err != nil {
 		return err
+	}
+	ownFolder := o.Dir == ""
+	if ownFolder {
+		defer o.offerComparison()
 	}
 	defer func() { err = errors.Join(err, o.retire(context.WithoutCancel(ctx), system)) }()
 
@@ -66,8 +70,14 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 		Shape: o.Shape,
 		Seed:  o.Seed,
 		Stock: o.Stock,
-		Begin: func(running context.Context, r *lab.Recording) error {
+		Begin: func(running context.Context, r *lab.Recording) (err error) {
 			keepRunning()
+			if ownFolder { // only now have the instances said which strategy they have
+				o.Dir, err = newSaleFolder(salesDir, o.folderLabel(strategiesOf(system.Before)), results.Started)
+				if err != nil {
+					return err
+				}
+			}
 			defer system.Client.Close() // the buyers' connections may have taken every open file
 			return o.load(running, r, ctx.Done())
 		},
@@ -119,14 +129,18 @@ func (o SaleOptions) outline(ctx context.Context, client *traffic.Client) (repor
 	return results, err
 }
 
-// expectation goes by what the instances said of themselves before the run.
-func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expectation {
-	var names []string
+// strategiesOf lists each strategy that some instance reports.
+func strategiesOf(instances map[string]traffic.Metrics) (names []string) {
 	for _, metrics := range instances {
 		names = append(names, metrics.Strategy())
 	}
 	slices.Sort(names)
-	names = slices.Compact(names)
+	return slices.Compact(names)
+}
+
+// expectation goes by what the instances said of themselves before the run.
+func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expectation {
+	names := strategiesOf(instances)
 
 	// A mix, like a strategy that is not known, is taken for a safe one until an instance says otherwise.
 	want := o.Strategies.Named(cmp.Or(strings.Join(names, " + "), "unknown")).Expectation(len(instances))
@@ -194,7 +208,8 @@ func (o SaleOptions) retire(ctx context.Context, system *cluster.Remote) error {
 	if err != nil {
 		return fmt.Errorf("some of the products may still be on sale; withdraw %s: %w", nameProducts(created), err)
 	}
-	fmt.Fprintf(o.Progress, "The test's products are off sale: %d deleted, and %d withdrawn because orders name them.\n",
+	fmt.Fprintf(o.Progress,
+		"The test's products are off sale: %d deleted, and %d withdrawn because orders name them.\n",
 		deleted, len(created)-deleted)
 	return nil
 }

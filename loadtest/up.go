@@ -57,24 +57,40 @@ func Up(ctx context.Context, o UpOptions) error {
 		return interrupted(ctx, err)
 	}
 	chosen := o.Strategies.Named(o.Settings["LOCK_STRATEGY"])
-	if err := cmp.Or(all.Missing[chosen.Server], all.Missing[o.Strategies.Named(o.Settings["LEADER_STRATEGY"]).Server]); err != nil {
+	leader := o.Strategies.Named(o.Settings["LEADER_STRATEGY"])
+	if err := cmp.Or(all.Missing[chosen.Server], all.Missing[leader.Server]); err != nil {
 		return err
 	}
 	// A file, because the URL has a password, and a new port at each start.
-	if err := os.WriteFile(filepath.Join(o.DataDir, "database-url"), []byte(all.Settings["DATABASE_URL"]+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(o.databaseURLFile(), []byte(all.Settings["DATABASE_URL"]+"\n"), 0o600); err != nil {
 		return err
 	}
 
 	board, err := dashboard.Start(ctx, dashboard.Config{
-		Stack: local, Servers: all, Addrs: addrs, Settings: o.Settings, Strategies: o.Strategies, LongestSale: 5 * time.Minute, Log: o.Out,
+		Stack: local, Servers: all, Addrs: addrs, Settings: o.Settings, Strategies: o.Strategies,
+		LongestSale: 5 * time.Minute, Log: o.Out,
 	})
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	if err := o.stockSample(ctx, "http://"+addrs[0]); err != nil {
+	target := Target{
+		APIToken:    o.Settings["API_TOKEN"],
+		AdminToken:  o.Settings["ADMIN_TOKEN"],
+		DatabaseURL: all.Settings["DATABASE_URL"],
+	}
+	for _, addr := range addrs {
+		target.URLs = append(target.URLs, "http://"+addr)
+	}
+	if err := stockSample(ctx, target); err != nil {
 		return interrupted(ctx, err)
 	}
-	o.greet(chosen, listener.Addr(), addrs, all)
+	withdraw, err := announce(o.DataDir, target)
+	if err != nil {
+		return err
+	}
+	defer withdraw()
+
+	o.greet(chosen, listener.Addr(), target, all)
 	defer fmt.Fprintln(o.Out, "\nStopping. The data stays.")
 	return board.Serve(ctx, listener)
 }
@@ -82,33 +98,35 @@ func Up(ctx context.Context, o UpOptions) error {
 // listen allows a moment for the children of a killed `shop up` to die.
 func listen(ctx context.Context, port int, flag string) (listener net.Listener, err error) {
 	for range 10 {
-		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
 			return listener, nil
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	return nil, fmt.Errorf("port %d cannot be used; stop what has it (another shop up?) or choose another %s: %w", port, flag, err)
+	return nil, fmt.Errorf("port %d cannot be used; stop what has it (another shop up?) or choose another %s: %w",
+		port, flag, err)
 }
 
-func (o UpOptions) stockSample(ctx context.Context, url string) error {
-	client := traffic.NewClient(o.Settings["API_TOKEN"], o.Settings["ADMIN_TOKEN"])
+func (o UpOptions) databaseURLFile() string { return filepath.Join(o.DataDir, "database-url") }
+
+func stockSample(ctx context.Context, target Target) error {
+	client := traffic.NewClient(target.APIToken, target.AdminToken)
 	defer client.Close()
-	if client.SeesProduct(ctx, url, sample) == nil {
+	if client.SeesProduct(ctx, target.URLs[0], sample) == nil {
 		return nil
 	}
-	return client.CreateProduct(ctx, url, sample, 1_000_000)
+	return client.CreateProduct(ctx, target.URLs[0], sample, 1_000_000)
 }
 
-func (o UpOptions) greet(chosen cluster.Strategy, board net.Addr, addrs []string, all *cluster.Servers) {
-	urls, token, guard := "http://"+strings.Join(addrs, ",http://"), "", chosen.Name
-	if o.Settings["API_TOKEN"] != "" {
-		token = ` -H "Authorization: Bearer $API_TOKEN"`
-	}
+func (o UpOptions) greet(chosen cluster.Strategy, board net.Addr, target Target, all *cluster.Servers) {
+	strategy := chosen.Name
 	if !chosen.IsSafe() || chosen.IsLease() && o.Settings["FENCING"] == "false" {
-		guard += " (set up so that it can oversell)"
+		strategy += " (set up so that it can oversell)"
 	}
-	fmt.Fprintf(o.Out, "\n  Dashboard   http://%s\n  Instances   %s\n  Strategy    %s\n  PostgreSQL  its URL is in %s\n",
-		board, strings.ReplaceAll(urls, ",", "  "), guard, filepath.Join(o.DataDir, "database-url"))
+	fmt.Fprintf(o.Out,
+		"\n  Dashboard   http://%s\n  Instances   %s\n  Strategy    %s\n  PostgreSQL  its URL is in %s\n",
+		board, strings.Join(target.URLs, "  "), strategy, o.databaseURLFile())
 	for _, kind := range cluster.LockServers {
 		where := strings.Join(all.Local[kind].Addrs(), "  ")
 		if err := all.Missing[kind]; err != nil {
@@ -116,13 +134,21 @@ func (o UpOptions) greet(chosen cluster.Strategy, board net.Addr, addrs []string
 		}
 		fmt.Fprintf(o.Out, "  %-11s %s\n", kind, where)
 	}
+
+	var token, dataDir string
+	if target.APIToken != "" {
+		token = ` -H "Authorization: Bearer $API_TOKEN"`
+	}
+	if o.DataDir != DefaultDataDir {
+		dataDir = " --data-dir " + ShellWord(o.DataDir)
+	}
 	fmt.Fprintf(o.Out, `
 Buy something:
-  curl http://%s/v1/orders%s -d '{"customer_id":"me","items":[{"sku":%q,"quantity":1}]}'
+  curl %s/v1/orders%s -d '{"customer_id":"me","items":[{"sku":%q,"quantity":1}]}'
 
-Fire a load test:
-  %s loadtest --url %s --database-url "$(cat '%s')"
+Run a load test, from this folder in another terminal:
+  %s loadtest%s
 
 Ready. Ctrl-C stops it.
-`, addrs[0], token, sample, o.Called, urls, strings.ReplaceAll(filepath.Join(o.DataDir, "database-url"), "'", `'\''`))
+`, target.URLs[0], token, sample, ShellWord(o.Called), dataDir)
 }

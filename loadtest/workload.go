@@ -15,12 +15,12 @@ type (
 	Shape = workload.Shape
 )
 
-// ShapeFlags choose a shape and bend it. The commands that send traffic share them.
+// ShapeFlags choose a shape and override parts of it. The commands that send traffic share them.
 type ShapeFlags struct {
 	Shape    string   `placeholder:"NAME" help:"What buyers order: hot, carts, store or spread."`
-	Products *int     `placeholder:"N" help:"Bends the shape: how many products there are."`
-	CartSize string   `placeholder:"1-4" help:"Bends the shape: different products in an order, such as 3 or 1-4."`
-	Skew     *float64 `placeholder:"S" help:"Bends the shape: s in Zipf's law; 0 picks products evenly."`
+	Products *int     `placeholder:"N" help:"Overrides the shape: how many products there are."`
+	CartSize string   `placeholder:"1-4" help:"Overrides the shape: different products in an order, such as 3 or 1-4."`
+	Skew     *float64 `placeholder:"S" help:"Overrides the shape: s in Zipf's law; 0 picks products evenly."`
 }
 
 // Resolve returns the zero Shape if no flag was given. Its errors name the flag.
@@ -28,15 +28,18 @@ func (f ShapeFlags) Resolve() (shape Shape, err error) {
 	if f == (ShapeFlags{}) {
 		return shape, nil
 	}
-	if shape, err = workload.ShapeNamed(cmp.Or(f.Shape, "hot")); err != nil {
+	shape, err = workload.ShapeNamed(cmp.Or(f.Shape, workload.Hot.Name))
+	if err != nil {
 		return shape, fmt.Errorf("--shape %w", err)
 	}
 	if f.Products != nil {
 		shape.Products = *f.Products
-		shape.CartSize = workload.CartSize{Min: min(shape.CartSize.Min, shape.Products), Max: min(shape.CartSize.Max, shape.Products)}
+		shape.CartSize.Min = min(shape.CartSize.Min, shape.Products)
+		shape.CartSize.Max = min(shape.CartSize.Max, shape.Products)
 	}
 	if f.CartSize != "" {
-		if shape.CartSize, err = workload.ParseCartSize(f.CartSize); err != nil {
+		shape.CartSize, err = workload.ParseCartSize(f.CartSize)
+		if err != nil {
 			return shape, fmt.Errorf("--cart-size %w", err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +17,8 @@ import (
 func settingsOf(call *kong.Context, group string) stack.Settings {
 	settings := stack.Settings{}
 	for _, flag := range call.Selected().Flags {
-		if value := fmt.Sprint(flag.Target); flag.Group != nil && flag.Group.Key == group && value != "" {
+		value := fmt.Sprint(flag.Target)
+		if flag.Group != nil && flag.Group.Key == group && value != "" {
 			settings[variableOf(flag)] = value
 		}
 	}
@@ -30,31 +30,35 @@ func variableOf(flag *kong.Flag) string {
 }
 
 func output(call *kong.Context, dir string, verbose bool) loadtest.Output {
-	return loadtest.Output{Dir: dir, Command: repeatable(call), Version: version, Progress: os.Stderr, Table: os.Stdout, Verbose: verbose}
+	return loadtest.Output{
+		Dir: dir, Command: repeatable(call), Version: version, Progress: os.Stderr, Table: os.Stdout, Verbose: verbose,
+	}
 }
 
-var (
-	secretFlags = []string{"database-url", "redis-url", "redlock-urls", "etcd-password", "zookeeper-digest", "api-token", "admin-token"}
-	plainWord   = regexp.MustCompile(`^[\w,./:=-]+$`)
-)
+var secretFlags = []string{
+	"database-url", "redis-url", "redlock-urls", "etcd-password", "zookeeper-digest", "api-token", "admin-token",
+}
 
 // repeatable rebuilds the command for a report that others will read: secrets become variables.
 func repeatable(call *kong.Context) string {
 	words := []string{"shop", call.Selected().Name}
 	for _, step := range call.Path {
-		if flag := step.Flag; flag != nil && flag.Name != "out" && flag.Name != "verbose" && !slices.Contains(words, "--"+flag.Name) {
-			value := fmt.Sprint(reflect.Indirect(flag.Target))
-			if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
-				value = strings.Join(values, ",")
-			}
-			switch {
-			case slices.Contains(secretFlags, flag.Name):
-				value = `"$` + variableOf(flag) + `"`
-			case !plainWord.MatchString(value):
-				value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-			}
-			words = append(words, "--"+flag.Name, value)
+		flag := step.Flag
+		if flag == nil || flag.Name == "out" || flag.Name == "verbose" || slices.Contains(words, "--"+flag.Name) {
+			continue
 		}
+		words = append(words, "--"+flag.Name, printable(flag))
 	}
 	return strings.Join(words, " ")
+}
+
+// printable is a flag's value as a word of the shell.
+func printable(flag *kong.Flag) string {
+	if slices.Contains(secretFlags, flag.Name) {
+		return `"$` + variableOf(flag) + `"`
+	}
+	if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
+		return loadtest.ShellWord(strings.Join(values, ","))
+	}
+	return loadtest.ShellWord(fmt.Sprint(reflect.Indirect(flag.Target)))
 }

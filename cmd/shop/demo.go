@@ -24,12 +24,12 @@ type demoCmd struct {
 	Scenarios  string        `default:"sale,throughput,pause" help:"Comma-separated, or all: ${scenarios}."`
 	Stock      int64         `default:"200" help:"Units of each product in the sale scenario."`
 	Buyers     int           `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
-	Instances  int           `default:"2" help:"Service processes. A fault always has at least 2."`
-	Repeat     int           `default:"1" help:"Runs of each case. One order a lock has at least 5."`
+	Instances  int           `default:"2" help:"Instances of shop to run. A scenario with a fault has at least 2."`
+	Repeat     int           `default:"1" help:"Runs of each case. Unbatched throughput has at least 5."`
 	Out        string        `default:"results" placeholder:"DIR" help:"Folder for results.json, results.md and report.html (default: ${default})."`
 	Verbose    bool          `help:"Also print every run."`
-	Seed       uint64        `default:"1" help:"Fixes what is drawn at random."`
-	LockTTL    time.Duration `placeholder:"2s" help:"LOCK_TTL. Faults take 2s to 20s, and scale their bounds with it."`
+	Seed       uint64        `default:"1" help:"Seed of all that is drawn at random."`
+	LockTTL    time.Duration `placeholder:"2s" help:"Length of a lease. Faults take 2s to 20s, and scale their bounds with it."`
 
 	Workload workloadFlags `embed:"" group:"workload"`
 
@@ -58,12 +58,15 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	workload, workloadErr := c.Workload.resolve(c.Seed)
 	given := givenFlags(call)
 	unset := func(flag string) bool { return !slices.Contains(given, flag) }
+	inRange := func(d time.Duration) bool { return d >= 100*time.Millisecond && d <= time.Hour }
 	if err := cmp.Or(strategiesErr, scenariosErr, workloadErr,
-		require(unset("lock-ttl") || c.LockTTL >= 100*time.Millisecond && c.LockTTL <= time.Hour, "--lock-ttl", "must be from 100ms to 1h"),
-		require(unset("duration") || c.Workload.Duration >= 100*time.Millisecond && c.Workload.Duration <= time.Hour, "--duration", "must be from 100ms to 1h"),
-		require(unset("batch-max") || c.Workload.BatchMax >= 1 && c.Workload.BatchMax <= 100_000, "--batch-max", "must be from 1 to 100000"),
+		require(unset("lock-ttl") || inRange(c.LockTTL), "--lock-ttl", "must be from 100ms to 1h"),
+		require(unset("duration") || inRange(c.Workload.Duration), "--duration", "must be from 100ms to 1h"),
+		require(unset("batch-max") || c.Workload.BatchMax >= 1 && c.Workload.BatchMax <= 100_000,
+			"--batch-max", "must be from 1 to 100000"),
 		require(c.Stock >= 1 && c.Stock <= 100_000, "--stock", "must be from 1 to 100000"),
-		require(int64(c.Buyers) > c.Stock && c.Buyers <= 1_000_000, "--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
+		require(int64(c.Buyers) > c.Stock && c.Buyers <= 1_000_000,
+			"--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
 		require(c.Instances >= 1 && c.Instances <= 16, "--instances", "must be from 1 to 16"),
 		require(c.Repeat >= 1 && c.Repeat <= 100, "--repeat", "must be from 1 to 100"),
 		require(c.Own.RedisURL != "" || strings.EqualFold(c.Own.RedisMode, "single"), "--redis-mode", "needs --redis-url"),
@@ -83,8 +86,10 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
 		Output: output(call, c.Out, c.Verbose),
 		Choices: loadtest.Choices{
-			Shop: shop, Strategies: describe(chosen), Scenarios: scenarios, Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
-			Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax, Given: given, Forget: c.forget,
+			Shop: shop, Strategies: describe(chosen), Scenarios: scenarios,
+			Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
+			Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax,
+			Given: given, Forget: c.forget,
 		},
 		Warnings: append(ignoredVariables(call), strays...), Own: own, TimeLockServer: c.timeLockServer,
 	})
@@ -98,7 +103,8 @@ func choose(flag, text string, known []string) ([]string, error) {
 	names := list(strings.ToLower(text))
 	for _, name := range names {
 		if name != "all" && !slices.Contains(known, name) {
-			return nil, badSetting(flag, fmt.Sprintf("takes all, or some of %s; not %q", strings.Join(known, ", "), name))
+			why := fmt.Sprintf("takes all, or some of %s; not %q", strings.Join(known, ", "), name)
+			return nil, badSetting(flag, why)
 		}
 	}
 	if slices.Contains(names, "all") {
@@ -107,15 +113,19 @@ func choose(flag, text string, known []string) ([]string, error) {
 	return names, require(len(names) > 0, flag, "must not be empty")
 }
 
-// ownSettings leaves out a login or a TLS file for a server that is not named, since those started here take none. Each gets a warning.
+// ownSettings leaves out a login or a TLS file for a server that is not named, since those started here take
+// none. Each gets a warning.
 func (c *demoCmd) ownSettings(call *kong.Context, given []string) (settings stack.Settings, warnings []string) {
 	settings = settingsOf(call, "own")
-	addresses := map[string]string{"redis": c.Own.RedisURL + c.Own.RedlockURLs, "etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers}
+	addresses := map[string]string{
+		"redis": c.Own.RedisURL + c.Own.RedlockURLs, "etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers,
+	}
 	for _, flag := range call.Selected().Flags {
 		server, _, _ := strings.Cut(flag.Name, "-")
 		if address, ofServer := addresses[server]; ofServer && address == "" && slices.Contains(given, flag.Name) {
 			delete(settings, variableOf(flag))
-			warnings = append(warnings, fmt.Sprintf("--%s is ignored: it is for your own %s, and none is named.", flag.Name, server))
+			warnings = append(warnings,
+				fmt.Sprintf("--%s is ignored: it is for your own %s, and none is named.", flag.Name, server))
 		}
 	}
 	return settings, warnings
@@ -128,7 +138,10 @@ func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
 			return badSetting("--database-url", err.Error())
 		}
 	}
-	given := map[string]string{"redis": c.Own.RedisURL, "redlock": c.Own.RedlockURLs, "etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers}
+	given := map[string]string{
+		"redis": c.Own.RedisURL, "redlock": c.Own.RedlockURLs,
+		"etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers,
+	}
 	for _, s := range strategies {
 		if given[s.server()] == "" || !slices.Contains(chosen, s.Name) {
 			continue
@@ -153,7 +166,8 @@ func checkOwnDatabase(url string) error {
 		_ = os.Unsetenv(name)
 	}
 	if alone, err := postgres.Parse(url); err != nil || alone.Target() != completed.Target() {
-		return errors.New("must itself name the host, port and database; the demo takes none from PGHOST, PGPORT, PGDATABASE or PGSERVICE")
+		return errors.New("must itself name the host, port and database; " +
+			"the demo takes none from PGHOST, PGPORT, PGDATABASE or PGSERVICE")
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 type cli struct {
 	Demo       demoCmd       `cmd:"" help:"Compare the strategies in a flash sale, on local servers that it starts and stops."`
 	Up         upCmd         `cmd:"" help:"Keep the local stack and a dashboard running, until Ctrl-C."`
-	Loadtest   loadtestCmd   `cmd:"" help:"Run one sale against running instances."`
+	Loadtest   loadtestCmd   `cmd:"" help:"Run a load test against a running shop up, or the instances that --url names."`
 	Soak       soakCmd       `cmd:"" help:"Run the chaos scenario with one seed after another, on local servers that it starts and stops."`
 	Report     reportCmd     `cmd:"" help:"Draw the report of a results.json again."`
 	Serve      serveCmd      `cmd:"" help:"Run one instance of the service."`
@@ -36,7 +36,11 @@ type usageError struct{ error }
 func main() {
 	var commands cli
 	parser := kong.Must(&commands, kong.Name("shop"), kong.PostBuild(ignoreEnvironment),
-		kong.Vars{"strategies": strings.Join(strategyNames(nil), ", "), "scenarios": strings.Join(loadtest.Scenarios(), ", ")},
+		kong.Vars{
+			"data_dir":   loadtest.DefaultDataDir,
+			"strategies": strings.Join(strategyNames(nil), ", "),
+			"scenarios":  strings.Join(loadtest.Scenarios(), ", "),
+		},
 		kong.Groups{
 			"own":      "Your own servers (never read from the environment; the others are started here)",
 			"workload": "Your own workload (for the scenarios sale and throughput)",

@@ -12,10 +12,10 @@ import (
 )
 
 type upCmd struct {
-	DataDir       string `default:"shop-data" placeholder:"DIR" help:"Where the servers keep their data and logs (default: ${default})."`
+	DataDir       string `default:"${data_dir}" placeholder:"DIR" help:"Where the servers keep their data and logs (default: ${default})."`
 	Port          int    `default:"8080" help:"Port of the first instance. The others take the ports after it."`
 	DashboardPort int    `default:"8090" help:"Port of the dashboard."`
-	Instances     int    `default:"2" help:"Service processes."`
+	Instances     int    `default:"2" help:"Instances of shop to run."`
 
 	tuning `embed:"" group:"tuning"`
 }
@@ -27,9 +27,11 @@ func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
 	last := c.Port + c.Instances - 1
 	if err := cmp.Or(err,
 		require(c.Instances >= 1 && c.Instances <= 16, "--instances", "must be from 1 to 16"),
-		require(c.Port >= 1 && c.Port <= last && last <= 65535, "--port", "must be from 1 to 65535, with room for every instance"),
+		require(c.Port >= 1 && c.Port <= last && last <= 65535, "--port",
+			"must be from 1 to 65535, with room for every instance"),
 		require(c.DashboardPort >= 1 && c.DashboardPort <= 65535, "--dashboard-port", "must be from 1 to 65535"),
-		require(c.DashboardPort < c.Port || c.DashboardPort > last, "--dashboard-port", "must not be one of the instances' ports"),
+		require(c.DashboardPort < c.Port || c.DashboardPort > last, "--dashboard-port",
+			"must not be one of the instances' ports"),
 		require(c.DataDir != "", "--data-dir", "must name a folder"),
 	); err != nil {
 		return err
@@ -42,7 +44,8 @@ func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
 	passed := settingsOf(call, "tuning")
 	passed["LOCK_STRATEGY"], passed["LEADER_STRATEGY"] = products.Name, leader.Name
 	return loadtest.Up(ctx, loadtest.UpOptions{
-		Shop: shop, Called: os.Args[0], DataDir: c.DataDir, Port: c.Port, DashboardPort: c.DashboardPort, Instances: c.Instances,
+		Shop: shop, Called: os.Args[0], DataDir: c.DataDir,
+		Port: c.Port, DashboardPort: c.DashboardPort, Instances: c.Instances,
 		Settings: passed, Strategies: describe(strategyNames(nil)), Out: os.Stdout,
 	})
 }

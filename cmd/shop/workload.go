@@ -15,13 +15,13 @@ import (
 type workloadFlags struct {
 	loadtest.ShapeFlags `embed:""`
 
-	Rate         int           `placeholder:"N" help:"Orders a second (default: flat out)."`
+	Rate         int           `placeholder:"N" help:"Orders a second (default: as fast as possible)."`
 	Duration     time.Duration `placeholder:"5s" help:"Measured time of each throughput run, and the longest that a sale takes."`
 	Work         time.Duration `placeholder:"20ms" help:"Work while the lock is held, once a batch (default: 20ms in sale, none in throughput)."`
 	WorkPerOrder time.Duration `placeholder:"2ms" help:"More work for each order that a batch grants."`
 	LockRTT      time.Duration `name:"lock-rtt" placeholder:"5ms" help:"Added to each round trip to Redis, etcd or ZooKeeper."`
 	DatabaseRTT  time.Duration `name:"db-rtt" placeholder:"1ms" help:"Added to each round trip to PostgreSQL."`
-	BatchMax     int           `placeholder:"512" help:"BATCH_MAX: requests served in one batch."`
+	BatchMax     int           `placeholder:"512" help:"Most requests in a batch. Throughput also runs unbatched."`
 }
 
 func (f workloadFlags) resolve(seed uint64) (loadtest.Workload, error) {
@@ -33,10 +33,12 @@ func (f workloadFlags) resolve(seed uint64) (loadtest.Workload, error) {
 		return require(d >= 0 && d <= most, flag, fmt.Sprint("must be from 0s to ", most))
 	}
 	w := loadtest.Workload{
-		Shape: shape, Seed: seed, Rate: f.Rate, Work: f.Work, WorkPerOrder: f.WorkPerOrder, LockRTT: f.LockRTT, DatabaseRTT: f.DatabaseRTT,
+		Shape: shape, Seed: seed, Rate: f.Rate, Work: f.Work, WorkPerOrder: f.WorkPerOrder,
+		LockRTT: f.LockRTT, DatabaseRTT: f.DatabaseRTT,
 	}
 	return w, cmp.Or(err,
-		require(f.Rate >= 0 && f.Rate <= 1_000_000, "--rate", "must be from 1 to 1000000, or 0 for flat out"),
+		require(f.Rate >= 0 && f.Rate <= 1_000_000,
+			"--rate", "must be from 1 to 1000000, or 0 for as fast as possible"),
 		upTo("--work", f.Work, 5*time.Second), upTo("--work-per-order", f.WorkPerOrder, time.Second),
 		upTo("--lock-rtt", f.LockRTT, 500*time.Millisecond), upTo("--db-rtt", f.DatabaseRTT, 500*time.Millisecond))
 }
@@ -51,9 +53,12 @@ func givenFlags(call *kong.Context) (names []string) {
 	return names
 }
 
-// ignoredVariables has a warning for each variable of `shop serve` that is set. It never quotes a value, which may be a secret.
+// ignoredVariables has a warning for each variable of `shop serve` that is set. It never quotes a value,
+// which may be a secret.
 func ignoredVariables(call *kong.Context) (warnings []string) {
-	instead := map[string]string{"SIMULATED_WORK": "work", "SIMULATED_WORK_PER_ORDER": "work-per-order", "LOCK_STRATEGY": "strategies"}
+	instead := map[string]string{
+		"SIMULATED_WORK": "work", "SIMULATED_WORK_PER_ORDER": "work-per-order", "LOCK_STRATEGY": "strategies",
+	}
 	for _, flag := range call.Selected().Flags {
 		instead[variableOf(flag)] = flag.Name
 	}

@@ -1,0 +1,64 @@
+package loadtest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Without --out, each load test gets a folder of its own in salesDir, whose name starts with salePrefix.
+const (
+	salesDir   = "results"
+	salePrefix = "loadtest-"
+)
+
+// prepareOutput finds a folder that cannot be made before any product is created.
+func (o SaleOptions) prepareOutput() error {
+	if o.Dir == "" {
+		return os.MkdirAll(salesDir, 0o755)
+	}
+	earlier := filepath.Join(o.Dir, "results.json")
+	if _, err := os.Stat(earlier); err == nil {
+		fmt.Fprintf(o.Progress, "This load test will replace %s. Without --out, each gets a folder of its own.\n",
+			earlier)
+	}
+	return os.MkdirAll(o.Dir, 0o755)
+}
+
+// folderLabel takes only a name that this program knows, since the instances may report any text.
+func (o SaleOptions) folderLabel(reported []string) string {
+	switch {
+	case len(reported) > 1:
+		return "mixed"
+	case len(reported) == 1 && slices.Contains(o.Strategies.Names(), reported[0]):
+		return reported[0]
+	}
+	return "unknown"
+}
+
+// newSaleFolder makes a folder in parent that no other load test has, even one that began in the same second.
+func newSaleFolder(parent, label string, began time.Time) (string, error) {
+	first := filepath.Join(parent, salePrefix+label+began.Format("-20060102-150405"))
+	dir := first
+	for n := 2; ; n++ {
+		err := os.Mkdir(dir, 0o755)
+		if !errors.Is(err, fs.ErrExist) {
+			return dir, err
+		}
+		dir = fmt.Sprint(first, "-", n)
+	}
+}
+
+// offerComparison prints the command that sets all load tests side by side, if there are several.
+func (o SaleOptions) offerComparison() {
+	pattern := filepath.Join(salesDir, salePrefix+"*", "results.json")
+	found, _ := filepath.Glob(pattern) // it fails only on a malformed pattern
+	if len(found) > 1 {
+		fmt.Fprintf(o.Table, "\nTo compare the %d load tests in %s/:\n  %s report %s\n",
+			len(found), salesDir, ShellWord(o.Called), pattern)
+	}
+}
