@@ -23,13 +23,11 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 			Server string
 			Millis float64 `json:"ms"`
 		} `json:"round_trips"`
-		Advice     []struct{ Safe []string }
-		FenceCosts []struct{ Strategy string } `json:"fence_costs"`
 	}
 	stacktest.Check(t, json.Unmarshal(stacktest.Must(os.ReadFile(filepath.Join(demo.dir, "results.json")))(t), &results))
 
-	equal(t, "runs, with fencing off and on", len(demo.runs), 2)
-	for _, r := range demo.runs {
+	equal(t, "runs: unbatched, and batched with fencing off and on", len(demo.runs), 3)
+	for _, r := range demo.runs[1:] {
 		equal(t, "the run", fmt.Sprintln(r.Shape, r.BatchMax, r.OfferedPerS, r.judgement()), "store 8 20 held, lock excluded: true\n")
 		equal(t, "carts have 2 or 3 products", r.Sold >= 2*int64(r.Requests.Granted) && r.Sold <= 3*int64(r.Requests.Granted), true)
 		// An order cannot be quicker than its work, the lock's round trip, a read and a write.
@@ -39,7 +37,7 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 	for _, trip := range results.RoundTrips {
 		equal(t, trip.Server+" is as far as asked", trip.Millis >= map[string]float64{"PostgreSQL": 5, "Redis": 15}[trip.Server], true)
 	}
-	equal(t, "advice and the cost of fencing", fmt.Sprint(results.Advice, results.FenceCosts), "[{[redis]}] [{redis}]")
+	contains(t, demo.words(), " behind ", "95% of the offered rate") // unbatched, 20 orders need over a second
 	equal(t, "warnings", len(results.Warnings), 4)
 	contains(t, strings.Join(results.Warnings, "\n"), "SIMULATED_WORK is set, and ignored", "Use --work.", "API_TOKEN", "--stock is ignored", "--etcd-username is ignored")
 	equal(t, "a secret is shown", strings.Contains(demo.printed, "secret"), false)

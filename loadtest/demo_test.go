@@ -3,6 +3,7 @@ package loadtest
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,7 +17,6 @@ import (
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
 	"shop/loadtest/internal/lab"
-	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/scenario"
 	"shop/loadtest/internal/workload"
 	"shop/loadtest/stack/browsertest"
@@ -46,6 +46,9 @@ func asExpected(j scenario.Job, n int) lab.Result {
 	run := lab.Result{
 		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 1234, LockExcluded: new(true),
 		Requests: lab.Requests{Total: 2000, Granted: 2000},
+	}
+	if j.Workload.Rate > 0 {
+		run.KeptUp = new(true)
 	}
 	faultless := j.Scenario.TakesWorkload || j.Scenario.Name == "overload"
 	if !faultless {
@@ -104,6 +107,35 @@ func TestDemoFitsATerminal(t *testing.T) {
 	}
 }
 
+func TestDemoAtARateFitsATerminal(t *testing.T) {
+	o := demoOf(t, defaultScenarios)
+	o.Workload.Rate = 10_000
+	lines, _ := rehearse(t, o)
+	text := strings.Join(lines, "")
+	if regexp.MustCompile(`.{111}`).MatchString(text) || !strings.Contains(text, "0 kept up") {
+		t.Errorf("too wide, or no cell says that it kept up:\n%s", text)
+	}
+}
+
+func TestAComparisonLeavesItsInputsAlone(t *testing.T) {
+	_, first := rehearse(t, demoOf(t, []string{"sale"}))
+	_, second := rehearse(t, demoOf(t, []string{"pause"}))
+	read := func(name string) string { return string(stacktest.Must(os.ReadFile(filepath.Join(first, name)))(t)) }
+	own := func() string { return read("results.json") + read("results.md") + read("report.html") }
+	before := own()
+	o := RedrawOptions{Paths: []string{first, filepath.Join(second, "results.json")}, Dir: first, Out: io.Discard}
+	stacktest.Check(t, Redraw(o))
+	if own() != before || !strings.Contains(read("comparison.html"), "redis [2]") {
+		t.Error("an input's files changed, or the comparison lacks the second")
+	}
+
+	o.Paths[0] = filepath.Join(first, "comparison.json")
+	stacktest.Check(t, os.Rename(filepath.Join(first, "results.json"), o.Paths[0]))
+	if err := Redraw(o); err == nil || !strings.Contains(err.Error(), "--out") {
+		t.Errorf("an input whose report has the comparison's name: %v", err)
+	}
+}
+
 func TestVerboseHasEveryRun(t *testing.T) {
 	o := demoOf(t, defaultScenarios)
 	o.Verbose = true
@@ -118,8 +150,9 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 	lines, dir := rehearse(t, demoOf(t, defaultScenarios))
 	printed := rowsIn(lines, `  +`)
 	markdown := string(stacktest.Must(os.ReadFile(filepath.Join(dir, "results.md")))(t))
-	const titles = "| Strategy | Lock | Oversold in a flash sale | Oversold with a frozen holder: fencing off / on | Orders/s | p99 | Orders/s, one order a lock |\n"
-	if !strings.HasPrefix(markdown, titles) || !slices.Equal(rowsIn(strings.Split(markdown, "\n"), ` \| `), printed) {
+	const titles = "| Strategy | Lock | Oversold in a flash sale | Oversold, frozen holder: fencing off/on | " +
+		"Freeze stopped sales | Orders/s, a lock for each order | Orders/s, batched | p99 |\n"
+	if !strings.HasPrefix(markdown, titles) || !slices.Equal(rowsIn(strings.Split(strings.ReplaceAll(markdown, `\*`, "*"), "\n"), ` \| `), printed) {
 		t.Errorf("results.md is not the table that was printed:\n%s\n%s", markdown, strings.Join(printed, "\n"))
 	}
 
@@ -129,7 +162,7 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 		t.Errorf("the page's table is not the one that was printed:\n%s", got)
 	}
 	const whole = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)(e.getBoundingClientRect())`
-	if got := page.Each("#table table, #table .key", whole); got != "true|true" {
+	if got := page.Each("#table table, #table .legend", whole); got != "true|true" {
 		t.Errorf("the table and its key are whole on the first screen: %s", got)
 	}
 	page.Look("table")

@@ -47,12 +47,13 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 			results.Locks = append(results.Locks, report.Fact{Name: s.Name, Value: s.Lock})
 		}
 	}
-	results.Print(o.Table, o.Verbose)
+	drawing := report.Draw(results)
+	drawing.Print(o.Table, o.Verbose)
 	if err := results.Write(o.Dir); err != nil {
 		return err
 	}
 	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n", filepath.Join(o.Dir, "report.html"))
-	if n := results.Surprises(); n > 0 {
+	if n := drawing.Surprises; n > 0 {
 		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
 	}
 	if !slices.ContainsFunc(results.Runs, func(run lab.Result) bool { return run.Verdict != check.Skipped }) {

@@ -1,7 +1,6 @@
 package loadtest
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,25 +10,72 @@ import (
 	"shop/loadtest/internal/report"
 )
 
-// Redraw prints a results.json, or the one in a folder, and writes its report and its Markdown beside it. It leaves the JSON as it is.
-func Redraw(path string, out io.Writer, verbose bool) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, "results.json")
+// RedrawOptions are the arguments of `shop report`.
+type RedrawOptions struct {
+	// Paths are results.json files, or folders that have one.
+	Paths []string
+	// Dir gets the files of a comparison. Those of a single result go beside it.
+	Dir     string
+	Out     io.Writer
+	Verbose bool
+}
+
+// Redraw prints stored results, several as one comparison, and writes their page and their Markdown.
+// It leaves the JSON as it is.
+func Redraw(o RedrawOptions) error {
+	var all []report.Results
+	for _, path := range o.Paths {
+		results, err := report.Read(path)
+		if err != nil {
+			return err
+		}
+		all = append(all, results)
 	}
-	results, err := report.Read(path)
+	page, markdown := filesOf(all[0].Path)
+	if len(all) > 1 {
+		if err := o.prepareDir(all); err != nil {
+			return err
+		}
+		page, markdown = filesOf(filepath.Join(o.Dir, comparison))
+	}
+	drawing := report.Draw(all...)
+	if err := drawing.Save(page, markdown); err != nil {
+		return err
+	}
+	drawing.Print(o.Out, o.Verbose)
+	fmt.Fprintf(o.Out, "\nThe report, with %s beside it: %s\n", filepath.Base(markdown), page)
+	return nil
+}
+
+const comparison = "comparison"
+
+// prepareDir makes the folder of a comparison, whose files must not be those of a result that it compares.
+func (o RedrawOptions) prepareDir(all []report.Results) error {
+	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
+		return err
+	}
+	dir, err := os.Stat(o.Dir)
 	if err != nil {
 		return err
 	}
-	// Another name gets other files, so that two results in one folder do not share them.
-	stem := strings.TrimSuffix(path, ".json")
-	page, markdown := stem+".html", stem+".md"
-	if filepath.Base(path) == "results.json" {
-		page = filepath.Join(filepath.Dir(path), "report.html")
+	for _, results := range all {
+		own, err := os.Stat(filepath.Dir(results.Path))
+		if err != nil {
+			return err
+		}
+		name := filepath.Base(results.Path)
+		if os.SameFile(dir, own) && strings.TrimSuffix(name, filepath.Ext(name)) == comparison {
+			return fmt.Errorf("the comparison would replace the report of %s; name another folder with --out", results.Path)
+		}
 	}
-	if err := errors.Join(results.WritePage(page), results.WriteMarkdown(markdown)); err != nil {
-		return err
-	}
-	results.Print(out, verbose)
-	fmt.Fprintf(out, "\nThe report, with %s beside it: %s\n", filepath.Base(markdown), page)
 	return nil
+}
+
+// filesOf names the page and the Markdown of some results. Two results in one folder do not share them.
+func filesOf(path string) (page, markdown string) {
+	stem := strings.TrimSuffix(path, ".json")
+	if filepath.Base(path) == "results.json" {
+		return filepath.Join(filepath.Dir(path), "report.html"), stem + ".md"
+	}
+	return stem + ".html", stem + ".md"
 }

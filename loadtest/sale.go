@@ -89,7 +89,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 
 	results.Setup = slices.Insert(results.Setup, 2, report.Fact{Name: "Product", Value: nameProducts(history.SKUs)})
 	results.Scenarios = []lab.Description{{
-		Name: result.Scenario, About: o.about(result), Column: lab.SaleColumn, Bounds: check.PaceRule,
+		Name: result.Scenario, About: o.about(result), Column: lab.LoadTestColumn, Bounds: check.PaceRule,
 	}}
 	results.Runs = []lab.Result{result}
 	if result.Lease && result.LockFailed() {

@@ -8,6 +8,8 @@ const (
 	SaleColumn       Column = "sale"
 	ThroughputColumn Column = "throughput"
 	FrozenColumn     Column = "frozen"
+	// LoadTestColumn is for a sale whose speed is of interest too. It fills the columns of both.
+	LoadTestColumn Column = "loadtest"
 )
 
 // A Description is all that a page may know of a scenario. It is stored with the runs.

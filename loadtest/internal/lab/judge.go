@@ -60,6 +60,9 @@ func Judge(h History, want Expectation) Result {
 	r.CouldNotOversell = finding.CouldNotOversell
 	if r.Fault != nil {
 		r.Fault.LockTTL = Millis(want.LockTTL)
+		if h.AllCounted {
+			r.Fault.EndedSessions = new(h.Counters.EndedSessions)
+		}
 	}
 
 	r.Verdict, r.Note = verdictOf(finding, want)

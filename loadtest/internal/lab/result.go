@@ -145,6 +145,8 @@ type Fault struct {
 	OthersLatency float64 `json:"bystander_wait_ms,omitempty"`
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`
+	// EndedSessions counts the stalled database sessions that instances ended. It is nil if not all could be asked.
+	EndedSessions *int64 `json:"ended_sessions,omitempty"`
 }
 
 // A Point is the units sold by a time, in seconds.

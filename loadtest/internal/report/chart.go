@@ -17,28 +17,29 @@ type chart struct {
 	FaultX, FaultWidth float64
 }
 
-func chartOf(run Run) *chart {
-	if len(run.Timeline) == 0 {
+// Chart is nil if the run has no timeline.
+func (r *run) Chart() *chart {
+	if len(r.Timeline) == 0 {
 		return nil
 	}
 	var seconds float64
 	var top int64 = 1
-	for _, p := range run.Timeline {
+	for _, p := range r.Timeline {
 		seconds, top = max(seconds, p.Seconds, 0.001), max(top, p.Sold)
 	}
-	if run.Stocked <= 10*top {
-		top = max(top, run.Stocked)
+	if r.Stocked <= 10*top {
+		top = max(top, r.Stocked)
 	}
 	round := func(v float64) float64 { return math.Round(v*10) / 10 }
 	x := func(t float64) float64 { return round(plotWidth * t / seconds) }
 	y := func(units int64) float64 { return round(plotHeight * (1 - float64(units)/float64(top))) }
 
 	var line strings.Builder
-	for _, p := range run.Timeline {
+	for _, p := range r.Timeline {
 		fmt.Fprintf(&line, "%g,%g ", x(p.Seconds), y(p.Sold))
 	}
-	c := &chart{Line: line.String(), Seconds: took(seconds), Top: plural(int(top), "unit"), StockY: y(run.Stocked)}
-	if f := run.Fault; f != nil {
+	c := &chart{Line: line.String(), Seconds: took(seconds), Top: plural(top, "unit"), StockY: y(r.Stocked)}
+	if f := r.Fault; f != nil {
 		c.FaultX, c.FaultWidth = x(f.Start), max(2, x(f.End-f.Start))
 	}
 	return c

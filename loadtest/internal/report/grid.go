@@ -1,41 +1,44 @@
 package report
 
+import (
+	"slices"
+	"strings"
+)
+
 // gridOf has a row for each scenario that is not in the table, and a column for each strategy.
 // A run whose instances differ in strategy counts for each of them.
-func gridOf(cards []*card) (t table) {
-	cards = where(cards, func(c *card) bool { return !inTable(c.Scenario) })
-	if len(cards) == 0 {
+func gridOf(all runs) (t Table) {
+	all = all.where(in(""))
+	if len(all) == 0 {
 		return t
 	}
-	strategies := runsOn(cards).strategies()
-	t.Columns = []column{{Lines: []string{"Oversold in"}, Words: true}}
-	for _, strategy := range strategies {
-		t.Columns = append(t.Columns, column{Lines: []string{strategy}})
-	}
-	name := func(c *card) string {
-		if c.Lease && !c.Renew {
-			return c.Scenario + ", no watchdog"
-		}
-		return c.Scenario
-	}
-	var pairs, gaps bool
-	for _, ofRow := range groupBy(cards, name) {
-		cells := row{words(name(ofRow[0]))}
-		for _, strategy := range strategies {
-			c := words("-")
-			if own := where(ofRow, func(c *card) bool { return uses(c.Run, strategy) }); len(own) > 0 {
-				c = oversoldOffAndOn(own)
+	t.Columns = []Column{{Lines: []string{"Oversold in"}, Words: true}}
+	var strategies []string
+	for _, r := range all {
+		for _, strategy := range mix(r.Result) {
+			if !slices.Contains(strategies, strategy) {
+				strategies = append(strategies, strategy)
+				t.Columns = append(t.Columns, Column{Lines: strings.SplitAfter(strategy, "-")})
 			}
-			cells, pairs, gaps = append(cells, c), pairs || len(c) > 1, gaps || c[0].Run == nil
 		}
-		t.Rows = append(t.Rows, cells)
 	}
-	if pairs {
-		t.Key = append(t.Key, Fact{"Two figures", "fencing off / on."})
+	name := func(r *run) string {
+		if r.Lease && !r.Renew {
+			return r.Scenario + ", no watchdog" + r.from.Tag
+		}
+		return r.Scenario + r.from.Tag
 	}
-	if gaps {
-		t.Key = append(t.Key, Fact{"-", notRun + "."})
+	for _, ofRow := range all.groupBy(name) {
+		row := []Cell{words(name(ofRow[0]))}
+		for _, strategy := range strategies {
+			own := ofRow.where(func(r *run) bool { return slices.Contains(mix(r.Result), strategy) })
+			row = append(row, own.oversoldOffAndOn())
+		}
+		t.Rows = append(t.Rows, row)
 	}
-	t.Key = append(t.Key, t.marks()...)
+	if slices.ContainsFunc(slices.Concat(t.Rows...), func(c Cell) bool { return len(c) > 1 }) {
+		t.Legend = []Fact{{"Two figures", "fencing off / on."}}
+	}
+	t.Legend = append(t.Legend, t.marks()...)
 	return t
 }

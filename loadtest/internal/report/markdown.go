@@ -1,8 +1,8 @@
 package report
 
 import (
+	"bytes"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 )
@@ -14,58 +14,55 @@ func escape(text string) string {
 	return markup.ReplaceAllString(strings.Join(strings.Fields(text), " "), `\$0`)
 }
 
-// WriteMarkdown saves the overview, and how it was measured. It has no heading, so that it can be pasted into any page.
-func (r Results) WriteMarkdown(path string) error {
-	var out strings.Builder
-	v := r.overview(r.cards())
-	v.Table.markdown(&out)
-	for _, finding := range v.Findings {
-		out.WriteString("- ")
-		for _, f := range r.fragments(finding) {
-			if f.IsStrategy {
-				out.WriteString("`" + f.Text + "`")
-			} else {
-				out.WriteString(markup.ReplaceAllString(f.Text, `\$0`))
-			}
+// markdown has no heading, so that it can be pasted into any page.
+func (d Drawing) markdown() []byte {
+	var out bytes.Buffer
+	d.Table.markdown(&out)
+	d.Grid.markdown(&out)
+	for _, headline := range d.Headlines {
+		fmt.Fprintf(&out, "%s\n\n", escape(headline))
+	}
+	for _, n := range d.Notes {
+		fmt.Fprintf(&out, "**%s.** %s\n\n", escape(n.Of), escape(sentences(n.Text)[0]))
+	}
+	for _, s := range d.Sources {
+		for _, warning := range s.Warnings {
+			fmt.Fprintf(&out, "**Warning%s.** %s\n\n", escape(s.Tag), escape(warning))
 		}
-		out.WriteString("\n")
+		measured := fmt.Sprintf("%s Measured by %s in %s", s.Tag, s.Command, took(s.Seconds))
+		if s.Machine() != "" {
+			measured += ", on " + s.Machine()
+		}
+		fmt.Fprintf(&out, "%s.\n\n", escape(measured))
 	}
-	out.WriteString("\n")
-	v.Grid.markdown(&out)
-	for _, n := range v.Notes {
-		fmt.Fprintf(&out, "**%s.** %s\n\n", escape(n.Of), escape(asSentence(n.Text)))
-	}
-	for _, warning := range r.Warnings {
-		fmt.Fprintf(&out, "**Warning.** %s\n\n", escape(warning))
-	}
-	fmt.Fprintf(&out, "Measured by %s in %s", escape(r.Command), took(r.Seconds))
-	if machine := valueOf(r.Setup, "Machine"); machine != "" {
-		out.WriteString(", on " + escape(machine))
-	}
-	out.WriteString(".\n")
-	return os.WriteFile(path, []byte(out.String()), 0o644)
+	fmt.Fprintln(&out, d.Learn())
+	return out.Bytes()
 }
 
-func (t table) markdown(out *strings.Builder) {
+func (t Table) markdown(out *bytes.Buffer) {
 	if len(t.Rows) == 0 {
 		return
 	}
 	var titles, rules []string
 	for _, c := range t.Columns {
-		titles, rules = append(titles, escape(c.Title())), append(rules, map[bool]string{true: "---", false: "--:"}[c.Words])
+		rule := "--:"
+		if c.Words {
+			rule = "---"
+		}
+		titles, rules = append(titles, escape(c.Title())), append(rules, rule)
 	}
 	fmt.Fprintf(out, "| %s |\n|%s|\n", strings.Join(titles, " | "), strings.Join(rules, "|"))
-	for _, cells := range t.Rows {
-		for _, c := range cells {
-			out.WriteString("| " + escape(c.String()) + " ")
+	for _, row := range t.Rows {
+		for _, cell := range row {
+			fmt.Fprintf(out, "| %s ", escape(cell.String()))
 		}
 		out.WriteString("|\n")
 	}
 	out.WriteString("\n")
-	for _, term := range t.Key {
-		fmt.Fprintf(out, "**%s**: %s\n", escape(term.Name), escape(term.Value))
+	for _, term := range t.Legend {
+		fmt.Fprintf(out, "- **%s**: %s\n", escape(term.Name), escape(term.Value))
 	}
-	if len(t.Key) > 0 {
+	if len(t.Legend) > 0 {
 		out.WriteString("\n")
 	}
 }

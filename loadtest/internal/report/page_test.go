@@ -1,10 +1,7 @@
 package report_test
 
 import (
-	"compress/gzip"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,69 +12,44 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/internal/trace"
 	"shop/loadtest/stack/browsertest"
 	"shop/loadtest/stack/stacktest"
 )
 
-// firstRelease reads what the first release wrote for:
-//
-//	shop demo --strategies none,local,redis,redlock,pg-row --stock 50 \
-//	  --scenarios sale,throughput,pause,slow,crash,partition,clock,db-crash,switch
-func firstRelease(t *testing.T) report.Results {
-	t.Helper()
-	return stacktest.Must(report.Read(unpack(t, "first-release.json.gz")))(t)
-}
-
-// unpack returns the path of a fixture's plain text.
-func unpack(t *testing.T, name string) string {
-	t.Helper()
-	packed := stacktest.Must(os.Open(filepath.Join("testdata", name)))(t)
-	defer packed.Close()
-	path := filepath.Join(t.TempDir(), "results.json")
-	stacktest.Check(t, os.WriteFile(path, stacktest.Must(io.ReadAll(stacktest.Must(gzip.NewReader(packed))(t)))(t), 0o600))
-	return path
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func TestPage(t *testing.T) {
 	browser := browsertest.Start(t)
-	open := func(t *testing.T, results report.Results) *browsertest.Tab {
+	open := func(t *testing.T, results ...report.Results) *browsertest.Tab {
 		t.Helper()
 		path := filepath.Join(t.TempDir(), "report.html")
-		stacktest.Check(t, results.WritePage(path))
+		stacktest.Check(t, report.Draw(results...).Save(path, path+".md"))
 		return browser.Open(t, "file://"+path)
 	}
-	unfolded := func(t *testing.T, results report.Results) *browsertest.Tab {
+	unfolded := func(t *testing.T, results ...report.Results) *browsertest.Tab {
 		t.Helper()
-		page := open(t, results)
+		page := open(t, results...)
 		page.Each("details", "e.open = true")
 		return page
 	}
 
 	t.Run("ACellLeadsToItsRunAndBack", func(t *testing.T) {
-		page := open(t, firstRelease(t))
+		page := open(t, today(t))
 		equal(t, "links that lead nowhere", page.Eval(`[...document.links].filter((a) => !document.querySelector(a.hash)).map((a) => a.hash)`), "")
 		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(`[...document.querySelectorAll('.figure')].filter((cell) => {
 			const run = document.querySelector(cell.hash), scenario = run.closest('.scenario').id.replace('scenario-', '');
 			return !cell.title.startsWith(scenario + ', ' + run.querySelector('h4').firstChild.data.trim() + ':');
 		}).map((cell) => cell.title)`), "")
 
-		const cell = `.cell[title^="pause, redlock, fencing off"]`
+		const cell = `.cell[title^="pause, redis, fencing off"]`
 		page.Each(cell, "e.focus()")
 		page.Do(chromedp.KeyEvent(kb.Enter))
-		page.Await(".run:target", "redlock, fencing off")
+		page.Await(".run:target", "redis, fencing off")
 		equal(t, "the run is in sight", page.InSight(".run:target"), true)
-		page.Expect(".run:target .story", "Instance A gets the lock", "is frozen", "its lease runs out", "That accounts for the 109 oversold")
+		page.Expect(".run:target .story", "Instance A gets the lock", "is frozen", "its lease runs out", "That accounts for the 100 oversold")
 		page.Do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter))
-		page.Await(cell+":target", "109")
+		page.Await(cell+":target", "100")
 		equal(t, "the cell is in sight", page.InSight(cell), true)
 
 		page.Click("#glossary summary")
@@ -87,13 +59,53 @@ func TestPage(t *testing.T) {
 	})
 
 	t.Run("EveryTracedOversellHasAStory", func(t *testing.T) {
-		results := firstRelease(t)
-		traced := slices.DeleteFunc(slices.Clone(results.Runs), func(run report.Run) bool { return run.Oversold == 0 || run.Overlap == nil })
+		results := today(t)
+		traced := slices.DeleteFunc(slices.Clone(results.Runs), func(run lab.Result) bool { return run.Oversold == 0 || run.Account == nil })
 		equal(t, "stories", open(t, results).Eval(`document.querySelectorAll('.run:has(li.failed) .sum').length`), fmt.Sprint(len(traced)))
 	})
 
+	t.Run("AMedianLeadsToItsRuns", func(t *testing.T) {
+		page := open(t, today(t))
+		page.Look("today")
+		page.Print("today")
+		page = open(t, today(t))
+		page.Click(`.figure[title^="throughput, pg-row, unbatched"][title$="median of 5 runs"]`)
+		page.Await(":target", "pg-row, unbatched: 5 runs")
+		equal(t, "runs", page.Eval(`document.querySelectorAll(':target .run').length`), "5")
+	})
+
+	t.Run("SaysNothingOfLeasesWithoutOne", func(t *testing.T) {
+		for _, strategy := range []string{"atomic", "pg-row"} {
+			results := only(today(t), strategy, "sale", "throughput", "pause", "crash")
+			results.Setup, results.Command = nil, ""
+			var verbose strings.Builder
+			report.Draw(results).Print(&verbose, true)
+			text := strings.ToLower(unfolded(t, results).Text("body") + verbose.String())
+			omits(t, text, "lease", "fenc", "renew", "watchdog", "redis")
+		}
+	})
+
+	t.Run("FaultsAloneHaveATableFirstAndPrintTheirSetup", func(t *testing.T) {
+		results := only(today(t), "redis", "pause", "crash")
+		results.Scenarios[0].Column = "" // a fault with a story, which must not come before the grid
+		page := open(t, results)
+		page.Look("faults")
+		page.Do(chromedp.EmulateViewport(1366, 657))
+		equal(t, "the grid is in sight", page.InSight("#grid table"), true)
+		page.Print("faults")
+		equal(t, "the setup is printed", page.Each("#setup pre, #setup dl", "e.checkVisibility()"), "true|true")
+		page.Expect("#setup", results.Command, "cores")
+	})
+
+	t.Run("AComparisonHasNoIDTwice", func(t *testing.T) {
+		page := open(t, today(t), today(t), loadTest("redis", 100))
+		page.Look("comparison")
+		const twice = `[...document.querySelectorAll('[id]')].filter((e) => document.getElementById(e.id) !== e)`
+		equal(t, "ids", page.Eval(twice+".map((e) => e.id)"), "")
+	})
+
 	t.Run("AllResultsPrint", func(t *testing.T) {
-		results := firstRelease(t)
+		results := today(t)
 		for _, scenario := range slices.Clone(results.Scenarios) { // twice the rows: as many as all scenarios make
 			for _, run := range results.Runs {
 				if run.Scenario == scenario.Name && scenario.Name != "throughput" {
@@ -102,7 +114,7 @@ func TestPage(t *testing.T) {
 				}
 			}
 			if scenario.Name != "throughput" {
-				results.Scenarios = append(results.Scenarios, report.Scenario{Name: "second-" + scenario.Name})
+				results.Scenarios = append(results.Scenarios, lab.Description{Name: "second-" + scenario.Name})
 			}
 		}
 		page := unfolded(t, results)
@@ -117,68 +129,41 @@ func TestPage(t *testing.T) {
 		equal(t, "bars keep their ink", page.Eval(`getComputedStyle(document.querySelector('.bar')).printColorAdjust`), "exact")
 	})
 
-	t.Run("SpeaksOnlyOfWhatWasRun", func(t *testing.T) {
-		results := firstRelease(t)
-		results.Runs = slices.DeleteFunc(results.Runs, func(run report.Run) bool {
-			return run.Strategy != "pg-row" || run.Scenario != "pause" && run.Scenario != "sale"
-		})
-		results.Scenarios = slices.DeleteFunc(results.Scenarios, func(s report.Scenario) bool { return s.Name != "pause" && s.Name != "sale" })
-		results.Setup, results.Command = nil, ""
-		page := unfolded(t, results)
-		equal(t, "the findings", page.Text("#findings"), "In the flash sale, nothing was oversold. With no lease to lose, pg-row oversold nothing in the freeze.")
-		for _, absent := range []string{"safe strategies", "redis", "Redis", "fencing check", "fencing on", "--scenarios", "inconclusive", "not run"} {
-			equal(t, "the report speaks of "+absent, strings.Contains(page.Text("body"), absent), false)
-		}
-	})
-
-	t.Run("NoiseIsGivenNoFigure", func(t *testing.T) {
-		off := timed("redis", 150, 1)
-		off[0].Fencing = false
-		equal(t, "the cost of fencing", open(t, conclude(0, timed("redis", 260, 1), off)).Text(".costs td:last-child"), "none beyond the noise")
-	})
-
-	t.Run("NoneDoesNotReadAsNobody", func(t *testing.T) {
-		results := firstRelease(t)
-		results.Runs = slices.DeleteFunc(results.Runs, func(run report.Run) bool { return run.Strategy == "local" })
-		open(t, results).Expect("#findings", "the strategy none oversold")
-	})
-
 	t.Run("AStorysTimesNeverGoBack", func(t *testing.T) {
 		step := func(instance string, ms time.Duration, stock int64) trace.Step {
 			return trace.Step{Instance: instance, Time: time.Time{}.Add(ms * time.Millisecond), Stock: stock}
 		}
-		results := firstRelease(t)
+		results := today(t)
 		// B's write was committed first, and traced last.
 		results.Runs[0].Account = &trace.Account{Writes: 1, First: []trace.StaleWrite{{Read: step("A", 0, 9), Over: step("B", 129, 8), Write: step("A", 98, 8)}}}
 		equal(t, "the times", unfolded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})
 
 	t.Run("ChaosCountsForEachStrategyOfAMix", func(t *testing.T) {
-		results := report.Results{Scenarios: []report.Scenario{{Name: "chaos"}}}
+		results := report.Results{Scenarios: []lab.Description{{Name: "chaos"}}}
 		for seed, mix := range []string{"pg-row + atomic + pg-row", "atomic + pg-advisory + pg-row", "pg-row + pg-row + pg-row"} {
-			results.Runs = append(results.Runs, report.Run{
-				Case:    report.Case{Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)), Fencing: true, Expected: check.Passed},
-				Verdict: check.Passed, Timeline: []report.Point{{}}, Fault: &report.Fault{Evidence: "A was frozen."},
+			results.Runs = append(results.Runs, lab.Result{
+				Case:    lab.Case{Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)), Fencing: true, Expected: check.Passed},
+				Verdict: check.Passed, Timeline: []lab.Point{{}}, Fault: &lab.Fault{Evidence: "A was frozen."},
 			})
 		}
 		page := unfolded(t, results)
 		equal(t, "the grid", page.Text("#grid th, #grid td"), "Oversold in|pg-row|atomic|pg-advisory|chaos|0|0|0")
 		page.Expect("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
 		equal(t, "it speaks of a workload", strings.Contains(page.Text("#runs"), "custom"), false)
-		results.Runs = results.Runs[:1]
-		equal(t, "the headline of one run", results.Findings()[0], "pg-row + atomic + pg-row sold 0 of 0 units: passed, in chaos.")
 	})
 
 	t.Run("FiguresAgreeAndHaveAKey", func(t *testing.T) {
-		results := firstRelease(t)
+		results := today(t)
 		results.Seconds = 0.4
+		results.Runs[0].Requests = lab.Requests{Total: 601, Granted: 601, Repeated: 1}
 		results.Runs[2].Verdict, results.Runs[2].Note = check.Inconclusive, `<img src=x onerror="throw 1">`
 		last := &results.Runs[len(results.Runs)-1]
-		last.Stocked, last.Timeline = 100_000, []report.Point{{}, {Seconds: 1, Sold: 100_000}}
+		last.Stocked, last.Timeline = 100_000, []lab.Point{{}, {Seconds: 1, Sold: 100_000}}
 		page := unfolded(t, results)
-		page.Expect("#scenario-crash .run:first-child", "Sold 600 of 600", "600 granted, 1 repeated and given the same order")
-		page.Expect("#table .key", "?: the run proves nothing", "!: not as expected")
-		page.Expect("#grid .key", "fencing off / on", "-: not run")
+		page.Expect("#run-sale-1", "600 granted, 1 repeated and given the same order")
+		page.Expect("#table .legend", "?: the run proves nothing", "!: not as expected")
+		page.Expect("#grid .legend", "fencing off / on")
 		page.Expect("#notes", results.Runs[2].Note)
 		page.Expect("#run-sale-3", results.Runs[2].Note)
 		page.Expect("#setup", "400 ms")
@@ -187,20 +172,4 @@ func TestPage(t *testing.T) {
 			return label.left < frame.left || label.right > frame.right;
 		}).map((e) => e.textContent)`), "")
 	})
-}
-
-func TestReadRefusesWhatIsNoResult(t *testing.T) {
-	for text, cause := range map[string]string{
-		`<html>`: "invalid character",
-		`{}`:     "no runs",
-		`{"runs": [{"scenario": "sale", "verdict": "held"}]}`:                                              "not listed",
-		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "violated"}]}`:               "lists no violation",
-		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "held", "unchecked": [9]}]}`: "does not exist",
-	} {
-		path := filepath.Join(t.TempDir(), "results.json")
-		stacktest.Check(t, os.WriteFile(path, []byte(text), 0o600))
-		if _, err := report.Read(path); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("%s: got %v, want %q", text, err, cause)
-		}
-	}
 }

@@ -1,46 +1,53 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
+	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/scenario"
+	"shop/loadtest/internal/workload"
 )
 
-// Read loads a results.json, also one of an earlier release.
-func Read(path string) (r Results, err error) {
+// Read loads a results.json, or the one in a folder. Those of earlier releases are turned into today's form.
+func Read(path string) (Results, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, "results.json")
+	}
+	r := Results{Path: path}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return r, err
 	}
-	if err = json.Unmarshal(text, &r); err == nil {
-		err = r.check()
-	}
-	if err != nil {
+	if err := cmp.Or(json.Unmarshal(text, &r), r.validate()); err != nil {
 		return r, fmt.Errorf("%s is not a results.json of shop demo or shop loadtest: %w", path, err)
 	}
-	for i, run := range r.Runs {
-		// The first release recorded no shape. Each order was one unit, so the timeline ends at the count of orders.
-		if run.Shape == "" && len(run.Timeline) > 0 {
-			r.Runs[i].Requests.Repeated = run.Requests.Granted - int(run.Timeline[len(run.Timeline)-1].Sold)
-		}
+	for i := range r.Scenarios {
+		upgradeScenario(&r.Scenarios[i])
+	}
+	for i := range r.Runs {
+		upgradeRun(&r.Runs[i])
 	}
 	return r, nil
 }
 
-// check finds what the page could not draw, or would leave out in silence.
-func (r Results) check() error {
+// validate finds what could not be drawn, or would be left out in silence.
+func (r *Results) validate() error {
 	if len(r.Runs) == 0 {
 		return errors.New("it has no runs")
 	}
 	for i, run := range r.Runs {
 		switch {
-		case !slices.ContainsFunc(r.Scenarios, func(s Scenario) bool { return s.Name == run.Scenario }):
+		case !slices.ContainsFunc(r.Scenarios, func(s lab.Description) bool { return s.Name == run.Scenario }):
 			return fmt.Errorf("the scenario of run %d is not listed", i+1)
-		case marks[run.Verdict] == "":
+		case signs[run.Verdict] == "":
 			return fmt.Errorf("run %d has the verdict %q", i+1, run.Verdict)
 		case run.Verdict == check.Failed && len(run.Violations) == 0:
 			return fmt.Errorf("run %d is violated, but lists no violation", i+1)
@@ -49,4 +56,68 @@ func (r Results) check() error {
 		}
 	}
 	return nil
+}
+
+// The rest of this file fills in what earlier releases did not store. Only it may go by names.
+
+func upgradeScenario(s *lab.Description) {
+	if s.Name == "loadtest" {
+		s.Column = lab.LoadTestColumn
+	}
+	for _, today := range scenario.Table {
+		if today.Name == s.Name {
+			s.Column, s.Cause = cmp.Or(s.Column, today.Column), cmp.Or(s.Cause, today.Cause)
+		}
+	}
+}
+
+var releasedKinds = map[string]cluster.Kind{
+	"none": cluster.Control, "local": cluster.Control, "atomic": cluster.Conditional,
+	"pg-row": cluster.Transaction, "pg-advisory": cluster.Transaction,
+	"redis": cluster.Lease, "redis-fair": cluster.Lease, "redlock": cluster.Lease,
+	"etcd": cluster.Lease, "zookeeper": cluster.Lease, "pg-lease": cluster.Lease,
+}
+
+func upgradeRun(r *lab.Result) {
+	r.Kind = cmp.Or(r.Kind, string(releasedKinds[r.Strategy]))
+	r.NeverBatches = r.NeverBatches || r.Strategy == "none"
+	for i, v := range r.Violations {
+		if v.Invariant == "the ledger add up" {
+			r.Violations[i].Invariant = check.LedgerAddsUp
+		}
+	}
+	if !judged(*r) || r.Seed != nil {
+		return
+	}
+	if r.Promised == 0 && len(r.Timeline) > 0 {
+		r.Promised = r.Timeline[len(r.Timeline)-1].Sold
+	}
+	if r.KeptUp == nil && r.OfferedPerS > 0 {
+		r.KeptUp = new(r.OrdersPerS >= lab.KeepingUp*r.OfferedPerS)
+	}
+	if r.Shape == "" {
+		upgradeFirstRelease(r)
+	}
+	switch {
+	case r.CouldNotOversell != "" || r.Oversold > 0:
+	case slices.Contains(r.Unchecked, check.NoOversell.Number()):
+		r.CouldNotOversell = "it could not have oversold: no product had more buyers than units"
+	case r.Strategy == "local" && r.Scenario == "sale" && r.Expected == check.Passed:
+		r.CouldNotOversell = "it could not have oversold: with one instance, a mutex in each is a real lock"
+	}
+}
+
+// upgradeFirstRelease knows that each order was one unit of one product, and that one stale write was kept.
+func upgradeFirstRelease(r *lab.Result) {
+	r.Shape = workload.Hot.Name
+	r.Requests.Repeated = r.Requests.Granted - int(r.Promised)
+	for _, v := range r.Violations {
+		r.Broken = append(r.Broken, v.Invariant.Number())
+	}
+	if int64(r.Requests.Total) <= r.Stocked {
+		r.Unchecked = []int{check.NoOversell.Number()}
+	}
+	if r.Overlap != nil && r.Overlap.End.Event == "write" && r.Verdict == check.Failed && !r.Fencing {
+		r.Account = r.Overlap.Account()
+	}
 }

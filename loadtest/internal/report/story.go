@@ -2,60 +2,71 @@ package report
 
 import (
 	"fmt"
+	"slices"
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
 	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/story"
-	"shop/loadtest/internal/trace"
 	"shop/loadtest/internal/workload"
 )
 
-// An explanation is a run's story, and the sum that sets it against the run's totals.
-type explanation struct {
+// A Story is some steps, and the sum that sets them against the run's totals.
+type Story struct {
 	Lines story.Story
 	Sum   string
 }
 
-// explain returns nil if the run's trace shows nothing to tell.
-func explain(run Run, of Scenario) *explanation {
-	o, totals := run.Overlap, fmt.Sprintf("%s sold of %s stocked.", count(run.Sold), count(run.Stocked))
+// Story is nil if the run's trace shows nothing to tell.
+func (r *run) Story() *Story {
 	facts := story.Facts{
-		Kind:         cluster.Kind(run.Kind),
-		NeverBatches: run.NeverBatches,
-		Cause:        of.Cause,
-		Frozen:       of.Column == lab.FrozenColumn,
-		ManyProducts: run.Shape != "" && run.Shape != workload.Hot.Name,
-		Overlap:      o,
+		Kind:         cluster.Kind(r.Kind),
+		NeverBatches: r.NeverBatches,
+		Cause:        r.of.Cause,
+		Frozen:       r.of.Column == lab.FrozenColumn,
+		ManyProducts: r.Shape != workload.Hot.Name,
+		Overlap:      r.Overlap,
 	}
-	var sum string
+	totals := fmt.Sprintf("%s sold of %s stocked.", count(r.Sold), count(r.Stocked))
 	switch {
-	case run.Account != nil && len(run.Account.First) > 0 && run.Verdict == check.Failed:
-		facts.Account, sum = run.Account, sumUp(run.Account, run.Oversold, totals)
-	case o != nil && !run.Fencing && run.Verdict == check.Failed && o.End.Event == "write": // results of schema 0001 keep one stale write and no account
-		facts.Account = o.Account()
-		if sum = sumUp(facts.Account, run.Oversold, totals); facts.Account.PutBack != run.Oversold {
-			sum = fmt.Sprintf("These results keep only the first stale write. With the others, %s oversold: %s", story.Units(run.Oversold, "was", "were"), totals)
-		}
-	case o != nil && run.Lease && run.Verdict == check.Passed && o.End.Event == "refusal":
-		sum = "Nothing was oversold: " + totals
-	default:
-		return nil
+	case r.Account != nil && len(r.Account.First) > 0 && r.Verdict == check.Failed:
+		facts.Account = r.Account
+		return &Story{story.Tell(facts), r.sumUp(totals)}
+	case r.Overlap != nil && r.Overlap.End.Event == "refusal" && r.Lease && r.Verdict == check.Passed:
+		return &Story{story.Tell(facts), "Nothing was oversold: " + totals}
 	}
-	return &explanation{Lines: story.Tell(facts), Sum: sum}
+	return nil
 }
 
 // sumUp sets what the trace explains against what the ledger counts.
-func sumUp(account *trace.Account, oversold int64, totals string) string {
-	text := fmt.Sprintf("In all, %s put on sale again after being sold", story.Units(account.PutBack, "was", "were"))
-	if account.Unsold > 0 {
-		text += fmt.Sprintf(", and %s of those found no second buyer", count(account.Unsold))
+func (r *run) sumUp(totals string) string {
+	text := "The stale writes on record put " + plural(r.Account.PutBack, "unit") + " on sale again"
+	if r.Account.Unsold > 0 {
+		text += ", and " + count(r.Account.Unsold) + " of those found no second buyer"
 	}
-	switch explained := account.PutBack - account.Unsold; {
-	case explained != oversold:
-		return text + fmt.Sprintf(". That makes %s, but the order rows show %s oversold: the trace does not explain the difference.", count(explained), count(oversold))
+	switch explained := r.Account.PutBack - r.Account.Unsold; {
+	case explained != r.Oversold:
+		return fmt.Sprintf("%s. That does not account for the %s oversold: %s", text, count(r.Oversold), totals)
 	case explained == 0:
 		return text + ". So nothing was oversold, but the stock is wrong by that much."
 	}
-	return text + fmt.Sprintf(". That accounts for the %s oversold: %s", count(oversold), totals)
+	return fmt.Sprintf("%s. That accounts for the %s oversold: %s", text, count(r.Oversold), totals)
+}
+
+// feature prefers a lease's oversell to a control's, and one that a single stale write explains.
+func feature(all runs) runs {
+	told := all.without(in(lab.ThroughputColumn)).where(func(r *run) bool { return r.Story() != nil })
+	oversold := told.where(func(r *run) bool { return r.Oversold > 0 && r.Account != nil })
+	if len(oversold) == 0 {
+		return nil
+	}
+	leases := oversold.where(isLease)
+	broken := slices.Concat(leases.where(func(r *run) bool { return r.Account.Writes == 1 }), leases, oversold)[0]
+	twins := told.where(func(r *run) bool {
+		return r.Fencing && r.Scenario == broken.Scenario && r.Name() == broken.Name() && r.Renew == broken.Renew
+	})
+	if len(twins) == 0 || broken.Fencing {
+		return runs{broken}
+	}
+	return runs{broken, twins[0]}
 }

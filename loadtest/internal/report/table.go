@@ -1,208 +1,208 @@
 package report
 
 import (
-	"cmp"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
-	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 )
 
-// An overview is what the terminal, results.md and the top of report.html all show.
-type overview struct {
-	// Table has a row for each strategy, and Grid one for each scenario that the table has no column for. Either may have none.
-	Table, Grid table
-	Findings    []string
-	Notes       []note
+// A measure is a column of the table of results, with the runs that it is drawn from.
+type measure struct {
+	title   []string
+	runs    runs
+	cell    func(ofStrategy runs) Cell
+	caption Fact
 }
 
-func (r Results) overview(cards []*card) overview {
-	return overview{Table: r.table(cards), Grid: gridOf(cards), Findings: r.Findings(), Notes: r.notes()}
-}
-
-type table struct {
-	Columns []column
-	Rows    []row
-	// Key explains the words and marks that this table uses, and no others.
-	Key []Fact
-}
-
-type column struct {
-	// Lines are the title, broken where a narrow column needs it.
-	Lines []string
-	// Words says that it has no figures, and so is aligned left.
-	Words bool
-}
-
-// Title is the column's title on one line.
-func (c column) Title() string { return strings.Join(c.Lines, " ") }
-
-// A row has a cell for each column. The first names it.
-type row []cell
-
-// A cell has one figure, or two: with fencing off and on.
-type cell []figure
-
-func (c cell) String() string {
-	texts := make([]string, len(c))
-	for i, f := range c {
-		texts[i] = f.Text
+// tableOf has the rows and columns for which there are runs.
+func tableOf(all runs) (t Table) {
+	all = all.without(in(""))
+	if len(all) == 0 {
+		return t
 	}
-	return strings.Join(texts, " / ")
-}
+	measures := slices.Concat(safetyMeasures(all), speedMeasures(all))
+	measures = slices.DeleteFunc(measures, func(m measure) bool { return len(m.runs) == 0 })
+	lock := func(r *run) string { return valueOf(r.from.Locks, r.Strategy) }
+	hasLocks := all.any(func(r *run) bool { return lock(r) != "" })
 
-type figure struct {
-	Text string
-	// Run is the worst of the runs behind the figure, or nil if there is none.
-	Run *card
-	// Verdict is that run's, if the figure is about safety.
-	Verdict check.Verdict
-	// ID is set on the figure that those runs lead back to.
-	ID string
-}
-
-func words(text string) cell { return cell{{Text: text}} }
-
-const (
-	notRun     = "not run"
-	unexpected = "!"
-	unproven   = "?"
-)
-
-// figureOf sums up some runs. text gets the worst, and is not asked if none came to a verdict.
-func figureOf(cards []*card, text func(worst *card) string) figure {
-	if len(cards) == 0 {
-		return figure{Text: notRun}
-	}
-	f := figure{Run: worstCard(cards)}
-	switch f.Run.Verdict {
-	case check.Skipped:
-		f.Text = "skipped"
-	case check.Inconclusive:
-		f.Text = unproven
-	default:
-		f.Text = text(f.Run)
-	}
-	if f.Run.Surprise() {
-		f.Text += unexpected
-	}
-	for _, c := range cards {
-		if c.Back == "" {
-			f.ID = "cell-" + f.Run.ID
-			c.Back = f.ID
-		}
-	}
-	return f
-}
-
-func oversold(cards []*card) figure {
-	f := figureOf(cards, func(worst *card) string {
-		switch {
-		case worst.Oversold > 0 || worst.Verdict == check.Passed:
-			return count(worst.Oversold)
-		case worst.LostOrders > 0:
-			return count(int64(worst.LostOrders)) + " lost"
-		}
-		return "0, failed"
-	})
-	if f.Run != nil {
-		f.Verdict = f.Run.Verdict
-	}
-	return f
-}
-
-// oversoldOffAndOn has two figures if the runs were made with fencing off as well as on.
-func oversoldOffAndOn(cards []*card) cell {
-	off, on := where(cards, func(c *card) bool { return unfenced(c.Run) }), where(cards, func(c *card) bool { return !unfenced(c.Run) })
-	if len(off) == 0 || len(on) == 0 || worstCard(cards).Verdict == check.Skipped {
-		return cell{oversold(cards)}
-	}
-	return cell{oversold(off), oversold(on)}
-}
-
-// A source is a column of the table of results, with the runs that it is drawn from.
-type source struct {
-	title []string
-	cards []*card
-	// cell gets those of the cards that are of its strategy, which may be none.
-	cell func(strategy string, cards []*card) cell
-}
-
-// table has the rows and columns for which there are runs.
-func (r Results) table(cards []*card) (t table) {
-	sources := slices.DeleteFunc(r.sources(cards), func(s source) bool { return len(s.cards) == 0 })
-	t.Columns = []column{{Lines: []string{"Strategy"}, Words: true}}
-	shown := where(cards, func(c *card) bool { return inTable(c.Scenario) })
-	strategies := runsOn(shown).distinct(func(run Run) string { return run.Strategy })
-	hasLocks := slices.ContainsFunc(strategies, func(name string) bool { return valueOf(r.Locks, name) != "" })
+	t.Columns = []Column{{Lines: []string{"Strategy"}, Words: true}}
 	if hasLocks {
-		t.Columns = append(t.Columns, column{Lines: []string{"Lock"}, Words: true})
+		t.Columns = append(t.Columns, Column{Lines: []string{"Lock"}, Words: true, Optional: true})
 	}
-	for _, s := range sources {
-		t.Columns = append(t.Columns, column{Lines: s.title})
+	for _, m := range measures {
+		t.Columns, t.Legend = append(t.Columns, Column{Lines: m.title}), append(t.Legend, m.caption)
 	}
-	for _, strategy := range r.inOrder(strategies) {
-		cells := row{words(strategy)}
-		if hasLocks {
-			cells = append(cells, words(valueOf(r.Locks, strategy)))
+	for _, ofSource := range all.groupBy(func(r *run) string { return r.from.Tag }) {
+		order := ofSource[0].from.Strategies
+		slices.SortStableFunc(ofSource, func(a, b *run) int { return indexOf(order, a.Strategy) - indexOf(order, b.Strategy) })
+		for _, own := range ofSource.groupBy((*run).Name) {
+			row := []Cell{words(own[0].Name())}
+			if hasLocks {
+				row = append(row, words(lock(own[0])))
+			}
+			for _, m := range measures {
+				row = append(row, m.cell(m.runs.where(func(r *run) bool { return r.Name() == own[0].Name() })))
+			}
+			t.Rows = append(t.Rows, row)
 		}
-		for _, s := range sources {
-			cells = append(cells, s.cell(strategy, where(s.cards, func(c *card) bool { return c.Strategy == strategy })))
-		}
-		t.Rows = append(t.Rows, cells)
 	}
-	t.Key = append(r.terms(), t.marks()...)
+	t.Legend = slices.Concat(t.Legend, traffic(all), t.marks())
 	return t
 }
 
-func inTable(scenario string) bool {
-	return slices.Contains([]string{"sale", "loadtest", "throughput", "pause"}, scenario)
-}
-
-// inOrder puts strategies in the order in which the results describe them, so that it does not depend on which ran first.
-func (r Results) inOrder(strategies []string) []string {
-	place := func(name string) int {
-		return slices.IndexFunc(r.Strategies, func(f Fact) bool { return f.Name == name })
+func safetyMeasures(all runs) []measure {
+	sales, frozen := all.where(in(lab.SaleColumn, lab.LoadTestColumn)), all.where(in(lab.FrozenColumn))
+	sale := measure{
+		title:   []string{"Oversold", "in a flash", "sale"},
+		runs:    sales,
+		cell:    func(own runs) Cell { return Cell{own.oversold()} },
+		caption: Fact{"Oversold", "units sold beyond the stock." + demand(sales)},
 	}
-	return slices.SortedStableFunc(slices.Values(strategies), func(a, b string) int { return cmp.Compare(place(a), place(b)) })
+
+	until := "while others sell."
+	soldMeanwhile := frozen.where(isJudged).distinct(func(r *run) string { return count(r.fault().SoldWhileFrozen) })
+	if len(soldMeanwhile) == 1 && soldMeanwhile[0] != "0" {
+		until = "until the others have sold " + soldMeanwhile[0] + " units."
+	}
+	freeze := measure{
+		title:   []string{"Oversold,", "frozen holder"},
+		runs:    frozen,
+		cell:    runs.oversoldOffAndOn,
+		caption: Fact{"Frozen holder", "one instance is paused between its read and its write, " + until},
+	}
+	if frozen.any(isLease) {
+		freeze.title = []string{"Oversold,", "frozen holder:", "fencing off/on"}
+		freeze.caption.Value += " A lease is a lock that expires. With fencing on, PostgreSQL refuses a write " +
+			"whose lease has passed to another. A single figure is of a strategy with no lease."
+	}
+
+	outage := func(r *run) float64 { return r.fault().Outage / 1000 }
+	stopped := frozen.without(isUnfenced).where(func(r *run) bool { return outage(r) > 0 })
+	return []measure{sale, freeze, {
+		title:   []string{"Freeze", "stopped", "sales"},
+		runs:    stopped,
+		cell:    func(own runs) Cell { return own.median(outage, func(s spread) string { return took(s.Median) }) },
+		caption: Fact{"Freeze stopped sales", "the longest time in which no buyer was served." + medians(stopped)},
+	}}
 }
 
-func valueOf(facts []Fact, name string) string {
-	if i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == name }); i >= 0 {
-		return facts[i].Value
+// demand states the size of the flash sale, if that was the same for all.
+func demand(sales runs) string {
+	sizes := sales.where(isJudged).distinct(func(r *run) string {
+		return fmt.Sprintf(" In the flash sale, %s came for %s.", plural(r.Requests.Total, "request"), plural(r.Stocked, "unit"))
+	})
+	if len(sizes) != 1 {
+		return ""
+	}
+	return sizes[0]
+}
+
+// timed picks the runs whose speed the table shows: load tests, and the first shape's runs with the usual fencing.
+func timed(all runs) runs {
+	throughput := all.where(in(lab.ThroughputColumn))
+	return append(all.where(in(lab.LoadTestColumn)), throughput.without(isUnfenced).where(func(r *run) bool {
+		return r.Shape == throughput.where(func(other *run) bool { return other.from == r.from })[0].Shape
+	})...)
+}
+
+func speedMeasures(all runs) []measure {
+	all = timed(all)
+	unbatched, batched := all.where(isUnbatched), all.without(isUnbatched)
+	// Latency is of the batched runs, where a strategy has any.
+	usual := all.without(func(r *run) bool {
+		return isUnbatched(r) && batched.any(func(other *run) bool { return other.Name() == r.Name() })
+	})
+	latency := "99 orders in 100 took no longer."
+	if len(unbatched) > 0 && len(batched) > 0 {
+		latency += " It is of the batched runs, where a strategy has them."
+	}
+	return []measure{{
+		title: []string{"Orders/s,", "a lock for", "each order"},
+		runs:  unbatched,
+		cell:  runs.throughput,
+		caption: Fact{"A lock for each order",
+			"unbatched, as in code that locks, reads and writes for each request." + medians(unbatched)},
+	}, {
+		title: []string{"Orders/s,", "batched"},
+		runs:  batched,
+		cell:  runs.throughput,
+		caption: Fact{"Batched",
+			"waiting orders share one lock and one write. That is shop's doing, not the lock's." + medians(batched)},
+	}, {
+		title:   []string{"p99"},
+		runs:    usual,
+		cell:    func(own runs) Cell { return own.median(p99, func(s spread) string { return millis(s.Median) }) },
+		caption: Fact{"p99", latency + medians(usual)},
+	}}
+}
+
+func (all runs) throughput() Cell {
+	return all.median(ordersPerS, func(s spread) string {
+		switch {
+		case all.any(func(r *run) bool { return r.KeptUp != nil && !*r.KeptUp }):
+			return rate(s.Median) + " behind"
+		case all.any(hasRate):
+			return rate(s.Median) + " kept up"
+		case s.Runs > 1 && s.Median > 0:
+			return fmt.Sprintf("%s ±%.0f%%", rate(s.Median), math.Ceil(100*s.margin/s.Median))
+		}
+		return rate(s.Median)
+	})
+}
+
+func hasRate(r *run) bool { return r.KeptUp != nil }
+
+// medians says that a column's figures are medians, if any is.
+func medians(all runs) string {
+	most := 0
+	for _, own := range all.where(isJudged).groupBy((*run).Name) {
+		most = max(most, len(own))
+	}
+	if most < 2 {
+		return ""
+	}
+	return fmt.Sprintf(" Median of %d runs.", most)
+}
+
+// traffic says what the timed runs were sent, and explains what follows their rates.
+func traffic(all runs) (legend []Fact) {
+	all = timed(all)
+	for _, alike := range all.groupBy((*run).workload) {
+		name := "Traffic"
+		if len(alike) < len(all) {
+			name += strings.Join(alike.distinct(func(r *run) string { return r.from.Tag }), "")
+		}
+		if text := alike[0].workload(); text != "" {
+			legend = append(legend, Fact{name, text + "."})
+		}
+	}
+	if all.any(hasRate) {
+		text := fmt.Sprintf("whether every run sold at least %.0f%% of the offered rate.", 100*lab.KeepingUp)
+		return append(legend, Fact{"Kept up, behind", text})
+	}
+	if medians(all.where(isUnbatched))+medians(all.without(isUnbatched)) != "" {
+		legend = append(legend, Fact{"±", "covers four runs in five."})
+	}
+	return legend
+}
+
+// workload is empty if the results do not record it.
+func (r *run) workload() string {
+	for _, w := range r.from.Workloads {
+		if w.Shape.Name == r.Shape {
+			return w.String()
+		}
 	}
 	return ""
 }
 
-func (r Results) sources(cards []*card) []source {
-	of := func(keep func(Run) bool) []*card { return where(cards, func(c *card) bool { return keep(c.Run) }) }
-	shape := r.firstShape()
-	timed, unbatched := of(r.isTimed(shape)), of(r.isUnbatched(shape))
-	noisy := estimates(runsOn(unbatched), ordersPerS)
-	median := func(measure func(Run) float64, format func(float64) string) func(string, []*card) cell {
-		return func(_ string, cards []*card) cell {
-			return cell{figureOf(cards, func(*card) string { return format(spreadOf(runsOn(cards).where(judged), measure).Median) })}
-		}
+// fault is zero if the run had none.
+func (r *run) fault() lab.Fault {
+	if r.Fault == nil {
+		return lab.Fault{}
 	}
-	return []source{
-		{[]string{"Oversold", "in a flash", "sale"}, of(isSale), func(_ string, cards []*card) cell { return cell{oversold(cards)} }},
-		{[]string{"Oversold with a", "frozen holder:", "fencing off / on"}, of(isFreeze), func(strategy string, cards []*card) cell {
-			if len(cards) == 0 && len(of(func(run Run) bool { return run.Strategy == strategy && isSale(run) && run.Oversold > 0 })) > 0 {
-				return words(notRun + " (unsafe)")
-			}
-			c := oversoldOffAndOn(cards)
-			if run := c[0].Run; run != nil && judged(run.Run) && !run.Lease {
-				c[0].Text += " (no lease)"
-			}
-			return c
-		}},
-		{[]string{"Orders/s"}, timed, median(ordersPerS, rate)},
-		{[]string{"p99"}, timed, median(tailLatency, millis)},
-		{[]string{"Orders/s,", "one order", "a lock"}, unbatched, func(strategy string, cards []*card) cell {
-			if strategy == "none" {
-				return words("never batches")
-			}
-			return cell{figureOf(cards, func(*card) string { return noisy[strategy].String() })}
-		}},
-	}
+	return *r.Fault
 }

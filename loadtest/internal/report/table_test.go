@@ -1,7 +1,6 @@
 package report_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -10,110 +9,161 @@ import (
 	"testing"
 
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/report"
 	"shop/loadtest/stack/stacktest"
 )
 
-// lastRelease reads what d8e03f2 wrote for:
+// today has results in today's form. They do not pass through Read, so a change of form must make them anew:
 //
-//	shop demo --strategies none,redis,pg-row --stock 50 --duration 300ms --scenarios sale,throughput,pause,crash
-func lastRelease(t *testing.T) report.Results {
+//	shop demo --strategies none,local,redis,pg-row,atomic --stock 50 --buyers 500 --duration 300ms \
+//	  --scenarios sale,throughput,pause,crash,db-failover-lagging
+func today(t *testing.T) (results report.Results) {
 	t.Helper()
-	return stacktest.Must(report.Read(unpack(t, "results-d8e03f2.json.gz")))(t)
+	file := stacktest.Must(os.Open(unpack(t, "today.json.gz")))(t)
+	defer file.Close()
+	decoder := json.NewDecoder(file)
+	decoder.DisallowUnknownFields()
+	stacktest.Check(t, decoder.Decode(&results))
+	return results
+}
+
+// only keeps what a demo of one strategy and some scenarios would have.
+func only(r report.Results, strategy string, scenarios ...string) report.Results {
+	r.Runs = slices.DeleteFunc(r.Runs, func(run lab.Result) bool {
+		return run.Strategy != strategy || !slices.Contains(scenarios, run.Scenario)
+	})
+	r.Scenarios = slices.DeleteFunc(r.Scenarios, func(s lab.Description) bool { return !slices.Contains(scenarios, s.Name) })
+	r.Strategies = slices.DeleteFunc(r.Strategies, func(f report.Fact) bool { return f.Name != strategy })
+	return r
 }
 
 // printed has single spaces between words, whatever the layout.
-func printed(results report.Results) string {
+func printed(results ...report.Results) string {
 	var out strings.Builder
-	results.Print(&out, false)
+	report.Draw(results...).Print(&out, false)
 	return strings.Join(strings.Fields(out.String()), " ")
 }
 
-func says(t *testing.T, text string, parts ...string) {
+func saved(t *testing.T, results ...report.Results) (markdown, page string) {
 	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
+	dir := t.TempDir()
+	stacktest.Check(t, report.Draw(results...).Save(filepath.Join(dir, "html"), filepath.Join(dir, "md")))
+	read := func(name string) string { return string(stacktest.Must(os.ReadFile(filepath.Join(dir, name)))(t)) }
+	return read("md"), read("html")
+}
+
+// loadTest is a load test that passed.
+func loadTest(strategy string, perSecond float64) report.Results {
+	return report.Results{
+		Scenarios: []lab.Description{{Name: "loadtest", Column: lab.LoadTestColumn}},
+		Runs: []lab.Result{{
+			Case:    lab.Case{Scenario: "loadtest", Strategy: strategy, BatchMax: 512, Expected: check.Passed},
+			Verdict: check.Passed, OrdersPerS: perSecond, P99: 20, Timeline: []lab.Point{{}},
+		}},
 	}
 }
 
-func omits(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q should not be in:\n%s", part, text)
+func TestThroughputIsUnbatchedFirstAndAFailedRunIsMarked(t *testing.T) {
+	results, rates := today(t), []float64{90, 100, 104, 95, 400}
+	for i := range results.Runs {
+		run := &results.Runs[i]
+		run.OrdersPerS, run.P99 = 5000, 70
+		if run.Strategy == "redis" && run.BatchMax == 1 {
+			run.OrdersPerS, run.P99, rates = rates[0], 9, rates[1:]
+		}
+		if run.Fault != nil {
+			run.Fault.Outage = 2100
 		}
 	}
+	markdown, _ := saved(t, results)
+	says(t, markdown,
+		"| Freeze stopped sales | Orders/s, a lock for each order | Orders/s, batched | p99 |",
+		"| 100 / 0 | 2.1 s | 100 ±10% | 5,000 | 70 ms |",
+		`| - | - | 5,000\* | - | 70 ms\* |`,
+		"from a run that failed", "until the others have sold 100 units", "Median of 5 runs", "7-choosing.md")
 }
 
-func TestReleasedResultsOpenWhole(t *testing.T) {
-	for path, cells := range map[string][]string{
-		"testdata/results-54d1638.json":      {"| redis | 109 / 0 | 653 | 667 ms | 98 |"},
-		unpack(t, "first-release.json.gz"):   {"| redlock | 0 | 109 / 0 |", "| slow, no watchdog |"},
-		unpack(t, "results-d8e03f2.json.gz"): {"| pg-row | 0 | 0 (no lease) |", "| crash | 0 / 0 | 0 |", "on the workload store", "up to 500 buyers want 50 units"},
-	} {
-		decoder := json.NewDecoder(bytes.NewReader(stacktest.Must(os.ReadFile(path))(t)))
-		decoder.DisallowUnknownFields()
-		stacktest.Check(t, decoder.Decode(new(report.Results)))
-		results, dir := stacktest.Must(report.Read(path))(t), t.TempDir()
-		equal(t, "surprises", results.Surprises(), 0)
-		stacktest.Check(t, results.Write(dir))
-		markdown := string(stacktest.Must(os.ReadFile(filepath.Join(dir, "results.md")))(t))
-		says(t, markdown, cells...)
-		// These runs recorded neither their locks' recipes nor what was sold in the freeze, and measured no noise.
-		omits(t, markdown, "| Lock |", "exactly as many", "±")
+func TestEachCellSaysWhetherItKeptUp(t *testing.T) {
+	results := only(today(t), "redis", "throughput")
+	for i := range results.Runs {
+		run := &results.Runs[i]
+		run.OrdersPerS, run.KeptUp = 500, new(true)
+		if run.BatchMax == 1 {
+			run.OrdersPerS, run.KeptUp = 37, new(false)
+		}
 	}
+	says(t, printed(results), "37 behind 500 kept up", "95% of the offered rate")
 }
 
 func TestTableHasOnlyTheColumnsThatRan(t *testing.T) {
-	results := lastRelease(t)
-	results.Advice, results.FenceCosts = nil, nil
-	results.Runs = slices.DeleteFunc(results.Runs, func(run report.Run) bool { return run.Scenario != "sale" || run.Strategy != "redis" })
-	says(t, printed(results), "flash Strategy sale", "redis 0 Oversold:", "nothing was oversold")
-	omits(t, printed(results), "frozen", "Orders/s", "pg-row", "Choose")
+	text := printed(only(today(t), "redis", "sale"))
+	says(t, text, "flash Strategy Lock sale", "redis SET NX PX 0 Oversold:")
+	omits(t, text, "rozen", "Orders/s", "pg-row")
+}
+
+func TestARunThatCouldNotOversellSaysSo(t *testing.T) {
+	demo, load := only(today(t), "redis", "sale"), loadTest("redis", 50)
+	for _, results := range []report.Results{demo, load} {
+		for i := range results.Runs {
+			results.Runs[i].CouldNotOversell = "it had one instance"
+		}
+		_, page := saved(t, results)
+		says(t, printed(results), " (0) ", "(0): it could not have oversold", "it had one instance")
+		says(t, page, `class="figure">(0)<`, "It had one instance.")
+		omits(t, page, "figure cell passed", "oversold <b>0")
+	}
+}
+
+func TestWhatEndedAFrozenTransactionIsToldOnlyIfSeen(t *testing.T) {
+	const instance, timeout = "another instance ended", "PostgreSQL ended the frozen transaction"
+	ended := func(sessions *int64) string {
+		results := only(today(t), "pg-row", "pause")
+		equal(t, "the lab counted", results.Runs[0].Fault.EndedSessions != nil, true)
+		results.Runs[0].Fault.EndedSessions = sessions
+		return printed(results)
+	}
+	says(t, ended(new(int64(0))), timeout)
+	says(t, ended(new(int64(1))), instance)
+	omits(t, ended(new(int64(1))), timeout)
+	omits(t, ended(nil), timeout, instance)
+	omits(t, printed(only(today(t), "atomic", "pause")), timeout, instance)
+}
+
+func TestLostOrdersAreNotShownAsASaleThatWentWell(t *testing.T) {
+	results := only(today(t), "redis", "db-failover-lagging")
+	run := &results.Runs[0]
+	run.Stocked, run.Sold, run.Promised, run.LostOrders, run.Requests = 600, 600, 620, 20, lab.Requests{Granted: 620}
+	_, page := saved(t, results)
+	says(t, printed(results), "20 lost", "620 buyers were promised 600 units")
+	says(t, page, "<b>620 buyers were promised 600 units")
+	omits(t, page, "oversold <b>0")
+}
+
+func TestAComparisonKeepsItsResultsApart(t *testing.T) {
+	first := loadTest("redis", 100)
+	first.Path, first.Command = "a/results.json", "shop loadtest --buyers 7"
+	says(t, printed(first, loadTest("etcd", 200), loadTest("redis", 300)),
+		"redis [1] 0 100 20 ms etcd [2] 0 200 20 ms redis [3] 0 300 20 ms", "[1] a/results.json: shop loadtest --buyers 7")
 }
 
 func TestWhatWentWrongIsPlainWithoutVerbose(t *testing.T) {
-	results := lastRelease(t)
+	results := today(t)
 	for i := range results.Runs {
 		switch run := &results.Runs[i]; {
 		case run.Scenario == "pause" && run.Strategy == "redis" && run.Fencing:
-			run.Verdict, run.Oversold, run.Violations = check.Failed, 7, []check.Violation{{Invariant: check.NoOversell, Detail: "7 too many"}}
-		case run.Scenario == "throughput" && run.Shape == "store" && run.Strategy == "redis": // a run that has no cell
+			run.Verdict, run.Oversold = check.Failed, 7
+			run.Violations = []check.Violation{{Invariant: check.NoOversell, Detail: "7 too many"}}
+		case run.Scenario == "throughput" && run.Strategy == "redis":
 			run.Verdict, run.Note = check.Inconclusive, "a | <b>"
 		case run.Scenario == "sale" && run.Strategy == "none": // as with stock left over
 			run.Oversold = 0
 		case run.Scenario == "sale" && run.Strategy == "pg-row":
-			*run = report.Run{Case: run.Case, Verdict: check.Skipped, Note: "no server"}
+			*run = lab.Result{Case: run.Case, Verdict: check.Skipped, Note: "no server"}
 		}
 	}
-	says(t, printed(results), "/ 7!", "none 0, failed", "pg-row skipped", "2 of 19 runs did not go as expected", "redis oversold 7 units, which must not happen",
-		"pause (redis): failed, but was expected to pass: 7 too many", "throughput (redis): inconclusive", "Skipped, sale (pg-row): no server")
-	omits(t, printed(results), "no lease oversold")
-	path := filepath.Join(t.TempDir(), "results.md")
-	stacktest.Check(t, results.WriteMarkdown(path))
-	says(t, string(stacktest.Must(os.ReadFile(path))(t)), `A \| \<b>`)
-}
-
-func TestNoiseComesFromTheRuns(t *testing.T) {
-	unbatched := func(strategy string, rates ...float64) []report.Run {
-		runs := timed(strategy, 5000, 1)
-		for _, rate := range rates {
-			run := timed(strategy, rate, 1)[0]
-			run.BatchMax = 1
-			runs = append(runs, run)
-		}
-		return runs
-	}
-	quiet := conclude(0, unbatched("pg-row", 792, 800, 808), unbatched("redis", 990, 1000, 1010), unbatched("etcd", 495, 500, 505))
-	says(t, printed(quiet), "1,000 ±1%", "redis > pg-row > etcd. Every gap is beyond the noise", "Choose redis")
-
-	// The medians are the same. The runs of etcd agree by chance, and it is given the noise of the others.
-	busy := conclude(0, unbatched("pg-row", 680, 800, 810), unbatched("redis", 990, 1000, 1150), unbatched("etcd", 500, 500, 500))
-	says(t, printed(busy), "1,000 ±15%", "500 ±15%", "redis ≈ pg-row > etcd", "Choose pg-row: it is the simplest of the 2")
-
-	// Each is within the noise of its neighbour, but the last is not of the first.
-	chain := conclude(0, unbatched("pg-row", 850, 1000, 1150), unbatched("redis", 680, 800, 920), unbatched("etcd", 544, 640, 736))
-	says(t, printed(chain), "pg-row ≈ redis > etcd")
+	says(t, printed(results), "7!", "?!", "no check 0, failed", "UPDATE skipped", "Skipped, sale (pg-row): no server",
+		"pause (redis): failed, but was expected to pass: 7 too many", "throughput (redis): inconclusive")
+	markdown, _ := saved(t, results)
+	says(t, markdown, `A \| \<b>`)
 }

@@ -9,6 +9,7 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
 )
 
 const (
@@ -19,43 +20,32 @@ const (
 
 var bold = lipgloss.NewStyle().Bold(true)
 
-// wrap indents all lines but the first. It hides hyphens from lipgloss, which would break a flag or a strategy's name at them.
+// wrap indents all lines but the first. It hides hyphens from lipgloss, which would break a flag or a name at them.
 func wrap(text string) string {
 	const nonBreaking, indent = "\u2011", "  "
 	lines := lipgloss.Wrap(strings.ReplaceAll(text, "-", nonBreaking), textWidth-len(indent), "")
 	return strings.NewReplacer(nonBreaking, "-", "\n", "\n"+indent).Replace(lines) + "\n"
 }
 
-// Print writes the overview, after every run if verbose. Colour is dropped if w is no terminal.
-func (r Results) Print(w io.Writer, verbose bool) {
+// Print writes the tables and notes, after every run if verbose. Colour is dropped if w is no terminal.
+func (d Drawing) Print(w io.Writer, verbose bool) {
 	var parts []string
 	if verbose {
-		parts = r.everyRun()
+		parts = d.everyRun()
 	}
-	v := r.overview(r.cards())
-	var key, findings, gridKey []string
-	for _, term := range v.Table.Key {
-		key = append(key, wrap(bold.Render(term.Name+":")+" "+term.Value))
-	}
-	for _, finding := range v.Findings {
-		findings = append(findings, wrap("• "+finding))
-	}
-	grid := v.Grid.draw()
-	for _, term := range v.Grid.Key {
-		gridKey = append(gridKey, bold.Render(term.Name+":")+" "+term.Value)
-	}
-	if gridKey != nil {
-		grid += wrap(strings.Join(gridKey, "  "))
-	}
-	parts = append(parts, v.Table.draw(), strings.Join(key, ""), strings.Join(findings, ""), grid, r.smallPrint(v.Notes, verbose))
-	_, _ = lipgloss.Fprint(w, "\n"+strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n"))
+	parts = append(parts, d.Table.text(), d.Grid.text(), d.notes(verbose), d.smallPrint(verbose))
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	_, _ = lipgloss.Fprint(w, "\n"+strings.Join(parts, "\n"))
 }
 
-func (r Results) smallPrint(notes []note, verbose bool) string {
+func (d Drawing) notes(verbose bool) string {
 	var out strings.Builder
-	for i, n := range notes {
+	for _, headline := range d.Headlines {
+		out.WriteString(wrap(headline))
+	}
+	for i, n := range d.Notes {
 		if i == mostNotes && !verbose {
-			fmt.Fprintf(&out, "And %s, which --verbose and the report show.\n", plural(len(notes)-i, "more note"))
+			fmt.Fprintf(&out, "And %s, which --verbose and the report show.\n", plural(len(d.Notes)-i, "more note"))
 			break
 		}
 		if !n.Alarm {
@@ -69,68 +59,85 @@ func (r Results) smallPrint(notes []note, verbose bool) string {
 		}
 		fmt.Fprintf(&out, "%s\n  %s\n", bold.Foreground(lipgloss.Red).Render(n.Of+":"), cause)
 	}
-	if i := slices.IndexFunc(r.Scenarios, func(s Scenario) bool { return s.Name == "loadtest" }); i >= 0 && !verbose {
-		out.WriteString(wrap(r.Scenarios[i].About))
-	}
-	if len(r.RoundTrips) > 0 {
-		out.WriteString(wrap("Round trips, as measured: " + r.DescribeRoundTrips() + "."))
-	}
-	for _, warning := range r.Warnings {
-		out.WriteString(wrap("Warning: " + warning))
-	}
 	return out.String()
 }
 
-// DescribeRoundTrips lists them in a phrase.
-func (r Results) DescribeRoundTrips() string {
-	var parts []string
-	for _, trip := range r.RoundTrips {
-		parts = append(parts, fmt.Sprintf("%.2f ms to %s", trip.Millis, trip.Server))
+func (d Drawing) smallPrint(verbose bool) string {
+	var out strings.Builder
+	for _, s := range d.Sources {
+		if s.Tag != "" {
+			out.WriteString(wrap(fmt.Sprintf("%s %s: %s", strings.TrimSpace(s.Tag), s.Path, s.Command)))
+		} else if len(s.Scenarios) == 1 && s.Scenarios[0].Column == lab.LoadTestColumn && !verbose {
+			out.WriteString(wrap(s.Scenarios[0].About))
+		}
+		if s.Tag == "" && len(s.RoundTrips) > 0 {
+			out.WriteString(wrap("Round trips, as measured: " + s.DescribeRoundTrips() + "."))
+		}
+		for _, warning := range s.Warnings {
+			out.WriteString(wrap("Warning" + s.Tag + ": " + warning))
+		}
 	}
-	return strings.Join(parts, ", ")
+	return out.String() + wrap(d.Learn())
 }
 
-// draw sets the table with room to breathe, or tightly if it would then be too wide.
-func (t table) draw() string {
+// text is the table and its legend. A table that would be too wide is set tightly, or loses its optional columns.
+func (t Table) text() string {
 	if len(t.Rows) == 0 {
 		return ""
 	}
-	if roomy := t.drawWith("  ", " / "); lipgloss.Width(roomy) <= textWidth {
-		return roomy
+	text := t.set("  ", " / ", true)
+	for _, narrower := range []string{t.set(" ", "/", true), t.set("  ", " / ", false), t.set(" ", "/", false)} {
+		if lipgloss.Width(text) > textWidth {
+			text = narrower
+		}
 	}
-	return t.drawWith(" ", "/")
+	if len(t.Legend) > 0 {
+		text += "\n"
+	}
+	for _, term := range t.Legend {
+		text += wrap(bold.Render(term.Name+":") + " " + term.Value)
+	}
+	return text
 }
 
-func (t table) drawWith(gap, slash string) string {
+func (t Table) set(gap, slash string, optional bool) string {
 	height := 0
 	for _, c := range t.Columns {
 		height = max(height, len(c.Lines))
 	}
 	var blocks []string
 	for i, c := range t.Columns {
+		if c.Optional && !optional {
+			continue
+		}
 		lines := make([]string, height-len(c.Lines))
 		for _, line := range c.Lines {
 			lines = append(lines, bold.Render(line))
 		}
-		for _, cells := range t.Rows {
+		for _, row := range t.Rows {
 			var figures []string
-			for _, f := range cells[i] {
+			for _, f := range row[i] {
 				figures = append(figures, f.style().Render(f.Text))
 			}
 			lines = append(lines, strings.Join(figures, slash))
 		}
-		blocks = append(blocks, gap, lipgloss.JoinVertical(map[bool]lipgloss.Position{true: lipgloss.Left, false: lipgloss.Right}[c.Words], lines...))
+		align := lipgloss.Right
+		if c.Words {
+			align = lipgloss.Left
+		}
+		blocks = append(blocks, gap, lipgloss.JoinVertical(align, lines...))
 	}
 	whole := lipgloss.JoinHorizontal(lipgloss.Top, blocks[1:]...)
-	return strings.Join(slices.Insert(strings.Split(whole, "\n"), height, strings.Repeat("─", lipgloss.Width(whole))), "\n") + "\n"
+	rule := strings.Repeat("─", lipgloss.Width(whole))
+	return strings.Join(slices.Insert(strings.Split(whole, "\n"), height, rule), "\n") + "\n"
 }
 
-func (f figure) style() lipgloss.Style {
-	style := lipgloss.NewStyle().Bold(f.Run != nil && f.Run.Surprise())
+func (f Figure) style() lipgloss.Style {
+	style := lipgloss.NewStyle().Bold(f.Surprise)
 	switch {
 	case f.Verdict == check.Failed:
 		return style.Foreground(lipgloss.Red)
-	case f.Run != nil && (f.Run.Surprise() || !judged(f.Run.Run)):
+	case f.Surprise:
 		return style.Foreground(lipgloss.Yellow)
 	case f.Verdict == check.Passed:
 		return style.Foreground(lipgloss.Green)

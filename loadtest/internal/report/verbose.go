@@ -8,73 +8,78 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// everyRun is what --verbose adds: a table of each scenario's runs, and the advice in full.
-func (r Results) everyRun() (parts []string) {
+// everyRun is what --verbose adds: a table of each scenario's runs, and the story of one oversell.
+func (d Drawing) everyRun() (parts []string) {
 	var invariants []string
-	for _, p := range check.Invariants {
-		invariants = append(invariants, fmt.Sprint(p.Number(), " ", p))
+	for _, i := range check.Invariants {
+		invariants = append(invariants, fmt.Sprint(i.Number(), " ", i))
 	}
-	parts = append(parts, wrap("The invariants: "+strings.Join(invariants, "; ")+". A run passed if it broke none of those that it could check. "+
-		"Fenced counts what the fencing check refused. Outage is the longest time in which no buyer was served."))
-	for _, s := range r.sections(r.cards()) {
-		parts = append(parts, wrap(strings.TrimSpace(bold.Render(s.Name)+": "+s.About+" "+s.Bounds))+runTable(s.Cards).draw())
+	legend := "The invariants: " + strings.Join(invariants, "; ") + ". A run passed if it broke none of those " +
+		"that it could check. Outage is the longest time in which no buyer was served."
+	if d.HasLease {
+		legend += " Fenced counts what the fencing check refused."
 	}
-	for _, advice := range r.Advice {
-		parts = append(parts, wrap(bold.Render("Advice for "+advice.Shape+", from these runs alone.")+" "+advice.Text))
+	parts = append(parts, wrap(legend))
+	for _, s := range d.Sections {
+		about := strings.TrimSpace(bold.Render(s.Name+s.Tag) + ": " + s.About + " " + s.Bounds)
+		parts = append(parts, wrap(about)+runTable(slices.Concat(s.Cases...)).text())
+	}
+	for _, r := range d.Featured {
+		told := r.Story()
+		parts = append(parts, wrap(fmt.Sprintf("%s: %s %s", bold.Render(r.Scenario+", "+r.Title), told.Lines, told.Sum)))
 	}
 	return parts
 }
 
+// details are the columns of a table of runs. A run with nothing to say in one gives "".
+var details = []struct {
+	title string
+	text  func(*run) string
+}{
+	{"Stocked", func(r *run) string { return count(r.Stocked) }},
+	{"Sold", func(r *run) string { return count(r.Sold) }},
+	{"Oversold", func(r *run) string { return count(r.Oversold) }},
+	{"Lost", func(r *run) string { return only(r.LostOrders > 0, count(r.LostOrders)) }},
+	// A rate over a trickle, a stall and a rush would say nothing of the lock.
+	{"Orders/s", func(r *run) string { return only(r.Fault == nil || r.OfferedPerS > 0, rate(r.OrdersPerS)) }},
+	{"p50", func(r *run) string { return millis(r.P50) }},
+	{"p99", func(r *run) string { return millis(r.P99) }},
+	{"Fenced", func(r *run) string { return only(r.Lease || r.Fenced > 0, count(r.Fenced)) }},
+	{"Other products", func(r *run) string { return anyMillis(r.fault().OthersLatency) }},
+	{"Outage", func(r *run) string { return anyMillis(r.fault().Outage) }},
+	{"Resumed in", func(r *run) string { return anyMillis(r.fault().Recovery) }},
+	{"Broke", func(r *run) string { return strings.Trim(fmt.Sprint(r.Broken), "[]") }},
+	{"Untested", func(r *run) string { return strings.Trim(fmt.Sprint(r.Unchecked), "[]") }},
+}
+
+func anyMillis(ms float64) string { return only(ms > 0, millis(ms)) }
+
+func only(applies bool, text string) string {
+	if !applies {
+		return ""
+	}
+	return text
+}
+
 // runTable leaves out the columns in which no run has anything.
-func runTable(cards []*card) (t table) {
-	titles := []string{"Run", "Stocked", "Sold", "Oversold", "Lost", "Orders/s", "p50", "p99", "Fenced", "Other products", "Outage", "Resumed in", "Broke", "Untested", "Verdict"}
-	var texts [][]string
-	for _, c := range cards {
-		figures := make([]string, len(titles)-2)
-		if c.Verdict != check.Skipped {
-			figures = runFigures(c.Run)
-		}
-		texts = append(texts, slices.Concat([]string{c.Title()}, figures, []string{Outcome(c.Run)}))
-	}
-	t.Rows = make([]row, len(cards))
-	for i, title := range titles {
-		if !slices.ContainsFunc(texts, func(of []string) bool { return of[i] != "" }) {
-			continue
-		}
-		last := i == len(titles)-1
-		t.Columns = append(t.Columns, column{Lines: []string{title}, Words: i == 0 || last})
-		for j, c := range cards {
-			f := figure{Text: texts[j][i]}
-			if last {
-				f.Run, f.Verdict = c, c.Verdict
+func runTable(all runs) Table {
+	t := Table{Rows: make([][]Cell, len(all))}
+	add := func(c Column, figure func(*run) Figure) {
+		if all.any(func(r *run) bool { return figure(r).Text != "" }) {
+			t.Columns = append(t.Columns, c)
+			for i, r := range all {
+				t.Rows[i] = append(t.Rows[i], Cell{figure(r)})
 			}
-			t.Rows[j] = append(t.Rows[j], cell{f})
 		}
 	}
+	add(Column{Lines: []string{"Run"}, Words: true}, func(r *run) Figure { return Figure{Text: r.Title} })
+	for _, detail := range details {
+		add(Column{Lines: strings.Fields(detail.title)}, func(r *run) Figure {
+			return Figure{Text: only(r.Verdict != check.Skipped, detail.text(r))}
+		})
+	}
+	add(Column{Lines: []string{"Verdict"}, Words: true}, func(r *run) Figure {
+		return Figure{Text: r.Outcome(), Verdict: r.Verdict, Surprise: r.Surprise()}
+	})
 	return t
 }
-
-func runFigures(run Run) []string {
-	var lost, speed, others, outage, resumed string
-	if run.LostOrders > 0 {
-		lost = count(int64(run.LostOrders))
-	}
-	if run.Fault == nil || run.OfferedPerS > 0 { // a rate over a trickle, a stall and a rush would say nothing of the lock
-		speed = rate(run.OrdersPerS)
-	}
-	if run.Fault != nil && run.Fault.Recovery > 0 {
-		resumed = millis(run.Fault.Recovery)
-	}
-	if run.Fault != nil && run.Fault.Outage > 0 {
-		outage = millis(run.Fault.Outage)
-	}
-	if run.Fault != nil && run.Fault.OthersLatency > 0 {
-		others = millis(run.Fault.OthersLatency)
-	}
-	return []string{
-		count(run.Stocked), count(run.Sold), count(run.Oversold), lost, speed, millis(run.P50), millis(run.P99), count(run.Fenced), others, outage, resumed,
-		numbers(run.Broken), numbers(run.Unchecked),
-	}
-}
-
-func numbers(invariants []int) string { return strings.Trim(fmt.Sprint(invariants), "[]") }

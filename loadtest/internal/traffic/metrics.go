@@ -58,9 +58,9 @@ type Counters struct {
 	Fallbacks     int64 `json:"fallbacks"`
 	LostLeases    int64 `json:"lost_leases"`
 	// EndedSessions counts the stalled database sessions that an instance ended.
-	EndedSessions int64 `json:"ended_sessions,omitempty"`
 	// Conflicts counts the batches that were decided again, as after a lost race under a strategy with no lock.
 	Conflicts int64 `json:"conflicts,omitempty"`
+	EndedSessions int64 `json:"-"`
 	// Expired counts orders, which may be of any product.
 	Expired int64 `json:"-"`
 }

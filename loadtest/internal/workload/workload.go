@@ -30,7 +30,7 @@ func (w Workload) AddedToBatch() time.Duration {
 
 // String describes the workload in a phrase.
 func (w Workload) String() string {
-	parts := []string{w.Shape.String(), "sent flat out"}
+	parts := []string{w.Shape.String(), "sent as fast as possible"}
 	if w.Rate > 0 {
 		parts[1] = english.Plural(w.Rate, "order", "") + " a second"
 	}

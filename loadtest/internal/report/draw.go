@@ -1,0 +1,185 @@
+// Package report draws results: on a terminal, as Markdown and as one page of HTML.
+//
+// Draw arranges them as plain values, which the three writers share. It works out medians and margins, and nothing
+// else: every other fact is the lab's, and every caption is fixed.
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+)
+
+// A Drawing is results, arranged for a reader.
+type Drawing struct {
+	Sources []*source
+	// Table has a row for each strategy, and Grid one for each scenario that has no column in it. Either may be empty.
+	Table, Grid Table
+	// Headlines sum up each load test, or a lone run.
+	Headlines []string
+	Notes     []Note
+	// Surprises counts the runs that did not go as expected.
+	Surprises int
+	// Featured is one oversell with its story, and the same case with fencing on if that was run.
+	Featured runs
+	Speeds   []speedChart
+	Sections []section
+	// HasLease says that the words lease and fencing are used, and need explaining.
+	HasLease bool
+}
+
+// A source is one of the results that are drawn. In a comparison, Tag follows each name to say whose it is.
+type source struct {
+	Results
+	Tag string
+}
+
+// A section is a scenario's runs, with the repeats of each case together.
+type section struct {
+	lab.Description
+	ID, Tag string
+	Cases   []runs
+}
+
+// A run is a result, with its place in the drawing.
+type run struct {
+	lab.Result
+	of   lab.Description
+	from *source
+	// ID names the run on the page, CaseID all the repeats of its case, and Back the figure that sums it up.
+	ID, CaseID, Back string
+	Title            string
+}
+
+// Draw arranges one set of results, or several as a comparison. Runs of different sets never share a figure.
+func Draw(results ...Results) Drawing {
+	var d Drawing
+	var all runs
+	for i, r := range results {
+		from := &source{Results: r}
+		if len(results) > 1 {
+			from.Tag = fmt.Sprintf(" [%d]", i+1)
+		}
+		d.Sources = append(d.Sources, from)
+		for _, scenario := range r.Scenarios {
+			s := sectionOf(from, scenario, i)
+			d.Sections, all = append(d.Sections, s), append(all, slices.Concat(s.Cases...)...)
+		}
+	}
+	d.Table, d.Grid, d.Speeds = tableOf(all), gridOf(all), speedCharts(all)
+	d.Notes, d.Featured = notesOn(all), feature(all)
+	d.Surprises = len(all.where((*run).Surprise))
+	d.HasLease = all.any(isLease)
+	for _, r := range all {
+		if r.of.Column == lab.LoadTestColumn || len(all) == 1 && judged(r.Result) {
+			d.Headlines = append(d.Headlines, r.headline())
+		}
+	}
+	return d
+}
+
+func sectionOf(from *source, scenario lab.Description, nthSource int) section {
+	s := section{Description: scenario, ID: scenario.Name, Tag: from.Tag}
+	if nthSource > 0 {
+		s.ID += fmt.Sprint("-in-", nthSource+1)
+	}
+	var own runs
+	for _, result := range from.Runs {
+		if result.Scenario == scenario.Name {
+			id := fmt.Sprintf("run-%s-%d", s.ID, len(own)+1)
+			own = append(own, &run{Result: result, of: scenario, from: from, ID: id})
+		}
+	}
+	for _, r := range own {
+		named := r.Case
+		if r.Lease && r.Fencing {
+			named.Strategy += ", fencing on"
+		}
+		r.Title = named.Label()
+		if own.any(func(other *run) bool { return other.Shape != r.Shape }) {
+			r.Title = r.Shape + ": " + r.Title
+		}
+	}
+	s.Cases = own.groupBy(func(r *run) string { return r.Title })
+	for _, repeats := range s.Cases {
+		for _, r := range repeats {
+			r.CaseID = "repeats-of-" + repeats[0].ID
+		}
+	}
+	if !own.any(func(r *run) bool { return r.checked(check.Recovers) || r.checked(check.KeepsSelling) }) {
+		s.Bounds = ""
+	}
+	return s
+}
+
+// Save writes the page and the Markdown.
+func (d Drawing) Save(page, markdown string) error {
+	html, err := d.html()
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(page, html, 0o644), os.WriteFile(markdown, d.markdown(), 0o644))
+}
+
+// judged reports whether the run came to a verdict, so that its figures mean something.
+func judged(r lab.Result) bool { return r.Verdict == check.Passed || r.Verdict == check.Failed }
+
+func (r *run) checked(i check.Invariant) bool { return !slices.Contains(r.Unchecked, i.Number()) }
+
+// Name is the run's row of the table.
+func (r *run) Name() string { return r.Strategy + r.from.Tag }
+
+func isLease(r *run) bool     { return r.Lease }
+func isUnfenced(r *run) bool  { return r.Lease && !r.Fencing }
+func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.NeverBatches }
+func isJudged(r *run) bool    { return judged(r.Result) }
+
+func in(columns ...lab.Column) func(*run) bool {
+	return func(r *run) bool { return slices.Contains(columns, r.of.Column) }
+}
+
+type runs []*run
+
+func (all runs) any(test func(*run) bool) bool { return slices.ContainsFunc(all, test) }
+
+func (all runs) without(test func(*run) bool) runs { return slices.DeleteFunc(slices.Clone(all), test) }
+
+func (all runs) where(test func(*run) bool) runs {
+	return all.without(func(r *run) bool { return !test(r) })
+}
+
+// groupBy keeps the order in which the values first appear.
+func (all runs) groupBy(value func(*run) string) (groups []runs) {
+	index := map[string]int{}
+	for _, r := range all {
+		i, seen := index[value(r)]
+		if !seen {
+			i, groups = len(groups), append(groups, nil)
+			index[value(r)] = i
+		}
+		groups[i] = append(groups[i], r)
+	}
+	return groups
+}
+
+func (all runs) distinct(value func(*run) string) (values []string) {
+	for _, group := range all.groupBy(value) {
+		values = append(values, value(group[0]))
+	}
+	return values
+}
+
+// Worst is the run that a reader most needs to see.
+func (all runs) Worst() *run {
+	rank := func(r *run) int {
+		return slices.Index([]bool{r.Surprise(), r.Verdict == check.Failed, isJudged(r), true}, true)
+	}
+	return slices.MinFunc(all, func(a, b *run) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(b.Oversold, a.Oversold))
+	})
+}
