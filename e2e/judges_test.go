@@ -182,7 +182,7 @@ func TestLoadtestHasUnknownOutcomesInItsHeadline(t *testing.T) {
 	d := deploy(t, nil)
 	a, b := d.serve(nil), d.serve(nil)
 	sale, _ := duringLoadtest(t, d, []*instance{a, b}, b.Kill)
-	_, headline, _ := strings.Cut(sale.words(), "• ")
+	_, headline, _ := strings.Cut(sale.words(), "The strategy ")
 	contains(t, headline, "an instance stopped answering", "got no answer that said whether the order was placed")
 }
 
