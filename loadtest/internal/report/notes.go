@@ -64,5 +64,5 @@ func endOfTransaction(r lab.Result) string {
 	if *f.EndedSessions > 0 {
 		return "another instance ended the frozen one's stalled database session"
 	}
-	return "PostgreSQL ended the frozen transaction, which had been idle for LOCK_TTL; no instance ended a session"
+	return "PostgreSQL ended the frozen transaction, which had been idle for LOCK_TTL; no instance reported ending it"
 }

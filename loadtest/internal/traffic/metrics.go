@@ -57,9 +57,9 @@ type Counters struct {
 	TokenResets   int64 `json:"token_resets"`
 	Fallbacks     int64 `json:"fallbacks"`
 	LostLeases    int64 `json:"lost_leases"`
-	// EndedSessions counts the stalled database sessions that an instance ended.
 	// Conflicts counts the batches that were decided again, as after a lost race under a strategy with no lock.
 	Conflicts int64 `json:"conflicts,omitempty"`
+	// EndedSessions counts the stalled database sessions that an instance ended.
 	EndedSessions int64 `json:"-"`
 	// Expired counts orders, which may be of any product.
 	Expired int64 `json:"-"`
