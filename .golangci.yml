@@ -42,6 +42,13 @@ linters:
           files: ["**/loadtest/**"]
           list-mode: lax
           deny: [{pkg: shop/internal/, desc: the load test imports none of the code that it judges}]
+        the-service-does-not-know-the-lab:
+          files:
+            - "**/cmd/shop/*.go"
+            - "!$test"
+            # These are the lab's commands, and what they share.
+            - "!**/cmd/shop/{call,demo,describe,loadtest,main,report,soak,up,workload}.go"
+          deny: [{pkg: shop/loadtest, desc: the lab learns of the service only by running it}]
         peers-stay-out-of-shop:
           files: ["!**/loadtest/bench/**"]
           deny: [{pkg: github.com/go-redsync}, {pkg: go.etcd.io/etcd/client/v3/concurrency}]

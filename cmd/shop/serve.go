@@ -51,7 +51,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	if c.TraceBarrier {
 		config.Barrier = engine.NewBarrier(os.Stdin, store.Trace)
 	}
-	if products.IsLease() {
+	if products.isLease() {
 		locker, err := c.locker(products, db, bool(c.LockRenew), store)
 		if err != nil {
 			return err
@@ -103,7 +103,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	defer importer.Close()
 
 	servers := []api.Server{{Name: "postgres", Ping: store.Background.CheckCommit}}
-	if products.IsLease() && products.server() != "postgres" {
+	if products.isLease() && products.server() != "postgres" {
 		servers = append(servers, api.Server{Name: products.server(), Ping: config.PingLock})
 	}
 	if leader.server() != "postgres" && leader.server() != products.server() {

@@ -14,7 +14,6 @@ import (
 
 	"shop/internal/api"
 	"shop/internal/postgres"
-	"shop/loadtest/cluster"
 )
 
 type databaseSetting struct {
@@ -86,12 +85,12 @@ var prefixPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 // check returns the strategies for products and for the election, or the first bad setting.
 func (s *settings) check() (products, leader strategy, err error) {
 	products, productsErr := findStrategy("LOCK_STRATEGY", s.LockStrategy, nil)
-	leader, leaderErr := findStrategy("LEADER_STRATEGY", s.LeaderStrategy, strategy.IsLease)
+	leader, leaderErr := findStrategy("LEADER_STRATEGY", s.LeaderStrategy, strategy.isLease)
 	host, port, addrErr := net.SplitHostPort(s.ListenAddr)
 	_, portErr := strconv.ParseUint(port, 10, 16)
 	const overselling = "can oversell; set ALLOW_OVERSELL=true if that is what you want to see"
 	return products, leader, cmp.Or(productsErr, leaderErr,
-		require(products.Kind != cluster.Control || bool(s.AllowOversell), "LOCK_STRATEGY="+products.Name, overselling),
+		require(products.Kind != controlKind || bool(s.AllowOversell), "LOCK_STRATEGY="+products.Name, overselling),
 		require(bool(s.Fencing || s.AllowOversell), "FENCING=false", overselling),
 		require(bool(s.LockRenew) || !products.Session, "LOCK_RENEW", "must be true with "+products.Name+", whose sessions have no fixed lease"),
 		require(s.LockTTL >= 100*time.Millisecond && s.LockTTL <= time.Hour, "LOCK_TTL", "must be from 100ms to 1h"),

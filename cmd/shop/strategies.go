@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"shop/internal/guard"
@@ -13,41 +13,73 @@ import (
 	"shop/internal/lock/redisfair"
 	"shop/internal/lock/redislock"
 	"shop/internal/postgres"
-	"shop/loadtest/cluster"
 )
 
-// strategies is the one list of them. The service, the lab, the benchmark and the tests all read it.
+// strategies is the one list of them. The lab, the benchmark and the tests get it as `shop strategies` prints it.
 // Each has its recipe in a few words, for the table of results, and then in a sentence.
 var strategies = []strategy{
-	unbatched(builtIn("none", cluster.Control, guard.Control, "no lock, no check", "No lock at all. It oversells.")),
-	builtIn("local", cluster.Control, guard.Control, "a mutex in each instance", "A mutex within each instance. It oversells with two of them."),
-	lease("redis", cluster.Redis, onRedis(redislock.New), "SET NX PX", "A lease on one Redis: a key for each product, taken with SET NX PX."),
-	lease("redis-fair", cluster.Redis, onRedis(redisfair.New), "a queue in Redis", "A lease on one Redis: a queue of waiters, first come, first served."),
-	lease("redlock", cluster.Redlock, (*lockServers).redlock, "SET NX PX on a majority of 5", "A lease taken with SET NX PX on a majority of five Redis servers."),
-	lease("etcd", cluster.Etcd, (*lockServers).etcd, "lowest revision", "A lease in etcd: each waiter has a key, and the lowest revision holds the lock."),
-	session(lease("zookeeper", cluster.ZooKeeper, (*lockServers).zookeeper, "ephemeral sequential nodes", "A lease in ZooKeeper: each waiter has an ephemeral sequential node, and the lowest holds the lock.")),
-	lease("pg-lease", "", (*lockServers).pgLease, "a unique row with an expiry", "A lease in PostgreSQL: a unique row for each product, with an expiry."),
-	builtIn("pg-row", cluster.Transaction, guard.Row, "SELECT FOR UPDATE", "PostgreSQL locks the product's row until the write commits."),
-	builtIn("pg-advisory", cluster.Transaction, guard.Advisory, "an advisory lock", "PostgreSQL holds an advisory lock on the SKU until the write commits."),
-	builtIn("atomic", cluster.Conditional, guard.Atomic, "no lock: conditional UPDATE", "No lock: the write subtracts where enough is left."),
-	builtIn("optimistic", cluster.Optimistic, guard.Optimistic, "no lock: version check", "No lock: it writes only where the version is unchanged, and otherwise tries again."),
+	unbatched(builtIn("none", controlKind, guard.Control, "no lock, no check",
+		"No lock at all. It oversells.")),
+	builtIn("local", controlKind, guard.Control, "a mutex in each instance",
+		"A mutex within each instance. It oversells with two of them."),
+	lease("redis", "Redis", onRedis(redislock.New), "SET NX PX",
+		"A lease on one Redis: a key for each product, taken with SET NX PX."),
+	lease("redis-fair", "Redis", onRedis(redisfair.New), "a queue in Redis",
+		"A lease on one Redis: a queue of waiters, first come, first served."),
+	lease("redlock", "Redlock", (*lockServers).redlock, "SET NX PX on a majority of 5",
+		"A lease taken with SET NX PX on a majority of five Redis servers."),
+	lease("etcd", "etcd", (*lockServers).etcd, "lowest revision",
+		"A lease in etcd: each waiter has a key, and the lowest revision holds the lock."),
+	session(lease("zookeeper", "ZooKeeper", (*lockServers).zookeeper, "ephemeral sequential nodes",
+		"A lease in ZooKeeper: each waiter has an ephemeral sequential node, and the lowest holds the lock.")),
+	lease("pg-lease", "", (*lockServers).pgLease, "a unique row with an expiry",
+		"A lease in PostgreSQL: a unique row for each product, with an expiry."),
+	builtIn("pg-row", transactionKind, guard.Row, "SELECT FOR UPDATE",
+		"PostgreSQL locks the product's row until the write commits."),
+	builtIn("pg-advisory", transactionKind, guard.Advisory, "an advisory lock",
+		"PostgreSQL holds an advisory lock on the SKU until the write commits."),
+	builtIn("atomic", conditionalKind, guard.Atomic, "no lock: conditional UPDATE",
+		"No lock: the write subtracts where enough is left."),
+	builtIn("optimistic", optimisticKind, guard.Optimistic, "no lock: version check",
+		"No lock: it writes only where the version is unchanged, and otherwise tries again."),
 }
 
-// A strategy has either a backend, if it is a lease, or a guard.
+// A strategyKind is a way of keeping writers apart.
+type strategyKind string
+
+const (
+	controlKind     strategyKind = "control" // it can oversell, to show that the load test can fail
+	conditionalKind strategyKind = "conditional"
+	optimisticKind  strategyKind = "optimistic"
+	transactionKind strategyKind = "transaction"
+	leaseKind       strategyKind = "lease"
+)
+
+// A strategy is a value of LOCK_STRATEGY. It has either a backend, if it is a lease, or a guard.
 type strategy struct {
-	cluster.Strategy
+	Name string       `json:"name"`
+	Kind strategyKind `json:"kind"`
+	// LockServer is empty if PostgreSQL is all that it needs.
+	LockServer string `json:"server"`
+	Recipe     string `json:"lock"`
+	About      string `json:"about"`
+	// Session says that the lock lasts as long as its client's session, so that the watchdog cannot be turned off.
+	Session bool `json:"session"`
+	// Unbatched serves each request alone, since batching would itself keep one instance's writers apart.
+	Unbatched bool `json:"unbatched"`
+
 	backend opener
 	guard   func() guard.Guard
 }
 
 type opener func(*lockServers, postgres.Database, lock.Config) (lock.Backend, error)
 
-func lease(name string, server cluster.Server, open opener, recipe, about string) strategy {
-	return strategy{Strategy: cluster.Strategy{Name: name, Kind: cluster.Lease, Server: server, Lock: recipe, About: about}, backend: open}
+func lease(name, lockServer string, open opener, recipe, about string) strategy {
+	return strategy{Name: name, Kind: leaseKind, LockServer: lockServer, Recipe: recipe, About: about, backend: open}
 }
 
-func builtIn(name string, kind cluster.Kind, newGuard func() guard.Guard, recipe, about string) strategy {
-	return strategy{Strategy: cluster.Strategy{Name: name, Kind: kind, Lock: recipe, About: about}, guard: newGuard}
+func builtIn(name string, kind strategyKind, newGuard func() guard.Guard, recipe, about string) strategy {
+	return strategy{Name: name, Kind: kind, Recipe: recipe, About: about, guard: newGuard}
 }
 
 func unbatched(s strategy) strategy {
@@ -60,8 +92,10 @@ func session(s strategy) strategy {
 	return s
 }
 
+func (s strategy) isLease() bool { return s.Kind == leaseKind }
+
 // server is where the strategy keeps its locks, as /readyz names it.
-func (s strategy) server() string { return cmp.Or(strings.ToLower(string(s.Server)), "postgres") }
+func (s strategy) server() string { return cmp.Or(strings.ToLower(s.LockServer), "postgres") }
 
 // strategyNames lists those that pass the filter, which may be nil.
 func strategyNames(filter func(strategy) bool) []string {
@@ -80,22 +114,12 @@ func findStrategy(setting, name string, filter func(strategy) bool) (strategy, e
 			return s, nil
 		}
 	}
-	return strategy{}, badSetting(setting, fmt.Sprintf("must be one of %s; not %q", strings.Join(strategyNames(filter), ", "), name))
+	accepted := strings.Join(strategyNames(filter), ", ")
+	return strategy{}, badSetting(setting, fmt.Sprintf("must be one of %s; not %q", accepted, name))
 }
 
-// describe is what the lab may know of some strategies.
-func describe(names []string) (described cluster.Strategies) {
-	for _, s := range strategies {
-		if slices.Contains(names, s.Name) {
-			described = append(described, s.Strategy)
-		}
-	}
-	return described
-}
-
-// strategiesCmd prints the list for the benchmark and the end-to-end tests, which are other programs.
 type strategiesCmd struct{}
 
-func (strategiesCmd) Run() error {
-	return json.NewEncoder(os.Stdout).Encode(describe(strategyNames(nil)))
-}
+func (strategiesCmd) Run() error { return printStrategies(os.Stdout) }
+
+func printStrategies(w io.Writer) error { return json.NewEncoder(w).Encode(strategies) }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"encoding/json"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,10 +22,25 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
+// The service and the lab each have their own types, so a field, kind or server that only one has would pass unnoticed.
+func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
+	described := describe(strategyNames(nil))
+	printed, understood := stacktest.Must(json.Marshal(strategies))(t), stacktest.Must(json.Marshal(described))(t)
+	if string(printed) != string(understood) {
+		t.Errorf("the service printed\n%s\nand the lab understood\n%s", printed, understood)
+	}
+	kinds := []cluster.Kind{cluster.Control, cluster.Conditional, cluster.Optimistic, cluster.Transaction, cluster.Lease}
+	for _, s := range described {
+		if !slices.Contains(kinds, s.Kind) || s.HasLockServer() && !slices.Contains(cluster.LockServers, s.Server) {
+			t.Errorf("the lab does not know the kind or the server of %+v", s)
+		}
+	}
+}
+
 // A lease needs only its line in the table to be tested here. Its own package adds the tests that look inside its server.
 func TestEveryLeaseConforms(t *testing.T) {
 	for _, s := range strategies {
-		if s.IsLease() {
+		if s.isLease() {
 			t.Run(s.Name, func(t *testing.T) { locktest.RunFromOutside(t, targetOf(t, s)) })
 		}
 	}
@@ -33,8 +50,8 @@ func targetOf(t *testing.T, s strategy) locktest.Target {
 	t.Helper()
 	target := locktest.Target{Session: s.Session}
 	database := func(string) postgres.Database { return postgres.Database{} }
-	if s.HasLockServer() {
-		members, _, err := s.Server.Start(t.Context(), stacktest.New(t))
+	if s.LockServer != "" {
+		members, _, err := cluster.Server(s.LockServer).Start(t.Context(), stacktest.New(t))
 		stacktest.Check(t, err)
 		target.Servers = members.Addrs()
 	} else {
