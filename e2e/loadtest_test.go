@@ -129,6 +129,7 @@ func TestLoadtestSaysWhenItCouldNotHaveOversold(t *testing.T) {
 	few := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "50")
 	reason := readCaveats(t, few.dir).CouldNotOversell
 	equal(t, "50 buyers of 1,000 units could oversell", reason == "", false)
+	contains(t, few.words(), "could not")
 
 	printed, code := runShop(t, nil, "loadtest", "--url", i.URL(), "--stock", "10", "--buyers", "50", "--out", few.dir)
 	equal(t, "exit status", code, 0)

@@ -142,7 +142,12 @@ func TestLoadtestFindsShopUpOnlyWhileItRuns(t *testing.T) {
 		contains(t, text, "checked against the ledger")
 		equal(t, "a token is stored", strings.Contains(text, "secret-"), false)
 	}
-	contains(t, printed, " report results/loadtest-*/results.json")
+	offered := regexp.MustCompile(`(?m)^.* report results/.*$`).FindString(printed)
+	comparison := exec.CommandContext(t.Context(), "sh", "-c", offered)
+	comparison.Dir = home
+	compared := stacktest.Must(comparison.Output())(t)
+	rows := regexp.MustCompile(`(?m)^.*etcd.* lowest revision `).FindAll(compared, -1)
+	equal(t, "rows that the offered command compares", len(rows), 2)
 
 	// A killed stack leaves its files, and another program takes its port.
 	addr := regexp.MustCompile(`Instances +http://(\S+)`).FindStringSubmatch(p.printed.String())[1]
