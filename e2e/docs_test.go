@@ -138,8 +138,13 @@ func TestTheREADMEOpensWithItsCommandsAndTheTable(t *testing.T) {
 		start  string
 		within int
 	}{
-		{"make demo", 25}, {"make up", 25}, {"make loadtest", 25}, {"LOCK_STRATEGY=", 25}, {"make test", 25},
-		{"| atomic ", 50}, {"## Three findings", len(lines)},
+		{"make demo", 25},
+		{"make up", 25},
+		{"make loadtest", 25},
+		{"LOCK_STRATEGY=", 25},
+		{"make test", 25},
+		{"| atomic ", 50},
+		{"## Three findings", len(lines)},
 	} {
 		number := 1 + slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, part.start) })
 		if number <= previous || number > part.within {
