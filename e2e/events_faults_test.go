@@ -135,7 +135,7 @@ func TestCursorOutlivesADumpAndRestore(t *testing.T) {
 	i.expect("201", i.buy("a"))
 	_, last := i.allEvents(early, "")
 
-	copied := stacktest.Must(d.schema.DumpInto(t.Context(), pg.URL(), newDatabase(t, pg, pg.Addr)))(t)
+	copied := stacktest.Must(stacktest.DumpInto(t.Context(), d.schema, pg, newDatabase(t, pg, pg.Addr)))(t)
 	i.expect("201", i.buy("a"))
 	_, tooLate := i.allEvents(last, "")
 

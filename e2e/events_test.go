@@ -175,7 +175,7 @@ func newDatabase(t *testing.T, pg *stack.Postgres, addr string) string {
 func TestFeedAndImportWorkBehindAPooler(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
-	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	eachOf(t, []string{"cache_statement", "exec", "simple_protocol"}, func(t *testing.T, mode string) {
 		t.Helper()
 		url := newDatabase(t, pg, pooler.Addr)

@@ -14,8 +14,8 @@ import (
 // and then the loss of the primary's host. It fails if an acknowledged order is missing afterwards.
 func BenchmarkPatroni(b *testing.B) {
 	for b.Loop() {
-		cluster := stacktest.Must(stacktest.New(b).Patroni(b.Context()))(b)
-		find := func(role string) *stack.PatroniMember { return stacktest.Must(cluster.Find(b.Context(), role))(b) }
+		cluster := stacktest.Must(stacktest.Patroni(b.Context(), stacktest.New(b)))(b)
+		find := func(role string) *stacktest.PatroniMember { return stacktest.Must(cluster.Find(b.Context(), role))(b) }
 		primary := find("primary")
 		stacktest.Check(b, primary.Exec(b.Context(), `CREATE ROLE seller LOGIN PASSWORD 'seller'; GRANT CREATE ON DATABASE postgres TO seller`))
 		crowds := crowdsAt(serveFamilies(b, as("seller", primary.URL()), as("seller", cluster.URL()), nil))

@@ -28,7 +28,7 @@ func deployPooled(t *testing.T, pg *stack.Postgres, pooler *stack.Process, setti
 func TestEveryModeWorksBehindAPooler(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
-	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	eachOf(t, []string{"cache_statement", "exec", "simple_protocol"}, func(t *testing.T, mode string) {
 		t.Helper()
 		d := deployPooled(t, pg, pooler, stack.Settings{"LOCK_TTL": "2m", "LOCK_WAIT": "30s"})
@@ -87,8 +87,8 @@ func sendEveryStatement(i *instance, name string) {
 func TestSearchPathThatAPoolerLosesIsRefused(t *testing.T) {
 	t.Parallel()
 	pg, servers := stacktest.Postgres(t), stacktest.New(t)
-	strict := stacktest.Must(servers.PgBouncer(t.Context(), pg))(t)
-	lax := stacktest.Must(servers.PgBouncer(t.Context(), pg, "ignore_startup_parameters = search_path, options"))(t)
+	strict := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg))(t)
+	lax := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg, "ignore_startup_parameters = search_path, options"))(t)
 	d := deployPooled(t, pg, lax, nil)
 	d.exec(`CREATE SCHEMA other`)
 	run := func(command, url string) string {
@@ -112,7 +112,7 @@ func TestSearchPathThatAPoolerLosesIsRefused(t *testing.T) {
 func TestFrozenHolderBehindAPoolerIsEnded(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
-	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	d := deployPooled(t, pg, pooler, stack.Settings{"LOCK_STRATEGY": "pg-row", "LOCK_TTL": "3s"})
 	frozen := d.serve(stack.Settings{"SIMULATED_WORK": "2s"})
 	frozen.stock("a", 1)
@@ -135,7 +135,7 @@ func TestClaimBehindAPoolerSurvivesACrash(t *testing.T) {
 	servers := stacktest.New(t)
 	pg := stacktest.Must(servers.Postgres(t.Context()))(t)
 	stacktest.Check(t, pg.Set(t.Context(), "wal_writer_delay", "10s"))
-	pooler := stacktest.Must(servers.PgBouncer(t.Context(), pg))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg))(t)
 	d := deployPooled(t, pg, pooler, stack.Settings{"LOCK_STRATEGY": "redis", "LOCK_TTL": "3s", "LOCK_WAIT": "30s"})
 	holder := d.serve(stack.Settings{"SIMULATED_WORK": "2s"})
 	holder.stock("a", 1)
@@ -160,7 +160,7 @@ func TestClaimBehindAPoolerSurvivesACrash(t *testing.T) {
 func TestPoolerInStatementModeIsRefused(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
-	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, "pool_mode = statement"))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, "pool_mode = statement"))(t)
 	out, code := runShop(t, stack.Settings{"DATABASE_URL": pg.URLVia(pooler.Addr), "LISTEN_ADDR": stack.FreeAddr()}, "serve")
 	contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "transaction or session mode")
 }
@@ -176,7 +176,7 @@ func TestThePoolSizesOfTheManualSuffice(t *testing.T) {
 			t.Fatal("the manual gives no size")
 		}
 		config := []string{"pool_mode = " + mode, "default_pool_size = " + size[1]}
-		pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, config...))(t)
+		pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, config...))(t)
 		i := deployPooled(t, pg, pooler, stack.Settings{
 			"LOCK_STRATEGY": "pg-lease", "LOCK_TTL": "2m", "LOCK_WAIT": "30s", "RESERVATION_TTL": "1h",
 		}).serve(nil)

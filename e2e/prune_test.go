@@ -37,7 +37,7 @@ func (i *instance) preloadShipped(sku string, n int) {
 func TestPruneRemovesOnlyWhatWasFinishedAndKeepsTheLedger(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
-	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	eachOf(t, []string{"cache_statement", "simple_protocol"}, func(t *testing.T, mode string) {
 		t.Helper()
 		url := stack.WithParam(newDatabase(t, pg, map[string]string{"cache_statement": pg.Addr, "simple_protocol": pooler.Addr}[mode]), "default_query_exec_mode", mode)

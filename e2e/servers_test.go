@@ -138,7 +138,7 @@ func TestEveryPairOfStrategiesSellsExactlyTheStock(t *testing.T) {
 
 func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 	t.Parallel()
-	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context(), nil))(t)
+	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), stacktest.New(t), nil))(t)
 	p := newPair(t, stack.Settings{
 		"LOCK_STRATEGY": "redis", "REDIS_MODE": "cluster", "REDIS_URL": "redis://" + nodes[0].Addr, "LEADER_STRATEGY": "zookeeper",
 	})

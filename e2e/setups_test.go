@@ -59,7 +59,7 @@ func TestEveryCommandPresentsTheClientCertificate(t *testing.T) {
 	t.Parallel()
 	pg, certs := stacktest.Must(stacktest.New(t).Postgres(t.Context()))(t), stacktest.Certs(t)
 	stacktest.Check(t, pg.Exec(t.Context(), `CREATE DATABASE secured`))
-	stacktest.Check(t, pg.RequireCertificate(t.Context(), "secured", certs))
+	stacktest.Check(t, stacktest.RequireCertificate(t.Context(), pg, "secured", certs))
 	url := func(hosts, mode string) string {
 		url := strings.Replace(pg.URLVia(hosts), "/postgres?", "/secured?", 1)
 		return stack.WithParam(strings.Replace(url, "=disable", "="+mode, 1), "sslrootcert", certs.CA)

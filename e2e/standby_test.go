@@ -169,7 +169,7 @@ func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T
 	servers := stacktest.New(t)
 	pair := stacktest.Must(servers.PostgresPair(t.Context(), stack.Synchronous))(t)
 	stacktest.Check(t, pair.Primary.Set(t.Context(), "client_min_messages", "error"))
-	pooler := stacktest.Must(servers.PgBouncer(t.Context(), pair.Primary))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pair.Primary))(t)
 	i := deployPooled(t, pair.Primary, pooler, stack.Settings{"LOCK_STRATEGY": "pg-row", "LOCK_WAIT": "3s"}).serve(nil)
 	changes := slices.Concat(i.repeatables("pooled"), i.otherRepeatables())
 	_, cursor := i.allEvents("", "")

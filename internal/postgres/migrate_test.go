@@ -159,7 +159,7 @@ func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
 	pg, schema := stacktest.Postgres(t), stacktest.Schema(t)
 	stacktest.Check(t, pg.Exec(t.Context(), fmt.Sprintf(`CREATE DATABASE %s`, schema.Name)))
 	for _, size := range []string{"1", "4"} {
-		pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg, "default_pool_size = "+size))(t)
+		pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, "default_pool_size = "+size))(t)
 		url := strings.Replace(pg.URLVia(pooler.Addr), "/postgres?", "/"+schema.Name+"?", 1)
 		stacktest.Check(t, (&stack.Schema{URL: url}).Exec(t.Context(), `DROP SCHEMA public CASCADE; CREATE SCHEMA public`))
 		var results []<-chan string

@@ -65,7 +65,7 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 		run(t, direct, "ALTER DATABASE "+name+" SET "+s)
 	}
 	pg := stacktest.Postgres(t)
-	pooler := stacktest.Must(stacktest.New(t).PgBouncer(t.Context(), pg))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	const (
 		sql = `SELECT concat_ws('|', current_setting('statement_timeout'), current_setting('idle_session_timeout'), current_setting('exit_on_error'),
 			current_setting('synchronous_commit'), 1234567.5::float8, ('{NULL}'::text[])[1] IS NULL, (1 = NULL) IS NULL, 'a\n', 'a'::bytea,

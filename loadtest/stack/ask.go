@@ -23,8 +23,8 @@ func ask(ctx context.Context, addr, command string) (string, error) {
 	return string(reply), err
 }
 
-// get returns the body of a 200 answer.
-func get(ctx context.Context, url string) (string, error) {
+// Get returns the body of a 200 answer.
+func Get(ctx context.Context, url string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return "", err

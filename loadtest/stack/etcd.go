@@ -28,7 +28,7 @@ func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
 		if err != nil {
 			return nil, err
 		}
-		p := &Process{Name: "etcd", Addr: FreeAddr(), dir: dir, quit: syscall.SIGKILL}
+		p := &Process{Name: "etcd", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
 		health, client := "http://"+FreeAddr(), "http://"+p.Addr
 		args := []string{"etcd"}
 		if certs != nil {
@@ -41,14 +41,14 @@ func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
 			"--heartbeat-interval", "50", "--election-timeout", "500", "--log-level", "warn",
 			// Every batch adds two revisions, and etcd keeps them all by default.
 			"--auto-compaction-mode", "periodic", "--auto-compaction-retention", "1m")
-		p.command = func() *exec.Cmd { return exec.CommandContext(context.Background(), s.shop, args...) }
-		p.ready = func(ctx context.Context) error {
-			_, err := get(ctx, health+"/readyz")
+		p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), s.shop, args...) }
+		p.Ready = func(ctx context.Context) error {
+			_, err := Get(ctx, health+"/readyz")
 			return err
 		}
 		cluster.Group, cluster.health[p] = append(cluster.Group, p), health
 	}
-	return cluster, s.start(ctx, cluster.Group...)
+	return cluster, s.Start(ctx, cluster.Group...)
 }
 
 // Leader waits for a member to lead.
@@ -61,7 +61,7 @@ func (e *Etcd) Leader(ctx context.Context) (*Process, error) {
 
 // Metrics returns a member's metrics, in Prometheus's text format.
 func (e *Etcd) Metrics(ctx context.Context, member *Process) (string, error) {
-	return get(ctx, e.health[member]+"/metrics")
+	return Get(ctx, e.health[member]+"/metrics")
 }
 
 // Certs are the PEM files of a server that speaks TLS.

@@ -36,7 +36,7 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	if addr == "" {
 		addr = FreeAddr()
 	}
-	dir, err := s.folder("instance-" + port(addr))
+	dir, err := s.folder("instance-" + Port(addr))
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +49,8 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	for name, value := range settings {
 		env = append(env, name+"="+value)
 	}
-	instance := &Instance{Process: &Process{Name: "shop serve", Addr: addr, dir: dir, quit: syscall.SIGTERM}}
-	instance.command = func() *exec.Cmd {
+	instance := &Instance{Process: &Process{Name: "shop serve", Addr: addr, Dir: dir, Quit: syscall.SIGTERM}}
+	instance.Command = func() *exec.Cmd {
 		cmd := exec.CommandContext(context.Background(), s.shop, "serve")
 		cmd.Env, cmd.Stdout = env, stdout
 		if input, err := cmd.StdinPipe(); err == nil { // without open files, the start fails too
@@ -58,9 +58,9 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 		}
 		return cmd
 	}
-	instance.ready = func(ctx context.Context) error {
-		_, err := get(ctx, instance.URL()+"/readyz")
+	instance.Ready = func(ctx context.Context) error {
+		_, err := Get(ctx, instance.URL()+"/readyz")
 		return err
 	}
-	return instance, s.start(ctx, instance.Process)
+	return instance, s.Start(ctx, instance.Process)
 }

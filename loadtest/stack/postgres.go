@@ -16,8 +16,8 @@ type Postgres struct {
 	*Process
 	// Bin is the folder of its programs, such as pg_dump.
 	Bin      string
-	home     *postgresHome
-	password string
+	Home     *PostgresHome
+	Password string
 }
 
 // URL is the server's connection string.
@@ -25,12 +25,12 @@ func (p *Postgres) URL() string { return p.URLVia(p.Addr) }
 
 // URLVia is the connection string for a proxy in front of the server.
 func (p *Postgres) URLVia(addr string) string {
-	return fmt.Sprintf("postgres://shop:%s@%s/postgres?sslmode=disable", p.password, addr)
+	return fmt.Sprintf("postgres://shop:%s@%s/postgres?sslmode=disable", p.Password, addr)
 }
 
 // Postgres starts a server, creating its data folder the first time.
 func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
-	home, err := s.postgresHome("postgres")
+	home, err := s.PostgresHome("postgres")
 	if err != nil {
 		return nil, err
 	}
@@ -41,18 +41,18 @@ func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
 	return s.runPostgres(ctx, home, password)
 }
 
-func (s *Stack) runPostgres(ctx context.Context, home *postgresHome, password string) (*Postgres, error) {
-	pg := &Postgres{Bin: home.bin, home: home, password: password}
+func (s *Stack) runPostgres(ctx context.Context, home *PostgresHome, password string) (*Postgres, error) {
+	pg := &Postgres{Bin: home.Bin, Home: home, Password: password}
 	pg.Process = &Process{
-		Name: "PostgreSQL", Addr: FreeAddr(), dir: home.dir,
-		quit: syscall.SIGINT, orphan: syscall.SIGQUIT,
-		command: func() *exec.Cmd {
+		Name: "PostgreSQL", Addr: FreeAddr(), Dir: home.Dir,
+		Quit: syscall.SIGINT, Orphan: syscall.SIGQUIT,
+		Command: func() *exec.Cmd {
 			// Not bound to ctx: Stop ends it, after its clients.
-			return home.command(context.Background(), "postgres", "-D", home.path("data"), "-p", port(pg.Addr),
+			return home.Command(context.Background(), "postgres", "-D", home.Path("data"), "-p", Port(pg.Addr),
 				"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
 				"-c", "max_connections=600", "-c", "shared_buffers=256MB", "-c", "max_wal_size=2GB")
 		},
-		ready: func(ctx context.Context) error {
+		Ready: func(ctx context.Context) error {
 			conn, err := pgx.Connect(ctx, pg.URL())
 			if err != nil {
 				return err
@@ -60,7 +60,7 @@ func (s *Stack) runPostgres(ctx context.Context, home *postgresHome, password st
 			return conn.Close(ctx)
 		},
 	}
-	return pg, s.start(ctx, pg.Process)
+	return pg, s.Start(ctx, pg.Process)
 }
 
 // Exec runs one statement on a connection of its own.
@@ -116,13 +116,14 @@ func (p *Postgres) FreezeAll(ctx context.Context) error {
 	}
 	defer conn.Close(ctx)
 	p.Freeze() // first, so that it starts no more of them
-	return p.freezeBackends(ctx, conn)
+	return p.FreezeBackends(ctx, conn)
 }
 
-func (p *Postgres) freezeBackends(ctx context.Context, conn *pgx.Conn) error {
+// FreezeBackends stops every backend that conn can see.
+func (p *Postgres) FreezeBackends(ctx context.Context, conn *pgx.Conn) error {
 	rows, _ := conn.Query(ctx, `SELECT pid FROM pg_stat_activity`)
 	backends, err := pgx.CollectRows(rows, pgx.RowTo[int])
-	p.freezeChildren(backends)
+	p.FreezeChildren(backends)
 	return err
 }
 

@@ -18,14 +18,15 @@ import (
 	"time"
 )
 
-// A postgresHome is the server's folder and the user who runs it there.
-type postgresHome struct {
-	bin, dir string
+// A PostgresHome is the server's folder and the user who runs it there.
+type PostgresHome struct {
+	Bin, Dir string
 	as       *syscall.Credential // nil unless we are root, as whom PostgreSQL refuses to run
 	handle   *os.File            // the folder, locked for as long as we or any of the server's processes live
 }
 
-func (s *Stack) postgresHome(name string) (*postgresHome, error) {
+// PostgresHome makes the folder for PostgreSQL, or for another server that refuses to run as root.
+func (s *Stack) PostgresHome(name string) (*PostgresHome, error) {
 	bin, err := postgresBin()
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func (s *Stack) postgresHome(name string) (*postgresHome, error) {
 	}
 	// With the lock ours, this file is stale even if its process id is in use again.
 	_ = os.Remove(filepath.Join(dir, "data", "postmaster.pid"))
-	home := &postgresHome{bin: bin, dir: dir, handle: handle}
+	home := &PostgresHome{Bin: bin, Dir: dir, handle: handle}
 	if os.Geteuid() != 0 {
 		return home, nil
 	}
@@ -70,35 +71,36 @@ func lockFolder(dir string) (*os.File, error) {
 	return nil, fmt.Errorf("%s is in use by another shop up or its PostgreSQL; stop that one, or choose another --data-dir", filepath.Dir(dir))
 }
 
-// path names a file as the server sees it. Another user may not pass through
+// Path names a file as the server sees it. Another user may not pass through
 // root's folders, so it enters by an inherited descriptor.
-func (h *postgresHome) path(name string) string {
+func (h *PostgresHome) Path(name string) string {
 	if h.as != nil {
 		return "/proc/self/fd/3/" + name
 	}
-	return filepath.Join(h.dir, name)
+	return filepath.Join(h.Dir, name)
 }
 
-func (h *postgresHome) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(h.bin, program), args...)
+// Command runs a program of Bin as the server's user.
+func (h *PostgresHome) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(h.Bin, program), args...)
 	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{"LC_ALL=C"}, []*os.File{h.handle}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: h.as}
 	return cmd
 }
 
 // initialize returns the server's password, after creating its data folder if there is none.
-func (h *postgresHome) initialize(ctx context.Context) (string, error) {
-	data, fresh, secret := filepath.Join(h.dir, "data"), filepath.Join(h.dir, "fresh"), filepath.Join(h.dir, "password")
+func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
+	data, fresh, secret := filepath.Join(h.Dir, "data"), filepath.Join(h.Dir, "fresh"), filepath.Join(h.Dir, "password")
 	if _, err := os.Stat(data); !errors.Is(err, fs.ErrNotExist) {
 		password, err := os.ReadFile(secret)
 		return string(password), err
 	}
 	password := rand.Text()
-	if err := errors.Join(os.RemoveAll(fresh), h.write("password", password), h.write("verifier", quickVerifier(password))); err != nil {
+	if err := errors.Join(os.RemoveAll(fresh), h.Write("password", password), h.Write("verifier", quickVerifier(password))); err != nil {
 		return "", err
 	}
-	initdb := h.command(ctx, "initdb", "-D", h.path("fresh"), "-U", "shop", "--auth=scram-sha-256",
-		"--pwfile", h.path("verifier"), "--encoding=UTF8", "--locale=C")
+	initdb := h.Command(ctx, "initdb", "-D", h.Path("fresh"), "-U", "shop", "--auth=scram-sha-256",
+		"--pwfile", h.Path("verifier"), "--encoding=UTF8", "--locale=C")
 	tether(initdb, syscall.SIGKILL)
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("initdb: %w\n%s", err, out)
@@ -121,9 +123,9 @@ func quickVerifier(password string) string {
 	return "SCRAM-SHA-256$1:" + encode([]byte(salt)) + "$" + encode(stored[:]) + ":" + encode(mac(salted, "Server Key"))
 }
 
-// write makes a file that only the server's user can read.
-func (h *postgresHome) write(name, text string) error {
-	file := filepath.Join(h.dir, name)
+// Write makes a file that only the server's user can read.
+func (h *PostgresHome) Write(name, text string) error {
+	file := filepath.Join(h.Dir, name)
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil || h.as == nil {
 		return err
 	}

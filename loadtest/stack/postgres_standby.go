@@ -29,18 +29,18 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 	if err != nil {
 		return nil, err
 	}
-	home, err := s.postgresHome("standby")
+	home, err := s.PostgresHome("standby")
 	if err != nil {
 		return nil, err
 	}
 	// The slot keeps the log that a standby misses while it is detached.
-	backup := home.command(ctx, "pg_basebackup", "--dbname", primary.URL(), "--pgdata", home.path("data"),
+	backup := home.Command(ctx, "pg_basebackup", "--dbname", primary.URL(), "--pgdata", home.Path("data"),
 		"--write-recovery-conf", "--create-slot", "--slot=standby", "--checkpoint=fast", "--no-sync")
 	tether(backup, syscall.SIGKILL)
 	if out, err := backup.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("pg_basebackup: %w\n%s", err, out)
 	}
-	standby, err := s.runPostgres(ctx, home, primary.password)
+	standby, err := s.runPostgres(ctx, home, primary.Password)
 	if err != nil {
 		return nil, err
 	}

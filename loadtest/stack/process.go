@@ -20,11 +20,11 @@ type Process struct {
 	Name string
 	Addr string
 
-	dir     string
-	command func() *exec.Cmd
-	ready   func(context.Context) error
-	quit    syscall.Signal // asks for an orderly stop
-	orphan  syscall.Signal // sent by the kernel if we die; SIGKILL when zero
+	Dir     string // holds its log and its data
+	Command func() *exec.Cmd
+	Ready   func(context.Context) error
+	Quit    syscall.Signal // asks for an orderly stop
+	Orphan  syscall.Signal // sent by the kernel if we die; SIGKILL when zero
 
 	mu     sync.Mutex
 	cmd    *exec.Cmd
@@ -33,8 +33,8 @@ type Process struct {
 	frozen []int
 }
 
-// start adopts the processes and starts them together, as members of a quorum need.
-func (s *Stack) start(ctx context.Context, processes ...*Process) error {
+// Start adopts the processes and starts them together, as members of a quorum need.
+func (s *Stack) Start(ctx context.Context, processes ...*Process) error {
 	s.mu.Lock()
 	s.processes = append(s.processes, processes...)
 	s.mu.Unlock()
@@ -61,7 +61,7 @@ func (p *Process) Start(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	if err := Await(ctx, p.Name, p.ready); err != nil {
+	if err := Await(ctx, p.Name, p.Ready); err != nil {
 		log := p.Log()
 		return fmt.Errorf("%w\n%s", err, log[max(0, len(log)-1500):])
 	}
@@ -69,17 +69,17 @@ func (p *Process) Start(ctx context.Context) error {
 }
 
 func (p *Process) spawn() (<-chan struct{}, error) {
-	log, err := os.OpenFile(filepath.Join(p.dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	log, err := os.OpenFile(filepath.Join(p.Dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	cmd := p.command()
+	cmd := p.Command()
 	cmd.Stderr = log
 	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
-	tether(cmd, p.orphan)
+	tether(cmd, p.Orphan)
 
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
@@ -136,7 +136,8 @@ func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 // Freeze stops the process where it stands, with its connections open.
 func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
 
-func (p *Process) freezeChildren(pids []int) {
+// FreezeChildren stops processes that are then thawed or killed with this one.
+func (p *Process) FreezeChildren(pids []int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.frozen = append(p.frozen, pids...)
@@ -155,7 +156,7 @@ func (p *Process) Kill() { <-p.signal(syscall.SIGKILL) }
 func (p *Process) Stop() {
 	p.Thaw()
 	select {
-	case <-p.signal(p.quit):
+	case <-p.signal(p.Quit):
 	case <-time.After(20 * time.Second):
 		p.Kill()
 	}
@@ -164,7 +165,7 @@ func (p *Process) Stop() {
 // Wipe kills the process and starts it again with none of its data.
 func (p *Process) Wipe(ctx context.Context) error {
 	p.Kill()
-	if err := os.RemoveAll(filepath.Join(p.dir, "data")); err != nil {
+	if err := os.RemoveAll(filepath.Join(p.Dir, "data")); err != nil {
 		return err
 	}
 	return p.Start(ctx)
@@ -188,7 +189,7 @@ func (p *Process) Running() bool {
 }
 
 // Ping fails unless the process serves, by the check that Start waits for.
-func (p *Process) Ping(ctx context.Context) error { return p.ready(ctx) }
+func (p *Process) Ping(ctx context.Context) error { return p.Ready(ctx) }
 
 // ExitCode waits for the process to end. It is -1 after a fatal signal.
 func (p *Process) ExitCode() int {
@@ -200,7 +201,7 @@ func (p *Process) ExitCode() int {
 
 // Log is what the process has logged since its latest start.
 func (p *Process) Log() string {
-	log, _ := os.ReadFile(filepath.Join(p.dir, "log"))
+	log, _ := os.ReadFile(filepath.Join(p.Dir, "log"))
 	return string(log)
 }
 

@@ -20,7 +20,8 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("%s is not installed; run: %s", e.Server, e.Install)
 }
 
-func missing(server, debian, homebrew string) error {
+// Missing returns a MissingError that names the package for this system.
+func Missing(server, debian, homebrew string) error {
 	if runtime.GOOS == "darwin" {
 		return &MissingError{server, "brew install " + homebrew}
 	}
@@ -72,7 +73,7 @@ func postgresBin() (string, error) {
 			return bin, nil
 		}
 	}
-	return "", missing("PostgreSQL", "postgresql", "postgresql@17")
+	return "", Missing("PostgreSQL", "postgresql", "postgresql@17")
 }
 
 func redisServer() (string, error) {
@@ -81,7 +82,7 @@ func redisServer() (string, error) {
 			return path, nil
 		}
 	}
-	return "", missing("Redis", "redis-server", "redis")
+	return "", Missing("Redis", "redis-server", "redis")
 }
 
 func zookeeperJava() (java, classpath string, err error) {
@@ -98,5 +99,5 @@ func zookeeperJava() (java, classpath string, err error) {
 			return java, dir + "/*:" + dir + "/lib/*", nil
 		}
 	}
-	return "", "", missing("ZooKeeper", "libzookeeper-java default-jre-headless", "zookeeper")
+	return "", "", Missing("ZooKeeper", "libzookeeper-java default-jre-headless", "zookeeper")
 }

@@ -44,17 +44,17 @@ func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Proc
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return nil, err
 	}
-	p := &Process{Name: "Redis", Addr: FreeAddr(), dir: dir, quit: syscall.SIGKILL}
-	args = append(append([]string{file}, args...), "--bind", "127.0.0.1", "--port", port(p.Addr), "--dir", dir)
-	p.command = func() *exec.Cmd { return exec.CommandContext(context.Background(), program, args...) }
-	p.ready = func(ctx context.Context) error {
+	p := &Process{Name: "Redis", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
+	args = append(append([]string{file}, args...), "--bind", "127.0.0.1", "--port", Port(p.Addr), "--dir", dir)
+	p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), program, args...) }
+	p.Ready = func(ctx context.Context) error {
 		_, err := RedisDo(ctx, p.Addr, "PING")
 		if redis.IsAuthError(err) { // a demand for a password is an answer too
 			return nil
 		}
 		return err
 	}
-	return p, s.start(ctx, p)
+	return p, s.Start(ctx, p)
 }
 
 // RedisDo runs one command on the Redis at addr and returns its reply as text.
@@ -91,7 +91,7 @@ func (s *Sentinel) URL() string { return "redis://" + s.Monitor.Addr + "?master_
 
 // AwaitPromotion waits until Sentinel names the replica as the primary.
 func (s *Sentinel) AwaitPromotion(ctx context.Context) error {
-	return AwaitRedis(ctx, s.Monitor.Addr, port(s.Replica.Addr), "SENTINEL", "get-master-addr-by-name", "shop")
+	return AwaitRedis(ctx, s.Monitor.Addr, Port(s.Replica.Addr), "SENTINEL", "get-master-addr-by-name", "shop")
 }
 
 // RedisSentinel returns once Sentinel is able to promote the replica.
@@ -100,7 +100,7 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	if err != nil {
 		return nil, err
 	}
-	replica, err := s.Redis(ctx, "--replicaof", "127.0.0.1", port(primary.Addr))
+	replica, err := s.Redis(ctx, "--replicaof", "127.0.0.1", Port(primary.Addr))
 	if err != nil {
 		return nil, err
 	}
@@ -117,5 +117,5 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 
 // RedisMonitor starts a Sentinel that knows primary as "shop". config is further lines for its file.
 func (s *Stack) RedisMonitor(ctx context.Context, primary *Process, config ...string) (*Process, error) {
-	return s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", port(primary.Addr), strings.Join(config, "\n")), "--sentinel")
+	return s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", Port(primary.Addr), strings.Join(config, "\n")), "--sentinel")
 }

@@ -92,7 +92,8 @@ func CheckFree(addr string) error {
 	return l.Close()
 }
 
-func port(addr string) string {
+// Port is that of a host:port.
+func Port(addr string) string {
 	_, p, _ := net.SplitHostPort(addr)
 	return p
 }

@@ -29,39 +29,18 @@ clientPortAddress=127.0.0.1
 
 // ZooKeeper starts a lone server, or an ensemble of n.
 func (s *Stack) ZooKeeper(ctx context.Context, n int) (*ZooKeeper, error) {
-	return s.zookeeper(ctx, n, "")
+	return s.ZooKeeperWith(ctx, n, "")
 }
 
-// ZooKeeperWithTLS starts a lone server, and returns the address at which it speaks TLS. Clients must present a certificate.
-func (s *Stack) ZooKeeperWithTLS(ctx context.Context, certs *Certs) (addr string, err error) {
-	dir, err := s.folder("zookeeper-keys")
-	if err != nil {
-		return "", err
-	}
-	key, keyErr := os.ReadFile(certs.Key)
-	cert, certErr := os.ReadFile(certs.Cert)
-	keyStore := filepath.Join(dir, "store.pem") // ZooKeeper wants both in one file
-	if err := errors.Join(keyErr, certErr, os.WriteFile(keyStore, append(key, cert...), 0o600)); err != nil {
-		return "", err
-	}
-	addr = FreeAddr()
-	_, err = s.zookeeper(ctx, 1, fmt.Sprintf(`serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory
-secureClientPortAddress=127.0.0.1
-secureClientPort=%s
-ssl.keyStore.location=%s
-ssl.trustStore.location=%s
-`, port(addr), keyStore, certs.CA))
-	return addr, err
-}
-
-func (s *Stack) zookeeper(ctx context.Context, n int, moreConfig string) (*ZooKeeper, error) {
+// ZooKeeperWith is ZooKeeper with further lines for each member's zoo.cfg.
+func (s *Stack) ZooKeeperWith(ctx context.Context, n int, moreConfig string) (*ZooKeeper, error) {
 	java, classpath, err := zookeeperJava()
 	if err != nil {
 		return nil, err
 	}
 	var members strings.Builder
 	for i := 1; i <= n && n > 1; i++ {
-		fmt.Fprintf(&members, "server.%d=%s:%s\n", i, FreeAddr(), port(FreeAddr()))
+		fmt.Fprintf(&members, "server.%d=%s:%s\n", i, FreeAddr(), Port(FreeAddr()))
 	}
 	ensemble := &ZooKeeper{}
 	for i := 1; i <= n; i++ {
@@ -69,9 +48,9 @@ func (s *Stack) zookeeper(ctx context.Context, n int, moreConfig string) (*ZooKe
 		if err != nil {
 			return nil, err
 		}
-		p := &Process{Name: "ZooKeeper", Addr: FreeAddr(), dir: dir, quit: syscall.SIGKILL}
+		p := &Process{Name: "ZooKeeper", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
 		// dataDir is relative because Java reads this file as Latin-1.
-		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s%s", zooConfig, port(p.Addr), &members, moreConfig)
+		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s%s", zooConfig, Port(p.Addr), &members, moreConfig)
 		if err := errors.Join(
 			os.MkdirAll(filepath.Join(dir, "data"), 0o700),
 			os.WriteFile(filepath.Join(dir, "data", "myid"), fmt.Append(nil, i), 0o600),
@@ -79,7 +58,7 @@ func (s *Stack) zookeeper(ctx context.Context, n int, moreConfig string) (*ZooKe
 		); err != nil {
 			return nil, err
 		}
-		p.command = func() *exec.Cmd {
+		p.Command = func() *exec.Cmd {
 			cmd := exec.CommandContext(context.Background(), java, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
 				"-XX:-UsePerfData", "-XX:+DisableAttachMechanism", "-Dzookeeper.jmx.log4j.disable=true",
 				"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
@@ -88,13 +67,13 @@ func (s *Stack) zookeeper(ctx context.Context, n int, moreConfig string) (*ZooKe
 			cmd.Dir = dir
 			return cmd
 		}
-		p.ready = func(ctx context.Context) error {
+		p.Ready = func(ctx context.Context) error {
 			_, err := zooReport(ctx, p, "srvr", "Mode")
 			return err
 		}
 		ensemble.Group = append(ensemble.Group, p)
 	}
-	return ensemble, s.start(ctx, ensemble.Group...)
+	return ensemble, s.Start(ctx, ensemble.Group...)
 }
 
 // Leader waits for a member of an ensemble to lead.

@@ -64,7 +64,7 @@ func TestConformance(t *testing.T) { locktest.RunFromInside(t, direct(t)) }
 func TestBehindPgBouncer(t *testing.T) {
 	servers := stacktest.New(t)
 	server := stacktest.Must(servers.Postgres(t.Context()))(t)
-	pooler := stacktest.Must(servers.PgBouncer(t.Context(), server))(t)
+	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, server))(t)
 	pooled := target(t, server.URL(), pooler.Addr, server.URLVia)
 	pooled.Polls = true
 	locktest.Run(t, pooled)

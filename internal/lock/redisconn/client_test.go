@@ -31,8 +31,8 @@ func mustRefuse(t *testing.T, server redisconn.Server, cause string) {
 func TestClusterOverTLSWhoseNodesAnnounceAddresses(t *testing.T) {
 	t.Parallel()
 	certs := stacktest.Certs(t, "localhost")
-	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context(), certs))(t)
-	port := stacktest.Must(stack.RedisSetting(t.Context(), nodes[0].Addr, "tls-port"))(t)
+	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), stacktest.New(t), certs))(t)
+	port := stacktest.Must(stacktest.RedisSetting(t.Context(), nodes[0].Addr, "tls-port"))(t)
 	server := func(host string, trusted *stack.Certs) redisconn.Server {
 		return redisconn.Server{URL: "rediss://" + host + ":" + port, Mode: redisconn.Cluster, TLS: trusting(t, trusted)}
 	}

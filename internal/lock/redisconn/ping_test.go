@@ -123,7 +123,7 @@ func TestLocksOutliveTheScriptCache(t *testing.T) {
 	own := stacktest.New(t)
 	for mode, nodes := range map[redisconn.Mode]stack.Group{
 		redisconn.Single:  stacktest.Must(own.RedisNodes(t.Context(), 1))(t),
-		redisconn.Cluster: stacktest.Must(own.RedisCluster(t.Context(), nil))(t),
+		redisconn.Cluster: stacktest.Must(stacktest.RedisCluster(t.Context(), own, nil))(t),
 	} {
 		redistest.AllowUser(t, redistest.DocumentedACL(t), nodes...)
 		lockers := newLockers(t, redisconn.Server{URL: "redis://shop:secret@" + nodes[0].Addr, Mode: mode}, time.Minute)

@@ -55,14 +55,14 @@ func TestSentinelReplacesAFrozenHost(t *testing.T) {
 func TestClusterReplacesAFrozenMaster(t *testing.T) {
 	t.Parallel()
 	own := stacktest.New(t)
-	nodes := stacktest.Must(own.RedisCluster(t.Context(), nil))(t)
+	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), own, nil))(t)
 	var master *stack.Process
 	for _, node := range nodes {
 		if _, err := stack.RedisDo(t.Context(), node.Addr, "EXISTS", "{shop}"); err == nil {
 			master = node
 		}
 	}
-	replica := stacktest.Must(own.RedisClusterReplica(t.Context(), nodes, master))(t)
+	replica := stacktest.Must(stacktest.RedisClusterReplica(t.Context(), own, nodes, master))(t)
 	redistest.AllowUser(t, redistest.DocumentedACL(t), append(nodes, replica)...)
 	// The URL names only the node that will freeze.
 	server := redisconn.Server{URL: "redis://shop:secret@" + master.Addr, Mode: redisconn.Cluster}

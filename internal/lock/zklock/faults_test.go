@@ -74,7 +74,7 @@ func TestFailedConnectionIsNamed(t *testing.T) {
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	certs := stacktest.Certs(t)
-	addr := stacktest.Must(stacktest.New(t).ZooKeeperWithTLS(t.Context(), certs))(t)
+	addr := stacktest.ZooKeeperWithTLS(t, certs)
 	pair, roots := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t), x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
 	trusting := func(roots *x509.CertPool) *lock.Locker {

@@ -136,7 +136,7 @@ func (k Kind) Sentinel(t *testing.T) locktest.Target {
 // Cluster is the lock on a new Cluster, whose nodes it also returns.
 func (k Kind) Cluster(t *testing.T) (locktest.Target, stack.Group) {
 	t.Helper()
-	nodes := stacktest.Must(stacktest.New(t).RedisCluster(t.Context(), nil))(t)
+	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), stacktest.New(t), nil))(t)
 	return k.target(t, redisconn.Cluster, nodes[0].Addr, "", nodes...), nodes
 }
 

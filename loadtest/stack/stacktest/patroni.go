@@ -1,4 +1,4 @@
-package stack
+package stacktest
 
 import (
 	"context"
@@ -11,9 +11,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
+
+	"shop/loadtest/stack"
 )
 
 // patroniConfig is one member's. The part under "dcs" is the set-up that docs/3-operate/3-postgresql.md gives.
@@ -45,50 +48,54 @@ postgresql:
     replication: {username: replicator, password: "{password}"}
 `
 
-// Patroni is a cluster of three PostgreSQL servers, which Patroni runs in strict synchronous mode.
-type Patroni struct {
+// A PatroniCluster is three PostgreSQL servers, which Patroni runs in strict synchronous mode.
+type PatroniCluster struct {
 	Members []*PatroniMember
 }
 
 // A PatroniMember is one host. Its Process is Patroni's, and its Addr is PostgreSQL's.
 type PatroniMember struct {
-	*Postgres
-	api string
+	*stack.Postgres
+	api      string
+	vanished atomic.Bool
 }
 
 // Patroni starts the cluster, with an etcd of its own. It needs a temporary stack.
-func (s *Stack) Patroni(ctx context.Context) (*Patroni, error) {
+func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 	program, err := exec.LookPath("patroni")
 	if err != nil {
-		return nil, missing("Patroni", "patroni python3-etcd", "patroni")
-	}
-	// Patroni passes no descriptor on to PostgreSQL, so the servers' user must reach its folder by name.
-	if err := os.Chmod(s.dir, 0o711); err != nil {
-		return nil, err
+		return nil, stack.Missing("Patroni", "patroni python3-etcd", "patroni")
 	}
 	etcd, err := s.Etcd(ctx, 1, nil)
 	if err != nil {
 		return nil, err
 	}
-	cluster, password := &Patroni{}, rand.Text()
+	cluster, password := &PatroniCluster{}, rand.Text()
 	for n := range 3 {
-		home, err := s.postgresHome("patroni")
+		home, err := s.PostgresHome("patroni")
 		if err != nil {
 			return nil, err
 		}
-		p := &Process{Name: fmt.Sprint("patroni", n), Addr: FreeAddr(), dir: home.dir, quit: syscall.SIGTERM, orphan: syscall.SIGTERM}
-		m := &PatroniMember{Postgres: &Postgres{Process: p, password: password}, api: FreeAddr()}
-		config := strings.NewReplacer("{name}", p.Name, "{etcd}", etcd.Addrs()[0], "{api}", m.api, "{addr}", p.Addr,
-			"{bin}", home.bin, "{dir}", home.dir, "{password}", password).Replace(patroniConfig)
-		if err := home.write("patroni.yaml", config); err != nil {
+		// Patroni passes no descriptor on to PostgreSQL, so the servers' user must reach its folder by name.
+		if err := os.Chmod(filepath.Dir(home.Dir), 0o711); err != nil {
 			return nil, err
 		}
-		home.bin = filepath.Dir(program)
-		p.command = func() *exec.Cmd {
-			return home.command(context.Background(), "patroni", filepath.Join(home.dir, "patroni.yaml"))
+		p := &stack.Process{
+			Name: fmt.Sprint("patroni", n), Addr: stack.FreeAddr(), Dir: home.Dir,
+			Quit: syscall.SIGTERM, Orphan: syscall.SIGTERM,
 		}
-		p.ready = func(ctx context.Context) error { return m.is(ctx, "readiness") }
-		if err := s.start(ctx, p); err != nil {
+		m := &PatroniMember{Postgres: &stack.Postgres{Process: p, Password: password}, api: stack.FreeAddr()}
+		config := strings.NewReplacer("{name}", p.Name, "{etcd}", etcd.Addrs()[0], "{api}", m.api, "{addr}", p.Addr,
+			"{bin}", home.Bin, "{dir}", home.Dir, "{password}", password).Replace(patroniConfig)
+		if err := home.Write("patroni.yaml", config); err != nil {
+			return nil, err
+		}
+		home.Bin = filepath.Dir(program)
+		p.Command = func() *exec.Cmd {
+			return home.Command(context.Background(), "patroni", filepath.Join(home.Dir, "patroni.yaml"))
+		}
+		p.Ready = func(ctx context.Context) error { return m.is(ctx, "readiness") }
+		if err := s.Start(ctx, p); err != nil {
 			return nil, err
 		}
 		cluster.Members = append(cluster.Members, m)
@@ -98,7 +105,7 @@ func (s *Stack) Patroni(ctx context.Context) (*Patroni, error) {
 }
 
 // URL names all members.
-func (c *Patroni) URL() string {
+func (c *PatroniCluster) URL() string {
 	var addrs []string
 	for _, m := range c.Members {
 		addrs = append(addrs, m.Addr)
@@ -107,8 +114,8 @@ func (c *Patroni) URL() string {
 }
 
 // Find waits until a member has a role, such as "primary" or "synchronous".
-func (c *Patroni) Find(ctx context.Context, role string) (found *PatroniMember, err error) {
-	err = Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
+func (c *PatroniCluster) Find(ctx context.Context, role string) (found *PatroniMember, err error) {
+	err = stack.Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
 		for _, found = range c.Members {
 			if err = found.is(ctx, role); err == nil {
 				break
@@ -120,13 +127,10 @@ func (c *Patroni) Find(ctx context.Context, role string) (found *PatroniMember, 
 }
 
 func (m *PatroniMember) is(ctx context.Context, role string) error {
-	m.mu.Lock()
-	vanished := m.frozen != nil
-	m.mu.Unlock()
-	if vanished {
+	if m.vanished.Load() {
 		return errors.New("it has vanished")
 	}
-	_, err := get(ctx, "http://"+m.api+"/"+role)
+	_, err := stack.Get(ctx, "http://"+m.api+"/"+role)
 	return err
 }
 
@@ -148,9 +152,15 @@ func (m *PatroniMember) HandOver(ctx context.Context, to *PatroniMember) error {
 	return nil
 }
 
+// Thaw undoes Vanish.
+func (m *PatroniMember) Thaw() {
+	m.Postgres.Thaw()
+	m.vanished.Store(false)
+}
+
 // Vanish freezes Patroni and all of its PostgreSQL, until Thaw.
 func (m *PatroniMember) Vanish(ctx context.Context) error {
-	file, err := os.ReadFile(filepath.Join(m.dir, "data", "postmaster.pid"))
+	file, err := os.ReadFile(filepath.Join(m.Dir, "data", "postmaster.pid"))
 	if err != nil {
 		return err
 	}
@@ -164,7 +174,8 @@ func (m *PatroniMember) Vanish(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
+	m.vanished.Store(true)
 	m.Freeze()
-	m.freezeChildren([]int{postmaster})
-	return m.freezeBackends(ctx, conn)
+	m.FreezeChildren([]int{postmaster})
+	return m.FreezeBackends(ctx, conn)
 }

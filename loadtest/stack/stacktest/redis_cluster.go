@@ -1,0 +1,97 @@
+package stacktest
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"shop/loadtest/stack"
+)
+
+// RedisCluster starts three primaries that share the hash slots. With certs,
+// each also has a port for TLS, which is the one that it announces.
+func RedisCluster(ctx context.Context, s *stack.Stack, certs *stack.Certs) (stack.Group, error) {
+	const size, slots = 3, 16384
+	var nodes stack.Group
+	for i := range size {
+		node, err := clusterNode(ctx, s, certs)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, node)
+		if _, err := stack.RedisDo(ctx, node.Addr, "CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(i*slots/size), strconv.Itoa((i+1)*slots/size-1)); err != nil {
+			return nil, err
+		}
+		if err := meet(ctx, node, nodes[:i]); err != nil {
+			return nil, err
+		}
+	}
+	for _, node := range nodes {
+		if err := stack.AwaitRedis(ctx, node.Addr, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
+}
+
+// RedisClusterReplica adds a replica of primary, and returns once the cluster could promote it.
+func RedisClusterReplica(
+	ctx context.Context, s *stack.Stack, cluster stack.Group, primary *stack.Process,
+) (*stack.Process, error) {
+	id, err := stack.RedisDo(ctx, primary.Addr, "CLUSTER", "MYID")
+	if err != nil {
+		return nil, err
+	}
+	replica, err := clusterNode(ctx, s, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := meet(ctx, replica, cluster); err != nil {
+		return nil, err
+	}
+	if err := stack.AwaitRedis(ctx, replica.Addr, "OK", "CLUSTER", "REPLICATE", id); err != nil {
+		return nil, err
+	}
+	for _, node := range cluster {
+		if err := stack.AwaitRedis(ctx, node.Addr, replica.Addr, "CLUSTER", "REPLICAS", id); err != nil {
+			return nil, err
+		}
+	}
+	return replica, stack.AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication")
+}
+
+func clusterNode(ctx context.Context, s *stack.Stack, certs *stack.Certs) (*stack.Process, error) {
+	args := []string{"--cluster-enabled", "yes", "--cluster-port", stack.Port(stack.FreeAddr()), "--repl-diskless-sync-delay", "0"}
+	if certs != nil {
+		args = append(args, "--tls-cluster", "yes", "--tls-port", stack.Port(stack.FreeAddr()),
+			"--tls-cert-file", certs.Cert, "--tls-key-file", certs.Key, "--tls-ca-cert-file", certs.CA)
+	}
+	return s.Redis(ctx, args...)
+}
+
+func meet(ctx context.Context, node *stack.Process, others stack.Group) error {
+	for _, other := range others {
+		bus, err := RedisSetting(ctx, other.Addr, "cluster-port")
+		if err != nil {
+			return err
+		}
+		if _, err := stack.RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", stack.Port(other.Addr), bus); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RedisSetting returns the value of one of a running server's settings.
+func RedisSetting(ctx context.Context, addr, name string) (string, error) {
+	reply, err := stack.RedisDo(ctx, addr, "CONFIG", "GET", name)
+	if err != nil {
+		return "", err
+	}
+	value, found := strings.CutPrefix(strings.Trim(reply, "[]"), name+" ")
+	if !found {
+		return "", fmt.Errorf("this Redis has no setting %s", name)
+	}
+	return value, nil
+}
