@@ -20,8 +20,8 @@ var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic", 
 // deployOn is deploy on a PostgreSQL of the test's own, at admin. Instances reach it by url.
 func deployOn(tb testing.TB, admin, url string, settings stack.Settings) *deployment {
 	tb.Helper()
-	d := &deployment{TB: tb, stack: stacktest.New(tb), schema: stacktest.Must(stack.NewSchema(tb.Context(), admin))(tb)}
-	d.settings = stack.Settings{"DATABASE_URL": stack.WithParam(url, "search_path", d.schema.Name), "LOCK_PREFIX": d.schema.Name}
+	schema := stacktest.Must(stack.NewSchema(tb.Context(), admin))(tb)
+	d := newDeployment(tb, schema, stack.WithParam(url, "search_path", schema.Name))
 	maps.Copy(d.settings, settings)
 	return d
 }

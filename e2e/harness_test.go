@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log"
 	"maps"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -68,18 +71,36 @@ func eachOf(t *testing.T, names []string, test func(t *testing.T, strategy strin
 // A deployment is one database schema and lock prefix, and the instances on them.
 type deployment struct {
 	testing.TB
-	stack    *stack.Stack
-	schema   *stack.Schema
+	fleet  *cluster.Fleet
+	schema *stack.Schema
+	// settings are the fleet's.
 	settings stack.Settings
+	// traces has the *output of each instance, by its name in the fleet.
+	traces *sync.Map
+}
+
+// instancesStarted gives each instance its name.
+var instancesStarted atomic.Int64
+
+// newDeployment leaves the barrier off, as it is in production, unless a test asks for it.
+func newDeployment(tb testing.TB, schema *stack.Schema, databaseURL string) *deployment {
+	tb.Helper()
+	settings := stack.Settings{"DATABASE_URL": databaseURL, "LOCK_PREFIX": schema.Name, "TRACE_BARRIER": "false"}
+	fleet := cluster.NewFleet(stacktest.New(tb), settings)
+	d := &deployment{TB: tb, fleet: fleet, schema: schema, settings: fleet.Settings, traces: &sync.Map{}}
+	fleet.Echo = func(name string) io.Writer {
+		trace, _ := d.traces.Load(name)
+		return trace.(*output)
+	}
+	return d
 }
 
 // deploy sets time limits so long that a busy test machine meets none by accident.
 func deploy(tb testing.TB, settings stack.Settings) *deployment {
 	tb.Helper()
-	d := &deployment{TB: tb, stack: stacktest.New(tb), schema: stacktest.Schema(tb)}
-	d.settings = stack.Settings{
-		"DATABASE_URL": stack.WithParam(d.schema.URL, "pool_max_conns", "3"), "LOCK_PREFIX": d.schema.Name, "LOCK_TTL": "2m", "LOCK_WAIT": "2m",
-	}
+	schema := stacktest.Schema(tb)
+	d := newDeployment(tb, schema, stack.WithParam(schema.URL, "pool_max_conns", "3"))
+	d.settings["LOCK_TTL"], d.settings["LOCK_WAIT"] = "2m", "2m"
 	maps.Copy(d.settings, settings)
 	return d
 }
@@ -94,12 +115,14 @@ func (d *deployment) serve(extra stack.Settings) *instance {
 			maps.Copy(settings, server.Settings(sharedServer(d, server)...))
 		}
 	}
-	settings["TRACE_HOLDS"] = "true"
 	i := &instance{deployment: d, token: settings["ADMIN_TOKEN"]}
-	i.Instance = stacktest.Must(d.stack.Serve(d.Context(), settings, &i.trace))(d)
+	name := strconv.FormatInt(instancesStarted.Add(1), 10)
+	d.traces.Store(name, &i.trace)
+	stacktest.Check(d, d.fleet.Start(d.Context(), name, settings))
+	i.Instance = d.fleet.Instance(name)
 	d.Cleanup(func() {
 		i.Kill()
-		if log := i.Instance.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+		if log := d.fleet.Log(name); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
 			d.Errorf("the log of %s:\n%s", i.Addr, log)
 		} else if d.Failed() {
 			d.Errorf("the log of %s:\n%s", i.Addr, log[max(0, len(log)-2000):])

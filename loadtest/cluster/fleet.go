@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -23,6 +25,8 @@ type Fleet struct {
 	Schema *stack.Schema
 	Client *traffic.Client
 	Trace  trace.Log
+	// Echo, if set, gives the writer that also gets all that an instance prints, whichever products Trace follows.
+	Echo func(name string) io.Writer
 
 	stack *stack.Stack
 
@@ -75,8 +79,13 @@ func (f *Fleet) InSchema(databaseURL string) string {
 func (f *Fleet) Start(ctx context.Context, name string, own stack.Settings) error {
 	settings := maps.Clone(f.Settings)
 	maps.Copy(settings, own)
-	settings["DATABASE_URL"], settings["TRACE_BARRIER"] = f.InSchema(settings["DATABASE_URL"]), settings["TRACE_HOLDS"]
-	instance, err := f.stack.Serve(ctx, settings, f.Trace.Writer(name))
+	settings["DATABASE_URL"] = f.InSchema(settings["DATABASE_URL"])
+	settings["TRACE_BARRIER"] = cmp.Or(settings["TRACE_BARRIER"], settings["TRACE_HOLDS"])
+	stdout := f.Trace.Writer(name)
+	if f.Echo != nil {
+		stdout = io.MultiWriter(stdout, f.Echo(name))
+	}
+	instance, err := f.stack.Serve(ctx, settings, stdout)
 	if err != nil {
 		if instance != nil {
 			instance.Kill()
