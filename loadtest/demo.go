@@ -81,7 +81,10 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	if ctx.Err() != nil {
 		return errors.Join(interrupted(ctx, nil), untidy)
 	}
-	results.Setup = []report.Fact{{Name: "Machine", Value: cluster.DescribeMachine()}, {Name: "Layout", Value: o.layout(jobs, results.Runs)}}
+	results.Setup = []report.Fact{
+		{Name: "Machine", Value: cluster.DescribeMachine()},
+		{Name: "Layout", Value: o.layout(jobs, results.Runs)},
+	}
 	for server, about := range servers.Descriptions {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
 	}
@@ -92,7 +95,8 @@ func takesWorkload(j scenario.Job) bool { return j.Scenario.TakesWorkload }
 
 // outline is all of the results that is known before the runs.
 func (o DemoOptions) outline(jobs []scenario.Job) report.Results {
-	results := report.Results{Started: time.Now(), Warnings: slices.Concat(o.Warnings, o.leftOut(jobs), o.ignoredFlags(jobs), o.foreseen(jobs))}
+	results := report.Results{Started: time.Now()}
+	results.Warnings = slices.Concat(o.Warnings, o.leftOut(jobs), o.ignoredFlags(jobs), o.foreseen(jobs))
 	for _, s := range o.Chosen() {
 		own := slices.DeleteFunc(slices.Clone(jobs), func(j scenario.Job) bool { return j.Scenario.Name != s.Name })
 		for i := range own {
@@ -136,7 +140,8 @@ func (o DemoOptions) layout(jobs []scenario.Job, runs []lab.Result) string {
 		var replicated []string
 		for i, j := range jobs {
 			how := s.Replicated[j.Strategy.Server]
-			if j.Scenario.Name == s.Name && runs[i].Verdict != check.Skipped && how != "" && !slices.Contains(replicated, how) {
+			ran := j.Scenario.Name == s.Name && runs[i].Verdict != check.Skipped
+			if ran && how != "" && !slices.Contains(replicated, how) {
 				replicated = append(replicated, how)
 			}
 		}

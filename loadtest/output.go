@@ -52,7 +52,8 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 	if err := results.Write(o.Dir); err != nil {
 		return err
 	}
-	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n", filepath.Join(o.Dir, "report.html"))
+	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n",
+		filepath.Join(o.Dir, "report.html"))
 	if n := drawing.Surprises; n > 0 {
 		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
 	}

@@ -55,7 +55,8 @@ func newProgress(o Output, jobs []scenario.Job) *progress {
 }
 
 func (p *progress) beginLine() {
-	if p.dots, p.began = 0, time.Now(); len(p.stages) > 0 {
+	p.dots, p.began = 0, time.Now()
+	if len(p.stages) > 0 {
 		fmt.Fprintf(p.Progress, "%-15s %8s ", p.stages[0].title, english.Plural(p.stages[0].runs, "run", ""))
 	}
 }
@@ -63,8 +64,10 @@ func (p *progress) beginLine() {
 func (p *progress) finish(j scenario.Job, run lab.Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.finished++; p.Verbose {
-		fmt.Fprintf(p.Progress, "[%*d/%d] %-19s %-38s %s\n", len(fmt.Sprint(p.total)), p.finished, p.total, titleOf(j), j.Label(), report.Outcome(run))
+	p.finished++
+	if p.Verbose {
+		fmt.Fprintf(p.Progress, "[%*d/%d] %-19s %-38s %s\n",
+			len(fmt.Sprint(p.total)), p.finished, p.total, titleOf(j), j.Label(), report.Outcome(run))
 	}
 	for i := range p.stages {
 		if p.stages[i].title == stageOf(j) {
@@ -76,7 +79,8 @@ func (p *progress) finish(j scenario.Job, run lab.Result) {
 		shown := p.stages[0]
 		dots := barWidth * shown.finished / shown.runs
 		fmt.Fprint(p.Progress, strings.Repeat(".", dots-p.dots))
-		if p.dots = dots; shown.finished < shown.runs {
+		p.dots = dots
+		if shown.finished < shown.runs {
 			return
 		}
 		fmt.Fprintf(p.Progress, " %.0f s\n", time.Since(p.began).Seconds())

@@ -65,7 +65,8 @@ func (o RedrawOptions) prepareDir(all []report.Results) error {
 		}
 		name := filepath.Base(results.Path)
 		if os.SameFile(dir, own) && strings.TrimSuffix(name, filepath.Ext(name)) == comparison {
-			return fmt.Errorf("the comparison would replace the report of %s; name another folder with --out", results.Path)
+			return fmt.Errorf("the comparison would replace the report of %s; name another folder with --out",
+				results.Path)
 		}
 	}
 	return nil

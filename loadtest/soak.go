@@ -66,7 +66,8 @@ func Soak(ctx context.Context, o SoakOptions) error {
 
 func printSeed(w io.Writer, run lab.Result) {
 	r := run.Requests
-	fmt.Fprintf(w, "%s: %d orders, %d answers of unknown outcome, %d refusals by the fencing check\n", run.Verdict, r.Orders(), r.Unknown, run.Fenced)
+	fmt.Fprintf(w, "%s: %d orders, %d answers of unknown outcome, %d refusals by the fencing check\n",
+		run.Verdict, r.Orders(), r.Unknown, run.Fenced)
 	for _, sentence := range append(report.Breaches(run), report.Remarks(run)...) {
 		fmt.Fprintln(w, "   ", sentence)
 	}
@@ -76,7 +77,8 @@ func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 	verdicts, unchecked := map[check.Verdict]int{}, map[int]int{}
 	var failed []string
 	for _, run := range runs {
-		if verdicts[run.Verdict]++; run.Surprise() {
+		verdicts[run.Verdict]++
+		if run.Surprise() {
 			failed = append(failed, fmt.Sprint(*run.Seed))
 		} else if run.Verdict == check.Passed {
 			for _, invariant := range run.Unchecked {
@@ -84,7 +86,8 @@ func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 			}
 		}
 	}
-	fmt.Fprintf(w, "\nSeeds: %d in %s. Passed: %d. Failed: %d. Inconclusive: %d. Skipped: %d.\n", len(runs), took.Round(time.Second),
+	fmt.Fprintf(w, "\nSeeds: %d in %s. Passed: %d. Failed: %d. Inconclusive: %d. Skipped: %d.\n",
+		len(runs), took.Round(time.Second),
 		verdicts[check.Passed], verdicts[check.Failed], verdicts[check.Inconclusive], verdicts[check.Skipped])
 	for _, p := range check.Invariants {
 		if n := unchecked[p.Number()]; n > 0 {
@@ -93,7 +96,8 @@ func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 	}
 	switch {
 	case failed != nil:
-		return fmt.Errorf("these seeds did not pass: %s; to run one again, add --seed N --for 0", strings.Join(failed, ", "))
+		return fmt.Errorf("these seeds did not pass: %s; to run one again, add --seed N --for 0",
+			strings.Join(failed, ", "))
 	case verdicts[check.Passed] == 0:
 		return errors.New("no seed was run to its end, so nothing was checked")
 	}

@@ -18,7 +18,8 @@ func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
 	chosen := o.Chosen()
 	for _, s := range chosen {
 		if !slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.Name == s.Name }) {
-			warnings = append(warnings, fmt.Sprintf("The scenario %s does not apply to %s, and was not run: it needs %s.",
+			warnings = append(warnings, fmt.Sprintf(
+				"The scenario %s does not apply to %s, and was not run: it needs %s.",
 				s.Name, english.WordSeries(o.Strategies.Names(), "or"), s.Needs.Words))
 		}
 	}
@@ -26,7 +27,8 @@ func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
 		return !slices.ContainsFunc(chosen, func(s scenario.Scenario) bool { return s.Needs.MetBy(strategy) })
 	})
 	if len(unused) > 0 && o.Gave("strategies") {
-		warnings = append(warnings, "No chosen scenario applies to the strategy "+english.WordSeries(unused.Names(), "or")+".")
+		warnings = append(warnings,
+			"No chosen scenario applies to the strategy "+english.WordSeries(unused.Names(), "or")+".")
 	}
 	return warnings
 }
@@ -48,19 +50,25 @@ func (o DemoOptions) ignoredFlags(jobs []scenario.Job) (warnings []string) {
 		warn(unused, ": only the scenario "+s.Name+" uses it", s.Flags...)
 	}
 	warn(untimed, ": only the scenarios sale and throughput use it",
-		"shape", "products", "cart-size", "skew", "rate", "duration", "work", "work-per-order", "lock-rtt", "db-rtt", "batch-max")
-	warn(!untimed && none(func(j scenario.Job) bool { return !j.Strategy.Unbatched }), ": the strategy none makes no batches", "batch-max")
-	warn(!untimed && o.Own["DATABASE_URL"] != "", " for your own PostgreSQL, whose round trip is measured instead", "db-rtt")
-	warn(!untimed && none(func(j scenario.Job) bool { return j.Strategy.HasLockServer() }), ": these strategies have no lock server but PostgreSQL; see --db-rtt", "lock-rtt")
+		"shape", "products", "cart-size", "skew", "rate", "duration",
+		"work", "work-per-order", "lock-rtt", "db-rtt", "batch-max")
+	warn(!untimed && none(func(j scenario.Job) bool { return !j.Strategy.Unbatched }),
+		": the strategy none makes no batches", "batch-max")
+	warn(!untimed && o.Own["DATABASE_URL"] != "",
+		" for your own PostgreSQL, whose round trip is measured instead", "db-rtt")
+	warn(!untimed && none(func(j scenario.Job) bool { return j.Strategy.HasLockServer() }),
+		": these strategies have no lock server but PostgreSQL; see --db-rtt", "lock-rtt")
 	for _, kind := range cluster.LockServers {
 		flag := strings.ToLower(strings.ReplaceAll(kind.Variable(), "_", "-"))
 		unused := none(func(j scenario.Job) bool { return j.Strategy.Server == kind })
 		warn(unused, ": none of these strategies uses "+string(kind), flag)
-		warn(!untimed && !unused && o.Gave(flag), " for your own "+string(kind)+", whose round trip is measured instead", "lock-rtt")
+		warn(!untimed && !unused && o.Gave(flag),
+			" for your own "+string(kind)+", whose round trip is measured instead", "lock-rtt")
 	}
 	for _, j := range jobs {
 		if ttl := j.Scenario.TTL(o.LockTTL); ttl != o.LockTTL {
-			warn(true, fmt.Sprintf(" in %s, which runs with %s, the nearest that its fault allows", j.Scenario.Name, ttl), "lock-ttl")
+			why := fmt.Sprintf(" in %s, which runs with %s, the nearest that its fault allows", j.Scenario.Name, ttl)
+			warn(true, why, "lock-ttl")
 		}
 	}
 	return slices.Compact(warnings)
@@ -73,7 +81,8 @@ func (o DemoOptions) foreseen(jobs []scenario.Job) (warnings []string) {
 		inTransaction := j.Strategy.Kind == cluster.Transaction
 		if work := j.Workload.Work + j.Workload.WorkPerOrder; inTransaction && work >= ttl {
 			return append(warnings, fmt.Sprintf(
-				"pg-row and pg-advisory cannot sell with %s of work: PostgreSQL ends a transaction that idles for LOCK_TTL, here %s. Raise --lock-ttl.", work, ttl))
+				"pg-row and pg-advisory cannot sell with %s of work: "+
+					"PostgreSQL ends a transaction that idles for LOCK_TTL, here %s. Raise --lock-ttl.", work, ttl))
 		}
 	}
 	return warnings

@@ -15,6 +15,8 @@ type chart struct {
 	// StockY is negative if the stock is too far above the sales to draw.
 	StockY             float64
 	FaultX, FaultWidth float64
+	// LabelX keeps the fault's label clear of the time at the right.
+	LabelX float64
 }
 
 // Chart is nil if the run has no timeline.
@@ -41,6 +43,7 @@ func (r *run) Chart() *chart {
 	c := &chart{Line: line.String(), Seconds: took(seconds), Top: plural(top, "unit"), StockY: y(r.Stocked)}
 	if f := r.Fault; f != nil {
 		c.FaultX, c.FaultWidth = x(f.Start), max(2, x(f.End-f.Start))
+		c.LabelX = min(c.FaultX, 0.65*plotWidth)
 	}
 	return c
 }

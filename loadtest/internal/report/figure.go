@@ -73,7 +73,9 @@ func (t Table) marks() (legend []Fact) {
 		{unexpected, "not as expected."},
 		{notRun, "not run."},
 	} {
-		shows := func(f Figure) bool { return f.Text == mark.Name || f.Link != "" && strings.Contains(f.Text, mark.Name) }
+		shows := func(f Figure) bool {
+			return f.Text == mark.Name || f.Link != "" && strings.Contains(f.Text, mark.Name)
+		}
 		if slices.ContainsFunc(figures, shows) {
 			legend = append(legend, mark)
 		}

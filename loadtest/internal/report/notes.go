@@ -22,7 +22,8 @@ type Note struct {
 
 // notesOn has the alarms first, then the runs that were skipped, then what the others' figures would hide.
 func notesOn(all runs) (notes []Note) {
-	for _, alike := range all.where((*run).Surprise).groupBy(func(r *run) string { return r.Outcome() + why(r.Result) }) {
+	cause := func(r *run) string { return r.Outcome() + why(r.Result) }
+	for _, alike := range all.where((*run).Surprise).groupBy(cause) {
 		of := fmt.Sprintf("Not as expected, %s: %s", alike.briefly(), alike[0].Outcome())
 		notes = append(notes, Note{Of: of, Text: cmp.Or(why(alike[0].Result), "no invariant was broken"), Alarm: true})
 	}

@@ -159,6 +159,7 @@ func TestPage(t *testing.T) {
 		results.Runs[0].Requests = lab.Requests{Total: 601, Granted: 601, Repeated: 1}
 		results.Runs[2].Verdict, results.Runs[2].Note = check.Inconclusive, `<img src=x onerror="throw 1">`
 		last := &results.Runs[len(results.Runs)-1]
+		last.Fault = &lab.Fault{Start: 0.99, End: 1}
 		last.Stocked, last.Timeline = 100_000, []lab.Point{{}, {Seconds: 1, Sold: 100_000}}
 		page := unfolded(t, results)
 		page.Expect("#run-sale-1", "600 granted, 1 repeated and given the same order")

@@ -36,8 +36,8 @@ func tableOf(all runs) (t Table) {
 		t.Columns, t.Legend = append(t.Columns, Column{Lines: m.title}), append(t.Legend, m.caption)
 	}
 	for _, ofSource := range all.groupBy(func(r *run) string { return r.from.Tag }) {
-		order := ofSource[0].from.Strategies
-		slices.SortStableFunc(ofSource, func(a, b *run) int { return indexOf(order, a.Strategy) - indexOf(order, b.Strategy) })
+		place := func(r *run) int { return indexOf(r.from.Strategies, r.Strategy) }
+		slices.SortStableFunc(ofSource, func(a, b *run) int { return place(a) - place(b) })
 		for _, own := range ofSource.groupBy((*run).Name) {
 			row := []Cell{words(own[0].Name())}
 			if hasLocks {
@@ -56,7 +56,7 @@ func tableOf(all runs) (t Table) {
 func safetyMeasures(all runs) []measure {
 	sales, frozen := all.where(in(lab.SaleColumn, lab.LoadTestColumn)), all.where(in(lab.FrozenColumn))
 	sale := measure{
-		title:   []string{"Oversold", "in a flash", "sale"},
+		title:   []string{"Oversold", "in a", "flash", "sale"},
 		runs:    sales,
 		cell:    func(own runs) Cell { return Cell{own.oversold()} },
 		caption: Fact{"Oversold", "units sold beyond the stock." + demand(sales)},
@@ -92,7 +92,8 @@ func safetyMeasures(all runs) []measure {
 // demand states the size of the flash sale, if that was the same for all.
 func demand(sales runs) string {
 	sizes := sales.where(isJudged).distinct(func(r *run) string {
-		return fmt.Sprintf(" In the flash sale, %s came for %s.", plural(r.Requests.Total, "request"), plural(r.Stocked, "unit"))
+		return fmt.Sprintf(" In the flash sale, %s came for %s.",
+			plural(r.Requests.Total, "request"), plural(r.Stocked, "unit"))
 	})
 	if len(sizes) != 1 {
 		return ""

@@ -98,7 +98,7 @@ func TestEachCellSaysWhetherItKeptUp(t *testing.T) {
 
 func TestTableHasOnlyTheColumnsThatRan(t *testing.T) {
 	text := printed(only(today(t), "redis", "sale"))
-	says(t, text, "flash Strategy Lock sale", "redis SET NX PX 0 Oversold:")
+	says(t, text, "Strategy Lock sale", "redis SET NX PX 0 Oversold:")
 	omits(t, text, "rozen", "Orders/s", "pg-row")
 }
 

@@ -25,8 +25,8 @@ func (d Drawing) everyRun() (parts []string) {
 		parts = append(parts, wrap(about)+runTable(slices.Concat(s.Cases...)).text())
 	}
 	for _, r := range d.Featured {
-		told := r.Story()
-		parts = append(parts, wrap(fmt.Sprintf("%s: %s %s", bold.Render(r.Scenario+", "+r.Title), told.Lines, told.Sum)))
+		title, told := bold.Render(r.Scenario+", "+r.Title), r.Story()
+		parts = append(parts, wrap(fmt.Sprintf("%s: %s %s", title, told.Lines, told.Sum)))
 	}
 	return parts
 }
