@@ -35,8 +35,9 @@ func (b board) start(strategy string) {
 	b.t.Helper()
 	before := b.Text("#title")
 	b.Click("input[value=" + strategy + "]")
-	b.Click("#start")
+	b.Press("#start")
 	b.Until("a new sale is shown", func() bool { return b.Text("#title") != before })
+	equal(b.t, "Start has kept the focus", b.HasFocus("#start"), true)
 }
 
 // result waits for the end of the sale, and returns its row in the table by column.
@@ -64,15 +65,17 @@ func (b board) form() string {
 
 func (b board) freeze() {
 	b.t.Helper()
-	b.Click("#freeze")
+	b.Press("#freeze")
 	b.Await("#story", "less than at the first read")
+	equal(b.t, "Freeze has kept the focus", b.HasFocus("#freeze"), true)
 }
 
 // The subtests share one shop up and one browser, and run in order.
 func testDashboard(t *testing.T) {
 	t.Helper()
 	p, browser := newPlayground(t, t.TempDir()), browsertest.Start(t)
-	p.start(stack.Settings{"LOCK_TTL": "2s", "LOCK_WAIT": "6s"})
+	// The lease would outlast a sale of the guide, which must set its own. A reservation would end within any sale.
+	p.start(stack.Settings{"LOCK_TTL": "30s", "LOCK_WAIT": "6s", "RESERVATION_TTL": "1s"})
 	open := func(t *testing.T) board {
 		t.Helper()
 		b := board{browser.Open(t, p.dashboard+"/"), t}
@@ -81,10 +84,13 @@ func testDashboard(t *testing.T) {
 	}
 	t.Run("AnswersOnlyItsOwnPage", func(t *testing.T) { answersOnlyItsOwnPage(t, p.dashboard) })
 	t.Run("GuideShowsEachLessonInOnePress", func(t *testing.T) { guideShowsEachLesson(t, open(t)) })
+	t.Run("StoppingTheGuideIsNoError", func(t *testing.T) { stoppingTheGuideIsNoError(t, open(t)) })
+	t.Run("NoOrderExpiresDuringItsSale", func(t *testing.T) { noOrderExpires(t, open(t)) })
 	t.Run("SellsWhatTheFormSays", func(t *testing.T) { sellsWhatTheFormSays(t, open(t)) })
 	t.Run("TellsWhatAFreezeDid", func(t *testing.T) { tellsWhatAFreezeDid(t, open(t)) })
 	t.Run("CountsOnlyItsOwnProducts", func(t *testing.T) { countsOnlyItsOwnProducts(t, open(t), p) })
 	t.Run("ShowsADeadServerAndItsFailedBuyers", func(t *testing.T) { showsADeadServer(t, open(t), p) })
+	t.Run("NamesATokenResetAndBlamesNoIdleServer", func(t *testing.T) { namesATokenReset(t, open(t), p) })
 	t.Run("FollowsAnOutageThatLastsAndGrows", func(t *testing.T) { followsAnOutage(t, open(t), p) })
 	t.Run("ShowsTheServersStateOrNone", func(t *testing.T) { showsTheServersState(t, open(t), open(t), p) })
 }
@@ -104,32 +110,66 @@ func answersOnlyItsOwnPage(t *testing.T, url string) {
 
 func guideShowsEachLesson(t *testing.T, b board) {
 	t.Helper()
+	b.Click("#workload summary")
+	const unexplained = "#plan label:has(input:not([type=radio])):not(:has(small:not(:empty))), #plan [title]"
+	equal(t, "the fields that do not say what they are", b.Each(unexplained, "e.outerHTML"), "")
 	b.Look("dashboard-empty")
+	b.Click("#workload summary")
 	equal(t, "the hint about settings on a first visit", b.Text("#draft"), "")
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
-	b.Click("#guide li:nth-child(1) button")
+	b.Press("#guide li:nth-child(1) button")
 	b.Await("#guide .done", "Sell with no lock")
+	equal(t, "the step has kept the focus", b.HasFocus("#guide .done button"), true)
 	equal(t, "it oversold", b.result()["oversold"] != "0", true)
-	for n, story := range []string{"That stale write erases sales", "PostgreSQL refuses"} {
-		b.Click(fmt.Sprintf("#guide li:nth-child(%d) button", n+2))
+	freezeStep := func(n int, story string) {
+		b.Click(fmt.Sprintf("#guide li:nth-child(%d) button", n))
 		b.Await("#story", story)
 		b.Expect("#story", "its lease runs out")
 		equal(t, "the result is in sight on a phone", b.InSight("#oversold") && b.InSight("#story"), true)
-		b.Click("#stop")
-		b.result()
 	}
+
+	freezeStep(2, "That stale write erases sales")
+	b.Until("the buyers see an oversell", func() bool { return b.number("#oversold") > 0 })
+	seen := b.number("#oversold")
+	b.Each("#stop", "e.click()") // the sale may have ended
+	b.result()
+	equal(t, "the ledger still has that oversell", b.number("#oversold") >= seen, true)
+
+	freezeStep(3, "PostgreSQL refuses")
+	b.Click("#stop")
+	b.result()
 	b.Await("#guide li:nth-child(2).done, #guide li:nth-child(3).done", "stale count.|3.")
 	b.Look("dashboard-guide")
+}
+
+func stoppingTheGuideIsNoError(t *testing.T, b board) {
+	t.Helper()
+	b.Click("#guide li:nth-child(2) button")
+	b.Click("#stop")
+	b.result()
+	b.Until("the step has ended", func() bool { return b.Each("#start", "e.ariaDisabled") == "false" })
+	equal(t, "the error", b.Text("#error"), "")
+	b.Expect("#story", "Stopped after")
+}
+
+// The sale outlasts RESERVATION_TTL, so that units which came back would be sold again.
+func noOrderExpires(t *testing.T, b board) {
+	t.Helper()
+	b.Click("#fencing")
+	b.fill(map[string]string{"stock": "10", "buyers": "60", "rate": "20"})
+	b.start("etcd")
+	row := b.result()
+	equal(t, "the sale", row["verdict"]+", "+row["sold"]+", "+row["oversold"], "passed, 10 of 10, 0")
 }
 
 func sellsWhatTheFormSays(t *testing.T, b board) {
 	t.Helper()
 	const note = `<img src=x onerror="throw 1"> 商品`
-	b.fill(map[string]string{"stock": "20", "buyers": "300", "note": note})
+	b.fill(map[string]string{"stock": "20", "buyers": "300", "rate": "150", "note": note})
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
 	b.start("none")
 	b.Await("#status", "Sold out")
-	equal(t, "Freeze is disabled after the sell-out", b.Each("#freeze", "e.disabled"), "true")
+	equal(t, "Freeze is disabled after the sell-out", b.Each("#freeze", "e.ariaDisabled"), "true")
 	row := b.result()
 	equal(t, "none", fmt.Sprint(row["verdict"], " ", row["oversold"] != "0"), "failed true")
 	equal(t, "the sale is in sight on a phone", b.InSight("#oversold"), true)
@@ -142,7 +182,7 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	b.Click("#start")
 	b.Await("#error", "cart size 21 needs at least as many products")
 	b.Enter("#cart-size", " 3 ")
-	equal(t, "the error, once its cause is mended", b.Text("#error"), "")
+	equal(t, "the error, once its cause is fixed", b.Text("#error"), "")
 	b.Each("#products", "e.max = ''") // as if the browser had let it through
 	b.Enter("#products", "1e21")
 	b.Click("#start")
@@ -160,14 +200,16 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	b.Click("#start")
 	b.Await("#error", "5 minutes")
 	equal(t, "the error is in sight on a phone", b.InSight("#error"), true)
-	b.Click("#dismiss")
+	b.Press("#dismiss")
+	equal(t, "the focus has moved on from the error", b.HasFocus("#sale"), true)
 	b.Enter("#buyers", "9000")
 	b.start("etcd")
 	b.Click("input[value=atomic]")
 	b.Click("#switch")
 	b.Await("#title", "etcd, fencing on → atomic")
 	b.Click("#stop")
-	equal(t, "after a switch", b.result()["verdict"], "passed (stopped)")
+	equal(t, "after a switch", b.result()["verdict"], "passed, but could not have oversold (stopped)")
+	b.Expect(newest+"[data-label=oversold]", "could not")
 	lacks(t, b.Text("body"), privateWords...)
 }
 
@@ -175,13 +217,22 @@ func tellsWhatAFreezeDid(t *testing.T, b board) {
 	t.Helper()
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50", "work": "0"})
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
-	for strategy, story := range map[string]string{"pg-row": "cannot write from its old read", "atomic": "No sale is erased"} {
+	for strategy, story := range map[string]string{
+		"pg-row": "cannot write from its old read",
+		"atomic": "No sale is erased",
+		// The holder may have turned to a row lock, after several lost races.
+		"optimistic": "version has changed, so it writes nothing|drops its old read",
+	} {
 		b.start(strategy)
 		b.freeze()
 		equal(t, "the result is in sight on a phone", b.InSight("#oversold") && b.InSight("#story"), true)
 		b.Click("#stop")
-		contains(t, b.result()["verdict"], "passed", "(stopped)")
-		b.Expect(newest+".told", story, "Stopped after")
+		row := b.result()
+		contains(t, row["verdict"], "passed", "(stopped)")
+		equal(t, "fenced under "+strategy, row["fenced"], "0")
+		told := b.Text(newest + ".told")
+		equal(t, told+" tells "+story, regexp.MustCompile(story).MatchString(told), true)
+		contains(t, told, "Stopped after")
 	}
 
 	b.start("none")
@@ -199,6 +250,7 @@ func tellsWhatAFreezeDid(t *testing.T, b board) {
 	b.freeze()
 	b.Click("#stop")
 	contains(t, b.result()["verdict"], "failed")
+	b.Expect("#story", "the sale ended before that led to an oversell")
 	hot := regexp.MustCompile(`reads a stock of \S+ of (\S+)\.`).FindStringSubmatch(b.Text("#story"))
 	equal(t, fmt.Sprint(hot, " is of the product in every cart"), strings.HasSuffix(hot[1], "-19"), true)
 	b.Look("dashboard-freezes")
@@ -218,7 +270,8 @@ func countsOnlyItsOwnProducts(t *testing.T, b board, p *playground) {
 	b.Until("something is sold", func() bool { return b.Text("#sold") != "0" })
 	b.Click("#stop")
 	row := b.result()
-	equal(t, "the sale", row["verdict"]+", fenced "+row["fenced"], "passed (stopped), fenced 0")
+	equal(t, "the verdict", row["verdict"], "passed, but could not have oversold (stopped)")
+	equal(t, "fenced", row["fenced"], "0")
 }
 
 // killRedis kills one of the Redis servers that shop up has listed under a name.
@@ -242,7 +295,8 @@ func showsADeadServer(t *testing.T, b board, p *playground) {
 	b.Await("#story", "Unserved buyers")
 	b.Click("#stop")
 	b.Await("#verdict", "stop")
-	equal(t, "the verdict", b.result()["verdict"], "passed, but buyers went unserved (stopped)")
+	equal(t, "the verdict", b.result()["verdict"],
+		"passed, but could not have oversold, and buyers went unserved (stopped)")
 	equal(t, "the rate counts the outage", b.number(newest+`[data-label="orders/s"]`) < 25, true)
 	b.Expect(newest+".told", "Redis stopped answering", "Unserved buyers", "restart what is down")
 	b.Look("dashboard-outage")
@@ -261,6 +315,31 @@ func showsADeadServer(t *testing.T, b board, p *playground) {
 	equal(t, "after the restart", row["verdict"]+", "+row["sold"], "passed, 10 of 10")
 }
 
+// Redis is restarted while there is stock, and killed again after the sell-out.
+func namesATokenReset(t *testing.T, b board, p *playground) {
+	t.Helper()
+	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50"})
+	b.start("redis")
+	b.Until("a few tokens are used", func() bool { return b.number("#sold") > 10 })
+	p.killRedis("Redis", 0)
+	b.Click("#outages button")
+	b.Await("#story", "That is a token reset")
+	b.Click("#stop")
+	contains(t, b.result()["verdict"], "passed")
+	lacks(t, b.Text("#sale"), "the lock failed", "did not keep writers apart")
+
+	b.Enter("#stock", "5")
+	b.start("redis")
+	b.Await("#status", "Sold out")
+	p.killRedis("Redis", 0)
+	b.Await("#story", "Redis stopped answering. The sale had sold out by then.")
+	b.Click("#outages button")
+	b.Await("#story", "Then it came back")
+	b.Click("#stop")
+	contains(t, b.result()["verdict"], "passed")
+	b.Look("dashboard-reset")
+}
+
 func followsAnOutage(t *testing.T, b board, p *playground) {
 	t.Helper()
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "30"})
@@ -274,9 +353,19 @@ func followsAnOutage(t *testing.T, b board, p *playground) {
 	b.Await("#story", "A majority was left") // the outage began before this sale
 	p.killRedis("Redlock", 1)
 	p.killRedis("Redlock", 2)
+	p.killRedis("Redis", 0)
 	b.Await("#story", "no majority")
-	b.Click("#outages button")
+	b.Await("#outages", "Redis does not answer")
+	const height = 568
+	b.Do(chromedp.EmulateViewport(browsertest.SmallPhone, height))
+	b.Eval("scrollTo(0, 200)")
+	equal(t, "two alarms are whole within the top quarter of a small phone",
+		b.Each("#alerts .alarm:not([hidden])", fmt.Sprint("e.getBoundingClientRect().bottom < ", height/4)), "true|true")
+	b.Look("dashboard-alarms")
+	b.Click("#outages p:last-child button")
 	b.Await("#story", "Then it came back")
+	b.Click("#outages button")
+	b.Until("Redis is back", func() bool { return b.Text("#outages") == "" })
 	b.Click("#stop")
 	b.result()
 }
@@ -309,6 +398,9 @@ func showsTheServersState(t *testing.T, first, second board, p *playground) {
 	equal(t, "what is shown of a suspended shop up", first.Text("#live, #instances li"), "")
 	resume()
 	first.Await("#verdict", "running")
+	first.Click("#stop")
+	equal(t, "the verdict of a suspended sale", first.result()["verdict"], "inconclusive (stopped)")
+	first.Expect("#story", "itself was stopped")
 
 	p.stop(syscall.SIGINT)
 	p.start(stack.Settings{"LOCK_STRATEGY": "etcd"})

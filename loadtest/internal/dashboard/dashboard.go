@@ -71,10 +71,18 @@ func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	settings := maps.Clone(config.Servers.Settings)
 	maps.Copy(settings, config.Settings)
 	d := &Dashboard{
-		log: config.Log, started: time.Now(), strategies: config.Strategies, missing: config.Servers.Missing, longestSale: config.LongestSale,
-		fleet: cluster.NewFleet(config.Stack, settings), turn: make(chan struct{}, 1), setup: first, form: firstPlan(first),
+		log:         config.Log,
+		started:     time.Now(),
+		strategies:  config.Strategies,
+		missing:     config.Servers.Missing,
+		longestSale: config.LongestSale,
+		fleet:       cluster.NewFleet(config.Stack, settings),
+		turn:        make(chan struct{}, 1),
+		setup:       first,
+		form:        firstPlan(first),
 	}
-	if d.servers, err = newServers(ctx, config.Servers); err != nil {
+	d.servers, err = newServers(ctx, config.Servers)
+	if err != nil {
 		return nil, err
 	}
 	d.instances = &instances{fleet: d.fleet, servers: d.servers}
@@ -130,7 +138,8 @@ func (d *Dashboard) guard(s setup) (name string, safe bool) {
 // needs lists the servers that a setup cannot sell without.
 func (d *Dashboard) needs(s setup) servers {
 	strategy := d.strategies.Named(s.Strategy)
-	return slices.DeleteFunc(slices.Clone(d.servers), func(s *server) bool { return s != d.servers.database() && s.name != strategy.Server })
+	isUnused := func(s *server) bool { return s != d.servers.database() && s.name != strategy.Server }
+	return slices.DeleteFunc(slices.Clone(d.servers), isUnused)
 }
 
 // canRun finds at once what an instance would wait a long time for, and then fail on.
@@ -143,7 +152,8 @@ func (d *Dashboard) canRun(ctx context.Context, s setup) error {
 	}
 	for _, server := range d.needs(s) {
 		if health := server.probe(ctx); !health.Usable {
-			return fmt.Errorf("%s cannot be used: %s. Press “Restart %s” first", s.Strategy, health.trouble(), server.name)
+			return fmt.Errorf("%s cannot be used: %s. Press “Restart %s” first",
+				s.Strategy, health.trouble(), server.name)
 		}
 	}
 	return nil
@@ -155,14 +165,15 @@ func (d *Dashboard) switchTo(ctx context.Context, to setup) error {
 	}
 	name, safe := d.guard(to)
 	d.announce("Restarting the instances with " + name + ", one at a time")
-	end := d.markFault("switch", "Switching to "+name+".")
+	end := d.markFault(switchMark, "Switching to "+name+".")
 	if err := d.instances.roll(ctx, to); err != nil {
 		end("The switch to " + name + " failed.")
 		return d.logged("an instance did not start with "+name+", so the instances go back to what they ran", err)
 	}
 	end("A rolling restart switched to " + name + ", with " + to.costs() + ".")
 	d.locked(func() {
-		if d.setup, d.form.setup = to, to; d.sale.running() {
+		d.setup, d.form.setup = to, to
+		if d.sale.running() {
 			d.sale.ranUnder(name, safe)
 		}
 	})
@@ -177,7 +188,8 @@ func (d *Dashboard) logged(summary string, details error) error {
 
 func (d *Dashboard) sell(ctx context.Context, p plan) error {
 	var selling bool
-	if d.locked(func() { selling = d.sale.running() }); selling {
+	d.locked(func() { selling = d.sale.running() })
+	if selling {
 		return errors.New("a sale is running; stop it, or wait for its end")
 	}
 	load, err := p.workload(d.longestSale)

@@ -20,9 +20,13 @@ func TestMain(m *testing.M) { stacktest.Main(m) }
 func TestSaleThatIsCutOffSaysSo(t *testing.T) {
 	local := stacktest.New(t)
 	board := stacktest.Must(dashboard.Start(t.Context(), dashboard.Config{
-		Stack: local, Servers: stacktest.Must(cluster.StartServers(t.Context(), local, nil))(t), Addrs: []string{stack.FreeAddr()},
-		Settings:   stack.Settings{"LOCK_STRATEGY": "pg-row", "FENCING": "true", "SIMULATED_WORK": "20ms"},
-		Strategies: stacktest.Must(cluster.ReadStrategies(t.Context(), stacktest.Binary(t)))(t), LongestSale: time.Second, Log: io.Discard,
+		Stack:       local,
+		Servers:     stacktest.Must(cluster.StartServers(t.Context(), local, nil))(t),
+		Addrs:       []string{stack.FreeAddr()},
+		Settings:    stack.Settings{"LOCK_STRATEGY": "pg-row", "FENCING": "true", "SIMULATED_WORK": "20ms"},
+		Strategies:  stacktest.Must(cluster.ReadStrategies(t.Context(), stacktest.Binary(t)))(t),
+		LongestSale: time.Second,
+		Log:         io.Discard,
 	}))(t)
 	listener := stacktest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	ctx, stop := context.WithCancel(t.Context())
@@ -36,6 +40,6 @@ func TestSaleThatIsCutOffSaysSo(t *testing.T) {
 	page.Enter("#buyers", "1000000")
 	page.Enter("#rate", "0")
 	page.Click("#start")
-	page.Await("#verdict .inconclusive", "passed (cut off)")
+	page.Await("#verdict .inconclusive", "passed, but could not have oversold (cut off)")
 	page.Expect("#story", "Cut off after", "of 1,000,000 buyers")
 }

@@ -29,12 +29,16 @@ func (d *Dashboard) whyNoFreeze() string {
 	return ""
 }
 
+// longestFreeze outlasts the longest lease that the form allows.
+const longestFreeze = 70 * time.Second
+
 // freeze stops the next instance that is about to write, until another has sold, and tells what came of it.
 func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	var s *sale
 	var why string
-	if d.locked(func() { s, why = d.sale, d.whyNoFreeze() }); why != "" {
-		return errors.New(why)
+	d.locked(func() { s, why = d.sale, d.whyNoFreeze() })
+	if why != "" {
+		return d.unlessStopped(why)
 	}
 	d.announce("Freezing the holder of the lock")
 	d.freezing.Store(true)
@@ -44,36 +48,61 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	defer cancel()
 	holder, err := d.fleet.CatchAny(catching)
 	if err != nil {
-		return errors.New("no instance was about to sell anything, so none was frozen")
+		return d.unlessStopped("no instance was about to sell anything, so none was frozen")
 	}
 	freeze := fault.Freeze(d.fleet.Instance(holder.Name).Process)
 	_ = freeze.Strike(ctx) // a signal cannot fail
+	began := time.Now()
 	d.instances.mark(holder.Name, frozen)
-	end := d.markFault("freeze", "Instance "+holder.Name+" has read the stock, and is frozen before it can write.")
+	end := d.markFault(freezeMark, "Instance "+holder.Name+" has read the stock, and is frozen before it can write.")
 
 	overtaking, err := d.awaitOvertaking(s.sending, holder)
-	// A batch that another instance had open would write over the holder's stale write, and hide most of its harm. So they finish first.
-	d.instances.doors.Lock()
-	defer d.instances.doors.Unlock()
+	lasted, saleEnded := time.Since(began), s.sending.Err() != nil
+	// A batch that another instance had open would write over the holder's stale write, and hide most of its harm.
+	// So they finish first.
+	d.instances.admission.Lock()
+	defer d.instances.admission.Unlock()
 	pause(s.sending, 150*time.Millisecond+2*d.setup.work())
 	holder.Release()
 	_ = freeze.Heal(ctx)
 	d.instances.mark(holder.Name, serving)
-	switch frozen := "Instance " + holder.Name + " was frozen between its read and its write. "; {
-	case err == nil:
-		end(d.tell(ctx, holder, overtaking, len(s.skus) > 1))
-	case s.sending.Err() != nil:
-		end(frozen + "The sale ended before another instance had sold, so nothing was put to the test.")
-	default:
-		end(frozen + "No other instance sold its products meanwhile, so nothing was put to the test.")
+	if err != nil {
+		end("Instance " + holder.Name + " was frozen between its read and its write. " +
+			whyNotOvertaken(d.strategies.Named(d.setup.Strategy), d.setup.LeaseMS.duration(), lasted, saleEnded))
+		return nil
 	}
+	end(d.tell(ctx, holder, overtaking, len(s.skus) > 1))
 	return nil
+}
+
+// unlessStopped is the error of a freeze that did not happen. If the user has stopped the sale, nothing went wrong.
+func (d *Dashboard) unlessStopped(why string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.sale != nil && d.sale.Ended == stopped {
+		return nil
+	}
+	return errors.New(why)
+}
+
+// whyNotOvertaken explains a freeze during which no other instance sold.
+func whyNotOvertaken(strategy cluster.Strategy, lease, lasted time.Duration, saleEnded bool) string {
+	text := fmt.Sprintf("No other instance sold its products in %.1f s", lasted.Seconds())
+	if saleEnded {
+		text = fmt.Sprintf("The sale ended %.1f s later, before another instance had sold", lasted.Seconds())
+	}
+	text += ", so nothing was put to the test."
+	hasLock := strategy.IsLease() || strategy.Kind == cluster.Transaction
+	if hasLock && lasted < lease {
+		text += fmt.Sprintf(" A frozen holder can keep its lock for the length of the lease, which was %g s.",
+			lease.Seconds())
+	}
+	return text
 }
 
 // awaitOvertaking waits until another instance has sold one of the holder's products, or a lease has long run out.
 func (d *Dashboard) awaitOvertaking(ctx context.Context, holder *cluster.Holder) (trace.Step, error) {
-	ttl, _ := time.ParseDuration(d.fleet.Settings["LOCK_TTL"])
-	ctx, cancel := context.WithTimeout(ctx, min(ttl+5*time.Second+d.setup.work(), 30*time.Second))
+	ctx, cancel := context.WithTimeout(ctx, min(d.setup.LeaseMS.duration()+5*time.Second+d.setup.work(), longestFreeze))
 	defer cancel()
 	write, err := holder.Overtaken(ctx)
 	if err == nil { // long enough to see, where nothing waits for a lease
@@ -82,64 +111,23 @@ func (d *Dashboard) awaitOvertaking(ctx context.Context, holder *cluster.Holder)
 	return write, err
 }
 
-// tell waits for what the holder does when it wakes. Of its products, the story is about the one with most units put on sale again.
+// tell waits until the trace shows what the holder did when it woke.
 func (d *Dashboard) tell(ctx context.Context, holder *cluster.Holder, overtaking trace.Step, manyProducts bool) string {
-	strategy := d.strategies.Named(d.setup.Strategy)
-	concurrency := trace.ConcurrencyOf(strategy.Unbatched)
+	freeze := story.Freeze{
+		Strategy:     d.strategies.Named(d.setup.Strategy),
+		Cause:        scenario.Pause.Cause,
+		ManyProducts: manyProducts,
+		Reads:        holder.Reads,
+		Overtaking:   overtaking,
+	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second+d.setup.work())
 	defer cancel()
-	endOf := func(sku string) trace.Step {
-		// Without a lock, the holder's other buyers read and write as well.
-		end, _ := holder.Next(ctx, sku, func(s trace.Step) bool {
-			return concurrency == trace.OneAtATime || s.Event == "write" && s.Time.After(overtaking.Time)
-		})
-		return end
-	}
-	facts := story.Facts{
-		Kind:         strategy.Kind,
-		NeverBatches: strategy.Unbatched,
-		Cause:        scenario.Pause.Cause,
-		Frozen:       true,
-		ManyProducts: manyProducts,
-	}
-	isStale := endOf(overtaking.SKU).Event == "write" && strategy.Kind != cluster.Conditional
-	if isStale { // for the trace of the batch's other products
-		time.Sleep(100 * time.Millisecond)
-	}
-	bySKU := map[string][]trace.Step{}
-	for _, s := range d.fleet.Trace.Steps() {
-		if read, isHolders := holder.Reads[s.SKU]; isHolders && (s.Instance != holder.Name || concurrency == trace.SideBySide || !s.Time.Before(read.Time)) {
-			bySKU[s.SKU] = append(bySKU[s.SKU], s)
+	for wasComplete := false; ; pause(ctx, 100*time.Millisecond) {
+		text, complete := freeze.Tell(d.fleet.Trace.Steps())
+		// The second look includes the batch's other products, whose steps are traced one by one.
+		if wasComplete || ctx.Err() != nil {
+			return text
 		}
+		wasComplete = complete
 	}
-	overlapOf := func(sku string) *trace.Overlap {
-		if concurrency == trace.SideBySide {
-			return trace.FirstWriteOver(bySKU[sku], holder.Name, overtaking.Time)
-		}
-		return trace.OverlapOf(bySKU[sku], holder.Reads[sku], endOf(sku))
-	}
-	facts.Overlap = overlapOf(overtaking.SKU)
-	if !isStale {
-		return story.Tell(facts).String()
-	}
-	facts.Account = facts.Overlap.Account()
-	var most, inAll int64
-	for sku, steps := range bySKU {
-		overlap := overlapOf(sku)
-		if overlap.OtherWrite.Event == "" {
-			continue
-		}
-		account := overlap.Account()
-		// The controls lose updates all the time, so a wider count would not be this freeze's alone.
-		if whole := trace.Explain(steps, concurrency); whole != nil && strategy.IsLease() {
-			account = whole
-		}
-		if inAll += account.PutBack; account.PutBack > most {
-			most, facts.Overlap, facts.Account = account.PutBack, overlap, account
-		}
-	}
-	if inAll > most {
-		return fmt.Sprintf("%s With the other products of that batch, %s on sale again.", story.Tell(facts), story.Units(inAll, "is", "are"))
-	}
-	return story.Tell(facts).String()
 }

@@ -23,21 +23,30 @@ type lesson struct {
 	shows           check.Verdict
 }
 
+// guideLease is short, so that a frozen holder loses it early in the sale, whatever `shop up` was started with.
+const guideLease milliseconds = 2000
+
 // lessons use the first lease whose server is installed. The caller holds d.mu.
 func (d *Dashboard) lessons() []lesson {
-	lease := d.strategies.Where(func(s cluster.Strategy) bool { return s.IsLease() && d.missing[s.Server] == nil })[0].Name
+	isNoLock := func(s cluster.Strategy) bool { return s.Kind == cluster.Control && s.Unbatched }
+	isLease := func(s cluster.Strategy) bool { return s.IsLease() && d.missing[s.Server] == nil }
+	noLock, lease := d.strategies.Where(isNoLock)[0].Name, d.strategies.Where(isLease)[0].Name
 	all := []lesson{
 		{
-			Title: "Sell with no lock", strategy: "none", shows: check.Failed,
-			About: "Two buyers read the same stock count, and each stores it less one. The shop oversells: it sells more units than it has.",
+			Title: "Sell with no lock", strategy: noLock, shows: check.Failed,
+			About: "Two buyers read the same stock count, and each stores it less one. " +
+				"The shop oversells: it sells more units than it has.",
 		},
 		{
 			Title: "Freeze the lock's holder", strategy: lease, freeze: true, shows: check.Failed,
-			About: fmt.Sprintf("With %s, the lock is a lease: it expires unless its holder renews it. Frozen, the holder loses it, then wakes and writes a stale count.", lease),
+			About: fmt.Sprintf("With %s, the lock is a lease, here of %g s: it expires unless its holder renews it. "+
+				"Frozen, the holder loses it, then wakes and writes a stale count.",
+				lease, guideLease.duration().Seconds()),
 		},
 		{
 			Title: "Freeze it with fencing on", strategy: lease, fencing: true, freeze: true, shows: check.Passed,
-			About: "Each holder gets a higher number, its fencing token. PostgreSQL refuses the write of a holder whose token has been overtaken.",
+			About: "Each holder gets a higher number, its fencing token. " +
+				"PostgreSQL refuses the write of a holder whose token has been overtaken.",
 		},
 	}
 	for i, l := range all {
@@ -47,8 +56,11 @@ func (d *Dashboard) lessons() []lesson {
 }
 
 func (l lesson) wasShownBy(s sale) bool {
-	froze := slices.ContainsFunc(s.Faults, func(f faultMark) bool { return f.Kind == "freeze" })
-	return s.Strategy == l.strategy && s.verdict == l.shows && (!l.freeze || froze && s.Fencing == l.fencing && s.Fencing == (s.Fenced > 0))
+	if s.Strategy != l.strategy || s.verdict != l.shows {
+		return false
+	}
+	froze := slices.ContainsFunc(s.Faults, func(f faultMark) bool { return f.Kind == freezeMark })
+	return !l.freeze || froze && s.Fencing == l.fencing && s.Fencing == (s.Fenced > 0)
 }
 
 // A lessonChoice is the body of POST /lesson.
@@ -60,13 +72,15 @@ type lessonChoice struct {
 // teach runs a lesson's sale. It has few enough units to end soon, and with a freeze enough to outlast a lease.
 func (d *Dashboard) teach(ctx context.Context, choice lessonChoice) error {
 	var all []lesson
-	if d.locked(func() { all = d.lessons() }); choice.Number < 1 || choice.Number > len(all) {
+	d.locked(func() { all = d.lessons() })
+	if choice.Number < 1 || choice.Number > len(all) {
 		return errors.New("the guide has no such step")
 	}
 	l := all[choice.Number-1]
-	p := plan{setup: setup{Strategy: l.strategy, Fencing: l.fencing || !l.freeze, WorkMS: 20}, shapeFields: fieldsOf(workload.Hot), Stock: 100, Buyers: 500, Rate: 150}
+	p := plan{shapeFields: fieldsOf(workload.Hot), Stock: 100, Buyers: 500, Rate: 150}
+	p.setup = setup{Strategy: l.strategy, Fencing: true, LeaseMS: d.setup.LeaseMS, WorkMS: 20}
 	if l.freeze {
-		p.Stock, p.Buyers = 1000, 2000
+		p.Fencing, p.LeaseMS, p.Stock, p.Buyers = l.fencing, guideLease, 1000, 2000
 	}
 	if err := d.sell(ctx, p); err != nil || !l.freeze {
 		return err

@@ -37,8 +37,8 @@ type instances struct {
 	fleet   *cluster.Fleet
 	servers servers
 
-	// doors are locked to keep new buyers waiting for a moment.
-	doors sync.RWMutex
+	// admission is locked to keep new buyers waiting for a moment.
+	admission sync.RWMutex
 
 	mu  sync.Mutex
 	all []instance
@@ -83,8 +83,8 @@ func (is *instances) probe(ctx context.Context, name string) {
 
 // urls has somewhere to send buyers even while no instance runs, so that they are seen to fail.
 func (is *instances) urls() []string {
-	is.doors.RLock()
-	defer is.doors.RUnlock()
+	is.admission.RLock()
+	defer is.admission.RUnlock()
 	if urls := is.fleet.URLs(); len(urls) > 0 {
 		return urls
 	}
@@ -111,8 +111,13 @@ func (is *instances) restart(ctx context.Context, old instance, to setup) error 
 	}
 	settings := is.servers.route(to)
 	maps.Copy(settings, stack.Settings{
-		"LISTEN_ADDR": old.Addr, "ALLOW_OVERSELL": "true", "LOCK_STRATEGY": to.Strategy, "FENCING": fmt.Sprint(to.Fencing),
-		"SIMULATED_WORK": to.WorkMS.duration().String(), "SIMULATED_WORK_PER_ORDER": to.WorkPerOrderMS.duration().String(),
+		"LISTEN_ADDR":              old.Addr,
+		"ALLOW_OVERSELL":           "true",
+		"LOCK_STRATEGY":            to.Strategy,
+		"FENCING":                  fmt.Sprint(to.Fencing),
+		"LOCK_TTL":                 to.LeaseMS.duration().String(),
+		"SIMULATED_WORK":           to.WorkMS.duration().String(),
+		"SIMULATED_WORK_PER_ORDER": to.WorkPerOrderMS.duration().String(),
 	})
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/workload"
 	"shop/loadtest/stack"
 )
@@ -17,6 +18,7 @@ type setup struct {
 	Strategy       string       `json:"strategy"`
 	Fencing        bool         `json:"fencing"`
 	WorkMS         milliseconds `json:"work_ms"`
+	LeaseMS        milliseconds `json:"lease_ms"`
 	WorkPerOrderMS milliseconds `json:"work_per_order_ms"`
 	LockRTTMS      milliseconds `json:"lock_rtt_ms"`
 	DatabaseRTTMS  milliseconds `json:"db_rtt_ms"`
@@ -32,26 +34,28 @@ func (ms milliseconds) duration() time.Duration {
 func setupOf(settings stack.Settings) (setup, error) {
 	work, workErr := time.ParseDuration(settings["SIMULATED_WORK"])
 	perOrder, perOrderErr := time.ParseDuration(cmp.Or(settings["SIMULATED_WORK_PER_ORDER"], "0s"))
+	lease, leaseErr := time.ParseDuration(cmp.Or(settings["LOCK_TTL"], lab.DefaultLockTTL.String()))
 	const ms = milliseconds(time.Millisecond)
 	return setup{
-		Strategy: settings["LOCK_STRATEGY"], Fencing: settings["FENCING"] == "true",
+		Strategy: settings["LOCK_STRATEGY"], Fencing: settings["FENCING"] == "true", LeaseMS: milliseconds(lease) / ms,
 		WorkMS: milliseconds(work) / ms, WorkPerOrderMS: milliseconds(perOrder) / ms,
-	}, errors.Join(workErr, perOrderErr)
+	}, errors.Join(workErr, perOrderErr, leaseErr)
 }
 
 // check lets a value stand that is running already, since `shop up` may have been given any.
 func (s setup) check(running setup) error {
-	limit := func(name string, value, now, most milliseconds) error {
-		if value != now && (value < 0 || value > most) {
-			return fmt.Errorf("%s must be from 0 to %g ms", name, most)
+	limit := func(name string, value, now, least, most milliseconds) error {
+		if value != now && (value < least || value > most) {
+			return fmt.Errorf("%s must be from %g to %g ms", name, least, most)
 		}
 		return nil
 	}
 	return cmp.Or(
-		limit("the work", s.WorkMS, running.WorkMS, 5000),
-		limit("the work for an order", s.WorkPerOrderMS, running.WorkPerOrderMS, 1000),
-		limit("the round trip to the lock server", s.LockRTTMS, 0, 200),
-		limit("the round trip to PostgreSQL", s.DatabaseRTTMS, 0, 200))
+		limit("the work", s.WorkMS, running.WorkMS, 0, 5000),
+		limit("the lease", s.LeaseMS, running.LeaseMS, 1000, 60_000),
+		limit("the work for an order", s.WorkPerOrderMS, running.WorkPerOrderMS, 0, 1000),
+		limit("the round trip to the lock server", s.LockRTTMS, 0, 0, 200),
+		limit("the round trip to PostgreSQL", s.DatabaseRTTMS, 0, 0, 200))
 }
 
 // work is the least time between a read and its write.
@@ -83,7 +87,7 @@ type plan struct {
 	Note   string `json:"note"`
 }
 
-// shapeFields are a workload.Shape as the form has it. Without Products, the named shape is not bent.
+// shapeFields are a workload.Shape as the form has it. Without Products, nothing overrides the named shape.
 type shapeFields struct {
 	Shape    string  `json:"shape"`
 	Products int     `json:"products"`
@@ -114,7 +118,7 @@ func (p plan) workload(longestSale time.Duration) (w workload.Workload, err erro
 	case p.Buyers < 1 || p.Buyers > 1_000_000:
 		return w, errors.New("buyers must be from 1 to 1,000,000")
 	case p.Rate < 0 || p.Rate > 100_000:
-		return w, errors.New("buyers a second must be from 1 to 100,000, or 0 for flat out")
+		return w, errors.New("buyers a second must be from 1 to 100,000, or 0 for as fast as possible")
 	case p.Rate > 0 && p.Buyers > p.Rate*int(longestSale.Seconds()):
 		return w, fmt.Errorf("a sale may last %g minutes; send fewer buyers, or more a second", longestSale.Minutes())
 	case utf8.RuneCountInString(p.Note) > 200:
@@ -123,12 +127,14 @@ func (p plan) workload(longestSale time.Duration) (w workload.Workload, err erro
 	shape, err := p.shape()
 	return workload.Workload{
 		Shape: shape, Seed: 1, Rate: p.Rate, // one seed, so that two sales of one shape can be compared
-		Work: p.WorkMS.duration(), WorkPerOrder: p.WorkPerOrderMS.duration(), LockRTT: p.LockRTTMS.duration(), DatabaseRTT: p.DatabaseRTTMS.duration(),
+		Work: p.WorkMS.duration(), WorkPerOrder: p.WorkPerOrderMS.duration(),
+		LockRTT: p.LockRTTMS.duration(), DatabaseRTT: p.DatabaseRTTMS.duration(),
 	}, err
 }
 
 // asLabels turns the names of flags in a message into the form's labels.
-var asLabels = strings.NewReplacer("--products", "products", "--cart-size", "cart size", "--skew", "skew", "this shape has", "there are")
+var asLabels = strings.NewReplacer(
+	"--products", "products", "--cart-size", "cart size", "--skew", "skew", "this shape has", "there are")
 
 func (f shapeFields) shape() (workload.Shape, error) {
 	shape, err := workload.ShapeNamed(cmp.Or(f.Shape, workload.Hot.Name))
@@ -139,7 +145,8 @@ func (f shapeFields) shape() (workload.Shape, error) {
 		return shape, nil
 	}
 	shape.Products, shape.Skew = f.Products, f.Skew
-	if shape.CartSize, err = workload.ParseCartSize(f.CartSize); err != nil {
+	shape.CartSize, err = workload.ParseCartSize(f.CartSize)
+	if err != nil {
 		return shape, fmt.Errorf("cart size %w", err)
 	}
 	if err := shape.Check(); err != nil {

@@ -9,9 +9,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
 	"shop/loadtest/internal/lab"
-	"shop/loadtest/internal/report"
+	"shop/loadtest/internal/trace"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/workload"
 )
@@ -52,21 +53,26 @@ type sale struct {
 	// Stocked is the units of all products.
 	Stocked int64 `json:"stocked"`
 	tally
-	// Fenced counts refusals on this sale's products only. Those of an earlier sale still expire, and may meet a token of another strategy.
+	// Fenced counts refusals on this sale's products only.
 	Fenced int64 `json:"fenced"`
 	// OrdersPerS covers the last second, and at the end the whole sale.
 	OrdersPerS float64 `json:"orders_per_s"`
 	P99        float64 `json:"p99_ms"`
 	// Verdict is empty until the sale has finished. Breaches and Remarks say what lies behind it.
-	Verdict  string      `json:"verdict"`
-	Breaches []string    `json:"breaches"`
-	Remarks  []string    `json:"remarks"`
-	Timeline []lab.Point `json:"timeline"`
-	Faults   []faultMark `json:"faults"`
+	Verdict string `json:"verdict"`
+	// Caveats are the reasons, in a few words each, why "passed" is not the whole of it.
+	Caveats []string `json:"caveats"`
+	// CouldNotOversell says that its count of 0 oversold means nothing.
+	CouldNotOversell bool        `json:"could_not_oversell"`
+	Breaches         []string    `json:"breaches"`
+	Remarks          []string    `json:"remarks"`
+	Timeline         []lab.Point `json:"timeline"`
+	Faults           []faultMark `json:"faults"`
 
-	verdict check.Verdict
-	skus    []string
-	began   time.Time
+	verdict     check.Verdict
+	tokenResets int64
+	skus        []string
+	began       time.Time
 	// orders has the count of orders at each point of the timeline.
 	orders []int
 	// sending ends when no more buyers are to come.
@@ -74,12 +80,22 @@ type sale struct {
 	stop    context.CancelFunc
 }
 
-// A faultMark is a freeze, a switch or an outage, in seconds of its sale. End is 0 while it lasts.
+// A markKind is a kind of thing that can happen to a sale.
+type markKind string
+
+const (
+	freezeMark markKind = "freeze"
+	switchMark markKind = "switch"
+	outageMark markKind = "outage"
+	resetMark  markKind = "token-reset"
+)
+
+// A faultMark is what happened to a sale, in seconds from its start. End is 0 while it lasts.
 type faultMark struct {
-	Kind  string  `json:"kind"`
-	Start float64 `json:"start"`
-	End   float64 `json:"end"`
-	Story string  `json:"story"`
+	Kind  markKind `json:"kind"`
+	Start float64  `json:"start"`
+	End   float64  `json:"end"`
+	Story string   `json:"story"`
 }
 
 func (s *sale) running() bool { return s != nil && s.Phase != finished }
@@ -90,12 +106,17 @@ func (s *sale) ranUnder(guard string, safe bool) {
 	s.Guards, s.Unsafe = slices.Compact(append(s.Guards, guard)), s.Unsafe || !safe
 }
 
-func describe(p plan, shape workload.Shape) string {
-	pace := "flat out"
+func describe(p plan, shape workload.Shape, strategy cluster.Strategy) string {
+	pace := "as fast as possible"
 	if p.Rate > 0 {
 		pace = "at " + count(p.Rate) + " a second"
 	}
-	return fmt.Sprintf("%s buyers %s. Each order names %s. Stock %s a product; %s.", count(p.Buyers), pace, shape, count(p.Stock), p.costs())
+	text := fmt.Sprintf("%s buyers %s. Each order names %s. Stock %s a product; %s.",
+		count(p.Buyers), pace, shape, count(p.Stock), p.costs())
+	if strategy.IsLease() {
+		text += fmt.Sprintf(" The lease is %g s.", p.LeaseMS.duration().Seconds())
+	}
+	return text
 }
 
 // startSale returns once the buyers are on their way. ctx must outlast them.
@@ -103,7 +124,7 @@ func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workloa
 	s := &sale{
 		Number:   1,
 		plan:     p,
-		Settings: describe(p, load.Shape),
+		Settings: describe(p, load.Shape, d.strategies.Named(p.Strategy)),
 		Phase:    selling,
 		Stocked:  p.Stock * int64(load.Shape.Products),
 		tally:    newTally(p.Stock, load.Shape),
@@ -111,10 +132,6 @@ func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workloa
 		orders:   []int{0},
 	}
 	s.ranUnder(d.guard(p.setup))
-	want := d.strategies.Named(p.Strategy).Expectation(len(d.instances.list()))
-	// The page draws no verdict against an expected one. Its user may choose any set-up.
-	want.Expected, want.Fencing = check.Passed, want.Fencing && (p.Fencing || !want.Lease)
-	want.MustExclude = want.Lease && want.Fencing
 
 	started := make(chan error, 1)
 	d.background.Go(func() {
@@ -136,7 +153,7 @@ func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workloa
 			return
 		}
 		stopSampling()
-		d.finish(ctx, s, lab.Judge(history, want))
+		d.finish(ctx, s, history)
 	})
 	return <-started
 }
@@ -165,7 +182,7 @@ func (d *Dashboard) send(ctx context.Context, s *sale, r *lab.Recording) {
 		Stop:     s.sending.Done(),
 	})
 	s.stop()
-	d.locked(func() { s.Phase, r.Disturbed = checking, len(s.Faults) > 0 })
+	d.locked(func() { s.Phase = checking })
 }
 
 // sampleUntilStopped keeps the page's figures up to date. stop takes a last sample.
@@ -182,7 +199,7 @@ func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func
 			if !d.freezing.Load() {
 				d.fleet.Trace.Trim(keptSteps)
 			}
-			d.locked(func() { s.sample(buyers.Attempts(), int64(d.fleet.Trace.Refusals())) })
+			d.locked(func() { s.sample(buyers.Attempts(), d.fleet.Trace.Fencing()) })
 		}
 	})
 	return func() {
@@ -191,45 +208,27 @@ func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func
 	}
 }
 
-func (s *sale) sample(attempts []traffic.Attempt, fenced int64) {
+func (s *sale) sample(attempts []traffic.Attempt, fencing trace.Fencing) {
 	s.count(attempts)
-	s.Fenced = fenced
+	s.countFencing(fencing)
 	now, before := s.now(), max(0, len(s.Timeline)-int(time.Second/sampleEvery))
 	s.OrdersPerS = float64(s.granted-s.orders[before]) / max(now-s.Timeline[before].Seconds, 0.001)
-	s.Timeline, s.orders = append(s.Timeline, lab.Point{Seconds: now, Sold: s.Sold}), append(s.orders, s.granted)
+	s.Timeline = append(s.Timeline, lab.Point{Seconds: now, Sold: s.Sold})
+	s.orders = append(s.orders, s.granted)
 }
 
-// finish keeps the sale with its verdict and its story.
-func (d *Dashboard) finish(ctx context.Context, s *sale, result lab.Result) {
-	run := result
-	if !d.takeTurn(ctx) { // a freeze or a switch that is under way still has to end its story
-		return
-	}
-	defer d.endTurn()
-	d.locked(func() {
-		s.Sold, s.Oversold, s.OrdersPerS, s.P99 = run.Sold, run.Oversold, run.OrdersPerS, run.P99
-		if s.Ended == "" && s.Answered < s.Buyers {
-			s.Ended = cutOff
-		}
-		s.Phase, s.verdict, s.Verdict, s.Breaches, s.Remarks = finished, run.Verdict, run.Verdict.String(), report.Breaches(run), s.remarks(run, d.longestSale)
-		row := *s
-		row.Timeline, row.orders, row.skus, row.counting = nil, nil, nil, nil
-		d.finished = slices.Insert(d.finished[:min(len(d.finished), keptSales-1)], 0, row)
-	})
-}
+const resetStory = "The lock's fencing tokens started again from a lower number, as after a restart of its server " +
+	"or a switch of strategy. PostgreSQL refused the lower token at first, which counts as refused by fencing, " +
+	"and then accepted the new sequence. That is a token reset."
 
-// remarks says what the verdict alone would hide.
-func (s *sale) remarks(run lab.Result, longestSale time.Duration) (lines []string) {
-	switch came := fmt.Sprintf("after %s of %s buyers", count(s.Answered), count(s.Buyers)); s.Ended {
-	case stopped:
-		lines = append(lines, "Stopped "+came+".")
-	case cutOff:
-		lines = append(lines, fmt.Sprintf("Cut off %s, because a sale may last only %g seconds.", came, longestSale.Seconds()))
+// countFencing tells of a token reset once, though each product has its own.
+func (s *sale) countFencing(fencing trace.Fencing) {
+	isTold := len(s.Faults) > 0 && s.Faults[len(s.Faults)-1].Kind == resetMark
+	if fencing.TokenResets > s.tokenResets && !isTold {
+		now := s.now()
+		s.Faults = append(s.Faults, faultMark{Kind: resetMark, Start: now, End: now, Story: resetStory})
 	}
-	if run.Verdict == check.Passed && s.Unsafe {
-		lines = append(lines, "This set-up can oversell, but nothing in this sale made it. So “passed” proves nothing here.")
-	}
-	return append(lines, report.Remarks(run)...)
+	s.Fenced, s.tokenResets = fencing.Refusals, fencing.TokenResets
 }
 
 func (d *Dashboard) stopSale() {
@@ -242,7 +241,7 @@ func (d *Dashboard) stopSale() {
 }
 
 // markFault shades the running sale, if there is one, until end is called.
-func (d *Dashboard) markFault(kind, story string) (end func(story string)) {
+func (d *Dashboard) markFault(kind markKind, story string) (end func(story string)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := d.sale

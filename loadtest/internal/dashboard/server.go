@@ -56,7 +56,8 @@ func ownPageOnly(next http.Handler) http.Handler {
 	next = new(http.CrossOriginProtection).Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host, origin := (&url.URL{Host: r.Host}).Hostname(), r.Header.Get("Origin")
-		if host != "127.0.0.1" && !strings.EqualFold(host, "localhost") || origin != "" && origin != "http://"+r.Host {
+		isLoopback := host == "127.0.0.1" || strings.EqualFold(host, "localhost")
+		if !isLoopback || origin != "" && origin != "http://"+r.Host {
 			http.Error(w, "the dashboard answers only its own page, at 127.0.0.1 or localhost", http.StatusForbidden)
 			return
 		}
@@ -71,7 +72,8 @@ func ownPageOnly(next http.Handler) http.Handler {
 func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, T) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request T
-		if err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 8<<10), &request, json.RejectUnknownMembers(true)); err != nil {
+		body := http.MaxBytesReader(w, r.Body, 8<<10)
+		if err := json.UnmarshalRead(body, &request, json.RejectUnknownMembers(true)); err != nil {
 			http.Error(w, unreadable(err), http.StatusBadRequest)
 			return
 		}
@@ -93,7 +95,8 @@ func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, 
 // unreadable names the field of the form whose value cannot be used.
 func unreadable(err error) string {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
-		return strings.ReplaceAll(wrong.JSONPointer.LastToken(), "_", " ") + " has a value that is too large, or of the wrong kind"
+		field := strings.ReplaceAll(wrong.JSONPointer.LastToken(), "_", " ")
+		return field + " has a value that is too large, or of the wrong kind"
 	}
 	return "the request is not one that this page sends; reload the page"
 }
@@ -105,12 +108,18 @@ type choice struct {
 	Missing string `json:"missing"`
 }
 
+// A shapeChoice is a kind of order that the form offers.
+type shapeChoice struct {
+	Fields shapeFields `json:"fields"`
+	About  string      `json:"about"`
+}
+
 // A state is all that the page shows.
 type state struct {
 	// Started tells a page that this is another `shop up` than the one that it has drawn so far.
 	Started    time.Time     `json:"started"`
 	Strategies []choice      `json:"strategies"`
-	Shapes     []shapeFields `json:"shapes"`
+	Shapes     []shapeChoice `json:"shapes"`
 	Servers    []health      `json:"servers"`
 	Instances  []instance    `json:"instances"`
 	Setup      setup         `json:"setup"`
@@ -133,15 +142,15 @@ func (d *Dashboard) serveState(w http.ResponseWriter, _ *http.Request) {
 		now.Strategies = append(now.Strategies, c)
 	}
 	for _, shape := range workload.Shapes {
-		now.Shapes = append(now.Shapes, fieldsOf(shape))
+		now.Shapes = append(now.Shapes, shapeChoice{Fields: fieldsOf(shape), About: shape.String()})
 	}
 	for _, s := range d.servers {
 		now.Servers = append(now.Servers, *s.latest.Load())
 	}
 	var text []byte
 	d.locked(func() {
-		now.Setup, now.Form, now.Activity, now.NoFreeze, now.Sale, now.Finished = d.setup, d.form, d.activity, d.whyNoFreeze(), d.sale, d.finished
-		now.Guide = d.lessons()
+		now.Setup, now.Form, now.Activity, now.NoFreeze = d.setup, d.form, d.activity, d.whyNoFreeze()
+		now.Sale, now.Finished, now.Guide = d.sale, d.finished, d.lessons()
 		text, _ = json.Marshal(now) // these types always marshal
 	})
 	w.Header().Set("Content-Type", "application/json")

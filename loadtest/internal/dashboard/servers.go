@@ -40,24 +40,28 @@ func (h health) trouble() string {
 
 func (h health) whole() bool { return h.Up == h.Members }
 
-// story says what an outage means for a sale that needs the server.
+// story says what was seen of an outage. What it cost is counted from the buyers' answers.
 func (h health) story() string {
 	switch {
 	case h.Members == 1:
-		return h.Name + " stopped answering, and nothing could be sold without it."
+		return h.Name + " stopped answering."
 	case h.Usable:
 		return h.Name + " was short of a server or more. A majority was left, which is enough to sell."
 	}
-	return h.Name + " had no majority of its servers left, and nothing could be sold without one."
+	return h.Name + " had no majority of its servers left."
 }
 
 // probePatience is long, so that a machine busy with a sale is not taken for a dead server.
 const probePatience = 3 * time.Second
 
 func answers(ctx context.Context, p *stack.Process) bool {
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
-	defer cancel()
-	return p.Running() && p.Ping(ctx) == nil
+	ping := func() error {
+		ctx, cancel := context.WithTimeout(ctx, probePatience)
+		defer cancel()
+		return p.Ping(ctx)
+	}
+	// The first may have run out of time only because shop up itself was suspended.
+	return p.Running() && (ping() == nil || ping() == nil)
 }
 
 func (s *server) probe(ctx context.Context) health {
@@ -101,7 +105,8 @@ func newServers(ctx context.Context, started *cluster.Servers) (all servers, err
 		if len(s.members) == 0 {
 			continue
 		}
-		if s.link, err = started.Link(ctx, name); err != nil {
+		s.link, err = started.Link(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 		s.latest.Store(&health{Name: string(name), Up: len(s.members), Members: len(s.members), Usable: true})
@@ -120,7 +125,8 @@ func (all servers) route(to setup) stack.Settings {
 		if s == all.database() {
 			delay = to.DatabaseRTTMS.duration()
 		}
-		if s.link.Delay(delay); delay > 0 {
+		s.link.Delay(delay)
+		if delay > 0 {
 			maps.Copy(settings, s.link.Settings)
 		}
 	}

@@ -21,7 +21,11 @@ func (s system) URLs() []string { return s.d.instances.urls() }
 // Inspect counts refusals from the trace, which follows this sale's products alone. The instances' own counters also
 // have those of earlier sales, whose orders still expire and may meet a token of another strategy.
 func (s system) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
-	seen := lab.Inspection{Counters: traffic.Counters{Fenced: int64(s.d.fleet.Trace.Refusals())}, AllCounted: true}
+	fencing := s.d.fleet.Trace.Fencing()
+	seen := lab.Inspection{
+		Counters:   traffic.Counters{Fenced: fencing.Refusals, TokenResets: fencing.TokenResets},
+		AllCounted: true,
+	}
 	ledgers, err := check.ReadLedgers(ctx, s.d.fleet.DatabaseURL(), buyers.SKUs...)
 	if err != nil && ctx.Err() == nil {
 		seen.Incomplete = s.d.logged("the ledger could not be read", err).Error()

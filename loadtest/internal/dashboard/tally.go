@@ -39,7 +39,10 @@ type counting struct {
 const noAnswer = "no_answer"
 
 func newTally(stock int64, shape workload.Shape) tally {
-	return tally{Failed: map[string]int{}, counting: &counting{stock: stock, shape: shape, soldOf: map[string]int64{}, failures: map[string]string{}}}
+	return tally{
+		Failed:   map[string]int{},
+		counting: &counting{stock: stock, shape: shape, soldOf: map[string]int64{}, failures: map[string]string{}},
+	}
 }
 
 // count takes the whole history, and adds what is new in it.
@@ -68,7 +71,8 @@ func (t *tally) grant(cart []string) {
 	t.granted++
 	for _, sku := range cart {
 		t.Sold++
-		if t.soldOf[sku]++; t.soldOf[sku] == t.stock {
+		t.soldOf[sku]++
+		if t.soldOf[sku] == t.stock {
 			t.emptied++
 		} else if t.soldOf[sku] > t.stock {
 			t.Oversold++

@@ -35,13 +35,15 @@ type outage struct {
 // serverCheck probes a server, and writes its outages into the story of each sale that needs it.
 func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
 	var told outage
+	var story string
 	var end func(story string)
 	return func() {
 		health := s.probe(ctx)
 		var now outage
+		var soldOut bool
 		d.locked(func() {
 			if !health.whole() && d.sale.running() && slices.Contains(d.needs(d.setup), s) {
-				now = outage{sale: d.sale, story: health.story()}
+				now, soldOut = outage{sale: d.sale, story: health.story()}, d.sale.SoldOut
 			}
 		})
 		if now == told {
@@ -49,12 +51,16 @@ func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
 		}
 		if told.sale != nil {
 			if health.whole() {
-				told.story += " Then it came back."
+				story += " Then it came back."
 			}
-			end(told.story)
+			end(story)
 		}
-		if told = now; now.sale != nil {
-			end = d.markFault("outage", now.story)
+		told, story = now, now.story
+		if soldOut {
+			story += " The sale had sold out by then."
+		}
+		if now.sale != nil {
+			end = d.markFault(outageMark, story)
 		}
 	}
 }
@@ -72,8 +78,9 @@ func (d *Dashboard) revive(ctx context.Context) {
 	}
 	d.announce("Restarting instance " + members[i].Name)
 	story := "Instance " + members[i].Name + " was down."
-	end := d.markFault("outage", story)
-	if d.instances.restart(ctx, members[i], d.setup) == nil { // else the page shows it as down, and the next check tries again
+	end := d.markFault(outageMark, story)
+	err := d.instances.restart(ctx, members[i], d.setup)
+	if err == nil { // else the page shows it as down, and the next check tries again
 		story += " It was started again."
 	}
 	end(story)

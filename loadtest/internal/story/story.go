@@ -67,7 +67,7 @@ type teller struct {
 	first trace.StaleWrite
 }
 
-// actor names who took a step. Without a lock, one instance serves several buyers side by side, and it is they who overlap.
+// actor names who took a step. Without a lock, it is the buyers of one instance who overlap too.
 func (t *teller) actor(step trace.Step) string {
 	if trace.ConcurrencyOf(t.NeverBatches) == trace.OneAtATime {
 		return "Instance " + step.Instance
@@ -80,7 +80,8 @@ func (t *teller) actor(step trace.Step) string {
 
 func (t *teller) add(step trace.Step, decisive bool, text string) {
 	at := max(0, step.Time.Sub(t.first.Read.Time).Seconds())
-	// A step is traced after it took effect, sometimes long after. It was done by the time of any later step of its product.
+	// A step is traced after it took effect, sometimes long after.
+	// It was done by the time of any later step of its product.
 	if step.SKU == t.first.Read.SKU {
 		for i := range t.lines {
 			t.lines[i].Seconds = min(t.lines[i].Seconds, at)
@@ -107,10 +108,15 @@ func (t *teller) begin(first trace.StaleWrite) {
 	if why := t.cause(); why != "" {
 		t.lines = append(t.lines, Line{When: "then", Text: why})
 	}
-	if o := t.Overlap; o != nil && trace.ConcurrencyOf(t.NeverBatches) == trace.OneAtATime && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
+	o := t.Overlap
+	if o != nil && !t.NeverBatches && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
 		t.reads(o.OtherRead)
 	}
-	t.add(first.Over, false, fmt.Sprintf("sells, and writes a stock of %s, which is %s less than at the first read.", count(first.Over.Stock), count(first.PutBack())))
+	text := "sells, and writes a stock of " + count(first.Over.Stock)
+	if first.PutBack() > 0 {
+		text += ", which is " + count(first.PutBack()) + " less than at the first read"
+	}
+	t.add(first.Over, false, text+".")
 }
 
 // cause says why the first reader did not keep others out.
@@ -128,6 +134,9 @@ func (t *teller) cause() string {
 		return frozen + "PostgreSQL ends its idle transaction, and that frees its lock."
 	case t.Kind == cluster.Transaction:
 		return t.Cause
+	case t.Kind != cluster.Control && !t.first.Write.IsWrite():
+		// After several lost races it takes a row lock, and the trace does not say whether it had one.
+		return strings.TrimSpace(frozen)
 	}
 	return frozen + "There is no lock, so other buyers are served from the same stock meanwhile."
 }
@@ -136,9 +145,11 @@ func (t *teller) endHarmlessly(end trace.Step) {
 	triesToWrite := "tries to write " + count(end.Stock) + ", from its old read. "
 	switch {
 	case t.Kind == cluster.Conditional && end.Event == "write":
-		t.add(end, true, "subtracts from the stock as it now stands, instead of storing what it read. No sale is erased.")
+		t.add(end, true, "subtracts from the stock as it now stands, instead of storing what it read. "+
+			"No sale is erased.")
 	case t.Kind == cluster.Conditional && end.IsWrite():
-		t.add(end, true, "finds that the condition of its write is no longer true, and changes nothing. No sale is erased.")
+		t.add(end, true, "finds that the condition of its write is no longer true, and changes nothing. "+
+			"No sale is erased.")
 	case t.Kind == cluster.Optimistic && end.IsWrite():
 		t.add(end, true, triesToWrite+"The row's version has changed, so it writes nothing. No sale is erased.")
 	case end.IsWrite():
@@ -168,8 +179,11 @@ func (t *teller) endInStaleWrites() {
 			from += " of " + w.Read.SKU
 		}
 		effect := "That stale write erases sales: " + Units(w.PutBack(), "is", "are") + " on sale again."
-		if w.PutBack() < 0 {
+		switch {
+		case w.PutBack() < 0:
 			effect = "That undoes part of the harm: " + Units(-w.PutBack(), "is", "are") + " off sale again."
+		case w.PutBack() == 0:
+			effect = "That puts no unit on sale again."
 		}
 		t.add(w.Write, w.PutBack() > 0, fmt.Sprintf("sells %s from %s, and writes %s over the %s that stood. %s",
 			count(w.Read.Stock-w.Write.Stock), from, count(w.Write.Stock), count(w.Over.Stock), effect))
@@ -179,7 +193,8 @@ func (t *teller) endInStaleWrites() {
 		if untold < 0 {
 			change = "took " + count(-untold) + " off sale"
 		}
-		t.lines = append(t.lines, Line{When: "later", Text: fmt.Sprintf("More stale writes follow, %s in all, which on balance %s.", count(int64(more)), change)})
+		text := fmt.Sprintf("More stale writes follow, %s in all, which on balance %s.", count(int64(more)), change)
+		t.lines = append(t.lines, Line{When: "later", Text: text})
 	}
 }
 

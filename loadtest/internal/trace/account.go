@@ -78,7 +78,8 @@ func Explain(steps []Step, concurrency Concurrency) *Account {
 	return &account
 }
 
-// sortByEffect puts first the product that had the earliest stale write, and each product's writes in the order of their commits.
+// sortByEffect puts first the product that had the earliest stale write.
+// Each product's writes stay in the order of their commits.
 func sortByEffect(stale []StaleWrite) {
 	first := map[string]Step{}
 	for _, w := range slices.Backward(stale) {

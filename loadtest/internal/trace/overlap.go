@@ -1,6 +1,6 @@
 package trace
 
-import "time"
+import "slices"
 
 // An Overlap is a critical section during which another instance wrote.
 type Overlap struct {
@@ -23,41 +23,65 @@ func (o *Overlap) Account() *Account {
 	return &Account{First: []StaleWrite{w}, Writes: 1, PutBack: w.PutBack()}
 }
 
-// OverlapOf finds what other instances did between a known read and its end, among one product's steps in time order.
-func OverlapOf(steps []Step, read, end Step) *Overlap {
-	o := &Overlap{Read: read, End: end}
+// OverlapOf finds what other instances wrote between a read and its instance's next step, among one product's steps
+// in time order. It returns nil if there is no such write, or no next step.
+func OverlapOf(steps []Step, read Step) *Overlap {
+	next := slices.IndexFunc(steps, func(s Step) bool { return s.Instance == read.Instance && s.Time.After(read.Time) })
+	if next < 0 {
+		return nil
+	}
+	o := &Overlap{Read: read, End: steps[next]}
 	for _, s := range steps {
 		switch {
 		case s.Instance == read.Instance:
 		case s.Event == "read" && o.OtherWrite.Event == "":
 			o.OtherRead = s
-		case s.Event != "write" || s.Version <= max(read.Version, o.OtherWrite.Version):
-		case end.Event == "write" && s.Version < end.Version, end.Event != "write" && (o.OtherWrite.Event == "" || s.Time.Before(end.Time)):
+		case s.Event == "write" && s.Version > max(read.Version, o.OtherWrite.Version) && o.endsAfter(s):
 			o.OtherWrite = s
 		}
+	}
+	if o.OtherWrite.Event == "" {
+		return nil
 	}
 	return o
 }
 
-// FirstWriteOver is OverlapOf for an instance whose requests overlap each other, and each sell one unit.
-// Of its writes after a moment, it takes the first to commit, and the read that this rested on.
-func FirstWriteOver(steps []Step, instance string, after time.Time) *Overlap {
-	var read, write Step
-	for _, s := range steps {
-		if s.Instance == instance && s.Event == "write" && s.Time.After(after) && (write.Event == "" || s.Version < write.Version) {
-			write = s
-		}
+// endsAfter goes by versions where it can, since a write is traced some time after its commit.
+func (o *Overlap) endsAfter(write Step) bool {
+	if o.End.Event == "write" {
+		return write.Version < o.End.Version
 	}
-	for _, s := range steps {
-		if s.Instance == instance && s.Event == "read" && s.Stock == write.Stock+1 && (s.Time.Before(after) || read.Event == "") {
-			read = s
-		}
-	}
-	return OverlapOf(steps, read, write)
+	return write.Time.Before(o.End.Time)
 }
 
-// FirstOverlap finds the first overlap that ended in a stale write or its refusal,
-// among steps in time order. An instance must have one batch on a product at a time. It returns nil if there is none.
+// WorstOverlap is OverlapOf for an instance whose requests overlap each other, and each sell one unit.
+// Of its writes from a read no later than lastRead, it takes the one that put most units on sale again, or returns nil.
+func WorstOverlap(steps []Step, lastRead Step) (worst *Overlap) {
+	readsByStock, writesByVersion := map[int64]Step{}, map[int64]Step{}
+	for _, s := range steps {
+		switch {
+		case s.Event == "read" && s.Instance == lastRead.Instance && !s.Time.After(lastRead.Time):
+			readsByStock[s.Stock] = s
+		case s.Event == "write":
+			writesByVersion[s.Version] = s
+		}
+	}
+	var most int64
+	for _, s := range steps {
+		if s.Event != "write" || s.Instance != lastRead.Instance || !s.Time.After(lastRead.Time) {
+			continue
+		}
+		read, wasRead := readsByStock[s.Stock+1]
+		over, wasTraced := writesByVersion[s.Version-1]
+		if wasRead && wasTraced && over.Version > lastRead.Version && read.Stock-over.Stock > most {
+			most, worst = read.Stock-over.Stock, &Overlap{Read: read, End: s, OtherWrite: over}
+		}
+	}
+	return worst
+}
+
+// FirstOverlap finds the first overlap that ended in a stale write or its refusal, among steps in time order.
+// An instance must have one batch on a product at a time. It returns nil if there is none.
 func FirstOverlap(steps []Step) *Overlap {
 	openOn := map[string]map[string]*Overlap{} // by product, then by instance
 	for _, step := range steps {

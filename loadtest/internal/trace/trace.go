@@ -22,6 +22,8 @@ type Step struct {
 	// Version rises with every write of the product, so it gives the order in which writes took effect.
 	Version int64  `json:"version,omitempty"`
 	Refused string `json:"refused,omitempty"`
+	// Reset marks a claim whose lower token was accepted, as the start of a new sequence.
+	Reset bool `json:"reset,omitempty"`
 	// SKUs are the products that a batch was about to write when the barrier stopped it.
 	SKUs []string `json:"skus,omitempty"`
 }
@@ -36,14 +38,22 @@ type Log struct {
 	steps   []Step
 	changed chan struct{}
 	// dropped counts the steps that Trim has taken from the front.
-	dropped, refusals int
+	dropped int
+	fencing Fencing
+}
+
+// Fencing counts what the fencing check did.
+type Fencing struct {
+	// Refusals are of claims and of writes.
+	Refusals, TokenResets int64
 }
 
 // Follow forgets all steps, and keeps those on the given products from now on.
 func (l *Log) Follow(skus ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.skus, l.steps, l.dropped, l.refusals = make(map[string]bool, len(skus)), nil, l.dropped+len(l.steps), 0
+	l.dropped += len(l.steps)
+	l.skus, l.steps, l.fencing = make(map[string]bool, len(skus)), nil, Fencing{}
 	for _, sku := range skus {
 		l.skus[sku] = true
 	}
@@ -66,7 +76,8 @@ func (w *lines) Write(p []byte) (int, error) {
 			return len(p), nil
 		}
 		w.pending = rest
-		if step := (Step{Instance: w.instance}); json.Unmarshal(line, &step) == nil && step.Event != "" {
+		step := Step{Instance: w.instance}
+		if err := json.Unmarshal(line, &step); err == nil && step.Event != "" {
 			w.log.add(step)
 		}
 	}
@@ -79,7 +90,10 @@ func (l *Log) add(step Step) {
 		return
 	}
 	if step.Event == "refusal" {
-		l.refusals++
+		l.fencing.Refusals++
+	}
+	if step.Reset {
+		l.fencing.TokenResets++
 	}
 	l.steps = append(l.steps, step)
 	if l.changed != nil {
@@ -96,11 +110,11 @@ func (l *Log) Trim(keep int) {
 	l.steps, l.dropped = l.steps[n:], l.dropped+n
 }
 
-// Refusals counts the claims and writes of the followed products that PostgreSQL has refused.
-func (l *Log) Refusals() int {
+// Fencing covers the followed products, and the steps that Trim has dropped too.
+func (l *Log) Fencing() Fencing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.refusals
+	return l.fencing
 }
 
 // Steps returns all steps, by the instances' clock.

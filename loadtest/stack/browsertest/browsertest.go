@@ -47,8 +47,9 @@ type Tab struct {
 
 // The widths of a screen, in pixels.
 const (
-	Phone   = 390
-	Desktop = 1200
+	SmallPhone = 320
+	Phone      = 390
+	Desktop    = 1200
 )
 
 // Open fails the test if the page throws, or asks for anything whose URL does not begin with base.
@@ -145,7 +146,28 @@ func (p *Tab) InSight(selector string) bool {
 // Click waits until the element can be clicked.
 func (p *Tab) Click(selector string) {
 	p.t.Helper()
-	p.Do(chromedp.WaitEnabled(chromedp.CSS(selector)), chromedp.Click(chromedp.CSS(selector)))
+	p.awaitEnabled(selector)
+	p.Do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// Press is Click by keyboard.
+func (p *Tab) Press(selector string) {
+	p.t.Helper()
+	p.awaitEnabled(selector)
+	p.Do(chromedp.SendKeys(chromedp.CSS(selector), "\r"))
+}
+
+func (p *Tab) awaitEnabled(selector string) {
+	p.t.Helper()
+	p.Until(selector+" is enabled", func() bool {
+		return strings.HasPrefix(p.Each(selector, `e.matches(':disabled, [aria-disabled=true]')`), "false")
+	})
+}
+
+// HasFocus reports whether the one match has the keyboard's focus.
+func (p *Tab) HasFocus(selector string) bool {
+	p.t.Helper()
+	return p.Each(selector, "e === document.activeElement") == "true"
 }
 
 // Enter types over what a field has.

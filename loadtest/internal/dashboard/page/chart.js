@@ -16,22 +16,25 @@ export function drawChart(svg, sale) {
     const seconds = Math.max(now, !sale.verdict && sale.rate ? sale.buyers / sale.rate : 0.1);
     const sold = Math.max(1, sale.sold, sale.timeline.at(-1).sold);
     // A stock far above what has sold, or can still sell, would flatten the line.
-    const showStock = sale.stocked <= 10 * sold || (!sale.verdict && sale.products === 1 && sale.stocked <= sale.buyers);
+    const maySellOut = !sale.verdict && sale.products === 1 && sale.stocked <= sale.buyers;
+    const showStock = sale.stocked <= 10 * sold || maySellOut;
     const units = Math.max(showStock ? sale.stocked * 1.15 : sold * 1.15, sold);
     const x = (t) => left + (Math.min(t, seconds) / seconds) * (right - left);
     const y = (n) => bottom - (n / units) * (bottom - top);
-    for (const fault of sale.faults) {
+    for (const fault of sale.faults.filter(({ start, end }) => end !== start)) { // a token reset takes no time
       const width = Math.max(2, x(fault.end || now) - x(fault.start));
       shapes.push(
         shape("rect", { class: `fault ${fault.kind}`, x: x(fault.start), y: top, width, height: bottom - top }),
         shape("text", { x: Math.min(x(fault.start), right - 45), y: top - 6 }, fault.kind),
       );
     }
-    const [level, label] = showStock ? [sale.stocked, `stock ${count(sale.stocked)}`] : [sold, `${count(sale.sold)} sold`];
+    const level = showStock ? sale.stocked : sold;
+    const label = showStock ? `stock ${count(sale.stocked)}` : `${count(sale.sold)} sold`;
+    const points = sale.timeline.map((p) => `${x(p.t)},${y(p.sold)}`).join(" ");
     shapes.push(
       shape("path", { class: showStock ? "stock" : "axis", d: `M${left} ${y(level)}H${right}` }),
       shape("text", { x: left + 6, y: y(level) - 6 }, label),
-      shape("polyline", { class: sale.oversold > 0 ? "failed" : "", points: sale.timeline.map((p) => `${x(p.t)},${y(p.sold)}`).join(" ") }),
+      shape("polyline", { class: sale.oversold > 0 ? "failed" : "", points }),
       shape("text", { x: left, y: bottom + 16 }, `${count(sale.answered)} of ${count(sale.buyers)} buyers answered`),
       shape("text", { x: right, y: bottom + 16, "text-anchor": "end" }, `${seconds.toFixed(1)} s`),
     );

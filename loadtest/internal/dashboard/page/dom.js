@@ -11,8 +11,8 @@ export function element(name, properties, ...children) {
 
 const drawn = new WeakMap();
 
-// fill leaves a node alone while its items are unchanged, so that focus and selected text stay, and a screen reader is not told twice.
-// Children given as kept stay in front.
+// fill leaves a node alone while its items are unchanged, so that focus and selected text stay, and a screen reader
+// is not told twice. Children given as kept stay in front.
 export function fill(node, items, draw, ...kept) {
   const key = JSON.stringify(items);
   if (drawn.get(node) !== key) node.replaceChildren(...kept, ...items.map(draw));
@@ -20,3 +20,14 @@ export function fill(node, items, draw, ...kept) {
 }
 
 export const say = (node, text) => fill(node, [text], String);
+
+// allow stands in for a button's "disabled", which would take the keyboard's focus from it.
+export const allow = (button, allowed) => button.setAttribute("aria-disabled", !allowed);
+
+function ignoreIfNotAllowed(event) {
+  if (!event.target.closest("[aria-disabled=true]")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+document.addEventListener("click", ignoreIfNotAllowed, { capture: true });

@@ -1,8 +1,9 @@
-// The form follows the server's, but for the fields that the user has changed. Those stay as typed until this tab has sent them.
-import { $, element, fill, say } from "./dom.js";
+// The form follows the server's, but for the fields that the user has changed.
+// Those stay as typed until this tab has sent them.
+import { $, allow, element, fill, say } from "./dom.js";
 
 const form = $("plan");
-const setupFields = ["strategy", "fencing", "work_ms", "work_per_order_ms", "lock_rtt_ms", "db_rtt_ms"];
+const setupFields = ["strategy", "fencing", "work_ms", "work_per_order_ms", "lock_rtt_ms", "db_rtt_ms", "lease_ms"];
 let followed = {};
 const edited = new Set();
 
@@ -27,19 +28,21 @@ export const setupIsValid = () => setupFields.slice(2).every((name) => form.elem
 
 function strategyChoice(s) {
   const radio = element("input", { type: "radio", name: "strategy", value: s.name, disabled: s.missing !== "" });
-  return element("label", { title: s.missing || s.about, className: s.kind === "control" ? "control" : "" }, radio, s.name);
+  return element("label", { className: s.kind === "control" ? "control" : "" }, radio, s.name);
 }
 
-function shapeChoice(shape) {
+function shapeChoice({ fields: shape }) {
   const choose = () => Object.entries(shape).forEach(([name, value]) => {
     write(name, value);
     edited.add(name);
   });
-  return element("label", {}, element("input", { type: "radio", name: "shape", value: shape.shape, onclick: choose }), shape.shape);
+  const radio = element("input", { type: "radio", name: "shape", value: shape.shape, onclick: choose });
+  return element("label", {}, radio, shape.shape);
 }
 
 function follow(state) {
   fill($("strategies").lastChild, state.strategies, strategyChoice);
+  fill($("missing"), state.strategies.filter((s) => s.missing), (s) => element("li", {}, `${s.name}: ${s.missing}`));
   fill($("shapes").lastChild, state.shapes, shapeChoice);
   for (const [name, value] of Object.entries(state.form)) {
     if (!edited.has(name) && read(name) !== value) write(name, value);
@@ -52,7 +55,10 @@ function summary(plan) {
   const added = (ms, what) => ms > 0 && `${ms} ms ${what}`;
   return [
     plan.products === 1 ? "one product" : `${plan.cart_size} of ${plan.products} products`,
-    added(plan.work_per_order_ms, "an order"), added(plan.lock_rtt_ms, "to the lock"), added(plan.db_rtt_ms, "to the database"),
+    added(plan.work_per_order_ms, "an order"),
+    added(plan.lock_rtt_ms, "to the lock"),
+    added(plan.db_rtt_ms, "to the database"),
+    `a lease of ${(plan.lease_ms || 0) / 1000} s`,
   ].filter(Boolean).join(", ");
 }
 
@@ -63,11 +69,13 @@ export function drawForm(state, busy) {
   const applied = setupFields.every((name) => setup[name] === state.setup[name]);
   const running = state.sale !== null && state.sale.phase !== "finished";
   say($("about"), strategy.about);
+  const shape = state.shapes.find((s) => s.fields.shape === read("shape"));
+  say($("shape-about"), `Each order names ${shape.about}. The next three fields override that.`);
   say($("workload-summary"), summary(chosenPlan()));
   $("fencing").disabled = $("fencing").indeterminate = strategy.kind !== "lease";
   say($("fence-about"), strategy.kind === "lease" ? "PostgreSQL refuses a stale write" : "only for locks that expire");
-  $("start").disabled = busy || running;
-  $("switch").disabled = busy || applied;
+  allow($("start"), !busy && !running);
+  allow($("switch"), !busy && !applied);
   $("draft").hidden = applied || busy || !setupFields.some((name) => edited.has(name));
 }
 

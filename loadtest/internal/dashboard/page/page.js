@@ -1,5 +1,5 @@
 // The page draws the server's state, or says that it has none. It remembers nothing else.
-import { $, element, fill, say } from "./dom.js";
+import { $, allow, element, fill, say } from "./dom.js";
 import { chosenPlan, chosenSetup, drawForm, planWasSent, setupIsValid, setupWasSent } from "./form.js";
 import { drawHistory, drawSale } from "./sale.js";
 
@@ -14,36 +14,61 @@ let acting = false;
 function instanceChip(instance) {
   const strategy = state.strategies.find((s) => s.name === instance.strategy);
   const condition = { serving: "", unready: "cannot sell" }[instance.condition] ?? instance.condition;
-  const words = [instance.strategy, strategy?.kind === "lease" && `fencing ${instance.fencing ? "on" : "off"}`, condition];
+  const fencing = strategy?.kind === "lease" && `fencing ${instance.fencing ? "on" : "off"}`;
+  const words = [instance.strategy, fencing, condition].filter(Boolean).join(" · ");
   const properties = { className: instance.condition, title: `http://${instance.addr}, with ${instance.costs}` };
-  return element("li", properties, element("b", {}, `Instance ${instance.name}`), " ", words.filter(Boolean).join(" · "));
+  return element("li", properties, element("b", {}, `Instance ${instance.name}`), " ", words);
 }
 
-function outage({ name, up, members, usable }) {
+function effectOfOutage({ name, usable }) {
   const users = state.strategies.filter((s) => s.server === name).map((s) => s.name);
+  if (usable) return "That is a majority, which is enough.";
+  if (users.length === 0) return "Every strategy needs it.";
+  return `It is needed to sell with ${users.join(" or ")}. Restart it, or use another strategy.`;
+}
+
+function outage(server) {
+  const { name, up, members } = server;
   const trouble = members === 1 ? `${name} does not answer.` : `Only ${up} of the ${members} ${name} servers answer.`;
-  let effect = "Nothing can be sold until it is back.";
-  if (users.length > 0) effect = `Until it is back, nothing can be sold with ${users.join(" or ")}. Restart it, or switch to another strategy.`;
-  if (usable) effect = "That is a majority, so selling goes on.";
+  const effect = element("span", { className: "effect" }, effectOfOutage(server));
   const restart = element("button", { onclick: () => act("restart", { server: name }) }, `Restart ${name}`);
   return element("p", { className: "alarm" }, element("span", {}, element("b", {}, trouble), " ", effect), restart);
 }
 
-function lesson({ title, about, done }, i) {
+function lesson({ title, about }, i) {
   const start = element("button", { onclick: () => startSale("lesson", { number: i + 1 }) }, `${i + 1}. ${title}`);
-  return element("li", { className: done ? "done" : "" }, start, element("p", { className: "hint" }, about));
+  return element("li", {}, start, element("p", { className: "hint" }, about));
+}
+
+// drawGuide keeps a step's button when the step is done, since it may have the focus.
+function drawGuide() {
+  fill($("guide"), state.guide.map(({ title, about }) => ({ title, about })), lesson);
+  state.guide.forEach(({ done }, i) => {
+    const step = $("guide").children[i];
+    step.classList.toggle("done", done);
+    allow(step.firstChild, $("start").ariaDisabled === "false");
+  });
+}
+
+// keepingFocus moves the focus to the sale if a change takes away what had it, such as the button of an alarm.
+function keepingFocus(change) {
+  const focused = document.activeElement;
+  change();
+  if (!focused.checkVisibility()) $("sale").focus({ preventScroll: true });
 }
 
 // A sale that was just asked for comes only with a later state, and cannot be scrolled to before.
 let scrollToSale = Infinity;
 
-function draw() {
+const draw = () => keepingFocus(drawState);
+
+function drawState() {
   $("offline").hidden = state !== null;
   $("live").hidden = state === null;
   fill($("instances"), state?.instances ?? [], instanceChip);
   fill($("outages"), state?.servers.filter((s) => s.up < s.members) ?? [], outage);
   const busy = acting || Boolean(state?.activity);
-  for (const restart of $("outages").querySelectorAll("button")) restart.disabled = busy;
+  for (const restart of $("outages").querySelectorAll("button")) allow(restart, !busy);
   if (state === null) {
     drawSale({ sale: null }, true);
     drawHistory([]);
@@ -52,8 +77,7 @@ function draw() {
   $("live").classList.toggle("has-sale", state.sale !== null);
   drawForm(state, busy);
   drawSale(state, busy);
-  fill($("guide"), state.guide, lesson);
-  for (const start of $("guide").querySelectorAll("button")) start.disabled = $("start").disabled;
+  drawGuide();
   drawHistory(state.finished);
   if (state.sale?.number >= scrollToSale) {
     scrollToSale = Infinity;
@@ -64,20 +88,23 @@ function draw() {
 // An error is about the situation in which it came, and goes when that has changed.
 let errorSituation = () => "";
 let situationAtError = "";
-const situation = () => JSON.stringify([state?.started, state?.sale?.number, state?.sale?.phase === "finished", state?.servers]);
+const situation = () =>
+  JSON.stringify([state?.started, state?.sale?.number, state?.sale?.phase === "finished", state?.servers]);
 
 function showError(text, about = situation) {
   [errorSituation, situationAtError] = [about, about()];
   const sentence = text.trim().replace(/\.?$/, ".");
   say($("error-text"), text && sentence);
-  $("error").hidden = !text;
+  keepingFocus(() => ($("error").hidden = !text));
 }
 
 let asked = 0;
 
 async function refresh() {
   const mine = ++asked;
-  const answer = await fetch("state", { signal: AbortSignal.timeout(patienceMS) }).then((r) => r.json()).catch(() => null);
+  const answer = await fetch("state", { signal: AbortSignal.timeout(patienceMS) })
+    .then((r) => r.json())
+    .catch(() => null);
   if (mine !== asked) return; // a later question is on its way, and its answer is the newer
   state = answer;
   if (errorSituation() !== situationAtError) showError("");
@@ -90,7 +117,8 @@ async function post(path, body = {}) {
   const error = answer ? await answer.text() : "shop up did not answer";
   await refresh();
   const wasBusy = answer?.status === 409;
-  if (error && !(wasBusy && !state?.activity)) showError(`That did not work: ${error}`, wasBusy ? () => Boolean(state?.activity) : situation);
+  const isBusy = () => Boolean(state?.activity);
+  if (error && (!wasBusy || isBusy())) showError(`That did not work: ${error}`, wasBusy ? isBusy : situation);
   return !error;
 }
 
@@ -117,10 +145,16 @@ $("plan").addEventListener("submit", (event) => {
   event.preventDefault();
   startSale("sale", chosenPlan());
 });
-$("switch").addEventListener("click", async () => setupIsValid() && (await act("switch", chosenSetup())) && setupWasSent());
+$("switch").addEventListener("click", async () => {
+  if (setupIsValid() && (await act("switch", chosenSetup()))) setupWasSent();
+});
 $("freeze").addEventListener("click", () => act("freeze"));
 $("stop").addEventListener("click", () => post("stop"));
 $("dismiss").addEventListener("click", () => showError(""));
+// What is scrolled to, or gets the focus, must not end up under the alarms.
+new ResizeObserver(() => {
+  document.documentElement.style.scrollPaddingTop = `${$("alerts").offsetHeight}px`;
+}).observe($("alerts"));
 // A hidden tab's timers may run only once a minute.
 document.addEventListener("visibilitychange", refresh);
 

@@ -1,6 +1,6 @@
 // Draws the latest sale, and the table of finished ones.
 import { drawChart } from "./chart.js";
-import { $, count, element, fill, say } from "./dom.js";
+import { $, allow, count, element, fill, say } from "./dom.js";
 
 const failed = (sale) => Object.values(sale.failed).reduce((sum, n) => sum + n, 0);
 const freezes = (sale) => sale.faults.filter((fault) => fault.kind === "freeze").length;
@@ -9,10 +9,10 @@ const guards = (sale) => sale.guards.join(" → ");
 // badge is green only for a sale with nothing to add to "passed".
 function badge(sale) {
   if (sale.phase !== "finished") return { text: sale.phase === "selling" ? "running" : sale.phase, tone: "" };
-  const leaked = sale.verdict === "passed" && sale.breaches.length > 0;
-  const doubts = sale.verdict === "passed" ? [sale.unsafe && "untested", leaked && "the lock failed", failed(sale) > 0 && "buyers went unserved"].filter(Boolean) : [];
-  const text = sale.verdict + (doubts.length ? `, but ${doubts.join(", and ")}` : "");
-  return { text: sale.ended ? `${text} (${sale.ended})` : text, tone: doubts.length || (sale.ended === "cut off" && sale.verdict === "passed") ? "inconclusive" : sale.verdict };
+  const { verdict, caveats, ended } = sale;
+  const text = verdict + (caveats.length > 0 ? `, but ${caveats.join(", and ")}` : "") + (ended ? ` (${ended})` : "");
+  const isQualified = caveats.length > 0 || (ended === "cut off" && verdict === "passed");
+  return { text, tone: isQualified ? "inconclusive" : verdict };
 }
 
 const drawBadge = ({ text, tone }) => element("span", { className: `badge ${tone}` }, text);
@@ -26,9 +26,14 @@ const failureWords = {
 
 function remedy(sale) {
   const kinds = sale.faults.map((fault) => fault.kind);
-  if (kinds.includes("outage")) return "To sell through an outage, restart what is down. If that is a lock server, another strategy also helps.";
-  if (kinds.includes("freeze")) return "Buyers may time out while they wait for a freeze to end. They may safely ask again with the same key.";
-  return "Fewer buyers a second, or less work, would shorten the wait.";
+  if (kinds.includes("outage")) {
+    return "To sell through an outage, restart what is down. If that is a lock server, another strategy also helps.";
+  }
+  if (kinds.includes("freeze")) {
+    return "Buyers may time out while they wait for a freeze to end. They may ask again with the same idempotency key.";
+  }
+  const wasOnlyLoad = sale.failed.busy > 0 && sale.verdict !== "inconclusive";
+  return wasOnlyLoad ? "Fewer buyers a second, or less work, would shorten the wait." : "";
 }
 
 function failures(sale) {
@@ -46,14 +51,15 @@ const story = (sale) => [
   ...(sale.remarks.length > 0 ? [{ tone: "hint", text: sale.remarks.join(" ") }] : []),
 ];
 
-const drawLine = ({ tone, at, text }) => element("li", { className: tone }, ...(at ? [element("time", {}, at), " "] : []), text);
+const drawLine = ({ tone, at, text }) =>
+  element("li", { className: tone }, ...(at ? [element("time", {}, at), " "] : []), text);
 
 function status(state) {
   const { sale, activity } = state;
-  if (sale?.phase === "stopping") return "Stopping: no more buyers come, and those who are waiting still get their answers…";
+  if (sale?.phase === "stopping") return "Stopping: no more buyers come, and those who wait still get answers…";
   if (activity) return `${activity}…`;
   if (!sale) return "Press a step of the guide, or choose a strategy and start a sale.";
-  if (sale.phase === "checking") return "Checking: asking again for buyers who got no answer, and counting the orders…";
+  if (sale.phase === "checking") return "Checking: repeating unanswered requests, and counting the orders…";
   return (sale.phase === "selling" && state.no_freeze) || sale.settings;
 }
 
@@ -67,11 +73,12 @@ export function drawSale(state, busy) {
   say($("title"), sale ? `Sale ${sale.number}: ${guards(sale)}` : "No sale yet");
   fill($("verdict"), sale ? [badge(sale)] : [], drawBadge);
   say($("status"), status(state));
-  $("freeze").disabled = busy || state.no_freeze !== "";
-  $("stop").disabled = sale?.phase !== "selling";
+  allow($("freeze"), !busy && state.no_freeze === "");
+  allow($("stop"), sale?.phase === "selling");
   figure("sold", sale?.sold);
   say($("stocked"), sale ? `of ${count(sale.stocked)}` : "");
-  figure("oversold", sale?.oversold, "failed");
+  figure("oversold", sale?.could_not_oversell ? undefined : sale?.oversold, "failed");
+  say($("no-chance"), sale?.could_not_oversell ? "could not" : "");
   figure("failed", sale ? failed(sale) : undefined, "inconclusive");
   figure("speed", sale?.orders_per_s);
   figure("fenced", sale?.fenced);
@@ -82,18 +89,26 @@ export function drawSale(state, busy) {
 // drawFinished labels each figure, for a narrow screen that has no room for the table's head.
 function drawFinished(sale) {
   const figures = {
-    sold: `${count(sale.sold)} of ${count(sale.stocked)}`, oversold: count(sale.oversold), unserved: count(failed(sale)), fenced: count(sale.fenced),
-    freezes: count(freezes(sale)), "orders/s": count(sale.orders_per_s), p99: `${count(sale.p99_ms)} ms`,
+    sold: `${count(sale.sold)} of ${count(sale.stocked)}`,
+    oversold: sale.could_not_oversell ? "could not" : count(sale.oversold),
+    unserved: count(failed(sale)),
+    fenced: count(sale.fenced),
+    freezes: count(freezes(sale)),
+    "orders/s": count(sale.orders_per_s),
+    p99: `${count(sale.p99_ms)} ms`,
   };
   const cells = Object.entries(figures).map(([label, text]) => {
     const cell = element("td", { className: label === "oversold" && sale.oversold > 0 ? "failed" : "" }, text);
     cell.dataset.label = label;
     return cell;
   });
-  const names = [String(sale.number), guards(sale), drawBadge(badge(sale))].map((content) => element("td", {}, content));
-  const settings = element("li", { className: "hint" }, element("b", { className: "note" }, sale.note), " ", sale.settings);
-  const told = element("td", { colSpan: names.length + cells.length }, element("ul", { className: "story" }, settings, ...story(sale).map(drawLine)));
-  return element("tbody", {}, element("tr", { className: "result" }, ...names, ...cells), element("tr", { className: "told" }, told));
+  const names = [String(sale.number), guards(sale), drawBadge(badge(sale))].map((name) => element("td", {}, name));
+  const note = element("b", { className: "note" }, sale.note);
+  const settings = element("li", { className: "hint" }, note, " ", sale.settings);
+  const lines = element("ul", { className: "story" }, settings, ...story(sale).map(drawLine));
+  const told = element("td", { colSpan: names.length + cells.length }, lines);
+  const result = element("tr", { className: "result" }, ...names, ...cells);
+  return element("tbody", {}, result, element("tr", { className: "told" }, told));
 }
 
 export const drawHistory = (sales) => fill($("finished"), sales, drawFinished, $("finished").tHead);
