@@ -21,12 +21,17 @@ export function drawChart(svg, sale) {
     const units = Math.max(showStock ? sale.stocked * 1.15 : sold * 1.15, sold);
     const x = (t) => left + (Math.min(t, seconds) / seconds) * (right - left);
     const y = (n) => bottom - (n / units) * (bottom - top);
+    const labelWidth = 50;
+    let labelsEnd = 0;
     for (const fault of sale.faults.filter(({ start, end }) => end !== start)) { // a token reset takes no time
       const width = Math.max(2, x(fault.end || now) - x(fault.start));
       shapes.push(
         shape("rect", { class: `fault ${fault.kind}`, x: x(fault.start), y: top, width, height: bottom - top }),
-        shape("text", { x: Math.min(x(fault.start), right - 45), y: top - 6 }, fault.kind),
       );
+      const labelAt = Math.min(x(fault.start), right - labelWidth);
+      if (labelAt < labelsEnd) continue;
+      shapes.push(shape("text", { x: labelAt, y: top - 6 }, fault.kind));
+      labelsEnd = labelAt + labelWidth;
     }
     const level = showStock ? sale.stocked : sold;
     const label = showStock ? `stock ${count(sale.stocked)}` : `${count(sale.sold)} sold`;
