@@ -27,6 +27,9 @@ type holderFault struct {
 	wait func(*holder, context.Context) (string, error)
 	// unwritten says that the fault leaves no write of the holder's to be seen: it dies, or loses PostgreSQL.
 	unwritten bool
+	// mustCommit keeps other buyers away from before the holder's read until wait calls resumeSale.
+	// Under a strategy with no lock, their orders could otherwise make its write lose the race.
+	mustCommit bool
 }
 
 // A holder is the instance that stands at the barrier.
@@ -40,6 +43,8 @@ type holder struct {
 	overtaking trace.Step
 	// blockedAll says that no other instance sold though one had to, so that the read never went stale.
 	blockedAll bool
+	// resumeSale lets the other buyers back in, if they were kept away.
+	resumeSale func()
 }
 
 // holdersBuyer is the key of the one order that the holder gets.
@@ -74,7 +79,13 @@ func (l live) strike(ctx context.Context, a holderFault) (evidence string, err e
 	if err := a.fault.Prime.Do(ctx); err != nil {
 		return "", err
 	}
+	resumeSale := func() {}
+	if a.mustCommit && l.trickle.pause() {
+		resumeSale = sync.OnceFunc(func() { l.trickle.resume(ctx) })
+		defer resumeSale()
+	}
 	h, err := l.catch(ctx)
+	h.resumeSale = resumeSale
 	defer h.answer()
 	if err != nil {
 		return "", fault.Missed("instance " + holderName + " never got the lock")

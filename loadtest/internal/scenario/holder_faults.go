@@ -133,9 +133,11 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	lose, crash := fault.LoseReplies(link, holdersBuyer), fault.CrashDatabase(own.Database)
-	return holderFault{fault: lose.ForGood(), settings: link.Settings, unwritten: true, wait: func(h *holder, ctx context.Context) (string, error) {
+	f := holderFault{fault: lose.ForGood(), settings: link.Settings, unwritten: true, mustCommit: true}
+	f.wait = func(h *holder, ctx context.Context) (string, error) {
 		h.Release()
 		uncommitted := h.awaitCommit(ctx)
+		h.resumeSale()
 		if err := errors.Join(crash.Strike(ctx), lose.Heal(ctx), crash.Heal(ctx)); err != nil {
 			return "", err
 		}
@@ -144,7 +146,8 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 			return "", fault.Missed("no reply to a commit was lost")
 		}
 		return fmt.Sprintf("An order was committed, its buyer got %d, and PostgreSQL was killed and recovered.", h.answer().Status), nil
-	}}, nil
+	}
+	return f, nil
 }
 
 // awaitCommit waits until the holder's order is in the ledger.
