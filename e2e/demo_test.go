@@ -152,7 +152,7 @@ func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 		cases = append(cases, fmt.Sprint(r.Shape, "/", r.BatchMax))
 	}
 	equal(t, "shapes and batch sizes", fmt.Sprint(cases), "[hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1]")
-	contains(t, demo.printed, "[7/7]", "Median of 5 runs", "The scenario clock does not apply to pg-row")
+	contains(t, demo.words(), "[7/7]", "Median of 5 runs", "The scenario clock does not apply to pg-row")
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
 	page.Expect(".alarm", "The scenario clock does not apply to pg-row")
 	page.Each("details", "e.open = true")
