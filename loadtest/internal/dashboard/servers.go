@@ -60,8 +60,14 @@ func answers(ctx context.Context, p *stack.Process) bool {
 		defer cancel()
 		return p.Ping(ctx)
 	}
-	// The first may have run out of time only because shop up itself was suspended.
-	return p.Running() && (ping() == nil || ping() == nil)
+	if !p.Running() {
+		return false
+	}
+	err := ping()
+	if err != nil { // it may have run out of time only because shop up itself was suspended
+		err = ping()
+	}
+	return err == nil
 }
 
 func (s *server) probe(ctx context.Context) health {

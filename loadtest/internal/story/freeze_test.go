@@ -1,6 +1,7 @@
 package story_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,8 +69,9 @@ func TestAFreezeIsToldOnlyFromStepsOfTheTrace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			held := len(c.before)
-			steps := append(c.before, read("A", 90, 10), read("B", 90, 10), write("B", 89, 11))
-			steps = append(append(steps, read("B", 89, 11), write("B", 80, 12)), c.after...)
+			steps := slices.Concat(c.before, []trace.Step{
+				read("A", 90, 10), read("B", 90, 10), write("B", 89, 11), read("B", 89, 11), write("B", 80, 12),
+			}, c.after)
 			for i := range steps {
 				steps[i].SKU, steps[i].Time = "hat", time.Unix(int64(i), 0)
 			}
