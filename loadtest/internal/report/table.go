@@ -124,14 +124,18 @@ func speedMeasures(all runs) []measure {
 		title: []string{"Orders/s,", "a lock for", "each order"},
 		runs:  unbatched,
 		cell:  runs.throughput,
-		caption: Fact{"A lock for each order",
-			"unbatched, as in code that locks, reads and writes for each request." + medians(unbatched)},
+		caption: Fact{
+			"A lock for each order",
+			"unbatched, as in code that locks, reads and writes for each request." + medians(unbatched),
+		},
 	}, {
 		title: []string{"Orders/s,", "batched"},
 		runs:  batched,
 		cell:  runs.throughput,
-		caption: Fact{"Batched",
-			"waiting orders share one lock and one write. That is shop's doing, not the lock's." + medians(batched)},
+		caption: Fact{
+			"Batched",
+			"waiting orders share one lock and one write. That is shop's doing, not the lock's." + medians(batched),
+		},
 	}, {
 		title:   []string{"p99"},
 		runs:    usual,
