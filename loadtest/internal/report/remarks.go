@@ -157,7 +157,7 @@ func turnedAway(r lab.Result) string {
 	if r.Fault != nil || r.Verdict != check.Passed || n.OtherRefused == 0 {
 		return ""
 	}
-	return fmt.Sprintf("it turned away %s of %s, as when busy", count(n.OtherRefused), plural(n.Total, "request"))
+	return fmt.Sprintf("it turned away %s of %s", count(n.OtherRefused), plural(n.Total, "request"))
 }
 
 // sentences leaves out the phrases that are empty.
