@@ -47,14 +47,18 @@ linters:
             - "**/cmd/shop/*.go"
             - "!$test"
             # These are the lab's commands, and what they share.
-            - "!**/cmd/shop/{call,demo,describe,loadtest,main,report,soak,up,workload}.go"
+            - "!**/cmd/shop/{call,check,demo,describe,loadtest,main,report,soak,up,workload}.go"
           deny: [{pkg: shop/loadtest, desc: the lab learns of the service only by running it}]
+        recipes-stand-alone:
+          files: ["**/loadtest/recipes/**", "!$test"]
+          deny: [{pkg: shop/, desc: a recipe is code to take home and knows nothing of the check}]
         peers-stay-out-of-shop:
-          files: ["!**/loadtest/bench/**"]
-          deny: [{pkg: github.com/go-redsync}, {pkg: go.etcd.io/etcd/client/v3/concurrency}]
+          files: ["!**/loadtest/bench/**", "!**/loadtest/recipes/**"]
+          deny: [{pkg: github.com/go-redsync}, {pkg: github.com/bsm/redislock}, {pkg: go.etcd.io/etcd/client/v3/concurrency}]
   exclusions:
     presets: [std-error-handling]
     rules:
+      - {path: loadtest/recipes/, linters: [errcheck], source: "defer .*(Unlock|Release)"}
       - {path: _test\.go, linters: [errcheck], text: Release}
 formatters:
   enable: [gofumpt]

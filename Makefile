@@ -13,7 +13,7 @@ WATCHED := shop/... github.com/jackc/... github.com/gin-gonic/gin runtime/... in
 RACE := -race -ldflags=-w '-gcflags=all=-race=false -d=ssa/intrinsics/off -dwarf=false' $(foreach packages,$(WATCHED),-gcflags=$(packages)=-dwarf=false) -gcflags=crypto/subtle=-l
 
 .DEFAULT_GOAL := help
-.PHONY: help demo soak up loadtest build servers test-build test test-short lint bench patroni pictures dist
+.PHONY: help demo recipes soak up loadtest build servers test-build test test-short lint bench patroni pictures dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -23,6 +23,9 @@ help: ## List the targets
 
 demo: servers build ## Run a flash sale under every lock, and compare them
 	bin/shop demo $(ARGS)
+
+recipes: servers build ## Find what breaks each of twenty common ways to sell
+	bin/shop check --recipes all $(ARGS)
 
 soak: servers build ## Sell through random faults, and check the ledger
 	bin/shop soak $(ARGS)

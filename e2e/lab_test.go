@@ -17,12 +17,14 @@ func TestLab(t *testing.T) {
 		test func(*testing.T)
 	}{
 		{"Dashboard", testDashboard},
+		{"CheckFindsWhatBreaksRecipesOfEachKind", checkFindsWhatBreaksRecipes},
 		{"DemoShowsWhoOversellsInAReport", demoShowsWhoOversells},
 		{"LearnPagesOnRedisRun", learnPagesRun("[1-4]")},
 		{"LaterLearnPagesRun", learnPagesRun("[5-9]")},
 		// The course shows the other faults: crash, slow, failover and clock.
 		{"FaultsOfServersLand", faultsLand("redlock", "partition,wipe,db-crash,switch", "violated held  violated held  held held  violated held")},
 		{"FaultsOfTheDatabaseLand", faultsLand("redis", "stuck,overload,db-partition,db-failover,db-failover-lagging", "held held held held violated")},
+		{"ManualsCheckFailsShopOnlyWithFencingOff", manualsCheckFailsShopOnlyWithFencingOff},
 		{"DemoLeavesOwnServersAsTheyWere", demoLeavesOwnServers},
 		{"DemoFailsAHolderThatNeverLetsGo", demoFailsAHolderThatNeverLetsGo},
 		{"DemoFailsAShopThatStopsSelling", demoFailsAShopThatStopsSelling},

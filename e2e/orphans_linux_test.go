@@ -39,23 +39,37 @@ func descendants(pid int) []string {
 }
 
 func TestNoChildOutlivesTheDemo(t *testing.T) {
+	noChildOutlives(t, "demo", "--scenarios", "pause", "--strategies", "redis,etcd,zookeeper", "--repeat", "9")
+}
+
+// The service runs under a wrapper, as under npm or mvn, so the check's own child is not the process that listens.
+func TestNoChildOutlivesTheCheck(t *testing.T) {
+	noChildOutlives(t, "check", "--scenarios", "pause", "--pause", "2m",
+		"--start", "'"+stacktest.Binary(t)+"' recipe for-update & wait",
+		"--restock", "curl -fsS -X PUT 127.0.0.1:$PORT/goods/$SKU/units/$STOCK",
+		"--buy", "POST /goods/{sku}/buyers/{buyer}")
+}
+
+// noChildOutlives ends a command while it has an instance frozen.
+func noChildOutlives(t *testing.T, args ...string) {
+	t.Helper()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			var printed output
 			scratch := t.TempDir()
-			demo := shopCommand(t, stack.Settings{"TMPDIR": scratch}, "demo", "--scenarios", "pause", "--strategies", "redis,etcd,zookeeper", "--repeat", "9")
-			demo.Stderr = &printed
-			stacktest.Check(t, demo.Start())
+			command := shopCommand(t, stack.Settings{"TMPDIR": scratch}, args...)
+			command.Stderr = &printed
+			stacktest.Check(t, command.Start())
 			var children []string
 			stacktest.Eventually(t, "an instance is frozen", func() bool {
-				children = descendants(demo.Process.Pid)
+				children = descendants(command.Process.Pid)
 				return slices.ContainsFunc(children, func(pid string) bool {
 					status, _ := os.ReadFile("/proc/" + pid + "/status")
 					return strings.Contains(string(status), "State:\tT")
 				})
 			})
-			stacktest.Check(t, demo.Process.Signal(signal))
-			equal(t, "the demo failed", demo.Wait() != nil, true)
+			stacktest.Check(t, command.Process.Signal(signal))
+			equal(t, "it failed", command.Wait() != nil, true)
 			stacktest.Eventually(t, "every child has ended", func() bool {
 				alive := living()
 				return !slices.ContainsFunc(children, func(pid string) bool { return alive[pid] != "" })

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/redis/go-redis/v9/logging"
 
 	"shop/internal/lock"
 	"shop/internal/postgres"
@@ -73,7 +72,6 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	); err != nil {
 		return err
 	}
-	logging.Disable()
 	if err := c.checkOwnServers(ctx, chosen); err != nil {
 		return err
 	}

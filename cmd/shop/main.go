@@ -11,12 +11,14 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
 
 	"shop/loadtest"
 )
 
 type cli struct {
 	Demo       demoCmd       `cmd:"" help:"Compare the strategies in a flash sale, on local servers that it starts and stops."`
+	Check      checkCmd      `cmd:"" help:"Find the step at which any service oversells, given a command that starts it."`
 	Up         upCmd         `cmd:"" help:"Keep the local stack and a dashboard running, until Ctrl-C."`
 	Loadtest   loadtestCmd   `cmd:"" help:"Run a load test against a running shop up, or the instances that --url names."`
 	Soak       soakCmd       `cmd:"" help:"Run the chaos scenario with one seed after another, on local servers that it starts and stops."`
@@ -27,6 +29,7 @@ type cli struct {
 	Migrate    migrateCmd    `cmd:"" help:"Bring the database's schema up to date."`
 	Version    versionCmd    `cmd:"" help:"Print the version."`
 	Strategies strategiesCmd `cmd:"" hidden:""`
+	Recipe     recipeCmd     `cmd:"" hidden:""`
 	Etcd       etcdCmd       `cmd:"" hidden:"" passthrough:""`
 }
 
@@ -37,9 +40,11 @@ func main() {
 	var commands cli
 	parser := kong.Must(&commands, kong.Name("shop"), kong.PostBuild(ignoreEnvironment),
 		kong.Vars{
-			"data_dir":   loadtest.DefaultDataDir,
-			"strategies": strings.Join(strategyNames(nil), ", "),
-			"scenarios":  strings.Join(loadtest.Scenarios(), ", "),
+			"data_dir":        loadtest.DefaultDataDir,
+			"strategies":      strings.Join(strategyNames(nil), ", "),
+			"scenarios":       strings.Join(loadtest.Scenarios(), ", "),
+			"check_scenarios": strings.Join(loadtest.CheckScenarios(), ", "),
+			"recipes":         strings.Join(recipeNames(), ", "),
 		},
 		kong.Groups{
 			"own":      "Your own servers (never read from the environment; the others are started here)",
@@ -58,6 +63,7 @@ func main() {
 		exit(usageError{fmt.Errorf("%w (see shop --help)", err)})
 	}
 
+	logging.Disable() // go-redis logs every failed dial, and its errors reach us anyway
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends us at once
 	call.BindTo(ctx, (*context.Context)(nil))

@@ -6,8 +6,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/redis/go-redis/v9/logging"
-
 	"shop/internal/api"
 	"shop/internal/catalog"
 	"shop/internal/engine"
@@ -36,7 +34,6 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	// An instance keeps little in memory, so in a sale the collector would run every few milliseconds.
 	// It counts this block as in use and waits longer. The block is never written, and so takes no memory.
 	defer runtime.KeepAlive(make([]byte, 10<<20))
-	logging.Disable() // go-redis logs every failed dial; its errors reach our log anyway
 	store, err := c.openStore(db, products.Name)
 	if err != nil {
 		return err

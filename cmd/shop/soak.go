@@ -8,8 +8,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/redis/go-redis/v9/logging"
-
 	"shop/loadtest"
 )
 
@@ -31,7 +29,6 @@ func (c *soakCmd) Run(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	logging.Disable()
 	shop, err := os.Executable()
 	if err != nil {
 		return err

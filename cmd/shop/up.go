@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/alecthomas/kong"
-	"github.com/redis/go-redis/v9/logging"
 
 	"shop/loadtest"
 )
@@ -40,7 +39,6 @@ func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	logging.Disable()
 	passed := settingsOf(call, "tuning")
 	passed["LOCK_STRATEGY"], passed["LEADER_STRATEGY"] = products.Name, leader.Name
 	return loadtest.Up(ctx, loadtest.UpOptions{

@@ -73,6 +73,8 @@ type Finding struct {
 	Doubt             string
 	// CouldNotOversell, if set, is why NoOversell is unchecked.
 	CouldNotOversell string
+	// Harm is set by ExamineCount alone.
+	Harm Harm
 	// Recovery is the time from the end of the fault to the next sale.
 	Recovery time.Duration
 	// OthersLatency is the median latency, during the fault, of those buyers of other products who fared worst.

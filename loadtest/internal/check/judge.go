@@ -65,8 +65,14 @@ func (f Fault) ShowsSelling(a traffic.Attempt) bool {
 	return granted(a) && !f.WantsOtherProducts(a) && !underWay
 }
 
-// longestLabPause is the longest that the lab may be stopped before its times say nothing of the service.
-const longestLabPause = 2 * time.Second
+// DoubtAfterPause is empty unless the lab was stopped for so long that its times say nothing of the service.
+func DoubtAfterPause(labPaused time.Duration) string {
+	if labPaused < 2*time.Second {
+		return ""
+	}
+	const doubt = "the lab itself was stopped for %.1f s, so its times say nothing of the service"
+	return fmt.Sprintf(doubt, labPaused.Seconds())
+}
 
 // A buyer is the attempts made with one key, and the order lines that they left.
 type buyer struct {
@@ -104,12 +110,10 @@ func Examine(r Record) Finding {
 	j.checkStock()
 	j.checkAnswers()
 	j.checkUndersell()
-	if j.LabPaused < longestLabPause {
+	j.sellingDoubt = DoubtAfterPause(j.LabPaused)
+	if j.sellingDoubt == "" {
 		j.checkRecovery()
 		j.checkSelling()
-	} else {
-		j.sellingDoubt = fmt.Sprintf("the lab itself was stopped for %.1f s, so its times say nothing of the service",
-			j.LabPaused.Seconds())
 	}
 	return j.Conclude(j.doubt())
 }

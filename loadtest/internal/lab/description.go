@@ -10,6 +10,8 @@ const (
 	FrozenColumn     Column = "frozen"
 	// LoadTestColumn is for a sale whose speed is of interest too. It fills the columns of both.
 	LoadTestColumn Column = "loadtest"
+	// OwnColumn is that of each scenario of `shop check`, whose table has nothing else.
+	OwnColumn Column = "own"
 )
 
 // A Description is all that a page may know of a scenario. It is stored with the runs.
@@ -21,4 +23,6 @@ type Description struct {
 	Bounds string `json:"bounds,omitempty"`
 	// Cause says why the holder's lease no longer kept others out, as a step of the story of an oversell.
 	Cause string `json:"cause,omitempty"`
+	// Page is where the manual explains the failures that it finds.
+	Page string `json:"page,omitempty"`
 }

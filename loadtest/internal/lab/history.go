@@ -48,8 +48,16 @@ type Inspection struct {
 	AllCounted, InstanceLost bool
 	// Trace is the instances' reads and writes, in order of time.
 	Trace []trace.Step
+	// Count is set for a system whose ledger cannot be read at all, and which is judged by counting.
+	Count *Count
 	// Incomplete, if set, says what could not be read.
 	Incomplete string
+}
+
+// A Count is a system's own count of the orders of a sale's one product.
+type Count struct {
+	// Stored is nil if it has no way to count.
+	Stored *int64
 }
 
 // A Window is a part of a run.
@@ -66,4 +74,6 @@ type FaultRecord struct {
 	Evidence, Missed string
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64
+	// Story is what the proxies saw of an order, if the fault was aimed by them.
+	Story []StoryLine
 }

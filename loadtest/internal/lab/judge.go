@@ -45,19 +45,28 @@ func Judge(h History, want Expectation) Result {
 
 	var finding check.Finding
 	var r Result
-	if h.Chaos != nil {
+	switch {
+	case h.Chaos != nil:
 		finding = chaos.Judge(*h.Chaos)
 		r = measureChaos(*h.Chaos, finding)
-	} else {
-		record := recordOf(h, want)
-		finding = check.Examine(record)
-		r = measure(h, record, finding)
+	case h.Count != nil:
+		finding = check.ExamineCount(h.Tally(want.Bounds.Resume))
+		r = measure(h, finding)
+		if h.Measured.To.IsZero() { // a few buyers, held up on purpose, have no speed
+			r.setSpeed(traffic.Speed{})
+		}
+	default:
+		finding = check.Examine(recordOf(h, want))
+		r = measure(h, finding)
 	}
 
 	r.Case, r.Counters = want.Case, h.Counters
 	r.Violations, r.Broken, r.Unchecked = finding.Violations, finding.Broken, finding.Unchecked
 	r.Stocked, r.Sold, r.Oversold, r.LostOrders = finding.Stocked, finding.Sold, finding.Oversold, finding.LostOrders
-	r.CouldNotOversell = finding.CouldNotOversell
+	r.CouldNotOversell, r.Harm = finding.CouldNotOversell, finding.Harm
+	if finding.Verdict == check.Failed {
+		r.Steps = h.Fault.Story
+	}
 	if r.Fault != nil {
 		r.Fault.LockTTL = Millis(want.LockTTL)
 		if h.AllCounted {
@@ -93,6 +102,21 @@ func unjudged(h History, c Case) Result {
 	return r
 }
 
+// Tally is what a history with a Count says of its sale. patience is how long the system may take to sell again.
+func (h History) Tally(patience time.Duration) check.Count {
+	c := check.Count{
+		Stocked:  h.Stock,
+		Attempts: h.Attempts,
+		Healthy:  h.Fault.Healthy,
+		Patience: patience,
+		Doubt:    cmp.Or(h.Fault.Missed, h.Incomplete, check.DoubtAfterPause(h.LabPaused)),
+	}
+	if h.Count != nil {
+		c.Stored = h.Count.Stored
+	}
+	return c
+}
+
 func recordOf(h History, want Expectation) check.Record {
 	record := check.Record{
 		Demands:   want.Demands,
@@ -122,6 +146,7 @@ func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note s
 	switch {
 	case f.Doubt != "":
 		return check.Inconclusive, f.Doubt
+	case f.Harm != "": // Result.Surprise compares that
 	case want.Fencing && f.LostOrders == 0:
 		return check.Inconclusive, "no order was lost, but " + f.Violations[0].Detail
 	case !want.Fencing && !f.LostUpdate():

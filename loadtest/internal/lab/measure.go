@@ -11,9 +11,9 @@ import (
 )
 
 // measure works out a run's figures. They leave out the buyers of products that its fault was not aimed at.
-func measure(h History, record check.Record, finding check.Finding) Result {
+func measure(h History, finding check.Finding) Result {
 	r := Result{OfferedPerS: float64(h.OfferedPerS), GeneratorLimit: h.GeneratorLimit}
-	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), record.WantsOtherProducts)
+	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), h.Fault.WantsOtherProducts)
 	if len(attempts) == 0 {
 		return r
 	}

@@ -30,6 +30,9 @@ type Case struct {
 	BatchMax int  `json:"batch_max"`
 	// Expected is written down before the run.
 	Expected check.Verdict `json:"expected"`
+	// Recipe says that the strategy is a built-in recipe of `shop check`, and ExpectedHarm how that is to fail.
+	Recipe       bool       `json:"recipe,omitempty"`
+	ExpectedHarm check.Harm `json:"expected_harm,omitempty"`
 	// MustExclude is set with one strategy and no fault, where the fencing check must have nothing to do.
 	MustExclude bool `json:"must_exclude"`
 }
@@ -57,6 +60,8 @@ type Result struct {
 	Case
 	Verdict    check.Verdict     `json:"verdict"`
 	Violations []check.Violation `json:"violations,omitempty"`
+	// Harm says in a word or two what went wrong, in a run of `shop check`.
+	Harm check.Harm `json:"harm,omitempty"`
 	// Broken and Unchecked are numbers of invariants. The verdict says nothing of an unchecked one.
 	Broken    []int `json:"broken"`
 	Unchecked []int `json:"unchecked"`
@@ -101,6 +106,17 @@ type Result struct {
 	Overlap  *trace.Overlap `json:"overlap,omitempty"`
 	// Account explains the units oversold, if the trace has stale writes.
 	Account *trace.Account `json:"account,omitempty"`
+	// Steps explain a run of `shop check` that failed. Tried says what one that passed has covered.
+	Steps []StoryLine `json:"steps,omitempty"`
+	Tried string      `json:"tried,omitempty"`
+}
+
+// A StoryLine is a step of an order, or with no Step something that happened between two.
+type StoryLine struct {
+	Step     int    `json:"step,omitempty"`
+	Instance string `json:"instance,omitempty"`
+	Server   string `json:"server,omitempty"`
+	Text     string `json:"text"`
 }
 
 // KeepingUp is the share of the offered rate that a run must sell to have kept up.
@@ -111,7 +127,8 @@ func (r Result) LockFailed() bool { return r.MustExclude && r.LockExcluded != ni
 
 // Surprise reports whether the verdict is not the expected one, or the lock failed where it must not.
 func (r Result) Surprise() bool {
-	return r.Verdict != r.Expected && r.Verdict != check.Skipped || r.LockFailed()
+	otherHarm := r.ExpectedHarm != "" && r.Harm != r.ExpectedHarm
+	return (r.Verdict != r.Expected || otherHarm) && r.Verdict != check.Skipped || r.LockFailed()
 }
 
 // Requests are counted by answer, retries included. Total is the sum of the next four.

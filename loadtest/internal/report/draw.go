@@ -20,6 +20,9 @@ type Drawing struct {
 	Sources []*source
 	// Table has a row for each strategy, and Grid one for each scenario that has no column in it. Either may be empty.
 	Table, Grid Table
+	// Checks has a row for each service or recipe that was checked from outside, and Findings their failures.
+	Checks   Table
+	Findings []Finding
 	// Headlines sum up each load test, or a lone run.
 	Headlines []string
 	Notes     []Note
@@ -59,7 +62,7 @@ type run struct {
 // Draw arranges one set of results, or several as a comparison. Runs of different sets never share a figure.
 func Draw(results ...Results) Drawing {
 	var d Drawing
-	var all runs
+	var all, checked runs
 	for i, r := range results {
 		from := &source{Results: r}
 		if len(results) > 1 {
@@ -68,12 +71,17 @@ func Draw(results ...Results) Drawing {
 		d.Sources = append(d.Sources, from)
 		for _, scenario := range r.Scenarios {
 			s := sectionOf(from, scenario, i)
-			d.Sections, all = append(d.Sections, s), append(all, slices.Concat(s.Cases...)...)
+			if scenario.Column == lab.OwnColumn {
+				checked = append(checked, slices.Concat(s.Cases...)...)
+			} else {
+				d.Sections, all = append(d.Sections, s), append(all, slices.Concat(s.Cases...)...)
+			}
 		}
 	}
 	d.Table, d.Grid, d.Speeds = tableOf(all), gridOf(all), speedCharts(all)
-	d.Notes, d.Featured = notesOn(all), feature(all)
-	d.Surprises = len(all.where((*run).Surprise))
+	d.Checks, d.Findings = checksOf(checked), findingsOf(checked)
+	d.Notes, d.Featured = slices.Concat(notesOnChecks(checked), notesOn(all)), feature(all)
+	d.Surprises = len(slices.Concat(checked, all).where((*run).Surprise))
 	d.HasLease = all.any(isLease)
 	for _, r := range all {
 		if r.of.Column == lab.LoadTestColumn || len(all) == 1 && judged(r.Result) {

@@ -19,6 +19,12 @@ func (d Drawing) markdown() []byte {
 	var out bytes.Buffer
 	d.Table.markdown(&out)
 	d.Grid.markdown(&out)
+	d.Checks.markdown(&out)
+	for _, f := range d.findings(false) {
+		// Indented, the steps are a block of code whatever they have in them.
+		steps := strings.ReplaceAll("\n"+strings.TrimRight(f.Story, "\n"), "\n", "\n    ")
+		fmt.Fprintf(&out, "**%s**\n%s\n\nCauses and repairs: %s\n\n", escape(f.Headline), steps, f.Page)
+	}
 	for _, headline := range d.Headlines {
 		fmt.Fprintf(&out, "%s\n\n", escape(headline))
 	}

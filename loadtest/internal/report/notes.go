@@ -18,6 +18,8 @@ type Note struct {
 	Of, Text string
 	// Alarm marks runs that did not go as expected.
 	Alarm bool
+	// Whole says that every line of Text is needed, as the end of a log is.
+	Whole bool
 }
 
 // notesOn has the alarms first, then the runs that were skipped, then what the others' figures would hide.

@@ -28,8 +28,11 @@ var signs = map[check.Verdict]string{check.Passed: "✓", check.Failed: "✗", c
 // Outcome is the run's verdict, set against the expected one.
 func (r *run) Outcome() string { return Outcome(r.Result) }
 
-// Learn says where the choice of a strategy is explained.
-func (Drawing) Learn() string {
+// Learn says where to read on.
+func (d Drawing) Learn() string {
+	if len(d.Sections) == 0 {
+		return "A pass is no proof. For what was not tried, read docs/2-reference/check.md#what-a-pass-does-not-prove"
+	}
 	return "To choose a strategy, read Learn 7: docs/1-learn/7-choosing.md"
 }
 

@@ -27,7 +27,7 @@ func Read(path string) (Results, error) {
 		return r, err
 	}
 	if err := cmp.Or(json.Unmarshal(text, &r), r.validate()); err != nil {
-		return r, fmt.Errorf("%s is not a results.json of shop demo or shop loadtest: %w", path, err)
+		return r, fmt.Errorf("%s is not a results.json of shop demo, check or loadtest: %w", path, err)
 	}
 	for i := range r.Scenarios {
 		upgradeScenario(&r.Scenarios[i])
@@ -65,7 +65,7 @@ func upgradeScenario(s *lab.Description) {
 		s.Column = lab.LoadTestColumn
 	}
 	for _, today := range scenario.Table {
-		if today.Name == s.Name {
+		if today.Name == s.Name && s.Column != lab.OwnColumn {
 			s.Column, s.Cause = cmp.Or(s.Column, today.Column), cmp.Or(s.Cause, today.Cause)
 		}
 	}

@@ -30,10 +30,14 @@ func wrap(text string) string {
 // Print writes the tables and notes, after every run if verbose. Colour is dropped if w is no terminal.
 func (d Drawing) Print(w io.Writer, verbose bool) {
 	var parts []string
-	if verbose {
+	if verbose && len(d.Sections) > 0 {
 		parts = d.everyRun()
 	}
-	parts = append(parts, d.Table.text(), d.Grid.text(), d.notes(verbose), d.smallPrint(verbose))
+	parts = append(parts, d.Table.text(), d.Grid.text(), d.Checks.text())
+	for _, f := range d.findings(verbose) {
+		parts = append(parts, wrap(f.Headline)+f.Story+"  Causes and repairs: "+f.Page+"\n")
+	}
+	parts = append(parts, d.notes(verbose), d.smallPrint(verbose))
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 	_, _ = lipgloss.Fprint(w, "\n"+strings.Join(parts, "\n"))
 }
@@ -54,7 +58,7 @@ func (d Drawing) notes(verbose bool) string {
 		}
 		// A cause is not wrapped, so that a log can be searched for it. After its first line may come a server's log.
 		cause := n.Text
-		if !verbose {
+		if !verbose && !n.Whole {
 			cause, _, _ = strings.Cut(cause, "\n")
 		}
 		fmt.Fprintf(&out, "%s\n  %s\n", bold.Foreground(lipgloss.Red).Render(n.Of+":"), cause)

@@ -2,9 +2,7 @@
 package traffic
 
 import (
-	"encoding/json"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,6 +35,8 @@ type Attempt struct {
 	OrderID string
 	// Lacked is what this machine had run out of, if it could not send the request.
 	Lacked string
+	// Reply is set if a service other than shop has answered.
+	Reply *Reply
 }
 
 // Outcome classifies the attempt. vegeta would count a refusal as a failure.
@@ -59,16 +59,6 @@ func (a Attempt) Settles() bool {
 
 // TurnedAway reports whether the service answered without deciding, as when it is busy.
 func (a Attempt) TurnedAway() bool { return a.Status != 0 && !a.Settles() }
-
-func (a *Attempt) read(status int, header http.Header, body []byte) {
-	if a.Status = status; status == http.StatusCreated {
-		a.OrderID = path.Base(header.Get("Location"))
-		return
-	}
-	var problem struct{ Code string }
-	_ = json.Unmarshal(body, &problem) // a gateway's page has no code
-	a.Code = problem.Code
-}
 
 // lacked takes the text of an error, since that is all that vegeta keeps of one.
 func lacked(failure string) string {

@@ -27,6 +27,9 @@ func NewClient(apiToken, adminToken string) *Client {
 	}}
 }
 
+// WaitUpTo replaces the time that a request may wait for its answer. It must come before the first request.
+func (c *Client) WaitUpTo(longest time.Duration) { c.transport.ResponseHeaderTimeout = longest }
+
 // Close drops idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 

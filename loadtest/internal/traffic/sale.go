@@ -21,8 +21,6 @@ import (
 // MaxInFlight bounds the requests that one load may have open.
 const MaxInFlight = 10_000
 
-const ordersPath = "/v1/orders"
-
 // A Sale is the buyers of some products, and their history.
 type Sale struct {
 	*workload.Catalog
@@ -31,10 +29,12 @@ type Sale struct {
 	// Save, if set, gets each of vegeta's results.
 	Save func(*vegeta.Result)
 
-	client *Client
-	id     string
-	buyers atomic.Uint64
-	// ttl is how long its orders ask to last, or 0 for the service's usual time. No load goes on past closes.
+	client   *Client
+	protocol protocol
+	// A buyer's name is the prefix and a number.
+	prefix string
+	buyers *atomic.Uint64
+	// ttl is how long its orders ask to last, if they do. No load then goes on past closes.
 	ttl    time.Duration
 	closes time.Time
 
@@ -47,7 +47,19 @@ type Sale struct {
 func (c *Client) NewSaleOf(shape workload.Shape, seed uint64) *Sale {
 	id := strings.ToLower(rand.Text()[:10])
 	catalog := shape.Catalog("loadtest-"+id, seed)
-	return &Sale{Catalog: catalog, SKU: catalog.SKUs[0], client: c, id: id}
+	return &Sale{
+		Catalog:  catalog,
+		SKU:      catalog.SKUs[0],
+		client:   c,
+		protocol: shopProtocol{token: c.apiToken},
+		prefix:   id + "-",
+		buyers:   new(atomic.Uint64),
+	}
+}
+
+// NewSaleBy is a sale of one product by any service. Its buyers are whole numbers, counted on from lastBuyer.
+func (c *Client) NewSaleBy(order Template, sku string, lastBuyer *atomic.Uint64) *Sale {
+	return &Sale{Catalog: workload.Hot.Catalog(sku, 0), SKU: sku, client: c, protocol: order, buyers: lastBuyer}
 }
 
 // OutlastTheSale has the orders ask for a long reservation. One that expired during the sale would put its units on
@@ -57,6 +69,7 @@ func (s *Sale) OutlastTheSale(longest time.Duration) {
 	const enough, afterTheLoad = 2 * time.Hour, 2 * time.Minute
 	s.ttl = min(longest, enough).Truncate(time.Second)
 	if s.ttl > 0 {
+		s.protocol = shopProtocol{token: s.client.apiToken, ttl: s.ttl}
 		s.closes = time.Now().Add(s.ttl - min(s.ttl/2, afterTheLoad))
 	}
 }
@@ -101,7 +114,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		cart = s.Cart
 	}
 	workers := uint64(min(load.InFlight, MaxInFlight))
-	attacker := vegeta.NewAttacker(vegeta.Client(s.client.http(ctx)), vegeta.MaxWorkers(workers), vegeta.MaxBody(4<<10))
+	attacker := vegeta.NewAttacker(vegeta.Client(s.client.http(ctx)), vegeta.MaxWorkers(workers), vegeta.MaxBody(1<<20))
 	var turns atomic.Uint64
 	var count atomic.Int64
 	count.Store(int64(load.Count))
@@ -109,8 +122,9 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	results := attacker.Attack(func(t *vegeta.Target) error {
 		n, urls := s.buyers.Add(1), load.URLs()
 		// A result does not carry its request. The fragment, which is never sent, numbers it.
-		t.Method, t.URL = http.MethodPost, urls[turns.Add(1)%uint64(len(urls))]+ordersPath+"#"+strconv.FormatUint(n, 10)
-		t.Header, t.Body = s.request(s.key(n), cart(n))
+		base, key, skus := urls[turns.Add(1)%uint64(len(urls))], s.key(n), cart(n)
+		t.URL = base + s.protocol.path(key, skus) + "#" + strconv.FormatUint(n, 10)
+		t.Method, t.Header, t.Body = s.protocol.request(key, skus)
 		return nil
 	}, counted{vegeta.Rate{Freq: load.Rate, Per: time.Second}, &count}, load.Duration, "")
 
@@ -134,9 +148,9 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	for r := range results {
 		url, number, _ := strings.Cut(r.URL, "#")
 		n, _ := strconv.ParseUint(number, 10, 64)
-		a := Attempt{Key: s.key(n), Cart: cart(n), URL: strings.TrimSuffix(url, ordersPath), Start: r.Timestamp, End: r.End(), Lacked: lacked(r.Error)}
-		r.URL = url
-		a.read(int(r.Code), r.Headers, r.Body)
+		a := Attempt{Key: s.key(n), Cart: cart(n), Start: r.Timestamp, End: r.End(), Lacked: lacked(r.Error)}
+		a.URL, r.URL = strings.TrimSuffix(url, s.protocol.path(a.Key, a.Cart)), url
+		s.protocol.read(&a, answer{int(r.Code), r.Headers, r.Body})
 		s.record(a)
 		generator.note(a, int(turns.Load()))
 		if load.ReplaceBusy && a.Status == http.StatusServiceUnavailable {
@@ -152,18 +166,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	return generator.limit()
 }
 
-func (s *Sale) key(n uint64) string { return s.id + "-" + strconv.FormatUint(n, 10) }
-
-func (s *Sale) request(key string, cart []string) (http.Header, []byte) {
-	header := bearer(s.client.apiToken)
-	header["Idempotency-Key"] = []string{key}
-	skus := strings.Join(cart, `","quantity":1},{"sku":"`) // a catalog's names need no escaping
-	ttl := ""
-	if s.ttl > 0 {
-		ttl = `,"ttl_seconds":` + strconv.Itoa(int(s.ttl.Seconds()))
-	}
-	return header, []byte(`{"customer_id":"` + key + `","items":[{"sku":"` + skus + `","quantity":1}]` + ttl + `}`)
-}
+func (s *Sale) key(n uint64) string { return s.prefix + strconv.FormatUint(n, 10) }
 
 // NewKey names a new buyer.
 func (s *Sale) NewKey() string { return s.key(s.buyers.Add(1)) }
@@ -174,9 +177,10 @@ func (s *Sale) Buy(ctx context.Context, base, key string, cart ...string) Attemp
 		cart = s.SKUs[:1]
 	}
 	a := Attempt{Key: key, Cart: cart, URL: base, Start: time.Now()}
-	header, body := s.request(key, cart)
-	if got, err := s.client.do(ctx, http.MethodPost, base+ordersPath, header, body); err == nil {
-		a.read(got.status, got.header, got.body)
+	method, header, body := s.protocol.request(key, cart)
+	got, err := s.client.do(ctx, method, base+s.protocol.path(key, cart), header, body)
+	if err == nil {
+		s.protocol.read(&a, got)
 	} else {
 		a.Lacked = lacked(err.Error())
 	}
@@ -200,6 +204,9 @@ func (s *Sale) Insist(ctx context.Context, base, key string, tries int, cart ...
 // Settle repeats each attempt of unknown outcome with its key, as a client should. It tries the instances in turn,
 // and takes at most 30 seconds. What stays unknown is settled against the ledger.
 func (s *Sale) Settle(ctx context.Context, urls ...string) {
+	if _, hasKeys := s.protocol.(shopProtocol); !hasKeys { // without them, a repeat would be a second order
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	unknown := map[string]Attempt{}

@@ -1,0 +1,71 @@
+package check_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/traffic"
+)
+
+// countOf has a buyer each second, told yes (y), no (n) or nothing sure (?). The fault ends at the bar.
+// Five units were stocked, and the service may take three seconds to sell again.
+func countOf(answers string, stored *int64) check.Count {
+	c := check.Count{Stocked: 5, Stored: stored, Patience: 3 * time.Second}
+	statuses := map[rune]int{'y': 201, 'n': 409, '?': 504}
+	for n, answer := range answers {
+		at := time.Unix(int64(1000+n), 0)
+		if answer == '|' {
+			c.Healthy = at
+		} else {
+			c.Attempts = append(c.Attempts, traffic.Attempt{Start: at, End: at, Status: statuses[answer]})
+		}
+	}
+	return c
+}
+
+func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
+	stored := func(n int64) *int64 { return &n }
+	for _, c := range []struct {
+		answers string
+		stored  *int64
+		// want is the harm, the start of the doubt, or "passed".
+		want string
+	}{
+		{"yyy|yynn", nil, "passed"},
+		{"yyy|yynn", stored(5), "passed"},
+		{"yyy|yyynn", nil, "oversold"},
+		{"yy?|yyynn", nil, "passed"},
+		{"yy?|yyynn", stored(6), "oversold"},
+		{"yyy|yynn", stored(4), "orders lost"},
+		{"yyy|yyynn", stored(5), "oversold, orders lost"},
+		{"yy?|yynnnn", nil, "passed"},
+		{"yy?|yynnnn", stored(5), "passed"},
+		{"yy?|yynnnn", stored(4), "unsold"},
+		{"yyn|yynnnn", nil, "unsold"},
+		{"yy?|yynn", stored(4), "the buyers gave up"},
+		{"?|nnnn", nil, "stopped selling"},
+		{"?|????", stored(0), "stopped selling"},
+		{"?|????", nil, "nobody was told yes after the fault"},
+	} {
+		f := check.ExamineCount(countOf(c.answers, c.stored))
+		got := string(f.Harm) + f.Doubt
+		if got == "" {
+			got = f.Verdict.String()
+		}
+		if f.Harm != "" && got != c.want || !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: got %q, want %q", c.answers, got, c.want)
+		}
+	}
+}
+
+func TestFaultThatMissedExcusesAStallButNoOversell(t *testing.T) {
+	for answers, want := range map[string]check.Verdict{"?|nnnn": check.Inconclusive, "yyy|yyy": check.Failed} {
+		c := countOf(answers, nil)
+		c.Doubt = "the fault did not land"
+		if got := check.ExamineCount(c).Verdict; got != want {
+			t.Errorf("%s: got %s, want %s", answers, got, want)
+		}
+	}
+}

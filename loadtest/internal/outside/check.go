@@ -1,0 +1,209 @@
+package outside
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/wire"
+	"shop/loadtest/internal/workload"
+)
+
+type faultFunc func(*trial, context.Context) error
+
+// Expectation is what a scenario should come to for the subject.
+func (s Subject) Expectation(scenario Scenario) lab.Expectation {
+	want := lab.Expectation{
+		Case: lab.Case{Scenario: scenario.Name, Strategy: s.Name, Shape: workload.Hot.Name, Expected: check.Passed},
+
+		Demands: check.Demands{Bounds: check.Bounds{Resume: s.Pause}},
+	}
+	want.Recipe = s.Expected != nil
+	if harm, fails := s.Expected[scenario.Name]; fails {
+		want.Expected, want.ExpectedHarm = check.Failed, harm
+	}
+	return want
+}
+
+// Check runs scenarios on a prepared service. It gives found each result as soon as that is known.
+func (s *Service) Check(ctx context.Context, scenarios []Scenario, found func(lab.Result)) {
+	scenarios = inTurn(scenarios)
+	for n, scenario := range scenarios {
+		result := s.check(ctx, scenario, s.mostTrials(scenarios[n+1:]...))
+		if ctx.Err() != nil {
+			return
+		}
+		found(result)
+	}
+}
+
+func (s *Service) mostTrials(scenarios ...Scenario) (trials int) {
+	for _, scenario := range scenarios {
+		switch {
+		case s.whyNot(scenario) != nil:
+		case scenario.again != nil:
+			trials += 2 * len(s.stepsOf(scenario))
+		default:
+			trials += len(s.stepsOf(scenario))
+		}
+	}
+	return trials
+}
+
+// whyNot is nil if the scenario can be run.
+func (s *Service) whyNot(scenario Scenario) error {
+	needed := func(step wire.Sighting) bool { return step.Protocol == scenario.needs }
+	switch {
+	case len(s.steps) == 0 && !scenario.stepless:
+		return errNoSteps
+	case scenario.without != "" && !slices.ContainsFunc(s.steps, needed):
+		return &lab.SkipError{Why: scenario.without}
+	}
+	return nil
+}
+
+// check ends at the scenario's first finding. Its result is that trial's, or else that of the first one in doubt.
+func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int) (result lab.Result) {
+	if err := s.whyNot(scenario); err != nil {
+		return lab.Judge(lab.History{Err: err}, s.Expectation(scenario))
+	}
+	trialsLeft := s.mostTrials(scenario) + trialsAfter
+	var inDoubt *lab.Result
+	for _, step := range s.stepsOf(scenario) {
+		overtaken := true
+		for _, strike := range []faultFunc{scenario.fault, scenario.again} {
+			if strike == nil {
+				continue
+			}
+			trialsLeft--
+			if !overtaken { // B cannot come as far as A
+				continue
+			}
+			s.sayProgress(scenario, step, trialsLeft+1)
+			var t *trial
+			result, t = s.runUntilLanded(ctx, scenario, step, strike)
+			overtaken = t.overtaken
+			switch {
+			case result.Verdict == check.Passed:
+			case result.Verdict == check.Inconclusive && t.missedItsStep: // another step may still find something
+				inDoubt = cmp.Or(inDoubt, new(result))
+			default:
+				return result
+			}
+		}
+	}
+	if inDoubt != nil {
+		return *inDoubt
+	}
+	result.Tried = s.tried(scenario)
+	return result
+}
+
+// runUntilLanded tries again if the order went another way, as when it had to open a new connection.
+func (s *Service) runUntilLanded(
+	ctx context.Context, scenario Scenario, step int, strike faultFunc,
+) (lab.Result, *trial) {
+	const mostTries = 3
+	for try := 1; ; try++ {
+		t := &trial{Service: s, step: step}
+		result := lab.Judge(t.run(ctx, scenario, strike), s.Expectation(scenario))
+		if !t.missedItsStep || try == mostTries || result.Verdict == check.Failed {
+			return result, t
+		}
+		s.cold = true
+	}
+}
+
+func (t *trial) run(ctx context.Context, scenario Scenario, strike faultFunc) lab.History {
+	if t.cold {
+		if err := t.warmUp(ctx); err != nil {
+			return lab.History{Err: fmt.Errorf("after the last fault, %w", err)}
+		}
+	}
+	stock := int64(trialStock)
+	if scenario.stepless {
+		stock = rushStock
+	}
+	sellOut := func(ctx context.Context, _ *lab.Recording) error { return t.sellOut(ctx) }
+	return lab.Run(ctx, t.Service, lab.Workload{Stock: stock, Finish: sellOut}, t.inject(strike))
+}
+
+// inject makes a step of a fault, which ends when its requests have. Nothing stays held or frozen.
+func (t *trial) inject(strike faultFunc) lab.Step {
+	return func(ctx context.Context, r *lab.Recording) error {
+		t.Recording = r
+		t.Fault.Hit = time.Now()
+		err := strike(t, ctx)
+		t.release(t.instances()...)
+		if t.Fault.Healthy.IsZero() {
+			t.Fault.Healthy = time.Now()
+		}
+		if err != nil && !errors.Is(err, fault.ErrMissed) {
+			return err
+		}
+
+		t.open.Wait()
+		if t.sentByA == nil {
+			t.sentByA = t.a.network.Sightings()
+		}
+		t.Fault.Story = t.story()
+		if err == nil {
+			return nil
+		}
+		t.Fault.Missed, t.missedItsStep = err.Error(), errors.Is(err, errStepMissed)
+		if t.missedItsStep {
+			t.Fault.Missed += fmt.Sprintf(" %d, though every order before it did", t.step+1)
+		}
+		return nil
+	}
+}
+
+func (s *Service) sayProgress(scenario Scenario, step, trialsLeft int) {
+	where := fmt.Sprintf("step %d of %d", step+1, len(s.steps))
+	if scenario.stepless {
+		where = "a rush"
+	} else if step == len(s.steps) {
+		where = "after the answer"
+	}
+	// A trial waits for at most the pause, unless it finds something. Its buyers and its restock take a moment more.
+	left := time.Duration(trialsLeft) * (s.Pause + 2*time.Second)
+	s.Say(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, left.Round(time.Second)))
+}
+
+// tried says what a pass has covered.
+func (s *Service) tried(scenario Scenario) string {
+	if scenario.stepless {
+		return fmt.Sprintf("%d buyers for %d units, %d at a time", rushBuyers, rushStock, rushInFlight)
+	}
+	return fmt.Sprintf("%s, with a pause of up to %s", english.Plural(len(s.steps), "step", ""), s.Pause)
+}
+
+// Throughput starts the instances again with no proxy, and sells as fast as they can.
+// It leaves the service with none, so it comes after the scenarios.
+func (s *Service) Throughput(ctx context.Context) (lab.Result, error) {
+	const stock, warmUp, measured = 30_000, 250 * time.Millisecond, time.Second
+	s.Stop()
+	defer s.Stop()
+	for _, i := range s.instances() {
+		i.env = s.servers.directEnv()
+	}
+	if err := s.startInstances(ctx); err != nil {
+		return lab.Result{}, err
+	}
+	history := lab.Run(ctx, s, lab.Workload{Stock: stock, Begin: func(ctx context.Context, r *lab.Recording) error {
+		from := time.Now().Add(warmUp)
+		r.Offer(ctx, traffic.Load{URLs: s.URLs, InFlight: rushInFlight, Count: stock, Duration: warmUp + measured})
+		r.Measured = lab.Window{From: from, To: from.Add(min(measured, time.Since(from)))}
+		return nil
+	}})
+	return lab.Judge(history, s.Expectation(Scenario{})), history.Err
+}

@@ -1,0 +1,144 @@
+package outside
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+
+	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/wire"
+)
+
+// Each function here is one fault at the trial's step, from its start to its end.
+
+const (
+	rushStock, rushBuyers, rushInFlight = 20, 40, 16
+	// rushDelay is the most that is added to a message. It is random, so that two orders' steps come in any order.
+	rushDelay = 10 * time.Millisecond
+)
+
+// rush has no step. Its buyers are sure to meet, since each of their messages is a little late.
+func (t *trial) rush(ctx context.Context) error {
+	for _, i := range t.instances() {
+		i.network.Delay(rushDelay)
+	}
+	t.Buyers.Run(ctx, traffic.Load{URLs: t.URLs, InFlight: rushInFlight, Count: rushBuyers})
+	t.sentByA = t.steps
+	t.tell("%d buyers take these steps, %d at a time, at two instances.", rushBuyers, rushInFlight)
+	if len(t.steps) == 0 {
+		return fmt.Errorf("%w: %w", fault.ErrMissed, errNoSteps)
+	}
+	return nil
+}
+
+// slow makes only the one message wait. The instance runs on, so a watchdog keeps its lease, and B may well wait.
+func (t *trial) slow(ctx context.Context) error {
+	if _, err := t.holdA(ctx); err != nil {
+		return err
+	}
+	return t.letBSell(ctx, "The next message is slow.")
+}
+
+func (t *trial) freezeA() {
+	t.a.group.signal(syscall.SIGSTOP)
+	t.a.network.Stall()
+}
+
+// release ends every fault that can be ended.
+func (t *trial) release(instances ...*instance) {
+	for _, i := range instances {
+		i.network.Release()
+		i.group.signal(syscall.SIGCONT)
+	}
+}
+
+func (t *trial) pause(ctx context.Context) error {
+	if _, err := t.holdA(ctx); err != nil {
+		return err
+	}
+	t.freezeA()
+	if err := t.letBSell(ctx, "A is frozen."); err != nil || t.overtaken {
+		return err
+	}
+	return t.requireDatabaseWait(ctx)
+}
+
+// pauseBoth lets B come only as far as A has, and then lets A go first.
+// A fencing token that is checked only at the write passes both.
+func (t *trial) pauseBoth(ctx context.Context) error {
+	answer, err := t.holdA(ctx)
+	if err != nil {
+		return err
+	}
+	t.freezeA()
+	held := false
+	for giveUp := time.Now().Add(t.Pause); !held && time.Now().Before(giveUp) && ctx.Err() == nil; {
+		_, held = t.holdOrder(ctx, t.b, time.Until(giveUp))
+	}
+	if !held {
+		return fmt.Errorf("%w: at instance B, %w", fault.ErrMissed, errStepMissed)
+	}
+	t.tell("A is frozen. B comes to the same step after %.1f s, and waits. A goes first, and then B.",
+		time.Since(t.Fault.Hit).Seconds())
+
+	t.release(t.a)
+	select {
+	case <-answer:
+	case <-time.After(time.Second): // it is waiting for B
+	}
+	return nil
+}
+
+// crash is over as soon as it has struck. A stays dead until the sell-out.
+func (t *trial) crash(ctx context.Context) error {
+	if _, err := t.holdA(ctx); err != nil {
+		return err
+	}
+	t.a.kill()
+	t.Fault.Healthy = time.Now()
+	return t.letBSell(ctx, "A is killed, and its next message is lost.")
+}
+
+// failover loses all that Redis was told since the restock.
+func (t *trial) failover(ctx context.Context) (err error) {
+	if err := t.servers.cutOffReplica(ctx); err != nil {
+		return err
+	}
+	if t.step < len(t.steps) {
+		_, err = t.holdA(ctx)
+	} else {
+		err = t.answerAlone(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	t.servers.failOver(t.instances()...)
+	t.cold = true
+	if t.step == len(t.steps) {
+		t.release(t.instances()...)
+	}
+	return t.letBSell(ctx, "Redis fails over to a replica that has none of this.")
+}
+
+// answerAlone lets one order through to its answer, while all else waits, as a worker that would store it.
+func (t *trial) answerAlone(ctx context.Context) error {
+	var steps []wire.Step
+	for _, step := range t.steps {
+		steps = append(steps, step.Step)
+	}
+	t.a.network.Watch()
+	t.a.network.Stall(steps...)
+	t.b.network.Stall()
+	select {
+	case a := <-t.send(ctx, t.a):
+		if a.Outcome() == traffic.Granted {
+			t.Fault.Hit = time.Now()
+			t.tell("A's buyer is told yes.")
+			return nil
+		}
+	case <-time.After(t.Pause):
+	}
+	return fmt.Errorf("%w: %w", fault.ErrMissed, errStepMissed)
+}

@@ -1,0 +1,92 @@
+package outside
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"shop/loadtest/internal/wire"
+	"shop/loadtest/stack"
+)
+
+// An instance is one copy of the subject. It keeps its port, its proxies and its log through restarts.
+type instance struct {
+	name, addr string
+	command    string
+	env        []string
+	logFile    string
+	network    *wire.Network
+	// group is nil until the first start.
+	group *group
+}
+
+func (i *instance) url() string { return "http://" + i.addr }
+
+func (i *instance) port() string {
+	_, port, _ := net.SplitHostPort(i.addr)
+	return port
+}
+
+// start ends what is left of the last start, and returns once the instance listens.
+func (i *instance) start(ctx context.Context) error {
+	i.kill()
+	if i.addr == "" {
+		i.addr = stack.FreeAddr()
+	}
+	if err := stack.Await(ctx, "the port of instance "+i.name, i.portIsFree); err != nil {
+		return fmt.Errorf("--start leaves a process outside its process group, as Docker or a daemon does: %w", err)
+	}
+	log, err := os.OpenFile(i.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	i.group, err = startGroup(i.command, append([]string{"PORT=" + i.port()}, i.env...), log, log)
+	if err != nil {
+		return fmt.Errorf("--start: %w", err)
+	}
+
+	for giveUp := time.After(commandTimeout); !i.listens(ctx); {
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-giveUp:
+			return fmt.Errorf("--start did not listen on 127.0.0.1:$PORT within %s. Have it take its port from $PORT, "+
+				"which was %s, and build it beforehand.%s", commandTimeout, i.port(), i.quoteLog())
+		case <-i.group.exited:
+			if i.group.err == nil {
+				return fmt.Errorf("--start ended before it listened on 127.0.0.1:$PORT. It must run one instance in "+
+					"the foreground.%s", i.quoteLog())
+			}
+			return fmt.Errorf("--start failed with %w before instance %s listened on 127.0.0.1:$PORT.%s",
+				i.group.err, i.name, i.quoteLog())
+		}
+	}
+	return nil
+}
+
+func (i *instance) portIsFree(context.Context) error { return stack.CheckFree(i.addr) }
+
+func (i *instance) listens(ctx context.Context) bool {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", i.addr)
+	if err != nil {
+		return false
+	}
+	return conn.Close() == nil
+}
+
+// kill is kill -9. What the instance had sent, and was still waiting in its proxies, is lost.
+func (i *instance) kill() {
+	if i.group != nil {
+		i.group.kill()
+	}
+	i.network.Cut()
+}
+
+func (i *instance) quoteLog() string {
+	log, _ := os.ReadFile(i.logFile) // a log that cannot be read is quoted as empty
+	return fmt.Sprintf("%s\nThe whole log is %s", quoteOutput(string(log)), i.logFile)
+}

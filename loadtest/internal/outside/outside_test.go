@@ -1,0 +1,123 @@
+package outside
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"shop/loadtest/cluster"
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/recipes"
+	"shop/loadtest/stack/stacktest"
+)
+
+// These tests give the check a sound recipe with one thing set up wrongly. The end-to-end tests have the findings.
+
+func TestMain(m *testing.M) {
+	commandTimeout, readyWithin = 10*time.Second, time.Second
+	stacktest.Main(m)
+}
+
+func subjectOf(t *testing.T, recipe string) Subject {
+	t.Helper()
+	subject := RecipeSubject(stacktest.Binary(t), recipes.Recipe{Name: recipe}, RecipePause)
+	subject.Name = "yours"
+	return subject
+}
+
+func serviceOf(t *testing.T, subject Subject) *Service {
+	t.Helper()
+	shared := Shared{Stack: stacktest.New(t), Servers: &cluster.Servers{Database: stacktest.Postgres(t)}}
+	service := stacktest.Must(New(t.Context(), shared, subject, t.TempDir()))(t)
+	t.Cleanup(service.Close)
+	return service
+}
+
+func resultOf(t *testing.T, s *Service, name string) (result lab.Result) {
+	t.Helper()
+	for _, scenario := range Scenarios {
+		if scenario.Name == name {
+			s.Check(t.Context(), []Scenario{scenario}, func(found lab.Result) { result = found })
+		}
+	}
+	return result
+}
+
+func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
+	const restock = `curl -fsS -X PUT 127.0.0.1:$PORT/goods/$SKU/units/$STOCK`
+	for name, c := range map[string]struct {
+		spoil func(*Subject)
+		want  []string
+	}{
+		"setup fails":   {func(s *Subject) { s.Setup = "echo no schema >&2; exit 3" }, []string{"--setup", "3", "no schema"}},
+		"setup hangs":   {func(s *Subject) { s.Setup = "sleep 600" }, []string{"--setup did not end"}},
+		"start fails":   {func(s *Subject) { s.Start = "no-such-program" }, []string{"--start", "not found", "yours-A.log"}},
+		"start returns": {func(s *Subject) { s.Start = "true" }, []string{"foreground"}},
+		"never listens": {func(s *Subject) { s.Start = "sleep 600" }, []string{"did not listen", "$PORT"}},
+		"wrong path":    {func(s *Subject) { s.Order.Path = "/buy" }, []string{"404", "--buy"}},
+		"wrong pattern": {func(s *Subject) { s.Order.SoldIf = regexp.MustCompile("ok") }, []string{"201", "--sold-if"}},
+		"restock fails": {func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "false"} }, []string{"--restock"}},
+		"never sells": {
+			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "STOCK=0; " + restock} },
+			[]string{"does not sell", "sold out", "--restock"},
+		},
+		"always says yes": {
+			func(s *Subject) {
+				s.Order.Method, s.Order.Path = http.MethodGet, "/goods/{sku}/orders"
+				s.Shelf = ShelfCommands{RestockCommand: restock}
+			},
+			[]string{"with 1 unit", "--sold-if"},
+		},
+		"count has a heading": {
+			func(s *Subject) { s.Shelf = ShelfCommands{restock, `printf ' count\n-------\n 4\n'`} },
+			[]string{"--count must print one whole number"},
+		},
+		"count is of all products": {
+			func(s *Subject) { s.Shelf = ShelfCommands{restock, "echo 5"} },
+			[]string{"--count printed 5", "$SKU alone"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			subject := subjectOf(t, "conditional-update")
+			c.spoil(&subject)
+			err := serviceOf(t, subject).Prepare(t.Context())
+			for _, part := range c.want {
+				if err == nil || !strings.Contains(err.Error(), part) {
+					t.Errorf("%q is not in: %v", part, err)
+				}
+			}
+		})
+	}
+}
+
+func expectDoubt(t *testing.T, result lab.Result, advice string) {
+	t.Helper()
+	if result.Verdict != check.Inconclusive || !strings.Contains(result.Note, advice) {
+		t.Errorf("%s is %s (%q, %v), want doubt that says %q",
+			result.Scenario, result.Verdict, result.Note, result.Violations, advice)
+	}
+}
+
+func TestServiceThatGoesRoundTheProxiesNeverPasses(t *testing.T) {
+	t.Parallel()
+	subject := subjectOf(t, "conditional-update")
+	subject.Start = "export DATABASE_URL='" + stacktest.Schema(t).URL + "'; " + subject.Start
+	s := serviceOf(t, subject)
+	stacktest.Check(t, s.Prepare(t.Context()))
+	for _, scenario := range Scenarios {
+		expectDoubt(t, resultOf(t, s, scenario.Name), "DATABASE_URL")
+	}
+}
+
+func TestLeaseThatOutlastsThePauseIsNeitherPassedNorBlamed(t *testing.T) {
+	t.Parallel()
+	subject := subjectOf(t, "redsync")
+	subject.Pause = recipes.Lease / 4
+	s := serviceOf(t, subject)
+	stacktest.Check(t, s.Prepare(t.Context()))
+	expectDoubt(t, resultOf(t, s, "pause"), "Raise --pause")
+}

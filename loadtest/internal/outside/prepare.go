@@ -1,0 +1,170 @@
+package outside
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/wire"
+	"shop/loadtest/internal/workload"
+)
+
+// Prepare starts the subject, makes sure that its answers can be read, and learns the steps of an order.
+// Its errors say what to change.
+func (s *Service) Prepare(ctx context.Context) error {
+	if s.Setup != "" {
+		if _, err := runCommand(ctx, "--setup", s.Setup, s.servers.directEnv()); err != nil {
+			return err
+		}
+	}
+	if err := s.startInstances(ctx); err != nil {
+		return err
+	}
+	if err := s.sellOneUnit(ctx); err != nil {
+		return err
+	}
+	return s.learnSteps(ctx)
+}
+
+// startInstances takes them in turn, since many services create their tables as they start.
+func (s *Service) startInstances(ctx context.Context) error {
+	for _, i := range s.instances() {
+		if err := i.start(ctx); err != nil {
+			return err
+		}
+	}
+	return s.warmUp(ctx)
+}
+
+func (s *Service) restock(ctx context.Context, units int64) (*traffic.Sale, error) {
+	return s.Stock(ctx, workload.Hot, 0, units)
+}
+
+// buyCalmly places an order that nothing is in the way of, so it need not wait for long.
+func buyCalmly(ctx context.Context, buyers *traffic.Sale, at *instance) traffic.Attempt {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	return buyers.Buy(ctx, at.url(), buyers.NewKey())
+}
+
+// readyWithin is how long an instance may refuse orders after it has begun to listen.
+var readyWithin = 10 * time.Second
+
+// warmUp sells at both instances, so that they have their connections, statements and scripts.
+func (s *Service) warmUp(ctx context.Context) error {
+	for began := time.Now(); ; {
+		err := s.sellAtEach(ctx)
+		if err == nil || time.Since(began) > readyWithin {
+			s.cold = false
+			return err
+		}
+		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Service) sellAtEach(ctx context.Context) error {
+	buyers, err := s.restock(ctx, trialStock)
+	if err != nil {
+		return err
+	}
+	for _, i := range []*instance{s.b, s.a, s.b, s.a} {
+		if a := buyCalmly(ctx, buyers, i); a.Outcome() != traffic.Granted {
+			return s.explainRefusal(i, a, trialStock)
+		}
+	}
+	// An order that is stored late must not be counted in the next trial, which may have the same product.
+	_, err = s.Inspect(ctx, buyers)
+	return err
+}
+
+// explainRefusal says what to change when a buyer is not told yes, with units in stock and no fault.
+func (s *Service) explainRefusal(at *instance, a traffic.Attempt, units int64) error {
+	advice := "Check that --restock stocks $SKU where both instances look, and that --body and --header are what " +
+		"the service takes."
+	switch {
+	case a.Reply == nil:
+		advice = "It must speak plain HTTP on $PORT, and answer." + at.quoteLog()
+	case a.Reply.Status == http.StatusNotFound || a.Reply.Status == http.StatusMethodNotAllowed:
+		advice = "Check the method and the path in --buy, and that --restock creates the product $SKU."
+	case a.Reply.Status == http.StatusUnauthorized || a.Reply.Status == http.StatusForbidden:
+		advice = "Give it a login with --header."
+	case a.Reply.Status/100 == 2:
+		advice = "That does not match --sold-if. If it is a yes, correct --sold-if. If not, check --restock."
+	case a.Reply.Status >= http.StatusInternalServerError:
+		advice = "Check --setup, and that it takes its servers' addresses from the environment." + at.quoteLog()
+	}
+	return fmt.Errorf("the service does not sell: after a restock of %d, instance %s answered %s %s with %s. %s",
+		units, at.name, s.Order.Method, s.Order.Path, a.Reply, advice)
+}
+
+// sellOneUnit finds a service whose no would be taken for a yes, and a count that counts something else.
+func (s *Service) sellOneUnit(ctx context.Context) error {
+	buyers, err := s.restock(ctx, 1)
+	if err != nil {
+		return err
+	}
+	first := buyCalmly(ctx, buyers, s.a)
+	if first.Outcome() != traffic.Granted {
+		return s.explainRefusal(s.a, first, 1)
+	}
+	seen, err := s.Inspect(ctx, buyers)
+	if err != nil {
+		return err
+	}
+	if stored := seen.Count.Stored; stored != nil && *stored != 1 {
+		return fmt.Errorf("--count printed %d after a restock and one order. It must count the orders of $SKU alone, "+
+			"and --restock must leave that product with none", *stored)
+	}
+
+	for _, i := range s.instances() {
+		if next := buyCalmly(ctx, buyers, i); next.Outcome() == traffic.Granted {
+			return fmt.Errorf("with 1 unit in stock, the first buyer got %s, and the next, at instance %s, got %s, "+
+				"which also counts as a yes. If the service says no in the body of a 2xx, give --sold-if a pattern "+
+				"that only a yes matches. Otherwise check that --restock sets the stock to $STOCK, and that the "+
+				"instances share it", first.Reply, i.name, next.Reply)
+		}
+	}
+	return nil
+}
+
+// learnSteps keeps the messages that each of several orders sends. Timers and workers send others at the same time.
+func (s *Service) learnSteps(ctx context.Context) error {
+	buyers, err := s.restock(ctx, trialStock)
+	if err != nil {
+		return err
+	}
+	for order := range trialStock {
+		// What the last order sent after its answer, such as its unlock, must not be taken for this one's first step.
+		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+		s.a.network.Watch()
+		a := buyCalmly(ctx, buyers, s.a)
+		seen := s.a.network.Sightings()
+		if a.Outcome() != traffic.Granted {
+			return s.explainRefusal(s.a, a, trialStock)
+		}
+		if order == 0 {
+			s.steps = seen
+		}
+		s.steps = slices.DeleteFunc(s.steps, func(step wire.Sighting) bool { return indexOf(seen, step.Step) < 0 })
+	}
+	_, err = s.Inspect(ctx, buyers)
+	return err
+}
+
+func indexOf(sightings []wire.Sighting, step wire.Step) int {
+	return slices.IndexFunc(sightings, func(s wire.Sighting) bool { return s.Step == step })
+}
+
+// errNoSteps is the doubt of every run of a service whose orders go round the proxies.
+var errNoSteps = errors.New("an order sent no message through the check's proxies, so no fault could reach it. " +
+	"Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or REDIS_ADDR, ETCD_ENDPOINTS and " +
+	"ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, give --server NAME=HOST:PORT, and use " +
+	"$NAME_ADDR")

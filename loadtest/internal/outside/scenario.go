@@ -1,0 +1,88 @@
+package outside
+
+import (
+	"slices"
+
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/wire"
+)
+
+// A Scenario is a fault, to be tried at each step of an order.
+type Scenario struct {
+	Name, About string
+	// section is that of the page which explains what it finds.
+	section string
+	// turn is its place among the scenarios as they run. Those that find most, soonest, come first.
+	turn int
+
+	fault faultFunc
+	// again, if set, is a second fault for each step at which the first let B sell.
+	again faultFunc
+	// stepless has one trial with its own stock. afterAnswer adds the moment after the last step.
+	stepless, afterAnswer bool
+	// needs, if set, is a protocol without which the scenario does not apply, and without says so.
+	needs   wire.Protocol
+	without string
+}
+
+// Page is the one of the manual that goes from a scenario's finding to its causes and repairs.
+const Page = "docs/1-learn/8-still-oversold.md"
+
+// Rush is the scenario with no fault at any step.
+var Rush = Scenario{
+	Name: "sale", section: "oversold-in-a-rush", turn: 1, fault: (*trial).rush, stepless: true,
+	About: "A rush of buyers, with each message to a server delayed by a few milliseconds.",
+}
+
+// Scenarios are in the order of the table's columns.
+var Scenarios = []Scenario{
+	Rush,
+	{
+		Name: "slow", section: "oversold-after-a-slow-query", turn: 3, fault: (*trial).slow,
+		About: "At each step of an order, that one message waits, as a slow query would, while another instance sells.",
+	},
+	{
+		Name: "pause", section: "oversold-after-a-freeze", turn: 2, fault: (*trial).pause, again: (*trial).pauseBoth,
+		About: "At each step of an order, its instance is frozen while another sells. " +
+			"Then again with the other held at the same step, and the frozen one let go first.",
+	},
+	{
+		Name: "crash", section: "stuck-or-unsold-after-a-crash", turn: 4, fault: (*trial).crash,
+		About: "At each step of an order, its instance is killed, and that message is lost.",
+	},
+	{
+		Name: "failover", section: "oversold-after-a-redis-failover", turn: 5, fault: (*trial).failover,
+		afterAnswer: true, needs: wire.Redis, without: "an order sends nothing to the check's Redis",
+		About: "At each step of an order, and after its answer, Redis fails over to a replica that was cut off " +
+			"after the restock.",
+	},
+}
+
+// Describe is what the results store of the scenario.
+func (s Scenario) Describe() lab.Description {
+	return lab.Description{Name: s.Name, About: s.About, Column: lab.OwnColumn, Page: Page + "#" + s.section}
+}
+
+// inTurn sorts scenarios as they are to run.
+func inTurn(scenarios []Scenario) []Scenario {
+	return slices.SortedFunc(slices.Values(scenarios), func(a, b Scenario) int { return a.turn - b.turn })
+}
+
+// stepsOf lists the indexes of the steps to try. Writes come first, since most oversells are a stale write.
+func (s *Service) stepsOf(scenario Scenario) []int {
+	if scenario.stepless {
+		return []int{len(s.steps)}
+	}
+	var writes, others []int
+	for n, step := range s.steps {
+		if step.Message.Writes {
+			writes = append(writes, n)
+		} else {
+			others = append(others, n)
+		}
+	}
+	if scenario.afterAnswer {
+		others = append(others, len(s.steps))
+	}
+	return slices.Concat(writes, others)
+}

@@ -1,0 +1,150 @@
+package outside
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/wire"
+	"shop/loadtest/internal/workload"
+)
+
+// A Service is a subject with its servers and its two instances. It is a lab.System.
+type Service struct {
+	Subject
+	// Say gets a line of progress.
+	Say func(line string)
+
+	servers *servers
+	client  *traffic.Client
+	// Faults are aimed at a, while b sells.
+	a, b *instance
+	// steps are those of an order, in their order.
+	steps []wire.Sighting
+	// cold says that an instance or a Redis is new, so that its first orders will have steps that later ones lack.
+	cold bool
+}
+
+// SKUs and buyers are new in every trial, and keep their number of digits, so that messages keep their size.
+// They begin at random, since a server of the user's may still have those of an earlier check.
+var lastSKU, lastBuyer = counterFrom(100_000), counterFrom(100_000_000)
+
+func counterFrom(least uint64) *atomic.Uint64 {
+	counter := new(atomic.Uint64)
+	counter.Store(least + rand.N(7*least))
+	return counter
+}
+
+// New gives a subject its servers and proxies, and runs nothing of it yet. Its logs go into logDir.
+// The caller closes it.
+func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*Service, error) {
+	if err := os.MkdirAll(logDir, 0o755); err != nil {
+		return nil, err
+	}
+	servers, err := newServers(ctx, shared, subject.OwnServers)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{Subject: subject, Say: func(string) {}, servers: servers, client: traffic.NewClient("", "")}
+	s.client.WaitUpTo(s.longestRequest())
+	newInstance := func(name string) *instance {
+		logFile := filepath.Join(logDir, subject.Name+"-"+name+".log")
+		_ = os.Remove(logFile) // an earlier check may have left one
+		return &instance{name: name, command: subject.Start, logFile: logFile, network: wire.NewNetwork()}
+	}
+	s.a, s.b = newInstance("A"), newInstance("B")
+	for _, i := range s.instances() {
+		i.env, err = servers.proxiedEnv(ctx, i.network)
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Close ends every process of the subject.
+func (s *Service) Close() {
+	s.Stop()
+	for _, i := range s.instances() {
+		i.network.Close()
+	}
+	s.servers.close()
+}
+
+// Stop ends the instances. Throughput starts them again.
+func (s *Service) Stop() {
+	for _, i := range s.instances() {
+		i.kill()
+	}
+	s.client.Close()
+}
+
+func (s *Service) instances() []*instance { return []*instance{s.a, s.b} }
+
+// longestRequest lets a buyer outwait a fault, and then a lease.
+func (s *Service) longestRequest() time.Duration { return 2*s.Pause + 10*time.Second }
+
+func (s *Service) place(sku string) Place {
+	return Place{SKU: sku, Port: s.b.port(), Env: s.servers.directEnv()}
+}
+
+// Stock takes the next SKU. A subject sells one product at a time, whatever the shape.
+func (s *Service) Stock(ctx context.Context, _ workload.Shape, _ uint64, units int64) (*traffic.Sale, error) {
+	sku := fmt.Sprint(lastSKU.Add(1))
+	return s.client.NewSaleBy(s.Order, sku, lastBuyer), s.Shelf.Restock(ctx, s.place(sku), units)
+}
+
+// URLs lists both instances.
+func (s *Service) URLs() []string { return []string{s.a.url(), s.b.url()} }
+
+// Inspect reads the count until it is steady. While it is below the yeses, a worker may still be storing orders,
+// so that takes up to the pause.
+func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
+	const between = 100 * time.Millisecond
+	_, yeses := buyers.Progress()
+	last, changed := int64(-1), time.Now()
+	for {
+		stored, err := s.Shelf.Count(ctx, s.place(buyers.SKU))
+		seen := lab.Inspection{Count: &lab.Count{Stored: stored}}
+		switch {
+		case err != nil || stored == nil:
+			return seen, err
+		case *stored != last:
+			last, changed = *stored, time.Now()
+		case *stored >= int64(yeses) || time.Since(changed) > s.Pause:
+			return seen, nil
+		}
+		if err := sleep(ctx, between); err != nil {
+			return seen, err
+		}
+	}
+}
+
+// revive starts an instance again if it has ended, as a supervisor would.
+func (s *Service) revive(ctx context.Context, i *instance) error {
+	if i.group.running() {
+		return nil
+	}
+	if !i.group.killed() {
+		s.Say(fmt.Sprintf("Instance %s has ended by itself, and is started again.%s", i.name, i.quoteLog()))
+	}
+	s.cold = true
+	s.client.Close() // its idle connections are dead
+	return i.start(ctx)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

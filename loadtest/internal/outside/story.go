@@ -1,0 +1,45 @@
+package outside
+
+import (
+	"fmt"
+
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/wire"
+)
+
+// story has the steps that A's order had taken, what happened then, and the step at which it was stopped.
+// If B had not sold by then, the harm came later, so the story goes on to the order's end.
+func (t *trial) story() (lines []lab.StoryLine) {
+	tellSteps := func(from, to int) {
+		for n := from; n < min(to, len(t.steps)); n++ {
+			if at := indexOf(t.sentByA, t.steps[n].Step); at >= 0 {
+				seen := t.sentByA[at]
+				line := lab.StoryLine{Step: n + 1, Instance: t.a.name, Server: seen.Step.Server, Text: textOf(n, seen)}
+				lines = append(lines, line)
+			}
+		}
+	}
+	tellSteps(0, t.step)
+	for _, event := range t.events {
+		lines = append(lines, lab.StoryLine{Text: event})
+	}
+	if t.overtaken {
+		tellSteps(t.step, t.step+1)
+	} else {
+		tellSteps(t.step, len(t.steps))
+	}
+	return lines
+}
+
+// textOf shows the nth step on one line, or only its number if its protocol is not known.
+func textOf(n int, seen wire.Sighting) string {
+	const longest = 84
+	text := []rune(seen.Message.Text)
+	switch {
+	case len(text) == 0:
+		return fmt.Sprint("message ", n+1)
+	case len(text) > longest:
+		return string(text[:longest-1]) + "…"
+	}
+	return string(text)
+}

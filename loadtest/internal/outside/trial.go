@@ -1,0 +1,184 @@
+package outside
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/lab"
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/wire"
+)
+
+const (
+	// trialStock leaves units to sell after the held order and the two that overtake it.
+	trialStock  = 5
+	soldByOther = 2
+	// retryAfter spaces out the buyers of an instance that refuses at once, as when its lock is taken.
+	retryAfter = 50 * time.Millisecond
+)
+
+// A trial is one order that meets one fault at one step.
+type trial struct {
+	*Service
+	*lab.Recording
+	// step is an index of the service's steps. One past the last stands for the moment after the answer.
+	step int
+	// open counts the requests that have no answer yet.
+	open sync.WaitGroup
+	// sentByA has the messages of A's order, and events what happened at its step, in sentences.
+	sentByA []wire.Sighting
+	events  []string
+	// overtaken says that B sold during the fault.
+	overtaken bool
+	// missedItsStep says that the order went another way than the recorded ones.
+	missedItsStep bool
+}
+
+// errStepMissed is the doubt of a trial that is worth another try.
+var errStepMissed = errors.New("the order did not come to its step")
+
+// send places an order in the background.
+func (t *trial) send(ctx context.Context, at *instance) <-chan traffic.Attempt {
+	answer := make(chan traffic.Attempt, 1)
+	t.open.Go(func() { answer <- t.Buyers.Buy(ctx, at.url(), t.Buyers.NewKey()) })
+	return answer
+}
+
+// holdOrder sends a buyer to an instance, and reports whether the order came to the trial's step within a time.
+// That message then waits until the instance's network is released.
+func (t *trial) holdOrder(ctx context.Context, at *instance, within time.Duration) (<-chan traffic.Attempt, bool) {
+	at.network.Watch()
+	reached := at.network.Hold(t.steps[t.step].Step)
+	answer, giveUp := t.send(ctx, at), time.After(within)
+	for {
+		select {
+		case <-reached:
+			return answer, true
+		case <-answer:
+			// The step may come just after the answer, as an unlock often does.
+			giveUp = time.After(4 * retryAfter)
+		case <-giveUp:
+			at.network.Release()
+			return answer, false
+		case <-ctx.Done():
+			return answer, false
+		}
+	}
+}
+
+// holdA begins a fault: it stops an order at instance A. The channel has its answer, if that is still to come.
+func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
+	answer, held := t.holdOrder(ctx, t.a, t.Pause)
+	if !held {
+		return nil, fmt.Errorf("%w: %w", fault.ErrMissed, errStepMissed)
+	}
+	t.Fault.Hit = time.Now()
+	return answer, nil
+}
+
+// letBSell sends buyers to B, one after another, until it has sold a few units or the pause is over.
+// cause is the start of the story's line on that.
+func (t *trial) letBSell(ctx context.Context, cause string) error {
+	t.b.network.Watch()
+	began, giveUp := time.Now(), time.After(t.Pause)
+	var sales []time.Duration
+	for over := false; len(sales) < soldByOther && !over; {
+		if err := t.revive(ctx, t.b); err != nil {
+			return err
+		}
+		select {
+		case a := <-t.send(ctx, t.b):
+			if a.Outcome() == traffic.Granted {
+				sales = append(sales, time.Since(began))
+			} else {
+				over = sleep(ctx, retryAfter) != nil
+			}
+		case <-giveUp:
+			over = true
+		}
+	}
+
+	t.overtaken = len(sales) > 0
+	if t.overtaken {
+		t.tell("%s B sells %d, the first after %.1f s.", cause, len(sales), sales[0].Seconds())
+	} else {
+		t.tell("%s B sells nothing in %s.", cause, t.Pause)
+	}
+	return ctx.Err()
+}
+
+func (t *trial) tell(format string, args ...any) {
+	t.events = append(t.events, fmt.Sprintf(format, args...))
+}
+
+// sellOut sends buyers to both instances in turn. It ends when the stock is gone,
+// or when nobody has been told yes for a whole pause. A no may only mean that a lock is still taken.
+func (t *trial) sellOut(ctx context.Context) error {
+	t.Attempts = t.Buyers.Attempts()
+	doubtsOfTheFault := t.Tally(t.Pause).Answers().InDoubt
+	t.b.network.Watch()
+
+	for wait := retryAfter; ; {
+		sold, err := t.offerToEach(ctx)
+		if err != nil {
+			return err
+		}
+		tally := t.Tally(t.Pause)
+		answers := tally.Answers()
+		if answers.Yes > 2*t.History.Stock { // it would sell for ever
+			return nil
+		}
+		if sold {
+			continue
+		}
+		gone, err := t.stockIsGone(ctx, answers.Yes, doubtsOfTheFault, answers.Resumed)
+		if gone || err != nil {
+			return err
+		}
+		if t.Attempts[len(t.Attempts)-1].End.Sub(answers.LastProgress) > t.Pause {
+			if !answers.Resumed && t.Fault.Missed == "" {
+				t.Fault.Missed = t.leaseOutlastsPause(ctx)
+			}
+			return nil
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return err
+		}
+		wait = min(2*wait, 10*retryAfter)
+	}
+}
+
+// offerToEach sends one buyer to each instance, and reports whether either was told yes.
+func (t *trial) offerToEach(ctx context.Context) (sold bool, err error) {
+	for _, i := range t.instances() {
+		if err := t.revive(ctx, i); err != nil {
+			return false, err
+		}
+	}
+	for _, i := range t.instances() {
+		// One that hangs for the whole pause has shown enough.
+		waiting, cancel := context.WithTimeout(ctx, t.Pause+time.Second)
+		sold = t.Buyers.Buy(waiting, i.url(), t.Buyers.NewKey()).Outcome() == traffic.Granted || sold
+		cancel()
+	}
+	t.Attempts = t.Buyers.Attempts()
+	return sold, ctx.Err()
+}
+
+// stockIsGone asks the count, if the yeses alone do not say so. Without one, the buyers whom the fault left in doubt
+// may have the missing units.
+func (t *trial) stockIsGone(ctx context.Context, yeses, doubtsOfTheFault int64, resumed bool) (bool, error) {
+	stock := t.History.Stock
+	if yeses >= stock {
+		return true, nil
+	}
+	stored, err := t.Shelf.Count(ctx, t.place(t.Buyers.SKU))
+	if stored != nil {
+		return *stored >= stock, err
+	}
+	return resumed && yeses+doubtsOfTheFault >= stock, err
+}

@@ -1,0 +1,69 @@
+package outside
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"shop/loadtest/internal/fault"
+	"shop/loadtest/internal/wire"
+)
+
+// This file asks why instance B sold nothing. Behind a row lock that is right. Behind a lease that is longer than
+// the pause it proves nothing, since the fault that was to be tried has not happened yet.
+
+// waitedOn lists what B has sent since it was last watched, as far as that belongs to an order or has no reply yet.
+func (t *trial) waitedOn() []wire.Sighting {
+	return slices.DeleteFunc(t.b.network.Sightings(), func(seen wire.Sighting) bool {
+		ofAnOrder := func(step wire.Sighting) bool {
+			return step.Step.Server == seen.Step.Server && step.Step.Shape == seen.Step.Shape
+		}
+		return !seen.Answered.IsZero() && !slices.ContainsFunc(t.steps, ofAnOrder)
+	})
+}
+
+// requireDatabaseWait fails with a miss, unless it was the database that kept B from selling. A must still be held.
+func (t *trial) requireDatabaseWait(ctx context.Context) error {
+	locked, err := t.servers.databaseIsLocked(ctx)
+	if err != nil {
+		return err
+	}
+	seen := t.waitedOn()
+	if len(seen) == 0 {
+		return fault.Missed(fmt.Sprintf("B sold nothing in %s, and was not seen to wait for a server. "+
+			"Does it reach its lock server past the check's proxies?", t.Pause))
+	}
+	last := seen[len(seen)-1]
+	// A lease is polled or watched. A statement that stays without a reply is waiting for another session.
+	blocked := func(s wire.Sighting) bool {
+		waited := time.Since(s.Sent)
+		if !s.Answered.IsZero() {
+			waited = s.Answered.Sub(s.Sent)
+		}
+		isDatabase := s.Protocol == wire.Opaque || s.Protocol == wire.Postgres && locked
+		return isDatabase && waited > t.Pause/4
+	}
+	if slices.ContainsFunc(seen, blocked) || locked && last.Protocol == wire.Postgres {
+		return nil
+	}
+	return fault.Missed(t.raisePause(last.Step.Server))
+}
+
+// leaseOutlastsPause is empty unless B is seen to wait for a lock that will run out by itself.
+func (t *trial) leaseOutlastsPause(ctx context.Context) string {
+	seen := t.waitedOn()
+	for _, s := range seen[max(0, len(seen)-len(t.steps)):] {
+		expires := func(key string) bool { return t.servers.expires(ctx, key) }
+		isLease := s.Protocol == wire.Etcd || s.Protocol == wire.ZooKeeper || slices.ContainsFunc(s.Message.Keys, expires)
+		if isLease {
+			return t.raisePause(s.Step.Server)
+		}
+	}
+	return ""
+}
+
+func (t *trial) raisePause(server string) string {
+	return fmt.Sprintf("B waited on %s for the whole %s, so no lease was seen to run out. "+
+		"Raise --pause above the length of the service's lease", server, t.Pause)
+}

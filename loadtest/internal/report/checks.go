@@ -1,0 +1,161 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"shop/loadtest/internal/check"
+	"shop/loadtest/internal/lab"
+)
+
+// This file draws the runs of `shop check`.
+
+// A Finding is a failure that a check has found.
+type Finding struct {
+	ID, Headline string
+	// Story is its steps, set as lines of text.
+	Story string
+	// Page is where the manual explains it.
+	Page     string
+	Surprise bool
+}
+
+// checksOf has a row for each service or recipe, and a column for each scenario.
+func checksOf(all runs) (t Table) {
+	if len(all) == 0 {
+		return t
+	}
+	scenarios := all.distinct(func(r *run) string { return r.Scenario })
+	t.Columns = []Column{{Lines: []string{"Checked"}, Words: true}}
+	for _, name := range scenarios {
+		t.Columns = append(t.Columns, Column{Lines: []string{name}, Words: true})
+	}
+	hasSpeed := func(r *run) bool { return r.OrdersPerS > 0 }
+	if all.any(hasSpeed) {
+		t.Columns = append(t.Columns, Column{Lines: []string{"Orders/s"}})
+		t.Legend = []Fact{{"Orders/s", "of one product, in one short run of its own with no proxy and no fault."}}
+	}
+
+	for _, own := range all.groupBy((*run).Name) {
+		row := []Cell{words(own[0].Name())}
+		for _, name := range scenarios {
+			row = append(row, own.where(func(r *run) bool { return r.Scenario == name }).verdict())
+		}
+		if timed := own.where(hasSpeed); len(timed) > 0 {
+			row = append(row, words(rate(timed[0].OrdersPerS)))
+		} else if all.any(hasSpeed) {
+			row = append(row, words(notRun))
+		}
+		t.Rows = append(t.Rows, row)
+	}
+
+	if all.any(func(r *run) bool { return r.Verdict == check.Skipped }) {
+		t.Legend = append(t.Legend, Fact{"skipped", strings.Join(all.whySkipped(), "; or ") + "."})
+	}
+	if all.any(isMiss) {
+		t.Legend = append(t.Legend, Fact{unexpected, "not as expected."})
+	}
+	return t
+}
+
+// isMiss reports whether a recipe did not fail as it should have. A service is expected to pass, and needs no mark.
+func isMiss(r *run) bool { return r.Surprise() && r.Recipe }
+
+// verdict is the cell of one run, or of none.
+func (all runs) verdict() Cell {
+	if len(all) == 0 {
+		return words(notRun)
+	}
+	r := all[0]
+	f := Figure{Text: cmp.Or(string(r.Harm), r.Verdict.String()), Link: "notes", About: cmp.Or(r.Tried, why(r.Result))}
+	if r.Verdict != check.Skipped {
+		f.Verdict, f.Surprise = r.Verdict, r.Surprise()
+	}
+	if r.Verdict == check.Failed {
+		f.Link = r.ID
+	}
+	if isMiss(r) {
+		f.Text += unexpected
+	}
+	return Cell{f}
+}
+
+func (all runs) whySkipped() []string {
+	skipped := all.where(func(r *run) bool { return r.Verdict == check.Skipped })
+	return skipped.distinct(func(r *run) string { return r.Note })
+}
+
+// notesOnChecks says why a run proves nothing, and what a service's passes have covered.
+func notesOnChecks(all runs) (notes []Note) {
+	inDoubt := all.where(func(r *run) bool { return r.Verdict == check.Inconclusive })
+	for _, alike := range inDoubt.groupBy(func(r *run) string { return r.Note }) {
+		notes = append(notes, Note{Of: "Inconclusive, " + alike.briefly(), Text: alike[0].Note, Alarm: true, Whole: true})
+	}
+	for _, r := range all.where(func(r *run) bool { return isMiss(r) && isJudged(r) }) {
+		expected := cmp.Or(string(r.ExpectedHarm), r.Expected.String())
+		notes = append(notes, Note{Of: "Not as expected, " + runs{r}.briefly(), Text: "expected: " + expected, Alarm: true})
+	}
+	passed := all.where(func(r *run) bool { return r.Verdict == check.Passed && !r.Recipe })
+	for _, alike := range passed.groupBy(func(r *run) string { return r.Tried }) {
+		notes = append(notes, Note{Of: "Passed, " + alike.briefly(), Text: "it tried " + alike[0].Tried})
+	}
+	return notes
+}
+
+func findingsOf(all runs) (findings []Finding) {
+	for _, own := range all.groupBy((*run).Name) {
+		for _, r := range own.where(func(r *run) bool { return r.Verdict == check.Failed }) {
+			findings = append(findings, Finding{
+				ID:       r.ID,
+				Headline: strings.TrimSpace(r.from.Tag + " " + CheckHeadline(r.Result)),
+				Story:    setStory(r.Steps),
+				Page:     r.of.Page,
+				Surprise: r.Surprise(),
+			})
+		}
+	}
+	return findings
+}
+
+// CheckHeadline is a run of a check in one line, as in "pause: oversold. 7 buyers were told yes for 5 units."
+func CheckHeadline(r lab.Result) string {
+	name := r.Scenario
+	if r.Recipe {
+		name = r.Strategy + ", " + name
+	}
+	var details []string
+	for _, v := range r.Violations {
+		details = append(details, v.Detail)
+	}
+	headline := fmt.Sprintf("%s: %s.", name, cmp.Or(string(r.Harm), r.Verdict.String()))
+	return strings.Join(append([]string{headline}, sentences(details...)...), " ")
+}
+
+// setStory puts the steps in columns. What happened between two of them stands under the instance.
+func setStory(lines []lab.StoryLine) string {
+	serverWidth := 0
+	for _, line := range lines {
+		serverWidth = max(serverWidth, utf8.RuneCountInString(line.Server))
+	}
+	var out strings.Builder
+	for _, line := range lines {
+		if line.Step == 0 {
+			fmt.Fprintf(&out, "     %s\n", line.Text)
+		} else {
+			fmt.Fprintf(&out, "%3d  %s → %-*s  %s\n", line.Step, line.Instance, serverWidth, line.Server, line.Text)
+		}
+	}
+	return out.String()
+}
+
+// findings has those that were not expected, or if verbose all.
+func (d Drawing) findings(verbose bool) (shown []Finding) {
+	for _, f := range d.Findings {
+		if f.Surprise || verbose {
+			shown = append(shown, f)
+		}
+	}
+	return shown
+}

@@ -1,0 +1,121 @@
+// Package wire stands between an instance and its servers. It reads the messages that the instance sends, and can
+// make any of them wait. Every step of an order is such a message, so this stops a program in any language at any step.
+package wire
+
+import (
+	"regexp"
+	"strings"
+	"time"
+)
+
+// A Protocol is what a server speaks.
+type Protocol int
+
+// The protocols. Messages of an Opaque one are counted and told apart, but never shown.
+const (
+	Opaque Protocol = iota
+	Postgres
+	Redis
+	Etcd
+	ZooKeeper
+)
+
+// A Message is what a client sends in one piece: a statement, a command, or several in a pipeline.
+type Message struct {
+	// Shape is the same for this message of every order, whatever its product, buyer and tokens are.
+	Shape string
+	// Text is what a story may show. It is empty if the message cannot be read, and never has a password.
+	Text string
+	// Writes says that it is a statement which changes rows.
+	Writes bool
+	// Keys are the Redis keys that it names.
+	Keys []string
+}
+
+// A Step recognises a message of an order. Pings, logins and other orders' messages do not shift it, as they would
+// shift a plain count.
+type Step struct {
+	Server, Shape string
+	// Nth counts from 1 among the messages of that shape.
+	Nth int
+}
+
+// A Sighting is a message that a proxy has seen.
+type Sighting struct {
+	Step     Step
+	Message  Message
+	Protocol Protocol
+	// Answered is zero while the server has not replied.
+	Sent, Answered time.Time
+}
+
+// A reader follows what one connection's client sends.
+type reader interface {
+	// read takes the next bytes, and returns the requests that they complete.
+	// Logins, pings and the preparing of statements are no requests.
+	read(bytes []byte) []Message
+}
+
+func (p Protocol) newReader() reader {
+	switch p {
+	case Postgres:
+		return &postgresReader{statements: map[string]string{}}
+	case Redis:
+		return &redisReader{}
+	case Etcd:
+		return newEtcdReader()
+	case ZooKeeper:
+		return &zooKeeperReader{}
+	default:
+		return opaqueReader{}
+	}
+}
+
+// join makes one message of the requests that came together.
+func join(requests []Message) (m Message) {
+	var shapes, texts []string
+	for _, r := range requests {
+		shapes, m.Keys = append(shapes, r.Shape), append(m.Keys, r.Keys...)
+		m.Writes = m.Writes || r.Writes
+		if r.Text != "" {
+			texts = append(texts, r.Text)
+		}
+	}
+	m.Shape, m.Text = strings.Join(shapes, ";"), strings.Join(texts, "; ")
+	return m
+}
+
+// variable matches what differs from order to order: a quoted value, or a word with a digit in it, such as a UUID.
+var variable = regexp.MustCompile(`'[^']*'|[\w+/=-]*\d[\w+/=-]*`)
+
+func shapeOf(text string) string { return variable.ReplaceAllString(text, "#") }
+
+// largestFrame bounds what a reader keeps of an unfinished request. It reads no more of a connection that passes it.
+const largestFrame = 16 << 20
+
+// frames cuts a connection's bytes into the frames of its protocol.
+type frames struct {
+	pending []byte
+	lost    bool
+}
+
+// each adds bytes, and calls use with every frame that is complete.
+// size returns the length of the first frame in its argument, 0 if it cannot tell yet, or -1 if that is no frame.
+func (f *frames) each(bytes []byte, size func([]byte) int, use func(frame []byte)) {
+	if f.lost {
+		return
+	}
+	f.pending = append(f.pending, bytes...)
+	for len(f.pending) > 0 {
+		n := size(f.pending)
+		if n < 0 || n > largestFrame || len(f.pending) > 2*largestFrame {
+			f.pending, f.lost = nil, true
+			return
+		}
+		if n == 0 || n > len(f.pending) {
+			return
+		}
+		use(f.pending[:n])
+		f.pending = f.pending[n:]
+	}
+}

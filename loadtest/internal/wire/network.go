@@ -1,0 +1,221 @@
+package wire
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// mostSightings bounds the log of one watch, in which a client may poll for a long time. The earliest are kept.
+const mostSightings = 20_000
+
+// A Network is all the proxies of one instance.
+type Network struct {
+	mu sync.Mutex
+	// changed wakes the messages that wait, whenever a rule or a connection has changed.
+	changed     sync.Cond
+	proxies     []*proxy
+	connections map[*connection]bool
+
+	sightings []*Sighting
+	// counts has the messages of each shape since Watch, under a Step whose Nth is 0.
+	counts map[Step]int
+	rules  rules
+}
+
+// rules say which messages wait. The zero value passes them all.
+type rules struct {
+	// hold is the step to stop. reached closes once it has come, and held is then its connection.
+	hold    Step
+	reached chan struct{}
+	held    *connection
+	// stalled stops every message and reply, except for the steps in only and their replies.
+	stalled bool
+	only    []Step
+	// jitter is the most by which a message is delayed.
+	jitter time.Duration
+}
+
+// NewNetwork has no proxy yet. The caller closes it.
+func NewNetwork() *Network {
+	n := &Network{connections: map[*connection]bool{}, counts: map[Step]int{}}
+	n.changed.L = &n.mu
+	return n
+}
+
+func (n *Network) update(change func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	change()
+	n.changed.Broadcast()
+}
+
+// Add starts a proxy on loopback for the server at target, and returns its address.
+func (n *Network) Add(ctx context.Context, server string, protocol Protocol, target string) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	p := &proxy{network: n, server: server, protocol: protocol, listener: listener, target: target}
+	n.update(func() { n.proxies = append(n.proxies, p) })
+	go p.accept()
+	return listener.Addr().String(), nil
+}
+
+// Close ends the proxies and their connections.
+func (n *Network) Close() {
+	n.update(func() {
+		for _, p := range n.proxies {
+			_ = p.listener.Close()
+			p.target = ""
+		}
+	})
+	n.Cut()
+}
+
+// Watch forgets the messages so far, so that steps are counted from now on.
+func (n *Network) Watch() {
+	n.update(func() { n.sightings, n.counts = nil, map[Step]int{} })
+}
+
+// Sightings lists the messages since Watch, in the order in which they came.
+func (n *Network) Sightings() []Sighting {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	all := make([]Sighting, len(n.sightings))
+	for i, s := range n.sightings {
+		all[i] = *s
+	}
+	return all
+}
+
+// Hold makes a step wait until Release, with all that follows on its connection. The channel closes when it has come.
+func (n *Network) Hold(step Step) <-chan struct{} {
+	reached := make(chan struct{})
+	n.update(func() { n.rules.hold, n.rules.reached = step, reached })
+	return reached
+}
+
+// Stall makes every message and every reply wait until Release, except for some steps and the replies to them.
+func (n *Network) Stall(except ...Step) {
+	n.update(func() {
+		n.rules.stalled, n.rules.only = true, except
+		for c := range n.connections {
+			c.exempt = false
+		}
+	})
+}
+
+// Delay holds each message back for a random time of up to most, until Release.
+func (n *Network) Delay(most time.Duration) { n.update(func() { n.rules.jitter = most }) }
+
+// Release lets all that waits go on.
+func (n *Network) Release() { n.update(func() { n.rules = rules{} }) }
+
+// Cut closes every connection. What was waiting on them is lost.
+func (n *Network) Cut() {
+	n.update(func() { n.cutWhere(func(*connection) bool { return true }) })
+}
+
+// Move leads a server's proxy to another address, and cuts its connections to the old one.
+func (n *Network) Move(server, target string) {
+	n.update(func() {
+		for _, p := range n.proxies {
+			if p.server == server {
+				p.target = target
+			}
+		}
+		n.cutWhere(func(c *connection) bool { return c.proxy.server == server })
+	})
+}
+
+func (n *Network) cutWhere(chosen func(*connection) bool) {
+	for c := range n.connections {
+		if chosen(c) {
+			c.cut = true
+			_ = c.client.Close()
+			_ = c.server.Close()
+		}
+	}
+}
+
+func (n *Network) targetOf(p *proxy) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return p.target
+}
+
+// adopt refuses a connection whose proxy was moved while it was being made.
+func (n *Network) adopt(c *connection, target string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c.proxy.target != target {
+		return false
+	}
+	n.connections[c] = true
+	return true
+}
+
+func (n *Network) forget(c *connection) {
+	n.update(func() {
+		c.cut = true
+		delete(n.connections, c)
+	})
+}
+
+// admitRequest blocks for as long as the rules ask, and reports whether the bytes are still to be sent.
+func (n *Network) admitRequest(c *connection, requests []Message) bool {
+	n.mu.Lock()
+	var step Step
+	if len(requests) > 0 {
+		step = n.note(c, join(requests))
+	}
+	// A step that is let through may need a new connection, and so a login, which is no step.
+	isExempt := func() bool { return n.rules.only != nil && (step == Step{} || slices.Contains(n.rules.only, step)) }
+	for !c.cut && (n.rules.held == c || n.rules.stalled && !isExempt()) {
+		n.changed.Wait()
+	}
+	if !c.exempt && isExempt() {
+		c.exempt = true
+		n.changed.Broadcast()
+	}
+	jitter, open := n.rules.jitter, !c.cut
+	n.mu.Unlock()
+
+	if jitter > 0 && len(requests) > 0 {
+		time.Sleep(rand.N(jitter))
+	}
+	return open
+}
+
+// note logs a message, and holds its connection if it is the step to stop.
+func (n *Network) note(c *connection, m Message) Step {
+	step := Step{Server: c.proxy.server, Shape: m.Shape}
+	n.counts[step]++
+	step.Nth = n.counts[step]
+
+	c.awaiting = &Sighting{Step: step, Message: m, Protocol: c.proxy.protocol, Sent: time.Now()}
+	if len(n.sightings) < mostSightings {
+		n.sightings = append(n.sightings, c.awaiting)
+	}
+	if step == n.rules.hold && n.rules.held == nil {
+		n.rules.held = c
+		close(n.rules.reached)
+	}
+	return step
+}
+
+func (n *Network) admitReply(c *connection) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c.awaiting != nil && n.rules.held != c {
+		c.awaiting.Answered, c.awaiting = time.Now(), nil
+	}
+	for !c.cut && n.rules.stalled && !c.exempt {
+		n.changed.Wait()
+	}
+	return !c.cut
+}

@@ -1,0 +1,77 @@
+package wire
+
+import (
+	"context"
+	"net"
+	"time"
+)
+
+// A proxy is one instance's way to one server.
+type proxy struct {
+	network  *Network
+	server   string
+	protocol Protocol
+	listener net.Listener
+	// target is the server's address. The network's mutex guards it.
+	target string
+}
+
+// A connection is a client's, with the proxy's own to the server. The network's mutex guards its other fields.
+type connection struct {
+	proxy          *proxy
+	client, server net.Conn
+	// cut says that it is closed, and that what it was holding is lost.
+	cut bool
+	// exempt lets its replies through while the network passes only some steps.
+	exempt bool
+	// awaiting is its last message, until the reply comes.
+	awaiting *Sighting
+}
+
+func (p *proxy) accept() {
+	for {
+		client, err := p.listener.Accept()
+		if err != nil {
+			return
+		}
+		go p.serve(client)
+	}
+}
+
+func (p *proxy) serve(client net.Conn) {
+	defer client.Close()
+	target := p.network.targetOf(p)
+	dialer := net.Dialer{Timeout: 5 * time.Second}
+	server, err := dialer.DialContext(context.Background(), "tcp", target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+
+	c := &connection{proxy: p, client: client, server: server}
+	if !p.network.adopt(c, target) {
+		return
+	}
+	defer p.network.forget(c)
+	go func() {
+		forward(server, client, func([]byte) bool { return p.network.admitReply(c) })
+		_ = client.Close()
+	}()
+	// A message is still delivered if its client gives up while it waits, as a slow query is still run.
+	reader := p.protocol.newReader()
+	forward(client, server, func(bytes []byte) bool { return p.network.admitRequest(c, reader.read(bytes)) })
+}
+
+// forward copies until a side closes. admit may block, and says whether the bytes are still to be sent.
+func forward(from, to net.Conn, admit func([]byte) bool) {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil || !admit(buffer[:n]) {
+			return
+		}
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package wire
+
+import "encoding/binary"
+
+// A zooKeeperReader names each request by its operation. Its first frame opens the session, and has its password.
+type zooKeeperReader struct {
+	frames
+	started bool
+}
+
+// zooKeeperOperations leaves out pings, logins and the restoring of watches.
+var zooKeeperOperations = map[uint32]string{
+	1: "create", 2: "delete", 3: "exists", 4: "getData", 5: "setData", 8: "getChildren", 9: "sync",
+	12: "getChildren", 14: "multi", 15: "create", 19: "create", 21: "create",
+}
+
+func (r *zooKeeperReader) read(bytes []byte) (requests []Message) {
+	// A frame is its length, the request's number, and then its operation, in four bytes each.
+	const lengthSize, operationAt, headerSize = 4, 8, 12
+	size := func(bytes []byte) int {
+		if len(bytes) < lengthSize {
+			return 0
+		}
+		return lengthSize + int(binary.BigEndian.Uint32(bytes))
+	}
+	r.each(bytes, size, func(frame []byte) {
+		if !r.started || len(frame) < headerSize {
+			r.started = true
+			return
+		}
+		if name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[operationAt:])]; known {
+			requests = append(requests, Message{Shape: name, Text: name})
+		}
+	})
+	return requests
+}

@@ -1,0 +1,39 @@
+// This reads and writes the stock under etcd's Mutex. Its session renews the lease in the background.
+//
+// What breaks it: a frozen process, which renews nothing. etcd rightly gives the lock to another, and cannot stop
+// this one from writing to PostgreSQL when it wakes.
+//
+// The repair: claim the row with a fencing token as you read it, as etcd_fenced.go does.
+
+package recipes
+
+import (
+	"context"
+
+	"go.etcd.io/etcd/client/v3/concurrency"
+)
+
+func (s *Shop) underEtcdMutex(ctx context.Context, sku, buyer int64) error {
+	// Each order has a session of its own, since a Mutex lets a second Lock of the same session in at once.
+	session, err := concurrency.NewSession(s.Etcd, concurrency.WithTTL(int(Lease.Seconds())))
+	if err != nil {
+		return err
+	}
+	defer session.Close() // this also releases the lock
+	mutex := concurrency.NewMutex(session, lockKey(sku))
+	if err := mutex.Lock(ctx); err != nil {
+		return ErrTryAgain
+	}
+
+	var units int64
+	if err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+		return err
+	}
+	if units == 0 {
+		return ErrSoldOut
+	}
+	_, err = s.DB.Exec(ctx, `
+		WITH sold AS (UPDATE goods SET units = $2 WHERE sku = $1)
+		INSERT INTO orders VALUES ($1, $3)`, sku, units-1, buyer)
+	return err
+}

@@ -1,0 +1,32 @@
+// This reads the stock, writes one less and stores the order, all in one transaction.
+//
+// What breaks it: two buyers at once. At PostgreSQL's default level, READ COMMITTED, a plain SELECT locks nothing,
+// and neither does it at MySQL's. The second UPDATE waits for the first, and then stores a number from its old
+// read.
+//
+// The repair: read with FOR UPDATE, as for_update.go does, or see conditional_update.go.
+
+package recipes
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+func (s *Shop) readThenWriteInTransaction(ctx context.Context, sku, buyer int64) error {
+	return pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
+		var units int64
+		if err := tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+			return err
+		}
+		if units == 0 {
+			return ErrSoldOut
+		}
+		if _, err := tx.Exec(ctx, `UPDATE goods SET units = $2 WHERE sku = $1`, sku, units-1); err != nil {
+			return err
+		}
+		_, err := tx.Exec(ctx, `INSERT INTO orders VALUES ($1, $2)`, sku, buyer)
+		return err
+	})
+}

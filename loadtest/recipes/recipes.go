@@ -1,0 +1,85 @@
+// Package recipes has the usual ways to sell the last units, right and wrong. `make recipes` shows what breaks each.
+//
+// A recipe is one file, and begins with what it does, what breaks it, and the repair. Each has its own SQL, so that it
+// can be read and copied alone. This file has what they share: the tables, the clients and the list.
+package recipes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/redis/go-redis/v9"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const schema = `
+	CREATE TABLE IF NOT EXISTS goods (
+		sku     bigint PRIMARY KEY,
+		units   bigint NOT NULL,
+		token   bigint NOT NULL DEFAULT 0,
+		version bigint NOT NULL DEFAULT 0
+	);
+	CREATE TABLE IF NOT EXISTS orders (sku bigint, buyer bigint, PRIMARY KEY (sku, buyer));
+	CREATE TABLE IF NOT EXISTS units (sku bigint, number bigint, PRIMARY KEY (sku, number))`
+
+// Lease is how long a lock lasts unless it is renewed. It is short, so that a fault need not last long to outlive it.
+// A longer one only makes the same faults rarer.
+const Lease = 2 * time.Second
+
+// After either of these, nothing was sold.
+var (
+	ErrSoldOut  = errors.New("sold out")
+	ErrTryAgain = errors.New("another buyer was in the way; try again")
+)
+
+// A Shop has the clients of its servers. Those of etcd and ZooKeeper are nil unless the recipe needs them.
+type Shop struct {
+	DB        *pgxpool.Pool
+	Redis     *redis.Client
+	Etcd      *clientv3.Client
+	ZooKeeper *zk.Conn
+}
+
+// A Recipe is one way to sell.
+type Recipe struct {
+	Name string
+	// Sell sells one unit, and stores the order.
+	Sell func(s *Shop, ctx context.Context, sku, buyer int64) error
+	// Stock, if set, puts the units wherever the recipe keeps them besides the table goods.
+	Stock func(s *Shop, ctx context.Context, sku, units int64) error
+	// Work, if set, runs beside the sales until ctx ends. name is the instance's own, and outlives its restart.
+	Work func(s *Shop, ctx context.Context, name string)
+
+	NeedsEtcd, NeedsZooKeeper bool
+}
+
+// All are the mistakes, the libraries, their repairs, the database alone, and stock in Redis.
+var All = []Recipe{
+	{Name: "read-then-write", Sell: (*Shop).readThenWrite},
+	{Name: "read-then-write-in-transaction", Sell: (*Shop).readThenWriteInTransaction},
+	{Name: "unlock-before-commit", Sell: (*Shop).unlockBeforeCommit},
+	{Name: "setnx-then-expire", Sell: (*Shop).setNXThenExpire},
+	{Name: "token-at-write", Sell: (*Shop).tokenAtWrite},
+
+	{Name: "redsync", Sell: (*Shop).underRedsync},
+	{Name: "redsync-watchdog", Sell: (*Shop).underRedsyncWithWatchdog},
+	{Name: "redislock", Sell: (*Shop).underRedislock},
+	{Name: "etcd-mutex", Sell: (*Shop).underEtcdMutex, NeedsEtcd: true},
+	{Name: "zookeeper-lock", Sell: (*Shop).underZooKeeperLock, NeedsZooKeeper: true},
+
+	{Name: "redsync-fenced", Sell: (*Shop).fencedUnderRedsync},
+	{Name: "etcd-fenced", Sell: (*Shop).fencedUnderEtcdMutex, NeedsEtcd: true},
+
+	{Name: "conditional-update", Sell: (*Shop).conditionalUpdate},
+	{Name: "for-update", Sell: (*Shop).selectForUpdate},
+	{Name: "version-check", Sell: (*Shop).versionCheck},
+	{Name: "serializable", Sell: (*Shop).serializable},
+	{Name: "skip-locked", Sell: (*Shop).skipLocked, Stock: (*Shop).stockRows},
+
+	{Name: "redis-script", Sell: (*Shop).scriptThenInsert, Stock: (*Shop).stockRedis},
+	{Name: "redis-stream", Sell: (*Shop).scriptAndStream, Stock: (*Shop).stockRedis, Work: (*Shop).storeQueuedOrders},
+	{Name: "redis-gate", Sell: (*Shop).gateThenUpdate, Stock: (*Shop).stockRedis},
+}

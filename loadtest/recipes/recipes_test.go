@@ -1,0 +1,52 @@
+package recipes
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/redis/go-redis/v9"
+
+	"shop/loadtest/stack/stacktest"
+)
+
+// What breaks each recipe is tested from outside, by the check.
+
+func TestMain(m *testing.M) { stacktest.Main(m) }
+
+func TestEachRecipeIsAFileThatSaysWhatBreaksIt(t *testing.T) {
+	files := 0
+	for _, name := range stacktest.Must(filepath.Glob("*.go"))(t) {
+		opening, _, _ := strings.Cut(string(stacktest.Must(os.ReadFile(name))(t)), "package recipes")
+		if strings.Contains(opening, "// What breaks it: ") && strings.Contains(opening, "// The repair: ") {
+			files++
+		}
+	}
+	if files != len(All) {
+		t.Errorf("%d files begin as a recipe does, and %d recipes are listed", files, len(All))
+	}
+}
+
+func TestFencedSalesGoOnAfterRedisLosesItsData(t *testing.T) {
+	ctx := t.Context()
+	server := stacktest.Must(stacktest.New(t).Redis(ctx))(t)
+	s := &Shop{
+		DB:    stacktest.Must(pgxpool.New(ctx, stacktest.Schema(t).URL))(t),
+		Redis: redis.NewClient(&redis.Options{Addr: server.Addr}),
+	}
+	defer s.DB.Close()
+	defer s.Redis.Close()
+	stacktest.Must(s.DB.Exec(ctx, schema))(t)
+	stacktest.Check(t, Recipe{}.restock(s, ctx, 1, 3))
+
+	stacktest.Check(t, s.fencedUnderRedsync(ctx, 1, 1))
+	stacktest.Check(t, s.fencedUnderRedsync(ctx, 1, 2))
+	stacktest.Check(t, s.Redis.FlushAll(ctx).Err())
+	stacktest.Check(t, s.fencedUnderRedsync(ctx, 1, 3))
+	if err := s.fencedUnderRedsync(ctx, 1, 4); !errors.Is(err, ErrSoldOut) {
+		t.Errorf("the fourth buyer of three units got %v", err)
+	}
+}

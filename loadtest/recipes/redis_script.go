@@ -1,0 +1,39 @@
+// This keeps the stock in Redis. A script takes a unit if one is left, and the order is then stored in PostgreSQL.
+//
+// What breaks it: a crash between the two, which takes a unit for no order. And a failover of Redis, after which
+// the replica sells again the units that it had not heard of.
+//
+// The repair: let the database have the last word, as redis_gate.go does, and set Redis's count from the stored
+// orders after a fault.
+
+package recipes
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var takeUnit = redis.NewScript(`
+	if tonumber(redis.call('GET', KEYS[1]) or 0) <= 0 then return 0 end
+	redis.call('DECR', KEYS[1])
+	return 1`)
+
+func (s *Shop) scriptThenInsert(ctx context.Context, sku, buyer int64) error {
+	taken, err := takeUnit.Run(ctx, s.Redis, []string{stockKey(sku)}).Bool()
+	if err != nil {
+		return err
+	}
+	if !taken {
+		return ErrSoldOut
+	}
+	_, err = s.DB.Exec(ctx, `INSERT INTO orders VALUES ($1, $2)`, sku, buyer)
+	return err
+}
+
+func stockKey(sku int64) string { return fmt.Sprint("stock:", sku) }
+
+func (s *Shop) stockRedis(ctx context.Context, sku, units int64) error {
+	return s.Redis.Set(ctx, stockKey(sku), units, 0).Err()
+}

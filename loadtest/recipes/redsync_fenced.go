@@ -1,0 +1,65 @@
+// This is redsync.go with fencing. The holder takes a token, claims the row with it as it reads, and writes only
+// while that claim stands. So the database refuses a holder whose lease has run out.
+//
+// What breaks it: no slow query, freeze, crash or failover of Redis. A write of the row that does not raise its
+// version would.
+//
+// The repair: none is needed. A refused buyer has bought nothing, and can try again.
+
+package recipes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-redsync/redsync/v4"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/jackc/pgx/v5"
+	"github.com/redis/go-redis/v9"
+)
+
+// nextToken keeps up with the clock, so tokens still rise after Redis has lost its data or gone back to a snapshot.
+var nextToken = redis.NewScript(`
+	local now = redis.call('TIME')
+	local token = math.max(now[1] * 1000000 + now[2], (redis.call('GET', KEYS[1]) or 0) + 1)
+	redis.call('SET', KEYS[1], token)
+	return token`)
+
+func (s *Shop) fencedUnderRedsync(ctx context.Context, sku, buyer int64) error {
+	mutex := redsync.New(goredis.NewPool(s.Redis)).NewMutex(lockKey(sku), redsync.WithExpiry(Lease))
+	err := mutex.LockContext(ctx)
+	if err != nil {
+		return ErrTryAgain
+	}
+	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
+	token, err := nextToken.Run(ctx, s.Redis, []string{fmt.Sprint("token:", sku)}).Int64()
+	if err != nil {
+		return err
+	}
+
+	// The claim reads the stock, and voids every earlier holder's read. It commits on its own.
+	var units, version int64
+	err = s.DB.QueryRow(ctx, `
+		UPDATE goods SET token = $2, version = version + 1 WHERE sku = $1 AND token < $2
+		RETURNING units, version`, sku, token).Scan(&units, &version)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return ErrTryAgain
+	case err != nil:
+		return err
+	case units == 0:
+		return ErrSoldOut
+	}
+
+	// The write lands only while the claim stands, and the order is stored only with it.
+	stored, err := s.DB.Exec(ctx, `
+		WITH sold AS (
+			UPDATE goods SET units = $2, version = version + 1 WHERE sku = $1 AND token = $4 AND version = $5
+			RETURNING sku)
+		INSERT INTO orders SELECT sku, $3 FROM sold`, sku, units-1, buyer, token, version)
+	if err == nil && stored.RowsAffected() == 0 {
+		return ErrTryAgain
+	}
+	return err
+}

@@ -1,0 +1,43 @@
+// This reads and writes the stock in a SERIALIZABLE transaction. PostgreSQL aborts one whose read has gone stale,
+// and it is then tried again.
+//
+// What breaks it: nothing makes it oversell. But in a rush most transactions are aborted, and a holder that is
+// frozen after its write keeps the others waiting.
+//
+// The repair: for a popular product, see conditional_update.go, which never has to try again.
+
+package recipes
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+func (s *Shop) serializable(ctx context.Context, sku, buyer int64) error {
+	const mostTries = 100
+	sell := func(tx pgx.Tx) (err error) {
+		var units int64
+		if err := tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+			return err
+		}
+		if units == 0 {
+			return ErrSoldOut
+		}
+		_, err = tx.Exec(ctx, `
+			WITH sold AS (UPDATE goods SET units = $2 WHERE sku = $1)
+			INSERT INTO orders VALUES ($1, $3)`, sku, units-1, buyer)
+		return err
+	}
+	for range mostTries {
+		err := pgx.BeginTxFunc(ctx, s.DB, pgx.TxOptions{IsoLevel: pgx.Serializable}, sell)
+		refusal, refused := errors.AsType[*pgconn.PgError](err)
+		if !refused || refusal.Code != pgerrcode.SerializationFailure {
+			return err
+		}
+	}
+	return ErrTryAgain
+}

@@ -1,0 +1,111 @@
+package recipes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/redis/go-redis/v9"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Serve runs the recipe on 127.0.0.1:$PORT until ctx ends, with its servers' addresses from the environment.
+//
+//	PUT  /goods/{sku}/units/{number}     stocks a product afresh
+//	POST /goods/{sku}/buyers/{number}    sells a unit: 201, or 409
+//	GET  /goods/{sku}/orders             counts its orders
+func (r Recipe) Serve(ctx context.Context) error {
+	shop, err := r.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := shop.DB.Exec(ctx, schema); err != nil {
+		return err
+	}
+	addr := net.JoinHostPort("127.0.0.1", os.Getenv("PORT"))
+	if r.Work != nil {
+		go r.Work(shop, ctx, addr)
+	}
+
+	routes := http.NewServeMux()
+	routes.Handle("PUT /goods/{sku}/units/{number}", handle(shop, http.StatusOK, r.restock))
+	routes.Handle("POST /goods/{sku}/buyers/{number}", handle(shop, http.StatusCreated, r.Sell))
+	routes.HandleFunc("GET /goods/{sku}/orders", shop.countOrders)
+	server := &http.Server{Addr: addr, Handler: routes, ReadHeaderTimeout: time.Minute}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func (r Recipe) connect(ctx context.Context) (*Shop, error) {
+	db, dbErr := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
+	options, redisErr := redis.ParseURL(os.Getenv("REDIS_URL"))
+	if err := errors.Join(dbErr, redisErr); err != nil {
+		return nil, err
+	}
+	shop := &Shop{DB: db, Redis: redis.NewClient(options)}
+	var err error
+	switch {
+	case r.NeedsEtcd:
+		shop.Etcd, err = clientv3.New(clientv3.Config{Endpoints: strings.Split(os.Getenv("ETCD_ENDPOINTS"), ",")})
+	case r.NeedsZooKeeper:
+		shop.ZooKeeper, _, err = zk.Connect(strings.Split(os.Getenv("ZOOKEEPER_SERVERS"), ","), Lease)
+	}
+	return shop, err
+}
+
+// handle serves a route with a SKU and a number. A buyer who hangs up does not cut a sale short.
+func handle(shop *Shop, status int, do func(*Shop, context.Context, int64, int64) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		sku, skuErr := strconv.ParseInt(request.PathValue("sku"), 10, 64)
+		number, numberErr := strconv.ParseInt(request.PathValue("number"), 10, 64)
+		if skuErr != nil || numberErr != nil {
+			http.Error(w, "the path takes whole numbers", http.StatusBadRequest)
+			return
+		}
+		switch err := do(shop, context.WithoutCancel(request.Context()), sku, number); {
+		case err == nil:
+			w.WriteHeader(status)
+		case errors.Is(err, ErrSoldOut), errors.Is(err, ErrTryAgain):
+			http.Error(w, err.Error(), http.StatusConflict)
+		default:
+			log.Print(err)
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	}
+}
+
+// restock raises the version, as every write must if any recipe checks it.
+func (r Recipe) restock(s *Shop, ctx context.Context, sku, units int64) error {
+	_, err := s.DB.Exec(ctx, `
+		WITH cleared AS (DELETE FROM orders WHERE sku = $1)
+		INSERT INTO goods (sku, units) VALUES ($1, $2)
+		ON CONFLICT (sku) DO UPDATE SET units = $2, version = goods.version + 1`, sku, units)
+	if err != nil || r.Stock == nil {
+		return err
+	}
+	return r.Stock(s, ctx, sku, units)
+}
+
+func (s *Shop) countOrders(w http.ResponseWriter, request *http.Request) {
+	var orders int64
+	const count = `SELECT count(*) FROM orders WHERE sku = $1::text::bigint`
+	if err := s.DB.QueryRow(request.Context(), count, request.PathValue("sku")).Scan(&orders); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	fmt.Fprintln(w, orders)
+}
+
+func lockKey(sku int64) string { return fmt.Sprint("lock:", sku) }

@@ -1,0 +1,44 @@
+// This takes a fencing token with its lock, and the write is refused if a higher token has written.
+//
+// What breaks it: a frozen holder that wakes before the next one has written. 33 reads, 34 reads, 33 writes, and 34
+// writes from a read that is now stale. Both tokens pass.
+//
+// The repair: store the token as you read, so that 34 voids 33 before either writes, as redsync_fenced.go does.
+
+package recipes
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-redsync/redsync/v4"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+)
+
+func (s *Shop) tokenAtWrite(ctx context.Context, sku, buyer int64) error {
+	mutex := redsync.New(goredis.NewPool(s.Redis)).NewMutex(lockKey(sku), redsync.WithExpiry(Lease))
+	err := mutex.LockContext(ctx)
+	if err != nil {
+		return ErrTryAgain
+	}
+	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
+	token, err := s.Redis.Incr(ctx, fmt.Sprint("token:", sku)).Result()
+	if err != nil {
+		return err
+	}
+
+	var units int64
+	if err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+		return err
+	}
+	if units == 0 {
+		return ErrSoldOut
+	}
+	stored, err := s.DB.Exec(ctx, `
+		WITH sold AS (UPDATE goods SET units = $2, token = $4 WHERE sku = $1 AND token < $4 RETURNING sku)
+		INSERT INTO orders SELECT sku, $3 FROM sold`, sku, units-1, buyer, token)
+	if err == nil && stored.RowsAffected() == 0 {
+		return ErrTryAgain
+	}
+	return err
+}
