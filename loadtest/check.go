@@ -97,7 +97,7 @@ func Check(ctx context.Context, o CheckOptions) error {
 	}
 
 	for _, scenario := range o.chosen() {
-		results.Scenarios = append(results.Scenarios, scenario.Describe())
+		results.Scenarios = append(results.Scenarios, scenario.Describe(o.pageFrom("."), o.pageFrom(o.Dir)))
 		for _, s := range subjects {
 			if result, ended := s.results[scenario.Name]; ended {
 				results.Runs = append(results.Runs, result)
@@ -112,6 +112,21 @@ func Check(ctx context.Context, o CheckOptions) error {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
 	}
 	return interrupted(ctx, o.publish(results, nil))
+}
+
+// pageFrom leads from a folder to the manual's page on findings. That is beside the binary in a release archive,
+// and above it in a clone. If it is in neither place, the path is that within the manual.
+func (o CheckOptions) pageFrom(folder string) string {
+	folder, _ = filepath.Abs(folder) // a path that is not absolute has no way to the page either
+	for _, above := range []string{".", ".."} {
+		page := filepath.Join(filepath.Dir(o.Shop), above, outside.Page)
+		_, statErr := os.Stat(page)
+		path, relErr := filepath.Rel(folder, page)
+		if statErr == nil && relErr == nil {
+			return path
+		}
+	}
+	return outside.Page
 }
 
 func eachAtOnce(subjects []*subjectRun, most int, do func(*subjectRun)) {

@@ -38,7 +38,7 @@ func output(call *kong.Context, dir string, verbose bool) loadtest.Output {
 var secretFlags = []string{
 	"database-url", "redis-url", "redlock-urls", "etcd-password", "zookeeper-digest", "api-token", "admin-token",
 	// These are the user's own text, which can have a password or a login.
-	"start", "setup", "restock", "count", "header", "body",
+	"start", "setup", "restock", "count", "buy", "header", "body",
 }
 
 // repeatable rebuilds the command for a report that others will read: secrets become variables.

@@ -98,7 +98,8 @@ func ExamineCount(c Count) Finding {
 	list.Checked(TrueAnswers, c.Stored != nil)
 	if stored < answers.Yes {
 		list.Found.LostOrders = int(answers.Yes - stored)
-		blame(OrdersLost, TrueAnswers, fmt.Sprintf("%d of %d buyers who were told yes have an order", stored, answers.Yes))
+		const detail = "%d of %d buyers who were told yes have an order"
+		blame(OrdersLost, TrueAnswers, fmt.Sprintf(detail, stored, answers.Yes))
 	}
 
 	if c.Doubt != "" || len(c.Attempts) == 0 {
@@ -112,8 +113,11 @@ func ExamineCount(c Count) Finding {
 	case left > 0 && triedFor < c.Patience:
 		doubt = "the buyers gave up with units left"
 	case left > 0 && !answers.Resumed:
-		blame(StoppedSelling, Recovers, fmt.Sprintf("nobody was told yes in the %s after the fault, with %d of %d units left",
-			c.Patience, left, c.Stocked))
+		const detail = "nobody was told yes in the %s after the fault, with %d of %d units left"
+		blame(StoppedSelling, Recovers, fmt.Sprintf(detail, c.Patience, left, c.Stocked))
+	case left > 0 && c.Stored == nil: // a service may answer a failure with a no, and have stored the order
+		doubt = fmt.Sprintf("only %d buyers were told yes for %d units; give --count to learn where the rest went",
+			answers.Yes, c.Stocked)
 	case left > 0:
 		blame(Unsold, NoUndersell, fmt.Sprintf("%d of %d units went to nobody, and buyers were refused for %s",
 			left, c.Stocked, c.Patience))

@@ -43,7 +43,7 @@ func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
 		{"yy?|yynnnn", nil, "passed"},
 		{"yy?|yynnnn", stored(5), "passed"},
 		{"yy?|yynnnn", stored(4), "unsold"},
-		{"yyn|yynnnn", nil, "unsold"},
+		{"yyn|yynnnn", nil, "only 4 buyers were told yes"},
 		{"yy?|yynn", stored(4), "the buyers gave up"},
 		{"?|nnnn", nil, "stopped selling"},
 		{"?|????", stored(0), "stopped selling"},

@@ -23,6 +23,8 @@ type Description struct {
 	Bounds string `json:"bounds,omitempty"`
 	// Cause says why the holder's lease no longer kept others out, as a step of the story of an oversell.
 	Cause string `json:"cause,omitempty"`
-	// Page is where the manual explains the failures that it finds.
+	// Page is where the manual explains the failures that it finds, as a path from the folder that the command ran in.
+	// Link leads there from the folder of the results.
 	Page string `json:"page,omitempty"`
+	Link string `json:"link,omitempty"`
 }

@@ -63,8 +63,8 @@ func (s *Service) mostTrials(scenarios ...Scenario) (trials int) {
 func (s *Service) whyNot(scenario Scenario) error {
 	needed := func(step wire.Sighting) bool { return step.Protocol == scenario.needs }
 	switch {
-	case len(s.steps) == 0 && !scenario.stepless:
-		return errNoSteps
+	case s.outOfReach != nil && !scenario.stepless:
+		return s.outOfReach
 	case scenario.without != "" && !slices.ContainsFunc(s.steps, needed):
 		return &lab.SkipError{Why: scenario.without}
 	}
@@ -105,6 +105,9 @@ func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int)
 		return *inDoubt
 	}
 	result.Tried = s.tried(scenario)
+	if slices.Contains(result.Unchecked, check.TrueAnswers.Number()) {
+		result.Tried += ". Without --count, it could not look for lost orders or unsold stock"
+	}
 	return result
 }
 
@@ -160,8 +163,11 @@ func (t *trial) inject(strike faultFunc) lab.Step {
 			return nil
 		}
 		t.Fault.Missed, t.missedItsStep = err.Error(), errors.Is(err, errStepMissed)
+		if errors.Is(err, t.outOfReach) { // every scenario then gives the same reason
+			t.Fault.Missed = t.outOfReach.Error()
+		}
 		if t.missedItsStep {
-			t.Fault.Missed += fmt.Sprintf(" %d, though every order before it did", t.step+1)
+			t.Fault.Missed += fmt.Sprintf(" %d, though earlier orders did", t.step+1)
 		}
 		return nil
 	}

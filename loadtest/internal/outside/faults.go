@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"shop/loadtest/cluster"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/wire"
@@ -24,11 +25,13 @@ func (t *trial) rush(ctx context.Context) error {
 	for _, i := range t.instances() {
 		i.network.Delay(rushDelay)
 	}
+	ctx, cancel := context.WithTimeout(ctx, rushBuyers*time.Second+t.longestRequest())
+	defer cancel()
 	t.Buyers.Run(ctx, traffic.Load{URLs: t.URLs, InFlight: rushInFlight, Count: rushBuyers})
 	t.sentByA = t.steps
 	t.tell("%d buyers take these steps, %d at a time, at two instances.", rushBuyers, rushInFlight)
-	if len(t.steps) == 0 {
-		return fmt.Errorf("%w: %w", fault.ErrMissed, errNoSteps)
+	if t.outOfReach != nil {
+		return fmt.Errorf("%w: %w", fault.ErrMissed, t.outOfReach)
 	}
 	return nil
 }
@@ -122,15 +125,16 @@ func (t *trial) failover(ctx context.Context) (err error) {
 	return t.letBSell(ctx, "Redis fails over to a replica that has none of this.")
 }
 
-// answerAlone lets one order through to its answer, while all else waits, as a worker that would store it.
+// answerAlone lets one order through to its answer, while all else with Redis waits.
+// So no worker hears of the order, and stores it.
 func (t *trial) answerAlone(ctx context.Context) error {
 	var steps []wire.Step
 	for _, step := range t.steps {
-		steps = append(steps, step.Step)
+		steps = append(steps, step.Steps...)
 	}
 	t.a.network.Watch()
-	t.a.network.Stall(steps...)
-	t.b.network.Stall()
+	t.a.network.StallServer(string(cluster.Redis), steps...)
+	t.b.network.StallServer(string(cluster.Redis))
 	select {
 	case a := <-t.send(ctx, t.a):
 		if a.Outcome() == traffic.Granted {

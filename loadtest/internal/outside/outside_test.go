@@ -113,6 +113,38 @@ func TestServiceThatGoesRoundTheProxiesNeverPasses(t *testing.T) {
 	}
 }
 
+func TestServiceWhoseLockAloneGoesThroughTheProxiesNeverPasses(t *testing.T) {
+	t.Parallel()
+	subject := subjectOf(t, "redsync")
+	subject.Start = "export DATABASE_URL='" + stacktest.Schema(t).URL + "'; " + subject.Start
+	s := serviceOf(t, subject)
+	stacktest.Check(t, s.Prepare(t.Context()))
+	expectDoubt(t, resultOf(t, s, "pause"), "only an order's lock")
+}
+
+// PostgreSQL stands for any server here, since the check reads nothing of one that --server names.
+func TestServerOfTheUsersIsStoppedAtItsStepsAndNeverQuoted(t *testing.T) {
+	t.Parallel()
+	for recipe, want := range map[string]check.Verdict{"read-then-write": check.Failed, "for-update": check.Passed} {
+		subject, addr := subjectOf(t, recipe), stacktest.Postgres(t).Addr
+		subject.OwnServers, subject.Pause = map[string]string{"my-db": addr}, 2*time.Second
+		url := strings.Replace(stacktest.Schema(t).URL, addr, "$MY_DB_ADDR", 1)
+		subject.Start = `export DATABASE_URL="` + url + `"; ` + subject.Start
+		s := serviceOf(t, subject)
+		stacktest.Check(t, s.Prepare(t.Context()))
+
+		result := resultOf(t, s, "pause")
+		if result.Verdict != want {
+			t.Errorf("%s is %s (%s), want %s", recipe, result.Verdict, result.Note, want)
+		}
+		for _, line := range result.Steps {
+			if line.Step > 0 && (line.Server != "my-db" || !strings.HasPrefix(line.Text, "message ")) {
+				t.Errorf("%s has the step %+v", recipe, line)
+			}
+		}
+	}
+}
+
 func TestLeaseThatOutlastsThePauseIsNeitherPassedNorBlamed(t *testing.T) {
 	t.Parallel()
 	subject := subjectOf(t, "redsync")

@@ -2,14 +2,11 @@ package outside
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"shop/loadtest/internal/traffic"
-	"shop/loadtest/internal/wire"
 	"shop/loadtest/internal/workload"
 )
 
@@ -45,7 +42,10 @@ func (s *Service) restock(ctx context.Context, units int64) (*traffic.Sale, erro
 }
 
 // buyCalmly places an order that nothing is in the way of, so it need not wait for long.
+// It first lets the last order finish what that does after its answer, such as its unlock.
 func buyCalmly(ctx context.Context, buyers *traffic.Sale, at *instance) traffic.Attempt {
+	time.Sleep(retryAfter)
+	at.network.Watch()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	return buyers.Buy(ctx, at.url(), buyers.NewKey())
@@ -132,39 +132,3 @@ func (s *Service) sellOneUnit(ctx context.Context) error {
 	}
 	return nil
 }
-
-// learnSteps keeps the messages that each of several orders sends. Timers and workers send others at the same time.
-func (s *Service) learnSteps(ctx context.Context) error {
-	buyers, err := s.restock(ctx, trialStock)
-	if err != nil {
-		return err
-	}
-	for order := range trialStock {
-		// What the last order sent after its answer, such as its unlock, must not be taken for this one's first step.
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-		s.a.network.Watch()
-		a := buyCalmly(ctx, buyers, s.a)
-		seen := s.a.network.Sightings()
-		if a.Outcome() != traffic.Granted {
-			return s.explainRefusal(s.a, a, trialStock)
-		}
-		if order == 0 {
-			s.steps = seen
-		}
-		s.steps = slices.DeleteFunc(s.steps, func(step wire.Sighting) bool { return indexOf(seen, step.Step) < 0 })
-	}
-	_, err = s.Inspect(ctx, buyers)
-	return err
-}
-
-func indexOf(sightings []wire.Sighting, step wire.Step) int {
-	return slices.IndexFunc(sightings, func(s wire.Sighting) bool { return s.Step == step })
-}
-
-// errNoSteps is the doubt of every run of a service whose orders go round the proxies.
-var errNoSteps = errors.New("an order sent no message through the check's proxies, so no fault could reach it. " +
-	"Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or REDIS_ADDR, ETCD_ENDPOINTS and " +
-	"ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, give --server NAME=HOST:PORT, and use " +
-	"$NAME_ADDR")

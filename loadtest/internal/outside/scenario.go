@@ -1,6 +1,7 @@
 package outside
 
 import (
+	"net/url"
 	"slices"
 
 	"shop/loadtest/internal/lab"
@@ -58,9 +59,12 @@ var Scenarios = []Scenario{
 	},
 }
 
-// Describe is what the results store of the scenario.
-func (s Scenario) Describe() lab.Description {
-	return lab.Description{Name: s.Name, About: s.About, Column: lab.OwnColumn, Page: Page + "#" + s.section}
+// Describe is what the results store of the scenario. It takes the paths to Page from here, and from the results.
+func (s Scenario) Describe(fromHere, fromResults string) lab.Description {
+	link := url.URL{Path: fromResults, Fragment: s.section}
+	return lab.Description{
+		Name: s.Name, About: s.About, Column: lab.OwnColumn, Page: fromHere + "#" + s.section, Link: link.String(),
+	}
 }
 
 // inTurn sorts scenarios as they are to run.
@@ -75,9 +79,11 @@ func (s *Service) stepsOf(scenario Scenario) []int {
 	}
 	var writes, others []int
 	for n, step := range s.steps {
-		if step.Message.Writes {
+		switch {
+		case step.Message.Opens: // to stop here is the same as to stop at the next step
+		case step.Message.Writes:
 			writes = append(writes, n)
-		} else {
+		default:
 			others = append(others, n)
 		}
 	}

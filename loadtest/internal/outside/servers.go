@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -181,8 +182,19 @@ func (s *servers) databaseIsLocked(ctx context.Context) (locked bool, err error)
 	return locked, err
 }
 
-// expires reports whether a key of Redis exists, and has a lifetime.
-func (s *servers) expires(ctx context.Context, key string) bool {
-	left, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", key)
-	return err == nil && !strings.HasPrefix(left, "-")
+// lifetimes reports whether some of the keys will expire, and whether some never will. A key may be neither: missing.
+func (s *servers) lifetimes(ctx context.Context, keys []string) (expires, stays bool) {
+	for _, key := range keys {
+		left, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", key)
+		expires, stays = expires || err == nil && !strings.HasPrefix(left, "-"), stays || left == "-1"
+	}
+	return expires, stays
+}
+
+var changesSinceSave = regexp.MustCompile(`rdb_changes_since_last_save:\d+`)
+
+// redisWrites is a text that differs after every write to Redis.
+func (s *servers) redisWrites(ctx context.Context) string {
+	info, _ := stack.RedisDo(ctx, s.primary.Addr, "INFO", "persistence") // a Redis that fails has had no write
+	return changesSinceSave.FindString(info)
 }

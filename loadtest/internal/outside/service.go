@@ -27,6 +27,8 @@ type Service struct {
 	a, b *instance
 	// steps are those of an order, in their order.
 	steps []wire.Sighting
+	// outOfReach, if set, is why no fault at those steps would test anything.
+	outOfReach error
 	// cold says that an instance or a Redis is new, so that its first orders will have steps that later ones lack.
 	cold bool
 }
@@ -104,23 +106,22 @@ func (s *Service) Stock(ctx context.Context, _ workload.Shape, _ uint64, units i
 // URLs lists both instances.
 func (s *Service) URLs() []string { return []string{s.a.url(), s.b.url()} }
 
-// Inspect reads the count until it is steady. While it is below the yeses, a worker may still be storing orders,
-// so that takes up to the pause.
+// Inspect reads the count until it is steady, for at most the pause. While it is below the yeses, a worker may still
+// be storing orders.
 func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	const between = 100 * time.Millisecond
 	_, yeses := buyers.Progress()
-	last, changed := int64(-1), time.Now()
+	last, giveUp := int64(-1), time.Now().Add(s.Pause)
 	for {
 		stored, err := s.Shelf.Count(ctx, s.place(buyers.SKU))
 		seen := lab.Inspection{Count: &lab.Count{Stored: stored}}
 		switch {
 		case err != nil || stored == nil:
 			return seen, err
-		case *stored != last:
-			last, changed = *stored, time.Now()
-		case *stored >= int64(yeses) || time.Since(changed) > s.Pause:
+		case *stored == last && *stored >= int64(yeses), last >= 0 && time.Now().After(giveUp):
 			return seen, nil
 		}
+		last = *stored
 		if err := sleep(ctx, between); err != nil {
 			return seen, err
 		}

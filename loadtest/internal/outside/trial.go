@@ -19,6 +19,8 @@ const (
 	soldByOther = 2
 	// retryAfter spaces out the buyers of an instance that refuses at once, as when its lock is taken.
 	retryAfter = 50 * time.Millisecond
+	// surelyEmptyRounds of refusals end a sell-out. One could be due to a lock that was about to be released.
+	surelyEmptyRounds = 3
 )
 
 // A trial is one order that meets one fault at one step.
@@ -44,7 +46,11 @@ var errStepMissed = errors.New("the order did not come to its step")
 // send places an order in the background.
 func (t *trial) send(ctx context.Context, at *instance) <-chan traffic.Attempt {
 	answer := make(chan traffic.Attempt, 1)
-	t.open.Go(func() { answer <- t.Buyers.Buy(ctx, at.url(), t.Buyers.NewKey()) })
+	t.open.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, t.longestRequest())
+		defer cancel()
+		answer <- t.Buyers.Buy(ctx, at.url(), t.Buyers.NewKey())
+	})
 	return answer
 }
 
@@ -122,7 +128,7 @@ func (t *trial) sellOut(ctx context.Context) error {
 	doubtsOfTheFault := t.Tally(t.Pause).Answers().InDoubt
 	t.b.network.Watch()
 
-	for wait := retryAfter; ; {
+	for wait, emptyRounds := retryAfter, 0; ; {
 		sold, err := t.offerToEach(ctx)
 		if err != nil {
 			return err
@@ -133,13 +139,15 @@ func (t *trial) sellOut(ctx context.Context) error {
 			return nil
 		}
 		if sold {
+			emptyRounds = 0
 			continue
 		}
+		emptyRounds++
 		gone, err := t.stockIsGone(ctx, answers.Yes, doubtsOfTheFault, answers.Resumed)
-		if gone || err != nil {
+		if gone && emptyRounds >= surelyEmptyRounds || err != nil {
 			return err
 		}
-		if t.Attempts[len(t.Attempts)-1].End.Sub(answers.LastProgress) > t.Pause {
+		if !gone && t.Attempts[len(t.Attempts)-1].End.Sub(answers.LastProgress) > t.Pause {
 			if !answers.Resumed && t.Fault.Missed == "" {
 				t.Fault.Missed = t.leaseOutlastsPause(ctx)
 			}

@@ -17,7 +17,8 @@ import (
 func (t *trial) waitedOn() []wire.Sighting {
 	return slices.DeleteFunc(t.b.network.Sightings(), func(seen wire.Sighting) bool {
 		ofAnOrder := func(step wire.Sighting) bool {
-			return step.Step.Server == seen.Step.Server && step.Step.Shape == seen.Step.Shape
+			alike := func(s wire.Step) bool { return s.Server == step.Step.Server && s.Shape == step.Step.Shape }
+			return slices.ContainsFunc(seen.Steps, alike)
 		}
 		return !seen.Answered.IsZero() && !slices.ContainsFunc(t.steps, ofAnOrder)
 	})
@@ -42,7 +43,7 @@ func (t *trial) requireDatabaseWait(ctx context.Context) error {
 			waited = s.Answered.Sub(s.Sent)
 		}
 		isDatabase := s.Protocol == wire.Opaque || s.Protocol == wire.Postgres && locked
-		return isDatabase && waited > t.Pause/4
+		return isDatabase && waited > min(time.Second, t.Pause/4)
 	}
 	if slices.ContainsFunc(seen, blocked) || locked && last.Protocol == wire.Postgres {
 		return nil
@@ -50,15 +51,23 @@ func (t *trial) requireDatabaseWait(ctx context.Context) error {
 	return fault.Missed(t.raisePause(last.Step.Server))
 }
 
-// leaseOutlastsPause is empty unless B is seen to wait for a lock that will run out by itself.
+// leaseOutlastsPause is empty unless what last refused B may be a lock that will run out by itself.
 func (t *trial) leaseOutlastsPause(ctx context.Context) string {
 	seen := t.waitedOn()
-	for _, s := range seen[max(0, len(seen)-len(t.steps)):] {
-		expires := func(key string) bool { return t.servers.expires(ctx, key) }
-		isLease := s.Protocol == wire.Etcd || s.Protocol == wire.ZooKeeper || slices.ContainsFunc(s.Message.Keys, expires)
-		if isLease {
-			return t.raisePause(s.Step.Server)
+	if len(seen) == 0 {
+		return ""
+	}
+	last := seen[len(seen)-1]
+	switch last.Protocol {
+	case wire.Etcd, wire.ZooKeeper:
+		return t.raisePause(last.Step.Server)
+	case wire.Redis:
+		expires, stays := t.servers.lifetimes(ctx, last.Message.Keys)
+		onlyRedis := !slices.ContainsFunc(seen, func(s wire.Sighting) bool { return s.Protocol != wire.Redis })
+		if expires || onlyRedis && !stays {
+			return t.raisePause(last.Step.Server)
 		}
+	default:
 	}
 	return ""
 }

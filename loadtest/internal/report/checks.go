@@ -17,9 +17,9 @@ type Finding struct {
 	ID, Headline string
 	// Story is its steps, set as lines of text.
 	Story string
-	// Page is where the manual explains it.
-	Page     string
-	Surprise bool
+	// Page and Link are as in lab.Description.
+	Page, Link string
+	Surprise   bool
 }
 
 // checksOf has a row for each service or recipe, and a column for each scenario.
@@ -112,6 +112,7 @@ func findingsOf(all runs) (findings []Finding) {
 				Headline: strings.TrimSpace(r.from.Tag + " " + CheckHeadline(r.Result)),
 				Story:    setStory(r.Steps),
 				Page:     r.of.Page,
+				Link:     r.of.Link,
 				Surprise: r.Surprise(),
 			})
 		}

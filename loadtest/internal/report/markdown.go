@@ -23,7 +23,7 @@ func (d Drawing) markdown() []byte {
 	for _, f := range d.findings(false) {
 		// Indented, the steps are a block of code whatever they have in them.
 		steps := strings.ReplaceAll("\n"+strings.TrimRight(f.Story, "\n"), "\n", "\n    ")
-		fmt.Fprintf(&out, "**%s**\n%s\n\nCauses and repairs: %s\n\n", escape(f.Headline), steps, f.Page)
+		fmt.Fprintf(&out, "**%s**\n%s\n\n[Causes and repairs](%s)\n\n", escape(f.Headline), steps, f.Link)
 	}
 	for _, headline := range d.Headlines {
 		fmt.Fprintf(&out, "%s\n\n", escape(headline))

@@ -33,7 +33,7 @@ func newEtcdReader() *etcdReader {
 func (r *etcdReader) note(route string) {
 	method := path.Base(route)
 	if !strings.EqualFold(method, "LeaseKeepAlive") && !strings.EqualFold(method, "keepalive") {
-		r.calls = append(r.calls, Message{Shape: method, Text: method})
+		r.calls = append(r.calls, Message{shape: method, Text: method})
 	}
 }
 

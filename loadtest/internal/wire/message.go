@@ -20,28 +20,33 @@ const (
 	ZooKeeper
 )
 
-// A Message is what a client sends in one piece: a statement, a command, or several in a pipeline.
+// A Message is a statement or a command, or several that a client has sent in one piece.
 type Message struct {
-	// Shape is the same for this message of every order, whatever its product, buyer and tokens are.
-	Shape string
+	// shape is the same for this request of every order, whatever its product, buyer and tokens are.
+	shape string
 	// Text is what a story may show. It is empty if the message cannot be read, and never has a password.
 	Text string
-	// Writes says that it is a statement which changes rows.
-	Writes bool
+	// Writes says that it is a statement which changes rows, and Opens that it only begins a transaction.
+	Writes, Opens bool
+	// Encrypted says that nothing tells it from the messages around it.
+	Encrypted bool
 	// Keys are the Redis keys that it names.
 	Keys []string
 }
 
-// A Step recognises a message of an order. Pings, logins and other orders' messages do not shift it, as they would
+// A Step recognises a request of an order. Pings, logins and other orders' messages do not shift it, as they would
 // shift a plain count.
 type Step struct {
 	Server, Shape string
-	// Nth counts from 1 among the messages of that shape.
+	// Nth counts from 1 among the requests of that shape.
 	Nth int
 }
 
 // A Sighting is a message that a proxy has seen.
 type Sighting struct {
+	// Steps has one for each request of the message, since a client need not always send the same ones together.
+	// Step is the one of them that is least likely to be confused with another.
+	Steps    []Step
 	Step     Step
 	Message  Message
 	Protocol Protocol
@@ -73,15 +78,16 @@ func (p Protocol) newReader() reader {
 
 // join makes one message of the requests that came together.
 func join(requests []Message) (m Message) {
-	var shapes, texts []string
+	var texts []string
+	m.Opens = true
 	for _, r := range requests {
-		shapes, m.Keys = append(shapes, r.Shape), append(m.Keys, r.Keys...)
-		m.Writes = m.Writes || r.Writes
+		m.Keys = append(m.Keys, r.Keys...)
+		m.Writes, m.Opens, m.Encrypted = m.Writes || r.Writes, m.Opens && r.Opens, r.Encrypted
 		if r.Text != "" {
 			texts = append(texts, r.Text)
 		}
 	}
-	m.Shape, m.Text = strings.Join(shapes, ";"), strings.Join(texts, "; ")
+	m.Text = strings.Join(texts, "; ")
 	return m
 }
 

@@ -21,7 +21,7 @@ type Network struct {
 	connections map[*connection]bool
 
 	sightings []*Sighting
-	// counts has the messages of each shape since Watch, under a Step whose Nth is 0.
+	// counts has the requests of each shape since Watch, under a Step whose Nth is 0.
 	counts map[Step]int
 	rules  rules
 }
@@ -32,9 +32,10 @@ type rules struct {
 	hold    Step
 	reached chan struct{}
 	held    *connection
-	// stalled stops every message and reply, except for the steps in only and their replies.
-	stalled bool
-	only    []Step
+	// stalled stops every message and reply. stalledServer stops those of one server, but for the steps in except.
+	stalled       bool
+	stalledServer string
+	except        []Step
 	// jitter is the most by which a message is delayed.
 	jitter time.Duration
 }
@@ -99,10 +100,13 @@ func (n *Network) Hold(step Step) <-chan struct{} {
 	return reached
 }
 
-// Stall makes every message and every reply wait until Release, except for some steps and the replies to them.
-func (n *Network) Stall(except ...Step) {
+// Stall makes every message and every reply wait until Release.
+func (n *Network) Stall() { n.update(func() { n.rules.stalled = true }) }
+
+// StallServer is Stall for one server, except for some steps and the replies to them.
+func (n *Network) StallServer(server string, except ...Step) {
 	n.update(func() {
-		n.rules.stalled, n.rules.only = true, except
+		n.rules.stalledServer, n.rules.except = server, except
 		for c := range n.connections {
 			c.exempt = false
 		}
@@ -169,13 +173,13 @@ func (n *Network) forget(c *connection) {
 // admitRequest blocks for as long as the rules ask, and reports whether the bytes are still to be sent.
 func (n *Network) admitRequest(c *connection, requests []Message) bool {
 	n.mu.Lock()
-	var step Step
-	if len(requests) > 0 {
-		step = n.note(c, join(requests))
-	}
+	steps := n.note(c, requests)
 	// A step that is let through may need a new connection, and so a login, which is no step.
-	isExempt := func() bool { return n.rules.only != nil && (step == Step{} || slices.Contains(n.rules.only, step)) }
-	for !c.cut && (n.rules.held == c || n.rules.stalled && !isExempt()) {
+	isExempt := func() bool {
+		excepted := func(step Step) bool { return slices.Contains(n.rules.except, step) }
+		return n.rules.except != nil && (steps == nil || slices.ContainsFunc(steps, excepted))
+	}
+	for !c.cut && (n.rules.held == c || n.rules.stalled || n.rules.stalledServer == c.proxy.server && !isExempt()) {
 		n.changed.Wait()
 	}
 	if !c.exempt && isExempt() {
@@ -191,21 +195,33 @@ func (n *Network) admitRequest(c *connection, requests []Message) bool {
 	return open
 }
 
-// note logs a message, and holds its connection if it is the step to stop.
-func (n *Network) note(c *connection, m Message) Step {
-	step := Step{Server: c.proxy.server, Shape: m.Shape}
-	n.counts[step]++
-	step.Nth = n.counts[step]
+// note logs the message that some requests make up, and holds its connection if one of them is the step to stop.
+func (n *Network) note(c *connection, requests []Message) (steps []Step) {
+	if len(requests) == 0 {
+		return nil
+	}
+	for _, r := range requests {
+		step := Step{Server: c.proxy.server, Shape: r.shape}
+		n.counts[step]++
+		step.Nth = n.counts[step]
+		steps = append(steps, step)
+	}
 
-	c.awaiting = &Sighting{Step: step, Message: m, Protocol: c.proxy.protocol, Sent: time.Now()}
+	c.awaiting = &Sighting{
+		Steps:    steps,
+		Step:     slices.MaxFunc(steps, func(a, b Step) int { return len(a.Shape) - len(b.Shape) }),
+		Message:  join(requests),
+		Protocol: c.proxy.protocol,
+		Sent:     time.Now(),
+	}
 	if len(n.sightings) < mostSightings {
 		n.sightings = append(n.sightings, c.awaiting)
 	}
-	if step == n.rules.hold && n.rules.held == nil {
+	if n.rules.held == nil && slices.Contains(steps, n.rules.hold) {
 		n.rules.held = c
 		close(n.rules.reached)
 	}
-	return step
+	return steps
 }
 
 func (n *Network) admitReply(c *connection) bool {
@@ -214,7 +230,7 @@ func (n *Network) admitReply(c *connection) bool {
 	if c.awaiting != nil && n.rules.held != c {
 		c.awaiting.Answered, c.awaiting = time.Now(), nil
 	}
-	for !c.cut && n.rules.stalled && !c.exempt {
+	for !c.cut && (n.rules.stalled || n.rules.stalledServer == c.proxy.server && !c.exempt) {
 		n.changed.Wait()
 	}
 	return !c.cut

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // An opaqueReader knows nothing of the protocol, so anything could be a password, and it shows nothing.
@@ -25,13 +26,15 @@ func (opaqueReader) read(bytes []byte) []Message {
 	)
 	// A TLS record begins with its type, and the protocol's major version.
 	if isTLS := len(bytes) > 1 && bytes[0] >= 20 && bytes[0] <= 23 && bytes[1] == 3; isTLS {
-		return []Message{{Shape: fmt.Sprint("TLS record of type ", bytes[0])}}
+		return []Message{{shape: fmt.Sprint("TLS record of type ", bytes[0]), Encrypted: true}}
 	}
 	if len(bytes) <= tiny {
-		return []Message{{Shape: fmt.Sprint(len(bytes), " bytes")}}
+		return []Message{{shape: fmt.Sprint(len(bytes), " bytes")}}
 	}
 	start := string(bytes[:min(len(bytes), searched)])
 	words := slices.DeleteFunc(plainWord.FindAllString(start, -1), hexWord.MatchString)
 	shape := strings.Join(words[:min(len(words), wordsKept)], " ")
-	return []Message{{Shape: shape, Writes: changesRows.MatchString(start)}}
+	// What comes before a statement's text is its header.
+	text := start[strings.LastIndexFunc(start, unicode.IsControl)+1:]
+	return []Message{{shape: shape, Writes: changesRows.MatchString(start), Opens: opensTransaction.MatchString(text)}}
 }

@@ -21,8 +21,12 @@ func (r *postgresReader) read(bytes []byte) (requests []Message) {
 		if ping.MatchString(sql) {
 			return
 		}
-		text := password.ReplaceAllString(sql, "$1 …")
-		requests = append(requests, Message{Shape: shapeOf(sql), Text: text, Writes: changesRows.MatchString(sql)})
+		requests = append(requests, Message{
+			shape:  shapeOf(sql),
+			Text:   quotedText.ReplaceAllString(sql, "'…'"),
+			Writes: changesRows.MatchString(sql),
+			Opens:  opensTransaction.MatchString(sql),
+		})
 	})
 	return requests
 }
@@ -30,8 +34,10 @@ func (r *postgresReader) read(bytes []byte) (requests []Message) {
 var (
 	lineComment = regexp.MustCompile(`(?m)^\s*--.*$`)
 	ping        = regexp.MustCompile(`(?i)^(select 1)? ?;?$`)
-	password    = regexp.MustCompile(`(?i)\b(password(?:\s*=)?)\s*'[^']*'`)
-	changesRows = regexp.MustCompile(`(?i)\b(update\s+\S+(\s+\S+){0,2}\s+set|insert\s+into|delete\s+from)\b`)
+	// Some drivers put a statement's values into its text, and any of them may be a secret.
+	quotedText       = regexp.MustCompile(`'([^']|'')*'`)
+	opensTransaction = regexp.MustCompile(`(?i)^(begin[a-z ]*|start transaction[a-z ]*|set autocommit ?= ?0);?$`)
+	changesRows      = regexp.MustCompile(`(?i)\b(update\s+\S+(\s+\S+){0,2}\s+set|insert\s+into|delete\s+from)\b`)
 )
 
 // size knows that frames have no type byte until the client has sent its startup message.

@@ -22,7 +22,7 @@ type connection struct {
 	client, server net.Conn
 	// cut says that it is closed, and that what it was holding is lost.
 	cut bool
-	// exempt lets its replies through while the network passes only some steps.
+	// exempt lets its replies through while its server is stalled.
 	exempt bool
 	// awaiting is its last message, until the reply comes.
 	awaiting *Sighting

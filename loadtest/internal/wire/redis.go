@@ -52,16 +52,19 @@ func scriptCall(name string, args []string) Message {
 	return command(hash, "EVAL "+knownScripts.summary(hash), keys, args[2:])
 }
 
+// secret matches a part of a key that is long enough to be the token of a login.
+var secret = regexp.MustCompile(`[\w+/=.-]{20,}`)
+
 // command shows its keys and its short arguments. A long one is an owner's id or a value, which would fill the line.
 func command(identity, name string, keys, args []string) Message {
 	const longestShown = 12
-	m := Message{Shape: identity + " " + shapeOf(strings.Join(keys, " ")), Text: name, Keys: keys}
+	m := Message{shape: identity + " " + shapeOf(strings.Join(keys, " ")), Text: name, Keys: keys}
 	for i, arg := range args {
 		unprintable := strings.ContainsFunc(arg, func(r rune) bool { return !unicode.IsPrint(r) || r == '\uFFFD' })
 		if unprintable || i >= len(keys) && len(arg) > longestShown {
 			arg = "…"
 		}
-		m.Text += " " + arg
+		m.Text += " " + secret.ReplaceAllString(arg, "…")
 	}
 	return m
 }

@@ -62,7 +62,7 @@ func TestPreparedStatementIsToldByItsTextAndALoginOrAPingIsNoStep(t *testing.T) 
 		stacktest.Must(conn.Exec(t.Context(), "SELECT $1::int\n\t+ 2", n))(t)
 	}
 	_, _ = conn.Exec(t.Context(), "ALTER ROLE absent PASSWORD 'secret'")
-	expectTexts(t, network, "SELECT $1::int + 2", "SELECT $1::int + 2", "ALTER ROLE absent PASSWORD …")
+	expectTexts(t, network, "SELECT $1::int + 2", "SELECT $1::int + 2", "ALTER ROLE absent PASSWORD '…'")
 }
 
 func TestRedisCommandsAreShownWithoutThePassword(t *testing.T) {
@@ -73,7 +73,8 @@ func TestRedisCommandsAreShownWithoutThePassword(t *testing.T) {
 	unlock := redis.NewScript(`if redis.call('get', KEYS[1]) then redis.call("del", KEYS[1]) end return 1`)
 	stacktest.Check(t, unlock.Load(t.Context(), client).Err())
 	stacktest.Check(t, unlock.Run(t.Context(), client, []string{"lock:17"}).Err())
-	expectTexts(t, network, "SET lock:17 … NX PX 1000", "EVAL (GET, DEL) lock:17")
+	client.Get(t.Context(), "login:0123456789abcdef0123456789abcdef")
+	expectTexts(t, network, "SET lock:17 … NX PX 1000", "EVAL (GET, DEL) lock:17", "GET login:…")
 }
 
 func TestStepIsTheSameForEveryOrderWhateverComesBetween(t *testing.T) {

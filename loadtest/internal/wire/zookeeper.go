@@ -29,7 +29,7 @@ func (r *zooKeeperReader) read(bytes []byte) (requests []Message) {
 			return
 		}
 		if name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[operationAt:])]; known {
-			requests = append(requests, Message{Shape: name, Text: name})
+			requests = append(requests, Message{shape: name, Text: name})
 		}
 	})
 	return requests

@@ -1,0 +1,73 @@
+package outside
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"shop/loadtest/internal/traffic"
+	"shop/loadtest/internal/wire"
+)
+
+// learnSteps keeps the messages that nearly each of several orders sends. Timers and workers send others meanwhile.
+// Each is the first order after a restock, as the one that a trial stops will be, so it may have a cache to fill.
+func (s *Service) learnSteps(ctx context.Context) error {
+	const orders, fewest = 5, 4
+	var recordings [][]wire.Sighting
+	stockIsInRedis := true
+	for range orders {
+		before := s.servers.redisWrites(ctx)
+		buyers, err := s.restock(ctx, trialStock)
+		if err != nil {
+			return err
+		}
+		stockIsInRedis = stockIsInRedis && s.servers.redisWrites(ctx) != before
+		a := buyCalmly(ctx, buyers, s.a)
+		recordings = append(recordings, s.a.network.Sightings())
+		if a.Outcome() != traffic.Granted {
+			return s.explainRefusal(s.a, a, trialStock)
+		}
+		if _, err := s.Inspect(ctx, buyers); err != nil {
+			return err
+		}
+	}
+
+	isRare := func(candidate wire.Sighting) bool {
+		lacksIt := func(recording []wire.Sighting) bool { return indexOf(recording, candidate.Step) < 0 }
+		return len(slices.DeleteFunc(slices.Clone(recordings), lacksIt)) < fewest
+	}
+	for _, recording := range recordings {
+		if usual := slices.DeleteFunc(slices.Clone(recording), isRare); len(usual) > len(s.steps) {
+			s.steps = usual
+		}
+	}
+	s.outOfReach = whyOutOfReach(s.steps, stockIsInRedis)
+	return nil
+}
+
+func indexOf(sightings []wire.Sighting, step wire.Step) int {
+	return slices.IndexFunc(sightings, func(s wire.Sighting) bool { return slices.Contains(s.Steps, step) })
+}
+
+// whyOutOfReach is nil if a fault can be aimed at the steps that read and write the stock.
+func whyOutOfReach(steps []wire.Sighting, stockIsInRedis bool) error {
+	const useTheProxies = "Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
+		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, such as " +
+		"MySQL, give --server NAME=HOST:PORT, and use $NAME_ADDR"
+	hasStock := func(step wire.Sighting) bool {
+		isDatabase := step.Protocol == wire.Postgres || step.Protocol == wire.Opaque
+		return isDatabase || step.Protocol == wire.Redis && stockIsInRedis
+	}
+	switch {
+	case len(steps) == 0:
+		return errors.New("an order sent no message through the check's proxies, so no fault could reach it. " +
+			useTheProxies)
+	case !slices.ContainsFunc(steps, hasStock):
+		return errors.New("only an order's lock went through the check's proxies, and not its database, so no fault " +
+			"could come between its read and its write. " + useTheProxies)
+	case slices.ContainsFunc(steps, func(step wire.Sighting) bool { return step.Message.Encrypted }):
+		return errors.New("an order's messages are encrypted, so its steps cannot be told from its pool's pings. " +
+			"Turn TLS off for the check, as with sslMode=DISABLED in MySQL's JDBC URL")
+	}
+	return nil
+}
