@@ -9,8 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
+	"shop/internal/postgres"
 	"shop/internal/stock"
 	"shop/internal/store"
 )
@@ -37,7 +36,8 @@ func (c *auditCmd) Run(ctx context.Context) error {
 	defer conn.Close(ctx)
 	ledgers, err := store.Audit(ctx, conn, c.SKU...)
 	if err != nil {
-		return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", withDetail(err))
+		err = postgres.WithDetail(err)
+		return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", err)
 	}
 
 	wrong := slices.DeleteFunc(slices.Clone(ledgers), func(b stock.Audit) bool { return len(b.Faults()) == 0 })
@@ -57,18 +57,6 @@ func (c *auditCmd) Run(ctx context.Context) error {
 	}
 	fmt.Printf("The ledger adds up. Products checked: %d.\n", len(ledgers))
 	return nil
-}
-
-// withDetail adds the server's DETAIL and HINT, which pgx leaves out of an error's text.
-func withDetail(err error) error {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	if ok && e.Detail != "" {
-		err = fmt.Errorf("%w; DETAIL: %s", err, e.Detail)
-	}
-	if ok && e.Hint != "" {
-		err = fmt.Errorf("%w; HINT: %s", err, e.Hint)
-	}
-	return err
 }
 
 // unknownSKUs keeps a mistyped SKU from passing the audit.

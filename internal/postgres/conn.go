@@ -65,7 +65,7 @@ func (c *Conn) send(ctx context.Context, timeout time.Duration, b *pgx.Batch) er
 	if c.state.unreplicated {
 		return errUnreplicated
 	}
-	return withDetail(err)
+	return WithDetail(err)
 }
 
 // sendThroughPooler checks that b ran on a primary, and on the same server as this Conn's earlier batches.

@@ -87,7 +87,7 @@ func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
 		return conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SELECT `+setConfig(nil, true)).Close()
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
-	return conn, withDetail(err)
+	return conn, WithDetail(err)
 }
 
 // aim points config at the primary alone, in a mode that works there.

@@ -51,9 +51,9 @@ func Code(err error) string {
 	return ""
 }
 
-// withDetail adds the server's DETAIL and HINT, which pgx leaves out of an error's text.
+// WithDetail adds the server's DETAIL and HINT, which pgx leaves out of an error's text.
 // Often only they name the object or the row at fault.
-func withDetail(err error) error {
+func WithDetail(err error) error {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return err

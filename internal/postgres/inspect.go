@@ -50,7 +50,7 @@ func visit(ctx context.Context, host *pgconn.Config, severalHosts bool) (found p
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && wantedSearchPath(config) != "" {
 		return found, fmt.Errorf("%w; %s", err, searchPathAdvice)
 	} else if err != nil {
-		return found, withDetail(err)
+		return found, WithDetail(err)
 	}
 	_ = conn.Close(ctx)
 	return found, nil

@@ -105,7 +105,7 @@ func (d *migrationDriver) queryRow(sql string, into ...any) error {
 	ctx, cancel := context.WithTimeout(d.ctx, d.silence)
 	defer cancel()
 	if err := d.conn.QueryRow(ctx, sql).Scan(into...); err != nil {
-		return fmt.Errorf("PostgreSQL: %w", withDetail(err))
+		return fmt.Errorf("PostgreSQL: %w", WithDetail(err))
 	}
 	return nil
 }
@@ -131,5 +131,5 @@ func (d *migrationDriver) exec(sql string) error {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return withDetail(err)
+	return WithDetail(err)
 }
