@@ -92,7 +92,8 @@ func demoShowsWhoOversells(t *testing.T) {
 			continue
 		}
 		equal(t, what+"sold during the freeze", r.Fault.SoldWhileFrozen, 100)
-		equal(t, what+"buyers waited out the lease", r.Fault.Outage > 1000 || r.Strategy == "atomic", true)
+		holdsNoLock := !strategies.Named(r.Strategy).TakesLock()
+		equal(t, what+"buyers waited out the lease", r.Fault.Outage > 1000 || holdsNoLock, true)
 		equal(t, what+"oversold by just that", r.Oversold == 100, unguarded)
 		equal(t, what+"fenced", r.Fenced > 0, r.Fencing && r.Lease)
 	}

@@ -55,7 +55,8 @@ func (p *playground) start(env stack.Settings) {
 		}
 	})
 	p.cmd, p.printed = cmd, printed
-	printed.await(p, "Ready.")
+	ready := func() bool { return strings.Contains(printed.String(), "Ready.") }
+	stacktest.Within(p, 4*stacktest.Patience, "shop up has started its servers and instances", ready)
 }
 
 func (p *playground) stop(signal os.Signal) (exitCode int) {

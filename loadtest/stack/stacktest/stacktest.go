@@ -108,9 +108,15 @@ const Patience = 30 * time.Second
 // Eventually waits until ok is true.
 func Eventually(tb testing.TB, what string, ok func() bool) {
 	tb.Helper()
+	Within(tb, Patience, what, ok)
+}
+
+// Within is Eventually for what takes many steps, and so may take longer than Patience on a busy machine.
+func Within(tb testing.TB, patience time.Duration, what string, ok func() bool) {
+	tb.Helper()
 	// Asking can cost a new connection, so a long wait asks less often, and leaves the cores to other tests.
 	for began := time.Now(); !ok(); time.Sleep(min(5*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)) {
-		if time.Since(began) > Patience {
+		if time.Since(began) > patience {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
 	}
