@@ -101,9 +101,16 @@ func TestWrongCallOfCheckNamesItsFlag(t *testing.T) {
 	t.Parallel()
 	service := []string{"check", "--start", "true", "--restock", "true", "--buy", "POST /orders"}
 	for _, wrong := range [][]string{
-		{"--start", " "}, {"--buy", "/orders"}, {"--buy", "POST http://shop.example/orders"}, {"--header", "X-User 1"},
-		{"--sold-if", "("}, {"--server", "127.0.0.1:3306"}, {"--server", "redis=127.0.0.1:6379"}, {"--pause", "0s"},
-		{"--scenarios", "freeze"}, {"--recipes", "all"},
+		{"--start", " "},
+		{"--buy", "/orders"},
+		{"--buy", "POST http://shop.example/orders"},
+		{"--header", "X-User 1"},
+		{"--sold-if", "("},
+		{"--server", "127.0.0.1:3306"},
+		{"--server", "redis=127.0.0.1:6379"},
+		{"--pause", "0s"},
+		{"--scenarios", "freeze"},
+		{"--recipes", "all"},
 	} {
 		printed, code := runShop(t, nil, append(service[:len(service):len(service)], wrong...)...)
 		contains(t, fmt.Sprint("exit ", code, " ", printed), "exit 2", wrong[0])

@@ -360,7 +360,8 @@ func followsAnOutage(t *testing.T, b board, p *playground) {
 	b.Do(chromedp.EmulateViewport(browsertest.SmallPhone, height))
 	b.Eval("scrollTo(0, 200)")
 	equal(t, "two alarms are whole within the top quarter of a small phone",
-		b.Each("#alerts .alarm:not([hidden])", fmt.Sprint("e.getBoundingClientRect().bottom < ", height/4)), "true|true")
+		b.Each("#alerts .alarm:not([hidden])",
+			fmt.Sprint("e.getBoundingClientRect().bottom < ", height/4)), "true|true")
 	b.Look("dashboard-alarms")
 	b.Click("#outages p:last-child button")
 	b.Await("#story", "Then it came back")

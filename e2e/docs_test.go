@@ -148,7 +148,8 @@ func TestTheREADMEOpensWithItsCommandsAndTheTable(t *testing.T) {
 	} {
 		number := 1 + slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, part.start) })
 		if number <= previous || number > part.within {
-			t.Errorf("%q is on line %d; want it after line %d, and by line %d", part.start, number, previous, part.within)
+			t.Errorf("%q is on line %d; want it after line %d, and by line %d", part.start, number, previous,
+				part.within)
 		}
 		previous = number
 	}

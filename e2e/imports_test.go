@@ -78,9 +78,13 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 	equal(t, "its repeat", i.countsOf(i.call("POST", "/v1/imports?stock=keep", file)), counts{Unchanged: 3, StockIgnored: 1})
 
 	equal(t, "old", i.call("GET", "/v1/products/old", "").body,
-		`{"sku":"old","stocked":5,"available":4,"reserved":1,"on_hand":5,"shelf_version":1,"short":0,"name":"Old","limit_per_customer":2,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":"shoes"}`+"\n")
+		`{"sku":"old","stocked":5,"available":4,"reserved":1,"on_hand":5,"shelf_version":1,"short":0,`+
+			`"name":"Old","limit_per_customer":2,"on_sale":true,"opens_at":null,"closes_at":null,`+
+			`"limit_group":"shoes"}`+"\n")
 	equal(t, "new", i.call("GET", "/v1/products/new", "").body,
-		`{"sku":"new","stocked":7,"available":7,"reserved":0,"on_hand":7,"shelf_version":1,"short":0,"name":"New","limit_per_customer":3,"on_sale":false,"opens_at":null,"closes_at":"2031-01-01T00:00:00Z","limit_group":"shoes"}`+"\n")
+		`{"sku":"new","stocked":7,"available":7,"reserved":0,"on_hand":7,"shelf_version":1,"short":0,`+
+			`"name":"New","limit_per_customer":3,"on_sale":false,"opens_at":null,"closes_at":"2031-01-01T00:00:00Z",`+
+			`"limit_group":"shoes"}`+"\n")
 	events, _ := i.allEvents(cursor, "")
 	equal(t, "events", fmt.Sprint(events), "[product.created new+7 product.updated old+0]")
 	equal(t, "a file without stock", i.countsOf(i.call("POST", "/v1/imports?create=false", "sku,on_sale\nnew,yes")), counts{Updated: 1})

@@ -24,7 +24,8 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 	r := sale.runs[0]
 	equal(t, "the run", fmt.Sprintln(r.Strategy, r.Verdict, r.Sold, r.Requests.Total, r.OfferedPerS, r.Fencing),
 		"redis held 30 100 500 true\n")
-	contains(t, sale.words(), "Strategy Lock sale batched p99", "redis SET NX PX 0 ", "redis sold 30 of 30 units: passed")
+	contains(t, sale.words(), "Strategy Lock sale batched p99", "redis SET NX PX 0 ",
+		"redis sold 30 of 30 units: passed")
 	equal(t, "the other product", a.available("theirs"), 5)
 	equal(t, "products on sale", d.count(`SELECT count(*) FROM products WHERE on_sale`), 1)
 	page := stacktest.Must(os.ReadFile(filepath.Join(sale.dir, "report.html")))(t)

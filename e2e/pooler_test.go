@@ -88,7 +88,8 @@ func TestSearchPathThatAPoolerLosesIsRefused(t *testing.T) {
 	t.Parallel()
 	pg, servers := stacktest.Postgres(t), stacktest.New(t)
 	strict := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg))(t)
-	lax := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg, "ignore_startup_parameters = search_path, options"))(t)
+	lax := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg,
+		"ignore_startup_parameters = search_path, options"))(t)
 	d := deployPooled(t, pg, lax, nil)
 	d.exec(`CREATE SCHEMA other`)
 	run := func(command, url string) string {

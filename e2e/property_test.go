@@ -175,7 +175,8 @@ func TestRandomHistoriesAreLinearizable(t *testing.T) {
 		}
 	}
 	t.Parallel()
-	for _, strategies := range [][]string{{"redis", "redis"}, {"atomic", "atomic"}, {"optimistic", "optimistic"}, safeStrategies} {
+	fleets := [][]string{{"redis", "redis"}, {"atomic", "atomic"}, {"optimistic", "optimistic"}, safeStrategies}
+	for _, strategies := range fleets {
 		d := deploy(t, stack.Settings{"SIMULATED_WORK": "2ms"})
 		var instances []*instance
 		for _, strategy := range strategies {
@@ -201,7 +202,8 @@ func checkRound(t *rapid.T, r *round) {
 	}), modelOrders, modelOrders).Draw(t, "carts")
 	kinds := []string{
 		"order", "order", "lapse", "confirm", "returns", "order", "confirm", "cancel", "lapse", "order",
-		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read", "count shelf", "parcel", "ship",
+		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read",
+		"count shelf", "parcel", "ship",
 	}
 	variants := []variant{plainCall, plainCall, shippedOrWholeCart, unshippedOrOneLine}
 	stepOf := func(kinds ...string) *rapid.Generator[step] {

@@ -104,7 +104,8 @@ func TestIdleSessionTimeoutSparesTheListener(t *testing.T) {
 func TestTheGaugeAgreesWithReadyzOnASlowServer(t *testing.T) {
 	i := serveOne(t, nil)
 	i.awaitMetric("shop_ready", 1)
-	i.exec(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2); RETURN NULL; END $$;
+	i.exec(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+		$$ BEGIN PERFORM pg_sleep(2); RETURN NULL; END $$;
 		CREATE TRIGGER slow AFTER UPDATE ON products EXECUTE FUNCTION slow()`)
 	i.awaitReadiness("unavailable")
 	i.awaitMetric("shop_ready", 0)
@@ -147,7 +148,9 @@ func TestDeadlockIsLoggedAsOne(t *testing.T) {
 	i.create("a", 1)
 	i.exec(`CREATE SEQUENCE tries;
 		CREATE FUNCTION deadlock() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			IF nextval('tries') = 1 THEN RAISE deadlock_detected USING DETAIL = 'Process 1 waits for process 2.'; END IF;
+			IF nextval('tries') = 1 THEN
+				RAISE deadlock_detected USING DETAIL = 'Process 1 waits for process 2.';
+			END IF;
 			RETURN NEW;
 		END $$;
 		CREATE TRIGGER deadlock BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION deadlock()`)

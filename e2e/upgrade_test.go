@@ -153,7 +153,8 @@ func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
 	// Only a movement tells that this order was returned after it had shipped. The prune takes the two that
 	// shipped before it, and an older one whose units were all returned, which the release's own prune had left.
 	returned := i.storedOrder("returned-after")
-	shipped := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint FROM orders WHERE id = '` + returned + `'`)
+	shipped := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint
+		FROM orders WHERE id = '` + returned + `'`)
 	contains(t, i.prune(time.UnixMicro(shipped+1), "--yes"), "orders: 3\n")
 	i.expect("200", i.giveBack(returned, "later", line{"cap", 1}, ""))
 	i.expect("200", i.shipParcel(i.storedOrder("to-pack"), "first parcel", line{"cap", 1}))

@@ -88,11 +88,14 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 			i.expect("201", i.call("POST", "/v1/orders", body))
 			return nil
 		}},
-		"returned before the repeat": {want: "confirmed 0, 0 refunds", prepare: func(sku string, p *payment) []*payment {
-			i.onPaid(p)
-			i.expect("200", i.giveBack(p.orderID, "return-"+p.id, line{sku, 1}, ""))
-			return nil
-		}},
+		"returned before the repeat": {
+			want: "confirmed 0, 0 refunds",
+			prepare: func(sku string, p *payment) []*payment {
+				i.onPaid(p)
+				i.expect("200", i.giveBack(p.orderID, "return-"+p.id, line{sku, 1}, ""))
+				return nil
+			},
+		},
 		"refunded by hand": {want: "unsold, 1 refunds", refundedByHand: true},
 	}
 

@@ -44,8 +44,8 @@ func demoOf(t *testing.T, scenarios []string) DemoOptions {
 
 func asExpected(j scenario.Job, n int) lab.Result {
 	run := lab.Result{
-		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 987, LockExcluded: new(true),
-		Requests: lab.Requests{Total: 2000, Granted: 2000},
+		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 987,
+		LockExcluded: new(true), Requests: lab.Requests{Total: 2000, Granted: 2000},
 	}
 	if j.BatchMax == 1 {
 		run.OrdersPerS /= 10
@@ -155,7 +155,8 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 	markdown := string(stacktest.Must(os.ReadFile(filepath.Join(dir, "results.md")))(t))
 	const titles = "| Strategy | Lock | Oversold in a flash sale | Oversold, frozen holder: fencing off/on | " +
 		"Freeze stopped sales | Orders/s, a lock for each order | Orders/s, batched | p99 |\n"
-	if !strings.HasPrefix(markdown, titles) || !slices.Equal(rowsIn(strings.Split(strings.ReplaceAll(markdown, `\*`, "*"), "\n"), ` \| `), printed) {
+	written := rowsIn(strings.Split(strings.ReplaceAll(markdown, `\*`, "*"), "\n"), ` \| `)
+	if !strings.HasPrefix(markdown, titles) || !slices.Equal(written, printed) {
 		t.Errorf("results.md is not the table that was printed:\n%s\n%s", markdown, strings.Join(printed, "\n"))
 	}
 
@@ -177,12 +178,14 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 
 func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
 	for want, change := range map[string]func(*DemoOptions){
-		"hot/1 hot/512 hot/1 hot/1 hot/1 hot/1":                       func(*DemoOptions) {},
-		"hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1":               func(o *DemoOptions) { o.Repeat = 2 },
-		"hot/1 hot/512/off hot/512 hot/1 hot/1 hot/1 hot/1 store/512": func(o *DemoOptions) { o.Scenarios = Scenarios() },
-		"store/1 store/512/off store/512":                             func(o *DemoOptions) { o.Workload.Shape = workload.Store },
-		"hot/1 hot/512":                                               func(o *DemoOptions) { o.Workload.Rate = 500 },
-		"hot/1 hot/8 hot/1 hot/1 hot/1 hot/1":                         func(o *DemoOptions) { o.BatchMax = 8 },
+		"hot/1 hot/512 hot/1 hot/1 hot/1 hot/1":         func(*DemoOptions) {},
+		"hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1": func(o *DemoOptions) { o.Repeat = 2 },
+		"hot/1 hot/512/off hot/512 hot/1 hot/1 hot/1 hot/1 store/512": func(o *DemoOptions) {
+			o.Scenarios = Scenarios()
+		},
+		"store/1 store/512/off store/512":     func(o *DemoOptions) { o.Workload.Shape = workload.Store },
+		"hot/1 hot/512":                       func(o *DemoOptions) { o.Workload.Rate = 500 },
+		"hot/1 hot/8 hot/1 hot/1 hot/1 hot/1": func(o *DemoOptions) { o.BatchMax = 8 },
 	} {
 		o := demoOf(t, defaultScenarios)
 		o.Strategies = cluster.Strategies{strategies.Named("redis")}

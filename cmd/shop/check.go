@@ -64,7 +64,8 @@ func (c *checkCmd) Run(ctx context.Context, call *kong.Context) error {
 		options.Service.Pause = *c.Pause
 	}
 	pause := options.Service.Pause
-	if err := require(pause >= time.Second && pause <= 10*time.Minute, "--pause", "must be from 1s to 10m"); err != nil {
+	err := require(pause >= time.Second && pause <= 10*time.Minute, "--pause", "must be from 1s to 10m")
+	if err != nil {
 		return err
 	}
 	options.Shop, err = os.Executable()
@@ -82,8 +83,10 @@ func recipeNames() (names []string) {
 }
 
 func (c *checkCmd) recipes() ([]recipes.Recipe, error) {
-	if cmp.Or(c.Start, c.Setup, c.Restock, c.Buy, c.Body, c.SoldIf, c.Count) != "" || c.Header != nil || c.Server != nil {
-		return nil, badSetting("--recipes", "checks built-in recipes, and takes none of the flags that describe a service")
+	anyText := cmp.Or(c.Start, c.Setup, c.Restock, c.Buy, c.Body, c.SoldIf, c.Count)
+	if anyText != "" || c.Header != nil || c.Server != nil {
+		return nil, badSetting("--recipes",
+			"checks built-in recipes, and takes none of the flags that describe a service")
 	}
 	names, err := choose("--recipes", c.Recipes, recipeNames())
 	unwanted := func(r recipes.Recipe) bool { return !slices.Contains(names, r.Name) }
@@ -119,7 +122,10 @@ func (c *checkCmd) order() (order loadtest.OrderTemplate, err error) {
 	if len(words) != 2 || !httpMethod.MatchString(strings.ToUpper(words[0])) || !isPath(words[1]) {
 		return order, badSetting("--buy", "must be a method and a path with no host, such as 'POST /orders/{sku}'")
 	}
-	order = loadtest.OrderTemplate{Method: strings.ToUpper(words[0]), Path: words[1], Body: c.Body, Header: http.Header{}}
+	order = loadtest.OrderTemplate{
+		Method: strings.ToUpper(words[0]), Path: words[1], Body: c.Body,
+		Header: http.Header{},
+	}
 
 	for _, header := range c.Header {
 		name, value, found := strings.Cut(header, ":")

@@ -29,7 +29,10 @@ func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
 	if string(printed) != string(understood) {
 		t.Errorf("the service printed\n%s\nand the lab understood\n%s", printed, understood)
 	}
-	kinds := []cluster.Kind{cluster.Control, cluster.Conditional, cluster.Optimistic, cluster.Transaction, cluster.Lease}
+	kinds := []cluster.Kind{
+		cluster.Control, cluster.Conditional, cluster.Optimistic, cluster.Transaction,
+		cluster.Lease,
+	}
 	for _, s := range described {
 		if !slices.Contains(kinds, s.Kind) || s.HasLockServer() && !slices.Contains(cluster.LockServers, s.Server) {
 			t.Errorf("the lab does not know the kind or the server of %+v", s)

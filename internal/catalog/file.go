@@ -100,8 +100,8 @@ func (f *file) checkColumns() {
 		why = "only sku would be read, so nothing would change; a count needs the columns on_hand and shelf_version" +
 			h.forOtherHeaders()
 	case f.hasCounts && !h.reads("shelf_version"):
-		name, why = "shelf_version", "a count needs this column beside on_hand; give each product's shelf_version from "+
-			"before you counted"
+		name, why = "shelf_version", "a count needs this column beside on_hand; "+
+			"give each product's shelf_version from before you counted"
 		if !h.reads("expected_on_hand") {
 			why += h.forNewProducts()
 		}

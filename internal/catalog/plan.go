@@ -234,7 +234,8 @@ func (p *plan) checkNew(s *step) {
 		p.faults.Add(s.Number, "sku", fmt.Sprintf("no product has the sku %q, and create is false", s.SKU))
 	case s.OnHand != nil:
 		p.faults.Add(s.Number, "sku",
-			fmt.Sprintf("no product has the sku %q, so it cannot be counted; correct the sku, or delete the row", s.SKU))
+			fmt.Sprintf("no product has the sku %q, so it cannot be counted; correct the sku, or delete the row",
+				s.SKU))
 	case s.stockFault != "":
 		p.faults.Add(s.Number, "stock", s.stockFault)
 	case s.Stock == nil && h.reads("stock"):

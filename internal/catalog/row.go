@@ -42,8 +42,9 @@ func (h *header) readRow(r record) (row *Row, faults []Fault) {
 		switch {
 		case cell == "":
 		case h.cells[i] == "" && !h.chosen:
-			faults = append(faults, Fault{r.number, "", fmt.Sprintf("cell %d has %s, but its column has no name in the "+
-				"header; name the column, or say which to read with ?columns=", i+1, quote(cell))})
+			faults = append(faults,
+				Fault{r.number, "", fmt.Sprintf("cell %d has %s, but its column has no name in the "+
+					"header; name the column, or say which to read with ?columns=", i+1, quote(cell))})
 		case field == nil, field.guardsCount && !hasCount:
 		default:
 			why := field.readCell(row, cell)

@@ -74,7 +74,9 @@ func (r *refusals) useFallback(keys []stock.Key) (use bool) {
 }
 
 // commitExclusively is commit for a strategy that should have excluded every other writer, so that a refusal is news.
-func (s *section) commitExclusively(ctx context.Context, change *order.Change, r *refusals, check conditions) ([]store.Written, error) {
+func (s *section) commitExclusively(
+	ctx context.Context, change *order.Change, r *refusals, check conditions,
+) ([]store.Written, error) {
 	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, check, "refusal")
 	if len(changedByOthers) > 0 {
 		s.session.Metrics.RefusedWrites.Inc()

@@ -109,13 +109,22 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 		// Each has the outcome and the units then available, for an order of 1 of 5 that was reserved, confirmed, expired and cancelled.
 		want string
 	}{
-		"extend": {func(o Order) *Request { return Extend(o.ID, time.Hour) }, "reserved 4, confirmed 4, order_closed 5, order_closed 5"},
-		"confirm": {func(o Order) *Request { return Confirm(o.ID, false, nil) },
-			"confirmed 4, confirmed 4, order_closed 5, order_closed 5"},
-		"revive": {func(o Order) *Request { return Confirm(o.ID, true, nil) },
-			"confirmed 4, confirmed 4, confirmed 4, order_closed 5"},
-		"return": {func(o Order) *Request { return Return(o.ID, o.Items, ReturnOptions{Restock: true}) },
-			"reserved 5, confirmed 5, order_closed 5, order_closed 5"},
+		"extend": {
+			func(o Order) *Request { return Extend(o.ID, time.Hour) },
+			"reserved 4, confirmed 4, order_closed 5, order_closed 5",
+		},
+		"confirm": {
+			func(o Order) *Request { return Confirm(o.ID, false, nil) },
+			"confirmed 4, confirmed 4, order_closed 5, order_closed 5",
+		},
+		"revive": {
+			func(o Order) *Request { return Confirm(o.ID, true, nil) },
+			"confirmed 4, confirmed 4, confirmed 4, order_closed 5",
+		},
+		"return": {
+			func(o Order) *Request { return Return(o.ID, o.Items, ReturnOptions{Restock: true}) },
+			"reserved 5, confirmed 5, order_closed 5, order_closed 5",
+		},
 		"cancel":              {cancelIf(""), "cancelled 5, wrong_status 4, cancelled 5, cancelled 5"},
 		"cancel if reserved":  {cancelIf(Reserved), "cancelled 5, wrong_status 4, wrong_status 5, cancelled 5"},
 		"cancel if confirmed": {cancelIf(Confirmed), "wrong_status 4, cancelled 5, wrong_status 5, cancelled 5"},

@@ -18,7 +18,8 @@ const auditSQL = `
 	holdings AS (SELECT * FROM holdings WHERE $1 IS NULL OR sku = ANY ($1)),
 	carried AS (SELECT * FROM carried_forward WHERE $1 IS NULL OR sku = ANY ($1)),
 	lines AS MATERIALIZED (
-		SELECT order_id, sku, quantity, returned, shipped, customer_id, status, first_shipped_at, shipped_at, finished_at
+		SELECT order_id, sku, quantity, returned, shipped, customer_id, status,
+			first_shipped_at, shipped_at, finished_at
 		FROM order_items LEFT JOIN orders ON id = order_id WHERE $1 IS NULL OR sku = ANY ($1)
 	), by_movements AS (
 		SELECT sku, sum(change) AS available,

@@ -154,7 +154,8 @@ const (
 	pageOfMatchingSQL = `
 		SELECT ` + orderColumns + ` FROM (
 			(SELECT * FROM matching
-			 WHERE ($4::order_status IS NULL OR status = $4 AND ($4 <> 'reserved' OR expires_at > statement_timestamp()))
+			 WHERE ($4::order_status IS NULL
+			        OR status = $4 AND ($4 <> 'reserved' OR expires_at > statement_timestamp()))
 			   AND (NOT $7::boolean OR finished_at IS NULL)
 			 ORDER BY id LIMIT $5::int)
 			UNION ALL

@@ -50,7 +50,8 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 			return nil, fmt.Errorf("--database-url: %w", err)
 		}
 	}
-	if err := r.Client.CreateProducts(ctx, r.Instances[0], buyers.SKUs[1:], traffic.NewProduct{Stock: units}); err != nil {
+	err = r.Client.CreateProducts(ctx, r.Instances[0], buyers.SKUs[1:], traffic.NewProduct{Stock: units})
+	if err != nil {
 		return nil, err
 	}
 

@@ -96,7 +96,8 @@ func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 		return string(password), err
 	}
 	password := rand.Text()
-	if err := errors.Join(os.RemoveAll(fresh), h.Write("password", password), h.Write("verifier", quickVerifier(password))); err != nil {
+	err := errors.Join(os.RemoveAll(fresh), h.Write("password", password), h.Write("verifier", quickVerifier(password)))
+	if err != nil {
 		return "", err
 	}
 	initdb := h.Command(ctx, "initdb", "-D", h.Path("fresh"), "-U", "shop", "--auth=scram-sha-256",

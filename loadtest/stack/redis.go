@@ -117,5 +117,6 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 
 // RedisMonitor starts a Sentinel that knows primary as "shop". config is further lines for its file.
 func (s *Stack) RedisMonitor(ctx context.Context, primary *Process, config ...string) (*Process, error) {
-	return s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", Port(primary.Addr), strings.Join(config, "\n")), "--sentinel")
+	return s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", Port(primary.Addr),
+		strings.Join(config, "\n")), "--sentinel")
 }

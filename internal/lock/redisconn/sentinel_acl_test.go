@@ -36,7 +36,8 @@ func TestTheDocumentedACLsSuitRedis62(t *testing.T) {
 	own := stacktest.New(t)
 	master := stacktest.Must(own.Redis(t.Context(), "--acl-pubsub-default", "allchannels"))(t)
 	redistest.Do(t, master, append([]string{"ACL", "SETUSER", "shop"}, redistest.DocumentedACL(t)...)...)
-	stacktest.Must(own.RedisMonitor(t.Context(), master, "acl-pubsub-default allchannels", documentedSentinelUser(t)))(t)
+	stacktest.Must(own.RedisMonitor(t.Context(), master, "acl-pubsub-default allchannels",
+		documentedSentinelUser(t)))(t)
 }
 
 func documentedSentinelUser(t *testing.T) string {

@@ -66,26 +66,50 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		{"a collapse to one a second", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 3*second || came%second == 0
 		}), "[6]", "[1 2 3 5]"},
-		{"a standstill", calm, stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[1 2 3 5]"},
+		{"a standstill", calm, stream("p",
+			func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[1 2 3 5]"},
 		{"a collapse before it had a rate", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 300*time.Millisecond || came%(3*second) == 0
 		}), "[6]", "[1 2 3 5]"},
 		{"a stall of 4 s, and then an even pace", calm, stream("p", heldUp(5*second)), "[6]", "[1 2 3 5]"},
 		{"a stall in which all are turned away", calm, stream("p", turnedAway), "[6]", "[1 2 3 5]"},
-		{"a stall for a lost lease", check.Record{Demands: undisturbed, ExcusedStall: 2 * second}, stream("p", heldUp(5*second)), "[]", "[1 2 3 5 6]"},
-		{"a stall far past a lost lease", check.Record{Demands: undisturbed, ExcusedStall: 2 * second}, stream("p", heldUp(9*second)), "[6]", "[1 2 3 5]"},
+		{
+			"a stall for a lost lease",
+			check.Record{Demands: undisturbed, ExcusedStall: 2 * second},
+			stream("p", heldUp(5*second)), "[]", "[1 2 3 5 6]",
+		},
+		{
+			"a stall far past a lost lease",
+			check.Record{Demands: undisturbed, ExcusedStall: 2 * second},
+			stream("p", heldUp(9*second)), "[6]", "[1 2 3 5]",
+		},
 		{"a hiccup", calm, stream("p", heldUp(2*second)), "[]", "[1 2 3 5]"},
 		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[1 2 3 5 6]"},
 		{"resumes in time", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[1 2 3 6]"},
 		{"resumes late", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[1 2 3 6]"},
-		{"only the holder's held order is in time", late, append(stream("p", heldUp(9*second)), heldOrder), "[5]", "[1 2 3 6]"},
+		{
+			"only the holder's held order is in time", late, append(stream("p", heldUp(9*second)), heldOrder), "[5]",
+			"[1 2 3 6]",
+		},
 		{"others soon sell", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[1 2 3]"},
-		{"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
+		{
+			"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)),
+			"[6]", "[1 2 3]",
+		},
 		{"others wait, though the fault missed", doubted, stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
 		{"only the holder sells", alone, stream("p", promptly), "[6]", "[1 2 3]"},
-		{"buyers of other products are served", stuck, append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[1 2 3]"},
-		{"buyers of other products wait", stuck, append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[1 2 3]"},
-		{"buyers of other products are turned away at once", stuck, append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[1 2 3]"},
+		{
+			"buyers of other products are served", stuck,
+			append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[1 2 3]",
+		},
+		{
+			"buyers of other products wait", stuck,
+			append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[1 2 3]",
+		},
+		{
+			"buyers of other products are turned away at once", stuck,
+			append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[1 2 3]",
+		},
 	} {
 		c.record.Stocked, c.record.Attempts = 1000, c.attempts
 		slices.SortStableFunc(c.attempts, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
@@ -96,7 +120,10 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 }
 
 func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
-	r := check.Record{Stocked: 1000, Demands: check.Demands{Undisturbed: true, Shows: check.KeepsSelling}, Attempts: stream("p", promptly)[:100]}
+	r := check.Record{
+		Stocked: 1000, Demands: check.Demands{Undisturbed: true, Shows: check.KeepsSelling},
+		Attempts: stream("p", promptly)[:100],
+	}
 	if f := check.Examine(r); f.Verdict != check.Inconclusive {
 		t.Errorf("%+v", f)
 	}
@@ -116,8 +143,11 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 			t.Errorf("want %q, got %+v", doubt, f)
 		}
 	}
-	for hold, want := range map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed} {
-		if f := check.Examine(check.Record{Stocked: 1000, Demands: check.Demands{Undisturbed: true, AddedToBatch: hold}, Attempts: trickle}); f.Verdict != want {
+	verdicts := map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed}
+	for hold, want := range verdicts {
+		demands := check.Demands{Undisturbed: true, AddedToBatch: hold}
+		f := check.Examine(check.Record{Stocked: 1000, Demands: demands, Attempts: trickle})
+		if f.Verdict != want {
 			t.Errorf("one sale a second, with %s added to a batch: %+v", hold, f)
 		}
 	}

@@ -99,7 +99,8 @@ func runCommand(ctx context.Context, flag, command string, env []string) (string
 			failure = "failed with " + g.err.Error()
 		}
 	case <-time.After(commandTimeout):
-		failure = fmt.Sprintf("did not end within %s; it must do its work and exit, and ask for nothing", commandTimeout)
+		failure = fmt.Sprintf("did not end within %s; it must do its work and exit, and ask for nothing",
+			commandTimeout)
 	case <-ctx.Done():
 		failure = "was interrupted"
 	}

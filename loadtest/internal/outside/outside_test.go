@@ -52,9 +52,15 @@ func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
 		spoil func(*Subject)
 		want  []string
 	}{
-		"setup fails":   {func(s *Subject) { s.Setup = "echo no schema >&2; exit 3" }, []string{"--setup", "3", "no schema"}},
-		"setup hangs":   {func(s *Subject) { s.Setup = "sleep 600" }, []string{"--setup did not end"}},
-		"start fails":   {func(s *Subject) { s.Start = "no-such-program" }, []string{"--start", "not found", "yours-A.log"}},
+		"setup fails": {
+			func(s *Subject) { s.Setup = "echo no schema >&2; exit 3" },
+			[]string{"--setup", "3", "no schema"},
+		},
+		"setup hangs": {func(s *Subject) { s.Setup = "sleep 600" }, []string{"--setup did not end"}},
+		"start fails": {
+			func(s *Subject) { s.Start = "no-such-program" },
+			[]string{"--start", "not found", "yours-A.log"},
+		},
 		"start returns": {func(s *Subject) { s.Start = "true" }, []string{"foreground"}},
 		"never listens": {func(s *Subject) { s.Start = "sleep 600" }, []string{"did not listen", "$PORT"}},
 		"wrong path":    {func(s *Subject) { s.Order.Path = "/buy" }, []string{"404", "--buy"}},

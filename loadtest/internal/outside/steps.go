@@ -52,8 +52,8 @@ func indexOf(sightings []wire.Sighting, step wire.Step) int {
 // whyOutOfReach is nil if a fault can be aimed at the steps that read and write the stock.
 func whyOutOfReach(steps []wire.Sighting, stockIsInRedis bool) error {
 	const useTheProxies = "Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
-		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, such as " +
-		"MySQL, give --server NAME=HOST:PORT, and use $NAME_ADDR"
+		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +
+		"such as MySQL, give --server NAME=HOST:PORT, and use $NAME_ADDR"
 	hasStock := func(step wire.Sighting) bool {
 		isDatabase := step.Protocol == wire.Postgres || step.Protocol == wire.Opaque
 		return isDatabase || step.Protocol == wire.Redis && stockIsInRedis

@@ -91,11 +91,13 @@ func (all runs) whySkipped() []string {
 func notesOnChecks(all runs) (notes []Note) {
 	inDoubt := all.where(func(r *run) bool { return r.Verdict == check.Inconclusive })
 	for _, alike := range inDoubt.groupBy(func(r *run) string { return r.Note }) {
-		notes = append(notes, Note{Of: "Inconclusive, " + alike.briefly(), Text: alike[0].Note, Alarm: true, Whole: true})
+		notes = append(notes,
+			Note{Of: "Inconclusive, " + alike.briefly(), Text: alike[0].Note, Alarm: true, Whole: true})
 	}
 	for _, r := range all.where(func(r *run) bool { return isMiss(r) && isJudged(r) }) {
 		expected := cmp.Or(string(r.ExpectedHarm), r.Expected.String())
-		notes = append(notes, Note{Of: "Not as expected, " + runs{r}.briefly(), Text: "expected: " + expected, Alarm: true})
+		notes = append(notes,
+			Note{Of: "Not as expected, " + runs{r}.briefly(), Text: "expected: " + expected, Alarm: true})
 	}
 	passed := all.where(func(r *run) bool { return r.Verdict == check.Passed && !r.Recipe })
 	for _, alike := range passed.groupBy(func(r *run) string { return r.Tried }) {

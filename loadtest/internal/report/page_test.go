@@ -47,7 +47,8 @@ func TestPage(t *testing.T) {
 		page.Do(chromedp.KeyEvent(kb.Enter))
 		page.Await(".run:target", "redis, fencing off")
 		equal(t, "the run is in sight", page.InSight(".run:target"), true)
-		page.Expect(".run:target .story", "Instance A gets the lock", "is frozen", "its lease runs out", "That accounts for the 100 oversold")
+		page.Expect(".run:target .story", "Instance A gets the lock", "is frozen", "its lease runs out",
+			"That accounts for the 100 oversold")
 		page.Do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter))
 		page.Await(cell+":target", "100")
 		equal(t, "the cell is in sight", page.InSight(cell), true)
@@ -60,7 +61,8 @@ func TestPage(t *testing.T) {
 
 	t.Run("EveryTracedOversellHasAStory", func(t *testing.T) {
 		results := today(t)
-		traced := slices.DeleteFunc(slices.Clone(results.Runs), func(run lab.Result) bool { return run.Oversold == 0 || run.Account == nil })
+		traced := slices.DeleteFunc(slices.Clone(results.Runs),
+			func(run lab.Result) bool { return run.Oversold == 0 || run.Account == nil })
 		equal(t, "stories", open(t, results).Eval(`document.querySelectorAll('.run:has(li.failed) .sum').length`), fmt.Sprint(len(traced)))
 	})
 
@@ -143,7 +145,10 @@ func TestPage(t *testing.T) {
 		results := report.Results{Scenarios: []lab.Description{{Name: "chaos"}}}
 		for seed, mix := range []string{"pg-row + atomic + pg-row", "atomic + pg-advisory + pg-row", "pg-row + pg-row + pg-row"} {
 			results.Runs = append(results.Runs, lab.Result{
-				Case:    lab.Case{Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)), Fencing: true, Expected: check.Passed},
+				Case: lab.Case{
+					Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)),
+					Fencing: true, Expected: check.Passed,
+				},
 				Verdict: check.Passed, Timeline: []lab.Point{{}}, Fault: &lab.Fault{Evidence: "A was frozen."},
 			})
 		}

@@ -67,7 +67,8 @@ func TestReleasedResultsOpenWhole(t *testing.T) {
 			equal(t, run.Strategy+" has a kind", run.Kind != "", true)
 			equal(t, "units promised", run.Promised >= int64(run.Requests.Orders()), true)
 			for _, v := range run.Violations {
-				equal(t, "an invariant that is listed as broken", slices.Contains(run.Broken, v.Invariant.Number()), true)
+				equal(t, "an invariant that is listed as broken", slices.Contains(run.Broken, v.Invariant.Number()),
+					true)
 			}
 		}
 	}

@@ -33,7 +33,8 @@ func only(r report.Results, strategy string, scenarios ...string) report.Results
 	r.Runs = slices.DeleteFunc(r.Runs, func(run lab.Result) bool {
 		return run.Strategy != strategy || !slices.Contains(scenarios, run.Scenario)
 	})
-	r.Scenarios = slices.DeleteFunc(r.Scenarios, func(s lab.Description) bool { return !slices.Contains(scenarios, s.Name) })
+	r.Scenarios = slices.DeleteFunc(r.Scenarios,
+		func(s lab.Description) bool { return !slices.Contains(scenarios, s.Name) })
 	r.Strategies = slices.DeleteFunc(r.Strategies, func(f report.Fact) bool { return f.Name != strategy })
 	return r
 }
@@ -144,7 +145,8 @@ func TestAComparisonKeepsItsResultsApart(t *testing.T) {
 	first := loadTest("redis", 100)
 	first.Path, first.Command = "a/results.json", "shop loadtest --buyers 7"
 	says(t, printed(first, loadTest("etcd", 200), loadTest("redis", 300)),
-		"redis [1] 0 100 20 ms etcd [2] 0 200 20 ms redis [3] 0 300 20 ms", "[1] a/results.json: shop loadtest --buyers 7")
+		"redis [1] 0 100 20 ms etcd [2] 0 200 20 ms redis [3] 0 300 20 ms",
+		"[1] a/results.json: shop loadtest --buyers 7")
 }
 
 func TestWhatWentWrongIsPlainWithoutVerbose(t *testing.T) {

@@ -51,7 +51,9 @@ type holder struct {
 const holdersBuyer = "the-holders-buyer"
 
 // atHolder makes a scenario of a fault. prepare starts the servers and links that the fault harms.
-func atHolder(prepare func(*trial, context.Context) (holderFault, error)) func(*trial, context.Context) (script, error) {
+func atHolder(
+	prepare func(*trial, context.Context) (holderFault, error),
+) func(*trial, context.Context) (script, error) {
 	return func(t *trial, ctx context.Context) (script, error) {
 		f, err := prepare(t, ctx)
 		if err != nil {

@@ -23,7 +23,10 @@ func (*trial) slowWork(context.Context) (holderFault, error) {
 }
 
 func (t *trial) killHolder(context.Context) (holderFault, error) {
-	return holderFault{fault: fault.KillInstance(t.fleet.Fleet, holderName).ForGood(), did: "The holder was killed before its write.", wait: (*holder).notAtAll, unwritten: true}, nil
+	return holderFault{
+		fault: fault.KillInstance(t.fleet.Fleet, holderName).ForGood(),
+		did:   "The holder was killed before its write.", wait: (*holder).notAtAll, unwritten: true,
+	}, nil
 }
 
 func (t *trial) cutOffLockServer(ctx context.Context) (holderFault, error) {
@@ -31,7 +34,10 @@ func (t *trial) cutOffLockServer(ctx context.Context) (holderFault, error) {
 	if err != nil {
 		return holderFault{}, err
 	}
-	return holderFault{fault: fault.Cut(link, stack.Stalled), settings: link.Settings, wait: (*holder).untilOvertaken}, nil
+	return holderFault{
+		fault: fault.Cut(link, stack.Stalled), settings: link.Settings,
+		wait: (*holder).untilOvertaken,
+	}, nil
 }
 
 // ownLockServer starts the strategy's lock server for this trial alone.
@@ -46,7 +52,10 @@ func (t *trial) useLockServer(members stack.Group) {
 }
 
 func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
-	survived := holderFault{did: "The leader of three was killed, and another was elected.", wait: (*holder).pastItsLease}
+	survived := holderFault{
+		did:  "The leader of three was killed, and another was elected.",
+		wait: (*holder).pastItsLease,
+	}
 	switch t.Strategy.Server {
 	case cluster.Redis:
 		redis, err := t.fleet.Stack.RedisSentinel(ctx)
@@ -85,7 +94,10 @@ func (t *trial) jumpClocks(ctx context.Context) (holderFault, error) {
 	if err != nil {
 		return holderFault{}, err
 	}
-	return holderFault{fault: fault.JumpClock(servers[:3]...), did: "The holder's keys were expired on three servers.", wait: (*holder).untilOvertaken}, nil
+	return holderFault{
+		fault: fault.JumpClock(servers[:3]...), did: "The holder's keys were expired on three servers.",
+		wait: (*holder).untilOvertaken,
+	}, nil
 }
 
 func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
@@ -156,7 +168,8 @@ func (h *holder) awaitCommit(ctx context.Context) error {
 	defer cancel()
 	return stack.Await(ctx, "the holder's commit", func(ctx context.Context) error {
 		ledgers, err := check.ReadLedgers(ctx, h.fleet.Schema.URL, h.read.SKU)
-		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, func(o check.Order) bool { return o.Customer == holdersBuyer }) {
+		isTheHolders := func(o check.Order) bool { return o.Customer == holdersBuyer }
+		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, isTheHolders) {
 			return errors.New("it is not in the ledger")
 		}
 		return err
@@ -169,18 +182,21 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	cut, stop := fault.Cut(link, stack.Stalled), make(chan struct{})
-	return holderFault{fault: cut.ForGood(), settings: link.Settings, unwritten: true, wait: func(h *holder, ctx context.Context) (string, error) {
-		h.Release()
-		// A load balancer takes a while to notice, so the instance has buyers for whom it could take the lock again.
-		defer h.alongside(ctx, traffic.Load{
-			URLs: traffic.At(h.Fault.Holder), Rate: max(1, t.trickleRate()/10), Duration: time.Hour, Stop: stop,
-		})()
-		defer close(stop)
-		defer h.markHealthy()
-		evidence, err := h.untilOvertaken(ctx)
-		sleep(ctx, 2*t.LockTTL)
-		return evidence, errors.Join(err, cut.Heal(ctx))
-	}}, nil
+	return holderFault{
+		fault: cut.ForGood(), settings: link.Settings, unwritten: true,
+		wait: func(h *holder, ctx context.Context) (string, error) {
+			h.Release()
+			// A load balancer takes a while to notice, so the instance has buyers for whom it could take the lock again.
+			defer h.alongside(ctx, traffic.Load{
+				URLs: traffic.At(h.Fault.Holder), Rate: max(1, t.trickleRate()/10), Duration: time.Hour, Stop: stop,
+			})()
+			defer close(stop)
+			defer h.markHealthy()
+			evidence, err := h.untilOvertaken(ctx)
+			sleep(ctx, 2*t.LockTTL)
+			return evidence, errors.Join(err, cut.Heal(ctx))
+		},
+	}, nil
 }
 
 // ownPair starts a primary and its standby for this trial alone, and names both to the instances.
@@ -204,8 +220,11 @@ func (t *trial) failOverDatabase(ctx context.Context) (holderFault, error) {
 	}
 	t.beforeStopping = pair.Primary.Kill
 	const did = "The primary went silent before the holder's write, and its standby was promoted."
-	return holderFault{fault: fault.SilencePrimary(pair), did: did, unwritten: true, wait: func(*holder, context.Context) (string, error) {
-		t.readFromStandby(pair)
-		return "", nil
-	}}, nil
+	return holderFault{
+		fault: fault.SilencePrimary(pair), did: did, unwritten: true,
+		wait: func(*holder, context.Context) (string, error) {
+			t.readFromStandby(pair)
+			return "", nil
+		},
+	}, nil
 }

@@ -10,7 +10,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// The flood outlasts LOCK_WAIT several times, since a queue collapses only once its oldest requests are about to give up.
+// The flood outlasts LOCK_WAIT several times, since a queue collapses only once its oldest requests
+// are about to give up.
 const (
 	overloadWait = 2 * time.Second
 	calmTime     = 2500 * time.Millisecond

@@ -60,7 +60,8 @@ const defaultBatch = 512
 
 // Chosen lists the scenarios that were asked for, in the order of the table.
 func (o Choices) Chosen() []Scenario {
-	return slices.DeleteFunc(slices.Clone(Table), func(s Scenario) bool { return !slices.Contains(o.Scenarios, s.Name) })
+	return slices.DeleteFunc(slices.Clone(Table),
+		func(s Scenario) bool { return !slices.Contains(o.Scenarios, s.Name) })
 }
 
 // Plan lists the runs in the order of the report.

@@ -19,7 +19,8 @@ func DumpInto(ctx context.Context, s *stack.Schema, from *stack.Postgres, databa
 	if err != nil {
 		return nil, fmt.Errorf("pg_dump: %w\n%s", err, &complaints)
 	}
-	restore := exec.CommandContext(ctx, filepath.Join(from.Bin, "psql"), "--dbname", databaseURL, "--no-psqlrc", "--set", "ON_ERROR_STOP=1")
+	restore := exec.CommandContext(ctx, filepath.Join(from.Bin, "psql"), "--dbname", databaseURL, "--no-psqlrc",
+		"--set", "ON_ERROR_STOP=1")
 	restore.Stdin = bytes.NewReader(sql)
 	if out, err := restore.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("psql: %w\n%s", err, out)

@@ -42,7 +42,8 @@ server_reset_query_always = 1
 server_login_retry = 1
 `, stack.Port(pg.Addr), stack.Port(p.Addr), home.Path("users"))
 	config += strings.Join(lines, "\n") + "\n"
-	if err := errors.Join(home.Write("config", config), home.Write("users", fmt.Sprintf("%q %q\n", "shop", pg.Password))); err != nil {
+	err = errors.Join(home.Write("config", config), home.Write("users", fmt.Sprintf("%q %q\n", "shop", pg.Password)))
+	if err != nil {
 		return nil, err
 	}
 	p.Command = func() *exec.Cmd { return home.Command(context.Background(), "pgbouncer", home.Path("config")) }

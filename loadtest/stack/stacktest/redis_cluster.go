@@ -20,7 +20,9 @@ func RedisCluster(ctx context.Context, s *stack.Stack, certs *stack.Certs) (stac
 			return nil, err
 		}
 		nodes = append(nodes, node)
-		if _, err := stack.RedisDo(ctx, node.Addr, "CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(i*slots/size), strconv.Itoa((i+1)*slots/size-1)); err != nil {
+		first, last := strconv.Itoa(i*slots/size), strconv.Itoa((i+1)*slots/size-1)
+		_, err = stack.RedisDo(ctx, node.Addr, "CLUSTER", "ADDSLOTSRANGE", first, last)
+		if err != nil {
 			return nil, err
 		}
 		if err := meet(ctx, node, nodes[:i]); err != nil {
@@ -62,7 +64,10 @@ func RedisClusterReplica(
 }
 
 func clusterNode(ctx context.Context, s *stack.Stack, certs *stack.Certs) (*stack.Process, error) {
-	args := []string{"--cluster-enabled", "yes", "--cluster-port", stack.Port(stack.FreeAddr()), "--repl-diskless-sync-delay", "0"}
+	args := []string{
+		"--cluster-enabled", "yes", "--cluster-port", stack.Port(stack.FreeAddr()),
+		"--repl-diskless-sync-delay", "0",
+	}
 	if certs != nil {
 		args = append(args, "--tls-cluster", "yes", "--tls-port", stack.Port(stack.FreeAddr()),
 			"--tls-cert-file", certs.Cert, "--tls-key-file", certs.Key, "--tls-ca-cert-file", certs.CA)
@@ -76,7 +81,8 @@ func meet(ctx context.Context, node *stack.Process, others stack.Group) error {
 		if err != nil {
 			return err
 		}
-		if _, err := stack.RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", stack.Port(other.Addr), bus); err != nil {
+		_, err = stack.RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", stack.Port(other.Addr), bus)
+		if err != nil {
 			return err
 		}
 	}
