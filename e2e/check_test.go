@@ -91,7 +91,8 @@ func manualsCheckFailsShopOnlyWithFencingOff(t *testing.T) {
 		stacktest.Check(t, os.Symlink(stacktest.Binary(t), filepath.Join(shell.Dir, "bin/shop")))
 		printed, _ := shell.CombinedOutput() // its exit status is compared below
 		verdicts := verdictsOf(t, filepath.Join(shell.Dir, "results"))
-		if got := fmt.Sprint("exit ", shell.ProcessState.ExitCode(), " ", verdicts["yours"]); got != want {
+		got := fmt.Sprint("exit ", shell.ProcessState.ExitCode(), " ", verdicts["yours"])
+		if got != want {
 			t.Errorf("with FENCING=%s: got %q, want %q:\n%s", fencing, got, want, printed)
 		}
 	}

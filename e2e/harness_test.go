@@ -122,7 +122,8 @@ func (d *deployment) serve(extra stack.Settings) *instance {
 	i.Instance = d.fleet.Instance(name)
 	d.Cleanup(func() {
 		i.Kill()
-		if log := d.fleet.Log(name); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+		log := d.fleet.Log(name)
+		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
 			d.Errorf("the log of %s:\n%s", i.Addr, log)
 		} else if d.Failed() {
 			d.Errorf("the log of %s:\n%s", i.Addr, log[max(0, len(log)-2000):])

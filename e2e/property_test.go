@@ -126,7 +126,8 @@ func (r *round) describeOrder(a answer) string {
 			Quantity, Shipped int64
 		}
 	}
-	if err := json.Unmarshal([]byte(a.body), &order); err != nil {
+	err := json.Unmarshal([]byte(a.body), &order)
+	if err != nil {
 		return err.Error()
 	}
 	var units, shipped [modelProducts]int64
@@ -147,7 +148,8 @@ func describeProduct(a answer) string {
 		OnHand           int64 `json:"on_hand"`
 		Version          int64 `json:"shelf_version"`
 	}
-	if err := json.Unmarshal([]byte(a.body), &p); err != nil {
+	err := json.Unmarshal([]byte(a.body), &p)
+	if err != nil {
 		return err.Error()
 	}
 	return fmt.Sprint(p.Available, p.OnHand, p.Short, p.Version)

@@ -127,7 +127,8 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 			}
 
 			sold := "unsold"
-			if o := i.call("GET", "/v1/orders/"+first.orderID, ""); o.orderStatus() == "confirmed" {
+			o := i.call("GET", "/v1/orders/"+first.orderID, "")
+			if o.orderStatus() == "confirmed" {
 				sold = fmt.Sprint("confirmed ", o.Items[0].Quantity)
 			}
 			equal(t, sku, fmt.Sprintf("%s, %d refunds", sold, first.refunds.Load()), s.want)

@@ -91,7 +91,8 @@ func Check(ctx context.Context, o CheckOptions) error {
 	eachAtOnce(subjects, 4, func(s *subjectRun) { o.prepare(ctx, shared, s) })
 	eachAtOnce(subjects, len(subjects), func(s *subjectRun) { o.runScenarios(ctx, s) })
 	for _, s := range subjects {
-		if err := s.addThroughput(ctx); err != nil && ctx.Err() == nil {
+		err := s.addThroughput(ctx)
+		if err != nil && ctx.Err() == nil {
 			results.Warnings = append(results.Warnings, fmt.Sprintf("%s has no throughput: %v", s.Name, err))
 		}
 	}
@@ -148,7 +149,8 @@ func (o CheckOptions) chosen() []outside.Scenario {
 
 func (o CheckOptions) subjects(shared outside.Shared) (all []*subjectRun) {
 	if o.Recipes == nil {
-		if missing := shared.Lacking(); missing != nil {
+		missing := shared.Lacking()
+		if missing != nil {
 			fmt.Fprintln(o.Progress, "Warning: a service that needs this server cannot be checked:", missing)
 		}
 		return []*subjectRun{{Subject: o.Service, results: map[string]lab.Result{}}}

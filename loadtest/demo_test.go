@@ -134,7 +134,8 @@ func TestAComparisonLeavesItsInputsAlone(t *testing.T) {
 
 	o.Paths[0] = filepath.Join(first, "comparison.json")
 	stacktest.Check(t, os.Rename(filepath.Join(first, "results.json"), o.Paths[0]))
-	if err := Redraw(o); err == nil || !strings.Contains(err.Error(), "--out") {
+	err := Redraw(o)
+	if err == nil || !strings.Contains(err.Error(), "--out") {
 		t.Errorf("an input whose report has the comparison's name: %v", err)
 	}
 }
@@ -166,7 +167,8 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 		t.Errorf("the page's table is not the one that was printed:\n%s", got)
 	}
 	const whole = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)(e.getBoundingClientRect())`
-	if got := page.Each("#table table, #table .legend", whole); got != "true|true" {
+	got := page.Each("#table table, #table .legend", whole)
+	if got != "true|true" {
 		t.Errorf("the table and its key are whole on the first screen: %s", got)
 	}
 	page.Look("table")

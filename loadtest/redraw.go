@@ -33,13 +33,15 @@ func Redraw(o RedrawOptions) error {
 	}
 	page, markdown := filesOf(all[0].Path)
 	if len(all) > 1 {
-		if err := o.prepareDir(all); err != nil {
+		err := o.prepareDir(all)
+		if err != nil {
 			return err
 		}
 		page, markdown = filesOf(filepath.Join(o.Dir, comparison))
 	}
 	drawing := report.Draw(all...)
-	if err := drawing.Save(page, markdown); err != nil {
+	err := drawing.Save(page, markdown)
+	if err != nil {
 		return err
 	}
 	drawing.Print(o.Out, o.Verbose)

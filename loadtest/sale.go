@@ -53,7 +53,8 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	if err := o.prepareOutput(); err != nil {
+	err = o.prepareOutput()
+	if err != nil {
 		return err
 	}
 	ownFolder := o.Dir == ""

@@ -22,7 +22,8 @@ func (o SaleOptions) prepareOutput() error {
 		return os.MkdirAll(salesDir, 0o755)
 	}
 	earlier := filepath.Join(o.Dir, "results.json")
-	if _, err := os.Stat(earlier); err == nil {
+	_, err := os.Stat(earlier)
+	if err == nil {
 		fmt.Fprintf(o.Progress, "This load test will replace %s. Without --out, each gets a folder of its own.\n",
 			earlier)
 	}

@@ -30,7 +30,8 @@ func TestOnlyAKnownStrategyNamesAFolder(t *testing.T) {
 		{[]string{"a/newer one"}, "unknown"},
 		{nil, "unknown"},
 	} {
-		if got := o.folderLabel(c.reported); got != c.want {
+		got := o.folderLabel(c.reported)
+		if got != c.want {
 			t.Errorf("%q gives %q, want %q", c.reported, got, c.want)
 		}
 	}

@@ -58,11 +58,13 @@ func Up(ctx context.Context, o UpOptions) error {
 	}
 	chosen := o.Strategies.Named(o.Settings["LOCK_STRATEGY"])
 	leader := o.Strategies.Named(o.Settings["LEADER_STRATEGY"])
-	if err := cmp.Or(all.Missing[chosen.Server], all.Missing[leader.Server]); err != nil {
+	err = cmp.Or(all.Missing[chosen.Server], all.Missing[leader.Server])
+	if err != nil {
 		return err
 	}
 	// A file, because the URL has a password, and a new port at each start.
-	if err := os.WriteFile(o.databaseURLFile(), []byte(all.Settings["DATABASE_URL"]+"\n"), 0o600); err != nil {
+	err = os.WriteFile(o.databaseURLFile(), []byte(all.Settings["DATABASE_URL"]+"\n"), 0o600)
+	if err != nil {
 		return err
 	}
 
@@ -81,7 +83,8 @@ func Up(ctx context.Context, o UpOptions) error {
 	for _, addr := range addrs {
 		target.URLs = append(target.URLs, "http://"+addr)
 	}
-	if err := stockSample(ctx, target); err != nil {
+	err = stockSample(ctx, target)
+	if err != nil {
 		return interrupted(ctx, err)
 	}
 	withdraw, err := announce(o.DataDir, target)

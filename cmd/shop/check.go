@@ -64,7 +64,7 @@ func (c *checkCmd) Run(ctx context.Context, call *kong.Context) error {
 		options.Service.Pause = *c.Pause
 	}
 	pause := options.Service.Pause
-	err := require(pause >= time.Second && pause <= 10*time.Minute, "--pause", "must be from 1s to 10m")
+	err = require(pause >= time.Second && pause <= 10*time.Minute, "--pause", "must be from 1s to 10m")
 	if err != nil {
 		return err
 	}

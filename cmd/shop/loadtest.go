@@ -50,14 +50,15 @@ func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 	case c.Duration > 0:
 		buyers = maxBuyers
 	}
-	if err := cmp.Or(
+	err = cmp.Or(
 		require(c.Stock >= 1 && c.Stock <= 1e15, "--stock", "must be from 1 to 10^15"),
 		require(buyers >= 1 && buyers <= maxBuyers, "--buyers", "must be from 1 to 5000000"),
 		require(c.Rate >= 0 && c.Rate <= 1_000_000,
 			"--rate", "must be from 1 to 1000000, or 0 for as fast as possible"),
 		require(c.Duration >= 0 && c.Duration <= time.Hour, "--duration", "must be positive and at most 1h"),
 		require(c.InFlight >= 1 && c.InFlight <= 10_000, "--in-flight", "must be from 1 to 10000"),
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	if c.DatabaseURL != "" {

@@ -21,7 +21,8 @@ type adjustBody struct {
 
 func adjustStock(c *gin.Context, sku string) (*order.Request, error) {
 	body, err := readBody[adjustBody](c)
-	if err := cmp.Or(err, body.checkFields(), body.checkValues()); err != nil {
+	err = cmp.Or(err, body.checkFields(), body.checkValues())
+	if err != nil {
 		return nil, err
 	}
 	adjustment := order.Adjustment{

@@ -131,7 +131,8 @@ func (f *file) checkQuotes(r record) bool {
 
 func (f *file) add(r record) {
 	h := f.header
-	if why := h.whyMisaligned(r); why != "" {
+	why := h.whyMisaligned(r)
+	if why != "" {
 		f.faults.Add(r.number, "", why)
 		f.checkRepeat(&Row{Number: r.number, SKU: h.cellOf(r, "sku")})
 		return

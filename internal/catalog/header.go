@@ -116,7 +116,8 @@ func findHeader(text string, columns Columns, faults *Faults) *header {
 	case likeliest.number == 0:
 		faults.addFatal(1, "sku", "the file must begin with a header that has the column sku")
 	default:
-		if h := newHeader(likeliest, likeliestWith, start, faults); h != nil {
+		h := newHeader(likeliest, likeliestWith, start, faults)
+		if h != nil {
 			faults.addFatal(h.number, "sku", h.lacks(skuHeader))
 		}
 	}

@@ -103,7 +103,8 @@ func (im *Importer) Import(ctx context.Context, content []byte, options Options)
 	if len(f.rows) > 0 {
 		j.DryRun = true
 		_, err := im.run(ctx, j)
-		if all, ok := errors.AsType[*Faults](err); ok {
+		all, ok := errors.AsType[*Faults](err)
+		if ok {
 			return Result{}, all
 		}
 	}
@@ -115,7 +116,8 @@ func (im *Importer) Import(ctx context.Context, content []byte, options Options)
 func (im *Importer) replayDespiteQuotes(ctx context.Context, content []byte, options Options) (Result, error) {
 	options.trustQuotes, options.DryRun = true, true
 	result, err := im.Import(ctx, content, options)
-	if _, refused := errors.AsType[*Faults](err); refused || err == nil && !result.Replayed {
+	_, refused := errors.AsType[*Faults](err)
+	if refused || err == nil && !result.Replayed {
 		return Result{}, nil
 	}
 	return result, err

@@ -84,7 +84,8 @@ func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) 
 	for _, check := range []func(context.Context, *postgres.Conn) error{
 		p.checkProducts, p.checkNewProducts, p.checkGroupNames, p.checkGroupLimits,
 	} {
-		if err := check(ctx, conn); err != nil {
+		err := check(ctx, conn)
+		if err != nil {
 			return p, err
 		}
 		p.dropFaultySteps()
@@ -217,7 +218,8 @@ func (p *plan) revise(s *step, product stock.Product) {
 
 func (p *plan) checkNewProducts(ctx context.Context, conn *postgres.Conn) error {
 	steps := p.stepsWhere(func(s *step) bool { return s.isNew })
-	if err := p.checkSKUs(ctx, conn, steps); err != nil {
+	err := p.checkSKUs(ctx, conn, steps)
+	if err != nil {
 		return err
 	}
 	for _, s := range steps {

@@ -59,7 +59,8 @@ func records(text string, separator rune) iter.Seq[record] {
 			rest := text[reader.InputOffset():]
 			next := strings.TrimLeft(rest, "\n")
 			number += len(rest) - len(next)
-			if line, _, _ := strings.Cut(next, "\n"); len(line) > maxRowBytes { // known without parsing it
+			line, _, _ := strings.Cut(next, "\n")
+			if len(line) > maxRowBytes { // known without parsing it
 				yield(record{number: number, err: errRowTooLong})
 				return
 			}

@@ -69,7 +69,8 @@ func (f *field) readCell(row *Row, cell string) (why string) {
 	case failedFormula.MatchString(cell):
 		return quote(cell) + " is a spreadsheet's error; fix the formula, or empty the cell"
 	}
-	if bad, ok := errors.AsType[*stock.Invalid](f.read(row, cell)); ok {
+	bad, ok := errors.AsType[*stock.Invalid](f.read(row, cell))
+	if ok {
 		return bad.Why
 	}
 	return ""

@@ -21,7 +21,8 @@ func (h *header) suggestion() string {
 	sample := h.sample()
 	isCount := len(h.candidates(fieldNamed("shelf_version"))) > 0 && len(h.candidates(fieldNamed("on_hand"))) > 0
 	var items, leftOut []string
-	if place := slices.IndexFunc(h.keys, isKeyOfCount); place >= 0 && !isCount {
+	place := slices.IndexFunc(h.keys, isKeyOfCount)
+	if place >= 0 && !isCount {
 		leftOut = append(leftOut, quote(h.cells[place])+", since a count needs the column shelf_version")
 	}
 	taken := map[int]bool{}

@@ -26,12 +26,14 @@ func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 	// A count is written even if it moves no units, since it raises the shelf version.
 	revisions := p.stepsWhere(func(s *step) bool { return !s.isNew && (s.OnHand != nil || s.updates()) })
 	for steps := range slices.Chunk(revisions, chunkSize) {
-		if err := p.writeRevisions(ctx, conn, steps); err != nil {
+		err := p.writeRevisions(ctx, conn, steps)
+		if err != nil {
 			return err
 		}
 	}
 	p.dropFaultySteps()
-	if err := p.writeGroups(ctx, conn); err != nil {
+	err := p.writeGroups(ctx, conn)
+	if err != nil {
 		return err
 	}
 	return writeChange(ctx, conn, p.job.once.AddTo(&order.Change{}))
@@ -54,7 +56,8 @@ func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []
 			change.Revise(product, s.terms, s.effect)
 		}
 	}
-	if err := p.refusal(); err != nil {
+	err = p.refusal()
+	if err != nil {
 		return err
 	}
 	return writeChange(ctx, conn, change)

@@ -51,7 +51,8 @@ func Adjust(a Adjustment) *Request {
 
 // Effect returns the change that the adjustment makes to a product with these counts, or an *Error.
 func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
-	if err := a.checkCurrent(counts); err != nil {
+	err := a.checkCurrent(counts)
+	if err != nil {
 		return stock.Counts{}, err
 	}
 
@@ -75,7 +76,8 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 	if counts.Available+effect.Available < 0 {
 		return stock.Counts{}, soldOut(Shortage{SKU: a.SKU, Quantity: -effect.Available, Available: counts.Available})
 	}
-	if err := checkRoom(string(a.Kind), a.SKU, counts.Stocked+effect.Stocked); err != nil {
+	err = checkRoom(string(a.Kind), a.SKU, counts.Stocked+effect.Stocked)
+	if err != nil {
 		return stock.Counts{}, err
 	}
 	return effect, nil
@@ -103,7 +105,8 @@ func (a Adjustment) fingerprint() Fingerprint {
 		operation = "count"
 	}
 	expected := ""
-	if units := cmp.Or(a.ExpectedOnHand, a.ExpectedAvailable); units != nil {
+	units := cmp.Or(a.ExpectedOnHand, a.ExpectedAvailable)
+	if units != nil {
 		expected = strconv.FormatInt(*units, 10)
 	}
 	options := []string{strconv.FormatBool(a.Kind != ChangeBy), expected, a.Reason, a.Reference}

@@ -60,13 +60,14 @@ func (o Order) live() bool { return o.Status == Reserved || o.Status == Confirme
 
 // counts says where one of the order's lines stands in its product's ledger.
 func (o Order) counts(item Item) stock.Counts {
-	switch {
-	case o.Status == Reserved:
+	switch o.Status {
+	case Reserved:
 		return stock.Counts{Reserved: item.Quantity}
-	case o.Status == Confirmed:
+	case Confirmed:
 		return stock.Counts{Confirmed: item.Quantity, Shipped: item.Shipped}
+	default:
+		return stock.Counts{}
 	}
-	return stock.Counts{}
 }
 
 // finished reports whether the order is cancelled, expired, or confirmed with nothing left to ship.
@@ -94,7 +95,8 @@ func (o Order) waiting() []Item { return o.itemsOf(Item.waiting) }
 
 func (o Order) itemsOf(quantity func(Item) int64) (items []Item) {
 	for _, line := range o.Items {
-		if units := quantity(line); units > 0 {
+		units := quantity(line)
+		if units > 0 {
 			items = append(items, Item{SKU: line.SKU, Quantity: units})
 		}
 	}

@@ -7,7 +7,8 @@ func Restock(item Item, note Note) *Request {
 	return &Request{
 		Keys: productKeys(item), fingerprint: fingerprintOf("restock", "", []Item{item}, note.Reason, note.Reference),
 		rule: func(d *Decision, none Order) (Order, error) {
-			if err := checkRoom("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity); err != nil {
+			err := checkRoom("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity)
+			if err != nil {
 				return none, err
 			}
 			d.move(Movement{SKU: item.SKU, Kind: "restock", Change: item.Quantity})

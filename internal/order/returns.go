@@ -32,7 +32,8 @@ func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 				if err != nil {
 					return o, err
 				}
-				if err := takeOff(line, item.Quantity, options.Shipped); err != nil {
+				err = takeOff(line, item.Quantity, options.Shipped)
+				if err != nil {
 					return o, err
 				}
 			}

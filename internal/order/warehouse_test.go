@@ -26,7 +26,8 @@ func giveBack(o Order, units int64, shipped *bool) *Request {
 func expectShelf(t *testing.T, w *world, want string) {
 	t.Helper()
 	p := w.products["a"]
-	if got := fmt.Sprintf("%d on hand, %d available, %d short", p.OnHand(), p.Available, p.Short); got != want {
+	got := fmt.Sprintf("%d on hand, %d available, %d short", p.OnHand(), p.Available, p.Short)
+	if got != want {
 		t.Fatalf("a has %s, want %s", got, want)
 	}
 }
@@ -136,7 +137,8 @@ func TestAFinishedOrderIsDatedByTheLastThingThatHappenedToIt(t *testing.T) {
 		w.now = w.now.Add(time.Hour)
 		w.serve(step.request)
 		at := w.orders[o.ID].FinishedAt
-		if dated := at != nil && at.Equal(w.now); dated != step.dated {
+		dated := at != nil && at.Equal(w.now)
+		if dated != step.dated {
 			t.Errorf("after %s at %s, the order is dated %v", step.name, w.now, at)
 		}
 	}

@@ -30,7 +30,8 @@ type Database struct {
 // Parse takes whatever pgx takes.
 func Parse(url string) (Database, error) {
 	config, err := pgxpool.ParseConfig(url)
-	if file, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+	file, unreadable := errors.AsType[*fs.PathError](err)
+	if unreadable {
 		// The path is left out, since in a mistyped string it can take in the password.
 		return Database{}, fmt.Errorf("has an unreadable sslcert, sslkey, sslrootcert or servicefile: %w", file.Err)
 	}

@@ -98,7 +98,8 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	gin.SetMode(gin.ReleaseMode)
 	engine := gin.New()
 	engine.GET("/readyz", func(g *gin.Context) { g.Status(http.StatusOK) })
-	if err := baselines[chosen].routes(ctx, c, engine); err != nil {
+	err := baselines[chosen].routes(ctx, c, engine)
+	if err != nil {
 		return err
 	}
 	server := &http.Server{Addr: c.ListenAddr, Handler: engine, ReadHeaderTimeout: 5 * time.Second}

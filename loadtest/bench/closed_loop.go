@@ -32,7 +32,8 @@ func (t trial) checkOut(ctx context.Context, d deployment) (result, error) {
 			return fmt.Errorf("a reservation got %d %s", a.Status, a.Code)
 		}
 		url := nextURL() + "/v1/orders/" + a.OrderID + "/confirm"
-		if err := expect(ctx, d, http.MethodPost, url, []byte(`"status":"confirmed"`)); err != nil {
+		err := expect(ctx, d, http.MethodPost, url, []byte(`"status":"confirmed"`))
+		if err != nil {
 			return err
 		}
 		mu.Lock()

@@ -46,7 +46,8 @@ func (c *runCmd) Validate() error {
 		return err
 	}
 	for _, name := range c.Subjects {
-		if all := namesOf(allSubjects()); !slices.Contains(all, name) {
+		all := namesOf(allSubjects())
+		if !slices.Contains(all, name) {
 			return fmt.Errorf("--entrants takes %s; not %q", strings.Join(all, ", "), name)
 		}
 	}

@@ -60,7 +60,8 @@ func (all results) printShape(w io.Writer, shape workload.Shape) {
 }
 
 func (all results) printBestPool(w io.Writer, workload string) {
-	if size := all.median(workload, reference, pool); !math.IsNaN(size) {
+	size := all.median(workload, reference, pool)
+	if !math.IsNaN(size) {
 		fmt.Fprintf(w, "\nOf the pools that were tried on `%s`, `%s` was fastest "+
 			"with %.0f connections on each instance.\n",
 			workload, reference.name, size)

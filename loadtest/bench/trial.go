@@ -70,7 +70,8 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 	if t.action == reading {
 		fleet.Settings["DATABASE_URL"] = countingDatabase
 	}
-	if err := t.start(ctx, fleet, servers); err != nil {
+	err = t.start(ctx, fleet, servers)
+	if err != nil {
 		return r, err
 	}
 
@@ -89,14 +90,17 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *cluster.Servers) error {
 	maps.Copy(fleet.Settings, t.settings)
 	fleet.Settings["LOCK_STRATEGY"], fleet.Settings["TRACE_HOLDS"] = t.subject.name, "false"
-	if err := fleet.UseScratchSchema(ctx); err != nil {
+	err := fleet.UseScratchSchema(ctx)
+	if err != nil {
 		return err
 	}
-	if err := t.command(ctx, fleet.Schema, "migrate"); err != nil {
+	err = t.command(ctx, fleet.Schema, "migrate")
+	if err != nil {
 		return err
 	}
 	for server := range servers.Local {
-		if err := fleet.Delay(ctx, servers, server, t.delay); err != nil {
+		err := fleet.Delay(ctx, servers, server, t.delay)
+		if err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,8 @@ func (r *Remote) URLs() []string { return r.Instances }
 // Stock finds a wrong address, token or database on its first product, before it creates the others.
 func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := r.Client.NewSaleOf(shape, seed)
-	if err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units); err != nil {
+	err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units)
+	if err != nil {
 		return nil, fmt.Errorf("creating the product (check --url and --admin-token): %w", err)
 	}
 	r.created = buyers.SKUs
@@ -40,13 +41,15 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+time.Duration(shape.Products)*20*time.Millisecond)
 	defer cancel()
 	for _, url := range r.Instances {
-		if err := r.Client.SeesProduct(ctx, url, buyers.SKU); err != nil {
+		err := r.Client.SeesProduct(ctx, url, buyers.SKU)
+		if err != nil {
 			const hint = "check --api-token, and that every --url is on one database"
 			return nil, fmt.Errorf("reading the new product (%s): %w", hint, err)
 		}
 	}
 	if r.DatabaseURL != "" {
-		if _, err := check.ReadLedgers(ctx, r.DatabaseURL, buyers.SKU); err != nil {
+		_, err := check.ReadLedgers(ctx, r.DatabaseURL, buyers.SKU)
+		if err != nil {
 			return nil, fmt.Errorf("--database-url: %w", err)
 		}
 	}

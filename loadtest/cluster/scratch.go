@@ -53,7 +53,8 @@ func (s *Scratch) Delay(ctx context.Context, servers *Servers, to Server, by tim
 
 // Inspect first stops the instances, so that none is still writing, and fails if one does not end in good order.
 func (s *Scratch) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
-	if err := s.StopAll(ctx); err != nil {
+	err := s.StopAll(ctx)
+	if err != nil {
 		return lab.Inspection{}, err
 	}
 	return s.Fleet.Inspect(ctx, buyers)

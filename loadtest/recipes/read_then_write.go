@@ -11,15 +11,17 @@ import "context"
 
 func (s *Shop) readThenWrite(ctx context.Context, sku, buyer int64) error {
 	var units int64
-	if err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+	err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+	if err != nil {
 		return err
 	}
 	if units == 0 {
 		return ErrSoldOut
 	}
-	if _, err := s.DB.Exec(ctx, `UPDATE goods SET units = $2 WHERE sku = $1`, sku, units-1); err != nil {
+	_, err = s.DB.Exec(ctx, `UPDATE goods SET units = $2 WHERE sku = $1`, sku, units-1)
+	if err != nil {
 		return err
 	}
-	_, err := s.DB.Exec(ctx, `INSERT INTO orders VALUES ($1, $2)`, sku, buyer)
+	_, err = s.DB.Exec(ctx, `INSERT INTO orders VALUES ($1, $2)`, sku, buyer)
 	return err
 }

@@ -17,16 +17,18 @@ import (
 func (s *Shop) readThenWriteInTransaction(ctx context.Context, sku, buyer int64) error {
 	return pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
 		var units int64
-		if err := tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+		err := tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+		if err != nil {
 			return err
 		}
 		if units == 0 {
 			return ErrSoldOut
 		}
-		if _, err := tx.Exec(ctx, `UPDATE goods SET units = $2 WHERE sku = $1`, sku, units-1); err != nil {
+		_, err = tx.Exec(ctx, `UPDATE goods SET units = $2 WHERE sku = $1`, sku, units-1)
+		if err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `INSERT INTO orders VALUES ($1, $2)`, sku, buyer)
+		_, err = tx.Exec(ctx, `INSERT INTO orders VALUES ($1, $2)`, sku, buyer)
 		return err
 	})
 }

@@ -40,13 +40,14 @@ func TestFencedSalesGoOnAfterRedisLosesItsData(t *testing.T) {
 	defer s.DB.Close()
 	defer s.Redis.Close()
 	stacktest.Must(s.DB.Exec(ctx, schema))(t)
-	stacktest.Check(t, Recipe{}.restock(s, ctx, 1, 3))
+	stacktest.Check(t, s.restock(ctx, Recipe{}, 1, 3))
 
 	stacktest.Check(t, s.fencedUnderRedsync(ctx, 1, 1))
 	stacktest.Check(t, s.fencedUnderRedsync(ctx, 1, 2))
 	stacktest.Check(t, s.Redis.FlushAll(ctx).Err())
 	stacktest.Check(t, s.fencedUnderRedsync(ctx, 1, 3))
-	if err := s.fencedUnderRedsync(ctx, 1, 4); !errors.Is(err, ErrSoldOut) {
+	err := s.fencedUnderRedsync(ctx, 1, 4)
+	if !errors.Is(err, ErrSoldOut) {
 		t.Errorf("the fourth buyer of three units got %v", err)
 	}
 }

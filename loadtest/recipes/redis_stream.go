@@ -55,10 +55,12 @@ func (s *Shop) storeOrders(ctx context.Context, name, from string) error {
 	}
 	for _, order := range streams[0].Messages {
 		const insert = `INSERT INTO orders VALUES ($1, $2) ON CONFLICT DO NOTHING`
-		if _, err := s.DB.Exec(ctx, insert, order.Values["sku"], order.Values["buyer"]); err != nil {
+		_, err := s.DB.Exec(ctx, insert, order.Values["sku"], order.Values["buyer"])
+		if err != nil {
 			return err
 		}
-		if err := s.Redis.XAck(ctx, orderStream, workers, order.ID).Err(); err != nil {
+		err = s.Redis.XAck(ctx, orderStream, workers, order.ID).Err()
+		if err != nil {
 			return err
 		}
 	}

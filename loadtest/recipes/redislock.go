@@ -24,7 +24,8 @@ func (s *Shop) underRedislock(ctx context.Context, sku, buyer int64) error {
 	defer lock.Release(ctx) // if this fails, the lease runs out
 
 	var units int64
-	if err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+	if err != nil {
 		return err
 	}
 	if units == 0 {

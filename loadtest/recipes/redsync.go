@@ -25,7 +25,8 @@ func (s *Shop) underRedsync(ctx context.Context, sku, buyer int64) error {
 	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
 
 	var units int64
-	if err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+	if err != nil {
 		return err
 	}
 	if units == 0 {

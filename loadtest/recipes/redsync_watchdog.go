@@ -27,7 +27,8 @@ func (s *Shop) underRedsyncWithWatchdog(ctx context.Context, sku, buyer int64) e
 	defer s.renewUntilStopped(ctx, mutex)()
 
 	var units int64
-	if err := s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+	if err != nil {
 		return err
 	}
 	if units == 0 {

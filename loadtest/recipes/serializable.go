@@ -21,7 +21,8 @@ func (s *Shop) serializable(ctx context.Context, sku, buyer int64) error {
 	const mostTries = 100
 	sell := func(tx pgx.Tx) (err error) {
 		var units int64
-		if err := tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+		err = tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+		if err != nil {
 			return err
 		}
 		if units == 0 {

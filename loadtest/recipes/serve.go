@@ -28,7 +28,8 @@ func (r Recipe) Serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := shop.DB.Exec(ctx, schema); err != nil {
+	_, err = shop.DB.Exec(ctx, schema)
+	if err != nil {
 		return err
 	}
 	addr := net.JoinHostPort("127.0.0.1", os.Getenv("PORT"))
@@ -37,7 +38,8 @@ func (r Recipe) Serve(ctx context.Context) error {
 	}
 
 	routes := http.NewServeMux()
-	routes.Handle("PUT /goods/{sku}/units/{number}", handle(shop, http.StatusOK, r.restock))
+	restock := func(s *Shop, ctx context.Context, sku, units int64) error { return s.restock(ctx, r, sku, units) }
+	routes.Handle("PUT /goods/{sku}/units/{number}", handle(shop, http.StatusOK, restock))
 	routes.Handle("POST /goods/{sku}/buyers/{number}", handle(shop, http.StatusCreated, r.Sell))
 	routes.HandleFunc("GET /goods/{sku}/orders", shop.countOrders)
 	server := &http.Server{Addr: addr, Handler: routes, ReadHeaderTimeout: time.Minute}
@@ -51,11 +53,11 @@ func (r Recipe) Serve(ctx context.Context) error {
 func (r Recipe) connect(ctx context.Context) (*Shop, error) {
 	db, dbErr := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
 	options, redisErr := redis.ParseURL(os.Getenv("REDIS_URL"))
-	if err := errors.Join(dbErr, redisErr); err != nil {
+	err := errors.Join(dbErr, redisErr)
+	if err != nil {
 		return nil, err
 	}
 	shop := &Shop{DB: db, Redis: redis.NewClient(options)}
-	var err error
 	switch {
 	case r.NeedsEtcd:
 		shop.Etcd, err = clientv3.New(clientv3.Config{Endpoints: strings.Split(os.Getenv("ETCD_ENDPOINTS"), ",")})
@@ -87,7 +89,7 @@ func handle(shop *Shop, status int, do func(*Shop, context.Context, int64, int64
 }
 
 // restock raises the version, as every write must if any recipe checks it.
-func (r Recipe) restock(s *Shop, ctx context.Context, sku, units int64) error {
+func (s *Shop) restock(ctx context.Context, r Recipe, sku, units int64) error {
 	_, err := s.DB.Exec(ctx, `
 		WITH cleared AS (DELETE FROM orders WHERE sku = $1)
 		INSERT INTO goods (sku, units) VALUES ($1, $2)
@@ -101,7 +103,8 @@ func (r Recipe) restock(s *Shop, ctx context.Context, sku, units int64) error {
 func (s *Shop) countOrders(w http.ResponseWriter, request *http.Request) {
 	var orders int64
 	const count = `SELECT count(*) FROM orders WHERE sku = $1::text::bigint`
-	if err := s.DB.QueryRow(request.Context(), count, request.PathValue("sku")).Scan(&orders); err != nil {
+	err := s.DB.QueryRow(request.Context(), count, request.PathValue("sku")).Scan(&orders)
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}

@@ -28,7 +28,8 @@ func (s *Shop) unlockBeforeCommit(ctx context.Context, sku, buyer int64) error {
 		defer mutex.UnlockContext(ctx) // this runs before BeginFunc commits
 
 		var units int64
-		if err := tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units); err != nil {
+		err = tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
+		if err != nil {
 			return err
 		}
 		if units == 0 {

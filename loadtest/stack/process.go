@@ -61,7 +61,8 @@ func (p *Process) Start(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	if err := Await(ctx, p.Name, p.Ready); err != nil {
+	err = Await(ctx, p.Name, p.Ready)
+	if err != nil {
 		log := p.Log()
 		return fmt.Errorf("%w\n%s", err, log[max(0, len(log)-1500):])
 	}
@@ -165,7 +166,8 @@ func (p *Process) Stop() {
 // Wipe kills the process and starts it again with none of its data.
 func (p *Process) Wipe(ctx context.Context) error {
 	p.Kill()
-	if err := os.RemoveAll(filepath.Join(p.Dir, "data")); err != nil {
+	err := os.RemoveAll(filepath.Join(p.Dir, "data"))
+	if err != nil {
 		return err
 	}
 	return p.Start(ctx)

@@ -99,7 +99,8 @@ func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "a"))(t).Release())
-	if left := pg.Stored(t, "p"); left != 0 {
+	left := pg.Stored(t, "p")
+	if left != 0 {
 		t.Errorf("%d rows are left", left)
 	}
 }

@@ -13,7 +13,8 @@ import (
 // This file holds each answer to the model: answers are true, and nothing is undersold.
 
 func (j *judge) checkAnswer(c Call) {
-	if wrong := j.wrongAnswer(c); wrong != "" {
+	wrong := j.wrongAnswer(c)
+	if wrong != "" {
 		told := cmp.Or(c.Answer.Code, string(c.Answer.State), "yes")
 		j.Violate(check.TrueAnswers, "%s was told %d %s, but %s", c, c.Status, told, wrong)
 	}
@@ -172,12 +173,14 @@ func (r Request) refusalsOfLines(s orderState) (codes []string) {
 	switch {
 	case r.Op == Return && s.status.live():
 		for _, line := range r.Lines {
-			if _, refusal := s.afterReturn(Request{Lines: []Line{line}, Shipped: r.Shipped}); refusal != "" {
+			_, refusal := s.afterReturn(Request{Lines: []Line{line}, Shipped: r.Shipped})
+			if refusal != "" {
 				codes = append(codes, refusal)
 			}
 		}
 	case r.Op == Ship && s.status == Confirmed:
-		if _, enough := s.afterParcel(unitsOf(r.Lines)); !enough {
+		_, enough := s.afterParcel(unitsOf(r.Lines))
+		if !enough {
 			codes = append(codes, "too_many")
 		}
 	}

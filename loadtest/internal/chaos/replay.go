@@ -255,7 +255,8 @@ func (j *judge) narrowCommits() {
 		}
 		// An order reads as expired from its time on, before its expiry is committed.
 		if o := j.orders[c.Answer.ID]; o != nil && c.Answer.State != Expired {
-			if s := o.firstWas(c.Answer); s != nil {
+			s := o.firstWas(c.Answer)
+			if s != nil {
 				s.committedBy(c.End)
 			}
 		}

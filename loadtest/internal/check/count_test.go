@@ -64,7 +64,8 @@ func TestFaultThatMissedExcusesAStallButNoOversell(t *testing.T) {
 	for answers, want := range map[string]check.Verdict{"?|nnnn": check.Inconclusive, "yyy|yyy": check.Failed} {
 		c := countOf(answers, nil)
 		c.Doubt = "the fault did not land"
-		if got := check.ExamineCount(c).Verdict; got != want {
+		got := check.ExamineCount(c).Verdict
+		if got != want {
 			t.Errorf("%s: got %s, want %s", answers, got, want)
 		}
 	}

@@ -34,7 +34,8 @@ func sound() check.Record {
 func TestSoundRecordHolds(t *testing.T) {
 	r := sound()
 	r.Attempts = append(r.Attempts, attempt("b", 9, 503, "busy", "")) // says nothing of b's first attempt
-	if f := check.Examine(r); f.Verdict != check.Passed || f.Sold != 3 || f.Recovery != 2*time.Second {
+	f := check.Examine(r)
+	if f.Verdict != check.Passed || f.Sold != 3 || f.Recovery != 2*time.Second {
 		t.Fatalf("%+v", f)
 	}
 }
@@ -90,7 +91,8 @@ func TestRunThatProvesNothingIsInconclusive(t *testing.T) {
 	unsettled := sound()
 	unsettled.Ledgers = nil
 	for _, r := range []check.Record{missed, unsold, unsettled} {
-		if f := check.Examine(r); f.Verdict != check.Inconclusive || f.Doubt == "" {
+		f := check.Examine(r)
+		if f.Verdict != check.Inconclusive || f.Doubt == "" {
 			t.Errorf("%+v", f)
 		}
 	}

@@ -113,7 +113,8 @@ func readLedgers(ctx context.Context, databaseURL string, skus []string, queries
 			return err
 		}
 		for _, query := range queries {
-			if err := query(ledgers, ctx, tx, skus); err != nil {
+			err := query(ledgers, ctx, tx, skus)
+			if err != nil {
 				return err
 			}
 		}

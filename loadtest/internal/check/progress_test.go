@@ -113,7 +113,8 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	} {
 		c.record.Stocked, c.record.Attempts = 1000, c.attempts
 		slices.SortStableFunc(c.attempts, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
-		if f := check.Examine(c.record); fmt.Sprint(f.Broken) != c.broken || fmt.Sprint(f.Unchecked) != c.unchecked {
+		f := check.Examine(c.record)
+		if fmt.Sprint(f.Broken) != c.broken || fmt.Sprint(f.Unchecked) != c.unchecked {
 			t.Errorf("%s: %+v", c.name, f)
 		}
 	}
@@ -124,7 +125,8 @@ func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
 		Stocked: 1000, Demands: check.Demands{Undisturbed: true, Shows: check.KeepsSelling},
 		Attempts: stream("p", promptly)[:100],
 	}
-	if f := check.Examine(r); f.Verdict != check.Inconclusive {
+	f := check.Examine(r)
+	if f.Verdict != check.Inconclusive {
 		t.Errorf("%+v", f)
 	}
 }

@@ -21,7 +21,8 @@ func TestASaleThatCouldNotHaveOversoldSaysSo(t *testing.T) {
 	if s.Verdict != "passed" || strings.Join(s.Caveats, "|") != "could not have oversold" {
 		t.Errorf("the verdict is %q, with the caveats %q", s.Verdict, s.Caveats)
 	}
-	if remarks := strings.Join(s.Remarks, " "); strings.Count(remarks, "no product had more buyers than units") != 1 {
+	remarks := strings.Join(s.Remarks, " ")
+	if strings.Count(remarks, "no product had more buyers than units") != 1 {
 		t.Errorf("the remarks should give the reason once: %s", remarks)
 	}
 }
@@ -34,7 +35,8 @@ func TestOneInstanceIsSafeOnlyUntilItsMutexIsSwitchedAway(t *testing.T) {
 		t.Error("one instance with a mutex is taken to be able to oversell")
 	}
 	s.ranUnder("no lock", false)
-	if why := s.expectation(mutex, 1).CannotOversell; why != "" {
+	why := s.expectation(mutex, 1).CannotOversell
+	if why != "" {
 		t.Errorf("after the switch, %s", why)
 	}
 }

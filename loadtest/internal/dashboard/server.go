@@ -73,7 +73,8 @@ func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, 
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request T
 		body := http.MaxBytesReader(w, r.Body, 8<<10)
-		if err := json.UnmarshalRead(body, &request, json.RejectUnknownMembers(true)); err != nil {
+		err := json.UnmarshalRead(body, &request, json.RejectUnknownMembers(true))
+		if err != nil {
 			http.Error(w, unreadable(err), http.StatusBadRequest)
 			return
 		}

@@ -93,7 +93,8 @@ func Judge(h History, want Expectation) Result {
 // unjudged is the result of a run that was skipped, or that failed before anything could be checked.
 func unjudged(h History, c Case) Result {
 	r := Result{Case: c, Verdict: check.Inconclusive, Note: h.Err.Error(), Broken: []int{}}
-	if _, skipped := errors.AsType[*SkipError](h.Err); skipped {
+	_, skipped := errors.AsType[*SkipError](h.Err)
+	if skipped {
 		r.Verdict = check.Skipped
 	}
 	for _, invariant := range check.Invariants {

@@ -94,7 +94,8 @@ func TestExpiredOrderIsNeitherAnOversellNorAPass(t *testing.T) {
 func TestLostOrdersLeaveMorePromisedThanSold(t *testing.T) {
 	h := sale(20, 30, 22)
 	h.Ledgers["p"] = &check.Ledger{Stocked: 20, Orders: h.Ledgers["p"].Orders[2:]}
-	if r := lab.Judge(h, calm); r.Promised != 22 || r.Sold != 20 || r.LostOrders != 2 {
+	r := lab.Judge(h, calm)
+	if r.Promised != 22 || r.Sold != 20 || r.LostOrders != 2 {
 		t.Errorf("%d promised, %d sold, %d lost", r.Promised, r.Sold, r.LostOrders)
 	}
 }
@@ -116,7 +117,8 @@ func TestLockIsJudgedApartFromTheLedger(t *testing.T) {
 	} {
 		h := sale(20, 30, 20)
 		h.Counters = c.counters
-		if r := lab.Judge(h, c.want); r.Verdict != check.Passed || r.Surprise() != c.failed {
+		r := lab.Judge(h, c.want)
+		if r.Verdict != check.Passed || r.Surprise() != c.failed {
 			t.Errorf("%s: %s, and a surprise: %t", name, r.Verdict, r.Surprise())
 		}
 	}
@@ -129,7 +131,8 @@ func TestRateCoversAllTheTimeThatBuyersCameWithStockLeft(t *testing.T) {
 			h.Attempts[20+n].Status, h.Attempts[20+n].Code = 503, "unavailable"
 		}
 		h.OfferedPerS = 10
-		if r := lab.Judge(h, calm); r.OrdersPerS != want || *r.KeptUp != (want == 10) {
+		r := lab.Judge(h, calm)
+		if r.OrdersPerS != want || *r.KeptUp != (want == 10) {
 			t.Errorf("with %d units: %v orders a second, and kept up: %t", stock, r.OrdersPerS, *r.KeptUp)
 		}
 	}

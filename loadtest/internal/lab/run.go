@@ -71,13 +71,16 @@ func (r *Recording) play(ctx context.Context, w Workload, faults []Step) (err er
 	if err != nil {
 		return err
 	}
-	if err := r.take(ctx, w.Begin); err != nil {
+	err = r.take(ctx, w.Begin)
+	if err != nil {
 		return err
 	}
-	if err := r.take(ctx, faults...); err != nil {
+	err = r.take(ctx, faults...)
+	if err != nil {
 		return err
 	}
-	if err := r.take(ctx, w.Finish); err != nil {
+	err = r.take(ctx, w.Finish)
+	if err != nil {
 		return err
 	}
 	r.Buyers.Settle(ctx, r.System.URLs()...)

@@ -73,7 +73,8 @@ func (s *Service) whyNot(scenario Scenario) error {
 
 // check ends at the scenario's first finding. Its result is that trial's, or else that of the first one in doubt.
 func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int) (result lab.Result) {
-	if err := s.whyNot(scenario); err != nil {
+	err := s.whyNot(scenario)
+	if err != nil {
 		return lab.Judge(lab.History{Err: err}, s.Expectation(scenario))
 	}
 	trialsLeft := s.mostTrials(scenario) + trialsAfter
@@ -128,7 +129,8 @@ func (s *Service) runUntilLanded(
 
 func (t *trial) run(ctx context.Context, scenario Scenario, strike faultFunc) lab.History {
 	if t.cold {
-		if err := t.warmUp(ctx); err != nil {
+		err := t.warmUp(ctx)
+		if err != nil {
 			return lab.History{Err: fmt.Errorf("after the last fault, %w", err)}
 		}
 	}
@@ -202,7 +204,8 @@ func (s *Service) Throughput(ctx context.Context) (lab.Result, error) {
 	for _, i := range s.instances() {
 		i.env = s.servers.directEnv()
 	}
-	if err := s.startInstances(ctx); err != nil {
+	err := s.startInstances(ctx)
+	if err != nil {
 		return lab.Result{}, err
 	}
 	history := lab.Run(ctx, s, lab.Workload{Stock: stock, Begin: func(ctx context.Context, r *lab.Recording) error {

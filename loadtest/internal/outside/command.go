@@ -40,7 +40,8 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*group,
 	if err != nil {
 		return nil, err
 	}
-	if err := g.reaper.Start(); err != nil {
+	err = g.reaper.Start()
+	if err != nil {
 		return nil, err
 	}
 	g.reaperInput = input
@@ -48,7 +49,8 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*group,
 	cmd := shell(command)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), stdout, stderr
 	cmd.WaitDelay = time.Second // a child that it leaves behind may keep its output open
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	if err != nil {
 		return nil, errors.Join(err, input.Close(), g.reaper.Wait())
 	}
 	g.id = cmd.Process.Pid

@@ -38,7 +38,8 @@ func (t *trial) rush(ctx context.Context) error {
 
 // slow makes only the one message wait. The instance runs on, so a watchdog keeps its lease, and B may well wait.
 func (t *trial) slow(ctx context.Context) error {
-	if _, err := t.holdA(ctx); err != nil {
+	_, err := t.holdA(ctx)
+	if err != nil {
 		return err
 	}
 	return t.letBSell(ctx, "The next message is slow.")
@@ -58,11 +59,13 @@ func (t *trial) release(instances ...*instance) {
 }
 
 func (t *trial) pause(ctx context.Context) error {
-	if _, err := t.holdA(ctx); err != nil {
+	_, err := t.holdA(ctx)
+	if err != nil {
 		return err
 	}
 	t.freezeA()
-	if err := t.letBSell(ctx, "A is frozen."); err != nil || t.overtaken {
+	err = t.letBSell(ctx, "A is frozen.")
+	if err != nil || t.overtaken {
 		return err
 	}
 	return t.requireDatabaseWait(ctx)
@@ -96,7 +99,8 @@ func (t *trial) pauseBoth(ctx context.Context) error {
 
 // crash is over as soon as it has struck. A stays dead until the sell-out.
 func (t *trial) crash(ctx context.Context) error {
-	if _, err := t.holdA(ctx); err != nil {
+	_, err := t.holdA(ctx)
+	if err != nil {
 		return err
 	}
 	t.a.kill()
@@ -106,7 +110,8 @@ func (t *trial) crash(ctx context.Context) error {
 
 // failover loses all that Redis was told since the restock.
 func (t *trial) failover(ctx context.Context) (err error) {
-	if err := t.servers.cutOffReplica(ctx); err != nil {
+	err = t.servers.cutOffReplica(ctx)
+	if err != nil {
 		return err
 	}
 	if t.step < len(t.steps) {

@@ -35,7 +35,8 @@ func (i *instance) start(ctx context.Context) error {
 	if i.addr == "" {
 		i.addr = stack.FreeAddr()
 	}
-	if err := stack.Await(ctx, "the port of instance "+i.name, i.portIsFree); err != nil {
+	err := stack.Await(ctx, "the port of instance "+i.name, i.portIsFree)
+	if err != nil {
 		return fmt.Errorf("--start leaves a process outside its process group, as Docker or a daemon does: %w", err)
 	}
 	log, err := os.OpenFile(i.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)

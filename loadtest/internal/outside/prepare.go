@@ -14,14 +14,17 @@ import (
 // Its errors say what to change.
 func (s *Service) Prepare(ctx context.Context) error {
 	if s.Setup != "" {
-		if _, err := runCommand(ctx, "--setup", s.Setup, s.servers.directEnv()); err != nil {
+		_, err := runCommand(ctx, "--setup", s.Setup, s.servers.directEnv())
+		if err != nil {
 			return err
 		}
 	}
-	if err := s.startInstances(ctx); err != nil {
+	err := s.startInstances(ctx)
+	if err != nil {
 		return err
 	}
-	if err := s.sellOneUnit(ctx); err != nil {
+	err = s.sellOneUnit(ctx)
+	if err != nil {
 		return err
 	}
 	return s.learnSteps(ctx)
@@ -30,7 +33,8 @@ func (s *Service) Prepare(ctx context.Context) error {
 // startInstances takes them in turn, since many services create their tables as they start.
 func (s *Service) startInstances(ctx context.Context) error {
 	for _, i := range s.instances() {
-		if err := i.start(ctx); err != nil {
+		err := i.start(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -62,7 +66,8 @@ func (s *Service) warmUp(ctx context.Context) error {
 			s.cold = false
 			return err
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		err = sleep(ctx, 250*time.Millisecond)
+		if err != nil {
 			return err
 		}
 	}
@@ -74,7 +79,8 @@ func (s *Service) sellAtEach(ctx context.Context) error {
 		return err
 	}
 	for _, i := range []*instance{s.b, s.a, s.b, s.a} {
-		if a := buyCalmly(ctx, buyers, i); a.Outcome() != traffic.Granted {
+		a := buyCalmly(ctx, buyers, i)
+		if a.Outcome() != traffic.Granted {
 			return s.explainRefusal(i, a, trialStock)
 		}
 	}
@@ -123,7 +129,8 @@ func (s *Service) sellOneUnit(ctx context.Context) error {
 	}
 
 	for _, i := range s.instances() {
-		if next := buyCalmly(ctx, buyers, i); next.Outcome() == traffic.Granted {
+		next := buyCalmly(ctx, buyers, i)
+		if next.Outcome() == traffic.Granted {
 			return fmt.Errorf("with 1 unit in stock, the first buyer got %s, and the next, at instance %s, got %s, "+
 				"which also counts as a yes. If the service says no in the body of a 2xx, give --sold-if a pattern "+
 				"that only a yes matches. Otherwise check that --restock sets the stock to $STOCK, and that the "+

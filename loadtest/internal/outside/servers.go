@@ -61,7 +61,8 @@ func newServers(ctx context.Context, shared Shared, own map[string]string) (*ser
 			return err
 		})
 	}
-	if err := starting.Wait(); err != nil {
+	err := starting.Wait()
+	if err != nil {
 		return nil, err
 	}
 
@@ -145,16 +146,19 @@ func (s *servers) cutOffReplica(ctx context.Context) error {
 	// The replica has all that came before this mark once it has the mark.
 	const markKey = "shop-check:replicated"
 	mark := rand.Text()
-	if _, err := stack.RedisDo(ctx, s.primary.Addr, "SET", markKey, mark); err != nil {
+	_, err := stack.RedisDo(ctx, s.primary.Addr, "SET", markKey, mark)
+	if err != nil {
 		return err
 	}
-	if _, err := stack.RedisDo(ctx, s.replica.Addr, "REPLICAOF", host, port); err != nil {
+	_, err = stack.RedisDo(ctx, s.replica.Addr, "REPLICAOF", host, port)
+	if err != nil {
 		return err
 	}
-	if err := stack.AwaitRedis(ctx, s.replica.Addr, mark, "GET", markKey); err != nil {
+	err = stack.AwaitRedis(ctx, s.replica.Addr, mark, "GET", markKey)
+	if err != nil {
 		return err
 	}
-	_, err := stack.RedisDo(ctx, s.replica.Addr, "REPLICAOF", "NO", "ONE")
+	_, err = stack.RedisDo(ctx, s.replica.Addr, "REPLICAOF", "NO", "ONE")
 	return err
 }
 

@@ -46,7 +46,8 @@ func counterFrom(least uint64) *atomic.Uint64 {
 // New gives a subject its servers and proxies, and runs nothing of it yet. Its logs go into logDir.
 // The caller closes it.
 func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*Service, error) {
-	if err := os.MkdirAll(logDir, 0o755); err != nil {
+	err := os.MkdirAll(logDir, 0o755)
+	if err != nil {
 		return nil, err
 	}
 	servers, err := newServers(ctx, shared, subject.OwnServers)
@@ -122,7 +123,8 @@ func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspec
 			return seen, nil
 		}
 		last = *stored
-		if err := sleep(ctx, between); err != nil {
+		err = sleep(ctx, between)
+		if err != nil {
 			return seen, err
 		}
 	}

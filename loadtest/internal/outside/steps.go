@@ -27,7 +27,8 @@ func (s *Service) learnSteps(ctx context.Context) error {
 		if a.Outcome() != traffic.Granted {
 			return s.explainRefusal(s.a, a, trialStock)
 		}
-		if _, err := s.Inspect(ctx, buyers); err != nil {
+		_, err = s.Inspect(ctx, buyers)
+		if err != nil {
 			return err
 		}
 	}
@@ -37,7 +38,8 @@ func (s *Service) learnSteps(ctx context.Context) error {
 		return len(slices.DeleteFunc(slices.Clone(recordings), lacksIt)) < fewest
 	}
 	for _, recording := range recordings {
-		if usual := slices.DeleteFunc(slices.Clone(recording), isRare); len(usual) > len(s.steps) {
+		usual := slices.DeleteFunc(slices.Clone(recording), isRare)
+		if len(usual) > len(s.steps) {
 			s.steps = usual
 		}
 	}

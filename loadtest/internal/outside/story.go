@@ -12,7 +12,8 @@ import (
 func (t *trial) story() (lines []lab.StoryLine) {
 	tellSteps := func(from, to int) {
 		for n := from; n < min(to, len(t.steps)); n++ {
-			if at := indexOf(t.sentByA, t.steps[n].Step); at >= 0 {
+			at := indexOf(t.sentByA, t.steps[n].Step)
+			if at >= 0 {
 				seen := t.sentByA[at]
 				line := lab.StoryLine{Step: n + 1, Instance: t.a.name, Server: seen.Step.Server, Text: textOf(n, seen)}
 				lines = append(lines, line)

@@ -93,7 +93,8 @@ func (t *trial) letBSell(ctx context.Context, cause string) error {
 	began, giveUp := time.Now(), time.After(t.Pause)
 	var sales []time.Duration
 	for over := false; len(sales) < soldByOther && !over; {
-		if err := t.revive(ctx, t.b); err != nil {
+		err := t.revive(ctx, t.b)
+		if err != nil {
 			return err
 		}
 		select {
@@ -153,7 +154,8 @@ func (t *trial) sellOut(ctx context.Context) error {
 			}
 			return nil
 		}
-		if err := sleep(ctx, wait); err != nil {
+		err = sleep(ctx, wait)
+		if err != nil {
 			return err
 		}
 		wait = min(2*wait, 10*retryAfter)
@@ -163,7 +165,8 @@ func (t *trial) sellOut(ctx context.Context) error {
 // offerToEach sends one buyer to each instance, and reports whether either was told yes.
 func (t *trial) offerToEach(ctx context.Context) (sold bool, err error) {
 	for _, i := range t.instances() {
-		if err := t.revive(ctx, i); err != nil {
+		err := t.revive(ctx, i)
+		if err != nil {
 			return false, err
 		}
 	}

@@ -43,7 +43,8 @@ func checksOf(all runs) (t Table) {
 		for _, name := range scenarios {
 			row = append(row, own.where(func(r *run) bool { return r.Scenario == name }).verdict())
 		}
-		if timed := own.where(hasSpeed); len(timed) > 0 {
+		timed := own.where(hasSpeed)
+		if len(timed) > 0 {
 			row = append(row, words(rate(timed[0].OrdersPerS)))
 		} else if all.any(hasSpeed) {
 			row = append(row, words(notRun))

@@ -147,7 +147,8 @@ func (all runs) median(measure func(*run) float64, format func(spread) string) C
 		}
 		return format(all.spread(measure))
 	})
-	if n := len(all.where(isJudged)); n > 1 {
+	n := len(all.where(isJudged))
+	if n > 1 {
 		f.Link, f.About = all[0].CaseID, fmt.Sprintf("%s. The median of %d runs", f.About, n)
 	}
 	return Cell{f}

@@ -31,7 +31,8 @@ func notesOn(all runs) (notes []Note) {
 	}
 	add := func(heading string, of runs, text func(lab.Result) string) {
 		for _, alike := range of.groupBy(func(r *run) string { return text(r.Result) }) {
-			if said := text(alike[0].Result); said != "" {
+			said := text(alike[0].Result)
+			if said != "" {
 				notes = append(notes, Note{Of: heading + alike.briefly(), Text: said})
 			}
 		}

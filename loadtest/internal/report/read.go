@@ -26,7 +26,8 @@ func Read(path string) (Results, error) {
 	if err != nil {
 		return r, err
 	}
-	if err := cmp.Or(json.Unmarshal(text, &r), r.validate()); err != nil {
+	err = cmp.Or(json.Unmarshal(text, &r), r.validate())
+	if err != nil {
 		return r, fmt.Errorf("%s is not a results.json of shop demo, check or loadtest: %w", path, err)
 	}
 	for i := range r.Scenarios {

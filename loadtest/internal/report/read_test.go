@@ -96,7 +96,8 @@ func TestReadRefusesWhatIsNoResult(t *testing.T) {
 		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "violated"}]}`:               "lists no violation",
 		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "held", "unchecked": [9]}]}`: "does not exist",
 	} {
-		if _, err := report.Read(write(t, text)); err == nil || !strings.Contains(err.Error(), cause) {
+		_, err := report.Read(write(t, text))
+		if err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want %q", text, err, cause)
 		}
 	}

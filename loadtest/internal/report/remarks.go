@@ -44,7 +44,8 @@ func why(r lab.Result) string {
 // headline has every doubt about a run, since a reader may stop there.
 func (r *run) headline() string {
 	text := fmt.Sprintf("The strategy %s sold %s of %s units: %s", r.Name(), count(r.Sold), count(r.Stocked), r.Verdict)
-	if cause, _, _ := strings.Cut(cmp.Or(why(r.Result), r.CouldNotOversell), "\n"); cause != "" {
+	cause, _, _ := strings.Cut(cmp.Or(why(r.Result), r.CouldNotOversell), "\n")
+	if cause != "" {
 		text += " (" + cause + ")"
 	}
 	phrases := []string{text, r.Promises(), lostLease(r.Result)}
@@ -163,7 +164,8 @@ func turnedAway(r lab.Result) string {
 // sentences leaves out the phrases that are empty.
 func sentences(phrases ...string) (all []string) {
 	for _, phrase := range phrases {
-		if first, size := utf8.DecodeRuneInString(phrase); size > 0 {
+		first, size := utf8.DecodeRuneInString(phrase)
+		if size > 0 {
 			all = append(all, string(unicode.ToUpper(first))+strings.TrimSuffix(phrase[size:], ".")+".")
 		}
 	}

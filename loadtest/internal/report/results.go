@@ -45,7 +45,8 @@ type Fact struct {
 }
 
 func valueOf(facts []Fact, name string) string {
-	if i := indexOf(facts, name); i >= 0 {
+	i := indexOf(facts, name)
+	if i >= 0 {
 		return facts[i].Value
 	}
 	return ""

@@ -180,7 +180,8 @@ func traffic(all runs) (legend []Fact) {
 		if len(alike) < len(all) {
 			name += strings.Join(alike.distinct(func(r *run) string { return r.from.Tag }), "")
 		}
-		if text := alike[0].workload(); text != "" {
+		text := alike[0].workload()
+		if text != "" {
 			legend = append(legend, Fact{name, text + "."})
 		}
 	}

@@ -106,7 +106,8 @@ func (t *trial) underTrickle(s script, urls func() []string, strike injection) s
 
 func (l live) awaitSales(ctx context.Context, since time.Time, n int64) error {
 	return stack.Await(ctx, fmt.Sprint(n, " sales"), func(context.Context) error {
-		if sold := l.salesSince(since); sold < n {
+		sold := l.salesSince(since)
+		if sold < n {
 			return fmt.Errorf("only %d", sold)
 		}
 		return nil
@@ -145,7 +146,8 @@ func (l live) missesResume(trickling context.Context) bool {
 func (l live) probe(ctx context.Context) error {
 	for _, url := range l.fleet.URLs() {
 		probe, cancel := context.WithTimeout(ctx, patience+l.LockTTL)
-		if err := l.Buyers.Insist(probe, url, l.Buyers.NewKey(), 100); err != nil {
+		err := l.Buyers.Insist(probe, url, l.Buyers.NewKey(), 100)
+		if err != nil {
 			l.Stuck = append(l.Stuck, err.Error())
 		}
 		cancel()

@@ -119,7 +119,8 @@ func (s *chaosRun) start(ctx context.Context) (err error) {
 	for _, instance := range s.plan.Instances {
 		wanted = append(wanted, cluster.Server(instance.Server))
 	}
-	if s.servers, err = cluster.StartServers(ctx, s.fleet.Stack, nil, wanted...); err != nil {
+	s.servers, err = cluster.StartServers(ctx, s.fleet.Stack, nil, wanted...)
+	if err != nil {
 		return err
 	}
 	for server, about := range s.servers.Descriptions {
@@ -140,12 +141,14 @@ func (s *chaosRun) start(ctx context.Context) (err error) {
 func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (err error) {
 	name := instance.Name
 	s.barriers[name] = new(sync.Mutex)
-	if s.databaseLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Postgres); err != nil {
+	s.databaseLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Postgres)
+	if err != nil {
 		return err
 	}
 	settings := with(s.databaseLinks[name].Settings, stack.Settings{"LOCK_STRATEGY": instance.Strategy})
 	if instance.Server != "" {
-		if s.lockLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Server(instance.Server)); err != nil {
+		s.lockLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Server(instance.Server))
+		if err != nil {
 			return err
 		}
 		maps.Copy(settings, s.lockLinks[name].Settings)

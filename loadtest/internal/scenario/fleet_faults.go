@@ -116,7 +116,8 @@ func (t *trial) promoteLaggingStandby(ctx context.Context) (script, error) {
 			return "", err
 		}
 		l.Fault.Hit = time.Now()
-		if err := l.awaitSales(ctx, l.Fault.Hit, lag); err != nil {
+		err := l.awaitSales(ctx, l.Fault.Hit, lag)
+		if err != nil {
 			return "", err
 		}
 		if err := fault.CrashDatabase(pair.Primary).Strike(ctx); err != nil {

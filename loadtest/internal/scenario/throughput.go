@@ -121,7 +121,8 @@ func (l live) awaitBatches(ctx context.Context, atLeast time.Duration, enough in
 	_, before := l.Buyers.Progress()
 	for began, batches := time.Now(), 0; ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-look); {
 		sleep(ctx, look)
-		if _, sold := l.Buyers.Progress(); sold > before {
+		_, sold := l.Buyers.Progress()
+		if sold > before {
 			batches, before = batches+1, sold
 		}
 	}

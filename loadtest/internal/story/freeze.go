@@ -89,7 +89,8 @@ func (f Freeze) account(overlap *trace.Overlap, steps []trace.Step) *trace.Accou
 	if !f.Strategy.IsLease() {
 		return overlap.Account()
 	}
-	if whole := trace.Explain(steps, trace.OneAtATime); whole != nil {
+	whole := trace.Explain(steps, trace.OneAtATime)
+	if whole != nil {
 		return whole
 	}
 	return overlap.Account()

@@ -77,7 +77,8 @@ func (w *lines) Write(p []byte) (int, error) {
 		}
 		w.pending = rest
 		step := Step{Instance: w.instance}
-		if err := json.Unmarshal(line, &step); err == nil && step.Event != "" {
+		err := json.Unmarshal(line, &step)
+		if err == nil && step.Event != "" {
 			w.log.add(step)
 		}
 	}

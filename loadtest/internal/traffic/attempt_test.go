@@ -49,7 +49,8 @@ func TestSalesMeetOnlyOnOneProductAtTwoInstancesAtOnce(t *testing.T) {
 		"two products":    {sale("b", "q", 5, 15), 0},
 		"one after other": {sale("b", "p", 11, 15), 0},
 	} {
-		if got := traffic.OverlappingSales([]traffic.Attempt{sale("a", "p", 0, 10), c.second}); got != c.want {
+		got := traffic.OverlappingSales([]traffic.Attempt{sale("a", "p", 0, 10), c.second})
+		if got != c.want {
 			t.Errorf("%s: %d, want %d", name, got, c.want)
 		}
 	}

@@ -47,7 +47,8 @@ func (r *etcdReader) read(data []byte) []Message {
 		r.started, r.plainHTTP = true, !isHTTP2
 	}
 	if r.plainHTTP {
-		if request, found := bytes.CutPrefix(data, []byte("POST ")); found {
+		request, found := bytes.CutPrefix(data, []byte("POST "))
+		if found {
 			route, _, _ := bytes.Cut(request, []byte(" "))
 			r.note(string(route))
 		}

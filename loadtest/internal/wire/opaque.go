@@ -25,7 +25,8 @@ func (opaqueReader) read(bytes []byte) []Message {
 		tiny = 9
 	)
 	// A TLS record begins with its type, and the protocol's major version.
-	if isTLS := len(bytes) > 1 && bytes[0] >= 20 && bytes[0] <= 23 && bytes[1] == 3; isTLS {
+	isTLS := len(bytes) > 1 && bytes[0] >= 20 && bytes[0] <= 23 && bytes[1] == 3
+	if isTLS {
 		return []Message{{shape: fmt.Sprint("TLS record of type ", bytes[0]), Encrypted: true}}
 	}
 	if len(bytes) <= tiny {

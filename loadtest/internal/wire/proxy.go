@@ -70,7 +70,8 @@ func forward(from, to net.Conn, admit func([]byte) bool) {
 		if err != nil || !admit(buffer[:n]) {
 			return
 		}
-		if _, err := to.Write(buffer[:n]); err != nil {
+		_, err = to.Write(buffer[:n])
+		if err != nil {
 			return
 		}
 	}

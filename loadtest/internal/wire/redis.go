@@ -117,7 +117,8 @@ func (s *scripts) learn(script string) (hash string) {
 	hash = hex.EncodeToString(sum[:])
 	var names []string
 	for _, match := range redisCall.FindAllStringSubmatch(script, -1) {
-		if name := strings.ToUpper(match[1]); !slices.Contains(names, name) {
+		name := strings.ToUpper(match[1])
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -126,7 +127,8 @@ func (s *scripts) learn(script string) (hash string) {
 }
 
 func (s *scripts) summary(hash string) string {
-	if calls, known := s.calls.Load(hash); known {
+	calls, known := s.calls.Load(hash)
+	if known {
 		return "(" + calls.(string) + ")"
 	}
 	return "…"

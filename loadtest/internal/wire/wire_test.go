@@ -103,7 +103,8 @@ func TestHeldMessageWaitsAloneAndIsThenDeliveredOrLost(t *testing.T) {
 	step := stepsOf(network, func() { client.Incr(t.Context(), "n") })[0]
 	expectCount := func(want string) {
 		t.Helper()
-		if got := client.Get(t.Context(), "n").Val(); got != want {
+		got := client.Get(t.Context(), "n").Val()
+		if got != want {
 			t.Fatalf("the count is %q, want %s", got, want)
 		}
 	}
@@ -127,7 +128,8 @@ func TestHeldMessageWaitsAloneAndIsThenDeliveredOrLost(t *testing.T) {
 	if <-answer == nil {
 		t.Error("a message that was cut off was answered")
 	}
-	if got := stacktest.Must(stack.RedisDo(t.Context(), server.Addr, "GET", "n"))(t); got != "2" {
+	got := stacktest.Must(stack.RedisDo(t.Context(), server.Addr, "GET", "n"))(t)
+	if got != "2" {
 		t.Errorf("the count is %s after a lost message", got)
 	}
 }

@@ -28,7 +28,8 @@ func (r *zooKeeperReader) read(bytes []byte) (requests []Message) {
 			r.started = true
 			return
 		}
-		if name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[operationAt:])]; known {
+		name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[operationAt:])]
+		if known {
 			requests = append(requests, Message{shape: name, Text: name})
 		}
 	})

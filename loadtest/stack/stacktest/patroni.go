@@ -77,7 +77,8 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 			return nil, err
 		}
 		// Patroni passes no descriptor on to PostgreSQL, so the servers' user must reach its folder by name.
-		if err := os.Chmod(filepath.Dir(home.Dir), 0o711); err != nil {
+		err = os.Chmod(filepath.Dir(home.Dir), 0o711)
+		if err != nil {
 			return nil, err
 		}
 		p := &stack.Process{
@@ -87,7 +88,8 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 		m := &PatroniMember{Postgres: &stack.Postgres{Process: p, Password: password}, api: stack.FreeAddr()}
 		config := strings.NewReplacer("{name}", p.Name, "{etcd}", etcd.Addrs()[0], "{api}", m.api, "{addr}", p.Addr,
 			"{bin}", home.Bin, "{dir}", home.Dir, "{password}", password).Replace(patroniConfig)
-		if err := home.Write("patroni.yaml", config); err != nil {
+		err = home.Write("patroni.yaml", config)
+		if err != nil {
 			return nil, err
 		}
 		home.Bin = filepath.Dir(program)
@@ -95,7 +97,8 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 			return home.Command(context.Background(), "patroni", filepath.Join(home.Dir, "patroni.yaml"))
 		}
 		p.Ready = func(ctx context.Context) error { return m.is(ctx, "readiness") }
-		if err := s.Start(ctx, p); err != nil {
+		err = s.Start(ctx, p)
+		if err != nil {
 			return nil, err
 		}
 		cluster.Members = append(cluster.Members, m)

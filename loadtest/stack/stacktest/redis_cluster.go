@@ -30,7 +30,8 @@ func RedisCluster(ctx context.Context, s *stack.Stack, certs *stack.Certs) (stac
 		}
 	}
 	for _, node := range nodes {
-		if err := stack.AwaitRedis(ctx, node.Addr, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
+		err := stack.AwaitRedis(ctx, node.Addr, "cluster_state:ok", "CLUSTER", "INFO")
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -52,11 +53,13 @@ func RedisClusterReplica(
 	if err := meet(ctx, replica, cluster); err != nil {
 		return nil, err
 	}
-	if err := stack.AwaitRedis(ctx, replica.Addr, "OK", "CLUSTER", "REPLICATE", id); err != nil {
+	err = stack.AwaitRedis(ctx, replica.Addr, "OK", "CLUSTER", "REPLICATE", id)
+	if err != nil {
 		return nil, err
 	}
 	for _, node := range cluster {
-		if err := stack.AwaitRedis(ctx, node.Addr, replica.Addr, "CLUSTER", "REPLICAS", id); err != nil {
+		err := stack.AwaitRedis(ctx, node.Addr, replica.Addr, "CLUSTER", "REPLICAS", id)
+		if err != nil {
 			return nil, err
 		}
 	}

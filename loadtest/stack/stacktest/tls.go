@@ -18,7 +18,8 @@ func RequireCertificate(ctx context.Context, p *stack.Postgres, database string,
 		if err != nil {
 			return err
 		}
-		if err := p.Home.Write("data/"+name, string(pem)); err != nil {
+		err = p.Home.Write("data/"+name, string(pem))
+		if err != nil {
 			return err
 		}
 	}
@@ -26,10 +27,12 @@ func RequireCertificate(ctx context.Context, p *stack.Postgres, database string,
 host %[1]s all 127.0.0.1/32 reject
 host all all 127.0.0.1/32 scram-sha-256
 `, database)
-	if err := p.Home.Write("data/pg_hba.conf", rules); err != nil {
+	err := p.Home.Write("data/pg_hba.conf", rules)
+	if err != nil {
 		return err
 	}
-	if err := p.Set(ctx, "ssl_ca_file", "root.crt"); err != nil {
+	err = p.Set(ctx, "ssl_ca_file", "root.crt")
+	if err != nil {
 		return err
 	}
 	return p.Set(ctx, "ssl", "on")
