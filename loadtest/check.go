@@ -2,6 +2,7 @@ package loadtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -112,7 +113,12 @@ func Check(ctx context.Context, o CheckOptions) error {
 	for server, about := range shared.Descriptions {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
 	}
-	return interrupted(ctx, o.publish(results, nil))
+	err = o.publish(results, nil)
+	found, isSurprise := errors.AsType[*surpriseError](err)
+	if isSurprise && o.Recipes == nil {
+		err = fmt.Errorf("your service did not pass %d of %d scenarios", found.surprises, found.runs)
+	}
+	return interrupted(ctx, err)
 }
 
 // pageFrom leads from a folder to the manual's page on findings. That is beside the binary in a release archive,

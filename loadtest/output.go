@@ -35,6 +35,13 @@ func interrupted(ctx context.Context, err error) error {
 	return err
 }
 
+// A surpriseError says that the results were written, and that some are not those expected.
+type surpriseError struct{ surprises, runs int }
+
+func (e *surpriseError) Error() string {
+	return fmt.Sprintf("%d of %d runs did not go as expected", e.surprises, e.runs)
+}
+
 func (o Output) publish(results report.Results, strategies cluster.Strategies) error {
 	results.Command, results.Seconds = o.Command, lab.Seconds(time.Since(results.Started))
 	if len(results.RoundTrips) > 0 {
@@ -54,8 +61,8 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 	}
 	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n",
 		filepath.Join(o.Dir, "report.html"))
-	if n := drawing.Surprises; n > 0 {
-		return fmt.Errorf("%d of %d runs did not go as expected", n, len(results.Runs))
+	if drawing.Surprises > 0 {
+		return &surpriseError{surprises: drawing.Surprises, runs: len(results.Runs)}
 	}
 	if !slices.ContainsFunc(results.Runs, func(run lab.Result) bool { return run.Verdict != check.Skipped }) {
 		return errors.New("every run was skipped, so nothing was checked")

@@ -56,7 +56,8 @@ func (i *instance) start(ctx context.Context) error {
 			return ctx.Err()
 		case <-giveUp:
 			return fmt.Errorf("--start did not listen on 127.0.0.1:$PORT within %s. Have it take its port from $PORT, "+
-				"which was %s, and build it beforehand.%s", commandTimeout, i.port(), i.quoteLog())
+				"which was %s, and build it beforehand. Put the command in single quotes, or your own shell "+
+				"replaces $PORT.%s", commandTimeout, i.port(), i.quoteLog())
 		case <-i.group.exited:
 			if i.group.err == nil {
 				return fmt.Errorf("--start ended before it listened on 127.0.0.1:$PORT. It must run one instance in "+

@@ -128,7 +128,7 @@ func TestServiceWhoseLockAloneGoesThroughTheProxiesNeverPasses(t *testing.T) {
 	expectDoubt(t, resultOf(t, s, "pause"), "only an order's lock")
 }
 
-// PostgreSQL stands for any server here, since the check reads nothing of one that --server names.
+// PostgreSQL stands for any server here, since the check does not know the protocol of one that --server names.
 func TestServerOfTheUsersIsStoppedAtItsStepsAndNeverQuoted(t *testing.T) {
 	t.Parallel()
 	for recipe, want := range map[string]check.Verdict{"read-then-write": check.Failed, "for-update": check.Passed} {
@@ -143,8 +143,9 @@ func TestServerOfTheUsersIsStoppedAtItsStepsAndNeverQuoted(t *testing.T) {
 		if result.Verdict != want {
 			t.Errorf("%s is %s (%s), want %s", recipe, result.Verdict, result.Note, want)
 		}
+		unquoted := regexp.MustCompile(`^(message \d+|SELECT|UPDATE|BEGIN|COMMIT)$`)
 		for _, line := range result.Steps {
-			if line.Step > 0 && (line.Server != "my-db" || !strings.HasPrefix(line.Text, "message ")) {
+			if line.Step > 0 && (line.Server != "my-db" || !unquoted.MatchString(line.Text)) {
 				t.Errorf("%s has the step %+v", recipe, line)
 			}
 		}

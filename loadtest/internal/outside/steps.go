@@ -55,7 +55,7 @@ func indexOf(sightings []wire.Sighting, step wire.Step) int {
 func whyOutOfReach(steps []wire.Sighting, stockIsInRedis bool) error {
 	const useTheProxies = "Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
 		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +
-		"such as MySQL, give --server NAME=HOST:PORT, and use $NAME_ADDR"
+		"such as MySQL, give --server MYSQL=HOST:PORT, and have the service connect to $MYSQL_ADDR"
 	hasStock := func(step wire.Sighting) bool {
 		isDatabase := step.Protocol == wire.Postgres || step.Protocol == wire.Opaque
 		return isDatabase || step.Protocol == wire.Redis && stockIsInRedis

@@ -32,7 +32,7 @@ func (t *trial) story() (lines []lab.StoryLine) {
 	return lines
 }
 
-// textOf shows the nth step on one line, or only its number if its protocol is not known.
+// textOf shows the nth step on one line, or only its number if it cannot be read.
 func textOf(n int, seen wire.Sighting) string {
 	const longest = 84
 	text := []rune(seen.Message.Text)

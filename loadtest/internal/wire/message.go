@@ -11,7 +11,7 @@ import (
 // A Protocol is what a server speaks.
 type Protocol int
 
-// The protocols. Messages of an Opaque one are counted and told apart, but never shown.
+// The protocols. Messages of an Opaque one are counted and told apart, but never quoted.
 const (
 	Opaque Protocol = iota
 	Postgres
