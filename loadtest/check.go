@@ -223,7 +223,8 @@ func (o CheckOptions) runScenarios(ctx context.Context, s *subjectRun) {
 // addThroughput stores the figures of a run with no proxy beside the verdict of the rush, if that was chosen.
 func (s *subjectRun) addThroughput(ctx context.Context) error {
 	rush, chosen := s.results[outside.Rush.Name]
-	if s.unfit != nil || !chosen || ctx.Err() != nil {
+	canBeMeasured := s.unfit == nil && chosen && ctx.Err() == nil
+	if !canBeMeasured {
 		return nil
 	}
 	s.service.Say("Measuring throughput, on new instances with no proxy.")

@@ -1,8 +1,10 @@
 package loadtest
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +28,9 @@ func Redraw(o RedrawOptions) error {
 	var all []report.Results
 	for _, path := range o.Paths {
 		results, err := report.Read(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w. Name a folder that has a results.json; each load test has one of its own", err)
+		}
 		if err != nil {
 			return err
 		}

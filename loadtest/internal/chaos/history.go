@@ -26,6 +26,8 @@ type History struct {
 	Ended time.Time `json:"ended"`
 	// Strikes are the faults that landed.
 	Strikes []Strike `json:"strikes"`
+	// LabPaused is the longest time for which the lab itself did not run.
+	LabPaused time.Duration `json:"lab_paused_ns,omitempty"`
 	// Exits describes each instance that ended unasked, or badly.
 	Exits []string `json:"exits"`
 	Calls []Call   `json:"calls"`

@@ -38,16 +38,20 @@ func Judge(h History) check.Finding {
 	for _, c := range h.Calls {
 		j.checkAnswer(c)
 	}
+	for _, always := range []check.Invariant{check.NoOversell, check.LedgerAddsUp, check.TrueAnswers} {
+		j.Checked(always, true)
+	}
+	j.Checked(check.NoUndersell, slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" }))
+	doubt := check.DoubtAfterPause(h.LabPaused)
+	if doubt != "" {
+		return j.Conclude(doubt)
+	}
 	j.checkRecovery()
 	j.checkSelling()
 	return j.verdict()
 }
 
 func (j *judge) verdict() check.Finding {
-	for _, always := range []check.Invariant{check.NoOversell, check.LedgerAddsUp, check.TrueAnswers} {
-		j.Checked(always, true)
-	}
-	j.Checked(check.NoUndersell, slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" }))
 	j.Checked(check.Recovers, len(j.Strikes) > 0)
 	switch {
 	case len(j.Strikes) == 0:

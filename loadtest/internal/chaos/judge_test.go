@@ -171,6 +171,17 @@ func TestJudgeAllowsWhatConcurrencyAllows(t *testing.T) {
 	}
 }
 
+func TestShopIsNotBlamedForTheTimeThatTheLabWasStopped(t *testing.T) {
+	s := trueStory()
+	s.calls["sale 2"].Status = 504
+	h := s.history()
+	h.LabPaused = 15 * time.Second
+	f := Judge(h)
+	if f.Verdict != check.Inconclusive || !slices.Equal(f.Unchecked, []int{5, 6}) {
+		t.Errorf("the finding is %+v", f)
+	}
+}
+
 func TestVerdictSaysWhatWasNotChecked(t *testing.T) {
 	s := trueStory()
 	delete(s.calls, "sold out")

@@ -92,8 +92,7 @@ func whyNotOvertaken(strategy cluster.Strategy, lease, lasted time.Duration, sal
 		text = fmt.Sprintf("The sale ended %.1f s later, before another instance had sold", lasted.Seconds())
 	}
 	text += ", so nothing was put to the test."
-	hasLock := strategy.IsLease() || strategy.Kind == cluster.Transaction
-	if hasLock && lasted < lease {
+	if strategy.TakesLock() && lasted < lease {
 		text += fmt.Sprintf(" A frozen holder can keep its lock for the length of the lease, which was %g s.",
 			lease.Seconds())
 	}

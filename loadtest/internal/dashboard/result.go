@@ -20,7 +20,7 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 	defer d.endTurn()
 	var want lab.Expectation
 	d.locked(func() {
-		history.Disturbed = len(s.Faults) > 0
+		history.Disturbed = s.metAFault()
 		want = s.expectation(d.strategies.Named(s.Strategy), len(d.instances.list()))
 	})
 	result := lab.Judge(history, want)
@@ -30,6 +30,11 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 		row.Timeline, row.orders, row.skus, row.counting = nil, nil, nil, nil
 		d.finished = slices.Insert(d.finished[:min(len(d.finished), keptSales-1)], 0, row)
 	})
+}
+
+// metAFault leaves out token resets. They are the fencing check's own work, and so cannot excuse it.
+func (s *sale) metAFault() bool {
+	return slices.ContainsFunc(s.Faults, func(mark faultMark) bool { return mark.Kind != resetMark })
 }
 
 // expectation is that the sale passes. The page's user may choose any set-up, and is shown what came of it.

@@ -54,6 +54,18 @@ func TestTheTokenResetsOfManyProductsAreToldOnce(t *testing.T) {
 	}
 }
 
+func TestATokenResetIsNoExcuseForItself(t *testing.T) {
+	s := &sale{began: time.Now()}
+	s.countFencing(trace.Fencing{Refusals: 1, TokenResets: 1})
+	if s.metAFault() {
+		t.Error("a token reset alone counts as a fault")
+	}
+	s.Faults = append(s.Faults, faultMark{Kind: outageMark})
+	if !s.metAFault() {
+		t.Error("an outage does not count as a fault")
+	}
+}
+
 func TestAFreezeThatNoLeaseEndedGivesItsReason(t *testing.T) {
 	const reason = "the lease, which was 30 s"
 	for kind, wantsReason := range map[cluster.Kind]bool{cluster.Lease: true, cluster.Control: false} {

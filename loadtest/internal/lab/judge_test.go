@@ -124,6 +124,18 @@ func TestLockIsJudgedApartFromTheLedger(t *testing.T) {
 	}
 }
 
+func TestBuyersWhoAreToldSoldOutWereKeptUpWith(t *testing.T) {
+	h := sale(1000, 100, 100)
+	for n := 1; n < 99; n += 2 {
+		h.Attempts[n].Status, h.Attempts[n].Code = 409, "sold_out"
+	}
+	h.OfferedPerS = 10
+	r := lab.Judge(h, calm)
+	if r.OrdersPerS > 6 || !*r.KeptUp {
+		t.Errorf("%v orders a second, and kept up: %t", r.OrdersPerS, *r.KeptUp)
+	}
+}
+
 func TestRateCoversAllTheTimeThatBuyersCameWithStockLeft(t *testing.T) {
 	for stock, want := range map[int64]float64{1000: 2, 20: 10} {
 		h := sale(stock, 100, 20)

@@ -26,9 +26,10 @@ func measure(h History, finding check.Finding) Result {
 	if window.To.IsZero() {
 		window = Window{From: began, To: lastWithStockLeft(attempts, h.Stock)}
 	}
-	r.setSpeed(window.speed(attempts))
+	speed := window.speed(attempts)
+	r.setSpeed(speed)
 	if r.OfferedPerS > 0 {
-		r.KeptUp = new(r.OrdersPerS >= KeepingUp*r.OfferedPerS)
+		r.KeptUp = new(speed.ServedPerSecond >= KeepingUp*r.OfferedPerS)
 	}
 
 	stall := Millis(traffic.LongestStall(attempts))

@@ -97,7 +97,7 @@ type Result struct {
 	// OfferedPerS is 0 for a load sent as fast as possible. AchievedPerS counts all requests, over OrdersPerS's time.
 	OfferedPerS  float64 `json:"offered_per_s"`
 	AchievedPerS float64 `json:"achieved_per_s"`
-	// KeptUp is nil without an offered rate. It says whether the run sold at least KeepingUp of that rate.
+	// KeptUp is nil without an offered rate. It says whether the run served at least KeepingUp of that rate.
 	KeptUp *bool `json:"kept_up,omitempty"`
 
 	Requests Requests       `json:"requests"`
@@ -119,7 +119,7 @@ type StoryLine struct {
 	Text     string `json:"text"`
 }
 
-// KeepingUp is the share of the offered rate that a run must sell to have kept up.
+// KeepingUp is the share of the offered rate that a run must sell to, or tell "sold out", to have kept up.
 const KeepingUp = 0.95
 
 // LockFailed reports whether the lock let two writers in, though there was no fault.

@@ -3,7 +3,7 @@
 //	Run(system, workload, faults) → History    does things and records them; it decides nothing
 //	Judge(history, expectation)   → Result     is pure, and nothing changes its verdict afterwards
 //
-// Package report draws the results. Every command of the lab is flags and a few calls of these three.
+// Package report draws the results. Every command of the lab makes and judges its runs here.
 package lab
 
 import (
@@ -54,6 +54,9 @@ func Run(ctx context.Context, system System, w Workload, faults ...Step) History
 	stopTiming := timePauses()
 	r.Err = r.play(ctx, w, faults)
 	r.LabPaused = stopTiming()
+	if r.Chaos != nil { // a history of chaos is saved and judged by itself
+		r.Chaos.LabPaused = r.LabPaused
+	}
 	if r.Buyers != nil {
 		r.SKUs, r.Attempts = r.Buyers.SKUs, r.Buyers.Attempts()
 	}

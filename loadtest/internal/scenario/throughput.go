@@ -36,18 +36,19 @@ func throughputJobs(s Scenario, o Choices) []Job {
 		rounds = max(rounds, comparingRounds)
 	}
 	jobs := s.inRounds(o, rounds, w, func(usual Job, round int) (variants []Job) {
-		if usual.BatchMax > 1 {
-			unbatched := usual
-			unbatched.BatchMax, unbatched.comparesLocks = 1, comparesLocks
-			variants = append(variants, unbatched)
-		}
+		unbatched := usual
+		unbatched.BatchMax, unbatched.comparesLocks = 1, comparesLocks
+		variants = append(variants, unbatched)
 		if round >= o.Repeat {
 			return variants
 		}
 		if usual.Lease && (choseShape || o.everything) {
 			variants = append(variants, usual.withoutFencing())
 		}
-		return append(variants, usual)
+		if usual.BatchMax > 1 {
+			variants = append(variants, usual)
+		}
+		return variants
 	})
 	if choseShape || !o.everything {
 		return jobs

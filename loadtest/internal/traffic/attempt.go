@@ -77,17 +77,23 @@ type Speed struct {
 	P50, P99  time.Duration
 	// AllPerSecond counts the requests of every outcome, over the same time.
 	AllPerSecond float64
+	// ServedPerSecond counts those that were granted, or told that the product is sold out.
+	ServedPerSecond float64
 }
 
 // Measure covers the attempts with the given outcome that ended from one moment to another.
 func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 	var latencies []time.Duration
-	all := 0
+	all, served := 0, 0
 	for _, a := range attempts {
 		if a.Outcome() == Unsent || a.End.Before(from) || a.End.After(to) {
 			continue
 		}
-		if all++; a.Outcome() == outcome {
+		all++
+		if a.Outcome() == Granted || a.Code == "sold_out" {
+			served++
+		}
+		if a.Outcome() == outcome {
 			latencies = append(latencies, a.End.Sub(a.Start))
 		}
 	}
@@ -95,7 +101,11 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 		return Speed{}
 	}
 	n, seconds := len(latencies), to.Sub(from).Seconds()
-	speed := Speed{PerSecond: float64(n) / seconds, AllPerSecond: float64(all) / seconds}
+	speed := Speed{
+		PerSecond:       float64(n) / seconds,
+		AllPerSecond:    float64(all) / seconds,
+		ServedPerSecond: float64(served) / seconds,
+	}
 	if slices.Sort(latencies); n > 0 {
 		speed.P50, speed.P99 = latencies[n/2], latencies[n*99/100]
 	}
