@@ -127,7 +127,8 @@ func (t *trial) failover(ctx context.Context) (err error) {
 	if t.step == len(t.steps) {
 		t.release(t.instances()...)
 	}
-	return t.letBSell(ctx, "Redis fails over to a replica that has none of this.")
+	// Once B waits in the database, the failover has done all that it can. Under slow, that wait is seen to its end.
+	return t.letBSellUntil(ctx, "Redis fails over to a replica that has none of this.", t.bWaitsInDatabase)
 }
 
 // answerAlone lets one order through to its answer, while all else with Redis waits.

@@ -89,8 +89,23 @@ func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
 // letBSell sends buyers to B, one after another, until it has sold a few units or the pause is over.
 // cause is the start of the story's line on that.
 func (t *trial) letBSell(ctx context.Context, cause string) error {
+	return t.letBSellUntil(ctx, cause, func() bool { return false })
+}
+
+// letBSellUntil is letBSell, which also ends once enough is true.
+func (t *trial) letBSellUntil(ctx context.Context, cause string, enough func() bool) error {
 	t.b.network.Watch()
-	began, giveUp := time.Now(), time.After(t.Pause)
+	began := time.Now()
+	waiting, giveUp := context.WithTimeout(ctx, t.Pause)
+	defer giveUp()
+	go func() {
+		for sleep(waiting, retryAfter) == nil {
+			if enough() {
+				giveUp()
+			}
+		}
+	}()
+
 	var sales []time.Duration
 	for over := false; len(sales) < soldByOther && !over; {
 		err := t.revive(ctx, t.b)
@@ -104,7 +119,7 @@ func (t *trial) letBSell(ctx context.Context, cause string) error {
 			} else {
 				over = sleep(ctx, retryAfter) != nil
 			}
-		case <-giveUp:
+		case <-waiting.Done():
 			over = true
 		}
 	}
@@ -113,7 +128,7 @@ func (t *trial) letBSell(ctx context.Context, cause string) error {
 	if t.overtaken {
 		t.tell("%s B sells %d, the first after %.1f s.", cause, len(sales), sales[0].Seconds())
 	} else {
-		t.tell("%s B sells nothing in %s.", cause, t.Pause)
+		t.tell("%s B sells nothing in %s.", cause, min(t.Pause, time.Since(began).Round(100*time.Millisecond)))
 	}
 	return ctx.Err()
 }

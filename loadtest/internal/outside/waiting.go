@@ -16,11 +16,23 @@ import (
 // waitedOn lists what B has sent since it was last watched, as far as that belongs to an order or has no reply yet.
 func (t *trial) waitedOn() []wire.Sighting {
 	return slices.DeleteFunc(t.b.network.Sightings(), func(seen wire.Sighting) bool {
-		ofAnOrder := func(step wire.Sighting) bool {
-			alike := func(s wire.Step) bool { return s.Server == step.Step.Server && s.Shape == step.Step.Shape }
-			return slices.ContainsFunc(seen.Steps, alike)
-		}
-		return !seen.Answered.IsZero() && !slices.ContainsFunc(t.steps, ofAnOrder)
+		return !seen.Answered.IsZero() && !t.isOfAnOrder(seen)
+	})
+}
+
+func (t *trial) isOfAnOrder(seen wire.Sighting) bool {
+	return slices.ContainsFunc(t.steps, func(step wire.Sighting) bool {
+		alike := func(s wire.Step) bool { return s.Server == step.Step.Server && s.Shape == step.Step.Shape }
+		return slices.ContainsFunc(seen.Steps, alike)
+	})
+}
+
+// bWaitsInDatabase reports whether a statement of B's order has had no reply for longer than any takes to run.
+func (t *trial) bWaitsInDatabase() bool {
+	const longestStatement = 2 * time.Second
+	return slices.ContainsFunc(t.b.network.Sightings(), func(seen wire.Sighting) bool {
+		isDatabase := seen.Protocol == wire.Opaque || seen.Protocol == wire.Postgres
+		return isDatabase && seen.Answered.IsZero() && time.Since(seen.Sent) > longestStatement && t.isOfAnOrder(seen)
 	})
 }
 
