@@ -1,0 +1,113 @@
+package e2e_test
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"shop/loadtest/stack"
+	"shop/loadtest/stack/browsertest"
+	"shop/loadtest/stack/stacktest"
+)
+
+// killRedis kills one of the Redis servers that shop up has listed under a name.
+func (p *playground) killRedis(name string, member int) {
+	p.Helper()
+	addrs := strings.Fields(regexp.MustCompile(`(?m)^ +` + name + ` +(.+)$`).FindStringSubmatch(p.printed.String())[1])
+	info := stacktest.Must(stack.RedisDo(p.Context(), addrs[member], "INFO", "server"))(p)
+	pid := stacktest.Must(strconv.Atoi(regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(info)[1]))(p)
+	stacktest.Check(p, syscall.Kill(pid, syscall.SIGKILL))
+}
+
+func showsADeadServer(t *testing.T, b board, p *playground) {
+	t.Helper()
+	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50", "work": "0"})
+	b.start("redis")
+	b.Until("something is sold", func() bool { return b.Text("#sold") != "0" })
+	p.killRedis("Redis", 0)
+
+	b.Await("#outages", "Redis does not answer")
+	b.Await("#instances", "cannot sell")
+	b.Await("#story", "Unserved buyers")
+	b.Click("#stop")
+	b.Await("#verdict", "stop")
+	equal(t, "the verdict", b.result()["verdict"],
+		"passed, but could not have oversold, and buyers went unserved (stopped)")
+	equal(t, "the rate counts the outage", b.number(newest+`[data-label="orders/s"]`) < 25, true)
+	b.Expect(newest+".told", "Redis stopped answering", "Unserved buyers", "restart what is down")
+	b.Look("dashboard-outage")
+
+	b.Click("input[value=pg-row]")
+	b.Click("#switch")
+	b.Await("#instances", "B pg-row")
+	b.Click("input[value=redis]")
+	b.Click("#switch")
+	b.Await("#error", "redis cannot be used: Redis does not answer. Press “Restart Redis” first.")
+	b.Click("#outages button")
+	b.Until("Redis is back", func() bool { return b.Text("#outages") == "" })
+	b.fill(map[string]string{"stock": "10", "buyers": "20"})
+	b.start("redis")
+	row := b.result()
+	equal(t, "after the restart", row["verdict"]+", "+row["sold"], "passed, 10 of 10")
+}
+
+// Redis is restarted while there is stock, and killed again after the sell-out.
+func namesATokenReset(t *testing.T, b board, p *playground) {
+	t.Helper()
+	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50"})
+	b.start("redis")
+	b.Until("a few tokens are used", func() bool { return b.number("#sold") > 10 })
+	p.killRedis("Redis", 0)
+	b.Click("#outages button")
+	b.Await("#story", "That is a token reset")
+	b.Click("#stop")
+	contains(t, b.result()["verdict"], "passed")
+	lacks(t, b.Text("#sale"), "the lock failed", "did not keep writers apart")
+
+	b.Enter("#stock", "5")
+	b.start("redis")
+	b.Await("#status", "Sold out")
+	p.killRedis("Redis", 0)
+	b.Await("#story", "Redis stopped answering. The sale had sold out by then.")
+	b.Click("#outages button")
+	b.Await("#story", "Then it came back")
+	b.Click("#stop")
+	contains(t, b.result()["verdict"], "passed")
+	b.Look("dashboard-reset")
+}
+
+func followsAnOutage(t *testing.T, b board, p *playground) {
+	t.Helper()
+	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "30"})
+	p.killRedis("Redlock", 0)
+	b.start("redlock")
+	b.Await("#story", "A majority was left")
+	b.Click("#stop")
+	b.result()
+
+	b.start("redlock")
+	b.Await("#story", "A majority was left") // the outage began before this sale
+	p.killRedis("Redlock", 1)
+	p.killRedis("Redlock", 2)
+	p.killRedis("Redis", 0)
+	b.Await("#story", "no majority")
+	b.Await("#outages", "Redis does not answer")
+	const height = 568
+	b.Do(chromedp.EmulateViewport(browsertest.SmallPhone, height))
+	b.Eval("scrollTo(0, 200)")
+	equal(t, "two alarms are whole within the top quarter of a small phone",
+		b.Each("#alerts .alarm:not([hidden])",
+			fmt.Sprint("e.getBoundingClientRect().bottom < ", height/4)), "true|true")
+	b.Look("dashboard-alarms")
+	b.Click("#outages p:last-child button")
+	b.Await("#story", "Then it came back")
+	b.Click("#outages button")
+	b.Until("Redis is back", func() bool { return b.Text("#outages") == "" })
+	b.Click("#stop")
+	b.result()
+}
