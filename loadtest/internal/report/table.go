@@ -119,6 +119,8 @@ func speedMeasures(all runs) []measure {
 	latency := "99 orders in 100 took no longer."
 	if len(unbatched) > 0 && len(batched) > 0 {
 		latency += " It is of the batched runs, where a strategy has them."
+	} else {
+		latency += medians(usual)
 	}
 	return []measure{{
 		title: []string{"Orders/s,", "a lock for", "each order"},
@@ -140,7 +142,7 @@ func speedMeasures(all runs) []measure {
 		title:   []string{"p99"},
 		runs:    usual,
 		cell:    func(own runs) Cell { return own.median(p99, func(s spread) string { return millis(s.Median) }) },
-		caption: Fact{"p99", latency + medians(usual)},
+		caption: Fact{"p99", latency},
 	}}
 }
 

@@ -61,7 +61,7 @@ func throughputDetails(o Choices, jobs []Job) string {
 	details := fmt.Sprintf("Each run is measured for %s after a warm-up, or longer if its batches are few, "+
 		"with at most %d requests in flight.", o.measuredTime(), jobs[0].mayWait())
 	if slices.ContainsFunc(jobs, func(j Job) bool { return j.comparesLocks }) {
-		details += fmt.Sprintf(" With a lock for each order, it is measured for half of that, "+
+		details += fmt.Sprintf(" With a lock for each order, it is measured for a third of that, "+
 			"and %d are in flight at each instance.", comparingInFlight)
 	}
 	return details
@@ -84,10 +84,10 @@ func (t *trial) throughput(ctx context.Context) (script, error) {
 
 func (l live) measureThroughput(ctx context.Context) error {
 	measured, inFlight := l.runner.measuredTime(), l.mayWait()
-	if l.comparesLocks { // a machine's speed drifts, so more runs are steadier than longer ones
-		measured, inFlight = measured/2, comparingInFlight*l.Instances
-	}
 	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
+	if l.comparesLocks { // a machine's speed drifts, so more runs are steadier than longer ones
+		warmUp, measured, inFlight = warmUp/2, measured/3, comparingInFlight*l.Instances
+	}
 
 	stop := make(chan struct{})
 	offering, offered := context.WithCancel(ctx)
