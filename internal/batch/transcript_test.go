@@ -1,0 +1,196 @@
+package batch_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+
+	"shop/internal/batch"
+	"shop/internal/stock"
+)
+
+// TestTranscripts plays the files in testdata. Each entry is an event, and under the dashes what the batcher made of it.
+//
+//	config [batch-max=N] [queue-max=N] [concurrency=N]   start with a new batcher
+//	add NAME keys=(A,B) [settlement|expiry]              a request arrives
+//	abandon NAME                                         it gives up
+//	locked N [missed=(A,B)]                              batch N has its keys, but for some
+//	finish N [rejected|timed-out]                        batch N ends; by default it has served its requests
+//	pass DURATION                                        time goes by
+//
+// After a change to the batcher, `go test ./internal/batch -rewrite` updates the files. Read their diff.
+func TestTranscripts(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		t.Helper()
+		datadriven.RunTest(t, path, new(transcript).play)
+	})
+}
+
+type transcript struct {
+	batcher *batch.Batcher[string]
+	now     time.Time
+	wakeAt  time.Time
+	waiters map[string]*batch.Waiter[string]
+	// batches has all that have started. The transcript numbers them from 1.
+	batches []*batch.Batch[string]
+	output  strings.Builder
+}
+
+func (tr *transcript) play(t *testing.T, event *datadriven.TestData) string {
+	t.Helper()
+	tr.output.Reset()
+	switch event.Cmd {
+	case "config":
+		tr.configure(t, event)
+	case "add":
+		tr.add(event)
+	case "abandon":
+		tr.batcher.Abandon(tr.now, tr.waiters[event.CmdArgs[0].Key])
+	case "locked":
+		tr.locked(t, event)
+	case "finish":
+		tr.finish(t, event)
+	case "pass":
+		tr.pass(t, event)
+	default:
+		event.Fatalf(t, "unknown event")
+	}
+	tr.ready()
+	if tr.output.Len() == 0 {
+		return "nothing"
+	}
+	return tr.output.String()
+}
+
+func (tr *transcript) say(format string, args ...any) { fmt.Fprintf(&tr.output, format+"\n", args...) }
+
+func (tr *transcript) configure(t *testing.T, event *datadriven.TestData) {
+	t.Helper()
+	config := usual
+	for name, setting := range map[string]*int{
+		"batch-max": &config.BatchMax, "queue-max": &config.QueueMax, "concurrency": &config.Concurrency,
+	} {
+		if event.HasArg(name) {
+			event.ScanArgs(t, name, setting)
+		}
+	}
+	*tr = transcript{
+		batcher: batch.New[string](config),
+		now:     time.Unix(0, 0),
+		waiters: map[string]*batch.Waiter[string]{},
+	}
+}
+
+func (tr *transcript) add(event *datadriven.TestData) {
+	class := batch.Purchase
+	switch {
+	case event.HasArg("settlement"):
+		class = batch.Settlement
+	case event.HasArg("expiry"):
+		class = batch.Expiry
+	}
+	name := event.CmdArgs[0].Key
+	added, evicted := tr.batcher.Add(tr.now, name, class, keysOf(values(event, "keys")))
+	tr.waiters[name] = added
+	if added == nil {
+		tr.say("%s is refused: the queue is full", name)
+	}
+	if evicted != nil {
+		tr.say("%s loses its place", evicted.Request)
+	}
+}
+
+func (tr *transcript) locked(t *testing.T, event *datadriven.TestData) {
+	t.Helper()
+	b := tr.batchOf(t, event)
+	tr.batcher.Locked(tr.now, b, keysOf(values(event, "missed")))
+	tr.describe(b)
+}
+
+func (tr *transcript) finish(t *testing.T, event *datadriven.TestData) {
+	t.Helper()
+	b := tr.batchOf(t, event)
+	var outcome batch.Outcome
+	switch {
+	case event.HasArg("rejected"):
+		outcome.Split = true
+	case event.HasArg("timed-out"):
+		outcome.TimedOut, outcome.Stuck = true, keysOf(values(event, "timed-out"))
+	case len(b.ToLock) == 0 && len(b.Waiters) > 0:
+		outcome.ReadAt = tr.now
+		for _, w := range b.Waiters {
+			tr.batcher.Remove(w)
+		}
+	}
+	tr.batcher.Finish(tr.now, b, outcome)
+}
+
+// pass calls Ready whenever the batcher has asked to be woken, as the driver does.
+func (tr *transcript) pass(t *testing.T, event *datadriven.TestData) {
+	t.Helper()
+	length, err := time.ParseDuration(event.CmdArgs[0].Key)
+	if err != nil {
+		event.Fatalf(t, "%v", err)
+	}
+	end := tr.now.Add(length)
+	for tr.wakeAt.After(tr.now) && tr.wakeAt.Before(end) {
+		tr.now = tr.wakeAt
+		tr.ready()
+	}
+	tr.now = end
+}
+
+func (tr *transcript) ready() {
+	ready := tr.batcher.Ready(tr.now)
+	tr.wakeAt = ready.WakeAt
+	for _, b := range ready.Start {
+		tr.batches = append(tr.batches, b)
+		tr.describe(b)
+	}
+	for _, b := range ready.Cancel {
+		tr.say("batch %d is cancelled", slices.Index(tr.batches, b)+1)
+	}
+}
+
+// describe says what the batch is to do next.
+func (tr *transcript) describe(b *batch.Batch[string]) {
+	number := slices.Index(tr.batches, b) + 1
+	keys := strings.Join(stock.Names(b.ToLock, stock.ProductKind), " ")
+	var requests []string
+	for _, w := range b.Waiters {
+		requests = append(requests, w.Request)
+	}
+	switch {
+	case keys != "" && b.Timeout == 0:
+		tr.say("batch %d tries %s", number, keys)
+	case keys != "":
+		tr.say("batch %d waits up to %s for %s", number, b.Timeout, keys)
+	case requests == nil:
+		tr.say("batch %d serves nobody", number)
+	default:
+		tr.say("batch %d serves %s", number, strings.Join(requests, " "))
+	}
+}
+
+func (tr *transcript) batchOf(t *testing.T, event *datadriven.TestData) *batch.Batch[string] {
+	t.Helper()
+	number, err := strconv.Atoi(event.CmdArgs[0].Key)
+	if err != nil || number < 1 || number > len(tr.batches) {
+		event.Fatalf(t, "no such batch")
+	}
+	return tr.batches[number-1]
+}
+
+func values(event *datadriven.TestData, name string) []string {
+	for _, argument := range event.CmdArgs {
+		if argument.Key == name {
+			return argument.Vals
+		}
+	}
+	return nil
+}
