@@ -15,7 +15,7 @@ import (
 func TestDemoRunsTheUsersWorkload(t *testing.T) {
 	t.Parallel()
 	demo := compare(t, stack.Settings{"SIMULATED_WORK": "5s", "API_TOKEN": "secret"}, strings.Fields(`demo --strategies redis --scenarios throughput
-		--shape Store --products 20 --cart-size 2-3 --skew 0.5 --rate 20 --duration 1s --work 30ms --work-per-order 10ms
+		--shape Store --products 3 --cart-size 2-3 --skew 0.5 --rate 20 --duration 1s --work 30ms --work-per-order 10ms
 		--lock-rtt 15ms --db-rtt 5ms --lock-ttl 30s --batch-max 8 --seed 7 --stock 5 --etcd-username me`)...)
 	var results struct {
 		Warnings   []string
@@ -37,7 +37,8 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 	for _, trip := range results.RoundTrips {
 		equal(t, trip.Server+" is as far as asked", trip.Millis >= map[string]float64{"PostgreSQL": 5, "Redis": 15}[trip.Server], true)
 	}
-	contains(t, demo.words(), " behind ", "95% of the offered rate") // unbatched, 20 orders need over a second
+	// Any two of these carts share a product, so unbatched the 20 orders take turns, and need over a second.
+	contains(t, demo.words(), " behind ", "95% of the offered rate")
 	equal(t, "warnings", len(results.Warnings), 4)
 	contains(t, strings.Join(results.Warnings, "\n"), "SIMULATED_WORK is set, and ignored", "Use --work.", "API_TOKEN", "--stock is ignored", "--etcd-username is ignored")
 	equal(t, "a secret is shown", strings.Contains(demo.printed, "secret"), false)
@@ -49,7 +50,8 @@ func TestLoadtestSellsCarts(t *testing.T) {
 	sale := compare(t, nil, "loadtest", "--url", d.serve(nil).URL(), "--shape", "carts", "--products", "10", "--stock", "40", "--buyers", "60")
 	r := sale.runs[0]
 	equal(t, "the run", fmt.Sprintln(r.Shape, r.Stocked, r.Sold, r.Requests.Granted, r.judgement()), "carts 400 80 40 held, lock excluded: true\n")
-	equal(t, "products", d.count(`SELECT count(*) FROM products`), 10)
+	// Afterwards the load test deletes any product that was only in refused carts.
+	equal(t, "products", d.count(`SELECT count(*) FROM (SELECT sku FROM products UNION SELECT sku FROM movements) p`), 10)
 	contains(t, sale.printed, "Round trips, as measured")
 }
 
