@@ -42,16 +42,62 @@ func TestRequestsForTheSameKeysAreServedInOrder(t *testing.T) {
 }
 
 func TestStuckKeysCostOthersOneWait(t *testing.T) {
-	// Fifty are more than there are batches to wait for them. The first cart is a batch by itself, so finding the other 49 costs a second wait.
-	for count, cost := range map[int]time.Duration{1: 110 * ms, 50: 210 * ms} {
-		w, stuck := newWorld(t, 2*ms), numbered("stuck", count)
-		i, unstick := w.instance(usual), w.stick(stuck...)
-		carts := w.stream(100, 0, func(n int) *request { return i.buy("hot", stuck[n%count], fmt.Sprint(n)) })
-		w.wantServedWithin(cost, w.stream(25, 10*ms, func(int) *request { return i.buy("hot") })...)
-		w.wantServedWithin(10*ms, w.stream(100, 20*ms, func(int) *request { return i.buy("hot") })...)
-		unstick()
-		w.wantServedWithin(3*time.Second, carts...)
+	// Fifty are more than there are batches to wait for them.
+	for _, count := range []int{1, 50} {
+		underBothKindsOfLock(t, 2*ms, func(w *world) {
+			stuck := numbered("stuck", count)
+			i, unstick := w.instance(usual), w.stick(stuck...)
+			carts := w.stream(100, 0, func(n int) *request { return i.buy("hot", stuck[n%count], fmt.Sprint(n)) })
+			w.wantServedWithin(110*ms, w.stream(25, 10*ms, func(int) *request { return i.buy("hot") })...)
+			w.wantServedWithin(10*ms, w.stream(100, 20*ms, func(int) *request { return i.buy("hot") })...)
+			unstick()
+			w.wantServedWithin(3*time.Second, carts...)
+		})
 	}
+}
+
+// Every millisecond brings four locked keys that the batcher has not seen, as during an import of the whole catalogue.
+func TestFloodOfLockedKeysCostsOthersOneWait(t *testing.T) {
+	const orders = 2500
+	underBothKindsOfLock(t, 2*ms, func(w *world) {
+		w.roundTrip = ms
+		locked := numbered("locked", 4*orders)
+		i := w.instance(batch.Config{BatchMax: 512, QueueMax: 20_000, Wait: 10 * time.Second, Concurrency: 8})
+		unstick := w.stick(locked...)
+		var others []*request
+		flood := w.stream(orders, ms, func(n int) *request {
+			if n%25 == 0 {
+				others = append(others, i.buy("popular"), i.buy(fmt.Sprint("rare", n)))
+			}
+			return i.buy(locked[4*n : 4*n+4]...)
+		})
+		w.wantServedWithin(120*ms, others[:20]...)
+		w.wantServedWithin(10*ms, others[20:]...)
+		unstick()
+		w.wantServedWithin((orders+300)*ms, flood...)
+	})
+}
+
+// A try misses a product that another instance is selling, though a short wait would get it.
+func TestProductInDemandSellsThroughAFloodOfLockedKeys(t *testing.T) {
+	const orders = 2500
+	underBothKindsOfLock(t, 5*ms, func(w *world) {
+		w.roundTrip = ms
+		locked := numbered("locked", 4*orders)
+		config := batch.Config{BatchMax: 512, QueueMax: 20_000, Wait: 10 * time.Second, Concurrency: 8}
+		flooded, rival := w.instance(config), w.instance(config)
+		w.stick(locked...)
+		rival.keepBuying(2, func() []string { return []string{"popular"} }, func(*request) {})
+		var others []*request
+		w.stream(orders, ms, func(n int) *request {
+			if n%25 == 0 {
+				others = append(others, flooded.buy("popular"))
+			}
+			return flooded.buy(locked[4*n : 4*n+4]...)
+		})
+		w.wantServedWithin(400*ms, others[:20]...)
+		w.wantServedWithin(20*ms, others[20:]...)
+	})
 }
 
 func TestLongCartIsServedAmongBusyProducts(t *testing.T) {
@@ -126,14 +172,14 @@ func TestStuckKeysDoNotLengthenTheNextWait(t *testing.T) {
 	w := newWorld(t, 0)
 	b := batch.New[*request](usual)
 	for _, sku := range numbered("", 3) {
-		keys := keysOf([]string{sku})
-		waiter, _ := b.Add(w.now, nil, batch.Purchase, keys)
+		w.pass(time.Second) // after a miss, the next key would only be tried
+		waiter, _ := b.Add(w.now, nil, batch.Purchase, keysOf([]string{sku}))
 		started := b.Ready(w.now).Start[0]
 		if started.Timeout != 100*ms {
 			t.Fatalf("the stuck key %s costs %s", sku, started.Timeout)
 		}
 		w.pass(started.Timeout)
-		b.Finish(w.now, started, batch.Outcome{Stuck: keys})
+		b.Finish(w.now, started, batch.Outcome{Failure: batch.TimedOut})
 		b.Abandon(w.now, waiter)
 	}
 }
@@ -191,14 +237,18 @@ func TestOneInstanceExpiresAllThatFourSell(t *testing.T) {
 // Each instance waits for fifteen others, which is longer than its first timeout.
 func TestManyInstancesKeepTheirBatchesLarge(t *testing.T) {
 	const instances, buyers = 16, 32
-	w, sold := newWorld(t, 10*ms), 0
-	popular := rand.NewZipf(rand.New(rand.NewPCG(1, 0)), 1.1, 1, 5000)
-	for range instances {
-		w.instance(usual).keepBuying(buyers, func() []string { return []string{fmt.Sprint(popular.Uint64()), fmt.Sprint(popular.Uint64())} }, func(*request) { sold++ })
-	}
-	if w.pass(8 * time.Second); sold/len(w.written) < buyers/3 {
-		t.Fatalf("a batch has %d of an instance's %d buyers", sold/len(w.written), buyers)
-	}
+	underBothKindsOfLock(t, 10*ms, func(w *world) {
+		sold := 0
+		popular := rand.NewZipf(rand.New(rand.NewPCG(1, 0)), 1.1, 1, 5000)
+		cart := func() []string { return []string{fmt.Sprint(popular.Uint64()), fmt.Sprint(popular.Uint64())} }
+		for range instances {
+			w.instance(usual).keepBuying(buyers, cart, func(*request) { sold++ })
+		}
+		w.pass(8 * time.Second)
+		if sold/len(w.written) < buyers/3 {
+			w.Fatalf("a batch has %d of an instance's %d buyers", sold/len(w.written), buyers)
+		}
+	})
 }
 
 // Under any traffic, a request is served once if it is told so, and otherwise never.
@@ -207,6 +257,7 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t, time.Duration(random.IntN(10))*ms)
+		w.allOrNothing = seed%2 == 0
 		config := batch.Config{BatchMax: 1 + random.IntN(40), QueueMax: 1000, Wait: 20 * time.Second, Concurrency: 1 + random.IntN(8)}
 		instances := []*instance{w.instance(config), w.instance(config), w.instance(config)}
 		w.stick("0")
@@ -228,8 +279,8 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 		}
 		w.pass(time.Second)
 		for _, i := range instances {
-			if i.Len() > 0 || len(i.Stuck()) > 0 {
-				t.Fatalf("seed %d: %d requests and the keys %v are left", seed, i.Len(), i.Stuck())
+			if i.Len() > 0 || i.Keys() > 0 {
+				t.Fatalf("seed %d: %d requests and %d keys are left", seed, i.Len(), i.Keys())
 			}
 		}
 		for _, written := range w.written {

@@ -1,16 +1,20 @@
 // Package batch decides which waiting requests are served together.
 //
-// A Batcher is a state machine with no clock, goroutine or I/O. Its driver reports events, and after each asks Ready what to do:
+// A Batcher is a state machine with no clock, goroutine or I/O.
+// Its driver reports events, and after each asks Ready what to do:
 //
 //	a request arrives, is answered or gives up   Add, Remove, Abandon
 //	a batch has tried to lock its keys           Locked
-//	a batch has ended                            Finish
+//	a batch has ended                            Block, Finish
 //
 // Each request has lock keys, all of which it needs. A batch waits briefly for the keys of the oldest
 // requests, and then serves every request that those cover. No two batches have a key in common.
 //
-// A key that does not come in time is stuck, and its requests are passed over. It gets a batch to
-// itself, which waits for it and holds nothing else. So a stuck key costs the other requests one brief wait.
+// A key that does not come in time is stuck, and its requests are passed over. It gets a batch to itself, which waits
+// for it and holds nothing else. For a while after that, keys are tried before any batch waits for them.
+// So stuck keys, however many, cost the other requests one brief wait.
+//
+// The transcripts in testdata show each of these rules at work.
 package batch
 
 import (
@@ -25,15 +29,18 @@ import (
 type Class int
 
 const (
-	// Purchase is the class of which floods are made.
+	// Purchase is a new order or a decrement. These get busy first when the queue is full.
 	Purchase Class = iota
-	// Settlement finishes earlier business, as a confirmation does. It alternates with purchases, and pushes one out of a full queue.
+	// Settlement finishes earlier business, as a confirmation does.
+	// It alternates with purchases, and pushes one out of a full queue.
 	Settlement
 	// Expiry goes first, since units that are not given back cannot be sold. Its
 	// sender bounds its number, so it takes no room in the queue and none of BatchMax.
 	Expiry
 	// suspect is a request of a batch that was split, to find the request at fault.
 	suspect
+	// blocked is a request that is at fault because it needs a locked row. It pauses before it is a suspect again.
+	blocked
 	classes
 )
 
@@ -43,7 +50,7 @@ type Config struct {
 	BatchMax, QueueMax int
 	// Wait is how long a request waits before it gives up.
 	Wait time.Duration
-	// Concurrency bounds the batches under way, but for one that only tries stuck keys.
+	// Concurrency bounds the batches under way, but for one that only tries keys.
 	Concurrency int
 }
 
@@ -51,22 +58,29 @@ type Config struct {
 type Batcher[R any] struct {
 	config Config
 	queues [classes]list.List
+	// expiries counts the waiters that were added as such, in whichever queue they are now.
+	expiries int
+
 	// keys has those that a waiter wants or a batch has, and hottest about the most wanted.
 	keys    map[stock.Key]*keyState[R]
 	hottest *keyState[R]
-	stuck   []*keyState[R]
-	misses  misses
+	// untried and stuck have the keys of that status that no batch has, in the order in which they are to be tried.
+	untried, stuck list.List
+	caution        caution
+	misses         misses
+
 	running []*Batch[R]
 	pace    pace
-	// othersFirst says that a batch of suspects has just ended. They alternate with the other requests, so that many bad ones delay nobody for long.
+	// othersFirst says that the last batch was of suspects.
+	// They alternate with the other requests, so that many bad ones delay nobody for long.
 	othersFirst bool
 
-	// These number the waiters, the batches and the passes over the queues.
-	added, started, scans uint64
-	// arrived and changed say what Ready must look at again: only new requests, or everything.
-	arrived, changed bool
-	retryStuckAt     time.Time
-	ready            Ready[R]
+	// These number the waiters, the batches, the passes over the queues and the halves of split batches.
+	added, started, scans, halves uint64
+	// changed says that some request may have become able to start a batch, so the queues are worth a scan.
+	changed                      bool
+	retryStuckAt, retryBlockedAt time.Time
+	ready                        Ready[R]
 }
 
 // Ready is what the driver must do.
@@ -82,35 +96,49 @@ type Ready[R any] struct {
 // New returns an empty Batcher.
 func New[R any](config Config) *Batcher[R] {
 	return &Batcher[R]{
-		config: config, keys: map[stock.Key]*keyState[R]{}, misses: misses{since: map[stock.Key]time.Time{}},
+		config: config,
+		keys:   map[stock.Key]*keyState[R]{},
+		misses: misses{since: map[stock.Key]time.Time{}},
 	}
 }
 
 // Ready returns what the events so far, and the time, call for.
 func (b *Batcher[R]) Ready(now time.Time) Ready[R] {
-	if !b.ready.WakeAt.IsZero() && !now.Before(b.ready.WakeAt) {
-		b.changed = true
-	}
-	if b.changed {
-		b.startForStuckKeys(now)
-	}
-	if b.changed || b.arrived {
+	b.retryBlockedIfDue(now)
+	b.startForStuckKeys(now)
+	if b.changed || isDue(b.ready.WakeAt, now) {
 		b.startForFreeKeys(now)
-		b.ready.WakeAt = b.nextWake(now)
 	}
+	b.startTry(now)
+	b.ready.WakeAt = b.nextWake(now)
+
 	ready := b.ready
-	b.ready.Start, b.ready.Cancel, b.arrived, b.changed = nil, nil, false, false
+	b.ready.Start, b.ready.Cancel, b.changed = nil, nil, false
 	return ready
 }
 
 func (b *Batcher[R]) nextWake(now time.Time) time.Time {
-	wake := b.retryStuckAt
+	wake := b.retryBlockedAt
+	if b.retryStuckAt.After(now) {
+		wake = earlier(wake, b.retryStuckAt)
+	}
 	for _, batch := range b.running {
-		if batch.overtakeAt.After(now) && (wake.IsZero() || batch.overtakeAt.Before(wake)) {
-			wake = batch.overtakeAt
+		if batch.overtakeAt.After(now) {
+			wake = earlier(wake, batch.overtakeAt)
 		}
 	}
 	return wake
+}
+
+// isDue reports whether a time has come. The zero time stands for never.
+func isDue(at, now time.Time) bool { return !at.IsZero() && !now.Before(at) }
+
+// earlier returns the earlier of two times. The first may be zero, for never.
+func earlier(first, second time.Time) time.Time {
+	if first.IsZero() || second.Before(first) {
+		return second
+	}
+	return first
 }
 
 // Len counts the waiting requests, those in batches too.
@@ -126,7 +154,7 @@ func (b *Batcher[R]) ArrivedBefore(t time.Time) iter.Seq[R] {
 	return func(yield func(R) bool) {
 		for class := range classes {
 			for w := range b.queue(class) {
-				if !w.arrived.Before(t) && class != suspect { // the other queues are in order of arrival
+				if !w.arrived.Before(t) && !w.IsSuspect() { // the other queues are in order of arrival
 					break
 				}
 				if w.arrived.Before(t) && !yield(w.Request) {
@@ -138,10 +166,16 @@ func (b *Batcher[R]) ArrivedBefore(t time.Time) iter.Seq[R] {
 }
 
 func (b *Batcher[R]) queue(class Class) iter.Seq[*Waiter[R]] {
-	return func(yield func(*Waiter[R]) bool) {
-		for e := b.queues[class].Front(); e != nil; {
-			w := e.Value.(*Waiter[R])
-			if e = e.Next(); !yield(w) {
+	return elements[*Waiter[R]](&b.queues[class])
+}
+
+// elements yields the values of a list. The caller may remove each as it goes.
+func elements[T any](l *list.List) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for e := l.Front(); e != nil; {
+			value := e.Value.(T)
+			e = e.Next()
+			if !yield(value) {
 				return
 			}
 		}

@@ -10,7 +10,7 @@ import (
 // It is also the least time between reports.
 const reportAfter = time.Second
 
-// misses has the keys that a batch has waited for in vain, and that none has served since.
+// misses has the keys that a batch has waited for in vain, and that none has had since.
 // They are kept apart from keyState, which ends as soon as a key's requests have given up.
 type misses struct {
 	since      map[stock.Key]time.Time
@@ -19,7 +19,7 @@ type misses struct {
 
 func (m *misses) note(now time.Time, keys []stock.Key) {
 	for _, key := range keys {
-		if _, noted := m.since[key]; !noted {
+		if m.since[key].IsZero() {
 			m.since[key] = now
 		}
 	}
@@ -27,18 +27,16 @@ func (m *misses) note(now time.Time, keys []stock.Key) {
 
 func (b *Batcher[R]) noteOutcome(now time.Time, batch *Batch[R], outcome Outcome) {
 	switch {
-	case len(outcome.Stuck) > 0:
-		b.misses.note(now, outcome.Stuck)
-	case outcome.TimedOut:
+	case outcome.Failure == TimedOut || outcome.Failure == WriteBlocked:
 		b.misses.note(now, keysOf(batch.keys))
-	case !outcome.ReadAt.IsZero():
+	case batch.waited && len(b.misses.since) > 0:
 		for _, k := range batch.keys {
 			delete(b.misses.since, k.key)
 		}
 	}
 }
 
-// ReportStuck returns the keys that were missed a while ago, and have not been served since.
+// ReportStuck returns the keys that were missed a while ago, and have not come since, in no order.
 // A key is in every report while it is stuck, and in one even if its requests have given up.
 func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.Key) {
 	if now.Sub(b.misses.reportedAt) < reportAfter {
@@ -49,9 +47,9 @@ func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.Key) {
 			continue
 		}
 		keys, b.misses.reportedAt = append(keys, key), now
-		if k := b.keys[key]; k == nil || !k.isStuck() {
+		if k := b.keys[key]; k == nil || k.isFree() {
 			delete(b.misses.since, key)
 		}
 	}
-	return stock.SortKeys(keys)
+	return keys
 }

@@ -14,7 +14,9 @@ func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 	for sequel, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
 		b, began := batch.New[string](usual), time.Unix(1, 0)
 		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)
-		b.Finish(began, b.Ready(began).Start[0], batch.Outcome{TimedOut: true, Stuck: keys})
+		first := b.Ready(began).Start[0]
+		b.Locked(began, first, keys)
+		b.Finish(began, first, batch.Outcome{})
 		switch sequel {
 		case "is served":
 			retry := b.Ready(began).Start[0]

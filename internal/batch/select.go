@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// maxKeys bounds the keys that a batch takes for customers, and so what one frozen instance can block. A single request may have more.
+	// maxKeys bounds the keys that a batch takes for customers, and so what one frozen instance can block.
+	// A single request may have more.
 	maxKeys = 128
 	// One instance expires the orders of all, and gets no more batches than another. So its batches have
 	// this much more room for expiries: enough for eight instances, even if no product is in two carts.
@@ -40,16 +41,24 @@ func (b *Batcher[R]) selectFor(now time.Time, batch *Batch[R], grow bool) *selec
 	if b.othersFirst {
 		first, otherwise = otherwise, first
 	}
-	if first(); len(s.waiters) == 0 {
+	first()
+	if len(s.waiters) == 0 {
 		otherwise()
 	}
 	return s
 }
 
 func (s *selection[R]) takeSuspects() {
+	customers, expiries := 0, 0
 	for w := range s.queue(suspect) {
-		if len(s.waiters) == 0 || w.half == s.waiters[0].half {
-			s.offer(w, maxKeys+maxExpiryKeys)
+		if len(s.waiters) > 0 && w.half != s.waiters[0].half {
+			continue
+		}
+		if w.isExpiry && expiries < maxExpiries && s.offer(w, maxKeys+maxExpiryKeys) {
+			expiries++
+		}
+		if !w.isExpiry && customers < s.config.BatchMax && s.offer(w, maxKeys+maxExpiryKeys) {
+			customers++
 		}
 	}
 	s.full = len(s.waiters) > 0
@@ -64,7 +73,8 @@ func (s *selection[R]) takeOthers() {
 func (s *selection[R]) fill(candidates iter.Seq[*Waiter[R]], most, mostKeys int) {
 	most += len(s.waiters)
 	for w := range candidates {
-		if s.offer(w, mostKeys); len(s.waiters) == most {
+		s.offer(w, mostKeys)
+		if len(s.waiters) == most {
 			s.full = true
 			return
 		}
@@ -74,19 +84,19 @@ func (s *selection[R]) fill(candidates iter.Seq[*Waiter[R]], most, mostKeys int)
 func (s *selection[R]) has(k *keyState[R]) bool { return k.batch == s.batch || k.picked == s.scans }
 
 func (s *selection[R]) usable(k *keyState[R]) bool {
-	return k.setAside != s.scans && (s.has(k) || s.grow && k.isFree())
+	return k.setAside != s.scans && (s.has(k) || s.grow && k.isAvailable())
 }
 
 // offer adds a waiter if its keys can be had.
-func (s *selection[R]) offer(w *Waiter[R], mostKeys int) {
+func (s *selection[R]) offer(w *Waiter[R], mostKeys int) (added bool) {
 	if w.batch != nil {
-		return
+		return false
 	}
 	if !w.needsOnly(s.usable) {
 		if s.grow && s.now.Sub(w.arrived) > s.pace.lockTimeout() {
 			s.setKeysAside(w)
 		}
-		return
+		return false
 	}
 	before := len(s.newKeys)
 	for _, k := range w.keys {
@@ -96,7 +106,7 @@ func (s *selection[R]) offer(w *Waiter[R], mostKeys int) {
 	}
 	if len(s.newKeys) > before && len(s.batch.keys)+len(s.newKeys) > mostKeys && len(s.waiters) > 0 {
 		s.newKeys, s.full = s.newKeys[:before], true
-		return
+		return false
 	}
 	for _, k := range w.keys {
 		if k.picked != s.scans {
@@ -105,12 +115,13 @@ func (s *selection[R]) offer(w *Waiter[R], mostKeys int) {
 		}
 	}
 	s.waiters = append(s.waiters, w)
+	return true
 }
 
-// setKeysAside keeps younger requests off a blocked waiter's free keys, if it is next for a key of
+// setKeysAside keeps younger requests off an old waiter's available keys, if it is next for a key of
 // another batch. Without this, some product of a long cart could be in use at every moment.
 func (s *selection[R]) setKeysAside(w *Waiter[R]) {
-	if !w.needsOnly(func(k *keyState[R]) bool { return !k.isStuck() }) {
+	if !w.needsOnly((*keyState[R]).isFree) {
 		return
 	}
 	next := false
@@ -120,14 +131,14 @@ func (s *selection[R]) setKeysAside(w *Waiter[R]) {
 		}
 	}
 	for _, k := range w.keys {
-		if next && k.isFree() && k.picked != s.scans {
+		if next && k.isAvailable() && k.picked != s.scans {
 			k.setAside = s.scans
 		}
 	}
 }
 
-// customers yields purchases and settlements, each oldest first, and changes queues whenever the selection has gained one.
-// Those that would probably give up before their write come last: under overload the oldest
+// customers yields purchases and settlements, each oldest first. It changes queues whenever the selection has
+// gained one. Those that would probably give up before their write come last: under overload the oldest
 // is always about to, and serving it first would waste every batch.
 func (s *selection[R]) customers() iter.Seq[*Waiter[R]] {
 	return func(yield func(*Waiter[R]) bool) {
@@ -143,7 +154,8 @@ func (s *selection[R]) customers() iter.Seq[*Waiter[R]] {
 				side = 1 - side
 			}
 			w := next[side].Value.(*Waiter[R])
-			if next[side] = next[side].Next(); w.arrived.Before(tooOld) {
+			next[side] = next[side].Next()
+			if w.arrived.Before(tooOld) {
 				tooLate = append(tooLate, w)
 			} else if !yield(w) {
 				return

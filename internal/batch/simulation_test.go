@@ -36,8 +36,10 @@ type world struct {
 	// times has, in order, those at which there are events.
 	times  []time.Time
 	events map[time.Time][]func()
-	// work is how long a batch keeps its keys.
-	work time.Duration
+	// work is how long a batch keeps its keys, and roundTrip how long it takes to reach the lock server.
+	work, roundTrip time.Duration
+	// allOrNothing makes a wait that times out lose all its keys, and name none, as PostgreSQL's locks do.
+	allOrNothing bool
 	// queues has the contenders for each key. The first holds it.
 	queues  map[stock.Key][]*contender
 	written [][]*request
@@ -69,6 +71,18 @@ func (w *world) pass(d time.Duration) {
 		}
 	}
 	w.now = until
+}
+
+// underBothKindsOfLock runs a test with locks that say which keys they missed, and with locks that do not.
+func underBothKindsOfLock(t *testing.T, work time.Duration, test func(*world)) {
+	t.Helper()
+	for name, allOrNothing := range map[string]bool{"Leases": false, "PostgreSQL": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, work)
+			w.allOrNothing = allOrNothing
+			test(w)
+		})
+	}
 }
 
 func keysOf(skus []string) (keys []stock.Key) {
@@ -172,7 +186,11 @@ func (i *instance) serve(b *batch.Batch[*request]) {
 		case ended:
 		case len(b.ToLock) > 0:
 			i.lock(c, b.ToLock, b.Timeout, func(missed []stock.Key) {
-				if !ended {
+				switch {
+				case ended:
+				case i.allOrNothing && b.Timeout > 0 && len(missed) > 0:
+					finish(batch.Outcome{Failure: batch.TimedOut})
+				default:
 					i.Locked(i.now, b, missed)
 					i.step()
 					next()
@@ -180,26 +198,21 @@ func (i *instance) serve(b *batch.Batch[*request]) {
 			})
 		case len(b.Waiters) == 0:
 			finish(batch.Outcome{})
-		case c.keys == nil: // it locks as it reads
-			var skus []string
-			for _, waiter := range b.Waiters {
-				skus = append(skus, waiter.Request.skus...)
-			}
-			i.lock(c, keysOf(skus), b.Timeout, func(missed []stock.Key) {
-				if len(missed) > 0 {
-					finish(batch.Outcome{Stuck: missed})
-				}
-				next()
-			})
 		default:
 			i.after(i.work, func() {
-				if !ended {
-					finish(batch.Outcome{ReadAt: readAt, Split: !i.write(c, b)})
+				if ended {
+					return
 				}
+				outcome := batch.Outcome{ReadAt: readAt}
+				committed := i.write(c, b)
+				if !committed {
+					outcome.Failure = batch.Rejected
+				}
+				finish(outcome)
 			})
 		}
 	}
-	i.after(0, next)
+	i.after(i.roundTrip, next)
 }
 
 func (i *instance) write(c *contender, b *batch.Batch[*request]) bool {

@@ -2,110 +2,119 @@ package batch
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"shop/internal/stock"
 )
 
-// A wait for a stuck key can be long, and keeps a database connection. So at most half
-// the batches wait for one. The stuck keys that get no such batch are tried now and then, all at once.
-const (
-	retryStuckEvery = 100 * time.Millisecond
-	// longestLoneWait is how long one stuck key may be waited for while others have no batch.
-	longestLoneWait = time.Second
-)
+// longestWaitForOne is how long one stuck key may be waited for while others have no batch.
+const longestWaitForOne = time.Second
 
-// Stuck lists the stuck keys.
-func (b *Batcher[R]) Stuck() []stock.Key { return keysOf(b.stuck) }
-
-// markStuck marks keys that a batch has waited for in vain, and lengthens the timeout of its waiters who need them.
-func (b *Batcher[R]) markStuck(batch *Batch[R], missed []stock.Key) {
-	if len(missed) == 0 {
-		return
-	}
-	batch.missed = true
+// learnFromWait takes in the outcome of a batch's first wait or try. The missed keys are stuck, and the others free.
+func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stock.Key) {
+	batch.missed = len(missed) > 0
+	b.misses.note(now, missed)
 	for _, key := range missed {
-		if k := b.keys[key]; k != nil && !k.isStuck() && (k.batch == batch || k.batch == nil) {
-			k.stuckIn, b.stuck = batch.number, append(b.stuck, k)
+		b.countMiss(batch, b.keys[key])
+		b.giveBack(b.keys[key], stuck)
+	}
+	switch batch.purpose {
+	case serveFree:
+		if batch.missed {
+			b.lengthenTimeouts(batch.Waiters)
+			b.becomeCautious(now)
+		}
+	case awaitStuck:
+		if !batch.missed {
+			b.freeKeysMissedWith(batch.keys[0])
+		}
+	case tryKeys:
+		b.learnFromTry(now, batch)
+	}
+	for _, k := range batch.keys {
+		if k.batch == batch {
+			b.setStatus(k, free)
 		}
 	}
-	for _, w := range batch.Waiters {
-		if slices.ContainsFunc(w.keys, (*keyState[R]).isStuck) {
+}
+
+// learnFromTimeout gives back the keys of a batch that waited in vain, and cannot say for which of them.
+// Those that seemed free are tried, to find out.
+func (b *Batcher[R]) learnFromTimeout(now time.Time, batch *Batch[R]) {
+	for _, k := range batch.keys {
+		b.countMiss(batch, k)
+		if k.isFree() {
+			b.giveBack(k, untried)
+		} else {
+			b.giveBack(k, stuck)
+		}
+	}
+	if batch.waited || batch.purpose == serveFree {
+		b.lengthenTimeouts(batch.Waiters)
+		b.becomeCautious(now)
+	}
+}
+
+func (b *Batcher[R]) countMiss(batch *Batch[R], k *keyState[R]) {
+	if batch.purpose == tryKeys {
+		k.failedTries++
+		return
+	}
+	k.failedWaits++
+	k.firstMissedBy = cmp.Or(k.firstMissedBy, batch.number)
+}
+
+// lengthenTimeouts is for a request whose keys are all in demand, and so take longer to get than any one of them.
+func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
+	for _, w := range waiters {
+		if !w.needsOnly((*keyState[R]).isFree) {
 			w.misses++
 		}
 	}
 }
 
-// unstickKeysOf notes that the batch holds its keys. Keys that got stuck together probably had one holder, who has now let go of all.
-func (b *Batcher[R]) unstickKeysOf(batch *Batch[R]) {
-	for _, held := range batch.keys {
-		if batch.purpose == awaitStuck && held.isStuck() {
-			for _, k := range b.unattended() {
-				if k.stuckIn == held.stuckIn {
-					b.unstick(k)
-				}
-			}
+// freeKeysMissedWith is for a stuck key that has come. Keys that were missed in the same wait probably had the same
+// holder, who has now let go of all. A key that is missed again after that guess is not guessed at a second time.
+func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
+	for k := range elements[*keyState[R]](&b.stuck) {
+		if k.failedWaits == 1 && k.firstMissedBy == held.firstMissedBy {
+			b.setStatus(k, free)
+			b.changed = true
 		}
-		b.unstick(held)
 	}
 }
 
-func (b *Batcher[R]) unstick(k *keyState[R]) {
-	if k.isStuck() {
-		k.stuckIn, k.loneWaits = 0, 0
-		b.stuck = slices.DeleteFunc(b.stuck, func(other *keyState[R]) bool { return other == k })
+// startForStuckKeys gives stuck keys a batch each. Such a wait can be long, and keeps
+// a database connection, so at most half the batches are of this kind.
+func (b *Batcher[R]) startForStuckKeys(now time.Time) {
+	for b.stuck.Len() > 0 && b.hasRoom() && b.count(awaitStuck) < b.config.Concurrency/2 {
+		batch := &Batch[R]{purpose: awaitStuck, Timeout: b.config.Wait, CheckRows: true, MayGrow: true}
+		b.start(now, batch, []*keyState[R]{b.nextToWaitFor()})
 	}
 }
 
-// unattended lists the stuck keys that no batch has.
-func (b *Batcher[R]) unattended() []*keyState[R] {
-	return slices.DeleteFunc(slices.Clone(b.stuck), func(k *keyState[R]) bool { return k.batch != nil })
+// nextToWaitFor returns the most wanted of the stuck keys that were waited for least often.
+// The wait that found a key stuck does not count.
+func (b *Batcher[R]) nextToWaitFor() *keyState[R] {
+	var best *keyState[R]
+	for k := range elements[*keyState[R]](&b.stuck) {
+		if best == nil {
+			best = k
+		}
+		order := cmp.Or(cmp.Compare(max(k.failedWaits, 1), max(best.failedWaits, 1)), cmp.Compare(best.wanted, k.wanted))
+		if order < 0 {
+			best = k
+		}
+	}
+	return best
 }
 
-func (b *Batcher[R]) count(p purpose) (batches int) {
+// longWaits returns the batches that have been waiting for a stuck key for longer than a time.
+func (b *Batcher[R]) longWaits(now time.Time, longerThan time.Duration) (batches []*Batch[R]) {
 	for _, batch := range b.running {
-		if batch.purpose == p {
-			batches++
+		if batch.purpose == awaitStuck && !batch.waited && now.Sub(batch.began) > longerThan {
+			batches = append(batches, batch)
 		}
 	}
 	return batches
-}
-
-// startForStuckKeys gives each stuck key a batch, as far as the batches go. Those waited for least often come first.
-func (b *Batcher[R]) startForStuckKeys(now time.Time) {
-	if !b.retryStuckAt.IsZero() && !now.Before(b.retryStuckAt) {
-		b.retryStuckAt = time.Time{}
-		b.retryUnattended(now)
-	}
-	keys := b.unattended()
-	slices.SortStableFunc(keys, func(j, k *keyState[R]) int {
-		return cmp.Or(cmp.Compare(j.loneWaits, k.loneWaits), cmp.Compare(k.wanted, j.wanted))
-	})
-	for i := range keys {
-		if len(b.running) >= b.config.Concurrency || b.count(awaitStuck) == b.config.Concurrency/2 {
-			b.retryStuckAt = cmp.Or(b.retryStuckAt, now.Add(retryStuckEvery))
-			return
-		}
-		b.start(now, &Batch[R]{purpose: awaitStuck, Timeout: b.config.Wait}, keys[i:i+1])
-	}
-}
-
-// retryUnattended tries the stuck keys that have no batch, and ends long waits so that those keys get one.
-func (b *Batcher[R]) retryUnattended(now time.Time) {
-	keys := b.unattended()
-	if len(keys) == 0 {
-		return
-	}
-	for _, batch := range b.running {
-		if batch.purpose == awaitStuck && !batch.waited && now.Sub(batch.began) > longestLoneWait {
-			b.cancel(batch)
-		}
-	}
-	if b.count(tryManyStuck) == 0 {
-		keys = keys[:min(len(keys), maxKeys)]
-		b.start(now, &Batch[R]{purpose: tryManyStuck}, keys)
-		// They go to the back, so that the next try takes others.
-		b.stuck = append(slices.DeleteFunc(b.stuck, func(k *keyState[R]) bool { return slices.Contains(keys, k) }), keys...)
-	}
 }

@@ -14,13 +14,16 @@ import (
 	"shop/internal/stock"
 )
 
-// TestTranscripts plays the files in testdata. Each entry is an event, and under the dashes what the batcher made of it.
+// TestTranscripts plays the files in testdata. Each entry is an event, and under the dashes what came of it.
 //
 //	config [batch-max=N] [queue-max=N] [concurrency=N]   start with a new batcher
 //	add NAME keys=(A,B) [settlement|expiry]              a request arrives
+//	crowd                                                many requests have come and gone, so more are expected
 //	abandon NAME                                         it gives up
 //	locked N [missed=(A,B)]                              batch N has its keys, but for some
-//	finish N [rejected|timed-out]                        batch N ends; by default it has served its requests
+//	finish N                                             batch N has served its requests
+//	finish N rejected|timed-out|write-blocked            it has failed
+//	finish N blocked=(NAME,NAME)                         it has failed, and these requests need a locked row
 //	pass DURATION                                        time goes by
 //
 // After a change to the batcher, `go test ./internal/batch -rewrite` updates the files. Read their diff.
@@ -51,6 +54,8 @@ func (tr *transcript) play(t *testing.T, event *datadriven.TestData) string {
 		tr.add(event)
 	case "abandon":
 		tr.batcher.Abandon(tr.now, tr.waiters[event.CmdArgs[0].Key])
+	case "crowd":
+		tr.crowd()
 	case "locked":
 		tr.locked(t, event)
 	case "finish":
@@ -67,7 +72,7 @@ func (tr *transcript) play(t *testing.T, event *datadriven.TestData) string {
 	return tr.output.String()
 }
 
-func (tr *transcript) say(format string, args ...any) { fmt.Fprintf(&tr.output, format+"\n", args...) }
+func (tr *transcript) sayf(format string, args ...any) { fmt.Fprintf(&tr.output, format+"\n", args...) }
 
 func (tr *transcript) configure(t *testing.T, event *datadriven.TestData) {
 	t.Helper()
@@ -98,10 +103,21 @@ func (tr *transcript) add(event *datadriven.TestData) {
 	added, evicted := tr.batcher.Add(tr.now, name, class, keysOf(values(event, "keys")))
 	tr.waiters[name] = added
 	if added == nil {
-		tr.say("%s is refused: the queue is full", name)
+		tr.sayf("%s is refused: the queue is full", name)
 	}
 	if evicted != nil {
-		tr.say("%s loses its place", evicted.Request)
+		tr.sayf("%s loses its place", evicted.Request)
+	}
+}
+
+func (tr *transcript) crowd() {
+	var waiters []*batch.Waiter[string]
+	for range 100 {
+		added, _ := tr.batcher.Add(tr.now, "", batch.Purchase, nil)
+		waiters = append(waiters, added)
+	}
+	for _, w := range waiters {
+		tr.batcher.Remove(w)
 	}
 }
 
@@ -118,9 +134,15 @@ func (tr *transcript) finish(t *testing.T, event *datadriven.TestData) {
 	var outcome batch.Outcome
 	switch {
 	case event.HasArg("rejected"):
-		outcome.Split = true
+		outcome.Failure = batch.Rejected
 	case event.HasArg("timed-out"):
-		outcome.TimedOut, outcome.Stuck = true, keysOf(values(event, "timed-out"))
+		outcome.Failure = batch.TimedOut
+	case event.HasArg("write-blocked"):
+		outcome.Failure = batch.WriteBlocked
+	case event.HasArg("blocked"):
+		for _, name := range values(event, "blocked") {
+			tr.batcher.Block(tr.now, tr.waiters[name])
+		}
 	case len(b.ToLock) == 0 && len(b.Waiters) > 0:
 		outcome.ReadAt = tr.now
 		for _, w := range b.Waiters {
@@ -153,7 +175,7 @@ func (tr *transcript) ready() {
 		tr.describe(b)
 	}
 	for _, b := range ready.Cancel {
-		tr.say("batch %d is cancelled", slices.Index(tr.batches, b)+1)
+		tr.sayf("batch %d is cancelled", slices.Index(tr.batches, b)+1)
 	}
 }
 
@@ -167,13 +189,13 @@ func (tr *transcript) describe(b *batch.Batch[string]) {
 	}
 	switch {
 	case keys != "" && b.Timeout == 0:
-		tr.say("batch %d tries %s", number, keys)
+		tr.sayf("batch %d tries %s", number, keys)
 	case keys != "":
-		tr.say("batch %d waits up to %s for %s", number, b.Timeout, keys)
+		tr.sayf("batch %d waits up to %s for %s", number, b.Timeout, keys)
 	case requests == nil:
-		tr.say("batch %d serves nobody", number)
+		tr.sayf("batch %d serves nobody", number)
 	default:
-		tr.say("batch %d serves %s", number, strings.Join(requests, " "))
+		tr.sayf("batch %d serves %s", number, strings.Join(requests, " "))
 	}
 }
 

@@ -12,16 +12,30 @@ import (
 type Waiter[R any] struct {
 	Request R
 
-	class   Class
-	number  uint64
-	keys    []*keyState[R]
-	element *list.Element // nil once it has left
-	batch   *Batch[R]     // that is serving it
-	// misses counts the batches that waited in vain for one of its keys. Each doubles its timeout.
+	// class is the queue that it is in. isExpiry stays true if an expiry moves to another.
+	class    Class
+	isExpiry bool
+	number   uint64
+	keys     []*keyState[R]
+	// element is nil once it has left.
+	element *list.Element
+	// batch is serving it.
+	batch *Batch[R]
+	// misses counts the batches that waited in vain for its keys. Each doubles its timeout.
 	misses int
 	// half is shared by the suspects that are tried together.
 	half               uint64
 	arrived, abandoned time.Time
+}
+
+// StuckKeys lists those of its keys that are stuck.
+func (w *Waiter[R]) StuckKeys() (keys []stock.Key) {
+	for _, k := range w.keys {
+		if k.status == stuck {
+			keys = append(keys, k.key)
+		}
+	}
+	return keys
 }
 
 func (w *Waiter[R]) needsOnly(usable func(*keyState[R]) bool) bool {
@@ -33,47 +47,26 @@ func (w *Waiter[R]) needsOnly(usable func(*keyState[R]) bool) bool {
 	return true
 }
 
-// A keyState is what the batcher knows of one lock key.
-type keyState[R any] struct {
-	key    stock.Key
-	wanted int       // by this many waiters
-	batch  *Batch[R] // that holds it, or waits for it
-	// stuckIn is the number of the batch that found it stuck, or 0.
-	stuckIn uint64
-	// loneWaits counts the batches that have waited for it alone, in vain.
-	loneWaits int
-	// Each of these is the number of the last scan in which that happened to the key.
-	picked, queuedFor, setAside uint64
-}
-
-func (k *keyState[R]) isStuck() bool { return k.stuckIn != 0 }
-
-func (k *keyState[R]) isFree() bool { return k.batch == nil && !k.isStuck() }
-
-func keysOf[R any](states []*keyState[R]) []stock.Key {
-	keys := make([]stock.Key, len(states))
-	for i, k := range states {
-		keys[i] = k.key
-	}
-	return stock.SortKeys(keys)
-}
-
 // Add queues a request, whose keys must be distinct. If the queue is full it returns
 // no waiter, or else one more that has lost its place to the request, and must be refused.
 func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.Key) (added, evicted *Waiter[R]) {
-	customers := b.Len() - b.queues[Expiry].Len()
+	customers := b.Len() - b.expiries
 	if class != Expiry && customers >= b.config.QueueMax {
-		if evicted = b.chooseToEvict(class, keys); evicted == nil {
+		evicted = b.chooseToEvict(class, keys)
+		if evicted == nil {
 			return nil, nil
 		}
 		b.Abandon(now, evicted)
 	}
 	b.pace.observeArrival(b.Len())
 	b.added++
-	w := &Waiter[R]{Request: request, class: class, number: b.added, arrived: now}
+	w := &Waiter[R]{Request: request, class: class, isExpiry: class == Expiry, number: b.added, arrived: now}
 	w.element = b.queues[class].PushBack(w)
-	b.SetKeys(w, keys)
-	b.arrived = b.arrived || w.needsOnly((*keyState[R]).isFree)
+	if w.isExpiry {
+		b.expiries++
+	}
+	b.SetKeys(now, w, keys)
+	b.changed = b.changed || w.needsOnly((*keyState[R]).isAvailable)
 	return w, evicted
 }
 
@@ -83,7 +76,8 @@ func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.Key) *Waiter[R] 
 	flood := b.hottest
 	newest := func(class Class, inFlood bool) *Waiter[R] {
 		for e := b.queues[class].Back(); e != nil; e = e.Prev() {
-			if w := e.Value.(*Waiter[R]); w.batch == nil && (!inFlood || slices.Contains(w.keys, flood)) {
+			w := e.Value.(*Waiter[R])
+			if w.batch == nil && (!inFlood || slices.Contains(w.keys, flood)) {
 				return w
 			}
 		}
@@ -106,19 +100,11 @@ func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.Key) *Waiter[R] 
 }
 
 // SetKeys changes the keys of a waiter in a batch, which has found that it needs others. It keeps its place.
-func (b *Batcher[R]) SetKeys(w *Waiter[R], keys []stock.Key) {
+func (b *Batcher[R]) SetKeys(now time.Time, w *Waiter[R], keys []stock.Key) {
 	before := w.keys
 	w.keys = make([]*keyState[R], len(keys))
 	for i, key := range keys {
-		k := b.keys[key]
-		if k == nil {
-			k = &keyState[R]{key: key}
-			b.keys[key] = k
-		}
-		if k.wanted++; b.hottest == nil || k.wanted > b.hottest.wanted {
-			b.hottest = k
-		}
-		w.keys[i] = k
+		w.keys[i] = b.want(now, key)
 	}
 	b.unwant(before)
 }
@@ -127,6 +113,9 @@ func (b *Batcher[R]) SetKeys(w *Waiter[R], keys []stock.Key) {
 func (b *Batcher[R]) Remove(w *Waiter[R]) {
 	b.queues[w.class].Remove(w.element)
 	w.element = nil
+	if w.isExpiry {
+		b.expiries--
+	}
 	b.unwant(w.keys)
 }
 
@@ -144,16 +133,9 @@ func (b *Batcher[R]) Abandon(now time.Time, w *Waiter[R]) {
 	}
 }
 
-func (b *Batcher[R]) unwant(keys []*keyState[R]) {
-	for _, k := range keys {
-		k.wanted--
-		b.forgetIfUnused(k)
-	}
-}
-
-func (b *Batcher[R]) forgetIfUnused(k *keyState[R]) {
-	if k.wanted == 0 && k.batch == nil {
-		b.unstick(k)
-		delete(b.keys, k.key)
-	}
+// move puts a waiter at the end of another queue.
+func (b *Batcher[R]) move(w *Waiter[R], to Class) {
+	b.queues[w.class].Remove(w.element)
+	w.class = to
+	w.element = b.queues[to].PushBack(w)
 }

@@ -25,6 +25,8 @@ type call struct {
 	// pinned says that its write is under way. If it gives up meanwhile, it keeps the reason until the outcome is known.
 	pinned      bool
 	wantsToStop error
+	// orderLocked says that a write of it has found its order's row locked.
+	orderLocked bool
 
 	result order.Result
 	done   chan struct{}
@@ -52,7 +54,7 @@ func (b *runningBatch) query() store.Query {
 	seen := map[stock.Key]bool{}
 	for i, w := range b.Waiters {
 		q.Requests[i] = w.Request.request
-		for _, key := range withoutOrders(w.Request.keys) {
+		for _, key := range w.Request.keys {
 			if !seen[key] {
 				seen[key], q.Keys = true, append(q.Keys, key)
 			}
@@ -67,14 +69,6 @@ func (b *runningBatch) markRead() {
 	for _, w := range b.Waiters {
 		w.Request.read.Store(true)
 	}
-}
-
-// withoutOrders returns those of some sorted keys that a strategy locks.
-func withoutOrders(keys []stock.Key) []stock.Key {
-	for len(keys) > 0 && keys[len(keys)-1].Kind == stock.OrderKind {
-		keys = keys[:len(keys)-1]
-	}
-	return keys
 }
 
 func union(a, b []stock.Key) []stock.Key { return stock.SortKeys(slices.Concat(a, b)) }

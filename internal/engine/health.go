@@ -39,7 +39,7 @@ func (e *Engine) watchServers(ctx context.Context) {
 
 // logStuckKeys is not throttled, which could drop a key's only line. The batcher reports at most once a second.
 func (e *Engine) logStuckKeys() {
-	keys := e.queue.reportStuck()
+	keys := stock.SortKeys(e.queue.reportStuck())
 	if len(keys) > 0 {
 		telemetry.Unthrottled(e.store.Log).Warn("requests are waiting for a lock or a row that another keeps",
 			"locks", keyNames(keys), "count", len(keys))

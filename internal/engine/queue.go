@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/google/uuid"
 
 	"shop/internal/batch"
 	"shop/internal/order"
@@ -111,7 +112,7 @@ func (q *queue) wait(ctx context.Context, c *call) order.Result {
 		why := order.Errorf(order.Busy, "the product stayed busy for %s; nothing was changed", q.config.Wait)
 		if q.failing && ctx.Err() == nil {
 			why = errUnavailable
-		} else if len(withoutOrders(c.keys)) < len(c.keys) {
+		} else if c.orderLocked {
 			why = order.Errorf(order.Busy, "another transaction has the order's row locked; nothing was changed")
 		}
 		q.stop(now, c, why)
@@ -167,27 +168,24 @@ func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 			case c.wantsToStop != nil:
 				q.stop(now, c, c.wantsToStop)
 			case missing != nil:
-				q.addKeys(c, missing...)
+				c.keys = union(c.keys, missing)
+				q.batcher.SetKeys(now, c.waiter, c.keys)
 			}
 		}
 	})
 	return answered
 }
 
-// waitForOrders makes each of the batch's calls whose order is locked wait for that, as it would for a product.
-func (q *queue) waitForOrders(b *runningBatch, locked []stock.Key) {
-	q.update(func(time.Time) {
+// blockOrders pauses those of the batch's calls that are about one of the locked orders.
+func (q *queue) blockOrders(b *runningBatch, locked []uuid.UUID) {
+	q.update(func(now time.Time) {
 		for _, w := range b.Waiters {
-			if key := stock.OrderKey(w.Request.request.OrderID.String()); w.Request.waiter != nil && slices.Contains(locked, key) {
-				q.addKeys(w.Request, key)
+			if slices.Contains(locked, w.Request.request.OrderID) {
+				w.Request.orderLocked = true
+				q.batcher.Block(now, w)
 			}
 		}
 	})
-}
-
-func (q *queue) addKeys(c *call, keys ...stock.Key) {
-	c.keys = union(c.keys, keys)
-	q.batcher.SetKeys(c.waiter, c.keys)
 }
 
 func (q *queue) len() int {
@@ -196,8 +194,18 @@ func (q *queue) len() int {
 	return q.batcher.Len()
 }
 
-func (q *queue) stuck() []stock.Key {
+// obstacles returns the orders of those calls that have made a write fail, and the stuck products of the others.
+func (q *queue) obstacles(calls []*call) (orders []uuid.UUID, skus []string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.batcher.Stuck()
+	for _, c := range calls {
+		switch {
+		case c.waiter == nil:
+		case c.waiter.IsSuspect():
+			orders = append(orders, c.request.OrderID)
+		default:
+			skus = append(skus, stock.Names(c.waiter.StuckKeys(), stock.ProductKind)...)
+		}
+	}
+	return orders, skus
 }

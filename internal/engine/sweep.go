@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,17 +30,18 @@ type sweeper struct {
 	running sync.WaitGroup
 	// queued has the orders whose expiry is in the queue, and rejected the time until which each of the others is left alone.
 	mu       sync.Mutex
-	queued   map[uuid.UUID]bool
+	queued   map[uuid.UUID]*call
 	rejected map[uuid.UUID]time.Time
 }
 
 // Sweep expires overdue orders until ctx ends. One sweeper is enough. Two are harmless, because each expiry is decided again under the lock.
 func (e *Engine) Sweep(ctx context.Context) {
-	s := &sweeper{Engine: e, queued: map[uuid.UUID]bool{}, rejected: map[uuid.UUID]time.Time{}}
+	s := &sweeper{Engine: e, queued: map[uuid.UUID]*call{}, rejected: map[uuid.UUID]time.Time{}}
 	defer s.running.Wait()
 	for ctx.Err() == nil {
 		reading, cancel := context.WithTimeout(ctx, e.config.LockWait)
-		overdue, err := e.store.Overdue(reading, s.passedOver(), sweepPage)
+		exceptOrders, exceptSKUs := s.passedOver()
+		overdue, err := e.store.Overdue(reading, exceptOrders, exceptSKUs, sweepPage)
 		cancel()
 		// After a full page there are more, so it goes on as soon as these are done.
 		var done <-chan struct{}
@@ -51,19 +54,19 @@ func (e *Engine) Sweep(ctx context.Context) {
 	}
 }
 
-// passedOver lists what would only fill the page. The expiries that found a key stuck are still waiting for it.
-func (s *sweeper) passedOver() []stock.Key {
-	keys := s.queue.stuck()
+// passedOver lists the orders and products that would only fill the page, since their expiries cannot be written now.
+func (s *sweeper) passedOver() (orders []uuid.UUID, skus []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	orders, skus = s.queue.obstacles(slices.Collect(maps.Values(s.queued)))
 	for id, until := range s.rejected {
 		if time.Now().Before(until) {
-			keys = append(keys, stock.OrderKey(id.String()))
+			orders = append(orders, id)
 		} else {
 			delete(s.rejected, id)
 		}
 	}
-	return keys
+	return orders, skus
 }
 
 // expire queues the orders that are not queued yet. The channel closes once those have all been dealt with, if any of them was expired.
@@ -73,11 +76,11 @@ func (s *sweeper) expire(ctx context.Context, overdue map[uuid.UUID][]stock.Key)
 	var round sync.WaitGroup
 	progress, done := false, make(chan struct{})
 	for id, keys := range overdue {
-		if _, rejected := s.rejected[id]; rejected || s.queued[id] {
+		if _, rejected := s.rejected[id]; rejected || s.queued[id] != nil {
 			continue
 		}
-		s.queued[id] = true
 		c := s.queue.add(order.Expire(id), batch.Expiry, stock.SortKeys(keys), true)
+		s.queued[id] = c
 		round.Go(func() {
 			err := s.queue.wait(ctx, c).Err
 			s.mu.Lock()

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"shop/internal/order"
@@ -23,31 +22,19 @@ func (a *advisory) Enter(session *store.Session) Section {
 type advisorySection struct {
 	section
 	refusals *refusals
-	locked   bool
 }
 
 func (s *advisorySection) Lock(ctx context.Context, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
-	s.locked = true
 	return s.session.Lock(ctx, store.AdvisoryLock, keys, timeout)
 }
 
 func (s *advisorySection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	if !s.locked {
-		s.session.LockWithRead(store.AdvisoryLock, q.Keys, q.Timeout)
-	}
 	read := s.session.Read
 	if s.refusals.useFallback(q.Keys) {
 		s.session.Metrics.Fallbacks.Inc()
 		read = s.session.ReadForUpdate
 	}
-	snapshot, err := s.readWith(ctx, q, read)
-	if timeout, ok := errors.AsType[*store.LockTimeout](err); ok && !s.locked { // so far it names only locked rows
-		missed, err := s.Lock(ctx, q.Keys, 0)
-		if timeout.Keys = append(timeout.Keys, missed...); err != nil {
-			return snapshot, err
-		}
-	}
-	return snapshot, err
+	return s.readWith(ctx, q, read)
 }
 
 func (s *advisorySection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {

@@ -37,8 +37,9 @@ type Guard interface {
 type Section interface {
 	// Lock locks those of the keys that come within the timeout, and returns the others.
 	// Only the first call may wait, or two sections could deadlock.
+	// A wait in PostgreSQL names no key: it goes with the session's next round trip, and can fail that.
 	Lock(ctx context.Context, keys []stock.Key, timeout time.Duration) (missed []stock.Key, err error)
-	// Read first locks the keys if Lock was not called. It fails with a *store.LockTimeout if some do not come.
+	// Read reads keys that Lock has locked. It fails with store.ErrLockTimeout if it waits in vain.
 	Read(ctx context.Context, q store.Query) (order.Snapshot, error)
 	// Write commits a change to rows that Read returned.
 	Write(ctx context.Context, change *order.Change) ([]store.Written, error)

@@ -1,7 +1,6 @@
 package guard_test
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -69,6 +68,7 @@ func TestTokenThatStaysLowIsAResetOfThatProduct(t *testing.T) {
 	s.exec(`UPDATE products SET fencing_token = 9000000000000000000 WHERE sku = 'b'`)
 	i := s.leased()
 	first := i.enter("a", "b")
+	s.wantKeys("missed", first.lock())
 	s.wantKeys("refused", first.refusedClaims(), "b")
 	first.release()
 	s.want("the write", i.reading("a", "b").sell(), nil)
@@ -148,8 +148,8 @@ func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
 	s.wantCount("refused writes", i.Metrics.RefusedWrites, 0)
 }
 
-// The batcher takes for stuck just what it is told, and a locked row must never pass for a missing one.
-func TestEveryGuardNamesTheRowThatIsStuck(t *testing.T) {
+// A locked row must never pass for a missing one, nor for a row that only some of the batch's requests need.
+func TestEveryGuardTimesOutOnALockedRowAndATryNamesIt(t *testing.T) {
 	s := newShop(t)
 	guards := map[string]guard.Guard{"redis": guard.Lease(s.locker())}
 	for name, newGuard := range inPostgres {
@@ -157,17 +157,19 @@ func TestEveryGuardNamesTheRowThatIsStuck(t *testing.T) {
 	}
 	s.instance(guard.Row()).reading("b")
 	for name, g := range guards {
-		h := s.instance(g).enter("a", "b")
-		_, err := h.read()
+		i := s.instance(g)
+		waiting := i.enter("a", "b")
+		s.wantKeys(name, waiting.lock())
+		_, err := waiting.read()
 		if err == nil {
-			err = h.sell()
+			err = waiting.sell()
 		}
-		blocked, ok := errors.AsType[*store.LockTimeout](err)
-		if !ok {
-			t.Fatalf("%s: got %v", name, err)
-		}
-		s.wantKeys(name, blocked.Keys, "b")
-		h.release()
+		s.want(name, err, store.ErrLockTimeout)
+		waiting.release()
+
+		trying := i.enter("a", "b", "missing")
+		s.wantKeys(name, stacktest.Must(trying.session.CheckRows(t.Context(), trying.keys, 0))(t), "b")
+		trying.release()
 	}
 }
 
@@ -237,7 +239,11 @@ func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
 		stacktest.Eventually(t, "a sale", func() bool {
 			h := i.enter("a")
 			defer h.release()
-			_, err := h.read()
+			missed, err := h.Lock(t.Context(), h.keys, timeout)
+			if err != nil || missed != nil {
+				return false
+			}
+			_, err = h.read()
 			return err == nil && h.sell() == nil
 		})
 		s.wantCount("ended sessions", i.Metrics.EndedSessions, 1)

@@ -80,6 +80,7 @@ func (s *shop) expireLeases() {
 type section struct {
 	guard.Section
 	shop    *shop
+	session *store.Session
 	keys    []stock.Key
 	release func()
 }
@@ -87,7 +88,7 @@ type section struct {
 // enter begins a critical section that has locked nothing yet.
 func (i *instance) enter(skus ...string) *section {
 	session := stacktest.Must(i.NewSession(i.shop.Context()))(i.shop)
-	h := &section{Section: i.guard.Enter(session), shop: i.shop}
+	h := &section{Section: i.guard.Enter(session), shop: i.shop, session: session}
 	for _, sku := range skus {
 		h.keys = append(h.keys, stock.ProductKey(sku))
 	}
@@ -98,6 +99,7 @@ func (i *instance) enter(skus ...string) *section {
 
 func (i *instance) reading(skus ...string) *section {
 	h := i.enter(skus...)
+	i.shop.wantKeys("missed", h.lock())
 	i.shop.wantKeys("refused", h.refusedClaims())
 	return h
 }

@@ -44,12 +44,13 @@ func (s *leaseSection) Lock(ctx context.Context, keys []stock.Key, timeout time.
 		names[i] = key.String()
 	}
 	lease, err := s.locker.Take(ctx, names, timeout)
-	if postgres.LockTimeout(err) { // pg-lease's row, like a product's, can be held by a session that was cut off
+	switch {
+	case postgres.LockTimeout(err): // pg-lease's row, like a product's, can be held by a session that was cut off
 		s.session.EndStalledSessions(ctx)
-	}
-	if errors.Is(err, lock.ErrLost) { // our place in the lock's queue ran out
+		return nil, store.ErrLockTimeout
+	case errors.Is(err, lock.ErrLost): // our place in the lock's queue ran out
 		return nil, store.ErrConflict
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("lock server: %w", err)
 	}
 	s.leases = append(s.leases, lease)
@@ -61,23 +62,6 @@ func (s *leaseSection) Lock(ctx context.Context, keys []stock.Key, timeout time.
 		}
 	}
 	return missed, nil
-}
-
-func (s *leaseSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	return s.lockAndRead(ctx, q, s.session.Read)
-}
-
-func (s *leaseSection) lockAndRead(ctx context.Context, q store.Query, read func(context.Context, store.Query) (store.Reading, error)) (order.Snapshot, error) {
-	if s.leases == nil {
-		missed, err := s.Lock(ctx, q.Keys, q.Timeout)
-		if err == nil && missed != nil {
-			err = &store.LockTimeout{Keys: missed}
-		}
-		if err != nil {
-			return order.Snapshot{}, err
-		}
-	}
-	return s.readWith(ctx, q, read)
 }
 
 func (s *leaseSection) Release() {
@@ -107,7 +91,7 @@ type fencedSection struct {
 }
 
 func (s *fencedSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	return s.lockAndRead(ctx, q, s.claim)
+	return s.readWith(ctx, q, s.claim)
 }
 
 func (s *fencedSection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {

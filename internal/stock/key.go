@@ -12,17 +12,16 @@ type Key struct {
 	Name string
 }
 
-// A Kind says what a Key stands for. Every writer locks the kinds in this order, and each kind by name, so none can deadlock.
+// A Kind says what a Key stands for.
+// Every writer locks the kinds in this order, and each kind by name, so none can deadlock.
 type Kind int
 
 const (
 	// ProductKind has a SKU for its name.
 	ProductKind Kind = iota
-	// GroupKind is a limit group. Orders for two of its products have no product in common, yet count toward one limit.
+	// GroupKind is a limit group.
+	// Orders for two of its products have no product in common, yet count toward one limit.
 	GroupKind
-	// OrderKind is an order's rows. The locks of its products cover those, so
-	// a request has this key only to wait for an outsider who has locked them.
-	OrderKind
 )
 
 // ProductKey returns the key of a product.
@@ -31,15 +30,14 @@ func ProductKey(sku string) Key { return Key{ProductKind, sku} }
 // GroupKey returns the key of a limit group.
 func GroupKey(name string) Key { return Key{GroupKind, name} }
 
-// OrderKey returns the key of an order's rows.
-func OrderKey(id string) Key { return Key{OrderKind, id} }
-
 // String is the key as lock servers and logs know it.
-func (k Key) String() string { return [...]string{"product/", "group/", "order/"}[k.Kind] + k.Name }
+func (k Key) String() string { return [...]string{"product/", "group/"}[k.Kind] + k.Name }
 
 // SortKeys puts keys into the order of locking, and drops repeats.
 func SortKeys(keys []Key) []Key {
-	slices.SortFunc(keys, func(a, b Key) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name)) })
+	slices.SortFunc(keys, func(a, b Key) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
+	})
 	return slices.Compact(keys)
 }
 

@@ -75,8 +75,8 @@ func TestAPatchSetsItsFieldsAndNoOthers(t *testing.T) {
 }
 
 func TestProductsAreLockedBeforeGroupsAndNeverMistakenForThem(t *testing.T) {
-	got := fmt.Sprint(SortKeys([]Key{OrderKey("1"), GroupKey("a"), ProductKey("group/a"), ProductKey("a"), GroupKey("a")}))
-	if got != "[product/a product/group/a group/a order/1]" {
+	got := fmt.Sprint(SortKeys([]Key{GroupKey("a"), ProductKey("group/a"), ProductKey("a"), GroupKey("a")}))
+	if got != "[product/a product/group/a group/a]" {
 		t.Fatal(got)
 	}
 }

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/google/uuid"
+
 	"shop/internal/postgres"
-	"shop/internal/stock"
 )
 
 // After any error but ErrUnknown, nothing was written.
@@ -20,21 +21,24 @@ var (
 	ErrIdempotencyClash = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
 	// ErrDeadlock is the ErrConflict of a statement that PostgreSQL ended to break a deadlock.
 	ErrDeadlock = fmt.Errorf("a deadlock: %w", ErrConflict)
+	// ErrLockTimeout is the ErrConflict of a wait for a lock that ran out.
+	ErrLockTimeout = fmt.Errorf("a lock did not come in time: %w", ErrConflict)
 	// ErrRejected says that the database would refuse the same write again, as for a constraint.
 	ErrRejected = errors.New("PostgreSQL rejected the write")
 	// ErrSequence is the ErrRejected for which no request is to blame.
 	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, as after a move by logical replication; restart an instance, or correct it with setval", ErrRejected)
 )
 
-// LockTimeout is the ErrConflict of a wait for a lock that ran out.
-type LockTimeout struct {
-	// Keys are those that someone else still had afterwards. There are none if it has let go, or if the wait was for another row, such as a holding.
-	Keys []stock.Key
+// BlockedWrite is the ErrConflict of a write that waited in vain for a row that is not that of a lock key.
+// Only a transaction from outside the service keeps such a row for long.
+type BlockedWrite struct {
+	// Orders are those whose rows are locked. There are none if the wait was for another row, such as a holding.
+	Orders []uuid.UUID
 }
 
-func (*LockTimeout) Error() string { return "a lock did not come in time" }
+func (*BlockedWrite) Error() string { return "another transaction has locked a row of the write" }
 
-func (*LockTimeout) Unwrap() error { return ErrConflict }
+func (*BlockedWrite) Unwrap() error { return ErrConflict }
 
 // Classify adds to an error of the server's the one above that it stands for.
 func Classify(err error) error {
@@ -44,7 +48,7 @@ func Classify(err error) error {
 	case postgres.Code(err) == "SH001": // raised by require_all
 		return ErrFenced
 	case postgres.LockTimeout(err):
-		return &LockTimeout{}
+		return ErrLockTimeout
 	case postgres.Deadlock(err):
 		return errors.Join(ErrDeadlock, err)
 	case postgres.DuplicateIn(err, "idempotency_keys"):

@@ -3,9 +3,11 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -151,14 +153,31 @@ func (s *Session) Write(ctx context.Context, w Write) (written []Written, err er
 		s.next.Queue(`COMMIT`)
 	}
 
-	if err = ClassifyCommit(s.send(ctx)); err == nil {
-		s.inTransaction = false
-		return written, nil
+	err = ClassifyCommit(s.send(ctx))
+	if err != nil {
+		return nil, s.afterFailure(ctx, w, err)
 	}
-	if errors.Is(err, ErrIdempotencyClash) {
+	s.inTransaction = false
+	return written, nil
+}
+
+// afterFailure leaves the session usable after a conflict.
+func (s *Session) afterFailure(ctx context.Context, w Write, failure error) error {
+	if !errors.Is(failure, ErrConflict) {
+		return failure
+	}
+	if errors.Is(failure, ErrIdempotencyClash) {
 		s.Metrics.Conflicts.Inc()
 	}
-	return nil, s.afterFailure(ctx, err, w.keys())
+	err := s.rollBack(ctx)
+	if err != nil {
+		return err
+	}
+	if errors.Is(failure, ErrLockTimeout) {
+		orders := column(w.Updated, func(o order.Order) uuid.UUID { return o.ID })
+		return s.explainTimeout(ctx, slices.Collect(maps.Keys(w.Rows)), orders)
+	}
+	return failure
 }
 
 func fenceArguments(rows []RowWrite) []any {
@@ -193,15 +212,4 @@ func QueueLockedChange(b *pgx.Batch, c *order.Change) {
 		queueProducts(b, rows, true)
 	}
 	QueueChange(b, c)
-}
-
-// keys lists those of all the stored rows that the write locks.
-func (w Write) keys() (keys []stock.Key) {
-	for key := range w.Rows {
-		keys = append(keys, key)
-	}
-	for _, o := range w.Updated {
-		keys = append(keys, stock.OrderKey(o.ID.String()))
-	}
-	return stock.SortKeys(keys)
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
-	"shop/internal/postgres"
 	"shop/internal/stock"
 )
 
@@ -16,80 +16,115 @@ type Lock struct {
 	wait, try byKind
 }
 
-// RowLock locks the key's rows, as every write does. In a try, SKIP LOCKED alone would not tell a locked row from a missing one.
+// RowLock locks the key's rows, as every write does.
+// In a try, SKIP LOCKED alone would not tell a locked row from a missing one.
 var RowLock = Lock{
 	wait: byKind{
 		`SELECT FROM products WHERE sku = ANY ($1::text[]) ORDER BY sku FOR UPDATE`,
 		`SELECT FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name FOR UPDATE`,
-		`SELECT FROM orders JOIN order_items ON order_id = ANY (ARRAY[id]) WHERE id = ANY ($1::text[]::uuid[]) FOR NO KEY UPDATE`,
 	},
 	try: byKind{
 		`SELECT sku FROM products WHERE sku = ANY ($1::text[])
 		 EXCEPT SELECT * FROM (SELECT sku FROM products WHERE sku = ANY ($1) FOR UPDATE SKIP LOCKED) free`,
 		`SELECT name FROM limit_groups WHERE name = ANY ($1::text[])
 		 EXCEPT SELECT * FROM (SELECT name FROM limit_groups WHERE name = ANY ($1) FOR UPDATE SKIP LOCKED) free`,
-		`SELECT order_id::text FROM order_items WHERE order_id = ANY ($1::text[]::uuid[])
-		 EXCEPT ALL SELECT * FROM (
-			SELECT id::text FROM orders JOIN order_items ON order_id = ANY (ARRAY[id]) WHERE id = ANY ($1::text[]::uuid[]) FOR NO KEY UPDATE SKIP LOCKED) free`,
 	},
 }
 
-// AdvisoryLock binds only those who ask for it. Seeding its hash with the table keeps the schemas of one database apart.
+// AdvisoryLock binds only those who ask for it.
+// Seeding its hash with the table keeps the schemas of one database apart.
 var AdvisoryLock = Lock{
 	wait: byKind{
-		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint)) FROM unnest($1::text[]) AS key`,
-		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'limit_groups'::regclass::oid::bigint)) FROM unnest($1::text[]) AS key`,
+		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))
+		 FROM unnest($1::text[]) AS key`,
+		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'limit_groups'::regclass::oid::bigint))
+		 FROM unnest($1::text[]) AS key`,
 	},
 	try: byKind{
-		`SELECT key FROM unnest($1::text[]) AS key WHERE NOT pg_try_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))`,
-		`SELECT key FROM unnest($1::text[]) AS key WHERE NOT pg_try_advisory_xact_lock(hashtextextended(key, 'limit_groups'::regclass::oid::bigint))`,
+		`SELECT key FROM unnest($1::text[]) AS key
+		 WHERE NOT pg_try_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))`,
+		`SELECT key FROM unnest($1::text[]) AS key
+		 WHERE NOT pg_try_advisory_xact_lock(hashtextextended(key, 'limit_groups'::regclass::oid::bigint))`,
 	},
 }
 
-var kinds = []stock.Kind{stock.ProductKind, stock.GroupKind, stock.OrderKind}
+var kinds = []stock.Kind{stock.ProductKind, stock.GroupKind}
 
-// Lock begins a transaction, and locks those of the keys that come within the timeout. It returns the others.
-// Unless the timeout is 0, a miss also costs the locks that the transaction had before.
-func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.Key, timeout time.Duration) (missed []stock.Key, err error) {
+// tryTimeout bounds a try, which does wait if the whole table is locked, as by a migration.
+const tryTimeout = 100 * time.Millisecond
+
+// Lock begins a transaction, and locks keys in it.
+//
+// With a timeout of 0 it takes the free keys, and returns the others. Otherwise it waits for all of them as a part of
+// the next round trip, which fails with ErrLockTimeout if one does not come. PostgreSQL does not say which.
+func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
+	var missed []stock.Key
+	s.queueLock(lock, keys, timeout, &missed)
 	if timeout > 0 {
-		s.LockWithRead(lock, keys, timeout)
-		if err := s.send(ctx); !postgres.LockTimeout(err) {
-			return nil, Classify(err)
-		}
-		if err := s.rollBack(ctx); err != nil || len(keys) == 1 {
-			return keys, err
-		}
+		return nil, nil
 	}
-	s.Begin()
-	for _, kind := range kinds {
-		if names := stock.Names(keys, kind); names != nil {
-			s.next.Queue(lock.try[kind], names).Query(func(rows pgx.Rows) error {
-				key := stock.Key{Kind: kind}
-				return forEachRow(rows, func() { missed = append(missed, key) }, &key.Name)
-			})
-		}
-	}
-	err = Classify(s.send(ctx)) // even a try times out if the whole table is locked, as by a migration
+	err := s.Flush(ctx)
 	return missed, err
 }
 
-// LockWithRead is Lock without a round trip of its own. If a key does not come, the next read fails with a *LockTimeout.
-func (s *Session) LockWithRead(lock Lock, keys []stock.Key, timeout time.Duration) {
+// CheckRows finds out whether the keys' rows could be locked, and keeps no lock. It reports as Lock does, but at once.
+// It must be called outside a transaction.
+func (s *Session) CheckRows(ctx context.Context, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
+	var locked []stock.Key
+	s.queueLock(RowLock, keys, timeout, &locked)
+	err := s.rollBack(ctx)
+	return locked, err
+}
+
+func (s *Session) queueLock(lock Lock, keys []stock.Key, timeout time.Duration, missed *[]stock.Key) {
 	s.Begin()
-	s.setLockTimeout(timeout)
+	if timeout > 0 {
+		s.setLockTimeout(timeout)
+	} else if s.lockTimeout == 0 {
+		s.setLockTimeout(tryTimeout)
+	}
 	for _, kind := range kinds {
-		if names := stock.Names(keys, kind); names != nil {
+		names := stock.Names(keys, kind)
+		switch {
+		case names == nil:
+		case timeout > 0:
 			s.next.Queue(lock.wait[kind], names)
+		default:
+			s.next.Queue(lock.try[kind], names).Query(func(rows pgx.Rows) error {
+				key := stock.Key{Kind: kind}
+				return forEachRow(rows, func() { *missed = append(*missed, key) }, &key.Name)
+			})
 		}
 	}
 }
 
-// CheckRows returns the keys whose rows another keeps locked for the whole timeout.
-func (s *Session) CheckRows(ctx context.Context, keys []stock.Key, timeout time.Duration) (locked []stock.Key, err error) {
-	keep := s.inTransaction
-	locked, err = s.Lock(ctx, RowLock, keys, timeout)
-	if err == nil && !keep {
-		err = s.rollBack(ctx)
+// lockedOrdersSQL returns the orders whose own row, or one of whose lines, someone has locked.
+const lockedOrdersSQL = `
+	SELECT DISTINCT order_id FROM (
+		SELECT order_id FROM order_items WHERE order_id = ANY ($1::uuid[])
+		EXCEPT ALL
+		SELECT * FROM (
+			SELECT id FROM orders JOIN order_items ON order_id = ANY (ARRAY[id])
+			WHERE id = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED
+		) free
+	) locked`
+
+// explainTimeout is for a write that has waited in vain, and been rolled back. Unless that was for the row of one
+// of its keys, it returns a *BlockedWrite.
+func (s *Session) explainTimeout(ctx context.Context, keys []stock.Key, orders []uuid.UUID) error {
+	var lockedKeys []stock.Key
+	var blocked BlockedWrite
+	s.queueLock(RowLock, keys, 0, &lockedKeys)
+	s.next.Queue(lockedOrdersSQL, column(orders, orNull)).Query(func(rows pgx.Rows) error {
+		var id uuid.UUID
+		return forEachRow(rows, func() { blocked.Orders = append(blocked.Orders, id) }, (*[16]byte)(&id))
+	})
+	err := s.rollBack(ctx)
+	switch {
+	case err != nil:
+		return err
+	case lockedKeys != nil && blocked.Orders == nil:
+		return ErrLockTimeout
 	}
-	return locked, err
+	return &blocked
 }

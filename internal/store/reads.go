@@ -99,18 +99,20 @@ func (s *Store) OrderKeys(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID][
 const overdueSQL = `
 	WITH due AS NOT MATERIALIZED (
 		SELECT id, expires_at FROM orders
-		WHERE status = 'reserved' AND expires_at <= statement_timestamp() AND id NOT IN (SELECT unnest($1::text[])::uuid)
-		  AND (cardinality($2::text[]) = 0 OR NOT ARRAY(SELECT sku FROM order_items WHERE order_id = id) && $2)
+		WHERE status = 'reserved' AND expires_at <= statement_timestamp() AND id NOT IN (SELECT unnest($1::uuid[]))
+		  AND (cardinality($2::text[]) = 0
+		       OR (SELECT bool_and(sku NOT IN (SELECT unnest($2))) FROM order_items WHERE order_id = id))
 	)
 	SELECT id, sku
 	FROM ((TABLE due ORDER BY expires_at, id LIMIT $3::int) UNION (TABLE due ORDER BY expires_at DESC, id DESC LIMIT $3)) page
 	JOIN order_items ON order_id = ANY (ARRAY[id])`
 
-// Overdue is OrderKeys for up to two pages of overdue orders. It passes over the orders that except names, and those of the products that it names.
-func (s *Store) Overdue(ctx context.Context, except []stock.Key, page int) (map[uuid.UUID][]stock.Key, error) {
-	none := []string{} // nil would be null
-	return readOrderKeys(ctx, s.Background, overdueSQL,
-		append(none, stock.Names(except, stock.OrderKind)...), append(none, stock.Names(except, stock.ProductKind)...), page)
+// Overdue is OrderKeys for up to two pages of overdue orders. It passes over some orders, and those of some products.
+func (s *Store) Overdue(
+	ctx context.Context, exceptOrders []uuid.UUID, exceptSKUs []string, page int,
+) (map[uuid.UUID][]stock.Key, error) {
+	skus := append([]string{}, exceptSKUs...) // nil would be null
+	return readOrderKeys(ctx, s.Background, overdueSQL, column(exceptOrders, orNull), skus, page)
 }
 
 // fromTheFutureSQL reads every reservation, since no index has their created_at.

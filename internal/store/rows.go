@@ -103,4 +103,4 @@ func timeOrNull(t *time.Time) pgtype.Timestamptz {
 }
 
 // byKind has a statement for each stock.Kind.
-type byKind [3]string
+type byKind [2]string

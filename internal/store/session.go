@@ -2,14 +2,12 @@ package store
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"shop/internal/postgres"
-	"shop/internal/stock"
 )
 
 // A Session keeps one connection for a whole critical section, so it never waits for a second while it has one.
@@ -62,7 +60,7 @@ func (s *Session) rollBack(ctx context.Context) error {
 	}
 	s.inTransaction = false
 	s.next.Queue(`ROLLBACK`)
-	return Classify(s.send(ctx))
+	return s.Flush(ctx)
 }
 
 // setLockTimeout bounds each wait for a lock in the next round trip. PostgreSQL ends
@@ -75,7 +73,9 @@ func (s *Session) setLockTimeout(timeout time.Duration) {
 	}
 }
 
-// send makes the next round trip, if anything is queued.
+// Flush makes the next round trip now, if anything is queued. After an error, the session is good only for Close.
+func (s *Session) Flush(ctx context.Context) error { return Classify(s.send(ctx)) }
+
 func (s *Session) send(ctx context.Context) error {
 	if s.next.Len() == 0 {
 		return nil
@@ -85,19 +85,4 @@ func (s *Session) send(ctx context.Context) error {
 	err := s.conn.Send(ctx, &b)
 	s.timedOut = s.timedOut || postgres.LockTimeout(err)
 	return err
-}
-
-// afterFailure leaves the session usable after a conflict. After a timeout it finds out which of the keys' rows are locked.
-func (s *Session) afterFailure(ctx context.Context, failure error, keys []stock.Key) error {
-	if !errors.Is(failure, ErrConflict) {
-		return failure
-	}
-	err := s.rollBack(ctx)
-	if timeout, ok := errors.AsType[*LockTimeout](failure); ok && err == nil {
-		timeout.Keys, err = s.CheckRows(ctx, keys, 0)
-	}
-	if err != nil {
-		return err
-	}
-	return failure
 }

@@ -73,8 +73,8 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.Kind, 
 	r.queueOrders(&s.next, ids)
 	r.queueOrdered(&s.next, q.Requests)
 	queueIdempotencyKeys(&s.next, idempotencyKeys, r.IdempotencyKeys)
-	if err := Classify(s.send(ctx)); err != nil {
-		return r, s.afterFailure(ctx, err, q.Keys)
+	if err := s.Flush(ctx); err != nil {
+		return r, err
 	}
 	for _, key := range q.Keys {
 		_, r.Locked[key] = r.Fences[key]
@@ -83,8 +83,8 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.Kind, 
 	if needed := order.HoldingsNeeded(r.Snapshot, q.Requests); needed != nil {
 		r.queueHoldings(&s.next, needed)
 		queueIdempotencyKeys(&s.next, idempotencyKeys, r.IdempotencyKeys)
-		if err := s.send(ctx); err != nil {
-			return r, Classify(err)
+		if err := s.Flush(ctx); err != nil {
+			return r, err
 		}
 	}
 
@@ -93,7 +93,7 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.Kind, 
 		replayed = appendUnlessZero(replayed, use.OrderID)
 	}
 	r.queueOrders(&s.next, replayed)
-	return r, Classify(s.send(ctx))
+	return r, s.Flush(ctx)
 }
 
 func appendUnlessZero[T comparable](values []T, value T) []T {

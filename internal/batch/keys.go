@@ -1,0 +1,130 @@
+package batch
+
+import (
+	"container/list"
+	"time"
+
+	"shop/internal/stock"
+)
+
+// A status says whether a batch may wait for a key together with others.
+type status int
+
+const (
+	// free keys are expected to come soon, so a batch waits for many at once.
+	free status = iota
+	// untried keys may be stuck. Each is tried without waiting, and is then free or stuck.
+	untried
+	// stuck keys are kept by someone else. A batch that waits for one holds nothing else.
+	stuck
+)
+
+// A keyState is what the batcher knows of one lock key. It exists while a waiter needs the key or a batch has it.
+type keyState[R any] struct {
+	key stock.Key
+	// wanted counts the waiters that need it.
+	wanted int
+	// batch holds it, or waits for it.
+	batch  *Batch[R]
+	status status
+	// element is its place in the list of untried or of stuck keys. A key that a batch has is in neither.
+	element *list.Element
+
+	// lockedAt is when a batch last had it. The fields after it describe what has failed since then.
+	lockedAt                 time.Time
+	failedWaits, failedTries int
+	// firstMissedBy is the number of the first batch that waited for it in vain.
+	firstMissedBy uint64
+
+	// Each of these is the number of the last scan in which that happened to the key.
+	picked, queuedFor, setAside uint64
+}
+
+func (k *keyState[R]) isFree() bool { return k.status == free }
+
+// isAvailable reports whether a batch may add the key to those that it waits for.
+func (k *keyState[R]) isAvailable() bool { return k.batch == nil && k.isFree() }
+
+func keysOf[R any](states []*keyState[R]) []stock.Key {
+	keys := make([]stock.Key, len(states))
+	for i, k := range states {
+		keys[i] = k.key
+	}
+	return stock.SortKeys(keys)
+}
+
+// want notes that one more waiter needs the key.
+func (b *Batcher[R]) want(now time.Time, key stock.Key) *keyState[R] {
+	k := b.keys[key]
+	if k == nil {
+		k = &keyState[R]{key: key, lockedAt: b.caution.lockedAt[key]}
+		b.keys[key] = k
+		b.doubtIfCautious(now, k)
+	}
+	k.wanted++
+	if b.hottest == nil || k.wanted > b.hottest.wanted {
+		b.hottest = k
+	}
+	return k
+}
+
+func (b *Batcher[R]) unwant(keys []*keyState[R]) {
+	for _, k := range keys {
+		k.wanted--
+		b.forgetIfUnused(k)
+	}
+}
+
+func (b *Batcher[R]) forgetIfUnused(k *keyState[R]) {
+	if k.wanted > 0 || k.batch != nil {
+		return
+	}
+	b.unlist(k)
+	delete(b.keys, k.key)
+	b.caution.remember(k.key, k.lockedAt)
+}
+
+// take gives keys to a batch, as those that it is to lock next.
+func (b *Batcher[R]) take(batch *Batch[R], keys []*keyState[R]) {
+	for _, k := range keys {
+		b.unlist(k)
+		k.batch = batch
+	}
+	batch.keys = append(batch.keys, keys...)
+	batch.ToLock = keysOf(keys)
+}
+
+// giveBack takes a key from its batch, and leaves it with a status.
+func (b *Batcher[R]) giveBack(k *keyState[R], s status) {
+	k.batch = nil
+	b.setStatus(k, s)
+	b.forgetIfUnused(k)
+}
+
+// setStatus also puts a key that no batch has into the list for that status.
+func (b *Batcher[R]) setStatus(k *keyState[R], s status) {
+	b.unlist(k)
+	k.status = s
+	switch {
+	case k.batch != nil || s == free:
+	case s == untried:
+		k.element = b.untried.PushBack(k)
+	case k.failedTries <= k.wanted:
+		// A try also misses a key that is only in demand. So it gets one more early try for each of its waiters.
+		k.element = b.stuck.PushFront(k)
+	default:
+		k.element = b.stuck.PushBack(k)
+	}
+}
+
+func (b *Batcher[R]) unlist(k *keyState[R]) {
+	if k.element == nil {
+		return
+	}
+	if k.status == untried {
+		b.untried.Remove(k.element)
+	} else {
+		b.stuck.Remove(k.element)
+	}
+	k.element = nil
+}

@@ -1,0 +1,49 @@
+package batch
+
+import "time"
+
+// Each retry of a blocked request keeps its products from others for a moment. So the pause
+// before it is as long as the request has waited already, within these bounds.
+const (
+	minBlockedPause = 100 * time.Millisecond
+	maxBlockedPause = time.Second
+)
+
+// IsSuspect reports whether the request was in a write that failed, and has not been cleared of causing that.
+func (w *Waiter[R]) IsSuspect() bool { return w.class == suspect || w.class == blocked }
+
+// split has the batch's requests tried again in two halves, until the one at fault is alone.
+func (b *Batcher[R]) split(batch *Batch[R]) {
+	firstHalf := b.halves + 1
+	b.halves += 2
+	for i, w := range batch.Waiters {
+		if w.element != nil {
+			b.move(w, suspect)
+			w.half = firstHalf + uint64(2*i/len(batch.Waiters))
+		}
+	}
+}
+
+// Block says that a request of a failed write needs a row that someone has locked, and that is not the row of a key.
+// It is passed over for a while, and then tried again together with all other blocked requests.
+func (b *Batcher[R]) Block(now time.Time, w *Waiter[R]) {
+	if w.element == nil {
+		return
+	}
+	retryAt := now.Add(min(max(now.Sub(w.arrived), minBlockedPause), maxBlockedPause))
+	b.retryBlockedAt = earlier(b.retryBlockedAt, retryAt)
+	b.move(w, blocked)
+}
+
+func (b *Batcher[R]) retryBlockedIfDue(now time.Time) {
+	if !isDue(b.retryBlockedAt, now) {
+		return
+	}
+	b.retryBlockedAt = time.Time{}
+	b.halves++
+	for w := range b.queue(blocked) {
+		b.move(w, suspect)
+		w.half = b.halves
+	}
+	b.changed = true
+}

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"reflect"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"shop/internal/batch"
+	"shop/internal/store"
+)
+
+func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
+	orders := []uuid.UUID{{1}}
+	usual := diagnosis{servers: serversWorking, timesAreUsual: true}
+	outage := diagnosis{servers: serversFailing}
+	unknown := errors.Join(store.ErrUnknown, io.EOF)
+	for name, c := range map[string]struct {
+		err       error
+		cancelled bool
+		want      diagnosis
+		logged    bool
+	}{
+		"a commit":           {want: usual},
+		"no request covered": {err: errNobodyToServe, want: usual},
+		"a refused write":    {err: store.ErrFenced, want: usual},
+		"a lock that did not come": {
+			err: store.ErrLockTimeout, want: diagnosis{failure: batch.TimedOut, servers: serversWorking},
+		},
+		"a locked order": {
+			err:  &store.BlockedWrite{Orders: orders},
+			want: diagnosis{lockedOrders: orders, servers: serversWorking}, logged: true,
+		},
+		"a locked holding": {
+			err: &store.BlockedWrite{}, want: diagnosis{failure: batch.WriteBlocked, servers: serversWorking}, logged: true,
+		},
+		"a deadlock":          {err: store.ErrDeadlock, want: diagnosis{servers: serversWorking}, logged: true},
+		"a constraint":        {err: store.ErrRejected, want: diagnosis{failure: batch.Rejected}},
+		"a lost connection":   {err: io.EOF, want: outage, logged: true},
+		"an unanswered write": {err: unknown, want: outage, logged: true},
+		"a cancelled wait":    {err: context.Canceled, cancelled: true},
+		"an unanswered write of a cancelled batch": {err: unknown, cancelled: true, want: outage, logged: true},
+	} {
+		got := diagnose(c.err, c.cancelled)
+		logged := got.warning != ""
+		got.warning = ""
+		if !reflect.DeepEqual(got, c.want) || logged != c.logged {
+			t.Errorf("%s: got %+v, logged: %v", name, got, logged)
+		}
+	}
+}
