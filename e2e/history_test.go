@@ -84,7 +84,7 @@ func TestLimitDoesNotReadACustomersOldOrders(t *testing.T) {
 	}
 }
 
-// rowsReadBy stops the instance, runs work on a new one, and counts the orders, lines and holdings that it read.
+// rowsReadBy stops the instance, runs work on a new one, and counts the rows of orders and products that it read.
 func (i *instance) rowsReadBy(work func(*instance)) int64 {
 	d := i.deployment
 	d.Helper()
@@ -95,7 +95,8 @@ func (i *instance) rowsReadBy(work func(*instance)) int64 {
 			return d.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'shop `+d.schema.Name+`'`) == 0
 		})
 		return d.count(`SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables
-			WHERE schemaname = current_schema() AND relname IN ('orders', 'order_items', 'holdings')`)
+			WHERE schemaname = current_schema()
+			  AND relname IN ('orders', 'order_items', 'holdings', 'products', 'regrouped_products')`)
 	}
 	before := rowsRead(i)
 	next := d.serve(stack.Settings{"DATABASE_URL": stack.WithParam(d.schema.URL, "application_name", d.schema.Name)})

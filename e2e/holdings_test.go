@@ -3,6 +3,9 @@ package e2e_test
 import (
 	"fmt"
 	"testing"
+
+	"shop/loadtest/stack"
+	"shop/loadtest/stack/stacktest"
 )
 
 // execAndRecount runs statements that write orders behind the service's back, and recounts holdings and products in the same transaction.
@@ -52,6 +55,95 @@ func TestLimitDoesNotReadACustomersOrdersOfOtherProducts(t *testing.T) {
 		t.Errorf("four orders read %d rows, with a history of %d", read, history)
 	}
 	i.audit()
+}
+
+// scatteredGroups imports products whose SKUs are numbers, and deals them out to the groups in turn.
+// The customer "regular" has bought one of each that is not in the group "0".
+func (i *instance) scatteredGroups(products, groups int) {
+	i.Helper()
+	file := []byte("sku,stock,limit_per_customer,limit_group\n")
+	for n := range products {
+		file = fmt.Appendf(file, "%d,1000000,1000000,%d\n", n, n%groups)
+	}
+	i.expect("200", i.call("POST", "/v1/imports", string(file)))
+	var cart []line
+	for n := range products {
+		if n%groups != 0 {
+			cart = append(cart, line{fmt.Sprint(n), 1})
+		}
+		if len(cart) == 100 {
+			i.expect("201", i.order("", "regular", cart...))
+			cart = nil
+		}
+	}
+}
+
+func TestLimitReadsNeitherItsGroupNorTheCustomersOtherProducts(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	i.scatteredGroups(1000, 2)
+	read := i.rowsReadBy(func(i *instance) {
+		i.expect("201", i.order("", "regular", line{"0", 600_000}))
+		i.expect("limit_exceeded", i.order("", "regular", line{"998", 600_000}))
+	})
+	if read == 0 || read > 100 {
+		t.Errorf("two orders read %d rows, with 500 products in the group and 500 others bought", read)
+	}
+}
+
+func TestUnitsCountTowardAProductsNewGroupAtOnce(t *testing.T) {
+	t.Parallel()
+	const buyers = 2500 // more than the leader moves in one step
+	i := deploy(t, nil).serve(nil)
+	regroup := func(sku, group string) {
+		i.expect("200", i.call("PATCH", "/v1/products/"+sku, fmt.Sprintf(`{"limit_group":%q}`, group)))
+	}
+	for sku, group := range map[string]string{"moving": "old", "in-old": "old", "in-new": "new"} {
+		i.createLimited(sku, 100, 2)
+		regroup(sku, group)
+	}
+	i.exec(fmt.Sprintf(`INSERT INTO holdings (sku, customer_id, units, limit_group)
+		SELECT 'moving', n, 2, 'old' FROM generate_series(1000, 999 + %d) n`, buyers))
+	limitsFollowTheProduct := func(customer string) {
+		i.expect("limit_exceeded", i.order("", customer, line{"in-new", 1}))
+		i.expect("201", i.order("", customer, line{"in-old", 2}))
+	}
+
+	// The locked row keeps the leader from moving any holding.
+	conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
+	defer conn.Close(t.Context())
+	stacktest.Must(conn.Exec(t.Context(), `BEGIN; SELECT FROM holdings WHERE customer_id = '1000' FOR UPDATE`))(t)
+	regroup("moving", "another")
+	regroup("moving", "new")
+	limitsFollowTheProduct("1001")
+	i.expect("201", i.order("", "newcomer", line{"moving", 1}))
+	i.expect("201", i.order("", "newcomer", line{"in-new", 1}))
+	i.expect("limit_exceeded", i.order("", "newcomer", line{"in-new", 1}))
+	stacktest.Must(conn.Exec(t.Context(), `ROLLBACK`))(t)
+
+	stacktest.Eventually(t, "the holdings are moved", func() bool {
+		return i.count(`SELECT count(*) FROM regrouped_products`) == 0
+	})
+	moved := i.count(`SELECT count(*) FROM holdings WHERE sku = 'moving' AND limit_group = 'new'`)
+	equal(t, "holdings in the new group", moved, buyers+1)
+	limitsFollowTheProduct("3499")
+}
+
+// BenchmarkScatteredGroups times orders among 30,000 products in 100 groups, nearly all bought by one customer.
+func BenchmarkScatteredGroups(b *testing.B) {
+	i := deploy(b, stack.Settings{"LOCK_TTL": "30s"}).serve(nil)
+	i.scatteredGroups(30_000, 100)
+	for _, limits := range []int{1, 100} {
+		var cart []line
+		for n := range limits {
+			cart = append(cart, line{fmt.Sprint(n), 1})
+		}
+		for _, customer := range []string{"newcomer", "regular"} {
+			b.Run(fmt.Sprint(limits, "/", customer), func(b *testing.B) {
+				reportMedian(b, func(int) { i.timed("POST", "/v1/orders", orderBody(customer, cart...)) })
+			})
+		}
+	}
 }
 
 // BenchmarkLimitCheck times the orders of a customer with a short and a long history, beside those of a new one.

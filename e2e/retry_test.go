@@ -29,7 +29,7 @@ func TestRetryIsNotRefusedOverItsOwnOrder(t *testing.T) {
 		retry := later(func() answer { return i.order("key", "c", line{"a", 1}) })
 		stacktest.Eventually(t, "the count of the customer's orders", func() bool {
 			return d.count(`SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
-				WHERE NOT granted AND relation = 'holdings'::regclass AND query LIKE '%sum(units)%'`) > 0
+				WHERE NOT granted AND relation = 'holdings'::regclass AND query LIKE '%SELECT units%'`) > 0
 		})
 		stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
 		equal(t, "the order", i.expect("201", <-retry).ID, first.ID)

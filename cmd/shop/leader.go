@@ -26,7 +26,10 @@ func expireOrders(ctx context.Context, election *lock.Locker, shop *engine.Engin
 		election.Lead(ctx, "leader", func(term context.Context) {
 			store.Log.Info("elected to expire orders")
 			store.Metrics.Leader.Set(1)
-			shop.Sweep(term)
+			var duties sync.WaitGroup
+			duties.Go(func() { shop.Sweep(term) })
+			duties.Go(func() { shop.FollowRegroupings(term) })
+			duties.Wait()
 			store.Metrics.Leader.Set(0)
 			store.Log.Info("stepped down")
 		}, func(err error) {

@@ -23,7 +23,8 @@ const endStalledSQL = `
 // A session belongs to the role that logged in. Under ALTER ROLE … SET role, we act as another,
 // which may neither see nor end it. So it looks up the tables as that other role, and then acts as the one that logged in.
 func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (ended int, err error) {
-	tables, err := One(ctx, pool, pgx.RowTo[string], `SELECT '{products, event_index_end, locks}'::regclass[]::oid[]::text`)
+	tables, err := One(ctx, pool, pgx.RowTo[string],
+		`SELECT '{products, regrouped_products, event_index_end, locks}'::regclass[]::oid[]::text`)
 	if err != nil {
 		return 0, err
 	}

@@ -23,6 +23,9 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 	if len(c.Edited) > 0 {
 		b.Queue(editProductsSQL, column(c.Edited, productSKU), column(c.Edited, productJSON))
 	}
+	if len(c.Created)+len(c.Edited) > 0 {
+		b.Queue(listRegroupedSQL, append(column(c.Created, productSKU), column(c.Edited, productSKU)...))
+	}
 	if len(c.Deleted) > 0 {
 		b.Queue(deleteProductsSQL, c.Deleted)
 	}
@@ -83,8 +86,10 @@ const recordsSQL = `
 	), lines AS (
 		INSERT INTO order_items (order_id, sku, quantity) SELECT order_id, sku, -change FROM moved WHERE kind = 'reserve'
 	), held AS (
-		INSERT INTO holdings (customer_id, sku, units) SELECT unnest($10::text[]), unnest($11::text[]), unnest($12::bigint[])
-		ON CONFLICT (customer_id, sku) DO UPDATE SET units = holdings.units + excluded.units
+		INSERT INTO holdings (customer_id, sku, units, limit_group)
+		SELECT h.*, (SELECT limit_group FROM products WHERE sku = h.sku)
+		FROM (SELECT unnest($10::text[]), unnest($11::text[]) AS sku, unnest($12::bigint[])) h
+		ON CONFLICT (sku, customer_id) DO UPDATE SET units = holdings.units + excluded.units
 	), keyed AS (
 		INSERT INTO idempotency_keys (key, request_hash, order_id)
 		SELECT unnest($13::text[]), unnest($14::bytea[]), unnest($15::uuid[])

@@ -166,38 +166,3 @@ func queueIdempotencyKeys(b *pgx.Batch, keys []string, into map[string]order.Key
 		}, &key, &fingerprint, &id)
 	})
 }
-
-// holdingsSQL sums each customer's rows for a product, or for the products of a limit group. Those of a
-// group usually have neighbouring SKUs, so it looks only from the group's first SKU to its last.
-// A deleted product stays in its group, since the units of its pruned orders still count.
-const holdingsSQL = `
-	WITH members AS NOT MATERIALIZED (
-		SELECT sku, limit_group FROM products UNION ALL SELECT sku, limit_group FROM carried_forward
-	), span AS MATERIALIZED (
-		SELECT w.name, min(sku) AS first, max(sku) AS last
-		FROM (SELECT DISTINCT unnest($2::text[]) AS name, unnest($3::boolean[]) AS is_group) w
-		JOIN members ON limit_group = ANY (ARRAY[w.name]) WHERE is_group GROUP BY w.name
-	)
-	SELECT w.customer, w.name, w.is_group, (
-		SELECT coalesce(sum(units), 0)::bigint FROM holdings h
-		WHERE h.customer_id = w.customer AND h.sku BETWEEN coalesce(span.first, w.name COLLATE "C") AND coalesce(span.last, w.name COLLATE "C")
-		  AND (NOT w.is_group OR (SELECT max(limit_group) FROM (SELECT limit_group FROM members WHERE sku = h.sku OFFSET 0) m) = w.name))
-	FROM unnest($1::text[], $2::text[], $3::boolean[]) AS w (customer, name, is_group) LEFT JOIN span ON w.is_group AND span.name = w.name`
-
-func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
-	b.Queue(holdingsSQL,
-		column(needed, func(h order.Holding) string { return h.Customer }),
-		column(needed, func(h order.Holding) string { return h.Of.Name }),
-		column(needed, func(h order.Holding) bool { return h.Of.Kind == stock.GroupKind }),
-	).Query(func(rows pgx.Rows) error {
-		var h order.Holding
-		var isGroup bool
-		var units int64
-		return forEachRow(rows, func() {
-			if h.Of.Kind = stock.ProductKind; isGroup {
-				h.Of.Kind = stock.GroupKind
-			}
-			r.Holdings[h] = units
-		}, &h.Customer, &h.Of.Name, &isGroup, &units)
-	})
-}

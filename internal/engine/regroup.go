@@ -1,0 +1,25 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"shop/internal/lock"
+)
+
+// FollowRegroupings moves holdings to their product's new limit group until ctx ends. Limits are right without it:
+// it only keeps their checks quick.
+func (e *Engine) FollowRegroupings(ctx context.Context) {
+	const lookEvery = time.Second
+	for ctx.Err() == nil {
+		began := time.Now()
+		moving, cancel := context.WithTimeout(ctx, e.config.LockWait)
+		found, err := e.store.MoveHoldings(moving)
+		cancel()
+		pause := lookEvery
+		if e.Explain(err) == nil && found {
+			pause = time.Since(began) // sales get at least half of the processor that this would take
+		}
+		_ = lock.Sleep(ctx, pause, nil)
+	}
+}

@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"shop/internal/order"
+	"shop/internal/postgres"
+	"shop/internal/stock"
+)
+
+// A holding is a customer's units of one product, and names that product's limit group. When a product changes its
+// group it is listed in regrouped_products, and its holdings follow later. Until they have, the list overrules them.
+
+const (
+	productHoldingsSQL = `
+		SELECT w.customer, w.sku, (SELECT units FROM holdings WHERE sku = w.sku AND customer_id = w.customer)
+		FROM unnest($1::text[], $2::text[]) AS w (customer, sku)`
+	groupHoldingsSQL = `
+		SELECT w.customer, w.name, (
+			SELECT sum(units)::bigint FROM (
+				SELECT units FROM holdings h
+				WHERE limit_group = w.name AND customer_id = w.customer
+				  AND (SELECT true FROM regrouped_products WHERE sku = h.sku) IS NULL
+				UNION ALL
+				SELECT (SELECT units FROM holdings WHERE sku = r.sku AND customer_id = w.customer)
+				FROM regrouped_products r WHERE limit_group = w.name
+			) counted)
+		FROM unnest($1::text[], $2::text[]) AS w (customer, name)`
+)
+
+func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
+	for _, kind := range kinds {
+		var customers, names []string
+		for _, h := range needed {
+			if h.Of.Kind == kind {
+				customers, names = append(customers, h.Customer), append(names, h.Of.Name)
+			}
+		}
+		if names == nil {
+			continue
+		}
+		b.Queue(byKind{productHoldingsSQL, groupHoldingsSQL}[kind], customers, names).Query(func(rows pgx.Rows) error {
+			h := order.Holding{Of: stock.Key{Kind: kind}}
+			var units pgtype.Int8 // null if the customer has none
+			return forEachRow(rows, func() { r.Holdings[h] = units.Int64 }, &h.Customer, &h.Of.Name, &units)
+		})
+	}
+}
+
+// listRegroupedSQL follows the creation or the edit of some products. It lists those that have holdings, and whose
+// group is not the one that those count toward. A product that is created anew has the holdings of the deleted one.
+const listRegroupedSQL = `
+	INSERT INTO regrouped_products (sku, limit_group)
+	SELECT p.sku, p.limit_group
+	FROM unnest($1::text[]) AS given (sku)
+	JOIN LATERAL (
+		(SELECT limit_group, true AS listed FROM regrouped_products WHERE sku = given.sku)
+		UNION ALL
+		(SELECT limit_group, false FROM holdings WHERE sku = given.sku LIMIT 1)
+		ORDER BY listed DESC LIMIT 1
+	) counted ON true
+	JOIN products p ON p.sku = ANY (ARRAY[given.sku])
+	WHERE p.limit_group IS DISTINCT FROM counted.limit_group
+	ON CONFLICT (sku) DO UPDATE SET limit_group = excluded.limit_group, moved_up_to = ''`
+
+const (
+	// holdingsPerMove bounds how long a move keeps rows that a sale may need.
+	holdingsPerMove = 1000
+
+	// Locking the list's rows is a statement of its own, so that the next sees every holding from before the change.
+	lockRegroupedSQL = `SELECT sku FROM regrouped_products ORDER BY sku LIMIT $1::int FOR UPDATE SKIP LOCKED`
+	// moveHoldingsSQL gives each product an equal share of the page. One that does not use up its share is done.
+	moveHoldingsSQL = `
+		WITH product AS (
+			SELECT r.sku, r.limit_group, page.customers
+			FROM regrouped_products r, LATERAL (
+				SELECT ARRAY(
+					SELECT customer_id FROM holdings WHERE sku = r.sku AND customer_id > r.moved_up_to
+					ORDER BY customer_id LIMIT @share::int) AS customers
+				OFFSET 0
+			) page
+			WHERE r.sku = ANY (@skus::text[])
+		), moved AS (
+			UPDATE holdings h SET limit_group = product.limit_group FROM product
+			WHERE h.sku = ANY (ARRAY[product.sku]) AND h.customer_id = ANY (product.customers)
+		), unfinished AS (
+			UPDATE regrouped_products r SET moved_up_to = product.customers[@share] FROM product
+			WHERE r.sku = ANY (ARRAY[product.sku]) AND cardinality(product.customers) = @share
+		)
+		DELETE FROM regrouped_products r USING product
+		WHERE r.sku = ANY (ARRAY[product.sku]) AND cardinality(product.customers) < @share`
+)
+
+// MoveHoldings moves a page of holdings to the limit group that their product is now in.
+// It reports whether there were any. It gives way to a sale that has one of their rows.
+func (s *Store) MoveHoldings(ctx context.Context) (found bool, err error) {
+	conn, err := s.Background.Acquire(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Release()
+
+	var skus []string
+	var locking pgx.Batch
+	locking.Queue(`BEGIN`)
+	locking.Queue(lockRegroupedSQL, holdingsPerMove/4).Query(func(rows pgx.Rows) (err error) {
+		skus, err = pgx.CollectRows(rows, pgx.RowTo[string])
+		return err
+	})
+	err = conn.Send(ctx, &locking)
+	if err != nil || len(skus) == 0 {
+		return false, err
+	}
+
+	var moving pgx.Batch
+	moving.Queue(briefTimeoutSQL)
+	moving.Queue(moveHoldingsSQL, pgx.NamedArgs{"skus": skus, "share": holdingsPerMove / len(skus)})
+	moving.Queue(`COMMIT`)
+	err = conn.Send(ctx, &moving)
+	if postgres.LockTimeout(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
