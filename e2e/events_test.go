@@ -17,12 +17,15 @@ import (
 // queueEvents is SQL that queues an event for each row of a query, perWrite at a time, as sales would.
 // The query gives a rising number, a SKU, its change, and an order's id or null.
 func queueEvents(eventType string, perWrite int, query string) string {
-	return fmt.Sprintf(`INSERT INTO event_queue (skus, events)
+	return fmt.Sprintf(`INSERT INTO event_writes (skus, events)
 		SELECT array_agg(DISTINCT sku), array_agg(json_strip_nulls(json_build_object('type', '%s', 'order_id', order_id,
 			'changes', json_build_array(
 				json_build_object('sku', sku, 'change', change, 'quantity', abs(change)))))::text ORDER BY n)
 		FROM (%s) AS given (n, sku, change, order_id) GROUP BY n / %[3]d ORDER BY n / %[3]d`, eventType, query, perWrite)
 }
+
+// unpublishedWrites is SQL that counts the writes whose events have no position yet.
+const unpublishedWrites = `SELECT count(*) FROM event_pending JOIN event_writes ON id >= from_id AND id < before_id`
 
 func TestEveryChangeHasOneEvent(t *testing.T) {
 	t.Parallel()
@@ -155,12 +158,12 @@ func TestStuckWriterDelaysOnlyItsOwnEvents(t *testing.T) {
 	equal(t, "afterwards", fmt.Sprint(events), "[stock.restocked a+2]")
 }
 
-func TestQueueEmptiesWithNoReader(t *testing.T) {
+func TestEventsArePublishedWithNoReader(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
 	i.create("a", 1)
 	i.exec(queueEvents("stock.restocked", 1, `SELECT generate_series(1, 10000), 'a', 0, NULL`))
-	stacktest.Eventually(t, "the queue is empty", func() bool { return i.count(`SELECT count(*) FROM event_queue`) == 0 })
+	stacktest.Eventually(t, "all are published", func() bool { return i.count(unpublishedWrites) == 0 })
 	equal(t, "events", i.count(`SELECT max(position) FROM event_batches`), 10001)
 }
 

@@ -96,8 +96,8 @@ func BenchmarkHistory(b *testing.B) {
 			), lines AS (INSERT INTO order_items SELECT id, sku, 1 FROM past)
 			INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -1, id FROM past`, orders))
 		i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
-		for i.count(`SELECT (SELECT count(*) FROM event_queue) + (SELECT max(position) FROM event_batches) - position FROM event_index_end`) > 20_000 ||
-			i.count(`SELECT count(*) FROM event_queue`) > 0 {
+		for i.count(unpublishedWrites) > 0 ||
+			i.count(`SELECT (SELECT max(position) FROM event_batches) - position FROM event_index_end`) > 20_000 {
 			i.events("", "sku=none")
 		}
 		i.exec(`VACUUM ANALYZE`)

@@ -228,7 +228,7 @@ func BenchmarkPrune(b *testing.B) {
 	d, i := fullTrial(b, "redis").deploy(1, nil)
 	other := d.serve(nil)
 	i.preloadShipped("old", 1_000_000)
-	for d.count(`SELECT count(*) FROM event_queue`) > 0 {
+	for d.count(unpublishedWrites) > 0 {
 		i.events("", "sku=none")
 	}
 	d.exec(`UPDATE products SET stocked = 1e9, available = 1e9 WHERE sku = 'hot'; UPDATE movements SET change = 1e9 WHERE sku = 'hot'`)

@@ -103,6 +103,16 @@ func TestHeldUpReadsOfOrdersShareQueries(t *testing.T) {
 	})
 }
 
+func TestHeldUpReadsOfEventsShareQueries(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	i.create("slow", 10)
+	// Only the query of a page measures the events, so the publisher passes.
+	release := i.holdReads("event_writes", `CASE WHEN current_query() LIKE '%octet_length%' THEN skus[1] END`)
+	sell := func() { i.expect("201", i.buy("slow")) }
+	readsShareQueries(i, "/v1/events", release, sell, "order.reserved", sell)
+}
+
 // BenchmarkCrowdOfReaders reports what many readers do to readiness and to confirmations. Run it with -benchtime 1x.
 func BenchmarkCrowdOfReaders(b *testing.B) {
 	for _, strategy := range []string{"redis", "pg-row"} {

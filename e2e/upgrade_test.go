@@ -116,7 +116,8 @@ func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
 			`"changes":[{"sku":"shoe-41","change":0},{"sku":"shoe-42","change":0}]}]`)
 	// The third was confirmed under schema 0001, which had no events.
 	equal(t, "confirmed orders with the time of their event", i.count(`SELECT count(*) FROM orders WHERE EXISTS (
-		SELECT FROM event_batches, unnest(events) AS event WHERE at = confirmed_at AND event ~ ('order.(confirmed|revived).*' || id))`), 2)
+		SELECT FROM event_writes, unnest(events) AS event
+		WHERE at = confirmed_at AND event ~ ('order.(confirmed|revived).*' || orders.id))`), 2)
 	i.expect("limit_exceeded", i.order("", "cy", line{"shoe-41", 1})) // this customer has one of each size
 	i.expect("not_on_sale", i.buy("later"))
 	i.expect("not_on_sale", i.buy("withdrawn"))

@@ -36,10 +36,20 @@ func (c *serveCmd) openFront(ctx context.Context, log *slog.Logger) (*front, err
 		Addr: listener.Addr().String(), MaxHeaderBytes: maxHeaderBytes,
 		Handler:           f,
 		ReadHeaderTimeout: slowClient / 2, ReadTimeout: slowClient, WriteTimeout: longest, IdleTimeout: 2 * time.Minute,
-		ErrorLog: stdlog.New(httpErrors{log}, "", 0),
+		ErrorLog: stdlog.New(httpErrors{log}, "", 0), ConnState: limitSendBuffer,
 	}
 	go func() { f.failed <- f.Serve(listener) }()
 	return f, nil
+}
+
+// sendBufferBytes is what the kernel may take of an answer that its client has not read. Left alone it would
+// take megabytes for each connection, which the API's bound on bytes in flight would not see.
+const sendBufferBytes = 128 << 10
+
+func limitSendBuffer(conn net.Conn, state http.ConnState) {
+	if tcp, ok := conn.(*net.TCPConn); ok && state == http.StateNew {
+		_ = tcp.SetWriteBuffer(sendBufferBytes) // it fails only if the connection has
+	}
 }
 
 // maxHeaderBytes bounds a request's first line and headers together.

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
-	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"shop/internal/catalog"
@@ -57,13 +56,6 @@ type api struct {
 	importing chan struct{}
 }
 
-// A reply is a successful answer. The body is any of the API's JSON types, or nil for none.
-type reply struct {
-	status   int
-	body     any
-	replayed bool
-}
-
 type handler func(*gin.Context) (reply, error)
 
 // New returns the handler of all routes.
@@ -74,7 +66,7 @@ func New(config Config) http.Handler {
 	router.UseEscapedPath, router.UnescapePathValues = true, false
 	router.HandleMethodNotAllowed, router.RedirectTrailingSlash = true, false
 
-	router.Use(logFailures(config.Log), a.drain)
+	router.Use(logFailures(config.Log), newBudget().meter, a.drain)
 
 	access, reads := newAccess(config), []string{http.MethodGet, http.MethodHead}
 	route := func(method, path string, needs role, h handler) {
@@ -94,7 +86,7 @@ func New(config Config) http.Handler {
 		}))
 	}
 	route(http.MethodPost, "/v1/products", admin, a.createProduct)
-	route(http.MethodGet, "/v1/products", ordinary, a.listProducts)
+	route(http.MethodGet, "/v1/products", ordinary, ifRoomForPage(a.listProducts))
 	route(http.MethodGet, "/v1/products/:sku", ordinary, a.getProduct)
 	route(http.MethodPatch, "/v1/products/:sku", admin, a.onProduct(editProduct))
 	route(http.MethodDelete, "/v1/products/:sku", admin, a.deleteProduct)
@@ -103,7 +95,7 @@ func New(config Config) http.Handler {
 	route(http.MethodPost, "/v1/products/:sku/decrement", ordinary, a.onProduct(byQuantity(order.Decrement)))
 	route(http.MethodPost, "/v1/products/:sku/restock", admin, a.onProduct(byQuantity(order.Restock)))
 	route(http.MethodPost, "/v1/orders", ordinary, a.placeOrder)
-	route(http.MethodGet, "/v1/orders", ordinary, a.listOrders)
+	route(http.MethodGet, "/v1/orders", ordinary, ifRoomForPage(a.listOrders))
 	route(http.MethodGet, "/v1/orders/:id", ordinary, a.getOrder)
 	route(http.MethodPut, "/v1/orders/:id/items", ordinary, a.onOrder(amendOrder))
 	route(http.MethodPost, "/v1/orders/:id/confirm", ordinary, a.onOrder(confirmOrder))
@@ -113,7 +105,7 @@ func New(config Config) http.Handler {
 	route(http.MethodPost, "/v1/orders/:id/returns", ordinary, a.onOrder(returnItems))
 	route(http.MethodPost, "/v1/keys/:key/close", ordinary, a.closeKey)
 	route(http.MethodPost, importsPath, admin, a.importProducts)
-	route(http.MethodGet, "/v1/events", ordinary, a.listEvents)
+	route(http.MethodGet, "/v1/events", ordinary, ifRoomForPage(a.listEvents))
 
 	router.Match(reads, "/livez", live)
 	router.Match(reads, "/readyz", a.ready)
@@ -134,24 +126,17 @@ func (a *api) serve(route string, h handler) gin.HandlerFunc {
 	a.Metrics.StartAtZero(route, outcomes())
 	return func(c *gin.Context) {
 		began, outcome := time.Now(), "ok"
-		if r, err := a.recovered(c, h); err != nil {
+		r, err := a.recovered(c, h)
+		if err == nil {
+			err = sendReply(c, r)
+		}
+		if err != nil {
 			outcome = string(sendProblem(c, err))
-			if c.Writer.Status() == http.StatusServiceUnavailable && c.Request.Context().Err() != nil {
+			if c.Writer.Status() == http.StatusServiceUnavailable && exchangeOf(c).abandoned(c.Request) {
 				outcome = "abandoned" // the client hung up, and no server is at fault
 			}
-		} else {
-			if r.replayed {
-				outcome = "replayed"
-				c.Header("Idempotent-Replayed", "true")
-			}
-			switch body := r.body.(type) {
-			case nil:
-				c.Status(r.status)
-			case rawJSON:
-				c.Data(r.status, "application/json", body)
-			default:
-				send(c, r.status, "application/json", body)
-			}
+		} else if r.replayed {
+			outcome = "replayed"
 		}
 		a.Metrics.Requests.WithLabelValues(route, outcome).Inc()
 		seconds.Observe(time.Since(began).Seconds())
@@ -166,9 +151,4 @@ func (a *api) recovered(c *gin.Context, h handler) (r reply, err error) {
 		}
 	}()
 	return h(c)
-}
-
-func send[T any](c *gin.Context, status int, contentType string, body T) {
-	text, _ := json.Marshal(body) // the API's types always marshal
-	c.Data(status, contentType, append(text, '\n'))
 }

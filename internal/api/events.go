@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 )
 
 const maxWaitSeconds = 30
-
-// rawJSON is a body that is encoded already, line end included.
-type rawJSON []byte
 
 func (a *api) listEvents(c *gin.Context) (reply, error) {
 	q, err := readEventQuery(c)
@@ -40,7 +36,8 @@ func (a *api) listEvents(c *gin.Context) (reply, error) {
 		return reply{}, &order.Error{Code: order.Unavailable, Detail: "PostgreSQL is failing (see /readyz and the log); ask again with the same cursor"}
 	}
 	end := `],"next_cursor":"` + encodeCursor("events", page.Next.String()) + "\"}\n"
-	return reply{status: http.StatusOK, body: rawJSON(slices.Concat([]byte(`{"events":[`), page.Events, []byte(end)))}, nil
+	body := rawJSON{start: []byte(`{"events":[`), middle: page.Events, end: []byte(end)}
+	return reply{status: http.StatusOK, body: body}, nil
 }
 
 func readEventQuery(c *gin.Context) (feed.Query, error) {

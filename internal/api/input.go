@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -39,11 +38,13 @@ var (
 )
 
 func readAll(c *gin.Context, most int64, errTooLarge error) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, most))
+	body, err := exchangeOf(c).readBody(c.Request, most)
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case exceeded:
 		return nil, errTooLarge
+	case errors.Is(err, errNoRoom):
+		return nil, err
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, &order.Error{Code: requestTimeout, Detail: "the body did not arrive in time"}
 	case err != nil:

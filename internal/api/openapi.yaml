@@ -12,6 +12,10 @@ info:
     Requests are strict: an unknown field is refused, and so is an empty filter. Every GET route also takes HEAD.
 
 
+    An instance has at most 64 MiB of bodies and answers in flight. Past that, lists, large bodies and
+    bodies that have stalled get 503 busy, and an answer that is not being read loses its connection.
+
+
     Every answer to a request that is valid HTTP has X-Request-Id, which is the request's own if that is at most 128 printable ASCII characters. The log has it for every 5xx.
   license: { name: MIT }
 security: [{ token: [] }, {}]
@@ -631,7 +635,7 @@ paths:
     get:
       operationId: listEvents
       summary: Follow every committed change, once and in order
-      description: Without a cursor it starts at the oldest event that is stored. An empty page means that the reader is up to date.
+      description: Without a cursor it starts at the oldest event that is stored. Only an empty page means that the reader is up to date.
       parameters:
         - { name: sku, in: query, description: Only the events that name this product., schema: { $ref: "#/components/schemas/Identifier" } }
         - { name: wait, in: query, description: Seconds to wait for the first event., schema: { type: number, minimum: 0, maximum: 30, default: 0 } }
@@ -691,7 +695,11 @@ components:
   parameters:
     sku: { name: sku, in: path, required: true, description: Percent-encoded., schema: { $ref: "#/components/schemas/Identifier" } }
     id: { name: id, in: path, required: true, schema: { type: string, format: uuid } }
-    limit: { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+    limit:
+      name: limit
+      in: query
+      description: Every list also ends a page at about 1 MB, so a page may have fewer items and not be the last.
+      schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
     cursor: { name: cursor, in: query, description: The previous page's next_cursor., schema: { type: string } }
     key:
       name: Idempotency-Key

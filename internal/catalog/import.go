@@ -186,7 +186,7 @@ func beginAlone(ctx context.Context, conn *postgres.Conn) error {
 	for {
 		// Reading the table lets EndStalledSessions find an importer that is cut off.
 		ours, err := postgres.One(ctx, conn, pgx.RowTo[bool], `
-			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_queue'::regclass::oid::bigint)) FROM (SELECT count(*) FROM products WHERE false) p`)
+			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_writes'::regclass::oid::bigint)) FROM (SELECT count(*) FROM products WHERE false) p`)
 		if ours || err != nil {
 			return err
 		}

@@ -32,6 +32,10 @@ type Feed struct {
 	wanted chan struct{}
 	// skusWanted says that a reader of one product is waiting.
 	skusWanted atomic.Bool
+
+	mu sync.Mutex
+	// queued has the reads that have not begun.
+	queued map[place]*sharedRead
 }
 
 // A round is the result of one publishing transaction.
@@ -40,7 +44,7 @@ type round struct {
 	// end is the last event that may be shown: the synchronous standby has it, if there is one. A failed round leaves it as it was.
 	end Cursor
 	err error
-	// behind says that the queue had more than one round moves.
+	// behind says that there were more writes than one round publishes.
 	behind bool
 	// skus, unless nil, has every product that the events after start name.
 	// It spares the readers of other products a query for each round.
@@ -52,7 +56,7 @@ type round struct {
 
 // Open starts publishing, until Close. The schema must be migrated.
 func Open(db postgres.Database, log *slog.Logger) (f *Feed, err error) {
-	f = &Feed{log: log, wanted: make(chan struct{}, 1)}
+	f = &Feed{log: log, wanted: make(chan struct{}, 1), queued: map[place]*sharedRead{}}
 	f.latest.Store(&round{superseded: make(chan struct{})})
 	if f.publisher, err = db.SidePool(1, timeout); err != nil {
 		return nil, err
@@ -75,7 +79,7 @@ func (f *Feed) Close() {
 	f.publisher.Close()
 }
 
-// run publishes until ctx ends. It does so with no reader too, which keeps the queue short.
+// run publishes until ctx ends. It does so with no reader too, so that none has to wait for a backlog.
 func (f *Feed) run(ctx context.Context) {
 	for {
 		last, number := f.latest.Load(), f.begun.Add(1)

@@ -9,106 +9,112 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"shop/internal/postgres"
 )
 
-// A Page is a run of events.
+// pageBytes ends a page: the event that brings the stored text to this size is its last.
+const pageBytes = 1_000_000
+
+// A Page is a run of events. Readers may share it, so none may change it.
 type Page struct {
 	// Events are JSON objects with commas between them. They are put together from the stored
 	// text, since decoding and encoding every event of a sale would cost that sale its processor.
 	Events []byte
 	// Next is where the following page starts.
-	Next  Cursor
-	count int
+	Next Cursor
+
+	count, storedBytes int
+	// full says that a limit ended the page, and not the end of the feed.
+	full bool
 }
 
 // Each query below goes batch by batch along an index and stops at its LIMIT, so the length of the history does not
-// matter. OFFSET 0 has a batch's events fetched once, and not again for each of them.
+// matter. OFFSET 0 makes it look up the batches' writes one by one.
 const (
-	batchSQL = `SELECT position, at, position - cardinality(events) AS before, events FROM event_batches`
+	eventsOfBatchSQL = `
+		LATERAL (SELECT events FROM event_writes WHERE id = write_id OFFSET 0) w,
+		unnest(events) WITH ORDINALITY AS e (event, n)`
 
-	pageSQL = `
-		SELECT before + n, at, event
-		FROM (` + batchSQL + ` WHERE position > @after AND position <= @end ORDER BY position OFFSET 0) b,
-		     unnest(events) WITH ORDINALITY AS e (event, n)
-		WHERE before + n > @after
+	allEventsSQL = `
+		SELECT position - length + n AS id, at, event
+		FROM event_batches, ` + eventsOfBatchSQL + `
+		WHERE position > @after AND position <= @end AND position - length + n > @after
 		ORDER BY position LIMIT @limit`
 
 	// The batches that name the product come from the index, and past its end from a scan of at most a span or so.
-	// The first may have no event past the cursor, so one more is read. strpos saves parsing the events of other products.
-	productPageSQL = `
+	// The first may have no event past the cursor, so one more is read.
+	// strpos saves parsing the events of other products.
+	productEventsSQL = `
 		WITH naming AS (
 			(SELECT batch FROM event_index, unnest(positions) AS batch
-			 WHERE sku = @sku::text AND position > @after AND batch > @after AND batch >= (SELECT min(position) FROM event_batches)
+			 WHERE sku = @sku::text AND position > @after
+			   AND batch >= (SELECT min(position) FROM event_batches WHERE position > @after)
 			 ORDER BY position LIMIT @limit + 1)
 			UNION ALL
-			(SELECT position FROM event_batches
-			 WHERE position > greatest(@after, (SELECT position FROM event_index_end)) AND @sku::text = ANY (skus) ORDER BY position LIMIT @limit + 1)
+			(SELECT position FROM (` + namingSQL + `) b
+			 WHERE position > greatest(@after, (SELECT max(position) FROM event_index_end)) AND @sku::text = ANY (skus)
+			 ORDER BY position LIMIT @limit + 1)
 		)
-		SELECT before + n, at, event
+		SELECT position - length + n AS id, at, event
 		FROM (SELECT batch FROM naming WHERE batch <= @end ORDER BY batch OFFSET 0) batches,
-		     LATERAL (` + batchSQL + ` WHERE position = batch OFFSET 0) b,
-		     unnest(events) WITH ORDINALITY AS e (event, n)
-		WHERE before + n > @after AND CASE WHEN strpos(event, (SELECT to_json(@sku::text)::text)) > 0
+		     LATERAL (SELECT * FROM event_batches WHERE position = batch OFFSET 0) b, ` + eventsOfBatchSQL + `
+		WHERE position - length + n > @after AND CASE WHEN strpos(event, (SELECT to_json(@sku::text)::text)) > 0
 		      THEN event::jsonb -> 'changes' @> (SELECT jsonb_build_array(jsonb_build_object('sku', @sku::text))) END
 		ORDER BY batch LIMIT @limit`
 
-	// The cursor's batch has its time. If that batch begins later than the cursor, the events between them have been pruned.
-	cursorSQL = `SELECT at, position - cardinality(events) > @after FROM event_batches WHERE position >= @after ORDER BY position LIMIT 1`
+	// The cursor's batch has its time. If that batch begins later than the cursor, the events between have been pruned.
+	cursorSQL = `
+		SELECT at, position - length > @after FROM event_batches WHERE position >= @after ORDER BY position LIMIT 1`
 )
 
-// fill adds the events up to the round's end, as far as there is room.
-func (f *Feed) fill(ctx context.Context, p *Page, q Query, r *round) error {
-	from := p.Next
-	if from.Position >= r.end.Position {
-		return nil
-	}
-	if q.SKU != "" && r.skus != nil && from == r.start && !r.skus[q.SKU] {
-		p.Next = r.end
-		return nil
-	}
+var pageSQL, productPageSQL = endAtBytes(allEventsSQL), endAtBytes(productEventsSQL)
 
-	before := *p
-	var b pgx.Batch
-	var at time.Time
-	var pruned bool
-	sql, args := pageSQL, pgx.NamedArgs{"after": from.Position, "end": r.end.Position, "limit": q.Limit - p.count, "sku": q.SKU}
-	if q.SKU != "" {
+// endAtBytes stops a query of events at the one that reaches @bytes. PostgreSQL runs a WITH query only as
+// far as its rows are fetched, so it reads no further. If no event reaches them, the LIMIT is null, which is none.
+func endAtBytes(eventsSQL string) string {
+	return `
+		WITH found AS MATERIALIZED (
+			SELECT id, at, event, row_number() OVER so_far AS n, sum(octet_length(event)) OVER so_far AS bytes
+			FROM (` + eventsSQL + `) events
+			WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
+		)
+		SELECT id, at, event FROM found LIMIT (SELECT n FROM found WHERE bytes >= @bytes LIMIT 1)`
+}
+
+// queryPage reads the events from a place up to end, as far as a page has room.
+func queryPage(ctx context.Context, conn *postgres.Conn, from place, end Cursor) (*Page, error) {
+	sql := pageSQL
+	if from.sku != "" {
 		sql = productPageSQL
 	}
-	b.Queue(sql, args).Query(p.addAll)
+	args := pgx.NamedArgs{
+		"after": from.after.Position, "end": end.Position, "sku": from.sku, "limit": from.limit, "bytes": pageBytes,
+	}
+	var page Page
+	var at time.Time
+	var pruned bool
+	var b pgx.Batch
+	b.Queue(sql, args).Query(page.addAll)
 	b.Queue(cursorSQL, args).Query(func(rows pgx.Rows) error { // last, so that it sees any prune that the page has
 		_, err := pgx.ForEachRow(rows, []any{&at, &pruned}, func() error { return nil })
 		return err
 	})
-	switch err := f.send(ctx, &b); {
+	switch err := conn.Send(ctx, &b); {
 	case err != nil:
-		return fmt.Errorf("PostgreSQL: %w", err)
-	case from == Cursor{} && !pruned:
-	case pruned && q.FromOldest && before.count == 0: // the page still begins wherever the prune has left the feed
-	case pruned && q.FromOldest: // a prune came between two fills, and the next page will say so
-		*p = before
-		return nil
+		return nil, fmt.Errorf("PostgreSQL: %w", err)
+	case from.after == Cursor{} && !pruned:
+	case pruned && from.oldest: // the page begins wherever the prune has left the feed
 	case pruned:
-		return ErrPruned
-	case at.UnixMicro() != from.Micros:
-		return ErrCursor
+		return nil, ErrPruned
+	case at.UnixMicro() != from.after.Micros:
+		return nil, ErrCursor
 	}
-	if p.count < q.Limit {
-		p.Next = r.end
+	page.full = page.count == from.limit || page.storedBytes >= pageBytes
+	if !page.full {
+		page.Next = end
 	}
-	return nil
-}
-
-// send lets the query finish if the reader hangs up, since cancelling would destroy the connection.
-func (f *Feed) send(ctx context.Context, b *pgx.Batch) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	conn, err := f.readers.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
-	return conn.Send(ctx, b)
+	return &page, nil
 }
 
 func (p *Page) addAll(rows pgx.Rows) error {
@@ -142,4 +148,5 @@ func (p *Page) add(id int64, at time.Time, stored []byte) {
 	text = append(text, '}')
 	p.Events, p.Next = text, Cursor{Position: id, Micros: at.UnixMicro()}
 	p.count++
+	p.storedBytes += len(stored)
 }

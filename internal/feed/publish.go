@@ -11,39 +11,75 @@ import (
 )
 
 const (
-	// moveAtMost bounds the writes that one round publishes, and so its time.
-	moveAtMost = 200
+	// writesPerRound bounds the writes that one round publishes, and so its time.
+	writesPerRound = 200
 	// indexSpan is how many events are indexed at once. A row of the index for each
 	// item of each order would slow sales; one for each product of a span hardly does.
 	indexSpan = 20_000
 )
 
 // lockPublisherSQL waits for other publishers. Reading a table lets EndStalledSessions find a publisher that is cut off.
-const lockPublisherSQL = `SELECT pg_advisory_xact_lock(hashtextextended('publisher', tableoid::bigint)) FROM event_index_end`
+const lockPublisherSQL = `
+	SELECT pg_advisory_xact_lock(hashtextextended('publisher', id))
+	FROM (SELECT tableoid::bigint AS id FROM event_index_end ORDER BY position DESC LIMIT 1) e`
 
-const moveSQL = `
-	WITH taken AS (
-		DELETE FROM event_queue WHERE id = ANY (ARRAY(SELECT id FROM event_queue ORDER BY id LIMIT @most)) RETURNING *
-	), moved AS (
-		INSERT INTO event_batches (position, at, skus, events)
-		SELECT (SELECT coalesce(max(position), 0) FROM event_batches) + sum(cardinality(events)) OVER (ORDER BY id), at, skus, events
+// pendingSQL lists the ranges of ids in which a write may be unpublished.
+const pendingSQL = `SELECT * FROM event_pending WHERE round = (SELECT max(round) FROM event_pending)`
+
+// numberSQL gives positions to the first unpublished writes, and splits the pending ranges at their ids.
+// If it finds none, it writes nothing. A horizon that is still to come is from another server, before a restore.
+const numberSQL = `
+	WITH pending AS MATERIALIZED (
+		SELECT p.*, horizon NOT BETWEEN txid_snapshot_xmin(snapshot) AND txid_snapshot_xmax(snapshot) AS settled
+		FROM (` + pendingSQL + `) p, txid_current_snapshot() AS snapshot
+	), taken AS MATERIALIZED (
+		SELECT from_id, id, at, length FROM pending, LATERAL (
+			SELECT id, at, cardinality(events) AS length FROM event_writes
+			WHERE id >= from_id AND id < before_id ORDER BY id LIMIT @most
+		) w
+		ORDER BY id LIMIT @most
+	), outcome AS MATERIALIZED (
+		SELECT count(*) > 0 AS found, count(*) = @most AS behind FROM taken
+	), numbered AS (
+		INSERT INTO event_batches (position, at, write_id, length)
+		SELECT (SELECT coalesce(max(position), 0) FROM event_batches) + sum(length) OVER (ORDER BY id), at, id, length
 		FROM taken
+	), ends AS (
+		SELECT round, from_id, id AS before_id, coalesce(horizon, txid_current()) AS horizon, settled
+		FROM taken JOIN pending USING (from_id)
+		UNION ALL
+		SELECT round, from_id, before_id, horizon, settled FROM pending
+	), parts AS (
+		SELECT round, coalesce(lag(before_id) OVER (PARTITION BY from_id ORDER BY before_id) + 1, from_id) AS from_id,
+		       before_id, horizon, settled
+		FROM ends
+	), replaced AS (
+		DELETE FROM event_pending WHERE round = (SELECT max(round) FROM pending) AND (SELECT found FROM outcome)
+	), kept AS (
+		INSERT INTO event_pending (round, from_id, before_id, horizon)
+		SELECT round + 1, from_id, before_id, horizon FROM parts, outcome
+		WHERE found AND from_id < before_id AND (behind OR settled IS NOT TRUE)
 	)
-	SELECT count(*) = @most FROM taken`
+	SELECT behind FROM outcome`
+
+// namingSQL has the products that each batch names. OFFSET 0 makes it look up the batches' writes one by one.
+const namingSQL = `
+	SELECT position, skus FROM event_batches, LATERAL (SELECT skus FROM event_writes WHERE id = write_id OFFSET 0) w`
 
 // indexSQL acts once a whole span lies past the index's end.
 const indexSQL = `
 	WITH span AS MATERIALIZED (
-		SELECT position AS after, (SELECT min(b.position) FROM event_batches b WHERE b.position >= e.position + @span) AS last
-		FROM event_index_end e
+		SELECT after, (SELECT min(position) FROM event_batches WHERE position >= after + @span) AS last
+		FROM (SELECT max(position) AS after FROM event_index_end) e
 	), indexed AS (
 		INSERT INTO event_index (sku, position, positions)
 		SELECT sku, max(position), array_agg(position ORDER BY position)
-		FROM event_batches, unnest(skus) AS sku
+		FROM (` + namingSQL + `) b, unnest(skus) AS sku
 		WHERE position > (SELECT after FROM span) AND position <= (SELECT last FROM span)
 		GROUP BY sku
 	)
-	UPDATE event_index_end SET position = last FROM span WHERE last IS NOT NULL`
+	UPDATE event_index_end SET position = (SELECT last FROM span)
+	WHERE position = (SELECT after FROM span WHERE last IS NOT NULL)`
 
 // endSQL finds the last event. If it is a new one, another publisher may have committed it without the synchronous
 // standby. So this transaction then writes to the log, which makes its own commit wait for all that came before.
@@ -52,10 +88,15 @@ const endSQL = `
 	FROM (SELECT position, at FROM event_batches ORDER BY position DESC LIMIT 1) last`
 
 // skusSQL lists the products that recent events name.
-const skusSQL = `SELECT DISTINCT unnest(skus) FROM event_batches WHERE position > @known AND position <= @known::bigint + @span`
+const skusSQL = `
+	SELECT DISTINCT unnest(skus) FROM (` + namingSQL + `) b
+	WHERE position > @known AND position <= @known::bigint + @span`
 
 // prunedSQL says whether some of those events are gone.
-const prunedSQL = `SELECT coalesce((SELECT position - cardinality(events) > @known FROM event_batches ORDER BY position LIMIT 1), false)`
+const prunedSQL = `
+	SELECT coalesce(
+		(SELECT position - length > @known FROM event_batches WHERE position > @known ORDER BY position LIMIT 1),
+		false)`
 
 // publish runs one round, as one transaction in one round trip: an instance that freezes holds nothing.
 // known is the end that the last round found. withSKUs asks which products the events since then name.
@@ -63,7 +104,7 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 	var r round
 	var pruned bool
 	var b pgx.Batch
-	queueMove(&b, &r.behind)
+	queueNumbering(&b, &r.behind)
 	b.Queue(indexSQL, pgx.NamedArgs{"span": indexSpan})
 	b.Queue(endSQL, pgx.NamedArgs{"known": known.Position}).Query(func(rows pgx.Rows) (err error) {
 		if rows.Next() {
@@ -97,8 +138,9 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 	return r
 }
 
-// queueMove publishes some of the queue. behind is set if there may be more.
-func queueMove(b *pgx.Batch, behind *bool) {
+// queueNumbering publishes some writes. behind is set if there may be more.
+func queueNumbering(b *pgx.Batch, behind *bool) {
 	b.Queue(lockPublisherSQL)
-	b.Queue(moveSQL, pgx.NamedArgs{"most": moveAtMost}).QueryRow(func(row pgx.Row) error { return row.Scan(behind) })
+	b.Queue(numberSQL, pgx.NamedArgs{"most": writesPerRound}).
+		QueryRow(func(row pgx.Row) error { return row.Scan(behind) })
 }

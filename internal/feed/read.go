@@ -29,20 +29,29 @@ type Query struct {
 func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 	waiting, cancel := context.WithTimeout(ctx, q.Wait)
 	defer cancel()
+	from := place{after: q.After, oldest: q.FromOldest, sku: q.SKU, limit: q.Limit}
 	begun, last := f.begun.Load(), f.latest.Load()
-	page := &Page{Next: q.After}
-	if err := f.fill(ctx, page, q, last); err != nil || page.count == q.Limit {
-		return page, err
+
+	// A reader that is far behind need not wait for a round. A page that turns
+	// out not to be full is read again afterwards, so that a waiting reader holds no events.
+	if last.end.Position-from.after.Position >= int64(q.Limit) {
+		page, err := f.page(ctx, from, last)
+		if err != nil || page.full {
+			return page, err
+		}
+		if page.count == 0 {
+			from.after = page.Next
+		}
 	}
 
 	last, stale := f.catchUp(ctx, begun)
-	if err := f.fill(ctx, page, q, last); err != nil || page.count > 0 {
-		return page, err
-	}
+	page, err := f.page(ctx, from, last)
 	switch {
+	case err != nil || page.count > 0:
+		return page, err
 	case stale != nil:
 		return nil, stale
-	case page.Next != last.end:
+	case from.after.Position >= last.end.Position && from.after != last.end:
 		return nil, ErrCursor
 	}
 
@@ -57,20 +66,35 @@ func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 		if q.SKU != "" {
 			f.skusWanted.Store(true)
 		}
-		if last = f.after(waiting, last); last == nil {
+		last = f.after(waiting, last)
+		if last == nil {
 			break
 		}
 		if last.err != nil {
 			return nil, last.err
 		}
-		if err := f.fill(ctx, page, q, last); err != nil {
+		from.after = page.Next
+		page, err = f.page(ctx, from, last)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return page, nil
 }
 
-// catchUp waits for a round that is not among those begun so far, and that leaves nothing in the queue.
+// page returns the events from a place up to the end of a round, or of a later one.
+// It makes no query if the round shows that there are none.
+func (f *Feed) page(ctx context.Context, from place, r *round) (*Page, error) {
+	switch {
+	case from.after.Position >= r.end.Position:
+		return &Page{Next: from.after}, nil
+	case from.sku != "" && r.skus != nil && from.after == r.start && !r.skus[from.sku]:
+		return &Page{Next: r.end}, nil
+	}
+	return f.readShared(ctx, from)
+}
+
+// catchUp waits for a round that is not among those begun so far, and that leaves nothing unpublished.
 // If none comes it returns the latest, and the reason.
 func (f *Feed) catchUp(ctx context.Context, begun int64) (*round, error) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)

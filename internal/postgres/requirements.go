@@ -21,7 +21,7 @@ var requirements = []requirement{
 		`SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class
 		WHERE pg_table_is_visible(oid) AND relrowsecurity AND row_security_active(oid) AND relname IN (
 			'products', 'limit_groups', 'orders', 'order_items', 'movements', 'holdings', 'carried_forward', 'idempotency_keys', 'locks', 'lock_marks',
-			'event_queue', 'event_batches', 'event_index', 'event_index_end', 'shop_migrations')`,
+			'event_writes', 'event_pending', 'event_batches', 'event_index', 'event_index_end', 'shop_migrations')`,
 		"row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
 	}, {
 		// EndStalledSessions acts as the role that logged in.

@@ -242,9 +242,9 @@ func TestSequencesCatchUpAndNeverGoBack(t *testing.T) {
 	url := stacktest.Schema(t).URL
 	pool := migrated(t, url)
 	run(t, url, `INSERT INTO movements (id, sku, kind, change) OVERRIDING SYSTEM VALUE VALUES (1, 'a', 'stock', 0);
-		INSERT INTO event_queue (id, skus, events) VALUES (70, '{}', '{}')`)
+		INSERT INTO event_writes (id, skus, events) VALUES (70, '{}', '{}')`)
 	for _, want := range []string{"(2,71)", "(66,72)"} { // a session takes 64 ids of movements at once
 		stacktest.Check(t, AdvanceSequences(t.Context(), pool))
-		expect(t, query(t, url, `SELECT (nextval('movements_id_seq'), nextval('event_queue_ids'))::text`)[0], want)
+		expect(t, query(t, url, `SELECT (nextval('movements_id_seq'), nextval('event_write_ids'))::text`)[0], want)
 	}
 }

@@ -27,7 +27,7 @@ const trialOrdersSQL = `
 	held AS (INSERT INTO holdings SELECT id::text, id::text, 1 FROM trial),
 	keyed AS (INSERT INTO idempotency_keys (key, request_hash, order_id)
 		SELECT id::text, uuid_send(id), id FROM trial)
-	INSERT INTO event_queue (skus, events) SELECT ARRAY[id::text], ARRAY[id::text] FROM trial`
+	INSERT INTO event_writes (skus, events) SELECT ARRAY[id::text], ARRAY[id::text] FROM trial`
 
 // checkSpace fails from when any pool's statement ran out of space, until orders can be written again.
 //

@@ -33,6 +33,6 @@ func TestCommitCheckFailsWhileATableCannotGrow(t *testing.T) {
 	}
 	limitTo("unlimited")
 	stacktest.Check(t, pool.CheckCommit(t.Context()))
-	expect(t, query(t, url, `SELECT concat((SELECT count(*) FROM orders), ' orders, ', (SELECT count(*) FROM event_queue), ' events')`)[0], "2200 orders, 0 events")
+	expect(t, query(t, url, `SELECT concat((SELECT count(*) FROM orders), ' orders, ', (SELECT count(*) FROM event_writes), ' events')`)[0], "2200 orders, 0 events")
 	stacktest.Check(t, order())
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -27,6 +26,7 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 		b.Queue(deleteProductsSQL, c.Deleted)
 	}
 	queueRecords(b, c)
+	queueEvents(b, c.Events)
 	if len(c.Updated) > 0 {
 		queueUpdates(b, c)
 	}
@@ -68,10 +68,10 @@ const deleteProductsSQL = `
 		shipped = c.shipped + excluded.shipped, decremented = c.decremented + excluded.decremented,
 		limit_group = excluded.limit_group, shelf_version = excluded.shelf_version`
 
-// recordsSQL adds all of a change's new rows. The lines of a new order are its movements of the kind 'reserve'.
+// recordsSQL adds a change's new rows, but for its events. The lines of a new order are its movements of the kind 'reserve'.
 //
 // An idempotency key is unique across products, so no product's lock covers it. A clash must abort
-// the whole write: ON CONFLICT DO NOTHING would take two units for one order. Package feed says how events are published.
+// the whole write: ON CONFLICT DO NOTHING would take two units for one order.
 const recordsSQL = `
 	WITH placed AS (
 		INSERT INTO orders (id, customer_id, status, created_at, expires_at, reference)
@@ -85,11 +85,9 @@ const recordsSQL = `
 	), held AS (
 		INSERT INTO holdings (customer_id, sku, units) SELECT unnest($10::text[]), unnest($11::text[]), unnest($12::bigint[])
 		ON CONFLICT (customer_id, sku) DO UPDATE SET units = holdings.units + excluded.units
-	), keyed AS (
-		INSERT INTO idempotency_keys (key, request_hash, order_id)
-		SELECT unnest($13::text[]), unnest($14::bytea[]), unnest($15::uuid[])
 	)
-	INSERT INTO event_queue (skus, events) SELECT $16::text[], $17::text[] WHERE cardinality($17::text[]) > 0`
+	INSERT INTO idempotency_keys (key, request_hash, order_id)
+	SELECT unnest($13::text[]), unnest($14::bytea[]), unnest($15::uuid[])`
 
 func queueRecords(b *pgx.Batch, c *order.Change) {
 	var created time.Time
@@ -116,25 +114,7 @@ func queueRecords(b *pgx.Batch, c *order.Change) {
 
 		column(keys, func(key string) string { return key }),
 		column(keys, func(key string) []byte { use := c.IdempotencyKeys[key]; return use.Fingerprint[:] }),
-		column(keys, func(key string) pgtype.UUID { return orNull(c.IdempotencyKeys[key].OrderID) }),
-
-		productsNamedIn(c.Events), column(c.Events, eventJSON))
-}
-
-func productsNamedIn(events []order.Event) []string {
-	skus := make([]string, 0, len(events))
-	for _, event := range events {
-		for _, change := range event.Changes {
-			skus = append(skus, change.SKU)
-		}
-	}
-	slices.Sort(skus)
-	return slices.Compact(skus)
-}
-
-func eventJSON(event order.Event) string {
-	text, _ := json.Marshal(&event) // it fails only on broken UTF-8, which the API refuses
-	return string(text)
+		column(keys, func(key string) pgtype.UUID { return orNull(c.IdempotencyKeys[key].OrderID) }))
 }
 
 const (

@@ -49,7 +49,7 @@ func Classify(err error) error {
 		return errors.Join(ErrDeadlock, err)
 	case postgres.DuplicateIn(err, "idempotency_keys"):
 		return ErrIdempotencyClash
-	case postgres.DuplicateIn(err, "movements"), postgres.DuplicateIn(err, "event_queue"):
+	case postgres.DuplicateIn(err, "movements"), postgres.DuplicateIn(err, "event_writes"):
 		return errors.Join(ErrSequence, err)
 	case postgres.Rejected(err):
 		return errors.Join(ErrRejected, err)

@@ -1,0 +1,171 @@
+package e2e_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"shop/loadtest/stack"
+	"shop/loadtest/stack/stacktest"
+)
+
+// Run the benchmarks of this file with -benchtime 1x.
+
+// keepSelling has 64 buyers order carts of that many lines among 1,000 products, and counts the orders.
+func keepSelling(b *testing.B, i *instance, lines int) (sold *atomic.Int64, stop func()) {
+	b.Helper()
+	sold = new(atomic.Int64)
+	var carts atomic.Int64
+	send := keepAlive(b)
+	return sold, keepBuying(b, 64, func(_ context.Context, buyer int) {
+		cart, first := make([]line, lines), int(carts.Add(1))*lines
+		for n := range cart {
+			cart[n] = line{fmt.Sprint((first + n) % 1000), 1}
+		}
+		if send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", buyer), cart...)) == 201 {
+			sold.Add(1)
+		}
+	})
+}
+
+// BenchmarkFollowers reports what readers that wait on the feed do to a sale, and how many queries they make.
+func BenchmarkFollowers(b *testing.B) {
+	const readers, period = 1000, 6 * time.Second
+	d, i := fullTrial(b, "pg-row").deploy(1000, nil)
+	sold, _ := keepSelling(b, i, 1)
+	rate := func(counter *atomic.Int64) <-chan float64 {
+		before := counter.Load()
+		return later(func() float64 {
+			time.Sleep(period)
+			return float64(counter.Load()-before) / period.Seconds()
+		})
+	}
+	alone := <-rate(sold)
+
+	var pages, failures atomic.Int64
+	follower := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: readers}}
+	b.Cleanup(follower.CloseIdleConnections)
+	_, start := i.events("", "sku=none")
+	cursors := make([]string, readers)
+	keepBuying(b, readers, func(ctx context.Context, n int) {
+		next, err := skimPage(ctx, follower, i.URL()+"/v1/events?wait=30&limit=1000&cursor="+cmp.Or(cursors[n], start))
+		if err != nil {
+			failures.Add(1)
+			pause(ctx, time.Second)
+			return
+		}
+		cursors[n] = next
+		pages.Add(1)
+	})
+	time.Sleep(2 * time.Second)
+	before := serverSeconds(d)
+	pageRate, crowded := rate(&pages), <-rate(sold)
+	b.ReportMetric(alone, "orders/s-alone")
+	b.ReportMetric(crowded/alone, "share-kept")
+	b.ReportMetric(<-pageRate, "pages/s")
+	b.ReportMetric((serverSeconds(d)-before)/period.Seconds(), "postgres-cores")
+	b.ReportMetric(float64(failures.Load()), "failed-reads")
+	b.ReportMetric(stacktest.Must(peakMegabytes(i.PID()))(b), "peak-MB")
+}
+
+// skimPage returns a page's next cursor. It keeps no events, since the readers share their processors with the sale.
+func skimPage(ctx context.Context, client *http.Client, url string) (next string, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	res, err := client.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer res.Body.Close()
+	if _, err := io.CopyN(io.Discard, res.Body, max(0, res.ContentLength-100)); err != nil {
+		return "", err
+	}
+	end, err := io.ReadAll(res.Body)
+	_, next, found := strings.Cut(string(end), `"next_cursor":"`)
+	if err != nil || !found {
+		return "", fmt.Errorf("no cursor in an answer with status %d", res.StatusCode)
+	}
+	return strings.TrimSuffix(next, "\"}\n"), nil
+}
+
+// serverSeconds is the processor time of the PostgreSQL processes that are running. It needs Linux.
+func serverSeconds(d *deployment) (seconds float64) {
+	d.Helper()
+	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
+	defer conn.Close(d.Context())
+	rows, _ := conn.Query(d.Context(), `SELECT pid FROM pg_stat_activity WHERE backend_type <> 'autovacuum worker'`)
+	for _, pid := range stacktest.Must(pgx.CollectRows(rows, pgx.RowTo[int]))(d) {
+		var nanoseconds float64
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", pid)) // one that has just ended counts as 0
+		_, _ = fmt.Sscan(string(stat), &nanoseconds)
+		seconds += nanoseconds / 1e9
+	}
+	return seconds
+}
+
+// BenchmarkOrderCost reports the log and the processor time that PostgreSQL spends on an order, publishing included.
+func BenchmarkOrderCost(b *testing.B) {
+	for _, shape := range []struct{ lines, batch, orders int }{{1, 512, 30_000}, {4, 512, 15_000}, {1, 1, 4000}} {
+		b.Run(fmt.Sprintf("lines=%d/batch=%d", shape.lines, shape.batch), func(b *testing.B) {
+			d, i := fullTrial(b, "pg-row").deploy(1000, stack.Settings{"BATCH_MAX": fmt.Sprint(shape.batch)})
+			const logged = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
+			bytes, seconds := d.count(logged), serverSeconds(d)
+			sold, stop := keepSelling(b, i, shape.lines)
+			stacktest.Eventually(b, "the orders are placed", func() bool { return sold.Load() >= int64(shape.orders) })
+			stop()
+			i.events("", "limit=1000&sku=none") // it waits until all is published
+			b.ReportMetric((serverSeconds(d)-seconds)*1e6/float64(sold.Load()), "postgres-µs/order")
+			b.ReportMetric(float64(d.count(logged)-bytes)/float64(sold.Load()), "WAL-bytes/order")
+		})
+	}
+}
+
+// BenchmarkFeedBesideADump reports the processor time of a round of publishing, before and after 30,000 writes
+// that an open snapshot keeps from being vacuumed.
+func BenchmarkFeedBesideADump(b *testing.B) {
+	d, i := fullTrial(b, "pg-row").deploy(1000, stack.Settings{"BATCH_MAX": "1"})
+	dump := stacktest.Must(stack.Connect(b.Context(), d.schema.URL))(b)
+	defer dump.Close(context.Background())
+	stacktest.Must(dump.Exec(b.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM products`))(b)
+	roundMilliseconds := func() float64 {
+		const rounds = 40
+		_, end := i.events("", "sku=none")
+		before := serverSeconds(d)
+		for range rounds {
+			i.timed("GET", "/v1/events?cursor="+end, "")
+		}
+		return (serverSeconds(d) - before) * 1000 / rounds
+	}
+	b.ReportMetric(roundMilliseconds(), "ms/round-before")
+	sold, stop := keepSelling(b, i, 1)
+	stacktest.Within(b, 2*time.Minute, "the orders are placed", func() bool { return sold.Load() >= 30_000 })
+	stop()
+	b.ReportMetric(roundMilliseconds(), "ms/round-after")
+}
+
+// BenchmarkPruneOfNoEvents times a prune that finds nothing to remove in a feed of a million events, each of another
+// product. The other tables are small.
+func BenchmarkPruneOfNoEvents(b *testing.B) {
+	d := deploy(b, nil)
+	d.restore("0011") // so that the last release can be measured too
+	d.exec(`
+		INSERT INTO event_queue (skus, events)
+		SELECT array_agg('p' || n), array_agg('{"type":"product.deleted","changes":[{"sku":"p' || n || '","change":0}]}')
+		FROM generate_series(1, 1000000) n GROUP BY n / 500`)
+	i := d.serve(nil)
+	for i.count(`SELECT max(position) FROM event_index_end`) < 980_000 {
+		i.events("", "limit=1000&sku=none")
+	}
+	reportMedian(b, func(int) { i.prune(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), "--yes") })
+}

@@ -1,0 +1,132 @@
+package api
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"shop/internal/order"
+)
+
+const (
+	// pageBytes is about the size at which every list ends a page.
+	pageBytes = 1 << 20
+	// writeBytes is how much is sent at a time, so that a slow client can be told from one that has stalled.
+	writeBytes = 64 << 10
+	// firstReadBytes is the first buffer for a body of unknown length.
+	firstReadBytes = 512
+	// unreadBodyWait is how long net/http may wait for the rest of a body that nobody wants. It reads that to
+	// keep the connection, and because closing with bytes unread can destroy the answer.
+	unreadBodyWait = 100 * time.Millisecond
+)
+
+var errNoRoom = &order.Error{
+	Code: order.Busy, Detail: "this instance has too many bytes of requests and answers in flight; nothing was changed",
+}
+
+// An exchange reads one request's body and writes its answer, within the budget.
+type exchange struct {
+	gin.ResponseWriter
+	share share
+	// bodyRead says that none of the body is left.
+	bodyRead bool
+}
+
+// meter is the middleware that gives each request its exchange.
+func (b *budget) meter(c *gin.Context) {
+	e := &exchange{ResponseWriter: c.Writer, share: share{budget: b}, bodyRead: c.Request.ContentLength == 0}
+	defer e.share.release()
+	c.Writer = e
+	c.Next()
+	if !e.bodyRead && !e.share.dropped {
+		_ = http.NewResponseController(e).SetReadDeadline(time.Now().Add(unreadBodyWait))
+	}
+}
+
+func exchangeOf(c *gin.Context) *exchange { return c.Writer.(*exchange) }
+
+// ifRoomForPage refuses a list before its query, if a whole page could not be sent now. It sets no room aside:
+// lists that wait for a connection or for an event hold nothing, and must not keep others out.
+func ifRoomForPage(list handler) handler {
+	return func(c *gin.Context) (reply, error) {
+		if !exchangeOf(c).share.budget.hasRoom(pageBytes) {
+			return reply{}, errNoRoom
+		}
+		return list(c)
+	}
+}
+
+// Unwrap is for http.ResponseController.
+func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
+
+// abandoned reports whether the client has hung up. An interrupted read ends the request's context too.
+func (e *exchange) abandoned(r *http.Request) bool {
+	return r.Context().Err() != nil && !e.share.dropped
+}
+
+// readBody reads a body of at most that many bytes. It stays counted until the answer takes its place.
+func (e *exchange) readBody(r *http.Request, most int64) ([]byte, error) {
+	if r.ContentLength > most {
+		return nil, &http.MaxBytesError{Limit: most}
+	}
+	source := http.MaxBytesReader(e, r.Body, most)
+	size := firstReadBytes
+	if r.ContentLength >= 0 {
+		size = int(r.ContentLength) + 1 // a read needs room to find the end
+	}
+	var buffer []byte
+	for filled := 0; ; {
+		if filled == len(buffer) {
+			if !e.share.budget.hasRoom(size) {
+				return nil, errNoRoom
+			}
+			larger := make([]byte, size)
+			copy(larger, buffer)
+			buffer, size = larger, min(2*size, int(most)+1)
+			if !e.share.tryHold(buffer) {
+				return nil, errNoRoom
+			}
+		}
+		e.share.beginWait(&e.share.budget.receiving, e.interruptRead)
+		n, err := source.Read(buffer[filled:])
+		e.share.endWait()
+		filled += n
+		switch {
+		case e.share.dropped:
+			e.Header().Set("Connection", "close")
+			return nil, errNoRoom
+		case err == io.EOF:
+			e.bodyRead = true
+			return buffer[:filled], nil
+		case err != nil:
+			return nil, err
+		}
+	}
+}
+
+// Write counts text until the request ends, whether or not there is room.
+func (e *exchange) Write(text []byte) (written int, err error) {
+	e.share.hold(text)
+	for part := range slices.Chunk(text, writeBytes) {
+		e.share.beginWait(&e.share.budget.sending, e.interruptWrite)
+		n, err := e.ResponseWriter.Write(part)
+		e.share.endWait()
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// A deadline cannot be set only if the connection has failed, which ends the wait too.
+
+func (e *exchange) interruptRead() { _ = http.NewResponseController(e).SetReadDeadline(time.Now()) }
+
+func (e *exchange) interruptWrite() {
+	e.interruptRead() // before its first write, net/http reads what is left of the body
+	_ = http.NewResponseController(e).SetWriteDeadline(time.Now())
+}
