@@ -3,6 +3,14 @@ package feed
 import (
 	"context"
 	"fmt"
+	"time"
+)
+
+// Sending a page costs an instance as much as selling a unit, so a crowd that was served as fast as it asks would
+// take the processor from sales. A connection therefore rests after a query, for each further reader that shared it.
+const (
+	restPerReader = time.Millisecond
+	longestRest   = time.Second
 )
 
 // A place is all that decides what a page has.
@@ -52,22 +60,24 @@ func (f *Feed) join(from place) *sharedRead {
 }
 
 func (f *Feed) runRead(from place, read *sharedRead) {
-	defer close(read.done)
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	conn, err := f.readers.Acquire(ctx)
 
 	f.mu.Lock()
 	delete(f.queued, from)
-	wanted := read.readers > 0
+	readers := read.readers
 	f.mu.Unlock()
 
 	if err != nil {
 		read.err = fmt.Errorf("PostgreSQL: %w", err)
+		close(read.done)
 		return
 	}
 	defer conn.Release()
-	if wanted {
+	if readers > 0 {
 		read.page, read.err = queryPage(ctx, conn, from, f.latest.Load().end)
 	}
+	close(read.done)
+	time.Sleep(min(time.Duration(readers-1)*restPerReader, longestRest))
 }

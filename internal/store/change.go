@@ -68,7 +68,8 @@ const deleteProductsSQL = `
 		shipped = c.shipped + excluded.shipped, decremented = c.decremented + excluded.decremented,
 		limit_group = excluded.limit_group, shelf_version = excluded.shelf_version`
 
-// recordsSQL adds a change's new rows, but for its events. The lines of a new order are its movements of the kind 'reserve'.
+// recordsSQL adds a change's new rows, but for its events.
+// The lines of a new order are its movements of the kind 'reserve'.
 //
 // An idempotency key is unique across products, so no product's lock covers it. A clash must abort
 // the whole write: ON CONFLICT DO NOTHING would take two units for one order.
