@@ -133,13 +133,15 @@ func TestPublisherMissesNoLateWriteAndReadsNoDeadRows(t *testing.T) {
 
 	// A prune begins with one round of publishing, and this one has nothing to remove.
 	d.exec(`INSERT INTO event_index SELECT n::text, 20000, '{20000}' FROM generate_series(1, 5000) n`)
-	entriesRead := func(tables string) string {
-		return `SELECT sum(idx_tup_read)::bigint FROM pg_stat_user_indexes WHERE relname IN (` + tables + `)`
-	}
 	prune := func() { contains(t, d.prune(time.Now().AddDate(-1, 0, 0), "--yes"), "events: 0\n") }
-	if read := d.growthOf(entriesRead(`'event_pending', 'event_writes', 'event_index'`), prune); read > 10 {
+	const tables = ` WHERE relname IN ('event_pending', 'event_writes', 'event_index')`
+	// Only these two figures show dead rows: the others count the rows that were visible.
+	const entriesRead = `SELECT sum(idx_tup_read)::bigint FROM pg_stat_user_indexes` + tables
+	const wholeScans = `SELECT sum(seq_scan)::bigint FROM pg_stat_user_tables` + tables
+	if read := d.growthOf(entriesRead, prune); read > 10 {
 		t.Errorf("publishing and pruning nothing read %d entries of indexes", read)
 	}
+	equal(t, "scans of whole tables", d.growthOf(wholeScans, prune), 0)
 	const changes = `SELECT n_tup_upd + n_tup_del FROM pg_stat_user_tables WHERE relname = 'event_writes'`
 	equal(t, "writes that were rewritten", d.count(changes), 0)
 }
