@@ -180,6 +180,33 @@ func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 	i.audit()
 }
 
+func TestPruneOfNothingReadsOnlyTheOrders(t *testing.T) {
+	t.Parallel()
+	const history = 21_000 // more than a page reads
+	d := deployCounted(t)
+	d.seed(history, 10)
+	// Only a late order is to go, so the prune must first get over a page with nothing to remove.
+	d.exec(`UPDATE orders SET finished_at = '2019-01-01' WHERE reference = 'cart-20979'`)
+	contains(t, d.prune(seedBegan, "--yes"), "orders: 1\n", "movements: 2\n", "keys: 1\n")
+	equal(t, "holdings of nothing", d.count(`SELECT count(*) FROM holdings WHERE units = 0`), 0)
+
+	read := d.entriesReadBy("movements, idempotency_keys, holdings", func() {
+		contains(t, d.prune(seedBegan, "--yes"), "orders: 0\n", "movements: 0\n", "keys: 0\n")
+	})
+	if read > 100 { // the planner may look at the ends of an index
+		t.Errorf("it read %d movements, keys and holdings", read)
+	}
+}
+
+func TestPruneFinishesOneThatWasInterruptedBeforeTheUpgrade(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	d.restore("0011")
+	d.exec(`INSERT INTO idempotency_keys VALUES ('of a pruned order', '', gen_random_uuid())`)
+	d.migrate()
+	contains(t, d.prune(seedBegan, "--yes"), "orders: 0\n", "keys: 1\n")
+}
+
 // The revival has read its order when the prune removes it.
 func TestOrderThatIsPrunedMeanwhileIsNotRevived(t *testing.T) {
 	t.Parallel()

@@ -1,13 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"shop/internal/postgres"
 	"shop/internal/stock"
@@ -34,63 +35,108 @@ func (c *auditCmd) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	ledgers, err := store.Audit(ctx, conn, c.SKU...)
+	result, err := store.Audit(ctx, conn, c.SKU...)
+	var summary auditSummary
+	if err == nil {
+		summary, err = c.summarize(ctx, result)
+	}
 	if err != nil {
 		err = postgres.WithDetail(err)
 		return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", err)
 	}
-
-	wrong := slices.DeleteFunc(slices.Clone(ledgers), func(b stock.Audit) bool { return len(b.Faults()) == 0 })
-	listed := ledgers
-	if c.Wrong {
-		listed = wrong
-	}
-	if err := printLedgers(listed); err != nil {
+	if err := c.print(ctx, result, summary); err != nil {
 		return err
 	}
-	unknown := unknownSKUs(c.SKU, ledgers)
+
+	var unknown error
+	if len(summary.unknown) > 0 { // a mistyped SKU must not pass the audit
+		unknown = fmt.Errorf("no such product: %q (SKUs are case-sensitive, and each needs a --sku of its own)",
+			summary.unknown)
+	}
 	switch {
-	case len(wrong) > 0:
-		return errors.Join(fmt.Errorf("the ledger does not add up for %d of %d products", len(wrong), len(ledgers)), unknown)
+	case summary.wrong > 0:
+		wrong := fmt.Errorf("the ledger does not add up for %d of %d products", summary.wrong, summary.checked)
+		return errors.Join(wrong, unknown)
 	case unknown != nil:
 		return usageError{unknown}
 	}
-	fmt.Printf("The ledger adds up. Products checked: %d.\n", len(ledgers))
+	fmt.Printf("The ledger adds up. Products checked: %d.\n", summary.checked)
 	return nil
 }
 
-// unknownSKUs keeps a mistyped SKU from passing the audit.
-func unknownSKUs(asked []string, ledgers []stock.Audit) error {
-	unknown := slices.DeleteFunc(slices.Clone(asked), func(sku string) bool {
-		return slices.ContainsFunc(ledgers, func(b stock.Audit) bool { return b.SKU == sku })
-	})
-	if len(unknown) == 0 {
-		return nil
-	}
-	return fmt.Errorf("no such product: %q (SKUs are case-sensitive, and each needs a --sku of its own)", unknown)
+// An auditSummary is all that is kept in memory, so that any number of products can be audited.
+type auditSummary struct {
+	checked, wrong, listed int
+	// widths has that of the widest cell in each column.
+	widths [len(ledgerHeader)]int
+	// unknown has the SKUs that were asked for and not found.
+	unknown []string
 }
 
-// printLedgers prints a row for each product, and then what is wrong, in words.
-func printLedgers(ledgers []stock.Audit) error {
-	if len(ledgers) == 0 {
-		return nil
+type ledgerRow [8]string
+
+var ledgerHeader = ledgerRow{"stocked", "available", "reserved", "confirmed", "decremented", "shipped", "ledger", "sku"}
+
+// row returns a product's cells, and whether it is listed.
+func (c *auditCmd) row(a stock.Audit) (row ledgerRow, listed bool) {
+	state := "WRONG"
+	if len(a.Faults()) == 0 {
+		state = "ok"
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "stocked\tavailable\treserved\tconfirmed\tdecremented\tshipped\tledger\tsku")
-	var faults []string
-	for _, b := range ledgers {
-		state := "ok"
-		for _, fault := range b.Faults() {
-			state, faults = "WRONG", append(faults, fmt.Sprintf("%q: %s", b.SKU, fault))
+	number := func(n int64) string { return strconv.FormatInt(n, 10) }
+	return ledgerRow{
+		number(a.Stored.Stocked), number(a.Stored.Available), number(a.Counted.Reserved), number(a.Counted.Confirmed),
+		number(a.Counted.Decremented), number(a.Counted.Shipped), state, strconv.Quote(a.SKU),
+	}, !c.Wrong || state != "ok"
+}
+
+func (c *auditCmd) summarize(ctx context.Context, result store.AuditResult) (auditSummary, error) {
+	s := auditSummary{unknown: slices.Clone(c.SKU)}
+	widen := func(row ledgerRow) {
+		for i, cell := range row {
+			s.widths[i] = max(s.widths[i], len(cell))
 		}
-		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%d\t%d\t%s\t%q\n", b.Stored.Stocked, b.Stored.Available,
-			b.Counted.Reserved, b.Counted.Confirmed, b.Counted.Decremented, b.Counted.Shipped, state, b.SKU)
 	}
-	if err := table.Flush(); err != nil {
-		return err
+	widen(ledgerHeader)
+	err := result.Each(ctx, func(a stock.Audit) {
+		s.checked++
+		s.unknown = slices.DeleteFunc(s.unknown, func(sku string) bool { return sku == a.SKU })
+		if len(a.Faults()) > 0 {
+			s.wrong++
+		}
+		if row, listed := c.row(a); listed {
+			s.listed++
+			widen(row)
+		}
+	})
+	return s, err
+}
+
+// print prints a row for each listed product, and then what is wrong, in words.
+func (c *auditCmd) print(ctx context.Context, result store.AuditResult, s auditSummary) error {
+	if s.listed == 0 {
+		return nil
 	}
-	for _, fault := range faults {
-		fmt.Println(fault)
+	out := bufio.NewWriter(os.Stdout)
+	printRow := func(row ledgerRow) {
+		last := len(row) - 1
+		for i, cell := range row[:last] {
+			fmt.Fprintf(out, "%-*s  ", s.widths[i], cell)
+		}
+		fmt.Fprintln(out, row[last])
 	}
-	return nil
+	printRow(ledgerHeader)
+	err := result.Each(ctx, func(a stock.Audit) {
+		if row, listed := c.row(a); listed {
+			printRow(row)
+		}
+	})
+	if err == nil && s.wrong > 0 {
+		err = result.Each(ctx, func(a stock.Audit) {
+			for _, fault := range a.Faults() {
+				fmt.Fprintf(out, "%q: %s\n", a.SKU, fault)
+			}
+		})
+	}
+	return errors.Join(err, out.Flush())
 }

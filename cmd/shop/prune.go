@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -97,20 +96,30 @@ func prune(ctx context.Context, pool *postgres.Pool, before time.Time) error {
 		return err
 	}
 	fmt.Printf("Removing, from before %s:\n", before.Format(time.RFC3339Nano))
-	for _, pass := range slices.Concat(store.Pruning(before), feed.Pruning(before)) {
-		total, shown := int64(0), time.Now()
-		err := pass.Run(ctx, pool, func(rows int64) {
-			if total += rows; pass.Removes != "" && time.Since(shown) > 2*time.Second {
-				shown = time.Now()
-				fmt.Fprintf(os.Stderr, "  %s: %d so far\n", pass.Removes, total)
-			}
-		})
-		if pass.Removes != "" {
-			fmt.Printf("  %s: %d\n", pass.Removes, total)
-		}
-		if err != nil {
+	run := func(pass postgres.Pass) error { return runPass(ctx, pool, pass) }
+	if err := store.Prune(ctx, pool, before, run); err != nil {
+		return err
+	}
+	for _, pass := range feed.Pruning(before) {
+		if err := run(pass); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// runPass prints the pass's progress, and how many rows it has removed.
+func runPass(ctx context.Context, pool *postgres.Pool, pass postgres.Pass) error {
+	total, shown := int64(0), time.Now()
+	err := pass.Run(ctx, pool, func(rows int64) {
+		total += rows
+		if pass.Removes != "" && time.Since(shown) > 2*time.Second {
+			shown = time.Now()
+			fmt.Fprintf(os.Stderr, "  %s: %d so far\n", pass.Removes, total)
+		}
+	})
+	if pass.Removes != "" {
+		fmt.Printf("  %s: %d\n", pass.Removes, total)
+	}
+	return err
 }

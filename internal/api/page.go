@@ -10,6 +10,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"shop/internal/stock"
+	"shop/internal/store"
 )
 
 // A page is the query of a list route.
@@ -56,12 +57,12 @@ func readPage(c *gin.Context, list string, filters ...string) (page, error) {
 	return p, nil
 }
 
-// cut takes rows that were read with one to spare, which shows whether another page follows.
-func cut[T any](rows []T, limit int, list string, key func(T) string) ([]T, *string) {
-	if len(rows) <= limit {
-		return rows, nil
+// nextCursor is nil on the last page.
+func nextCursor[T any](page store.Page[T], list string, key func(T) string) *string {
+	if !page.More {
+		return nil
 	}
-	return rows[:limit], new(encodeCursor(list, key(rows[limit-1])))
+	return new(encodeCursor(list, key(page.Items[len(page.Items)-1])))
 }
 
 func encodeCursor(list, after string) string {

@@ -77,9 +77,10 @@ func (a *api) listProducts(c *gin.Context) (reply, error) {
 		Products []*productBody `json:"products"`
 		Next     *string        `json:"next_cursor"`
 	}
-	products, err := a.Shop.Products(c.Request.Context(), store.ProductPage{After: page.after, Prefix: prefix, SKUs: strings.Join(skus, "\n"), Limit: page.limit + 1})
-	products, body.Next = cut(products, page.limit, "products", func(p stock.Product) string { return p.SKU })
-	for _, p := range products {
+	q := store.ProductQuery{After: page.after, Prefix: prefix, SKUs: strings.Join(skus, "\n"), Limit: page.limit}
+	found, err := a.Shop.Products(c.Request.Context(), q)
+	body.Next = nextCursor(found, "products", func(p stock.Product) string { return p.SKU })
+	for _, p := range found.Items {
 		body.Products = append(body.Products, showProduct(p))
 	}
 	return reply{status: http.StatusOK, body: body}, err
@@ -87,9 +88,9 @@ func (a *api) listProducts(c *gin.Context) (reply, error) {
 
 func (a *api) listOrders(c *gin.Context) (reply, error) {
 	page, err := readPage(c, "orders", "sku", "customer_id", "reference", "status", "shipped")
-	q := store.OrderPage{
+	q := store.OrderQuery{
 		SKU: page.query.Get("sku"), CustomerID: page.query.Get("customer_id"), Reference: page.query.Get("reference"),
-		Status: order.Status(page.query.Get("status")), ToPack: page.query.Has("shipped"), Limit: page.limit + 1,
+		Status: order.Status(page.query.Get("status")), ToPack: page.query.Has("shipped"), Limit: page.limit,
 	}
 	if q.ToPack && (page.query.Get("shipped") != "false" || q.Status != order.Confirmed) {
 		err = invalid("shipped", "has one use: status=confirmed&shipped=false lists the orders that have units to pack")
@@ -104,12 +105,13 @@ func (a *api) listOrders(c *gin.Context) (reply, error) {
 		Orders []order.Order `json:"orders"`
 		Next   *string       `json:"next_cursor"`
 	}
-	orders, err := a.Shop.Orders(c.Request.Context(), q)
-	body.Orders, body.Next = cut(orders, page.limit, "orders", func(o order.Order) string { return o.ID.String() })
+	found, err := a.Shop.Orders(c.Request.Context(), q)
+	body.Orders = found.Items
+	body.Next = nextCursor(found, "orders", func(o order.Order) string { return o.ID.String() })
 	return reply{status: http.StatusOK, body: body}, err
 }
 
-func checkOrderFilters(q store.OrderPage) (err error) {
+func checkOrderFilters(q store.OrderQuery) (err error) {
 	if !slices.Contains([]order.Status{"", order.Reserved, order.Confirmed, order.Cancelled, order.Expired}, q.Status) {
 		return invalid("status", "must be reserved, confirmed, cancelled or expired")
 	}

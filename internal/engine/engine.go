@@ -56,7 +56,7 @@ type Engine struct {
 	hints  hints
 
 	products     *sharedRead[string, stock.Product]
-	productPages *sharedRead[store.ProductPage, []stock.Product]
+	productPages *sharedRead[store.ProductQuery, store.Page[stock.Product]]
 	orders       *sharedRead[uuid.UUID, order.Order]
 	// orderKeys is apart from orders, so that a crowd that polls its orders does not delay payments.
 	orderKeys *sharedRead[uuid.UUID, []stock.Key]

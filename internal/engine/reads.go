@@ -20,9 +20,9 @@ func (e *Engine) Product(ctx context.Context, sku string) (stock.Product, error)
 }
 
 // Products reads a page of products.
-func (e *Engine) Products(ctx context.Context, page store.ProductPage) ([]stock.Product, error) {
-	products, _, err := e.productPages.get(ctx, page)
-	return products, e.Explain(err)
+func (e *Engine) Products(ctx context.Context, q store.ProductQuery) (store.Page[stock.Product], error) {
+	page, _, err := e.productPages.get(ctx, q)
+	return page, e.Explain(err)
 }
 
 // Order reads one order.
@@ -35,13 +35,13 @@ func (e *Engine) Order(ctx context.Context, id uuid.UUID) (order.Order, error) {
 }
 
 // Orders reads a page of orders. It is not shared, since one slow query would hold up all who shared it.
-func (e *Engine) Orders(ctx context.Context, page store.OrderPage) ([]order.Order, error) {
+func (e *Engine) Orders(ctx context.Context, q store.OrderQuery) (store.Page[order.Order], error) {
 	defer e.slowReads.Add(-1)
 	if e.slowReads.Add(1) > maxWaitingReads {
-		return nil, errTooManyReads
+		return store.Page[order.Order]{}, errTooManyReads
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.config.LockWait)
 	defer cancel()
-	orders, err := e.store.OrderPage(ctx, page)
-	return orders, e.Explain(err)
+	page, err := e.store.OrderPage(ctx, q)
+	return page, e.Explain(err)
 }

@@ -70,12 +70,28 @@ const auditSQL = `
 	WHERE p.sku IS NOT NULL OR lines > 0 OR wrong_holdings OR (c.stocked, c.available, c.confirmed, c.decremented) <> (0, 0, 0, 0)
 	ORDER BY sku`
 
-// Audit checks the given SKUs, or every product if there are none. It is one statement, so it sees one moment of a sale, and blocks nobody.
-func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) ([]stock.Audit, error) {
-	rows, _ := conn.Query(ctx, auditSQL, skus) // CollectRows returns its error
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (a stock.Audit, err error) {
-		findings := []any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongParcels, &a.WrongHoldings}
-		err = row.Scan(slices.Concat(findings, ledgerFields(&a.Stored), ledgerFields(&a.Counted))...)
-		return a, err
-	})
+// An AuditResult stays in the database until its transaction ends. So it can be read more than once, a row at a time.
+type AuditResult struct{ conn *pgx.Conn }
+
+// Audit checks the given SKUs, or every product if there are none. conn must be in a transaction.
+// It is one statement, so it sees one moment of a sale, and blocks nobody.
+func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) (AuditResult, error) {
+	// A cursor is otherwise planned as if only its first rows were wanted.
+	if _, err := conn.Exec(ctx, `SET LOCAL cursor_tuple_fraction = 1`); err != nil {
+		return AuditResult{}, err
+	}
+	_, err := conn.Exec(ctx, `DECLARE audit SCROLL CURSOR FOR `+auditSQL, skus)
+	return AuditResult{conn}, err
+}
+
+// Each visits the products in order of SKU.
+func (r AuditResult) Each(ctx context.Context, visit func(stock.Audit)) error {
+	if _, err := r.conn.Exec(ctx, `MOVE ABSOLUTE 0 IN audit`); err != nil {
+		return err
+	}
+	var a stock.Audit
+	findings := []any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongParcels, &a.WrongHoldings}
+	rows, _ := r.conn.Query(ctx, `FETCH ALL FROM audit`) // forEachRow returns its error
+	return forEachRow(rows, func() { visit(a) },
+		slices.Concat(findings, ledgerFields(&a.Stored), ledgerFields(&a.Counted))...)
 }

@@ -6,18 +6,26 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"shop/internal/postgres"
 )
 
-// A prune changes no count and locks no product, so a sale does not wait for it. It first removes orders with their lines.
-// No index finds an order's movements or keys, since each would slow every sale. So it then walks those tables, and removes the
-// rows whose order is gone. Every transaction leaves the audit right, by adding what it removes to carried_forward.
+// A prune changes no count and locks no product, so a sale does not wait for it. It first removes orders with their
+// lines. No index finds an order's movements or keys, since each would slow every sale. So it then walks those
+// tables, and removes the rows whose order is gone. prune_backlog says whether there are any, also after an
+// interrupted prune. Every transaction leaves the audit right, by adding what it removes to carried_forward.
+//
+// A page is the next rows that may have to go. It also ends at the 20,000th row read, so that rows
+// which stay are passed over in long steps, and no statement takes longer as the table grows.
 
 // pruneOrdersSQL passes over an order that is being written. It leaves the holdings, so shipped units go on counting toward a limit.
 const pruneOrdersSQL = `
 	WITH page AS MATERIALIZED (
-		SELECT id FROM orders WHERE id > $1::text::uuid ORDER BY id LIMIT 1000
+		SELECT id FROM (
+			SELECT id, finished_at, row_number() OVER (ORDER BY id) AS n
+			FROM orders WHERE id > $1::text::uuid ORDER BY id LIMIT 20000
+		) next_rows WHERE finished_at < $2::timestamptz OR n = 20000 ORDER BY id LIMIT 1000
 	), removed AS (
 		DELETE FROM orders WHERE id = ANY (ARRAY(
 			SELECT id FROM orders WHERE id = ANY (ARRAY(TABLE page)) AND finished_at < $2::timestamptz
@@ -31,16 +39,22 @@ const pruneOrdersSQL = `
 		WHERE (order_id IN (SELECT id FROM removed WHERE status = 'confirmed')) IS TRUE GROUP BY sku ORDER BY sku
 		ON CONFLICT (sku) DO UPDATE
 		SET shipped = c.shipped + excluded.shipped, held_units = c.held_units + excluded.held_units
+	), noted AS (
+		INSERT INTO prune_backlog (last_order) SELECT id FROM removed ORDER BY id DESC LIMIT 1 ON CONFLICT DO NOTHING
 	)
 	SELECT (SELECT id::text FROM page ORDER BY page.id DESC LIMIT 1), count(*) FROM removed`
 
-// In these two, OFFSET 0 has each order looked up by its index, whatever the planner believes of the tables.
+// In the next three, $2 is the backlog's last order. If it is null, they read nothing.
+// OFFSET 0 has each order looked up by its index, whatever the planner believes of the tables.
 const (
 	pruneMovementsSQL = `
 		WITH page AS MATERIALIZED (
-			SELECT max(id) AS last FROM (SELECT id FROM movements WHERE id > $1::text::bigint ORDER BY id LIMIT 2000) ids
+			SELECT id FROM (
+				SELECT id, order_id, row_number() OVER (ORDER BY id) AS n
+				FROM movements WHERE $2::uuid IS NOT NULL AND id > $1::text::bigint ORDER BY id LIMIT 20000
+			) next_rows WHERE order_id <= $2::uuid OR n = 20000 ORDER BY id LIMIT 2000
 		), removed AS (
-			DELETE FROM movements m WHERE id > $1::text::bigint AND id <= (TABLE page)
+			DELETE FROM movements m WHERE id = ANY (ARRAY(TABLE page))
 			   AND order_id IS NOT NULL AND NOT EXISTS (SELECT FROM orders WHERE id = m.order_id OFFSET 0)
 			RETURNING sku, kind, change
 		), carried AS (
@@ -48,37 +62,63 @@ const (
 			SELECT sku, sum(change), -sum(change * (kind = 'decrement')::int) FROM removed GROUP BY sku ORDER BY sku
 			ON CONFLICT (sku) DO UPDATE SET available = c.available + excluded.available, decremented = c.decremented + excluded.decremented
 		)
-		SELECT (TABLE page)::text, count(*) FROM removed`
+		SELECT (SELECT max(id) FROM page)::text, count(*) FROM removed`
 	pruneKeysSQL = `
 		WITH page AS MATERIALIZED (
-			SELECT max(key) AS last FROM (SELECT key FROM idempotency_keys WHERE key > $1::text ORDER BY key LIMIT 2000) keys
+			SELECT key FROM (
+				SELECT key, order_id, row_number() OVER (ORDER BY key) AS n
+				FROM idempotency_keys WHERE $2::uuid IS NOT NULL AND key > $1::text ORDER BY key LIMIT 20000
+			) next_rows WHERE order_id <= $2::uuid OR n = 20000 ORDER BY key LIMIT 2000
 		), removed AS (
-			DELETE FROM idempotency_keys k WHERE key > $1::text AND key <= (TABLE page)
+			DELETE FROM idempotency_keys k WHERE key = ANY (ARRAY(TABLE page))
 			   AND order_id IS NOT NULL AND NOT EXISTS (SELECT FROM orders WHERE id = k.order_id OFFSET 0)
 			RETURNING 1
 		)
-		SELECT (TABLE page), count(*) FROM removed`
+		SELECT (SELECT max(key) FROM page), count(*) FROM removed`
+	// pruneHoldingsSQL removes the holdings of no units, which say no more than a missing row does.
+	// Its page is 100 blocks of the table, and its key a block's number.
+	pruneHoldingsSQL = `
+		WITH page AS MATERIALIZED (
+			SELECT $1::text::bigint AS first, $1::text::bigint + 100 AS next
+			WHERE $2::uuid IS NOT NULL
+			  AND $1::text::bigint * current_setting('block_size')::int < pg_relation_size('holdings')
+		), removed AS (
+			DELETE FROM holdings WHERE EXISTS (TABLE page) AND ctid = ANY (ARRAY(
+				SELECT ctid FROM holdings
+				WHERE ctid >= (SELECT format('(%s,0)', first)::tid FROM page)
+				  AND ctid < (SELECT format('(%s,0)', next)::tid FROM page) AND units = 0
+				FOR UPDATE SKIP LOCKED))
+		)
+		SELECT (SELECT next::text FROM page), 0::bigint`
 )
 
-// pruneHoldingsSQL removes the holdings of no units, which say no more than a missing row does.
-const pruneHoldingsSQL = `
-	WITH page AS MATERIALIZED (
-		SELECT max(customer_id) AS last FROM (SELECT customer_id FROM holdings WHERE customer_id > $1::text ORDER BY customer_id LIMIT 2000) customers
-	), removed AS (
-		DELETE FROM holdings WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM holdings WHERE customer_id > $1::text AND customer_id <= (TABLE page) AND units = 0 FOR UPDATE SKIP LOCKED))
-	)
-	SELECT last, 0::bigint FROM page`
-
-// Pruning returns the passes that remove the finished orders to which nothing has happened since a time,
-// with all their rows.
-func Pruning(before time.Time) []postgres.Pass {
-	return []postgres.Pass{
-		{Removes: "orders", SQL: pruneOrdersSQL, Start: uuid.Nil.String(), Args: []any{before}},
-		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0"},
-		{Removes: "idempotency keys", SQL: pruneKeysSQL},
-		{SQL: pruneHoldingsSQL},
+// Prune removes the finished orders to which nothing has happened since a time, with all their rows.
+// It calls run with each of its passes.
+func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.Pass) error) error {
+	err := run(postgres.Pass{Removes: "orders", SQL: pruneOrdersSQL, Start: uuid.Nil.String(), Args: []any{before}})
+	if err != nil {
+		return err
 	}
+	// What another prune adds from here on stays in the backlog, since these passes may miss its rows.
+	backlog, err := postgres.Collect(ctx, pool, pgx.RowTo[pgtype.UUID],
+		`SELECT last_order FROM prune_backlog ORDER BY last_order DESC`)
+	if err != nil {
+		return err
+	}
+	var last pgtype.UUID
+	if len(backlog) > 0 {
+		last = backlog[0]
+	}
+	for _, pass := range []postgres.Pass{
+		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{last}},
+		{Removes: "idempotency keys", SQL: pruneKeysSQL, Args: []any{last}},
+		{SQL: pruneHoldingsSQL, Start: "0", Args: []any{last}},
+	} {
+		if err := run(pass); err != nil {
+			return err
+		}
+	}
+	return postgres.Exec(ctx, pool, `DELETE FROM prune_backlog WHERE last_order = ANY ($1::uuid[])`, backlog)
 }
 
 // Prunable counts finished orders.
@@ -88,7 +128,7 @@ const prunableSQL = `
 	SELECT count(*) FILTER (WHERE status = 'confirmed'), count(*) FILTER (WHERE status = 'cancelled'), count(*) FILTER (WHERE status = 'expired')
 	FROM orders WHERE finished_at < $1::timestamptz`
 
-// CountPrunable counts the orders that Pruning would remove.
+// CountPrunable counts the orders that Prune would remove.
 func CountPrunable(ctx context.Context, conn *pgx.Conn, before time.Time) (p Prunable, err error) {
 	err = conn.QueryRow(ctx, prunableSQL, before).Scan(&p.Confirmed, &p.Cancelled, &p.Expired)
 	return p, err

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -33,61 +32,18 @@ func ReadProducts(ctx context.Context, db postgres.Sender, skus []string, forUpd
 	return bySKU, err
 }
 
-// A ProductPage asks for up to Limit products whose SKU comes after After, in byte order.
-type ProductPage struct {
-	After, Prefix string
-	// SKUs, unless it is empty, has the only ones wanted, each on a line. It is no slice, so that pages can be compared.
-	SKUs  string
-	Limit int
-}
-
-// Both walk along an index, and so are quick whatever the filter. No SKU has the last code point, so the range is exactly that of the prefix.
-const (
-	productPageSQL = `
-		SELECT ` + productColumns + ` FROM products
-		WHERE sku > $1::text AND sku >= $2::text AND sku < $2::text || chr(1114111) ORDER BY sku LIMIT $3::int`
-	chosenProductsPageSQL = `
-		SELECT ` + productColumns + ` FROM products
-		WHERE sku = ANY ($4::text[]) AND starts_with(sku, $2::text) AND sku > $1::text ORDER BY sku LIMIT $3::int`
-)
-
-// ProductPages reads several pages in one round trip.
-func (s *Store) ProductPages(ctx context.Context, pages []ProductPage) (map[ProductPage][]stock.Product, error) {
-	var b pgx.Batch
-	found := make(map[ProductPage][]stock.Product, len(pages))
-	for _, page := range pages {
-		collect := func(rows pgx.Rows) (err error) {
-			found[page], err = pgx.CollectRows(rows, scanProduct)
-			return err
-		}
-		if page.SKUs == "" {
-			b.Queue(productPageSQL, page.After, page.Prefix, page.Limit).Query(collect)
-		} else {
-			b.Queue(chosenProductsPageSQL, page.After, page.Prefix, page.Limit, strings.Split(page.SKUs, "\n")).Query(collect)
-		}
-	}
-	return found, s.lookups.Send(ctx, &b)
-}
-
 // Orders reads orders by id. An overdue one reads as expired.
 func (s *Store) Orders(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID]order.Order, error) {
-	orders, err := readOrders(ctx, s.lookups, ordersSQL, column(ids, orNull))
-	byID := make(map[uuid.UUID]order.Order, len(orders))
-	for _, o := range orders {
-		byID[o.ID] = o
-	}
-	return byID, err
-}
-
-func readOrders(ctx context.Context, db postgres.Sender, sql string, args ...any) (orders []order.Order, err error) {
 	var b pgx.Batch
-	b.Queue(sql, args...).Query(func(rows pgx.Rows) error {
+	byID := make(map[uuid.UUID]order.Order, len(ids))
+	b.Queue(ordersSQL, column(ids, orNull)).Query(func(rows pgx.Rows) error {
 		stored, now, err := scanOrders(rows)
-		orders = column(stored, func(o order.Order) order.Order { return o.At(now) })
+		for _, o := range stored {
+			byID[o.ID] = o.At(now)
+		}
 		return err
 	})
-	err = db.Send(ctx, &b)
-	return orders, err
+	return byID, s.lookups.Send(ctx, &b)
 }
 
 // OrderKeys reads the lock keys of each order's products.
@@ -136,56 +92,4 @@ func readOrderKeys(ctx context.Context, db postgres.Sender, sql string, args ...
 		return forEachRow(rows, func() { keys[id] = append(keys[id], stock.ProductKey(sku)) }, (*[16]byte)(&id), &sku)
 	})
 	return keys, db.Send(ctx, &b)
-}
-
-// An OrderPage asks for up to Limit orders whose id comes after After. Ids sort as created_at does. Empty filters match everything.
-type OrderPage struct {
-	After                      uuid.UUID
-	SKU, CustomerID, Reference string
-	Status                     order.Status
-	// ToPack leaves only the confirmed orders that have units waiting to ship.
-	ToPack bool
-	Limit  int
-}
-
-// A list is planned anew for its arguments, which drops the conditions that are empty. An overdue order is
-// stored as reserved and listed as expired. That takes a UNION, since an OR would keep the planner from walking an index in order.
-const (
-	pageOfMatchingSQL = `
-		SELECT ` + orderColumns + ` FROM (
-			(SELECT * FROM matching
-			 WHERE ($4::order_status IS NULL
-			        OR status = $4 AND ($4 <> 'reserved' OR expires_at > statement_timestamp()))
-			   AND (NOT $7::boolean OR finished_at IS NULL)
-			 ORDER BY id LIMIT $5::int)
-			UNION ALL
-			(SELECT * FROM matching WHERE $4 = 'expired' AND status = 'reserved' AND expires_at <= statement_timestamp() ORDER BY id LIMIT $5)
-			ORDER BY id LIMIT $5
-		) o JOIN order_items ON order_id = ANY (ARRAY[o.id]) ORDER BY o.id`
-	orderPageSQL = `
-		WITH matching AS NOT MATERIALIZED (
-			SELECT * FROM orders WHERE id > $1::uuid AND ($2::text = '' OR customer_id = $2) AND $3::text = ''
-			  AND ($6::text = '' OR reference COLLATE "C" = $6)
-		)` + pageOfMatchingSQL
-	// The planner does not carry "id > $1" across a join, so it is said for both tables.
-	productOrderPageSQL = `
-		WITH matching AS NOT MATERIALIZED (
-			SELECT orders.* FROM orders JOIN order_items ON order_id = id
-			WHERE id > $1::uuid AND order_id > $1 AND ($2::text = '' OR customer_id = $2) AND sku = $3::text
-			  AND ($6::text = '' OR reference COLLATE "C" = $6)
-		)` + pageOfMatchingSQL
-)
-
-// OrderPage reads a page of orders, which can be slow.
-func (s *Store) OrderPage(ctx context.Context, page OrderPage) ([]order.Order, error) {
-	sql := orderPageSQL
-	if page.SKU != "" {
-		sql = productOrderPageSQL
-	}
-	var status *string
-	if page.Status != "" {
-		status = new(string(page.Status))
-	}
-	return readOrders(ctx, s.lists, sql,
-		page.After.String(), page.CustomerID, page.SKU, status, page.Limit, page.Reference, page.ToPack)
 }

@@ -59,9 +59,15 @@ const orderColumns = `o.id, o.customer_id, o.status::text, o.created_at, o.expir
 	sku, quantity, returned, shipped, statement_timestamp()`
 
 // scanOrders returns the orders as they are stored, and the database's clock.
-func scanOrders(rows pgx.Rows) (orders []order.Order, now time.Time, err error) {
+// further has a field for each column after orderColumns, and is left with the last row's values.
+func scanOrders(rows pgx.Rows, further ...any) (orders []order.Order, now time.Time, err error) {
 	var o order.Order
 	var item order.Item
+	fields := []any{
+		(*[16]byte)(&o.ID), &o.CustomerID, (*string)(&o.Status), &o.CreatedAt, &o.ExpiresAt, (*string)(&o.Reference),
+		&o.ConfirmedAt, &o.ShippedAt, &o.CancelledAt, &o.FirstShippedAt, &o.FinishedAt,
+		&item.SKU, &item.Quantity, &item.Returned, &item.Shipped, &now,
+	}
 	index := map[uuid.UUID]int{}
 	err = forEachRow(rows, func() {
 		i, seen := index[o.ID]
@@ -69,9 +75,7 @@ func scanOrders(rows pgx.Rows) (orders []order.Order, now time.Time, err error) 
 			i, index[o.ID], orders = len(orders), len(orders), append(orders, o)
 		}
 		orders[i].Items = append(orders[i].Items, item)
-	}, (*[16]byte)(&o.ID), &o.CustomerID, (*string)(&o.Status), &o.CreatedAt, &o.ExpiresAt, (*string)(&o.Reference),
-		&o.ConfirmedAt, &o.ShippedAt, &o.CancelledAt, &o.FirstShippedAt, &o.FinishedAt,
-		&item.SKU, &item.Quantity, &item.Returned, &item.Shipped, &now)
+	}, append(fields, further...)...)
 	for _, o := range orders {
 		slices.SortFunc(o.Items, order.BySKU)
 	}

@@ -1,0 +1,128 @@
+package store
+
+import (
+	"strings"
+
+	"shop/internal/order"
+)
+
+// This file finds the ids of the orders that a list's filters match.
+//
+// The planner takes it that matching orders are spread evenly. Left to itself, it walks the primary key and expects
+// to fill the page soon. But reservations are all at the end, and so are the orders of a new product or customer.
+// So each statement here asks for an order of rows that only its filter's index has. In "x = ANY (ARRAY[y])
+// ORDER BY x, id" the planner keeps x in that order, where after "x = y" it would drop it.
+
+// A subset is the orders of one stored status that also meet a condition. The zero value is all orders.
+type subset struct {
+	status    order.Status
+	condition string
+}
+
+// subsets returns those whose union is the query's status.
+func (q OrderQuery) subsets() []subset {
+	switch {
+	case q.ToPack:
+		return []subset{{order.Confirmed, `finished_at IS NULL`}}
+	case q.Status == order.Reserved:
+		return []subset{{order.Reserved, `expires_at > statement_timestamp()`}}
+	case q.Status == order.Expired: // an overdue order is stored as reserved, and listed as expired
+		return []subset{{status: order.Expired}, {order.Reserved, `expires_at <= statement_timestamp()`}}
+	case q.Status == order.Confirmed:
+		return []subset{{status: order.Confirmed}}
+	case q.Status == order.Cancelled:
+		return []subset{{status: order.Cancelled}}
+	case q.CustomerID != "": // the index has a customer's orders by status first
+		return []subset{
+			{status: order.Reserved}, {status: order.Confirmed}, {status: order.Cancelled}, {status: order.Expired},
+		}
+	default:
+		return []subset{{}}
+	}
+}
+
+// idsSQL selects the ids of the page, and one more. Its arguments are @after, @limit, @sku, @customer and @reference.
+func (q OrderQuery) idsSQL() string {
+	const limit = `@limit::int + 1`
+	var parts []string
+	for _, s := range q.subsets() {
+		if q.SKU == "" {
+			parts = append(parts, q.subsetSQL(s, `id > @after::uuid`, limit))
+		} else {
+			parts = append(parts, q.productSQL(s, limit))
+		}
+	}
+	return `SELECT id FROM ((` + strings.Join(parts, `) UNION ALL (`) + `)) subsets ORDER BY id LIMIT ` + limit
+}
+
+// subsetSQL selects the first ids in a range that match all filters but the SKU.
+func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
+	where := idRange + ` AND ` + q.conditions(s)
+	var indexOrder string
+	switch {
+	case q.Reference != "":
+		indexOrder = `reference COLLATE "C", id`
+	case q.CustomerID != "":
+		indexOrder = `customer_id, id`
+	case s.status == order.Reserved:
+		return reservationsSQL(idRange, q.conditions(s), limit)
+	case s.status == "" || q.ToPack:
+		indexOrder = `id`
+	default:
+		where = idRange + ` AND status = ANY (ARRAY['` + string(s.status) + `'::order_status])`
+		indexOrder = `status, id`
+	}
+	return `SELECT id FROM orders WHERE ` + where + ` ORDER BY ` + indexOrder + ` LIMIT ` + limit
+}
+
+// reservationsSQL does without an index of reservations by id, which would slow every sale. It first looks among the
+// next orders, which fill the page in the midst of a sale. If they do not, it sorts the ids in orders_due.
+// So its cost is at most that of the reservations, however many other orders are stored.
+func reservationsSQL(idRange, conditions, limit string) string {
+	return `
+		WITH near AS (
+			SELECT id FROM (SELECT * FROM orders WHERE ` + idRange + ` ORDER BY id LIMIT 5 * @limit::int) next_orders
+			WHERE ` + conditions + ` ORDER BY id LIMIT ` + limit + `
+		), anywhere AS (
+			SELECT id FROM (SELECT id FROM orders WHERE ` + conditions + ` OFFSET 0) reservations
+			WHERE ` + idRange + ` ORDER BY id LIMIT ` + limit + `
+		)
+		SELECT id FROM near WHERE (SELECT count(*) FROM near) = ` + limit + `
+		UNION ALL
+		SELECT id FROM anywhere WHERE (SELECT count(*) FROM near) < ` + limit
+}
+
+// productSQL selects the first ids that match all filters. No index has a SKU together with another filter, so the
+// planner chooses which to follow. It starts where both have begun, which is said for each table, since it does
+// not carry a range across a join.
+func (q OrderQuery) productSQL(s subset, limit string) string {
+	const lines = `
+		SELECT order_id AS id FROM order_items WHERE sku = ANY (ARRAY[@sku::text]) AND order_id > @after::uuid
+		ORDER BY sku, order_id LIMIT `
+	if s.status == "" && q.Reference == "" {
+		return lines + limit
+	}
+	return `
+		WITH first_line AS (` + lines + `1), start AS (` + q.subsetSQL(s, `id >= (TABLE first_line)`, `1`) + `)
+		SELECT id FROM orders JOIN order_items ON order_id = id
+		WHERE sku = @sku::text AND ` + q.conditions(s) + ` AND id >= (TABLE start) AND order_id >= (TABLE start)
+		ORDER BY id LIMIT ` + limit
+}
+
+// conditions are those of a subset, and of the filters but the SKU.
+func (q OrderQuery) conditions(s subset) string {
+	all := []string{`true`}
+	if s.status != "" {
+		all = append(all, `status = '`+string(s.status)+`'`)
+	}
+	if s.condition != "" {
+		all = append(all, s.condition)
+	}
+	if q.CustomerID != "" {
+		all = append(all, `customer_id = ANY (ARRAY[@customer::text])`)
+	}
+	if q.Reference != "" {
+		all = append(all, `reference COLLATE "C" = ANY (ARRAY[@reference::text])`)
+	}
+	return strings.Join(all, ` AND `)
+}
