@@ -62,8 +62,8 @@ func BenchmarkGrowth(b *testing.B) {
 // growthSamples is how often each route is called.
 const growthSamples = 9
 
-// time adds the median time of a call, which is given the number of its sample.
-func (g *growth) time(name string, call func(n int)) {
+// medianMilliseconds times a call, which is given the number of its sample.
+func medianMilliseconds(call func(n int)) float64 {
 	times := make([]float64, growthSamples)
 	for n := range times {
 		began := time.Now()
@@ -71,8 +71,10 @@ func (g *growth) time(name string, call func(n int)) {
 		times[n] = time.Since(began).Seconds() * 1000
 	}
 	slices.Sort(times)
-	g.add(name, times[len(times)/2])
+	return times[len(times)/2]
 }
+
+func (g *growth) time(name string, call func(n int)) { g.add(name, medianMilliseconds(call)) }
 
 func (g *growth) timeReads(i *instance, size int) {
 	paths := []string{

@@ -117,3 +117,17 @@ func BenchmarkHistory(b *testing.B) {
 		i.Stop()
 	}
 }
+
+// BenchmarkHousekeeping runs a prune that removes nothing, and an audit, on a million orders and products.
+// Run it with -benchtime 1x. It needs Linux for the peak memory.
+func BenchmarkHousekeeping(b *testing.B) {
+	d := deploy(b, nil)
+	d.seed(1_000_000, seededReservations)
+	for _, args := range [][]string{{"prune", "--yes", "--before", seedBegan.Format(time.RFC3339)}, {"audit"}} {
+		b.Run(args[0], func(b *testing.B) {
+			took, peak := d.measureCommand(args...)
+			b.ReportMetric(took.Seconds(), "command-s")
+			b.ReportMetric(peak, "peak-MB")
+		})
+	}
+}

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -107,9 +108,9 @@ func TestListsDoNotReadTheHistory(t *testing.T) {
 	// In a sale's midst nearly all orders are reserved, and a page must not sort them all.
 	d.exec(`UPDATE orders SET status = 'reserved', expires_at = now() + interval '1 h'`)
 	d.exec(`VACUUM ANALYZE orders`)
-	atStart := readBy() // an instance looks at every reservation when it starts
-	if read := readBy("status=reserved", "status=reserved", "status=reserved") - atStart; read > history*3/2 {
-		t.Errorf("three pages of reservations read %d rows and index entries of %d", read, history)
+	pages := slices.Repeat([]string{"status=reserved", "sku=hot&status=reserved"}, 5)
+	if read := readBy(pages...); read > 3*history { // an instance reads every reservation when it starts
+		t.Errorf("ten pages of reservations read %d rows and index entries of %d", read, history)
 	}
 }
 
@@ -172,7 +173,7 @@ func TestPagesOfProductsEndAtAMegabyte(t *testing.T) {
 	}
 }
 
-// BenchmarkLargePage times the first page of a thousand orders of 100 lines. It needs Linux for the peak memory.
+// BenchmarkLargePage has 20 clients ask for a thousand orders of 100 lines. It needs Linux for the peak memory.
 func BenchmarkLargePage(b *testing.B) {
 	d := deploy(b, nil)
 	d.seedLargeOrders(1000)
@@ -192,4 +193,21 @@ func BenchmarkLargePage(b *testing.B) {
 func (i *instance) pollOrders(query string) (stop func()) {
 	send := keepAlive(i.TB)
 	return keepBuying(i.TB, 20, func(ctx context.Context, _ int) { send(ctx, "GET", i.URL()+"/v1/orders?"+query, "") })
+}
+
+// BenchmarkPolledLists times lists of a million orders, and a customer's list while 20 clients poll one of them.
+func BenchmarkPolledLists(b *testing.B) {
+	d := deploy(b, nil)
+	d.seed(1_000_000, 100_000)
+	i := d.serve(nil)
+	list := func(query string) float64 {
+		return medianMilliseconds(func(int) { i.timed("GET", "/v1/orders?"+query, "") })
+	}
+	for _, query := range []string{"status=reserved", "status=expired"} {
+		b.Run(query, func(b *testing.B) {
+			b.ReportMetric(list(query), "alone-ms")
+			defer i.pollOrders(query)()
+			b.ReportMetric(list("customer_id=customer-99"), "customer-beside-ms")
+		})
+	}
 }

@@ -10,6 +10,8 @@ import (
 const (
 	// restFactor is how much longer a pass rests than it works. So it leaves a sale most of the server, and yields the more the busier that is.
 	restFactor = 3
+	// briefSearch is how long a pass may read without a rest, until it finds something to remove.
+	briefSearch = time.Second
 	// passAttempts bounds the tries of one page that meet locked rows.
 	passAttempts = 10
 )
@@ -31,6 +33,7 @@ func (p Pass) Run(ctx context.Context, pool *Pool, removed func(rows int64)) err
 		Last    *string
 		Removed int64
 	}
+	restFrom := time.Now().Add(briefSearch)
 	for after, attempt := p.Start, 1; ctx.Err() == nil; attempt++ {
 		began := time.Now()
 		done, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, append([]any{after}, p.Args...)...)
@@ -42,7 +45,12 @@ func (p Pass) Run(ctx context.Context, pool *Pool, removed func(rows int64)) err
 			after, attempt = *done.Last, 0
 			removed(done.Removed)
 		}
-		pause(ctx, min(restFactor*time.Since(began), time.Second))
+		if done.Removed > 0 {
+			restFrom = began
+		}
+		if time.Now().After(restFrom) {
+			pause(ctx, min(restFactor*time.Since(began), time.Second))
+		}
 	}
 	return ctx.Err()
 }

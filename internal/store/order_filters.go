@@ -62,12 +62,16 @@ func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
 	switch {
 	case q.Reference != "":
 		indexOrder = `reference COLLATE "C", id`
-	case q.CustomerID != "":
+	case q.CustomerID != "" && !q.ToPack:
 		indexOrder = `customer_id, id`
-	case s.status == order.Reserved:
-		return reservationsSQL(idRange, q.conditions(s), limit)
 	case s.status == "" || q.ToPack:
 		indexOrder = `id`
+	case s.status == order.Reserved:
+		next := `SELECT * FROM orders WHERE ` + idRange + ` ORDER BY id`
+		sorted := `
+			SELECT id FROM (SELECT id FROM orders WHERE ` + q.conditions(s) + ` OFFSET 0) from_orders_due
+			WHERE ` + idRange + ` ORDER BY id`
+		return q.reservationsSQL(s, next, sorted, limit)
 	default:
 		where = idRange + ` AND status = ANY (ARRAY['` + string(s.status) + `'::order_status])`
 		indexOrder = `status, id`
@@ -75,38 +79,46 @@ func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
 	return `SELECT id FROM orders WHERE ` + where + ` ORDER BY ` + indexOrder + ` LIMIT ` + limit
 }
 
-// reservationsSQL does without an index of reservations by id, which would slow every sale. It first looks among the
-// next orders, which fill the page in the midst of a sale. If they do not, it sorts the ids in orders_due.
-// So its cost is at most that of the reservations, however many other orders are stored.
-func reservationsSQL(idRange, conditions, limit string) string {
-	return `
-		WITH near AS (
-			SELECT id FROM (SELECT * FROM orders WHERE ` + idRange + ` ORDER BY id LIMIT 5 * @limit::int) next_orders
-			WHERE ` + conditions + ` ORDER BY id LIMIT ` + limit + `
-		), anywhere AS (
-			SELECT id FROM (SELECT id FROM orders WHERE ` + conditions + ` OFFSET 0) reservations
-			WHERE ` + idRange + ` ORDER BY id LIMIT ` + limit + `
-		)
-		SELECT id FROM near WHERE (SELECT count(*) FROM near) = ` + limit + `
-		UNION ALL
-		SELECT id FROM anywhere WHERE (SELECT count(*) FROM near) < ` + limit
-}
-
 // productSQL selects the first ids that match all filters. No index has a SKU together with another filter, so the
 // planner chooses which to follow. It starts where both have begun, which is said for each table, since it does
 // not carry a range across a join.
 func (q OrderQuery) productSQL(s subset, limit string) string {
-	const lines = `
-		SELECT order_id AS id FROM order_items WHERE sku = ANY (ARRAY[@sku::text]) AND order_id > @after::uuid
-		ORDER BY sku, order_id LIMIT `
-	if s.status == "" && q.Reference == "" {
-		return lines + limit
+	lines := func(idRange string) string {
+		return `
+			SELECT order_id AS id FROM order_items WHERE sku = ANY (ARRAY[@sku::text]) AND order_id ` + idRange + `
+			ORDER BY sku, order_id`
 	}
-	return `
-		WITH first_line AS (` + lines + `1), start AS (` + q.subsetSQL(s, `id >= (TABLE first_line)`, `1`) + `)
+	if s.status == "" && q.Reference == "" {
+		return lines(`> @after::uuid`) + ` LIMIT ` + limit
+	}
+	withStart := `
+		WITH first_line AS (` + lines(`> @after::uuid`) + ` LIMIT 1),
+		     start AS (` + q.subsetSQL(s, `id >= (TABLE first_line)`, `1`) + `)`
+	joined := `
 		SELECT id FROM orders JOIN order_items ON order_id = id
 		WHERE sku = @sku::text AND ` + q.conditions(s) + ` AND id >= (TABLE start) AND order_id >= (TABLE start)
-		ORDER BY id LIMIT ` + limit
+		ORDER BY id`
+	if s.status != order.Reserved || q.CustomerID != "" || q.Reference != "" {
+		return withStart + joined + ` LIMIT ` + limit
+	}
+	next := `
+		SELECT o.* FROM (` + lines(`>= (TABLE start)`) + `) line,
+			LATERAL (SELECT * FROM orders WHERE id = line.id OFFSET 0) o`
+	return withStart + ` SELECT id FROM (` + q.reservationsSQL(s, next, joined, limit) + `) reservations`
+}
+
+// reservationsSQL does without an index of reservations by id, which would slow every sale. It first looks among
+// a few of the next orders, which fill the page in the midst of a sale. Only if they do not, it runs sorted, which
+// may read every reservation. Neither grows with the orders that are no longer reserved.
+func (q OrderQuery) reservationsSQL(s subset, next, sorted, limit string) string {
+	return `
+		WITH near AS (
+			SELECT id FROM (` + next + ` LIMIT 5 * @limit::int) next_orders
+			WHERE ` + q.conditions(s) + ` LIMIT ` + limit + `
+		)
+		SELECT id FROM near WHERE (SELECT count(*) FROM near) = ` + limit + `
+		UNION ALL
+		SELECT id FROM (` + sorted + ` LIMIT ` + limit + `) anywhere WHERE (SELECT count(*) FROM near) < ` + limit
 }
 
 // conditions are those of a subset, and of the filters but the SKU.

@@ -76,7 +76,8 @@ const (
 		)
 		SELECT (SELECT max(key) FROM page), count(*) FROM removed`
 	// pruneHoldingsSQL removes the holdings of no units, which say no more than a missing row does.
-	// Its page is 100 blocks of the table, and its key a block's number.
+	// Its page is 100 blocks of the table, and its key a block's number. Before PostgreSQL 14, each page reads the
+	// whole table to find them.
 	pruneHoldingsSQL = `
 		WITH page AS MATERIALIZED (
 			SELECT $1::text::bigint AS first, $1::text::bigint + 100 AS next
@@ -88,8 +89,9 @@ const (
 				WHERE ctid >= (SELECT format('(%s,0)', first)::tid FROM page)
 				  AND ctid < (SELECT format('(%s,0)', next)::tid FROM page) AND units = 0
 				FOR UPDATE SKIP LOCKED))
+			RETURNING 1
 		)
-		SELECT (SELECT next::text FROM page), 0::bigint`
+		SELECT (SELECT next::text FROM page), count(*) FROM removed`
 )
 
 // Prune removes the finished orders to which nothing has happened since a time, with all their rows.
