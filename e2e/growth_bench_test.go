@@ -19,64 +19,61 @@ import (
 // seededReservations is the same at every size, since it is the sale that is under way and not the history.
 const seededReservations = 10_000
 
-// A growth has what each route and command took at each size.
-type growth struct {
-	names   []string
-	figures map[string][]float64
+// A seededShop is an instance on that many orders and products.
+type seededShop struct {
+	*instance
+	size int
+	// orders has the id of the order that each sample placed, by customer.
+	orders map[string][]string
 }
 
-func (g *growth) add(name string, figure float64) {
-	if g.figures[name] == nil {
-		g.names = append(g.names, name)
-	}
-	g.figures[name] = append(g.figures[name], figure)
+// A growth is a table with a column for each shop. They take turns, so that a busy moment affects both.
+type growth struct {
+	shops [2]*seededShop
+	table *tabwriter.Writer
 }
 
 // BenchmarkGrowth prints a table of every route and command, at 100,000 and at a million orders and products.
-// Run it with -benchtime 1x. It takes a few minutes, and needs Linux for the peak memory.
+// Run it with -benchtime 1x. It takes about two minutes, and needs Linux for the peak memory.
 func BenchmarkGrowth(b *testing.B) {
-	g := &growth{figures: map[string][]float64{}}
-	for _, size := range []int{100_000, 1_000_000} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			d := deploy(b, nil)
-			d.seed(size, seededReservations)
-			i := d.serve(nil)
-			i.seedEvents()
-			d.exec(`CHECKPOINT`)
-			g.timeReads(i, size)
-			g.timeOrders(i)
-			g.timeProducts(i)
-			i.Stop()
-			g.timeCommands(d)
-		})
+	g := &growth{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)}
+	for n, size := range []int{100_000, 1_000_000} {
+		d := deploy(b, nil)
+		d.seed(size, seededReservations)
+		g.shops[n] = &seededShop{instance: d.serve(nil), size: size, orders: map[string][]string{}}
+		g.shops[n].seedEvents()
+		d.exec(`CHECKPOINT`)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "100,000\t1,000,000\tratio\t  ms, unless it says MB")
-	for _, name := range g.names {
-		first, last := g.figures[name][0], g.figures[name][len(g.figures[name])-1]
-		fmt.Fprintf(table, "%.1f\t%.1f\t%.1f\t  %s\n", first, last, last/first, name)
-	}
-	stacktest.Check(b, table.Flush())
+	fmt.Fprintln(g.table, "100,000\t1,000,000\tratio\t  ms, unless it says MB")
+	g.timeReads()
+	g.timeOrders()
+	g.timeProducts()
+	g.timeCommands()
+	stacktest.Check(b, g.table.Flush())
 }
 
-// growthSamples is how often each route is called.
-const growthSamples = 9
+// add adds a row with the figure that measure gives for each shop.
+func (g *growth) add(name string, measure func(*seededShop) float64) {
+	small, large := measure(g.shops[0]), measure(g.shops[1])
+	fmt.Fprintf(g.table, "%.1f\t%.1f\t%.1f\t  %s\n", small, large, large/small, name)
+}
 
-// medianMilliseconds times a call, which is given the number of its sample.
-func medianMilliseconds(call func(n int)) float64 {
-	times := make([]float64, growthSamples)
-	for n := range times {
+func (g *growth) time(name string, call func(s *seededShop, sample int)) {
+	g.add(name, func(s *seededShop) float64 { return medianMilliseconds(func(sample int) { call(s, sample) }) })
+}
+
+func medianMilliseconds(call func(sample int)) float64 {
+	var times [9]float64
+	for sample := range times {
 		began := time.Now()
-		call(n)
-		times[n] = time.Since(began).Seconds() * 1000
+		call(sample)
+		times[sample] = time.Since(began).Seconds() * 1000
 	}
-	slices.Sort(times)
+	slices.Sort(times[:])
 	return times[len(times)/2]
 }
 
-func (g *growth) time(name string, call func(n int)) { g.add(name, medianMilliseconds(call)) }
-
-func (g *growth) timeReads(i *instance, size int) {
+func (g *growth) timeReads() {
 	paths := []string{
 		"/livez", "/readyz", "/metrics", "/openapi.yaml",
 		"/v1/products", "/v1/products?limit=1000", "/v1/products?prefix=product-99", "/v1/products?prefix=none",
@@ -90,47 +87,50 @@ func (g *growth) timeReads(i *instance, size int) {
 	for _, f := range orderFilters(late) {
 		paths = append(paths, "/v1/orders?"+f.query)
 	}
-	for _, name := range paths {
-		path := strings.Replace(name, late, fmt.Sprint("cart-", size-9), 1)
-		g.time("GET "+name, func(int) { i.timed("GET", path, "") })
+	for _, p := range paths {
+		g.time("GET "+p, func(s *seededShop, _ int) {
+			s.timed("GET", strings.Replace(p, late, fmt.Sprint("cart-", s.size-9), 1), "")
+		})
 	}
-	defer i.pollOrders("status=reserved")()
-	g.time("GET /v1/orders?customer_id=customer-99, while 20 clients poll status=reserved", func(int) {
-		i.timed("GET", "/v1/orders?customer_id=customer-99", "")
+	const ofCustomer = "/v1/orders?customer_id=customer-99"
+	g.add("GET "+ofCustomer+", while 20 clients poll status=reserved", func(s *seededShop) float64 {
+		defer s.pollOrders("status=reserved")()
+		return medianMilliseconds(func(int) { s.timed("GET", ofCustomer, "") })
 	})
 }
 
-func (g *growth) timeOrders(i *instance) {
-	i.timed("PATCH", "/v1/products/hot", `{"limit_per_customer":1000000}`)
-	var paid, unpaid [growthSamples]string
-	place := func(customer string, n int) string {
-		key := keyed(fmt.Sprint(customer, n))
-		_, a := i.send(i.Context(), "POST", "/v1/orders", orderBody(customer, line{"hot", 1}), key...)
-		equal(i.TB, "the status of an order", a.status, 201)
-		return path.Base(a.header.Get("Location"))
-	}
-	g.time("POST /v1/orders", func(n int) { unpaid[n] = place("newcomer", n) })
-	g.time("POST /v1/orders, by the regular customer", func(n int) { paid[n] = place("regular", n) })
-	g.time("POST /v1/orders, replayed", func(n int) { place("regular", n) })
-	for _, r := range []struct {
-		method, action, body string
-		ids                  [growthSamples]string
-	}{
-		{"PUT", "items", `{"items":[{"sku":"hot","quantity":2}]}`, paid},
-		{"POST", "extend", `{"ttl_seconds":3000}`, paid},
-		{"POST", "confirm", "", paid},
-		{"POST", "ship", "", paid},
-		{"POST", "returns", `{"items":[{"sku":"hot","quantity":1}]}`, paid},
-		{"POST", "cancel", "", unpaid},
-	} {
-		g.time(r.method+" /v1/orders/{id}/"+r.action, func(n int) {
-			i.timed(r.method, "/v1/orders/"+r.ids[n]+"/"+r.action, r.body, keyed(fmt.Sprint(r.action, n))...)
-		})
-	}
-	g.time("POST /v1/keys/{key}/close", func(n int) { i.timed("POST", fmt.Sprintf("/v1/keys/unused-%d/close", n), "") })
+func (s *seededShop) place(customer string, sample int) {
+	key := keyed(fmt.Sprint(customer, sample))
+	_, a := s.send(s.Context(), "POST", "/v1/orders", orderBody(customer, line{"hot", 1}), key...)
+	equal(s.TB, "the status of an order", a.status, 201)
+	s.orders[customer] = append(s.orders[customer], path.Base(a.header.Get("Location")))
 }
 
-func (g *growth) timeProducts(i *instance) {
+func (g *growth) timeOrders() {
+	for _, s := range g.shops {
+		s.timed("PATCH", "/v1/products/hot", `{"limit_per_customer":1000000}`)
+	}
+	g.time("POST /v1/orders", func(s *seededShop, n int) { s.place("newcomer", n) })
+	g.time("POST /v1/orders, by the regular customer", func(s *seededShop, n int) { s.place("regular", n) })
+	g.time("POST /v1/orders, replayed", func(s *seededShop, n int) { s.place("regular", n) })
+	for _, r := range []struct{ customer, method, action, body string }{
+		{"regular", "PUT", "items", `{"items":[{"sku":"hot","quantity":2}]}`},
+		{"regular", "POST", "extend", `{"ttl_seconds":3000}`},
+		{"regular", "POST", "confirm", ""},
+		{"regular", "POST", "ship", ""},
+		{"regular", "POST", "returns", `{"items":[{"sku":"hot","quantity":1}]}`},
+		{"newcomer", "POST", "cancel", ""},
+	} {
+		g.time(r.method+" /v1/orders/{id}/"+r.action, func(s *seededShop, n int) {
+			s.timed(r.method, "/v1/orders/"+s.orders[r.customer][n]+"/"+r.action, r.body, keyed(rand.Text())...)
+		})
+	}
+	g.time("POST /v1/keys/{key}/close", func(s *seededShop, _ int) {
+		s.timed("POST", "/v1/keys/"+rand.Text()+"/close", "")
+	})
+}
+
+func (g *growth) timeProducts() {
 	// A # stands for the number of the sample.
 	for _, r := range []struct{ method, path, body string }{
 		{"POST", "/v1/products", `{"sku":"made-#","stock":1}`},
@@ -144,19 +144,20 @@ func (g *growth) timeProducts(i *instance) {
 		{"POST", "/v1/imports", "sku,stock\nimported-#,1"},
 		{"POST", "/v1/imports", "sku,name\nproduct-99,name #"},
 	} {
-		g.time(r.method+" "+r.path+" "+strings.ReplaceAll(r.body, "\n", " / "), func(n int) {
+		g.time(r.method+" "+r.path+" "+strings.ReplaceAll(r.body, "\n", " / "), func(s *seededShop, n int) {
 			numbered := strings.NewReplacer("#", fmt.Sprint(n+1))
-			i.timed(r.method, numbered.Replace(r.path), numbered.Replace(r.body), keyed(rand.Text())...)
+			s.timed(r.method, numbered.Replace(r.path), numbered.Replace(r.body), keyed(rand.Text())...)
 		})
 	}
 }
 
-func (g *growth) timeCommands(d *deployment) {
-	began := time.Now()
-	i := d.serve(nil)
-	g.add("shop serve, until it is ready", time.Since(began).Seconds()*1000)
-	i.Stop()
-
+func (g *growth) timeCommands() {
+	g.add("shop serve, until it is ready", func(s *seededShop) float64 {
+		s.Stop()
+		began := time.Now()
+		defer s.serve(nil).Stop()
+		return time.Since(began).Seconds() * 1000
+	})
 	nothing := seedBegan.Format(time.RFC3339)
 	aThousand := seedBegan.Add(1001 * time.Second).Format(time.RFC3339)
 	for _, c := range []struct {
@@ -170,20 +171,22 @@ func (g *growth) timeCommands(d *deployment) {
 		{"shop prune of nothing", []string{"prune", "--yes", "--before", nothing}},
 		{"shop prune of 1,000 orders", []string{"prune", "--yes", "--before", aThousand}},
 	} {
-		took, peak := d.measureCommand(c.args...)
-		g.add(c.name, took.Seconds()*1000)
-		if c.name == "shop audit" {
-			g.add("shop audit, MB", peak)
-		}
+		peaks := map[*seededShop]float64{}
+		g.add(c.name, func(s *seededShop) float64 {
+			took, peak := s.measureCommand(c.args...)
+			peaks[s] = peak
+			return took.Seconds() * 1000
+		})
+		g.add(c.name+", MB", func(s *seededShop) float64 { return peaks[s] })
 	}
 }
 
 // measureCommand runs a command that must succeed, and returns its time and its peak memory in MB.
 func (d *deployment) measureCommand(args ...string) (took time.Duration, peak float64) {
 	d.Helper()
-	var errors output
+	var stderr output
 	cmd := shopCommand(d, stack.Settings{"DATABASE_URL": d.schema.URL}, args...)
-	cmd.Stdout, cmd.Stderr = io.Discard, &errors
+	cmd.Stdout, cmd.Stderr = io.Discard, &stderr
 	began := time.Now()
 	stacktest.Check(d, cmd.Start())
 	ended := later(cmd.Wait)
@@ -191,7 +194,7 @@ func (d *deployment) measureCommand(args ...string) (took time.Duration, peak fl
 		select {
 		case err := <-ended:
 			if err != nil {
-				d.Errorf("shop %s: %v\n%s", args, err, &errors)
+				d.Errorf("shop %s: %v\n%s", args, err, &stderr)
 			}
 			return time.Since(began), peak
 		case <-time.After(10 * time.Millisecond):

@@ -67,11 +67,13 @@ func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
 	case s.status == "" || q.ToPack:
 		indexOrder = `id`
 	case s.status == order.Reserved:
-		next := `SELECT * FROM orders WHERE ` + idRange + ` ORDER BY id`
-		sorted := `
-			SELECT id FROM (SELECT id FROM orders WHERE ` + q.conditions(s) + ` OFFSET 0) from_orders_due
-			WHERE ` + idRange + ` ORDER BY id`
-		return q.reservationsSQL(s, next, sorted, limit)
+		// No index has the reservations by id, since it would slow every sale. In a sale's midst the next orders
+		// fill the page. Otherwise the ids in orders_due are sorted, which does not grow with the history either.
+		return nearOrAnywhereSQL(limit, `
+			SELECT id FROM (SELECT * FROM orders WHERE `+idRange+` ORDER BY id LIMIT `+nearRows+`) next_orders
+			WHERE `+q.conditions(s), `
+			SELECT id FROM (SELECT id FROM orders WHERE `+q.conditions(s)+` OFFSET 0) reservations
+			WHERE `+idRange)
 	default:
 		where = idRange + ` AND status = ANY (ARRAY['` + string(s.status) + `'::order_status])`
 		indexOrder = `status, id`
@@ -79,46 +81,50 @@ func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
 	return `SELECT id FROM orders WHERE ` + where + ` ORDER BY ` + indexOrder + ` LIMIT ` + limit
 }
 
-// productSQL selects the first ids that match all filters. No index has a SKU together with another filter, so the
-// planner chooses which to follow. It starts where both have begun, which is said for each table, since it does
-// not carry a range across a join.
+// productSQL selects the first ids that match all filters. No index has a SKU together with another filter.
+// So it starts where both have begun, and unless the page is filled near there, the planner chooses which to follow.
 func (q OrderQuery) productSQL(s subset, limit string) string {
-	lines := func(idRange string) string {
-		return `
-			SELECT order_id AS id FROM order_items WHERE sku = ANY (ARRAY[@sku::text]) AND order_id ` + idRange + `
-			ORDER BY sku, order_id`
-	}
 	if s.status == "" && q.Reference == "" {
-		return lines(`> @after::uuid`) + ` LIMIT ` + limit
+		return linesSQL(`order_id > @after::uuid`, limit)
 	}
-	withStart := `
-		WITH first_line AS (` + lines(`> @after::uuid`) + ` LIMIT 1),
-		     start AS (` + q.subsetSQL(s, `id >= (TABLE first_line)`, `1`) + `)`
-	joined := `
+	near := `
+		SELECT o.id FROM (` + linesSQL(`order_id >= (TABLE start)`, nearRows) + `) next_lines,
+			LATERAL (SELECT * FROM orders WHERE id = next_lines.id OFFSET 0) o
+		WHERE ` + q.conditions(s)
+	if q.CustomerID != "" || q.Reference != "" { // these have fewer orders than a product, as a rule
+		near = `
+			SELECT id FROM (` + q.subsetSQL(s, `id >= (TABLE start)`, nearRows) + `) next_orders
+			WHERE EXISTS (SELECT FROM order_items WHERE order_id = id AND sku = @sku::text OFFSET 0)`
+	}
+	// The planner does not carry a range across a join, so it is said for both tables.
+	anywhere := `
 		SELECT id FROM orders JOIN order_items ON order_id = id
-		WHERE sku = @sku::text AND ` + q.conditions(s) + ` AND id >= (TABLE start) AND order_id >= (TABLE start)
-		ORDER BY id`
-	if s.status != order.Reserved || q.CustomerID != "" || q.Reference != "" {
-		return withStart + joined + ` LIMIT ` + limit
-	}
-	next := `
-		SELECT o.* FROM (` + lines(`>= (TABLE start)`) + `) line,
-			LATERAL (SELECT * FROM orders WHERE id = line.id OFFSET 0) o`
-	return withStart + ` SELECT id FROM (` + q.reservationsSQL(s, next, joined, limit) + `) reservations`
+		WHERE sku = @sku::text AND ` + q.conditions(s) + ` AND id >= (TABLE start) AND order_id >= (TABLE start)`
+	return `
+		WITH first_line AS (` + linesSQL(`order_id > @after::uuid`, `1`) + `),
+		     start AS (` + q.subsetSQL(s, `id >= (TABLE first_line)`, `1`) + `)
+		SELECT id FROM (` + nearOrAnywhereSQL(limit, near, anywhere) + `) ids`
 }
 
-// reservationsSQL does without an index of reservations by id, which would slow every sale. It first looks among
-// a few of the next orders, which fill the page in the midst of a sale. Only if they do not, it runs sorted, which
-// may read every reservation. Neither grows with the orders that are no longer reserved.
-func (q OrderQuery) reservationsSQL(s subset, next, sorted, limit string) string {
+// linesSQL selects the first ids in a range of the orders that have the SKU.
+func linesSQL(idRange, limit string) string {
 	return `
-		WITH near AS (
-			SELECT id FROM (` + next + ` LIMIT 5 * @limit::int) next_orders
-			WHERE ` + q.conditions(s) + ` LIMIT ` + limit + `
-		)
+		SELECT order_id AS id FROM order_items WHERE sku = ANY (ARRAY[@sku::text]) AND ` + idRange + `
+		ORDER BY sku, order_id LIMIT ` + limit
+}
+
+// nearRows is how many rows count as near the start of a page.
+const nearRows = `5 * @limit::int`
+
+// nearOrAnywhereSQL selects the first ids of anywhere, which can be slow. near must select those of
+// them that come before some point. If it has enough, anywhere is not run.
+func nearOrAnywhereSQL(limit, near, anywhere string) string {
+	first := ` ORDER BY id LIMIT ` + limit
+	return `
+		WITH near AS (` + near + first + `)
 		SELECT id FROM near WHERE (SELECT count(*) FROM near) = ` + limit + `
 		UNION ALL
-		SELECT id FROM (` + sorted + ` LIMIT ` + limit + `) anywhere WHERE (SELECT count(*) FROM near) < ` + limit
+		SELECT id FROM (` + anywhere + first + `) anywhere WHERE (SELECT count(*) FROM near) < ` + limit
 }
 
 // conditions are those of a subset, and of the filters but the SKU.
