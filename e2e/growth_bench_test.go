@@ -87,6 +87,9 @@ func (g *growth) timeReads() {
 	for _, f := range orderFilters(late) {
 		paths = append(paths, "/v1/orders?"+f.query)
 	}
+	if !g.shops[0].hasParcels() {
+		paths = slices.DeleteFunc(paths, func(p string) bool { return strings.Contains(p, "shipped=") })
+	}
 	for _, p := range paths {
 		g.time("GET "+p, func(s *seededShop, _ int) {
 			s.timed("GET", strings.Replace(p, late, fmt.Sprint("cart-", s.size-9), 1), "")

@@ -35,9 +35,8 @@ const seedSQL = `
 func (d *deployment) seed(size, reserved int) {
 	d.Helper()
 	d.migrate()
-	// The last release lacks these columns.
 	finished, shipped := "", ""
-	if d.count(`SELECT count(*) FROM pg_attribute WHERE attrelid = 'orders'::regclass AND attname = 'finished_at'`) > 0 {
+	if d.hasParcels() {
 		finished = `, CASE WHEN shipped = 1 THEN at END, CASE WHEN shipped = 1 OR reserved + confirmed = 0 THEN at END`
 		shipped = `, shipped`
 	}
@@ -62,6 +61,12 @@ func (d *deployment) seed(size, reserved int) {
 		           AS movement (kind, change)
 		WHERE change < 0 OR reserved + confirmed = 0`))
 	d.exec(`VACUUM ANALYZE ` + seededTables)
+}
+
+// hasParcels is false for the last release, on which the benchmarks can be run too.
+func (d *deployment) hasParcels() bool {
+	return d.count(`SELECT count(*) FROM pg_attribute WHERE attrelid = 'orders'::regclass
+		AND attname = 'finished_at'`) > 0
 }
 
 const seededTables = `orders, order_items, idempotency_keys, holdings, products, movements`
