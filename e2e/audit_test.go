@@ -48,6 +48,7 @@ func TestAuditNamesDamagedBooks(t *testing.T) {
 		"decremented is 1,":           `UPDATE products SET decremented = 1 WHERE sku = '%s'`,
 		"toward a limit":              `UPDATE holdings SET customer_id = 'another' WHERE sku = '%s'`,
 		"do not match their orders":   `UPDATE holdings SET units = 2 WHERE sku = '%s'`,
+		"units toward":                `UPDATE holdings SET limit_group = 'another' WHERE sku = '%s'`,
 		"no such product":             `DELETE FROM products WHERE sku = '%s'`,
 	}
 	for fault := range damages {

@@ -11,7 +11,7 @@ type Audit struct {
 	WrongLines int64
 	// WrongParcels counts the order lines whose shipped units do not fit their order.
 	WrongParcels int64
-	// WrongHoldings says that some customer's units toward a limit do not match their orders.
+	// WrongHoldings says that some customer's units toward a limit do not match their orders, or name another group.
 	WrongHoldings bool
 }
 
@@ -43,7 +43,7 @@ func (a Audit) Faults() (faults []string) {
 	add(a.WrongLines > 0, "order lines that do not match their movements: %d", a.WrongLines)
 	add(a.WrongParcels > 0, "order lines whose shipped units do not fit their order: %d", a.WrongParcels)
 	if a.WrongHoldings {
-		faults = append(faults, "customers' units toward a limit do not match their orders")
+		faults = append(faults, "customers' units toward a limit do not match their orders, or the product's group")
 	}
 	return faults
 }

@@ -47,19 +47,24 @@ const auditSQL = `
 		           AND (cancelled = 0 OR status = 'cancelled' AND expired = 0)) IS NOT TRUE) AS wrong
 		FROM lines LEFT JOIN line_movements USING (order_id, sku) GROUP BY sku
 	), by_holdings AS (
-		SELECT sku, bool_or(coalesce(units, 0) < coalesce(ordered, 0)) AS too_low, sum(coalesce(units, 0) - coalesce(ordered, 0)) AS pruned
+		SELECT sku, bool_or(coalesce(units, 0) < coalesce(ordered, 0)) AS too_low,
+		       sum(coalesce(units, 0) - coalesce(ordered, 0)) AS pruned,
+		       min(coalesce(limit_group, '')) AS first_group, max(coalesce(limit_group, '')) AS last_group
 		FROM (SELECT customer_id, sku, sum(quantity) AS ordered FROM lines WHERE status IN ('reserved', 'confirmed') GROUP BY customer_id, sku) live
 		FULL JOIN holdings USING (customer_id, sku) GROUP BY sku
 	), counted AS (
 		SELECT sku, l.lines, coalesce(l.wrong, 0) AS wrong_lines, coalesce(l.wrong_parcels, 0) AS wrong_parcels,
-		       coalesce(h.too_low, false) OR coalesce(h.pruned, 0) <> coalesce(c.held_units, 0) AS wrong_holdings,
+		       coalesce(h.too_low, false) OR coalesce(h.pruned, 0) <> coalesce(c.held_units, 0)
+		       OR (p.group_name <> h.first_group OR p.group_name <> h.last_group) IS TRUE
+		          AND sku NOT IN (SELECT sku FROM regrouped_products) AS wrong_holdings,
 		       coalesce(m.stocked, 0) + coalesce(c.stocked, 0) AS stocked,
 		       coalesce(m.available, 0) + coalesce(c.available, 0) AS available,
 		       coalesce(l.reserved, 0) AS reserved,
 		       coalesce(l.confirmed, 0) + coalesce(c.shipped, 0) AS confirmed,
 		       coalesce(m.decremented, 0) + coalesce(c.decremented, 0) AS decremented,
 		       coalesce(l.shipped, 0) + coalesce(c.shipped, 0) AS shipped
-		FROM (SELECT sku FROM products) p FULL JOIN by_movements m USING (sku) FULL JOIN by_lines l USING (sku)
+		FROM (SELECT sku, coalesce(limit_group, '') AS group_name FROM products) p
+		FULL JOIN by_movements m USING (sku) FULL JOIN by_lines l USING (sku)
 		FULL JOIN by_holdings h USING (sku) FULL JOIN carried c USING (sku)
 	)
 	SELECT sku, p.sku IS NOT NULL, wrong_lines, wrong_parcels, wrong_holdings,

@@ -76,22 +76,21 @@ const (
 		)
 		SELECT (SELECT max(key) FROM page), count(*) FROM removed`
 	// pruneHoldingsSQL removes the holdings of no units, which say no more than a missing row does.
-	// Its page is 100 blocks of the table, and its key a block's number. Before PostgreSQL 14, each page reads the
-	// whole table to find them.
+	// Its key is a SKU and a customer id with a tab between them, which neither can contain.
 	pruneHoldingsSQL = `
 		WITH page AS MATERIALIZED (
-			SELECT $1::text::bigint AS first, $1::text::bigint + 100 AS next
+			SELECT ctid, sku, customer_id, units FROM holdings
 			WHERE $2::uuid IS NOT NULL
-			  AND $1::text::bigint * current_setting('block_size')::int < pg_relation_size('holdings')
+			  AND (sku, customer_id) > (split_part($1::text, E'\t', 1), split_part($1::text, E'\t', 2))
+			ORDER BY sku, customer_id LIMIT 5000
 		), removed AS (
-			DELETE FROM holdings WHERE EXISTS (TABLE page) AND ctid = ANY (ARRAY(
-				SELECT ctid FROM holdings
-				WHERE ctid >= (SELECT format('(%s,0)', first)::tid FROM page)
-				  AND ctid < (SELECT format('(%s,0)', next)::tid FROM page) AND units = 0
+			DELETE FROM holdings WHERE ctid = ANY (ARRAY(
+				SELECT ctid FROM holdings WHERE ctid = ANY (ARRAY(SELECT ctid FROM page WHERE units = 0)) AND units = 0
 				FOR UPDATE SKIP LOCKED))
 			RETURNING 1
 		)
-		SELECT (SELECT next::text FROM page), count(*) FROM removed`
+		SELECT (SELECT sku || E'\t' || customer_id FROM page ORDER BY sku DESC, customer_id DESC LIMIT 1), count(*)
+		FROM removed`
 )
 
 // Prune removes the finished orders to which nothing has happened since a time, with all their rows.
@@ -114,7 +113,7 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 	for _, pass := range []postgres.Pass{
 		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{last}},
 		{Removes: "idempotency keys", SQL: pruneKeysSQL, Args: []any{last}},
-		{SQL: pruneHoldingsSQL, Start: "0", Args: []any{last}},
+		{SQL: pruneHoldingsSQL, Args: []any{last}},
 	} {
 		if err := run(pass); err != nil {
 			return err
