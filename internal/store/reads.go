@@ -57,7 +57,7 @@ const overdueSQL = `
 		SELECT id, expires_at FROM orders
 		WHERE status = 'reserved' AND expires_at <= statement_timestamp() AND id NOT IN (SELECT unnest($1::uuid[]))
 		  AND (cardinality($2::text[]) = 0
-		       OR (SELECT bool_and(sku NOT IN (SELECT unnest($2))) FROM order_items WHERE order_id = id))
+		       OR (SELECT bool_and(sku NOT IN (SELECT unnest($2::text[]))) FROM order_items WHERE order_id = id))
 	)
 	SELECT id, sku
 	FROM ((TABLE due ORDER BY expires_at, id LIMIT $3::int) UNION (TABLE due ORDER BY expires_at DESC, id DESC LIMIT $3)) page
