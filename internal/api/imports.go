@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 	maxFile     = 16 << 20
 	// uploadTime is for a file to arrive, once it is its turn.
 	uploadTime = 30 * time.Second
+	// importGCPercent is GOGC during an import. Its rows stay in memory throughout, and by default
+	// the collector would let as much again pile up in garbage.
+	importGCPercent = 40
 )
 
 var (
@@ -42,11 +46,13 @@ func (a *api) importProducts(c *gin.Context) (reply, error) {
 	case <-time.After(catalog.Deadline):
 		return reply{}, errImportBusy
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(importGCPercent))
 
 	file, err := readFile(c)
 	if err != nil {
 		return reply{}, err
 	}
+	exchangeOf(c).share.release() // or the share would keep the file in memory after its rows have been read
 	result, err := a.Importer.Import(c.Request.Context(), file, options)
 	if faults, ok := errors.AsType[*catalog.Faults](err); ok {
 		return reply{}, errors.Join(&order.Error{Code: order.Invalid, Detail: faults.Error()}, faults)

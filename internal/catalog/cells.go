@@ -13,7 +13,7 @@ import (
 )
 
 // Each of these functions checks a cell that is not empty, as its JSON field is checked, and puts it in its row.
-// They fail with *stock.Invalid.
+// They fail with *stock.Invalid. Text is cloned, since a cell would keep its whole line in memory.
 
 func invalid(field, why string) error { return &stock.Invalid{Field: field, Why: why} }
 
@@ -23,7 +23,8 @@ var (
 )
 
 func readSKU(row *Row, cell string) error {
-	switch row.SKU = cell; {
+	row.SKU = strings.Clone(cell)
+	switch {
 	case total.MatchString(cell):
 		return invalid("sku", quote(cell)+" looks like a row of totals, and would become a product; delete the row")
 	case roundedNumber.MatchString(cell):
@@ -55,7 +56,7 @@ func readExpectedOnHand(row *Row, cell string) (err error) {
 }
 
 func readName(row *Row, cell string) error {
-	row.Values.Name = cell
+	row.Values.Name = strings.Clone(cell)
 	return stock.CheckProse("name", cell, stock.MaxName)
 }
 
@@ -72,7 +73,7 @@ func readGroup(row *Row, cell string) error {
 	if err := stock.CheckID("limit_group", cell); err != nil {
 		return err
 	}
-	row.Values.LimitGroup = &cell
+	row.Values.LimitGroup = new(strings.Clone(cell))
 	return nil
 }
 

@@ -31,12 +31,12 @@ type Row struct {
 	// uncounted says that the row has no units: a count sheet's that was left blank, or an export's for which no stock
 	// is kept. It can edit a product, and is skipped if there is none.
 	uncounted bool
+	// unreadStock says that the row has a cell in a column that looks like the stock, and is not read.
+	unreadStock bool
 	// faultIfExists is the first fault of an uncounted row.
 	faultIfExists *Fault
 	// stockFault is that of a cell which is ignored if the product exists.
-	stockFault string
-	// unreadStock says that the row has a cell in a column that looks like the stock, and is not read.
-	unreadStock bool
+	stockFault *Fault
 }
 
 // A file is what can be known of an import without the database.
@@ -48,20 +48,21 @@ type file struct {
 	faults Faults
 	// skipped has the numbers of the rows that are no product.
 	skipped []int
-	// limitedGroups has the limit groups to which any row gives a limit, even a faulty one.
-	limitedGroups map[string]bool
+	// limitedGroups has the limit groups to which any row gives a limit, even a faulty one, sorted.
+	limitedGroups []string
 
 	hasStrayQuote bool
 	hasCounts     bool
-	firstOfSKU    map[string]*Row
+	// These three are needed only while the file is read.
+	shared     *sharedValues
+	firstOfSKU map[string]*Row
 	// blank has the rows of a count sheet that say nothing but their SKU.
 	blank []*Row
 }
 
-// readFile fails only with ErrTooManyRows.
-func readFile(content []byte, options Options) (*file, error) {
-	f := &file{Options: options, firstOfSKU: map[string]*Row{}, limitedGroups: map[string]bool{}}
-	text := decode(content)
+// readFile takes what decode returns, and keeps no part of it in memory. It fails only with ErrTooManyRows.
+func readFile(text string, options Options) (*file, error) {
+	f := &file{Options: options, shared: newSharedValues(), firstOfSKU: map[string]*Row{}}
 	f.header = findHeader(text, options.Columns, &f.faults)
 	if f.header == nil {
 		return f, nil
@@ -86,6 +87,8 @@ func readFile(content []byte, options Options) (*file, error) {
 		}
 	}
 	f.addBlankRows()
+	f.shared, f.firstOfSKU, f.blank = nil, nil, nil
+	slices.Sort(f.limitedGroups)
 	f.rows = slices.DeleteFunc(f.rows, func(row *Row) bool { return f.faults.rows[row.Number] })
 	f.checkColumns()
 	return f, nil
@@ -138,6 +141,7 @@ func (f *file) add(r record) {
 		return
 	}
 	row, faults := h.readRow(r)
+	f.shared.share(row)
 	hasStock, hasCount := h.cellOf(r, "stock") != "", h.cellOf(r, "on_hand") != ""
 	hasTerms := row.Fields != nil || slices.ContainsFunc(faults, func(f Fault) bool { return f.Column != "sku" })
 	blank := !hasStock && !hasCount && !hasTerms
@@ -163,7 +167,7 @@ func (f *file) add(r record) {
 		faults = append(faults, Fault{r.number, "shelf_version", why})
 	}
 	if row.Values.LimitGroup != nil && h.cellOf(r, "limit_per_customer") != "" {
-		f.limitedGroups[*row.Values.LimitGroup] = true
+		f.limitedGroups = append(f.limitedGroups, *row.Values.LimitGroup)
 	}
 	for _, fault := range faults {
 		f.addFault(row, fault)
@@ -176,7 +180,7 @@ func (f *file) add(r record) {
 func (f *file) addFault(row *Row, fault Fault) {
 	switch {
 	case fault.Column == "stock" && f.KeepStock:
-		row.Stock, row.stockFault = nil, fault.Detail
+		row.Stock, row.stockFault = nil, &fault
 	case row.uncounted && stock.CheckSKU(row.SKU) == nil:
 		row.faultIfExists = cmp.Or(row.faultIfExists, &fault)
 	default:

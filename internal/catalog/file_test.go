@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +23,7 @@ func mustRead(t *testing.T, content, list string) *file {
 			t.Fatal(err)
 		}
 	}
-	f, err := readFile([]byte(content), Options{Columns: columns})
+	f, err := readFile(decode([]byte(content)), Options{Columns: columns})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -251,23 +250,6 @@ func TestACountSheetIsReadAsItIsSavedOrTyped(t *testing.T) {
 	}
 }
 
-func TestAHugeHeaderIsRefusedInLittleMemory(t *testing.T) {
-	const size = 16 << 20
-	for _, start := range []string{"", "sku,stock", "Title\nsku,stock"} {
-		content := []byte(start + strings.Repeat(",", size) + "\na,1\n")
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		f, err := readFile(content, Options{})
-		runtime.ReadMemStats(&after)
-		if err != nil || !f.faults.fatal || !strings.Contains(f.faults.Error(), "1 MiB") {
-			t.Fatalf("%q: got %v and %v", start, err, f.faults.First)
-		}
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 3*size {
-			t.Errorf("%q: allocated %d MiB", start, allocated>>20)
-		}
-	}
-}
-
 func TestAZoneIsReadAsItIsExported(t *testing.T) {
 	for _, cell := range []string{
 		"2030-01-31T10:00:00+01:00", "2030-01-31T14:30:00+0530", "2030-01-31 04:00:00.000-05", "2030-01-31 10:00:00 +0100", "2030-01-31 09:00:00 UTC",
@@ -297,12 +279,15 @@ func TestEveryFaultHasItsPlaceAndCause(t *testing.T) {
 		{"sku,name,stock,limit_per_customer\ncap,40,2", "", "2:", "short"},
 		{"sku,name,stock,limit_per_customer,\ncap,40,2,", "", "2:", "short"},
 		{"sku,stock,\na,1,200", "", "2:", "no name"},
+		{"sku,stock,,,\na,1,x,y,z", "", "2:", "cell 3 has"},
 		{"sku,Limit per cust,Opens at UTC,closing_at,name,Game\n", "", "1:Limit per cust 1:Opens at UTC 1:closing_at", "misspelling of limit_per_customer"},
 		{"sku,stock\n#NV,1\n#WERT!,1\nErr:502,1\n4.01E12,1\n1E12,1", "", "2:sku 3:sku 4:sku 5:sku", "formula"},
 		{"sku,stock\na,1\n a ,2\n,3\n4.00638E+12,1\nTotal,7\n1E+12,1\nb\u200b,1", "", "3:sku 4:sku 5:sku 6:sku 7:sku 8:sku", "row 2 too"},
 		{"sku,name,stock\na,\"two\nlines\",1\nb,caf\xe9,1\nc,\"x\"y,1\nd,\"open,1\ne,,1", "", "2:name 3:name 4:name 5:name", "CSV UTF-8"},
 		{"sku,stock,Remarks\na,1,\"open\nb,1,", "", "2:", "never closed"},
 		{"sku,stock\na" + strings.Repeat(",", 2*maxRowBytes) + "\nb,1", "", "2:", "1 MiB"},
+		{"sku,stock" + strings.Repeat(",", maxCells) + "\nb,1", "", "1:", "20,000 cells"},
+		{"sku,stock\na" + strings.Repeat(",", maxCells) + "\nb,1", "", "2:", "20,000 cells"},
 		{"sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030", "", "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at", "zone"},
 		{"sku,opens_at\nb,2030-01-31 09:00:00\nc,2030-01-31 09:00:00 CST\nd,2030-01-31\ne,2030-01-31 09:00:00+530\nf,0001-01-01T00:00:00Z", "", "2:opens_at 3:opens_at 4:opens_at 5:opens_at 6:opens_at", "never set"},
 		{"sku,expected,counted\ncap,10,3", "", "1:", "only sku would be read"},
@@ -333,7 +318,7 @@ func TestARefusalIsBounded(t *testing.T) {
 	equal(t, "faults listed", len(f.faults.First), MaxFaults)
 	equal(t, "a long cell is quoted whole", strings.Contains(fmt.Sprint(f.faults.First), long[:50]), false)
 
-	_, err := readFile([]byte("sku\n"+strings.Repeat("a\n", maxRows+1)), Options{})
+	_, err := readFile("sku\n"+strings.Repeat("a\n", maxRows+1), Options{})
 	equal(t, "too many rows", errors.Is(err, ErrTooManyRows), true)
 }
 

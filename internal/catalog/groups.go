@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -18,32 +17,33 @@ import (
 func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	steps := p.stepsWhere(func(s *step) bool { return s.Values.LimitGroup != nil })
 	slices.SortFunc(steps, byNumber)
-	stepsOf := map[string][]*step{}
-	for _, s := range steps {
-		stepsOf[*s.Values.LimitGroup] = append(stepsOf[*s.Values.LimitGroup], s)
-	}
-	// Stored groups come first, so that a misspelling in an early row does not keep out the rows that are right.
-	pairs, err := store.CheckGroups(ctx, conn, slices.Sorted(maps.Keys(stepsOf)))
+	names := column(steps, func(s *step) string { return *s.Values.LimitGroup })
+	slices.Sort(names)
+	pairs, err := store.CheckGroups(ctx, conn, slices.Compact(names))
 	if err != nil {
 		return err
 	}
-	for _, pair := range pairs {
-		for _, s := range stepsOf[pair.New] {
-			p.faults.Add(s.Number, "limit_group", pair.Error())
-		}
-		delete(stepsOf, pair.New)
+	refused := map[string]store.LookAlikeGroup{}
+	for _, pair := range slices.Backward(pairs) { // the first pair of a name is the one to tell
+		refused[pair.New] = pair
 	}
 	var set stock.LookAlikes
+	firstRowOf := map[string]int{}
 	for _, s := range steps {
 		group := *s.Values.LimitGroup
-		if p.faults.rows[s.Number] {
+		// Stored groups come first, so that a misspelling in an early row does not keep out the rows that are right.
+		pair, isRefused := refused[group]
+		if isRefused {
+			p.faults.Add(s.Number, "limit_group", pair.Error())
 			continue
 		}
 		earlier := set.Add(group)
-		if earlier != "" && earlier != group {
+		if earlier == "" {
+			firstRowOf[group] = s.Number
+		} else if earlier != group {
 			p.faults.Add(s.Number, "limit_group", fmt.Sprintf(
 				"%s would be another group than %s in row %d; spell them alike, or give them clearly different names",
-				stock.Spell(group), stock.Spell(earlier), stepsOf[earlier][0].Number))
+				stock.Spell(group), stock.Spell(earlier), firstRowOf[earlier]))
 		}
 	}
 	return nil
@@ -52,21 +52,26 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 // checkGroupLimits refuses a product that joins a group without a limit, while another of the group will have one.
 // A limit binds only the orders that name its own product, so this one would sell without any.
 func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error {
-	unlimited := p.stepsWhere(func(s *step) bool { return s.changesGroup() && s.terms.LimitPerCustomer == nil })
-	limited, err := countLimited(ctx, conn, column(unlimited, func(s *step) string { return *s.terms.LimitGroup }))
+	unlimited := p.stepsWhere(func(s *step) bool { return s.changesGroup() && !s.after.hasLimit })
+	if len(unlimited) == 0 {
+		return nil
+	}
+	limited, err := countLimited(ctx, conn, column(unlimited, func(s *step) string { return *s.after.group }))
 	if err != nil {
 		return err
 	}
 	for _, s := range p.steps {
-		if s.before.LimitGroup != nil && s.before.LimitPerCustomer != nil {
-			limited[*s.before.LimitGroup]--
+		if s.before.group != nil && s.before.hasLimit {
+			limited[*s.before.group]--
 		}
-		if s.terms.LimitGroup != nil && s.terms.LimitPerCustomer != nil {
-			limited[*s.terms.LimitGroup]++
+		if s.after.group != nil && s.after.hasLimit {
+			limited[*s.after.group]++
 		}
 	}
 	for _, s := range unlimited {
-		if group := *s.terms.LimitGroup; limited[group] > 0 || p.job.limitedGroups[group] {
+		group := *s.after.group
+		_, limitedInFile := slices.BinarySearch(p.job.limitedGroups, group)
+		if limited[group] > 0 || limitedInFile {
 			p.faults.Add(s.Number, "limit_per_customer", "is required, since another product of the group "+
 				stock.Spell(group)+" has a limit, and this one would have none; "+
 				"give it one, or set its group with PATCH")

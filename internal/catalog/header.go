@@ -22,8 +22,10 @@ const (
 type header struct {
 	record
 	separator rune
-	// start is the beginning of the file, in which the header was found.
+	// start is a copy of the beginning of the file, in which the header was found.
 	start string
+	// spaced says that a space follows one of its separators.
+	spaced bool
 	// keys has the headerKey of each cell, and places the first column of each key.
 	keys   []string
 	places map[string]int
@@ -48,7 +50,8 @@ func newHeader(r record, separator rune, start string, faults *Faults) *header {
 		faults.addFatal(r.number, "", "the header has more than 1,000 columns; delete those that are not needed")
 		return nil
 	}
-	h := &header{record: r, separator: separator, start: start, places: map[string]int{}}
+	h := &header{record: r, separator: separator, start: strings.Clone(start), places: map[string]int{}}
+	h.spaced = r.hasSpacedCell()
 	for i, cell := range r.cells {
 		if cell != "" {
 			h.named = i + 1
@@ -74,15 +77,15 @@ func findHeader(text string, columns Columns, faults *Faults) *header {
 	}
 	start, skuHeader := firstLines(text, maxRowBytes/2), cmp.Or(columns["sku"], "sku")
 	skuKey := headerKey(skuHeader)
-	var found, likeliest, tooLong record // likeliest is of the rows without that column
+	var found, likeliest, tooLarge record // likeliest is of the rows without that column
 	var foundWith, likeliestWith rune
 	var buried string
 	for _, separator := range separators {
 		var above record
 		count := 0
 		for r := range records(start, separator) {
-			if errors.Is(r.err, errRowTooLong) {
-				tooLong = r
+			if errors.Is(r.err, errRowTooLong) || errors.Is(r.err, errRowTooWide) {
+				tooLarge = r
 			}
 			if slices.ContainsFunc(r.cells, func(cell string) bool { return cell != "" && headerKey(cell) == skuKey }) {
 				if above.filled() > 1 {
@@ -111,8 +114,8 @@ func findHeader(text string, columns Columns, faults *Faults) *header {
 		return newHeader(found, foundWith, start, faults)
 	case why != "":
 		faults.addFatal(max(likeliest.number, 1), "sku", why)
-	case tooLong.err != nil:
-		faults.addFatal(tooLong.number, "", tooLong.err.Error())
+	case tooLarge.err != nil:
+		faults.addFatal(tooLarge.number, "", tooLarge.err.Error())
 	case likeliest.number == 0:
 		faults.addFatal(1, "sku", "the file must begin with a header that has the column sku")
 	default:
@@ -124,8 +127,10 @@ func findHeader(text string, columns Columns, faults *Faults) *header {
 	return nil
 }
 
-// firstLines returns the lines that begin within so many bytes. A line that was cut could pass for a shorter one.
+// firstLines returns the lines that begin within so many bytes. A line that was cut could pass for a shorter one,
+// so the last is cut only where it is too long already.
 func firstLines(text string, bytes int) string {
+	text = text[:min(len(text), bytes+maxRowBytes+1)]
 	_, rest, _ := strings.Cut(text[min(len(text), bytes):], "\n")
 	return text[:len(text)-len(rest)]
 }

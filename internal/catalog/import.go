@@ -81,7 +81,11 @@ type job struct {
 func (im *Importer) Import(ctx context.Context, content []byte, options Options) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, Deadline)
 	defer cancel()
-	f, err := readFile(content, options)
+	return im.importText(ctx, decode(content), options)
+}
+
+func (im *Importer) importText(ctx context.Context, text string, options Options) (Result, error) {
+	f, err := readFile(text, options)
 	if err != nil {
 		return Result{}, err
 	}
@@ -94,7 +98,7 @@ func (im *Importer) Import(ctx context.Context, content []byte, options Options)
 		return im.run(ctx, j)
 	}
 	if f.hasStrayQuote && j.Key != "" {
-		result, err := im.replayDespiteQuotes(ctx, content, options)
+		result, err := im.replayDespiteQuotes(ctx, text, options)
 		if result.Replayed || err != nil {
 			return result, err
 		}
@@ -113,9 +117,9 @@ func (im *Importer) Import(ctx context.Context, content []byte, options Options)
 
 // replayDespiteQuotes answers a file with a doubtful quote if its key has imported those very rows, as one stored by
 // an earlier release may have. A refusal would say that nothing was imported. It returns no result for any other file.
-func (im *Importer) replayDespiteQuotes(ctx context.Context, content []byte, options Options) (Result, error) {
+func (im *Importer) replayDespiteQuotes(ctx context.Context, text string, options Options) (Result, error) {
 	options.trustQuotes, options.DryRun = true, true
-	result, err := im.Import(ctx, content, options)
+	result, err := im.importText(ctx, text, options)
 	_, refused := errors.AsType[*Faults](err)
 	if refused || err == nil && !result.Replayed {
 		return Result{}, nil

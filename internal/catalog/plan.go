@@ -36,28 +36,32 @@ type Result struct {
 	Replayed bool `json:"-"`
 }
 
-// A step is what one row does.
+// A step is what one row does. There may be 100,000, so it keeps of the product only what later checks need.
 type step struct {
 	*Row
-	isNew bool
-	// before is the product as it was read, and terms are what the row makes of its terms.
-	before stock.Product
-	terms  stock.Terms
-	// effect is the change that the row's count makes to the product's counts.
-	effect       stock.Counts
+	before, after membership
+	isNew         bool
+	// updates says that it changes more of an existing product than its shelf version.
+	updates bool
+	// short says that the product is short once the row's count is taken.
+	short        bool
 	stockIgnored bool
 }
 
-// updates reports whether the step changes more of an existing product than its shelf version.
-func (s *step) updates() bool {
-	moved := s.effect
-	moved.ShelfVersion = 0
-	return moved != stock.Counts{} || !s.terms.Equal(s.before.Terms)
+// A membership is a product's place in a limit group.
+type membership struct {
+	// group is nil if it has none.
+	group    *string
+	hasLimit bool
+}
+
+func membershipOf(t stock.Terms) membership {
+	return membership{group: t.LimitGroup, hasLimit: t.LimitPerCustomer != nil}
 }
 
 // changesGroup reports whether the product joins a limit group, or goes from one to another.
 func (s *step) changesGroup() bool {
-	return s.terms.LimitGroup != nil && s.before.LimitKey() != stock.GroupKey(*s.terms.LimitGroup)
+	return s.after.group != nil && (s.before.group == nil || *s.before.group != *s.after.group)
 }
 
 // A plan is what a file would do to the products as they were read.
@@ -129,7 +133,7 @@ func (p *plan) result() Result {
 		switch {
 		case s.isNew:
 			r.Created++
-		case s.updates():
+		case s.updates:
 			r.Updated++
 		default:
 			*r.Unchanged++
@@ -141,7 +145,7 @@ func (p *plan) result() Result {
 			continue
 		}
 		*r.Counted++
-		if s.before.Short+s.effect.Short > 0 {
+		if s.short {
 			r.Short = append(r.Short, s.SKU)
 		}
 	}
@@ -180,7 +184,7 @@ func (p *plan) checkExisting(s *step, product stock.Product) {
 	p.revise(s, product)
 	const remedy = "; restock it, count it with the columns on_hand and shelf_version, " +
 		"or send ?stock=keep to import the rest"
-	differs := s.stockFault != "" || s.Stock != nil && *s.Stock != product.Stocked
+	differs := s.stockFault != nil || s.Stock != nil && *s.Stock != product.Stocked
 	switch {
 	case p.job.KeepStock:
 		s.stockIgnored = differs
@@ -193,18 +197,26 @@ func (p *plan) checkExisting(s *step, product stock.Product) {
 	}
 }
 
-// revise works out what the row does to a product as it is now.
-func (p *plan) revise(s *step, product stock.Product) {
-	s.before, s.terms = product, s.Apply(product.Terms)
-	p.checkWindow(s.Row, s.terms)
-	if s.OnHand == nil {
-		return
+// revise works out what the row does to a product as it is now: its new terms, and the change in its counts.
+func (p *plan) revise(s *step, product stock.Product) (terms stock.Terms, effect stock.Counts) {
+	terms = s.Apply(product.Terms)
+	p.checkWindow(s.Row, terms)
+	if s.OnHand != nil {
+		effect = p.checkCount(s, product)
 	}
+	moved := effect
+	moved.ShelfVersion = 0
+	s.before, s.after = membershipOf(product.Terms), membershipOf(terms)
+	s.updates = moved != stock.Counts{} || !terms.Equal(product.Terms)
+	s.short = product.Short+effect.Short > 0
+	return terms, effect
+}
+
+func (p *plan) checkCount(s *step, product stock.Product) stock.Counts {
 	count := order.Adjustment{
 		SKU: s.SKU, Kind: order.Count, Units: *s.OnHand, ShelfVersion: s.ShelfVersion, ExpectedOnHand: s.ExpectedOnHand,
 	}
-	var err error
-	s.effect, err = count.Effect(product.Counts)
+	effect, err := count.Effect(product.Counts)
 	if refusal, ok := errors.AsType[*order.Error](err); ok && refusal.Code == order.Stale {
 		name := "shelf_version"
 		if *s.ShelfVersion == product.ShelfVersion {
@@ -214,6 +226,7 @@ func (p *plan) revise(s *step, product stock.Product) {
 	} else if err != nil {
 		p.faults.Add(s.Number, "on_hand", err.Error())
 	}
+	return effect
 }
 
 func (p *plan) checkNewProducts(ctx context.Context, conn *postgres.Conn) error {
@@ -238,16 +251,17 @@ func (p *plan) checkNew(s *step) {
 		p.faults.Add(s.Number, "sku",
 			fmt.Sprintf("no product has the sku %q, so it cannot be counted; correct the sku, or delete the row",
 				s.SKU))
-	case s.stockFault != "":
-		p.faults.Add(s.Number, "stock", s.stockFault)
+	case s.stockFault != nil:
+		p.faults.Add(s.Number, "stock", s.stockFault.Detail)
 	case s.Stock == nil && h.reads("stock"):
 		p.faults.Add(s.Number, "stock", "is required, since no product has this sku yet")
 	case s.Stock == nil:
 		p.faults.Add(s.Number, "stock",
 			"is required, since no product has this sku yet; add that column"+h.forNewProducts())
 	default:
-		s.terms = s.Apply(stock.DefaultTerms)
-		p.checkWindow(s.Row, s.terms)
+		terms := s.Apply(stock.DefaultTerms)
+		s.after = membershipOf(terms)
+		p.checkWindow(s.Row, terms)
 	}
 }
 

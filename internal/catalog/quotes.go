@@ -14,9 +14,10 @@ func (h *header) whyStrayQuote(r record) string {
 	if h.hasQuotedSKU(r) {
 		return ""
 	}
+	spaced := h.spaced || r.hasSpacedCell()
 	for _, place := range r.quoted {
 		firstLine, _, hasLines := strings.Cut(r.raw[place], "\n")
-		if hasLines && h.hasRowsInCell(r, place) {
+		if hasLines && h.hasRowsInCell(r, place, spaced) {
 			return fmt.Sprintf("the quote before %s opens a cell of several lines, which look like rows of their own; "+
 				`if that quote is part of the text, put quotes round its cell and write it as ""; `+
 				"if the lines are one cell, put quotes round this row's sku too, or round every cell", quote(firstLine))
@@ -28,7 +29,7 @@ func (h *header) whyStrayQuote(r record) string {
 // hasQuotedSKU is the sign of a writer that knows how to quote, and the way for a user to say that a cell is meant.
 func (h *header) hasQuotedSKU(r record) bool {
 	place := h.placeOf["sku"]
-	if !slices.Contains(r.quoted, place) || strings.Contains(r.raw[place], "\n") {
+	if !r.isQuoted(place) || strings.Contains(r.raw[place], "\n") {
 		return false
 	}
 	// A SKU with an inch mark may have got its quotes from tidyQuotes.
@@ -37,8 +38,7 @@ func (h *header) hasQuotedSKU(r record) bool {
 
 // hasRowsInCell reports whether the cell's last line and an earlier one would be rows without its quotes.
 // One such line is enough if the row does not fit the header as it is.
-func (h *header) hasRowsInCell(r record, place int) bool {
-	spaced := h.hasSpacedCell() || r.hasSpacedCell()
+func (h *header) hasRowsInCell(r record, place int, spaced bool) bool {
 	lines := strings.Split(r.raw[place], "\n")
 	widths := column(lines, func(line string) int { return h.widthOf(line, spaced) })
 	last := len(widths) - 1
@@ -69,9 +69,14 @@ func (h *header) widthOf(line string, spaced bool) int {
 // hasSpacedCell reports whether a space follows any of the separators between the row's cells.
 func (r record) hasSpacedCell() bool {
 	for place, cell := range r.raw {
-		if place > 0 && strings.HasPrefix(cell, " ") && !slices.Contains(r.quoted, place) {
+		if place > 0 && strings.HasPrefix(cell, " ") && !r.isQuoted(place) {
 			return true
 		}
 	}
 	return false
+}
+
+func (r record) isQuoted(place int) bool {
+	_, found := slices.BinarySearch(r.quoted, place)
+	return found
 }

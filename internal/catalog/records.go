@@ -1,22 +1,27 @@
 package catalog
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/csv"
 	"errors"
-	"io"
 	"iter"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// maxRowBytes bounds the memory of one row, of which encoding/csv needs 40 bytes for each cell.
-const maxRowBytes = 1 << 20
+const (
+	maxRowBytes = 1 << 20
+	// maxCells bounds the memory of one row, since even an empty cell takes over 50 bytes.
+	// It leaves room for the empty columns that a spreadsheet may save, of which Excel has 16,384.
+	maxCells = 20_000
+)
 
 var (
 	errQuote      = errors.New(`a quote is never closed, or text follows the closing one; a quote inside quotes is written ""`)
 	errRowTooLong = errors.New("the row is longer than 1 MiB, or has a quote that is never closed")
+	errRowTooWide = errors.New("the row has more than 20,000 cells; delete the empty columns")
 )
 
 // A record is a row of the file with something in it.
@@ -43,47 +48,99 @@ func (r record) filled() (n int) {
 // decode takes UTF-8, or UTF-16 with a byte order mark, and ends every line with \n.
 // It keeps bytes that are not UTF-8, so that the cell which has them can be named.
 func decode(file []byte) string {
-	file, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), file) // neither decoder fails
-	return strings.TrimRight(strings.ReplaceAll(strings.ReplaceAll(string(file), "\r\n", "\n"), "\r", "\n"), "\n")
+	if bytes.HasPrefix(file, []byte("\xff\xfe")) || bytes.HasPrefix(file, []byte("\xfe\xff")) {
+		file, _ = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(file) // it never fails
+	} else {
+		file = bytes.TrimPrefix(file, []byte("\uFEFF"))
+	}
+	text := string(file)
+	return strings.TrimRight(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), "\n")
 }
 
-// records yields the rows that are not empty.
+// records yields the rows that are not empty. It ends after one that is too large.
 func records(text string, separator rune) iter.Seq[record] {
 	return func(yield func(record) bool) {
-		text := tidyQuotes(text, separator)
-		input := &io.LimitedReader{R: strings.NewReader(text)}
-		reader := csv.NewReader(input)
-		reader.Comma, reader.FieldsPerRecord = separator, -1
-		for number := 1; ; number++ {
-			// The reader passes over empty lines, which a spreadsheet counts.
-			rest := text[reader.InputOffset():]
-			next := strings.TrimLeft(rest, "\n")
-			number += len(rest) - len(next)
-			line, _, _ := strings.Cut(next, "\n")
-			if len(line) > maxRowBytes { // known without parsing it
-				yield(record{number: number, err: errRowTooLong})
-				return
-			}
-			input.N = maxRowBytes
-			cells, err := reader.Read()
+		rest := text
+		splitter, padding := newSplitter(separator), " \t"+string(separator)
+		for number := 1; rest != ""; number++ {
+			row, cells := firstRow(rest, byte(separator))
+			rest = strings.TrimPrefix(rest[len(row):], "\n")
 			switch {
-			case input.N == 0:
+			case len(row) > maxRowBytes:
 				yield(record{number: number, err: errRowTooLong})
 				return
-			case errors.Is(err, io.EOF):
+			case strings.TrimLeft(row, padding) == "": // known to be empty without parsing it
+				continue
+			case cells > maxCells:
+				yield(record{number: number, err: errRowTooWide})
 				return
-			case err != nil:
-				err = errQuote
 			}
-			r := record{number: number, cells: column(cells, strings.TrimSpace), raw: cells, err: err}
-			if err == nil {
-				r.quoted = quotedCells(next, cells)
-			}
-			if (err != nil || r.filled() > 0) && !yield(r) {
+			r := splitter.split(number, row)
+			if (r.err != nil || r.filled() > 0) && !yield(r) {
 				return
 			}
 		}
 	}
+}
+
+// firstRow returns the text of a row and the number of its cells, so that its size is known before it is parsed.
+func firstRow(text string, separator byte) (row string, cells int) {
+	for end := 0; ; end++ {
+		cell, _ := firstCell(text[end:], separator)
+		end += len(cell)
+		cells++
+		if end == len(text) || text[end] == '\n' {
+			return text[:end], cells
+		}
+	}
+}
+
+// firstCell returns a cell as it is written. quoted says that it begins with a quote, after any spaces.
+func firstCell(text string, separator byte) (cell string, quoted bool) {
+	endAfter := func(place int) int {
+		for place < len(text) && text[place] != separator && text[place] != '\n' {
+			place++
+		}
+		return place
+	}
+	cell = text[:endAfter(0)]
+	if !strings.HasPrefix(strings.TrimSpace(cell), `"`) {
+		return cell, false
+	}
+	end := strings.IndexByte(cell, '"')
+	for strings.HasPrefix(text[end:], `"`) { // again after each doubled quote
+		_, after, _ := strings.Cut(text[end+1:], `"`)
+		end = len(text) - len(after)
+	}
+	return text[:endAfter(end)], true
+}
+
+// A splitter parses one row at a time, and keeps its buffers from row to row.
+type splitter struct {
+	row      strings.Reader
+	buffered *bufio.Reader
+	parser   *csv.Reader
+}
+
+func newSplitter(separator rune) *splitter {
+	s := &splitter{buffered: bufio.NewReader(nil)}
+	s.parser = csv.NewReader(s.buffered) // it adds no buffer of its own to a bufio.Reader
+	s.parser.Comma, s.parser.FieldsPerRecord = separator, -1
+	return s
+}
+
+func (s *splitter) split(number int, row string) record {
+	row = tidyQuotes(row, byte(s.parser.Comma))
+	s.row.Reset(row)
+	s.buffered.Reset(&s.row)
+	cells, err := s.parser.Read()
+	r := record{number: number, cells: column(cells, strings.TrimSpace), raw: cells}
+	if err != nil {
+		r.err = errQuote
+	} else {
+		r.quoted = quotedCells(row, cells)
+	}
+	return r
 }
 
 // quotedCells returns the places of the cells that have quotes round them in the text from which they were read.
@@ -101,31 +158,26 @@ func quotedCells(text string, cells []string) (places []int) {
 
 // tidyQuotes rewrites two harmless things that encoding/csv refuses: spaces round a quoted cell, and an inch mark
 // in an unquoted one. Its LazyQuotes would also take a quote that is never closed, and make one cell of many rows.
-func tidyQuotes(text string, separator rune) string {
-	ends := string(separator) + "\n"
+func tidyQuotes(row string, separator byte) string {
+	if !strings.Contains(row, `"`) {
+		return row
+	}
 	var tidy strings.Builder
+	tidy.Grow(len(row))
 	for {
-		quote := strings.IndexByte(text, '"')
-		if quote < 0 {
-			return tidy.String() + text
+		cell, quoted := firstCell(row, separator)
+		row = row[len(cell):]
+		switch {
+		case quoted:
+			cell = strings.TrimSpace(cell)
+		case strings.Contains(cell, `"`):
+			cell = `"` + strings.ReplaceAll(strings.TrimSpace(cell), `"`, `""`) + `"`
 		}
-		start, end := strings.LastIndexAny(text[:quote], ends)+1, quote
-		quoted := strings.TrimSpace(text[start:quote]) == ""
-		for quoted && strings.HasPrefix(text[end:], `"`) { // again after each doubled quote
-			_, after, _ := strings.Cut(text[end+1:], `"`)
-			end = len(text) - len(after)
-		}
-		if length := strings.IndexAny(text[end:], ends); length >= 0 {
-			end += length
-		} else {
-			end = len(text)
-		}
-		cell := strings.TrimSpace(text[start:end])
-		if !quoted {
-			cell = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
-		}
-		tidy.WriteString(text[:start])
 		tidy.WriteString(cell)
-		text = text[end:]
+		if row == "" {
+			return tidy.String()
+		}
+		tidy.WriteByte(separator)
+		row = row[1:]
 	}
 }

@@ -34,6 +34,7 @@ func (h *header) readRow(r record) (row *Row, faults []Fault) {
 	row = &Row{Number: r.number}
 	row.unreadStock = slices.ContainsFunc(h.unreadStock, func(place int) bool { return r.cells[place] != "" })
 	hasCount := h.cellOf(r, "on_hand") != ""
+	hasUnnamed := false
 	for i, cell := range r.cells {
 		field := h.fields[i]
 		if field != nil {
@@ -42,9 +43,11 @@ func (h *header) readRow(r record) (row *Row, faults []Fault) {
 		switch {
 		case cell == "":
 		case h.cells[i] == "" && !h.chosen:
-			faults = append(faults,
-				Fault{r.number, "", fmt.Sprintf("cell %d has %s, but its column has no name in the "+
-					"header; name the column, or say which to read with ?columns=", i+1, quote(cell))})
+			if !hasUnnamed { // a row may have thousands of them
+				why := fmt.Sprintf("cell %d has %s, but its column has no name in the header; "+
+					"name the column, or say which to read with ?columns=", i+1, quote(cell))
+				faults, hasUnnamed = append(faults, Fault{r.number, "", why}), true
+			}
 		case field == nil, field.guardsCount && !hasCount:
 		default:
 			why := field.readCell(row, cell)

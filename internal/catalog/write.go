@@ -18,13 +18,15 @@ import (
 // The idempotency key comes last, as in every write. If another has stored it meanwhile, the next attempt finds that row.
 func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 	for steps := range slices.Chunk(p.stepsWhere(func(s *step) bool { return s.isNew }), chunkSize) {
-		products := column(steps, func(s *step) stock.Product { return stock.NewProduct(s.SKU, *s.Stock, s.terms) })
+		products := column(steps, func(s *step) stock.Product {
+			return stock.NewProduct(s.SKU, *s.Stock, s.Apply(stock.DefaultTerms))
+		})
 		if err := writeChange(ctx, conn, order.Creation(products...)); err != nil {
 			return err
 		}
 	}
 	// A count is written even if it moves no units, since it raises the shelf version.
-	revisions := p.stepsWhere(func(s *step) bool { return !s.isNew && (s.OnHand != nil || s.updates()) })
+	revisions := p.stepsWhere(func(s *step) bool { return !s.isNew && (s.OnHand != nil || s.updates) })
 	for steps := range slices.Chunk(revisions, chunkSize) {
 		err := p.writeRevisions(ctx, conn, steps)
 		if err != nil {
@@ -51,9 +53,9 @@ func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []
 		if !exists { // it has been deleted, and the next attempt's plan will say what that means
 			return store.ErrFenced
 		}
-		p.revise(s, product)
+		terms, effect := p.revise(s, product)
 		if !p.faults.rows[s.Number] {
-			change.Revise(product, s.terms, s.effect)
+			change.Revise(product, terms, effect)
 		}
 	}
 	err = p.refusal()
@@ -67,9 +69,9 @@ func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []
 func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 	var groups []string
 	for _, s := range p.stepsWhere((*step).changesGroup) {
-		groups = append(groups, *s.terms.LimitGroup)
-		if s.before.LimitGroup != nil {
-			groups = append(groups, *s.before.LimitGroup)
+		groups = append(groups, *s.after.group)
+		if s.before.group != nil {
+			groups = append(groups, *s.before.group)
 		}
 	}
 	slices.Sort(groups)
@@ -81,7 +83,7 @@ func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 		return store.ErrFenced
 	case isLookAlike:
 		for _, s := range p.steps {
-			if s.changesGroup() && *s.terms.LimitGroup == pair.New {
+			if s.changesGroup() && *s.after.group == pair.New {
 				p.faults.Add(s.Number, "limit_group", pair.Error())
 			}
 		}

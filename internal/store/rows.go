@@ -2,7 +2,6 @@ package store
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -38,13 +37,20 @@ func ledgerFields(c *stock.Counts) []any {
 	return []any{&c.Stocked, &c.Available, &c.Reserved, &c.Confirmed, &c.Decremented, &c.Shipped}
 }
 
-// productJSON is a product as json_populate_record reads it.
+// productJSON is a product's sku, stocked and termColumns, as json_populate_record reads them.
 func productJSON(p stock.Product) string {
-	row, fields := map[string]any{}, productFields(&p)
-	for i, name := range strings.Split(productColumns, ", ") {
-		row[name] = fields[i]
+	type row struct {
+		SKU            string     `json:"sku"`
+		Stocked        int64      `json:"stocked"`
+		Name           string     `json:"name"`
+		MaxPerCustomer *int64     `json:"max_per_customer"`
+		OnSale         bool       `json:"on_sale"`
+		OpensAt        *time.Time `json:"opens_at"`
+		ClosesAt       *time.Time `json:"closes_at"`
+		LimitGroup     *string    `json:"limit_group"`
 	}
-	text, _ := json.Marshal(row) // checked products always marshal
+	values := row{p.SKU, p.Stocked, p.Name, p.LimitPerCustomer, p.OnSale, p.OpensAt, p.ClosesAt, p.LimitGroup}
+	text, _ := json.Marshal(&values) // checked products always marshal
 	return string(text)
 }
 
