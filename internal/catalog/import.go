@@ -154,6 +154,10 @@ func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
 		return Result{}, err
 	}
 	defer conn.Release()
+	err = j.indexNames(ctx, conn)
+	if err != nil {
+		return Result{}, err
+	}
 	if j.DryRun {
 		p, err := j.makePlan(ctx, conn)
 		return p.result(), err

@@ -11,7 +11,6 @@ import (
 )
 
 // checkSKUs refuses a new SKU that looks like another. It would become a twin, while the original sold on.
-// It reads every stored SKU, but only if the file has a new one, and before anything is locked.
 func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step) error {
 	if len(steps) == 0 {
 		return nil
@@ -27,12 +26,28 @@ func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step
 				stock.Spell(s.SKU), stock.Spell(earlier), rowOf[earlier], remedy))
 		}
 	}
-	return store.EachSKU(ctx, conn, func(stored string) {
+	resembling, err := store.SKUs.Resembling(ctx, conn, &set)
+	for _, stored := range resembling {
 		for _, sku := range set.Of(stored) {
 			if !p.faults.rows[rowOf[sku]] {
 				p.faults.Add(rowOf[sku], "sku", fmt.Sprintf("%s is new, but looks like the product %s%s",
 					stock.Spell(sku), stock.Spell(stored), remedy))
 			}
 		}
-	})
+	}
+	return err
+}
+
+// indexNames indexes the stored names of each kind that the file could add to.
+func (j *job) indexNames(ctx context.Context, conn *postgres.Conn) error {
+	if j.header.reads("stock") && !j.EditOnly {
+		err := store.SKUs.Index(ctx, conn)
+		if err != nil {
+			return err
+		}
+	}
+	if j.header.reads("limit_group") {
+		return store.Groups.Index(ctx, conn)
+	}
+	return nil
 }

@@ -15,6 +15,8 @@ var (
 	errOutcomeUnknown = order.Errorf(order.OutcomeUnknown, "the write was sent, but PostgreSQL did not answer; repeat the request with the same Idempotency-Key")
 	errRejected       = order.Errorf(order.Rejected, "PostgreSQL rejected the write, as a constraint or a trigger does (see the log); nothing was changed")
 	errTooManyReads   = order.Errorf(order.Busy, "too many reads are waiting already")
+	errTooManyWrites  = order.Errorf(order.Busy, "too many writes are waiting already; nothing was changed")
+	errBeingWritten   = order.Errorf(order.Busy, "another request is being written; nothing was changed")
 )
 
 // Explain turns an error of the store into what a client is told, and logs what it is not told.
@@ -30,7 +32,7 @@ func (e *Engine) Explain(err error) error {
 		e.store.Log.Warn("PostgreSQL ended a query to break a deadlock", "error", err)
 	}
 	if deadlock || errors.Is(err, store.ErrConflict) || postgres.LockTimeout(err) {
-		return order.Errorf(order.Busy, "another request is being written; nothing was changed")
+		return errBeingWritten
 	}
 	if !errors.Is(err, context.Canceled) {
 		e.store.Log.Warn("a query failed", "error", err)

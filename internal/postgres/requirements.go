@@ -22,7 +22,7 @@ var requirements = []requirement{
 		WHERE pg_table_is_visible(oid) AND relrowsecurity AND row_security_active(oid) AND relname IN (
 			'products', 'limit_groups', 'orders', 'order_items', 'movements', 'holdings', 'carried_forward', 'idempotency_keys', 'locks', 'lock_marks',
 			'event_writes', 'event_pending', 'event_batches', 'event_index', 'event_index_end', 'shop_migrations',
-			'regrouped_products', 'prune_backlog')`,
+			'regrouped_products', 'prune_backlog', 'look_alike_keys', 'unindexed_names')`,
 		"row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
 	}, {
 		// EndStalledSessions acts as the role that logged in.

@@ -17,7 +17,8 @@ import (
 
 // LookAlikes is a set of new SKUs or limit groups, to be compared with any number of stored ones. The zero value is empty.
 type LookAlikes struct {
-	byMeaning map[meaning]string
+	// byMeaning has the names under the String of each of their meanings.
+	byMeaning map[string]string
 	// byDate has the names that are written as a spreadsheet writes a date.
 	byDate map[date][]string
 }
@@ -25,17 +26,17 @@ type LookAlikes struct {
 // Add puts a name in the set, unless it looks like one that is there. It then returns that one, and otherwise "".
 func (l *LookAlikes) Add(name string) (earlier string) {
 	if l.byMeaning == nil {
-		l.byMeaning, l.byDate = map[meaning]string{}, map[date][]string{}
+		l.byMeaning, l.byDate = map[string]string{}, map[date][]string{}
 	}
 	folded := fold(name)
 	all := meanings(folded)
 	for _, m := range all {
-		if earlier, found := l.byMeaning[m]; found {
+		if earlier, found := l.byMeaning[m.String()]; found {
 			return earlier
 		}
 	}
 	for _, m := range all {
-		l.byMeaning[m] = name
+		l.byMeaning[m.String()] = name
 	}
 	if d, ok := readDate(folded); ok && savedDate.MatchString(folded) {
 		l.byDate[d] = append(l.byDate[d], name)
@@ -51,7 +52,7 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 func (l *LookAlikes) Of(stored string) (names []string) {
 	folded := fold(stored)
 	for _, m := range meanings(folded) {
-		for _, name := range []string{l.byMeaning[m], l.byMeaning[m.rounded()]} {
+		for _, name := range []string{l.byMeaning[m.String()], l.byMeaning[m.rounded().String()]} {
 			if name != "" && name != stored && !slices.Contains(names, name) {
 				names = append(names, name)
 			}

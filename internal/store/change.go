@@ -16,8 +16,11 @@ import (
 // transaction must have locked every stored product that the change names, as Write does.
 func QueueChange(b *pgx.Batch, c *order.Change) {
 	if len(c.Created) > 0 {
+		skus := column(c.Created, productSKU)
+		b.Queue(indexesNamesSQL)
 		b.Queue(createProductsSQL, column(c.Created, productJSON))
-		b.Queue(resumeProductsSQL, column(c.Created, productSKU))
+		b.Queue(resumeProductsSQL, skus)
+		SKUs.queueKeys(b, addKeysSQL, skus)
 	}
 	if len(c.Edited) > 0 {
 		b.Queue(editProductsSQL, column(c.Edited, productSKU), column(c.Edited, productJSON))
@@ -27,6 +30,7 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 	}
 	if len(c.Deleted) > 0 {
 		b.Queue(deleteProductsSQL, c.Deleted)
+		SKUs.queueKeys(b, dropKeysSQL, c.Deleted)
 	}
 	queueRecords(b, c)
 	queueEvents(b, c.Events)

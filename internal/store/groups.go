@@ -11,9 +11,6 @@ import (
 	"shop/internal/stock"
 )
 
-// groupsPerStatement keeps each statement short, and its memory small.
-const groupsPerStatement = 5000
-
 // A LookAlikeGroup is a new limit group that looks like another. With both, a customer's limit would double.
 type LookAlikeGroup struct{ New, Existing string }
 
@@ -29,13 +26,22 @@ const (
 	newGroupsLockSQL = `SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0)`
 )
 
-// AddGroups makes sure that the groups have rows, and locks those rows. It must run in an open transaction, after
-// any products have been locked. It fails with *LookAlikeGroup if a new name looks like another of names, or like a
-// group that has products. It deletes a look-alike that has none.
+// StoredGroups returns those of the limit groups that have a row. It waits for no lock.
+func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]struct{}, error) {
+	found, err := postgres.Collect(ctx, s.lookups, pgx.RowTo[string], findGroupsSQL, names)
+	stored := make(map[string]struct{}, len(found))
+	for _, name := range found {
+		stored[name] = struct{}{}
+	}
+	return stored, err
+}
+
+// AddGroups makes sure that the groups have rows, and locks those rows. The names must be sorted and distinct.
+// It must run in an open transaction, after any products have been locked. It fails with *LookAlikeGroup if a new
+// name looks like another of names, or like a group that has products. It deletes a look-alike that has none.
 //
 // So once the transaction has ended, a group without products can lose its row again.
 func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	missing, err := missingGroups(ctx, conn, lockGroupsSQL, names)
 	if err != nil || len(missing) == 0 {
 		return err
@@ -57,13 +63,30 @@ func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 	if err := deleteUnused(ctx, conn, pairs); err != nil {
 		return err
 	}
-	_, err = queryGroups(ctx, conn, `INSERT INTO limit_groups (name) SELECT unnest($1::text[])`, missing)
-	return err
+	return insertGroups(ctx, conn, missing)
+}
+
+func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
+	for chunk := range slices.Chunk(names, namesPerStatement) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		var b pgx.Batch
+		b.Queue(indexesNamesSQL)
+		b.Queue(`INSERT INTO limit_groups (name) SELECT unnest($1::text[])`, chunk)
+		Groups.queueKeys(&b, addKeysSQL, chunk)
+		err := conn.Send(ctx, &b)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // FenceGroups raises the versions of groups that an import has changed the members of, so that a batch which read them earlier reads again.
 func FenceGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
-	_, err := queryGroups(ctx, conn, `UPDATE limit_groups SET version = version + 1, revision = revision + 1 WHERE name = ANY ($1::text[])`, names)
+	_, err := queryNames(ctx, conn, `
+		UPDATE limit_groups SET version = version + 1, revision = revision + 1 WHERE name = ANY ($1::text[])`, names)
 	return err
 }
 
@@ -92,14 +115,22 @@ func deleteUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGro
 		if len(used) > 0 {
 			return &used[0]
 		}
-		if _, err := queryGroups(ctx, conn, sql, existingOf(pairs)); err != nil {
+		if _, err := queryNames(ctx, conn, sql, existingOf(pairs)); err != nil {
+			return err
+		}
+	}
+	for chunk := range slices.Chunk(existingOf(pairs), namesPerStatement) {
+		var b pgx.Batch
+		Groups.queueKeys(&b, dropKeysSQL, chunk)
+		err := conn.Send(ctx, &b)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// lookAlikeGroups compares new names with each other, and with all the stored ones, a page at a time.
+// lookAlikeGroups compares new names with each other, and with the stored ones.
 func lookAlikeGroups(ctx context.Context, conn *postgres.Conn, names []string) (pairs []LookAlikeGroup, err error) {
 	if len(names) == 0 {
 		return nil, nil
@@ -110,16 +141,17 @@ func lookAlikeGroups(ctx context.Context, conn *postgres.Conn, names []string) (
 			pairs = append(pairs, LookAlikeGroup{New: name, Existing: earlier})
 		}
 	}
-	err = eachName(ctx, conn, `SELECT name FROM limit_groups WHERE name > $1::text ORDER BY name LIMIT 10000`, func(stored string) {
+	resembling, err := Groups.Resembling(ctx, conn, &set)
+	for _, stored := range resembling {
 		for _, name := range set.Of(stored) {
 			pairs = append(pairs, LookAlikeGroup{New: name, Existing: stored})
 		}
-	})
+	}
 	return pairs, err
 }
 
 func inUse(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) ([]LookAlikeGroup, error) {
-	used, err := queryGroups(ctx, conn, usedGroupsSQL, existingOf(pairs))
+	used, err := queryNames(ctx, conn, usedGroupsSQL, existingOf(pairs))
 	return slices.DeleteFunc(slices.Clone(pairs), func(p LookAlikeGroup) bool { return !has(used, p.Existing) }), err
 }
 
@@ -131,46 +163,22 @@ func existingOf(pairs []LookAlikeGroup) (names []string) {
 }
 
 // missingGroups returns the names that sql does not find.
-func missingGroups(ctx context.Context, conn *postgres.Conn, sql string, names []string) ([]string, error) {
-	found, err := queryGroups(ctx, conn, sql, names)
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return has(found, name) }), err
-}
-
-// queryGroups runs sql on some of the names at a time, and returns the names that it yields, sorted.
-func queryGroups(ctx context.Context, conn *postgres.Conn, sql string, names []string) (all []string, err error) {
-	for chunk := range slices.Chunk(names, groupsPerStatement) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		some, err := postgres.Collect(ctx, conn, pgx.RowTo[string], sql, chunk)
+func missingGroups(ctx context.Context, conn *postgres.Conn, sql string, names []string) (missing []string, err error) {
+	for chunk := range slices.Chunk(names, namesPerStatement) {
+		found, err := queryNames(ctx, conn, sql, chunk)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, some...)
+		for _, name := range chunk {
+			if !has(found, name) {
+				missing = append(missing, name)
+			}
+		}
 	}
-	slices.Sort(all)
-	return all, nil
+	return missing, nil
 }
 
 func has(sorted []string, name string) bool {
 	_, found := slices.BinarySearch(sorted, name)
 	return found
-}
-
-// EachSKU visits every stored SKU. It has only a page of them in memory.
-func EachSKU(ctx context.Context, conn *postgres.Conn, visit func(sku string)) error {
-	return eachName(ctx, conn, `SELECT sku FROM products WHERE sku > $1::text ORDER BY sku LIMIT 10000`, visit)
-}
-
-func eachName(ctx context.Context, conn *postgres.Conn, pageSQL string, visit func(name string)) error {
-	for last := ""; ctx.Err() == nil; {
-		page, err := postgres.Collect(ctx, conn, pgx.RowTo[string], pageSQL, last)
-		if err != nil || len(page) == 0 {
-			return err
-		}
-		for _, last = range page {
-			visit(last)
-		}
-	}
-	return ctx.Err()
 }

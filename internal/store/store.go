@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"shop/internal/postgres"
 	"shop/internal/telemetry"
 )
@@ -34,6 +36,9 @@ type Store struct {
 	// Background is for probes, the sweeper and other housekeeping.
 	Writes, Background *postgres.Pool
 	lookups, lists     *postgres.Pool
+	// unlocked is for the writes that join no batch. retries counts its connections that may wait for a lock.
+	unlocked *postgres.Pool
+	retries  *semaphore.Weighted
 
 	endingStalled atomic.Bool
 }
@@ -44,13 +49,20 @@ func Open(db postgres.Database, config Config) (*Store, error) {
 	background, backgroundErr := db.ReadPool(config.LockTTL)
 	lookups, lookupsErr := db.SidePool(4, config.LockTTL)
 	lists, listsErr := db.ListPool(config.ListTimeout)
-	s := &Store{Config: config, Writes: writes, Background: background, lookups: lookups, lists: lists}
-	return s, errors.Join(writesErr, backgroundErr, lookupsErr, listsErr)
+	unlocked, unlockedErr := db.SidePool(3, config.LockTTL)
+	err := errors.Join(writesErr, backgroundErr, lookupsErr, listsErr, unlockedErr)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{
+		Config: config, Writes: writes, Background: background, lookups: lookups, lists: lists,
+		unlocked: unlocked, retries: semaphore.NewWeighted(int64(max(1, unlocked.Size()-1))),
+	}, nil
 }
 
 // Close waits until every connection is released, and closes them.
 func (s *Store) Close() {
-	for _, pool := range []*postgres.Pool{s.Writes, s.Background, s.lookups, s.lists} {
+	for _, pool := range []*postgres.Pool{s.Writes, s.Background, s.lookups, s.lists, s.unlocked} {
 		pool.Close()
 	}
 }

@@ -3,93 +3,136 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"shop/internal/order"
-	"shop/internal/postgres"
 	"shop/internal/stock"
 )
 
-// The writes in this file need no lock on a product. If they return nil, what they wrote or found would survive a failover.
-
-// An Idempotency is a request's idempotency key, which may be empty, and its fingerprint.
-type Idempotency struct {
-	Key         string
-	Fingerprint order.Fingerprint
+// An UnlockedWriter makes one attempt at a write that needs no lock on a product.
+// If it returns nil, what it wrote or found would survive a failover.
+type UnlockedWriter struct {
+	session *Session
+	// lockTimeout bounds each wait for a lock.
+	lockTimeout time.Duration
 }
 
-// AddTo makes the change store the key.
-func (o Idempotency) AddTo(c *order.Change) *order.Change {
-	if o.Key != "" {
-		c.IdempotencyKeys = map[string]order.KeyUse{o.Key: {Fingerprint: o.Fingerprint}}
+// retryLockTimeout is short, since the retries of all locked rows take turns at a few connections.
+const retryLockTimeout = 100 * time.Millisecond
+
+// TryUnlocked runs write on a connection that no batch needs, and waits for no lock.
+// ctx bounds only the wait for that connection.
+func (s *Store) TryUnlocked(ctx context.Context, write func(*UnlockedWriter) error) error {
+	return s.writeUnlocked(ctx, 0, write)
+}
+
+// RetryUnlocked is TryUnlocked for a write that has met a lock, and waits briefly for that. Retries leave
+// one connection free. So however many rows are locked, the writes that need none of them go on.
+func (s *Store) RetryUnlocked(ctx context.Context, write func(*UnlockedWriter) error) error {
+	err := s.retries.Acquire(ctx, 1)
+	if err != nil {
+		return ErrLockTimeout
 	}
-	return c
+	err = s.writeUnlocked(ctx, retryLockTimeout, write)
+	s.retries.Release(1)
+	if MetLock(err) {
+		s.EndStalledSessions(ctx)
+	}
+	return err
 }
 
-// Replays reports whether the same request has committed with the key. It fails with an *order.Error if another has.
-func (o Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, error) {
-	if o.Key == "" {
-		return false, nil
-	}
-	use, found, err := readKeyUse(ctx, conn, o.Key)
-	if err != nil || !found {
-		return false, err
-	}
-	return true, use.Check(o.Fingerprint)
+// MetLock reports whether a write had no effect because a lock did not come in time.
+func MetLock(err error) bool {
+	return errors.Is(Classify(err), ErrLockTimeout) && !errors.Is(err, ErrUnknown)
 }
 
-func readKeyUse(ctx context.Context, conn *postgres.Conn, key string) (use order.KeyUse, found bool, err error) {
-	var b pgx.Batch
-	uses := map[string]order.KeyUse{}
-	queueIdempotencyKeys(&b, []string{key}, uses)
-	err = Classify(conn.Send(ctx, &b))
-	use, found = uses[key]
-	return use, found, err
+func (s *Store) writeUnlocked(ctx context.Context, lockTimeout time.Duration, write func(*UnlockedWriter) error) error {
+	conn, err := s.unlocked.Acquire(ctx)
+	if err != nil {
+		return Classify(err)
+	}
+	defer conn.Release()
+	return write(&UnlockedWriter{session: &Session{Store: s, conn: conn}, lockTimeout: lockTimeout})
 }
+
+func (w *UnlockedWriter) begin() {
+	w.session.Begin()
+	w.session.setLockTimeout(w.lockTimeout)
+}
+
+// stopWaiting is for once the transaction has a lock that others need, who would otherwise wait with it.
+func (w *UnlockedWriter) stopWaiting() { w.session.setLockTimeout(0) }
 
 // CreateProduct fails with ErrFenced if the product exists. It sets the product's shelf version to the stored one.
-func (s *Session) CreateProduct(ctx context.Context, once Idempotency, p *stock.Product) (replayed bool, err error) {
-	if err := s.addGroup(ctx, p.LimitGroup); err != nil {
-		return false, err
+func (w *UnlockedWriter) CreateProduct(
+	ctx context.Context, once Idempotency, p *stock.Product,
+) (replayed bool, err error) {
+	s := w.session
+	w.begin()
+	if p.LimitGroup != nil {
+		err = w.lockOrAddGroup(ctx, *p.LimitGroup)
+		if err != nil {
+			return false, err
+		}
+		w.stopWaiting()
 	}
 	QueueChange(&s.next, once.AddTo(order.Creation(*p)))
 	s.next.Queue(`SELECT shelf_version FROM products WHERE sku = $1::text`, p.SKU).QueryRow(func(row pgx.Row) error {
 		return row.Scan(&p.ShelfVersion)
 	})
-	return s.commitIdempotently(ctx, once)
+	return w.commitIdempotently(ctx, once)
 }
 
 // AddGroup gives a limit group its row, without which it cannot be locked.
-func (s *Session) AddGroup(ctx context.Context, name string) error {
-	if err := s.addGroup(ctx, &name); err != nil {
+func (w *UnlockedWriter) AddGroup(ctx context.Context, name string) error {
+	s := w.session
+	// A request that came just before may have added it, and its row may be locked by now.
+	missing, err := missingGroups(ctx, s.conn, findGroupsSQL, []string{name})
+	if err != nil || len(missing) == 0 {
+		return Classify(err)
+	}
+	err = Groups.Index(ctx, s.conn)
+	if err != nil {
+		return Classify(err)
+	}
+	w.begin()
+	s.next.Queue(newGroupsLockSQL)
+	w.stopWaiting()
+	err = w.lockOrAddGroup(ctx, name)
+	if err != nil {
 		return err
 	}
 	s.next.Queue(`COMMIT`)
-	return Classify(s.send(ctx))
+	return s.Flush(ctx)
 }
 
-func (s *Session) addGroup(ctx context.Context, name *string) error {
-	if name == nil {
-		return nil
+func (w *UnlockedWriter) lockOrAddGroup(ctx context.Context, name string) error {
+	err := w.session.Flush(ctx)
+	if err != nil {
+		return err
 	}
-	s.Begin()
-	if err := s.send(ctx); err != nil {
-		return Classify(err)
-	}
-	return AddGroups(ctx, s.conn, []string{*name})
+	return AddGroups(ctx, w.session.conn, []string{name})
 }
 
-// CloseKey stores an idempotency key if nobody has. A write that is still on its way then clashes with that row, and is decided again.
-func (s *Session) CloseKey(ctx context.Context, once Idempotency, key string) (use order.KeyUse, replayed bool, err error) {
+// CloseKey stores an idempotency key if nobody has.
+// A write that is still on its way then clashes with that row, and is decided again.
+func (w *UnlockedWriter) CloseKey(
+	ctx context.Context, once Idempotency, key string,
+) (use order.KeyUse, replayed bool, err error) {
+	s := w.session
+	w.begin()
 	s.next.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`, key)
 	if once.Key != "" {
 		QueueChange(&s.next, once.AddTo(&order.Change{}))
 	}
-	if replayed, err = s.commitIdempotently(ctx, once); err != nil {
+	replayed, err = w.commitIdempotently(ctx, once)
+	if err != nil {
 		return use, false, err
 	}
-	if use, _, err = readKeyUse(ctx, s.conn, key); err == nil {
+	use, _, err = readKeyUse(ctx, s.conn, key)
+	if err == nil {
 		err = s.AwaitStandby(ctx) // the row may be an earlier attempt's, which reached only the primary
 	}
 	if err != nil { // the key may be closed all the same
@@ -98,20 +141,22 @@ func (s *Session) CloseKey(ctx context.Context, once Idempotency, key string) (u
 	return use, replayed, err
 }
 
-// commitIdempotently commits what is queued. If another came first, that may have been an earlier attempt at the same request.
-func (s *Session) commitIdempotently(ctx context.Context, once Idempotency) (replayed bool, err error) {
-	if s.inTransaction {
-		s.next.Queue(`COMMIT`)
-	}
+// commitIdempotently commits what is queued.
+// If another came first, that may have been an earlier attempt at the same request.
+func (w *UnlockedWriter) commitIdempotently(ctx context.Context, once Idempotency) (replayed bool, err error) {
+	s := w.session
+	s.next.Queue(`COMMIT`)
 	conflict := ClassifyCommit(s.send(ctx))
 	if !errors.Is(conflict, ErrFenced) && !errors.Is(conflict, ErrIdempotencyClash) {
 		s.inTransaction = false
 		return false, conflict
 	}
-	if err := s.AwaitStandby(ctx); err != nil {
+	err = s.AwaitStandby(ctx)
+	if err != nil {
 		return false, err
 	}
-	if replayed, err = once.Replays(ctx, s.conn); replayed || err != nil {
+	replayed, err = once.Replays(ctx, s.conn)
+	if replayed || err != nil {
 		return replayed, err
 	}
 	return false, conflict

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"shop/internal/postgres"
+	"shop/internal/stock"
+)
+
+// Every stored SKU and limit group is in look_alike_keys or in unindexed_names. shop adds the keys of the names that
+// it stores, and a trigger notes all others as unindexed. Either table may also have names that are no longer stored.
+
+// Names are the stored names of one kind.
+type Names struct {
+	kind string
+	// findSQL returns those of some names that are stored.
+	findSQL string
+}
+
+// The names that new ones are compared with.
+var (
+	SKUs   = Names{"sku", `SELECT sku FROM products WHERE sku = ANY ($1::text[])`}
+	Groups = Names{"group", findGroupsSQL}
+)
+
+const (
+	// namesPerStatement keeps each statement short, and its memory small.
+	namesPerStatement = 5000
+	// indexingTime is how long one request works on the unindexed names. Later requests do the rest.
+	indexingTime = 2 * time.Second
+)
+
+const (
+	// indexesNamesSQL turns the trigger off for the transaction, which must then add the keys of its new names.
+	indexesNamesSQL = `SELECT set_config('shop.indexes_names', 'on', true)`
+	addKeysSQL      = `
+		INSERT INTO look_alike_keys (kind, key, name) SELECT $1::text, unnest($2::bigint[]), unnest($3::text[])
+		ON CONFLICT DO NOTHING`
+	dropKeysSQL = `
+		DELETE FROM look_alike_keys k USING unnest($2::bigint[], $3::text[]) AS dropped (key, name)
+		WHERE k.key = ANY (ARRAY[dropped.key]) AND k.kind = $1::text AND k.name = ANY (ARRAY[dropped.name])`
+	indexedSQL   = `SELECT name FROM look_alike_keys WHERE kind = $1::text AND key = ANY ($2::bigint[])`
+	unindexedSQL = `
+		SELECT name FROM unindexed_names WHERE kind = $1::text AND name > $2::text ORDER BY name LIMIT $3::int`
+	takeUnindexedSQL = `
+		DELETE FROM unindexed_names WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM unindexed_names WHERE kind = $1::text AND name > $2::text
+			ORDER BY name LIMIT $3::int FOR UPDATE SKIP LOCKED))
+		RETURNING name`
+)
+
+// Resembling returns the stored names that any of the new ones looks like, sorted. It locks and changes nothing.
+func (n Names) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
+	var found []string
+	compare := func(sql string, args ...any) ([]string, error) {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		names, err := postgres.Collect(ctx, conn, pgx.RowTo[string], sql, args...)
+		for _, name := range names {
+			if len(set.Of(name)) > 0 {
+				found = append(found, name)
+			}
+		}
+		return names, err
+	}
+	// The unindexed names come first, so that one which is indexed meanwhile is not missed.
+	for last := ""; ; {
+		page, err := compare(unindexedSQL, n.kind, last, namesPerStatement)
+		if err != nil {
+			return nil, err
+		}
+		if len(page) < namesPerStatement {
+			break
+		}
+		last = page[len(page)-1]
+	}
+	for keys := range slices.Chunk(set.Keys(), namesPerStatement) {
+		_, err := compare(indexedSQL, n.kind, keys)
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(found)
+	return queryNames(ctx, conn, n.findSQL, slices.Compact(found))
+}
+
+// Index spares later comparisons the names that an earlier release or plain SQL has stored.
+// It must be called outside a transaction, so that its work is kept whatever becomes of the request.
+func (n Names) Index(ctx context.Context, conn *postgres.Conn) error {
+	deadline := time.Now().Add(indexingTime)
+	for last := ""; ctx.Err() == nil && time.Now().Before(deadline); {
+		page, err := n.indexPage(ctx, conn, last)
+		if err != nil || len(page) < namesPerStatement {
+			return err
+		}
+		last = slices.Max(page)
+	}
+	return ctx.Err()
+}
+
+func (n Names) indexPage(ctx context.Context, conn *postgres.Conn, after string) (names []string, err error) {
+	var take, add pgx.Batch
+	take.Queue(`BEGIN`)
+	// If the commit is lost, the names are merely unindexed again.
+	take.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
+	take.Queue(takeUnindexedSQL, n.kind, after, namesPerStatement).Query(func(rows pgx.Rows) (err error) {
+		names, err = pgx.CollectRows(rows, pgx.RowTo[string])
+		return err
+	})
+	err = conn.Send(ctx, &take)
+	if err != nil {
+		return nil, err
+	}
+	n.queueKeys(&add, addKeysSQL, names)
+	add.Queue(`COMMIT`)
+	return names, conn.Send(ctx, &add)
+}
+
+// queueKeys queues addKeysSQL or dropKeysSQL. It must follow the statement that stores or deletes the names,
+// whose row locks keep a deletion and a new creation of one name in order.
+func (n Names) queueKeys(b *pgx.Batch, sql string, names []string) {
+	var keys []int64
+	var nameOfKey []string
+	for _, name := range names {
+		for _, key := range stock.LookAlikeKeys(name) {
+			keys, nameOfKey = append(keys, key), append(nameOfKey, name)
+		}
+	}
+	b.Queue(sql, n.kind, keys, nameOfKey)
+}
+
+// queryNames runs sql on some of the names at a time, and returns the names that it yields, sorted.
+func queryNames(ctx context.Context, conn *postgres.Conn, sql string, names []string) (all []string, err error) {
+	for chunk := range slices.Chunk(names, namesPerStatement) {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		some, err := postgres.Collect(ctx, conn, pgx.RowTo[string], sql, chunk)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	slices.Sort(all)
+	return all, nil
+}
