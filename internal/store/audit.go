@@ -49,7 +49,8 @@ const auditSQL = `
 	), by_holdings AS (
 		SELECT sku, bool_or(coalesce(units, 0) < coalesce(ordered, 0)) AS too_low,
 		       sum(coalesce(units, 0) - coalesce(ordered, 0)) AS pruned,
-		       min(coalesce(limit_group, '')) AS first_group, max(coalesce(limit_group, '')) AS last_group
+		       min(coalesce(limit_group, '')) FILTER (WHERE units IS NOT NULL) AS first_group,
+		       max(coalesce(limit_group, '')) FILTER (WHERE units IS NOT NULL) AS last_group
 		FROM (SELECT customer_id, sku, sum(quantity) AS ordered FROM lines WHERE status IN ('reserved', 'confirmed') GROUP BY customer_id, sku) live
 		FULL JOIN holdings USING (customer_id, sku) GROUP BY sku
 	), counted AS (

@@ -20,7 +20,7 @@ import (
 
 type runCmd struct {
 	Shop         string        `required:"" type:"existingfile" help:"The shop binary."`
-	OtherBuild   string        `name:"baseline" type:"existingfile" help:"Another build of it, to measure in turn with this one on the four shapes, lone and unbatched."`
+	OtherBuild   string        `name:"baseline" type:"existingfile" help:"Another build of it, to measure in turn with this one on the four shapes, the checkouts, lone and unbatched."`
 	Only         []string      `help:"Workloads to run (default: all but those that run only if named): the shapes hot, carts, store and spread; crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; checkout-hot, checkout-store, read, read-x10, unbatched, group and lone. Only if named: unfenced on the other shapes, sold-out, mixed, delay and memory. Patterns work: 'crowd*', '*store', '*'."`
 	Subjects     []string      `name:"entrants" help:"Strategies and baselines to run (default: all)."`
 	Repeat       int           `default:"3" help:"Rounds. Without --only, the first has every workload, and the others the four shapes."`

@@ -89,7 +89,10 @@ func benchmarkGroups() (all [][]benchmark) {
 	}
 	for _, shape := range []workload.Shape{hot, workload.Store} {
 		all = append(all, []benchmark{
-			{name: checkoutOn(shape), shape: shape, subjects: usual, action: checkingOut, pools: poolsOn(shape)},
+			{
+				name: checkoutOn(shape), shape: shape, subjects: usual, action: checkingOut,
+				compared: true, pools: poolsOn(shape),
+			},
 		})
 	}
 
