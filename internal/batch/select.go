@@ -10,7 +10,7 @@ import (
 const (
 	// maxKeys bounds the keys that a batch takes for customers, and so what one frozen instance can block.
 	// A single request may have more.
-	maxKeys = 128
+	maxKeys = 256
 	// One instance expires the orders of all, and gets no more batches than another. So its batches have
 	// this much more room for expiries: enough for eight instances, even if no product is in two carts.
 	maxExpiryKeys = 8 * maxKeys

@@ -19,7 +19,9 @@ type Change struct {
 	SavedLines, DroppedLines []Line
 	Movements                []Movement
 	// Holdings has the change in each customer's units of each product.
-	Holdings        map[Holding]int64
+	Holdings map[Holding]int64
+	// LimitGroups has the group in which the change leaves each of those products, if it is in one.
+	LimitGroups     map[string]string
 	IdempotencyKeys map[string]KeyUse
 	Events          []Event
 }

@@ -74,6 +74,7 @@ func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 		}
 	}
 	d.listUpdates()
+	d.listLimitGroups()
 	return d
 }
 

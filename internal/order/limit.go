@@ -73,3 +73,14 @@ func (d *Decision) checkLimit(customer string, item Item, cart []Item) error {
 		return Errorf(LimitExceeded, "sku %q is limited to %d a customer; this one has %d and wants %d", p.SKU, *p.LimitPerCustomer, has, wants)
 	}
 }
+
+// listLimitGroups comes after the last request, which may have moved a product to another group.
+func (d *Decision) listLimitGroups() {
+	d.LimitGroups = map[string]string{}
+	for holding := range d.Holdings {
+		group := d.product(holding.Of.Name).LimitGroup
+		if group != nil {
+			d.LimitGroups[holding.Of.Name] = *group
+		}
+	}
+}

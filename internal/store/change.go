@@ -33,6 +33,7 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 		SKUs.queueKeys(b, dropKeysSQL, c.Deleted)
 	}
 	queueRecords(b, c)
+	queueHoldingChanges(b, c)
 	queueEvents(b, c.Events)
 	if len(c.Updated) > 0 {
 		queueUpdates(b, c)
@@ -90,21 +91,15 @@ const recordsSQL = `
 		RETURNING sku, kind, change, order_id
 	), lines AS (
 		INSERT INTO order_items (order_id, sku, quantity) SELECT order_id, sku, -change FROM moved WHERE kind = 'reserve'
-	), held AS (
-		INSERT INTO holdings (customer_id, sku, units, limit_group)
-		SELECT h.*, (SELECT limit_group FROM products WHERE sku = h.sku)
-		FROM (SELECT unnest($10::text[]), unnest($11::text[]) AS sku, unnest($12::bigint[])) h
-		ON CONFLICT (sku, customer_id) DO UPDATE SET units = holdings.units + excluded.units
 	)
 	INSERT INTO idempotency_keys (key, request_hash, order_id)
-	SELECT unnest($13::text[]), unnest($14::bytea[]), unnest($15::uuid[])`
+	SELECT unnest($10::text[]), unnest($11::bytea[]), unnest($12::uuid[])`
 
 func queueRecords(b *pgx.Batch, c *order.Change) {
 	var created time.Time
 	if len(c.Placed) > 0 {
 		created = c.Placed[0].CreatedAt
 	}
-	holdings := slices.Collect(maps.Keys(c.Holdings))
 	keys := slices.Sorted(maps.Keys(c.IdempotencyKeys)) // in order, so that clashing batches do not deadlock
 	b.Queue(recordsSQL,
 		column(c.Placed, func(o order.Order) pgtype.UUID { return orNull(o.ID) }),
@@ -117,10 +112,6 @@ func queueRecords(b *pgx.Batch, c *order.Change) {
 		column(c.Movements, func(m order.Movement) string { return m.Kind }),
 		column(c.Movements, func(m order.Movement) int64 { return m.Change }),
 		column(c.Movements, func(m order.Movement) pgtype.UUID { return orNull(m.OrderID) }),
-
-		column(holdings, func(h order.Holding) string { return h.Customer }),
-		column(holdings, func(h order.Holding) string { return h.Of.Name }),
-		column(holdings, func(h order.Holding) int64 { return c.Holdings[h] }),
 
 		column(keys, func(key string) string { return key }),
 		column(keys, func(key string) []byte { use := c.IdempotencyKeys[key]; return use.Fingerprint[:] }),

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -48,6 +52,26 @@ func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
 			return forEachRow(rows, func() { r.Holdings[h] = units.Int64 }, &h.Customer, &h.Of.Name, &units)
 		})
 	}
+}
+
+const changeHoldingsSQL = `
+	INSERT INTO holdings (sku, customer_id, units, limit_group)
+	SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bigint[]), nullif(unnest($4::text[]), '')
+	ON CONFLICT (sku, customer_id) DO UPDATE SET units = holdings.units + excluded.units`
+
+func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
+	if len(c.Holdings) == 0 {
+		return
+	}
+	// In the order of their index, neighbours share its pages.
+	holdings := slices.SortedFunc(maps.Keys(c.Holdings), func(g, h order.Holding) int {
+		return cmp.Or(strings.Compare(g.Of.Name, h.Of.Name), strings.Compare(g.Customer, h.Customer))
+	})
+	b.Queue(changeHoldingsSQL,
+		column(holdings, func(h order.Holding) string { return h.Of.Name }),
+		column(holdings, func(h order.Holding) string { return h.Customer }),
+		column(holdings, func(h order.Holding) int64 { return c.Holdings[h] }),
+		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.Of.Name] }))
 }
 
 // listRegroupedSQL follows the creation or the edit of some products. It lists those that have holdings, and whose

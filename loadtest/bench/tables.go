@@ -134,6 +134,9 @@ func (all results) printOtherBuild(w io.Writer) {
 	for _, shape := range workload.Shapes {
 		compare("`"+shape.Name+"`, orders/s", shape.Name, perS)
 	}
+	for _, shape := range []workload.Shape{workload.Hot, workload.Store} {
+		compare("`"+shape.Name+"`, checkouts/s", checkoutOn(shape), perS)
+	}
 	compare("one buyer, p50 ms", "lone", p50)
 	compare("`BATCH_MAX=1`, orders/s", "unbatched", perS)
 	table(w, "The other build", strategies, columns...)
