@@ -169,3 +169,34 @@ func BenchmarkPruneOfNoEvents(b *testing.B) {
 	}
 	reportMedian(b, func(int) { i.prune(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), "--yes") })
 }
+
+// BenchmarkSaleBesideADump sells one product for a minute while a snapshot stays open, and then without it.
+// It reports the orders a second in five seconds at the start, at the end of that minute, and afterwards.
+func BenchmarkSaleBesideADump(b *testing.B) {
+	d, i := fullTrial(b, "pg-row").deploy(1, nil)
+	d.exec(`UPDATE products SET stocked = 100000000, available = 100000000`)
+	dump := stacktest.Must(stack.Connect(b.Context(), d.schema.URL))(b)
+	defer dump.Close(context.Background())
+	stacktest.Must(dump.Exec(b.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM products`))(b)
+
+	var sold atomic.Int64
+	send := keepAlive(b)
+	stop := keepBuying(b, 64, func(_ context.Context, buyer int) {
+		status := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", buyer), line{"0", 1}))
+		if status == 201 {
+			sold.Add(1)
+		}
+	})
+	defer stop()
+	ordersPerSecond := func() float64 {
+		before := sold.Load()
+		time.Sleep(5 * time.Second)
+		return float64(sold.Load()-before) / 5
+	}
+
+	b.ReportMetric(ordersPerSecond(), "orders/s-at-first")
+	time.Sleep(50 * time.Second)
+	b.ReportMetric(ordersPerSecond(), "orders/s-after-a-minute")
+	stacktest.Must(dump.Exec(b.Context(), `ROLLBACK`))(b)
+	b.ReportMetric(ordersPerSecond(), "orders/s-once-closed")
+}
