@@ -161,3 +161,23 @@ func BenchmarkLimitCheck(b *testing.B) {
 		})
 	}
 }
+
+func TestLimitFollowsAGroupThatIsChangedBySQL(t *testing.T) {
+	t.Parallel()
+	i := deploy(t, nil).serve(nil)
+	i.createLimited("joining", 100, 2)
+	i.createLimited("member", 100, 2)
+	i.expect("200", i.call("PATCH", "/v1/products/member", `{"limit_group":"shoes"}`))
+	i.expect("201", i.order("", "regular", line{"joining", 2}))
+
+	// The writer's search_path need not have shop's schema.
+	i.exec(`
+		DO $$ DECLARE shop name := current_schema();
+		BEGIN
+			SET LOCAL search_path = pg_catalog;
+			EXECUTE format($sql$ UPDATE %I.products SET limit_group = 'shoes' WHERE sku = 'joining' $sql$, shop);
+		END $$`)
+	i.expect("limit_exceeded", i.order("", "regular", line{"joining", 1}))
+	i.expect("limit_exceeded", i.order("", "regular", line{"member", 1}))
+	i.audit()
+}

@@ -25,3 +25,21 @@ CREATE TABLE regrouped_products (
 );
 
 CREATE INDEX regrouped_products_by_group ON regrouped_products (limit_group) WHERE limit_group IS NOT NULL;
+
+-- This is a trigger so that limits also follow a group that is changed by SQL.
+-- The function's own SET undoes its change of the search_path when it returns.
+CREATE FUNCTION list_regrouped_product() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
+    INSERT INTO regrouped_products (sku, limit_group)
+    SELECT NEW.sku, NEW.limit_group
+    WHERE EXISTS (SELECT FROM holdings WHERE sku = NEW.sku)
+       OR EXISTS (SELECT FROM regrouped_products WHERE sku = NEW.sku)
+    ON CONFLICT (sku) DO UPDATE SET limit_group = excluded.limit_group, moved_up_to = '';
+    RETURN NULL;
+END
+$$;
+
+CREATE TRIGGER list_regrouped_product AFTER UPDATE OF limit_group ON products
+    FOR EACH ROW WHEN (OLD.limit_group IS DISTINCT FROM NEW.limit_group)
+    EXECUTE FUNCTION list_regrouped_product();

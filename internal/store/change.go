@@ -20,13 +20,11 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 		b.Queue(indexesNamesSQL)
 		b.Queue(createProductsSQL, column(c.Created, productJSON))
 		b.Queue(resumeProductsSQL, skus)
+		b.Queue(listRecreatedSQL, skus)
 		SKUs.queueKeys(b, addKeysSQL, skus)
 	}
 	if len(c.Edited) > 0 {
 		b.Queue(editProductsSQL, column(c.Edited, productSKU), column(c.Edited, productJSON))
-	}
-	if len(c.Created)+len(c.Edited) > 0 {
-		b.Queue(listRegroupedSQL, append(column(c.Created, productSKU), column(c.Edited, productSKU)...))
 	}
 	if len(c.Deleted) > 0 {
 		b.Queue(deleteProductsSQL, c.Deleted)

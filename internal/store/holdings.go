@@ -16,7 +16,8 @@ import (
 )
 
 // A holding is a customer's units of one product, and names that product's limit group. When a product changes its
-// group it is listed in regrouped_products, and its holdings follow later. Until they have, the list overrules them.
+// group, a trigger lists it in regrouped_products, and its holdings follow later. Until they have, the list decides
+// which group they count toward.
 
 const (
 	productHoldingsSQL = `
@@ -74,20 +75,18 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.Of.Name] }))
 }
 
-// listRegroupedSQL follows the creation or the edit of some products. It lists those that have holdings, and whose
-// group is not the one that those count toward. A product that is created anew has the holdings of the deleted one.
-const listRegroupedSQL = `
+// listRecreatedSQL lists new products that have the holdings of a deleted one, whose group may have been another.
+const listRecreatedSQL = `
 	INSERT INTO regrouped_products (sku, limit_group)
 	SELECT p.sku, p.limit_group
-	FROM unnest($1::text[]) AS given (sku)
+	FROM unnest($1::text[]) AS created (sku)
 	JOIN LATERAL (
-		(SELECT limit_group, true AS listed FROM regrouped_products WHERE sku = given.sku)
+		SELECT FROM regrouped_products WHERE sku = created.sku
 		UNION ALL
-		(SELECT limit_group, false FROM holdings WHERE sku = given.sku LIMIT 1)
-		ORDER BY listed DESC LIMIT 1
-	) counted ON true
-	JOIN products p ON p.sku = ANY (ARRAY[given.sku])
-	WHERE p.limit_group IS DISTINCT FROM counted.limit_group
+		SELECT FROM holdings WHERE sku = created.sku
+		LIMIT 1
+	) earlier ON true
+	JOIN products p ON p.sku = ANY (ARRAY[created.sku])
 	ON CONFLICT (sku) DO UPDATE SET limit_group = excluded.limit_group, moved_up_to = ''`
 
 const (
