@@ -18,13 +18,13 @@ import (
 )
 
 // holdReads makes every query wait until release if it meets a row of the table whose column is 'slow', and counts
-// those queries in the sequence "reads". A batch's own statements name the fencing token, and pass.
+// those queries in the sequence "reads". A batch's own statements lock rows or name the fencing token, and pass.
 func (d *deployment) holdReads(table, column string) (release func()) {
 	d.Helper()
 	d.exec(fmt.Sprintf(`
 		CREATE SEQUENCE reads;
 		CREATE FUNCTION gate(value text) RETURNS boolean LANGUAGE plpgsql COST 10000 SET lock_timeout = 0 AS $$ BEGIN
-			IF value = 'slow' AND current_query() NOT LIKE '%%fencing_token%%'
+			IF value = 'slow' AND current_query() !~ 'fencing_token|FOR UPDATE'
 			   AND current_setting('gate.passed', true) IS DISTINCT FROM statement_timestamp()::text THEN
 				PERFORM set_config('gate.passed', statement_timestamp()::text, true), nextval('reads');
 				PERFORM pg_advisory_xact_lock_shared('reads'::regclass::oid::bigint);

@@ -18,8 +18,7 @@ const (
 	writeBytes = 64 << 10
 	// firstReadBytes is the first buffer for a body of unknown length.
 	firstReadBytes = 512
-	// unreadBodyWait is how long net/http may wait for the rest of a body that nobody wants. It reads that to
-	// keep the connection, and because closing with bytes unread can destroy the answer.
+	// unreadBodyWait is how long a request waits for the rest of a body that its handler did not read.
 	unreadBodyWait = 100 * time.Millisecond
 )
 
@@ -42,8 +41,15 @@ func (b *budget) meter(c *gin.Context) {
 	c.Writer = e
 	c.Next()
 	if !e.bodyRead && !e.share.dropped {
-		_ = http.NewResponseController(e).SetReadDeadline(time.Now().Add(unreadBodyWait))
+		e.discardBody(c.Request)
 	}
+}
+
+// discardBody reads what is left of a body, because closing a connection with bytes unread resets it, and the client
+// may then lose the answer. net/http does this only for a connection that is to stay open.
+func (e *exchange) discardBody(r *http.Request) {
+	_ = http.NewResponseController(e).SetReadDeadline(time.Now().Add(unreadBodyWait))
+	_, _ = io.Copy(io.Discard, r.Body)
 }
 
 func exchangeOf(c *gin.Context) *exchange { return c.Writer.(*exchange) }
