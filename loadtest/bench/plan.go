@@ -85,7 +85,7 @@ func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 		t.warmUp = max(t.warmUp, 2*time.Second)
 	}
 	if !s.isBaseline() {
-		if !b.compared || c.OtherBuild == "" {
+		if !b.compared || !slices.Contains(c.otherBuildStrategies, s.name) {
 			return []trial{t}
 		}
 		other := t

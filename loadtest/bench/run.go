@@ -32,6 +32,9 @@ type runCmd struct {
 	List         bool          `help:"List the trials and their time, and run none."`
 	Append       bool          `help:"Add to the trials already in bench.json, and print the figures of all."`
 	Out          string        `default:"results" help:"Folder for bench.json and bench.svg."`
+
+	// otherBuildStrategies are those that OtherBuild has. An older build may lack some.
+	otherBuildStrategies []string
 }
 
 func (c *runCmd) Validate() error {
@@ -44,6 +47,13 @@ func (c *runCmd) Validate() error {
 	}
 	if err := readStrategies(c.Shop); err != nil {
 		return err
+	}
+	if c.OtherBuild != "" {
+		known, err := cluster.ReadStrategies(context.Background(), c.OtherBuild)
+		if err != nil {
+			return err
+		}
+		c.otherBuildStrategies = known.Names()
 	}
 	for _, name := range c.Subjects {
 		all := namesOf(allSubjects())
