@@ -25,7 +25,7 @@ linters:
         locks-know-only-locks:
           files: ["**/internal/lock/**", "!$test", "!**/locktest/**", "!**/redistest/**"]
           list-mode: lax
-          allow: [shop/internal/lock$, shop/internal/lock/keylock$, shop/internal/lock/queuelock$, shop/internal/lock/redisconn$, shop/internal/lock/redislock$, shop/internal/postgres$]
+          allow: [shop/internal/clock$, shop/internal/lock$, shop/internal/lock/keylock$, shop/internal/lock/queuelock$, shop/internal/lock/redisconn$, shop/internal/lock/redislock$, shop/internal/postgres$]
           deny: [{pkg: shop/, desc: a lock imports only what locks share and its own client}]
         rules-and-batching-do-no-io:
           files: ["**/internal/stock/**", "**/internal/order/**", "**/internal/batch/**", "!$test"]
@@ -41,6 +41,7 @@ linters:
         the-judge-stands-outside:
           files: ["**/loadtest/**"]
           list-mode: lax
+          allow: [shop/internal/clock$]
           deny: [{pkg: shop/internal/, desc: the load test imports none of the code that it judges}]
         the-service-does-not-know-the-lab:
           files:

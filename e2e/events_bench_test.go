@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"shop/internal/clock"
 	"shop/loadtest/stack"
 	"shop/loadtest/stack/stacktest"
 )
@@ -60,7 +61,7 @@ func BenchmarkFollowers(b *testing.B) {
 		next, err := skimPage(ctx, follower, i.URL()+"/v1/events?wait=30&limit=1000&cursor="+cmp.Or(cursors[n], start))
 		if err != nil {
 			failures.Add(1)
-			pause(ctx, time.Second)
+			clock.Sleep(ctx, time.Second)
 			return
 		}
 		cursors[n] = next

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/stack/stacktest"
 )
 
@@ -54,7 +55,7 @@ func measureFlood(b *testing.B, i *instance, clients int, text func(n int) strin
 		if ordered != 201 || send(b.Context(), "GET", i.URL()+"/readyz", "") != 200 {
 			failures++
 		}
-		pause(ctx, 10*time.Millisecond)
+		clock.Sleep(ctx, 10*time.Millisecond)
 	})
 	f := i.flood(clients, text)
 	time.Sleep(5 * time.Second)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/stack"
 	"shop/loadtest/stack/stacktest"
 )
@@ -158,7 +159,7 @@ func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 	before := time.Now()
 	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
 		i.timed("POST", "/v1/orders", orderBody("buyer", line{"new", 1}))
-		pause(ctx, 20*time.Millisecond)
+		clock.Sleep(ctx, 20*time.Millisecond)
 	})
 	for table, old := range map[string]string{"orders": "id", "movements": "order_id", "idempotency_keys": "order_id"} {
 		i.exec(fmt.Sprintf(`CREATE VIEW old_%[1]s AS SELECT FROM %[1]s WHERE %s < lpad('ffffffff', 32, '0')::uuid`, table, old))

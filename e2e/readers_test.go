@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/stack"
 	"shop/loadtest/stack/stacktest"
 )
@@ -160,7 +161,7 @@ func crowdOfReaders(t trial, readers int, path string) {
 		if sendOwn(t.Context(), "GET", i.URL()+"/readyz", "") != 200 {
 			unready.Add(1)
 		}
-		pause(ctx, 100*time.Millisecond)
+		clock.Sleep(ctx, 100*time.Millisecond)
 	})
 	crowded, failed := confirm(unpaid[samples:])
 	stopProbing()

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/stack"
 	"shop/loadtest/stack/stacktest"
 )
@@ -121,10 +122,10 @@ func BenchmarkRejectedWrites(b *testing.B) {
 				i.exec(ban)
 				const seconds = 10
 				keepBuying(b, seconds, func(ctx context.Context, n int) {
-					pause(ctx, time.Duration(n)*time.Second)
+					clock.Sleep(ctx, time.Duration(n)*time.Second)
 					next := time.Now().Add(time.Duration(seconds-n) * time.Second)
 					i.send(ctx, "POST", "/v1/orders", orderBody("banned", line{"stuck", 1}))
-					pause(ctx, time.Until(next))
+					clock.Sleep(ctx, time.Until(next))
 				})
 			})
 		})
@@ -161,11 +162,4 @@ func reportShareKept(t trial, disturb func(*instance)) {
 	t.report(alone, "sales/s-before")
 	t.report(disturbed, "sales/s-after")
 	t.report(disturbed/alone, "share-kept")
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"shop/internal/clock"
 	"shop/internal/engine"
 	"shop/internal/lock"
 	"shop/internal/store"
@@ -46,7 +47,7 @@ func whileWorking(ctx context.Context, ping func(context.Context) error, log *sl
 		defer cancel()
 		return ping(ctx)
 	}
-	for ; ctx.Err() == nil; _ = lock.Sleep(ctx, checkEvery/4, nil) {
+	for ; ctx.Err() == nil; clock.Sleep(ctx, checkEvery/4) {
 		err := check()
 		if err != nil {
 			continue
@@ -54,7 +55,7 @@ func whileWorking(ctx context.Context, ping func(context.Context) error, log *sl
 		working, stop := context.WithCancel(ctx)
 		var standing sync.WaitGroup
 		standing.Go(func() { stand(working) })
-		for err == nil && lock.Sleep(ctx, checkEvery, nil) == nil {
+		for err == nil && clock.Sleep(ctx, checkEvery) {
 			err = check()
 		}
 		if ctx.Err() == nil {

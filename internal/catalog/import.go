@@ -15,7 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 	"shop/internal/postgres"
 	"shop/internal/store"
 )
@@ -141,7 +141,7 @@ func (im *Importer) run(ctx context.Context, j *job) (Result, error) {
 			message = "PostgreSQL ended an import to break a deadlock"
 		}
 		im.log.Warn(message, "attempt", attempt, "error", err)
-		if attempt == attempts || lock.Sleep(ctx, letSalesThrough, nil) != nil {
+		if attempt == attempts || !clock.Sleep(ctx, letSalesThrough) {
 			return Result{}, ErrBusy
 		}
 		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.ttl) // the next attempt shows whether it helped
@@ -198,7 +198,7 @@ func beginAlone(ctx context.Context, conn *postgres.Conn) error {
 		if ours || err != nil {
 			return err
 		}
-		if lock.Sleep(ctx, pollEvery, nil) != nil {
+		if !clock.Sleep(ctx, pollEvery) {
 			return ErrBusy
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"shop/internal/batch"
-	"shop/internal/lock"
+	"shop/internal/clock"
 	"shop/internal/store"
 )
 
@@ -90,7 +90,7 @@ func (e *Engine) run(ctx context.Context, b *runningBatch) batch.Outcome {
 		e.queue.serversWork()
 	case serversFailing:
 		pause := e.queue.serversFail()
-		_ = lock.Sleep(ctx, pause, nil)
+		clock.Sleep(ctx, pause)
 	case serversNotSeen:
 	}
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 	"shop/internal/stock"
 	"shop/internal/telemetry"
 )
@@ -21,7 +21,7 @@ func (e *Engine) Ping(ctx context.Context) error {
 // It also logs the keys that stay stuck.
 func (e *Engine) watchServers(ctx context.Context) {
 	long := min(e.config.LockWait/5, 2*time.Second)
-	for lock.Sleep(ctx, long/4, nil) == nil {
+	for clock.Sleep(ctx, long/4) {
 		e.logStuckKeys()
 		if !e.queue.anyWaitedFor(long) {
 			continue

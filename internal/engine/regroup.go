@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 )
 
 // FollowRegroupings moves holdings to their product's new limit group until ctx ends. Limits are right without it:
@@ -20,6 +20,6 @@ func (e *Engine) FollowRegroupings(ctx context.Context) {
 		if e.Explain(err) == nil && found {
 			pause = time.Since(began) // sales get at least half of the processor that this would take
 		}
-		_ = lock.Sleep(ctx, pause, nil)
+		clock.Sleep(ctx, pause)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"shop/internal/clock"
 	"shop/internal/guard"
-	"shop/internal/lock"
 	"shop/internal/order"
 	"shop/internal/store"
 )
@@ -72,7 +72,8 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 			work += e.config.SimulatedWorkPerOrder
 		}
 	}
-	return lock.Sleep(ctx, work, nil)
+	clock.Sleep(ctx, work)
+	return ctx.Err()
 }
 
 // write makes the decision's results true, and durable.
@@ -97,7 +98,10 @@ func releaseFirst(section guard.Section) {
 		defer close(released)
 		section.Release()
 	}()
-	_ = lock.Sleep(context.Background(), 5*time.Millisecond, released)
+	select {
+	case <-released:
+	case <-time.After(5 * time.Millisecond):
+	}
 }
 
 // answer gives the calls their results, as far as the outcome of the write allows. The others are decided again in a later batch.

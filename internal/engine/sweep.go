@@ -11,7 +11,6 @@ import (
 	"github.com/google/uuid"
 
 	"shop/internal/batch"
-	"shop/internal/lock"
 	"shop/internal/order"
 	"shop/internal/stock"
 )
@@ -50,7 +49,11 @@ func (e *Engine) Sweep(ctx context.Context) {
 				done = nil
 			}
 		}
-		_ = lock.Sleep(ctx, sweepEvery, done)
+		select {
+		case <-time.After(sweepEvery):
+		case <-done:
+		case <-ctx.Done():
+		}
 	}
 }
 

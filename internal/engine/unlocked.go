@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 	"shop/internal/order"
 	"shop/internal/stock"
 	"shop/internal/store"
@@ -110,7 +110,7 @@ func (e *Engine) writeUnlocked(ctx context.Context, lineName string, write func(
 	for store.MetLock(err) && waiting.Err() == nil {
 		err = l.inTurn(waiting, func() error { return e.store.RetryUnlocked(waiting, write) })
 		if store.MetLock(err) {
-			_ = lock.Sleep(waiting, retryPause, nil)
+			clock.Sleep(waiting, retryPause)
 		}
 	}
 	return e.Explain(err)

@@ -3,6 +3,8 @@ package lock
 import (
 	"context"
 	"time"
+
+	"shop/internal/clock"
 )
 
 // Lead runs term whenever this process holds key, until ctx ends. The term's
@@ -15,7 +17,7 @@ func (l *Locker) Lead(ctx context.Context, key string, term func(context.Context
 			if ctx.Err() == nil {
 				failed(err)
 			}
-			_ = Sleep(ctx, 250*time.Millisecond, nil)
+			clock.Sleep(ctx, 250*time.Millisecond)
 			continue
 		}
 		leading, stepDown := context.WithCancel(ctx)

@@ -93,15 +93,3 @@ func (c Config) Request(ctx context.Context) (context.Context, context.CancelFun
 
 // RequestTimeout is how long one request to the server may take.
 func (c Config) RequestTimeout() time.Duration { return min(c.TTL/2, 5*time.Second) }
-
-// Sleep waits for d, or less if wake fires. It fails only when ctx ends.
-func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}

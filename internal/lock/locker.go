@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"shop/internal/clock"
 )
 
 // Options say how a Locker treats its leases.
@@ -124,7 +126,7 @@ func (l *Locker) leave(contender Contender) error {
 			ctx, cancel := context.WithTimeout(l.closing, l.options.TTL)
 			defer cancel()
 			pauses := backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 2, MaxInterval: 250 * time.Millisecond}
-			for Sleep(ctx, pauses.NextBackOff(), nil) == nil {
+			for clock.Sleep(ctx, pauses.NextBackOff()) {
 				if try() == nil {
 					return
 				}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"shop/internal/clock"
 )
 
 // ClockSlack is how far the database's clock may step back unheeded.
@@ -15,7 +17,7 @@ const ClockSlack = 2 * time.Second
 func WatchClock(ctx context.Context, pool *Pool, repair func(context.Context) bool) {
 	var last time.Time // by the database's clock
 	var lastAt time.Time
-	for suspect := true; ctx.Err() == nil; pause(ctx, time.Second) {
+	for suspect := true; ctx.Err() == nil; clock.Sleep(ctx, time.Second) {
 		asked := time.Now()
 		now, err := One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"shop/internal/clock"
 	"shop/migrations"
 )
 
@@ -89,7 +90,7 @@ func (d Database) migrate(ctx context.Context, log *slog.Logger, files fs.FS, li
 		if time.Since(reachedAt) > limits.wait {
 			return 0, fmt.Errorf("gave up after %s at version %d: %w; let the other session finish or end it (see pg_locks), and start again", limits.wait, version, err)
 		}
-		if !pause(ctx, retryAfter) {
+		if !clock.Sleep(ctx, retryAfter) {
 			return 0, fmt.Errorf("stopped while migrating: %w", ctx.Err())
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/golang-migrate/migrate/v4/database"
 	"github.com/jackc/pgx/v5"
+
+	"shop/internal/clock"
 )
 
 // A migrationDriver is golang-migrate's way to the database. From Lock to Unlock is one transaction, which
@@ -116,7 +118,7 @@ func (d *migrationDriver) exec(sql string) error {
 	ctx, stop := context.WithCancelCause(d.ctx)
 	defer stop(nil)
 	go func() {
-		for answered := time.Now(); pause(ctx, time.Second); {
+		for answered := time.Now(); clock.Sleep(ctx, time.Second); {
 			bounded, cancel := context.WithDeadline(ctx, answered.Add(d.silence))
 			// If another server has become the primary, this search also closes our connection.
 			if err := d.database.locator.find(bounded, d.database.hosts).err; err == nil {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"shop/internal/clock"
 )
 
 const (
@@ -49,7 +51,7 @@ func (p Pass) Run(ctx context.Context, pool *Pool, removed func(rows int64)) err
 			restFrom = began
 		}
 		if time.Now().After(restFrom) {
-			pause(ctx, min(restFactor*time.Since(began), time.Second))
+			clock.Sleep(ctx, min(restFactor*time.Since(began), time.Second))
 		}
 	}
 	return ctx.Err()

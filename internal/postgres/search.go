@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"shop/internal/clock"
 )
 
 const (
@@ -84,19 +86,9 @@ func keepAsking(ctx context.Context, hosts []*pgconn.Config, host int, answers c
 		case <-ctx.Done():
 			return
 		}
-		if err == nil || !pause(ctx, retryPause) {
+		if err == nil || !clock.Sleep(ctx, retryPause) {
 			return
 		}
-	}
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

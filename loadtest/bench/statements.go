@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/stack"
 )
 
@@ -29,27 +30,18 @@ func statementsPerSecond(ctx context.Context, databaseURL string, w window) (per
 		return 0, err
 	}
 	defer conn.Close(ctx)
-	if err := sleepUntil(ctx, w.from); err != nil {
-		return 0, err
+	if !clock.Sleep(ctx, time.Until(w.from)) {
+		return 0, ctx.Err()
 	}
 	var began time.Time
 	if err := conn.QueryRow(ctx, `SELECT clock_timestamp() FROM public.pg_stat_statements_reset()`).Scan(&began); err != nil {
 		return 0, err
 	}
-	if err := sleepUntil(ctx, w.to); err != nil {
-		return 0, err
+	if !clock.Sleep(ctx, time.Until(w.to)) {
+		return 0, ctx.Err()
 	}
 	err = conn.QueryRow(ctx, `
 		SELECT coalesce(sum(calls), 0) / extract(epoch FROM clock_timestamp() - $1::timestamptz)
 		FROM public.pg_stat_statements WHERE query NOT LIKE '%pg_stat_statements%'`, began).Scan(&perS)
 	return perS, err
-}
-
-func sleepUntil(ctx context.Context, moment time.Time) error {
-	select {
-	case <-time.After(time.Until(moment)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

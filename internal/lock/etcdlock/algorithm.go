@@ -16,6 +16,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"shop/internal/clock"
 	"shop/internal/lock"
 	"shop/internal/lock/queuelock"
 )
@@ -38,7 +39,7 @@ func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
 		err = r.awaitChange(ctx, ahead.ID, a.seen)
 	}
 	if err != nil {
-		_ = lock.Sleep(ctx, 10*time.Millisecond, nil) // a watch that keeps failing must not make us spin
+		clock.Sleep(ctx, 10*time.Millisecond) // a watch that keeps failing must not make us spin
 	}
 }
 

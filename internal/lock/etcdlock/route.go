@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 )
 
 // A route is the member that gets all requests, until another answers a search
@@ -61,7 +61,7 @@ func (l *Lock) do(ctx context.Context, ask request) error {
 			return err
 		}
 		l.startSearch()
-		if lock.Sleep(ctx, retryPause, nil) != nil || l.open.Err() != nil {
+		if !clock.Sleep(ctx, retryPause) || l.open.Err() != nil {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			if l.lastErr != nil {
@@ -149,7 +149,7 @@ func (l *Lock) awaitAnswer(ctx context.Context, m *member) error {
 		l.mu.Lock()
 		l.lastErr = fmt.Errorf("%s: %w", m.endpoint, err)
 		l.mu.Unlock()
-		_ = lock.Sleep(ctx, retryPause, nil)
+		clock.Sleep(ctx, retryPause)
 	}
 }
 

@@ -111,8 +111,13 @@ func (c *contender) Acquire(ctx context.Context, timeout time.Duration) (lock.Gr
 		if reply.Expiry > 0 {
 			pause = min(pause, reply.Expiry)
 		}
-		if err := lock.Sleep(ctx, pause, w.wake); err != nil {
-			return lock.Grant{}, err
+		select {
+		case <-time.After(pause):
+		case <-w.wake:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return lock.Grant{}, ctx.Err()
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"shop/internal/clock"
 	"shop/internal/lock"
 	"shop/loadtest/stack/stacktest"
 )
@@ -22,7 +23,7 @@ func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.
 	holds := make([]atomic.Int64, len(lockers))
 	for i, l := range lockers {
 		workers.Go(func() {
-			for lock.Sleep(ctx, 20*time.Millisecond, nil) == nil {
+			for clock.Sleep(ctx, 20*time.Millisecond) {
 				if lease, err := l.Acquire(ctx, "a"); err == nil && lease.Release() == nil {
 					holds[i].Add(1)
 				}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"shop/internal/clock"
 	"shop/internal/lock"
 	"shop/internal/lock/keylock"
 	"shop/internal/postgres"
@@ -31,7 +32,7 @@ func New(pool *postgres.Pool, config lock.Config) *Lock {
 	l.client.SetListening(false)
 	l.running.Go(func() { l.keepListening(ctx) })
 	l.running.Go(func() {
-		for lock.Sleep(ctx, config.TTL, nil) == nil {
+		for clock.Sleep(ctx, config.TTL) {
 			_ = l.table.removeExpired(ctx) // the next round tries again
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 )
 
 var errPooler = errors.New("a pooler stands before the database")
@@ -21,7 +21,7 @@ func (l *Lock) keepListening(ctx context.Context) {
 			pause = time.Minute
 		}
 		l.client.SetListening(false)
-		_ = lock.Sleep(ctx, pause, nil)
+		clock.Sleep(ctx, pause)
 	}
 }
 

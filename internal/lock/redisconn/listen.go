@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"shop/internal/lock"
+	"shop/internal/clock"
 )
 
 // echoScript has a key so that a Cluster runs it where the locks are.
@@ -19,7 +19,7 @@ var echoScript = redis.NewScript(`return redis.call('PUBLISH', ARGV[1], '')`)
 // It calls subscribed whenever one begins, since messages may have been lost before that.
 func (c *Conn) Listen(channel string, hear func(message string), subscribed func()) {
 	c.listening.Go(func() {
-		for ctx := c.open; ctx.Err() == nil; _ = lock.Sleep(ctx, 100*time.Millisecond, nil) {
+		for ctx := c.open; ctx.Err() == nil; clock.Sleep(ctx, 100*time.Millisecond) {
 			if err := c.subscribe(ctx, channel, hear, subscribed); redis.IsPermissionError(err) {
 				c.refusal.Store(new(fmt.Errorf("subscribing: %w", err)))
 			}

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"shop/internal/clock"
 	"shop/internal/lock"
 	"shop/internal/lock/keylock"
 )
@@ -44,7 +45,8 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 		q.giveBack(r, reply.Won)
 	}
 	if r.Waiting && len(reply.Won) == 0 && votes.someGave() { // a split vote, which the same timing would repeat
-		return reply, lock.Sleep(ctx, rand.N(min(2*took, stragglerTimeout)+1), nil)
+		clock.Sleep(ctx, rand.N(min(2*took, stragglerTimeout)+1))
+		return reply, ctx.Err()
 	}
 	return reply, nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/traffic"
 )
 
@@ -79,7 +80,7 @@ func (b *buyer) stocktake(ctx, open context.Context, sku string) {
 		return
 	}
 	for tries := 0; tries < 4 && open.Err() == nil; tries++ {
-		sleep(open, between(b.Rand, 0, 400*time.Millisecond))
+		clock.Sleep(open, between(b.Rand, 0, 400*time.Millisecond))
 		if b.count(ctx, sku, func(p traffic.Product) int64 { return p.OnHand + b.Int64N(4) }).Granted() {
 			return
 		}
@@ -95,7 +96,7 @@ func (b *buyer) count(ctx context.Context, sku string, find func(traffic.Product
 	if err != nil {
 		return Call{}
 	}
-	sleep(ctx, pick(b.Rand, 0, between(b.Rand, 0, 300*time.Millisecond)))
+	clock.Sleep(ctx, pick(b.Rand, 0, between(b.Rand, 0, 300*time.Millisecond)))
 	return b.send(ctx, Request{
 		Op: Count, Key: b.newKey(), Lines: []Line{{SKU: sku, Quantity: max(0, find(p))}},
 		ShelfVersion: p.ShelfVersion, Expected: pick(b.Rand, nil, nil, new(max(0, p.OnHand))),
@@ -120,7 +121,7 @@ func (b *buyer) order(ctx, open context.Context, cart []Line) {
 	}
 	for range b.IntN(5) {
 		untilExpiry := time.Until(placed.Answer.ExpiresAt)
-		sleep(open, pick(b.Rand,
+		clock.Sleep(open, pick(b.Rand,
 			between(b.Rand, 0, 300*time.Millisecond),
 			between(b.Rand, 0, 300*time.Millisecond),
 			untilExpiry-between(b.Rand, 0, 40*time.Millisecond),
@@ -222,7 +223,7 @@ func (b *buyer) send(ctx context.Context, r Request) (last Call) {
 		last = b.attempt(ctx, r)()
 	}
 	for retries := b.IntN(3); retries > 0 && !last.decided(); retries-- {
-		sleep(ctx, between(b.Rand, 0, 200*time.Millisecond))
+		clock.Sleep(ctx, between(b.Rand, 0, 200*time.Millisecond))
 		last = b.attempt(ctx, r)()
 	}
 	if r.Key != "" && (!last.decided() || b.chance(5)) {
@@ -255,7 +256,7 @@ func (s *Shop) Probe(ctx context.Context) {
 			}
 			probes.Go(func() {
 				for ctx.Err() == nil && !s.call(ctx, instance.Name, r, patient).decided() {
-					sleep(ctx, 200*time.Millisecond)
+					clock.Sleep(ctx, 200*time.Millisecond)
 				}
 			})
 		}

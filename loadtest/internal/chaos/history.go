@@ -182,11 +182,11 @@ func (c Call) String() string {
 	if subject == "" {
 		subject = c.Lines[0].SKU
 	}
-	return fmt.Sprintf("%s %s, sent to %s at %s,", c.Op, subject, c.Instance, c.Start.Format(clock))
+	return fmt.Sprintf("%s %s, sent to %s at %s,", c.Op, subject, c.Instance, c.Start.Format(timeOfDay))
 }
 
 // clock is the form of a time in a finding. It is part of the form in a saved history, and can be searched for there.
-const clock = "15:04:05.000"
+const timeOfDay = "15:04:05.000"
 
 // A Status is where an order stands.
 type Status string

@@ -70,7 +70,7 @@ func (j *judge) checkSelling() {
 		for i, from := range sales[:len(sales)-1] {
 			if idle := j.spared(instance, from, sales[i+1]); idle > j.Bounds.Outage {
 				j.Violate(check.KeepsSelling, "%s sold nothing from %s on, for %s in which no fault touched it, and the bound is %s",
-					instance.Name, from.Format(clock), idle.Round(time.Millisecond), j.Bounds.Outage)
+					instance.Name, from.Format(timeOfDay), idle.Round(time.Millisecond), j.Bounds.Outage)
 			}
 		}
 	}

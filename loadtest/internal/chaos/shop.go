@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/traffic"
 )
 
@@ -140,7 +141,7 @@ func (s *Shop) call(ctx context.Context, instance string, r Request, patience ti
 func (s *Shop) Follow(ctx context.Context) {
 	for turn := 0; ctx.Err() == nil; turn++ {
 		_, _ = s.ReadFeed(ctx, turn) // the next instance gets the same cursor
-		sleep(ctx, 25*time.Millisecond)
+		clock.Sleep(ctx, 25*time.Millisecond)
 	}
 }
 
@@ -170,11 +171,4 @@ func (s *Shop) ReadFeed(ctx context.Context, turn int) (int, error) {
 	}
 	s.cursor = page.Next
 	return len(page.Events), nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -92,13 +92,6 @@ func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	return d, d.instances.roll(ctx, first)
 }
 
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
 func (d *Dashboard) locked(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

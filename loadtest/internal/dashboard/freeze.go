@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/scenario"
@@ -62,7 +63,7 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	// So they finish first.
 	d.instances.admission.Lock()
 	defer d.instances.admission.Unlock()
-	pause(s.sending, 150*time.Millisecond+2*d.setup.work())
+	clock.Sleep(s.sending, 150*time.Millisecond+2*d.setup.work())
 	holder.Release()
 	_ = freeze.Heal(ctx)
 	d.instances.mark(holder.Name, serving)
@@ -121,7 +122,7 @@ func (d *Dashboard) tell(ctx context.Context, holder *cluster.Holder, overtaking
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second+d.setup.work())
 	defer cancel()
-	for wasComplete := false; ; pause(ctx, 100*time.Millisecond) {
+	for wasComplete := false; ; clock.Sleep(ctx, 100*time.Millisecond) {
 		text, complete := freeze.Tell(d.fleet.Trace.Steps())
 		// The second look includes the batch's other products, whose steps are traced one by one.
 		if wasComplete || ctx.Err() != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
 	"shop/loadtest/internal/workload"
@@ -85,6 +86,6 @@ func (d *Dashboard) teach(ctx context.Context, choice lessonChoice) error {
 	if err := d.sell(ctx, p); err != nil || !l.freeze {
 		return err
 	}
-	pause(ctx, 5*sampleEvery) // for the chart to show a healthy sale first
+	clock.Sleep(ctx, 5*sampleEvery) // for the chart to show a healthy sale first
 	return d.freeze(ctx, struct{}{})
 }

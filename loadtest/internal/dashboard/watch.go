@@ -4,12 +4,14 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"shop/internal/clock"
 )
 
 // everySecond runs check in the background until ctx ends.
 func (d *Dashboard) everySecond(ctx context.Context, check func()) {
 	d.background.Go(func() {
-		for pause(ctx, time.Second); ctx.Err() == nil; pause(ctx, time.Second) {
+		for clock.Sleep(ctx, time.Second); ctx.Err() == nil; clock.Sleep(ctx, time.Second) {
 			check()
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/workload"
 )
@@ -66,9 +67,8 @@ func (s *Service) warmUp(ctx context.Context) error {
 			s.cold = false
 			return err
 		}
-		err = sleep(ctx, 250*time.Millisecond)
-		if err != nil {
-			return err
+		if !clock.Sleep(ctx, 250*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 }

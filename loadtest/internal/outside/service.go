@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/wire"
@@ -123,9 +124,8 @@ func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspec
 			return seen, nil
 		}
 		last = *stored
-		err = sleep(ctx, between)
-		if err != nil {
-			return seen, err
+		if !clock.Sleep(ctx, between) {
+			return seen, ctx.Err()
 		}
 	}
 }
@@ -141,13 +141,4 @@ func (s *Service) revive(ctx context.Context, i *instance) error {
 	s.cold = true
 	s.client.Close() // its idle connections are dead
 	return i.start(ctx)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

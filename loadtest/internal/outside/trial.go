@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
@@ -99,7 +100,7 @@ func (t *trial) letBSellUntil(ctx context.Context, cause string, enough func() b
 	waiting, giveUp := context.WithTimeout(ctx, t.Pause)
 	defer giveUp()
 	go func() {
-		for sleep(waiting, retryAfter) == nil {
+		for clock.Sleep(waiting, retryAfter) {
 			if enough() {
 				giveUp()
 			}
@@ -117,7 +118,7 @@ func (t *trial) letBSellUntil(ctx context.Context, cause string, enough func() b
 			if a.Outcome() == traffic.Granted {
 				sales = append(sales, time.Since(began))
 			} else {
-				over = sleep(ctx, retryAfter) != nil
+				over = !clock.Sleep(ctx, retryAfter)
 			}
 		case <-waiting.Done():
 			over = true
@@ -169,9 +170,8 @@ func (t *trial) sellOut(ctx context.Context) error {
 			}
 			return nil
 		}
-		err = sleep(ctx, wait)
-		if err != nil {
-			return err
+		if !clock.Sleep(ctx, wait) {
+			return ctx.Err()
 		}
 		wait = min(2*wait, 10*retryAfter)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
@@ -22,13 +23,6 @@ const (
 	// patience bounds each wait for something that a fault should cause, beyond the lease that it may have to wait out.
 	patience = 20 * time.Second
 )
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
 
 // trickleRate is 50 buyers a second, or fewer under a long lease, so that the stock outlasts the fault.
 func (t *trial) trickleRate() int { return int(50 * restartTTL / max(t.LockTTL, restartTTL)) }
@@ -131,13 +125,13 @@ func (l live) missesResume(trickling context.Context) bool {
 	isSaleSince := func(a traffic.Attempt) bool { return l.Fault.ShowsSelling(a) && a.End.After(l.Fault.Healthy) }
 	for trickling.Err() == nil {
 		if slices.ContainsFunc(l.Buyers.Attempts(), isSaleSince) {
-			sleep(trickling, 200*time.Millisecond) // for the chart to show the trickle again
+			clock.Sleep(trickling, 200*time.Millisecond) // for the chart to show the trickle again
 			return false
 		}
 		if time.Since(l.Fault.Healthy) > l.Bounds.Resume {
 			return true
 		}
-		sleep(trickling, 25*time.Millisecond)
+		clock.Sleep(trickling, 25*time.Millisecond)
 	}
 	return false
 }

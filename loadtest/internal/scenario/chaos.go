@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/chaos"
 	"shop/loadtest/internal/check"
@@ -195,7 +196,7 @@ func (s *chaosRun) readLedgers(ctx context.Context) error {
 		if left, err := s.reservations(ctx); err != nil {
 			return err
 		} else if left > 0 && time.Now().Before(deadline) {
-			sleep(ctx, 100*time.Millisecond)
+			clock.Sleep(ctx, 100*time.Millisecond)
 			return fmt.Errorf("%d orders are reserved", left)
 		}
 		var ledgerErr error // the feed may be yet to tell of a deletion

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/chaos"
 	"shop/loadtest/internal/fault"
@@ -23,7 +24,7 @@ func (s *chaosRun) faults() (steps []lab.Step) {
 		}
 		part := parts[f.Part()]
 		steps = append(steps, func(ctx context.Context, _ *lab.Recording) error {
-			sleep(ctx, f.After)
+			clock.Sleep(ctx, f.After)
 			part.Lock()
 			defer part.Unlock()
 			err := s.inject(ctx, f)
@@ -72,7 +73,7 @@ func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 	if err := s.strikeHolder(ctx, f, harm); err != nil {
 		return err
 	}
-	sleep(ctx, f.For)
+	clock.Sleep(ctx, f.For)
 	err := harm.Heal(ctx)
 	strike.End = chaos.Now()
 	s.noting.Lock()

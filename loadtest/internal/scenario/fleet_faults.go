@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/trace"
@@ -98,7 +99,7 @@ func (l live) lockRow(ctx context.Context) (string, error) {
 	l.Fault.Struck, l.Fault.Hit = stuck, time.Now()
 	length := 3 * l.LockTTL // far longer than buyers of other products may wait
 	defer l.alongside(ctx, traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart})()
-	sleep(ctx, length)
+	clock.Sleep(ctx, length)
 	l.markHealthy()
 	locked := l.Fault.Healthy.Sub(l.Fault.Hit)
 	return fmt.Sprintf("Another session kept the product's row locked for %.1f s.", locked.Seconds()), lock.Heal(ctx)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/trace"
@@ -162,7 +163,7 @@ func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error
 // pastItsLease keeps the holder from writing for longer than a lease lasts. That also covers
 // the half second by which etcd can be late in ending one.
 func (h *holder) pastItsLease(ctx context.Context) (evidence string, err error) {
-	sleep(ctx, h.LockTTL+1500*time.Millisecond)
+	clock.Sleep(ctx, h.LockTTL+1500*time.Millisecond)
 	evidence = fmt.Sprintf("The holder had not written %.1f s after its read.", time.Since(h.read.Time).Seconds())
 	if !h.Renew {
 		_, err = h.untilOvertaken(ctx)

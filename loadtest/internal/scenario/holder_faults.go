@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/cluster"
 	"shop/loadtest/internal/check"
 	"shop/loadtest/internal/fault"
@@ -193,7 +194,7 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 			defer close(stop)
 			defer h.markHealthy()
 			evidence, err := h.untilOvertaken(ctx)
-			sleep(ctx, 2*t.LockTTL)
+			clock.Sleep(ctx, 2*t.LockTTL)
 			return evidence, errors.Join(err, cut.Heal(ctx))
 		},
 	}, nil

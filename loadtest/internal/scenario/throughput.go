@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"shop/internal/clock"
 	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
 	"shop/loadtest/internal/workload"
@@ -121,12 +122,12 @@ func (l live) awaitBatches(ctx context.Context, atLeast time.Duration, enough in
 	defer cancel()
 	_, before := l.Buyers.Progress()
 	for began, batches := time.Now(), 0; ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-look); {
-		sleep(ctx, look)
+		clock.Sleep(ctx, look)
 		_, sold := l.Buyers.Progress()
 		if sold > before {
 			batches, before = batches+1, sold
 		}
 	}
-	sleep(ctx, look) // for the rest of the last batch's answers
+	clock.Sleep(ctx, look) // for the rest of the last batch's answers
 	return time.Now()
 }
