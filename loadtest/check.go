@@ -155,7 +155,7 @@ func (o CheckOptions) chosen() []outside.Scenario {
 
 func (o CheckOptions) subjects(shared outside.Shared) (all []*subjectRun) {
 	if o.Recipes == nil {
-		missing := shared.Lacking()
+		missing := shared.CheckInstalled()
 		if missing != nil {
 			fmt.Fprintln(o.Progress, "Warning: a service that needs this server cannot be checked:", missing)
 		}
@@ -188,10 +188,10 @@ func (o CheckOptions) prepare(ctx context.Context, shared outside.Shared, s *sub
 	}
 	if err == nil {
 		if o.Recipes == nil {
-			s.service.Say = o.say
+			s.service.Progress = o.say
 			o.say("Starting two instances, and trying an order.")
 		} else if o.Verbose {
-			s.service.Say = func(line string) { o.say(s.Name + ": " + line) }
+			s.service.Progress = func(line string) { o.say(s.Name + ": " + line) }
 		}
 		err = s.service.Prepare(ctx)
 	}
@@ -222,14 +222,14 @@ func (o CheckOptions) runScenarios(ctx context.Context, s *subjectRun) {
 
 // addThroughput stores the figures of a run with no proxy beside the verdict of the rush, if that was chosen.
 func (s *subjectRun) addThroughput(ctx context.Context) error {
-	rush, chosen := s.results[outside.Rush.Name]
+	rush, chosen := s.results[outside.SaleScenario.Name]
 	canBeMeasured := s.unfit == nil && chosen && ctx.Err() == nil
 	if !canBeMeasured {
 		return nil
 	}
-	s.service.Say("Measuring throughput, on new instances with no proxy.")
+	s.service.Progress("Measuring throughput, on new instances with no proxy.")
 	timed, err := s.service.Throughput(ctx)
 	rush.OrdersPerS, rush.AchievedPerS, rush.P50, rush.P99 = timed.OrdersPerS, timed.AchievedPerS, timed.P50, timed.P99
-	s.results[outside.Rush.Name] = rush
+	s.results[outside.SaleScenario.Name] = rush
 	return err
 }

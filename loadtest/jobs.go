@@ -13,7 +13,7 @@ import (
 // runJobs makes each run once. It returns an error only if one could not clean up.
 func (out Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]lab.Result, error) {
 	var running errgroup.Group
-	runs, room, shown := make([]lab.Result, len(jobs)), semaphore.NewWeighted(scenario.Lanes), newProgress(out, jobs)
+	runs, room, shown := make([]lab.Result, len(jobs)), semaphore.NewWeighted(scenario.ParallelFaultRuns), newProgress(out, jobs)
 	defer shown.close()
 	for i, j := range jobs {
 		if room.Acquire(ctx, j.Weight()) != nil {

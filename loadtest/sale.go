@@ -27,8 +27,8 @@ type SaleOptions struct {
 	// Output's Dir is empty if the load test is to get a folder of its own.
 	Output
 	Target
-	// Called is how the user named the program.
-	Called string
+	// ProgramName is how the user named the program.
+	ProgramName string
 	// Strategies are all that an instance may have.
 	Strategies cluster.Strategies
 	// Shape is hot if it is not set, and Stock is the units of each of its products.
@@ -90,7 +90,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 
 	results.Setup = slices.Insert(results.Setup, 2, report.Fact{Name: "Product", Value: nameProducts(history.SKUs)})
 	results.Scenarios = []lab.Description{{
-		Name: result.Scenario, About: o.about(result), Column: lab.LoadTestColumn, Bounds: check.PaceRule,
+		Name: result.Scenario, About: o.about(result), Column: lab.LoadTestColumn, Bounds: check.ThroughputRule,
 	}}
 	results.Runs = []lab.Result{result}
 	if result.Lease && result.LockFailed() {
@@ -205,7 +205,7 @@ func (o SaleOptions) retire(ctx context.Context, system *cluster.Remote) error {
 	if len(created) == 0 {
 		return nil
 	}
-	deleted, err := system.Retire(ctx)
+	deleted, err := system.RemoveProducts(ctx)
 	if err != nil {
 		return fmt.Errorf("some of the products may still be on sale; withdraw %s: %w", nameProducts(created), err)
 	}

@@ -60,6 +60,6 @@ func (o SaleOptions) offerComparison() {
 	found, _ := filepath.Glob(pattern) // it fails only on a malformed pattern
 	if len(found) > 1 {
 		fmt.Fprintf(o.Table, "\nTo compare the %d load tests in %s/:\n  %s report %s\n",
-			len(found), salesDir, ShellWord(o.Called), pattern)
+			len(found), salesDir, ShellWord(o.ProgramName), pattern)
 	}
 }

@@ -78,7 +78,7 @@ func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 	var failed []string
 	for _, run := range runs {
 		verdicts[run.Verdict]++
-		if run.Surprise() {
+		if run.IsUnexpected() {
 			failed = append(failed, fmt.Sprint(*run.Seed))
 		} else if run.Verdict == check.Passed {
 			for _, invariant := range run.Unchecked {

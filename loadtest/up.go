@@ -20,7 +20,7 @@ import (
 // UpOptions are the flags of `shop up`.
 type UpOptions struct {
 	// Shop is the path of the binary, and Called is how the user named it.
-	Shop, Called                   string
+	Shop, ProgramName              string
 	DataDir                        string
 	Port, DashboardPort, Instances int
 	// Settings go to every instance.
@@ -153,5 +153,5 @@ Run a load test, from this folder in another terminal:
   %s loadtest%s
 
 Ready. Ctrl-C stops it.
-`, target.URLs[0], token, sample, ShellWord(o.Called), dataDir)
+`, target.URLs[0], token, sample, ShellWord(o.ProgramName), dataDir)
 }

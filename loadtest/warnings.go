@@ -26,7 +26,7 @@ func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
 	unused := o.Strategies.Where(func(strategy cluster.Strategy) bool {
 		return !slices.ContainsFunc(chosen, func(s scenario.Scenario) bool { return s.Needs.MetBy(strategy) })
 	})
-	if len(unused) > 0 && o.Gave("strategies") {
+	if len(unused) > 0 && o.HasFlag("strategies") {
 		warnings = append(warnings,
 			"No chosen scenario applies to the strategy "+english.WordSeries(unused.Names(), "or")+".")
 	}
@@ -37,7 +37,7 @@ func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
 func (o DemoOptions) ignoredFlags(jobs []scenario.Job) (warnings []string) {
 	warn := func(ignored bool, why string, flags ...string) {
 		for _, flag := range flags {
-			if ignored && o.Gave(flag) {
+			if ignored && o.HasFlag(flag) {
 				warnings = append(warnings, fmt.Sprintf("--%s is ignored%s.", flag, why))
 			}
 		}
@@ -62,7 +62,7 @@ func (o DemoOptions) ignoredFlags(jobs []scenario.Job) (warnings []string) {
 		flag := strings.ToLower(strings.ReplaceAll(kind.Variable(), "_", "-"))
 		unused := none(func(j scenario.Job) bool { return j.Strategy.Server == kind })
 		warn(unused, ": none of these strategies uses "+string(kind), flag)
-		warn(!untimed && !unused && o.Gave(flag),
+		warn(!untimed && !unused && o.HasFlag(flag),
 			" for your own "+string(kind)+", whose round trip is measured instead", "lock-rtt")
 	}
 	for _, j := range jobs {

@@ -87,7 +87,7 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 			Shop: shop, Strategies: describe(chosen), Scenarios: scenarios,
 			Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
 			Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax,
-			Given: given, Forget: c.forget,
+			TypedFlags: given, Forget: c.forget,
 		},
 		Warnings: append(ignoredVariables(call), strays...), Own: own, TimeLockServer: c.timeLockServer,
 	})

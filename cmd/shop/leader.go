@@ -28,8 +28,8 @@ func expireOrders(ctx context.Context, election *lock.Locker, shop *engine.Engin
 			store.Log.Info("elected to expire orders")
 			store.Metrics.Leader.Set(1)
 			var duties sync.WaitGroup
-			duties.Go(func() { shop.Sweep(term) })
-			duties.Go(func() { shop.FollowRegroupings(term) })
+			duties.Go(func() { shop.ExpireOverdueOrders(term) })
+			duties.Go(func() { shop.MoveRegroupedHoldings(term) })
 			duties.Wait()
 			store.Metrics.Leader.Set(0)
 			store.Log.Info("stepped down")

@@ -71,7 +71,7 @@ func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 		return err
 	}
 	return loadtest.Sale(ctx, loadtest.SaleOptions{
-		Output: output(call, c.Out, c.Verbose), Target: target, Called: os.Args[0],
+		Output: output(call, c.Out, c.Verbose), Target: target, ProgramName: os.Args[0],
 		Strategies: describe(strategyNames(nil)), Shape: shape, Seed: c.Seed, Stock: c.Stock,
 		Buyers: buyers, Rate: c.Rate, InFlight: c.InFlight, Duration: cmp.Or(c.Duration, 5*time.Minute),
 	})

@@ -96,7 +96,7 @@ func prune(ctx context.Context, pool *postgres.Pool, before time.Time) error {
 		return err
 	}
 	fmt.Printf("Removing, from before %s:\n", before.Format(time.RFC3339Nano))
-	run := func(pass postgres.Pass) error { return runPass(ctx, pool, pass) }
+	run := func(pass postgres.PagedDelete) error { return runPass(ctx, pool, pass) }
 	if err := store.Prune(ctx, pool, before, run); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func prune(ctx context.Context, pool *postgres.Pool, before time.Time) error {
 }
 
 // runPass prints the pass's progress, and how many rows it has removed.
-func runPass(ctx context.Context, pool *postgres.Pool, pass postgres.Pass) error {
+func runPass(ctx context.Context, pool *postgres.Pool, pass postgres.PagedDelete) error {
 	total, shown := int64(0), time.Now()
 	err := pass.Run(ctx, pool, func(rows int64) {
 		total += rows

@@ -18,9 +18,9 @@ import (
 // strategies is the one list of them. The lab, the benchmark and the tests get it as `shop strategies` prints it.
 // Each has its recipe in a few words, for the table of results, and then in a sentence.
 var strategies = []strategy{
-	unbatched(builtIn("none", controlKind, guard.Control, "no lock, no check",
+	unbatched(builtIn("none", controlKind, guard.Unguarded, "no lock, no check",
 		"No lock at all. It oversells.")),
-	builtIn("local", controlKind, guard.Control, "a mutex in each instance",
+	builtIn("local", controlKind, guard.Unguarded, "a mutex in each instance",
 		"A mutex within each instance. It oversells with two of them."),
 	lease("redis", "Redis", onRedis(redislock.New), "SET NX PX",
 		"A lease on one Redis: a key for each product, taken with SET NX PX."),

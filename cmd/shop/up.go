@@ -42,7 +42,7 @@ func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
 	passed := settingsOf(call, "tuning")
 	passed["LOCK_STRATEGY"], passed["LEADER_STRATEGY"] = products.Name, leader.Name
 	return loadtest.Up(ctx, loadtest.UpOptions{
-		Shop: shop, Called: os.Args[0], DataDir: c.DataDir,
+		Shop: shop, ProgramName: os.Args[0], DataDir: c.DataDir,
 		Port: c.Port, DashboardPort: c.DashboardPort, Instances: c.Instances,
 		Settings: passed, Strategies: describe(strategyNames(nil)), Out: os.Stdout,
 	})

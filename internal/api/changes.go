@@ -230,7 +230,7 @@ func (a *api) closeKey(c *gin.Context) (reply, error) {
 	if err := cmp.Or(pathErr, keyErr, ownErr, err); err != nil {
 		return reply{}, err
 	}
-	use, replayed, err := a.Shop.CloseKey(c.Request.Context(), ownKey, key)
+	use, replayed, err := a.Shop.CloseIdempotencyKey(c.Request.Context(), ownKey, key)
 	return reply{http.StatusOK, struct {
 		Used    bool          `json:"used"`
 		OrderID uuid.NullUUID `json:"order_id"`

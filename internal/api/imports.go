@@ -63,7 +63,7 @@ func (a *api) importProducts(c *gin.Context) (reply, error) {
 	case errors.Is(err, catalog.ErrBusy):
 		err = errImportBusy
 	}
-	return reply{http.StatusOK, result, result.Replayed}, a.Shop.Explain(err)
+	return reply{http.StatusOK, result, result.Replayed}, a.Shop.ClientError(err)
 }
 
 // readImportOptions is strict, since a misspelt dry run would be a real one.
@@ -80,7 +80,7 @@ func readImportOptions(c *gin.Context) (o catalog.Options, err error) {
 			return o, err
 		}
 	}
-	o.Key, err = idempotencyKey(c.Request)
+	o.IdempotencyKey, err = idempotencyKey(c.Request)
 	return o, err
 }
 

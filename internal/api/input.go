@@ -174,7 +174,7 @@ func checkOptionalNumber(field string, n *int64, least, most int64) error {
 }
 
 func checkNote(n order.Note) error {
-	return cmp.Or(stock.CheckProse("reason", n.Reason, stock.MaxName), stock.CheckProse("reference", n.Reference, maxKey))
+	return cmp.Or(stock.CheckFreeText("reason", n.Reason, stock.MaxName), stock.CheckFreeText("reference", n.Reference, maxKey))
 }
 
 func pathText(c *gin.Context, name string) (string, error) {

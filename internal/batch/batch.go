@@ -21,7 +21,7 @@ const (
 // Its exported fields change only in Locked, so its own goroutine may read them freely.
 type Batch[R any] struct {
 	// ToLock are the keys to lock next, sorted. Locked takes the outcome.
-	ToLock []stock.Key
+	ToLock []stock.LockKey
 	// Timeout bounds the wait for a key. With 0, the keys are only tried.
 	Timeout time.Duration
 	// CheckRows says that ToLock may be stuck. Each counts as missed if someone has its row locked.
@@ -95,7 +95,7 @@ func (b *Batcher[R]) start(now time.Time, batch *Batch[R], keys []*keyState[R]) 
 
 // Locked reports that the batch holds ToLock, but for the missed keys. After the
 // first wait it may ask to try a few more keys, for requests that have come meanwhile.
-func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.Key) {
+func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.LockKey) {
 	first := !batch.waited
 	batch.waited, batch.CheckRows = true, false
 	if first {

@@ -62,7 +62,7 @@ type Batcher[R any] struct {
 	expiries int
 
 	// keys has those that a waiter wants or a batch has, and hottest about the most wanted.
-	keys    map[stock.Key]*keyState[R]
+	keys    map[stock.LockKey]*keyState[R]
 	hottest *keyState[R]
 	// untried and stuck have the keys of that status that no batch has, in the order in which they are to be tried.
 	untried, stuck list.List
@@ -97,8 +97,8 @@ type Ready[R any] struct {
 func New[R any](config Config) *Batcher[R] {
 	return &Batcher[R]{
 		config: config,
-		keys:   map[stock.Key]*keyState[R]{},
-		misses: misses{since: map[stock.Key]time.Time{}},
+		keys:   map[stock.LockKey]*keyState[R]{},
+		misses: misses{since: map[stock.LockKey]time.Time{}},
 	}
 }
 

@@ -21,7 +21,7 @@ const (
 
 // A keyState is what the batcher knows of one lock key. It exists while a waiter needs the key or a batch has it.
 type keyState[R any] struct {
-	key stock.Key
+	key stock.LockKey
 	// wanted counts the waiters that need it.
 	wanted int
 	// batch holds it, or waits for it.
@@ -45,16 +45,16 @@ func (k *keyState[R]) isFree() bool { return k.status == free }
 // isAvailable reports whether a batch may add the key to those that it waits for.
 func (k *keyState[R]) isAvailable() bool { return k.batch == nil && k.isFree() }
 
-func keysOf[R any](states []*keyState[R]) []stock.Key {
-	keys := make([]stock.Key, len(states))
+func keysOf[R any](states []*keyState[R]) []stock.LockKey {
+	keys := make([]stock.LockKey, len(states))
 	for i, k := range states {
 		keys[i] = k.key
 	}
-	return stock.SortKeys(keys)
+	return stock.SortLockKeys(keys)
 }
 
 // want notes that one more waiter needs the key.
-func (b *Batcher[R]) want(now time.Time, key stock.Key) *keyState[R] {
+func (b *Batcher[R]) want(now time.Time, key stock.LockKey) *keyState[R] {
 	k := b.keys[key]
 	if k == nil {
 		k = &keyState[R]{key: key, lockedAt: b.caution.lockedAt[key]}

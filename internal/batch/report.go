@@ -13,11 +13,11 @@ const reportAfter = time.Second
 // misses has the keys that a batch has waited for in vain, and that none has had since.
 // They are kept apart from keyState, which ends as soon as a key's requests have given up.
 type misses struct {
-	since      map[stock.Key]time.Time
+	since      map[stock.LockKey]time.Time
 	reportedAt time.Time
 }
 
-func (m *misses) note(now time.Time, keys []stock.Key) {
+func (m *misses) note(now time.Time, keys []stock.LockKey) {
 	for _, key := range keys {
 		if m.since[key].IsZero() {
 			m.since[key] = now
@@ -38,7 +38,7 @@ func (b *Batcher[R]) noteOutcome(now time.Time, batch *Batch[R], outcome Outcome
 
 // ReportStuck returns the keys that were missed a while ago, and have not come since, in no order.
 // A key is in every report while it is stuck, and in one even if its requests have given up.
-func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.Key) {
+func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.LockKey) {
 	if now.Sub(b.misses.reportedAt) < reportAfter {
 		return nil
 	}

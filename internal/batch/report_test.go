@@ -10,7 +10,7 @@ import (
 )
 
 func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
-	keys := []stock.Key{stock.ProductKey("a")}
+	keys := []stock.LockKey{stock.ProductLockKey("a")}
 	for sequel, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
 		b, began := batch.New[string](usual), time.Unix(1, 0)
 		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)

@@ -41,14 +41,14 @@ type world struct {
 	// allOrNothing makes a wait that times out lose all its keys, and name none, as PostgreSQL's locks do.
 	allOrNothing bool
 	// queues has the contenders for each key. The first holds it.
-	queues  map[stock.Key][]*contender
+	queues  map[stock.LockKey][]*contender
 	written [][]*request
 }
 
 func newWorld(t *testing.T, work time.Duration) *world {
 	t.Helper()
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &world{T: t, now: start, began: start, work: work, events: map[time.Time][]func(){}, queues: map[stock.Key][]*contender{}}
+	return &world{T: t, now: start, began: start, work: work, events: map[time.Time][]func(){}, queues: map[stock.LockKey][]*contender{}}
 }
 
 func (w *world) after(d time.Duration, do func()) {
@@ -85,22 +85,22 @@ func underBothKindsOfLock(t *testing.T, work time.Duration, test func(*world)) {
 	}
 }
 
-func keysOf(skus []string) (keys []stock.Key) {
+func keysOf(skus []string) (keys []stock.LockKey) {
 	for _, sku := range skus {
-		keys = append(keys, stock.ProductKey(sku))
+		keys = append(keys, stock.ProductLockKey(sku))
 	}
-	return stock.SortKeys(keys)
+	return stock.SortLockKeys(keys)
 }
 
 // A contender is a batch, or an outsider, at the lock server.
 type contender struct {
-	keys []stock.Key
+	keys []stock.LockKey
 	// check, if it is waiting, ends the wait once it has all its keys, or in any case with force.
 	check func(force bool)
 }
 
 // lock joins every queue in one step, and leaves those that it does not head in time.
-func (w *world) lock(c *contender, keys []stock.Key, timeout time.Duration, then func(missed []stock.Key)) {
+func (w *world) lock(c *contender, keys []stock.LockKey, timeout time.Duration, then func(missed []stock.LockKey)) {
 	c.keys = append(c.keys, keys...)
 	for _, key := range keys {
 		w.queues[key] = append(w.queues[key], c)
@@ -110,7 +110,7 @@ func (w *world) lock(c *contender, keys []stock.Key, timeout time.Duration, then
 		if !waiting {
 			return
 		}
-		missed := slices.DeleteFunc(slices.Clone(keys), func(key stock.Key) bool { return w.queues[key][0] == c })
+		missed := slices.DeleteFunc(slices.Clone(keys), func(key stock.LockKey) bool { return w.queues[key][0] == c })
 		if len(missed) == 0 || force {
 			waiting, c.check = false, nil
 			w.unlock(c, missed)
@@ -122,7 +122,7 @@ func (w *world) lock(c *contender, keys []stock.Key, timeout time.Duration, then
 	check(timeout == 0)
 }
 
-func (w *world) unlock(c *contender, keys []stock.Key) {
+func (w *world) unlock(c *contender, keys []stock.LockKey) {
 	for _, key := range keys {
 		if w.queues[key] = slices.DeleteFunc(w.queues[key], func(other *contender) bool { return other == c }); len(w.queues[key]) > 0 {
 			if check := w.queues[key][0].check; check != nil {
@@ -135,7 +135,7 @@ func (w *world) unlock(c *contender, keys []stock.Key) {
 // stick locks products from outside, until unstick.
 func (w *world) stick(skus ...string) (unstick func()) {
 	c := &contender{}
-	w.lock(c, keysOf(skus), time.Hour, func([]stock.Key) {})
+	w.lock(c, keysOf(skus), time.Hour, func([]stock.LockKey) {})
 	return func() { w.unlock(c, c.keys) }
 }
 
@@ -185,7 +185,7 @@ func (i *instance) serve(b *batch.Batch[*request]) {
 		switch readAt := i.now; {
 		case ended:
 		case len(b.ToLock) > 0:
-			i.lock(c, b.ToLock, b.Timeout, func(missed []stock.Key) {
+			i.lock(c, b.ToLock, b.Timeout, func(missed []stock.LockKey) {
 				switch {
 				case ended:
 				case i.allOrNothing && b.Timeout > 0 && len(missed) > 0:

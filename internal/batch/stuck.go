@@ -11,7 +11,7 @@ import (
 const longestWaitForOne = time.Second
 
 // learnFromWait takes in the outcome of a batch's first wait or try. The missed keys are stuck, and the others free.
-func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stock.Key) {
+func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stock.LockKey) {
 	batch.missed = len(missed) > 0
 	b.misses.note(now, missed)
 	for _, key := range missed {

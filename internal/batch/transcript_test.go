@@ -182,7 +182,7 @@ func (tr *transcript) ready() {
 // describe says what the batch is to do next.
 func (tr *transcript) describe(b *batch.Batch[string]) {
 	number := slices.Index(tr.batches, b) + 1
-	keys := strings.Join(stock.Names(b.ToLock, stock.ProductKind), " ")
+	keys := strings.Join(stock.NamesOfKind(b.ToLock, stock.ProductKind), " ")
 	var requests []string
 	for _, w := range b.Waiters {
 		requests = append(requests, w.Request)

@@ -20,10 +20,10 @@ const (
 type caution struct {
 	until time.Time
 	// lockedAt is keyState.lockedAt of the keys that nobody wants any more. It is nil unless the batcher is cautious.
-	lockedAt map[stock.Key]time.Time
+	lockedAt map[stock.LockKey]time.Time
 }
 
-func (c *caution) remember(key stock.Key, lockedAt time.Time) {
+func (c *caution) remember(key stock.LockKey, lockedAt time.Time) {
 	if c.lockedAt != nil && !lockedAt.IsZero() {
 		c.lockedAt[key] = lockedAt
 	}
@@ -45,9 +45,9 @@ func (b *Batcher[R]) becomeCautious(now time.Time) {
 func (b *Batcher[R]) stayCautious(now time.Time) {
 	b.caution.until = now.Add(cautionLasts)
 	if b.caution.lockedAt == nil {
-		b.caution.lockedAt = map[stock.Key]time.Time{}
+		b.caution.lockedAt = map[stock.LockKey]time.Time{}
 	}
-	maps.DeleteFunc(b.caution.lockedAt, func(_ stock.Key, at time.Time) bool { return !b.isRecent(at, now) })
+	maps.DeleteFunc(b.caution.lockedAt, func(_ stock.LockKey, at time.Time) bool { return !b.isRecent(at, now) })
 }
 
 func (b *Batcher[R]) isRecent(lockedAt, now time.Time) bool {

@@ -29,7 +29,7 @@ type Waiter[R any] struct {
 }
 
 // StuckKeys lists those of its keys that are stuck.
-func (w *Waiter[R]) StuckKeys() (keys []stock.Key) {
+func (w *Waiter[R]) StuckKeys() (keys []stock.LockKey) {
 	for _, k := range w.keys {
 		if k.status == stuck {
 			keys = append(keys, k.key)
@@ -49,7 +49,7 @@ func (w *Waiter[R]) needsOnly(usable func(*keyState[R]) bool) bool {
 
 // Add queues a request, whose keys must be distinct. If the queue is full it returns
 // no waiter, or else one more that has lost its place to the request, and must be refused.
-func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.Key) (added, evicted *Waiter[R]) {
+func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.LockKey) (added, evicted *Waiter[R]) {
 	customers := b.Len() - b.expiries
 	if class != Expiry && customers >= b.config.QueueMax {
 		evicted = b.chooseToEvict(class, keys)
@@ -72,7 +72,7 @@ func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.Key
 
 // chooseToEvict returns the newest request of a flood, unless the newcomer is part of that flood.
 // For a Settlement, any Purchase will do.
-func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.Key) *Waiter[R] {
+func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.LockKey) *Waiter[R] {
 	flood := b.hottest
 	newest := func(class Class, inFlood bool) *Waiter[R] {
 		for e := b.queues[class].Back(); e != nil; e = e.Prev() {
@@ -83,7 +83,7 @@ func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.Key) *Waiter[R] 
 		}
 		return nil
 	}
-	partOfFlood := flood == nil || flood.wanted < 2 || slices.ContainsFunc(keys, func(key stock.Key) bool {
+	partOfFlood := flood == nil || flood.wanted < 2 || slices.ContainsFunc(keys, func(key stock.LockKey) bool {
 		return b.keys[key] != nil && 2*b.keys[key].wanted >= flood.wanted
 	})
 	var w *Waiter[R]
@@ -100,7 +100,7 @@ func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.Key) *Waiter[R] 
 }
 
 // SetKeys changes the keys of a waiter in a batch, which has found that it needs others. It keeps its place.
-func (b *Batcher[R]) SetKeys(now time.Time, w *Waiter[R], keys []stock.Key) {
+func (b *Batcher[R]) SetKeys(now time.Time, w *Waiter[R], keys []stock.LockKey) {
 	before := w.keys
 	w.keys = make([]*keyState[R], len(keys))
 	for i, key := range keys {

@@ -57,7 +57,7 @@ func readExpectedOnHand(row *Row, cell string) (err error) {
 
 func readName(row *Row, cell string) error {
 	row.Values.Name = strings.Clone(cell)
-	return stock.CheckProse("name", cell, stock.MaxName)
+	return stock.CheckFreeText("name", cell, stock.MaxName)
 }
 
 func readLimit(row *Row, cell string) (err error) {

@@ -333,12 +333,12 @@ func TestAFaultyListOfColumnsIsRefused(t *testing.T) {
 }
 
 func TestAFingerprintStandsForWhatWasRead(t *testing.T) {
-	of := func(content string, o Options) order.Fingerprint {
+	of := func(content string, o Options) order.RequestHash {
 		return fingerprint(mustRead(t, content, "").rows, o)
 	}
 	first := of("sku,stock\na,1", Options{})
 	equal(t, "saved another way", first == of("Stock;SKU\r\n1,0;a\r\n", Options{DryRun: true}), true)
-	for _, other := range []order.Fingerprint{
+	for _, other := range []order.RequestHash{
 		of("sku,stock\na,2", Options{}), of("sku,limit_per_customer\na,1", Options{}),
 		of("sku,stock\na,1", Options{SkipBadRows: true}),
 		of("sku,stock\na,1", Options{KeepStock: true}), of("sku,stock\na,1", Options{EditOnly: true}),

@@ -43,7 +43,7 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 		} else if earlier != group {
 			p.faults.Add(s.Number, "limit_group", fmt.Sprintf(
 				"%s would be another group than %s in row %d; spell them alike, or give them clearly different names",
-				stock.Spell(group), stock.Spell(earlier), firstRowOf[earlier]))
+				stock.QuoteName(group), stock.QuoteName(earlier), firstRowOf[earlier]))
 		}
 	}
 	return nil
@@ -73,7 +73,7 @@ func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error 
 		_, limitedInFile := slices.BinarySearch(p.job.limitedGroups, group)
 		if limited[group] > 0 || limitedInFile {
 			p.faults.Add(s.Number, "limit_per_customer", "is required, since another product of the group "+
-				stock.Spell(group)+" has a limit, and this one would have none; "+
+				stock.QuoteName(group)+" has a limit, and this one would have none; "+
 				"give it one, or set its group with PATCH")
 		}
 	}

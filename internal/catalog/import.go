@@ -64,8 +64,8 @@ type Options struct {
 	KeepStock bool
 	// SkipBadRows imports the rows that have no fault, where otherwise any fault refuses the file.
 	SkipBadRows bool
-	// Key, unless it is empty, makes the import idempotent.
-	Key string
+	// IdempotencyKey, unless it is empty, makes the import idempotent.
+	IdempotencyKey string
 	// trustQuotes takes every cell of several lines for one cell.
 	trustQuotes bool
 }
@@ -92,12 +92,12 @@ func (im *Importer) importText(ctx context.Context, text string, options Options
 	slices.SortFunc(f.rows, bySKU)
 	j := &job{file: f}
 	if !f.faults.refuse(options) {
-		if j.Key != "" {
-			j.once = store.Idempotency{Key: j.Key, Fingerprint: fingerprint(f.rows, options)}
+		if j.IdempotencyKey != "" {
+			j.once = store.Idempotency{Key: j.IdempotencyKey, RequestHash: fingerprint(f.rows, options)}
 		}
 		return im.run(ctx, j)
 	}
-	if f.hasStrayQuote && j.Key != "" {
+	if f.hasStrayQuote && j.IdempotencyKey != "" {
 		result, err := im.replayDespiteQuotes(ctx, text, options)
 		if result.Replayed || err != nil {
 			return result, err

@@ -9,7 +9,7 @@ import (
 
 // fingerprint stands for a request as it was read, so that the file's encoding, its separator and the order of its rows
 // do not matter. The rows must be sorted. Fingerprints are stored, so what goes into them must never change.
-func fingerprint(rows []*Row, o Options) order.Fingerprint {
+func fingerprint(rows []*Row, o Options) order.RequestHash {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "import\x00%t %t\n", o.EditOnly, o.KeepStock)
 	if o.SkipBadRows {
@@ -28,5 +28,5 @@ func fingerprint(rows []*Row, o Options) order.Fingerprint {
 		}
 		fmt.Fprintln(sum)
 	}
-	return order.Fingerprint(sum.Sum(nil))
+	return order.RequestHash(sum.Sum(nil))
 }

@@ -23,7 +23,7 @@ func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step
 		earlier := set.Add(s.SKU)
 		if earlier != "" {
 			p.faults.Add(s.Number, "sku", fmt.Sprintf("%s looks like %s in row %d%s",
-				stock.Spell(s.SKU), stock.Spell(earlier), rowOf[earlier], remedy))
+				stock.QuoteName(s.SKU), stock.QuoteName(earlier), rowOf[earlier], remedy))
 		}
 	}
 	resembling, err := store.SKUs.Resembling(ctx, conn, &set)
@@ -31,7 +31,7 @@ func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step
 		for _, sku := range set.Of(stored) {
 			if !p.faults.rows[rowOf[sku]] {
 				p.faults.Add(rowOf[sku], "sku", fmt.Sprintf("%s is new, but looks like the product %s%s",
-					stock.Spell(sku), stock.Spell(stored), remedy))
+					stock.QuoteName(sku), stock.QuoteName(stored), remedy))
 			}
 		}
 	}

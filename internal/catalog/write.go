@@ -47,15 +47,15 @@ func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []
 	if err != nil {
 		return err
 	}
-	change := &order.Change{Rows: map[stock.Key]order.RowChange{}}
+	change := &order.Change{Rows: map[stock.LockKey]order.RowChange{}}
 	for _, s := range steps {
 		product, exists := stored[s.SKU]
 		if !exists { // it has been deleted, and the next attempt's plan will say what that means
-			return store.ErrFenced
+			return store.ErrStaleToken
 		}
 		terms, effect := p.revise(s, product)
 		if !p.faults.rows[s.Number] {
-			change.Revise(product, terms, effect)
+			change.AddImportEdit(product, terms, effect)
 		}
 	}
 	err = p.refusal()
@@ -80,18 +80,18 @@ func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 	pair, isLookAlike := errors.AsType[*store.LookAlikeGroup](err) // it was added since the plan was made
 	switch {
 	case isLookAlike && p.job.SkipBadRows: // its rows have been written, and the next attempt's plan will skip them
-		return store.ErrFenced
+		return store.ErrStaleToken
 	case isLookAlike:
 		for _, s := range p.steps {
 			if s.changesGroup() && *s.after.group == pair.New {
 				p.faults.Add(s.Number, "limit_group", pair.Error())
 			}
 		}
-		return cmp.Or(p.refusal(), store.ErrFenced)
+		return cmp.Or(p.refusal(), store.ErrStaleToken)
 	case err != nil:
 		return err
 	}
-	return store.FenceGroups(ctx, conn, groups)
+	return store.RaiseGroupVersions(ctx, conn, groups)
 }
 
 // These two look at the deadline between statements. Cancelling one would destroy the connection.

@@ -35,7 +35,7 @@ func (e *Engine) acquire(
 // lockNext locks b.ToLock, and returns the keys that did not come.
 func lockNext(
 	ctx context.Context, b *runningBatch, section guard.Section, session *store.Session,
-) (missed []stock.Key, err error) {
+) (missed []stock.LockKey, err error) {
 	keys := b.ToLock
 	if b.CheckRows {
 		// A key can be stuck on its row, whatever the strategy. Asking for the row first spares the lock server.
@@ -52,10 +52,10 @@ func lockNext(
 	return append(missed, notLocked...), err
 }
 
-func without(keys, dropped []stock.Key) []stock.Key {
-	isDropped := make(map[stock.Key]bool, len(dropped))
+func without(keys, dropped []stock.LockKey) []stock.LockKey {
+	isDropped := make(map[stock.LockKey]bool, len(dropped))
 	for _, key := range dropped {
 		isDropped[key] = true
 	}
-	return slices.DeleteFunc(slices.Clone(keys), func(key stock.Key) bool { return isDropped[key] })
+	return slices.DeleteFunc(slices.Clone(keys), func(key stock.LockKey) bool { return isDropped[key] })
 }

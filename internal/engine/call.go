@@ -16,7 +16,7 @@ import (
 type call struct {
 	request *order.Request
 	// keys are those that it is known to need, sorted. Only the batch that has it changes them, under the queue's mutex.
-	keys []stock.Key
+	keys []stock.LockKey
 	// read says that its batch has locked and read, and so no longer needs the lock server.
 	read atomic.Bool
 
@@ -51,16 +51,16 @@ type runningBatch struct {
 
 func (b *runningBatch) query() store.Query {
 	q := store.Query{Timeout: b.Timeout, Requests: make([]*order.Request, len(b.Waiters))}
-	seen := map[stock.Key]bool{}
+	seen := map[stock.LockKey]bool{}
 	for i, w := range b.Waiters {
 		q.Requests[i] = w.Request.request
 		for _, key := range w.Request.keys {
 			if !seen[key] {
-				seen[key], q.Keys = true, append(q.Keys, key)
+				seen[key], q.LockKeys = true, append(q.LockKeys, key)
 			}
 		}
 	}
-	stock.SortKeys(q.Keys)
+	stock.SortLockKeys(q.LockKeys)
 	return q
 }
 
@@ -71,4 +71,4 @@ func (b *runningBatch) markRead() {
 	}
 }
 
-func union(a, b []stock.Key) []stock.Key { return stock.SortKeys(slices.Concat(a, b)) }
+func union(a, b []stock.LockKey) []stock.LockKey { return stock.SortLockKeys(slices.Concat(a, b)) }

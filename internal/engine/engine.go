@@ -61,7 +61,7 @@ type Engine struct {
 	groups       *sharedRead[string, struct{}]
 	orders       *sharedRead[uuid.UUID, order.Order]
 	// orderKeys is apart from orders, so that a crowd that polls its orders does not delay payments.
-	orderKeys *sharedRead[uuid.UUID, []stock.Key]
+	orderKeys *sharedRead[uuid.UUID, []stock.LockKey]
 	slowReads atomic.Int64
 
 	stopWatching func()
@@ -75,7 +75,7 @@ func New(s *store.Store, config Config) *Engine {
 		productPages: newSharedRead(s.ProductPages, pagesPerQuery, config.LockWait),
 		groups:       newSharedRead(s.StoredGroups, lookupsPerQuery, config.LockWait),
 		orders:       newSharedRead(s.Orders, lookupsPerQuery, config.LockWait),
-		orderKeys:    newSharedRead(s.OrderKeys, config.QueueMax, config.LockWait),
+		orderKeys:    newSharedRead(s.OrderLockKeys, config.QueueMax, config.LockWait),
 	}
 	e.queue = newQueue(batch.Config{
 		BatchMax: config.batchMax(s.LockTTL), QueueMax: config.QueueMax, Wait: config.LockWait, Concurrency: s.Writes.Size(),

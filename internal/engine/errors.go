@@ -19,19 +19,19 @@ var (
 	errBeingWritten   = order.Errorf(order.Busy, "another request is being written; nothing was changed")
 )
 
-// Explain turns an error of the store into what a client is told, and logs what it is not told.
-func (e *Engine) Explain(err error) error {
+// ClientError turns an error of the store into what a client is told, and logs what it is not told.
+func (e *Engine) ClientError(err error) error {
 	if _, told := errors.AsType[*order.Error](err); told || err == nil {
 		return err
 	}
 	if twin, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
 		return order.Errorf(order.Invalid, "limit_group: %s", twin)
 	}
-	deadlock := postgres.Deadlock(err)
+	deadlock := postgres.IsDeadlock(err)
 	if deadlock {
 		e.store.Log.Warn("PostgreSQL ended a query to break a deadlock", "error", err)
 	}
-	if deadlock || errors.Is(err, store.ErrConflict) || postgres.LockTimeout(err) {
+	if deadlock || errors.Is(err, store.ErrConflict) || postgres.IsLockTimeout(err) {
 		return errBeingWritten
 	}
 	if !errors.Is(err, context.Canceled) {
@@ -55,5 +55,5 @@ func (e *Engine) readError(err, notFound error) error {
 	if err == nil {
 		return notFound
 	}
-	return e.Explain(err)
+	return e.ClientError(err)
 }

@@ -77,7 +77,7 @@ func (e *Engine) run(ctx context.Context, b *runningBatch) batch.Outcome {
 		e.store.Log.Warn(d.warning, "order", d.lockedOrders[0])
 		e.queue.blockOrders(b, d.lockedOrders)
 	case d.failure == batch.WriteBlocked:
-		e.store.Log.Warn(d.warning, "locks", keyNames(b.query().Keys))
+		e.store.Log.Warn(d.warning, "locks", keyNames(b.query().LockKeys))
 	case d.failure == batch.Rejected && len(b.Waiters) == 1:
 		e.store.Log.Warn("a write was rejected", "error", err)
 		e.queue.giveUp(b.Waiters[0].Request, clientError(err))

@@ -26,7 +26,7 @@ func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 	}{
 		"a commit":           {want: usual},
 		"no request covered": {err: errNobodyToServe, want: usual},
-		"a refused write":    {err: store.ErrFenced, want: usual},
+		"a refused write":    {err: store.ErrStaleToken, want: usual},
 		"a lock that did not come": {
 			err: store.ErrLockTimeout, want: diagnosis{failure: batch.TimedOut, servers: serversWorking},
 		},

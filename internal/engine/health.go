@@ -39,7 +39,7 @@ func (e *Engine) watchServers(ctx context.Context) {
 
 // logStuckKeys is not throttled, which could drop a key's only line. The batcher reports at most once a second.
 func (e *Engine) logStuckKeys() {
-	keys := stock.SortKeys(e.queue.reportStuck())
+	keys := stock.SortLockKeys(e.queue.reportStuck())
 	if len(keys) > 0 {
 		telemetry.Unthrottled(e.store.Log).Warn("requests are waiting for a lock or a row that another keeps",
 			"locks", keyNames(keys), "count", len(keys))
@@ -47,7 +47,7 @@ func (e *Engine) logStuckKeys() {
 }
 
 // keyNames names the first 100 keys, which bounds a line of the log.
-func keyNames(keys []stock.Key) []string {
+func keyNames(keys []stock.LockKey) []string {
 	names := make([]string, min(len(keys), 100))
 	for i := range names {
 		names[i] = keys[i].String()
@@ -55,7 +55,7 @@ func keyNames(keys []stock.Key) []string {
 	return names
 }
 
-func (q *queue) reportStuck() []stock.Key {
+func (q *queue) reportStuck() []stock.LockKey {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.batcher.ReportStuck(time.Now())

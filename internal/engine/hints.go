@@ -46,13 +46,13 @@ func (h *hints) learn(calls []*call, snapshot order.Snapshot, wrote bool) {
 }
 
 // withGroups adds the keys of the products' limit groups.
-func (h *hints) withGroups(keys []stock.Key) []stock.Key {
+func (h *hints) withGroups(keys []stock.LockKey) []stock.LockKey {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	var groups []stock.Key
+	var groups []stock.LockKey
 	for _, key := range keys {
 		if group := h.bySKU[key.Name].group; group != "" {
-			groups = append(groups, stock.GroupKey(group))
+			groups = append(groups, stock.GroupLockKey(group))
 		}
 	}
 	if groups == nil {
@@ -67,7 +67,7 @@ func (h *hints) allUnchanged(waiters []*batch.Waiter[*call]) bool {
 	defer h.mu.RUnlock()
 	for _, w := range waiters {
 		r := w.Request.request
-		if !r.Purchase || !slices.ContainsFunc(r.Keys, func(key stock.Key) bool { return h.bySKU[key.Name].unchanged }) {
+		if !r.Purchase || !slices.ContainsFunc(r.LockKeys, func(key stock.LockKey) bool { return h.bySKU[key.Name].unchanged }) {
 			return false
 		}
 	}

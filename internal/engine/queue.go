@@ -78,7 +78,7 @@ func (q *queue) start(b *batch.Batch[*call]) {
 }
 
 // add queues a request. Unless it is exclusive, the batcher is not told its keys, and so does not keep it apart from others.
-func (q *queue) add(r *order.Request, class batch.Class, keys []stock.Key, exclusive bool) *call {
+func (q *queue) add(r *order.Request, class batch.Class, keys []stock.LockKey, exclusive bool) *call {
 	c := &call{request: r, keys: keys, done: make(chan struct{})}
 	if !exclusive {
 		keys = nil
@@ -138,7 +138,7 @@ func (c *call) end(result order.Result) {
 	close(c.done)
 }
 
-func (q *queue) locked(b *runningBatch, missed []stock.Key) {
+func (q *queue) locked(b *runningBatch, missed []stock.LockKey) {
 	q.update(func(now time.Time) { q.batcher.Locked(now, b.Batch, missed) })
 }
 
@@ -204,7 +204,7 @@ func (q *queue) obstacles(calls []*call) (orders []uuid.UUID, skus []string) {
 		case c.waiter.IsSuspect():
 			orders = append(orders, c.request.OrderID)
 		default:
-			skus = append(skus, stock.Names(c.waiter.StuckKeys(), stock.ProductKind)...)
+			skus = append(skus, stock.NamesOfKind(c.waiter.StuckKeys(), stock.ProductKind)...)
 		}
 	}
 	return orders, skus

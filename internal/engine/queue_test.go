@@ -15,7 +15,7 @@ import (
 var config = batch.Config{BatchMax: 10, QueueMax: 10, Wait: 10 * time.Second, Concurrency: 4}
 
 func (q *queue) send() *call {
-	return q.add(&order.Request{}, batch.Purchase, []stock.Key{stock.ProductKey("a")}, true)
+	return q.add(&order.Request{}, batch.Purchase, []stock.LockKey{stock.ProductLockKey("a")}, true)
 }
 
 func TestCallsLearnOfAFaultAfterHalfTheirTime(t *testing.T) {

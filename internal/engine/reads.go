@@ -22,7 +22,7 @@ func (e *Engine) Product(ctx context.Context, sku string) (stock.Product, error)
 // Products reads a page of products.
 func (e *Engine) Products(ctx context.Context, q store.ProductQuery) (store.Page[stock.Product], error) {
 	page, _, err := e.productPages.get(ctx, q)
-	return page, e.Explain(err)
+	return page, e.ClientError(err)
 }
 
 // Order reads one order.
@@ -43,5 +43,5 @@ func (e *Engine) Orders(ctx context.Context, q store.OrderQuery) (store.Page[ord
 	ctx, cancel := context.WithTimeout(ctx, e.config.LockWait)
 	defer cancel()
 	page, err := e.store.OrderPage(ctx, q)
-	return page, e.Explain(err)
+	return page, e.ClientError(err)
 }

@@ -13,7 +13,7 @@ import (
 func (e *Engine) RedateReservations(ctx context.Context) bool {
 	for {
 		reading, cancel := context.WithTimeout(ctx, e.config.LockWait)
-		found, err := e.store.FromTheFuture(reading, sweepPage)
+		found, err := e.store.FutureDatedOrders(reading, sweepPage)
 		cancel()
 		if err != nil || len(found) == 0 {
 			return err == nil
@@ -21,7 +21,7 @@ func (e *Engine) RedateReservations(ctx context.Context) bool {
 
 		var calls []*call
 		for id, keys := range found {
-			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortKeys(keys), true))
+			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortLockKeys(keys), true))
 		}
 		waiting, cancel := context.WithTimeout(ctx, e.config.LockWait)
 		redated := 0

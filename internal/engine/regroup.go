@@ -7,9 +7,9 @@ import (
 	"shop/internal/clock"
 )
 
-// FollowRegroupings moves holdings to their product's new limit group until ctx ends. Limits are right without it:
+// MoveRegroupedHoldings moves holdings to their product's new limit group until ctx ends. Limits are right without it:
 // it only keeps their checks quick.
-func (e *Engine) FollowRegroupings(ctx context.Context) {
+func (e *Engine) MoveRegroupedHoldings(ctx context.Context) {
 	const lookEvery = time.Second
 	for ctx.Err() == nil {
 		began := time.Now()
@@ -17,7 +17,7 @@ func (e *Engine) FollowRegroupings(ctx context.Context) {
 		found, err := e.store.MoveHoldings(moving)
 		cancel()
 		pause := lookEvery
-		if e.Explain(err) == nil && found {
+		if e.ClientError(err) == nil && found {
 			pause = time.Since(began) // sales get at least half of the processor that this would take
 		}
 		clock.Sleep(ctx, pause)

@@ -33,8 +33,8 @@ type sweeper struct {
 	rejected map[uuid.UUID]time.Time
 }
 
-// Sweep expires overdue orders until ctx ends. One sweeper is enough. Two are harmless, because each expiry is decided again under the lock.
-func (e *Engine) Sweep(ctx context.Context) {
+// ExpireOverdueOrders expires overdue orders until ctx ends. One sweeper is enough. Two are harmless, because each expiry is decided again under the lock.
+func (e *Engine) ExpireOverdueOrders(ctx context.Context) {
 	s := &sweeper{Engine: e, queued: map[uuid.UUID]*call{}, rejected: map[uuid.UUID]time.Time{}}
 	defer s.running.Wait()
 	for ctx.Err() == nil {
@@ -44,7 +44,7 @@ func (e *Engine) Sweep(ctx context.Context) {
 		cancel()
 		// After a full page there are more, so it goes on as soon as these are done.
 		var done <-chan struct{}
-		if e.Explain(err) == nil {
+		if e.ClientError(err) == nil {
 			if done = s.expire(ctx, overdue); len(overdue) < sweepPage {
 				done = nil
 			}
@@ -73,7 +73,7 @@ func (s *sweeper) passedOver() (orders []uuid.UUID, skus []string) {
 }
 
 // expire queues the orders that are not queued yet. The channel closes once those have all been dealt with, if any of them was expired.
-func (s *sweeper) expire(ctx context.Context, overdue map[uuid.UUID][]stock.Key) <-chan struct{} {
+func (s *sweeper) expire(ctx context.Context, overdue map[uuid.UUID][]stock.LockKey) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var round sync.WaitGroup
@@ -82,7 +82,7 @@ func (s *sweeper) expire(ctx context.Context, overdue map[uuid.UUID][]stock.Key)
 		if _, rejected := s.rejected[id]; rejected || s.queued[id] != nil {
 			continue
 		}
-		c := s.queue.add(order.Expire(id), batch.Expiry, stock.SortKeys(keys), true)
+		c := s.queue.add(order.Expire(id), batch.Expiry, stock.SortLockKeys(keys), true)
 		s.queued[id] = c
 		round.Go(func() {
 			err := s.queue.wait(ctx, c).Err

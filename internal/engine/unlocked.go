@@ -32,10 +32,10 @@ func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p sto
 		}
 	}
 	result := order.Result{Product: p}
-	once := store.Idempotency{Key: idempotencyKey, Fingerprint: order.CreateFingerprint(p)}
-	err := e.writeUnlocked(ctx, p.LimitKey().String(), func(w *store.UnlockedWriter) (err error) {
+	once := store.Idempotency{Key: idempotencyKey, RequestHash: order.CreateRequestHash(p)}
+	err := e.writeUnlocked(ctx, p.LimitLockKey().String(), func(w *store.DirectWriter) (err error) {
 		result.Replayed, err = w.CreateProduct(ctx, once, &result.Product)
-		if errors.Is(err, store.ErrFenced) {
+		if errors.Is(err, store.ErrStaleToken) {
 			return order.Errorf(order.AlreadyExists, "a product with the sku %q exists already", p.SKU)
 		}
 		return err
@@ -46,14 +46,14 @@ func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p sto
 	return result, err
 }
 
-// CloseKey settles every attempt with an idempotency key, and says what became of it. ownKey is that of this request.
-func (e *Engine) CloseKey(ctx context.Context, ownKey, key string) (use order.KeyUse, replayed bool, err error) {
+// CloseIdempotencyKey settles every attempt with an idempotency key, and says what became of it. ownKey is that of this request.
+func (e *Engine) CloseIdempotencyKey(ctx context.Context, ownKey, key string) (use order.IdempotencyRecord, replayed bool, err error) {
 	if ownKey == key { // the client sends a checkout's key with each of its requests
 		ownKey = ""
 	}
-	once := store.Idempotency{Key: ownKey, Fingerprint: order.CloseFingerprint(key)}
-	err = e.writeUnlocked(ctx, "idempotency key/"+key, func(w *store.UnlockedWriter) (err error) {
-		use, replayed, err = w.CloseKey(ctx, once, key)
+	once := store.Idempotency{Key: ownKey, RequestHash: order.CloseRequestHash(key)}
+	err = e.writeUnlocked(ctx, "idempotency key/"+key, func(w *store.DirectWriter) (err error) {
+		use, replayed, err = w.CloseIdempotencyKey(ctx, once, key)
 		return err
 	})
 	return use, replayed, err
@@ -61,8 +61,8 @@ func (e *Engine) CloseKey(ctx context.Context, ownKey, key string) (use order.Ke
 
 // keysFor returns the keys that a request probably needs, and adds a limit group among them that is new.
 // If the request turns out to need more, it waits for another batch.
-func (e *Engine) keysFor(ctx context.Context, r *order.Request) ([]stock.Key, error) {
-	keys := r.Keys
+func (e *Engine) keysFor(ctx context.Context, r *order.Request) ([]stock.LockKey, error) {
+	keys := r.LockKeys
 	if r.OrderID != uuid.Nil {
 		ofOrder, found, err := e.orderKeys.get(ctx, r.OrderID)
 		if err != nil || !found {
@@ -70,7 +70,7 @@ func (e *Engine) keysFor(ctx context.Context, r *order.Request) ([]stock.Key, er
 		}
 		keys = union(keys, ofOrder)
 	}
-	for _, group := range stock.Names(keys, stock.GroupKind) { // one that a product is to join
+	for _, group := range stock.NamesOfKind(keys, stock.GroupKind) { // one that a product is to join
 		_, err := e.Product(ctx, keys[0].Name)
 		if err != nil {
 			return nil, err
@@ -90,14 +90,14 @@ func (e *Engine) keysFor(ctx context.Context, r *order.Request) ([]stock.Key, er
 func (e *Engine) ensureGroup(ctx context.Context, name string) error {
 	_, exists, err := e.groups.get(ctx, name)
 	if err != nil || exists {
-		return e.Explain(err)
+		return e.ClientError(err)
 	}
-	return e.writeUnlocked(ctx, newGroupsLine, func(w *store.UnlockedWriter) error { return w.AddGroup(ctx, name) })
+	return e.writeUnlocked(ctx, newGroupsLine, func(w *store.DirectWriter) error { return w.AddGroup(ctx, name) })
 }
 
 // writeUnlocked repeats a write until it meets no lock, for at most LockWait.
 // Each attempt takes a turn of its own, so that one write cannot hold up the rest of its line.
-func (e *Engine) writeUnlocked(ctx context.Context, lineName string, write func(*store.UnlockedWriter) error) error {
+func (e *Engine) writeUnlocked(ctx context.Context, lineName string, write func(*store.DirectWriter) error) error {
 	l := e.lines.join(lineName)
 	if l == nil {
 		return errTooManyWrites
@@ -106,12 +106,12 @@ func (e *Engine) writeUnlocked(ctx context.Context, lineName string, write func(
 	waiting, cancel := context.WithTimeout(ctx, e.config.LockWait)
 	defer cancel()
 
-	err := l.inTurn(waiting, func() error { return e.store.TryUnlocked(waiting, write) })
-	for store.MetLock(err) && waiting.Err() == nil {
-		err = l.inTurn(waiting, func() error { return e.store.RetryUnlocked(waiting, write) })
-		if store.MetLock(err) {
+	err := l.inTurn(waiting, func() error { return e.store.TryDirectWrite(waiting, write) })
+	for store.IsLockTimeout(err) && waiting.Err() == nil {
+		err = l.inTurn(waiting, func() error { return e.store.RetryDirectWrite(waiting, write) })
+		if store.IsLockTimeout(err) {
 			clock.Sleep(waiting, retryPause)
 		}
 	}
-	return e.Explain(err)
+	return e.ClientError(err)
 }

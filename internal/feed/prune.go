@@ -38,8 +38,8 @@ const pruneSQL = `
 	SELECT last::text, events FROM cut`
 
 // Pruning returns the passes that remove the events from before a time. PublishAll should come first.
-func Pruning(before time.Time) []postgres.Pass {
-	return []postgres.Pass{{Removes: "events", SQL: pruneSQL, Start: "0", Args: []any{before}}}
+func Pruning(before time.Time) []postgres.PagedDelete {
+	return []postgres.PagedDelete{{Removes: "events", SQL: pruneSQL, Start: "0", Args: []any{before}}}
 }
 
 // PublishAll publishes every write, so that a prune finds every event even if no instance is running.

@@ -127,7 +127,7 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 		b.Queue(prunedSQL, pgx.NamedArgs{"known": known.Position}).QueryRow(func(row pgx.Row) error { return row.Scan(&pruned) })
 	}
 	if err := f.publisher.Send(ctx, &b); err != nil {
-		if postgres.LockTimeout(err) {
+		if postgres.IsLockTimeout(err) {
 			_, _ = postgres.EndStalledSessions(ctx, f.publisher, timeout) // the next round shows whether it helped
 		}
 		return round{end: known, err: fmt.Errorf("PostgreSQL: %w", err)}

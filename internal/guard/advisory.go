@@ -24,21 +24,21 @@ type advisorySection struct {
 	refusals *refusals
 }
 
-func (s *advisorySection) Lock(ctx context.Context, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
+func (s *advisorySection) Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
 	return s.session.Lock(ctx, store.AdvisoryLock, keys, timeout)
 }
 
 func (s *advisorySection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
 	read := s.session.Read
-	if s.refusals.useFallback(q.Keys) {
+	if s.refusals.useFallback(q.LockKeys) {
 		s.session.Metrics.Fallbacks.Inc()
 		read = s.session.ReadForUpdate
 	}
 	return s.readWith(ctx, q, read)
 }
 
-func (s *advisorySection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, read store.Fence) {
+func (s *advisorySection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
+	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, read store.RowState) {
 		row.IfVersion, row.IfRevision = store.Equals(read.Version), store.Equals(read.Revision)
 	})
 }

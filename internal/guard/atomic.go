@@ -19,10 +19,10 @@ func (a *atomic) Enter(session *store.Session) Section {
 
 type atomicSection struct{ racingSection }
 
-func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	check := func(row *store.RowWrite, read store.Fence) {
+func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
+	check := func(row *store.RowWrite, read store.RowState) {
 		row.IfRevision = store.Equals(read.Revision)
-		if change.Rows[row.Key].Exact {
+		if change.Rows[row.LockKey].Exact {
 			row.IfVersion = store.Equals(read.Version)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"shop/internal/store"
 )
 
-// Control locks nothing, and its write checks nothing. An instance still gives a product
+// Unguarded locks nothing, and its write checks nothing. An instance still gives a product
 // to one batch at a time, so it oversells with two instances, or with batching off.
-func Control() Guard { return control{} }
+func Unguarded() Guard { return control{} }
 
 type control struct{}
 
@@ -31,6 +31,6 @@ func (s *readOnlySection) Read(ctx context.Context, q store.Query) (order.Snapsh
 	return reading.Snapshot, err
 }
 
-func (*readOnlySection) Write(context.Context, *order.Change) ([]store.Written, error) {
+func (*readOnlySection) Write(context.Context, *order.Change) ([]store.WrittenProduct, error) {
 	return nil, store.ErrConflict
 }

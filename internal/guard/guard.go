@@ -38,11 +38,11 @@ type Section interface {
 	// Lock locks those of the keys that come within the timeout, and returns the others.
 	// Only the first call may wait, or two sections could deadlock.
 	// A wait in PostgreSQL names no key: it goes with the session's next round trip, and can fail that.
-	Lock(ctx context.Context, keys []stock.Key, timeout time.Duration) (missed []stock.Key, err error)
+	Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) (missed []stock.LockKey, err error)
 	// Read reads keys that Lock has locked. It fails with store.ErrLockTimeout if it waits in vain.
 	Read(ctx context.Context, q store.Query) (order.Snapshot, error)
 	// Write commits a change to rows that Read returned.
-	Write(ctx context.Context, change *order.Change) ([]store.Written, error)
+	Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error)
 	// Release gives up the locks that outlive the session. It may be repeated, also at the same time.
 	Release()
 }
@@ -53,10 +53,10 @@ type section struct {
 	reading store.Reading
 	timeout time.Duration
 	// tokens are the fencing tokens of its leases, if it has any.
-	tokens map[stock.Key]lock.Token
+	tokens map[stock.LockKey]lock.Token
 }
 
-func (*section) Lock(context.Context, []stock.Key, time.Duration) ([]stock.Key, error) {
+func (*section) Lock(context.Context, []stock.LockKey, time.Duration) ([]stock.LockKey, error) {
 	return nil, nil
 }
 
@@ -66,8 +66,8 @@ func (s *section) Read(ctx context.Context, q store.Query) (order.Snapshot, erro
 	return s.readWith(ctx, q, s.session.Read)
 }
 
-func (s *section) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	written, _, err := s.commit(ctx, store.Write{Change: change}, func(*store.RowWrite, store.Fence) {}, "refusal")
+func (s *section) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
+	written, _, err := s.commit(ctx, store.Write{Change: change}, func(*store.RowWrite, store.RowState) {}, "refusal")
 	return written, err
 }
 
@@ -76,7 +76,7 @@ func (s *section) readWith(ctx context.Context, q store.Query, read func(context
 	var err error
 	if s.reading, err = read(ctx, q); err == nil {
 		s.timeout = q.Timeout
-		for _, key := range q.Keys {
+		for _, key := range q.LockKeys {
 			s.trace(&s.reading, key, telemetry.Step{Event: "read"}, 0)
 		}
 	}
@@ -84,18 +84,18 @@ func (s *section) readWith(ctx context.Context, q store.Query, read func(context
 }
 
 // conditions sets what the write of a row checks, given the row as it was read.
-type conditions func(row *store.RowWrite, read store.Fence)
+type conditions func(row *store.RowWrite, read store.RowState)
 
 // commit writes the change, with the conditions that check sets on each row. If those fail, it traces failureEvent,
 // and also returns the keys that another critical section has changed.
 // An import takes no lock, so the rows that one has revised are not among them.
 func (s *section) commit(
 	ctx context.Context, w store.Write, check conditions, failureEvent string,
-) (written []store.Written, changedByOthers []stock.Key, err error) {
-	keys := stock.SortKeys(slices.Collect(maps.Keys(w.Rows)))
+) (written []store.WrittenProduct, changedByOthers []stock.LockKey, err error) {
+	keys := stock.SortLockKeys(slices.Collect(maps.Keys(w.Rows)))
 	for _, key := range keys {
-		row := store.RowWrite{Key: key, Counts: w.Rows[key].Delta}
-		check(&row, s.reading.Fences[key])
+		row := store.RowWrite{LockKey: key, Counts: w.Rows[key].Delta}
+		check(&row, s.reading.RowStates[key])
 		if key.Kind == stock.GroupKind {
 			w.Groups = append(w.Groups, row)
 			continue
@@ -109,32 +109,32 @@ func (s *section) commit(
 
 	written, err = s.session.Write(ctx, w)
 	for _, row := range written {
-		token := s.tokens[stock.ProductKey(row.SKU)]
+		token := s.tokens[stock.ProductLockKey(row.SKU)]
 		s.session.Trace.Record(telemetry.Step{Event: "write", SKU: row.SKU, Token: int64(token), Version: row.Version, Stock: row.Available})
 	}
-	if !errors.Is(err, store.ErrFenced) {
+	if !errors.Is(err, store.ErrStaleToken) {
 		return written, nil, err
 	}
 	for _, key := range keys {
 		s.trace(&s.reading, key, telemetry.Step{Event: failureEvent, Refused: "write"}, w.Rows[key].Delta.Available)
 	}
-	now, readErr := s.session.Read(ctx, store.Query{Keys: keys})
+	now, readErr := s.session.Read(ctx, store.Query{LockKeys: keys})
 	if readErr != nil {
 		return nil, nil, readErr
 	}
-	return nil, slices.DeleteFunc(keys, func(key stock.Key) bool {
-		before, after := s.reading.Fences[key], now.Fences[key]
+	return nil, slices.DeleteFunc(keys, func(key stock.LockKey) bool {
+		before, after := s.reading.RowStates[key], now.RowStates[key]
 		return after.Version == before.Version || after.Revision != before.Revision
 	}), err
 }
 
 // trace records a step on a product of the reading. change is what the step would do to its stock.
-func (s *section) trace(r *store.Reading, key stock.Key, step telemetry.Step, change int64) {
+func (s *section) trace(r *store.Reading, key stock.LockKey, step telemetry.Step, change int64) {
 	if s.session.Trace == nil || key.Kind != stock.ProductKind {
 		return
 	}
 	if p, found := r.Products[key.Name]; found {
-		step.SKU, step.Token, step.Version, step.Stock = p.SKU, int64(s.tokens[key]), r.Fences[key].Version, p.Available+change
+		step.SKU, step.Token, step.Version, step.Stock = p.SKU, int64(s.tokens[key]), r.RowStates[key].Version, p.Available+change
 		s.session.Trace.Record(step)
 	}
 }

@@ -35,7 +35,7 @@ func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
 				}
 				s.want("the fresh write", freshErr, nil)
 				if fence {
-					s.want("the stale write", staleErr, store.ErrFenced)
+					s.want("the stale write", staleErr, store.ErrStaleToken)
 					s.wantSold(1)
 				} else {
 					s.wantSold(2)
@@ -86,7 +86,7 @@ func TestResentWriteCannotLandTwice(t *testing.T) {
 	s := newShop(t)
 	h := s.leased().reading("a")
 	s.want("the write", h.sell(), nil)
-	s.want("its copy", h.sell(), store.ErrFenced)
+	s.want("its copy", h.sell(), store.ErrStaleToken)
 	s.wantSold(1)
 }
 
@@ -100,7 +100,7 @@ func TestEveryKindOfWriteUsesUpOthersReads(t *testing.T) {
 			s := newShop(t)
 			claimed := s.leased().reading("a")
 			s.want("the other write", s.instance(newGuard()).reading("a").sell(), nil)
-			s.want("the lease's write", claimed.sell(), store.ErrFenced)
+			s.want("the lease's write", claimed.sell(), store.ErrStaleToken)
 		})
 		if name == "pg-row" { // nobody can write within its critical section
 			continue
@@ -109,7 +109,7 @@ func TestEveryKindOfWriteUsesUpOthersReads(t *testing.T) {
 			s := newShop(t)
 			other := s.instance(newGuard()).reading("a")
 			s.want("the lease's write", s.leased().reading("a").sell(), nil)
-			s.want("the other write", other.sell(), store.ErrFenced)
+			s.want("the other write", other.sell(), store.ErrStaleToken)
 		})
 	}
 }
@@ -118,7 +118,7 @@ func TestCartIsNotHalfWritten(t *testing.T) {
 	s := newShop(t)
 	cart := s.leased().reading("a", "b")
 	s.exec(`UPDATE products SET version = version + 1 WHERE sku = 'b'`)
-	s.want("the write", cart.sell(), store.ErrFenced)
+	s.want("the write", cart.sell(), store.ErrStaleToken)
 	s.wantSold(0)
 }
 
@@ -134,7 +134,7 @@ func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 		s.exec(`CREATE TEMP TABLE was AS SELECT * FROM products WHERE sku = 'a';
 			DELETE FROM products WHERE sku = 'a';
 			INSERT INTO products (sku, name, stocked, available, fencing_token, version) SELECT sku, '', 1, 1, fencing_token, version FROM was`)
-		s.want(name, frozen.sell(), store.ErrFenced)
+		s.want(name, frozen.sell(), store.ErrStaleToken)
 		frozen.release()
 	}
 }
@@ -144,7 +144,7 @@ func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
 	i := s.leased()
 	h := i.reading("a")
 	s.exec(`UPDATE products SET version = version + 1, revision = revision + 1`)
-	s.want("the write", h.sell(), store.ErrFenced)
+	s.want("the write", h.sell(), store.ErrStaleToken)
 	s.wantCount("refused writes", i.Metrics.RefusedWrites, 0)
 }
 
@@ -180,10 +180,10 @@ func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
 		for round := range 4 {
 			h := i.reading("a")
 			otherWrite := s.schema.Exec(t.Context(), `SET lock_timeout = 100; UPDATE products SET version = version + 1`)
-			if fallback := round == 2; postgres.LockTimeout(otherWrite) != fallback {
+			if fallback := round == 2; postgres.IsLockTimeout(otherWrite) != fallback {
 				t.Fatalf("in round %d another writer got %v", round, otherWrite)
 			} else if !fallback {
-				s.want("the write", h.sell(), store.ErrFenced)
+				s.want("the write", h.sell(), store.ErrStaleToken)
 			} else if fallbackCommits {
 				s.want("the fallback's write", h.sell(), nil)
 			}
@@ -205,7 +205,7 @@ func TestWritesWaitForTheDisk(t *testing.T) {
 			var want error
 			if round < refusals {
 				s.exec(`UPDATE products SET version = version + 1`)
-				want = store.ErrFenced
+				want = store.ErrStaleToken
 			}
 			s.want("the write", h.sell(), want)
 			h.release()

@@ -81,7 +81,7 @@ type section struct {
 	guard.Section
 	shop    *shop
 	session *store.Session
-	keys    []stock.Key
+	keys    []stock.LockKey
 	release func()
 }
 
@@ -90,7 +90,7 @@ func (i *instance) enter(skus ...string) *section {
 	session := stacktest.Must(i.NewSession(i.shop.Context()))(i.shop)
 	h := &section{Section: i.guard.Enter(session), shop: i.shop, session: session}
 	for _, sku := range skus {
-		h.keys = append(h.keys, stock.ProductKey(sku))
+		h.keys = append(h.keys, stock.ProductLockKey(sku))
 	}
 	h.release = sync.OnceFunc(func() { h.Release(); session.Close(context.Background()) })
 	i.shop.Cleanup(h.release)
@@ -106,23 +106,23 @@ func (i *instance) reading(skus ...string) *section {
 
 const timeout = 200 * time.Millisecond
 
-func (h *section) lock() (missed []stock.Key) {
+func (h *section) lock() (missed []stock.LockKey) {
 	return stacktest.Must(h.Lock(h.shop.Context(), h.keys, timeout))(h.shop)
 }
 
 func (h *section) read() (order.Snapshot, error) {
-	return h.Read(h.shop.Context(), store.Query{Keys: h.keys, Timeout: timeout})
+	return h.Read(h.shop.Context(), store.Query{LockKeys: h.keys, Timeout: timeout})
 }
 
 // refusedClaims reads, and returns the keys that it may not decide on.
-func (h *section) refusedClaims() []stock.Key {
+func (h *section) refusedClaims() []stock.LockKey {
 	snapshot := stacktest.Must(h.read())(h.shop)
-	return slices.DeleteFunc(slices.Clone(h.keys), func(key stock.Key) bool { return snapshot.Locked[key] })
+	return slices.DeleteFunc(slices.Clone(h.keys), func(key stock.LockKey) bool { return snapshot.Locked[key] })
 }
 
 // sell takes a unit of each product, and records it in the same write.
 func (h *section) sell() error {
-	change := &order.Change{Rows: map[stock.Key]order.RowChange{}}
+	change := &order.Change{Rows: map[stock.LockKey]order.RowChange{}}
 	for _, key := range h.keys {
 		change.Rows[key] = order.RowChange{Delta: stock.Counts{Available: -1}}
 		change.Movements = append(change.Movements, order.Movement{SKU: key.Name, Kind: "decrement", Change: -1})
@@ -131,9 +131,9 @@ func (h *section) sell() error {
 	return err
 }
 
-func (s *shop) wantKeys(what string, got []stock.Key, want ...string) {
+func (s *shop) wantKeys(what string, got []stock.LockKey, want ...string) {
 	s.Helper()
-	if !slices.Equal(stock.Names(got, stock.ProductKind), want) {
+	if !slices.Equal(stock.NamesOfKind(got, stock.ProductKind), want) {
 		s.Fatalf("%s: got %q, want %q", what, got, want)
 	}
 }

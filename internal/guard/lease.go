@@ -29,7 +29,7 @@ type unfenced struct{ locker *lock.Locker }
 func (u unfenced) Enter(session *store.Session) Section { return u.enter(session) }
 
 func (u unfenced) enter(session *store.Session) *leaseSection {
-	return &leaseSection{section: section{session: session, tokens: map[stock.Key]lock.Token{}}, locker: u.locker}
+	return &leaseSection{section: section{session: session, tokens: map[stock.LockKey]lock.Token{}}, locker: u.locker}
 }
 
 type leaseSection struct {
@@ -38,14 +38,14 @@ type leaseSection struct {
 	leases []*lock.Lease
 }
 
-func (s *leaseSection) Lock(ctx context.Context, keys []stock.Key, timeout time.Duration) (missed []stock.Key, err error) {
+func (s *leaseSection) Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) (missed []stock.LockKey, err error) {
 	names := make([]string, len(keys))
 	for i, key := range keys {
 		names[i] = key.String()
 	}
 	lease, err := s.locker.Take(ctx, names, timeout)
 	switch {
-	case postgres.LockTimeout(err): // pg-lease's row, like a product's, can be held by a session that was cut off
+	case postgres.IsLockTimeout(err): // pg-lease's row, like a product's, can be held by a session that was cut off
 		s.session.EndStalledSessions(ctx)
 		return nil, store.ErrLockTimeout
 	case errors.Is(err, lock.ErrLost): // our place in the lock's queue ran out
@@ -94,21 +94,21 @@ func (s *fencedSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 	return s.readWith(ctx, q, s.claim)
 }
 
-func (s *fencedSection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, claimed store.Fence) {
+func (s *fencedSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
+	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, claimed store.RowState) {
 		row.IfToken, row.IfVersion, row.IfRevision = store.Equals(claimed.Token), store.Equals(claimed.Version), store.Equals(claimed.Revision)
 	})
 }
 
 // claim stores the leases' fencing tokens as it reads.
 func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading, error) {
-	fallback := s.refusals.useFallback(q.Keys)
+	fallback := s.refusals.useFallback(q.LockKeys)
 	if fallback {
 		s.session.Metrics.Fallbacks.Inc()
 		s.session.Begin()
 	}
-	claims, resets := make(map[stock.Key]store.Claim, len(q.Keys)), map[stock.Key]bool{}
-	s.refusals.update(q.Keys, func(key stock.Key, last *refusal) {
+	claims, resets := make(map[stock.LockKey]store.Claim, len(q.LockKeys)), map[stock.LockKey]bool{}
+	s.refusals.update(q.LockKeys, func(key stock.LockKey, last *refusal) {
 		// This lease was taken after the last refusal. If its token is still not above
 		// the one that was stored then, the lock server's sequence has changed.
 		if s.tokens[key] <= last.storedToken {
@@ -120,8 +120,8 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading
 	if err != nil {
 		return reading, err
 	}
-	var unclaimed []stock.Key
-	for _, key := range q.Keys {
+	var unclaimed []stock.LockKey
+	for _, key := range q.LockKeys {
 		if !reading.Locked[key] {
 			unclaimed = append(unclaimed, key)
 		} else if resets[key] {
@@ -134,17 +134,17 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading
 }
 
 // dropRefused tells the keys whose claim was refused from those that do not exist. The batch may not decide on the former.
-func (s *fencedSection) dropRefused(ctx context.Context, reading store.Reading, unclaimed []stock.Key) error {
+func (s *fencedSection) dropRefused(ctx context.Context, reading store.Reading, unclaimed []stock.LockKey) error {
 	if unclaimed == nil {
 		return nil
 	}
-	stored, err := s.session.Read(ctx, store.Query{Keys: unclaimed})
-	for key, fence := range stored.Fences {
+	stored, err := s.session.Read(ctx, store.Query{LockKeys: unclaimed})
+	for key, fence := range stored.RowStates {
 		delete(reading.Locked, key)
 		if fence.Token < s.tokens[key] { // it was created just after the claim
 			continue
 		}
-		s.refusals.update([]stock.Key{key}, func(_ stock.Key, r *refusal) { r.weight, r.storedToken = r.weight+refusedClaim, fence.Token })
+		s.refusals.update([]stock.LockKey{key}, func(_ stock.LockKey, r *refusal) { r.weight, r.storedToken = r.weight+refusedClaim, fence.Token })
 		s.session.Metrics.RefusedClaims.Inc()
 		s.trace(&stored, key, telemetry.Step{Event: "refusal", Refused: "claim"}, 0)
 	}

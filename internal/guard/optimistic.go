@@ -22,8 +22,8 @@ func (o *optimistic) Enter(session *store.Session) Section {
 
 type optimisticSection struct{ racingSection }
 
-func (s *optimisticSection) Write(ctx context.Context, change *order.Change) ([]store.Written, error) {
-	written, lost, err := s.race(ctx, store.Write{Change: change}, func(row *store.RowWrite, read store.Fence) {
+func (s *optimisticSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
+	written, lost, err := s.race(ctx, store.Write{Change: change}, func(row *store.RowWrite, read store.RowState) {
 		row.IfVersion, row.IfRevision = store.Equals(read.Version), store.Equals(read.Revision)
 	})
 	switch {

@@ -21,7 +21,7 @@ func enterRace(session *store.Session, losses *refusals) racingSection {
 
 // Read locks the rows after all if one of the keys has lost too many races, so that no writer loses for ever.
 func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	if s.losses.useFallback(q.Keys) {
+	if s.losses.useFallback(q.LockKeys) {
 		return s.readWith(ctx, q, s.session.ReadForUpdate)
 	}
 	return s.readWith(ctx, q, s.session.Read)
@@ -30,7 +30,7 @@ func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 // race commits the write if its conditions are still true, and otherwise returns the keys on which it lost.
 func (s *racingSection) race(
 	ctx context.Context, w store.Write, check conditions,
-) (written []store.Written, lost []stock.Key, err error) {
+) (written []store.WrittenProduct, lost []stock.LockKey, err error) {
 	written, lost, err = s.commit(ctx, w, check, "conflict")
 	if len(lost) > 0 {
 		s.session.Metrics.Conflicts.Inc()

@@ -49,7 +49,7 @@ func TestOptimisticLocksTheRowsAfterTwoLostRacesInARow(t *testing.T) {
 		cart := i.reading("a", "b")
 		rivalErr := s.schema.Exec(t.Context(),
 			`SET lock_timeout = 100; UPDATE products SET version = version + 1 WHERE sku = '`+round.rivalWrites+`'`)
-		if postgres.LockTimeout(rivalErr) != round.rowsLocked {
+		if postgres.IsLockTimeout(rivalErr) != round.rowsLocked {
 			t.Fatalf("in round %d the rival got %v", n, rivalErr)
 		}
 		var want error

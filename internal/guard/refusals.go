@@ -23,7 +23,7 @@ const (
 // refusals remembers the refused claims and writes of each key since its last commit. The zero value is ready.
 type refusals struct {
 	mu    sync.Mutex
-	byKey map[stock.Key]refusal
+	byKey map[stock.LockKey]refusal
 }
 
 type refusal struct {
@@ -32,11 +32,11 @@ type refusal struct {
 	storedToken lock.Token
 }
 
-func (r *refusals) update(keys []stock.Key, change func(stock.Key, *refusal)) {
+func (r *refusals) update(keys []stock.LockKey, change func(stock.LockKey, *refusal)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byKey == nil || len(r.byKey) > rememberAtMost {
-		r.byKey = map[stock.Key]refusal{}
+		r.byKey = map[stock.LockKey]refusal{}
 	}
 	var entry refusal
 	for _, key := range keys {
@@ -49,8 +49,8 @@ func (r *refusals) update(keys []stock.Key, change func(stock.Key, *refusal)) {
 	}
 }
 
-func (r *refusals) add(keys []stock.Key, weight int) {
-	r.update(keys, func(_ stock.Key, entry *refusal) { entry.weight += weight })
+func (r *refusals) add(keys []stock.LockKey, weight int) {
+	r.update(keys, func(_ stock.LockKey, entry *refusal) { entry.weight += weight })
 }
 
 // forget clears the keys of a change that has committed.
@@ -64,8 +64,8 @@ func (r *refusals) forget(change *order.Change) {
 
 // useFallback reports whether a critical section on the keys must be a fallback, and uses up the weight that calls for it.
 // It cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts the TTL, so it might never commit.
-func (r *refusals) useFallback(keys []stock.Key) (use bool) {
-	r.update(keys, func(_ stock.Key, entry *refusal) {
+func (r *refusals) useFallback(keys []stock.LockKey) (use bool) {
+	r.update(keys, func(_ stock.LockKey, entry *refusal) {
 		if entry.weight >= fallbackAt {
 			use, *entry = true, refusal{weight: entry.weight - fallbackAt}
 		}
@@ -76,7 +76,7 @@ func (r *refusals) useFallback(keys []stock.Key) (use bool) {
 // commitExclusively is commit for a strategy that should have excluded every other writer, so that a refusal is news.
 func (s *section) commitExclusively(
 	ctx context.Context, change *order.Change, r *refusals, check conditions,
-) ([]store.Written, error) {
+) ([]store.WrittenProduct, error) {
 	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, check, "refusal")
 	if len(changedByOthers) > 0 {
 		s.session.Metrics.RefusedWrites.Inc()

@@ -19,7 +19,7 @@ func (row) Enter(session *store.Session) Section { return &rowSection{section{se
 
 type rowSection struct{ section }
 
-func (s *rowSection) Lock(ctx context.Context, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
+func (s *rowSection) Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
 	return s.session.Lock(ctx, store.RowLock, keys, timeout)
 }
 

@@ -32,9 +32,9 @@ type Adjustment struct {
 
 // Adjust moves stocked and available alike. It works while the product is off sale, too.
 func Adjust(a Adjustment) *Request {
-	key := stock.ProductKey(a.SKU)
+	key := stock.ProductLockKey(a.SKU)
 	return &Request{
-		Keys:        []stock.Key{key},
+		LockKeys:    []stock.LockKey{key},
 		fingerprint: a.fingerprint(),
 		rule: func(d *Decision, none Order) (Order, error) {
 			effect, err := a.Effect(d.product(a.SKU).Counts)
@@ -99,7 +99,7 @@ func (a Adjustment) checkCurrent(counts stock.Counts) error {
 }
 
 // fingerprint has the shelf version last and only if it is given, since stored fingerprints were made without it.
-func (a Adjustment) fingerprint() Fingerprint {
+func (a Adjustment) fingerprint() RequestHash {
 	operation := "adjust"
 	if a.ExpectedOnHand != nil {
 		operation = "count"

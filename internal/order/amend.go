@@ -10,7 +10,7 @@ import (
 func Amend(id uuid.UUID, lines []Item) *Request {
 	wanted := merge(lines)
 	return &Request{
-		OrderID: id, Keys: productKeys(wanted...), ChecksLimits: true, fingerprint: fingerprintOf("amend", id.String(), wanted),
+		OrderID: id, LockKeys: productKeys(wanted...), ChecksLimits: true, fingerprint: fingerprintOf("amend", id.String(), wanted),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
 			case !o.live():

@@ -9,7 +9,7 @@ import (
 // A Change is all that a batch writes. It commits whole or not at all.
 type Change struct {
 	// Rows has every product and limit group that the rest concerns. The write raises their versions, which fences out other writers.
-	Rows map[stock.Key]RowChange
+	Rows map[stock.LockKey]RowChange
 	// Created are new products, and Edited those whose terms have changed.
 	Created, Edited []stock.Product
 	// Deleted has the SKUs of the products to delete.
@@ -22,7 +22,7 @@ type Change struct {
 	Holdings map[Holding]int64
 	// LimitGroups has the group in which the change leaves each of those products, if it is in one.
 	LimitGroups     map[string]string
-	IdempotencyKeys map[string]KeyUse
+	IdempotencyKeys map[string]IdempotencyRecord
 	Events          []Event
 }
 
@@ -43,7 +43,7 @@ type Line struct {
 // A Holding stands for one customer's units in live orders, of a product or of a limit group.
 type Holding struct {
 	Customer string
-	Of       stock.Key
+	Of       stock.LockKey
 }
 
 // A Movement is one change of a product's available units, with its cause.

@@ -12,7 +12,7 @@ func Creation(products ...stock.Product) *Change {
 	return c
 }
 
-// CreateFingerprint is that of the request which creates a product.
-func CreateFingerprint(p stock.Product) Fingerprint {
+// CreateRequestHash is that of the request which creates a product.
+func CreateRequestHash(p stock.Product) RequestHash {
 	return fingerprintOf("create", "", []Item{{SKU: p.SKU, Quantity: p.Stocked}}, stock.Patch{Values: p.Terms}.String())
 }

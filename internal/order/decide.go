@@ -14,14 +14,14 @@ type Snapshot struct {
 	// Now is the database's clock.
 	Now time.Time
 	// Locked has the keys that the batch may decide on, and says of each whether its product or group exists.
-	Locked          map[stock.Key]bool
+	Locked          map[stock.LockKey]bool
 	Products        map[string]stock.Product
 	Orders          map[uuid.UUID]Order
-	IdempotencyKeys map[string]KeyUse
+	IdempotencyKeys map[string]IdempotencyRecord
 	// Holdings has those that HoldingsNeeded lists, unless they are 0.
 	Holdings map[Holding]int64
-	// Ordered has those products of the requests with ChecksOrdered that a stored order names.
-	Ordered map[string]bool
+	// HasOrders has those products of the requests with ChecksOrdered that a stored order names.
+	HasOrders map[string]bool
 }
 
 // A Policy has the settings RESERVATION_TTL and RESERVATION_MAX.
@@ -53,7 +53,7 @@ type Decision struct {
 	orders map[uuid.UUID]Order
 	gained map[Holding]int64
 	// exact has the keys on whose exact state some result rests.
-	exact map[stock.Key]bool
+	exact map[stock.LockKey]bool
 	// wrote says that the request at hand has added to the change.
 	wrote bool
 }
@@ -63,14 +63,14 @@ func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 	d := &Decision{
 		Results: make([]Result, len(requests)), snapshot: snapshot, policy: policy,
 		Change: Change{
-			Rows: make(map[stock.Key]RowChange, len(snapshot.Locked)), Holdings: map[Holding]int64{}, IdempotencyKeys: map[string]KeyUse{},
+			Rows: make(map[stock.LockKey]RowChange, len(snapshot.Locked)), Holdings: map[Holding]int64{}, IdempotencyKeys: map[string]IdempotencyRecord{},
 		},
-		terms: map[string]stock.Terms{}, orders: map[uuid.UUID]Order{}, gained: map[Holding]int64{}, exact: map[stock.Key]bool{},
+		terms: map[string]stock.Terms{}, orders: map[uuid.UUID]Order{}, gained: map[Holding]int64{}, exact: map[stock.LockKey]bool{},
 	}
 	for i, r := range requests {
 		d.Results[i] = d.decide(r)
-		if len(r.Keys) > 0 && !d.isDeleted(r.Keys[0].Name) {
-			d.Results[i].Product = d.product(r.Keys[0].Name)
+		if len(r.LockKeys) > 0 && !d.isDeleted(r.LockKeys[0].Name) {
+			d.Results[i].Product = d.product(r.LockKeys[0].Name)
 		}
 	}
 	d.listUpdates()
@@ -80,7 +80,7 @@ func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 
 func (d *Decision) decide(r *Request) Result {
 	stored, found := d.order(r.OrderID)
-	keys := r.Keys
+	keys := r.LockKeys
 	if found {
 		keys = append(productKeys(stored.Items...), keys...)
 	}
@@ -112,7 +112,7 @@ func (d *Decision) decide(r *Request) Result {
 				o = d.save(o)
 			}
 		}
-		d.IdempotencyKeys[r.IdempotencyKey] = KeyUse{Fingerprint: r.fingerprint, OrderID: o.ID}
+		d.IdempotencyKeys[r.IdempotencyKey] = IdempotencyRecord{RequestHash: r.fingerprint, OrderID: o.ID}
 	}
 	return Result{Order: o, NeedsCommit: d.wrote}
 }
@@ -135,8 +135,8 @@ func (d *Decision) replay(r *Request) (result Result, used bool) {
 	return Result{Order: o.At(d.snapshot.Now), Replayed: true, NeedsCommit: !stored}, true
 }
 
-func (d *Decision) requireLocked(keys ...stock.Key) error {
-	var missing []stock.Key
+func (d *Decision) requireLocked(keys ...stock.LockKey) error {
+	var missing []stock.LockKey
 	for _, key := range keys {
 		if _, locked := d.snapshot.Locked[key]; !locked {
 			missing = append(missing, key)
@@ -148,7 +148,7 @@ func (d *Decision) requireLocked(keys ...stock.Key) error {
 	return nil
 }
 
-func (d *Decision) requireExisting(keys ...stock.Key) error {
+func (d *Decision) requireExisting(keys ...stock.LockKey) error {
 	for _, key := range keys {
 		switch {
 		case key.Kind == stock.ProductKind && (!d.snapshot.Locked[key] || d.isDeleted(key.Name)):
@@ -174,7 +174,7 @@ func (d *Decision) Granted() bool {
 }
 
 // Missing reports whether the result is a Retry, and returns the keys that it lacked.
-func (r Result) Missing() (keys []stock.Key, retry bool) {
+func (r Result) Missing() (keys []stock.LockKey, retry bool) {
 	if why, ok := errors.AsType[*Retry](r.Err); ok {
 		return why.Missing, true
 	}

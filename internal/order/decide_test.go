@@ -45,7 +45,7 @@ func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
 func TestOneRequestsMistakeLeavesItsNeighboursAlone(t *testing.T) {
 	w := newWorld(product("a", 9))
 	w.serve(buy("used", "ann", line("a", 1)))
-	w.keys["closed"] = KeyUse{}
+	w.keys["closed"] = IdempotencyRecord{}
 	expect(t, w.serve(
 		buy("used", "bob", line("a", 1)), buy("closed", "bob", line("a", 1)), buy("", "bob", line("a", 1), line("gone", 1)), buy("new", "bob", line("a", 1)),
 	), "idempotency_key_reused", "idempotency_key_reused", "not_found", "ok")
@@ -82,14 +82,14 @@ func TestALimitCountsTheWholeGroupAndTheBatchSoFar(t *testing.T) {
 func TestARequestWaitsForABatchThatHasAllItsKeys(t *testing.T) {
 	w := newWorld(size("41", 9), product("cap", 9))
 	o := w.reserve(line("cap", 1))
-	for key, r := range map[stock.Key]*Request{
-		stock.GroupKey("shoe"):  buy("", "ann", line("41", 1)),
-		stock.ProductKey("cap"): Confirm(o.ID, false, nil),
+	for key, r := range map[stock.LockKey]*Request{
+		stock.GroupLockKey("shoe"):  buy("", "ann", line("41", 1)),
+		stock.ProductLockKey("cap"): Confirm(o.ID, false, nil),
 	} {
 		snapshot := w.snapshot(r)
 		delete(snapshot.Locked, key)
 		d := Decide(snapshot, policy, []*Request{r})
-		if missing, _ := d.Results[0].Missing(); !slices.Equal(missing, []stock.Key{key}) || d.Writes() {
+		if missing, _ := d.Results[0].Missing(); !slices.Equal(missing, []stock.LockKey{key}) || d.Writes() {
 			t.Errorf("without %s it asks for %v, and writes: %t", key, missing, d.Writes())
 		}
 	}
@@ -97,7 +97,7 @@ func TestARequestWaitsForABatchThatHasAllItsKeys(t *testing.T) {
 
 func TestAGroupWithoutARowIsNotAskedForAgainAndAgain(t *testing.T) {
 	snapshot := newWorld(size("41", 9)).snapshot()
-	snapshot.Locked[stock.GroupKey("shoe")] = false
+	snapshot.Locked[stock.GroupLockKey("shoe")] = false
 	expect(t, Decide(snapshot, policy, []*Request{buy("", "ann", line("41", 1))}), "unavailable")
 }
 
@@ -235,8 +235,8 @@ func TestOnlyAPlainSaleMayLandOnARowThatHasChanged(t *testing.T) {
 		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)),
 		Confirm(o.ID, false, nil), buy("", "bob", line("41", 1)),
 	).Rows
-	for name, want := range map[stock.Key]bool{
-		stock.ProductKey("plain"): false, stock.ProductKey("refused"): true, stock.ProductKey("paid"): true, stock.GroupKey("shoe"): true,
+	for name, want := range map[stock.LockKey]bool{
+		stock.ProductLockKey("plain"): false, stock.ProductLockKey("refused"): true, stock.ProductLockKey("paid"): true, stock.GroupLockKey("shoe"): true,
 	} {
 		if effect, written := effects[name]; !written || effect.Exact != want {
 			t.Errorf("%q: written %t, exact %t; want exact %t", name, written, effect.Exact, want)

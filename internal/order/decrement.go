@@ -6,7 +6,7 @@ import "cmp"
 func Decrement(item Item, note Note) *Request {
 	items := []Item{item}
 	return &Request{
-		Keys: productKeys(item), Purchase: true, fingerprint: fingerprintOf("decrement", "", items, note.Reason, note.Reference),
+		LockKeys: productKeys(item), Purchase: true, fingerprint: fingerprintOf("decrement", "", items, note.Reason, note.Reference),
 		rule: func(d *Decision, none Order) (Order, error) {
 			if err := cmp.Or(d.checkOnSale(items), d.checkAvailable(items)); err != nil {
 				return none, err

@@ -5,12 +5,12 @@ import "shop/internal/stock"
 // Edit changes a product's terms. Once it has committed, no order commits on the old ones.
 // It needs the group that the product joins, since the product's units then count there. Leaving a group only lowers its totals.
 func Edit(sku string, patch stock.Patch) *Request {
-	keys := []stock.Key{stock.ProductKey(sku)}
+	keys := []stock.LockKey{stock.ProductLockKey(sku)}
 	if group := patch.Values.LimitGroup; group != nil {
-		keys = append(keys, stock.GroupKey(*group))
+		keys = append(keys, stock.GroupLockKey(*group))
 	}
 	return &Request{
-		Keys: keys, fingerprint: fingerprintOf("edit", sku, nil, patch.String()),
+		LockKeys: keys, fingerprint: fingerprintOf("edit", sku, nil, patch.String()),
 		rule: func(d *Decision, none Order) (Order, error) {
 			before := d.product(sku).Terms
 			terms := patch.Apply(before)

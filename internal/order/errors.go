@@ -67,7 +67,7 @@ func soldOut(short ...Shortage) error {
 // Retry is no answer. It says that this batch cannot decide the request, which must wait for another.
 type Retry struct {
 	// Missing are the keys that the request needs, and that this batch has not locked.
-	Missing []stock.Key
+	Missing []stock.LockKey
 }
 
 func (*Retry) Error() string { return "the request needs another batch" }

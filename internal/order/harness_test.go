@@ -18,7 +18,7 @@ type world struct {
 	now      time.Time
 	products map[string]stock.Product
 	orders   map[uuid.UUID]Order
-	keys     map[string]KeyUse
+	keys     map[string]IdempotencyRecord
 	holdings map[Holding]int64
 	// decremented is by SKU.
 	decremented map[string]int64
@@ -27,7 +27,7 @@ type world struct {
 func newWorld(products ...stock.Product) *world {
 	w := &world{
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), products: map[string]stock.Product{}, orders: map[uuid.UUID]Order{},
-		keys: map[string]KeyUse{}, holdings: map[Holding]int64{}, decremented: map[string]int64{},
+		keys: map[string]IdempotencyRecord{}, holdings: map[Holding]int64{}, decremented: map[string]int64{},
 	}
 	for _, p := range products {
 		w.products[p.SKU] = p
@@ -71,26 +71,26 @@ func setOnSale(sku string, on bool) *Request {
 // snapshot is that of a batch which has locked every key.
 func (w *world) snapshot(requests ...*Request) Snapshot {
 	s := Snapshot{
-		Now: w.now, Locked: map[stock.Key]bool{}, Products: maps.Clone(w.products),
-		IdempotencyKeys: maps.Clone(w.keys), Orders: maps.Clone(w.orders), Holdings: map[Holding]int64{}, Ordered: map[string]bool{},
+		Now: w.now, Locked: map[stock.LockKey]bool{}, Products: maps.Clone(w.products),
+		IdempotencyKeys: maps.Clone(w.keys), Orders: maps.Clone(w.orders), Holdings: map[Holding]int64{}, HasOrders: map[string]bool{},
 	}
 	for _, o := range w.orders {
 		for _, item := range o.Items {
-			s.Ordered[item.SKU] = true
+			s.HasOrders[item.SKU] = true
 		}
 	}
 	for _, r := range requests {
-		for _, key := range r.Keys {
+		for _, key := range r.LockKeys {
 			s.Locked[key] = false
 		}
 	}
 	for sku, p := range w.products {
-		s.Locked[stock.ProductKey(sku)], s.Locked[p.LimitKey()] = true, true
+		s.Locked[stock.ProductLockKey(sku)], s.Locked[p.LimitLockKey()] = true, true
 	}
 	for _, needed := range HoldingsNeeded(s, requests) {
 		for sku, p := range w.products {
-			if p.LimitKey() == needed.Of {
-				s.Holdings[needed] += w.holdings[Holding{needed.Customer, stock.ProductKey(sku)}]
+			if p.LimitLockKey() == needed.Of {
+				s.Holdings[needed] += w.holdings[Holding{needed.Customer, stock.ProductLockKey(sku)}]
 			}
 		}
 	}
@@ -106,7 +106,7 @@ func (w *world) serve(requests ...*Request) *Decision {
 		w.products[p.SKU] = p
 	}
 	for sku, p := range w.products {
-		p.Counts = p.Plus(d.Rows[stock.ProductKey(sku)].Delta)
+		p.Counts = p.Plus(d.Rows[stock.ProductLockKey(sku)].Delta)
 		w.products[sku] = p
 	}
 	for _, o := range slices.Concat(d.Placed, d.Updated) {

@@ -14,13 +14,13 @@ func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 		if !r.ChecksLimits {
 			continue
 		}
-		customer, keys := r.customer, r.Keys
+		customer, keys := r.customer, r.LockKeys
 		if o, found := snapshot.Orders[r.OrderID]; found {
 			customer, keys = o.CustomerID, append(productKeys(o.Items...), keys...)
 		}
 		for _, key := range keys {
 			if p := snapshot.Products[key.Name]; p.LimitPerCustomer != nil {
-				needed[Holding{customer, p.LimitKey()}] = true
+				needed[Holding{customer, p.LimitLockKey()}] = true
 			}
 		}
 	}
@@ -28,10 +28,10 @@ func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 }
 
 // checkLimits refuses items that would take the customer past a limit. It returns the keys of what those limits count.
-func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.Key, err error) {
+func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.LockKey, err error) {
 	for _, item := range items {
 		if p := d.product(item.SKU); p.Limited() {
-			counted = append(counted, p.LimitKey())
+			counted = append(counted, p.LimitLockKey())
 		}
 	}
 	if counted == nil {
@@ -57,9 +57,9 @@ func (d *Decision) checkLimit(customer string, item Item, cart []Item) error {
 	if p.LimitPerCustomer == nil || item.Quantity <= 0 {
 		return nil
 	}
-	holding, wants := Holding{customer, p.LimitKey()}, int64(0)
+	holding, wants := Holding{customer, p.LimitLockKey()}, int64(0)
 	for _, other := range cart {
-		if d.product(other.SKU).LimitKey() == holding.Of {
+		if d.product(other.SKU).LimitLockKey() == holding.Of {
 			wants += other.Quantity
 		}
 	}

@@ -144,10 +144,10 @@ func merge(lines []Item) []Item {
 	return items
 }
 
-func productKeys(items ...Item) []stock.Key {
-	keys := make([]stock.Key, len(items))
+func productKeys(items ...Item) []stock.LockKey {
+	keys := make([]stock.LockKey, len(items))
 	for i, item := range items {
-		keys[i] = stock.ProductKey(item.SKU)
+		keys[i] = stock.ProductLockKey(item.SKU)
 	}
 	return keys
 }

@@ -25,7 +25,7 @@ func Place(cart Cart) *Request {
 		ttl = cart.TTL.String()
 	}
 	return &Request{
-		Keys: productKeys(items...), ChecksLimits: true, Purchase: true, customer: cart.Customer,
+		LockKeys: productKeys(items...), ChecksLimits: true, Purchase: true, customer: cart.Customer,
 		fingerprint: fingerprintOf("order", cart.Customer, items, ttl, cart.Reference),
 		rule: func(d *Decision, _ Order) (Order, error) {
 			if cart.TTL > d.policy.MaxTTL {

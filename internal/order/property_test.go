@@ -107,7 +107,7 @@ func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 				if item.Shipped < 0 || item.Shipped > item.Quantity {
 					t.Fatalf("a line is %+v", item)
 				}
-				holdings[Holding{o.CustomerID, stock.ProductKey(item.SKU)}] -= item.Quantity
+				holdings[Holding{o.CustomerID, stock.ProductLockKey(item.SKU)}] -= item.Quantity
 				if out[item.SKU] += item.Quantity; item.SKU != "cap" {
 					pairs[o.CustomerID] += item.Quantity
 				}

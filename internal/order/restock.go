@@ -5,7 +5,7 @@ import "shop/internal/stock"
 // Restock adds units.
 func Restock(item Item, note Note) *Request {
 	return &Request{
-		Keys: productKeys(item), fingerprint: fingerprintOf("restock", "", []Item{item}, note.Reason, note.Reference),
+		LockKeys: productKeys(item), fingerprint: fingerprintOf("restock", "", []Item{item}, note.Reason, note.Reference),
 		rule: func(d *Decision, none Order) (Order, error) {
 			err := checkRoom("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity)
 			if err != nil {

@@ -82,7 +82,7 @@ func takeOff(line *Item, units int64, shipped *bool) error {
 }
 
 // fingerprint has Shipped last and only if it is given, since stored fingerprints were made without it.
-func (o ReturnOptions) fingerprint(id uuid.UUID, items []Item) Fingerprint {
+func (o ReturnOptions) fingerprint(id uuid.UUID, items []Item) RequestHash {
 	options := []string{strconv.FormatBool(o.Restock), o.Reason}
 	if o.Shipped != nil {
 		options = append(options, strconv.FormatBool(*o.Shipped))

@@ -2,14 +2,14 @@ package order
 
 import "shop/internal/stock"
 
-// Revise adds an import's change of one product, whose row the caller has locked.
+// AddImportEdit adds an import's change of one product, whose row the caller has locked.
 // count is the Effect of the product's count, or zero if it was not counted.
-func (c *Change) Revise(p stock.Product, terms stock.Terms, count stock.Counts) {
+func (c *Change) AddImportEdit(p stock.Product, terms stock.Terms, count stock.Counts) {
 	if !terms.Equal(p.Terms) {
 		c.addEvent(Event{Type: "product.updated"}, []Item{{SKU: p.SKU}}, unmoved)
 	}
 	if count != (stock.Counts{}) {
-		c.Rows[stock.ProductKey(p.SKU)] = RowChange{Delta: count}
+		c.Rows[stock.ProductLockKey(p.SKU)] = RowChange{Delta: count}
 		c.recordAdjustment(p.SKU, count.Available, Note{})
 	}
 	p.Terms = terms

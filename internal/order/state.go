@@ -13,7 +13,7 @@ import (
 
 func (d *Decision) product(sku string) stock.Product {
 	p := d.snapshot.Products[sku]
-	p.Counts = p.Plus(d.Rows[stock.ProductKey(sku)].Delta)
+	p.Counts = p.Plus(d.Rows[stock.ProductLockKey(sku)].Delta)
 	if terms, edited := d.terms[sku]; edited {
 		p.Terms = terms
 	}
@@ -37,27 +37,27 @@ func (d *Decision) order(id uuid.UUID) (o Order, found bool) {
 }
 
 // relyOn notes that a result rests on the exact state of the keys, and not only on there being enough units.
-func (d *Decision) relyOn(keys ...stock.Key) {
+func (d *Decision) relyOn(keys ...stock.LockKey) {
 	for _, key := range keys {
 		d.exact[key] = true
 	}
 }
 
 // fence puts the keys' rows into the write even if their counts stay as they are, so that the write fails if another has changed them.
-func (d *Decision) fence(keys ...stock.Key) {
+func (d *Decision) fence(keys ...stock.LockKey) {
 	for _, key := range keys {
 		d.add(key, stock.Counts{})
 	}
 	d.relyOn(keys...)
 }
 
-func (d *Decision) add(key stock.Key, delta stock.Counts) {
+func (d *Decision) add(key stock.LockKey, delta stock.Counts) {
 	d.Rows[key] = RowChange{Delta: d.Rows[key].Delta.Plus(delta)}
 	d.wrote = true
 }
 
 // shelves returns what the batch has done so far to each product's shelf.
-func (d *Decision) shelves(keys []stock.Key) []shelf {
+func (d *Decision) shelves(keys []stock.LockKey) []shelf {
 	shelves := make([]shelf, len(keys))
 	for i, key := range keys {
 		delta := d.Rows[key].Delta
@@ -70,7 +70,7 @@ type shelf struct{ onHand, version int64 }
 
 // raiseShelfVersions is for after a request. It raises the version of each shelf that the request has changed,
 // unless the request has done that itself.
-func (d *Decision) raiseShelfVersions(keys []stock.Key, before []shelf) {
+func (d *Decision) raiseShelfVersions(keys []stock.LockKey, before []shelf) {
 	for i, key := range keys {
 		delta := d.Rows[key].Delta
 		if delta.OnHand() != before[i].onHand && delta.ShelfVersion == before[i].version {
@@ -81,10 +81,10 @@ func (d *Decision) raiseShelfVersions(keys []stock.Key, before []shelf) {
 
 // move changes the available units. Only taking units is right whatever other writers have done since the read.
 func (d *Decision) move(m Movement) {
-	d.add(stock.ProductKey(m.SKU), m.counts())
+	d.add(stock.ProductLockKey(m.SKU), m.counts())
 	d.Movements = append(d.Movements, m)
 	if m.Change > 0 {
-		d.relyOn(stock.ProductKey(m.SKU))
+		d.relyOn(stock.ProductLockKey(m.SKU))
 	}
 }
 
@@ -96,9 +96,9 @@ func (d *Decision) transfer(o Order, items []Item, kind string, dir direction) {
 			continue
 		}
 		d.move(Movement{SKU: item.SKU, Kind: kind, Change: units, OrderID: o.ID})
-		d.Holdings[Holding{o.CustomerID, stock.ProductKey(item.SKU)}] -= units
+		d.Holdings[Holding{o.CustomerID, stock.ProductLockKey(item.SKU)}] -= units
 		if p := d.snapshot.Products[item.SKU]; p.Limited() {
-			d.gained[Holding{o.CustomerID, p.LimitKey()}] -= units
+			d.gained[Holding{o.CustomerID, p.LimitLockKey()}] -= units
 		}
 	}
 }
@@ -121,12 +121,12 @@ func (d *Decision) save(o Order) Order {
 func (d *Decision) rewrite(o Order) {
 	before, _ := d.order(o.ID)
 	for _, item := range before.Items {
-		d.add(stock.ProductKey(item.SKU), stock.Counts{}.Minus(before.counts(item)))
-		d.relyOn(stock.ProductKey(item.SKU))
+		d.add(stock.ProductLockKey(item.SKU), stock.Counts{}.Minus(before.counts(item)))
+		d.relyOn(stock.ProductLockKey(item.SKU))
 	}
 	for _, item := range o.Items {
-		d.add(stock.ProductKey(item.SKU), o.counts(item))
-		d.relyOn(stock.ProductKey(item.SKU))
+		d.add(stock.ProductLockKey(item.SKU), o.counts(item))
+		d.relyOn(stock.ProductLockKey(item.SKU))
 	}
 	d.orders[o.ID] = o
 }
@@ -134,7 +134,7 @@ func (d *Decision) rewrite(o Order) {
 // saveNew stores an order that this batch has placed.
 func (d *Decision) saveNew(o Order) {
 	for _, item := range o.Items {
-		d.add(stock.ProductKey(item.SKU), o.counts(item))
+		d.add(stock.ProductLockKey(item.SKU), o.counts(item))
 	}
 	d.Placed = append(d.Placed, o)
 }

@@ -9,20 +9,20 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// RolledBack reports whether the server itself said that the statement failed.
+// IsRolledBack reports whether the server itself said that the statement failed.
 // After any other error a commit may have happened; pgconn.SafeToRetry does not rule that out.
-func RolledBack(err error) bool {
+func IsRolledBack(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	// Class 08 can come from a pooler that lost the server in mid-commit.
 	return ok && !pgerrcode.IsConnectionException(e.Code) &&
 		(e.SeverityUnlocalized == "ERROR" || e.Code == pgerrcode.IdleInTransactionSessionTimeout)
 }
 
-// LockTimeout reports whether a statement gave up waiting for a lock.
-func LockTimeout(err error) bool { return Code(err) == pgerrcode.LockNotAvailable }
+// IsLockTimeout reports whether a statement gave up waiting for a lock.
+func IsLockTimeout(err error) bool { return Code(err) == pgerrcode.LockNotAvailable }
 
-// Deadlock reports whether the server ended a statement to break a deadlock.
-func Deadlock(err error) bool { return Code(err) == pgerrcode.DeadlockDetected }
+// IsDeadlock reports whether the server ended a statement to break a deadlock.
+func IsDeadlock(err error) bool { return Code(err) == pgerrcode.DeadlockDetected }
 
 // DuplicateIn reports whether a statement met an existing primary key of the table.
 func DuplicateIn(err error, table string) bool {
@@ -33,8 +33,8 @@ func DuplicateIn(err error, table string) bool {
 // passingClasses are the classes of SQLSTATE that speak of the connection, the transaction or the server, and not of a statement's values.
 var passingClasses = []string{"08", "25", "40", "53", "55", "57", "58", "XX"}
 
-// Rejected reports whether the server refused a statement for its values, as a constraint or a trigger does. A retry would fare no better.
-func Rejected(err error) bool {
+// IsRejected reports whether the server refused a statement for its values, as a constraint or a trigger does. A retry would fare no better.
+func IsRejected(err error) bool {
 	code := Code(err)
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Routine == "exec_stmt_raise" { // a trigger may raise any code
 		return !slices.Contains(passingClasses, code[:2])

@@ -79,7 +79,7 @@ func (d Database) migrate(ctx context.Context, log *slog.Logger, files fs.FS, li
 		case errors.Is(err, database.ErrLocked):
 			log.Info("waiting for another instance, which is migrating the schema", "version", version)
 			err, retryAfter = errors.New("another session holds the migration lock"), 25*time.Millisecond
-		case LockTimeout(err), Code(err) == pgerrcode.DeadlockDetected:
+		case IsLockTimeout(err), Code(err) == pgerrcode.DeadlockDetected:
 			log.Warn("a migration is waiting for a table that another transaction uses", "version", version, "error", err)
 			retryAfter = time.Second // lets through those who queued behind us
 		case Code(err) == pgerrcode.DuplicateTable, Code(err) == pgerrcode.DuplicateObject:

@@ -18,8 +18,8 @@ const (
 	passAttempts = 10
 )
 
-// A Pass removes rows from a table, a page at a time. Each page is one short transaction, so a pass can be stopped anywhere and run again.
-type Pass struct {
+// A PagedDelete removes rows from a table, a page at a time. Each page is one short transaction, so a pass can be stopped anywhere and run again.
+type PagedDelete struct {
 	// Removes names the rows for a person. It is empty if they are only bookkeeping.
 	Removes string
 	// SQL takes the text of the key after which its page begins, and then Args.
@@ -30,7 +30,7 @@ type Pass struct {
 }
 
 // Run calls removed after each page.
-func (p Pass) Run(ctx context.Context, pool *Pool, removed func(rows int64)) error {
+func (p PagedDelete) Run(ctx context.Context, pool *Pool, removed func(rows int64)) error {
 	type page struct {
 		Last    *string
 		Removed int64
@@ -40,7 +40,7 @@ func (p Pass) Run(ctx context.Context, pool *Pool, removed func(rows int64)) err
 		began := time.Now()
 		done, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, append([]any{after}, p.Args...)...)
 		switch {
-		case (LockTimeout(err) || Deadlock(err)) && attempt < passAttempts:
+		case (IsLockTimeout(err) || IsDeadlock(err)) && attempt < passAttempts:
 		case err != nil || done.Last == nil:
 			return err
 		default:

@@ -72,8 +72,8 @@ func (l *LookAlikes) Of(stored string) (names []string) {
 	return names
 }
 
-// Spell quotes a name for a message. One that is not all ASCII is also given with escapes, since look-alikes may print the same.
-func Spell(name string) string {
+// QuoteName quotes a name for a message. One that is not all ASCII is also given with escapes, since look-alikes may print the same.
+func QuoteName(name string) string {
 	if escaped := strconv.QuoteToASCII(name); len(name) != utf8.RuneCountInString(name) {
 		return `"` + name + `" (` + escaped + ")"
 	}

@@ -9,8 +9,8 @@ import (
 // Look-alike keys let an index find the few stored names that are worth comparing with new ones.
 // They are stored. So a change to them, or to what looks alike, needs a migration that has every name indexed again.
 
-// LookAlikeKeys returns the keys under which a stored name is indexed, sorted.
-func LookAlikeKeys(stored string) []int64 {
+// LookAlikeHashes returns the keys under which a stored name is indexed, sorted.
+func LookAlikeHashes(stored string) []int64 {
 	var keys []int64
 	folded := fold(stored)
 	for _, m := range meanings(folded) {
@@ -24,8 +24,8 @@ func LookAlikeKeys(stored string) []int64 {
 	return slices.Compact(keys)
 }
 
-// Keys returns those to look up, sorted. Every stored name for which Of finds anything is indexed under one of them.
-func (l *LookAlikes) Keys() []int64 {
+// Hashes returns those to look up, sorted. Every stored name for which Of finds anything is indexed under one of them.
+func (l *LookAlikes) Hashes() []int64 {
 	keys := make([]int64, 0, len(l.byMeaning)+len(l.byDate))
 	for m := range l.byMeaning {
 		keys = append(keys, hashOf(m))

@@ -38,7 +38,7 @@ func TestKeysFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 	stored := randomNames(random, 400)
 	index := map[int64][]string{}
 	for _, name := range stored {
-		for _, key := range stock.LookAlikeKeys(name) {
+		for _, key := range stock.LookAlikeHashes(name) {
 			index[key] = append(index[key], name)
 		}
 	}
@@ -50,7 +50,7 @@ func TestKeysFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 			set.Add(name)
 		}
 		var candidates []string
-		for _, key := range set.Keys() {
+		for _, key := range set.Hashes() {
 			candidates = append(candidates, index[key]...)
 		}
 		compared += len(candidates)
@@ -71,7 +71,7 @@ func TestKeysFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 func TestStoredKeysStillMatch(t *testing.T) {
 	sum := sha256.New()
 	for _, name := range randomNames(rand.New(rand.NewPCG(3, 4)), 1000) {
-		fmt.Fprintln(sum, stock.LookAlikeKeys(name))
+		fmt.Fprintln(sum, stock.LookAlikeHashes(name))
 	}
 	got := fmt.Sprintf("%x", sum.Sum(nil)[:8])
 	if got != "9de25a9156929b20" {

@@ -34,10 +34,10 @@ func (p Product) OffSale(now time.Time) string {
 // Limited reports whether a purchase of the product counts toward any limit.
 func (p Product) Limited() bool { return p.LimitPerCustomer != nil || p.LimitGroup != nil }
 
-// LimitKey is what the product's limit counts the units of: its limit group, or else the product alone.
-func (p Product) LimitKey() Key {
+// LimitLockKey is what the product's limit counts the units of: its limit group, or else the product alone.
+func (p Product) LimitLockKey() LockKey {
 	if p.LimitGroup != nil {
-		return GroupKey(*p.LimitGroup)
+		return GroupLockKey(*p.LimitGroup)
 	}
-	return ProductKey(p.SKU)
+	return ProductLockKey(p.SKU)
 }

@@ -26,7 +26,7 @@ var DefaultTerms = Terms{OnSale: true}
 
 // Check returns an *Invalid for the first term that is not allowed.
 func (t Terms) Check() error {
-	err := CheckProse("name", t.Name, MaxName)
+	err := CheckFreeText("name", t.Name, MaxName)
 	if t.LimitPerCustomer != nil {
 		err = cmp.Or(err, CheckNumber("limit_per_customer", *t.LimitPerCustomer, 1, MaxStock))
 	}

@@ -75,7 +75,7 @@ func TestAPatchSetsItsFieldsAndNoOthers(t *testing.T) {
 }
 
 func TestProductsAreLockedBeforeGroupsAndNeverMistakenForThem(t *testing.T) {
-	got := fmt.Sprint(SortKeys([]Key{GroupKey("a"), ProductKey("group/a"), ProductKey("a"), GroupKey("a")}))
+	got := fmt.Sprint(SortLockKeys([]LockKey{GroupLockKey("a"), ProductLockKey("group/a"), ProductLockKey("a"), GroupLockKey("a")}))
 	if got != "[product/a product/group/a group/a]" {
 		t.Fatal(got)
 	}

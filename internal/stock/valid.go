@@ -33,8 +33,8 @@ func CheckText(field, text string, most int) error {
 	return checkRunes(field, text, most, func(r rune) bool { return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D' })
 }
 
-// CheckProse is for text that identifies nothing, and so may have invisible marks.
-func CheckProse(field, text string, most int) error {
+// CheckFreeText is for text that identifies nothing, and so may have invisible marks.
+func CheckFreeText(field, text string, most int) error {
 	return checkRunes(field, text, most, func(r rune) bool { return !unicode.IsControl(r) })
 }
 

@@ -112,7 +112,7 @@ func queueRecords(b *pgx.Batch, c *order.Change) {
 		column(c.Movements, func(m order.Movement) pgtype.UUID { return orNull(m.OrderID) }),
 
 		column(keys, func(key string) string { return key }),
-		column(keys, func(key string) []byte { use := c.IdempotencyKeys[key]; return use.Fingerprint[:] }),
+		column(keys, func(key string) []byte { use := c.IdempotencyKeys[key]; return use.RequestHash[:] }),
 		column(keys, func(key string) pgtype.UUID { return orNull(c.IdempotencyKeys[key].OrderID) }))
 }
 

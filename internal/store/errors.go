@@ -15,8 +15,8 @@ var (
 	ErrUnknown = errors.New("the outcome of the write is unknown")
 	// ErrConflict says that another writer came first. Read and decide again.
 	ErrConflict = errors.New("another writer came first")
-	// ErrFenced is the ErrConflict of a write whose rows were no longer as it expected.
-	ErrFenced = fmt.Errorf("the fencing check refused the write: %w", ErrConflict)
+	// ErrStaleToken is the ErrConflict of a write whose rows were no longer as it expected.
+	ErrStaleToken = fmt.Errorf("the fencing check refused the write: %w", ErrConflict)
 	// ErrIdempotencyClash is the ErrConflict of a write whose idempotency key another has just used.
 	ErrIdempotencyClash = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
 	// ErrDeadlock is the ErrConflict of a statement that PostgreSQL ended to break a deadlock.
@@ -46,16 +46,16 @@ func Classify(err error) error {
 	case postgres.Code(err) == "" || errors.Is(err, ErrUnknown):
 		return err
 	case postgres.Code(err) == "SH001": // raised by require_all
-		return ErrFenced
-	case postgres.LockTimeout(err):
+		return ErrStaleToken
+	case postgres.IsLockTimeout(err):
 		return ErrLockTimeout
-	case postgres.Deadlock(err):
+	case postgres.IsDeadlock(err):
 		return errors.Join(ErrDeadlock, err)
 	case postgres.DuplicateIn(err, "idempotency_keys"):
 		return ErrIdempotencyClash
 	case postgres.DuplicateIn(err, "movements"), postgres.DuplicateIn(err, "event_writes"):
 		return errors.Join(ErrSequence, err)
-	case postgres.Rejected(err):
+	case postgres.IsRejected(err):
 		return errors.Join(ErrRejected, err)
 	}
 	return fmt.Errorf("PostgreSQL: %w", err)
@@ -63,7 +63,7 @@ func Classify(err error) error {
 
 // ClassifyCommit is Classify for a round trip that would have committed.
 func ClassifyCommit(err error) error {
-	if err != nil && !postgres.RolledBack(err) {
+	if err != nil && !postgres.IsRolledBack(err) {
 		return errors.Join(ErrUnknown, err)
 	}
 	return Classify(err)

@@ -74,8 +74,8 @@ const (
 		SELECT require_all(count(*), cardinality($1::text[])) FROM written`
 )
 
-// A Fence is the part of a row that the fencing check looks at.
-type Fence struct {
+// A RowState is the part of a row that the fencing check looks at.
+type RowState struct {
 	// Token is that of the last lease to claim the row, and Version counts its claims and writes.
 	Token   lock.Token
 	Version int64
@@ -93,17 +93,17 @@ type Claim struct {
 }
 
 // Claim reads the rows whose claim succeeds.
-func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.Key]Claim) (Reading, error) {
+func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]Claim) (Reading, error) {
 	s.setLockTimeout(q.Timeout)
 	// A crash that loses a claim also ends its connection, the only one that its write may use.
 	// So it need not wait for the disk, unless a pooler keeps our connection alive.
 	if !s.inTransaction && !s.Writes.Pooled() {
 		s.next.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 	}
-	return s.read(ctx, q, func(kind stock.Kind, names []string) *pgx.QueuedQuery {
+	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
 		tokens, forced := make([]int64, len(names)), make([]bool, len(names))
 		for i, name := range names {
-			claim := claims[stock.Key{Kind: kind, Name: name}]
+			claim := claims[stock.LockKey{Kind: kind, Name: name}]
 			tokens[i], forced[i] = int64(claim.Token), claim.Forced
 		}
 		return s.next.Queue(byKind{claimProductsSQL, claimGroupsSQL}[kind], names, tokens, forced)
@@ -122,7 +122,7 @@ type Write struct {
 
 // A RowWrite is the write of one product or limit group.
 type RowWrite struct {
-	Key stock.Key
+	LockKey stock.LockKey
 	stock.Counts
 	// Those of these that are valid must equal the row's.
 	IfToken, IfVersion, IfRevision pgtype.Int8
@@ -131,18 +131,18 @@ type RowWrite struct {
 // Equals makes a condition of a RowWrite.
 func Equals[T ~int64](value T) pgtype.Int8 { return pgtype.Int8{Int64: int64(value), Valid: true} }
 
-// Written is a product's row after a Write.
-type Written struct {
+// WrittenProduct is a product's row after a Write.
+type WrittenProduct struct {
 	SKU     string
 	Version int64
 	stock.Counts
 }
 
 // Write commits, in one round trip.
-func (s *Session) Write(ctx context.Context, w Write) (written []Written, err error) {
+func (s *Session) Write(ctx context.Context, w Write) (written []WrittenProduct, err error) {
 	s.setLockTimeout(w.Timeout)
 	queueProducts(&s.next, w.Products, w.Relative).Query(func(rows pgx.Rows) error {
-		var row Written
+		var row WrittenProduct
 		return forEachRow(rows, func() { written = append(written, row) }, append([]any{&row.SKU, &row.Version}, countFields(&row.Counts)...)...)
 	})
 	if len(w.Groups) > 0 {
@@ -182,7 +182,7 @@ func (s *Session) afterFailure(ctx context.Context, w Write, failure error) erro
 
 func fenceArguments(rows []RowWrite) []any {
 	return []any{
-		column(rows, func(r RowWrite) string { return r.Key.Name }),
+		column(rows, func(r RowWrite) string { return r.LockKey.Name }),
 		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
 		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfVersion }),
 	}
@@ -206,7 +206,7 @@ func queueProducts(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuer
 func QueueLockedChange(b *pgx.Batch, c *order.Change) {
 	var rows []RowWrite
 	for key, row := range c.Rows {
-		rows = append(rows, RowWrite{Key: key, Counts: row.Delta})
+		rows = append(rows, RowWrite{LockKey: key, Counts: row.Delta})
 	}
 	if rows != nil {
 		queueProducts(b, rows, true)

@@ -15,7 +15,7 @@ import (
 type LookAlikeGroup struct{ New, Existing string }
 
 func (e *LookAlikeGroup) Error() string {
-	return fmt.Sprintf("%s would be a second group beside %s; spell them alike, or give them clearly different names. To respell a group, first clear it on all its products", stock.Spell(e.New), stock.Spell(e.Existing))
+	return fmt.Sprintf("%s would be a second group beside %s; spell them alike, or give them clearly different names. To respell a group, first clear it on all its products", stock.QuoteName(e.New), stock.QuoteName(e.Existing))
 }
 
 const (
@@ -83,8 +83,8 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 	return nil
 }
 
-// FenceGroups raises the versions of groups that an import has changed the members of, so that a batch which read them earlier reads again.
-func FenceGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
+// RaiseGroupVersions raises the versions of groups that an import has changed the members of, so that a batch which read them earlier reads again.
+func RaiseGroupVersions(ctx context.Context, conn *postgres.Conn, names []string) error {
 	_, err := queryNames(ctx, conn, `
 		UPDATE limit_groups SET version = version + 1, revision = revision + 1 WHERE name = ANY ($1::text[])`, names)
 	return err

@@ -48,7 +48,7 @@ func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
 			continue
 		}
 		b.Queue(byKind{productHoldingsSQL, groupHoldingsSQL}[kind], customers, names).Query(func(rows pgx.Rows) error {
-			h := order.Holding{Of: stock.Key{Kind: kind}}
+			h := order.Holding{Of: stock.LockKey{Kind: kind}}
 			var units pgtype.Int8 // null if the customer has none
 			return forEachRow(rows, func() { r.Holdings[h] = units.Int64 }, &h.Customer, &h.Of.Name, &units)
 		})
@@ -143,7 +143,7 @@ func (s *Store) MoveHoldings(ctx context.Context) (found bool, err error) {
 	moving.Queue(moveHoldingsSQL, pgx.NamedArgs{"skus": skus, "share": holdingsPerMove / len(skus)})
 	moving.Queue(`COMMIT`)
 	err = conn.Send(ctx, &moving)
-	if postgres.LockTimeout(err) {
+	if postgres.IsLockTimeout(err) {
 		return false, nil
 	}
 	return err == nil, err

@@ -12,13 +12,13 @@ import (
 // An Idempotency is a request's idempotency key, which may be empty, and its fingerprint.
 type Idempotency struct {
 	Key         string
-	Fingerprint order.Fingerprint
+	RequestHash order.RequestHash
 }
 
 // AddTo makes the change store the key.
 func (o Idempotency) AddTo(c *order.Change) *order.Change {
 	if o.Key != "" {
-		c.IdempotencyKeys = map[string]order.KeyUse{o.Key: {Fingerprint: o.Fingerprint}}
+		c.IdempotencyKeys = map[string]order.IdempotencyRecord{o.Key: {RequestHash: o.RequestHash}}
 	}
 	return c
 }
@@ -32,12 +32,12 @@ func (o Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, er
 	if err != nil || !found {
 		return false, err
 	}
-	return true, use.Check(o.Fingerprint)
+	return true, use.Check(o.RequestHash)
 }
 
-func readKeyUse(ctx context.Context, conn *postgres.Conn, key string) (use order.KeyUse, found bool, err error) {
+func readKeyUse(ctx context.Context, conn *postgres.Conn, key string) (use order.IdempotencyRecord, found bool, err error) {
 	var b pgx.Batch
-	uses := map[string]order.KeyUse{}
+	uses := map[string]order.IdempotencyRecord{}
 	queueIdempotencyKeys(&b, []string{key}, uses)
 	err = Classify(conn.Send(ctx, &b))
 	use, found = uses[key]

@@ -48,7 +48,7 @@ var AdvisoryLock = Lock{
 	},
 }
 
-var kinds = []stock.Kind{stock.ProductKind, stock.GroupKind}
+var kinds = []stock.LockKind{stock.ProductKind, stock.GroupKind}
 
 // tryTimeout bounds a try, which does wait if the whole table is locked, as by a migration.
 const tryTimeout = 100 * time.Millisecond
@@ -57,8 +57,8 @@ const tryTimeout = 100 * time.Millisecond
 //
 // With a timeout of 0 it takes the free keys, and returns the others. Otherwise it waits for all of them as a part of
 // the next round trip, which fails with ErrLockTimeout if one does not come. PostgreSQL does not say which.
-func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
-	var missed []stock.Key
+func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
+	var missed []stock.LockKey
 	s.queueLock(lock, keys, timeout, &missed)
 	if timeout > 0 {
 		return nil, nil
@@ -69,14 +69,14 @@ func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.Key, timeout
 
 // CheckRows finds out whether the keys' rows could be locked, and keeps no lock. It reports as Lock does, but at once.
 // It must be called outside a transaction.
-func (s *Session) CheckRows(ctx context.Context, keys []stock.Key, timeout time.Duration) ([]stock.Key, error) {
-	var locked []stock.Key
+func (s *Session) CheckRows(ctx context.Context, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
+	var locked []stock.LockKey
 	s.queueLock(RowLock, keys, timeout, &locked)
 	err := s.rollBack(ctx)
 	return locked, err
 }
 
-func (s *Session) queueLock(lock Lock, keys []stock.Key, timeout time.Duration, missed *[]stock.Key) {
+func (s *Session) queueLock(lock Lock, keys []stock.LockKey, timeout time.Duration, missed *[]stock.LockKey) {
 	s.Begin()
 	if timeout > 0 {
 		s.setLockTimeout(timeout)
@@ -84,14 +84,14 @@ func (s *Session) queueLock(lock Lock, keys []stock.Key, timeout time.Duration, 
 		s.setLockTimeout(tryTimeout)
 	}
 	for _, kind := range kinds {
-		names := stock.Names(keys, kind)
+		names := stock.NamesOfKind(keys, kind)
 		switch {
 		case names == nil:
 		case timeout > 0:
 			s.next.Queue(lock.wait[kind], names)
 		default:
 			s.next.Queue(lock.try[kind], names).Query(func(rows pgx.Rows) error {
-				key := stock.Key{Kind: kind}
+				key := stock.LockKey{Kind: kind}
 				return forEachRow(rows, func() { *missed = append(*missed, key) }, &key.Name)
 			})
 		}
@@ -111,8 +111,8 @@ const lockedOrdersSQL = `
 
 // explainTimeout is for a write that has waited in vain, and been rolled back. Unless that was for the row of one
 // of its keys, it returns a *BlockedWrite.
-func (s *Session) explainTimeout(ctx context.Context, keys []stock.Key, orders []uuid.UUID) error {
-	var lockedKeys []stock.Key
+func (s *Session) explainTimeout(ctx context.Context, keys []stock.LockKey, orders []uuid.UUID) error {
+	var lockedKeys []stock.LockKey
 	var blocked BlockedWrite
 	s.queueLock(RowLock, keys, 0, &lockedKeys)
 	s.next.Queue(lockedOrdersSQL, column(orders, orNull)).Query(func(rows pgx.Rows) error {

@@ -14,8 +14,8 @@ import (
 // Every stored SKU and limit group is in look_alike_keys or in unindexed_names. shop adds the keys of the names that
 // it stores, and a trigger notes all others as unindexed. Either table may also have names that are no longer stored.
 
-// Names are the stored names of one kind.
-type Names struct {
+// NameIndex are the stored names of one kind.
+type NameIndex struct {
 	kind string
 	// findSQL returns those of some names that are stored.
 	findSQL string
@@ -23,8 +23,8 @@ type Names struct {
 
 // The names that new ones are compared with.
 var (
-	SKUs   = Names{"sku", `SELECT sku FROM products WHERE sku = ANY ($1::text[])`}
-	Groups = Names{"group", findGroupsSQL}
+	SKUs   = NameIndex{"sku", `SELECT sku FROM products WHERE sku = ANY ($1::text[])`}
+	Groups = NameIndex{"group", findGroupsSQL}
 )
 
 const (
@@ -54,7 +54,7 @@ const (
 )
 
 // Resembling returns the stored names that any of the new ones looks like, sorted. It locks and changes nothing.
-func (n Names) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
+func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
 	var found []string
 	compare := func(sql string, args ...any) ([]string, error) {
 		if ctx.Err() != nil {
@@ -79,7 +79,7 @@ func (n Names) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.L
 		}
 		last = page[len(page)-1]
 	}
-	for keys := range slices.Chunk(set.Keys(), namesPerStatement) {
+	for keys := range slices.Chunk(set.Hashes(), namesPerStatement) {
 		_, err := compare(indexedSQL, n.kind, keys)
 		if err != nil {
 			return nil, err
@@ -91,7 +91,7 @@ func (n Names) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.L
 
 // Index spares later comparisons the names that an earlier release or plain SQL has stored.
 // It must be called outside a transaction, so that its work is kept whatever becomes of the request.
-func (n Names) Index(ctx context.Context, conn *postgres.Conn) error {
+func (n NameIndex) Index(ctx context.Context, conn *postgres.Conn) error {
 	deadline := time.Now().Add(indexingTime)
 	for last := ""; ctx.Err() == nil && time.Now().Before(deadline); {
 		page, err := n.indexPage(ctx, conn, last)
@@ -103,7 +103,7 @@ func (n Names) Index(ctx context.Context, conn *postgres.Conn) error {
 	return ctx.Err()
 }
 
-func (n Names) indexPage(ctx context.Context, conn *postgres.Conn, after string) (names []string, err error) {
+func (n NameIndex) indexPage(ctx context.Context, conn *postgres.Conn, after string) (names []string, err error) {
 	var take, add pgx.Batch
 	take.Queue(`BEGIN`)
 	// If the commit is lost, the names are merely unindexed again.
@@ -123,11 +123,11 @@ func (n Names) indexPage(ctx context.Context, conn *postgres.Conn, after string)
 
 // queueKeys queues addKeysSQL or dropKeysSQL. It must follow the statement that stores or deletes the names,
 // whose row locks keep a deletion and a new creation of one name in order.
-func (n Names) queueKeys(b *pgx.Batch, sql string, names []string) {
+func (n NameIndex) queueKeys(b *pgx.Batch, sql string, names []string) {
 	var keys []int64
 	var nameOfKey []string
 	for _, name := range names {
-		for _, key := range stock.LookAlikeKeys(name) {
+		for _, key := range stock.LookAlikeHashes(name) {
 			keys, nameOfKey = append(keys, key), append(nameOfKey, name)
 		}
 	}

@@ -95,8 +95,8 @@ const (
 
 // Prune removes the finished orders to which nothing has happened since a time, with all their rows.
 // It calls run with each of its passes.
-func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.Pass) error) error {
-	err := run(postgres.Pass{Removes: "orders", SQL: pruneOrdersSQL, Start: uuid.Nil.String(), Args: []any{before}})
+func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.PagedDelete) error) error {
+	err := run(postgres.PagedDelete{Removes: "orders", SQL: pruneOrdersSQL, Start: uuid.Nil.String(), Args: []any{before}})
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 	if len(backlog) > 0 {
 		last = backlog[0]
 	}
-	for _, pass := range []postgres.Pass{
+	for _, pass := range []postgres.PagedDelete{
 		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{last}},
 		{Removes: "idempotency keys", SQL: pruneKeysSQL, Args: []any{last}},
 		{SQL: pruneHoldingsSQL, Args: []any{last}},

@@ -46,8 +46,8 @@ func (s *Store) Orders(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID]orde
 	return byID, s.lookups.Send(ctx, &b)
 }
 
-// OrderKeys reads the lock keys of each order's products.
-func (s *Store) OrderKeys(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID][]stock.Key, error) {
+// OrderLockKeys reads the lock keys of each order's products.
+func (s *Store) OrderLockKeys(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID][]stock.LockKey, error) {
 	return readOrderKeys(ctx, s.lookups, `SELECT order_id, sku FROM order_items WHERE order_id = ANY ($1::uuid[])`, column(ids, orNull))
 }
 
@@ -66,7 +66,7 @@ const overdueSQL = `
 // Overdue is OrderKeys for up to two pages of overdue orders. It passes over some orders, and those of some products.
 func (s *Store) Overdue(
 	ctx context.Context, exceptOrders []uuid.UUID, exceptSKUs []string, page int,
-) (map[uuid.UUID][]stock.Key, error) {
+) (map[uuid.UUID][]stock.LockKey, error) {
 	skus := append([]string{}, exceptSKUs...) // nil would be null
 	return readOrderKeys(ctx, s.Background, overdueSQL, column(exceptOrders, orNull), skus, page)
 }
@@ -80,18 +80,18 @@ const fromTheFutureSQL = `
 		LIMIT $2::int
 	) page JOIN order_items ON order_id = ANY (ARRAY[id])`
 
-// FromTheFuture is OrderKeys for a page of the reservations that were made later than the database's clock now reads.
-func (s *Store) FromTheFuture(ctx context.Context, page int) (map[uuid.UUID][]stock.Key, error) {
+// FutureDatedOrders is OrderKeys for a page of the reservations that were made later than the database's clock now reads.
+func (s *Store) FutureDatedOrders(ctx context.Context, page int) (map[uuid.UUID][]stock.LockKey, error) {
 	return readOrderKeys(ctx, s.Background, fromTheFutureSQL, postgres.ClockSlack, page)
 }
 
-func readOrderKeys(ctx context.Context, db postgres.Sender, sql string, args ...any) (map[uuid.UUID][]stock.Key, error) {
+func readOrderKeys(ctx context.Context, db postgres.Sender, sql string, args ...any) (map[uuid.UUID][]stock.LockKey, error) {
 	var b pgx.Batch
-	keys := map[uuid.UUID][]stock.Key{}
+	keys := map[uuid.UUID][]stock.LockKey{}
 	b.Queue(sql, args...).Query(func(rows pgx.Rows) error {
 		var id uuid.UUID
 		var sku string
-		return forEachRow(rows, func() { keys[id] = append(keys[id], stock.ProductKey(sku)) }, (*[16]byte)(&id), &sku)
+		return forEachRow(rows, func() { keys[id] = append(keys[id], stock.ProductLockKey(sku)) }, (*[16]byte)(&id), &sku)
 	})
 	return keys, db.Send(ctx, &b)
 }

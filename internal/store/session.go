@@ -83,6 +83,6 @@ func (s *Session) send(ctx context.Context) error {
 	b := s.next
 	s.next = pgx.Batch{}
 	err := s.conn.Send(ctx, &b)
-	s.timedOut = s.timedOut || postgres.LockTimeout(err)
+	s.timedOut = s.timedOut || postgres.IsLockTimeout(err)
 	return err
 }

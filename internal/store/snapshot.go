@@ -13,8 +13,8 @@ import (
 
 // A Query says what a critical section reads.
 type Query struct {
-	// Keys are those of products and limit groups, sorted.
-	Keys []stock.Key
+	// LockKeys are those of products and limit groups, sorted.
+	LockKeys []stock.LockKey
 	// Timeout bounds each wait for one of them.
 	Timeout  time.Duration
 	Requests []*order.Request
@@ -23,7 +23,7 @@ type Query struct {
 // A Reading is a snapshot, and the fencing token and version of each row in it.
 type Reading struct {
 	order.Snapshot
-	Fences map[stock.Key]Fence
+	RowStates map[stock.LockKey]RowState
 }
 
 const (
@@ -33,7 +33,7 @@ const (
 
 // Read reads rows without locking them.
 func (s *Session) Read(ctx context.Context, q Query) (Reading, error) {
-	return s.read(ctx, q, func(kind stock.Kind, names []string) *pgx.QueuedQuery {
+	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
 		return s.next.Queue(byKind{readProductsSQL, readGroupsSQL}[kind], names)
 	})
 }
@@ -42,7 +42,7 @@ func (s *Session) Read(ctx context.Context, q Query) (Reading, error) {
 func (s *Session) ReadForUpdate(ctx context.Context, q Query) (Reading, error) {
 	s.Begin()
 	s.setLockTimeout(q.Timeout)
-	return s.read(ctx, q, func(kind stock.Kind, names []string) *pgx.QueuedQuery {
+	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
 		return s.next.Queue(byKind{readProductsSQL + ` FOR UPDATE`, readGroupsSQL + ` FOR UPDATE`}[kind], names)
 	})
 }
@@ -52,11 +52,11 @@ func (s *Session) ReadForUpdate(ctx context.Context, q Query) (Reading, error) {
 //
 // Without a lock, a first attempt can commit between two statements, and its retry must not be refused
 // over what that attempt did. So the idempotency keys come last, and are read again after the holdings.
-func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.Kind, []string) *pgx.QueuedQuery) (Reading, error) {
-	r := Reading{Fences: make(map[stock.Key]Fence, len(q.Keys)), Snapshot: order.Snapshot{
-		Locked: make(map[stock.Key]bool, len(q.Keys)), Products: make(map[string]stock.Product, len(q.Keys)),
-		Orders: map[uuid.UUID]order.Order{}, IdempotencyKeys: map[string]order.KeyUse{}, Holdings: map[order.Holding]int64{},
-		Ordered: map[string]bool{},
+func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery) (Reading, error) {
+	r := Reading{RowStates: make(map[stock.LockKey]RowState, len(q.LockKeys)), Snapshot: order.Snapshot{
+		Locked: make(map[stock.LockKey]bool, len(q.LockKeys)), Products: make(map[string]stock.Product, len(q.LockKeys)),
+		Orders: map[uuid.UUID]order.Order{}, IdempotencyKeys: map[string]order.IdempotencyRecord{}, Holdings: map[order.Holding]int64{},
+		HasOrders: map[string]bool{},
 	}}
 	var ids []uuid.UUID
 	var idempotencyKeys []string
@@ -64,10 +64,10 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.Kind, 
 		ids, idempotencyKeys = appendUnlessZero(ids, request.OrderID), appendUnlessZero(idempotencyKeys, request.IdempotencyKey)
 	}
 
-	if skus := stock.Names(q.Keys, stock.ProductKind); skus != nil {
+	if skus := stock.NamesOfKind(q.LockKeys, stock.ProductKind); skus != nil {
 		queueRows(stock.ProductKind, skus).Query(r.scanProducts)
 	}
-	if groups := stock.Names(q.Keys, stock.GroupKind); groups != nil {
+	if groups := stock.NamesOfKind(q.LockKeys, stock.GroupKind); groups != nil {
 		queueRows(stock.GroupKind, groups).Query(r.scanGroups)
 	}
 	r.queueOrders(&s.next, ids)
@@ -76,8 +76,8 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.Kind, 
 	if err := s.Flush(ctx); err != nil {
 		return r, err
 	}
-	for _, key := range q.Keys {
-		_, r.Locked[key] = r.Fences[key]
+	for _, key := range q.LockKeys {
+		_, r.Locked[key] = r.RowStates[key]
 	}
 
 	if needed := order.HoldingsNeeded(r.Snapshot, q.Requests); needed != nil {
@@ -105,15 +105,15 @@ func appendUnlessZero[T comparable](values []T, value T) []T {
 
 func (r *Reading) scanProducts(rows pgx.Rows) error {
 	var p stock.Product
-	var f Fence
-	return forEachRow(rows, func() { r.Products[p.SKU], r.Fences[stock.ProductKey(p.SKU)] = p, f },
+	var f RowState
+	return forEachRow(rows, func() { r.Products[p.SKU], r.RowStates[stock.ProductLockKey(p.SKU)] = p, f },
 		append(productFields(&p), (*int64)(&f.Token), &f.Version, &f.Revision, &r.Now)...)
 }
 
 func (r *Reading) scanGroups(rows pgx.Rows) error {
 	var name string
-	var f Fence
-	return forEachRow(rows, func() { r.Fences[stock.GroupKey(name)] = f }, &name, (*int64)(&f.Token), &f.Version, &f.Revision, &r.Now)
+	var f RowState
+	return forEachRow(rows, func() { r.RowStates[stock.GroupLockKey(name)] = f }, &name, (*int64)(&f.Token), &f.Version, &f.Revision, &r.Now)
 }
 
 const ordersSQL = `SELECT ` + orderColumns + ` FROM orders o JOIN order_items ON order_id = ANY (ARRAY[o.id]) WHERE o.id = ANY ($1::uuid[])`
@@ -136,8 +136,8 @@ const orderedSQL = `SELECT line.sku FROM unnest($1::text[]) AS given, LATERAL (S
 func (r *Reading) queueOrdered(b *pgx.Batch, requests []*order.Request) {
 	var skus []string
 	for _, request := range requests {
-		if request.ChecksOrdered {
-			skus = append(skus, stock.Names(request.Keys, stock.ProductKind)...)
+		if request.ChecksForOrders {
+			skus = append(skus, stock.NamesOfKind(request.LockKeys, stock.ProductKind)...)
 		}
 	}
 	if skus == nil {
@@ -145,13 +145,13 @@ func (r *Reading) queueOrdered(b *pgx.Batch, requests []*order.Request) {
 	}
 	b.Queue(orderedSQL, skus).Query(func(rows pgx.Rows) error {
 		var sku string
-		return forEachRow(rows, func() { r.Ordered[sku] = true }, &sku)
+		return forEachRow(rows, func() { r.HasOrders[sku] = true }, &sku)
 	})
 }
 
 const idempotencyKeysSQL = `SELECT key, request_hash, order_id FROM idempotency_keys WHERE key = ANY ($1::text[])`
 
-func queueIdempotencyKeys(b *pgx.Batch, keys []string, into map[string]order.KeyUse) {
+func queueIdempotencyKeys(b *pgx.Batch, keys []string, into map[string]order.IdempotencyRecord) {
 	if len(keys) == 0 {
 		return
 	}
@@ -160,8 +160,8 @@ func queueIdempotencyKeys(b *pgx.Batch, keys []string, into map[string]order.Key
 		var fingerprint []byte
 		var id uuid.NullUUID
 		return forEachRow(rows, func() {
-			use := order.KeyUse{OrderID: id.UUID}
-			copy(use.Fingerprint[:], fingerprint)
+			use := order.IdempotencyRecord{OrderID: id.UUID}
+			copy(use.RequestHash[:], fingerprint)
 			into[key] = use
 		}, &key, &fingerprint, &id)
 	})

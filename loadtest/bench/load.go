@@ -85,7 +85,7 @@ func (t trial) reserve(ctx context.Context, d deployment) (r result, err error) 
 
 	attempts, outcome := d.buyers.Attempts(), traffic.Granted
 	for _, a := range attempts {
-		if !a.Settles() {
+		if !a.IsFinal() {
 			r.Failed++
 		}
 	}

@@ -140,7 +140,7 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *saved) (fa
 	defer local.Close()
 	servers, err := cluster.StartServers(ctx, local, nil, serversOf(trials)...)
 	if err == nil {
-		err = servers.Lacking()
+		err = servers.CheckInstalled()
 	}
 	if err != nil {
 		return err

@@ -126,10 +126,10 @@ func (f *Fleet) Names() []string {
 }
 
 // URLs acts as a load balancer that is told of a stop or a kill, but knows nothing of a freeze or a dead server.
-func (f *Fleet) URLs() []string { return f.URLsBut("") }
+func (f *Fleet) URLs() []string { return f.URLsExcept("") }
 
-// URLsBut leaves one instance out.
-func (f *Fleet) URLsBut(excluded string) (urls []string) {
+// URLsExcept leaves one instance out.
+func (f *Fleet) URLsExcept(excluded string) (urls []string) {
 	for _, name := range f.Names() {
 		if name != excluded {
 			urls = append(urls, f.Instance(name).URL())
@@ -203,8 +203,8 @@ func (f *Fleet) Kill(ctx context.Context, name string) error {
 	return nil
 }
 
-// Revive starts an instance again as it was. A fault may keep it from starting, so it tries again, as a supervisor would.
-func (f *Fleet) Revive(ctx context.Context, name string) error {
+// Restart starts an instance again as it was. A fault may keep it from starting, so it tries again, as a supervisor would.
+func (f *Fleet) Restart(ctx context.Context, name string) error {
 	instance := f.Instance(name)
 	log := f.Log(name)
 	err := stack.Await(ctx, name+" to start again", func(try context.Context) error {

@@ -22,8 +22,8 @@ type Holder struct {
 	stopped time.Time
 }
 
-// Catch stops an instance at its next order for a customer. It calls send, which must not block, once the instance is ready for that order.
-func (f *Fleet) Catch(ctx context.Context, name, customer string, send func()) (*Holder, error) {
+// StopAtOrder stops an instance at its next order for a customer. It calls send, which must not block, once the instance is ready for that order.
+func (f *Fleet) StopAtOrder(ctx context.Context, name, customer string, send func()) (*Holder, error) {
 	since := time.Now()
 	f.Instance(name).Tell("stop " + customer)
 	_, _ = f.Trace.Await(ctx, since, func(s trace.Step) bool { return s.Instance == name && s.Event == "armed" }) // the next wait fails too
@@ -31,8 +31,8 @@ func (f *Fleet) Catch(ctx context.Context, name, customer string, send func()) (
 	return f.awaitHolder(ctx, since, name)
 }
 
-// CatchAny stops the instance that next places an order.
-func (f *Fleet) CatchAny(ctx context.Context) (*Holder, error) {
+// StopAnyAtOrder stops the instance that next places an order.
+func (f *Fleet) StopAnyAtOrder(ctx context.Context) (*Holder, error) {
 	since, names := time.Now(), f.Names()
 	for _, name := range names {
 		f.Instance(name).Tell("stop")
@@ -63,8 +63,8 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 	return h, nil
 }
 
-// Overtaken waits until another instance has written one of the holder's products, and so has made its read stale.
-func (h *Holder) Overtaken(ctx context.Context) (write trace.Step, err error) {
+// AwaitOtherWrite waits until another instance has written one of the holder's products, and so has made its read stale.
+func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Step, err error) {
 	return h.trace.Await(ctx, h.stopped, func(s trace.Step) bool {
 		read, isHolders := h.Reads[s.SKU]
 		// A write is traced after its commit, so the holder may have read this one already.

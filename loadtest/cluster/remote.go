@@ -64,7 +64,7 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 		allowed = append(allowed, metrics.ReservationMax())
 	}
 	if allowed != nil {
-		buyers.OutlastTheSale(slices.Min(allowed))
+		buyers.UseLongReservations(slices.Min(allowed))
 	}
 	return buyers, nil
 }
@@ -101,7 +101,7 @@ func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.In
 			return seen, fmt.Errorf("reading the ledger: %w", err)
 		}
 	case answering >= 0:
-		seen.Ledgers, err = check.AskLedgers(ctx, r.Client, r.Instances[answering], buyers.SKUs...)
+		seen.Ledgers, err = check.FetchLedgers(ctx, r.Client, r.Instances[answering], buyers.SKUs...)
 		if err != nil {
 			seen.Incomplete = "the products and orders could not be read: " + err.Error()
 		}
@@ -130,8 +130,8 @@ func (r *Remote) countedSince(after map[string]traffic.Metrics) (counters traffi
 // Created lists the products that Stock may have created.
 func (r *Remote) Created() []string { return r.created }
 
-// Retire deletes those products, or withdraws them if orders name them. It counts the deleted ones.
-func (r *Remote) Retire(ctx context.Context) (int, error) {
+// RemoveProducts deletes those products, or withdraws them if orders name them. It counts the deleted ones.
+func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
 	const rounds, patience = 3, 15 * time.Second
 	var deleted atomic.Int64
 	var working atomic.Int64 // the instance that last answered
@@ -140,7 +140,7 @@ func (r *Remote) Retire(ctx context.Context) (int, error) {
 		for try := first; try < first+rounds*len(r.Instances) && ctx.Err() == nil; try++ {
 			bounded, cancel := context.WithTimeout(ctx, patience)
 			var gone bool
-			gone, err = r.Client.Retire(bounded, r.Instances[try%len(r.Instances)], sku)
+			gone, err = r.Client.DeleteOrWithdraw(bounded, r.Instances[try%len(r.Instances)], sku)
 			cancel()
 			if gone {
 				deleted.Add(1)

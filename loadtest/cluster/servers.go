@@ -140,8 +140,10 @@ func StartServers(ctx context.Context, on *stack.Stack, own stack.Settings, want
 // IsOwn reports whether the server is the user's.
 func (s *Servers) IsOwn(server Server) bool { return s.own[server.Variable()] != "" }
 
-// Lacking is nil unless a wanted server is not installed.
-func (s *Servers) Lacking() error { return errors.Join(slices.Collect(maps.Values(s.Missing))...) }
+// CheckInstalled is nil unless a wanted server is not installed.
+func (s *Servers) CheckInstalled() error {
+	return errors.Join(slices.Collect(maps.Values(s.Missing))...)
+}
 
 // Describe records a server's version and durability. A run may add those that it started for itself.
 func (s *Servers) Describe(server Server, about string) { s.abouts.Store(server, about) }

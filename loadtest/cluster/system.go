@@ -30,7 +30,7 @@ func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 	} else {
 		err = f.Client.CreateProducts(ctx, url, buyers.SKUs, traffic.NewProduct{Stock: units})
 	}
-	buyers.OutlastTheSale(metrics.ReservationMax())
+	buyers.UseLongReservations(metrics.ReservationMax())
 	return buyers, err
 }
 

@@ -59,8 +59,8 @@ type Reply struct {
 	Holder string
 }
 
-// MarkLife is how long a mark lasts, and so how long a dead waiter can delay the others.
-func MarkLife(ttl time.Duration) time.Duration { return min(ttl, 750*time.Millisecond) }
+// MarkTTL is how long a mark lasts, and so how long a dead waiter can delay the others.
+func MarkTTL(ttl time.Duration) time.Duration { return min(ttl, 750*time.Millisecond) }
 
 // A Client is one process's side of a key lock.
 type Client struct {
@@ -72,7 +72,7 @@ type Client struct {
 
 // NewClient is for keys that last ttl. drift is taken off each lease, for servers whose clocks run faster than ours.
 func NewClient(ttl, drift time.Duration) *Client {
-	return &Client{lease: ttl - drift, poll: MarkLife(ttl) / 3, owners: lock.NewOwners()}
+	return &Client{lease: ttl - drift, poll: MarkTTL(ttl) / 3, owners: lock.NewOwners()}
 }
 
 // Contender contends for keys on server.

@@ -30,9 +30,9 @@ func (r Request) Notice() string {
 	return string(notice)
 }
 
-// Hear wakes those who wait for the keys in a notice. After a semicolon, the server lists the waiters who are behind
+// HandleNotice wakes those who wait for the keys in a notice. After a semicolon, the server lists the waiters who are behind
 // an earlier mark. They are not woken: with eight instances, their useless tries would slow the holder's requests.
-func (c *Client) Hear(notice string) {
+func (c *Client) HandleNotice(notice string) {
 	if notice == WakeAll {
 		c.waiters.wakeAll()
 		return

@@ -25,7 +25,7 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 		"keys given back":               {Request{Waiter: id("younger"), Keys: []string{"a"}, Waiting: true}, []string{"oldest"}},
 		"keys that it gave back itself": {Request{Waiter: id("oldest"), Keys: []string{"a"}, Waiting: true}, nil},
 	} {
-		c.Hear(test.release.Notice())
+		c.HandleNotice(test.release.Notice())
 		var woken []string
 		for name, w := range all {
 			if len(w.wake) > 0 {
@@ -38,7 +38,7 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 		}
 	}
 
-	c.Hear(Request{Waiter: "peer.1", Keys: []string{"a", "b"}}.Notice() + ";peer.2 " + id("other"))
+	c.HandleNotice(Request{Waiter: "peer.1", Keys: []string{"a", "b"}}.Notice() + ";peer.2 " + id("other"))
 	if len(all["other"].wake) > 0 {
 		t.Error("a waiter was woken that the server had said was not next")
 	}
@@ -50,7 +50,7 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 func TestTheNoticeForTooManyKeysWakesEveryWaiter(t *testing.T) {
 	c := NewClient(time.Minute, 0)
 	a, b := c.waiters.add([]string{"a"}), c.waiters.add([]string{"b"})
-	c.Hear(WakeAll)
+	c.HandleNotice(WakeAll)
 	if len(a.wake) == 0 || len(b.wake) == 0 {
 		t.Error("a waiter was not woken")
 	}

@@ -75,7 +75,7 @@ func (l *Lock) relay(ctx context.Context, conn *pgx.Conn, limit time.Duration) e
 	defer cancel()
 	note, err := conn.WaitForNotification(ctx)
 	if err == nil {
-		l.client.Hear(note.Payload)
+		l.client.HandleNotice(note.Payload)
 	}
 	return err
 }

@@ -47,7 +47,7 @@ type table struct {
 func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
 	return pgx.NamedArgs{
 		"prefix": t.config.Prefix, "names": r.Keys, "owner": r.Owner, "ttl": t.config.TTL,
-		"waiter": r.Waiter, "waiting": r.Waiting, "mark_life": keylock.MarkLife(t.config.TTL),
+		"waiter": r.Waiter, "waiting": r.Waiting, "mark_life": keylock.MarkTTL(t.config.TTL),
 		"since": pgtype.Timestamptz{Time: r.Since, Valid: !r.Since.IsZero()},
 	}
 }

@@ -33,7 +33,7 @@ func OpenNode(server redisconn.Server, config lock.Config, client *keylock.Clien
 		return nil, err
 	}
 	n := &Node{Conn: conn, config: config, locks: conn.Key("lock:"), marks: conn.Key("marks"), channel: conn.Key("released")}
-	conn.Listen(n.channel, client.Hear, func() { client.SetListening(true) })
+	conn.Listen(n.channel, client.HandleNotice, func() { client.SetListening(true) })
 	return n, nil
 }
 
@@ -81,7 +81,7 @@ func (n *Node) run(ctx context.Context, script *redis.Script, r keylock.Request,
 		since = r.Since.UnixMicro()
 	}
 	numbers, err := n.Run(ctx, script, redisKeys, fmt.Sprintf("%s;ttl=%d", r.Owner, ttl), ttl,
-		r.Waiter, keylock.MarkLife(n.config.TTL).Milliseconds(), r.Waiting, since, int64(token), n.channel, r.Notice()).Int64Slice()
+		r.Waiter, keylock.MarkTTL(n.config.TTL).Milliseconds(), r.Waiting, since, int64(token), n.channel, r.Notice()).Int64Slice()
 	if err != nil {
 		return keylock.Reply{}, err
 	}

@@ -235,13 +235,13 @@ func (b *buyer) send(ctx context.Context, r Request) (last Call) {
 	return last
 }
 
-// LureCustomer is the name of Lure's buyer. Of all that an instance sends to PostgreSQL, only the write of such an order contains it.
-const LureCustomer = "lured"
+// TargetCustomer is the name of Lure's buyer. Of all that an instance sends to PostgreSQL, only the write of such an order contains it.
+const TargetCustomer = "lured"
 
-// Lure has a patient buyer order from an instance, so that a fault finds a holder there, and someone who waits for its write.
-func (s *Shop) Lure(ctx context.Context, instance string) {
+// OrderFromTarget has a patient buyer order from an instance, so that a fault finds a holder there, and someone who waits for its write.
+func (s *Shop) OrderFromTarget(ctx context.Context, instance string) {
 	key := fmt.Sprint("lure.", s.lures.Add(1))
-	s.call(ctx, instance, Request{Op: Place, Key: key, Customer: LureCustomer, Lines: []Line{{SKU: ample, Quantity: 1}}, Seconds: 1}, patient)
+	s.call(ctx, instance, Request{Op: Place, Key: key, Customer: TargetCustomer, Lines: []Line{{SKU: ample, Quantity: 1}}, Seconds: 1}, patient)
 }
 
 // Probe has each instance sell, and change the stock of each product. It insists until ctx ends.

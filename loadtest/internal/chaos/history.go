@@ -24,8 +24,8 @@ type History struct {
 	// Began and Ended enclose the buyers' arrivals.
 	Began time.Time `json:"began"`
 	Ended time.Time `json:"ended"`
-	// Strikes are the faults that landed.
-	Strikes []Strike `json:"strikes"`
+	// Injected are the faults that landed.
+	Injected []InjectedFault `json:"strikes"`
 	// LabPaused is the longest time for which the lab itself did not run.
 	LabPaused time.Duration `json:"lab_paused_ns,omitempty"`
 	// Exits describes each instance that ended unasked, or badly.
@@ -38,7 +38,7 @@ type History struct {
 
 // Healthy is when the last fault ended.
 func (h History) Healthy() (last time.Time) {
-	for _, s := range h.Strikes {
+	for _, s := range h.Injected {
 		if s.End.After(last) {
 			last = s.End
 		}
@@ -46,8 +46,8 @@ func (h History) Healthy() (last time.Time) {
 	return last
 }
 
-// A Strike is a fault as it happened. It ends when what it stopped is running again.
-type Strike struct {
+// A InjectedFault is a fault as it happened. It ends when what it stopped is running again.
+type InjectedFault struct {
 	Fault
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`

@@ -42,7 +42,7 @@ func Judge(h History) check.Finding {
 		j.Checked(always, true)
 	}
 	j.Checked(check.NoUndersell, slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" }))
-	doubt := check.DoubtAfterPause(h.LabPaused)
+	doubt := check.WhyPauseIsInconclusive(h.LabPaused)
 	if doubt != "" {
 		return j.Conclude(doubt)
 	}
@@ -52,9 +52,9 @@ func Judge(h History) check.Finding {
 }
 
 func (j *judge) verdict() check.Finding {
-	j.Checked(check.Recovers, len(j.Strikes) > 0)
+	j.Checked(check.Recovers, len(j.Injected) > 0)
 	switch {
-	case len(j.Strikes) == 0:
+	case len(j.Injected) == 0:
 		return j.Conclude("no fault landed")
 	case !j.soldBefore(j.Healthy()):
 		return j.Conclude("nothing was sold before the faults ended")

@@ -103,7 +103,7 @@ var lies = map[check.Invariant]map[string]func(*story){
 	},
 	check.KeepsSelling: {
 		"A sold nothing from 12:00:09.030": func(s *story) { s.calls["sale 2"].Status = 504 },
-		"B sold nothing from 12:00:00.000": func(s *story) { s.Strikes[0].Fault = Fault{Kind: LockRow, Target: "rare"} },
+		"B sold nothing from 12:00:00.000": func(s *story) { s.Injected[0].Fault = Fault{Kind: LockRow, Target: "rare"} },
 	},
 }
 
@@ -160,7 +160,7 @@ func TestJudgeAllowsWhatConcurrencyAllows(t *testing.T) {
 		},
 		"an instance sells nothing while PostgreSQL is down": func(s *story) {
 			s.calls["sale 2"].Status = 504
-			s.Strikes = append(s.Strikes, Strike{Fault: Fault{Kind: KillDatabase}, Start: at(8000), End: at(11_000)})
+			s.Injected = append(s.Injected, InjectedFault{Fault: Fault{Kind: KillDatabase}, Start: at(8000), End: at(11_000)})
 		},
 	} {
 		s := trueStory()
@@ -186,11 +186,11 @@ func TestVerdictSaysWhatWasNotChecked(t *testing.T) {
 	s := trueStory()
 	delete(s.calls, "sold out")
 	delete(s.calls, "too large a cart")
-	s.Strikes[0].Kind = KillDatabase
+	s.Injected[0].Kind = KillDatabase
 	if f := Judge(s.history()); f.Verdict != check.Passed || !slices.Equal(f.Unchecked, []int{4, 6}) {
 		t.Errorf("with nothing sold out and no instance spared: %+v", f)
 	}
-	s.Strikes, s.Bounds.Outage = nil, time.Hour
+	s.Injected, s.Bounds.Outage = nil, time.Hour
 	if f := Judge(s.history()); f.Verdict != check.Inconclusive {
 		t.Errorf("with no fault: %+v", f)
 	}
@@ -201,8 +201,8 @@ func TestSeedsDrawTheSamePlanAgainAndEveryFaultOverlapping(t *testing.T) {
 	candidates := []Instance{{Strategy: "pg-row"}, {Strategy: "etcd", Server: "etcd"}}
 	kinds, overlapping := map[Kind]bool{}, 0
 	for seed := range uint64(seeds) {
-		plan := Draw(seed, length, candidates)
-		if !reflect.DeepEqual(plan, Draw(seed, length, candidates)) {
+		plan := RandomPlan(seed, length, candidates)
+		if !reflect.DeepEqual(plan, RandomPlan(seed, length, candidates)) {
 			t.Fatalf("seed %d drew two plans", seed)
 		}
 		if mixed := plan.Instances[0].Strategy != plan.Instances[1].Strategy; mixed != (seed%3 != 0) {

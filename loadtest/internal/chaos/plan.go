@@ -16,9 +16,9 @@ type Plan struct {
 	// Work is the SIMULATED_WORK, which makes critical sections overlap.
 	Work     time.Duration `json:"work"`
 	Products []Product     `json:"products"`
-	// Prelude strikes before the buyers come and the other faults begin.
-	Prelude Fault   `json:"prelude"`
-	Faults  []Fault `json:"faults"`
+	// OpeningFault strikes before the buyers come and the other faults begin.
+	OpeningFault Fault   `json:"prelude"`
+	Faults       []Fault `json:"faults"`
 }
 
 // SKUs names the products.
@@ -104,8 +104,8 @@ const (
 	faultEvery = 1400 * time.Millisecond
 )
 
-// Draw makes the plan of a seed. The instances are drawn from the candidates, whose names are not used.
-func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
+// RandomPlan makes the plan of a seed. The instances are drawn from the candidates, whose names are not used.
+func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
 	// Every third seed has one strategy, where instances wait for each other and not only for PostgreSQL. The others mix as many as they can.
@@ -129,7 +129,7 @@ func Draw(seed uint64, length time.Duration, candidates []Instance) Plan {
 		{SKU: "size-s", Stock: 4, Limit: 2, Group: "sizes"},
 	}
 	// Each run has a commit whose outcome is unknown. Among other buyers, the write whose reply is lost might be refused anyway.
-	p.Prelude = Fault{Kind: LoseReplies, Target: p.Instances[1].Name, For: 100 * time.Millisecond}
+	p.OpeningFault = Fault{Kind: LoseReplies, Target: p.Instances[1].Name, For: 100 * time.Millisecond}
 	p.drawFaults(r)
 	return p
 }

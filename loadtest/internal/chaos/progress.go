@@ -81,7 +81,7 @@ const afterEffect = 2 * time.Second
 
 // spared is the part of a period in which no fault touched the instance, its lock server or PostgreSQL.
 func (j *judge) spared(instance Instance, from, to time.Time) (total time.Duration) {
-	strikes := slices.SortedFunc(slices.Values(j.Strikes), func(a, b Strike) int { return a.Start.Compare(b.Start) })
+	strikes := slices.SortedFunc(slices.Values(j.Injected), func(a, b InjectedFault) int { return a.Start.Compare(b.Start) })
 	for _, s := range strikes {
 		if over := s.End.Add(afterEffect); s.touches(instance) && s.Start.Before(to) && over.After(from) {
 			total += max(0, s.Start.Sub(from))

@@ -70,7 +70,7 @@ func trueStory() *story {
 			},
 		},
 		Bounds: check.Bounds{Resume: 20 * time.Second, Outage: 8 * time.Second}, Began: at(0), Ended: at(21_000),
-		Strikes: []Strike{{Fault: Fault{Kind: FreezeInstance, Target: "B"}, Start: at(1000), End: at(20_000)}},
+		Injected: []InjectedFault{{Fault: Fault{Kind: FreezeInstance, Target: "B"}, Start: at(1000), End: at(20_000)}},
 		Ledgers: check.Ledgers{
 			ample: {Stocked: 100, Available: 100, Movement: 100, ShelfVersion: 1},
 			"rare": {Stocked: 4, Available: 2, Movement: 2, Decremented: 1, ShelfVersion: 4, Orders: []check.Order{

@@ -12,7 +12,7 @@ import (
 // countOf has a buyer each second, told yes (y), no (n) or nothing sure (?). The fault ends at the bar.
 // Five units were stocked, and the service may take three seconds to sell again.
 func countOf(answers string, stored *int64) check.Count {
-	c := check.Count{Stocked: 5, Stored: stored, Patience: 3 * time.Second}
+	c := check.Count{Stocked: 5, Stored: stored, RecoveryLimit: 3 * time.Second}
 	statuses := map[rune]int{'y': 201, 'n': 409, '?': 504}
 	for n, answer := range answers {
 		at := time.Unix(int64(1000+n), 0)
@@ -50,7 +50,7 @@ func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
 		{"?|????", nil, "nobody was told yes after the fault"},
 	} {
 		f := check.ExamineCount(countOf(c.answers, c.stored))
-		got := string(f.Harm) + f.Doubt
+		got := string(f.Harm) + f.WhyInconclusive
 		if got == "" {
 			got = f.Verdict.String()
 		}
@@ -63,7 +63,7 @@ func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
 func TestFaultThatMissedExcusesAStallButNoOversell(t *testing.T) {
 	for answers, want := range map[string]check.Verdict{"?|nnnn": check.Inconclusive, "yyy|yyy": check.Failed} {
 		c := countOf(answers, nil)
-		c.Doubt = "the fault did not land"
+		c.WhyInconclusive = "the fault did not land"
 		got := check.ExamineCount(c).Verdict
 		if got != want {
 			t.Errorf("%s: got %s, want %s", answers, got, want)

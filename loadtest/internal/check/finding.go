@@ -70,7 +70,7 @@ type Finding struct {
 	Violations []Violation
 	// Broken and Unchecked are numbers of invariants. An unchecked one had no chance to break, or was not seen whole.
 	Broken, Unchecked []int
-	Doubt             string
+	WhyInconclusive   string
 	// CouldNotOversell, if set, is why NoOversell is unchecked.
 	CouldNotOversell string
 	// Harm is set by ExamineCount alone.
@@ -141,7 +141,7 @@ func (c *Checklist) Count(stocked, sold int64) {
 // Conclude gives the verdict. doubt, if set, is why a run that broke nothing still proves nothing.
 func (c *Checklist) Conclude(doubt string) Finding {
 	f := c.Found
-	f.Broken, f.Unchecked, f.Doubt = []int{}, []int{}, doubt
+	f.Broken, f.Unchecked, f.WhyInconclusive = []int{}, []int{}, doubt
 	for _, i := range Invariants {
 		if f.Broke(i) {
 			f.Broken = append(f.Broken, i.Number())

@@ -12,7 +12,7 @@ import (
 
 // A Record is all that is known of a sale.
 type Record struct {
-	Demands
+	Requirements
 	Fault
 	// Stocked is the units that each product began with.
 	Stocked  int64
@@ -21,52 +21,52 @@ type Record struct {
 	Ledgers Ledgers
 	// Stuck describes each instance that could not decide a request at the end.
 	Stuck []string
-	// ExcusedStall is how much longer sales may stop, because a holder was seen to lose its lease.
+	// AllowedStall is how much longer sales may stop, because a holder was seen to lose its lease.
 	// Their throughput is then not judged.
-	ExcusedStall time.Duration
+	AllowedStall time.Duration
 	// LabPaused is the longest time for which the lab itself did not run.
 	LabPaused time.Duration
-	// Doubt, if set, is why the run proves nothing.
-	Doubt string
+	// WhyInconclusive, if set, is why the run proves nothing.
+	WhyInconclusive string
 }
 
-// Demands are what a run asks of the service, besides that it stores and says nothing wrong.
-type Demands struct {
+// Requirements are what a run asks of the service, besides that it stores and says nothing wrong.
+type Requirements struct {
 	// Undisturbed says that nothing is done to the service, so it must sustain its throughput.
 	Undisturbed bool
 	Bounds      Bounds
 	// AddedToBatch is about what the run's own work and round trips add to a batch. It explains a run that sells little.
 	AddedToBatch time.Duration
-	// Shows, if set, is the invariant that the run is there to check. If that stays unchecked, the run is inconclusive.
-	Shows Invariant
+	// TestedInvariant, if set, is the invariant that the run is there to check. If that stays unchecked, the run is inconclusive.
+	TestedInvariant Invariant
 	// CannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
 	CannotOversell string
 }
 
 // A Fault is where and when a run was harmed. It is zero if it was not.
 type Fault struct {
-	// Struck, if set, is the product that the fault was aimed at.
-	Struck string
+	// TargetSKU, if set, is the product that the fault was aimed at.
+	TargetSKU string
 	// Holder, if set, is the URL of the instance that the fault was aimed at.
 	Holder string
-	// Hit is when the fault began, and Healthy when it ended.
-	Hit, Healthy time.Time
+	// Began is when the fault began, and Healthy when it ended.
+	Began, Ended time.Time
 }
 
 // WantsOtherProducts reports whether the attempt needed nothing that the fault was aimed at.
 func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
-	return f.Struck != "" && !slices.Contains(a.Cart, f.Struck)
+	return f.TargetSKU != "" && !slices.Contains(a.Cart, f.TargetSKU)
 }
 
 // ShowsSelling reports whether the attempt is a sale that the fault could have prevented.
 // A sale of other products is not, nor one that the holder had under way when the fault ended.
 func (f Fault) ShowsSelling(a traffic.Attempt) bool {
-	underWay := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Healthy)
+	underWay := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Ended)
 	return granted(a) && !f.WantsOtherProducts(a) && !underWay
 }
 
-// DoubtAfterPause is empty unless the lab was stopped for so long that its times say nothing of the service.
-func DoubtAfterPause(labPaused time.Duration) string {
+// WhyPauseIsInconclusive is empty unless the lab was stopped for so long that its times say nothing of the service.
+func WhyPauseIsInconclusive(labPaused time.Duration) string {
 	if labPaused < 2*time.Second {
 		return ""
 	}
@@ -110,7 +110,7 @@ func Examine(r Record) Finding {
 	j.checkStock()
 	j.checkAnswers()
 	j.checkUndersell()
-	j.sellingDoubt = DoubtAfterPause(j.LabPaused)
+	j.sellingDoubt = WhyPauseIsInconclusive(j.LabPaused)
 	if j.sellingDoubt == "" {
 		j.checkRecovery()
 		j.checkSelling()
@@ -121,8 +121,8 @@ func Examine(r Record) Finding {
 // doubt says why the run proves nothing, even if it broke no invariant.
 func (j *judge) doubt() string {
 	switch unsettled := j.unsettled(); {
-	case j.Doubt != "" || len(j.Found.Violations) > 0:
-		return j.Doubt
+	case j.WhyInconclusive != "" || len(j.Found.Violations) > 0:
+		return j.WhyInconclusive
 	case !slices.ContainsFunc(j.Attempts, granted):
 		return "nothing was sold"
 	case j.Ledgers.anyExpired():
@@ -132,8 +132,8 @@ func (j *judge) doubt() string {
 		return j.sellingDoubt
 	case j.Ledgers == nil && unsettled > 0:
 		return fmt.Sprintf("%d buyers never learnt their outcome, and the ledger was not read", unsettled)
-	case j.Shows != "" && !j.wasChecked(j.Shows):
-		return fmt.Sprintf("too little was sold to check that %s", j.Shows)
+	case j.TestedInvariant != "" && !j.wasChecked(j.TestedInvariant):
+		return fmt.Sprintf("too little was sold to check that %s", j.TestedInvariant)
 	}
 	return ""
 }
@@ -144,7 +144,7 @@ func soldOut(a traffic.Attempt) bool { return a.Code == "sold_out" }
 
 func (j *judge) unsettled() (n int) {
 	for _, b := range j.buyers {
-		if b.was(traffic.Unknown) && !slices.ContainsFunc(b.attempts, traffic.Attempt.Settles) {
+		if b.was(traffic.Unknown) && !slices.ContainsFunc(b.attempts, traffic.Attempt.IsFinal) {
 			n++
 		}
 	}

@@ -18,7 +18,7 @@ func attempt(key string, second, status int, code, order string) traffic.Attempt
 // sound is a sale of three units. Buyer b never learnt of its order, and a fault ended before c came.
 func sound() check.Record {
 	return check.Record{
-		Stocked: 3, Fault: check.Fault{Healthy: at(4)},
+		Stocked: 3, Fault: check.Fault{Ended: at(4)},
 		Attempts: []traffic.Attempt{
 			attempt("a", 0, 201, "", "1"), attempt("b", 2, 504, "outcome_unknown", ""),
 			attempt("c", 5, 201, "", "3"), attempt("d", 7, 409, "sold_out", ""),
@@ -72,7 +72,7 @@ func TestEachRuleCanFail(t *testing.T) {
 			r.Attempts = append(r.Attempts, attempt("b", 9, 409, "sold_out", ""))
 		}},
 		{"sold out too early", check.NoUndersell, func(r *check.Record) { r.Attempts[3] = attempt("d", 3, 409, "sold_out", "") }},
-		{"no sale after the fault", check.Recovers, func(r *check.Record) { r.Healthy = at(7) }},
+		{"no sale after the fault", check.Recovers, func(r *check.Record) { r.Ended = at(7) }},
 		{"an instance stays stuck", check.Recovers, func(r *check.Record) { r.Stuck = []string{"A still answers 503"} }},
 	} {
 		r := sound()
@@ -86,13 +86,13 @@ func TestEachRuleCanFail(t *testing.T) {
 
 func TestRunThatProvesNothingIsInconclusive(t *testing.T) {
 	missed := sound()
-	missed.Doubt = "the fault did not land"
+	missed.WhyInconclusive = "the fault did not land"
 	unsold := check.Record{Stocked: 1, Attempts: []traffic.Attempt{attempt("a", 0, 503, "busy", "")}}
 	unsettled := sound()
 	unsettled.Ledgers = nil
 	for _, r := range []check.Record{missed, unsold, unsettled} {
 		f := check.Examine(r)
-		if f.Verdict != check.Inconclusive || f.Doubt == "" {
+		if f.Verdict != check.Inconclusive || f.WhyInconclusive == "" {
 			t.Errorf("%+v", f)
 		}
 	}

@@ -196,9 +196,9 @@ func (b Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) erro
 	return err
 }
 
-// AskLedgers gathers what an instance shows of the ledger over HTTP, once the buyers have gone.
+// FetchLedgers gathers what an instance shows of the ledger over HTTP, once the buyers have gone.
 // It cannot see movements, so it takes it that nobody else has restocked or decremented the products.
-func AskLedgers(ctx context.Context, client *traffic.Client, base string, skus ...string) (Ledgers, error) {
+func FetchLedgers(ctx context.Context, client *traffic.Client, base string, skus ...string) (Ledgers, error) {
 	ledgers := Ledgers{}
 	var mu sync.Mutex
 	err := traffic.ForEach(ctx, skus, func(ctx context.Context, sku string) error {

@@ -26,11 +26,11 @@ func (j *judge) checkRecovery() {
 	if len(j.Stuck) > 0 {
 		j.Violate(Recovers, "%s", j.Stuck[0])
 	}
-	if j.Healthy.IsZero() {
+	if j.Ended.IsZero() {
 		return
 	}
 	j.Checked(Recovers, true)
-	recovery, resumed := j.nextSale(j.Healthy)
+	recovery, resumed := j.nextSale(j.Ended)
 	switch j.Found.Recovery = recovery; {
 	case !resumed:
 		j.Violate(Recovers, "nothing was sold after the fault ended")
@@ -61,21 +61,21 @@ func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
 
 func (j *judge) checkSelling() {
 	switch {
-	case j.Undisturbed && j.Doubt != "" && j.Healthy.IsZero(): // the service may be gone. A flood that fell short is judged all the same
+	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero(): // the service may be gone. A flood that fell short is judged all the same
 	case j.Undisturbed:
 		inStock := j.Attempts
 		if i := slices.IndexFunc(inStock, soldOut); i >= 0 {
 			inStock = inStock[:i]
 		}
-		if !j.Healthy.IsZero() { // a flood has ended, and those who come later only show the recovery
-			inStock = slices.DeleteFunc(slices.Clone(inStock), func(a traffic.Attempt) bool { return a.Start.After(j.Healthy) })
+		if !j.Ended.IsZero() { // a flood has ended, and those who come later only show the recovery
+			inStock = slices.DeleteFunc(slices.Clone(inStock), func(a traffic.Attempt) bool { return a.Start.After(j.Ended) })
 		}
-		if j.checkStall(inStock); len(inStock) > 0 && j.ExcusedStall == 0 {
+		if j.checkStall(inStock); len(inStock) > 0 && j.AllowedStall == 0 {
 			j.checkStandstill(inStock)
 			j.checkPace(inStock)
 			j.sellingDoubt = j.doubtSelling(inStock)
 		}
-	case !j.Healthy.IsZero():
+	case !j.Ended.IsZero():
 		j.checkOutage()
 		j.checkOtherProducts()
 	}
@@ -86,13 +86,13 @@ func (j *judge) checkOutage() {
 		return
 	}
 	j.Checked(KeepsSelling, true)
-	lastSale, outage := j.Hit, time.Duration(0)
+	lastSale, outage := j.Began, time.Duration(0)
 	for _, a := range j.Attempts {
-		if a.End.After(lastSale) && a.End.Before(j.Healthy) && j.isSale(a) {
+		if a.End.After(lastSale) && a.End.Before(j.Ended) && j.isSale(a) {
 			lastSale, outage = a.End, max(outage, a.End.Sub(lastSale))
 		}
 	}
-	if outage = max(outage, j.Healthy.Sub(lastSale)); outage > j.Bounds.Outage {
+	if outage = max(outage, j.Ended.Sub(lastSale)); outage > j.Bounds.Outage {
 		j.Violate(KeepsSelling, "no other instance sold for %s, though only one had failed, and the bound is %s", rounded(outage), j.Bounds.Outage)
 	}
 }
@@ -104,15 +104,15 @@ func (j *judge) checkOtherProducts() {
 	if j.Bounds.OthersLatency == 0 {
 		return
 	}
-	until := j.Healthy.Add(j.Found.Recovery)
+	until := j.Ended.Add(j.Found.Recovery)
 	waits := map[string][]time.Duration{}
 	for _, b := range j.buyers {
 		a := b.attempts[0]
-		if !j.WantsOtherProducts(a) || a.Start.Before(j.Hit) || a.Start.After(until) {
+		if !j.WantsOtherProducts(a) || a.Start.Before(j.Began) || a.Start.After(until) {
 			continue
 		}
 		wait := a.End.Sub(a.Start)
-		if !a.Settles() { // a quick "busy" is no better than a long wait
+		if !a.IsFinal() { // a quick "busy" is no better than a long wait
 			wait = max(wait, until.Sub(a.Start), 2*j.Bounds.OthersLatency)
 		}
 		cart := strings.Join(a.Cart, ", ")
@@ -144,8 +144,8 @@ const (
 	collapse = 0.25
 )
 
-// PaceRule says what checkPace, checkStall and checkStandstill ask.
-const PaceRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did, " +
+// ThroughputRule says what checkPace, checkStall and checkStandstill ask.
+const ThroughputRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did, " +
 	"and sales must never stop for 3.5 s."
 
 // checkStall finds a pause after which sales went on. Slow work also keeps batches apart, so
@@ -161,7 +161,7 @@ func (j *judge) checkStall(attempts []traffic.Attempt) {
 		return
 	}
 	slices.Sort(latencies)
-	if stall := traffic.LongestStall(attempts); stall >= j.ExcusedStall+max(shortestStall, 4*latencies[len(latencies)/10], 4*j.AddedToBatch) {
+	if stall := traffic.LongestStall(attempts); stall >= j.AllowedStall+max(shortestStall, 4*latencies[len(latencies)/10], 4*j.AddedToBatch) {
 		j.Violate(KeepsSelling, "nothing was sold for %s, with units in stock and buyers waiting", rounded(stall))
 	}
 }
@@ -191,7 +191,7 @@ type tally struct{ sold, turnedAway int }
 func (t *tally) add(a traffic.Attempt) {
 	if granted(a) {
 		t.sold++
-	} else if a.TurnedAway() {
+	} else if a.IsUndecided() {
 		t.turnedAway++
 	}
 }

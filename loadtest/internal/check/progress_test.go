@@ -38,14 +38,14 @@ func heldUp(until time.Duration) func(time.Duration) (time.Duration, bool) {
 
 func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	const second = time.Second
-	calm := check.Record{Demands: undisturbed}
+	calm := check.Record{Requirements: undisturbed}
 	fault := func(b check.Bounds) check.Record {
-		return check.Record{Fault: check.Fault{Hit: at(1), Healthy: at(6)}, Demands: check.Demands{Bounds: b}}
+		return check.Record{Fault: check.Fault{Began: at(1), Ended: at(6)}, Requirements: check.Requirements{Bounds: b}}
 	}
 	stuck := fault(check.Bounds{OthersLatency: second})
-	stuck.Struck = "p"
+	stuck.TargetSKU = "p"
 	doubted, alone := fault(check.Bounds{Outage: 3 * second}), fault(check.Bounds{Outage: 3 * second})
-	doubted.Doubt, alone.Holder = "the fault did not land", "b"
+	doubted.WhyInconclusive, alone.Holder = "the fault did not land", "b"
 	late := fault(check.Bounds{Resume: 2 * second})
 	late.Holder = "a"
 	heldOrder := traffic.Attempt{URL: "a", Key: "held", Cart: []string{"p"}, Start: at(1), End: at(7), Status: 201, OrderID: "held"}
@@ -75,12 +75,12 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		{"a stall in which all are turned away", calm, stream("p", turnedAway), "[6]", "[1 2 3 5]"},
 		{
 			"a stall for a lost lease",
-			check.Record{Demands: undisturbed, ExcusedStall: 2 * second},
+			check.Record{Requirements: undisturbed, AllowedStall: 2 * second},
 			stream("p", heldUp(5*second)), "[]", "[1 2 3 5 6]",
 		},
 		{
 			"a stall far past a lost lease",
-			check.Record{Demands: undisturbed, ExcusedStall: 2 * second},
+			check.Record{Requirements: undisturbed, AllowedStall: 2 * second},
 			stream("p", heldUp(9*second)), "[6]", "[1 2 3 5]",
 		},
 		{"a hiccup", calm, stream("p", heldUp(2*second)), "[]", "[1 2 3 5]"},
@@ -122,7 +122,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 
 func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
 	r := check.Record{
-		Stocked: 1000, Demands: check.Demands{Undisturbed: true, Shows: check.KeepsSelling},
+		Stocked: 1000, Requirements: check.Requirements{Undisturbed: true, TestedInvariant: check.KeepsSelling},
 		Attempts: stream("p", promptly)[:100],
 	}
 	f := check.Examine(r)
@@ -140,19 +140,19 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 		oneSided[i].URL = []string{"a", "b"}[i%2]
 	}
 	for doubt, attempts := range map[string][]traffic.Attempt{"only 10 were served": trickle, "b turned away all its 250 buyers": oneSided} {
-		f := check.Examine(check.Record{Stocked: 1000, Demands: undisturbed, Attempts: attempts})
-		if f.Verdict != check.Inconclusive || !strings.Contains(f.Doubt, doubt) {
+		f := check.Examine(check.Record{Stocked: 1000, Requirements: undisturbed, Attempts: attempts})
+		if f.Verdict != check.Inconclusive || !strings.Contains(f.WhyInconclusive, doubt) {
 			t.Errorf("want %q, got %+v", doubt, f)
 		}
 	}
 	verdicts := map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed}
 	for hold, want := range verdicts {
-		demands := check.Demands{Undisturbed: true, AddedToBatch: hold}
-		f := check.Examine(check.Record{Stocked: 1000, Demands: demands, Attempts: trickle})
+		demands := check.Requirements{Undisturbed: true, AddedToBatch: hold}
+		f := check.Examine(check.Record{Stocked: 1000, Requirements: demands, Attempts: trickle})
 		if f.Verdict != want {
 			t.Errorf("one sale a second, with %s added to a batch: %+v", hold, f)
 		}
 	}
 }
 
-var undisturbed = check.Demands{Undisturbed: true}
+var undisturbed = check.Requirements{Undisturbed: true}

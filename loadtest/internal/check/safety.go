@@ -21,7 +21,7 @@ func (j *judge) checkStock() {
 	for _, sku := range slices.Sorted(maps.Keys(j.Ledgers)) {
 		l := j.Ledgers[sku]
 		j.CheckLedger(sku, l, j.Stocked+l.Added)
-		if j.Struck == "" || j.Struck == sku {
+		if j.TargetSKU == "" || j.TargetSKU == sku {
 			j.Count(j.Stocked+l.Added, l.Sold())
 		}
 	}
@@ -118,7 +118,7 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	case order.ClosedEarly:
 		j.Violate(TrueAnswers, "buyer %s's order %s was closed before its time", a.Key, order.ID)
 	// A 503 speaks only for its own attempt. A 409 also settles an earlier unknown one.
-	case a.Outcome() == traffic.Refused && !b.was(traffic.Granted) && (a.Settles() || !b.was(traffic.Unknown)):
+	case a.Outcome() == traffic.Refused && !b.was(traffic.Granted) && (a.IsFinal() || !b.was(traffic.Unknown)):
 		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.Key, a.Code, order.ID)
 	}
 }

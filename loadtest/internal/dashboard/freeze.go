@@ -47,12 +47,12 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 
 	catching, cancel := context.WithTimeout(s.sending, 10*time.Second+d.setup.work())
 	defer cancel()
-	holder, err := d.fleet.CatchAny(catching)
+	holder, err := d.fleet.StopAnyAtOrder(catching)
 	if err != nil {
 		return d.unlessStopped("no instance was about to sell anything, so none was frozen")
 	}
 	freeze := fault.Freeze(d.fleet.Instance(holder.Name).Process)
-	_ = freeze.Strike(ctx) // a signal cannot fail
+	_ = freeze.Inject(ctx) // a signal cannot fail
 	began := time.Now()
 	d.instances.mark(holder.Name, frozen)
 	end := d.markFault(freezeMark, "Instance "+holder.Name+" has read the stock, and is frozen before it can write.")
@@ -104,7 +104,7 @@ func whyNotOvertaken(strategy cluster.Strategy, lease, lasted time.Duration, sal
 func (d *Dashboard) awaitOvertaking(ctx context.Context, holder *cluster.Holder) (trace.Step, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(d.setup.LeaseMS.duration()+5*time.Second+d.setup.work(), longestFreeze))
 	defer cancel()
-	write, err := holder.Overtaken(ctx)
+	write, err := holder.AwaitOtherWrite(ctx)
 	if err == nil { // long enough to see, where nothing waits for a lease
 		time.Sleep(time.Until(holder.Reads[write.SKU].Time.Add(time.Second)))
 	}

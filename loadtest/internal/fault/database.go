@@ -10,19 +10,19 @@ import (
 )
 
 // CrashDatabase kills PostgreSQL and all its backends with kill -9.
-func CrashDatabase(pg *stack.Postgres) Fault { return Fault{Strike: pg.Crash, Heal: pg.Recover} }
+func CrashDatabase(pg *stack.Postgres) Fault { return Fault{Inject: pg.Crash, Heal: pg.Recover} }
 
 // SilencePrimary freezes a primary for good, as if its host had vanished. The promotion of its standby heals that.
 func SilencePrimary(pair *stack.PostgresPair) Fault {
-	return Fault{Strike: pair.Primary.FreezeAll, Heal: pair.Promote}
+	return Fault{Inject: pair.Primary.FreezeAll, Heal: pair.Promote}
 }
 
 // LoseReplies lets the next request to PostgreSQL that contains some text take effect, and loses its reply and all later ones.
 func LoseReplies(link *cluster.Link, text string) Fault {
 	var sent <-chan struct{}
 	return Fault{
-		Strike: simply(func() { sent = link.Proxies[0].DropRepliesAfter(text) }),
-		Land: func(ctx context.Context) error {
+		Inject: simply(func() { sent = link.Proxies[0].DropRepliesAfter(text) }),
+		AwaitEffect: func(ctx context.Context) error {
 			select {
 			case <-sent:
 				return nil
@@ -39,7 +39,7 @@ func LoseReplies(link *cluster.Link, text string) Fault {
 func LockRow(schema *stack.Schema, sku string) Fault {
 	var conn *pgx.Conn
 	return Fault{
-		Strike: func(ctx context.Context) (err error) {
+		Inject: func(ctx context.Context) (err error) {
 			if conn, err = schema.LockRow(ctx, sku); err != nil {
 				return Missed(err.Error())
 			}
@@ -54,7 +54,7 @@ func LockRow(schema *stack.Schema, sku string) Fault {
 
 // WipeLeaseTables is Wipe for a lease that is kept in PostgreSQL.
 func WipeLeaseTables(schema *stack.Schema) Fault {
-	return Fault{Strike: func(ctx context.Context) error {
+	return Fault{Inject: func(ctx context.Context) error {
 		return schema.Exec(ctx, `TRUNCATE locks, lock_marks; ALTER SEQUENCE lease_tokens RESTART`)
 	}}
 }

@@ -32,17 +32,17 @@ func simply(do func()) Step {
 
 // A Fault is taken in the order of its steps.
 type Fault struct {
-	// Prime comes before the holder takes its lock.
-	Prime  Step
-	Strike Step
-	// Land waits until the fault has had its effect, if that takes a write of the holder's.
-	Land Step
+	// Prepare comes before the holder takes its lock.
+	Prepare Step
+	Inject  Step
+	// AwaitEffect waits until the fault has had its effect, if that takes a write of the holder's.
+	AwaitEffect Step
 	// Heal is nil if the fault is over once it has struck.
 	Heal Step
 }
 
-// ForGood leaves out the healing.
-func (f Fault) ForGood() Fault {
+// WithoutHealing leaves out the healing.
+func (f Fault) WithoutHealing() Fault {
 	f.Heal = nil
 	return f
 }
@@ -73,23 +73,23 @@ func together(processes stack.Group, do func(*stack.Process, context.Context) er
 
 // Freeze stops processes with SIGSTOP, as a long garbage collection or a paused machine would.
 func Freeze(processes ...*stack.Process) Fault {
-	return Fault{Strike: each(processes, (*stack.Process).Freeze), Heal: each(processes, (*stack.Process).Thaw)}
+	return Fault{Inject: each(processes, (*stack.Process).Freeze), Heal: each(processes, (*stack.Process).Thaw)}
 }
 
 // Kill ends servers with kill -9. Redis comes back empty, since it keeps nothing on disk.
 func Kill(servers ...*stack.Process) Fault {
-	return Fault{Strike: each(servers, (*stack.Process).Kill), Heal: together(servers, (*stack.Process).Start)}
+	return Fault{Inject: each(servers, (*stack.Process).Kill), Heal: together(servers, (*stack.Process).Start)}
 }
 
 // KillInstance ends an instance with kill -9. Its strike returns a cluster.ExitError if that had crashed already.
 func KillInstance(fleet *cluster.Fleet, name string) Fault {
 	return Fault{
-		Strike: func(ctx context.Context) error { return fleet.Kill(ctx, name) },
-		Heal:   func(ctx context.Context) error { return fleet.Revive(ctx, name) },
+		Inject: func(ctx context.Context) error { return fleet.Kill(ctx, name) },
+		Heal:   func(ctx context.Context) error { return fleet.Restart(ctx, name) },
 	}
 }
 
 // Cut puts a link into a failed state.
 func Cut(link *cluster.Link, state stack.Link) Fault {
-	return Fault{Strike: simply(func() { link.Set(state) }), Heal: simply(func() { link.Set(stack.Up) })}
+	return Fault{Inject: simply(func() { link.Set(state) }), Heal: simply(func() { link.Set(stack.Up) })}
 }

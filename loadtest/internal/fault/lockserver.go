@@ -8,7 +8,7 @@ import (
 
 // KillLeader kills the leader of a replicated lock server, and waits until another leads.
 func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
-	return Fault{Strike: func(ctx context.Context) error {
+	return Fault{Inject: func(ctx context.Context) error {
 		old, err := leader(ctx)
 		if err == nil {
 			old.Kill()
@@ -21,12 +21,12 @@ func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
 // FailOverRedis has Sentinel promote a replica that never got the holder's lock.
 func FailOverRedis(redis *stack.Sentinel) Fault {
 	return Fault{
-		Prime: func(ctx context.Context) error { // the replica gets nothing more, and cannot reconnect
+		Prepare: func(ctx context.Context) error { // the replica gets nothing more, and cannot reconnect
 			redis.Replica.Freeze()
 			_, err := stack.RedisDo(ctx, redis.Primary.Addr, "CLIENT", "KILL", "TYPE", "replica")
 			return err
 		},
-		Strike: func(ctx context.Context) error {
+		Inject: func(ctx context.Context) error {
 			redis.Primary.Kill()
 			redis.Replica.Thaw()
 			return redis.AwaitPromotion(ctx)
@@ -40,7 +40,7 @@ func JumpClock(servers ...*stack.Process) Fault {
 	const expire = `for _, key in ipairs(redis.call('KEYS', '*')) do
 		if redis.call('PTTL', key) > 0 then redis.call('DEL', key) end
 	end return 1`
-	return Fault{Strike: together(servers, func(server *stack.Process, ctx context.Context) error {
+	return Fault{Inject: together(servers, func(server *stack.Process, ctx context.Context) error {
 		_, err := stack.RedisDo(ctx, server.Addr, "EVAL", expire, "0")
 		return err
 	})}
@@ -57,7 +57,7 @@ func AgeTokens(servers ...*stack.Process) Step {
 
 // Wipe restarts a lock server with none of its data.
 func Wipe(members ...*stack.Process) Fault {
-	return Fault{Strike: func(ctx context.Context) error {
+	return Fault{Inject: func(ctx context.Context) error {
 		for _, member := range members {
 			member.Kill() // all of them first, so that none can pass its counter on
 		}

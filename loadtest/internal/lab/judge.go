@@ -14,7 +14,7 @@ import (
 // An Expectation is what a run should come to. It is written down before the run.
 type Expectation struct {
 	Case
-	check.Demands
+	check.Requirements
 	// LockTTL is the length of a lease in a run with a fault.
 	LockTTL time.Duration
 	// MayPass lets a set-up that can oversell pass, since the traffic was not chosen to break it.
@@ -106,11 +106,11 @@ func unjudged(h History, c Case) Result {
 // Tally is what a history with a Count says of its sale. patience is how long the system may take to sell again.
 func (h History) Tally(patience time.Duration) check.Count {
 	c := check.Count{
-		Stocked:  h.Stock,
-		Attempts: h.Attempts,
-		Healthy:  h.Fault.Healthy,
-		Patience: patience,
-		Doubt:    cmp.Or(h.Fault.Missed, h.Incomplete, check.DoubtAfterPause(h.LabPaused)),
+		Stocked:         h.Stock,
+		Attempts:        h.Attempts,
+		Healthy:         h.Fault.Ended,
+		RecoveryLimit:   patience,
+		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete, check.WhyPauseIsInconclusive(h.LabPaused)),
 	}
 	if h.Count != nil {
 		c.Stored = h.Count.Stored
@@ -120,21 +120,21 @@ func (h History) Tally(patience time.Duration) check.Count {
 
 func recordOf(h History, want Expectation) check.Record {
 	record := check.Record{
-		Demands:   want.Demands,
-		Fault:     h.Fault.Fault,
-		Stocked:   h.Stock,
-		Attempts:  h.Attempts,
-		Ledgers:   h.Ledgers,
-		Stuck:     h.Stuck,
-		LabPaused: h.LabPaused,
-		Doubt:     cmp.Or(h.Fault.Missed, h.Incomplete),
+		Requirements:    want.Requirements,
+		Fault:           h.Fault.Fault,
+		Stocked:         h.Stock,
+		Attempts:        h.Attempts,
+		Ledgers:         h.Ledgers,
+		Stuck:           h.Stuck,
+		LabPaused:       h.LabPaused,
+		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete),
 	}
 	record.Undisturbed = want.Undisturbed && !h.Disturbed
 	if want.SharedInstances && h.Counters.LostLeases > 0 {
-		record.ExcusedStall = DefaultLockTTL
+		record.AllowedStall = DefaultLockTTL
 	}
 	if !h.Measured.To.IsZero() && h.Measured.speed(h.Attempts).PerSecond == 0 {
-		record.Shows = check.KeepsSelling
+		record.TestedInvariant = check.KeepsSelling
 	}
 	return record
 }
@@ -142,11 +142,11 @@ func recordOf(h History, want Expectation) check.Record {
 // verdictOf asks that a run which should fail does so in the way that it is there to show.
 func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note string) {
 	if want.Expected != check.Failed || f.Verdict != check.Failed {
-		return f.Verdict, f.Doubt
+		return f.Verdict, f.WhyInconclusive
 	}
 	switch {
-	case f.Doubt != "":
-		return check.Inconclusive, f.Doubt
+	case f.WhyInconclusive != "":
+		return check.Inconclusive, f.WhyInconclusive
 	case f.Harm != "": // Result.Surprise compares that
 	case want.Fencing && f.LostOrders == 0:
 		return check.Inconclusive, "no order was lost, but " + f.Violations[0].Detail
@@ -164,7 +164,7 @@ func metAFault(h History, want Expectation) bool {
 	c := h.Counters
 	// A holder that has lost its lease is refused once on each product, and that is all.
 	onlyLostLeases := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= c.LostLeases*int64(len(h.SKUs))
-	return onlyLostLeases || !h.AllCounted && c.SteppedIn()
+	return onlyLostLeases || !h.AllCounted && c.FencingActed()
 }
 
 // lockExcluded judges the lock apart from the ledger, which the fencing check alone would keep right.
@@ -176,9 +176,9 @@ func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 	switch {
 	case !want.Fencing && f.LostUpdate():
 		return new(false)
-	case c.SteppedIn() && mayBeOtherProducts && f.Verdict != check.Failed:
+	case c.FencingActed() && mayBeOtherProducts && f.Verdict != check.Failed:
 		return nil
-	case c.SteppedIn():
+	case c.FencingActed():
 		return new(false)
 	case h.AllCounted:
 		return new(true)
@@ -191,7 +191,7 @@ func explain(steps []trace.Step, want Expectation, verdict check.Verdict) (*trac
 	if want.WritesSubtract {
 		return nil, nil
 	}
-	concurrency := trace.ConcurrencyOf(want.NeverBatches)
+	concurrency := trace.ConcurrencyOf(want.Unbatched)
 	var overlap *trace.Overlap
 	if concurrency == trace.OneAtATime {
 		overlap = trace.FirstOverlap(steps)

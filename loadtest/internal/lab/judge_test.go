@@ -15,8 +15,8 @@ import (
 var (
 	began = time.Unix(1000, 0)
 	calm  = lab.Expectation{
-		Case:    lab.Case{Fencing: true, Expected: check.Passed, MustExclude: true},
-		Demands: check.Demands{Undisturbed: true},
+		Case:         lab.Case{Fencing: true, Expected: check.Passed, MustExclude: true},
+		Requirements: check.Requirements{Undisturbed: true},
 	}
 )
 
@@ -95,8 +95,8 @@ func TestLostOrdersLeaveMorePromisedThanSold(t *testing.T) {
 	h := sale(20, 30, 22)
 	h.Ledgers["p"] = &check.Ledger{Stocked: 20, Orders: h.Ledgers["p"].Orders[2:]}
 	r := lab.Judge(h, calm)
-	if r.Promised != 22 || r.Sold != 20 || r.LostOrders != 2 {
-		t.Errorf("%d promised, %d sold, %d lost", r.Promised, r.Sold, r.LostOrders)
+	if r.Acknowledged != 22 || r.Sold != 20 || r.LostOrders != 2 {
+		t.Errorf("%d promised, %d sold, %d lost", r.Acknowledged, r.Sold, r.LostOrders)
 	}
 }
 
@@ -118,8 +118,8 @@ func TestLockIsJudgedApartFromTheLedger(t *testing.T) {
 		h := sale(20, 30, 20)
 		h.Counters = c.counters
 		r := lab.Judge(h, c.want)
-		if r.Verdict != check.Passed || r.Surprise() != c.failed {
-			t.Errorf("%s: %s, and a surprise: %t", name, r.Verdict, r.Surprise())
+		if r.Verdict != check.Passed || r.IsUnexpected() != c.failed {
+			t.Errorf("%s: %s, and a surprise: %t", name, r.Verdict, r.IsUnexpected())
 		}
 	}
 }

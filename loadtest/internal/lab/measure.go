@@ -19,8 +19,8 @@ func measure(h History, finding check.Finding) Result {
 	}
 	began := traffic.Began(attempts)
 	r.Requests = CountRequests(attempts)
-	r.Timeline = timeline(attempts, h.Fault.Struck != "")
-	r.Promised = r.Timeline[len(r.Timeline)-1].Sold
+	r.Timeline = timeline(attempts, h.Fault.TargetSKU != "")
+	r.Acknowledged = r.Timeline[len(r.Timeline)-1].Sold
 
 	window := h.Measured
 	if window.To.IsZero() {
@@ -29,17 +29,17 @@ func measure(h History, finding check.Finding) Result {
 	speed := window.speed(attempts)
 	r.setSpeed(speed)
 	if r.OfferedPerS > 0 {
-		r.KeptUp = new(speed.ServedPerSecond >= KeepingUp*r.OfferedPerS)
+		r.KeptUp = new(speed.ServedPerSecond >= SustainedShare*r.OfferedPerS)
 	}
 
 	stall := Millis(traffic.LongestStall(attempts))
-	if h.Fault.Healthy.IsZero() {
+	if h.Fault.Ended.IsZero() {
 		r.Stall = stall
 		return r
 	}
 	r.Fault = &Fault{
-		Start:           Seconds(h.Fault.Hit.Sub(began)),
-		End:             Seconds(h.Fault.Healthy.Sub(began)),
+		Start:           Seconds(h.Fault.Began.Sub(began)),
+		End:             Seconds(h.Fault.Ended.Sub(began)),
 		Evidence:        strings.TrimSpace(h.Fault.Evidence),
 		Outage:          stall,
 		OthersLatency:   Millis(finding.OthersLatency),
@@ -70,7 +70,7 @@ func lastWithStockLeft(attempts []traffic.Attempt, stock int64) time.Time {
 	for _, a := range attempts {
 		granted := a.Outcome() == traffic.Granted
 		inStock := !slices.ContainsFunc(a.Cart, func(sku string) bool { return sold[sku] >= stock })
-		unserved := inStock && !a.Settles() && a.Outcome() != traffic.Unsent
+		unserved := inStock && !a.IsFinal() && a.Outcome() != traffic.Unsent
 		if (granted || unserved) && a.End.After(last) {
 			last = a.End
 		}

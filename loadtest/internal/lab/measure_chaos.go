@@ -27,12 +27,12 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 
 	r := Result{Requests: CountRequests(attempts), Timeline: chaosTimeline(h)}
 	r.setSpeed(traffic.Measure(attempts, traffic.Granted, h.Began, h.Ended))
-	if len(h.Strikes) == 0 {
+	if len(h.Injected) == 0 {
 		return r
 	}
 
-	strikes := slices.Clone(h.Strikes)
-	slices.SortFunc(strikes, func(a, b chaos.Strike) int { return a.Start.Compare(b.Start) })
+	strikes := slices.Clone(h.Injected)
+	slices.SortFunc(strikes, func(a, b chaos.InjectedFault) int { return a.Start.Compare(b.Start) })
 	var told []string
 	for _, strike := range strikes {
 		start, end := strike.Start.Sub(h.Began).Seconds(), strike.End.Sub(h.Began).Seconds()

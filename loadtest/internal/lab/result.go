@@ -21,8 +21,8 @@ type Case struct {
 	Shape string `json:"shape"`
 	// Kind is the strategy's way of keeping writers apart, as `shop strategies` names it. It is empty for a mix.
 	Kind string `json:"kind,omitempty"`
-	// NeverBatches says that the strategy serves each request alone, side by side with the others.
-	NeverBatches bool `json:"never_batches,omitempty"`
+	// Unbatched says that the strategy serves each request alone, side by side with the others.
+	Unbatched bool `json:"never_batches,omitempty"`
 	// Lease says that Fencing and Renew apply to the strategy.
 	Lease    bool `json:"lease"`
 	Fencing  bool `json:"fencing"`
@@ -49,7 +49,7 @@ func (c Case) Label() string {
 	if c.Lease && !c.Renew {
 		parts = append(parts, "watchdog off")
 	}
-	if c.BatchMax == 1 && !c.NeverBatches {
+	if c.BatchMax == 1 && !c.Unbatched {
 		parts = append(parts, "unbatched")
 	}
 	return strings.Join(parts, ", ")
@@ -81,10 +81,10 @@ type Result struct {
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
 	// Sold is the units in stored orders, and Promised the units for which buyers were told yes.
-	Stocked  int64 `json:"stocked"`
-	Sold     int64 `json:"sold"`
-	Promised int64 `json:"promised,omitempty"`
-	Oversold int64 `json:"oversold"`
+	Stocked      int64 `json:"stocked"`
+	Sold         int64 `json:"sold"`
+	Acknowledged int64 `json:"promised,omitempty"`
+	Oversold     int64 `json:"oversold"`
 	// LostOrders were granted, and are not in the ledger.
 	LostOrders int `json:"lost_orders,omitempty"`
 	traffic.Counters
@@ -119,14 +119,14 @@ type StoryLine struct {
 	Text     string `json:"text"`
 }
 
-// KeepingUp is the share of the offered rate that a run must sell to, or tell "sold out", to have kept up.
-const KeepingUp = 0.95
+// SustainedShare is the share of the offered rate that a run must sell to, or tell "sold out", to have kept up.
+const SustainedShare = 0.95
 
 // LockFailed reports whether the lock let two writers in, though there was no fault.
 func (r Result) LockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
 
-// Surprise reports whether the verdict is not the expected one, or the lock failed where it must not.
-func (r Result) Surprise() bool {
+// IsUnexpected reports whether the verdict is not the expected one, or the lock failed where it must not.
+func (r Result) IsUnexpected() bool {
 	otherHarm := r.ExpectedHarm != "" && r.Harm != r.ExpectedHarm
 	return (r.Verdict != r.Expected || otherHarm) && r.Verdict != check.Skipped || r.LockFailed()
 }

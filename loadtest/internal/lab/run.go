@@ -86,7 +86,7 @@ func (r *Recording) play(ctx context.Context, w Workload, faults []Step) (err er
 	if err != nil {
 		return err
 	}
-	r.Buyers.Settle(ctx, r.System.URLs()...)
+	r.Buyers.RetryUnknown(ctx, r.System.URLs()...)
 	return nil
 }
 

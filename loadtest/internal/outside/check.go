@@ -25,7 +25,7 @@ func (s Subject) Expectation(scenario Scenario) lab.Expectation {
 	want := lab.Expectation{
 		Case: lab.Case{Scenario: scenario.Name, Strategy: s.Name, Shape: workload.Hot.Name, Expected: check.Passed},
 
-		Demands: check.Demands{Bounds: check.Bounds{Resume: s.Pause}},
+		Requirements: check.Requirements{Bounds: check.Bounds{Resume: s.Pause}},
 	}
 	want.Recipe = s.Expected != nil
 	if harm, fails := s.Expected[scenario.Name]; fails {
@@ -61,7 +61,7 @@ func (s *Service) mostTrials(scenarios ...Scenario) (trials int) {
 
 // whyNot is nil if the scenario can be run.
 func (s *Service) whyNot(scenario Scenario) error {
-	needed := func(step wire.Sighting) bool { return step.Protocol == scenario.needs }
+	needed := func(step wire.Observation) bool { return step.Protocol == scenario.needs }
 	switch {
 	case s.outOfReach != nil && !scenario.stepless:
 		return s.outOfReach
@@ -146,11 +146,11 @@ func (t *trial) run(ctx context.Context, scenario Scenario, strike faultFunc) la
 func (t *trial) inject(strike faultFunc) lab.Step {
 	return func(ctx context.Context, r *lab.Recording) error {
 		t.Recording = r
-		t.Fault.Hit = time.Now()
+		t.Fault.Began = time.Now()
 		err := strike(t, ctx)
 		t.release(t.instances()...)
-		if t.Fault.Healthy.IsZero() {
-			t.Fault.Healthy = time.Now()
+		if t.Fault.Ended.IsZero() {
+			t.Fault.Ended = time.Now()
 		}
 		if err != nil && !errors.Is(err, fault.ErrMissed) {
 			return err
@@ -158,7 +158,7 @@ func (t *trial) inject(strike faultFunc) lab.Step {
 
 		t.open.Wait()
 		if t.sentByA == nil {
-			t.sentByA = t.a.network.Sightings()
+			t.sentByA = t.a.network.Observations()
 		}
 		t.Fault.Story = t.story()
 		if err == nil {
@@ -184,7 +184,7 @@ func (s *Service) sayProgress(scenario Scenario, step, trialsLeft int) {
 	}
 	// A trial waits for at most the pause, unless it finds something. Its buyers and its restock take a moment more.
 	left := time.Duration(trialsLeft) * (s.Pause + 2*time.Second)
-	s.Say(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, left.Round(time.Second)))
+	s.Progress(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, left.Round(time.Second)))
 }
 
 // tried says what a pass has covered.

@@ -87,7 +87,7 @@ func (t *trial) pauseBoth(ctx context.Context) error {
 		return fmt.Errorf("%w: at instance B, %w", fault.ErrMissed, errStepMissed)
 	}
 	t.tell("A is frozen. B comes to the same step after %.1f s, and waits. A goes first, and then B.",
-		time.Since(t.Fault.Hit).Seconds())
+		time.Since(t.Fault.Began).Seconds())
 
 	t.release(t.a)
 	select {
@@ -104,7 +104,7 @@ func (t *trial) crash(ctx context.Context) error {
 		return err
 	}
 	t.a.kill()
-	t.Fault.Healthy = time.Now()
+	t.Fault.Ended = time.Now()
 	return t.letBSell(ctx, "A is killed, and its next message is lost.")
 }
 
@@ -144,7 +144,7 @@ func (t *trial) answerAlone(ctx context.Context) error {
 	select {
 	case a := <-t.send(ctx, t.a):
 		if a.Outcome() == traffic.Granted {
-			t.Fault.Hit = time.Now()
+			t.Fault.Began = time.Now()
 			t.tell("A's buyer is told yes.")
 			return nil
 		}

@@ -29,15 +29,15 @@ type Scenario struct {
 // Page is the one of the manual that goes from a scenario's finding to its causes and repairs.
 const Page = "docs/1-learn/8-still-oversold.md"
 
-// Rush is the scenario with no fault at any step.
-var Rush = Scenario{
+// SaleScenario is the scenario with no fault at any step.
+var SaleScenario = Scenario{
 	Name: "sale", section: "oversold-in-a-rush", turn: 1, fault: (*trial).rush, stepless: true,
 	About: "A rush of buyers, with each message to a server delayed by a few milliseconds.",
 }
 
 // Scenarios are in the order of the table's columns.
 var Scenarios = []Scenario{
-	Rush,
+	SaleScenario,
 	{
 		Name: "slow", section: "oversold-after-a-slow-query", turn: 3, fault: (*trial).slow,
 		About: "At each step of an order, that one message waits, as a slow query would, while another instance sells.",

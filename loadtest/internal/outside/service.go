@@ -19,15 +19,15 @@ import (
 // A Service is a subject with its servers and its two instances. It is a lab.System.
 type Service struct {
 	Subject
-	// Say gets a line of progress.
-	Say func(line string)
+	// Progress gets a line of progress.
+	Progress func(line string)
 
 	servers *servers
 	client  *traffic.Client
 	// Faults are aimed at a, while b sells.
 	a, b *instance
 	// steps are those of an order, in their order.
-	steps []wire.Sighting
+	steps []wire.Observation
 	// outOfReach, if set, is why no fault at those steps would test anything.
 	outOfReach error
 	// cold says that an instance or a Redis is new, so that its first orders will have steps that later ones lack.
@@ -55,7 +55,7 @@ func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*S
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{Subject: subject, Say: func(string) {}, servers: servers, client: traffic.NewClient("", "")}
+	s := &Service{Subject: subject, Progress: func(string) {}, servers: servers, client: traffic.NewClient("", "")}
 	s.client.WaitUpTo(s.longestRequest())
 	newInstance := func(name string) *instance {
 		logFile := filepath.Join(logDir, subject.Name+"-"+name+".log")
@@ -136,7 +136,7 @@ func (s *Service) revive(ctx context.Context, i *instance) error {
 		return nil
 	}
 	if !i.group.killed() {
-		s.Say(fmt.Sprintf("Instance %s has ended by itself, and is started again.%s", i.name, i.quoteLog()))
+		s.Progress(fmt.Sprintf("Instance %s has ended by itself, and is started again.%s", i.name, i.quoteLog()))
 	}
 	s.cold = true
 	s.client.Close() // its idle connections are dead

@@ -13,7 +13,7 @@ import (
 // Each is the first order after a restock, as the one that a trial stops will be, so it may have a cache to fill.
 func (s *Service) learnSteps(ctx context.Context) error {
 	const orders, fewest = 5, 4
-	var recordings [][]wire.Sighting
+	var recordings [][]wire.Observation
 	stockIsInRedis := true
 	for range orders {
 		before := s.servers.redisWrites(ctx)
@@ -23,7 +23,7 @@ func (s *Service) learnSteps(ctx context.Context) error {
 		}
 		stockIsInRedis = stockIsInRedis && s.servers.redisWrites(ctx) != before
 		a := buyCalmly(ctx, buyers, s.a)
-		recordings = append(recordings, s.a.network.Sightings())
+		recordings = append(recordings, s.a.network.Observations())
 		if a.Outcome() != traffic.Granted {
 			return s.explainRefusal(s.a, a, trialStock)
 		}
@@ -33,8 +33,8 @@ func (s *Service) learnSteps(ctx context.Context) error {
 		}
 	}
 
-	isRare := func(candidate wire.Sighting) bool {
-		lacksIt := func(recording []wire.Sighting) bool { return indexOf(recording, candidate.Step) < 0 }
+	isRare := func(candidate wire.Observation) bool {
+		lacksIt := func(recording []wire.Observation) bool { return indexOf(recording, candidate.Step) < 0 }
 		return len(slices.DeleteFunc(slices.Clone(recordings), lacksIt)) < fewest
 	}
 	for _, recording := range recordings {
@@ -47,16 +47,16 @@ func (s *Service) learnSteps(ctx context.Context) error {
 	return nil
 }
 
-func indexOf(sightings []wire.Sighting, step wire.Step) int {
-	return slices.IndexFunc(sightings, func(s wire.Sighting) bool { return slices.Contains(s.Steps, step) })
+func indexOf(sightings []wire.Observation, step wire.Step) int {
+	return slices.IndexFunc(sightings, func(s wire.Observation) bool { return slices.Contains(s.Steps, step) })
 }
 
 // whyOutOfReach is nil if a fault can be aimed at the steps that read and write the stock.
-func whyOutOfReach(steps []wire.Sighting, stockIsInRedis bool) error {
+func whyOutOfReach(steps []wire.Observation, stockIsInRedis bool) error {
 	const useTheProxies = "Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
 		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +
 		"such as MySQL, give --server MYSQL=HOST:PORT, and have the service connect to $MYSQL_ADDR"
-	hasStock := func(step wire.Sighting) bool {
+	hasStock := func(step wire.Observation) bool {
 		isDatabase := step.Protocol == wire.Postgres || step.Protocol == wire.Opaque
 		return isDatabase || step.Protocol == wire.Redis && stockIsInRedis
 	}
@@ -67,7 +67,7 @@ func whyOutOfReach(steps []wire.Sighting, stockIsInRedis bool) error {
 	case !slices.ContainsFunc(steps, hasStock):
 		return errors.New("only an order's lock went through the check's proxies, and not its database, so no fault " +
 			"could come between its read and its write. " + useTheProxies)
-	case slices.ContainsFunc(steps, func(step wire.Sighting) bool { return step.Message.Encrypted }):
+	case slices.ContainsFunc(steps, func(step wire.Observation) bool { return step.Message.Encrypted }):
 		return errors.New("an order's messages are encrypted, so its steps cannot be told from its pool's pings. " +
 			"Turn TLS off for the check, as with sslMode=DISABLED in MySQL's JDBC URL")
 	}

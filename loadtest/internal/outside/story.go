@@ -33,7 +33,7 @@ func (t *trial) story() (lines []lab.StoryLine) {
 }
 
 // textOf shows the nth step on one line, or only its number if it cannot be read.
-func textOf(n int, seen wire.Sighting) string {
+func textOf(n int, seen wire.Observation) string {
 	const longest = 84
 	text := []rune(seen.Message.Text)
 	switch {

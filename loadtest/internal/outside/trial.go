@@ -33,7 +33,7 @@ type trial struct {
 	// open counts the requests that have no answer yet.
 	open sync.WaitGroup
 	// sentByA has the messages of A's order, and events what happened at its step, in sentences.
-	sentByA []wire.Sighting
+	sentByA []wire.Observation
 	events  []string
 	// overtaken says that B sold during the fault.
 	overtaken bool
@@ -83,7 +83,7 @@ func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
 	if !held {
 		return nil, fmt.Errorf("%w: %w", fault.ErrMissed, errStepMissed)
 	}
-	t.Fault.Hit = time.Now()
+	t.Fault.Began = time.Now()
 	return answer, nil
 }
 

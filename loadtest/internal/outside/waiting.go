@@ -14,14 +14,14 @@ import (
 // the pause it proves nothing, since the fault that was to be tried has not happened yet.
 
 // waitedOn lists what B has sent since it was last watched, as far as that belongs to an order or has no reply yet.
-func (t *trial) waitedOn() []wire.Sighting {
-	return slices.DeleteFunc(t.b.network.Sightings(), func(seen wire.Sighting) bool {
+func (t *trial) waitedOn() []wire.Observation {
+	return slices.DeleteFunc(t.b.network.Observations(), func(seen wire.Observation) bool {
 		return !seen.Answered.IsZero() && !t.isOfAnOrder(seen)
 	})
 }
 
-func (t *trial) isOfAnOrder(seen wire.Sighting) bool {
-	return slices.ContainsFunc(t.steps, func(step wire.Sighting) bool {
+func (t *trial) isOfAnOrder(seen wire.Observation) bool {
+	return slices.ContainsFunc(t.steps, func(step wire.Observation) bool {
 		alike := func(s wire.Step) bool { return s.Server == step.Step.Server && s.Shape == step.Step.Shape }
 		return slices.ContainsFunc(seen.Steps, alike)
 	})
@@ -30,7 +30,7 @@ func (t *trial) isOfAnOrder(seen wire.Sighting) bool {
 // bWaitsInDatabase reports whether a statement of B's order has had no reply for longer than any takes to run.
 func (t *trial) bWaitsInDatabase() bool {
 	const longestStatement = 2 * time.Second
-	return slices.ContainsFunc(t.b.network.Sightings(), func(seen wire.Sighting) bool {
+	return slices.ContainsFunc(t.b.network.Observations(), func(seen wire.Observation) bool {
 		isDatabase := seen.Protocol == wire.Opaque || seen.Protocol == wire.Postgres
 		return isDatabase && seen.Answered.IsZero() && time.Since(seen.Sent) > longestStatement && t.isOfAnOrder(seen)
 	})
@@ -49,7 +49,7 @@ func (t *trial) requireDatabaseWait(ctx context.Context) error {
 	}
 	last := seen[len(seen)-1]
 	// A lease is polled or watched. A statement that stays without a reply is waiting for another session.
-	blocked := func(s wire.Sighting) bool {
+	blocked := func(s wire.Observation) bool {
 		waited := time.Since(s.Sent)
 		if !s.Answered.IsZero() {
 			waited = s.Answered.Sub(s.Sent)
@@ -75,7 +75,7 @@ func (t *trial) leaseOutlastsPause(ctx context.Context) string {
 		return t.raisePause(last.Step.Server)
 	case wire.Redis:
 		expires, stays := t.servers.lifetimes(ctx, last.Message.Keys)
-		onlyRedis := !slices.ContainsFunc(seen, func(s wire.Sighting) bool { return s.Protocol != wire.Redis })
+		onlyRedis := !slices.ContainsFunc(seen, func(s wire.Observation) bool { return s.Protocol != wire.Redis })
 		if expires || onlyRedis && !stays {
 			return t.raisePause(last.Step.Server)
 		}

@@ -62,7 +62,7 @@ func checksOf(all runs) (t Table) {
 }
 
 // isMiss reports whether a recipe did not fail as it should have. A service is expected to pass, and needs no mark.
-func isMiss(r *run) bool { return r.Surprise() && r.Recipe }
+func isMiss(r *run) bool { return r.IsUnexpected() && r.Recipe }
 
 // verdict is the cell of one run, or of none.
 func (all runs) verdict() Cell {
@@ -72,7 +72,7 @@ func (all runs) verdict() Cell {
 	r := all[0]
 	f := Figure{Text: cmp.Or(string(r.Harm), r.Verdict.String()), Link: "notes", About: cmp.Or(r.Tried, why(r.Result))}
 	if r.Verdict != check.Skipped {
-		f.Verdict, f.Surprise = r.Verdict, r.Surprise()
+		f.Verdict, f.Surprise = r.Verdict, r.IsUnexpected()
 	}
 	if r.Verdict == check.Failed {
 		f.Link = r.ID
@@ -116,7 +116,7 @@ func findingsOf(all runs) (findings []Finding) {
 				Story:    setStory(r.Steps),
 				Page:     r.of.Page,
 				Link:     r.of.Link,
-				Surprise: r.Surprise(),
+				Surprise: r.IsUnexpected(),
 			})
 		}
 	}

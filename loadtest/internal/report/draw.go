@@ -81,7 +81,7 @@ func Draw(results ...Results) Drawing {
 	d.Table, d.Grid, d.Speeds = tableOf(all), gridOf(all), speedCharts(all)
 	d.Checks, d.Findings = checksOf(checked), findingsOf(checked)
 	d.Notes, d.Featured = slices.Concat(notesOnChecks(checked), notesOn(all)), feature(all)
-	d.Surprises = len(slices.Concat(checked, all).where((*run).Surprise))
+	d.Surprises = len(slices.Concat(checked, all).where((*run).IsUnexpected))
 	d.HasLease = all.any(isLease)
 	for _, r := range all {
 		if r.of.Column == lab.LoadTestColumn || len(all) == 1 && judged(r.Result) {
@@ -144,7 +144,7 @@ func (r *run) Name() string { return r.Strategy + r.from.Tag }
 
 func isLease(r *run) bool     { return r.Lease }
 func isUnfenced(r *run) bool  { return r.Lease && !r.Fencing }
-func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.NeverBatches }
+func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.Unbatched }
 func isJudged(r *run) bool    { return judged(r.Result) }
 
 func in(columns ...lab.Column) func(*run) bool {
@@ -185,7 +185,7 @@ func (all runs) distinct(value func(*run) string) (values []string) {
 // Worst is the run that a reader most needs to see.
 func (all runs) Worst() *run {
 	rank := func(r *run) int {
-		return slices.Index([]bool{r.Surprise(), r.Verdict == check.Failed, isJudged(r), true}, true)
+		return slices.Index([]bool{r.IsUnexpected(), r.Verdict == check.Failed, isJudged(r), true}, true)
 	}
 	return slices.MinFunc(all, func(a, b *run) int {
 		return cmp.Or(rank(a)-rank(b), cmp.Compare(b.Oversold, a.Oversold))

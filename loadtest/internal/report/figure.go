@@ -89,7 +89,7 @@ func (all runs) figure(text func(worst *run) string) Figure {
 		return Figure{Text: notRun}
 	}
 	worst := all.Worst()
-	f := Figure{Link: worst.ID, Surprise: worst.Surprise()}
+	f := Figure{Link: worst.ID, Surprise: worst.IsUnexpected()}
 	f.About = fmt.Sprintf("%s, %s: %s", worst.Scenario, worst.Title, worst.Outcome())
 	switch worst.Verdict {
 	case check.Skipped:

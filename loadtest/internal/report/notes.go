@@ -25,7 +25,7 @@ type Note struct {
 // notesOn has the alarms first, then the runs that were skipped, then what the others' figures would hide.
 func notesOn(all runs) (notes []Note) {
 	cause := func(r *run) string { return r.Outcome() + why(r.Result) }
-	for _, alike := range all.where((*run).Surprise).groupBy(cause) {
+	for _, alike := range all.where((*run).IsUnexpected).groupBy(cause) {
 		of := fmt.Sprintf("Not as expected, %s: %s", alike.briefly(), alike[0].Outcome())
 		notes = append(notes, Note{Of: of, Text: cmp.Or(why(alike[0].Result), "no invariant was broken"), Alarm: true})
 	}
@@ -37,7 +37,7 @@ func notesOn(all runs) (notes []Note) {
 			}
 		}
 	}
-	asExpected := all.without((*run).Surprise)
+	asExpected := all.without((*run).IsUnexpected)
 	add("Skipped, ", all.where(func(r *run) bool { return r.Verdict == check.Skipped }), why)
 	add("Note on ", all.where(in(lab.SaleColumn)), func(r lab.Result) string { return r.CouldNotOversell })
 	add("Note on ", asExpected, lockDoubt)

@@ -81,7 +81,7 @@ var releasedKinds = map[string]cluster.Kind{
 
 func upgradeRun(r *lab.Result) {
 	r.Kind = cmp.Or(r.Kind, string(releasedKinds[r.Strategy]))
-	r.NeverBatches = r.NeverBatches || r.Strategy == "none"
+	r.Unbatched = r.Unbatched || r.Strategy == "none"
 	for i, v := range r.Violations {
 		if v.Invariant == "the ledger add up" {
 			r.Violations[i].Invariant = check.LedgerAddsUp
@@ -90,11 +90,11 @@ func upgradeRun(r *lab.Result) {
 	if !judged(*r) || r.Seed != nil {
 		return
 	}
-	if r.Promised == 0 && len(r.Timeline) > 0 {
-		r.Promised = r.Timeline[len(r.Timeline)-1].Sold
+	if r.Acknowledged == 0 && len(r.Timeline) > 0 {
+		r.Acknowledged = r.Timeline[len(r.Timeline)-1].Sold
 	}
 	if r.KeptUp == nil && r.OfferedPerS > 0 {
-		r.KeptUp = new(r.OrdersPerS >= lab.KeepingUp*r.OfferedPerS)
+		r.KeptUp = new(r.OrdersPerS >= lab.SustainedShare*r.OfferedPerS)
 	}
 	if r.Shape == "" {
 		upgradeFirstRelease(r)
@@ -111,7 +111,7 @@ func upgradeRun(r *lab.Result) {
 // upgradeFirstRelease knows that each order was one unit of one product, and that one stale write was kept.
 func upgradeFirstRelease(r *lab.Result) {
 	r.Shape = workload.Hot.Name
-	r.Requests.Repeated = r.Requests.Granted - int(r.Promised)
+	r.Requests.Repeated = r.Requests.Granted - int(r.Acknowledged)
 	for _, v := range r.Violations {
 		r.Broken = append(r.Broken, v.Invariant.Number())
 	}

@@ -65,7 +65,7 @@ func TestReleasedResultsOpenWhole(t *testing.T) {
 		equal(t, "runs on the page", strings.Count(page, "<article"), len(results.Runs))
 		for _, run := range results.Runs {
 			equal(t, run.Strategy+" has a kind", run.Kind != "", true)
-			equal(t, "units promised", run.Promised >= int64(run.Requests.Orders()), true)
+			equal(t, "units promised", run.Acknowledged >= int64(run.Requests.Orders()), true)
 			for _, v := range run.Violations {
 				equal(t, "an invariant that is listed as broken", slices.Contains(run.Broken, v.Invariant.Number()),
 					true)

@@ -20,9 +20,9 @@ func Outcome(r lab.Result) string {
 	switch {
 	case r.Verdict == check.Passed && r.LockFailed():
 		return "passed, but the lock did not exclude"
-	case r.Surprise() && r.Expected == check.Failed:
+	case r.IsUnexpected() && r.Expected == check.Failed:
 		return r.Verdict.String() + ", but was expected to fail"
-	case r.Surprise():
+	case r.IsUnexpected():
 		return r.Verdict.String() + ", but was expected to pass"
 	case r.Verdict == check.Failed:
 		return "failed, as expected"
@@ -66,12 +66,12 @@ func (r *run) Promises() string {
 	}
 	lost := fmt.Sprintf("The ledger lost %s.", plural(r.LostOrders, "order"))
 	switch {
-	case r.Promised <= r.Stocked:
+	case r.Acknowledged <= r.Stocked:
 		return lost
-	case r.Promised == int64(r.Requests.Orders()):
-		return fmt.Sprintf("%s buyers were promised %s. %s", count(r.Promised), plural(r.Stocked, "unit"), lost)
+	case r.Acknowledged == int64(r.Requests.Orders()):
+		return fmt.Sprintf("%s buyers were promised %s. %s", count(r.Acknowledged), plural(r.Stocked, "unit"), lost)
 	}
-	return fmt.Sprintf("Buyers were promised %s units of %s. %s", count(r.Promised), count(r.Stocked), lost)
+	return fmt.Sprintf("Buyers were promised %s units of %s. %s", count(r.Acknowledged), count(r.Stocked), lost)
 }
 
 // Breaches has a sentence for each broken invariant, and one for a lock that failed without a fault.
@@ -122,7 +122,7 @@ var questions = map[check.Invariant]string{
 func lockDoubt(r lab.Result) string {
 	switch {
 	case !r.MustExclude || r.LockFailed() || r.Verdict == check.Skipped:
-	case r.LockExcluded == nil && r.SteppedIn():
+	case r.LockExcluded == nil && r.FencingActed():
 		return "the instances met fencing tokens that had gone backwards, as any product does once after a switch " +
 			"of strategy, so the lock was not judged"
 	case r.LockExcluded == nil:

@@ -21,7 +21,7 @@ type Story struct {
 func (r *run) Story() *Story {
 	facts := story.Facts{
 		Kind:         cluster.Kind(r.Kind),
-		NeverBatches: r.NeverBatches,
+		Unbatched:    r.Unbatched,
 		Cause:        r.of.Cause,
 		Frozen:       r.of.Column == lab.FrozenColumn,
 		ManyProducts: r.Shape != workload.Hot.Name,

@@ -188,7 +188,7 @@ func traffic(all runs) (legend []Fact) {
 		}
 	}
 	if all.any(hasRate) {
-		text := fmt.Sprintf("whether every run served at least %.0f%% of the offered rate.", 100*lab.KeepingUp)
+		text := fmt.Sprintf("whether every run served at least %.0f%% of the offered rate.", 100*lab.SustainedShare)
 		return append(legend, Fact{"Kept up, behind", text})
 	}
 	if medians(all.where(isUnbatched))+medians(all.without(isUnbatched)) != "" {

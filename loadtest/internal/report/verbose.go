@@ -79,7 +79,7 @@ func runTable(all runs) Table {
 		})
 	}
 	add(Column{Lines: []string{"Verdict"}, Words: true}, func(r *run) Figure {
-		return Figure{Text: r.Outcome(), Verdict: r.Verdict, Surprise: r.Surprise()}
+		return Figure{Text: r.Outcome(), Verdict: r.Verdict, Surprise: r.IsUnexpected()}
 	})
 	return t
 }

@@ -54,7 +54,7 @@ func (s Scenario) stateBounds(ttl time.Duration) string {
 	}
 	b := s.boundsAt(ttl)
 	if s.faultless {
-		sentences = append(sentences, check.PaceRule)
+		sentences = append(sentences, check.ThroughputRule)
 	}
 	say("While the fault lasts, the other instances must never go %s without a sale.", b.Outage)
 	say("Buyers who do not ask for the stuck product may wait a median of %s.", b.OthersLatency)

@@ -112,7 +112,7 @@ func (l live) firstProduct(uint64) []string { return l.Buyers.SKUs[:1] }
 
 // sellOut ends a run with the rush.
 func (l live) sellOut(ctx context.Context, urls func() []string) error {
-	l.Buyers.Settle(ctx, urls()...)
+	l.Buyers.RetryUnknown(ctx, urls()...)
 	l.Buyers.Run(ctx, traffic.Load{
 		URLs: urls, InFlight: 64, Cart: l.firstProduct, Count: faultStock + 100, Duration: patience,
 	})
@@ -122,13 +122,13 @@ func (l live) sellOut(ctx context.Context, urls func() []string) error {
 // missesResume waits for the first sale after the fault, and reports whether its bound passed first.
 // It gives up with the trickle, since only the rush can then bring a sale.
 func (l live) missesResume(trickling context.Context) bool {
-	isSaleSince := func(a traffic.Attempt) bool { return l.Fault.ShowsSelling(a) && a.End.After(l.Fault.Healthy) }
+	isSaleSince := func(a traffic.Attempt) bool { return l.Fault.ShowsSelling(a) && a.End.After(l.Fault.Ended) }
 	for trickling.Err() == nil {
 		if slices.ContainsFunc(l.Buyers.Attempts(), isSaleSince) {
 			clock.Sleep(trickling, 200*time.Millisecond) // for the chart to show the trickle again
 			return false
 		}
-		if time.Since(l.Fault.Healthy) > l.Bounds.Resume {
+		if time.Since(l.Fault.Ended) > l.Bounds.Resume {
 			return true
 		}
 		clock.Sleep(trickling, 25*time.Millisecond)
@@ -140,7 +140,7 @@ func (l live) missesResume(trickling context.Context) bool {
 func (l live) probe(ctx context.Context) error {
 	for _, url := range l.fleet.URLs() {
 		probe, cancel := context.WithTimeout(ctx, patience+l.LockTTL)
-		err := l.Buyers.Insist(probe, url, l.Buyers.NewKey(), 100)
+		err := l.Buyers.BuyUntilAnswered(probe, url, l.Buyers.NewKey(), 100)
 		if err != nil {
 			l.Stuck = append(l.Stuck, err.Error())
 		}

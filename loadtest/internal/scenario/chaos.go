@@ -33,7 +33,7 @@ func chaosJobs(s Scenario, o Choices) (jobs []Job) {
 		return nil
 	}
 	for i := range uint64(o.Repeat) {
-		plan := chaos.Draw(o.Workload.Seed+i, cmp.Or(o.ChaosLength, chaosLength), candidates)
+		plan := chaos.RandomPlan(o.Workload.Seed+i, cmp.Or(o.ChaosLength, chaosLength), candidates)
 		var names []string
 		anyLease := false
 		for _, instance := range plan.Instances {
@@ -128,7 +128,7 @@ func (s *chaosRun) start(ctx context.Context) (err error) {
 		s.runner.Servers.Describe(server, about)
 	}
 	maps.Copy(s.fleet.Settings, with(s.servers.Settings, stack.Settings{"LOCK_WAIT": chaos.LockWait.String(), "SIMULATED_WORK": s.plan.Work.String()}))
-	if err := errors.Join(s.servers.Lacking(), s.fleet.UseScratchSchema(ctx)); err != nil {
+	if err := errors.Join(s.servers.CheckInstalled(), s.fleet.UseScratchSchema(ctx)); err != nil {
 		return err
 	}
 	for _, instance := range s.plan.Instances {
@@ -165,7 +165,7 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	s.reading.Go(func() { s.shop.Follow(reading) })
 
 	s.history.Began = chaos.Now()
-	if err := s.inject(ctx, s.plan.Prelude); err != nil {
+	if err := s.inject(ctx, s.plan.OpeningFault); err != nil {
 		return err
 	}
 	s.buying.Wait() // for the answer to the commit whose reply was lost, before another fault can take it away

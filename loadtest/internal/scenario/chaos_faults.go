@@ -49,7 +49,7 @@ func (s *chaosRun) faultOf(f chaos.Fault) fault.Fault {
 	case chaos.SilenceDatabase:
 		return fault.Cut(s.databaseLinks[f.Target], stack.Stalled)
 	case chaos.LoseReplies:
-		return fault.LoseReplies(s.databaseLinks[f.Target], chaos.LureCustomer)
+		return fault.LoseReplies(s.databaseLinks[f.Target], chaos.TargetCustomer)
 	case chaos.CutLock:
 		return fault.Cut(s.lockLinks[f.Target], stack.Down)
 	case chaos.SilenceLock:
@@ -69,7 +69,7 @@ func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	harm, strike := s.faultOf(f), chaos.Strike{Fault: f, Start: chaos.Now()}
+	harm, strike := s.faultOf(f), chaos.InjectedFault{Fault: f, Start: chaos.Now()}
 	if err := s.strikeHolder(ctx, f, harm); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 	strike.End = chaos.Now()
 	s.noting.Lock()
 	defer s.noting.Unlock()
-	s.history.Strikes = append(s.history.Strikes, strike)
+	s.history.Injected = append(s.history.Injected, strike)
 	return err
 }
 
@@ -86,7 +86,7 @@ func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 // Other faults may keep the instance from its lock. Then this one strikes without a holder.
 func (s *chaosRun) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.Fault) error {
 	wait := s.LockTTL / 2
-	if f == s.plan.Prelude { // no other fault can be in the way
+	if f == s.plan.OpeningFault { // no other fault can be in the way
 		wait = patience
 	}
 	bounded := func(step fault.Step) error {
@@ -100,7 +100,7 @@ func (s *chaosRun) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.F
 		barrier.Lock()
 		release = barrier.Unlock
 		missed = bounded(func(catching context.Context) error {
-			holder, err := s.fleet.Catch(catching, f.Target, chaos.LureCustomer, func() { s.buying.Go(func() { s.shop.Lure(ctx, f.Target) }) })
+			holder, err := s.fleet.StopAtOrder(catching, f.Target, chaos.TargetCustomer, func() { s.buying.Go(func() { s.shop.OrderFromTarget(ctx, f.Target) }) })
 			if err == nil {
 				release = func() { holder.Release(); barrier.Unlock() }
 			}
@@ -109,12 +109,12 @@ func (s *chaosRun) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.F
 	}
 	var err error
 	if f.Kind == chaos.LockRow { // an instance may have the row for all of the fault's time
-		err = bounded(harm.Strike)
+		err = bounded(harm.Inject)
 	} else {
-		err = s.noteExit(harm.Strike(ctx))
+		err = s.noteExit(harm.Inject(ctx))
 	}
 	release()
-	if missed = errors.Join(missed, bounded(harm.Land)); missed != nil && f == s.plan.Prelude {
+	if missed = errors.Join(missed, bounded(harm.AwaitEffect)); missed != nil && f == s.plan.OpeningFault {
 		return fault.Missed("no reply to a commit was lost")
 	}
 	return err

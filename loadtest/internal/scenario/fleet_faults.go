@@ -38,7 +38,7 @@ func (t *trial) rollingSwitch(ctx context.Context) (script, error) {
 	t.fleet.Settings["SIMULATED_WORK"] = "30ms"
 	s, err := t.start(ctx, faultStock, nil)
 	return t.underTrickle(s, t.fleet.URLs, func(l live, ctx context.Context) (string, error) {
-		l.Fault.Hit = time.Now()
+		l.Fault.Began = time.Now()
 		defer l.markHealthy()
 		for i, name := range t.fleet.Names() {
 			err := errors.Join(t.fleet.Stop(ctx, name), t.fleet.Start(ctx, name, stack.Settings{"LOCK_STRATEGY": next}))
@@ -93,15 +93,15 @@ func (l live) lockRow(ctx context.Context) (string, error) {
 	}
 
 	lock := fault.LockRow(l.fleet.Schema, stuck)
-	if err := lock.Strike(ctx); err != nil {
+	if err := lock.Inject(ctx); err != nil {
 		return "", err
 	}
-	l.Fault.Struck, l.Fault.Hit = stuck, time.Now()
+	l.Fault.TargetSKU, l.Fault.Began = stuck, time.Now()
 	length := 3 * l.LockTTL // far longer than buyers of other products may wait
 	defer l.alongside(ctx, traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart})()
 	clock.Sleep(ctx, length)
 	l.markHealthy()
-	locked := l.Fault.Healthy.Sub(l.Fault.Hit)
+	locked := l.Fault.Ended.Sub(l.Fault.Began)
 	return fmt.Sprintf("Another session kept the product's row locked for %.1f s.", locked.Seconds()), lock.Heal(ctx)
 }
 
@@ -116,12 +116,12 @@ func (t *trial) promoteLaggingStandby(ctx context.Context) (script, error) {
 		if err := pair.Detach(ctx); err != nil {
 			return "", err
 		}
-		l.Fault.Hit = time.Now()
-		err := l.awaitSales(ctx, l.Fault.Hit, lag)
+		l.Fault.Began = time.Now()
+		err := l.awaitSales(ctx, l.Fault.Began, lag)
 		if err != nil {
 			return "", err
 		}
-		if err := fault.CrashDatabase(pair.Primary).Strike(ctx); err != nil {
+		if err := fault.CrashDatabase(pair.Primary).Inject(ctx); err != nil {
 			return "", err
 		}
 		t.readFromStandby(pair)

@@ -65,7 +65,7 @@ func atHolder(
 			return script{}, err
 		}
 		strike := func(l live, ctx context.Context) (string, error) { return l.strike(ctx, f) }
-		return t.underTrickle(s, traffic.At(t.fleet.URLsBut(holderName)...), strike), nil
+		return t.underTrickle(s, traffic.At(t.fleet.URLsExcept(holderName)...), strike), nil
 	}
 }
 
@@ -79,7 +79,7 @@ func (t *trial) startFor(ctx context.Context, f holderFault) (script, error) {
 // strike stops the holder at the barrier, and takes the fault's steps. It returns when the holder's buyer has an answer.
 func (l live) strike(ctx context.Context, a holderFault) (evidence string, err error) {
 	l.Fault.Holder = l.fleet.Instance(holderName).URL()
-	if err := a.fault.Prime.Do(ctx); err != nil {
+	if err := a.fault.Prepare.Do(ctx); err != nil {
 		return "", err
 	}
 	resumeSale := func() {}
@@ -95,8 +95,8 @@ func (l live) strike(ctx context.Context, a holderFault) (evidence string, err e
 	}
 	defer h.Release()
 
-	l.Fault.Hit = time.Now()
-	if err := a.fault.Strike.Do(ctx); err != nil {
+	l.Fault.Began = time.Now()
+	if err := a.fault.Inject.Do(ctx); err != nil {
 		return "", err
 	}
 	l.markHealthy() // unless there is something to heal
@@ -123,7 +123,7 @@ func (l live) catch(ctx context.Context) (h *holder, err error) {
 	h = &holder{live: l, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
 	catching, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	h.Holder, err = l.fleet.Catch(catching, holderName, holdersBuyer, func() {
+	h.Holder, err = l.fleet.StopAtOrder(catching, holderName, holdersBuyer, func() {
 		go func() { answered <- l.Buyers.Buy(ctx, l.Fault.Holder, holdersBuyer) }()
 	})
 	if err == nil {
@@ -151,7 +151,7 @@ func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if h.overtaking, err = h.Overtaken(ctx); err == nil {
+	if h.overtaking, err = h.AwaitOtherWrite(ctx); err == nil {
 		return fmt.Sprintf("Instance %s sold %.1f s after the holder's read.", h.overtaking.Instance, h.overtaking.Time.Sub(h.read.Time).Seconds()), nil
 	}
 	if h.blockedAll = true; outage > 0 {

@@ -25,7 +25,7 @@ func (*trial) slowWork(context.Context) (holderFault, error) {
 
 func (t *trial) killHolder(context.Context) (holderFault, error) {
 	return holderFault{
-		fault: fault.KillInstance(t.fleet.Fleet, holderName).ForGood(),
+		fault: fault.KillInstance(t.fleet.Fleet, holderName).WithoutHealing(),
 		did:   "The holder was killed before its write.", wait: (*holder).notAtAll, unwritten: true,
 	}, nil
 }
@@ -85,7 +85,7 @@ func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
 		if err != nil {
 			return holderFault{}, err
 		}
-		survived.fault, survived.did = fault.Kill(servers[:2]...).ForGood(), "Two of five servers were killed."
+		survived.fault, survived.did = fault.Kill(servers[:2]...).WithoutHealing(), "Two of five servers were killed."
 	}
 	return survived, nil
 }
@@ -111,14 +111,14 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	}}
 	// A new server's tokens are so low that they could not be seen to go backwards.
 	age := func(ctx context.Context) error { return t.awaitWrites(ctx, 15) }
-	if a.fault.Prime = age; !t.Strategy.HasLockServer() {
-		a.fault.Strike = func(ctx context.Context) error { return fault.WipeLeaseTables(t.fleet.Schema).Strike(ctx) }
+	if a.fault.Prepare = age; !t.Strategy.HasLockServer() {
+		a.fault.Inject = func(ctx context.Context) error { return fault.WipeLeaseTables(t.fleet.Schema).Inject(ctx) }
 		return a, nil
 	}
 	servers, err := t.ownLockServer(ctx)
-	a.fault.Strike = fault.Wipe(servers...).Strike
+	a.fault.Inject = fault.Wipe(servers...).Inject
 	if t.Strategy.Server == cluster.Redlock { // the first server that is back counts every try that fails for want of the others
-		a.fault.Prime = fault.AgeTokens(servers...)
+		a.fault.Prepare = fault.AgeTokens(servers...)
 	}
 	return a, err
 }
@@ -146,12 +146,12 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	lose, crash := fault.LoseReplies(link, holdersBuyer), fault.CrashDatabase(own.Database)
-	f := holderFault{fault: lose.ForGood(), settings: link.Settings, unwritten: true, mustCommit: true}
+	f := holderFault{fault: lose.WithoutHealing(), settings: link.Settings, unwritten: true, mustCommit: true}
 	f.wait = func(h *holder, ctx context.Context) (string, error) {
 		h.Release()
 		uncommitted := h.awaitCommit(ctx)
 		h.resumeSale()
-		if err := errors.Join(crash.Strike(ctx), lose.Heal(ctx), crash.Heal(ctx)); err != nil {
+		if err := errors.Join(crash.Inject(ctx), lose.Heal(ctx), crash.Heal(ctx)); err != nil {
 			return "", err
 		}
 		h.markHealthy()
@@ -184,7 +184,7 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 	}
 	cut, stop := fault.Cut(link, stack.Stalled), make(chan struct{})
 	return holderFault{
-		fault: cut.ForGood(), settings: link.Settings, unwritten: true,
+		fault: cut.WithoutHealing(), settings: link.Settings, unwritten: true,
 		wait: func(h *holder, ctx context.Context) (string, error) {
 			h.Release()
 			// A load balancer takes a while to notice, so the instance has buyers for whom it could take the lock again.

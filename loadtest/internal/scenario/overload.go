@@ -35,7 +35,7 @@ func (t *trial) overload(ctx context.Context) (script, error) {
 
 func (l live) flood(ctx context.Context) error {
 	calmBuyers, _ := l.Buyers.Progress()
-	l.Fault.Hit = time.Now()
+	l.Fault.Began = time.Now()
 	l.Offer(ctx, traffic.Load{
 		URLs:     l.fleet.URLs,
 		InFlight: traffic.MaxInFlight,
@@ -44,7 +44,7 @@ func (l live) flood(ctx context.Context) error {
 		Duration: floodTime,
 	})
 	l.markHealthy()
-	l.Measured = lab.Window{From: l.Fault.Hit, To: l.Fault.Healthy}
+	l.Measured = lab.Window{From: l.Fault.Began, To: l.Fault.Ended}
 
 	flood := lab.CountRequests(l.Buyers.Attempts()[calmBuyers:])
 	l.Fault.Evidence = fmt.Sprintf("%d of %d buyers could not be served.", flood.Total-flood.Granted, flood.Total)

@@ -23,7 +23,7 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 	if err != nil {
 		return s, err
 	}
-	others := traffic.At(t.fleet.URLsBut(holderName)...)
+	others := traffic.At(t.fleet.URLsExcept(holderName)...)
 	send := func(ctx context.Context, l live, n int) (wait func()) {
 		return l.alongside(ctx, traffic.Load{URLs: others, Count: n})
 	}
@@ -36,7 +36,7 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 			return evidence, err
 		}
 		served()
-		h.Fault.SoldWhileFrozen = h.salesSince(h.Fault.Hit)
+		h.Fault.SoldWhileFrozen = h.salesSince(h.Fault.Began)
 		if h.Fault.SoldWhileFrozen < BuyersWhileFrozen {
 			return "", fault.Missed(fmt.Sprintf("not all %d buyers were served during the freeze", BuyersWhileFrozen))
 		}

@@ -30,8 +30,8 @@ type Choices struct {
 	BatchMax          int
 	// ChaosLength is the time for which faults strike in a run of chaos.
 	ChaosLength time.Duration
-	// Given names the flags that the user typed, without their dashes.
-	Given []string
+	// TypedFlags names the flags that the user typed, without their dashes.
+	TypedFlags []string
 
 	// Forget removes what a strategy has left under a prefix on one of the user's own servers.
 	Forget func(ctx context.Context, strategy, prefix string) error
@@ -40,8 +40,8 @@ type Choices struct {
 	everything bool
 }
 
-// Gave reports whether the user typed a flag.
-func (o Choices) Gave(flag string) bool { return slices.Contains(o.Given, flag) }
+// HasFlag reports whether the user typed a flag.
+func (o Choices) HasFlag(flag string) bool { return slices.Contains(o.TypedFlags, flag) }
 
 // A Job is one run to make.
 type Job struct {
@@ -104,7 +104,7 @@ func (s Scenario) usualJob(o Choices, strategy cluster.Strategy, w workload.Work
 	want.Scenario, want.Shape, want.BatchMax = s.Name, w.Shape.Name, cmp.Or(s.batchMax, defaultBatch)
 	want.MustExclude, want.Undisturbed = want.MustExclude && s.faultless, s.faultless
 	want.LockTTL = s.TTL(o.LockTTL)
-	want.Bounds, want.Shows, want.AddedToBatch = s.boundsAt(want.LockTTL), s.shows, w.AddedToBatch()
+	want.Bounds, want.TestedInvariant, want.AddedToBatch = s.boundsAt(want.LockTTL), s.shows, w.AddedToBatch()
 	if s.TakesWorkload {
 		want.BatchMax = cmp.Or(o.BatchMax, defaultBatch)
 		want.MayPass = !strategy.IsSafe() && o.hasOwnTraffic()
@@ -147,19 +147,19 @@ func (s Scenario) fencingOffAndOn(usual Job) (jobs []Job) {
 
 // hasOwnTraffic reports whether the user chose traffic, which may be too gentle to make writers meet.
 func (o Choices) hasOwnTraffic() bool {
-	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.Gave("work")
+	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.HasFlag("work")
 }
 
-// Lanes is how many fault runs go on at once. They mostly wait for leases to run out.
-const Lanes = 4
+// ParallelFaultRuns is how many fault runs go on at once. They mostly wait for leases to run out.
+const ParallelFaultRuns = 4
 
 // Weight keeps the machine to a run whose speed or latency is measured, or whose servers must restart before a lease runs out.
 func (j Job) Weight() int64 {
 	switch {
 	case j.Scenario.TakesWorkload || j.Scenario.bounds.othersLatency > 0 || j.Scenario.restarts && j.Strategy.Server == cluster.ZooKeeper:
-		return Lanes
+		return ParallelFaultRuns
 	case j.Scenario.restarts || j.Scenario.faultless || j.chaos != nil:
-		return Lanes / 2
+		return ParallelFaultRuns / 2
 	}
 	return 1
 }

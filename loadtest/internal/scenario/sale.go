@@ -18,7 +18,7 @@ const saleWork = 20 * time.Millisecond
 // saleJobs runs each lease with fencing off too: nothing fails, so the lock alone must keep writers apart.
 func saleJobs(s Scenario, o Choices) []Job {
 	w := o.usersWorkload()
-	if !o.Gave("work") {
+	if !o.HasFlag("work") {
 		w.Work = cmp.Or(w.Work, saleWork)
 	}
 	return s.inRounds(o, o.Repeat, w, func(usual Job, _ int) []Job {

@@ -146,4 +146,4 @@ func (t *trial) close(ctx context.Context) error {
 }
 
 // markHealthy marks the moment from which sales must resume.
-func (l live) markHealthy() { l.Fault.Healthy = time.Now() }
+func (l live) markHealthy() { l.Fault.Ended = time.Now() }

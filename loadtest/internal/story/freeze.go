@@ -26,7 +26,7 @@ type Freeze struct {
 func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 	facts := Facts{
 		Kind:         f.Strategy.Kind,
-		NeverBatches: f.Strategy.Unbatched,
+		Unbatched:    f.Strategy.Unbatched,
 		Cause:        f.Cause,
 		Frozen:       true,
 		ManyProducts: f.ManyProducts,

@@ -14,8 +14,8 @@ import (
 
 // Facts are what a story is told from. Each sentence rests on a step of the trace, or on how the strategy works.
 type Facts struct {
-	Kind         cluster.Kind
-	NeverBatches bool
+	Kind      cluster.Kind
+	Unbatched bool
 	// Cause is the scenario's reason why a lease no longer kept others out. Frozen says that the holder was frozen.
 	Cause  string
 	Frozen bool
@@ -69,7 +69,7 @@ type teller struct {
 
 // actor names who took a step. Without a lock, it is the buyers of one instance who overlap too.
 func (t *teller) actor(step trace.Step) string {
-	if trace.ConcurrencyOf(t.NeverBatches) == trace.OneAtATime {
+	if trace.ConcurrencyOf(t.Unbatched) == trace.OneAtATime {
 		return "Instance " + step.Instance
 	}
 	if step.Time.Equal(t.first.Read.Time) || step.Time.Equal(t.first.Write.Time) {
@@ -109,7 +109,7 @@ func (t *teller) begin(first trace.StaleWrite) {
 		t.lines = append(t.lines, Line{When: "then", Text: why})
 	}
 	o := t.Overlap
-	if o != nil && !t.NeverBatches && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
+	if o != nil && !t.Unbatched && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
 		t.reads(o.OtherRead)
 	}
 	text := "sells, and writes a stock of " + count(first.Over.Stock)
@@ -128,7 +128,7 @@ func (t *teller) cause() string {
 	switch {
 	case t.Kind == cluster.Lease:
 		return t.Cause
-	case t.Kind == cluster.Control && !t.NeverBatches:
+	case t.Kind == cluster.Control && !t.Unbatched:
 		return frozen + "Each instance has a mutex of its own, which does not keep the others out."
 	case t.Kind == cluster.Transaction && t.Frozen:
 		return frozen + "PostgreSQL ends its idle transaction, and that frees its lock."
@@ -166,7 +166,7 @@ func (t *teller) endHarmlessly(end trace.Step) {
 
 func (t *teller) endInStaleWrites() {
 	told, untold := t.Account.First, t.Account.PutBack
-	if trace.ConcurrencyOf(t.NeverBatches) == trace.SideBySide { // each further one would bring two more buyers
+	if trace.ConcurrencyOf(t.Unbatched) == trace.SideBySide { // each further one would bring two more buyers
 		told = told[:1]
 	}
 	for i, w := range told {

@@ -33,8 +33,8 @@ type Attempt struct {
 	// Code is the problem's, for a refusal.
 	Code    string
 	OrderID string
-	// Lacked is what this machine had run out of, if it could not send the request.
-	Lacked string
+	// ExhaustedResource is what this machine had run out of, if it could not send the request.
+	ExhaustedResource string
 	// Reply is set if a service other than shop has answered.
 	Reply *Reply
 }
@@ -42,7 +42,7 @@ type Attempt struct {
 // Outcome classifies the attempt. vegeta would count a refusal as a failure.
 func (a Attempt) Outcome() Outcome {
 	switch {
-	case a.Lacked != "":
+	case a.ExhaustedResource != "":
 		return Unsent
 	case a.Status == http.StatusCreated:
 		return Granted
@@ -52,13 +52,13 @@ func (a Attempt) Outcome() Outcome {
 	return Unknown
 }
 
-// Settles reports whether this answer is final for its key, whatever earlier attempts did.
-func (a Attempt) Settles() bool {
+// IsFinal reports whether this answer is final for its key, whatever earlier attempts did.
+func (a Attempt) IsFinal() bool {
 	return a.Status == http.StatusCreated || a.Status == http.StatusConflict
 }
 
-// TurnedAway reports whether the service answered without deciding, as when it is busy.
-func (a Attempt) TurnedAway() bool { return a.Status != 0 && !a.Settles() }
+// IsUndecided reports whether the service answered without deciding, as when it is busy.
+func (a Attempt) IsUndecided() bool { return a.Status != 0 && !a.IsFinal() }
 
 // lacked takes the text of an error, since that is all that vegeta keeps of one.
 func lacked(failure string) string {
@@ -179,7 +179,7 @@ func LongestStall(attempts []Attempt) (longest time.Duration) {
 	first := 0
 	for i, a := range attempts {
 		longest = max(longest, min(a.End.Sub(lastDecision), a.End.Sub(firstToCome[first])))
-		if a.Settles() {
+		if a.IsFinal() {
 			lastDecision, first = a.End, i+1
 		}
 	}

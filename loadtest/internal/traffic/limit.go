@@ -25,7 +25,7 @@ func (w *watch) note(a Attempt, begun int) {
 	w.mostOpen = max(w.mostOpen, begun-w.ended)
 	w.ended++
 	if a.Outcome() == Unsent {
-		w.unsent, w.lacked = w.unsent+1, a.Lacked
+		w.unsent, w.lacked = w.unsent+1, a.ExhaustedResource
 	}
 	if a.Start.After(w.lastSent) {
 		w.lastSent = a.Start

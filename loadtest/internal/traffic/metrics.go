@@ -77,5 +77,5 @@ func (c *Counters) Add(m Metrics, sign int64) {
 	c.EndedSessions += sign * int64(m.Sum("shop_ended_sessions_total"))
 }
 
-// SteppedIn reports whether the fencing check had anything to do.
-func (c Counters) SteppedIn() bool { return c.Fenced+c.TokenResets+c.Fallbacks > 0 }
+// FencingActed reports whether the fencing check had anything to do.
+func (c Counters) FencingActed() bool { return c.Fenced+c.TokenResets+c.Fallbacks > 0 }

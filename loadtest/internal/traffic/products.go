@@ -39,8 +39,8 @@ func (c *Client) CreateProducts(ctx context.Context, base string, skus []string,
 	})
 }
 
-// Retire deletes a product, or withdraws it if orders name it. One that does not exist counts as deleted.
-func (c *Client) Retire(ctx context.Context, base, sku string) (deleted bool, err error) {
+// DeleteOrWithdraw deletes a product, or withdraws it if orders name it. One that does not exist counts as deleted.
+func (c *Client) DeleteOrWithdraw(ctx context.Context, base, sku string) (deleted bool, err error) {
 	product := base + "/v1/products/" + url.PathEscape(sku)
 	a, err := c.do(ctx, http.MethodDelete, product, bearer(c.adminToken), nil)
 	if err != nil || a.status == http.StatusNoContent || a.status == http.StatusNotFound && bytes.Contains(a.body, []byte("no product")) {

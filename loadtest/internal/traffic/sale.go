@@ -62,9 +62,9 @@ func (c *Client) NewSaleBy(order Template, sku string, lastBuyer *atomic.Uint64)
 	return &Sale{Catalog: workload.Hot.Catalog(sku, 0), SKU: sku, client: c, protocol: order, buyers: lastBuyer}
 }
 
-// OutlastTheSale has the orders ask for a long reservation. One that expired during the sale would put its units on
+// UseLongReservations has the orders ask for a long reservation. One that expired during the sale would put its units on
 // sale again, which would fake an oversell or hide one. longest is the service's RESERVATION_MAX, or 0 if unknown.
-func (s *Sale) OutlastTheSale(longest time.Duration) {
+func (s *Sale) UseLongReservations(longest time.Duration) {
 	// A load lasts at most an hour, and the time after it is for retries and for reading the ledger.
 	const enough, afterTheLoad = 2 * time.Hour, 2 * time.Minute
 	s.ttl = min(longest, enough).Truncate(time.Second)
@@ -148,7 +148,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	for r := range results {
 		url, number, _ := strings.Cut(r.URL, "#")
 		n, _ := strconv.ParseUint(number, 10, 64)
-		a := Attempt{Key: s.key(n), Cart: cart(n), Start: r.Timestamp, End: r.End(), Lacked: lacked(r.Error)}
+		a := Attempt{Key: s.key(n), Cart: cart(n), Start: r.Timestamp, End: r.End(), ExhaustedResource: lacked(r.Error)}
 		a.URL, r.URL = strings.TrimSuffix(url, s.protocol.path(a.Key, a.Cart)), url
 		s.protocol.read(&a, answer{int(r.Code), r.Headers, r.Body})
 		s.record(a)
@@ -182,18 +182,18 @@ func (s *Sale) Buy(ctx context.Context, base, key string, cart ...string) Attemp
 	if err == nil {
 		s.protocol.read(&a, got)
 	} else {
-		a.Lacked = lacked(err.Error())
+		a.ExhaustedResource = lacked(err.Error())
 	}
 	a.End = time.Now()
 	s.record(a)
 	return a
 }
 
-// Insist repeats an attempt until an answer settles it, at most tries times.
-func (s *Sale) Insist(ctx context.Context, base, key string, tries int, cart ...string) error {
+// BuyUntilAnswered repeats an attempt until an answer settles it, at most tries times.
+func (s *Sale) BuyUntilAnswered(ctx context.Context, base, key string, tries int, cart ...string) error {
 	var last Attempt
 	for ; tries > 0 && ctx.Err() == nil; tries-- {
-		if last = s.Buy(ctx, base, key, cart...); last.Settles() {
+		if last = s.Buy(ctx, base, key, cart...); last.IsFinal() {
 			return nil
 		}
 		time.Sleep(200 * time.Millisecond)
@@ -201,9 +201,9 @@ func (s *Sale) Insist(ctx context.Context, base, key string, tries int, cart ...
 	return fmt.Errorf("%s still answers %d %s", base, last.Status, last.Code)
 }
 
-// Settle repeats each attempt of unknown outcome with its key, as a client should. It tries the instances in turn,
+// RetryUnknown repeats each attempt of unknown outcome with its key, as a client should. It tries the instances in turn,
 // and takes at most 30 seconds. What stays unknown is settled against the ledger.
-func (s *Sale) Settle(ctx context.Context, urls ...string) {
+func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
 	if _, hasKeys := s.protocol.(shopProtocol); !hasKeys { // without them, a repeat would be a second order
 		return
 	}
@@ -213,7 +213,7 @@ func (s *Sale) Settle(ctx context.Context, urls ...string) {
 	for _, a := range s.Attempts() {
 		if a.Outcome() == Unknown {
 			unknown[a.Key] = a
-		} else if a.Settles() {
+		} else if a.IsFinal() {
 			delete(unknown, a.Key)
 		}
 	}
@@ -228,7 +228,7 @@ func (s *Sale) Settle(ctx context.Context, urls ...string) {
 			first := working.Load()
 			for try := range int64(max(3, len(urls))) {
 				at := (first + try) % int64(len(urls))
-				if s.Insist(ctx, urls[at], a.Key, 1, a.Cart...) == nil {
+				if s.BuyUntilAnswered(ctx, urls[at], a.Key, 1, a.Cart...) == nil {
 					working.Store(at)
 					break
 				}

@@ -42,8 +42,8 @@ type Step struct {
 	Nth int
 }
 
-// A Sighting is a message that a proxy has seen.
-type Sighting struct {
+// A Observation is a message that a proxy has seen.
+type Observation struct {
 	// Steps has one for each request of the message, since a client need not always send the same ones together.
 	// Step is the one of them that is least likely to be confused with another.
 	Steps    []Step

@@ -20,7 +20,7 @@ type Network struct {
 	proxies     []*proxy
 	connections map[*connection]bool
 
-	sightings []*Sighting
+	sightings []*Observation
 	// counts has the requests of each shape since Watch, under a Step whose Nth is 0.
 	counts map[Step]int
 	rules  rules
@@ -82,11 +82,11 @@ func (n *Network) Watch() {
 	n.update(func() { n.sightings, n.counts = nil, map[Step]int{} })
 }
 
-// Sightings lists the messages since Watch, in the order in which they came.
-func (n *Network) Sightings() []Sighting {
+// Observations lists the messages since Watch, in the order in which they came.
+func (n *Network) Observations() []Observation {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	all := make([]Sighting, len(n.sightings))
+	all := make([]Observation, len(n.sightings))
 	for i, s := range n.sightings {
 		all[i] = *s
 	}
@@ -207,7 +207,7 @@ func (n *Network) note(c *connection, requests []Message) (steps []Step) {
 		steps = append(steps, step)
 	}
 
-	c.awaiting = &Sighting{
+	c.awaiting = &Observation{
 		Steps:    steps,
 		Step:     slices.MaxFunc(steps, func(a, b Step) int { return len(a.Shape) - len(b.Shape) }),
 		Message:  join(requests),

@@ -25,7 +25,7 @@ type connection struct {
 	// exempt lets its replies through while its server is stalled.
 	exempt bool
 	// awaiting is its last message, until the reply comes.
-	awaiting *Sighting
+	awaiting *Observation
 }
 
 func (p *proxy) accept() {

@@ -34,7 +34,7 @@ func redisThrough(t *testing.T, protocol wire.Protocol, target, password string)
 func expectTexts(t *testing.T, network *wire.Network, want ...string) {
 	t.Helper()
 	var got []string
-	for _, seen := range network.Sightings() {
+	for _, seen := range network.Observations() {
 		got = append(got, seen.Message.Text)
 	}
 	if !slices.Equal(got, want) {
@@ -45,7 +45,7 @@ func expectTexts(t *testing.T, network *wire.Network, want ...string) {
 func stepsOf(network *wire.Network, send func()) (steps []wire.Step) {
 	network.Watch()
 	send()
-	for _, seen := range network.Sightings() {
+	for _, seen := range network.Observations() {
 		steps = append(steps, seen.Step)
 	}
 	return steps

@@ -11,9 +11,9 @@ import (
 	"shop/internal/stock"
 )
 
-// An UnlockedWriter makes one attempt at a write that needs no lock on a product.
+// An DirectWriter makes one attempt at a write that needs no lock on a product.
 // If it returns nil, what it wrote or found would survive a failover.
-type UnlockedWriter struct {
+type DirectWriter struct {
 	session *Session
 	// lockTimeout bounds each wait for a lock.
 	lockTimeout time.Duration
@@ -22,51 +22,51 @@ type UnlockedWriter struct {
 // retryLockTimeout is short, since the retries of all locked rows take turns at a few connections.
 const retryLockTimeout = 100 * time.Millisecond
 
-// TryUnlocked runs write on a connection that no batch needs, and waits for no lock.
+// TryDirectWrite runs write on a connection that no batch needs, and waits for no lock.
 // ctx bounds only the wait for that connection.
-func (s *Store) TryUnlocked(ctx context.Context, write func(*UnlockedWriter) error) error {
+func (s *Store) TryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
 	return s.writeUnlocked(ctx, 0, write)
 }
 
-// RetryUnlocked is TryUnlocked for a write that has met a lock, and waits briefly for that. Retries leave
+// RetryDirectWrite is TryUnlocked for a write that has met a lock, and waits briefly for that. Retries leave
 // one connection free. So however many rows are locked, the writes that need none of them go on.
-func (s *Store) RetryUnlocked(ctx context.Context, write func(*UnlockedWriter) error) error {
+func (s *Store) RetryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
 	err := s.retries.Acquire(ctx, 1)
 	if err != nil {
 		return ErrLockTimeout
 	}
 	err = s.writeUnlocked(ctx, retryLockTimeout, write)
 	s.retries.Release(1)
-	if MetLock(err) {
+	if IsLockTimeout(err) {
 		s.EndStalledSessions(ctx)
 	}
 	return err
 }
 
-// MetLock reports whether a write had no effect because a lock did not come in time.
-func MetLock(err error) bool {
+// IsLockTimeout reports whether a write had no effect because a lock did not come in time.
+func IsLockTimeout(err error) bool {
 	return errors.Is(Classify(err), ErrLockTimeout) && !errors.Is(err, ErrUnknown)
 }
 
-func (s *Store) writeUnlocked(ctx context.Context, lockTimeout time.Duration, write func(*UnlockedWriter) error) error {
+func (s *Store) writeUnlocked(ctx context.Context, lockTimeout time.Duration, write func(*DirectWriter) error) error {
 	conn, err := s.unlocked.Acquire(ctx)
 	if err != nil {
 		return Classify(err)
 	}
 	defer conn.Release()
-	return write(&UnlockedWriter{session: &Session{Store: s, conn: conn}, lockTimeout: lockTimeout})
+	return write(&DirectWriter{session: &Session{Store: s, conn: conn}, lockTimeout: lockTimeout})
 }
 
-func (w *UnlockedWriter) begin() {
+func (w *DirectWriter) begin() {
 	w.session.Begin()
 	w.session.setLockTimeout(w.lockTimeout)
 }
 
 // stopWaiting is for once the transaction has a lock that others need, who would otherwise wait with it.
-func (w *UnlockedWriter) stopWaiting() { w.session.setLockTimeout(0) }
+func (w *DirectWriter) stopWaiting() { w.session.setLockTimeout(0) }
 
 // CreateProduct fails with ErrFenced if the product exists. It sets the product's shelf version to the stored one.
-func (w *UnlockedWriter) CreateProduct(
+func (w *DirectWriter) CreateProduct(
 	ctx context.Context, once Idempotency, p *stock.Product,
 ) (replayed bool, err error) {
 	s := w.session
@@ -86,7 +86,7 @@ func (w *UnlockedWriter) CreateProduct(
 }
 
 // AddGroup gives a limit group its row, without which it cannot be locked.
-func (w *UnlockedWriter) AddGroup(ctx context.Context, name string) error {
+func (w *DirectWriter) AddGroup(ctx context.Context, name string) error {
 	s := w.session
 	// A request that came just before may have added it, and its row may be locked by now.
 	missing, err := missingGroups(ctx, s.conn, findGroupsSQL, []string{name})
@@ -108,7 +108,7 @@ func (w *UnlockedWriter) AddGroup(ctx context.Context, name string) error {
 	return s.Flush(ctx)
 }
 
-func (w *UnlockedWriter) lockOrAddGroup(ctx context.Context, name string) error {
+func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 	err := w.session.Flush(ctx)
 	if err != nil {
 		return err
@@ -116,11 +116,11 @@ func (w *UnlockedWriter) lockOrAddGroup(ctx context.Context, name string) error 
 	return AddGroups(ctx, w.session.conn, []string{name})
 }
 
-// CloseKey stores an idempotency key if nobody has.
+// CloseIdempotencyKey stores an idempotency key if nobody has.
 // A write that is still on its way then clashes with that row, and is decided again.
-func (w *UnlockedWriter) CloseKey(
+func (w *DirectWriter) CloseIdempotencyKey(
 	ctx context.Context, once Idempotency, key string,
-) (use order.KeyUse, replayed bool, err error) {
+) (use order.IdempotencyRecord, replayed bool, err error) {
 	s := w.session
 	w.begin()
 	s.next.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`, key)
@@ -143,11 +143,11 @@ func (w *UnlockedWriter) CloseKey(
 
 // commitIdempotently commits what is queued.
 // If another came first, that may have been an earlier attempt at the same request.
-func (w *UnlockedWriter) commitIdempotently(ctx context.Context, once Idempotency) (replayed bool, err error) {
+func (w *DirectWriter) commitIdempotently(ctx context.Context, once Idempotency) (replayed bool, err error) {
 	s := w.session
 	s.next.Queue(`COMMIT`)
 	conflict := ClassifyCommit(s.send(ctx))
-	if !errors.Is(conflict, ErrFenced) && !errors.Is(conflict, ErrIdempotencyClash) {
+	if !errors.Is(conflict, ErrStaleToken) && !errors.Is(conflict, ErrIdempotencyClash) {
 		s.inTransaction = false
 		return false, conflict
 	}
