@@ -9,6 +9,7 @@ linters:
     - exhaustive
     - gocritic
     - govet
+    - lll
     - modernize
     - nilerr
     - noctx
@@ -18,6 +19,11 @@ linters:
     - unparam
     - unused
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
+    gocritic:
+      enabled-checks: [initClause, sloppyReassign] # an if only declares what its condition tests
     exhaustive:
       default-signifies-exhaustive: true
     depguard:

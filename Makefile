@@ -4,16 +4,17 @@ LINTER_VERSION := 2.12.2
 LINTER_HOME := bin/golangci-lint-$(LINTER_VERSION)
 LINTER := $(LINTER_HOME)/bin/golangci-lint
 
-# The race detector watches our own code, and the libraries whose values our goroutines share. Watching the rest
-# would slow every test, mostly in etcd's server, and would find a race in the ZooKeeper client (go-zookeeper/zk,
-# pull request 35) that cannot harm us: no waiter here listens to a watch past a disconnect.
-# Without intrinsics, the detector still sees the atomics of those libraries, and so reports no race that they rule out.
-# crypto needs its intrinsics, so -l keeps it from being inlined into them.
-WATCHED := shop/... github.com/jackc/... github.com/gin-gonic/gin runtime/... internal/... sync/... context bytes bufio strings container/... crypto/...
-RACE := -race -ldflags=-w '-gcflags=all=-race=false -d=ssa/intrinsics/off -dwarf=false' $(foreach packages,$(WATCHED),-gcflags=$(packages)=-dwarf=false) -gcflags=crypto/subtle=-l
+# The race detector watches all code but two libraries.
+#
+# The ZooKeeper client has a race (go-zookeeper/zk, pull request 35) that cannot harm shop, since no waiter here
+# listens to a watch past a disconnect. With -l nothing is inlined into it, so the detector still sees its mutexes.
+#
+# etcd's server, which is built into shop for the local stack, would be too slow for the tests' short leases.
+UNWATCHED := github.com/go-zookeeper/zk go.etcd.io/etcd/server/... go.etcd.io/raft/... go.etcd.io/bbolt/...
+RACE := -race $(foreach packages,$(UNWATCHED),'-gcflags=$(packages)=-race=false -l')
 
 .DEFAULT_GOAL := help
-.PHONY: help demo recipes soak up loadtest build servers test-build test test-short lint bench patroni pictures dist
+.PHONY: help demo recipes soak up loadtest build servers test-build test test-short test-random lint bench patroni pictures dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,13 +47,21 @@ test-build: ## Build bin/shop-race, which the tests run
 	go build $(RACE) -o bin/shop-race ./cmd/shop
 
 # The instances that the tests start have the race detector too. Most tests wait on leases, hence -parallel.
-# With -p 3 the locks' suites end while e2e still runs its tests one by one. Later it fills the machine, and short leases would run out.
+# With -p 3 the locks' suites end while e2e still runs its serial tests. Its parallel tests then fill the machine,
+# and beside them the suites' short leases would run out.
 test: test-build ## Run all tests, against real servers
 	@scripts/install-servers test
 	GORACE=atexit_sleep_ms=0 SHOP_TEST_BINARY='$(CURDIR)/bin/shop-race' go test $(RACE) -vet=off -count=1 -p 3 -parallel 12 -timeout 30m $(ARGS) ./...
 
 test-short: ## Run the tests that need no server and no browser
 	go test -short $(ARGS) ./...
+
+# make test draws the same cases every time. To repeat a failure of this target, pass the SEED that it printed.
+SEED ?= $(shell date +%s)
+PROPERTY_TESTS := ./internal/order ./internal/stock ./loadtest/internal/trace
+test-random: servers ## Run the property tests on a fresh seed
+	go test -count=1 $(PROPERTY_TESTS) -rapid.seed=$(SEED) -rapid.checks=2000
+	go test -count=1 ./e2e -run RandomHistories -rapid.seed=$(SEED)
 
 # With the same flags, lint and test share one compilation of their dependencies.
 lint: $(LINTER) ## Run go vet and golangci-lint
