@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file holds each answer to the model: answers are true, and nothing is undersold.
+// This file checks each answer against the model: answers are true, and nothing is undersold.
 
 func (j *judge) checkAnswer(c Call) {
 	wrong := j.wrongAnswer(c)
@@ -62,8 +62,11 @@ func (j *judge) wrongGrant(c Call) string {
 		return "its key had not taken effect"
 	case c.Key != "" && effect.OrderID != c.Answer.ID, c.OrderID != "" && c.OrderID != c.Answer.ID:
 		return "it was given another's order, " + c.Answer.ID
-	case c.Op == Confirm && state != Confirmed, c.Op == Extend && !state.live(), c.Op == Cancel && state != Cancelled,
-		c.Op == Ship && (state != Confirmed || c.Lines == nil && len(shown.waiting()) > 0), c.paysForOtherLines(shown),
+	case c.Op == Confirm && state != Confirmed,
+		c.Op == Extend && !state.live(),
+		c.Op == Cancel && state != Cancelled,
+		c.Op == Ship && (state != Confirmed || c.Lines == nil && len(shown.waiting()) > 0),
+		c.paysForOtherLines(shown),
 		c.Op == Amend && (state != Reserved || !maps.Equal(unitsOf(c.Answer.Items), unitsOf(c.Lines))):
 		return "that is not what it asked for"
 	case c.Op == Create && len(j.shelves[c.Lines[0].SKU]) == 0, c.Op == Delete && !j.mayBeDeleted(c):
@@ -91,7 +94,7 @@ func (j *judge) mayBeDeleted(c Call) bool {
 // wrongOrder checks the order that a granted call was shown.
 func (j *judge) wrongOrder(c Call) string {
 	o, shown := j.orders[c.Answer.ID], c.Answer
-	if o == nil { // it concerns no order, or wrongGrant has spoken
+	if o == nil { // The call concerns no order, or wrongGrant has already reported the unknown order.
 		return ""
 	}
 	// A retry may be shown the lifetime that an earlier attempt got.
@@ -116,12 +119,14 @@ func (j *judge) wrongOrder(c Call) string {
 	return ""
 }
 
-// ignoredKey finds a request that was decided afresh, though its key was used or closed before it began.
+// ignoredKey finds a request that was decided afresh, though its idempotency key was already used or closed.
 func (j *judge) ignoredKey(c Call) string {
 	if effect := j.effects[c.Key]; effect != nil && effect.by.Before(c.Start) {
 		return "its key had taken effect in " + effect.String()
 	}
-	closedBefore := func(other Call) bool { return other.Op == CloseKey && other.Granted() && other.End.Before(c.Start) }
+	closedBefore := func(other Call) bool {
+		return other.Op == CloseKey && other.Granted() && other.End.Before(c.Start)
+	}
 	if c.Answer.Code != "idempotency_key_reused" && slices.ContainsFunc(j.byKey[c.Key], closedBefore) {
 		return "its key had been closed"
 	}
@@ -142,13 +147,18 @@ func (j *judge) wrongRefusal(c Call) string {
 		right = j.effects[c.Key] == nil && mayHavePreceded(j.byKey[c.Key], CloseKey, c)
 	case "wrong_status":
 		right = was(func(s orderState) bool {
-			return c.Op == Cancel && s.status != Cancelled && !c.cancels(s) || c.Op == Ship && s.status == Reserved || c.Op == Amend && s.status == Confirmed
+			return c.Op == Cancel && s.status != Cancelled && !c.cancels(s) ||
+				c.Op == Ship && s.status == Reserved ||
+				c.Op == Amend && s.status == Confirmed
 		})
 	case "stale":
 		right = was(c.paysForOtherLines) || c.Op == Count && j.shelves[c.Lines[0].SKU].during(c, c.countsOtherShelf)
 	case "in_use":
 		right = c.Op == Delete && slices.ContainsFunc(j.placed, func(o *order) bool {
-			return o.during(c, func(s orderState) bool { _, named := s.lines[c.Lines[0].SKU]; return named })
+			return o.during(c, func(s orderState) bool {
+				_, named := s.lines[c.Lines[0].SKU]
+				return named
+			})
 		})
 	case "not_found":
 		right = j.mayBeDeleted(c)
@@ -216,8 +226,8 @@ func mayHavePreceded(calls []Call, op Op, c Call) bool {
 	})
 }
 
-// wants returns for whom a call would take units, and how many. Those of a change of cart depend on
-// the order, so it has one set for each state that the order can have had. Units given back are negative.
+// wants returns the customer for whom a call would take units, and how many. Units given back are negative.
+// What a change of cart takes depends on the order, so there is one set for each state that the order can have had.
 func (j *judge) wants(c Call) (customer string, possible []map[string]int64) {
 	switch {
 	case c.Op == Place || c.Op == Decrement:
@@ -252,7 +262,9 @@ func (j *judge) checkSoldOut(c Call) {
 			most = max(most, wants[short.SKU])
 		}
 		if !j.shelves[short.SKU].during(c, func(s Shelf) bool { return s.Available < most }) {
-			j.Violate(check.NoUndersell, "%s was told that %s is sold out, though the %d that it wanted were there throughout", c, short.SKU, most)
+			j.Violate(check.NoUndersell,
+				"%s was told that %s is sold out, though the %d that it wanted were there throughout",
+				c, short.SKU, most)
 		}
 	}
 }
@@ -266,7 +278,11 @@ func (j *judge) mayBeOverLimit(c Call) bool {
 		}
 		for sku, units := range wants {
 			p := j.products[sku]
-			if units > 0 && p.Limit > 0 && j.mayHaveHeld(holder{customer: customer, under: p.countsUnder()}, c)+total[p.countsUnder()] > p.Limit {
+			if units <= 0 || p.Limit <= 0 {
+				continue
+			}
+			held := j.mayHaveHeld(holder{customer: customer, under: p.countsUnder()}, c)
+			if held+total[p.countsUnder()] > p.Limit {
 				return true
 			}
 		}

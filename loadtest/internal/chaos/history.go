@@ -1,8 +1,8 @@
 // Package chaos draws a run from a seed, plays its buyers, and judges what happened.
 //
-// The judge has three witnesses: what the buyers were told, the feed of events, and the ledger.
+// The judge has three sources: what the buyers were told, the feed of events, and the ledger.
 // The feed claims an order in which all changes took effect, so no order has to be searched for.
-// The judge replays it on a model of the shop, in which each event must be allowed and asked for.
+// The judge replays the feed on a model of the shop, in which each event must be allowed and asked for.
 // The model must end as the ledger does, and each answer must fit a state that it had during the request.
 //
 // Times of buyers and of PostgreSQL are compared, so both must be on one machine.
@@ -46,7 +46,7 @@ func (h History) Healthy() (last time.Time) {
 	return last
 }
 
-// A InjectedFault is a fault as it happened. It ends when what it stopped is running again.
+// An InjectedFault is a fault as it happened. It ends when its target is running again.
 type InjectedFault struct {
 	Fault
 	Start time.Time `json:"start"`
@@ -76,7 +76,7 @@ const (
 	CloseKey  Op = "close key"
 )
 
-// A Request is a wish, which may be sent several times.
+// A Request is what a buyer asks for. It may be sent several times.
 type Request struct {
 	Op Op `json:"op"`
 	// Key is the Idempotency-Key. It is also sent as the reference or reason, and so comes back in the event.
@@ -147,7 +147,7 @@ type Call struct {
 	Answer Answer `json:"answer,omitzero"`
 }
 
-// An Answer has the fields of an order, of a product, of a problem and of a closed key.
+// An Answer has the fields of an order, of a product, of a problem and of a closed idempotency key.
 type Answer struct {
 	ID        string    `json:"id,omitzero"`
 	State     Status    `json:"status,omitzero"`
@@ -185,7 +185,7 @@ func (c Call) String() string {
 	return fmt.Sprintf("%s %s, sent to %s at %s,", c.Op, subject, c.Instance, c.Start.Format(timeOfDay))
 }
 
-// clock is the form of a time in a finding. It is part of the form in a saved history, and can be searched for there.
+// timeOfDay is the format of a time in a finding. A saved history contains the same text, so it can be searched for.
 const timeOfDay = "15:04:05.000"
 
 // A Status is where an order stands.
@@ -201,7 +201,7 @@ const (
 
 func (s Status) live() bool { return s == Reserved || s == Confirmed }
 
-// An Event is one of the feed's.
+// An Event is an entry of the feed.
 type Event struct {
 	ID        int64    `json:"id"`
 	Type      string   `json:"type"`

@@ -13,8 +13,10 @@ type judge struct {
 	check.Checklist
 
 	products map[string]Product
-	// byKey has the calls with an Idempotency-Key, and those that close it. byOrder has those that name an order.
-	byKey, byOrder map[string][]Call
+	// byKey has, for each idempotency key, the calls that carry or close it.
+	byKey map[string][]Call
+	// byOrder has, for each order id, the calls that name it.
+	byOrder map[string][]Call
 
 	model
 }
@@ -42,9 +44,9 @@ func Judge(h History) check.Finding {
 		j.Checked(always, true)
 	}
 	j.Checked(check.NoUndersell, slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" }))
-	doubt := check.WhyPauseIsInconclusive(h.LabPaused)
-	if doubt != "" {
-		return j.Conclude(doubt)
+	whyInconclusive := check.WhyPauseIsInconclusive(h.LabPaused)
+	if whyInconclusive != "" {
+		return j.Conclude(whyInconclusive)
 	}
 	j.checkRecovery()
 	j.checkSelling()
@@ -71,11 +73,11 @@ func (j *judge) soldBefore(moment time.Time) bool {
 	return false
 }
 
-// checkLedgers holds the ledger to itself, and to the model as the feed has left it.
+// checkLedgers checks that each ledger adds up, and agrees with the model's final state.
 func (j *judge) checkLedgers() {
-	lines := map[string]int{}
+	storedLines := map[string]int{} // by order id
 	for _, sku := range slices.Sorted(maps.Keys(j.products)) {
-		p, l, shelf := j.products[sku], j.Ledgers[sku], j.shelves[sku].last()
+		l := j.Ledgers[sku]
 		if l == nil {
 			if j.deleted[sku] == nil {
 				j.Violate(check.LedgerAddsUp, "the ledger has no product %s, and the feed has not deleted it", sku)
@@ -83,33 +85,47 @@ func (j *judge) checkLedgers() {
 			continue
 		}
 		for _, row := range l.Orders {
-			lines[row.ID]++
-			if o := j.orders[row.ID]; o == nil || !o.isStoredAs(p.SKU, row) {
-				j.Violate(check.TrueAnswers, "order %s's line of %s is not in the ledger as the feed tells it", row.ID, p.SKU)
-			}
+			storedLines[row.ID]++
 		}
-		j.Count(l.Stocked, l.Sold())
-		j.CheckLedger(sku, l, j.stocked[sku])
-		j.CheckShipped(sku, l)
-		if l.Available != shelf.Available {
-			j.Violate(check.LedgerAddsUp, "%d of %s are available, but the feed adds up to %d",
-				l.Available, sku, shelf.Available)
-		}
-		if l.Short != shelf.Short || l.ShelfVersion != shelf.Version {
-			j.Violate(check.LedgerAddsUp, "%s is stored as %d short at shelf version %d, but the feed leaves it %+v",
-				sku, l.Short, l.ShelfVersion, shelf)
-		}
+		j.checkProductLedger(sku, l)
 	}
+
 	for _, o := range j.placed {
-		if lines[o.id] != len(o.last().lines) {
-			j.Violate(check.TrueAnswers, "order %s has %d lines in the feed, and %d in the ledger", o.id, len(o.last().lines), lines[o.id])
+		if storedLines[o.id] != len(o.last().lines) {
+			j.Violate(check.TrueAnswers, "order %s has %d lines in the feed, and %d in the ledger",
+				o.id, len(o.last().lines), storedLines[o.id])
 		}
 	}
+
 	lost := map[string]bool{}
 	for _, c := range j.Calls {
-		if c.Op == Place && c.Granted() && lines[c.Answer.ID] == 0 {
+		if c.Op == Place && c.Granted() && storedLines[c.Answer.ID] == 0 {
 			lost[c.Answer.ID] = true
 		}
 	}
 	j.Found.LostOrders = len(lost)
+}
+
+func (j *judge) checkProductLedger(sku string, l *check.Ledger) {
+	product := j.products[sku]
+	for _, row := range l.Orders {
+		if o := j.orders[row.ID]; o == nil || !o.isStoredAs(product.SKU, row) {
+			j.Violate(check.TrueAnswers, "order %s's line of %s is not in the ledger as the feed tells it",
+				row.ID, product.SKU)
+		}
+	}
+
+	j.Count(l.Stocked, l.Sold())
+	j.CheckLedger(sku, l, j.stocked[sku])
+	j.CheckShipped(sku, l)
+
+	shelf := j.shelves[sku].last()
+	if l.Available != shelf.Available {
+		j.Violate(check.LedgerAddsUp, "%d of %s are available, but the feed adds up to %d",
+			l.Available, sku, shelf.Available)
+	}
+	if l.Short != shelf.Short || l.ShelfVersion != shelf.Version {
+		j.Violate(check.LedgerAddsUp, "%s is stored as %d short at shelf version %d, but the feed leaves it %+v",
+			sku, l.Short, l.ShelfVersion, shelf)
+	}
 }

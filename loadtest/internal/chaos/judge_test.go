@@ -44,66 +44,97 @@ var lies = map[check.Invariant]map[string]func(*story){
 		"(order.returned) changes the stock":  func(s *story) { s.calls["return"].Damaged = true },
 	},
 	check.TrueAnswers: {
-		"1 lines in the feed, and 0 in the ledger":        func(s *story) { s.Ledgers["large"].Orders = s.Ledgers["large"].Orders[1:] },
-		"order ghost's line":                              func(s *story) { s.Ledgers["large"].Orders[0].ID = "ghost" },
-		"order paid's line":                               func(s *story) { s.Ledgers["rare"].Orders[0].Returned = 0 },
-		"order dropped's line":                            func(s *story) { s.Ledgers["large"].Orders[0].Live = true },
-		"key back took effect twice":                      func(s *story) { s.event("twice", 141, "order.returned", "paid", "back", by("rare", 1)) },
-		`has the key "slow", but no call`:                 func(s *story) { s.calls["unanswered"].Status = 503 },
-		`has the key "back", but no call`:                 func(s *story) { s.move("return", 125) },
-		"(order.confirmed) changed order paid, but no":    func(s *story) { s.calls["confirm"].Status = 503 },
-		"(order.revived) changed order late, but no":      func(s *story) { s.calls["revive"].Revive = false },
-		"(order.cancelled) changed order paid, but no":    func(s *story) { s.cancelsPayment() },
-		"(order.expired) came when order paid was conf":   func(s *story) { s.event("both", 2100, "order.expired", "paid", "", by("rare", 1)) },
-		"(order.cancelled) is of no order":                func(s *story) { s.events["cancel"].OrderID = "ghost" },
-		"returns units that order paid does not have":     func(s *story) { s.calls["return"].Lines[0].Quantity = 3 },
-		"its key had not taken effect":                    func(s *story) { s.calls["in doubt"].Status = 200 },
-		"given another's order":                           func(s *story) { s.calls["paid again"].Answer.ID = "late" },
-		"not what it asked for":                           func(s *story) { s.calls["revive"].Answer.State = Expired },
-		"the order was at no moment of the call as":       func(s *story) { s.move("paid again", 120) },
-		"less time than was asked for":                    func(s *story) { s.calls["extend"].Answer.ExpiresAt = at(1005) },
-		"expired before the time that it was shown":       func(s *story) { s.events["late expires"].At = at(1200) },
-		"(order.revived) came when order late was canc":   func(s *story) { s.cancelsBeforeRevival() },
-		"which it called unused, took effect":             func(s *story) { s.calls["close used"].Answer.Used = false },
-		"which it called used, had not taken effect":      func(s *story) { s.move("close used", 600) },
-		"named another order":                             func(s *story) { s.calls["close used"].Answer.UsedFor = "paid" },
-		"its key had taken effect":                        func(s *story) { s.calls["sold out"].Key = "paid" },
-		"its key had been closed":                         func(s *story) { s.calls["after closing"].Answer.Code = "sold_out" },
+		"1 lines in the feed, and 0 in the ledger": func(s *story) {
+			s.Ledgers["large"].Orders = s.Ledgers["large"].Orders[1:]
+		},
+		"order ghost's line":   func(s *story) { s.Ledgers["large"].Orders[0].ID = "ghost" },
+		"order paid's line":    func(s *story) { s.Ledgers["rare"].Orders[0].Returned = 0 },
+		"order dropped's line": func(s *story) { s.Ledgers["large"].Orders[0].Live = true },
+		"key back took effect twice": func(s *story) {
+			s.event("twice", 141, "order.returned", "paid", "back", by("rare", 1))
+		},
+		`has the key "slow", but no call`:              func(s *story) { s.calls["unanswered"].Status = 503 },
+		`has the key "back", but no call`:              func(s *story) { s.move("return", 125) },
+		"(order.confirmed) changed order paid, but no": func(s *story) { s.calls["confirm"].Status = 503 },
+		"(order.revived) changed order late, but no":   func(s *story) { s.calls["revive"].Revive = false },
+		"(order.cancelled) changed order paid, but no": func(s *story) { s.cancelsPayment() },
+		"(order.expired) came when order paid was conf": func(s *story) {
+			s.event("both", 2100, "order.expired", "paid", "", by("rare", 1))
+		},
+		"(order.cancelled) is of no order":            func(s *story) { s.events["cancel"].OrderID = "ghost" },
+		"returns units that order paid does not have": func(s *story) { s.calls["return"].Lines[0].Quantity = 3 },
+		"its key had not taken effect":                func(s *story) { s.calls["in doubt"].Status = 200 },
+		"given another's order":                       func(s *story) { s.calls["paid again"].Answer.ID = "late" },
+		"not what it asked for":                       func(s *story) { s.calls["revive"].Answer.State = Expired },
+		"the order was at no moment of the call as":   func(s *story) { s.move("paid again", 120) },
+		"less time than was asked for": func(s *story) {
+			s.calls["extend"].Answer.ExpiresAt = at(1005)
+		},
+		"expired before the time that it was shown":     func(s *story) { s.events["late expires"].At = at(1200) },
+		"(order.revived) came when order late was canc": func(s *story) { s.cancelsBeforeRevival() },
+		"which it called unused, took effect":           func(s *story) { s.calls["close used"].Answer.Used = false },
+		"which it called used, had not taken effect":    func(s *story) { s.move("close used", 600) },
+		"named another order": func(s *story) {
+			s.calls["close used"].Answer.UsedFor = "paid"
+		},
+		"its key had taken effect": func(s *story) { s.calls["sold out"].Key = "paid" },
+		"its key had been closed": func(s *story) {
+			s.calls["after closing"].Answer.Code = "sold_out"
+		},
 		"idempotency_key_reused, but that was true at no": func(s *story) { delete(s.calls, "close unused") },
 		"limit_exceeded, but that was true at no":         func(s *story) { s.move("over limit", 280) },
 		"wrong_status, but that was true at no":           func(s *story) { s.move("wrong status", 80) },
 		"too_many, but that was true at no":               func(s *story) { s.move("too many", 120) },
 		"12:00:01.000, was told 409 order_closed":         func(s *story) { s.move("closed", 1000) },
-		"12:00:01.900, was told 409 order_closed":         func(s *story) { delete(s.calls, "late cancel"); delete(s.events, "late cancel") },
-		"no request of this run deserves that":            func(s *story) { s.calls["closed"].Answer.Code = "no" },
-		"to a cart that no call was granted":              func(s *story) { s.calls["amend"].Lines = units("boxed", 1) },
-		"(order.shipped) came when order parcel was res":  func(s *story) { s.events["ship"].At = at(4190) },
-		"(order.cancelled) changed order parcel, but no":  func(s *story) { s.cancelsShipment() },
-		"applies a stale count":                           func(s *story) { *s.calls["count"].Expected = 3 },
-		"stale, but that was true at no":                  func(s *story) { s.calls["stale"].ShelfVersion = 3 },
-		"deletes typo, which order parcel names":          func(s *story) { s.move("delete", 4070); s.events["delete"].At = at(4075) },
-		"names typo, which":                               func(s *story) { s.place("afterwards", 4150, "gus", "typo", 1) },
-		"in_use, but that was true at no":                 func(s *story) { s.move("in use", 4025) },
-		"not_found, but that was true at no":              func(s *story) { s.move("gone", 4050) },
-		"(product.deleted) is of typo, but no call":       func(s *story) { s.calls["delete"].Status = 503 },
-		"the feed has no such order":                      func(s *story) { s.calls["closed"].OrderID = "ghost" },
+		"12:00:01.900, was told 409 order_closed": func(s *story) {
+			delete(s.calls, "late cancel")
+			delete(s.events, "late cancel")
+		},
+		"no request of this run deserves that": func(s *story) { s.calls["closed"].Answer.Code = "no" },
+		"to a cart that no call was granted": func(s *story) {
+			s.calls["amend"].Lines = units("boxed", 1)
+		},
+		"(order.shipped) came when order parcel was res": func(s *story) { s.events["ship"].At = at(4190) },
+		"(order.cancelled) changed order parcel, but no": func(s *story) { s.cancelsShipment() },
+		"applies a stale count":                          func(s *story) { *s.calls["count"].Expected = 3 },
+		"stale, but that was true at no":                 func(s *story) { s.calls["stale"].ShelfVersion = 3 },
+		"deletes typo, which order parcel names": func(s *story) {
+			s.move("delete", 4070)
+			s.events["delete"].At = at(4075)
+		},
+		"names typo, which": func(s *story) {
+			s.place("afterwards", 4150, "gus", "typo", 1)
+		},
+		"in_use, but that was true at no":           func(s *story) { s.move("in use", 4025) },
+		"not_found, but that was true at no":        func(s *story) { s.move("gone", 4050) },
+		"(product.deleted) is of typo, but no call": func(s *story) { s.calls["delete"].Status = 503 },
+		"the feed has no such order":                func(s *story) { s.calls["closed"].OrderID = "ghost" },
 	},
 	check.NoUndersell: {
 		"11:59:59.980, was told that rare is sold out": func(s *story) { s.move("sold out", -20) },
 		"12:00:00.155, was told that rare is sold out": func(s *story) { s.move("sold out", 155) },
-		"was told that ample is sold out":              func(s *story) { s.calls["sold out"].Answer.Items = units(ample, 1) },
-		"was told that boxed is sold out":              func(s *story) { s.calls["too large a cart"].Lines = units("boxed", 5) },
-		"but not of what":                              func(s *story) { s.calls["sold out"].Answer.Items = nil },
+		"was told that ample is sold out": func(s *story) {
+			s.calls["sold out"].Answer.Items = units(ample, 1)
+		},
+		"was told that boxed is sold out": func(s *story) {
+			s.calls["too large a cart"].Lines = units("boxed", 5)
+		},
+		"but not of what": func(s *story) { s.calls["sold out"].Answer.Items = nil },
 	},
 	check.Recovers: {
-		"B granted nothing of ample":  func(s *story) { s.calls["probe B"].Status = 504 },
-		"A granted nothing of small":  func(s *story) { s.calls["probe A small"].End = at(41_000) },
-		"order forgotten never expir": func(s *story) { delete(s.events, "forgotten expires"); delete(s.events, "late cancel") },
-		"instance A exited":           func(s *story) { s.Exits = []string{"instance A exited with 2"} },
+		"B granted nothing of ample": func(s *story) { s.calls["probe B"].Status = 504 },
+		"A granted nothing of small": func(s *story) { s.calls["probe A small"].End = at(41_000) },
+		"order forgotten never expir": func(s *story) {
+			delete(s.events, "forgotten expires")
+			delete(s.events, "late cancel")
+		},
+		"instance A exited": func(s *story) { s.Exits = []string{"instance A exited with 2"} },
 	},
 	check.KeepsSelling: {
 		"A sold nothing from 12:00:09.030": func(s *story) { s.calls["sale 2"].Status = 504 },
-		"B sold nothing from 12:00:00.000": func(s *story) { s.Injected[0].Fault = Fault{Kind: LockRow, Target: "rare"} },
+		"B sold nothing from 12:00:00.000": func(s *story) {
+			s.Injected[0].Fault = Fault{Kind: LockRow, Target: "rare"}
+		},
 	},
 }
 
@@ -119,7 +150,8 @@ func (s *story) cancelsShipment() {
 }
 
 func (s *story) cancelsBeforeRevival() {
-	s.call("too soon", 1550, Request{Op: Cancel, OrderID: "late"}, 200, shown("late", Cancelled, 1305, units("small", 2)))
+	s.call("too soon", 1550, Request{Op: Cancel, OrderID: "late"}, 200,
+		shown("late", Cancelled, 1305, units("small", 2)))
 	s.event("too soon", 1550, "order.cancelled", "late", "", about("small", 2))
 }
 
@@ -133,7 +165,9 @@ func findEach(t *testing.T, lies map[check.Invariant]map[string]func(*story)) {
 				s := trueStory()
 				falsify(s)
 				f := Judge(s.history())
-				found := slices.ContainsFunc(f.Violations, func(v check.Violation) bool { return v.Invariant == invariant && strings.Contains(v.Detail, finding) })
+				found := slices.ContainsFunc(f.Violations, func(v check.Violation) bool {
+					return v.Invariant == invariant && strings.Contains(v.Detail, finding)
+				})
 				if !found || f.Verdict != check.Failed || !slices.Contains(f.Broken, invariant.Number()) {
 					t.Errorf("%q should be broken, but the verdict is %s: %q", invariant, f.Verdict, f.Violations)
 				}
@@ -153,18 +187,19 @@ func TestLostAcknowledgedOrderIsCounted(t *testing.T) {
 }
 
 func TestJudgeAllowsWhatConcurrencyAllows(t *testing.T) {
-	for name, bend := range map[string]func(*story){
+	for name, change := range map[string]func(*story){
 		"sold out while a return is being committed": func(s *story) { s.move("sold out", 148) },
 		"a retry is refused while the first attempt still waits": func(s *story) {
 			s.call("retry", 1, s.calls["paid"].Request, 503, refusal("busy"))
 		},
 		"an instance sells nothing while PostgreSQL is down": func(s *story) {
 			s.calls["sale 2"].Status = 504
-			s.Injected = append(s.Injected, InjectedFault{Fault: Fault{Kind: KillDatabase}, Start: at(8000), End: at(11_000)})
+			outage := InjectedFault{Fault: Fault{Kind: KillDatabase}, Start: at(8000), End: at(11_000)}
+			s.Injected = append(s.Injected, outage)
 		},
 	} {
 		s := trueStory()
-		bend(s)
+		change(s)
 		if f := Judge(s.history()); f.Verdict != check.Passed {
 			t.Errorf("%s: %q", name, f.Violations)
 		}

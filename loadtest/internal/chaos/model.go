@@ -20,12 +20,12 @@ type model struct {
 	// orders are by id, and placed has them in the order of the feed.
 	orders map[string]*order
 	placed []*order
-	// effects has the one event of each key that took effect.
+	// effects has the one event of each idempotency key that took effect.
 	effects map[string]*step
 	held    map[holder][]gain
 }
 
-// A step is an event, which was committed no sooner than At and no later than by.
+// A step is an event, with bounds on the time of its commit: no sooner than Event.At, and no later than step.by.
 type step struct {
 	Event
 	by time.Time
@@ -180,7 +180,7 @@ func (o *order) isStoredAs(sku string, row check.Order) bool {
 
 func unitsOf(lines []Line) map[string]int64 { return orderState{lines: bySKU(lines)}.units(+1) }
 
-// sameUnits takes 0 units of a product and no mention of it for the same.
+// sameUnits compares units by SKU. A missing SKU counts as 0 units.
 func sameUnits(a, b map[string]int64) bool {
 	for _, either := range []map[string]int64{a, b} {
 		for sku := range either {
@@ -200,7 +200,7 @@ func bySKU(lines []Line) map[string]Line {
 	return all
 }
 
-// A holder is a customer under one limit: of a product, or of a limit group.
+// A holder is a customer under one limit: of a product, or of a limit group. It has nothing to do with locks.
 type holder struct{ customer, under string }
 
 // A gain is a change in what a holder has.

@@ -12,8 +12,8 @@ func (s *story) create(sku string, ms int, stock int64) {
 	s.event("create "+sku, ms, "product.created", "", "", by(sku, stock))
 }
 
-// tellOfParcels has an order of four mugs. Two leave, one of those comes back, and the other two never leave.
-func (s *story) tellOfParcels() {
+// addParcels has an order of four mugs. Two leave, one of those comes back, and the other two never leave.
+func (s *story) addParcels() {
 	mugs := func(quantity, shipped, returned int64) Answer {
 		line := Line{SKU: "mug", Quantity: quantity, Shipped: shipped, Returned: returned}
 		return shown("mugs", Confirmed, 8025, []Line{line})
@@ -61,9 +61,9 @@ func (s *story) tellOfParcels() {
 	}
 }
 
-// tellOfAShortage has three of five lamps in an order when a count finds one. The order is cancelled,
+// addAShortage has three of five lamps in an order when a count finds one. The order is cancelled,
 // and a second count puts the lamps on sale again.
-func (s *story) tellOfAShortage() {
+func (s *story) addAShortage() {
 	count := func(key string, found, version int64) Request {
 		return Request{Op: Count, Key: key, Lines: units("lamp", found), ShelfVersion: version}
 	}

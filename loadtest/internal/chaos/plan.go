@@ -10,13 +10,13 @@ import (
 // A Plan is what a seed decides. How it all interleaves is left to the machine.
 type Plan struct {
 	Seed uint64 `json:"seed"`
-	// Length is the time in which faults strike.
+	// Length is the time in which faults are injected.
 	Length    time.Duration `json:"length"`
 	Instances []Instance    `json:"instances"`
 	// Work is the SIMULATED_WORK, which makes critical sections overlap.
 	Work     time.Duration `json:"work"`
 	Products []Product     `json:"products"`
-	// OpeningFault strikes before the buyers come and the other faults begin.
+	// OpeningFault is injected before the buyers come and the other faults begin.
 	OpeningFault Fault   `json:"prelude"`
 	Faults       []Fault `json:"faults"`
 }
@@ -37,7 +37,7 @@ type Instance struct {
 	Server string `json:"server,omitzero"`
 }
 
-// A Product is one as it is created.
+// A Product describes a product at its creation.
 type Product struct {
 	SKU   string `json:"sku"`
 	Stock int64  `json:"stock"`
@@ -78,7 +78,8 @@ type Fault struct {
 
 func (f Fault) String() string { return string(f.Kind) + " " + f.Target }
 
-// Part names what the fault takes over. Two faults of one part cannot be undone apart, so they take turns.
+// Part names the process, link or row that the fault affects.
+// Two faults of one part cannot be healed separately, so they must not overlap.
 func (f Fault) Part() string {
 	switch f.Kind {
 	case CutDatabase, SilenceDatabase, LoseReplies:
@@ -108,7 +109,9 @@ const (
 func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
-	// Every third seed has one strategy, where instances wait for each other and not only for PostgreSQL. The others mix as many as they can.
+
+	// Every third seed has one strategy, so that instances wait for each other and not only for PostgreSQL.
+	// The other seeds mix as many strategies as they can.
 	drawn := r.Perm(len(candidates))
 	if seed%3 == 0 {
 		drawn = drawn[:1]
@@ -118,7 +121,9 @@ func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 		instance.Name = name
 		p.Instances = append(p.Instances, instance)
 	}
-	// Stocks are so small that shelves are often empty. Only then can a unit be oversold, or a buyer be turned away wrongly.
+
+	// Stocks are so small that products often sell out.
+	// Only then can a unit be oversold, or a buyer be refused wrongly.
 	p.Products = []Product{
 		{SKU: ample, Stock: 2 * Rate * int64(length/time.Second+60)},
 		{SKU: "rare", Stock: 2},
@@ -128,7 +133,9 @@ func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 		{SKU: "size-m", Stock: 4, Limit: 2, Group: "sizes"},
 		{SKU: "size-s", Stock: 4, Limit: 2, Group: "sizes"},
 	}
-	// Each run has a commit whose outcome is unknown. Among other buyers, the write whose reply is lost might be refused anyway.
+
+	// Each run has a commit whose outcome is unknown. This fault comes before the buyers, because under
+	// contention the write whose reply is lost might be refused anyway.
 	p.OpeningFault = Fault{Kind: LoseReplies, Target: p.Instances[1].Name, For: 100 * time.Millisecond}
 	p.drawFaults(r)
 	return p
@@ -145,16 +152,18 @@ func (p *Plan) drawFaults(r *rand.Rand) {
 	// Chance alone seldom makes a stale write. It takes a healthy holder that wakes after its lease
 	// has run out, and before its buyers' LockWait has. So each run opens with one, before the short faults begin.
 	opening := Fault{Kind: FreezeInstance, Target: p.Instances[0].Name, After: 300 * time.Millisecond}
-	if opening.For = min(2700*time.Millisecond, p.Length-opening.After); long.Target == opening.Target {
+	opening.For = min(2700*time.Millisecond, p.Length-opening.After)
+	if long.Target == opening.Target {
 		opening.Target = p.Instances[1].Name
 	}
 	p.Faults = []Fault{opening, long}
 
-	for after := min(opening.After+opening.For, p.Length/4); after < p.Length*9/10; after += between(r, 0, 2*faultEvery) {
+	first, end := min(opening.After+opening.For, p.Length/4), p.Length*9/10
+	for after := first; after < end; after += between(r, 0, 2*faultEvery) {
 		f := p.drawFault(r)
 		// Some end within a lease of two seconds, and some outlast it.
 		f.After, f.For = after, min(between(r, 200*time.Millisecond, 4*time.Second), p.Length-after)
-		if f.Kind == KillDatabase { // nothing happens meanwhile
+		if f.Kind == KillDatabase { // Nothing is sold while PostgreSQL is down, so the fault is kept short.
 			f.For /= 4
 		}
 		if !slices.ContainsFunc(p.Faults, f.clashes) {
@@ -164,7 +173,8 @@ func (p *Plan) drawFaults(r *rand.Rand) {
 	slices.SortStableFunc(p.Faults, func(a, b Fault) int { return cmp.Compare(a.After, b.After) })
 }
 
-// clashes also lets PostgreSQL be killed only once, or little time would be left in which an instance has to sell.
+// clashes reports whether two faults overlap on one part, or both kill PostgreSQL.
+// A second kill would leave little time in which an instance has to sell.
 func (f Fault) clashes(other Fault) bool {
 	overlap := f.After < other.After+other.For && other.After < f.After+f.For
 	return f.Part() == other.Part() && (overlap || f.Kind == KillDatabase)

@@ -30,10 +30,12 @@ func (j *judge) checkRecovery() {
 	for _, instance := range j.Plan.Instances {
 		for _, p := range j.Plan.Products {
 			wait, ok := j.firstAfter(healthy, func(c Call) bool {
-				return c.Instance == instance.Name && bySKU(c.Lines)[p.SKU].Quantity > 0 && (p.SKU != ample || c.Op == Place)
+				return c.Instance == instance.Name && bySKU(c.Lines)[p.SKU].Quantity > 0 &&
+					(p.SKU != ample || c.Op == Place)
 			})
 			if !ok || wait > j.Bounds.Resume {
-				j.Violate(check.Recovers, "%s granted nothing of %s within %s of the last fault's end", instance.Name, p.SKU, j.Bounds.Resume)
+				j.Violate(check.Recovers, "%s granted nothing of %s within %s of the last fault's end",
+					instance.Name, p.SKU, j.Bounds.Resume)
 			}
 		}
 	}
@@ -56,10 +58,10 @@ func (j *judge) firstAfter(moment time.Time, fits func(Call) bool) (wait time.Du
 	return wait, found
 }
 
-// checkSelling bounds the time between two sales of an instance, of which only the time that it was spared counts.
+// checkSelling bounds the time between two sales of an instance. Time in which a fault touched it does not count.
 func (j *judge) checkSelling() {
 	for _, instance := range j.Plan.Instances {
-		j.Checked(check.KeepsSelling, j.spared(instance, j.Began, j.Healthy()) > j.Bounds.Outage)
+		j.Checked(check.KeepsSelling, j.faultFreeTime(instance, j.Began, j.Healthy()) > j.Bounds.Outage)
 		sales := []time.Time{j.Began, j.Ended}
 		for _, c := range j.Calls {
 			if c.Instance == instance.Name && j.isSale(c) && c.End.Before(j.Ended) {
@@ -68,23 +70,25 @@ func (j *judge) checkSelling() {
 		}
 		slices.SortFunc(sales, time.Time.Compare)
 		for i, from := range sales[:len(sales)-1] {
-			if idle := j.spared(instance, from, sales[i+1]); idle > j.Bounds.Outage {
-				j.Violate(check.KeepsSelling, "%s sold nothing from %s on, for %s in which no fault touched it, and the bound is %s",
+			if idle := j.faultFreeTime(instance, from, sales[i+1]); idle > j.Bounds.Outage {
+				j.Violate(check.KeepsSelling,
+					"%s sold nothing from %s on, for %s in which no fault touched it, and the bound is %s",
 					instance.Name, from.Format(timeOfDay), idle.Round(time.Millisecond), j.Bounds.Outage)
 			}
 		}
 	}
 }
 
-// afterEffect is how long an instance is still excused after a fault, to notice its end and to connect again.
-const afterEffect = 2 * time.Second
+// gracePeriod is how long an instance is still excused after a fault, to notice its end and to connect again.
+const gracePeriod = 2 * time.Second
 
-// spared is the part of a period in which no fault touched the instance, its lock server or PostgreSQL.
-func (j *judge) spared(instance Instance, from, to time.Time) (total time.Duration) {
-	strikes := slices.SortedFunc(slices.Values(j.Injected), func(a, b InjectedFault) int { return a.Start.Compare(b.Start) })
-	for _, s := range strikes {
-		if over := s.End.Add(afterEffect); s.touches(instance) && s.Start.Before(to) && over.After(from) {
-			total += max(0, s.Start.Sub(from))
+// faultFreeTime is the part of a period in which no fault touched the instance, its lock server or PostgreSQL.
+func (j *judge) faultFreeTime(instance Instance, from, to time.Time) (total time.Duration) {
+	byStart := func(a, b InjectedFault) int { return a.Start.Compare(b.Start) }
+	for _, fault := range slices.SortedFunc(slices.Values(j.Injected), byStart) {
+		over := fault.End.Add(gracePeriod)
+		if fault.touches(instance) && fault.Start.Before(to) && over.After(from) {
+			total += max(0, fault.Start.Sub(from))
 			from = over
 		}
 	}

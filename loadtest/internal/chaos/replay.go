@@ -11,9 +11,14 @@ import (
 
 func (j *judge) replay() {
 	j.model = model{
-		shelves: map[string]timeline[Shelf]{}, stocked: map[string]int64{},
-		deleted: map[string]*step{}, unshipped: map[string]int64{}, short: map[string]int64{},
-		orders: map[string]*order{}, effects: map[string]*step{}, held: map[holder][]gain{},
+		shelves:   map[string]timeline[Shelf]{},
+		stocked:   map[string]int64{},
+		deleted:   map[string]*step{},
+		unshipped: map[string]int64{},
+		short:     map[string]int64{},
+		orders:    map[string]*order{},
+		effects:   map[string]*step{},
+		held:      map[holder][]gain{},
 	}
 	for i, e := range j.Feed {
 		if e.ID != int64(i+1) {
@@ -21,7 +26,8 @@ func (j *judge) replay() {
 		}
 		s := &step{Event: e, by: e.Seen}
 		j.steps = append(j.steps, s)
-		if want, ok := j.apply(s); ok && !sameChanges(e.Changes, want) {
+		want, ok := j.apply(s)
+		if ok && !sameChanges(e.Changes, want) {
 			j.Violate(check.LedgerAddsUp, "%s changes the stock by %v, and should by %v", e, e.Changes, want)
 		}
 		j.checkQuantities(s)
@@ -66,7 +72,7 @@ func (j *judge) checkQuantities(s *step) {
 	}
 }
 
-// requestOf returns the request that was sent with a key that has taken effect.
+// requestOf returns the request that was sent with an idempotency key that has taken effect.
 func (j *judge) requestOf(key string, op Op) Request {
 	return j.byKey[key][slices.IndexFunc(j.byKey[key], func(c Call) bool { return c.Op == op })].Request
 }
@@ -94,8 +100,10 @@ func (j *judge) apply(s *step) (changes map[string]int64, ok bool) {
 		if !ok {
 			return nil, false
 		}
-		o, placed := &order{id: s.OrderID, customer: r.Customer, returned: map[string]int64{}}, orderState{status: Reserved, lines: bySKU(r.Lines)}
-		j.orders[o.id], j.placed = o, append(j.placed, o)
+		o := &order{id: s.OrderID, customer: r.Customer, returned: map[string]int64{}}
+		j.orders[o.id] = o
+		j.placed = append(j.placed, o)
+		placed := orderState{status: Reserved, lines: bySKU(r.Lines)}
 		return j.move(o, s, placed), true
 	}
 	o := j.orders[s.OrderID]
@@ -114,19 +122,20 @@ func (j *judge) apply(s *step) (changes map[string]int64, ok bool) {
 	return j.applyTransition(o, s)
 }
 
-// mayHaveCaused reports whether the call can be what wrote the event. One that was told no cannot.
+// mayHaveCaused reports whether the call can have written the event. A refused call cannot.
 func (c Call) mayHaveCaused(s *step) bool {
 	return !c.Start.After(s.At) && (c.Unknown() || c.Granted() && !c.End.Before(s.At))
 }
 
-// useKey finds the request behind an event that names its key.
+// useKey finds the request behind an event that names an idempotency key, and records that the request took effect.
 func (j *judge) useKey(s *step, key string, op Op) (Request, bool) {
 	i := slices.IndexFunc(j.byKey[key], func(c Call) bool { return c.Op == op && c.mayHaveCaused(s) })
 	switch first := j.effects[key]; {
 	case first != nil:
 		j.Violate(check.TrueAnswers, "key %s took effect twice: in %s and in %s", key, first.Event, s.Event)
 	case i < 0:
-		j.Violate(check.TrueAnswers, "%s has the key %q, but no call with it was granted then, or left in doubt", s.Event, key)
+		j.Violate(check.TrueAnswers, "%s has the key %q, but no call with it was granted then, or left in doubt",
+			s.Event, key)
 	default:
 		j.effects[key] = s
 		return j.byKey[key][i].Request, true
@@ -151,7 +160,8 @@ func (j *judge) applyReturn(o *order, s *step) (changes map[string]int64, ok boo
 	for _, line := range r.Lines {
 		o.returned[line.SKU] += line.Quantity
 	}
-	if changes = j.move(o, s, next); r.Damaged {
+	changes = j.move(o, s, next)
+	if r.Damaged {
 		return nil, true
 	}
 	return changes, true
@@ -172,7 +182,9 @@ func (j *judge) applyAmendment(o *order, s *step) (changes map[string]int64, ok 
 			return j.move(o, s, next), true
 		}
 	}
-	j.Violate(check.TrueAnswers, "%s changed order %s, which was %s, to a cart that no call was granted then, or left in doubt", s.Event, o.id, now.status)
+	j.Violate(check.TrueAnswers,
+		"%s changed order %s, which was %s, to a cart that no call was granted then, or left in doubt",
+		s.Event, o.id, now.status)
 	return nil, false
 }
 
@@ -180,14 +192,26 @@ func (j *judge) applyAmendment(o *order, s *step) (changes map[string]int64, ok 
 type transition struct {
 	from []Status
 	to   Status
-	// asks says whether a call wants it, of an order in that state. It is nil if no call is needed.
+	// asks reports whether a call requests the transition of an order in that state. It is nil if no call is needed.
 	asks func(Call, orderState) bool
 }
 
 var transitions = map[string]transition{
-	"order.extended":  {from: []Status{Reserved}, to: Reserved, asks: func(c Call, _ orderState) bool { return c.Op == Extend }},
-	"order.confirmed": {from: []Status{Reserved}, to: Confirmed, asks: func(c Call, _ orderState) bool { return c.Op == Confirm }},
-	"order.revived":   {from: []Status{Expired}, to: Confirmed, asks: func(c Call, _ orderState) bool { return c.Revive }},
+	"order.extended": {
+		from: []Status{Reserved},
+		to:   Reserved,
+		asks: func(c Call, _ orderState) bool { return c.Op == Extend },
+	},
+	"order.confirmed": {
+		from: []Status{Reserved},
+		to:   Confirmed,
+		asks: func(c Call, _ orderState) bool { return c.Op == Confirm },
+	},
+	"order.revived": {
+		from: []Status{Expired},
+		to:   Confirmed,
+		asks: func(c Call, _ orderState) bool { return c.Revive },
+	},
 	"order.expired":   {from: []Status{Reserved}, to: Expired},
 	"order.cancelled": {from: []Status{Reserved, Confirmed, Expired}, to: Cancelled, asks: Call.cancels},
 }
@@ -200,14 +224,15 @@ func (j *judge) applyTransition(o *order, s *step) (changes map[string]int64, ok
 	}
 	caused := func(c Call) bool { return t.asks(c, now) && !c.paysForOtherLines(now) && c.mayHaveCaused(s) }
 	if t.asks != nil && !slices.ContainsFunc(j.byOrder[o.id], caused) {
-		j.Violate(check.TrueAnswers, "%s changed order %s, but no call for that was granted then, or left in doubt", s.Event, o.id)
+		j.Violate(check.TrueAnswers, "%s changed order %s, but no call for that was granted then, or left in doubt",
+			s.Event, o.id)
 	}
 	next := now
 	next.status = t.to
 	return j.move(o, s, next), true
 }
 
-// move gives an order its next state, holds its customer to the limits, and returns the changes of the units available.
+// move gives an order its next state, checks its customer's limits, and returns the changes of the units available.
 func (j *judge) move(o *order, s *step, next orderState) map[string]int64 {
 	changes := map[string]int64{}
 	if was := o.last(); was.status.live() {
@@ -218,18 +243,29 @@ func (j *judge) move(o *order, s *step, next orderState) map[string]int64 {
 			changes[sku] -= line.Quantity
 		}
 	}
-	for sign, state := range map[int64]orderState{-1: o.last(), +1: next} {
-		if state.status.live() {
-			for sku, units := range state.waiting() {
-				j.unshipped[sku] += sign * units
-			}
-		}
-	}
+	j.addUnshipped(o.last(), -1)
+	j.addUnshipped(next, +1)
 	if next.everShipped && len(next.waiting()) == 0 {
 		next.hasShippedAt = true
 	}
 	o.timeline = append(o.timeline, stage[orderState]{state: next, since: s})
 
+	j.applyLimits(o, s, changes)
+	return changes
+}
+
+// addUnshipped adds a live order's waiting units, times sign, to the model's count.
+func (j *judge) addUnshipped(state orderState, sign int64) {
+	if !state.status.live() {
+		return
+	}
+	for sku, units := range state.waiting() {
+		j.unshipped[sku] += sign * units
+	}
+}
+
+// applyLimits records what the order's customer gained or gave back in a step, and checks the customer's limits.
+func (j *judge) applyLimits(o *order, s *step, changes map[string]int64) {
 	for sku, change := range changes {
 		h := holder{customer: o.customer, under: j.products[sku].countsUnder()}
 		j.held[h] = append(j.held[h], gain{units: -change, step: s})
@@ -237,13 +273,13 @@ func (j *judge) move(o *order, s *step, next orderState) map[string]int64 {
 	for _, p := range j.Plan.Products {
 		has := j.holds(holder{customer: o.customer, under: p.countsUnder()})
 		if changes[p.SKU] < 0 && p.Limit > 0 && has > p.Limit {
-			j.Violate(check.NoOversell, "%s gives %s %d units of %s, past the limit of %d", s.Event, o.customer, has, p.countsUnder(), p.Limit)
+			j.Violate(check.NoOversell, "%s gives %s %d units of %s, past the limit of %d",
+				s.Event, o.customer, has, p.countsUnder(), p.Limit)
 		}
 	}
-	return changes
 }
 
-// narrowCommits uses the answers to bound each commit more closely than the reader can, who lags during a fault.
+// narrowCommits uses the answers to bound the time of each commit more closely. The feed's reader lags in a fault.
 // A step was committed by the time that anyone was told of it, or of a later step of one of its products.
 func (j *judge) narrowCommits() {
 	for _, c := range j.Calls {

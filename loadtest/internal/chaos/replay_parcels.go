@@ -6,14 +6,14 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file replays parcels. A parcel's event has its units but not its key, and two requests may ask for the same
-// units. So the events are applied first, and are then matched with the requests of their order.
+// This file replays parcels. A parcel's event has its units but no idempotency key, and two requests may ask for the
+// same units. So the events are applied first, and are then matched with the requests of their order.
 
 // A parcel is the units that left in one event.
 type parcel struct {
 	*step
 	units map[string]int64
-	// last says that it took all that was waiting.
+	// last says that the parcel took all the units that were waiting.
 	last bool
 }
 
@@ -42,8 +42,8 @@ func (c Call) mayHaveShipped(p parcel) bool {
 	return c.Op == Ship && asks && c.mayHaveCaused(p.step)
 }
 
-// matchParcels gives each of an order's parcels a request of its own, and notes the effects of their keys.
-// It takes the match under which the fewest answers are wrong, so that checkAnswer blames no true one.
+// matchParcels gives each of an order's parcels a request of its own, and records those requests in j.effects.
+// It takes the match under which the fewest answers are wrong, so that checkAnswer blames no true answer.
 func (j *judge) matchParcels(o *order) {
 	calls := slices.DeleteFunc(slices.Clone(j.byOrder[o.id]), func(c Call) bool { return c.Op != Ship })
 	for tolerated := range len(calls) + 1 {
@@ -54,7 +54,7 @@ func (j *judge) matchParcels(o *order) {
 	j.Violate(check.TrueAnswers, "order %s has a parcel that no request of its own was granted, or left in doubt", o.id)
 }
 
-// countWronglyAnswered counts the calls about whose key something wrong was said.
+// countWronglyAnswered counts the calls whose idempotency key got a wrong answer, in that call or another.
 func (j *judge) countWronglyAnswered(calls []Call) (n int) {
 	for _, c := range calls {
 		if slices.ContainsFunc(j.byKey[c.Key], func(other Call) bool { return j.wrongAnswer(other) != "" }) {
@@ -65,7 +65,7 @@ func (j *judge) countWronglyAnswered(calls []Call) (n int) {
 }
 
 // match tries each way to give the parcels to the calls, and leaves in j.effects the first that is accepted.
-// An order has only a few of either.
+// An order has only a few parcels and calls, so the search is short.
 func (j *judge) match(parcels []parcel, calls []Call, accept func() bool) bool {
 	if len(parcels) == 0 {
 		return accept()

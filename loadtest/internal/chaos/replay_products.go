@@ -6,13 +6,17 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file replays the events that concern a product alone. Each function returns the changes that its event should have.
+// This file replays the events that concern a product alone.
+// Each apply function returns the changes that its event should have.
 
-// cause finds a call without a key that can have written an event about one product.
+// cause finds a call without an idempotency key that can have written an event about one product.
 func (j *judge) cause(s *step, op Op, sku string) (Call, bool) {
-	i := slices.IndexFunc(j.Calls, func(c Call) bool { return c.Op == op && c.Lines[0].SKU == sku && c.mayHaveCaused(s) })
+	i := slices.IndexFunc(j.Calls, func(c Call) bool {
+		return c.Op == op && c.Lines[0].SKU == sku && c.mayHaveCaused(s)
+	})
 	if i < 0 {
-		j.Violate(check.TrueAnswers, "%s is of %s, but no call for that was granted then, or left in doubt", s.Event, sku)
+		j.Violate(check.TrueAnswers, "%s is of %s, but no call for that was granted then, or left in doubt",
+			s.Event, sku)
 		return Call{}, false
 	}
 	return j.Calls[i], true
@@ -41,7 +45,8 @@ func (j *judge) applyDeletion(s *step) map[string]int64 {
 				j.Violate(check.TrueAnswers, "%s deletes %s, which order %s names", s.Event, c.SKU, o.id)
 			}
 		}
-		j.deleted[c.SKU], changes[c.SKU] = s, -j.shelves[c.SKU].last().Available
+		j.deleted[c.SKU] = s
+		changes[c.SKU] = -j.shelves[c.SKU].last().Available
 	}
 	return changes
 }

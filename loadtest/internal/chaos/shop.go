@@ -23,13 +23,13 @@ type Shop struct {
 	// urls are by the instance's name.
 	urls map[string]string
 
-	// lures numbers the keys of Lure.
-	lures atomic.Int64
+	// targetOrders numbers the idempotency keys of OrderFromTarget.
+	targetOrders atomic.Int64
 
 	mu    sync.Mutex
 	calls []Call
 
-	// These belong to the feed's one reader.
+	// Only the feed's one reader uses cursor and feed, so they need no mutex.
 	cursor string
 	feed   []Event
 }
@@ -51,7 +51,7 @@ func (s *Shop) Recorded() ([]Call, []Event) {
 	return s.calls, s.feed
 }
 
-// SKUs lists the products that exist, as far as the feed has been read. It belongs to the feed's one reader.
+// SKUs lists the products that exist, as far as the feed has been read. Only the feed's one reader may call it.
 func (s *Shop) SKUs() (skus []string) {
 	for _, e := range s.feed {
 		switch e.Type {
@@ -64,7 +64,7 @@ func (s *Shop) SKUs() (skus []string) {
 	return skus
 }
 
-// A body has the fields of every route, which each leave out the others'.
+// A body has the fields of every route. A request sets only those of its own route.
 type body struct {
 	Customer  string `json:"customer_id,omitzero"`
 	Items     []Line `json:"items,omitzero"`
@@ -85,7 +85,7 @@ type body struct {
 
 var methods = map[Op]string{Amend: http.MethodPut, Delete: http.MethodDelete}
 
-func (r Request) encode() (path, key string, b body) {
+func (r Request) encode() (path, idempotencyKey string, b body) {
 	order := "/v1/orders/" + r.OrderID
 	switch r.Op {
 	case Place:
@@ -111,22 +111,25 @@ func (r Request) encode() (path, key string, b body) {
 	case Delete:
 		return "/v1/products/" + r.Lines[0].SKU, "", b
 	case Restock, Decrement:
-		return "/v1/products/" + r.Lines[0].SKU + "/" + string(r.Op), r.Key, body{Quantity: r.Lines[0].Quantity, Reference: r.Key}
+		b = body{Quantity: r.Lines[0].Quantity, Reference: r.Key}
+		return "/v1/products/" + r.Lines[0].SKU + "/" + string(r.Op), r.Key, b
 	default:
 		return "/v1/keys/" + r.Key + "/close", "", b
 	}
 }
 
-// call makes one attempt, and hangs up if its patience runs out.
-func (s *Shop) call(ctx context.Context, instance string, r Request, patience time.Duration) Call {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// call makes one attempt and records it. It hangs up after the timeout.
+func (s *Shop) call(ctx context.Context, instance string, r Request, timeout time.Duration) Call {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	path, key, fields := r.encode()
+	path, idempotencyKey, fields := r.encode()
 	text, _ := json.Marshal(fields) // plain fields cannot fail
 
+	method := cmp.Or(methods[r.Op], http.MethodPost)
 	c := Call{Request: r, Instance: instance, Start: Now()}
-	status, reply, err := s.client.Send(ctx, cmp.Or(methods[r.Op], http.MethodPost), s.urls[instance]+path, key, text)
-	if c.End = Now(); err == nil {
+	status, reply, err := s.client.Send(ctx, method, s.urls[instance]+path, idempotencyKey, text)
+	c.End = Now()
+	if err == nil {
 		c.Status = status
 		// A problem's status is a number, and is passed over. The judge finds any other field that is missing.
 		_ = json.Unmarshal(reply, &c.Answer)
