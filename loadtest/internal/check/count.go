@@ -30,8 +30,9 @@ type Count struct {
 	Attempts []traffic.Attempt
 	// Stored is the service's own count of its orders, or nil if it gave none.
 	Stored *int64
-	// Healthy is when the fault ended, if there was one. Patience is how long a service may take to sell again.
-	Healthy       time.Time
+	// Healthy is when the fault ended, if there was one.
+	Healthy time.Time
+	// RecoveryLimit is how long a service may take to sell again.
 	RecoveryLimit time.Duration
 	// WhyInconclusive, if set, is why the run proves nothing.
 	WhyInconclusive string
@@ -107,23 +108,25 @@ func ExamineCount(c Count) Finding {
 	}
 	list.Checked(NoUndersell, c.Stored != nil || answers.Yes >= c.Stocked)
 	list.Checked(Recovers, !c.Healthy.IsZero() && answers.Resumed)
-	left, triedFor := c.SurelyLeft(), c.Attempts[len(c.Attempts)-1].End.Sub(answers.LastProgress)
-	doubt := ""
+	left := c.SurelyLeft()
+	triedFor := c.Attempts[len(c.Attempts)-1].End.Sub(answers.LastProgress)
+	whyInconclusive := ""
 	switch {
 	case left > 0 && triedFor < c.RecoveryLimit:
-		doubt = "the buyers gave up with units left"
+		whyInconclusive = "the buyers gave up with units left"
 	case left > 0 && !answers.Resumed:
 		const detail = "nobody was told yes in the %s after the fault, with %d of %d units left"
 		blame(StoppedSelling, Recovers, fmt.Sprintf(detail, c.RecoveryLimit, left, c.Stocked))
 	case left > 0 && c.Stored == nil: // a service may answer a failure with a no, and have stored the order
-		doubt = fmt.Sprintf("only %d buyers were told yes for %d units; give --count to learn where the rest went",
+		whyInconclusive = fmt.Sprintf(
+			"only %d buyers were told yes for %d units; give --count to learn where the rest went",
 			answers.Yes, c.Stocked)
 	case left > 0:
 		blame(Unsold, NoUndersell, fmt.Sprintf("%d of %d units went to nobody, and buyers were refused for %s",
 			left, c.Stocked, c.RecoveryLimit))
 	case !answers.Resumed && stored < c.Stocked:
-		doubt = fmt.Sprintf("nobody was told yes after the fault, and %d buyers got a 5xx or no answer; "+
+		whyInconclusive = fmt.Sprintf("nobody was told yes after the fault, and %d buyers got a 5xx or no answer; "+
 			"give --count to learn whether they bought", answers.InDoubt)
 	}
-	return list.Conclude(doubt)
+	return list.Conclude(whyInconclusive)
 }

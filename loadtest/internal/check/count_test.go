@@ -30,7 +30,7 @@ func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
 	for _, c := range []struct {
 		answers string
 		stored  *int64
-		// want is the harm, the start of the doubt, or "passed".
+		// want is the harm, the start of WhyInconclusive, or "passed".
 		want string
 	}{
 		{"yyy|yynn", nil, "passed"},

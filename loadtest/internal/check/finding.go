@@ -63,7 +63,7 @@ type Violation struct {
 // A Finding is the judgement.
 type Finding struct {
 	Verdict Verdict
-	// Stocked, Sold and Oversold are units of the struck product, or without one of all products.
+	// Stocked, Sold and Oversold are units of the fault's target product, or of all products if there is no target.
 	Stocked, Sold, Oversold int64
 	// LostOrders counts the buyers who were told of an order that is not in the ledger.
 	LostOrders int
@@ -119,7 +119,8 @@ func (c *Checklist) CheckLedger(sku string, l *Ledger, stocked int64) {
 	case l.Stocked != stocked:
 		c.Violate(LedgerAddsUp, "%d units of %s were stocked, but the ledger says %d", stocked, sku, l.Stocked)
 	case l.Available+sold != l.Stocked:
-		c.Violate(LedgerAddsUp, "%d available and %d sold do not make the %d stocked of %s", l.Available, sold, l.Stocked, sku)
+		c.Violate(LedgerAddsUp, "%d available and %d sold do not make the %d stocked of %s",
+			l.Available, sold, l.Stocked, sku)
 	case l.Movement != l.Available:
 		c.Violate(LedgerAddsUp, "%d of %s are available, but the movements add up to %d", l.Available, sku, l.Movement)
 	}
@@ -138,10 +139,10 @@ func (c *Checklist) Count(stocked, sold int64) {
 	c.Found.Oversold += max(0, sold-stocked)
 }
 
-// Conclude gives the verdict. doubt, if set, is why a run that broke nothing still proves nothing.
-func (c *Checklist) Conclude(doubt string) Finding {
+// Conclude gives the verdict. whyInconclusive, if set, is why a run that broke nothing still proves nothing.
+func (c *Checklist) Conclude(whyInconclusive string) Finding {
 	f := c.Found
-	f.Broken, f.Unchecked, f.WhyInconclusive = []int{}, []int{}, doubt
+	f.Broken, f.Unchecked, f.WhyInconclusive = []int{}, []int{}, whyInconclusive
 	for _, i := range Invariants {
 		if f.Broke(i) {
 			f.Broken = append(f.Broken, i.Number())
@@ -152,7 +153,7 @@ func (c *Checklist) Conclude(doubt string) Finding {
 	switch {
 	case len(f.Violations) > 0:
 		f.Verdict = Failed
-	case doubt != "":
+	case whyInconclusive != "":
 		f.Verdict = Inconclusive
 	default:
 		f.Verdict = Passed

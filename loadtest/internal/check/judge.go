@@ -35,9 +35,11 @@ type Requirements struct {
 	// Undisturbed says that nothing is done to the service, so it must sustain its throughput.
 	Undisturbed bool
 	Bounds      Bounds
-	// AddedToBatch is about what the run's own work and round trips add to a batch. It explains a run that sells little.
+	// AddedToBatch is about what the run's own work and round trips add to a batch.
+	// It explains a run that sells little.
 	AddedToBatch time.Duration
-	// TestedInvariant, if set, is the invariant that the run is there to check. If that stays unchecked, the run is inconclusive.
+	// TestedInvariant, if set, is the invariant that the run is there to check.
+	// The run is inconclusive if that invariant stays unchecked.
 	TestedInvariant Invariant
 	// CannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
 	CannotOversell string
@@ -45,15 +47,15 @@ type Requirements struct {
 
 // A Fault is where and when a run was harmed. It is zero if it was not.
 type Fault struct {
-	// TargetSKU, if set, is the product that the fault was aimed at.
+	// TargetSKU, if set, is the product that the fault targeted.
 	TargetSKU string
-	// Holder, if set, is the URL of the instance that the fault was aimed at.
+	// Holder, if set, is the URL of the instance that the fault targeted.
 	Holder string
-	// Began is when the fault began, and Healthy when it ended.
+	// Began and Ended enclose the fault.
 	Began, Ended time.Time
 }
 
-// WantsOtherProducts reports whether the attempt needed nothing that the fault was aimed at.
+// WantsOtherProducts reports whether the attempt needed nothing that the fault targeted.
 func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
 	return f.TargetSKU != "" && !slices.Contains(a.Cart, f.TargetSKU)
 }
@@ -70,11 +72,11 @@ func WhyPauseIsInconclusive(labPaused time.Duration) string {
 	if labPaused < 2*time.Second {
 		return ""
 	}
-	const doubt = "the lab itself was stopped for %.1f s, so its times say nothing of the service"
-	return fmt.Sprintf(doubt, labPaused.Seconds())
+	const format = "the lab itself was stopped for %.1f s, so its times say nothing of the service"
+	return fmt.Sprintf(format, labPaused.Seconds())
 }
 
-// A buyer is the attempts made with one key, and the order lines that they left.
+// A buyer is the attempts made with one idempotency key, and the order lines that they left.
 type buyer struct {
 	attempts []traffic.Attempt
 	lines    []line
@@ -93,14 +95,15 @@ type judge struct {
 	Record
 	Checklist
 	buyers map[string]*buyer
-	// sellingDoubt, if set, is why the run does not show a service that sells.
-	sellingDoubt string
+	// whySellingUnproven, if set, is why the run does not show a service that sells.
+	whySellingUnproven string
 }
 
 // Examine finds the invariants that a sale broke, and those that it did not put to the test.
 func Examine(r Record) Finding {
 	j := judge{Record: r, buyers: make(map[string]*buyer, len(r.Attempts))}
-	j.Attempts = slices.DeleteFunc(slices.Clone(r.Attempts), func(a traffic.Attempt) bool { return a.Outcome() == traffic.Unsent })
+	unsent := func(a traffic.Attempt) bool { return a.Outcome() == traffic.Unsent }
+	j.Attempts = slices.DeleteFunc(slices.Clone(r.Attempts), unsent)
 	for _, a := range j.Attempts {
 		if j.buyers[a.Key] == nil {
 			j.buyers[a.Key] = &buyer{}
@@ -110,16 +113,16 @@ func Examine(r Record) Finding {
 	j.checkStock()
 	j.checkAnswers()
 	j.checkUndersell()
-	j.sellingDoubt = WhyPauseIsInconclusive(j.LabPaused)
-	if j.sellingDoubt == "" {
+	j.whySellingUnproven = WhyPauseIsInconclusive(j.LabPaused)
+	if j.whySellingUnproven == "" {
 		j.checkRecovery()
 		j.checkSelling()
 	}
-	return j.Conclude(j.doubt())
+	return j.Conclude(j.whyInconclusive())
 }
 
-// doubt says why the run proves nothing, even if it broke no invariant.
-func (j *judge) doubt() string {
+// whyInconclusive says why the run proves nothing, even if it broke no invariant.
+func (j *judge) whyInconclusive() string {
 	switch unsettled := j.unsettled(); {
 	case j.WhyInconclusive != "" || len(j.Found.Violations) > 0:
 		return j.WhyInconclusive
@@ -128,8 +131,8 @@ func (j *judge) doubt() string {
 	case j.Ledgers.anyExpired():
 		return "orders expired during the sale and gave their units back, which could hide an oversell; " +
 			"raise RESERVATION_TTL, or let the lab read /metrics, which says how long an order may last"
-	case j.sellingDoubt != "":
-		return j.sellingDoubt
+	case j.whySellingUnproven != "":
+		return j.whySellingUnproven
 	case j.Ledgers == nil && unsettled > 0:
 		return fmt.Sprintf("%d buyers never learnt their outcome, and the ledger was not read", unsettled)
 	case j.TestedInvariant != "" && !j.wasChecked(j.TestedInvariant):

@@ -1,7 +1,6 @@
 package check_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +11,15 @@ import (
 func at(second int) time.Time { return time.Unix(int64(1000+second), 0) }
 
 func attempt(key string, second, status int, code, order string) traffic.Attempt {
-	return traffic.Attempt{Key: key, Cart: []string{"p"}, Start: at(second), End: at(second + 1), Status: status, Code: code, OrderID: order}
+	return traffic.Attempt{
+		Key:     key,
+		Cart:    []string{"p"},
+		Start:   at(second),
+		End:     at(second + 1),
+		Status:  status,
+		Code:    code,
+		OrderID: order,
+	}
 }
 
 // sound is a sale of three units. Buyer b never learnt of its order, and a fault ended before c came.
@@ -48,37 +55,57 @@ func TestEachRuleCanFail(t *testing.T) {
 	}{
 		{"one order too many", check.NoOversell, func(r *check.Record) {
 			r.Attempts[3] = attempt("d", 7, 201, "", "4")
-			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, check.Order{ID: "4", Customer: "d", Units: 1, Live: true})
+			extra := check.Order{ID: "4", Customer: "d", Units: 1, Live: true}
+			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, extra)
 		}},
 		{"a decrement too many", check.NoOversell, func(r *check.Record) { r.Ledgers["p"].Decremented = 1 }},
 		{"too many told yes, without a ledger", check.NoOversell, func(r *check.Record) {
-			r.Ledgers, r.Attempts[1], r.Attempts[3] = nil, attempt("b", 2, 201, "", "2"), attempt("d", 7, 201, "", "4")
+			r.Ledgers = nil
+			r.Attempts[1] = attempt("b", 2, 201, "", "2")
+			r.Attempts[3] = attempt("d", 7, 201, "", "4")
 		}},
-		{"a lost update", check.LedgerAddsUp, func(r *check.Record) { r.Ledgers["p"].Available, r.Ledgers["p"].Movement = 1, 1 }},
+		{"a lost update", check.LedgerAddsUp, func(r *check.Record) {
+			r.Ledgers["p"].Available, r.Ledgers["p"].Movement = 1, 1
+		}},
 		{"stock from nowhere", check.LedgerAddsUp, func(r *check.Record) {
 			r.Ledgers["p"].Stocked, r.Ledgers["p"].Available, r.Ledgers["p"].Movement = 4, 1, 1
 		}},
 		{"a missing movement", check.LedgerAddsUp, func(r *check.Record) { r.Ledgers["p"].Movement = 1 }},
-		{"an acknowledged order is lost", check.TrueAnswers, func(r *check.Record) { r.Ledgers["p"].Orders = r.Ledgers["p"].Orders[1:] }},
+		{"an acknowledged order is lost", check.TrueAnswers, func(r *check.Record) {
+			r.Ledgers["p"].Orders = r.Ledgers["p"].Orders[1:]
+		}},
 		{"told of another order", check.TrueAnswers, func(r *check.Record) { r.Attempts[0].OrderID = "9" }},
-		{"an order closed before its time", check.TrueAnswers, func(r *check.Record) { r.Ledgers["p"].Orders[0].ClosedEarly = true }},
-		{"two buyers share an order", check.TrueAnswers, func(r *check.Record) { r.Ledgers, r.Attempts[0].OrderID = nil, "3" }},
+		{"an order closed before its time", check.TrueAnswers, func(r *check.Record) {
+			r.Ledgers["p"].Orders[0].ClosedEarly = true
+		}},
+		{"two buyers share an order", check.TrueAnswers, func(r *check.Record) {
+			r.Ledgers = nil
+			r.Attempts[0].OrderID = "3"
+		}},
 		{"two orders for one key", check.TrueAnswers, func(r *check.Record) {
 			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, check.Order{ID: "4", Customer: "b", Units: 1})
 		}},
-		{"an order that nobody asked for", check.TrueAnswers, func(r *check.Record) { r.Ledgers["p"].Orders[1].Customer = "z" }},
-		{"a 503 that had an effect", check.TrueAnswers, func(r *check.Record) { r.Attempts[1] = attempt("b", 2, 503, "busy", "") }},
+		{"an order that nobody asked for", check.TrueAnswers, func(r *check.Record) {
+			r.Ledgers["p"].Orders[1].Customer = "z"
+		}},
+		{"a 503 that had an effect", check.TrueAnswers, func(r *check.Record) {
+			r.Attempts[1] = attempt("b", 2, 503, "busy", "")
+		}},
 		{"a retry refused though the first landed", check.TrueAnswers, func(r *check.Record) {
 			r.Attempts = append(r.Attempts, attempt("b", 9, 409, "sold_out", ""))
 		}},
-		{"sold out too early", check.NoUndersell, func(r *check.Record) { r.Attempts[3] = attempt("d", 3, 409, "sold_out", "") }},
+		{"sold out too early", check.NoUndersell, func(r *check.Record) {
+			r.Attempts[3] = attempt("d", 3, 409, "sold_out", "")
+		}},
 		{"no sale after the fault", check.Recovers, func(r *check.Record) { r.Ended = at(7) }},
-		{"an instance stays stuck", check.Recovers, func(r *check.Record) { r.Stuck = []string{"A still answers 503"} }},
+		{"an instance stays stuck", check.Recovers, func(r *check.Record) {
+			r.Stuck = []string{"A still answers 503"}
+		}},
 	} {
 		r := sound()
 		c.damage(&r)
 		f := check.Examine(r)
-		if f.Verdict != check.Failed || !slices.ContainsFunc(f.Violations, func(v check.Violation) bool { return v.Invariant == c.breaks }) {
+		if f.Verdict != check.Failed || !f.Broke(c.breaks) {
 			t.Errorf("%s does not break %q: %+v", c.name, c.breaks, f)
 		}
 	}

@@ -80,8 +80,12 @@ func OpenLedgers(ctx context.Context, schema *stack.Schema, skus []string, stock
 	defer conn.Close(ctx)
 	_, err = conn.Exec(ctx, `
 		WITH created AS (
-			INSERT INTO products (sku, name, stocked, available) SELECT unnest(@skus::text[]), '', @stock, @stock RETURNING sku, stocked)
-		INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM created`, pgx.NamedArgs{"skus": skus, "stock": stock})
+			INSERT INTO products (sku, name, stocked, available)
+			SELECT unnest(@skus::text[]), '', @stock, @stock
+			RETURNING sku, stocked)
+		INSERT INTO movements (sku, kind, change)
+		SELECT sku, 'stock', stocked FROM created`,
+		pgx.NamedArgs{"skus": skus, "stock": stock})
 	return err
 }
 
@@ -97,7 +101,7 @@ func ReadLedgersWithParcels(ctx context.Context, databaseURL string, skus ...str
 }
 
 // A ledgerQuery fills in a part of the ledgers.
-type ledgerQuery func(b Ledgers, ctx context.Context, tx pgx.Tx, skus []string) error
+type ledgerQuery func(all Ledgers, ctx context.Context, tx pgx.Tx, skus []string) error
 
 // readLedgers runs the queries on one snapshot.
 func readLedgers(ctx context.Context, databaseURL string, skus []string, queries ...ledgerQuery) (Ledgers, error) {
@@ -107,7 +111,8 @@ func readLedgers(ctx context.Context, databaseURL string, skus []string, queries
 	}
 	defer conn.Close(ctx)
 	ledgers := Ledgers{}
-	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	err = pgx.BeginTxFunc(ctx, conn, snapshot, func(tx pgx.Tx) error {
 		// A fresh schema has no statistics, and a nested loop chosen without them is quadratic.
 		if _, err := tx.Exec(ctx, `SET LOCAL enable_nestloop = off; SET LOCAL jit = off`); err != nil {
 			return err
@@ -126,7 +131,7 @@ func readLedgers(ctx context.Context, databaseURL string, skus []string, queries
 	return ledgers, nil
 }
 
-func (b Ledgers) readCounters(ctx context.Context, tx pgx.Tx, skus []string) error {
+func (all Ledgers) readCounters(ctx context.Context, tx pgx.Tx, skus []string) error {
 	rows, _ := tx.Query(ctx, `
 		SELECT sku, stocked, available,
 		       coalesce(-sum(change) FILTER (WHERE kind = 'decrement'), 0),
@@ -136,58 +141,64 @@ func (b Ledgers) readCounters(ctx context.Context, tx pgx.Tx, skus []string) err
 		FROM products LEFT JOIN movements USING (sku) WHERE sku = ANY ($1) GROUP BY sku, stocked, available`, skus)
 	var sku string
 	var l Ledger
-	_, err := pgx.ForEachRow(rows, []any{&sku, &l.Stocked, &l.Available, &l.Decremented, &l.Added, &l.Removed, &l.Movement}, func() error {
-		b[sku] = new(l)
+	columns := []any{&sku, &l.Stocked, &l.Available, &l.Decremented, &l.Added, &l.Removed, &l.Movement}
+	_, err := pgx.ForEachRow(rows, columns, func() error {
+		all[sku] = new(l)
 		return nil
 	})
 	for _, sku := range skus {
-		if err == nil && b[sku] == nil {
+		if err == nil && all[sku] == nil {
 			return fmt.Errorf("the database has no product %q; is it the one that the instances use?", sku)
 		}
 	}
 	return err
 }
 
-func (b Ledgers) readOrders(ctx context.Context, tx pgx.Tx, skus []string) error {
+func (all Ledgers) readOrders(ctx context.Context, tx pgx.Tx, skus []string) error {
 	rows, _ := tx.Query(ctx, `
 		SELECT sku, id::text, customer_id, quantity, coalesce(back, 0), status IN ('reserved', 'confirmed'),
 		       status = 'cancelled' OR status = 'expired' AND expires_at > clock_timestamp()
 		FROM order_items JOIN orders ON id = order_id
-		LEFT JOIN (SELECT order_id, sku, sum(change) AS back FROM movements WHERE kind::text = 'return' GROUP BY order_id, sku) returns
+		LEFT JOIN (
+			SELECT order_id, sku, sum(change) AS back
+			FROM movements
+			WHERE kind::text = 'return'
+			GROUP BY order_id, sku) returns
 			USING (order_id, sku)
 		WHERE sku = ANY ($1)`, skus)
 	var sku string
 	var o Order
-	_, err := pgx.ForEachRow(rows, []any{&sku, &o.ID, &o.Customer, &o.Units, &o.Returned, &o.Live, &o.ClosedEarly}, func() error {
-		b[sku].Orders = append(b[sku].Orders, o)
+	columns := []any{&sku, &o.ID, &o.Customer, &o.Units, &o.Returned, &o.Live, &o.ClosedEarly}
+	_, err := pgx.ForEachRow(rows, columns, func() error {
+		all[sku].Orders = append(all[sku].Orders, o)
 		return nil
 	})
 	return err
 }
 
-func (b Ledgers) readShelves(ctx context.Context, tx pgx.Tx, skus []string) error {
+func (all Ledgers) readShelves(ctx context.Context, tx pgx.Tx, skus []string) error {
 	rows, _ := tx.Query(ctx, `SELECT sku, shipped, short, shelf_version FROM products WHERE sku = ANY ($1)`, skus)
 	var sku string
 	var shipped, short, version int64
 	_, err := pgx.ForEachRow(rows, []any{&sku, &shipped, &short, &version}, func() error {
-		b[sku].Shipped, b[sku].Short, b[sku].ShelfVersion = shipped, short, version
+		all[sku].Shipped, all[sku].Short, all[sku].ShelfVersion = shipped, short, version
 		return nil
 	})
 	return err
 }
 
-func (b Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) error {
-	type key struct{ sku, id string }
-	lines := map[key]*Order{}
-	for sku, l := range b {
+func (all Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) error {
+	type lineID struct{ sku, id string }
+	lines := map[lineID]*Order{}
+	for sku, l := range all {
 		for i, o := range l.Orders {
-			lines[key{sku, o.ID}] = &l.Orders[i]
+			lines[lineID{sku, o.ID}] = &l.Orders[i]
 		}
 	}
 	rows, _ := tx.Query(ctx, `
 		SELECT sku, id::text, shipped, shipped_at IS NOT NULL
 		FROM order_items JOIN orders ON id = order_id WHERE sku = ANY ($1)`, skus)
-	var k key
+	var k lineID
 	var o Order
 	_, err := pgx.ForEachRow(rows, []any{&k.sku, &k.id, &o.Shipped, &o.HasShippedAt}, func() error {
 		lines[k].Shipped, lines[k].HasShippedAt = o.Shipped, o.HasShippedAt
@@ -197,12 +208,12 @@ func (b Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) erro
 }
 
 // FetchLedgers gathers what an instance shows of the ledger over HTTP, once the buyers have gone.
-// It cannot see movements, so it takes it that nobody else has restocked or decremented the products.
+// The API does not show movements, so FetchLedgers assumes that nobody else has restocked or decremented the products.
 func FetchLedgers(ctx context.Context, client *traffic.Client, base string, skus ...string) (Ledgers, error) {
 	ledgers := Ledgers{}
 	var mu sync.Mutex
 	err := traffic.ForEach(ctx, skus, func(ctx context.Context, sku string) error {
-		ledger, err := askLedger(ctx, client, base, sku)
+		ledger, err := fetchLedger(ctx, client, base, sku)
 		mu.Lock()
 		defer mu.Unlock()
 		ledgers[sku] = ledger
@@ -214,7 +225,7 @@ func FetchLedgers(ctx context.Context, client *traffic.Client, base string, skus
 	return ledgers, nil
 }
 
-func askLedger(ctx context.Context, client *traffic.Client, base, sku string) (*Ledger, error) {
+func fetchLedger(ctx context.Context, client *traffic.Client, base, sku string) (*Ledger, error) {
 	before, err := client.Product(ctx, base, sku)
 	if err != nil {
 		return nil, err
@@ -235,7 +246,8 @@ func askLedger(ctx context.Context, client *traffic.Client, base, sku string) (*
 			}
 		}
 	}
-	// Orders may expire while they are listed, so the counter is right if it passed through the value that they explain.
+	// Orders may expire while they are listed.
+	// So the counter is right if it passed through the value that the listed orders explain.
 	low, high := min(before.Available, after.Available), max(before.Available, after.Available)
 	l.Available = min(max(l.Stocked-l.Sold(), low), high)
 	l.Movement = l.Available

@@ -31,15 +31,17 @@ func (j *judge) checkRecovery() {
 	}
 	j.Checked(Recovers, true)
 	recovery, resumed := j.nextSale(j.Ended)
-	switch j.Found.Recovery = recovery; {
+	j.Found.Recovery = recovery
+	switch {
 	case !resumed:
 		j.Violate(Recovers, "nothing was sold after the fault ended")
 	case j.Bounds.Resume > 0 && recovery > j.Bounds.Resume:
-		j.Violate(Recovers, "sales resumed %s after the fault ended, and the bound is %s", rounded(recovery), j.Bounds.Resume)
+		j.Violate(Recovers, "sales resumed %s after the fault ended, and the bound is %s",
+			rounded(recovery), j.Bounds.Resume)
 	}
 }
 
-// nextSale is the time from a moment to the next sale of what the fault struck.
+// nextSale is the time from a moment to the next sale that the fault could have prevented.
 func (j *judge) nextSale(from time.Time) (wait time.Duration, found bool) {
 	for _, a := range j.Attempts {
 		if a.End.After(from) && j.isSale(a) {
@@ -49,7 +51,7 @@ func (j *judge) nextSale(from time.Time) (wait time.Duration, found bool) {
 	return 0, false
 }
 
-// isSale also leaves out a retry that may be the replay of an older sale.
+// isSale is ShowsSelling, except for a retry that may be the replay of an older sale.
 func (j *judge) isSale(a traffic.Attempt) bool {
 	mayRepeat := func(other traffic.Attempt) bool {
 		return other.Start.Before(a.Start) && other.Outcome() != traffic.Refused
@@ -61,23 +63,32 @@ func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
 
 func (j *judge) checkSelling() {
 	switch {
-	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero(): // the service may be gone. A flood that fell short is judged all the same
+	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero():
+	// The service may be gone, so nothing is judged. A flood sets Ended, and is judged even if it fell short.
 	case j.Undisturbed:
-		inStock := j.Attempts
-		if i := slices.IndexFunc(inStock, soldOut); i >= 0 {
-			inStock = inStock[:i]
-		}
-		if !j.Ended.IsZero() { // a flood has ended, and those who come later only show the recovery
-			inStock = slices.DeleteFunc(slices.Clone(inStock), func(a traffic.Attempt) bool { return a.Start.After(j.Ended) })
-		}
-		if j.checkStall(inStock); len(inStock) > 0 && j.AllowedStall == 0 {
-			j.checkStandstill(inStock)
-			j.checkPace(inStock)
-			j.sellingDoubt = j.doubtSelling(inStock)
-		}
+		j.checkUndisturbedSelling()
 	case !j.Ended.IsZero():
 		j.checkOutage()
 		j.checkOtherProducts()
+	}
+}
+
+// checkUndisturbedSelling judges the attempts that were made while there was stock.
+func (j *judge) checkUndisturbedSelling() {
+	inStock := j.Attempts
+	if i := slices.IndexFunc(inStock, soldOut); i >= 0 {
+		inStock = inStock[:i]
+	}
+	if !j.Ended.IsZero() { // Buyers who come after a flood only show the recovery.
+		cameLater := func(a traffic.Attempt) bool { return a.Start.After(j.Ended) }
+		inStock = slices.DeleteFunc(slices.Clone(inStock), cameLater)
+	}
+
+	j.checkStall(inStock)
+	if len(inStock) > 0 && j.AllowedStall == 0 {
+		j.checkStandstill(inStock)
+		j.checkThroughput(inStock)
+		j.whySellingUnproven = j.explainLowSales(inStock)
 	}
 }
 
@@ -89,15 +100,18 @@ func (j *judge) checkOutage() {
 	lastSale, outage := j.Began, time.Duration(0)
 	for _, a := range j.Attempts {
 		if a.End.After(lastSale) && a.End.Before(j.Ended) && j.isSale(a) {
-			lastSale, outage = a.End, max(outage, a.End.Sub(lastSale))
+			outage = max(outage, a.End.Sub(lastSale))
+			lastSale = a.End
 		}
 	}
-	if outage = max(outage, j.Ended.Sub(lastSale)); outage > j.Bounds.Outage {
-		j.Violate(KeepsSelling, "no other instance sold for %s, though only one had failed, and the bound is %s", rounded(outage), j.Bounds.Outage)
+	outage = max(outage, j.Ended.Sub(lastSale))
+	if outage > j.Bounds.Outage {
+		j.Violate(KeepsSelling, "no other instance sold for %s, though only one had failed, and the bound is %s",
+			rounded(outage), j.Bounds.Outage)
 	}
 }
 
-// fewestForMedian is the fewest whose median says something.
+// fewestForMedian is the fewest latencies whose median is judged.
 const fewestForMedian = 5
 
 func (j *judge) checkOtherProducts() {
@@ -127,15 +141,17 @@ func (j *judge) checkOtherProducts() {
 		j.Checked(KeepsSelling, true)
 		j.Found.OthersLatency = max(j.Found.OthersLatency, median)
 		if median > j.Bounds.OthersLatency {
-			j.Violate(KeepsSelling, "buyers of %s, which the fault did not touch, went unserved for a median of %s, and the bound is %s",
+			j.Violate(KeepsSelling,
+				"buyers of %s, which the fault did not touch, went unserved for a median of %s, and the bound is %s",
 				cart, rounded(median), j.Bounds.OthersLatency)
 		}
 	}
 }
 
 const (
-	// shortestPace is the shortest load whose pace is judged. In less, a busy machine's hiccup would look like a collapse.
-	shortestPace = 4 * time.Second
+	// shortestLoad is the shortest load whose throughput is judged.
+	// In a shorter load, a brief pause of a busy machine would look like a collapse.
+	shortestLoad = 4 * time.Second
 	// shortestStall is the shortest pause that is not put down to a busy machine.
 	shortestStall = 3500 * time.Millisecond
 	// fewestBuyers is the fewest that make a rate.
@@ -144,8 +160,9 @@ const (
 	collapse = 0.25
 )
 
-// ThroughputRule says what checkPace, checkStall and checkStandstill ask.
-const ThroughputRule = "If buyers come for 4 s or more with units in stock, the last quarter of that time must sell at least a quarter of what the best did, " +
+// ThroughputRule says what checkThroughput, checkStall and checkStandstill ask.
+const ThroughputRule = "If buyers come for 4 s or more with units in stock, " +
+	"the last quarter of that time must sell at least a quarter of what the best did, " +
 	"and sales must never stop for 3.5 s."
 
 // checkStall finds a pause after which sales went on. Slow work also keeps batches apart, so
@@ -161,13 +178,15 @@ func (j *judge) checkStall(attempts []traffic.Attempt) {
 		return
 	}
 	slices.Sort(latencies)
-	if stall := traffic.LongestStall(attempts); stall >= j.AllowedStall+max(shortestStall, 4*latencies[len(latencies)/10], 4*j.AddedToBatch) {
+
+	limit := j.AllowedStall + max(shortestStall, 4*latencies[len(latencies)/10], 4*j.AddedToBatch)
+	if stall := traffic.LongestStall(attempts); stall >= limit {
 		j.Violate(KeepsSelling, "nothing was sold for %s, with units in stock and buyers waiting", rounded(stall))
 	}
 }
 
 // checkStandstill finds a run that sold something, and then turned nearly everyone away for half its time.
-// Such a run may have sold too briefly for checkPace to know its best rate.
+// Such a run may have sold too briefly for checkThroughput to know its best rate.
 func (j *judge) checkStandstill(attempts []traffic.Attempt) {
 	began := traffic.Began(attempts)
 	half := attempts[len(attempts)-1].End.Sub(began) / 2
@@ -179,8 +198,9 @@ func (j *judge) checkStandstill(attempts []traffic.Attempt) {
 			late.add(a)
 		}
 	}
-	if half >= shortestPace && late.isShutOut() && 3*late.sold < early.sold {
-		j.Violate(KeepsSelling, "%d were served in the first %s and %d in the last, while %d buyers were turned away with units in stock",
+	if half >= shortestLoad && late.isShutOut() && 3*late.sold < early.sold {
+		j.Violate(KeepsSelling,
+			"%d were served in the first %s and %d in the last, while %d buyers were turned away with units in stock",
 			early.sold, half.Round(100*time.Millisecond), late.sold, late.turnedAway)
 	}
 }
@@ -199,8 +219,8 @@ func (t *tally) add(a traffic.Attempt) {
 // isShutOut says that nearly all were turned away.
 func (t tally) isShutOut() bool { return t.turnedAway >= max(fewestBuyers, 10*t.sold) }
 
-// doubtSelling finds a run that broke no bound, and yet cannot stand for a service that sells.
-func (j *judge) doubtSelling(attempts []traffic.Attempt) string {
+// explainLowSales finds a run that broke no bound, and yet cannot stand for a service that sells.
+func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 	var all tally
 	byURL := map[string]tally{}
 	for _, a := range attempts {
@@ -210,32 +230,35 @@ func (j *judge) doubtSelling(attempts []traffic.Attempt) string {
 		all.add(a)
 	}
 	soldLittle := all.sold < 4*fewestBuyers
-	if length := attempts[len(attempts)-1].End.Sub(traffic.Began(attempts)); soldLittle && time.Duration(all.sold)*j.AddedToBatch > length/4 {
+	length := attempts[len(attempts)-1].End.Sub(traffic.Began(attempts))
+	if soldLittle && time.Duration(all.sold)*j.AddedToBatch > length/4 {
 		return "" // batches that were asked to be this slow could not have sold much more
 	}
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {
 		if instance := byURL[url]; instance.sold == 0 && instance.isShutOut() && all.sold > 0 {
-			return fmt.Sprintf("%s turned away all its %d buyers, with units in stock; see its /readyz and its log", url, instance.turnedAway)
+			return fmt.Sprintf("%s turned away all its %d buyers, with units in stock; see its /readyz and its log",
+				url, instance.turnedAway)
 		}
 	}
 	if !j.wasChecked(KeepsSelling) && all.isShutOut() && all.sold > 0 && soldLittle {
-		return fmt.Sprintf("only %d were served, and %d buyers were turned away with units in stock", all.sold, all.turnedAway)
+		return fmt.Sprintf("only %d were served, and %d buyers were turned away with units in stock",
+			all.sold, all.turnedAway)
 	}
 	return ""
 }
 
-// checkPace sets the last quarter of the time in which buyers came against the best quarter.
-func (j *judge) checkPace(attempts []traffic.Attempt) {
+// checkThroughput compares the last quarter of the time in which buyers came with the best quarter.
+func (j *judge) checkThroughput(attempts []traffic.Attempt) {
 	const quarters, moments = 4, 10
 	began, lastArrival := traffic.Began(attempts), time.Time{}
 	for _, a := range attempts {
-		// Retries come after the load, at a pace of their own.
+		// Retries come after the load, at a rate of their own.
 		if a.Start.After(lastArrival) && a.Start.Equal(j.buyers[a.Key].attempts[0].Start) {
 			lastArrival = a.Start
 		}
 	}
 	length := lastArrival.Sub(began)
-	if length < shortestPace {
+	if length < shortestLoad {
 		return
 	}
 	var sales [quarters][moments]int
@@ -248,10 +271,12 @@ func (j *judge) checkPace(attempts []traffic.Attempt) {
 	for _, quarter := range sales {
 		sold, busy := 0, 0
 		for _, n := range quarter {
-			sold, busy = sold+n, busy+min(n, 1)
+			sold += n
+			busy += min(n, 1)
 		}
-		// A quarter with a few large batches has no rate: the next may fall between two of them.
-		if last = sold; busy >= moments/2 {
+		last = sold
+		// A quarter with a few large batches has no rate: the next quarter may fall between two batches.
+		if busy >= moments/2 {
 			best = max(best, sold)
 		}
 	}
@@ -260,6 +285,7 @@ func (j *judge) checkPace(attempts []traffic.Attempt) {
 	}
 	j.Checked(KeepsSelling, true)
 	if seconds := length.Seconds() / quarters; float64(last) < collapse*float64(best) {
-		j.Violate(KeepsSelling, "sales fell from %.0f a second to %.1f, with units in stock and buyers waiting", float64(best)/seconds, float64(last)/seconds)
+		j.Violate(KeepsSelling, "sales fell from %.0f a second to %.1f, with units in stock and buyers waiting",
+			float64(best)/seconds, float64(last)/seconds)
 	}
 }

@@ -12,10 +12,19 @@ import (
 )
 
 // stream is 50 buyers of a product a second, for ten seconds. serve gives each one's wait, and whether it got an order.
-func stream(sku string, serve func(came time.Duration) (wait time.Duration, granted bool)) (attempts []traffic.Attempt) {
+func stream(sku string, serve func(came time.Duration) (wait time.Duration, granted bool)) []traffic.Attempt {
+	var attempts []traffic.Attempt
 	for came := time.Duration(0); came < 10*time.Second; came += 20 * time.Millisecond {
 		wait, granted := serve(came)
-		a := traffic.Attempt{URL: "b", Key: fmt.Sprint(sku, came), Cart: []string{sku}, Start: at(0).Add(came), End: at(0).Add(came + wait), Status: 503, Code: "busy"}
+		a := traffic.Attempt{
+			URL:    "b",
+			Key:    fmt.Sprint(sku, came),
+			Cart:   []string{sku},
+			Start:  at(0).Add(came),
+			End:    at(0).Add(came + wait),
+			Status: 503,
+			Code:   "busy",
+		}
 		if granted {
 			a.Status, a.Code, a.OrderID = 201, "", a.Key
 		}
@@ -26,7 +35,7 @@ func stream(sku string, serve func(came time.Duration) (wait time.Duration, gran
 
 func promptly(time.Duration) (time.Duration, bool) { return time.Millisecond, true }
 
-// heldUp serves those who come from the first second until a later one only then.
+// heldUp makes the buyers who come between second 1 and until wait for until. The others are served promptly.
 func heldUp(until time.Duration) func(time.Duration) (time.Duration, bool) {
 	return func(came time.Duration) (time.Duration, bool) {
 		if came >= time.Second && came < until {
@@ -44,11 +53,15 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	}
 	stuck := fault(check.Bounds{OthersLatency: second})
 	stuck.TargetSKU = "p"
-	doubted, alone := fault(check.Bounds{Outage: 3 * second}), fault(check.Bounds{Outage: 3 * second})
-	doubted.WhyInconclusive, alone.Holder = "the fault did not land", "b"
+	missed := fault(check.Bounds{Outage: 3 * second})
+	missed.WhyInconclusive = "the fault did not land"
+	alone := fault(check.Bounds{Outage: 3 * second})
+	alone.Holder = "b"
 	late := fault(check.Bounds{Resume: 2 * second})
 	late.Holder = "a"
-	heldOrder := traffic.Attempt{URL: "a", Key: "held", Cart: []string{"p"}, Start: at(1), End: at(7), Status: 201, OrderID: "held"}
+	heldOrder := attempt("held", 1, 201, "", "held")
+	heldOrder.URL = "a"
+	heldOrder.End = at(7)
 	turnedAway := func(came time.Duration) (time.Duration, bool) {
 		return time.Millisecond, came < second || came > 6*second
 	}
@@ -96,7 +109,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 			"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)),
 			"[6]", "[1 2 3]",
 		},
-		{"others wait, though the fault missed", doubted, stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
+		{"others wait, though the fault missed", missed, stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
 		{"only the holder sells", alone, stream("p", promptly), "[6]", "[1 2 3]"},
 		{
 			"buyers of other products are served", stuck,
@@ -120,7 +133,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	}
 }
 
-func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
+func TestRunThatLeavesItsOwnInvariantUncheckedIsInconclusive(t *testing.T) {
 	r := check.Record{
 		Stocked: 1000, Requirements: check.Requirements{Undisturbed: true, TestedInvariant: check.KeepsSelling},
 		Attempts: stream("p", promptly)[:100],
@@ -132,23 +145,28 @@ func TestRunThatLeavesItsOwnPromiseUncheckedIsInconclusive(t *testing.T) {
 }
 
 func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
-	trickle := stream("p", func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came%time.Second == 0 })
+	trickle := stream("p", func(came time.Duration) (time.Duration, bool) {
+		return time.Millisecond, came%time.Second == 0
+	})
 	oneSided := stream("p", func(came time.Duration) (time.Duration, bool) {
 		return time.Millisecond, came%(40*time.Millisecond) == 0
 	})
 	for i := range oneSided {
 		oneSided[i].URL = []string{"a", "b"}[i%2]
 	}
-	for doubt, attempts := range map[string][]traffic.Attempt{"only 10 were served": trickle, "b turned away all its 250 buyers": oneSided} {
+	for why, attempts := range map[string][]traffic.Attempt{
+		"only 10 were served":              trickle,
+		"b turned away all its 250 buyers": oneSided,
+	} {
 		f := check.Examine(check.Record{Stocked: 1000, Requirements: undisturbed, Attempts: attempts})
-		if f.Verdict != check.Inconclusive || !strings.Contains(f.WhyInconclusive, doubt) {
-			t.Errorf("want %q, got %+v", doubt, f)
+		if f.Verdict != check.Inconclusive || !strings.Contains(f.WhyInconclusive, why) {
+			t.Errorf("want %q, got %+v", why, f)
 		}
 	}
 	verdicts := map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed}
 	for hold, want := range verdicts {
-		demands := check.Requirements{Undisturbed: true, AddedToBatch: hold}
-		f := check.Examine(check.Record{Stocked: 1000, Requirements: demands, Attempts: trickle})
+		requirements := check.Requirements{Undisturbed: true, AddedToBatch: hold}
+		f := check.Examine(check.Record{Stocked: 1000, Requirements: requirements, Attempts: trickle})
 		if f.Verdict != want {
 			t.Errorf("one sale a second, with %s added to a batch: %+v", hold, f)
 		}

@@ -123,7 +123,7 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	}
 }
 
-// checkUndersell gives the service every benefit: a unit counts as gone from the moment its buyer first asked.
+// checkUndersell errs in the service's favour: a unit counts as gone from the moment its buyer first asked.
 func (j *judge) checkUndersell() {
 	j.Checked(NoUndersell, true)
 	gone := map[string][]time.Time{}

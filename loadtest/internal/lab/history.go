@@ -74,6 +74,6 @@ type FaultRecord struct {
 	Evidence, Missed string
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64
-	// Story is what the proxies saw of an order, if the fault was aimed by them.
+	// Story is what the proxies saw of an order, if the proxies triggered the fault.
 	Story []StoryLine
 }

@@ -60,10 +60,9 @@ func Judge(h History, want Expectation) Result {
 		r = measure(h, finding)
 	}
 
-	r.Case, r.Counters = want.Case, h.Counters
-	r.Violations, r.Broken, r.Unchecked = finding.Violations, finding.Broken, finding.Unchecked
-	r.Stocked, r.Sold, r.Oversold, r.LostOrders = finding.Stocked, finding.Sold, finding.Oversold, finding.LostOrders
-	r.CouldNotOversell, r.Harm = finding.CouldNotOversell, finding.Harm
+	r.Case = want.Case
+	r.Counters = h.Counters
+	r.setFinding(finding)
 	if finding.Verdict == check.Failed {
 		r.Steps = h.Fault.Story
 	}
@@ -83,11 +82,24 @@ func Judge(h History, want Expectation) Result {
 		r.Note = cmp.Or(r.CouldNotOversell, "this set-up can oversell, but this load did not make it")
 	}
 
-	r.MustExclude = want.MustExclude && !metAFault(h, want)
+	r.MustExclude = want.MustExclude && !hadUnplannedFault(h, want)
 	r.LockExcluded = lockExcluded(h, want, finding)
 	r.LockUntried = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
 	r.Overlap, r.Account = explain(h.Trace, want, r.Verdict)
 	return r
+}
+
+// setFinding copies what the finding counted. The verdict is set apart, since it also depends on the expectation.
+func (r *Result) setFinding(f check.Finding) {
+	r.Violations = f.Violations
+	r.Broken = f.Broken
+	r.Unchecked = f.Unchecked
+	r.Stocked = f.Stocked
+	r.Sold = f.Sold
+	r.Oversold = f.Oversold
+	r.LostOrders = f.LostOrders
+	r.CouldNotOversell = f.CouldNotOversell
+	r.Harm = f.Harm
 }
 
 // unjudged is the result of a run that was skipped, or that failed before anything could be checked.
@@ -103,13 +115,13 @@ func unjudged(h History, c Case) Result {
 	return r
 }
 
-// Tally is what a history with a Count says of its sale. patience is how long the system may take to sell again.
-func (h History) Tally(patience time.Duration) check.Count {
+// Tally is what a history with a Count says of its sale. recoveryLimit is how long the system may take to sell again.
+func (h History) Tally(recoveryLimit time.Duration) check.Count {
 	c := check.Count{
 		Stocked:         h.Stock,
 		Attempts:        h.Attempts,
 		Healthy:         h.Fault.Ended,
-		RecoveryLimit:   patience,
+		RecoveryLimit:   recoveryLimit,
 		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete, check.WhyPauseIsInconclusive(h.LabPaused)),
 	}
 	if h.Count != nil {
@@ -147,7 +159,7 @@ func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note s
 	switch {
 	case f.WhyInconclusive != "":
 		return check.Inconclusive, f.WhyInconclusive
-	case f.Harm != "": // Result.Surprise compares that
+	case f.Harm != "": // Result.IsUnexpected compares the harm with the expected one.
 	case want.Fencing && f.LostOrders == 0:
 		return check.Inconclusive, "no order was lost, but " + f.Violations[0].Detail
 	case !want.Fencing && !f.LostUpdate():
@@ -156,8 +168,9 @@ func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note s
 	return check.Failed, ""
 }
 
-// metAFault reports whether a run that was to have no fault had one, which may have given the fencing check work.
-func metAFault(h History, want Expectation) bool {
+// hadUnplannedFault reports whether a run that was to have no fault had one.
+// Such a fault may have made the fencing check refuse a holder.
+func hadUnplannedFault(h History, want Expectation) bool {
 	if !want.SharedInstances {
 		return h.Disturbed
 	}

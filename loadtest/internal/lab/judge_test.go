@@ -91,12 +91,12 @@ func TestExpiredOrderIsNeitherAnOversellNorAPass(t *testing.T) {
 	expect(t, lab.Judge(h, calm), check.Inconclusive, "orders expired")
 }
 
-func TestLostOrdersLeaveMorePromisedThanSold(t *testing.T) {
+func TestLostOrdersLeaveMoreAcknowledgedThanSold(t *testing.T) {
 	h := sale(20, 30, 22)
 	h.Ledgers["p"] = &check.Ledger{Stocked: 20, Orders: h.Ledgers["p"].Orders[2:]}
 	r := lab.Judge(h, calm)
 	if r.Acknowledged != 22 || r.Sold != 20 || r.LostOrders != 2 {
-		t.Errorf("%d promised, %d sold, %d lost", r.Acknowledged, r.Sold, r.LostOrders)
+		t.Errorf("%d acknowledged, %d sold, %d lost", r.Acknowledged, r.Sold, r.LostOrders)
 	}
 }
 
@@ -119,7 +119,7 @@ func TestLockIsJudgedApartFromTheLedger(t *testing.T) {
 		h.Counters = c.counters
 		r := lab.Judge(h, c.want)
 		if r.Verdict != check.Passed || r.IsUnexpected() != c.failed {
-			t.Errorf("%s: %s, and a surprise: %t", name, r.Verdict, r.IsUnexpected())
+			t.Errorf("%s: %s, and unexpected: %t", name, r.Verdict, r.IsUnexpected())
 		}
 	}
 }

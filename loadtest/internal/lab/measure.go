@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// measure works out a run's figures. They leave out the buyers of products that its fault was not aimed at.
+// measure works out a run's figures. They leave out the buyers of products that its fault did not target.
 func measure(h History, finding check.Finding) Result {
 	r := Result{OfferedPerS: float64(h.OfferedPerS), GeneratorLimit: h.GeneratorLimit}
 	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), h.Fault.WantsOtherProducts)
@@ -58,7 +58,7 @@ func (w Window) speed(attempts []traffic.Attempt) traffic.Speed {
 	return traffic.Measure(attempts, traffic.Granted, w.From, w.To)
 }
 
-// setSpeed records the pace of the granted requests. Refusals are fast, and would flatter it.
+// setSpeed records the throughput and latency of the granted requests. Refusals are fast, and would flatter it.
 func (r *Result) setSpeed(s traffic.Speed) {
 	r.OrdersPerS, r.AchievedPerS = math.Round(s.PerSecond*100)/100, math.Round(s.AllPerSecond*100)/100
 	r.P50, r.P99 = Millis(s.P50), Millis(s.P99)
@@ -66,7 +66,9 @@ func (r *Result) setSpeed(s traffic.Speed) {
 
 // lastWithStockLeft is the end of the time in which buyers came with stock left, whether or not they were served.
 func lastWithStockLeft(attempts []traffic.Attempt, stock int64) time.Time {
-	last, told, sold := traffic.Began(attempts), map[string]bool{}, map[string]int64{}
+	last := traffic.Began(attempts)
+	acknowledged := map[string]bool{}
+	sold := map[string]int64{}
 	for _, a := range attempts {
 		granted := a.Outcome() == traffic.Granted
 		inStock := !slices.ContainsFunc(a.Cart, func(sku string) bool { return sold[sku] >= stock })
@@ -74,8 +76,8 @@ func lastWithStockLeft(attempts []traffic.Attempt, stock int64) time.Time {
 		if (granted || unserved) && a.End.After(last) {
 			last = a.End
 		}
-		if granted && !told[a.Key] {
-			told[a.Key] = true
+		if granted && !acknowledged[a.Key] {
+			acknowledged[a.Key] = true
 			for _, sku := range a.Cart {
 				sold[sku]++
 			}
@@ -90,13 +92,15 @@ func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	points, sold := []Point{{}}, int64(0)
 	plot := func(at time.Time) { points = append(points, Point{Seconds(at.Sub(began)), sold}) }
 
-	lastSale, lastPlotted, told := began, began, map[string]bool{}
+	lastSale, lastPlotted := began, began
+	acknowledged := map[string]bool{}
 	for _, a := range attempts {
-		if a.Outcome() != traffic.Granted || told[a.Key] {
+		if a.Outcome() != traffic.Granted || acknowledged[a.Key] {
 			continue
 		}
-		told[a.Key] = true
-		if a.End.Sub(lastPlotted) > ended.Sub(began)/100 { // the level just before, so that a pause is drawn flat
+		acknowledged[a.Key] = true
+		if a.End.Sub(lastPlotted) > ended.Sub(began)/100 {
+			// The level is plotted at both ends of the gap, so that a pause is drawn flat.
 			plot(lastSale)
 			plot(a.End)
 			lastPlotted = a.End
@@ -117,14 +121,14 @@ func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 
 // CountRequests sorts attempts by their answers.
 func CountRequests(attempts []traffic.Attempt) (r Requests) {
-	told := map[string]bool{}
+	acknowledged := map[string]bool{}
 	for _, a := range attempts {
 		switch outcome := a.Outcome(); {
 		case outcome == traffic.Unsent:
 			r.Unsent++
 		case outcome == traffic.Granted:
 			r.Granted++
-			told[a.Key] = true
+			acknowledged[a.Key] = true
 		case outcome == traffic.Unknown:
 			r.Unknown++
 		case a.Code == "sold_out":
@@ -134,6 +138,6 @@ func CountRequests(attempts []traffic.Attempt) (r Requests) {
 		}
 	}
 	r.Total = len(attempts) - r.Unsent
-	r.Repeated = r.Granted - len(told)
+	r.Repeated = r.Granted - len(acknowledged)
 	return r
 }

@@ -31,20 +31,20 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 		return r
 	}
 
-	strikes := slices.Clone(h.Injected)
-	slices.SortFunc(strikes, func(a, b chaos.InjectedFault) int { return a.Start.Compare(b.Start) })
-	var told []string
-	for _, strike := range strikes {
-		start, end := strike.Start.Sub(h.Began).Seconds(), strike.End.Sub(h.Began).Seconds()
-		told = append(told, fmt.Sprintf("%s (%.1f to %.1f s)", strike.Fault, start, end))
+	faults := slices.Clone(h.Injected)
+	slices.SortFunc(faults, func(a, b chaos.InjectedFault) int { return a.Start.Compare(b.Start) })
+	var descriptions []string
+	for _, injected := range faults {
+		start, end := injected.Start.Sub(h.Began).Seconds(), injected.End.Sub(h.Began).Seconds()
+		descriptions = append(descriptions, fmt.Sprintf("%s (%.1f to %.1f s)", injected.Fault, start, end))
 	}
 	r.Fault = &Fault{
-		Start:    Seconds(strikes[0].Start.Sub(h.Began)),
+		Start:    Seconds(faults[0].Start.Sub(h.Began)),
 		End:      Seconds(h.Healthy().Sub(h.Began)),
 		Recovery: Millis(finding.Recovery),
 		Outage:   Millis(traffic.LongestStall(ample)),
 		Evidence: fmt.Sprintf("%d calls and %d events were judged. The faults were: %s.",
-			len(h.Calls), len(h.Feed), strings.Join(told, "; ")),
+			len(h.Calls), len(h.Feed), strings.Join(descriptions, "; ")),
 	}
 	return r
 }

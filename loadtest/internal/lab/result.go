@@ -80,7 +80,7 @@ type Result struct {
 	// GeneratorLimit says how the load generator, and not the service, limited the run.
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
-	// Sold is the units in stored orders, and Promised the units for which buyers were told yes.
+	// Sold is the units in stored orders, and Acknowledged the units for which buyers were told yes.
 	Stocked      int64 `json:"stocked"`
 	Sold         int64 `json:"sold"`
 	Acknowledged int64 `json:"promised,omitempty"`
@@ -97,7 +97,7 @@ type Result struct {
 	// OfferedPerS is 0 for a load sent as fast as possible. AchievedPerS counts all requests, over OrdersPerS's time.
 	OfferedPerS  float64 `json:"offered_per_s"`
 	AchievedPerS float64 `json:"achieved_per_s"`
-	// KeptUp is nil without an offered rate. It says whether the run served at least KeepingUp of that rate.
+	// KeptUp is nil without an offered rate. It says whether the run served at least SustainedShare of that rate.
 	KeptUp *bool `json:"kept_up,omitempty"`
 
 	Requests Requests       `json:"requests"`
@@ -158,7 +158,7 @@ type Fault struct {
 	// Outage is the longest time, in the whole run, in which buyers were waiting and none was served.
 	Outage  float64 `json:"outage_ms,omitempty"`
 	LockTTL float64 `json:"lock_ttl_ms"`
-	// OthersLatency is the median latency, during the fault, of buyers who needed nothing that it struck.
+	// OthersLatency is the median latency, during the fault, of buyers who needed nothing that it targeted.
 	OthersLatency float64 `json:"bystander_wait_ms,omitempty"`
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`

@@ -74,15 +74,15 @@ func (r *Recording) play(ctx context.Context, w Workload, faults []Step) (err er
 	if err != nil {
 		return err
 	}
-	err = r.take(ctx, w.Begin)
+	err = r.runSteps(ctx, w.Begin)
 	if err != nil {
 		return err
 	}
-	err = r.take(ctx, faults...)
+	err = r.runSteps(ctx, faults...)
 	if err != nil {
 		return err
 	}
-	err = r.take(ctx, w.Finish)
+	err = r.runSteps(ctx, w.Finish)
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,8 @@ func (r *Recording) play(ctx context.Context, w Workload, faults []Step) (err er
 	return nil
 }
 
-// take runs steps side by side, and waits for them all.
-func (r *Recording) take(ctx context.Context, steps ...Step) error {
+// runSteps runs steps side by side, and waits for them all.
+func (r *Recording) runSteps(ctx context.Context, steps ...Step) error {
 	var running errgroup.Group
 	for _, step := range steps {
 		if step != nil {
