@@ -17,11 +17,12 @@ func SilencePrimary(pair *stack.PostgresPair) Fault {
 	return Fault{Inject: pair.Primary.FreezeAll, Heal: pair.Promote}
 }
 
-// LoseReplies lets the next request to PostgreSQL that contains some text take effect, and loses its reply and all later ones.
+// LoseReplies lets the next request to PostgreSQL that contains some text take effect.
+// The reply to that request is lost, and so are all later replies.
 func LoseReplies(link *cluster.Link, text string) Fault {
 	var sent <-chan struct{}
 	return Fault{
-		Inject: simply(func() { sent = link.Proxies[0].DropRepliesAfter(text) }),
+		Inject: infallible(func() { sent = link.Proxies[0].DropRepliesAfter(text) }),
 		AwaitEffect: func(ctx context.Context) error {
 			select {
 			case <-sent:
@@ -31,16 +32,18 @@ func LoseReplies(link *cluster.Link, text string) Fault {
 				return Missed("the holder sent no write")
 			}
 		},
-		Heal: simply(func() { link.Set(stack.Up) }),
+		Heal: infallible(func() { link.Set(stack.Up) }),
 	}
 }
 
-// LockRow locks a product's row, as an operator's open transaction would. It misses if PostgreSQL is down, or the row stays taken.
+// LockRow takes a product's row lock, as an operator's open transaction would.
+// The fault misses if PostgreSQL is down, or if another transaction keeps the row lock.
 func LockRow(schema *stack.Schema, sku string) Fault {
 	var conn *pgx.Conn
 	return Fault{
 		Inject: func(ctx context.Context) (err error) {
-			if conn, err = schema.LockRow(ctx, sku); err != nil {
+			conn, err = schema.LockRow(ctx, sku)
+			if err != nil {
 				return Missed(err.Error())
 			}
 			return nil

@@ -23,21 +23,21 @@ func (s Step) Do(ctx context.Context) error {
 	return s(ctx)
 }
 
-func simply(do func()) Step {
+func infallible(do func()) Step {
 	return func(context.Context) error {
 		do()
 		return nil
 	}
 }
 
-// A Fault is taken in the order of its steps.
+// A Fault is up to four steps, which run in the order of the fields.
 type Fault struct {
 	// Prepare comes before the holder takes its lock.
 	Prepare Step
 	Inject  Step
 	// AwaitEffect waits until the fault has had its effect, if that takes a write of the holder's.
 	AwaitEffect Step
-	// Heal is nil if the fault is over once it has struck.
+	// Heal is nil if the fault is over once it has been injected.
 	Heal Step
 }
 
@@ -54,7 +54,7 @@ var ErrMissed = errors.New("the fault did not land")
 func Missed(why string) error { return fmt.Errorf("%w: %s", ErrMissed, why) }
 
 func each(processes stack.Group, do func(*stack.Process)) Step {
-	return simply(func() {
+	return infallible(func() {
 		for _, p := range processes {
 			do(p)
 		}
@@ -81,7 +81,7 @@ func Kill(servers ...*stack.Process) Fault {
 	return Fault{Inject: each(servers, (*stack.Process).Kill), Heal: together(servers, (*stack.Process).Start)}
 }
 
-// KillInstance ends an instance with kill -9. Its strike returns a cluster.ExitError if that had crashed already.
+// KillInstance ends an instance with kill -9. Inject returns a cluster.ExitError if the instance had crashed already.
 func KillInstance(fleet *cluster.Fleet, name string) Fault {
 	return Fault{
 		Inject: func(ctx context.Context) error { return fleet.Kill(ctx, name) },
@@ -91,5 +91,5 @@ func KillInstance(fleet *cluster.Fleet, name string) Fault {
 
 // Cut puts a link into a failed state.
 func Cut(link *cluster.Link, state stack.Link) Fault {
-	return Fault{Inject: simply(func() { link.Set(state) }), Heal: simply(func() { link.Set(stack.Up) })}
+	return Fault{Inject: infallible(func() { link.Set(state) }), Heal: infallible(func() { link.Set(stack.Up) })}
 }

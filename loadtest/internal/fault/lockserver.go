@@ -10,10 +10,11 @@ import (
 func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
 	return Fault{Inject: func(ctx context.Context) error {
 		old, err := leader(ctx)
-		if err == nil {
-			old.Kill()
-			_, err = leader(ctx)
+		if err != nil {
+			return err
 		}
+		old.Kill()
+		_, err = leader(ctx)
 		return err
 	}}
 }
@@ -34,8 +35,8 @@ func FailOverRedis(redis *stack.Sentinel) Fault {
 	}
 }
 
-// JumpClock stands for a clock that jumps forward on some Redis servers: every key with a lifetime is gone.
-// The keys go at once, since in even a millisecond a waiter's look could give one a new lifetime.
+// JumpClock imitates a clock that jumps forward on some Redis servers: every Redis key with a TTL is deleted.
+// The deletion is immediate, since in even a millisecond a waiter's poll could give a Redis key a new TTL.
 func JumpClock(servers ...*stack.Process) Fault {
 	const expire = `for _, key in ipairs(redis.call('KEYS', '*')) do
 		if redis.call('PTTL', key) > 0 then redis.call('DEL', key) end
@@ -48,7 +49,8 @@ func JumpClock(servers ...*stack.Process) Fault {
 
 // AgeTokens raises the counters of fencing tokens on some Redis servers, as a long time in service would.
 func AgeTokens(servers ...*stack.Process) Step {
-	const raise = `for _, key in ipairs(redis.call('KEYS', '*:token')) do redis.call('INCRBY', key, 100000) end return 1`
+	const raise = `for _, key in ipairs(redis.call('KEYS', '*:token')) do ` +
+		`redis.call('INCRBY', key, 100000) end return 1`
 	return together(servers, func(server *stack.Process, ctx context.Context) error {
 		_, err := stack.RedisDo(ctx, server.Addr, "EVAL", raise, "0")
 		return err

@@ -84,7 +84,7 @@ func (f Freeze) overlap(sku string, bySKU map[string][]trace.Step) *trace.Overla
 }
 
 // account adds, under a lease, the stale writes that followed from the first.
-// The controls lose updates all the time, so there a wider count would not be this freeze's alone.
+// The unguarded strategies lose updates all the time, so there a wider count would not be this freeze's alone.
 func (f Freeze) account(overlap *trace.Overlap, steps []trace.Step) *trace.Account {
 	if !f.Strategy.IsLease() {
 		return overlap.Account()

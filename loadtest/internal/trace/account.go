@@ -35,27 +35,29 @@ type Concurrency int
 const (
 	// OneAtATime is every strategy with a queue: a write rests on the instance's latest read of the product.
 	OneAtATime Concurrency = iota
-	// SideBySide is a strategy that never batches: many reads are open at once, and each write sells one unit.
+	// SideBySide is an unbatched strategy: many reads are open at once, and each write sells one unit.
 	SideBySide
 )
 
 // ConcurrencyOf is that of a strategy.
-func ConcurrencyOf(neverBatches bool) Concurrency {
-	if neverBatches {
+func ConcurrencyOf(unbatched bool) Concurrency {
+	if unbatched {
 		return SideBySide
 	}
 	return OneAtATime
 }
 
-const toldWrites = 4
+const maxListedWrites = 4
 
 // Explain accounts for the stale writes among steps in time order, or returns nil if there are none.
-// Each write must have stored the stock that it worked out, as under a lease or a control.
+// Each write must have stored the stock that it worked out, as under a lease or an unguarded strategy.
 func Explain(steps []Step, concurrency Concurrency) *Account {
 	var account Account
 	var stale []StaleWrite
 	for _, writes := range pairWrites(steps, concurrency) {
-		slices.SortStableFunc(writes, func(a, b StaleWrite) int { return cmp.Compare(a.Write.Version, b.Write.Version) })
+		slices.SortStableFunc(writes, func(a, b StaleWrite) int {
+			return cmp.Compare(a.Write.Version, b.Write.Version)
+		})
 		var putBack int64
 		for i := 1; i < len(writes); i++ {
 			w := writes[i]
@@ -74,7 +76,7 @@ func Explain(steps []Step, concurrency Concurrency) *Account {
 		return nil
 	}
 	sortByEffect(stale)
-	account.First, account.Writes = stale[:min(len(stale), toldWrites)], len(stale)
+	account.First, account.Writes = stale[:min(len(stale), maxListedWrites)], len(stale)
 	return &account
 }
 
@@ -99,20 +101,20 @@ func pairWrites(steps []Step, concurrency Concurrency) map[string][]StaleWrite {
 	}
 	open, writes := map[reader][]Step{}, map[string][]StaleWrite{}
 	for _, step := range steps {
-		key := reader{instance: step.Instance, sku: step.SKU}
+		source := reader{instance: step.Instance, sku: step.SKU}
 		switch {
 		case step.Event == "read" && concurrency == OneAtATime:
-			open[key] = []Step{step}
+			open[source] = []Step{step}
 		case step.Event == "read":
-			key.stock = step.Stock
-			open[key] = append(open[key], step)
+			source.stock = step.Stock
+			open[source] = append(open[source], step)
 		case step.Event == "write":
 			if concurrency == SideBySide {
-				key.stock = step.Stock + 1
+				source.stock = step.Stock + 1
 			}
 			w := StaleWrite{Write: step}
-			if reads := open[key]; len(reads) > 0 {
-				w.Read, open[key] = reads[0], reads[1:]
+			if reads := open[source]; len(reads) > 0 {
+				w.Read, open[source] = reads[0], reads[1:]
 			}
 			writes[step.SKU] = append(writes[step.SKU], w)
 		}

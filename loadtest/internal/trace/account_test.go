@@ -25,7 +25,10 @@ func TestTheAccountExplainsEveryOversoldUnit(t *testing.T) {
 		open := map[holder]trace.Step{}
 		var steps []trace.Step
 		for i := range rapid.IntRange(0, 200).Draw(t, "steps") {
-			h := holder{instance: rapid.SampledFrom([]string{"A", "B", "C"}).Draw(t, "instance"), sku: rapid.SampledFrom([]string{"boot", "hat"}).Draw(t, "sku")}
+			h := holder{
+				instance: rapid.SampledFrom([]string{"A", "B", "C"}).Draw(t, "instance"),
+				sku:      rapid.SampledFrom([]string{"boot", "hat"}).Draw(t, "sku"),
+			}
 			most := int64(5)
 			if concurrency == trace.SideBySide {
 				h.slot, most = rapid.IntRange(0, 2).Draw(t, "slot"), 1
@@ -34,10 +37,14 @@ func TestTheAccountExplainsEveryOversoldUnit(t *testing.T) {
 			step := trace.Step{Instance: h.instance, SKU: h.sku, Time: time.Unix(int64(i), 0), Event: "read"}
 			if read := open[h]; read.Stock > 0 {
 				units := rapid.Int64Range(1, min(most, read.Stock)).Draw(t, "units")
-				s.available, s.version, s.sold, step.Event = read.Stock-units, s.version+1, s.sold+units, "write"
+				s.available = read.Stock - units
+				s.version++
+				s.sold += units
+				step.Event = "write"
 			}
 			step.Stock, step.Version = s.available, s.version
-			if delete(open, h); step.Event == "read" {
+			delete(open, h)
+			if step.Event == "read" {
 				open[h] = step
 			}
 			steps = append(steps, step)

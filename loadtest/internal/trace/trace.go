@@ -1,4 +1,4 @@
-// Package trace follows the instances' TRACE_HOLDS, to aim faults and to explain an oversell.
+// Package trace follows the instances' TRACE_HOLDS, to time faults and to explain an oversell.
 package trace
 
 import (
@@ -53,7 +53,9 @@ func (l *Log) Follow(skus ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dropped += len(l.steps)
-	l.skus, l.steps, l.fencing = make(map[string]bool, len(skus)), nil, Fencing{}
+	l.skus = make(map[string]bool, len(skus))
+	l.steps = nil
+	l.fencing = Fencing{}
 	for _, sku := range skus {
 		l.skus[sku] = true
 	}
@@ -108,7 +110,8 @@ func (l *Log) Trim(keep int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := max(0, len(l.steps)-keep)
-	l.steps, l.dropped = l.steps[n:], l.dropped+n
+	l.steps = l.steps[n:]
+	l.dropped += n
 }
 
 // Fencing covers the followed products, and the steps that Trim has dropped too.

@@ -21,7 +21,7 @@ const (
 )
 
 // An Attempt is one request for one unit of each product in its cart.
-// Its key is also its customer id, so its order can be found in the ledger.
+// Its idempotency key is also its customer id, so its order can be found in the ledger.
 type Attempt struct {
 	Key  string
 	Cart []string
@@ -52,7 +52,7 @@ func (a Attempt) Outcome() Outcome {
 	return Unknown
 }
 
-// IsFinal reports whether this answer is final for its key, whatever earlier attempts did.
+// IsFinal reports whether this answer is final for its idempotency key, whatever earlier attempts did.
 func (a Attempt) IsFinal() bool {
 	return a.Status == http.StatusCreated || a.Status == http.StatusConflict
 }
@@ -60,8 +60,9 @@ func (a Attempt) IsFinal() bool {
 // IsUndecided reports whether the service answered without deciding, as when it is busy.
 func (a Attempt) IsUndecided() bool { return a.Status != 0 && !a.IsFinal() }
 
-// lacked takes the text of an error, since that is all that vegeta keeps of one.
-func lacked(failure string) string {
+// exhaustedResource names the resource that an error says has run out, or returns "".
+// It takes the error's text, since that is all that vegeta keeps.
+func exhaustedResource(failure string) string {
 	switch {
 	case strings.Contains(failure, syscall.EMFILE.Error()):
 		return "open files (see ulimit -n)"
@@ -71,7 +72,7 @@ func lacked(failure string) string {
 	return ""
 }
 
-// A Speed is the pace of some attempts.
+// A Speed is the throughput and latency of some attempts.
 type Speed struct {
 	PerSecond float64
 	P50, P99  time.Duration
@@ -106,7 +107,8 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 		AllPerSecond:    float64(all) / seconds,
 		ServedPerSecond: float64(served) / seconds,
 	}
-	if slices.Sort(latencies); n > 0 {
+	slices.Sort(latencies)
+	if n > 0 {
 		speed.P50, speed.P99 = latencies[n/2], latencies[n*99/100]
 	}
 	return speed
@@ -168,10 +170,11 @@ func OverlappingSales(attempts []Attempt) (n int) {
 // LongestStall is the longest time in which a buyer was waiting, or being turned away, and nobody got a decision.
 // The attempts must be in the order of their answers.
 func LongestStall(attempts []Attempt) (longest time.Duration) {
-	// firstToCome[i] is when the first came of those who were answered from attempt i on.
+	// firstToCome[i] is the earliest start among attempts[i:].
 	firstToCome := make([]time.Time, len(attempts))
 	for i, a := range slices.Backward(attempts) {
-		if firstToCome[i] = a.Start; i+1 < len(attempts) && firstToCome[i+1].Before(a.Start) {
+		firstToCome[i] = a.Start
+		if i+1 < len(attempts) && firstToCome[i+1].Before(a.Start) {
 			firstToCome[i] = firstToCome[i+1]
 		}
 	}

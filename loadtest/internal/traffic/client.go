@@ -18,13 +18,20 @@ type Client struct {
 	transport            *http.Transport
 }
 
-// NewClient takes the instances' tokens, which may be empty. The admin token can do the other's work.
+// NewClient takes the instances' tokens, which may be empty. If only one is given, it is used for every request.
 func NewClient(apiToken, adminToken string) *Client {
-	return &Client{apiToken: cmp.Or(apiToken, adminToken), adminToken: cmp.Or(adminToken, apiToken), transport: &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		MaxIdleConnsPerHost: MaxInFlight, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
-		TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: 40 * time.Second,
-	}}
+	return &Client{
+		apiToken:   cmp.Or(apiToken, adminToken),
+		adminToken: cmp.Or(adminToken, apiToken),
+		transport: &http.Transport{
+			DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			MaxIdleConnsPerHost:   MaxInFlight,
+			IdleConnTimeout:       30 * time.Second,
+			DisableCompression:    true,
+			TLSHandshakeTimeout:   10 * time.Second,
+			ResponseHeaderTimeout: 40 * time.Second,
+		},
+	}
 }
 
 // WaitUpTo replaces the time that a request may wait for its answer. It must come before the first request.
@@ -33,13 +40,14 @@ func (c *Client) WaitUpTo(longest time.Duration) { c.transport.ResponseHeaderTim
 // Close drops idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-// http follows no redirect, so load goes only where it was aimed.
+// http returns a client that follows no redirect, so that load goes only to the given URLs.
 func (c *Client) http(ctx context.Context) *http.Client {
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
 			r = r.WithContext(ctx)
-			r.GetBody = nil // or Go resends a POST that has a key, and two attempts look like one
+			// With GetBody, Go would resend a POST that has an idempotency key, and two attempts would look like one.
+			r.GetBody = nil
 			return c.transport.RoundTrip(r)
 		}),
 	}
@@ -83,7 +91,8 @@ func (c *Client) expect(ctx context.Context, status int, method, url, token stri
 	if err == nil && a.status != status {
 		var problem struct{ Detail string }
 		_ = json.Unmarshal(a.body, &problem)
-		err = fmt.Errorf("%s %s answered %d %q", method, url, a.status, cmp.Or(problem.Detail, http.StatusText(a.status)))
+		detail := cmp.Or(problem.Detail, http.StatusText(a.status))
+		err = fmt.Errorf("%s %s answered %d %q", method, url, a.status, detail)
 	}
 	return a.body, err
 }

@@ -7,25 +7,28 @@ import (
 	"time"
 )
 
-// A watch looks for signs that the generator, and not the service, limits a load.
-type watch struct {
+// A generatorMonitor looks for signs that the generator, and not the service, limits a load.
+type generatorMonitor struct {
 	load  Load
 	began time.Time
 	spent time.Duration // processor time when the load began
 
 	ended, unsent, mostOpen int
-	lacked                  string
+	exhausted               string
 	lastSent                time.Time
 }
 
-func newWatch(load Load) *watch { return &watch{load: load, began: time.Now(), spent: processorTime()} }
+func newGeneratorMonitor(load Load) *generatorMonitor {
+	return &generatorMonitor{load: load, began: time.Now(), spent: processorTime()}
+}
 
 // note takes an attempt that has ended, and the number that have begun.
-func (w *watch) note(a Attempt, begun int) {
+func (w *generatorMonitor) note(a Attempt, begun int) {
 	w.mostOpen = max(w.mostOpen, begun-w.ended)
 	w.ended++
 	if a.Outcome() == Unsent {
-		w.unsent, w.lacked = w.unsent+1, a.ExhaustedResource
+		w.unsent++
+		w.exhausted = a.ExhaustedResource
 	}
 	if a.Start.After(w.lastSent) {
 		w.lastSent = a.Start
@@ -33,10 +36,10 @@ func (w *watch) note(a Attempt, begun int) {
 }
 
 // limit is empty if the generator sent all that it was asked to, or all that the service would take.
-func (w *watch) limit() string {
+func (w *generatorMonitor) limit() string {
 	const prefix = "the load generator was the limit: "
 	if w.unsent > 0 {
-		return fmt.Sprintf(prefix+"it ran out of %s, and %d requests were never sent", w.lacked, w.unsent)
+		return fmt.Sprintf(prefix+"it ran out of %s, and %d requests were never sent", w.exhausted, w.unsent)
 	}
 	sending := w.lastSent.Sub(w.began)
 	if sending < time.Second { // too short to have a rate
@@ -49,7 +52,9 @@ func (w *watch) limit() string {
 	case behind && w.mostOpen >= inFlight && inFlight >= w.load.Rate:
 		return "" // a second's worth of buyers was waiting, so it was the service that fell behind
 	case behind && w.mostOpen >= inFlight:
-		return fmt.Sprintf(prefix+"it sent %.0f of %d requests a second, because it keeps at most %d waiting for an answer", rate, w.load.Rate, inFlight)
+		return fmt.Sprintf(
+			prefix+"it sent %.0f of %d requests a second, because it keeps at most %d waiting for an answer",
+			rate, w.load.Rate, inFlight)
 	case behind:
 		return fmt.Sprintf(prefix+"it could send only %.0f of %d requests a second", rate, w.load.Rate)
 	case w.load.Rate == 0 && busy > 0.85:

@@ -2,7 +2,6 @@ package traffic
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,9 +31,16 @@ func (c *Client) CreateProducts(ctx context.Context, base string, skus []string,
 		product := like
 		product.SKU = sku
 		body, err := json.Marshal(product)
-		if err = cmp.Or(err, ctx.Err()); err == nil { // a request that was cut off could create its product after the clean-up
-			_, err = c.expect(context.WithoutCancel(ctx), http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
+		if err != nil {
+			return err
 		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+
+		// A request that was cut off could create its product after the clean-up, so it is never cancelled.
+		ctx = context.WithoutCancel(ctx)
+		_, err = c.expect(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
 		return err
 	})
 }
@@ -43,8 +49,12 @@ func (c *Client) CreateProducts(ctx context.Context, base string, skus []string,
 func (c *Client) DeleteOrWithdraw(ctx context.Context, base, sku string) (deleted bool, err error) {
 	product := base + "/v1/products/" + url.PathEscape(sku)
 	a, err := c.do(ctx, http.MethodDelete, product, bearer(c.adminToken), nil)
-	if err != nil || a.status == http.StatusNoContent || a.status == http.StatusNotFound && bytes.Contains(a.body, []byte("no product")) {
-		return err == nil, err
+	if err != nil {
+		return false, err
+	}
+	alreadyGone := a.status == http.StatusNotFound && bytes.Contains(a.body, []byte("no product"))
+	if a.status == http.StatusNoContent || alreadyGone {
+		return true, nil
 	}
 	if a.status != http.StatusConflict {
 		return false, fmt.Errorf("DELETE %s answered %d", product, a.status)
@@ -108,20 +118,22 @@ func (c *Client) Orders(ctx context.Context, base, sku string) (orders []Order, 
 			Orders []Order
 			Next   string `json:"next_cursor"`
 		}](ctx, c, base+"/v1/orders?"+query.Encode())
-		if orders = append(orders, page.Orders...); err != nil || page.Next == "" {
+		orders = append(orders, page.Orders...)
+		if err != nil || page.Next == "" {
 			return orders, err
 		}
 		query.Set("cursor", page.Next)
 	}
 }
 
-// An Event is one of the feed's.
+// An Event is an entry of the feed.
 type Event struct {
 	Type string
 	At   time.Time
 }
 
-// Events reads the feed from a cursor, which is empty at its beginning. With wait, it waits a second for the first event.
+// Events reads the feed from a cursor. The empty cursor is the feed's beginning.
+// With wait, the instance waits up to a second for the first event.
 func (c *Client) Events(ctx context.Context, base, cursor string, wait bool) (events []Event, next string, err error) {
 	query := url.Values{"limit": {"1000"}}
 	if cursor != "" {

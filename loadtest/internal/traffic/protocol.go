@@ -82,7 +82,8 @@ func (t Template) request(buyer string, cart []string) (string, http.Header, []b
 	return t.Method, header, body
 }
 
-// read gives the attempt the status that shop would have used: 201 for a yes, 409 for a no, and 504 for doubt.
+// read gives the attempt the status that shop would have used:
+// 201 for a yes, 409 for a no, and 504 for an unknown outcome.
 func (t Template) read(a *Attempt, got answer) {
 	const shownOfBody = 200
 	switch {

@@ -34,7 +34,7 @@ type Sale struct {
 	// A buyer's name is the prefix and a number.
 	prefix string
 	buyers *atomic.Uint64
-	// ttl is how long its orders ask to last, if they do. No load then goes on past closes.
+	// ttl is how long the orders ask to last, or 0. If ttl is set, every load ends by the time in closes.
 	ttl    time.Duration
 	closes time.Time
 
@@ -62,8 +62,9 @@ func (c *Client) NewSaleBy(order Template, sku string, lastBuyer *atomic.Uint64)
 	return &Sale{Catalog: workload.Hot.Catalog(sku, 0), SKU: sku, client: c, protocol: order, buyers: lastBuyer}
 }
 
-// UseLongReservations has the orders ask for a long reservation. One that expired during the sale would put its units on
-// sale again, which would fake an oversell or hide one. longest is the service's RESERVATION_MAX, or 0 if unknown.
+// UseLongReservations has the orders ask for a long reservation. An order that expired during the sale would put its
+// units on sale again, which would fake an oversell or hide one.
+// longest is the service's RESERVATION_MAX, or 0 if unknown.
 func (s *Sale) UseLongReservations(longest time.Duration) {
 	// A load lasts at most an hour, and the time after it is for retries and for reading the ledger.
 	const enough, afterTheLoad = 2 * time.Hour, 2 * time.Minute
@@ -107,7 +108,8 @@ func (c counted) Pace(elapsed time.Duration, hits uint64) (time.Duration, bool) 
 	return c.Pacer.Pace(elapsed, hits)
 }
 
-// Run sends the load and returns when every request has ended. If the generator could not send it as asked, it says why.
+// Run sends the load and returns when every request has ended.
+// If the generator could not send the load as asked, Run says why.
 func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	cart := load.Cart
 	if cart == nil {
@@ -118,15 +120,18 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	var turns atomic.Uint64
 	var count atomic.Int64
 	count.Store(int64(load.Count))
-	generator := newWatch(load)
-	results := attacker.Attack(func(t *vegeta.Target) error {
+	generator := newGeneratorMonitor(load)
+	pacer := counted{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, count: &count}
+	nextRequest := func(t *vegeta.Target) error {
 		n, urls := s.buyers.Add(1), load.URLs()
 		// A result does not carry its request. The fragment, which is never sent, numbers it.
-		base, key, skus := urls[turns.Add(1)%uint64(len(urls))], s.key(n), cart(n)
-		t.URL = base + s.protocol.path(key, skus) + "#" + strconv.FormatUint(n, 10)
-		t.Method, t.Header, t.Body = s.protocol.request(key, skus)
+		base := urls[turns.Add(1)%uint64(len(urls))]
+		buyer, skus := s.buyerName(n), cart(n)
+		t.URL = base + s.protocol.path(buyer, skus) + "#" + strconv.FormatUint(n, 10)
+		t.Method, t.Header, t.Body = s.protocol.request(buyer, skus)
 		return nil
-	}, counted{vegeta.Rate{Freq: load.Rate, Per: time.Second}, &count}, load.Duration, "")
+	}
+	results := attacker.Attack(nextRequest, pacer, load.Duration, "")
 
 	ended := make(chan struct{})
 	defer close(ended)
@@ -148,8 +153,15 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	for r := range results {
 		url, number, _ := strings.Cut(r.URL, "#")
 		n, _ := strconv.ParseUint(number, 10, 64)
-		a := Attempt{Key: s.key(n), Cart: cart(n), Start: r.Timestamp, End: r.End(), ExhaustedResource: lacked(r.Error)}
-		a.URL, r.URL = strings.TrimSuffix(url, s.protocol.path(a.Key, a.Cart)), url
+		a := Attempt{
+			Key:               s.buyerName(n),
+			Cart:              cart(n),
+			Start:             r.Timestamp,
+			End:               r.End(),
+			ExhaustedResource: exhaustedResource(r.Error),
+		}
+		a.URL = strings.TrimSuffix(url, s.protocol.path(a.Key, a.Cart))
+		r.URL = url
 		s.protocol.read(&a, answer{int(r.Code), r.Headers, r.Body})
 		s.record(a)
 		generator.note(a, int(turns.Load()))
@@ -166,34 +178,35 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	return generator.limit()
 }
 
-func (s *Sale) key(n uint64) string { return s.prefix + strconv.FormatUint(n, 10) }
+func (s *Sale) buyerName(n uint64) string { return s.prefix + strconv.FormatUint(n, 10) }
 
-// NewKey names a new buyer.
-func (s *Sale) NewKey() string { return s.key(s.buyers.Add(1)) }
+// NewKey names a new buyer. The name is both the idempotency key and the customer id.
+func (s *Sale) NewKey() string { return s.buyerName(s.buyers.Add(1)) }
 
 // Buy makes one attempt at one instance. Without a cart, it asks for the most popular product.
-func (s *Sale) Buy(ctx context.Context, base, key string, cart ...string) Attempt {
+func (s *Sale) Buy(ctx context.Context, base, buyer string, cart ...string) Attempt {
 	if len(cart) == 0 {
 		cart = s.SKUs[:1]
 	}
-	a := Attempt{Key: key, Cart: cart, URL: base, Start: time.Now()}
-	method, header, body := s.protocol.request(key, cart)
-	got, err := s.client.do(ctx, method, base+s.protocol.path(key, cart), header, body)
+	a := Attempt{Key: buyer, Cart: cart, URL: base, Start: time.Now()}
+	method, header, body := s.protocol.request(buyer, cart)
+	got, err := s.client.do(ctx, method, base+s.protocol.path(buyer, cart), header, body)
 	if err == nil {
 		s.protocol.read(&a, got)
 	} else {
-		a.ExhaustedResource = lacked(err.Error())
+		a.ExhaustedResource = exhaustedResource(err.Error())
 	}
 	a.End = time.Now()
 	s.record(a)
 	return a
 }
 
-// BuyUntilAnswered repeats an attempt until an answer settles it, at most tries times.
-func (s *Sale) BuyUntilAnswered(ctx context.Context, base, key string, tries int, cart ...string) error {
+// BuyUntilAnswered repeats an attempt until its answer is final, at most tries times.
+func (s *Sale) BuyUntilAnswered(ctx context.Context, base, buyer string, tries int, cart ...string) error {
 	var last Attempt
 	for ; tries > 0 && ctx.Err() == nil; tries-- {
-		if last = s.Buy(ctx, base, key, cart...); last.IsFinal() {
+		last = s.Buy(ctx, base, buyer, cart...)
+		if last.IsFinal() {
 			return nil
 		}
 		time.Sleep(200 * time.Millisecond)
@@ -201,10 +214,11 @@ func (s *Sale) BuyUntilAnswered(ctx context.Context, base, key string, tries int
 	return fmt.Errorf("%s still answers %d %s", base, last.Status, last.Code)
 }
 
-// RetryUnknown repeats each attempt of unknown outcome with its key, as a client should. It tries the instances in turn,
-// and takes at most 30 seconds. What stays unknown is settled against the ledger.
+// RetryUnknown repeats each attempt of unknown outcome with its idempotency key, as a client should.
+// It tries the instances in turn, and takes at most 30 seconds. What stays unknown is judged against the ledger.
 func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
-	if _, hasKeys := s.protocol.(shopProtocol); !hasKeys { // without them, a repeat would be a second order
+	if _, isShop := s.protocol.(shopProtocol); !isShop {
+		// Another service has no idempotency keys, so a repeat would be a second order.
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)

@@ -15,8 +15,8 @@ type Catalog struct {
 
 	shape Shape
 	seed  uint64
-	// reach[i] is the summed popularity of SKUs[0] to SKUs[i].
-	reach []float64
+	// cumulative[i] is the summed popularity of SKUs[0] to SKUs[i].
+	cumulative []float64
 }
 
 // Catalog names the products prefix-0, prefix-1 and so on, or just prefix if there is one.
@@ -34,7 +34,8 @@ func (s Shape) Catalog(prefix string, seed uint64) *Catalog {
 	digits, sum := len(strconv.Itoa(s.Products-1)), 0.0
 	for rank, number := range numbers {
 		sum += math.Pow(float64(rank+1), -s.Skew)
-		c.SKUs, c.reach = append(c.SKUs, fmt.Sprintf("%s-%0*d", prefix, digits, number)), append(c.reach, sum)
+		c.SKUs = append(c.SKUs, fmt.Sprintf("%s-%0*d", prefix, digits, number))
+		c.cumulative = append(c.cumulative, sum)
 	}
 	return c
 }
@@ -61,7 +62,7 @@ func (c *Catalog) Cart(n uint64) []string {
 func (c *Catalog) another(random *rand.Rand, cart []string) string {
 	isNew := func(sku string) bool { return !slices.Contains(cart, sku) }
 	for range 20 {
-		rank, _ := slices.BinarySearch(c.reach, random.Float64()*c.reach[len(c.reach)-1])
+		rank, _ := slices.BinarySearch(c.cumulative, random.Float64()*c.cumulative[len(c.cumulative)-1])
 		if isNew(c.SKUs[rank]) {
 			return c.SKUs[rank]
 		}

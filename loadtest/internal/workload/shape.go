@@ -45,7 +45,7 @@ func ShapeNamed(name string) (Shape, error) {
 	return Shapes[i], nil
 }
 
-// Check finds what is wrong with a shape that was bent. Its message names the flag.
+// Check validates a shape whose fields were overridden by flags. The error names the flag.
 func (s Shape) Check() error {
 	switch {
 	case s.Products < 1 || s.Products > maxProducts:
@@ -53,7 +53,8 @@ func (s Shape) Check() error {
 	case s.CartSize.Min < 1 || s.CartSize.Min > s.CartSize.Max || s.CartSize.Max > maxCart:
 		return fmt.Errorf("--cart-size must be from 1 to %d, with the smaller number first", maxCart)
 	case s.CartSize.Max > s.Products:
-		return fmt.Errorf("--cart-size %s needs at least as many --products, and this shape has %d", s.CartSize, s.Products)
+		return fmt.Errorf("--cart-size %s needs at least as many --products, and this shape has %d",
+			s.CartSize, s.Products)
 	case s.Skew >= 0 && s.Skew <= maxSkew:
 		return nil
 	}
@@ -70,7 +71,8 @@ func (s Shape) String() string {
 		how = fmt.Sprintf("picked by Zipf's law with s = %g", s.Skew)
 	}
 	if s.AlwaysHot {
-		return fmt.Sprintf("the hot product and %s of %d others, %s", CartSize{s.CartSize.Min - 1, s.CartSize.Max - 1}, s.Products-1, how)
+		others := CartSize{Min: s.CartSize.Min - 1, Max: s.CartSize.Max - 1}
+		return fmt.Sprintf("the hot product and %s of %d others, %s", others, s.Products-1, how)
 	}
 	return fmt.Sprintf("%s of %d products, %s", s.CartSize, s.Products, how)
 }

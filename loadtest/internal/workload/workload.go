@@ -13,7 +13,7 @@ import (
 type Workload struct {
 	Shape Shape  `json:"shape"`
 	Seed  uint64 `json:"seed"`
-	// Rate is requests a second, or 0 for flat out.
+	// Rate is requests a second, or 0 for as fast as possible.
 	Rate int `json:"rate"`
 	// Work is spent once in each batch, and WorkPerOrder for each order that the batch grants.
 	Work         time.Duration `json:"work_ns"`

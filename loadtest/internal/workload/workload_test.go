@@ -32,7 +32,8 @@ func shares(t *testing.T, shape workload.Shape, catalog *workload.Catalog) map[s
 }
 
 func TestTheSeedFixesEveryCart(t *testing.T) {
-	first, again, other := workload.Store.Catalog("p", 1), workload.Store.Catalog("p", 1), workload.Store.Catalog("p", 2)
+	first, again := workload.Store.Catalog("p", 1), workload.Store.Catalog("p", 1)
+	other := workload.Store.Catalog("p", 2)
 	differ := 0
 	for n := range uint64(100) {
 		if !slices.Equal(first.Cart(n), again.Cart(n)) {
@@ -76,7 +77,10 @@ func TestASteepSkewStillFillsTheCart(t *testing.T) {
 
 func TestCartSizesAreReadAsTyped(t *testing.T) {
 	//nolint:gocritic // the spaces are what a user typed
-	for text, want := range map[string]string{"3": "3", "1-4": "1-4", " 1 – 4 ": "1-4", "2-2": "2", "": "", "1-": "", "1,4": "", "-3": ""} {
+	for text, want := range map[string]string{
+		"3": "3", "1-4": "1-4", " 1 – 4 ": "1-4", "2-2": "2",
+		"": "", "1-": "", "1,4": "", "-3": "", // These are refused.
+	} {
 		size, err := workload.ParseCartSize(text)
 		if (err != nil) != (want == "") || err == nil && size.String() != want {
 			t.Errorf("%q gave %v, %v", text, size, err)
