@@ -1,5 +1,5 @@
-// Package dashboard runs the instances of `shop up`, and the page that plays with them.
-// It lives outside the instances, so it goes on through their faults.
+// Package dashboard runs the instances of `shop up`, and serves the page that controls them.
+// The dashboard runs outside the instances, so their faults do not stop it.
 //
 // The page keeps no facts of its own. It draws what GET /state says, so a reload, a
 // second tab and a restart of `shop up` all show the same.
@@ -48,11 +48,11 @@ type Dashboard struct {
 	// freezing says that the trace is needed whole, for the story of a freeze.
 	freezing   atomic.Bool
 	background sync.WaitGroup
-	// turn is full while an action starts a sale, or restarts or freezes a process.
+	// turn is a semaphore of one. An action holds it while it starts a sale, or restarts or freezes a process.
 	turn chan struct{}
 
 	mu sync.Mutex
-	// setup is what the instances run. Changing it takes the turn too, so either is enough to read it.
+	// setup is what the instances run. A writer holds both mu and turn, so a reader needs only one of them.
 	setup setup
 	// form is what the page's form shows: the latest sale's plan, and any switch since.
 	form plan
@@ -92,7 +92,7 @@ func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	return d, d.instances.roll(ctx, first)
 }
 
-func (d *Dashboard) locked(change func()) {
+func (d *Dashboard) withMutex(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change()
@@ -109,7 +109,7 @@ func (d *Dashboard) takeTurn(ctx context.Context) bool {
 }
 
 // announce tells every open page what the action that has the turn is doing.
-func (d *Dashboard) announce(activity string) { d.locked(func() { d.activity = activity }) }
+func (d *Dashboard) announce(activity string) { d.withMutex(func() { d.activity = activity }) }
 
 func (d *Dashboard) endTurn() {
 	d.announce("")
@@ -135,7 +135,7 @@ func (d *Dashboard) needs(s setup) servers {
 	return slices.DeleteFunc(slices.Clone(d.servers), isUnused)
 }
 
-// canRun finds at once what an instance would wait a long time for, and then fail on.
+// canRun checks that the setup's strategy exists and its servers answer. An instance would take long to find that out.
 func (d *Dashboard) canRun(ctx context.Context, s setup) error {
 	switch strategy := d.strategies.Named(s.Strategy); {
 	case strategy.Kind == "":
@@ -164,7 +164,7 @@ func (d *Dashboard) switchTo(ctx context.Context, to setup) error {
 		return d.logged("an instance did not start with "+name+", so the instances go back to what they ran", err)
 	}
 	end("A rolling restart switched to " + name + ", with " + to.costs() + ".")
-	d.locked(func() {
+	d.withMutex(func() {
 		d.setup, d.form.setup = to, to
 		if d.sale.running() {
 			d.sale.ranUnder(name, safe)
@@ -173,7 +173,7 @@ func (d *Dashboard) switchTo(ctx context.Context, to setup) error {
 	return nil
 }
 
-// logged keeps a process's log lines off the page.
+// logged writes details to the log, and returns an error with only the summary, for the page.
 func (d *Dashboard) logged(summary string, details error) error {
 	fmt.Fprintf(d.log, "\n%s:\n%v\n", summary, details)
 	return errors.New(summary + ". The terminal of shop up has the log")
@@ -181,7 +181,7 @@ func (d *Dashboard) logged(summary string, details error) error {
 
 func (d *Dashboard) sell(ctx context.Context, p plan) error {
 	var selling bool
-	d.locked(func() { selling = d.sale.running() })
+	d.withMutex(func() { selling = d.sale.running() })
 	if selling {
 		return errors.New("a sale is running; stop it, or wait for its end")
 	}

@@ -37,7 +37,7 @@ const longestFreeze = 70 * time.Second
 func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	var s *sale
 	var why string
-	d.locked(func() { s, why = d.sale, d.whyNoFreeze() })
+	d.withMutex(func() { s, why = d.sale, d.whyNoFreeze() })
 	if why != "" {
 		return d.unlessStopped(why)
 	}
@@ -45,9 +45,9 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	d.freezing.Store(true)
 	defer d.freezing.Store(false)
 
-	catching, cancel := context.WithTimeout(s.sending, 10*time.Second+d.setup.work())
+	waiting, cancel := context.WithTimeout(s.sending, 10*time.Second+d.setup.work())
 	defer cancel()
-	holder, err := d.fleet.StopAnyAtOrder(catching)
+	holder, err := d.fleet.StopAnyAtOrder(waiting)
 	if err != nil {
 		return d.unlessStopped("no instance was about to sell anything, so none was frozen")
 	}
@@ -58,9 +58,11 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	end := d.markFault(freezeMark, "Instance "+holder.Name+" has read the stock, and is frozen before it can write.")
 
 	overtaking, err := d.awaitOvertaking(s.sending, holder)
-	lasted, saleEnded := time.Since(began), s.sending.Err() != nil
-	// A batch that another instance had open would write over the holder's stale write, and hide most of its harm.
-	// So they finish first.
+	lasted := time.Since(began)
+	saleEnded := s.sending.Err() != nil
+
+	// An open batch of another instance would overwrite the holder's stale write, and hide most of its harm.
+	// New buyers are therefore held back while the open batches finish.
 	d.instances.admission.Lock()
 	defer d.instances.admission.Unlock()
 	clock.Sleep(s.sending, 150*time.Millisecond+2*d.setup.work())
@@ -72,7 +74,7 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 			whyNotOvertaken(d.strategies.Named(d.setup.Strategy), d.setup.LeaseMS.duration(), lasted, saleEnded))
 		return nil
 	}
-	end(d.tell(ctx, holder, overtaking, len(s.skus) > 1))
+	end(d.freezeStory(ctx, holder, overtaking, len(s.skus) > 1))
 	return nil
 }
 
@@ -105,14 +107,14 @@ func (d *Dashboard) awaitOvertaking(ctx context.Context, holder *cluster.Holder)
 	ctx, cancel := context.WithTimeout(ctx, min(d.setup.LeaseMS.duration()+5*time.Second+d.setup.work(), longestFreeze))
 	defer cancel()
 	write, err := holder.AwaitOtherWrite(ctx)
-	if err == nil { // long enough to see, where nothing waits for a lease
+	if err == nil { // the freeze lasts at least a second, so that it shows even under a strategy with no lease
 		time.Sleep(time.Until(holder.Reads[write.SKU].Time.Add(time.Second)))
 	}
 	return write, err
 }
 
-// tell waits until the trace shows what the holder did when it woke.
-func (d *Dashboard) tell(ctx context.Context, holder *cluster.Holder, overtaking trace.Step, manyProducts bool) string {
+// freezeStory waits until the trace shows what the holder did when it woke, and returns the story.
+func (d *Dashboard) freezeStory(ctx context.Context, holder *cluster.Holder, overtaking trace.Step, manyProducts bool) string {
 	freeze := story.Freeze{
 		Strategy:     d.strategies.Named(d.setup.Strategy),
 		Cause:        scenario.Pause.Cause,

@@ -73,7 +73,7 @@ type lessonChoice struct {
 // teach runs a lesson's sale. It has few enough units to end soon, and with a freeze enough to outlast a lease.
 func (d *Dashboard) teach(ctx context.Context, choice lessonChoice) error {
 	var all []lesson
-	d.locked(func() { all = d.lessons() })
+	d.withMutex(func() { all = d.lessons() })
 	if choice.Number < 1 || choice.Number > len(all) {
 		return errors.New("the guide has no such step")
 	}
@@ -81,7 +81,9 @@ func (d *Dashboard) teach(ctx context.Context, choice lessonChoice) error {
 	p := plan{shapeFields: fieldsOf(workload.Hot), Stock: 100, Buyers: 500, Rate: 150}
 	p.setup = setup{Strategy: l.strategy, Fencing: true, LeaseMS: d.setup.LeaseMS, WorkMS: 20}
 	if l.freeze {
-		p.Fencing, p.LeaseMS, p.Stock, p.Buyers = l.fencing, guideLease, 1000, 2000
+		p.Fencing = l.fencing
+		p.LeaseMS = guideLease
+		p.Stock, p.Buyers = 1000, 2000
 	}
 	if err := d.sell(ctx, p); err != nil || !l.freeze {
 		return err

@@ -81,7 +81,7 @@ func (is *instances) probe(ctx context.Context, name string) {
 	})
 }
 
-// urls has somewhere to send buyers even while no instance runs, so that they are seen to fail.
+// urls lists the running instances. If none runs, it returns the first one's address, so that buyers are seen to fail.
 func (is *instances) urls() []string {
 	is.admission.RLock()
 	defer is.admission.RUnlock()

@@ -42,7 +42,7 @@ func setupOf(settings stack.Settings) (setup, error) {
 	}, errors.Join(workErr, perOrderErr, leaseErr)
 }
 
-// check lets a value stand that is running already, since `shop up` may have been given any.
+// check enforces the form's limits. It accepts a value that is already running, since `shop up` takes any value.
 func (s setup) check(running setup) error {
 	limit := func(name string, value, now, least, most milliseconds) error {
 		if value != now && (value < least || value > most) {

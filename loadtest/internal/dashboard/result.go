@@ -19,12 +19,12 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 	}
 	defer d.endTurn()
 	var want lab.Expectation
-	d.locked(func() {
+	d.withMutex(func() {
 		history.Disturbed = s.metAFault()
 		want = s.expectation(d.strategies.Named(s.Strategy), len(d.instances.list()))
 	})
 	result := lab.Judge(history, want)
-	d.locked(func() {
+	d.withMutex(func() {
 		s.conclude(result, d.longestSale)
 		row := *s
 		row.Timeline, row.orders, row.skus, row.counting = nil, nil, nil, nil
@@ -32,7 +32,7 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 	})
 }
 
-// metAFault leaves out token resets. They are the fencing check's own work, and so cannot excuse it.
+// metAFault reports whether the sale had a fault. A token reset is the fencing check's own doing, and does not count.
 func (s *sale) metAFault() bool {
 	return slices.ContainsFunc(s.Faults, func(mark faultMark) bool { return mark.Kind != resetMark })
 }
@@ -56,10 +56,19 @@ func (s *sale) conclude(result lab.Result, longestSale time.Duration) {
 	if s.Ended == "" && s.Answered < s.Buyers {
 		s.Ended = cutOff
 	}
-	s.Phase, s.verdict, s.Verdict = finished, result.Verdict, result.Verdict.String()
-	s.Sold, s.Oversold, s.OrdersPerS, s.P99 = result.Sold, result.Oversold, result.OrdersPerS, result.P99
+
+	s.Phase = finished
+	s.verdict = result.Verdict
+	s.Verdict = result.Verdict.String()
+	s.Sold = result.Sold
+	s.Oversold = result.Oversold
+	s.OrdersPerS = result.OrdersPerS
+	s.P99 = result.P99
 	s.CouldNotOversell = result.CouldNotOversell != ""
-	s.Caveats, s.Breaches, s.Remarks = s.caveats(result), report.Breaches(result), s.remarks(result, longestSale)
+
+	s.Caveats = s.caveats(result)
+	s.Breaches = report.Breaches(result)
+	s.Remarks = s.remarks(result, longestSale)
 }
 
 func (s *sale) caveats(result lab.Result) (caveats []string) {

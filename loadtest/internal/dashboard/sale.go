@@ -19,7 +19,7 @@ import (
 
 const (
 	keptSales = 100
-	// keptSteps of the trace include the reads of any batch that is under way.
+	// keptSteps is how many steps of the trace are kept. It is enough for the reads of any batch that is under way.
 	keptSteps   = 50_000
 	sampleEvery = 200 * time.Millisecond
 )
@@ -103,16 +103,17 @@ func (s *sale) running() bool { return s != nil && s.Phase != finished }
 func (s *sale) now() float64 { return lab.Seconds(time.Since(s.began)) }
 
 func (s *sale) ranUnder(guard string, safe bool) {
-	s.Guards, s.Unsafe = slices.Compact(append(s.Guards, guard)), s.Unsafe || !safe
+	s.Guards = slices.Compact(append(s.Guards, guard))
+	s.Unsafe = s.Unsafe || !safe
 }
 
 func describe(p plan, shape workload.Shape, strategy cluster.Strategy) string {
-	pace := "as fast as possible"
+	arrival := "as fast as possible"
 	if p.Rate > 0 {
-		pace = "at " + count(p.Rate) + " a second"
+		arrival = "at " + count(p.Rate) + " a second"
 	}
 	text := fmt.Sprintf("%s buyers %s. Each order names %s. Stock %s a product; %s.",
-		count(p.Buyers), pace, shape, count(p.Stock), p.costs())
+		count(p.Buyers), arrival, shape, count(p.Stock), p.costs())
 	if strategy.IsLease() {
 		text += fmt.Sprintf(" The lease is %g s.", p.LeaseMS.duration().Seconds())
 	}
@@ -162,7 +163,7 @@ func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workloa
 func (d *Dashboard) show(ctx context.Context, s *sale, skus []string) {
 	s.skus, s.began = skus, time.Now()
 	s.sending, s.stop = context.WithCancel(ctx)
-	d.locked(func() {
+	d.withMutex(func() {
 		if d.sale != nil {
 			s.Number = d.sale.Number + 1
 		}
@@ -182,7 +183,7 @@ func (d *Dashboard) send(ctx context.Context, s *sale, r *lab.Recording) {
 		Stop:     s.sending.Done(),
 	})
 	s.stop()
-	d.locked(func() { s.Phase = checking })
+	d.withMutex(func() { s.Phase = checking })
 }
 
 // sampleUntilStopped keeps the page's figures up to date. stop takes a last sample.
@@ -199,7 +200,7 @@ func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func
 			if !d.freezing.Load() {
 				d.fleet.Trace.Trim(keptSteps)
 			}
-			d.locked(func() { s.sample(buyers.Attempts(), d.fleet.Trace.Fencing()) })
+			d.withMutex(func() { s.sample(buyers.Attempts(), d.fleet.Trace.Fencing()) })
 		}
 	})
 	return func() {
@@ -232,7 +233,7 @@ func (s *sale) countFencing(fencing trace.Fencing) {
 }
 
 func (d *Dashboard) stopSale() {
-	d.locked(func() {
+	d.withMutex(func() {
 		if s := d.sale; s != nil && s.Phase == selling {
 			s.Phase, s.Ended = stopping, stopped
 			s.stop()
@@ -251,7 +252,7 @@ func (d *Dashboard) markFault(kind markKind, story string) (end func(story strin
 	i := len(s.Faults)
 	s.Faults = append(s.Faults, faultMark{Kind: kind, Start: s.now(), Story: story})
 	return func(story string) {
-		d.locked(func() {
+		d.withMutex(func() {
 			if s.running() { // what happens after a sale is no part of its story
 				s.Faults[i].End, s.Faults[i].Story = s.now(), story
 			}

@@ -45,7 +45,7 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 		err = nil
 	}
 	cancel()
-	d.turn <- struct{}{} // for good: no action may start a process behind the stack's back
+	d.turn <- struct{}{} // never released, so that no action starts a process while the stack shuts down
 	d.background.Wait()
 	d.fleet.Client.Close()
 	return err
@@ -149,9 +149,14 @@ func (d *Dashboard) serveState(w http.ResponseWriter, _ *http.Request) {
 		now.Servers = append(now.Servers, *s.latest.Load())
 	}
 	var text []byte
-	d.locked(func() {
-		now.Setup, now.Form, now.Activity, now.NoFreeze = d.setup, d.form, d.activity, d.whyNoFreeze()
-		now.Sale, now.Finished, now.Guide = d.sale, d.finished, d.lessons()
+	d.withMutex(func() {
+		now.Setup = d.setup
+		now.Form = d.form
+		now.Activity = d.activity
+		now.NoFreeze = d.whyNoFreeze()
+		now.Sale = d.sale
+		now.Finished = d.finished
+		now.Guide = d.lessons()
 		text, _ = json.Marshal(now) // these types always marshal
 	})
 	w.Header().Set("Content-Type", "application/json")

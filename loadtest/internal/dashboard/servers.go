@@ -51,12 +51,12 @@ func (h health) story() string {
 	return h.Name + " had no majority of its servers left."
 }
 
-// probePatience is long, so that a machine busy with a sale is not taken for a dead server.
-const probePatience = 3 * time.Second
+// probeTimeout is long, so that a machine busy with a sale is not taken for a dead server.
+const probeTimeout = 3 * time.Second
 
 func answers(ctx context.Context, p *stack.Process) bool {
 	ping := func() error {
-		ctx, cancel := context.WithTimeout(ctx, probePatience)
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		return p.Ping(ctx)
 	}

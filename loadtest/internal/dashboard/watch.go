@@ -25,10 +25,10 @@ func (d *Dashboard) watch(ctx context.Context) {
 	for _, i := range d.instances.list() {
 		d.everySecond(ctx, func() { d.instances.probe(ctx, i.Name) })
 	}
-	d.everySecond(ctx, func() { d.revive(ctx) })
+	d.everySecond(ctx, func() { d.restartDownInstance(ctx) })
 }
 
-// An outage is what one sale lacks of one server. The zero value is none.
+// An outage is a server's trouble as it appears in one sale's story. The zero value means no outage.
 type outage struct {
 	sale  *sale
 	story string
@@ -43,7 +43,7 @@ func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
 		health := s.probe(ctx)
 		var now outage
 		var soldOut bool
-		d.locked(func() {
+		d.withMutex(func() {
 			if !health.whole() && d.sale.running() && slices.Contains(d.needs(d.setup), s) {
 				now, soldOut = outage{sale: d.sale, story: health.story()}, d.sale.SoldOut
 			}
@@ -67,8 +67,8 @@ func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
 	}
 }
 
-// revive restarts an instance that was killed, or that a failed switch left on another setup, as a supervisor would.
-func (d *Dashboard) revive(ctx context.Context) {
+// restartDownInstance restarts an instance that was killed, or that a failed switch left on another setup.
+func (d *Dashboard) restartDownInstance(ctx context.Context) {
 	if !d.takeTurn(ctx) {
 		return
 	}

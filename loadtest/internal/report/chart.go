@@ -27,7 +27,8 @@ func (r *run) Chart() *chart {
 	var seconds float64
 	var top int64 = 1
 	for _, p := range r.Timeline {
-		seconds, top = max(seconds, p.Seconds, 0.001), max(top, p.Sold)
+		seconds = max(seconds, p.Seconds, 0.001)
+		top = max(top, p.Sold)
 	}
 	if r.Stocked <= 10*top {
 		top = max(top, r.Stocked)

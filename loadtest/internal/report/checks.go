@@ -55,14 +55,14 @@ func checksOf(all runs) (t Table) {
 	if all.any(func(r *run) bool { return r.Verdict == check.Skipped }) {
 		t.Legend = append(t.Legend, Fact{"skipped", strings.Join(all.whySkipped(), "; or ") + "."})
 	}
-	if all.any(isMiss) {
+	if all.any(isUnexpectedRecipe) {
 		t.Legend = append(t.Legend, Fact{unexpected, "not as expected."})
 	}
 	return t
 }
 
-// isMiss reports whether a recipe did not fail as it should have. A service is expected to pass, and needs no mark.
-func isMiss(r *run) bool { return r.IsUnexpected() && r.Recipe }
+// isUnexpectedRecipe reports whether a recipe's run did not go as expected. A service's failure needs no such mark.
+func isUnexpectedRecipe(r *run) bool { return r.IsUnexpected() && r.Recipe }
 
 // verdict is the cell of one run, or of none.
 func (all runs) verdict() Cell {
@@ -72,12 +72,13 @@ func (all runs) verdict() Cell {
 	r := all[0]
 	f := Figure{Text: cmp.Or(string(r.Harm), r.Verdict.String()), Link: "notes", About: cmp.Or(r.Tried, why(r.Result))}
 	if r.Verdict != check.Skipped {
-		f.Verdict, f.Surprise = r.Verdict, r.IsUnexpected()
+		f.Verdict = r.Verdict
+		f.Surprise = r.IsUnexpected()
 	}
 	if r.Verdict == check.Failed {
 		f.Link = r.ID
 	}
-	if isMiss(r) {
+	if isUnexpectedRecipe(r) {
 		f.Text += unexpected
 	}
 	return Cell{f}
@@ -90,12 +91,12 @@ func (all runs) whySkipped() []string {
 
 // notesOnChecks says why a run proves nothing, and what a service's passes have covered.
 func notesOnChecks(all runs) (notes []Note) {
-	inDoubt := all.where(func(r *run) bool { return r.Verdict == check.Inconclusive })
-	for _, alike := range inDoubt.groupBy(func(r *run) string { return r.Note }) {
+	inconclusive := all.where(func(r *run) bool { return r.Verdict == check.Inconclusive })
+	for _, alike := range inconclusive.groupBy(func(r *run) string { return r.Note }) {
 		notes = append(notes,
 			Note{Of: "Inconclusive, " + alike.briefly(), Text: alike[0].Note, Alarm: true, Whole: true})
 	}
-	for _, r := range all.where(func(r *run) bool { return isMiss(r) && isJudged(r) }) {
+	for _, r := range all.where(func(r *run) bool { return isUnexpectedRecipe(r) && isJudged(r) }) {
 		expected := cmp.Or(string(r.ExpectedHarm), r.Expected.String())
 		notes = append(notes,
 			Note{Of: "Not as expected, " + runs{r}.briefly(), Text: "expected: " + expected, Alarm: true})
@@ -113,7 +114,7 @@ func findingsOf(all runs) (findings []Finding) {
 			findings = append(findings, Finding{
 				ID:       r.ID,
 				Headline: strings.TrimSpace(r.from.Tag + " " + CheckHeadline(r.Result)),
-				Story:    setStory(r.Steps),
+				Story:    formatStory(r.Steps),
 				Page:     r.of.Page,
 				Link:     r.of.Link,
 				Surprise: r.IsUnexpected(),
@@ -137,8 +138,8 @@ func CheckHeadline(r lab.Result) string {
 	return strings.Join(append([]string{headline}, sentences(details...)...), " ")
 }
 
-// setStory puts the steps in columns. What happened between two of them stands under the instance.
-func setStory(lines []lab.StoryLine) string {
+// formatStory puts the steps in columns. A line that is not a step is indented to the column of instances.
+func formatStory(lines []lab.StoryLine) string {
 	serverWidth := 0
 	for _, line := range lines {
 		serverWidth = max(serverWidth, utf8.RuneCountInString(line.Server))
@@ -154,7 +155,7 @@ func setStory(lines []lab.StoryLine) string {
 	return out.String()
 }
 
-// findings has those that were not expected, or if verbose all.
+// findings returns the unexpected findings, or every finding if verbose is set.
 func (d Drawing) findings(verbose bool) (shown []Finding) {
 	for _, f := range d.Findings {
 		if f.Surprise || verbose {

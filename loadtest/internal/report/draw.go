@@ -74,13 +74,19 @@ func Draw(results ...Results) Drawing {
 			if scenario.Column == lab.OwnColumn {
 				checked = append(checked, slices.Concat(s.Cases...)...)
 			} else {
-				d.Sections, all = append(d.Sections, s), append(all, slices.Concat(s.Cases...)...)
+				d.Sections = append(d.Sections, s)
+				all = append(all, slices.Concat(s.Cases...)...)
 			}
 		}
 	}
-	d.Table, d.Grid, d.Speeds = tableOf(all), gridOf(all), speedCharts(all)
-	d.Checks, d.Findings = checksOf(checked), findingsOf(checked)
-	d.Notes, d.Featured = slices.Concat(notesOnChecks(checked), notesOn(all)), feature(all)
+
+	d.Table = tableOf(all)
+	d.Grid = gridOf(all)
+	d.Speeds = speedCharts(all)
+	d.Checks = checksOf(checked)
+	d.Findings = findingsOf(checked)
+	d.Notes = slices.Concat(notesOnChecks(checked), notesOn(all))
+	d.Featured = feature(all)
 	d.Surprises = len(slices.Concat(checked, all).where((*run).IsUnexpected))
 	d.HasLease = all.any(isLease)
 	for _, r := range all {
@@ -167,7 +173,8 @@ func (all runs) groupBy(value func(*run) string) (groups []runs) {
 	for _, r := range all {
 		i, seen := index[value(r)]
 		if !seen {
-			i, groups = len(groups), append(groups, nil)
+			i = len(groups)
+			groups = append(groups, nil)
 			index[value(r)] = i
 		}
 		groups[i] = append(groups[i], r)
@@ -185,7 +192,15 @@ func (all runs) distinct(value func(*run) string) (values []string) {
 // Worst is the run that a reader most needs to see.
 func (all runs) Worst() *run {
 	rank := func(r *run) int {
-		return slices.Index([]bool{r.IsUnexpected(), r.Verdict == check.Failed, isJudged(r), true}, true)
+		switch {
+		case r.IsUnexpected():
+			return 0
+		case r.Verdict == check.Failed:
+			return 1
+		case isJudged(r):
+			return 2
+		}
+		return 3
 	}
 	return slices.MinFunc(all, func(a, b *run) int {
 		return cmp.Or(rank(a)-rank(b), cmp.Compare(b.Oversold, a.Oversold))

@@ -47,8 +47,10 @@ type Figure struct {
 	// Verdict, if set, colours it. Surprise marks it as not expected.
 	Verdict  check.Verdict
 	Surprise bool
-	// On the page, it leads to the id Link, which About describes. ID is where that leads back to.
-	Link, About, ID string
+	// Link is the id of the element that the figure links to on the page, and About describes that element.
+	Link, About string
+	// ID is the figure's own id, for the link back.
+	ID string
 }
 
 func words(text string) Cell { return Cell{{Text: text}} }
@@ -61,7 +63,7 @@ const (
 	unproven   = "?"
 )
 
-// marks explains those that the table's figures use.
+// marks returns a legend for the marks that the table's figures use.
 func (t Table) marks() (legend []Fact) {
 	figures := slices.Concat(slices.Concat(t.Rows...)...)
 	for _, mark := range []Fact{
@@ -83,7 +85,7 @@ func (t Table) marks() (legend []Fact) {
 	return legend
 }
 
-// figure sums up some runs, and leads to the worst. text is not asked if that came to no verdict.
+// figure sums up some runs, and links to the worst. It calls text only if the worst run passed or failed.
 func (all runs) figure(text func(worst *run) string) Figure {
 	if len(all) == 0 {
 		return Figure{Text: notRun}

@@ -55,7 +55,8 @@ func (t Table) markdown(out *bytes.Buffer) {
 		if c.Words {
 			rule = "---"
 		}
-		titles, rules = append(titles, escape(c.Title())), append(rules, rule)
+		titles = append(titles, escape(c.Title()))
+		rules = append(rules, rule)
 	}
 	fmt.Fprintf(out, "| %s |\n|%s|\n", strings.Join(titles, " | "), strings.Join(rules, "|"))
 	for _, row := range t.Rows {

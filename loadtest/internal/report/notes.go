@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/lab"
 )
 
-// A Note says what a table has no room for. Runs with the same to say share one.
+// A Note says what a table has no room for. Runs with the same text share a Note.
 type Note struct {
 	// Of names the runs.
 	Of, Text string
@@ -40,7 +40,7 @@ func notesOn(all runs) (notes []Note) {
 	asExpected := all.without((*run).IsUnexpected)
 	add("Skipped, ", all.where(func(r *run) bool { return r.Verdict == check.Skipped }), why)
 	add("Note on ", all.where(in(lab.SaleColumn)), func(r lab.Result) string { return r.CouldNotOversell })
-	add("Note on ", asExpected, lockDoubt)
+	add("Note on ", asExpected, whyLockUnproven)
 	add("Note on ", asExpected, turnedAway)
 	add("Note on ", all, triedAgain)
 	add("Note on ", all, func(r lab.Result) string { return r.GeneratorLimit })

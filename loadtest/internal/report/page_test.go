@@ -36,11 +36,14 @@ func TestPage(t *testing.T) {
 
 	t.Run("ACellLeadsToItsRunAndBack", func(t *testing.T) {
 		page := open(t, today(t))
-		equal(t, "links that lead nowhere", page.Eval(`[...document.links].filter((a) => !document.querySelector(a.hash)).map((a) => a.hash)`), "")
-		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(`[...document.querySelectorAll('.figure')].filter((cell) => {
-			const run = document.querySelector(cell.hash), scenario = run.closest('.scenario').id.replace('scenario-', '');
+		const deadLinks = `[...document.links].filter((a) => !document.querySelector(a.hash)).map((a) => a.hash)`
+		equal(t, "links that lead nowhere", page.Eval(deadLinks), "")
+		const wrongCells = `[...document.querySelectorAll('.figure')].filter((cell) => {
+			const run = document.querySelector(cell.hash);
+			const scenario = run.closest('.scenario').id.replace('scenario-', '');
 			return !cell.title.startsWith(scenario + ', ' + run.querySelector('h4').firstChild.data.trim() + ':');
-		}).map((cell) => cell.title)`), "")
+		}).map((cell) => cell.title)`
+		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(wrongCells), "")
 
 		const cell = `.cell[title^="pause, redis, fencing off"]`
 		page.Each(cell, "e.focus()")
@@ -63,7 +66,8 @@ func TestPage(t *testing.T) {
 		results := today(t)
 		traced := slices.DeleteFunc(slices.Clone(results.Runs),
 			func(run lab.Result) bool { return run.Oversold == 0 || run.Account == nil })
-		equal(t, "stories", open(t, results).Eval(`document.querySelectorAll('.run:has(li.failed) .sum').length`), fmt.Sprint(len(traced)))
+		stories := open(t, results).Eval(`document.querySelectorAll('.run:has(li.failed) .sum').length`)
+		equal(t, "stories", stories, fmt.Sprint(len(traced)))
 	})
 
 	t.Run("AMedianLeadsToItsRuns", func(t *testing.T) {
@@ -124,11 +128,13 @@ func TestPage(t *testing.T) {
 		equal(t, "the grid fits a desktop", page.Each("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
 		page.Print("report-wide")
 		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
-		equal(t, "what is hidden, or past the paper's edge", page.Eval(`[...document.querySelectorAll('.results th, .figure, .cell, .bar, .figures, .run, .story, svg')].filter((e) => {
+		const parts = `.results th, .figure, .cell, .bar, .figures, .run, .story, svg`
+		equal(t, "hidden or off the paper", page.Eval(`[...document.querySelectorAll('`+parts+`')].filter((e) => {
 			const box = e.getBoundingClientRect();
 			return !e.checkVisibility() || box.width === 0 || box.right > innerWidth;
 		}).map((e) => e.className + ' ' + e.textContent)`), "")
-		equal(t, "bars keep their ink", page.Eval(`getComputedStyle(document.querySelector('.bar')).printColorAdjust`), "exact")
+		colorAdjust := page.Eval(`getComputedStyle(document.querySelector('.bar')).printColorAdjust`)
+		equal(t, "bars are printed in colour", colorAdjust, "exact")
 	})
 
 	t.Run("AStorysTimesNeverGoBack", func(t *testing.T) {
@@ -137,13 +143,15 @@ func TestPage(t *testing.T) {
 		}
 		results := today(t)
 		// B's write was committed first, and traced last.
-		results.Runs[0].Account = &trace.Account{Writes: 1, First: []trace.StaleWrite{{Read: step("A", 0, 9), Over: step("B", 129, 8), Write: step("A", 98, 8)}}}
+		stale := trace.StaleWrite{Read: step("A", 0, 9), Over: step("B", 129, 8), Write: step("A", 98, 8)}
+		results.Runs[0].Account = &trace.Account{Writes: 1, First: []trace.StaleWrite{stale}}
 		equal(t, "the times", unfolded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})
 
 	t.Run("ChaosCountsForEachStrategyOfAMix", func(t *testing.T) {
 		results := report.Results{Scenarios: []lab.Description{{Name: "chaos"}}}
-		for seed, mix := range []string{"pg-row + atomic + pg-row", "atomic + pg-advisory + pg-row", "pg-row + pg-row + pg-row"} {
+		mixes := []string{"pg-row + atomic + pg-row", "atomic + pg-advisory + pg-row", "pg-row + pg-row + pg-row"}
+		for seed, mix := range mixes {
 			results.Runs = append(results.Runs, lab.Result{
 				Case: lab.Case{
 					Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)),
@@ -158,7 +166,7 @@ func TestPage(t *testing.T) {
 		equal(t, "it speaks of a workload", strings.Contains(page.Text("#runs"), "custom"), false)
 	})
 
-	t.Run("FiguresAgreeAndHaveAKey", func(t *testing.T) {
+	t.Run("FiguresAgreeAndHaveALegend", func(t *testing.T) {
 		results := today(t)
 		results.Seconds = 0.4
 		results.Runs[0].Requests = lab.Requests{Total: 601, Granted: 601, Repeated: 1}

@@ -59,7 +59,8 @@ func (r *Results) validate() error {
 	return nil
 }
 
-// The rest of this file fills in what earlier releases did not store. Only it may go by names.
+// The rest of this file fills in what earlier releases did not store.
+// No other code may test the name of a scenario or a strategy.
 
 func upgradeScenario(s *lab.Description) {
 	if s.Name == "loadtest" {
@@ -67,7 +68,8 @@ func upgradeScenario(s *lab.Description) {
 	}
 	for _, today := range scenario.Table {
 		if today.Name == s.Name && s.Column != lab.OwnColumn {
-			s.Column, s.Cause = cmp.Or(s.Column, today.Column), cmp.Or(s.Cause, today.Cause)
+			s.Column = cmp.Or(s.Column, today.Column)
+			s.Cause = cmp.Or(s.Cause, today.Cause)
 		}
 	}
 }

@@ -19,7 +19,9 @@ func unpack(t *testing.T, name string) string {
 	packed := stacktest.Must(os.Open(filepath.Join("testdata", name)))(t)
 	defer packed.Close()
 	path := filepath.Join(t.TempDir(), "results.json")
-	stacktest.Check(t, os.WriteFile(path, stacktest.Must(io.ReadAll(stacktest.Must(gzip.NewReader(packed))(t)))(t), 0o600))
+	reader := stacktest.Must(gzip.NewReader(packed))(t)
+	text := stacktest.Must(io.ReadAll(reader))(t)
+	stacktest.Check(t, os.WriteFile(path, text, 0o600))
 	return path
 }
 
@@ -89,12 +91,13 @@ func write(t *testing.T, text string) string {
 }
 
 func TestReadRefusesWhatIsNoResult(t *testing.T) {
+	const listed = `{"scenarios": [{"name": "s"}], `
 	for text, cause := range map[string]string{
 		`<html>`: "invalid character",
 		`{}`:     "no runs",
-		`{"runs": [{"scenario": "sale", "verdict": "held"}]}`:                                              "not listed",
-		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "violated"}]}`:               "lists no violation",
-		`{"scenarios": [{"name": "s"}], "runs": [{"scenario": "s", "verdict": "held", "unchecked": [9]}]}`: "does not exist",
+		`{"runs": [{"scenario": "sale", "verdict": "held"}]}`:                        "not listed",
+		listed + `"runs": [{"scenario": "s", "verdict": "violated"}]}`:               "lists no violation",
+		listed + `"runs": [{"scenario": "s", "verdict": "held", "unchecked": [9]}]}`: "does not exist",
 	} {
 		_, err := report.Read(write(t, text))
 		if err == nil || !strings.Contains(err.Error(), cause) {

@@ -41,7 +41,7 @@ func why(r lab.Result) string {
 	return r.Note
 }
 
-// headline has every doubt about a run, since a reader may stop there.
+// headline sums up a run. It includes every caveat, since a reader may read nothing else.
 func (r *run) headline() string {
 	text := fmt.Sprintf("The strategy %s sold %s of %s units: %s", r.Name(), count(r.Sold), count(r.Stocked), r.Verdict)
 	cause, _, _ := strings.Cut(cmp.Or(why(r.Result), r.CouldNotOversell), "\n")
@@ -59,7 +59,8 @@ func (r *run) headline() string {
 	return strings.Join(sentences(phrases...), " ")
 }
 
-// Promises sets what buyers were told against the stock, where the ledger has lost orders and so hides that.
+// Promises compares the acknowledged units with the stock. It is empty unless the ledger has lost orders,
+// which would hide an oversell.
 func (r *run) Promises() string {
 	if r.LostOrders == 0 {
 		return ""
@@ -87,14 +88,14 @@ func Breaches(r lab.Result) (all []string) {
 
 // Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
 func Remarks(r lab.Result) (all []string) {
-	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == check.Passed && !r.LockFailed() && lockDoubt(r) == "" {
+	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == check.Passed && !r.LockFailed() && whyLockUnproven(r) == "" {
 		all = append(all, "The lock alone kept writers apart: the fencing check had nothing to refuse.")
 	}
 	if r.CouldNotOversell != r.Note {
 		all = append(all, sentences(r.CouldNotOversell)...)
 	}
 	all = append(all, sentences(
-		lockDoubt(r), r.Note, lostLease(r), endOfTransaction(r), triedAgain(r), turnedAway(r), r.GeneratorLimit)...)
+		whyLockUnproven(r), r.Note, lostLease(r), endOfTransaction(r), triedAgain(r), turnedAway(r), r.GeneratorLimit)...)
 	if r.History != "" {
 		all = append(all, "Its history is kept in "+r.History+".")
 	}
@@ -118,8 +119,8 @@ var questions = map[check.Invariant]string{
 	check.KeepsSelling: "it sustains its throughput",
 }
 
-// lockDoubt says why a run does not clear the lock that it was to judge.
-func lockDoubt(r lab.Result) string {
+// whyLockUnproven says why a run does not show that its lock excludes. It is empty if there is no such reason.
+func whyLockUnproven(r lab.Result) string {
 	switch {
 	case !r.MustExclude || r.LockFailed() || r.Verdict == check.Skipped:
 	case r.LockExcluded == nil && r.FencingActed():
@@ -161,7 +162,7 @@ func turnedAway(r lab.Result) string {
 	return fmt.Sprintf("it turned away %s of %s", count(n.OtherRefused), plural(n.Total, "request"))
 }
 
-// sentences leaves out the phrases that are empty.
+// sentences gives each phrase a capital and a full stop. It leaves out empty phrases.
 func sentences(phrases ...string) (all []string) {
 	for _, phrase := range phrases {
 		first, size := utf8.DecodeRuneInString(phrase)

@@ -22,7 +22,7 @@ type bar struct {
 	Rate, P50, P99 spread
 }
 
-// speedCharts also gives a way back to each run that the table has no figure for.
+// speedCharts returns a chart for each workload. A run with no figure in the table links back to its chart.
 func speedCharts(all runs) (charts []speedChart) {
 	all = all.where(in(lab.ThroughputColumn, lab.LoadTestColumn))
 	if len(all) < 2 {
@@ -34,7 +34,8 @@ func speedCharts(all runs) (charts []speedChart) {
 			var row []bar
 			for _, repeats := range own.groupBy(func(r *run) string { return r.CaseID }) {
 				b := barOf(repeats)
-				row, chart.Top = append(row, b), max(chart.Top, b.Rate.High)
+				row = append(row, b)
+				chart.Top = max(chart.Top, b.Rate.High)
 			}
 			chart.Rows = append(chart.Rows, row)
 		}

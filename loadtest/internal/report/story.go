@@ -62,11 +62,11 @@ func feature(all runs) runs {
 	}
 	leases := oversold.where(isLease)
 	broken := slices.Concat(leases.where(func(r *run) bool { return r.Account.Writes == 1 }), leases, oversold)[0]
-	twins := told.where(func(r *run) bool {
+	withFencing := told.where(func(r *run) bool {
 		return r.Fencing && r.Scenario == broken.Scenario && r.Name() == broken.Name() && r.Renew == broken.Renew
 	})
-	if len(twins) == 0 || broken.Fencing {
+	if len(withFencing) == 0 || broken.Fencing {
 		return runs{broken}
 	}
-	return runs{broken, twins[0]}
+	return runs{broken, withFencing[0]}
 }

@@ -33,7 +33,8 @@ func tableOf(all runs) (t Table) {
 		t.Columns = append(t.Columns, Column{Lines: []string{"Lock"}, Words: true, Optional: true})
 	}
 	for _, m := range measures {
-		t.Columns, t.Legend = append(t.Columns, Column{Lines: m.title}), append(t.Legend, m.caption)
+		t.Columns = append(t.Columns, Column{Lines: m.title})
+		t.Legend = append(t.Legend, m.caption)
 	}
 	for _, ofSource := range all.groupBy(func(r *run) string { return r.from.Tag }) {
 		place := func(r *run) int { return indexOf(r.from.Strategies, r.Strategy) }
@@ -54,7 +55,8 @@ func tableOf(all runs) (t Table) {
 }
 
 func safetyMeasures(all runs) []measure {
-	sales, frozen := all.where(in(lab.SaleColumn, lab.LoadTestColumn)), all.where(in(lab.FrozenColumn))
+	sales := all.where(in(lab.SaleColumn, lab.LoadTestColumn))
+	frozen := all.where(in(lab.FrozenColumn))
 	sale := measure{
 		title:   []string{"Oversold", "in a", "flash", "sale"},
 		runs:    sales,

@@ -134,7 +134,9 @@ func TestWhatEndedAFrozenTransactionIsToldOnlyIfSeen(t *testing.T) {
 func TestLostOrdersAreNotShownAsASaleThatWentWell(t *testing.T) {
 	results := only(today(t), "redis", "db-failover-lagging")
 	run := &results.Runs[0]
-	run.Stocked, run.Sold, run.Acknowledged, run.LostOrders, run.Requests = 600, 600, 620, 20, lab.Requests{Granted: 620}
+	run.Stocked, run.Sold = 600, 600
+	run.Acknowledged, run.LostOrders = 620, 20
+	run.Requests = lab.Requests{Granted: 620}
 	_, page := saved(t, results)
 	says(t, printed(results), "20 lost", "620 buyers were promised 600 units")
 	says(t, page, "<b>620 buyers were promised 600 units")

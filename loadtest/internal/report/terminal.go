@@ -89,8 +89,8 @@ func (t Table) text() string {
 	if len(t.Rows) == 0 {
 		return ""
 	}
-	text := t.set("  ", " / ", true)
-	for _, narrower := range []string{t.set(" ", "/", true), t.set("  ", " / ", false), t.set(" ", "/", false)} {
+	text := t.layOut("  ", " / ", true)
+	for _, narrower := range []string{t.layOut(" ", "/", true), t.layOut("  ", " / ", false), t.layOut(" ", "/", false)} {
 		if lipgloss.Width(text) > textWidth {
 			text = narrower
 		}
@@ -104,14 +104,15 @@ func (t Table) text() string {
 	return text
 }
 
-func (t Table) set(gap, slash string, optional bool) string {
+// layOut renders the table with gap between columns, and slash between the figures of a cell.
+func (t Table) layOut(gap, slash string, withOptional bool) string {
 	height := 0
 	for _, c := range t.Columns {
 		height = max(height, len(c.Lines))
 	}
 	var blocks []string
 	for i, c := range t.Columns {
-		if c.Optional && !optional {
+		if c.Optional && !withOptional {
 			continue
 		}
 		lines := make([]string, height-len(c.Lines))

@@ -22,18 +22,19 @@ const (
 // a busy machine passes, and a service that waits for a repair does not.
 type bounds struct{ resume, outage, othersLatency float64 }
 
-// usualResume is the bound of a fault that states none.
+// usualResume is the resume bound of a scenario that sets none.
 const usualResume = 5
 
-// TTL is the scenario's LOCK_TTL, given the user's wish or 0. Without a fault, 0 leaves the service's default.
-func (s Scenario) TTL(wish time.Duration) time.Duration {
+// TTL returns the scenario's LOCK_TTL, given the value that the user requested, or 0 for none.
+// A scenario that takes the user's workload uses the request as it is, and 0 then leaves the service's default.
+func (s Scenario) TTL(requested time.Duration) time.Duration {
 	switch {
 	case s.TakesWorkload:
-		return wish
+		return requested
 	case s.restarts:
-		return min(max(wish, restartTTL), longestTTL)
+		return min(max(requested, restartTTL), longestTTL)
 	}
-	return min(max(wish, trialTTL), longestTTL)
+	return min(max(requested, trialTTL), longestTTL)
 }
 
 func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
@@ -41,7 +42,11 @@ func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
 		return check.Bounds{}
 	}
 	times := func(n float64) time.Duration { return time.Duration(n * float64(ttl)) }
-	return check.Bounds{Resume: times(cmp.Or(s.bounds.resume, usualResume)), Outage: times(s.bounds.outage), OthersLatency: times(s.bounds.othersLatency)}
+	return check.Bounds{
+		Resume:        times(cmp.Or(s.bounds.resume, usualResume)),
+		Outage:        times(s.bounds.outage),
+		OthersLatency: times(s.bounds.othersLatency),
+	}
 }
 
 // stateBounds says in sentences how well the shop must keep selling, and how soon it must recover.

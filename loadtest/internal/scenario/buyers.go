@@ -20,8 +20,8 @@ import (
 // a rush that sells out, so that any unit which was wrongly put back is sold again.
 const (
 	faultStock = 600
-	// patience bounds each wait for something that a fault should cause, beyond the lease that it may have to wait out.
-	patience = 20 * time.Second
+	// effectTimeout bounds each wait for an effect of a fault. A wait that must outlast a lease adds LOCK_TTL.
+	effectTimeout = 20 * time.Second
 )
 
 // trickleRate is 50 buyers a second, or fewer under a long lease, so that the stock outlasts the fault.
@@ -38,10 +38,17 @@ type trickle struct {
 
 func (r *trickle) resume(ctx context.Context) {
 	_, sold := r.buyers.Progress()
-	load, stop := r.load, make(chan struct{})
-	load.Count, load.Stop = faultStock-50-sold, stop
+	stop := make(chan struct{})
+	load := r.load
+	load.Count = faultStock - 50 - sold
+	load.Stop = stop
+
 	flowing, ended := context.WithCancel(ctx)
-	r.flowing, r.stop = flowing, func() { close(stop); <-flowing.Done() }
+	r.flowing = flowing
+	r.stop = func() {
+		close(stop)
+		<-flowing.Done()
+	}
 	go func() {
 		defer ended()
 		r.buyers.Run(ctx, load)
@@ -61,10 +68,11 @@ func (r *trickle) pause() bool {
 // An injection is a fault from its start to its end. It returns the evidence that it landed, or a fault.ErrMissed.
 type injection func(live, context.Context) (evidence string, err error)
 
-// inject makes a step of a fault. One that misses leaves a run that can still be judged, but not passed.
-func (t *trial) inject(strike injection) []lab.Step {
+// inject turns an injection into the fault steps of a run. If the fault misses, the run is still judged,
+// but cannot pass.
+func (t *trial) inject(injectFault injection) []lab.Step {
 	return []lab.Step{t.step(func(l live, ctx context.Context) error {
-		evidence, err := strike(l, ctx)
+		evidence, err := injectFault(l, ctx)
 		if errors.Is(err, fault.ErrMissed) {
 			l.Fault.Missed = err.Error()
 			return nil
@@ -74,8 +82,8 @@ func (t *trial) inject(strike injection) []lab.Step {
 	})}
 }
 
-// underTrickle completes a script: the fault strikes while buyers trickle in at urls, and the rush follows.
-func (t *trial) underTrickle(s script, urls func() []string, strike injection) script {
+// underTrickle completes a script: the fault is injected while buyers trickle in at urls, and the rush follows.
+func (t *trial) underTrickle(s script, urls func() []string, injectFault injection) script {
 	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
 		t.trickle = trickle{buyers: l.Buyers, load: traffic.Load{
 			URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: l.firstProduct, ReplaceBusy: true,
@@ -83,7 +91,7 @@ func (t *trial) underTrickle(s script, urls func() []string, strike injection) s
 		t.trickle.resume(ctx)
 		return l.awaitSales(ctx, time.Time{}, int64(t.trickleRate()/2))
 	})
-	s.faults = t.inject(strike)
+	s.faults = t.inject(injectFault)
 	s.workload.Finish = t.step(func(l live, ctx context.Context) error {
 		if t.beforeStopping != nil {
 			defer t.beforeStopping()
@@ -114,13 +122,13 @@ func (l live) firstProduct(uint64) []string { return l.Buyers.SKUs[:1] }
 func (l live) sellOut(ctx context.Context, urls func() []string) error {
 	l.Buyers.RetryUnknown(ctx, urls()...)
 	l.Buyers.Run(ctx, traffic.Load{
-		URLs: urls, InFlight: 64, Cart: l.firstProduct, Count: faultStock + 100, Duration: patience,
+		URLs: urls, InFlight: 64, Cart: l.firstProduct, Count: faultStock + 100, Duration: effectTimeout,
 	})
 	return l.probe(ctx)
 }
 
-// missesResume waits for the first sale after the fault, and reports whether its bound passed first.
-// It gives up with the trickle, since only the rush can then bring a sale.
+// missesResume waits for the first sale after the fault, and reports whether the resume bound passed first.
+// It returns false if the trickle ends, since only the rush can then bring a sale.
 func (l live) missesResume(trickling context.Context) bool {
 	isSaleSince := func(a traffic.Attempt) bool { return l.Fault.ShowsSelling(a) && a.End.After(l.Fault.Ended) }
 	for trickling.Err() == nil {
@@ -136,10 +144,10 @@ func (l live) missesResume(trickling context.Context) bool {
 	return false
 }
 
-// probe asks each instance to decide one request.
+// probe asks each instance to decide one request, and records the instances that do not.
 func (l live) probe(ctx context.Context) error {
 	for _, url := range l.fleet.URLs() {
-		probe, cancel := context.WithTimeout(ctx, patience+l.LockTTL)
+		probe, cancel := context.WithTimeout(ctx, effectTimeout+l.LockTTL)
 		err := l.Buyers.BuyUntilAnswered(probe, url, l.Buyers.NewKey(), 100)
 		if err != nil {
 			l.Stuck = append(l.Stuck, err.Error())
@@ -151,7 +159,9 @@ func (l live) probe(ctx context.Context) error {
 
 // alongside sends more buyers, and returns a function that waits for their answers.
 func (l live) alongside(ctx context.Context, load traffic.Load) (wait func()) {
-	load.InFlight, load.Count = faultStock, cmp.Or(load.Count, faultStock)
+	load.InFlight = faultStock
+	load.Count = cmp.Or(load.Count, faultStock)
+
 	var sending sync.WaitGroup
 	sending.Go(func() { l.Buyers.Run(ctx, load) })
 	return sending.Wait

@@ -20,7 +20,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// chaosLength is the time for which faults strike in a run of chaos, unless a soak chooses another.
+// chaosLength is the time for which a chaos run injects faults, unless a soak chooses another.
 const chaosLength = 22 * time.Second
 
 // chaosJobs has a job for each repeat, with the next seed. It has none if no chosen strategy is safe.
@@ -41,8 +41,11 @@ func chaosJobs(s Scenario, o Choices) (jobs []Job) {
 			anyLease = anyLease || o.Strategies.Named(instance.Strategy).IsLease()
 		}
 		j := s.usualJob(o, cluster.Strategy{Name: strings.Join(names, " + ")}, workload.Workload{})
-		j.chaos, j.Instances = &plan, len(plan.Instances)
-		j.Seed, j.Shape, j.Lease = &plan.Seed, "custom", anyLease
+		j.chaos = &plan
+		j.Instances = len(plan.Instances)
+		j.Seed = &plan.Seed
+		j.Shape = "custom"
+		j.Lease = anyLease
 		jobs = append(jobs, j)
 	}
 	return jobs
@@ -53,7 +56,7 @@ type chaosRun struct {
 	*trial
 	plan    chaos.Plan
 	servers *cluster.Servers
-	// The links are by the instance's name.
+	// databaseLinks and lockLinks are indexed by the instance's name.
 	databaseLinks, lockLinks map[string]*cluster.Link
 	// barriers keep two faults from using one instance's barrier at once.
 	barriers map[string]*sync.Mutex
@@ -62,9 +65,9 @@ type chaosRun struct {
 	buying, reading         sync.WaitGroup
 	stopBuying, stopReading context.CancelFunc
 
-	// noting guards the history while faults strike.
-	noting  sync.Mutex
-	history chaos.History
+	// historyMu guards history while faults are being injected.
+	historyMu sync.Mutex
+	history   chaos.History
 }
 
 func (t *trial) prepareChaos(ctx context.Context) (script, error) {
@@ -79,7 +82,8 @@ func (t *trial) prepareChaos(ctx context.Context) (script, error) {
 	err := s.start(ctx)
 	if missing, ok := errors.AsType[*stack.MissingError](err); ok {
 		return script{}, &lab.SkipError{Why: missing.Error()}
-	} else if err != nil {
+	}
+	if err != nil {
 		return script{}, err
 	}
 	return script{
@@ -127,7 +131,10 @@ func (s *chaosRun) start(ctx context.Context) (err error) {
 	for server, about := range s.servers.Descriptions {
 		s.runner.Servers.Describe(server, about)
 	}
-	maps.Copy(s.fleet.Settings, with(s.servers.Settings, stack.Settings{"LOCK_WAIT": chaos.LockWait.String(), "SIMULATED_WORK": s.plan.Work.String()}))
+
+	maps.Copy(s.fleet.Settings, s.servers.Settings)
+	s.fleet.Settings["LOCK_WAIT"] = chaos.LockWait.String()
+	s.fleet.Settings["SIMULATED_WORK"] = s.plan.Work.String()
 	if err := errors.Join(s.servers.CheckInstalled(), s.fleet.UseScratchSchema(ctx)); err != nil {
 		return err
 	}
@@ -146,7 +153,7 @@ func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (
 	if err != nil {
 		return err
 	}
-	settings := with(s.databaseLinks[name].Settings, stack.Settings{"LOCK_STRATEGY": instance.Strategy})
+	settings := mergeSettings(s.databaseLinks[name].Settings, stack.Settings{"LOCK_STRATEGY": instance.Strategy})
 	if instance.Server != "" {
 		s.lockLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Server(instance.Server))
 		if err != nil {
@@ -160,7 +167,7 @@ func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (
 // begin starts the feed's reader, loses the reply to a commit, and then lets the buyers come.
 func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	r.Chaos = &s.history
-	var reading, open context.Context
+	var reading, buying context.Context
 	reading, s.stopReading = context.WithCancel(ctx)
 	s.reading.Go(func() { s.shop.Follow(reading) })
 
@@ -168,9 +175,11 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	if err := s.inject(ctx, s.plan.OpeningFault); err != nil {
 		return err
 	}
-	s.buying.Wait() // for the answer to the commit whose reply was lost, before another fault can take it away
-	open, s.stopBuying = context.WithCancel(ctx)
-	s.buying.Go(func() { s.shop.Buy(ctx, open) })
+	// The order whose reply was lost must get its answer before another fault can interfere.
+	s.buying.Wait()
+
+	buying, s.stopBuying = context.WithCancel(ctx)
+	s.buying.Go(func() { s.shop.Buy(ctx, buying) })
 	return nil
 }
 
@@ -190,16 +199,21 @@ func (s *chaosRun) finish(ctx context.Context, _ *lab.Recording) error {
 
 // readLedgers lets the last reservations expire, and then reads the ledger and the feed as of one moment.
 func (s *chaosRun) readLedgers(ctx context.Context) error {
-	// Reservations last two seconds at most. It is for the judge to find one that outlives the bound as well.
-	deadline, turn := time.Now().Add(2*time.Second+s.history.Bounds.Resume), 0
-	return stack.Await(ctx, "the ledger and the feed to come to rest", func(ctx context.Context) (err error) {
-		if left, err := s.reservations(ctx); err != nil {
+	// Reservations last two seconds at most. The judge reports any that is still there after the deadline.
+	deadline := time.Now().Add(2*time.Second + s.history.Bounds.Resume)
+	turn := 0
+	return stack.Await(ctx, "the ledger and the feed to come to rest", func(ctx context.Context) error {
+		left, err := s.reservations(ctx)
+		if err != nil {
 			return err
-		} else if left > 0 && time.Now().Before(deadline) {
+		}
+		if left > 0 && time.Now().Before(deadline) {
 			clock.Sleep(ctx, 100*time.Millisecond)
 			return fmt.Errorf("%d orders are reserved", left)
 		}
-		var ledgerErr error // the feed may be yet to tell of a deletion
+
+		// The ledger's error waits until the feed is read, since the feed may not have reported a deletion yet.
+		var ledgerErr error
 		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.shop.SKUs()...)
 		// If the feed has nothing new now, it had ended before the ledger was read.
 		turn++

@@ -14,7 +14,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// faults has a step for each fault of the plan, which waits for its time.
+// faults returns a step for each fault of the plan. Each step sleeps until its fault is due.
 func (s *chaosRun) faults() (steps []lab.Step) {
 	// The plan keeps the faults of one part apart, but a restart may take longer than planned.
 	parts := map[string]*sync.Mutex{}
@@ -69,27 +69,28 @@ func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	harm, strike := s.faultOf(f), chaos.InjectedFault{Fault: f, Start: chaos.Now()}
-	if err := s.strikeHolder(ctx, f, harm); err != nil {
+	action := s.faultOf(f)
+	record := chaos.InjectedFault{Fault: f, Start: chaos.Now()}
+	if err := s.injectAtBarrier(ctx, f, action); err != nil {
 		return err
 	}
 	clock.Sleep(ctx, f.For)
-	err := harm.Heal(ctx)
-	strike.End = chaos.Now()
-	s.noting.Lock()
-	defer s.noting.Unlock()
-	s.history.Injected = append(s.history.Injected, strike)
+	err := action.Heal(ctx)
+	record.End = chaos.Now()
+	s.historyMu.Lock()
+	defer s.historyMu.Unlock()
+	s.history.Injected = append(s.history.Injected, record)
 	return err
 }
 
-// strikeHolder sends an instance a buyer first, and strikes when that buyer's batch stands at the barrier.
-// Other faults may keep the instance from its lock. Then this one strikes without a holder.
-func (s *chaosRun) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.Fault) error {
+// injectAtBarrier sends the target instance a buyer, and injects the fault when that buyer's batch is at the barrier.
+// If other faults keep the instance from getting the lock, the fault is injected without a holder.
+func (s *chaosRun) injectAtBarrier(ctx context.Context, f chaos.Fault, action fault.Fault) error {
 	wait := s.LockTTL / 2
 	if f == s.plan.OpeningFault { // no other fault can be in the way
-		wait = patience
+		wait = effectTimeout
 	}
-	bounded := func(step fault.Step) error {
+	withTimeout := func(step fault.Step) error {
 		ctx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		return step.Do(ctx)
@@ -99,35 +100,44 @@ func (s *chaosRun) strikeHolder(ctx context.Context, f chaos.Fault, harm fault.F
 	if barrier := s.barriers[f.Target]; barrier != nil {
 		barrier.Lock()
 		release = barrier.Unlock
-		missed = bounded(func(catching context.Context) error {
-			holder, err := s.fleet.StopAtOrder(catching, f.Target, chaos.TargetCustomer, func() { s.buying.Go(func() { s.shop.OrderFromTarget(ctx, f.Target) }) })
+		sendBuyer := func() {
+			s.buying.Go(func() { s.shop.OrderFromTarget(ctx, f.Target) })
+		}
+		missed = withTimeout(func(waiting context.Context) error {
+			holder, err := s.fleet.StopAtOrder(waiting, f.Target, chaos.TargetCustomer, sendBuyer)
 			if err == nil {
-				release = func() { holder.Release(); barrier.Unlock() }
+				release = func() {
+					holder.Release()
+					barrier.Unlock()
+				}
 			}
 			return err
 		})
 	}
+
 	var err error
 	if f.Kind == chaos.LockRow { // an instance may have the row for all of the fault's time
-		err = bounded(harm.Inject)
+		err = withTimeout(action.Inject)
 	} else {
-		err = s.noteExit(harm.Inject(ctx))
+		err = s.noteExit(action.Inject(ctx))
 	}
 	release()
-	if missed = errors.Join(missed, bounded(harm.AwaitEffect)); missed != nil && f == s.plan.OpeningFault {
+
+	missed = errors.Join(missed, withTimeout(action.AwaitEffect))
+	if missed != nil && f == s.plan.OpeningFault {
 		return fault.Missed("no reply to a commit was lost")
 	}
 	return err
 }
 
-// noteExit gives the judge an instance that ended unasked, or badly. It returns any other error.
+// noteExit records a cluster.ExitError in the history, for the judge. It returns any other error.
 func (s *chaosRun) noteExit(err error) error {
 	exit, ok := errors.AsType[*cluster.ExitError](err)
 	if !ok {
 		return err
 	}
-	s.noting.Lock()
-	defer s.noting.Unlock()
+	s.historyMu.Lock()
+	defer s.historyMu.Unlock()
 	s.history.Exits = append(s.history.Exits, fmt.Sprintf("instance %s exited with %d", exit.Name, exit.Code))
 	return nil
 }

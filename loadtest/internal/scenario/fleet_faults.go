@@ -16,7 +16,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// The faults in this file need no holder: they strike all instances alike.
+// The faults in this file need no holder: they affect all instances alike.
 
 // successor is what a strategy is switched to: the next safe one in the list that needs no lock server.
 func (t *trial) successor(ctx context.Context) (string, error) {
@@ -54,22 +54,32 @@ func (t *trial) rollingSwitch(ctx context.Context) (script, error) {
 	}), err
 }
 
-// bothWrite waits until one instance and the rest have each written some times.
+// bothWrite reports whether the given instance, and the others together, each write that many times before a timeout.
 func (t *trial) bothWrite(ctx context.Context, instance string, times int) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	writes := map[bool]int{}
+
+	var ownWrites, otherWrites int
 	_, err := t.fleet.Trace.Await(ctx, time.Now(), func(s trace.Step) bool {
 		if s.Event == "write" {
-			writes[s.Instance == instance]++
+			if s.Instance == instance {
+				ownWrites++
+			} else {
+				otherWrites++
+			}
 		}
-		return min(writes[true], writes[false]) >= times
+		return min(ownWrites, otherWrites) >= times
 	})
 	return err == nil
 }
 
 // stuckShape has the stuck product, one that sells beside it, and a hundred that make the carts differ.
-var stuckShape = workload.Shape{Name: "carts", Products: 102, CartSize: workload.CartSize{Min: 3, Max: 3}, AlwaysHot: true}
+var stuckShape = workload.Shape{
+	Name:      "carts",
+	Products:  102,
+	CartSize:  workload.CartSize{Min: 3, Max: 3},
+	AlwaysHot: true,
+}
 
 // stuck locks a row of the scratch schema only, so it may run on a user's own server.
 func (t *trial) stuck(ctx context.Context) (script, error) {
@@ -79,16 +89,19 @@ func (t *trial) stuck(ctx context.Context) (script, error) {
 
 func (l live) lockRow(ctx context.Context) (string, error) {
 	skus := l.Buyers.SKUs
-	stuck, beside, alone, others := skus[0], skus[1], skus[2], skus[3:]
+	stuck := skus[0]
+	beside := skus[1] // ordered both alone and in carts with the stuck product
+	alone := skus[2]  // never in a cart with the stuck product
+	others := skus[3:]
 	cart := func(n uint64) []string {
-		// Buyers' numbers are shared with the trickle, so they are scattered before they choose.
-		switch scattered := n * 2654435761 >> 16; scattered % 3 {
+		// The trickle takes some of the buyers' numbers, so a number is hashed to keep the three carts equally likely.
+		switch hash := n * 2654435761 >> 16; hash % 3 {
 		case 0:
 			return []string{beside}
 		case 1:
 			return []string{alone}
 		default:
-			return []string{beside, stuck, others[scattered%uint64(len(others))]}
+			return []string{beside, stuck, others[hash%uint64(len(others))]}
 		}
 	}
 
@@ -96,9 +109,12 @@ func (l live) lockRow(ctx context.Context) (string, error) {
 	if err := lock.Inject(ctx); err != nil {
 		return "", err
 	}
-	l.Fault.TargetSKU, l.Fault.Began = stuck, time.Now()
+	l.Fault.TargetSKU = stuck
+	l.Fault.Began = time.Now()
+
 	length := 3 * l.LockTTL // far longer than buyers of other products may wait
-	defer l.alongside(ctx, traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart})()
+	wait := l.alongside(ctx, traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart})
+	defer wait()
 	clock.Sleep(ctx, length)
 	l.markHealthy()
 	locked := l.Fault.Ended.Sub(l.Fault.Began)

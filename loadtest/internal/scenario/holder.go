@@ -14,22 +14,22 @@ import (
 	"shop/loadtest/stack"
 )
 
-// holderName is the instance that faults are aimed at. It gets one buyer, and the others get the rest.
+// holderName is the instance that faults target. It gets one buyer, and the other instances get the rest.
 const holderName = "A"
 
-// A holderFault is a fault that must strike the holder of the lock, between its read and its write.
+// A holderFault is a fault that must be injected between the lock holder's read and its write.
 type holderFault struct {
 	fault fault.Fault
 	// settings are the holder's own.
 	settings stack.Settings
-	// did says what the fault did, as the start of the run's evidence.
-	did string
+	// summary says what the fault did. It is the start of the run's evidence.
+	summary string
 	// wait keeps the holder at the barrier for as long as the fault needs, and returns more evidence.
 	wait func(*holder, context.Context) (string, error)
-	// unwritten says that the fault leaves no write of the holder's to be seen: it dies, or loses PostgreSQL.
-	unwritten bool
+	// losesWrite says that the trace will show no write by the holder, which dies or loses PostgreSQL.
+	losesWrite bool
 	// mustCommit keeps other buyers away from before the holder's read until wait calls resumeSale.
-	// Under a strategy with no lock, their orders could otherwise make its write lose the race.
+	// Under a strategy with no lock, their orders could otherwise make the holder's write lose the race.
 	mustCommit bool
 }
 
@@ -38,17 +38,17 @@ type holder struct {
 	*cluster.Holder
 	live
 	read trace.Step
-	// answer waits for the answer to its one order.
+	// answer waits for the answer to the holder's one order.
 	answer func() traffic.Attempt
 	// overtaking is the first write that another instance made meanwhile, if any.
 	overtaking trace.Step
-	// blockedAll says that no other instance sold though one had to, so that the read never went stale.
+	// blockedAll says that the wait for another instance to sell timed out, so the holder's read never went stale.
 	blockedAll bool
 	// resumeSale lets the other buyers back in, if they were kept away.
 	resumeSale func()
 }
 
-// holdersBuyer is the key of the one order that the holder gets.
+// holdersBuyer is the idempotency key, and the customer, of the one order that the holder gets.
 const holdersBuyer = "the-holders-buyer"
 
 // atHolder makes a scenario of a fault. prepare starts the servers and links that the fault harms.
@@ -64,30 +64,32 @@ func atHolder(
 		if err != nil {
 			return script{}, err
 		}
-		strike := func(l live, ctx context.Context) (string, error) { return l.strike(ctx, f) }
-		return t.underTrickle(s, traffic.At(t.fleet.URLsExcept(holderName)...), strike), nil
+		inject := func(l live, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, f) }
+		return t.underTrickle(s, traffic.At(t.fleet.URLsExcept(holderName)...), inject), nil
 	}
 }
 
 func (t *trial) startFor(ctx context.Context, f holderFault) (script, error) {
-	if !f.unwritten { // its buyer must outwait the fault, or there would be nothing left to write
-		f.settings = with(f.settings, stack.Settings{"LOCK_WAIT": (t.LockTTL + 30*time.Second).String()})
+	if !f.losesWrite { // its buyer must outwait the fault, or there would be nothing left to write
+		f.settings = mergeSettings(f.settings, stack.Settings{"LOCK_WAIT": (t.LockTTL + 30*time.Second).String()})
 	}
 	return t.start(ctx, faultStock, f.settings)
 }
 
-// strike stops the holder at the barrier, and takes the fault's steps. It returns when the holder's buyer has an answer.
-func (l live) strike(ctx context.Context, a holderFault) (evidence string, err error) {
+// injectAtHolder stops the holder at the barrier, and takes the fault's steps.
+// It returns when the holder's buyer has an answer.
+func (l live) injectAtHolder(ctx context.Context, f holderFault) (evidence string, err error) {
 	l.Fault.Holder = l.fleet.Instance(holderName).URL()
-	if err := a.fault.Prepare.Do(ctx); err != nil {
+	if err := f.fault.Prepare.Do(ctx); err != nil {
 		return "", err
 	}
 	resumeSale := func() {}
-	if a.mustCommit && l.trickle.pause() {
+	if f.mustCommit && l.trickle.pause() {
 		resumeSale = sync.OnceFunc(func() { l.trickle.resume(ctx) })
 		defer resumeSale()
 	}
-	h, err := l.catch(ctx)
+
+	h, err := l.stopHolder(ctx)
 	h.resumeSale = resumeSale
 	defer h.answer()
 	if err != nil {
@@ -96,34 +98,36 @@ func (l live) strike(ctx context.Context, a holderFault) (evidence string, err e
 	defer h.Release()
 
 	l.Fault.Began = time.Now()
-	if err := a.fault.Inject.Do(ctx); err != nil {
+	if err := f.fault.Inject.Do(ctx); err != nil {
 		return "", err
 	}
-	l.markHealthy() // unless there is something to heal
-	evidence, err = a.wait(h, ctx)
-	if h.overtaking.Event != "" && !a.unwritten && l.trickle.pause() {
-		// A commit that is under way could keep the row from the holder for so long that it drops its read.
+	l.markHealthy() // marked again below if the fault has a Heal step
+	evidence, err = f.wait(h, ctx)
+	if h.overtaking.Event != "" && !f.losesWrite && l.trickle.pause() {
+		// Another instance's commit could hold the row lock for so long that the holder drops its read.
 		defer l.trickle.resume(ctx)
 	}
 	h.Release()
-	if a.fault.Heal != nil {
-		if err := a.fault.Heal(ctx); err != nil {
+	if f.fault.Heal != nil {
+		if err := f.fault.Heal(ctx); err != nil {
 			return "", err
 		}
 		l.markHealthy()
 	}
-	if err == nil && l.Lease && !a.unwritten && !h.blockedAll {
+	if err == nil && l.Lease && !f.losesWrite && !h.blockedAll {
 		err = h.awaitWrite(ctx)
 	}
-	return a.did + " " + evidence, err
+	return f.summary + " " + evidence, err
 }
 
-func (l live) catch(ctx context.Context) (h *holder, err error) {
+// stopHolder sends the holder its one buyer, and waits until that order is at the barrier.
+// The returned holder's answer can be called even after an error.
+func (l live) stopHolder(ctx context.Context) (h *holder, err error) {
 	answered := make(chan traffic.Attempt, 1)
 	h = &holder{live: l, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
-	catching, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	h.Holder, err = l.fleet.StopAtOrder(catching, holderName, holdersBuyer, func() {
+	h.Holder, err = l.fleet.StopAtOrder(waiting, holderName, holdersBuyer, func() {
 		go func() { answered <- l.Buyers.Buy(ctx, l.Fault.Holder, holdersBuyer) }()
 	})
 	if err == nil {
@@ -132,9 +136,9 @@ func (l live) catch(ctx context.Context) (h *holder, err error) {
 	return h, err
 }
 
-// awaitWrite fails if the holder gives up its read, which then harms nothing, with fencing or without.
+// awaitWrite reports a missed fault if the holder drops its read, since there is then no stale write to test.
 func (h *holder) awaitWrite(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 	if next, _ := h.Next(ctx, h.read.SKU, func(trace.Step) bool { return true }); !next.IsWrite() {
 		return fault.Missed("the holder dropped its read without writing")
@@ -142,19 +146,25 @@ func (h *holder) awaitWrite(ctx context.Context) error {
 	return nil
 }
 
-// untilOvertaken waits for another instance to sell. If none does where the scenario
-// bounds the outage, the fault has landed all the same, and it is for the judge to find that.
+// untilOvertaken waits for another instance to sell. If none does, the fault has missed, unless the scenario
+// bounds the outage. In that case the fault has landed, and the judge reports the outage.
 func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error) {
-	limit, outage := patience+h.LockTTL, h.Bounds.Outage
+	limit := effectTimeout + h.LockTTL
+	outage := h.Bounds.Outage
 	if outage > 0 {
 		limit = outage + time.Second
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if h.overtaking, err = h.AwaitOtherWrite(ctx); err == nil {
-		return fmt.Sprintf("Instance %s sold %.1f s after the holder's read.", h.overtaking.Instance, h.overtaking.Time.Sub(h.read.Time).Seconds()), nil
+
+	h.overtaking, err = h.AwaitOtherWrite(ctx)
+	if err == nil {
+		delay := h.overtaking.Time.Sub(h.read.Time).Seconds()
+		return fmt.Sprintf("Instance %s sold %.1f s after the holder's read.", h.overtaking.Instance, delay), nil
 	}
-	if h.blockedAll = true; outage > 0 {
+
+	h.blockedAll = true
+	if outage > 0 {
 		return "No other instance sold.", nil
 	}
 	return "", fault.Missed("no other instance sold")
@@ -172,5 +182,5 @@ func (h *holder) pastItsLease(ctx context.Context) (evidence string, err error) 
 	return evidence, err
 }
 
-// notAtAll lets the holder go on as soon as the fault has struck.
-func (*holder) notAtAll(context.Context) (string, error) { return "", nil }
+// noWait lets the holder go on as soon as the fault has been injected.
+func (*holder) noWait(context.Context) (string, error) { return "", nil }

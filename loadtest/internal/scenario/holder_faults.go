@@ -17,7 +17,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Each function here prepares the fault of one scenario that is aimed at the holder.
+// This file prepares the faults that target the holder, one for each scenario.
 
 func (*trial) slowWork(context.Context) (holderFault, error) {
 	return holderFault{wait: (*holder).pastItsLease}, nil
@@ -25,8 +25,10 @@ func (*trial) slowWork(context.Context) (holderFault, error) {
 
 func (t *trial) killHolder(context.Context) (holderFault, error) {
 	return holderFault{
-		fault: fault.KillInstance(t.fleet.Fleet, holderName).WithoutHealing(),
-		did:   "The holder was killed before its write.", wait: (*holder).notAtAll, unwritten: true,
+		fault:      fault.KillInstance(t.fleet.Fleet, holderName).WithoutHealing(),
+		summary:    "The holder was killed before its write.",
+		wait:       (*holder).noWait,
+		losesWrite: true,
 	}, nil
 }
 
@@ -54,8 +56,8 @@ func (t *trial) useLockServer(members stack.Group) {
 
 func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
 	survived := holderFault{
-		did:  "The leader of three was killed, and another was elected.",
-		wait: (*holder).pastItsLease,
+		summary: "The leader of three was killed, and another was elected.",
+		wait:    (*holder).pastItsLease,
 	}
 	switch t.Strategy.Server {
 	case cluster.Redis:
@@ -63,9 +65,10 @@ func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
 		if err != nil {
 			return holderFault{}, err
 		}
-		t.fleet.Settings["REDIS_URL"], t.fleet.Settings["REDIS_MODE"] = redis.URL(), "sentinel"
-		const did = "The primary was killed before its replica had the lock, and Sentinel promoted the replica."
-		return holderFault{fault: fault.FailOverRedis(redis), did: did, wait: (*holder).untilOvertaken}, nil
+		t.fleet.Settings["REDIS_URL"] = redis.URL()
+		t.fleet.Settings["REDIS_MODE"] = "sentinel"
+		const summary = "The primary was killed before its replica had the lock, and Sentinel promoted the replica."
+		return holderFault{fault: fault.FailOverRedis(redis), summary: summary, wait: (*holder).untilOvertaken}, nil
 	case cluster.Etcd:
 		etcd, err := t.fleet.Stack.Etcd(ctx, 3, nil)
 		if err != nil {
@@ -85,7 +88,8 @@ func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
 		if err != nil {
 			return holderFault{}, err
 		}
-		survived.fault, survived.did = fault.Kill(servers[:2]...).WithoutHealing(), "Two of five servers were killed."
+		survived.fault = fault.Kill(servers[:2]...).WithoutHealing()
+		survived.summary = "Two of five servers were killed."
 	}
 	return survived, nil
 }
@@ -96,35 +100,38 @@ func (t *trial) jumpClocks(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	return holderFault{
-		fault: fault.JumpClock(servers[:3]...), did: "The holder's keys were expired on three servers.",
+		fault: fault.JumpClock(servers[:3]...), summary: "The holder's keys were expired on three servers.",
 		wait: (*holder).untilOvertaken,
 	}, nil
 }
 
 func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
-	a := holderFault{wait: func(h *holder, ctx context.Context) (string, error) {
+	f := holderFault{wait: func(h *holder, ctx context.Context) (string, error) {
 		evidence, err := h.untilOvertaken(ctx)
 		if err == nil && h.overtaking.Token >= h.read.Token {
 			err = fault.Missed("fencing tokens did not go backwards")
 		}
 		return fmt.Sprintf("Fencing token %d came after %d. %s", h.overtaking.Token, h.read.Token, evidence), err
 	}}
-	// A new server's tokens are so low that they could not be seen to go backwards.
-	age := func(ctx context.Context) error { return t.awaitWrites(ctx, 15) }
-	if a.fault.Prepare = age; !t.Strategy.HasLockServer() {
-		a.fault.Inject = func(ctx context.Context) error { return fault.WipeLeaseTables(t.fleet.Schema).Inject(ctx) }
-		return a, nil
+
+	// A new server's tokens are too low to be seen to go backwards, so some writes must raise them first.
+	f.fault.Prepare = func(ctx context.Context) error { return t.awaitWrites(ctx, 15) }
+	if !t.Strategy.HasLockServer() {
+		f.fault.Inject = func(ctx context.Context) error { return fault.WipeLeaseTables(t.fleet.Schema).Inject(ctx) }
+		return f, nil
 	}
 	servers, err := t.ownLockServer(ctx)
-	a.fault.Inject = fault.Wipe(servers...).Inject
-	if t.Strategy.Server == cluster.Redlock { // the first server that is back counts every try that fails for want of the others
-		a.fault.Prepare = fault.AgeTokens(servers...)
+	f.fault.Inject = fault.Wipe(servers...).Inject
+	if t.Strategy.Server == cluster.Redlock {
+		// The first server to come back raises its token on every try that fails for lack of a majority.
+		// The old tokens must be higher than that.
+		f.fault.Prepare = fault.AgeTokens(servers...)
 	}
-	return a, err
+	return f, err
 }
 
 func (t *trial) awaitWrites(ctx context.Context, n int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 	_, err := t.fleet.Trace.Await(ctx, time.Time{}, func(s trace.Step) bool {
 		if s.Event == "write" {
@@ -145,27 +152,30 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 	if err != nil {
 		return holderFault{}, err
 	}
-	lose, crash := fault.LoseReplies(link, holdersBuyer), fault.CrashDatabase(own.Database)
-	f := holderFault{fault: lose.WithoutHealing(), settings: link.Settings, unwritten: true, mustCommit: true}
+
+	lose := fault.LoseReplies(link, holdersBuyer)
+	crash := fault.CrashDatabase(own.Database)
+	f := holderFault{fault: lose.WithoutHealing(), settings: link.Settings, losesWrite: true, mustCommit: true}
 	f.wait = func(h *holder, ctx context.Context) (string, error) {
 		h.Release()
-		uncommitted := h.awaitCommit(ctx)
+		commitErr := h.awaitCommit(ctx)
 		h.resumeSale()
 		if err := errors.Join(crash.Inject(ctx), lose.Heal(ctx), crash.Heal(ctx)); err != nil {
 			return "", err
 		}
 		h.markHealthy()
-		if uncommitted != nil || h.answer().Outcome() == traffic.Granted {
+		if commitErr != nil || h.answer().Outcome() == traffic.Granted {
 			return "", fault.Missed("no reply to a commit was lost")
 		}
-		return fmt.Sprintf("An order was committed, its buyer got %d, and PostgreSQL was killed and recovered.", h.answer().Status), nil
+		const evidence = "An order was committed, its buyer got %d, and PostgreSQL was killed and recovered."
+		return fmt.Sprintf(evidence, h.answer().Status), nil
 	}
 	return f, nil
 }
 
 // awaitCommit waits until the holder's order is in the ledger.
 func (h *holder) awaitCommit(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 	return stack.Await(ctx, "the holder's commit", func(ctx context.Context) error {
 		ledgers, err := check.ReadLedgers(ctx, h.fleet.Schema.URL, h.read.SKU)
@@ -182,15 +192,23 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 	if err != nil {
 		return holderFault{}, err
 	}
-	cut, stop := fault.Cut(link, stack.Stalled), make(chan struct{})
+
+	cut := fault.Cut(link, stack.Stalled)
+	stop := make(chan struct{})
 	return holderFault{
-		fault: cut.WithoutHealing(), settings: link.Settings, unwritten: true,
+		fault: cut.WithoutHealing(), settings: link.Settings, losesWrite: true,
 		wait: func(h *holder, ctx context.Context) (string, error) {
 			h.Release()
-			// A load balancer takes a while to notice, so the instance has buyers for whom it could take the lock again.
-			defer h.alongside(ctx, traffic.Load{
-				URLs: traffic.At(h.Fault.Holder), Rate: max(1, t.trickleRate()/10), Duration: time.Hour, Stop: stop,
-			})()
+
+			// A load balancer takes a while to notice the fault. Until then the instance keeps getting buyers,
+			// and could take the lock again for them.
+			awaitBuyers := h.alongside(ctx, traffic.Load{
+				URLs:     traffic.At(h.Fault.Holder),
+				Rate:     max(1, t.trickleRate()/10),
+				Duration: time.Hour,
+				Stop:     stop,
+			})
+			defer awaitBuyers()
 			defer close(stop)
 			defer h.markHealthy()
 			evidence, err := h.untilOvertaken(ctx)
@@ -209,7 +227,7 @@ func (t *trial) ownPair(ctx context.Context, replication stack.Replication) (*st
 	return pair, err
 }
 
-// readFromStandby makes the ledger that is judged the standby's.
+// readFromStandby makes the judge read the ledger from the standby.
 func (t *trial) readFromStandby(pair *stack.PostgresPair) {
 	t.fleet.Schema.URL = t.fleet.InSchema(pair.Standby.URL())
 }
@@ -220,9 +238,9 @@ func (t *trial) failOverDatabase(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	t.beforeStopping = pair.Primary.Kill
-	const did = "The primary went silent before the holder's write, and its standby was promoted."
+	const summary = "The primary went silent before the holder's write, and its standby was promoted."
 	return holderFault{
-		fault: fault.SilencePrimary(pair), did: did, unwritten: true,
+		fault: fault.SilencePrimary(pair), summary: summary, losesWrite: true,
 		wait: func(*holder, context.Context) (string, error) {
 			t.readFromStandby(pair)
 			return "", nil

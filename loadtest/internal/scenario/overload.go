@@ -14,18 +14,20 @@ import (
 // are about to give up.
 const (
 	overloadWait = 2 * time.Second
-	calmTime     = 2500 * time.Millisecond
+	baselineTime = 2500 * time.Millisecond
 	floodTime    = 7500 * time.Millisecond
-	// floodRate is for each instance, or with many of them a strategy without a lock would keep up.
+	// floodRate is for each instance. With a fixed total, many instances without a lock would serve every buyer.
 	floodRate = 100
 )
 
 func (t *trial) overload(ctx context.Context) (script, error) {
-	t.fleet.Settings["SIMULATED_WORK"], t.fleet.Settings["LOCK_WAIT"] = saleWork.String(), overloadWait.String()
+	t.fleet.Settings["SIMULATED_WORK"] = saleWork.String()
+	t.fleet.Settings["LOCK_WAIT"] = overloadWait.String()
 	s, err := t.start(ctx, 10_000, nil)
-	// The calm has just enough buyers to keep the instances busy. It shows the rate that the flood is set against.
+	// The first phase has just enough buyers to keep the instances busy. It measures the throughput
+	// that the flood's is compared with.
 	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
-		l.Buyers.Run(ctx, traffic.Load{URLs: t.fleet.URLs, InFlight: 2 * t.Instances, Count: ample, Duration: calmTime})
+		l.Buyers.Run(ctx, traffic.Load{URLs: t.fleet.URLs, InFlight: 2 * t.Instances, Count: ampleStock, Duration: baselineTime})
 		return nil
 	})
 	s.faults = []lab.Step{t.step(live.flood)}
@@ -34,19 +36,19 @@ func (t *trial) overload(ctx context.Context) (script, error) {
 }
 
 func (l live) flood(ctx context.Context) error {
-	calmBuyers, _ := l.Buyers.Progress()
+	baselineBuyers, _ := l.Buyers.Progress()
 	l.Fault.Began = time.Now()
 	l.Offer(ctx, traffic.Load{
 		URLs:     l.fleet.URLs,
 		InFlight: traffic.MaxInFlight,
 		Rate:     floodRate * max(2, l.Instances),
-		Count:    ample,
+		Count:    ampleStock,
 		Duration: floodTime,
 	})
 	l.markHealthy()
 	l.Measured = lab.Window{From: l.Fault.Began, To: l.Fault.Ended}
 
-	flood := lab.CountRequests(l.Buyers.Attempts()[calmBuyers:])
+	flood := lab.CountRequests(l.Buyers.Attempts()[baselineBuyers:])
 	l.Fault.Evidence = fmt.Sprintf("%d of %d buyers could not be served.", flood.Total-flood.Granted, flood.Total)
 	if l.GeneratorLimit != "" {
 		l.Fault.Missed = fault.Missed(l.GeneratorLimit).Error()

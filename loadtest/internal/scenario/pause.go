@@ -14,7 +14,7 @@ import (
 // its lock takes to expire. A stale write erases those sales, and so oversells by that number.
 const (
 	BuyersWhileFrozen = 100
-	// buyersAround come before the freeze, and as many after it, to show that the shop sells.
+	// buyersAround is how many buyers come before the freeze, and again after it, to show that the shop sells.
 	buyersAround = 25
 )
 
@@ -27,15 +27,15 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 	send := func(ctx context.Context, l live, n int) (wait func()) {
 		return l.alongside(ctx, traffic.Load{URLs: others, Count: n})
 	}
-	served := func() {}
+	awaitFreezeBuyers := func() {}
 
 	sellMeanwhile := func(h *holder, ctx context.Context) (string, error) {
-		served = send(ctx, h.live, BuyersWhileFrozen)
+		awaitFreezeBuyers = send(ctx, h.live, BuyersWhileFrozen)
 		evidence, err := h.untilOvertaken(ctx)
 		if h.blockedAll {
 			return evidence, err
 		}
-		served()
+		awaitFreezeBuyers()
 		h.Fault.SoldWhileFrozen = h.salesSince(h.Fault.Began)
 		if h.Fault.SoldWhileFrozen < BuyersWhileFrozen {
 			return "", fault.Missed(fmt.Sprintf("not all %d buyers were served during the freeze", BuyersWhileFrozen))
@@ -48,9 +48,9 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 		send(ctx, l, buyersAround)()
 		return nil
 	})
-	s.faults = t.inject(func(l live, ctx context.Context) (string, error) { return l.strike(ctx, freeze) })
+	s.faults = t.inject(func(l live, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, freeze) })
 	s.workload.Finish = t.step(func(l live, ctx context.Context) error {
-		served()
+		awaitFreezeBuyers()
 		send(ctx, l, buyersAround)()
 		return l.sellOut(ctx, others)
 	})

@@ -23,12 +23,15 @@ type Choices struct {
 	Buyers            int
 	Instances, Repeat int
 
-	// Workload is the traffic of sale and throughput. Without a shape it is hot, and with all scenarios throughput also sends store.
+	// Workload is the traffic of the scenarios sale and throughput. Its shape defaults to hot.
+	// If it has no shape and all scenarios are chosen, throughput also runs the shape store.
 	Workload workload.Workload
-	// Duration is the measured time of throughput, and the longest that a sale takes. It and the next three may be 0, for the usual.
-	Duration, LockTTL time.Duration
-	BatchMax          int
-	// ChaosLength is the time for which faults strike in a run of chaos.
+	// Duration is the measured time of throughput, and the longest that a sale takes.
+	// Duration, LockTTL, BatchMax and ChaosLength may each be 0, for the default.
+	Duration time.Duration
+	LockTTL  time.Duration
+	BatchMax int
+	// ChaosLength is the time for which a chaos run injects faults.
 	ChaosLength time.Duration
 	// TypedFlags names the flags that the user typed, without their dashes.
 	TypedFlags []string
@@ -36,8 +39,8 @@ type Choices struct {
 	// Forget removes what a strategy has left under a prefix on one of the user's own servers.
 	Forget func(ctx context.Context, strategy, prefix string) error
 
-	// everything says that all scenarios were chosen. They bring the runs that the table has no column for.
-	everything bool
+	// allScenarios says that every scenario was chosen. That adds runs for which the report's table has no column.
+	allScenarios bool
 }
 
 // HasFlag reports whether the user typed a flag.
@@ -52,7 +55,7 @@ type Job struct {
 	Instances int
 	// comparesLocks marks the short runs of one product with a lock for each order, in which the locks differ most.
 	comparesLocks bool
-	// chaos is set in that scenario, which has no one strategy.
+	// chaos is the plan of a chaos run, whose instances differ in strategy. It is nil in other scenarios.
 	chaos *chaos.Plan
 }
 
@@ -66,7 +69,7 @@ func (o Choices) Chosen() []Scenario {
 
 // Plan lists the runs in the order of the report.
 func (o Choices) Plan() (jobs []Job) {
-	o.everything = len(o.Scenarios) == len(Table)
+	o.allScenarios = len(o.Scenarios) == len(Table)
 	for _, s := range o.Chosen() {
 		jobs = append(jobs, s.Jobs(o)...)
 	}
@@ -82,8 +85,8 @@ func (s Scenario) Jobs(o Choices) []Job {
 	return s.inRounds(o, o.Repeat, own, func(usual Job, _ int) []Job { return s.fencingOffAndOn(usual) })
 }
 
-// inRounds lists the variants of each strategy's usual job. Rounds are interleaved, so that a slow minute touches
-// every strategy.
+// inRounds lists the variants of each strategy's usual job, once for each round. Every round has all the strategies,
+// so that a slow period of the machine affects them alike.
 func (s Scenario) inRounds(o Choices, rounds int, w workload.Workload, variants func(Job, int) []Job) (jobs []Job) {
 	for round := range rounds {
 		for _, strategy := range o.Strategies.Where(s.Needs.MetBy) {
@@ -101,10 +104,16 @@ func (s Scenario) usualJob(o Choices, strategy cluster.Strategy, w workload.Work
 	}
 
 	want := strategy.Expectation(j.Instances)
-	want.Scenario, want.Shape, want.BatchMax = s.Name, w.Shape.Name, cmp.Or(s.batchMax, defaultBatch)
-	want.MustExclude, want.Undisturbed = want.MustExclude && s.faultless, s.faultless
+	want.Scenario = s.Name
+	want.Shape = w.Shape.Name
+	want.BatchMax = cmp.Or(s.batchMax, defaultBatch)
+	want.MustExclude = want.MustExclude && s.faultless
+	want.Undisturbed = s.faultless
 	want.LockTTL = s.TTL(o.LockTTL)
-	want.Bounds, want.TestedInvariant, want.AddedToBatch = s.boundsAt(want.LockTTL), s.shows, w.AddedToBatch()
+	want.Bounds = s.boundsAt(want.LockTTL)
+	want.TestedInvariant = s.testedInvariant
+	want.AddedToBatch = w.AddedToBatch()
+
 	if s.TakesWorkload {
 		want.BatchMax = cmp.Or(o.BatchMax, defaultBatch)
 		want.MayPass = !strategy.IsSafe() && o.hasOwnTraffic()
@@ -145,7 +154,7 @@ func (s Scenario) fencingOffAndOn(usual Job) (jobs []Job) {
 	return jobs
 }
 
-// hasOwnTraffic reports whether the user chose traffic, which may be too gentle to make writers meet.
+// hasOwnTraffic reports whether the user chose the traffic, which may then be too light to cause a race.
 func (o Choices) hasOwnTraffic() bool {
 	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.HasFlag("work")
 }
@@ -153,10 +162,13 @@ func (o Choices) hasOwnTraffic() bool {
 // ParallelFaultRuns is how many fault runs go on at once. They mostly wait for leases to run out.
 const ParallelFaultRuns = 4
 
-// Weight keeps the machine to a run whose speed or latency is measured, or whose servers must restart before a lease runs out.
+// Weight is how many of the ParallelFaultRuns slots the job takes. A run gets the machine to itself if its speed
+// or latency is measured, or if ZooKeeper must restart before a lease runs out.
 func (j Job) Weight() int64 {
+	isTimed := j.Scenario.TakesWorkload || j.Scenario.bounds.othersLatency > 0
+	restartsZooKeeper := j.Scenario.restarts && j.Strategy.Server == cluster.ZooKeeper
 	switch {
-	case j.Scenario.TakesWorkload || j.Scenario.bounds.othersLatency > 0 || j.Scenario.restarts && j.Strategy.Server == cluster.ZooKeeper:
+	case isTimed || restartsZooKeeper:
 		return ParallelFaultRuns
 	case j.Scenario.restarts || j.Scenario.faultless || j.chaos != nil:
 		return ParallelFaultRuns / 2

@@ -44,9 +44,9 @@ func (o Choices) usersWorkload() workload.Workload {
 	return w
 }
 
-// mayWait is how many buyers may be in flight. So that a slow service does not slow their coming,
-// it covers two seconds, the batch that is under way, and a batch of each instance.
-func (j Job) mayWait() int {
+// maxInFlight is how many buyers may wait for an answer at once. A slow service must not lower the offered rate,
+// so the limit covers the arrivals of two seconds, of the batch that is under way, and of a batch at each instance.
+func (j Job) maxInFlight() int {
 	const usual = 256
 	wait := 2*time.Second + time.Duration(j.Instances+1)*j.Workload.AddedToBatch()
 	return min(max(usual, int(float64(j.Workload.Rate)*wait.Seconds())), traffic.MaxInFlight)
@@ -57,7 +57,7 @@ func (t *trial) sale(ctx context.Context) (script, error) {
 	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
 		l.Offer(ctx, traffic.Load{
 			URLs:     traffic.At(t.fleet.URLs()...),
-			InFlight: t.mayWait(),
+			InFlight: t.maxInFlight(),
 			Rate:     t.Workload.Rate,
 			Count:    t.runner.Buyers,
 			Duration: cmp.Or(t.runner.Duration, 2*time.Minute),

@@ -22,9 +22,10 @@ type Scenario struct {
 	Cause  string
 	// Needs says which strategies it applies to.
 	Needs Need
-	// TakesWorkload says that the traffic is the user's to choose, and Flags has the further ones that only it follows.
+	// TakesWorkload says that the user chooses the traffic.
 	TakesWorkload bool
-	Flags         []string
+	// Flags lists the flags that only this scenario uses.
+	Flags []string
 	// Replicated says how it deploys each lock server, where that is not the usual single one.
 	Replicated map[cluster.Server]string
 
@@ -40,14 +41,15 @@ type Scenario struct {
 	batchMax int
 	// faultless says that nothing fails, so the fencing check must have nothing to do and throughput must be sustained.
 	faultless bool
-	// breaks says whether a lease must oversell with fencing off. Without it, a fault runs with fencing on only.
+	// breaks says whether a lease must oversell with fencing off. If it is nil, a fault runs with fencing on only.
 	breaks func(s cluster.Strategy, renew bool) bool
 	// triesWithoutWatchdog adds runs with LOCK_RENEW=false.
 	triesWithoutWatchdog bool
-	// losesOrders marks a fault that is past the invariants, and must be seen to break them.
+	// losesOrders marks a fault that the invariants do not cover. Its runs are expected to fail.
 	losesOrders bool
 	bounds      bounds
-	shows       check.Invariant
+	// testedInvariant is the invariant that the scenario exists to test, if it has one.
+	testedInvariant check.Invariant
 	// restarts says that a lock server must come back before a lease runs out.
 	restarts bool
 	// harms says that the fault touches a server or its network, and so needs servers that are not the user's.
@@ -73,7 +75,8 @@ func never(cluster.Strategy, bool) bool                   { return false }
 func withoutWatchdog(_ cluster.Strategy, renew bool) bool { return !renew }
 func onOneRedis(s cluster.Strategy, _ bool) bool          { return s.Server == cluster.Redis }
 
-// Table holds the expected verdicts too: with fencing on, every safe strategy passes everywhere.
+// Table lists the scenarios, with their expected verdicts. With fencing on, every safe strategy must pass
+// in each scenario that does not set losesOrders.
 var Table = []Scenario{
 	{
 		Name: "sale", Title: "Flash sale", Column: lab.SaleColumn, Needs: anyStrategy,
@@ -145,13 +148,13 @@ var Table = []Scenario{
 		Name: "stuck", Needs: safe,
 		About: "Another session locks one product's row. Many different carts wait for it, while other buyers " +
 			"want only what else is in those carts, or another product altogether.",
-		shape: stuckShape, bounds: bounds{othersLatency: 0.5}, shows: check.KeepsSelling, prepare: (*trial).stuck,
+		shape: stuckShape, bounds: bounds{othersLatency: 0.5}, testedInvariant: check.KeepsSelling, prepare: (*trial).stuck,
 	},
 	{
 		Name: "overload", Needs: safe,
 		About: "After a calm start, far more buyers come than can be served, for 7.5 s: a lock for each order, " +
 			"20 ms of work in each, and LOCK_WAIT=2s.",
-		faultless: true, batchMax: 1, shows: check.KeepsSelling, prepare: (*trial).overload,
+		faultless: true, batchMax: 1, testedInvariant: check.KeepsSelling, prepare: (*trial).overload,
 	},
 	{
 		Name: "db-partition", Needs: safe,

@@ -14,13 +14,14 @@ import (
 )
 
 const (
-	// ample is more units than any run has buyers.
-	ample = 5_000_000
-	// comparingRounds is the fewest runs that compare the locks, since only separate runs show all the noise.
+	// ampleStock is more units than any run has buyers.
+	ampleStock = 5_000_000
+	// comparingRounds is the least number of runs that compare the locks. Only separate runs show all the noise.
 	comparingRounds = 5
 	// comparingInFlight keeps an instance busy that takes a lock for each order. More would only take longer to drain.
 	comparingInFlight = 4
-	// fewestBatches make a rate. Slow work can make each take longer than the whole of the usual measured time.
+	// fewestBatches is how many batches a rate is measured over, at least. Slow work can make one batch outlast
+	// the usual measured time, which is then extended by up to longestExtension.
 	fewestBatches    = 8
 	longestExtension = 30 * time.Second
 )
@@ -38,12 +39,13 @@ func throughputJobs(s Scenario, o Choices) []Job {
 	}
 	jobs := s.inRounds(o, rounds, w, func(usual Job, round int) (variants []Job) {
 		unbatched := usual
-		unbatched.BatchMax, unbatched.comparesLocks = 1, comparesLocks
+		unbatched.BatchMax = 1
+		unbatched.comparesLocks = comparesLocks
 		variants = append(variants, unbatched)
 		if round >= o.Repeat {
 			return variants
 		}
-		if usual.Lease && (choseShape || o.everything) {
+		if usual.Lease && (choseShape || o.allScenarios) {
 			variants = append(variants, usual.withoutFencing())
 		}
 		if usual.BatchMax > 1 {
@@ -51,7 +53,7 @@ func throughputJobs(s Scenario, o Choices) []Job {
 		}
 		return variants
 	})
-	if choseShape || !o.everything {
+	if choseShape || !o.allScenarios {
 		return jobs
 	}
 	w.Shape = workload.Store
@@ -60,7 +62,7 @@ func throughputJobs(s Scenario, o Choices) []Job {
 
 func throughputDetails(o Choices, jobs []Job) string {
 	details := fmt.Sprintf("Each run is measured for %s after a warm-up, or longer if its batches are few, "+
-		"with at most %d requests in flight.", o.measuredTime(), jobs[0].mayWait())
+		"with at most %d requests in flight.", o.measuredTime(), jobs[0].maxInFlight())
 	if slices.ContainsFunc(jobs, func(j Job) bool { return j.comparesLocks }) {
 		details += fmt.Sprintf(" With a lock for each order, it is measured for a third of that, "+
 			"and %d are in flight at each instance.", comparingInFlight)
@@ -78,16 +80,19 @@ func (o Choices) measuredTime() time.Duration {
 
 func (t *trial) throughput(ctx context.Context) (script, error) {
 	t.fleet.Settings["TRACE_HOLDS"] = "false"
-	s, err := t.start(ctx, ample, nil)
+	s, err := t.start(ctx, ampleStock, nil)
 	s.workload.Begin = t.step(live.measureThroughput)
 	return s, err
 }
 
 func (l live) measureThroughput(ctx context.Context) error {
-	measured, inFlight := l.runner.measuredTime(), l.mayWait()
+	measured := l.runner.measuredTime()
+	inFlight := l.maxInFlight()
 	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
 	if l.comparesLocks { // a machine's speed drifts, so more runs are steadier than longer ones
-		warmUp, measured, inFlight = warmUp/2, measured/3, comparingInFlight*l.Instances
+		warmUp /= 2
+		measured /= 3
+		inFlight = comparingInFlight * l.Instances
 	}
 
 	stop := make(chan struct{})
@@ -100,7 +105,7 @@ func (l live) measureThroughput(ctx context.Context) error {
 			URLs:     traffic.At(l.fleet.URLs()...),
 			InFlight: inFlight,
 			Rate:     l.Workload.Rate,
-			Count:    ample,
+			Count:    ampleStock,
 			Duration: warmUp + measured + 2*longestExtension,
 			Stop:     stop,
 		})
@@ -115,19 +120,22 @@ func (l live) measureThroughput(ctx context.Context) error {
 }
 
 // awaitBatches waits for a time, and then for up to longestExtension until enough batches were sold.
-// It returns the moment. Sales that it sees at one look count as one batch.
+// It returns the time at which it stopped. Sales that appear between two polls count as one batch.
 func (l live) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
-	const look = 25 * time.Millisecond
+	const pollEvery = 25 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, atLeast+longestExtension)
 	defer cancel()
 	_, before := l.Buyers.Progress()
-	for began, batches := time.Now(), 0; ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-look); {
-		clock.Sleep(ctx, look)
+	began := time.Now()
+	batches := 0
+	for ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-pollEvery) {
+		clock.Sleep(ctx, pollEvery)
 		_, sold := l.Buyers.Progress()
 		if sold > before {
-			batches, before = batches+1, sold
+			batches++
+			before = sold
 		}
 	}
-	clock.Sleep(ctx, look) // for the rest of the last batch's answers
+	clock.Sleep(ctx, pollEvery) // for the rest of the last batch's answers
 	return time.Now()
 }

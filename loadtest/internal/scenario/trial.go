@@ -16,7 +16,7 @@ import (
 type Runner struct {
 	Choices
 	Servers *cluster.Servers
-	// Dir gets the history of each chaos run that does not pass, or with KeepAll of each.
+	// Dir receives the history of each chaos run that does not pass. With KeepAll, it receives every run's.
 	Dir     string
 	KeepAll bool
 }
@@ -50,7 +50,8 @@ func (t *trial) step(take func(live, context.Context) error) lab.Step {
 	return func(ctx context.Context, r *lab.Recording) error { return take(live{t, r}, ctx) }
 }
 
-// Run makes and judges one run. A run that cannot be made is inconclusive, so its errors are only of tidying up.
+// Run makes and judges one run. A run that cannot be made is reported in the result.
+// The error comes only from saving the history or from cleaning up.
 func (r Runner) Run(ctx context.Context, j Job) (lab.Result, error) {
 	t, err := r.newTrial(j)
 	if err != nil {
@@ -80,7 +81,7 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	if j.Scenario.harms && (r.Servers.IsOwn(j.Strategy.Server) || r.Servers.IsOwn(cluster.Postgres)) {
 		return nil, &lab.SkipError{Why: "this fault would touch a server, and yours are left alone"}
 	}
-	settings := with(r.Servers.Settings, stack.Settings{
+	settings := mergeSettings(r.Servers.Settings, stack.Settings{
 		"LOCK_STRATEGY":            j.Strategy.Name,
 		"FENCING":                  fmt.Sprint(j.Fencing),
 		"ALLOW_OVERSELL":           fmt.Sprint(!j.Fencing),
@@ -99,14 +100,15 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	return &trial{Job: j, runner: r, fleet: fleet}, err
 }
 
-func with(settings, more stack.Settings) stack.Settings {
+func mergeSettings(settings, more stack.Settings) stack.Settings {
 	all := stack.Settings{}
 	maps.Copy(all, settings)
 	maps.Copy(all, more)
 	return all
 }
 
-// start runs the instances together, and returns the script's frame. The first may have settings of its own.
+// start starts the instances together, and returns a script that has no steps yet.
+// The argument first has extra settings for the first instance.
 func (t *trial) start(ctx context.Context, stock int64, first stack.Settings) (script, error) {
 	servers := t.runner.Servers
 	err := errors.Join(
@@ -127,11 +129,12 @@ func (t *trial) close(ctx context.Context) error {
 	if t.beforeStopping != nil {
 		t.beforeStopping()
 	}
-	servers, err := t.runner.Servers, t.fleet.Close(ctx)
+	servers := t.runner.Servers
+	err := t.fleet.Close(ctx)
 	if t.fleet.Schema == nil {
 		return nil
 	}
-	if !servers.IsOwn(cluster.Postgres) { // it goes with its server
+	if !servers.IsOwn(cluster.Postgres) { // the lab's own server is deleted with all its schemas
 		err = nil
 	}
 	if servers.IsOwn(t.Strategy.Server) {

@@ -4,7 +4,7 @@ import { chosenPlan, chosenSetup, drawForm, planWasSent, setupIsValid, setupWasS
 import { drawHistory, drawSale } from "./sale.js";
 
 // A suspended shop up still accepts connections, so only a time limit can tell.
-const patienceMS = 3000;
+const timeoutMS = 3000;
 const refreshMS = 250;
 
 let state = null;
@@ -102,7 +102,7 @@ let asked = 0;
 
 async function refresh() {
   const mine = ++asked;
-  const answer = await fetch("state", { signal: AbortSignal.timeout(patienceMS) })
+  const answer = await fetch("state", { signal: AbortSignal.timeout(timeoutMS) })
     .then((r) => r.json())
     .catch(() => null);
   if (mine !== asked) return; // a later question is on its way, and its answer is the newer
