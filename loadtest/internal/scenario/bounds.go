@@ -49,8 +49,8 @@ func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
 	}
 }
 
-// stateBounds says in sentences how well the shop must keep selling, and how soon it must recover.
-func (s Scenario) stateBounds(ttl time.Duration) string {
+// describeBounds says in sentences how well the shop must keep selling, and how soon it must recover.
+func (s Scenario) describeBounds(ttl time.Duration) string {
 	var sentences []string
 	say := func(format string, bound time.Duration) {
 		if bound > 0 {

@@ -66,12 +66,12 @@ func (r *trickle) pause() bool {
 }
 
 // An injection is a fault from its start to its end. It returns the evidence that it landed, or a fault.ErrMissed.
-type injection func(live, context.Context) (evidence string, err error)
+type injection func(liveTrial, context.Context) (evidence string, err error)
 
 // inject turns an injection into the fault steps of a run. If the fault misses, the run is still judged,
 // but cannot pass.
 func (t *trial) inject(injectFault injection) []lab.Step {
-	return []lab.Step{t.step(func(l live, ctx context.Context) error {
+	return []lab.Step{t.step(func(l liveTrial, ctx context.Context) error {
 		evidence, err := injectFault(l, ctx)
 		if errors.Is(err, fault.ErrMissed) {
 			l.Fault.Missed = err.Error()
@@ -84,7 +84,7 @@ func (t *trial) inject(injectFault injection) []lab.Step {
 
 // underTrickle completes a script: the fault is injected while buyers trickle in at urls, and the rush follows.
 func (t *trial) underTrickle(s script, urls func() []string, injectFault injection) script {
-	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
 		t.trickle = trickle{buyers: l.Buyers, load: traffic.Load{
 			URLs: urls, InFlight: faultStock, Rate: t.trickleRate(), Cart: l.firstProduct, ReplaceBusy: true,
 		}}
@@ -92,7 +92,7 @@ func (t *trial) underTrickle(s script, urls func() []string, injectFault injecti
 		return l.awaitSales(ctx, time.Time{}, int64(t.trickleRate()/2))
 	})
 	s.faults = t.inject(injectFault)
-	s.workload.Finish = t.step(func(l live, ctx context.Context) error {
+	s.workload.Finish = t.step(func(l liveTrial, ctx context.Context) error {
 		if t.beforeStopping != nil {
 			defer t.beforeStopping()
 		}
@@ -106,7 +106,7 @@ func (t *trial) underTrickle(s script, urls func() []string, injectFault injecti
 	return s
 }
 
-func (l live) awaitSales(ctx context.Context, since time.Time, n int64) error {
+func (l liveTrial) awaitSales(ctx context.Context, since time.Time, n int64) error {
 	return stack.Await(ctx, fmt.Sprint(n, " sales"), func(context.Context) error {
 		sold := l.salesSince(since)
 		if sold < n {
@@ -116,10 +116,10 @@ func (l live) awaitSales(ctx context.Context, since time.Time, n int64) error {
 	})
 }
 
-func (l live) firstProduct(uint64) []string { return l.Buyers.SKUs[:1] }
+func (l liveTrial) firstProduct(uint64) []string { return l.Buyers.SKUs[:1] }
 
 // sellOut ends a run with the rush.
-func (l live) sellOut(ctx context.Context, urls func() []string) error {
+func (l liveTrial) sellOut(ctx context.Context, urls func() []string) error {
 	l.Buyers.RetryUnknown(ctx, urls()...)
 	l.Buyers.Run(ctx, traffic.Load{
 		URLs: urls, InFlight: 64, Cart: l.firstProduct, Count: faultStock + 100, Duration: effectTimeout,
@@ -129,7 +129,7 @@ func (l live) sellOut(ctx context.Context, urls func() []string) error {
 
 // missesResume waits for the first sale after the fault, and reports whether the resume bound passed first.
 // It returns false if the trickle ends, since only the rush can then bring a sale.
-func (l live) missesResume(trickling context.Context) bool {
+func (l liveTrial) missesResume(trickling context.Context) bool {
 	isSaleSince := func(a traffic.Attempt) bool { return l.Fault.ShowsSelling(a) && a.End.After(l.Fault.Ended) }
 	for trickling.Err() == nil {
 		if slices.ContainsFunc(l.Buyers.Attempts(), isSaleSince) {
@@ -145,7 +145,7 @@ func (l live) missesResume(trickling context.Context) bool {
 }
 
 // probe asks each instance to decide one request, and records the instances that do not.
-func (l live) probe(ctx context.Context) error {
+func (l liveTrial) probe(ctx context.Context) error {
 	for _, url := range l.fleet.URLs() {
 		probe, cancel := context.WithTimeout(ctx, effectTimeout+l.LockTTL)
 		err := l.Buyers.BuyUntilAnswered(probe, url, l.Buyers.NewKey(), 100)
@@ -157,8 +157,8 @@ func (l live) probe(ctx context.Context) error {
 	return nil
 }
 
-// alongside sends more buyers, and returns a function that waits for their answers.
-func (l live) alongside(ctx context.Context, load traffic.Load) (wait func()) {
+// sendInBackground sends more buyers, and returns a function that waits for their answers.
+func (l liveTrial) sendInBackground(ctx context.Context, load traffic.Load) (wait func()) {
 	load.InFlight = faultStock
 	load.Count = cmp.Or(load.Count, faultStock)
 

@@ -24,23 +24,23 @@ import (
 const chaosLength = 22 * time.Second
 
 // chaosJobs has a job for each repeat, with the next seed. It has none if no chosen strategy is safe.
-func chaosJobs(s Scenario, o Choices) (jobs []Job) {
+func chaosJobs(s Scenario, choices Choices) (jobs []Job) {
 	var candidates []chaos.Instance
-	for _, strategy := range o.Strategies.Where(s.Needs.MetBy) {
+	for _, strategy := range choices.Strategies.Where(s.Needs.MetBy) {
 		candidates = append(candidates, chaos.Instance{Strategy: strategy.Name, Server: string(strategy.Server)})
 	}
 	if candidates == nil {
 		return nil
 	}
-	for i := range uint64(o.Repeat) {
-		plan := chaos.RandomPlan(o.Workload.Seed+i, cmp.Or(o.ChaosLength, chaosLength), candidates)
+	for i := range uint64(choices.Repeat) {
+		plan := chaos.RandomPlan(choices.Workload.Seed+i, cmp.Or(choices.ChaosLength, chaosLength), candidates)
 		var names []string
 		anyLease := false
 		for _, instance := range plan.Instances {
 			names = append(names, instance.Strategy)
-			anyLease = anyLease || o.Strategies.Named(instance.Strategy).IsLease()
+			anyLease = anyLease || choices.Strategies.Named(instance.Strategy).IsLease()
 		}
-		j := s.usualJob(o, cluster.Strategy{Name: strings.Join(names, " + ")}, workload.Workload{})
+		j := s.usualJob(choices, cluster.Strategy{Name: strings.Join(names, " + ")}, workload.Workload{})
 		j.chaos = &plan
 		j.Instances = len(plan.Instances)
 		j.Seed = &plan.Seed
@@ -51,7 +51,7 @@ func chaosJobs(s Scenario, o Choices) (jobs []Job) {
 	return jobs
 }
 
-// A chaosRun is a lab.System with servers of its own. Each instance reaches them by links of its own.
+// A chaosRun is a lab.System with its own servers. Each instance has its own links to them, which a fault can cut.
 type chaosRun struct {
 	*trial
 	plan    chaos.Plan
@@ -94,7 +94,7 @@ func (t *trial) prepareChaos(ctx context.Context) (script, error) {
 	}, nil
 }
 
-// Stock creates the products of the plan. Its buyers are the chaos.Shop's, so the sale that it returns stays empty.
+// Stock creates the products of the plan. The returned sale stays empty, since chaos.Shop sends the buyers.
 func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ int64) (_ *traffic.Sale, err error) {
 	urls := map[string]string{}
 	for _, instance := range s.plan.Instances {
@@ -108,7 +108,7 @@ func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ i
 // URLs lists the instances that are running.
 func (s *chaosRun) URLs() []string { return s.fleet.URLs() }
 
-// Inspect completes the chaos history, which has the ledger.
+// Inspect stops the instances, and adds the ledgers, the calls and the feed to the chaos history.
 func (s *chaosRun) Inspect(ctx context.Context, _ *traffic.Sale) (seen lab.Inspection, err error) {
 	err = s.readLedgers(ctx)
 	for _, name := range s.fleet.Names() {

@@ -16,7 +16,8 @@ import (
 
 // faults returns a step for each fault of the plan. Each step sleeps until its fault is due.
 func (s *chaosRun) faults() (steps []lab.Step) {
-	// The plan keeps the faults of one part apart, but a restart may take longer than planned.
+	// The plan never overlaps two faults on one part of the system. A mutex for each part keeps that true
+	// when a restart takes longer than planned.
 	parts := map[string]*sync.Mutex{}
 	for _, f := range s.plan.Faults {
 		if parts[f.Part()] == nil {
@@ -116,7 +117,7 @@ func (s *chaosRun) injectAtBarrier(ctx context.Context, f chaos.Fault, action fa
 	}
 
 	var err error
-	if f.Kind == chaos.LockRow { // an instance may have the row for all of the fault's time
+	if f.Kind == chaos.LockRow { // an instance may hold the row lock for longer than the fault lasts
 		err = withTimeout(action.Inject)
 	} else {
 		err = s.noteExit(action.Inject(ctx))

@@ -37,7 +37,7 @@ func (t *trial) rollingSwitch(ctx context.Context) (script, error) {
 	}
 	t.fleet.Settings["SIMULATED_WORK"] = "30ms"
 	s, err := t.start(ctx, faultStock, nil)
-	return t.underTrickle(s, t.fleet.URLs, func(l live, ctx context.Context) (string, error) {
+	return t.underTrickle(s, t.fleet.URLs, func(l liveTrial, ctx context.Context) (string, error) {
 		l.Fault.Began = time.Now()
 		defer l.markHealthy()
 		for i, name := range t.fleet.Names() {
@@ -84,10 +84,10 @@ var stuckShape = workload.Shape{
 // stuck locks a row of the scratch schema only, so it may run on a user's own server.
 func (t *trial) stuck(ctx context.Context) (script, error) {
 	s, err := t.start(ctx, faultStock, nil)
-	return t.underTrickle(s, t.fleet.URLs, live.lockRow), err
+	return t.underTrickle(s, t.fleet.URLs, liveTrial.lockRow), err
 }
 
-func (l live) lockRow(ctx context.Context) (string, error) {
+func (l liveTrial) lockRow(ctx context.Context) (string, error) {
 	skus := l.Buyers.SKUs
 	stuck := skus[0]
 	beside := skus[1] // ordered both alone and in carts with the stuck product
@@ -113,7 +113,8 @@ func (l live) lockRow(ctx context.Context) (string, error) {
 	l.Fault.Began = time.Now()
 
 	length := 3 * l.LockTTL // far longer than buyers of other products may wait
-	wait := l.alongside(ctx, traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart})
+	load := traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart}
+	wait := l.sendInBackground(ctx, load)
 	defer wait()
 	clock.Sleep(ctx, length)
 	l.markHealthy()
@@ -128,7 +129,7 @@ func (t *trial) promoteLaggingStandby(ctx context.Context) (script, error) {
 		return script{}, err
 	}
 	s, err := t.start(ctx, faultStock, nil)
-	return t.underTrickle(s, t.fleet.URLs, func(l live, ctx context.Context) (string, error) {
+	return t.underTrickle(s, t.fleet.URLs, func(l liveTrial, ctx context.Context) (string, error) {
 		if err := pair.Detach(ctx); err != nil {
 			return "", err
 		}

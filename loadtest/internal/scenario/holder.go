@@ -36,7 +36,7 @@ type holderFault struct {
 // A holder is the instance that stands at the barrier.
 type holder struct {
 	*cluster.Holder
-	live
+	liveTrial
 	read trace.Step
 	// answer waits for the answer to the holder's one order.
 	answer func() traffic.Attempt
@@ -64,7 +64,7 @@ func atHolder(
 		if err != nil {
 			return script{}, err
 		}
-		inject := func(l live, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, f) }
+		inject := func(l liveTrial, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, f) }
 		return t.underTrickle(s, traffic.At(t.fleet.URLsExcept(holderName)...), inject), nil
 	}
 }
@@ -78,7 +78,7 @@ func (t *trial) startFor(ctx context.Context, f holderFault) (script, error) {
 
 // injectAtHolder stops the holder at the barrier, and takes the fault's steps.
 // It returns when the holder's buyer has an answer.
-func (l live) injectAtHolder(ctx context.Context, f holderFault) (evidence string, err error) {
+func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence string, err error) {
 	l.Fault.Holder = l.fleet.Instance(holderName).URL()
 	if err := f.fault.Prepare.Do(ctx); err != nil {
 		return "", err
@@ -122,9 +122,9 @@ func (l live) injectAtHolder(ctx context.Context, f holderFault) (evidence strin
 
 // stopHolder sends the holder its one buyer, and waits until that order is at the barrier.
 // The returned holder's answer can be called even after an error.
-func (l live) stopHolder(ctx context.Context) (h *holder, err error) {
+func (l liveTrial) stopHolder(ctx context.Context) (h *holder, err error) {
 	answered := make(chan traffic.Attempt, 1)
-	h = &holder{live: l, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
+	h = &holder{liveTrial: l, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
 	waiting, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 	h.Holder, err = l.fleet.StopAtOrder(waiting, holderName, holdersBuyer, func() {

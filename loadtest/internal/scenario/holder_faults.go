@@ -123,13 +123,14 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	servers, err := t.ownLockServer(ctx)
 	f.fault.Inject = fault.Wipe(servers...).Inject
 	if t.Strategy.Server == cluster.Redlock {
-		// The first server to come back raises its token on every try that fails for lack of a majority.
-		// The old tokens must be higher than that.
+		// After the wipe, the first server to come back raises its token on every try that fails for lack of
+		// a majority. The old tokens must stay above those.
 		f.fault.Prepare = fault.AgeTokens(servers...)
 	}
 	return f, err
 }
 
+// awaitWrites waits until the trace has n writes.
 func (t *trial) awaitWrites(ctx context.Context, n int) error {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
@@ -202,7 +203,7 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 
 			// A load balancer takes a while to notice the fault. Until then the instance keeps getting buyers,
 			// and could take the lock again for them.
-			awaitBuyers := h.alongside(ctx, traffic.Load{
+			awaitBuyers := h.sendInBackground(ctx, traffic.Load{
 				URLs:     traffic.At(h.Fault.Holder),
 				Rate:     max(1, t.trickleRate()/10),
 				Duration: time.Hour,

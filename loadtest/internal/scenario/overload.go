@@ -26,16 +26,21 @@ func (t *trial) overload(ctx context.Context) (script, error) {
 	s, err := t.start(ctx, 10_000, nil)
 	// The first phase has just enough buyers to keep the instances busy. It measures the throughput
 	// that the flood's is compared with.
-	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
-		l.Buyers.Run(ctx, traffic.Load{URLs: t.fleet.URLs, InFlight: 2 * t.Instances, Count: ampleStock, Duration: baselineTime})
+	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
+		l.Buyers.Run(ctx, traffic.Load{
+			URLs:     t.fleet.URLs,
+			InFlight: 2 * t.Instances,
+			Count:    ampleStock,
+			Duration: baselineTime,
+		})
 		return nil
 	})
-	s.faults = []lab.Step{t.step(live.flood)}
-	s.workload.Finish = t.step(live.probe)
+	s.faults = []lab.Step{t.step(liveTrial.flood)}
+	s.workload.Finish = t.step(liveTrial.probe)
 	return s, err
 }
 
-func (l live) flood(ctx context.Context) error {
+func (l liveTrial) flood(ctx context.Context) error {
 	baselineBuyers, _ := l.Buyers.Progress()
 	l.Fault.Began = time.Now()
 	l.Offer(ctx, traffic.Load{

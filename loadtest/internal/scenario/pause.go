@@ -24,13 +24,13 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 		return s, err
 	}
 	others := traffic.At(t.fleet.URLsExcept(holderName)...)
-	send := func(ctx context.Context, l live, n int) (wait func()) {
-		return l.alongside(ctx, traffic.Load{URLs: others, Count: n})
+	send := func(ctx context.Context, l liveTrial, n int) (wait func()) {
+		return l.sendInBackground(ctx, traffic.Load{URLs: others, Count: n})
 	}
 	awaitFreezeBuyers := func() {}
 
 	sellMeanwhile := func(h *holder, ctx context.Context) (string, error) {
-		awaitFreezeBuyers = send(ctx, h.live, BuyersWhileFrozen)
+		awaitFreezeBuyers = send(ctx, h.liveTrial, BuyersWhileFrozen)
 		evidence, err := h.untilOvertaken(ctx)
 		if h.blockedAll {
 			return evidence, err
@@ -44,12 +44,12 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 	}
 	freeze := holderFault{fault: fault.Freeze(t.fleet.Instance(holderName).Process), wait: sellMeanwhile}
 
-	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
 		send(ctx, l, buyersAround)()
 		return nil
 	})
-	s.faults = t.inject(func(l live, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, freeze) })
-	s.workload.Finish = t.step(func(l live, ctx context.Context) error {
+	s.faults = t.inject(func(l liveTrial, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, freeze) })
+	s.workload.Finish = t.step(func(l liveTrial, ctx context.Context) error {
 		awaitFreezeBuyers()
 		send(ctx, l, buyersAround)()
 		return l.sellOut(ctx, others)
@@ -58,7 +58,7 @@ func (t *trial) pause(ctx context.Context) (script, error) {
 }
 
 // salesSince counts the buyers who came after a moment, and have been served.
-func (l live) salesSince(moment time.Time) (n int64) {
+func (l liveTrial) salesSince(moment time.Time) (n int64) {
 	for _, a := range l.Buyers.Attempts() {
 		if l.Fault.ShowsSelling(a) && a.Start.After(moment) {
 			n++

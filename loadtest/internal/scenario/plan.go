@@ -44,7 +44,7 @@ type Choices struct {
 }
 
 // HasFlag reports whether the user typed a flag.
-func (o Choices) HasFlag(flag string) bool { return slices.Contains(o.TypedFlags, flag) }
+func (choices Choices) HasFlag(flag string) bool { return slices.Contains(choices.TypedFlags, flag) }
 
 // A Job is one run to make.
 type Job struct {
@@ -62,45 +62,50 @@ type Job struct {
 const defaultBatch = 512
 
 // Chosen lists the scenarios that were asked for, in the order of the table.
-func (o Choices) Chosen() []Scenario {
+func (choices Choices) Chosen() []Scenario {
 	return slices.DeleteFunc(slices.Clone(Table),
-		func(s Scenario) bool { return !slices.Contains(o.Scenarios, s.Name) })
+		func(s Scenario) bool { return !slices.Contains(choices.Scenarios, s.Name) })
 }
 
 // Plan lists the runs in the order of the report.
-func (o Choices) Plan() (jobs []Job) {
-	o.allScenarios = len(o.Scenarios) == len(Table)
-	for _, s := range o.Chosen() {
-		jobs = append(jobs, s.Jobs(o)...)
+func (choices Choices) Plan() (jobs []Job) {
+	choices.allScenarios = len(choices.Scenarios) == len(Table)
+	for _, s := range choices.Chosen() {
+		jobs = append(jobs, s.Jobs(choices)...)
 	}
 	return jobs
 }
 
 // Jobs lists the scenario's runs.
-func (s Scenario) Jobs(o Choices) []Job {
+func (s Scenario) Jobs(choices Choices) []Job {
 	if s.jobs != nil {
-		return s.jobs(s, o)
+		return s.jobs(s, choices)
 	}
-	own := workload.Workload{Shape: cmp.Or(s.shape, workload.Hot), Seed: o.Workload.Seed}
-	return s.inRounds(o, o.Repeat, own, func(usual Job, _ int) []Job { return s.fencingOffAndOn(usual) })
+	own := workload.Workload{Shape: cmp.Or(s.shape, workload.Hot), Seed: choices.Workload.Seed}
+	return s.inRounds(choices, choices.Repeat, own, func(usual Job, _ int) []Job { return s.fencingOffAndOn(usual) })
 }
 
 // inRounds lists the variants of each strategy's usual job, once for each round. Every round has all the strategies,
 // so that a slow period of the machine affects them alike.
-func (s Scenario) inRounds(o Choices, rounds int, w workload.Workload, variants func(Job, int) []Job) (jobs []Job) {
+func (s Scenario) inRounds(
+	choices Choices,
+	rounds int,
+	w workload.Workload,
+	variants func(usual Job, round int) []Job,
+) (jobs []Job) {
 	for round := range rounds {
-		for _, strategy := range o.Strategies.Where(s.Needs.MetBy) {
-			jobs = append(jobs, variants(s.usualJob(o, strategy, w), round)...)
+		for _, strategy := range choices.Strategies.Where(s.Needs.MetBy) {
+			jobs = append(jobs, variants(s.usualJob(choices, strategy, w), round)...)
 		}
 	}
 	return jobs
 }
 
 // usualJob has fencing and the watchdog on.
-func (s Scenario) usualJob(o Choices, strategy cluster.Strategy, w workload.Workload) Job {
-	j := Job{Scenario: s, Strategy: strategy, Workload: w, Instances: o.Instances}
+func (s Scenario) usualJob(choices Choices, strategy cluster.Strategy, w workload.Workload) Job {
+	j := Job{Scenario: s, Strategy: strategy, Workload: w, Instances: choices.Instances}
 	if !s.faultless { // a fault needs a second instance, to overtake the holder
-		j.Instances = max(2, o.Instances)
+		j.Instances = max(2, choices.Instances)
 	}
 
 	want := strategy.Expectation(j.Instances)
@@ -109,14 +114,14 @@ func (s Scenario) usualJob(o Choices, strategy cluster.Strategy, w workload.Work
 	want.BatchMax = cmp.Or(s.batchMax, defaultBatch)
 	want.MustExclude = want.MustExclude && s.faultless
 	want.Undisturbed = s.faultless
-	want.LockTTL = s.TTL(o.LockTTL)
+	want.LockTTL = s.TTL(choices.LockTTL)
 	want.Bounds = s.boundsAt(want.LockTTL)
 	want.TestedInvariant = s.testedInvariant
 	want.AddedToBatch = w.AddedToBatch()
 
 	if s.TakesWorkload {
-		want.BatchMax = cmp.Or(o.BatchMax, defaultBatch)
-		want.MayPass = !strategy.IsSafe() && o.hasOwnTraffic()
+		want.BatchMax = cmp.Or(choices.BatchMax, defaultBatch)
+		want.MayPass = !strategy.IsSafe() && choices.hasOwnTraffic()
 	}
 	if strategy.Unbatched {
 		want.BatchMax = 1
@@ -155,8 +160,8 @@ func (s Scenario) fencingOffAndOn(usual Job) (jobs []Job) {
 }
 
 // hasOwnTraffic reports whether the user chose the traffic, which may then be too light to cause a race.
-func (o Choices) hasOwnTraffic() bool {
-	return o.Workload.Rate > 0 || o.Workload.Shape.Products > 1 || o.HasFlag("work")
+func (choices Choices) hasOwnTraffic() bool {
+	return choices.Workload.Rate > 0 || choices.Workload.Shape.Products > 1 || choices.HasFlag("work")
 }
 
 // ParallelFaultRuns is how many fault runs go on at once. They mostly wait for leases to run out.

@@ -16,13 +16,13 @@ import (
 const saleWork = 20 * time.Millisecond
 
 // saleJobs runs each lease with fencing off too: nothing fails, so the lock alone must keep writers apart.
-func saleJobs(s Scenario, o Choices) []Job {
-	w := o.usersWorkload()
-	if !o.HasFlag("work") {
+func saleJobs(s Scenario, choices Choices) []Job {
+	w := choices.usersWorkload()
+	if !choices.HasFlag("work") {
 		w.Work = cmp.Or(w.Work, saleWork)
 	}
-	return s.inRounds(o, o.Repeat, w, func(usual Job, _ int) []Job {
-		if int64(o.Buyers) <= o.Stock { // too few to oversell, under any strategy
+	return s.inRounds(choices, choices.Repeat, w, func(usual Job, _ int) []Job {
+		if int64(choices.Buyers) <= choices.Stock { // too few to oversell, under any strategy
 			usual.MayPass = !usual.Fencing
 		}
 		if usual.Lease {
@@ -32,14 +32,14 @@ func saleJobs(s Scenario, o Choices) []Job {
 	})
 }
 
-func saleDetails(o Choices, jobs []Job) string {
+func saleDetails(choices Choices, jobs []Job) string {
 	return fmt.Sprintf("%d buyers and %s of each product. Orders name %s.",
-		o.Buyers, english.Plural(int(o.Stock), "unit", ""), jobs[0].Workload)
+		choices.Buyers, english.Plural(int(choices.Stock), "unit", ""), jobs[0].Workload)
 }
 
 // usersWorkload is on one product, unless the user chose a shape.
-func (o Choices) usersWorkload() workload.Workload {
-	w := o.Workload
+func (choices Choices) usersWorkload() workload.Workload {
+	w := choices.Workload
 	w.Shape = cmp.Or(w.Shape, workload.Hot)
 	return w
 }
@@ -54,7 +54,7 @@ func (j Job) maxInFlight() int {
 
 func (t *trial) sale(ctx context.Context) (script, error) {
 	s, err := t.start(ctx, t.runner.Stock, nil)
-	s.workload.Begin = t.step(func(l live, ctx context.Context) error {
+	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
 		l.Offer(ctx, traffic.Load{
 			URLs:     traffic.At(t.fleet.URLs()...),
 			InFlight: t.maxInFlight(),

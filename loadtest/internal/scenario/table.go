@@ -15,23 +15,23 @@ import (
 // A Scenario is a row of the table.
 type Scenario struct {
 	Name, About string
-	// Title names its runs while they are made. Scenarios without one are shown together.
+	// Title names the scenario's runs while they are made. Scenarios without a title are shown together.
 	Title string
 	// Column and Cause are as in lab.Description.
 	Column lab.Column
 	Cause  string
-	// Needs says which strategies it applies to.
+	// Needs says which strategies the scenario applies to.
 	Needs Need
 	// TakesWorkload says that the user chooses the traffic.
 	TakesWorkload bool
 	// Flags lists the flags that only this scenario uses.
 	Flags []string
-	// Replicated says how it deploys each lock server, where that is not the usual single one.
+	// Replicated says how the scenario deploys each lock server that is not the usual single server.
 	Replicated map[cluster.Server]string
 
-	// jobs lists its runs. If it is nil, each strategy has one for each repeat, or several if breaks is set.
+	// jobs lists the runs. If jobs is nil, each strategy has one run for each repeat, or several if breaks is set.
 	jobs func(Scenario, Choices) []Job
-	// details adds to About what the user's choices make of it.
+	// details returns a sentence to follow About, which describes the user's choices.
 	details func(Choices, []Job) string
 	// prepare starts the servers and instances of a run, and says what is to happen to them.
 	prepare func(*trial, context.Context) (script, error)
@@ -70,6 +70,7 @@ var (
 	majority    = Need{"Redlock's five servers", func(s cluster.Strategy) bool { return s.Server == cluster.Redlock }}
 )
 
+// These functions are the values of Scenario.breaks.
 func always(cluster.Strategy, bool) bool                  { return true }
 func never(cluster.Strategy, bool) bool                   { return false }
 func withoutWatchdog(_ cluster.Strategy, renew bool) bool { return !renew }
@@ -79,38 +80,61 @@ func onOneRedis(s cluster.Strategy, _ bool) bool          { return s.Server == c
 // in each scenario that does not set losesOrders.
 var Table = []Scenario{
 	{
-		Name: "sale", Title: "Flash sale", Column: lab.SaleColumn, Needs: anyStrategy,
+		Name:          "sale",
+		Title:         "Flash sale",
+		Column:        lab.SaleColumn,
+		Needs:         anyStrategy,
 		About:         "More buyers than a product has units.",
-		TakesWorkload: true, Flags: []string{"stock", "buyers"}, faultless: true,
-		jobs: saleJobs, details: saleDetails, prepare: (*trial).sale,
+		TakesWorkload: true,
+		Flags:         []string{"stock", "buyers"},
+		faultless:     true,
+		jobs:          saleJobs,
+		details:       saleDetails,
+		prepare:       (*trial).sale,
 	},
 	{
-		Name: "throughput", Title: "Throughput", Column: lab.ThroughputColumn, Needs: anyStrategy,
+		Name:          "throughput",
+		Title:         "Throughput",
+		Column:        lab.ThroughputColumn,
+		Needs:         anyStrategy,
 		About:         "Ample stock, to measure speed.",
-		TakesWorkload: true, faultless: true,
-		jobs: throughputJobs, details: throughputDetails, prepare: (*trial).throughput,
+		TakesWorkload: true,
+		faultless:     true,
+		jobs:          throughputJobs,
+		details:       throughputDetails,
+		prepare:       (*trial).throughput,
 	},
 	Pause,
 	{
-		Name: "slow", Needs: safe,
+		Name:  "slow",
+		Needs: safe,
 		About: "The holder's work outlasts its lease, with the watchdog on and off.",
 		Cause: "It works for longer than its lease lasts. " +
 			"With the watchdog off nothing renews the lease, so it runs out.",
-		breaks: withoutWatchdog, triesWithoutWatchdog: true, prepare: atHolder((*trial).slowWork),
+		breaks:               withoutWatchdog,
+		triesWithoutWatchdog: true,
+		prepare:              atHolder((*trial).slowWork),
 	},
 	{
-		Name: "crash", Needs: safe,
-		About:  "The holder gets kill -9 between its read and its write.",
-		breaks: never, prepare: atHolder((*trial).killHolder),
+		Name:    "crash",
+		Needs:   safe,
+		About:   "The holder gets kill -9 between its read and its write.",
+		breaks:  never,
+		prepare: atHolder((*trial).killHolder),
 	},
 	{
-		Name: "partition", Needs: lockServer,
-		About:  "The holder is cut off from the lock server while it works, but not from PostgreSQL.",
-		Cause:  "It is cut off from the lock server. It cannot renew its lease, so the lease runs out.",
-		breaks: always, bounds: bounds{outage: 5}, harms: true, prepare: atHolder((*trial).cutOffLockServer),
+		Name:    "partition",
+		Needs:   lockServer,
+		About:   "The holder is cut off from the lock server while it works, but not from PostgreSQL.",
+		Cause:   "It is cut off from the lock server. It cannot renew its lease, so the lease runs out.",
+		breaks:  always,
+		bounds:  bounds{outage: 5},
+		harms:   true,
+		prepare: atHolder((*trial).cutOffLockServer),
 	},
 	{
-		Name: "failover", Needs: lockServer,
+		Name:  "failover",
+		Needs: lockServer,
 		About: "While the lock is held, part of a replicated lock server is killed; each run says which. " +
 			"Where the lock survives, the next sale waits for its holder.",
 		Cause: "The lock server fails over, and the lease does not survive that.",
@@ -119,80 +143,122 @@ var Table = []Scenario{
 			cluster.Etcd:      "etcd has three members",
 			cluster.ZooKeeper: "ZooKeeper has three members",
 		},
-		breaks: onOneRedis, restarts: true, harms: true, prepare: atHolder((*trial).failOverLockServer),
+		breaks:   onOneRedis,
+		restarts: true,
+		harms:    true,
+		prepare:  atHolder((*trial).failOverLockServer),
 	},
 	{
-		Name: "clock", Needs: majority,
-		About:  "Simulated: the holder's keys expire early on three of Redlock's five servers, as after a clock jump.",
-		Cause:  "Its lease runs out early on a majority of the servers, as after a jump of their clocks.",
-		breaks: always, harms: true, prepare: atHolder((*trial).jumpClocks),
+		Name:    "clock",
+		Needs:   majority,
+		About:   "Simulated: the holder's keys expire early on three of Redlock's five servers, as after a clock jump.",
+		Cause:   "Its lease runs out early on a majority of the servers, as after a jump of their clocks.",
+		breaks:  always,
+		harms:   true,
+		prepare: atHolder((*trial).jumpClocks),
 	},
 	{
-		Name: "wipe", Needs: lease,
-		About:  "While the lock is held, the lock server comes back empty, so fencing tokens go backwards.",
-		Cause:  "The lock server comes back empty, and knows nothing of the lease.",
-		breaks: always, restarts: true, harms: true, prepare: atHolder((*trial).wipeLockServer),
+		Name:     "wipe",
+		Needs:    lease,
+		About:    "While the lock is held, the lock server comes back empty, so fencing tokens go backwards.",
+		Cause:    "The lock server comes back empty, and knows nothing of the lease.",
+		breaks:   always,
+		restarts: true,
+		harms:    true,
+		prepare:  atHolder((*trial).wipeLockServer),
 	},
 	{
-		Name: "db-crash", Needs: safe,
-		About:  "The reply to a commit is lost, then PostgreSQL gets kill -9 in mid-sale and restarts.",
-		breaks: never, harms: true, prepare: atHolder((*trial).loseCommitAndCrash),
+		Name:    "db-crash",
+		Needs:   safe,
+		About:   "The reply to a commit is lost, then PostgreSQL gets kill -9 in mid-sale and restarts.",
+		breaks:  never,
+		harms:   true,
+		prepare: atHolder((*trial).loseCommitAndCrash),
 	},
 	{
-		Name: "switch", Needs: safe,
-		About:  "A rolling restart onto another strategy under load, so that two locks guard one product for a while.",
-		Cause:  "In the middle of the switch the instances take different locks, so this lock keeps nobody out.",
-		breaks: always, prepare: (*trial).rollingSwitch,
+		Name:    "switch",
+		Needs:   safe,
+		About:   "A rolling restart onto another strategy under load, so that two locks guard one product for a while.",
+		Cause:   "In the middle of the switch the instances take different locks, so this lock keeps nobody out.",
+		breaks:  always,
+		prepare: (*trial).rollingSwitch,
 	},
 	{
-		Name: "stuck", Needs: safe,
+		Name:  "stuck",
+		Needs: safe,
 		About: "Another session locks one product's row. Many different carts wait for it, while other buyers " +
 			"want only what else is in those carts, or another product altogether.",
-		shape: stuckShape, bounds: bounds{othersLatency: 0.5}, testedInvariant: check.KeepsSelling, prepare: (*trial).stuck,
+		shape:           stuckShape,
+		bounds:          bounds{othersLatency: 0.5},
+		testedInvariant: check.KeepsSelling,
+		prepare:         (*trial).stuck,
 	},
 	{
-		Name: "overload", Needs: safe,
+		Name:  "overload",
+		Needs: safe,
 		About: "After a calm start, far more buyers come than can be served, for 7.5 s: a lock for each order, " +
 			"20 ms of work in each, and LOCK_WAIT=2s.",
-		faultless: true, batchMax: 1, testedInvariant: check.KeepsSelling, prepare: (*trial).overload,
+		faultless:       true,
+		batchMax:        1,
+		testedInvariant: check.KeepsSelling,
+		prepare:         (*trial).overload,
 	},
 	{
-		Name: "db-partition", Needs: safe,
+		Name:  "db-partition",
+		Needs: safe,
 		About: "The holder is silently cut off from PostgreSQL, but not from the lock server, " +
 			"and buyers keep coming to it.",
-		Cause:  "It is cut off from PostgreSQL, so its write is delayed, and its lease ends.",
-		bounds: bounds{outage: 5}, harms: true, prepare: atHolder((*trial).cutOffDatabase),
+		Cause:   "It is cut off from PostgreSQL, so its write is delayed, and its lease ends.",
+		bounds:  bounds{outage: 5},
+		harms:   true,
+		prepare: atHolder((*trial).cutOffDatabase),
 	},
 	{
-		Name: "db-failover", Needs: safe,
+		Name:  "db-failover",
+		Needs: safe,
 		About: "While the lock is held, PostgreSQL's primary goes silent for good, " +
 			"and its synchronous standby is promoted.",
-		bounds: bounds{resume: 10}, harms: true, prepare: atHolder((*trial).failOverDatabase),
+		bounds:  bounds{resume: 10},
+		harms:   true,
+		prepare: atHolder((*trial).failOverDatabase),
 	},
 	{
-		Name: "db-failover-lagging", Needs: safe,
+		Name:  "db-failover-lagging",
+		Needs: safe,
 		About: "A control that shows where the invariants end: the primary dies, and a standby that lags is " +
 			"promoted. Orders that buyers were told of must be seen to be lost.",
-		losesOrders: true, bounds: bounds{resume: 10}, harms: true, prepare: (*trial).promoteLaggingStandby,
+		losesOrders: true,
+		bounds:      bounds{resume: 10},
+		harms:       true,
+		prepare:     (*trial).promoteLaggingStandby,
 	},
 	Chaos,
 }
 
 // Pause is the frozen holder, whose story the dashboard tells too.
 var Pause = Scenario{
-	Name: "pause", Title: "Frozen holder", Column: lab.FrozenColumn, Needs: safe,
+	Name:   "pause",
+	Title:  "Frozen holder",
+	Column: lab.FrozenColumn,
+	Needs:  safe,
 	About: fmt.Sprintf("The holder of the lock is frozen (SIGSTOP) between its read and its write, "+
 		"until the other instances have sold %d units.", BuyersWhileFrozen),
-	Cause:  "It is frozen before it can write. A frozen process renews nothing, so its lease runs out.",
-	breaks: always, bounds: bounds{outage: 5}, prepare: (*trial).pause,
+	Cause:   "It is frozen before it can write. A frozen process renews nothing, so its lease runs out.",
+	breaks:  always,
+	bounds:  bounds{outage: 5},
+	prepare: (*trial).pause,
 }
 
 // Chaos is the scenario that a soak repeats.
 var Chaos = Scenario{
-	Name: "chaos", Needs: safe,
+	Name:  "chaos",
+	Needs: safe,
 	About: "Three instances, on strategies drawn by the seed, serve every kind of request while random faults " +
 		"overlap. Answers, events and ledger must agree.",
-	bounds: bounds{resume: 10, outage: 4}, harms: true, jobs: chaosJobs, prepare: (*trial).prepareChaos,
+	bounds:  bounds{resume: 10, outage: 4},
+	harms:   true,
+	jobs:    chaosJobs,
+	prepare: (*trial).prepareChaos,
 }
 
 // Names lists the scenarios.
@@ -204,11 +270,11 @@ func Names() (names []string) {
 }
 
 // Describe is what the results store of the scenario, given its jobs.
-func (s Scenario) Describe(o Choices, jobs []Job) lab.Description {
+func (s Scenario) Describe(choices Choices, jobs []Job) lab.Description {
 	about := s.About
 	if s.details != nil {
-		about += " " + s.details(o, jobs)
+		about += " " + s.details(choices, jobs)
 	}
-	bounds := s.stateBounds(s.TTL(o.LockTTL))
+	bounds := s.describeBounds(s.TTL(choices.LockTTL))
 	return lab.Description{Name: s.Name, About: about, Column: s.Column, Cause: s.Cause, Bounds: bounds}
 }

@@ -28,24 +28,24 @@ const (
 
 // throughputJobs runs each strategy with a lock for each order, and batched.
 // With all scenarios it also measures what fencing costs, and traffic on many products.
-func throughputJobs(s Scenario, o Choices) []Job {
-	w := o.usersWorkload()
-	choseShape := o.Workload.Shape != workload.Shape{}
-	comparesLocks := w.Shape == workload.Hot && w.Rate == 0 && o.BatchMax != 1
+func throughputJobs(s Scenario, choices Choices) []Job {
+	w := choices.usersWorkload()
+	choseShape := choices.Workload.Shape != workload.Shape{}
+	comparesLocks := w.Shape == workload.Hot && w.Rate == 0 && choices.BatchMax != 1
 
-	rounds := o.Repeat
+	rounds := choices.Repeat
 	if comparesLocks {
 		rounds = max(rounds, comparingRounds)
 	}
-	jobs := s.inRounds(o, rounds, w, func(usual Job, round int) (variants []Job) {
+	jobs := s.inRounds(choices, rounds, w, func(usual Job, round int) (variants []Job) {
 		unbatched := usual
 		unbatched.BatchMax = 1
 		unbatched.comparesLocks = comparesLocks
 		variants = append(variants, unbatched)
-		if round >= o.Repeat {
+		if round >= choices.Repeat {
 			return variants
 		}
-		if usual.Lease && (choseShape || o.allScenarios) {
+		if usual.Lease && (choseShape || choices.allScenarios) {
 			variants = append(variants, usual.withoutFencing())
 		}
 		if usual.BatchMax > 1 {
@@ -53,16 +53,16 @@ func throughputJobs(s Scenario, o Choices) []Job {
 		}
 		return variants
 	})
-	if choseShape || !o.allScenarios {
+	if choseShape || !choices.allScenarios {
 		return jobs
 	}
 	w.Shape = workload.Store
-	return append(jobs, s.inRounds(o, o.Repeat, w, func(usual Job, _ int) []Job { return []Job{usual} })...)
+	return append(jobs, s.inRounds(choices, choices.Repeat, w, func(usual Job, _ int) []Job { return []Job{usual} })...)
 }
 
-func throughputDetails(o Choices, jobs []Job) string {
+func throughputDetails(choices Choices, jobs []Job) string {
 	details := fmt.Sprintf("Each run is measured for %s after a warm-up, or longer if its batches are few, "+
-		"with at most %d requests in flight.", o.measuredTime(), jobs[0].maxInFlight())
+		"with at most %d requests in flight.", choices.measuredTime(), jobs[0].maxInFlight())
 	if slices.ContainsFunc(jobs, func(j Job) bool { return j.comparesLocks }) {
 		details += fmt.Sprintf(" With a lock for each order, it is measured for a third of that, "+
 			"and %d are in flight at each instance.", comparingInFlight)
@@ -71,21 +71,21 @@ func throughputDetails(o Choices, jobs []Job) string {
 }
 
 // measuredTime is longer at a set rate, where a backlog takes time to show.
-func (o Choices) measuredTime() time.Duration {
-	if o.Workload.Rate > 0 {
-		return cmp.Or(o.Duration, 5*time.Second)
+func (choices Choices) measuredTime() time.Duration {
+	if choices.Workload.Rate > 0 {
+		return cmp.Or(choices.Duration, 5*time.Second)
 	}
-	return cmp.Or(o.Duration, time.Second)
+	return cmp.Or(choices.Duration, time.Second)
 }
 
 func (t *trial) throughput(ctx context.Context) (script, error) {
 	t.fleet.Settings["TRACE_HOLDS"] = "false"
 	s, err := t.start(ctx, ampleStock, nil)
-	s.workload.Begin = t.step(live.measureThroughput)
+	s.workload.Begin = t.step(liveTrial.measureThroughput)
 	return s, err
 }
 
-func (l live) measureThroughput(ctx context.Context) error {
+func (l liveTrial) measureThroughput(ctx context.Context) error {
 	measured := l.runner.measuredTime()
 	inFlight := l.maxInFlight()
 	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
@@ -121,7 +121,7 @@ func (l live) measureThroughput(ctx context.Context) error {
 
 // awaitBatches waits for a time, and then for up to longestExtension until enough batches were sold.
 // It returns the time at which it stopped. Sales that appear between two polls count as one batch.
-func (l live) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
+func (l liveTrial) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
 	const pollEvery = 25 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, atLeast+longestExtension)
 	defer cancel()

@@ -40,14 +40,15 @@ type trial struct {
 	trickle        trickle
 }
 
-// A live is a trial whose run is under way. Its methods are the steps of workloads and faults.
-type live struct {
+// A liveTrial is a trial whose run is under way. Its methods are the steps of workloads and faults.
+type liveTrial struct {
 	*trial
 	*lab.Recording
 }
 
-func (t *trial) step(take func(live, context.Context) error) lab.Step {
-	return func(ctx context.Context, r *lab.Recording) error { return take(live{t, r}, ctx) }
+// step turns a method of liveTrial into a lab.Step.
+func (t *trial) step(take func(liveTrial, context.Context) error) lab.Step {
+	return func(ctx context.Context, r *lab.Recording) error { return take(liveTrial{t, r}, ctx) }
 }
 
 // Run makes and judges one run. A run that cannot be made is reported in the result.
@@ -100,6 +101,7 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	return &trial{Job: j, runner: r, fleet: fleet}, err
 }
 
+// mergeSettings returns a copy of settings in which more takes precedence.
 func mergeSettings(settings, more stack.Settings) stack.Settings {
 	all := stack.Settings{}
 	maps.Copy(all, settings)
@@ -149,4 +151,4 @@ func (t *trial) close(ctx context.Context) error {
 }
 
 // markHealthy marks the moment from which sales must resume.
-func (l live) markHealthy() { l.Fault.Ended = time.Now() }
+func (l liveTrial) markHealthy() { l.Fault.Ended = time.Now() }
