@@ -41,7 +41,7 @@ func (r *run) Chart() *chart {
 	for _, p := range r.Timeline {
 		fmt.Fprintf(&line, "%g,%g ", x(p.Seconds), y(p.Sold))
 	}
-	c := &chart{Line: line.String(), Seconds: took(seconds), Top: plural(top, "unit"), StockY: y(r.Stocked)}
+	c := &chart{Line: line.String(), Seconds: formatSeconds(seconds), Top: plural(top, "unit"), StockY: y(r.Stocked)}
 	if f := r.Fault; f != nil {
 		c.FaultX, c.FaultWidth = x(f.Start), max(2, x(f.End-f.Start))
 		c.LabelX = min(c.FaultX, 0.65*plotWidth)

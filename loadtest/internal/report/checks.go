@@ -19,7 +19,7 @@ type Finding struct {
 	Story string
 	// Page and Link are as in lab.Description.
 	Page, Link string
-	Surprise   bool
+	Unexpected bool
 }
 
 // checksOf has a row for each service or recipe, and a column for each scenario.
@@ -39,15 +39,15 @@ func checksOf(all runs) (t Table) {
 	}
 
 	for _, own := range all.groupBy((*run).Name) {
-		row := []Cell{words(own[0].Name())}
+		row := []Cell{textCell(own[0].Name())}
 		for _, name := range scenarios {
 			row = append(row, own.where(func(r *run) bool { return r.Scenario == name }).verdict())
 		}
 		timed := own.where(hasSpeed)
 		if len(timed) > 0 {
-			row = append(row, words(rate(timed[0].OrdersPerS)))
+			row = append(row, textCell(rate(timed[0].OrdersPerS)))
 		} else if all.any(hasSpeed) {
-			row = append(row, words(notRun))
+			row = append(row, textCell(notRunMark))
 		}
 		t.Rows = append(t.Rows, row)
 	}
@@ -56,7 +56,7 @@ func checksOf(all runs) (t Table) {
 		t.Legend = append(t.Legend, Fact{"skipped", strings.Join(all.whySkipped(), "; or ") + "."})
 	}
 	if all.any(isUnexpectedRecipe) {
-		t.Legend = append(t.Legend, Fact{unexpected, "not as expected."})
+		t.Legend = append(t.Legend, Fact{unexpectedMark, "not as expected."})
 	}
 	return t
 }
@@ -67,19 +67,23 @@ func isUnexpectedRecipe(r *run) bool { return r.IsUnexpected() && r.Recipe }
 // verdict is the cell of one run, or of none.
 func (all runs) verdict() Cell {
 	if len(all) == 0 {
-		return words(notRun)
+		return textCell(notRunMark)
 	}
 	r := all[0]
-	f := Figure{Text: cmp.Or(string(r.Harm), r.Verdict.String()), Link: "notes", About: cmp.Or(r.Tried, why(r.Result))}
+	f := Figure{
+		Text:  cmp.Or(string(r.Harm), r.Verdict.String()),
+		Link:  "notes",
+		About: cmp.Or(r.Tried, verdictReason(r.Result)),
+	}
 	if r.Verdict != check.Skipped {
 		f.Verdict = r.Verdict
-		f.Surprise = r.IsUnexpected()
+		f.Unexpected = r.IsUnexpected()
 	}
 	if r.Verdict == check.Failed {
 		f.Link = r.ID
 	}
 	if isUnexpectedRecipe(r) {
-		f.Text += unexpected
+		f.Text += unexpectedMark
 	}
 	return Cell{f}
 }
@@ -112,12 +116,12 @@ func findingsOf(all runs) (findings []Finding) {
 	for _, own := range all.groupBy((*run).Name) {
 		for _, r := range own.where(func(r *run) bool { return r.Verdict == check.Failed }) {
 			findings = append(findings, Finding{
-				ID:       r.ID,
-				Headline: strings.TrimSpace(r.from.Tag + " " + CheckHeadline(r.Result)),
-				Story:    formatStory(r.Steps),
-				Page:     r.of.Page,
-				Link:     r.of.Link,
-				Surprise: r.IsUnexpected(),
+				ID:         r.ID,
+				Headline:   strings.TrimSpace(r.source.Tag + " " + CheckHeadline(r.Result)),
+				Story:      formatStory(r.Steps),
+				Page:       r.description.Page,
+				Link:       r.description.Link,
+				Unexpected: r.IsUnexpected(),
 			})
 		}
 	}
@@ -158,7 +162,7 @@ func formatStory(lines []lab.StoryLine) string {
 // findings returns the unexpected findings, or every finding if verbose is set.
 func (d Drawing) findings(verbose bool) (shown []Finding) {
 	for _, f := range d.Findings {
-		if f.Surprise || verbose {
+		if f.Unexpected || verbose {
 			shown = append(shown, f)
 		}
 	}

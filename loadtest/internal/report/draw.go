@@ -1,7 +1,7 @@
 // Package report draws results: on a terminal, as Markdown and as one page of HTML.
 //
-// Draw arranges them as plain values, which the three writers share. It works out medians and margins, and nothing
-// else: every other fact is the lab's, and every caption is fixed.
+// Draw arranges the results as plain values, which the three writers share. It computes only medians and margins.
+// Every other fact comes from the lab, and every caption is fixed text.
 package report
 
 import (
@@ -18,7 +18,8 @@ import (
 // A Drawing is results, arranged for a reader.
 type Drawing struct {
 	Sources []*source
-	// Table has a row for each strategy, and Grid one for each scenario that has no column in it. Either may be empty.
+	// Table has a row for each strategy. Grid has a row for each scenario that has no column in Table.
+	// Either may be empty.
 	Table, Grid Table
 	// Checks has a row for each service or recipe that was checked from outside, and Findings their failures.
 	Checks   Table
@@ -36,7 +37,7 @@ type Drawing struct {
 	HasLease bool
 }
 
-// A source is one of the results that are drawn. In a comparison, Tag follows each name to say whose it is.
+// A source is one set of results. In a comparison, its Tag, such as " [2]", follows the name of each of its runs.
 type source struct {
 	Results
 	Tag string
@@ -52,9 +53,10 @@ type section struct {
 // A run is a result, with its place in the drawing.
 type run struct {
 	lab.Result
-	of   lab.Description
-	from *source
-	// ID names the run on the page, CaseID all the repeats of its case, and Back the figure that sums it up.
+	description lab.Description
+	source      *source
+	// ID is the run's element id on the page. CaseID is the id of the group of its case's repeats,
+	// and Back is the id of the figure that sums the run up.
 	ID, CaseID, Back string
 	Title            string
 }
@@ -86,11 +88,11 @@ func Draw(results ...Results) Drawing {
 	d.Checks = checksOf(checked)
 	d.Findings = findingsOf(checked)
 	d.Notes = slices.Concat(notesOnChecks(checked), notesOn(all))
-	d.Featured = feature(all)
+	d.Featured = featuredRuns(all)
 	d.Surprises = len(slices.Concat(checked, all).where((*run).IsUnexpected))
 	d.HasLease = all.any(isLease)
 	for _, r := range all {
-		if r.of.Column == lab.LoadTestColumn || len(all) == 1 && judged(r.Result) {
+		if r.description.Column == lab.LoadTestColumn || len(all) == 1 && judged(r.Result) {
 			d.Headlines = append(d.Headlines, r.headline())
 		}
 	}
@@ -106,7 +108,7 @@ func sectionOf(from *source, scenario lab.Description, nthSource int) section {
 	for _, result := range from.Runs {
 		if result.Scenario == scenario.Name {
 			id := fmt.Sprintf("run-%s-%d", s.ID, len(own)+1)
-			own = append(own, &run{Result: result, of: scenario, from: from, ID: id})
+			own = append(own, &run{Result: result, description: scenario, source: from, ID: id})
 		}
 	}
 	for _, r := range own {
@@ -146,15 +148,16 @@ func judged(r lab.Result) bool { return r.Verdict == check.Passed || r.Verdict =
 func (r *run) checked(i check.Invariant) bool { return !slices.Contains(r.Unchecked, i.Number()) }
 
 // Name is the run's row of the table.
-func (r *run) Name() string { return r.Strategy + r.from.Tag }
+func (r *run) Name() string { return r.Strategy + r.source.Tag }
 
 func isLease(r *run) bool     { return r.Lease }
 func isUnfenced(r *run) bool  { return r.Lease && !r.Fencing }
 func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.Unbatched }
 func isJudged(r *run) bool    { return judged(r.Result) }
 
-func in(columns ...lab.Column) func(*run) bool {
-	return func(r *run) bool { return slices.Contains(columns, r.of.Column) }
+// inColumn returns a test of whether a run's scenario has one of the columns. The column "" means none.
+func inColumn(columns ...lab.Column) func(*run) bool {
+	return func(r *run) bool { return slices.Contains(columns, r.description.Column) }
 }
 
 type runs []*run
@@ -167,7 +170,7 @@ func (all runs) where(test func(*run) bool) runs {
 	return all.without(func(r *run) bool { return !test(r) })
 }
 
-// groupBy keeps the order in which the values first appear.
+// groupBy groups the runs that have the same value, in the order in which the values first appear.
 func (all runs) groupBy(value func(*run) string) (groups []runs) {
 	index := map[string]int{}
 	for _, r := range all {

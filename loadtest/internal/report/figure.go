@@ -23,8 +23,10 @@ type Table struct {
 // A Column has a title, broken into lines where a narrow column needs it.
 type Column struct {
 	Lines []string
-	// Words says that it is aligned left, and Optional that a narrow screen may leave it out.
-	Words, Optional bool
+	// Words says that the column holds text, and is aligned left.
+	Words bool
+	// Optional says that a narrow screen may leave the column out.
+	Optional bool
 }
 
 // Title is the column's title on one line.
@@ -44,36 +46,37 @@ func (c Cell) String() string {
 // A Figure is a number or a few words.
 type Figure struct {
 	Text string
-	// Verdict, if set, colours it. Surprise marks it as not expected.
-	Verdict  check.Verdict
-	Surprise bool
+	// Verdict, if set, colours the figure. Unexpected marks a result that was not expected.
+	Verdict    check.Verdict
+	Unexpected bool
 	// Link is the id of the element that the figure links to on the page, and About describes that element.
 	Link, About string
 	// ID is the figure's own id, for the link back.
 	ID string
 }
 
-func words(text string) Cell { return Cell{{Text: text}} }
+func textCell(text string) Cell { return Cell{{Text: text}} }
 
 const (
-	notRun     = "-"
-	untested   = "(0)"
-	ofFailed   = "*"
-	unexpected = "!"
-	unproven   = "?"
+	// These marks appear in the cells of a table.
+	notRunMark           = "-"
+	couldNotOversellMark = "(0)"
+	failedRunMark        = "*"
+	unexpectedMark       = "!"
+	inconclusiveMark     = "?"
 )
 
 // marks returns a legend for the marks that the table's figures use.
 func (t Table) marks() (legend []Fact) {
 	figures := slices.Concat(slices.Concat(t.Rows...)...)
 	for _, mark := range []Fact{
-		{untested, "it could not have oversold."},
+		{couldNotOversellMark, "it could not have oversold."},
 		{"lost", "orders that buyers were told they had, and that are gone."},
 		{"failed", "it oversold nothing, but broke another invariant."},
-		{ofFailed, "from a run that failed."},
-		{unproven, "the run proves nothing."},
-		{unexpected, "not as expected."},
-		{notRun, "not run."},
+		{failedRunMark, "from a run that failed."},
+		{inconclusiveMark, "the run proves nothing."},
+		{unexpectedMark, "not as expected."},
+		{notRunMark, "not run."},
 	} {
 		shows := func(f Figure) bool {
 			return f.Text == mark.Name || f.Link != "" && strings.Contains(f.Text, mark.Name)
@@ -88,21 +91,21 @@ func (t Table) marks() (legend []Fact) {
 // figure sums up some runs, and links to the worst. It calls text only if the worst run passed or failed.
 func (all runs) figure(text func(worst *run) string) Figure {
 	if len(all) == 0 {
-		return Figure{Text: notRun}
+		return Figure{Text: notRunMark}
 	}
 	worst := all.Worst()
-	f := Figure{Link: worst.ID, Surprise: worst.IsUnexpected()}
+	f := Figure{Link: worst.ID, Unexpected: worst.IsUnexpected()}
 	f.About = fmt.Sprintf("%s, %s: %s", worst.Scenario, worst.Title, worst.Outcome())
 	switch worst.Verdict {
 	case check.Skipped:
 		f.Text = "skipped"
 	case check.Inconclusive:
-		f.Text = unproven
+		f.Text = inconclusiveMark
 	default:
 		f.Text = text(worst)
 	}
-	if f.Surprise {
-		f.Text += unexpected
+	if f.Unexpected {
+		f.Text += unexpectedMark
 	}
 	for _, r := range all.where(func(r *run) bool { return r.Back == "" }) {
 		f.ID = cmp.Or(f.ID, "figure-of-"+r.ID)
@@ -122,11 +125,11 @@ func (all runs) oversold() Figure {
 		case worst.Verdict == check.Failed:
 			return "0, failed"
 		case worst.CouldNotOversell != "":
-			return untested
+			return couldNotOversellMark
 		}
 		return "0"
 	})
-	if len(all) > 0 && f.Text != untested {
+	if len(all) > 0 && f.Text != couldNotOversellMark {
 		f.Verdict = all.Worst().Verdict
 	}
 	return f
@@ -141,11 +144,11 @@ func (all runs) oversoldOffAndOn() Cell {
 	return Cell{off.oversold(), on.oversold()}
 }
 
-// median is a measure of the repeats of one case, and leads to them all.
+// median is the cell for a measure's median over the repeats of one case. It links to all the repeats.
 func (all runs) median(measure func(*run) float64, format func(spread) string) Cell {
 	f := all.figure(func(worst *run) string {
 		if worst.Verdict == check.Failed {
-			return format(all.spread(measure)) + ofFailed
+			return format(all.spread(measure)) + failedRunMark
 		}
 		return format(all.spread(measure))
 	})
@@ -161,7 +164,7 @@ type spread struct {
 	Runs              int
 	Low, Median, High float64
 	// margin is the distance from the median that covers four runs in five.
-	// One stall of the machine does not move the median of five, and should not count as its noise.
+	// It leaves out the furthest run in five, since one stall of the machine does not move the median.
 	margin float64
 }
 
@@ -210,7 +213,7 @@ func millis(ms float64) string {
 	return count(int64(ms+0.5)) + " ms"
 }
 
-func took(seconds float64) string {
+func formatSeconds(seconds float64) string {
 	switch {
 	case seconds < 1:
 		return millis(1000 * seconds)

@@ -8,14 +8,14 @@ import (
 // gridOf has a row for each scenario that is not in the table, and a column for each strategy.
 // A run whose instances differ in strategy counts for each of them.
 func gridOf(all runs) (t Table) {
-	all = all.where(in(""))
+	all = all.where(inColumn(""))
 	if len(all) == 0 {
 		return t
 	}
 	t.Columns = []Column{{Lines: []string{"Oversold in"}, Words: true}}
 	var strategies []string
 	for _, r := range all {
-		for _, strategy := range mix(r.Result) {
+		for _, strategy := range strategiesOf(r.Result) {
 			if !slices.Contains(strategies, strategy) {
 				strategies = append(strategies, strategy)
 				t.Columns = append(t.Columns, Column{Lines: strings.SplitAfter(strategy, "-")})
@@ -24,14 +24,14 @@ func gridOf(all runs) (t Table) {
 	}
 	name := func(r *run) string {
 		if r.Lease && !r.Renew {
-			return r.Scenario + ", no watchdog" + r.from.Tag
+			return r.Scenario + ", no watchdog" + r.source.Tag
 		}
-		return r.Scenario + r.from.Tag
+		return r.Scenario + r.source.Tag
 	}
 	for _, ofRow := range all.groupBy(name) {
-		row := []Cell{words(name(ofRow[0]))}
+		row := []Cell{textCell(name(ofRow[0]))}
 		for _, strategy := range strategies {
-			own := ofRow.where(func(r *run) bool { return slices.Contains(mix(r.Result), strategy) })
+			own := ofRow.where(func(r *run) bool { return slices.Contains(strategiesOf(r.Result), strategy) })
 			row = append(row, own.oversoldOffAndOn())
 		}
 		t.Rows = append(t.Rows, row)

@@ -35,7 +35,7 @@ func (d Drawing) markdown() []byte {
 		for _, warning := range s.Warnings {
 			fmt.Fprintf(&out, "**Warning%s.** %s\n\n", escape(s.Tag), escape(warning))
 		}
-		measured := fmt.Sprintf("%s Measured by %s in %s", s.Tag, s.Command, took(s.Seconds))
+		measured := fmt.Sprintf("%s Measured by %s in %s", s.Tag, s.Command, formatSeconds(s.Seconds))
 		if s.Machine() != "" {
 			measured += ", on " + s.Machine()
 		}

@@ -24,10 +24,11 @@ type Note struct {
 
 // notesOn has the alarms first, then the runs that were skipped, then what the others' figures would hide.
 func notesOn(all runs) (notes []Note) {
-	cause := func(r *run) string { return r.Outcome() + why(r.Result) }
+	cause := func(r *run) string { return r.Outcome() + verdictReason(r.Result) }
 	for _, alike := range all.where((*run).IsUnexpected).groupBy(cause) {
 		of := fmt.Sprintf("Not as expected, %s: %s", alike.briefly(), alike[0].Outcome())
-		notes = append(notes, Note{Of: of, Text: cmp.Or(why(alike[0].Result), "no invariant was broken"), Alarm: true})
+		reason := cmp.Or(verdictReason(alike[0].Result), "no invariant was broken")
+		notes = append(notes, Note{Of: of, Text: reason, Alarm: true})
 	}
 	add := func(heading string, of runs, text func(lab.Result) string) {
 		for _, alike := range of.groupBy(func(r *run) string { return text(r.Result) }) {
@@ -38,8 +39,8 @@ func notesOn(all runs) (notes []Note) {
 		}
 	}
 	asExpected := all.without((*run).IsUnexpected)
-	add("Skipped, ", all.where(func(r *run) bool { return r.Verdict == check.Skipped }), why)
-	add("Note on ", all.where(in(lab.SaleColumn)), func(r lab.Result) string { return r.CouldNotOversell })
+	add("Skipped, ", all.where(func(r *run) bool { return r.Verdict == check.Skipped }), verdictReason)
+	add("Note on ", all.where(inColumn(lab.SaleColumn)), func(r lab.Result) string { return r.CouldNotOversell })
 	add("Note on ", asExpected, whyLockUnproven)
 	add("Note on ", asExpected, turnedAway)
 	add("Note on ", all, triedAgain)
@@ -50,7 +51,7 @@ func notesOn(all runs) (notes []Note) {
 
 // briefly names some runs: one case in full, and several by their scenarios and strategies.
 func (all runs) briefly() string {
-	names := all.distinct(func(r *run) string { return r.Label() + r.from.Tag })
+	names := all.distinct(func(r *run) string { return r.Label() + r.source.Tag })
 	if len(names) > 1 {
 		names = all.distinct((*run).Name)
 	}

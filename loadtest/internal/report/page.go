@@ -15,8 +15,14 @@ import (
 var pageFiles embed.FS
 
 var pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMap{
-	"count": count[int64], "int": count[int], "plural": plural[int], "rate": rate, "millis": millis, "took": took,
-	"breaches": Breaches, "remarks": Remarks,
+	"count":      count[int64],
+	"int":        count[int],
+	"plural":     plural[int],
+	"rate":       rate,
+	"millis":     millis,
+	"took":       formatSeconds,
+	"breaches":   Breaches,
+	"remarks":    Remarks,
 	"sign":       func(v check.Verdict) string { return signs[v] },
 	"percent":    func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1)) },
 	"invariants": func() []check.Invariant { return check.Invariants },

@@ -30,8 +30,8 @@ func Outcome(r lab.Result) string {
 	return r.Verdict.String()
 }
 
-// why is the first violation, what the lock left to the fencing check, or the note.
-func why(r lab.Result) string {
+// verdictReason is the first violation. Without one, it is the lock's failure to exclude, or else the run's note.
+func verdictReason(r lab.Result) string {
 	switch {
 	case r.Verdict == check.Failed:
 		return r.Violations[0].Detail
@@ -44,7 +44,7 @@ func why(r lab.Result) string {
 // headline sums up a run. It includes every caveat, since a reader may read nothing else.
 func (r *run) headline() string {
 	text := fmt.Sprintf("The strategy %s sold %s of %s units: %s", r.Name(), count(r.Sold), count(r.Stocked), r.Verdict)
-	cause, _, _ := strings.Cut(cmp.Or(why(r.Result), r.CouldNotOversell), "\n")
+	cause, _, _ := strings.Cut(cmp.Or(verdictReason(r.Result), r.CouldNotOversell), "\n")
 	if cause != "" {
 		text += " (" + cause + ")"
 	}
@@ -54,7 +54,7 @@ func (r *run) headline() string {
 			"The verdict rests on asking again, and on the stored orders")
 	}
 	if r.Stall >= 1000 {
-		phrases = append(phrases, "for "+took(r.Stall/1000)+", no buyer was served")
+		phrases = append(phrases, "for "+formatSeconds(r.Stall/1000)+", no buyer was served")
 	}
 	return strings.Join(sentences(phrases...), " ")
 }
@@ -88,23 +88,31 @@ func Breaches(r lab.Result) (all []string) {
 
 // Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
 func Remarks(r lab.Result) (all []string) {
-	if r.MustExclude && r.Lease && r.Fencing && r.Verdict == check.Passed && !r.LockFailed() && whyLockUnproven(r) == "" {
+	passedWithFencing := r.Lease && r.Fencing && r.Verdict == check.Passed
+	if r.MustExclude && passedWithFencing && !r.LockFailed() && whyLockUnproven(r) == "" {
 		all = append(all, "The lock alone kept writers apart: the fencing check had nothing to refuse.")
 	}
 	if r.CouldNotOversell != r.Note {
 		all = append(all, sentences(r.CouldNotOversell)...)
 	}
 	all = append(all, sentences(
-		whyLockUnproven(r), r.Note, lostLease(r), endOfTransaction(r), triedAgain(r), turnedAway(r), r.GeneratorLimit)...)
+		whyLockUnproven(r),
+		r.Note,
+		lostLease(r),
+		endOfTransaction(r),
+		triedAgain(r),
+		turnedAway(r),
+		r.GeneratorLimit,
+	)...)
 	if r.History != "" {
 		all = append(all, "Its history is kept in "+r.History+".")
 	}
-	var open []string
+	var unchecked []string
 	for _, number := range r.Unchecked {
-		open = append(open, "whether "+questions[check.Invariants[number-1]])
+		unchecked = append(unchecked, "whether "+questions[check.Invariants[number-1]])
 	}
-	if open != nil && r.Verdict != check.Skipped {
-		all = append(all, "This run does not show "+english.OxfordWordSeries(open, "or")+".")
+	if unchecked != nil && r.Verdict != check.Skipped {
+		all = append(all, "This run does not show "+english.OxfordWordSeries(unchecked, "or")+".")
 	}
 	return all
 }
@@ -145,7 +153,7 @@ func lostLease(r lab.Result) string {
 	return "a lease was lost, as when an instance stalls"
 }
 
-// triedAgain tells of the tries that a stored run replaced.
+// triedAgain says that the run was a retry, and why the try before it was discarded.
 func triedAgain(r lab.Result) string {
 	if len(r.Misses) == 0 {
 		return ""

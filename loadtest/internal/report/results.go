@@ -67,7 +67,7 @@ func RoundTripTo(server string, took time.Duration) RoundTrip {
 	return RoundTrip{Server: server, Millis: float64(took.Microseconds()) / 1000}
 }
 
-// DescribeRoundTrips lists them in a phrase.
+// DescribeRoundTrips lists the round trips in a phrase.
 func (r Results) DescribeRoundTrips() string {
 	var parts []string
 	for _, trip := range r.RoundTrips {
@@ -83,11 +83,12 @@ func (r Results) Machine() string {
 
 // Ran reports whether a run had the strategy, if only as part of a mix.
 func (r Results) Ran(strategy string) bool {
-	return slices.ContainsFunc(r.Runs, func(run lab.Result) bool { return slices.Contains(mix(run), strategy) })
+	hasStrategy := func(run lab.Result) bool { return slices.Contains(strategiesOf(run), strategy) }
+	return slices.ContainsFunc(r.Runs, hasStrategy)
 }
 
-// mix has the run's strategy, or several if its instances differ.
-func mix(run lab.Result) []string { return strings.Split(run.Strategy, " + ") }
+// strategiesOf returns the run's strategy, or several if its instances differ.
+func strategiesOf(run lab.Result) []string { return strings.Split(run.Strategy, " + ") }
 
 // Write saves results.json, results.md and report.html in dir.
 func (r Results) Write(dir string) error {

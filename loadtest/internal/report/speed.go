@@ -24,7 +24,7 @@ type bar struct {
 
 // speedCharts returns a chart for each workload. A run with no figure in the table links back to its chart.
 func speedCharts(all runs) (charts []speedChart) {
-	all = all.where(in(lab.ThroughputColumn, lab.LoadTestColumn))
+	all = all.where(inColumn(lab.ThroughputColumn, lab.LoadTestColumn))
 	if len(all) < 2 {
 		return nil
 	}

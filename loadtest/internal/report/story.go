@@ -11,7 +11,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A Story is some steps, and the sum that sets them against the run's totals.
+// A Story is the steps of an oversell or a refusal, and a summary that compares them with the run's totals.
 type Story struct {
 	Lines story.Story
 	Sum   string
@@ -22,8 +22,8 @@ func (r *run) Story() *Story {
 	facts := story.Facts{
 		Kind:         cluster.Kind(r.Kind),
 		Unbatched:    r.Unbatched,
-		Cause:        r.of.Cause,
-		Frozen:       r.of.Column == lab.FrozenColumn,
+		Cause:        r.description.Cause,
+		Frozen:       r.description.Column == lab.FrozenColumn,
 		ManyProducts: r.Shape != workload.Hot.Name,
 		Overlap:      r.Overlap,
 	}
@@ -44,7 +44,9 @@ func (r *run) sumUp(totals string) string {
 	if r.Account.Unsold > 0 {
 		text += ", and " + count(r.Account.Unsold) + " of those found no second buyer"
 	}
-	switch explained := r.Account.PutBack - r.Account.Unsold; {
+
+	explained := r.Account.PutBack - r.Account.Unsold
+	switch {
 	case explained != r.Oversold:
 		return fmt.Sprintf("%s. That does not account for the %s oversold: %s", text, count(r.Oversold), totals)
 	case explained == 0:
@@ -53,16 +55,19 @@ func (r *run) sumUp(totals string) string {
 	return fmt.Sprintf("%s. That accounts for the %s oversold: %s", text, count(r.Oversold), totals)
 }
 
-// feature prefers a lease's oversell to a control's, and one that a single stale write explains.
-func feature(all runs) runs {
-	told := all.without(in(lab.ThroughputColumn)).where(func(r *run) bool { return r.Story() != nil })
-	oversold := told.where(func(r *run) bool { return r.Oversold > 0 && r.Account != nil })
+// featuredRuns picks the oversell to show step by step, and the same case with fencing on if that was run.
+// It prefers a lease's oversell to a control's, and then an oversell that a single stale write explains.
+func featuredRuns(all runs) runs {
+	withStory := all.without(inColumn(lab.ThroughputColumn)).where(func(r *run) bool { return r.Story() != nil })
+	oversold := withStory.where(func(r *run) bool { return r.Oversold > 0 && r.Account != nil })
 	if len(oversold) == 0 {
 		return nil
 	}
 	leases := oversold.where(isLease)
-	broken := slices.Concat(leases.where(func(r *run) bool { return r.Account.Writes == 1 }), leases, oversold)[0]
-	withFencing := told.where(func(r *run) bool {
+	singleWrite := leases.where(func(r *run) bool { return r.Account.Writes == 1 })
+	broken := slices.Concat(singleWrite, leases, oversold)[0]
+
+	withFencing := withStory.where(func(r *run) bool {
 		return r.Fencing && r.Scenario == broken.Scenario && r.Name() == broken.Name() && r.Renew == broken.Renew
 	})
 	if len(withFencing) == 0 || broken.Fencing {

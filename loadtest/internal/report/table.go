@@ -19,13 +19,13 @@ type measure struct {
 
 // tableOf has the rows and columns for which there are runs.
 func tableOf(all runs) (t Table) {
-	all = all.without(in(""))
+	all = all.without(inColumn(""))
 	if len(all) == 0 {
 		return t
 	}
 	measures := slices.Concat(safetyMeasures(all), speedMeasures(all))
 	measures = slices.DeleteFunc(measures, func(m measure) bool { return len(m.runs) == 0 })
-	lock := func(r *run) string { return valueOf(r.from.Locks, r.Strategy) }
+	lock := func(r *run) string { return valueOf(r.source.Locks, r.Strategy) }
 	hasLocks := all.any(func(r *run) bool { return lock(r) != "" })
 
 	t.Columns = []Column{{Lines: []string{"Strategy"}, Words: true}}
@@ -36,13 +36,13 @@ func tableOf(all runs) (t Table) {
 		t.Columns = append(t.Columns, Column{Lines: m.title})
 		t.Legend = append(t.Legend, m.caption)
 	}
-	for _, ofSource := range all.groupBy(func(r *run) string { return r.from.Tag }) {
-		place := func(r *run) int { return indexOf(r.from.Strategies, r.Strategy) }
+	for _, ofSource := range all.groupBy(func(r *run) string { return r.source.Tag }) {
+		place := func(r *run) int { return indexOf(r.source.Strategies, r.Strategy) }
 		slices.SortStableFunc(ofSource, func(a, b *run) int { return place(a) - place(b) })
 		for _, own := range ofSource.groupBy((*run).Name) {
-			row := []Cell{words(own[0].Name())}
+			row := []Cell{textCell(own[0].Name())}
 			if hasLocks {
-				row = append(row, words(lock(own[0])))
+				row = append(row, textCell(lock(own[0])))
 			}
 			for _, m := range measures {
 				row = append(row, m.cell(m.runs.where(func(r *run) bool { return r.Name() == own[0].Name() })))
@@ -50,18 +50,18 @@ func tableOf(all runs) (t Table) {
 			t.Rows = append(t.Rows, row)
 		}
 	}
-	t.Legend = slices.Concat(t.Legend, traffic(all), t.marks())
+	t.Legend = slices.Concat(t.Legend, trafficLegend(all), t.marks())
 	return t
 }
 
 func safetyMeasures(all runs) []measure {
-	sales := all.where(in(lab.SaleColumn, lab.LoadTestColumn))
-	frozen := all.where(in(lab.FrozenColumn))
+	sales := all.where(inColumn(lab.SaleColumn, lab.LoadTestColumn))
+	frozen := all.where(inColumn(lab.FrozenColumn))
 	sale := measure{
 		title:   []string{"Oversold", "in a", "flash", "sale"},
 		runs:    sales,
 		cell:    func(own runs) Cell { return Cell{own.oversold()} },
-		caption: Fact{"Oversold", "units sold beyond the stock." + demand(sales)},
+		caption: Fact{"Oversold", "units sold beyond the stock." + saleSizeCaption(sales)},
 	}
 
 	until := "while others sell."
@@ -84,15 +84,20 @@ func safetyMeasures(all runs) []measure {
 	outage := func(r *run) float64 { return r.fault().Outage / 1000 }
 	stopped := frozen.without(isUnfenced).where(func(r *run) bool { return outage(r) > 0 })
 	return []measure{sale, freeze, {
-		title:   []string{"Freeze", "stopped", "sales"},
-		runs:    stopped,
-		cell:    func(own runs) Cell { return own.median(outage, func(s spread) string { return took(s.Median) }) },
-		caption: Fact{"Freeze stopped sales", "the longest time in which no buyer was served." + medians(stopped)},
+		title: []string{"Freeze", "stopped", "sales"},
+		runs:  stopped,
+		cell: func(own runs) Cell {
+			return own.median(outage, func(s spread) string { return formatSeconds(s.Median) })
+		},
+		caption: Fact{
+			"Freeze stopped sales",
+			"the longest time in which no buyer was served." + medianCaption(stopped),
+		},
 	}}
 }
 
-// demand states the size of the flash sale, if that was the same for all.
-func demand(sales runs) string {
+// saleSizeCaption states the size of the flash sale. It is empty unless the size was the same in all runs.
+func saleSizeCaption(sales runs) string {
 	sizes := sales.where(isJudged).distinct(func(r *run) string {
 		return fmt.Sprintf(" In the flash sale, %s came for %s.",
 			plural(r.Requests.Total, "request"), plural(r.Stocked, "unit"))
@@ -103,16 +108,20 @@ func demand(sales runs) string {
 	return sizes[0]
 }
 
-// timed picks the runs whose speed the table shows: load tests, and the first shape's runs with the usual fencing.
-func timed(all runs) runs {
-	throughput := all.where(in(lab.ThroughputColumn))
-	return append(all.where(in(lab.LoadTestColumn)), throughput.without(isUnfenced).where(func(r *run) bool {
-		return r.Shape == throughput.where(func(other *run) bool { return other.from == r.from })[0].Shape
-	})...)
+// timedRuns picks the runs whose speed the table shows: the load tests, and the throughput runs of each source's
+// first shape. It leaves out throughput runs with fencing off.
+func timedRuns(all runs) runs {
+	throughput := all.where(inColumn(lab.ThroughputColumn))
+	hasFirstShape := func(r *run) bool {
+		ofSameSource := throughput.where(func(other *run) bool { return other.source == r.source })
+		return r.Shape == ofSameSource[0].Shape
+	}
+	loadTests := all.where(inColumn(lab.LoadTestColumn))
+	return append(loadTests, throughput.without(isUnfenced).where(hasFirstShape)...)
 }
 
 func speedMeasures(all runs) []measure {
-	all = timed(all)
+	all = timedRuns(all)
 	unbatched, batched := all.where(isUnbatched), all.without(isUnbatched)
 	// Latency is of the batched runs, where a strategy has any.
 	usual := all.without(func(r *run) bool {
@@ -122,7 +131,7 @@ func speedMeasures(all runs) []measure {
 	if len(unbatched) > 0 && len(batched) > 0 {
 		latency += " It is of the batched runs, where a strategy has them."
 	} else {
-		latency += medians(usual)
+		latency += medianCaption(usual)
 	}
 	return []measure{{
 		title: []string{"Orders/s,", "a lock for", "each order"},
@@ -130,7 +139,7 @@ func speedMeasures(all runs) []measure {
 		cell:  runs.throughput,
 		caption: Fact{
 			"A lock for each order",
-			"unbatched, as in code that locks, reads and writes for each request." + medians(unbatched),
+			"unbatched, as in code that locks, reads and writes for each request." + medianCaption(unbatched),
 		},
 	}, {
 		title: []string{"Orders/s,", "batched"},
@@ -138,7 +147,8 @@ func speedMeasures(all runs) []measure {
 		cell:  runs.throughput,
 		caption: Fact{
 			"Batched",
-			"waiting orders share one lock and one write. That is shop's doing, not the lock's." + medians(batched),
+			"waiting orders share one lock and one write. That is shop's doing, not the lock's." +
+				medianCaption(batched),
 		},
 	}, {
 		title:   []string{"p99"},
@@ -164,8 +174,8 @@ func (all runs) throughput() Cell {
 
 func hasRate(r *run) bool { return r.KeptUp != nil }
 
-// medians says that a column's figures are medians, if any is.
-func medians(all runs) string {
+// medianCaption says that a column's figures are medians. It is empty if no strategy has several runs.
+func medianCaption(all runs) string {
 	most := 0
 	for _, own := range all.where(isJudged).groupBy((*run).Name) {
 		most = max(most, len(own))
@@ -176,13 +186,13 @@ func medians(all runs) string {
 	return fmt.Sprintf(" Median of %d runs.", most)
 }
 
-// traffic says what the timed runs were sent, and explains what follows their rates.
-func traffic(all runs) (legend []Fact) {
-	all = timed(all)
+// trafficLegend describes the traffic of the timed runs, and explains the marks that follow their rates.
+func trafficLegend(all runs) (legend []Fact) {
+	all = timedRuns(all)
 	for _, alike := range all.groupBy((*run).workload) {
 		name := "Traffic"
 		if len(alike) < len(all) {
-			name += strings.Join(alike.distinct(func(r *run) string { return r.from.Tag }), "")
+			name += strings.Join(alike.distinct(func(r *run) string { return r.source.Tag }), "")
 		}
 		text := alike[0].workload()
 		if text != "" {
@@ -193,7 +203,7 @@ func traffic(all runs) (legend []Fact) {
 		text := fmt.Sprintf("whether every run served at least %.0f%% of the offered rate.", 100*lab.SustainedShare)
 		return append(legend, Fact{"Kept up, behind", text})
 	}
-	if medians(all.where(isUnbatched))+medians(all.without(isUnbatched)) != "" {
+	if medianCaption(all.where(isUnbatched))+medianCaption(all.without(isUnbatched)) != "" {
 		legend = append(legend, Fact{"±", "covers four runs in five."})
 	}
 	return legend
@@ -201,7 +211,7 @@ func traffic(all runs) (legend []Fact) {
 
 // workload is empty if the results do not record it.
 func (r *run) workload() string {
-	for _, w := range r.from.Workloads {
+	for _, w := range r.source.Workloads {
 		if w.Shape.Name == r.Shape {
 			return w.String()
 		}

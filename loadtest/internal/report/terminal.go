@@ -56,7 +56,8 @@ func (d Drawing) notes(verbose bool) string {
 			out.WriteString(wrap(n.Of+":") + "  " + wrap(n.Text))
 			continue
 		}
-		// A cause is not wrapped, so that a log can be searched for it. After its first line may come a server's log.
+		// A cause is not wrapped, so that a log can be searched for it.
+		// Its lines after the first may be a server's log.
 		cause := n.Text
 		if !verbose && !n.Whole {
 			cause, _, _ = strings.Cut(cause, "\n")
@@ -84,13 +85,17 @@ func (d Drawing) smallPrint(verbose bool) string {
 	return out.String() + wrap(d.Learn())
 }
 
-// text is the table and its legend. A table that would be too wide is set tightly, or loses its optional columns.
+// text renders the table and its legend. A table that is too wide gets narrower gaps, or loses its optional columns.
 func (t Table) text() string {
 	if len(t.Rows) == 0 {
 		return ""
 	}
-	text := t.layOut("  ", " / ", true)
-	for _, narrower := range []string{t.layOut(" ", "/", true), t.layOut("  ", " / ", false), t.layOut(" ", "/", false)} {
+
+	withOptional := []string{t.layOut("  ", " / ", true), t.layOut(" ", "/", true)}
+	withoutOptional := []string{t.layOut("  ", " / ", false), t.layOut(" ", "/", false)}
+	layouts := slices.Concat(withOptional, withoutOptional)
+	text := layouts[0]
+	for _, narrower := range layouts[1:] {
 		if lipgloss.Width(text) > textWidth {
 			text = narrower
 		}
@@ -138,11 +143,11 @@ func (t Table) layOut(gap, slash string, withOptional bool) string {
 }
 
 func (f Figure) style() lipgloss.Style {
-	style := lipgloss.NewStyle().Bold(f.Surprise)
+	style := lipgloss.NewStyle().Bold(f.Unexpected)
 	switch {
 	case f.Verdict == check.Failed:
 		return style.Foreground(lipgloss.Red)
-	case f.Surprise:
+	case f.Unexpected:
 		return style.Foreground(lipgloss.Yellow)
 	case f.Verdict == check.Passed:
 		return style.Foreground(lipgloss.Green)

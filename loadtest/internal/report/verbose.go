@@ -39,22 +39,22 @@ var details = []struct {
 	{"Stocked", func(r *run) string { return count(r.Stocked) }},
 	{"Sold", func(r *run) string { return count(r.Sold) }},
 	{"Oversold", func(r *run) string { return count(r.Oversold) }},
-	{"Lost", func(r *run) string { return only(r.LostOrders > 0, count(r.LostOrders)) }},
-	// A rate over a trickle, a stall and a rush would say nothing of the lock.
-	{"Orders/s", func(r *run) string { return only(r.Fault == nil || r.OfferedPerS > 0, rate(r.OrdersPerS)) }},
+	{"Lost", func(r *run) string { return textIf(r.LostOrders > 0, count(r.LostOrders)) }},
+	// A run with a fault mixes slow, stalled and fast phases, so its rate says nothing of the lock.
+	{"Orders/s", func(r *run) string { return textIf(r.Fault == nil || r.OfferedPerS > 0, rate(r.OrdersPerS)) }},
 	{"p50", func(r *run) string { return millis(r.P50) }},
 	{"p99", func(r *run) string { return millis(r.P99) }},
-	{"Fenced", func(r *run) string { return only(r.Lease || r.Fenced > 0, count(r.Fenced)) }},
-	{"Other products", func(r *run) string { return anyMillis(r.fault().OthersLatency) }},
-	{"Outage", func(r *run) string { return anyMillis(r.fault().Outage) }},
-	{"Resumed in", func(r *run) string { return anyMillis(r.fault().Recovery) }},
+	{"Fenced", func(r *run) string { return textIf(r.Lease || r.Fenced > 0, count(r.Fenced)) }},
+	{"Other products", func(r *run) string { return millisIfAny(r.fault().OthersLatency) }},
+	{"Outage", func(r *run) string { return millisIfAny(r.fault().Outage) }},
+	{"Resumed in", func(r *run) string { return millisIfAny(r.fault().Recovery) }},
 	{"Broke", func(r *run) string { return strings.Trim(fmt.Sprint(r.Broken), "[]") }},
 	{"Untested", func(r *run) string { return strings.Trim(fmt.Sprint(r.Unchecked), "[]") }},
 }
 
-func anyMillis(ms float64) string { return only(ms > 0, millis(ms)) }
+func millisIfAny(ms float64) string { return textIf(ms > 0, millis(ms)) }
 
-func only(applies bool, text string) string {
+func textIf(applies bool, text string) string {
 	if !applies {
 		return ""
 	}
@@ -75,11 +75,11 @@ func runTable(all runs) Table {
 	add(Column{Lines: []string{"Run"}, Words: true}, func(r *run) Figure { return Figure{Text: r.Title} })
 	for _, detail := range details {
 		add(Column{Lines: strings.Fields(detail.title)}, func(r *run) Figure {
-			return Figure{Text: only(r.Verdict != check.Skipped, detail.text(r))}
+			return Figure{Text: textIf(r.Verdict != check.Skipped, detail.text(r))}
 		})
 	}
 	add(Column{Lines: []string{"Verdict"}, Words: true}, func(r *run) Figure {
-		return Figure{Text: r.Outcome(), Verdict: r.Verdict, Surprise: r.IsUnexpected()}
+		return Figure{Text: r.Outcome(), Verdict: r.Verdict, Unexpected: r.IsUnexpected()}
 	})
 	return t
 }
