@@ -26,16 +26,16 @@ type Config struct {
 	Servers *cluster.Servers
 	// Addrs has an address for each instance.
 	Addrs []string
-	// Settings are every instance's, at first.
+	// Settings are the first settings of every instance.
 	Settings   stack.Settings
 	Strategies cluster.Strategies
-	// LongestSale is when a sale is cut off, since its history is kept in memory.
+	// LongestSale is the time after which a sale is cut off, since its history is kept in memory.
 	LongestSale time.Duration
 	// Log gets the details of a failure that the page tells in a sentence.
 	Log io.Writer
 }
 
-// A Dashboard is the instances and the sales made on them. The stack ends the instances.
+// A Dashboard is the instances and the sales made on them. Config.Stack stops the instances.
 type Dashboard struct {
 	log         io.Writer
 	started     time.Time
@@ -45,7 +45,7 @@ type Dashboard struct {
 	servers     servers
 	fleet       *cluster.Fleet
 	instances   *instances
-	// freezing says that the trace is needed whole, for the story of a freeze.
+	// freezing stops the trace from being trimmed, since the story of a freeze needs all of it.
 	freezing   atomic.Bool
 	background sync.WaitGroup
 	// turn is a semaphore of one. An action holds it while it starts a sale, or restarts or freezes a process.
@@ -137,14 +137,16 @@ func (d *Dashboard) needs(s setup) servers {
 
 // canRun checks that the setup's strategy exists and its servers answer. An instance would take long to find that out.
 func (d *Dashboard) canRun(ctx context.Context, s setup) error {
-	switch strategy := d.strategies.Named(s.Strategy); {
+	strategy := d.strategies.Named(s.Strategy)
+	switch {
 	case strategy.Kind == "":
 		return fmt.Errorf("there is no strategy %q", s.Strategy)
 	case d.missing[strategy.Server] != nil:
 		return d.missing[strategy.Server]
 	}
 	for _, server := range d.needs(s) {
-		if health := server.probe(ctx); !health.Usable {
+		health := server.probe(ctx)
+		if !health.Usable {
 			return fmt.Errorf("%s cannot be used: %s. Press “Restart %s” first",
 				s.Strategy, health.trouble(), server.name)
 		}

@@ -17,7 +17,8 @@ import (
 
 // whyNoFreeze says why no holder can be frozen now, or is empty if one can. The caller holds d.mu.
 func (d *Dashboard) whyNoFreeze() string {
-	switch s := d.sale; {
+	s := d.sale
+	switch {
 	case !s.running() || s.Phase != selling:
 		return "The holder of the lock can be frozen only while buyers are coming."
 	case s.SoldOut:
@@ -107,14 +108,20 @@ func (d *Dashboard) awaitOvertaking(ctx context.Context, holder *cluster.Holder)
 	ctx, cancel := context.WithTimeout(ctx, min(d.setup.LeaseMS.duration()+5*time.Second+d.setup.work(), longestFreeze))
 	defer cancel()
 	write, err := holder.AwaitOtherWrite(ctx)
-	if err == nil { // the freeze lasts at least a second, so that it shows even under a strategy with no lease
+	if err == nil {
+		// The freeze lasts at least a second, so that the chart shows it even under a strategy with no lease.
 		time.Sleep(time.Until(holder.Reads[write.SKU].Time.Add(time.Second)))
 	}
 	return write, err
 }
 
 // freezeStory waits until the trace shows what the holder did when it woke, and returns the story.
-func (d *Dashboard) freezeStory(ctx context.Context, holder *cluster.Holder, overtaking trace.Step, manyProducts bool) string {
+func (d *Dashboard) freezeStory(
+	ctx context.Context,
+	holder *cluster.Holder,
+	overtaking trace.Step,
+	manyProducts bool,
+) string {
 	freeze := story.Freeze{
 		Strategy:     d.strategies.Named(d.setup.Strategy),
 		Cause:        scenario.Pause.Cause,
@@ -126,7 +133,7 @@ func (d *Dashboard) freezeStory(ctx context.Context, holder *cluster.Holder, ove
 	defer cancel()
 	for wasComplete := false; ; clock.Sleep(ctx, 100*time.Millisecond) {
 		text, complete := freeze.Tell(d.fleet.Trace.Steps())
-		// The second look includes the batch's other products, whose steps are traced one by one.
+		// A complete story is read once more, to include the batch's other products, which are traced one by one.
 		if wasComplete || ctx.Err() != nil {
 			return text
 		}

@@ -22,7 +22,7 @@ const (
 	down       condition = "down"
 )
 
-// An instance is what the page shows of the one on a port, through its restarts.
+// An instance is what the page shows of the process at one address. It outlives that process's restarts.
 type instance struct {
 	Name      string    `json:"name"`
 	Addr      string    `json:"addr"`
@@ -32,7 +32,7 @@ type instance struct {
 	Costs string `json:"costs"`
 }
 
-// instances are the fleet's. Only one goroutine at a time may restart or freeze them.
+// instances tracks the fleet's instances. Only one goroutine at a time may restart or freeze them.
 type instances struct {
 	fleet   *cluster.Fleet
 	servers servers
@@ -67,7 +67,8 @@ func (is *instances) runs(i instance, s setup) bool {
 
 // probe asks an instance whether it can sell, unless the dashboard is itself freezing or restarting it.
 func (is *instances) probe(ctx context.Context, name string) {
-	process, found := is.fleet.Instance(name), serving
+	process := is.fleet.Instance(name)
+	found := serving
 	if !answers(ctx, process.Process) {
 		found = unready
 	}

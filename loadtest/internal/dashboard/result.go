@@ -26,9 +26,15 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 	result := lab.Judge(history, want)
 	d.withMutex(func() {
 		s.conclude(result, d.longestSale)
+
+		// The table of finished sales needs none of the large fields.
 		row := *s
-		row.Timeline, row.orders, row.skus, row.counting = nil, nil, nil, nil
-		d.finished = slices.Insert(d.finished[:min(len(d.finished), keptSales-1)], 0, row)
+		row.Timeline = nil
+		row.orders = nil
+		row.skus = nil
+		row.counting = nil
+		newest := d.finished[:min(len(d.finished), keptSales-1)]
+		d.finished = slices.Insert(newest, 0, row)
 	})
 }
 

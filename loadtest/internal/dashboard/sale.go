@@ -38,7 +38,7 @@ const stopped, cutOff = "stopped", "cut off"
 
 func count[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
-// A sale is one that is running or has ended.
+// A sale is a flash sale of the dashboard, running or finished.
 type sale struct {
 	Number int `json:"number"`
 	plan
@@ -60,7 +60,7 @@ type sale struct {
 	P99        float64 `json:"p99_ms"`
 	// Verdict is empty until the sale has finished. Breaches and Remarks say what lies behind it.
 	Verdict string `json:"verdict"`
-	// Caveats are the reasons, in a few words each, why "passed" is not the whole of it.
+	// Caveats qualify the verdict "passed", in a few words each.
 	Caveats []string `json:"caveats"`
 	// CouldNotOversell says that its count of 0 oversold means nothing.
 	CouldNotOversell bool        `json:"could_not_oversell"`
@@ -212,7 +212,9 @@ func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func
 func (s *sale) sample(attempts []traffic.Attempt, fencing trace.Fencing) {
 	s.count(attempts)
 	s.countFencing(fencing)
-	now, before := s.now(), max(0, len(s.Timeline)-int(time.Second/sampleEvery))
+
+	now := s.now()
+	before := max(0, len(s.Timeline)-int(time.Second/sampleEvery)) // the sample of a second ago
 	s.OrdersPerS = float64(s.granted-s.orders[before]) / max(now-s.Timeline[before].Seconds, 0.001)
 	s.Timeline = append(s.Timeline, lab.Point{Seconds: now, Sold: s.Sold})
 	s.orders = append(s.orders, s.granted)
@@ -229,7 +231,8 @@ func (s *sale) countFencing(fencing trace.Fencing) {
 		now := s.now()
 		s.Faults = append(s.Faults, faultMark{Kind: resetMark, Start: now, End: now, Story: resetStory})
 	}
-	s.Fenced, s.tokenResets = fencing.Refusals, fencing.TokenResets
+	s.Fenced = fencing.Refusals
+	s.tokenResets = fencing.TokenResets
 }
 
 func (d *Dashboard) stopSale() {
@@ -241,7 +244,7 @@ func (d *Dashboard) stopSale() {
 	})
 }
 
-// markFault shades the running sale, if there is one, until end is called.
+// markFault adds a fault to the running sale, if there is one. The chart shades the time until end is called.
 func (d *Dashboard) markFault(kind markKind, story string) (end func(story string)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

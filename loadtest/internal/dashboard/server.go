@@ -55,7 +55,8 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 func ownPageOnly(next http.Handler) http.Handler {
 	next = new(http.CrossOriginProtection).Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host, origin := (&url.URL{Host: r.Host}).Hostname(), r.Header.Get("Origin")
+		host := (&url.URL{Host: r.Host}).Hostname()
+		origin := r.Header.Get("Origin")
 		isLoopback := host == "127.0.0.1" || strings.EqualFold(host, "localhost")
 		if !isLoopback || origin != "" && origin != "http://"+r.Host {
 			http.Error(w, "the dashboard answers only its own page, at 127.0.0.1 or localhost", http.StatusForbidden)
@@ -78,9 +79,9 @@ func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, 
 			http.Error(w, unreadable(err), http.StatusBadRequest)
 			return
 		}
-		moment, cancel := context.WithTimeout(ctx, time.Second)
+		waiting, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		if !d.takeTurn(moment) {
+		if !d.takeTurn(waiting) {
 			http.Error(w, "a restart or a freeze is under way; try again in a moment", http.StatusConflict)
 			return
 		}

@@ -18,8 +18,8 @@ func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 
 func (s system) URLs() []string { return s.d.instances.urls() }
 
-// Inspect counts refusals from the trace, which follows this sale's products alone. The instances' own counters also
-// have those of earlier sales, whose orders still expire and may meet a token of another strategy.
+// Inspect counts refusals from the trace, which follows only this sale's products. The instances' own counters
+// would include earlier sales, whose orders still expire and may meet a fencing token of another strategy.
 func (s system) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	fencing := s.d.fleet.Trace.Fencing()
 	seen := lab.Inspection{

@@ -23,15 +23,16 @@ type tally struct {
 	*counting `json:"-"`
 }
 
-// A counting is what a tally needs only while it counts.
+// counting is the state that a tally needs only while the sale runs.
 type counting struct {
 	stock int64
 	shape workload.Shape
 	// seen is how many attempts have been counted.
-	seen    int
-	soldOf  map[string]int64
+	seen   int
+	soldOf map[string]int64
+	// emptied is how many products have sold all their stock.
 	emptied int
-	// failures has the last code of each buyer who has failed so far.
+	// failures has the last code of each buyer who has failed so far, by idempotency key.
 	failures map[string]string
 }
 

@@ -17,7 +17,7 @@ func (d *Dashboard) everySecond(ctx context.Context, check func()) {
 	})
 }
 
-// watch gives each server and instance a loop of its own, so that one which hangs delays no news of the others.
+// watch probes each server and instance in its own loop, so that a probe that hangs does not delay the others.
 func (d *Dashboard) watch(ctx context.Context) {
 	for _, s := range d.servers {
 		d.everySecond(ctx, d.serverCheck(ctx, s))
@@ -36,32 +36,34 @@ type outage struct {
 
 // serverCheck probes a server, and writes its outages into the story of each sale that needs it.
 func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
-	var told outage
+	var recorded outage
 	var story string
 	var end func(story string)
 	return func() {
 		health := s.probe(ctx)
-		var now outage
+		var current outage
 		var soldOut bool
 		d.withMutex(func() {
 			if !health.whole() && d.sale.running() && slices.Contains(d.needs(d.setup), s) {
-				now, soldOut = outage{sale: d.sale, story: health.story()}, d.sale.SoldOut
+				current = outage{sale: d.sale, story: health.story()}
+				soldOut = d.sale.SoldOut
 			}
 		})
-		if now == told {
+		if current == recorded {
 			return
 		}
-		if told.sale != nil {
+		if recorded.sale != nil {
 			if health.whole() {
 				story += " Then it came back."
 			}
 			end(story)
 		}
-		told, story = now, now.story
+		recorded = current
+		story = current.story
 		if soldOut {
 			story += " The sale had sold out by then."
 		}
-		if now.sale != nil {
+		if current.sale != nil {
 			end = d.markFault(outageMark, story)
 		}
 	}

@@ -11,17 +11,18 @@ export function element(name, properties, ...children) {
 
 const drawn = new WeakMap();
 
-// fill leaves a node alone while its items are unchanged, so that focus and selected text stay, and a screen reader
-// is not told twice. Children given as kept stay in front.
+// fill replaces a node's children with one drawn child for each item, after the children given as kept.
+// It does nothing while the items are unchanged, so that focus and selected text stay, and a screen reader
+// does not announce them twice.
 export function fill(node, items, draw, ...kept) {
-  const key = JSON.stringify(items);
-  if (drawn.get(node) !== key) node.replaceChildren(...kept, ...items.map(draw));
-  drawn.set(node, key);
+  const signature = JSON.stringify(items);
+  if (drawn.get(node) !== signature) node.replaceChildren(...kept, ...items.map(draw));
+  drawn.set(node, signature);
 }
 
 export const say = (node, text) => fill(node, [text], String);
 
-// allow stands in for a button's "disabled", which would take the keyboard's focus from it.
+// allow sets aria-disabled instead of "disabled", which would take the keyboard's focus from the button.
 export const allow = (button, allowed) => button.setAttribute("aria-disabled", !allowed);
 
 function ignoreIfNotAllowed(event) {

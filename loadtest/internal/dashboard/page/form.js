@@ -1,10 +1,11 @@
-// The form follows the server's, but for the fields that the user has changed.
-// Those stay as typed until this tab has sent them.
+// The form shows the server's plan, except in the fields that the user has edited.
+// An edited field stays as typed until this tab has sent it.
 import { $, allow, element, fill, say } from "./dom.js";
 
 const form = $("plan");
-const setupFields = ["strategy", "fencing", "work_ms", "work_per_order_ms", "lock_rtt_ms", "db_rtt_ms", "lease_ms"];
-let followed = {};
+const durationFields = ["work_ms", "work_per_order_ms", "lock_rtt_ms", "db_rtt_ms", "lease_ms"];
+const setupFields = ["strategy", "fencing", ...durationFields];
+let serverPlan = {};
 const edited = new Set();
 
 function read(name) {
@@ -21,10 +22,10 @@ function write(name, value) {
 const readAll = (names) => Object.fromEntries(names.map((name) => [name, read(name)]));
 
 export const chosenSetup = () => readAll(setupFields);
-export const chosenPlan = () => readAll(Object.keys(followed));
+export const chosenPlan = () => readAll(Object.keys(serverPlan));
 export const planWasSent = () => edited.clear();
 export const setupWasSent = () => setupFields.forEach((name) => edited.delete(name));
-export const setupIsValid = () => setupFields.slice(2).every((name) => form.elements[name].reportValidity());
+export const setupIsValid = () => durationFields.every((name) => form.elements[name].reportValidity());
 
 function strategyChoice(s) {
   const radio = element("input", { type: "radio", name: "strategy", value: s.name, disabled: s.missing !== "" });
@@ -47,10 +48,10 @@ function follow(state) {
   for (const [name, value] of Object.entries(state.form)) {
     if (!edited.has(name) && read(name) !== value) write(name, value);
   }
-  followed = state.form;
+  serverPlan = state.form;
 }
 
-// summary keeps in sight what the closed part of the form holds.
+// summary describes the fields in the folded part of the form.
 function summary(plan) {
   const added = (ms, what) => ms > 0 && `${ms} ms ${what}`;
   return [
@@ -79,7 +80,7 @@ export function drawForm(state, busy) {
   $("draft").hidden = applied || busy || !setupFields.some((name) => edited.has(name));
 }
 
-// It captures, so that an edit is known before the page is drawn again.
+// This listener runs in the capture phase, so that an edit is recorded before the page is drawn again.
 form.addEventListener("input", (event) => edited.add(event.target.name), { capture: true });
 
 // The browser cannot point at a wrong value in a closed part of the form.

@@ -57,7 +57,7 @@ function keepingFocus(change) {
   if (!focused.checkVisibility()) $("sale").focus({ preventScroll: true });
 }
 
-// A sale that was just asked for comes only with a later state, and cannot be scrolled to before.
+// scrollToSale is the number of a sale that was just requested. The page scrolls to it once a state includes it.
 let scrollToSale = Infinity;
 
 const draw = () => keepingFocus(drawState);
@@ -85,27 +85,28 @@ function drawState() {
   }
 }
 
-// An error is about the situation in which it came, and goes when that has changed.
+// An error is dismissed when the situation in which it was shown has changed.
 let errorSituation = () => "";
 let situationAtError = "";
 const situation = () =>
   JSON.stringify([state?.started, state?.sale?.number, state?.sale?.phase === "finished", state?.servers]);
 
 function showError(text, about = situation) {
-  [errorSituation, situationAtError] = [about, about()];
+  errorSituation = about;
+  situationAtError = about();
   const sentence = text.trim().replace(/\.?$/, ".");
   say($("error-text"), text && sentence);
   keepingFocus(() => ($("error").hidden = !text));
 }
 
-let asked = 0;
+let latestRequest = 0;
 
 async function refresh() {
-  const mine = ++asked;
+  const thisRequest = ++latestRequest;
   const answer = await fetch("state", { signal: AbortSignal.timeout(timeoutMS) })
     .then((r) => r.json())
     .catch(() => null);
-  if (mine !== asked) return; // a later question is on its way, and its answer is the newer
+  if (thisRequest !== latestRequest) return; // a later request is under way, and will bring a newer state
   state = answer;
   if (errorSituation() !== situationAtError) showError("");
   draw();
