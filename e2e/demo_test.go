@@ -16,7 +16,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A run is one of results.json.
+// A run is an entry of "runs" in results.json.
 type run struct {
 	Scenario, Strategy, Verdict, Expected, Note string
 	Lease, Fencing                              bool
@@ -40,6 +40,7 @@ type run struct {
 
 func (r run) judgement() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
 
+// An outcome is what a command of the lab printed and wrote.
 type outcome struct {
 	printed, dir string
 	runs         []run
@@ -59,10 +60,16 @@ func compare(t *testing.T, env stack.Settings, args ...string) outcome {
 	return outcome{printed, dir, readRuns(t, dir)}
 }
 
+// documentedRunFields are the JSON names that users of results.json rely on.
+var documentedRunFields = []string{
+	"scenario", "strategy", "fencing", "batch_max", "stocked", "sold", "oversold", "fenced", "orders_per_s",
+	"p50_ms", "p99_ms", "verdict", "expected", "shape", "broken", "unchecked", "lock_excluded",
+}
+
 func readRuns(t *testing.T, dir string) []run {
 	t.Helper()
 	text := stacktest.Must(os.ReadFile(filepath.Join(dir, "results.json")))(t)
-	for field := range strings.FieldsSeq("scenario strategy fencing batch_max stocked sold oversold fenced orders_per_s p50_ms p99_ms verdict expected shape broken unchecked lock_excluded") {
+	for _, field := range documentedRunFields {
 		contains(t, string(text), `"`+field+`":`)
 	}
 	var results struct{ Runs []run }
@@ -72,13 +79,15 @@ func readRuns(t *testing.T, dir string) []run {
 
 func demoShowsWhoOversells(t *testing.T) {
 	t.Helper()
-	// These would break it, if it read them.
+	// The demo must ignore these settings, each of which would break it.
 	env := stack.Settings{"DATABASE_URL": "nonsense", "REDIS_URL": "nonsense", "FENCING": "false"}
-	// With less work, one instance under "local" could sell out before the other has read.
-	chosen := strategies.Where(func(s cluster.Strategy) bool { // the course's pages freeze the holder under these
+	// The course's pages already freeze the holder under the strategies that are left out here.
+	chosen := strategies.Where(func(s cluster.Strategy) bool {
 		return !slices.Contains([]string{"etcd", "zookeeper", "pg-lease", "pg-advisory"}, s.Name)
 	})
-	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms", "--strategies", strings.Join(chosen.Names(), ","))
+	// With less work, one instance under "local" could sell out before the other has read.
+	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms",
+		"--strategies", strings.Join(chosen.Names(), ","))
 	leases, safe := len(chosen.Where(cluster.Strategy.IsLease)), len(chosen.Where(cluster.Strategy.IsSafe))
 	equal(t, "runs", len(demo.runs), len(chosen)+leases+safe+leases)
 	for _, r := range demo.runs {
@@ -91,6 +100,7 @@ func demoShowsWhoOversells(t *testing.T) {
 			equal(t, what+"the lock excluded", *r.LockExcluded, !unguarded)
 			continue
 		}
+		expectBoundsJudged(t, r)
 		equal(t, what+"sold during the freeze", r.Fault.SoldWhileFrozen, 100)
 		holdsNoLock := !strategies.Named(r.Strategy).TakesLock()
 		equal(t, what+"buyers waited out the lease", r.Fault.Outage > 1000 || holdsNoLock, true)
@@ -100,6 +110,7 @@ func demoShowsWhoOversells(t *testing.T) {
 
 	contains(t, demo.words(), "redis SET NX PX 0 100 / 0", "pg-row SELECT FOR UPDATE 0 0 ", "have sold 100 units",
 		"ended the frozen")
+
 	markdown := filepath.Join(demo.dir, "results.md")
 	written := string(stacktest.Must(os.ReadFile(markdown))(t))
 	stacktest.Check(t, os.Remove(markdown))
@@ -122,11 +133,30 @@ func demoShowsWhoOversells(t *testing.T) {
 	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), fmt.Sprint(safe+leases))
 }
 
-// privateWords are those that a newcomer could not understand.
-var privateWords = []string{"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ", "hape", "oken reset", "allback", "victim", "the fence"}
+// privateWords are jargon that a newcomer could not understand, and that no page or output may show.
+// "hape", "oken reset" and "allback" lack their first letter, so that they match in either case.
+var privateWords = []string{
+	"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ",
+	"hape", "oken reset", "allback", "victim", "the fence",
+}
 
+// oversold returns the last three digits of the figure, since the report separates thousands.
 func (r run) oversold() string { return fmt.Sprint(r.Oversold % 1000) }
 
+// expectBoundsJudged checks that a run with a fault was held to the bounds of its scenario.
+// Package lab tests what the judge makes of a run on each side of a bound.
+func expectBoundsJudged(t *testing.T, r run) {
+	t.Helper()
+	const recovers, keepsSelling = 5, 6 // the invariants' numbers
+	what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
+	equal(t, what+"recovery is unchecked", slices.Contains(r.Unchecked, recovers), false)
+	if slices.Contains([]string{"pause", "partition", "stuck", "overload"}, r.Scenario) {
+		equal(t, what+"selling during the fault is unchecked", slices.Contains(r.Unchecked, keepsSelling), false)
+	}
+}
+
+// faultsLand returns a test that runs the scenarios. want lists the verdicts in the order of the runs.
+// A scenario that breaks the strategy's lease has two runs: fencing off, and then on.
 func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 	return func(t *testing.T) {
 		t.Helper()
@@ -134,6 +164,7 @@ func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 		var verdicts []string
 		for _, r := range demo.runs {
 			verdicts = append(verdicts, r.Verdict)
+			expectBoundsJudged(t, r)
 			equal(t, r.Scenario+" has evidence", r.Fault.Evidence != "", true)
 			equal(t, r.Scenario+" lost orders", r.LostOrders > 0, r.Scenario == "db-failover-lagging")
 			if r.Scenario == "wipe" && r.Fencing {
@@ -147,7 +178,8 @@ func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 
 func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 	t.Parallel()
-	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput,clock", "--repeat", "2", "--duration", "200ms", "--verbose")
+	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput,clock",
+		"--repeat", "2", "--duration", "200ms", "--verbose")
 	var cases []string
 	for _, r := range demo.runs {
 		cases = append(cases, fmt.Sprint(r.Shape, "/", r.BatchMax))
@@ -159,7 +191,8 @@ func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 	page.Each("details", "e.open = true")
 	lacks(t, page.Text("body"), "Redis", "ZooKeeper", "failover", "lease", "safe strategies")
 	equal(t, "ranges", page.Eval("document.querySelectorAll('#speed .range').length"), "2")
-	equal(t, "the command", page.Text("#setup pre"), "shop demo --strategies ' PG-Row ' --scenarios throughput,clock --repeat 2 --duration 200ms")
+	equal(t, "the command", page.Text("#setup pre"),
+		"shop demo --strategies ' PG-Row ' --scenarios throughput,clock --repeat 2 --duration 200ms")
 }
 
 func demoLeavesOwnServers(t *testing.T) {
@@ -170,20 +203,26 @@ func demoLeavesOwnServers(t *testing.T) {
 	address := stacktest.Must(url.Parse(pg.URL()))(t)
 	password, _ := address.User.Password()
 	address.User = url.User(address.User.Username())
-	refusal, code := runShop(t, stack.Settings{"PGHOST": address.Hostname(), "PGPORT": address.Port()}, "demo", "--database-url", "postgres:///postgres")
+
+	addressInEnv := stack.Settings{"PGHOST": address.Hostname(), "PGPORT": address.Port()}
+	refusal, code := runShop(t, addressInEnv, "demo", "--database-url", "postgres:///postgres")
 	contains(t, fmt.Sprint("exit ", code, refusal), "exit 2", "PGHOST")
-	demo := compare(t, stack.Settings{"PGPASSWORD": password}, "demo", "--strategies", "redis", "--scenarios", "sale,pause,wipe,db-crash",
+
+	demo := compare(t, stack.Settings{"PGPASSWORD": password},
+		"demo", "--strategies", "redis", "--scenarios", "sale,pause,wipe,db-crash",
 		"--database-url", address.String(), "--redis-url", "redis://"+redis.Addr)
 	var verdicts []string
 	for _, r := range demo.runs {
 		verdicts = append(verdicts, r.Verdict)
 	}
 	equal(t, "verdicts", fmt.Sprint(verdicts), "[held held violated held skipped skipped skipped skipped]")
-	equal(t, "keys", stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "KEYS", "*"))(t), "[mine]")
+	equal(t, "Redis keys", stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "KEYS", "*"))(t), "[mine]")
 	contains(t, stacktest.Must(stack.RedisDo(t.Context(), redis.Addr, "INFO", "commandstats"))(t), "cmdstat_evalsha")
 	database := &deployment{TB: t, schema: &stack.Schema{URL: pg.URL()}}
-	equal(t, "schemas and tables left", database.count(`SELECT (SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'shop%')
-		+ (SELECT count(*) FROM pg_tables WHERE schemaname = 'public')`), 0)
+	const countLeftovers = `
+		SELECT (SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'shop%')
+			+ (SELECT count(*) FROM pg_tables WHERE schemaname = 'public')`
+	equal(t, "schemas and tables left", database.count(countLeftovers), 0)
 	for _, name := range []string{"results.json", "results.md", "report.html"} {
 		text := stacktest.Must(os.ReadFile(filepath.Join(demo.dir, name)))(t)
 		equal(t, name+" has the database's URL", strings.Contains(string(text), "postgres://"), false)
@@ -192,7 +231,8 @@ func demoLeavesOwnServers(t *testing.T) {
 
 func TestMissingLockServersAreSkipped(t *testing.T) {
 	t.Parallel()
-	demo := compare(t, stack.Settings{"PATH": t.TempDir()}, "demo", "--scenarios", "sale", "--strategies", "redis,zookeeper,atomic",
+	demo := compare(t, stack.Settings{"PATH": t.TempDir()},
+		"demo", "--scenarios", "sale", "--strategies", "redis,zookeeper,atomic",
 		"--database-url", stacktest.Postgres(t).URL())
 	equal(t, "redis", demo.runs[1].Verdict, "skipped")
 	equal(t, "zookeeper", demo.runs[3].Verdict, "skipped")

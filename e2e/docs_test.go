@@ -52,7 +52,9 @@ func TestEveryPagesSessionRunsAsShown(t *testing.T) {
 				stacktest.Check(t, os.Mkdir(filepath.Join(shell.Dir, folder), 0o700))
 			}
 			stacktest.Check(t, os.Symlink(stacktest.Binary(t), filepath.Join(shell.Dir, "bin/shop")))
-			stacktest.Check(t, os.WriteFile(filepath.Join(shell.Dir, "shop-data/database-url"), []byte(i.schema.URL), 0o600))
+			urlFile := filepath.Join(shell.Dir, "shop-data/database-url")
+			stacktest.Check(t, os.WriteFile(urlFile, []byte(i.schema.URL), 0o600))
+
 			printed, err := shell.CombinedOutput()
 			equal(t, "the session", strings.ReplaceAll(string(printed), "\r", ""), shown)
 			stacktest.Check(t, err)
@@ -87,7 +89,8 @@ const learnFolder = "docs/1-learn/"
 // nonZero matches a figure that a run measures, and that another run would not repeat.
 var nonZero = regexp.MustCompile(`[\d,.]*[1-9][\d,.]*`)
 
-// learnPagesRun runs each command of the course. Each line that it shows must be printed, but for the spacing and the size of any figure that is not 0.
+// learnPagesRun returns a test that runs each command of the course's pages whose numbers match a glob.
+// Each line that a page shows must be printed. Spacing may differ, and so may any figure that is not 0.
 func learnPagesRun(numbers string) func(*testing.T) {
 	return func(t *testing.T) {
 		t.Helper()
@@ -100,6 +103,11 @@ func learnPagesRun(numbers string) func(*testing.T) {
 			for _, block := range consoleBlock.FindAllStringSubmatch(readFile(t, page), -1) {
 				command, shown, _ := strings.Cut(block[1], "\n")
 				demo := compare(t, nil, strings.Fields(strings.TrimPrefix(command, "$ bin/shop "))...)
+				for _, r := range demo.runs {
+					if r.Scenario == "crash" {
+						expectBoundsJudged(t, r)
+					}
+				}
 				for line := range strings.Lines(shown) {
 					contains(t, plain(demo.printed), plain(line))
 				}
@@ -108,10 +116,22 @@ func learnPagesRun(numbers string) func(*testing.T) {
 	}
 }
 
+// headingAnchors returns the anchor that GitHub gives to each heading of a page.
+func headingAnchors(page string) []string {
+	heading := regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	var anchors []string
+	for _, match := range heading.FindAllStringSubmatch(page, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(match[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
+}
+
 func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 	t.Parallel()
-	link, heading := regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`), regexp.MustCompile(`(?m)^#+ (.*)$`)
-	punctuation := regexp.MustCompile(`[^\w -]`)
+	link := regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`)
+
 	for _, page := range append(pages(t), "scripts/archive-README.md") {
 		folder := strings.TrimPrefix(filepath.Dir(page), "scripts") // the archive has that page at its top
 		for _, match := range link.FindAllStringSubmatch(readFile(t, page), -1) {
@@ -119,11 +139,12 @@ func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 			if match[1] == "" {
 				target = page
 			}
-			if _, err := os.Stat(filepath.Join("..", target)); err != nil {
+			_, err := os.Stat(filepath.Join("..", target))
+			if err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(readFile(t, target), -1), func(h []string) bool {
-				return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
-			}) {
+				continue
+			}
+			if anchor != "" && !slices.Contains(headingAnchors(readFile(t, target)), anchor) {
 				t.Errorf("%s: %s has no heading #%s", page, target, anchor)
 			}
 		}
@@ -161,7 +182,9 @@ func TestTheManualsVegetaTargetsTakeTheStockAndNoMore(t *testing.T) {
 	page := readFile(t, "docs/2-reference/lab.md")
 	installed := regexp.MustCompile(`\S+/vegeta/v12@\S+`).FindStringSubmatch(page)[0]
 	contains(t, readFile(t, "go.mod"), strings.Replace(installed, "@", " ", 1))
-	i, body := deploy(t, nil).serve(nil), filepath.Join(t.TempDir(), "decrement.json")
+
+	i := deploy(t, nil).serve(nil)
+	body := filepath.Join(t.TempDir(), "decrement.json")
 	i.create("flash", 10)
 	shown := regexp.MustCompile(`echo '(.*)' > decrement.json`).FindStringSubmatch(page)[1]
 	stacktest.Check(t, os.WriteFile(body, []byte(shown), 0o600))
@@ -170,7 +193,9 @@ func TestTheManualsVegetaTargetsTakeTheStockAndNoMore(t *testing.T) {
 	file = strings.ReplaceAll(file, "@decrement.json", "@"+body)
 	targets := stacktest.Must(vegeta.ReadAllTargets(vegeta.NewHTTPTargeter(strings.NewReader(file), nil, nil)))(t)
 
-	attacker, answers, sent := vegeta.NewAttacker(), map[uint16]int{}, 0
+	attacker := vegeta.NewAttacker()
+	answers := map[uint16]int{}
+	sent := 0
 	rate := vegeta.Rate{Freq: 200, Per: time.Second}
 	for result := range attacker.Attack(vegeta.NewStaticTargeter(targets...), rate, 0, "") {
 		answers[result.Code]++
@@ -193,12 +218,16 @@ func TestTheAPIPageHasEveryRouteFieldAndCode(t *testing.T) {
 		}
 		for method, operation := range item.Operations() {
 			names = append(names, method+" "+path)
-			if body := operation.RequestBody; body != nil && body.Value.Content["application/json"] != nil {
-				names = slices.AppendSeq(names, maps.Keys(body.Value.Content["application/json"].Schema.Value.Properties))
+			if operation.RequestBody == nil {
+				continue
+			}
+			if body := operation.RequestBody.Value.Content["application/json"]; body != nil {
+				names = slices.AppendSeq(names, maps.Keys(body.Schema.Value.Properties))
 			}
 		}
 	}
-	for _, code := range document.Components.Schemas["Problem"].Value.Properties["code"].Value.Extensions["x-extensible-enum"].([]any) {
+	codeSchema := document.Components.Schemas["Problem"].Value.Properties["code"].Value
+	for _, code := range codeSchema.Extensions["x-extensible-enum"].([]any) {
 		names = append(names, code.(string))
 	}
 	for _, name := range names {
@@ -235,7 +264,9 @@ func TestComposeGivesShopOnlyWhatItReads(t *testing.T) {
 		}
 	}
 	stacktest.Check(t, yaml.Unmarshal([]byte(readFile(t, "deploy/compose.yaml")), &compose))
-	known, instances := variablesOfServe(t), 0
+
+	known := variablesOfServe(t)
+	instances := 0
 	for name, service := range compose.Services {
 		equal(t, name+" has a health check", len(service.Healthcheck.Test) > 0, true)
 		for _, port := range service.Ports {

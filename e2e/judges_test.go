@@ -1,14 +1,12 @@
 package e2e_test
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"shop/loadtest"
 	"shop/loadtest/cluster"
@@ -16,17 +14,20 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// Each test here gives the lab a product that is broken in one way, and expects the judge of that to go red.
+// Most tests here give the lab a shop that is broken in one way, and expect the lab to report it.
+// The judge's thresholds are tested on written histories, in package lab.
 
-// sabotaged is a shop whose instances get a setting behind the lab's back.
-func sabotaged(t *testing.T, shop, assignment string) string {
+// sabotaged returns a script that runs shop with extra environment variables, which the lab does not know of.
+func sabotaged(t *testing.T, shop, assignments string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "shop")
-	stacktest.Check(t, os.WriteFile(path, fmt.Appendf(nil, "#!/bin/sh\n%s exec '%s' \"$@\"\n", assignment, shop), 0o700))
+	script := fmt.Appendf(nil, "#!/bin/sh\n%s exec '%s' \"$@\"\n", assignments, shop)
+	stacktest.Check(t, os.WriteFile(path, script, 0o700))
 	return path
 }
 
-// sabotagedDatabase returns the URL of a database in which every table of orders runs a PL/pgSQL statement before each insert.
+// sabotagedDatabase returns the URL of a new database. Any table named orders that is created there
+// runs the PL/pgSQL statement before each insert.
 func sabotagedDatabase(t *testing.T, statement string) string {
 	t.Helper()
 	pg := stacktest.Postgres(t)
@@ -34,29 +35,33 @@ func sabotagedDatabase(t *testing.T, statement string) string {
 	stacktest.Check(t, (&stack.Schema{URL: url}).Exec(t.Context(), `
 		CREATE SEQUENCE sabotages;
 		CREATE FUNCTION sabotage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN `+statement+`; RETURN NEW; END $$;
-		CREATE FUNCTION plant() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+		CREATE FUNCTION add_trigger() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
 			IF EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE object_identity LIKE '%.orders') THEN
 				CREATE TRIGGER sabotage BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION public.sabotage();
 			END IF;
 		END $$;
-		CREATE EVENT TRIGGER plant ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION plant()`))
+		CREATE EVENT TRIGGER add_trigger ON ddl_command_end
+			WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION add_trigger()`))
 	return url
 }
 
-// failingDemo runs one scenario on a broken shop. An empty database stands for a sound one.
-func failingDemo(t *testing.T, shop, database, strategy, scenario string) outcome {
+// failingDemo runs one scenario on a broken shop.
+func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
 	t.Helper()
 	var printed output
-	dir, own := t.TempDir(), stack.Settings{"DATABASE_URL": cmp.Or(database, stacktest.Postgres(t).URL())}
-	if scenario == "partition" { // the demo skips it on a server that is not its own
-		own = nil
-	}
+	dir := t.TempDir()
 	err := loadtest.Demo(t.Context(), loadtest.DemoOptions{
 		Output: loadtest.Output{Dir: dir, Progress: &printed, Table: &printed},
 		Choices: loadtest.Choices{
-			Shop: shop, Strategies: cluster.Strategies{strategies.Named(strategy)}, Scenarios: []string{scenario}, Stock: 600, Buyers: 700, Instances: 2, Repeat: 1,
+			Shop:       shop,
+			Strategies: cluster.Strategies{strategies.Named(strategy)},
+			Scenarios:  []string{scenario},
+			Stock:      600,
+			Buyers:     700,
+			Instances:  2,
+			Repeat:     1,
 		},
-		Own: own,
+		Own: stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()},
 	})
 	if err == nil || !strings.Contains(err.Error(), "did not go as expected") {
 		t.Fatalf("the demo ended with %v:\n%s", err, printed.String())
@@ -66,58 +71,28 @@ func failingDemo(t *testing.T, shop, database, strategy, scenario string) outcom
 
 func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
 	t.Parallel()
-	demo := failingDemo(t, sabotaged(t, stacktest.Binary(t), "LOCK_PREFIX=alone-$$"), "", "redis", "sale")
+	// $$ is the process id, so each instance has locks of its own.
+	shop := sabotaged(t, stacktest.Binary(t), "LOCK_PREFIX=alone-$$")
+	demo := failingDemo(t, shop, "redis", "sale")
 	equal(t, "with fencing off", demo.runs[0].judgement(), "violated, lock excluded: false")
 	equal(t, "with fencing on", demo.runs[1].judgement(), "held, lock excluded: false")
 	contains(t, demo.printed, "passed, but the lock did not exclude")
 }
 
-// A stoppage is a shop that must be seen to stop selling in a scenario.
-type stoppage struct{ shop, database, strategy, scenario, broken, cause string }
-
-// These runs mostly wait, so they go side by side. More than five at once starve a small machine.
-func expectStoppages(t *testing.T, cases []stoppage) {
+// shopWithFileLimit returns a command that runs shop with a limit on its open files.
+func shopWithFileLimit(t *testing.T, limit int, args ...string) *exec.Cmd {
 	t.Helper()
-	atOnce(len(cases), func(n int) bool {
-		c := cases[n]
-		return t.Run(c.strategy+" in "+c.scenario, func(t *testing.T) {
-			demo := failingDemo(t, c.shop, c.database, c.strategy, c.scenario)
-			fenced := demo.runs[len(demo.runs)-1]
-			equal(t, "the run", fmt.Sprint(fenced.Verdict, " ", fenced.Broken), "violated "+c.broken)
-			contains(t, demo.printed, c.cause)
-		})
-	})
-}
-
-func demoFailsAHolderThatNeverLetsGo(t *testing.T) {
-	t.Helper()
-	shop := sabotaged(t, stacktest.Binary(t), "LOCK_TTL=1h")
-	expectStoppages(t, []stoppage{
-		{shop, "", "redis", "pause", "[6]", "no other instance sold for"},
-		{shop, "", "redis", "crash", "[5]", "nothing was sold after the fault"},
-		{shop, "", "pg-row", "pause", "[6]", "no other instance sold for"},
-	})
-}
-
-func demoFailsAShopThatStopsSelling(t *testing.T) {
-	t.Helper()
-	// In the first, every order waits while another program has any product locked. In the second, sales slow to a crawl after a while.
-	blocking := sabotagedDatabase(t, `WHILE EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
-		WHERE relation = 'products'::regclass AND mode = 'RowShareLock' AND application_name = '') LOOP PERFORM pg_sleep(0.05); END LOOP`)
-	collapsing := sabotagedDatabase(t, `PERFORM pg_sleep(0.8) FROM orders HAVING min(created_at) < now() - interval '4 s'`)
-	expectStoppages(t, []stoppage{
-		{stacktest.Binary(t), blocking, "pg-row", "stuck", "[6]", "which the fault did not touch"},
-		{stacktest.Binary(t), collapsing, "redis", "overload", "[6]", "with units in stock"},
-		// This holder never lets go. It is here because the test above has its five runs.
-		{sabotaged(t, stacktest.Binary(t), "LOCK_TTL=1h"), "", "redis", "partition", "[6]", "no other instance sold for"},
-	})
+	script := fmt.Sprintf(`ulimit -n %d && exec "$@"`, limit)
+	shellArgs := append([]string{"-c", script, "sh", stacktest.Binary(t)}, args...)
+	return exec.CommandContext(t.Context(), "sh", shellArgs...)
 }
 
 func overloadNeedsItsGenerator(t *testing.T) {
 	t.Helper()
 	dir := t.TempDir()
-	printed, _ := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -n 200 && exec "$@"`, "sh", stacktest.Binary(t),
-		"demo", "--strategies", "pg-row", "--scenarios", "overload", "--database-url", stacktest.Postgres(t).URL(), "--out", dir).CombinedOutput()
+	demo := shopWithFileLimit(t, 200, "demo", "--strategies", "pg-row", "--scenarios", "overload",
+		"--database-url", stacktest.Postgres(t).URL(), "--out", dir)
+	printed, _ := demo.CombinedOutput()
 	equal(t, "the verdict", readRuns(t, dir)[0].Verdict, "inconclusive")
 	contains(t, string(printed), "the load generator was the limit")
 }
@@ -131,12 +106,15 @@ func duringLoadtest(t *testing.T, d *deployment, instances []*instance, disturb 
 	}
 	var printed output
 	dir := t.TempDir()
-	cmd := shopCommand(t, nil, "loadtest", "--url", strings.Join(urls, ","), "--rate", "30", "--duration", "5m", "--out", dir)
+	cmd := shopCommand(t, nil, "loadtest", "--url", strings.Join(urls, ","),
+		"--rate", "30", "--duration", "5m", "--out", dir)
 	cmd.Stdout, cmd.Stderr = &printed, &printed
 	stacktest.Check(t, cmd.Start())
 	awaitSales := func() {
 		before := d.count(`SELECT count(*) FROM orders`)
-		stacktest.Eventually(t, "the sale goes on", func() bool { return d.count(`SELECT count(*) FROM orders`) > before+30 })
+		stacktest.Eventually(t, "the sale goes on", func() bool {
+			return d.count(`SELECT count(*) FROM orders`) > before+30
+		})
 	}
 	awaitSales()
 	disturb()
@@ -144,19 +122,6 @@ func duringLoadtest(t *testing.T, d *deployment, instances []*instance, disturb 
 	stacktest.Check(t, cmd.Process.Signal(os.Interrupt))
 	_ = cmd.Wait()
 	return outcome{printed.String(), dir, readRuns(t, dir)}, cmd.ProcessState.ExitCode()
-}
-
-func loadtestFailsAStall(t *testing.T) {
-	t.Helper()
-	d := deploy(t, nil)
-	i := d.serve(nil)
-	sale, code := duringLoadtest(t, d, []*instance{i}, func() {
-		i.Freeze()
-		time.Sleep(4 * time.Second)
-		i.Thaw()
-	})
-	equal(t, "the run", fmt.Sprint(code, " ", sale.runs[0].Verdict, " ", sale.runs[0].Broken), "1 violated [6]")
-	contains(t, sale.words(), "nothing was sold for")
 }
 
 func loadtestSaysThatALeaseWasLost(t *testing.T) {
@@ -168,7 +133,9 @@ func loadtestSaysThatALeaseWasLost(t *testing.T) {
 		a.trace.await(t, `"stopped"`)
 		a.Freeze()
 		before := d.count(`SELECT count(*) FROM orders`)
-		stacktest.Eventually(t, "the other instance sells", func() bool { return d.count(`SELECT count(*) FROM orders`) > before })
+		stacktest.Eventually(t, "the other instance sells", func() bool {
+			return d.count(`SELECT count(*) FROM orders`) > before
+		})
 		a.Tell("go")
 		a.Thaw()
 	})
@@ -221,10 +188,12 @@ func TestLoadtestFindsALostOrderWithOrWithoutTheDatabase(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
 	i := d.serve(nil)
-	// Each sale's fifth buyer is told yes, but its order goes at the commit, and its unit is put back so that the ledger adds up.
+	// The fifth buyer of each sale gets an order, whose lines a trigger deletes at the commit.
+	// The trigger also puts the unit back, so that the ledger adds up.
 	d.exec(`
 		CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			UPDATE products SET available = available + 1 WHERE sku IN (SELECT sku FROM order_items WHERE order_id = NEW.id);
+			UPDATE products SET available = available + 1
+				WHERE sku IN (SELECT sku FROM order_items WHERE order_id = NEW.id);
 			DELETE FROM movements WHERE order_id = NEW.id;
 			DELETE FROM order_items WHERE order_id = NEW.id;
 			RETURN NULL;
@@ -239,16 +208,18 @@ func TestLoadtestFindsALostOrderWithOrWithoutTheDatabase(t *testing.T) {
 
 func TestLoadtestSeesLostUpdatesInAmpleStockWithoutTheDatabase(t *testing.T) {
 	t.Parallel()
-	i := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}).serve(nil)
+	unlocked := stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}
+	i := deploy(t, unlocked).serve(nil)
 	r := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "90").runs[0]
 	equal(t, "the run", fmt.Sprint(r.Verdict, " ", r.Broken), "violated [2]")
 }
 
 func TestLoadtestSaysWhenItsGeneratorIsTheLimit(t *testing.T) {
 	t.Parallel()
-	i, dir := deploy(t, stack.Settings{"SIMULATED_WORK": "300ms"}).serve(nil), t.TempDir()
-	printed, err := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -n 64 && exec "$@"`, "sh",
-		stacktest.Binary(t), "loadtest", "--url", i.URL(), "--buyers", "300", "--in-flight", "300", "--out", dir).CombinedOutput()
+	i := deploy(t, stack.Settings{"SIMULATED_WORK": "300ms"}).serve(nil)
+	dir := t.TempDir()
+	cmd := shopWithFileLimit(t, 64, "loadtest", "--url", i.URL(), "--buyers", "300", "--in-flight", "300", "--out", dir)
+	printed, err := cmd.CombinedOutput()
 	contains(t, string(printed), "the load generator was the limit: it ran out of open files")
 	stacktest.Check(t, err)
 	sent := readRuns(t, dir)[0].Requests

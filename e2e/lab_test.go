@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A starved machine would make a fault miss its bounds, or a lease run out by itself. So the tests
+// On an overloaded machine, a run could exceed its bounds, or a lease could expire with no fault. So the tests
 // that inject faults come before the parallel ones, and only two of them run at a time.
 // They start in the order of the list, which has the long ones first so that none is left to run alone.
 func TestLab(t *testing.T) {
@@ -22,15 +22,16 @@ func TestLab(t *testing.T) {
 		{"LearnPagesOnRedisRun", learnPagesRun("[1-4]")},
 		{"LaterLearnPagesRun", learnPagesRun("[5-9]")},
 		// The course shows the other faults: crash, slow, failover and clock.
-		{"FaultsOfServersLand", faultsLand("redlock", "partition,wipe,db-crash,switch", "violated held  violated held  held held  violated held")},
-		{"FaultsOfTheDatabaseLand", faultsLand("redis", "stuck,overload,db-partition,db-failover,db-failover-lagging", "held held held held violated")},
+		{"FaultsOfServersLand", faultsLand("redlock",
+			"partition,wipe,db-crash,switch",
+			"violated held  violated held  held held  violated held")},
+		{"FaultsOfTheDatabaseLand", faultsLand("redis",
+			"stuck,overload,db-partition,db-failover,db-failover-lagging",
+			"held held held held violated")},
 		{"ManualsCheckFailsShopOnlyWithFencingOff", manualsCheckFailsShopOnlyWithFencingOff},
 		{"DemoLeavesOwnServersAsTheyWere", demoLeavesOwnServers},
-		{"DemoFailsAHolderThatNeverLetsGo", demoFailsAHolderThatNeverLetsGo},
-		{"DemoFailsAShopThatStopsSelling", demoFailsAShopThatStopsSelling},
 		{"OverloadProvesNothingIfTheGeneratorWasTheLimit", overloadNeedsItsGenerator},
 		{"LoadtestSaysThatALeaseWasLost", loadtestSaysThatALeaseWasLost},
-		{"LoadtestFailsAStallOfFourSeconds", loadtestFailsAStall},
 		{"ChaosPassesThroughACommitOfUnknownOutcome", chaosPassesThroughAnUnknownOutcome},
 		{"ChaosFailsAShopThatCallsAnUnknownOutcomeARefusal", chaosFailsALiar},
 		{"ChaosFailsInstancesWithoutALockAndKeepsTheHistory", chaosFailsInstancesWithoutALock},

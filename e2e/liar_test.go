@@ -16,10 +16,23 @@ import (
 	"shop/loadtest/stack"
 )
 
-// liarOf names the shop binary, when this program is to stand in for it.
+// liarOf is an environment variable. If it is set, the test binary runs serveAsLiar on the shop binary that it names.
 const liarOf = "SHOP_TEST_LIAR_OF"
 
-// serveAsLiar runs a real instance behind a proxy that tells one lie: for a write of unknown outcome, it answers that nothing happened.
+// forwardCommands passes this process's standard input on to the instance.
+func forwardCommands(instance *stack.Instance) {
+	command := make([]byte, 256)
+	for {
+		n, err := os.Stdin.Read(command)
+		instance.Tell(strings.TrimSuffix(string(command[:n]), "\n"))
+		if err != nil {
+			return
+		}
+	}
+}
+
+// serveAsLiar runs a real instance behind a proxy that changes one answer.
+// For a write of unknown outcome, the proxy answers that nothing happened.
 func serveAsLiar(shop string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -29,20 +42,15 @@ func serveAsLiar(shop string) error {
 		settings[name] = value
 	}
 	delete(settings, "LISTEN_ADDR")
+
 	own := stack.New(os.Getenv("TMPDIR"), shop)
 	defer own.Close()
 	instance, err := own.Serve(ctx, settings, os.Stdout)
 	if err != nil {
 		return err
 	}
-	go func() {
-		for command := make([]byte, 256); ; {
-			n, err := os.Stdin.Read(command)
-			if instance.Tell(strings.TrimSuffix(string(command[:n]), "\n")); err != nil {
-				return
-			}
-		}
-	}()
+	go forwardCommands(instance)
+
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: instance.Addr})
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
