@@ -24,7 +24,8 @@ func TestAlertRulesPassTheirCases(t *testing.T) {
 	t.Parallel()
 	promtool(t, "", "check", "rules", "alerts.yaml")
 	promtool(t, "", "test", "rules", "alerts_test.yaml")
-	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(readFile(t, "deploy/alerts.yaml"), -1) {
+	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(readFile(t, "deploy/alerts.yaml"), -1)
+	for _, alert := range alerts {
 		contains(t, readFile(t, "deploy/alerts_test.yaml"), alert[1])
 		contains(t, readFile(t, "docs/3-operate/2-production.md"), alert[1])
 	}
@@ -36,7 +37,8 @@ func TestWhatTheAlertsReadExistsFromTheStart(t *testing.T) {
 	for _, name := range regexp.MustCompile(`shop_\w+`).FindAllString(readFile(t, "deploy/alerts.yaml"), -1) {
 		contains(t, metrics, "# TYPE "+name+" ")
 	}
-	for _, outcome := range []string{"ok", "replayed", "abandoned", "sold_out", "busy", "unavailable", "outcome_unknown"} {
+	outcomes := []string{"ok", "replayed", "abandoned", "sold_out", "busy", "unavailable", "outcome_unknown"}
+	for _, outcome := range outcomes {
 		contains(t, metrics, `shop_requests_total{outcome="`+outcome+`",route="POST /v1/orders"} 0`+"\n")
 	}
 }
@@ -56,7 +58,7 @@ func TestOverdueReservationsAreCountedWhileNobodyLeads(t *testing.T) {
 	if late := follower.metric("shop_oldest_overdue_seconds"); late < 600 || late > 900 {
 		t.Errorf("the oldest is %v s late, want a little over 600", late)
 	}
-	d.serve(nil) // this one can lead
+	d.serve(nil) // Unlike the follower, this instance can reach its election's server.
 	follower.awaitMetric("shop_overdue_reservations", 0)
 	follower.awaitMetric("shop_oldest_overdue_seconds", 0)
 }

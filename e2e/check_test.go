@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,7 +62,7 @@ func checkFindsWhatBreaksRecipes(t *testing.T) {
 	}
 }
 
-// pageShowsOnly holds a page's stories of some recipes to what was printed, but for spacing and figures.
+// pageShowsOnly checks that each story of these recipes on a page was printed. Spacing and figures may differ.
 func pageShowsOnly(t *testing.T, page, printed string, recipes []string) {
 	t.Helper()
 	plain := func(text string) string {
@@ -86,7 +87,8 @@ func manualsCheckFailsShopOnlyWithFencingOff(t *testing.T) {
 	for fencing, want := range map[string]string{"false": "exit 1 pause:oversold ", "true": "exit 0 pause:held "} {
 		script := strings.Replace(command, "FENCING=false", "FENCING="+fencing, 1) + " --scenarios pause"
 		shell := exec.CommandContext(t.Context(), "sh", "-c", script)
-		shell.Dir, shell.Env = t.TempDir(), shopCommand(t, nil).Env
+		shell.Dir = t.TempDir()
+		shell.Env = shopCommand(t, nil).Env
 		stacktest.Check(t, os.Mkdir(filepath.Join(shell.Dir, "bin"), 0o700))
 		stacktest.Check(t, os.Symlink(stacktest.Binary(t), filepath.Join(shell.Dir, "bin/shop")))
 		printed, _ := shell.CombinedOutput() // its exit status is compared below
@@ -113,7 +115,7 @@ func TestWrongCallOfCheckNamesItsFlag(t *testing.T) {
 		{"--scenarios", "freeze"},
 		{"--recipes", "all"},
 	} {
-		printed, code := runShop(t, nil, append(service[:len(service):len(service)], wrong...)...)
+		printed, code := runShop(t, nil, slices.Concat(service, wrong)...)
 		contains(t, fmt.Sprint("exit ", code, " ", printed), "exit 2", wrong[0])
 	}
 }

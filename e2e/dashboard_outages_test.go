@@ -18,9 +18,12 @@ import (
 // killRedis kills one of the Redis servers that shop up has listed under a name.
 func (p *playground) killRedis(name string, member int) {
 	p.Helper()
-	addrs := strings.Fields(regexp.MustCompile(`(?m)^ +` + name + ` +(.+)$`).FindStringSubmatch(p.printed.String())[1])
+	listing := regexp.MustCompile(`(?m)^ +` + name + ` +(.+)$`)
+	addrs := strings.Fields(listing.FindStringSubmatch(p.printed.String())[1])
+
 	info := stacktest.Must(stack.RedisDo(p.Context(), addrs[member], "INFO", "server"))(p)
-	pid := stacktest.Must(strconv.Atoi(regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(info)[1]))(p)
+	digits := regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(info)[1]
+	pid := stacktest.Must(strconv.Atoi(digits))(p)
 	stacktest.Check(p, syscall.Kill(pid, syscall.SIGKILL))
 }
 

@@ -22,6 +22,7 @@ type board struct {
 	t *testing.T
 }
 
+// newest is the start of a selector for the latest sale in the table of finished sales.
 const newest = "#finished tbody:first-of-type "
 
 func (b board) fill(fields map[string]string) {
@@ -46,7 +47,9 @@ func (b board) result() map[string]string {
 	b.Until("the sale is in the table", func() bool {
 		return strings.HasPrefix(b.Text("#title"), "Sale "+b.Text(newest+".result td:first-child")+":")
 	})
-	row, cells := map[string]string{}, strings.Split(b.Text(newest+".result td"), "|")
+
+	row := map[string]string{}
+	cells := strings.Split(b.Text(newest+".result td"), "|")
 	for i, column := range strings.Split(b.Each("#finished th", "e.textContent.trim()"), "|") {
 		row[column] = cells[i]
 	}
@@ -58,6 +61,7 @@ func (b board) number(selector string) int {
 	return stacktest.Must(strconv.Atoi(strings.ReplaceAll(b.Text(selector), ",", "")))(b.t)
 }
 
+// form returns the values of the form's fields, joined by "|".
 func (b board) form() string {
 	b.Await("#plan", "Strategy")
 	return b.Each("#plan input:not([type=radio]), #plan :checked", "e.type === 'checkbox' ? e.checked : e.value")
@@ -73,13 +77,15 @@ func (b board) freeze() {
 // The subtests share one shop up and one browser, and run in order.
 func testDashboard(t *testing.T) {
 	t.Helper()
-	p, browser := newPlayground(t, t.TempDir()), browsertest.Start(t)
-	// The lease would outlast a sale of the guide, which must set its own. A reservation would end within any sale.
+	p := newPlayground(t, t.TempDir())
+	browser := browsertest.Start(t)
+	// The dashboard must override two of these settings. A lease of 30 s would outlast a sale of the guide,
+	// and a reservation of 1 s would expire during any sale.
 	p.start(stack.Settings{"LOCK_TTL": "30s", "LOCK_WAIT": "6s", "RESERVATION_TTL": "1s"})
 	open := func(t *testing.T) board {
 		t.Helper()
 		b := board{browser.Open(t, p.dashboard+"/"), t}
-		b.Await("#title", "ale")
+		b.Await("#title", "ale") // matches both "Sale 1" and "No sale yet"
 		return b
 	}
 	t.Run("AnswersOnlyItsOwnPage", func(t *testing.T) { answersOnlyItsOwnPage(t, p.dashboard) })
@@ -97,7 +103,12 @@ func testDashboard(t *testing.T) {
 
 func answersOnlyItsOwnPage(t *testing.T, url string) {
 	t.Helper()
-	for _, header := range [][2]string{{"Origin", "http://127.0.0.1:1"}, {"Sec-Fetch-Site", "cross-site"}, {"Host", "shop.invalid"}} {
+	foreignHeaders := [][2]string{
+		{"Origin", "http://127.0.0.1:1"},
+		{"Sec-Fetch-Site", "cross-site"},
+		{"Host", "shop.invalid"},
+	}
+	for _, header := range foreignHeaders {
 		req := stacktest.Must(http.NewRequestWithContext(t.Context(), "POST", url+"/stop", nil))(t)
 		req.Header.Set(header[0], header[1])
 		req.Host = req.Header.Get("Host")
@@ -152,7 +163,7 @@ func stoppingTheGuideIsNoError(t *testing.T, b board) {
 	b.Expect("#story", "Stopped after")
 }
 
-// The sale outlasts RESERVATION_TTL, so that units which came back would be sold again.
+// The sale outlasts RESERVATION_TTL. If an order expired, its unit would be sold a second time.
 func noOrderExpires(t *testing.T, b board) {
 	t.Helper()
 	b.Click("#fencing")
@@ -178,7 +189,9 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 
 	b.Click("#workload summary")
 	b.Click("input[value=carts]")
-	b.fill(map[string]string{"stock": "150", "buyers": "300", "products": "20", "cart-size": "21", "lock-rtt": "2", "db-rtt": "1"})
+	b.fill(map[string]string{
+		"stock": "150", "buyers": "300", "products": "20", "cart-size": "21", "lock-rtt": "2", "db-rtt": "1",
+	})
 	b.Click("#start")
 	b.Await("#error", "cart size 21 needs at least as many products")
 	b.Enter("#cart-size", " 3 ")
@@ -191,7 +204,10 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	b.start("redis")
 	row = b.result()
 	equal(t, "carts of three", fmt.Sprint(row["verdict"], ", ", row["sold"]), "passed, 450 of 3,000")
-	b.Expect(newest+".told", "the hot product and 2 of 19 others", "2 ms to the lock server, 1 ms to PostgreSQL", "the fencing check had nothing to refuse")
+	b.Expect(newest+".told",
+		"the hot product and 2 of 19 others",
+		"2 ms to the lock server, 1 ms to PostgreSQL",
+		"the fencing check had nothing to refuse")
 	b.Look("dashboard-carts")
 
 	b.Click("input[value=hot]")
@@ -265,7 +281,9 @@ func countsOnlyItsOwnProducts(t *testing.T, b board, p *playground) {
 	b.Each("#fencing", "e.checked || e.click()")
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "30"})
 	b.start("zookeeper")
-	p.database().exec(`INSERT INTO products (sku, name, stocked, available, fencing_token) VALUES ('earlier', '', 1, 1, 1e15)`)
+	p.database().exec(`
+		INSERT INTO products (sku, name, stocked, available, fencing_token)
+		VALUES ('earlier', '', 1, 1, 1e15)`)
 	contains(t, p.paste("curl", "ticket", "earlier"), `"status":"reserved"`)
 	b.Until("something is sold", func() bool { return b.Text("#sold") != "0" })
 	b.Click("#stop")
@@ -286,7 +304,8 @@ func showsTheServersState(t *testing.T, first, second board, p *playground) {
 	equal(t, "the form after a reload", second.form(), form)
 
 	second.Enter("#note", "half a thought")
-	second.Eval(`document.getElementById("plan").dispatchEvent(new Event("submit"))`) // as if both had pressed Start together
+	// This submits the form as if both tabs had pressed Start at the same time.
+	second.Eval(`document.getElementById("plan").dispatchEvent(new Event("submit"))`)
 	second.Await("#error", "a sale is running")
 	first.Click("#stop")
 	first.result()

@@ -7,10 +7,12 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
+const terminateShopSessions = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'shop'`
+
 func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 	t.Parallel()
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
-	// A minute for each new connection to the first host would outlast the test's patience.
+	// A minute for each new connection to the first host would make the test time out.
 	shops := serveFamilies(t, pair.Primary.URL(), stack.WithParam(pair.URL(), "connect_timeout", "60"), nil)
 	crowds := crowdsAt(shops)
 
@@ -22,11 +24,11 @@ func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 		i.awaitReadiness("200")
 	}
 
-	// The old primary wakes up, and still takes itself for one. New connections must not go back to it.
+	// The old primary resumes, and still acts as a primary. New connections must not go back to it.
 	pair.Primary.Thaw()
-	stacktest.Check(t, pair.Standby.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'shop'`))
+	stacktest.Check(t, pair.Standby.Exec(t.Context(), terminateShopSessions))
 	awaitSales(crowds)
-	// Nor must those of an instance that starts now, though the URL names it first.
+	// An instance that starts now must avoid the old primary too, though the URL names that server first.
 	shops[0].serve(nil).sell("late", "a")
 	for _, c := range crowds {
 		c.leave()
@@ -63,9 +65,10 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 		}
 	}
 
-	// The address leads to the standby for a while. When it leads back, the connections that were made meanwhile stay open.
+	// The address leads to the standby for a while.
+	// When it leads to the primary again, the connections to the standby stay open.
 	address.Redirect(pair.Standby.Addr)
-	stacktest.Check(t, pair.Primary.Exec(t.Context(), `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'shop'`))
+	stacktest.Check(t, pair.Primary.Exec(t.Context(), terminateShopSessions))
 	awaitRefusals()
 	address.Redirect(pair.Primary.Addr)
 	awaitSales(crowds)
@@ -87,12 +90,14 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 
 func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
 	t.Parallel()
-	eachOf(t, []string{"redis", "redis-fair", "etcd", "zookeeper", "pg-lease", "pg-row"}, func(t *testing.T, strategy string) {
+	chosen := []string{"redis", "redis-fair", "etcd", "zookeeper", "pg-lease", "pg-row"}
+	eachOf(t, chosen, func(t *testing.T, strategy string) {
 		t.Helper()
 		pg := stacktest.Postgres(t)
 		link := stacktest.Proxy(t, pg.Addr)
 		d := deployOn(t, pg.URL(), pg.URL(), stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "3s"})
-		cut := d.serve(stack.Settings{"DATABASE_URL": stack.WithParam(pg.URLVia(link.Addr), "search_path", d.schema.Name)})
+		proxiedURL := stack.WithParam(pg.URLVia(link.Addr), "search_path", d.schema.Name)
+		cut := d.serve(stack.Settings{"DATABASE_URL": proxiedURL})
 		cut.awaitMetric("shop_leader", 1)
 		healthy := d.serve(nil)
 		crowds := crowdsAt([]*instance{cut})
@@ -100,7 +105,8 @@ func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
 		link.Set(stack.Stalled)
 		healthy.awaitMetric("shop_leader", 1)
 		cut.awaitMetric("shop_leader", 0)
-		// By now the other has stopped contending, though its buyers keep coming: no order waits out a lease.
+		// The cut-off instance no longer asks for the lock, though its buyers keep coming.
+		// So no order at the healthy instance waits for a lease to expire.
 		healthy.sell("first", "a")
 		answers := stacktest.Receive(t, "30 orders in less than ten leases' time", later(func() (answers []answer) {
 			for range 30 {
@@ -119,7 +125,12 @@ func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
 func TestLeaderCutOffFromTheLockServerLetsAnotherExpire(t *testing.T) {
 	t.Parallel()
 	settings, set := behindProxies(t, "redis")
-	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "LEADER_STRATEGY": "pg-lease", "LOCK_TTL": "3s", "LOCK_WAIT": "10s"})
+	d := deploy(t, stack.Settings{
+		"LOCK_STRATEGY":   "redis",
+		"LEADER_STRATEGY": "pg-lease",
+		"LOCK_TTL":        "3s",
+		"LOCK_WAIT":       "10s",
+	})
 	cut := d.serve(settings)
 	cut.awaitMetric("shop_leader", 1)
 	healthy := d.serve(nil)
@@ -141,7 +152,8 @@ func TestSIGTERMStopsAnInstanceWhosePostgresIsSilent(t *testing.T) {
 		t.Helper()
 		pg := stacktest.Postgres(t)
 		link := stacktest.Proxy(t, pg.Addr)
-		i := deployOn(t, pg.URL(), pg.URLVia(link.Addr), stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "2s", "LOCK_WAIT": "2s"}).serve(nil)
+		settings := stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "2s", "LOCK_WAIT": "2s"}
+		i := deployOn(t, pg.URL(), pg.URLVia(link.Addr), settings).serve(nil)
 		crowdsAt([]*instance{i})
 		link.Set(stack.Stalled)
 		i.awaitReadiness("unavailable")

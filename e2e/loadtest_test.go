@@ -53,12 +53,12 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 func TestLoadtestTakesItsProductsOffSaleAfterCtrlC(t *testing.T) {
 	t.Parallel()
 	stages := map[string]string{"creating": `SELECT count(*) FROM products`, "selling": `SELECT count(*) FROM orders`}
-	for during, begun := range stages {
+	for stage, progressQuery := range stages {
 		d := deploy(t, nil)
 		cmd := shopCommand(t, nil, "loadtest", "--url", d.serve(nil).URL(),
 			"--shape", "spread", "--products", "200", "--rate", "20", "--duration", "5m")
 		stacktest.Check(t, cmd.Start())
-		stacktest.Eventually(t, "it is "+during, func() bool { return d.count(begun) > 1 })
+		stacktest.Eventually(t, "it is "+stage, func() bool { return d.count(progressQuery) > 1 })
 		stacktest.Check(t, cmd.Process.Signal(os.Interrupt))
 		_ = cmd.Wait()
 		equal(t, "products on sale", d.count(`SELECT count(*) FROM products WHERE on_sale`), 0)
@@ -74,14 +74,15 @@ func TestLoadtestSeesAnOversellFromTheBuyersSide(t *testing.T) {
 	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
 	equal(t, "verdict", sale.runs[0].Verdict, "violated")
 	contains(t, sale.words(), "orders that the instances show")
-	gentle := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
-	contains(t, gentle.words(), "passed (this set-up can oversell")
+	oneAtATime := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
+	contains(t, oneAtATime.words(), "passed (this set-up can oversell")
 }
 
 func TestLoadtestIsInconclusiveWhenTheServiceDies(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
-	i, dir := d.serve(nil), t.TempDir()
+	i := d.serve(nil)
+	dir := t.TempDir()
 	cmd := shopCommand(t, nil, "loadtest", "--url", i.URL(), "--rate", "20", "--duration", "5m", "--out", dir)
 	stacktest.Check(t, cmd.Start())
 	stacktest.Eventually(t, "something is sold", func() bool { return d.count(`SELECT count(*) FROM orders`) > 5 })
@@ -95,7 +96,8 @@ func TestLoadtestIsInconclusiveWhenTheServiceDies(t *testing.T) {
 func TestLoadtestFailsWhenASafeStrategysLedgerIsDamaged(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
-	i, dir := d.serve(nil), t.TempDir()
+	i := d.serve(nil)
+	dir := t.TempDir()
 	var printed output
 	cmd := shopCommand(t, nil, "loadtest", "--url", i.URL(), "--rate", "50", "--duration", "5m", "--stock", "100000",
 		"--database-url", d.schema.URL, "--out", dir)

@@ -13,13 +13,16 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// living maps each process that is no zombie to its parent.
-func living() map[string]string {
+// parentsOfLiveProcesses maps the id of each process, except zombies, to the id of its parent.
+func parentsOfLiveProcesses() map[string]string {
 	parents := map[string]string{}
 	files, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, file := range files {
-		stat, _ := os.ReadFile(file) // it may have ended
-		if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 1 && fields[0] != "Z" {
+		stat, _ := os.ReadFile(file) // the process may have ended
+		// The state and the parent follow the command's name, which is in parentheses and may contain spaces.
+		afterName := stat[strings.LastIndexByte(string(stat), ')')+1:]
+		fields := strings.Fields(string(afterName))
+		if len(fields) > 1 && fields[0] != "Z" {
 			parents[filepath.Base(filepath.Dir(file))] = fields[1]
 		}
 	}
@@ -27,7 +30,8 @@ func living() map[string]string {
 }
 
 func descendants(pid int) []string {
-	family, parents := []string{fmt.Sprint(pid)}, living()
+	family := []string{fmt.Sprint(pid)}
+	parents := parentsOfLiveProcesses()
 	for i := 0; i < len(family); i++ {
 		for child, parent := range parents {
 			if parent == family[i] {
@@ -71,7 +75,7 @@ func noChildOutlives(t *testing.T, args ...string) {
 			stacktest.Check(t, command.Process.Signal(signal))
 			equal(t, "it failed", command.Wait() != nil, true)
 			stacktest.Eventually(t, "every child has ended", func() bool {
-				alive := living()
+				alive := parentsOfLiveProcesses()
 				return !slices.ContainsFunc(children, func(pid string) bool { return alive[pid] != "" })
 			})
 			if signal == syscall.SIGINT {

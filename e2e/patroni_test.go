@@ -17,21 +17,24 @@ func BenchmarkPatroni(b *testing.B) {
 		cluster := stacktest.Must(stacktest.Patroni(b.Context(), stacktest.New(b)))(b)
 		find := func(role string) *stacktest.PatroniMember { return stacktest.Must(cluster.Find(b.Context(), role))(b) }
 		primary := find("primary")
-		stacktest.Check(b, primary.Exec(b.Context(), `CREATE ROLE seller LOGIN PASSWORD 'seller'; GRANT CREATE ON DATABASE postgres TO seller`))
-		crowds := crowdsAt(serveFamilies(b, as("seller", primary.URL()), as("seller", cluster.URL()), nil))
+		const createSeller = `CREATE ROLE seller LOGIN PASSWORD 'seller'; GRANT CREATE ON DATABASE postgres TO seller`
+		stacktest.Check(b, primary.Exec(b.Context(), createSeller))
+		primaryURL, clusterURL := as("seller", primary.URL()), as("seller", cluster.URL())
+		crowds := crowdsAt(serveFamilies(b, primaryURL, clusterURL, nil))
 
 		// measure reports how long the fault left no server that commits, and how long until the last shop sold again.
 		measure := func(name string, fault func() error) {
 			began := time.Now()
 			stacktest.Check(b, fault())
-			struck := time.Now()
+			injected := time.Now()
 			primary = find("primary")
 			stacktest.Check(b, stack.Await(b.Context(), "a commit", func(ctx context.Context) error {
-				return primary.Exec(ctx, `DROP TABLE IF EXISTS probe; CREATE TABLE probe ()`) // Patroni names it the primary before it is promoted
+				// Patroni names a member the primary before it is promoted, so only a write shows that it is one.
+				return primary.Exec(ctx, `DROP TABLE IF EXISTS probe; CREATE TABLE probe ()`)
 			}))
 			b.ReportMetric(time.Since(began).Seconds(), name+"-commits-s")
 			for _, c := range crowds {
-				c.awaitSale(struck)
+				c.awaitSale(injected)
 			}
 			b.ReportMetric(time.Since(began).Seconds(), name+"-sells-s")
 		}

@@ -41,7 +41,9 @@ func TestEveryModeWorksBehindAPooler(t *testing.T) {
 		}
 
 		shops[0].create("hot", 30)
-		answers := atOnce(50, func(n int) answer { return shops[n%len(shops)].order(fmt.Sprint(n), "c", line{"hot", 1}) })
+		answers := atOnce(50, func(n int) answer {
+			return shops[n%len(shops)].order(fmt.Sprint(n), "c", line{"hot", 1})
+		})
 		equal(t, "outcomes", tally(answers), "map[201:30 sold_out:20]")
 		d.exec(`UPDATE orders SET expires_at = now() WHERE customer_id = 'c'`)
 		stacktest.Eventually(t, "the orders expire", func() bool { return shops[0].available("hot") == 30 })
@@ -59,9 +61,11 @@ func TestEveryModeWorksBehindAPooler(t *testing.T) {
 // sendEveryStatement sends each of the service's statements, with text that a client-side quoting could get wrong.
 func sendEveryStatement(i *instance, name string) {
 	i.Helper()
-	a, b, customer := name+` 'a' \ $1`, name+` {"b",NULL}`, `o'"\ `+name
+	a, b := name+` 'a' \ $1`, name+` {"b",NULL}`
+	customer := `o'"\ ` + name
 	i.createLimited(a, 10, 3)
 	i.create(b, 10)
+
 	first := i.expect("201", i.order(name+"'1", customer, line{a, 2}, line{b, 1}))
 	equal(i.TB, "the repeat", i.expect("201", i.order(name+"'1", customer, line{a, 2}, line{b, 1})).body, first.body)
 	equal(i.TB, "the order", i.expect("200", i.call("GET", "/v1/orders/"+first.ID, "")).body, first.body)
@@ -71,6 +75,7 @@ func sendEveryStatement(i *instance, name string) {
 	i.expect("200", i.change("restock", name+"2", line{b, 5}))
 	i.expect("200", i.change("decrement", name+"3", line{b, 2}))
 	equal(i.TB, "available", i.available(b), 12)
+
 	i.expect("200", i.call("PATCH", productPath(a), `{"limit_group":`+toJSON(b)+`,"opens_at":"2020-01-01T00:00:00Z"}`))
 	grouped := i.expect("201", i.order("", customer, line{a, 1}))
 	i.expect("200", i.call("POST", "/v1/orders/"+grouped.ID+"/extend", `{"ttl_seconds":7200}`))
@@ -78,7 +83,16 @@ func sendEveryStatement(i *instance, name string) {
 	i.expect("200", i.call("POST", productPath(b)+"/adjust", `{"change":1,"reason":"it's \\ found"}`))
 	i.expect("200", i.call("GET", productPath(a)+"/books", ""))
 	i.expect("200", i.closeKey(name+"4"))
-	for _, list := range []string{"products", "products?prefix=" + name, "orders", "orders?status=confirmed", "orders?customer_id=buyer", "orders?sku=" + strings.TrimPrefix(productPath(a), "/v1/products/")} {
+
+	lists := []string{
+		"products",
+		"products?prefix=" + name,
+		"orders",
+		"orders?status=confirmed",
+		"orders?customer_id=buyer",
+		"orders?sku=" + strings.TrimPrefix(productPath(a), "/v1/products/"),
+	}
+	for _, list := range lists {
 		page := i.expect("200", i.call("GET", "/v1/"+list, ""))
 		equal(i.TB, list+" has entries", len(page.Orders)+len(page.Products) > 0, true)
 	}
@@ -86,7 +100,8 @@ func sendEveryStatement(i *instance, name string) {
 
 func TestSearchPathThatAPoolerLosesIsRefused(t *testing.T) {
 	t.Parallel()
-	pg, servers := stacktest.Postgres(t), stacktest.New(t)
+	pg := stacktest.Postgres(t)
+	servers := stacktest.New(t)
 	strict := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg))(t)
 	lax := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg,
 		"ignore_startup_parameters = search_path, options"))(t)
@@ -106,7 +121,7 @@ func TestSearchPathThatAPoolerLosesIsRefused(t *testing.T) {
 		contains(t, run("audit", url), "exit 1", "search_path")
 	}
 	equal(t, "tables", d.count(`SELECT count(*) FROM pg_tables WHERE tablename = 'products'`), 0)
-	// It is no fault where the pooler's sessions have that very path.
+	// A search_path is accepted if the pooler's sessions already have the same one.
 	contains(t, run("migrate", stack.WithParam(url, "search_path", d.schema.Name)), "exit 0")
 }
 
@@ -162,14 +177,16 @@ func TestPoolerInStatementModeIsRefused(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, "pool_mode = statement"))(t)
-	out, code := runShop(t, stack.Settings{"DATABASE_URL": pg.URLVia(pooler.Addr), "LISTEN_ADDR": stack.FreeAddr()}, "serve")
+	settings := stack.Settings{"DATABASE_URL": pg.URLVia(pooler.Addr), "LISTEN_ADDR": stack.FreeAddr()}
+	out, code := runShop(t, settings, "serve")
 	contains(t, fmt.Sprint("exit ", code, " ", out), "exit 1", "transaction or session mode")
 }
 
 // The sizes are the manual's, for one instance.
 func TestThePoolSizesOfTheManualSuffice(t *testing.T) {
 	t.Parallel()
-	pg, page := stacktest.Postgres(t), readFile(t, "docs/3-operate/3-postgresql.md")
+	pg := stacktest.Postgres(t)
+	page := readFile(t, "docs/3-operate/3-postgresql.md")
 	eachOf(t, []string{"transaction", "session"}, func(t *testing.T, mode string) {
 		t.Helper()
 		size := regexp.MustCompile("(?m)^\\| `" + mode + "` \\| (\\d+)").FindStringSubmatch(page)

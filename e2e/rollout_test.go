@@ -25,20 +25,29 @@ import (
 func TestPreviousTokensKeepTheirRoles(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"API_TOKEN": "api", "ADMIN_TOKEN": "admin"})
-	changing, changed := d.serve(stack.Settings{"API_TOKEN_PREVIOUS": "old-api\n", "ADMIN_TOKEN_PREVIOUS": "old-admin"}), d.serve(nil)
+	changing := d.serve(stack.Settings{"API_TOKEN_PREVIOUS": "old-api\n", "ADMIN_TOKEN_PREVIOUS": "old-admin"})
+	changed := d.serve(nil)
 	changing.create("a", 100)
-	may := func(i *instance, token string) string {
-		as := func(path string) string {
+	// outcomes gives the answers to an ordinary request and to an admin's request.
+	outcomes := func(i *instance, token string) string {
+		post := func(path string) string {
 			return i.call("POST", "/v1/products/a/"+path, `{"quantity":1}`, "Authorization", "Bearer "+token).outcome()
 		}
-		return as("decrement") + " " + as("restock")
+		return post("decrement") + " " + post("restock")
 	}
 	const neither, ordinary, both = "unauthorized unauthorized", "200 forbidden", "200 200"
-	for token, want := range map[string]string{"api": ordinary, "old-api": ordinary, "admin": both, "old-admin": both, "other": neither, "": neither} {
-		equal(t, "during the change, token "+token, may(changing, token), want)
+	for token, want := range map[string]string{
+		"api":       ordinary,
+		"old-api":   ordinary,
+		"admin":     both,
+		"old-admin": both,
+		"other":     neither,
+		"":          neither,
+	} {
+		equal(t, "during the change, token "+token, outcomes(changing, token), want)
 	}
 	for _, token := range []string{"old-api", "old-admin", ""} {
-		equal(t, "after the change, token "+token, may(changed, token), neither)
+		equal(t, "after the change, token "+token, outcomes(changed, token), neither)
 	}
 }
 
@@ -53,7 +62,8 @@ func TestBadRolloutSettingsAreRefused(t *testing.T) {
 		tokens + "--api-token-previous hunter2 --admin-token-previous hunter2": "API_TOKEN_PREVIOUS must differ",
 		"--shutdown-delay=-1s":                                                 "SHUTDOWN_DELAY must be",
 	} {
-		if out, code := runShop(t, nil, strings.Fields("serve "+flags)...); code != 2 || !strings.Contains(out, says) || strings.Contains(out, "hunter2") {
+		out, code := runShop(t, nil, strings.Fields("serve "+flags)...)
+		if code != 2 || !strings.Contains(out, says) || strings.Contains(out, "hunter2") {
 			t.Errorf("%s: exit %d, %s", flags, code, out)
 		}
 	}
@@ -63,7 +73,9 @@ func TestADrainingInstanceSellsUntilASecondSignal(t *testing.T) {
 	i := serveOne(t, stack.Settings{"SHUTDOWN_DELAY": "1h"})
 	i.create("a", 1)
 	stacktest.Check(t, syscall.Kill(i.PID(), syscall.SIGTERM))
-	stacktest.Eventually(t, "/readyz says so", func() bool { return strings.Contains(i.call("GET", "/readyz", "").Detail, "stopping") })
+	stacktest.Eventually(t, "/readyz says so", func() bool {
+		return strings.Contains(i.call("GET", "/readyz", "").Detail, "stopping")
+	})
 	i.expect("200", i.call("GET", "/livez", ""))
 	i.expect("201", i.buy("a"))
 	stacktest.Check(t, syscall.Kill(i.PID(), syscall.SIGTERM))
@@ -74,13 +86,14 @@ func TestSIGHUPStopsAnInstanceUnlessUnderNohup(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
 	detached := &instance{deployment: d, Instance: &stack.Instance{Process: &stack.Process{Addr: stack.FreeAddr()}}}
-	nohup := exec.CommandContext(t.Context(), "nohup", stacktest.Binary(t), "serve", "--listen-addr", detached.Addr, "--database-url", d.schema.URL)
+	nohup := exec.CommandContext(t.Context(), "nohup", stacktest.Binary(t),
+		"serve", "--listen-addr", detached.Addr, "--database-url", d.schema.URL)
 	stacktest.Check(t, nohup.Start())
 	t.Cleanup(func() { _ = nohup.Wait() })
 	detached.expect("200", insist(func() answer { return detached.call("GET", "/readyz", "") }))
 	stacktest.Check(t, nohup.Process.Signal(syscall.SIGHUP))
 
-	// If these tests run under nohup themselves, their children inherit that, unless we listen for the signal.
+	// If this test itself runs under nohup, its children ignore SIGHUP too, unless the test handles the signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	attached := d.serve(nil)
 	signal.Reset(syscall.SIGHUP)
@@ -123,9 +136,12 @@ func statusOf(res *http.Response, err error) string {
 	return res.Status
 }
 
-// trade orders and restocks in turn on one kept connection, until stop closes. It counts the answers.
-func (b *balancer) trade(ctx context.Context, stop <-chan struct{}, generation *atomic.Int64) map[string]int {
-	transport, answers := &http.Transport{DialContext: b.dial}, map[string]int{}
+// orderAndRestock alternates its two requests on one persistent connection, until stop closes.
+// It returns the number of answers with each status.
+func (b *balancer) orderAndRestock(ctx context.Context, stop <-chan struct{}, generation *atomic.Int64) map[string]int {
+	answers := map[string]int{}
+	transport := &http.Transport{DialContext: b.dial}
+
 	defer transport.CloseIdleConnections()
 	post := func(role, path, body string) {
 		// Go would quietly resend a request whose body it can read again.
@@ -148,7 +164,12 @@ func (b *balancer) trade(ctx context.Context, stop <-chan struct{}, generation *
 func TestARollingRestartChangesTheTokensAndFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	const buyers, stock = 4, 100
-	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "SHUTDOWN_DELAY": "3s", "API_TOKEN": "api0", "ADMIN_TOKEN": "admin0"})
+	d := deploy(t, stack.Settings{
+		"LOCK_STRATEGY":  "redis",
+		"SHUTDOWN_DELAY": "3s",
+		"API_TOKEN":      "api0",
+		"ADMIN_TOKEN":    "admin0",
+	})
 	instances := []*instance{d.serve(nil), d.serve(nil)}
 	instances[0].create("a", stock)
 	b := &balancer{addrs: []string{instances[0].Addr, instances[1].Addr}, ready: make([]atomic.Bool, 2)}
@@ -160,8 +181,8 @@ func TestARollingRestartChangesTheTokensAndFailsNoRequest(t *testing.T) {
 	stop := make(chan struct{})
 	stopBuyers := sync.OnceFunc(func() { close(stop) })
 	defer stopBuyers()
-	traded := later(func() []map[string]int {
-		return atOnce(buyers, func(int) map[string]int { return b.trade(t.Context(), stop, &generation) })
+	answersByBuyer := later(func() []map[string]int {
+		return atOnce(buyers, func(int) map[string]int { return b.orderAndRestock(t.Context(), stop, &generation) })
 	})
 	restartAll := func(settings stack.Settings) {
 		for n, old := range instances {
@@ -177,13 +198,18 @@ func TestARollingRestartChangesTheTokensAndFailsNoRequest(t *testing.T) {
 		})
 	}
 
-	restartAll(stack.Settings{"API_TOKEN": "api1", "ADMIN_TOKEN": "admin1", "API_TOKEN_PREVIOUS": "api0", "ADMIN_TOKEN_PREVIOUS": "admin0"})
+	restartAll(stack.Settings{
+		"API_TOKEN":            "api1",
+		"ADMIN_TOKEN":          "admin1",
+		"API_TOKEN_PREVIOUS":   "api0",
+		"ADMIN_TOKEN_PREVIOUS": "admin0",
+	})
 	generation.Store(1)
 	restartAll(stack.Settings{"API_TOKEN": "api1", "ADMIN_TOKEN": "admin1"})
 	stopBuyers()
 
 	answers := map[string]int{}
-	for _, counts := range stacktest.Receive(t, "the buyers", traded) {
+	for _, counts := range stacktest.Receive(t, "the buyers", answersByBuyer) {
 		for status, count := range counts {
 			answers[status] += count
 		}

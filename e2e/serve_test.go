@@ -41,7 +41,8 @@ func TestBadSettingsNameTheirVariable(t *testing.T) {
 			name, value, _ := strings.Cut(pair, "=")
 			env[name] = value
 		}
-		if out, code := runShop(t, env, "serve"); code != 2 || !strings.Contains(out, c.says) || strings.Contains(out, "hunter2") {
+		out, code := runShop(t, env, "serve")
+		if code != 2 || !strings.Contains(out, c.says) || strings.Contains(out, "hunter2") {
 			t.Errorf("%s: exit %d, %s", c.env, code, out)
 		}
 	}
@@ -57,7 +58,8 @@ func TestFullQueueSaysBusyWhileProbesAnswer(t *testing.T) {
 	for _, path := range []string{"/livez", "/readyz", "/v1/products/a"} {
 		i.expect("200", i.call("GET", path, ""))
 	}
-	if _, a := i.send(t.Context(), "HEAD", "/readyz", ""); a.status != 200 {
+	_, a := i.send(t.Context(), "HEAD", "/readyz", "")
+	if a.status != 200 {
 		t.Errorf("HEAD /readyz answered %d", a.status)
 	}
 	unlock()
@@ -86,14 +88,15 @@ func TestBuyerWhoHangsUpFailsNoNeighbour(t *testing.T) {
 func TestSlowClientsAreCutOff(t *testing.T) {
 	i := serveOne(t, nil)
 	const head = "POST /v1/orders HTTP/1.1\r\nHost: localhost\r\n"
-	for _, err := range atOnce(2, func(n int) error {
+	unfinished := []string{head, head + "Content-Length: 100\r\n\r\n{"} // in the headers, and in the body
+	for _, err := range atOnce(len(unfinished), func(n int) error {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", i.Addr)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(stacktest.Patience))
-		fmt.Fprint(conn, []string{head, head + "Content-Length: 100\r\n\r\n{"}[n])
+		fmt.Fprint(conn, unfinished[n])
 		_, err = io.ReadAll(conn)
 		return err
 	}) {
@@ -113,8 +116,13 @@ func TestSIGTERMAnswersAndReleases(t *testing.T) {
 		unlock := d.lockRow("a")
 		accepted := later(func() []answer { return atOnce(6, func(int) answer { return leaving.buy("a") }) })
 		leaving.awaitMetric("shop_waiting_requests", 6)
-		stopped := later(func() int { leaving.Stop(); return leaving.ExitCode() })
-		stacktest.Eventually(t, "it is stopping", func() bool { return strings.Contains(leaving.Instance.Log(), "stopping") })
+		stopped := later(func() int {
+			leaving.Stop()
+			return leaving.ExitCode()
+		})
+		stacktest.Eventually(t, "it is stopping", func() bool {
+			return strings.Contains(leaving.Instance.Log(), "stopping")
+		})
 		unlock()
 		equal(t, "answers", tally(<-accepted), "map[201:6]")
 		equal(t, "exit status", <-stopped, 0)

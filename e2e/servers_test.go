@@ -16,7 +16,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// behindProxies points a strategy at proxies to its shared servers.
+// behindProxies returns settings with which a strategy reaches its shared lock servers through proxies.
+// set changes the state of all the proxies.
 func behindProxies(t *testing.T, strategy string) (settings stack.Settings, set func(stack.Link)) {
 	t.Helper()
 	server := strategies.Named(strategy).Server
@@ -46,7 +47,9 @@ func TestUnreachableLockServerIsNamedAndSalesResume(t *testing.T) {
 		for _, link := range []stack.Link{stack.Down, stack.Stalled} {
 			set(link)
 			i.expect("unavailable", stacktest.Receive(t, "the refusal", later(func() answer { return i.buy("a") })))
-			contains(t, i.awaitReadiness("unavailable").Detail, strings.ToLower(string(strategies.Named(strategy).Server)))
+			server := strings.ToLower(string(strategies.Named(strategy).Server))
+			contains(t, i.awaitReadiness("unavailable").Detail, server)
+
 			set(stack.Up)
 			i.expect("201", insist(func() answer { return i.order(fmt.Sprint(link), "c", line{"a", 1}) }))
 			i.expect("200", insist(func() answer { return i.call("GET", "/readyz", "") }))
@@ -59,11 +62,16 @@ func TestLostReplyToACommitIsNeverARefusal(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-row", "atomic"}, func(t *testing.T, strategy string) {
 		t.Helper()
-		d, pg := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "SIMULATED_WORK": "2s"}), stacktest.Postgres(t)
+		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "SIMULATED_WORK": "2s"})
+		pg := stacktest.Postgres(t)
 		proxy := stacktest.Proxy(t, pg.Addr)
-		i := d.serve(stack.Settings{"DATABASE_URL": pg.URLVia(proxy.Addr) + "&pool_max_conns=1&search_path=" + d.schema.Name})
+		proxiedURL := pg.URLVia(proxy.Addr) + "&pool_max_conns=1&search_path=" + d.schema.Name
+		i := d.serve(stack.Settings{"DATABASE_URL": proxiedURL})
+
+		// The first order prepares the write's statements, so that the next write takes one round trip.
 		i.create("warm", 1)
-		i.expect("201", i.order("warm", "c", line{"warm", 1})) // prepares the same write, so that it next takes one round trip
+		i.expect("201", i.order("warm", "c", line{"warm", 1}))
+
 		i.create("a", 1)
 		first := later(func() answer { return i.order("key", "c", line{"a", 1}) })
 		i.awaitRead("a")
@@ -72,12 +80,13 @@ func TestLostReplyToACommitIsNeverARefusal(t *testing.T) {
 		proxy.Set(stack.Down) // a commit shows before its reply is sent, so Up could still let that through
 		i.expect("outcome_unknown", <-first)
 		proxy.Set(stack.Up)
-		equal(t, "replayed", i.expect("201", insist(func() answer { return i.order("key", "c", line{"a", 1}) })).replayed(), true)
+		repeat := insist(func() answer { return i.order("key", "c", line{"a", 1}) })
+		equal(t, "replayed", i.expect("201", repeat).replayed(), true)
 		equal(t, "orders", d.count(`SELECT count(*) FROM order_items WHERE sku = 'a'`), 1)
 	})
 }
 
-// Each strategy finds a token above all of its own, as after any switch that goes "backwards".
+// Each strategy finds a stored fencing token that is higher than any of its own, as it may after a switch.
 func TestSwitchingStrategyNeedsNoManualStep(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
@@ -103,20 +112,23 @@ func sellOut(t *testing.T, sku string, instances ...*instance) {
 	const stock, buyers = 60, 2
 	instances[0].create(sku, stock)
 	sold := make([]int, len(instances))
-	for n, count := range atOnce(buyers*len(instances), func(n int) (count int) {
+	soldByBuyer := atOnce(buyers*len(instances), func(n int) (count int) {
 		for {
-			if a := instances[n/buyers].buy(sku); a.status != 201 {
+			a := instances[n/buyers].buy(sku)
+			if a.status != 201 {
 				equal(t, "the last answer", a.outcome(), "sold_out")
 				return count
 			}
 			count++
 		}
-	}) {
+	})
+	for n, count := range soldByBuyer {
 		sold[n/buyers] += count
 	}
 	total := 0
 	for _, count := range sold {
-		if total += count; count == 0 {
+		total += count
+		if count == 0 {
 			t.Errorf("%s: an instance was starved: %v", sku, sold)
 		}
 	}
@@ -140,7 +152,10 @@ func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 	t.Parallel()
 	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), stacktest.New(t), nil))(t)
 	p := newPair(t, stack.Settings{
-		"LOCK_STRATEGY": "redis", "REDIS_MODE": "cluster", "REDIS_URL": "redis://" + nodes[0].Addr, "LEADER_STRATEGY": "zookeeper",
+		"LOCK_STRATEGY":   "redis",
+		"REDIS_MODE":      "cluster",
+		"REDIS_URL":       "redis://" + nodes[0].Addr,
+		"LEADER_STRATEGY": "zookeeper",
 	})
 	sellOut(t, "hot", p.on(0), p.on(1))
 	for n := range 20 {
@@ -155,7 +170,9 @@ func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 	}
 	equal(t, "nodes with locks, which share a slot so that one script can take many", used, 1)
 	p.exec(`UPDATE orders SET expires_at = clock_timestamp()`)
-	stacktest.Eventually(t, "every unit is back", func() bool { return p.count(`SELECT sum(stocked - available) FROM products`) == 0 })
+	stacktest.Eventually(t, "every unit is back", func() bool {
+		return p.count(`SELECT sum(stocked - available) FROM products`) == 0
+	})
 	equal(t, "leaders", p.on(0).metric("shop_leader")+p.on(1).metric("shop_leader"), 1)
 	p.audit()
 }
@@ -163,7 +180,8 @@ func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 func TestLeaderStepsDownWhenItsLeaseIsLost(t *testing.T) {
 	t.Parallel()
 	settings, set := behindProxies(t, "redis")
-	i := deploy(t, stack.Settings{"LEADER_STRATEGY": "redis", "REDIS_URL": settings["REDIS_URL"], "LOCK_TTL": "3s"}).serve(nil)
+	d := deploy(t, stack.Settings{"LEADER_STRATEGY": "redis", "REDIS_URL": settings["REDIS_URL"], "LOCK_TTL": "3s"})
+	i := d.serve(nil)
 	i.awaitMetric("shop_leader", 1)
 	set(stack.Down)
 	i.awaitMetric("shop_leader", 0)
@@ -188,7 +206,8 @@ func TestTwoLeadersAreHarmless(t *testing.T) {
 	d.audit()
 }
 
-// withSecret sells with the right password. With a wrong one the instance is unready, and says why without quoting it.
+// withSecret checks that an instance sells with the right password.
+// With a wrong password the instance must be unready, and must say why without showing the password.
 func withSecret(t *testing.T, settings func(password string) stack.Settings) {
 	t.Helper()
 	d := deploy(t, settings("right-secret"))
@@ -213,10 +232,14 @@ func withSecret(t *testing.T, settings func(password string) stack.Settings) {
 
 func TestRedisWithTLSAndAPassword(t *testing.T) {
 	t.Parallel()
-	certs, addr := stacktest.Certs(t), stack.FreeAddr()
+	certs := stacktest.Certs(t)
+	addr := stack.FreeAddr()
 	_, port, _ := net.SplitHostPort(addr)
 	stacktest.Must(stacktest.New(t).Redis(t.Context(), "--requirepass", "right-secret",
-		"--tls-port", port, "--tls-cert-file", certs.Cert, "--tls-key-file", certs.Key, "--tls-ca-cert-file", certs.CA))(t)
+		"--tls-port", port,
+		"--tls-cert-file", certs.Cert,
+		"--tls-key-file", certs.Key,
+		"--tls-ca-cert-file", certs.CA))(t)
 	withSecret(t, func(password string) stack.Settings {
 		return stack.Settings{
 			"LOCK_STRATEGY": "redis", "REDIS_URL": "rediss://default:" + password + "@" + addr,
@@ -229,10 +252,13 @@ func TestEtcdWithTLSAndAPassword(t *testing.T) {
 	t.Parallel()
 	certs := stacktest.Certs(t)
 	endpoint := "https://" + stacktest.Must(stacktest.New(t).Etcd(t.Context(), 1, certs))(t).Addrs()[0]
-	pair, roots := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t), x509.NewCertPool()
+	pair := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t)
+	roots := x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
 	admin := stacktest.Must(clientv3.New(clientv3.Config{
-		Endpoints: []string{endpoint}, Logger: zap.NewNop(), TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
+		Endpoints: []string{endpoint},
+		Logger:    zap.NewNop(),
+		TLS:       &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
 	}))(t)
 	defer admin.Close()
 	stacktest.Must(admin.UserAdd(t.Context(), "root", "right-secret"))(t)

@@ -14,10 +14,14 @@ import (
 func TestUnusualDatabaseSettingsChangeNoAnswer(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease"})
-	url := stack.WithParam(d.settings["DATABASE_URL"], "options", "-c DateStyle=German -c TimeZone=Asia/Kathmandu -c IntervalStyle=iso_8601 "+
-		"-c standard_conforming_strings=off -c bytea_output=escape -c array_nulls=off -c transform_null_equals=on -c exit_on_error=on")
-	// In this mode every value travels as text, which is what these settings change.
-	sendEveryStatement(d.serve(stack.Settings{"DATABASE_URL": stack.WithParam(url, "default_query_exec_mode", "simple_protocol")}), "unusual")
+	const options = "-c DateStyle=German -c TimeZone=Asia/Kathmandu -c IntervalStyle=iso_8601 " +
+		"-c standard_conforming_strings=off -c bytea_output=escape -c array_nulls=off " +
+		"-c transform_null_equals=on -c exit_on_error=on"
+	url := stack.WithParam(d.settings["DATABASE_URL"], "options", options)
+	// In this mode every value travels as text, whose format these options change.
+	url = stack.WithParam(url, "default_query_exec_mode", "simple_protocol")
+
+	sendEveryStatement(d.serve(stack.Settings{"DATABASE_URL": url}), "unusual")
 	d.audit()
 }
 
@@ -25,11 +29,13 @@ func TestUnservableDatabaseIsRefusedBeforeAnyMigration(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
 	refused := func(command, setting, value string) string {
-		out, code := runShop(t, stack.Settings{"DATABASE_URL": stack.WithParam(d.schema.URL, setting, value), "LISTEN_ADDR": stack.FreeAddr()}, command)
+		url := stack.WithParam(d.schema.URL, setting, value)
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": url, "LISTEN_ADDR": stack.FreeAddr()}, command)
 		return fmt.Sprint("exit ", code, " ", out)
 	}
 	for _, command := range []string{"migrate", "audit", "serve"} {
-		if contains(t, refused(command, "client_encoding", "WIN1252"), "exit 1", "client_encoding is WIN1252"); t.Failed() {
+		contains(t, refused(command, "client_encoding", "WIN1252"), "exit 1", "client_encoding is WIN1252")
+		if t.Failed() {
 			return // a serve that is not refused would never exit
 		}
 	}
@@ -57,7 +63,8 @@ func TestInstanceIsUnreadyWhileTheDiskIsFull(t *testing.T) {
 
 func TestEveryCommandPresentsTheClientCertificate(t *testing.T) {
 	t.Parallel()
-	pg, certs := stacktest.Must(stacktest.New(t).Postgres(t.Context()))(t), stacktest.Certs(t)
+	pg := stacktest.Must(stacktest.New(t).Postgres(t.Context()))(t)
+	certs := stacktest.Certs(t)
 	stacktest.Check(t, pg.Exec(t.Context(), `CREATE DATABASE secured`))
 	stacktest.Check(t, stacktest.RequireCertificate(t.Context(), pg, "secured", certs))
 	url := func(hosts, mode string) string {
@@ -127,8 +134,11 @@ func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 	for cart := range slices.Chunk(lines[:3000], 50) {
 		i.expect("201", i.order("", "late", cart...))
 	}
-	// A batch has room for 1,024 keys of expiries. It takes the buyers' keys beside those to overflow a notice.
-	carts, send := slices.Collect(slices.Chunk(lines[3000:], 6)), keepAlive(t)
+
+	// A batch has room for 1,024 lock keys of expiries. Those alone fit in the notice of their release.
+	// With the buyers' lock keys in the same batch, they do not.
+	carts := slices.Collect(slices.Chunk(lines[3000:], 6))
+	send := keepAlive(t)
 	stop := keepBuying(t, len(carts), func(ctx context.Context, buyer int) {
 		send(ctx, "POST", i.URL()+"/v1/orders", orderBody("buyer", carts[buyer]...))
 	})

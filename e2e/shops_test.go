@@ -14,12 +14,13 @@ import (
 
 // The tests in this file are ways in which other shops have failed, each on two instances under every safe strategy.
 
-// A pair is two instances; on returns them in turn.
+// A pair is a deployment with two instances.
 type pair struct {
 	*deployment
 	instances [2]*instance
 }
 
+// on returns the first instance for an even n, and the second for an odd n.
 func (p pair) on(n int) *instance { return p.instances[n%2] }
 
 func newPair(t *testing.T, settings stack.Settings) pair {
@@ -28,11 +29,12 @@ func newPair(t *testing.T, settings stack.Settings) pair {
 	return pair{d, [2]*instance{d.serve(nil), d.serve(nil)}}
 }
 
-// in returns the pair as seen from a subtest.
+// in returns a copy of the pair that reports its failures to the subtest t.
 func (p pair) in(t *testing.T) pair {
 	t.Helper()
 	d := *p.deployment
-	d.TB, p.deployment = t, &d
+	d.TB = t
+	p.deployment = &d
 	for n, i := range p.instances {
 		p.instances[n] = &instance{deployment: &d, Instance: i.Instance, token: i.token}
 	}
@@ -46,13 +48,13 @@ func TestRaces(t *testing.T) {
 		// The work widens the gap between read and write, so that a missing guard would show.
 		p := newPair(t, stack.Settings{"LOCK_STRATEGY": strategy, "SIMULATED_WORK": "15ms"})
 		for name, test := range map[string]func(pair){
-			"OneOfTwoLargeOrdersWins":        oneOfTwoLargeOrdersWins,
-			"OneKeyMakesOneOrder":            oneKeyMakesOneOrder,
-			"OneKeyForTwoProducts":           oneKeyForTwoProducts,
-			"OppositeCartsDoNotDeadlock":     oppositeCartsDoNotDeadlock,
-			"ConfirmedOrExpiredNeverBoth":    confirmedOrExpiredNeverBoth,
-			"LimitHoldsForConcurrentOrders":  limitHoldsForConcurrentOrders,
-			"CancellingTwiceReturnsUnitOnce": cancellingTwiceReturnsOnce,
+			"OneOfTwoLargeOrdersWins":         oneOfTwoLargeOrdersWins,
+			"OneIdempotencyKeyMakesOneOrder":  oneIdempotencyKeyMakesOneOrder,
+			"OneIdempotencyKeyForTwoProducts": oneIdempotencyKeyForTwoProducts,
+			"OppositeCartsDoNotDeadlock":      oppositeCartsDoNotDeadlock,
+			"ConfirmedOrExpiredNeverBoth":     confirmedOrExpiredNeverBoth,
+			"LimitHoldsForConcurrentOrders":   limitHoldsForConcurrentOrders,
+			"CancellingTwiceReturnsUnitOnce":  cancellingTwiceReturnsOnce,
 		} {
 			t.Run(name, func(t *testing.T) { test(p.in(t)) })
 		}
@@ -61,7 +63,8 @@ func TestRaces(t *testing.T) {
 			raceTheSale(t, p)
 		}
 		p.audit()
-		for _, counter := range []string{"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total"} {
+		counters := []string{"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total"}
+		for _, counter := range counters {
 			equal(t, counter+" with one strategy and no fault", p.on(0).metric(counter)+p.on(1).metric(counter), 0)
 		}
 	})
@@ -74,7 +77,7 @@ func oneOfTwoLargeOrdersWins(p pair) {
 	equal(p, "available", p.on(0).available("five"), 2)
 }
 
-func oneKeyMakesOneOrder(p pair) {
+func oneIdempotencyKeyMakesOneOrder(p pair) {
 	p.on(0).create("last", 1)
 	answers := atOnce(20, func(n int) answer { return p.on(n).order("twenty", "buyer", line{"last", 1}) })
 	equal(p, "answers", tally(answers), "map[201:20]")
@@ -89,17 +92,18 @@ func oneKeyMakesOneOrder(p pair) {
 	equal(p, "orders", p.count(`SELECT count(*) FROM order_items WHERE sku = 'last'`), 1)
 }
 
-// No product's lock covers a key. The clash must cost one unit, and fail no neighbour in either batch.
-func oneKeyForTwoProducts(p pair) {
+// No product's lock covers an idempotency key. Of two orders with the same idempotency key, exactly one must
+// take a unit. The other orders in their batches must not fail.
+func oneIdempotencyKeyForTwoProducts(p pair) {
 	skus := []string{"left", "right"}
 	p.on(0).create(skus[0], 100)
 	p.on(0).create(skus[1], 100)
 	answers := atOnce(40, func(n int) answer {
-		key := fmt.Sprint("clash", n/2)
+		idempotencyKey := fmt.Sprint("clash", n/2)
 		if n >= 20 {
-			key = fmt.Sprint("neighbour", n)
+			idempotencyKey = fmt.Sprint("neighbour", n)
 		}
-		return p.on(n).order(key, "buyer", line{skus[n%2], 1})
+		return p.on(n).order(idempotencyKey, "buyer", line{skus[n%2], 1})
 	})
 	equal(p, "clashes", tally(answers[:20]), "map[201:10 idempotency_key_reused:10]")
 	equal(p, "neighbours", tally(answers[20:]), "map[201:20]")
@@ -165,13 +169,13 @@ func TestRetryAndExpiryGoOnAfterAnInstanceDies(t *testing.T) {
 	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
 		t.Helper()
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "3s"})
-		doomed := d.serve(stack.Settings{"SIMULATED_WORK": "1m"})
-		doomed.awaitMetric("shop_leader", 1)
+		holder := d.serve(stack.Settings{"SIMULATED_WORK": "1m"})
+		holder.awaitMetric("shop_leader", 1)
 		other := d.serve(nil)
 		other.create("one", 1)
-		first := later(func() answer { return doomed.order("key", "buyer", line{"one", 1}) })
-		doomed.awaitRead("one")
-		doomed.Kill()
+		first := later(func() answer { return holder.order("key", "buyer", line{"one", 1}) })
+		holder.awaitRead("one")
+		holder.Kill()
 		equal(t, "the first attempt", (<-first).status, 0)
 
 		other.expect("201", insist(func() answer { return other.order("key", "buyer", line{"one", 1}) }))
@@ -189,24 +193,27 @@ func TestCartThatTimesOutLeavesNoLockHeld(t *testing.T) {
 	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
 		t.Helper()
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy})
-		slow, hasty := d.serve(stack.Settings{"SIMULATED_WORK": "100s"}), d.serve(stack.Settings{"LOCK_WAIT": "1s"})
+		slow := d.serve(stack.Settings{"SIMULATED_WORK": "100s"})
+		impatient := d.serve(stack.Settings{"LOCK_WAIT": "1s"})
 		slow.create("A", 1)
 		slow.create("B", 1)
 		if !strategies.Named(strategy).TakesLock() { // it has no lock for another instance to hold
 			d.lockRow("B")
 		} else {
 			ctx, hangUp := context.WithCancel(t.Context())
-			holder := later(func() answer { return slow.callUntil(ctx, "POST", "/v1/orders", orderBody("buyer", line{"B", 1})) })
+			holder := later(func() answer {
+				return slow.callUntil(ctx, "POST", "/v1/orders", orderBody("buyer", line{"B", 1}))
+			})
 			defer func() { hangUp(); <-holder }()
 			slow.awaitRead("B")
 		}
-		equal(t, "the cart", hasty.order("", "buyer", line{"A", 1}, line{"B", 1}).status, 503)
-		hasty.expect("201", insist(func() answer { return hasty.buy("A") }))
+		equal(t, "the cart", impatient.order("", "buyer", line{"A", 1}, line{"B", 1}).status, 503)
+		impatient.expect("201", insist(func() answer { return impatient.buy("A") }))
 		equal(t, "B available", slow.available("B"), 1)
 	})
 }
 
-// With two instances taking turns at the hot product, its lock never comes within a cart's patience.
+// With two instances taking turns at the hot product, a cart's first, short wait never gets that lock.
 func TestCartIsNotStarvedByItsHotProduct(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis-fair", "pg-row", "pg-advisory"}, func(t *testing.T, strategy string) {
@@ -227,7 +234,9 @@ func TestCartIsNotStarvedByItsHotProduct(t *testing.T) {
 		defer func() { stop(); <-buyers }()
 		p.on(0).awaitRead("hot")
 		p.on(1).awaitRead("hot")
-		patient.expect("201", stacktest.Receive(t, "the cart", later(func() answer { return patient.order("", "c", line{"a", 1}, line{"hot", 1}) })))
+
+		cart := later(func() answer { return patient.order("", "c", line{"a", 1}, line{"hot", 1}) })
+		patient.expect("201", stacktest.Receive(t, "the cart", cart))
 	})
 }
 
@@ -236,8 +245,8 @@ func TestCartsRecoverFromAStall(t *testing.T) {
 	t.Parallel()
 	const carts = 16
 	d := deploy(t, stack.Settings{"BATCH_MAX": "1"})
-	wide := stack.Settings{"DATABASE_URL": d.schema.URL}
-	p := pair{d, [2]*instance{d.serve(wide), d.serve(wide)}}
+	defaultPool := stack.Settings{"DATABASE_URL": d.schema.URL}
+	p := pair{d, [2]*instance{d.serve(defaultPool), d.serve(defaultPool)}}
 	p.on(0).create("a", 1000)
 	p.on(0).create("b", 1000)
 	for n := range carts {

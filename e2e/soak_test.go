@@ -21,6 +21,7 @@ func chaosPassesThroughAnUnknownOutcome(t *testing.T) {
 	dir := t.TempDir()
 	printed, code := runShop(t, nil, "soak", "--seed", "1", "--for", "0", "--length", "6s", "--out", dir, "--keep-all")
 	contains(t, printed, "seed 1", "Seeds: 1 in", "Passed: 1.")
+	// The output begins with the run's strategies, as in "a + b + c,".
 	mix := strings.Split(strings.Split(printed, ",")[0], " + ")
 	equal(t, "strategies that the demo's seed mixes", len(slices.Compact(slices.Sorted(slices.Values(mix)))), 3)
 	equal(t, "the exit status", code, 0)
@@ -53,7 +54,12 @@ func failingChaos(t *testing.T, shop string) (text, dir string) {
 	var printed strings.Builder
 	dir = t.TempDir()
 	err := loadtest.Soak(t.Context(), loadtest.SoakOptions{
-		Shop: shop, Strategies: cluster.Strategies{strategies.Named("pg-row")}, Seed: 3, Length: 3 * time.Second, Dir: dir, Out: &printed,
+		Shop:       shop,
+		Strategies: cluster.Strategies{strategies.Named("pg-row")},
+		Seed:       3,
+		Length:     3 * time.Second,
+		Dir:        dir,
+		Out:        &printed,
 	})
 	equal(t, "the soak failed", err != nil, true)
 	return printed.String(), dir
@@ -61,14 +67,16 @@ func failingChaos(t *testing.T, shop string) (text, dir string) {
 
 func chaosFailsALiar(t *testing.T) {
 	t.Helper()
-	liar := sabotaged(t, stacktest.Must(os.Executable())(t), fmt.Sprintf("%s='%s' TMPDIR='%s'", liarOf, stacktest.Binary(t), t.TempDir()))
+	env := fmt.Sprintf("%s='%s' TMPDIR='%s'", liarOf, stacktest.Binary(t), t.TempDir())
+	liar := sabotaged(t, stacktest.Must(os.Executable())(t), env)
 	printed, _ := failingChaos(t, liar)
 	contains(t, printed, "Broke “answers are true”", "Failed: 1.")
 }
 
 func chaosFailsInstancesWithoutALock(t *testing.T) {
 	t.Helper()
-	printed, dir := failingChaos(t, sabotaged(t, stacktest.Binary(t), "LOCK_STRATEGY=none ALLOW_OVERSELL=true SIMULATED_WORK=100ms"))
+	shop := sabotaged(t, stacktest.Binary(t), "LOCK_STRATEGY=none ALLOW_OVERSELL=true SIMULATED_WORK=100ms")
+	printed, dir := failingChaos(t, shop)
 	contains(t, printed, "the ledger adds up", "Failed: 1.", "Its history is kept in "+dir)
 	for _, name := range []string{"history.json", "trace.json", "A.log"} {
 		equal(t, name+" is kept", len(stacktest.Must(filepath.Glob(filepath.Join(dir, "chaos-3-*", name)))(t)), 1)

@@ -17,18 +17,21 @@ import (
 type repeatable struct {
 	name string
 	send func() answer
-	// stored counts 1 once the change is in the database.
+	// stored is a query that returns 1 once the change is in the database.
 	stored string
 	shop   *instance
 }
 
-// repeatables prepares one change of each kind, on products of their own. round keeps one call's apart from another's.
+// repeatables prepares one change of each kind, on products of their own.
+// round is the prefix of their SKUs, which keeps the products of two calls apart.
 func (i *instance) repeatables(round string) []repeatable {
 	last, paid, more, added := round+"-last", round+"-paid", round+"-more", round+"-added"
 	i.stock(last, 1)
 	i.stock(paid, 1)
 	i.stock(more, 1)
 	reserved := i.sell(paid, paid).ID
+	newProduct := fmt.Sprintf(`{"sku":%q,"stock":1}`, added)
+
 	return []repeatable{
 		{
 			shop: i, name: "order", send: func() answer { return i.order(last, last, line{last, 1}) },
@@ -43,7 +46,7 @@ func (i *instance) repeatables(round string) []repeatable {
 			shop: i, name: "closing", send: func() answer { return i.closeKey(round) },
 			stored: `SELECT count(*) FROM idempotency_keys WHERE key = '` + round + `'`,
 		}, {
-			shop: i, name: "creation", send: func() answer { return i.call("POST", "/v1/products", fmt.Sprintf(`{"sku":%q,"stock":1}`, added)) },
+			shop: i, name: "creation", send: func() answer { return i.call("POST", "/v1/products", newProduct) },
 			stored: `SELECT count(*) FROM products WHERE sku = '` + added + `'`,
 		},
 	}
@@ -55,23 +58,32 @@ func (i *instance) otherRepeatables() []repeatable {
 		i.stock(sku, 1)
 	}
 	orderPath := func(sku string) string { return "/v1/orders/" + i.sell(sku, sku).ID }
-	change := func(name, method, path, body, key, stored string) repeatable {
+	change := func(name, method, path, body, idempotencyKey, stored string) repeatable {
 		return repeatable{
-			shop: i, name: name, send: func() answer { return i.call(method, path, body, keyed(key)...) },
+			shop:   i,
+			name:   name,
+			send:   func() answer { return i.call(method, path, body, keyed(idempotencyKey)...) },
 			stored: `SELECT count(*) FROM ` + stored,
 		}
 	}
 	return []repeatable{
-		change("extension", "POST", orderPath("extended")+"/extend", `{"ttl_seconds":7200}`, "", `orders WHERE expires_at > now() + '1 hour'`),
-		change("cancel", "POST", orderPath("cancelled")+"/cancel", "", "", `orders WHERE status = 'cancelled'`),
-		change("return", "POST", orderPath("returned")+"/returns", `{"items":[{"sku":"returned","quantity":1}]}`, "return", `order_items WHERE returned = 1`),
-		change("decrement", "POST", productPath("decremented")+"/decrement", `{"quantity":1}`, "decrement", `products WHERE sku = 'decremented' AND available = 0`),
-		change("adjustment", "POST", productPath("adjusted")+"/adjust", `{"change":1}`, "adjust", `products WHERE sku = 'adjusted' AND available = 2`),
-		change("edit", "PATCH", productPath("edited"), `{"on_sale":false}`, "", `products WHERE NOT on_sale`),
+		change("extension", "POST", orderPath("extended")+"/extend", `{"ttl_seconds":7200}`, "",
+			`orders WHERE expires_at > now() + '1 hour'`),
+		change("cancel", "POST", orderPath("cancelled")+"/cancel", "", "",
+			`orders WHERE status = 'cancelled'`),
+		change("return", "POST", orderPath("returned")+"/returns", `{"items":[{"sku":"returned","quantity":1}]}`,
+			"return", `order_items WHERE returned = 1`),
+		change("decrement", "POST", productPath("decremented")+"/decrement", `{"quantity":1}`, "decrement",
+			`products WHERE sku = 'decremented' AND available = 0`),
+		change("adjustment", "POST", productPath("adjusted")+"/adjust", `{"change":1}`, "adjust",
+			`products WHERE sku = 'adjusted' AND available = 2`),
+		change("edit", "PATCH", productPath("edited"), `{"on_sale":false}`, "",
+			`products WHERE NOT on_sale`),
 	}
 }
 
-// neverSettled sends each change until the primary shows it, and then once more. No answer may settle it.
+// neverSettled sends each change until the primary shows it, and then once more.
+// Every answer must be a 5xx, which leaves the outcome open.
 func neverSettled(t *testing.T, changes []repeatable) {
 	t.Helper()
 	atOnce(len(changes), func(n int) bool {
@@ -79,7 +91,8 @@ func neverSettled(t *testing.T, changes []repeatable) {
 		for range 4 {
 			// pg-lease's sequence of tokens waits for the standby now and then, so its changes may never show.
 			shown := r.shop.count(r.stored) == 1 || r.shop.strategy() == "pg-lease"
-			if a := r.send(); a.status < 500 {
+			a := r.send()
+			if a.status < 500 {
 				t.Errorf("%s: answered %d %s without the standby", r, a.status, a.body)
 			}
 			if shown {
@@ -124,7 +137,8 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	shops := serveFamilies(t, pair.Primary.URL(), pair.URL(), stack.Settings{"LOCK_TTL": "3s", "LOCK_WAIT": "4s"})
 	var timedOut, cancelled []repeatable
 	for _, i := range shops {
-		timedOut, cancelled = append(timedOut, i.repeatables("timed-out")...), append(cancelled, i.repeatables("cancelled")...)
+		timedOut = append(timedOut, i.repeatables("timed-out")...)
+		cancelled = append(cancelled, i.repeatables("cancelled")...)
 	}
 	withoutStandby := func(round string, changes []repeatable) {
 		neverSettled(t, changes)
@@ -158,7 +172,8 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 		equal(t, r.String()+" in the end", r.shop.count(r.stored), 1)
 	}
 	for _, i := range shops {
-		contains(t, insist(func() answer { return i.call("GET", "/v1/events?sku=timed-out-more", "") }).body, "stock.restocked")
+		feed := insist(func() answer { return i.call("GET", "/v1/events?sku=timed-out-more", "") })
+		contains(t, feed.body, "stock.restocked")
 		i.audit()
 	}
 }
@@ -188,9 +203,11 @@ func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T
 	i.audit()
 }
 
-func (i *instance) closeKey(key string) answer { return i.call("POST", "/v1/keys/"+key+"/close", "") }
+func (i *instance) closeKey(idempotencyKey string) answer {
+	return i.call("POST", "/v1/keys/"+idempotencyKey+"/close", "")
+}
 
-func TestClosedKeyStopsAnAttemptInAFrozenInstance(t *testing.T) {
+func TestClosedIdempotencyKeyStopsAnAttemptInAFrozenInstance(t *testing.T) {
 	t.Parallel()
 	eachOf(t, families, func(t *testing.T, strategy string) {
 		t.Helper()
@@ -198,7 +215,7 @@ func TestClosedKeyStopsAnAttemptInAFrozenInstance(t *testing.T) {
 		frozen, other := d.serve(stack.Settings{"SIMULATED_WORK": "2s"}), d.serve(nil)
 		other.create("a", 1)
 
-		// The attempt has not been read. Its retry is refused, and then a unit comes back.
+		// The frozen instance has not yet read the request. Its retry is refused, and then a unit comes back.
 		rival := other.expect("201", other.buy("a"))
 		frozen.Freeze()
 		attempt := later(func() answer { return frozen.order("unread", "c", line{"a", 1}) })
@@ -210,14 +227,15 @@ func TestClosedKeyStopsAnAttemptInAFrozenInstance(t *testing.T) {
 		frozen.expect("idempotency_key_reused", stacktest.Receive(t, "the first answer", attempt))
 		equal(t, "closing again", frozen.closeKey("unread").body, closed.body)
 
-		// The attempt has found its key unused and a unit available, and has only to write.
+		// The attempt has found its idempotency key unused and a unit available, and has only to write.
 		other.create("b", 1)
 		attempt = later(func() answer { return frozen.order("decided", "c", line{"b", 1}) })
 		frozen.awaitRead("b")
 		frozen.Freeze()
 		closed = other.expect("200", other.closeKey("decided"))
 		frozen.Thaw()
-		if a := stacktest.Receive(t, "the first answer", attempt); a.status == 201 { // on a busy machine, the write can beat the freeze
+		a := stacktest.Receive(t, "the first answer", attempt)
+		if a.status == 201 { // on a busy machine, the write can come before the freeze
 			contains(t, closed.body, `"used":true`, a.ID)
 		} else {
 			frozen.expect("idempotency_key_reused", a)

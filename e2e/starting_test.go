@@ -13,7 +13,8 @@ import (
 func (d *deployment) holdMigrationLock() (release func()) {
 	d.Helper()
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
-	stacktest.Must(conn.Exec(d.Context(), `SELECT pg_advisory_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`))(d)
+	const lock = `SELECT pg_advisory_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`
+	stacktest.Must(conn.Exec(d.Context(), lock))(d)
 	release = func() { _ = conn.Close(d.Context()) }
 	d.Cleanup(release)
 	return release
@@ -39,7 +40,7 @@ func TestInstanceThatWaitsForAMigrationIsAliveAndStops(t *testing.T) {
 
 	release()
 	d.serve(nil).create("a", 1)
-	// With nothing to migrate, it waits for nobody.
+	// An instance with nothing to migrate does not wait for the migration lock.
 	d.holdMigrationLock()
 	i := d.serve(nil)
 	i.expect("201", i.buy("a"))

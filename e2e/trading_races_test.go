@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// raceTheTrade sets cart changes, counts and deletions against other requests. Each case must end as some order of its requests would.
+// raceTheTrade races cart changes, counts, parcels and deletions against other requests.
+// Each case must end as it would if its requests had run one at a time, in some order.
 func raceTheTrade(t *testing.T, p pair) {
 	t.Helper()
 	for name, test := range map[string]func(pair){
@@ -23,14 +24,17 @@ func raceTheTrade(t *testing.T, p pair) {
 	}
 }
 
-// Each order swaps its one unit of "was" for two of "now", which another change and its end do not even name when they are sent.
+// Each order swaps its one unit of "was" for two of "now". At the same time, the order is confirmed, is cancelled
+// or expires. That second request names no product, so its lock keys can change while it waits.
 func cartChangeAgainstItsOrdersEnd(p pair) {
 	const orders = 9
 	p.on(0).create("was", orders)
 	p.on(0).create("now", 2*orders)
 	ends := []string{"confirm", "cancel", "expire"}
 	placed := atOnce(orders, func(n int) answer { return p.on(n).order("", ends[n%3], line{"was", 1}) })
-	p.exec(`UPDATE orders SET expires_at = clock_timestamp() + random() * interval '100 ms' WHERE customer_id = 'expire'`)
+	p.exec(`
+		UPDATE orders SET expires_at = clock_timestamp() + random() * interval '100 ms'
+		WHERE customer_id = 'expire'`)
 	answers := atOnce(2*orders, func(n int) answer {
 		id, end := placed[n/2].ID, ends[n/2%3]
 		if n%2 == 0 {
@@ -42,16 +46,20 @@ func cartChangeAgainstItsOrdersEnd(p pair) {
 		}
 		return p.on(n/2+1).advance(end, id)
 	})
+
+	refusalAfter := map[string]string{"confirm": "wrong_status", "cancel": "order_closed", "expire": "order_closed"}
+	statusAfter := map[string]string{"confirm": "confirmed", "cancel": "cancelled", "expire": "expired"}
 	sold := map[string]int64{}
 	for n, o := range placed {
-		change, end, how := answers[2*n], answers[2*n+1], ends[n%3]
+		change, end := answers[2*n], answers[2*n+1]
+		how := ends[n%3]
 		lines := "[{now 2}]"
 		if change.status != 200 {
 			lines = "[{was 1}]"
-			equal(p, "a change after "+how, change.Code, map[string]string{"confirm": "wrong_status", "cancel": "order_closed", "expire": "order_closed"}[how])
+			equal(p, "a change after "+how, change.Code, refusalAfter[how])
 		}
 		stored := p.on(n).call("GET", "/v1/orders/"+o.ID, "")
-		equal(p, "the order after "+how, fmt.Sprint(stored.orderStatus(), stored.Items), map[string]string{"confirm": "confirmed", "cancel": "cancelled", "expire": "expired"}[how]+lines)
+		equal(p, "the order after "+how, fmt.Sprint(stored.orderStatus(), stored.Items), statusAfter[how]+lines)
 		if how != "expire" {
 			equal(p, "the answer to "+how, end.body, stored.body)
 		}
@@ -59,7 +67,8 @@ func cartChangeAgainstItsOrdersEnd(p pair) {
 			sold[stored.Items[0].SKU] += stored.Items[0].Quantity
 		}
 	}
-	equal(p, "available", fmt.Sprint(p.on(0).available("was"), p.on(1).available("now")), fmt.Sprint(orders-sold["was"], 2*orders-sold["now"]))
+	equal(p, `available of "was"`, p.on(0).available("was"), orders-sold["was"])
+	equal(p, `available of "now"`, p.on(1).available("now"), 2*orders-sold["now"])
 }
 
 func cartChangeAgainstOtherBuyers(p pair) {
@@ -102,7 +111,8 @@ func countAgainstSalesAndShipments(p pair) {
 			return p.on(n+1).advance("ship", paid.ID)
 		})
 		p.on(0).expect("200", race[1])
-		if onHand--; race[0].outcome() != "stale" { // so the count came first
+		onHand--
+		if race[0].outcome() != "stale" { // the count came before the shipment
 			equal(p, "on hand at the count", p.on(0).expect("200", race[0]).OnHand, onHand-1)
 			onHand -= 2
 		}
@@ -127,12 +137,13 @@ func parcelsAgainstReturnsAndCancels(p pair) {
 	p.on(0).create(unit.SKU, orders)
 	ids := atOnce(orders, func(n int) string { return p.on(n).paidOrder("c", unit) })
 	answers := atOnce(2*orders, func(n int) answer {
-		id, key := ids[n/2], fmt.Sprint("contest-", n)
+		id := ids[n/2]
+		idempotencyKey := fmt.Sprint("contest-", n)
 		switch {
 		case n%2 == 0:
-			return p.on(n/2).shipParcel(id, key, unit)
+			return p.on(n/2).shipParcel(id, idempotencyKey, unit)
 		case n < orders:
-			return p.on(n/2+1).giveBack(id, key, unit, `,"shipped":false`)
+			return p.on(n/2+1).giveBack(id, idempotencyKey, unit, `,"shipped":false`)
 		}
 		return p.on(n/2 + 1).refund(id)
 	})
@@ -147,7 +158,8 @@ func parcelsAgainstReturnsAndCancels(p pair) {
 	equal(p, "the shelf", p.on(0).shelf(unit.SKU), fmt.Sprint(left, left, 0))
 }
 
-// The counter's figure is true when the count begins. Whichever comes first, it must make no unit available.
+// The counted figure is true when the count begins.
+// Whether the count or the parcel comes first, no unit may become available.
 func parcelsAgainstCounts(p pair) {
 	const units = 4
 	p.on(0).create("recounted", units)
@@ -196,7 +208,8 @@ func deletionAgainstAnOrder(p pair) {
 		return p.on(n/2 + 1).buy(sku(n / 2))
 	})
 	for n := range products {
-		want := map[string]string{"200": "map[201:1 in_use:1]", "not_found": "map[204:1 not_found:1]"}[p.on(n).call("GET", productPath(sku(n)), "").outcome()]
+		lookup := p.on(n).call("GET", productPath(sku(n)), "").outcome()
+		want := map[string]string{"200": "map[201:1 in_use:1]", "not_found": "map[204:1 not_found:1]"}[lookup]
 		equal(p, "answers", tally(answers[2*n:2*n+2]), want)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// The functions in this file are cases of TestSaleOperations.
+// The functions in this file that take only an instance are cases of TestSaleOperations.
 
 func (i *instance) amend(id string, lines ...line) answer {
 	return i.call("PUT", "/v1/orders/"+id+"/items", `{"items":`+toJSON(lines)+`}`)
@@ -171,12 +171,18 @@ func ordersAreFoundByReference(i *instance) {
 	const reference = `Größe/7 & "co"%`
 	var ids []string
 	for _, r := range []string{reference, strings.ToLower(reference), reference} {
-		ids = append(ids, i.expect("201", i.call("POST", "/v1/orders", `{"customer_id":"c","reference":`+toJSON(r)+`,"items":[{"sku":"referred","quantity":1}]}`)).ID)
+		body := `{"customer_id":"c","reference":` + toJSON(r) + `,"items":[{"sku":"referred","quantity":1}]}`
+		ids = append(ids, i.expect("201", i.call("POST", "/v1/orders", body)).ID)
 	}
 	i.expect("200", i.advance("confirm", ids[2]))
-	for filters, want := range map[string][]string{"": {ids[0], ids[2]}, "&status=confirmed&sku=referred": {ids[2]}, "&customer_id=d": nil} {
+	for filters, want := range map[string][]string{
+		"":                               {ids[0], ids[2]},
+		"&status=confirmed&sku=referred": {ids[2]},
+		"&customer_id=d":                 nil,
+	} {
 		var found []string
-		for _, o := range i.expect("200", i.call("GET", "/v1/orders?reference="+url.QueryEscape(reference)+filters, "")).Orders {
+		path := "/v1/orders?reference=" + url.QueryEscape(reference) + filters
+		for _, o := range i.expect("200", i.call("GET", path, "")).Orders {
 			found = append(found, o.ID)
 		}
 		equal(i.TB, "with "+filters, fmt.Sprint(found), fmt.Sprint(want))
@@ -212,11 +218,12 @@ func TestEveryAnswerHasAnIDAndEveryFailureLogsIt(t *testing.T) {
 		return a.header.Get("X-Request-Id")
 	}
 	seen := map[string]bool{"": true}
-	for _, path := range []string{"/v1/products/a", "/nowhere", "/livez", "/metrics", "/" + strings.Repeat("x", 17_000)} {
+	tooLong := "/" + strings.Repeat("x", 17_000)
+	for _, path := range []string{"/v1/products/a", "/nowhere", "/livez", "/metrics", tooLong} {
 		equal(t, "its own id", idOf(path, "X-Request-Id", `trace "7"`), `trace "7"`)
-		for _, unfit := range []string{"", strings.Repeat("x", 129), "größe", "a\tb"} {
-			id := idOf(path, "X-Request-Id", unfit)
-			equal(t, fmt.Sprintf("%q, in place of %q, is new", id, unfit), seen[id] || id == unfit, false)
+		for _, invalid := range []string{"", strings.Repeat("x", 129), "größe", "a\tb"} {
+			id := idOf(path, "X-Request-Id", invalid)
+			equal(t, fmt.Sprintf("%q, in place of %q, is new", id, invalid), seen[id] || id == invalid, false)
 			seen[id] = true
 		}
 	}

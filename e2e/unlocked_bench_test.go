@@ -13,10 +13,12 @@ import (
 
 // A backOfficeCrowd is clients who each send another request as soon as they are answered.
 type backOfficeCrowd struct {
-	name            string
-	clients, stored int
-	// locked is SQL whose locks are kept throughout.
-	locked string
+	name    string
+	clients int
+	// storedGroups is the number of products, each in a limit group, that exist beforehand.
+	storedGroups int
+	// lockingSQL takes row locks, which are held throughout the benchmark.
+	lockingSQL string
 	// request gets a number that no other request has. The client has a product of its own.
 	request func(ownProduct string, n int64) (method, path, body string)
 }
@@ -42,7 +44,8 @@ func backOfficeCrowds() []backOfficeCrowd {
 	}
 }
 
-// BenchmarkBesideBackOffice times a buyer, and a client who closes keys, who need nothing that a crowd needs.
+// BenchmarkBesideBackOffice times a buyer, and a client who closes idempotency keys, while a crowd is at work.
+// Neither of the two needs a row that the crowd needs.
 // Run it with -benchtime 1x, and for one crowd at a time.
 func BenchmarkBesideBackOffice(b *testing.B) {
 	for _, crowd := range backOfficeCrowds() {
@@ -57,9 +60,9 @@ func (c backOfficeCrowd) measure(b *testing.B, strategy string) {
 	d := deploy(b, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "5s", "LOCK_WAIT": "10s"})
 	i := d.serve(stack.Settings{"DATABASE_URL": d.schema.URL})
 	i.timed("POST", "/v1/products", `{"sku":"free","stock":1000000000}`)
-	d.insertGrouped(c.stored)
-	i.timed("POST", "/v1/products", productInGroup("first", "first")) // this has the stored groups indexed
-	d.keepOpen(c.locked)
+	d.insertGrouped(c.storedGroups)
+	i.timed("POST", "/v1/products", productInGroup("first", "first")) // makes shop index the stored groups
+	d.keepOpen(c.lockingSQL)
 
 	send := keepAlive(b)
 	var sent, served atomic.Int64

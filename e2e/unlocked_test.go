@@ -9,7 +9,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// These tests are of the writes that join no batch: creating a product or a limit group, and closing a key.
+// These tests are of direct writes, which join no batch: creating a product or a limit group,
+// and closing an idempotency key.
 
 // keepOpen runs sql in a transaction, which keeps its locks until rollBack.
 func (d *deployment) keepOpen(sql string) (rollBack func()) {
@@ -32,7 +33,8 @@ func (i *instance) moveToGroup(sku, group string) answer {
 	return i.call("PATCH", productPath(sku), fmt.Sprintf(`{"limit_group":%q}`, group))
 }
 
-// Each crowd is larger than any pool, and outlasts the other requests. So those cannot have waited for it.
+// In each case, more requests wait for a row lock than any pool has connections.
+// They are still waiting when the other requests have been answered, so they cannot have delayed the others.
 func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 	t.Parallel()
 	const crowd = 6
@@ -54,7 +56,7 @@ func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 		"new groups that replace unused look-alikes": {
 			lockGroups, func(i *instance, n string) answer { return i.addToGroup("new"+n, "G"+n) }, "201",
 		},
-		"closings of keys that are being written": {
+		"closings of idempotency keys that are being written": {
 			`INSERT INTO idempotency_keys (key, request_hash) SELECT sku, '' FROM products`,
 			func(i *instance, n string) answer { return i.closeKey("p" + n) }, "200",
 		},
@@ -117,12 +119,12 @@ func TestSlowCreationsAndClosingsTakeNoConnectionOfABatch(t *testing.T) {
 func TestACreationInAGroupThatStaysLockedIsBusyAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
-	patient, hasty := d.serve(nil), d.serve(stack.Settings{"LOCK_WAIT": "500ms"})
+	patient, impatient := d.serve(nil), d.serve(stack.Settings{"LOCK_WAIT": "500ms"})
 	patient.expect("201", patient.addToGroup("first", "shoe"))
 	unlock := d.keepOpen(`SELECT FROM limit_groups FOR UPDATE`)
 	// On a slow machine the time can run out during a query, which is answered as unavailable.
 	stacktest.Eventually(t, "the answer is busy", func() bool {
-		return hasty.addToGroup("second", "shoe").Code == "busy"
+		return impatient.addToGroup("second", "shoe").Code == "busy"
 	})
 	unlock()
 	patient.expect("201", patient.addToGroup("second", "shoe"))

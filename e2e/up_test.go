@@ -30,23 +30,28 @@ func portOf(addr string) string {
 	return port
 }
 
+// newPlayground finds two consecutive free ports for the instances, and a third for the dashboard.
 func newPlayground(t *testing.T, dataDir string) *playground {
 	t.Helper()
 	for {
-		first, board := stack.FreeAddr(), stack.FreeAddr()
+		first, dashboardAddr := stack.FreeAddr(), stack.FreeAddr()
 		next := stacktest.Must(net.ResolveTCPAddr("tcp", first))(t)
 		next.Port++
-		if next.String() != board && stack.CheckFree(next.String()) == nil {
-			args := []string{"up", "--data-dir", dataDir, "--port", portOf(first), "--dashboard-port", portOf(board)}
-			return &playground{T: t, dataDir: dataDir, dashboard: "http://" + board, args: args}
+		if next.String() != dashboardAddr && stack.CheckFree(next.String()) == nil {
+			args := []string{
+				"up", "--data-dir", dataDir, "--port", portOf(first), "--dashboard-port", portOf(dashboardAddr),
+			}
+			return &playground{T: t, dataDir: dataDir, dashboard: "http://" + dashboardAddr, args: args}
 		}
 	}
 }
 
 func (p *playground) start(env stack.Settings) {
 	p.Helper()
-	cmd, printed := shopCommand(p, env, p.args...), &output{}
-	cmd.Stdout, cmd.Stderr, cmd.Cancel = printed, printed, func() error { return cmd.Process.Signal(os.Interrupt) }
+	printed := &output{}
+	cmd := shopCommand(p, env, p.args...)
+	cmd.Stdout, cmd.Stderr = printed, printed
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	stacktest.Check(p, cmd.Start())
 	p.Cleanup(func() {
 		_ = cmd.Wait()
@@ -71,7 +76,8 @@ func (p *playground) paste(word string, replaced ...string) string {
 	p.Helper()
 	command := regexp.MustCompile(`(?m)^.*` + word + ` .*$`).FindString(p.printed.String())
 	cmd := exec.CommandContext(p.Context(), "sh", "-c", strings.NewReplacer(replaced...).Replace(command))
-	cmd.Dir, cmd.Env = p.TempDir(), []string{"PATH=" + os.Getenv("PATH")}
+	cmd.Dir = p.TempDir()
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	return string(stacktest.Must(cmd.Output())(p))
 }
 

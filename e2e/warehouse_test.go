@@ -9,13 +9,13 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-func (i *instance) shipParcel(id, key string, lines ...line) answer {
-	return i.onOrder(id, "ship", `{"items":`+toJSON(lines)+`}`, keyed(key)...)
+func (i *instance) shipParcel(id, idempotencyKey string, lines ...line) answer {
+	return i.onOrder(id, "ship", `{"items":`+toJSON(lines)+`}`, keyed(idempotencyKey)...)
 }
 
-// giveBack is a return. more is further fields of its body, each after a comma.
-func (i *instance) giveBack(id, key string, l line, more string) answer {
-	return i.onOrder(id, "returns", `{"items":[`+toJSON(l)+`]`+more+`}`, keyed(key)...)
+// giveBack returns units of an order. more has further JSON fields for the body, each after a comma.
+func (i *instance) giveBack(id, idempotencyKey string, l line, more string) answer {
+	return i.onOrder(id, "returns", `{"items":[`+toJSON(l)+`]`+more+`}`, keyed(idempotencyKey)...)
 }
 
 // toPack lists the ids of the orders that have units to pack.
@@ -28,7 +28,7 @@ func (i *instance) toPack(filters string) string {
 	return strings.Join(ids, " ")
 }
 
-// This and the next three are cases of TestSaleOperations.
+// This function and the next three are cases of TestSaleOperations.
 func orderLeavesInParcels(i *instance) {
 	one := line{"vase", 1}
 	i.create("vase", 4)
@@ -71,16 +71,16 @@ func orderLeavesInParcels(i *instance) {
 
 func countIsStaleOnceTheShelfHasMoved(i *instance) {
 	i.create("jug", 10)
-	sheet := i.shelfVersion("jug")
+	countedVersion := i.shelfVersion("jug")
 	i.expect("200", i.change("restock", "", line{"jug", 2}))
 	i.expect("200", i.advance("ship", i.paidOrder("c", line{"jug", 2})))
-	i.expect("stale", i.countShelf("jug", 12, sheet))
+	i.expect("stale", i.countShelf("jug", 12, countedVersion))
 
 	i.create("urn", 10)
-	sheet = i.shelfVersion("urn")
+	countedVersion = i.shelfVersion("urn")
 	i.expect("204", i.deleteProduct("urn"))
 	created := i.expect("201", i.call("POST", "/v1/products", `{"sku":"urn","stock":10}`))
-	i.expect("stale", i.countShelf("urn", 12, sheet))
+	i.expect("stale", i.countShelf("urn", 12, countedVersion))
 	i.expect("200", i.countShelf("urn", 12, created.ShelfVersion))
 
 	i.exec(`UPDATE products SET shelf_version = 1e11 - 1 WHERE sku = 'urn'`)
@@ -164,6 +164,7 @@ func TestReservationsDoNotOutliveTheirTimeWhenTheClockIsPutBack(t *testing.T) {
 	d.exec(`UPDATE clock SET fast = '0'`)
 	awaitDated("while fast", "0")
 	awaitDated("paid", "1 day")
-	equal(t, "it fences out a change of cart that read before", d.count(`SELECT version FROM products`) > version, true)
+	equal(t, "the version rose, so that a change of cart that read earlier cannot write",
+		d.count(`SELECT version FROM products`) > version, true)
 	d.audit()
 }

@@ -23,18 +23,21 @@ type payment struct {
 	needsAPerson atomic.Bool
 }
 
-func (p *payment) key() string { return "pay-" + p.id }
+func (p *payment) idempotencyKey() string { return "pay-" + p.id }
 
-func (i *instance) closeWasUsed(key string) bool {
-	return strings.Contains(i.closeKey(key).body, `"used":true`)
+// closeWasUsed closes an idempotency key, and reports whether a request had already used it.
+func (i *instance) closeWasUsed(idempotencyKey string) bool {
+	return strings.Contains(i.closeKey(idempotencyKey).body, `"used":true`)
 }
 
+// onPaid handles the payment provider's webhook for a payment.
 func (i *instance) onPaid(p *payment) {
-	a := i.onOrder(p.orderID, "confirm", `{"revive":true,"items":`+toJSON(p.lines)+`}`, keyed(p.key())...)
+	body := `{"revive":true,"items":` + toJSON(p.lines) + `}`
+	a := i.onOrder(p.orderID, "confirm", body, keyed(p.idempotencyKey())...)
 	switch a.status {
-	case 200:
+	case 200: // the order is confirmed
 	case 409, 422:
-		if i.closeWasUsed(p.key()) {
+		if i.closeWasUsed(p.idempotencyKey()) {
 			return
 		}
 		if p.refunded.CompareAndSwap(false, true) {
@@ -45,8 +48,9 @@ func (i *instance) onPaid(p *payment) {
 	}
 }
 
+// onRefunded handles the payment provider's webhook for a refund.
 func (i *instance) onRefunded(p *payment) {
-	if i.closeWasUsed(p.key()) {
+	if i.closeWasUsed(p.idempotencyKey()) {
 		i.onOrder(p.orderID, "cancel", `{"if_status":"confirmed"}`, keyed("refund-"+p.id)...)
 	}
 }

@@ -11,7 +11,8 @@ import (
 )
 
 func main() {
-	ctx, url, token, sku := context.Background(), os.Args[1], os.Args[2], os.Args[3]
+	ctx := context.Background()
+	url, token, sku := os.Args[1], os.Args[2], os.Args[3]
 	shop := must(NewClientWithResponses(url, WithRequestEditorFn(func(_ context.Context, r *http.Request) error {
 		r.Header.Set("Authorization", "Bearer "+token)
 		return nil
@@ -21,7 +22,8 @@ func main() {
 		Sku      Identifier `json:"sku"`
 	}{{Sku: sku, Quantity: 2}}}
 
-	order := must(shop.PlaceOrderWithResponse(ctx, &PlaceOrderParams{IdempotencyKey: new("checkout-1")}, cart)).JSON201
+	params := &PlaceOrderParams{IdempotencyKey: new("checkout-1")}
+	order := must(shop.PlaceOrderWithResponse(ctx, params, cart)).JSON201
 	fmt.Println(order.Status)
 	fmt.Println(must(shop.GetProductWithResponse(ctx, sku)).JSON200.Available, "left")
 	fmt.Println(must(shop.PlaceOrderWithResponse(ctx, nil, cart)).ApplicationproblemJSON409.Code)

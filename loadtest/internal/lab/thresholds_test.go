@@ -89,7 +89,7 @@ func expectPastLimit(t *testing.T, result lab.Result, invariant check.Invariant,
 	t.Helper()
 	brokeOnlyThat := result.Verdict == check.Failed && slices.Equal(result.Broken, []int{invariant.Number()})
 	if !brokeOnlyThat || !strings.Contains(result.Violations[0].Detail, detail) {
-		t.Errorf("past the limit: got %s (%v), want %q broken: %s", result.Verdict, result.Violations, invariant, detail)
+		t.Errorf("got %s (%v), want %q broken: %s", result.Verdict, result.Violations, invariant, detail)
 	}
 }
 
