@@ -29,7 +29,8 @@ func target(t *testing.T, endpoints []string) locktest.Target {
 	client := admin(t, endpoints[:1]) // a connection that came up later would look like a leak
 	count := func(t *testing.T, prefix string) int {
 		t.Helper()
-		return int(stacktest.Must(client.Get(t.Context(), prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t).Count)
+		reply := stacktest.Must(client.Get(t.Context(), prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t)
+		return int(reply.Count)
 	}
 	return locktest.Target{
 		Servers: endpoints, Fair: true, Entries: count, Stored: count,
@@ -52,7 +53,8 @@ func TestThreeMembers(t *testing.T) {
 func locker(t *testing.T, ttl time.Duration, endpoints ...string) *lock.Locker {
 	t.Helper()
 	config := lock.Config{Prefix: t.Name(), TTL: ttl}
-	l := lock.New(etcdlock.New(etcdlock.Cluster{Endpoints: endpoints}, config), lock.Options{Config: config, Renew: true})
+	backend := etcdlock.New(etcdlock.Cluster{Endpoints: endpoints}, config)
+	l := lock.New(backend, lock.Options{Config: config, Renew: true})
 	t.Cleanup(func() { _ = l.Close() })
 	return l
 }
@@ -78,7 +80,8 @@ func behind(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv
 
 func TestWaiterWhoseLeaseEndedNeverWins(t *testing.T) {
 	endpoints := stacktest.Etcd(t).Addrs()
-	l, client := locker(t, time.Hour, endpoints...), admin(t, endpoints)
+	l := locker(t, time.Hour, endpoints...)
+	client := admin(t, endpoints)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	lease, result := behind(t, l, client)
 	stacktest.Must(client.Revoke(t.Context(), lease))(t)
@@ -91,7 +94,8 @@ func TestWaiterWhoseLeaseEndedNeverWins(t *testing.T) {
 
 func TestWaiterSurvivesCompaction(t *testing.T) {
 	endpoints := stacktest.Etcd(t).Addrs()
-	proxy, client := stacktest.Proxy(t, endpoints[0]), admin(t, endpoints)
+	proxy := stacktest.Proxy(t, endpoints[0])
+	client := admin(t, endpoints)
 	holder := stacktest.Must(locker(t, time.Hour, endpoints...).Acquire(t.Context(), "a"))(t)
 	_, result := behind(t, locker(t, time.Hour, proxy.Addr), client)
 	time.Sleep(500 * time.Millisecond) // for its watch to be set up

@@ -28,15 +28,17 @@ func TestLockingResumesWhileOneMemberOfThreeIsFrozen(t *testing.T) {
 			if role == "follower" {
 				frozen = cluster.Group[(slices.Index(cluster.Group, frozen)+1)%3]
 			}
-			// These two have chosen the member that will freeze, since no other member answered them at first.
 			lockers := []*lock.Locker{locker(t, ttl, cluster.Addrs()...)}
+			// Two more lockers choose the member that will freeze, because no other member answers them at first.
 			for range 2 {
-				endpoints, others := []string{frozen.Addr}, []*stack.Proxy{}
+				endpoints := []string{frozen.Addr}
+				var others []*stack.Proxy
 				for _, member := range cluster.Group {
 					if member != frozen {
 						proxy := stacktest.Proxy(t, member.Addr)
 						proxy.Set(stack.Down)
-						endpoints, others = append(endpoints, proxy.Addr), append(others, proxy)
+						endpoints = append(endpoints, proxy.Addr)
+						others = append(others, proxy)
 					}
 				}
 				l := locker(t, ttl, endpoints...)
@@ -54,7 +56,8 @@ func TestLockingResumesWhileOneMemberOfThreeIsFrozen(t *testing.T) {
 func TestFullEtcdIsNotReady(t *testing.T) {
 	t.Parallel()
 	endpoints := stacktest.Must(stacktest.New(t).Etcd(t.Context(), 1, nil))(t).Addrs()
-	l, client := locker(t, time.Minute, endpoints...), admin(t, endpoints)
+	l := locker(t, time.Minute, endpoints...)
+	client := admin(t, endpoints)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	member := stacktest.Must(client.Status(t.Context(), endpoints[0]))(t).Header.MemberId
 	stacktest.Must(pb.NewMaintenanceClient(client.ActiveConnection()).Alarm(t.Context(),
@@ -62,7 +65,8 @@ func TestFullEtcdIsNotReady(t *testing.T) {
 	mustRefuse(t, l, rpctypes.ErrNoSpace)
 	stacktest.Check(t, holder.Release())
 
-	stacktest.Must(client.AlarmDisarm(t.Context(), &clientv3.AlarmMember{MemberID: member, Alarm: pb.AlarmType_NOSPACE}))(t)
+	alarm := &clientv3.AlarmMember{MemberID: member, Alarm: pb.AlarmType_NOSPACE}
+	stacktest.Must(client.AlarmDisarm(t.Context(), alarm))(t)
 	stacktest.Check(t, l.Ping(t.Context()))
 	stacktest.Check(t, stacktest.Must(l.TryAcquire(t.Context(), "a"))(t).Release())
 }
@@ -80,7 +84,8 @@ func mustRefuse(t *testing.T, l *lock.Locker, want error) {
 
 func TestPingAddsNoRevision(t *testing.T) {
 	endpoints := stacktest.Etcd(t).Addrs()
-	l, client := locker(t, time.Minute, endpoints...), admin(t, endpoints)
+	l := locker(t, time.Minute, endpoints...)
+	client := admin(t, endpoints)
 	before := stacktest.Must(client.Get(t.Context(), "any"))(t).Header.Revision
 	for range 100 {
 		stacktest.Check(t, l.Ping(t.Context()))

@@ -24,7 +24,8 @@ const password = "secret"
 func guarded(tb testing.TB) *stack.Etcd {
 	tb.Helper()
 	server := stacktest.Must(stacktest.New(tb).Etcd(tb.Context(), 1, nil))(tb)
-	ctx, client := tb.Context(), admin(tb, server.Addrs())
+	ctx := tb.Context()
+	client := admin(tb, server.Addrs())
 	for user, right := range map[string]clientv3.PermissionType{
 		"root":   clientv3.PermissionType(clientv3.PermReadWrite),
 		"writer": clientv3.PermissionType(clientv3.PermReadWrite),
@@ -42,7 +43,8 @@ func guarded(tb testing.TB) *stack.Etcd {
 func loggedIn(tb testing.TB, server *stack.Etcd, user, password string) *lock.Locker {
 	tb.Helper()
 	config := lock.Config{Prefix: "shop", TTL: time.Minute}
-	l := lock.New(etcdlock.New(etcdlock.Cluster{Endpoints: server.Addrs(), Username: user, Password: password}, config), lock.Options{Config: config, Renew: true})
+	cluster := etcdlock.Cluster{Endpoints: server.Addrs(), Username: user, Password: password}
+	l := lock.New(etcdlock.New(cluster, config), lock.Options{Config: config, Renew: true})
 	tb.Cleanup(func() { _ = l.Close() })
 	return l
 }
@@ -68,7 +70,8 @@ func contend(ctx context.Context, lockers []*lock.Locker, holds int) error {
 	return workers.Wait()
 }
 
-// awaitLogins waits as a readiness check would. With the race detector, etcd may take longer over a password than a lock request waits.
+// awaitLogins waits, as a readiness check would, until every locker has logged in.
+// With the race detector, etcd may take longer to check a password than a lock request waits.
 func awaitLogins(t *testing.T, lockers []*lock.Locker) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
@@ -82,7 +85,8 @@ func awaitLogins(t *testing.T, lockers []*lock.Locker) {
 func calls(t *testing.T, server *stack.Etcd, method string) int {
 	t.Helper()
 	metrics := stacktest.Must(server.Metrics(t.Context(), server.Group[0]))(t)
-	found := regexp.MustCompile(`grpc_server_started_total\{grpc_method="` + method + `".*\} (\d+)`).FindStringSubmatch(metrics)
+	counter := regexp.MustCompile(`grpc_server_started_total\{grpc_method="` + method + `".*\} (\d+)`)
+	found := counter.FindStringSubmatch(metrics)
 	if found == nil {
 		t.Fatalf("etcd has no count of %s", method)
 	}
@@ -92,7 +96,10 @@ func calls(t *testing.T, server *stack.Etcd, method string) int {
 func TestWithAPassword(t *testing.T) {
 	t.Parallel()
 	server := guarded(t)
-	writers := []*lock.Locker{loggedIn(t, server, "writer", password), loggedIn(t, server, "writer", password), loggedIn(t, server, "writer", password)}
+	writers := make([]*lock.Locker, 3)
+	for i := range writers {
+		writers[i] = loggedIn(t, server, "writer", password)
+	}
 
 	t.Run("WaitsNeitherLogInNorOpenAStreamEach", func(t *testing.T) {
 		const holds = 300

@@ -18,12 +18,27 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 		release Request
 		woken   []string
 	}{
-		"one key":                       {Request{Waiter: "peer.1", Keys: []string{"a"}}, []string{"oldest"}},
-		"many keys":                     {Request{Waiter: "peer.1", Keys: []string{"a", "b", "c"}}, []string{"first try", "oldest", "other"}},
-		"a key that nobody wants":       {Request{Waiter: "peer.1", Keys: []string{"z"}}, nil},
-		"this process's release":        {Request{Waiter: id("holder"), Keys: []string{"a"}}, nil},
-		"keys given back":               {Request{Waiter: id("younger"), Keys: []string{"a"}, Waiting: true}, []string{"oldest"}},
-		"keys that it gave back itself": {Request{Waiter: id("oldest"), Keys: []string{"a"}, Waiting: true}, nil},
+		"one key": {
+			release: Request{Waiter: "peer.1", Keys: []string{"a"}},
+			woken:   []string{"oldest"},
+		},
+		"many keys": {
+			release: Request{Waiter: "peer.1", Keys: []string{"a", "b", "c"}},
+			woken:   []string{"first try", "oldest", "other"},
+		},
+		"a key that nobody wants": {
+			release: Request{Waiter: "peer.1", Keys: []string{"z"}},
+		},
+		"this process's release": {
+			release: Request{Waiter: id("holder"), Keys: []string{"a"}},
+		},
+		"keys given back": {
+			release: Request{Waiter: id("younger"), Keys: []string{"a"}, Waiting: true},
+			woken:   []string{"oldest"},
+		},
+		"keys that it gave back itself": {
+			release: Request{Waiter: id("oldest"), Keys: []string{"a"}, Waiting: true},
+		},
 	} {
 		c.HandleNotice(test.release.Notice())
 		var woken []string
@@ -33,7 +48,8 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 				woken = append(woken, name)
 			}
 		}
-		if slices.Sort(woken); !slices.Equal(woken, test.woken) {
+		slices.Sort(woken)
+		if !slices.Equal(woken, test.woken) {
 			t.Errorf("%s woke %q, not %q", what, woken, test.woken)
 		}
 	}
@@ -42,7 +58,8 @@ func TestANoticeWakesOnlyThoseWhoCanGain(t *testing.T) {
 	if len(all["other"].wake) > 0 {
 		t.Error("a waiter was woken that the server had said was not next")
 	}
-	if c.waiters.remove(all["oldest"]); len(all["younger"].wake) == 0 {
+	c.waiters.remove(all["oldest"])
+	if len(all["younger"].wake) == 0 {
 		t.Error("a waiter that left did not wake the one behind it")
 	}
 }

@@ -23,7 +23,8 @@ func (s *suite) checkHistory(clients, goroutines, holds int) {
 	for i := range clients * goroutines {
 		workers.Go(func() {
 			for range holds {
-				if err := h.hold(func() (*lock.Lease, error) { return all[i%clients].Acquire(s.patient(), "hot") }); err != nil {
+				err := h.hold(func() (*lock.Lease, error) { return all[i%clients].Acquire(s.patient(), "hot") })
+				if err != nil {
 					s.Error(err)
 					return
 				}
@@ -91,8 +92,8 @@ func (s *suite) tryDoesNotWait() {
 
 func (s *suite) distinctNamesNeverWait() {
 	names := []string{
-		"a", "a/b", "a/", "a%2Fb", "A", "{x}", "{x}a", "a{x}", "{}", "*", ".", "..", "a b", "a+b", "a:token", "a\nb", `"a"`,
-		"商品-001", "😀", "'; DROP TABLE leases; --", strings.Repeat("𠜎", 128),
+		"a", "a/b", "a/", "a%2Fb", "A", "{x}", "{x}a", "a{x}", "{}", "*", ".", "..", "a b", "a+b", "a:token",
+		"a\nb", `"a"`, "商品-001", "😀", "'; DROP TABLE leases; --", strings.Repeat("𠜎", 128),
 	}
 	a, b := s.client(long), s.client(long)
 	for _, name := range names {
@@ -156,7 +157,10 @@ func (s *suite) lateReleaseIsHarmless() {
 	for i, successor := range []*client{a, b} {
 		name := fmt.Sprint("name", i)
 		stale := s.acquire(a, name)
-		s.eventually("the lock is erased", func() bool { s.Erase(s.T, s.prefix); return s.Entries(s.T, s.prefix) == 0 })
+		s.eventually("the lock is erased", func() bool {
+			s.Erase(s.T, s.prefix)
+			return s.Entries(s.T, s.prefix) == 0
+		})
 		current := s.acquire(successor, name)
 		_ = stale.Release()
 		s.mustBeHeld(b, name)

@@ -7,7 +7,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// queue lines the clients up behind the holder, each after the server has seen the one before.
+// queue lines the clients up behind the holder. Each client starts once the server has seen the previous client.
 func (s *suite) queue(ctx context.Context, clients []*client) []<-chan outcome {
 	results := make([]<-chan outcome, len(clients))
 	for i, c := range clients {
@@ -35,12 +35,13 @@ func (s *suite) waiterKeepsItsPlace() {
 	s.won(line[1])
 }
 
-// A waiter that nothing wakes asks again only after a quarter of a second. A busy machine
-// can make any one hand-over as slow as that, so a single quick one shows that releases are heard.
+// A waiter that nothing wakes asks again only after a quarter of a second. A busy machine can make any
+// hand-over that slow, so the test passes on the first quick hand-over, which only a notice can explain.
 func (s *suite) releaseWakesAWaiter() {
 	a, b := s.client(long), s.client(long)
 	s.eventually("a waiter gets the lock sooner than by polling", func() bool {
-		holder, began := s.acquire(a, "a"), time.Now()
+		holder := s.acquire(a, "a")
+		began := time.Now()
 		waiter := s.waitFor(s.patient(), b, "a", "b")
 		s.awaitTry(a, []string{"b"})
 		s.release(holder)
@@ -59,7 +60,8 @@ func (s *suite) fiftyProxied(ttl time.Duration) []*client {
 
 // Each waiter has a proxy of its own, which shows whether the server told it anything.
 func (s *suite) releaseWakesOneOfFifty() {
-	holder, waiters := s.acquire(s.client(long), "a"), s.fiftyProxied(long)
+	holder := s.acquire(s.client(long), "a")
+	waiters := s.fiftyProxied(long)
 	line := s.queue(s.Context(), waiters)
 	traffic := func() []int64 {
 		bytes := make([]int64, len(waiters))
@@ -68,7 +70,7 @@ func (s *suite) releaseWakesOneOfFifty() {
 		}
 		return bytes
 	}
-	// Clients also ping now and then. A herd stirs on every release, so one quiet release rules it out.
+	// Clients also ping now and then. A thundering herd would show on every release, so one quiet release rules it out.
 	woken := 0
 	for turn := range 5 {
 		s.awaitSilence(waiters[len(waiters)-1], 0)
@@ -89,9 +91,10 @@ func (s *suite) releaseWakesOneOfFifty() {
 	s.Fatalf("one release woke %d waiters", woken)
 }
 
-// One after another, fifty timeouts would far outlast the test's patience.
+// If the fifty waiters timed out one after another, the test would run far past stacktest.Patience.
 func (s *suite) deadWaitersCostOneTimeout() {
-	holder, dead := s.acquire(s.client(long), "a"), s.fiftyProxied(2*short)
+	holder := s.acquire(s.client(long), "a")
+	dead := s.fiftyProxied(2 * short)
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
 	s.queue(ctx, dead)

@@ -17,7 +17,7 @@ type call struct {
 	token   lock.Token
 }
 
-// fencedMutex is the specification of one name: one holder at a time, each with a higher token.
+// fencedMutex is the specification of one lock key: one holder at a time, each with a higher token.
 // Its state is the last call that it accepted.
 var fencedMutex = porcupine.Model{
 	Init: func() any { return call{} },
@@ -58,7 +58,8 @@ func (h *history) record(began int64, lease *lock.Lease, acquire bool) {
 		h.byName = map[string][]porcupine.Operation{}
 	}
 	for name, token := range lease.Tokens() {
-		h.byName[name] = append(h.byName[name], porcupine.Operation{Input: call{acquire, token}, Call: began, Return: ended})
+		operation := porcupine.Operation{Input: call{acquire, token}, Call: began, Return: ended}
+		h.byName[name] = append(h.byName[name], operation)
 	}
 }
 

@@ -64,7 +64,7 @@ func (s *suite) deadHolderIsReplaced() {
 	s.acquireAfterFault(a)
 }
 
-// Its lock was written while the server's clock was an hour fast.
+// The dead holder's lock was written while the server's clock was an hour fast.
 func (s *suite) clockIsPutBack() {
 	a, b := s.proxied(short), s.client(long)
 	lease := s.acquire(a, "a")
@@ -75,7 +75,7 @@ func (s *suite) clockIsPutBack() {
 	}
 }
 
-// Its TTL outlasts the test, so its marks must not last as long.
+// The dead waiter's TTL outlasts the test, so the test passes only if its marks expire sooner.
 func (s *suite) deadWaiterIsPassedOver() {
 	a, dead := s.client(long), s.proxied(long)
 	s.acquire(a, "a")
@@ -87,17 +87,20 @@ func (s *suite) deadWaiterIsPassedOver() {
 	s.acquire(a, "b")
 }
 
-// acquireAfterFault takes and releases "a", once the client has found its server again. A call may still meet a connection that has died.
+// acquireAfterFault takes and releases "a", once the client has found its server again.
+// It tries several times, because a call may still be given a connection that has died.
 func (s *suite) acquireAfterFault(c *client) {
 	s.Helper()
 	var err error
 	for range 2 * mostTries {
 		s.eventually("the client finds its server again", func() bool { return c.Ping(s.patient()) == nil })
 		var lease *lock.Lease
-		if lease, err = c.Acquire(s.patient(), "a"); err == nil {
-			if err = lease.Release(); err == nil {
-				return
-			}
+		lease, err = c.Acquire(s.patient(), "a")
+		if err == nil {
+			err = lease.Release()
+		}
+		if err == nil {
+			return
 		}
 	}
 	s.Fatalf("the client did not get the lock again: %v", err)
@@ -174,7 +177,8 @@ func (s *suite) awaitSilence(c *client, before int64) {
 func (s *suite) lostReleaseReply() {
 	a, b := s.proxied(long), s.client(long)
 	released := make(chan error, 1)
-	// A pool can lend a connection that it must first check or prepare. The reply to that is then lost, and the release is not sent.
+	// A pool can lend a connection that it must first check or prepare. That reply is then the one that is lost,
+	// and the release is never sent. So the test repeats until a release gets through.
 	s.eventually("a release takes effect and loses its reply", func() bool {
 		s.acquireAfterFault(a)
 		lease := s.acquire(a, "a")
@@ -198,18 +202,21 @@ func (s *suite) lostReleaseReply() {
 	s.mustBeHeld(b, "a")
 }
 
-// The release happens while the waiter has no connection, so it hears nothing of it.
+// The release happens while the waiter has no connection, so the waiter gets no notice.
 func (s *suite) missedWakeUp() {
 	a, b := s.client(long), s.proxied(long)
-	holder, before := s.acquire(a, "a"), b.bytes()
+	holder := s.acquire(a, "a")
+	before := b.bytes()
 	result := s.wait(s.patient(), b)
 	s.awaitSilence(b, before)
 	b.set(stack.Down)
 	s.release(holder)
 	b.set(stack.Up)
-	if o := stacktest.Receive(s.T, "the waiter to return", result); errors.Is(o.err, context.DeadlineExceeded) {
+	o := stacktest.Receive(s.T, "the waiter to return", result)
+	if errors.Is(o.err, context.DeadlineExceeded) {
 		s.Fatal("the waiter slept through the release")
-	} else if o.err != nil {
+	}
+	if o.err != nil {
 		s.acquireAfterFault(b)
 	}
 }

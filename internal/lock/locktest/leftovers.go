@@ -30,8 +30,8 @@ func (s *suite) randomCancellationsLeaveNothing() {
 				ctx, cancel := context.WithTimeout(s.Context(), rand.N(10*time.Millisecond))
 				first := rand.N(3)
 				names := numbered(4)[first : first+1+rand.N(2)]
-				patience := []time.Duration{0, rand.N(10 * time.Millisecond), lock.Forever}[rand.N(3)]
-				if lease, err := lockers[i%2].Take(ctx, names, patience); err == nil {
+				timeout := []time.Duration{0, rand.N(10 * time.Millisecond), lock.Forever}[rand.N(3)]
+				if lease, err := lockers[i%2].Take(ctx, names, timeout); err == nil {
 					_ = lease.Release()
 				}
 				cancel()
@@ -85,7 +85,8 @@ func (s *suite) manyNamesLeaveNothing() {
 	for round := range 4 {
 		before := heap()
 		lockEach(fmt.Sprint("round", round), 1000)
-		if grown = heap() - before; grown < 2<<20 {
+		grown = heap() - before
+		if grown < 2<<20 {
 			return
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// ResumeAfter keeps the lockers contending for one name, and then calls fault, whose harm should last.
-// It fails unless every one of them holds the name again within limit.
+// ResumeAfter keeps the lockers contending for one key, and then calls fault, which should not heal.
+// It fails the test unless every locker holds the key again within limit.
 func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.Duration) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
@@ -35,7 +35,7 @@ func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.
 		for i := range holds {
 			holds[i].Store(0)
 		}
-		for i := range holds { // the first may have begun before
+		for i := range holds { // Wait for two holds, because the first may have begun before the reset.
 			stacktest.Eventually(t, what, func() bool { return holds[i].Load() >= 2 })
 		}
 	}

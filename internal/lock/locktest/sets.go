@@ -21,21 +21,24 @@ func numbered(count int) []string {
 	return names
 }
 
-func (s *suite) take(c *client, patience time.Duration, names ...string) *lock.Lease {
+func (s *suite) take(c *client, timeout time.Duration, names ...string) *lock.Lease {
 	s.Helper()
-	lease := stacktest.Must(c.Take(s.patient(), names, patience))(s.T)
+	lease := stacktest.Must(c.Take(s.patient(), names, timeout))(s.T)
 	s.Cleanup(func() { _ = lease.Release() })
 	return lease
 }
 
 func (s *suite) mustHold(lease *lock.Lease, names ...string) {
 	s.Helper()
-	if got, want := slices.Sorted(maps.Keys(lease.Tokens())), slices.Sorted(slices.Values(names)); !slices.Equal(got, want) {
+	got := slices.Sorted(maps.Keys(lease.Tokens()))
+	want := slices.Sorted(slices.Values(names))
+	if !slices.Equal(got, want) {
 		s.Fatalf("the lease holds %q, not %q", got, want)
 	}
 }
 
-// awaitTry waits until a try for names wins just those in want. Servers learn of a waiter, or that one has gone, a moment late.
+// awaitTry waits until a try for names wins exactly the keys in want.
+// It must wait because a server learns a moment late that a waiter has come or gone.
 func (s *suite) awaitTry(c *client, names []string, want ...string) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("a try for %q wins %q", names, want), func() bool {
@@ -94,30 +97,33 @@ func (s *suite) tryDoesNotJumpAWaiter() {
 }
 
 func (s *suite) deadlineLeavesOutAStuckName() {
-	const patience = 2 * time.Second
+	const timeout = 2 * time.Second
 	a, b, c := s.client(long), s.client(long), s.client(long)
-	stuck, busy, names := s.acquire(a, "sku-3"), s.acquire(a, "sku-7"), numbered(10)
-	time.AfterFunc(patience/10, func() { _ = busy.Release() })
+	stuck, busy := s.acquire(a, "sku-3"), s.acquire(a, "sku-7")
+	names := numbered(10)
+	time.AfterFunc(timeout/10, func() { _ = busy.Release() })
 	began := time.Now()
-	lease := s.take(b, patience, names...)
-	if waited := time.Since(began); waited < patience {
-		s.Fatalf("Take gave up after %v of %v", waited, patience)
+	lease := s.take(b, timeout, names...)
+	if waited := time.Since(began); waited < timeout {
+		s.Fatalf("Take gave up after %v of %v", waited, timeout)
 	}
 	s.mustHold(lease, slices.Delete(slices.Clone(names), 3, 4)...)
 	s.mustHold(s.take(b, 50*time.Millisecond, "sku-3"))
 
 	s.release(stuck)
-	s.awaitTry(c, names, "sku-3") // it has stopped waiting for that, and kept the rest
+	s.awaitTry(c, names, "sku-3") // b has stopped waiting for sku-3, and kept the rest
 	s.mustBeLive(lease)
 	s.release(lease)
 	s.awaitNothingStored()
 }
 
-// The one behind must not have to wait for the lease of the one that gave up.
+// When a waiter gives up a key, the next waiter for that key must not have to wait for the first waiter's lease.
 func (s *suite) givingUpLetsTheNextIn() {
 	a, b, c := s.client(long), s.client(long), s.client(long)
 	stuck := s.acquire(a, "a")
-	impatient := s.background(func() (*lock.Lease, error) { return b.Take(s.patient(), []string{"a", "b"}, time.Second) })
+	impatient := s.background(func() (*lock.Lease, error) {
+		return b.Take(s.patient(), []string{"a", "b"}, time.Second)
+	})
 	s.awaitTry(c, []string{"b"})
 	next := s.wait(s.patient(), c)
 	s.mustHold(s.won(impatient), "b")
@@ -125,8 +131,8 @@ func (s *suite) givingUpLetsTheNextIn() {
 	s.won(next)
 }
 
-// Half of the callers name their sets backwards. Those that wait for ever would never end in a deadlock.
-func (s *suite) overlappingSetsExclude(patiences ...time.Duration) {
+// Half of the callers list their keys in reverse. A deadlock would hang the callers that have no timeout.
+func (s *suite) overlappingSetsExclude(timeouts ...time.Duration) {
 	var h history
 	var workers sync.WaitGroup
 	all := []*client{s.client(long), s.client(long), s.client(long)}
@@ -138,10 +144,10 @@ func (s *suite) overlappingSetsExclude(patiences ...time.Duration) {
 				if i%2 == 1 {
 					slices.Reverse(names)
 				}
-				patience := patiences[random.IntN(len(patiences))]
+				timeout := timeouts[random.IntN(len(timeouts))]
 				err := h.hold(func() (*lock.Lease, error) {
-					lease, err := all[i%len(all)].Take(s.patient(), names, patience)
-					if err == nil && patience == lock.Forever && len(lease.Tokens()) != len(names) {
+					lease, err := all[i%len(all)].Take(s.patient(), names, timeout)
+					if err == nil && timeout == lock.Forever && len(lease.Tokens()) != len(names) {
 						s.Errorf("a wait for %q ended with %v", names, lease.Tokens())
 					}
 					return lease, err
@@ -158,9 +164,12 @@ func (s *suite) overlappingSetsExclude(patiences ...time.Duration) {
 	s.awaitNothingStored()
 }
 
-// Each name has callers that ask again as soon as they have released it, so the names are hardly ever all free at once.
+// A wide caller wants all the keys, and a narrow caller wants one.
+// The narrow callers ask again as soon as they have released, so the keys are hardly ever all free at once.
 func (s *suite) wideWaiterIsNotStarved(width, callersEach int, work time.Duration) {
-	names, narrow, wide := numbered(width), []*client{s.client(long), s.client(long)}, s.client(long)
+	names := numbered(width)
+	narrow := []*client{s.client(long), s.client(long)}
+	wide := s.client(long)
 	var holds atomic.Int64
 	var done atomic.Bool
 	var workers sync.WaitGroup
@@ -195,7 +204,9 @@ func (s *suite) wideWaiterIsNotStarved(width, callersEach int, work time.Duratio
 
 // The lease is won in part, and after a wait longer than its TTL.
 func (s *suite) renewalCoversEveryName() {
-	a, b, names := s.client(short), s.client(long), numbered(100)
+	a := s.client(short)
+	b := s.client(long)
+	names := numbered(100)
 	stuck := s.acquire(b, names[0])
 	lease := s.take(a, short*5/4, names...)
 	s.mustHold(lease, names[1:]...)

@@ -29,8 +29,10 @@ func target(t *testing.T, adminURL, addr string, clientURL func(addr string) str
 	t.Cleanup(admin.Close)
 	count := func(t *testing.T, prefix string) (n int) {
 		t.Helper()
-		stacktest.Check(t, admin.QueryRow(t.Context(), `
-			SELECT (SELECT count(*) FROM locks WHERE prefix = $1) + (SELECT count(*) FROM lock_marks WHERE prefix = $1)`, prefix).Scan(&n))
+		const sql = `
+			SELECT (SELECT count(*) FROM locks WHERE prefix = $1)
+			     + (SELECT count(*) FROM lock_marks WHERE prefix = $1)`
+		stacktest.Check(t, admin.QueryRow(t.Context(), sql, prefix).Scan(&n))
 		return n
 	}
 	return locktest.Target{
@@ -46,14 +48,16 @@ func target(t *testing.T, adminURL, addr string, clientURL func(addr string) str
 		},
 		PutClockBack: func(t *testing.T, prefix string, by time.Duration) {
 			t.Helper()
-			stacktest.Must(admin.Exec(t.Context(), `UPDATE locks SET expires_at = expires_at + $2 WHERE prefix = $1`, prefix, by))(t)
+			const sql = `UPDATE locks SET expires_at = expires_at + $2 WHERE prefix = $1`
+			stacktest.Must(admin.Exec(t.Context(), sql, prefix, by))(t)
 		},
 	}
 }
 
 func direct(t *testing.T) locktest.Target {
 	t.Helper()
-	server, schema := stacktest.Postgres(t), stacktest.Schema(t)
+	server := stacktest.Postgres(t)
+	schema := stacktest.Schema(t)
 	return target(t, schema.URL, server.Addr, func(addr string) string {
 		return stack.WithParam(server.URLVia(addr), "search_path", schema.Name)
 	})
@@ -71,7 +75,8 @@ func TestBehindPgBouncer(t *testing.T) {
 }
 
 func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
-	pg, config := direct(t), lock.Config{Prefix: "p", TTL: time.Second}
+	pg := direct(t)
+	config := lock.Config{Prefix: "p", TTL: time.Second}
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
 	acquire := func() (lease *lock.Lease) {
@@ -88,9 +93,10 @@ func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
 	}
 }
 
-// A function that comes first in the search_path gives the error of a full queue.
+// The test shadows pg_notify with a function that fails as it would if the NOTIFY queue were full.
 func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
-	schema, config := stacktest.Schema(t), lock.Config{Prefix: "p", TTL: time.Hour}
+	schema := stacktest.Schema(t)
+	config := lock.Config{Prefix: "p", TTL: time.Hour}
 	pg := target(t, schema.URL, "", func(string) string {
 		return stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog")
 	})
@@ -106,7 +112,8 @@ func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
 }
 
 func TestNoticeThatDoesNotFitWakesEveryone(t *testing.T) {
-	schema, config := stacktest.Schema(t), lock.Config{Prefix: "wide", TTL: time.Hour}
+	schema := stacktest.Schema(t)
+	config := lock.Config{Prefix: "wide", TTL: time.Hour}
 	pg := target(t, schema.URL, "", func(string) string { return schema.URL })
 	listener := stacktest.Must(stack.Connect(t.Context(), schema.URL))(t)
 	defer listener.Close(t.Context())

@@ -42,7 +42,8 @@ func BenchmarkHandOver(b *testing.B) {
 
 func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, error), count int) {
 	b.Helper()
-	names, first := make([]string, count), stacktest.Redlock(b)[0].Addr
+	names := make([]string, count)
+	first := stacktest.Redlock(b)[0].Addr
 	for i := range names {
 		names[i] = fmt.Sprint("product:sku-", i)
 	}

@@ -16,14 +16,16 @@ import (
 
 func trusting(t *testing.T, certs *stack.Certs) *tls.Config {
 	t.Helper()
-	pair, roots := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t), x509.NewCertPool()
+	pair := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t)
+	roots := x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
 	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}
 }
 
 func mustRefuse(t *testing.T, server redisconn.Server, cause string) {
 	t.Helper()
-	if err := newLockers(t, server, time.Minute)[0].Ping(patient(t)); err == nil || !strings.Contains(err.Error(), cause) {
+	err := newLockers(t, server, time.Minute)[0].Ping(patient(t))
+	if err == nil || !strings.Contains(err.Error(), cause) {
 		t.Errorf("%s: Ping returned %v, want %s", server.URL, err, cause)
 	}
 }
@@ -34,9 +36,11 @@ func TestClusterOverTLSWhoseNodesAnnounceAddresses(t *testing.T) {
 	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), stacktest.New(t), certs))(t)
 	port := stacktest.Must(stacktest.RedisSetting(t.Context(), nodes[0].Addr, "tls-port"))(t)
 	server := func(host string, trusted *stack.Certs) redisconn.Server {
-		return redisconn.Server{URL: "rediss://" + host + ":" + port, Mode: redisconn.Cluster, TLS: trusting(t, trusted)}
+		url := "rediss://" + host + ":" + port
+		return redisconn.Server{URL: url, Mode: redisconn.Cluster, TLS: trusting(t, trusted)}
 	}
-	handOver(t, newLockers(t, server("localhost", certs), time.Minute), newLockers(t, server("localhost", certs), time.Minute))
+	valid := server("localhost", certs)
+	handOver(t, newLockers(t, valid, time.Minute), newLockers(t, valid, time.Minute))
 	mustRefuse(t, server("127.0.0.1", certs), "cannot validate certificate for 127.0.0.1")
 	mustRefuse(t, server("localhost", stacktest.Certs(t, "localhost")), "unknown authority")
 }
@@ -44,15 +48,16 @@ func TestClusterOverTLSWhoseNodesAnnounceAddresses(t *testing.T) {
 func TestSentinelTakesPasswordsAsTheyAreTyped(t *testing.T) {
 	t.Parallel()
 	const open, acl = "", "user shop on >pw ~* &* +@all"
+	const pw, other = "requirepass pw", "requirepass other"
 	for name, c := range map[string]struct{ master, sentinel, url, refusal string }{
-		"the master's":         {"requirepass pw", open, "redis://:pw@HOST?master_name=shop", ""},
+		"the master's":         {pw, open, "redis://:pw@HOST?master_name=shop", ""},
 		"the master's user":    {acl, open, "redis://shop:pw@HOST/2?master_name=shop&client_name=n", ""},
 		"the Sentinel's user":  {open, acl, "redis://shop:pw@HOST?master_name=shop", ""},
-		"one for both":         {"requirepass pw", "requirepass pw", " redis://default:pw@HOST/2?master_name=shop\n", ""},
-		"one for each":         {"requirepass a&b", "requirepass pw", "redis://:pw@HOST?master_name=shop&password=a%26b", ""},
+		"one for both":         {pw, pw, " redis://default:pw@HOST/2?master_name=shop\n", ""},
+		"one for each":         {"requirepass a&b", pw, "redis://:pw@HOST?master_name=shop&password=a%26b", ""},
 		"only as an option":    {acl, open, "redis://HOST?master_name=shop&username=shop&password=pw", ""},
-		"wrong for the master": {"requirepass other", "requirepass pw", "redis://:pw@HOST?master_name=shop", "WRONGPASS"},
-		"wrong for a Sentinel": {"requirepass pw", "requirepass other", "redis://:pw@HOST?master_name=shop", "sentinels"},
+		"wrong for the master": {other, pw, "redis://:pw@HOST?master_name=shop", "WRONGPASS"},
+		"wrong for a Sentinel": {pw, other, "redis://:pw@HOST?master_name=shop", "sentinels"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -84,9 +89,11 @@ func TestSentinelWithAPasswordKeepsTheDatabase(t *testing.T) {
 	own := stacktest.New(t)
 	master := stacktest.Must(own.Redis(t.Context()))(t)
 	monitor := stacktest.Must(own.RedisMonitor(t.Context(), master, "requirepass pw"))(t)
-	locker := newLockers(t, redisconn.Server{URL: "redis://:pw@" + monitor.Addr + "/2?master_name=shop", Mode: redisconn.Sentinel}, time.Hour)
-	handOver(t, locker, locker)
-	if used := redistest.Do(t, master, "INFO", "keyspace"); !strings.Contains(used, "db2:") || strings.Contains(used, "db0:") {
+	server := redisconn.Server{URL: "redis://:pw@" + monitor.Addr + "/2?master_name=shop", Mode: redisconn.Sentinel}
+	lockers := newLockers(t, server, time.Hour)
+	handOver(t, lockers, lockers)
+	used := redistest.Do(t, master, "INFO", "keyspace")
+	if !strings.Contains(used, "db2:") || strings.Contains(used, "db0:") {
 		t.Fatal(used)
 	}
 }

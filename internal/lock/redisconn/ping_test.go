@@ -23,14 +23,16 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-// A pair is both locks on one server. Most tests try them both.
+// A pair is the plain lock and the fair lock on one server. Most tests try them both.
 type pair [2]*lock.Locker
 
 func newLockers(t *testing.T, server redisconn.Server, ttl time.Duration) pair {
 	t.Helper()
 	config := lock.Config{Prefix: "shop", TTL: ttl}
 	var both pair
-	for i, backend := range []lock.Backend{stacktest.Must(redislock.New(server, config))(t), stacktest.Must(redisfair.New(server, config))(t)} {
+	plain := stacktest.Must(redislock.New(server, config))(t)
+	fair := stacktest.Must(redisfair.New(server, config))(t)
+	for i, backend := range []lock.Backend{plain, fair} {
 		both[i] = lock.New(backend, lock.Options{Config: config, Renew: true})
 		t.Cleanup(func() { _ = both[i].Close() })
 	}
@@ -51,7 +53,7 @@ func awaitReady(t *testing.T, lockers pair) {
 	}
 }
 
-// handOver has a hold two names until b waits for them, and fails unless b then gets them.
+// handOver makes each locker of a hold two keys while its counterpart in b waits, and fails unless b then gets them.
 func handOver(t *testing.T, a, b pair) {
 	t.Helper()
 	for i := range a {
@@ -66,7 +68,7 @@ func handOver(t *testing.T, a, b pair) {
 
 func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ name, harm, mend, says string }{
+	for _, c := range []struct{ name, fault, fix, says string }{
 		{"full", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "OOM"},
 		{"replica", "REPLICAOF 127.0.0.1 MASTER", "REPLICAOF NO ONE", "READONLY"},
 		{"short of replicas", "CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0", "NOREPLICAS"},
@@ -80,7 +82,7 @@ func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 				t.Errorf("Ping left %s", keys)
 			}
 			master := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
-			redistest.Do(t, server, strings.Fields(strings.Replace(c.harm, "MASTER", portOf(master.Addr), 1))...)
+			redistest.Do(t, server, strings.Fields(strings.Replace(c.fault, "MASTER", portOf(master.Addr), 1))...)
 			_, plain := locker[0].Acquire(patient(t), "a")
 			_, fair := locker[1].Acquire(patient(t), "a")
 			for _, err := range []error{plain, fair, locker[0].Ping(patient(t))} {
@@ -88,7 +90,7 @@ func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 					t.Errorf("got %v, want %s", err, c.says)
 				}
 			}
-			redistest.Do(t, server, strings.Fields(c.mend)...)
+			redistest.Do(t, server, strings.Fields(c.fix)...)
 			awaitReady(t, locker)
 			handOver(t, locker, locker)
 		})
@@ -97,10 +99,11 @@ func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 
 func portOf(addr string) string { return strings.TrimPrefix(addr, "127.0.0.1:") }
 
-// That the rules are enough is shown by the suite, which runs under them.
+// This test shows that each rule is needed. The conformance suite runs under the rules, and shows that they suffice.
 func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
 	t.Parallel()
-	server, rules := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t), redistest.DocumentedACL(t)
+	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
+	rules := redistest.DocumentedACL(t)
 	url := redisconn.Server{URL: "redis://shop:secret@" + server.Addr}
 	// One server needs no command of a Cluster's. resetchannels grants nothing, and has a test of its own.
 	rules = slices.DeleteFunc(rules, func(rule string) bool {
@@ -110,7 +113,9 @@ func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
 		t.Run("without "+rule, func(t *testing.T) {
 			redistest.AllowUser(t, slices.Delete(slices.Clone(rules), i, i+1), server)
 			locker := newLockers(t, url, time.Minute)
-			stacktest.Eventually(t, "Ping fails", func() bool { return locker[0].Ping(patient(t)) != nil && locker[1].Ping(patient(t)) != nil })
+			stacktest.Eventually(t, "Ping fails", func() bool {
+				return locker[0].Ping(patient(t)) != nil && locker[1].Ping(patient(t)) != nil
+			})
 			redistest.AllowUser(t, rules, server)
 			awaitReady(t, locker)
 			handOver(t, locker, locker)

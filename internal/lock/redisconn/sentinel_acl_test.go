@@ -19,7 +19,8 @@ func TestSentinelTakesTheDocumentedACL(t *testing.T) {
 	redistest.AllowUser(t, redistest.DocumentedACL(t), master)
 	monitor := stacktest.Must(own.RedisMonitor(t.Context(), master, documentedSentinelUser(t)))(t)
 
-	server := redisconn.Server{URL: "redis://shop:secret@" + monitor.Addr + "?master_name=shop", Mode: redisconn.Sentinel}
+	url := "redis://shop:secret@" + monitor.Addr + "?master_name=shop"
+	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
 	handOver(t, newLockers(t, server, time.Hour), newLockers(t, server, time.Hour))
 	stacktest.Eventually(t, "the user listens for a new master", func() bool {
 		return regexp.MustCompile(` sub=2 .* user=shop\b`).MatchString(redistest.Do(t, monitor, "CLIENT", "LIST"))

@@ -31,7 +31,7 @@ func awaitResumed(t *testing.T, master *stack.Process, lockers ...*lock.Locker) 
 	})
 }
 
-// A host that hangs takes its Sentinel along, and that is the one which the clients have been asking.
+// The master's host hangs, and with it the Sentinel that the clients have been asking.
 func TestSentinelReplacesAFrozenHost(t *testing.T) {
 	t.Parallel()
 	own := stacktest.New(t)
@@ -39,7 +39,8 @@ func TestSentinelReplacesAFrozenHost(t *testing.T) {
 	redistest.Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
 	first, second := stacktest.Proxy(t, s.Monitor.Addr), stacktest.Proxy(t, s.Monitor.Addr)
 	second.Set(stack.Down)
-	server := redisconn.Server{URL: "redis://" + first.Addr + "?master_name=shop&addr=" + second.Addr, Mode: redisconn.Sentinel}
+	url := "redis://" + first.Addr + "?master_name=shop&addr=" + second.Addr
+	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
 	a, b := newLockers(t, server, shortTTL), newLockers(t, server, shortTTL)
 	awaitResumed(t, s.Primary, a[0], a[1], b[0], b[1])
 
@@ -88,10 +89,14 @@ func TestSilentSubscriptionIsReplaced(t *testing.T) {
 	locker := newLockers(t, redisconn.Server{URL: "redis://" + proxy.Addr}, shortTTL)
 	awaitResumed(t, server, locker[:]...)
 	subscribers := func() []string {
-		return regexp.MustCompile(`(?m)^id=\d+ `).FindAllString(redistest.Do(t, server, "CLIENT", "LIST", "TYPE", "pubsub"), -1)
+		clients := redistest.Do(t, server, "CLIENT", "LIST", "TYPE", "pubsub")
+		return regexp.MustCompile(`(?m)^id=\d+ `).FindAllString(clients, -1)
 	}
 	var silenced []string
-	stacktest.Eventually(t, "both subscribe", func() bool { silenced = subscribers(); return len(silenced) == 2 })
+	stacktest.Eventually(t, "both subscribe", func() bool {
+		silenced = subscribers()
+		return len(silenced) == 2
+	})
 	proxy.Forget()
 	stacktest.Eventually(t, "both subscribe anew", func() bool {
 		return len(slices.DeleteFunc(subscribers(), func(id string) bool { return slices.Contains(silenced, id) })) >= 2
@@ -113,7 +118,7 @@ func TestRedlockGoesOnPastFrozenServers(t *testing.T) {
 		t.Cleanup(func() { _ = locker.Close() })
 		lockers = append(lockers, locker)
 	}
-	// Those that thaw have missed tokens, run old requests, and are then needed for the majority.
+	// The servers that thaw have missed tokens and run old requests. The next round needs them for its majority.
 	for _, frozen := range []stack.Group{nodes[:2], nodes[2:4], nodes[:2]} {
 		for _, node := range frozen {
 			node.Freeze()

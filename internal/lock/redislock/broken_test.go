@@ -40,14 +40,14 @@ type brokenContender struct {
 	flaw, suffix string
 }
 
-func (c brokenContender) Acquire(ctx context.Context, patience time.Duration) (lock.Grant, error) {
-	if c.flaw == "has no patience" && patience != lock.Forever {
-		patience = 0
+func (c brokenContender) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
+	if c.flaw == "ignores its timeout" && timeout != lock.Forever {
+		timeout = 0
 	}
 	if c.flaw == "times out two times in three" && attempts.Add(1)%3 != 0 {
 		return lock.Grant{}, context.DeadlineExceeded
 	}
-	grant, err := c.Contender.Acquire(ctx, patience)
+	grant, err := c.Contender.Acquire(ctx, timeout)
 	tokens := map[string]lock.Token{}
 	for name, token := range grant.Tokens {
 		if c.flaw == "repeats tokens" {
@@ -81,7 +81,7 @@ func TestSuiteFailsABrokenLock(t *testing.T) {
 	for flaw, promise := range map[string]string{
 		"excludes nobody":              "ExcludesOtherClients",
 		"repeats tokens":               "TokensRise",
-		"has no patience":              "DeadlineLeavesOutAStuckName",
+		"ignores its timeout":          "DeadlineLeavesOutAStuckName",
 		"pretends to renew":            "WatchdogKeepsTheLease",
 		"times out two times in three": "WatchdogKeepsTheLease",
 	} {

@@ -40,8 +40,10 @@ func TestCluster(t *testing.T) {
 
 func onItsOwnRedis(t *testing.T) (*lock.Locker, *stack.Process) {
 	t.Helper()
-	server, config := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t), lock.Config{Prefix: "shop", TTL: time.Minute}
-	locker := lock.New(stacktest.Must(redislock.New(redisconn.Server{URL: "redis://" + server.Addr}, config))(t), lock.Options{Config: config})
+	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
+	config := lock.Config{Prefix: "shop", TTL: time.Minute}
+	backend := stacktest.Must(redislock.New(redisconn.Server{URL: "redis://" + server.Addr}, config))(t)
+	locker := lock.New(backend, lock.Options{Config: config})
 	t.Cleanup(func() { _ = locker.Close() })
 	return locker, server
 }
@@ -69,15 +71,19 @@ func TestAnotherProgramsKeyIsWaitedForAndKept(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
 		_, err := locker.Take(ctx, []string{"a", "b"}, lock.Forever)
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("after %s, a wait returned %v", set, err)
 		}
-		stacktest.Eventually(t, "the waiter has left", func() bool { return redistest.KeysOn(t, server.Addr).Count(t, "shop") == 1 })
+		stacktest.Eventually(t, "the waiter has left", func() bool {
+			return redistest.KeysOn(t, server.Addr).Count(t, "shop") == 1
+		})
 		rest := stacktest.Must(locker.Take(t.Context(), []string{"a", "b"}, 50*time.Millisecond))(t)
 		if won := slices.Collect(maps.Keys(rest.Tokens())); !slices.Equal(won, []string{"a"}) {
 			t.Errorf("after %s, a wait that gave up won %q", set, won)
 		}
-		if stacktest.Check(t, rest.Release()); state() != before {
+		stacktest.Check(t, rest.Release())
+		if state() != before {
 			t.Errorf("after %s, the key was changed", set)
 		}
 

@@ -36,7 +36,8 @@ func openRedlock(t *testing.T, addrs []string, config lock.Config) lock.Backend 
 func TestConformance(t *testing.T) {
 	addrs := stacktest.Redlock(t).Addrs()
 	target := redistest.KeysOn(t, addrs...).KeyLock()
-	target.Servers, target.Open = addrs, openRedlock
+	target.Servers = addrs
+	target.Open = openRedlock
 	locktest.RunFromInside(t, target)
 }
 
@@ -47,7 +48,8 @@ func redlockBehindProxies(t *testing.T, ttl time.Duration) (*lock.Locker, []*sta
 	var addrs []string
 	for _, addr := range stacktest.Redlock(t).Addrs() {
 		proxy := stacktest.Proxy(t, addr)
-		proxies, addrs = append(proxies, proxy), append(addrs, proxy.Addr)
+		proxies = append(proxies, proxy)
+		addrs = append(addrs, proxy.Addr)
 	}
 	config := lock.Config{Prefix: t.Name(), TTL: ttl}
 	locker := lock.New(openRedlock(t, addrs, config), lock.Options{Config: config, Renew: true})
@@ -106,10 +108,11 @@ func TestTokensRiseAcrossMajorities(t *testing.T) {
 	}
 }
 
-// Two quick servers still have the lease. The three that lost it are slow, but for one.
+// Two quick servers still have the lease. Of the three servers that have lost it, two are slow.
 func TestHearsOfALossFromSlowServers(t *testing.T) {
 	t.Parallel()
-	nodes, config := stacktest.Redlock(t), lock.Config{Prefix: t.Name(), TTL: time.Minute}
+	nodes := stacktest.Redlock(t)
+	config := lock.Config{Prefix: t.Name(), TTL: time.Minute}
 	addrs := nodes.Addrs()
 	for i := range 2 {
 		slow := stacktest.Proxy(t, addrs[i])
@@ -163,7 +166,8 @@ func TestMonitorShowsOneOwnerOnEveryServer(t *testing.T) {
 // Another program has a on servers 0 and 1, b on 3 and 4, and c on 0, 1 and 2. Only server 2 has both a and b free.
 func TestVotesAreCountedForEachKey(t *testing.T) {
 	locker, _ := redlockBehindProxies(t, time.Minute)
-	nodes, key := stacktest.Redlock(t), fmt.Sprintf("%s:{%[1]s}:lock:", t.Name())
+	nodes := stacktest.Redlock(t)
+	key := fmt.Sprintf("%s:{%[1]s}:lock:", t.Name())
 	for name, servers := range map[string][]int{"a": {0, 1}, "b": {3, 4}, "c": {0, 1, 2}} {
 		for _, i := range servers {
 			redistest.Do(t, nodes[i], "SET", key+name, "theirs")
@@ -176,7 +180,9 @@ func TestVotesAreCountedForEachKey(t *testing.T) {
 	keys := redistest.KeysOn(t, nodes.Addrs()...)
 	stacktest.Eventually(t, "c is given back on its minority", func() bool { return keys.Count(t, t.Name()) == 5+5+3 })
 	stacktest.Check(t, lease.Release())
-	stacktest.Eventually(t, "only the other program's keys are left", func() bool { return keys.Count(t, t.Name()) == 2+2+3 })
+	stacktest.Eventually(t, "only the other program's keys are left", func() bool {
+		return keys.Count(t, t.Name()) == 2+2+3
+	})
 }
 
 // Four servers can split their votes two and two, again and again.
@@ -185,7 +191,8 @@ func TestContendersTakeTurnsPastAStalledServer(t *testing.T) {
 	var links [][]*stack.Proxy
 	for range 3 {
 		locker, proxies := redlockBehindProxies(t, time.Minute)
-		lockers, links = append(lockers, locker), append(links, proxies)
+		lockers = append(lockers, locker)
+		links = append(links, proxies)
 	}
 	locktest.ResumeAfter(t, lockers, func() {
 		for _, proxies := range links {
@@ -198,7 +205,8 @@ func TestContendersTakeTurnsPastAStalledServer(t *testing.T) {
 func TestANameThatOnlyTheWriteBackGivesIsNotWon(t *testing.T) {
 	locker, proxies := redlockBehindProxies(t, time.Minute)
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "warm"))(t).Release())
-	nodes, stem := stacktest.Redlock(t), fmt.Sprintf("%s:{%[1]s}:", t.Name())
+	nodes := stacktest.Redlock(t)
+	stem := fmt.Sprintf("%s:{%[1]s}:", t.Name())
 	redistest.Do(t, nodes[0], "SET", stem+"token", "1000")
 	redistest.Do(t, nodes[0], "SET", stem+"lock:b", "theirs")
 	setLinks(proxies, stack.Stalled, 3, 4)

@@ -55,7 +55,8 @@ func TestWrongDigestIsNotReady(t *testing.T) {
 	for _, digest := range []string{"shop:wrong", ""} {
 		stranger := locker(t, zklock.Ensemble{Servers: servers, Digest: digest}, time.Minute)
 		awaitComplaint(t, stranger, "ZOOKEEPER_DIGEST")
-		if _, err := stranger.Acquire(t.Context(), "b"); err == nil || !strings.Contains(err.Error(), "ZOOKEEPER_DIGEST") {
+		_, err := stranger.Acquire(t.Context(), "b")
+		if err == nil || !strings.Contains(err.Error(), "ZOOKEEPER_DIGEST") {
 			t.Errorf("with the digest %q, Acquire returned %v", digest, err)
 		}
 	}
@@ -75,10 +76,12 @@ func TestTLS(t *testing.T) {
 	t.Parallel()
 	certs := stacktest.Certs(t)
 	addr := stacktest.ZooKeeperWithTLS(t, certs)
-	pair, roots := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t), x509.NewCertPool()
+	pair := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t)
+	roots := x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
 	trusting := func(roots *x509.CertPool) *lock.Locker {
-		return locker(t, zklock.Ensemble{Servers: []string{addr}, TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}}, time.Minute)
+		secure := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}
+		return locker(t, zklock.Ensemble{Servers: []string{addr}, TLS: secure}, time.Minute)
 	}
 	// On a busy machine, a new server's first handshake can take longer than one request may.
 	trusted := trusting(roots)

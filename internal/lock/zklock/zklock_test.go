@@ -87,10 +87,12 @@ func locker(t *testing.T, ensemble zklock.Ensemble, ttl time.Duration) *lock.Loc
 
 func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	l, server := locker(t, zklock.Ensemble{Servers: servers}, time.Minute), target(t, servers)
+	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
+	server := target(t, servers)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	defer holder.Release()
-	conn, queue := admin(t, servers), "/"+t.Name()+"/queue"
+	conn := admin(t, servers)
+	queue := "/" + t.Name() + "/queue"
 	first, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	result := make(chan error, 1)
@@ -114,7 +116,9 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 
 func TestNodesAreEphemeralAndSequential(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	l, conn, queue := locker(t, zklock.Ensemble{Servers: servers}, time.Minute), admin(t, servers), "/"+t.Name()+"/queue"
+	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
+	conn := admin(t, servers)
+	queue := "/" + t.Name() + "/queue"
 	for _, name := range []string{"a", "b"} {
 		defer stacktest.Must(l.Acquire(t.Context(), name))(t).Release()
 	}
@@ -123,7 +127,8 @@ func TestNodesAreEphemeralAndSequential(t *testing.T) {
 	numbers := map[string]string{}
 	for _, node := range nodes {
 		names, stat, err := conn.Get(queue + "/" + node)
-		if stacktest.Check(t, err); stat.EphemeralOwner == 0 {
+		stacktest.Check(t, err)
+		if stat.EphemeralOwner == 0 {
 			t.Errorf("%s is not ephemeral", node)
 		}
 		numbers[string(names)] = regexp.MustCompile(`-\d{10}$`).FindString(node)
@@ -138,7 +143,8 @@ func TestOrderOutlastsTheSequenceNumbers(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
 	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
 	defer stacktest.Must(l.Acquire(t.Context(), "other"))(t).Release()
-	stacktest.Must(admin(t, servers).Create("/"+t.Name()+"/queue/holder-2147483647", []byte("a"), zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
+	holder := "/" + t.Name() + "/queue/holder-2147483647"
+	stacktest.Must(admin(t, servers).Create(holder, []byte("a"), zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
 	if _, err := l.TryAcquire(t.Context(), "a"); !errors.Is(err, lock.ErrHeld) {
 		t.Fatalf("a try returned %v", err)
 	}
@@ -161,14 +167,17 @@ func TestContentionLeavesNoWatches(t *testing.T) {
 	l := locker(t, zklock.Ensemble{Servers: server.Addrs()}, time.Minute)
 	var workers errgroup.Group
 	for range 4 {
-		workers.Go(func() (err error) {
-			for i := 0; i < 100 && err == nil; i++ {
-				var lease *lock.Lease
-				if lease, err = l.Acquire(t.Context(), "a"); err == nil {
-					err = lease.Release()
+		workers.Go(func() error {
+			for range 100 {
+				lease, err := l.Acquire(t.Context(), "a")
+				if err != nil {
+					return err
+				}
+				if err := lease.Release(); err != nil {
+					return err
 				}
 			}
-			return err
+			return nil
 		})
 	}
 	stacktest.Check(t, workers.Wait())
@@ -179,7 +188,8 @@ func TestContentionLeavesNoWatches(t *testing.T) {
 
 func TestDigestKeepsOthersOut(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	lease := stacktest.Must(locker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute).Acquire(t.Context(), "a"))(t)
+	owner := locker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute)
+	lease := stacktest.Must(owner.Acquire(t.Context(), "a"))(t)
 	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/queue"); !errors.Is(err, zk.ErrNoAuth) {
 		t.Errorf("a stranger listing the queue got %v", err)
 	}

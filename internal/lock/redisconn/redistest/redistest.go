@@ -29,7 +29,7 @@ func Do(t *testing.T, server *stack.Process, command ...string) string {
 	return stacktest.Must(stack.RedisDo(t.Context(), server.Addr, command...))(t)
 }
 
-// DocumentedACL is the rules that the manual gives its user.
+// DocumentedACL returns the ACL rules that the manual gives the user "shop".
 func DocumentedACL(t *testing.T) (rules []string) {
 	t.Helper()
 	_, here, _, _ := runtime.Caller(0)
@@ -43,15 +43,17 @@ func DocumentedACL(t *testing.T) (rules []string) {
 	return rules
 }
 
-// AllowUser gives the manual's user the suite's prefixes, which begin with t, beside its own.
+// AllowUser resets the user "shop" to rules, and also allows it the suite's prefixes, which begin with t.
 func AllowUser(t *testing.T, rules []string, servers ...*stack.Process) {
 	t.Helper()
+	reset := []string{"ACL", "SETUSER", "shop", "reset", "resetchannels"}
+	command := slices.Concat(reset, rules, []string{"~t*", "&t*"})
 	for _, server := range servers {
-		Do(t, server, slices.Concat([]string{"ACL", "SETUSER", "shop", "reset", "resetchannels"}, rules, []string{"~t*", "&t*"})...)
+		Do(t, server, command...)
 	}
 }
 
-// Keys looks at the keys on some servers, but for the counters.
+// Keys inspects the Redis keys on some servers. It ignores the counters of fencing tokens.
 type Keys []*redis.Client
 
 // KeysOn connects to the servers until the test ends.
@@ -65,26 +67,26 @@ func KeysOn(t *testing.T, addrs ...string) (keys Keys) {
 	return keys
 }
 
-// Each visits the keys of a prefix.
-func (k Keys) Each(t *testing.T, prefix string, visit func(node *redis.Client, key string)) {
+// Each calls f for every Redis key of a prefix.
+func (k Keys) Each(t *testing.T, prefix string, f func(node *redis.Client, key string)) {
 	t.Helper()
 	for _, node := range k {
 		for _, key := range stacktest.Must(node.Keys(t.Context(), prefix+":*").Result())(t) {
 			if !strings.HasSuffix(key, "}:token") {
-				visit(node, key)
+				f(node, key)
 			}
 		}
 	}
 }
 
-// Count is a locktest.Target's Stored.
+// Count counts the Redis keys of a prefix. It serves as locktest.Target.Stored.
 func (k Keys) Count(t *testing.T, prefix string) (n int) {
 	t.Helper()
 	k.Each(t, prefix, func(*redis.Client, string) { n++ })
 	return n
 }
 
-// Erase is a locktest.Target's.
+// Erase deletes the Redis keys of a prefix. It serves as locktest.Target.Erase.
 func (k Keys) Erase(t *testing.T, prefix string) {
 	t.Helper()
 	k.Each(t, prefix, func(node *redis.Client, key string) { node.Del(t.Context(), key) })
@@ -92,10 +94,11 @@ func (k Keys) Erase(t *testing.T, prefix string) {
 
 // KeyLock is the part of a key lock's target that looks at the servers.
 func (k Keys) KeyLock() locktest.Target {
-	return locktest.Target{Entries: k.Count, Stored: k.Count, Erase: k.Erase, PutClockBack: func(t *testing.T, prefix string, by time.Duration) {
+	putClockBack := func(t *testing.T, prefix string, by time.Duration) {
 		t.Helper()
 		k.Each(t, prefix, func(node *redis.Client, key string) { node.PExpire(t.Context(), key, by) })
-	}}
+	}
+	return locktest.Target{Entries: k.Count, Stored: k.Count, Erase: k.Erase, PutClockBack: putClockBack}
 }
 
 // A Kind is one of the locks on one Redis deployment.
@@ -105,15 +108,17 @@ type Kind struct {
 	Inspect func(Keys) locktest.Target
 }
 
-// target connects as the manual's user, whom it allows on the holders of the keys.
-func (k Kind) target(t *testing.T, mode redisconn.Mode, addr, query string, holders ...*stack.Process) locktest.Target {
+// target connects to addr as the manual's user. It first creates that user on masters, which store the locks.
+func (k Kind) target(t *testing.T, mode redisconn.Mode, addr, query string, masters ...*stack.Process) locktest.Target {
 	t.Helper()
-	AllowUser(t, DocumentedACL(t), holders...)
-	target := k.Inspect(KeysOn(t, stack.Group(holders).Addrs()...))
-	target.Servers, target.Discovers = []string{addr}, mode != redisconn.Single
+	AllowUser(t, DocumentedACL(t), masters...)
+	target := k.Inspect(KeysOn(t, stack.Group(masters).Addrs()...))
+	target.Servers = []string{addr}
+	target.Discovers = mode != redisconn.Single
 	target.Open = func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 		t.Helper()
-		return stacktest.Must(k.Open(redisconn.Server{URL: "redis://shop:secret@" + servers[0] + query, Mode: mode}, config))(t)
+		server := redisconn.Server{URL: "redis://shop:secret@" + servers[0] + query, Mode: mode}
+		return stacktest.Must(k.Open(server, config))(t)
 	}
 	return target
 }
