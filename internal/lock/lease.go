@@ -12,7 +12,7 @@ import (
 // A Lease is a caller's handle on the locks that one call acquired. They are renewed, lost and released together.
 type Lease struct {
 	state *leaseState
-	key   string // the one that Acquire or TryAcquire was asked for
+	key   string // the key that Acquire or TryAcquire was asked for; empty after Take
 	once  sync.Once
 }
 
@@ -29,7 +29,7 @@ func (l *Lease) TTL() time.Duration { return l.state.grant.TTL }
 // after the last good renewal was sent. A release does not close it.
 func (l *Lease) Lost() <-chan struct{} { return l.state.lost.Done() }
 
-// Context returns a context in which acquiring one of its keys re-enters this lease.
+// Context returns a context that carries the lease. Acquiring any of the lease's keys with it re-enters the lease.
 func (l *Lease) Context(ctx context.Context) context.Context {
 	for key := range l.Tokens() {
 		ctx = context.WithValue(ctx, reentryKey{l.state.locker, key}, l.state)
@@ -37,14 +37,16 @@ func (l *Lease) Context(ctx context.Context) context.Context {
 	return ctx
 }
 
-// Release frees the locks, once every re-entry has been released too. It takes no context
-// because the caller's has often ended by now. Repeating it does nothing. After
-// an error, the Locker keeps trying in the background.
+// Release frees the locks, once every re-entry has been released too. A second call does nothing.
+// After an error, the Locker keeps trying in the background.
+//
+// Release takes no context, because the caller's context has often ended by now.
 func (l *Lease) Release() (err error) {
 	l.once.Do(func() { err = l.state.exit() })
 	return err
 }
 
+// A reentryKey is the context key under which Lease.Context stores a *leaseState.
 type reentryKey struct {
 	locker *Locker
 	key    string
@@ -53,7 +55,7 @@ type reentryKey struct {
 var errReleased = errors.New("the lease was released")
 
 // A leaseState is what a Lease shares with its re-entries.
-// They are counted here, not on the server, where a resent request would count twice.
+// Re-entries are counted in the process. On the server, a resent request would count twice.
 type leaseState struct {
 	locker    *Locker
 	contender Contender
@@ -62,10 +64,10 @@ type leaseState struct {
 	markLost  context.CancelFunc
 
 	mu       sync.Mutex
-	entries  int // the Leases that are not yet released
-	expiry   *time.Timer
-	watchdog *time.Timer
-	unwatch  func() bool
+	entries  int         // the number of Leases that are not yet released
+	expiry   *time.Timer // marks the lease as lost one TTL after the last good renewal was sent
+	watchdog *time.Timer // renews the lease; nil unless Options.Renew is set
+	unwatch  func() bool // stops watching Grant.Broken; nil if the grant has none
 
 	requestMu sync.Mutex // orders renewals before the release
 }
@@ -76,6 +78,7 @@ func emptyLease() *Lease { return &Lease{state: &leaseState{lost: context.Backgr
 func newLeaseState(l *Locker, contender Contender, grant Grant) *leaseState {
 	s := &leaseState{locker: l, contender: contender, grant: grant, entries: 1}
 	s.lost, s.markLost = context.WithCancel(context.Background())
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expiry = time.AfterFunc(time.Until(grant.Sent.Add(grant.TTL)), s.lose)
@@ -88,6 +91,7 @@ func newLeaseState(l *Locker, contender Contender, grant Grant) *leaseState {
 	return s
 }
 
+// enter re-enters the lease, unless it is released or lost.
 func (s *leaseState) enter(key string) (*Lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,6 +105,7 @@ func (s *leaseState) enter(key string) (*Lease, error) {
 	return &Lease{state: s, key: key}, nil
 }
 
+// exit ends one entry. The last exit stops the timers and releases the locks on the server.
 func (s *leaseState) exit() error {
 	s.mu.Lock()
 	s.entries--
@@ -118,12 +123,16 @@ func (s *leaseState) exit() error {
 	if !last {
 		return nil
 	}
+
 	s.requestMu.Lock()
 	defer s.requestMu.Unlock()
 	return s.locker.leave(s.contender)
 }
 
-// whileLive runs f under the mutex, unless the lease is released or lost.
+// isLive reports whether the lease is neither released nor lost.
+func (s *leaseState) isLive() bool { return s.whileLive(func() {}) }
+
+// whileLive runs f under the mutex, unless the lease is released or lost. It reports whether f ran.
 func (s *leaseState) whileLive(f func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -143,16 +152,21 @@ func (s *leaseState) lose() {
 	})
 }
 
+// renew is the watchdog. It runs a third of a TTL after the last good renewal, and sooner after a failed renewal.
 func (s *leaseState) renew() {
 	s.requestMu.Lock()
 	defer s.requestMu.Unlock()
-	if !s.whileLive(func() {}) {
+	if !s.isLive() {
 		return
 	}
-	ttl, sent := s.grant.TTL, time.Now()
+
+	ttl := s.grant.TTL
+	sent := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), ttl/4)
 	defer cancel()
-	switch err := s.contender.Renew(ctx); {
+	err := s.contender.Renew(ctx)
+
+	switch {
 	case err == nil:
 		s.whileLive(func() {
 			s.expiry.Reset(time.Until(sent.Add(ttl)))
@@ -160,7 +174,7 @@ func (s *leaseState) renew() {
 		})
 	case errors.Is(err, ErrLost):
 		s.lose()
-	default: // the expiry timer decides when to give up
+	default: // The lease may still be valid, so keep trying until the expiry timer fires.
 		s.whileLive(func() { s.watchdog.Reset(ttl / 20) })
 	}
 }

@@ -1,14 +1,18 @@
 // Package lock turns a lock server's primitives into leases.
 //
 // A lock key, or key for short, is the string that identifies a lock, such as a SKU.
-// A Backend provides mutual exclusion on one kind of server. The rest is written
-// once, here: timeouts, the watchdog that renews a lease, the signal that it is
-// lost, reentrancy, and cleaning up after an attempt that failed.
+// A Backend provides mutual exclusion on one kind of server. This package adds what all backends share:
+// timeouts, the watchdog that renews a lease, the signal that a lease is lost, reentrancy,
+// and the clean-up after a failed attempt.
 //
-// There are two kinds of backend. A key lock stores one record for each key:
-// redislock, redlock and pglock, which wait as package keylock says. A queue lock
-// keeps attempts in order: redisfair, and on package queuelock, etcdlock and zklock.
-// Each has its recipe and its safety argument in its first file, algorithm.go.
+// There are two kinds of backend:
+//
+//   - A key lock stores one record for each key, and a caller that is refused tries again.
+//     The key locks are redislock, redlock and pglock. Package keylock does their waiting.
+//   - A queue lock keeps attempts in order of arrival. The queue locks are redisfair, etcdlock and zklock.
+//     Package queuelock does the waiting for etcdlock and zklock.
+//
+// Each backend has its recipe and its safety argument in the file algorithm.go.
 //
 // A lease can end while its holder is frozen, and no signal reaches a frozen
 // process. A lease therefore only keeps writers apart most of the time; the
@@ -49,12 +53,13 @@ type Backend interface {
 // later holder's lock. Its methods are never called concurrently.
 type Contender interface {
 	// Acquire does what Locker.Take promises. Acquiring no key is not an error.
-	// ctx ends the waiting; requests under way are left to finish (see Request).
+	// The end of ctx stops the waiting, but a request under way is left to finish (see Config.Request).
 	Acquire(ctx context.Context, timeout time.Duration) (Grant, error)
 	// Renew makes every acquired key last the Grant's TTL from now, or returns ErrLost if any is gone.
 	Renew(ctx context.Context) error
 	// Leave removes whatever this attempt has on the server. It may be repeated.
-	// It also follows an Acquire that failed or got no key, and need not ask a server that has nothing.
+	// Leave is also called after an Acquire that failed or got no key.
+	// It may skip the request if it knows that the server has nothing of this attempt.
 	Leave(ctx context.Context) error
 }
 
@@ -62,7 +67,8 @@ type Contender interface {
 type Grant struct {
 	// Tokens has the fencing token of each key that was acquired. It may be empty.
 	Tokens map[string]Token
-	// Sent is when the request that started the lease was sent. The server's clock started later.
+	// Sent is when the request that started the lease was sent.
+	// The server began to count the TTL later, so the lease lasts at least until Sent plus TTL.
 	Sent time.Time
 	TTL  time.Duration
 	// Broken, if not nil, ends when the backend learns of a loss between renewals.
@@ -85,8 +91,8 @@ type Config struct {
 	TTL    time.Duration
 }
 
-// Request bounds one request to the server and shields it from cancellation: an
-// abandoned request could arrive after the clean-up, and leave an orphan.
+// Request returns the context for one request to the server. The context has a timeout, and ignores the
+// cancellation of ctx: an abandoned request could arrive after the clean-up, and leave a lock that nobody releases.
 func (c Config) Request(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), c.RequestTimeout())
 }

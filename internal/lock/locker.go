@@ -17,7 +17,7 @@ type Options struct {
 	Config
 	// Renew turns the watchdog on. Without it a lease lasts one TTL.
 	Renew bool
-	// OnLost, if set, is called once for each lease that ends before its release, with the first of its keys.
+	// OnLost, if set, is called once for each lease that ends before its release. It gets the lease's lowest key.
 	OnLost func(key string)
 }
 
@@ -37,7 +37,7 @@ func New(backend Backend, options Options) *Locker {
 }
 
 // Acquire waits until the caller holds key or ctx ends. If ctx carries a lease
-// on key (see Lease.Context), it re-enters that one.
+// on key (see Lease.Context), Acquire re-enters that lease.
 func (l *Locker) Acquire(ctx context.Context, key string) (*Lease, error) {
 	return l.acquire(ctx, key, Forever)
 }
@@ -51,11 +51,14 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+
 	if outer, ok := ctx.Value(reentryKey{l, key}).(*leaseState); ok {
-		if lease, err := outer.enter(key); !errors.Is(err, errReleased) {
+		lease, err := outer.enter(key)
+		if !errors.Is(err, errReleased) {
 			return lease, err
 		}
 	}
+
 	lease, err := l.Take(ctx, []string{key}, timeout)
 	if err != nil {
 		return nil, err
@@ -67,11 +70,10 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 	return lease, nil
 }
 
-// Take asks for all the keys in one step, and waits until it holds
-// them all or the timeout has passed. It returns those that it holds by then,
-// possibly none, and stops waiting for the others. With a timeout of 0 it
-// takes only the keys that nobody holds or waits for. Callers that wait for
-// overlapping sets neither deadlock nor starve.
+// Take asks for all the keys in one step, and waits until it holds them all or the timeout has passed.
+// The lease has the keys that are held by then, possibly none. Take stops waiting for the other keys.
+// With a timeout of 0, it takes only the keys that nobody holds or waits for.
+// Callers that wait for overlapping sets of keys neither deadlock nor starve.
 //
 // The keys must be distinct. Take never re-enters a lease.
 func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration) (*Lease, error) {
@@ -87,18 +89,20 @@ func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration)
 		grant Grant
 		err   error
 	}
-	contender, done := l.backend.Contender(slices.Clone(keys)), make(chan result)
+	contender := l.backend.Contender(slices.Clone(keys))
+	done := make(chan result)
 	l.background.Go(func() {
 		grant, err := contender.Acquire(ctx, max(timeout, 0))
 		select {
 		case done <- result{grant, err}:
 			if err == nil && len(grant.Tokens) > 0 {
-				return
+				return // The caller's Lease now owns the contender.
 			}
 		case <-ctx.Done():
 		}
 		_ = l.leave(contender)
 	})
+
 	select {
 	case r := <-done:
 		if r.err != nil {
@@ -113,7 +117,8 @@ func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration)
 	}
 }
 
-// leave removes an attempt from the server. If that fails, it retries in the background until the lease has expired anyway.
+// leave removes an attempt from the server, and returns the error of the first try.
+// After an error it retries in the background for one TTL, by which time the lease has expired anyway.
 func (l *Locker) leave(contender Contender) error {
 	try := func() error {
 		ctx, cancel := l.options.Request(context.Background())
@@ -125,9 +130,14 @@ func (l *Locker) leave(contender Contender) error {
 		l.background.Go(func() {
 			ctx, cancel := context.WithTimeout(l.closing, l.options.TTL)
 			defer cancel()
-			pauses := backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 2, MaxInterval: 250 * time.Millisecond}
+			pauses := backoff.ExponentialBackOff{
+				InitialInterval: 10 * time.Millisecond,
+				Multiplier:      2,
+				MaxInterval:     250 * time.Millisecond,
+			}
 			for clock.Sleep(ctx, pauses.NextBackOff()) {
-				if try() == nil {
+				retryErr := try()
+				if retryErr == nil {
 					return
 				}
 			}

@@ -1,9 +1,11 @@
 // Package etcdlock is the lock in etcd: a leased key for each attempt, ordered by create revision.
 //
-// Exclusion: each attempt writes one etcd key, whose value lists the lock keys that it wants. It holds a lock
-// when no key with a lower create revision lists that lock key. A waiter watches only the key in its way,
-// so a release wakes no herd.
-// Fencing token: the revision that created the holder's key.
+// Exclusion: each attempt writes one etcd key, whose value lists the lock keys that the attempt wants.
+// An attempt holds a lock key when no etcd key with a lower create revision lists it.
+// A waiter watches only the etcd key that blocks it, so a release does not wake every waiter.
+//
+// Fencing token: the revision that created the holder's etcd key.
+//
 // Breaks when: the holder stalls past its lease, or the cluster is restored from a backup.
 //
 // Package queuelock has the loop that joins, waits and looks again.
@@ -21,7 +23,7 @@ import (
 	"shop/internal/lock/queuelock"
 )
 
-// Join writes our key and reads the queue, in one transaction.
+// Join writes the attempt's etcd key and reads the queue, in one transaction.
 func (a *attempt) Join(ctx context.Context, lockKeys queuelock.List) (queuelock.View, error) {
 	reply, err := a.put(ctx, lockKeys)
 	if err != nil {
@@ -30,7 +32,7 @@ func (a *attempt) Join(ctx context.Context, lockKeys queuelock.List) (queuelock.
 	return a.view(reply.Header.Revision, reply.Responses[1].GetResponseRange().Kvs)
 }
 
-// Await watches the key in our way. It also returns when our lease needs renewing.
+// Await watches the etcd key that blocks the attempt. It also returns when the attempt's lease needs renewing.
 func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
 	ctx, cancel := context.WithDeadline(ctx, a.slot.sent.Add(a.slot.ttl/3))
 	defer cancel()
@@ -39,11 +41,11 @@ func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
 		err = r.awaitChange(ctx, ahead.ID, a.seen)
 	}
 	if err != nil {
-		clock.Sleep(ctx, 10*time.Millisecond) // a watch that keeps failing must not make us spin
+		clock.Sleep(ctx, 10*time.Millisecond) // A watch that keeps failing must not cause a busy loop.
 	}
 }
 
-// Renew keeps the lease alive, and checks the key, which can be deleted while its lease lives.
+// Renew keeps the lease alive. It also checks the etcd key, which can be deleted while its lease lives.
 func (a *attempt) Renew(ctx context.Context) error {
 	return a.lock.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		if err := a.slot.renew(ctx, client); err != nil {
@@ -53,7 +55,8 @@ func (a *attempt) Renew(ctx context.Context) error {
 	})
 }
 
-// Leave deletes our key. If a put may still be on its way, it revokes the lease, without which that cannot land.
+// Leave deletes the attempt's etcd key. If a put may still be on its way, Leave revokes the lease instead,
+// because etcd refuses a put whose lease has ended.
 func (a *attempt) Leave(ctx context.Context) error {
 	if a.slot == nil {
 		return nil
@@ -69,6 +72,7 @@ func (a *attempt) Leave(ctx context.Context) error {
 	if err != nil && !errors.Is(err, lock.ErrLost) {
 		return err
 	}
+
 	a.lock.slots.put(a.slot)
 	a.slot = nil
 	return nil

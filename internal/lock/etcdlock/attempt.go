@@ -17,9 +17,9 @@ type attempt struct {
 	lock *Lock
 	slot *slot
 
-	unanswered int   // how many of our puts may still be on their way
-	created    int64 // the revision that created our key
-	seen       int64 // the revision of our last view
+	unanswered int   // how many of the attempt's puts may still be on their way
+	created    int64 // the revision that created the attempt's etcd key
+	seen       int64 // the revision at which the attempt last read the queue
 }
 
 // request is Lock.do with the timeout of one request.
@@ -29,17 +29,21 @@ func (a *attempt) request(ctx context.Context, ask request) error {
 	return a.lock.do(ctx, ask)
 }
 
-// view reads the queue. A waiter whose own key is gone never wins.
-func (a *attempt) view(revision int64, keys []*mvccpb.KeyValue) (queuelock.View, error) {
-	own := slices.IndexFunc(keys, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == a.slot.key })
+// view turns the queue's etcd keys, as read at revision, into a View.
+// It returns lock.ErrLost if the attempt's own etcd key is gone, so that such a waiter never wins.
+func (a *attempt) view(revision int64, queue []*mvccpb.KeyValue) (queuelock.View, error) {
+	own := slices.IndexFunc(queue, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == a.slot.key })
 	if own < 0 {
 		return queuelock.View{}, lock.ErrLost
 	}
-	a.created, a.seen = keys[own].CreateRevision, revision
+	a.created = queue[own].CreateRevision
+	a.seen = revision
+
 	view := queuelock.View{Token: lock.Token(a.created), Lease: lock.Grant{Sent: a.slot.sent, TTL: a.slot.ttl}}
-	for _, kv := range keys {
+	for _, kv := range queue {
 		if kv.CreateRevision < a.created {
-			view.Ahead = append(view.Ahead, queuelock.Entry{ID: string(kv.Key), Position: kv.CreateRevision, Keys: queuelock.List(kv.Value)})
+			entry := queuelock.Entry{ID: string(kv.Key), Position: kv.CreateRevision, Keys: queuelock.List(kv.Value)}
+			view.Ahead = append(view.Ahead, entry)
 		}
 	}
 	return view, nil
@@ -61,9 +65,11 @@ func (a *attempt) Look(ctx context.Context) (view queuelock.View, err error) {
 	return view, err
 }
 
-// ifOurs runs ops unless our key is gone. The check keeps a late request from touching the slot's next attempt.
+// ifOurs runs ops if the attempt's etcd key still exists, and returns lock.ErrLost if not.
+// It compares the create revision, so that a late request cannot touch the slot's next attempt.
 func (a *attempt) ifOurs(ctx context.Context, client *clientv3.Client, ops ...clientv3.Op) error {
-	reply, err := client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(a.slot.key), "=", a.created)).Then(ops...).Commit()
+	stillOurs := clientv3.Compare(clientv3.CreateRevision(a.slot.key), "=", a.created)
+	reply, err := client.Txn(ctx).If(stillOurs).Then(ops...).Commit()
 	if err == nil && !reply.Succeeded {
 		return lock.ErrLost
 	}
@@ -76,7 +82,8 @@ func (a *attempt) Shorten(ctx context.Context, lockKeys queuelock.List) error {
 	})
 }
 
-// takeSlot gives the attempt a key and a lease. Once a put may be on its way, the lease must stay the one that Leave revokes.
+// takeSlot gives the attempt an etcd key and a lease.
+// While a put may be on its way, the lease is not replaced: Leave must revoke the lease that the put carries.
 func (a *attempt) takeSlot(ctx context.Context, client *clientv3.Client) error {
 	if a.slot == nil {
 		a.slot = a.lock.slots.get(func() string { return a.lock.queue() + a.lock.owners.Next() })
@@ -87,7 +94,7 @@ func (a *attempt) takeSlot(ctx context.Context, client *clientv3.Client) error {
 	return a.slot.prepare(ctx, client, a.lock.config.TTL)
 }
 
-// put writes our key and reads the queue. It starts again with a new lease if ours has ended.
+// put writes the attempt's etcd key and reads the queue. If the lease has ended, put starts again with a new lease.
 func (a *attempt) put(ctx context.Context, lockKeys queuelock.List) (reply *clientv3.TxnResponse, err error) {
 	err = a.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		for {
@@ -106,7 +113,9 @@ func (a *attempt) put(ctx context.Context, lockKeys queuelock.List) (reply *clie
 			case !errors.Is(asLost(err), lock.ErrLost):
 				return err
 			}
-			a.slot.lease, a.unanswered = 0, 0 // no put can land with a lease that has ended
+			// The lease has ended, so no earlier put can take effect any more.
+			a.slot.lease = 0
+			a.unanswered = 0
 		}
 	})
 	return reply, err

@@ -32,8 +32,8 @@ type Lock struct {
 	mu      sync.Mutex
 	members []*member // made on first use
 	route   *route    // nil until a member has answered
-	search  *search   // nil unless one is under way
-	lastErr error     // why the last member to fail did so, until one answers
+	search  *search   // nil unless a search is under way
+	lastErr error     // the latest failure of a member; nil again once a member answers
 }
 
 // New connects on first use, so that the service can start while etcd is away.
@@ -43,7 +43,7 @@ func New(cluster Cluster, config lock.Config) *Lock {
 	return l
 }
 
-// queue is the prefix of every key.
+// queue is the prefix of every attempt's etcd key.
 func (l *Lock) queue() string { return l.config.Prefix + "/queue/" }
 
 // Contender implements lock.Backend.
@@ -56,8 +56,10 @@ func (l *Lock) Contender(lockKeys []string) lock.Contender {
 func (l *Lock) Ping(ctx context.Context) error {
 	key := l.queue() + "probe"
 	return l.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
-		_, err := client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "<", 0)).
-			Then(clientv3.OpPut(key, ""), clientv3.OpGet(l.queue(), clientv3.WithPrefix())).Commit()
+		never := clientv3.Compare(clientv3.Version(key), "<", 0)
+		write := clientv3.OpPut(key, "")
+		read := clientv3.OpGet(l.queue(), clientv3.WithPrefix())
+		_, err := client.Txn(ctx).If(never).Then(write, read).Commit()
 		return err
 	})
 }

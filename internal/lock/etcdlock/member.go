@@ -18,60 +18,69 @@ import (
 
 // A member is a connection to one endpoint.
 //
-// It logs in by itself, once and then whenever its token is refused. Given the
-// password, etcd's client would log in for every watch and every renewal, and
-// each login costs the server a bcrypt hash.
+// A member does its own login: once at first, and again whenever etcd refuses its auth token.
+// If etcd's client had the password, it would log in for every watch and every renewal,
+// and each login costs the server a bcrypt hash.
 type member struct {
 	endpoint           string
 	username, password string
 	client             *clientv3.Client
 
-	token     atomic.Pointer[string] // nil until the first login; empty if none is needed
+	authToken atomic.Pointer[string] // nil until the first login; empty if none is needed
 	logins    singleflight.Group
-	supported atomic.Bool // its version has been checked
+	supported atomic.Bool // the server's version has passed checkVersion
 }
 
 // newMember does no I/O.
 func (l *Lock) newMember(endpoint string) (m *member, err error) {
 	m = &member{endpoint: endpoint, username: l.cluster.Username, password: l.cluster.Password}
-	m.client, err = clientv3.New(clientv3.Config{
-		Context: l.open, Endpoints: []string{endpoint}, TLS: l.cluster.TLS, Logger: zap.NewNop(),
-		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: l.config.TTL,
-		MaxUnaryRetries: 1, // Lock.do repeats requests; the client would send a stale token a hundred times
-		DialOptions: []grpc.DialOption{
-			grpc.WithPerRPCCredentials(m),
-			// gRPC's own pause between dials grows to two minutes.
-			grpc.WithConnectParams(grpc.ConnectParams{
-				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
-				MinConnectTimeout: 5 * time.Second,
-			}),
+
+	// gRPC's default pause between dials grows to two minutes.
+	redial := grpc.ConnectParams{
+		Backoff: backoff.Config{
+			BaseDelay:  50 * time.Millisecond,
+			Multiplier: 1.5,
+			Jitter:     0.2,
+			MaxDelay:   250 * time.Millisecond,
 		},
+		MinConnectTimeout: 5 * time.Second,
+	}
+	m.client, err = clientv3.New(clientv3.Config{
+		Context:              l.open,
+		Endpoints:            []string{endpoint},
+		TLS:                  l.cluster.TLS,
+		Logger:               zap.NewNop(),
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: l.config.TTL,
+		DialOptions:          []grpc.DialOption{grpc.WithPerRPCCredentials(m), grpc.WithConnectParams(redial)},
+		// Lock.do repeats requests. By default, the client would resend a stale auth token a hundred times.
+		MaxUnaryRetries: 1,
 	})
 	return m, err
 }
 
-// GetRequestMetadata gives gRPC the token to send with each request.
+// GetRequestMetadata gives gRPC the auth token to send with each request.
 func (m *member) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	if token := m.token.Load(); token != nil && *token != "" {
+	if token := m.authToken.Load(); token != nil && *token != "" {
 		return map[string]string{rpctypes.TokenFieldNameGRPC: *token}, nil
 	}
 	return map[string]string{}, nil
 }
 
-// RequireTransportSecurity lets the token travel without TLS, as etcd's own client does.
+// RequireTransportSecurity lets the auth token travel without TLS, as etcd's own client does.
 func (*member) RequireTransportSecurity() bool { return false }
 
 // call runs a request, with a login if it needs one.
 func (m *member) call(ctx context.Context, ask request) error {
-	token := m.token.Load()
+	token := m.authToken.Load()
 	if m.username == "" || token != nil {
 		err := ask(ctx, m.client)
-		stale := errors.Is(err, rpctypes.ErrInvalidAuthToken) || errors.Is(err, rpctypes.ErrAuthOldRevision) || errors.Is(err, rpctypes.ErrUserEmpty)
-		if m.username == "" || !stale {
+		if m.username == "" || !needsLogin(err) {
 			return err
 		}
-		m.token.CompareAndSwap(token, nil) // etcd refuses even a login that carries a stale token
+		m.authToken.CompareAndSwap(token, nil) // etcd refuses even a login that carries a stale auth token.
 	}
+
 	select {
 	case login := <-m.logins.DoChan("", func() (any, error) { return nil, m.login() }):
 		if login.Err != nil {
@@ -83,42 +92,63 @@ func (m *member) call(ctx context.Context, ask request) error {
 	}
 }
 
+// needsLogin reports whether etcd refused a request because its auth token was stale or missing.
+func needsLogin(err error) bool {
+	return errors.Is(err, rpctypes.ErrInvalidAuthToken) ||
+		errors.Is(err, rpctypes.ErrAuthOldRevision) ||
+		errors.Is(err, rpctypes.ErrUserEmpty)
+}
+
 func (m *member) login() error {
-	if m.token.Load() != nil {
+	if m.authToken.Load() != nil {
 		return nil
 	}
+
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(m.client.Ctx()), 30*time.Second)
 	defer cancel()
-	reply, err := pb.NewAuthClient(m.client.ActiveConnection()).Authenticate(ctx, &pb.AuthenticateRequest{Name: m.username, Password: m.password})
-	if err = rpctypes.Error(err); err != nil && !errors.Is(err, rpctypes.ErrAuthNotEnabled) {
+	credentials := &pb.AuthenticateRequest{Name: m.username, Password: m.password}
+	reply, err := pb.NewAuthClient(m.client.ActiveConnection()).Authenticate(ctx, credentials)
+	err = rpctypes.Error(err)
+	if err != nil && !errors.Is(err, rpctypes.ErrAuthNotEnabled) {
 		return err
 	}
-	m.token.Store(new(reply.GetToken()))
+	m.authToken.Store(new(reply.GetToken()))
 	return nil
 }
 
-// probe makes a linearizable read, which needs a quorum. It bypasses etcd's
-// client, which would wait for a connection and then not say why there was none.
-func (m *member) probe(ctx context.Context, key string) error {
+// probe makes a linearizable read, which needs a quorum, and checks the server's version until that has passed once.
+// It calls gRPC directly, because etcd's client would wait for a connection and then not say why there was none.
+func (m *member) probe(ctx context.Context, etcdKey string) error {
 	return m.call(clientv3.WithRequireLeader(ctx), func(ctx context.Context, client *clientv3.Client) error {
-		_, err := pb.NewKVClient(client.ActiveConnection()).Range(ctx, &pb.RangeRequest{Key: []byte(key), CountOnly: true})
+		read := &pb.RangeRequest{Key: []byte(etcdKey), CountOnly: true}
+		_, err := pb.NewKVClient(client.ActiveConnection()).Range(ctx, read)
 		if err != nil || m.supported.Load() {
 			return rpctypes.Error(err)
 		}
-		report, err := pb.NewMaintenanceClient(client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
-		if err = rpctypes.Error(err); err == nil {
-			err = checkVersion(report.Version)
-		} else if errors.Is(err, rpctypes.ErrPermissionDenied) { // only releases since 3.6 keep their status from a user
-			err = nil
-		}
+
+		err = checkServerVersion(ctx, client)
 		m.supported.Store(err == nil)
 		return err
 	})
 }
 
+func checkServerVersion(ctx context.Context, client *clientv3.Client) error {
+	report, err := pb.NewMaintenanceClient(client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	err = rpctypes.Error(err)
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return nil // Only etcd 3.6 and later hide their status from a user, and those are new enough.
+	}
+	if err != nil {
+		return err
+	}
+	return checkVersion(report.Version)
+}
+
 func checkVersion(version string) error {
 	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 3 || major == 3 && minor < 3) {
+	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
+	tooOld := major < 3 || (major == 3 && minor < 3)
+	if err == nil && tooOld {
 		return fmt.Errorf("etcd %s is too old: shop needs 3.3 or later", version)
 	}
 	return nil

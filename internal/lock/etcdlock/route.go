@@ -16,26 +16,31 @@ import (
 	"shop/internal/clock"
 )
 
-// A route is the member that gets all requests, until another answers a search
-// sooner. etcd's own client uses the members round-robin, and so sends a share of
-// its requests to a frozen one for as long as the connection stays open.
+// A route is the member that gets all requests, until a search finds another member that answers sooner.
+//
+// etcd's own client uses the members round-robin. It would send a share of the requests to a frozen member
+// for as long as the connection stays open.
 type route struct {
 	*member
 	chosen context.Context // ends when another member takes over
 	drop   context.CancelFunc
 
 	mu      sync.Mutex
-	watches map[string]*watch // by key
+	watches map[string]*watch // by etcd key
 }
 
-// bind returns a context for talking to the member. With it, a member that has lost its quorum fails instead of hanging.
+// bind returns a context for a request to the member. The context ends when another member takes over.
+// It also makes a member that has lost its quorum fail the request instead of hanging.
 func (r *route) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	stop := context.AfterFunc(r.chosen, cancel)
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
-// A search asks all members at once, until one answers or refuses us.
+// A search probes all members at once, and ends with the first member that answers or refuses the probe.
 type search struct {
 	stop context.CancelFunc
 	done chan struct{}
@@ -44,7 +49,7 @@ type search struct {
 
 const retryPause = 50 * time.Millisecond
 
-// A request talks to one member. It may be repeated at another, while the first copy is still on its way.
+// A request talks to one member. It may be repeated at another member while the first copy is still on its way.
 type request func(context.Context, *clientv3.Client) error
 
 // do repeats a request until a member answers it or ctx ends.
@@ -55,24 +60,32 @@ func (l *Lock) do(ctx context.Context, ask request) error {
 			err = l.try(ctx, r, ask)
 		}
 		if errors.Is(err, rpctypes.ErrPermissionDenied) {
-			return fmt.Errorf("%w: ETCD_USERNAME must be allowed to read and write the keys under %s/", err, l.config.Prefix)
+			return fmt.Errorf("%w: ETCD_USERNAME must be allowed to read and write the keys under %s/",
+				err, l.config.Prefix)
 		}
 		if !transient(err) {
 			return err
 		}
+
 		l.startSearch()
 		if !clock.Sleep(ctx, retryPause) || l.open.Err() != nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if l.lastErr != nil {
-				return fmt.Errorf("%w; %w", err, l.lastErr)
-			}
-			return err
+			return l.withLastFailure(err)
 		}
 	}
 }
 
-// try asks one member. If that is slow to answer, a search runs meanwhile, and ends the try if it finds a better one.
+// withLastFailure adds the latest failure of a member to err.
+func (l *Lock) withLastFailure(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lastErr == nil {
+		return err
+	}
+	return fmt.Errorf("%w; %w", err, l.lastErr)
+}
+
+// try sends a request to one member. If the member is slow to answer, a search runs meanwhile.
+// The try is cancelled if the search chooses another member.
 func (l *Lock) try(ctx context.Context, r *route, ask request) error {
 	if r.client.ActiveConnection().GetState() != connectivity.Ready {
 		l.startSearch()
@@ -94,6 +107,7 @@ func transient(err error) bool {
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }
 
+// currentRoute returns the route. If there is none yet, it waits for a search to choose a member.
 func (l *Lock) currentRoute(ctx context.Context) (*route, error) {
 	for {
 		l.mu.Lock()
@@ -114,32 +128,46 @@ func (l *Lock) currentRoute(ctx context.Context) (*route, error) {
 	}
 }
 
-// startSearch starts a search, unless one is under way. It outlives the caller: checking a password can take etcd longer than any caller waits.
+// startSearch starts a search, or returns the search that is under way.
+// A search outlives its caller, because checking a password can take etcd longer than any caller waits.
 func (l *Lock) startSearch() *search {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.search != nil {
 		return l.search
 	}
+
 	s := &search{done: make(chan struct{}), err: l.open.Err()}
-	for s.err == nil && len(l.members) < len(l.cluster.Endpoints) {
-		var m *member
-		if m, s.err = l.newMember(l.cluster.Endpoints[len(l.members)]); s.err == nil {
-			l.members = append(l.members, m)
-		}
+	if s.err == nil {
+		s.err = l.addMissingMembers()
 	}
 	if s.err != nil {
 		close(s.done)
 		return s
 	}
+
 	ctx, stop := context.WithCancel(l.open)
-	l.search, s.stop = s, stop
+	s.stop = stop
+	l.search = s
 	for _, m := range l.members {
 		l.running.Go(func() { l.finishSearch(s, m, l.awaitAnswer(ctx, m)) })
 	}
 	return s
 }
 
+// addMissingMembers makes a member for each endpoint that has none yet. The caller must hold l.mu.
+func (l *Lock) addMissingMembers() error {
+	for _, endpoint := range l.cluster.Endpoints[len(l.members):] {
+		m, err := l.newMember(endpoint)
+		if err != nil {
+			return err
+		}
+		l.members = append(l.members, m)
+	}
+	return nil
+}
+
+// awaitAnswer probes a member until it answers or refuses, or ctx ends.
 func (l *Lock) awaitAnswer(ctx context.Context, m *member) error {
 	for {
 		err := m.probe(ctx, l.queue())
@@ -153,17 +181,22 @@ func (l *Lock) awaitAnswer(ctx context.Context, m *member) error {
 	}
 }
 
-// finishSearch ends a search with its first result.
+// finishSearch ends a search with its first result, and ignores later results.
+// A member that answered becomes the route.
 func (l *Lock) finishSearch(s *search, m *member, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.search != s {
 		return
 	}
-	l.search, l.lastErr, s.err = nil, err, err
+	l.search = nil
+	l.lastErr = err
+	s.err = err
 	s.stop()
 	close(s.done)
-	if err != nil || l.route != nil && l.route.member == m {
+
+	alreadyChosen := l.route != nil && l.route.member == m
+	if err != nil || alreadyChosen {
 		return
 	}
 	if l.route != nil {

@@ -13,30 +13,41 @@ import (
 	"shop/internal/lock"
 )
 
-// A slot is a key and a lease, which serve one attempt at a time. The lease is
-// used again because granting one costs a Raft commit. It is not shared by all
-// attempts, because a key that could not be deleted would then be kept alive for ever.
+// A slot is an etcd key and a lease, which serve one attempt at a time.
+//
+// The lease is reused because granting a lease costs a Raft commit. Attempts do not share one lease,
+// because their renewals would keep alive for ever an etcd key that could not be deleted.
 type slot struct {
 	key   string
 	lease clientv3.LeaseID // zero if there is none
-	ttl   time.Duration
-	sent  time.Time
+	ttl   time.Duration    // as etcd granted it
+	sent  time.Time        // when the grant or the last good renewal was sent
 }
 
 // fresh says that nearly all of the lease is left.
 func (s *slot) fresh() bool { return time.Since(s.sent) < s.ttl/10 }
 
-// prepare gives an idle slot a fresh lease.
+// prepare gives an idle slot a fresh lease. It renews the old lease if it can, and otherwise asks for a new lease.
 func (s *slot) prepare(ctx context.Context, client *clientv3.Client, ttl time.Duration) error {
-	if s.lease != 0 && (s.fresh() || time.Since(s.sent) < s.ttl && s.renew(ctx, client) == nil) {
+	if s.lease != 0 && s.fresh() {
 		return nil
 	}
+	if s.lease != 0 && time.Since(s.sent) < s.ttl {
+		err := s.renew(ctx, client)
+		if err == nil {
+			return nil
+		}
+	}
+
 	sent := time.Now()
 	granted, err := client.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
-	if err == nil {
-		s.lease, s.ttl, s.sent = granted.ID, time.Duration(granted.TTL)*time.Second, sent
+	if err != nil {
+		return err
 	}
-	return err
+	s.lease = granted.ID
+	s.ttl = time.Duration(granted.TTL) * time.Second
+	s.sent = sent
+	return nil
 }
 
 func (s *slot) renew(ctx context.Context, client *clientv3.Client) error {
@@ -57,14 +68,16 @@ func (s *slot) revoke(ctx context.Context, client *clientv3.Client) error {
 	return nil
 }
 
-// slots keeps those that attempts have finished with. etcd keeps a deleted key until a compaction,
-// so with a new key for each attempt, reading the queue would take longer and longer. The zero value is ready.
+// slots is a pool of idle slots. The zero value is ready.
+//
+// etcd keeps a deleted key until a compaction. With a new etcd key for each attempt,
+// reading the queue would therefore take longer and longer.
 type slots struct {
 	mu   sync.Mutex
 	idle []*slot
 }
 
-// get returns the slot that was used last, or else a new one.
+// get returns the slot that was used last, or a new slot if none is idle.
 func (s *slots) get(newKey func() string) *slot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -76,13 +89,14 @@ func (s *slots) get(newKey func() string) *slot {
 	return last
 }
 
-// put takes a slot back. No request to join with it may still be able to land.
+// put returns a slot to the pool. The caller must be sure that no earlier write of its etcd key can still take effect.
 func (s *slots) put(free *slot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.idle = append(s.idle, free)
 }
 
+// asLost turns etcd's error for an ended lease into lock.ErrLost.
 func asLost(err error) error {
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return lock.ErrLost

@@ -10,21 +10,22 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// watchLinger is how long a watch outlives its last waiter. Keys are used again, and under
-// contention an instance keeps waiting for the same few, so most waits send nothing.
+// watchLinger is how long a watch outlives its last waiter. Slots reuse their etcd keys, so under contention
+// an instance keeps waiting for the same few. Most waits then find their watch open, and send nothing.
 const watchLinger = 250 * time.Millisecond
 
-// A watch follows one key. It has a stream of its own, because a stream keeps the token that it was opened with.
+// A watch follows one etcd key.
+// It has a gRPC stream of its own, because a stream keeps the auth token that it was opened with.
 type watch struct {
 	latest atomic.Pointer[watchState]
 	stop   context.CancelFunc
 
-	// These belong to the route's mutex.
+	// The route's mutex guards these fields.
 	waiters int
 	idle    *time.Timer
 }
 
-// A watchState is what a watch knows, until outdated closes.
+// A watchState is a snapshot of a watch. Its outdated channel closes when a newer snapshot replaces it.
 type watchState struct {
 	revision int64 // the key has not changed since; zero until the server has confirmed the watch
 	err      error // why the watch has ended
@@ -36,12 +37,12 @@ func (r *route) awaitChange(ctx context.Context, key string, seen int64) error {
 	w := r.enter(key)
 	defer r.leave(w)
 	for {
-		n := w.latest.Load()
-		if n.err != nil || n.revision > seen {
-			return n.err
+		state := w.latest.Load()
+		if state.err != nil || state.revision > seen {
+			return state.err
 		}
 		select {
-		case <-n.outdated:
+		case <-state.outdated:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -72,7 +73,10 @@ func (r *route) startWatch(key string) *watch {
 	w := &watch{stop: stop}
 	w.latest.Store(&watchState{outdated: make(chan struct{})})
 	w.idle = time.AfterFunc(watchLinger, func() { r.stopIfIdle(key, w) })
-	go func() { w.publish(0, w.follow(ctx, r.client, key)) }()
+	go func() {
+		err := w.follow(ctx, r.client, key)
+		w.publish(0, err)
+	}()
 	return w
 }
 
@@ -88,7 +92,10 @@ func (r *route) stopIfIdle(key string, w *watch) {
 	}
 }
 
-// follow watches from now, and counts the start as a change. etcd would serve a watch from a past revision by a 100 ms catch-up loop.
+// follow publishes each change of an etcd key, until the stream fails.
+//
+// It watches from the current revision, and counts the start of the watch as a change.
+// A watch from a past revision would be slower, because etcd serves it from a catch-up loop that runs every 100 ms.
 func (w *watch) follow(ctx context.Context, client *clientv3.Client, key string) error {
 	stream, err := pb.NewWatchClient(client.ActiveConnection()).Watch(ctx)
 	if err != nil {
@@ -111,5 +118,6 @@ func (w *watch) follow(ctx context.Context, client *clientv3.Client, key string)
 }
 
 func (w *watch) publish(revision int64, err error) {
-	close(w.latest.Swap(&watchState{revision: revision, err: err, outdated: make(chan struct{})}).outdated)
+	previous := w.latest.Swap(&watchState{revision: revision, err: err, outdated: make(chan struct{})})
+	close(previous.outdated)
 }

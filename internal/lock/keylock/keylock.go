@@ -1,15 +1,15 @@
-// Package keylock is the waiting that the redis, redlock and pg-lease locks share.
+// Package keylock implements the waiting that the redis, redlock and pg-lease locks share.
 //
 // A key lock has one Redis key or table row for each lock key, and whoever creates it
 // holds the lock. The server keeps no queue, so a caller that is refused must try again.
 // Three rules make that work for a batch, which needs many keys at once:
 //
 //   - A try takes all its keys or none. Nobody waits while holding a key, so nobody deadlocks.
-//     Only the last try, when the caller's timeout has passed, takes whichever are free.
-//   - A caller that is refused leaves a mark on the keys: the time at which it began to wait.
-//     No later caller takes a key with an earlier mark. Without marks, a holder that
-//     asks again at once would starve the others, and single keys would starve a large cart.
-//     Marks only decide who goes next; mutual exclusion comes from the keys alone.
+//     Only the last try, when the caller's timeout has passed, takes whichever keys are free.
+//   - A caller that is refused leaves a mark on the keys. The mark has the time at which the caller began to wait.
+//     No caller takes a key that an earlier waiter has marked. Without marks, a holder that asks again at once
+//     would starve the other callers, and callers of single keys would starve a caller of many.
+//     Marks only decide who goes next. Mutual exclusion comes from the keys alone.
 //   - A release sends a notice, which wakes the waiters who can be next.
 //     All waiters also poll, because a key that expires sends no notice.
 package keylock
@@ -22,12 +22,13 @@ import (
 	"shop/internal/lock"
 )
 
-// A Server takes, renews and releases keys. Only Acquire has to bound its own request (see lock.Config.Request).
+// A Server takes, renews and releases keys.
+// Acquire must set its own timeout (see lock.Config.Request). Renew and Release get a context that has a timeout.
 type Server interface {
 	Acquire(ctx context.Context, r Request) (Reply, error)
 	// Renew makes the keys last one TTL from now. It returns lock.ErrLost unless they are all the owner's.
 	Renew(ctx context.Context, r Request) error
-	// Release deletes those of the keys that are the owner's, and sends r.Notice to the waiters.
+	// Release deletes the keys that still belong to the owner, and sends r.Notice to the waiters.
 	Release(ctx context.Context, r Request) error
 }
 
@@ -35,14 +36,16 @@ type Server interface {
 type Request struct {
 	// Keys are sorted.
 	Keys []string
-	// Owner is the keys' value. Each try has its own, so that the late release of one cannot free the keys of the next.
+	// Owner is the value that is stored under the keys. Each try has its own owner,
+	// so that the late release of one try cannot free the keys of the next.
 	Owner string
 	// Waiter identifies the caller in its marks, and is the same for all its tries.
 	Waiter string
-	// Since is when the caller began to wait, by the server's clock. It is zero on the first try, and then means now.
+	// Since is when the caller began to wait, by the server's clock.
+	// It is zero on the first try, and the server then uses the current time.
 	Since time.Time
-	// Waiting says that the caller will try again. Acquire then takes all the keys or none, and
-	// the keys stay marked unless it took them. Without it, a call removes the caller's marks.
+	// Waiting says that the caller will try again. Acquire then takes all the keys or none, and marks the keys
+	// if it takes none. If Waiting is false, Acquire and Release remove the caller's marks.
 	Waiting bool
 }
 
@@ -51,11 +54,12 @@ type Reply struct {
 	// Won has the keys that were taken, and Token is the fencing token of them all.
 	Won   []string
 	Token lock.Token
-	// Since is the request's, or the server's time if that was zero.
+	// Since repeats Request.Since, or is the server's time if Request.Since was zero.
 	Since time.Time
-	// Expiry, if positive, is the time until a key that was in the way runs out.
+	// Expiry, if positive, is the time until a key that blocked the try expires.
 	Expiry time.Duration
-	// Holder is that key's owner. It is needed only where notices may not arrive, to tell whether the lock is changing hands.
+	// Holder is the owner of that blocking key. It tells a polling waiter whether the lock is changing hands.
+	// A Server whose notices always arrive may leave it empty.
 	Holder string
 }
 
@@ -64,56 +68,68 @@ func MarkTTL(ttl time.Duration) time.Duration { return min(ttl, 750*time.Millise
 
 // A Client is one process's side of a key lock.
 type Client struct {
-	// lease is how long a grant can be trusted, and poll how often a waiter must try to keep its marks.
-	lease, poll time.Duration
-	owners      *lock.Owners
-	waiters     waiters
+	lease   time.Duration // how long a grant can be trusted
+	poll    time.Duration // how often a waiter must try in order to keep its marks
+	owners  *lock.Owners
+	waiters waiters
 }
 
-// NewClient is for keys that last ttl. drift is taken off each lease, for servers whose clocks run faster than ours.
+// NewClient returns a Client for keys that last ttl.
+// Each lease is shortened by drift, to allow for a server whose clock runs faster than the client's.
 func NewClient(ttl, drift time.Duration) *Client {
 	return &Client{lease: ttl - drift, poll: MarkTTL(ttl) / 3, owners: lock.NewOwners()}
 }
 
-// Contender contends for keys on server.
+// Contender prepares one attempt to take keys on server.
 func (c *Client) Contender(server Server, keys []string) lock.Contender {
-	return &contender{client: c, server: server, request: Request{Keys: slices.Sorted(slices.Values(keys)), Waiter: c.owners.Next()}}
+	request := Request{Keys: slices.Sorted(slices.Values(keys)), Waiter: c.owners.Next()}
+	return &contender{client: c, server: server, request: request}
 }
 
 type contender struct {
 	client  *Client
 	server  Server
 	request Request
-	// clean says that the server has neither a key nor a mark of ours.
-	clean bool
+	// nothingStored says that the server has neither a key nor a mark of this attempt.
+	nothingStored bool
 }
 
 func (c *contender) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
-	r, began := &c.request, time.Now()
-	w := c.client.waiters.add(r.Keys)
-	defer c.client.waiters.remove(w)
-	for holder, holderSince := "", began; ; {
+	request := &c.request
+	began := time.Now()
+	self := c.client.waiters.add(request.Keys)
+	defer c.client.waiters.remove(self)
+
+	var holder string
+	holderSince := began
+	for {
 		sent := time.Now()
-		r.Owner, r.Waiting = c.client.owners.Next(), sent.Sub(began) < timeout
-		reply, err := c.server.Acquire(ctx, *r)
+		request.Owner = c.client.owners.Next()
+		request.Waiting = sent.Sub(began) < timeout
+		reply, err := c.server.Acquire(ctx, *request)
 		if err != nil {
 			return lock.Grant{}, err
 		}
-		if len(reply.Won) == len(r.Keys) || !r.Waiting {
-			r.Keys, c.clean = reply.Won, len(reply.Won) == 0
+		if len(reply.Won) == len(request.Keys) || !request.Waiting {
+			request.Keys = reply.Won
+			c.nothingStored = len(reply.Won) == 0
 			return lock.Grant{Tokens: lock.SameToken(reply.Won, reply.Token), Sent: sent, TTL: c.client.lease}, nil
 		}
-		if r.Since = reply.Since; reply.Holder != holder {
-			holder, holderSince = reply.Holder, sent
+
+		request.Since = reply.Since
+		if reply.Holder != holder {
+			holder = reply.Holder
+			holderSince = sent
 		}
-		c.client.waiters.refused(w, r.Waiter, r.Since)
-		pause := min(c.client.pause(w, time.Since(holderSince)), timeout-time.Since(began))
+		c.client.waiters.refused(self, request.Waiter, request.Since)
+
+		pause := min(c.client.pause(self, time.Since(holderSince)), timeout-time.Since(began))
 		if reply.Expiry > 0 {
 			pause = min(pause, reply.Expiry)
 		}
 		select {
 		case <-time.After(pause):
-		case <-w.wake:
+		case <-self.wake:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
@@ -125,7 +141,7 @@ func (c *contender) Acquire(ctx context.Context, timeout time.Duration) (lock.Gr
 func (c *contender) Renew(ctx context.Context) error { return c.server.Renew(ctx, c.request) }
 
 func (c *contender) Leave(ctx context.Context) error {
-	if c.clean {
+	if c.nothingStored {
 		return nil
 	}
 	c.request.Waiting = false
@@ -134,17 +150,19 @@ func (c *contender) Leave(ctx context.Context) error {
 	return c.server.Release(ctx, c.request)
 }
 
-// pause is the time until a waiter's next try. sameHolder is how long the lock has had its current holder.
+// pause is the time until a waiter's next try. heldFor is how long the lock has had its current holder.
 //
-// A waiter behind an older one of this process hardly polls: it is woken when that one leaves, and keeps its Since.
-// Where no notices arrive, the oldest waiter polls often at first, since most critical
-// sections are short, and less often the longer the current one lasts.
-func (c *Client) pause(w *waiter, sameHolder time.Duration) time.Duration {
+// A waiter behind an older waiter of this process rarely polls. It is woken when the older waiter leaves,
+// and its Request.Since keeps its place meanwhile.
+//
+// Where no notices arrive, the oldest waiter polls often at first, because most critical sections are short.
+// It polls less often the longer the current holder keeps the lock.
+func (c *Client) pause(w *waiter, heldFor time.Duration) time.Duration {
 	switch {
 	case !c.waiters.isFirst(w):
 		return c.lease / 3
 	case c.waiters.pollOnly.Load():
-		return min(max(sameHolder/4, 2*time.Millisecond), c.poll)
+		return min(max(heldFor/4, 2*time.Millisecond), c.poll)
 	}
 	return c.poll
 }

@@ -23,12 +23,18 @@ type Lock struct {
 	running sync.WaitGroup
 }
 
-// New takes over pool. It must be the lock's own, so that renewals go on while the service's is full.
+// New returns a Lock that owns pool.
+// Nothing else may use the pool, so that renewals go on while the service's own pool is exhausted.
 func New(pool *postgres.Pool, config lock.Config) *Lock {
-	// A prefix can be longer than a channel's name may be.
+	// The prefix is hashed because it can be too long for a channel's name.
 	channel := fmt.Sprintf("shop_locks_%08x", crc32.ChecksumIEEE([]byte(config.Prefix)))
 	ctx, stop := context.WithCancel(context.Background())
-	l := &Lock{table: &table{pool: pool, config: config, channel: channel}, client: keylock.NewClient(config.TTL, 0), stop: stop}
+	l := &Lock{
+		table:  &table{pool: pool, config: config, channel: channel},
+		client: keylock.NewClient(config.TTL, 0),
+		stop:   stop,
+	}
+
 	l.client.SetListening(false)
 	l.running.Go(func() { l.keepListening(ctx) })
 	l.running.Go(func() {
@@ -42,7 +48,7 @@ func New(pool *postgres.Pool, config lock.Config) *Lock {
 // Contender implements lock.Backend.
 func (l *Lock) Contender(keys []string) lock.Contender { return l.client.Contender(l.table, keys) }
 
-// Ping tries for no key. PostgreSQL still checks that it could write the tables.
+// Ping runs the lock's statements with no keys. PostgreSQL still checks that it could write the tables.
 func (l *Lock) Ping(ctx context.Context) error {
 	var b pgx.Batch
 	b.Queue(acquireSQL, l.table.arguments(keylock.Request{}))

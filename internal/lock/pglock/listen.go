@@ -13,11 +13,13 @@ import (
 
 var errPooler = errors.New("a pooler stands before the database")
 
-// keepListening wakes waiters by notification whenever it can. While it cannot, they poll more often.
+// keepListening subscribes to release notices, and subscribes again after a failure.
+// While there is no subscription, waiters poll more often.
 func (l *Lock) keepListening(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := 250 * time.Millisecond
-		if err := l.listen(ctx); errors.Is(err, errPooler) {
+		err := l.listen(ctx)
+		if errors.Is(err, errPooler) {
 			pause = time.Minute
 		}
 		l.client.SetListening(false)
@@ -25,6 +27,7 @@ func (l *Lock) keepListening(ctx context.Context) {
 	}
 }
 
+// listen passes notices to the waiters, and returns when its connection can no longer be trusted.
 func (l *Lock) listen(ctx context.Context) error {
 	setup, cancel := context.WithTimeout(ctx, max(l.table.config.TTL, time.Second))
 	defer cancel()
@@ -33,28 +36,30 @@ func (l *Lock) listen(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(setup)
+
 	if l.table.pool.Pooled() {
-		return errPooler // LISTEN would stay behind in one of its sessions, and notify whoever has that next
+		// LISTEN would stay in effect in one of the pooler's sessions, and notify that session's next client.
+		return errPooler
 	}
 	if _, err := conn.Exec(setup, "LISTEN "+l.table.channel); err != nil {
 		return err
 	}
-	// A server that is frozen, or no longer the primary, is as quiet as an idle one. So
-	// after each quiet period we notify ourselves through the pool, and must hear that.
+
+	// A server that is frozen, or is no longer the primary, is as quiet as an idle server. So each round begins by
+	// sending a notification through the pool, which this connection must receive. A quiet period ends the round.
 	quiet := max(l.table.config.TTL/3, time.Second)
-	for proven := false; ; proven = true {
+	for firstRound := true; ; firstRound = false {
 		if err := l.notifySelf(ctx, quiet); err != nil {
 			return err
 		}
 		if err := l.relay(ctx, conn, quiet); err != nil {
 			return err
 		}
-		if !proven {
+		if firstRound {
 			l.client.SetListening(true)
 		}
-		for err = nil; err == nil; {
-			err = l.relay(ctx, conn, quiet)
-		}
+
+		err := l.relayUntilError(ctx, conn, quiet)
 		if !pgconn.Timeout(err) {
 			return err
 		}
@@ -69,7 +74,16 @@ func (l *Lock) notifySelf(ctx context.Context, limit time.Duration) error {
 	return l.table.send(ctx, &b)
 }
 
-// relay passes on one notification.
+// relayUntilError passes notifications to the waiters, until the connection fails or is quiet for limit.
+func (l *Lock) relayUntilError(ctx context.Context, conn *pgx.Conn, limit time.Duration) error {
+	for {
+		if err := l.relay(ctx, conn, limit); err != nil {
+			return err
+		}
+	}
+}
+
+// relay waits up to limit for one notification, and passes it to the waiters.
 func (l *Lock) relay(ctx context.Context, conn *pgx.Conn, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -13,17 +13,18 @@ import (
 	"shop/internal/postgres"
 )
 
-// One row marks all of a waiter's keys. It is written unless the try has just taken its rows.
+// One row of lock_marks marks all of a waiter's keys. markSQL writes that row unless the try has just taken the keys.
 const (
 	markSQL = `
 		INSERT INTO lock_marks (prefix, waiter, names, since, ttl, expires_at)
-		SELECT @prefix, @waiter, @names::text[], coalesce(@since::timestamptz, now()), @mark_life::interval, clock_timestamp() + @mark_life::interval
+		SELECT @prefix, @waiter, @names::text[], coalesce(@since::timestamptz, now()),
+		       @mark_ttl::interval, clock_timestamp() + @mark_ttl::interval
 		WHERE NOT EXISTS (SELECT FROM locks WHERE prefix = @prefix AND name = (@names::text[])[1] AND owner = @owner)
 		ON CONFLICT (prefix, waiter) DO UPDATE SET expires_at = excluded.expires_at`
 	unmarkSQL = `DELETE FROM lock_marks WHERE prefix = @prefix AND waiter = @waiter`
 )
 
-// notifySQL ends the notice with up to 100 waiters who are behind an earlier mark.
+// notifySQL sends a notice, to which it appends up to 100 waiters who are behind an earlier mark.
 // NOTIFY takes less than 8,000 bytes, so a longer notice is replaced by one that wakes every waiter.
 const notifySQL = `
 	WITH notice AS MATERIALIZED (
@@ -46,9 +47,14 @@ type table struct {
 
 func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
 	return pgx.NamedArgs{
-		"prefix": t.config.Prefix, "names": r.Keys, "owner": r.Owner, "ttl": t.config.TTL,
-		"waiter": r.Waiter, "waiting": r.Waiting, "mark_life": keylock.MarkTTL(t.config.TTL),
-		"since": pgtype.Timestamptz{Time: r.Since, Valid: !r.Since.IsZero()},
+		"prefix":   t.config.Prefix,
+		"names":    r.Keys,
+		"owner":    r.Owner,
+		"ttl":      t.config.TTL,
+		"waiter":   r.Waiter,
+		"waiting":  r.Waiting,
+		"mark_ttl": keylock.MarkTTL(t.config.TTL),
+		"since":    pgtype.Timestamptz{Time: r.Since, Valid: !r.Since.IsZero()},
 	}
 }
 
@@ -62,6 +68,7 @@ func (t *table) send(ctx context.Context, b *pgx.Batch) error {
 func (t *table) Acquire(ctx context.Context, r keylock.Request) (reply keylock.Reply, err error) {
 	ctx, cancel := t.config.Request(ctx)
 	defer cancel()
+
 	var b pgx.Batch
 	args := t.arguments(r)
 	b.Queue(acquireSQL, args).QueryRow(func(row pgx.Row) error {
@@ -76,9 +83,12 @@ func (t *table) Acquire(ctx context.Context, r keylock.Request) (reply keylock.R
 		return keylock.Reply{}, err
 	}
 	slices.Sort(reply.Won)
-	// Two callers both found their keys free, and this one lost some of them to the other in the unique index.
+
+	// Two callers can both find their keys free, and then each win some of them in the unique index.
+	// A waiter must not hold keys while it waits, so it gives them back.
 	if r.Waiting && len(reply.Won) > 0 && len(reply.Won) < len(r.Keys) {
-		reply.Won, r.Since = nil, reply.Since
+		reply.Won = nil
+		r.Since = reply.Since
 		return reply, t.Release(ctx, r)
 	}
 	return reply, nil
@@ -92,13 +102,16 @@ func (t *table) Renew(ctx context.Context, r keylock.Request) error {
 		renewed = tag.RowsAffected()
 		return nil
 	})
-	if err := t.send(ctx, &b); err != nil || renewed == int64(len(r.Keys)) {
+	if err := t.send(ctx, &b); err != nil {
 		return err
 	}
-	return lock.ErrLost
+	if renewed != int64(len(r.Keys)) {
+		return lock.ErrLost
+	}
+	return nil
 }
 
-// Release implements keylock.Server. It notifies even if it sees no mark, since one may be about to commit.
+// Release implements keylock.Server. It notifies even if it sees no mark, since a mark may be about to commit.
 //
 // A failed NOTIFY undoes its transaction, so the release commits first, in the same round trip.
 // Waiters who get no notice find the keys free when they next poll.
@@ -118,8 +131,12 @@ func (t *table) Release(ctx context.Context, r keylock.Request) error {
 		released = true
 		return nil
 	})
+
 	b.Queue(notifySQL, pgx.NamedArgs{
-		"channel": t.channel, "notice": r.Notice(), "wake_all": keylock.WakeAll, "prefix": t.config.Prefix,
+		"channel":  t.channel,
+		"notice":   r.Notice(),
+		"wake_all": keylock.WakeAll,
+		"prefix":   t.config.Prefix,
 	})
 	err := t.send(ctx, &b)
 	if released {

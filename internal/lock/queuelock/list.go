@@ -7,13 +7,14 @@ import (
 	"strings"
 )
 
-// A List is lock keys as a server stores them: a word of ASCII for each, with spaces between.
+// A List is a set of lock keys as a server stores it: one ASCII word for each key, separated by spaces.
 type List string
 
-// longestWord keeps an entry small, since every other attempt reads it.
+// longestWord keeps a queue entry small, since every other attempt reads the entry.
 const longestWord = 48
 
-// word escapes a key, so that an operator can read it. A long one is hashed, and prefixed with #, which no escaped key contains.
+// word encodes a key for a List. A short key is only escaped, so that an operator can read it.
+// A long key is hashed and prefixed with #, which no escaped key contains.
 func word(key string) string {
 	if escaped := url.PathEscape(key); len(escaped) <= longestWord {
 		return escaped
@@ -22,7 +23,7 @@ func word(key string) string {
 	return "#" + base64.RawURLEncoding.EncodeToString(sum[:18])
 }
 
-// NewList lists keys.
+// NewList encodes keys as a List.
 func NewList(keys []string) List {
 	words := make([]string, len(keys))
 	for i, key := range keys {

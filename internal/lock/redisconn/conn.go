@@ -16,9 +16,9 @@ import (
 
 // A Conn is a client of one Redis deployment, for one lock prefix.
 type Conn struct {
-	client redis.UniversalClient
-	config lock.Config
-	stem   string
+	client    redis.UniversalClient
+	config    lock.Config
+	keyPrefix string // begins every Redis key and channel
 
 	// refusal is the server's refusal of the subscription, for as long as it refuses.
 	refusal   atomic.Pointer[error]
@@ -29,20 +29,23 @@ type Conn struct {
 
 // Open connects on first use, so that the service can start while Redis is away.
 func Open(server Server, config lock.Config) (*Conn, error) {
-	c := &Conn{config: config, stem: fmt.Sprintf("%s:{%[1]s}:", config.Prefix)}
-	var err error
-	if c.client, err = server.connect(c.ioTimeout()); err != nil {
+	c := &Conn{config: config, keyPrefix: fmt.Sprintf("%s:{%[1]s}:", config.Prefix)}
+	client, err := server.connect(c.ioTimeout())
+	if err != nil {
 		return nil, err
 	}
+	c.client = client
 	c.open, c.close = context.WithCancel(context.Background())
 	return c, nil
 }
 
-// Key is the full name of a Redis key or channel. All those of a prefix share one hash tag, because a Cluster
-// runs a script only on the keys of one slot. So a Cluster gives the locks failover, and no more capacity.
-func (c *Conn) Key(name string) string { return c.stem + name }
+// Key returns the full name of a Redis key or channel.
+//
+// All the names of a prefix share one hash tag, because a Cluster runs a script only on the keys of one slot.
+// So a Cluster gives the locks failover, but no more capacity.
+func (c *Conn) Key(name string) string { return c.keyPrefix + name }
 
-// Counter is the key from which fencing tokens are drawn.
+// Counter is the Redis key from which fencing tokens are drawn.
 func (c *Conn) Counter() string { return c.Key("token") }
 
 // Addr is the address of a single server, and empty for a Cluster.
@@ -54,7 +57,7 @@ func (c *Conn) Addr() string {
 }
 
 // ioTimeout is how long a server may take to connect or answer before the connection is given up.
-// Within a lease, that leaves time to notice, find the next master and renew there.
+// It is short enough to find the next master and renew there before a lease ends.
 func (c *Conn) ioTimeout() time.Duration {
 	return min(max(c.config.TTL/5, 250*time.Millisecond), 5*time.Second)
 }
@@ -69,15 +72,15 @@ func (c *Conn) Run(ctx context.Context, script *redis.Script, keys []string, arg
 	return result
 }
 
-// findMaster makes a Cluster's client ask again who has the locks. After a timeout, go-redis would
-// go on with the same master for a minute: only a live one can say that it has been replaced.
+// findMaster makes a Cluster's client look up again which master has the locks. After a timeout, go-redis would
+// keep using the same master for a minute, because only a live master can answer that it has been replaced.
 func (c *Conn) findMaster(ctx context.Context) {
 	if cluster, ok := c.client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(ctx)
 	}
 }
 
-// Forget deletes the prefix's counter, which is all that does not expire.
+// Forget deletes the prefix's counter. Everything else on the server expires by itself.
 func (c *Conn) Forget(ctx context.Context) error { return c.client.Del(ctx, c.Counter()).Err() }
 
 // Close disconnects.

@@ -9,14 +9,14 @@ import (
 	"time"
 )
 
-// A dialer connects to the servers that a URL names, and to those that they announce.
+// A dialer connects to the servers that a URL names, and to the further servers that Sentinel or Cluster announces.
 type dialer struct {
 	timeout time.Duration
 	secure  *tls.Config // nil without TLS
-	hosts   []string    // those of the URL
+	hosts   []string    // the hosts that the URL names
 }
 
-// dialer takes the TLS settings and the addresses that go-redis has read from the URL.
+// dialer returns a dialer for the TLS settings and the addresses that go-redis has read from the URL.
 func (s Server) dialer(secure *tls.Config, timeout time.Duration, addrs ...string) (*dialer, error) {
 	if s.TLS != nil {
 		if secure == nil {
@@ -40,16 +40,16 @@ func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, erro
 	if d.secure == nil {
 		return plain.DialContext(ctx, network, addr)
 	}
-	expecting := func(name string) (net.Conn, error) {
+	dialTLS := func(name string) (net.Conn, error) {
 		config := d.secure.Clone()
 		config.ServerName = name
 		return (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, network, addr)
 	}
-	conn, err := expecting("") // the host in addr
+	conn, err := dialTLS("") // An empty name means the host in addr.
 	if mismatch, ok := errors.AsType[x509.HostnameError](err); ok {
 		for _, host := range d.hosts {
 			if mismatch.Certificate.VerifyHostname(host) == nil {
-				return expecting(host)
+				return dialTLS(host)
 			}
 		}
 	}

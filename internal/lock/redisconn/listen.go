@@ -12,51 +12,60 @@ import (
 	"shop/internal/clock"
 )
 
-// echoScript has a key so that a Cluster runs it where the locks are.
+// echoScript publishes an empty message. It is given a Redis key so that a Cluster runs it where the locks are.
 var echoScript = redis.NewScript(`return redis.call('PUBLISH', ARGV[1], '')`)
 
-// Listen passes a channel's messages to hear until Close, and replaces a subscription that fails.
-// It calls subscribed whenever one begins, since messages may have been lost before that.
-func (c *Conn) Listen(channel string, hear func(message string), subscribed func()) {
+const resubscribePause = 100 * time.Millisecond
+
+// Listen passes a channel's messages to onMessage until Close, and replaces a subscription that fails.
+// It calls onSubscribe whenever a subscription begins, since earlier messages may have been lost.
+func (c *Conn) Listen(channel string, onMessage func(message string), onSubscribe func()) {
 	c.listening.Go(func() {
-		for ctx := c.open; ctx.Err() == nil; clock.Sleep(ctx, 100*time.Millisecond) {
-			if err := c.subscribe(ctx, channel, hear, subscribed); redis.IsPermissionError(err) {
+		for c.open.Err() == nil {
+			err := c.subscribe(c.open, channel, onMessage, onSubscribe)
+			if redis.IsPermissionError(err) {
 				c.refusal.Store(new(fmt.Errorf("subscribing: %w", err)))
 			}
-			c.findMaster(ctx)
+			c.findMaster(c.open)
+			clock.Sleep(c.open, resubscribePause)
 		}
 	})
 }
 
 // subscribe returns when its subscription can no longer be trusted.
 //
-// A quiet one is tested by publishing an empty message from a script, as a release does. PING would not do:
-// a master that has been replaced may still answer it, and never hear of another release.
-func (c *Conn) subscribe(ctx context.Context, channel string, hear func(string), subscribed func()) error {
+// A quiet subscription is tested by publishing an empty message from a script, as a release does. PING would not do:
+// a master that has been replaced may still answer PING, though no release will ever reach it.
+func (c *Conn) subscribe(ctx context.Context, channel string, onMessage func(string), onSubscribe func()) error {
 	sub := c.client.Subscribe(ctx, channel)
 	defer sub.Close()
-	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
+	stopClosing := context.AfterFunc(ctx, func() { _ = sub.Close() })
+	defer stopClosing()
+
 	quiet := max(c.config.TTL/5, c.ioTimeout())
-	for expecting := true; ; {
+	replyDue := true // The server owes the subscription's confirmation, or later an echo.
+	for {
 		limit := quiet
-		if expecting {
+		if replyDue {
 			limit = c.ioTimeout()
 		}
 		event, err := sub.ReceiveTimeout(ctx, limit)
-		if errors.Is(err, os.ErrDeadlineExceeded) && !expecting {
-			expecting, err = true, c.echo(ctx, channel)
+		if errors.Is(err, os.ErrDeadlineExceeded) && !replyDue {
+			err = c.echo(ctx, channel)
+			replyDue = true
 		} else {
-			expecting = false
+			replyDue = false
 		}
 		if err != nil {
 			return err
 		}
+
 		switch event := event.(type) {
 		case *redis.Message:
-			hear(event.Payload)
+			onMessage(event.Payload)
 		case *redis.Subscription:
 			c.refusal.Store(nil)
-			subscribed()
+			onSubscribe()
 		}
 	}
 }

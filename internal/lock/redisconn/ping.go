@@ -1,7 +1,6 @@
 package redisconn
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -19,19 +18,23 @@ var (
 
 // Ping reports whether a lock can be taken now. It takes one round trip, so it also measures the latency to the server.
 //
-// PING itself would pass on a Redis that is full or read-only, or whose ACL lacks a command.
+// The PING command would not do: it passes on a Redis that is full or read-only, or whose ACL lacks a command.
 func (c *Conn) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.config.RequestTimeout())
 	defer cancel()
 	scratch := []string{c.Key("probe")}
-	// The scripts go by EVALSHA while the server knows them, and need EVAL after its restart.
+	// The probe runs both ways, because the locks use EVALSHA normally and EVAL after the server has restarted.
 	_, err := c.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		probeScript.Eval(ctx, pipe, scratch)
 		probeScript.EvalSha(ctx, pipe, scratch)
 		return nil
 	})
-	if redis.HasErrorPrefix(err, "Error running script") { // as Redis 6 and older put it
-		return cmp.Or(checkVersion(c.client.Info(ctx, "server").Val()), err)
+	if redis.HasErrorPrefix(err, "Error running script") { // the wording of Redis 6 and older
+		info := c.client.Info(ctx, "server").Val()
+		if tooOld := checkVersion(info); tooOld != nil {
+			return tooOld
+		}
+		return err
 	}
 	if err != nil {
 		c.findMaster(ctx)
@@ -43,7 +46,7 @@ func (c *Conn) Ping(ctx context.Context) error {
 	return nil
 }
 
-// oldestVersion is the first in which any script may write after reading the clock.
+// oldestVersion is the first major version of Redis in which any script may write after reading the clock.
 const oldestVersion = 5
 
 var versionLine = regexp.MustCompile(`(?m)^redis_version:((\d+)\S*)`)

@@ -1,6 +1,6 @@
 -- Runs every command that the locks need, and leaves nothing.
 local scratch = KEYS[1]
-redis.call('TIME') -- before the writes, as in the locks' scripts, which Redis 4 refuses
+redis.call('TIME') -- Redis 4 refuses a write after TIME, which the locks' scripts need
 redis.call('SET', scratch, 0, 'PX', 1000) -- the first write is the one that a full Redis refuses
 redis.call('INCR', scratch)
 redis.call('MGET', scratch)

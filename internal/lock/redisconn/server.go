@@ -32,8 +32,8 @@ type Server struct {
 
 const retryPause = 20 * time.Millisecond
 
-// connect overrides go-redis's defaults, which ignore deadlines, redial a dead node for 0.4 s, and
-// keep a connection for half an hour that may have gone silent. The URL's own timeouts take precedence.
+// connect returns a client with go-redis's defaults overridden. Those defaults ignore deadlines, redial a dead node
+// for 0.4 s, and keep a possibly silent connection for half an hour. Timeouts in the URL take precedence.
 func (s Server) connect(ioTimeout time.Duration) (redis.UniversalClient, error) {
 	s.URL = strings.TrimSpace(s.URL)
 	switch s.Mode {
@@ -46,7 +46,8 @@ func (s Server) connect(ioTimeout time.Duration) (redis.UniversalClient, error) 
 	}
 }
 
-// idleTimeout is how long a pooled connection may go unused. It bounds the time lost in finding dead ones one by one.
+// idleTimeout is how long a pooled connection may go unused.
+// It limits the time that is lost in finding dead connections one by one.
 func idleTimeout(ioTimeout time.Duration) time.Duration { return 5 * ioTimeout }
 
 func (s Server) connectSingle(ioTimeout time.Duration) (redis.UniversalClient, error) {
@@ -58,8 +59,12 @@ func (s Server) connectSingle(ioTimeout time.Duration) (redis.UniversalClient, e
 	if err != nil {
 		return nil, err
 	}
-	o.Dialer, o.DialerRetries, o.ContextTimeoutEnabled = d.dial, 1, true
-	o.ReadTimeout, o.ConnMaxIdleTime = cmp.Or(o.ReadTimeout, ioTimeout), cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
+
+	o.Dialer = d.dial
+	o.DialerRetries = 1
+	o.ContextTimeoutEnabled = true
+	o.ReadTimeout = cmp.Or(o.ReadTimeout, ioTimeout)
+	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
 	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryPause)
 	return redis.NewClient(o), nil
 }
@@ -73,8 +78,12 @@ func (s Server) connectCluster(ioTimeout time.Duration) (redis.UniversalClient, 
 	if err != nil {
 		return nil, err
 	}
-	o.Dialer, o.DialerRetries, o.ContextTimeoutEnabled = d.dial, 1, true
-	o.ReadTimeout, o.ConnMaxIdleTime = cmp.Or(o.ReadTimeout, ioTimeout), cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
+
+	o.Dialer = d.dial
+	o.DialerRetries = 1
+	o.ContextTimeoutEnabled = true
+	o.ReadTimeout = cmp.Or(o.ReadTimeout, ioTimeout)
+	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
 	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryPause)
 	return redis.NewClusterClient(o), nil
 }
@@ -93,12 +102,20 @@ func (s Server) connectSentinel(ioTimeout time.Duration) (redis.UniversalClient,
 	if err != nil {
 		return nil, err
 	}
-	o.Dialer, o.DialerRetries, o.ContextTimeoutEnabled = d.dial, 1, true
-	o.ReadTimeout, o.ConnMaxIdleTime = cmp.Or(o.ReadTimeout, ioTimeout), cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
+
+	o.Dialer = d.dial
+	o.DialerRetries = 1
+	o.ContextTimeoutEnabled = true
+	o.ReadTimeout = cmp.Or(o.ReadTimeout, ioTimeout)
+	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
 	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryPause)
-	// To go-redis, a dial includes asking for the master. It drops a silent Sentinel only after
-	// asking it twice, resends included, and never if the dial's time runs out before that.
-	o.MaxRetries, o.DialTimeout = cmp.Or(o.MaxRetries, -1), 10*ioTimeout
+
+	// In go-redis, a dial includes asking a Sentinel for the master. go-redis drops a silent Sentinel only after
+	// asking it twice, each time with all its resends, and never if the dial times out first.
+	// So resends are off, and the dial gets a long timeout.
+	o.MaxRetries = cmp.Or(o.MaxRetries, -1)
+	o.DialTimeout = 10 * ioTimeout
+
 	if o.SentinelPassword != "" && o.Username == "" && o.Password == "" {
 		offerCredentialsToAll(o)
 	}
@@ -106,11 +123,17 @@ func (s Server) connectSentinel(ioTimeout time.Duration) (redis.UniversalClient,
 }
 
 // offerCredentialsToAll lets the URL's user:password@ be the master's, the Sentinels' or both.
-// go-redis would give it to the Sentinels alone, and fail on one that wants none.
+// go-redis would give the credentials to the Sentinels alone, and fail on a Sentinel that needs none.
 func offerCredentialsToAll(o *redis.FailoverOptions) {
-	user, password, name, db := o.SentinelUsername, o.SentinelPassword, o.ClientName, o.DB
-	// go-redis would send the name and the database ahead of OnConnect, and so of the password.
-	o.SentinelUsername, o.SentinelPassword, o.ClientName, o.DB = "", "", "", 0
+	user, password := o.SentinelUsername, o.SentinelPassword
+	o.SentinelUsername, o.SentinelPassword = "", ""
+
+	// OnConnect also sends the client's name and the database, because go-redis would send them before the password.
+	name := o.ClientName
+	db := o.DB
+	o.ClientName = ""
+	o.DB = 0
+
 	o.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		var refusal error
 		if user == "" {
@@ -118,7 +141,7 @@ func offerCredentialsToAll(o *redis.FailoverOptions) {
 		} else {
 			refusal = conn.AuthACL(ctx, user, password).Err()
 		}
-		if refusal != nil && conn.Ping(ctx).Err() != nil {
+		if refusal != nil && conn.Ping(ctx).Err() != nil { // A server that needs no password still answers PING.
 			return refusal
 		}
 		if name != "" {
@@ -129,14 +152,16 @@ func offerCredentialsToAll(o *redis.FailoverOptions) {
 		if db == 0 {
 			return nil
 		}
-		if err := conn.Select(ctx, db).Err(); !redis.HasErrorPrefix(err, "unknown command") { // a Sentinel has no databases
-			return err
+		err := conn.Select(ctx, db).Err()
+		if redis.HasErrorPrefix(err, "unknown command") {
+			return nil // A Sentinel has no databases.
 		}
-		return nil
+		return err
 	}
 }
 
-// badURL drops the parser's message where it could quote a password, or what follows an & in one.
+// badURL explains a URL that could not be parsed. It drops the parser's message wherever that could quote a password.
+// For example, the part of a password after an unencoded & would be quoted as an unknown option.
 func (s Server) badURL(err error) error {
 	options, unknown := strings.CutPrefix(err.Error(), "redis: unexpected option")
 	switch {
@@ -147,5 +172,6 @@ func (s Server) badURL(err error) error {
 	case unknown:
 		return errors.New("has an unknown option, or a password whose special characters are not percent-encoded")
 	}
-	return errors.New("must look like redis://[user:password@]host:6379 or rediss://..., with special characters percent-encoded")
+	return errors.New("must look like redis://[user:password@]host:6379 or rediss://..., " +
+		"with special characters percent-encoded")
 }

@@ -1,12 +1,18 @@
--- Joins the queues if need be, moves the attempt's deadline, and returns its fencing token,
--- the time until an attempt ahead can run out, and the positions of the keys that it holds.
--- The modes are described in scripts.go.
-local counter, list, mode, ttl = KEYS[2], ARGV[3], ARGV[4], tonumber(ARGV[5])
-local keys, entry = split(list), owner .. ' '
+-- Joins the queues if need be, and extends the attempt's deadline. The modes are described in scripts.go.
+-- Returns the attempt's fencing token, the milliseconds until an attempt ahead can expire,
+-- and then the positions of the keys that the attempt holds.
+local counter = KEYS[2]
+local list = ARGV[3]
+local mode = ARGV[4]
+local ttl = tonumber(ARGV[5])
+
+local keys = split(list)
+local entry = owner .. ' '
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
--- watched returns, by owner, the holder and the attempt just ahead in each queue. So a long queue costs no more.
+-- watched returns the records, by owner, of the holder and of the attempt just ahead in each queue.
+-- No other record is read, so a long queue costs no more commands than a short queue.
 local function watched(queues)
   local ids, seen, attempts = {}, {}, {}
   for _, queue in ipairs(queues) do
@@ -24,11 +30,12 @@ local function watched(queues)
   return attempts
 end
 
+-- Remove the expired attempts ahead. Each removal changes the queues, so read them again until none has expired.
 local queues, expiry
 repeat
   queues, expiry = get(keys), ttl
   for id, attempt in pairs(watched(queues)) do
-    if attempt.deadline > now + attempt.ttl then -- it was set before the clock was put back
+    if attempt.deadline > now + attempt.ttl then -- The deadline was set before the server's clock was put back.
       attempt.deadline = now + attempt.ttl
       redis.call('HSET', hash, id, encode(attempt))
     end
@@ -41,6 +48,7 @@ local record, joined = unpack(get({owner, owner .. '/names'}))
 if not record and mode == 'keep' then return {0, 0} end
 local token = record and decode(record).token or redis.call('INCR', counter)
 
+-- A new attempt joins the queues. Any attempt holds the keys in whose queues it is first.
 local writes, held, reply = {}, {}, {token, expiry}
 for i, key in ipairs(keys) do
   local queue = queues[i]
@@ -56,7 +64,7 @@ for i, key in ipairs(keys) do
 end
 
 local missing = #keys - #held
-if mode ~= 'wait' then -- stop waiting: stay only in the queues where the attempt is first
+if mode ~= 'wait' then -- Stop waiting: stay only in the queues where the attempt is first.
   if #held == 0 then
     if record then remove(owner) end
     return {0, 0}

@@ -1,10 +1,12 @@
 // Package redisfair is the fair lock on one Redis: a queue of waiters with deadlines, served in order.
 //
-// Exclusion: each lock key has a queue of attempts, and the first in it holds the lock. One
-// script joins the queues of all an attempt's keys, so any two attempts stand in the same
-// order everywhere, and cannot deadlock. An attempt has a deadline by the server's clock, after
-// which any other may remove it. So dead waiters block a queue for one TTL, however many they are.
+// Exclusion: each lock key has a queue of attempts, and the first attempt in the queue holds the lock.
+// One script joins the queues of all an attempt's keys. Any two attempts therefore have the same order in every
+// queue, and cannot deadlock. An attempt has a deadline by the server's clock, after which any other attempt
+// may remove it. So dead waiters block a queue for one TTL, however many of them there are.
+//
 // Fencing token: INCR of one counter, as the attempt joins.
+//
 // Breaks when: the holder stalls past its deadline, a replica that lacks the
 // attempt is promoted, Redis restarts empty or evicts the queues, or its clock jumps.
 //
@@ -20,40 +22,46 @@ import (
 
 // Acquire joins the queues, and sleeps until a release hands it the lock by pub/sub.
 func (a *attempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
-	began, ttl := time.Now(), a.config.TTL
+	began := time.Now()
+	ttl := a.config.TTL
 	handedOver := a.inboxes.open(a.owner)
 	defer a.inboxes.close(a.owner)
+
 	for left := timeout; left > 0; left = timeout - time.Since(began) {
-		r, err := a.ask(ctx, wait)
+		r, err := a.request(ctx, modeWait)
 		if err != nil || len(r.won) == len(a.keys) {
 			return a.grant(r), err
 		}
+
+		// Even without a message, a waiter must ask again to extend its deadline and to remove dead attempts ahead.
+		pause := min(left, ttl/3, r.expiry) - time.Since(r.sent)
 		select {
 		case token := <-handedOver:
-			// The lease counts from our last request. If that is long ago, we ask again for a whole one.
+			// The lease counts from the last request. If that was long ago, the next round asks for a full TTL.
 			if token == r.token && time.Since(r.sent) < ttl/10 {
 				r.won = a.keys
 				return a.grant(r), nil
 			}
-		case <-time.After(min(left, ttl/3, r.expiry) - time.Since(r.sent)): // to move our deadline, or to remove dead waiters
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return lock.Grant{}, ctx.Err()
 		}
 	}
-	r, err := a.ask(ctx, take)
+
+	r, err := a.request(ctx, modeTake)
 	return a.grant(r), err
 }
 
-// Renew moves the attempt's deadline, if it is still first in its queues.
+// Renew extends the attempt's deadline, if the attempt is still first in its queues.
 func (a *attempt) Renew(ctx context.Context) error {
-	r, err := a.run(ctx, keep)
+	r, err := a.run(ctx, modeKeep)
 	if err == nil && len(r.won) < len(a.keys) {
 		return lock.ErrLost
 	}
 	return err
 }
 
-// Leave takes the attempt out of its queues, and wakes only those who are then first in all of theirs.
+// Leave takes the attempt out of its queues. It wakes only the waiters who are then first in all their queues.
 func (a *attempt) Leave(ctx context.Context) error {
 	if !a.queued {
 		return nil

@@ -12,8 +12,8 @@ type Lock struct {
 	owners  *lock.Owners
 	inboxes inboxes
 
-	queues   string // the Redis key of the hash that has them all
-	channels string // followed by a client's id, the channel on which that client is handed its locks
+	queues   string // the Redis key of the hash that has all the queues
+	channels string // the prefix of the wake-up channels; a client's channel is this prefix and the client's id
 }
 
 // New fails only on a bad setting.
@@ -22,7 +22,13 @@ func New(server redisconn.Server, config lock.Config) (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lock{Conn: conn, config: config, owners: lock.NewOwners(), queues: conn.Key("queues"), channels: conn.Key("wake:")}
+	l := &Lock{
+		Conn:     conn,
+		config:   config,
+		owners:   lock.NewOwners(),
+		queues:   conn.Key("queues"),
+		channels: conn.Key("wake:"),
+	}
 	conn.Listen(l.channels+l.owners.Client, l.inboxes.deliver, l.inboxes.wakeAll)
 	return l, nil
 }
@@ -35,11 +41,12 @@ func (l *Lock) Contender(keys []string) lock.Contender {
 type attempt struct {
 	*Lock
 	owner string
-	keys  []string // those asked for, and after Acquire those won
+	keys  []string // the keys that were asked for, and after Acquire the keys that were won
 	// queued says that the server may have the attempt in a queue.
 	queued bool
 }
 
+// grant ends Acquire. From now on the attempt renews only the keys that it has won.
 func (a *attempt) grant(r reply) lock.Grant {
 	a.keys = r.won
 	return lock.Grant{Tokens: lock.SameToken(r.won, r.token), Sent: r.sent, TTL: a.config.TTL}

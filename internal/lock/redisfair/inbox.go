@@ -14,8 +14,8 @@ type inboxes struct {
 	byOwner map[string]chan lock.Token
 }
 
-// open returns a channel that gets the attempt's token once it is first in all its queues, or zero
-// if that message may have been lost. It must come before the attempt's first request.
+// open returns a channel that gets the attempt's token once the attempt is first in all its queues.
+// The channel gets zero if that message may have been lost. Call open before the attempt's first request.
 func (in *inboxes) open(owner string) <-chan lock.Token {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -49,7 +49,7 @@ func (in *inboxes) wakeAll() {
 	}
 }
 
-// offer drops the token if the inbox is full. Its waiter is then about to ask the server anyway.
+// offer drops the token if the inbox is full, because the waiter is then about to wake anyway.
 func offer(inbox chan<- lock.Token, token lock.Token) {
 	select {
 	case inbox <- token:

@@ -1,9 +1,14 @@
--- What acquire.lua and release.lua begin with. All the queues of a prefix are fields of one hash,
--- so the number of commands does not grow with the number of lock keys. It has three kinds of field:
---   "key" (quoted)   its queue: the owners in order, each followed by a space
---   owner            its token, its deadline and TTL in ms, and the number of queues in which it is not first
---   owner/names      the keys in whose queues it stands, with a newline between them
-local hash, owner, channels = KEYS[1], ARGV[1], ARGV[2]
+-- The preamble of acquire.lua and release.lua.
+--
+-- All the queues of a prefix are fields of one hash, so the number of commands does not grow with the number of
+-- lock keys. The hash has three kinds of field:
+--   "key" (quoted)   the key's queue: the owners in order, each followed by a space
+--   owner            the attempt's record: its token, its deadline and TTL in ms, and "missing",
+--                    which is the number of queues in which the attempt is not first
+--   owner/names      the keys in whose queues the attempt stands, separated by newlines
+local hash = KEYS[1]
+local owner = ARGV[1]
+local channels = ARGV[2]
 
 local function split(list)
   local keys, n = {}, 0
@@ -25,7 +30,8 @@ local function encode(attempt)
   return string.format('%d %d %d %d', attempt.token, attempt.deadline, attempt.ttl, attempt.missing)
 end
 
--- promote notes that id has come first in some more queues, and tells its client once it is first in all.
+-- promote records that attempt id has become first in count more queues, by appending its new record to writes.
+-- Once the attempt is first in all its queues, promote publishes that to the attempt's client.
 local function promote(id, count, writes)
   local attempt = decode(get({id})[1])
   attempt.missing = math.max(attempt.missing - count, 0)
@@ -36,10 +42,11 @@ local function promote(id, count, writes)
   end
 end
 
--- dequeue takes id out of the keys' queues, and deletes the fields in deletes.
+-- dequeue takes attempt id out of the keys' queues, and promotes the attempts that are then first.
+-- It also deletes the fields in deletes.
 local function dequeue(id, keys, deletes)
   local entry, writes, gains = id .. ' ', {}, {}
-  local rewritten, successor = {}, {} -- by queue, since most keys have the same few queues
+  local rewritten, successor = {}, {} -- cached by the queue's text, since most keys have the same few queues
   for i, queue in ipairs(get(keys)) do
     queue = queue or ''
     if not rewritten[queue] then
@@ -65,6 +72,7 @@ local function dequeue(id, keys, deletes)
   if #writes > 0 then redis.call('HSET', hash, unpack(writes)) end
 end
 
+-- remove takes attempt id out of all its queues, and deletes its record.
 local function remove(id)
   local list = get({id .. '/names'})[1]
   if list then dequeue(id, split(list), {id, id .. '/names'}) end

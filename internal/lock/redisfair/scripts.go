@@ -23,16 +23,16 @@ var (
 	releaseScript = redis.NewScript(queuesSource + releaseSource)
 )
 
-// A mode says what acquire.lua does besides moving the attempt's deadline.
+// A mode says what acquire.lua does besides extending the attempt's deadline.
 type mode string
 
 const (
-	// wait joins every queue, and stays.
-	wait mode = "wait"
-	// take joins the empty queues, and leaves those in which the attempt is not first.
-	take mode = "take"
-	// keep is take that joins nothing, so an attempt that is gone stays gone.
-	keep mode = "keep"
+	// modeWait joins every queue, and stays in them all.
+	modeWait mode = "wait"
+	// modeTake joins the empty queues, and leaves the queues in which the attempt is not first.
+	modeTake mode = "take"
+	// modeKeep is like modeTake but joins no queue, so an attempt that has been removed does not come back.
+	modeKeep mode = "keep"
 )
 
 // A reply is what acquire.lua says of an attempt.
@@ -42,17 +42,18 @@ type reply struct {
 	token lock.Token
 	// expiry is how long until an attempt ahead can expire. No message announces that.
 	expiry time.Duration
-	// won has the keys in whose queues it is first.
+	// won has the keys in whose queues the attempt is first.
 	won []string
 }
 
-// ask calls run with the timeout of one request.
-func (a *attempt) ask(ctx context.Context, m mode) (reply, error) {
+// request calls run with the timeout of one request.
+func (a *attempt) request(ctx context.Context, m mode) (reply, error) {
 	ctx, cancel := a.config.Request(ctx)
 	defer cancel()
 	return a.run(ctx, m)
 }
 
+// run runs acquire.lua once.
 func (a *attempt) run(ctx context.Context, m mode) (reply, error) {
 	r := reply{sent: time.Now()}
 	a.queued = true
@@ -61,7 +62,9 @@ func (a *attempt) run(ctx context.Context, m mode) (reply, error) {
 	if err != nil {
 		return r, err
 	}
-	r.token, r.expiry = lock.Token(numbers[0]), time.Duration(numbers[1])*time.Millisecond
+
+	r.token = lock.Token(numbers[0])
+	r.expiry = time.Duration(numbers[1]) * time.Millisecond
 	for _, position := range numbers[2:] {
 		r.won = append(r.won, a.keys[position-1])
 	}
@@ -69,7 +72,8 @@ func (a *attempt) run(ctx context.Context, m mode) (reply, error) {
 	return r, nil
 }
 
-// packKeys makes one argument of all the keys. Quoting keeps newlines out of them, and sets them apart from owners.
+// packKeys joins the keys into one argument, separated by newlines.
+// Each key is quoted, so that it contains no newline and its field in the hash cannot be taken for an owner's.
 func packKeys(keys []string) []byte {
 	var list []byte
 	for i, key := range keys {

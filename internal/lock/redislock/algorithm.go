@@ -1,9 +1,11 @@
 // Package redislock is the lock on one Redis: SET key owner NX PX ttl.
 //
-// Exclusion: each lock key is a Redis key, and only one caller can create it. Renewal
-// and release touch a key only if it still has their owner, so a holder whose
-// key has expired cannot harm the next, nor a key that another program has set.
+// Exclusion: each lock key is a Redis key, and only one caller can create it. Renewal and release touch a key only
+// if its value is still the caller's owner id. So a holder whose key has expired cannot harm the next holder,
+// nor a key that another program has set.
+//
 // Fencing token: INCR of one counter, in the script that sets the keys.
+//
 // Breaks when: the holder stalls past the TTL, a replica that lacks the key is
 // promoted, Redis restarts empty or evicts the key, or its clock jumps.
 //
@@ -11,8 +13,8 @@
 // waiters' marks. Package keylock says how callers wait.
 package redislock
 
-// acquire takes all the keys or none, or on the last try whichever are free.
-// When it is resent after a lost reply it finds its own keys, and counts them as taken.
+// acquire takes all the keys or none. On the last try, it takes whichever keys are free.
+// If the script is resent after a lost reply, it finds its own keys and counts them as taken.
 var acquire = newScript(`
 	local won = {}
 	for _, i in ipairs(takeable()) do
@@ -29,7 +31,8 @@ var acquire = newScript(`
 	removeMark()
 	return reply(won, #won > 0 and redis.call('INCR', counter))`)
 
-// renew is the watchdog's. It can also raise the counter, which is how Redlock writes a token back.
+// renew extends the keys that still belong to the owner.
+// It also raises the counter to the given token, which is how Redlock writes a token back.
 var renew = newScript(`
 	local kept = ownLocks()
 	for _, i in ipairs(kept) do
@@ -37,7 +40,8 @@ var renew = newScript(`
 	end
 	return reply(kept, raiseCounter())`)
 
-// release also gives back the keys of a Redlock waiter that did not get a majority.
+// release deletes the keys that still belong to the owner, and notifies the waiters.
+// A Redlock waiter that did not get a majority also uses it, to give its keys back while keeping its mark.
 var release = newScript(`
 	local freed = delete(ownLocks())
 	if waiting then leaveMark() else freed = freed + removeMark() end

@@ -1,16 +1,28 @@
--- What the scripts of algorithm.go begin with. KEYS has the locks, then the marks, then the counter.
+-- The preamble of the scripts in algorithm.go.
+-- KEYS has the locks, then the hash of marks, then the counter of fencing tokens.
 local count = #KEYS - 2
-local marks, counter = KEYS[count + 1], KEYS[count + 2]
-local owner, ttl, waiter, markLife, waiting = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1'
-local since, token, channel, notice = tonumber(ARGV[6]), ARGV[7], ARGV[8], ARGV[9]
+local marks = KEYS[count + 1]
+local counter = KEYS[count + 2]
+
+-- keylock.Request explains most of the arguments.
+local owner = ARGV[1]
+local ttl = ARGV[2] -- in milliseconds
+local waiter = ARGV[3]
+local markTTL = tonumber(ARGV[4]) -- in milliseconds
+local waiting = ARGV[5] == '1'
+local since = tonumber(ARGV[6]) -- in microseconds; 0 on the first try
+local token = ARGV[7] -- what raiseCounter raises the counter to
+local channel = ARGV[8]
+local notice = ARGV[9]
+
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
 if since == 0 then since = now end
 
--- holders has the value of each lock, or false. MGET takes a key of another type for absent, and only SET finds it.
+-- holders has the owner of each lock, or false. MGET reports a Redis key of another type as absent, but SET NX fails.
 local holders = redis.call('MGET', unpack(KEYS, 1, count))
 
--- Lists of locks have their positions in KEYS.
+-- ownLocks lists the locks that belong to the owner. Every list of locks in these scripts has positions in KEYS.
 local function ownLocks()
   local own, n = {}, 0
   for i = 1, count do
@@ -26,18 +38,19 @@ local function delete(locks)
   return #keys > 0 and redis.call('DEL', unpack(keys)) or 0
 end
 
--- The marks are one hash, so that a refusal costs one write however many keys it marks. A waiter's field has
--- when it began to wait, when the mark runs out, and the tags of its keys, which follow the sender in a notice.
+-- The marks are one hash, so that a refusal costs one write however many keys it marks. Each waiter has one field,
+-- whose value is "since expiry tag tag ...". The tags are copied from the notice, where they follow the sender.
 local function tags() return string.match(notice, ' .*') end
 
 local function leaveMark()
-  redis.call('HSET', marks, waiter, string.format('%d %d', since, now + markLife * 1000) .. tags())
-  redis.call('PEXPIRE', marks, markLife)
+  redis.call('HSET', marks, waiter, string.format('%d %d', since, now + markTTL * 1000) .. tags())
+  redis.call('PEXPIRE', marks, markTTL)
 end
 
 local function removeMark() return redis.call('HDEL', marks, waiter) end
 
--- otherMarks lists those of the other waiters. One that runs out too far ahead was left before the clock was put back.
+-- otherMarks lists the live marks of the other waiters, and deletes expired marks.
+-- It also deletes a mark that expires over a second from now, which was left before the server's clock was put back.
 local function otherMarks()
   local all, live = redis.call('HGETALL', marks), {}
   for f = 1, #all, 2 do
@@ -63,14 +76,17 @@ local function markedEarlier()
   return marked
 end
 
--- notNext ends a notice with the waiters who are behind an earlier mark.
+-- notNext returns the suffix of a notice: a semicolon, and the waiters who are behind an earlier mark.
 local function notNext()
   local live, wanted, behind = otherMarks(), {}, {}
   table.sort(live, function(a, b) return a.since < b.since end)
   for _, mark in ipairs(#live > 1 and live or {}) do
-    local turnedAway = false
-    for tag in string.gmatch(mark.tags, '%S+') do turnedAway, wanted[tag] = turnedAway or wanted[tag], true end
-    if turnedAway then behind[#behind + 1] = mark.waiter end
+    local blocked = false
+    for tag in string.gmatch(mark.tags, '%S+') do
+      blocked = blocked or wanted[tag]
+      wanted[tag] = true
+    end
+    if blocked then behind[#behind + 1] = mark.waiter end
   end
   return ';' .. table.concat(behind, ' ')
 end
@@ -87,8 +103,10 @@ local function takeable()
   return waiting and n < count and {} or free
 end
 
--- expiryOfBlocker is the milliseconds left to the first key that another holds. Our owners end with their TTL.
--- A key with more than that left was set before the clock was put back, and would outlive a dead holder by as much.
+-- expiryOfBlocker returns the milliseconds until the first key that another owner holds expires.
+--
+-- Each of shop's owner ids ends with its TTL. A key with more time left than that was set before the server's clock
+-- was put back, and would outlive a dead holder by as much. Such a key is cut back to its TTL.
 local function expiryOfBlocker()
   for i = 1, count do
     if holders[i] and holders[i] ~= owner then
@@ -104,7 +122,8 @@ local function raiseCounter()
   return tonumber(token)
 end
 
--- reply is what scripts.go reads: a token, since, an expiry, how many locks, and unless that is all of them, which.
+-- reply builds what scripts.go reads: a token, since, an expiry and the number of locks.
+-- The locks' positions follow, unless the list has every lock.
 local function reply(locks, drawn, expiry)
   if #locks == count then return {drawn, since, 0, count} end
   return {drawn or 0, since, expiry or 0, #locks, unpack(locks)}

@@ -21,18 +21,25 @@ func newScript(body string) *redis.Script { return redis.NewScript(preamble + bo
 // A Node runs the lock's scripts on one Redis. It is a keylock.Server, and Redlock has several.
 type Node struct {
 	*redisconn.Conn
-	config lock.Config
-	// The Redis key of a lock is locks + its lock key.
-	locks, marks, channel string
+	config     lock.Config
+	lockPrefix string // followed by a lock key, the Redis key of that lock
+	marks      string // the Redis key of the hash of marks
+	channel    string // where releases are published
 }
 
-// OpenNode tells client of the releases on server.
+// OpenNode returns a Node for server, and passes the server's release notices to client.
 func OpenNode(server redisconn.Server, config lock.Config, client *keylock.Client) (*Node, error) {
 	conn, err := redisconn.Open(server, config)
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Conn: conn, config: config, locks: conn.Key("lock:"), marks: conn.Key("marks"), channel: conn.Key("released")}
+	n := &Node{
+		Conn:       conn,
+		config:     config,
+		lockPrefix: conn.Key("lock:"),
+		marks:      conn.Key("marks"),
+		channel:    conn.Key("released"),
+	}
 	conn.Listen(n.channel, client.HandleNotice, func() { client.SetListening(true) })
 	return n, nil
 }
@@ -58,7 +65,8 @@ func (n *Node) Renew(ctx context.Context, r keylock.Request) error {
 	return err
 }
 
-// Extend renews those of the keys that are the owner's, and returns them as won. It raises the counter to token.
+// Extend renews the keys that still belong to the owner, and returns them in Reply.Won.
+// It also raises the server's counter to token, if the counter is lower.
 func (n *Node) Extend(ctx context.Context, r keylock.Request, token lock.Token) (keylock.Reply, error) {
 	return n.run(ctx, renew, r, token)
 }
@@ -69,23 +77,35 @@ func (n *Node) Release(ctx context.Context, r keylock.Request) error {
 	return err
 }
 
-// run passes the arguments that keys.lua reads.
-func (n *Node) run(ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token) (keylock.Reply, error) {
-	redisKeys, ttl := make([]string, 0, len(r.Keys)+2), n.config.TTL.Milliseconds()
+// run runs one of the scripts, with the arguments that keys.lua reads.
+func (n *Node) run(
+	ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token,
+) (keylock.Reply, error) {
+	redisKeys := make([]string, 0, len(r.Keys)+2)
 	for _, key := range r.Keys {
-		redisKeys = append(redisKeys, n.locks+key)
+		redisKeys = append(redisKeys, n.lockPrefix+key)
 	}
 	redisKeys = append(redisKeys, n.marks, n.Counter())
+
+	ttl := n.config.TTL.Milliseconds()
+	markTTL := keylock.MarkTTL(n.config.TTL).Milliseconds()
+	owner := fmt.Sprintf("%s;ttl=%d", r.Owner, ttl)
 	var since int64
 	if !r.Since.IsZero() {
 		since = r.Since.UnixMicro()
 	}
-	numbers, err := n.Run(ctx, script, redisKeys, fmt.Sprintf("%s;ttl=%d", r.Owner, ttl), ttl,
-		r.Waiter, keylock.MarkTTL(n.config.TTL).Milliseconds(), r.Waiting, since, int64(token), n.channel, r.Notice()).Int64Slice()
+
+	numbers, err := n.Run(ctx, script, redisKeys,
+		owner, ttl, r.Waiter, markTTL, r.Waiting, since, int64(token), n.channel, r.Notice()).Int64Slice()
 	if err != nil {
 		return keylock.Reply{}, err
 	}
-	reply := keylock.Reply{Token: lock.Token(numbers[0]), Since: time.UnixMicro(numbers[1]), Expiry: time.Duration(numbers[2]) * time.Millisecond}
+
+	reply := keylock.Reply{
+		Token:  lock.Token(numbers[0]),
+		Since:  time.UnixMicro(numbers[1]),
+		Expiry: time.Duration(numbers[2]) * time.Millisecond,
+	}
 	if int(numbers[3]) == len(r.Keys) {
 		reply.Won = r.Keys
 	}

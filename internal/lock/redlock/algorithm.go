@@ -1,10 +1,13 @@
 // Package redlock is Redlock: the lock of package redislock, on a majority of independent servers.
 //
-// Exclusion: every server is asked for SET NX PX with the same key and owner. The
-// lock is held if a majority agreed within the TTL, less the time that took and an
-// allowance for drift. Two majorities share a server, which gives a key to one owner.
-// Fencing token: the highest of the servers' counters, written back to a majority
-// before it is used. The highest alone would not do: counters of (10,0,0) give 11, and then 2.
+// Exclusion: every server is asked for SET NX PX with the same key and owner. The lock is held if a majority agrees.
+// The lease lasts for the TTL, less the time that the vote took and an allowance for clock drift.
+// Any two majorities share a server, and that server gives a key to only one owner.
+//
+// Fencing token: the highest of the servers' counters, written back to a majority before it is used.
+// Without the write-back, tokens could fall: with counters of (10,0,0), the first two servers give 11,
+// and then the last two give 2.
+//
 // Breaks when: the holder stalls past the TTL, or enough servers restart empty or have their clock jump.
 package redlock
 
@@ -20,6 +23,7 @@ import (
 	"shop/internal/lock/keylock"
 )
 
+// drift is the allowance for the servers' clocks running faster than the client's.
 func drift(ttl time.Duration) time.Duration { return ttl/100 + 2*time.Millisecond }
 
 // Acquire implements keylock.Server.
@@ -30,33 +34,44 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 		return keylock.Reply{}, err
 	}
 	reply := votes.summary()
-	if len(votes.wonWith(reply.Token)) < len(reply.Won) {
-		if votes, err = q.vote(ctx, r, stragglerTimeout, extendOn(r, reply.Token)); err != nil {
+
+	needsWriteBack := len(votes.wonWith(reply.Token)) < len(reply.Won)
+	if needsWriteBack {
+		votes, err = q.vote(ctx, r, stragglerTimeout, extendOn(r, reply.Token))
+		if err != nil {
 			return keylock.Reply{}, err
 		}
-		// Keep only keys that both votes gave. One that only the second gave may have had a holder with a higher token in between.
+		// Keep only the keys that both votes gave. A key that only the second vote gave may have had
+		// a holder with a higher token in between.
 		reply.Won = slices.DeleteFunc(reply.Won, func(key string) bool { return !votes.won(key, reply.Token) })
 	}
+
 	took := time.Since(began)
-	if took >= q.config.TTL-drift(q.config.TTL) || r.Waiting && len(reply.Won) < len(r.Keys) {
+	expired := took >= q.config.TTL-drift(q.config.TTL)
+	mustWaitForMore := r.Waiting && len(reply.Won) < len(r.Keys)
+	if expired || mustWaitForMore {
 		reply.Won = nil
 	}
 	if len(reply.Won) < len(r.Keys) {
 		q.giveBack(r, reply.Won)
 	}
-	if r.Waiting && len(reply.Won) == 0 && votes.someGave() { // a split vote, which the same timing would repeat
+
+	// After a split vote, a random pause keeps the contenders from splitting the next vote in the same way.
+	if r.Waiting && len(reply.Won) == 0 && votes.someGave() {
 		clock.Sleep(ctx, rand.N(min(2*took, stragglerTimeout)+1))
 		return reply, ctx.Err()
 	}
 	return reply, nil
 }
 
-// Renew implements keylock.Server. If some of the majority have gone silent the lease is still valid, so the keys
-// may be set on other servers instead. A slow server gets extra time, since it may be about to report the keys lost.
+// Renew implements keylock.Server. It first extends the keys on the servers that have them.
+// If part of that majority has gone silent, the lease is still valid, so Renew then sets the keys on other servers.
+// A slow server gets extra time, since it may be about to report the keys lost.
 func (q *quorum) Renew(ctx context.Context, r keylock.Request) error {
 	r.Waiting = false
 	for _, ask := range []call{extendOn(r, 0), acquireOn(asOldest(r))} {
-		switch votes, err := q.vote(ctx, r, q.config.TTL/8, ask); {
+		votes, err := q.vote(ctx, r, q.config.TTL/8, ask)
+		switch {
 		case err != nil:
 			return err
 		case len(votes.wonWith(0)) == len(r.Keys):

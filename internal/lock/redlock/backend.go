@@ -19,7 +19,7 @@ type Lock struct {
 	config   lock.Config
 	client   *keylock.Client
 	nodes    []*node
-	requests sync.WaitGroup // also those to servers that nobody waited for
+	requests sync.WaitGroup // all requests under way, including those whose answer no vote waits for
 }
 
 type node struct {
@@ -39,9 +39,11 @@ func New(servers []redisconn.Server, config lock.Config) (*Lock, error) {
 		if err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
-		twice := slices.ContainsFunc(l.nodes, func(n *node) bool { return n.Addr() == opened.Addr() })
-		if l.nodes = append(l.nodes, &node{Node: opened}); twice {
-			return nil, errors.Join(fmt.Errorf("names %s twice; the servers must be independent", opened.Addr()), l.Close())
+		duplicate := slices.ContainsFunc(l.nodes, func(n *node) bool { return n.Addr() == opened.Addr() })
+		l.nodes = append(l.nodes, &node{Node: opened}) // even a duplicate, so that Close closes it
+		if duplicate {
+			err := fmt.Errorf("names %s twice; the servers must be independent", opened.Addr())
+			return nil, errors.Join(err, l.Close())
 		}
 	}
 	return l, nil
@@ -52,19 +54,20 @@ func (l *Lock) Contender(keys []string) lock.Contender {
 	return l.client.Contender(l.newQuorum(), keys)
 }
 
-// Ping passes while a majority does.
+// Ping succeeds if a majority of the servers pass their Ping.
 func (l *Lock) Ping(ctx context.Context) error {
-	return l.newQuorum().confirm(ctx, func(limit context.Context, n *node, _ answer) (keylock.Reply, error) {
-		if deadline, ok := ctx.Deadline(); ok { // a probe leaves nothing, so it may be abandoned
+	return l.newQuorum().confirm(ctx, func(requestCtx context.Context, n *node, _ answer) (keylock.Reply, error) {
+		// A probe leaves nothing on the server, so it may be abandoned at the caller's deadline.
+		if deadline, ok := ctx.Deadline(); ok {
 			var cancel context.CancelFunc
-			limit, cancel = context.WithDeadline(limit, deadline)
+			requestCtx, cancel = context.WithDeadline(requestCtx, deadline)
 			defer cancel()
 		}
-		return keylock.Reply{}, n.Ping(limit)
+		return keylock.Reply{}, n.Ping(requestCtx)
 	})
 }
 
-// Forget deletes the prefix's counters, which are all that does not expire.
+// Forget deletes the prefix's counters. Everything else on the servers expires by itself.
 func (l *Lock) Forget(ctx context.Context) (err error) {
 	for _, n := range l.nodes {
 		err = errors.Join(err, n.Forget(ctx))

@@ -9,14 +9,15 @@ import (
 	"shop/internal/lock/keylock"
 )
 
-// stragglerTimeout is how long a vote that a majority has left open waits for the other servers, which may be frozen.
+// stragglerTimeout is how long a vote waits for the remaining servers, once a majority has answered without
+// deciding it. The remaining servers may be frozen.
 const stragglerTimeout = 50 * time.Millisecond
 
 // A quorum sends one caller's requests to all the servers at once, so that it need not wait
 // for the slowest. Each server still gets them in order: a release cannot overtake the acquire that it undoes.
 type quorum struct {
 	*Lock
-	// latest has, for each server, a channel on which its latest request will send its answer.
+	// latest has a channel for each server, which gets the answer to the latest request to that server.
 	latest []chan answer
 }
 
@@ -31,7 +32,7 @@ type answer struct {
 	node *node
 }
 
-// A call asks one server. It is given that server's answer to the call before.
+// A call sends one request to one server. It is given that server's answer to the previous call.
 type call func(ctx context.Context, n *node, previous answer) (keylock.Reply, error)
 
 func acquireOn(r keylock.Request) call {
@@ -48,13 +49,14 @@ func releaseOn(r keylock.Request) call {
 	}
 }
 
-// asOldest makes a holder's request, which no waiter's mark can block.
+// asOldest dates a request before every waiter's mark, so that no mark can block a holder's renewal.
 func asOldest(r keylock.Request) keylock.Request {
 	r.Since = time.UnixMicro(1)
 	return r
 }
 
-// giveBack releases all but the keys to keep, on every server that may have given any. It waits for none.
+// giveBack releases the request's keys except those in keep, which is sorted.
+// It asks every server that may have given a key, and waits for no answer.
 func (q *quorum) giveBack(r keylock.Request, keep []string) {
 	r.Keys = slices.DeleteFunc(slices.Clone(r.Keys), func(key string) bool {
 		_, kept := slices.BinarySearch(keep, key)
@@ -68,11 +70,12 @@ func (q *quorum) giveBack(r keylock.Request, keep []string) {
 	})
 }
 
-// send returns a channel on which every server's answer will come.
+// send makes a call on every server, and returns the channel on which the answers will come.
 func (q *quorum) send(ask call) <-chan answer {
 	answers := make(chan answer, len(q.nodes))
 	for i, n := range q.nodes {
-		before, next := q.latest[i], make(chan answer, 1)
+		before := q.latest[i]
+		next := make(chan answer, 1)
 		q.latest[i] = next
 		// The timeout starts now, so requests cannot pile up behind a stalled server.
 		ctx, cancel := q.config.Request(context.Background())
@@ -93,10 +96,13 @@ func (q *quorum) send(ask call) <-chan answer {
 	return answers
 }
 
-// vote counts answers until a majority has answered, and the others either cannot matter or are later than grace.
-// It fails if no majority answers. A server that was late is not waited for again until it has answered.
+// vote makes a call on every server and counts the answers. It fails if no majority answers.
+//
+// Once a majority has answered, vote waits for the other servers only while they can change the outcome,
+// and for no longer than grace. A server that was late is not waited for again until it has answered.
 func (q *quorum) vote(ctx context.Context, r keylock.Request, grace time.Duration, ask call) (*tally, error) {
-	answers, t := q.send(ask), newTally(q.nodes, r.Keys)
+	answers := q.send(ask)
+	t := newTally(q.nodes, r.Keys)
 	var late <-chan time.Time
 	for {
 		select {
@@ -112,10 +118,11 @@ func (q *quorum) vote(ctx context.Context, r keylock.Request, grace time.Duratio
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
+
 		if len(t.replies) < t.majority {
 			continue
 		}
-		if t.decided() || !slices.ContainsFunc(t.pending, func(n *node) bool { return !n.late.Load() }) {
+		if t.decided() || t.onlyLateArePending() {
 			return t, nil
 		}
 		if late == nil {
@@ -124,7 +131,7 @@ func (q *quorum) vote(ctx context.Context, r keylock.Request, grace time.Duratio
 	}
 }
 
-// confirm passes once a majority has done what ask does.
+// confirm makes a call on every server, and succeeds once the call has succeeded on a majority.
 func (q *quorum) confirm(ctx context.Context, ask call) error {
 	_, err := q.vote(ctx, keylock.Request{}, 0, ask)
 	return err

@@ -13,14 +13,14 @@ type tally struct {
 	keys     []string
 	majority int
 	replies  []keylock.Reply
-	pending  []*node
+	pending  []*node // the servers that have yet to answer
 }
 
 func newTally(nodes []*node, keys []string) *tally {
 	return &tally{keys: keys, majority: len(nodes)/2 + 1, pending: slices.Clone(nodes)}
 }
 
-// add fails once too few servers are left to make a majority.
+// add counts one answer. It fails once too few servers are left to make a majority.
 func (t *tally) add(a answer) error {
 	t.pending = slices.DeleteFunc(t.pending, func(n *node) bool { return n == a.node })
 	if a.err == nil {
@@ -46,10 +46,13 @@ func (t *tally) votes(key string, token lock.Token) (n int) {
 	return n
 }
 
-// won reports whether those servers are a majority. A server counts only where it also has
-// the key: the next holder's majority includes one of them, and draws from its counter after the key has gone.
+// won reports whether a majority of the servers gave key and have a counter that has reached token.
+//
+// A server counts only if it has both. The next holder's majority includes one such server. That server gives the
+// next holder the key only after this holder's key has gone, and so draws a higher token from its counter.
 func (t *tally) won(key string, token lock.Token) bool { return t.votes(key, token) >= t.majority }
 
+// wonWith returns the keys for which won is true. With a token of 0, the counters do not matter.
 func (t *tally) wonWith(token lock.Token) (won []string) {
 	for _, key := range t.keys {
 		if t.won(key, token) {
@@ -62,6 +65,11 @@ func (t *tally) wonWith(token lock.Token) (won []string) {
 // someGave reports whether any server gave a key.
 func (t *tally) someGave() bool {
 	return slices.ContainsFunc(t.replies, func(reply keylock.Reply) bool { return len(reply.Won) > 0 })
+}
+
+// onlyLateArePending reports whether every server that has yet to answer was late in an earlier vote.
+func (t *tally) onlyLateArePending() bool {
+	return !slices.ContainsFunc(t.pending, func(n *node) bool { return !n.late.Load() })
 }
 
 // decided reports whether the servers that have yet to answer can make no difference to any key.
@@ -77,10 +85,11 @@ func (t *tally) refused() bool {
 	return slices.ContainsFunc(t.keys, func(key string) bool { return len(t.replies)-t.votes(key, 0) >= t.majority })
 }
 
-// summary is the servers' replies as one: the keys that a majority gave, the highest token and the first
-// expiry. Its time is the median, so that one wrong clock does not put a waiter first or last.
+// summary merges the servers' replies: the keys that a majority gave, the highest token and the earliest expiry.
+// Since is the median, so that one wrong clock does not put a waiter first or last.
 func (t *tally) summary() keylock.Reply {
-	byTime := slices.SortedFunc(slices.Values(t.replies), func(a, b keylock.Reply) int { return a.Since.Compare(b.Since) })
+	bySince := func(a, b keylock.Reply) int { return a.Since.Compare(b.Since) }
+	byTime := slices.SortedFunc(slices.Values(t.replies), bySince)
 	sum := keylock.Reply{Won: t.wonWith(0), Since: byTime[len(byTime)/2].Since}
 	for _, reply := range t.replies {
 		sum.Token = max(sum.Token, reply.Token)

@@ -1,11 +1,14 @@
 // Package zklock is the lock in ZooKeeper: an ephemeral sequential node for each attempt.
 //
-// Exclusion: each attempt creates one node that lists its lock keys, and holds a key when no node with
-// a lower number lists it. A waiter watches only the node in its way, so a release wakes no herd.
-// The numbers have 32 bits, and a queue that is never empty uses them up in weeks. So nodes are
-// compared by the zxid that created them, which has the same order and does not run out.
-// Fencing token: the zxid of the queue's last change when the holder found the key
-// free. The next holder comes after a deletion, so its zxid is higher.
+// Exclusion: each attempt creates one node that lists its lock keys. An attempt holds a key when no earlier node
+// lists that key. A waiter watches only the node that blocks it, so a release does not wake every waiter.
+//
+// The nodes' sequence numbers have 32 bits, and a queue that is never empty uses them up in weeks.
+// So nodes are compared by the zxid that created them, which has the same order and does not run out.
+//
+// Fencing token: the zxid of the queue's last change when the holder found the key free.
+// The next holder comes after a deletion, so its zxid is higher.
+//
 // Breaks when: the holder stalls past its session, or the ensemble loses its data.
 //
 // Package queuelock has the loop that joins, waits and looks again.
@@ -22,33 +25,42 @@ import (
 	"shop/internal/lock/queuelock"
 )
 
-// Join creates our node and reads the queue.
+// Join creates the attempt's node and reads the queue.
 func (a *attempt) Join(ctx context.Context, keys queuelock.List) (queuelock.View, error) {
 	if err := a.connect(ctx); err != nil {
 		return queuelock.View{}, err
 	}
-	l, conn, done := a.lock, a.session.conn, a.session.wire.startTimeout()
+
+	l := a.lock
+	conn := a.session.conn
+	stopTimeout := a.session.wire.startTimeout()
 	var created string
 	err := l.inQueue(conn, func() (err error) {
-		created, err = conn.Create(l.path(a.stem), []byte(keys), zk.FlagEphemeralSequential, l.acl())
+		created, err = conn.Create(l.path(a.namePrefix), []byte(keys), zk.FlagEphemeralSequential, l.acl())
 		return err
 	})
-	if done(); errors.Is(err, zk.ErrNoAuth) {
-		a.session = nil // there is no node to delete
+	stopTimeout()
+	if errors.Is(err, zk.ErrNoAuth) {
+		a.session = nil // Leave has no node to delete.
 	}
 	if err != nil {
 		return queuelock.View{}, err
 	}
-	a.node, a.wanted = path.Base(created), keys.Set()
+
+	a.node = path.Base(created)
+	a.wanted = keys.Set()
 	l.known.put(queuelock.Entry{ID: a.node, Keys: keys})
 	return a.Look(ctx)
 }
 
-// Await watches the node in our way. It uses GetW because ExistsW would leave a watch on a node that is gone.
+// Await watches the node that blocks the attempt.
+// It uses GetW, because ExistsW would leave a watch on a node that is already gone.
 func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
-	done := a.session.wire.startTimeout()
+	stopTimeout := a.session.wire.startTimeout()
 	keys, _, changed, err := a.session.conn.GetW(a.lock.path(ahead.ID))
-	if done(); err == nil && queuelock.List(keys) == ahead.Keys {
+	stopTimeout()
+
+	if err == nil && queuelock.List(keys) == ahead.Keys {
 		select {
 		case <-changed:
 		case <-a.connected.Done():
@@ -57,9 +69,10 @@ func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
 	}
 }
 
-// Renew only confirms the node: the client's pings keep the session alive.
+// Renew only checks that the node still exists. The client's pings keep the session alive.
 func (a *attempt) Renew(context.Context) error {
-	defer a.session.wire.startTimeout()()
+	stopTimeout := a.session.wire.startTimeout()
+	defer stopTimeout()
 	exists, _, err := a.session.conn.Exists(a.lock.path(a.node))
 	if err == nil && !exists {
 		return lock.ErrLost
@@ -67,7 +80,7 @@ func (a *attempt) Renew(context.Context) error {
 	return err
 }
 
-// Leave deletes our node through the current session, which need not be the one that made it.
+// Leave deletes the attempt's node through the current session, which need not be the session that created the node.
 func (a *attempt) Leave(ctx context.Context) (err error) {
 	if a.session == nil {
 		return nil
@@ -77,9 +90,12 @@ func (a *attempt) Leave(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	defer session.wire.startTimeout()()
+	stopTimeout := session.wire.startTimeout()
+	defer stopTimeout()
+
 	if a.node == "" {
-		if err := a.findNode(session.conn); err != nil || a.node == "" {
+		err := a.findNode(session.conn)
+		if err != nil || a.node == "" {
 			return err
 		}
 	}

@@ -17,24 +17,26 @@ import (
 // An attempt is a queuelock.Attempt.
 type attempt struct {
 	lock *Lock
-	// stem is the node name that we ask for. The server adds the sequence number, and node is the result.
-	stem, node string
+	// namePrefix is the name that Join asks for. The server appends a sequence number, and node is the result.
+	namePrefix, node string
 
 	session   *session
-	connected context.Context // ends with the connection that made our node
+	connected context.Context // ends with the connection that created the node
 	wanted    queuelock.Set
-	created   int64       // the zxid of our node; read only if another node lists one of our keys
-	others    []string    // the nodes that may be ahead of ours and list one of our keys; nil before the first look
-	giveUp    *time.Timer // ends the session if our node cannot be deleted
+	created   int64       // the zxid of the node; read only if another node lists a wanted key
+	others    []string    // the nodes that may be ahead and list a wanted key; nil before the first Look
+	giveUp    *time.Timer // ends the session if the node cannot be deleted
 }
 
 func (a *attempt) Look(ctx context.Context) (queuelock.View, error) {
 	if a.connected.Err() != nil {
 		return queuelock.View{}, zk.ErrConnectionClosed
 	}
-	defer a.session.wire.startTimeout()()
+	stopTimeout := a.session.wire.startTimeout()
+	defer stopTimeout()
+
 	for {
-		// Attempts whose callers have gone would otherwise list the queue again for each of them that leaves.
+		// Without this check, a cancelled attempt would list the queue again for every other attempt that leaves.
 		if err := ctx.Err(); err != nil {
 			return queuelock.View{}, err
 		}
@@ -45,13 +47,15 @@ func (a *attempt) Look(ctx context.Context) (queuelock.View, error) {
 		}
 		ahead, err := a.readOthers()
 		if errors.Is(err, zk.ErrNoNode) {
-			continue // a holder may have left since the listing, and our token must come after that
+			continue // A holder may have left since the listing, and the token must be later than that deletion.
 		}
-		return queuelock.View{Ahead: ahead, Token: lock.Token(changed), Lease: lock.Grant{Sent: sent, TTL: a.lock.config.TTL, Broken: a.connected}}, err
+		lease := lock.Grant{Sent: sent, TTL: a.lock.config.TTL, Broken: a.connected}
+		return queuelock.View{Ahead: ahead, Token: lock.Token(changed), Lease: lease}, err
 	}
 }
 
-// list drops deleted nodes from a.others, and returns the zxid of the queue's last change. A waiter whose own node is gone never wins.
+// list lists the queue, drops deleted nodes from a.others, and returns the zxid of the queue's last change.
+// It returns lock.ErrLost if the attempt's own node is gone, so that such a waiter never wins.
 func (a *attempt) list() (changed int64, err error) {
 	nodes, stat, err := a.session.conn.Children(a.lock.queue())
 	if unlessGone(err) != nil {
@@ -64,6 +68,7 @@ func (a *attempt) list() (changed int64, err error) {
 	if !listed[a.node] {
 		return 0, lock.ErrLost
 	}
+
 	a.lock.known.keepOnly(listed)
 	if a.others == nil {
 		a.others = nodes
@@ -72,13 +77,13 @@ func (a *attempt) list() (changed int64, err error) {
 	return stat.Pzxid, nil
 }
 
-// readOthers returns the nodes that are ahead of ours and list one of our keys, and drops the rest from a.others.
+// readOthers returns the nodes that are ahead and list a wanted key, and drops the rest from a.others.
 func (a *attempt) readOthers() ([]queuelock.Entry, error) {
 	entries := make([]queuelock.Entry, len(a.others))
-	var reads errgroup.Group // they share a round trip
+	var reads errgroup.Group // Concurrent reads share a round trip.
 	for i, node := range a.others {
-		var enough bool
-		if entries[i], enough = a.recall(node); enough {
+		if entry, enough := a.cached(node); enough {
+			entries[i] = entry
 			continue
 		}
 		reads.Go(func() (err error) {
@@ -89,6 +94,7 @@ func (a *attempt) readOthers() ([]queuelock.Entry, error) {
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
+
 	entries = slices.DeleteFunc(entries, func(e queuelock.Entry) bool { return !a.wanted.Overlaps(e.Keys) })
 	if len(entries) > 0 && a.created == 0 {
 		own, err := a.read(a.node)
@@ -98,6 +104,7 @@ func (a *attempt) readOthers() ([]queuelock.Entry, error) {
 		a.created = own.Position
 	}
 	entries = slices.DeleteFunc(entries, func(e queuelock.Entry) bool { return e.Position > a.created })
+
 	a.others = a.others[:0]
 	for _, entry := range entries {
 		a.others = append(a.others, entry.ID)
@@ -105,19 +112,21 @@ func (a *attempt) readOthers() ([]queuelock.Entry, error) {
 	return entries, nil
 }
 
-// settled says that an entry has been read, and cannot change. We know our own nodes' keys without their positions.
-func settled(entry queuelock.Entry) bool { return entry.Position != 0 && entry.Keys.Final() }
+// isFinal reports whether an entry has been read from the server and cannot change.
+// An entry that Join has cached for this process's own node has no position yet.
+func isFinal(entry queuelock.Entry) bool { return entry.Position != 0 && entry.Keys.Final() }
 
-// recall returns what is known of a node, and whether reading it could tell us no more.
-func (a *attempt) recall(node string) (entry queuelock.Entry, enough bool) {
+// cached returns what is known of a node, and whether that is enough to skip reading the node.
+func (a *attempt) cached(node string) (entry queuelock.Entry, enough bool) {
 	entry, known := a.lock.known.get(node)
-	return entry, known && (settled(entry) || !a.wanted.Overlaps(entry.Keys))
+	return entry, known && (isFinal(entry) || !a.wanted.Overlaps(entry.Keys))
 }
 
-// read shares its request with this process's other attempts. A hundred that join at once would otherwise send ten thousand.
+// read reads a node, and shares the request with this process's other attempts.
+// A hundred attempts that join at once would otherwise send ten thousand requests.
 func (a *attempt) read(node string) (queuelock.Entry, error) {
 	entry, err, _ := a.session.reads.Do(node, func() (any, error) {
-		if entry, known := a.lock.known.get(node); known && settled(entry) {
+		if entry, known := a.lock.known.get(node); known && isFinal(entry) {
 			return entry, nil
 		}
 		keys, stat, err := a.session.conn.Get(a.lock.path(node))
@@ -132,7 +141,8 @@ func (a *attempt) read(node string) (queuelock.Entry, error) {
 }
 
 func (a *attempt) Shorten(_ context.Context, keys queuelock.List) error {
-	defer a.session.wire.startTimeout()()
+	stopTimeout := a.session.wire.startTimeout()
+	defer stopTimeout()
 	_, err := a.session.conn.Set(a.lock.path(a.node), []byte(keys), -1)
 	if errors.Is(err, zk.ErrNoNode) {
 		return lock.ErrLost
@@ -153,17 +163,19 @@ func (a *attempt) connect(ctx context.Context) error {
 
 // findNode looks for a node whose creation was never answered, and leaves a.node empty if there is none.
 func (a *attempt) findNode(conn *zk.Conn) error {
-	if _, err := conn.Sync(a.lock.queue()); err != nil { // this server may be behind the one that was asked
+	// This server may lag behind the server that was asked to create the node.
+	if _, err := conn.Sync(a.lock.queue()); err != nil {
 		return unlessGone(err)
 	}
 	nodes, _, err := conn.Children(a.lock.queue())
-	if i := slices.IndexFunc(nodes, func(node string) bool { return strings.HasPrefix(node, a.stem) }); i >= 0 {
+	if i := slices.IndexFunc(nodes, func(node string) bool { return strings.HasPrefix(node, a.namePrefix) }); i >= 0 {
 		a.node = nodes[i]
 	}
 	return unlessGone(err)
 }
 
-// endSessionUnless ends the session, and with it our node, if that cannot be deleted within a TTL.
+// endSessionUnless records whether Leave has deleted the node.
+// If no Leave succeeds within a TTL of the first failure, the session is ended, which removes the node.
 func (a *attempt) endSessionUnless(deleted bool) {
 	switch {
 	case !deleted && a.giveUp == nil:

@@ -39,7 +39,7 @@ func New(ensemble Ensemble, config lock.Config) *Lock {
 
 // Contender implements lock.Backend.
 func (l *Lock) Contender(keys []string) lock.Contender {
-	return queuelock.Contender(&attempt{lock: l, stem: l.owners.Next() + "-"}, keys)
+	return queuelock.Contender(&attempt{lock: l, namePrefix: l.owners.Next() + "-"}, keys)
 }
 
 // The root and the queue are containers, which the server removes once they are empty.
@@ -57,7 +57,7 @@ func (l *Lock) acl() []zk.ACL {
 // unimplemented is how the client words the answer to a request that the server does not know.
 const unimplemented = "unknown error: -6"
 
-// inQueue runs create, and makes the containers if that finds them missing.
+// inQueue runs create. If the queue or the root is missing, it makes that container and runs create again.
 func (l *Lock) inQueue(conn *zk.Conn, create func() error) error {
 	for {
 		err := create()
@@ -72,7 +72,8 @@ func (l *Lock) inQueue(conn *zk.Conn, create func() error) error {
 		switch {
 		case err == nil, errors.Is(err, zk.ErrNodeExists):
 		case errors.Is(err, zk.ErrNoAuth):
-			return fmt.Errorf("ZooKeeper's ACL keeps this client out of %s; ZOOKEEPER_DIGEST is wrong or missing: %w", l.root(), err)
+			return fmt.Errorf("ZooKeeper's ACL keeps this client out of %s; ZOOKEEPER_DIGEST is wrong or missing: %w",
+				l.root(), err)
 		case err.Error() == unimplemented:
 			return errors.New("this ZooKeeper is too old: shop needs 3.5 or later, for container nodes")
 		default:
@@ -87,11 +88,17 @@ func (l *Lock) Ping(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	done, path := make(chan error, 1), l.path(l.owners.Next())
+
+	done := make(chan error, 1)
+	path := l.path(l.owners.Next())
 	go func() {
-		defer s.wire.startTimeout()()
+		stopTimeout := s.wire.startTimeout()
+		defer stopTimeout()
 		done <- l.inQueue(s.conn, func() error {
-			_, err := s.conn.Multi(&zk.CreateRequest{Path: path, Acl: l.acl(), Flags: zk.FlagEphemeral}, &zk.DeleteRequest{Path: path, Version: -1})
+			_, err := s.conn.Multi(
+				&zk.CreateRequest{Path: path, Acl: l.acl(), Flags: zk.FlagEphemeral},
+				&zk.DeleteRequest{Path: path, Version: -1},
+			)
 			return err
 		})
 	}()
@@ -103,14 +110,15 @@ func (l *Lock) Ping(ctx context.Context) error {
 	}
 }
 
-// Forget deletes the prefix's empty containers now, and not when the server next looks.
+// Forget deletes the prefix's empty containers at once. The server would remove them only at its next check.
 func (l *Lock) Forget(ctx context.Context) error {
 	s, _, err := l.connected(ctx)
 	if err != nil {
 		return err
 	}
-	defer s.wire.startTimeout()()
-	_ = s.conn.Delete(l.queue(), -1) // a failure shows in the root's
+	stopTimeout := s.wire.startTimeout()
+	defer stopTimeout()
+	_ = s.conn.Delete(l.queue(), -1) // If this fails, deleting the root fails too.
 	return unlessGone(s.conn.Delete(l.root(), -1))
 }
 
@@ -124,6 +132,7 @@ func (l *Lock) Close() error {
 	return nil
 }
 
+// unlessGone returns err, or nil if err says that the node does not exist.
 func unlessGone(err error) error {
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil

@@ -15,9 +15,11 @@ func (h *hosts) Init(servers []string) error {
 
 func (h *hosts) Len() int { return len(h.servers) }
 
-// Next asks for the client's one-second pause after each round in which no server took us.
+// Next returns the server to try. After each round in which no server accepted the session,
+// it also asks the client to pause for a second.
 func (h *hosts) Next() (server string, pause bool) {
-	server, pause = h.servers[h.next%len(h.servers)], h.tried > 0 && h.tried%len(h.servers) == 0
+	server = h.servers[h.next%len(h.servers)]
+	pause = h.tried > 0 && h.tried%len(h.servers) == 0
 	h.next++
 	h.tried++
 	return server, pause

@@ -34,29 +34,37 @@ func (l *Lock) connected(ctx context.Context) (*session, context.Context, error)
 	}
 }
 
+// session returns the current session, and starts a new session if there is none or it has ended.
 func (l *Lock) session() (*session, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current != nil && !l.current.hasEnded() {
 		return l.current, nil
 	}
+
 	s := &session{ttl: l.config.TTL, wire: newWire(l.ensemble.TLS, l.config.TTL), changed: make(chan struct{})}
-	s.mu.Lock() // events wait until conn is set
+	s.mu.Lock() // Events must wait until s.conn is set.
 	defer s.mu.Unlock()
-	var err error
-	s.conn, _, err = zk.Connect(l.ensemble.Servers, l.config.TTL, zk.WithEventCallback(s.observe), // the channel drops events
-		zk.WithHostProvider(&hosts{}), zk.WithDialer(s.wire.dial), zk.WithLogger(s.wire), zk.WithLogInfo(false))
+	conn, _, err := zk.Connect(l.ensemble.Servers, l.config.TTL,
+		zk.WithEventCallback(s.observe), // The channel that Connect returns can drop events.
+		zk.WithHostProvider(&hosts{}),
+		zk.WithDialer(s.wire.dial),
+		zk.WithLogger(s.wire),
+		zk.WithLogInfo(false),
+	)
 	if err != nil {
 		return nil, err
 	}
+	s.conn = conn
 	l.current = s
 	return s, nil
 }
 
-// A session follows one zk.Conn. The client hears of expiry only after it
-// reconnects, so a disconnect already counts as the loss of every lease. The
-// session itself gets one TTL to come back, and is then replaced: a server
-// that has lost its data would refuse it for ever.
+// A session follows the state of one zk.Conn.
+//
+// The client learns of an expiry only after it reconnects, so a disconnect already counts as the loss of every lease.
+// The session gets one TTL to reconnect, and is then replaced: a server that has lost its data would refuse the old
+// session for ever.
 type session struct {
 	conn *zk.Conn
 	ttl  time.Duration
@@ -65,10 +73,10 @@ type session struct {
 	reads singleflight.Group // of the queue's nodes
 
 	mu       sync.Mutex
-	link     context.Context // nil while disconnected
-	cut      context.CancelFunc
-	changed  chan struct{}
-	deadline *time.Timer
+	link     context.Context    // ends with the current connection; nil while disconnected
+	cut      context.CancelFunc // ends link
+	changed  chan struct{}      // closed and replaced at each connect and disconnect
+	deadline *time.Timer        // ends the session unless it reconnects in time
 	ended    bool
 
 	authMu        sync.Mutex
@@ -133,7 +141,8 @@ func (s *session) authenticate(digest string) error {
 	if digest == "" || s.authenticated {
 		return nil
 	}
-	defer s.wire.startTimeout()()
+	stopTimeout := s.wire.startTimeout()
+	defer stopTimeout()
 	err := s.conn.AddAuth("digest", []byte(digest))
 	s.authenticated = err == nil
 	return err

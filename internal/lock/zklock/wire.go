@@ -10,9 +10,10 @@ import (
 	"time"
 )
 
-// A wire is the network under one zk.Conn. The client takes no deadlines, and
-// gives a silent server nearly seven session timeouts to answer its handshake. So
-// we end a wait by closing the socket, and the client tries the next server.
+// A wire is the network connection under one zk.Conn.
+//
+// The ZooKeeper client takes no deadlines, and gives a silent server nearly seven session timeouts to answer its
+// handshake. So a wire ends a wait by closing the socket, which makes the client try the next server.
 type wire struct {
 	tls                              *tls.Config
 	handshakeTimeout, requestTimeout time.Duration
@@ -20,13 +21,13 @@ type wire struct {
 	mu        sync.Mutex
 	server    string
 	conn      net.Conn
-	handshake *time.Timer // hangs up unless the server accepts our session
-	lastErr   error       // what went wrong last, until a server accepts our session
+	handshake *time.Timer // hangs up unless the server accepts the session
+	lastErr   error       // the latest failure; nil again once a server accepts the session
 }
 
 func newWire(secure *tls.Config, ttl time.Duration) *wire {
-	within := func(d time.Duration) time.Duration { return min(max(d, time.Second), 5*time.Second) }
-	return &wire{tls: secure, handshakeTimeout: within(ttl / 5), requestTimeout: within(ttl / 2)}
+	clamp := func(d time.Duration) time.Duration { return min(max(d, time.Second), 5*time.Second) }
+	return &wire{tls: secure, handshakeTimeout: clamp(ttl / 5), requestTimeout: clamp(ttl / 2)}
 }
 
 func (w *wire) dial(network, server string, _ time.Duration) (conn net.Conn, err error) {
@@ -41,7 +42,8 @@ func (w *wire) dial(network, server string, _ time.Duration) (conn net.Conn, err
 	defer w.mu.Unlock()
 	w.server = server
 	if err == nil {
-		w.conn, w.handshake = conn, time.AfterFunc(w.handshakeTimeout, func() { _ = conn.Close() })
+		w.conn = conn
+		w.handshake = time.AfterFunc(w.handshakeTimeout, func() { _ = conn.Close() })
 	}
 	return conn, err
 }
@@ -53,8 +55,9 @@ func (w *wire) accepted() {
 	w.lastErr = nil
 }
 
-// startTimeout hangs up unless done is called in time. A server can answer the client's pings while its writes are stuck.
-func (w *wire) startTimeout() (done func()) {
+// startTimeout hangs up unless stop is called within the request timeout.
+// The client's own pings are not enough, because a server can answer them while its writes are stuck.
+func (w *wire) startTimeout() (stop func()) {
 	timer := time.AfterFunc(w.requestTimeout, w.hangUp)
 	return func() { timer.Stop() }
 }
@@ -68,14 +71,14 @@ func (w *wire) hangUp() {
 	}
 }
 
-// Printf is the client's log, the only place where it tells why a connection failed.
+// Printf implements zk.Logger. The log is the only place where the client says why a connection failed.
 func (w *wire) Printf(_ string, args ...any) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, arg := range args {
 		if err, ok := arg.(error); ok {
 			w.lastErr = fmt.Errorf("%s: %w", w.server, err)
-			if errors.Is(err, net.ErrClosed) { // we hung up
+			if errors.Is(err, net.ErrClosed) { // The wire itself hung up.
 				w.lastErr = fmt.Errorf("%s did not answer", w.server)
 			}
 		}
