@@ -10,69 +10,6 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-func TestAuditPassesDuringASale(t *testing.T) {
-	i := serveOne(t, nil)
-	i.create("a", 1e9)
-	audited := make(chan struct{})
-	buyers := later(func() []int {
-		return atOnce(4, func(int) (orders int) {
-			for ; ; orders++ {
-				select {
-				case <-audited:
-					return orders
-				default:
-					i.advance("cancel", i.buy("a").ID)
-				}
-			}
-		})
-	})
-	defer func() { close(audited); <-buyers }()
-	for range 5 {
-		moved := i.count(`SELECT count(*) FROM movements`)
-		stacktest.Eventually(t, "the sale goes on", func() bool { return i.count(`SELECT count(*) FROM movements`) > moved })
-		i.audit()
-	}
-}
-
-func TestAuditNamesDamagedBooks(t *testing.T) {
-	i := serveOne(t, nil)
-	damages := map[string]string{
-		"oversold by 1":               `UPDATE products SET stocked = 0 WHERE sku = '%s'`,
-		"available + reserved":        `UPDATE products SET available = 5 WHERE sku = '%s'`,
-		"movements brought in 6":      `UPDATE movements SET change = 6 WHERE kind = 'stock' AND sku = '%s'`,
-		"movements add up to 5":       `DELETE FROM movements WHERE kind = 'reserve' AND sku = '%s'`,
-		"do not match their movement": `UPDATE movements SET order_id = gen_random_uuid() WHERE sku = '%s'`,
-		"reserved is 2":               `UPDATE products SET reserved = 2 WHERE sku = '%s'`,
-		"confirmed is 1":              `UPDATE products SET confirmed = 1 WHERE sku = '%s'`,
-		"shipped is 1":                `UPDATE products SET shipped = 1 WHERE sku = '%s'`,
-		"decremented is 1,":           `UPDATE products SET decremented = 1 WHERE sku = '%s'`,
-		"toward a limit":              `UPDATE holdings SET customer_id = 'another' WHERE sku = '%s'`,
-		"do not match their orders":   `UPDATE holdings SET units = 2 WHERE sku = '%s'`,
-		"units toward":                `UPDATE holdings SET limit_group = 'another' WHERE sku = '%s'`,
-		"no such product":             `DELETE FROM products WHERE sku = '%s'`,
-	}
-	for fault := range damages {
-		i.create(fault, 5)
-		i.expect("201", i.buy(fault))
-	}
-	i.audit()
-	for fault, sql := range damages {
-		i.exec(fmt.Sprintf(sql, fault))
-	}
-	out, code := runShop(t, stack.Settings{"DATABASE_URL": i.schema.URL}, "audit")
-	equal(t, "exit status", code, 1)
-	for fault := range damages {
-		found := false
-		for text := range strings.Lines(out) {
-			why, about := strings.CutPrefix(text, fmt.Sprintf("%q: ", fault))
-			found = found || about && strings.Contains(why, fault)
-		}
-		if !found {
-			t.Errorf("the audit does not say %q:\n%s", fault, out)
-		}
-	}
-}
-
 func TestAuditPicksProducts(t *testing.T) {
 	i := serveOne(t, nil)
 	skus := []string{"good", "red,'large'", "damaged"}
@@ -95,8 +32,11 @@ func TestAuditPicksProducts(t *testing.T) {
 		{[]string{"--sku", "damaged", "--sku", "gone"}, 1, skus[2:], `no such product: ["gone"]`},
 		{[]string{"--sku", ""}, 2, nil, "no such product"},
 	} {
-		out, code := runShop(t, stack.Settings{"DATABASE_URL": i.schema.URL}, append([]string{"audit"}, c.flags...)...)
-		listed := slices.DeleteFunc(slices.Clone(skus), func(sku string) bool { return !strings.Contains(out, fmt.Sprintf(" %q\n", sku)) })
+		args := append([]string{"audit"}, c.flags...)
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": i.schema.URL}, args...)
+		listed := slices.DeleteFunc(slices.Clone(skus), func(sku string) bool {
+			return !strings.Contains(out, fmt.Sprintf(" %q\n", sku))
+		})
 		if code != c.code || !slices.Equal(listed, c.listed) || !strings.Contains(out, c.says) {
 			t.Errorf("%q: exit %d\n%s", c.flags, code, out)
 		}

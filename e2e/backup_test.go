@@ -26,7 +26,8 @@ func TestTheManualsRestoreSellsNothingTwice(t *testing.T) {
 // followTheManualsRestore dumps only the schema, unless that is empty.
 func followTheManualsRestore(t *testing.T, schema string) {
 	t.Helper()
-	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/3-operate/5-backup.md"), -1)
+	page := readFile(t, "docs/3-operate/5-backup.md")
+	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(page, -1)
 	equal(t, "blocks of commands", len(steps), 4)
 	pg, dir := stacktest.Postgres(t), t.TempDir()
 	old, restored := newDatabase(t, pg, pg.Addr), newDatabase(t, pg, pg.Addr)
@@ -38,7 +39,14 @@ func followTheManualsRestore(t *testing.T, schema string) {
 	}
 	run := func(step int, shop string) {
 		shell := exec.CommandContext(t.Context(), "sh", "-ec", steps[step][1])
-		shell.Dir, shell.Env = dir, []string{"PATH=" + pg.Bin + ":" + os.Getenv("PATH"), "OLD=" + old, "NEW=" + restored, "SHOP=" + shop, "ADMIN_TOKEN=admin"}
+		shell.Dir = dir
+		shell.Env = []string{
+			"PATH=" + pg.Bin + ":" + os.Getenv("PATH"),
+			"OLD=" + old,
+			"NEW=" + restored,
+			"SHOP=" + shop,
+			"ADMIN_TOKEN=admin",
+		}
 		if out, err := shell.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", steps[step][1], err, out)
 		}
@@ -59,7 +67,8 @@ func followTheManualsRestore(t *testing.T, schema string) {
 	i.expect("200", i.advance("ship", stored))
 	run(2, "")
 	sheet := filepath.Join(dir, "count.csv")
-	counted := regexp.MustCompile(`"mug, blue",\d+,`).ReplaceAll(stacktest.Must(os.ReadFile(sheet))(t), []byte("${0}1"))
+	uncounted := stacktest.Must(os.ReadFile(sheet))(t)
+	counted := regexp.MustCompile(`"mug, blue",\d+,`).ReplaceAll(uncounted, []byte("${0}1"))
 	stacktest.Check(t, os.WriteFile(sheet, counted, 0o600))
 	run(3, i.URL())
 	i.expect("201", i.buy("mug, blue"))

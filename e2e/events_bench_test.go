@@ -32,7 +32,8 @@ func keepSelling(b *testing.B, i *instance, lines int) (sold *atomic.Int64, stop
 		for n := range cart {
 			cart[n] = line{fmt.Sprint((first + n) % 1000), 1}
 		}
-		if send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", buyer), cart...)) == 201 {
+		status := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", buyer), cart...))
+		if status == 201 {
 			sold.Add(1)
 		}
 	})
@@ -69,9 +70,9 @@ func BenchmarkFollowers(b *testing.B) {
 	})
 	time.Sleep(2 * time.Second)
 	before := serverSeconds(d)
-	pageRate, crowded := rate(&pages), <-rate(sold)
+	pageRate, besideReaders := rate(&pages), <-rate(sold)
 	b.ReportMetric(alone, "orders/s-alone")
-	b.ReportMetric(crowded/alone, "share-kept")
+	b.ReportMetric(besideReaders/alone, "share-kept")
 	b.ReportMetric(<-pageRate, "pages/s")
 	b.ReportMetric((serverSeconds(d)-before)/period.Seconds(), "postgres-cores")
 	b.ReportMetric(float64(failures.Load()), "failed-reads")
@@ -108,14 +109,14 @@ func serverSeconds(d *deployment) (seconds float64) {
 	rows, _ := conn.Query(d.Context(), `SELECT pid FROM pg_stat_activity WHERE backend_type <> 'autovacuum worker'`)
 	for _, pid := range stacktest.Must(pgx.CollectRows(rows, pgx.RowTo[int]))(d) {
 		var nanoseconds float64
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", pid)) // one that has just ended counts as 0
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", pid)) // a process that has just ended counts as 0
 		_, _ = fmt.Sscan(string(stat), &nanoseconds)
 		seconds += nanoseconds / 1e9
 	}
 	return seconds
 }
 
-// BenchmarkOrderCost reports the log and the processor time that PostgreSQL spends on an order, publishing included.
+// BenchmarkOrderCost reports the WAL and the processor time that PostgreSQL spends on an order, publishing included.
 func BenchmarkOrderCost(b *testing.B) {
 	for _, shape := range []struct{ lines, batch, orders int }{{1, 512, 30_000}, {4, 512, 15_000}, {1, 1, 4000}} {
 		b.Run(fmt.Sprintf("lines=%d/batch=%d", shape.lines, shape.batch), func(b *testing.B) {
@@ -125,7 +126,7 @@ func BenchmarkOrderCost(b *testing.B) {
 			sold, stop := keepSelling(b, i, shape.lines)
 			stacktest.Eventually(b, "the orders are placed", func() bool { return sold.Load() >= int64(shape.orders) })
 			stop()
-			i.events("", "limit=1000&sku=none") // it waits until all is published
+			i.events("", "limit=1000&sku=none") // this waits until all is published
 			b.ReportMetric((serverSeconds(d)-seconds)*1e6/float64(sold.Load()), "postgres-µs/order")
 			b.ReportMetric(float64(d.count(logged)-bytes)/float64(sold.Load()), "WAL-bytes/order")
 		})
@@ -162,7 +163,8 @@ func BenchmarkPruneOfNoEvents(b *testing.B) {
 	d.restore("0011") // so that the last release can be measured too
 	d.exec(`
 		INSERT INTO event_queue (skus, events)
-		SELECT array_agg('p' || n), array_agg('{"type":"product.deleted","changes":[{"sku":"p' || n || '","change":0}]}')
+		SELECT array_agg('p' || n),
+		       array_agg('{"type":"product.deleted","changes":[{"sku":"p' || n || '","change":0}]}')
 		FROM generate_series(1, 1000000) n GROUP BY n / 500`)
 	i := d.serve(nil)
 	for i.count(`SELECT max(position) FROM event_index_end`) < 980_000 {

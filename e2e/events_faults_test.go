@@ -12,17 +12,17 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// anyOperation does to an order, or to its products, one of the things that have events.
-func anyOperation(i *instance, id string, cart []line, dice *rand.Rand) {
+// anyOperation applies a random operation that causes events to an order, or to one of its products.
+func anyOperation(i *instance, id string, cart []line, random *rand.Rand) {
 	path := "/v1/orders/" + id
-	switch dice.IntN(7) {
+	switch random.IntN(7) {
 	case 0:
 		i.advance("confirm", id)
 	case 1:
 		i.advance("cancel", id)
 	case 2:
 		i.advance("confirm", id)
-		i.call("POST", path+"/returns", fmt.Sprintf(`{"items":%s,"restock":%t}`, toJSON(cart[1:]), dice.IntN(2) == 0))
+		i.call("POST", path+"/returns", fmt.Sprintf(`{"items":%s,"restock":%t}`, toJSON(cart[1:]), random.IntN(2) == 0))
 	case 3:
 		i.call("POST", path+"/extend", `{"ttl_seconds":2}`)
 	case 4:
@@ -37,19 +37,22 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Must(stacktest.New(t).Postgres(t.Context()))(t)
 	d := deployOn(t, pg.URL(), pg.URL(), stack.Settings{"RESERVATION_TTL": "1s", "LOCK_TTL": "3s", "LOCK_WAIT": "3s"})
-	doomed, survivor := d.serve(stack.Settings{"LOCK_STRATEGY": "redis"}), d.serve(stack.Settings{"LOCK_STRATEGY": "atomic"})
-	// The others keep selling out, so an event out of order would take one below 0.
+	killed := d.serve(stack.Settings{"LOCK_STRATEGY": "redis"})
+	survivor := d.serve(stack.Settings{"LOCK_STRATEGY": "atomic"})
+	// All products but "hot" keep selling out, so an event out of order would take a count below 0.
 	skus := append(survivor.stockAll("hot", 1e6), survivor.stockAll("a b c d e f", 20)...)
-	sale := sellCarts(skus, anyOperation, doomed, survivor)
+	sale := sellCarts(skus, anyOperation, killed, survivor)
 
 	var events []feedEvent
 	var cursor string
 	var done atomic.Bool
 	defer done.Store(true)
 	followed := later(func() bool {
-		for dice := rand.New(rand.NewPCG(2, 2)); !done.Load(); time.Sleep(10 * time.Millisecond) {
-			if a := sale.pick(dice).call("GET", "/v1/events?wait=1&limit=25&cursor="+cursor, ""); a.status == 200 {
-				events, cursor = append(events, eventsOf(t, a)...), *a.Next
+		for random := rand.New(rand.NewPCG(2, 2)); !done.Load(); time.Sleep(10 * time.Millisecond) {
+			a := sale.pick(random).call("GET", "/v1/events?wait=1&limit=25&cursor="+cursor, "")
+			if a.status == 200 {
+				events = append(events, eventsOf(t, a)...)
+				cursor = *a.Next
 			} else if a.status != 0 {
 				equal(t, "the reader's refusal", a.outcome(), "unavailable")
 			}
@@ -58,17 +61,22 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	})
 
 	sale.awaitMore(t, 60)
-	doomed.Kill()
+	killed.Kill()
 	sale.moveTo(survivor, d.serve(stack.Settings{"LOCK_STRATEGY": "pg-row"}))
 	sale.awaitMore(t, 60)
 	stacktest.Check(t, pg.Crash(t.Context()))
 	stacktest.Check(t, pg.Recover(t.Context()))
 	sale.awaitMore(t, 60)
 	sale.stop()
-	stacktest.Eventually(t, "every reservation has ended", func() bool { return d.count(`SELECT count(*) FROM orders WHERE status = 'reserved'`) == 0 })
-	expired := survivor.expect("200", insist(func() answer { return survivor.call("GET", "/v1/orders?status=expired", "") })).Orders[0]
-	survivor.expect("200", insist(func() answer { return survivor.change("restock", "last", expired.Items[0]) }))
-	survivor.expect("200", insist(func() answer { return survivor.call("POST", "/v1/orders/"+expired.ID+"/confirm", `{"revive":true}`) }))
+
+	stacktest.Eventually(t, "every reservation has ended", func() bool {
+		return d.count(`SELECT count(*) FROM orders WHERE status = 'reserved'`) == 0
+	})
+	mustSucceed := func(request func() answer) answer { return survivor.expect("200", insist(request)) }
+	expired := mustSucceed(func() answer { return survivor.call("GET", "/v1/orders?status=expired", "") }).Orders[0]
+	mustSucceed(func() answer { return survivor.change("restock", "last", expired.Items[0]) })
+	mustSucceed(func() answer { return survivor.call("POST", "/v1/orders/"+expired.ID+"/confirm", `{"revive":true}`) })
+
 	done.Store(true)
 	stacktest.Receive(t, "the reader", followed)
 	if len(events) < 100 {
@@ -90,18 +98,22 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 	i.stock("a", 5)
 	_, cursor := i.allEvents("", "")
 
-	// A commit whose wait for the standby is cut short is visible on the primary alone. First an
-	// import's is, and then a publisher's: what is left is a published event that no commit vouches for.
+	// If a commit's wait for the standby is cancelled, the commit is visible on the primary alone. The test cancels
+	// the wait of an import, and then of the publisher. That leaves a published event which the standby lacks.
 	stacktest.Check(t, pair.Detach(t.Context()))
-	const cutShort = `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
+	const cancelWaits = `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
 	const file = "sku,stock\nlost,1\n"
 	for _, want := range []string{"outcome_unknown", "unavailable"} { // the repeat has nothing to write
 		answered := later(func() answer { return i.call("POST", "/v1/imports", file) })
-		stacktest.Eventually(t, "the import is answered", func() bool { return d.count(cutShort) >= 0 && len(answered) > 0 })
+		stacktest.Eventually(t, "the import is answered", func() bool {
+			d.count(cancelWaits)
+			return len(answered) > 0
+		})
 		i.expect(want, <-answered)
 	}
 	stacktest.Eventually(t, "the event is published", func() bool {
-		return d.count(cutShort) >= 0 && d.count(`SELECT max(position) FROM event_batches`) == 2
+		d.count(cancelWaits)
+		return d.count(`SELECT max(position) FROM event_batches`) == 2
 	})
 	i.expect("unavailable", i.call("GET", "/v1/events?cursor="+cursor, ""))
 
@@ -115,9 +127,11 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 func TestPublisherThatIsCutOffIsEnded(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
-	cutOff := stacktest.Must(stack.Connect(t.Context(), stack.WithParam(i.schema.URL, "application_name", "shop")))(t)
+	url := stack.WithParam(i.schema.URL, "application_name", "shop")
+	cutOff := stacktest.Must(stack.Connect(t.Context(), url))(t)
 	defer cutOff.Close(context.Background())
-	stacktest.Must(cutOff.Exec(t.Context(), `BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('publisher', tableoid::bigint)) FROM event_index_end`))(t)
+	stacktest.Must(cutOff.Exec(t.Context(), `BEGIN;
+		SELECT pg_advisory_xact_lock(hashtextextended('publisher', tableoid::bigint)) FROM event_index_end`))(t)
 	i.create("a", 1)
 	i.expect("201", i.buy("a"))
 	i.expect("unavailable", i.call("GET", "/v1/events", ""))
@@ -141,7 +155,8 @@ func TestCursorOutlivesADumpAndRestore(t *testing.T) {
 
 	restored := d.serve(stack.Settings{"DATABASE_URL": copied.URL})
 	for range 2 { // the second time, the copy has another event in that place
-		contains(t, restored.expect("invalid_request", restored.call("GET", "/v1/events?cursor="+tooLate, "")).Detail, "set back")
+		refusal := restored.expect("invalid_request", restored.call("GET", "/v1/events?cursor="+tooLate, ""))
+		contains(t, refusal.Detail, "set back")
 		restored.expect("200", restored.change("restock", "", line{"a", 2}))
 	}
 	events, _ := restored.allEvents(early, "")

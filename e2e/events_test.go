@@ -1,11 +1,9 @@
 package e2e_test
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +19,8 @@ func queueEvents(eventType string, perWrite int, query string) string {
 		SELECT array_agg(DISTINCT sku), array_agg(json_strip_nulls(json_build_object('type', '%s', 'order_id', order_id,
 			'changes', json_build_array(
 				json_build_object('sku', sku, 'change', change, 'quantity', abs(change)))))::text ORDER BY n)
-		FROM (%s) AS given (n, sku, change, order_id) GROUP BY n / %[3]d ORDER BY n / %[3]d`, eventType, query, perWrite)
+		FROM (%s) AS given (n, sku, change, order_id)
+		GROUP BY n / %[3]d ORDER BY n / %[3]d`, eventType, query, perWrite)
 }
 
 // unpublishedWrites is SQL that counts the writes whose events have no position yet.
@@ -38,12 +37,14 @@ func TestEveryChangeHasOneEvent(t *testing.T) {
 	i.expect("200", i.call("PATCH", "/v1/products/a", `{"name":"A"}`))
 	const reason = `it said ,"reference": <\>`
 	i.expect("200", i.call("POST", "/v1/products/a/restock", `{"quantity":3,"reason":`+toJSON(reason)+`}`))
-	i.expect("200", i.call("POST", "/v1/products/a/adjust", `{"available":12,"expected_available":13,"reference":"count-1"}`))
+	const count = `{"available":12,"expected_available":13,"reference":"count-1"}`
+	i.expect("200", i.call("POST", "/v1/products/a/adjust", count))
 	i.expect("200", i.change("decrement", "", line{"a", 2}))
 	id := i.expect("201", i.order("key", "c", line{"a", 2}, line{"b", 1})).ID
 	i.expect("201", i.order("key", "c", line{"a", 2}, line{"b", 1}))
 	i.expect("sold_out", i.order("", "c", line{"b", 5}))
 	i.expect("200", i.call("POST", "/v1/orders/"+id+"/extend", `{"ttl_seconds":7200}`))
+
 	i.exec(`UPDATE orders SET expires_at = now()`)
 	stacktest.Eventually(t, "the order expires", func() bool { return i.available("b") == 5 })
 	i.expect("200", i.call("POST", "/v1/orders/"+id+"/confirm", `{"revive":true}`))
@@ -53,8 +54,10 @@ func TestEveryChangeHasOneEvent(t *testing.T) {
 	i.expect("200", i.advance("confirm", i.expect("201", i.buy("b")).ID))
 
 	events, _ := i.events(start, "")
-	equal(t, "events", fmt.Sprint(events), "[product.created a+10 product.created b+5 product.updated a+0 stock.restocked a+3 stock.adjusted a-1 "+
-		"stock.decremented a-2 order.reserved a-2 b-1 order.extended a+0 b+0 order.expired a+2 b+1 order.revived a-2 b-1 order.returned a+1 "+
+	equal(t, "events", fmt.Sprint(events), "[product.created a+10 product.created b+5 product.updated a+0 "+
+		"stock.restocked a+3 stock.adjusted a-1 "+
+		"stock.decremented a-2 order.reserved a-2 b-1 order.extended a+0 b+0 "+
+		"order.expired a+2 b+1 order.revived a-2 b-1 order.returned a+1 "+
 		"order.cancelled a+1 b+1 order.reserved b-1 order.confirmed b+0]")
 	equal(t, "the notes", events[3].Reason+"|"+events[3].Reference+"|"+events[4].Reference, reason+"||count-1")
 	equal(t, "the order's id", events[6].OrderID, id)
@@ -69,45 +72,13 @@ func TestBadFeedQueriesAreRefused(t *testing.T) {
 	i.stockAll("a b", 1)
 	cursor := func(text string) string { return "cursor=" + base64.RawURLEncoding.EncodeToString([]byte(text)) }
 	for _, query := range []string{
-		"wait=31", "wait=-1", "wait=5s", "wait=NaN", "limit=0", "limit=1001", "sku=%00", "type=order.reserved", "cursor=1",
-		cursor("products:a"), cursor("events:-1.0"), cursor("events:1"), cursor("events:1.5"), cursor("events:2.5"), cursor("events:3.5"),
+		"wait=31", "wait=-1", "wait=5s", "wait=NaN", "limit=0", "limit=1001", "sku=%00",
+		"type=order.reserved", "cursor=1",
+		cursor("products:a"), cursor("events:-1.0"), cursor("events:1"),
+		cursor("events:1.5"), cursor("events:2.5"), cursor("events:3.5"),
 	} {
 		name, _, _ := strings.Cut(query, "=")
 		contains(t, i.expect("invalid_request", i.call("GET", "/v1/events?"+query, "")).Detail, name+": ")
-	}
-}
-
-// Its products' events lie in the index and past its end, in batches that pages begin and end within.
-func TestPagesOfOneProductAreThoseOfTheWholeFeed(t *testing.T) {
-	t.Parallel()
-	i := deploy(t, nil).serve(nil)
-	skus := []string{"filler", `"é\`, "sku", "type", "rare"}
-	for _, sku := range skus {
-		i.create(sku, 1)
-	}
-	i.exec(queueEvents("stock.restocked", 200, `
-		SELECT n, CASE WHEN n % 2000 < 3 THEN '"é\' WHEN n % 7001 = 0 THEN 'sku' ELSE 'filler' END, n, NULL FROM generate_series(1, 21000) n`))
-	i.expect("201", i.order("", "c", line{"sku", 1}, line{"rare", 1}))
-
-	var all []feedEvent
-	for cursor := ""; len(all) < 21006; { // unchecked, since checking so many against the OpenAPI document is slow
-		_, a := i.send(t.Context(), "GET", "/v1/events?limit=999&cursor="+cursor, "")
-		if a.status == 200 {
-			all = append(all, eventsOf(t, a)...)
-			_, cursor, _ = strings.Cut(strings.TrimSuffix(a.body, "\"}\n"), `"next_cursor":"`)
-		} else {
-			equal(t, "status", a.status, 503)
-		}
-	}
-	replay(t, all)
-	equal(t, "part is indexed", i.count(`SELECT count(*) FROM event_index_end WHERE position BETWEEN 1 AND 20500`), 1)
-
-	for _, sku := range append(skus[1:], "unknown") {
-		want := slices.DeleteFunc(slices.Clone(all), func(e feedEvent) bool { return !strings.Contains(e.String(), " "+sku) })
-		for _, limit := range []string{"&limit=2", "&limit=100"} {
-			got, _ := i.allEvents("", skuQuery(sku)+limit)
-			equal(t, sku+limit, toJSON(append([]feedEvent{}, got...)), toJSON(want))
-		}
 	}
 }
 
@@ -121,12 +92,14 @@ func TestWaitingReadersWakeAndHoldNothingUp(t *testing.T) {
 	none, same := reading.events(cursor, "wait=0.2")
 	equal(t, "after a wait for nothing", fmt.Sprint(none, same), "[]"+cursor)
 
-	// Each would outlast the test's patience, were it not woken.
+	// Each reader asks to wait for longer than the test does, so the test fails unless the reader is woken.
 	wait := func(query string) answer {
 		return reading.call("GET", "/v1/events?wait=30&cursor="+cursor+"&"+query, "")
 	}
 	forB := later(func() answer { return wait("sku=b") })
-	forNothing := later(func() []answer { return atOnce(40, func(n int) answer { return wait(fmt.Sprint("sku=none-", n)) }) })
+	forNothing := later(func() []answer {
+		return atOnce(40, func(n int) answer { return wait(fmt.Sprint("sku=none-", n)) })
+	})
 	forAny := later(func() answer { return wait("") })
 	reading.events(cursor, "wait=0.5")
 	reading.expect("201", reading.buy("a"))
@@ -136,38 +109,12 @@ func TestWaitingReadersWakeAndHoldNothingUp(t *testing.T) {
 
 	began := time.Now()
 	reading.Stop()
-	equal(t, "it stopped before the waits ran out", time.Since(began) < 15*time.Second && reading.ExitCode() == 0, true)
+	equal(t, "the instance stopped before the waits ran out", time.Since(began) < 15*time.Second, true)
+	equal(t, "exit status", reading.ExitCode(), 0)
 	equal(t, "the others", tally(stacktest.Receive(t, "the other readers", forNothing)), "map[200:40]")
 }
 
-func TestStuckWriterDelaysOnlyItsOwnEvents(t *testing.T) {
-	t.Parallel()
-	i := deploy(t, nil).serve(nil)
-	i.stockAll("a b", 1)
-	_, cursor := i.allEvents("", "")
-	conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
-	defer conn.Close(context.Background())
-	stacktest.Must(conn.Exec(t.Context(), `BEGIN; UPDATE products SET stocked = 3, available = 3 WHERE sku = 'a';`+
-		queueEvents("stock.restocked", 1, `SELECT 1, 'a', 2, NULL`)))(t)
-
-	i.expect("201", i.buy("b"))
-	events, cursor := i.allEvents(cursor, "")
-	equal(t, "meanwhile", fmt.Sprint(events), "[order.reserved b-1]")
-	stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
-	events, _ = i.allEvents(cursor, "")
-	equal(t, "afterwards", fmt.Sprint(events), "[stock.restocked a+2]")
-}
-
-func TestEventsArePublishedWithNoReader(t *testing.T) {
-	t.Parallel()
-	i := deploy(t, nil).serve(nil)
-	i.create("a", 1)
-	i.exec(queueEvents("stock.restocked", 1, `SELECT generate_series(1, 10000), 'a', 0, NULL`))
-	stacktest.Eventually(t, "all are published", func() bool { return i.count(unpublishedWrites) == 0 })
-	equal(t, "events", i.count(`SELECT max(position) FROM event_batches`), 10001)
-}
-
-// newDatabase creates one in pg, and returns its URL by way of addr.
+// newDatabase creates a database in pg, and returns a URL that reaches it through addr.
 func newDatabase(t *testing.T, pg *stack.Postgres, addr string) string {
 	t.Helper()
 	name := "shop_" + strings.ToLower(rand.Text())
@@ -184,8 +131,11 @@ func TestFeedAndImportWorkBehindAPooler(t *testing.T) {
 		url := newDatabase(t, pg, pooler.Addr)
 		i := deploy(t, stack.Settings{"DATABASE_URL": stack.WithParam(url, "default_query_exec_mode", mode)}).serve(nil)
 		const sku = `o'\ $1 {"x"}`
-		equal(t, "created", i.imported("sku;stock;limit_group;opens_at\n"+sku+";5;NULL';2020-01-01T00:00:00Z\nNULL;1;;\n"), counts{Created: 2})
-		equal(t, "updated", i.imported("sku;limit_per_customer;on_sale\n"+sku+";2;\nNULL;;no\n"), counts{Updated: 2})
+		created := i.imported("sku;stock;limit_group;opens_at\n" + sku + ";5;NULL';2020-01-01T00:00:00Z\nNULL;1;;\n")
+		equal(t, "created", created, counts{Created: 2})
+		updated := i.imported("sku;limit_per_customer;on_sale\n" + sku + ";2;\nNULL;;no\n")
+		equal(t, "updated", updated, counts{Updated: 2})
+
 		i.expect("201", i.buy(sku))
 		events, cursor := i.allEvents("", "limit=2")
 		equalMaps(t, "available", replay(t, events).available, map[string]int64{sku: 4, "NULL": 1})

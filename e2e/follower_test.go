@@ -48,7 +48,8 @@ func eventsOf(tb testing.TB, a answer) []feedEvent {
 // events reads one page.
 func (i *instance) events(cursor, query string) (events []feedEvent, next string) {
 	i.Helper()
-	a := i.expect("200", insist(func() answer { return i.call("GET", "/v1/events?cursor="+cursor+"&"+query, "") }))
+	path := "/v1/events?cursor=" + cursor + "&" + query
+	a := i.expect("200", insist(func() answer { return i.call("GET", path, "") }))
 	return eventsOf(i.TB, a), *a.Next
 }
 
@@ -57,9 +58,11 @@ func (i *instance) allEvents(cursor, query string) (all []feedEvent, next string
 	i.Helper()
 	for {
 		page, next := i.events(cursor, query)
-		if all, cursor = append(all, page...), next; len(page) == 0 {
+		if len(page) == 0 {
 			return all, next
 		}
+		all = append(all, page...)
+		cursor = next
 	}
 }
 
@@ -71,8 +74,9 @@ type replica struct {
 	statuses  map[string]string
 }
 
-// steps has the statuses that an order may have before each event, and the one that it has after. Empty is none, or no change.
-var steps = map[string]struct {
+// statusTransitions has the statuses that an order may have before each event, and its status afterwards.
+// An empty from means that the order is new. An empty to means that the status stays.
+var statusTransitions = map[string]struct {
 	from []string
 	to   string
 }{
@@ -96,14 +100,18 @@ func replay(tb testing.TB, events []feedEvent) replica {
 			tb.Fatalf("event %d has the id %d", n+1, e.ID)
 		}
 		for _, c := range e.Changes {
-			if r.available[c.SKU] += c.Change; r.available[c.SKU] < 0 {
+			r.available[c.SKU] += c.Change
+			if r.available[c.SKU] < 0 {
 				tb.Fatalf("event %d, %s, takes %s below 0", e.ID, e, c.SKU)
 			}
 		}
-		if step, ok := steps[e.Type]; ok && !slices.Contains(step.from, r.statuses[e.OrderID]) {
+
+		transition, ofOrder := statusTransitions[e.Type]
+		if ofOrder && !slices.Contains(transition.from, r.statuses[e.OrderID]) {
 			tb.Fatalf("event %d, %s, is of an order that is %q", e.ID, e, r.statuses[e.OrderID])
-		} else if step.to != "" {
-			r.statuses[e.OrderID] = step.to
+		}
+		if transition.to != "" {
+			r.statuses[e.OrderID] = transition.to
 		}
 	}
 	return r
@@ -115,7 +123,8 @@ func (i *instance) listed() replica {
 	r := replica{available: map[string]int64{}, statuses: map[string]string{}}
 	for _, list := range []string{"products", "orders"} {
 		for cursor := new(""); cursor != nil; {
-			a := i.expect("200", insist(func() answer { return i.call("GET", "/v1/"+list+"?limit=1000&cursor="+*cursor, "") }))
+			path := "/v1/" + list + "?limit=1000&cursor=" + *cursor
+			a := i.expect("200", insist(func() answer { return i.call("GET", path, "") }))
 			var page struct{ Orders []struct{ ID, Status string } }
 			stacktest.Check(i.TB, json.Unmarshal([]byte(a.body), &page))
 			for _, o := range page.Orders {
@@ -145,25 +154,31 @@ type cartSale struct {
 	stop          func()
 }
 
-// sellCarts begins a sale. then is called for every order, perhaps on another instance than the one that took it.
-func sellCarts(skus []string, then func(i *instance, id string, cart []line, dice *rand.Rand), instances ...*instance) *cartSale {
+// An orderAction does something with an order that has just been placed.
+type orderAction func(i *instance, id string, cart []line, random *rand.Rand)
+
+// sellCarts begins a sale. It calls then for every order, perhaps on an instance that did not take the order.
+func sellCarts(skus []string, then orderAction, instances ...*instance) *cartSale {
 	s := &cartSale{}
 	s.moveTo(instances...)
 	var buyers sync.WaitGroup
 	var stopped atomic.Bool
 	for buyer := range uint64(6) {
 		buyers.Go(func() {
-			dice := rand.New(rand.NewPCG(1, buyer))
+			random := rand.New(rand.NewPCG(1, buyer))
 			for ; !stopped.Load(); time.Sleep(10 * time.Millisecond) {
-				cart := []line{{skus[0], 1}, {skus[1+dice.IntN(len(skus)-1)], 2}}
-				if a := s.pick(dice).order("", fmt.Sprint("buyer-", buyer), cart...); a.status == 201 {
+				cart := []line{{skus[0], 1}, {skus[1+random.IntN(len(skus)-1)], 2}}
+				a := s.pick(random).order("", fmt.Sprint("buyer-", buyer), cart...)
+				if a.status == 201 {
 					s.sold.Add(1)
-					then(s.pick(dice), a.ID, cart, dice)
-				} else {
-					s.refused.Add(1)
-					if a.Code == "sold_out" && dice.IntN(20) == 0 { // or in time every unit is paid for, and the sale ends
-						s.pick(dice).change("restock", "", cart[1])
-					}
+					then(s.pick(random), a.ID, cart, random)
+					continue
+				}
+
+				s.refused.Add(1)
+				// Without restocks every unit would be paid for in time, and the sale would end.
+				if a.Code == "sold_out" && random.IntN(20) == 0 {
+					s.pick(random).change("restock", "", cart[1])
 				}
 			}
 		})
@@ -175,9 +190,9 @@ func sellCarts(skus []string, then func(i *instance, id string, cart []line, dic
 
 func (s *cartSale) moveTo(instances ...*instance) { s.instances.Store(&instances) }
 
-func (s *cartSale) pick(dice *rand.Rand) *instance {
+func (s *cartSale) pick(random *rand.Rand) *instance {
 	instances := *s.instances.Load()
-	return instances[dice.IntN(len(instances))]
+	return instances[random.IntN(len(instances))]
 }
 
 // awaitMore returns once n more carts are sold.

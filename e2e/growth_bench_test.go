@@ -27,8 +27,8 @@ type seededShop struct {
 	orders map[string][]string
 }
 
-// A growth is a table with a column for each shop. They take turns, so that a busy moment affects both.
-type growth struct {
+// A growthTable has a column for each shop. The shops take turns, so that a busy moment affects both.
+type growthTable struct {
 	shops [2]*seededShop
 	table *tabwriter.Writer
 }
@@ -36,7 +36,7 @@ type growth struct {
 // BenchmarkGrowth prints a table of every route and command, at 100,000 and at a million orders and products.
 // Run it with -benchtime 1x. It takes about two minutes, and needs Linux for the peak memory.
 func BenchmarkGrowth(b *testing.B) {
-	g := &growth{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)}
+	g := &growthTable{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)}
 	for n, size := range []int{100_000, 1_000_000} {
 		d := deploy(b, nil)
 		d.seed(size, seededReservations)
@@ -53,12 +53,12 @@ func BenchmarkGrowth(b *testing.B) {
 }
 
 // add adds a row with the figure that measure gives for each shop.
-func (g *growth) add(name string, measure func(*seededShop) float64) {
+func (g *growthTable) add(name string, measure func(*seededShop) float64) {
 	small, large := measure(g.shops[0]), measure(g.shops[1])
 	fmt.Fprintf(g.table, "%.1f\t%.1f\t%.1f\t  %s\n", small, large, large/small, name)
 }
 
-func (g *growth) time(name string, call func(s *seededShop, sample int)) {
+func (g *growthTable) time(name string, call func(s *seededShop, sample int)) {
 	g.add(name, func(s *seededShop) float64 { return medianMilliseconds(func(sample int) { call(s, sample) }) })
 }
 
@@ -73,7 +73,7 @@ func medianMilliseconds(call func(sample int)) float64 {
 	return times[len(times)/2]
 }
 
-func (g *growth) timeReads() {
+func (g *growthTable) timeReads() {
 	paths := []string{
 		"/livez", "/readyz", "/metrics", "/openapi.yaml",
 		"/v1/products", "/v1/products?limit=1000", "/v1/products?prefix=product-99", "/v1/products?prefix=none",
@@ -103,13 +103,13 @@ func (g *growth) timeReads() {
 }
 
 func (s *seededShop) place(customer string, sample int) {
-	key := keyed(fmt.Sprint(customer, sample))
-	_, a := s.send(s.Context(), "POST", "/v1/orders", orderBody(customer, line{"hot", 1}), key...)
+	headers := keyed(fmt.Sprint(customer, sample))
+	_, a := s.send(s.Context(), "POST", "/v1/orders", orderBody(customer, line{"hot", 1}), headers...)
 	equal(s.TB, "the status of an order", a.status, 201)
 	s.orders[customer] = append(s.orders[customer], path.Base(a.header.Get("Location")))
 }
 
-func (g *growth) timeOrders() {
+func (g *growthTable) timeOrders() {
 	for _, s := range g.shops {
 		s.timed("PATCH", "/v1/products/hot", `{"limit_per_customer":1000000}`)
 	}
@@ -133,7 +133,7 @@ func (g *growth) timeOrders() {
 	})
 }
 
-func (g *growth) timeProducts() {
+func (g *growthTable) timeProducts() {
 	// A # stands for the number of the sample.
 	for _, r := range []struct{ method, path, body string }{
 		{"POST", "/v1/products", `{"sku":"made-#","stock":1}`},
@@ -154,7 +154,7 @@ func (g *growth) timeProducts() {
 	}
 }
 
-func (g *growth) timeCommands() {
+func (g *growthTable) timeCommands() {
 	g.add("shop serve, until it is ready", func(s *seededShop) float64 {
 		s.Stop()
 		began := time.Now()

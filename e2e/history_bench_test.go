@@ -64,7 +64,8 @@ func BenchmarkImport(b *testing.B) {
 	i := deploy(b, stack.Settings{"LOCK_TTL": "5s"}).serve(nil)
 	i.create("other", 1e9)
 	for _, step := range []string{"create", "edit"} {
-		row := "product-%06[1]d,1200," + step + strings.Repeat(" name", 14) + ",2," + step + "-%[1]d,true,2030-01-01T09:00:00Z,2030-01-02T09:00:00Z"
+		row := "product-%06[1]d,1200," + step + strings.Repeat(" name", 14) + ",2," + step +
+			"-%[1]d,true,2030-01-01T09:00:00Z,2030-01-02T09:00:00Z"
 		file := numberedRows("sku,stock,name,limit_per_customer,limit_group,on_sale,opens_at,closes_at", row, 100_000)
 		b.Run(step, func(b *testing.B) {
 			for b.Loop() {
@@ -81,21 +82,26 @@ func BenchmarkImport(b *testing.B) {
 }
 
 // BenchmarkHistory times pages of the feed, and orders that check a limit, at one and at ten times the history.
-// The buyer has a tenth of that history: expired orders of the limited product, and confirmed ones from before it was sold.
+// The buyer has a tenth of that history: expired orders of the limited product, and confirmed orders
+// from before that product was sold.
 func BenchmarkHistory(b *testing.B) {
 	for _, orders := range []int{100_000, 1_000_000} {
 		i := deploy(b, nil).serve(nil)
-		i.imported("sku,stock,limit_per_customer,limit_group\nearlier,1000000000,,\nhot,1000000000,1000000,shoe\nrare,1000000000,1000000,shoe")
+		i.imported("sku,stock,limit_per_customer,limit_group\n" +
+			"earlier,1000000000,,\nhot,1000000000,1000000,shoe\nrare,1000000000,1000000,shoe")
 		i.execAndRecount(fmt.Sprintf(`
 			WITH past AS (
-				SELECT lpad(to_hex(n), 32, '0')::uuid AS id, CASE WHEN n %% 10 = 1 THEN 'regular' ELSE 'customer-' || n END AS customer,
-				       CASE WHEN n < %[1]d / 2 THEN 'earlier' WHEN n %% (%[1]d / 200) = 0 THEN 'rare' ELSE 'hot' END AS sku,
+				SELECT lpad(to_hex(n), 32, '0')::uuid AS id,
+				       CASE WHEN n %% 10 = 1 THEN 'regular' ELSE 'customer-' || n END AS customer,
+				       CASE WHEN n < %[1]d / 2 THEN 'earlier'
+				            WHEN n %% (%[1]d / 200) = 0 THEN 'rare' ELSE 'hot' END AS sku,
 				       CASE WHEN n < %[1]d / 2 THEN 'confirmed' ELSE 'expired' END::order_status AS status
 				FROM generate_series(1, %[1]d) n
 			), placed AS (INSERT INTO orders SELECT id, customer, status, now(), now() FROM past
 			), lines AS (INSERT INTO order_items SELECT id, sku, 1 FROM past)
 			INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -1, id FROM past`, orders))
-		i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
+		i.exec(queueEvents("order.reserved", 200,
+			`SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
 		for i.count(unpublishedWrites) > 0 ||
 			i.count(`SELECT (SELECT max(position) FROM event_batches) - position FROM event_index_end`) > 20_000 {
 			i.events("", "sku=none")

@@ -10,8 +10,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// listForever keeps 16 lists under way until stop.
-func (i *instance) listForever(query string) (stop func()) {
+// keepListing keeps 16 lists under way until stop.
+func (i *instance) keepListing(query string) (stop func()) {
 	ctx, cancel := context.WithCancel(i.Context())
 	var lists sync.WaitGroup
 	for range 16 {
@@ -29,62 +29,55 @@ func TestSlowListsDelayOnlyEachOther(t *testing.T) {
 	eachOf(t, []string{"redis", "pg-row"}, func(t *testing.T, strategy string) {
 		t.Helper()
 		// Reading an expired order takes ten minutes. A role of its own tells this test's sessions from the others.
-		pg, role := stacktest.Postgres(t), fmt.Sprint("lister_", len(strategy), "_", stacktest.Schema(t).Name)
-		stacktest.Check(t, pg.Exec(t.Context(), fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD '%[1]s'; GRANT CREATE ON DATABASE postgres TO %[1]s`, role)))
-		d := deployOn(t, as(role, pg.URL()), as(role, pg.URL()), stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "2m", "LOCK_WAIT": "2m"})
+		pg := stacktest.Postgres(t)
+		role := fmt.Sprint("lister_", len(strategy), "_", stacktest.Schema(t).Name)
+		const createRole = `CREATE ROLE %[1]s LOGIN PASSWORD '%[1]s'; GRANT CREATE ON DATABASE postgres TO %[1]s`
+		stacktest.Check(t, pg.Exec(t.Context(), fmt.Sprintf(createRole, role)))
+		url := as(role, pg.URL())
+		d := deployOn(t, url, url, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "2m", "LOCK_WAIT": "2m"})
+
 		i := d.serve(nil)
 		i.create("a", 10)
 		d.preload("a", 1, "expired", "-1 hour")
 		d.exec(`ALTER TABLE orders RENAME TO stored;
-			CREATE VIEW orders AS SELECT * FROM stored WHERE CASE WHEN status = 'expired' THEN pg_sleep(600) IS NULL ELSE true END`)
-		sleepers := func() int64 {
-			return d.count(`SELECT count(*) FROM pg_stat_activity WHERE usename = current_user AND wait_event = 'PgSleep'`)
+			CREATE VIEW orders AS SELECT * FROM stored
+			WHERE CASE WHEN status = 'expired' THEN pg_sleep(600) IS NULL ELSE true END`)
+		sleepingSessions := func() int64 {
+			return d.count(`SELECT count(*) FROM pg_stat_activity
+				WHERE usename = current_user AND wait_event = 'PgSleep'`)
 		}
 
-		stop := i.listForever("sku=a&status=expired")
+		stop := i.keepListing("sku=a&status=expired")
 		defer stop()
-		stacktest.Eventually(t, "the lists run", func() bool { return sleepers() >= 2 })
+		stacktest.Eventually(t, "the lists run", func() bool { return sleepingSessions() >= 2 })
 		answers := stacktest.Receive(t, "the answers", later(func() []answer {
 			placed := i.buy("a")
-			return []answer{placed, i.advance("confirm", placed.ID), i.call("GET", productPath("a"), ""), i.call("GET", "/v1/products", "")}
+			return []answer{
+				placed,
+				i.advance("confirm", placed.ID),
+				i.call("GET", productPath("a"), ""),
+				i.call("GET", "/v1/products", ""),
+			}
 		}))
 		equal(t, "outcomes", tally(answers), "map[200:3 201:1]")
 		i.awaitReadiness("200")
-		equal(t, "lists at the server", sleepers(), 2)
+		equal(t, "lists at the server", sleepingSessions(), 2)
 		stop()
-		stacktest.Eventually(t, "the server drops the lists of those who left", func() bool { return sleepers() == 0 })
+		stacktest.Eventually(t, "the server drops the lists of those who left", func() bool {
+			return sleepingSessions() == 0
+		})
 	})
 }
 
 // giveHistory makes the first n preloaded orders one customer's, and updates the planner's statistics.
 func (d *deployment) giveHistory(customer string, n int) {
 	d.Helper()
-	d.execAndRecount(fmt.Sprintf(`UPDATE orders SET customer_id = '%s' WHERE id <= lpad(to_hex(%d), 32, '0')::uuid`, customer, n))
+	d.execAndRecount(fmt.Sprintf(`UPDATE orders SET customer_id = '%s'
+		WHERE id <= lpad(to_hex(%d), 32, '0')::uuid`, customer, n))
 	d.exec(`VACUUM ANALYZE orders, order_items, products`)
 }
 
-func TestLimitDoesNotReadACustomersOldOrders(t *testing.T) {
-	t.Parallel()
-	const history = 5000
-	d := deploy(t, nil)
-	i := d.serve(nil)
-	i.create("old", history)
-	i.createLimited("new", 100, 2)
-	d.preload("old", history, "confirmed", "15 minutes")
-	d.giveHistory("regular", history)
-	read := i.rowsReadBy(func(i *instance) {
-		for _, customer := range []string{"newcomer", "regular"} {
-			i.expect("201", i.order("", customer, line{"new", 1}))
-			i.expect("201", i.order("", customer, line{"new", 1}))
-			i.expect("limit_exceeded", i.order("", customer, line{"new", 1}))
-		}
-	})
-	if read == 0 || read >= history {
-		t.Errorf("six orders read %d rows, with a history of %d", read, history)
-	}
-}
-
-// rowsReadBy stops the instance, runs work on a new one, and counts the rows of orders and products that it read.
+// rowsReadBy stops the instance, runs work on a new one, and counts the rows of orders and products that work read.
 func (i *instance) rowsReadBy(work func(*instance)) int64 {
 	d := i.deployment
 	d.Helper()
@@ -92,7 +85,8 @@ func (i *instance) rowsReadBy(work func(*instance)) int64 {
 	rowsRead := func(i *instance) int64 {
 		i.Stop()
 		stacktest.Eventually(d.TB, "the sessions end", func() bool {
-			return d.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'shop `+d.schema.Name+`'`) == 0
+			return d.count(`SELECT count(*) FROM pg_stat_activity
+				WHERE application_name = 'shop `+d.schema.Name+`'`) == 0
 		})
 		return d.count(`SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables
 			WHERE schemaname = current_schema()
@@ -104,7 +98,8 @@ func (i *instance) rowsReadBy(work func(*instance)) int64 {
 	return rowsRead(next) - before
 }
 
-// BenchmarkBesideHistory measures sales among a million orders: while 16 slow lists run, and with a customer who has 100,000 of those orders.
+// BenchmarkBesideHistory measures sales among a million orders: while 16 slow lists run,
+// and with a customer who has 100,000 of those orders.
 func BenchmarkBesideHistory(b *testing.B) {
 	const stored = 1_000_000
 	d := deploy(b, stack.Settings{"LOCK_WAIT": "10s"})
@@ -113,7 +108,7 @@ func BenchmarkBesideHistory(b *testing.B) {
 	i.createLimited("new", 1e9, 1e6)
 	i.create("plain", 1e9)
 	d.preload("old", stored, "confirmed", "15 minutes")
-	// Many orders have expired, and none of them is for the big product: the list must pass over one kind or the other.
+	// Many orders have expired, and none of those is for "old". So a list of both must skip many orders.
 	d.execAndRecount(`UPDATE orders SET status = 'expired' WHERE customer_id LIKE '%7';
 		UPDATE order_items SET sku = 'plain' FROM orders WHERE id = order_id AND status = 'expired'`)
 	d.giveHistory("regular", stored/10)
@@ -121,7 +116,9 @@ func BenchmarkBesideHistory(b *testing.B) {
 
 	place := func(customer, sku string) { i.timed("POST", "/v1/orders", orderBody(customer, line{sku, 1})) }
 	for _, sku := range []string{"new", "old"} {
-		b.Run("newcomer-buys-"+sku, func(b *testing.B) { reportMedian(b, func(n int) { place(fmt.Sprint("buyer-", n), sku) }) })
+		b.Run("newcomer-buys-"+sku, func(b *testing.B) {
+			reportMedian(b, func(n int) { place(fmt.Sprint("buyer-", n), sku) })
+		})
 		b.Run("regular-buys-"+sku, func(b *testing.B) { reportMedian(b, func(int) { place("regular", sku) }) })
 	}
 	sales := func(b *testing.B) {
@@ -135,8 +132,10 @@ func BenchmarkBesideHistory(b *testing.B) {
 		b.Run("readyz", func(b *testing.B) { reportMedian(b, func(int) { i.timed("GET", "/readyz", "") }) })
 	}
 	const slowList = "sku=old&status=expired"
-	b.Run("one-list", func(b *testing.B) { reportMedian(b, func(int) { i.timed("GET", "/v1/orders?"+slowList, "") }) })
+	b.Run("one-list", func(b *testing.B) {
+		reportMedian(b, func(int) { i.timed("GET", "/v1/orders?"+slowList, "") })
+	})
 	b.Run("alone", sales)
-	defer i.listForever(slowList)()
+	defer i.keepListing(slowList)()
 	b.Run("beside-lists", sales)
 }

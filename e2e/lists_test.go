@@ -105,7 +105,7 @@ func TestListsDoNotReadTheHistory(t *testing.T) {
 		}
 	}
 
-	// In a sale's midst nearly all orders are reserved, and a page must not sort them all.
+	// During a sale nearly all orders are reserved, and a page must not sort them all.
 	d.exec(`UPDATE orders SET status = 'reserved', expires_at = now() + interval '1 h'`)
 	d.exec(`VACUUM ANALYZE orders`)
 	pages := slices.Repeat([]string{"status=reserved", "sku=hot&status=reserved"}, 5)

@@ -53,7 +53,7 @@ func TestADeletedNameHasNoLookAlikes(t *testing.T) {
 	i.expect("204", i.deleteProduct("cap"))
 	i.exec(`DELETE FROM products WHERE sku = 'belt'`)
 	equal(t, "the import", i.imported("sku,stock,limit_group\nCAP,1,HATS\nBELT,1,"), counts{Created: 2})
-	equal(t, "keys left behind", i.count(`SELECT count(*) FROM look_alike_keys WHERE name IN ('cap', 'hats')`), 0)
+	equal(t, "hashes left behind", i.count(`SELECT count(*) FROM look_alike_keys WHERE name IN ('cap', 'hats')`), 0)
 }
 
 func TestANewNameIsComparedWithFewStoredOnes(t *testing.T) {
@@ -81,7 +81,7 @@ func TestANewNameIsComparedWithFewStoredOnes(t *testing.T) {
 		i.expect("201", i.buy("imported"))
 	})
 	if read == 0 || read >= stored/2 {
-		t.Errorf("they read %d rows, with %d names of each kind stored", read, stored)
+		t.Errorf("the requests read %d rows, with %d names of each kind stored", read, stored)
 	}
 	equal(t, "unindexed names", d.count(`SELECT count(*) FROM unindexed_names`), 0)
 	equal(t, "updates of products that changed an index", d.count(`

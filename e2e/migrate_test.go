@@ -19,7 +19,8 @@ func TestThreeMigrateAtOnceWithAnyURL(t *testing.T) {
 	urls := []string{
 		d.settings["DATABASE_URL"],
 		strings.Replace(d.schema.URL, "postgres://", "postgresql://", 1),
-		fmt.Sprintf("host=%s port=%d user=%s password=%s dbname=%s search_path=%s pool_max_conns=2", c.Host, c.Port, c.User, c.Password, c.Database, d.schema.Name),
+		fmt.Sprintf("host=%s port=%d user=%s password=%s dbname=%s search_path=%s pool_max_conns=2",
+			c.Host, c.Port, c.User, c.Password, c.Database, d.schema.Name),
 	}
 	for _, out := range atOnce(len(urls), func(n int) string {
 		out, code := runShop(t, nil, "migrate", "--database-url", urls[n])
@@ -43,14 +44,14 @@ func TestFailedMigrationSaysWhyAndNeedsNoRepair(t *testing.T) {
 	contains(t, migrate(d.schema.URL), "exit 0", "the schema is at version")
 }
 
-func TestInstanceThatDiesOrFreezesWhileMigratingIsRelieved(t *testing.T) {
+func TestInstanceThatDiesOrFreezesWhileMigratingBlocksNoOther(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
 			d := deploy(t, nil)
 			d.restore("0001")
-			// A lock on the orders holds the first instance in the middle of a file, which it tries again and again.
+			// A table lock stops the first instance in the middle of a migration, which it keeps retrying.
 			conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
 			defer conn.Close(t.Context())
 			stacktest.Must(conn.Exec(t.Context(), `BEGIN; LOCK TABLE orders`))(t)

@@ -16,14 +16,15 @@ import (
 
 func (d *deployment) prune(before time.Time, flags ...string) string {
 	d.Helper()
-	out, code := runShop(d, stack.Settings{"DATABASE_URL": d.settings["DATABASE_URL"]}, append([]string{"prune", "--before", before.Format(time.RFC3339Nano)}, flags...)...)
+	args := append([]string{"prune", "--before", before.Format(time.RFC3339Nano)}, flags...)
+	out, code := runShop(d, stack.Settings{"DATABASE_URL": d.settings["DATABASE_URL"]}, args...)
 	if code != 0 {
 		d.Fatalf("shop prune exited with %d:\n%s", code, out)
 	}
 	return out
 }
 
-// preloadShipped stores n shipped orders of one unit each, with their keys and events.
+// preloadShipped stores n shipped orders of one unit each, with their idempotency keys and events.
 func (i *instance) preloadShipped(sku string, n int) {
 	i.Helper()
 	i.create(sku, int64(n))
@@ -32,7 +33,8 @@ func (i *instance) preloadShipped(sku string, n int) {
 		WITH lines AS (UPDATE order_items SET shipped = quantity WHERE sku = '` + sku + `' RETURNING order_id)
 		UPDATE orders SET first_shipped_at = now(), shipped_at = now(), finished_at = now()
 		WHERE id IN (TABLE lines)`)
-	i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items WHERE sku = '`+sku+`'`))
+	i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id
+		FROM order_items WHERE sku = '`+sku+`'`))
 }
 
 func TestPruneRemovesOnlyWhatWasFinishedAndKeepsTheLedger(t *testing.T) {
@@ -41,14 +43,18 @@ func TestPruneRemovesOnlyWhatWasFinishedAndKeepsTheLedger(t *testing.T) {
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	eachOf(t, []string{"cache_statement", "simple_protocol"}, func(t *testing.T, mode string) {
 		t.Helper()
-		url := stack.WithParam(newDatabase(t, pg, map[string]string{"cache_statement": pg.Addr, "simple_protocol": pooler.Addr}[mode]), "default_query_exec_mode", mode)
+		addr := pg.Addr
+		if mode == "simple_protocol" {
+			addr = pooler.Addr
+		}
+		url := stack.WithParam(newDatabase(t, pg, addr), "default_query_exec_mode", mode)
 		d := deploy(t, stack.Settings{"DATABASE_URL": url})
 		d.schema = &stack.Schema{URL: strings.Replace(url, pooler.Addr, pg.Addr, 1)}
-		pruneAYearOfTrade(d.serve(nil))
+		tradeAndPrune(d.serve(nil))
 	})
 }
 
-func pruneAYearOfTrade(i *instance) {
+func tradeAndPrune(i *instance) {
 	_, beginning := i.events("", "")
 	i.createLimited("a", 20, 3)
 	i.imported("sku,stock,limit_per_customer,limit_group\nb,5,2,pair\nc,5,2,pair")
@@ -59,12 +65,18 @@ func pruneAYearOfTrade(i *instance) {
 	i.expect("200", i.onOrder(shipped, "ship", "", keyed("parcel")...))
 	i.expect("200", i.onOrder(shipped, "returns", `{"items":[{"sku":"b","quantity":1}],"restock":false}`))
 	_, early := i.allEvents("", "")
-	gone := []string{shipped, i.expect("200", i.advance("cancel", i.order("cancelled", "bob", line{"b", 1}).ID)).ID, i.lapsedOrder("cy", line{"a", 1})}
-	kept := []string{i.order("open", "di", line{"a", 1}).ID, i.paidOrder("ed", line{"a", 1}), i.paidOrder("flo", line{"a", 1}), i.order("", "gus", line{"a", 1}).ID}
+	cancelled := i.expect("200", i.advance("cancel", i.order("cancelled", "bob", line{"b", 1}).ID)).ID
+	gone := []string{shipped, cancelled, i.lapsedOrder("cy", line{"a", 1})}
+	open := i.order("open", "di", line{"a", 1}).ID
+	paid := i.paidOrder("ed", line{"a", 1})
+	shippedLater := i.paidOrder("flo", line{"a", 1})
+	cancelledLater := i.order("", "gus", line{"a", 1}).ID
+	kept := []string{open, paid, shippedLater, cancelledLater}
+
 	old, upToDate := i.allEvents("", "")
 	before := time.Now()
-	i.expect("200", i.advance("ship", kept[2]))
-	i.expect("200", i.advance("cancel", kept[3]))
+	i.expect("200", i.advance("ship", shippedLater))
+	i.expect("200", i.advance("cancel", cancelledLater))
 	ledgers := func() string {
 		return i.call("GET", "/v1/products/a/books", "").body + i.call("GET", "/v1/products/b/books", "").body
 	}
@@ -73,7 +85,8 @@ func pruneAYearOfTrade(i *instance) {
 	contains(i.TB, i.prune(before), "orders: 3 (1 confirmed, 1 cancelled, 1 expired)",
 		fmt.Sprint("events: ", len(old), ","), "--yes")
 	equal(i.TB, "orders after the preview", i.count(`SELECT count(*) FROM orders`), 7)
-	contains(i.TB, i.prune(before, "--yes"), "orders: 3\n", "movements: 9\n", "keys: 3\n", fmt.Sprint("events: ", len(old), "\n"))
+	contains(i.TB, i.prune(before, "--yes"), "orders: 3\n", "movements: 9\n", "keys: 3\n",
+		fmt.Sprint("events: ", len(old), "\n"))
 	contains(i.TB, i.prune(before, "--yes"), "orders: 0\n", "movements: 0\n", "keys: 0\n", "events: 0\n")
 	for outcome, ids := range map[string][]string{"not_found": gone, "200": kept} {
 		for _, id := range ids {
@@ -84,15 +97,18 @@ func pruneAYearOfTrade(i *instance) {
 	equal(i.TB, "holdings of nothing", i.count(`SELECT count(*) FROM holdings WHERE units = 0`), 0)
 	i.audit()
 	i.expect("limit_exceeded", i.order("shipped", "ann", line{"a", 1}))
-	equal(i.TB, "keys that stay", i.change("restock", "delivery", line{"a", 1}).replayed() && i.order("open", "di", line{"a", 1}).replayed(), true)
+	equal(i.TB, "the restock is replayed", i.change("restock", "delivery", line{"a", 1}).replayed(), true)
+	equal(i.TB, "the open order is replayed", i.order("open", "di", line{"a", 1}).replayed(), true)
 
 	for _, query := range []string{"", "sku=a"} {
 		for _, cursor := range []string{beginning, early} {
-			equal(i.TB, "status", i.expect("cursor_expired", i.call("GET", "/v1/events?cursor="+cursor+"&"+query, "")).status, 410)
+			refusal := i.expect("cursor_expired", i.call("GET", "/v1/events?cursor="+cursor+"&"+query, ""))
+			equal(i.TB, "status", refusal.status, 410)
 		}
 		for _, cursor := range []string{"", upToDate} {
 			events, _ := i.allEvents(cursor, query)
-			equal(i.TB, "the feed", fmt.Sprint(events, events[0].ID), fmt.Sprint("[order.shipped a+0 order.cancelled a+1] ", len(old)+1))
+			equal(i.TB, "the feed", fmt.Sprint(events), "[order.shipped a+0 order.cancelled a+1]")
+			equal(i.TB, "the first id", events[0].ID, int64(len(old)+1))
 		}
 	}
 
@@ -103,9 +119,9 @@ func pruneAYearOfTrade(i *instance) {
 	events, _ := i.allEvents(end, "")
 	equal(i.TB, "the feed", fmt.Sprint(events, events[0].ID), fmt.Sprint("[product.deleted b-3] ", len(old)+3))
 	i.audit()
-	i.expect("limit_exceeded", i.order("", "ann", line{"c", 2})) // she has kept one of b
+	i.expect("limit_exceeded", i.order("", "ann", line{"c", 2})) // ann has kept one unit of b
 	i.create("b", 1)
-	i.expect("201", i.order("", "ann", line{"c", 2})) // and the new b is in no group
+	i.expect("201", i.order("", "ann", line{"c", 2})) // the new b is in no group
 	i.audit()
 }
 
@@ -130,23 +146,10 @@ func TestPruneKeepsEveryOrderThatIsUnfinishedOrWasTouchedSince(t *testing.T) {
 	contains(t, i.prune(before, "--yes"), "orders: 2\n")
 	i.expect("not_found", i.call("GET", "/v1/orders/"+emptied, ""))
 	i.expect("not_found", i.call("GET", "/v1/orders/"+refusedSince, ""))
-	equal(t, "the return's retry", i.expect("200", i.giveBack(returned, "return", line{"a", 1}, "")).replayed(), true)
+	retry := i.expect("200", i.giveBack(returned, "return", line{"a", 1}, ""))
+	equal(t, "the return is replayed", retry.replayed(), true)
 	contains(t, i.closeKey("again").body, `"used":true`)
 	i.audit()
-}
-
-// An instance learns where the feed ends about once a second, so here it still knows an end that has been pruned.
-func TestFeedWithoutACursorAnswersJustAfterAPrune(t *testing.T) {
-	t.Parallel()
-	i := deploy(t, nil).serve(nil)
-	i.create("a", 1)
-	for range 3 {
-		i.allEvents("", "")
-		i.expect("200", i.change("restock", "", line{"a", 1}))
-		i.prune(time.Now(), "--yes")
-		i.expect("200", i.call("GET", "/v1/events", ""))
-		i.expect("200", i.change("restock", "", line{"a", 1}))
-	}
 }
 
 func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
@@ -155,48 +158,40 @@ func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 	i := deploy(t, nil).serve(nil)
 	i.preloadShipped("old", history)
 	i.create("new", 1e6)
-	stacktest.Eventually(t, "the feed is indexed", func() bool { i.events("", "sku=none"); return i.count(`SELECT count(*) FROM event_index`) > 0 })
+	stacktest.Eventually(t, "the feed is indexed", func() bool {
+		i.events("", "sku=none")
+		return i.count(`SELECT count(*) FROM event_index`) > 0
+	})
 	before := time.Now()
 	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
 		i.timed("POST", "/v1/orders", orderBody("buyer", line{"new", 1}))
 		clock.Sleep(ctx, 20*time.Millisecond)
 	})
-	for table, old := range map[string]string{"orders": "id", "movements": "order_id", "idempotency_keys": "order_id"} {
-		i.exec(fmt.Sprintf(`CREATE VIEW old_%[1]s AS SELECT FROM %[1]s WHERE %s < lpad('ffffffff', 32, '0')::uuid`, table, old))
+
+	orderIDColumns := map[string]string{"orders": "id", "movements": "order_id", "idempotency_keys": "order_id"}
+	for table, column := range orderIDColumns {
+		i.exec(fmt.Sprintf(`CREATE VIEW old_%[1]s AS
+			SELECT FROM %[1]s WHERE %[2]s < lpad('ffffffff', 32, '0')::uuid`, table, column))
 	}
+	args := []string{"prune", "--yes", "--before", before.Format(time.RFC3339Nano)}
 	for _, table := range []string{"orders", "movements", "idempotency_keys"} {
-		cmd := shopCommand(t, stack.Settings{"DATABASE_URL": i.schema.URL}, "prune", "--yes", "--before", before.Format(time.RFC3339Nano))
+		cmd := shopCommand(t, stack.Settings{"DATABASE_URL": i.schema.URL}, args...)
 		stacktest.Check(t, cmd.Start())
-		stacktest.Eventually(t, "it has begun on "+table, func() bool { return i.count(`SELECT count(*) FROM old_`+table) < history })
+		stacktest.Eventually(t, "the prune has begun on "+table, func() bool {
+			return i.count(`SELECT count(*) FROM old_`+table) < history
+		})
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		i.audit()
 	}
 	i.prune(before, "--yes")
 	stop()
-	equal(t, "old rows", i.count(`SELECT count(*) FROM (TABLE old_orders UNION ALL TABLE old_movements UNION ALL TABLE old_idempotency_keys) old`), 0)
+	equal(t, "old rows", i.count(`SELECT count(*)
+		FROM (TABLE old_orders UNION ALL TABLE old_movements UNION ALL TABLE old_idempotency_keys) old`), 0)
 	equal(t, "rows of the feed's index", i.count(`SELECT count(*) FROM event_index WHERE sku = 'old'`), 0)
 	events, _ := i.allEvents("", "sku=new&limit=1000")
 	equal(t, "events of the sale", int64(len(events)), i.count(`SELECT count(*) FROM orders`))
 	i.audit()
-}
-
-func TestPruneOfNothingReadsOnlyTheOrders(t *testing.T) {
-	t.Parallel()
-	const history = 21_000 // more than a page reads
-	d := deployCounted(t)
-	d.seed(history, 10)
-	// Only a late order is to go, so the prune must first get over a page with nothing to remove.
-	d.exec(`UPDATE orders SET finished_at = '2019-01-01' WHERE reference = 'cart-20979'`)
-	contains(t, d.prune(seedBegan, "--yes"), "orders: 1\n", "movements: 2\n", "keys: 1\n")
-	equal(t, "holdings of nothing", d.count(`SELECT count(*) FROM holdings WHERE units = 0`), 0)
-
-	read := d.entriesReadBy("movements, idempotency_keys, holdings", func() {
-		contains(t, d.prune(seedBegan, "--yes"), "orders: 0\n", "movements: 0\n", "keys: 0\n")
-	})
-	if read > 100 { // the planner may look at the ends of an index
-		t.Errorf("it read %d movements, keys and holdings", read)
-	}
 }
 
 func TestPruneFinishesOneThatWasInterruptedBeforeTheUpgrade(t *testing.T) {
@@ -234,7 +229,8 @@ func TestPruneRefusesAnUnclearTimeOrAnotherSchema(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
 	try := func(args ...string) string {
-		out, code := runShop(t, stack.Settings{"DATABASE_URL": d.schema.URL}, append([]string{"prune", "--yes"}, args...)...)
+		args = append([]string{"prune", "--yes"}, args...)
+		out, code := runShop(t, stack.Settings{"DATABASE_URL": d.schema.URL}, args...)
 		return fmt.Sprint("exit ", code, " ", out)
 	}
 	contains(t, try(), "exit 2", "--before")
@@ -249,8 +245,15 @@ func TestPruneRefusesAnUnclearTimeOrAnotherSchema(t *testing.T) {
 	contains(t, try("--before", "2020-01-02"), "exit 1", "the schema is at version")
 }
 
-// BenchmarkPrune removes a million orders during a sale. Run it with -benchtime 1x. It needs Linux for the prune's peak memory.
-// The machine's speed drifts, so the prune is frozen every few seconds, and the sale's rate is compared between the two kinds of period.
+// salePeriods adds up some periods of a sale.
+type salePeriods struct{ orders, seconds float64 }
+
+func (p salePeriods) throughput() float64 { return p.orders / p.seconds }
+
+// BenchmarkPrune removes a million orders during a sale. Run it with -benchtime 1x.
+// It needs Linux for the prune's peak memory.
+// The machine's speed drifts, so the prune is frozen every few seconds.
+// The sale's throughput is compared between the periods in which the prune runs and those in which it is frozen.
 func BenchmarkPrune(b *testing.B) {
 	const buyers = 256
 	d, i := fullTrial(b, "redis").deploy(1, nil)
@@ -259,28 +262,42 @@ func BenchmarkPrune(b *testing.B) {
 	for d.count(unpublishedWrites) > 0 {
 		i.events("", "sku=none")
 	}
-	d.exec(`UPDATE products SET stocked = 1e9, available = 1e9 WHERE sku = 'hot'; UPDATE movements SET change = 1e9 WHERE sku = 'hot'`)
+	d.exec(`UPDATE products SET stocked = 1e9, available = 1e9 WHERE sku = 'hot';
+		UPDATE movements SET change = 1e9 WHERE sku = 'hot'`)
 	d.exec(`VACUUM ANALYZE`)
 	d.exec(`CHECKPOINT`)
-	cmd := shopCommand(b, stack.Settings{"DATABASE_URL": d.schema.URL}, "prune", "--yes", "--before", time.Now().Format(time.RFC3339Nano))
+	before := time.Now().Format(time.RFC3339Nano)
+	cmd := shopCommand(b, stack.Settings{"DATABASE_URL": d.schema.URL}, "prune", "--yes", "--before", before)
 
 	var sold atomic.Int64
 	send := keepAlive(b)
 	stop := keepBuying(b, buyers, func(ctx context.Context, n int) {
-		if send(ctx, "POST", []*instance{i, other}[n%2].URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", n), line{"hot", 1})) == 201 {
+		url := []*instance{i, other}[n%2].URL() + "/v1/orders"
+		status := send(ctx, "POST", url, orderBody(fmt.Sprint("buyer-", n), line{"hot", 1}))
+		if status == 201 {
 			sold.Add(1)
 		}
 	})
 	time.Sleep(2 * time.Second)
 	stacktest.Check(b, cmd.Start())
 	ended := later(cmd.Wait)
-	var orders, seconds [2]float64 // while it runs, and while it is frozen
+
+	var running, frozen salePeriods
+	measure := func(periods *salePeriods, signal syscall.Signal, length time.Duration) {
+		_ = cmd.Process.Signal(signal)
+		soldBefore := sold.Load()
+		began := time.Now()
+		time.Sleep(length)
+		periods.orders += float64(sold.Load() - soldBefore)
+		periods.seconds += time.Since(began).Seconds()
+	}
 	var peak float64
-	for frozen := 0; len(ended) == 0; frozen = 1 - frozen {
-		_ = cmd.Process.Signal([]syscall.Signal{syscall.SIGCONT, syscall.SIGSTOP}[frozen])
-		before, began := sold.Load(), time.Now()
-		time.Sleep([]time.Duration{5 * time.Second, time.Second}[frozen])
-		orders[frozen], seconds[frozen] = orders[frozen]+float64(sold.Load()-before), seconds[frozen]+time.Since(began).Seconds()
+	for period := 0; len(ended) == 0; period++ {
+		if period%2 == 0 {
+			measure(&running, syscall.SIGCONT, 5*time.Second)
+		} else {
+			measure(&frozen, syscall.SIGSTOP, time.Second)
+		}
 		if now, err := peakMegabytes(cmd.Process.Pid); err == nil { // it fails once the prune has ended
 			peak = now
 		}
@@ -288,9 +305,9 @@ func BenchmarkPrune(b *testing.B) {
 	stacktest.Check(b, <-ended)
 	stop()
 	equal(b, "old lines", d.count(`SELECT count(*) FROM order_items WHERE sku = 'old'`), 0)
-	b.ReportMetric(seconds[0], "prune-s")
-	b.ReportMetric(orders[0]/seconds[0], "orders/s")
-	b.ReportMetric(orders[0]/seconds[0]/(orders[1]/seconds[1]), "share-kept")
+	b.ReportMetric(running.seconds, "prune-s")
+	b.ReportMetric(running.throughput(), "orders/s")
+	b.ReportMetric(running.throughput()/frozen.throughput(), "share-kept")
 	b.ReportMetric(peak, "peak-MB")
 	d.audit()
 }

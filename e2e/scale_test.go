@@ -14,7 +14,8 @@ func (d *deployment) preload(sku string, n int, status, expiresIn string) {
 	d.Helper()
 	d.execAndRecount(fmt.Sprintf(`
 		WITH placed AS (
-			INSERT INTO orders SELECT lpad(to_hex(n), 32, '0')::uuid, 'customer-' || n, '%[3]s', now(), now() + interval '%[4]s'
+			INSERT INTO orders
+			SELECT lpad(to_hex(n), 32, '0')::uuid, 'customer-' || n, '%[3]s', now(), now() + interval '%[4]s'
 			FROM generate_series(1, %[2]d) n RETURNING id, customer_id
 		), lines AS (INSERT INTO order_items SELECT id, '%[1]s', 1 FROM placed
 		), keyed AS (INSERT INTO idempotency_keys SELECT customer_id, sha256(''), id FROM placed)
@@ -30,7 +31,8 @@ func BenchmarkWithOrdersStored(b *testing.B) {
 		d.preload("hot", stored, "confirmed", "15 minutes")
 		d.exec(`VACUUM ANALYZE`)
 		d.exec(`CHECKPOINT`)
-		for _, query := range []string{"", "sku=hot", "status=confirmed", "customer_id=customer-500", "sku=hot&status=cancelled"} {
+		queries := []string{"", "sku=hot", "status=confirmed", "customer_id=customer-500", "sku=hot&status=cancelled"}
+		for _, query := range queries {
 			b.Run(fmt.Sprintf("%d/page?%s", stored, query), func(b *testing.B) {
 				reportMedian(b, func(int) { i.timed("GET", "/v1/orders?"+query, "") })
 			})
@@ -72,7 +74,9 @@ func BenchmarkExpiry(b *testing.B) {
 					for other.available("hot") < int64(orders) {
 						time.Sleep(10 * time.Millisecond)
 					}
-					longest = max(longest, d.count(`SELECT (1000 * extract(epoch FROM now() - expires_at))::bigint FROM orders LIMIT 1`))
+					delay := d.count(`SELECT (1000 * extract(epoch FROM now() - expires_at))::bigint
+						FROM orders LIMIT 1`)
+					longest = max(longest, delay)
 					d.audit()
 					i.Stop()
 					other.Stop()

@@ -99,7 +99,7 @@ func (i *instance) seedEvents() {
 	})
 }
 
-// deployCounted is deploy for entriesReadBy. All sessions bear the schema's name, the test's own too.
+// deployCounted is deploy for entriesReadBy. Every session, even the test's own, is named after the schema.
 func deployCounted(tb testing.TB) *deployment {
 	tb.Helper()
 	d := deploy(tb, nil)

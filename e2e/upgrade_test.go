@@ -34,23 +34,25 @@ func (d *deployment) migrate() {
 	contains(d, out, "the schema is at version")
 }
 
-// upgraded starts an instance on a release's database, and expects of it the answers that the release gave.
-// changed lists the pieces of those that a migration is meant to change, each with what it becomes.
+// upgraded starts an instance on a release's database, and expects the answers that the release gave.
+// changed has pairs of texts: a piece of an old answer that a migration is meant to change, and what it becomes.
 func upgraded(t *testing.T, schema string, changed ...string) *instance {
 	t.Helper()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease"})
 	d.restore(schema)
 	i := d.serve(nil)
 	for text := range strings.Lines(d.releaseFile(schema + ".jsonl")) {
-		var then struct {
+		var recorded struct {
 			Method, Path, Body, Key string
 			Answer                  any
 		}
-		stacktest.Check(t, json.Unmarshal([]byte(strings.NewReplacer(changed...).Replace(text)), &then))
-		a := insist(func() answer { return i.call(then.Method, then.Path, then.Body, keyed(then.Key)...) })
+		stacktest.Check(t, json.Unmarshal([]byte(strings.NewReplacer(changed...).Replace(text)), &recorded))
+		a := insist(func() answer {
+			return i.call(recorded.Method, recorded.Path, recorded.Body, keyed(recorded.Key)...)
+		})
 		var now any
 		stacktest.Check(t, json.Unmarshal([]byte(a.body), &now))
-		if !covers(now, then.Answer) || a.replayed() != (then.Key != "") {
+		if !covers(now, recorded.Answer) || a.replayed() != (recorded.Key != "") {
 			t.Errorf("got %s (replayed: %t)\nfor %s", a.body, a.replayed(), text)
 		}
 	}
@@ -58,33 +60,33 @@ func upgraded(t *testing.T, schema string, changed ...string) *instance {
 }
 
 // covers compares two JSON values, and allows for fields that answers have gained.
-func covers(now, then any) bool {
-	switch then := then.(type) {
+func covers(now, recorded any) bool {
+	switch recorded := recorded.(type) {
 	case map[string]any:
 		object, ok := now.(map[string]any)
-		for name, want := range then {
+		for name, want := range recorded {
 			got, has := object[name]
 			ok = ok && has && covers(got, want)
 		}
 		return ok
 	case []any:
 		array, ok := now.([]any)
-		ok = ok && len(array) == len(then)
-		for n := range then {
-			ok = ok && covers(array[n], then[n])
+		ok = ok && len(array) == len(recorded)
+		for n := range recorded {
+			ok = ok && covers(array[n], recorded[n])
 		}
 		return ok
 	}
-	return now == then
+	return now == recorded
 }
 
-// storedOrder finds an order by the key that placed it.
-func (i *instance) storedOrder(key string) string {
+// storedOrder finds an order by the idempotency key that placed it.
+func (i *instance) storedOrder(idempotencyKey string) string {
 	i.Helper()
 	var closed struct {
 		OrderID string `json:"order_id"`
 	}
-	stacktest.Check(i.TB, json.Unmarshal([]byte(i.expect("200", i.closeKey(key)).body), &closed))
+	stacktest.Check(i.TB, json.Unmarshal([]byte(i.expect("200", i.closeKey(idempotencyKey)).body), &closed))
 	return closed.OrderID
 }
 
@@ -92,7 +94,8 @@ func TestDatabaseOfSchema0001OpensWhole(t *testing.T) {
 	t.Parallel()
 	i := upgraded(t, "0001")
 	events, cursor := i.allEvents("", "")
-	equal(t, "the feed of its past", fmt.Sprint(events), "[product.created mug+10 product.created größe/L+20 stock.restocked mug+5 stock.decremented mug-2 "+
+	equal(t, "the feed of its past", fmt.Sprint(events), "[product.created mug+10 product.created größe/L+20 "+
+		"stock.restocked mug+5 stock.decremented mug-2 "+
 		"order.reserved größe/L-2 mug-1 order.reserved größe/L-2 mug-1 order.cancelled größe/L+2 mug+1 "+
 		"order.reserved größe/L-2 mug-1 order.expired größe/L+2 mug+1 order.reserved größe/L-2 mug-1]")
 	ofMug, _ := i.allEvents("", "sku=mug")
@@ -112,9 +115,10 @@ func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
 	const lateCancel, feedEnd = `","created_at":"2026-12-30T01:59:17.813083Z"`, "ZXZlbnRzOjI3LjE3OTg1OTU5NTg0NzQ4NzY"
 	i := upgraded(t, "0006", "expired"+lateCancel, "cancelled"+lateCancel, `[],"next_cursor":"`+feedEnd+`"`, `[]`,
 		feedEnd+`","answer":{"events":[],"next_cursor":"`+feedEnd+`"`,
-		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled","order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
+		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled",`+
+			`"order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
 			`"changes":[{"sku":"shoe-41","change":0},{"sku":"shoe-42","change":0}]}]`)
-	// The third was confirmed under schema 0001, which had no events.
+	// A third order was confirmed under schema 0001, which had no events.
 	equal(t, "confirmed orders with the time of their event", i.count(`SELECT count(*) FROM orders WHERE EXISTS (
 		SELECT FROM event_writes, unnest(events) AS event
 		WHERE at = confirmed_at AND event ~ ('order.(confirmed|revived).*' || orders.id))`), 2)
@@ -124,7 +128,7 @@ func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
 	i.expect("order_closed", i.revive(i.storedOrder("cancelled-late")))
 	i.expect("idempotency_key_reused", i.order("closed", "buyer", line{"mug", 1}))
 	i.expect("200", i.advance("confirm", i.storedOrder("extended")))
-	i.expect("201", i.order("", "bo", line{"shoe-41", 2})) // and this one returned both
+	i.expect("201", i.order("", "bo", line{"shoe-41", 2})) // this customer returned both
 
 	events, _ := i.allEvents("", "")
 	equalMaps(t, "available by the feed", replay(t, events).available, i.listed().available)
@@ -135,13 +139,13 @@ func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
 	t.Parallel()
 	i := upgraded(t, "0011")
 	i.audit()
-	for key, want := range map[string]string{
+	for idempotencyKey, want := range map[string]string{
 		"returned-before": `"quantity":2,"returned":1,"shipped":2`,
 		"returned-after":  `"quantity":2,"returned":1,"shipped":2`,
 		"all-returned":    `"quantity":0,"returned":3,"shipped":0`,
 		"to-pack":         `"quantity":3,"returned":0,"shipped":0`,
 	} {
-		contains(t, i.call("GET", "/v1/orders/"+i.storedOrder(key), "").body, want)
+		contains(t, i.call("GET", "/v1/orders/"+i.storedOrder(idempotencyKey), "").body, want)
 	}
 	equal(t, "to pack", i.toPack("sku=cap"), i.storedOrder("to-pack"))
 	i.expect("wrong_status", i.refund(i.storedOrder("shipped")))
