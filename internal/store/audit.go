@@ -9,9 +9,11 @@ import (
 	"shop/internal/stock"
 )
 
-// auditSQL adds carried_forward to what the rows say. Three kinds of row have nothing to match, and are no fault:
-// the movements of a pruned order, until the prune reaches them; those of a line that a cart has dropped, which
-// add up to nothing; and those of a deleted product, which carried_forward cancels.
+// auditSQL counts each product's ledger again from its movements, lines and holdings, and adds carried_forward.
+// Three kinds of movement match no line, and are not errors:
+//   - The movements of a pruned order remain until the prune reaches them.
+//   - The movements of a line that a cart has dropped add up to zero.
+//   - The movements of a deleted product are cancelled by carried_forward.
 const auditSQL = `
 	WITH products AS (SELECT * FROM products WHERE $1::text[] IS NULL OR sku = ANY ($1)),
 	movements AS NOT MATERIALIZED (SELECT * FROM movements WHERE $1 IS NULL OR sku = ANY ($1)),
@@ -42,7 +44,8 @@ const auditSQL = `
 		           OR shipped > 0 AND (status <> 'confirmed' OR first_shipped_at IS NULL)
 		           OR shipped < quantity AND status IN ('reserved', 'confirmed')
 		              AND coalesce(shipped_at, finished_at) IS NOT NULL) AS wrong_parcels,
-		       count(*) FILTER (WHERE (taken = quantity + given_back AND (given_back = returned OR amended AND given_back > returned)
+		       count(*) FILTER (WHERE (taken = quantity + given_back
+		           AND (given_back = returned OR amended AND given_back > returned)
 		           AND cancelled + expired = quantity * (status IN ('cancelled', 'expired'))::int
 		           AND (cancelled = 0 OR status = 'cancelled' AND expired = 0)) IS NOT TRUE) AS wrong
 		FROM lines LEFT JOIN line_movements USING (order_id, sku) GROUP BY sku
@@ -51,7 +54,10 @@ const auditSQL = `
 		       sum(coalesce(units, 0) - coalesce(ordered, 0)) AS pruned,
 		       min(coalesce(limit_group, '')) FILTER (WHERE units IS NOT NULL) AS first_group,
 		       max(coalesce(limit_group, '')) FILTER (WHERE units IS NOT NULL) AS last_group
-		FROM (SELECT customer_id, sku, sum(quantity) AS ordered FROM lines WHERE status IN ('reserved', 'confirmed') GROUP BY customer_id, sku) live
+		FROM (
+			SELECT customer_id, sku, sum(quantity) AS ordered FROM lines
+			WHERE status IN ('reserved', 'confirmed') GROUP BY customer_id, sku
+		) live
 		FULL JOIN holdings USING (customer_id, sku) GROUP BY sku
 	), counted AS (
 		SELECT sku, l.lines, coalesce(l.wrong, 0) AS wrong_lines, coalesce(l.wrong_parcels, 0) AS wrong_parcels,
@@ -73,14 +79,15 @@ const auditSQL = `
 	       coalesce(p.confirmed, 0), coalesce(p.decremented, 0), coalesce(p.shipped, 0),
 	       c.stocked, c.available, c.reserved, c.confirmed, c.decremented, c.shipped
 	FROM counted c LEFT JOIN products p USING (sku)
-	WHERE p.sku IS NOT NULL OR lines > 0 OR wrong_holdings OR (c.stocked, c.available, c.confirmed, c.decremented) <> (0, 0, 0, 0)
+	WHERE p.sku IS NOT NULL OR lines > 0 OR wrong_holdings
+	   OR (c.stocked, c.available, c.confirmed, c.decremented) <> (0, 0, 0, 0)
 	ORDER BY sku`
 
-// An AuditResult stays in the database until its transaction ends. So it can be read more than once, a row at a time.
+// An AuditResult is a database cursor that lasts until its transaction ends. It can be read more than once.
 type AuditResult struct{ conn *pgx.Conn }
 
 // Audit checks the given SKUs, or every product if there are none. conn must be in a transaction.
-// It is one statement, so it sees one moment of a sale, and blocks nobody.
+// The audit is one statement, so it sees one moment of a sale and blocks no writer.
 func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) (AuditResult, error) {
 	// A cursor is otherwise planned as if only its first rows were wanted.
 	if _, err := conn.Exec(ctx, `SET LOCAL cursor_tuple_fraction = 1`); err != nil {

@@ -11,8 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// An DirectWriter makes one attempt at a write that needs no lock on a product.
-// If it returns nil, what it wrote or found would survive a failover.
+// A DirectWriter makes one attempt at a write that needs no lock key, and so joins no batch.
+// If a method returns no error, what it wrote or found would survive a failover.
 type DirectWriter struct {
 	session *Session
 	// lockTimeout bounds each wait for a lock.
@@ -25,17 +25,17 @@ const retryLockTimeout = 100 * time.Millisecond
 // TryDirectWrite runs write on a connection that no batch needs, and waits for no lock.
 // ctx bounds only the wait for that connection.
 func (s *Store) TryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
-	return s.writeUnlocked(ctx, 0, write)
+	return s.writeDirect(ctx, 0, write)
 }
 
-// RetryDirectWrite is TryUnlocked for a write that has met a lock, and waits briefly for that. Retries leave
-// one connection free. So however many rows are locked, the writes that need none of them go on.
+// RetryDirectWrite is TryDirectWrite for a write that has hit a lock timeout. It waits briefly for each lock.
+// Retries leave one connection free, so writes that need no locked row go on however many rows are locked.
 func (s *Store) RetryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
 	err := s.retries.Acquire(ctx, 1)
 	if err != nil {
 		return ErrLockTimeout
 	}
-	err = s.writeUnlocked(ctx, retryLockTimeout, write)
+	err = s.writeDirect(ctx, retryLockTimeout, write)
 	s.retries.Release(1)
 	if IsLockTimeout(err) {
 		s.EndStalledSessions(ctx)
@@ -48,8 +48,8 @@ func IsLockTimeout(err error) bool {
 	return errors.Is(Classify(err), ErrLockTimeout) && !errors.Is(err, ErrUnknown)
 }
 
-func (s *Store) writeUnlocked(ctx context.Context, lockTimeout time.Duration, write func(*DirectWriter) error) error {
-	conn, err := s.unlocked.Acquire(ctx)
+func (s *Store) writeDirect(ctx context.Context, lockTimeout time.Duration, write func(*DirectWriter) error) error {
+	conn, err := s.direct.Acquire(ctx)
 	if err != nil {
 		return Classify(err)
 	}
@@ -62,12 +62,13 @@ func (w *DirectWriter) begin() {
 	w.session.setLockTimeout(w.lockTimeout)
 }
 
-// stopWaiting is for once the transaction has a lock that others need, who would otherwise wait with it.
+// stopWaiting makes later lock waits fail at once. It is called when the transaction holds a lock that
+// other transactions need, since they would have to wait too.
 func (w *DirectWriter) stopWaiting() { w.session.setLockTimeout(0) }
 
-// CreateProduct fails with ErrFenced if the product exists. It sets the product's shelf version to the stored one.
+// CreateProduct fails with ErrStaleToken if the product exists. It sets p.ShelfVersion to the stored value.
 func (w *DirectWriter) CreateProduct(
-	ctx context.Context, once Idempotency, p *stock.Product,
+	ctx context.Context, idempotency Idempotency, p *stock.Product,
 ) (replayed bool, err error) {
 	s := w.session
 	w.begin()
@@ -78,17 +79,17 @@ func (w *DirectWriter) CreateProduct(
 		}
 		w.stopWaiting()
 	}
-	QueueChange(&s.next, once.AddTo(order.Creation(*p)))
+	QueueChange(&s.next, idempotency.AddTo(order.Creation(*p)))
 	s.next.Queue(`SELECT shelf_version FROM products WHERE sku = $1::text`, p.SKU).QueryRow(func(row pgx.Row) error {
 		return row.Scan(&p.ShelfVersion)
 	})
-	return w.commitIdempotently(ctx, once)
+	return w.commitIdempotently(ctx, idempotency)
 }
 
 // AddGroup gives a limit group its row, without which it cannot be locked.
 func (w *DirectWriter) AddGroup(ctx context.Context, name string) error {
 	s := w.session
-	// A request that came just before may have added it, and its row may be locked by now.
+	// A request that came just before may have added the group, and the group's row may be locked by now.
 	missing, err := missingGroups(ctx, s.conn, findGroupsSQL, []string{name})
 	if err != nil || len(missing) == 0 {
 		return Classify(err)
@@ -116,34 +117,36 @@ func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 	return AddGroups(ctx, w.session.conn, []string{name})
 }
 
-// CloseIdempotencyKey stores an idempotency key if nobody has.
+// CloseIdempotencyKey stores keyToClose if it is unused, and returns its record.
 // A write that is still on its way then clashes with that row, and is decided again.
 func (w *DirectWriter) CloseIdempotencyKey(
-	ctx context.Context, once Idempotency, key string,
-) (use order.IdempotencyRecord, replayed bool, err error) {
+	ctx context.Context, idempotency Idempotency, keyToClose string,
+) (record order.IdempotencyRecord, replayed bool, err error) {
 	s := w.session
 	w.begin()
-	s.next.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`, key)
-	if once.Key != "" {
-		QueueChange(&s.next, once.AddTo(&order.Change{}))
+	s.next.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`,
+		keyToClose)
+	if idempotency.Key != "" {
+		QueueChange(&s.next, idempotency.AddTo(&order.Change{}))
 	}
-	replayed, err = w.commitIdempotently(ctx, once)
+	replayed, err = w.commitIdempotently(ctx, idempotency)
 	if err != nil {
-		return use, false, err
+		return record, false, err
 	}
-	use, _, err = readKeyUse(ctx, s.conn, key)
+
+	record, _, err = readIdempotencyRecord(ctx, s.conn, keyToClose)
 	if err == nil {
 		err = s.AwaitStandby(ctx) // the row may be an earlier attempt's, which reached only the primary
 	}
-	if err != nil { // the key may be closed all the same
+	if err != nil { // the idempotency key may be closed all the same
 		err = errors.Join(ErrUnknown, err)
 	}
-	return use, replayed, err
+	return record, replayed, err
 }
 
 // commitIdempotently commits what is queued.
-// If another came first, that may have been an earlier attempt at the same request.
-func (w *DirectWriter) commitIdempotently(ctx context.Context, once Idempotency) (replayed bool, err error) {
+// After a conflict, it checks whether the other writer was an earlier attempt at the same request.
+func (w *DirectWriter) commitIdempotently(ctx context.Context, idempotency Idempotency) (replayed bool, err error) {
 	s := w.session
 	s.next.Queue(`COMMIT`)
 	conflict := ClassifyCommit(s.send(ctx))
@@ -155,7 +158,7 @@ func (w *DirectWriter) commitIdempotently(ctx context.Context, once Idempotency)
 	if err != nil {
 		return false, err
 	}
-	replayed, err = once.Replays(ctx, s.conn)
+	replayed, err = idempotency.Replays(ctx, s.conn)
 	if replayed || err != nil {
 		return replayed, err
 	}

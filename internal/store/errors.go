@@ -26,10 +26,11 @@ var (
 	// ErrRejected says that the database would refuse the same write again, as for a constraint.
 	ErrRejected = errors.New("PostgreSQL rejected the write")
 	// ErrSequence is the ErrRejected for which no request is to blame.
-	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, as after a move by logical replication; restart an instance, or correct it with setval", ErrRejected)
+	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, as after a move by logical replication; "+
+		"restart an instance, or correct it with setval", ErrRejected)
 )
 
-// BlockedWrite is the ErrConflict of a write that waited in vain for a row that is not that of a lock key.
+// BlockedWrite is the ErrConflict of a write that timed out on a row other than a product's or a limit group's.
 // Only a transaction from outside the service keeps such a row for long.
 type BlockedWrite struct {
 	// Orders are those whose rows are locked. There are none if the wait was for another row, such as a holding.
@@ -40,7 +41,7 @@ func (*BlockedWrite) Error() string { return "another transaction has locked a r
 
 func (*BlockedWrite) Unwrap() error { return ErrConflict }
 
-// Classify adds to an error of the server's the one above that it stands for.
+// Classify maps an error from PostgreSQL to the matching error of this package. It returns other errors unchanged.
 func Classify(err error) error {
 	switch {
 	case postgres.Code(err) == "" || errors.Is(err, ErrUnknown):

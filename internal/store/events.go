@@ -12,7 +12,7 @@ import (
 // eventRowBytes is the size at which a change's events go on in another row. A page of the feed reads whole rows.
 const eventRowBytes = 128 << 10
 
-// Package feed says how these are published.
+// eventsSQL stores events. The comment of package feed says how they are published.
 const eventsSQL = `INSERT INTO event_writes (skus, events) VALUES ($1::text[], $2::text[])`
 
 func queueEvents(b *pgx.Batch, events []order.Event) {

@@ -16,20 +16,23 @@ import (
 	"shop/internal/stock"
 )
 
-// Fencing takes two statements. To check the fencing token only at the write is not enough: 33 reads, 34 reads,
-// 33 writes, 34 writes, and both pass. So a holder claims the row as it reads, and may write only while its claim stands.
+// Fencing takes two statements, because a check at the write alone is not enough. Suppose that the holder of token 33
+// reads, the holder of 34 reads, 33 writes and 34 writes. Both writes pass, and the second is stale.
+// So a holder stores its token in the row as it reads, which is a claim. It may write only while its claim stands.
 
 // claimProductsSQL stores each lease's fencing token where the stored one is lower, and returns those rows.
 const claimProductsSQL = `
 	UPDATE products p SET fencing_token = claim.token, version = p.version + 1
 	FROM unnest($1::text[], $2::bigint[], $3::boolean[]) AS claim (key, token, forced)
 	WHERE p.sku = ANY (ARRAY[claim.key]) AND (p.fencing_token < claim.token OR claim.forced)
-	RETURNING ` + productColumns + `, ` + fenceColumns
+	RETURNING ` + productColumns + `, ` + rowStateColumns
 
 // writeProductsSQL is the fencing check. Unless every row passes, require_all raises an error, which rolls back the
-// whole transaction. So a cart is written whole or not at all, and the statements that follow need no check of their own.
-// A null condition is not checked. Every write raises the version, which uses up the claim. With $1, the counts are differences.
-// A change of short raises the revision, since it decides whether the product is on sale, as its terms do.
+// whole transaction. So a cart is written whole or not at all, and later statements need no check of their own.
+//
+// $1 is Write.Relative. If it is true, the counts are differences.
+// A null token, version or revision is not checked. Every write raises the version, which uses up the claim.
+// A change of short raises the revision, because short, like the terms, decides whether the product is on sale.
 const writeProductsSQL = `
 	WITH written AS (
 		UPDATE products p SET
@@ -63,12 +66,14 @@ const (
 		UPDATE limit_groups g SET fencing_token = claim.token, version = g.version + 1
 		FROM unnest($1::text[], $2::bigint[], $3::boolean[]) AS claim (key, token, forced)
 		WHERE g.name = ANY (ARRAY[claim.key]) AND (g.fencing_token < claim.token OR claim.forced)
-		RETURNING name, ` + fenceColumns
+		RETURNING name, ` + rowStateColumns
 	writeGroupsSQL = `
 		WITH written AS (
 			UPDATE limit_groups g SET version = g.version + 1
 			FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS w (name, token, version)
-			WHERE g.name = ANY (ARRAY[w.name]) AND g.fencing_token = coalesce(w.token, g.fencing_token) AND g.version = coalesce(w.version, g.version)
+			WHERE g.name = ANY (ARRAY[w.name])
+			  AND g.fencing_token = coalesce(w.token, g.fencing_token)
+			  AND g.version = coalesce(w.version, g.version)
 			RETURNING 1
 		)
 		SELECT require_all(count(*), cardinality($1::text[])) FROM written`
@@ -76,35 +81,38 @@ const (
 
 // A RowState is the part of a row that the fencing check looks at.
 type RowState struct {
-	// Token is that of the last lease to claim the row, and Version counts its claims and writes.
-	Token   lock.Token
+	// Token is the fencing token of the last lease to claim the row.
+	Token lock.Token
+	// Version counts the row's claims and writes. It starts again if a product is deleted and created again.
 	Version int64
-	// Revision counts the changes of its terms and of short, and every other change by an import.
-	// A product's starts at a random number.
-	// Its version starts anew if it is deleted and created again, so only this tells a holder from before that the row is another.
+	// Revision counts the changes of the terms and of short, and every other change by an import.
+	// A product's revision starts at a random number. So a holder that read a product before it was deleted
+	// and created again sees that the row is a different one.
 	Revision int64
 }
 
-// A Claim is a lease's wish to own a row.
+// A Claim asks to store a fencing token in a row.
 type Claim struct {
 	Token lock.Token
 	// Forced skips the comparison with the stored token.
 	Forced bool
 }
 
-// Claim reads the rows whose claim succeeds.
+// Claim stores the fencing tokens, and reads the rows whose claim succeeds.
 func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]Claim) (Reading, error) {
 	s.setLockTimeout(q.Timeout)
-	// A crash that loses a claim also ends its connection, the only one that its write may use.
-	// So it need not wait for the disk, unless a pooler keeps our connection alive.
+	// A crash that loses a claim also ends the connection, and the write may use no other connection.
+	// So the claim need not wait for the disk, unless a pooler keeps the connection alive.
 	if !s.inTransaction && !s.Writes.Pooled() {
 		s.next.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 	}
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
-		tokens, forced := make([]int64, len(names)), make([]bool, len(names))
+		tokens := make([]int64, len(names))
+		forced := make([]bool, len(names))
 		for i, name := range names {
 			claim := claims[stock.LockKey{Kind: kind, Name: name}]
-			tokens[i], forced[i] = int64(claim.Token), claim.Forced
+			tokens[i] = int64(claim.Token)
+			forced[i] = claim.Forced
 		}
 		return s.next.Queue(byKind{claimProductsSQL, claimGroupsSQL}[kind], names, tokens, forced)
 	})
@@ -124,7 +132,7 @@ type Write struct {
 type RowWrite struct {
 	LockKey stock.LockKey
 	stock.Counts
-	// Those of these that are valid must equal the row's.
+	// Each condition that is not null must equal the row's value.
 	IfToken, IfVersion, IfRevision pgtype.Int8
 }
 
@@ -143,10 +151,11 @@ func (s *Session) Write(ctx context.Context, w Write) (written []WrittenProduct,
 	s.setLockTimeout(w.Timeout)
 	queueProducts(&s.next, w.Products, w.Relative).Query(func(rows pgx.Rows) error {
 		var row WrittenProduct
-		return forEachRow(rows, func() { written = append(written, row) }, append([]any{&row.SKU, &row.Version}, countFields(&row.Counts)...)...)
+		fields := append([]any{&row.SKU, &row.Version}, countFields(&row.Counts)...)
+		return forEachRow(rows, func() { written = append(written, row) }, fields...)
 	})
 	if len(w.Groups) > 0 {
-		s.next.Queue(writeGroupsSQL, fenceArguments(w.Groups)...)
+		s.next.Queue(writeGroupsSQL, conditionArguments(w.Groups)...)
 	}
 	QueueChange(&s.next, w.Change)
 	if s.inTransaction {
@@ -180,7 +189,8 @@ func (s *Session) afterFailure(ctx context.Context, w Write, failure error) erro
 	return failure
 }
 
-func fenceArguments(rows []RowWrite) []any {
+// conditionArguments returns the arrays of names, expected tokens and expected versions.
+func conditionArguments(rows []RowWrite) []any {
 	return []any{
 		column(rows, func(r RowWrite) string { return r.LockKey.Name }),
 		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
@@ -189,7 +199,7 @@ func fenceArguments(rows []RowWrite) []any {
 }
 
 func queueProducts(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuery {
-	return b.Queue(writeProductsSQL, slices.Concat([]any{relative}, fenceArguments(rows), []any{
+	return b.Queue(writeProductsSQL, slices.Concat([]any{relative}, conditionArguments(rows), []any{
 		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfRevision }),
 		column(rows, func(r RowWrite) int64 { return r.Stocked }),
 		column(rows, func(r RowWrite) int64 { return r.Available }),
@@ -202,11 +212,12 @@ func queueProducts(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuer
 	})...)
 }
 
-// QueueLockedChange is QueueChange with the products' counts, for a transaction that has locked their rows and so needs no fencing check.
+// QueueLockedChange is QueueChange that also writes the products' counts.
+// The transaction must hold the products' row locks, and so needs no fencing check.
 func QueueLockedChange(b *pgx.Batch, c *order.Change) {
 	var rows []RowWrite
-	for key, row := range c.Rows {
-		rows = append(rows, RowWrite{LockKey: key, Counts: row.Delta})
+	for lockKey, row := range c.Rows {
+		rows = append(rows, RowWrite{LockKey: lockKey, Counts: row.Delta})
 	}
 	if rows != nil {
 		queueProducts(b, rows, true)

@@ -15,14 +15,18 @@ import (
 type LookAlikeGroup struct{ New, Existing string }
 
 func (e *LookAlikeGroup) Error() string {
-	return fmt.Sprintf("%s would be a second group beside %s; spell them alike, or give them clearly different names. To respell a group, first clear it on all its products", stock.QuoteName(e.New), stock.QuoteName(e.Existing))
+	return fmt.Sprintf("%s would be a second group beside %s; spell them alike, or give them clearly different names. "+
+		"To respell a group, first clear it on all its products", stock.QuoteName(e.New), stock.QuoteName(e.Existing))
 }
 
 const (
 	findGroupsSQL = `SELECT name FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name`
 	lockGroupsSQL = findGroupsSQL + ` FOR UPDATE`
-	usedGroupsSQL = `SELECT g.name FROM unnest($1::text[]) AS g (name), LATERAL (SELECT FROM products WHERE limit_group = g.name LIMIT 1) used`
-	// The form with two keys cannot clash with AdvisoryLock, which has one.
+	usedGroupsSQL = `
+		SELECT g.name
+		FROM unnest($1::text[]) AS g (name), LATERAL (SELECT FROM products WHERE limit_group = g.name LIMIT 1) used`
+	// newGroupsLockSQL lets one transaction at a time add groups.
+	// It uses the function's form with two arguments, which cannot clash with the form that AdvisoryLock uses.
 	newGroupsLockSQL = `SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0)`
 )
 
@@ -50,16 +54,20 @@ func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 		return err
 	}
 	// Whoever had the lock before may have added some.
-	if missing, err = missingGroups(ctx, conn, lockGroupsSQL, missing); err != nil {
+	missing, err = missingGroups(ctx, conn, lockGroupsSQL, missing)
+	if err != nil {
 		return err
 	}
 	pairs, err := lookAlikeGroups(ctx, conn, missing)
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(pairs, func(p LookAlikeGroup) bool { return has(names, p.Existing) }); i >= 0 {
-		return &pairs[i]
+	for _, pair := range pairs {
+		if has(names, pair.Existing) {
+			return &pair
+		}
 	}
+
 	if err := deleteUnused(ctx, conn, pairs); err != nil {
 		return err
 	}
@@ -74,7 +82,7 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 		var b pgx.Batch
 		b.Queue(indexesNamesSQL)
 		b.Queue(`INSERT INTO limit_groups (name) SELECT unnest($1::text[])`, chunk)
-		Groups.queueKeys(&b, addKeysSQL, chunk)
+		Groups.queueHashes(&b, addHashesSQL, chunk)
 		err := conn.Send(ctx, &b)
 		if err != nil {
 			return err
@@ -83,14 +91,16 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 	return nil
 }
 
-// RaiseGroupVersions raises the versions of groups that an import has changed the members of, so that a batch which read them earlier reads again.
+// RaiseGroupVersions is for limit groups whose members an import has changed.
+// A batch that read such a group earlier then has to read again.
 func RaiseGroupVersions(ctx context.Context, conn *postgres.Conn, names []string) error {
 	_, err := queryNames(ctx, conn, `
 		UPDATE limit_groups SET version = version + 1, revision = revision + 1 WHERE name = ANY ($1::text[])`, names)
 	return err
 }
 
-// CheckGroups returns each of names that is new and looks like a group that has products. It locks and changes nothing.
+// CheckGroups returns each of names that is new and looks like a group that has products.
+// It locks and changes nothing.
 func CheckGroups(ctx context.Context, conn *postgres.Conn, names []string) ([]LookAlikeGroup, error) {
 	missing, err := missingGroups(ctx, conn, findGroupsSQL, names)
 	if err != nil {
@@ -105,27 +115,43 @@ func CheckGroups(ctx context.Context, conn *postgres.Conn, names []string) ([]Lo
 
 // deleteUnused deletes the existing group of each pair, or fails with a pair whose group has products.
 func deleteUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) error {
-	// The first check keeps a refusal from locking a group that is selling. The second sees
-	// every product that joined meanwhile, because joining needs the lock of the group's row.
-	for _, sql := range []string{lockGroupsSQL, `DELETE FROM limit_groups WHERE name = ANY ($1::text[])`} {
-		used, err := inUse(ctx, conn, pairs)
-		if err != nil {
-			return err
-		}
-		if len(used) > 0 {
-			return &used[0]
-		}
-		if _, err := queryNames(ctx, conn, sql, existingOf(pairs)); err != nil {
-			return err
-		}
+	names := existingOf(pairs)
+
+	// This first check keeps a refusal from locking the row of a group that is selling.
+	if err := requireUnused(ctx, conn, pairs); err != nil {
+		return err
 	}
-	for chunk := range slices.Chunk(existingOf(pairs), namesPerStatement) {
+	if _, err := queryNames(ctx, conn, lockGroupsSQL, names); err != nil {
+		return err
+	}
+
+	// This second check sees every product that joined meanwhile, because joining needs the group's row lock.
+	if err := requireUnused(ctx, conn, pairs); err != nil {
+		return err
+	}
+	if _, err := queryNames(ctx, conn, `DELETE FROM limit_groups WHERE name = ANY ($1::text[])`, names); err != nil {
+		return err
+	}
+
+	for chunk := range slices.Chunk(names, namesPerStatement) {
 		var b pgx.Batch
-		Groups.queueKeys(&b, dropKeysSQL, chunk)
+		Groups.queueHashes(&b, dropHashesSQL, chunk)
 		err := conn.Send(ctx, &b)
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// requireUnused fails with the first pair whose existing group has products.
+func requireUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) error {
+	used, err := inUse(ctx, conn, pairs)
+	if err != nil {
+		return err
+	}
+	if len(used) > 0 {
+		return &used[0]
 	}
 	return nil
 }

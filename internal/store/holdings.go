@@ -16,8 +16,8 @@ import (
 )
 
 // A holding is a customer's units of one product, and names that product's limit group. When a product changes its
-// group, a trigger lists it in regrouped_products, and its holdings follow later. Until they have, the list decides
-// which group they count toward.
+// group, a trigger lists the product in regrouped_products, and MoveHoldings updates its holdings later.
+// Until then, regrouped_products decides which group those holdings count toward.
 
 const (
 	productHoldingsSQL = `
@@ -41,7 +41,8 @@ func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
 		var customers, names []string
 		for _, h := range needed {
 			if h.Of.Kind == kind {
-				customers, names = append(customers, h.Customer), append(names, h.Of.Name)
+				customers = append(customers, h.Customer)
+				names = append(names, h.Of.Name)
 			}
 		}
 		if names == nil {
@@ -64,7 +65,7 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 	if len(c.Holdings) == 0 {
 		return
 	}
-	// In the order of their index, neighbours share its pages.
+	// Sorted in the order of the index, neighbouring rows share its pages.
 	holdings := slices.SortedFunc(maps.Keys(c.Holdings), func(g, h order.Holding) int {
 		return cmp.Or(strings.Compare(g.Of.Name, h.Of.Name), strings.Compare(g.Customer, h.Customer))
 	})
@@ -93,9 +94,9 @@ const (
 	// holdingsPerMove bounds how long a move keeps rows that a sale may need.
 	holdingsPerMove = 1000
 
-	// Locking the list's rows is a statement of its own, so that the next sees every holding from before the change.
+	// lockRegroupedSQL is a statement of its own, so that moveHoldingsSQL sees every holding from before the change.
 	lockRegroupedSQL = `SELECT sku FROM regrouped_products ORDER BY sku LIMIT $1::int FOR UPDATE SKIP LOCKED`
-	// moveHoldingsSQL gives each product an equal share of the page. One that does not use up its share is done.
+	// moveHoldingsSQL gives each product an equal share of the page. A product that does not fill its share is done.
 	moveHoldingsSQL = `
 		WITH product AS (
 			SELECT r.sku, r.limit_group, page.customers

@@ -9,37 +9,40 @@ import (
 	"shop/internal/postgres"
 )
 
-// An Idempotency is a request's idempotency key, which may be empty, and its fingerprint.
+// An Idempotency is a request's idempotency key, which may be empty, and the hash of the request.
 type Idempotency struct {
 	Key         string
 	RequestHash order.RequestHash
 }
 
-// AddTo makes the change store the key.
-func (o Idempotency) AddTo(c *order.Change) *order.Change {
-	if o.Key != "" {
-		c.IdempotencyKeys = map[string]order.IdempotencyRecord{o.Key: {RequestHash: o.RequestHash}}
+// AddTo makes the change store the idempotency key.
+func (i Idempotency) AddTo(c *order.Change) *order.Change {
+	if i.Key != "" {
+		c.IdempotencyKeys = map[string]order.IdempotencyRecord{i.Key: {RequestHash: i.RequestHash}}
 	}
 	return c
 }
 
-// Replays reports whether the same request has committed with the key. It fails with an *order.Error if another has.
-func (o Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, error) {
-	if o.Key == "" {
+// Replays reports whether the same request has committed with the idempotency key.
+// It fails with an *order.Error if a different request has.
+func (i Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, error) {
+	if i.Key == "" {
 		return false, nil
 	}
-	use, found, err := readKeyUse(ctx, conn, o.Key)
+	record, found, err := readIdempotencyRecord(ctx, conn, i.Key)
 	if err != nil || !found {
 		return false, err
 	}
-	return true, use.Check(o.RequestHash)
+	return true, record.Check(i.RequestHash)
 }
 
-func readKeyUse(ctx context.Context, conn *postgres.Conn, key string) (use order.IdempotencyRecord, found bool, err error) {
+func readIdempotencyRecord(
+	ctx context.Context, conn *postgres.Conn, idempotencyKey string,
+) (record order.IdempotencyRecord, found bool, err error) {
 	var b pgx.Batch
-	uses := map[string]order.IdempotencyRecord{}
-	queueIdempotencyKeys(&b, []string{key}, uses)
+	records := map[string]order.IdempotencyRecord{}
+	queueIdempotencyKeys(&b, []string{idempotencyKey}, records)
 	err = Classify(conn.Send(ctx, &b))
-	use, found = uses[key]
-	return use, found, err
+	record, found = records[idempotencyKey]
+	return record, found, err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // pageBytes ends a page before its limit. The item that reaches it is the last, so a page is never left empty.
-// The statements below work out about how large each item is as JSON, and so the rest never leaves the server.
+// The statements below estimate each item's size as JSON, so the items past the limit never leave the server.
 const pageBytes = 1_000_000
 
 // A Page is a part of a list.
@@ -25,7 +25,7 @@ type Page[T any] struct {
 // A ProductQuery asks for up to Limit products whose SKU comes after After, in byte order.
 type ProductQuery struct {
 	After, Prefix string
-	// SKUs, unless it is empty, has the only ones wanted, each on a line. A slice could not be part of a map's key.
+	// SKUs, if not empty, lists the wanted SKUs, one on each line. It is a string so that a query can index a map.
 	SKUs  string
 	Limit int
 }
@@ -56,8 +56,11 @@ func (s *Store) ProductPages(
 	pages := make(map[ProductQuery]Page[stock.Product], len(queries))
 	for _, q := range queries {
 		b.Queue(q.sql(), pgx.NamedArgs{
-			"after": q.After, "prefix": q.Prefix, "skus": strings.Split(q.SKUs, "\n"),
-			"limit": q.Limit, "bytes": pageBytes,
+			"after":  q.After,
+			"prefix": q.Prefix,
+			"skus":   strings.Split(q.SKUs, "\n"),
+			"limit":  q.Limit,
+			"bytes":  pageBytes,
 		}).Query(func(rows pgx.Rows) error {
 			var page Page[stock.Product]
 			var p stock.Product
@@ -105,8 +108,12 @@ const orderPageSQL = `
 func (s *Store) OrderPage(ctx context.Context, q OrderQuery) (page Page[order.Order], err error) {
 	var b pgx.Batch
 	b.Queue(`WITH RECURSIVE matching AS (SELECT ARRAY(`+q.idsSQL()+`)),`+orderPageSQL, pgx.NamedArgs{
-		"after": q.After.String(), "sku": q.SKU, "customer": q.CustomerID, "reference": q.Reference,
-		"limit": q.Limit, "bytes": pageBytes,
+		"after":     q.After.String(),
+		"sku":       q.SKU,
+		"customer":  q.CustomerID,
+		"reference": q.Reference,
+		"limit":     q.Limit,
+		"bytes":     pageBytes,
 	}).Query(func(rows pgx.Rows) error {
 		stored, now, err := scanOrders(rows, &page.More)
 		page.Items = column(stored, func(o order.Order) order.Order { return o.At(now) })

@@ -10,13 +10,13 @@ import (
 	"shop/internal/stock"
 )
 
-// A Lock is one of PostgreSQL's ways to lock a key, until the end of the transaction.
+// A Lock is one of PostgreSQL's ways to hold a lock key until the end of the transaction.
 type Lock struct {
-	// wait takes all the keys, in sorted order. try takes the free ones, and returns the others.
+	// wait takes all the lock keys, in sorted order. try takes the free lock keys, and returns the others.
 	wait, try byKind
 }
 
-// RowLock locks the key's rows, as every write does.
+// RowLock locks the rows of the products and limit groups, as every write does.
 // In a try, SKIP LOCKED alone would not tell a locked row from a missing one.
 var RowLock = Lock{
 	wait: byKind{
@@ -31,7 +31,7 @@ var RowLock = Lock{
 	},
 }
 
-// AdvisoryLock binds only those who ask for it.
+// AdvisoryLock excludes only the transactions that ask for it too.
 // Seeding its hash with the table keeps the schemas of one database apart.
 var AdvisoryLock = Lock{
 	wait: byKind{
@@ -53,13 +53,15 @@ var kinds = []stock.LockKind{stock.ProductKind, stock.GroupKind}
 // tryTimeout bounds a try, which does wait if the whole table is locked, as by a migration.
 const tryTimeout = 100 * time.Millisecond
 
-// Lock begins a transaction, and locks keys in it.
+// Lock begins a transaction, and takes lockKeys in it.
 //
-// With a timeout of 0 it takes the free keys, and returns the others. Otherwise it waits for all of them as a part of
-// the next round trip, which fails with ErrLockTimeout if one does not come. PostgreSQL does not say which.
-func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
+// With a timeout of 0, Lock takes the free lock keys and returns the others. Otherwise the wait is a part of the next
+// round trip, which fails with ErrLockTimeout if any lock key does not come. PostgreSQL does not say which.
+func (s *Session) Lock(
+	ctx context.Context, lock Lock, lockKeys []stock.LockKey, timeout time.Duration,
+) ([]stock.LockKey, error) {
 	var missed []stock.LockKey
-	s.queueLock(lock, keys, timeout, &missed)
+	s.queueLock(lock, lockKeys, timeout, &missed)
 	if timeout > 0 {
 		return nil, nil
 	}
@@ -67,16 +69,18 @@ func (s *Session) Lock(ctx context.Context, lock Lock, keys []stock.LockKey, tim
 	return missed, err
 }
 
-// CheckRows finds out whether the keys' rows could be locked, and keeps no lock. It reports as Lock does, but at once.
-// It must be called outside a transaction.
-func (s *Session) CheckRows(ctx context.Context, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
+// CheckRows finds out whether the rows of lockKeys could be locked, and keeps no row lock.
+// It reports as Lock does, but makes the round trip itself. It must be called outside a transaction.
+func (s *Session) CheckRows(
+	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,
+) ([]stock.LockKey, error) {
 	var locked []stock.LockKey
-	s.queueLock(RowLock, keys, timeout, &locked)
+	s.queueLock(RowLock, lockKeys, timeout, &locked)
 	err := s.rollBack(ctx)
 	return locked, err
 }
 
-func (s *Session) queueLock(lock Lock, keys []stock.LockKey, timeout time.Duration, missed *[]stock.LockKey) {
+func (s *Session) queueLock(lock Lock, lockKeys []stock.LockKey, timeout time.Duration, missed *[]stock.LockKey) {
 	s.Begin()
 	if timeout > 0 {
 		s.setLockTimeout(timeout)
@@ -84,15 +88,15 @@ func (s *Session) queueLock(lock Lock, keys []stock.LockKey, timeout time.Durati
 		s.setLockTimeout(tryTimeout)
 	}
 	for _, kind := range kinds {
-		names := stock.NamesOfKind(keys, kind)
+		names := stock.NamesOfKind(lockKeys, kind)
 		switch {
 		case names == nil:
 		case timeout > 0:
 			s.next.Queue(lock.wait[kind], names)
 		default:
 			s.next.Queue(lock.try[kind], names).Query(func(rows pgx.Rows) error {
-				key := stock.LockKey{Kind: kind}
-				return forEachRow(rows, func() { *missed = append(*missed, key) }, &key.Name)
+				lockKey := stock.LockKey{Kind: kind}
+				return forEachRow(rows, func() { *missed = append(*missed, lockKey) }, &lockKey.Name)
 			})
 		}
 	}
@@ -109,12 +113,12 @@ const lockedOrdersSQL = `
 		) free
 	) locked`
 
-// explainTimeout is for a write that has waited in vain, and been rolled back. Unless that was for the row of one
-// of its keys, it returns a *BlockedWrite.
-func (s *Session) explainTimeout(ctx context.Context, keys []stock.LockKey, orders []uuid.UUID) error {
+// explainTimeout finds out what blocked a write that timed out and was rolled back. It returns ErrLockTimeout
+// if the row of a lock key is locked and no order's row is. Otherwise it returns a *BlockedWrite.
+func (s *Session) explainTimeout(ctx context.Context, lockKeys []stock.LockKey, orders []uuid.UUID) error {
 	var lockedKeys []stock.LockKey
 	var blocked BlockedWrite
-	s.queueLock(RowLock, keys, 0, &lockedKeys)
+	s.queueLock(RowLock, lockKeys, 0, &lockedKeys)
 	s.next.Queue(lockedOrdersSQL, column(orders, orNull)).Query(func(rows pgx.Rows) error {
 		var id uuid.UUID
 		return forEachRow(rows, func() { blocked.Orders = append(blocked.Orders, id) }, (*[16]byte)(&id))

@@ -11,10 +11,10 @@ import (
 	"shop/internal/stock"
 )
 
-// Every stored SKU and limit group is in look_alike_keys or in unindexed_names. shop adds the keys of the names that
-// it stores, and a trigger notes all others as unindexed. Either table may also have names that are no longer stored.
+// Every stored SKU and limit group is in look_alike_keys or in unindexed_names. shop adds the hashes of the names
+// that it stores, and a trigger lists all other names as unindexed. Either table may also have deleted names.
 
-// NameIndex are the stored names of one kind.
+// A NameIndex finds look-alikes among the stored names of one kind.
 type NameIndex struct {
 	kind string
 	// findSQL returns those of some names that are stored.
@@ -35,12 +35,12 @@ const (
 )
 
 const (
-	// indexesNamesSQL turns the trigger off for the transaction, which must then add the keys of its new names.
+	// indexesNamesSQL turns the trigger off for the transaction, which must then add the hashes of its new names.
 	indexesNamesSQL = `SELECT set_config('shop.indexes_names', 'on', true)`
-	addKeysSQL      = `
+	addHashesSQL    = `
 		INSERT INTO look_alike_keys (kind, key, name) SELECT $1::text, unnest($2::bigint[]), unnest($3::text[])
 		ON CONFLICT DO NOTHING`
-	dropKeysSQL = `
+	dropHashesSQL = `
 		DELETE FROM look_alike_keys k USING unnest($2::bigint[], $3::text[]) AS dropped (key, name)
 		WHERE k.key = ANY (ARRAY[dropped.key]) AND k.kind = $1::text AND k.name = ANY (ARRAY[dropped.name])`
 	indexedSQL   = `SELECT name FROM look_alike_keys WHERE kind = $1::text AND key = ANY ($2::bigint[])`
@@ -79,8 +79,8 @@ func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *sto
 		}
 		last = page[len(page)-1]
 	}
-	for keys := range slices.Chunk(set.Hashes(), namesPerStatement) {
-		_, err := compare(indexedSQL, n.kind, keys)
+	for hashes := range slices.Chunk(set.Hashes(), namesPerStatement) {
+		_, err := compare(indexedSQL, n.kind, hashes)
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +89,7 @@ func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *sto
 	return queryNames(ctx, conn, n.findSQL, slices.Compact(found))
 }
 
-// Index spares later comparisons the names that an earlier release or plain SQL has stored.
+// Index adds the hashes of names that an earlier release or plain SQL has stored, so later comparisons are quick.
 // It must be called outside a transaction, so that its work is kept whatever becomes of the request.
 func (n NameIndex) Index(ctx context.Context, conn *postgres.Conn) error {
 	deadline := time.Now().Add(indexingTime)
@@ -116,22 +116,23 @@ func (n NameIndex) indexPage(ctx context.Context, conn *postgres.Conn, after str
 	if err != nil {
 		return nil, err
 	}
-	n.queueKeys(&add, addKeysSQL, names)
+	n.queueHashes(&add, addHashesSQL, names)
 	add.Queue(`COMMIT`)
 	return names, conn.Send(ctx, &add)
 }
 
-// queueKeys queues addKeysSQL or dropKeysSQL. It must follow the statement that stores or deletes the names,
+// queueHashes queues addHashesSQL or dropHashesSQL. It must follow the statement that stores or deletes the names,
 // whose row locks keep a deletion and a new creation of one name in order.
-func (n NameIndex) queueKeys(b *pgx.Batch, sql string, names []string) {
-	var keys []int64
-	var nameOfKey []string
+func (n NameIndex) queueHashes(b *pgx.Batch, sql string, names []string) {
+	var hashes []int64
+	var nameOfHash []string
 	for _, name := range names {
-		for _, key := range stock.LookAlikeHashes(name) {
-			keys, nameOfKey = append(keys, key), append(nameOfKey, name)
+		for _, hash := range stock.LookAlikeHashes(name) {
+			hashes = append(hashes, hash)
+			nameOfHash = append(nameOfHash, name)
 		}
 	}
-	b.Queue(sql, n.kind, keys, nameOfKey)
+	b.Queue(sql, n.kind, hashes, nameOfHash)
 }
 
 // queryNames runs sql on some of the names at a time, and returns the names that it yields, sorted.

@@ -19,7 +19,7 @@ type subset struct {
 	condition string
 }
 
-// subsets returns those whose union is the query's status.
+// subsets returns the subsets that together hold the orders of the query's status.
 func (q OrderQuery) subsets() []subset {
 	switch {
 	case q.ToPack:
@@ -82,7 +82,8 @@ func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
 }
 
 // productSQL selects the first ids that match all filters. No index has a SKU together with another filter.
-// So it starts where both have begun, and unless the page is filled near there, the planner chooses which to follow.
+// So the search starts at the first id at which both the SKU and the other filters have had a match.
+// If the rows near that id do not fill the page, the planner chooses which index to follow.
 func (q OrderQuery) productSQL(s subset, limit string) string {
 	if s.status == "" && q.Reference == "" {
 		return linesSQL(`order_id > @after::uuid`, limit)
@@ -116,8 +117,8 @@ func linesSQL(idRange, limit string) string {
 // nearRows is how many rows count as near the start of a page.
 const nearRows = `5 * @limit::int`
 
-// nearOrAnywhereSQL selects the first ids of anywhere, which can be slow. near must select those of
-// them that come before some point. If it has enough, anywhere is not run.
+// nearOrAnywhereSQL selects the first ids of the query anywhere, which can be slow. The query near must select
+// the same ids up to some point. If near fills the page, anywhere is not run.
 func nearOrAnywhereSQL(limit, near, anywhere string) string {
 	first := ` ORDER BY id LIMIT ` + limit
 	return `
@@ -127,7 +128,7 @@ func nearOrAnywhereSQL(limit, near, anywhere string) string {
 		SELECT id FROM (` + anywhere + first + `) anywhere WHERE (SELECT count(*) FROM near) < ` + limit
 }
 
-// conditions are those of a subset, and of the filters but the SKU.
+// conditions joins the conditions of a subset and of every filter except the SKU.
 func (q OrderQuery) conditions(s subset) string {
 	all := []string{`true`}
 	if s.status != "" {

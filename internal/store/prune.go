@@ -12,14 +12,16 @@ import (
 )
 
 // A prune changes no count and locks no product, so a sale does not wait for it. It first removes orders with their
-// lines. No index finds an order's movements or keys, since each would slow every sale. So it then walks those
-// tables, and removes the rows whose order is gone. prune_backlog says whether there are any, also after an
-// interrupted prune. Every transaction leaves the audit right, by adding what it removes to carried_forward.
+// lines. No index finds an order's movements or idempotency keys, since such an index would slow every sale.
+// So the prune then walks those tables, and removes the rows whose order is gone. prune_backlog says whether there
+// are any such rows, even after an interrupted prune. Every transaction adds what it removes to carried_forward,
+// which keeps the audit right.
 //
 // A page is the next rows that may have to go. It also ends at the 20,000th row read, so that rows
 // which stay are passed over in long steps, and no statement takes longer as the table grows.
 
-// pruneOrdersSQL passes over an order that is being written. It leaves the holdings, so shipped units go on counting toward a limit.
+// pruneOrdersSQL skips an order that is being written.
+// It leaves the holdings, so shipped units go on counting toward a limit.
 const pruneOrdersSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT id FROM (
@@ -60,10 +62,11 @@ const (
 		), carried AS (
 			INSERT INTO carried_forward AS c (sku, available, decremented)
 			SELECT sku, sum(change), -sum(change * (kind = 'decrement')::int) FROM removed GROUP BY sku ORDER BY sku
-			ON CONFLICT (sku) DO UPDATE SET available = c.available + excluded.available, decremented = c.decremented + excluded.decremented
+			ON CONFLICT (sku) DO UPDATE
+			SET available = c.available + excluded.available, decremented = c.decremented + excluded.decremented
 		)
 		SELECT (SELECT max(id) FROM page)::text, count(*) FROM removed`
-	pruneKeysSQL = `
+	pruneIdempotencyKeysSQL = `
 		WITH page AS MATERIALIZED (
 			SELECT key FROM (
 				SELECT key, order_id, row_number() OVER (ORDER BY key) AS n
@@ -76,7 +79,7 @@ const (
 		)
 		SELECT (SELECT max(key) FROM page), count(*) FROM removed`
 	// pruneHoldingsSQL removes the holdings of no units, which say no more than a missing row does.
-	// Its key is a SKU and a customer id with a tab between them, which neither can contain.
+	// Its cursor is a SKU and a customer id with a tab between them. Neither can contain a tab.
 	pruneHoldingsSQL = `
 		WITH page AS MATERIALIZED (
 			SELECT ctid, sku, customer_id, units FROM holdings
@@ -96,10 +99,16 @@ const (
 // Prune removes the finished orders to which nothing has happened since a time, with all their rows.
 // It calls run with each of its passes.
 func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.PagedDelete) error) error {
-	err := run(postgres.PagedDelete{Removes: "orders", SQL: pruneOrdersSQL, Start: uuid.Nil.String(), Args: []any{before}})
+	err := run(postgres.PagedDelete{
+		Removes: "orders",
+		SQL:     pruneOrdersSQL,
+		Start:   uuid.Nil.String(),
+		Args:    []any{before},
+	})
 	if err != nil {
 		return err
 	}
+
 	// What another prune adds from here on stays in the backlog, since these passes may miss its rows.
 	backlog, err := postgres.Collect(ctx, pool, pgx.RowTo[pgtype.UUID],
 		`SELECT last_order FROM prune_backlog ORDER BY last_order DESC`)
@@ -112,7 +121,7 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 	}
 	for _, pass := range []postgres.PagedDelete{
 		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{last}},
-		{Removes: "idempotency keys", SQL: pruneKeysSQL, Args: []any{last}},
+		{Removes: "idempotency keys", SQL: pruneIdempotencyKeysSQL, Args: []any{last}},
 		{SQL: pruneHoldingsSQL, Args: []any{last}},
 	} {
 		if err := run(pass); err != nil {
@@ -126,7 +135,9 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 type Prunable struct{ Confirmed, Cancelled, Expired int64 }
 
 const prunableSQL = `
-	SELECT count(*) FILTER (WHERE status = 'confirmed'), count(*) FILTER (WHERE status = 'cancelled'), count(*) FILTER (WHERE status = 'expired')
+	SELECT count(*) FILTER (WHERE status = 'confirmed'),
+	       count(*) FILTER (WHERE status = 'cancelled'),
+	       count(*) FILTER (WHERE status = 'expired')
 	FROM orders WHERE finished_at < $1::timestamptz`
 
 // CountPrunable counts the orders that Prune would remove.

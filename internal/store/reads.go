@@ -18,8 +18,10 @@ func (s *Store) Products(ctx context.Context, skus []string) (map[string]stock.P
 	return ReadProducts(ctx, s.lookups, skus, false)
 }
 
-// ReadProducts is Products on a connection of the caller's. With forUpdate, it locks the rows after all.
-func ReadProducts(ctx context.Context, db postgres.Sender, skus []string, forUpdate bool) (map[string]stock.Product, error) {
+// ReadProducts is Products on the caller's connection. With forUpdate, it locks the rows.
+func ReadProducts(
+	ctx context.Context, db postgres.Sender, skus []string, forUpdate bool,
+) (map[string]stock.Product, error) {
 	sql := `SELECT ` + productColumns + ` FROM products WHERE sku = ANY ($1::text[]) ORDER BY sku`
 	if forUpdate {
 		sql += ` FOR UPDATE`
@@ -48,7 +50,8 @@ func (s *Store) Orders(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID]orde
 
 // OrderLockKeys reads the lock keys of each order's products.
 func (s *Store) OrderLockKeys(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID][]stock.LockKey, error) {
-	return readOrderKeys(ctx, s.lookups, `SELECT order_id, sku FROM order_items WHERE order_id = ANY ($1::uuid[])`, column(ids, orNull))
+	const sql = `SELECT order_id, sku FROM order_items WHERE order_id = ANY ($1::uuid[])`
+	return readOrderLockKeys(ctx, s.lookups, sql, column(ids, orNull))
 }
 
 // overdueSQL reads a page from each end, so that a great many orders that fall due together hold up no later ones.
@@ -60,19 +63,24 @@ const overdueSQL = `
 		       OR (SELECT bool_and(sku NOT IN (SELECT unnest($2::text[]))) FROM order_items WHERE order_id = id))
 	)
 	SELECT id, sku
-	FROM ((TABLE due ORDER BY expires_at, id LIMIT $3::int) UNION (TABLE due ORDER BY expires_at DESC, id DESC LIMIT $3)) page
+	FROM (
+		(TABLE due ORDER BY expires_at, id LIMIT $3::int)
+		UNION
+		(TABLE due ORDER BY expires_at DESC, id DESC LIMIT $3)
+	) page
 	JOIN order_items ON order_id = ANY (ARRAY[id])`
 
-// Overdue is OrderKeys for up to two pages of overdue orders. It passes over some orders, and those of some products.
+// Overdue is OrderLockKeys for up to two pages of overdue orders.
+// It skips exceptOrders, and every order that has one of exceptSKUs.
 func (s *Store) Overdue(
 	ctx context.Context, exceptOrders []uuid.UUID, exceptSKUs []string, page int,
 ) (map[uuid.UUID][]stock.LockKey, error) {
 	skus := append([]string{}, exceptSKUs...) // nil would be null
-	return readOrderKeys(ctx, s.Background, overdueSQL, column(exceptOrders, orNull), skus, page)
+	return readOrderLockKeys(ctx, s.Background, overdueSQL, column(exceptOrders, orNull), skus, page)
 }
 
-// fromTheFutureSQL reads every reservation, since no index has their created_at.
-const fromTheFutureSQL = `
+// futureDatedSQL reads every reservation, since no index has their created_at.
+const futureDatedSQL = `
 	SELECT id, sku FROM (
 		SELECT id FROM orders
 		WHERE status = 'reserved' AND expires_at > statement_timestamp()
@@ -80,18 +88,21 @@ const fromTheFutureSQL = `
 		LIMIT $2::int
 	) page JOIN order_items ON order_id = ANY (ARRAY[id])`
 
-// FutureDatedOrders is OrderKeys for a page of the reservations that were made later than the database's clock now reads.
+// FutureDatedOrders is OrderLockKeys for a page of the reservations whose created_at is ahead of the database's clock.
 func (s *Store) FutureDatedOrders(ctx context.Context, page int) (map[uuid.UUID][]stock.LockKey, error) {
-	return readOrderKeys(ctx, s.Background, fromTheFutureSQL, postgres.ClockSlack, page)
+	return readOrderLockKeys(ctx, s.Background, futureDatedSQL, postgres.ClockSlack, page)
 }
 
-func readOrderKeys(ctx context.Context, db postgres.Sender, sql string, args ...any) (map[uuid.UUID][]stock.LockKey, error) {
+func readOrderLockKeys(
+	ctx context.Context, db postgres.Sender, sql string, args ...any,
+) (map[uuid.UUID][]stock.LockKey, error) {
 	var b pgx.Batch
-	keys := map[uuid.UUID][]stock.LockKey{}
+	lockKeys := map[uuid.UUID][]stock.LockKey{}
 	b.Queue(sql, args...).Query(func(rows pgx.Rows) error {
 		var id uuid.UUID
 		var sku string
-		return forEachRow(rows, func() { keys[id] = append(keys[id], stock.ProductLockKey(sku)) }, (*[16]byte)(&id), &sku)
+		add := func() { lockKeys[id] = append(lockKeys[id], stock.ProductLockKey(sku)) }
+		return forEachRow(rows, add, (*[16]byte)(&id), &sku)
 	})
-	return keys, db.Send(ctx, &b)
+	return lockKeys, db.Send(ctx, &b)
 }

@@ -16,17 +16,18 @@ import (
 // This file maps rows to values and back.
 
 const (
-	termColumns    = `name, max_per_customer, on_sale, opens_at, closes_at, limit_group`
-	countColumns   = `stocked, available, reserved, confirmed, decremented, shipped, short, shelf_version`
-	productColumns = `sku, ` + termColumns + `, ` + countColumns
-	fenceColumns   = `fencing_token, version, revision, clock_timestamp()`
+	termColumns     = `name, max_per_customer, on_sale, opens_at, closes_at, limit_group`
+	countColumns    = `stocked, available, reserved, confirmed, decremented, shipped, short, shelf_version`
+	productColumns  = `sku, ` + termColumns + `, ` + countColumns
+	rowStateColumns = `fencing_token, version, revision, clock_timestamp()`
 	// shelfVersions is one more than stock.MaxShelfVersion.
 	shelfVersions = `100000000000`
 )
 
 // productFields has the field for each of productColumns.
 func productFields(p *stock.Product) []any {
-	return append([]any{&p.SKU, &p.Name, &p.LimitPerCustomer, &p.OnSale, &p.OpensAt, &p.ClosesAt, &p.LimitGroup}, countFields(&p.Counts)...)
+	fields := []any{&p.SKU, &p.Name, &p.LimitPerCustomer, &p.OnSale, &p.OpensAt, &p.ClosesAt, &p.LimitGroup}
+	return append(fields, countFields(&p.Counts)...)
 }
 
 // countFields has the field for each of countColumns.
@@ -78,7 +79,9 @@ func scanOrders(rows pgx.Rows, further ...any) (orders []order.Order, now time.T
 	err = forEachRow(rows, func() {
 		i, seen := index[o.ID]
 		if !seen {
-			i, index[o.ID], orders = len(orders), len(orders), append(orders, o)
+			i = len(orders)
+			index[o.ID] = i
+			orders = append(orders, o)
 		}
 		orders[i].Items = append(orders[i].Items, item)
 	}, append(fields, further...)...)
@@ -90,11 +93,14 @@ func scanOrders(rows pgx.Rows, further ...any) (orders []order.Order, now time.T
 
 // forEachRow scans each row into the fields, and then calls use.
 func forEachRow(rows pgx.Rows, use func(), fields ...any) error {
-	_, err := pgx.ForEachRow(rows, fields, func() error { use(); return nil })
+	_, err := pgx.ForEachRow(rows, fields, func() error {
+		use()
+		return nil
+	})
 	return err
 }
 
-// column turns rows into the array of one of their values, as unnest takes it. pgx encodes a FlatArray without reflection.
+// column collects one value of each row into an array for unnest. pgx encodes a FlatArray without reflection.
 func column[Row, Value any](rows []Row, value func(Row) Value) pgtype.FlatArray[Value] {
 	values := make([]Value, len(rows))
 	for i, row := range rows {
@@ -112,5 +118,5 @@ func timeOrNull(t *time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: *t, Valid: true}
 }
 
-// byKind has a statement for each stock.Kind.
+// byKind has a statement for each stock.LockKind.
 type byKind [2]string

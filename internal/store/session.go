@@ -10,7 +10,7 @@ import (
 	"shop/internal/postgres"
 )
 
-// A Session keeps one connection for a whole critical section, so it never waits for a second while it has one.
+// A Session keeps one connection for a whole critical section. It never waits for another connection meanwhile.
 type Session struct {
 	*Store
 	conn *postgres.Conn
@@ -40,7 +40,8 @@ func (s *Session) Close(ctx context.Context) {
 // Begin puts all that follows into one transaction, which Write commits. Without it, each round trip is its own.
 func (s *Session) Begin() {
 	if !s.inTransaction {
-		s.inTransaction, s.lockTimeout = true, 0
+		s.inTransaction = true
+		s.lockTimeout = 0
 		s.next.Queue(`BEGIN`)
 	}
 }
@@ -63,8 +64,8 @@ func (s *Session) rollBack(ctx context.Context) error {
 	return s.Flush(ctx)
 }
 
-// setLockTimeout bounds each wait for a lock in the next round trip. PostgreSQL ends
-// the wait, since cancelling would destroy the connection. So the bound is short even if the caller's is long.
+// setLockTimeout bounds each wait for a lock in the next round trip. PostgreSQL must end the wait, since
+// cancelling would destroy the connection. So the bound is short even if the caller's timeout is long.
 func (s *Session) setLockTimeout(timeout time.Duration) {
 	timeout = max(min(timeout, s.LockTTL/2, 2*time.Second), time.Millisecond)
 	if !s.inTransaction || s.lockTimeout != timeout {

@@ -27,8 +27,10 @@ type Reading struct {
 }
 
 const (
-	readProductsSQL = `SELECT ` + productColumns + `, ` + fenceColumns + ` FROM products WHERE sku = ANY ($1::text[]) ORDER BY sku`
-	readGroupsSQL   = `SELECT name, ` + fenceColumns + ` FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name`
+	readProductsSQL = `
+		SELECT ` + productColumns + `, ` + rowStateColumns + `
+		FROM products WHERE sku = ANY ($1::text[]) ORDER BY sku`
+	readGroupsSQL = `SELECT name, ` + rowStateColumns + ` FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name`
 )
 
 // Read reads rows without locking them.
@@ -47,21 +49,35 @@ func (s *Session) ReadForUpdate(ctx context.Context, q Query) (Reading, error) {
 	})
 }
 
-// read reads the stock first, with the statements that queueRows gives, and all else in later ones: a subquery would see the
-// database as it was before the lock. A sale or a confirmation takes one round trip. A limit takes one more, and so does a replay.
+func newReading(rows int) Reading {
+	return Reading{
+		RowStates: make(map[stock.LockKey]RowState, rows),
+		Snapshot: order.Snapshot{
+			Locked:          make(map[stock.LockKey]bool, rows),
+			Products:        make(map[string]stock.Product, rows),
+			Orders:          map[uuid.UUID]order.Order{},
+			IdempotencyKeys: map[string]order.IdempotencyRecord{},
+			Holdings:        map[order.Holding]int64{},
+			HasOrders:       map[string]bool{},
+		},
+	}
+}
+
+// read reads the products and limit groups first, with the statements that queueRows gives. All else is read in
+// later statements, because a subquery would see the database as it was before the row lock.
+// A sale or a confirmation takes one round trip. A customer's limit takes one more, and so does a replay.
 //
 // Without a lock, a first attempt can commit between two statements, and its retry must not be refused
 // over what that attempt did. So the idempotency keys come last, and are read again after the holdings.
-func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery) (Reading, error) {
-	r := Reading{RowStates: make(map[stock.LockKey]RowState, len(q.LockKeys)), Snapshot: order.Snapshot{
-		Locked: make(map[stock.LockKey]bool, len(q.LockKeys)), Products: make(map[string]stock.Product, len(q.LockKeys)),
-		Orders: map[uuid.UUID]order.Order{}, IdempotencyKeys: map[string]order.IdempotencyRecord{}, Holdings: map[order.Holding]int64{},
-		HasOrders: map[string]bool{},
-	}}
+func (s *Session) read(
+	ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery,
+) (Reading, error) {
+	r := newReading(len(q.LockKeys))
 	var ids []uuid.UUID
 	var idempotencyKeys []string
 	for _, request := range q.Requests {
-		ids, idempotencyKeys = appendUnlessZero(ids, request.OrderID), appendUnlessZero(idempotencyKeys, request.IdempotencyKey)
+		ids = appendUnlessZero(ids, request.OrderID)
+		idempotencyKeys = appendUnlessZero(idempotencyKeys, request.IdempotencyKey)
 	}
 
 	if skus := stock.NamesOfKind(q.LockKeys, stock.ProductKind); skus != nil {
@@ -71,13 +87,14 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.LockKi
 		queueRows(stock.GroupKind, groups).Query(r.scanGroups)
 	}
 	r.queueOrders(&s.next, ids)
-	r.queueOrdered(&s.next, q.Requests)
+	r.queueHasOrders(&s.next, q.Requests)
 	queueIdempotencyKeys(&s.next, idempotencyKeys, r.IdempotencyKeys)
 	if err := s.Flush(ctx); err != nil {
 		return r, err
 	}
-	for _, key := range q.LockKeys {
-		_, r.Locked[key] = r.RowStates[key]
+	for _, lockKey := range q.LockKeys {
+		_, found := r.RowStates[lockKey]
+		r.Locked[lockKey] = found
 	}
 
 	if needed := order.HoldingsNeeded(r.Snapshot, q.Requests); needed != nil {
@@ -89,15 +106,16 @@ func (s *Session) read(ctx context.Context, q Query, queueRows func(stock.LockKi
 	}
 
 	var replayed []uuid.UUID
-	for _, use := range r.IdempotencyKeys {
-		replayed = appendUnlessZero(replayed, use.OrderID)
+	for _, record := range r.IdempotencyKeys {
+		replayed = appendUnlessZero(replayed, record.OrderID)
 	}
 	r.queueOrders(&s.next, replayed)
 	return r, s.Flush(ctx)
 }
 
 func appendUnlessZero[T comparable](values []T, value T) []T {
-	if value == *new(T) {
+	var zero T
+	if value == zero {
 		return values
 	}
 	return append(values, value)
@@ -105,18 +123,25 @@ func appendUnlessZero[T comparable](values []T, value T) []T {
 
 func (r *Reading) scanProducts(rows pgx.Rows) error {
 	var p stock.Product
-	var f RowState
-	return forEachRow(rows, func() { r.Products[p.SKU], r.RowStates[stock.ProductLockKey(p.SKU)] = p, f },
-		append(productFields(&p), (*int64)(&f.Token), &f.Version, &f.Revision, &r.Now)...)
+	var state RowState
+	fields := append(productFields(&p), (*int64)(&state.Token), &state.Version, &state.Revision, &r.Now)
+	return forEachRow(rows, func() {
+		r.Products[p.SKU] = p
+		r.RowStates[stock.ProductLockKey(p.SKU)] = state
+	}, fields...)
 }
 
 func (r *Reading) scanGroups(rows pgx.Rows) error {
 	var name string
-	var f RowState
-	return forEachRow(rows, func() { r.RowStates[stock.GroupLockKey(name)] = f }, &name, (*int64)(&f.Token), &f.Version, &f.Revision, &r.Now)
+	var state RowState
+	fields := []any{&name, (*int64)(&state.Token), &state.Version, &state.Revision, &r.Now}
+	return forEachRow(rows, func() { r.RowStates[stock.GroupLockKey(name)] = state }, fields...)
 }
 
-const ordersSQL = `SELECT ` + orderColumns + ` FROM orders o JOIN order_items ON order_id = ANY (ARRAY[o.id]) WHERE o.id = ANY ($1::uuid[])`
+const ordersSQL = `
+	SELECT ` + orderColumns + `
+	FROM orders o JOIN order_items ON order_id = ANY (ARRAY[o.id])
+	WHERE o.id = ANY ($1::uuid[])`
 
 func (r *Reading) queueOrders(b *pgx.Batch, ids []uuid.UUID) {
 	if len(ids) == 0 {
@@ -131,9 +156,11 @@ func (r *Reading) queueOrders(b *pgx.Batch, ids []uuid.UUID) {
 	})
 }
 
-const orderedSQL = `SELECT line.sku FROM unnest($1::text[]) AS given, LATERAL (SELECT sku FROM order_items WHERE sku = given LIMIT 1) line`
+const hasOrdersSQL = `
+	SELECT line.sku
+	FROM unnest($1::text[]) AS given, LATERAL (SELECT sku FROM order_items WHERE sku = given LIMIT 1) line`
 
-func (r *Reading) queueOrdered(b *pgx.Batch, requests []*order.Request) {
+func (r *Reading) queueHasOrders(b *pgx.Batch, requests []*order.Request) {
 	var skus []string
 	for _, request := range requests {
 		if request.ChecksForOrders {
@@ -143,7 +170,7 @@ func (r *Reading) queueOrdered(b *pgx.Batch, requests []*order.Request) {
 	if skus == nil {
 		return
 	}
-	b.Queue(orderedSQL, skus).Query(func(rows pgx.Rows) error {
+	b.Queue(hasOrdersSQL, skus).Query(func(rows pgx.Rows) error {
 		var sku string
 		return forEachRow(rows, func() { r.HasOrders[sku] = true }, &sku)
 	})
@@ -151,18 +178,18 @@ func (r *Reading) queueOrdered(b *pgx.Batch, requests []*order.Request) {
 
 const idempotencyKeysSQL = `SELECT key, request_hash, order_id FROM idempotency_keys WHERE key = ANY ($1::text[])`
 
-func queueIdempotencyKeys(b *pgx.Batch, keys []string, into map[string]order.IdempotencyRecord) {
-	if len(keys) == 0 {
+func queueIdempotencyKeys(b *pgx.Batch, idempotencyKeys []string, into map[string]order.IdempotencyRecord) {
+	if len(idempotencyKeys) == 0 {
 		return
 	}
-	b.Queue(idempotencyKeysSQL, keys).Query(func(rows pgx.Rows) error {
-		var key string
-		var fingerprint []byte
+	b.Queue(idempotencyKeysSQL, idempotencyKeys).Query(func(rows pgx.Rows) error {
+		var idempotencyKey string
+		var requestHash []byte
 		var id uuid.NullUUID
 		return forEachRow(rows, func() {
-			use := order.IdempotencyRecord{OrderID: id.UUID}
-			copy(use.RequestHash[:], fingerprint)
-			into[key] = use
-		}, &key, &fingerprint, &id)
+			record := order.IdempotencyRecord{OrderID: id.UUID}
+			copy(record.RequestHash[:], requestHash)
+			into[idempotencyKey] = record
+		}, &idempotencyKey, &requestHash, &id)
 	})
 }

@@ -32,13 +32,14 @@ type Config struct {
 // A Store is one instance's access to the products and orders.
 type Store struct {
 	Config
-	// Each kind of work has its own connections, so that a crowd of one kind cannot starve another.
+	// Each kind of work has its own connections, so that one kind cannot starve another.
 	// Background is for probes, the sweeper and other housekeeping.
 	Writes, Background *postgres.Pool
 	lookups, lists     *postgres.Pool
-	// unlocked is for the writes that join no batch. retries counts its connections that may wait for a lock.
-	unlocked *postgres.Pool
-	retries  *semaphore.Weighted
+	// direct is for the writes that join no batch.
+	direct *postgres.Pool
+	// retries limits how many connections of direct may wait for a lock.
+	retries *semaphore.Weighted
 
 	endingStalled atomic.Bool
 }
@@ -49,20 +50,25 @@ func Open(db postgres.Database, config Config) (*Store, error) {
 	background, backgroundErr := db.ReadPool(config.LockTTL)
 	lookups, lookupsErr := db.SidePool(4, config.LockTTL)
 	lists, listsErr := db.ListPool(config.ListTimeout)
-	unlocked, unlockedErr := db.SidePool(3, config.LockTTL)
-	err := errors.Join(writesErr, backgroundErr, lookupsErr, listsErr, unlockedErr)
+	direct, directErr := db.SidePool(3, config.LockTTL)
+	err := errors.Join(writesErr, backgroundErr, lookupsErr, listsErr, directErr)
 	if err != nil {
 		return nil, err
 	}
 	return &Store{
-		Config: config, Writes: writes, Background: background, lookups: lookups, lists: lists,
-		unlocked: unlocked, retries: semaphore.NewWeighted(int64(max(1, unlocked.Size()-1))),
+		Config:     config,
+		Writes:     writes,
+		Background: background,
+		lookups:    lookups,
+		lists:      lists,
+		direct:     direct,
+		retries:    semaphore.NewWeighted(int64(max(1, direct.Size()-1))),
 	}, nil
 }
 
 // Close waits until every connection is released, and closes them.
 func (s *Store) Close() {
-	for _, pool := range []*postgres.Pool{s.Writes, s.Background, s.lookups, s.lists, s.unlocked} {
+	for _, pool := range []*postgres.Pool{s.Writes, s.Background, s.lookups, s.lists, s.direct} {
 		pool.Close()
 	}
 }
@@ -75,7 +81,9 @@ func (s *Store) EndStalledSessions(ctx context.Context) {
 	defer s.endingStalled.Store(false)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.LockTTL)
 	defer cancel()
-	if ended, _ := postgres.EndStalledSessions(ctx, s.Background, s.LockTTL); ended > 0 {
+
+	ended, _ := postgres.EndStalledSessions(ctx, s.Background, s.LockTTL)
+	if ended > 0 {
 		s.Metrics.EndedSessions.Add(float64(ended))
 		s.Log.Warn("ended stalled database sessions", "count", ended)
 	}
