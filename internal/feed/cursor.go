@@ -15,16 +15,18 @@ var ErrPruned = errors.New("events after the cursor have been pruned")
 type Cursor struct {
 	Position int64
 	// Micros is the event's time, since 1970. A database that was set back to an old backup gives
-	// its positions out again. The time tells them apart, so that a reader is told and skips nothing.
+	// its positions out again. The time tells the two apart, so that a reader gets ErrCursor and skips nothing.
 	Micros int64
 }
 
 // String is the form that ParseCursor reads.
 func (c Cursor) String() string { return fmt.Sprintf("%d.%d", c.Position, c.Micros) }
 
-// ParseCursor fails with ErrCursor.
-func ParseCursor(text string) (c Cursor, err error) {
-	if _, err := fmt.Sscanf(text, "%d.%d", &c.Position, &c.Micros); err != nil || c.Position < 0 || c.String() != text {
+// ParseCursor reads the form that String writes. It fails with ErrCursor on any other text.
+func ParseCursor(text string) (Cursor, error) {
+	var c Cursor
+	_, err := fmt.Sscanf(text, "%d.%d", &c.Position, &c.Micros)
+	if err != nil || c.Position < 0 || c.String() != text {
 		return Cursor{}, ErrCursor
 	}
 	return c, nil

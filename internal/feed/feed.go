@@ -18,7 +18,7 @@ const (
 	timeout = 10 * time.Second
 )
 
-// A Feed is one instance's publisher and its readers. They have connections of their own, so they take none from sales.
+// A Feed is one instance's publisher and its readers. It has its own connections, so it takes none from sales.
 type Feed struct {
 	publisher, readers *postgres.Pool
 	log                *slog.Logger
@@ -41,32 +41,43 @@ type Feed struct {
 // A round is the result of one publishing transaction.
 type round struct {
 	number int64
-	// end is the last event that may be shown: the synchronous standby has it, if there is one. A failed round leaves it as it was.
+	// end is the last event that may be shown, because the synchronous standby, if any, has it.
+	// A failed round keeps the end of the round before.
 	end Cursor
 	err error
 	// behind says that there were more writes than one round publishes.
 	behind bool
+	// start is the end of the round before.
+	start Cursor
 	// skus, unless nil, has every product that the events after start name.
 	// It spares the readers of other products a query for each round.
-	start Cursor
-	skus  map[string]bool
+	skus map[string]bool
 	// superseded closes when a later round has ended.
 	superseded chan struct{}
 }
 
 // Open starts publishing, until Close. The schema must be migrated.
-func Open(db postgres.Database, log *slog.Logger) (f *Feed, err error) {
-	f = &Feed{log: log, wanted: make(chan struct{}, 1), queued: map[place]*sharedRead{}}
+func Open(db postgres.Database, log *slog.Logger) (*Feed, error) {
+	publisher, err := db.SidePool(1, timeout)
+	if err != nil {
+		return nil, err
+	}
+	readers, err := db.SidePool(2, timeout)
+	if err != nil {
+		publisher.Close()
+		return nil, err
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	f := &Feed{
+		publisher: publisher,
+		readers:   readers,
+		log:       log,
+		stop:      stop,
+		wanted:    make(chan struct{}, 1),
+		queued:    map[place]*sharedRead{},
+	}
 	f.latest.Store(&round{superseded: make(chan struct{})})
-	if f.publisher, err = db.SidePool(1, timeout); err != nil {
-		return nil, err
-	}
-	if f.readers, err = db.SidePool(2, timeout); err != nil {
-		f.publisher.Close()
-		return nil, err
-	}
-	var ctx context.Context
-	ctx, f.stop = context.WithCancel(context.Background())
 	f.running.Go(func() { f.run(ctx) })
 	return f, nil
 }
@@ -82,13 +93,17 @@ func (f *Feed) Close() {
 // run publishes until ctx ends. It does so with no reader too, so that none has to wait for a backlog.
 func (f *Feed) run(ctx context.Context) {
 	for {
-		last, number := f.latest.Load(), f.begun.Add(1)
-		soonest, latest := time.After(busyInterval), time.After(idleInterval)
+		last := f.latest.Load()
+		number := f.begun.Add(1)
+		busyTimer := time.After(busyInterval)
+		idleTimer := time.After(idleInterval)
+
 		r := f.publish(ctx, last.end, f.skusWanted.Swap(false))
 		if ctx.Err() != nil {
 			return
 		}
-		r.number, r.superseded = number, make(chan struct{})
+		r.number = number
+		r.superseded = make(chan struct{})
 		f.latest.Store(&r)
 		close(last.superseded)
 
@@ -100,16 +115,16 @@ func (f *Feed) run(ctx context.Context) {
 		}
 		select {
 		case <-f.wanted:
-			<-soonest
-		case <-latest:
+			<-busyTimer
+		case <-idleTimer:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// after asks for a round later than last, and waits for it. It returns nil if ctx ends first.
-func (f *Feed) after(ctx context.Context, last *round) *round {
+// nextRound asks for a round later than last, and waits for it. It returns nil if ctx ends first.
+func (f *Feed) nextRound(ctx context.Context, last *round) *round {
 	select {
 	case f.wanted <- struct{}{}:
 	default:

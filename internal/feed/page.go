@@ -19,7 +19,7 @@ const pageBytes = 1_000_000
 // A Page is a run of events. Readers may share it, so none may change it.
 type Page struct {
 	// Events are JSON objects with commas between them. They are put together from the stored
-	// text, since decoding and encoding every event of a sale would cost that sale its processor.
+	// text, since decoding and encoding every event would take processor time from the sale.
 	Events []byte
 	// Next is where the following page starts.
 	Next Cursor
@@ -42,7 +42,8 @@ const (
 		WHERE position > @after AND position <= @end AND position - length + n > @after
 		ORDER BY position LIMIT @limit`
 
-	// The batches that name the product come from the index, and past its end from a scan of at most a span or so.
+	// productEventsSQL finds the product's batches in event_index, and past the index's end by a scan of about
+	// indexSpan events at most.
 	// The first may have no event past the cursor, so one more is read.
 	// strpos saves parsing the events of other products.
 	productEventsSQL = `
@@ -63,12 +64,15 @@ const (
 		      THEN event::jsonb -> 'changes' @> (SELECT jsonb_build_array(jsonb_build_object('sku', @sku::text))) END
 		ORDER BY batch LIMIT @limit`
 
-	// The cursor's batch has its time. If that batch begins later than the cursor, the events between have been pruned.
+	// cursorSQL reads the time of the cursor's batch. If that batch begins after the cursor, events have been pruned.
 	cursorSQL = `
 		SELECT at, position - length > @after FROM event_batches WHERE position >= @after ORDER BY position LIMIT 1`
 )
 
-var pageSQL, productPageSQL = endAtBytes(allEventsSQL), endAtBytes(productEventsSQL)
+var (
+	pageSQL        = endAtBytes(allEventsSQL)
+	productPageSQL = endAtBytes(productEventsSQL)
+)
 
 // endAtBytes stops a query of events at the one that reaches @bytes. PostgreSQL runs a WITH query only as
 // far as its rows are fetched, so it reads no further. If no event reaches them, the LIMIT is null, which is none.
@@ -100,10 +104,12 @@ func queryPage(ctx context.Context, conn *postgres.Conn, from place, end Cursor)
 		_, err := pgx.ForEachRow(rows, []any{&at, &pruned}, func() error { return nil })
 		return err
 	})
-	switch err := conn.Send(ctx, &b); {
-	case err != nil:
+	if err := conn.Send(ctx, &b); err != nil {
 		return nil, fmt.Errorf("PostgreSQL: %w", err)
-	case from.after == Cursor{} && !pruned:
+	}
+
+	switch {
+	case from.after == Cursor{} && !pruned: // the beginning has no time to check
 	case pruned && from.oldest: // the page begins wherever the prune has left the feed
 	case pruned:
 		return nil, ErrPruned
@@ -137,16 +143,22 @@ func (p *Page) add(id int64, at time.Time, stored []byte) {
 	if p.count > 0 {
 		text = append(text, ',')
 	}
-	text = strconv.AppendInt(append(text, `{"id":`...), id, 10)
-	text = at.UTC().AppendFormat(append(text, `,"at":"`...), time.RFC3339Nano)
-	text = append(append(text, `",`...), stored[1:len(stored)-1]...)
+	text = append(text, `{"id":`...)
+	text = strconv.AppendInt(text, id, 10)
+	text = append(text, `,"at":"`...)
+	text = at.UTC().AppendFormat(text, time.RFC3339Nano)
+	text = append(text, `",`...)
+	text = append(text, stored[1:len(stored)-1]...) // without the braces
 	for _, member := range optionalMembers {
 		if !bytes.Contains(stored, member) {
-			text = append(append(text, member...), "null"...)
+			text = append(text, member...)
+			text = append(text, "null"...)
 		}
 	}
 	text = append(text, '}')
-	p.Events, p.Next = text, Cursor{Position: id, Micros: at.UnixMicro()}
+
+	p.Events = text
+	p.Next = Cursor{Position: id, Micros: at.UnixMicro()}
 	p.count++
 	p.storedBytes += len(stored)
 }

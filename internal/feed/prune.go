@@ -9,8 +9,9 @@ import (
 	"shop/internal/postgres"
 )
 
-// A prune cuts off the beginning of the feed, up to the first event that is not older than its time. So what remains has no gaps.
-// The last batch that it cuts stays as an empty row, which keeps the count of events, and the time of a cursor that points at it.
+// A prune removes the beginning of the feed, up to the first event that is not older than the given time.
+// So what remains has no gaps. The last pruned batch stays as an empty row. That row keeps the count of events,
+// and the time of a cursor that points at it.
 
 // pruneSQL finds the rows of the index by the products of the writes that it removes, so it reads no others.
 // A span that is being indexed just then keeps its rows, which readers pass over.

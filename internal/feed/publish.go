@@ -18,7 +18,8 @@ const (
 	indexSpan = 20_000
 )
 
-// lockPublisherSQL waits for other publishers. Reading a table lets EndStalledSessions find a publisher that is cut off.
+// lockPublisherSQL waits for other publishers.
+// It reads a table so that EndStalledSessions can find a publisher that is cut off.
 const lockPublisherSQL = `
 	SELECT pg_advisory_xact_lock(hashtextextended('publisher', id))
 	FROM (SELECT tableoid::bigint AS id FROM event_index_end ORDER BY position DESC LIMIT 1) e`
@@ -27,7 +28,7 @@ const lockPublisherSQL = `
 const pendingSQL = `SELECT * FROM event_pending WHERE round = (SELECT max(round) FROM event_pending)`
 
 // numberSQL gives positions to the first unpublished writes, and splits the pending ranges at their ids.
-// If it finds none, it writes nothing. A horizon that is still to come is from another server, before a restore.
+// If there is no such write, it writes nothing. A horizon in the future is from another server, before a restore.
 const numberSQL = `
 	WITH pending AS MATERIALIZED (
 		SELECT p.*, horizon NOT BETWEEN txid_snapshot_xmin(snapshot) AND txid_snapshot_xmax(snapshot) AS settled
@@ -92,7 +93,7 @@ const skusSQL = `
 	SELECT DISTINCT unnest(skus) FROM (` + namingSQL + `) b
 	WHERE position > @known AND position <= @known::bigint + @span`
 
-// prunedSQL says whether some of those events are gone.
+// prunedSQL says whether any event after @known has been pruned.
 const prunedSQL = `
 	SELECT coalesce(
 		(SELECT position - length > @known FROM event_batches WHERE position > @known ORDER BY position LIMIT 1),
@@ -124,7 +125,8 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 			})
 			return err
 		})
-		b.Queue(prunedSQL, pgx.NamedArgs{"known": known.Position}).QueryRow(func(row pgx.Row) error { return row.Scan(&pruned) })
+		b.Queue(prunedSQL, pgx.NamedArgs{"known": known.Position}).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&pruned) })
 	}
 	if err := f.publisher.Send(ctx, &b); err != nil {
 		if postgres.IsLockTimeout(err) {
@@ -132,8 +134,10 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 		}
 		return round{end: known, err: fmt.Errorf("PostgreSQL: %w", err)}
 	}
-	if r.start = known; pruned || r.end.Position > known.Position+indexSpan {
-		r.skus = nil // it has only some of them
+
+	r.start = known
+	if pruned || r.end.Position > known.Position+indexSpan {
+		r.skus = nil // the set is incomplete
 	}
 	return r
 }

@@ -24,13 +24,14 @@ type Query struct {
 	Stop <-chan struct{}
 }
 
-// Read returns the next events. A page that is not full has all that had committed when Read was
-// called, unless publishing is failing. An empty one always has: Read fails when it cannot be sure.
+// Read returns the next events. A page that is not full has every event that had committed when Read was called,
+// unless publishing is failing. An empty page always means that there was none: Read fails if it cannot be sure.
 func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 	waiting, cancel := context.WithTimeout(ctx, q.Wait)
 	defer cancel()
 	from := place{after: q.After, oldest: q.FromOldest, sku: q.SKU, limit: q.Limit}
-	begun, last := f.begun.Load(), f.latest.Load()
+	begun := f.begun.Load()
+	last := f.latest.Load()
 
 	// A reader that is far behind need not wait for a round. A page that turns
 	// out not to be full is read again afterwards, so that a waiting reader holds no events.
@@ -44,13 +45,13 @@ func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 		}
 	}
 
-	last, stale := f.catchUp(ctx, begun)
+	last, catchUpErr := f.catchUp(ctx, begun)
 	page, err := f.page(ctx, from, last)
 	switch {
 	case err != nil || page.count > 0:
 		return page, err
-	case stale != nil:
-		return nil, stale
+	case catchUpErr != nil:
+		return nil, catchUpErr
 	case from.after.Position >= last.end.Position && from.after != last.end:
 		return nil, ErrCursor
 	}
@@ -66,7 +67,7 @@ func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 		if q.SKU != "" {
 			f.skusWanted.Store(true)
 		}
-		last = f.after(waiting, last)
+		last = f.nextRound(waiting, last)
 		if last == nil {
 			break
 		}
@@ -101,7 +102,7 @@ func (f *Feed) catchUp(ctx context.Context, begun int64) (*round, error) {
 	defer cancel()
 	r := f.latest.Load()
 	for r.number <= begun || r.behind {
-		next := f.after(ctx, r)
+		next := f.nextRound(ctx, r)
 		if next == nil {
 			return r, errStalled
 		}

@@ -6,14 +6,14 @@ import (
 	"time"
 )
 
-// Sending a page costs an instance as much as selling a unit, so a crowd that was served as fast as it asks would
-// take the processor from sales. A connection therefore rests after a query, for each further reader that shared it.
+// Sending a page costs an instance as much as selling a unit, so many readers served at full speed would take
+// processor time from sales. A connection therefore rests after a query, for each further reader that shared it.
 const (
 	restPerReader = time.Millisecond
 	longestRest   = time.Second
 )
 
-// A place is all that decides what a page has.
+// A place is the part of a Query that decides a page's contents. Readers at the same place can share a query.
 type place struct {
 	after Cursor
 	// oldest says that the reader gave no cursor, so it has missed nothing that a prune removed.
