@@ -16,22 +16,23 @@ type Conn struct {
 	pool  *Pool
 	conn  *pgxpool.Conn
 	state *connState
-	// server is where the first transaction ran, behind a pooler.
+	// server is the start time of the server that ran the first transaction. It is set only behind a pooler.
 	server string
 }
 
 // A connState stays with a connection for all its life, under stateKey.
 type connState struct {
-	age    uint64 // the locator's count of doubts when it was opened
-	pooled bool
-	used   time.Time
+	// generation is the locator's generation when the connection was opened.
+	generation uint64
+	pooled     bool
+	used       time.Time
 	// unreplicated says that a commit of the current batch stopped waiting for the standby.
 	unreplicated bool
 }
 
 const stateKey = "shop"
 
-// Neither is an error of the server's, so RolledBack treats the outcome as unknown.
+// These are not errors from the server, so IsRolledBack treats the outcome as unknown.
 var (
 	errUnreplicated  = errors.New("the commit stopped waiting for the synchronous standby, which may lack it")
 	errServerChanged = errors.New("the pooler has moved to another server")
@@ -71,8 +72,10 @@ func (c *Conn) send(ctx context.Context, timeout time.Duration, b *pgx.Batch) er
 // sendThroughPooler checks that b ran on a primary, and on the same server as this Conn's earlier batches.
 // A direct connection needs no such check, because it dies with its server.
 func (c *Conn) sendThroughPooler(ctx context.Context, b *pgx.Batch) error {
-	ran, wasOpen := server{started: c.server}, c.inTransaction()
-	if err := c.conn.SendBatch(ctx, c.pool.forPooler(b, wasOpen, &ran)).Close(); err != nil {
+	ran := server{started: c.server}
+	wasOpen := c.inTransaction()
+	err := c.conn.SendBatch(ctx, c.pool.forPooler(b, wasOpen, &ran)).Close()
+	if err != nil {
 		if !wasOpen && !startsWith(b.QueuedQueries[0].SQL, "BEGIN") && c.inTransaction() {
 			_, _ = c.conn.Exec(ctx, `ROLLBACK`) // the caller knows of no transaction
 		}
@@ -107,27 +110,28 @@ func (c *Conn) watch(ctx context.Context, timeout time.Duration, exchange func(c
 	}
 	dead := c.conn.Conn().IsClosed() && ctx.Err() == nil
 	if dead || Code(err) == pgerrcode.ReadOnlySQLTransaction || errors.Is(err, errNotPrimary) {
-		c.pool.database.locator.doubt(c.state.age)
+		c.pool.database.locator.retire(c.state.generation)
 	}
 	return err
 }
 
-// Only a transaction that wrote to the log waits for the standby, and an empty message is the least that one can write.
+// emptyCommitSQL makes the smallest possible write to the WAL.
+// Only a transaction that wrote to the WAL waits for the standby.
 const emptyCommitSQL = `SELECT pg_logical_emit_message(true, 'shop', '')`
 
 // AwaitStandby returns once all that this connection has read is on the synchronous standby, if there is one.
 // It must be called outside a transaction.
 //
 // A commit whose wait for the standby was cut short is visible, yet on one server only.
-// The log is replicated in order, so once a later commit has reached the standby, that one has too.
+// The WAL is replicated in order, so once a later commit has reached the standby, the earlier commit has too.
 func (c *Conn) AwaitStandby(ctx context.Context) error { return Exec(ctx, c, emptyCommitSQL) }
 
 // Release rolls back an open transaction, and returns the connection to its pool.
 func (c *Conn) Release() {
-	if c.inTransaction() && !c.doubted() {
+	if c.inTransaction() && !c.retired() {
 		_ = Exec(context.Background(), c, `ROLLBACK`)
 	}
-	if c.conn.Conn().IsClosed() || c.inTransaction() || c.doubted() {
+	if c.conn.Conn().IsClosed() || c.inTransaction() || c.retired() {
 		c.discard()
 		return
 	}
@@ -139,9 +143,11 @@ func (c *Conn) inTransaction() bool {
 	return !conn.IsClosed() && conn.TxStatus() != 'I'
 }
 
-func (c *Conn) doubted() bool { return c.state.age != c.pool.database.locator.doubts.Load() }
+// retired reports whether the connection is from an earlier generation, and so must not be used again.
+func (c *Conn) retired() bool { return c.state.generation != c.pool.database.locator.generation.Load() }
 
-// discard closes the connection and frees its slot in the pool at once. pgxpool would keep the slot while pgx waits for a silent server.
+// discard closes the connection and frees its slot in the pool at once.
+// pgxpool would keep the slot while pgx waits for a silent server.
 func (c *Conn) discard() {
 	ctx, cancel := context.WithTimeout(context.Background(), c.pool.pingTimeout())
 	defer cancel()

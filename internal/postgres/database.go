@@ -27,7 +27,7 @@ type Database struct {
 	spaceFailures *atomic.Uint64
 }
 
-// Parse takes whatever pgx takes.
+// Parse accepts any connection string that pgx accepts.
 func Parse(url string) (Database, error) {
 	config, err := pgxpool.ParseConfig(url)
 	file, unreadable := errors.AsType[*fs.PathError](err)
@@ -37,7 +37,8 @@ func Parse(url string) (Database, error) {
 	}
 	if err != nil {
 		// pgx quotes the string, and cannot always find the password in it.
-		return Database{}, errors.New("must be a PostgreSQL connection string that pgx accepts, such as postgres://user:password@host:5432/shop")
+		return Database{}, errors.New("must be a PostgreSQL connection string that pgx accepts, " +
+			"such as postgres://user:password@host:5432/shop")
 	}
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 8
@@ -49,10 +50,16 @@ func Parse(url string) (Database, error) {
 	params := config.ConnConfig.RuntimeParams
 	params["application_name"] = strings.TrimSpace("shop " + params["application_name"])
 	pinAtStartup(params)
-	return Database{config: config, hosts: splitHosts(&config.ConnConfig.Config), locator: newLocator(), spaceFailures: new(atomic.Uint64)}, nil
+
+	return Database{
+		config:        config,
+		hosts:         splitHosts(&config.ConnConfig.Config),
+		locator:       newLocator(),
+		spaceFailures: new(atomic.Uint64),
+	}, nil
 }
 
-// Target is the host, port and database that it leads to.
+// Target is the URL's first host, with its port and database.
 func (d Database) Target() string {
 	c := d.config.ConnConfig
 	return fmt.Sprintf("%s:%d/%s", c.Host, c.Port, c.Database)
@@ -66,7 +73,7 @@ func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
 
 func (d Database) connect(ctx context.Context) (conn *pgx.Conn, pooled bool, err error) {
 	config := d.config.ConnConfig.Copy()
-	found, err := d.aim(ctx, config, `SELECT `+setConfig(nil, false))
+	found, err := d.pointAtPrimary(ctx, config, `SELECT `+setConfig(nil, false))
 	if err != nil {
 		return nil, false, err
 	}
@@ -91,31 +98,35 @@ func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
 	return conn, WithDetail(err)
 }
 
-// aim points config at the primary alone, in a mode that works there.
+// pointAtPrimary makes config connect only to the primary, in a query mode that works there.
 // sessionSQL applies the session's settings. It is not run behind a pooler, whose sessions serve other clients too.
-func (d Database) aim(ctx context.Context, config *pgx.ConnConfig, sessionSQL string) (searchResult, error) {
+func (d Database) pointAtPrimary(ctx context.Context, config *pgx.ConnConfig, sessionSQL string) (searchResult, error) {
 	found := d.locator.find(ctx, d.hosts)
 	if found.err != nil {
 		return found, found.err
 	}
 	host := d.hosts[found.host]
 	config.Config = *host.Copy() // whole, since a TLS configuration alone lacks the client certificate
-	config.DialFunc = dialForTenure(found.tenure, config.DialFunc)
-	// The address may have come to lead elsewhere since it was seen.
+	config.DialFunc = dialUntil(found.whilePrimary, config.DialFunc)
+	// The address may lead to another server than it did during the search.
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		s, err := inspect(ctx, conn, host)
 		switch {
 		case err != nil:
+			return err
 		case s.readOnly:
-			err = errNotPrimary
-		case s.pooled && !found.pooled:
-			err = errors.New("a pooler has just been put before the server")
-		case !found.pooled:
-			err = conn.Exec(ctx, sessionSQL).Close()
+			return errNotPrimary
+		case found.pooled:
+			return nil
+		case s.pooled:
+			return errors.New("a pooler has just been put before the server")
 		}
-		return err
+		return conn.Exec(ctx, sessionSQL).Close()
 	}
-	if mode := config.DefaultQueryExecMode; found.pooled && (mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec) {
+
+	mode := config.DefaultQueryExecMode
+	prepares := mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec
+	if found.pooled && prepares {
 		// A prepared statement would stay behind in one of the pooler's sessions.
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}

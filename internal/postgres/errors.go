@@ -30,17 +30,23 @@ func DuplicateIn(err error, table string) bool {
 	return ok && e.Code == pgerrcode.UniqueViolation && e.ConstraintName == table+"_pkey"
 }
 
-// passingClasses are the classes of SQLSTATE that speak of the connection, the transaction or the server, and not of a statement's values.
-var passingClasses = []string{"08", "25", "40", "53", "55", "57", "58", "XX"}
+// transientClasses are the classes of SQLSTATE that concern the connection, the transaction or the server,
+// and not a statement's values.
+var transientClasses = []string{"08", "25", "40", "53", "55", "57", "58", "XX"}
 
-// IsRejected reports whether the server refused a statement for its values, as a constraint or a trigger does. A retry would fare no better.
+// IsRejected reports whether the server refused a statement for its values, as a constraint or a trigger does.
+// A retry would be refused too.
 func IsRejected(err error) bool {
 	code := Code(err)
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Routine == "exec_stmt_raise" { // a trigger may raise any code
-		return !slices.Contains(passingClasses, code[:2])
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if ok && e.Routine == "exec_stmt_raise" { // a trigger may raise any code
+		return !slices.Contains(transientClasses, code[:2])
 	}
-	return pgerrcode.IsIntegrityConstraintViolation(code) || pgerrcode.IsDataException(code) || pgerrcode.IsPLpgSQLError(code) ||
-		pgerrcode.IsWithCheckOptionViolation(code) || code == pgerrcode.ProgramLimitExceeded
+	return pgerrcode.IsIntegrityConstraintViolation(code) ||
+		pgerrcode.IsDataException(code) ||
+		pgerrcode.IsPLpgSQLError(code) ||
+		pgerrcode.IsWithCheckOptionViolation(code) ||
+		code == pgerrcode.ProgramLimitExceeded
 }
 
 // Code returns the SQLSTATE of an error of the server's, or "".

@@ -16,16 +16,18 @@ const oldestVersion = 12
 
 var errNotPrimary = errors.New("the server is a standby or is set read-only, and shop needs the primary")
 
-const searchPathAdvice = "behind a pooler, choose the schema with ALTER ROLE … SET search_path, and take it out of DATABASE_URL"
+const searchPathAdvice = "behind a pooler, choose the schema with ALTER ROLE … SET search_path, " +
+	"and take it out of DATABASE_URL"
 
 // A session is what a new connection has found out about its server.
 type session struct {
 	pooled, readOnly bool
-	started          string
+	// started is the server's start time.
+	started string
 }
 
-// visit connects to one host, and fails unless it is a primary that shop can use.
-func visit(ctx context.Context, host *pgconn.Config, severalHosts bool) (found primary, err error) {
+// probe connects to one host, and fails unless it is a primary that shop can use.
+func probe(ctx context.Context, host *pgconn.Config, severalHosts bool) (found primary, err error) {
 	config := host.Copy()
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		s, err := inspect(ctx, conn, config)
@@ -37,7 +39,9 @@ func visit(ctx context.Context, host *pgconn.Config, severalHosts bool) (found p
 		}
 		found = primary{pooled: s.pooled, started: s.started}
 		if s.pooled {
-			if err := errors.Join(conn.Exec(ctx, `BEGIN`).Close(), conn.Exec(ctx, `ROLLBACK`).Close()); err != nil {
+			// A pooler in statement mode refuses a transaction.
+			err = errors.Join(conn.Exec(ctx, `BEGIN`).Close(), conn.Exec(ctx, `ROLLBACK`).Close())
+			if err != nil {
 				return fmt.Errorf("the pooler must be in transaction or session mode: %w", err)
 			}
 		}
@@ -47,17 +51,20 @@ func visit(ctx context.Context, host *pgconn.Config, severalHosts bool) (found p
 		return err
 	}
 	conn, err := pgconn.ConnectConfig(ctx, config)
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && wantedSearchPath(config) != "" {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && wantedSearchPath(config) != "" {
 		return found, fmt.Errorf("%w; %s", err, searchPathAdvice)
-	} else if err != nil {
+	}
+	if err != nil {
 		return found, WithDetail(err)
 	}
 	_ = conn.Close(ctx)
 	return found, nil
 }
 
-// readTimeline takes it from the name of the current log file, which any role may see and which changes with the promotion itself.
-// It is 0 on a server that has no such files to show, such as Aurora, whose storage admits only one writer.
+// readTimeline takes the timeline from the name of the current WAL file. Any role may see that name, and it changes
+// with the promotion itself. The timeline is 0 on a server that shows no WAL files, such as Aurora, whose storage
+// admits only one writer.
 func readTimeline(ctx context.Context, conn *pgconn.PgConn) (int64, error) {
 	results, err := conn.Exec(ctx, `SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`).ReadAll()
 	switch Code(err) {
@@ -70,37 +77,59 @@ func readTimeline(ctx context.Context, conn *pgconn.PgConn) (int64, error) {
 	return strconv.ParseInt(string(results[0].Rows[0][0]), 16, 64)
 }
 
-// inspect refuses a server that is too old, that would garble text, or on which the tables would be looked for in the wrong schema.
+const inspectSQL = `
+	SELECT current_setting('server_version_num'), pg_backend_pid(),
+	       current_setting('transaction_read_only'), current_setting('search_path'),
+	       extract(epoch FROM pg_postmaster_start_time()),
+	       current_setting('server_encoding'), current_setting('client_encoding')`
+
+// inspect describes a new connection's session. It refuses a server that is too old or would garble text,
+// and a pooler that has dropped the URL's search_path.
 func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (session, error) {
-	results, err := conn.Exec(ctx, `SELECT current_setting('server_version_num'), pg_backend_pid(),
-		current_setting('transaction_read_only'), current_setting('search_path'), extract(epoch FROM pg_postmaster_start_time()),
-		current_setting('server_encoding'), current_setting('client_encoding')`).ReadAll()
+	results, err := conn.Exec(ctx, inspectSQL).ReadAll()
 	if err != nil {
 		return session{}, err
 	}
 	row := results[0].Rows[0]
-	version, pid, readOnly, searchPath := string(row[0]), string(row[1]), string(row[2]), string(row[3])
+	var (
+		version        = string(row[0])
+		pid            = string(row[1])
+		readOnly       = string(row[2])
+		searchPath     = string(row[3])
+		started        = string(row[4])
+		serverEncoding = string(row[5])
+		clientEncoding = string(row[6])
+	)
 
 	// A pooler makes up the process id that it gives to its client, since no one process serves that client.
-	s := session{pooled: pid != strconv.FormatUint(uint64(conn.PID()), 10), readOnly: readOnly == "on", started: string(row[4])}
+	pooled := pid != strconv.FormatUint(uint64(conn.PID()), 10)
+	s := session{pooled: pooled, readOnly: readOnly == "on", started: started}
+
 	if number, _ := strconv.Atoi(version); number/10000 < oldestVersion {
-		return s, fmt.Errorf("PostgreSQL %s is too old; shop needs %d or later", conn.ParameterStatus("server_version"), oldestVersion)
+		return s, fmt.Errorf("PostgreSQL %s is too old; shop needs %d or later",
+			conn.ParameterStatus("server_version"), oldestVersion)
 	}
-	if wanted := wantedSearchPath(config); s.pooled && wanted != "" && bare(wanted) != bare(searchPath) {
-		return s, fmt.Errorf("the pooler dropped search_path=%s, and its sessions have %s; %s", wanted, searchPath, searchPathAdvice)
+	if wanted := wantedSearchPath(config); pooled && wanted != "" && bare(wanted) != bare(searchPath) {
+		return s, fmt.Errorf("the pooler dropped search_path=%s, and its sessions have %s; %s",
+			wanted, searchPath, searchPathAdvice)
 	}
-	return s, checkEncoding(string(row[5]), string(row[6]))
+	return s, checkEncoding(serverEncoding, clientEncoding)
 }
 
 // checkEncoding refuses all but UTF8. Earlier releases sent UTF-8 whatever client_encoding was, and the server
-// took it for that encoding. Such text reads right only under the same mistake, so overriding the setting would change it.
+// took the bytes for that encoding. Such text reads correctly only under the same setting, so shop must not
+// override the setting.
 func checkEncoding(server, client string) error {
-	recipe := fmt.Sprintf(`copy its data with ENCODING=%s as "Moving to UTF8" in docs/3-operate/3-postgresql.md shows, since a plain dump can garble the text`, client)
+	recipe := fmt.Sprintf(`copy its data with ENCODING=%s as "Moving to UTF8" in docs/3-operate/3-postgresql.md `+
+		`shows, since a plain dump can garble the text`, client)
 	switch {
 	case server != "UTF8":
-		return fmt.Errorf("the database's encoding is %s, and shop needs UTF8: create one with TEMPLATE template0 ENCODING 'UTF8'. If shop has used this one, %s", server, recipe)
+		return fmt.Errorf("the database's encoding is %s, and shop needs UTF8: "+
+			"create one with TEMPLATE template0 ENCODING 'UTF8'. If shop has used this one, %s", server, recipe)
 	case client != "UTF8":
-		return fmt.Errorf("client_encoding is %s, and shop needs UTF8. If shop has stored text under that setting, %s. If not, add client_encoding=UTF8 to DATABASE_URL", client, recipe)
+		return fmt.Errorf("client_encoding is %s, and shop needs UTF8. "+
+			"If shop has stored text under that setting, %s. If not, add client_encoding=UTF8 to DATABASE_URL",
+			client, recipe)
 	}
 	return nil
 }

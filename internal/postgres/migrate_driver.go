@@ -26,7 +26,7 @@ type migrationDriver struct {
 	silence  time.Duration
 }
 
-// The first setting ends an instance that freezes while it has the lock.
+// beginMigrationSQL's first setting ends the session of an instance that freezes while it has the migration lock.
 var beginMigrationSQL = `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT ` +
 	setConfig([]setting{{"idle_in_transaction_session_timeout", "'5s'"}, {"lock_timeout", "'3s'"}}, true)
 
@@ -35,8 +35,11 @@ func (d *migrationDriver) Lock() error {
 	if err := d.exec(beginMigrationSQL); err != nil {
 		return err
 	}
-	var ours bool
-	if err := d.queryRow(`SELECT pg_try_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`, &ours); err != nil || ours {
+
+	const tryLockSQL = `SELECT pg_try_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`
+	var acquired bool
+	err := d.queryRow(tryLockSQL, &acquired)
+	if err != nil || acquired {
 		return err
 	}
 	if err := d.exec(`ROLLBACK`); err != nil {
@@ -63,23 +66,28 @@ func (d *migrationDriver) Version() (version int, dirty bool, err error) {
 	switch {
 	case err != nil:
 	case first == nil:
-		err = errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; create one with CREATE SCHEMA")
+		err = errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; " +
+			"create one with CREATE SCHEMA")
 	case ours != nil && *ours != *first: // as when a schema is created under the role's name
-		err = fmt.Errorf("shop's tables are in the schema %q, but search_path has %q before it, where an empty shop would hide them; "+
-			"set search_path to the one that you mean", *ours, *first)
+		err = fmt.Errorf("shop's tables are in the schema %q, but search_path has %q before it, "+
+			"where an empty shop would hide them; set search_path to the one that you mean", *ours, *first)
 	case hidden:
-		err = errors.New("row security could hide the schema's version in shop_migrations; disable it there, or give shop's role BYPASSRLS")
+		err = errors.New("row security could hide the schema's version in shop_migrations; " +
+			"disable it there, or give shop's role BYPASSRLS")
 	}
 	if err != nil || ours == nil {
 		return database.NilVersion, false, err
 	}
-	if err = d.queryRow(`SELECT version, dirty FROM shop_migrations`, &version, &dirty); errors.Is(err, pgx.ErrNoRows) {
+
+	err = d.queryRow(`SELECT version, dirty FROM shop_migrations`, &version, &dirty)
+	if errors.Is(err, pgx.ErrNoRows) {
 		return database.NilVersion, false, nil
 	}
 	return version, dirty, err
 }
 
-// SetVersion is called before a migration with dirty set, and after it without. TRUNCATE would block those who only read the version.
+// SetVersion is called before a migration with dirty set, and after it without.
+// It uses DELETE, because TRUNCATE would block the sessions that only read the version.
 func (d *migrationDriver) SetVersion(version int, dirty bool) error {
 	if dirty {
 		d.log.Info("migrating", "to", version)
@@ -117,21 +125,27 @@ func (d *migrationDriver) queryRow(sql string, into ...any) error {
 func (d *migrationDriver) exec(sql string) error {
 	ctx, stop := context.WithCancelCause(d.ctx)
 	defer stop(nil)
-	go func() {
-		for answered := time.Now(); clock.Sleep(ctx, time.Second); {
-			bounded, cancel := context.WithDeadline(ctx, answered.Add(d.silence))
-			// If another server has become the primary, this search also closes our connection.
-			if err := d.database.locator.find(bounded, d.database.hosts).err; err == nil {
-				answered = time.Now()
-			} else if bounded.Err() != nil {
-				stop(fmt.Errorf("lost touch with PostgreSQL: no answer for %s", d.silence))
-			}
-			cancel()
-		}
-	}()
+	go d.watchServer(ctx, stop)
+
 	_, err := d.conn.Exec(ctx, sql)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return WithDetail(err)
+}
+
+// watchServer calls stop if no primary has answered for d.silence. It returns when ctx ends.
+func (d *migrationDriver) watchServer(ctx context.Context, stop context.CancelCauseFunc) {
+	answered := time.Now()
+	for clock.Sleep(ctx, time.Second) {
+		bounded, cancel := context.WithDeadline(ctx, answered.Add(d.silence))
+		// If another server has become the primary, this search also closes the migration's connection.
+		found := d.database.locator.find(bounded, d.database.hosts)
+		if found.err == nil {
+			answered = time.Now()
+		} else if bounded.Err() != nil {
+			stop(fmt.Errorf("lost touch with PostgreSQL: no answer for %s", d.silence))
+		}
+		cancel()
+	}
 }

@@ -87,7 +87,8 @@ func hold(t *testing.T, url, sql string) (release func()) {
 // withCLI uses the driver and the source that golang-migrate's CLI has.
 func withCLI(t *testing.T, schema *stack.Schema) *migrate.Migrate {
 	t.Helper()
-	url := strings.Replace(stack.WithParam(schema.URL, "x-migrations-table", "shop_migrations"), "postgres://", "pgx5://", 1)
+	url := stack.WithParam(schema.URL, "x-migrations-table", "shop_migrations")
+	url = strings.Replace(url, "postgres://", "pgx5://", 1)
 	m := stacktest.Must(migrate.New("file://../../migrations", url))(t)
 	t.Cleanup(func() { _, _ = m.Close() })
 	return m
@@ -97,16 +98,22 @@ func withCLI(t *testing.T, schema *stack.Schema) *migrate.Migrate {
 func describe(t *testing.T, schema *stack.Schema) []string {
 	t.Helper()
 	return query(t, schema.URL, `
-		WITH here AS (SELECT current_schema()::regnamespace::oid), tables AS (SELECT * FROM pg_class WHERE relnamespace IN (TABLE here))
+		WITH here AS (SELECT current_schema()::regnamespace::oid),
+		     tables AS (SELECT * FROM pg_class WHERE relnamespace IN (TABLE here))
 		SELECT replace(line, current_schema(), '') FROM (
 			SELECT concat_ws(' ', relname, relkind, relpersistence, reloptions) FROM tables
-			UNION ALL SELECT concat_ws(' ', relname, attname, format_type(atttypid, atttypmod), attnotnull, attcollation, attstorage, pg_get_expr(adbin, adrelid))
-				FROM tables t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-			UNION ALL SELECT concat_ws(' ', pg_get_indexdef(indexrelid), indisvalid) FROM tables t JOIN pg_index ON indrelid = t.oid
+			UNION ALL SELECT concat_ws(' ', relname, attname, format_type(atttypid, atttypmod), attnotnull,
+			                           attcollation, attstorage, pg_get_expr(adbin, adrelid))
+				FROM tables t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0
+				LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+			UNION ALL SELECT concat_ws(' ', pg_get_indexdef(indexrelid), indisvalid)
+				FROM tables t JOIN pg_index ON indrelid = t.oid
 			UNION ALL SELECT pg_get_triggerdef(g.oid) FROM tables t JOIN pg_trigger g ON tgrelid = t.oid
-			UNION ALL SELECT concat_ws(' ', conname, pg_get_constraintdef(oid)) FROM pg_constraint WHERE connamespace IN (TABLE here)
+			UNION ALL SELECT concat_ws(' ', conname, pg_get_constraintdef(oid))
+				FROM pg_constraint WHERE connamespace IN (TABLE here)
 			UNION ALL SELECT concat_ws(' ', proname, prosrc) FROM pg_proc WHERE pronamespace IN (TABLE here)
-			UNION ALL SELECT concat_ws(' ', typname, enumsortorder, enumlabel) FROM pg_enum JOIN pg_type y ON y.oid = enumtypid WHERE typnamespace IN (TABLE here)
+			UNION ALL SELECT concat_ws(' ', typname, enumsortorder, enumlabel)
+				FROM pg_enum JOIN pg_type y ON y.oid = enumtypid WHERE typnamespace IN (TABLE here)
 			UNION ALL SELECT concat_ws(' ', 'version', version, dirty) FROM shop_migrations
 		) lines (line) ORDER BY 1`)
 }
@@ -131,8 +138,8 @@ func TestCLIMakesTheSameSchema(t *testing.T) {
 	expect(t, apply(t.Context(), schema.URL, migrations.Files, patient), fmt.Sprint("done at version ", len(files)))
 }
 
-// d8e03f2 built and dropped indexes concurrently, and could be killed in the middle.
-func TestHalfBuiltIndexIsMended(t *testing.T) {
+// An earlier build (d8e03f2) built and dropped indexes concurrently, and could be killed in the middle.
+func TestHalfBuiltIndexIsRepaired(t *testing.T) {
 	t.Parallel()
 	invalid := func(index string) string {
 		return `UPDATE pg_index SET indisvalid = false WHERE indexrelid = '` + index + `'::regclass`
@@ -141,7 +148,8 @@ func TestHalfBuiltIndexIsMended(t *testing.T) {
 		version uint
 		damage  string
 	}{
-		{4, `CREATE INDEX orders_by_customer_status ON orders (customer_id, status, id); ` + invalid("orders_by_customer_status")},
+		{4, `CREATE INDEX orders_by_customer_status ON orders (customer_id, status, id); ` +
+			invalid("orders_by_customer_status")},
 		{5, invalid("orders_by_customer")},
 		{5, invalid("orders_by_customer_status")},
 		{6, `DROP INDEX orders_by_customer_status`},
@@ -159,9 +167,10 @@ func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
 	pg, schema := stacktest.Postgres(t), stacktest.Schema(t)
 	stacktest.Check(t, pg.Exec(t.Context(), fmt.Sprintf(`CREATE DATABASE %s`, schema.Name)))
 	for _, size := range []string{"1", "4"} {
-		pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, "default_pool_size = "+size))(t)
+		config := "default_pool_size = " + size
+		pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, config))(t)
 		url := strings.Replace(pg.URLVia(pooler.Addr), "/postgres?", "/"+schema.Name+"?", 1)
-		stacktest.Check(t, (&stack.Schema{URL: url}).Exec(t.Context(), `DROP SCHEMA public CASCADE; CREATE SCHEMA public`))
+		run(t, url, `DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
 		var results []<-chan string
 		for range 6 {
 			results = append(results, applyLater(t.Context(), url, migrations.Files, patient))
@@ -172,7 +181,9 @@ func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
 			expect(t, log, "done")
 			logs.WriteString(log)
 		}
-		if got, want := strings.Count(logs.String(), "msg=migrating"), len(stacktest.Must(fs.Glob(migrations.Files, "*"))(t)); got != want {
+		got := strings.Count(logs.String(), "msg=migrating")
+		want := len(stacktest.Must(fs.Glob(migrations.Files, "*"))(t))
+		if got != want {
 			t.Errorf("%d steps were taken, and not %d:\n%s", got, want, logs.String())
 		}
 	}
@@ -196,29 +207,34 @@ func TestStepOutlastsTheRolesTimeoutAndOurOwnLimits(t *testing.T) {
 func TestFailedStepLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
-	expect(t, apply(t.Context(), url, numbered(`CREATE TABLE a ()`, `CREATE TABLE b (); SELECT 1/0`), patient), "from version 1", "division by zero")
+	failing := numbered(`CREATE TABLE a ()`, `CREATE TABLE b (); SELECT 1/0`)
+	expect(t, apply(t.Context(), url, failing, patient), "from version 1", "division by zero")
 	expect(t, apply(t.Context(), url, numbered(`CREATE TABLE a ()`, `CREATE TABLE b ()`), patient), "done at version 2")
 }
 
 func TestWaitsAreLoggedAndBounded(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
-	first, both := numbered(`CREATE TABLE a ()`), numbered(`CREATE TABLE a ()`, `SET LOCAL lock_timeout = 10; DROP TABLE a`)
+	first := numbered(`CREATE TABLE a ()`)
+	both := numbered(`CREATE TABLE a ()`, `SET LOCAL lock_timeout = 10; DROP TABLE a`)
 	expect(t, apply(t.Context(), url, first, patient), "done")
 
 	release := hold(t, url, `SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`)
-	expect(t, apply(t.Context(), url, both, impatient), "waiting for another instance", "gave up after 200ms at version 1", "holds the migration lock")
+	expect(t, apply(t.Context(), url, both, impatient),
+		"waiting for another instance", "gave up after 200ms at version 1", "holds the migration lock")
 	release()
 
 	release = hold(t, url, `TABLE a`)
-	expect(t, apply(t.Context(), url, both, migrationLimits{wait: 2 * time.Second, silence: stacktest.Patience}), "waiting for a table", "gave up after 2s", "lock timeout")
+	limits := migrationLimits{wait: 2 * time.Second, silence: stacktest.Patience}
+	expect(t, apply(t.Context(), url, both, limits), "waiting for a table", "gave up after 2s", "lock timeout")
 	release()
 	expect(t, apply(t.Context(), url, both, patient), "done at version 2")
 }
 
 func TestDirtyOrNewerSchemaIsRefused(t *testing.T) {
 	t.Parallel()
-	schema, files := stacktest.Schema(t), numbered(`SELECT`, `SELECT`)
+	schema := stacktest.Schema(t)
+	files := numbered(`SELECT`, `SELECT`)
 	expect(t, apply(t.Context(), schema.URL, files, patient), "done")
 	for state, advice := range map[string][]string{
 		"1, true":  {"dirty", "`force 1` if its changes are there", "`force -- -1` if not"},
@@ -233,10 +249,12 @@ func TestDirtyOrNewerSchemaIsRefused(t *testing.T) {
 func TestSilentServerIsReported(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
-	proxy, schema := stacktest.Proxy(t, pg.Addr), stacktest.Schema(t)
+	proxy := stacktest.Proxy(t, pg.Addr)
+	schema := stacktest.Schema(t)
 	url := stack.WithParam(pg.URLVia(proxy.Addr), "search_path", schema.Name)
 	step := `SELECT pg_sleep(60) AS ` + schema.Name
-	result := applyLater(t.Context(), url, numbered(step), migrationLimits{wait: stacktest.Patience, silence: 5 * time.Second})
+	limits := migrationLimits{wait: stacktest.Patience, silence: 5 * time.Second}
+	result := applyLater(t.Context(), url, numbered(step), limits)
 	stacktest.Eventually(t, "the step runs", func() bool {
 		return len(query(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+step+`'`)) > 0
 	})

@@ -10,21 +10,24 @@ import (
 )
 
 const (
-	// restFactor is how much longer a pass rests than it works. So it leaves a sale most of the server, and yields the more the busier that is.
+	// restFactor is how many times longer a PagedDelete rests than it works.
+	// So it leaves most of the server to a sale, and slows down when the server is busy.
 	restFactor = 3
-	// briefSearch is how long a pass may read without a rest, until it finds something to remove.
+	// briefSearch is how long a PagedDelete may read without a rest, until it finds something to remove.
 	briefSearch = time.Second
-	// passAttempts bounds the tries of one page that meet locked rows.
-	passAttempts = 10
+	// pageAttempts bounds the tries of one page that meet locked rows.
+	pageAttempts = 10
 )
 
-// A PagedDelete removes rows from a table, a page at a time. Each page is one short transaction, so a pass can be stopped anywhere and run again.
+// A PagedDelete removes rows from a table, a page at a time.
+// Each page is one short transaction, so it can be stopped anywhere and run again.
 type PagedDelete struct {
 	// Removes names the rows for a person. It is empty if they are only bookkeeping.
 	Removes string
-	// SQL takes the text of the key after which its page begins, and then Args.
-	// It returns the text of the page's last key, which is null past the end, and how many rows it has removed.
-	SQL   string
+	// SQL takes a cursor as text, and then Args. Its page begins after the cursor.
+	// It returns the next cursor, which is null past the end, and how many rows it has removed.
+	SQL string
+	// Start is the first cursor.
 	Start string
 	Args  []any
 }
@@ -36,15 +39,23 @@ func (p PagedDelete) Run(ctx context.Context, pool *Pool, removed func(rows int6
 		Removed int64
 	}
 	restFrom := time.Now().Add(briefSearch)
-	for after, attempt := p.Start, 1; ctx.Err() == nil; attempt++ {
+	after := p.Start
+	failures := 0
+	for ctx.Err() == nil {
 		began := time.Now()
-		done, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, append([]any{after}, p.Args...)...)
+		args := append([]any{after}, p.Args...)
+		done, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, args...)
 		switch {
-		case (IsLockTimeout(err) || IsDeadlock(err)) && attempt < passAttempts:
+		case IsLockTimeout(err) || IsDeadlock(err):
+			failures++
+			if failures == pageAttempts {
+				return err
+			}
 		case err != nil || done.Last == nil:
 			return err
 		default:
-			after, attempt = *done.Last, 0
+			after = *done.Last
+			failures = 0
 			removed(done.Removed)
 		}
 		if done.Removed > 0 {

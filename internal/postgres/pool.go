@@ -43,7 +43,7 @@ func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 4), ttl, fixedPlans...)
 }
 
-// SidePool is for work beside sales, such as look-ups, the feed and imports, which must take none of their connections.
+// SidePool is for work that must take no connection from sales, such as look-ups, the feed and imports.
 func (d Database) SidePool(size int32, ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, size), ttl, fixedPlans...)
 }
@@ -53,7 +53,8 @@ func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 3), ttl, freshPlans)
 }
 
-// ListPool is for reads that can be slow, so that they delay only each other. The server ends each of them after timeout.
+// ListPool is for reads that can be slow, so that they delay only each other.
+// The server ends each read after timeout.
 func (d Database) ListPool(timeout time.Duration) (*Pool, error) {
 	// Our own limit comes later than the server's, so that a slow list is not taken for a dead server.
 	return d.pool(min(d.config.MaxConns, 2), timeout+2*time.Second, freshPlans,
@@ -64,30 +65,40 @@ func (d Database) ListPool(timeout time.Duration) (*Pool, error) {
 func (d Database) pool(size int32, ttl time.Duration, own ...setting) (p *Pool, err error) {
 	settings := append(poolSettings(ttl), own...)
 	p = &Pool{
-		database: d, timeout: ttl,
-		sessionSQL:     `SELECT ` + setConfig(settings, false),
-		transactionSQL: `SELECT pg_postmaster_start_time()::text, current_setting('transaction_read_only')::boolean, ` + setConfig(settings, true),
+		database:   d,
+		timeout:    ttl,
+		sessionSQL: `SELECT ` + setConfig(settings, false),
+		transactionSQL: `SELECT pg_postmaster_start_time()::text, current_setting('transaction_read_only')::boolean, ` +
+			setConfig(settings, true),
 	}
 	config := d.config.Copy()
-	config.MaxConns, config.MinConns = size, min(config.MinConns, size)
+	config.MaxConns = size
+	config.MinConns = min(config.MinConns, size)
 	config.BeforeConnect = p.beforeConnect
-	config.AfterConnect = func(_ context.Context, conn *pgx.Conn) error { // pgx would give times in the machine's zone
-		conn.TypeMap().RegisterType(&pgtype.Type{Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: &pgtype.TimestamptzCodec{ScanLocation: time.UTC}})
-		return nil
-	}
+	config.AfterConnect = scanTimesInUTC
 	// Acquire pings. After a ping of its own, pgxpool would count a silent connection against the size for 15 s.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	p.conns, err = pgxpool.NewWithConfig(context.Background(), config)
 	return p, err
 }
 
+// scanTimesInUTC keeps pgx from giving times in the machine's zone.
+func scanTimesInUTC(_ context.Context, conn *pgx.Conn) error {
+	conn.TypeMap().RegisterType(&pgtype.Type{
+		Name:  "timestamptz",
+		OID:   pgtype.TimestamptzOID,
+		Codec: &pgtype.TimestamptzCodec{ScanLocation: time.UTC},
+	})
+	return nil
+}
+
 func (p *Pool) beforeConnect(ctx context.Context, config *pgx.ConnConfig) error {
-	found, err := p.database.aim(ctx, config, p.sessionSQL)
+	found, err := p.database.pointAtPrimary(ctx, config, p.sessionSQL)
 	if err != nil {
 		return err
 	}
 	p.pooled.Store(found.pooled)
-	state := &connState{age: found.doubts, pooled: found.pooled}
+	state := &connState{generation: found.generation, pooled: found.pooled}
 	config.OnNotice = state.notice
 	config.AfterConnect = func(_ context.Context, conn *pgconn.PgConn) error {
 		state.used = time.Now()
@@ -106,7 +117,7 @@ func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
 		}
 		state, _ := conn.Conn().PgConn().CustomData()[stateKey].(*connState)
 		c := &Conn{pool: p, conn: conn, state: state}
-		if !c.doubted() && (time.Since(state.used) < pingAfter || c.ping(ctx) == nil) {
+		if !c.retired() && (time.Since(state.used) < pingAfter || c.ping(ctx) == nil) {
 			return c, nil
 		}
 		c.discard()
@@ -129,13 +140,14 @@ func (p *Pool) Ping(ctx context.Context) error {
 	return Exec(ctx, p, `UPDATE products SET version = version WHERE false`) // a read-only server refuses even this
 }
 
-// CheckCommit reports whether a write could be committed now, on the synchronous standby too, and has room on the disk.
+// CheckCommit fails unless a write could be committed now, on the synchronous standby too, with room on the disk.
 func (p *Pool) CheckCommit(ctx context.Context) error {
 	if err := p.Ping(ctx); err != nil {
 		return err
 	}
 	if err := Exec(ctx, p, emptyCommitSQL); err != nil {
-		return errors.Join(errors.New("the primary answers but does not commit; is its synchronous standby down?"), err)
+		advice := errors.New("the primary answers but does not commit; is its synchronous standby down?")
+		return errors.Join(advice, err)
 	}
 	return p.checkSpace(ctx)
 }

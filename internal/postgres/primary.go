@@ -18,14 +18,15 @@ const searchResultTTL = time.Second
 // pgx would try the hosts in order for every connection, and so pay a whole
 // connect_timeout each time for a first host that has gone silent.
 type locator struct {
-	// doubts counts the times that a connection turned out dead or read-only. The others very
-	// likely lead to the same server, so a connection is used only if it is newer than the last doubt.
-	doubts atomic.Uint64
+	// generation rises when a connection turns out dead or read-only, and when the primary changes. The other
+	// connections very likely lead to the same server, so only those of the current generation are used.
+	generation atomic.Uint64
 
-	searching *semaphore.Weighted // a mutex whose wait can be cancelled; guards the rest
+	// searching is a mutex whose wait can be cancelled. It guards the fields below.
+	searching *semaphore.Weighted
 	last      searchResult
-	// endTenure ends last.tenure.
-	endTenure context.CancelFunc
+	// primaryReplaced cancels last.whilePrimary.
+	primaryReplaced context.CancelFunc
 }
 
 // A searchResult is the result of a search for the primary.
@@ -34,20 +35,21 @@ type searchResult struct {
 	primary
 	err error
 
-	at     time.Time
-	doubts uint64
-	// tenure ends when a search finds that another server has become the primary.
-	tenure context.Context
+	at         time.Time
+	generation uint64
+	// whilePrimary ends when a search finds that another server has become the primary.
+	whilePrimary context.Context
 }
 
 func newLocator() *locator {
 	l := &locator{searching: semaphore.NewWeighted(1)}
-	l.last.tenure, l.endTenure = context.WithCancel(context.Background())
+	l.last.whilePrimary, l.primaryReplaced = context.WithCancel(context.Background())
 	return l
 }
 
-// doubt retires all open connections, because one of the given age has failed. It does nothing if that one was retired already.
-func (l *locator) doubt(age uint64) { l.doubts.CompareAndSwap(age, age+1) }
+// retire retires all open connections, because a connection of the given generation has failed.
+// It does nothing if that generation is retired already.
+func (l *locator) retire(generation uint64) { l.generation.CompareAndSwap(generation, generation+1) }
 
 // find returns a recent result, or searches. Callers that wait for a search share its result.
 func (l *locator) find(ctx context.Context, hosts []*pgconn.Config) searchResult {
@@ -56,8 +58,10 @@ func (l *locator) find(ctx context.Context, hosts []*pgconn.Config) searchResult
 		return searchResult{err: err}
 	}
 	defer l.searching.Release(1)
-	doubts, recent := l.doubts.Load(), l.last.err == nil && time.Since(l.last.at) < searchResultTTL
-	if l.last.doubts == doubts && (recent || l.last.at.After(asked)) {
+
+	generation := l.generation.Load()
+	recent := l.last.err == nil && time.Since(l.last.at) < searchResultTTL
+	if l.last.generation == generation && (recent || l.last.at.After(asked)) {
 		return l.last
 	}
 	found, err := search(ctx, hosts, l.last.primary)
@@ -67,32 +71,38 @@ func (l *locator) find(ctx context.Context, hosts []*pgconn.Config) searchResult
 	case err != nil:
 		found = l.last.primary
 	case l.last.started != "" && l.last.started != found.started:
-		doubts = l.doubts.Add(1)
-		l.endTenure()
-		l.last.tenure, l.endTenure = context.WithCancel(context.Background())
+		generation = l.generation.Add(1)
+		l.primaryReplaced()
+		l.last.whilePrimary, l.primaryReplaced = context.WithCancel(context.Background())
 	}
-	l.last.primary, l.last.err, l.last.at, l.last.doubts = found, err, time.Now(), doubts
+
+	l.last.primary = found
+	l.last.err = err
+	l.last.at = time.Now()
+	l.last.generation = generation
 	return l.last
 }
 
-// dialForTenure returns a dial whose connections close when tenure ends. Whoever
-// waits for a replaced primary then stops at once, however long it was ready to wait.
-func dialForTenure(tenure context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
+// dialUntil returns a dial function whose connections close when whilePrimary ends.
+// A caller that waits for a replaced primary then stops at once, whatever its own timeout.
+func dialUntil(whilePrimary context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}
-		return &tenuredConn{Conn: conn, forget: context.AfterFunc(tenure, func() { _ = conn.Close() })}, nil
+		stopWatching := context.AfterFunc(whilePrimary, func() { _ = conn.Close() })
+		return &primaryConn{Conn: conn, stopWatching: stopWatching}, nil
 	}
 }
 
-type tenuredConn struct {
+// A primaryConn is a connection that is closed when its server is replaced as the primary.
+type primaryConn struct {
 	net.Conn
-	forget func() bool
+	stopWatching func() bool
 }
 
-func (c *tenuredConn) Close() error {
-	c.forget()
+func (c *primaryConn) Close() error {
+	c.stopWatching()
 	return c.Conn.Close()
 }

@@ -19,7 +19,9 @@ func Exec(ctx context.Context, to Sender, sql string, args ...any) error {
 }
 
 // Collect sends one statement, and returns its rows.
-func Collect[T any](ctx context.Context, to Sender, scan pgx.RowToFunc[T], sql string, args ...any) (all []T, err error) {
+func Collect[T any](
+	ctx context.Context, to Sender, scan pgx.RowToFunc[T], sql string, args ...any,
+) (all []T, err error) {
 	var b pgx.Batch
 	b.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
 		all, err = pgx.CollectRows(rows, scan)

@@ -9,37 +9,47 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A requirement is a query for what is wrong with a set-up, and the message that its answer goes into. It answers null if nothing is.
-type requirement struct{ sql, message string }
+// A requirement is one check of the server's set-up.
+type requirement struct {
+	// sql returns what is wrong as text, or null if nothing is.
+	sql string
+	// message has a %s for that text.
+	message string
+}
 
 // requirements are what no setting of a session can make up for.
 var requirements = []requirement{
 	{
-		`SELECT nullif(current_setting('track_activities'), 'on')`,
-		"track_activities is %s, so a stalled session could not be found, and would keep its products locked; turn it on for shop's role",
+		sql: `SELECT nullif(current_setting('track_activities'), 'on')`,
+		message: "track_activities is %s, so a stalled session could not be found, " +
+			"and would keep its products locked; turn it on for shop's role",
 	}, {
-		`SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class
+		sql: `SELECT string_agg(relname, ', ' ORDER BY relname) FROM pg_class
 		WHERE pg_table_is_visible(oid) AND relrowsecurity AND row_security_active(oid) AND relname IN (
-			'products', 'limit_groups', 'orders', 'order_items', 'movements', 'holdings', 'carried_forward', 'idempotency_keys', 'locks', 'lock_marks',
+			'products', 'limit_groups', 'orders', 'order_items', 'movements', 'holdings', 'carried_forward',
+			'idempotency_keys', 'locks', 'lock_marks',
 			'event_writes', 'event_pending', 'event_batches', 'event_index', 'event_index_end', 'shop_migrations',
 			'regrouped_products', 'prune_backlog', 'look_alike_keys', 'unindexed_names')`,
-		"row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
+		message: "row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
 	}, {
 		// EndStalledSessions acts as the role that logged in.
-		`SELECT string_agg(format('GRANT %s TO %I;', privilege, role), ' ') FROM (
+		sql: `SELECT string_agg(format('GRANT %s TO %I;', privilege, role), ' ') FROM (
 			SELECT 'EXECUTE ON FUNCTION ' || oid::regprocedure::text, role
-			FROM (VALUES ('pg_logical_emit_message', current_user), ('pg_terminate_backend', session_user)) AS needed (name, role)
+			FROM (VALUES ('pg_logical_emit_message', current_user), ('pg_terminate_backend', session_user))
+			     AS needed (name, role)
 			JOIN pg_proc ON proname = name AND pronamespace = 'pg_catalog'::regnamespace
 			WHERE proargtypes[2] IS DISTINCT FROM 'bytea'::regtype AND NOT has_function_privilege(role, oid, 'EXECUTE')
 			UNION ALL
 			SELECT 'SELECT ON ' || name, session_user FROM unnest(ARRAY['pg_stat_activity', 'pg_locks']) AS name
 			WHERE NOT has_table_privilege(session_user, name, 'SELECT')
 		) AS lacking (privilege, role)`,
-		"shop's role lacks a privilege that PostgreSQL gives to all by default; as a superuser in this database, run: %s",
+		message: "shop's role lacks a privilege that PostgreSQL gives to all by default; " +
+			"as a superuser in this database, run: %s",
 	},
 }
 
-// CheckSetup fails, and names every cause, if the server or the role keeps shop from serving correctly. It changes nothing.
+// CheckSetup fails if the server or the role keeps shop from serving correctly, and names every cause.
+// It changes nothing.
 //
 // A server that can lose what it has committed gets only a warning, since that is a fair choice for a trial,
 // and a failover manager may turn synchronous commits off for a while.
@@ -64,7 +74,8 @@ func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
 	var syncsDisk, awaitsStandby bool
 	b.Queue(`SELECT current_setting('fsync')::boolean, current_setting('synchronous_standby_names') <> ''`).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&syncsDisk, &awaitsStandby) })
-	if err := errors.Join(pool.Send(ctx, &b), errors.Join(faults...)); err != nil {
+	sendErr := pool.Send(ctx, &b)
+	if err := errors.Join(sendErr, errors.Join(faults...)); err != nil {
 		return fmt.Errorf("PostgreSQL: %w", err)
 	}
 	if !syncsDisk {

@@ -50,14 +50,18 @@ func search(ctx context.Context, hosts []*pgconn.Config, last primary) (primary,
 	var best *primary
 	var enough <-chan time.Time
 	failures := make([]error, len(hosts))
-	for heard := map[int]bool{}; len(heard) < len(hosts); {
+	heard := map[int]bool{}
+	for len(heard) < len(hosts) {
 		select {
 		case a := <-answers:
-			heard[a.host], failures[a.host] = true, a.err
-			if a.err != nil || best != nil && !a.outranks(*best, last.host) {
+			heard[a.host] = true
+			failures[a.host] = a.err
+			if a.err != nil || (best != nil && !a.outranks(*best, last.host)) {
 				continue
 			}
-			if best = &a.primary; a.timeline > last.timeline || a.timeline == last.timeline && a.host == last.host {
+			best = &a.primary
+			// Unless this is the last primary or a newer one, a silent host could be the better choice.
+			if a.outranks(last, last.host) {
 				enough = time.After(newerPrimaryTimeout)
 			}
 		case <-enough:
@@ -72,6 +76,7 @@ func search(ctx context.Context, hosts []*pgconn.Config, last primary) (primary,
 	return *best, nil
 }
 
+// outranks prefers the higher timeline, and on the same timeline the host that was the primary before.
 func (p primary) outranks(other primary, lastHost int) bool {
 	return p.timeline > other.timeline || p.timeline == other.timeline && p.host == lastHost
 }
@@ -79,7 +84,7 @@ func (p primary) outranks(other primary, lastHost int) bool {
 // keepAsking reports on one host until it is a primary or ctx ends: a standby may be promoted at any moment.
 func keepAsking(ctx context.Context, hosts []*pgconn.Config, host int, answers chan<- answer) {
 	for {
-		found, err := visit(ctx, hosts[host], len(hosts) > 1)
+		found, err := probe(ctx, hosts[host], len(hosts) > 1)
 		found.host = host
 		select {
 		case answers <- answer{primary: found, err: err}:
@@ -94,7 +99,8 @@ func keepAsking(ctx context.Context, hosts []*pgconn.Config, host int, answers c
 
 // splitHosts returns one configuration for each host. pgx lists a host twice to try it with and without TLS.
 //
-// pgx keeps sslcert and sslkey outside a TLS configuration, under its address. So each host has those of its own copy.
+// pgx stores sslcert and sslkey outside a TLS configuration, indexed by that configuration's address.
+// So each host must use the TLS configurations from its own copy of config.
 func splitHosts(config *pgconn.Config) []*pgconn.Config {
 	var hosts []*pgconn.Config
 	var host *pgconn.Config
@@ -106,7 +112,10 @@ func splitHosts(config *pgconn.Config) []*pgconn.Config {
 		}
 		host = config.Copy()
 		ownEntries = hostEntries(host)
-		host.Host, host.Port, host.TLSConfig, host.Fallbacks = entry.Host, entry.Port, ownEntries[i].TLSConfig, nil
+		host.Host = entry.Host
+		host.Port = entry.Port
+		host.TLSConfig = ownEntries[i].TLSConfig
+		host.Fallbacks = nil
 		hosts = append(hosts, host)
 	}
 	return hosts

@@ -15,9 +15,13 @@ type setting struct{ name, value string }
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("'%d'", d.Milliseconds()) }
 
-// Every statement on the path of a sale is an index look-up. Planned once while
-// the tables were empty, it would scan them whole just as they fill.
-var fixedPlans = []setting{{"plan_cache_mode", "'force_generic_plan'"}, {"enable_seqscan", "'off'"}, {"enable_bitmapscan", "'off'"}}
+// fixedPlans forces index scans, since every statement on the path of a sale is an index look-up.
+// A statement that was planned while the tables were empty would otherwise scan them whole as they fill.
+var fixedPlans = []setting{
+	{"plan_cache_mode", "'force_generic_plan'"},
+	{"enable_seqscan", "'off'"},
+	{"enable_bitmapscan", "'off'"},
+}
 
 var freshPlans = setting{"plan_cache_mode", "'force_custom_plan'"}
 
@@ -26,7 +30,8 @@ var freshPlans = setting{"plan_cache_mode", "'force_custom_plan'"}
 //
 // client_encoding is left out on purpose: checkEncoding must see the one under which the stored text was written.
 func pinAtStartup(params map[string]string) {
-	for name, value := range map[string]string{"DateStyle": "ISO, MDY", "TimeZone": "UTC", "standard_conforming_strings": "on"} {
+	pinned := map[string]string{"DateStyle": "ISO, MDY", "TimeZone": "UTC", "standard_conforming_strings": "on"}
+	for name, value := range pinned {
 		maps.DeleteFunc(params, func(given, _ string) bool { return strings.EqualFold(given, name) })
 		params[name] = value
 	}
@@ -47,7 +52,8 @@ var baseSettings = []setting{
 	// A commit that stopped waiting for the standby says so in a warning.
 	{"client_min_messages", "'warning'"},
 	// A choice made for the server's other users must not let a sale be lost.
-	{"synchronous_commit", `CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN 'on' ELSE current_setting('synchronous_commit') END`},
+	{"synchronous_commit", `CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN 'on' ` +
+		`ELSE current_setting('synchronous_commit') END`},
 	// Each caller bounds its own waits.
 	{"statement_timeout", "'0'"},
 	{"lock_timeout", "'0'"},
@@ -72,7 +78,8 @@ func poolSettings(ttl time.Duration) []setting {
 	}
 }
 
-// setConfig is a select list of one column that applies own, and baseSettings for the rest, to the session or to the transaction alone.
+// setConfig returns an SQL expression that applies own, and every baseSetting that own does not override.
+// The settings last for the session, or with transactionOnly for the transaction.
 func setConfig(own []setting, transactionOnly bool) string {
 	base := slices.DeleteFunc(slices.Clone(baseSettings), func(s setting) bool {
 		return slices.ContainsFunc(own, func(o setting) bool { return o.name == s.name })
@@ -95,7 +102,7 @@ type server struct {
 }
 
 // forPooler returns b with the pool's settings at the start of each transaction. A pooler gives every
-// transaction to any of its sessions, so a session's settings would not follow us, and would affect its other clients.
+// transaction to any of its sessions, so a session's settings would be lost, and would affect other clients.
 // open says that an earlier batch left a transaction open. ran is filled in as the answers arrive.
 func (p *Pool) forPooler(b *pgx.Batch, open bool, ran *server) *pgx.Batch {
 	var out pgx.Batch
@@ -104,7 +111,9 @@ func (p *Pool) forPooler(b *pgx.Batch, open bool, ran *server) *pgx.Batch {
 		if !strings.Contains(strings.ToUpper(q.SQL), "ISOLATION") {
 			out.Queue(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED`)
 		}
-		out.Queue(p.transactionSQL).QueryRow(func(row pgx.Row) error { return row.Scan(&ran.started, &ran.readOnly, nil) })
+		out.Queue(p.transactionSQL).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&ran.started, &ran.readOnly, nil)
+		})
 	}
 	implicit := false // the open transaction is one that b did not ask for
 	for _, q := range b.QueuedQueries {

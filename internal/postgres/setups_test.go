@@ -27,7 +27,8 @@ func run(t *testing.T, url, sql string) {
 // newDatabase returns the name and URL of an empty database in the shared server.
 func newDatabase(t *testing.T, encoding string) (name, url string) {
 	t.Helper()
-	pg, name := stacktest.Postgres(t), stacktest.Schema(t).Name
+	pg := stacktest.Postgres(t)
+	name = stacktest.Schema(t).Name
 	run(t, pg.URL(), fmt.Sprintf(`CREATE DATABASE %s TEMPLATE template0 ENCODING '%s'`, name, encoding))
 	return name, strings.Replace(pg.URL(), "/postgres?", "/"+name+"?", 1)
 }
@@ -58,8 +59,9 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 	t.Parallel()
 	name, direct := newDatabase(t, "UTF8")
 	for _, s := range []string{
-		"statement_timeout = '1h'", "idle_session_timeout = '1h'", "exit_on_error = on", "synchronous_commit = off", "extra_float_digits = -10",
-		"array_nulls = off", "transform_null_equals = on", "standard_conforming_strings = off", "bytea_output = escape",
+		"statement_timeout = '1h'", "idle_session_timeout = '1h'", "exit_on_error = on",
+		"synchronous_commit = off", "extra_float_digits = -10", "array_nulls = off",
+		"transform_null_equals = on", "standard_conforming_strings = off", "bytea_output = escape",
 		"DateStyle = 'SQL, DMY'", "TimeZone = 'Asia/Kathmandu'", "IntervalStyle = iso_8601",
 	} {
 		run(t, direct, "ALTER DATABASE "+name+" SET "+s)
@@ -67,14 +69,18 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 	pg := stacktest.Postgres(t)
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	const (
-		sql = `SELECT concat_ws('|', current_setting('statement_timeout'), current_setting('idle_session_timeout'), current_setting('exit_on_error'),
-			current_setting('synchronous_commit'), 1234567.5::float8, ('{NULL}'::text[])[1] IS NULL, (1 = NULL) IS NULL, 'a\n', 'a'::bytea,
+		sql = `SELECT concat_ws('|', current_setting('statement_timeout'), current_setting('idle_session_timeout'),
+			current_setting('exit_on_error'), current_setting('synchronous_commit'),
+			1234567.5::float8, ('{NULL}'::text[])[1] IS NULL, (1 = NULL) IS NULL, 'a\n', 'a'::bytea,
 			'2020-01-02T03:04:05Z'::timestamptz, interval '90 s')`
 		want = `0|0|off|on|1234567.5|t|t|a\n|\x61|2020-01-02 03:04:05+00|00:01:30`
 	)
 	pooled := strings.Replace(direct, pg.Addr, pooler.Addr, 1)
 	for _, url := range []string{
-		direct, pooled, direct + "&default_query_exec_mode=simple_protocol", pooled + "&default_query_exec_mode=simple_protocol",
+		direct,
+		pooled,
+		direct + "&default_query_exec_mode=simple_protocol",
+		pooled + "&default_query_exec_mode=simple_protocol",
 		direct + "&timezone=Asia/Tokyo&synchronous_commit=local&options=-c%20datestyle%3DGerman",
 	} {
 		db := parsed(t, url)
@@ -146,7 +152,8 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 			run(t, old, `INSERT INTO products (sku, name, stocked, available) VALUES ('`+text+`', '', 0, 0)`)
 
 			_, auditErr := parsed(t, old).ConnectToRead(t.Context())
-			for _, refusal := range []string{apply(t.Context(), old, migrations.Files, patient), fmt.Sprint(auditErr)} {
+			migrateResult := apply(t.Context(), old, migrations.Files, patient)
+			for _, refusal := range []string{migrateResult, fmt.Sprint(auditErr)} {
 				expect(t, refusal, "shop needs UTF8", "ENCODING="+c.client+" ", "Moving to UTF8")
 			}
 			expect(t, query(t, old, `SELECT 'version ' || version FROM shop_migrations`)[0], "version 1")
@@ -158,11 +165,20 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 			}
 			shell := exec.CommandContext(t.Context(), "sh", "-ec", commands)
 			shell.Dir = t.TempDir()
-			shell.Env = []string{"PATH=" + stacktest.Postgres(t).Bin + ":" + os.Getenv("PATH"), "OLD=" + old, "NEW=" + moved, "ENCODING=" + c.client}
-			if out, err := shell.CombinedOutput(); err != nil {
+			shell.Env = []string{
+				"PATH=" + stacktest.Postgres(t).Bin + ":" + os.Getenv("PATH"),
+				"OLD=" + old,
+				"NEW=" + moved,
+				"ENCODING=" + c.client,
+			}
+			out, err := shell.CombinedOutput()
+			if err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
-			if got := stacktest.Must(One(t.Context(), migrated(t, moved), pgx.RowTo[string], `SELECT sku FROM products`))(t); got != text {
+
+			pool := migrated(t, moved)
+			got := stacktest.Must(One(t.Context(), pool, pgx.RowTo[string], `SELECT sku FROM products`))(t)
+			if got != text {
 				t.Errorf("%q has become %q", text, got)
 			}
 		})
@@ -177,13 +193,16 @@ func TestSetupThatCannotBeServedIsNamed(t *testing.T) {
 	migrated(t, url)
 	stacktest.Check(t, parsed(t, url).CheckSetup(t.Context(), noLog))
 
+	emitFunctions := query(t, admin, `
+		SELECT string_agg(oid::regprocedure::text, ',') FROM pg_proc WHERE proname = 'pg_logical_emit_message'`)[0]
 	run(t, admin, `ALTER ROLE `+role+` SET track_activities = off;
 		ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 		REVOKE EXECUTE ON FUNCTION pg_terminate_backend FROM PUBLIC;
 		REVOKE SELECT ON pg_stat_activity FROM PUBLIC;
-		REVOKE EXECUTE ON FUNCTION `+query(t, admin, `SELECT string_agg(oid::regprocedure::text, ',') FROM pg_proc WHERE proname = 'pg_logical_emit_message'`)[0]+` FROM PUBLIC`)
+		REVOKE EXECUTE ON FUNCTION `+emitFunctions+` FROM PUBLIC`)
 	refusal := fmt.Sprint(parsed(t, url).CheckSetup(t.Context(), noLog))
-	expect(t, refusal, "track_activities is off", "row security could hide rows of orders", "pg_logical_emit_message", "pg_terminate_backend", "pg_stat_activity")
+	expect(t, refusal, "track_activities is off", "row security could hide rows of orders",
+		"pg_logical_emit_message", "pg_terminate_backend", "pg_stat_activity")
 	_, err := One(t.Context(), migrated(t, url), pgx.RowTo[int], `SELECT count(*) FROM orders`)
 	expect(t, fmt.Sprint(err), "row-level security")
 
@@ -201,11 +220,15 @@ func TestStalledSessionIsEndedWhenTheRoleActsAsAnother(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
 	url := newRole(t, schema.URL, schema.Name)
-	run(t, schema.URL, fmt.Sprintf(`CREATE ROLE %[1]s_owner ROLE %[1]s; ALTER SCHEMA %[1]s OWNER TO %[1]s_owner; ALTER ROLE %[1]s SET role %[1]s_owner`, schema.Name))
+	run(t, schema.URL, fmt.Sprintf(`
+		CREATE ROLE %[1]s_owner ROLE %[1]s;
+		ALTER SCHEMA %[1]s OWNER TO %[1]s_owner;
+		ALTER ROLE %[1]s SET role %[1]s_owner`, schema.Name))
 	for _, mode := range []string{"cache_statement", "simple_protocol"} {
 		pool := migrated(t, stack.WithParam(url, "default_query_exec_mode", mode))
 		hold(t, stack.WithParam(url, "application_name", "shop"), `LOCK products`)
-		if ended := stacktest.Must(EndStalledSessions(t.Context(), pool, time.Hour))(t); ended != 0 {
+		ended := stacktest.Must(EndStalledSessions(t.Context(), pool, time.Hour))(t)
+		if ended != 0 {
 			t.Error("a session was ended before its time")
 		}
 		stacktest.Eventually(t, "the session is ended", func() bool {
@@ -220,9 +243,12 @@ func TestStalledSessionIsEndedAfterTheClockIsPutBack(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
 	pool := migrated(t, stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog"))
-	run(t, schema.URL, `CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS $$ SELECT pg_catalog.clock_timestamp() - interval '1 day' $$`)
+	run(t, schema.URL, `CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS
+		$$ SELECT pg_catalog.clock_timestamp() - interval '1 day' $$`)
 	hold(t, stack.WithParam(schema.URL, "application_name", "shop"), `LOCK products`)
-	stacktest.Eventually(t, "the session is ended", func() bool { return stacktest.Must(EndStalledSessions(t.Context(), pool, time.Hour))(t) == 1 })
+	stacktest.Eventually(t, "the session is ended", func() bool {
+		return stacktest.Must(EndStalledSessions(t.Context(), pool, time.Hour))(t) == 1
+	})
 }
 
 // Aurora cannot be run here. A function that comes first in the search_path gives its answer.

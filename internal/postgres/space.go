@@ -21,18 +21,22 @@ func outOfSpace(err error) bool {
 // a page that is partly free, so it writes enough to need new pages in all of them.
 const trialOrdersSQL = `
 	WITH trial AS MATERIALIZED (SELECT md5(random()::text || n)::uuid AS id FROM generate_series(1, 300) AS n),
-	placed AS (INSERT INTO orders (id, customer_id, status, created_at, expires_at) SELECT id, id::text, 'reserved', now(), now() FROM trial),
+	placed AS (
+		INSERT INTO orders (id, customer_id, status, created_at, expires_at)
+		SELECT id, id::text, 'reserved', now(), now() FROM trial),
 	lines AS (INSERT INTO order_items (order_id, sku, quantity) SELECT id, id::text, 1 FROM trial),
 	moved AS (INSERT INTO movements (sku, kind, change, order_id) SELECT id::text, 'reserve', -1, id FROM trial),
 	held AS (INSERT INTO holdings SELECT id::text, id::text, 1 FROM trial),
-	keyed AS (INSERT INTO idempotency_keys (key, request_hash, order_id)
+	keyed AS (
+		INSERT INTO idempotency_keys (key, request_hash, order_id)
 		SELECT id::text, uuid_send(id), id FROM trial)
 	INSERT INTO event_writes (skus, events) SELECT ARRAY[id::text], ARRAY[id::text] FROM trial`
 
 // checkSpace fails from when any pool's statement ran out of space, until orders can be written again.
 //
-// A commit that writes only to the log passes on a full disk, and an unready instance gets no orders that would show
-// the recovery. So it writes some and rolls them back. That leaves dead rows, which is why it waits for a failure first.
+// A commit that writes only to the WAL passes on a full disk, and an unready instance gets no orders that would show
+// the recovery. So checkSpace writes trial orders and rolls them back. That leaves dead rows, so it is done only
+// after a failure.
 func (p *Pool) checkSpace(ctx context.Context) error {
 	failures := p.database.spaceFailures.Load()
 	if failures == 0 {

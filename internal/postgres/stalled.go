@@ -7,12 +7,14 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A session whose state changed in the future has waited since before the clock was put back, which delays the server's own timeouts too.
+// endStalledSQL also ends a session whose state changed in the future. Such a session has waited since before
+// the clock was put back, which delays the server's own timeouts too.
 const endStalledSQL = `
 	WITH stalled AS MATERIALIZED (
 		SELECT pid FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = session_user AND application_name ~ '^shop( |$)'
-		  AND wait_event_type = 'Client' AND clock_timestamp() - state_change NOT BETWEEN -$2::interval AND $1::interval
+		  AND wait_event_type = 'Client'
+		  AND clock_timestamp() - state_change NOT BETWEEN -$2::interval AND $1::interval
 		  AND pid IN (SELECT pid FROM pg_locks WHERE granted AND relation = ANY ($3::text::oid[])))
 	SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM stalled`
 
@@ -20,8 +22,9 @@ const endStalledSQL = `
 // waited on their client for ttl. A client cut off in the middle of a pipeline
 // keeps its row locks past both the idle and the statement timeout.
 //
-// A session belongs to the role that logged in. Under ALTER ROLE … SET role, we act as another,
-// which may neither see nor end it. So it looks up the tables as that other role, and then acts as the one that logged in.
+// A session belongs to the role that logged in. Under ALTER ROLE … SET role, shop acts as a second role, which may
+// neither see nor end the session. So the tables are looked up as the second role, and the sessions are ended
+// as the role that logged in.
 func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (ended int, err error) {
 	tables, err := One(ctx, pool, pgx.RowTo[string],
 		`SELECT '{products, regrouped_products, event_index_end, locks}'::regclass[]::oid[]::text`)
