@@ -101,7 +101,8 @@ const recordsSQL = `
 		       unnest($9::uuid[]) AS order_id
 		RETURNING sku, kind, change, order_id
 	), lines AS (
-		INSERT INTO order_items (order_id, sku, quantity) SELECT order_id, sku, -change FROM moved WHERE kind = 'reserve'
+		INSERT INTO order_items (order_id, sku, quantity)
+		SELECT order_id, sku, -change FROM moved WHERE kind = 'reserve'
 	)
 	INSERT INTO idempotency_keys (key, request_hash, order_id)
 	SELECT unnest($10::text[]) AS key,

@@ -58,7 +58,8 @@ const writeProductsSQL = `
 		RETURNING p.sku, p.version, p.stocked, p.available, p.reserved, p.confirmed, p.decremented, p.shipped,
 		          p.short, p.shelf_version
 	)
-	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality($2::text[])) LEFT JOIN written ON true`
+	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality($2::text[]))
+	LEFT JOIN written ON true`
 
 // A limit group has the same two statements, and no counts.
 const (
