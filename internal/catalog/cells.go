@@ -12,25 +12,27 @@ import (
 	"shop/internal/stock"
 )
 
-// Each of these functions checks a cell that is not empty, as its JSON field is checked, and puts it in its row.
-// They fail with *stock.Invalid. Text is cloned, since a cell would keep its whole line in memory.
+// Each read function takes a cell that is not empty, checks it as the API checks the JSON field, and stores it in
+// the row. Every error is a *stock.Invalid. Text is cloned, since a substring would keep its whole line in memory.
 
 func invalid(field, why string) error { return &stock.Invalid{Field: field, Why: why} }
 
 var (
-	total         = regexp.MustCompile(`^(?i:(grand |sub)?totals?:?)$`)
+	totalsLabel   = regexp.MustCompile(`^(?i:(grand |sub)?totals?:?)$`)
 	roundedNumber = regexp.MustCompile(`^\d([.,]\d+[Ee]\+?|[Ee]\+)\d+$`)
 )
 
 func readSKU(row *Row, cell string) error {
 	row.SKU = strings.Clone(cell)
+
+	refuse := func(why string) error { return invalid("sku", quote(cell)+why) }
 	switch {
-	case total.MatchString(cell):
-		return invalid("sku", quote(cell)+" looks like a row of totals, and would become a product; delete the row")
+	case totalsLabel.MatchString(cell):
+		return refuse(" looks like a row of totals, and would become a product; delete the row")
 	case roundedNumber.MatchString(cell):
-		return invalid("sku", quote(cell)+" looks like a long number that a spreadsheet has rounded; format the column as text")
+		return refuse(" looks like a long number that a spreadsheet has rounded; format the column as text")
 	case strings.HasPrefix(cell, `="`):
-		return invalid("sku", quote(cell)+" is a formula; write the SKU alone")
+		return refuse(" is a formula; write the SKU alone")
 	}
 	return stock.CheckSKU(cell)
 }
@@ -66,9 +68,10 @@ func readLimit(row *Row, cell string) (err error) {
 }
 
 func readGroup(row *Row, cell string) error {
-	// Taken for a name, it would put unrelated products under one limit.
+	// If one of these words became a group's name, unrelated products would share one limit.
 	if slices.Contains([]string{"null", "none", "n/a", "-"}, strings.ToLower(cell)) {
-		return invalid("limit_group", quote(cell)+" could be a group's name or mean none; leave the cell empty, or clear the group with PATCH")
+		return invalid("limit_group", quote(cell)+" could be a group's name or mean none; "+
+			"leave the cell empty, or clear the group with PATCH")
 	}
 	if err := stock.CheckID("limit_group", cell); err != nil {
 		return err
@@ -77,11 +80,13 @@ func readGroup(row *Row, cell string) error {
 	return nil
 }
 
-var switches = map[string]bool{"true": true, "yes": true, "y": true, "1": true, "false": false, "no": false, "n": false, "0": false}
-
 func readOnSale(row *Row, cell string) error {
-	onSale, ok := switches[strings.ToLower(cell)]
-	if row.Values.OnSale = onSale; !ok {
+	switch strings.ToLower(cell) {
+	case "true", "yes", "y", "1":
+		row.Values.OnSale = true
+	case "false", "no", "n", "0":
+		row.Values.OnSale = false
+	default:
 		return invalid("on_sale", "must be true or false, not "+quote(cell))
 	}
 	return nil
@@ -112,18 +117,23 @@ func parseCount(field, cell string, least int64) (*int64, error) {
 	if maybeThousands.MatchString(cell) {
 		return nil, invalid(field, quote(cell)+" could be "+match[1]+" or "+match[1]+"000; write it in digits alone")
 	}
-	n, _ := strconv.ParseInt(match[1], 10, 64) // one that is too long comes out past the range
+
+	// On overflow ParseInt returns the nearest int64, which the range check refuses.
+	n, _ := strconv.ParseInt(match[1], 10, 64)
 	return &n, withCell(stock.CheckNumber(field, n, least, stock.MaxStock), cell)
 }
 
 // exportedZone matches a time that ends as strftime, PostgreSQL or Rails would end it: +0100, +01, " +01:00" or " UTC".
 var exportedZone = regexp.MustCompile(`^(.+:\d\d:[\d.]+) ?(?:UTC|([+-]\d\d):?(\d\d)?)$`)
 
-// parseTime is as strict as the API about there being a zone, but not about how it is written.
+// parseTime requires a time zone, as the API does, but accepts more ways of writing the zone.
 func parseTime(field, cell string) (*time.Time, error) {
 	text := cell
 	if match := exportedZone.FindStringSubmatch(cell); match != nil {
-		text = match[1] + cmp.Or(match[2], "+00") + ":" + cmp.Or(match[3], "00")
+		localTime := match[1]
+		offsetHours := cmp.Or(match[2], "+00")
+		offsetMinutes := cmp.Or(match[3], "00")
+		text = localTime + offsetHours + ":" + offsetMinutes
 	}
 	t, err := stock.ParseTime(field, text)
 	return &t, withCell(err, cell)

@@ -20,12 +20,12 @@ type Fault struct {
 
 // Faults are the reasons why a file is refused, or some of its rows are skipped. The zero value has none.
 type Faults struct {
-	// First are those of the earliest rows, in order.
+	// First has at most MaxFaults faults, of the earliest rows, in order. Count includes those that are not listed.
 	First []Fault
 	Count int
 	// rows has every row with a fault.
 	rows map[int]bool
-	// fatal says that one of them is the whole file's, so that skipping rows does not help.
+	// fatal says that a fault concerns the whole file, so that skipping rows does not help.
 	fatal bool
 }
 
@@ -36,8 +36,9 @@ func (f *Faults) Add(row int, column, detail string) {
 	}
 	f.rows[row] = true
 	f.Count++
-	place := sort.Search(len(f.First), func(i int) bool { return f.First[i].Row > row })
-	f.First = slices.Insert(f.First, place, Fault{Row: row, Column: column, Detail: detail})
+
+	index := sort.Search(len(f.First), func(i int) bool { return f.First[i].Row > row })
+	f.First = slices.Insert(f.First, index, Fault{Row: row, Column: column, Detail: detail})
 	f.First = f.First[:min(len(f.First), MaxFaults)]
 }
 
@@ -51,8 +52,13 @@ func (f *Faults) clone() Faults {
 	return Faults{First: slices.Clone(f.First), Count: f.Count, rows: maps.Clone(f.rows), fatal: f.fatal}
 }
 
-// refuse reports whether the faults keep the whole file from being imported.
-func (f *Faults) refuse(o Options) bool { return f.fatal || f.Count > 0 && !o.SkipBadRows }
+// hasRow reports whether the row with this number has a fault.
+func (f *Faults) hasRow(number int) bool { return f.rows[number] }
+
+// refusesFile reports whether the faults keep the whole file from being imported.
+func (f *Faults) refusesFile(options Options) bool {
+	return f.fatal || (f.Count > 0 && !options.SkipBadRows)
+}
 
 func (f *Faults) Error() string {
 	first := f.First[0]
@@ -60,6 +66,7 @@ func (f *Faults) Error() string {
 	if first.Column != "" {
 		place += ", " + first.Column
 	}
+
 	text := place + ": " + first.Detail
 	if f.Count > 1 {
 		text += fmt.Sprintf(" (and %d more)", f.Count-1)

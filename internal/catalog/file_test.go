@@ -19,7 +19,8 @@ func mustRead(t *testing.T, content, list string) *file {
 	var columns Columns
 	var err error
 	if list != "" {
-		if columns, err = ParseColumns(list); err != nil {
+		columns, err = ParseColumns(list)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -37,14 +38,16 @@ func orEmpty[T any](value *T) string {
 	return fmt.Sprint(*value)
 }
 
-// products shows the rows as sku|stock|name|limit, or else the first fault.
-func products(f *file) string {
+// summarize shows the rows as sku|stock|name|limit, or else the first fault.
+func summarize(f *file) string {
 	if f.faults.Count > 0 {
 		return f.faults.Error()
 	}
-	return strings.Join(column(f.rows, func(r *Row) string {
-		return strings.TrimRight(strings.Join([]string{r.SKU, orEmpty(r.Stock), r.Values.Name, orEmpty(r.Values.LimitPerCustomer)}, "|"), "|")
-	}), " / ")
+	rows := mapSlice(f.rows, func(r *Row) string {
+		cells := []string{r.SKU, orEmpty(r.Stock), r.Values.Name, orEmpty(r.Values.LimitPerCustomer)}
+		return strings.TrimRight(strings.Join(cells, "|"), "|")
+	})
+	return strings.Join(rows, " / ")
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
@@ -70,64 +73,84 @@ func TestAFileIsReadAsItIsSavedOrTyped(t *testing.T) {
 		"camel case":    "sku,stock,name,limitPerCustomer\n" + rows,
 		"empty rows":    "\nSpring drop,,,\n,,,\n" + strings.ReplaceAll(clean, "\n", ",,\n\n , ,\n"),
 		"open header":   "sku,stock,name,limit_per_customer,\n007,1200,\"Mug, 12\"\" , é\",2\nb;c,0,,,",
-		"spaces":        " sku , name , stock,limit_per_customer\n\u00a0007 , \"Mug, 12\"\" , é\" , 1200\t,\"2\" \nb;c , , 0 ,\n",
-		"decimals":      strings.NewReplacer("1200", "1200.000", ",2", ",2.0000", ",0", ",0.000").Replace(clean),
+		"spaces": " sku , name , stock,limit_per_customer\n" +
+			"\u00a0007 , \"Mug, 12\"\" , é\" , 1200\t,\"2\" \nb;c , , 0 ,\n",
+		"decimals": strings.NewReplacer("1200", "1200.000", ",2", ",2.0000", ",0", ",0.000").Replace(clean),
 	} {
-		equal(t, name, products(mustRead(t, content, "")), `007|1200|Mug, 12" , é|2 / b;c|0`)
+		equal(t, name, summarize(mustRead(t, content, "")), `007|1200|Mug, 12" , é|2 / b;c|0`)
 	}
 }
 
 func TestUnknownColumnsAreLeftOutAndNamed(t *testing.T) {
 	f := mustRead(t, "Remarks,sku,stock,Date,Note,Sale\n\"two\nlines\",a,10.0000,#N/A,caf\xe9,\nonly a remark,,,,,", "")
-	equal(t, "rows", products(f), "a|10")
+	equal(t, "rows", summarize(f), "a|10")
 	equal(t, "ignored and skipped", fmt.Sprint(f.header.ignored, f.skipped), "[Remarks Date Note Sale] [3]")
 
 	f = mustRead(t, strings.Repeat("extra,", 65)+"sku,stock\n"+strings.Repeat("x,", 65)+"a,1", "")
-	equal(t, "67 columns", products(f), "a|1")
+	equal(t, "67 columns", summarize(f), "a|1")
 
 	f = mustRead(t, ",sku,Ref,Ref.,stok,\"Units, in all\",name\n0,x,y,a,9,5,Cap", "sku:Ref., stock:units in all,name")
-	equal(t, "chosen columns", products(f), "a|5|Cap")
+	equal(t, "chosen columns", summarize(f), "a|5|Cap")
 	equal(t, "the others", fmt.Sprint(f.header.ignored), "[sku Ref stok]")
 }
 
 func TestExportsAreReadAsTheyAreOrWithTheSuggestedColumns(t *testing.T) {
 	for _, c := range []struct{ system, content, suggested, want, skipped string }{
 		{
-			"WooCommerce", "\uFEFFID,Type,SKU,Name,\"In stock?\",Stock,\"Low stock amount\",\"Sale price\",Parent\n" +
-				"1,variable,,Sock,1,,,,\n2,variation,sock-s,\"Sock - S\",1,4,,,id:1\n3,variable,hat,Hat,1,9,,,\n4,variation,hat-s,\"Hat - S\",1,parent,,,hat\n",
-			"", "sock-s|4|Sock - S / hat|9|Hat / hat-s||Hat - S", "[2]",
+			system: "WooCommerce",
+			content: "\uFEFFID,Type,SKU,Name,\"In stock?\",Stock,\"Low stock amount\",\"Sale price\",Parent\n" +
+				"1,variable,,Sock,1,,,,\n2,variation,sock-s,\"Sock - S\",1,4,,,id:1\n" +
+				"3,variable,hat,Hat,1,9,,,\n4,variation,hat-s,\"Hat - S\",1,parent,,,hat\n",
+			suggested: "",
+			want:      "sock-s|4|Sock - S / hat|9|Hat / hat-s||Hat - S",
+			skipped:   "[2]",
 		},
 		{
-			"Shopify", "Handle,Title,Body (HTML),Type,Variant SKU,Variant Inventory Qty,Image Src\n" +
+			system: "Shopify",
+			content: "Handle,Title,Body (HTML),Type,Variant SKU,Variant Inventory Qty,Image Src\n" +
 				"sock,Sock,\"<p>Warm,\n\"\"soft\"\"</p>\",Socks,sock-s,4,1.jpg\nsock,,,,'0042,5,\nsock,,,,,,2.jpg\n",
-			"sku:Variant%20SKU,stock:Variant%20Inventory%20Qty,name:Title", "sock-s|4|Sock / 0042|5", "[4]",
+			suggested: "sku:Variant%20SKU,stock:Variant%20Inventory%20Qty,name:Title",
+			want:      "sock-s|4|Sock / 0042|5",
+			skipped:   "[4]",
 		},
 		{
-			"Magento", "sku,store_view_code,product_type,name,qty,out_of_stock_qty,is_in_stock\n" +
-				"sock-s,,simple,Sock,4.0000,0.0000,1\nsock-s,fr,simple,Chaussette,,,\nsock,,configurable,Socks,0.0000,0.0000,1\n",
-			"sku:sku,stock:qty,name:name", "sock-s|4|Sock / sock|0|Socks", "[3]",
+			system: "Magento",
+			content: "sku,store_view_code,product_type,name,qty,out_of_stock_qty,is_in_stock\n" +
+				"sock-s,,simple,Sock,4.0000,0.0000,1\nsock-s,fr,simple,Chaussette,,,\n" +
+				"sock,,configurable,Socks,0.0000,0.0000,1\n",
+			suggested: "sku:sku,stock:qty,name:name",
+			want:      "sock-s|4|Sock / sock|0|Socks",
+			skipped:   "[3]",
 		},
 		{
-			"Vendure", "name , optionValues , sku    , stockOnHand , trackInventory\n" +
-				"Sock , \"S|red\"      , sock-s , 4           , true\n     , \"M|red\"      , sock-m , 5           , true\n",
-			"sku:sku,stock:stockOnHand,name:name", "sock-s|4|Sock / sock-m|5", "[]",
+			system: "Vendure",
+			content: "name , optionValues , sku    , stockOnHand , trackInventory\n" +
+				"Sock , \"S|red\"      , sock-s , 4           , true\n" +
+				"     , \"M|red\"      , sock-m , 5           , true\n",
+			suggested: "sku:sku,stock:stockOnHand,name:name",
+			want:      "sock-s|4|Sock / sock-m|5",
+			skipped:   "[]",
 		},
 		{
-			"PrestaShop", "Product ID;Name *;Categories (x,y,z...);On sale (0/1);Supplier reference #;Reference #;Minimal quantity;Quantity\n" +
+			system: "PrestaShop",
+			content: "Product ID;Name *;Categories (x,y,z...);On sale (0/1);" +
+				"Supplier reference #;Reference #;Minimal quantity;Quantity\n" +
 				"1;Sock;Home,Feet;0;s-9;sock-s;1;4\n",
-			"sku:Reference%20%23,stock:Quantity,name:Name%20%2A", "sock-s|4|Sock", "[]",
+			suggested: "sku:Reference%20%23,stock:Quantity,name:Name%20%2A",
+			want:      "sock-s|4|Sock",
+			skipped:   "[]",
 		},
 	} {
 		f := mustRead(t, c.content, "")
-		message := products(f)
+		message := summarize(f)
 		if f.faults.Count == 0 {
-			message = f.header.forNewProducts()
+			message = f.header.adviceForNewProducts()
 		}
 		suggested := suggestedIn(message)
 		equal(t, c.system+": suggested", suggested, c.suggested)
 		list, _ := url.QueryUnescape(suggested)
 		f = mustRead(t, c.content, list)
-		equal(t, c.system, products(f), c.want)
+		equal(t, c.system, summarize(f), c.want)
 		equal(t, c.system+": skipped", fmt.Sprint(f.skipped), c.skipped)
 	}
 }
@@ -152,17 +175,17 @@ func TestASuggestionWorksWhenFollowed(t *testing.T) {
 		"Variant SKU,Code,Inventory,Bestand\n,a,tracked,5":               "a|5",
 		"Code,Qty,Title,Title\na,5,Cap,Hat":                              "a|5",
 	} {
-		refusal := products(mustRead(t, content, ""))
+		refusal := summarize(mustRead(t, content, ""))
 		list, _ := url.QueryUnescape(suggestedIn(refusal))
-		equal(t, content+"\n"+refusal, products(mustRead(t, content, list)), want)
+		equal(t, content+"\n"+refusal, summarize(mustRead(t, content, list)), want)
 	}
-	refusal := products(mustRead(t, "sku,stock,open-date\na,5,soon", ""))
+	refusal := summarize(mustRead(t, "sku,stock,open-date\na,5,soon", ""))
 	equal(t, refusal, strings.Contains(refusal, `leaving out "open-date"`), true)
-	refusal = products(mustRead(t, "Code,Shelf version,Counted\na,1,5", ""))
+	refusal = summarize(mustRead(t, "Code,Shelf version,Counted\na,1,5", ""))
 	equal(t, "a count", suggestedIn(refusal), "sku:Code,on_hand:Counted,shelf_version:Shelf%20version")
 }
 
-func TestStrayQuotesDoNotSwallowRows(t *testing.T) {
+func TestStrayQuotesDoNotMergeRows(t *testing.T) {
 	for _, content := range []string{
 		"sku,stock,title\na,1,\"Moon lamp\nb,2,Mug\nc,3,Pipe 10\"\n",
 		"title,sku,stock\n\"Moon lamp,a,1\nPipe 10\",c,3\n",
@@ -208,31 +231,31 @@ func TestACellOfSeveralLinesIsNotTakenForRows(t *testing.T) {
 	} {
 		for _, separator := range separators {
 			content := strings.ReplaceAll(content, ",", string(separator))
-			equal(t, content, products(mustRead(t, content, "")), "a|1")
+			equal(t, content, summarize(mustRead(t, content, "")), "a|1")
 		}
 	}
 }
 
-func TestBothRemediesForADoubtfulQuoteWork(t *testing.T) {
+func TestBothRemediesForAStrayQuoteWork(t *testing.T) {
 	const header = "size,sku,stock,text\n"
-	refusal := products(mustRead(t, header+"12\",a,1,\"Sizes\nS,b,2,Pipe 10\"", ""))
+	refusal := summarize(mustRead(t, header+"12\",a,1,\"Sizes\nS,b,2,Pipe 10\"", ""))
 	equal(t, refusal, strings.HasPrefix(refusal, `row 2: the quote before "Sizes"`), true)
 	for rows, want := range map[string]string{
 		"12\",a,1,\"\"\"Sizes\"\nS,b,2,Pipe 10\"":           "a|1 / b|2",
 		"12\",\"a\",1,\"Sizes\nS,b,2,Pipe 10\"":             "a|1",
 		"\n\"12\"\"\",\"a\",\"1\",\"Sizes\nS,b,2,Pipe 10\"": "a|1",
 	} {
-		equal(t, rows, products(mustRead(t, header+rows, "")), want)
+		equal(t, rows, summarize(mustRead(t, header+rows, "")), want)
 	}
 }
 
 func TestACountIsNeverSuggestedAsStock(t *testing.T) {
-	refusal := products(mustRead(t, "sku,expected,counted\ncap,10,3", ""))
+	refusal := summarize(mustRead(t, "sku,expected,counted\ncap,10,3", ""))
 	equal(t, refusal, strings.Contains(refusal, "columns="), false)
-	refusal = products(mustRead(t, "Code,Title,Counted\ncap,Cap,3", ""))
+	refusal = summarize(mustRead(t, "Code,Title,Counted\ncap,Cap,3", ""))
 	equal(t, refusal, suggestedIn(refusal), "sku:Code,name:Title")
 	equal(t, refusal, strings.Contains(refusal, `leaving out "Counted"`), true)
-	refusal = products(mustRead(t, "sku,qty\ncap,3", ""))
+	refusal = summarize(mustRead(t, "sku,qty\ncap,3", ""))
 	equal(t, refusal, strings.Contains(refusal, "to create products"), true)
 }
 
@@ -243,7 +266,7 @@ func TestACountSheetIsReadAsItIsSavedOrTyped(t *testing.T) {
 		"Count of March,,\n\"On\nhand\",sku,shelfVersion\n 0 ,a,1234.0\n ,b,#N/A\n",
 	} {
 		f := mustRead(t, content, "")
-		counts := column(f.rows, func(r *Row) string {
+		counts := mapSlice(f.rows, func(r *Row) string {
 			return r.SKU + "|" + orEmpty(r.ShelfVersion) + "|" + orEmpty(r.OnHand)
 		})
 		equal(t, content, fmt.Sprint(counts, f.faults.First), "[a|1234|0 b||] []")
@@ -252,7 +275,11 @@ func TestACountSheetIsReadAsItIsSavedOrTyped(t *testing.T) {
 
 func TestAZoneIsReadAsItIsExported(t *testing.T) {
 	for _, cell := range []string{
-		"2030-01-31T10:00:00+01:00", "2030-01-31T14:30:00+0530", "2030-01-31 04:00:00.000-05", "2030-01-31 10:00:00 +0100", "2030-01-31 09:00:00 UTC",
+		"2030-01-31T10:00:00+01:00",
+		"2030-01-31T14:30:00+0530",
+		"2030-01-31 04:00:00.000-05",
+		"2030-01-31 10:00:00 +0100",
+		"2030-01-31 09:00:00 UTC",
 	} {
 		got, err := parseTime("opens_at", cell)
 		equal(t, cell, fmt.Sprint(got.Format(time.RFC3339), " ", err), "2030-01-31T09:00:00Z <nil>")
@@ -260,52 +287,105 @@ func TestAZoneIsReadAsItIsExported(t *testing.T) {
 }
 
 func TestEveryFaultHasItsPlaceAndCause(t *testing.T) {
+	// places lists every fault as row:column, and says is a part of one fault's detail.
 	for _, c := range []struct{ content, columns, places, says string }{
-		{"", "", "1:sku", "empty"},
-		{`{"sku":"a","stock":1}`, "", "1:sku", "JSON"},
-		{"PK\x03\x04", "", "1:sku", "workbook"},
-		{"s\x00k\x00u\x00\n\x00", "", "1:sku", "byte order mark"},
-		{"--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nsku,stock\na,1\r\n--b--\r\n", "", "1:", "--data-binary"},
-		{"a,1\nsku,stock\nb,1", "", "1:sku", "the header is row 2"},
-		{"Spring\nHandle,Variant SKU,Variant Inventory Qty\na,a,1", "", "2:sku", `only "Handle", "Variant SKU", "Variant Inventory Qty"`},
-		{"Nr;Menge\na;1", "", "1:sku", "?columns=sku:HEADER,stock:HEADER"},
-		{"sku,Qty\na,1", "sku,stock:Quantity", "1:stock", "?columns=sku:sku,stock:Qty"},
-		{"sku,stock,SKU\na,1,a", "", "1:sku", "twice"},
-		{"sku,stok,nmae,limit_per_costumer,Limit,onsales,Opens at (UTC),close_at\n", "", "1:stok 1:nmae 1:limit_per_costumer 1:Limit 1:onsales 1:Opens at (UTC) 1:close_at", "misspelling of stock"},
-		{"sku" + strings.Repeat(",x", maxColumns), "", "1:", "1,000 columns"},
-		{"sku,stock\nok,1\n\na,\"1,200\"\nb,1.200\nc,1 200\nd,1e3\ne,-1\nf,99999999999999999999\ng,1.5", "", "4:stock 5:stock 6:stock 7:stock 8:stock 9:stock 10:stock", "1,200"},
-		{"sku;stock\na;1.000\nb;1,000", "", "2:stock 3:stock", "could be 1 or 1000"},
-		{"sku,stock,limit_per_customer\na,1,200,", "", "2:", "4 cells"},
-		{"sku,name,stock,limit_per_customer\ncap,40,2", "", "2:", "short"},
-		{"sku,name,stock,limit_per_customer,\ncap,40,2,", "", "2:", "short"},
-		{"sku,stock,\na,1,200", "", "2:", "no name"},
-		{"sku,stock,,,\na,1,x,y,z", "", "2:", "cell 3 has"},
-		{"sku,Limit per cust,Opens at UTC,closing_at,name,Game\n", "", "1:Limit per cust 1:Opens at UTC 1:closing_at", "misspelling of limit_per_customer"},
-		{"sku,stock\n#NV,1\n#WERT!,1\nErr:502,1\n4.01E12,1\n1E12,1", "", "2:sku 3:sku 4:sku 5:sku", "formula"},
-		{"sku,stock\na,1\n a ,2\n,3\n4.00638E+12,1\nTotal,7\n1E+12,1\nb\u200b,1", "", "3:sku 4:sku 5:sku 6:sku 7:sku 8:sku", "row 2 too"},
-		{"sku,name,stock\na,\"two\nlines\",1\nb,caf\xe9,1\nc,\"x\"y,1\nd,\"open,1\ne,,1", "", "2:name 3:name 4:name 5:name", "CSV UTF-8"},
-		{"sku,stock,Remarks\na,1,\"open\nb,1,", "", "2:", "never closed"},
-		{"sku,stock\na" + strings.Repeat(",", 2*maxRowBytes) + "\nb,1", "", "2:", "1 MiB"},
-		{"sku,stock" + strings.Repeat(",", maxCells) + "\nb,1", "", "1:", "20,000 cells"},
-		{"sku,stock\na" + strings.Repeat(",", maxCells) + "\nb,1", "", "2:", "20,000 cells"},
-		{"sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030", "", "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at", "zone"},
-		{"sku,opens_at\nb,2030-01-31 09:00:00\nc,2030-01-31 09:00:00 CST\nd,2030-01-31\ne,2030-01-31 09:00:00+530\nf,0001-01-01T00:00:00Z", "", "2:opens_at 3:opens_at 4:opens_at 5:opens_at 6:opens_at", "never set"},
-		{"sku,expected,counted\ncap,10,3", "", "1:", "only sku would be read"},
-		{"sku,stock\ncap,10", "sku", "1:", "only sku would be read"},
-		{"sku,expected_on_hand,on_hand\ncap,10,3", "", "1:shelf_version", "a count needs this column"},
+		{content: "", places: "1:sku", says: "empty"},
+		{content: `{"sku":"a","stock":1}`, places: "1:sku", says: "JSON"},
+		{content: "PK\x03\x04", places: "1:sku", says: "workbook"},
+		{content: "s\x00k\x00u\x00\n\x00", places: "1:sku", says: "byte order mark"},
 		{
-			"sku,shelf_version,on_hand\na,1,1.200\nb,1,1\u00a0200\nc,1,n/a\nd,1,-\ne,1,５\nTotal,,9", "",
-			"2:on_hand 3:on_hand 4:on_hand 5:on_hand 6:on_hand 7:sku 7:shelf_version", "totals",
+			content: "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nsku,stock\na,1\r\n--b--\r\n",
+			places:  "1:",
+			says:    "--data-binary",
 		},
-		{"sku,shelf_version,counted\ncap,10,3", "", "1:on_hand", "nothing would be counted"},
+		{content: "a,1\nsku,stock\nb,1", places: "1:sku", says: "the header is row 2"},
 		{
-			"sku,shelf_version,on_hand\na,,3\nb,\"1,234\",3\nc,1.2E+10,3", "",
-			"2:shelf_version 3:shelf_version 4:shelf_version", "digits alone",
+			content: "Spring\nHandle,Variant SKU,Variant Inventory Qty\na,a,1",
+			places:  "2:sku",
+			says:    `only "Handle", "Variant SKU", "Variant Inventory Qty"`,
 		},
-		{"sku,stock,name,limit_group\n#N/A,1,,\nb,1,#NAME?,#REF!\n=\"007\",1,,\n#1,1,#2,", "", "2:sku 3:name 3:limit_group 4:sku", "formula"},
+		{content: "Nr;Menge\na;1", places: "1:sku", says: "?columns=sku:HEADER,stock:HEADER"},
+		{content: "sku,Qty\na,1", columns: "sku,stock:Quantity", places: "1:stock", says: "?columns=sku:sku,stock:Qty"},
+		{content: "sku,stock,SKU\na,1,a", places: "1:sku", says: "twice"},
+		{
+			content: "sku,stok,nmae,limit_per_costumer,Limit,onsales,Opens at (UTC),close_at\n",
+			places:  "1:stok 1:nmae 1:limit_per_costumer 1:Limit 1:onsales 1:Opens at (UTC) 1:close_at",
+			says:    "misspelling of stock",
+		},
+		{content: "sku" + strings.Repeat(",x", maxColumns), places: "1:", says: "1,000 columns"},
+		{
+			content: "sku,stock\nok,1\n\na,\"1,200\"\nb,1.200\nc,1 200\nd,1e3\ne,-1\nf,99999999999999999999\ng,1.5",
+			places:  "4:stock 5:stock 6:stock 7:stock 8:stock 9:stock 10:stock",
+			says:    "1,200",
+		},
+		{content: "sku;stock\na;1.000\nb;1,000", places: "2:stock 3:stock", says: "could be 1 or 1000"},
+		{content: "sku,stock,limit_per_customer\na,1,200,", places: "2:", says: "4 cells"},
+		{content: "sku,name,stock,limit_per_customer\ncap,40,2", places: "2:", says: "short"},
+		{content: "sku,name,stock,limit_per_customer,\ncap,40,2,", places: "2:", says: "short"},
+		{content: "sku,stock,\na,1,200", places: "2:", says: "no name"},
+		{content: "sku,stock,,,\na,1,x,y,z", places: "2:", says: "cell 3 has"},
+		{
+			content: "sku,Limit per cust,Opens at UTC,closing_at,name,Game\n",
+			places:  "1:Limit per cust 1:Opens at UTC 1:closing_at",
+			says:    "misspelling of limit_per_customer",
+		},
+		{
+			content: "sku,stock\n#NV,1\n#WERT!,1\nErr:502,1\n4.01E12,1\n1E12,1",
+			places:  "2:sku 3:sku 4:sku 5:sku",
+			says:    "formula",
+		},
+		{
+			content: "sku,stock\na,1\n a ,2\n,3\n4.00638E+12,1\nTotal,7\n1E+12,1\nb\u200b,1",
+			places:  "3:sku 4:sku 5:sku 6:sku 7:sku 8:sku",
+			says:    "row 2 too",
+		},
+		{
+			content: "sku,name,stock\na,\"two\nlines\",1\nb,caf\xe9,1\nc,\"x\"y,1\nd,\"open,1\ne,,1",
+			places:  "2:name 3:name 4:name 5:name",
+			says:    "CSV UTF-8",
+		},
+		{content: "sku,stock,Remarks\na,1,\"open\nb,1,", places: "2:", says: "never closed"},
+		{content: "sku,stock\na" + strings.Repeat(",", 2*maxRowBytes) + "\nb,1", places: "2:", says: "1 MiB"},
+		{content: "sku,stock" + strings.Repeat(",", maxCells) + "\nb,1", places: "1:", says: "20,000 cells"},
+		{content: "sku,stock\na" + strings.Repeat(",", maxCells) + "\nb,1", places: "2:", says: "20,000 cells"},
+		{
+			content: "sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030",
+			places:  "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at",
+			says:    "zone",
+		},
+		{
+			content: "sku,opens_at\nb,2030-01-31 09:00:00\nc,2030-01-31 09:00:00 CST\n" +
+				"d,2030-01-31\ne,2030-01-31 09:00:00+530\nf,0001-01-01T00:00:00Z",
+			places: "2:opens_at 3:opens_at 4:opens_at 5:opens_at 6:opens_at",
+			says:   "never set",
+		},
+		{content: "sku,expected,counted\ncap,10,3", places: "1:", says: "only sku would be read"},
+		{content: "sku,stock\ncap,10", columns: "sku", places: "1:", says: "only sku would be read"},
+		{
+			content: "sku,expected_on_hand,on_hand\ncap,10,3",
+			places:  "1:shelf_version",
+			says:    "a count needs this column",
+		},
+		{
+			content: "sku,shelf_version,on_hand\na,1,1.200\nb,1,1\u00a0200\nc,1,n/a\nd,1,-\ne,1,５\nTotal,,9",
+			places:  "2:on_hand 3:on_hand 4:on_hand 5:on_hand 6:on_hand 7:sku 7:shelf_version",
+			says:    "totals",
+		},
+		{content: "sku,shelf_version,counted\ncap,10,3", places: "1:on_hand", says: "nothing would be counted"},
+		{
+			content: "sku,shelf_version,on_hand\na,,3\nb,\"1,234\",3\nc,1.2E+10,3",
+			places:  "2:shelf_version 3:shelf_version 4:shelf_version",
+			says:    "digits alone",
+		},
+		{
+			content: "sku,stock,name,limit_group\n#N/A,1,,\nb,1,#NAME?,#REF!\n=\"007\",1,,\n#1,1,#2,",
+			places:  "2:sku 3:name 3:limit_group 4:sku",
+			says:    "formula",
+		},
 	} {
 		faults := mustRead(t, c.content, c.columns).faults.First
-		equal(t, c.content, strings.Join(column(faults, func(f Fault) string { return fmt.Sprint(f.Row, ":", f.Column) }), " "), c.places)
+		places := mapSlice(faults, func(f Fault) string { return fmt.Sprint(f.Row, ":", f.Column) })
+		equal(t, c.content, strings.Join(places, " "), c.places)
 		if !slices.ContainsFunc(faults, func(f Fault) bool { return strings.Contains(f.Detail, c.says) }) {
 			t.Errorf("%.200s: no fault says %q: %v", c.content, c.says, faults)
 		}
@@ -324,7 +404,12 @@ func TestARefusalIsBounded(t *testing.T) {
 
 func TestAFaultyListOfColumnsIsRefused(t *testing.T) {
 	for list, says := range map[string]string{
-		"": "none of", "sku:A,stok:B": `"stok" is none of`, "stock:B": "must include sku", "sku:": "no header", "sku:A,sku:B": "repeats", "sku:A,name:A": "repeats",
+		"":             "none of",
+		"sku:A,stok:B": `"stok" is none of`,
+		"stock:B":      "must include sku",
+		"sku:":         "no header",
+		"sku:A,sku:B":  "repeats",
+		"sku:A,name:A": "repeats",
 	} {
 		if _, err := ParseColumns(list); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q: got %v, want %q", list, err, says)
@@ -332,23 +417,25 @@ func TestAFaultyListOfColumnsIsRefused(t *testing.T) {
 	}
 }
 
-func TestAFingerprintStandsForWhatWasRead(t *testing.T) {
-	of := func(content string, o Options) order.RequestHash {
-		return fingerprint(mustRead(t, content, "").rows, o)
+func TestARequestHashDependsOnlyOnWhatWasRead(t *testing.T) {
+	hashOf := func(content string, o Options) order.RequestHash {
+		return requestHash(mustRead(t, content, "").rows, o)
 	}
-	first := of("sku,stock\na,1", Options{})
-	equal(t, "saved another way", first == of("Stock;SKU\r\n1,0;a\r\n", Options{DryRun: true}), true)
+	first := hashOf("sku,stock\na,1", Options{})
+	equal(t, "saved another way", first == hashOf("Stock;SKU\r\n1,0;a\r\n", Options{DryRun: true}), true)
 	for _, other := range []order.RequestHash{
-		of("sku,stock\na,2", Options{}), of("sku,limit_per_customer\na,1", Options{}),
-		of("sku,stock\na,1", Options{SkipBadRows: true}),
-		of("sku,stock\na,1", Options{KeepStock: true}), of("sku,stock\na,1", Options{EditOnly: true}),
+		hashOf("sku,stock\na,2", Options{}),
+		hashOf("sku,limit_per_customer\na,1", Options{}),
+		hashOf("sku,stock\na,1", Options{SkipBadRows: true}),
+		hashOf("sku,stock\na,1", Options{KeepStock: true}),
+		hashOf("sku,stock\na,1", Options{EditOnly: true}),
 	} {
 		equal(t, "another request", first == other, false)
 	}
 }
 
 // The sums are those that a release with schema 11 stored.
-func TestStoredFingerprintsStillMatch(t *testing.T) {
+func TestStoredRequestHashesStillMatch(t *testing.T) {
 	const terms = "sku,stock,name,limit_per_customer,limit_group,on_sale,opens_at\n"
 	for sum, content := range map[string]string{
 		"d8dd9d56d994c1864010e3077e9ff4ad3c8deaf0417bb20a1a9534fbf886233b": terms +
@@ -358,6 +445,7 @@ func TestStoredFingerprintsStillMatch(t *testing.T) {
 		"4314f8337ab6b8719694c3c7db4e132ab21c00883457809d2aead574477feba4": "Type,SKU,Stock\n" +
 			"variable,a,\nvariable,,\nvariation,b,4",
 	} {
-		equal(t, content, fmt.Sprintf("%x", fingerprint(mustRead(t, content, "").rows, Options{KeepStock: true})), sum)
+		hash := requestHash(mustRead(t, content, "").rows, Options{KeepStock: true})
+		equal(t, content, fmt.Sprintf("%x", hash), sum)
 	}
 }

@@ -12,22 +12,25 @@ import (
 	"shop/internal/store"
 )
 
-// checkGroupNames finds what store.AddGroups would refuse, so that a dry run says it too,
-// and one answer has every fault.
+// checkGroupNames refuses a new group's name that looks like the name of another group.
+// store.AddGroups would refuse it too, but this check also serves a dry run, and lets one answer list every fault.
 func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	steps := p.stepsWhere(func(s *step) bool { return s.Values.LimitGroup != nil })
 	slices.SortFunc(steps, byNumber)
-	names := column(steps, func(s *step) string { return *s.Values.LimitGroup })
+	names := mapSlice(steps, func(s *step) string { return *s.Values.LimitGroup })
 	slices.Sort(names)
 	pairs, err := store.CheckGroups(ctx, conn, slices.Compact(names))
 	if err != nil {
 		return err
 	}
+
+	// Going backward leaves each name with its first pair.
 	refused := map[string]store.LookAlikeGroup{}
-	for _, pair := range slices.Backward(pairs) { // the first pair of a name is the one to tell
+	for _, pair := range slices.Backward(pairs) {
 		refused[pair.New] = pair
 	}
-	var set stock.LookAlikes
+
+	var namesInFile stock.LookAlikes
 	firstRowOf := map[string]int{}
 	for _, s := range steps {
 		group := *s.Values.LimitGroup
@@ -37,7 +40,8 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 			p.faults.Add(s.Number, "limit_group", pair.Error())
 			continue
 		}
-		earlier := set.Add(group)
+
+		earlier := namesInFile.Add(group)
 		if earlier == "" {
 			firstRowOf[group] = s.Number
 		} else if earlier != group {
@@ -49,17 +53,21 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	return nil
 }
 
-// checkGroupLimits refuses a product that joins a group without a limit, while another of the group will have one.
-// A limit binds only the orders that name its own product, so this one would sell without any.
+// checkGroupLimits refuses a product that joins a group without a limit, if another product of the group will have one.
+// A limit binds only the orders that name its own product, so the joining product would sell without a limit.
 func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error {
 	unlimited := p.stepsWhere(func(s *step) bool { return s.changesGroup() && !s.after.hasLimit })
 	if len(unlimited) == 0 {
 		return nil
 	}
-	limited, err := countLimited(ctx, conn, column(unlimited, func(s *step) string { return *s.after.group }))
+
+	groups := mapSlice(unlimited, func(s *step) string { return *s.after.group })
+	limited, err := countLimited(ctx, conn, groups)
 	if err != nil {
 		return err
 	}
+
+	// The stored counts become the counts after the import.
 	for _, s := range p.steps {
 		if s.before.group != nil && s.before.hasLimit {
 			limited[*s.before.group]--
@@ -68,6 +76,7 @@ func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error 
 			limited[*s.after.group]++
 		}
 	}
+
 	for _, s := range unlimited {
 		group := *s.after.group
 		_, limitedInFile := slices.BinarySearch(p.job.limitedGroups, group)
@@ -86,8 +95,10 @@ func countLimited(ctx context.Context, conn *postgres.Conn, groups []string) (ma
 		Group    string
 		Products int
 	}
+	distinct := slices.Compact(slices.Sorted(slices.Values(groups)))
+
 	limited := map[string]int{}
-	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(groups))), chunkSize) {
+	for chunk := range slices.Chunk(distinct, chunkSize) {
 		if ctx.Err() != nil {
 			return nil, ErrBusy
 		}

@@ -1,9 +1,10 @@
 // Package catalog reads a CSV file of products, and imports them in one transaction.
 //
-// An import is too large for a batch, so it takes no lock of the strategy. It is one transaction, which locks the
-// products that it changes in SKU order and then their limit groups, as every write does. It raises their
-// versions, so that a batch which read them earlier is refused and reads again. It raises their
-// revisions too, by which that batch knows that its lock was not at fault.
+// An import is too large for a batch, so it does not lock through the strategy. It takes row locks in the same order
+// as every write: first on the products that it changes, in SKU order, and then on their limit groups.
+//
+// The import raises the versions of those rows, so that a batch which read them earlier is refused and reads again.
+// It also raises their revisions, which tells that batch that the refusal was no failure of its own lock.
 package catalog
 
 import (
@@ -26,14 +27,16 @@ const (
 	// chunkSize is the rows of one statement. It keeps each statement short, and its memory small.
 	chunkSize = 500
 
-	// An import that meets a locked row keeps all the earlier ones from selling. So it
-	// soon lets go of them, and after a pause starts again, this many times in all.
-	attempts        = 4
-	letSalesThrough = time.Second
-	pollEvery       = 100 * time.Millisecond
+	// While an import waits for a row lock, the products that it has locked already cannot sell.
+	// So the import soon rolls back, and starts again after retryPause. It makes at most maxAttempts.
+	maxAttempts = 4
+	retryPause  = time.Second
+
+	// pollEvery is how often an import asks whether another import has finished.
+	pollEvery = 100 * time.Millisecond
 )
 
-// ErrBusy says that others were in the way. Nothing was changed.
+// ErrBusy says that an import ran out of time or attempts, as when other writers hold its rows. Nothing was changed.
 var ErrBusy = errors.New("the import could not finish in time")
 
 // An Importer runs one instance's imports, on a connection of their own.
@@ -43,7 +46,8 @@ type Importer struct {
 	log  *slog.Logger
 }
 
-// Open returns an importer that must be closed. The server ends an import whose instance has been silent for ttl, or for 5 s if that is longer.
+// Open returns an importer that must be closed.
+// PostgreSQL ends an import whose instance has been silent for ttl, or for 5 s if that is longer.
 func Open(db postgres.Database, ttl time.Duration, log *slog.Logger) (*Importer, error) {
 	ttl = max(ttl, 5*time.Second)
 	pool, err := db.SidePool(1, ttl)
@@ -66,14 +70,14 @@ type Options struct {
 	SkipBadRows bool
 	// IdempotencyKey, unless it is empty, makes the import idempotent.
 	IdempotencyKey string
-	// trustQuotes takes every cell of several lines for one cell.
+	// trustQuotes turns off the check for stray quotes, so that every quoted cell of several lines is one cell.
 	trustQuotes bool
 }
 
 // A job is one request. Its rows are in SKU order.
 type job struct {
 	*file
-	once store.Idempotency
+	idempotency store.Idempotency
 }
 
 // Import creates and edits the products of a CSV file. It fails with *Faults if the file is
@@ -91,60 +95,75 @@ func (im *Importer) importText(ctx context.Context, text string, options Options
 	}
 	slices.SortFunc(f.rows, bySKU)
 	j := &job{file: f}
-	if !f.faults.refuse(options) {
+
+	if !f.faults.refusesFile(options) {
 		if j.IdempotencyKey != "" {
-			j.once = store.Idempotency{Key: j.IdempotencyKey, RequestHash: fingerprint(f.rows, options)}
+			j.idempotency = store.Idempotency{Key: j.IdempotencyKey, RequestHash: requestHash(f.rows, options)}
 		}
 		return im.run(ctx, j)
 	}
+
 	if f.hasStrayQuote && j.IdempotencyKey != "" {
 		result, err := im.replayDespiteQuotes(ctx, text, options)
 		if result.Replayed || err != nil {
 			return result, err
 		}
 	}
-	// The sound rows of a faulty file are checked against the products too, so that one answer has every fault.
-	if len(f.rows) > 0 {
-		j.DryRun = true
-		_, err := im.run(ctx, j)
-		all, ok := errors.AsType[*Faults](err)
-		if ok {
-			return Result{}, all
-		}
-	}
-	return Result{}, &f.faults
+	return Result{}, im.allFaults(ctx, j)
 }
 
-// replayDespiteQuotes answers a file with a doubtful quote if its key has imported those very rows, as one stored by
-// an earlier release may have. A refusal would say that nothing was imported. It returns no result for any other file.
+// allFaults checks the valid rows of a refused file against the products, so that one answer has every fault.
+// If that check cannot be made, it returns the file's own faults.
+func (im *Importer) allFaults(ctx context.Context, j *job) *Faults {
+	if len(j.rows) == 0 {
+		return &j.faults
+	}
+	j.DryRun = true
+	_, err := im.run(ctx, j)
+	if all, ok := errors.AsType[*Faults](err); ok {
+		return all
+	}
+	return &j.faults
+}
+
+// replayDespiteQuotes answers a file with a stray quote, if its idempotency key has imported the same rows before.
+// An earlier release may have accepted the file, and a refusal now would wrongly say that nothing was imported.
+// For any other file, the result is empty.
 func (im *Importer) replayDespiteQuotes(ctx context.Context, text string, options Options) (Result, error) {
-	options.trustQuotes, options.DryRun = true, true
+	options.trustQuotes = true
+	options.DryRun = true
 	result, err := im.importText(ctx, text, options)
+
 	_, refused := errors.AsType[*Faults](err)
-	if refused || err == nil && !result.Replayed {
+	isNewImport := err == nil && !result.Replayed
+	if refused || isNewImport {
 		return Result{}, nil
 	}
 	return result, err
 }
 
+// run attempts the import, and tries again after a conflict with another writer.
 func (im *Importer) run(ctx context.Context, j *job) (Result, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := im.attempt(ctx, j)
 		if err != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, store.ErrUnknown) {
 			return Result{}, ErrBusy
 		}
-		if err = store.Classify(err); !errors.Is(err, store.ErrConflict) {
+		err = store.Classify(err)
+		if !errors.Is(err, store.ErrConflict) {
 			return result, err
 		}
+
 		message := "an import met another writer"
 		if errors.Is(err, store.ErrDeadlock) {
 			message = "PostgreSQL ended an import to break a deadlock"
 		}
 		im.log.Warn(message, "attempt", attempt, "error", err)
-		if attempt == attempts || !clock.Sleep(ctx, letSalesThrough) {
+
+		if attempt == maxAttempts || !clock.Sleep(ctx, retryPause) {
 			return Result{}, ErrBusy
 		}
-		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.ttl) // the next attempt shows whether it helped
+		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.ttl) // The next attempt shows whether this helped.
 	}
 }
 
@@ -154,16 +173,20 @@ func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
 		return Result{}, err
 	}
 	defer conn.Release()
-	err = j.indexNames(ctx, conn)
-	if err != nil {
+
+	if err := j.indexNames(ctx, conn); err != nil {
 		return Result{}, err
 	}
 	if j.DryRun {
 		p, err := j.makePlan(ctx, conn)
 		return p.result(), err
 	}
+	return j.commit(ctx, conn)
+}
 
-	if err := beginAlone(ctx, conn); err != nil {
+// commit plans and writes the import in one transaction.
+func (j *job) commit(ctx context.Context, conn *postgres.Conn) (Result, error) {
+	if err := beginExclusive(ctx, conn); err != nil {
 		return Result{}, err
 	}
 	p, err := j.makePlan(ctx, conn)
@@ -178,24 +201,27 @@ func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
 	if err := postgres.Exec(ctx, conn, `COMMIT`); err != nil {
 		return Result{}, store.ClassifyCommit(err)
 	}
+
+	// An import that changes nothing may be the repeat of an import that has not reached the standby yet.
 	result := p.result()
-	if result.Created+result.Updated == 0 { // it may repeat an import that the standby lacks
+	if result.Created+result.Updated == 0 {
 		err = conn.AwaitStandby(ctx)
 	}
 	return result, err
 }
 
-// beginAlone begins a transaction, and waits until no other import has one. Rows that
-// an import leaves alone are not locked, so two at once could leave a mix of both files.
-func beginAlone(ctx context.Context, conn *postgres.Conn) error {
+// beginExclusive begins a transaction, and waits for an advisory lock that only one import can hold.
+// An import does not lock the rows that it leaves unchanged, so two imports at once could leave a mix of both files.
+func beginExclusive(ctx context.Context, conn *postgres.Conn) error {
 	if err := postgres.Exec(ctx, conn, `BEGIN`); err != nil {
 		return err
 	}
 	for {
-		// Reading the table lets EndStalledSessions find an importer that is cut off.
-		ours, err := postgres.One(ctx, conn, pgx.RowTo[bool], `
-			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_writes'::regclass::oid::bigint)) FROM (SELECT count(*) FROM products WHERE false) p`)
-		if ours || err != nil {
+		// The statement reads products only so that EndStalledSessions can find an importer that is cut off.
+		acquired, err := postgres.One(ctx, conn, pgx.RowTo[bool], `
+			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_writes'::regclass::oid::bigint))
+			FROM (SELECT count(*) FROM products WHERE false) p`)
+		if acquired || err != nil {
 			return err
 		}
 		if !clock.Sleep(ctx, pollEvery) {

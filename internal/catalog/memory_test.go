@@ -31,8 +31,8 @@ func TestAFileOfNothingButPaddingAllocatesLittle(t *testing.T) {
 		var f *file
 		var err error
 		allocated := allocatedBy(func() { f, err = readFile(c.content, Options{}) })
-		if err != nil || !strings.Contains(products(f), c.says) {
-			t.Fatalf("%s: got %v and %s", name, err, products(f))
+		if err != nil || !strings.Contains(summarize(f), c.says) {
+			t.Fatalf("%s: got %v and %s", name, err, summarize(f))
 		}
 		if allocated >= size {
 			t.Errorf("%s: allocated %d KiB", name, allocated>>10)
@@ -77,7 +77,7 @@ func TestAPlannedRowKeepsNeitherItsLineNorItsProduct(t *testing.T) {
 	}
 	f := mustRead(t, string(content), "")
 	f.header = nil // its size does not depend on the number of rows
-	steps := column(f.rows, func(row *Row) *step { return &step{Row: row} })
+	steps := mapSlice(f.rows, func(row *Row) *step { return &step{Row: row} })
 	perRow := (liveHeap() - before) / rows
 	equal(t, "steps", len(steps), rows)
 	runtime.KeepAlive(f)

@@ -14,7 +14,7 @@ import (
 	"shop/internal/stock"
 )
 
-// A Result counts a file's rows. With the skipped rows, the first three add up to them all.
+// A Result counts a file's rows. Every row is created, updated, unchanged or skipped.
 type Result struct {
 	Created int `json:"created"`
 	Updated int `json:"updated"`
@@ -32,16 +32,16 @@ type Result struct {
 	SkippedRows []int `json:"skipped_rows,omitempty"`
 	// Errors are the first faults of the skipped rows.
 	Errors []Fault `json:"errors,omitempty"`
-	// Replayed says that the import had committed before, under the same key.
+	// Replayed says that the import had committed before, under the same idempotency key.
 	Replayed bool `json:"-"`
 }
 
-// A step is what one row does. There may be 100,000, so it keeps of the product only what later checks need.
+// A step is what one row does. A plan may have 100,000 steps, so a step keeps only what later checks need.
 type step struct {
 	*Row
 	before, after membership
 	isNew         bool
-	// updates says that it changes more of an existing product than its shelf version.
+	// updates says that the row changes something of an existing product besides its shelf version.
 	updates bool
 	// short says that the product is short once the row's count is taken.
 	short        bool
@@ -50,7 +50,7 @@ type step struct {
 
 // A membership is a product's place in a limit group.
 type membership struct {
-	// group is nil if it has none.
+	// group is nil if the product is in no group.
 	group    *string
 	hasLimit bool
 }
@@ -69,32 +69,40 @@ type plan struct {
 	job *job
 	// steps are in SKU order.
 	steps []*step
-	// skipped and faults include those of the file.
+	// skipped and faults include the file's own skipped rows and faults.
 	skipped  []int
 	faults   Faults
 	replayed bool
 }
 
-// makePlan locks nothing, so the products that a file leaves as they are sell on throughout.
+// makePlan checks the rows against the stored products.
+// It takes no row locks, so the products that the file leaves unchanged keep selling throughout the import.
 func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) {
 	p := &plan{job: j, skipped: slices.Clone(j.skipped), faults: j.faults.clone()}
 	var err error
-	p.replayed, err = j.once.Replays(ctx, conn)
+	p.replayed, err = j.idempotency.Replays(ctx, conn)
 	if p.replayed || err != nil {
-		p.steps = column(j.rows, func(row *Row) *step { return &step{Row: row} })
+		p.steps = mapSlice(j.rows, func(row *Row) *step { return &step{Row: row} })
 		return p, err
 	}
-	// Each check sees only the rows that passed those before it, so a row that is skipped keeps no other out.
-	for _, check := range []func(context.Context, *postgres.Conn) error{
-		p.checkProducts, p.checkNewProducts, p.checkGroupNames, p.checkGroupLimits,
-	} {
+
+	// Each check sees only the rows that passed the earlier checks, so a skipped row causes no fault in another row.
+	checks := []func(context.Context, *postgres.Conn) error{
+		p.checkProducts,
+		p.checkNewProducts,
+		p.checkGroupNames,
+		p.checkGroupLimits,
+	}
+	for _, check := range checks {
 		err := check(ctx, conn)
 		if err != nil {
 			return p, err
 		}
 		p.dropFaultySteps()
 	}
-	if len(p.steps)+p.faults.Count == 0 && len(p.skipped) > 0 && !j.header.reads("on_hand") {
+
+	allSkipped := len(p.steps) == 0 && p.faults.Count == 0 && len(p.skipped) > 0
+	if allSkipped && !j.header.reads("on_hand") {
 		p.faults.addFatal(slices.Min(p.skipped), "",
 			"no row has both a sku and its stock, so there is nothing to import")
 	}
@@ -102,18 +110,18 @@ func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) 
 }
 
 func (p *plan) dropFaultySteps() {
-	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return p.faults.rows[s.Number] })
+	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return p.faults.hasRow(s.Number) })
 }
 
-// refusal is nil if the import can go on.
+// refusal returns the faults as an error, or nil if the import can go on.
 func (p *plan) refusal() error {
-	if p.faults.refuse(p.job.Options) {
+	if p.faults.refusesFile(p.job.Options) {
 		return &p.faults
 	}
 	return nil
 }
 
-// stepsWhere returns some of the steps, in SKU order.
+// stepsWhere returns the steps that keep accepts, in SKU order.
 func (p *plan) stepsWhere(keep func(*step) bool) []*step {
 	return slices.DeleteFunc(slices.Clone(p.steps), func(s *step) bool { return !keep(s) })
 }
@@ -122,9 +130,12 @@ func (p *plan) result() Result {
 	r := Result{IgnoredColumns: p.job.header.ignored, Errors: p.faults.First, Replayed: p.replayed}
 	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.faults.rows))
 	slices.Sort(r.SkippedRows)
-	if p.replayed && p.job.SkipBadRows { // which rows were taken depended on the products as they then were
+
+	// A replay cannot count the rows: which of them were skipped depended on the products at the first import.
+	if p.replayed && p.job.SkipBadRows {
 		return r
 	}
+
 	r.Unchanged = new(0)
 	if p.job.header.reads("on_hand") {
 		r.Counted = new(0)
@@ -154,15 +165,20 @@ func (p *plan) result() Result {
 
 // checkProducts makes a step of each row that is not skipped, and checks those of existing products.
 func (p *plan) checkProducts(ctx context.Context, conn *postgres.Conn) error {
+	// EditOnly says that every product exists, so an unknown SKU is a fault even in a row without units.
+	// The rows that a count sheet left blank are exempt.
+	mustExist := p.job.EditOnly && !p.job.header.reads("on_hand")
+
 	for rows := range slices.Chunk(p.job.rows, chunkSize) {
-		products, err := readProducts(ctx, conn, column(rows, func(r *Row) string { return r.SKU }), false)
+		skus := mapSlice(rows, func(row *Row) string { return row.SKU })
+		products, err := readProducts(ctx, conn, skus, withoutRowLocks)
 		if err != nil {
 			return err
 		}
+
 		for _, row := range rows {
 			product, exists := products[row.SKU]
-			// With EditOnly an export's row is a fault even without stock, since the request says that all exist.
-			if !exists && row.uncounted && (!p.job.EditOnly || p.job.header.reads("on_hand")) {
+			if !exists && row.withoutUnits && !mustExist {
 				p.skipped = append(p.skipped, row.Number)
 				continue
 			}
@@ -182,9 +198,10 @@ func (p *plan) checkExisting(s *step, product stock.Product) {
 		return
 	}
 	p.revise(s, product)
+
 	const remedy = "; restock it, count it with the columns on_hand and shelf_version, " +
 		"or send ?stock=keep to import the rest"
-	differs := s.stockFault != nil || s.Stock != nil && *s.Stock != product.Stocked
+	differs := s.stockFault != nil || (s.Stock != nil && *s.Stock != product.Stocked)
 	switch {
 	case p.job.KeepStock:
 		s.stockIgnored = differs
@@ -197,33 +214,46 @@ func (p *plan) checkExisting(s *step, product stock.Product) {
 	}
 }
 
-// revise works out what the row does to a product as it is now: its new terms, and the change in its counts.
+// revise returns what the row does to a product as it is now: its new terms, and the change in its counts.
+// It also updates the step, and adds any fault to the plan.
 func (p *plan) revise(s *step, product stock.Product) (terms stock.Terms, effect stock.Counts) {
 	terms = s.Apply(product.Terms)
-	p.checkWindow(s.Row, terms)
+	p.checkSaleWindow(s.Row, terms)
 	if s.OnHand != nil {
 		effect = p.checkCount(s, product)
 	}
-	moved := effect
-	moved.ShelfVersion = 0
-	s.before, s.after = membershipOf(product.Terms), membershipOf(terms)
-	s.updates = moved != stock.Counts{} || !terms.Equal(product.Terms)
+
+	unitChanges := effect
+	unitChanges.ShelfVersion = 0
+	movesUnits := unitChanges != stock.Counts{}
+
+	s.before = membershipOf(product.Terms)
+	s.after = membershipOf(terms)
+	s.updates = movesUnits || !terms.Equal(product.Terms)
 	s.short = product.Short+effect.Short > 0
 	return terms, effect
 }
 
+// checkCount returns the effect of a row's count on the product, and adds a fault if the count is refused.
 func (p *plan) checkCount(s *step, product stock.Product) stock.Counts {
 	count := order.Adjustment{
-		SKU: s.SKU, Kind: order.Count, Units: *s.OnHand, ShelfVersion: s.ShelfVersion, ExpectedOnHand: s.ExpectedOnHand,
+		SKU:            s.SKU,
+		Kind:           order.Count,
+		Units:          *s.OnHand,
+		ShelfVersion:   s.ShelfVersion,
+		ExpectedOnHand: s.ExpectedOnHand,
 	}
 	effect, err := count.Effect(product.Counts)
-	if refusal, ok := errors.AsType[*order.Error](err); ok && refusal.Code == order.Stale {
-		name := "shelf_version"
+
+	refusal, isRefusal := errors.AsType[*order.Error](err)
+	switch {
+	case isRefusal && refusal.Code == order.Stale:
+		staleField := "shelf_version"
 		if *s.ShelfVersion == product.ShelfVersion {
-			name = "expected_on_hand"
+			staleField = "expected_on_hand"
 		}
-		p.faults.Add(s.Number, name, "is stale: "+refusal.Detail+"; count this product again")
-	} else if err != nil {
+		p.faults.Add(s.Number, staleField, "is stale: "+refusal.Detail+"; count this product again")
+	case err != nil:
 		p.faults.Add(s.Number, "on_hand", err.Error())
 	}
 	return effect
@@ -236,7 +266,7 @@ func (p *plan) checkNewProducts(ctx context.Context, conn *postgres.Conn) error 
 		return err
 	}
 	for _, s := range steps {
-		if !p.faults.rows[s.Number] {
+		if !p.faults.hasRow(s.Number) {
 			p.checkNew(s)
 		}
 	}
@@ -244,7 +274,8 @@ func (p *plan) checkNewProducts(ctx context.Context, conn *postgres.Conn) error 
 }
 
 func (p *plan) checkNew(s *step) {
-	switch h := p.job.header; {
+	h := p.job.header
+	switch {
 	case p.job.EditOnly:
 		p.faults.Add(s.Number, "sku", fmt.Sprintf("no product has the sku %q, and create is false", s.SKU))
 	case s.OnHand != nil:
@@ -257,29 +288,33 @@ func (p *plan) checkNew(s *step) {
 		p.faults.Add(s.Number, "stock", "is required, since no product has this sku yet")
 	case s.Stock == nil:
 		p.faults.Add(s.Number, "stock",
-			"is required, since no product has this sku yet; add that column"+h.forNewProducts())
+			"is required, since no product has this sku yet; add that column"+h.adviceForNewProducts())
 	default:
 		terms := s.Apply(stock.DefaultTerms)
 		s.after = membershipOf(terms)
-		p.checkWindow(s.Row, terms)
+		p.checkSaleWindow(s.Row, terms)
 	}
 }
 
-func (p *plan) checkWindow(row *Row, t stock.Terms) {
-	switch {
-	case t.OpensAt == nil || t.ClosesAt == nil || t.OpensAt.Before(*t.ClosesAt):
-	case row.Values.ClosesAt == nil:
-		p.faults.Add(row.Number, "opens_at", "must be before the product's closes_at, "+t.ClosesAt.Format(time.RFC3339))
-	default:
-		p.faults.Add(row.Number, "closes_at", "must be after opens_at, "+t.OpensAt.Format(time.RFC3339))
+// checkSaleWindow refuses terms under which the sale would not open before it closes.
+// The fault names closes_at if the row sets it, and otherwise opens_at.
+func (p *plan) checkSaleWindow(row *Row, terms stock.Terms) {
+	opens, closes := terms.OpensAt, terms.ClosesAt
+	if opens == nil || closes == nil || opens.Before(*closes) {
+		return
 	}
+	if row.Values.ClosesAt == nil {
+		p.faults.Add(row.Number, "opens_at", "must be before the product's closes_at, "+closes.Format(time.RFC3339))
+		return
+	}
+	p.faults.Add(row.Number, "closes_at", "must be after opens_at, "+opens.Format(time.RFC3339))
 }
 
 func bySKU(a, b *Row) int { return cmp.Compare(a.SKU, b.SKU) }
 
 func byNumber(a, b *step) int { return cmp.Compare(a.Number, b.Number) }
 
-func column[Item, Value any](items []Item, value func(Item) Value) []Value {
+func mapSlice[Item, Value any](items []Item, value func(Item) Value) []Value {
 	values := make([]Value, len(items))
 	for i, item := range items {
 		values[i] = value(item)

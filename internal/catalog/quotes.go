@@ -6,18 +6,23 @@ import (
 	"strings"
 )
 
-// This file tells a cell of several lines from the rows between two stray quotes, such as those of "Moon lamp and
-// Pipe 10". Both are valid CSV. Only the width of the lines is judged, since a swallowed row may be a faulty one.
+// Two stray quotes can merge rows. This is valid CSV for one row, whose last cell has two lines:
+//
+//	a,1,"Moon lamp
+//	b,2,Pipe 10"
+//
+// This file tells such merged rows from a cell that is meant to have several lines.
+// It judges only the number of cells in each line, since a merged row may also have faulty values.
 
-// whyStrayQuote returns "" unless a cell of the row seems to have swallowed other rows.
+// whyStrayQuote returns a fault's text if a cell of the row seems to contain other rows, and otherwise "".
 func (h *header) whyStrayQuote(r record) string {
 	if h.hasQuotedSKU(r) {
 		return ""
 	}
 	spaced := h.spaced || r.hasSpacedCell()
-	for _, place := range r.quoted {
-		firstLine, _, hasLines := strings.Cut(r.raw[place], "\n")
-		if hasLines && h.hasRowsInCell(r, place, spaced) {
+	for _, column := range r.quoted {
+		firstLine, _, hasLines := strings.Cut(r.raw[column], "\n")
+		if hasLines && h.hasRowsInCell(r, column, spaced) {
 			return fmt.Sprintf("the quote before %s opens a cell of several lines, which look like rows of their own; "+
 				`if that quote is part of the text, put quotes round its cell and write it as ""; `+
 				"if the lines are one cell, put quotes round this row's sku too, or round every cell", quote(firstLine))
@@ -26,36 +31,39 @@ func (h *header) whyStrayQuote(r record) string {
 	return ""
 }
 
-// hasQuotedSKU is the sign of a writer that knows how to quote, and the way for a user to say that a cell is meant.
+// hasQuotedSKU reports whether the file has quotes round the row's SKU. Such a row's other quotes are trusted:
+// either a program that quotes properly wrote the row, or the user has confirmed a cell of several lines.
 func (h *header) hasQuotedSKU(r record) bool {
-	place := h.placeOf["sku"]
-	if !r.isQuoted(place) || strings.Contains(r.raw[place], "\n") {
+	column := h.columnOfField["sku"]
+	if !r.isQuoted(column) || strings.Contains(r.raw[column], "\n") {
 		return false
 	}
 	// A SKU with an inch mark may have got its quotes from tidyQuotes.
-	return !strings.Contains(r.raw[place], `"`) || len(r.quoted) == len(r.cells)
+	return !strings.Contains(r.raw[column], `"`) || len(r.quoted) == len(r.cells)
 }
 
 // hasRowsInCell reports whether the cell's last line and an earlier one would be rows without its quotes.
-// One such line is enough if the row does not fit the header as it is.
-func (h *header) hasRowsInCell(r record, place int, spaced bool) bool {
-	lines := strings.Split(r.raw[place], "\n")
-	widths := column(lines, func(line string) int { return h.widthOf(line, spaced) })
+// If the row does not fit the header as it is, one such line is enough.
+func (h *header) hasRowsInCell(r record, column int, spaced bool) bool {
+	lines := strings.Split(r.raw[column], "\n")
+	widths := mapSlice(lines, func(line string) int { return h.cellsInLine(line, spaced) })
 	last := len(widths) - 1
 	if widths[0] > 0 {
-		widths[0] += place
+		widths[0] += column // The first line continues the cells before the quoted one.
 	}
-	earlierIsRow := slices.Max(widths[:last]) >= h.named
+
+	earlierIsRow := slices.Max(widths[:last]) >= h.namedWidth
 	if h.aligned(r.cells) {
-		return earlierIsRow && widths[last] > place
+		return earlierIsRow && widths[last] > column
 	}
-	cellsAfter := len(r.cells) - place - 1
-	return earlierIsRow || widths[last]+cellsAfter >= h.named
+	cellsAfter := len(r.cells) - column - 1
+	return earlierIsRow || widths[last]+cellsAfter >= h.namedWidth
 }
 
-// widthOf counts the cells that a line of a quoted cell would make. A separator with a space after it is taken for
-// prose, unless the file is spaced like that too. A line with a quote in it makes none, since that quote was doubled.
-func (h *header) widthOf(line string, spaced bool) int {
+// cellsInLine counts the cells that a line of a quoted cell would make.
+// A separator with a space after it is taken for prose, unless the file has spaces after its own separators.
+// A line with a quote in it makes no cells: the file escaped that quote, so the line is meant to be inside the cell.
+func (h *header) cellsInLine(line string, spaced bool) int {
 	if strings.Contains(line, `"`) {
 		return 0
 	}
@@ -68,15 +76,15 @@ func (h *header) widthOf(line string, spaced bool) int {
 
 // hasSpacedCell reports whether a space follows any of the separators between the row's cells.
 func (r record) hasSpacedCell() bool {
-	for place, cell := range r.raw {
-		if place > 0 && strings.HasPrefix(cell, " ") && !r.isQuoted(place) {
+	for column, cell := range r.raw {
+		if column > 0 && strings.HasPrefix(cell, " ") && !r.isQuoted(column) {
 			return true
 		}
 	}
 	return false
 }
 
-func (r record) isQuoted(place int) bool {
-	_, found := slices.BinarySearch(r.quoted, place)
+func (r record) isQuoted(column int) bool {
+	_, found := slices.BinarySearch(r.quoted, column)
 	return found
 }

@@ -19,7 +19,8 @@ const (
 )
 
 var (
-	errQuote      = errors.New(`a quote is never closed, or text follows the closing one; a quote inside quotes is written ""`)
+	errQuote = errors.New(`a quote is never closed, or text follows the closing one; ` +
+		`a quote inside quotes is written ""`)
 	errRowTooLong = errors.New("the row is longer than 1 MiB, or has a quote that is never closed")
 	errRowTooWide = errors.New("the row has more than 20,000 cells; delete the empty columns")
 )
@@ -28,15 +29,16 @@ var (
 type record struct {
 	// number counts from 1, as a spreadsheet does.
 	number int
-	// cells have no space at either end. With an error, they are those before the faulty one.
+	// cells have no space at either end. If err is set, the record has only the cells before the faulty one.
 	cells []string
 	err   error
-	// raw has the cells with their spaces, and quoted the places of those that had quotes round them.
-	raw    []string
+	// raw has the cells with their spaces.
+	raw []string
+	// quoted has the columns whose cells had quotes round them, in order.
 	quoted []int
 }
 
-func (r record) filled() (n int) {
+func (r record) filledCells() (n int) {
 	for _, cell := range r.cells {
 		if cell != "" {
 			n++
@@ -49,19 +51,22 @@ func (r record) filled() (n int) {
 // It keeps bytes that are not UTF-8, so that the cell which has them can be named.
 func decode(file []byte) string {
 	if bytes.HasPrefix(file, []byte("\xff\xfe")) || bytes.HasPrefix(file, []byte("\xfe\xff")) {
-		file, _ = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(file) // it never fails
+		file, _ = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(file) // It never fails.
 	} else {
 		file = bytes.TrimPrefix(file, []byte("\uFEFF"))
 	}
-	text := string(file)
-	return strings.TrimRight(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), "\n")
+
+	text := strings.ReplaceAll(string(file), "\r\n", "\n")
+	text = strings.ReplaceAll(text, "\r", "\n")
+	return strings.TrimRight(text, "\n")
 }
 
-// records yields the rows that are not empty. It ends after one that is too large.
+// records yields the rows that are not empty. It stops after a row that is too large.
 func records(text string, separator rune) iter.Seq[record] {
 	return func(yield func(record) bool) {
 		rest := text
-		splitter, padding := newSplitter(separator), " \t"+string(separator)
+		splitter := newSplitter(separator)
+		padding := " \t" + string(separator)
 		for number := 1; rest != ""; number++ {
 			row, cells := firstRow(rest, byte(separator))
 			rest = strings.TrimPrefix(rest[len(row):], "\n")
@@ -69,14 +74,18 @@ func records(text string, separator rune) iter.Seq[record] {
 			case len(row) > maxRowBytes:
 				yield(record{number: number, err: errRowTooLong})
 				return
-			case strings.TrimLeft(row, padding) == "": // known to be empty without parsing it
+			case strings.TrimLeft(row, padding) == "": // The row is empty, and need not be parsed.
 				continue
 			case cells > maxCells:
 				yield(record{number: number, err: errRowTooWide})
 				return
 			}
+
 			r := splitter.split(number, row)
-			if (r.err != nil || r.filled() > 0) && !yield(r) {
+			if r.err == nil && r.filledCells() == 0 {
+				continue
+			}
+			if !yield(r) {
 				return
 			}
 		}
@@ -95,24 +104,26 @@ func firstRow(text string, separator byte) (row string, cells int) {
 	}
 }
 
-// firstCell returns a cell as it is written. quoted says that it begins with a quote, after any spaces.
+// firstCell returns the text's first cell as it is written. quoted says that it begins with a quote, after any spaces.
 func firstCell(text string, separator byte) (cell string, quoted bool) {
-	endAfter := func(place int) int {
-		for place < len(text) && text[place] != separator && text[place] != '\n' {
-			place++
+	nextDelimiter := func(offset int) int {
+		for offset < len(text) && text[offset] != separator && text[offset] != '\n' {
+			offset++
 		}
-		return place
+		return offset
 	}
-	cell = text[:endAfter(0)]
+	cell = text[:nextDelimiter(0)]
 	if !strings.HasPrefix(strings.TrimSpace(cell), `"`) {
 		return cell, false
 	}
+
+	// Each turn skips from an opening quote to just past the next quote. A doubled quote starts another turn.
 	end := strings.IndexByte(cell, '"')
-	for strings.HasPrefix(text[end:], `"`) { // again after each doubled quote
+	for strings.HasPrefix(text[end:], `"`) {
 		_, after, _ := strings.Cut(text[end+1:], `"`)
 		end = len(text) - len(after)
 	}
-	return text[:endAfter(end)], true
+	return text[:nextDelimiter(end)], true
 }
 
 // A splitter parses one row at a time, and keeps its buffers from row to row.
@@ -124,8 +135,9 @@ type splitter struct {
 
 func newSplitter(separator rune) *splitter {
 	s := &splitter{buffered: bufio.NewReader(nil)}
-	s.parser = csv.NewReader(s.buffered) // it adds no buffer of its own to a bufio.Reader
-	s.parser.Comma, s.parser.FieldsPerRecord = separator, -1
+	s.parser = csv.NewReader(s.buffered) // Given a bufio.Reader, the parser adds no buffer of its own.
+	s.parser.Comma = separator
+	s.parser.FieldsPerRecord = -1 // Rows may differ in width.
 	return s
 }
 
@@ -134,7 +146,7 @@ func (s *splitter) split(number int, row string) record {
 	s.row.Reset(row)
 	s.buffered.Reset(&s.row)
 	cells, err := s.parser.Read()
-	r := record{number: number, cells: column(cells, strings.TrimSpace), raw: cells}
+	r := record{number: number, cells: mapSlice(cells, strings.TrimSpace), raw: cells}
 	if err != nil {
 		r.err = errQuote
 	} else {
@@ -143,21 +155,22 @@ func (s *splitter) split(number int, row string) record {
 	return r
 }
 
-// quotedCells returns the places of the cells that have quotes round them in the text from which they were read.
-func quotedCells(text string, cells []string) (places []int) {
-	for place, cell := range cells {
+// quotedCells returns the columns whose cells have quotes round them in the text from which they were read.
+func quotedCells(text string, cells []string) (columns []int) {
+	for column, cell := range cells {
 		length := len(cell) + 1 // with its separator
 		if strings.HasPrefix(text, `"`) {
-			places = append(places, place)
+			columns = append(columns, column)
 			length += len(`""`) + strings.Count(cell, `"`)
 		}
 		text = text[min(length, len(text)):]
 	}
-	return places
+	return columns
 }
 
 // tidyQuotes rewrites two harmless things that encoding/csv refuses: spaces round a quoted cell, and an inch mark
-// in an unquoted one. Its LazyQuotes would also take a quote that is never closed, and make one cell of many rows.
+// in an unquoted cell. The parser's LazyQuotes option is no substitute: it also accepts a quote that is never closed,
+// and then makes one cell of many rows.
 func tidyQuotes(row string, separator byte) string {
 	if !strings.Contains(row, `"`) {
 		return row

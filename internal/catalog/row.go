@@ -10,9 +10,13 @@ import (
 	"shop/internal/stock"
 )
 
-// aligned reports whether a row has a cell for each column. The header alone may end in separators.
+// aligned reports whether a row has a cell for each column.
+// If the header ends in unnamed columns, a row may leave those out, provided that its last cell is not empty.
 func (h *header) aligned(cells []string) bool {
-	return len(cells) == len(h.cells) || len(cells) == h.named && cells[h.named-1] != ""
+	if len(cells) == len(h.cells) {
+		return true
+	}
+	return len(cells) == h.namedWidth && cells[h.namedWidth-1] != ""
 }
 
 // whyMisaligned returns "" if the row's cells can be trusted to stand under their headers.
@@ -20,7 +24,8 @@ func (h *header) whyMisaligned(r record) string {
 	switch width := len(r.cells); {
 	case h.aligned(r.cells):
 		return ""
-	case width > len(h.cells): // even if the last are empty: 1,200 without quotes moves the later cells along
+	case width > len(h.cells):
+		// Even empty extra cells are refused, since 1,200 without quotes shifts the later cells to the right.
 		return fmt.Sprintf("has %d cells, but the header has %d; write numbers in digits alone, "+
 			"and put quotes round text that has the separator", width, len(h.cells))
 	default:
@@ -32,36 +37,38 @@ func (h *header) whyMisaligned(r record) string {
 // readRow reads a row whose cells are aligned.
 func (h *header) readRow(r record) (row *Row, faults []Fault) {
 	row = &Row{Number: r.number}
-	row.unreadStock = slices.ContainsFunc(h.unreadStock, func(place int) bool { return r.cells[place] != "" })
+	row.unreadStock = slices.ContainsFunc(h.unreadStock, func(column int) bool { return r.cells[column] != "" })
 	hasCount := h.cellOf(r, "on_hand") != ""
-	hasUnnamed := false
-	for i, cell := range r.cells {
-		field := h.fields[i]
-		if field != nil {
-			cell = h.plainCell(r, i)
-		}
-		switch {
-		case cell == "":
-		case h.cells[i] == "" && !h.chosen:
-			if !hasUnnamed { // a row may have thousands of them
+
+	reportedUnnamed := false // A row may have thousands of cells in unnamed columns. Only the first is reported.
+	for column, cell := range r.cells {
+		field := h.fields[column]
+		if field == nil {
+			isUnnamed := h.cells[column] == ""
+			if isUnnamed && cell != "" && !h.explicit && !reportedUnnamed {
 				why := fmt.Sprintf("cell %d has %s, but its column has no name in the header; "+
-					"name the column, or say which to read with ?columns=", i+1, quote(cell))
-				faults, hasUnnamed = append(faults, Fault{r.number, "", why}), true
+					"name the column, or say which to read with ?columns=", column+1, quote(cell))
+				faults = append(faults, Fault{Row: r.number, Detail: why})
+				reportedUnnamed = true
 			}
-		case field == nil, field.guardsCount && !hasCount:
-		default:
-			why := field.readCell(row, cell)
-			if why != "" {
-				faults = append(faults, Fault{r.number, field.name, why})
-			} else if field.isTerm {
-				row.Fields = append(row.Fields, field.name)
-			}
+			continue
+		}
+
+		cell = h.plainCell(r, column)
+		if cell == "" || (field.isPrecondition && !hasCount) {
+			continue
+		}
+		why := field.readCell(row, cell)
+		if why != "" {
+			faults = append(faults, Fault{Row: r.number, Column: field.name, Detail: why})
+		} else if field.isTerm {
+			row.Fields = append(row.Fields, field.name)
 		}
 	}
 	return row, faults
 }
 
-// failedFormula matches the errors of Excel, which translates them, and those of LibreOffice.
+// failedFormula matches Excel's error values in any language, such as #N/A and #WERT!, and LibreOffice's Err:502.
 var failedFormula = regexp.MustCompile(`^(#(N/[ABD]|NV|[¡¿]?\p{Lu}{3,}(/0)?[!?])|Err:\d{3})$`)
 
 // readCell puts a cell that is not empty in its row. It returns what is wrong with the cell, or "".
@@ -72,8 +79,9 @@ func (f *field) readCell(row *Row, cell string) (why string) {
 	case failedFormula.MatchString(cell):
 		return quote(cell) + " is a spreadsheet's error; fix the formula, or empty the cell"
 	}
-	bad, ok := errors.AsType[*stock.Invalid](f.read(row, cell))
-	if ok {
+
+	err := f.read(row, cell)
+	if bad, ok := errors.AsType[*stock.Invalid](err); ok {
 		return bad.Why
 	}
 	return ""

@@ -10,16 +10,18 @@ const maxShared = 1000
 
 // sharedValues lets the rows of a file keep one copy of a value that they repeat, such as the start of a sale.
 type sharedValues struct {
-	numbers copies[int64]
-	times   copies[time.Time]
-	groups  copies[string]
+	numbers interner[int64]
+	times   interner[time.Time]
+	groups  interner[string]
 	// termLists has each list of the terms that a row sets, under its joined names.
 	termLists map[string][]string
 }
 
 func newSharedValues() *sharedValues {
 	return &sharedValues{
-		numbers: copies[int64]{}, times: copies[time.Time]{}, groups: copies[string]{},
+		numbers:   interner[int64]{},
+		times:     interner[time.Time]{},
+		groups:    interner[string]{},
 		termLists: map[string][]string{},
 	}
 }
@@ -27,9 +29,11 @@ func newSharedValues() *sharedValues {
 // share replaces the row's values with equal ones of earlier rows.
 func (s *sharedValues) share(row *Row) {
 	terms := &row.Values
-	row.Stock, terms.LimitPerCustomer = s.numbers.of(row.Stock), s.numbers.of(terms.LimitPerCustomer)
-	terms.OpensAt, terms.ClosesAt = s.times.of(terms.OpensAt), s.times.of(terms.ClosesAt)
-	terms.LimitGroup = s.groups.of(terms.LimitGroup)
+	row.Stock = s.numbers.intern(row.Stock)
+	terms.LimitPerCustomer = s.numbers.intern(terms.LimitPerCustomer)
+	terms.OpensAt = s.times.intern(terms.OpensAt)
+	terms.ClosesAt = s.times.intern(terms.ClosesAt)
+	terms.LimitGroup = s.groups.intern(terms.LimitGroup)
 
 	names := strings.Join(row.Fields, ",")
 	if s.termLists[names] == nil {
@@ -38,10 +42,11 @@ func (s *sharedValues) share(row *Row) {
 	row.Fields = s.termLists[names]
 }
 
-type copies[T comparable] map[T]*T
+// An interner keeps one pointer for each distinct value. It starts afresh when it has maxShared values.
+type interner[T comparable] map[T]*T
 
-// of returns the first pointer that it was given to an equal value.
-func (c copies[T]) of(value *T) *T {
+// intern returns an earlier pointer to an equal value if there is one, and otherwise its argument.
+func (c interner[T]) intern(value *T) *T {
 	if value == nil {
 		return nil
 	}

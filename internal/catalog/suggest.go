@@ -12,59 +12,84 @@ import (
 // sampleRows is how many rows a suggested column is tried on.
 const sampleRows = 1000
 
-// suggestion ends a fault with the parameter that would read the file, ready for a URL.
-// A column is tried on the first rows before it is suggested, since a header alone can mislead.
+// suggestion returns an ending for a fault, with a value of ?columns= that would read the file.
 func (h *header) suggestion() string {
-	if h.suggested != "" {
-		return h.suggested
+	if h.cachedSuggestion != "" {
+		return h.cachedSuggestion
 	}
+
+	items, leftOut := h.suggestColumns()
+	text := "say which to read"
+	if len(leftOut) > 0 {
+		text += " (leaving out " + strings.Join(leftOut, ", and ") + ")"
+	}
+	h.cachedSuggestion = text + ", as in ?columns=" + strings.Join(items, ",")
+	return h.cachedSuggestion
+}
+
+// suggestionHasPlaceholder reports whether the suggestion leaves a column's name for the user to fill in.
+func (h *header) suggestionHasPlaceholder() bool { return strings.Contains(h.suggestion(), ":HEADER") }
+
+// suggestColumns returns the items of ?columns=, escaped for a URL, and the reasons why likely columns are left out.
+// A column is tried on the first rows before it is suggested, since a header alone can mislead.
+func (h *header) suggestColumns() (items, leftOut []string) {
+	isCountSheet := h.mayHave("shelf_version") && h.mayHave("on_hand")
+	countColumn := slices.IndexFunc(h.normalized, isCountHeader)
+	if countColumn >= 0 && !isCountSheet {
+		leftOut = append(leftOut, quote(h.cells[countColumn])+", since a count needs the column shelf_version")
+	}
+
 	sample := h.sample()
-	isCount := len(h.candidates(fieldNamed("shelf_version"))) > 0 && len(h.candidates(fieldNamed("on_hand"))) > 0
-	var items, leftOut []string
-	place := slices.IndexFunc(h.keys, isKeyOfCount)
-	if place >= 0 && !isCount {
-		leftOut = append(leftOut, quote(h.cells[place])+", since a count needs the column shelf_version")
-	}
 	taken := map[int]bool{}
+	isUnavailable := func(column int) bool { return taken[column] || !h.canBeListed(column) }
 	for i := range fields {
 		f := &fields[i]
-		if !isCount && (f.guardsCount || f.name == "on_hand") {
-			continue
-		}
-		places := h.candidates(f)
-		if !isCount && f.name == "stock" {
-			places = slices.DeleteFunc(h.stockCandidates(), func(place int) bool { return isKeyOfCount(h.keys[place]) })
-		}
-		places = slices.DeleteFunc(places, func(place int) bool { return taken[place] || !h.canBeChosen(place) })
-		if len(places) == 0 {
+		columns := slices.DeleteFunc(h.suggestibleColumns(f, isCountSheet), isUnavailable)
+		if len(columns) == 0 {
 			if f.name == "sku" {
 				items = append(items, "sku:HEADER")
 			}
 			continue
 		}
-		place, fits := h.likeliest(f, places, sample)
+
+		column, fits := h.bestColumn(f, columns, sample)
 		if !fits && f.isTerm {
-			leftOut = append(leftOut, fmt.Sprintf("%s, which has no valid %s", quote(h.cells[place]), f.name))
+			leftOut = append(leftOut, fmt.Sprintf("%s, which has no valid %s", quote(h.cells[column]), f.name))
 			continue
 		}
-		taken[place] = true
-		items = append(items, f.name+":"+strings.ReplaceAll(url.QueryEscape(h.listedAs(place)), "+", "%20"))
+		taken[column] = true
+		escaped := strings.ReplaceAll(url.QueryEscape(h.listedAs(column)), "+", "%20")
+		items = append(items, f.name+":"+escaped)
 	}
-	if len(items) == 1 { // sku alone would be refused
+
+	if len(items) == 1 { // A list with only sku would be refused.
 		items = append(items, "stock:HEADER")
 	}
-	h.suggested = "say which to read"
-	if len(leftOut) > 0 {
-		h.suggested += " (leaving out " + strings.Join(leftOut, ", and ") + ")"
+	return items, leftOut
+}
+
+// mayHave reports whether any column may be the named field's.
+func (h *header) mayHave(name string) bool { return len(h.candidates(fieldNamed(name))) > 0 }
+
+// suggestibleColumns returns a field's candidates. The fields of a count are suggested only for a count sheet.
+func (h *header) suggestibleColumns(f *field, isCountSheet bool) []int {
+	switch {
+	case isCountSheet:
+		return h.candidates(f)
+	case f.isPrecondition || f.name == "on_hand":
+		return nil
+	case f.name == "stock":
+		isCounted := func(column int) bool { return isCountHeader(h.normalized[column]) }
+		return slices.DeleteFunc(h.stockCandidates(), isCounted)
+	default:
+		return h.candidates(f)
 	}
-	h.suggested += ", as in ?columns=" + strings.Join(items, ",")
-	return h.suggested
 }
 
 // sample returns the first rows that have a cell for each named column.
 func (h *header) sample() (rows [][]string) {
-	for r := range records(h.start, h.separator) {
-		if r.number > h.number && r.err == nil && len(r.cells) >= h.named {
+	for r := range records(h.fileStart, h.separator) {
+		if r.number > h.number && r.err == nil && len(r.cells) >= h.namedWidth {
 			rows = append(rows, r.cells)
 		}
 		if len(rows) == sampleRows {
@@ -75,58 +100,75 @@ func (h *header) sample() (rows [][]string) {
 }
 
 // candidates returns the columns that may be a field's by their headers, the likeliest first.
-func (h *header) candidates(f *field) (places []int) {
-	for _, key := range append([]string{headerKey(f.name)}, f.synonyms...) {
-		if place, found := h.places[key]; found {
-			places = append(places, place)
+func (h *header) candidates(f *field) (columns []int) {
+	for _, name := range append([]string{normalizeHeader(f.name)}, f.synonyms...) {
+		if column, found := h.columnOfHeader[name]; found {
+			columns = append(columns, column)
 		}
 	}
-	for place, key := range h.keys {
-		if key != "" && f.misspeltAs(key) {
-			places = append(places, place)
+	for column, name := range h.normalized {
+		if name != "" && f.misspeltAs(name) {
+			columns = append(columns, column)
 		}
 	}
-	return places
+	return columns
 }
 
-// stockCandidates includes those for on_hand. Without a shelf version, that can only be the stock of a new product.
+// stockCandidates returns the candidates for stock, and then the candidates for on_hand.
+// Without a shelf version, units on hand can only be the stock of a new product.
 func (h *header) stockCandidates() []int {
 	return append(h.candidates(fieldNamed("stock")), h.candidates(fieldNamed("on_hand"))...)
 }
 
-// isKeyOfCount reports whether a header says that its units were counted. Those are of products that exist,
-// so the column would fail as their stock.
-func isKeyOfCount(key string) bool { return slices.Contains(fieldNamed("on_hand").synonyms, key) }
+// isCountHeader reports whether a normalized header says that the column's units were counted.
+// Only existing products are counted, and an import cannot change their stock, so the column is no stock column.
+func isCountHeader(name string) bool { return slices.Contains(fieldNamed("on_hand").synonyms, name) }
 
 // listedAs is a column's header as it is written in a list of columns.
-func (h *header) listedAs(place int) string { return strings.ReplaceAll(h.cells[place], ",", "") }
+func (h *header) listedAs(column int) string { return strings.ReplaceAll(h.cells[column], ",", "") }
 
-// canBeChosen reports whether a list of columns can name this one and no other, and stay short.
-func (h *header) canBeChosen(place int) bool {
-	return len(h.cells[place]) <= stock.MaxName && slices.Equal(h.find(h.listedAs(place), true), []int{place})
+// canBeListed reports whether ?columns= can name the column briefly, and without also matching another column.
+func (h *header) canBeListed(column int) bool {
+	if len(h.cells[column]) > stock.MaxName {
+		return false
+	}
+	matches := h.columnsNamed(h.listedAs(column), true)
+	return slices.Equal(matches, []int{column})
 }
 
-// likeliest returns the first of the columns that has a valid cell. Headers that differ only in a remark in brackets
-// are equally likely, so of those it takes the one with the most. fits is false if every column has only faulty cells.
-func (h *header) likeliest(f *field, places []int, sample [][]string) (best int, fits bool) {
-	best, most := places[0], 0
-	for _, place := range places {
-		filled, valid := 0, 0
-		for _, cells := range sample {
-			if cells[place] == "" {
-				continue
-			}
-			filled++
-			if f.readCell(&Row{}, cells[place]) == "" {
-				valid++
-			}
+// bestColumn returns the first of the columns that has a valid cell in the sample.
+// Headers with a remark in brackets, such as "On hand (current)" and "On hand (new)", are equally likely.
+// Among such columns, the one with the most valid cells wins.
+// fits is false if every column has faulty cells and no valid cell.
+func (h *header) bestColumn(f *field, columns []int, sample [][]string) (best int, fits bool) {
+	best = columns[0]
+	mostValid := 0
+	for _, column := range columns {
+		filled, valid := f.countCells(sample, column)
+		if valid > mostValid || (filled == 0 && !fits) {
+			best = column
+			mostValid = valid
+			fits = true
 		}
-		if valid > most || filled == 0 && !fits {
-			best, most, fits = place, valid, true
-		}
-		if most > 0 && !strings.Contains(h.keys[best], "(") {
+
+		hasRemark := strings.Contains(h.normalized[best], "(")
+		if mostValid > 0 && !hasRemark {
 			break
 		}
 	}
 	return best, fits
+}
+
+// countCells counts the cells of a column that are not empty, and those that are valid for the field.
+func (f *field) countCells(rows [][]string, column int) (filled, valid int) {
+	for _, cells := range rows {
+		if cells[column] == "" {
+			continue
+		}
+		filled++
+		if f.readCell(&Row{}, cells[column]) == "" {
+			valid++
+		}
+	}
+	return filled, valid
 }

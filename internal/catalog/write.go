@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,17 +13,25 @@ import (
 	"shop/internal/store"
 )
 
-// write carries out the plan. New products come first: nobody is buying them yet, so the others are locked for less long.
-// The idempotency key comes last, as in every write. If another has stored it meanwhile, the next attempt finds that row.
+// errPlanOutdated makes the import start again with a new plan. No fencing token is involved:
+// the error is one that store.Classify counts as a conflict.
+var errPlanOutdated = store.ErrStaleToken
+
+// write carries out the plan.
+// New products come first. Nobody is buying them yet, and the existing products' row locks are then held for less time.
+// The idempotency key comes last, as in every write.
+// If another request has stored that idempotency key meanwhile, the next attempt finds it.
 func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
-	for steps := range slices.Chunk(p.stepsWhere(func(s *step) bool { return s.isNew }), chunkSize) {
-		products := column(steps, func(s *step) stock.Product {
+	creations := p.stepsWhere(func(s *step) bool { return s.isNew })
+	for steps := range slices.Chunk(creations, chunkSize) {
+		products := mapSlice(steps, func(s *step) stock.Product {
 			return stock.NewProduct(s.SKU, *s.Stock, s.Apply(stock.DefaultTerms))
 		})
 		if err := writeChange(ctx, conn, order.Creation(products...)); err != nil {
 			return err
 		}
 	}
+
 	// A count is written even if it moves no units, since it raises the shelf version.
 	revisions := p.stepsWhere(func(s *step) bool { return !s.isNew && (s.OnHand != nil || s.updates) })
 	for steps := range slices.Chunk(revisions, chunkSize) {
@@ -34,38 +41,42 @@ func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 		}
 	}
 	p.dropFaultySteps()
+
 	err := p.writeGroups(ctx, conn)
 	if err != nil {
 		return err
 	}
-	return writeChange(ctx, conn, p.job.once.AddTo(&order.Change{}))
+	return writeChange(ctx, conn, p.job.idempotency.AddTo(&order.Change{}))
 }
 
-// writeRevisions locks the products and checks their rows again, since they may have changed since the plan was made.
+// writeRevisions takes the products' row locks, and writes the steps.
+// It checks each step again, because the product may have changed since the plan was made.
 func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []*step) error {
-	stored, err := readProducts(ctx, conn, column(steps, func(s *step) string { return s.SKU }), true)
+	skus := mapSlice(steps, func(s *step) string { return s.SKU })
+	stored, err := readProducts(ctx, conn, skus, withRowLocks)
 	if err != nil {
 		return err
 	}
+
 	change := &order.Change{Rows: map[stock.LockKey]order.RowChange{}}
 	for _, s := range steps {
 		product, exists := stored[s.SKU]
-		if !exists { // it has been deleted, and the next attempt's plan will say what that means
-			return store.ErrStaleToken
+		if !exists { // The product has been deleted.
+			return errPlanOutdated
 		}
 		terms, effect := p.revise(s, product)
-		if !p.faults.rows[s.Number] {
+		if !p.faults.hasRow(s.Number) {
 			change.AddImportEdit(product, terms, effect)
 		}
 	}
-	err = p.refusal()
-	if err != nil {
+
+	if err := p.refusal(); err != nil {
 		return err
 	}
 	return writeChange(ctx, conn, change)
 }
 
-// writeGroups adds and fences the groups that a product joins or leaves.
+// writeGroups adds the groups that are new, and raises the version of every group that a product joins or leaves.
 func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 	var groups []string
 	for _, s := range p.stepsWhere((*step).changesGroup) {
@@ -76,26 +87,42 @@ func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 	}
 	slices.Sort(groups)
 	groups = slices.Compact(groups)
+
 	err := store.AddGroups(ctx, conn, groups)
-	pair, isLookAlike := errors.AsType[*store.LookAlikeGroup](err) // it was added since the plan was made
-	switch {
-	case isLookAlike && p.job.SkipBadRows: // its rows have been written, and the next attempt's plan will skip them
-		return store.ErrStaleToken
-	case isLookAlike:
-		for _, s := range p.steps {
-			if s.changesGroup() && *s.after.group == pair.New {
-				p.faults.Add(s.Number, "limit_group", pair.Error())
-			}
-		}
-		return cmp.Or(p.refusal(), store.ErrStaleToken)
-	case err != nil:
+	if pair, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
+		return p.refuseLookAlikeGroup(pair)
+	}
+	if err != nil {
 		return err
 	}
 	return store.RaiseGroupVersions(ctx, conn, groups)
 }
 
-// These two look at the deadline between statements. Cancelling one would destroy the connection.
+// refuseLookAlikeGroup returns the error for a new group that looks like a group stored since the plan was made.
+func (p *plan) refuseLookAlikeGroup(pair *store.LookAlikeGroup) error {
+	if p.job.SkipBadRows {
+		// The new group's products are written already, so only another attempt can skip their rows.
+		return errPlanOutdated
+	}
 
+	for _, s := range p.steps {
+		if s.changesGroup() && *s.after.group == pair.New {
+			p.faults.Add(s.Number, "limit_group", pair.Error())
+		}
+	}
+	if err := p.refusal(); err != nil {
+		return err
+	}
+	return errPlanOutdated
+}
+
+// These are the values of readProducts' forUpdate.
+const (
+	withRowLocks    = true
+	withoutRowLocks = false
+)
+
+// readProducts checks the deadline before its statement, since cancelling a statement would destroy the connection.
 func readProducts(
 	ctx context.Context, conn *postgres.Conn, skus []string, forUpdate bool,
 ) (map[string]stock.Product, error) {
@@ -105,11 +132,12 @@ func readProducts(
 	return store.ReadProducts(ctx, conn, skus, forUpdate)
 }
 
+// writeChange checks the deadline first, as readProducts does.
 func writeChange(ctx context.Context, conn *postgres.Conn, change *order.Change) error {
 	if ctx.Err() != nil {
 		return ErrBusy
 	}
-	var b pgx.Batch
-	store.QueueLockedChange(&b, change)
-	return conn.Send(ctx, &b)
+	var batch pgx.Batch
+	store.QueueLockedChange(&batch, change)
+	return conn.Send(ctx, &batch)
 }
