@@ -24,8 +24,9 @@ type auditCmd struct {
 
 func (c *auditCmd) Run(ctx context.Context) error {
 	for i, sku := range c.SKU {
-		c.SKU[i] = strings.TrimSpace(sku) // no SKU has a space at either end
+		c.SKU[i] = strings.TrimSpace(sku) // No SKU has a space at either end.
 	}
+
 	db, err := c.database()
 	if err != nil {
 		return err
@@ -35,59 +36,81 @@ func (c *auditCmd) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
+
 	result, err := store.Audit(ctx, conn, c.SKU...)
-	var summary auditSummary
-	if err == nil {
-		summary, err = c.summarize(ctx, result)
-	}
 	if err != nil {
-		err = postgres.WithDetail(err)
-		return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", err)
+		return unreadableLedger(err)
 	}
+	summary, err := c.summarize(ctx, result)
+	if err != nil {
+		return unreadableLedger(err)
+	}
+
 	if err := c.print(ctx, result, summary); err != nil {
 		return err
 	}
-
-	var unknown error
-	if len(summary.unknown) > 0 { // a mistyped SKU must not pass the audit
-		unknown = fmt.Errorf("no such product: %q (SKUs are case-sensitive, and each needs a --sku of its own)",
-			summary.unknown)
-	}
-	switch {
-	case summary.wrong > 0:
-		wrong := fmt.Errorf("the ledger does not add up for %d of %d products", summary.wrong, summary.checked)
-		return errors.Join(wrong, unknown)
-	case unknown != nil:
-		return usageError{unknown}
+	if err := summary.failure(); err != nil {
+		return err
 	}
 	fmt.Printf("The ledger adds up. Products checked: %d.\n", summary.checked)
 	return nil
 }
 
+func unreadableLedger(err error) error {
+	return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", postgres.WithDetail(err))
+}
+
 // An auditSummary is all that is kept in memory, so that any number of products can be audited.
 type auditSummary struct {
 	checked, wrong, listed int
-	// widths has that of the widest cell in each column.
+	// widths has the width of the widest cell in each column.
 	widths [len(ledgerHeader)]int
 	// unknown has the SKUs that were asked for and not found.
 	unknown []string
+}
+
+// failure returns nil if the audit passed. An unknown SKU fails the audit, since it may be a typing error.
+func (s auditSummary) failure() error {
+	var unknown error
+	if len(s.unknown) > 0 {
+		unknown = fmt.Errorf("no such product: %q (SKUs are case-sensitive, and each needs a --sku of its own)",
+			s.unknown)
+	}
+
+	if s.wrong > 0 {
+		wrong := fmt.Errorf("the ledger does not add up for %d of %d products", s.wrong, s.checked)
+		return errors.Join(wrong, unknown)
+	}
+	if unknown != nil {
+		return usageError{unknown}
+	}
+	return nil
 }
 
 type ledgerRow [8]string
 
 var ledgerHeader = ledgerRow{"stocked", "available", "reserved", "confirmed", "decremented", "shipped", "ledger", "sku"}
 
-// row returns a product's cells, and whether it is listed.
-func (c *auditCmd) row(a stock.Audit) (row ledgerRow, listed bool) {
-	state := "WRONG"
-	if len(a.Faults()) == 0 {
-		state = "ok"
+// row returns a product's cells, and whether the table lists the product.
+func (c *auditCmd) row(product stock.Audit) (row ledgerRow, listed bool) {
+	isWrong := len(product.Faults()) > 0
+	state := "ok"
+	if isWrong {
+		state = "WRONG"
 	}
+
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
-	return ledgerRow{
-		number(a.Stored.Stocked), number(a.Stored.Available), number(a.Counted.Reserved), number(a.Counted.Confirmed),
-		number(a.Counted.Decremented), number(a.Counted.Shipped), state, strconv.Quote(a.SKU),
-	}, !c.Wrong || state != "ok"
+	row = ledgerRow{
+		number(product.Stored.Stocked),
+		number(product.Stored.Available),
+		number(product.Counted.Reserved),
+		number(product.Counted.Confirmed),
+		number(product.Counted.Decremented),
+		number(product.Counted.Shipped),
+		state,
+		strconv.Quote(product.SKU),
+	}
+	return row, isWrong || !c.Wrong
 }
 
 func (c *auditCmd) summarize(ctx context.Context, result store.AuditResult) (auditSummary, error) {
@@ -125,6 +148,7 @@ func (c *auditCmd) print(ctx context.Context, result store.AuditResult, s auditS
 		}
 		fmt.Fprintln(out, row[last])
 	}
+
 	printRow(ledgerHeader)
 	err := result.Each(ctx, func(a stock.Audit) {
 		if row, listed := c.row(a); listed {

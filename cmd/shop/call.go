@@ -13,51 +13,70 @@ import (
 	"shop/loadtest/stack"
 )
 
-// settingsOf turns a group of the command's flags into the variables of the same names.
+// settingsOf turns a group of the command's flags into environment variables. It leaves out empty values.
 func settingsOf(call *kong.Context, group string) stack.Settings {
 	settings := stack.Settings{}
 	for _, flag := range call.Selected().Flags {
+		inGroup := flag.Group != nil && flag.Group.Key == group
 		value := fmt.Sprint(flag.Target)
-		if flag.Group != nil && flag.Group.Key == group && value != "" {
-			settings[variableOf(flag)] = value
+		if inGroup && value != "" {
+			settings[variableName(flag.Name)] = value
 		}
 	}
 	return settings
 }
 
-func variableOf(flag *kong.Flag) string {
-	return strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+// variableName turns a name such as lock-ttl into LOCK_TTL.
+func variableName(name string) string {
+	return strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
-func output(call *kong.Context, dir string, verbose bool) loadtest.Output {
+// typedFlags names the flags that are on the command line.
+func typedFlags(call *kong.Context) (names []string) {
+	for _, step := range call.Path {
+		if step.Flag != nil {
+			names = append(names, step.Flag.Name)
+		}
+	}
+	return names
+}
+
+// labOutput says where a command of the lab prints its progress and writes its results.
+func labOutput(call *kong.Context, dir string, verbose bool) loadtest.Output {
 	return loadtest.Output{
-		Dir: dir, Command: repeatable(call), Version: version, Progress: os.Stderr, Table: os.Stdout, Verbose: verbose,
+		Dir:      dir,
+		Command:  redactedCommand(call),
+		Version:  version,
+		Progress: os.Stderr,
+		Table:    os.Stdout,
+		Verbose:  verbose,
 	}
 }
 
+// secretFlags are the flags whose values a report never shows.
 var secretFlags = []string{
 	"database-url", "redis-url", "redlock-urls", "etcd-password", "zookeeper-digest", "api-token", "admin-token",
 	// These are the user's own text, which can have a password or a login.
 	"start", "setup", "restock", "count", "buy", "header", "body",
 }
 
-// repeatable rebuilds the command for a report that others will read: secrets become variables.
-func repeatable(call *kong.Context) string {
+// redactedCommand rebuilds the command line for a report that others will read. Secrets become shell variables.
+func redactedCommand(call *kong.Context) string {
 	words := []string{"shop", call.Selected().Name}
 	for _, step := range call.Path {
 		flag := step.Flag
 		if flag == nil || flag.Name == "out" || flag.Name == "verbose" || slices.Contains(words, "--"+flag.Name) {
 			continue
 		}
-		words = append(words, "--"+flag.Name, printable(flag))
+		words = append(words, "--"+flag.Name, redactedValue(flag))
 	}
 	return strings.Join(words, " ")
 }
 
-// printable is a flag's value as a word of the shell.
-func printable(flag *kong.Flag) string {
+// redactedValue returns a flag's value quoted for the shell, or a variable in place of a secret.
+func redactedValue(flag *kong.Flag) string {
 	if slices.Contains(secretFlags, flag.Name) {
-		return `"$` + variableOf(flag) + `"`
+		return `"$` + variableName(flag.Name) + `"`
 	}
 	if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
 		return loadtest.ShellWord(strings.Join(values, ","))

@@ -25,10 +25,10 @@ type demoCmd struct {
 	Buyers     int           `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
 	Instances  int           `default:"2" help:"Instances of shop to run. A scenario with a fault has at least 2."`
 	Repeat     int           `default:"1" help:"Runs of each case. Unbatched throughput has at least 5."`
-	Out        string        `default:"results" placeholder:"DIR" help:"Folder for results.json, results.md and report.html (default: ${default})."`
+	Out        string        `default:"results" placeholder:"DIR" help:"${demo_out_help} (default: ${default})."`
 	Verbose    bool          `help:"Also print every run."`
 	Seed       uint64        `default:"1" help:"Seed of all that is drawn at random."`
-	LockTTL    time.Duration `placeholder:"2s" help:"Length of a lease. Faults take 2s to 20s, and scale their bounds with it."`
+	LockTTL    time.Duration `placeholder:"2s" help:"${demo_lock_ttl_help}"`
 
 	Workload workloadFlags `embed:"" group:"workload"`
 
@@ -38,58 +38,77 @@ type demoCmd struct {
 	} `embed:"" group:"own"`
 }
 
+var demoHelp = kong.Vars{
+	"demo_out_help":      "Folder for results.json, results.md and report.html",
+	"demo_lock_ttl_help": "Length of a lease. Faults take 2s to 20s, and scale their bounds with it.",
+}
+
 // ignoreEnvironment keeps the demo from ever finding a server by a variable that was meant for `shop serve`.
 func ignoreEnvironment(parser *kong.Kong) error {
 	for _, command := range parser.Model.Children {
+		if command.Name != "demo" {
+			continue
+		}
 		for _, flag := range command.Flags {
-			if command.Name == "demo" {
-				flag.Envs, flag.Tag.Envs = nil, nil
-			}
+			flag.Envs = nil
+			flag.Tag.Envs = nil
 		}
 	}
 	return nil
 }
 
 func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
-	chosen, strategiesErr := choose("--strategies", c.Strategies, strategyNames(nil))
-	scenarios, scenariosErr := choose("--scenarios", c.Scenarios, loadtest.Scenarios())
-	c.Buyers = cmp.Or(c.Buyers, int(10*c.Stock))
-	workload, workloadErr := c.Workload.resolve(c.Seed)
-	given := givenFlags(call)
-	unset := func(flag string) bool { return !slices.Contains(given, flag) }
-	inRange := func(d time.Duration) bool { return d >= 100*time.Millisecond && d <= time.Hour }
-	if err := cmp.Or(strategiesErr, scenariosErr, workloadErr,
-		require(unset("lock-ttl") || inRange(c.LockTTL), "--lock-ttl", "must be from 100ms to 1h"),
-		require(unset("duration") || inRange(c.Workload.Duration), "--duration", "must be from 100ms to 1h"),
-		require(unset("batch-max") || c.Workload.BatchMax >= 1 && c.Workload.BatchMax <= 100_000,
-			"--batch-max", "must be from 1 to 100000"),
-		require(c.Stock >= 1 && c.Stock <= 100_000, "--stock", "must be from 1 to 100000"),
-		require(int64(c.Buyers) > c.Stock && c.Buyers <= 1_000_000,
-			"--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
-		require(c.Instances >= 1 && c.Instances <= 16, "--instances", "must be from 1 to 16"),
-		require(c.Repeat >= 1 && c.Repeat <= 100, "--repeat", "must be from 1 to 100"),
-		require(c.Own.RedisURL != "" || strings.EqualFold(c.Own.RedisMode, "single"), "--redis-mode", "needs --redis-url"),
-	); err != nil {
+	if c.Buyers == 0 {
+		c.Buyers = int(10 * c.Stock)
+	}
+	typed := typedFlags(call)
+
+	chosen, err := parseChoices("--strategies", c.Strategies, strategyNames(anyStrategy))
+	if err != nil {
+		return err
+	}
+	scenarios, err := parseChoices("--scenarios", c.Scenarios, loadtest.Scenarios())
+	if err != nil {
+		return err
+	}
+	workload, err := c.Workload.resolve(c.Seed)
+	if err != nil {
+		return err
+	}
+	if err := c.checkFlags(typed); err != nil {
 		return err
 	}
 	if err := c.checkOwnServers(ctx, chosen); err != nil {
 		return err
 	}
-	shop, err := os.Executable()
+
+	executable, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	outliveClosedPipes()
-	own, strays := c.ownSettings(call, given)
+	surviveClosedPipes()
+
+	own, ignoredFlags := c.ownSettings(call, typed)
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
-		Output: output(call, c.Out, c.Verbose),
+		Output: labOutput(call, c.Out, c.Verbose),
 		Choices: loadtest.Choices{
-			Shop: shop, Strategies: describe(chosen), Scenarios: scenarios,
-			Stock: c.Stock, Buyers: c.Buyers, Instances: c.Instances, Repeat: c.Repeat,
-			Workload: workload, Duration: c.Workload.Duration, LockTTL: c.LockTTL, BatchMax: c.Workload.BatchMax,
-			TypedFlags: given, Forget: c.forget,
+			Shop:       executable,
+			Strategies: describeStrategies(chosen),
+			Scenarios:  scenarios,
+			Stock:      c.Stock,
+			Buyers:     c.Buyers,
+			Instances:  c.Instances,
+			Repeat:     c.Repeat,
+			Workload:   workload,
+			Duration:   c.Workload.Duration,
+			LockTTL:    c.LockTTL,
+			BatchMax:   c.Workload.BatchMax,
+			TypedFlags: typed,
+			Forget:     c.forget,
 		},
-		Warnings: append(ignoredVariables(call), strays...), Own: own, TimeLockServer: c.timeLockServer,
+		Warnings:       append(ignoredVariables(call), ignoredFlags...),
+		Own:            own,
+		TimeLockServer: c.timeLockServer,
 	})
 	if errors.Is(err, loadtest.ErrNothingToRun) {
 		return usageError{err}
@@ -97,61 +116,116 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	return err
 }
 
-func choose(flag, text string, known []string) ([]string, error) {
-	names := list(strings.ToLower(text))
-	for _, name := range names {
-		if name != "all" && !slices.Contains(known, name) {
-			why := fmt.Sprintf("takes all, or some of %s; not %q", strings.Join(known, ", "), name)
-			return nil, badSetting(flag, why)
-		}
-	}
-	if slices.Contains(names, "all") {
-		return known, nil
-	}
-	return names, require(len(names) > 0, flag, "must not be empty")
+// checkFlags returns an error for the first flag whose value is not accepted.
+func (c *demoCmd) checkFlags(typed []string) error {
+	omitted := func(flag string) bool { return !slices.Contains(typed, flag) }
+	return cmp.Or(
+		require(omitted("lock-ttl") || inRange(c.LockTTL, 100*time.Millisecond, time.Hour),
+			"--lock-ttl", "must be from 100ms to 1h"),
+		require(omitted("duration") || inRange(c.Workload.Duration, 100*time.Millisecond, time.Hour),
+			"--duration", "must be from 100ms to 1h"),
+		require(omitted("batch-max") || inRange(c.Workload.BatchMax, 1, 100_000),
+			"--batch-max", "must be from 1 to 100000"),
+		require(inRange(c.Stock, 1, 100_000), "--stock", "must be from 1 to 100000"),
+		require(int64(c.Buyers) > c.Stock && c.Buyers <= 1_000_000,
+			"--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
+		require(inRange(c.Instances, 1, 16), "--instances", "must be from 1 to 16"),
+		require(inRange(c.Repeat, 1, 100), "--repeat", "must be from 1 to 100"),
+		require(c.Own.RedisURL != "" || strings.EqualFold(c.Own.RedisMode, "single"),
+			"--redis-mode", "needs --redis-url"),
+	)
 }
 
-// ownSettings leaves out a login or a TLS file for a server that is not named, since those started here take
-// none. Each gets a warning.
-func (c *demoCmd) ownSettings(call *kong.Context, given []string) (settings stack.Settings, warnings []string) {
+// ignoredVariables returns a warning for each variable of `shop serve` that is set.
+// A warning never quotes the value, which may be a secret.
+func ignoredVariables(call *kong.Context) (warnings []string) {
+	flagFor := map[string]string{
+		"SIMULATED_WORK":           "work",
+		"SIMULATED_WORK_PER_ORDER": "work-per-order",
+		"LOCK_STRATEGY":            "strategies",
+	}
+	for _, flag := range call.Selected().Flags {
+		flagFor[variableName(flag.Name)] = flag.Name
+	}
+
+	commands := call.Model.Children
+	isServe := func(command *kong.Node) bool { return command.Name == "serve" }
+	serve := commands[slices.IndexFunc(commands, isServe)]
+	for _, flag := range serve.Flags {
+		for _, name := range flag.Envs {
+			if os.Getenv(name) == "" {
+				continue
+			}
+			warning := name + " is set, and ignored: the demo takes no setting from the environment."
+			if flagFor[name] != "" {
+				warning += " Use --" + flagFor[name] + "."
+			}
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
+}
+
+// ownSettings returns the settings of the user's own servers.
+// It leaves out, with a warning, a login or a TLS file for a server whose address is not given.
+// The demo starts such a server itself, without authentication or TLS.
+func (c *demoCmd) ownSettings(call *kong.Context, typed []string) (settings stack.Settings, warnings []string) {
 	settings = settingsOf(call, "own")
 	addresses := map[string]string{
-		"redis": c.Own.RedisURL + c.Own.RedlockURLs, "etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers,
+		"redis":     c.Own.RedisURL + c.Own.RedlockURLs, // Both share the --redis-* flags.
+		"etcd":      c.Own.EtcdEndpoints,
+		"zookeeper": c.Own.ZookeeperServers,
 	}
 	for _, flag := range call.Selected().Flags {
 		server, _, _ := strings.Cut(flag.Name, "-")
-		if address, ofServer := addresses[server]; ofServer && address == "" && slices.Contains(given, flag.Name) {
-			delete(settings, variableOf(flag))
-			warnings = append(warnings,
-				fmt.Sprintf("--%s is ignored: it is for your own %s, and none is named.", flag.Name, server))
+		address, isServerFlag := addresses[server]
+		if isServerFlag && address == "" && slices.Contains(typed, flag.Name) {
+			delete(settings, variableName(flag.Name))
+			warning := fmt.Sprintf("--%s is ignored: it is for your own %s, and none is named.", flag.Name, server)
+			warnings = append(warnings, warning)
 		}
 	}
 	return settings, warnings
 }
 
-// checkOwnServers finds a wrong address once, and not in every run.
+// scratchPrefix is the lock prefix of a backend that is opened only to be pinged.
+const scratchPrefix = "shop_scratch"
+
+// checkOwnServers reports a wrong address once, before it could fail every run.
 func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
 	if c.Own.DatabaseURL != "" {
 		if err := checkOwnDatabase(c.Own.DatabaseURL); err != nil {
 			return badSetting("--database-url", err.Error())
 		}
 	}
-	given := map[string]string{
-		"redis": c.Own.RedisURL, "redlock": c.Own.RedlockURLs,
-		"etcd": c.Own.EtcdEndpoints, "zookeeper": c.Own.ZookeeperServers,
+
+	addresses := map[string]string{
+		"redis":     c.Own.RedisURL,
+		"redlock":   c.Own.RedlockURLs,
+		"etcd":      c.Own.EtcdEndpoints,
+		"zookeeper": c.Own.ZookeeperServers,
 	}
 	for _, s := range strategies {
-		if given[s.server()] == "" || !slices.Contains(chosen, s.Name) {
+		if addresses[s.server()] == "" || !slices.Contains(chosen, s.Name) {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		err := withBackend(s, c.Own.lockServers, "shop_scratch", func(b lock.Backend) error { return b.Ping(ctx) })
-		cancel()
-		if err != nil {
+		if err := c.pingOwnServer(ctx, s); err != nil {
 			return fmt.Errorf("your %s: %w", s.server(), err)
 		}
 	}
 	return nil
+}
+
+func (c *demoCmd) pingOwnServer(ctx context.Context, s strategy) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+
+	backend, err := openDemoBackend(s, c.Own.lockServers, scratchPrefix)
+	if err != nil {
+		return err
+	}
+	defer backend.Close()
+	return backend.Ping(ctx)
 }
 
 // checkOwnDatabase refuses a URL that pgx would complete from the environment. Credentials may come from there.
@@ -160,50 +234,65 @@ func checkOwnDatabase(url string) error {
 	if err != nil {
 		return err
 	}
+
 	for _, name := range []string{"PGHOST", "PGPORT", "PGDATABASE", "PGSERVICE"} {
 		_ = os.Unsetenv(name)
 	}
-	if alone, err := postgres.Parse(url); err != nil || alone.Target() != completed.Target() {
+	asWritten, err := postgres.Parse(url)
+	if err != nil || asWritten.Target() != completed.Target() {
 		return errors.New("must itself name the host, port and database; " +
 			"the demo takes none from PGHOST, PGPORT, PGDATABASE or PGSERVICE")
 	}
 	return nil
 }
 
-// forget has nothing to do for etcd, where every key has a lease.
-func (c *demoCmd) forget(ctx context.Context, name, prefix string) error {
-	s, err := findStrategy("--strategies", name, nil)
+// A forgetter is a backend that can delete all that it has stored under its prefix.
+// The etcd backend is not one, since everything that it stores expires with a lease.
+type forgetter interface {
+	Forget(context.Context) error
+}
+
+// forget deletes what a run has left under its prefix in the user's own lock server.
+func (c *demoCmd) forget(ctx context.Context, strategyName, prefix string) error {
+	s, err := findStrategy("--strategies", strategyName, anyStrategy)
 	if err != nil {
 		return err
 	}
-	return withBackend(s, c.Own.lockServers, prefix, func(b lock.Backend) error {
-		if b, ok := b.(interface{ Forget(context.Context) error }); ok {
-			return b.Forget(ctx)
-		}
-		return nil
-	})
-}
-
-func (c *demoCmd) timeLockServer(ctx context.Context, name string, at stack.Settings) (took time.Duration, err error) {
-	s, err := findStrategy("--strategies", name, nil)
-	if err != nil {
-		return 0, err
-	}
-	servers := c.Own.lockServers
-	servers.RedisURL, servers.RedlockURLs = at["REDIS_URL"], at["REDLOCK_URLS"]
-	servers.EtcdEndpoints, servers.ZookeeperServers = at["ETCD_ENDPOINTS"], at["ZOOKEEPER_SERVERS"]
-	err = withBackend(s, servers, "shop_scratch", func(b lock.Backend) (err error) {
-		took, err = loadtest.TimeRoundTrip(ctx, b.Ping)
-		return err
-	})
-	return took, err
-}
-
-func withBackend(s strategy, servers lockServers, prefix string, use func(lock.Backend) error) error {
-	backend, err := s.backend(&servers, postgres.Database{}, lock.Config{Prefix: prefix, TTL: 5 * time.Second})
+	backend, err := openDemoBackend(s, c.Own.lockServers, prefix)
 	if err != nil {
 		return err
 	}
 	defer backend.Close()
-	return use(backend)
+
+	if backend, ok := backend.(forgetter); ok {
+		return backend.Forget(ctx)
+	}
+	return nil
+}
+
+// timeLockServer measures a round trip to a strategy's lock server, at the addresses that a run uses.
+func (c *demoCmd) timeLockServer(ctx context.Context, name string, addresses stack.Settings) (time.Duration, error) {
+	s, err := findStrategy("--strategies", name, anyStrategy)
+	if err != nil {
+		return 0, err
+	}
+
+	servers := c.Own.lockServers
+	servers.RedisURL = addresses["REDIS_URL"]
+	servers.RedlockURLs = addresses["REDLOCK_URLS"]
+	servers.EtcdEndpoints = addresses["ETCD_ENDPOINTS"]
+	servers.ZookeeperServers = addresses["ZOOKEEPER_SERVERS"]
+
+	backend, err := openDemoBackend(s, servers, scratchPrefix)
+	if err != nil {
+		return 0, err
+	}
+	defer backend.Close()
+	return loadtest.TimeRoundTrip(ctx, backend.Ping)
+}
+
+// openDemoBackend opens the backend of a strategy whose locks are not in PostgreSQL.
+func openDemoBackend(s strategy, servers lockServers, prefix string) (lock.Backend, error) {
+	config := lock.Config{Prefix: prefix, TTL: 5 * time.Second}
+	return s.openBackend(&servers, postgres.Database{}, config)
 }

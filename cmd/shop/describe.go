@@ -2,20 +2,23 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"slices"
 
 	"shop/loadtest/cluster"
 )
 
-// describe gives the lab some strategies as `shop strategies` prints them, which is all that it may know of them.
-func describe(names []string) cluster.Strategies {
+// describeStrategies returns the named strategies in the lab's own type.
+// They go through the JSON that `shop strategies` prints, which is all that the lab may know of them.
+func describeStrategies(names []string) cluster.Strategies {
+	// No input can cause either panic. Only a change to one of the two types can.
 	var printed bytes.Buffer
+	if err := printStrategies(&printed); err != nil {
+		panic(err)
+	}
 	var all cluster.Strategies
-	err := cmp.Or(printStrategies(&printed), json.Unmarshal(printed.Bytes(), &all))
-	if err != nil {
-		panic(err) // no input can cause it, only a change to one of the two types
+	if err := json.Unmarshal(printed.Bytes(), &all); err != nil {
+		panic(err)
 	}
 	return all.Where(func(s cluster.Strategy) bool { return slices.Contains(names, s.Name) })
 }

@@ -20,16 +20,19 @@ func (c *etcdCmd) Run(ctx context.Context) error {
 	if err := flags.Parse(c.Flags); err != nil {
 		return err
 	}
+
 	config.ListenPeerUrls = etcdflags.UniqueURLsFromFlag(flags, "listen-peer-urls")
 	config.AdvertisePeerUrls = etcdflags.UniqueURLsFromFlag(flags, "initial-advertise-peer-urls")
 	config.ListenClientUrls = etcdflags.UniqueURLsFromFlag(flags, "listen-client-urls")
 	config.AdvertiseClientUrls = etcdflags.UniqueURLsFromFlag(flags, "advertise-client-urls")
 	config.ListenMetricsUrls = etcdflags.UniqueURLsFromFlag(flags, "listen-metrics-urls")
+
 	server, err := embed.StartEtcd(config)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
+
 	select {
 	case <-ctx.Done():
 		return nil

@@ -13,55 +13,76 @@ import (
 )
 
 const (
-	checkEvery = time.Second
-	// checkTimeout allows for a connection that proves dead, a search for the primary, and a new connection.
-	checkTimeout = 5 * time.Second
+	// pingEvery is the time between pings while the servers work, and pingRetry the time after a ping has failed.
+	pingEvery = time.Second
+	pingRetry = pingEvery / 4
+	// pingTimeout allows for a connection that proves dead, a search for the primary, and a new connection.
+	pingTimeout = 5 * time.Second
 )
 
-// expireOrders stands for election until ctx ends, and expires orders while it leads.
+// runElection campaigns for leadership until ctx ends, and does the leader's work while this instance leads.
 //
-// The election may have another server than the sales do. So an instance could keep the
-// lead while unable to expire anything, and stands only for as long as its own servers work.
-func expireOrders(ctx context.Context, election *lock.Locker, shop *engine.Engine, store *store.Store) {
-	whileWorking(ctx, shop.Ping, store.Log, func(ctx context.Context) {
-		election.Lead(ctx, "leader", func(term context.Context) {
-			store.Log.Info("elected to expire orders")
-			store.Metrics.Leader.Set(1)
-			var duties sync.WaitGroup
-			duties.Go(func() { shop.ExpireOverdueOrders(term) })
-			duties.Go(func() { shop.MoveRegroupedHoldings(term) })
-			duties.Wait()
-			store.Metrics.Leader.Set(0)
-			store.Log.Info("stepped down")
-		}, func(err error) {
+// The election may use another server than the sales do, so an instance could stay leader while it is unable
+// to expire anything. An instance therefore campaigns only while the servers that it sells with answer.
+func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine, store *store.Store) {
+	campaign := func(ctx context.Context) {
+		onElected := func(term context.Context) { lead(term, shop, store) }
+		onError := func(err error) {
 			store.Log.Warn("the election failed", "error", err)
-			store.EndStalledSessions(ctx) // pg-lease's row, like a product's, can be held by a session that was cut off
-		})
-	})
+			// A session that was cut off may still hold the row lock on pg-lease's row.
+			store.EndStalledSessions(ctx)
+		}
+		election.Lead(ctx, "leader", onElected, onError)
+	}
+	campaignWhileHealthy(ctx, shop.Ping, store.Log, campaign)
 }
 
-// whileWorking runs stand whenever ping passes, until ctx ends. The context of stand ends when ping fails.
-func whileWorking(ctx context.Context, ping func(context.Context) error, log *slog.Logger, stand func(context.Context)) {
-	check := func() error {
-		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+// lead does the leader's work until the term ends.
+func lead(term context.Context, shop *engine.Engine, store *store.Store) {
+	store.Log.Info("elected to expire orders")
+	store.Metrics.Leader.Set(1)
+
+	var tasks sync.WaitGroup
+	tasks.Go(func() { shop.ExpireOverdueOrders(term) })
+	tasks.Go(func() { shop.MoveRegroupedHoldings(term) })
+	tasks.Wait()
+
+	store.Metrics.Leader.Set(0)
+	store.Log.Info("stepped down")
+}
+
+// campaignWhileHealthy starts campaign when ping succeeds, and cancels it when ping fails. It repeats until ctx ends.
+func campaignWhileHealthy(
+	ctx context.Context,
+	ping func(context.Context) error,
+	log *slog.Logger,
+	campaign func(context.Context),
+) {
+	checkHealth := func() error {
+		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
 		return ping(ctx)
 	}
-	for ; ctx.Err() == nil; clock.Sleep(ctx, checkEvery/4) {
-		err := check()
+
+	for ctx.Err() == nil {
+		err := checkHealth()
 		if err != nil {
+			clock.Sleep(ctx, pingRetry)
 			continue
 		}
-		working, stop := context.WithCancel(ctx)
-		var standing sync.WaitGroup
-		standing.Go(func() { stand(working) })
-		for err == nil && clock.Sleep(ctx, checkEvery) {
-			err = check()
+
+		healthy, stopCampaign := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { campaign(healthy) })
+		for err == nil && clock.Sleep(ctx, pingEvery) {
+			err = checkHealth()
 		}
+
 		if ctx.Err() == nil {
 			log.Warn("leaving the election until this instance's servers work again", "error", err)
 		}
-		stop()
-		standing.Wait()
+		stopCampaign()
+		running.Wait()
+		clock.Sleep(ctx, pingRetry)
 	}
 }

@@ -18,21 +18,29 @@ import (
 )
 
 type loadtestCmd struct {
-	URL         []string      `placeholder:"URL" help:"The instances, comma-separated (default: those of the running shop up)."`
-	DataDir     string        `default:"${data_dir}" placeholder:"DIR" help:"Without --url, the folder of that shop up (default: ${default})."`
+	URL         []string      `placeholder:"URL" help:"${loadtest_url_help}"`
+	DataDir     string        `default:"${data_dir}" placeholder:"DIR" help:"${up_dir_help} (default: ${default})."`
 	Stock       int64         `default:"1000" help:"Units of each new product."`
-	Buyers      *int          `placeholder:"N" help:"Orders to send, each for one unit of every product in its cart (default: 10 × stock, or as many as --duration takes)."`
+	Buyers      *int          `placeholder:"N" help:"${loadtest_buyers_help}"`
 	Rate        int           `default:"0" help:"Requests a second; 0 is as fast as possible."`
 	Duration    time.Duration `placeholder:"5m" help:"Send no more after this long."`
 	InFlight    int           `default:"256" help:"Requests open at once, at most."`
 	APIToken    string        `env:"API_TOKEN" help:"The instances' token for orders."`
 	AdminToken  string        `env:"ADMIN_TOKEN" help:"Their token for creating the products."`
 	DatabaseURL string        `placeholder:"URL" help:"Their PostgreSQL, to check the ledger itself. It is only read."`
-	Out         string        `placeholder:"DIR" help:"Folder for the results (default: a new one, results/loadtest-STRATEGY-TIME)."`
+	Out         string        `placeholder:"DIR" help:"${loadtest_out_help}"`
 	Verbose     bool          `help:"Also print all figures of the run."`
 
 	loadtest.ShapeFlags `embed:""`
 	Seed                uint64 `default:"1" help:"Seed of the random carts."`
+}
+
+var loadtestHelp = kong.Vars{
+	"loadtest_url_help": "The instances, comma-separated (default: those of the running shop up).",
+	"up_dir_help":       "Without --url, the folder of that shop up",
+	"loadtest_buyers_help": "Orders to send, each for one unit of every product in its cart (default: 10 × " +
+		"stock, or as many as --duration takes).",
+	"loadtest_out_help": "Folder for the results (default: a new one, results/loadtest-STRATEGY-TIME).",
 }
 
 // maxBuyers bounds the history, which is kept in memory to be judged.
@@ -43,76 +51,126 @@ func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err != nil {
 		return usageError{err}
 	}
-	buyers := int(min(10*c.Stock, maxBuyers))
+	if err := c.checkFlags(); err != nil {
+		return err
+	}
+	target, err := c.target(typedFlags(call))
+	if err != nil {
+		return err
+	}
+
+	return loadtest.Sale(ctx, loadtest.SaleOptions{
+		Output:      labOutput(call, c.Out, c.Verbose),
+		Target:      target,
+		ProgramName: os.Args[0],
+		Strategies:  describeStrategies(strategyNames(anyStrategy)),
+		Shape:       shape,
+		Seed:        c.Seed,
+		Stock:       c.Stock,
+		Buyers:      c.buyers(),
+		Rate:        c.Rate,
+		InFlight:    c.InFlight,
+		Duration:    cmp.Or(c.Duration, 5*time.Minute),
+	})
+}
+
+// buyers returns --buyers, or its default.
+func (c *loadtestCmd) buyers() int {
 	switch {
 	case c.Buyers != nil:
-		buyers = *c.Buyers
+		return *c.Buyers
 	case c.Duration > 0:
-		buyers = maxBuyers
+		return maxBuyers
+	default:
+		return int(min(10*c.Stock, maxBuyers))
 	}
-	err = cmp.Or(
-		require(c.Stock >= 1 && c.Stock <= 1e15, "--stock", "must be from 1 to 10^15"),
-		require(buyers >= 1 && buyers <= maxBuyers, "--buyers", "must be from 1 to 5000000"),
-		require(c.Rate >= 0 && c.Rate <= 1_000_000,
-			"--rate", "must be from 1 to 1000000, or 0 for as fast as possible"),
-		require(c.Duration >= 0 && c.Duration <= time.Hour, "--duration", "must be positive and at most 1h"),
-		require(c.InFlight >= 1 && c.InFlight <= 10_000, "--in-flight", "must be from 1 to 10000"),
+}
+
+// checkFlags returns an error for the first flag whose value is not accepted.
+func (c *loadtestCmd) checkFlags() error {
+	err := cmp.Or(
+		require(inRange(c.Stock, 1, 1e15), "--stock", "must be from 1 to 10^15"),
+		require(inRange(c.buyers(), 1, maxBuyers), "--buyers", "must be from 1 to 5000000"),
+		require(inRange(c.Rate, 0, 1_000_000), "--rate", "must be from 1 to 1000000, or 0 for as fast as possible"),
+		require(inRange(c.Duration, 0, time.Hour), "--duration", "must be positive and at most 1h"),
+		require(inRange(c.InFlight, 1, 10_000), "--in-flight", "must be from 1 to 10000"),
 	)
 	if err != nil {
 		return err
 	}
+
 	if c.DatabaseURL != "" {
 		if _, err := postgres.Parse(c.DatabaseURL); err != nil {
 			return badSetting("--database-url", err.Error())
 		}
 	}
-	target, err := c.target(givenFlags(call))
+	return nil
+}
+
+// target returns the instances that --url names, or else those of the running `shop up`.
+func (c *loadtestCmd) target(typed []string) (loadtest.Target, error) {
+	if slices.Contains(typed, "url") {
+		return c.namedTarget(typed)
+	}
+	return c.localTarget(typed)
+}
+
+func (c *loadtestCmd) namedTarget(typed []string) (loadtest.Target, error) {
+	urls, err := baseURLs(splitList(strings.Join(c.URL, ",")))
 	if err != nil {
-		return err
+		return loadtest.Target{}, err
 	}
-	return loadtest.Sale(ctx, loadtest.SaleOptions{
-		Output: output(call, c.Out, c.Verbose), Target: target, ProgramName: os.Args[0],
-		Strategies: describe(strategyNames(nil)), Shape: shape, Seed: c.Seed, Stock: c.Stock,
-		Buyers: buyers, Rate: c.Rate, InFlight: c.InFlight, Duration: cmp.Or(c.Duration, 5*time.Minute),
-	})
+	if slices.Contains(typed, "data-dir") {
+		return loadtest.Target{}, badSetting("--data-dir", "cannot go with --url")
+	}
+	return loadtest.Target{
+		URLs:        urls,
+		APIToken:    c.APIToken,
+		AdminToken:  c.AdminToken,
+		DatabaseURL: c.DatabaseURL,
+	}, nil
 }
 
-// target is the instances that --url names, or else the running `shop up`.
-func (c *loadtestCmd) target(given []string) (loadtest.Target, error) {
-	if slices.Contains(given, "url") {
-		urls, err := baseURLs(list(strings.Join(c.URL, ",")))
-		named := loadtest.Target{URLs: urls, APIToken: c.APIToken, AdminToken: c.AdminToken, DatabaseURL: c.DatabaseURL}
-		return named, cmp.Or(err, require(!slices.Contains(given, "data-dir"), "--data-dir", "cannot go with --url"))
-	}
-
-	found, err := loadtest.FindRunning(c.DataDir)
+func (c *loadtestCmd) localTarget(typed []string) (loadtest.Target, error) {
+	target, err := loadtest.FindRunning(c.DataDir)
 	if errors.Is(err, loadtest.ErrNotRunning) {
-		start := "make up, or " + loadtest.ShellWord(os.Args[0]) + " up"
-		if c.DataDir != loadtest.DefaultDataDir {
-			start = loadtest.ShellWord(os.Args[0]) + " up --data-dir " + loadtest.ShellWord(c.DataDir)
-		}
-		return found, usageError{fmt.Errorf("%w in %s, so nothing was sent.\n"+
+		return target, usageError{fmt.Errorf("%w in %s, so nothing was sent.\n"+
 			"Start one in another terminal, and wait until it is ready: %s\n"+
-			"Or name other instances with --url", err, c.DataDir, start)}
+			"Or name other instances with --url", err, c.DataDir, c.upCommand())}
+	}
+	if err != nil {
+		return target, err
 	}
 
-	// A flag overrides what the stack says of itself. A variable does not, since it may be meant for another shop.
-	if slices.Contains(given, "api-token") {
-		found.APIToken = c.APIToken
+	// A flag overrides what `shop up` has recorded. A variable does not, since it may be meant for another shop.
+	if slices.Contains(typed, "api-token") {
+		target.APIToken = c.APIToken
 	}
-	if slices.Contains(given, "admin-token") {
-		found.AdminToken = c.AdminToken
+	if slices.Contains(typed, "admin-token") {
+		target.AdminToken = c.AdminToken
 	}
-	found.DatabaseURL = cmp.Or(c.DatabaseURL, found.DatabaseURL)
-	return found, err
+	if c.DatabaseURL != "" {
+		target.DatabaseURL = c.DatabaseURL
+	}
+	return target, nil
 }
 
-// baseURLs takes addresses as curl does: http is assumed.
+// upCommand returns what the user can type to start the local stack in --data-dir.
+func (c *loadtestCmd) upCommand() string {
+	program := loadtest.ShellWord(os.Args[0])
+	if c.DataDir == loadtest.DefaultDataDir {
+		return "make up, or " + program + " up"
+	}
+	return program + " up --data-dir " + loadtest.ShellWord(c.DataDir)
+}
+
+// baseURLs checks the addresses of --url, and removes a trailing / or /v1. Like curl, it assumes http.
 func baseURLs(addresses []string) ([]string, error) {
 	for i, address := range addresses {
 		if !strings.Contains(address, "://") {
 			address = "http://" + address
 		}
+
 		u, err := url.Parse(address)
 		isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
 		if !isWeb || u.User != nil || strings.ContainsAny(address, "?#") {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"shop/internal/lock"
 	"shop/internal/lock/etcdlock"
 	"shop/internal/lock/pglock"
@@ -18,11 +20,12 @@ import (
 	"shop/internal/postgres"
 )
 
-// lockServers are the settings that lead to a lock.Backend. Their messages never quote a value, which may hold a password.
+// lockServers are the settings with which a lock.Backend reaches its server.
+// An error about a setting never quotes the value, which may hold a password.
 type lockServers struct {
 	RedisURL    string   `env:"REDIS_URL" help:"As go-redis reads it."`
 	RedisMode   string   `env:"REDIS_MODE" default:"single" help:"single, sentinel or cluster."`
-	RedlockURLs string   `env:"REDLOCK_URLS" name:"redlock-urls" help:"Comma-separated URLs of independent Redis servers."`
+	RedlockURLs string   `env:"REDLOCK_URLS" name:"redlock-urls" help:"${redlock_urls_help}"`
 	RedisTLS    tlsFiles `embed:"" prefix:"redis-" envprefix:"REDIS_"`
 
 	EtcdEndpoints string   `env:"ETCD_ENDPOINTS" help:"Comma-separated host:port, or https://host:port."`
@@ -35,17 +38,26 @@ type lockServers struct {
 	ZookeeperTLS     tlsFiles `embed:"" prefix:"zookeeper-" envprefix:"ZOOKEEPER_"`
 }
 
+var lockServersHelp = kong.Vars{
+	"redlock_urls_help": "Comma-separated URLs of independent Redis servers.",
+}
+
 type tlsFiles struct {
-	CAFile   string `env:"CA_FILE" name:"ca-file" placeholder:"PEM" help:"Roots that the server's certificate must come from."`
+	CAFile   string `env:"CA_FILE" name:"ca-file" placeholder:"PEM" help:"${ca_file_help}"`
 	CertFile string `env:"CERT_FILE" placeholder:"PEM" help:"Client certificate."`
 	KeyFile  string `env:"KEY_FILE" placeholder:"PEM" help:"Its key."`
 }
 
-// load returns nil if no file is named.
+var tlsFilesHelp = kong.Vars{
+	"ca_file_help": "Roots that the server's certificate must come from.",
+}
+
+// load returns a nil config if no file is named. The prefix, such as REDIS, begins the settings' names in errors.
 func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 	if f == (tlsFiles{}) {
 		return config, nil
 	}
+
 	config = &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.CAFile != "" {
 		pem, err := os.ReadFile(f.CAFile)
@@ -57,47 +69,58 @@ func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 			return nil, badSetting(prefix+"_CA_FILE", "must hold a PEM certificate")
 		}
 	}
+
 	if f.CertFile != "" || f.KeyFile != "" {
 		pair, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
 		if err != nil {
-			return nil, badSetting(prefix+"_CERT_FILE and "+prefix+"_KEY_FILE", "must be a PEM certificate and its key: "+err.Error())
+			names := prefix + "_CERT_FILE and " + prefix + "_KEY_FILE"
+			return nil, badSetting(names, "must be a PEM certificate and its key: "+err.Error())
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
 }
 
-// onRedis opens a lock that needs one Redis.
-func onRedis[B lock.Backend](open func(redisconn.Server, lock.Config) (B, error)) opener {
+// onRedis adapts the constructor of a lock that needs one Redis.
+func onRedis[B lock.Backend](newBackend func(redisconn.Server, lock.Config) (B, error)) backendOpener {
 	return func(s *lockServers, _ postgres.Database, config lock.Config) (lock.Backend, error) {
-		return oneRedis(s, open, config)
+		server, err := s.redisServer()
+		if err != nil {
+			return nil, err
+		}
+		backend, err := newBackend(server, config)
+		if err != nil {
+			return nil, badSetting("REDIS_URL", err.Error())
+		}
+		return backend, nil
 	}
 }
 
-func oneRedis[B lock.Backend](s *lockServers, open func(redisconn.Server, lock.Config) (B, error), config lock.Config) (lock.Backend, error) {
-	mode := redisconn.Mode(strings.ToLower(strings.TrimSpace(s.RedisMode)))
-	secure, err := s.RedisTLS.load("REDIS")
-	if err := cmp.Or(err,
-		require(s.RedisURL != "", "REDIS_URL", "is required for this strategy, such as redis://127.0.0.1:6379"),
-		require(slices.Contains([]redisconn.Mode{redisconn.Single, redisconn.Sentinel, redisconn.Cluster}, mode), "REDIS_MODE", "must be single, sentinel or cluster"),
-	); err != nil {
-		return nil, err
-	}
-	backend, err := open(redisconn.Server{URL: s.RedisURL, Mode: mode, TLS: secure}, config)
+var redisModes = []redisconn.Mode{redisconn.Single, redisconn.Sentinel, redisconn.Cluster}
+
+func (s *lockServers) redisServer() (redisconn.Server, error) {
+	tlsConfig, err := s.RedisTLS.load("REDIS")
 	if err != nil {
-		return nil, badSetting("REDIS_URL", err.Error())
+		return redisconn.Server{}, err
 	}
-	return backend, nil
+
+	mode := redisconn.Mode(strings.ToLower(strings.TrimSpace(s.RedisMode)))
+	err = cmp.Or(
+		require(s.RedisURL != "", "REDIS_URL", "is required for this strategy, such as redis://127.0.0.1:6379"),
+		require(slices.Contains(redisModes, mode), "REDIS_MODE", "must be single, sentinel or cluster"),
+	)
+	return redisconn.Server{URL: s.RedisURL, Mode: mode, TLS: tlsConfig}, err
 }
 
 func (s *lockServers) redlock(_ postgres.Database, config lock.Config) (lock.Backend, error) {
-	secure, err := s.RedisTLS.load("REDIS")
+	tlsConfig, err := s.RedisTLS.load("REDIS")
 	if err != nil {
 		return nil, err
 	}
+
 	var servers []redisconn.Server
-	for _, u := range list(s.RedlockURLs) {
-		servers = append(servers, redisconn.Server{URL: u, TLS: secure})
+	for _, u := range splitList(s.RedlockURLs) {
+		servers = append(servers, redisconn.Server{URL: u, TLS: tlsConfig})
 	}
 	backend, err := redlock.New(servers, config)
 	if err != nil {
@@ -107,23 +130,51 @@ func (s *lockServers) redlock(_ postgres.Database, config lock.Config) (lock.Bac
 }
 
 func (s *lockServers) etcd(_ postgres.Database, config lock.Config) (lock.Backend, error) {
-	endpoints := list(s.EtcdEndpoints)
-	secure, err := s.EtcdTLS.load("ETCD")
-	plain := slices.ContainsFunc(endpoints, func(e string) bool { return strings.HasPrefix(e, "http://") })
-	return etcdlock.New(etcdlock.Cluster{Endpoints: endpoints, Username: s.EtcdUsername, Password: s.EtcdPassword, TLS: secure}, config),
-		cmp.Or(err,
-			require(areAddresses(endpoints, "http", "https"), "ETCD_ENDPOINTS", "must be comma-separated host:port or https://host:port, such as 127.0.0.1:2379"),
-			require(secure == nil || !plain, "ETCD_ENDPOINTS", "must not start with http:// when TLS files are given"),
-			require((s.EtcdUsername == "") == (s.EtcdPassword == ""), "ETCD_USERNAME and ETCD_PASSWORD", "must both be set, or neither"))
+	tlsConfig, err := s.EtcdTLS.load("ETCD")
+	if err != nil {
+		return nil, err
+	}
+
+	endpoints := splitList(s.EtcdEndpoints)
+	isPlainHTTP := func(endpoint string) bool { return strings.HasPrefix(endpoint, "http://") }
+	err = cmp.Or(
+		require(areAddresses(endpoints, "http", "https"),
+			"ETCD_ENDPOINTS", "must be comma-separated host:port or https://host:port, such as 127.0.0.1:2379"),
+		require(tlsConfig == nil || !slices.ContainsFunc(endpoints, isPlainHTTP),
+			"ETCD_ENDPOINTS", "must not start with http:// when TLS files are given"),
+		require((s.EtcdUsername == "") == (s.EtcdPassword == ""),
+			"ETCD_USERNAME and ETCD_PASSWORD", "must both be set, or neither"),
+	)
+	if err != nil {
+		return nil, err
+	}
+
+	cluster := etcdlock.Cluster{
+		Endpoints: endpoints,
+		Username:  s.EtcdUsername,
+		Password:  s.EtcdPassword,
+		TLS:       tlsConfig,
+	}
+	return etcdlock.New(cluster, config), nil
 }
 
 func (s *lockServers) zookeeper(_ postgres.Database, config lock.Config) (lock.Backend, error) {
-	servers := list(s.ZookeeperServers)
-	secure, err := s.ZookeeperTLS.load("ZOOKEEPER")
-	return zklock.New(zklock.Ensemble{Servers: servers, Digest: s.ZookeeperDigest, TLS: secure}, config),
-		cmp.Or(err,
-			require(areAddresses(servers), "ZOOKEEPER_SERVERS", "must be comma-separated host:port, such as 127.0.0.1:2181; LOCK_PREFIX stands in for a chroot"),
-			require(s.ZookeeperDigest == "" || strings.Contains(s.ZookeeperDigest, ":"), "ZOOKEEPER_DIGEST", "must be user:password"))
+	tlsConfig, err := s.ZookeeperTLS.load("ZOOKEEPER")
+	if err != nil {
+		return nil, err
+	}
+
+	servers := splitList(s.ZookeeperServers)
+	if !areAddresses(servers) {
+		return nil, badSetting("ZOOKEEPER_SERVERS",
+			"must be comma-separated host:port, such as 127.0.0.1:2181; LOCK_PREFIX stands in for a chroot")
+	}
+	if s.ZookeeperDigest != "" && !strings.Contains(s.ZookeeperDigest, ":") {
+		return nil, badSetting("ZOOKEEPER_DIGEST", "must be user:password")
+	}
+
+	ensemble := zklock.Ensemble{Servers: servers, Digest: s.ZookeeperDigest, TLS: tlsConfig}
+	return zklock.New(ensemble, config), nil
 }
 
 func (*lockServers) pgLease(db postgres.Database, config lock.Config) (lock.Backend, error) {
@@ -134,13 +185,15 @@ func (*lockServers) pgLease(db postgres.Database, config lock.Config) (lock.Back
 	return pglock.New(pool, config), nil
 }
 
-// areAddresses reports whether there are any, and each is host:port after one of the optional schemes.
+// areAddresses reports whether the list is not empty, and every item is host:port.
+// An item may begin with one of the schemes.
 func areAddresses(addresses []string, schemes ...string) bool {
 	for _, address := range addresses {
 		for _, scheme := range schemes {
 			address = strings.TrimSuffix(strings.TrimPrefix(address, scheme+"://"), "/")
 		}
-		if u, err := url.Parse("//" + address); err != nil || u.Host != address || u.Hostname() == "" || u.Port() == "" {
+		u, err := url.Parse("//" + address)
+		if err != nil || u.Host != address || u.Hostname() == "" || u.Port() == "" {
 			return false
 		}
 	}

@@ -17,15 +17,15 @@ import (
 )
 
 type cli struct {
-	Demo       demoCmd       `cmd:"" help:"Compare the strategies in a flash sale, on local servers that it starts and stops."`
-	Check      checkCmd      `cmd:"" help:"Find the step at which any service oversells, given a command that starts it."`
+	Demo       demoCmd       `cmd:"" help:"${demo_help}"`
+	Check      checkCmd      `cmd:"" help:"${check_help}"`
 	Up         upCmd         `cmd:"" help:"Keep the local stack and a dashboard running, until Ctrl-C."`
-	Loadtest   loadtestCmd   `cmd:"" help:"Run a load test against a running shop up, or the instances that --url names."`
-	Soak       soakCmd       `cmd:"" help:"Run the chaos scenario with one seed after another, on local servers that it starts and stops."`
+	Loadtest   loadtestCmd   `cmd:"" help:"${loadtest_help}"`
+	Soak       soakCmd       `cmd:"" help:"${soak_help}"`
 	Report     reportCmd     `cmd:"" help:"Draw the report of a results.json again."`
 	Serve      serveCmd      `cmd:"" help:"Run one instance of the service."`
 	Audit      auditCmd      `cmd:"" help:"Check the ledger of every product, also during a sale."`
-	Prune      pruneCmd      `cmd:"" help:"Remove finished orders and old events, also during a sale. It only counts them without --yes."`
+	Prune      pruneCmd      `cmd:"" help:"${prune_help}"`
 	Migrate    migrateCmd    `cmd:"" help:"Bring the database's schema up to date."`
 	Version    versionCmd    `cmd:"" help:"Print the version."`
 	Strategies strategiesCmd `cmd:"" hidden:""`
@@ -33,46 +33,85 @@ type cli struct {
 	Etcd       etcdCmd       `cmd:"" hidden:"" passthrough:""`
 }
 
-// A usageError is a wrong call, which exits with 2.
+var commandHelp = kong.Vars{
+	"demo_help":     "Compare the strategies in a flash sale, on local servers that it starts and stops.",
+	"check_help":    "Find the step at which any service oversells, given a command that starts it.",
+	"loadtest_help": "Run a load test against a running shop up, or the instances that --url names.",
+	"soak_help": "Run the chaos scenario with one seed after another, on local servers that it starts and " +
+		"stops.",
+	"prune_help": "Remove finished orders and old events, also during a sale. It only counts them without --yes.",
+}
+
+// A usageError is a mistake in the command line or the settings. It makes the program exit with status 2.
 type usageError struct{ error }
 
 func main() {
-	var commands cli
-	parser := kong.Must(&commands, kong.Name("shop"), kong.PostBuild(ignoreEnvironment),
-		kong.Vars{
-			"data_dir":        loadtest.DefaultDataDir,
-			"strategies":      strings.Join(strategyNames(nil), ", "),
-			"scenarios":       strings.Join(loadtest.Scenarios(), ", "),
-			"check_scenarios": strings.Join(loadtest.CheckScenarios(), ", "),
-			"recipes":         strings.Join(recipeNames(), ", "),
-		},
-		kong.Groups{
-			"own":      "Your own servers (never read from the environment; the others are started here)",
-			"workload": "Your own workload (for the scenarios sale and throughput)",
-			"locks":    "Lock servers (only the chosen strategy's are needed)",
-			"tuning":   "Settings of an instance",
-		},
-		kong.Description("An inventory and order service that does not oversell in a flash sale, and proves it."))
+	parser := newParser()
 	tidyEnvironment(parser)
-	args := os.Args[1:]
-	if len(args) == 0 || args[0] == "help" {
-		args = append(args[min(1, len(args)):], "--help")
-	}
-	call, err := parser.Parse(args)
+	call, err := parser.Parse(expandHelp(os.Args[1:]))
 	if err != nil {
 		exit(usageError{fmt.Errorf("%w (see shop --help)", err)})
 	}
 
-	logging.Disable() // go-redis logs every failed dial, and its errors reach us anyway
+	logging.Disable() // go-redis logs every failed dial, and also returns the error.
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends us at once
+	context.AfterFunc(ctx, stop) // A second Ctrl-C then ends the process at once.
+
 	call.BindTo(ctx, (*context.Context)(nil))
 	if err := call.Run(); err != nil {
 		exit(err)
 	}
 }
 
-// stopSignals leaves out SIGHUP under nohup, since listening for a signal undoes its being ignored.
+func newParser() *kong.Kong {
+	return kong.Must(&cli{},
+		kong.Name("shop"),
+		kong.Description("An inventory and order service that does not oversell in a flash sale, and proves it."),
+		kong.PostBuild(ignoreEnvironment),
+		kong.Groups{
+			"own":      "Your own servers (never read from the environment; the others are started here)",
+			"workload": "Your own workload (for the scenarios sale and throughput)",
+			"locks":    "Lock servers (only the chosen strategy's are needed)",
+			"tuning":   "Settings of an instance",
+		},
+		kong.Vars{
+			"data_dir":        loadtest.DefaultDataDir,
+			"strategies":      strings.Join(strategyNames(anyStrategy), ", "),
+			"scenarios":       strings.Join(loadtest.Scenarios(), ", "),
+			"check_scenarios": strings.Join(loadtest.CheckScenarios(), ", "),
+			"recipes":         strings.Join(recipeNames(), ", "),
+		},
+		// A struct tag cannot span lines, so each long help text is a variable beside its struct.
+		checkHelp,
+		demoHelp,
+		loadtestHelp,
+		lockServersHelp,
+		tlsFilesHelp,
+		commandHelp,
+		pruneHelp,
+		reportHelp,
+		rolloutHelp,
+		settingsHelp,
+		tuningHelp,
+		soakHelp,
+		upHelp,
+		workloadHelp,
+	)
+}
+
+// expandHelp turns `shop` into `shop --help`, and `shop help serve` into `shop serve --help`.
+func expandHelp(args []string) []string {
+	if len(args) == 0 {
+		return []string{"--help"}
+	}
+	if args[0] == "help" {
+		return append(args[1:], "--help")
+	}
+	return args
+}
+
+// stopSignals returns the signals that stop a command.
+// Under nohup it leaves out SIGHUP, since a process that listens for a signal no longer ignores it.
 func stopSignals() []os.Signal {
 	if signal.Ignored(syscall.SIGHUP) {
 		return []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -80,8 +119,8 @@ func stopSignals() []os.Signal {
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
-// outliveClosedPipes lets a command whose output goes to `head` finish, and so remove its servers' files.
-func outliveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+// surviveClosedPipes lets a command whose output goes to `head` finish, and so remove its servers' files.
+func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 func exit(err error) {
 	fmt.Fprintln(os.Stderr, "shop:", err)
@@ -91,7 +130,8 @@ func exit(err error) {
 	os.Exit(1)
 }
 
-// tidyEnvironment trims our variables, and takes an empty one as unset, as .env and Compose files mean it.
+// tidyEnvironment trims shop's environment variables, and unsets those that are empty.
+// In a .env or Compose file, an empty value means that the variable is not set.
 func tidyEnvironment(parser *kong.Kong) {
 	for _, command := range parser.Model.Children {
 		for _, flag := range command.Flags {

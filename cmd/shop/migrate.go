@@ -17,13 +17,16 @@ func (c *migrateCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
+	// The check comes first, so that a database which this release refuses still works with the old release.
 	log := telemetry.NewLogger(os.Stderr)
-	if err := db.CheckSetup(ctx, log); err != nil { // after the migration, the old release could not run either
+	if err := db.CheckSetup(ctx, log); err != nil {
 		return err
 	}
-	version, err := db.Migrate(ctx, log)
-	if err == nil {
-		fmt.Println("the schema is at version", version)
+	schemaVersion, err := db.Migrate(ctx, log)
+	if err != nil {
+		return err
 	}
-	return err
+	fmt.Println("the schema is at version", schemaVersion)
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/jackc/pgx/v5"
 
 	"shop/internal/feed"
@@ -19,22 +20,25 @@ import (
 type pruneCmd struct {
 	databaseSetting `embed:""`
 
-	Before string `required:"" placeholder:"TIME" help:"Finished orders to which nothing has happened since this time go, and so do all earlier events. A time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC."`
+	Before string `required:"" placeholder:"TIME" help:"${prune_before_help}"`
 	Yes    bool   `help:"Remove them. Without this, only say what would be removed."`
+}
+
+var pruneHelp = kong.Vars{
+	"prune_before_help": "Finished orders to which nothing has happened since this time go, and so do all " +
+		"earlier events. A time with its zone, such as 2030-01-31T09:00:00Z, or a date, which " +
+		"means 00:00 UTC.",
 }
 
 // pageTimeout bounds each of a prune's transactions.
 const pageTimeout = 30 * time.Second
 
 func (c *pruneCmd) Run(ctx context.Context) error {
-	text := strings.TrimSpace(c.Before)
-	if _, err := time.Parse(time.DateOnly, text); err == nil {
-		text += "T00:00:00Z"
-	}
-	before, err := stock.ParseTime("--before", text)
+	before, err := parseCutoff(c.Before)
 	if err != nil {
-		return usageError{fmt.Errorf("%w; a date such as 2030-01-31 works too", err)}
+		return err
 	}
+
 	db, err := c.database()
 	if err != nil {
 		return err
@@ -47,26 +51,53 @@ func (c *pruneCmd) Run(ctx context.Context) error {
 	if err := postgres.RequireCurrentSchema(ctx, pool); err != nil {
 		return err
 	}
-	now, err := postgres.One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
+
+	before, err = limitToPresent(ctx, pool, before)
 	if err != nil {
 		return err
-	}
-	if before.After(now.Add(24 * time.Hour)) { // a mistyped year must not remove everything
-		return badSetting("--before", "must not be in the future; it is now "+now.Format(time.RFC3339))
-	}
-	if before.After(now) { // or orders would go as soon as a running sale finished them
-		fmt.Println("That time is still to come, so the present is used.")
-		before = now
 	}
 	if !c.Yes {
 		return previewPrune(ctx, db, before)
 	}
-	if err = prune(ctx, pool, before); err == nil {
-		return nil
-	} else if ctx.Err() != nil {
-		err = errors.New("interrupted")
+
+	if err := prune(ctx, pool, before); err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		return fmt.Errorf("%w; the ledger is intact, and the same command goes on from here", err)
 	}
-	return fmt.Errorf("%w; the ledger is intact, and the same command goes on from here", err)
+	return nil
+}
+
+// parseCutoff reads --before, which is a time with its zone, or a date.
+func parseCutoff(text string) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	if _, err := time.Parse(time.DateOnly, text); err == nil {
+		text += "T00:00:00Z"
+	}
+	cutoff, err := stock.ParseTime("--before", text)
+	if err != nil {
+		return time.Time{}, usageError{fmt.Errorf("%w; a date such as 2030-01-31 works too", err)}
+	}
+	return cutoff, nil
+}
+
+// limitToPresent returns the cutoff, or the database's present time if that is earlier.
+// A cutoff in the future would remove orders as soon as a running sale finished them.
+// A cutoff more than a day ahead is refused, so that a mistyped year does not remove everything.
+func limitToPresent(ctx context.Context, pool *postgres.Pool, cutoff time.Time) (time.Time, error) {
+	now, err := postgres.One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if cutoff.After(now.Add(24 * time.Hour)) {
+		return time.Time{}, badSetting("--before", "must not be in the future; it is now "+now.Format(time.RFC3339))
+	}
+	if cutoff.After(now) {
+		fmt.Println("That time is still to come, so the present is used.")
+		return now, nil
+	}
+	return cutoff, nil
 }
 
 func previewPrune(ctx context.Context, db postgres.Database, before time.Time) error {
@@ -83,6 +114,7 @@ func previewPrune(ctx context.Context, db postgres.Database, before time.Time) e
 	if err != nil {
 		return err
 	}
+
 	fmt.Printf("This would remove, from before %s:\n", before.Format(time.RFC3339Nano))
 	fmt.Printf("  orders: %d (%d confirmed, %d cancelled, %d expired), with their movements and idempotency keys\n",
 		orders.Confirmed+orders.Cancelled+orders.Expired, orders.Confirmed, orders.Cancelled, orders.Expired)
@@ -95,31 +127,33 @@ func prune(ctx context.Context, pool *postgres.Pool, before time.Time) error {
 	if err := feed.PublishAll(ctx, pool); err != nil {
 		return err
 	}
+
 	fmt.Printf("Removing, from before %s:\n", before.Format(time.RFC3339Nano))
-	run := func(pass postgres.PagedDelete) error { return runPass(ctx, pool, pass) }
+	run := func(deletion postgres.PagedDelete) error { return runWithProgress(ctx, pool, deletion) }
 	if err := store.Prune(ctx, pool, before, run); err != nil {
 		return err
 	}
-	for _, pass := range feed.Pruning(before) {
-		if err := run(pass); err != nil {
+	for _, deletion := range feed.Pruning(before) {
+		if err := run(deletion); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// runPass prints the pass's progress, and how many rows it has removed.
-func runPass(ctx context.Context, pool *postgres.Pool, pass postgres.PagedDelete) error {
-	total, shown := int64(0), time.Now()
-	err := pass.Run(ctx, pool, func(rows int64) {
+// runWithProgress runs a paged delete. It prints the progress, and then the number of rows removed.
+func runWithProgress(ctx context.Context, pool *postgres.Pool, deletion postgres.PagedDelete) error {
+	var total int64
+	lastShown := time.Now()
+	err := deletion.Run(ctx, pool, func(rows int64) {
 		total += rows
-		if pass.Removes != "" && time.Since(shown) > 2*time.Second {
-			shown = time.Now()
-			fmt.Fprintf(os.Stderr, "  %s: %d so far\n", pass.Removes, total)
+		if deletion.Removes != "" && time.Since(lastShown) > 2*time.Second {
+			lastShown = time.Now()
+			fmt.Fprintf(os.Stderr, "  %s: %d so far\n", deletion.Removes, total)
 		}
 	})
-	if pass.Removes != "" {
-		fmt.Printf("  %s: %d\n", pass.Removes, total)
+	if deletion.Removes != "" {
+		fmt.Printf("  %s: %d\n", deletion.Removes, total)
 	}
 	return err
 }

@@ -11,18 +11,20 @@ import (
 	"shop/internal/clock"
 )
 
-// Asking commits and takes a lock, and an alert needs no fresher answer than this.
-const watchReadyEvery = 5 * time.Second
+// probeEvery is long because a probe commits a transaction and takes a lock. An alert needs no fresher answer.
+const probeEvery = 5 * time.Second
 
-// watchReadiness keeps the gauge true until ctx ends, whether or not anybody calls /readyz.
-// Its first round reports a wrong address or password at the start. The instance runs on, and is ready once the server answers.
+// watchReadiness keeps the gauge up to date until ctx ends, whether or not anybody calls /readyz.
+// The first probe logs a wrong address or password as soon as the instance starts.
+// The instance keeps running, and becomes ready once the server answers.
 func watchReadiness(ctx context.Context, servers []api.Server, gauge prometheus.Gauge, log *slog.Logger) {
 	defer gauge.Set(0)
-	for ; ctx.Err() == nil; clock.Sleep(ctx, watchReadyEvery) {
+	for ctx.Err() == nil {
 		if api.ProbeServers(ctx, servers, log).Ready() {
 			gauge.Set(1)
 		} else {
 			gauge.Set(0)
 		}
+		clock.Sleep(ctx, probeEvery)
 	}
 }

@@ -22,130 +22,213 @@ type serveCmd struct {
 	settings `embed:""`
 }
 
-func (c *serveCmd) Run(ctx context.Context) error {
-	products, leader, err := c.check()
-	if err != nil {
-		return err
-	}
-	db, err := c.database()
-	if err != nil {
-		return err
-	}
-	// An instance keeps little in memory, so in a sale the collector would run every few milliseconds.
-	// It counts this block as in use and waits longer. The block is never written, and so takes no memory.
-	defer runtime.KeepAlive(make([]byte, 10<<20))
-	store, err := c.openStore(db, products.Name)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
+// ballastBytes is the size of a heap ballast. An instance keeps little in memory, so in a sale the garbage collector
+// would run every few milliseconds. The collector counts the ballast as in use, and so runs less often.
+// The ballast is never written, and so takes no physical memory.
+const ballastBytes = 10 << 20
 
-	config := engine.Config{
-		Unbatched: products.Unbatched, BatchMax: c.BatchMax, QueueMax: c.QueueMax, LockWait: c.LockWait,
-		SimulatedWork: c.SimulatedWork, SimulatedWorkPerOrder: c.SimulatedWorkPerOrder,
-		Reservations: order.Policy{TTL: c.ReservationTTL, MaxTTL: c.reservationMax()},
+// An instance is the parts of `shop serve` that are opened before the database is migrated.
+type instance struct {
+	*settings
+	strategies   chosenStrategies
+	db           postgres.Database
+	store        *store.Store
+	engineConfig engine.Config
+	election     *lock.Locker
+	server       *httpServer
+}
+
+func (c *serveCmd) Run(ctx context.Context) error {
+	chosen, err := c.check()
+	if err != nil {
+		return err
 	}
-	if c.TraceBarrier {
-		config.Barrier = engine.NewBarrier(os.Stdin, store.Trace)
+	inst := &instance{settings: &c.settings, strategies: chosen}
+	inst.db, err = c.database()
+	if err != nil {
+		return err
 	}
-	if products.isLease() {
-		locker, err := c.locker(products, db, bool(c.LockRenew), store)
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
+
+	inst.store, err = inst.openStore()
+	if err != nil {
+		return err
+	}
+	defer inst.store.Close()
+	log := inst.store.Log
+
+	var locker *lock.Locker
+	if chosen.products.isLease() {
+		locker, err = inst.openLocker(chosen.products, bool(c.LockRenew))
 		if err != nil {
 			return err
 		}
 		defer locker.Close()
-		config.Guard, config.PingLock = guard.Lease(locker), locker.Ping
-		if !c.Fencing {
-			config.Guard = guard.UnfencedLease(locker)
-		}
-	} else {
-		config.Guard = products.guard()
 	}
-	election, err := c.locker(leader, db, true, store)
-	if err != nil {
-		return err
-	}
-	defer election.Close()
+	inst.engineConfig = inst.newEngineConfig(locker)
 
-	front, err := c.openFront(ctx, store.Log)
+	const alwaysRenew = true // LOCK_RENEW does not apply to the leader's lease.
+	inst.election, err = inst.openLocker(chosen.leader, alwaysRenew)
 	if err != nil {
 		return err
 	}
-	defer front.Close()
-	// A refusal comes before any migration, after which the old release could not run either.
-	if err = db.CheckSetup(ctx, store.Log); err == nil {
-		_, err = db.Migrate(ctx, store.Log)
+	defer inst.election.Close()
+
+	inst.server, err = c.startHTTPServer(ctx, log)
+	if err != nil {
+		return err
 	}
+	defer inst.server.Close()
+
+	err = inst.migrate(ctx)
 	if ctx.Err() != nil {
-		store.Log.Info("stopping")
-		return nil //nolint:nilerr // a migration that was cut short is resumed by the next start
-	} else if err != nil {
+		log.Info("stopping")
+		return nil //nolint:nilerr // The next start resumes a migration that was cut short.
+	}
+	if err != nil {
 		return err
 	}
-	if err := postgres.AdvanceSequences(ctx, store.Background); err != nil && ctx.Err() == nil {
-		store.Log.Warn("the sequences could not be checked against their tables", "error", err)
+	if err := postgres.AdvanceSequences(ctx, inst.store.Background); err != nil && ctx.Err() == nil {
+		log.Warn("the sequences could not be checked against their tables", "error", err)
 	}
 
-	shop := engine.New(store, config)
+	return inst.serve(ctx)
+}
+
+// serve runs the API and the background tasks. It stops SHUTDOWN_DELAY after untilSignal ends.
+func (inst *instance) serve(untilSignal context.Context) error {
+	log, metrics := inst.store.Log, inst.store.Metrics
+
+	shop := engine.New(inst.store, inst.engineConfig)
 	defer shop.Close()
-	events, err := feed.Open(db, store.Log)
+
+	events, err := feed.Open(inst.db, log)
 	if err != nil {
 		return err
 	}
 	defer events.Close()
-	importer, err := catalog.Open(db, c.LockTTL, store.Log)
+
+	importer, err := catalog.Open(inst.db, inst.LockTTL, log)
 	if err != nil {
 		return err
 	}
 	defer importer.Close()
 
-	servers := []api.Server{{Name: "postgres", Ping: store.Background.CheckCommit}}
-	if products.isLease() && products.server() != "postgres" {
-		servers = append(servers, api.Server{Name: products.server(), Ping: config.PingLock})
-	}
-	if leader.server() != "postgres" && leader.server() != products.server() {
-		servers = append(servers, api.Server{Name: leader.server(), Ping: election.Ping, Optional: true})
-	}
-
-	overdue := store.Metrics.ReportOverdue(store.Background)
+	servers := inst.serversToProbe()
+	overdue := metrics.ReportOverdue(inst.store.Background)
 
 	var background sync.WaitGroup
 	defer background.Wait()
-	signalled := ctx
-	ctx, cancel := c.afterShutdownDelay(ctx, store.Log)
-	defer cancel()
-	unsignalled, stopWatching := context.WithCancel(signalled)
-	defer stopWatching()
-	background.Go(func() { watchReadiness(unsignalled, servers, store.Metrics.Ready, store.Log) })
-	background.Go(func() { postgres.WatchClock(ctx, store.Background, shop.RedateReservations) })
-	background.Go(func() { expireOrders(ctx, election, shop, store) })
-	background.Go(func() { overdue.Watch(ctx) })
+	serving, stopServing := inst.afterShutdownDelay(untilSignal, log)
+	defer stopServing()
+	// The readiness gauge drops at the signal, while the other tasks go on through the delay.
+	probing, stopProbing := context.WithCancel(untilSignal)
+	defer stopProbing()
 
-	store.Log.Info("listening", "addr", front.Addr, "strategy", products.Name, "fencing", c.Fencing, "version", version)
-	return front.run(ctx, api.New(api.Config{
-		Shop: shop, Feed: events, Importer: importer,
-		Metrics: store.Metrics, Log: store.Log, APIToken: c.APIToken, AdminToken: c.AdminToken, Servers: servers,
-		PreviousAPIToken: c.APITokenPrevious, PreviousAdminToken: c.AdminTokenPrevious, Stopping: signalled.Done(),
+	background.Go(func() { watchReadiness(probing, servers, metrics.Ready, log) })
+	background.Go(func() { postgres.WatchClock(serving, inst.store.Background, shop.RedateReservations) })
+	background.Go(func() { runElection(serving, inst.election, shop, inst.store) })
+	background.Go(func() { overdue.Watch(serving) })
+
+	log.Info("listening",
+		"addr", inst.server.Addr,
+		"strategy", inst.strategies.products.Name,
+		"fencing", inst.Fencing,
+		"version", version,
+	)
+	return inst.server.run(serving, api.New(api.Config{
+		Shop:               shop,
+		Feed:               events,
+		Importer:           importer,
+		Metrics:            metrics,
+		Log:                log,
+		Servers:            servers,
+		APIToken:           inst.APIToken,
+		AdminToken:         inst.AdminToken,
+		PreviousAPIToken:   inst.APITokenPrevious,
+		PreviousAdminToken: inst.AdminTokenPrevious,
+		Stopping:           untilSignal.Done(),
 	}))
 }
 
-func (c *serveCmd) openStore(db postgres.Database, strategy string) (*store.Store, error) {
-	config := store.Config{LockTTL: c.LockTTL, ListTimeout: c.LockWait, Metrics: telemetry.NewMetrics(strategy), Log: telemetry.NewLogger(os.Stderr)}
-	config.Metrics.ReportSettings(bool(c.Fencing), c.BatchMax, c.reservationMax())
-	if c.TraceHolds {
-		config.Trace = telemetry.NewTrace(os.Stdout)
+// migrate brings the schema up to date.
+// It checks the setup first, so that a database which this release refuses still works with the old release.
+func (inst *instance) migrate(ctx context.Context) error {
+	if err := inst.db.CheckSetup(ctx, inst.store.Log); err != nil {
+		return err
 	}
-	return store.Open(db, config)
+	_, err := inst.db.Migrate(ctx, inst.store.Log)
+	return err
 }
 
-func (c *serveCmd) locker(s strategy, db postgres.Database, renew bool, store *store.Store) (*lock.Locker, error) {
-	config := lock.Config{Prefix: c.LockPrefix, TTL: c.LockTTL}
-	backend, err := s.backend(&c.lockServers, db, config)
+// newEngineConfig takes the locker of products, which is nil unless their strategy is a lease.
+func (inst *instance) newEngineConfig(locker *lock.Locker) engine.Config {
+	products := inst.strategies.products
+	config := engine.Config{
+		Unbatched:             products.Unbatched,
+		BatchMax:              inst.BatchMax,
+		QueueMax:              inst.QueueMax,
+		LockWait:              inst.LockWait,
+		SimulatedWork:         inst.SimulatedWork,
+		SimulatedWorkPerOrder: inst.SimulatedWorkPerOrder,
+		Reservations:          order.Policy{TTL: inst.ReservationTTL, MaxTTL: inst.reservationMax()},
+	}
+	if inst.TraceBarrier {
+		config.Barrier = engine.NewBarrier(os.Stdin, inst.store.Trace)
+	}
+
+	if !products.isLease() {
+		config.Guard = products.newGuard()
+		return config
+	}
+	config.PingLock = locker.Ping
+	if inst.Fencing {
+		config.Guard = guard.Lease(locker)
+	} else {
+		config.Guard = guard.UnfencedLease(locker)
+	}
+	return config
+}
+
+// serversToProbe lists the servers that /readyz reports on. A server that only the election uses is optional.
+func (inst *instance) serversToProbe() []api.Server {
+	productServer := inst.strategies.products.server()
+	leaderServer := inst.strategies.leader.server()
+
+	servers := []api.Server{{Name: "postgres", Ping: inst.store.Background.CheckCommit}}
+	if inst.strategies.products.isLease() && productServer != "postgres" {
+		servers = append(servers, api.Server{Name: productServer, Ping: inst.engineConfig.PingLock})
+	}
+	if leaderServer != "postgres" && leaderServer != productServer {
+		servers = append(servers, api.Server{Name: leaderServer, Ping: inst.election.Ping, Optional: true})
+	}
+	return servers
+}
+
+func (inst *instance) openStore() (*store.Store, error) {
+	config := store.Config{
+		LockTTL:     inst.LockTTL,
+		ListTimeout: inst.LockWait,
+		Metrics:     telemetry.NewMetrics(inst.strategies.products.Name),
+		Log:         telemetry.NewLogger(os.Stderr),
+	}
+	config.Metrics.ReportSettings(bool(inst.Fencing), inst.BatchMax, inst.reservationMax())
+	if inst.TraceHolds {
+		config.Trace = telemetry.NewTrace(os.Stdout)
+	}
+	return store.Open(inst.db, config)
+}
+
+func (inst *instance) openLocker(s strategy, renew bool) (*lock.Locker, error) {
+	config := lock.Config{Prefix: inst.LockPrefix, TTL: inst.LockTTL}
+	backend, err := s.openBackend(&inst.lockServers, inst.db, config)
 	if err != nil {
 		return nil, err
 	}
-	return lock.New(backend, lock.Options{Config: config, Renew: renew, OnLost: func(name string) {
-		store.Metrics.LostLeases.Inc()
-		store.Log.Warn("a lease was lost", "name", name)
-	}}), nil
+
+	onLost := func(name string) {
+		inst.store.Metrics.LostLeases.Inc()
+		inst.store.Log.Warn("a lease was lost", "name", name)
+	}
+	return lock.New(backend, lock.Options{Config: config, Renew: renew, OnLost: onLost}), nil
 }

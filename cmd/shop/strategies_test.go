@@ -24,23 +24,30 @@ func TestMain(m *testing.M) {
 
 // The service and the lab each have their own types, so a field, kind or server that only one has would pass unnoticed.
 func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
-	described := describe(strategyNames(nil))
-	printed, understood := stacktest.Must(json.Marshal(strategies))(t), stacktest.Must(json.Marshal(described))(t)
+	described := describeStrategies(strategyNames(anyStrategy))
+	printed := stacktest.Must(json.Marshal(strategies))(t)
+	understood := stacktest.Must(json.Marshal(described))(t)
 	if string(printed) != string(understood) {
 		t.Errorf("the service printed\n%s\nand the lab understood\n%s", printed, understood)
 	}
+
 	kinds := []cluster.Kind{
-		cluster.Control, cluster.Conditional, cluster.Optimistic, cluster.Transaction,
+		cluster.Control,
+		cluster.Conditional,
+		cluster.Optimistic,
+		cluster.Transaction,
 		cluster.Lease,
 	}
 	for _, s := range described {
-		if !slices.Contains(kinds, s.Kind) || s.HasLockServer() && !slices.Contains(cluster.LockServers, s.Server) {
+		knowsServer := !s.HasLockServer() || slices.Contains(cluster.LockServers, s.Server)
+		if !slices.Contains(kinds, s.Kind) || !knowsServer {
 			t.Errorf("the lab does not know the kind or the server of %+v", s)
 		}
 	}
 }
 
-// A lease needs only its line in the table to be tested here. Its own package adds the tests that look inside its server.
+// A lease needs only its entry in the table to be tested here.
+// The lease's own package adds the tests that look inside its server.
 func TestEveryLeaseConforms(t *testing.T) {
 	for _, s := range strategies {
 		if s.isLease() {
@@ -49,6 +56,7 @@ func TestEveryLeaseConforms(t *testing.T) {
 	}
 }
 
+// targetOf starts the servers of a lease strategy, and tells the conformance suite how to open its backend.
 func targetOf(t *testing.T, s strategy) locktest.Target {
 	t.Helper()
 	target := locktest.Target{Session: s.Session}
@@ -65,11 +73,20 @@ func targetOf(t *testing.T, s strategy) locktest.Target {
 		stacktest.Must(database(pg.Addr).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 		target.Servers = []string{pg.Addr}
 	}
+
 	target.Open = func(t *testing.T, addrs []string, config lock.Config) lock.Backend {
 		t.Helper()
-		urls, hosts := cluster.Redis.Settings(addrs...)["REDIS_URL"], strings.Join(addrs, ",")
-		servers := &lockServers{RedisURL: urls, RedisMode: "single", RedlockURLs: urls, EtcdEndpoints: hosts, ZookeeperServers: hosts}
-		return stacktest.Must(s.backend(servers, database(addrs[0]), config))(t)
+		urls := cluster.Redis.Settings(addrs...)["REDIS_URL"]
+		hosts := strings.Join(addrs, ",")
+		// Every setting gets the addresses, and the strategy reads only its own.
+		servers := &lockServers{
+			RedisURL:         urls,
+			RedisMode:        "single",
+			RedlockURLs:      urls,
+			EtcdEndpoints:    hosts,
+			ZookeeperServers: hosts,
+		}
+		return stacktest.Must(s.openBackend(servers, database(addrs[0]), config))(t)
 	}
 	return target
 }
