@@ -1,7 +1,6 @@
 package order
 
 import (
-	"cmp"
 	"strconv"
 
 	"shop/internal/stock"
@@ -10,13 +9,13 @@ import (
 // An AdjustmentKind says what an adjustment's units are.
 type AdjustmentKind string
 
-// Each kind is named as the field of the request that gives its units.
+// Each kind has the name of the request's field that gives its units.
 const (
 	// ChangeBy adds the units, which may be negative.
 	ChangeBy AdjustmentKind = "change"
-	// SetAvailable makes them the available units.
+	// SetAvailable sets the available units to the given number.
 	SetAvailable AdjustmentKind = "available"
-	// Count says that they were found on the shelf, where the units of unshipped orders are too.
+	// Count gives the units that were found on the shelf. The shelf also has the units of unshipped orders.
 	Count AdjustmentKind = "on_hand"
 )
 
@@ -25,26 +24,28 @@ type Adjustment struct {
 	SKU   string
 	Kind  AdjustmentKind
 	Units int64
-	// Those of these that are set must equal the product's.
+	// ShelfVersion, ExpectedOnHand and ExpectedAvailable are preconditions.
+	// Each that is set must equal the value that the product has.
 	ShelfVersion, ExpectedOnHand, ExpectedAvailable *int64
 	Note
 }
 
-// Adjust moves stocked and available alike. It works while the product is off sale, too.
+// Adjust changes the stocked and the available units by the same amount. It also works while the product is off sale.
 func Adjust(a Adjustment) *Request {
-	key := stock.ProductLockKey(a.SKU)
+	lockKey := stock.ProductLockKey(a.SKU)
 	return &Request{
-		LockKeys:    []stock.LockKey{key},
-		fingerprint: a.fingerprint(),
-		rule: func(d *Decision, none Order) (Order, error) {
+		LockKeys: []stock.LockKey{lockKey},
+		hash:     a.requestHash(),
+		rule: func(d *Decision, _ Order) (Order, error) {
 			effect, err := a.Effect(d.product(a.SKU).Counts)
 			if err != nil {
-				return none, err
+				return Order{}, err
 			}
-			d.fence(key)
-			d.add(key, effect)
+
+			d.requireUnchanged(lockKey)
+			d.addDelta(lockKey, effect)
 			d.recordAdjustment(a.SKU, effect.Available, a.Note)
-			return none, nil
+			return Order{}, nil
 		},
 	}
 }
@@ -63,7 +64,7 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 	case SetAvailable:
 		effect.Available = a.Units - counts.Available
 	case Count:
-		// A count is a fact, so it stands even if it finds less than the orders need.
+		// A count is accepted even if it finds fewer units than the unshipped orders need.
 		spare := a.Units - counts.Unshipped()
 		effect.Available = max(spare, 0) - counts.Available
 		effect.Short = max(-spare, 0) - counts.Short
@@ -74,16 +75,17 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 	}
 
 	if counts.Available+effect.Available < 0 {
-		return stock.Counts{}, soldOut(Shortage{SKU: a.SKU, Quantity: -effect.Available, Available: counts.Available})
+		shortage := Shortage{SKU: a.SKU, Quantity: -effect.Available, Available: counts.Available}
+		return stock.Counts{}, soldOut(shortage)
 	}
-	err = checkRoom(string(a.Kind), a.SKU, counts.Stocked+effect.Stocked)
+	err = checkMaxStock(string(a.Kind), a.SKU, counts.Stocked+effect.Stocked)
 	if err != nil {
 		return stock.Counts{}, err
 	}
 	return effect, nil
 }
 
-// checkCurrent refuses an adjustment that rests on an earlier state of the product.
+// checkCurrent refuses an adjustment whose preconditions the product no longer meets.
 func (a Adjustment) checkCurrent(counts stock.Counts) error {
 	differs := func(expected *int64, now int64) bool { return expected != nil && *expected != now }
 	switch {
@@ -98,25 +100,27 @@ func (a Adjustment) checkCurrent(counts stock.Counts) error {
 	return nil
 }
 
-// fingerprint has the shelf version last and only if it is given, since stored fingerprints were made without it.
-func (a Adjustment) fingerprint() RequestHash {
+// requestHash puts the shelf version last, and only if it is given, since older stored hashes were made without it.
+func (a Adjustment) requestHash() RequestHash {
 	operation := "adjust"
-	if a.ExpectedOnHand != nil {
-		operation = "count"
-	}
 	expected := ""
-	units := cmp.Or(a.ExpectedOnHand, a.ExpectedAvailable)
-	if units != nil {
-		expected = strconv.FormatInt(*units, 10)
+	switch {
+	case a.ExpectedOnHand != nil:
+		operation = "count"
+		expected = strconv.FormatInt(*a.ExpectedOnHand, 10)
+	case a.ExpectedAvailable != nil:
+		expected = strconv.FormatInt(*a.ExpectedAvailable, 10)
 	}
-	options := []string{strconv.FormatBool(a.Kind != ChangeBy), expected, a.Reason, a.Reference}
+
+	absolute := a.Kind != ChangeBy
+	options := []string{strconv.FormatBool(absolute), expected, a.Reason, a.Reference}
 	if a.ShelfVersion != nil {
 		options = append(options, string(a.Kind), strconv.FormatInt(*a.ShelfVersion, 10))
 	}
-	return fingerprintOf(operation, "", []Item{{SKU: a.SKU, Quantity: a.Units}}, options...)
+	return hashRequest(operation, "", []Item{{SKU: a.SKU, Quantity: a.Units}}, options...)
 }
 
-// recordAdjustment has an event even if no unit moves, since a count can also set or clear Short.
+// recordAdjustment adds an event even if no unit moves, since a count can also set or clear Short.
 func (c *Change) recordAdjustment(sku string, units int64, note Note) {
 	if units != 0 {
 		c.Movements = append(c.Movements, Movement{SKU: sku, Kind: "adjust", Change: units})

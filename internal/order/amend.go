@@ -6,30 +6,31 @@ import (
 	"github.com/google/uuid"
 )
 
-// Amend gives a reserved order exactly these lines. It keeps the units that it has, and only additions can be refused.
+// Amend replaces the lines of a reserved order. The order keeps the units that it already has, so only additions can
+// be refused.
 func Amend(id uuid.UUID, lines []Item) *Request {
 	wanted := merge(lines)
 	return &Request{
-		OrderID: id, LockKeys: productKeys(wanted...), ChecksLimits: true, fingerprint: fingerprintOf("amend", id.String(), wanted),
+		OrderID:      id,
+		LockKeys:     productLockKeys(wanted...),
+		ChecksLimits: true,
+		hash:         hashRequest("amend", id.String(), wanted),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
 			case !o.live():
 				return o, Errorf(Closed, "the order is %s, and cannot be changed", o.Status)
 			case o.Status != Reserved:
-				return o, Errorf(WrongStatus, "the order is confirmed, and cannot be changed; record a return, or place another order")
+				return o, Errorf(WrongStatus,
+					"the order is confirmed, and cannot be changed; record a return, or place another order")
 			}
-			items, differences := slices.Clone(wanted), slices.Clone(wanted)
-			for _, had := range o.Items {
-				differences = append(differences, Item{SKU: had.SKU, Quantity: -had.Quantity})
-				if i, kept := slices.BinarySearchFunc(items, had, BySKU); kept {
-					items[i].Returned = had.Returned
-				}
-			}
+
+			items := keepReturned(o.Items, wanted)
 			if slices.Equal(items, o.Items) {
 				return o, nil
 			}
-			differences = merge(differences)
-			if err := d.takeMore(o, differences, "amend"); err != nil {
+
+			differences := subtractItems(wanted, o.Items)
+			if err := d.takeForStored(o, differences, "amend"); err != nil {
 				return o, err
 			}
 			o.Items = items
@@ -37,4 +38,24 @@ func Amend(id uuid.UUID, lines []Item) *Request {
 			return d.save(o), nil
 		},
 	}
+}
+
+// keepReturned returns a copy of wanted in which each line has the returned units of the current line with its SKU.
+func keepReturned(current, wanted []Item) []Item {
+	items := slices.Clone(wanted)
+	for _, line := range current {
+		if i, kept := slices.BinarySearchFunc(items, line, BySKU); kept {
+			items[i].Returned = line.Returned
+		}
+	}
+	return items
+}
+
+// subtractItems returns, for each SKU in either list, the wanted quantity minus the current quantity.
+func subtractItems(wanted, current []Item) []Item {
+	differences := slices.Clone(wanted)
+	for _, line := range current {
+		differences = append(differences, Item{SKU: line.SKU, Quantity: -line.Quantity})
+	}
+	return merge(differences)
 }

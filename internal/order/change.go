@@ -8,20 +8,32 @@ import (
 
 // A Change is all that a batch writes. It commits whole or not at all.
 type Change struct {
-	// Rows has every product and limit group that the rest concerns. The write raises their versions, which fences out other writers.
+	// Rows has every product and limit group that the other fields concern.
+	// The write raises each row's version, so a concurrent write that depends on the old version fails.
 	Rows map[stock.LockKey]RowChange
-	// Created are new products, and Edited those whose terms have changed.
-	Created, Edited []stock.Product
+
+	// Created has the new products.
+	Created []stock.Product
+	// Edited has the products whose terms have changed.
+	Edited []stock.Product
 	// Deleted has the SKUs of the products to delete.
 	Deleted []string
-	// Placed are new orders, and Updated stored ones. SavedLines are those of the latter's lines that are new or differ.
-	Placed, Updated          []Order
-	SavedLines, DroppedLines []Line
-	Movements                []Movement
+
+	// Placed has the new orders.
+	Placed []Order
+	// Updated has the stored orders to write again.
+	Updated []Order
+	// SavedLines has the lines of updated orders that are new or have changed.
+	SavedLines []Line
+	// DroppedLines has the lines that updated orders no longer have.
+	DroppedLines []Line
+
 	// Holdings has the change in each customer's units of each product.
 	Holdings map[Holding]int64
-	// LimitGroups has the group in which the change leaves each of those products, if it is in one.
-	LimitGroups     map[string]string
+	// LimitGroups maps the SKU of each product in Holdings to its limit group after the change, if it has a group.
+	LimitGroups map[string]string
+
+	Movements       []Movement
 	IdempotencyKeys map[string]IdempotencyRecord
 	Events          []Event
 }
@@ -29,8 +41,9 @@ type Change struct {
 // A RowChange is a Change to one product or limit group.
 type RowChange struct {
 	Delta stock.Counts
-	// Exact says that a decision relied on more than there being enough units: on a limit, a status or
-	// a refusal. It stands only if the row has not changed since the read. Only the strategy atomic needs to know.
+	// Exact says that a decision depended on more than there being enough units, such as a limit, a status or a
+	// refusal. The decision is then valid only if the row has not changed since the read.
+	// Only the strategy "atomic" reads this field.
 	Exact bool
 }
 
@@ -40,7 +53,7 @@ type Line struct {
 	Item
 }
 
-// A Holding stands for one customer's units in live orders, of a product or of a limit group.
+// A Holding identifies the units that one customer has in live orders, of a product or of a limit group.
 type Holding struct {
 	Customer string
 	Of       stock.LockKey
@@ -55,7 +68,8 @@ type Movement struct {
 	OrderID uuid.UUID
 }
 
-// counts is the movement's effect on the ledger. Where it concerns an order, that order's lines have the other side.
+// counts returns the movement's effect on the ledger.
+// For units that move to or from an order, Order.counts supplies the matching change in Reserved or Confirmed.
 func (m Movement) counts() stock.Counts {
 	switch m.Kind {
 	case "restock":
@@ -80,11 +94,11 @@ type Event struct {
 type EventChange struct {
 	SKU    string `json:"sku"`
 	Change int64  `json:"change"`
-	// Quantity is the units concerned, even where they do not move the available ones. It is never negative.
+	// Quantity is the number of units concerned, even if Change is 0. It is never negative.
 	Quantity int64 `json:"quantity"`
 }
 
-// A direction is how an operation's items move the available units.
+// A direction is the sign with which an operation's items change the available units.
 type direction int64
 
 const (
@@ -109,7 +123,7 @@ func (o Order) event(eventType string) Event {
 	return Event{Type: eventType, OrderID: o.ID, Reference: o.Reference}
 }
 
-// A Note is a caller's words on why stock changed.
+// A Note is the caller's explanation of a change of stock.
 type Note struct {
 	Reason    string `json:"reason"`
 	Reference string `json:"reference"`

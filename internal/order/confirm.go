@@ -8,13 +8,13 @@ import (
 )
 
 // Confirm makes a reservation final. With revive, an expired order takes its units again, if a new order could.
-// paidFor, unless it is empty, must be exactly the order's lines: the cart may have changed during the payment.
+// Unless paidFor is empty, it must equal the order's lines, since the cart may have changed during the payment.
 func Confirm(id uuid.UUID, revive bool, paidFor []Item) *Request {
 	paid := merge(paidFor)
 	return &Request{
 		OrderID:      id,
 		ChecksLimits: revive,
-		fingerprint:  fingerprintOf("confirm", id.String(), paid, strconv.FormatBool(revive)),
+		hash:         hashRequest("confirm", id.String(), paid, strconv.FormatBool(revive)),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
 			case len(paid) > 0 && !slices.Equal(paid, o.units()):
@@ -25,13 +25,15 @@ func Confirm(id uuid.UUID, revive bool, paidFor []Item) *Request {
 				d.addEvent(o.event("order.confirmed"), o.Items, unmoved)
 			case o.Status == Cancelled || !revive:
 				return o, Errorf(Closed, "the order is %s, and cannot be confirmed", o.Status)
-			default:
-				if err := d.takeMore(o, o.Items, "revive"); err != nil {
+			default: // The order has expired, and is to be revived.
+				if err := d.takeForStored(o, o.Items, "revive"); err != nil {
 					return o, err
 				}
 				d.addEvent(o.event("order.revived"), o.Items, taken)
 			}
-			o.Status, o.ConfirmedAt = Confirmed, new(d.snapshot.Now)
+
+			o.Status = Confirmed
+			o.ConfirmedAt = new(d.snapshot.Now)
 			return d.save(o), nil
 		},
 	}

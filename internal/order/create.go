@@ -2,7 +2,8 @@ package order
 
 import "shop/internal/stock"
 
-// Creation returns the change that adds products. It needs no decision and no lock, since nobody can buy a product before it exists.
+// Creation returns the change that adds products.
+// It needs no decision and no lock, since nobody can buy a product before the product exists.
 func Creation(products ...stock.Product) *Change {
 	c := &Change{Created: products}
 	for _, p := range products {
@@ -12,7 +13,9 @@ func Creation(products ...stock.Product) *Change {
 	return c
 }
 
-// CreateRequestHash is that of the request which creates a product.
+// CreateRequestHash returns the hash of the request that creates a product.
 func CreateRequestHash(p stock.Product) RequestHash {
-	return fingerprintOf("create", "", []Item{{SKU: p.SKU, Quantity: p.Stocked}}, stock.Patch{Values: p.Terms}.String())
+	items := []Item{{SKU: p.SKU, Quantity: p.Stocked}}
+	terms := stock.Patch{Values: p.Terms}.String()
+	return hashRequest("create", "", items, terms)
 }

@@ -13,33 +13,39 @@ import (
 type Snapshot struct {
 	// Now is the database's clock.
 	Now time.Time
-	// Locked has the keys that the batch may decide on, and says of each whether its product or group exists.
+	// Locked has an entry for each lock key that the batch may decide on.
+	// The value says whether the product or limit group exists.
 	Locked          map[stock.LockKey]bool
 	Products        map[string]stock.Product
 	Orders          map[uuid.UUID]Order
 	IdempotencyKeys map[string]IdempotencyRecord
-	// Holdings has those that HoldingsNeeded lists, unless they are 0.
+	// Holdings has the units of each holding that HoldingsNeeded lists. A holding of 0 units may be absent.
 	Holdings map[Holding]int64
-	// HasOrders has those products of the requests with ChecksOrdered that a stored order names.
+	// HasOrders says, by SKU, whether a stored order names the product. It is read for requests with ChecksForOrders.
 	HasOrders map[string]bool
 }
 
-// A Policy has the settings RESERVATION_TTL and RESERVATION_MAX.
-type Policy struct{ TTL, MaxTTL time.Duration }
+// A Policy says how long reservations last.
+type Policy struct {
+	// TTL is the setting RESERVATION_TTL.
+	TTL time.Duration
+	// MaxTTL is the setting RESERVATION_MAX.
+	MaxTTL time.Duration
+}
 
 // A Result is what one request gets.
 type Result struct {
-	// Err is an *Error, a *stock.Invalid or a *Retry. With one, nothing else counts.
+	// Err is nil, an *Error, a *stock.Invalid or a *Retry. If Err is set, the other fields are to be ignored.
 	Err   error
 	Order Order
-	// Product is the first that the request names, as the request left it. It is zero if there is no such product.
+	// Product is the first product that the request names, as the request left it. It is zero if none exists.
 	Product  stock.Product
 	Replayed bool
-	// NeedsCommit says that the result is true only if the batch's Change commits.
+	// NeedsCommit says that the result is valid only if the batch's Change commits.
 	NeedsCommit bool
 }
 
-// A Decision is a Result for each request of a batch, and the Change that makes them true.
+// A Decision has a Result for each request of a batch, and the Change that must be written for those results.
 type Decision struct {
 	Results []Result
 	Change
@@ -48,43 +54,56 @@ type Decision struct {
 
 	snapshot Snapshot
 	policy   Policy
-	// terms and orders have those that differ from the snapshot's, and gained the change in its holdings.
-	terms  map[string]stock.Terms
-	orders map[uuid.UUID]Order
-	gained map[Holding]int64
-	// exact has the keys on whose exact state some result rests.
+	// editedTerms has, by SKU, the terms that replace the snapshot's.
+	editedTerms map[string]stock.Terms
+	// updatedOrders has the orders that replace the snapshot's.
+	updatedOrders map[uuid.UUID]Order
+	// holdingDeltas has what the batch has added so far to the snapshot's Holdings.
+	holdingDeltas map[Holding]int64
+	// exact has the lock keys of the rows on whose exact state some result depends. See RowChange.Exact.
 	exact map[stock.LockKey]bool
-	// wrote says that the request at hand has added to the change.
+	// wrote says that the request being decided has added to the change.
 	wrote bool
 }
 
 // Decide serves the requests as if one at a time, in the order given. It is a pure function.
 func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 	d := &Decision{
-		Results: make([]Result, len(requests)), snapshot: snapshot, policy: policy,
+		Results: make([]Result, len(requests)),
 		Change: Change{
-			Rows: make(map[stock.LockKey]RowChange, len(snapshot.Locked)), Holdings: map[Holding]int64{}, IdempotencyKeys: map[string]IdempotencyRecord{},
+			Rows:            make(map[stock.LockKey]RowChange, len(snapshot.Locked)),
+			Holdings:        map[Holding]int64{},
+			IdempotencyKeys: map[string]IdempotencyRecord{},
 		},
-		terms: map[string]stock.Terms{}, orders: map[uuid.UUID]Order{}, gained: map[Holding]int64{}, exact: map[stock.LockKey]bool{},
+		snapshot:      snapshot,
+		policy:        policy,
+		editedTerms:   map[string]stock.Terms{},
+		updatedOrders: map[uuid.UUID]Order{},
+		holdingDeltas: map[Holding]int64{},
+		exact:         map[stock.LockKey]bool{},
 	}
+
 	for i, r := range requests {
 		d.Results[i] = d.decide(r)
 		if len(r.LockKeys) > 0 && !d.isDeleted(r.LockKeys[0].Name) {
 			d.Results[i].Product = d.product(r.LockKeys[0].Name)
 		}
 	}
+
 	d.listUpdates()
 	d.listLimitGroups()
 	return d
 }
 
+// decide serves one request, on the state that the earlier requests of the batch have left.
 func (d *Decision) decide(r *Request) Result {
 	stored, found := d.order(r.OrderID)
-	keys := r.LockKeys
+	lockKeys := r.LockKeys
 	if found {
-		keys = append(productKeys(stored.Items...), keys...)
+		lockKeys = append(productLockKeys(stored.Items...), lockKeys...)
 	}
-	if err := d.requireLocked(keys...); err != nil {
+
+	if err := d.requireLocked(lockKeys...); err != nil {
 		return Result{Err: err}
 	}
 	if result, used := d.replay(r); used {
@@ -93,53 +112,61 @@ func (d *Decision) decide(r *Request) Result {
 	if r.OrderID != uuid.Nil && !found {
 		return Result{Err: NoOrder(r.OrderID)}
 	}
-	if err := d.requireExisting(keys...); err != nil {
+	if err := d.requireExisting(lockKeys...); err != nil {
 		return Result{Err: err}
 	}
 
 	d.wrote = false
-	shelves := d.shelves(keys)
+	shelvesBefore := d.shelfDeltas(lockKeys)
 	o, err := r.rule(d, d.expireIfDue(stored))
 	if err != nil {
-		d.relyOn(keys...)
+		d.markExact(lockKeys...)
 		return Result{Err: err}
 	}
-	d.raiseShelfVersions(keys, shelves)
+	d.raiseShelfVersions(lockKeys, shelvesBefore)
+
 	if r.IdempotencyKey != "" {
-		if !d.wrote { // a yes uses its key even if it changes nothing, or a late repeat could undo what came after
-			d.fence(keys...)
-			if found { // a prune removes the key with the order, so the key's use must count as something that happened
+		// A granted request uses up its idempotency key even if it changes nothing.
+		// Otherwise a late repeat could undo a later change.
+		if !d.wrote {
+			d.requireUnchanged(lockKeys...)
+			if found {
+				// Pruning removes an order's idempotency keys with the order, so the order's FinishedAt must advance.
 				o = d.save(o)
 			}
 		}
-		d.IdempotencyKeys[r.IdempotencyKey] = IdempotencyRecord{RequestHash: r.fingerprint, OrderID: o.ID}
+		d.IdempotencyKeys[r.IdempotencyKey] = IdempotencyRecord{RequestHash: r.hash, OrderID: o.ID}
 	}
 	return Result{Order: o, NeedsCommit: d.wrote}
 }
 
-// replay answers a request whose idempotency key was used before, or earlier in this batch.
+// replay answers a request whose idempotency key is stored, or was used earlier in this batch.
 func (d *Decision) replay(r *Request) (result Result, used bool) {
-	use, stored := d.snapshot.IdempotencyKeys[r.IdempotencyKey]
+	record, stored := d.snapshot.IdempotencyKeys[r.IdempotencyKey]
 	if !stored {
-		if use, used = d.IdempotencyKeys[r.IdempotencyKey]; !used {
-			return result, false
+		record, used = d.IdempotencyKeys[r.IdempotencyKey]
+		if !used {
+			return Result{}, false
 		}
 	}
-	if err := use.Check(r.fingerprint); err != nil {
+	if err := record.Check(r.hash); err != nil {
 		return Result{Err: err}, true
 	}
-	o, found := d.order(use.OrderID)
-	if use.OrderID != uuid.Nil && !found { // a prune has removed the order, and is yet to remove its keys
-		return Result{Err: NoOrder(use.OrderID)}, true
+
+	o, found := d.order(record.OrderID)
+	if record.OrderID != uuid.Nil && !found {
+		// Pruning has removed the order, and has yet to remove its idempotency keys.
+		return Result{Err: NoOrder(record.OrderID)}, true
 	}
 	return Result{Order: o.At(d.snapshot.Now), Replayed: true, NeedsCommit: !stored}, true
 }
 
-func (d *Decision) requireLocked(keys ...stock.LockKey) error {
+// requireLocked returns a *Retry if the batch lacks any of the lock keys.
+func (d *Decision) requireLocked(lockKeys ...stock.LockKey) error {
 	var missing []stock.LockKey
-	for _, key := range keys {
-		if _, locked := d.snapshot.Locked[key]; !locked {
-			missing = append(missing, key)
+	for _, lockKey := range lockKeys {
+		if _, locked := d.snapshot.Locked[lockKey]; !locked {
+			missing = append(missing, lockKey)
 		}
 	}
 	if missing != nil {
@@ -148,13 +175,17 @@ func (d *Decision) requireLocked(keys ...stock.LockKey) error {
 	return nil
 }
 
-func (d *Decision) requireExisting(keys ...stock.LockKey) error {
-	for _, key := range keys {
-		switch {
-		case key.Kind == stock.ProductKind && (!d.snapshot.Locked[key] || d.isDeleted(key.Name)):
-			return NoProduct(key.Name)
-		case !d.snapshot.Locked[key]: // it was set by SQL, or a look-alike has just replaced it
-			return Errorf(Unavailable, "the limit group %q is not stored; set it on its product again. Nothing was changed", key.Name)
+// requireExisting returns an *Error if the product or limit group of any lock key does not exist.
+func (d *Decision) requireExisting(lockKeys ...stock.LockKey) error {
+	for _, lockKey := range lockKeys {
+		exists := d.snapshot.Locked[lockKey]
+		if lockKey.Kind == stock.ProductKind && (!exists || d.isDeleted(lockKey.Name)) {
+			return NoProduct(lockKey.Name)
+		}
+		if !exists {
+			// The product's group was set directly in SQL, or a look-alike group has just replaced it.
+			return Errorf(Unavailable,
+				"the limit group %q is not stored; set it on its product again. Nothing was changed", lockKey.Name)
 		}
 	}
 	return nil
@@ -163,7 +194,7 @@ func (d *Decision) requireExisting(keys ...stock.LockKey) error {
 // Writes reports whether the change has anything to write.
 func (d *Decision) Writes() bool { return len(d.Rows) > 0 }
 
-// Granted reports whether any request is told yes.
+// Granted reports whether any request succeeded.
 func (d *Decision) Granted() bool {
 	for _, result := range d.Results {
 		if result.Err == nil {
@@ -173,16 +204,16 @@ func (d *Decision) Granted() bool {
 	return false
 }
 
-// Missing reports whether the result is a Retry, and returns the keys that it lacked.
-func (r Result) Missing() (keys []stock.LockKey, retry bool) {
-	if why, ok := errors.AsType[*Retry](r.Err); ok {
-		return why.Missing, true
+// Missing reports whether the result is a Retry, and returns the lock keys that the batch lacked.
+func (r Result) Missing() (lockKeys []stock.LockKey, retry bool) {
+	if retryErr, ok := errors.AsType[*Retry](r.Err); ok {
+		return retryErr.Missing, true
 	}
 	return nil, false
 }
 
-// Rebase brings the results into line with a product's counts as they were written.
-// Those differ from the decision's only under a strategy that lets other writers come between the read and the write.
+// Rebase corrects the results to agree with a product's counts as they were written. The written counts differ from
+// the decided counts only under a strategy that lets other writers come between the read and the write.
 func (d *Decision) Rebase(sku string, written stock.Counts) {
 	difference := written.Minus(d.product(sku).Counts)
 	if difference == (stock.Counts{}) {

@@ -1,7 +1,6 @@
 package order
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,7 +27,12 @@ func expectAvailable(t *testing.T, w *world, want int64) {
 
 func TestTheEarlierRequestGetsTheLastUnits(t *testing.T) {
 	w := newWorld(product("a", 3))
-	expect(t, w.serve(buy("", "ann", line("a", 2)), buy("", "bob", line("a", 2)), buy("", "cat", line("a", 1))), "ok", "sold_out", "ok")
+	d := w.serve(
+		buy("", "ann", line("a", 2)),
+		buy("", "bob", line("a", 2)),
+		buy("", "cat", line("a", 1)),
+	)
+	expect(t, d, "ok", "sold_out", "ok")
 	expectAvailable(t, w, 0)
 }
 
@@ -45,52 +49,69 @@ func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
 func TestOneRequestsMistakeLeavesItsNeighboursAlone(t *testing.T) {
 	w := newWorld(product("a", 9))
 	w.serve(buy("used", "ann", line("a", 1)))
-	w.keys["closed"] = IdempotencyRecord{}
-	expect(t, w.serve(
-		buy("used", "bob", line("a", 1)), buy("closed", "bob", line("a", 1)), buy("", "bob", line("a", 1), line("gone", 1)), buy("new", "bob", line("a", 1)),
-	), "idempotency_key_reused", "idempotency_key_reused", "not_found", "ok")
+	w.idempotencyKeys["closed"] = IdempotencyRecord{}
+	d := w.serve(
+		buy("used", "bob", line("a", 1)),
+		buy("closed", "bob", line("a", 1)),
+		buy("", "bob", line("a", 1), line("gone", 1)),
+		buy("new", "bob", line("a", 1)),
+	)
+	expect(t, d, "idempotency_key_reused", "idempotency_key_reused", "not_found", "ok")
 	expectAvailable(t, w, 7)
 }
 
-func TestATwinByKeyStandsOrFallsWithTheWrite(t *testing.T) {
+func TestARepeatInTheSameBatchNeedsTheCommit(t *testing.T) {
 	w := newWorld(product("a", 1))
 	d := w.serve(buy("k", "ann", line("a", 1)), buy("k", "ann", line("a", 1)))
 	expect(t, d, "ok", "replayed")
-	if first, twin := d.Results[0], d.Results[1]; !first.NeedsCommit || !twin.NeedsCommit || first.Order.ID != twin.Order.ID {
-		t.Fatalf("the twins are %+v and %+v", first, twin)
+	first, repeat := d.Results[0], d.Results[1]
+	if !first.NeedsCommit || !repeat.NeedsCommit || first.Order.ID != repeat.Order.ID {
+		t.Fatalf("the first result is %+v, and the repeat's is %+v", first, repeat)
 	}
+
 	later := w.serve(buy("k", "ann", line("a", 1)))
-	if expect(t, later, "replayed"); later.Writes() || later.Results[0].NeedsCommit {
-		t.Fatal("the repeat of a stored key needs a write")
+	expect(t, later, "replayed")
+	if later.Writes() || later.Results[0].NeedsCommit {
+		t.Fatal("the repeat of a stored idempotency key needs a write")
 	}
 }
 
-func TestARefusalDoesNotUseItsKey(t *testing.T) {
+func TestARefusalDoesNotUseItsIdempotencyKey(t *testing.T) {
 	w := newWorld(product("a", 0))
-	expect(t, w.serve(buy("k", "ann", line("a", 1)), Restock(line("a", 1), Note{}), buy("k", "ann", line("a", 1))), "sold_out", "ok", "ok")
+	d := w.serve(
+		buy("k", "ann", line("a", 1)),
+		Restock(line("a", 1), Note{}),
+		buy("k", "ann", line("a", 1)),
+	)
+	expect(t, d, "sold_out", "ok", "ok")
 }
 
 func TestALimitCountsTheWholeGroupAndTheBatchSoFar(t *testing.T) {
 	w := newWorld(size("41", 9), size("42", 9), size("43", 9))
 	first := w.reserve(line("41", 1))
-	expect(t, w.serve(
-		buy("", "ann", line("42", 1), line("43", 1)), buy("", "ann", line("42", 1)), buy("", "ann", line("43", 1)),
-		Return(first.ID, first.Items, ReturnOptions{Restock: false}), buy("", "ann", line("43", 1)),
-	), "limit_exceeded", "ok", "limit_exceeded", "ok", "ok")
+	d := w.serve(
+		buy("", "ann", line("42", 1), line("43", 1)),
+		buy("", "ann", line("42", 1)),
+		buy("", "ann", line("43", 1)),
+		Return(first.ID, first.Items, ReturnOptions{Restock: false}),
+		buy("", "ann", line("43", 1)),
+	)
+	expect(t, d, "limit_exceeded", "ok", "limit_exceeded", "ok", "ok")
 }
 
-func TestARequestWaitsForABatchThatHasAllItsKeys(t *testing.T) {
+func TestARequestWaitsForABatchThatHasAllItsLockKeys(t *testing.T) {
 	w := newWorld(size("41", 9), product("cap", 9))
 	o := w.reserve(line("cap", 1))
-	for key, r := range map[stock.LockKey]*Request{
+	for lockKey, r := range map[stock.LockKey]*Request{
 		stock.GroupLockKey("shoe"):  buy("", "ann", line("41", 1)),
 		stock.ProductLockKey("cap"): Confirm(o.ID, false, nil),
 	} {
 		snapshot := w.snapshot(r)
-		delete(snapshot.Locked, key)
+		delete(snapshot.Locked, lockKey)
 		d := Decide(snapshot, policy, []*Request{r})
-		if missing, _ := d.Results[0].Missing(); !slices.Equal(missing, []stock.LockKey{key}) || d.Writes() {
-			t.Errorf("without %s it asks for %v, and writes: %t", key, missing, d.Writes())
+		missing, _ := d.Results[0].Missing()
+		if !slices.Equal(missing, []stock.LockKey{lockKey}) || d.Writes() {
+			t.Errorf("without %s it asks for %v, and writes: %t", lockKey, missing, d.Writes())
 		}
 	}
 }
@@ -106,7 +127,8 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 	cancelIf := func(status Status) onOrder { return func(o Order) *Request { return Cancel(o.ID, status) } }
 	for name, c := range map[string]struct {
 		request onOrder
-		// Each has the outcome and the units then available, for an order of 1 of 5 that was reserved, confirmed, expired and cancelled.
+		// want has four entries, for an order of 1 unit out of 5 that is reserved, confirmed, expired and cancelled.
+		// Each entry is the order's new status or the refusal's code, and then the available units.
 		want string
 	}{
 		"extend": {
@@ -134,13 +156,22 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 		for _, status := range []Status{Reserved, Confirmed, Expired, Cancelled} {
 			w := newWorld(product("a", 5))
 			o := w.reserve(line("a", 1))
-			if status == Expired {
+			switch status {
+			case Confirmed:
+				w.serve(Confirm(o.ID, false, nil))
+			case Expired:
 				w.now = o.ExpiresAt
-			} else if status != Reserved {
-				w.serve(map[Status]*Request{Confirmed: Confirm(o.ID, false, nil), Cancelled: Cancel(o.ID, "")}[status])
+			case Cancelled:
+				w.serve(Cancel(o.ID, ""))
+			case Reserved:
 			}
-			d := w.serve(c.request(o))
-			got = append(got, fmt.Sprint(cmp.Or(string(d.Results[0].Order.Status), outcomes(d)[0]), " ", w.products["a"].Available))
+
+			result := w.serve(c.request(o)).Results[0]
+			answer := string(result.Order.Status)
+			if answer == "" {
+				answer = outcome(result)
+			}
+			got = append(got, fmt.Sprint(answer, " ", w.products["a"].Available))
 		}
 		if strings.Join(got, ", ") != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -148,21 +179,34 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 	}
 }
 
-func TestAYesThatChangesNothingStillUsesItsKey(t *testing.T) {
+func TestAGrantThatChangesNothingStillUsesItsIdempotencyKey(t *testing.T) {
 	w := newWorld(product("a", 9))
-	if d := w.serve(keyed("k", setOnSale("a", true))); !d.Writes() || !d.Results[0].NeedsCommit {
-		t.Fatal("the key is not written")
+	d := w.serve(keyed("k", setOnSale("a", true)))
+	if !d.Writes() || !d.Results[0].NeedsCommit {
+		t.Fatal("the idempotency key is not written")
 	}
-	expect(t, w.serve(setOnSale("a", false), keyed("k", setOnSale("a", true)), buy("", "ann", line("a", 1))), "ok", "replayed", "not_on_sale")
+
+	d = w.serve(
+		setOnSale("a", false),
+		keyed("k", setOnSale("a", true)),
+		buy("", "ann", line("a", 1)),
+	)
+	expect(t, d, "ok", "replayed", "not_on_sale")
 }
 
 func TestAWindowIncludesItsOpeningAndNotItsClose(t *testing.T) {
 	w := newWorld()
 	p := product("a", 9)
-	p.OpensAt, p.ClosesAt = new(w.now.Add(time.Minute)), new(w.now.Add(2*time.Minute))
+	p.OpensAt = new(w.now.Add(time.Minute))
+	p.ClosesAt = new(w.now.Add(2 * time.Minute))
 	w.products["a"] = p
 	for _, want := range []string{"not_on_sale", "ok", "not_on_sale"} {
-		expect(t, w.serve(buy("", "ann", line("a", 1)), Decrement(line("a", 1), Note{}), Restock(line("a", 1), Note{})), want, want, "ok")
+		d := w.serve(
+			buy("", "ann", line("a", 1)),
+			Decrement(line("a", 1), Note{}),
+			Restock(line("a", 1), Note{}),
+		)
+		expect(t, d, want, want, "ok")
 		w.now = w.now.Add(time.Minute)
 	}
 }
@@ -202,7 +246,8 @@ func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
 	w := newWorld(product("a", 1))
 	o := w.reserve(line("a", 1))
 	d := w.serve(Extend(o.ID, time.Second), Extend(o.ID, 2*policy.MaxTTL))
-	if short, long := d.Results[0].Order.ExpiresAt, d.Results[1].Order.ExpiresAt; !short.Equal(o.ExpiresAt) || !long.Equal(o.CreatedAt.Add(policy.MaxTTL)) {
+	short, long := d.Results[0].Order.ExpiresAt, d.Results[1].Order.ExpiresAt
+	if !short.Equal(o.ExpiresAt) || !long.Equal(o.CreatedAt.Add(policy.MaxTTL)) {
 		t.Fatalf("it lasts until %s, and then until %s", short, long)
 	}
 }
@@ -210,10 +255,17 @@ func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
 func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
 	w := newWorld(product("a", 5))
 	o := w.reserve(line("a", 3))
-	back := func(units int64, restock bool) *Request {
-		return Return(o.ID, []Item{line("a", units)}, ReturnOptions{Restock: restock})
+	returnOf := func(units int64, options ReturnOptions) *Request {
+		return Return(o.ID, []Item{line("a", units)}, options)
 	}
-	expect(t, w.serve(back(1, true), back(1, false), back(2, true), Cancel(o.ID, ""), back(1, true)), "ok", "ok", "too_many", "ok", "order_closed")
+	d := w.serve(
+		returnOf(1, ReturnOptions{Restock: true}),
+		returnOf(1, ReturnOptions{Restock: false}),
+		returnOf(2, ReturnOptions{Restock: true}),
+		Cancel(o.ID, ""),
+		returnOf(1, ReturnOptions{Restock: true}),
+	)
+	expect(t, d, "ok", "ok", "too_many", "ok", "order_closed")
 	expectAvailable(t, w, 4)
 }
 
@@ -227,19 +279,25 @@ func TestOfTwoCountsWithOneExpectationOneIsStale(t *testing.T) {
 	}
 }
 
-// The strategy atomic checks a row's version only where the effect is exact.
+// The strategy "atomic" checks a row's version only if the RowChange is Exact.
 func TestOnlyAPlainSaleMayLandOnARowThatHasChanged(t *testing.T) {
 	w := newWorld(product("plain", 5), product("refused", 1), product("paid", 5), size("41", 5))
 	o := w.reserve(line("paid", 1))
-	effects := w.serve(
-		buy("", "bob", line("plain", 1)), buy("", "bob", line("refused", 1)), buy("", "cat", line("refused", 1)),
-		Confirm(o.ID, false, nil), buy("", "bob", line("41", 1)),
-	).Rows
-	for name, want := range map[stock.LockKey]bool{
-		stock.ProductLockKey("plain"): false, stock.ProductLockKey("refused"): true, stock.ProductLockKey("paid"): true, stock.GroupLockKey("shoe"): true,
+	d := w.serve(
+		buy("", "bob", line("plain", 1)),
+		buy("", "bob", line("refused", 1)),
+		buy("", "cat", line("refused", 1)),
+		Confirm(o.ID, false, nil),
+		buy("", "bob", line("41", 1)),
+	)
+	for lockKey, wantExact := range map[stock.LockKey]bool{
+		stock.ProductLockKey("plain"):   false,
+		stock.ProductLockKey("refused"): true,
+		stock.ProductLockKey("paid"):    true,
+		stock.GroupLockKey("shoe"):      true,
 	} {
-		if effect, written := effects[name]; !written || effect.Exact != want {
-			t.Errorf("%q: written %t, exact %t; want exact %t", name, written, effect.Exact, want)
+		if row, written := d.Rows[lockKey]; !written || row.Exact != wantExact {
+			t.Errorf("%q: written %t, exact %t; want exact %t", lockKey, written, row.Exact, wantExact)
 		}
 	}
 }

@@ -2,29 +2,33 @@ package order
 
 import "shop/internal/stock"
 
-// Edit changes a product's terms. Once it has committed, no order commits on the old ones.
-// It needs the group that the product joins, since the product's units then count there. Leaving a group only lowers its totals.
+// Edit changes a product's terms. Once the edit has committed, no order commits on the old terms.
+//
+// An edit needs the lock key of the limit group that the product joins, since the product's units then count there.
+// The group that the product leaves needs no lock, since its totals only fall.
 func Edit(sku string, patch stock.Patch) *Request {
-	keys := []stock.LockKey{stock.ProductLockKey(sku)}
+	lockKeys := []stock.LockKey{stock.ProductLockKey(sku)}
 	if group := patch.Values.LimitGroup; group != nil {
-		keys = append(keys, stock.GroupLockKey(*group))
+		lockKeys = append(lockKeys, stock.GroupLockKey(*group))
 	}
 	return &Request{
-		LockKeys: keys, fingerprint: fingerprintOf("edit", sku, nil, patch.String()),
-		rule: func(d *Decision, none Order) (Order, error) {
+		LockKeys: lockKeys,
+		hash:     hashRequest("edit", sku, nil, patch.String()),
+		rule: func(d *Decision, _ Order) (Order, error) {
 			before := d.product(sku).Terms
 			terms := patch.Apply(before)
 			if terms.Equal(before) {
-				d.relyOn(keys...)
-				return none, nil
+				d.markExact(lockKeys...)
+				return Order{}, nil
 			}
 			if err := terms.Check(); err != nil {
-				return none, err
+				return Order{}, err
 			}
-			d.fence(keys...)
-			d.terms[sku] = terms
+
+			d.requireUnchanged(lockKeys...)
+			d.editedTerms[sku] = terms
 			d.addEvent(Event{Type: "product.updated"}, []Item{{SKU: sku}}, unmoved)
-			return none, nil
+			return Order{}, nil
 		},
 	}
 }

@@ -11,7 +11,7 @@ import (
 // A Code is the stable name of a way in which a request can fail.
 type Code string
 
-// After OutcomeUnknown the request may have been committed. After any other, it had no effect.
+// After OutcomeUnknown the request may have been committed. After any other code, the request had no effect.
 const (
 	Invalid        Code = "invalid_request"
 	NotFound       Code = "not_found"
@@ -35,11 +35,11 @@ const (
 type Error struct {
 	Code   Code
 	Detail string
-	// Short has, with SoldOut, every line that cannot be had.
+	// Short is set with SoldOut. It has every line for which too few units are available.
 	Short []Shortage
 }
 
-// A Shortage is a wish for more units than there are.
+// A Shortage is a line that asks for more units than are available.
 type Shortage struct {
 	SKU       string `json:"sku"`
 	Quantity  int64  `json:"quantity"`
@@ -61,12 +61,13 @@ func NoOrder(id uuid.UUID) error { return Errorf(NotFound, "no order has the id 
 
 func soldOut(short ...Shortage) error {
 	first := short[0]
-	return &Error{Code: SoldOut, Short: short, Detail: fmt.Sprintf("sku %q has %d available, and %d wanted", first.SKU, first.Available, first.Quantity)}
+	detail := fmt.Sprintf("sku %q has %d available, and %d wanted", first.SKU, first.Available, first.Quantity)
+	return &Error{Code: SoldOut, Detail: detail, Short: short}
 }
 
-// Retry is no answer. It says that this batch cannot decide the request, which must wait for another.
+// A Retry says that this batch cannot decide the request, which must wait for another batch. No client sees a Retry.
 type Retry struct {
-	// Missing are the keys that the request needs, and that this batch has not locked.
+	// Missing has the lock keys that the request needs and this batch lacks. It may be empty.
 	Missing []stock.LockKey
 }
 

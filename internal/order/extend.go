@@ -6,19 +6,24 @@ import (
 	"github.com/google/uuid"
 )
 
-// Extend makes a reservation last for ttl from now, but no longer than RESERVATION_MAX in all. It never shortens one.
+// Extend makes a reservation last for ttl from now, but no longer than RESERVATION_MAX in all.
+// It never shortens a reservation.
 func Extend(id uuid.UUID, ttl time.Duration) *Request {
 	return &Request{
-		OrderID: id, fingerprint: fingerprintOf("extend", id.String(), nil, ttl.String()),
+		OrderID: id,
+		hash:    hashRequest("extend", id.String(), nil, ttl.String()),
 		rule: func(d *Decision, o Order) (Order, error) {
 			if !o.live() {
 				return o, Errorf(Closed, "the order is %s, and cannot be extended", o.Status)
 			}
+
 			until := d.snapshot.Now.Add(ttl)
-			if last := o.CreatedAt.Add(d.policy.MaxTTL); until.After(last) {
-				until = last
+			if latest := o.CreatedAt.Add(d.policy.MaxTTL); until.After(latest) {
+				until = latest
 			}
-			if until = until.Truncate(time.Microsecond); o.Status == Reserved && until.After(o.ExpiresAt) {
+			until = until.Truncate(time.Microsecond) // PostgreSQL stores microseconds.
+
+			if o.Status == Reserved && until.After(o.ExpiresAt) {
 				o.ExpiresAt = until
 				o = d.save(o)
 				d.addEvent(o.event("order.extended"), o.Items, unmoved)

@@ -15,19 +15,23 @@ var policy = Policy{TTL: 10 * time.Minute, MaxTTL: time.Hour}
 
 // A world stands for the database. It gives each batch its snapshot, and stores nothing but the batch's Change.
 type world struct {
-	now      time.Time
-	products map[string]stock.Product
-	orders   map[uuid.UUID]Order
-	keys     map[string]IdempotencyRecord
-	holdings map[Holding]int64
+	now             time.Time
+	products        map[string]stock.Product
+	orders          map[uuid.UUID]Order
+	idempotencyKeys map[string]IdempotencyRecord
+	holdings        map[Holding]int64
 	// decremented is by SKU.
 	decremented map[string]int64
 }
 
 func newWorld(products ...stock.Product) *world {
 	w := &world{
-		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), products: map[string]stock.Product{}, orders: map[uuid.UUID]Order{},
-		keys: map[string]IdempotencyRecord{}, holdings: map[Holding]int64{}, decremented: map[string]int64{},
+		now:             time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+		products:        map[string]stock.Product{},
+		orders:          map[uuid.UUID]Order{},
+		idempotencyKeys: map[string]IdempotencyRecord{},
+		holdings:        map[Holding]int64{},
+		decremented:     map[string]int64{},
 	}
 	for _, p := range products {
 		w.products[p.SKU] = p
@@ -37,8 +41,12 @@ func newWorld(products ...stock.Product) *world {
 
 func (w *world) clone() *world {
 	return &world{
-		now: w.now, products: maps.Clone(w.products), orders: maps.Clone(w.orders),
-		keys: maps.Clone(w.keys), holdings: maps.Clone(w.holdings), decremented: maps.Clone(w.decremented),
+		now:             w.now,
+		products:        maps.Clone(w.products),
+		orders:          maps.Clone(w.orders),
+		idempotencyKeys: maps.Clone(w.idempotencyKeys),
+		holdings:        maps.Clone(w.holdings),
+		decremented:     maps.Clone(w.decremented),
 	}
 }
 
@@ -46,33 +54,39 @@ func product(sku string, units int64) stock.Product {
 	return stock.NewProduct(sku, units, stock.DefaultTerms)
 }
 
-// size is a product of the group "shoe", of which a customer may have two.
+// size returns a product in the limit group "shoe", of which a customer may have two units.
 func size(sku string, units int64) stock.Product {
 	p := product(sku, units)
-	p.LimitGroup, p.LimitPerCustomer = new("shoe"), new(int64(2))
+	p.LimitGroup = new("shoe")
+	p.LimitPerCustomer = new(int64(2))
 	return p
 }
 
 func line(sku string, units int64) Item { return Item{SKU: sku, Quantity: units} }
 
-func keyed(key string, r *Request) *Request {
-	r.IdempotencyKey = key
+func keyed(idempotencyKey string, r *Request) *Request {
+	r.IdempotencyKey = idempotencyKey
 	return r
 }
 
-func buy(key, customer string, lines ...Item) *Request {
-	return keyed(key, Place(Cart{Customer: customer, Lines: lines}))
+func buy(idempotencyKey, customer string, lines ...Item) *Request {
+	return keyed(idempotencyKey, Place(Cart{Customer: customer, Lines: lines}))
 }
 
 func setOnSale(sku string, on bool) *Request {
 	return Edit(sku, stock.Patch{Fields: []string{"on_sale"}, Values: stock.Terms{OnSale: on}})
 }
 
-// snapshot is that of a batch which has locked every key.
+// snapshot returns what a batch would read if it held every lock key.
 func (w *world) snapshot(requests ...*Request) Snapshot {
 	s := Snapshot{
-		Now: w.now, Locked: map[stock.LockKey]bool{}, Products: maps.Clone(w.products),
-		IdempotencyKeys: maps.Clone(w.keys), Orders: maps.Clone(w.orders), Holdings: map[Holding]int64{}, HasOrders: map[string]bool{},
+		Now:             w.now,
+		Locked:          map[stock.LockKey]bool{},
+		Products:        maps.Clone(w.products),
+		Orders:          maps.Clone(w.orders),
+		IdempotencyKeys: maps.Clone(w.idempotencyKeys),
+		Holdings:        map[Holding]int64{},
+		HasOrders:       map[string]bool{},
 	}
 	for _, o := range w.orders {
 		for _, item := range o.Items {
@@ -80,12 +94,13 @@ func (w *world) snapshot(requests ...*Request) Snapshot {
 		}
 	}
 	for _, r := range requests {
-		for _, key := range r.LockKeys {
-			s.Locked[key] = false
+		for _, lockKey := range r.LockKeys {
+			s.Locked[lockKey] = false
 		}
 	}
 	for sku, p := range w.products {
-		s.Locked[stock.ProductLockKey(sku)], s.Locked[p.LimitLockKey()] = true, true
+		s.Locked[stock.ProductLockKey(sku)] = true
+		s.Locked[p.LimitLockKey()] = true
 	}
 	for _, needed := range HoldingsNeeded(s, requests) {
 		for sku, p := range w.products {
@@ -123,7 +138,7 @@ func (w *world) serve(requests ...*Request) *Decision {
 	for _, sku := range d.Deleted {
 		delete(w.products, sku)
 	}
-	maps.Copy(w.keys, d.IdempotencyKeys)
+	maps.Copy(w.idempotencyKeys, d.IdempotencyKeys)
 	return d
 }
 
@@ -136,20 +151,27 @@ func (w *world) reserve(lines ...Item) Order {
 	return result.Order
 }
 
-// outcomes has a word for each result: the code of its refusal, or what else became of it.
+// outcomes returns the outcome of each of the decision's results.
 func outcomes(d *Decision) (words []string) {
 	for _, result := range d.Results {
-		word := "ok"
-		if refusal, ok := errors.AsType[*Error](result.Err); ok {
-			word = string(refusal.Code)
-		} else if _, retry := result.Missing(); retry {
-			word = "retry"
-		} else if result.Err != nil {
-			word = result.Err.Error()
-		} else if result.Replayed {
-			word = "replayed"
-		}
-		words = append(words, word)
+		words = append(words, outcome(result))
 	}
 	return words
+}
+
+// outcome returns the code of a refusal, the text of another error, or else "retry", "replayed" or "ok".
+func outcome(result Result) string {
+	if refusal, ok := errors.AsType[*Error](result.Err); ok {
+		return string(refusal.Code)
+	}
+	if _, retry := result.Missing(); retry {
+		return "retry"
+	}
+	if result.Err != nil {
+		return result.Err.Error()
+	}
+	if result.Replayed {
+		return "replayed"
+	}
+	return "ok"
 }

@@ -7,19 +7,23 @@ import (
 	"shop/internal/stock"
 )
 
-// HoldingsNeeded lists the holdings that the requests' limits count. The snapshot must have the products and orders already.
+// HoldingsNeeded lists the holdings that the requests' limits count.
+// The snapshot must already have the products and the orders.
 func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 	needed := map[Holding]bool{}
 	for _, r := range requests {
 		if !r.ChecksLimits {
 			continue
 		}
-		customer, keys := r.customer, r.LockKeys
+
+		customer := r.customer
+		lockKeys := r.LockKeys
 		if o, found := snapshot.Orders[r.OrderID]; found {
-			customer, keys = o.CustomerID, append(productKeys(o.Items...), keys...)
+			customer = o.CustomerID
+			lockKeys = append(productLockKeys(o.Items...), lockKeys...)
 		}
-		for _, key := range keys {
-			if p := snapshot.Products[key.Name]; p.LimitPerCustomer != nil {
+		for _, lockKey := range lockKeys {
+			if p := snapshot.Products[lockKey.Name]; p.LimitPerCustomer != nil {
 				needed[Holding{customer, p.LimitLockKey()}] = true
 			}
 		}
@@ -27,7 +31,8 @@ func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 	return slices.Collect(maps.Keys(needed))
 }
 
-// checkLimits refuses items that would take the customer past a limit. It returns the keys of what those limits count.
+// checkLimits refuses items that would take the customer past a limit.
+// It returns the lock keys of the products and limit groups toward whose limits the items count.
 func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.LockKey, err error) {
 	for _, item := range items {
 		if p := d.product(item.SKU); p.Limited() {
@@ -37,7 +42,9 @@ func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.L
 	if counted == nil {
 		return nil, nil
 	}
-	if len(d.terms) > 0 { // the snapshot has the holdings that the earlier terms needed
+
+	if len(d.editedTerms) > 0 {
+		// The snapshot's holdings were chosen for the terms as they were before this batch edited them.
 		return nil, &Retry{}
 	}
 	if err := d.requireLocked(counted...); err != nil {
@@ -57,24 +64,30 @@ func (d *Decision) checkLimit(customer string, item Item, cart []Item) error {
 	if p.LimitPerCustomer == nil || item.Quantity <= 0 {
 		return nil
 	}
-	holding, wants := Holding{customer, p.LimitLockKey()}, int64(0)
+
+	holding := Holding{customer, p.LimitLockKey()}
+	has := d.snapshot.Holdings[holding] + d.holdingDeltas[holding]
+	var wants int64
 	for _, other := range cart {
 		if d.product(other.SKU).LimitLockKey() == holding.Of {
 			wants += other.Quantity
 		}
 	}
-	switch has := d.snapshot.Holdings[holding] + d.gained[holding]; {
-	case has+wants <= *p.LimitPerCustomer:
+
+	limit := *p.LimitPerCustomer
+	if has+wants <= limit {
 		return nil
-	case p.LimitGroup != nil:
-		return Errorf(LimitExceeded, "sku %q is limited to %d a customer, across the group %q; this one has %d and wants %d",
-			p.SKU, *p.LimitPerCustomer, *p.LimitGroup, has, wants)
-	default:
-		return Errorf(LimitExceeded, "sku %q is limited to %d a customer; this one has %d and wants %d", p.SKU, *p.LimitPerCustomer, has, wants)
 	}
+	if p.LimitGroup != nil {
+		return Errorf(LimitExceeded,
+			"sku %q is limited to %d a customer, across the group %q; this one has %d and wants %d",
+			p.SKU, limit, *p.LimitGroup, has, wants)
+	}
+	return Errorf(LimitExceeded, "sku %q is limited to %d a customer; this one has %d and wants %d",
+		p.SKU, limit, has, wants)
 }
 
-// listLimitGroups comes after the last request, which may have moved a product to another group.
+// listLimitGroups fills in LimitGroups. It runs after the last request, since any edit may change a product's group.
 func (d *Decision) listLimitGroups() {
 	d.LimitGroups = map[string]string{}
 	for holding := range d.Holdings {

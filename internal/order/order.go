@@ -31,23 +31,26 @@ const (
 type Order struct {
 	ID         uuid.UUID `json:"id"`
 	CustomerID string    `json:"customer_id"`
-	// Items are sorted by SKU, one for each.
+	// Items are sorted by SKU, and no SKU appears twice.
 	Items     []Item    `json:"items"`
 	Status    Status    `json:"status"`
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at"`
 	Reference Reference `json:"reference"`
-	// These are nil until it happens. A shipped order's status stays Confirmed.
+
+	// Each of the times below is nil until its event has happened.
+
 	ConfirmedAt    *time.Time `json:"confirmed_at"`
 	CancelledAt    *time.Time `json:"-"`
 	FirstShippedAt *time.Time `json:"-"`
-	// ShippedAt is when some units had left and none was waiting.
+	// ShippedAt is the first time at which some units had been shipped and none was waiting.
+	// A shipped order's status stays Confirmed.
 	ShippedAt *time.Time `json:"shipped_at"`
-	// FinishedAt is nil unless the order is finished. Then it is the last time that anything happened to it.
+	// FinishedAt is the last time that anything happened to a finished order. It is nil for any other order.
 	FinishedAt *time.Time `json:"-"`
 }
 
-// At returns the order as it reads at a time. An overdue one is expired, though its units may not be back yet.
+// At returns the order as it stands at a time. An overdue order is expired, though its units may not be back yet.
 func (o Order) At(now time.Time) Order {
 	if o.Status == Reserved && !now.Before(o.ExpiresAt) {
 		o.Status = Expired
@@ -58,7 +61,7 @@ func (o Order) At(now time.Time) Order {
 // live reports whether the order has its units.
 func (o Order) live() bool { return o.Status == Reserved || o.Status == Confirmed }
 
-// counts says where one of the order's lines stands in its product's ledger.
+// counts returns what one of the order's lines contributes to its product's ledger.
 func (o Order) counts(item Item) stock.Counts {
 	switch o.Status {
 	case Reserved:
@@ -78,7 +81,7 @@ func (o Order) finished() bool {
 	return !slices.ContainsFunc(o.Items, func(line Item) bool { return line.waiting() > 0 })
 }
 
-// line points into the order's items. The error is that of a request for units which the order never had.
+// line returns a pointer into o.Items. If the order has no line with the SKU, the error has the code TooMany.
 func (o Order) line(sku string) (*Item, error) {
 	i, found := slices.BinarySearchFunc(o.Items, Item{SKU: sku}, BySKU)
 	if !found {
@@ -87,12 +90,13 @@ func (o Order) line(sku string) (*Item, error) {
 	return &o.Items[i], nil
 }
 
-// units lists what the order has, as a request would name it.
+// units lists the order's units in the form of a request's items.
 func (o Order) units() []Item { return o.itemsOf(func(line Item) int64 { return line.Quantity }) }
 
-// waiting lists what the order has yet to ship, as a request would name it.
+// waiting lists the order's unshipped units in the form of a request's items.
 func (o Order) waiting() []Item { return o.itemsOf(Item.waiting) }
 
+// itemsOf returns an item for each line whose quantity, as the given function measures it, is positive.
 func (o Order) itemsOf(quantity func(Item) int64) (items []Item) {
 	for _, line := range o.Items {
 		units := quantity(line)
@@ -106,7 +110,7 @@ func (o Order) itemsOf(quantity func(Item) int64) (items []Item) {
 // A Reference is the caller's own name for an order, or for a change of stock.
 type Reference string
 
-// MarshalJSONTo writes an empty one as null.
+// MarshalJSONTo writes an empty reference as null.
 func (r Reference) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	if r == "" {
 		return encoder.WriteToken(jsontext.Null)
@@ -114,22 +118,22 @@ func (r Reference) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	return encoder.WriteToken(jsontext.String(string(r)))
 }
 
-// An Item is units of one product.
+// An Item is a number of units of one product.
 type Item struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
-	// Returned is what an order gave back. Its Quantity is what it still has.
+	// Returned is the number of units that an order gave back. Quantity no longer includes them.
 	Returned int64 `json:"returned"`
-	// Shipped is the part of an order's Quantity that has left.
+	// Shipped is the part of Quantity that has been shipped.
 	Shipped int64 `json:"shipped"`
 }
 
 func (line Item) waiting() int64 { return line.Quantity - line.Shipped }
 
-// BySKU is the order of an order's items.
+// BySKU compares items by SKU, which is how an order's items are sorted.
 func BySKU(a, b Item) int { return cmp.Compare(a.SKU, b.SKU) }
 
-// merge sorts lines by SKU and adds up those of one SKU.
+// merge returns a copy of lines that is sorted by SKU, with the lines of each SKU added up.
 func merge(lines []Item) []Item {
 	lines = slices.Clone(lines)
 	slices.SortFunc(lines, BySKU)
@@ -144,10 +148,10 @@ func merge(lines []Item) []Item {
 	return items
 }
 
-func productKeys(items ...Item) []stock.LockKey {
-	keys := make([]stock.LockKey, len(items))
+func productLockKeys(items ...Item) []stock.LockKey {
+	lockKeys := make([]stock.LockKey, len(items))
 	for i, item := range items {
-		keys[i] = stock.ProductLockKey(item.SKU)
+		lockKeys[i] = stock.ProductLockKey(item.SKU)
 	}
-	return keys
+	return lockKeys
 }

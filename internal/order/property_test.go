@@ -4,7 +4,6 @@ import (
 	"flag"
 	"maps"
 	"reflect"
-	"slices"
 	"testing"
 	"time"
 
@@ -16,36 +15,58 @@ import (
 
 var skus = []string{"41", "42", "cap"}
 
-// drawRequest draws any operation. The few keys and customers make them collide.
+func drawLine(t *rapid.T) Item {
+	sku := rapid.SampledFrom(skus).Draw(t, "sku")
+	units := rapid.Int64Range(1, 2).Draw(t, "units")
+	return line(sku, units)
+}
+
+// drawRequest draws any operation. There are few idempotency keys and customers, so that requests often collide.
 func drawRequest(t *rapid.T, orders []Order) *Request {
-	lines := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Item {
-		return line(rapid.SampledFrom(skus).Draw(t, "sku"), rapid.Int64Range(1, 2).Draw(t, "units"))
-	}), 1, 3).Draw(t, "lines")
-	key, flag := rapid.SampledFrom([]string{"", "", "", "j", "k"}).Draw(t, "key"), rapid.Bool().Draw(t, "flag")
-	choices := []*Request{
-		buy(key, "ann", lines...), buy(key, "bob", lines...), buy("", "cat", lines[0]),
-		keyed(key, Decrement(lines[0], Note{})), keyed(key, Restock(lines[0], Note{})),
-		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Kind: ChangeBy, Units: lines[0].Quantity})),
-		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Kind: SetAvailable, Units: lines[0].Quantity})),
-		keyed(key, Adjust(Adjustment{SKU: lines[0].SKU, Kind: Count, Units: 3*lines[0].Quantity - 2})),
-		keyed(key, Delete("cap")),
-		keyed(key, setOnSale(lines[0].SKU, flag)),
+	lines := rapid.SliceOfN(rapid.Custom(drawLine), 1, 3).Draw(t, "lines")
+	idempotencyKey := rapid.SampledFrom([]string{"", "", "", "j", "k"}).Draw(t, "key")
+	// option is the value of whichever boolean the operation takes.
+	option := rapid.Bool().Draw(t, "flag")
+
+	first := lines[0]
+	adjust := func(kind AdjustmentKind, units int64) *Request {
+		return Adjust(Adjustment{SKU: first.SKU, Kind: kind, Units: units})
 	}
+	choices := []*Request{
+		buy(idempotencyKey, "ann", lines...),
+		buy(idempotencyKey, "bob", lines...),
+		buy("", "cat", first),
+		keyed(idempotencyKey, Decrement(first, Note{})),
+		keyed(idempotencyKey, Restock(first, Note{})),
+		keyed(idempotencyKey, adjust(ChangeBy, first.Quantity)),
+		keyed(idempotencyKey, adjust(SetAvailable, first.Quantity)),
+		keyed(idempotencyKey, adjust(Count, 3*first.Quantity-2)),
+		keyed(idempotencyKey, Delete("cap")),
+		keyed(idempotencyKey, setOnSale(first.SKU, option)),
+	}
+
 	if len(orders) > 0 {
 		o := rapid.SampledFrom(orders).Draw(t, "order")
-		one := []Item{line(o.Items[0].SKU, 1)}
+		oneUnit := []Item{line(o.Items[0].SKU, 1)}
 		shipped := rapid.Ptr(rapid.Bool(), true).Draw(t, "shipped")
 		choices = append(choices,
-			keyed(key, Confirm(o.ID, flag, nil)), Confirm(o.ID, flag, o.Items),
-			Cancel(o.ID, ""), Cancel(o.ID, Confirmed), Extend(o.ID, policy.TTL), Expire(o.ID),
-			keyed(key, Amend(o.ID, lines)), Amend(o.ID, lines[:1]),
-			Ship(o.ID, nil), keyed(key, Ship(o.ID, one)),
-			keyed(key, Return(o.ID, one, ReturnOptions{Restock: flag, Shipped: shipped})))
+			keyed(idempotencyKey, Confirm(o.ID, option, nil)),
+			Confirm(o.ID, option, o.Items),
+			Cancel(o.ID, ""),
+			Cancel(o.ID, Confirmed),
+			Extend(o.ID, policy.TTL),
+			Expire(o.ID),
+			keyed(idempotencyKey, Amend(o.ID, lines)),
+			Amend(o.ID, lines[:1]),
+			Ship(o.ID, nil),
+			keyed(idempotencyKey, Ship(o.ID, oneUnit)),
+			keyed(idempotencyKey, Return(o.ID, oneUnit, ReturnOptions{Restock: option, Shipped: shipped})),
+		)
 	}
 	return choices[rapid.IntRange(0, len(choices)-1).Draw(t, "operation")]
 }
 
-// forEachBatch draws a sale, and shows check each batch with the world before and after it.
+// forEachBatch draws a series of batches, and calls check with each batch and the world before and after it.
 func forEachBatch(t *testing.T, check func(t *rapid.T, before, after *world, batch []*Request, d *Decision)) {
 	t.Helper()
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
@@ -57,8 +78,11 @@ func forEachBatch(t *testing.T, check func(t *rapid.T, before, after *world, bat
 		w := newWorld(size("41", 4), size("42", 4), product("cap", 6))
 		var orders []Order
 		for range 12 {
-			w.now = w.now.Add(time.Duration(rapid.IntRange(1, 6).Draw(t, "minutes")) * time.Minute)
-			batch := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) *Request { return drawRequest(t, orders) }), 1, 10).Draw(t, "batch")
+			minutes := rapid.IntRange(1, 6).Draw(t, "minutes")
+			w.now = w.now.Add(time.Duration(minutes) * time.Minute)
+			request := rapid.Custom(func(t *rapid.T) *Request { return drawRequest(t, orders) })
+			batch := rapid.SliceOfN(request, 1, 10).Draw(t, "batch")
+
 			before := w.clone()
 			d := w.serve(batch...)
 			check(t, before, w, batch, d)
@@ -77,9 +101,12 @@ func TestABatchIsAsIfServedOneAtATime(t *testing.T) {
 				}
 				continue
 			}
-			alone := single.serve(batch[i])
-			if got := outcomes(alone)[0]; got != want || !reflect.DeepEqual(alone.Results[0].Product, d.Results[i].Product) {
-				t.Fatalf("request %d is %s alone, with %+v, but %s in its batch, with %+v", i, got, alone.Results[0].Product, want, d.Results[i].Product)
+
+			alone := single.serve(batch[i]).Results[0]
+			inBatch := d.Results[i]
+			if outcome(alone) != want || !reflect.DeepEqual(alone.Product, inBatch.Product) {
+				t.Fatalf("request %d is %s alone, with %+v, but %s in its batch, with %+v",
+					i, outcome(alone), alone.Product, want, inBatch.Product)
 			}
 		}
 		if !reflect.DeepEqual(single.products, batched.products) {
@@ -88,46 +115,82 @@ func TestABatchIsAsIfServedOneAtATime(t *testing.T) {
 	})
 }
 
+// orderTotals are sums over the lines of a world's live orders.
+type orderTotals struct {
+	// live, reserved and shipped are units by SKU.
+	live, reserved, shipped map[string]int64
+	holdings                map[Holding]int64
+	// shoes are the units of the limit group, by customer.
+	shoes map[string]int64
+}
+
+// sumOrders also fails the test if any order has an impossible line.
+func sumOrders(t *rapid.T, w *world) orderTotals {
+	totals := orderTotals{
+		live:     map[string]int64{},
+		reserved: map[string]int64{},
+		shipped:  map[string]int64{},
+		holdings: map[Holding]int64{},
+		shoes:    map[string]int64{},
+	}
+	for _, o := range w.orders {
+		for _, item := range o.Items {
+			if _, exists := w.products[item.SKU]; !exists {
+				t.Fatalf("an order names %s, which is deleted", item.SKU)
+			}
+			if !o.live() {
+				continue
+			}
+			if item.Shipped < 0 || item.Shipped > item.Quantity {
+				t.Fatalf("a line is %+v", item)
+			}
+
+			totals.live[item.SKU] += item.Quantity
+			totals.shipped[item.SKU] += item.Shipped
+			totals.holdings[Holding{o.CustomerID, stock.ProductLockKey(item.SKU)}] += item.Quantity
+			if o.Status == Reserved {
+				totals.reserved[item.SKU] += item.Quantity
+			}
+			if item.SKU != "cap" {
+				totals.shoes[o.CustomerID] += item.Quantity
+			}
+		}
+	}
+	return totals
+}
+
 func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 	forEachBatch(t, func(t *rapid.T, _, w *world, _ []*Request, _ *Decision) {
-		out, pairs, holdings := maps.Clone(w.decremented), map[string]int64{}, maps.Clone(w.holdings)
-		reserved, shipped := map[string]int64{}, map[string]int64{}
-		for _, o := range w.orders {
-			for _, item := range o.Items {
-				if _, exists := w.products[item.SKU]; !exists {
-					t.Fatalf("an order names %s, which is deleted", item.SKU)
-				}
-				switch {
-				case !o.live():
-					continue
-				case o.Status == Reserved:
-					reserved[item.SKU] += item.Quantity
-				}
-				shipped[item.SKU] += item.Shipped
-				if item.Shipped < 0 || item.Shipped > item.Quantity {
-					t.Fatalf("a line is %+v", item)
-				}
-				holdings[Holding{o.CustomerID, stock.ProductLockKey(item.SKU)}] -= item.Quantity
-				if out[item.SKU] += item.Quantity; item.SKU != "cap" {
-					pairs[o.CustomerID] += item.Quantity
-				}
+		totals := sumOrders(t, w)
+
+		unexplained := maps.Clone(w.holdings)
+		for holding, units := range totals.holdings {
+			unexplained[holding] -= units
+		}
+		for holding, units := range unexplained {
+			if units != 0 {
+				t.Fatalf("%v differs from the orders by %d", holding, units)
 			}
 		}
-		for holding, unexplained := range holdings {
-			if unexplained != 0 {
-				t.Fatalf("%v differs from the orders by %d", holding, unexplained)
-			}
-		}
+
 		for sku, p := range w.products {
-			if p.Available < 0 || p.Stocked != p.Available+out[sku] {
-				t.Fatalf("%s: %d stocked, %d available, %d out", sku, p.Stocked, p.Available, out[sku])
+			sold := totals.live[sku] + w.decremented[sku]
+			if p.Available < 0 || p.Stocked != p.Available+sold {
+				t.Fatalf("%s: %d stocked, %d available, %d sold", sku, p.Stocked, p.Available, sold)
 			}
-			if p.Reserved != reserved[sku] || p.Shipped != shipped[sku] || p.Decremented != w.decremented[sku] || p.Reserved+p.Confirmed+p.Decremented != out[sku] {
-				t.Fatalf("%s has %+v, but its orders have %d reserved and %d shipped", sku, p.Counts, reserved[sku], shipped[sku])
+			if p.Reserved != totals.reserved[sku] || p.Shipped != totals.shipped[sku] {
+				t.Fatalf("%s has %+v, but its orders have %d reserved and %d shipped",
+					sku, p.Counts, totals.reserved[sku], totals.shipped[sku])
+			}
+			if p.Decremented != w.decremented[sku] || p.Reserved+p.Confirmed+p.Decremented != sold {
+				t.Fatalf("%s has %+v, but %d were sold, %d by decrements", sku, p.Counts, sold, w.decremented[sku])
 			}
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(pairs)), func(units int64) bool { return units > 2 }) {
-			t.Fatalf("the customers hold %v, with a limit of 2", pairs)
+
+		for customer, units := range totals.shoes {
+			if units > 2 {
+				t.Fatalf("%s holds %d, with a limit of 2", customer, units)
+			}
 		}
 	})
 }
@@ -135,12 +198,14 @@ func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 func TestTheLedgerAndTheEventsFollowTheStock(t *testing.T) {
 	forEachBatch(t, func(t *rapid.T, before, after *world, _ []*Request, d *Decision) {
 		for _, sku := range skus {
-			byLedger, byEvents := before.products[sku].Available, before.products[sku].Available
+			byLedger := before.products[sku].Available
 			for _, m := range d.Movements {
 				if m.SKU == sku {
 					byLedger += m.Change
 				}
 			}
+
+			byEvents := before.products[sku].Available
 			for _, event := range d.Events {
 				for _, change := range event.Changes {
 					if change.SKU == sku {
@@ -151,7 +216,9 @@ func TestTheLedgerAndTheEventsFollowTheStock(t *testing.T) {
 					t.Fatalf("%s: the events run down to %d", sku, byEvents)
 				}
 			}
-			if want := after.products[sku].Available; byLedger != want && !d.isDeleted(sku) || byEvents != want {
+
+			want := after.products[sku].Available
+			if (byLedger != want && !d.isDeleted(sku)) || byEvents != want {
 				t.Fatalf("%s has %d available; the ledger says %d, and the events %d", sku, want, byLedger, byEvents)
 			}
 		}
@@ -165,8 +232,9 @@ func TestTheShelfVersionRisesOnlyWithAChangeOfTheShelfOrACount(t *testing.T) {
 			d := w.serve(r)
 			adjusted := len(d.Events) == 1 && d.Events[0].Type == "stock.adjusted"
 			for sku, p := range w.products {
-				moved, rise := p.OnHand() != before[sku].OnHand(), p.ShelfVersion-before[sku].ShelfVersion
-				if moved && rise != 1 || !moved && !adjusted && rise != 0 {
+				moved := p.OnHand() != before[sku].OnHand()
+				rise := p.ShelfVersion - before[sku].ShelfVersion
+				if (moved && rise != 1) || (!moved && !adjusted && rise != 0) {
 					t.Fatalf("%s went from %+v to %+v", sku, before[sku].Counts, p.Counts)
 				}
 			}

@@ -2,8 +2,8 @@ package order
 
 import "github.com/google/uuid"
 
-// Redate gives a reservation that was made in the future its whole length, from now.
-// There are such reservations after the database's clock was fast, and has been put back.
+// Redate restarts a reservation whose CreatedAt is in the future, so that its whole length runs from now.
+// Such reservations exist after the database's clock has run fast and been put back.
 func Redate(id uuid.UUID) *Request {
 	return &Request{
 		OrderID: id,
@@ -12,8 +12,10 @@ func Redate(id uuid.UUID) *Request {
 			if o.Status != Reserved || !o.CreatedAt.After(now) {
 				return o, nil
 			}
+
 			length := o.ExpiresAt.Sub(o.CreatedAt)
-			o.CreatedAt, o.ExpiresAt = now, now.Add(length)
+			o.CreatedAt = now
+			o.ExpiresAt = now.Add(length)
 			return d.save(o), nil
 		},
 	}

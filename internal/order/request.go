@@ -1,78 +1,92 @@
 package order
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 
 	"github.com/google/uuid"
 
 	"shop/internal/stock"
 )
 
-// A Request is one wish to change stock. Deciding it does not change it, so it can be decided again.
+// A Request asks for one change of stock. Deciding a request does not modify it, so it can be decided again.
 type Request struct {
-	// LockKeys are the lock keys that it names, sorted. It also needs those of its order's products, and with ChecksLimits those of their groups.
+	// LockKeys are the lock keys that the request names, sorted. The request also needs the lock keys of its order's
+	// products and, with ChecksLimits, of their limit groups.
 	LockKeys []stock.LockKey
-	// OrderID is that of the stored order which it changes, or zero.
+	// OrderID is the id of the stored order that the request changes, or zero.
 	OrderID uuid.UUID
-	// ChecksLimits says that it may take units for a customer.
+	// ChecksLimits says that the request may take units for a customer.
 	ChecksLimits bool
-	// ChecksForOrders says that it needs to know whether any stored order names its product.
+	// ChecksForOrders says that the request needs to know whether any stored order names its product.
 	ChecksForOrders bool
-	// Purchase tells new business, of which floods are made, from requests that finish earlier business.
+	// Purchase marks a new order or a decrement. These get busy first when the queue is full.
 	Purchase bool
 	// IdempotencyKey may be set by the caller.
 	IdempotencyKey string
 
-	// customer is that of a new order.
-	customer    string
-	fingerprint RequestHash
-	// rule makes the request's changes, and returns its order if it has one. It is given the stored order, as that
-	// now stands. All of Keys exist. If it fails, it must have left stock and orders as they were.
+	// customer is set only for a new order.
+	customer string
+	hash     RequestHash
+	// rule makes the request's changes, and returns the request's order, if there is one.
+	// The argument stored is the order with OrderID as it now stands, or zero. Everything in LockKeys exists.
+	// A rule that fails must leave stock and orders as they were.
 	rule func(d *Decision, stored Order) (Order, error)
 }
 
 // A RequestHash tells a repeat of a request from another request with the same idempotency key.
 type RequestHash [sha256.Size]byte
 
-// fingerprintOf takes a request as it was parsed, so that its spelling and the order of its lines do not matter.
-// The options are left out while all of them are empty. Fingerprints are stored, so what goes into them must never change.
-func fingerprintOf(operation, subject string, items []Item, options ...string) RequestHash {
-	text := append(make([]byte, 0, 256), operation...)
-	text = append(append(append(text, 0), subject...), 0)
+// hashRequest hashes a request as it was parsed, so that its spelling and the order of its lines do not matter.
+// The options are left out if all of them are empty. Request hashes are stored, so the hashed bytes must never change.
+func hashRequest(operation, subject string, items []Item, options ...string) RequestHash {
+	const separator = 0
+
+	text := make([]byte, 0, 256)
+	text = append(text, operation...)
+	text = append(text, separator)
+	text = append(text, subject...)
+	text = append(text, separator)
+
 	for _, item := range items {
-		text = append(append(text, item.SKU...), 0)
+		text = append(text, item.SKU...)
+		text = append(text, separator)
 		text = binary.BigEndian.AppendUint64(text, uint64(item.Quantity))
 	}
-	if cmp.Or(options...) != "" {
+
+	if slices.ContainsFunc(options, func(option string) bool { return option != "" }) {
 		for _, option := range options {
-			text = append(append(text, 0), option...)
+			text = append(text, separator)
+			text = append(text, option...)
 		}
 	}
 	return sha256.Sum256(text)
 }
 
-// A IdempotencyRecord is what an idempotency key was used for. A key that was closed unused has no fingerprint.
+// An IdempotencyRecord says what an idempotency key was used for.
 type IdempotencyRecord struct {
+	// RequestHash is zero if the idempotency key was closed unused.
 	RequestHash RequestHash
 	// OrderID is zero if no order was concerned.
 	OrderID uuid.UUID
 }
 
-// Used is false for a key that was closed before any request took effect with it.
-func (u IdempotencyRecord) Used() bool { return u.RequestHash != RequestHash{} }
+// Used is false for an idempotency key that was closed before any request took effect with it.
+func (r IdempotencyRecord) Used() bool { return r.RequestHash != RequestHash{} }
 
-// Check returns nil if a request with this fingerprint repeats the one that used the key.
-func (u IdempotencyRecord) Check(fingerprint RequestHash) error {
+// Check returns nil if a request with this hash repeats the request that used the idempotency key.
+func (r IdempotencyRecord) Check(hash RequestHash) error {
 	switch {
-	case !u.Used():
+	case !r.Used():
 		return Errorf(KeyReused, "the Idempotency-Key was closed, so nothing can take effect with it")
-	case u.RequestHash != fingerprint:
+	case r.RequestHash != hash:
 		return Errorf(KeyReused, "the Idempotency-Key was used before, for a different request")
 	}
 	return nil
 }
 
-// CloseRequestHash is that of the request which closes a key.
-func CloseRequestHash(key string) RequestHash { return fingerprintOf("close", key, nil) }
+// CloseRequestHash returns the hash of the request that closes an idempotency key.
+func CloseRequestHash(idempotencyKey string) RequestHash {
+	return hashRequest("close", idempotencyKey, nil)
+}

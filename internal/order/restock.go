@@ -5,21 +5,22 @@ import "shop/internal/stock"
 // Restock adds units.
 func Restock(item Item, note Note) *Request {
 	return &Request{
-		LockKeys: productKeys(item), fingerprint: fingerprintOf("restock", "", []Item{item}, note.Reason, note.Reference),
-		rule: func(d *Decision, none Order) (Order, error) {
-			err := checkRoom("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity)
+		LockKeys: productLockKeys(item),
+		hash:     hashRequest("restock", "", []Item{item}, note.Reason, note.Reference),
+		rule: func(d *Decision, _ Order) (Order, error) {
+			err := checkMaxStock("quantity", item.SKU, d.product(item.SKU).Stocked+item.Quantity)
 			if err != nil {
-				return none, err
+				return Order{}, err
 			}
 			d.move(Movement{SKU: item.SKU, Kind: "restock", Change: item.Quantity})
 			d.addEvent(note.event("stock.restocked"), []Item{item}, givenBack)
-			return none, nil
+			return Order{}, nil
 		},
 	}
 }
 
-// checkRoom refuses too large a stock. field is the one that asked for it.
-func checkRoom(field, sku string, stocked int64) error {
+// checkMaxStock refuses a stock above stock.MaxStock. The error names field, the request's field that gave the units.
+func checkMaxStock(field, sku string, stocked int64) error {
 	if stocked > stock.MaxStock {
 		return Errorf(Invalid, "%s: would take the stock of %q past %d", field, sku, int64(stock.MaxStock))
 	}

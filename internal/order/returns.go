@@ -11,7 +11,8 @@ import (
 type ReturnOptions struct {
 	// Restock puts the units on sale again. Otherwise they count as decremented.
 	Restock bool
-	// Shipped says whether the units come back, or never left. If it is nil, each line must have only one kind.
+	// Shipped is true for units that were shipped and come back, and false for units that never left.
+	// If Shipped is nil, each line must be either wholly shipped or wholly unshipped.
 	Shipped *bool
 	Reason  string
 }
@@ -20,19 +21,20 @@ type ReturnOptions struct {
 func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 	items := merge(lines)
 	return &Request{
-		OrderID:     id,
-		fingerprint: options.fingerprint(id, items),
+		OrderID: id,
+		hash:    options.requestHash(id, items),
 		rule: func(d *Decision, o Order) (Order, error) {
 			if !o.live() {
 				return o, Errorf(Closed, "the order is %s, and has nothing to return", o.Status)
 			}
+
 			o.Items = slices.Clone(o.Items)
 			for _, item := range items {
 				line, err := o.line(item.SKU)
 				if err != nil {
 					return o, err
 				}
-				err = takeOff(line, item.Quantity, options.Shipped)
+				err = returnUnits(line, item.Quantity, options.Shipped)
 				if err != nil {
 					return o, err
 				}
@@ -46,6 +48,7 @@ func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 					d.move(Movement{SKU: item.SKU, Kind: "decrement", Change: -item.Quantity, OrderID: o.ID})
 				}
 			}
+
 			event := o.event("order.returned")
 			event.Reason = options.Reason
 			d.addEvent(event, items, dir)
@@ -54,8 +57,9 @@ func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 	}
 }
 
-// takeOff returns units of a line. It never guesses their kind, since that decides how many are on the shelf.
-func takeOff(line *Item, units int64, shipped *bool) error {
+// returnUnits takes units off a line.
+// It never guesses whether the units were shipped, since the answer decides how many units are on the shelf.
+func returnUnits(line *Item, units int64, shipped *bool) error {
 	comeBack := line.Shipped > 0
 	if shipped != nil {
 		comeBack = *shipped
@@ -73,6 +77,7 @@ func takeOff(line *Item, units int64, shipped *bool) error {
 		return Errorf(TooMany, "the order has %d of sku %q waiting to ship, and cannot return %d of those",
 			line.waiting(), line.SKU, units)
 	}
+
 	line.Quantity -= units
 	line.Returned += units
 	if comeBack {
@@ -81,11 +86,11 @@ func takeOff(line *Item, units int64, shipped *bool) error {
 	return nil
 }
 
-// fingerprint has Shipped last and only if it is given, since stored fingerprints were made without it.
-func (o ReturnOptions) fingerprint(id uuid.UUID, items []Item) RequestHash {
+// requestHash puts Shipped last, and only if it is given, since older stored hashes were made without it.
+func (o ReturnOptions) requestHash(id uuid.UUID, items []Item) RequestHash {
 	options := []string{strconv.FormatBool(o.Restock), o.Reason}
 	if o.Shipped != nil {
 		options = append(options, strconv.FormatBool(*o.Shipped))
 	}
-	return fingerprintOf("return", id.String(), items, options...)
+	return hashRequest("return", id.String(), items, options...)
 }

@@ -1,18 +1,18 @@
 package order
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/google/uuid"
 )
 
-// Ship records that a parcel of a confirmed order has left the shelf. With no lines, it has all that was waiting.
+// Ship records that a parcel of a confirmed order has left the shelf.
+// With no lines, the parcel has every unit that was waiting.
 func Ship(id uuid.UUID, lines []Item) *Request {
 	given := merge(lines)
 	return &Request{
-		OrderID:     id,
-		fingerprint: fingerprintOf("ship", id.String(), given),
+		OrderID: id,
+		hash:    hashRequest("ship", id.String(), given),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
 			case !o.live():
@@ -20,6 +20,7 @@ func Ship(id uuid.UUID, lines []Item) *Request {
 			case o.Status == Reserved:
 				return o, Errorf(WrongStatus, "the order is reserved; confirm it before you ship it")
 			}
+
 			parcel := given
 			if len(parcel) == 0 {
 				parcel = o.waiting()
@@ -40,7 +41,10 @@ func Ship(id uuid.UUID, lines []Item) *Request {
 				}
 				line.Shipped += item.Quantity
 			}
-			o.FirstShippedAt = cmp.Or(o.FirstShippedAt, new(d.snapshot.Now))
+
+			if o.FirstShippedAt == nil {
+				o.FirstShippedAt = new(d.snapshot.Now)
+			}
 			d.addEvent(o.event("order.shipped"), parcel, unmoved)
 			return d.save(o), nil
 		},

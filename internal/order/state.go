@@ -9,101 +9,106 @@ import (
 	"shop/internal/stock"
 )
 
-// Rules read and change a decision through these methods, which show the snapshot as the requests so far have left it.
+// Rules read and change a decision through the methods in this file.
+// The methods show the snapshot as the earlier requests of the batch have left it.
 
 func (d *Decision) product(sku string) stock.Product {
 	p := d.snapshot.Products[sku]
 	p.Counts = p.Plus(d.Rows[stock.ProductLockKey(sku)].Delta)
-	if terms, edited := d.terms[sku]; edited {
+	if terms, edited := d.editedTerms[sku]; edited {
 		p.Terms = terms
 	}
 	return p
 }
 
-func (d *Decision) order(id uuid.UUID) (o Order, found bool) {
+func (d *Decision) order(id uuid.UUID) (Order, bool) {
 	if id == uuid.Nil {
-		return o, false
+		return Order{}, false
 	}
-	if o, found = d.orders[id]; found {
+	if o, found := d.updatedOrders[id]; found {
 		return o, true
 	}
-	if o, found = d.snapshot.Orders[id]; found {
+	if o, found := d.snapshot.Orders[id]; found {
 		return o, true
 	}
 	if i := slices.IndexFunc(d.Placed, func(o Order) bool { return o.ID == id }); i >= 0 {
 		return d.Placed[i], true
 	}
-	return o, false
+	return Order{}, false
 }
 
-// relyOn notes that a result rests on the exact state of the keys, and not only on there being enough units.
-func (d *Decision) relyOn(keys ...stock.LockKey) {
-	for _, key := range keys {
-		d.exact[key] = true
+// markExact notes that a result depends on the exact state of these rows, and not only on there being enough units.
+func (d *Decision) markExact(lockKeys ...stock.LockKey) {
+	for _, lockKey := range lockKeys {
+		d.exact[lockKey] = true
 	}
 }
 
-// fence puts the keys' rows into the write even if their counts stay as they are, so that the write fails if another has changed them.
-func (d *Decision) fence(keys ...stock.LockKey) {
-	for _, key := range keys {
-		d.add(key, stock.Counts{})
+// requireUnchanged puts the rows into the write even if their counts stay as they are.
+// The write then fails if another writer has changed any of the rows since the read.
+func (d *Decision) requireUnchanged(lockKeys ...stock.LockKey) {
+	for _, lockKey := range lockKeys {
+		d.addDelta(lockKey, stock.Counts{})
 	}
-	d.relyOn(keys...)
+	d.markExact(lockKeys...)
 }
 
-func (d *Decision) add(key stock.LockKey, delta stock.Counts) {
-	d.Rows[key] = RowChange{Delta: d.Rows[key].Delta.Plus(delta)}
+// addDelta puts a row into the write, and adds delta to the change in its counts.
+func (d *Decision) addDelta(lockKey stock.LockKey, delta stock.Counts) {
+	d.Rows[lockKey] = RowChange{Delta: d.Rows[lockKey].Delta.Plus(delta)}
 	d.wrote = true
 }
 
-// shelves returns what the batch has done so far to each product's shelf.
-func (d *Decision) shelves(keys []stock.LockKey) []shelf {
-	shelves := make([]shelf, len(keys))
-	for i, key := range keys {
-		delta := d.Rows[key].Delta
-		shelves[i] = shelf{onHand: delta.OnHand(), version: delta.ShelfVersion}
+// A shelfDelta is what the batch has added so far to a product's units on hand and to its shelf version.
+type shelfDelta struct{ onHand, version int64 }
+
+func (d *Decision) shelfDeltas(lockKeys []stock.LockKey) []shelfDelta {
+	shelves := make([]shelfDelta, len(lockKeys))
+	for i, lockKey := range lockKeys {
+		delta := d.Rows[lockKey].Delta
+		shelves[i] = shelfDelta{onHand: delta.OnHand(), version: delta.ShelfVersion}
 	}
 	return shelves
 }
 
-type shelf struct{ onHand, version int64 }
-
-// raiseShelfVersions is for after a request. It raises the version of each shelf that the request has changed,
-// unless the request has done that itself.
-func (d *Decision) raiseShelfVersions(keys []stock.LockKey, before []shelf) {
-	for i, key := range keys {
-		delta := d.Rows[key].Delta
+// raiseShelfVersions runs after each request. It raises the shelf version of each product whose units on hand the
+// request has changed, unless the request has already raised that version.
+func (d *Decision) raiseShelfVersions(lockKeys []stock.LockKey, before []shelfDelta) {
+	for i, lockKey := range lockKeys {
+		delta := d.Rows[lockKey].Delta
 		if delta.OnHand() != before[i].onHand && delta.ShelfVersion == before[i].version {
-			d.add(key, stock.Counts{ShelfVersion: 1})
+			d.addDelta(lockKey, stock.Counts{ShelfVersion: 1})
 		}
 	}
 }
 
-// move changes the available units. Only taking units is right whatever other writers have done since the read.
+// move changes the available units. Taking units is valid whatever other writers have done since the read, as long
+// as enough units remain. Adding units depends on the row's exact state.
 func (d *Decision) move(m Movement) {
-	d.add(stock.ProductLockKey(m.SKU), m.counts())
+	d.addDelta(stock.ProductLockKey(m.SKU), m.counts())
 	d.Movements = append(d.Movements, m)
 	if m.Change > 0 {
-		d.relyOn(stock.ProductLockKey(m.SKU))
+		d.markExact(stock.ProductLockKey(m.SKU))
 	}
 }
 
-// transfer moves the items' units between the available ones and an order.
+// transfer moves the items' units from the available units to an order, or back. kind is the Movement.Kind.
 func (d *Decision) transfer(o Order, items []Item, kind string, dir direction) {
 	for _, item := range items {
 		units := int64(dir) * item.Quantity
-		if units == 0 { // all of this line was returned, or a changed cart keeps it
+		if units == 0 {
+			// The whole line was returned, or an amendment leaves the line as it is, or dir is unmoved.
 			continue
 		}
 		d.move(Movement{SKU: item.SKU, Kind: kind, Change: units, OrderID: o.ID})
 		d.Holdings[Holding{o.CustomerID, stock.ProductLockKey(item.SKU)}] -= units
 		if p := d.snapshot.Products[item.SKU]; p.Limited() {
-			d.gained[Holding{o.CustomerID, p.LimitLockKey()}] -= units
+			d.holdingDeltas[Holding{o.CustomerID, p.LimitLockKey()}] -= units
 		}
 	}
 }
 
-// save stores an order to which something has happened, and returns it with the times that follow from that.
+// save stores an order to which something has happened. It returns the order with FinishedAt and ShippedAt updated.
 func (d *Decision) save(o Order) Order {
 	o.FinishedAt = nil
 	if o.finished() {
@@ -116,25 +121,25 @@ func (d *Decision) save(o Order) Order {
 	return o
 }
 
-// rewrite stores an order that was read, and brings its products' counts into line with it.
-// An order has no version of its own: those of its products stand for it.
+// rewrite stores an existing order, and updates its products' counts to match.
+// An order has no version of its own. The versions of its products protect it from concurrent writes.
 func (d *Decision) rewrite(o Order) {
 	before, _ := d.order(o.ID)
 	for _, item := range before.Items {
-		d.add(stock.ProductLockKey(item.SKU), stock.Counts{}.Minus(before.counts(item)))
-		d.relyOn(stock.ProductLockKey(item.SKU))
+		d.addDelta(stock.ProductLockKey(item.SKU), stock.Counts{}.Minus(before.counts(item)))
+		d.markExact(stock.ProductLockKey(item.SKU))
 	}
 	for _, item := range o.Items {
-		d.add(stock.ProductLockKey(item.SKU), o.counts(item))
-		d.relyOn(stock.ProductLockKey(item.SKU))
+		d.addDelta(stock.ProductLockKey(item.SKU), o.counts(item))
+		d.markExact(stock.ProductLockKey(item.SKU))
 	}
-	d.orders[o.ID] = o
+	d.updatedOrders[o.ID] = o
 }
 
 // saveNew stores an order that this batch has placed.
 func (d *Decision) saveNew(o Order) {
 	for _, item := range o.Items {
-		d.add(stock.ProductLockKey(item.SKU), o.counts(item))
+		d.addDelta(stock.ProductLockKey(item.SKU), o.counts(item))
 	}
 	d.Placed = append(d.Placed, o)
 }
@@ -143,26 +148,32 @@ func (d *Decision) isDeleted(sku string) bool { return slices.Contains(d.Deleted
 
 // listUpdates completes the change with what is known only after the last request.
 func (d *Decision) listUpdates() {
-	for key := range d.exact {
-		if row, written := d.Rows[key]; written {
-			d.Rows[key] = RowChange{Delta: row.Delta, Exact: true}
+	for lockKey := range d.exact {
+		if row, written := d.Rows[lockKey]; written {
+			d.Rows[lockKey] = RowChange{Delta: row.Delta, Exact: true}
 		}
 	}
-	for sku := range d.terms {
+	for sku := range d.editedTerms {
 		d.Edited = append(d.Edited, d.product(sku))
 	}
-	d.Updated = slices.Collect(maps.Values(d.orders))
+
+	d.Updated = slices.Collect(maps.Values(d.updatedOrders))
 	for _, o := range d.Updated {
-		stored := d.snapshot.Orders[o.ID].Items
-		for _, item := range o.Items {
-			if !slices.Contains(stored, item) {
-				d.SavedLines = append(d.SavedLines, Line{o.ID, item})
-			}
+		d.listChangedLines(o)
+	}
+}
+
+// listChangedLines adds to SavedLines and DroppedLines the differences between an order and its stored lines.
+func (d *Decision) listChangedLines(o Order) {
+	stored := d.snapshot.Orders[o.ID].Items
+	for _, item := range o.Items {
+		if !slices.Contains(stored, item) {
+			d.SavedLines = append(d.SavedLines, Line{o.ID, item})
 		}
-		for _, item := range stored {
-			if _, kept := slices.BinarySearchFunc(o.Items, item, BySKU); !kept {
-				d.DroppedLines = append(d.DroppedLines, Line{o.ID, item})
-			}
+	}
+	for _, item := range stored {
+		if _, kept := slices.BinarySearchFunc(o.Items, item, BySKU); !kept {
+			d.DroppedLines = append(d.DroppedLines, Line{o.ID, item})
 		}
 	}
 }

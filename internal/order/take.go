@@ -13,14 +13,19 @@ func (d *Decision) take(o Order, items []Item, kind string) error {
 	if err := d.checkAvailable(items); err != nil {
 		return err
 	}
-	d.fence(counted...) // another writer may have added to what the limits count
+
+	// The limits hold only if no other writer has added to the customer's holdings since the read.
+	d.requireUnchanged(counted...)
 	d.transfer(o, items, kind, taken)
 	return nil
 }
 
-// takeMore is take for a stored order. Read without a lock, the stock could be from before this very order last changed.
-// So even a refusal writes the order as it is, which checks that the two were true at the same moment.
-func (d *Decision) takeMore(o Order, items []Item, kind string) error {
+// takeForStored is take for a stored order.
+//
+// Under a strategy that reads without a lock, the stock may have been read before this order last changed.
+// So even a refusal writes the order back unchanged. That write checks that the order and the stock were current
+// at the same moment.
+func (d *Decision) takeForStored(o Order, items []Item, kind string) error {
 	d.rewrite(o)
 	return d.take(o, items, kind)
 }

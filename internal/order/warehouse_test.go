@@ -12,7 +12,7 @@ func (w *world) pay(lines ...Item) Order {
 	return w.serve(Confirm(w.reserve(lines...).ID, false, nil)).Results[0].Order
 }
 
-// count is a count of the product a that begins now.
+// count returns a count of the product "a", with the shelf version that the product has now.
 func (w *world) count(found int64) *Request {
 	return Adjust(Adjustment{SKU: "a", Kind: Count, Units: found, ShelfVersion: new(w.products["a"].ShelfVersion)})
 }
@@ -113,7 +113,8 @@ func TestAShortCountStopsSalesUntilTheNextCount(t *testing.T) {
 func TestAPaymentConfirmsOnlyTheLinesThatItWasFor(t *testing.T) {
 	w := newWorld(product("a", 9))
 	o := w.reserve(line("a", 1))
-	forOne, forFive := Confirm(o.ID, true, o.Items), Confirm(o.ID, true, []Item{line("a", 2), line("a", 3)})
+	forOne := Confirm(o.ID, true, o.Items)
+	forFive := Confirm(o.ID, true, []Item{line("a", 2), line("a", 3)})
 	expect(t, w.serve(Amend(o.ID, []Item{line("a", 5)}), forOne, forFive, forOne, forFive),
 		"ok", "stale", "ok", "stale", "ok")
 }
@@ -124,7 +125,8 @@ func TestAFinishedOrderIsDatedByTheLastThingThatHappenedToIt(t *testing.T) {
 	for _, step := range []struct {
 		name    string
 		request *Request
-		dated   bool
+		// dated says that the step sets FinishedAt to the current time.
+		dated bool
 	}{
 		{"a first parcel", parcel(o, 1), false},
 		{"the last parcel", Ship(o.ID, nil), true},

@@ -2,8 +2,8 @@ package order
 
 import "shop/internal/stock"
 
-// AddImportEdit adds an import's change of one product, whose row the caller has locked.
-// count is the Effect of the product's count, or zero if it was not counted.
+// AddImportEdit adds an import's change of one product. The caller must hold the product's row lock.
+// The argument count is the Adjustment.Effect of the product's count, or zero if the product was not counted.
 func (c *Change) AddImportEdit(p stock.Product, terms stock.Terms, count stock.Counts) {
 	if !terms.Equal(p.Terms) {
 		c.addEvent(Event{Type: "product.updated"}, []Item{{SKU: p.SKU}}, unmoved)
