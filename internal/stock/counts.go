@@ -1,6 +1,6 @@
 package stock
 
-// MaxShelfVersion is the last shelf version before they begin again at 0. Spreadsheets show longer numbers rounded.
+// MaxShelfVersion is the highest shelf version, after which versions wrap to 0. Spreadsheets round longer numbers.
 const MaxShelfVersion = 99_999_999_999
 
 // Counts are a product's ledger, or a change in it. Available, Reserved, Confirmed and Decremented add up to Stocked.
@@ -15,15 +15,15 @@ type Counts struct {
 
 	// Short is the units of unshipped orders that the last count did not find.
 	Short int64 `json:"-"`
-	// ShelfVersion rises whenever OnHand changes, and with every count. So it tells whether a count is still true,
-	// which OnHand cannot: after two units have arrived and two have left, that is the same again.
+	// ShelfVersion rises whenever OnHand changes, and with every count, so it shows whether a count is still current.
+	// OnHand cannot show that: it is the same again after two units have arrived and two have left.
 	ShelfVersion int64 `json:"-"`
 }
 
-// Unshipped is the units that orders have, and that have not left.
+// Unshipped returns the units of live orders that have not been shipped.
 func (c Counts) Unshipped() int64 { return c.Reserved + c.Confirmed - c.Shipped }
 
-// OnHand is what should be on the shelf. Reserving and paying do not move it.
+// OnHand returns the units that should be on the shelf. Reserving and paying do not change the number.
 func (c Counts) OnHand() int64 { return c.Available + c.Unshipped() }
 
 // Plus adds other to each count.

@@ -25,11 +25,13 @@ var notations = map[string]*regexp.Regexp{
 	",": regexp.MustCompile(`^([+-]?)(` + wholePart + `)(?:,(\d*))?(?:e([+-]?\d{1,3}))?$`),
 }
 
-// meanings returns two for a name such as 1.500, which is 1.5 in some countries and 1500 in others.
+// meanings returns what a folded name may stand for.
+// A name such as 1.500 has two meanings, since it is 1.5 in some countries and 1500 in others.
 func meanings(folded string) (all []meaning) {
 	if strings.Trim(folded, "0123456789+-,. 'e") != "" { // most names need no pattern
 		return []meaning{{text: folded}}
 	}
+
 	for _, mark := range []string{".", ","} {
 		match := notations[mark].FindStringSubmatch(folded)
 		if match == nil {
@@ -56,8 +58,10 @@ func number(sign, whole, fraction, exponent string) meaning {
 	}
 	power, _ := strconv.Atoi(exponent) // it is 0 if there is none
 	return meaning{
-		isNumber: true, negative: sign == "-",
-		digits: strings.TrimRight(digits, "0"), exponent: power + len(digits) - len(fraction),
+		isNumber: true,
+		negative: sign == "-",
+		digits:   strings.TrimRight(digits, "0"),
+		exponent: power + len(digits) - len(fraction),
 	}
 }
 

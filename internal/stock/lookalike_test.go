@@ -17,8 +17,10 @@ func looksLike(name, stored string) bool {
 func TestADamagedCopyLooksLikeItsOriginal(t *testing.T) {
 	for stored, copies := range map[string][]string{
 		"TEE-XL": {
-			"TEE-xl", "TEE\u2013XL", "TEE\u2011XL", "TEE\u2212XL", "TEE \u2013 XL", "TEE--XL", "TEE-XL.", "'TEE-XL", `"TEE-XL"`, "ＴＥＥーＸＬ",
-			"TEE-\u200dXL", "TEE-XL\ufe0f", "\u200bTEE-X\u00adL", "TEE-XL\u3164", "\u0422\u0415\u0415-\u0425L", "\u03a4\u0395\u0395-\u03a7L",
+			"TEE-xl", "TEE\u2013XL", "TEE\u2011XL", "TEE\u2212XL", "TEE \u2013 XL",
+			"TEE--XL", "TEE-XL.", "'TEE-XL", `"TEE-XL"`, "ＴＥＥーＸＬ",
+			"TEE-\u200dXL", "TEE-XL\ufe0f", "\u200bTEE-X\u00adL", "TEE-XL\u3164",
+			"\u0422\u0415\u0415-\u0425L", "\u03a4\u0395\u0395-\u03a7L",
 		},
 		"air max":             {"air\u00a0max", "air  max", "air\u3000max", "AİR MAX", "aır max"},
 		"café":                {"cafe\u0301", "CAFÉ", "cafÃ©"},
@@ -27,11 +29,14 @@ func TestADamagedCopyLooksLikeItsOriginal(t *testing.T) {
 		"012345":              {"12345", "'012345", "12345.0", "12345,00", "12,345", "12 345", "+12345", "١٢٣٤٥"},
 		"1.10":                {"1.1", "1,1"},
 		"1234567890123456789": {"1234567890123450000"},
-		"1-2":                 {"2-Jan", "01-Feb", "02. Jan", "1/2/2030", "01.02.2030", "2030-01-02", "2030-01-02 00:00:00"},
-		"SEPT2":               {"2-Sep", "Sep-02"},
-		"10-2045":             {"Oct-45"},
-		"3-4-25":              {"3/4/2025", "2025-04-03", "3/4/25"},
-		"2030-01-31":          {"1/31/2030", "31.01.2030"},
+		"1-2": {
+			"2-Jan", "01-Feb", "02. Jan", "1/2/2030",
+			"01.02.2030", "2030-01-02", "2030-01-02 00:00:00",
+		},
+		"SEPT2":      {"2-Sep", "Sep-02"},
+		"10-2045":    {"Oct-45"},
+		"3-4-25":     {"3/4/2025", "2025-04-03", "3/4/25"},
+		"2030-01-31": {"1/31/2030", "31.01.2030"},
 	} {
 		for _, name := range copies {
 			if !looksLike(name, stored) {
@@ -92,7 +97,8 @@ func TestNamesThatCataloguesTellApartDoNotLookAlike(t *testing.T) {
 
 func TestAddNamesTheEarlierLookAlike(t *testing.T) {
 	var set stock.LookAlikes
-	if got := fmt.Sprintf("%q", []string{set.Add("Cap"), set.Add("hat"), set.Add("CAP"), set.Add("cap")}); got != `["" "" "Cap" "Cap"]` {
+	earlier := []string{set.Add("Cap"), set.Add("hat"), set.Add("CAP"), set.Add("cap")}
+	if got := fmt.Sprintf("%q", earlier); got != `["" "" "Cap" "Cap"]` {
 		t.Errorf("got %s", got)
 	}
 }

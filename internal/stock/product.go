@@ -16,7 +16,7 @@ type Product struct {
 	Terms
 }
 
-// NewProduct returns one with all its units available.
+// NewProduct returns a product with all its units available.
 func NewProduct(sku string, units int64, terms Terms) Product {
 	counts := Counts{Stocked: units, Available: units, ShelfVersion: 1}
 	return Product{SKU: sku, Counts: counts, Terms: terms}
@@ -34,7 +34,7 @@ func (p Product) OffSale(now time.Time) string {
 // Limited reports whether a purchase of the product counts toward any limit.
 func (p Product) Limited() bool { return p.LimitPerCustomer != nil || p.LimitGroup != nil }
 
-// LimitLockKey is what the product's limit counts the units of: its limit group, or else the product alone.
+// LimitLockKey returns the lock key whose units the product's limit counts: its limit group, or else the product.
 func (p Product) LimitLockKey() LockKey {
 	if p.LimitGroup != nil {
 		return GroupLockKey(*p.LimitGroup)

@@ -1,7 +1,6 @@
 package stock
 
 import (
-	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,7 +12,7 @@ import (
 // Terms are the fields of a product that can be edited. Times are in UTC.
 type Terms struct {
 	Name string `json:"name"`
-	// LimitPerCustomer is nil if there is none. It counts the units of the whole LimitGroup, if there is one.
+	// LimitPerCustomer is nil for no limit. If the product has a LimitGroup, the limit counts the whole group's units.
 	LimitPerCustomer *int64     `json:"limit_per_customer"`
 	OnSale           bool       `json:"on_sale"`
 	OpensAt          *time.Time `json:"opens_at"`
@@ -21,23 +20,27 @@ type Terms struct {
 	LimitGroup       *string    `json:"limit_group"`
 }
 
-// DefaultTerms are those of a new product.
+// DefaultTerms are the terms of a new product.
 var DefaultTerms = Terms{OnSale: true}
 
 // Check returns an *Invalid for the first term that is not allowed.
 func (t Terms) Check() error {
-	err := CheckFreeText("name", t.Name, MaxName)
-	if t.LimitPerCustomer != nil {
-		err = cmp.Or(err, CheckNumber("limit_per_customer", *t.LimitPerCustomer, 1, MaxStock))
-	}
-	switch {
-	case err != nil:
+	if err := CheckFreeText("name", t.Name, MaxName); err != nil {
 		return err
-	case t.OpensAt != nil && t.ClosesAt != nil && !t.OpensAt.Before(*t.ClosesAt):
+	}
+	if t.LimitPerCustomer != nil {
+		if err := CheckNumber("limit_per_customer", *t.LimitPerCustomer, 1, MaxStock); err != nil {
+			return err
+		}
+	}
+	if t.OpensAt != nil && t.ClosesAt != nil && !t.OpensAt.Before(*t.ClosesAt) {
 		return &Invalid{"closes_at", "must be after opens_at"}
-	case t.LimitGroup == nil:
+	}
+
+	if t.LimitGroup == nil {
 		return nil
-	case *t.LimitGroup == "":
+	}
+	if *t.LimitGroup == "" {
 		return &Invalid{"limit_group", "must not be empty; null means none"}
 	}
 	return CheckID("limit_group", *t.LimitGroup)
@@ -68,16 +71,19 @@ type Patch struct {
 
 // Apply returns t as the patch leaves it.
 func (p Patch) Apply(t Terms) Terms {
-	from, to := reflect.ValueOf(&p.Values).Elem(), reflect.ValueOf(&t).Elem()
+	from := reflect.ValueOf(&p.Values).Elem()
+	to := reflect.ValueOf(&t).Elem()
 	for i := range to.NumField() {
-		if slices.Contains(p.Fields, to.Type().Field(i).Tag.Get("json")) {
+		jsonName := to.Type().Field(i).Tag.Get("json")
+		if slices.Contains(p.Fields, jsonName) {
 			to.Field(i).Set(from.Field(i))
 		}
 	}
 	return t
 }
 
-// String is the same for equal patches. It goes into stored fingerprints, so it leaves out unset terms, as any that is added later will be.
+// String is the same for equal patches. The text goes into stored request hashes.
+// Unset terms are left out, so that adding a field to Terms does not change those hashes.
 func (p Patch) String() string {
 	values, _ := json.Marshal(p.Values, json.OmitZeroStructFields(true)) // checked terms always marshal
 	return fmt.Sprint(slices.Sorted(slices.Values(p.Fields)), string(values))

@@ -17,7 +17,12 @@ var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func TestTermsThatAreNotAllowedNameTheirField(t *testing.T) {
 	for want, terms := range map[string]Terms{
-		"<nil>":                           {Name: "a\u200F", LimitPerCustomer: new(int64(1)), OpensAt: &noon, LimitGroup: new("g")},
+		"<nil>": {
+			Name:             "a\u200F",
+			LimitPerCustomer: new(int64(1)),
+			OpensAt:          &noon,
+			LimitGroup:       new("g"),
+		},
 		"name: must be printable":         {Name: "a\x00"},
 		"limit_per_customer: must be":     {LimitPerCustomer: new(int64(0))},
 		"closes_at: must be after":        {OpensAt: &noon, ClosesAt: &noon},
@@ -32,10 +37,17 @@ func TestTermsThatAreNotAllowedNameTheirField(t *testing.T) {
 
 func TestATimeNeedsAZoneAndMustHaveBeenSet(t *testing.T) {
 	for text, valid := range map[string]bool{
-		"2030-01-01T12:00:00Z": true, "\t2030-01-01 13:00:00+01:00": true, "2030-01-01t12:00:00.0000001z": true,
-		"2030-01-01T12:00:00": false, "0001-01-01T00:00:00Z": false, "1970-01-01T01:00:00+01:00": false, "": false,
+		"2030-01-01T12:00:00Z":         true,
+		"\t2030-01-01 13:00:00+01:00":  true,
+		"2030-01-01t12:00:00.0000001z": true,
+		"2030-01-01T12:00:00":          false,
+		"0001-01-01T00:00:00Z":         false,
+		"1970-01-01T01:00:00+01:00":    false,
+		"":                             false,
 	} {
-		if got, err := ParseTime("at", text); (err == nil) != valid || valid && got != noon {
+		got, err := ParseTime("at", text)
+		accepted := err == nil
+		if accepted != valid || (valid && got != noon) {
 			t.Errorf("%q: got %s, %v", text, got, err)
 		}
 	}
@@ -44,9 +56,12 @@ func TestATimeNeedsAZoneAndMustHaveBeenSet(t *testing.T) {
 func drawTerms(t *rapid.T) Terms {
 	at := rapid.Ptr(rapid.SampledFrom([]time.Time{noon, noon.Add(time.Hour)}), true)
 	return Terms{
-		Name: rapid.StringMatching(`[ab]?`).Draw(t, "name"), LimitPerCustomer: rapid.Ptr(rapid.Int64Range(1, 2), true).Draw(t, "limit"),
-		OnSale: rapid.Bool().Draw(t, "on sale"), OpensAt: at.Draw(t, "opens"), ClosesAt: at.Draw(t, "closes"),
-		LimitGroup: rapid.Ptr(rapid.StringMatching(`[ab]`), true).Draw(t, "group"),
+		Name:             rapid.StringMatching(`[ab]?`).Draw(t, "name"),
+		LimitPerCustomer: rapid.Ptr(rapid.Int64Range(1, 2), true).Draw(t, "limit"),
+		OnSale:           rapid.Bool().Draw(t, "on sale"),
+		OpensAt:          at.Draw(t, "opens"),
+		ClosesAt:         at.Draw(t, "closes"),
+		LimitGroup:       rapid.Ptr(rapid.StringMatching(`[ab]`), true).Draw(t, "group"),
 	}
 }
 
@@ -59,9 +74,14 @@ func TestAPatchSetsItsFieldsAndNoOthers(t *testing.T) {
 		_ = json.Unmarshal(text, &m)
 		return m
 	}
+	fields := []string{"name", "limit_per_customer", "on_sale", "opens_at", "closes_at", "limit_group"}
+
 	rapid.Check(t, func(t *rapid.T) {
-		before, patch := drawTerms(t), Patch{Values: drawTerms(t)}
-		patch.Fields = rapid.SliceOf(rapid.SampledFrom([]string{"name", "limit_per_customer", "on_sale", "opens_at", "closes_at", "limit_group"})).Draw(t, "fields")
+		before := drawTerms(t)
+		patch := Patch{
+			Values: drawTerms(t),
+			Fields: rapid.SliceOf(rapid.SampledFrom(fields)).Draw(t, "fields"),
+		}
 		for field, got := range members(patch.Apply(before)) {
 			want := members(before)[field]
 			if slices.Contains(patch.Fields, field) {
@@ -75,7 +95,8 @@ func TestAPatchSetsItsFieldsAndNoOthers(t *testing.T) {
 }
 
 func TestProductsAreLockedBeforeGroupsAndNeverMistakenForThem(t *testing.T) {
-	got := fmt.Sprint(SortLockKeys([]LockKey{GroupLockKey("a"), ProductLockKey("group/a"), ProductLockKey("a"), GroupLockKey("a")}))
+	lockKeys := []LockKey{GroupLockKey("a"), ProductLockKey("group/a"), ProductLockKey("a"), GroupLockKey("a")}
+	got := fmt.Sprint(SortLockKeys(lockKeys))
 	if got != "[product/a product/group/a group/a]" {
 		t.Fatal(got)
 	}

@@ -30,7 +30,9 @@ func CheckNumber(field string, n, least, most int64) error {
 // CheckText is for text that identifies something, and so must be visible.
 // It allows the two joiners, which Persian, the Indic scripts and emoji need.
 func CheckText(field, text string, most int) error {
-	return checkRunes(field, text, most, func(r rune) bool { return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D' })
+	return checkRunes(field, text, most, func(r rune) bool {
+		return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D'
+	})
 }
 
 // CheckFreeText is for text that identifies nothing, and so may have invisible marks.
@@ -72,14 +74,23 @@ func CheckSKU(sku string) error {
 	return CheckID("sku", sku)
 }
 
-// ParseTime also takes a space for the T, and lower case, as RFC 3339 allows. It keeps the microseconds, as PostgreSQL does.
+// ParseTime parses a time in RFC 3339, which also allows lower case, and a space for the T.
+// The result is in UTC, and is truncated to the microseconds that PostgreSQL stores.
 func ParseTime(field, text string) (time.Time, error) {
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1))
-	switch t = t.UTC().Truncate(time.Microsecond); {
-	case err != nil || t.Year() > 9999:
-		return t, &Invalid{field, "must be a time with its zone, as in RFC 3339: 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00"}
-	case t.Year() <= 1970: // Go and .NET start at the year 1, spreadsheets at 1899, and Unix and JavaScript at 1970
-		return t, &Invalid{field, fmt.Sprintf("the year %d looks like a time that was never set; leave it out, or give a time after 1970", t.Year())}
+	text = strings.ToUpper(strings.TrimSpace(text))
+	text = strings.Replace(text, " ", "T", 1)
+	t, err := time.Parse(time.RFC3339, text)
+	t = t.UTC().Truncate(time.Microsecond)
+
+	if err != nil || t.Year() > 9999 {
+		const why = "must be a time with its zone, as in RFC 3339: 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00"
+		return t, &Invalid{field, why}
+	}
+	// An unset time is in the year 1 in Go and .NET, in 1899 in spreadsheets, and in 1970 in Unix and JavaScript.
+	if t.Year() <= 1970 {
+		why := fmt.Sprintf("the year %d looks like a time that was never set; "+
+			"leave it out, or give a time after 1970", t.Year())
+		return t, &Invalid{field, why}
 	}
 	return t, nil
 }

@@ -11,7 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// namePatterns have few choices for each part, so that many of their names look alike.
+// Each of the namePatterns lists the parts of a name, and each part has its choices separated by "|".
+// The choices are few, so that many of the names look alike.
 var namePatterns = [][]string{
 	{
 		`|'|"`, "tee|TEE|ТЕЕ|ＴＥＥ|café|cafÃ©|cafe\u0301|cafe|N false 1 1",
@@ -33,15 +34,16 @@ func randomNames(random *rand.Rand, count int) []string {
 	return names
 }
 
-func TestKeysFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
+func TestHashesFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	stored := randomNames(random, 400)
 	index := map[int64][]string{}
 	for _, name := range stored {
-		for _, key := range stock.LookAlikeHashes(name) {
-			index[key] = append(index[key], name)
+		for _, hash := range stock.LookAlikeHashes(name) {
+			index[hash] = append(index[hash], name)
 		}
 	}
+
 	pairs, compared := 0, 0
 	for range 150 {
 		var set stock.LookAlikes
@@ -50,15 +52,15 @@ func TestKeysFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 			set.Add(name)
 		}
 		var candidates []string
-		for _, key := range set.Hashes() {
-			candidates = append(candidates, index[key]...)
+		for _, hash := range set.Hashes() {
+			candidates = append(candidates, index[hash]...)
 		}
 		compared += len(candidates)
 		for _, name := range stored {
 			alike := set.Of(name)
 			pairs += len(alike)
 			if len(alike) > 0 && !slices.Contains(candidates, name) {
-				t.Fatalf("%q look like %q, but the keys of %q do not find it", alike, name, names)
+				t.Fatalf("%q look like %q, but the hashes of %q do not find it", alike, name, names)
 			}
 		}
 	}
@@ -68,13 +70,13 @@ func TestKeysFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 }
 
 // If this fails, add a migration that empties look_alike_keys and puts every name in unindexed_names.
-func TestStoredKeysStillMatch(t *testing.T) {
+func TestStoredHashesStillMatch(t *testing.T) {
 	sum := sha256.New()
 	for _, name := range randomNames(rand.New(rand.NewPCG(3, 4)), 1000) {
 		fmt.Fprintln(sum, stock.LookAlikeHashes(name))
 	}
 	got := fmt.Sprintf("%x", sum.Sum(nil)[:8])
 	if got != "9de25a9156929b20" {
-		t.Errorf("the keys have changed: their sum is %s", got)
+		t.Errorf("the hashes have changed: their sum is %s", got)
 	}
 }
