@@ -11,6 +11,7 @@ import (
 	"shop/internal/order"
 )
 
+// A role says which token a route needs. The admin token is accepted on every route.
 type role int
 
 const (
@@ -18,10 +19,10 @@ const (
 	admin
 )
 
-// tokens are those of one role. Only digests are compared, so that not even a token's length shows in the timing.
+// tokens has the digests of one role's tokens. Comparing digests keeps even a token's length from showing in timing.
 type tokens [][sha256.Size]byte
 
-// newTokens leaves out those that are not set.
+// newTokens leaves out the empty texts, which are tokens that are not set.
 func newTokens(texts ...string) (t tokens) {
 	for _, text := range texts {
 		if text != "" {
@@ -32,7 +33,8 @@ func newTokens(texts ...string) (t tokens) {
 }
 
 func (t tokens) accept(token string) bool {
-	given, matches := sha256.Sum256([]byte(strings.TrimSpace(token))), 0
+	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	matches := 0
 	for _, digest := range t {
 		matches |= subtle.ConstantTimeCompare(given[:], digest[:])
 	}
@@ -55,10 +57,12 @@ func (a *access) check(r *http.Request, needs role) error {
 	if len(a.api) == 0 {
 		return a.checkBrowser(r)
 	}
+
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	isAPI, isAdmin := a.api.accept(token), a.admin.accept(token)
+	isAPI := a.api.accept(token)
+	isAdmin := a.admin.accept(token)
 	switch {
-	case !strings.EqualFold(scheme, "Bearer") || !isAPI && !isAdmin:
+	case !strings.EqualFold(scheme, "Bearer") || (!isAPI && !isAdmin):
 		return &order.Error{Code: unauthorized, Detail: "send a valid token as Authorization: Bearer <token>"}
 	case needs == admin && !isAdmin:
 		return &order.Error{Code: forbidden, Detail: "this route needs the admin token"}
@@ -69,8 +73,12 @@ func (a *access) check(r *http.Request, needs role) error {
 // checkBrowser keeps web pages out when there are no tokens. A page can post to
 // loopback from its own origin, or point its own host name at loopback.
 func (a *access) checkBrowser(r *http.Request) error {
-	if !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
-		return &order.Error{Code: forbidden, Detail: "Host: without tokens, only localhost and loopback addresses are served"}
+	hostname := (&url.URL{Host: r.Host}).Hostname()
+	if !IsLoopback(hostname) {
+		return &order.Error{
+			Code:   forbidden,
+			Detail: "Host: without tokens, only localhost and loopback addresses are served",
+		}
 	}
 	if a.origins.Check(r) != nil {
 		return &order.Error{Code: forbidden, Detail: "Origin: without tokens, a web page may not change stock"}
@@ -81,5 +89,5 @@ func (a *access) checkBrowser(r *http.Request) error {
 // IsLoopback reports whether host can only mean this machine.
 func IsLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+	return strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback())
 }

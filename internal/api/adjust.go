@@ -25,6 +25,7 @@ func adjustStock(c *gin.Context, sku string) (*order.Request, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	adjustment := order.Adjustment{
 		SKU:               sku,
 		ShelfVersion:      body.ShelfVersion,

@@ -9,43 +9,45 @@ import (
 const (
 	// maxInFlight bounds the memory of the bodies and answers of all requests together.
 	maxInFlight = 64 << 20
-	// smallBuffer is the size up to which a body or an answer is never refused. Its connection takes as much anyway.
+	// smallBuffer is the size up to which a body or an answer is never refused. A connection uses as much anyway.
 	smallBuffer = 16 << 10
 	// waitBytes is what a request counts for while it waits for its client: a connection, a stack and a small buffer.
 	waitBytes = 32 << 10
 	// stalledAfter is how long a client must have kept a request waiting before it is dropped to make room.
 	stalledAfter = time.Second
-	// sparedBodies is how many bodies may be awaited however full the budget is, so that buyers always get in.
-	sparedBodies = 500
+	// minAwaitedBodies is how many bodies may be awaited however full the budget is, so that buyers always get in.
+	minAwaitedBodies = 500
 )
 
 // A budget keeps the bytes in flight within maxInFlight. When it is full, it makes room in this order:
 //
 //  1. It drops the requests whose clients have stalled, longest first.
 //  2. It refuses a large buffer.
-//  3. For a small one, it drops the request that has waited longest for more of its body. That has changed nothing yet.
+//  3. For a small buffer, it drops the request that has waited longest for more of its body.
+//     Such a request has changed nothing yet.
 //
-// To refuse the newcomer every time would let clients that do nothing keep the buyers out.
+// Always refusing the new request would let idle clients keep the buyers out.
 type budget struct {
 	mu   sync.Mutex
 	used int
-	// holders counts the shares of each large buffer, by its first byte. A page that many are sent counts once.
-	holders map[*byte]int
+	// bufferRefs counts the shares that hold each large buffer, by the address of the buffer's first byte.
+	// A page that is being sent to many clients thus counts once in used.
+	bufferRefs map[*byte]int
 	// receiving and sending have the shares that wait for their clients, longest first.
 	receiving, sending list.List
 }
 
-func newBudget() *budget { return &budget{holders: map[*byte]int{}} }
+func newBudget() *budget { return &budget{bufferRefs: map[*byte]int{}} }
 
-// A share is one request's part of a budget. Others touch it only while it waits.
+// A share is one request's part of a budget. Other requests touch a share only while it waits for its client.
 type share struct {
 	budget *budget
-	// buffer is the large one that it holds, if any.
+	// buffer is the large buffer that the request holds, if any.
 	buffer []byte
-	// dropped says that it was interrupted to make room.
+	// dropped says that the request was interrupted to make room.
 	dropped bool
 
-	// These are set while it waits.
+	// The fields below are set while the request waits for its client.
 	queue     *list.List
 	element   *list.Element
 	since     time.Time
@@ -62,19 +64,25 @@ func (b *budget) hasRoom(size int) bool {
 	return b.makeRoom(size)
 }
 
-// makeRoom drops stalled requests until size more bytes fit, and reports whether they do.
+// makeRoom drops stalled requests until size more bytes fit, and reports whether they do. The caller must hold b.mu.
 func (b *budget) makeRoom(size int) bool {
 	for b.used+size > maxInFlight {
-		longest := firstOf(&b.receiving)
-		if other := firstOf(&b.sending); longest == nil || other != nil && other.since.Before(longest.since) {
-			longest = other
-		}
+		longest := b.longestWaiting()
 		if longest == nil || time.Since(longest.since) < stalledAfter {
 			return false
 		}
 		longest.drop()
 	}
 	return true
+}
+
+// longestWaiting returns the share that has waited longest for its client, or nil if none is waiting.
+func (b *budget) longestWaiting() *share {
+	receiver, sender := firstOf(&b.receiving), firstOf(&b.sending)
+	if receiver == nil || (sender != nil && sender.since.Before(receiver.since)) {
+		return sender
+	}
+	return receiver
 }
 
 func firstOf(queue *list.List) *share {
@@ -84,7 +92,7 @@ func firstOf(queue *list.List) *share {
 	return queue.Front().Value.(*share)
 }
 
-// tryHold counts a buffer in place of the share's last one, if there is room.
+// tryHold counts a buffer in place of the share's previous buffer, and reports whether there was room.
 func (s *share) tryHold(buffer []byte) bool {
 	if len(buffer) <= smallBuffer {
 		return true
@@ -112,7 +120,7 @@ func (s *share) hold(buffer []byte) {
 	s.countBuffer(buffer)
 }
 
-// release ends the share.
+// release stops counting the share's buffer.
 func (s *share) release() {
 	if s.buffer == nil {
 		return
@@ -122,17 +130,20 @@ func (s *share) release() {
 	s.forgetBuffer()
 }
 
-// beginWait comes before a read from the client or a write to it, and endWait after.
-// Meanwhile another request may call interrupt, which must end that read or write, and must not block.
+// beginWait must be called before a read from the client or a write to the client, and endWait after.
+// In between, another request may call interrupt, which must end that read or write, and must not block.
 func (s *share) beginWait(queue *list.List, interrupt func()) {
 	b := s.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for !b.makeRoom(waitBytes) && b.receiving.Len() > sparedBodies {
+	for !b.makeRoom(waitBytes) && b.receiving.Len() > minAwaitedBodies {
 		firstOf(&b.receiving).drop()
 	}
 	b.used += waitBytes
-	s.queue, s.element, s.since, s.interrupt = queue, queue.PushBack(s), time.Now(), interrupt
+	s.queue = queue
+	s.element = queue.PushBack(s)
+	s.since = time.Now()
+	s.interrupt = interrupt
 }
 
 func (s *share) endWait() {
@@ -141,7 +152,7 @@ func (s *share) endWait() {
 	s.forgetWait()
 }
 
-// The methods below need the budget's mutex.
+// The caller of each method below must hold the budget's mutex.
 
 func (s *share) drop() {
 	s.dropped = true
@@ -159,11 +170,12 @@ func (s *share) forgetWait() {
 }
 
 func (s *share) countBuffer(buffer []byte) {
-	b, first := s.budget, &buffer[0]
-	if b.holders[first] == 0 {
+	b := s.budget
+	first := &buffer[0]
+	if b.bufferRefs[first] == 0 {
 		b.used += cap(buffer)
 	}
-	b.holders[first]++
+	b.bufferRefs[first]++
 	s.buffer = buffer
 }
 
@@ -171,10 +183,11 @@ func (s *share) forgetBuffer() {
 	if s.buffer == nil {
 		return
 	}
-	b, first := s.budget, &s.buffer[0]
-	b.holders[first]--
-	if b.holders[first] == 0 {
-		delete(b.holders, first)
+	b := s.budget
+	first := &s.buffer[0]
+	b.bufferRefs[first]--
+	if b.bufferRefs[first] == 0 {
+		delete(b.bufferRefs, first)
 		b.used -= cap(s.buffer)
 	}
 	s.buffer = nil

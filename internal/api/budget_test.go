@@ -12,8 +12,8 @@ import (
 	"github.com/gin-gonic/gin"
 )
 
-// waiter returns a share that holds buffer, and waits for its client.
-func waiter(t *testing.T, b *budget, queue *list.List, buffer []byte) *share {
+// waitingShare returns a share that holds buffer, and waits for its client.
+func waitingShare(t *testing.T, b *budget, queue *list.List, buffer []byte) *share {
 	t.Helper()
 	s := &share{budget: b}
 	if !s.tryHold(buffer) {
@@ -27,17 +27,22 @@ func TestLargeBufferIsRefusedUntilAClientHasStalled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const third = maxInFlight/3 - waitBytes
 		b := newBudget()
-		first := waiter(t, b, &b.sending, make([]byte, third))
+		first := waitingShare(t, b, &b.sending, make([]byte, third))
 		time.Sleep(time.Millisecond)
-		second := waiter(t, b, &b.receiving, make([]byte, third))
-		last := waiter(t, b, &b.sending, make([]byte, third))
+		second := waitingShare(t, b, &b.receiving, make([]byte, third))
+		last := waitingShare(t, b, &b.sending, make([]byte, third))
 
-		newcomer, page := &share{budget: b}, make([]byte, pageBytes)
-		if b.hasRoom(pageBytes) || newcomer.tryHold(page) || !newcomer.tryHold(page[:smallBuffer]) {
+		newcomer := &share{budget: b}
+		page := make([]byte, pageBytes)
+		tookLarge := b.hasRoom(pageBytes) || newcomer.tryHold(page)
+		tookSmall := newcomer.tryHold(page[:smallBuffer])
+		if tookLarge || !tookSmall {
 			t.Error("a full budget must refuse a large buffer, and take a small one")
 		}
+
 		time.Sleep(stalledAfter)
-		if !newcomer.tryHold(page) || !first.dropped || second.dropped || last.dropped {
+		tookLarge = newcomer.tryHold(page)
+		if !tookLarge || !first.dropped || second.dropped || last.dropped {
 			t.Error("only the request that has stalled longest must make room")
 		}
 
@@ -45,16 +50,17 @@ func TestLargeBufferIsRefusedUntilAClientHasStalled(t *testing.T) {
 			s.endWait()
 			s.release()
 		}
-		if b.used != 0 || len(b.holders) != 0 {
-			t.Errorf("%d bytes of %d buffers are still counted", b.used, len(b.holders))
+		if b.used != 0 || len(b.bufferRefs) != 0 {
+			t.Errorf("%d bytes of %d buffers are still counted", b.used, len(b.bufferRefs))
 		}
 	})
 }
 
 func TestSharedPageCountsOnce(t *testing.T) {
-	b, page := newBudget(), make([]byte, pageBytes)
+	b := newBudget()
+	page := make([]byte, pageBytes)
 	for range 1000 {
-		waiter(t, b, &b.sending, page)
+		waitingShare(t, b, &b.sending, page)
 	}
 	if want := pageBytes + 1000*waitBytes; b.used != want {
 		t.Errorf("%d bytes are counted, want %d", b.used, want)
@@ -64,12 +70,13 @@ func TestSharedPageCountsOnce(t *testing.T) {
 func TestSmallBodiesPushOutTheOldestAndNoAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBudget()
-		answer := waiter(t, b, &b.sending, nil)
+		answer := waitingShare(t, b, &b.sending, nil)
 		var bodies []*share
 		for range 15_000 {
-			bodies = append(bodies, waiter(t, b, &b.receiving, nil))
+			bodies = append(bodies, waitingShare(t, b, &b.receiving, nil))
 		}
-		if b.used > maxInFlight || answer.dropped || !bodies[0].dropped || bodies[len(bodies)-sparedBodies].dropped {
+		oldest, recent := bodies[0], bodies[len(bodies)-minAwaitedBodies]
+		if b.used > maxInFlight || answer.dropped || !oldest.dropped || recent.dropped {
 			t.Errorf("%d bytes are counted for %d bodies and %d answers", b.used, b.receiving.Len(), b.sending.Len())
 		}
 	})
@@ -77,9 +84,12 @@ func TestSmallBodiesPushOutTheOldestAndNoAnswer(t *testing.T) {
 
 func TestFullBudgetRefusesALargeReadButAnswersAChange(t *testing.T) {
 	gin.SetMode(gin.ReleaseMode)
-	b, router := newBudget(), gin.New()
-	(&share{budget: b}).hold(make([]byte, maxInFlight))
-	router.Any("/", b.meter, func(c *gin.Context) {
+	b := newBudget()
+	filler := &share{budget: b}
+	filler.hold(make([]byte, maxInFlight))
+
+	router := gin.New()
+	router.Any("/", b.attachExchange, func(c *gin.Context) {
 		err := sendReply(c, reply{status: http.StatusOK, body: strings.Repeat("x", 2*smallBuffer)})
 		if err != nil {
 			sendProblem(c, err)

@@ -6,14 +6,17 @@ import (
 	"shop/internal/order"
 )
 
-// drain sends traffic elsewhere once the instance has been asked to stop, and serves what still comes.
+// drain is the middleware that sends traffic elsewhere once the instance has been asked to stop.
+// Requests that still arrive are served.
 func (a *api) drain(c *gin.Context) {
 	select {
 	case <-a.Stopping:
 	default:
 		return
 	}
-	// A balancer of TCP connections cannot move those that are open. Left so, one could be closed just as a request is sent on it.
+
+	// A TCP load balancer cannot move a connection that is open.
+	// If the connection stayed open, the shutdown could close it just as the client sends a request.
 	c.Header("Connection", "close")
 	if c.FullPath() == "/readyz" {
 		sendProblem(c, &order.Error{Code: order.Unavailable, Detail: "this instance is stopping"})

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"strconv"
@@ -16,25 +15,41 @@ import (
 
 const maxWaitSeconds = 30
 
+var (
+	errUnknownEvent = invalid("cursor", "names an event that this database does not have: it is another's, "+
+		"or this one was set back. Start again without a cursor")
+	errEventsPruned = &order.Error{
+		Code: cursorExpired,
+		Detail: "events after this cursor have been pruned; start again without a cursor, " +
+			"and rebuild your copy from the products and orders",
+	}
+	errFeedUnavailable = &order.Error{
+		Code:   order.Unavailable,
+		Detail: "PostgreSQL is failing (see /readyz and the log); ask again with the same cursor",
+	}
+)
+
 func (a *api) listEvents(c *gin.Context) (reply, error) {
-	q, err := readEventQuery(c)
+	query, err := readEventQuery(c)
 	if err != nil {
 		return reply{}, err
 	}
-	q.Stop = a.Stopping
-	allowAnswerIn(c, q.Wait)
-	page, err := a.Feed.Read(c.Request.Context(), q)
+	query.Stop = a.Stopping
+	allowAnswerIn(c, query.Wait)
+
+	page, err := a.Feed.Read(c.Request.Context(), query)
 	switch {
 	case errors.Is(err, feed.ErrCursor):
-		return reply{}, invalid("cursor", "names an event that this database does not have: it is another's, or this one was set back. Start again without a cursor")
+		return reply{}, errUnknownEvent
 	case errors.Is(err, feed.ErrPruned):
-		return reply{}, &order.Error{Code: cursorExpired, Detail: "events after this cursor have been pruned; start again without a cursor, and rebuild your copy from the products and orders"}
+		return reply{}, errEventsPruned
 	case err != nil:
 		if c.Request.Context().Err() == nil {
 			a.Log.Warn("events could not be read", "error", err)
 		}
-		return reply{}, &order.Error{Code: order.Unavailable, Detail: "PostgreSQL is failing (see /readyz and the log); ask again with the same cursor"}
+		return reply{}, errFeedUnavailable
 	}
+
 	end := `],"next_cursor":"` + encodeCursor("events", page.Next.String()) + "\"}\n"
 	body := rawJSON{start: []byte(`{"events":[`), middle: page.Events, end: []byte(end)}
 	return reply{status: http.StatusOK, body: body}, nil
@@ -45,25 +60,39 @@ func readEventQuery(c *gin.Context) (feed.Query, error) {
 	if err != nil {
 		return feed.Query{}, err
 	}
-	q := feed.Query{SKU: page.query.Get("sku"), Limit: page.limit, FromOldest: page.after == ""}
+
+	query := feed.Query{SKU: page.query.Get("sku"), Limit: page.limit, FromOldest: page.after == ""}
 	if page.after != "" {
-		if q.After, err = feed.ParseCursor(page.after); err != nil {
-			return q, errCursor
+		query.After, err = feed.ParseCursor(page.after)
+		if err != nil {
+			return feed.Query{}, errCursor
 		}
 	}
-	seconds, err := strconv.ParseFloat(cmp.Or(page.query.Get("wait"), "0"), 64)
-	if inRange := seconds >= 0 && seconds <= maxWaitSeconds; err != nil || !inRange {
-		return q, invalid("wait", "must be a number of seconds from 0 to 30, without a unit")
+	query.Wait, err = parseWait(page.query.Get("wait"))
+	if err != nil {
+		return feed.Query{}, err
 	}
-	q.Wait = time.Duration(seconds * float64(time.Second))
-	if q.SKU != "" {
-		return q, stock.CheckSKU(q.SKU)
+	if query.SKU != "" {
+		return query, stock.CheckSKU(query.SKU)
 	}
-	return q, nil
+	return query, nil
 }
 
-// allowAnswerIn replaces the server's limit on writing the answer, which is set for requests that take no longer than a sale.
+func parseWait(text string) (time.Duration, error) {
+	if text == "" {
+		return 0, nil
+	}
+	wait, err := strconv.ParseFloat(text, 64)
+	inRange := wait >= 0 && wait <= maxWaitSeconds // This is false for NaN.
+	if err != nil || !inRange {
+		return 0, invalid("wait", "must be a number of seconds from 0 to 30, without a unit")
+	}
+	return time.Duration(wait * float64(time.Second)), nil
+}
+
+// allowAnswerIn replaces the server's write deadline, which suits only requests that take no longer than a sale.
 func allowAnswerIn(c *gin.Context, d time.Duration) {
 	const slack = 30 * time.Second
-	_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(d + slack)) // it fails only if the connection has
+	// Setting a deadline fails only if the connection has already failed.
+	_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(d + slack))
 }

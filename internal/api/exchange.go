@@ -23,7 +23,8 @@ const (
 )
 
 var errNoRoom = &order.Error{
-	Code: order.Busy, Detail: "this instance has too many bytes of requests and answers in flight; nothing was changed",
+	Code:   order.Busy,
+	Detail: "this instance has too many bytes of requests and answers in flight; nothing was changed",
 }
 
 // An exchange reads one request's body and writes its answer, within the budget.
@@ -34,9 +35,13 @@ type exchange struct {
 	bodyRead bool
 }
 
-// meter is the middleware that gives each request its exchange.
-func (b *budget) meter(c *gin.Context) {
-	e := &exchange{ResponseWriter: c.Writer, share: share{budget: b}, bodyRead: c.Request.ContentLength == 0}
+// attachExchange is the middleware that gives each request its exchange.
+func (b *budget) attachExchange(c *gin.Context) {
+	e := &exchange{
+		ResponseWriter: c.Writer,
+		share:          share{budget: b},
+		bodyRead:       c.Request.ContentLength == 0,
+	}
 	defer e.share.release()
 	c.Writer = e
 	c.Next()
@@ -68,34 +73,35 @@ func ifRoomForPage(list handler) handler {
 // Unwrap is for http.ResponseController.
 func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 
-// abandoned reports whether the client has hung up. An interrupted read ends the request's context too.
+// abandoned reports whether the client has hung up.
+// Dropping a request to make room also ends its context, but does not count as hanging up.
 func (e *exchange) abandoned(r *http.Request) bool {
 	return r.Context().Err() != nil && !e.share.dropped
 }
 
-// readBody reads a body of at most that many bytes. It stays counted until the answer takes its place.
+// readBody reads a body of up to most bytes. The budget counts the body until the answer takes its place.
 func (e *exchange) readBody(r *http.Request, most int64) ([]byte, error) {
 	if r.ContentLength > most {
 		return nil, &http.MaxBytesError{Limit: most}
 	}
 	source := http.MaxBytesReader(e, r.Body, most)
-	size := firstReadBytes
+	nextSize := firstReadBytes
 	if r.ContentLength >= 0 {
-		size = int(r.ContentLength) + 1 // a read needs room to find the end
+		nextSize = int(r.ContentLength) + 1 // The extra byte leaves room for the read that returns io.EOF.
 	}
+
 	var buffer []byte
-	for filled := 0; ; {
+	filled := 0
+	for {
 		if filled == len(buffer) {
-			if !e.share.budget.hasRoom(size) {
+			larger, ok := e.grow(buffer, nextSize)
+			if !ok {
 				return nil, errNoRoom
 			}
-			larger := make([]byte, size)
-			copy(larger, buffer)
-			buffer, size = larger, min(2*size, int(most)+1)
-			if !e.share.tryHold(buffer) {
-				return nil, errNoRoom
-			}
+			buffer = larger
+			nextSize = min(2*nextSize, int(most)+1)
 		}
+
 		e.share.beginWait(&e.share.budget.receiving, e.interruptRead)
 		n, err := source.Read(buffer[filled:])
 		e.share.endWait()
@@ -113,7 +119,17 @@ func (e *exchange) readBody(r *http.Request, most int64) ([]byte, error) {
 	}
 }
 
-// Write counts text until the request ends, whether or not there is room.
+// grow copies buffer into a new buffer of the given size, and reports whether the budget had room.
+func (e *exchange) grow(buffer []byte, size int) (larger []byte, ok bool) {
+	if !e.share.budget.hasRoom(size) {
+		return nil, false
+	}
+	larger = make([]byte, size)
+	copy(larger, buffer)
+	return larger, e.share.tryHold(larger)
+}
+
+// Write sends text. The budget counts the text until the request ends, whether or not there is room.
 func (e *exchange) Write(text []byte) (written int, err error) {
 	e.share.hold(text)
 	for part := range slices.Chunk(text, writeBytes) {
@@ -128,7 +144,7 @@ func (e *exchange) Write(text []byte) (written int, err error) {
 	return written, nil
 }
 
-// A deadline cannot be set only if the connection has failed, which ends the wait too.
+// Setting a deadline fails only if the connection has failed, which ends the wait too.
 
 func (e *exchange) interruptRead() { _ = http.NewResponseController(e).SetReadDeadline(time.Now()) }
 

@@ -15,8 +15,8 @@ import (
 
 const (
 	probeTimeout = 1500 * time.Millisecond
-	// probeLife is how long a result is given out. Asking takes a lock and commits, and anyone may call /readyz.
-	probeLife = 500 * time.Millisecond
+	// probeTTL is how long /readyz reuses a probe. A probe takes a lock and commits, and anyone may call /readyz.
+	probeTTL = 500 * time.Millisecond
 )
 
 type health struct {
@@ -24,7 +24,7 @@ type health struct {
 	Servers map[string]string `json:"servers,omitempty"`
 }
 
-// A Probe is what the servers answered in one round. Both /readyz and the gauge shop_ready report one.
+// A Probe is what the servers answered in one round of pings. Both /readyz and the gauge shop_ready report a Probe.
 type Probe struct {
 	health health
 	// down names the failing servers that a sale needs.
@@ -54,7 +54,8 @@ func ProbeServers(ctx context.Context, servers []Server, log *slog.Logger) Probe
 		if ctx.Err() == nil {
 			log.Error("a server does not answer", "server", server.Name, "error", failures[i])
 		}
-		probe.health.Status, probe.health.Servers[server.Name] = "degraded", "unreachable"
+		probe.health.Status = "degraded"
+		probe.health.Servers[server.Name] = "unreachable"
 		if !server.Optional {
 			probe.down = append(probe.down, server.Name)
 		}
@@ -73,7 +74,7 @@ func (a *api) probe(ctx context.Context) Probe {
 	r := &a.readiness
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.at) >= probeLife {
+	if time.Since(r.at) >= probeTTL {
 		r.last = ProbeServers(context.WithoutCancel(ctx), a.Servers, a.Log)
 		r.at = time.Now()
 	}
@@ -94,15 +95,19 @@ func (a *api) ready(c *gin.Context) {
 
 func live(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) }
 
-// Starting returns the handler of an instance that is waiting for its schema: alive, and nothing more.
+// Starting returns the handler of an instance that is waiting for its schema.
+// The handler serves /livez, and answers every other request with 503.
 func Starting(log *slog.Logger) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
-	engine := gin.New()
-	engine.RedirectTrailingSlash = false
-	engine.Use(logFailures(log))
-	engine.Match([]string{http.MethodGet, http.MethodHead}, "/livez", live)
-	engine.NoRoute(func(c *gin.Context) {
-		sendProblem(c, &order.Error{Code: order.Unavailable, Detail: "the instance is starting, and waits for the database's schema; nothing was changed"})
+	router := gin.New()
+	router.RedirectTrailingSlash = false
+	router.Use(logFailures(log))
+	router.Match(readMethods, "/livez", live)
+	router.NoRoute(func(c *gin.Context) {
+		sendProblem(c, &order.Error{
+			Code:   order.Unavailable,
+			Detail: "the instance is starting, and waits for the database's schema; nothing was changed",
+		})
 	})
-	return engine
+	return router
 }

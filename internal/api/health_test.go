@@ -13,9 +13,15 @@ import (
 func TestProbesAreCheapHoweverOftenTheyCome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var asked atomic.Int64
-		a := &api{Config: Config{Log: slog.New(slog.DiscardHandler), Servers: []Server{
-			{Name: "counted", Ping: func(ctx context.Context) error { asked.Add(1); return ctx.Err() }},
-		}}}
+		server := Server{
+			Name: "counted",
+			Ping: func(ctx context.Context) error {
+				asked.Add(1)
+				return ctx.Err()
+			},
+		}
+		a := &api{Config: Config{Log: slog.New(slog.DiscardHandler), Servers: []Server{server}}}
+
 		hungUp, hangUp := context.WithCancel(t.Context())
 		hangUp()
 		for range 100 {
@@ -28,7 +34,7 @@ func TestProbesAreCheapHoweverOftenTheyCome(t *testing.T) {
 				})
 			}
 			callers.Wait()
-			time.Sleep(probeLife / 25)
+			time.Sleep(probeTTL / 25)
 		}
 		if asked.Load() != 4 {
 			t.Errorf("1,000 probes in four lifetimes asked the server %d times", asked.Load())

@@ -16,18 +16,22 @@ import (
 )
 
 const (
-	importsPath = "/v1/imports"
-	maxFile     = 16 << 20
-	// uploadTime is for a file to arrive, once it is its turn.
-	uploadTime = 30 * time.Second
-	// importGCPercent is GOGC during an import. Its rows stay in memory throughout, and by default
-	// the collector would let as much again pile up in garbage.
+	importsPath  = "/v1/imports"
+	maxFileBytes = 16 << 20
+	// uploadTimeout is how long a file may take to arrive, counted from when its import's turn begins.
+	uploadTimeout = 30 * time.Second
+	// importGCPercent is GOGC during an import. The file's rows stay in memory throughout, and by default
+	// the collector would let as much garbage again build up.
 	importGCPercent = 40
 )
 
 var (
 	errFileTooLarge = &order.Error{Code: tooLarge, Detail: "the file is larger than 16 MiB; import it in parts"}
-	errImportBusy   = &order.Error{Code: order.Busy, Detail: "another import, or a product that stayed locked, kept this one from finishing in time; nothing was changed"}
+	errImportBusy   = &order.Error{
+		Code: order.Busy,
+		Detail: "another import, or a product that stayed locked, kept this one from finishing in time; " +
+			"nothing was changed",
+	}
 )
 
 func (a *api) importProducts(c *gin.Context) (reply, error) {
@@ -35,24 +39,28 @@ func (a *api) importProducts(c *gin.Context) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	if c.Request.ContentLength > maxFile {
+	if c.Request.ContentLength > maxFileBytes {
 		return reply{}, errFileTooLarge
 	}
-	allowAnswerIn(c, catalog.Deadline+uploadTime+catalog.Deadline)
-	// One file is in memory at a time.
+
+	// The request may wait for its turn, then for its file, and then for the import itself.
+	allowAnswerIn(c, catalog.Deadline+uploadTimeout+catalog.Deadline)
 	select {
 	case a.importing <- struct{}{}:
 		defer func() { <-a.importing }()
 	case <-time.After(catalog.Deadline):
 		return reply{}, errImportBusy
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(importGCPercent))
+	usualGCPercent := debug.SetGCPercent(importGCPercent)
+	defer debug.SetGCPercent(usualGCPercent)
 
 	file, err := readFile(c)
 	if err != nil {
 		return reply{}, err
 	}
-	exchangeOf(c).share.release() // or the share would keep the file in memory after its rows have been read
+	// Otherwise the share would keep the file in memory after its rows have been read.
+	exchangeOf(c).share.release()
+
 	result, err := a.Importer.Import(c.Request.Context(), file, options)
 	if faults, ok := errors.AsType[*catalog.Faults](err); ok {
 		return reply{}, errors.Join(&order.Error{Code: order.Invalid, Detail: faults.Error()}, faults)
@@ -63,61 +71,70 @@ func (a *api) importProducts(c *gin.Context) (reply, error) {
 	case errors.Is(err, catalog.ErrBusy):
 		err = errImportBusy
 	}
-	return reply{http.StatusOK, result, result.Replayed}, a.Shop.ClientError(err)
+	return reply{status: http.StatusOK, body: result, replayed: result.Replayed}, a.Shop.ClientError(err)
 }
 
-// readImportOptions is strict, since a misspelt dry run would be a real one.
-func readImportOptions(c *gin.Context) (o catalog.Options, err error) {
+// readImportOptions refuses unknown parameters, since a misspelt dry_run would otherwise run a real import.
+func readImportOptions(c *gin.Context) (catalog.Options, error) {
+	var options catalog.Options
 	query, err := url.ParseQuery(c.Request.URL.RawQuery)
 	if err != nil {
-		return o, invalid("query", err.Error())
+		return options, invalid("query", err.Error())
 	}
+
 	for name, values := range query {
 		if len(values) > 1 {
-			return o, invalid(name, "must be given once")
+			return options, invalid(name, "must be given once")
 		}
-		if err := setImportOption(&o, name, values[0]); err != nil {
-			return o, err
+		err = setImportOption(&options, name, values[0])
+		if err != nil {
+			return options, err
 		}
 	}
-	o.IdempotencyKey, err = idempotencyKey(c.Request)
-	return o, err
+
+	options.IdempotencyKey, err = readIdempotencyKey(c.Request)
+	return options, err
 }
 
-func setImportOption(o *catalog.Options, name, value string) (err error) {
-	on, notBool := strconv.ParseBool(value)
+func setImportOption(options *catalog.Options, name, value string) (err error) {
 	switch name {
 	case "dry_run":
-		o.DryRun = on
+		options.DryRun, err = parseBool(name, value)
 	case "create":
-		o.EditOnly = !on
+		var create bool
+		create, err = parseBool(name, value)
+		options.EditOnly = !create
 	case "stock":
-		if o.KeepStock = value == "keep"; !o.KeepStock {
+		if value != "keep" {
 			return invalid(name, "must be keep, or be left out")
 		}
-		return nil
+		options.KeepStock = true
 	case "bad_rows":
 		if value != "skip" {
 			return invalid(name, "must be skip, or be left out")
 		}
-		o.SkipBadRows = true
-		return nil
+		options.SkipBadRows = true
 	case "columns":
-		o.Columns, err = catalog.ParseColumns(value)
+		options.Columns, err = catalog.ParseColumns(value)
 		if bad, ok := errors.AsType[*stock.Invalid](err); ok {
-			return invalid(bad.Field, bad.Why)
+			return invalid(bad.Field, bad.Why) // invalid shortens the field, which the client chose.
 		}
-		return err
 	default:
 		return invalid(name, "unknown parameter; an import takes dry_run, columns, create, stock and bad_rows")
 	}
-	if notBool != nil {
-		return invalid(name, "must be true or false")
+	return err
+}
+
+func parseBool(name, value string) (bool, error) {
+	on, err := strconv.ParseBool(value)
+	if err != nil {
+		return false, invalid(name, "must be true or false")
 	}
-	return nil
+	return on, nil
 }
 
 func readFile(c *gin.Context) ([]byte, error) {
-	_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(uploadTime)) // if it fails, so does the read
-	return readAll(c, maxFile, errFileTooLarge)
+	// Setting a deadline fails only if the connection has failed, which the read then reports.
+	_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(uploadTimeout))
+	return readAll(c, maxFileBytes, errFileTooLarge)
 }

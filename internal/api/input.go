@@ -23,13 +23,14 @@ import (
 )
 
 const (
-	maxBody     = 64 << 10
-	maxLines    = 100
-	maxQuantity = 1_000_000_000
-	maxKey      = 255
-	maxSKUs     = 100
-	// maxTTL only keeps the seconds from overflowing. RESERVATION_MAX is the real bound.
-	maxTTL = 1_000_000_000
+	maxBodyBytes      = 64 << 10
+	maxLines          = 100
+	maxQuantity       = 1_000_000_000
+	maxIdempotencyKey = 255
+	maxReference      = 255
+	maxSKUs           = 100
+	// maxTTLSeconds only keeps the seconds from overflowing. RESERVATION_MAX is the real bound.
+	maxTTLSeconds = 1_000_000_000
 )
 
 var (
@@ -37,6 +38,7 @@ var (
 	errBodyTooLarge = &order.Error{Code: tooLarge, Detail: "the body is larger than 64 KiB"}
 )
 
+// readAll reads a body of up to most bytes. Every error that it returns is fit for the client.
 func readAll(c *gin.Context, most int64, errTooLarge error) ([]byte, error) {
 	body, err := exchangeOf(c).readBody(c.Request, most)
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
@@ -62,35 +64,51 @@ func readBody[T any](c *gin.Context) (body T, err error) {
 	return body, err
 }
 
-// readFields is readBody for a body in which null and a missing field differ. It lists the fields that were given, and those that were null.
+// readFields is readBody for a body in which null differs from a missing field.
+// It returns the names of all fields that were given, and the names of the null fields among them.
 func readFields[T any](c *gin.Context, body *T) (given, nulls []string, err error) {
 	text, err := readJSON(c)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	var fields map[string]jsontext.Value
-	err = cmp.Or(decode(text, body, json.RejectUnknownMembers(true), lenientTimes), decode(text, &fields))
+	bodyErr := decode(text, body, json.RejectUnknownMembers(true), lenientTimes)
+	fieldsErr := decode(text, &fields)
+	if err := cmp.Or(bodyErr, fieldsErr); err != nil {
+		return nil, nil, err
+	}
+
 	for name, value := range fields {
-		if given = append(given, name); value.Kind() == 'n' {
+		given = append(given, name)
+		if value.Kind() == 'n' { // 'n' is the kind of null.
 			nulls = append(nulls, name)
 		}
 	}
-	return given, nulls, err
+	return given, nulls, nil
 }
 
+// lenientTimes makes the decoder accept the times that stock.ParseTime does.
 var lenientTimes = json.WithUnmarshalers(json.UnmarshalFunc(func(value []byte, t *time.Time) (err error) {
 	var text string
-	_ = json.Unmarshal(value, &text) // anything but a string stays empty, and is refused as that
+	_ = json.Unmarshal(value, &text) // Anything but a string leaves text empty, which ParseTime refuses.
 	*t, err = stock.ParseTime("", text)
 	return err
 }))
 
+// readJSON returns the body without its byte order mark and surrounding white space.
 func readJSON(c *gin.Context) ([]byte, error) {
-	text, err := readAll(c, maxBody, errBodyTooLarge)
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); err == nil && len(text) == 0 {
-		err = errEmptyBody
+	text, err := readAll(c, maxBodyBytes, errBodyTooLarge)
+	if err != nil {
+		return nil, err
 	}
-	return text, err
+
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	text = bytes.TrimSpace(text)
+	if len(text) == 0 {
+		return nil, errEmptyBody
+	}
+	return text, nil
 }
 
 // decode, unlike encoding/json, refuses repeated names and broken UTF-8, which would change a request silently.
@@ -108,12 +126,13 @@ func decode[T any](text []byte, body *T, options ...json.Options) error {
 	return nil
 }
 
-// readOptionalBody takes no body as an empty object.
+// readOptionalBody is readBody, but treats a missing body as an empty object.
 func readOptionalBody[T any](c *gin.Context) (body T, err error) {
 	if c.Request.ContentLength == 0 {
 		return body, nil
 	}
-	if body, err = readBody[T](c); errors.Is(err, errEmptyBody) {
+	body, err = readBody[T](c)
+	if errors.Is(err, errEmptyBody) {
 		return body, nil
 	}
 	return body, err
@@ -135,6 +154,7 @@ func fieldName(pointer jsontext.Pointer) string {
 	return strings.TrimPrefix(name.String(), ".")
 }
 
+// expectation tells the client what was wrong with the value that caused e.
 func expectation(e *json.SemanticError) string {
 	if why, ok := errors.AsType[*stock.Invalid](e.Err); ok {
 		return why.Why
@@ -174,7 +194,10 @@ func checkOptionalNumber(field string, n *int64, least, most int64) error {
 }
 
 func checkNote(n order.Note) error {
-	return cmp.Or(stock.CheckFreeText("reason", n.Reason, stock.MaxName), stock.CheckFreeText("reference", n.Reference, maxKey))
+	return cmp.Or(
+		stock.CheckFreeText("reason", n.Reason, stock.MaxName),
+		stock.CheckFreeText("reference", n.Reference, maxReference),
+	)
 }
 
 func pathText(c *gin.Context, name string) (string, error) {
@@ -187,13 +210,18 @@ func pathText(c *gin.Context, name string) (string, error) {
 
 func pathSKU(c *gin.Context) (string, error) {
 	sku, err := pathText(c, "sku")
-	return sku, cmp.Or(err, stock.CheckSKU(sku))
+	if err != nil {
+		return "", err
+	}
+	return sku, stock.CheckSKU(sku)
 }
 
 func pathID(c *gin.Context) (uuid.UUID, error) {
-	const withHyphens = 36 // the parser also takes longer forms, with any character at each end
+	// uuid.Parse also accepts longer forms, with any character at each end.
+	const canonicalLength = 36
+
 	id, err := uuid.Parse(c.Param("id"))
-	if err != nil || len(c.Param("id")) > withHyphens || id == uuid.Nil {
+	if err != nil || len(c.Param("id")) > canonicalLength || id == uuid.Nil {
 		return id, order.Errorf(order.NotFound, "no order has that id; an id is a UUID")
 	}
 	return id, nil

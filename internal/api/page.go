@@ -13,58 +13,84 @@ import (
 	"shop/internal/store"
 )
 
+const (
+	defaultPageLimit = 100
+	maxPageLimit     = 1000
+)
+
 // A page is the query of a list route.
 type page struct {
 	query url.Values
 	limit int
-	after string // what the cursor stands for; empty on the first page
+	// after is the position that the cursor encodes. It is empty on the first page.
+	after string
 }
 
 var errCursor = invalid("cursor", "must be a next_cursor from this list")
 
-// readPage refuses parameters that it does not know: a misspelt filter would list everything, and so would an empty one.
+// readPage reads the query of the named list, which takes the given filters.
 func readPage(c *gin.Context, list string, filters ...string) (page, error) {
 	query, err := url.ParseQuery(c.Request.URL.RawQuery)
 	if err != nil {
 		return page{}, invalid("query", err.Error())
 	}
-	known := append([]string{"limit", "cursor"}, filters...)
-	for name, values := range query {
-		if !slices.Contains(known, name) {
-			return page{}, invalid(name, "unknown parameter; this list takes "+strings.Join(known, ", "))
-		}
-		if slices.Contains(filters, name) && slices.Contains(values, "") {
-			return page{}, invalid(name, "must not be empty; give a value, or leave the parameter out")
-		}
-		if len(values) > 1 && (list != "products" || name != "sku") {
-			return page{}, invalid(name, "must be given once")
-		}
+	if err := checkParameters(query, list, filters); err != nil {
+		return page{}, err
 	}
-	p := page{query: query, limit: 100}
+
+	p := page{query: query, limit: defaultPageLimit}
 	if text := query.Get("limit"); text != "" {
-		if p.limit, err = strconv.Atoi(text); err != nil || p.limit < 1 || p.limit > 1000 {
+		p.limit, err = strconv.Atoi(text)
+		if err != nil || p.limit < 1 || p.limit > maxPageLimit {
 			return p, invalid("limit", "must be a whole number from 1 to 1000")
 		}
 	}
 	if cursor := query.Get("cursor"); cursor != "" {
-		text, err := base64.RawURLEncoding.DecodeString(cursor)
-		after, ours := strings.CutPrefix(string(text), list+":")
-		if err != nil || !ours || stock.CheckID("cursor", after) != nil {
-			return p, errCursor
-		}
-		p.after = after
+		p.after, err = decodeCursor(list, cursor)
 	}
-	return p, nil
+	return p, err
 }
 
-// nextCursor is nil on the last page.
-func nextCursor[T any](page store.Page[T], list string, key func(T) string) *string {
-	if !page.More {
+// checkParameters refuses unknown, empty and repeated parameters.
+// If it were ignored, a misspelt or empty filter would list everything.
+func checkParameters(query url.Values, list string, filters []string) error {
+	known := append([]string{"limit", "cursor"}, filters...)
+	for name, values := range query {
+		if !slices.Contains(known, name) {
+			return invalid(name, "unknown parameter; this list takes "+strings.Join(known, ", "))
+		}
+		if slices.Contains(filters, name) && slices.Contains(values, "") {
+			return invalid(name, "must not be empty; give a value, or leave the parameter out")
+		}
+		repeatable := list == "products" && name == "sku"
+		if len(values) > 1 && !repeatable {
+			return invalid(name, "must be given once")
+		}
+	}
+	return nil
+}
+
+// nextCursor returns the cursor of the page that follows found, or nil if found is the last page.
+func nextCursor[T any](found store.Page[T], list string, position func(T) string) *string {
+	if !found.More {
 		return nil
 	}
-	return new(encodeCursor(list, key(page.Items[len(page.Items)-1])))
+	last := found.Items[len(found.Items)-1]
+	return new(encodeCursor(list, position(last)))
 }
 
 func encodeCursor(list, after string) string {
 	return base64.RawURLEncoding.EncodeToString([]byte(list + ":" + after))
+}
+
+func decodeCursor(list, cursor string) (after string, err error) {
+	text, err := base64.RawURLEncoding.DecodeString(cursor)
+	if err != nil {
+		return "", errCursor
+	}
+	after, fromThisList := strings.CutPrefix(string(text), list+":")
+	if !fromThisList || stock.CheckID("cursor", after) != nil {
+		return "", errCursor
+	}
+	return after, nil
 }

@@ -12,7 +12,7 @@ import (
 	"shop/internal/stock"
 )
 
-// Failures that only HTTP knows.
+// These are the codes of failures that arise in the HTTP layer. Package order has the other codes.
 const (
 	unauthorized  order.Code = "unauthorized"
 	forbidden     order.Code = "forbidden"
@@ -52,7 +52,7 @@ var statuses = map[order.Code]int{
 	order.OutcomeUnknown: http.StatusGatewayTimeout,
 }
 
-// outcomes lists the ways in which the metrics say that a request ended.
+// outcomes lists the values of the label "outcome" of shop_requests_total.
 func outcomes() []string {
 	all := []string{"ok", "replayed", "abandoned"}
 	for code := range statuses {
@@ -74,17 +74,14 @@ type problem struct {
 	Errors []catalog.Fault `json:"errors,omitzero"`
 }
 
+// sendProblem answers with err as a problem, and returns the problem's code.
 func sendProblem(c *gin.Context, err error) order.Code {
-	e, ok := errors.AsType[*order.Error](err)
-	if why, refused := errors.AsType[*stock.Invalid](err); refused {
-		e = &order.Error{Code: order.Invalid, Detail: why.Error()}
-	} else if !ok { // a bug, after which nothing can be promised
-		e = &order.Error{Code: order.OutcomeUnknown, Detail: "the request failed inside the service"}
-	}
-	status := statuses[e.Code]
+	failure := asFailure(err)
+	status := statuses[failure.Code]
 	if status >= http.StatusInternalServerError {
-		_ = c.Error(e) // for logFailures
+		_ = c.Error(failure) // logFailures reads c.Errors.
 	}
+
 	switch status {
 	case http.StatusServiceUnavailable:
 		c.Header("Retry-After", "1")
@@ -93,18 +90,35 @@ func sendProblem(c *gin.Context, err error) order.Code {
 	case http.StatusUnauthorized:
 		c.Header("WWW-Authenticate", "Bearer")
 	}
-	var faults []catalog.Fault
-	if all, ok := errors.AsType[*catalog.Faults](err); ok {
-		faults = all.First
+
+	body := problem{
+		Type:   "about:blank",
+		Title:  http.StatusText(status),
+		Status: status,
+		Code:   failure.Code,
+		Detail: strings.ToValidUTF8(failure.Detail, "?"),
+		Items:  failure.Short,
 	}
-	detail := strings.ToValidUTF8(e.Detail, "?")
-	send(c, status, "application/problem+json", problem{
-		Type: "about:blank", Title: http.StatusText(status), Status: status, Code: e.Code, Detail: detail, Items: e.Short, Errors: faults,
-	})
-	return e.Code
+	if faults, ok := errors.AsType[*catalog.Faults](err); ok {
+		body.Errors = faults.First
+	}
+	send(c, status, "application/problem+json", body)
+	return failure.Code
 }
 
-// invalid shortens the field, which may be an unknown name that the client sent.
+// asFailure returns what the client is told about err.
+func asFailure(err error) *order.Error {
+	if bad, ok := errors.AsType[*stock.Invalid](err); ok {
+		return &order.Error{Code: order.Invalid, Detail: bad.Error()}
+	}
+	if failure, ok := errors.AsType[*order.Error](err); ok {
+		return failure
+	}
+	// Any other error is a bug, so the request may or may not have taken effect.
+	return &order.Error{Code: order.OutcomeUnknown, Detail: "the request failed inside the service"}
+}
+
+// invalid returns a *stock.Invalid. It shortens the field, which may be an unknown name that the client sent.
 func invalid(field, why string) error {
 	const longest = 48
 	if runes := []rune(field); len(runes) > longest {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,7 +14,7 @@ import (
 	"shop/internal/store"
 )
 
-// A productBody is a product as the API shows it. Its other counts are for the admin, in its ledger.
+// A productBody is a product as the API shows it. The other counts are in the ledger, which needs the admin token.
 type productBody struct {
 	SKU          string `json:"sku"`
 	Stocked      int64  `json:"stocked"`
@@ -27,10 +26,16 @@ type productBody struct {
 	stock.Terms
 }
 
-func showProduct(p stock.Product) *productBody {
+func newProductBody(p stock.Product) *productBody {
 	return &productBody{
-		SKU: p.SKU, Stocked: p.Stocked, Available: p.Available, Reserved: p.Reserved,
-		OnHand: p.OnHand(), ShelfVersion: p.ShelfVersion, Short: p.Short, Terms: p.Terms,
+		SKU:          p.SKU,
+		Stocked:      p.Stocked,
+		Available:    p.Available,
+		Reserved:     p.Reserved,
+		OnHand:       p.OnHand(),
+		ShelfVersion: p.ShelfVersion,
+		Short:        p.Short,
+		Terms:        p.Terms,
 	}
 }
 
@@ -40,7 +45,7 @@ func (a *api) getProduct(c *gin.Context) (reply, error) {
 		return reply{}, err
 	}
 	p, err := a.Shop.Product(c.Request.Context(), sku)
-	return reply{status: http.StatusOK, body: showProduct(p)}, err
+	return reply{status: http.StatusOK, body: newProductBody(p)}, err
 }
 
 func (a *api) getLedger(c *gin.Context) (reply, error) {
@@ -62,64 +67,114 @@ func (a *api) getOrder(c *gin.Context) (reply, error) {
 }
 
 func (a *api) listProducts(c *gin.Context) (reply, error) {
-	page, err := readPage(c, "products", "sku", "prefix")
-	skus, prefix := page.query["sku"], page.query.Get("prefix")
-	if len(skus) > maxSKUs {
-		err = invalid("sku", fmt.Sprintf("may be given at most %d times", maxSKUs))
-	}
-	for _, sku := range skus {
-		err = cmp.Or(err, stock.CheckSKU(sku))
-	}
-	if err := cmp.Or(err, stock.CheckText("prefix", prefix, stock.MaxID)); err != nil {
+	query, err := readProductQuery(c)
+	if err != nil {
 		return reply{}, err
 	}
+	found, err := a.Shop.Products(c.Request.Context(), query)
+	if err != nil {
+		return reply{}, err
+	}
+
 	var body struct {
 		Products []*productBody `json:"products"`
 		Next     *string        `json:"next_cursor"`
 	}
-	q := store.ProductQuery{After: page.after, Prefix: prefix, SKUs: strings.Join(skus, "\n"), Limit: page.limit}
-	found, err := a.Shop.Products(c.Request.Context(), q)
-	body.Next = nextCursor(found, "products", func(p stock.Product) string { return p.SKU })
 	for _, p := range found.Items {
-		body.Products = append(body.Products, showProduct(p))
+		body.Products = append(body.Products, newProductBody(p))
 	}
-	return reply{status: http.StatusOK, body: body}, err
+	body.Next = nextCursor(found, "products", func(p stock.Product) string { return p.SKU })
+	return reply{status: http.StatusOK, body: body}, nil
+}
+
+func readProductQuery(c *gin.Context) (store.ProductQuery, error) {
+	page, err := readPage(c, "products", "sku", "prefix")
+	skus := page.query["sku"]
+	if len(skus) > maxSKUs { // This error is reported before a bad limit or cursor.
+		return store.ProductQuery{}, invalid("sku", fmt.Sprintf("may be given at most %d times", maxSKUs))
+	}
+	if err != nil {
+		return store.ProductQuery{}, err
+	}
+
+	for _, sku := range skus {
+		if err := stock.CheckSKU(sku); err != nil {
+			return store.ProductQuery{}, err
+		}
+	}
+	query := store.ProductQuery{
+		After:  page.after,
+		Prefix: page.query.Get("prefix"),
+		SKUs:   strings.Join(skus, "\n"),
+		Limit:  page.limit,
+	}
+	return query, stock.CheckText("prefix", query.Prefix, stock.MaxID)
 }
 
 func (a *api) listOrders(c *gin.Context) (reply, error) {
-	page, err := readPage(c, "orders", "sku", "customer_id", "reference", "status", "shipped")
-	q := store.OrderQuery{
-		SKU: page.query.Get("sku"), CustomerID: page.query.Get("customer_id"), Reference: page.query.Get("reference"),
-		Status: order.Status(page.query.Get("status")), ToPack: page.query.Has("shipped"), Limit: page.limit,
-	}
-	if q.ToPack && (page.query.Get("shipped") != "false" || q.Status != order.Confirmed) {
-		err = invalid("shipped", "has one use: status=confirmed&shipped=false lists the orders that have units to pack")
-	}
-	if err := cmp.Or(err, checkOrderFilters(q)); err != nil {
+	query, err := readOrderQuery(c)
+	if err != nil {
 		return reply{}, err
 	}
-	if q.After, err = uuid.Parse(cmp.Or(page.after, uuid.Nil.String())); err != nil {
-		return reply{}, errCursor
+	found, err := a.Shop.Orders(c.Request.Context(), query)
+	if err != nil {
+		return reply{}, err
 	}
+
 	var body struct {
 		Orders []order.Order `json:"orders"`
 		Next   *string       `json:"next_cursor"`
 	}
-	found, err := a.Shop.Orders(c.Request.Context(), q)
 	body.Orders = found.Items
 	body.Next = nextCursor(found, "orders", func(o order.Order) string { return o.ID.String() })
-	return reply{status: http.StatusOK, body: body}, err
+	return reply{status: http.StatusOK, body: body}, nil
 }
 
-func checkOrderFilters(q store.OrderQuery) (err error) {
-	if !slices.Contains([]order.Status{"", order.Reserved, order.Confirmed, order.Cancelled, order.Expired}, q.Status) {
+func readOrderQuery(c *gin.Context) (store.OrderQuery, error) {
+	page, err := readPage(c, "orders", "sku", "customer_id", "reference", "status", "shipped")
+	query := store.OrderQuery{
+		SKU:        page.query.Get("sku"),
+		CustomerID: page.query.Get("customer_id"),
+		Reference:  page.query.Get("reference"),
+		Status:     order.Status(page.query.Get("status")),
+		ToPack:     page.query.Has("shipped"),
+		Limit:      page.limit,
+	}
+	// A misuse of shipped is reported before a bad limit or cursor.
+	if query.ToPack && (page.query.Get("shipped") != "false" || query.Status != order.Confirmed) {
+		return query, invalid("shipped",
+			"has one use: status=confirmed&shipped=false lists the orders that have units to pack")
+	}
+	if err != nil {
+		return query, err
+	}
+	if err := checkOrderFilters(query); err != nil {
+		return query, err
+	}
+
+	if page.after != "" {
+		query.After, err = uuid.Parse(page.after)
+		if err != nil {
+			return query, errCursor
+		}
+	}
+	return query, nil
+}
+
+func checkOrderFilters(query store.OrderQuery) error {
+	allowed := []order.Status{"", order.Reserved, order.Confirmed, order.Cancelled, order.Expired}
+	if !slices.Contains(allowed, query.Status) {
 		return invalid("status", "must be reserved, confirmed, cancelled or expired")
 	}
-	if q.SKU != "" {
-		err = stock.CheckSKU(q.SKU)
+	if query.SKU != "" {
+		if err := stock.CheckSKU(query.SKU); err != nil {
+			return err
+		}
 	}
-	if q.CustomerID != "" {
-		err = cmp.Or(err, stock.CheckID("customer_id", q.CustomerID))
+	if query.CustomerID != "" {
+		if err := stock.CheckID("customer_id", query.CustomerID); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, checkNote(order.Note{Reference: q.Reference}))
+	return checkNote(order.Note{Reference: query.Reference})
 }

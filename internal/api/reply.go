@@ -29,6 +29,7 @@ func sendReply(c *gin.Context, r reply) error {
 		c.Status(r.status)
 		return nil
 	}
+
 	body, encoded := r.body.(rawJSON)
 	if !encoded {
 		body.middle = encode(r.body)
@@ -37,11 +38,12 @@ func sendReply(c *gin.Context, r reply) error {
 	if isRead && !exchangeOf(c).share.tryHold(body.middle) {
 		return errNoRoom
 	}
+
 	c.Header("Content-Type", "application/json")
 	c.Header("Content-Length", strconv.Itoa(len(body.start)+len(body.middle)+len(body.end)))
 	c.Status(r.status)
 	for _, part := range [][]byte{body.start, body.middle, body.end} {
-		_, _ = c.Writer.Write(part) // after a failure there is nobody to tell
+		_, _ = c.Writer.Write(part) // A failed write means that the client is gone.
 	}
 	return nil
 }

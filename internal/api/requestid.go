@@ -18,24 +18,31 @@ const (
 	maxRequestID    = 128
 )
 
-// SetRequestID gives the answer the request's own id, if that is short and printable, or else a new one.
+// SetRequestID sets the answer's request id: the client's id if that is short and printable, or else a new id.
 func SetRequestID(w http.ResponseWriter, r *http.Request) {
 	id := r.Header.Get(requestIDHeader)
-	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, notPrintableASCII) {
 		id = uuid.NewString()
 	}
 	w.Header().Set(requestIDHeader, id)
 }
 
-// logFailures writes a line for every 5xx, so that each can be found by its id.
+func notPrintableASCII(r rune) bool { return r < ' ' || r > '~' }
+
+// logFailures is the middleware that logs every 5xx, unthrottled, so that each can be found by its request id.
 func logFailures(log *slog.Logger) gin.HandlerFunc {
 	log = telemetry.Unthrottled(log)
 	return func(c *gin.Context) {
 		c.Next()
 		for _, err := range c.Errors {
 			if failure, ok := errors.AsType[*order.Error](err); ok {
-				log.Warn("a request failed", "request_id", c.Writer.Header().Get(requestIDHeader), "method", c.Request.Method,
-					"path", c.Request.URL.Path, "status", c.Writer.Status(), "code", failure.Code, "detail", failure.Detail)
+				log.Warn("a request failed",
+					"request_id", c.Writer.Header().Get(requestIDHeader),
+					"method", c.Request.Method,
+					"path", c.Request.URL.Path,
+					"status", c.Writer.Status(),
+					"code", failure.Code,
+					"detail", failure.Detail)
 			}
 		}
 	}
