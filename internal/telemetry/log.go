@@ -8,58 +8,72 @@ import (
 	"time"
 )
 
-// NewLogger writes JSON lines, each message at most once a second. The next
-// line says how many were left out. Messages must be constants.
+// NewLogger returns a logger that writes JSON lines, and each message at most once a second.
+// The next line with that message says how many lines were left out.
+// Messages must be constants, since the logger remembers every distinct message.
 func NewLogger(w io.Writer) *slog.Logger {
-	return slog.New(quiet{slog.NewJSONHandler(w, nil), &history{messages: map[string]repeat{}}})
+	return slog.New(throttledHandler{
+		Handler:  slog.NewJSONHandler(w, nil),
+		throttle: &throttle{messages: map[string]messageState{}},
+	})
 }
 
 // Unthrottled returns a logger that writes to the same place, and leaves no line out.
 func Unthrottled(log *slog.Logger) *slog.Logger {
-	if q, throttled := log.Handler().(quiet); throttled {
-		return slog.New(q.Handler)
+	if handler, throttled := log.Handler().(throttledHandler); throttled {
+		return slog.New(handler.Handler)
 	}
 	return log
 }
 
-type quiet struct {
+// A throttledHandler drops the records that its throttle does not allow. Derived handlers share the throttle.
+type throttledHandler struct {
 	slog.Handler
-	history *history
+	throttle *throttle
 }
 
-type history struct {
+func (h throttledHandler) Handle(ctx context.Context, record slog.Record) error {
+	suppressed, allowed := h.throttle.allow(record.Message, record.Time)
+	if !allowed {
+		return nil
+	}
+	if suppressed > 0 {
+		record.AddAttrs(slog.Int("suppressed", suppressed))
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h throttledHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return throttledHandler{h.Handler.WithAttrs(attrs), h.throttle}
+}
+
+func (h throttledHandler) WithGroup(name string) slog.Handler {
+	return throttledHandler{h.Handler.WithGroup(name), h.throttle}
+}
+
+// A throttle allows each message once a second.
+type throttle struct {
 	mu       sync.Mutex
-	messages map[string]repeat
+	messages map[string]messageState
 }
 
-type repeat struct {
-	logged     time.Time
+type messageState struct {
+	lastLogged time.Time
+	// suppressed counts the lines that were left out since lastLogged.
 	suppressed int
 }
 
-func (q quiet) Handle(ctx context.Context, record slog.Record) error {
-	q.history.mu.Lock()
-	last := q.history.messages[record.Message]
-	tooSoon := record.Time.Sub(last.logged) < time.Second
-	if tooSoon {
-		q.history.messages[record.Message] = repeat{last.logged, last.suppressed + 1}
-	} else {
-		q.history.messages[record.Message] = repeat{logged: record.Time}
-	}
-	q.history.mu.Unlock()
-	if tooSoon {
-		return nil
-	}
-	if last.suppressed > 0 {
-		record.AddAttrs(slog.Int("suppressed", last.suppressed))
-	}
-	return q.Handler.Handle(ctx, record)
-}
+// allow reports whether the message may be logged now and, if so, how often it was left out since its last line.
+func (t *throttle) allow(message string, now time.Time) (suppressed int, allowed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 
-func (q quiet) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return quiet{q.Handler.WithAttrs(attrs), q.history}
-}
-
-func (q quiet) WithGroup(name string) slog.Handler {
-	return quiet{q.Handler.WithGroup(name), q.history}
+	state := t.messages[message]
+	if now.Sub(state.lastLogged) < time.Second {
+		state.suppressed++
+		t.messages[message] = state
+		return 0, false
+	}
+	t.messages[message] = messageState{lastLogged: now}
+	return state.suppressed, true
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// Metrics are one instance's. No label carries a user's text, so their number is fixed.
+// Metrics are the metrics of one instance. No label carries a user's text, so the number of series is fixed.
 type Metrics struct {
 	Registry *prometheus.Registry
 
@@ -24,46 +24,71 @@ type Metrics struct {
 	Leader, Ready                prometheus.Gauge
 }
 
-// NewMetrics registers every metric, under the strategy in use.
+// NewMetrics registers the metrics that every instance has. The strategy becomes a label of shop_info.
 func NewMetrics(strategy string) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	with := promauto.With(prometheus.WrapRegistererWithPrefix("shop_", registry))
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("shop_", registry))
 	counter := func(name, help string) prometheus.Counter {
-		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	gauge := func(name, help string) prometheus.Gauge {
+		return factory.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 	}
 	seconds := func(name, help string) prometheus.HistogramOpts {
 		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.0005, 2, 16)}
 	}
-	refusals := with.NewCounterVec(prometheus.CounterOpts{
-		Name: "fence_refusals_total", Help: "Claims and writes that the fencing check refused.",
-	}, []string{"stage"})
-	with.NewGauge(prometheus.GaugeOpts{
-		Name: "info", Help: "The strategy in use.", ConstLabels: prometheus.Labels{"strategy": strategy},
+
+	factory.NewGauge(prometheus.GaugeOpts{
+		Name:        "info",
+		Help:        "The strategy in use.",
+		ConstLabels: prometheus.Labels{"strategy": strategy},
 	}).Set(1)
+	refusals := factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "fence_refusals_total",
+		Help: "Claims and writes that the fencing check refused.",
+	}, []string{"stage"})
 
 	return &Metrics{
 		Registry: registry,
-		Requests: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "requests_total", Help: "Requests by route and outcome: ok, replayed, abandoned or an error code.",
+
+		Requests: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "requests_total",
+			Help: "Requests by route and outcome: ok, replayed, abandoned or an error code.",
 		}, []string{"route", "outcome"}),
-		RequestSeconds: with.NewHistogramVec(seconds("request_seconds", "Time to answer, by route."), []string{"route"}),
-		LockWait:       with.NewHistogram(seconds("lock_wait_seconds", "Time that a batch waited for its locks.")),
-		LockHold:       with.NewHistogram(seconds("lock_hold_seconds", "Time from locking to releasing: the critical section.")),
-		BatchSize: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "batch_size", Help: "Requests decided by one read.", Buckets: prometheus.ExponentialBuckets(1, 2, 11),
+		RequestSeconds: factory.NewHistogramVec(
+			seconds("request_seconds", "Time to answer, by route."), []string{"route"}),
+
+		LockWait: factory.NewHistogram(
+			seconds("lock_wait_seconds", "Time that a batch waited for its locks.")),
+		LockHold: factory.NewHistogram(
+			seconds("lock_hold_seconds", "Time from locking to releasing: the critical section.")),
+		BatchSize: factory.NewHistogram(prometheus.HistogramOpts{
+			Name:    "batch_size",
+			Help:    "Requests decided by one read.",
+			Buckets: prometheus.ExponentialBuckets(1, 2, 11),
 		}),
+
 		RefusedClaims: refusals.WithLabelValues("claim"),
 		RefusedWrites: refusals.WithLabelValues("write"),
-		TokenResets:   counter("token_resets_total", "Claims that accepted a lower token because the sequence had changed."),
-		Fallbacks:     counter("fence_fallbacks_total", "Critical sections run as one transaction, after repeated refusals by the fencing check."),
+		TokenResets: counter("token_resets_total",
+			"Claims that accepted a lower token because the sequence had changed."),
+		Fallbacks: counter("fence_fallbacks_total",
+			"Critical sections run as one transaction, after repeated refusals by the fencing check."),
 		Conflicts: counter("write_conflicts_total",
 			"Batches started again after a lost race, or over an idempotency key."),
-		LostLeases:    counter("lost_leases_total", "Leases that ended before their release."),
-		EndedSessions: counter("ended_sessions_total", "Stalled database sessions of this service that this instance ended."),
-		Expired:       counter("expired_orders_total", "Orders that this instance expired."),
-		Leader:        with.NewGauge(prometheus.GaugeOpts{Name: "leader", Help: "1 while this instance is the one that expires orders."}),
-		Ready:         with.NewGauge(prometheus.GaugeOpts{Name: "ready", Help: "1 while the servers that a sale needs pass the checks of /readyz, and the instance is not stopping."}),
+		LostLeases: counter("lost_leases_total", "Leases that ended before their release."),
+		EndedSessions: counter("ended_sessions_total",
+			"Stalled database sessions of this service that this instance ended."),
+		Expired: counter("expired_orders_total", "Orders that this instance expired."),
+
+		Leader: gauge("leader", "1 while this instance is the one that expires orders."),
+		Ready: gauge("ready",
+			"1 while the servers that a sale needs pass the checks of /readyz, and the instance is not stopping."),
 	}
 }
 
@@ -77,18 +102,22 @@ func (m *Metrics) StartAtZero(route string, outcomes []string) {
 
 // ReportSettings adds the settings that a load test needs to know.
 func (m *Metrics) ReportSettings(fencing bool, batchMax int, reservationMax time.Duration) {
-	with := promauto.With(m.Registry)
-	longest := prometheus.GaugeOpts{Name: "shop_reservation_max_seconds", Help: "The setting RESERVATION_MAX."}
-	with.NewGauge(longest).Set(reservationMax.Seconds())
-	with.NewGauge(prometheus.GaugeOpts{Name: "shop_batch_max", Help: "The setting BATCH_MAX."}).Set(float64(batchMax))
-	if gauge := with.NewGauge(prometheus.GaugeOpts{Name: "shop_fencing", Help: "1 unless FENCING is false."}); fencing {
-		gauge.Set(1)
+	gauge := func(name, help string) prometheus.Gauge {
+		return promauto.With(m.Registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	gauge("shop_reservation_max_seconds", "The setting RESERVATION_MAX.").Set(reservationMax.Seconds())
+	gauge("shop_batch_max", "The setting BATCH_MAX.").Set(float64(batchMax))
+
+	fencingGauge := gauge("shop_fencing", "1 unless FENCING is false.")
+	if fencing {
+		fencingGauge.Set(1)
 	}
 }
 
 // ReportWaiting adds the gauge of queued requests.
 func (m *Metrics) ReportWaiting(waiting func() int) {
 	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "shop_waiting_requests", Help: "Requests in the queues; QUEUE_MAX bounds it.",
+		Name: "shop_waiting_requests",
+		Help: "Requests in the queues; QUEUE_MAX bounds it.",
 	}, func() float64 { return float64(waiting()) })
 }

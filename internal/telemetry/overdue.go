@@ -19,19 +19,21 @@ const (
 
 var (
 	overdueCount = prometheus.NewDesc("shop_overdue_reservations",
-		"Reservations past their expiry whose units are not yet back on sale, up to 100,000. The same on every instance.", nil, nil)
+		"Reservations past their expiry whose units are not yet back on sale, up to 100,000. "+
+			"The same on every instance.", nil, nil)
 	overdueAge = prometheus.NewDesc("shop_oldest_overdue_seconds",
 		"How long ago the oldest overdue reservation should have expired; 0 if there is none.", nil, nil)
 )
 
-// A Database is where the orders are.
+// A Database runs queries on the database that has the orders.
 type Database interface {
 	Send(context.Context, *pgx.Batch) error
 }
 
-// Overdue reports the reservations that should have expired. Every instance asks the database itself, since the
-// answer matters most when none of them leads. It asks in the background, so that scrapes cost the database
-// nothing and are answered while it is away.
+// Overdue reports the reservations that should have expired.
+//
+// Every instance queries the database itself, since the answer matters most when no instance is the leader.
+// The query runs in the background, so a scrape costs the database nothing, and is answered during an outage.
 type Overdue struct {
 	db     Database
 	latest atomic.Pointer[overdueReading] // nil if the last reading failed
@@ -62,22 +64,27 @@ func (o *Overdue) Watch(ctx context.Context) {
 	}
 }
 
-// read touches only the overdue end of the index orders_due.
-func (o *Overdue) read(ctx context.Context) *overdueReading {
-	ctx, cancel := context.WithTimeout(ctx, overdueTimeout)
-	defer cancel()
-	var r overdueReading
-	var batch pgx.Batch
-	batch.Queue(`
+// overdueSQL reads only the overdue end of the index orders_due.
+const overdueSQL = `
 		SELECT count(*)::float8, coalesce(extract(epoch FROM statement_timestamp() - min(expires_at)), 0)::float8
 		FROM (SELECT expires_at FROM orders
 		      WHERE status = 'reserved' AND expires_at <= statement_timestamp()
-		      ORDER BY expires_at LIMIT $1) AS overdue`, overdueMax,
-	).QueryRow(func(row pgx.Row) error { return row.Scan(&r.count, &r.oldestSeconds) })
-	if o.db.Send(ctx, &batch) != nil {
-		return nil // /readyz and the log already say that the database is away
+		      ORDER BY expires_at LIMIT $1) AS overdue`
+
+// read returns nil if the query fails. /readyz and the log already report a failing database.
+func (o *Overdue) read(ctx context.Context) *overdueReading {
+	ctx, cancel := context.WithTimeout(ctx, overdueTimeout)
+	defer cancel()
+
+	var reading overdueReading
+	var batch pgx.Batch
+	batch.Queue(overdueSQL, overdueMax).QueryRow(func(row pgx.Row) error {
+		return row.Scan(&reading.count, &reading.oldestSeconds)
+	})
+	if err := o.db.Send(ctx, &batch); err != nil {
+		return nil
 	}
-	return &r
+	return &reading
 }
 
 // Describe implements prometheus.Collector.
@@ -86,7 +93,8 @@ func (*Overdue) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- overdueAge
 }
 
-// Collect implements prometheus.Collector. After a failed reading the gauges are absent, since an old 0 would say that all is well.
+// Collect implements prometheus.Collector.
+// After a failed reading the gauges are absent, since an outdated 0 would hide overdue reservations.
 func (o *Overdue) Collect(metrics chan<- prometheus.Metric) {
 	o.first.Wait()
 	if r := o.latest.Load(); r != nil {
