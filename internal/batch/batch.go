@@ -18,34 +18,35 @@ const (
 )
 
 // A Batch is one attempt to serve some requests in one critical section.
-// Its exported fields change only in Locked, so its own goroutine may read them freely.
+// Its exported fields change only in Locked, so the batch's own goroutine may read them freely.
 type Batch[R any] struct {
 	// ToLock are the keys to lock next, sorted. Locked takes the outcome.
 	ToLock []stock.LockKey
 	// Timeout bounds the wait for a key. With 0, the keys are only tried.
 	Timeout time.Duration
-	// CheckRows says that ToLock may be stuck. Each counts as missed if someone has its row locked.
+	// CheckRows says that the keys in ToLock may be stuck. A key counts as missed if someone holds its row lock.
 	CheckRows bool
-	// MayGrow says that requests are likely to come while it waits, so Locked should be called when the wait is over.
-	// Otherwise the driver may call it at once, and send the wait with the read.
+	// MayGrow says that more requests are likely to arrive during the wait, so the driver should call Locked when
+	// the wait is over. Otherwise the driver may call Locked at once, and send the wait together with the read.
 	MayGrow bool
-	// Waiters are those for whom the batch began. Once ToLock is empty they are final, and in order of arrival.
+	// Waiters are the requests for which the batch began. Once ToLock is empty they are final, and in arrival order.
 	Waiters []*Waiter[R]
 
 	purpose purpose
 	number  uint64
 	keys    []*keyState[R]
 	began   time.Time
-	// overtakeAt is until when a crowd waits for this batch, and not for a new one.
+	// overtakeAt is when another batch may start beside this one, if many requests are waiting.
 	overtakeAt time.Time
-	// waited says that the first Locked is past, and missed that some key did not come in it.
-	waited, missed    bool
+	// waited says that Locked has been called. missed says that its first call reported a missed key.
+	waited, missed bool
+	// sealed says that Waiters is final.
 	sealed, cancelled bool
 }
 
 // startForFreeKeys starts batches for the requests whose keys are all free.
 func (b *Batcher[R]) startForFreeKeys(now time.Time) {
-	for b.hasRoom() && b.Len() > 0 && !b.crowdAwaitsABatch(now) {
+	for b.hasRoom() && b.Len() > 0 && !b.shouldAwaitRunningBatch(now) {
 		batch := &Batch[R]{number: b.started + 1}
 		s := b.selectFor(now, batch, true)
 		if len(s.waiters) == 0 {
@@ -53,14 +54,14 @@ func (b *Batcher[R]) startForFreeKeys(now time.Time) {
 		}
 		batch.Waiters = s.waiters
 		batch.Timeout = b.timeoutFor(s.waiters)
-		batch.MayGrow = !s.full && b.pace.crowd > 1
+		batch.MayGrow = !s.full && b.estimates.queueLength > 1
 		b.start(now, batch, s.newKeys)
 		switch {
 		case b.queues[Expiry].Len() > maxKeys:
-			// A second batch would split their keys, and pass over the expiries that need one of each.
-			batch.overtakeAt = now.Add(b.pace.lockTimeout())
+			// A second batch would divide the expiries' keys, and expiries with keys in both would be skipped.
+			batch.overtakeAt = now.Add(b.estimates.lockTimeout())
 		case !s.full:
-			batch.overtakeAt = now.Add(b.pace.overtakeAfter())
+			batch.overtakeAt = now.Add(b.estimates.overtakeAfter())
 		}
 		if len(batch.keys) == 0 {
 			b.seal(batch, s.waiters)
@@ -71,9 +72,11 @@ func (b *Batcher[R]) startForFreeKeys(now time.Time) {
 // hasRoom reports whether one more batch may wait for keys.
 func (b *Batcher[R]) hasRoom() bool { return len(b.running)-b.count(tryKeys) < b.config.Concurrency }
 
-func (b *Batcher[R]) crowdAwaitsABatch(now time.Time) bool {
-	crowded := max(b.Len(), int(b.pace.crowd)) > b.config.Concurrency
-	return crowded && slices.ContainsFunc(b.running, func(batch *Batch[R]) bool { return now.Before(batch.overtakeAt) })
+// shouldAwaitRunningBatch reports whether so many requests are waiting that a new batch should be held back.
+func (b *Batcher[R]) shouldAwaitRunningBatch(now time.Time) bool {
+	manyWaiting := max(b.Len(), int(b.estimates.queueLength)) > b.config.Concurrency
+	tooEarlyToOvertake := func(batch *Batch[R]) bool { return now.Before(batch.overtakeAt) }
+	return manyWaiting && slices.ContainsFunc(b.running, tooEarlyToOvertake)
 }
 
 func (b *Batcher[R]) count(p purpose) (batches int) {
@@ -87,17 +90,20 @@ func (b *Batcher[R]) count(p purpose) (batches int) {
 
 func (b *Batcher[R]) start(now time.Time, batch *Batch[R], keys []*keyState[R]) {
 	b.started++
-	batch.number, batch.began = b.started, now
+	batch.number = b.started
+	batch.began = now
 	b.take(batch, keys)
 	b.running = append(b.running, batch)
 	b.ready.Start = append(b.ready.Start, batch)
 }
 
-// Locked reports that the batch holds ToLock, but for the missed keys. After the
-// first wait it may ask to try a few more keys, for requests that have come meanwhile.
+// Locked reports that the batch holds ToLock, except for the missed keys.
+// After the first wait, Locked may set ToLock to a few more keys to try, for requests that have arrived
+// meanwhile.
 func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.LockKey) {
 	first := !batch.waited
-	batch.waited, batch.CheckRows = true, false
+	batch.waited = true
+	batch.CheckRows = false
 	if first {
 		b.learnFromWait(now, batch, missed)
 	} else {
@@ -124,7 +130,8 @@ func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.LockK
 	b.seal(batch, covered)
 }
 
-// seal fixes the batch's requests. It comes before the read, so the read falls within each of them.
+// seal makes the batch's requests final. Sealing comes before the read, so the read starts after they all
+// arrived.
 func (b *Batcher[R]) seal(batch *Batch[R], waiters []*Waiter[R]) {
 	slices.SortFunc(waiters, func(v, w *Waiter[R]) int { return cmp.Compare(v.number, w.number) })
 	for _, w := range waiters {
@@ -133,17 +140,21 @@ func (b *Batcher[R]) seal(batch *Batch[R], waiters []*Waiter[R]) {
 	if len(waiters) > 0 {
 		b.othersFirst = waiters[0].class == suspect
 	}
-	batch.ToLock, batch.Waiters, batch.sealed = nil, waiters, true
+	batch.ToLock = nil
+	batch.Waiters = waiters
+	batch.sealed = true
 	batch.Timeout = b.timeoutFor(waiters)
 }
 
-// timeoutFor is that of the waiter who has missed most often.
+// timeoutFor returns the lock timeout, doubled for each miss of the waiter that has missed most often.
 func (b *Batcher[R]) timeoutFor(waiters []*Waiter[R]) time.Duration {
 	misses := 0
 	for _, w := range waiters {
 		misses = max(misses, w.misses)
 	}
-	return min(b.pace.lockTimeout()<<min(misses, 10), b.config.Wait/2)
+	const maxDoublings = 10
+	timeout := b.estimates.lockTimeout() << min(misses, maxDoublings)
+	return min(timeout, b.config.Wait/2)
 }
 
 func (batch *Batch[R]) isNeeded() bool {

@@ -19,12 +19,12 @@ func numbered(prefix string, count int) (skus []string) {
 
 func TestLoneRequestWaitsForNothing(t *testing.T) {
 	w := newWorld(t, 0)
-	w.wantServedWithin(0, w.instance(usual).buy("a", "b"))
+	w.wantServedWithin(0, w.instance(defaultConfig).buy("a", "b"))
 }
 
 func TestDifferentCartsShareABatch(t *testing.T) {
 	w := newWorld(t, 5*ms)
-	i := w.instance(usual)
+	i := w.instance(defaultConfig)
 	w.wantServedWithin(10*ms, w.stream(100, 0, func(n int) *request { return i.buy(fmt.Sprint(n), "hot") })...)
 	if len(w.written) != 2 {
 		t.Fatalf("%d batches, want the first request's and one more", len(w.written))
@@ -32,11 +32,13 @@ func TestDifferentCartsShareABatch(t *testing.T) {
 }
 
 func TestRequestsForTheSameKeysAreServedInOrder(t *testing.T) {
-	w, config := newWorld(t, 5*ms), usual
+	w := newWorld(t, 5*ms)
+	config := defaultConfig
 	config.BatchMax = 3
 	i := w.instance(config)
 	sent := w.stream(50, ms, func(int) *request { return i.buy("a", "b") })
-	if w.wantServedWithin(time.Second, sent...); !slices.Equal(slices.Concat(w.written...), sent) {
+	w.wantServedWithin(time.Second, sent...)
+	if !slices.Equal(slices.Concat(w.written...), sent) {
 		t.Fatal("a request was overtaken")
 	}
 }
@@ -46,7 +48,8 @@ func TestStuckKeysCostOthersOneWait(t *testing.T) {
 	for _, count := range []int{1, 50} {
 		underBothKindsOfLock(t, 2*ms, func(w *world) {
 			stuck := numbered("stuck", count)
-			i, unstick := w.instance(usual), w.stick(stuck...)
+			i := w.instance(defaultConfig)
+			unstick := w.stick(stuck...)
 			carts := w.stream(100, 0, func(n int) *request { return i.buy("hot", stuck[n%count], fmt.Sprint(n)) })
 			w.wantServedWithin(110*ms, w.stream(25, 10*ms, func(int) *request { return i.buy("hot") })...)
 			w.wantServedWithin(10*ms, w.stream(100, 20*ms, func(int) *request { return i.buy("hot") })...)
@@ -101,8 +104,9 @@ func TestProductInDemandSellsThroughAFloodOfLockedKeys(t *testing.T) {
 }
 
 func TestLongCartIsServedAmongBusyProducts(t *testing.T) {
-	w, all := newWorld(t, 200*ms), numbered("", 40)
-	instances := []*instance{w.instance(usual), w.instance(usual)}
+	w := newWorld(t, 200*ms)
+	all := numbered("", 40)
+	instances := []*instance{w.instance(defaultConfig), w.instance(defaultConfig)}
 	var cart *request
 	others := w.stream(1000, 10*ms, func(n int) *request {
 		if n == 100 {
@@ -119,7 +123,10 @@ func TestOverloadKeepsTheBestRate(t *testing.T) {
 		w := newWorld(t, 20*ms)
 		i := w.instance(batch.Config{BatchMax: 1, QueueMax: 20_000, Wait: 10 * time.Second, Concurrency: 4})
 		var bySecond [25]int
-		for _, r := range w.stream(len(bySecond)*200, 5*ms, func(int) *request { return i.submit(&request{skus: []string{"hot"}, timeout: clientTimeout}) }) {
+		sent := w.stream(len(bySecond)*200, 5*ms, func(int) *request {
+			return i.submit(&request{skus: []string{"hot"}, timeout: clientTimeout})
+		})
+		for _, r := range sent {
 			if second := int(r.ended.Sub(w.began).Seconds()); r.outcome == "served" && second < len(bySecond) {
 				bySecond[second]++
 			}
@@ -170,7 +177,7 @@ func TestSettlementOvertakesAFloodWhateverElseGoesOn(t *testing.T) {
 
 func TestStuckKeysDoNotLengthenTheNextWait(t *testing.T) {
 	w := newWorld(t, 0)
-	b := batch.New[*request](usual)
+	b := batch.New[*request](defaultConfig)
 	for _, sku := range numbered("", 3) {
 		w.pass(time.Second) // after a miss, the next key would only be tried
 		waiter, _ := b.Add(w.now, nil, batch.Purchase, keysOf([]string{sku}))
@@ -186,8 +193,10 @@ func TestStuckKeysDoNotLengthenTheNextWait(t *testing.T) {
 
 func TestRejectedRequestFailsAloneAfterFewBatches(t *testing.T) {
 	w := newWorld(t, ms)
-	i := w.instance(usual)
-	sent := w.stream(256, 0, func(n int) *request { return i.submit(&request{skus: []string{"hot"}, poison: n == 77}) })
+	i := w.instance(defaultConfig)
+	sent := w.stream(256, 0, func(n int) *request {
+		return i.submit(&request{skus: []string{"hot"}, failsWrite: n == 77})
+	})
 	w.wantServedWithin(20*ms, slices.Delete(slices.Clone(sent), 77, 78)...)
 	if w.await(sent[77]).outcome != "rejected" {
 		t.Fatalf("it was %s", sent[77].outcome)
@@ -196,9 +205,9 @@ func TestRejectedRequestFailsAloneAfterFewBatches(t *testing.T) {
 
 func TestManyRejectedRequestsDelayAGoodOneOnlyBriefly(t *testing.T) {
 	w := newWorld(t, ms)
-	i := w.instance(usual)
+	i := w.instance(defaultConfig)
 	for range 250 {
-		i.submit(&request{skus: []string{"hot"}, poison: true})
+		i.submit(&request{skus: []string{"hot"}, failsWrite: true})
 	}
 	w.pass(10 * ms)
 	w.wantServedWithin(3*ms, i.submit(&request{skus: []string{"hot"}}))
@@ -220,16 +229,27 @@ func (i *instance) keepBuying(buyers int, cart func() []string, served func(*req
 
 // No two carts share anything but the hot product, so no batch can pack more expiries into a key than purchases.
 func TestOneInstanceExpiresAllThatFourSell(t *testing.T) {
-	w, config := newWorld(t, 20*ms), usual
-	leader, carts := w.instance(config), 0
+	w := newWorld(t, 20*ms)
+	leader := w.instance(defaultConfig)
+	carts := 0
+	nextCart := func() []string {
+		carts++
+		return []string{"hot", fmt.Sprint(carts)}
+	}
 	var expiries []*request
-	for _, i := range []*instance{leader, w.instance(config), w.instance(config), w.instance(config)} {
-		i.keepBuying(200, func() []string { carts++; return []string{"hot", fmt.Sprint(carts)} }, func(sold *request) {
-			w.after(2*time.Second, func() { expiries = append(expiries, leader.submit(&request{skus: sold.skus, class: batch.Expiry})) })
+	expireLater := func(sold *request) {
+		w.after(2*time.Second, func() {
+			expiries = append(expiries, leader.submit(&request{skus: sold.skus, class: batch.Expiry}))
 		})
 	}
+	instances := []*instance{leader, w.instance(defaultConfig), w.instance(defaultConfig), w.instance(defaultConfig)}
+	for _, i := range instances {
+		i.keepBuying(200, nextCart, expireLater)
+	}
+
 	w.pass(8 * time.Second)
-	if w.wantServedWithin(time.Second, expiries...); len(expiries) < 10_000 {
+	w.wantServedWithin(time.Second, expiries...)
+	if len(expiries) < 10_000 {
 		t.Fatalf("only %d orders were sold", len(expiries))
 	}
 }
@@ -242,7 +262,7 @@ func TestManyInstancesKeepTheirBatchesLarge(t *testing.T) {
 		popular := rand.NewZipf(rand.New(rand.NewPCG(1, 0)), 1.1, 1, 5000)
 		cart := func() []string { return []string{fmt.Sprint(popular.Uint64()), fmt.Sprint(popular.Uint64())} }
 		for range instances {
-			w.instance(usual).keepBuying(buyers, cart, func(*request) { sold++ })
+			w.instance(defaultConfig).keepBuying(buyers, cart, func(*request) { sold++ })
 		}
 		w.pass(8 * time.Second)
 		if sold/len(w.written) < buyers/3 {
@@ -258,12 +278,17 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t, time.Duration(random.IntN(10))*ms)
 		w.allOrNothing = seed%2 == 0
-		config := batch.Config{BatchMax: 1 + random.IntN(40), QueueMax: 1000, Wait: 20 * time.Second, Concurrency: 1 + random.IntN(8)}
+		config := batch.Config{
+			BatchMax:    1 + random.IntN(40),
+			QueueMax:    1000,
+			Wait:        20 * time.Second,
+			Concurrency: 1 + random.IntN(8),
+		}
 		instances := []*instance{w.instance(config), w.instance(config), w.instance(config)}
 		w.stick("0")
 		w.after(time.Duration(random.IntN(500))*ms, w.stick("1", "2"))
-		for _, r := range w.stream(150, 2*ms, func(int) *request {
-			r := &request{class: batch.Class(random.IntN(3)), poison: random.IntN(50) == 0}
+		sent := w.stream(150, 2*ms, func(int) *request {
+			r := &request{class: batch.Class(random.IntN(3)), failsWrite: random.IntN(50) == 0}
 			for _, n := range random.Perm(20)[:1+random.IntN(4)] {
 				r.skus = append(r.skus, fmt.Sprint(n))
 			}
@@ -271,9 +296,13 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 				r.timeout = time.Duration(1+random.IntN(50)) * ms
 			}
 			return instances[random.IntN(len(instances))].submit(r)
-		}) {
-			excused := w.await(r).outcome == "rejected" && r.poison || r.outcome == "late" && (r.timeout > 0 || slices.Contains(r.skus, "0"))
-			if served := r.outcome == "served"; served && r.writes != 1 || !served && (r.writes != 0 || !excused) {
+		})
+		for _, r := range sent {
+			w.await(r)
+			mayBeLate := r.timeout > 0 || slices.Contains(r.skus, "0")
+			mayFail := (r.outcome == "rejected" && r.failsWrite) || (r.outcome == "late" && mayBeLate)
+			served := r.outcome == "served"
+			if (served && r.writes != 1) || (!served && (r.writes != 0 || !mayFail)) {
 				t.Fatalf("seed %d: %q was %s, and written %d times", seed, r.skus, r.outcome, r.writes)
 			}
 		}
@@ -284,7 +313,9 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 			}
 		}
 		for _, written := range w.written {
-			if customers := len(slices.DeleteFunc(written, func(r *request) bool { return r.class == batch.Expiry })); customers > config.BatchMax {
+			isExpiry := func(r *request) bool { return r.class == batch.Expiry }
+			customers := len(slices.DeleteFunc(written, isExpiry))
+			if customers > config.BatchMax {
 				t.Fatalf("seed %d: a batch of %d", seed, customers)
 			}
 		}

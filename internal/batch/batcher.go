@@ -7,11 +7,12 @@
 //	a batch has tried to lock its keys           Locked
 //	a batch has ended                            Block, Finish
 //
-// Each request has lock keys, all of which it needs. A batch waits briefly for the keys of the oldest
-// requests, and then serves every request that those cover. No two batches have a key in common.
+// Each request has lock keys, all of which it needs. A batch waits briefly for the keys of the oldest requests,
+// and then serves every request that those keys cover. No two batches have a key in common.
 //
-// A key that does not come in time is stuck, and its requests are passed over. It gets a batch to itself, which waits
-// for it and holds nothing else. For a while after that, keys are tried before any batch waits for them.
+// A key that is not locked in time is missed, and is then stuck: other batches skip its requests.
+// A stuck key gets a batch to itself, which waits for that key and holds nothing else.
+// For a while after a miss, keys are tried (locked only if free at once) before any batch waits for them.
 // So stuck keys, however many, cost the other requests one brief wait.
 //
 // The transcripts in testdata show each of these rules at work.
@@ -32,14 +33,14 @@ const (
 	// Purchase is a new order or a decrement. These get busy first when the queue is full.
 	Purchase Class = iota
 	// Settlement finishes earlier business, as a confirmation does.
-	// It alternates with purchases, and pushes one out of a full queue.
+	// Settlements alternate with purchases, and evict a purchase from a full queue.
 	Settlement
-	// Expiry goes first, since units that are not given back cannot be sold. Its
-	// sender bounds its number, so it takes no room in the queue and none of BatchMax.
+	// Expiry goes first, since units that are not given back cannot be sold.
+	// The sender bounds the number of expiries, so they count toward neither QueueMax nor BatchMax.
 	Expiry
 	// suspect is a request of a batch that was split, to find the request at fault.
 	suspect
-	// blocked is a request that is at fault because it needs a locked row. It pauses before it is a suspect again.
+	// blocked is a request that needs a row that someone has locked. It pauses, and then becomes a suspect again.
 	blocked
 	classes
 )
@@ -50,7 +51,7 @@ type Config struct {
 	BatchMax, QueueMax int
 	// Wait is how long a request waits before it gives up.
 	Wait time.Duration
-	// Concurrency bounds the batches under way, but for one that only tries keys.
+	// Concurrency bounds the batches under way, not counting the batch that only tries keys.
 	Concurrency int
 }
 
@@ -58,24 +59,24 @@ type Config struct {
 type Batcher[R any] struct {
 	config Config
 	queues [classes]list.List
-	// expiries counts the waiters that were added as such, in whichever queue they are now.
+	// expiries counts the waiters that were added as Expiry, in whichever queue they are now.
 	expiries int
 
-	// keys has those that a waiter wants or a batch has, and hottest about the most wanted.
+	// keys has every key that a waiter wants or a batch has. hottest is approximately the most wanted.
 	keys    map[stock.LockKey]*keyState[R]
 	hottest *keyState[R]
-	// untried and stuck have the keys of that status that no batch has, in the order in which they are to be tried.
+	// untried and stuck list the keys with that status that no batch has, in the order in which to try them.
 	untried, stuck list.List
-	caution        caution
+	tryFirst       tryFirst
 	misses         misses
 
-	running []*Batch[R]
-	pace    pace
+	running   []*Batch[R]
+	estimates estimates
 	// othersFirst says that the last batch was of suspects.
-	// They alternate with the other requests, so that many bad ones delay nobody for long.
+	// Suspects alternate with the other requests, so that many bad requests delay nobody for long.
 	othersFirst bool
 
-	// These number the waiters, the batches, the passes over the queues and the halves of split batches.
+	// These counters number the waiters, the batches, the scans of the queues and the halves of split batches.
 	added, started, scans, halves uint64
 	// changed says that some request may have become able to start a batch, so the queues are worth a scan.
 	changed                      bool
@@ -113,7 +114,9 @@ func (b *Batcher[R]) Ready(now time.Time) Ready[R] {
 	b.ready.WakeAt = b.nextWake(now)
 
 	ready := b.ready
-	b.ready.Start, b.ready.Cancel, b.changed = nil, nil, false
+	b.ready.Start = nil
+	b.ready.Cancel = nil
+	b.changed = false
 	return ready
 }
 
@@ -141,7 +144,7 @@ func earlier(first, second time.Time) time.Time {
 	return first
 }
 
-// Len counts the waiting requests, those in batches too.
+// Len counts the waiting requests, including those in batches.
 func (b *Batcher[R]) Len() (waiting int) {
 	for i := range b.queues {
 		waiting += b.queues[i].Len()
@@ -154,7 +157,8 @@ func (b *Batcher[R]) ArrivedBefore(t time.Time) iter.Seq[R] {
 	return func(yield func(R) bool) {
 		for class := range classes {
 			for w := range b.queue(class) {
-				if !w.arrived.Before(t) && !w.IsSuspect() { // the other queues are in order of arrival
+				// Suspects can be in any order. The other queues are in order of arrival.
+				if !w.arrived.Before(t) && !w.IsSuspect() {
 					break
 				}
 				if w.arrived.Before(t) && !yield(w.Request) {

@@ -7,22 +7,22 @@ import (
 
 // An Outcome is how a batch ended.
 type Outcome struct {
-	// ReadAt is when it had locked and read. It is zero if the batch's times say nothing of how long batches take.
+	// ReadAt is when the batch had locked and read. It is zero if the batch's timing is not typical of batches.
 	ReadAt  time.Time
 	Failure Failure
 }
 
-// A Failure is one that the next batches must avoid.
+// A Failure is a reason for a batch's end that the next batches must avoid.
 type Failure int
 
 const (
-	// NoFailure is also for one that the same batch may well escape next time, such as a lost race.
+	// NoFailure also covers failures that a plain retry may escape, such as a lost race.
 	NoFailure Failure = iota
-	// TimedOut says that it waited in vain for one of its keys, or for the row of one. It is not known which.
+	// TimedOut says that the wait for one of the batch's keys, or for its row, timed out. The key is not known.
 	TimedOut
-	// WriteBlocked says that its write waited in vain for another row, which only some of its requests need.
+	// WriteBlocked says that the write timed out on some other row, which only some of the requests need.
 	WriteBlocked
-	// Rejected says that the database refused its write because of some of its requests.
+	// Rejected says that the database refused the write because of some of the requests.
 	Rejected
 )
 
@@ -33,7 +33,7 @@ func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	b.noteOutcome(now, batch, outcome)
 	if !outcome.ReadAt.IsZero() {
 		usualWait := !batch.missed && batch.purpose == serveFree
-		b.pace.observeBatch(outcome.ReadAt.Sub(batch.began), now.Sub(outcome.ReadAt), usualWait)
+		b.estimates.observeBatch(outcome.ReadAt.Sub(batch.began), now.Sub(outcome.ReadAt), usualWait)
 	}
 	if batch.sealed {
 		b.unseal(now, batch)
@@ -50,7 +50,7 @@ func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	}
 	for _, k := range batch.keys {
 		if batch.waited {
-			k.lockedAt, k.failedWaits, k.failedTries, k.firstMissedBy = now, 0, 0, 0
+			k.markLocked(now)
 		} else if batch.purpose == awaitStuck {
 			k.failedWaits++
 		}
@@ -58,7 +58,7 @@ func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	}
 }
 
-// unseal frees the batch's waiters.
+// unseal makes the batch's waiters available to other batches, and records which of them gave up.
 func (b *Batcher[R]) unseal(now time.Time, batch *Batch[R]) {
 	var ages []time.Duration
 	for _, w := range batch.Waiters {
@@ -67,5 +67,5 @@ func (b *Batcher[R]) unseal(now time.Time, batch *Batch[R]) {
 			ages = append(ages, w.abandoned.Sub(w.arrived))
 		}
 	}
-	b.pace.observeAbandoned(now, ages, len(batch.Waiters))
+	b.estimates.observeAbandoned(now, ages, len(batch.Waiters))
 }

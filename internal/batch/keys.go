@@ -22,22 +22,36 @@ const (
 // A keyState is what the batcher knows of one lock key. It exists while a waiter needs the key or a batch has it.
 type keyState[R any] struct {
 	key stock.LockKey
-	// wanted counts the waiters that need it.
+	// wanted counts the waiters that need the key.
 	wanted int
-	// batch holds it, or waits for it.
+	// batch is the batch that holds the key or waits for it.
 	batch  *Batch[R]
 	status status
-	// element is its place in the list of untried or of stuck keys. A key that a batch has is in neither.
+	// element is the key's place in the untried or the stuck list. A key that a batch has is in neither.
 	element *list.Element
 
-	// lockedAt is when a batch last had it. The fields after it describe what has failed since then.
+	// lockedAt is when a batch last held the key. The next three fields describe the failures since then.
 	lockedAt                 time.Time
 	failedWaits, failedTries int
-	// firstMissedBy is the number of the first batch that waited for it in vain.
+	// firstMissedBy is the number of the first batch whose wait for the key timed out.
 	firstMissedBy uint64
 
-	// Each of these is the number of the last scan in which that happened to the key.
-	picked, queuedFor, setAside uint64
+	// The marks below hold the number of the scan that set them, so a new scan need not clear them.
+
+	// picked marks a key that a selected waiter needs.
+	picked uint64
+	// queuedFor marks a key of another batch for which an old waiter is next in line.
+	queuedFor uint64
+	// setAside marks an available key that is reserved for such a waiter.
+	setAside uint64
+}
+
+// markLocked records that a batch has held the key, and clears its failures.
+func (k *keyState[R]) markLocked(now time.Time) {
+	k.lockedAt = now
+	k.failedWaits = 0
+	k.failedTries = 0
+	k.firstMissedBy = 0
 }
 
 func (k *keyState[R]) isFree() bool { return k.status == free }
@@ -57,9 +71,9 @@ func keysOf[R any](states []*keyState[R]) []stock.LockKey {
 func (b *Batcher[R]) want(now time.Time, key stock.LockKey) *keyState[R] {
 	k := b.keys[key]
 	if k == nil {
-		k = &keyState[R]{key: key, lockedAt: b.caution.lockedAt[key]}
+		k = &keyState[R]{key: key, lockedAt: b.tryFirst.lockedAt[key]}
 		b.keys[key] = k
-		b.doubtIfCautious(now, k)
+		b.markUntriedIfTryFirst(now, k)
 	}
 	k.wanted++
 	if b.hottest == nil || k.wanted > b.hottest.wanted {
@@ -81,10 +95,10 @@ func (b *Batcher[R]) forgetIfUnused(k *keyState[R]) {
 	}
 	b.unlist(k)
 	delete(b.keys, k.key)
-	b.caution.remember(k.key, k.lockedAt)
+	b.tryFirst.remember(k.key, k.lockedAt)
 }
 
-// take gives keys to a batch, as those that it is to lock next.
+// take gives keys to a batch, and makes them its ToLock.
 func (b *Batcher[R]) take(batch *Batch[R], keys []*keyState[R]) {
 	for _, k := range keys {
 		b.unlist(k)
@@ -101,7 +115,7 @@ func (b *Batcher[R]) giveBack(k *keyState[R], s status) {
 	b.forgetIfUnused(k)
 }
 
-// setStatus also puts a key that no batch has into the list for that status.
+// setStatus sets a key's status. If no batch has the key, it also goes into the list for that status.
 func (b *Batcher[R]) setStatus(k *keyState[R], s status) {
 	b.unlist(k)
 	k.status = s
@@ -110,7 +124,7 @@ func (b *Batcher[R]) setStatus(k *keyState[R], s status) {
 	case s == untried:
 		k.element = b.untried.PushBack(k)
 	case k.failedTries <= k.wanted:
-		// A try also misses a key that is only in demand. So it gets one more early try for each of its waiters.
+		// A try can miss a key that is merely busy. So a key gets one more early try for each of its waiters.
 		k.element = b.stuck.PushFront(k)
 	default:
 		k.element = b.stuck.PushBack(k)

@@ -10,8 +10,8 @@ import (
 // It is also the least time between reports.
 const reportAfter = time.Second
 
-// misses has the keys that a batch has waited for in vain, and that none has had since.
-// They are kept apart from keyState, which ends as soon as a key's requests have given up.
+// misses has the keys that a batch has missed, and that no batch has held since.
+// They are kept apart from keyState, which is deleted as soon as a key's requests have given up.
 type misses struct {
 	since      map[stock.LockKey]time.Time
 	reportedAt time.Time
@@ -36,8 +36,8 @@ func (b *Batcher[R]) noteOutcome(now time.Time, batch *Batch[R], outcome Outcome
 	}
 }
 
-// ReportStuck returns the keys that were missed a while ago, and have not come since, in no order.
-// A key is in every report while it is stuck, and in one even if its requests have given up.
+// ReportStuck returns the keys that were missed a while ago and have not been locked since, in no order.
+// A key is in every report while it is stuck. If its requests have given up, it is still reported once.
 func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.LockKey) {
 	if now.Sub(b.misses.reportedAt) < reportAfter {
 		return nil
@@ -46,7 +46,8 @@ func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.LockKey) {
 		if now.Sub(since) < reportAfter {
 			continue
 		}
-		keys, b.misses.reportedAt = append(keys, key), now
+		keys = append(keys, key)
+		b.misses.reportedAt = now
 		if k := b.keys[key]; k == nil || k.isFree() {
 			delete(b.misses.since, key)
 		}

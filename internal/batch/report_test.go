@@ -12,7 +12,7 @@ import (
 func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 	keys := []stock.LockKey{stock.ProductLockKey("a")}
 	for sequel, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
-		b, began := batch.New[string](usual), time.Unix(1, 0)
+		b, began := batch.New[string](defaultConfig), time.Unix(1, 0)
 		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)
 		first := b.Ready(began).Start[0]
 		b.Locked(began, first, keys)

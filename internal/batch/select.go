@@ -11,8 +11,8 @@ const (
 	// maxKeys bounds the keys that a batch takes for customers, and so what one frozen instance can block.
 	// A single request may have more.
 	maxKeys = 256
-	// One instance expires the orders of all, and gets no more batches than another. So its batches have
-	// this much more room for expiries: enough for eight instances, even if no product is in two carts.
+	// One instance expires the orders of all instances, but gets no more batches than any other.
+	// So its batches have extra room for expiries: enough for eight instances, even if no two carts share a product.
 	maxExpiryKeys = 8 * maxKeys
 	maxExpiries   = 2048
 )
@@ -26,14 +26,14 @@ type selection[R any] struct {
 	grow bool
 
 	waiters []*Waiter[R]
-	// newKeys are those that the waiters need and the batch lacks. usedKeys counts all that they need.
+	// newKeys has the keys that the waiters need and the batch lacks. usedKeys counts all the keys that they need.
 	newKeys  []*keyState[R]
 	usedKeys int
 	// full says that a limit kept the selection from growing.
 	full bool
 }
 
-// selectFor takes either one half of some suspects, or expiries and then the customers' requests.
+// selectFor selects either the suspects of one half of a split batch, or expiries and then customers' requests.
 func (b *Batcher[R]) selectFor(now time.Time, batch *Batch[R], grow bool) *selection[R] {
 	b.scans++
 	s := &selection[R]{Batcher: b, batch: batch, now: now, grow: grow}
@@ -69,12 +69,12 @@ func (s *selection[R]) takeOthers() {
 	s.fill(s.customers(), s.config.BatchMax, s.usedKeys+maxKeys)
 }
 
-// fill adds up to most of the candidates.
-func (s *selection[R]) fill(candidates iter.Seq[*Waiter[R]], most, mostKeys int) {
-	most += len(s.waiters)
+// fill adds candidates until it has added limit of them. keyLimit bounds the batch's keys.
+func (s *selection[R]) fill(candidates iter.Seq[*Waiter[R]], limit, keyLimit int) {
+	limit += len(s.waiters)
 	for w := range candidates {
-		s.offer(w, mostKeys)
-		if len(s.waiters) == most {
+		s.offer(w, keyLimit)
+		if len(s.waiters) == limit {
 			s.full = true
 			return
 		}
@@ -87,13 +87,13 @@ func (s *selection[R]) usable(k *keyState[R]) bool {
 	return k.setAside != s.scans && (s.has(k) || s.grow && k.isAvailable())
 }
 
-// offer adds a waiter if its keys can be had.
-func (s *selection[R]) offer(w *Waiter[R], mostKeys int) (added bool) {
+// offer adds a waiter if all its keys are usable and fit within keyLimit. The first waiter may exceed the limit.
+func (s *selection[R]) offer(w *Waiter[R], keyLimit int) (added bool) {
 	if w.batch != nil {
 		return false
 	}
 	if !w.needsOnly(s.usable) {
-		if s.grow && s.now.Sub(w.arrived) > s.pace.lockTimeout() {
+		if s.grow && s.now.Sub(w.arrived) > s.estimates.lockTimeout() {
 			s.setKeysAside(w)
 		}
 		return false
@@ -104,8 +104,10 @@ func (s *selection[R]) offer(w *Waiter[R], mostKeys int) (added bool) {
 			s.newKeys = append(s.newKeys, k)
 		}
 	}
-	if len(s.newKeys) > before && len(s.batch.keys)+len(s.newKeys) > mostKeys && len(s.waiters) > 0 {
-		s.newKeys, s.full = s.newKeys[:before], true
+	overLimit := len(s.newKeys) > before && len(s.batch.keys)+len(s.newKeys) > keyLimit
+	if overLimit && len(s.waiters) > 0 {
+		s.newKeys = s.newKeys[:before]
+		s.full = true
 		return false
 	}
 	for _, k := range w.keys {
@@ -118,8 +120,8 @@ func (s *selection[R]) offer(w *Waiter[R], mostKeys int) (added bool) {
 	return true
 }
 
-// setKeysAside keeps younger requests off an old waiter's available keys, if it is next for a key of
-// another batch. Without this, some product of a long cart could be in use at every moment.
+// setKeysAside reserves an old waiter's available keys, if the waiter is next in line for a key of another batch.
+// Without this, younger requests could keep some product of a long cart in use at every moment.
 func (s *selection[R]) setKeysAside(w *Waiter[R]) {
 	if !w.needsOnly((*keyState[R]).isFree) {
 		return
@@ -127,7 +129,8 @@ func (s *selection[R]) setKeysAside(w *Waiter[R]) {
 	next := false
 	for _, k := range w.keys {
 		if k.batch != nil && k.batch != s.batch && k.queuedFor != s.scans {
-			k.queuedFor, next = s.scans, true
+			k.queuedFor = s.scans
+			next = true
 		}
 	}
 	for _, k := range w.keys {
@@ -137,15 +140,16 @@ func (s *selection[R]) setKeysAside(w *Waiter[R]) {
 	}
 }
 
-// customers yields purchases and settlements, each oldest first. It changes queues whenever the selection has
-// gained one. Those that would probably give up before their write come last: under overload the oldest
-// is always about to, and serving it first would waste every batch.
+// customers yields purchases and settlements, each oldest first, and switches queues after each selected waiter.
+// Requests that would probably give up before their write come last. Under overload the oldest request is
+// always about to give up, so serving it first would waste every batch.
 func (s *selection[R]) customers() iter.Seq[*Waiter[R]] {
 	return func(yield func(*Waiter[R]) bool) {
-		// The queue to begin with follows a pattern that never repeats. With odd and
-		// even, one of two products that sell in step would always get the same queue.
-		start, expiries := bits.OnesCount64(s.batch.number), len(s.waiters)
-		tooOld := s.now.Add(-s.pace.usefulAge(s.now, s.config.Wait))
+		// The first queue is chosen by the parity of the batch number's bit count, which has no period.
+		// With plain odd and even numbers, each of two products that sell in step would always get the same queue.
+		start := bits.OnesCount64(s.batch.number)
+		expiries := len(s.waiters)
+		tooOld := s.now.Add(-s.estimates.usefulAge(s.now, s.config.Wait))
 		var tooLate []*Waiter[R]
 		next := [2]*list.Element{s.queues[Purchase].Front(), s.queues[Settlement].Front()}
 		for next[0] != nil || next[1] != nil {

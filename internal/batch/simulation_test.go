@@ -9,19 +9,20 @@ import (
 	"shop/internal/stock"
 )
 
-// These tests drive batchers on a simulated clock, against simulated first-come locks. Their times are exact and cost nothing.
+// These tests drive batchers on a simulated clock, against simulated first-come locks.
+// The times are therefore exact, and no test sleeps.
 
 const ms = time.Millisecond
 
-var usual = batch.Config{BatchMax: 512, QueueMax: 1000, Wait: 10 * time.Second, Concurrency: 4}
+var defaultConfig = batch.Config{BatchMax: 512, QueueMax: 1000, Wait: 10 * time.Second, Concurrency: 4}
 
 type request struct {
 	skus  []string
 	class batch.Class
-	// timeout is the client's own, if it has one. poison makes the write of its batch fail.
-	timeout time.Duration
-	poison  bool
-	then    func(*request)
+	// timeout is the client's own, if it has one. failsWrite makes the write of its batch fail.
+	timeout    time.Duration
+	failsWrite bool
+	then       func(*request)
 
 	waiter      *batch.Waiter[*request]
 	sent, ended time.Time
@@ -33,7 +34,7 @@ type request struct {
 type world struct {
 	*testing.T
 	now, began time.Time
-	// times has, in order, those at which there are events.
+	// times has the times at which there are events, in order.
 	times  []time.Time
 	events map[time.Time][]func()
 	// work is how long a batch keeps its keys, and roundTrip how long it takes to reach the lock server.
@@ -48,7 +49,14 @@ type world struct {
 func newWorld(t *testing.T, work time.Duration) *world {
 	t.Helper()
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &world{T: t, now: start, began: start, work: work, events: map[time.Time][]func(){}, queues: map[stock.LockKey][]*contender{}}
+	return &world{
+		T:      t,
+		now:    start,
+		began:  start,
+		work:   work,
+		events: map[time.Time][]func(){},
+		queues: map[stock.LockKey][]*contender{},
+	}
 }
 
 func (w *world) after(d time.Duration, do func()) {
@@ -95,7 +103,7 @@ func keysOf(skus []string) (keys []stock.LockKey) {
 // A contender is a batch, or an outsider, at the lock server.
 type contender struct {
 	keys []stock.LockKey
-	// check, if it is waiting, ends the wait once it has all its keys, or in any case with force.
+	// check is set while the contender waits. It ends the wait if the contender has all its keys, or if force is set.
 	check func(force bool)
 }
 
@@ -112,7 +120,8 @@ func (w *world) lock(c *contender, keys []stock.LockKey, timeout time.Duration, 
 		}
 		missed := slices.DeleteFunc(slices.Clone(keys), func(key stock.LockKey) bool { return w.queues[key][0] == c })
 		if len(missed) == 0 || force {
-			waiting, c.check = false, nil
+			waiting = false
+			c.check = nil
 			w.unlock(c, missed)
 			then(missed)
 		}
@@ -124,7 +133,8 @@ func (w *world) lock(c *contender, keys []stock.LockKey, timeout time.Duration, 
 
 func (w *world) unlock(c *contender, keys []stock.LockKey) {
 	for _, key := range keys {
-		if w.queues[key] = slices.DeleteFunc(w.queues[key], func(other *contender) bool { return other == c }); len(w.queues[key]) > 0 {
+		w.queues[key] = slices.DeleteFunc(w.queues[key], func(other *contender) bool { return other == c })
+		if len(w.queues[key]) > 0 {
 			if check := w.queues[key][0].check; check != nil {
 				w.after(0, func() { check(false) })
 			}
@@ -149,7 +159,12 @@ type instance struct {
 }
 
 func (w *world) instance(config batch.Config) *instance {
-	return &instance{world: w, Batcher: batch.New[*request](config), wait: config.Wait, cancels: map[*batch.Batch[*request]]func(){}}
+	return &instance{
+		world:   w,
+		Batcher: batch.New[*request](config),
+		wait:    config.Wait,
+		cancels: map[*batch.Batch[*request]]func(){},
+	}
 }
 
 func (i *instance) step() {
@@ -167,7 +182,8 @@ func (i *instance) step() {
 }
 
 func (i *instance) serve(b *batch.Batch[*request]) {
-	c, ended := &contender{}, false
+	c := &contender{}
+	ended := false
 	finish := func(outcome batch.Outcome) {
 		if !ended {
 			ended = true
@@ -222,7 +238,7 @@ func (i *instance) write(c *contender, b *batch.Batch[*request]) bool {
 			requests = append(requests, waiter.Request)
 		}
 	}
-	if slices.ContainsFunc(requests, func(r *request) bool { return r.poison }) {
+	if slices.ContainsFunc(requests, func(r *request) bool { return r.failsWrite }) {
 		if len(b.Waiters) == 1 {
 			i.abandon(requests[0], "rejected")
 		}
@@ -243,7 +259,9 @@ func (i *instance) write(c *contender, b *batch.Batch[*request]) bool {
 }
 
 func (i *instance) end(r *request, outcome string) {
-	if r.outcome, r.ended = outcome, i.now; r.then != nil {
+	r.outcome = outcome
+	r.ended = i.now
+	if r.then != nil {
 		i.after(0, func() { r.then(r) })
 	}
 }
@@ -256,9 +274,10 @@ func (i *instance) abandon(r *request, why string) {
 }
 
 func (i *instance) submit(r *request) *request {
-	var evicted *batch.Waiter[*request]
 	r.sent = i.now
-	if r.waiter, evicted = i.Add(i.now, r, r.class, keysOf(r.skus)); r.waiter == nil {
+	added, evicted := i.Add(i.now, r, r.class, keysOf(r.skus))
+	r.waiter = added
+	if added == nil {
 		i.end(r, "full")
 	} else if evicted != nil {
 		i.end(evicted.Request, "full")

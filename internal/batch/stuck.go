@@ -1,16 +1,15 @@
 package batch
 
 import (
-	"cmp"
 	"time"
 
 	"shop/internal/stock"
 )
 
-// longestWaitForOne is how long one stuck key may be waited for while others have no batch.
+// longestWaitForOne is how long a batch may wait for one stuck key while other stuck keys have no batch.
 const longestWaitForOne = time.Second
 
-// learnFromWait takes in the outcome of a batch's first wait or try. The missed keys are stuck, and the others free.
+// learnFromWait records the outcome of a batch's first wait or try. The missed keys are stuck, and the rest free.
 func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stock.LockKey) {
 	batch.missed = len(missed) > 0
 	b.misses.note(now, missed)
@@ -22,7 +21,7 @@ func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stoc
 	case serveFree:
 		if batch.missed {
 			b.lengthenTimeouts(batch.Waiters)
-			b.becomeCautious(now)
+			b.enterTryFirst(now)
 		}
 	case awaitStuck:
 		if !batch.missed {
@@ -38,8 +37,8 @@ func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stoc
 	}
 }
 
-// learnFromTimeout gives back the keys of a batch that waited in vain, and cannot say for which of them.
-// Those that seemed free are tried, to find out.
+// learnFromTimeout gives back the keys of a batch that timed out without knowing on which key.
+// The keys that seemed free become untried, so that a try finds the stuck key.
 func (b *Batcher[R]) learnFromTimeout(now time.Time, batch *Batch[R]) {
 	for _, k := range batch.keys {
 		b.countMiss(batch, k)
@@ -51,7 +50,7 @@ func (b *Batcher[R]) learnFromTimeout(now time.Time, batch *Batch[R]) {
 	}
 	if batch.waited || batch.purpose == serveFree {
 		b.lengthenTimeouts(batch.Waiters)
-		b.becomeCautious(now)
+		b.enterTryFirst(now)
 	}
 }
 
@@ -61,10 +60,13 @@ func (b *Batcher[R]) countMiss(batch *Batch[R], k *keyState[R]) {
 		return
 	}
 	k.failedWaits++
-	k.firstMissedBy = cmp.Or(k.firstMissedBy, batch.number)
+	if k.firstMissedBy == 0 {
+		k.firstMissedBy = batch.number
+	}
 }
 
-// lengthenTimeouts is for a request whose keys are all in demand, and so take longer to get than any one of them.
+// lengthenTimeouts doubles the next timeout of each waiter that needs a key that is not free.
+// Several busy keys take longer to lock than any one of them.
 func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
 	for _, w := range waiters {
 		if !w.needsOnly((*keyState[R]).isFree) {
@@ -73,8 +75,8 @@ func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
 	}
 }
 
-// freeKeysMissedWith is for a stuck key that has come. Keys that were missed in the same wait probably had the same
-// holder, who has now let go of all. A key that is missed again after that guess is not guessed at a second time.
+// freeKeysMissedWith frees the keys that were missed in the same wait as held, a stuck key that is now locked.
+// They probably had the same holder, who has released them all. A key that is missed again is not freed this way.
 func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 	for k := range elements[*keyState[R]](&b.stuck) {
 		if k.failedWaits == 1 && k.firstMissedBy == held.firstMissedBy {
@@ -84,8 +86,8 @@ func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 	}
 }
 
-// startForStuckKeys gives stuck keys a batch each. Such a wait can be long, and keeps
-// a database connection, so at most half the batches are of this kind.
+// startForStuckKeys gives stuck keys a batch each.
+// Such a batch can keep a database connection for long, so at most half the batches are of this kind.
 func (b *Batcher[R]) startForStuckKeys(now time.Time) {
 	for b.stuck.Len() > 0 && b.hasRoom() && b.count(awaitStuck) < b.config.Concurrency/2 {
 		batch := &Batch[R]{purpose: awaitStuck, Timeout: b.config.Wait, CheckRows: true, MayGrow: true}
@@ -101,8 +103,8 @@ func (b *Batcher[R]) nextToWaitFor() *keyState[R] {
 		if best == nil {
 			best = k
 		}
-		order := cmp.Or(cmp.Compare(max(k.failedWaits, 1), max(best.failedWaits, 1)), cmp.Compare(best.wanted, k.wanted))
-		if order < 0 {
+		waits, bestWaits := max(k.failedWaits, 1), max(best.failedWaits, 1)
+		if waits < bestWaits || (waits == bestWaits && k.wanted > best.wanted) {
 			best = k
 		}
 	}

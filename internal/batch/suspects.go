@@ -2,8 +2,8 @@ package batch
 
 import "time"
 
-// Each retry of a blocked request keeps its products from others for a moment. So the pause
-// before it is as long as the request has waited already, within these bounds.
+// Each retry of a blocked request keeps its products from other requests for a moment.
+// So the pause before a retry is as long as the request has already waited, within these bounds.
 const (
 	minBlockedPause = 100 * time.Millisecond
 	maxBlockedPause = time.Second
@@ -24,13 +24,14 @@ func (b *Batcher[R]) split(batch *Batch[R]) {
 	}
 }
 
-// Block says that a request of a failed write needs a row that someone has locked, and that is not the row of a key.
-// It is passed over for a while, and then tried again together with all other blocked requests.
+// Block reports that a request of a failed write needs a locked row other than the row of a key.
+// The request is skipped for a while, and then tried again together with all other blocked requests.
 func (b *Batcher[R]) Block(now time.Time, w *Waiter[R]) {
 	if w.element == nil {
 		return
 	}
-	retryAt := now.Add(min(max(now.Sub(w.arrived), minBlockedPause), maxBlockedPause))
+	pause := min(max(now.Sub(w.arrived), minBlockedPause), maxBlockedPause)
+	retryAt := now.Add(pause)
 	b.retryBlockedAt = earlier(b.retryBlockedAt, retryAt)
 	b.move(w, blocked)
 }

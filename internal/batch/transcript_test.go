@@ -76,7 +76,7 @@ func (tr *transcript) sayf(format string, args ...any) { fmt.Fprintf(&tr.output,
 
 func (tr *transcript) configure(t *testing.T, event *datadriven.TestData) {
 	t.Helper()
-	config := usual
+	config := defaultConfig
 	for name, setting := range map[string]*int{
 		"batch-max": &config.BatchMax, "queue-max": &config.QueueMax, "concurrency": &config.Concurrency,
 	} {

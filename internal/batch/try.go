@@ -9,60 +9,62 @@ import (
 )
 
 // Requests can name locked keys faster than waiting finds them, as when an import has locked the whole catalogue.
-// So after a miss the batcher is cautious: it waits only for keys that it has just had, and first tries the others.
+// So a miss puts the batcher in try-first mode: it waits only for keys that it held recently, and tries the rest.
 const (
-	cautionLasts = time.Second
+	tryFirstLasts = time.Second
 	// The stuck keys that no batch waits for are tried again this often, up to maxRetriedKeys of them at a time.
 	retryStuckEvery = 100 * time.Millisecond
 	maxRetriedKeys  = 1024
 )
 
-type caution struct {
+// tryFirst is the state of try-first mode.
+type tryFirst struct {
 	until time.Time
-	// lockedAt is keyState.lockedAt of the keys that nobody wants any more. It is nil unless the batcher is cautious.
+	// lockedAt keeps keyState.lockedAt for the keys that nobody wants any more. It is nil outside try-first mode.
 	lockedAt map[stock.LockKey]time.Time
 }
 
-func (c *caution) remember(key stock.LockKey, lockedAt time.Time) {
-	if c.lockedAt != nil && !lockedAt.IsZero() {
-		c.lockedAt[key] = lockedAt
+func (mode *tryFirst) remember(key stock.LockKey, lockedAt time.Time) {
+	if mode.lockedAt != nil && !lockedAt.IsZero() {
+		mode.lockedAt[key] = lockedAt
 	}
 }
 
-// becomeCautious has every waiting key tried, unless a batch has just had it.
-func (b *Batcher[R]) becomeCautious(now time.Time) {
-	b.stayCautious(now)
+// enterTryFirst enters try-first mode, and marks every available key untried unless a batch held it recently.
+func (b *Batcher[R]) enterTryFirst(now time.Time) {
+	b.extendTryFirst(now)
 	b.changed = true
 	for class := range classes {
 		for w := range b.queue(class) {
 			for _, k := range w.keys {
-				b.doubtIfCautious(now, k)
+				b.markUntriedIfTryFirst(now, k)
 			}
 		}
 	}
 }
 
-func (b *Batcher[R]) stayCautious(now time.Time) {
-	b.caution.until = now.Add(cautionLasts)
-	if b.caution.lockedAt == nil {
-		b.caution.lockedAt = map[stock.LockKey]time.Time{}
+func (b *Batcher[R]) extendTryFirst(now time.Time) {
+	b.tryFirst.until = now.Add(tryFirstLasts)
+	if b.tryFirst.lockedAt == nil {
+		b.tryFirst.lockedAt = map[stock.LockKey]time.Time{}
 	}
-	maps.DeleteFunc(b.caution.lockedAt, func(_ stock.LockKey, at time.Time) bool { return !b.isRecent(at, now) })
+	maps.DeleteFunc(b.tryFirst.lockedAt, func(_ stock.LockKey, at time.Time) bool { return !b.isRecent(at, now) })
 }
 
 func (b *Batcher[R]) isRecent(lockedAt, now time.Time) bool {
-	return now.Sub(lockedAt) <= b.pace.lockTimeout()
+	return now.Sub(lockedAt) <= b.estimates.lockTimeout()
 }
 
-func (b *Batcher[R]) doubtIfCautious(now time.Time, k *keyState[R]) {
-	if !now.Before(b.caution.until) {
-		b.caution.lockedAt = nil
+func (b *Batcher[R]) markUntriedIfTryFirst(now time.Time, k *keyState[R]) {
+	if !now.Before(b.tryFirst.until) {
+		b.tryFirst.lockedAt = nil
 	} else if k.isAvailable() && !b.isRecent(k.lockedAt, now) {
 		b.setStatus(k, untried)
 	}
 }
 
-// startTry starts a batch that tries the oldest untried keys, and stuck keys if it is time. One runs at a time.
+// startTry starts a batch that tries the oldest untried keys, and the stuck keys if their retry is due.
+// Only one such batch runs at a time.
 func (b *Batcher[R]) startTry(now time.Time) {
 	if b.stuck.Len() == 0 {
 		b.retryStuckAt = time.Time{}
@@ -76,7 +78,7 @@ func (b *Batcher[R]) startTry(now time.Time) {
 	if isDue(b.retryStuckAt, now) {
 		b.retryStuckAt = now.Add(retryStuckEvery)
 		for _, batch := range b.longWaits(now, longestWaitForOne) {
-			b.cancel(batch) // so that other stuck keys have their turn
+			b.cancel(batch) // This gives other stuck keys their turn.
 		}
 		keys = append(keys, firstKeys[R](&b.stuck, maxRetriedKeys)...)
 	}
@@ -85,9 +87,9 @@ func (b *Batcher[R]) startTry(now time.Time) {
 	}
 }
 
-func firstKeys[R any](from *list.List, most int) (keys []*keyState[R]) {
+func firstKeys[R any](from *list.List, limit int) (keys []*keyState[R]) {
 	for k := range elements[*keyState[R]](from) {
-		if len(keys) == most {
+		if len(keys) == limit {
 			break
 		}
 		keys = append(keys, k)
@@ -95,26 +97,27 @@ func firstKeys[R any](from *list.List, most int) (keys []*keyState[R]) {
 	return keys
 }
 
-// learnFromTry looks at what became of the stuck keys that a batch has tried. Those that it missed have left it.
+// learnFromTry adapts to how many stuck keys a try has locked. The missed keys no longer belong to the batch.
 func (b *Batcher[R]) learnFromTry(now time.Time, batch *Batch[R]) {
-	came, stayed, newAndStayed := 0, 0, 0
+	// A key is still stuck once two tries have missed it, and newly so at exactly two.
+	var released, stillStuck, newlyStuck int
 	for _, k := range batch.keys {
 		switch {
 		case k.batch == batch && k.status == stuck:
-			came++
+			released++
 		case k.batch != batch && k.failedTries == 2:
-			stayed++
-			newAndStayed++
+			stillStuck++
+			newlyStuck++
 		case k.batch != batch && k.failedTries > 2:
-			stayed++
+			stillStuck++
 		}
 	}
-	if came > stayed {
-		// Their holder has probably let go of the others too.
+	if released > stillStuck {
+		// The holder of the released keys has probably released the other stuck keys too.
 		b.retryStuckAt = now
 	}
-	if newAndStayed > came && len(b.longWaits(now, cautionLasts/2)) > 0 {
-		// Requests go on naming keys that are stuck, and not only in demand.
-		b.stayCautious(now)
+	if newlyStuck > released && len(b.longWaits(now, tryFirstLasts/2)) > 0 {
+		// New requests keep naming keys that are stuck, and not merely busy.
+		b.extendTryFirst(now)
 	}
 }

@@ -12,23 +12,23 @@ import (
 type Waiter[R any] struct {
 	Request R
 
-	// class is the queue that it is in. isExpiry stays true if an expiry moves to another.
+	// class names the waiter's current queue. isExpiry stays true if an expiry moves to another queue.
 	class    Class
 	isExpiry bool
 	number   uint64
 	keys     []*keyState[R]
-	// element is nil once it has left.
+	// element is nil once the waiter has left the queue.
 	element *list.Element
-	// batch is serving it.
+	// batch is the sealed batch that is serving the waiter, if any.
 	batch *Batch[R]
-	// misses counts the batches that waited in vain for its keys. Each doubles its timeout.
+	// misses counts the batches that missed one of the waiter's keys. Each miss doubles its timeout.
 	misses int
 	// half is shared by the suspects that are tried together.
 	half               uint64
 	arrived, abandoned time.Time
 }
 
-// StuckKeys lists those of its keys that are stuck.
+// StuckKeys lists the waiter's keys that are stuck.
 func (w *Waiter[R]) StuckKeys() (keys []stock.LockKey) {
 	for _, k := range w.keys {
 		if k.status == stuck {
@@ -47,8 +47,8 @@ func (w *Waiter[R]) needsOnly(usable func(*keyState[R]) bool) bool {
 	return true
 }
 
-// Add queues a request, whose keys must be distinct. If the queue is full it returns
-// no waiter, or else one more that has lost its place to the request, and must be refused.
+// Add queues a request, whose keys must be distinct.
+// If the queue is full, either added is nil, or evicted has lost its place to the request and must be refused.
 func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.LockKey) (added, evicted *Waiter[R]) {
 	customers := b.Len() - b.expiries
 	if class != Expiry && customers >= b.config.QueueMax {
@@ -58,7 +58,7 @@ func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.Loc
 		}
 		b.Abandon(now, evicted)
 	}
-	b.pace.observeArrival(b.Len())
+	b.estimates.observeArrival(b.Len())
 	b.added++
 	w := &Waiter[R]{Request: request, class: class, isExpiry: class == Expiry, number: b.added, arrived: now}
 	w.element = b.queues[class].PushBack(w)
@@ -70,36 +70,37 @@ func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.Loc
 	return w, evicted
 }
 
-// chooseToEvict returns the newest request of a flood, unless the newcomer is part of that flood.
-// For a Settlement, any Purchase will do.
+// chooseToEvict returns the waiter that must make room for a new request, or nil if the new request is refused.
+// It evicts the newest waiter for the hottest key, unless the new request needs a key at least half as wanted.
+// A Settlement may evict any Purchase.
 func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.LockKey) *Waiter[R] {
-	flood := b.hottest
-	newest := func(class Class, inFlood bool) *Waiter[R] {
+	hottest := b.hottest
+	newest := func(class Class, onlyHottest bool) *Waiter[R] {
 		for e := b.queues[class].Back(); e != nil; e = e.Prev() {
 			w := e.Value.(*Waiter[R])
-			if w.batch == nil && (!inFlood || slices.Contains(w.keys, flood)) {
+			if w.batch == nil && (!onlyHottest || slices.Contains(w.keys, hottest)) {
 				return w
 			}
 		}
 		return nil
 	}
-	partOfFlood := flood == nil || flood.wanted < 2 || slices.ContainsFunc(keys, func(key stock.LockKey) bool {
-		return b.keys[key] != nil && 2*b.keys[key].wanted >= flood.wanted
+	newcomerIsHot := hottest == nil || hottest.wanted < 2 || slices.ContainsFunc(keys, func(key stock.LockKey) bool {
+		return b.keys[key] != nil && 2*b.keys[key].wanted >= hottest.wanted
 	})
 	var w *Waiter[R]
-	if newcomer == Settlement || !partOfFlood {
+	if newcomer == Settlement || !newcomerIsHot {
 		w = newest(Purchase, true)
 	}
 	if w == nil && newcomer == Settlement {
 		w = newest(Purchase, false)
 	}
-	if w == nil && !partOfFlood {
+	if w == nil && !newcomerIsHot {
 		w = newest(Settlement, true)
 	}
 	return w
 }
 
-// SetKeys changes the keys of a waiter in a batch, which has found that it needs others. It keeps its place.
+// SetKeys replaces the keys of a waiter whose batch has found that it needs others. The waiter keeps its place.
 func (b *Batcher[R]) SetKeys(now time.Time, w *Waiter[R], keys []stock.LockKey) {
 	before := w.keys
 	w.keys = make([]*keyState[R], len(keys))
