@@ -11,11 +11,11 @@ import (
 	"shop/internal/store"
 )
 
-// errNobodyToServe ends a batch none of whose requests has all its keys.
+// errNobodyToServe ends a batch in which no request has all its lock keys.
 var errNobodyToServe = errors.New("the batch has no request to serve")
 
-// acquire is the one step that locks. It locks the keys that the batcher asks for, and tells it which were missed,
-// until that has settled who is in the batch. Then it reads what those requests need.
+// acquire is the one step that locks. It locks what the batcher asks for and reports the missed lock keys,
+// until the batcher has fixed the batch's requests. Then it reads what those requests need.
 func (e *Engine) acquire(
 	ctx context.Context, b *runningBatch, section guard.Section, session *store.Session,
 ) (order.Snapshot, error) {
@@ -32,30 +32,30 @@ func (e *Engine) acquire(
 	return section.Read(ctx, b.query())
 }
 
-// lockNext locks b.ToLock, and returns the keys that did not come.
+// lockNext locks b.ToLock, and returns the lock keys that it missed.
 func lockNext(
 	ctx context.Context, b *runningBatch, section guard.Section, session *store.Session,
 ) (missed []stock.LockKey, err error) {
-	keys := b.ToLock
+	lockKeys := b.ToLock
 	if b.CheckRows {
-		// A key can be stuck on its row, whatever the strategy. Asking for the row first spares the lock server.
-		missed, err = session.CheckRows(ctx, keys, b.Timeout)
-		keys = without(keys, missed)
-		if err != nil || len(keys) == 0 {
+		// Under any strategy, a lock key can be stuck on a row lock. Checking the row first spares the lock server.
+		missed, err = session.CheckRows(ctx, lockKeys, b.Timeout)
+		lockKeys = without(lockKeys, missed)
+		if err != nil || len(lockKeys) == 0 {
 			return missed, err
 		}
 	}
-	notLocked, err := section.Lock(ctx, keys, b.Timeout)
+	notLocked, err := section.Lock(ctx, lockKeys, b.Timeout)
 	if err == nil && b.MayGrow {
 		err = session.Flush(ctx)
 	}
 	return append(missed, notLocked...), err
 }
 
-func without(keys, dropped []stock.LockKey) []stock.LockKey {
+func without(lockKeys, dropped []stock.LockKey) []stock.LockKey {
 	isDropped := make(map[stock.LockKey]bool, len(dropped))
-	for _, key := range dropped {
-		isDropped[key] = true
+	for _, lockKey := range dropped {
+		isDropped[lockKey] = true
 	}
-	return slices.DeleteFunc(slices.Clone(keys), func(key stock.LockKey) bool { return isDropped[key] })
+	return slices.DeleteFunc(slices.Clone(lockKeys), func(lockKey stock.LockKey) bool { return isDropped[lockKey] })
 }

@@ -13,7 +13,8 @@ import (
 	"shop/internal/telemetry"
 )
 
-// A Barrier stops one batch between its read and its write, so that the lab can aim a fault at a holder of the lock.
+// A Barrier stops one batch between its read and its write, so that the lab can inject a fault into a lock's
+// holder.
 // A nil Barrier stops nothing.
 type Barrier struct {
 	trace *telemetry.Trace
@@ -33,20 +34,24 @@ type barrierStop struct {
 //	stop [customer]   stop the next batch that places an order, for this customer if one is named
 //	go                let it go on
 //
-// Any line ends the stop before it, and so does the end of the input.
+// Any line releases the previous stop, and so does the end of the input.
 func NewBarrier(input io.Reader, trace *telemetry.Trace) *Barrier {
 	b := &Barrier{trace: trace}
-	go func() {
-		release := func() {}
-		for lines := bufio.NewScanner(input); lines.Scan(); {
-			release()
-			if release = func() {}; strings.HasPrefix(lines.Text(), "stop") {
-				release = b.arm(strings.TrimSpace(lines.Text()[len("stop"):]))
-			}
-		}
-		release()
-	}()
+	go b.obey(input)
 	return b
+}
+
+func (b *Barrier) obey(input io.Reader) {
+	release := func() {}
+	commands := bufio.NewScanner(input)
+	for commands.Scan() {
+		release()
+		release = func() {}
+		if customer, isStop := strings.CutPrefix(commands.Text(), "stop"); isStop {
+			release = b.arm(strings.TrimSpace(customer))
+		}
+	}
+	release()
 }
 
 func (b *Barrier) arm(customer string) (release func()) {
@@ -81,9 +86,9 @@ func (b *Barrier) pass(ctx context.Context, change *order.Change) error {
 		return nil
 	}
 	step := telemetry.Step{Event: "stopped"}
-	for key := range change.Rows {
-		if key.Kind == stock.ProductKind {
-			step.SKUs = append(step.SKUs, key.Name)
+	for lockKey := range change.Rows {
+		if lockKey.Kind == stock.ProductKind {
+			step.SKUs = append(step.SKUs, lockKey.Name)
 		}
 	}
 	b.trace.Record(step)
@@ -95,14 +100,21 @@ func (b *Barrier) pass(ctx context.Context, change *order.Change) error {
 	}
 }
 
-func (b *Barrier) take(change *order.Change) (stop *barrierStop) {
+// take disarms the barrier and returns its stop, if the change places an order that the stop is waiting for.
+func (b *Barrier) take(change *order.Change) *barrierStop {
 	if b == nil {
 		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.next != nil && slices.ContainsFunc(change.Placed, func(o order.Order) bool { return b.next.customer == "" || b.next.customer == o.CustomerID }) {
-		stop, b.next = b.next, nil
+	stop := b.next
+	if stop == nil || !slices.ContainsFunc(change.Placed, stop.matches) {
+		return nil
 	}
+	b.next = nil
 	return stop
+}
+
+func (s *barrierStop) matches(placed order.Order) bool {
+	return s.customer == "" || s.customer == placed.CustomerID
 }

@@ -15,17 +15,19 @@ import (
 // A call is a request from when it is queued until it has its result.
 type call struct {
 	request *order.Request
-	// keys are those that it is known to need, sorted. Only the batch that has it changes them, under the queue's mutex.
-	keys []stock.LockKey
-	// read says that its batch has locked and read, and so no longer needs the lock server.
+	// lockKeys has the lock keys that the request is known to need, sorted.
+	// Only the call's own batch changes them, under the queue's mutex.
+	lockKeys []stock.LockKey
+	// read says that the call's batch has locked and read, and so no longer needs the lock server.
 	read atomic.Bool
 
-	// The queue's mutex guards these. waiter is nil once the call has ended.
+	// The queue's mutex guards the next four fields. waiter is nil once the call has ended.
 	waiter *batch.Waiter[*call]
-	// pinned says that its write is under way. If it gives up meanwhile, it keeps the reason until the outcome is known.
-	pinned      bool
-	wantsToStop error
-	// orderLocked says that a write of it has found its order's row locked.
+	// pinned says that the call's write is under way.
+	// If a pinned call gives up, stopReason keeps the reason until the write's outcome is known.
+	pinned     bool
+	stopReason error
+	// orderLocked says that a write for this call has timed out on the row lock of its order.
 	orderLocked bool
 
 	result order.Result
@@ -44,7 +46,7 @@ func requestsOf(calls []*call) []*order.Request {
 type runningBatch struct {
 	*batch.Batch[*call]
 	cancel context.CancelFunc
-	// readOnly says that it has taken no lock, and must not write.
+	// readOnly says that the batch has taken no lock, and must not write.
 	readOnly bool
 	readAt   time.Time
 }
@@ -54,9 +56,10 @@ func (b *runningBatch) query() store.Query {
 	seen := map[stock.LockKey]bool{}
 	for i, w := range b.Waiters {
 		q.Requests[i] = w.Request.request
-		for _, key := range w.Request.keys {
-			if !seen[key] {
-				seen[key], q.LockKeys = true, append(q.LockKeys, key)
+		for _, lockKey := range w.Request.lockKeys {
+			if !seen[lockKey] {
+				seen[lockKey] = true
+				q.LockKeys = append(q.LockKeys, lockKey)
 			}
 		}
 	}

@@ -1,9 +1,9 @@
 // Package engine runs an instance's requests.
 //
 // Every change of stock joins one queue (queue.go), and is served with others by the one function in serve.go.
-// Creating a product or a limit group, and closing an idempotency key, go round that queue (unlocked.go).
+// Creating a product or a limit group, and closing an idempotency key, bypass that queue (direct.go).
 // Reads that arrive together share a query (shared.go). The leader also expires overdue orders (sweep.go).
-// Every error that it returns is an *order.Error or a *stock.Invalid.
+// Every error that the engine returns is an *order.Error or a *stock.Invalid.
 package engine
 
 import (
@@ -23,7 +23,7 @@ import (
 // Config holds the strategy, and the settings of the same names.
 type Config struct {
 	Guard guard.Guard
-	// PingLock, if the strategy has a lock server, reports whether that works.
+	// PingLock reports whether the lock server works. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
 	// Unbatched serves each request at once and by itself, since batching would keep one instance's writers apart.
 	Unbatched bool
@@ -36,8 +36,8 @@ type Config struct {
 	Barrier *Barrier
 }
 
-// batchMax keeps a batch's work well within the TTL and its requests' wait. A batch
-// that outlasted either would be lost, and under overload the next would be as large.
+// batchMax keeps a batch's simulated work within a quarter of both the TTL and LockWait.
+// A batch that outlasted either would be lost, and under overload the next batch would be as large.
 func (c Config) batchMax(ttl time.Duration) int {
 	switch {
 	case c.Unbatched:
@@ -45,24 +45,26 @@ func (c Config) batchMax(ttl time.Duration) int {
 	case c.SimulatedWorkPerOrder == 0:
 		return c.BatchMax
 	}
-	return max(1, min(c.BatchMax, int(min(ttl, c.LockWait)/4/c.SimulatedWorkPerOrder)))
+	workLimit := min(ttl, c.LockWait) / 4
+	ordersThatFit := int(workLimit / c.SimulatedWorkPerOrder)
+	return max(1, min(c.BatchMax, ordersThatFit))
 }
 
 // An Engine is one instance's shop.
 type Engine struct {
-	config Config
-	store  *store.Store
-	queue  *queue
-	hints  hints
-	lines  *lines
+	config    Config
+	store     *store.Store
+	queue     *queue
+	lastSeen  lastSeen
+	rowQueues *rowQueues
 
 	products     *sharedRead[string, stock.Product]
 	productPages *sharedRead[store.ProductQuery, store.Page[stock.Product]]
 	groups       *sharedRead[string, struct{}]
 	orders       *sharedRead[uuid.UUID, order.Order]
-	// orderKeys is apart from orders, so that a crowd that polls its orders does not delay payments.
-	orderKeys *sharedRead[uuid.UUID, []stock.LockKey]
-	slowReads atomic.Int64
+	// orderLockKeys is separate from orders, so that clients polling their orders do not delay payments.
+	orderLockKeys  *sharedRead[uuid.UUID, []stock.LockKey]
+	orderPageReads atomic.Int64
 
 	stopWatching func()
 }
@@ -70,17 +72,22 @@ type Engine struct {
 // New returns an engine that must be closed.
 func New(s *store.Store, config Config) *Engine {
 	e := &Engine{
-		config: config, store: s, lines: newLines(maxWaitingWrites),
-		products:     newSharedRead(s.Products, lookupsPerQuery, config.LockWait),
-		productPages: newSharedRead(s.ProductPages, pagesPerQuery, config.LockWait),
-		groups:       newSharedRead(s.StoredGroups, lookupsPerQuery, config.LockWait),
-		orders:       newSharedRead(s.Orders, lookupsPerQuery, config.LockWait),
-		orderKeys:    newSharedRead(s.OrderLockKeys, config.QueueMax, config.LockWait),
+		config:        config,
+		store:         s,
+		rowQueues:     newRowQueues(maxWaitingWrites),
+		products:      newSharedRead(s.Products, lookupsPerQuery, config.LockWait),
+		productPages:  newSharedRead(s.ProductPages, pagesPerQuery, config.LockWait),
+		groups:        newSharedRead(s.StoredGroups, lookupsPerQuery, config.LockWait),
+		orders:        newSharedRead(s.Orders, lookupsPerQuery, config.LockWait),
+		orderLockKeys: newSharedRead(s.OrderLockKeys, config.QueueMax, config.LockWait),
 	}
 	e.queue = newQueue(batch.Config{
-		BatchMax: config.batchMax(s.LockTTL), QueueMax: config.QueueMax, Wait: config.LockWait, Concurrency: s.Writes.Size(),
+		BatchMax:    config.batchMax(s.LockTTL),
+		QueueMax:    config.QueueMax,
+		Wait:        config.LockWait,
+		Concurrency: s.Writes.Size(),
 	}, e.run)
-	s.Metrics.ReportWaiting(func() int { return e.queue.len() + e.lines.len() })
+	s.Metrics.ReportWaiting(func() int { return e.queue.len() + e.rowQueues.len() })
 
 	var ctx context.Context
 	ctx, e.stopWatching = context.WithCancel(context.Background())
@@ -96,7 +103,7 @@ func (e *Engine) Close() {
 
 // Do queues a change of stock, and waits for its result.
 func (e *Engine) Do(ctx context.Context, r *order.Request) (order.Result, error) {
-	keys, err := e.keysFor(ctx, r)
+	lockKeys, err := e.lockKeysFor(ctx, r)
 	if err != nil {
 		return order.Result{}, err
 	}
@@ -104,6 +111,8 @@ func (e *Engine) Do(ctx context.Context, r *order.Request) (order.Result, error)
 	if r.Purchase {
 		class = batch.Purchase
 	}
-	result := e.queue.wait(ctx, e.queue.add(r, class, keys, !e.config.Unbatched))
+	exclusive := !e.config.Unbatched
+	queued := e.queue.add(r, class, lockKeys, exclusive)
+	result := e.queue.wait(ctx, queued)
 	return result, result.Err
 }

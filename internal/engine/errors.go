@@ -11,22 +11,26 @@ import (
 
 // Clients are not told the servers' own messages, which name hosts and users. The log has them.
 var (
-	errUnavailable    = order.Errorf(order.Unavailable, "PostgreSQL or the lock server is failing (see /readyz and the log); nothing was changed")
-	errOutcomeUnknown = order.Errorf(order.OutcomeUnknown, "the write was sent, but PostgreSQL did not answer; repeat the request with the same Idempotency-Key")
-	errRejected       = order.Errorf(order.Rejected, "PostgreSQL rejected the write, as a constraint or a trigger does (see the log); nothing was changed")
-	errTooManyReads   = order.Errorf(order.Busy, "too many reads are waiting already")
-	errTooManyWrites  = order.Errorf(order.Busy, "too many writes are waiting already; nothing was changed")
-	errBeingWritten   = order.Errorf(order.Busy, "another request is being written; nothing was changed")
+	errUnavailable = order.Errorf(order.Unavailable,
+		"PostgreSQL or the lock server is failing (see /readyz and the log); nothing was changed")
+	errOutcomeUnknown = order.Errorf(order.OutcomeUnknown,
+		"the write was sent, but PostgreSQL did not answer; repeat the request with the same Idempotency-Key")
+	errRejected = order.Errorf(order.Rejected,
+		"PostgreSQL rejected the write, as a constraint or a trigger does (see the log); nothing was changed")
+	errTooManyReads  = order.Errorf(order.Busy, "too many reads are waiting already")
+	errTooManyWrites = order.Errorf(order.Busy, "too many writes are waiting already; nothing was changed")
+	errBeingWritten  = order.Errorf(order.Busy, "another request is being written; nothing was changed")
 )
 
-// ClientError turns an error of the store into what a client is told, and logs what it is not told.
+// ClientError turns an error of the store into an error for the client, and logs the details that it leaves out.
 func (e *Engine) ClientError(err error) error {
 	if _, told := errors.AsType[*order.Error](err); told || err == nil {
 		return err
 	}
-	if twin, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
-		return order.Errorf(order.Invalid, "limit_group: %s", twin)
+	if lookAlike, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
+		return order.Errorf(order.Invalid, "limit_group: %s", lookAlike)
 	}
+
 	deadlock := postgres.IsDeadlock(err)
 	if deadlock {
 		e.store.Log.Warn("PostgreSQL ended a query to break a deadlock", "error", err)
@@ -50,7 +54,7 @@ func clientError(err error) error {
 	return errUnavailable
 }
 
-// readError is Explain for a read that failed, or found nothing.
+// readError returns the client's error for a read that failed, or notFound if err is nil.
 func (e *Engine) readError(err, notFound error) error {
 	if err == nil {
 		return notFound

@@ -16,10 +16,10 @@ import (
 type diagnosis struct {
 	// failure is what the batcher must avoid.
 	failure batch.Failure
-	// lockedOrders are those whose requests must pause.
+	// lockedOrders has the orders whose rows another transaction has locked. Their requests must pause.
 	lockedOrders []uuid.UUID
 	servers      serverState
-	// timesAreUsual says that the batch took as long as batches do, and not as long as some timeout.
+	// timesAreUsual says that no timeout lengthened the batch, so the batcher may learn from its timing.
 	timesAreUsual bool
 	// warning is for the log, unless it is empty.
 	warning string
@@ -34,7 +34,8 @@ const (
 	serversFailing
 )
 
-// diagnose is given cancelled if the batcher has stopped the batch, in which case most errors only echo that.
+// diagnose interprets the error that ended a batch.
+// cancelled says that the batcher stopped the batch, in which case most errors are only the result of that.
 func diagnose(err error, cancelled bool) diagnosis {
 	blocked, isBlocked := errors.AsType[*store.BlockedWrite](err)
 	switch {
@@ -51,7 +52,10 @@ func diagnose(err error, cancelled bool) diagnosis {
 	case errors.Is(err, store.ErrLockTimeout):
 		return diagnosis{failure: batch.TimedOut, servers: serversWorking}
 	case errors.Is(err, store.ErrDeadlock):
-		return diagnosis{servers: serversWorking, warning: "PostgreSQL ended a batch to break a deadlock; it is tried again"}
+		return diagnosis{
+			servers: serversWorking,
+			warning: "PostgreSQL ended a batch to break a deadlock; it is tried again",
+		}
 	case err == nil || errors.Is(err, store.ErrConflict) || errors.Is(err, errNobodyToServe):
 		return diagnosis{servers: serversWorking, timesAreUsual: true}
 	case errors.Is(err, store.ErrRejected):
@@ -62,7 +66,7 @@ func diagnose(err error, cancelled bool) diagnosis {
 	return diagnosis{servers: serversFailing, warning: "a batch failed"}
 }
 
-// run serves a batch, deals with what got in its way, and returns what the batcher must know of that.
+// run serves a batch, handles its failure if there is one, and returns the outcome for the batcher.
 func (e *Engine) run(ctx context.Context, b *runningBatch) batch.Outcome {
 	began := time.Now()
 	err := e.serve(ctx, b)

@@ -35,7 +35,9 @@ func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 			want: diagnosis{lockedOrders: orders, servers: serversWorking}, logged: true,
 		},
 		"a locked holding": {
-			err: &store.BlockedWrite{}, want: diagnosis{failure: batch.WriteBlocked, servers: serversWorking}, logged: true,
+			err:    &store.BlockedWrite{},
+			want:   diagnosis{failure: batch.WriteBlocked, servers: serversWorking},
+			logged: true,
 		},
 		"a deadlock":          {err: store.ErrDeadlock, want: diagnosis{servers: serversWorking}, logged: true},
 		"a constraint":        {err: store.ErrRejected, want: diagnosis{failure: batch.Rejected}},

@@ -17,8 +17,8 @@ func (e *Engine) Ping(ctx context.Context) error {
 	return e.config.PingLock(ctx)
 }
 
-// watchServers tells a silent server from a long queue. While requests wait long it pings the servers, so that they get "unavailable" and not "busy".
-// It also logs the keys that stay stuck.
+// watchServers pings the servers whenever a request has waited long, to tell a silent server from a long queue.
+// If a server is silent, requests get "unavailable" and not "busy". It also logs the lock keys that stay stuck.
 func (e *Engine) watchServers(ctx context.Context) {
 	long := min(e.config.LockWait/5, 2*time.Second)
 	for clock.Sleep(ctx, long/4) {
@@ -28,7 +28,8 @@ func (e *Engine) watchServers(ctx context.Context) {
 		}
 		bounded, cancel := context.WithTimeout(ctx, 2*long)
 		err := e.Ping(bounded)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			e.queue.serversWork()
 		} else if ctx.Err() == nil {
 			e.store.Log.Warn("a server does not answer", "error", err)
@@ -37,20 +38,21 @@ func (e *Engine) watchServers(ctx context.Context) {
 	}
 }
 
-// logStuckKeys is not throttled, which could drop a key's only line. The batcher reports at most once a second.
+// logStuckKeys bypasses the log's throttle, which could drop the only line about a lock key.
+// The batcher reports at most once a second.
 func (e *Engine) logStuckKeys() {
-	keys := stock.SortLockKeys(e.queue.reportStuck())
-	if len(keys) > 0 {
+	lockKeys := stock.SortLockKeys(e.queue.reportStuck())
+	if len(lockKeys) > 0 {
 		telemetry.Unthrottled(e.store.Log).Warn("requests are waiting for a lock or a row that another keeps",
-			"locks", keyNames(keys), "count", len(keys))
+			"locks", keyNames(lockKeys), "count", len(lockKeys))
 	}
 }
 
-// keyNames names the first 100 keys, which bounds a line of the log.
-func keyNames(keys []stock.LockKey) []string {
-	names := make([]string, min(len(keys), 100))
+// keyNames names the first 100 lock keys, to bound the length of a log line.
+func keyNames(lockKeys []stock.LockKey) []string {
+	names := make([]string, min(len(lockKeys), 100))
 	for i := range names {
-		names[i] = keys[i].String()
+		names[i] = lockKeys[i].String()
 	}
 	return names
 }
@@ -61,6 +63,7 @@ func (q *queue) reportStuck() []stock.LockKey {
 	return q.batcher.ReportStuck(time.Now())
 }
 
+// anyWaitedFor reports whether any call has waited that long without its batch having read.
 func (q *queue) anyWaitedFor(long time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -79,11 +82,13 @@ func (q *queue) serversWork() {
 	q.backoff.Reset()
 }
 
-// serversFail ends the calls that have used half their time; the others may outlast the fault. It returns how long to pause before the next try.
-// It spares the calls that have been read, since a lost lease does not cancel a write.
+// serversFail records a server's failure, and returns how long to pause before the next attempt.
+// It ends the calls that have used half their time, while younger calls may outlast the fault.
+// It spares the calls whose batch has read, since a lost lease does not cancel a write.
 func (q *queue) serversFail() (pause time.Duration) {
 	q.update(func(now time.Time) {
-		q.failing, pause = true, q.backoff.NextBackOff()
+		q.failing = true
+		pause = q.backoff.NextBackOff()
 		for c := range q.batcher.ArrivedBefore(now.Add(-q.config.Wait / 2)) {
 			if !c.read.Load() {
 				q.stop(now, c, errUnavailable)

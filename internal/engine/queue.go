@@ -14,7 +14,7 @@ import (
 	"shop/internal/stock"
 )
 
-// A queue drives the batcher: it gives it the clock, a goroutine for each batch, and a mutex.
+// A queue drives the batcher, and supplies what that lacks: a clock, a mutex and a goroutine for each batch.
 type queue struct {
 	config  batch.Config
 	run     func(context.Context, *runningBatch) batch.Outcome
@@ -25,16 +25,25 @@ type queue struct {
 	batches map[*batch.Batch[*call]]*runningBatch
 	timer   *time.Timer
 	wakeAt  time.Time
-	// failing says that the last word on the servers was a failure. backoff spaces out the batches meanwhile.
+	// failing says that the latest batch or ping found a server failing. backoff spaces out the batches meanwhile.
 	failing bool
 	backoff backoff.ExponentialBackOff
 }
 
 func newQueue(config batch.Config, run func(context.Context, *runningBatch) batch.Outcome) *queue {
 	q := &queue{
-		config: config, run: run, batcher: batch.New[*call](config), batches: map[*batch.Batch[*call]]*runningBatch{},
-		backoff: backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 2, MaxInterval: 150 * time.Millisecond, RandomizationFactor: 0.3},
+		config:  config,
+		run:     run,
+		batcher: batch.New[*call](config),
+		batches: map[*batch.Batch[*call]]*runningBatch{},
+		backoff: backoff.ExponentialBackOff{
+			InitialInterval:     10 * time.Millisecond,
+			Multiplier:          2,
+			MaxInterval:         150 * time.Millisecond,
+			RandomizationFactor: 0.3,
+		},
 	}
+	// The first delay is a placeholder: update resets the timer whenever the batcher asks to be woken.
 	q.timer = time.AfterFunc(time.Hour, func() { q.update(func(time.Time) {}) })
 	return q
 }
@@ -77,15 +86,17 @@ func (q *queue) start(b *batch.Batch[*call]) {
 	})
 }
 
-// add queues a request. Unless it is exclusive, the batcher is not told its keys, and so does not keep it apart from others.
-func (q *queue) add(r *order.Request, class batch.Class, keys []stock.LockKey, exclusive bool) *call {
-	c := &call{request: r, keys: keys, done: make(chan struct{})}
+// add queues a request. Unless exclusive is set, the batcher is not told the lock keys, and so may run the
+// request at the same time as others for the same product.
+func (q *queue) add(r *order.Request, class batch.Class, lockKeys []stock.LockKey, exclusive bool) *call {
+	c := &call{request: r, lockKeys: lockKeys, done: make(chan struct{})}
 	if !exclusive {
-		keys = nil
+		lockKeys = nil
 	}
 	q.update(func(now time.Time) {
-		var evicted *batch.Waiter[*call]
-		if c.waiter, evicted = q.batcher.Add(now, c, class, keys); c.waiter == nil {
+		added, evicted := q.batcher.Add(now, c, class, lockKeys)
+		c.waiter = added
+		if added == nil {
 			c.end(order.Result{Err: q.errFull()})
 		} else if evicted != nil {
 			evicted.Request.end(order.Result{Err: q.errFull()})
@@ -98,7 +109,7 @@ func (q *queue) errFull() error {
 	return order.Errorf(order.Busy, "%d requests are waiting already; nothing was changed", q.config.QueueMax)
 }
 
-// wait returns the call's result. One that runs out of time or is cancelled leaves at once, unless it is pinned.
+// wait returns the call's result. A call that times out or is cancelled leaves at once, unless it is pinned.
 func (q *queue) wait(ctx context.Context, c *call) order.Result {
 	timer := time.NewTimer(q.config.Wait)
 	defer timer.Stop()
@@ -126,7 +137,7 @@ func (q *queue) giveUp(c *call, why error) { q.update(func(now time.Time) { q.st
 
 func (q *queue) stop(now time.Time, c *call, why error) {
 	if c.pinned {
-		c.wantsToStop = why
+		c.stopReason = why
 	} else if c.waiter != nil {
 		q.batcher.Abandon(now, c.waiter)
 		c.end(order.Result{Err: why})
@@ -134,7 +145,8 @@ func (q *queue) stop(now time.Time, c *call, why error) {
 }
 
 func (c *call) end(result order.Result) {
-	c.waiter, c.result = nil, result
+	c.waiter = nil
+	c.result = result
 	close(c.done)
 }
 
@@ -142,34 +154,36 @@ func (q *queue) locked(b *runningBatch, missed []stock.LockKey) {
 	q.update(func(now time.Time) { q.batcher.Locked(now, b.Batch, missed) })
 }
 
-// pin returns those of the batch's calls that still wait, and keeps them from leaving until answer.
+// pin returns the batch's calls that are still waiting. They cannot leave until answer is called.
 func (q *queue) pin(b *runningBatch) []*call {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	calls := make([]*call, 0, len(b.Waiters))
 	for _, w := range b.Waiters {
 		if c := w.Request; c.waiter != nil {
-			c.pinned, calls = true, append(calls, c)
+			c.pinned = true
+			calls = append(calls, c)
 		}
 	}
 	return calls
 }
 
-// answer ends each pinned call with its result, unless that is a retry. It counts those that it has ended.
+// answer ends each pinned call with its result, unless the result is a retry. It returns how many got a result.
 func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	q.update(func(now time.Time) {
 		for i, c := range calls {
 			c.pinned = false
-			switch missing, retry := results[i].Missing(); {
+			missing, retry := results[i].Missing()
+			switch {
 			case !retry:
 				q.batcher.Remove(c.waiter)
 				c.end(results[i])
 				answered++
-			case c.wantsToStop != nil:
-				q.stop(now, c, c.wantsToStop)
+			case c.stopReason != nil:
+				q.stop(now, c, c.stopReason)
 			case missing != nil:
-				c.keys = union(c.keys, missing)
-				q.batcher.SetKeys(now, c.waiter, c.keys)
+				c.lockKeys = union(c.lockKeys, missing)
+				q.batcher.SetKeys(now, c.waiter, c.lockKeys)
 			}
 		}
 	})
@@ -194,7 +208,7 @@ func (q *queue) len() int {
 	return q.batcher.Len()
 }
 
-// obstacles returns the orders of those calls that have made a write fail, and the stuck products of the others.
+// obstacles returns the orders of the calls that may have made a write fail, and the other calls' stuck products.
 func (q *queue) obstacles(calls []*call) (orders []uuid.UUID, skus []string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

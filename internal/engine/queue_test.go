@@ -36,7 +36,7 @@ func TestCallsLearnOfAFaultAfterHalfTheirTime(t *testing.T) {
 	})
 }
 
-// Were it to leave, it would be told that nothing was changed.
+// If the call left early, its client would be told that nothing was changed.
 func TestCallWhoseWriteIsUnderWayAwaitsItsOutcome(t *testing.T) {
 	for _, outcome := range []error{nil, &order.Retry{}} {
 		synctest.Test(t, func(t *testing.T) {
@@ -48,7 +48,8 @@ func TestCallWhoseWriteIsUnderWayAwaitsItsOutcome(t *testing.T) {
 				return batch.Outcome{}
 			})
 			began := time.Now()
-			if err := q.wait(t.Context(), q.send()).Err; (err == nil) != (outcome == nil) || time.Since(began) != 2*config.Wait {
+			err := q.wait(t.Context(), q.send()).Err
+			if (err == nil) != (outcome == nil) || time.Since(began) != 2*config.Wait {
 				t.Fatalf("after %s it got %v", time.Since(began), err)
 			}
 		})

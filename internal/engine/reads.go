@@ -36,8 +36,8 @@ func (e *Engine) Order(ctx context.Context, id uuid.UUID) (order.Order, error) {
 
 // Orders reads a page of orders. It is not shared, since one slow query would hold up all who shared it.
 func (e *Engine) Orders(ctx context.Context, q store.OrderQuery) (store.Page[order.Order], error) {
-	defer e.slowReads.Add(-1)
-	if e.slowReads.Add(1) > maxWaitingReads {
+	defer e.orderPageReads.Add(-1)
+	if e.orderPageReads.Add(1) > maxWaitingReads {
 		return store.Page[order.Order]{}, errTooManyReads
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.config.LockWait)

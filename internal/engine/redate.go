@@ -8,8 +8,8 @@ import (
 	"shop/internal/stock"
 )
 
-// RedateReservations keeps reservations from outliving their time after the database's clock was put back.
-// It reports whether none from the future is left.
+// RedateReservations keeps reservations from lasting too long after the database's clock was put back.
+// It reports whether no reservation dated in the future is left.
 func (e *Engine) RedateReservations(ctx context.Context) bool {
 	for {
 		reading, cancel := context.WithTimeout(ctx, e.config.LockWait)
@@ -20,8 +20,8 @@ func (e *Engine) RedateReservations(ctx context.Context) bool {
 		}
 
 		var calls []*call
-		for id, keys := range found {
-			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortLockKeys(keys), true))
+		for id, lockKeys := range found {
+			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortLockKeys(lockKeys), true))
 		}
 		waiting, cancel := context.WithTimeout(ctx, e.config.LockWait)
 		redated := 0

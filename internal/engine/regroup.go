@@ -7,8 +7,8 @@ import (
 	"shop/internal/clock"
 )
 
-// MoveRegroupedHoldings moves holdings to their product's new limit group until ctx ends. Limits are right without it:
-// it only keeps their checks quick.
+// MoveRegroupedHoldings moves holdings to their product's new limit group, until ctx ends.
+// Limits are enforced correctly without this work, which only keeps their checks quick.
 func (e *Engine) MoveRegroupedHoldings(ctx context.Context) {
 	const lookEvery = time.Second
 	for ctx.Err() == nil {
@@ -18,7 +18,7 @@ func (e *Engine) MoveRegroupedHoldings(ctx context.Context) {
 		cancel()
 		pause := lookEvery
 		if e.ClientError(err) == nil && found {
-			pause = time.Since(began) // sales get at least half of the processor that this would take
+			pause = time.Since(began) // Pausing for as long as the move took leaves half the time to sales.
 		}
 		clock.Sleep(ctx, pause)
 	}

@@ -33,12 +33,13 @@ func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 		return err
 	}
 
-	calls := e.queue.pin(b) // from here on, none of them can give up
+	calls := e.queue.pin(b) // From here on, these calls cannot give up.
 	decision := order.Decide(snapshot, e.config.Reservations, requestsOf(calls))
 
 	err = write(ctx, decision, section, session)
 
-	if len(calls) > 1 { // many answers would crowd the release off the processor, and keep other instances waiting
+	// Many answers would compete with the release for the processor, and so keep other instances waiting.
+	if len(calls) > 1 {
 		releaseFirst(section)
 	}
 
@@ -46,27 +47,32 @@ func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 	return err
 }
 
-// guardFor spares the lock for a batch that will probably be refused whole, as after a sell-out.
+// guardFor skips the lock for a batch whose requests will probably all be refused, as after a sell-out.
 func (e *Engine) guardFor(b *runningBatch) guard.Guard {
-	b.readOnly = len(b.Waiters) > 0 && e.hints.allUnchanged(b.Waiters)
+	b.readOnly = len(b.Waiters) > 0 && e.lastSeen.allUnchanged(b.Waiters)
 	if b.readOnly {
 		return guard.ReadOnly()
 	}
 	return e.config.Guard
 }
 
-// simulateWork stands for business logic between the read and the write, and is where the lab can stop a holder. A batch that changes nothing has none.
+// simulateWork stands for business logic between the read and the write, and is where the lab can stop a holder.
+// A batch that changes nothing skips the work.
 func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot order.Snapshot) error {
-	if b.readOnly || e.config.SimulatedWork == 0 && e.config.SimulatedWorkPerOrder == 0 && !e.config.Barrier.isArmed() {
+	hasWork := e.config.SimulatedWork != 0 || e.config.SimulatedWorkPerOrder != 0
+	if b.readOnly || (!hasWork && !e.config.Barrier.isArmed()) {
 		return nil
 	}
-	decision, work := order.Decide(snapshot, e.config.Reservations, b.query().Requests), e.config.SimulatedWork
+
+	decision := order.Decide(snapshot, e.config.Reservations, b.query().Requests)
 	if !decision.Writes() {
 		return nil
 	}
 	if err := e.config.Barrier.pass(ctx, &decision.Change); err != nil {
 		return err
 	}
+
+	work := e.config.SimulatedWork
 	for _, result := range decision.Results {
 		if result.NeedsCommit && !result.Replayed && result.Order.Status != order.Expired {
 			work += e.config.SimulatedWorkPerOrder
@@ -76,10 +82,11 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 	return ctx.Err()
 }
 
-// write makes the decision's results true, and durable.
+// write commits the decision's change. It returns nil only once the results are durable.
 func write(ctx context.Context, decision *order.Decision, section guard.Section, session *store.Session) error {
 	if !decision.Writes() {
-		if decision.Granted() { // that yes rests on an earlier commit, which may have reached only one server
+		if decision.Granted() {
+			// A success without a write rests on an earlier commit, which may not have reached the standby.
 			return session.AwaitStandby(ctx)
 		}
 		return nil
@@ -104,7 +111,8 @@ func releaseFirst(section guard.Section) {
 	}
 }
 
-// answer gives the calls their results, as far as the outcome of the write allows. The others are decided again in a later batch.
+// answer gives the calls their results, as far as the outcome of the write allows.
+// A call that gets no result is decided again in a later batch.
 func (e *Engine) answer(calls []*call, snapshot order.Snapshot, decision *order.Decision, writeErr error) {
 	for i, result := range decision.Results {
 		switch {
@@ -115,7 +123,7 @@ func (e *Engine) answer(calls []*call, snapshot order.Snapshot, decision *order.
 			decision.Results[i].Err = &order.Retry{Missing: missing}
 		}
 	}
-	e.hints.learn(calls, snapshot, decision.Writes())
+	e.lastSeen.learn(calls, snapshot, decision.Writes())
 	if answered := e.queue.answer(calls, decision.Results); answered > 0 {
 		e.store.Metrics.BatchSize.Observe(float64(answered))
 	}

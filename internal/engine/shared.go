@@ -12,21 +12,22 @@ import (
 const (
 	// maxWaitingReads bounds each kind of read. Past it, a read is refused at once.
 	maxWaitingReads = 10_000
-	// All the requests of one query are answered at once, and a payment that comes then waits behind them
-	// for the processor. These bound that wait. The rest of a crowd sleeps until its own query.
+	// All the requests of one query are answered at once, and a payment that arrives then waits behind them for the
+	// processor. These two limits bound that wait. Further reads sleep until their own query.
 	lookupsPerQuery = 32
 	pagesPerQuery   = 16
 )
 
-// A sharedRead serves the requests that arrive during one query with the next, one query at a time. It is
-// no cache: a query starts after all its requests have arrived, so each sees every write that was answered before it.
+// A sharedRead runs one query at a time. The requests that arrive during a query share the next query.
+// It is not a cache: a query starts after all its requests have arrived, so each request sees every write that
+// was answered before the request arrived.
 type sharedRead[K comparable, V any] struct {
 	query    func(context.Context, []K) (map[K]V, error)
 	perQuery int
 	timeout  time.Duration
 
 	mu sync.Mutex
-	// rounds have not begun. running says that a goroutine is working through them.
+	// rounds has the queries that have not begun. running says that a goroutine is working through them.
 	rounds  []*round[K, V]
 	running bool
 	waiting int
@@ -34,20 +35,23 @@ type sharedRead[K comparable, V any] struct {
 
 // A round is the requests of one query.
 type round[K comparable, V any] struct {
-	keys     map[K]struct{}
+	ids      map[K]struct{}
 	requests int
 	found    map[K]V
 	err      error
 	done     chan struct{}
 }
 
-func newSharedRead[K comparable, V any](query func(context.Context, []K) (map[K]V, error), perQuery int, timeout time.Duration) *sharedRead[K, V] {
+func newSharedRead[K comparable, V any](
+	query func(context.Context, []K) (map[K]V, error), perQuery int, timeout time.Duration,
+) *sharedRead[K, V] {
 	return &sharedRead[K, V]{query: query, perQuery: perQuery, timeout: timeout}
 }
 
-// get waits for the next query that has room. If the caller leaves, the others go on. It must not change the value.
-func (s *sharedRead[K, V]) get(ctx context.Context, key K) (value V, found bool, err error) {
-	r := s.join(key)
+// get waits for the next query that has room. If the caller gives up, the query goes on for the other requests.
+// The value is shared, so the caller must not change it.
+func (s *sharedRead[K, V]) get(ctx context.Context, id K) (value V, found bool, err error) {
+	r := s.join(id)
 	if r == nil {
 		return value, false, errTooManyReads
 	}
@@ -55,7 +59,7 @@ func (s *sharedRead[K, V]) get(ctx context.Context, key K) (value V, found bool,
 	defer timer.Stop()
 	select {
 	case <-r.done:
-		value, found = r.found[key]
+		value, found = r.found[id]
 		return value, found, r.err
 	case <-timer.C:
 		err = context.DeadlineExceeded
@@ -66,17 +70,17 @@ func (s *sharedRead[K, V]) get(ctx context.Context, key K) (value V, found bool,
 	return value, false, err
 }
 
-func (s *sharedRead[K, V]) join(key K) *round[K, V] {
+func (s *sharedRead[K, V]) join(id K) *round[K, V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waiting >= maxWaitingReads {
 		return nil
 	}
 	if len(s.rounds) == 0 || s.rounds[len(s.rounds)-1].requests >= s.perQuery {
-		s.rounds = append(s.rounds, &round[K, V]{keys: map[K]struct{}{}, done: make(chan struct{})})
+		s.rounds = append(s.rounds, &round[K, V]{ids: map[K]struct{}{}, done: make(chan struct{})})
 	}
 	r := s.rounds[len(s.rounds)-1]
-	r.keys[key] = struct{}{}
+	r.ids[id] = struct{}{}
 	r.requests++
 	s.waiting++
 	if !s.running {
@@ -92,7 +96,8 @@ func (s *sharedRead[K, V]) leave(r *round[K, V]) {
 	defer s.mu.Unlock()
 	if i := slices.Index(s.rounds, r); i >= 0 {
 		s.waiting--
-		if r.requests--; r.requests == 0 {
+		r.requests--
+		if r.requests == 0 {
 			s.rounds = slices.Delete(s.rounds, i, i+1)
 		}
 	}
@@ -101,19 +106,25 @@ func (s *sharedRead[K, V]) leave(r *round[K, V]) {
 func (s *sharedRead[K, V]) run() {
 	for r := s.next(); r != nil; r = s.next() {
 		ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
-		r.found, r.err = s.query(ctx, slices.Collect(maps.Keys(r.keys)))
+		r.found, r.err = s.query(ctx, slices.Collect(maps.Keys(r.ids)))
 		cancel()
 		close(r.done)
-		runtime.Gosched() // requests that have arrived, and only wait for the processor, can then join the next query
+		// Yielding lets requests that only wait for the processor join the next query.
+		runtime.Gosched()
 	}
 }
 
-func (s *sharedRead[K, V]) next() (r *round[K, V]) {
+// next takes the oldest round. If there is none, it returns nil, and the calling goroutine must end.
+func (s *sharedRead[K, V]) next() *round[K, V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.running = len(s.rounds) > 0; s.running {
-		r, s.rounds = s.rounds[0], s.rounds[1:]
-		s.waiting -= r.requests
+	s.running = len(s.rounds) > 0
+	if !s.running {
+		return nil
 	}
-	return r
+
+	oldest := s.rounds[0]
+	s.rounds = s.rounds[1:]
+	s.waiting -= oldest.requests
+	return oldest
 }

@@ -26,14 +26,16 @@ func (c *counter) query(context.Context, []string) (map[string]int64, error) {
 func TestReadsShareOnlyAQueryThatBeginsAfterThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var row counter
-		shared, got := newSharedRead(row.query, 100, time.Minute), make([]int64, 101)
+		shared := newSharedRead(row.query, 100, time.Minute)
+		got := make([]int64, 101)
 		var readers sync.WaitGroup
 		for n := range got {
 			readers.Go(func() { got[n], _, _ = shared.get(t.Context(), "a") })
 			synctest.Wait()
 			row.value.Store(1)
 		}
-		if readers.Wait(); got[0] != 0 || slices.Min(got[1:]) != 1 || row.queries.Load() != 2 {
+		readers.Wait()
+		if got[0] != 0 || slices.Min(got[1:]) != 1 || row.queries.Load() != 2 {
 			t.Fatalf("%d queries gave %v", row.queries.Load(), got)
 		}
 	})

@@ -17,7 +17,7 @@ import (
 
 const (
 	sweepEvery = 250 * time.Millisecond
-	// A batch has room for few keys. A large page gives it several orders for each.
+	// sweepPage is large so that a batch, which has room for few lock keys, gets several orders for each lock key.
 	sweepPage = 1500
 	// retryRejectedAfter is how long an order whose expiry cannot be written is left alone.
 	retryRejectedAfter = time.Minute
@@ -27,13 +27,16 @@ const (
 type sweeper struct {
 	*Engine
 	running sync.WaitGroup
-	// queued has the orders whose expiry is in the queue, and rejected the time until which each of the others is left alone.
-	mu       sync.Mutex
-	queued   map[uuid.UUID]*call
+
+	mu sync.Mutex
+	// queued has the orders whose expiry is in the queue.
+	queued map[uuid.UUID]*call
+	// rejected has the orders whose expiry PostgreSQL rejected, and when each may be tried again.
 	rejected map[uuid.UUID]time.Time
 }
 
-// ExpireOverdueOrders expires overdue orders until ctx ends. One sweeper is enough. Two are harmless, because each expiry is decided again under the lock.
+// ExpireOverdueOrders expires overdue orders until ctx ends.
+// One sweeper is enough. Two are harmless, because each expiry is decided again under the lock.
 func (e *Engine) ExpireOverdueOrders(ctx context.Context) {
 	s := &sweeper{Engine: e, queued: map[uuid.UUID]*call{}, rejected: map[uuid.UUID]time.Time{}}
 	defer s.running.Wait()
@@ -42,11 +45,12 @@ func (e *Engine) ExpireOverdueOrders(ctx context.Context) {
 		exceptOrders, exceptSKUs := s.passedOver()
 		overdue, err := e.store.Overdue(reading, exceptOrders, exceptSKUs, sweepPage)
 		cancel()
-		// After a full page there are more, so it goes on as soon as these are done.
+
 		var done <-chan struct{}
 		if e.ClientError(err) == nil {
-			if done = s.expire(ctx, overdue); len(overdue) < sweepPage {
-				done = nil
+			pageDone := s.expire(ctx, overdue)
+			if len(overdue) >= sweepPage {
+				done = pageDone // More orders are probably overdue, so the next page is read without a pause.
 			}
 		}
 		select {
@@ -72,31 +76,37 @@ func (s *sweeper) passedOver() (orders []uuid.UUID, skus []string) {
 	return orders, skus
 }
 
-// expire queues the orders that are not queued yet. The channel closes once those have all been dealt with, if any of them was expired.
+// expire queues the expiries that are not queued yet.
+// The channel closes once all of those have ended, but only if at least one succeeded.
 func (s *sweeper) expire(ctx context.Context, overdue map[uuid.UUID][]stock.LockKey) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var round sync.WaitGroup
-	progress, done := false, make(chan struct{})
-	for id, keys := range overdue {
+	progress := false
+	done := make(chan struct{})
+	for id, lockKeys := range overdue {
 		if _, rejected := s.rejected[id]; rejected || s.queued[id] != nil {
 			continue
 		}
-		c := s.queue.add(order.Expire(id), batch.Expiry, stock.SortLockKeys(keys), true)
+		c := s.queue.add(order.Expire(id), batch.Expiry, stock.SortLockKeys(lockKeys), true)
 		s.queued[id] = c
 		round.Go(func() {
 			err := s.queue.wait(ctx, c).Err
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			delete(s.queued, id)
-			if progress = progress || err == nil; errors.Is(err, errRejected) {
+			if err == nil {
+				progress = true
+			}
+			if errors.Is(err, errRejected) {
 				s.store.Log.Warn("an expiry was rejected", "order", id, "retry_in", retryRejectedAfter.String())
 				s.rejected[id] = time.Now().Add(retryRejectedAfter)
 			}
 		})
 	}
 	s.running.Go(func() {
-		if round.Wait(); progress {
+		round.Wait()
+		if progress {
 			close(done)
 		}
 	})
