@@ -9,8 +9,9 @@ import (
 	"shop/internal/store"
 )
 
-// Advisory guards by advisory locks in the writing transaction. Other strategies
-// ignore those, so its write checks that each version is as it read it.
+// Advisory guards by advisory locks in the writing transaction.
+// Other strategies ignore advisory locks, so the write checks that each row's version is unchanged since the
+// read.
 func Advisory() Guard { return &advisory{} }
 
 type advisory struct{ refusals refusals }
@@ -24,8 +25,10 @@ type advisorySection struct {
 	refusals *refusals
 }
 
-func (s *advisorySection) Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
-	return s.session.Lock(ctx, store.AdvisoryLock, keys, timeout)
+func (s *advisorySection) Lock(
+	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,
+) ([]stock.LockKey, error) {
+	return s.session.Lock(ctx, store.AdvisoryLock, lockKeys, timeout)
 }
 
 func (s *advisorySection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
@@ -38,7 +41,5 @@ func (s *advisorySection) Read(ctx context.Context, q store.Query) (order.Snapsh
 }
 
 func (s *advisorySection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, read store.RowState) {
-		row.IfVersion, row.IfRevision = store.Equals(read.Version), store.Equals(read.Revision)
-	})
+	return s.commitExclusively(ctx, change, s.refusals, ifUnchanged)
 }

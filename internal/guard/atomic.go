@@ -7,8 +7,8 @@ import (
 	"shop/internal/store"
 )
 
-// Atomic takes no lock. Its write subtracts, where enough is available and the product's
-// terms are as it read them. Where the decision relied on more, it checks the version too.
+// Atomic takes no lock. Its write subtracts where enough is available and the product's terms are unchanged.
+// If the decision relied on more than that, the write also checks the version.
 func Atomic() Guard { return &atomic{} }
 
 type atomic struct{ losses refusals }
@@ -27,8 +27,10 @@ func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]stor
 		}
 	}
 	written, lost, err := s.race(ctx, store.Write{Change: change, Relative: true}, check)
-	if len(lost) > 0 { // a decision that needs the version would probably lose the next few races too
-		s.losses.add(lost, 8*fallbackAt)
+	if len(lost) > 0 {
+		// A decision that checks the version would probably lose the next few races too.
+		const fallbacksAfterLoss = 8
+		s.losses.add(lost, fallbacksAfterLoss*fallbackAt)
 	}
 	return written, err
 }

@@ -20,7 +20,8 @@ func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
 	for _, fence := range []bool{true, false} {
 		for _, staleFirst := range []bool{true, false} {
 			t.Run(fmt.Sprintf("fence=%v/staleFirst=%v", fence, staleFirst), func(t *testing.T) {
-				s, lease := newShop(t), guard.UnfencedLease
+				s := newShop(t)
+				lease := guard.UnfencedLease
 				if fence {
 					lease = guard.Lease
 				}
@@ -29,9 +30,11 @@ func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
 				fresh := s.instance(lease(s.locker())).reading("a")
 				var staleErr, freshErr error
 				if staleFirst {
-					staleErr, freshErr = stale.sell(), fresh.sell()
+					staleErr = stale.sell()
+					freshErr = fresh.sell()
 				} else {
-					freshErr, staleErr = fresh.sell(), stale.sell()
+					freshErr = fresh.sell()
+					staleErr = stale.sell()
 				}
 				s.want("the fresh write", freshErr, nil)
 				if fence {
@@ -54,7 +57,7 @@ func TestStaleClaimIsRefusedForItsProductAloneAndIsNoTokenReset(t *testing.T) {
 	fresh := s.leased().reading("a")
 	s.wantKeys("refused", stale.refusedClaims(), "a")
 	s.want("the fresh write", fresh.sell(), nil)
-	stale.keys = stale.keys[1:]
+	stale.lockKeys = stale.lockKeys[1:]
 	s.want("the write of the other product", stale.sell(), nil)
 	stale.release()
 	fresh.release()
@@ -77,16 +80,16 @@ func TestTokenThatStaysLowIsAResetOfThatProduct(t *testing.T) {
 
 func TestLostLeaseAloneDoesNotCancelTheWrite(t *testing.T) {
 	s := newShop(t)
-	h := s.leased().reading("a")
+	holder := s.leased().reading("a")
 	s.expireLeases()
-	s.want("the write", h.sell(), nil)
+	s.want("the write", holder.sell(), nil)
 }
 
 func TestResentWriteCannotLandTwice(t *testing.T) {
 	s := newShop(t)
-	h := s.leased().reading("a")
-	s.want("the write", h.sell(), nil)
-	s.want("its copy", h.sell(), store.ErrStaleToken)
+	holder := s.leased().reading("a")
+	s.want("the write", holder.sell(), nil)
+	s.want("its copy", holder.sell(), store.ErrStaleToken)
 	s.wantSold(1)
 }
 
@@ -133,7 +136,8 @@ func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 		frozen := s.instance(g).reading("a")
 		s.exec(`CREATE TEMP TABLE was AS SELECT * FROM products WHERE sku = 'a';
 			DELETE FROM products WHERE sku = 'a';
-			INSERT INTO products (sku, name, stocked, available, fencing_token, version) SELECT sku, '', 1, 1, fencing_token, version FROM was`)
+			INSERT INTO products (sku, name, stocked, available, fencing_token, version)
+			SELECT sku, '', 1, 1, fencing_token, version FROM was`)
 		s.want(name, frozen.sell(), store.ErrStaleToken)
 		frozen.release()
 	}
@@ -142,9 +146,9 @@ func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
 	s := newShop(t)
 	i := s.leased()
-	h := i.reading("a")
+	holder := i.reading("a")
 	s.exec(`UPDATE products SET version = version + 1, revision = revision + 1`)
-	s.want("the write", h.sell(), store.ErrStaleToken)
+	s.want("the write", holder.sell(), store.ErrStaleToken)
 	s.wantCount("refused writes", i.Metrics.RefusedWrites, 0)
 }
 
@@ -168,7 +172,7 @@ func TestEveryGuardTimesOutOnALockedRowAndATryNamesIt(t *testing.T) {
 		waiting.release()
 
 		trying := i.enter("a", "b", "missing")
-		s.wantKeys(name, stacktest.Must(trying.session.CheckRows(t.Context(), trying.keys, 0))(t), "b")
+		s.wantKeys(name, stacktest.Must(trying.session.CheckRows(t.Context(), trying.lockKeys, 0))(t), "b")
 		trying.release()
 	}
 }
@@ -178,16 +182,19 @@ func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
 		s := newShop(t)
 		i := s.leased()
 		for round := range 4 {
-			h := i.reading("a")
-			otherWrite := s.schema.Exec(t.Context(), `SET lock_timeout = 100; UPDATE products SET version = version + 1`)
-			if fallback := round == 2; postgres.IsLockTimeout(otherWrite) != fallback {
+			holder := i.reading("a")
+			const raiseVersion = `SET lock_timeout = 100; UPDATE products SET version = version + 1`
+			otherWrite := s.schema.Exec(t.Context(), raiseVersion)
+			fallback := round == 2
+			switch {
+			case postgres.IsLockTimeout(otherWrite) != fallback:
 				t.Fatalf("in round %d another writer got %v", round, otherWrite)
-			} else if !fallback {
-				s.want("the write", h.sell(), store.ErrStaleToken)
-			} else if fallbackCommits {
-				s.want("the fallback's write", h.sell(), nil)
+			case !fallback:
+				s.want("the write", holder.sell(), store.ErrStaleToken)
+			case fallbackCommits:
+				s.want("the fallback's write", holder.sell(), nil)
 			}
-			h.release()
+			holder.release()
 		}
 		s.wantCount("fallbacks", i.Metrics.Fallbacks, 1)
 	}
@@ -201,14 +208,14 @@ func TestWritesWaitForTheDisk(t *testing.T) {
 	for _, refusals := range []int{0, 2} { // after two, claim and write share a transaction
 		s.exec(`UPDATE products SET available = 1`)
 		for round := range refusals + 1 {
-			h := i.reading("a")
+			holder := i.reading("a")
 			var want error
 			if round < refusals {
 				s.exec(`UPDATE products SET version = version + 1`)
 				want = store.ErrStaleToken
 			}
-			s.want("the write", h.sell(), want)
-			h.release()
+			s.want("the write", holder.sell(), want)
+			holder.release()
 		}
 	}
 	s.wantSold(2)
@@ -220,7 +227,8 @@ func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
 		`UPDATE products SET version = version + 1`: func(*shop) guard.Guard { return guard.Row() },
 		`INSERT INTO locks VALUES ('shop', 'product/a', 'cut', '1 s', now())`: func(s *shop) guard.Guard {
 			config := lock.Config{Prefix: "shop", TTL: s.ttl}
-			locker := lock.New(pglock.New(stacktest.Must(s.db.LeasePool(s.ttl))(t), config), lock.Options{Config: config})
+			pool := stacktest.Must(s.db.LeasePool(s.ttl))(t)
+			locker := lock.New(pglock.New(pool, config), lock.Options{Config: config})
 			t.Cleanup(func() { _ = locker.Close() })
 			return guard.Lease(locker)
 		},
@@ -237,14 +245,14 @@ func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
 		stacktest.Must(stacktest.Must(pipeline.GetResults())(t).(*pgconn.ResultReader).Close())(t)
 
 		stacktest.Eventually(t, "a sale", func() bool {
-			h := i.enter("a")
-			defer h.release()
-			missed, err := h.Lock(t.Context(), h.keys, timeout)
+			holder := i.enter("a")
+			defer holder.release()
+			missed, err := holder.Lock(t.Context(), holder.lockKeys, timeout)
 			if err != nil || missed != nil {
 				return false
 			}
-			_, err = h.read()
-			return err == nil && h.sell() == nil
+			_, err = holder.read()
+			return err == nil && holder.sell() == nil
 		})
 		s.wantCount("ended sessions", i.Metrics.EndedSessions, 1)
 	}

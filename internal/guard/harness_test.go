@@ -55,7 +55,12 @@ type instance struct {
 }
 
 func (s *shop) instance(g guard.Guard) *instance {
-	config := store.Config{LockTTL: s.ttl, ListTimeout: s.ttl, Metrics: telemetry.NewMetrics(""), Log: telemetry.NewLogger(io.Discard)}
+	config := store.Config{
+		LockTTL:     s.ttl,
+		ListTimeout: s.ttl,
+		Metrics:     telemetry.NewMetrics(""),
+		Log:         telemetry.NewLogger(io.Discard),
+	}
 	opened := stacktest.Must(store.Open(s.db, config))(s)
 	s.Cleanup(opened.Close)
 	return &instance{Store: opened, shop: s, guard: g}
@@ -71,18 +76,19 @@ func (s *shop) locker() *lock.Locker {
 
 func (s *shop) leased() *instance { return s.instance(guard.Lease(s.locker())) }
 
-// expireLeases ends them behind their holders' backs.
+// expireLeases deletes every lease from Redis, without telling the holders.
 func (s *shop) expireLeases() {
-	stacktest.Must(stack.RedisDo(s.Context(), stacktest.Redis(s).Addr, "EVAL",
-		`for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 1`, "0", s.schema.Name+":*:lock:*"))(s)
+	const deleteMatching = `for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 1`
+	pattern := s.schema.Name + ":*:lock:*"
+	stacktest.Must(stack.RedisDo(s.Context(), stacktest.Redis(s).Addr, "EVAL", deleteMatching, "0", pattern))(s)
 }
 
 type section struct {
 	guard.Section
-	shop    *shop
-	session *store.Session
-	keys    []stock.LockKey
-	release func()
+	shop     *shop
+	session  *store.Session
+	lockKeys []stock.LockKey
+	release  func()
 }
 
 // enter begins a critical section that has locked nothing yet.
@@ -90,7 +96,7 @@ func (i *instance) enter(skus ...string) *section {
 	session := stacktest.Must(i.NewSession(i.shop.Context()))(i.shop)
 	h := &section{Section: i.guard.Enter(session), shop: i.shop, session: session}
 	for _, sku := range skus {
-		h.keys = append(h.keys, stock.ProductLockKey(sku))
+		h.lockKeys = append(h.lockKeys, stock.ProductLockKey(sku))
 	}
 	h.release = sync.OnceFunc(func() { h.Release(); session.Close(context.Background()) })
 	i.shop.Cleanup(h.release)
@@ -107,25 +113,26 @@ func (i *instance) reading(skus ...string) *section {
 const timeout = 200 * time.Millisecond
 
 func (h *section) lock() (missed []stock.LockKey) {
-	return stacktest.Must(h.Lock(h.shop.Context(), h.keys, timeout))(h.shop)
+	return stacktest.Must(h.Lock(h.shop.Context(), h.lockKeys, timeout))(h.shop)
 }
 
 func (h *section) read() (order.Snapshot, error) {
-	return h.Read(h.shop.Context(), store.Query{LockKeys: h.keys, Timeout: timeout})
+	return h.Read(h.shop.Context(), store.Query{LockKeys: h.lockKeys, Timeout: timeout})
 }
 
-// refusedClaims reads, and returns the keys that it may not decide on.
+// refusedClaims reads, and returns the lock keys whose claim was refused.
 func (h *section) refusedClaims() []stock.LockKey {
 	snapshot := stacktest.Must(h.read())(h.shop)
-	return slices.DeleteFunc(slices.Clone(h.keys), func(key stock.LockKey) bool { return snapshot.Locked[key] })
+	claimed := func(lockKey stock.LockKey) bool { return snapshot.Locked[lockKey] }
+	return slices.DeleteFunc(slices.Clone(h.lockKeys), claimed)
 }
 
 // sell takes a unit of each product, and records it in the same write.
 func (h *section) sell() error {
 	change := &order.Change{Rows: map[stock.LockKey]order.RowChange{}}
-	for _, key := range h.keys {
-		change.Rows[key] = order.RowChange{Delta: stock.Counts{Available: -1}}
-		change.Movements = append(change.Movements, order.Movement{SKU: key.Name, Kind: "decrement", Change: -1})
+	for _, lockKey := range h.lockKeys {
+		change.Rows[lockKey] = order.RowChange{Delta: stock.Counts{Available: -1}}
+		change.Movements = append(change.Movements, order.Movement{SKU: lockKey.Name, Kind: "decrement", Change: -1})
 	}
 	_, err := h.Write(h.shop.Context(), change)
 	return err

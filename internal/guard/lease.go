@@ -29,7 +29,10 @@ type unfenced struct{ locker *lock.Locker }
 func (u unfenced) Enter(session *store.Session) Section { return u.enter(session) }
 
 func (u unfenced) enter(session *store.Session) *leaseSection {
-	return &leaseSection{section: section{session: session, tokens: map[stock.LockKey]lock.Token{}}, locker: u.locker}
+	return &leaseSection{
+		section: section{session: session, tokens: map[stock.LockKey]lock.Token{}},
+		locker:  u.locker,
+	}
 }
 
 type leaseSection struct {
@@ -38,27 +41,33 @@ type leaseSection struct {
 	leases []*lock.Lease
 }
 
-func (s *leaseSection) Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) (missed []stock.LockKey, err error) {
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = key.String()
+func (s *leaseSection) Lock(
+	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,
+) (missed []stock.LockKey, err error) {
+	names := make([]string, len(lockKeys))
+	for i, lockKey := range lockKeys {
+		names[i] = lockKey.String()
 	}
+
 	lease, err := s.locker.Take(ctx, names, timeout)
 	switch {
-	case postgres.IsLockTimeout(err): // pg-lease's row, like a product's, can be held by a session that was cut off
+	case postgres.IsLockTimeout(err):
+		// A session that was cut off can hold the row lock on pg-lease's row, just as on a product's.
 		s.session.EndStalledSessions(ctx)
 		return nil, store.ErrLockTimeout
-	case errors.Is(err, lock.ErrLost): // our place in the lock's queue ran out
+	case errors.Is(err, lock.ErrLost):
+		// This attempt's place in the lock's queue has expired.
 		return nil, store.ErrConflict
 	case err != nil:
 		return nil, fmt.Errorf("lock server: %w", err)
 	}
+
 	s.leases = append(s.leases, lease)
-	for i, key := range keys {
+	for i, lockKey := range lockKeys {
 		if token, won := lease.Tokens()[names[i]]; won {
-			s.tokens[key] = token
+			s.tokens[lockKey] = token
 		} else {
-			missed = append(missed, key)
+			missed = append(missed, lockKey)
 		}
 	}
 	return missed, nil
@@ -96,7 +105,8 @@ func (s *fencedSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 
 func (s *fencedSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
 	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, claimed store.RowState) {
-		row.IfToken, row.IfVersion, row.IfRevision = store.Equals(claimed.Token), store.Equals(claimed.Version), store.Equals(claimed.Revision)
+		row.IfToken = store.Equals(claimed.Token)
+		ifUnchanged(row, claimed)
 	})
 }
 
@@ -107,46 +117,63 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading
 		s.session.Metrics.Fallbacks.Inc()
 		s.session.Begin()
 	}
-	claims, resets := make(map[stock.LockKey]store.Claim, len(q.LockKeys)), map[stock.LockKey]bool{}
-	s.refusals.update(q.LockKeys, func(key stock.LockKey, last *refusal) {
-		// This lease was taken after the last refusal. If its token is still not above
-		// the one that was stored then, the lock server's sequence has changed.
-		if s.tokens[key] <= last.storedToken {
-			resets[key] = true
-		}
-		claims[key], last.storedToken = store.Claim{Token: s.tokens[key], Forced: fallback || resets[key]}, 0
-	})
+
+	claims, resets := s.claimsFor(q.LockKeys, fallback)
 	reading, err := s.session.Claim(ctx, q, claims)
 	if err != nil {
 		return reading, err
 	}
+
 	var unclaimed []stock.LockKey
-	for _, key := range q.LockKeys {
-		if !reading.Locked[key] {
-			unclaimed = append(unclaimed, key)
-		} else if resets[key] {
+	for _, lockKey := range q.LockKeys {
+		if !reading.Locked[lockKey] {
+			unclaimed = append(unclaimed, lockKey)
+		} else if resets[lockKey] {
 			s.session.Metrics.TokenResets.Inc()
-			s.session.Log.Warn("token reset: the lock server's sequence has changed", "lock", key.String(), "token", s.tokens[key])
+			s.session.Log.Warn("token reset: the lock server's sequence has changed",
+				"lock", lockKey.String(), "token", s.tokens[lockKey])
 		}
-		s.trace(&reading, key, telemetry.Step{Event: "claim", Reset: resets[key]}, 0)
+		s.trace(&reading, lockKey, telemetry.Step{Event: "claim", Reset: resets[lockKey]}, 0)
 	}
 	return reading, s.dropRefused(ctx, reading, unclaimed)
 }
 
-// dropRefused tells the keys whose claim was refused from those that do not exist. The batch may not decide on the former.
+// claimsFor returns the claim for each lock key, and the set of those claims that are token resets.
+func (s *fencedSection) claimsFor(
+	lockKeys []stock.LockKey, fallback bool,
+) (map[stock.LockKey]store.Claim, map[stock.LockKey]bool) {
+	claims := make(map[stock.LockKey]store.Claim, len(lockKeys))
+	resets := map[stock.LockKey]bool{}
+	s.refusals.update(lockKeys, func(lockKey stock.LockKey, last *refusal) {
+		// This lease was taken after the last refusal. If its token is still not above
+		// the token that was stored then, the lock server's sequence has changed.
+		if s.tokens[lockKey] <= last.storedToken {
+			resets[lockKey] = true
+		}
+		claims[lockKey] = store.Claim{Token: s.tokens[lockKey], Forced: fallback || resets[lockKey]}
+		last.storedToken = 0
+	})
+	return claims, resets
+}
+
+// dropRefused finds out whether each unclaimed row refused the claim, or does not exist.
+// It removes the rows that exist from reading.Locked, so that the batch decides nothing about them.
 func (s *fencedSection) dropRefused(ctx context.Context, reading store.Reading, unclaimed []stock.LockKey) error {
 	if unclaimed == nil {
 		return nil
 	}
 	stored, err := s.session.Read(ctx, store.Query{LockKeys: unclaimed})
-	for key, fence := range stored.RowStates {
-		delete(reading.Locked, key)
-		if fence.Token < s.tokens[key] { // it was created just after the claim
-			continue
+	for lockKey, row := range stored.RowStates {
+		delete(reading.Locked, lockKey)
+		if row.Token < s.tokens[lockKey] {
+			continue // The row refused nothing: it was created just after the claim.
 		}
-		s.refusals.update([]stock.LockKey{key}, func(_ stock.LockKey, r *refusal) { r.weight, r.storedToken = r.weight+refusedClaim, fence.Token })
+		s.refusals.update([]stock.LockKey{lockKey}, func(_ stock.LockKey, entry *refusal) {
+			entry.weight += refusedClaim
+			entry.storedToken = row.Token
+		})
 		s.session.Metrics.RefusedClaims.Inc()
-		s.trace(&stored, key, telemetry.Step{Event: "refusal", Refused: "claim"}, 0)
+		s.trace(&stored, lockKey, telemetry.Step{Event: "refusal", Refused: "claim"}, 0)
 	}
 	return err
 }

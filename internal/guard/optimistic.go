@@ -9,8 +9,9 @@ import (
 	"shop/internal/store"
 )
 
-// Optimistic takes no lock. It reads, and writes the stock that it computed only where the version is still the one
-// that it read. If another writer came first, the engine reads and decides again.
+// Optimistic takes no lock. It writes the stock that it computed only where the version is unchanged since the
+// read.
+// If another writer came first, the engine reads and decides again.
 // After two lost races in a row, the next attempt is a fallback.
 func Optimistic() Guard { return &optimistic{} }
 
@@ -23,14 +24,12 @@ func (o *optimistic) Enter(session *store.Session) Section {
 type optimisticSection struct{ racingSection }
 
 func (s *optimisticSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	written, lost, err := s.race(ctx, store.Write{Change: change}, func(row *store.RowWrite, read store.RowState) {
-		row.IfVersion, row.IfRevision = store.Equals(read.Version), store.Equals(read.Revision)
-	})
+	written, lost, err := s.race(ctx, store.Write{Change: change}, ifUnchanged)
 	switch {
 	case err == nil:
 		s.losses.forget(change)
 	case len(lost) > 0:
-		// The loss counts against every key, since a large cart could lose on another product each time.
+		// The loss counts against every lock key, since a large cart could lose on a different product each time.
 		s.losses.add(slices.Collect(maps.Keys(change.Rows)), refusedWrite)
 	}
 	return written, err

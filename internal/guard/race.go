@@ -8,8 +8,8 @@ import (
 	"shop/internal/store"
 )
 
-// A racingSection takes no lock, so another writer may come between its read and its write. Losing that race is how
-// such a strategy works. It is counted and traced as a conflict, and never as a refusal by the fencing check.
+// A racingSection takes no lock, so another writer may come between its read and its write.
+// Such a strategy expects to lose races. A loss is counted and traced as a conflict, never as a fencing refusal.
 type racingSection struct {
 	section
 	losses *refusals
@@ -19,7 +19,7 @@ func enterRace(session *store.Session, losses *refusals) racingSection {
 	return racingSection{section: section{session: session}, losses: losses}
 }
 
-// Read locks the rows after all if one of the keys has lost too many races, so that no writer loses for ever.
+// Read takes row locks if one of the lock keys has lost too many races, so that no writer loses for ever.
 func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
 	if s.losses.useFallback(q.LockKeys) {
 		return s.readWith(ctx, q, s.session.ReadForUpdate)
@@ -27,7 +27,8 @@ func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 	return s.readWith(ctx, q, s.session.Read)
 }
 
-// race commits the write if its conditions are still true, and otherwise returns the keys on which it lost.
+// race commits the write if its conditions still hold. Otherwise it returns the lock keys that another writer
+// changed.
 func (s *racingSection) race(
 	ctx context.Context, w store.Write, check conditions,
 ) (written []store.WrittenProduct, lost []stock.LockKey, err error) {

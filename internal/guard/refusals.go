@@ -10,17 +10,21 @@ import (
 	"shop/internal/store"
 )
 
-// Writers that do not exclude each other can refuse each other for ever. So after two refused writes of a key, or four
-// refused claims, its next critical section is a fallback: it reads and writes in one transaction, under the rows' locks.
+// Writers that do not exclude each other can refuse each other for ever, so each refusal adds a weight to its
+// lock key.
+// After two refused writes or four refused claims, the next critical section on that lock key is a fallback.
+// A fallback reads and writes in one transaction, under row locks.
 const (
 	refusedClaim = 1
 	refusedWrite = 2
 	fallbackAt   = 4
-	// rememberAtMost bounds the keys that were refused and then not wanted again. Forgetting costs a few more refusals.
+	// rememberAtMost bounds the lock keys that were refused and never used again.
+	// Forgetting them costs only a few more refusals.
 	rememberAtMost = 10_000
 )
 
-// refusals remembers the refused claims and writes of each key since its last commit. The zero value is ready.
+// refusals remembers the refused claims and writes of each lock key since its last commit. The zero value is
+// ready.
 type refusals struct {
 	mu    sync.Mutex
 	byKey map[stock.LockKey]refusal
@@ -28,59 +32,64 @@ type refusals struct {
 
 type refusal struct {
 	weight int
-	// storedToken is the one that refused the last claim, or 0.
+	// storedToken is the row's fencing token that refused the last claim, or 0.
 	storedToken lock.Token
 }
 
-func (r *refusals) update(keys []stock.LockKey, change func(stock.LockKey, *refusal)) {
+func (r *refusals) update(lockKeys []stock.LockKey, change func(stock.LockKey, *refusal)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byKey == nil || len(r.byKey) > rememberAtMost {
 		r.byKey = map[stock.LockKey]refusal{}
 	}
 	var entry refusal
-	for _, key := range keys {
-		entry = r.byKey[key]
-		if change(key, &entry); entry == (refusal{}) {
-			delete(r.byKey, key)
+	for _, lockKey := range lockKeys {
+		entry = r.byKey[lockKey]
+		change(lockKey, &entry)
+		if entry == (refusal{}) {
+			delete(r.byKey, lockKey)
 		} else {
-			r.byKey[key] = entry
+			r.byKey[lockKey] = entry
 		}
 	}
 }
 
-func (r *refusals) add(keys []stock.LockKey, weight int) {
-	r.update(keys, func(_ stock.LockKey, entry *refusal) { entry.weight += weight })
+func (r *refusals) add(lockKeys []stock.LockKey, weight int) {
+	r.update(lockKeys, func(_ stock.LockKey, entry *refusal) { entry.weight += weight })
 }
 
-// forget clears the keys of a change that has committed.
+// forget clears the refusals of the lock keys of a committed change.
 func (r *refusals) forget(change *order.Change) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for key := range change.Rows {
-		delete(r.byKey, key)
+	for lockKey := range change.Rows {
+		delete(r.byKey, lockKey)
 	}
 }
 
-// useFallback reports whether a critical section on the keys must be a fallback, and uses up the weight that calls for it.
-// It cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts the TTL, so it might never commit.
-func (r *refusals) useFallback(keys []stock.LockKey) (use bool) {
-	r.update(keys, func(_ stock.LockKey, entry *refusal) {
+// useFallback reports whether a critical section on the lock keys must be a fallback, and subtracts the weight
+// that called for one. The fallback cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts
+// the TTL, so such work would never commit.
+func (r *refusals) useFallback(lockKeys []stock.LockKey) (use bool) {
+	r.update(lockKeys, func(_ stock.LockKey, entry *refusal) {
 		if entry.weight >= fallbackAt {
-			use, *entry = true, refusal{weight: entry.weight - fallbackAt}
+			use = true
+			*entry = refusal{weight: entry.weight - fallbackAt}
 		}
 	})
 	return use
 }
 
-// commitExclusively is commit for a strategy that should have excluded every other writer, so that a refusal is news.
+// commitExclusively is commit for a strategy that should have excluded every other writer.
+// A refusal is then unexpected, so it is logged and counted.
 func (s *section) commitExclusively(
 	ctx context.Context, change *order.Change, r *refusals, check conditions,
 ) ([]store.WrittenProduct, error) {
 	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, check, "refusal")
 	if len(changedByOthers) > 0 {
 		s.session.Metrics.RefusedWrites.Inc()
-		s.session.Log.Warn("the fencing check refused a write", "lock", changedByOthers[0].String(), "token", s.tokens[changedByOthers[0]])
+		first := changedByOthers[0]
+		s.session.Log.Warn("the fencing check refused a write", "lock", first.String(), "token", s.tokens[first])
 		r.add(changedByOthers, refusedWrite)
 	}
 	if err == nil {

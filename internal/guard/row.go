@@ -9,8 +9,9 @@ import (
 	"shop/internal/store"
 )
 
-// Row guards by SELECT FOR UPDATE in the writing transaction. Nobody else can
-// write a locked row, so its write checks nothing. PostgreSQL ends a holder that freezes.
+// Row guards by SELECT FOR UPDATE in the writing transaction.
+// Nobody else can write a locked row, so the write checks nothing. PostgreSQL ends the session of a frozen
+// holder.
 func Row() Guard { return row{} }
 
 type row struct{}
@@ -19,8 +20,10 @@ func (row) Enter(session *store.Session) Section { return &rowSection{section{se
 
 type rowSection struct{ section }
 
-func (s *rowSection) Lock(ctx context.Context, keys []stock.LockKey, timeout time.Duration) ([]stock.LockKey, error) {
-	return s.session.Lock(ctx, store.RowLock, keys, timeout)
+func (s *rowSection) Lock(
+	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,
+) ([]stock.LockKey, error) {
+	return s.session.Lock(ctx, store.RowLock, lockKeys, timeout)
 }
 
 func (s *rowSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {

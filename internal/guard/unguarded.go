@@ -7,15 +7,16 @@ import (
 	"shop/internal/store"
 )
 
-// Unguarded locks nothing, and its write checks nothing. An instance still gives a product
-// to one batch at a time, so it oversells with two instances, or with batching off.
-func Unguarded() Guard { return control{} }
+// Unguarded locks nothing, and its write checks nothing.
+// An instance still gives a product to one batch at a time, so overselling takes two instances, or batching off.
+func Unguarded() Guard { return unguarded{} }
 
-type control struct{}
+type unguarded struct{}
 
-func (control) Enter(session *store.Session) Section { return &section{session: session} }
+func (unguarded) Enter(session *store.Session) Section { return &section{session: session} }
 
-// ReadOnly locks nothing, and refuses to write. It serves, under any strategy, a batch that turns out to change nothing.
+// ReadOnly locks nothing, and refuses to write.
+// Under any strategy, the engine uses it for a batch that is expected to change nothing.
 func ReadOnly() Guard { return readOnly{} }
 
 type readOnly struct{}
