@@ -31,7 +31,7 @@ type line struct {
 	Quantity int64  `json:"quantity"`
 }
 
-// fields has those of every body that the API sends.
+// fields is the union of the JSON fields that tests read from the API's answers.
 type fields struct {
 	Code, Detail                 string
 	SKU, Name                    string
@@ -45,7 +45,7 @@ type fields struct {
 	Next                         *string `json:"next_cursor"`
 }
 
-// An answer has status 0 if none came.
+// An answer is an HTTP response. Its status is 0 if no response came.
 type answer struct {
 	fields
 	status int
@@ -78,7 +78,8 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// keepAlive returns a client for a large crowd, which reuses its connections. It gives an answer's status, or 0 if none came.
+// keepAlive returns a function that sends requests over reused connections, as a large crowd needs.
+// The function returns the HTTP status, or 0 if no response came.
 func keepAlive(tb testing.TB) func(ctx context.Context, method, url, body string) int {
 	tb.Helper()
 	reusing := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 10_000}}
@@ -98,18 +99,20 @@ func keepAlive(tb testing.TB) func(ctx context.Context, method, url, body string
 	}
 }
 
-// call takes headers as name, value, and so on. It holds every answer to the OpenAPI document.
+// call sends a request, and checks the answer against the OpenAPI document. headers alternates names and values.
 func (i *instance) call(method, path, body string, headers ...string) answer {
 	return i.callUntil(i.Context(), method, path, body, headers...)
 }
 
+// callUntil is like call, but hangs up when ctx ends.
 func (i *instance) callUntil(ctx context.Context, method, path, body string, headers ...string) answer {
 	req, a := i.send(ctx, method, path, body, headers...)
 	if a.status == 0 {
 		return a
 	}
 	_ = json.Unmarshal([]byte(a.body), &a.fields) // /metrics is not JSON
-	if err := conforms(req, a); err != nil {
+	err := conforms(req, a)
+	if err != nil {
 		i.Errorf("%s %s: %v", method, path, err)
 	}
 	return a
@@ -117,12 +120,16 @@ func (i *instance) callUntil(ctx context.Context, method, path, body string, hea
 
 // timed is a call that must succeed, without the checks that would hide the service's own time.
 func (i *instance) timed(method, path, body string, headers ...string) {
-	if _, a := i.send(i.Context(), method, path, body, headers...); a.status/100 != 2 {
+	_, a := i.send(i.Context(), method, path, body, headers...)
+	if a.status/100 != 2 {
 		i.Errorf("%s %s: %d %s", method, path, a.status, a.body)
 	}
 }
 
-func (i *instance) send(ctx context.Context, method, path, body string, headers ...string) (req *http.Request, a answer) {
+// send makes a request, and neither decodes nor checks the answer.
+func (i *instance) send(
+	ctx context.Context, method, path, body string, headers ...string,
+) (req *http.Request, a answer) {
 	req, err := http.NewRequestWithContext(ctx, method, i.URL()+path, strings.NewReader(body))
 	if err != nil {
 		return req, a
@@ -134,6 +141,7 @@ func (i *instance) send(ctx context.Context, method, path, body string, headers 
 		req.Header.Set(pair[0], pair[1])
 	}
 	req.Host = req.Header.Get("Host")
+
 	res, err := client.Do(req)
 	if err != nil {
 		return req, a
@@ -165,34 +173,37 @@ func (i *instance) create(sku string, stock int64) {
 
 func (i *instance) createLimited(sku string, stock, limit int64) {
 	i.Helper()
-	i.expect("201", i.call("POST", "/v1/products", fmt.Sprintf(`{"sku":%q,"stock":%d,"limit_per_customer":%d}`, sku, stock, limit)))
+	body := fmt.Sprintf(`{"sku":%q,"stock":%d,"limit_per_customer":%d}`, sku, stock, limit)
+	i.expect("201", i.call("POST", "/v1/products", body))
 }
 
-func keyed(key string) []string {
-	if key == "" {
+// keyed returns the header for an idempotency key, or no header if the idempotency key is empty.
+func keyed(idempotencyKey string) []string {
+	if idempotencyKey == "" {
 		return nil
 	}
-	return []string{"Idempotency-Key", key}
+	return []string{"Idempotency-Key", idempotencyKey}
 }
 
 func orderBody(customer string, lines ...line) string {
 	return fmt.Sprintf(`{"customer_id":%s,"items":%s}`, toJSON(customer), toJSON(lines))
 }
 
-func (i *instance) order(key, customer string, lines ...line) answer {
-	return i.call("POST", "/v1/orders", orderBody(customer, lines...), keyed(key)...)
+func (i *instance) order(idempotencyKey, customer string, lines ...line) answer {
+	return i.call("POST", "/v1/orders", orderBody(customer, lines...), keyed(idempotencyKey)...)
 }
 
 func (i *instance) buy(sku string) answer { return i.order("", "buyer", line{sku, 1}) }
 
-// change is a decrement or a restock.
-func (i *instance) change(how, key string, l line) answer {
-	return i.call("POST", productPath(l.SKU)+"/"+how, fmt.Sprintf(`{"quantity":%d}`, l.Quantity), keyed(key)...)
+// change posts the action "decrement" or "restock" to a product.
+func (i *instance) change(action, idempotencyKey string, l line) answer {
+	body := fmt.Sprintf(`{"quantity":%d}`, l.Quantity)
+	return i.call("POST", productPath(l.SKU)+"/"+action, body, keyed(idempotencyKey)...)
 }
 
-// advance is a confirmation or a cancellation.
-func (i *instance) advance(how, id string) answer {
-	return i.call("POST", "/v1/orders/"+id+"/"+how, "")
+// advance posts an action without a body, such as "confirm", "cancel" or "ship", to an order.
+func (i *instance) advance(action, id string) answer {
+	return i.call("POST", "/v1/orders/"+id+"/"+action, "")
 }
 
 // refund cancels an order that has been paid.
@@ -200,12 +211,15 @@ func (i *instance) refund(id string) answer {
 	return i.onOrder(id, "cancel", `{"if_status":"confirmed"}`)
 }
 
-// insist repeats a call until it is settled, as a client with a key should.
+// insist repeats a call until it gets a status below 500, as a client with an idempotency key should.
 func insist(call func() answer) (a answer) {
-	for deadline := time.Now().Add(stacktest.Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if a = call(); a.status != 0 && a.status < 500 {
+	deadline := time.Now().Add(stacktest.Patience)
+	for time.Now().Before(deadline) {
+		a = call()
+		if a.status != 0 && a.status < 500 {
 			break
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
 	return a
 }
@@ -235,4 +249,13 @@ func (i *instance) awaitMetric(prefix string, value float64) {
 func (i *instance) awaitRead(sku string) {
 	i.Helper()
 	i.trace.await(i.TB, `"event":"read","sku":`+toJSON(sku))
+}
+
+// onOrder posts an action, such as "extend" or "returns", to an order.
+func (i *instance) onOrder(id, action, body string, headers ...string) answer {
+	return i.call("POST", "/v1/orders/"+id+"/"+action, body, headers...)
+}
+
+func (i *instance) statusOf(id string) string {
+	return i.call("GET", "/v1/orders/"+id, "").orderStatus()
 }

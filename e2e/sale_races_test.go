@@ -4,15 +4,45 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"shop/loadtest/stack"
 )
 
-// raceTheSale sets a sale's operations against each other, on the two instances. TestRaces runs it for each family of guard.
+// raceTheSale races a sale's operations against each other, under the strategy of the pair's deployment.
+// It starts two instances of its own, since the pair's instances have the barrier off.
 func raceTheSale(t *testing.T, p pair) {
 	t.Helper()
-	for name, test := range map[string]func(pair){
+	strategy := p.strategy()
+	staged := pair{p.deployment, [2]*instance{p.serveWithBarrier(strategy), p.serve(nil)}}
+	runSaleRaces(t, staged, strategies.Named(strategy).TakesLock())
+
+	for _, counter := range []string{
+		"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total",
+	} {
+		total := staged.on(0).metric(counter) + staged.on(1).metric(counter)
+		equal(t, counter+" with one strategy and no fault", total, 0)
+	}
+}
+
+// redis and atomic do not exclude each other at all, so only the conditions of their writes keep the stock right.
+func TestSaleRacesAcrossStrategies(t *testing.T) {
+	t.Parallel()
+	for holder, rival := range map[string]string{"redis": "atomic", "atomic": "redis"} {
+		t.Run(holder+" holds", func(t *testing.T) {
+			t.Parallel()
+			d := deploy(t, stack.Settings{"SIMULATED_WORK": "15ms"})
+			p := pair{d, [2]*instance{d.serveWithBarrier(holder), d.serve(stack.Settings{"LOCK_STRATEGY": rival})}}
+			runSaleRaces(t, p, false)
+			raceTheTrade(t, p)
+			d.audit()
+		})
+	}
+}
+
+// runSaleRaces needs the barrier on the pair's first instance.
+func runSaleRaces(t *testing.T, p pair, sharesLock bool) {
+	t.Helper()
+	for name, test := range map[string]func(raceStage){
 		"OneCustomerForTwelveSizes":  oneCustomerForTwelveSizes,
 		"RevivalAgainstTheLastUnit":  revivalAgainstTheLastUnit,
 		"ExtensionAgainstExpiry":     extensionAgainstExpiry,
@@ -22,154 +52,173 @@ func raceTheSale(t *testing.T, p pair) {
 		"WithdrawalAgainstOrders":    withdrawalAgainstOrders,
 		"ClosingAKeyAgainstItsOrder": closingAKeyAgainstItsOrder,
 	} {
-		t.Run(name, func(t *testing.T) { test(p.in(t)) })
-	}
-}
-
-// These two strategies do not exclude each other at all, so only the fencing check is left.
-func TestSaleRacesAcrossStrategies(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, stack.Settings{"SIMULATED_WORK": "15ms"})
-	p := pair{d, [2]*instance{d.serve(stack.Settings{"LOCK_STRATEGY": "redis"}), d.serve(stack.Settings{"LOCK_STRATEGY": "atomic"})}}
-	raceTheSale(t, p)
-	raceTheTrade(t, p)
-	d.audit()
-}
-
-func (i *instance) onOrder(id, how, body string, headers ...string) answer {
-	return i.call("POST", "/v1/orders/"+id+"/"+how, body, headers...)
-}
-
-func (i *instance) statusOf(id string) string {
-	return i.call("GET", "/v1/orders/"+id, "").orderStatus()
-}
-
-func oneCustomerForTwelveSizes(p pair) {
-	const sizes = 12
-	atOnce(sizes, func(n int) answer {
-		return p.on(0).call("POST", "/v1/products", fmt.Sprintf(`{"sku":"size-%d","stock":9,"limit_per_customer":2,"limit_group":"shoe"}`, n))
-	})
-	for _, customer := range []string{"first", "second"} { // the instances know the group only after the first
-		answers := atOnce(sizes, func(n int) answer { return p.on(n).order("", customer, line{fmt.Sprint("size-", n), 1}) })
-		equal(p, "answers", tally(answers), "map[201:2 limit_exceeded:10]")
-	}
-}
-
-func revivalAgainstTheLastUnit(p pair) {
-	p.on(0).create("late", 1)
-	id := p.on(0).expect("201", p.on(0).buy("late")).ID
-	p.exec(`UPDATE orders SET expires_at = created_at WHERE id = '` + id + `'`)
-	p.on(0).expect("order_closed", p.on(0).advance("confirm", id))
-	answers := atOnce(8, func(n int) answer {
-		if n < 2 { // the payment's notice comes twice
-			return p.on(n).onOrder(id, "confirm", `{"revive":true}`)
-		}
-		return p.on(n).buy("late")
-	})
-	want := map[string]string{"confirmed": "map[200:2 sold_out:6]", "expired": "map[201:1 sold_out:7]"}[p.on(1).statusOf(id)]
-	equal(p, "answers", tally(answers), want)
-	equal(p, "available", p.on(0).available("late"), 0)
-}
-
-func extensionAgainstExpiry(p pair) {
-	const orders = 12
-	p.on(0).create("slow", orders)
-	placed := atOnce(orders, func(n int) answer { return p.on(n).order("", fmt.Sprint("slow", n), line{"slow", 1}) })
-	// The first is overdue, the second has time to spare, and the rest run out while they are being extended.
-	p.exec(`UPDATE orders SET expires_at = clock_timestamp() + CASE customer_id
-			WHEN 'slow0' THEN interval '0' WHEN 'slow1' THEN interval '5 minutes' ELSE random() * interval '300 ms' END
-		WHERE customer_id LIKE 'slow%'`)
-	answers := atOnce(orders, func(n int) answer {
-		time.Sleep(time.Duration(n) * 25 * time.Millisecond)
-		return p.on(n).onOrder(placed[n].ID, "extend", `{"ttl_seconds":3600}`)
-	})
-	equal(p, "the first two", tally(answers[:2]), "map[200:1 order_closed:1]")
-	var expired int64
-	for n, a := range answers {
-		if a.outcome() == "order_closed" {
-			expired++
-		}
-		equal(p, "the payment after "+a.outcome(), p.on(n+1).advance("confirm", placed[n].ID).outcome(), a.outcome())
-	}
-	equal(p, "available", p.on(0).available("slow"), expired)
-}
-
-func returnsAgainstACancel(p pair) {
-	p.on(0).create("pairs", 3)
-	id := p.on(0).expect("201", p.on(0).order("", "buyer", line{"pairs", 3})).ID
-	answers := atOnce(6, func(n int) answer {
-		if n == 5 {
-			return p.on(n).advance("cancel", id)
-		}
-		return p.on(n).onOrder(id, "returns", `{"items":[{"sku":"pairs","quantity":1}],"restock":false}`)
-	})
-	var damaged int64
-	for _, a := range answers[:5] {
-		if a.status == 200 {
-			damaged++
-		} else if a.Code != "too_many" {
-			p.on(0).expect("order_closed", a)
-		}
-	}
-	equal(p, "the cancel", answers[5].orderStatus(), "cancelled")
-	equal(p, "the ledger", p.on(1).call("GET", "/v1/products/pairs/books", "").body,
-		fmt.Sprintf(`{"stocked":3,"available":%d,"reserved":0,"confirmed":0,"decremented":%d,"shipped":0}`+"\n", 3-damaged, damaged))
-}
-
-func cleanUpAgainstPayment(p pair) {
-	const orders = 8
-	p.on(0).create("raced", orders)
-	placed := atOnce(orders, func(n int) answer { return p.on(n).buy("raced") })
-	answers := atOnce(2*orders, func(n int) answer { return p.on(n).advance([]string{"confirm", "cancel"}[n%2], placed[n/2].ID) })
-	for n, o := range placed {
-		want := map[string]string{"confirmed": "map[200:1 wrong_status:1]", "cancelled": "map[200:1 order_closed:1]"}[p.on(n).statusOf(o.ID)]
-		equal(p, "answers", tally(answers[2*n:2*n+2]), want)
-	}
-}
-
-func oneOfTwoCountsIsStale(p pair) {
-	p.on(0).create("counted", 10)
-	answers := atOnce(2, func(n int) answer {
-		return p.on(n).call("POST", "/v1/products/counted/adjust", fmt.Sprintf(`{"available":%d,"expected_available":10}`, 7+n))
-	})
-	equal(p, "answers", tally(answers), "map[200:1 stale:1]")
-	equal(p, "available", p.on(0).available("counted"), int64(7+slices.IndexFunc(answers, func(a answer) bool { return a.status == 200 })))
-}
-
-// Orders are under way when the product is withdrawn. None may commit after that is answered.
-func withdrawalAgainstOrders(p pair) {
-	p.on(0).create("recalled", 100_000)
-	buyers := later(func() []answer {
-		return atOnce(6, func(n int) (a answer) {
-			for a.status = 201; a.status == 201; {
-				a = p.on(n).buy("recalled")
-			}
-			return a
+		t.Run(name, func(t *testing.T) {
+			own := p.in(t)
+			test(raceStage{deployment: own.deployment, holder: own.on(0), rival: own.on(1), sharesLock: sharesLock})
 		})
-	})
-	p.on(0).expect("201", p.on(1).buy("recalled"))
-	withdrawn := p.on(0).expect("200", p.on(0).call("PATCH", "/v1/products/recalled", `{"on_sale":false}`))
-	equal(p, "last answers", tally(<-buyers), "map[not_on_sale:6]")
-	equal(p, "available", p.on(1).available("recalled"), withdrawn.Available)
+	}
 }
 
-func closingAKeyAgainstItsOrder(p pair) {
-	const keys = 8
-	p.on(0).create("settled", keys)
-	answers := atOnce(2*keys, func(n int) answer {
-		key := fmt.Sprint("settle", n/2)
-		if n%2 == 0 {
-			return p.on(n).order(key, "buyer", line{"settled", 1})
+// An instance learns a product's limit group from its first order, so the race is run before and after that order.
+func oneCustomerForTwelveSizes(s raceStage) {
+	const product = `{"sku":%q,"stock":9,"limit_per_customer":2,"limit_group":%q}`
+	for _, groupIsKnown := range []bool{false, true} {
+		group := fmt.Sprint("shoe-known-", groupIsKnown)
+		var orders []racingRequest
+		for size := range 12 {
+			unit := line{fmt.Sprint(group, "-size-", size), 1}
+			s.holder.expect("201", s.holder.call("POST", "/v1/products", fmt.Sprintf(product, unit.SKU, group)))
+			if groupIsKnown {
+				earlier := fmt.Sprint("earlier-", size)
+				s.holder.expect("201", s.holder.order("", earlier, unit))
+				s.rival.expect("201", s.rival.order("", earlier, unit))
+			}
+			orders = append(orders, func(i *instance) answer { return i.order("", "collector", unit) })
 		}
-		time.Sleep(time.Duration(n) * 3 * time.Millisecond)
-		return p.on(n).call("POST", "/v1/keys/"+key+"/close", "")
-	})
-	for attempt := range slices.Chunk(answers, 2) {
-		want := `{"used":true,"order_id":"` + attempt[0].ID + `"}`
-		if attempt[0].status != 201 {
-			p.on(0).expect("idempotency_key_reused", attempt[0])
-			want = `{"used":false,"order_id":null}`
-		}
-		equal(p, "the closing", attempt[1].body, want+"\n")
+
+		answers := s.race(s.holdOrder("collector", orders[0]), orders[1:]...)
+		equal(s, "answers for "+group, tally(answers), "map[201:2 limit_exceeded:10]")
 	}
+}
+
+// Six buyers want the last unit, and the notice of a late payment for that unit comes twice.
+func revivalAgainstTheLastUnit(s raceStage) {
+	for _, held := range []string{"buyer", "revival"} {
+		last, plentiful := "late-"+held, "plentiful-"+held
+		s.holder.create(last, 1)
+		s.holder.create(plentiful, 1+bystanderUnits)
+		id := s.holder.lapsedOrder("late", line{last, 1}, line{plentiful, 1})
+		buy := func(i *instance) answer { return i.buy(last) }
+		revive := func(i *instance) answer { return i.revive(id) }
+
+		var answers []answer
+		if held == "buyer" {
+			answers = s.race(s.holdOrder("buyer", buy), revive, revive, buy, buy, buy, buy, buy)
+		} else {
+			answers = s.race(s.holdChange(plentiful, revive), buy, buy, buy, buy, buy, buy, revive)
+		}
+
+		wantByStatus := map[string]string{"confirmed": "map[200:2 sold_out:6]", "expired": "map[201:1 sold_out:7]"}
+		equal(s, "answers with the "+held+" held", tally(answers), wantByStatus[s.rival.statusOf(id)])
+		equal(s, "available", s.holder.available(last), 0)
+	}
+}
+
+// The order falls due after the extension has read it. A request for an overdue order expires that order.
+func extensionAgainstExpiry(s raceStage) {
+	s.holder.create("slow", 1+bystanderUnits)
+	id := s.holder.expect("201", s.holder.buy("slow")).ID
+	extend := func(i *instance) answer { return i.onOrder(id, "extend", `{"ttl_seconds":3600}`) }
+
+	finish := s.holdChange("slow", extend)
+	s.exec(`UPDATE orders SET expires_at = created_at WHERE id = '` + id + `'`)
+	answers := s.race(finish, extend)
+
+	want, wantAvailable := "order_closed", int64(1)
+	if s.sharesLock { // the extension commits before anyone can expire the order
+		want, wantAvailable = "200", 0
+	}
+	equal(s, "the held extension", answers[0].outcome(), want)
+	equal(s, "the late extension", answers[1].outcome(), want)
+	equal(s, "the payment", s.rival.advance("confirm", id).outcome(), want)
+	equal(s, "available", s.holder.available("slow"), wantAvailable)
+}
+
+// Five returns of a damaged unit race the cancellation of an order for three units.
+func returnsAgainstACancel(s raceStage) {
+	const ordered, stocked = 3, 3 + bystanderUnits
+	for _, held := range []string{"return", "cancel"} {
+		sku := "pairs-" + held
+		s.holder.create(sku, stocked)
+		id := s.holder.expect("201", s.holder.order("", "buyer", line{sku, ordered})).ID
+		body := fmt.Sprintf(`{"items":[{"sku":%q,"quantity":1}],"restock":false}`, sku)
+		giveBack := func(i *instance) answer { return i.onOrder(id, "returns", body) }
+		cancel := func(i *instance) answer { return i.advance("cancel", id) }
+
+		cancelIndex := 0
+		if held == "return" {
+			cancelIndex = 5
+		}
+		requests := slices.Insert(slices.Repeat([]racingRequest{giveBack}, 5), cancelIndex, cancel)
+		answers := s.race(s.holdChange(sku, requests[0]), requests[1:]...)
+		equal(s, "the cancel", answers[cancelIndex].orderStatus(), "cancelled")
+
+		damaged := 0
+		for _, a := range slices.Delete(answers, cancelIndex, cancelIndex+1) {
+			if a.status == 200 {
+				damaged++
+			} else if a.Code != "too_many" {
+				s.holder.expect("order_closed", a)
+			}
+		}
+		s.rival.expectBooks(sku, stocked, ordered-damaged, bystanderUnits, 0, damaged)
+	}
+}
+
+func cleanUpAgainstPayment(s raceStage) {
+	wantByStatus := map[string]string{
+		"confirmed": "map[200:1 wrong_status:1]",
+		"cancelled": "map[200:1 order_closed:1]",
+	}
+	for held, rival := range map[string]string{"confirm": "cancel", "cancel": "confirm"} {
+		sku := "raced-" + held
+		s.holder.create(sku, 1+bystanderUnits)
+		id := s.holder.expect("201", s.holder.buy(sku)).ID
+
+		finish := s.holdChange(sku, func(i *instance) answer { return i.advance(held, id) })
+		answers := s.race(finish, func(i *instance) answer { return i.advance(rival, id) })
+		equal(s, "answers with the "+held+" held", tally(answers), wantByStatus[s.rival.statusOf(id)])
+	}
+}
+
+func oneOfTwoCountsIsStale(s raceStage) {
+	s.holder.create("counted", 11) // the first bystander leaves the 10 units that both counts expect
+	countOf := func(found int64) racingRequest {
+		body := fmt.Sprintf(`{"available":%d,"expected_available":10}`, found)
+		return func(i *instance) answer { return i.call("POST", "/v1/products/counted/adjust", body) }
+	}
+
+	answers := s.race(s.holdChange("counted", countOf(7)), countOf(8))
+	equal(s, "answers", tally(answers), "map[200:1 stale:1]")
+
+	found := int64(8)
+	if answers[0].status == 200 {
+		found = 7
+	}
+	equal(s, "available after the second bystander's order", s.holder.available("counted"), found-1)
+}
+
+// An order has read the product when the product is withdrawn. No order may commit after the withdrawal is answered.
+func withdrawalAgainstOrders(s raceStage) {
+	s.holder.create("recalled", 100)
+	buy := func(i *instance) answer { return i.buy("recalled") }
+	withdraw := func(i *instance) answer { return i.call("PATCH", "/v1/products/recalled", `{"on_sale":false}`) }
+
+	answers := s.race(s.holdOrder("buyer", buy), withdraw)
+	want := "not_on_sale"
+	if s.sharesLock { // the withdrawal waits for the order
+		want = "201"
+	}
+	s.holder.expect(want, answers[0])
+	withdrawn := s.rival.expect("200", answers[1])
+
+	s.holder.expect("not_on_sale", buy(s.holder))
+	s.rival.expect("not_on_sale", buy(s.rival))
+	equal(s, "available", s.rival.available("recalled"), withdrawn.Available)
+}
+
+// Closing an idempotency key takes no product's lock, so it overtakes a held order under every strategy.
+func closingAKeyAgainstItsOrder(s raceStage) {
+	unit := line{"settled", 1}
+	s.holder.create(unit.SKU, 2)
+
+	finish := s.holdOrder("buyer", func(i *instance) answer { return i.order("overtaken", "buyer", unit) })
+	closing := s.rival.call("POST", "/v1/keys/overtaken/close", "")
+	equal(s, "closing before the write", closing.body, `{"used":false,"order_id":null}`+"\n")
+	s.holder.expect("idempotency_key_reused", finish())
+
+	id := s.holder.expect("201", s.holder.order("committed", "buyer", unit)).ID
+	closing = s.rival.call("POST", "/v1/keys/committed/close", "")
+	equal(s, "closing after the write", closing.body, `{"used":true,"order_id":"`+id+`"}`+"\n")
+	equal(s, "available", s.rival.available(unit.SKU), 1)
 }

@@ -1,0 +1,136 @@
+package e2e_test
+
+import (
+	"context"
+	"slices"
+
+	"shop/loadtest/cluster"
+	"shop/loadtest/stack"
+	"shop/loadtest/stack/stacktest"
+)
+
+// A raceStage stages races with the barrier. The holder stops a request between its read and its write, while the
+// rival instance gets the competing requests. The test fails if any step of a race does not take place.
+type raceStage struct {
+	*deployment
+	holder, rival *instance
+	// sharesLock says that the rival instance must wait for the holder's lock. Otherwise the rival can write first.
+	sharesLock bool
+}
+
+// A racingRequest sends one request to the given instance.
+type racingRequest func(*instance) answer
+
+// serveWithBarrier starts an instance that obeys the barrier.
+func (d *deployment) serveWithBarrier(strategy string) *instance {
+	d.Helper()
+	return d.serve(stack.Settings{"LOCK_STRATEGY": strategy, "TRACE_BARRIER": "true"})
+}
+
+// stopAtOrder calls send, and returns once the holder has stopped before it writes the customer's order.
+// It releases the batch that was stopped before, if there is one.
+func (s raceStage) stopAtOrder(customer string, send func()) *cluster.Holder {
+	s.Helper()
+	names := s.fleet.Names()
+	index := slices.IndexFunc(names, func(name string) bool { return s.fleet.Instance(name) == s.holder.Instance })
+
+	ctx, cancel := context.WithTimeout(s.Context(), stacktest.Patience)
+	defer cancel()
+	stopped, err := s.fleet.StopAtOrder(ctx, names[index], customer, send)
+	if err != nil {
+		s.Fatalf("the order of %q did not stop at the barrier: %v", customer, err)
+	}
+	s.Cleanup(stopped.Release)
+	return stopped
+}
+
+// holdOrder stops an order of the customer between its read and its write, until finish is called.
+func (s raceStage) holdOrder(customer string, order racingRequest) (finish func() answer) {
+	s.Helper()
+	var answered <-chan answer
+	stopped := s.stopAtOrder(customer, func() { answered = s.sendToHolder(order) })
+	return s.finisher(stopped, answered)
+}
+
+// bystanderUnits is the number of units that holdChange orders.
+const bystanderUnits = 2
+
+// holdChange is holdOrder for any other change of the product.
+//
+// The barrier stops only a batch that places an order, so the change must share its batch with an order.
+// A first bystander's order stops at the barrier, and the change and a second bystander's order queue behind it.
+// Those two requests make up the next batch, which stops in its turn.
+func (s raceStage) holdChange(sku string, change racingRequest) (finish func() answer) {
+	s.Helper()
+	orderOf := func(customer string) racingRequest {
+		return func(i *instance) answer { return i.order("", customer, line{sku, 1}) }
+	}
+
+	var first <-chan answer
+	s.stopAtOrder("first bystander", func() { first = s.sendToHolder(orderOf("first bystander")) })
+	changed := s.queueAtHolder(change)
+	second := s.queueAtHolder(orderOf("second bystander"))
+
+	stopped := s.stopAtOrder("second bystander", func() {})
+	s.holder.expect("201", stacktest.Receive(s, "the first bystander's answer", first))
+
+	finishChange := s.finisher(stopped, changed)
+	return func() answer {
+		s.Helper()
+		a := finishChange()
+		s.holder.expect("201", stacktest.Receive(s, "the second bystander's answer", second))
+		return a
+	}
+}
+
+func (s raceStage) sendToHolder(request racingRequest) <-chan answer {
+	return later(func() answer { return request(s.holder) })
+}
+
+// queueAtHolder returns once the request is in the holder's queue.
+func (s raceStage) queueAtHolder(request racingRequest) <-chan answer {
+	s.Helper()
+	before := s.holder.metric("shop_waiting_requests")
+	answered := s.sendToHolder(request)
+	s.holder.awaitMetric("shop_waiting_requests", before+1)
+	return answered
+}
+
+// finisher returns a function that releases a held request, and waits for its answer.
+func (s raceStage) finisher(stopped *cluster.Holder, answered <-chan answer) func() answer {
+	return func() answer {
+		s.Helper()
+		if len(answered) > 0 {
+			s.Fatalf("no race took place: the held request was answered early, with %s", (<-answered).body)
+		}
+		stopped.Release()
+		return stacktest.Receive(s, "the held request's answer", answered)
+	}
+}
+
+// race sends the rivals while a request is held, and then finishes the held request.
+// It returns the held request's answer, followed by the rivals' answers.
+func (s raceStage) race(finish func() answer, rivals ...racingRequest) []answer {
+	s.Helper()
+	var pending []<-chan answer
+	for _, request := range rivals {
+		pending = append(pending, later(func() answer { return request(s.rival) }))
+	}
+
+	stacktest.Eventually(s, "every rival is answered, or waits for the holder's lock", func() bool {
+		arrived := 0
+		for _, answered := range pending {
+			arrived += len(answered)
+		}
+		if s.sharesLock {
+			arrived += int(s.rival.metric("shop_waiting_requests"))
+		}
+		return arrived >= len(rivals)
+	})
+
+	answers := []answer{finish()}
+	for _, answered := range pending {
+		answers = append(answers, stacktest.Receive(s, "a rival's answer", answered))
+	}
+	return answers
+}
