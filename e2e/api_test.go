@@ -12,6 +12,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
+// serveOne marks the test as parallel, and starts one instance on a deployment of its own.
 func serveOne(t *testing.T, settings stack.Settings) *instance {
 	t.Helper()
 	t.Parallel()
@@ -61,20 +62,27 @@ func TestIdempotencyKeys(t *testing.T) {
 	first := i.expect("201", i.order("k", "c", line{"a", 2}))
 	equal(t, "replayed after a refusal", first.replayed(), false)
 	i.expect("200", i.change("decrement", "d", line{"a", 1}))
-	equal(t, "a decrement replayed after the sell-out", i.expect("200", i.change("decrement", "d", line{"a", 1})).replayed(), true)
+	repeat := i.expect("200", i.change("decrement", "d", line{"a", 1}))
+	equal(t, "a decrement replayed after the sell-out", repeat.replayed(), true)
 
 	i.advance("confirm", first.ID)
 	again := i.expect("201", i.order(`"k"`, "c", line{"a", 1}, line{"a", 1}))
-	equal(t, "the replay", fmt.Sprint(again.ID, again.replayed(), again.orderStatus()), fmt.Sprint(first.ID, true, "confirmed"))
+	equal(t, "the replay's order", again.ID, first.ID)
+	equal(t, "replayed", again.replayed(), true)
+	equal(t, "the replay's status", again.orderStatus(), "confirmed")
 	i.expect("idempotency_key_reused", i.order("k", "another", line{"a", 2}))
 	i.expect("idempotency_key_reused", i.change("restock", "d", line{"a", 1}))
 	i.expect("invalid_request", i.order(strings.Repeat("k", 256), "c", line{"a", 1}))
 }
 
-// The conformance suite tries such text as the keys of every lease, so here one lease of each family is enough.
+// The conformance suite tries such text as a lock key of every lease, so one strategy of each family is enough here.
 func TestUsersTextStaysText(t *testing.T) {
 	t.Parallel()
-	skus := []string{"TS/RED L", "商品-001", "a+b", "a%2Fb", "a/b", "a", "A", "{x}", `'); DROP TABLE products;--`, `"\`, "?#&", "...", "NULL", strings.Repeat("é", 128)}
+	const sqlText = `'); DROP TABLE products;--`
+	skus := []string{
+		"TS/RED L", "商品-001", "a+b", "a%2Fb", "a/b", "a", "A", "{x}", sqlText, `"\`, "?#&", "...", "NULL",
+		strings.Repeat("é", 128),
+	}
 	eachOf(t, families, func(t *testing.T, strategy string) {
 		t.Helper()
 		i := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy}).serve(nil)
@@ -84,10 +92,10 @@ func TestUsersTextStaysText(t *testing.T) {
 			equal(t, "sku", i.expect("200", i.change("decrement", "", line{sku, 1})).SKU, sku)
 			cart = append(cart, line{sku, 1})
 		}
-		id := i.expect("201", i.order("ключ", skus[8], cart...)).ID
+		id := i.expect("201", i.order("ключ", sqlText, cart...)).ID
 		for _, sku := range skus {
 			equal(t, sku+" available", i.available(sku), 0)
-			page := i.call("GET", "/v1/orders?"+url.Values{"sku": {sku}, "customer_id": {skus[8]}}.Encode(), "")
+			page := i.call("GET", "/v1/orders?"+url.Values{"sku": {sku}, "customer_id": {sqlText}}.Encode(), "")
 			if len(page.Orders) != 1 || page.Orders[0].ID != id || len(page.Orders[0].Items) != len(skus) {
 				t.Errorf("the orders of %q: %s", sku, page.body)
 			}
@@ -107,12 +115,18 @@ func TestListsArePaged(t *testing.T) {
 	var ids []string
 	for n := range 6 {
 		i.create(fmt.Sprint("p", n), 10)
-		ids = append(ids, i.expect("201", i.order("", fmt.Sprint("c", n%2), line{"p0", 1}, line{fmt.Sprint("p", n), 1})).ID)
+		placed := i.order("", fmt.Sprint("c", n%2), line{"p0", 1}, line{fmt.Sprint("p", n), 1})
+		ids = append(ids, i.expect("201", placed).ID)
 	}
 	i.advance("confirm", ids[2])
 	for query, want := range map[string][]string{
-		"products?": {"p0", "p1", "p2", "p3", "p4", "p5"}, "orders?": ids, "orders?sku=p0": ids, "orders?sku=p3": {ids[3]}, "orders?sku=none": nil,
-		"orders?customer_id=c1": {ids[1], ids[3], ids[5]}, "orders?status=reserved&customer_id=c0&sku=p0": {ids[0], ids[4]},
+		"products?":             {"p0", "p1", "p2", "p3", "p4", "p5"},
+		"orders?":               ids,
+		"orders?sku=p0":         ids,
+		"orders?sku=p3":         {ids[3]},
+		"orders?sku=none":       nil,
+		"orders?customer_id=c1": {ids[1], ids[3], ids[5]},
+		"orders?status=reserved&customer_id=c0&sku=p0": {ids[0], ids[4]},
 	} {
 		var got []string
 		for cursor := new(""); cursor != nil; {
@@ -135,8 +149,13 @@ func TestProductsAreListedBySKUAndPrefix(t *testing.T) {
 	i.imported("sku,stock\na,1\na%,1\na-1,1\na_1,1\na😀,1\nab,1\nb,1")
 	i.create("A", 1)
 	for query, want := range map[string]string{
-		"prefix=a": "a a% a-1 a_1 ab a😀", "prefix=a%25": "a%", "prefix=a_": "a_1", "prefix=c": "",
-		"sku=b&sku=unknown&sku=a&sku=b&sku=A": "A a b", "sku=b&sku=ab&prefix=a": "ab", strings.Repeat("sku=b&", 100): "b",
+		"prefix=a":                            "a a% a-1 a_1 ab a😀",
+		"prefix=a%25":                         "a%",
+		"prefix=a_":                           "a_1",
+		"prefix=c":                            "",
+		"sku=b&sku=unknown&sku=a&sku=b&sku=A": "A a b",
+		"sku=b&sku=ab&prefix=a":               "ab",
+		strings.Repeat("sku=b&", 100):         "b",
 	} {
 		var got []string
 		for cursor := new(""); cursor != nil; {
@@ -182,7 +201,8 @@ func TestErrorsQuoteOnlyAShortPieceOfTheInput(t *testing.T) {
 		{"GET /*", ``},
 	} {
 		method, path, _ := strings.Cut(strings.ReplaceAll(c.route, "*", long), " ")
-		if a := i.call(method, path, strings.ReplaceAll(c.body, "*", long)); a.status/100 != 4 || a.Code == "" || strings.Contains(a.body, long[:50]) {
+		a := i.call(method, path, strings.ReplaceAll(c.body, "*", long))
+		if a.status/100 != 4 || a.Code == "" || strings.Contains(a.body, long[:50]) {
 			t.Errorf("%s %s: got %d %.300s", c.route, c.body, a.status, a.body)
 		}
 	}
@@ -192,8 +212,14 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 10)
 	i.create("full", 1e15)
-	const orders, products, decrement = "POST /v1/orders", "POST /v1/products", "POST /v1/products/a/decrement"
-	const patch, adjust, anOrder = "PATCH /v1/products/a", "POST /v1/products/a/adjust", "POST /v1/orders/00000000-0000-7000-8000-000000000000"
+	const (
+		orders    = "POST /v1/orders"
+		products  = "POST /v1/products"
+		decrement = "POST /v1/products/a/decrement"
+		patch     = "PATCH /v1/products/a"
+		adjust    = "POST /v1/products/a/adjust"
+		anOrder   = "POST /v1/orders/00000000-0000-7000-8000-000000000000"
+	)
 	for _, c := range []struct{ route, body, code, names string }{
 		{orders, ``, "invalid_request", "empty"},
 		{orders, `customer_id=c`, "invalid_request", "JSON"},
@@ -228,7 +254,10 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{decrement + "?dry_run=true", `{"quantity":1}`, "invalid_request", "dry_run"},
 		{orders + "/", orderBody("c", line{"a", 1}), "not_found", "ends in a slash"},
 		{products, `{"sku":"b","stock":1,"name":"a\u0000"}`, "invalid_request", "name"},
-		{products, `{"sku":"b","stock":1,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2030-01-01T00:00:00Z"}`, "invalid_request", "closes_at"},
+		{
+			products, `{"sku":"b","stock":1,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2030-01-01T00:00:00Z"}`,
+			"invalid_request", "closes_at",
+		},
 		{patch, `{"stock":5}`, "invalid_request", "stock: unknown field"},
 		{patch, `{"on_sale":"false"}`, "invalid_request", "on_sale: must be true or false"},
 		{patch, `{"limit_per_customer":"2"}`, "invalid_request", "limit_per_customer: must be a whole number"},
@@ -241,7 +270,10 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{adjust, `{"available":-1,"expected_available":10}`, "invalid_request", "available: must be"},
 		{adjust, `{"available":10}`, "invalid_request", "expected_available: is required"},
 		{patch, `{"closes_at":"0001-01-01T00:00:00Z"}`, "invalid_request", "closes_at: the year 1 "},
-		{products, `{"sku":"b","stock":1,"opens_at":"1970-01-01T00:00:00.000Z"}`, "invalid_request", "opens_at: the year 1970"},
+		{
+			products, `{"sku":"b","stock":1,"opens_at":"1970-01-01T00:00:00.000Z"}`,
+			"invalid_request", "opens_at: the year 1970",
+		},
 		{"GET /v1/orders?customer_id=", ``, "invalid_request", "customer_id: must not be empty"},
 		{"GET /v1/orders?status", ``, "invalid_request", "status: must not be empty"},
 		{"GET /v1/products?sku=a&sku=", ``, "invalid_request", "sku: must not be empty"},
@@ -260,36 +292,47 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{"PUT /v1/products/a", ``, "method_not_allowed", "GET"},
 	} {
 		method, path, _ := strings.Cut(c.route, " ")
-		if a := i.call(method, path, c.body); a.Code != c.code || !strings.Contains(a.Detail, c.names) {
+		a := i.call(method, path, c.body)
+		if a.Code != c.code || !strings.Contains(a.Detail, c.names) {
 			t.Errorf("%s %.60q: got %s, want %s naming %q", c.route, c.body, a.body, c.code, c.names)
 		}
 	}
 	equal(t, "movements", i.count(`SELECT count(*) FROM movements`), 2)
-	i.expect("200", i.call("POST", "/v1/products/a/decrement", "\uFEFF{\r\n\t\"quantity\": 1\r\n}\r\n", "Content-Type", "application/x-www-form-urlencoded"))
+
+	// A byte order mark, Windows line endings and a wrong Content-Type are not bad input.
+	const untidy = "\uFEFF{\r\n\t\"quantity\": 1\r\n}\r\n"
+	const formType = "application/x-www-form-urlencoded"
+	i.expect("200", i.call("POST", "/v1/products/a/decrement", untidy, "Content-Type", formType))
 }
 
 func FuzzRequests(f *testing.F) {
 	d := deploy(f, nil)
 	server := d.serve(nil)
 	server.createLimited("a", 1000, 10)
+
+	// The fuzzed text replaces "/?" as a segment of the path, and "*" as a value in the query.
 	routes := []string{
 		"POST /v1/orders?", "POST /v1/products?", "POST /v1/products/?/decrement", "POST /v1/products/?/restock",
 		"POST /v1/orders/?/confirm", "POST /v1/orders/?/cancel", "GET /v1/products/?", "GET /v1/orders/?",
 		"GET /v1/orders?sku=*", "GET /v1/orders?customer_id=*", "GET /v1/orders?cursor=*", "GET /v1/products?cursor=*",
-		"PATCH /v1/products/?", "POST /v1/products/?/adjust", "POST /v1/orders/?/extend", "POST /v1/orders/?/returns", "POST /v1/keys/?/close",
+		"PATCH /v1/products/?", "POST /v1/products/?/adjust", "POST /v1/orders/?/extend", "POST /v1/orders/?/returns",
+		"POST /v1/keys/?/close",
 		"POST /v1/imports?", "GET /v1/products?prefix=*", "GET /v1/events?sku=*", "GET /v1/events?cursor=*",
 	}
+	validBodies := []string{orderBody("c", line{"a", 1}), `{"sku":"b","stock":1}`, `{"quantity":1}`}
+	const hugeOrder = `{"customer_id":"c","items":[{"sku":"a","quantity":9223372036854775807}]}`
 	for route := range routes {
-		f.Add(uint8(route), "a", "k", []string{orderBody("c", line{"a", 1}), `{"sku":"b","stock":1}`, `{"quantity":1}`}[min(route, 2)])
+		f.Add(uint8(route), "a", "k", validBodies[min(route, 2)])
 		f.Add(uint8(route), "\xff\x00/%", `"\u0000"`, `{"sku":"\ud800","items":[null],"quantity":1e3}`)
-		f.Add(uint8(route), "cHJvZHVjdHM6AA", `"`, `{"customer_id":"c","items":[{"sku":"a","quantity":9223372036854775807}]}`)
+		f.Add(uint8(route), "cHJvZHVjdHM6AA", `"`, hugeOrder)
 	}
-	f.Fuzz(func(t *testing.T, route uint8, text, key, body string) {
+	f.Fuzz(func(t *testing.T, route uint8, text, idempotencyKey, body string) {
 		i := pair{d, [2]*instance{server, server}}.in(t).on(0)
 		method, path, _ := strings.Cut(routes[int(route)%len(routes)], " ")
 		path = strings.NewReplacer("/?", "/"+url.PathEscape(text), "*", url.QueryEscape(text)).Replace(path)
 		product := func() string { return i.call("GET", productPath("a"), "").body }
-		before, a := product(), i.call(method, path, body, keyed(key)...)
+		before := product()
+		a := i.call(method, path, body, keyed(idempotencyKey)...)
 		if a.status >= 500 || a.status >= 400 && product() != before {
 			t.Fatalf("%s %s answered %d %s", method, path, a.status, a.body)
 		}
@@ -308,7 +351,8 @@ func TestTokens(t *testing.T) {
 	i.expect("forbidden", i.call("GET", "/v1/products/a/books", ""))
 	i.expect("200", i.call("POST", "/v1/keys/k/close", ""))
 	i.expect("200", i.call("GET", "/v1/events", ""))
-	for _, i.token = range []string{"", "ordinary", "ordinary-secret2"} {
+	for _, wrongToken := range []string{"", "ordinary", "ordinary-secret2"} {
+		i.token = wrongToken
 		i.expect("unauthorized", i.buy("a"))
 		i.expect("unauthorized", i.call("GET", "/v1/orders", ""))
 	}

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -11,7 +10,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// An operator's open transaction has two orders: one is being paid, and one is overdue. Their products are free.
+// An operator's open transaction holds the row locks of two orders: one is being paid, and one is overdue.
+// The rows of their products are not locked.
 func TestLockedOrderDelaysOnlyItself(t *testing.T) {
 	t.Parallel()
 	eachOf(t, families, func(t *testing.T, strategy string) {
@@ -23,21 +23,24 @@ func TestLockedOrderDelaysOnlyItself(t *testing.T) {
 		paid := i.expect("201", i.order("", "locked", cart...)).ID
 		i.expect("201", i.order("", "locked overdue", cart...))
 		i.expect("201", i.order("", "overdue", cart...))
-		conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
-		defer conn.Close(context.Background())
-		stacktest.Must(conn.Exec(t.Context(), `
-			UPDATE orders SET expires_at = clock_timestamp() + interval '300 ms' WHERE customer_id LIKE '%overdue'; COMMIT;
-			BEGIN; SELECT FROM orders WHERE customer_id LIKE 'locked%' FOR UPDATE`))(t)
+		endTransaction := i.beginInSession(`
+			UPDATE orders SET expires_at = clock_timestamp() + interval '300 ms'
+			WHERE customer_id LIKE '%overdue';
+			COMMIT;
+			BEGIN; SELECT FROM orders WHERE customer_id LIKE 'locked%' FOR UPDATE`)
 
 		payment := later(func() answer { return i.advance("confirm", paid) })
-		stacktest.Eventually(t, "the free order expires", func() bool { return i.metric("shop_expired_orders_total") > 0 })
+		stacktest.Eventually(t, "the unlocked order expires", func() bool {
+			return i.metric("shop_expired_orders_total") > 0
+		})
 		for range 5 {
-			i.expect("201", stacktest.Receive(t, "a sale", later(func() answer { return i.order("", "c", cart...) })))
+			sale := later(func() answer { return i.order("", "c", cart...) })
+			i.expect("201", stacktest.Receive(t, "a sale", sale))
 		}
-		stacktest.Eventually(t, "the log names the order", func() bool { return strings.Contains(i.Instance.Log(), "an order's row is locked") })
+		i.awaitLog("an order's row is locked")
 		equal(t, "payments answered", len(payment), 0)
 
-		stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
+		endTransaction("COMMIT")
 		i.expect("200", <-payment)
 		i.awaitMetric("shop_expired_orders_total", 2)
 		i.audit()
@@ -51,20 +54,18 @@ func TestReturnOfALockedLineDelaysOnlyItself(t *testing.T) {
 		i := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy}).serve(nil)
 		i.create("a", 100)
 		id := i.expect("201", i.buy("a")).ID
-		conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
-		defer conn.Close(context.Background())
-		stacktest.Must(conn.Exec(t.Context(), `BEGIN; SELECT FROM order_items FOR UPDATE`))(t)
+		endTransaction := i.beginInSession(`BEGIN; SELECT FROM order_items FOR UPDATE`)
 
 		returned := later(func() answer {
 			return i.call("POST", "/v1/orders/"+id+"/returns", `{"items":[{"sku":"a","quantity":1}]}`)
 		})
-		stacktest.Eventually(t, "the log names the order", func() bool { return strings.Contains(i.Instance.Log(), id) })
+		i.awaitLog(id)
 		for range 5 {
 			i.expect("201", stacktest.Receive(t, "a sale", later(func() answer { return i.buy("a") })))
 		}
 		equal(t, "returns answered", len(returned), 0)
 
-		stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
+		endTransaction("COMMIT")
 		i.expect("200", <-returned)
 		equal(t, "available", i.available("a"), 95)
 	})
@@ -73,14 +74,12 @@ func TestReturnOfALockedLineDelaysOnlyItself(t *testing.T) {
 func TestPaymentOfALockedOrderIsBusyAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
-	i, hasty := d.serve(nil), d.serve(stack.Settings{"LOCK_WAIT": "2s"})
+	i, shortWait := d.serve(nil), d.serve(stack.Settings{"LOCK_WAIT": "2s"})
 	i.create("a", 1)
 	id := i.expect("201", i.buy("a")).ID
-	conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
-	defer conn.Close(context.Background())
-	stacktest.Must(conn.Exec(t.Context(), `BEGIN; SELECT FROM orders FOR UPDATE`))(t)
+	d.beginInSession(`BEGIN; SELECT FROM orders FOR UPDATE`)
 	stacktest.Eventually(t, "a refusal that names the order's row", func() bool {
-		a := hasty.advance("confirm", id)
+		a := shortWait.advance("confirm", id)
 		return a.outcome() == "busy" && strings.Contains(a.Detail, "the order's row")
 	})
 	equal(t, "status", i.call("GET", "/v1/orders/"+id, "").orderStatus(), "reserved")
@@ -91,7 +90,7 @@ func TestLogNamesAStuckProduct(t *testing.T) {
 	i.create("scarf", 1)
 	unlock := i.lockRow("scarf")
 	bought := later(func() answer { return i.buy("scarf") })
-	stacktest.Eventually(t, "the log names it", func() bool { return strings.Contains(i.Instance.Log(), "product/scarf") })
+	i.awaitLog("product/scarf")
 	unlock()
 	i.expect("201", <-bought)
 }
@@ -103,21 +102,26 @@ func TestBatchMaxOfOneIsTheTextbookLock(t *testing.T) {
 		t.Helper()
 		const buyers = 30
 		p := newPair(t, stack.Settings{
-			"LOCK_STRATEGY": strategy, "BATCH_MAX": "1", "FENCING": "false", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "5ms",
+			"LOCK_STRATEGY": strategy, "BATCH_MAX": "1", "SIMULATED_WORK": "5ms",
+			"FENCING": "false", "ALLOW_OVERSELL": "true",
 		})
 		p.on(0).create("hot", 20)
 		for n := range 3 {
 			p.on(0).create(fmt.Sprint(n), buyers)
 		}
-		answers := atOnce(buyers, func(n int) answer { return p.on(n).order("", "c", line{"hot", 1}, line{fmt.Sprint(n % 3), 1}) })
+		answers := atOnce(buyers, func(n int) answer {
+			return p.on(n).order("", "c", line{"hot", 1}, line{fmt.Sprint(n % 3), 1})
+		})
 		equal(t, "answers", tally(answers), "map[201:20 sold_out:10]")
-		equal(t, "batches", p.on(0).metric("shop_batch_size_count")+p.on(1).metric("shop_batch_size_count"), buyers)
+		batches := p.on(0).metric("shop_batch_size_count") + p.on(1).metric("shop_batch_size_count")
+		equal(t, "batches", batches, buyers)
 		equal(t, "transactions", p.count(`SELECT count(DISTINCT xmin::text) FROM orders`), 20)
 		p.audit()
 	})
 }
 
-// The fencing check would hide a lock that lets two batches in, so it must have nothing to do, and not be missed.
+// The fencing check would hide a lock that lets two batches in. So the check must refuse nothing where it is on,
+// and the stock must stay right where it is off.
 func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 	t.Parallel()
 	const products, buyers = 200, 60
@@ -132,13 +136,16 @@ func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
 		t.Helper()
 		// One instance has fencing on, to count what it would catch, and the other has it off.
-		d, fenced := trial{TB: t, strategy: strategy}.deploy(products, stack.Settings{"SIMULATED_WORK": "5ms", "LOCK_WAIT": "2m"})
+		settings := stack.Settings{"SIMULATED_WORK": "5ms", "LOCK_WAIT": "2m"}
+		d, fenced := trial{TB: t, strategy: strategy}.deploy(products, settings)
 		p := pair{d, [2]*instance{fenced, d.serve(stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"})}}
 		for shape, cart := range shapes {
 			answers := atOnce(buyers, func(n int) answer { return p.on(n).quickly(t.Context(), cart()...) })
 			equal(t, shape, tally(answers), fmt.Sprintf("map[201:%d]", buyers))
 		}
-		for _, counter := range []string{"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total"} {
+		for _, counter := range []string{
+			"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total",
+		} {
 			equal(t, counter, p.on(0).metric(counter)+p.on(1).metric(counter), 0)
 		}
 		d.audit()

@@ -17,21 +17,21 @@ import (
 // families has one strategy for each way of using PostgreSQL.
 var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic", "optimistic"}
 
-// deployOn is deploy on a PostgreSQL of the test's own, at admin. Instances reach it by url.
-func deployOn(tb testing.TB, admin, url string, settings stack.Settings) *deployment {
+// deployOn makes a deployment on the test's own PostgreSQL. The test connects to adminURL, and instances to url.
+func deployOn(tb testing.TB, adminURL, url string, settings stack.Settings) *deployment {
 	tb.Helper()
-	schema := stacktest.Must(stack.NewSchema(tb.Context(), admin))(tb)
+	schema := stacktest.Must(stack.NewSchema(tb.Context(), adminURL))(tb)
 	d := newDeployment(tb, schema, stack.WithParam(url, "search_path", schema.Name))
 	maps.Copy(d.settings, settings)
 	return d
 }
 
 // serveFamilies starts one shop for each family, so that one fault tests them all.
-func serveFamilies(tb testing.TB, admin, url string, settings stack.Settings) []*instance {
+func serveFamilies(tb testing.TB, adminURL, url string, settings stack.Settings) []*instance {
 	tb.Helper()
 	var shops []*instance
 	for _, strategy := range families {
-		d := deployOn(tb, admin, url, settings)
+		d := deployOn(tb, adminURL, url, settings)
 		d.settings["LOCK_STRATEGY"] = strategy
 		shops = append(shops, d.serve(nil))
 	}
@@ -45,19 +45,20 @@ func (d *deployment) moveTo(pg *stack.Postgres) {
 
 func (d *deployment) strategy() string { return d.settings["LOCK_STRATEGY"] }
 
-// stock creates a product, though short time limits may run out on a busy machine.
+// stock creates a product. It retries, since short time limits may run out on a busy machine.
 func (i *instance) stock(sku string, units int) {
 	i.Helper()
-	a := insist(func() answer { return i.call("POST", "/v1/products", fmt.Sprintf(`{"sku":%q,"stock":%d}`, sku, units)) })
+	body := fmt.Sprintf(`{"sku":%q,"stock":%d}`, sku, units)
+	a := insist(func() answer { return i.call("POST", "/v1/products", body) })
 	if a.Code != "already_exists" {
 		i.expect("201", a)
 	}
 }
 
-// sell insists on one order, with the key as its customer.
-func (i *instance) sell(key, sku string) answer {
+// sell retries an order for one unit until it is accepted. The customer's name is also the idempotency key.
+func (i *instance) sell(customer, sku string) answer {
 	i.Helper()
-	return i.expect("201", insist(func() answer { return i.order(key, key, line{sku, 1}) }))
+	return i.expect("201", insist(func() answer { return i.order(customer, customer, line{sku, 1}) }))
 }
 
 func (i *instance) awaitReadiness(outcome string) (a answer) {
@@ -78,7 +79,7 @@ func (i *instance) awaitLog(text string) {
 type crowd struct {
 	shop *instance
 	stop func()
-	// latest is when the newest buyer to be told yes arrived, in Unix nanoseconds.
+	// latest is the arrival time of the newest buyer whose order was accepted, in Unix nanoseconds.
 	latest atomic.Int64
 
 	mu   sync.Mutex
@@ -88,32 +89,45 @@ type crowd struct {
 func (i *instance) crowd(sku string) *crowd {
 	ctx, cancel := context.WithCancel(i.Context())
 	var buyers sync.WaitGroup
-	c := &crowd{shop: i, stop: func() { cancel(); buyers.Wait() }}
+	c := &crowd{shop: i}
+	c.stop = func() {
+		cancel()
+		buyers.Wait()
+	}
 	i.Cleanup(c.stop)
 	buyers.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			buyers.Go(func() {
-				arrived := time.Now().UnixNano()
-				if a := i.callUntil(ctx, "POST", "/v1/orders", orderBody("crowd", line{sku, 1})); a.status == 201 && a.ID != "" {
-					c.mu.Lock()
-					defer c.mu.Unlock()
-					c.sold = append(c.sold, a.ID)
-					c.latest.Store(max(arrived, c.latest.Load()))
-				}
-			})
+		for ctx.Err() == nil {
+			buyers.Go(func() { c.buyOnce(ctx, sku) })
+			time.Sleep(100 * time.Millisecond)
 		}
 	})
 	return c
 }
 
-// awaitSale waits for a yes to a buyer who arrived after since.
+// buyOnce places an order, and records it if it is accepted.
+func (c *crowd) buyOnce(ctx context.Context, sku string) {
+	arrived := time.Now().UnixNano()
+	a := c.shop.callUntil(ctx, "POST", "/v1/orders", orderBody("crowd", line{sku, 1}))
+	if a.status != 201 || a.ID == "" {
+		return
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sold = append(c.sold, a.ID)
+	c.latest.Store(max(arrived, c.latest.Load()))
+}
+
+// awaitSale waits until an order is accepted from a buyer who arrived after since.
 func (c *crowd) awaitSale(since time.Time) {
 	c.shop.Helper()
-	stacktest.Eventually(c.shop.TB, c.shop.strategy()+" sells", func() bool { return c.latest.Load() > since.UnixNano() })
+	stacktest.Eventually(c.shop.TB, c.shop.strategy()+" sells", func() bool {
+		return c.latest.Load() > since.UnixNano()
+	})
 	c.shop.Logf("%s sold within %s", c.shop.strategy(), time.Since(since).Round(100*time.Millisecond))
 }
 
-// leave ends the crowd, and checks that every order that it was given is in the ledger.
+// leave stops the crowd, and checks that every acknowledged order is stored.
 func (c *crowd) leave() {
 	c.shop.Helper()
 	c.stop()
@@ -122,6 +136,7 @@ func (c *crowd) leave() {
 	c.shop.audit()
 }
 
+// crowdsAt starts a crowd at each shop, and returns once every shop is selling.
 func crowdsAt(shops []*instance) (crowds []*crowd) {
 	for _, i := range shops {
 		i.stock("a", 1_000_000)

@@ -14,7 +14,9 @@ import (
 func BenchmarkUnpaidRush(b *testing.B) {
 	for _, instances := range []int{2, 4} {
 		for _, strategy := range []string{"redis", "pg-row"} {
-			b.Run(fmt.Sprintf("%dInstances/%s", instances, strategy), func(b *testing.B) { unpaidRush(fullTrial(b, strategy), instances) })
+			b.Run(fmt.Sprintf("%dInstances/%s", instances, strategy), func(b *testing.B) {
+				unpaidRush(fullTrial(b, strategy), instances)
+			})
 		}
 	}
 }
@@ -26,20 +28,25 @@ func unpaidRush(t trial, instances int) {
 	for len(shops) < instances {
 		shops = append(shops, d.serve(nil))
 	}
-	send, began := keepAlive(t), time.Now()
+
+	send := keepAlive(t)
+	began := time.Now()
 	stop := keepBuying(t, buyers, func(ctx context.Context, n int) {
 		cart := []line{{fmt.Sprint(rand.N(products / 2)), 1}, {fmt.Sprint(products/2 + rand.N(products/2)), 1}}
 		send(ctx, "POST", shops[n%instances].URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", n), cart...))
 	})
+
 	const overdue = ` FROM orders WHERE status = 'reserved' AND expires_at <= statement_timestamp()`
+	const lateness = `SELECT coalesce(extract(epoch FROM statement_timestamp() - min(expires_at)) * 1000, 0)::bigint`
 	var oldest int64
 	for ; time.Since(began) < length; time.Sleep(250 * time.Millisecond) {
-		oldest = max(oldest, d.count(`SELECT coalesce(extract(epoch FROM statement_timestamp() - min(expires_at)) * 1000, 0)::bigint`+overdue))
+		oldest = max(oldest, d.count(lateness+overdue))
 	}
 	t.report(float64(oldest), "ms-most-overdue")
 	t.report(float64(d.count(`SELECT count(*)`+overdue)), "overdue-at-end")
 	t.report(float64(d.count(`SELECT count(*) FROM orders`))/time.Since(began).Seconds(), "orders/s")
-	t.report(float64(d.count(`SELECT count(*) FROM orders WHERE status = 'expired'`))/time.Since(began).Seconds(), "expiries/s")
+	expired := d.count(`SELECT count(*) FROM orders WHERE status = 'expired'`)
+	t.report(float64(expired)/time.Since(began).Seconds(), "expiries/s")
 	stop()
 	d.audit()
 }

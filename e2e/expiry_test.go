@@ -45,7 +45,8 @@ func TestStuckCartDoesNotStopItsOtherProductExpiring(t *testing.T) {
 func TestOverdueOrderReadsAsExpiredBeforeItIsSwept(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 2)
-	overdue, open := i.order("k", "c", line{"a", 1}).ID, i.buy("a").ID
+	overdue := i.order("k", "c", line{"a", 1}).ID
+	open := i.buy("a").ID
 	unlock := i.lockRow("a")
 	i.exec(`UPDATE orders SET expires_at = created_at WHERE id = '` + overdue + `'`)
 	equal(t, "status", i.statusOf(overdue), "expired")

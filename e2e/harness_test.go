@@ -22,7 +22,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// strategies are the binary's own list, and safeStrategies the names of those that must never oversell.
+// strategies is the binary's own list. safeStrategies has the names of the strategies that must never oversell.
 var (
 	strategies     cluster.Strategies
 	safeStrategies []string
@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// sharedServer has the addresses of the lock server that the tests share.
+// sharedServer returns the addresses of the lock server that the tests share.
 func sharedServer(tb testing.TB, server cluster.Server) []string {
 	tb.Helper()
 	switch server {
@@ -58,6 +58,7 @@ func sharedServer(tb testing.TB, server cluster.Server) []string {
 	}
 }
 
+// eachOf runs a test for each of the named strategies, in parallel.
 func eachOf(t *testing.T, names []string, test func(t *testing.T, strategy string)) {
 	t.Helper()
 	for _, strategy := range names {
@@ -73,7 +74,7 @@ type deployment struct {
 	testing.TB
 	fleet  *cluster.Fleet
 	schema *stack.Schema
-	// settings are the fleet's.
+	// settings is the fleet's own map, so a change applies to every instance that starts later.
 	settings stack.Settings
 	// traces has the *output of each instance, by its name in the fleet.
 	traces *sync.Map
@@ -100,7 +101,8 @@ func deploy(tb testing.TB, settings stack.Settings) *deployment {
 	tb.Helper()
 	schema := stacktest.Schema(tb)
 	d := newDeployment(tb, schema, stack.WithParam(schema.URL, "pool_max_conns", "3"))
-	d.settings["LOCK_TTL"], d.settings["LOCK_WAIT"] = "2m", "2m"
+	d.settings["LOCK_TTL"] = "2m"
+	d.settings["LOCK_WAIT"] = "2m"
 	maps.Copy(d.settings, settings)
 	return d
 }
@@ -111,15 +113,18 @@ func (d *deployment) serve(extra stack.Settings) *instance {
 	settings := maps.Clone(d.settings)
 	maps.Copy(settings, extra)
 	for _, name := range []string{settings["LOCK_STRATEGY"], settings["LEADER_STRATEGY"]} {
-		if server := strategies.Named(name).Server; server != "" && settings[server.Variable()] == "" {
+		server := strategies.Named(name).Server
+		if server != "" && settings[server.Variable()] == "" {
 			maps.Copy(settings, server.Settings(sharedServer(d, server)...))
 		}
 	}
+
 	i := &instance{deployment: d, token: settings["ADMIN_TOKEN"]}
 	name := strconv.FormatInt(instancesStarted.Add(1), 10)
 	d.traces.Store(name, &i.trace)
 	stacktest.Check(d, d.fleet.Start(d.Context(), name, settings))
 	i.Instance = d.fleet.Instance(name)
+
 	d.Cleanup(func() {
 		i.Kill()
 		log := d.fleet.Log(name)
@@ -137,12 +142,23 @@ func (d *deployment) exec(sql string) {
 	stacktest.Check(d, d.schema.Exec(d.Context(), sql))
 }
 
+// count runs a query that returns one number.
 func (d *deployment) count(sql string) (n int64) {
 	d.Helper()
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
 	defer conn.Close(d.Context())
 	stacktest.Check(d, conn.QueryRow(d.Context(), sql).Scan(&n))
 	return n
+}
+
+// beginInSession runs SQL that leaves a transaction open, on a connection that lasts until the test ends.
+// The returned function ends the transaction with COMMIT or ROLLBACK.
+func (d *deployment) beginInSession(sql string) (end func(command string)) {
+	d.Helper()
+	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
+	d.Cleanup(func() { _ = conn.Close(context.Background()) })
+	stacktest.Must(conn.Exec(d.Context(), sql))(d)
+	return func(command string) { stacktest.Must(conn.Exec(d.Context(), command))(d) }
 }
 
 // lockRow blocks every strategy's writes to a product until unlock.
@@ -156,16 +172,18 @@ func (d *deployment) lockRow(sku string) (unlock func()) {
 
 func (d *deployment) audit() {
 	d.Helper()
-	if out, code := runShop(d, stack.Settings{"DATABASE_URL": d.schema.URL}, "audit"); code != 0 {
+	out, code := runShop(d, stack.Settings{"DATABASE_URL": d.schema.URL}, "audit")
+	if code != 0 {
 		d.Errorf("shop audit:\n%s", out)
 	}
 }
 
-// shopCommand runs in an empty folder, and sees none of our settings.
+// shopCommand prepares a command that runs in an empty folder, and inherits no setting from the environment.
 func shopCommand(tb testing.TB, env stack.Settings, args ...string) *exec.Cmd {
 	tb.Helper()
 	cmd := exec.CommandContext(tb.Context(), stacktest.Binary(tb), args...)
-	cmd.Dir, cmd.Env = tb.TempDir(), []string{"PATH=" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE")}
+	cmd.Dir = tb.TempDir()
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE")}
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -176,7 +194,8 @@ func runShop(tb testing.TB, env stack.Settings, args ...string) (output string, 
 	tb.Helper()
 	cmd := shopCommand(tb, env, args...)
 	out, err := cmd.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
+	_, exited := errors.AsType[*exec.ExitError](err)
+	if err != nil && !exited {
 		tb.Error(err)
 	}
 	return string(out), cmd.ProcessState.ExitCode()
@@ -216,6 +235,7 @@ func atOnce[T any](n int, call func(i int) T) []T {
 	return results
 }
 
+// later starts a call in the background. The channel has length 1 once the call has returned.
 func later[T any](call func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() { result <- call() }()

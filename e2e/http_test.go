@@ -17,7 +17,9 @@ func TestHTTPIsAsItsStandardSays(t *testing.T) {
 	defer stalled.Close()
 	fmt.Fprint(stalled, "POST /v1/orders HTTP/1.1\r\nHost: localhost\r\nContent-Length: 50\r\n\r\n{")
 
-	for path, want := range map[string]int{"/v1/products/a": 200, "/v1/products/b": 404, "/v1/orders": 200, "/metrics": 200, "/openapi.yaml": 200} {
+	for path, want := range map[string]int{
+		"/v1/products/a": 200, "/v1/products/b": 404, "/v1/orders": 200, "/metrics": 200, "/openapi.yaml": 200,
+	} {
 		_, a := i.send(t.Context(), "HEAD", path, "")
 		equal(t, "HEAD "+path, a.status, want)
 	}
@@ -36,5 +38,6 @@ func TestHTTPIsAsItsStandardSays(t *testing.T) {
 		equal(t, fmt.Sprint("a header of ", size), a.status, want)
 	}
 
-	equal(t, "a stalled body", stacktest.Must(bufio.NewReader(stalled).ReadString('\r'))(t), "HTTP/1.1 408 Request Timeout\r")
+	statusLine := stacktest.Must(bufio.NewReader(stalled).ReadString('\r'))(t)
+	equal(t, "a stalled body", statusLine, "HTTP/1.1 408 Request Timeout\r")
 }

@@ -36,10 +36,7 @@ func (i *instance) importWith(query, file string, headers ...string) importResul
 // sheetRow is a row under the header sku,shelf_version,on_hand, with the product's present shelf version.
 func (i *instance) sheetRow(sku, found string) string {
 	i.Helper()
-	var product struct {
-		ShelfVersion int64 `json:"shelf_version"`
-	}
-	stacktest.Check(i.TB, json.Unmarshal([]byte(i.expect("200", i.call("GET", productPath(sku), "")).body), &product))
+	product := i.expect("200", i.call("GET", productPath(sku), ""))
 	return fmt.Sprintf("%s,%d,%s\n", sku, product.ShelfVersion, found)
 }
 
@@ -218,11 +215,11 @@ func TestRepeatOfAnImportThatSkippedRowsClaimsNoneAsTaken(t *testing.T) {
 	lacks(t, i.expect("200", i.call("GET", "/v1/events?sku=b", "")).body, "stock.adjusted")
 }
 
-func TestImportWithADoubtfulQuoteReplaysIfItsKeyHasTakenThoseRows(t *testing.T) {
+func TestImportWithAnAmbiguousQuoteReplaysIfItsKeyHasTakenThoseRows(t *testing.T) {
 	i := serveOne(t, nil)
-	const doubtful = "sku,stock,text\ncap,1,\"Sizes:\nS,M,L\""
+	const ambiguous = "sku,stock,text\ncap,1,\"Sizes:\nS,M,L\""
 	send := func(file string) answer { return i.call("POST", "/v1/imports", file, keyed("k")...) }
-	contains(t, i.expect("invalid_request", send(doubtful)).Detail, `the quote before "Sizes:"`)
-	equal(t, "with its sku quoted", i.countsOf(send(strings.Replace(doubtful, "cap", `"cap"`, 1))), counts{Created: 1})
-	equal(t, "the repeat is replayed", i.expect("200", send(doubtful)).replayed(), true)
+	contains(t, i.expect("invalid_request", send(ambiguous)).Detail, `the quote before "Sizes:"`)
+	equal(t, "with its sku quoted", i.countsOf(send(strings.Replace(ambiguous, "cap", `"cap"`, 1))), counts{Created: 1})
+	equal(t, "the repeat is replayed", i.expect("200", send(ambiguous)).replayed(), true)
 }

@@ -10,6 +10,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
+// counts has the numbers of rows in the answer to an import.
 type counts struct {
 	Created, Updated, Unchanged int
 	StockIgnored                int `json:"stock_ignored"`
@@ -26,7 +27,7 @@ func (i *instance) imported(file string) counts {
 	return i.countsOf(i.call("POST", "/v1/imports", file))
 }
 
-// refusedAt lists the places of a file's faults, as in "2:stock 3:sku".
+// refusedAt sends a file that must be refused. It lists the row and column of each error, as in "2:stock 3:sku".
 func (i *instance) refusedAt(query, file string) (places string, a answer) {
 	i.Helper()
 	a = i.expect("invalid_request", i.call("POST", "/v1/imports?"+query, file))
@@ -75,7 +76,8 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 	contains(t, a.Detail, `"old" has 5 stocked, not 9`, "stock=keep")
 	equal(t, "the dry run", i.countsOf(i.call("POST", "/v1/imports?stock=keep&dry_run=true", file)), want)
 	equal(t, "the import", i.countsOf(i.call("POST", "/v1/imports?stock=keep", file)), want)
-	equal(t, "its repeat", i.countsOf(i.call("POST", "/v1/imports?stock=keep", file)), counts{Unchanged: 3, StockIgnored: 1})
+	repeat := i.countsOf(i.call("POST", "/v1/imports?stock=keep", file))
+	equal(t, "its repeat", repeat, counts{Unchanged: 3, StockIgnored: 1})
 
 	equal(t, "old", i.call("GET", "/v1/products/old", "").body,
 		`{"sku":"old","stocked":5,"available":4,"reserved":1,"on_hand":5,"shelf_version":1,"short":0,`+
@@ -87,8 +89,11 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 			`"limit_group":"shoes"}`+"\n")
 	events, _ := i.allEvents(cursor, "")
 	equal(t, "events", fmt.Sprint(events), "[product.created new+7 product.updated old+0]")
-	equal(t, "a file without stock", i.countsOf(i.call("POST", "/v1/imports?create=false", "sku,on_sale\nnew,yes")), counts{Updated: 1})
-	equal(t, "an export with a parent", i.call("POST", "/v1/imports", "Type,SKU,Stock\nvariable,sock,\nvariation,sock-s,4.0000").body,
+
+	withoutStock := i.call("POST", "/v1/imports?create=false", "sku,on_sale\nnew,yes")
+	equal(t, "a file without stock", i.countsOf(withoutStock), counts{Updated: 1})
+	withParent := i.call("POST", "/v1/imports", "Type,SKU,Stock\nvariable,sock,\nvariation,sock-s,4.0000")
+	equal(t, "an export with a parent", withParent.body,
 		`{"created":1,"updated":0,"unchanged":0,"stock_ignored":0,"ignored_columns":["Type"],"skipped_rows":[2]}`+"\n")
 	i.expect("limit_exceeded", i.order("", "buyer", line{"new", 3}))
 	i.expect("201", i.order("", "buyer", line{"new", 2}))
@@ -99,7 +104,10 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 	i := serveOne(t, nil)
 	i.imported("sku,stock,closes_at,limit_group\nold,1,2030-01-01T00:00:00Z,\nTEE-XL,1,,runner\n007,1,,\n1-2,1,,")
 	for _, c := range []struct{ query, file, places, says string }{
-		{"", "sku,stock,opens_at\nold,,2030-01-01T00:00:00Z\na,1,2030-01-01 09:00\nb,,", "2:opens_at 3:opens_at 4:stock", "closes_at"},
+		{
+			"", "sku,stock,opens_at\nold,,2030-01-01T00:00:00Z\na,1,2030-01-01 09:00\nb,,",
+			"2:opens_at 3:opens_at 4:stock", "closes_at",
+		},
 		{"", "sku,qty\na,1", "1:", "?columns=sku:sku,stock:qty"},
 		{"", "sku,name,qty\na,A,1", "2:stock", "?columns=sku:sku,stock:qty,name:name"},
 		{"", "sku,name,qty\nold,,0", "2:stock", "stock=keep"},
@@ -113,7 +121,10 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 		{"create=false", "Type,SKU,Stock\nsimple,a,", "2:sku", "create is false"},
 		{"", "Type,SKU,Stock\nsimple,a,", "2:", "nothing to import"},
 		{"create=false", "sku,stock\nold,1\na,1", "3:sku", "create is false"},
-		{"", "sku,stock\nTEE-xl,5\n7,1\n2-Jan,1", "2:sku 3:sku 4:sku", `"TEE-xl" is new, but looks like the product "TEE-XL"`},
+		{
+			"", "sku,stock\nTEE-xl,5\n7,1\n2-Jan,1",
+			"2:sku 3:sku 4:sku", `"TEE-xl" is new, but looks like the product "TEE-XL"`,
+		},
 		{"", "sku,on_sale\nTEE-xl,no", "2:sku", `"TEE-XL"`},
 		{"", "sku,stock\ncap,1\nCAP,1", "3:sku", `"CAP" looks like "cap" in row 2`},
 		{"", "sku,stock,limit_group\na,1,Runner", "2:limit_group", `"Runner" would be a second group beside "runner"`},
@@ -123,31 +134,38 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 		equal(t, c.file, places, c.places)
 		contains(t, a.Detail, c.says)
 	}
-	contains(t, i.expect("too_large", i.call("POST", "/v1/imports", numberedRows("sku", "%d", 100_001))).Detail, "100,000")
+	tooManyRows := i.call("POST", "/v1/imports", numberedRows("sku", "%d", 100_001))
+	contains(t, i.expect("too_large", tooManyRows).Detail, "100,000")
 	equal(t, "products", i.count(`SELECT count(*) FROM products`), 4)
 
 	i.create("TEE-xl", 1)
-	equal(t, "look-alikes that both exist", i.imported("sku,limit_group\nTEE-XL,shirts\nTEE-xl,shirts"), counts{Updated: 2})
+	bothExist := i.imported("sku,limit_group\nTEE-XL,shirts\nTEE-xl,shirts")
+	equal(t, "look-alikes that both exist", bothExist, counts{Updated: 2})
 	equal(t, "the look-alike of an unused group", i.imported("sku,limit_group\nold,Runner"), counts{Updated: 1})
 	places, _ := i.refusedAt("", "sku,limit_group\n007,runner")
-	equal(t, "the group that gave way", places, "2:limit_group")
+	equal(t, "the unused group, now that its look-alike is in use", places, "2:limit_group")
 
 	// Another instance is adding a group, which the import cannot see yet.
-	other := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
-	defer other.Close(t.Context())
-	stacktest.Must(other.Exec(t.Context(), `BEGIN; SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0);
-		INSERT INTO limit_groups VALUES ('boots'); UPDATE products SET limit_group = 'boots' WHERE sku = '007'`))(t)
+	endTransaction := i.beginInSession(`
+		BEGIN;
+		SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0);
+		INSERT INTO limit_groups VALUES ('boots');
+		UPDATE products SET limit_group = 'boots' WHERE sku = '007'`)
 	answered := later(func() answer { return i.call("POST", "/v1/imports", "sku,limit_group\nold,Boots") })
 	stacktest.Eventually(t, "the import waits", func() bool {
-		return i.count(`SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = 'limit_groups'::regclass AND NOT granted`) > 0
+		return i.count(`SELECT count(*) FROM pg_locks
+			WHERE locktype = 'advisory' AND classid = 'limit_groups'::regclass AND NOT granted`) > 0
 	})
-	stacktest.Must(other.Exec(t.Context(), `COMMIT`))(t)
-	contains(t, i.expect("invalid_request", stacktest.Receive(t, "the import's answer", answered)).Detail, `row 2, limit_group: "Boots"`, `"boots"`)
+	endTransaction("COMMIT")
+	refusal := i.expect("invalid_request", stacktest.Receive(t, "the import's answer", answered))
+	contains(t, refusal.Detail, `row 2, limit_group: "Boots"`, `"boots"`)
 }
 
 func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
 	i := serveOne(t, nil)
-	send := func(key, query, file string) answer { return i.call("POST", "/v1/imports?"+query, file, keyed(key)...) }
+	send := func(idempotencyKey, query, file string) answer {
+		return i.call("POST", "/v1/imports?"+query, file, keyed(idempotencyKey)...)
+	}
 	const file = "sku,stock,on_sale\na,5,yes"
 	i.expect("200", send("k", "dry_run=true", "sku,stock\nother,1"))
 	first := send("k", "", file)
@@ -163,8 +181,8 @@ func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
 	equal(t, "an import that changes nothing", i.countsOf(send("idle", "", "sku,name\na,")), counts{Unchanged: 1})
 	contains(t, i.call("POST", "/v1/keys/idle/close", "").body, `"used":true`)
 	contains(t, i.call("POST", "/v1/keys/closed/close", "").body, `"used":false`)
-	for _, key := range []string{"k", "idle", "restock", "closed"} {
-		i.expect("idempotency_key_reused", send(key, "", "sku,stock\nb,1"))
+	for _, idempotencyKey := range []string{"k", "idle", "restock", "closed"} {
+		i.expect("idempotency_key_reused", send(idempotencyKey, "", "sku,stock\nb,1"))
 	}
 	equal(t, "products", i.count(`SELECT count(*) FROM products`), 1)
 }
@@ -183,11 +201,12 @@ func TestImportThatMeetsAStuckRowGivesUpWhole(t *testing.T) {
 	equal(t, "changed", i.count(`SELECT count(*) FROM products WHERE name <> '' OR sku = 'new'`), 0)
 
 	unlock()
-	i.lockRow("other") // a row that it leaves as it is does not matter
+	i.lockRow("other") // the import does not change this row, and so does not wait for it
 	equal(t, "without the stuck row", i.imported(file), counts{Created: 1, Updated: 600, Unchanged: 1})
 }
 
-// The holds have read before the import commits, and write after it.
+// Each order reads its product before the import commits, and writes afterwards. The order must obey the new terms,
+// and its retry must not count as a refusal by the fencing check.
 func TestImportBindsHoldsInFlightAndIsNotHeldAgainstTheLock(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-advisory", "atomic"}, func(t *testing.T, strategy string) {
@@ -218,7 +237,8 @@ func TestImportsAtOnceTakeTurns(t *testing.T) {
 	instances := []*instance{d.serve(nil), d.serve(nil)}
 	created := 0
 	for _, a := range atOnce(4, func(n int) answer {
-		return instances[n%2].call("POST", "/v1/imports", numberedRows("sku,stock,limit_group", "p%d,1,group-"+fmt.Sprint(n), 1100))
+		file := numberedRows("sku,stock,limit_group", "p%d,1,group-"+fmt.Sprint(n), 1100)
+		return instances[n%2].call("POST", "/v1/imports", file)
 	}) {
 		created += instances[0].countsOf(a).Created
 	}

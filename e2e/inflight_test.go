@@ -26,7 +26,7 @@ func (i *instance) flood(clients int, text func(n int) string) *flood {
 	for n := range clients {
 		conn := stacktest.Must(new(net.Dialer).DialContext(i.Context(), "tcp", i.Addr))(i.TB)
 		i.Cleanup(func() { _ = conn.Close() })
-		_, _ = io.WriteString(conn, text(n)) // it may have been refused already
+		_, _ = io.WriteString(conn, text(n)) // the server may have closed the connection already
 		go func() {
 			res, err := http.ReadResponse(bufio.NewReaderSize(conn, 512), nil) //nolint:bodyclose // conn is closed
 			if err != nil {
@@ -60,7 +60,8 @@ func (i *instance) stockLargeCart(skuLength int) (cart []line) {
 	file := "sku,stock\n"
 	for n := range 100 {
 		sku := fmt.Sprintf("%s%03d", strings.Repeat("p", skuLength-3), 100+n)
-		cart, file = append(cart, line{sku, 1}), file+sku+",1000000\n"
+		cart = append(cart, line{sku, 1})
+		file += sku + ",1000000\n"
 	}
 	i.imported(file)
 	return cart
@@ -69,7 +70,12 @@ func (i *instance) stockLargeCart(skuLength int) (cart []line) {
 func TestHalfSentBodiesAreBoundedAndKeepNoBuyerOut(t *testing.T) {
 	i := serveOne(t, nil)
 	cart := i.stockLargeCart(128)
-	const clients, length, room = 900, 64 << 10, (64 << 20) / (96 << 10)
+	const (
+		clients = 900
+		length  = 64 << 10
+		// room is the number of such requests that fit in the 64 MiB for requests in flight.
+		room = (64 << 20) / (96 << 10)
+	)
 	f := i.flood(clients, func(int) string { return halfSent("/v1/orders", length, 1) })
 	stacktest.Eventually(t, "those past the bound are refused", func() bool { return f.refused.Load() >= clients-room })
 
@@ -86,7 +92,7 @@ func TestUnreadPagesAreBoundedAndKeepNoBuyerOut(t *testing.T) {
 	i.create("a", 1)
 	i.storeLargeEvents(200)
 	const clients, room = 80, 64
-	// Each has a limit of its own, so that they share no page.
+	// Each client asks for a different limit, so that no two share a page.
 	f := i.flood(clients, func(n int) string { return rawGet(fmt.Sprint("/v1/events?limit=", 100+n)) })
 	f.awaitAnswers(t)
 	i.expect("201", i.buy("a"))
@@ -95,7 +101,8 @@ func TestUnreadPagesAreBoundedAndKeepNoBuyerOut(t *testing.T) {
 	var held int
 	for range clients {
 		res := <-f.answers
-		if _, err := io.Copy(io.Discard, res.Body); err == nil && res.StatusCode == http.StatusOK {
+		_, err := io.Copy(io.Discard, res.Body)
+		if err == nil && res.StatusCode == http.StatusOK {
 			held++
 		} else if !slices.Contains([]int{http.StatusOK, http.StatusServiceUnavailable}, res.StatusCode) {
 			t.Errorf("a client got %d", res.StatusCode)

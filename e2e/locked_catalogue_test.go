@@ -16,13 +16,12 @@ import (
 // lockCatalogue locks the row of every product but "free", until unlock.
 func (d *deployment) lockCatalogue() (unlock func()) {
 	d.Helper()
-	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
-	d.Cleanup(func() { _ = conn.Close(context.Background()) })
-	stacktest.Must(conn.Exec(d.Context(), `BEGIN; SELECT FROM products WHERE sku <> 'free' ORDER BY sku FOR UPDATE`))(d)
-	return func() { stacktest.Must(conn.Exec(d.Context(), `ROLLBACK`))(d) }
+	endTransaction := d.beginInSession(`BEGIN; SELECT FROM products WHERE sku <> 'free' ORDER BY sku FOR UPDATE`)
+	return func() { endTransaction("ROLLBACK") }
 }
 
-// The batcher's own tests show what the flood costs others. This shows that each family of strategies plays its part.
+// The batcher's own tests show how waiting carts affect other buyers. This test shows that every family of strategies
+// lets the batcher set those carts aside.
 func TestCartsOfLockedProductsWaitWhileAFreeOneSells(t *testing.T) {
 	t.Parallel()
 	const carts = 100

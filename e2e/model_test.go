@@ -9,7 +9,7 @@ import (
 
 const modelProducts, modelCustomers, modelOrders = 3, 2, 8
 
-// modelLimits are those of the first products, which are one limit group.
+// modelLimits are the customer limits of the first two products, which form one limit group.
 var modelLimits = [...]int64{3, 4}
 
 // A step is one random call. An order's slot is its Idempotency-Key, so steps that share one are retries.
@@ -17,7 +17,7 @@ type step struct {
 	Kind                    string
 	Instance, Slot, Product int
 	Quantity                int64
-	// Flag is the call's option: revive, a cancel without if_status, restock or on_sale.
+	// Flag switches on the call's option, which depends on Kind: revive, no if_status, restock or on_sale.
 	Flag bool
 	// Variant is the form of a confirm or a return.
 	Variant variant
@@ -45,7 +45,7 @@ type modelOrder struct {
 	cart
 	status             string
 	overdue, keyClosed bool
-	// placed is the cart's units before any return, and shipped those of its Units that have left.
+	// placed is the cart's units before any return. shipped is the part of Units that has left the warehouse.
 	placed, shipped           [modelProducts]int64
 	everShipped, hasShippedAt bool
 }
@@ -55,7 +55,7 @@ func (o modelOrder) isStale(s step) bool {
 	return s.Kind == "confirm" && s.Variant != plainCall && s.paidFor(o.placed) != o.Units
 }
 
-// paidFor is the items of a confirm that has some.
+// paidFor returns the units that a confirm lists, if its variant lists any.
 func (s step) paidFor(placed [modelProducts]int64) (units [modelProducts]int64) {
 	if s.Variant == shippedOrWholeCart {
 		return placed
@@ -74,9 +74,9 @@ type shopState struct {
 	orders              [modelOrders]modelOrder
 }
 
-func (b *shopState) onHand(product int) int64 {
-	units := b.available[product]
-	for _, o := range b.orders {
+func (state *shopState) onHand(product int) int64 {
+	units := state.available[product]
+	for _, o := range state.orders {
 		if o.live() {
 			units += o.Units[product] - o.shipped[product]
 		}
@@ -85,67 +85,72 @@ func (b *shopState) onHand(product int) int64 {
 }
 
 // set moves an order's units as its new status requires.
-func (b *shopState) set(slot int, status string) {
-	o := &b.orders[slot]
-	was := o.live()
+func (state *shopState) set(slot int, status string) {
+	o := &state.orders[slot]
+	wasLive := o.live()
 	o.status = status
 	for p, units := range o.Units {
-		if was && !o.live() {
-			b.available[p] += units
-		} else if !was && o.live() {
-			b.available[p] -= units
+		if wasLive && !o.live() {
+			state.available[p] += units
+		} else if !wasLive && o.live() {
+			state.available[p] -= units
 		}
 	}
 }
 
 // refusals lists every true reason not to grant a cart. Any of them may be given.
-func (b *shopState) refusals(c cart, limited bool) (codes []string) {
+func (state *shopState) refusals(c cart, limited bool) (codes []string) {
 	var wouldHold int64
 	for p := range modelLimits {
 		wouldHold += c.Units[p]
-		for _, o := range b.orders {
+		for _, o := range state.orders {
 			if o.live() && o.Customer == c.Customer {
 				wouldHold += o.Units[p]
 			}
 		}
 	}
 	for p, units := range c.Units {
-		for code, applies := range map[string]bool{
-			"not_on_sale": b.offSale[p] || b.short[p] > 0, "sold_out": b.available[p] < units,
-			"limit_exceeded": limited && p < len(modelLimits) && wouldHold > modelLimits[p],
-		} {
-			if units > 0 && applies {
-				codes = append(codes, code)
-			}
+		if units == 0 {
+			continue
+		}
+		if state.offSale[p] || state.short[p] > 0 {
+			codes = append(codes, "not_on_sale")
+		}
+		if state.available[p] < units {
+			codes = append(codes, "sold_out")
+		}
+		if limited && p < len(modelLimits) && wouldHold > modelLimits[p] {
+			codes = append(codes, "limit_exceeded")
 		}
 	}
 	return codes
 }
 
-// apply takes a step, and says what it may be answered.
-func (b *shopState) apply(s step) []string {
-	before := *b
-	answers := b.answer(s)
+// apply changes the state by one step, and returns the answers that the step may get.
+func (state *shopState) apply(s step) []string {
+	before := *state
+	answers := state.answer(s)
 	for p := range modelProducts {
-		if b.onHand(p) != before.onHand(p) {
-			b.shelfVersion[p] = before.shelfVersion[p] + 1
+		if state.onHand(p) != before.onHand(p) {
+			state.shelfVersion[p] = before.shelfVersion[p] + 1
 		}
 	}
 	return answers
 }
 
-func (b *shopState) answer(s step) []string {
-	o, available := &b.orders[s.Slot], &b.available[s.Product]
+func (state *shopState) answer(s step) []string {
+	o := &state.orders[s.Slot]
+	available := &state.available[s.Product]
 	switch s.Kind {
 	case "order":
-		return b.place(s.Slot)
+		return state.place(s.Slot)
 	case "close":
 		o.keyClosed = o.status == ""
 		return []string{fmt.Sprint("used ", !o.keyClosed)}
 	case "decrement":
 		var c cart
 		c.Units[s.Product] = s.Quantity
-		if codes := b.refusals(c, false); codes != nil {
+		if codes := state.refusals(c, false); codes != nil {
 			return codes
 		}
 		*available -= s.Quantity
@@ -157,23 +162,26 @@ func (b *shopState) answer(s step) []string {
 		}
 		*available = s.Quantity + 1
 	case "count shelf":
-		if b.shelfVersion[s.Product] != s.Version {
+		if state.shelfVersion[s.Product] != s.Version {
 			return []string{"stale"}
 		}
-		unshipped := b.onHand(s.Product) - *available
-		*available, b.short[s.Product] = max(0, s.Quantity-unshipped), max(0, unshipped-s.Quantity)
-		b.shelfVersion[s.Product]++
+		unshipped := state.onHand(s.Product) - *available
+		*available = max(0, s.Quantity-unshipped)
+		state.short[s.Product] = max(0, unshipped-s.Quantity)
+		state.shelfVersion[s.Product]++
 	case "switch":
-		b.offSale[s.Product] = !s.Flag
+		state.offSale[s.Product] = !s.Flag
 	case "read":
-		return []string{fmt.Sprint(*available, b.onHand(s.Product), b.short[s.Product], b.shelfVersion[s.Product])}
+		p := s.Product
+		return []string{fmt.Sprint(*available, state.onHand(p), state.short[p], state.shelfVersion[p])}
 	case "lapse":
 		o.overdue = true
 	default:
 		if o.status == "reserved" && o.overdue {
-			b.set(s.Slot, "expired")
+			state.set(s.Slot, "expired")
 		}
-		if codes := b.settle(s); codes != nil {
+		codes := state.changeOrder(s)
+		if codes != nil {
 			return codes
 		}
 		if o.everShipped && o.shipped == o.Units {
@@ -184,39 +192,40 @@ func (b *shopState) answer(s step) []string {
 	return []string{"200"}
 }
 
-func (b *shopState) place(slot int) []string {
-	switch o := b.orders[slot]; {
+func (state *shopState) place(slot int) []string {
+	switch o := state.orders[slot]; {
 	case o.keyClosed:
 		return []string{"idempotency_key_reused"}
 	case o.status != "":
 		return []string{"replayed"}
 	}
-	if codes := b.refusals(b.orders[slot].cart, true); codes != nil {
+	if codes := state.refusals(state.orders[slot].cart, true); codes != nil {
 		return codes
 	}
-	b.set(slot, "reserved")
+	state.set(slot, "reserved")
 	return []string{"201"}
 }
 
-// settle takes a step on an order that exists, or says why not.
-func (b *shopState) settle(s step) (refusals []string) {
-	switch o := &b.orders[s.Slot]; {
+// changeOrder takes a step on an order that exists, or says why not.
+func (state *shopState) changeOrder(s step) (refusals []string) {
+	switch o := &state.orders[s.Slot]; {
 	case o.isStale(s):
 		return []string{"stale"}
 	case s.Kind == "cancel" && o.status != "cancelled" && (s.Flag == (o.status == "confirmed") || o.everShipped):
 		return []string{"wrong_status"}
 	case s.Kind == "cancel":
-		b.set(s.Slot, "cancelled")
+		state.set(s.Slot, "cancelled")
 	case s.Kind == "confirm" && s.Flag && o.status == "expired":
-		if refusals = b.refusals(o.cart, true); refusals == nil {
-			b.set(s.Slot, "confirmed")
+		refusals = state.refusals(o.cart, true)
+		if refusals == nil {
+			state.set(s.Slot, "confirmed")
 		}
 	case !o.live():
 		return []string{"order_closed"}
 	case s.Kind == "confirm":
-		b.set(s.Slot, "confirmed")
+		state.set(s.Slot, "confirmed")
 	case s.Kind == "returns":
-		return b.takeBack(o, s)
+		return state.takeBack(o, s)
 	case s.Kind == "ship" || s.Kind == "parcel":
 		return o.ship(s)
 	}
@@ -224,7 +233,7 @@ func (b *shopState) settle(s step) (refusals []string) {
 }
 
 // takeBack returns one unit.
-func (b *shopState) takeBack(o *modelOrder, s step) (refusals []string) {
+func (state *shopState) takeBack(o *modelOrder, s step) (refusals []string) {
 	p := s.Product
 	canComeBack := o.shipped[p] > 0 && s.Variant != unshippedOrOneLine
 	canStay := o.Units[p] > o.shipped[p] && s.Variant != shippedOrWholeCart
@@ -238,7 +247,7 @@ func (b *shopState) takeBack(o *modelOrder, s step) (refusals []string) {
 	}
 	o.Units[p]--
 	if s.Flag {
-		b.available[p]++
+		state.available[p]++
 	}
 	return nil
 }
@@ -254,35 +263,38 @@ func (o *modelOrder) ship(s step) (refusals []string) {
 		o.shipped[s.Product]++
 		o.everShipped = true
 	case o.shipped != o.Units:
-		o.shipped, o.everShipped = o.Units, true
+		o.shipped = o.Units
+		o.everShipped = true
 	}
 	return nil
 }
 
-// shopModel lets the sweeper expire any overdue orders before each step.
+// shopModel is the model for porcupine. Before each step, any subset of the overdue orders may have expired.
 func shopModel(carts []cart, stock int64) porcupine.Model {
 	var start shopState
 	for p := range modelProducts {
-		start.available[p], start.shelfVersion[p] = stock, 1
+		start.available[p] = stock
+		start.shelfVersion[p] = 1
 	}
 	for slot, c := range carts {
 		start.orders[slot] = modelOrder{cart: c, placed: c.Units}
 	}
 	return (&porcupine.NondeterministicModel{
 		Init: func() []any { return []any{start} },
-		Step: func(state, input, output any) (next []any) {
-			swept := []shopState{state.(shopState)}
+		Step: func(current, input, output any) (next []any) {
+			swept := []shopState{current.(shopState)}
 			for slot := range modelOrders {
-				for _, b := range swept {
-					if o := b.orders[slot]; o.status == "reserved" && o.overdue {
-						b.set(slot, "expired")
-						swept = append(swept, b)
+				for _, state := range swept {
+					if o := state.orders[slot]; o.status == "reserved" && o.overdue {
+						state.set(slot, "expired")
+						swept = append(swept, state)
 					}
 				}
 			}
-			for _, b := range swept {
-				if allowed := b.apply(input.(step)); slices.Contains(allowed, output.(string)) {
-					next = append(next, b)
+			for _, state := range swept {
+				allowed := state.apply(input.(step))
+				if slices.Contains(allowed, output.(string)) {
+					next = append(next, state)
 				}
 			}
 			return next

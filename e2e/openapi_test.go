@@ -22,14 +22,15 @@ import (
 
 const openAPIFile = "../internal/api/openapi.yaml"
 
-// specification is the OpenAPI document with its answers closed. Clients must expect fields and codes of later
-// releases, but this release must send none that its own document lacks.
+// specification is the OpenAPI document, made strict: an answer may have no field or code that the document lacks.
+// The published document allows such additions, since clients must expect them from later releases.
 var specification = sync.OnceValues(func() (routers.Router, error) {
 	document, err := openapi3.NewLoader().LoadFromFile(openAPIFile)
 	if err != nil {
 		return nil, err
 	}
-	if err := document.Validate(context.Background()); err != nil {
+	err = document.Validate(context.Background())
+	if err != nil {
 		return nil, err
 	}
 	for _, schema := range answerSchemas(document) {
@@ -43,6 +44,7 @@ var specification = sync.OnceValues(func() (routers.Router, error) {
 	return gorillamux.NewRouter(document)
 })
 
+// conforms checks an answer against the document. A request for an unknown route may get any status but a success.
 func conforms(req *http.Request, a answer) error {
 	router, err := specification()
 	if err != nil {
@@ -51,7 +53,8 @@ func conforms(req *http.Request, a answer) error {
 	route, params, err := router.FindRoute(req)
 	if err != nil && a.status/100 != 2 {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return openapi3filter.ValidateResponse(context.Background(), &openapi3filter.ResponseValidationInput{
@@ -63,23 +66,23 @@ func conforms(req *http.Request, a answer) error {
 
 // answerSchemas lists the schemas of every answer's body, and all that they contain.
 func answerSchemas(document *openapi3.T) (schemas []*openapi3.Schema) {
-	var visit func(*openapi3.SchemaRef)
-	visit = func(ref *openapi3.SchemaRef) {
+	var collect func(*openapi3.SchemaRef)
+	collect = func(ref *openapi3.SchemaRef) {
 		if ref == nil {
 			return
 		}
 		schemas = append(schemas, ref.Value)
-		visit(ref.Value.Items)
-		visit(ref.Value.AdditionalProperties.Schema)
+		collect(ref.Value.Items)
+		collect(ref.Value.AdditionalProperties.Schema)
 		for _, property := range ref.Value.Properties {
-			visit(property)
+			collect(property)
 		}
 	}
 	for _, path := range document.Paths.Map() {
 		for _, operation := range path.Operations() {
 			for _, response := range operation.Responses.Map() {
 				for _, body := range response.Value.Content {
-					visit(body.Schema)
+					collect(body.Schema)
 				}
 			}
 		}
@@ -95,7 +98,8 @@ func TestTheDocumentLetsAnswersGainFieldsAndCodes(t *testing.T) {
 			t.Errorf("the answer with %v has additionalProperties: false", schema.Required)
 		}
 	}
-	stacktest.Check(t, document.Components.Schemas["Problem"].Value.Properties["code"].Value.VisitJSON("of_a_later_release"))
+	code := document.Components.Schemas["Problem"].Value.Properties["code"].Value
+	stacktest.Check(t, code.VisitJSON("of_a_later_release"))
 }
 
 func TestAnAnswerThatTheDocumentLacksIsCaught(t *testing.T) {
@@ -130,16 +134,17 @@ func TestAGeneratedGoClientPlacesAnOrder(t *testing.T) {
 	stacktest.Check(t, os.CopyFS(module, os.DirFS("testdata/client")))
 	stacktest.Check(t, os.WriteFile(module+"/openapi.yaml", []byte(i.call("GET", "/openapi.yaml", "").body), 0o600))
 	run := func(args ...string) string {
-		var complaints strings.Builder
+		var stderr strings.Builder
 		cmd := exec.CommandContext(t.Context(), "go", args...)
-		cmd.Dir, cmd.Stderr = module, &complaints
+		cmd.Dir = module
+		cmd.Stderr = &stderr
 		out, err := cmd.Output()
 		if err != nil {
-			t.Fatalf("%s: %v\n%s", cmd, err, &complaints)
+			t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
 		}
 		return string(out)
 	}
 	run("tool", "oapi-codegen", "-generate", "types,client", "-package", "main", "-o", "client.go", "openapi.yaml")
-	equal(t, "the client's story", run("run", ".", i.URL(), "api", "shirt/M"), "reserved\n1 left\nsold_out\n")
+	equal(t, "the client's output", run("run", ".", i.URL(), "api", "shirt/M"), "reserved\n1 left\nsold_out\n")
 	equal(t, "available", i.available("shirt/M"), 1)
 }

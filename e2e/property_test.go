@@ -23,7 +23,7 @@ type round struct {
 	name      string
 	instances []*instance
 	ids       sync.Map     // by slot, once an answer has named the order
-	parcels   atomic.Int32 // numbers their keys
+	parcels   atomic.Int32 // numbers the idempotency keys of parcels
 }
 
 func (r *round) sku(product int) string { return fmt.Sprint(r.name, "-", product) }
@@ -37,9 +37,10 @@ func (r *round) lines(units [modelProducts]int64) (lines []line) {
 	return lines
 }
 
-// do returns "" for a step on an order that has not been placed yet.
+// do sends a step, and describes the answer as the model does. It returns "" if the step's order is not placed yet.
 func (r *round) do(s step) string {
-	i, units := r.instances[s.Instance], line{r.sku(s.Product), s.Quantity}
+	i := r.instances[s.Instance]
+	units := line{r.sku(s.Product), s.Quantity}
 	id, placed := r.ids.Load(s.Slot)
 	switch {
 	case s.Kind == "order":
@@ -47,7 +48,8 @@ func (r *round) do(s step) string {
 		a := i.order(fmt.Sprint(r.name, "-", s.Slot), fmt.Sprint("c", c.Customer), r.lines(c.Units)...)
 		if a.replayed() {
 			return "replayed"
-		} else if a.ID != "" {
+		}
+		if a.ID != "" {
 			r.ids.Store(s.Slot, a.ID)
 		}
 		return a.outcome()
@@ -57,7 +59,8 @@ func (r *round) do(s step) string {
 		a := i.call("POST", fmt.Sprint("/v1/keys/", r.name, "-", s.Slot, "/close"), "")
 		return fmt.Sprint(a.Code, "used ", strings.Contains(a.body, `"used":true`))
 	case s.Kind == "count":
-		return i.call("POST", productPath(units.SKU)+"/adjust", fmt.Sprintf(`{"available":%d,"expected_available":%d}`, s.Quantity+1, s.Quantity)).outcome()
+		count := fmt.Sprintf(`{"available":%d,"expected_available":%d}`, s.Quantity+1, s.Quantity)
+		return i.call("POST", productPath(units.SKU)+"/adjust", count).outcome()
 	case s.Kind == "count shelf":
 		count := fmt.Sprintf(`{"on_hand":%d,"shelf_version":%d}`, s.Quantity, s.Version)
 		return i.call("POST", productPath(units.SKU)+"/adjust", count).outcome()
@@ -67,17 +70,24 @@ func (r *round) do(s step) string {
 		return describeProduct(i.call("GET", productPath(units.SKU), ""))
 	case !placed:
 		return ""
-	case s.Kind == "lapse": // as any writer must, it raises the versions of the order's products
-		if err := i.schema.Exec(i.Context(), fmt.Sprintf(`
-			UPDATE products SET version = version + 1 WHERE sku = ANY (ARRAY(
-				SELECT sku FROM products WHERE sku IN (SELECT sku FROM order_items WHERE order_id = '%[1]s') ORDER BY sku FOR UPDATE));
-			UPDATE orders SET expires_at = created_at WHERE id = '%[1]s'`, id)); err != nil {
+	case s.Kind == "lapse":
+		err := i.schema.Exec(i.Context(), fmt.Sprintf(makeOrderOverdueSQL, id))
+		if err != nil {
 			return err.Error()
 		}
 		return "200"
 	}
 	return r.doOnOrder(i, id.(string), s)
 }
+
+// makeOrderOverdueSQL also raises the versions of the order's products, as every writer must.
+const makeOrderOverdueSQL = `
+	UPDATE products SET version = version + 1
+	WHERE sku = ANY (ARRAY(
+		SELECT sku FROM products
+		WHERE sku IN (SELECT sku FROM order_items WHERE order_id = '%[1]s')
+		ORDER BY sku FOR UPDATE));
+	UPDATE orders SET expires_at = created_at WHERE id = '%[1]s'`
 
 func (r *round) doOnOrder(i *instance, id string, s step) string {
 	var body struct {
@@ -88,7 +98,9 @@ func (r *round) doOnOrder(i *instance, id string, s step) string {
 		Restock  *bool  `json:"restock,omitzero"`
 		Shipped  *bool  `json:"shipped,omitzero"`
 	}
-	route, key, oneUnit := s.Kind, "", []line{{r.sku(s.Product), 1}}
+	route := s.Kind
+	var idempotencyKey string
+	oneUnit := []line{{r.sku(s.Product), 1}}
 	switch s.Kind {
 	case "confirm":
 		body.Revive = s.Flag
@@ -102,21 +114,24 @@ func (r *round) doOnOrder(i *instance, id string, s step) string {
 	case "extend":
 		body.Seconds = 3600
 	case "parcel":
-		route, key, body.Items = "ship", fmt.Sprint(r.name, "-parcel-", r.parcels.Add(1)), oneUnit
+		route = "ship"
+		idempotencyKey = fmt.Sprint(r.name, "-parcel-", r.parcels.Add(1))
+		body.Items = oneUnit
 	case "returns":
-		body.Items, body.Restock = oneUnit, &s.Flag
+		body.Items = oneUnit
+		body.Restock = &s.Flag
 		if s.Variant != plainCall {
 			body.Shipped = new(s.Variant == shippedOrWholeCart)
 		}
 	}
-	a := i.onOrder(id, route, toJSON(body), keyed(key)...)
+	a := i.onOrder(id, route, toJSON(body), keyed(idempotencyKey)...)
 	if a.Code != "" {
 		return a.Code
 	}
 	return r.describeOrder(a)
 }
 
-// describeOrder puts an order as the model does.
+// describeOrder formats an order as the model does.
 func (r *round) describeOrder(a answer) string {
 	var order struct {
 		Status    string
@@ -141,7 +156,7 @@ func (r *round) describeOrder(a answer) string {
 	return fmt.Sprintln(order.Status, units, shipped, !order.ShippedAt.IsZero())
 }
 
-// describeProduct puts a product as the model does.
+// describeProduct formats a product as the model does.
 func describeProduct(a answer) string {
 	var p struct {
 		Available, Short int64
@@ -171,7 +186,12 @@ func (s step) afterReading(product string) step {
 // Every answer must be one that a shop serving one request at a time could have
 // given, at some moment during the request. That covers the first four invariants.
 func TestRandomHistoriesAreLinearizable(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "20261226", "rapid.checks": "12", "rapid.nofailfile": "true", "rapid.shrinktime": "5s"} {
+	for name, value := range map[string]string{
+		"rapid.seed":       "20261226",
+		"rapid.checks":     "12",
+		"rapid.nofailfile": "true",
+		"rapid.shrinktime": "5s",
+	} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			_ = f.Value.Set(value)
 		}
@@ -185,7 +205,9 @@ func TestRandomHistoriesAreLinearizable(t *testing.T) {
 			instances = append(instances, d.serve(stack.Settings{"LOCK_STRATEGY": strategy}))
 		}
 		var rounds atomic.Int32
-		rapid.Check(t, func(t *rapid.T) { checkRound(t, &round{name: fmt.Sprint("r", rounds.Add(1)), instances: instances}) })
+		rapid.Check(t, func(t *rapid.T) {
+			checkRound(t, &round{name: fmt.Sprint("r", rounds.Add(1)), instances: instances})
+		})
 		d.audit()
 		for _, i := range instances {
 			i.Kill()
@@ -194,14 +216,34 @@ func TestRandomHistoriesAreLinearizable(t *testing.T) {
 }
 
 func checkRound(t *rapid.T, r *round) {
-	between := func(t *rapid.T, name string, least, most int) int { return rapid.IntRange(least, most).Draw(t, name) }
-	r.carts = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) (c cart) {
-		c.Customer = between(t, "customer", 0, modelCustomers-1)
-		for range between(t, "lines", 1, 3) {
-			c.Units[between(t, "product", 0, modelProducts-1)]++
+	r.carts = drawCarts(t)
+	scripts := r.drawScripts(t)
+	stock := int64(drawBetween(t, "stock", 2, 8))
+	r.createProducts(stock)
+
+	history := r.runScripts(scripts)
+	if !porcupine.CheckOperations(shopModel(r.carts, stock), history) {
+		t.Fatalf("no order of these steps explains their answers:\n%+v", history)
+	}
+}
+
+func drawBetween(t *rapid.T, name string, least, most int) int {
+	return rapid.IntRange(least, most).Draw(t, name)
+}
+
+// drawCarts draws a cart for each slot.
+func drawCarts(t *rapid.T) []cart {
+	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) (c cart) {
+		c.Customer = drawBetween(t, "customer", 0, modelCustomers-1)
+		for range drawBetween(t, "lines", 1, 3) {
+			c.Units[drawBetween(t, "product", 0, modelProducts-1)]++
 		}
 		return c
 	}), modelOrders, modelOrders).Draw(t, "carts")
+}
+
+// drawScripts draws the steps of each concurrent client. It also changes the first cart.
+func (r *round) drawScripts(t *rapid.T) [][]step {
 	kinds := []string{
 		"order", "order", "lapse", "confirm", "returns", "order", "confirm", "cancel", "lapse", "order",
 		"extend", "returns", "decrement", "restock", "count", "switch", "close", "read",
@@ -211,10 +253,13 @@ func checkRound(t *rapid.T, r *round) {
 	stepOf := func(kinds ...string) *rapid.Generator[step] {
 		return rapid.Custom(func(t *rapid.T) step {
 			return step{
-				Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), Instance: between(t, "instance", 0, len(r.instances)-1),
-				Slot: between(t, "slot", 0, modelOrders-1), Product: between(t, "product", 0, modelProducts-1),
-				Quantity: int64(between(t, "quantity", 1, 2)), Flag: between(t, "flag", 0, 3) < 3,
-				Variant: rapid.SampledFrom(variants).Draw(t, "variant"),
+				Kind:     rapid.SampledFrom(kinds).Draw(t, "kind"),
+				Instance: drawBetween(t, "instance", 0, len(r.instances)-1),
+				Slot:     drawBetween(t, "slot", 0, modelOrders-1),
+				Product:  drawBetween(t, "product", 0, modelProducts-1),
+				Quantity: int64(drawBetween(t, "quantity", 1, 2)),
+				Flag:     drawBetween(t, "flag", 0, 3) < 3,
+				Variant:  rapid.SampledFrom(variants).Draw(t, "variant"),
 			}
 		})
 	}
@@ -232,13 +277,20 @@ func checkRound(t *rapid.T, r *round) {
 		}
 		scripts = append(scripts, script)
 	}
-	stock := int64(between(t, "stock", 2, 8))
+	return scripts
+}
+
+func (r *round) createProducts(stock int64) {
+	const limited = `{"sku":%q,"stock":%d,"limit_per_customer":%d,"limit_group":%q}`
 	for p, limit := range modelLimits {
-		product := fmt.Sprintf(`{"sku":%q,"stock":%d,"limit_per_customer":%d,"limit_group":%q}`, r.sku(p), stock, limit, r.name)
+		product := fmt.Sprintf(limited, r.sku(p), stock, limit, r.name)
 		r.instances[0].expect("201", r.instances[0].call("POST", "/v1/products", product))
 	}
 	r.instances[0].create(r.sku(2), stock)
+}
 
+// runScripts runs the scripts concurrently, reads every product at the end, and returns the history.
+func (r *round) runScripts(scripts [][]step) []porcupine.Operation {
 	began := time.Now()
 	run := func(script []step) (history []porcupine.Operation) {
 		record := func(s step) string {
@@ -260,8 +312,6 @@ func checkRound(t *rapid.T, r *round) {
 		return history
 	}
 	history := slices.Concat(atOnce(len(scripts), func(n int) []porcupine.Operation { return run(scripts[n]) })...)
-	history = append(history, run([]step{{Kind: "read"}, {Kind: "read", Product: 1}, {Kind: "read", Product: 2}})...)
-	if !porcupine.CheckOperations(shopModel(r.carts, stock), history) {
-		t.Fatalf("no order of these steps explains their answers:\n%+v", history)
-	}
+	finalReads := []step{{Kind: "read"}, {Kind: "read", Product: 1}, {Kind: "read", Product: 2}}
+	return append(history, run(finalReads)...)
 }

@@ -18,8 +18,9 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// holdReads makes every query wait until release if it meets a row of the table whose column is 'slow', and counts
-// those queries in the sequence "reads". A batch's own statements lock rows or name the fencing token, and pass.
+// holdReads blocks, until release, every query that meets a row of the table whose column is 'slow'.
+// The sequence "reads" counts those queries. The table is renamed to "stored", and a view takes its place.
+// A batch's own statements are not blocked. They are recognised by FOR UPDATE or by fencing_token.
 func (d *deployment) holdReads(table, column string) (release func()) {
 	d.Helper()
 	d.exec(fmt.Sprintf(`
@@ -41,8 +42,8 @@ func (d *deployment) holdReads(table, column string) (release func()) {
 	return release
 }
 
-// readsShareQueries holds up one read of path, calls write, and sends 200 more reads. It calls meanwhile once they are
-// all sent. They must then share their queries, and every answer must contain written.
+// readsShareQueries blocks one read of path, calls write, and sends 200 more reads. Once those are sent, it calls
+// meanwhile and then release. The 200 reads must share their queries, and each of their answers must contain written.
 func readsShareQueries(i *instance, path string, release, write func(), written string, meanwhile func()) {
 	const readers = 200
 	const queries = `SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM reads`
@@ -51,9 +52,14 @@ func readsShareQueries(i *instance, path string, release, write func(), written 
 	write()
 
 	var sent atomic.Int64
-	ctx := httptrace.WithClientTrace(i.Context(), &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { sent.Add(1) }})
+	ctx := httptrace.WithClientTrace(i.Context(), &httptrace.ClientTrace{
+		WroteRequest: func(httptrace.WroteRequestInfo) { sent.Add(1) },
+	})
 	waiting := later(func() []answer {
-		return atOnce(readers, func(int) answer { _, a := i.send(ctx, "GET", path, ""); return a })
+		return atOnce(readers, func(int) answer {
+			_, a := i.send(ctx, "GET", path, "")
+			return a
+		})
 	})
 	stacktest.Eventually(i.TB, "the reads are sent", func() bool { return sent.Load() == readers })
 	meanwhile()
@@ -84,7 +90,8 @@ func TestHeldUpReadsOfProductsShareQueriesAndDelayNothingElse(t *testing.T) {
 			sell := func() { i.expect("201", i.order("", "buyer", line{"slow", 3})) }
 			readsShareQueries(i, path, i.holdReads("products", "sku"), sell, `"available":7`, func() {
 				i.awaitReadiness("200")
-				i.expect("200", stacktest.Receive(t, "the confirmation", later(func() answer { return i.advance("confirm", paid) })))
+				confirmation := later(func() answer { return i.advance("confirm", paid) })
+				i.expect("200", stacktest.Receive(t, "the confirmation", confirmation))
 				i.exec(`UPDATE orders SET expires_at = created_at WHERE customer_id = 'unpaid'`)
 				i.awaitMetric("shop_expired_orders_total", 1)
 			})
@@ -99,7 +106,8 @@ func TestHeldUpReadsOfOrdersShareQueries(t *testing.T) {
 	id := i.expect("201", i.order("", "slow", line{"a", 1})).ID
 	// A change through the API would begin with a read of the order, which is held up.
 	write := func() { i.exec(`UPDATE stored SET reference = 'written'`) }
-	readsShareQueries(i, "/v1/orders/"+id, i.holdReads("orders", "customer_id"), write, `"reference":"written"`, func() {
+	release := i.holdReads("orders", "customer_id")
+	readsShareQueries(i, "/v1/orders/"+id, release, write, `"reference":"written"`, func() {
 		i.expect("201", i.buy("a"))
 	})
 }
@@ -108,7 +116,7 @@ func TestHeldUpReadsOfEventsShareQueries(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
 	i.create("slow", 10)
-	// Only the query of a page measures the events, so the publisher passes.
+	// Only the query for a page calls octet_length, so the publisher's queries are not blocked.
 	release := i.holdReads("event_writes", `CASE WHEN current_query() LIKE '%octet_length%' THEN skus[1] END`)
 	sell := func() { i.expect("201", i.buy("slow")) }
 	readsShareQueries(i, "/v1/events", release, sell, "order.reserved", sell)
@@ -117,8 +125,12 @@ func TestHeldUpReadsOfEventsShareQueries(t *testing.T) {
 // BenchmarkCrowdOfReaders reports what many readers do to readiness and to confirmations. Run it with -benchtime 1x.
 func BenchmarkCrowdOfReaders(b *testing.B) {
 	for _, strategy := range []string{"redis", "pg-row"} {
-		b.Run("1000List/"+strategy, func(b *testing.B) { crowdOfReaders(fullTrial(b, strategy), 1000, "/v1/products") })
-		b.Run("5000Poll/"+strategy, func(b *testing.B) { crowdOfReaders(fullTrial(b, strategy), 5000, productPath("hot")) })
+		b.Run("1000List/"+strategy, func(b *testing.B) {
+			crowdOfReaders(fullTrial(b, strategy), 1000, "/v1/products")
+		})
+		b.Run("5000Poll/"+strategy, func(b *testing.B) {
+			crowdOfReaders(fullTrial(b, strategy), 5000, productPath("hot"))
+		})
 	}
 }
 
@@ -127,13 +139,17 @@ func crowdOfReaders(t trial, readers int, path string) {
 	_, i := t.deploy(999, stack.Settings{"LOCK_TTL": "5s"})
 	unpaid := atOnce(2*samples, func(int) answer { return i.buy("free") })
 	equal(t, "orders to confirm", tally(unpaid), fmt.Sprintf("map[201:%d]", len(unpaid)))
-	sendOwn := keepAlive(t)
+	sendProbe := keepAlive(t)
 	confirm := func(orders []answer) (medianMilliseconds float64, failed int64) {
 		var failures atomic.Int64
 		times := atOnce(len(orders), func(n int) float64 {
-			time.Sleep(time.Duration(n) * 300 * time.Millisecond) // on a schedule, so that slow answers do not prolong the run
-			// It is sent from a process of its own. In this one it would queue behind the crowd's goroutines.
-			out, err := exec.CommandContext(t.Context(), "curl", "-sf", "-o", os.DevNull, "-w", "%{time_total}", "-X", "POST", i.URL()+"/v1/orders/"+orders[n].ID+"/confirm").Output()
+			// The confirmations follow a schedule, so that slow answers do not prolong the run.
+			time.Sleep(time.Duration(n) * 300 * time.Millisecond)
+
+			// curl sends the request, since in this process it would queue behind the crowd's goroutines.
+			url := i.URL() + "/v1/orders/" + orders[n].ID + "/confirm"
+			args := []string{"-sf", "-o", os.DevNull, "-w", "%{time_total}", "-X", "POST", url}
+			out, err := exec.CommandContext(t.Context(), "curl", args...).Output()
 			seconds, parseErr := strconv.ParseFloat(string(out), 64)
 			if err != nil || parseErr != nil {
 				failures.Add(1)
@@ -147,7 +163,8 @@ func crowdOfReaders(t trial, readers int, path string) {
 	equal(t, "failed confirmations without the crowd", failed, 0)
 
 	var served, refused, probes, unready atomic.Int64
-	send, began := keepAlive(t), time.Now()
+	send := keepAlive(t)
+	began := time.Now()
 	stop := keepBuying(t, readers, func(ctx context.Context, _ int) {
 		if send(ctx, "GET", i.URL()+path, "") == 200 {
 			served.Add(1)
@@ -155,10 +172,12 @@ func crowdOfReaders(t trial, readers int, path string) {
 			refused.Add(1)
 		}
 	})
-	stacktest.Eventually(t, "the crowd is reading", func() bool { return served.Load()+refused.Load() > int64(readers) })
+	stacktest.Eventually(t, "the crowd is reading", func() bool {
+		return served.Load()+refused.Load() > int64(readers)
+	})
 	stopProbing := keepBuying(t, 1, func(ctx context.Context, _ int) {
 		probes.Add(1)
-		if sendOwn(t.Context(), "GET", i.URL()+"/readyz", "") != 200 {
+		if sendProbe(t.Context(), "GET", i.URL()+"/readyz", "") != 200 {
 			unready.Add(1)
 		}
 		clock.Sleep(ctx, 100*time.Millisecond)

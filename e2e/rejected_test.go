@@ -29,7 +29,8 @@ func rejectedOrdersSpareTheirBatch(i *instance) {
 		ALTER TABLE orders ADD CONSTRAINT not_banned CHECK (customer_id <> 'banned');
 		CREATE UNIQUE INDEX ON orders (customer_id) WHERE customer_id = 'once';
 		CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE insufficient_privilege; END $$;
-		CREATE TRIGGER refuse BEFORE INSERT ON orders FOR EACH ROW WHEN (NEW.customer_id = 'blocked') EXECUTE FUNCTION refuse()`)
+		CREATE TRIGGER refuse BEFORE INSERT ON orders
+			FOR EACH ROW WHEN (NEW.customer_id = 'blocked') EXECUTE FUNCTION refuse()`)
 	customers := []string{"banned", "blocked", "once", "once", "c", "d", "e", "f", "g", "h"}
 	order := func(n int) answer { return i.order(fmt.Sprint("key-", n), customers[n], line{"a", 1}) }
 
@@ -47,7 +48,7 @@ func rejectedOrdersSpareTheirBatch(i *instance) {
 	equal(i.TB, "available", i.available("a"), 93)
 
 	i.exec(`ALTER TABLE orders DROP CONSTRAINT not_banned`)
-	equal(i.TB, "the rejected order's key was used", i.expect("201", order(0)).replayed(), false)
+	equal(i.TB, "the rejected order's idempotency key was used", i.expect("201", order(0)).replayed(), false)
 }
 
 func TestALockedHoldingDelaysOnlyItsCustomer(t *testing.T) {
@@ -57,14 +58,12 @@ func TestALockedHoldingDelaysOnlyItsCustomer(t *testing.T) {
 		i := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy}).serve(nil)
 		i.create("a", 100)
 		i.expect("201", i.order("", "x", line{"a", 1}))
-		conn := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
-		defer conn.Close(t.Context())
-		stacktest.Must(conn.Exec(t.Context(), `BEGIN; SELECT FROM holdings FOR UPDATE`))(t)
+		endTransaction := i.beginInSession(`BEGIN; SELECT FROM holdings FOR UPDATE`)
 		delayed := later(func() answer { return i.order("", "x", line{"a", 1}) })
 		i.awaitLog("a write waited in vain")
 		others := later(func() []answer { return atOnce(4, func(int) answer { return i.buy("a") }) })
 		equal(t, "other buyers", tally(stacktest.Receive(t, "their answers", others)), "map[201:4]")
-		stacktest.Must(conn.Exec(t.Context(), `ROLLBACK`))(t)
+		endTransaction("ROLLBACK")
 		i.expect("201", stacktest.Receive(t, "the delayed order", delayed))
 		i.audit()
 	})
@@ -96,7 +95,8 @@ func TestARejectedExpiryIsPutOffWhileOthersExpire(t *testing.T) {
 		i.exec(`
 			CREATE SEQUENCE rejections;
 			UPDATE orders SET expires_at = created_at WHERE customer_id IN ('banned', '0');
-			ALTER TABLE orders ADD CHECK (CASE WHEN customer_id = 'banned' THEN nextval('rejections') < 0 ELSE true END) NOT VALID`)
+			ALTER TABLE orders
+				ADD CHECK (CASE WHEN customer_id = 'banned' THEN nextval('rejections') < 0 ELSE true END) NOT VALID`)
 		i.awaitLog("an expiry was rejected")
 		i.awaitMetric("shop_expired_orders_total", 1)
 		const rejections = `SELECT last_value FROM rejections`
@@ -113,7 +113,8 @@ func TestARejectedExpiryIsPutOffWhileOthersExpire(t *testing.T) {
 	})
 }
 
-// BenchmarkRejectedWrites reports the share of their throughput that buyers of other products keep. Run it with -benchtime 1x.
+// BenchmarkRejectedWrites reports the share of their throughput that buyers of other products keep.
+// Run it with -benchtime 1x.
 func BenchmarkRejectedWrites(b *testing.B) {
 	const ban = `ALTER TABLE orders ADD CHECK (customer_id <> 'banned')`
 	for _, strategy := range families {
@@ -133,7 +134,8 @@ func BenchmarkRejectedWrites(b *testing.B) {
 			reportShareKept(fullTrial(b, strategy), func(i *instance) {
 				i.expect("201", i.order("", "banned", line{"stuck", 1}))
 				// Taking the table's lock first avoids a deadlock with the sale.
-				i.exec(`LOCK TABLE orders; UPDATE orders SET expires_at = created_at WHERE customer_id = 'banned';` + ban + ` NOT VALID`)
+				i.exec(`LOCK TABLE orders;
+					UPDATE orders SET expires_at = created_at WHERE customer_id = 'banned';` + ban + ` NOT VALID`)
 			})
 		})
 	}

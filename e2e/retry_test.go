@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"context"
 	"testing"
 
 	"shop/loadtest/stack"
@@ -9,7 +8,7 @@ import (
 )
 
 // A retry that reads without a lock can see its first attempt commit between two statements.
-// Here that attempt's key appears just as the retry waits to count the customer's orders.
+// Here that attempt's idempotency key appears just as the retry waits to count the customer's orders.
 func TestRetryIsNotRefusedOverItsOwnOrder(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"atomic", "optimistic", "pg-row", "redis"}, func(t *testing.T, strategy string) {
@@ -22,16 +21,14 @@ func TestRetryIsNotRefusedOverItsOwnOrder(t *testing.T) {
 			i.expect("limit_exceeded", i.order("other", "c", line{"a", 1}))
 		}
 		d.exec(`CREATE TABLE hidden AS TABLE idempotency_keys; DELETE FROM idempotency_keys`)
-		conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
-		defer conn.Close(context.Background())
-		stacktest.Must(conn.Exec(t.Context(), `BEGIN; LOCK holdings; INSERT INTO idempotency_keys TABLE hidden`))(t)
+		endTransaction := d.beginInSession(`BEGIN; LOCK holdings; INSERT INTO idempotency_keys TABLE hidden`)
 
 		retry := later(func() answer { return i.order("key", "c", line{"a", 1}) })
 		stacktest.Eventually(t, "the count of the customer's orders", func() bool {
 			return d.count(`SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
 				WHERE NOT granted AND relation = 'holdings'::regclass AND query LIKE '%SELECT units%'`) > 0
 		})
-		stacktest.Must(conn.Exec(t.Context(), `COMMIT`))(t)
+		endTransaction("COMMIT")
 		equal(t, "the order", i.expect("201", <-retry).ID, first.ID)
 		d.audit()
 	})

@@ -12,7 +12,7 @@ import (
 )
 
 // TestSaleOperations takes each operation of a sale through its cases, one request at a time.
-// Each family of guard writes in its own way, so each has a run. The cases use products of their own.
+// Each family of guard writes in its own way, so each family is tested. The cases use products of their own.
 func TestSaleOperations(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-row", "atomic"}, func(t *testing.T, strategy string) {
@@ -51,6 +51,7 @@ func TestSaleOperations(t *testing.T) {
 	})
 }
 
+// patched edits a product, and returns the body of the answer.
 func (i *instance) patched(sku, body string) string {
 	i.Helper()
 	return strings.TrimSpace(i.expect("200", i.call("PATCH", productPath(sku), body)).body)
@@ -58,8 +59,9 @@ func (i *instance) patched(sku, body string) string {
 
 func (i *instance) expectBooks(sku string, stocked, available, reserved, confirmed, decremented int) {
 	i.Helper()
-	equal(i.TB, "the ledger of "+sku, i.call("GET", productPath(sku)+"/books", "").body, fmt.Sprintf(
-		`{"stocked":%d,"available":%d,"reserved":%d,"confirmed":%d,"decremented":%d,"shipped":0}`+"\n", stocked, available, reserved, confirmed, decremented))
+	const ledger = `{"stocked":%d,"available":%d,"reserved":%d,"confirmed":%d,"decremented":%d,"shipped":0}` + "\n"
+	want := fmt.Sprintf(ledger, stocked, available, reserved, confirmed, decremented)
+	equal(i.TB, "the ledger of "+sku, i.call("GET", productPath(sku)+"/books", "").body, want)
 }
 
 // lapsedOrder places an order, and returns its id once it has expired.
@@ -75,7 +77,8 @@ func (i *instance) revive(id string) answer { return i.onOrder(id, "confirm", `{
 
 func patchSetsOnlyWhatItNames(i *instance) {
 	const (
-		terms = `"name":"N","limit_per_customer":2,"limit_group":"g","on_sale":false,"opens_at":"2030-01-01T01:00:00+01:00","closes_at":"2031-01-01T00:00:00Z"`
+		terms = `"name":"N","limit_per_customer":2,"limit_group":"g","on_sale":false,` +
+			`"opens_at":"2030-01-01T01:00:00+01:00","closes_at":"2031-01-01T00:00:00Z"`
 		shown = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,` +
 			`"name":"N","limit_per_customer":2,` +
 			`"on_sale":false,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2031-01-01T00:00:00Z","limit_group":"g"}`
@@ -83,24 +86,32 @@ func patchSetsOnlyWhatItNames(i *instance) {
 	equal(i.TB, "as created", i.call("POST", "/v1/products", `{"sku":"edited","stock":5,`+terms+`}`).body, shown+"\n")
 	equal(i.TB, "after the same terms", i.patched("edited", "{"+terms+"}"), shown)
 	equal(i.TB, "after no terms", i.patched("edited", `{}`), shown)
-	contains(i.TB, i.expect("invalid_request", i.call("PATCH", productPath("edited"), `{"name":"lost","opens_at":"2031-01-01T00:00:00Z"}`)).Detail, "closes_at")
-	equal(i.TB, "after one term", i.patched("edited", `{"limit_per_customer":3}`), strings.Replace(shown, `:2,`, `:3,`, 1))
+	neverOpen := i.call("PATCH", productPath("edited"), `{"name":"lost","opens_at":"2031-01-01T00:00:00Z"}`)
+	contains(i.TB, i.expect("invalid_request", neverOpen).Detail, "closes_at")
+	withNewLimit := strings.Replace(shown, `:2,`, `:3,`, 1)
+	equal(i.TB, "after one term", i.patched("edited", `{"limit_per_customer":3}`), withNewLimit)
 
 	const plain = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,` +
 		`"name":"","limit_per_customer":null,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":null}`
-	equal(i.TB, "cleared", i.patched("edited", `{"name":null,"limit_per_customer":null,"limit_group":null,"on_sale":true,"opens_at":null,"closes_at":null}`), plain)
+	const noTerms = `{"name":null,"limit_per_customer":null,"limit_group":null,` +
+		`"on_sale":true,"opens_at":null,"closes_at":null}`
+	equal(i.TB, "cleared", i.patched("edited", noTerms), plain)
 	equal(i.TB, "read back", i.call("GET", productPath("edited"), "").body, plain+"\n")
 	events, _ := i.events("", "sku=edited")
-	equal(i.TB, "events", fmt.Sprint(events), "[product.created edited+5 product.updated edited+0 product.updated edited+0]")
+	equal(i.TB, "events", fmt.Sprint(events),
+		"[product.created edited+5 product.updated edited+0 product.updated edited+0]")
 	i.expect("not_found", i.call("PATCH", productPath("unknown"), `{"limit_group":"g"}`))
 }
 
 func offSaleStopsOnlyTheTakingOfUnits(i *instance) {
 	for sku, terms := range map[string]string{
-		"withdrawn": `{"on_sale":false}`, "early": `{"opens_at":"2999-01-01T00:00:00Z"}`, "over": `{"closes_at":"2001-01-01T00:00:00Z"}`,
+		"withdrawn": `{"on_sale":false}`,
+		"early":     `{"opens_at":"2999-01-01T00:00:00Z"}`,
+		"over":      `{"closes_at":"2001-01-01T00:00:00Z"}`,
 	} {
 		i.create(sku, 5)
-		placed, lapsed := i.expect("201", i.order(sku, "c", line{sku, 2})).ID, i.lapsedOrder("c", line{sku, 1})
+		placed := i.expect("201", i.order(sku, "c", line{sku, 2})).ID
+		lapsed := i.lapsedOrder("c", line{sku, 1})
 		i.patched(sku, terms)
 		i.expect("not_on_sale", i.buy(sku))
 		i.expect("not_on_sale", i.revive(lapsed))
@@ -132,27 +143,37 @@ func groupCountsItsPresentMembers(i *instance) {
 	i.expect("201", i.order("", "c", line{"lax", 2}))
 	i.expect("limit_exceeded", i.order("", "c", line{"lax", 1}))
 	i.expect("201", i.order("", "another", line{"strict", 2}))
-	contains(i.TB, i.expect("invalid_request", i.call("PATCH", productPath("free"), `{"limit_group":"Boots"}`)).Detail, `"Boots"`, `"boots"`)
-	contains(i.TB, i.expect("invalid_request", i.call("POST", "/v1/products", `{"sku":"twin","stock":1,"limit_group":"BOOTS"}`)).Detail, `"BOOTS"`, `"boots"`)
+
+	edit := i.call("PATCH", productPath("free"), `{"limit_group":"Boots"}`)
+	contains(i.TB, i.expect("invalid_request", edit).Detail, `"Boots"`, `"boots"`)
+	creation := i.call("POST", "/v1/products", `{"sku":"look-alike","stock":1,"limit_group":"BOOTS"}`)
+	contains(i.TB, i.expect("invalid_request", creation).Detail, `"BOOTS"`, `"boots"`)
 }
 
 func countsMoveStockedAndAvailable(i *instance) {
-	adjust := func(key, body string) answer { return i.call("POST", "/v1/products/shelf/adjust", body, keyed(key)...) }
+	adjust := func(idempotencyKey, body string) answer {
+		return i.call("POST", "/v1/products/shelf/adjust", body, keyed(idempotencyKey)...)
+	}
 	i.create("shelf", 10)
 	i.expect("201", i.order("", "c", line{"shelf", 3}))
 	i.expect("stale", adjust("", `{"available":5,"expected_available":10}`))
-	contains(i.TB, i.expect("sold_out", adjust("", `{"change":-8}`)).body, `"items":[{"sku":"shelf","quantity":8,"available":7}]`)
-	contains(i.TB, i.expect("invalid_request", adjust("", `{"available":1000000000000000,"expected_available":7}`)).Detail, "available: ")
+	tooFew := i.expect("sold_out", adjust("", `{"change":-8}`))
+	contains(i.TB, tooFew.body, `"items":[{"sku":"shelf","quantity":8,"available":7}]`)
+	tooMany := i.expect("invalid_request", adjust("", `{"available":1000000000000000,"expected_available":7}`))
+	contains(i.TB, tooMany.Detail, "available: ")
 	contains(i.TB, i.expect("invalid_request", adjust("", `{"change":1000000000000000}`)).Detail, "change: ")
 	for _, repeat := range []bool{false, true} {
-		equal(i.TB, "replayed", i.expect("200", adjust("count", `{"available":5,"expected_available":7}`)).replayed(), repeat)
+		count := i.expect("200", adjust("count", `{"available":5,"expected_available":7}`))
+		equal(i.TB, "replayed", count.replayed(), repeat)
 	}
 	i.expect("idempotency_key_reused", adjust("count", `{"change":5,"expected_available":7}`))
 	i.expectBooks("shelf", 8, 5, 3, 0, 0)
 
-	i.expect("200", adjust("agrees", `{"available":5,"expected_available":5}`)) // it changes nothing, and still uses its key
+	// A count that changes nothing still uses its idempotency key.
+	const agreeing = `{"available":5,"expected_available":5}`
+	i.expect("200", adjust("agrees", agreeing))
 	i.expect("200", adjust("", `{"change":2}`))
-	equal(i.TB, "available after a repeat of the count", i.expect("200", adjust("agrees", `{"available":5,"expected_available":5}`)).Available, 7)
+	equal(i.TB, "available after a repeat of the count", i.expect("200", adjust("agrees", agreeing)).Available, 7)
 	i.expect("200", adjust("", `{"available":0,"expected_available":7}`))
 	i.expectBooks("shelf", 3, 0, 3, 0, 0)
 }
@@ -169,7 +190,8 @@ func (i *instance) lifetimeOf(a answer) time.Duration {
 
 func extensionOnlyLengthens(i *instance) {
 	place := func(seconds int) answer {
-		return i.call("POST", "/v1/orders", fmt.Sprintf(`{"customer_id":"c","items":[{"sku":"held","quantity":1}],"ttl_seconds":%d,"reference":"cart-1"}`, seconds))
+		const body = `{"customer_id":"c","items":[{"sku":"held","quantity":1}],"ttl_seconds":%d,"reference":"cart-1"}`
+		return i.call("POST", "/v1/orders", fmt.Sprintf(body, seconds))
 	}
 	extend := func(id string, seconds int) answer {
 		return i.onOrder(id, "extend", fmt.Sprintf(`{"ttl_seconds":%d}`, seconds))
@@ -181,7 +203,8 @@ func extensionOnlyLengthens(i *instance) {
 	equal(i.TB, "as placed", i.lifetimeOf(placed), 10*time.Minute)
 	equal(i.TB, "after a shorter extension", extend(placed.ID, 1).body, placed.body)
 	longer := i.lifetimeOf(extend(placed.ID, 3600))
-	equal(i.TB, fmt.Sprint(longer, " is an hour from the extension"), longer > time.Hour && longer < time.Hour+10*time.Minute, true)
+	aboutAnHour := longer > time.Hour && longer < time.Hour+10*time.Minute
+	equal(i.TB, fmt.Sprint(longer, " is an hour from the extension"), aboutAnHour, true)
 	equal(i.TB, "after one past the maximum", i.lifetimeOf(extend(placed.ID, 1e9)), 2*time.Hour)
 	equal(i.TB, "read back", i.lifetimeOf(i.call("GET", "/v1/orders/"+placed.ID, "")), 2*time.Hour)
 
@@ -221,7 +244,9 @@ func revivalIsJudgedAsANewOrder(i *instance) {
 func cancelSparesAPaidOrder(i *instance) {
 	const abandon = `{"if_status":"reserved"}`
 	i.create("paid", 3)
-	paid, abandoned, late := i.advance("confirm", i.buy("paid").ID).ID, i.buy("paid").ID, i.lapsedOrder("late", line{"paid", 1})
+	paid := i.advance("confirm", i.buy("paid").ID).ID
+	abandoned := i.buy("paid").ID
+	late := i.lapsedOrder("late", line{"paid", 1})
 	i.expect("wrong_status", i.advance("cancel", paid))
 	i.expect("wrong_status", i.onOrder(paid, "cancel", abandon))
 	i.expect("wrong_status", i.refund(abandoned))
@@ -254,9 +279,9 @@ func everyChangeUsesItsKey(i *instance) {
 		{"POST " + parcel + "/ship", `{"items":[{"sku":"twice","quantity":1}]}`},
 		{"POST " + parcel + "/ship", ``},
 	}
-	send := func(change, key int) answer {
+	send := func(change, keyNumber int) answer {
 		method, path, _ := strings.Cut(changes[change].route, " ")
-		return i.call(method, path, changes[change].body, keyed(fmt.Sprint("change-", key))...)
+		return i.call(method, path, changes[change].body, keyed(fmt.Sprint("change-", keyNumber))...)
 	}
 	for _, repeat := range []bool{false, true} {
 		for n, c := range changes {
@@ -276,8 +301,9 @@ func everyChangeUsesItsKey(i *instance) {
 }
 
 func returnedUnitsComeBackOnce(i *instance) {
-	giveBack := func(key, id string, restock bool, lines ...line) answer {
-		return i.onOrder(id, "returns", fmt.Sprintf(`{"items":%s,"restock":%t}`, toJSON(lines), restock), keyed(key)...)
+	giveBack := func(idempotencyKey, id string, restock bool, lines ...line) answer {
+		body := fmt.Sprintf(`{"items":%s,"restock":%t}`, toJSON(lines), restock)
+		return i.onOrder(id, "returns", body, keyed(idempotencyKey)...)
 	}
 	i.createLimited("pair", 5, 3)
 	i.create("laces", 1)
@@ -301,7 +327,8 @@ func returnedUnitsComeBackOnce(i *instance) {
 
 	i.expect("200", i.refund(id))
 	i.expect("order_closed", giveBack("", id, true, line{"pair", 1}))
-	equal(i.TB, "a repeat after the cancel", i.expect("200", giveBack("parcel", id, true, line{"pair", 1})).replayed(), true)
+	repeat := i.expect("200", giveBack("parcel", id, true, line{"pair", 1}))
+	equal(i.TB, "a repeat after the cancel", repeat.replayed(), true)
 	i.expectBooks("pair", 5, 2, 2, 0, 1)
 	i.expectBooks("laces", 1, 0, 0, 0, 1)
 }
@@ -313,16 +340,22 @@ func closedKeyKeepsItsAnswer(i *instance) {
 	i.expect("200", i.change("restock", "delivery", line{"keyed", 1}))
 	i.expect("sold_out", i.order("refused", "c", line{"keyed", 9}))
 	for range 2 {
-		for key, want := range map[string]string{
-			"cart%2F1%20+%C3%A9": `{"used":true,"order_id":"` + id + `"}`, "delivery%20": `{"used":true,"order_id":null}`, "%22delivery%22": `{"used":true,"order_id":null}`, "refused": unused, "unsent": unused,
+		for escapedKey, want := range map[string]string{
+			"cart%2F1%20+%C3%A9": `{"used":true,"order_id":"` + id + `"}`,
+			"delivery%20":        `{"used":true,"order_id":null}`,
+			"%22delivery%22":     `{"used":true,"order_id":null}`,
+			"refused":            unused,
+			"unsent":             unused,
 		} {
-			equal(i.TB, "closing "+key, i.call("POST", "/v1/keys/"+key+"/close", "").body, want+"\n")
+			equal(i.TB, "closing "+escapedKey, i.call("POST", "/v1/keys/"+escapedKey+"/close", "").body, want+"\n")
 		}
 	}
 	equal(i.TB, "the order of a used key", i.expect("201", i.order("cart/1 +é", "c", line{"keyed", 1})).ID, id)
 	i.expect("idempotency_key_reused", i.order("unsent", "c", line{"keyed", 1}))
 	i.expect("idempotency_key_reused", i.change("decrement", "unsent", line{"keyed", 1}))
-	i.expect("idempotency_key_reused", i.call("POST", "/v1/products/keyed/adjust", `{"change":1}`, keyed("unsent")...))
-	i.expect("idempotency_key_reused", i.onOrder(id, "returns", `{"items":[{"sku":"keyed","quantity":1}]}`, keyed("refused")...))
+	adjustment := i.call("POST", "/v1/products/keyed/adjust", `{"change":1}`, keyed("unsent")...)
+	i.expect("idempotency_key_reused", adjustment)
+	returned := i.onOrder(id, "returns", `{"items":[{"sku":"keyed","quantity":1}]}`, keyed("refused")...)
+	i.expect("idempotency_key_reused", returned)
 	i.expectBooks("keyed", 3, 2, 1, 0, 0)
 }

@@ -59,6 +59,7 @@ func BenchmarkStarvation(b *testing.B) {
 	}
 }
 
+// A trial is one run of a case under one strategy: small in a test, and at full size in a benchmark.
 type trial struct {
 	testing.TB
 	strategy string
@@ -75,6 +76,7 @@ func fullTrial(b *testing.B, strategy string) trial {
 	return trial{TB: b, strategy: strategy, full: true, report: b.ReportMetric}
 }
 
+// sized chooses a value by the size of the trial.
 func sized[T any](t trial, small, full T) T {
 	if t.full {
 		return full
@@ -82,18 +84,21 @@ func sized[T any](t trial, small, full T) T {
 	return small
 }
 
-// deploy stocks the products "hot", "stuck" and "free", and as many more named 0, 1 and so on, which sort before them.
+// deploy starts an instance, and stocks "hot", "stuck", "free" and the given number of products named 0, 1 and so on.
+// The numbered products sort before the other three.
 func (t trial) deploy(products int, settings stack.Settings) (*deployment, *instance) {
 	d := deploy(t.TB, settings)
 	d.schema.URL = cmp.Or(t.database, d.schema.URL)
-	d.settings["LOCK_STRATEGY"], d.settings["DATABASE_URL"] = t.strategy, d.schema.URL
+	d.settings["LOCK_STRATEGY"] = t.strategy
+	d.settings["DATABASE_URL"] = d.schema.URL
 	if settings["LOCK_WAIT"] == "" {
 		d.settings["LOCK_WAIT"] = sized(t, "20s", "10s")
 	}
 	i := d.serve(nil)
 	d.exec(fmt.Sprintf(`
 		INSERT INTO products (sku, name, stocked, available)
-		SELECT sku, '', 1000000, 1000000 FROM (SELECT generate_series(0, %d)::text UNION VALUES ('hot'), ('stuck'), ('free')) p (sku);
+		SELECT sku, '', 1000000, 1000000
+		FROM (SELECT generate_series(0, %d)::text UNION VALUES ('hot'), ('stuck'), ('free')) p (sku);
 		INSERT INTO movements (sku, kind, change) SELECT sku, 'stock', stocked FROM products`, products-1))
 	return d, i
 }
@@ -108,8 +113,8 @@ func (i *instance) quickly(ctx context.Context, skus ...string) answer {
 	return a
 }
 
-// served fails the test for a buyer of a crowd who is turned away, since the crowd must not starve either.
-func (t trial) served(ctx context.Context, a answer) {
+// expectServed fails the test for a buyer of a crowd who is turned away, since the crowd must not starve either.
+func (t trial) expectServed(ctx context.Context, a answer) {
 	if a.status != 201 && ctx.Err() == nil {
 		t.Errorf("a buyer of the crowd got %s", a.outcome())
 	}
@@ -127,16 +132,20 @@ func keepBuying(tb testing.TB, buyers int, buy func(ctx context.Context, buyer i
 			}
 		})
 	}
-	stop = func() { cancel(); running.Wait() }
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
 	tb.Cleanup(stop)
 	return stop
 }
 
-// With the test's work, a batch for each cart would take half a minute.
+// With the test's SIMULATED_WORK, a batch for each cart would take half a minute in all, which exceeds LOCK_WAIT.
 func rushOfCarts(t trial) {
 	buyers := sized(t, 150, 1500)
 	d, first := t.deploy(999, stack.Settings{"SIMULATED_WORK": sized(t, "200ms", "0s")})
-	p, began := pair{d, [2]*instance{first, d.serve(nil)}}, time.Now()
+	p := pair{d, [2]*instance{first, d.serve(nil)}}
+	began := time.Now()
 	answers := slices.Concat(atOnce(buyers, func(n int) (answers []answer) {
 		for range sized(t, 1, 2) {
 			answers = append(answers, p.on(n).quickly(t.Context(), "hot", fmt.Sprint(rand.N(999))))
@@ -148,7 +157,8 @@ func rushOfCarts(t trial) {
 	d.audit()
 }
 
-// The carts outlast the other buyers, so those cannot have waited for them.
+// Carts wait for a product that a row lock or a frozen holder blocks. Other buyers are served while the carts still
+// wait, so those buyers cannot have waited for the carts.
 func stuckProduct(t trial, byHolder bool) {
 	carts := sized(t, 40, 100)
 	d, i := t.deploy(carts, stack.Settings{"LOCK_WAIT": "1m"})
@@ -159,7 +169,11 @@ func stuckProduct(t trial, byHolder bool) {
 		held := later(func() answer { return holder.quickly(ctx, "stuck") })
 		holder.awaitRead("stuck")
 		holder.Freeze()
-		unstick = func() { hangUp(); <-held; holder.Thaw() }
+		unstick = func() {
+			hangUp()
+			<-held
+			holder.Thaw()
+		}
 	} else {
 		unstick = d.lockRow("stuck")
 	}
@@ -188,8 +202,12 @@ func longCart(t trial) {
 	const lines = 40
 	d, first := t.deploy(lines, stack.Settings{"SIMULATED_WORK": "200ms"})
 	p := pair{d, [2]*instance{first, d.serve(nil)}}
-	keepBuying(t, 2*lines, func(ctx context.Context, n int) { t.served(ctx, p.on(n).quickly(ctx, fmt.Sprint(n/2))) })
-	stacktest.Eventually(t, "every product sells", func() bool { return d.count(`SELECT count(DISTINCT sku) FROM order_items`) == lines })
+	keepBuying(t, 2*lines, func(ctx context.Context, n int) {
+		t.expectServed(ctx, p.on(n).quickly(ctx, fmt.Sprint(n/2)))
+	})
+	stacktest.Eventually(t, "every product sells", func() bool {
+		return d.count(`SELECT count(DISTINCT sku) FROM order_items`) == lines
+	})
 	skus := make([]string, lines)
 	for n := range skus {
 		skus[n] = fmt.Sprint(n)
@@ -202,9 +220,12 @@ func longCart(t trial) {
 func expiryDuringASale(t trial) {
 	d, first := t.deploy(999, stack.Settings{"RESERVATION_TTL": sized(t, "300ms", "2s")})
 	p := pair{d, [2]*instance{first, d.serve(nil)}}
-	keepBuying(t, sized(t, 4, 256), func(ctx context.Context, n int) { t.served(ctx, p.on(n).quickly(ctx, "hot", fmt.Sprint(rand.N(999)))) })
+	keepBuying(t, sized(t, 4, 256), func(ctx context.Context, n int) {
+		t.expectServed(ctx, p.on(n).quickly(ctx, "hot", fmt.Sprint(rand.N(999))))
+	})
 	time.Sleep(sized(t, time.Second, 15*time.Second)) // the sale's head start
-	sold, began := d.count(`SELECT count(*) FROM orders`), time.Now()
+	sold := d.count(`SELECT count(*) FROM orders`)
+	began := time.Now()
 	t.report(float64(sold), "orders")
 	stacktest.Eventually(t, "expiry catches up while the sale goes on", func() bool {
 		return d.count(`SELECT count(*) FROM orders WHERE status = 'expired'`) > sold
@@ -217,12 +238,18 @@ func manyFallDueTogether(t trial) {
 	d, i := t.deploy(999, nil)
 	i.expect("201", i.order("", "latecomer", line{"free", 1}))
 	d.execAndRecount(fmt.Sprintf(`
-		CREATE TABLE carts AS SELECT gen_random_uuid() AS id, n %% 500 AS a, 500 + floor(random() * 499) AS b FROM generate_series(1, %d) n;
-		INSERT INTO orders (id, customer_id, status, created_at, expires_at) SELECT id, 'c', 'reserved', now(), now() FROM carts;
-		INSERT INTO order_items (order_id, sku, quantity) SELECT id, unnest(ARRAY[a::text, b::text, 'hot']), 1 FROM carts;
-		INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -1, order_id FROM order_items WHERE sku <> 'free';
+		CREATE TABLE carts AS
+		SELECT gen_random_uuid() AS id, n %% 500 AS a, 500 + floor(random() * 499) AS b
+		FROM generate_series(1, %d) n;
+		INSERT INTO orders (id, customer_id, status, created_at, expires_at)
+		SELECT id, 'c', 'reserved', now(), now() FROM carts;
+		INSERT INTO order_items (order_id, sku, quantity)
+		SELECT id, unnest(ARRAY[a::text, b::text, 'hot']), 1 FROM carts;
+		INSERT INTO movements (sku, kind, change, order_id)
+		SELECT sku, 'reserve', -1, order_id FROM order_items WHERE sku <> 'free';
 		UPDATE products SET available = available - units, version = version + 1
-		FROM (SELECT sku AS taken, count(*) AS units FROM order_items WHERE sku <> 'free' GROUP BY sku) t WHERE sku = taken`, carts))
+		FROM (SELECT sku AS taken, count(*) AS units FROM order_items WHERE sku <> 'free' GROUP BY sku) t
+		WHERE sku = taken`, carts))
 	began := time.Now()
 	d.exec(`UPDATE orders SET expires_at = now() WHERE customer_id = 'latecomer'`)
 	stacktest.Eventually(t, "the latecomer's unit is back", func() bool { return i.available("free") == 1_000_000 })
@@ -237,17 +264,25 @@ func manyFallDueTogether(t trial) {
 
 // Once the queue is as long as LOCK_WAIT, its oldest request is always about to time out.
 func overload(t trial) {
-	wait, length, gap := sized(t, 2*time.Second, 10*time.Second), sized(t, 8, 25), sized(t, 25*time.Millisecond, 5*time.Millisecond)
-	_, i := t.deploy(1, stack.Settings{"BATCH_MAX": "1", "SIMULATED_WORK": sized(t, "100ms", "20ms"), "LOCK_WAIT": wait.String()})
+	wait := sized(t, 2*time.Second, 10*time.Second)
+	length := sized(t, 8, 25) // in seconds
+	gap := sized(t, 25*time.Millisecond, 5*time.Millisecond)
+	_, i := t.deploy(1, stack.Settings{
+		"BATCH_MAX": "1", "SIMULATED_WORK": sized(t, "100ms", "20ms"), "LOCK_WAIT": wait.String(),
+	})
+
 	began := time.Now()
-	bySecond := make([]float64, length)
-	for _, second := range atOnce(length*int(time.Second/gap), func(n int) int {
+	secondsOfSales := atOnce(length*int(time.Second/gap), func(n int) int {
 		time.Sleep(time.Until(began.Add(time.Duration(n) * gap)))
-		if i.quickly(t.Context(), "hot").status != 201 {
-			return length
+		a := i.quickly(t.Context(), "hot")
+		if a.status != 201 {
+			return length // past the end, and so not counted
 		}
 		return int(time.Since(began).Seconds())
-	}) {
+	})
+
+	bySecond := make([]float64, length)
+	for _, second := range secondsOfSales {
 		if second < length {
 			bySecond[second]++
 		}
@@ -256,7 +291,8 @@ func overload(t trial) {
 	t.report(slices.Min(bySecond), "sales-in-the-worst-second")
 	var early, late float64
 	for second := range length / 2 {
-		early, late = early+bySecond[second], late+bySecond[length-1-second]
+		early += bySecond[second]
+		late += bySecond[length-1-second]
 	}
 	if late == 0 || late < early/4 || hasStall(bySecond) {
 		t.Errorf("sales by the second: %v", bySecond)
@@ -273,35 +309,43 @@ func hasStall(bySecond []float64) bool {
 	return false
 }
 
-// A complaint takes the place of a test that is meant to fail.
-type complaint struct {
+// An errorRecorder records the errors of a test that is meant to fail, and does not report them.
+type errorRecorder struct {
 	testing.TB
 	text string
 }
 
-func (c *complaint) Errorf(format string, args ...any) { c.text += fmt.Sprintf(format, args...) }
+func (c *errorRecorder) Errorf(format string, args ...any) { c.text += fmt.Sprintf(format, args...) }
 
 func TestStarvationIsSeenInAShopThatStallsAndThenRecovers(t *testing.T) {
 	t.Parallel()
-	stalling := sabotagedDatabase(t, `IF (SELECT count(*) FROM orders) = 3 AND nextval('public.sabotages') = 1 THEN PERFORM pg_sleep(4.5); END IF`)
-	heard := &complaint{TB: t}
-	overload(trial{TB: heard, strategy: "pg-row", database: stalling, report: func(float64, string) {}})
-	contains(t, heard.text, " 0 0 0 ")
+	stalling := sabotagedDatabase(t, `
+		IF (SELECT count(*) FROM orders) = 3 AND nextval('public.sabotages') = 1 THEN
+			PERFORM pg_sleep(4.5);
+		END IF`)
+	recorder := &errorRecorder{TB: t}
+	overload(trial{TB: recorder, strategy: "pg-row", database: stalling, report: func(float64, string) {}})
+	contains(t, recorder.text, " 0 0 0 ")
 }
 
-// One batch of all these buyers would be ended by PostgreSQL each time that it was tried.
+// A single batch of all these buyers would outlast LOCK_TTL, and PostgreSQL would end it on every attempt.
 func fullBatchOutlastsTheTTL(t trial) {
 	_, i := t.deploy(1, stack.Settings{"LOCK_TTL": "3s", "SIMULATED_WORK_PER_ORDER": "100ms"})
 	began := time.Now()
-	equal(t, "answers", tally(atOnce(40, func(int) answer { return i.quickly(t.Context(), "hot") })), "map[201:40]")
+	answers := atOnce(40, func(int) answer { return i.quickly(t.Context(), "hot") })
+	equal(t, "answers", tally(answers), "map[201:40]")
 	t.report(time.Since(began).Seconds(), "s-to-sell")
 }
 
-// The other instance's writes push the lease into its fallback, a transaction that PostgreSQL ends before the work is done.
+// The other instance's writes push the slow instance into its fallback. A fallback is one transaction, which
+// PostgreSQL ends before the simulated work is done.
 func workOutlastsTheFallback(t trial) {
 	d, slow := t.deploy(1, stack.Settings{"LOCK_TTL": "1s", "SIMULATED_WORK": "1300ms"})
 	other := d.serve(stack.Settings{"LOCK_STRATEGY": "pg-row", "SIMULATED_WORK": "0s"})
-	stop := keepBuying(t, 1, func(ctx context.Context, _ int) { other.quickly(ctx, "hot"); time.Sleep(100 * time.Millisecond) })
+	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
+		other.quickly(ctx, "hot")
+		time.Sleep(100 * time.Millisecond)
+	})
 	keepBuying(t, 1, func(ctx context.Context, _ int) { slow.quickly(ctx, "hot") })
 	stacktest.Eventually(t, "a fallback", func() bool { return slow.metric("shop_fence_fallbacks_total") > 0 })
 	stop()

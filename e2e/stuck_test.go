@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"shop/loadtest/stack"
-	"shop/loadtest/stack/stacktest"
 )
 
 func TestTheLogNamesEveryStuckProduct(t *testing.T) {
@@ -36,9 +35,7 @@ func TestTheLogNamesEveryStuckProduct(t *testing.T) {
 			i = d.serve(stack.Settings{
 				"DATABASE_URL": stack.WithParam(d.schema.URL, "pool_max_conns", c.connections), "LOCK_WAIT": c.lockWait,
 			})
-			conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)
-			defer conn.Close(t.Context())
-			stacktest.Must(conn.Exec(t.Context(), c.sql))(t)
+			d.beginInSession(c.sql)
 
 			stop := keepBuying(t, len(skus), func(ctx context.Context, buyer int) {
 				i.callUntil(ctx, "POST", "/v1/orders", orderBody("buyer", line{skus[buyer], 1}))
