@@ -332,7 +332,7 @@ func FuzzRequests(f *testing.F) {
 		path = strings.NewReplacer("/?", "/"+url.PathEscape(text), "*", url.QueryEscape(text)).Replace(path)
 		product := func() string { return i.call("GET", productPath("a"), "").body }
 		before := product()
-		a := i.call(method, path, body, keyed(idempotencyKey)...)
+		a := i.call(method, path, body, idempotencyHeader(idempotencyKey)...)
 		if a.status >= 500 || a.status >= 400 && product() != before {
 			t.Fatalf("%s %s answered %d %s", method, path, a.status, a.body)
 		}

@@ -140,7 +140,7 @@ func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 		d, fenced := trial{TB: t, strategy: strategy}.deploy(products, settings)
 		p := pair{d, [2]*instance{fenced, d.serve(stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"})}}
 		for shape, cart := range shapes {
-			answers := atOnce(buyers, func(n int) answer { return p.on(n).quickly(t.Context(), cart()...) })
+			answers := atOnce(buyers, func(n int) answer { return p.on(n).orderUnchecked(t.Context(), cart()...) })
 			equal(t, shape, tally(answers), fmt.Sprintf("map[201:%d]", buyers))
 		}
 		for _, counter := range []string{

@@ -49,7 +49,7 @@ func checkFindsWhatBreaksRecipes(t *testing.T) {
 	for name := range want {
 		names = append(names, name)
 	}
-	checked := compare(t, nil, "check", "--verbose", "--recipes", strings.Join(names, ","))
+	checked := runLab(t, nil, "check", "--verbose", "--recipes", strings.Join(names, ","))
 	equalMaps(t, "the verdicts", verdictsOf(t, checked.dir), want)
 	contains(t, checked.printed, "7 buyers were told yes for 5 units", "A is frozen. B sells 2",
 		"SELECT units FROM goods WHERE sku = $1", "SETNX lock:", "getChildren", "LeaseGrant")

@@ -78,9 +78,9 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// keepAlive returns a function that sends requests over reused connections, as a large crowd needs.
+// newKeepAliveSender returns a function that sends requests over reused connections, as a large crowd needs.
 // The function returns the HTTP status, or 0 if no response came.
-func keepAlive(tb testing.TB) func(ctx context.Context, method, url, body string) int {
+func newKeepAliveSender(tb testing.TB) func(ctx context.Context, method, url, body string) int {
 	tb.Helper()
 	reusing := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 10_000}}
 	tb.Cleanup(reusing.CloseIdleConnections)
@@ -118,8 +118,8 @@ func (i *instance) callUntil(ctx context.Context, method, path, body string, hea
 	return a
 }
 
-// timed is a call that must succeed, without the checks that would hide the service's own time.
-func (i *instance) timed(method, path, body string, headers ...string) {
+// callUnchecked is a call that must succeed, without the checks that would hide the service's own time.
+func (i *instance) callUnchecked(method, path, body string, headers ...string) {
 	_, a := i.send(i.Context(), method, path, body, headers...)
 	if a.status/100 != 2 {
 		i.Errorf("%s %s: %d %s", method, path, a.status, a.body)
@@ -177,8 +177,8 @@ func (i *instance) createLimited(sku string, stock, limit int64) {
 	i.expect("201", i.call("POST", "/v1/products", body))
 }
 
-// keyed returns the header for an idempotency key, or no header if the idempotency key is empty.
-func keyed(idempotencyKey string) []string {
+// idempotencyHeader returns the header for an idempotency key, or no header if the idempotency key is empty.
+func idempotencyHeader(idempotencyKey string) []string {
 	if idempotencyKey == "" {
 		return nil
 	}
@@ -190,7 +190,7 @@ func orderBody(customer string, lines ...line) string {
 }
 
 func (i *instance) order(idempotencyKey, customer string, lines ...line) answer {
-	return i.call("POST", "/v1/orders", orderBody(customer, lines...), keyed(idempotencyKey)...)
+	return i.call("POST", "/v1/orders", orderBody(customer, lines...), idempotencyHeader(idempotencyKey)...)
 }
 
 func (i *instance) buy(sku string) answer { return i.order("", "buyer", line{sku, 1}) }
@@ -198,7 +198,7 @@ func (i *instance) buy(sku string) answer { return i.order("", "buyer", line{sku
 // change posts the action "decrement" or "restock" to a product.
 func (i *instance) change(action, idempotencyKey string, l line) answer {
 	body := fmt.Sprintf(`{"quantity":%d}`, l.Quantity)
-	return i.call("POST", productPath(l.SKU)+"/"+action, body, keyed(idempotencyKey)...)
+	return i.call("POST", productPath(l.SKU)+"/"+action, body, idempotencyHeader(idempotencyKey)...)
 }
 
 // advance posts an action without a body, such as "confirm", "cancel" or "ship", to an order.
@@ -211,8 +211,8 @@ func (i *instance) refund(id string) answer {
 	return i.onOrder(id, "cancel", `{"if_status":"confirmed"}`)
 }
 
-// insist repeats a call until it gets a status below 500, as a client with an idempotency key should.
-func insist(call func() answer) (a answer) {
+// retryUntilAnswered repeats a call until it gets a status below 500, as a client with an idempotency key should.
+func retryUntilAnswered(call func() answer) (a answer) {
 	deadline := time.Now().Add(stacktest.Patience)
 	for time.Now().Before(deadline) {
 		a = call()
@@ -226,7 +226,7 @@ func insist(call func() answer) (a answer) {
 
 func (i *instance) available(sku string) int64 {
 	i.Helper()
-	return i.expect("200", insist(func() answer { return i.call("GET", productPath(sku), "") })).Available
+	return i.expect("200", retryUntilAnswered(func() answer { return i.call("GET", productPath(sku), "") })).Available
 }
 
 // metric adds up the samples that begin with prefix.

@@ -49,7 +49,7 @@ func (d *deployment) strategy() string { return d.settings["LOCK_STRATEGY"] }
 func (i *instance) stock(sku string, units int) {
 	i.Helper()
 	body := fmt.Sprintf(`{"sku":%q,"stock":%d}`, sku, units)
-	a := insist(func() answer { return i.call("POST", "/v1/products", body) })
+	a := retryUntilAnswered(func() answer { return i.call("POST", "/v1/products", body) })
 	if a.Code != "already_exists" {
 		i.expect("201", a)
 	}
@@ -58,7 +58,7 @@ func (i *instance) stock(sku string, units int) {
 // sell retries an order for one unit until it is accepted. The customer's name is also the idempotency key.
 func (i *instance) sell(customer, sku string) answer {
 	i.Helper()
-	return i.expect("201", insist(func() answer { return i.order(customer, customer, line{sku, 1}) }))
+	return i.expect("201", retryUntilAnswered(func() answer { return i.order(customer, customer, line{sku, 1}) }))
 }
 
 func (i *instance) awaitReadiness(outcome string) (a answer) {
@@ -127,8 +127,8 @@ func (c *crowd) awaitSale(since time.Time) {
 	c.shop.Logf("%s sold within %s", c.shop.strategy(), time.Since(since).Round(100*time.Millisecond))
 }
 
-// leave stops the crowd, and checks that every acknowledged order is stored.
-func (c *crowd) leave() {
+// stopAndAudit stops the crowd, and checks that every acknowledged order is stored.
+func (c *crowd) stopAndAudit() {
 	c.shop.Helper()
 	c.stop()
 	found := c.shop.count(`SELECT count(*) FROM orders WHERE id = ANY ('{` + strings.Join(c.sold, ",") + `}')`)

@@ -40,24 +40,24 @@ type run struct {
 
 func (r run) judgement() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
 
-// An outcome is what a command of the lab printed and wrote.
-type outcome struct {
+// An labOutput is what a command of the lab printed and wrote.
+type labOutput struct {
 	printed, dir string
 	runs         []run
 }
 
 // words is what was printed, with single spaces whatever the layout.
-func (o outcome) words() string { return strings.Join(strings.Fields(o.printed), " ") }
+func (o labOutput) words() string { return strings.Join(strings.Fields(o.printed), " ") }
 
-// compare runs a command that writes results.json, and that must exit with 0.
-func compare(t *testing.T, env stack.Settings, args ...string) outcome {
+// runLab runs a command that writes results.json, and that must exit with 0.
+func runLab(t *testing.T, env stack.Settings, args ...string) labOutput {
 	t.Helper()
 	dir := t.TempDir()
 	printed, code := runShop(t, env, append(args, "--out", dir)...)
 	if code != 0 {
 		t.Fatalf("exit status %d:\n%s", code, printed)
 	}
-	return outcome{printed, dir, readRuns(t, dir)}
+	return labOutput{printed, dir, readRuns(t, dir)}
 }
 
 // documentedRunFields are the JSON names that users of results.json rely on.
@@ -86,7 +86,7 @@ func demoShowsWhoOversells(t *testing.T) {
 		return !slices.Contains([]string{"etcd", "zookeeper", "pg-lease", "pg-advisory"}, s.Name)
 	})
 	// With less work, one instance under "local" could sell out before the other has read.
-	demo := compare(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms",
+	demo := runLab(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms",
 		"--strategies", strings.Join(chosen.Names(), ","))
 	leases, safe := len(chosen.Where(cluster.Strategy.IsLease)), len(chosen.Where(cluster.Strategy.IsSafe))
 	equal(t, "runs", len(demo.runs), len(chosen)+leases+safe+leases)
@@ -160,7 +160,7 @@ func expectBoundsJudged(t *testing.T, r run) {
 func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 	return func(t *testing.T) {
 		t.Helper()
-		demo := compare(t, nil, "demo", "--strategies", strategy, "--scenarios", scenarios)
+		demo := runLab(t, nil, "demo", "--strategies", strategy, "--scenarios", scenarios)
 		var verdicts []string
 		for _, r := range demo.runs {
 			verdicts = append(verdicts, r.Verdict)
@@ -178,7 +178,7 @@ func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 
 func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 	t.Parallel()
-	demo := compare(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput,clock",
+	demo := runLab(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput,clock",
 		"--repeat", "2", "--duration", "200ms", "--verbose")
 	var cases []string
 	for _, r := range demo.runs {
@@ -208,7 +208,7 @@ func demoLeavesOwnServers(t *testing.T) {
 	refusal, code := runShop(t, addressInEnv, "demo", "--database-url", "postgres:///postgres")
 	contains(t, fmt.Sprint("exit ", code, refusal), "exit 2", "PGHOST")
 
-	demo := compare(t, stack.Settings{"PGPASSWORD": password},
+	demo := runLab(t, stack.Settings{"PGPASSWORD": password},
 		"demo", "--strategies", "redis", "--scenarios", "sale,pause,wipe,db-crash",
 		"--database-url", address.String(), "--redis-url", "redis://"+redis.Addr)
 	var verdicts []string
@@ -231,7 +231,7 @@ func demoLeavesOwnServers(t *testing.T) {
 
 func TestMissingLockServersAreSkipped(t *testing.T) {
 	t.Parallel()
-	demo := compare(t, stack.Settings{"PATH": t.TempDir()},
+	demo := runLab(t, stack.Settings{"PATH": t.TempDir()},
 		"demo", "--scenarios", "sale", "--strategies", "redis,zookeeper,atomic",
 		"--database-url", stacktest.Postgres(t).URL())
 	equal(t, "redis", demo.runs[1].Verdict, "skipped")

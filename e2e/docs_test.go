@@ -102,7 +102,7 @@ func learnPagesRun(numbers string) func(*testing.T) {
 		for _, page := range found {
 			for _, block := range consoleBlock.FindAllStringSubmatch(readFile(t, page), -1) {
 				command, shown, _ := strings.Cut(block[1], "\n")
-				demo := compare(t, nil, strings.Fields(strings.TrimPrefix(command, "$ bin/shop "))...)
+				demo := runLab(t, nil, strings.Fields(strings.TrimPrefix(command, "$ bin/shop "))...)
 				for _, r := range demo.runs {
 					if r.Scenario == "crash" {
 						expectBoundsJudged(t, r)

@@ -26,7 +26,7 @@ func keepSelling(b *testing.B, i *instance, lines int) (sold *atomic.Int64, stop
 	b.Helper()
 	sold = new(atomic.Int64)
 	var carts atomic.Int64
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	return sold, keepBuying(b, 64, func(_ context.Context, buyer int) {
 		cart, first := make([]line, lines), int(carts.Add(1))*lines
 		for n := range cart {
@@ -145,7 +145,7 @@ func BenchmarkFeedBesideADump(b *testing.B) {
 		_, end := i.events("", "sku=none")
 		before := serverSeconds(d)
 		for range rounds {
-			i.timed("GET", "/v1/events?cursor="+end, "")
+			i.callUnchecked("GET", "/v1/events?cursor="+end, "")
 		}
 		return (serverSeconds(d) - before) * 1000 / rounds
 	}
@@ -183,7 +183,7 @@ func BenchmarkSaleBesideADump(b *testing.B) {
 	stacktest.Must(dump.Exec(b.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM products`))(b)
 
 	var sold atomic.Int64
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	stop := keepBuying(b, 64, func(_ context.Context, buyer int) {
 		status := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", buyer), line{"0", 1}))
 		if status == 201 {

@@ -72,7 +72,7 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	stacktest.Eventually(t, "every reservation has ended", func() bool {
 		return d.count(`SELECT count(*) FROM orders WHERE status = 'reserved'`) == 0
 	})
-	mustSucceed := func(request func() answer) answer { return survivor.expect("200", insist(request)) }
+	mustSucceed := func(request func() answer) answer { return survivor.expect("200", retryUntilAnswered(request)) }
 	expired := mustSucceed(func() answer { return survivor.call("GET", "/v1/orders?status=expired", "") }).Orders[0]
 	mustSucceed(func() answer { return survivor.change("restock", "last", expired.Items[0]) })
 	mustSucceed(func() answer { return survivor.call("POST", "/v1/orders/"+expired.ID+"/confirm", `{"revive":true}`) })

@@ -29,7 +29,7 @@ func unpaidRush(t trial, instances int) {
 		shops = append(shops, d.serve(nil))
 	}
 
-	send := keepAlive(t)
+	send := newKeepAliveSender(t)
 	began := time.Now()
 	stop := keepBuying(t, buyers, func(ctx context.Context, n int) {
 		cart := []line{{fmt.Sprint(rand.N(products / 2)), 1}, {fmt.Sprint(products/2 + rand.N(products/2)), 1}}

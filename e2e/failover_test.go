@@ -31,7 +31,7 @@ func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 	// An instance that starts now must avoid the old primary too, though the URL names that server first.
 	shops[0].serve(nil).sell("late", "a")
 	for _, c := range crowds {
-		c.leave()
+		c.stopAndAudit()
 	}
 }
 
@@ -84,7 +84,7 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 	awaitSales(crowds)
 	for _, c := range crowds {
 		c.shop.moveTo(pair.Standby)
-		c.leave()
+		c.stopAndAudit()
 	}
 }
 
@@ -118,7 +118,7 @@ func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
 
 		link.Set(stack.Up)
 		awaitSales(crowds)
-		crowds[0].leave()
+		crowds[0].stopAndAudit()
 	})
 }
 

@@ -49,7 +49,7 @@ func eventsOf(tb testing.TB, a answer) []feedEvent {
 func (i *instance) events(cursor, query string) (events []feedEvent, next string) {
 	i.Helper()
 	path := "/v1/events?cursor=" + cursor + "&" + query
-	a := i.expect("200", insist(func() answer { return i.call("GET", path, "") }))
+	a := i.expect("200", retryUntilAnswered(func() answer { return i.call("GET", path, "") }))
 	return eventsOf(i.TB, a), *a.Next
 }
 
@@ -124,7 +124,7 @@ func (i *instance) listed() replica {
 	for _, list := range []string{"products", "orders"} {
 		for cursor := new(""); cursor != nil; {
 			path := "/v1/" + list + "?limit=1000&cursor=" + *cursor
-			a := i.expect("200", insist(func() answer { return i.call("GET", path, "") }))
+			a := i.expect("200", retryUntilAnswered(func() answer { return i.call("GET", path, "") }))
 			var page struct{ Orders []struct{ ID, Status string } }
 			stacktest.Check(i.TB, json.Unmarshal([]byte(a.body), &page))
 			for _, o := range page.Orders {

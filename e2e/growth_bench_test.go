@@ -92,18 +92,18 @@ func (g *growthTable) timeReads() {
 	}
 	for _, p := range paths {
 		g.time("GET "+p, func(s *seededShop, _ int) {
-			s.timed("GET", strings.Replace(p, late, fmt.Sprint("cart-", s.size-9), 1), "")
+			s.callUnchecked("GET", strings.Replace(p, late, fmt.Sprint("cart-", s.size-9), 1), "")
 		})
 	}
 	const ofCustomer = "/v1/orders?customer_id=customer-99"
 	g.add("GET "+ofCustomer+", while 20 clients poll status=reserved", func(s *seededShop) float64 {
 		defer s.pollOrders("status=reserved")()
-		return medianMilliseconds(func(int) { s.timed("GET", ofCustomer, "") })
+		return medianMilliseconds(func(int) { s.callUnchecked("GET", ofCustomer, "") })
 	})
 }
 
 func (s *seededShop) place(customer string, sample int) {
-	headers := keyed(fmt.Sprint(customer, sample))
+	headers := idempotencyHeader(fmt.Sprint(customer, sample))
 	_, a := s.send(s.Context(), "POST", "/v1/orders", orderBody(customer, line{"hot", 1}), headers...)
 	equal(s.TB, "the status of an order", a.status, 201)
 	s.orders[customer] = append(s.orders[customer], path.Base(a.header.Get("Location")))
@@ -111,7 +111,7 @@ func (s *seededShop) place(customer string, sample int) {
 
 func (g *growthTable) timeOrders() {
 	for _, s := range g.shops {
-		s.timed("PATCH", "/v1/products/hot", `{"limit_per_customer":1000000}`)
+		s.callUnchecked("PATCH", "/v1/products/hot", `{"limit_per_customer":1000000}`)
 	}
 	g.time("POST /v1/orders", func(s *seededShop, n int) { s.place("newcomer", n) })
 	g.time("POST /v1/orders, by the regular customer", func(s *seededShop, n int) { s.place("regular", n) })
@@ -125,11 +125,12 @@ func (g *growthTable) timeOrders() {
 		{"newcomer", "POST", "cancel", ""},
 	} {
 		g.time(r.method+" /v1/orders/{id}/"+r.action, func(s *seededShop, n int) {
-			s.timed(r.method, "/v1/orders/"+s.orders[r.customer][n]+"/"+r.action, r.body, keyed(rand.Text())...)
+			path := "/v1/orders/" + s.orders[r.customer][n] + "/" + r.action
+			s.callUnchecked(r.method, path, r.body, idempotencyHeader(rand.Text())...)
 		})
 	}
 	g.time("POST /v1/keys/{key}/close", func(s *seededShop, _ int) {
-		s.timed("POST", "/v1/keys/"+rand.Text()+"/close", "")
+		s.callUnchecked("POST", "/v1/keys/"+rand.Text()+"/close", "")
 	})
 }
 
@@ -149,7 +150,8 @@ func (g *growthTable) timeProducts() {
 	} {
 		g.time(r.method+" "+r.path+" "+strings.ReplaceAll(r.body, "\n", " / "), func(s *seededShop, n int) {
 			numbered := strings.NewReplacer("#", fmt.Sprint(n+1))
-			s.timed(r.method, numbered.Replace(r.path), numbered.Replace(r.body), keyed(rand.Text())...)
+			path, body := numbered.Replace(r.path), numbered.Replace(r.body)
+			s.callUnchecked(r.method, path, body, idempotencyHeader(rand.Text())...)
 		})
 	}
 }

@@ -19,7 +19,7 @@ func (i *instance) longestOrderDuring(sku string, work func()) time.Duration {
 	result := later(func() (longest time.Duration) {
 		for ; !done.Load(); time.Sleep(5 * time.Millisecond) {
 			began := time.Now()
-			i.timed("POST", "/v1/orders", orderBody("buyer", line{sku, 1}))
+			i.callUnchecked("POST", "/v1/orders", orderBody("buyer", line{sku, 1}))
 			longest = max(longest, time.Since(began))
 		}
 		return longest
@@ -113,12 +113,12 @@ func BenchmarkHistory(b *testing.B) {
 		for _, query := range []string{"", "sku=hot", "sku=rare&limit=40"} {
 			for from, cursor := range map[string]string{"start": "", "late": late} {
 				b.Run(fmt.Sprintf("%d/page?%s/from-%s", orders, query, from), func(b *testing.B) {
-					reportMedian(b, func(int) { i.timed("GET", "/v1/events?cursor="+cursor+"&"+query, "") })
+					reportMedian(b, func(int) { i.callUnchecked("GET", "/v1/events?cursor="+cursor+"&"+query, "") })
 				})
 			}
 		}
 		b.Run(fmt.Sprint(orders, "/limit"), func(b *testing.B) {
-			reportMedian(b, func(int) { i.timed("POST", "/v1/orders", orderBody("regular", line{"hot", 1})) })
+			reportMedian(b, func(int) { i.callUnchecked("POST", "/v1/orders", orderBody("regular", line{"hot", 1})) })
 		})
 		i.Stop()
 	}

@@ -33,7 +33,7 @@ func TestSlowListsDelayOnlyEachOther(t *testing.T) {
 		role := fmt.Sprint("lister_", len(strategy), "_", stacktest.Schema(t).Name)
 		const createRole = `CREATE ROLE %[1]s LOGIN PASSWORD '%[1]s'; GRANT CREATE ON DATABASE postgres TO %[1]s`
 		stacktest.Check(t, pg.Exec(t.Context(), fmt.Sprintf(createRole, role)))
-		url := as(role, pg.URL())
+		url := urlAsRole(role, pg.URL())
 		d := deployOn(t, url, url, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "2m", "LOCK_WAIT": "2m"})
 
 		i := d.serve(nil)
@@ -114,7 +114,7 @@ func BenchmarkBesideHistory(b *testing.B) {
 	d.giveHistory("regular", stored/10)
 	d.exec(`CHECKPOINT`)
 
-	place := func(customer, sku string) { i.timed("POST", "/v1/orders", orderBody(customer, line{sku, 1})) }
+	place := func(customer, sku string) { i.callUnchecked("POST", "/v1/orders", orderBody(customer, line{sku, 1})) }
 	for _, sku := range []string{"new", "old"} {
 		b.Run("newcomer-buys-"+sku, func(b *testing.B) {
 			reportMedian(b, func(n int) { place(fmt.Sprint("buyer-", n), sku) })
@@ -126,14 +126,14 @@ func BenchmarkBesideHistory(b *testing.B) {
 		b.Run("place-and-confirm", func(b *testing.B) {
 			reportMedian(b, func(int) {
 				_, a := i.send(b.Context(), "POST", "/v1/orders", orderBody("buyer", line{"plain", 1}))
-				i.timed("POST", a.header.Get("Location")+"/confirm", "")
+				i.callUnchecked("POST", a.header.Get("Location")+"/confirm", "")
 			})
 		})
-		b.Run("readyz", func(b *testing.B) { reportMedian(b, func(int) { i.timed("GET", "/readyz", "") }) })
+		b.Run("readyz", func(b *testing.B) { reportMedian(b, func(int) { i.callUnchecked("GET", "/readyz", "") }) })
 	}
 	const slowList = "sku=old&status=expired"
 	b.Run("one-list", func(b *testing.B) {
-		reportMedian(b, func(int) { i.timed("GET", "/v1/orders?"+slowList, "") })
+		reportMedian(b, func(int) { i.callUnchecked("GET", "/v1/orders?"+slowList, "") })
 	})
 	b.Run("alone", sales)
 	defer i.keepListing(slowList)()

@@ -74,7 +74,7 @@ func BenchmarkScatteredGroups(b *testing.B) {
 		}
 		for _, customer := range []string{"newcomer", "regular"} {
 			b.Run(fmt.Sprint(limits, "/", customer), func(b *testing.B) {
-				reportMedian(b, func(int) { i.timed("POST", "/v1/orders", orderBody(customer, cart...)) })
+				reportMedian(b, func(int) { i.callUnchecked("POST", "/v1/orders", orderBody(customer, cart...)) })
 			})
 		}
 	}
@@ -90,7 +90,7 @@ func BenchmarkLimitCheck(b *testing.B) {
 			for _, customer := range []string{"newcomer", "regular"} {
 				b.Run(customer, func(b *testing.B) {
 					body := orderBody(customer, line{"limited", 1})
-					reportMedian(b, func(int) { i.timed("POST", "/v1/orders", body) })
+					reportMedian(b, func(int) { i.callUnchecked("POST", "/v1/orders", body) })
 				})
 			}
 		})

@@ -53,13 +53,13 @@ func TestImportSkipsBadRowsOnRequest(t *testing.T) {
 
 	const skipped = "[3 4 5 6 7 8 9 10 11 13 14]"
 	dry := i.importWith("bad_rows=skip&dry_run=true", file)
-	result := i.importWith("bad_rows=skip", file, keyed("k")...)
+	result := i.importWith("bad_rows=skip", file, idempotencyHeader("k")...)
 	equal(t, "the dry run", fmt.Sprint(dry), fmt.Sprint(result))
 	equal(t, "counts", result.counts, counts{Created: 2})
 	equal(t, "skipped rows", fmt.Sprint(result.SkippedRows), skipped)
 	equal(t, "the first faults", fmt.Sprint(result.Errors[:3]), "[{3 sku} {4 sku} {5 stock}]")
 	equal(t, "products", i.count(`SELECT count(*) FROM products WHERE sku IN ('a', 'e')`), 2)
-	equal(t, "a repeat", i.call("POST", "/v1/imports?bad_rows=skip", file, keyed("k")...).replayed(), true)
+	equal(t, "a repeat", i.call("POST", "/v1/imports?bad_rows=skip", file, idempotencyHeader("k")...).replayed(), true)
 
 	result = i.importWith("bad_rows=skip", numberedRows("sku,stock", "p%d,none", 150))
 	equal(t, "skipped rows and faults", fmt.Sprint(len(result.SkippedRows), len(result.Errors)), "150 100")
@@ -157,13 +157,14 @@ func TestImportCountsTheShelf(t *testing.T) {
 
 	sheet := sheetHeader + i.sheetRow("same", "5") + i.sheetRow("more", "7") + i.sheetRow("fewer", "4")
 	dry := i.importWith("dry_run=true", sheet)
-	result := i.importWith("", sheet, keyed("count")...)
+	result := i.importWith("", sheet, idempotencyHeader("count")...)
 	equal(t, "the dry run", fmt.Sprint(dry), fmt.Sprint(result))
 	equal(t, "counts", result.counts, counts{Updated: 2, Unchanged: 1})
 	equal(t, "counted and short", fmt.Sprint(result.Counted, result.Short), "3 [fewer]")
 	equal(t, "found", i.available("more"), 7)
 	i.expect("not_on_sale", i.buy("fewer"))
-	equal(t, "a repeat with its key", i.importWith("", sheet, keyed("count")...).counts, counts{Unchanged: 3})
+	repeated := i.importWith("", sheet, idempotencyHeader("count")...)
+	equal(t, "a repeat with its idempotency key", repeated.counts, counts{Unchanged: 3})
 	places, _ = i.refusedAt("", sheet)
 	equal(t, "a repeat without", places, "2:shelf_version 3:shelf_version 4:shelf_version")
 
@@ -207,9 +208,9 @@ func TestRepeatOfAnImportThatSkippedRowsClaimsNoneAsTaken(t *testing.T) {
 	i.imported("sku,stock\na,5\nb,5")
 	sheet := sheetHeader + i.sheetRow("a", "7") + i.sheetRow("b", "7")
 	i.expect("200", i.change("restock", "", line{"b", 1}))
-	equal(t, "skipped", fmt.Sprint(i.importWith("bad_rows=skip", sheet, keyed("k")...).SkippedRows), "[3]")
+	equal(t, "skipped", fmt.Sprint(i.importWith("bad_rows=skip", sheet, idempotencyHeader("k")...).SkippedRows), "[3]")
 
-	repeat := i.expect("200", i.call("POST", "/v1/imports?bad_rows=skip", sheet, keyed("k")...))
+	repeat := i.expect("200", i.call("POST", "/v1/imports?bad_rows=skip", sheet, idempotencyHeader("k")...))
 	equal(t, "the repeat", strings.TrimSpace(repeat.body), `{"created":0,"updated":0,"stock_ignored":0}`)
 	contains(t, i.expect("200", i.call("GET", "/v1/events?sku=a&wait=5", "")).body, "stock.adjusted")
 	lacks(t, i.expect("200", i.call("GET", "/v1/events?sku=b", "")).body, "stock.adjusted")
@@ -218,7 +219,7 @@ func TestRepeatOfAnImportThatSkippedRowsClaimsNoneAsTaken(t *testing.T) {
 func TestImportWithAnAmbiguousQuoteReplaysIfItsKeyHasTakenThoseRows(t *testing.T) {
 	i := serveOne(t, nil)
 	const ambiguous = "sku,stock,text\ncap,1,\"Sizes:\nS,M,L\""
-	send := func(file string) answer { return i.call("POST", "/v1/imports", file, keyed("k")...) }
+	send := func(file string) answer { return i.call("POST", "/v1/imports", file, idempotencyHeader("k")...) }
 	contains(t, i.expect("invalid_request", send(ambiguous)).Detail, `the quote before "Sizes:"`)
 	equal(t, "with its sku quoted", i.countsOf(send(strings.Replace(ambiguous, "cap", `"cap"`, 1))), counts{Created: 1})
 	equal(t, "the repeat is replayed", i.expect("200", send(ambiguous)).replayed(), true)

@@ -164,7 +164,7 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
 	i := serveOne(t, nil)
 	send := func(idempotencyKey, query, file string) answer {
-		return i.call("POST", "/v1/imports?"+query, file, keyed(idempotencyKey)...)
+		return i.call("POST", "/v1/imports?"+query, file, idempotencyHeader(idempotencyKey)...)
 	}
 	const file = "sku,stock,on_sale\na,5,yes"
 	i.expect("200", send("k", "dry_run=true", "sku,stock\nother,1"))

@@ -23,7 +23,7 @@ func BenchmarkFlood(b *testing.B) {
 			cart := i.stockLargeCart(24)
 			atOnce(20, func(int) bool {
 				for range 50 {
-					i.timed("POST", "/v1/orders", orderBody("buyer", cart...))
+					i.callUnchecked("POST", "/v1/orders", orderBody("buyer", cart...))
 				}
 				return true
 			})
@@ -47,7 +47,7 @@ func measureFlood(b *testing.B, i *instance, clients int, text func(n int) strin
 	i.create("other", 1e9)
 	var failures float64
 	var longest time.Duration
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	stop := keepBuying(b, 1, func(ctx context.Context, _ int) {
 		began := time.Now()
 		ordered := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody("buyer", line{"other", 1}))

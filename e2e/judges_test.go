@@ -46,7 +46,7 @@ func sabotagedDatabase(t *testing.T, statement string) string {
 }
 
 // failingDemo runs one scenario on a broken shop.
-func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
+func failingDemo(t *testing.T, shop, strategy, scenario string) labOutput {
 	t.Helper()
 	var printed output
 	dir := t.TempDir()
@@ -66,7 +66,7 @@ func failingDemo(t *testing.T, shop, strategy, scenario string) outcome {
 	if err == nil || !strings.Contains(err.Error(), "did not go as expected") {
 		t.Fatalf("the demo ended with %v:\n%s", err, printed.String())
 	}
-	return outcome{printed.String(), dir, readRuns(t, dir)}
+	return labOutput{printed.String(), dir, readRuns(t, dir)}
 }
 
 func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
@@ -98,7 +98,7 @@ func overloadNeedsItsGenerator(t *testing.T) {
 }
 
 // duringLoadtest disturbs a steady sale once it is under way, and lets it go on for a little longer.
-func duringLoadtest(t *testing.T, d *deployment, instances []*instance, disturb func()) (sale outcome, exitCode int) {
+func duringLoadtest(t *testing.T, d *deployment, instances []*instance, disturb func()) (sale labOutput, exitCode int) {
 	t.Helper()
 	var urls []string
 	for _, i := range instances {
@@ -121,7 +121,7 @@ func duringLoadtest(t *testing.T, d *deployment, instances []*instance, disturb 
 	awaitSales()
 	stacktest.Check(t, cmd.Process.Signal(os.Interrupt))
 	_ = cmd.Wait()
-	return outcome{printed.String(), dir, readRuns(t, dir)}, cmd.ProcessState.ExitCode()
+	return labOutput{printed.String(), dir, readRuns(t, dir)}, cmd.ProcessState.ExitCode()
 }
 
 func loadtestSaysThatALeaseWasLost(t *testing.T) {
@@ -154,12 +154,12 @@ func TestLoadtestHasUnknownOutcomesInItsHeadline(t *testing.T) {
 }
 
 // failingLoadtest runs a sale that must exit with 1.
-func failingLoadtest(t *testing.T, args ...string) outcome {
+func failingLoadtest(t *testing.T, args ...string) labOutput {
 	t.Helper()
 	dir := t.TempDir()
 	printed, code := runShop(t, nil, append([]string{"loadtest", "--out", dir}, args...)...)
 	equal(t, "exit status of\n"+printed, code, 1)
-	return outcome{printed, dir, readRuns(t, dir)}
+	return labOutput{printed, dir, readRuns(t, dir)}
 }
 
 func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
@@ -210,7 +210,7 @@ func TestLoadtestSeesLostUpdatesInAmpleStockWithoutTheDatabase(t *testing.T) {
 	t.Parallel()
 	unlocked := stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"}
 	i := deploy(t, unlocked).serve(nil)
-	r := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "90").runs[0]
+	r := runLab(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "90").runs[0]
 	equal(t, "the run", fmt.Sprint(r.Verdict, " ", r.Broken), "violated [2]")
 }
 
@@ -226,6 +226,6 @@ func TestLoadtestSaysWhenItsGeneratorIsTheLimit(t *testing.T) {
 	equal(t, "requests sent and unsent", sent.Total+sent.Unsent, 300)
 	equal(t, "granted", sent.Granted, sent.Total)
 
-	slow := compare(t, nil, "loadtest", "--url", i.URL(), "--rate", "100", "--duration", "2s", "--in-flight", "2")
+	slow := runLab(t, nil, "loadtest", "--url", i.URL(), "--rate", "100", "--duration", "2s", "--in-flight", "2")
 	contains(t, slow.printed, "it keeps at most 2 waiting")
 }

@@ -90,7 +90,7 @@ func TestListsDoNotReadTheHistory(t *testing.T) {
 			i := d.serve(nil)
 			defer i.Stop()
 			for _, query := range queries {
-				i.timed("GET", "/v1/orders?limit=2&"+query, "")
+				i.callUnchecked("GET", "/v1/orders?limit=2&"+query, "")
 			}
 		})
 	}
@@ -191,7 +191,7 @@ func BenchmarkLargePage(b *testing.B) {
 
 // pollOrders keeps 20 clients asking for a list until stop.
 func (i *instance) pollOrders(query string) (stop func()) {
-	send := keepAlive(i.TB)
+	send := newKeepAliveSender(i.TB)
 	return keepBuying(i.TB, 20, func(ctx context.Context, _ int) { send(ctx, "GET", i.URL()+"/v1/orders?"+query, "") })
 }
 
@@ -201,7 +201,7 @@ func BenchmarkPolledLists(b *testing.B) {
 	d.seed(1_000_000, 100_000)
 	i := d.serve(nil)
 	list := func(query string) float64 {
-		return medianMilliseconds(func(int) { i.timed("GET", "/v1/orders?"+query, "") })
+		return medianMilliseconds(func(int) { i.callUnchecked("GET", "/v1/orders?"+query, "") })
 	}
 	for _, query := range []string{"status=reserved", "status=expired"} {
 		b.Run(query, func(b *testing.B) {

@@ -19,7 +19,7 @@ func TestLoadtestSellsOnlyItsOwnProduct(t *testing.T) {
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "API_TOKEN": "secret-a", "ADMIN_TOKEN": "secret-b"})
 	a, b := d.serve(nil), d.serve(nil)
 	a.create("theirs", 5)
-	sale := compare(t, nil, "loadtest", "--url", a.URL()+"/, "+b.Addr, "--stock", "30", "--buyers", "100",
+	sale := runLab(t, nil, "loadtest", "--url", a.URL()+"/, "+b.Addr, "--stock", "30", "--buyers", "100",
 		"--rate", "500", "--api-token", "secret-a", "--admin-token", "secret-b", "--database-url", d.schema.URL)
 	r := sale.runs[0]
 	equal(t, "the run", fmt.Sprintln(r.Strategy, r.Verdict, r.Sold, r.Requests.Total, r.OfferedPerS, r.Fencing),
@@ -71,10 +71,10 @@ func TestLoadtestSeesAnOversellFromTheBuyersSide(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "none", "ALLOW_OVERSELL": "true", "SIMULATED_WORK": "20ms"})
 	i := d.serve(nil)
-	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
+	sale := runLab(t, nil, "loadtest", "--url", i.URL(), "--stock", "20")
 	equal(t, "verdict", sale.runs[0].Verdict, "violated")
 	contains(t, sale.words(), "orders that the instances show")
-	oneAtATime := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
+	oneAtATime := runLab(t, nil, "loadtest", "--url", i.URL(), "--stock", "2", "--in-flight", "1")
 	contains(t, oneAtATime.words(), "passed (this set-up can oversell")
 }
 
@@ -129,7 +129,7 @@ func readCaveats(t *testing.T, dir string) caveats {
 func TestLoadtestSaysWhenItCouldNotHaveOversold(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
-	few := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "50")
+	few := runLab(t, nil, "loadtest", "--url", i.URL(), "--stock", "1000", "--buyers", "50")
 	reason := readCaveats(t, few.dir).CouldNotOversell
 	equal(t, "50 buyers of 1,000 units could oversell", reason == "", false)
 	contains(t, few.words(), "could not")
@@ -147,7 +147,7 @@ func TestNoOrderOfALoadtestExpiresDuringItsSale(t *testing.T) {
 		t.Helper()
 		settings["RESERVATION_TTL"] = "1s"
 		d := deploy(t, settings)
-		sale := compare(t, nil, "loadtest", "--url", d.serve(nil).URL(), "--database-url", d.schema.URL,
+		sale := runLab(t, nil, "loadtest", "--url", d.serve(nil).URL(), "--database-url", d.schema.URL,
 			"--stock", "10", "--buyers", "200", "--rate", "50")
 		equal(t, "expired orders", d.count(`SELECT count(*) FROM orders WHERE status = 'expired'`), 0)
 		return sale.runs[0]
@@ -169,7 +169,7 @@ func TestNoOrderOfALoadtestExpiresDuringItsSale(t *testing.T) {
 func TestLoadtestEndsItsLoadBeforeAShortReservationMax(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, stack.Settings{"RESERVATION_TTL": "1s", "RESERVATION_MAX": "6s"}).serve(nil)
-	sale := compare(t, nil, "loadtest", "--url", i.URL(), "--stock", "10", "--buyers", "1000", "--rate", "50")
+	sale := runLab(t, nil, "loadtest", "--url", i.URL(), "--stock", "10", "--buyers", "1000", "--rate", "50")
 	r := sale.runs[0]
 	equal(t, "verdict, granted, oversold", fmt.Sprintln(r.Verdict, r.Requests.Granted, r.Oversold), "held 10 0\n")
 	equal(t, "the load ended early", r.Requests.Total < 1000, true)

@@ -31,12 +31,13 @@ func TestCartsOfLockedProductsWaitWhileAFreeOneSells(t *testing.T) {
 		unlock := d.lockCatalogue()
 		waiting := later(func() []answer {
 			return atOnce(carts, func(n int) answer {
-				return i.quickly(t.Context(), fmt.Sprint(4*n), fmt.Sprint(4*n+1), fmt.Sprint(4*n+2), fmt.Sprint(4*n+3))
+				cart := []string{fmt.Sprint(4 * n), fmt.Sprint(4*n + 1), fmt.Sprint(4*n + 2), fmt.Sprint(4*n + 3)}
+				return i.orderUnchecked(t.Context(), cart...)
 			})
 		})
 		i.awaitMetric("shop_waiting_requests", carts)
 		for range 5 {
-			i.expect("201", i.quickly(t.Context(), "free"))
+			i.expect("201", i.orderUnchecked(t.Context(), "free"))
 		}
 		equal(t, "carts still waiting", i.metric("shop_waiting_requests"), carts)
 		unlock()
@@ -62,7 +63,7 @@ func BenchmarkLockedCatalogue(b *testing.B) {
 				time.Sleep(time.Second) // to warm up
 				locked := later(func() bool {
 					if locker == "Import" {
-						i.timed("POST", "/v1/imports", string(edits))
+						i.callUnchecked("POST", "/v1/imports", string(edits))
 						return true
 					}
 					unlock := d.lockCatalogue()
@@ -83,7 +84,7 @@ func BenchmarkLockedCatalogue(b *testing.B) {
 // floodWithCarts sends an order of four random products every millisecond. stop waits for their answers.
 func floodWithCarts(b *testing.B, i *instance, products int) (stop func()) {
 	b.Helper()
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	flooding, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -105,7 +106,7 @@ func floodWithCarts(b *testing.B, i *instance, products int) (stop func()) {
 // timeOrdersUntil orders the product "free" every 20 ms, and returns the sorted latencies in milliseconds.
 func timeOrdersUntil(b *testing.B, i *instance, done <-chan bool) (times []float64) {
 	b.Helper()
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	var mu sync.Mutex
 	var running sync.WaitGroup
 	for len(done) == 0 {

@@ -10,14 +10,16 @@ import (
 func BenchmarkNewName(b *testing.B) {
 	for _, stored := range []int{1000, 100_000} {
 		i := deploy(b, nil).serve(nil)
-		i.timed("POST", "/v1/imports", numberedRows("sku,stock,limit_group", "p%[1]d,1,g%[1]d", stored))
+		i.callUnchecked("POST", "/v1/imports", numberedRows("sku,stock,limit_group", "p%[1]d,1,g%[1]d", stored))
 		b.Run(fmt.Sprint(stored, "/sku"), func(b *testing.B) {
-			reportMedian(b, func(n int) { i.timed("POST", "/v1/imports", fmt.Sprintf("sku,stock\nimported%d,1", n)) })
+			reportMedian(b, func(n int) {
+				i.callUnchecked("POST", "/v1/imports", fmt.Sprintf("sku,stock\nimported%d,1", n))
+			})
 		})
 		b.Run(fmt.Sprint(stored, "/group"), func(b *testing.B) {
 			reportMedian(b, func(n int) {
 				name := fmt.Sprint("posted", n)
-				i.timed("POST", "/v1/products", productInGroup(name, name))
+				i.callUnchecked("POST", "/v1/products", productInGroup(name, name))
 			})
 		})
 		i.Stop()

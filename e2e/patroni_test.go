@@ -19,7 +19,7 @@ func BenchmarkPatroni(b *testing.B) {
 		primary := find("primary")
 		const createSeller = `CREATE ROLE seller LOGIN PASSWORD 'seller'; GRANT CREATE ON DATABASE postgres TO seller`
 		stacktest.Check(b, primary.Exec(b.Context(), createSeller))
-		primaryURL, clusterURL := as("seller", primary.URL()), as("seller", cluster.URL())
+		primaryURL, clusterURL := urlAsRole("seller", primary.URL()), urlAsRole("seller", cluster.URL())
 		crowds := crowdsAt(serveFamilies(b, primaryURL, clusterURL, nil))
 
 		// measure reports how long the fault left no server that commits, and how long until the last shop sold again.
@@ -52,15 +52,15 @@ func BenchmarkPatroni(b *testing.B) {
 		sold := 0
 		for _, c := range crowds {
 			c.shop.moveTo(primary.Postgres)
-			c.leave()
+			c.stopAndAudit()
 			sold += len(c.sold)
 		}
 		b.ReportMetric(float64(sold), "orders-checked")
 	}
 }
 
-// as returns the URL for a role whose password is its name.
-func as(role, databaseURL string) string {
+// urlAsRole returns the URL for a role whose password is its name.
+func urlAsRole(role, databaseURL string) string {
 	_, rest, _ := strings.Cut(databaseURL, "@")
 	return "postgres://" + role + ":" + role + "@" + rest
 }

@@ -82,7 +82,7 @@ func sendEveryStatement(i *instance, name string) {
 	i.expect("200", i.call("POST", "/v1/orders/"+grouped.ID+"/returns", `{"items":`+toJSON([]line{{a, 1}})+`}`))
 	i.expect("200", i.call("POST", productPath(b)+"/adjust", `{"change":1,"reason":"it's \\ found"}`))
 	i.expect("200", i.call("GET", productPath(a)+"/books", ""))
-	i.expect("200", i.closeKey(name+"4"))
+	i.expect("200", i.closeIdempotencyKey(name+"4"))
 
 	lists := []string{
 		"products",

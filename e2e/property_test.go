@@ -124,7 +124,7 @@ func (r *round) doOnOrder(i *instance, id string, s step) string {
 			body.Shipped = new(s.Variant == shippedOrWholeCart)
 		}
 	}
-	a := i.onOrder(id, route, toJSON(body), keyed(idempotencyKey)...)
+	a := i.onOrder(id, route, toJSON(body), idempotencyHeader(idempotencyKey)...)
 	if a.Code != "" {
 		return a.Code
 	}

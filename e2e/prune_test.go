@@ -62,7 +62,7 @@ func tradeAndPrune(i *instance) {
 	shipped := i.expect("201", i.order("shipped", "ann", line{"a", 1})).ID
 	i.expect("200", i.amend(shipped, line{"a", 3}, line{"b", 2}))
 	i.expect("200", i.advance("confirm", shipped))
-	i.expect("200", i.onOrder(shipped, "ship", "", keyed("parcel")...))
+	i.expect("200", i.onOrder(shipped, "ship", "", idempotencyHeader("parcel")...))
 	i.expect("200", i.onOrder(shipped, "returns", `{"items":[{"sku":"b","quantity":1}],"restock":false}`))
 	_, early := i.allEvents("", "")
 	cancelled := i.expect("200", i.advance("cancel", i.order("cancelled", "bob", line{"b", 1}).ID)).ID
@@ -138,7 +138,7 @@ func TestPruneKeepsEveryOrderThatIsUnfinishedOrWasTouchedSince(t *testing.T) {
 
 	before := time.Now()
 	i.expect("200", i.giveBack(returned, "return", line{"a", 1}, ""))
-	i.expect("200", i.onOrder(shippedAgain, "ship", "", keyed("again")...))
+	i.expect("200", i.onOrder(shippedAgain, "ship", "", idempotencyHeader("again")...))
 	i.expect("too_many", i.giveBack(refusedSince, "refused", line{"a", 3}, ""))
 	i.expect("200", i.revive(revived))
 	i.expect("200", i.advance("cancel", cancelledLate))
@@ -148,7 +148,7 @@ func TestPruneKeepsEveryOrderThatIsUnfinishedOrWasTouchedSince(t *testing.T) {
 	i.expect("not_found", i.call("GET", "/v1/orders/"+refusedSince, ""))
 	retry := i.expect("200", i.giveBack(returned, "return", line{"a", 1}, ""))
 	equal(t, "the return is replayed", retry.replayed(), true)
-	contains(t, i.closeKey("again").body, `"used":true`)
+	contains(t, i.closeIdempotencyKey("again").body, `"used":true`)
 	i.audit()
 }
 
@@ -164,7 +164,7 @@ func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 	})
 	before := time.Now()
 	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
-		i.timed("POST", "/v1/orders", orderBody("buyer", line{"new", 1}))
+		i.callUnchecked("POST", "/v1/orders", orderBody("buyer", line{"new", 1}))
 		clock.Sleep(ctx, 20*time.Millisecond)
 	})
 
@@ -270,7 +270,7 @@ func BenchmarkPrune(b *testing.B) {
 	cmd := shopCommand(b, stack.Settings{"DATABASE_URL": d.schema.URL}, "prune", "--yes", "--before", before)
 
 	var sold atomic.Int64
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	stop := keepBuying(b, buyers, func(ctx context.Context, n int) {
 		url := []*instance{i, other}[n%2].URL() + "/v1/orders"
 		status := send(ctx, "POST", url, orderBody(fmt.Sprint("buyer-", n), line{"hot", 1}))

@@ -139,7 +139,7 @@ func crowdOfReaders(t trial, readers int, path string) {
 	_, i := t.deploy(999, stack.Settings{"LOCK_TTL": "5s"})
 	unpaid := atOnce(2*samples, func(int) answer { return i.buy("free") })
 	equal(t, "orders to confirm", tally(unpaid), fmt.Sprintf("map[201:%d]", len(unpaid)))
-	sendProbe := keepAlive(t)
+	sendProbe := newKeepAliveSender(t)
 	confirm := func(orders []answer) (medianMilliseconds float64, failed int64) {
 		var failures atomic.Int64
 		times := atOnce(len(orders), func(n int) float64 {
@@ -163,7 +163,7 @@ func crowdOfReaders(t trial, readers int, path string) {
 	equal(t, "failed confirmations without the crowd", failed, 0)
 
 	var served, refused, probes, unready atomic.Int64
-	send := keepAlive(t)
+	send := newKeepAliveSender(t)
 	began := time.Now()
 	stop := keepBuying(t, readers, func(ctx context.Context, _ int) {
 		if send(ctx, "GET", i.URL()+path, "") == 200 {

@@ -146,7 +146,7 @@ func reportShareKept(t trial, disturb func(*instance)) {
 	const products = 32
 	_, i := t.deploy(products, nil)
 	var sold atomic.Int64
-	send := keepAlive(t)
+	send := newKeepAliveSender(t)
 	keepBuying(t, products, func(ctx context.Context, n int) {
 		if send(ctx, "POST", i.URL()+"/v1/orders", orderBody("buyer", line{fmt.Sprint(n), 1})) == 201 {
 			sold.Add(1)

@@ -90,7 +90,7 @@ func TestSIGHUPStopsAnInstanceUnlessUnderNohup(t *testing.T) {
 		"serve", "--listen-addr", detached.Addr, "--database-url", d.schema.URL)
 	stacktest.Check(t, nohup.Start())
 	t.Cleanup(func() { _ = nohup.Wait() })
-	detached.expect("200", insist(func() answer { return detached.call("GET", "/readyz", "") }))
+	detached.expect("200", retryUntilAnswered(func() answer { return detached.call("GET", "/readyz", "") }))
 	stacktest.Check(t, nohup.Process.Signal(syscall.SIGHUP))
 
 	// If this test itself runs under nohup, its children ignore SIGHUP too, unless the test handles the signal.

@@ -151,7 +151,7 @@ func returnsAgainstACancel(s raceStage) {
 				s.holder.expect("order_closed", a)
 			}
 		}
-		s.rival.expectBooks(sku, stocked, ordered-damaged, bystanderUnits, 0, damaged)
+		s.rival.expectLedger(sku, stocked, ordered-damaged, bystanderUnits, 0, damaged)
 	}
 }
 

@@ -57,7 +57,7 @@ func (i *instance) patched(sku, body string) string {
 	return strings.TrimSpace(i.expect("200", i.call("PATCH", productPath(sku), body)).body)
 }
 
-func (i *instance) expectBooks(sku string, stocked, available, reserved, confirmed, decremented int) {
+func (i *instance) expectLedger(sku string, stocked, available, reserved, confirmed, decremented int) {
 	i.Helper()
 	const ledger = `{"stocked":%d,"available":%d,"reserved":%d,"confirmed":%d,"decremented":%d,"shipped":0}` + "\n"
 	want := fmt.Sprintf(ledger, stocked, available, reserved, confirmed, decremented)
@@ -127,7 +127,7 @@ func offSaleStopsOnlyTheTakingOfUnits(i *instance) {
 
 		i.patched(sku, `{"on_sale":true,"opens_at":"2001-01-01T00:00:00Z","closes_at":"2999-01-01T00:00:00Z"}`)
 		i.expect("201", i.buy(sku))
-		i.expectBooks(sku, 6, 5, 1, 0, 0)
+		i.expectLedger(sku, 6, 5, 1, 0, 0)
 	}
 }
 
@@ -152,7 +152,7 @@ func groupCountsItsPresentMembers(i *instance) {
 
 func countsMoveStockedAndAvailable(i *instance) {
 	adjust := func(idempotencyKey, body string) answer {
-		return i.call("POST", "/v1/products/shelf/adjust", body, keyed(idempotencyKey)...)
+		return i.call("POST", "/v1/products/shelf/adjust", body, idempotencyHeader(idempotencyKey)...)
 	}
 	i.create("shelf", 10)
 	i.expect("201", i.order("", "c", line{"shelf", 3}))
@@ -167,7 +167,7 @@ func countsMoveStockedAndAvailable(i *instance) {
 		equal(i.TB, "replayed", count.replayed(), repeat)
 	}
 	i.expect("idempotency_key_reused", adjust("count", `{"change":5,"expected_available":7}`))
-	i.expectBooks("shelf", 8, 5, 3, 0, 0)
+	i.expectLedger("shelf", 8, 5, 3, 0, 0)
 
 	// A count that changes nothing still uses its idempotency key.
 	const agreeing = `{"available":5,"expected_available":5}`
@@ -175,7 +175,7 @@ func countsMoveStockedAndAvailable(i *instance) {
 	i.expect("200", adjust("", `{"change":2}`))
 	equal(i.TB, "available after a repeat of the count", i.expect("200", adjust("agrees", agreeing)).Available, 7)
 	i.expect("200", adjust("", `{"available":0,"expected_available":7}`))
-	i.expectBooks("shelf", 3, 0, 3, 0, 0)
+	i.expectLedger("shelf", 3, 0, 3, 0, 0)
 }
 
 func (i *instance) lifetimeOf(a answer) time.Duration {
@@ -226,7 +226,7 @@ func revivalIsJudgedAsANewOrder(i *instance) {
 
 	rival := i.expect("201", i.buy("socks")).ID
 	contains(i.TB, i.expect("sold_out", i.revive(late)).body, `"items":[{"sku":"socks","quantity":1,"available":0}]`)
-	i.expectBooks("last", 2, 2, 0, 0, 0)
+	i.expectLedger("last", 2, 2, 0, 0, 0)
 	i.expect("200", i.advance("cancel", rival))
 	for range 2 {
 		equal(i.TB, "status", i.revive(late).orderStatus(), "confirmed")
@@ -238,7 +238,7 @@ func revivalIsJudgedAsANewOrder(i *instance) {
 		equal(i.TB, "status", i.onOrder(refunded, "cancel", body).orderStatus(), "cancelled")
 		i.expect("order_closed", i.revive(refunded))
 	}
-	i.expectBooks("last", 2, 1, 0, 1, 0)
+	i.expectLedger("last", 2, 1, 0, 1, 0)
 }
 
 func cancelSparesAPaidOrder(i *instance) {
@@ -255,7 +255,7 @@ func cancelSparesAPaidOrder(i *instance) {
 	}
 	i.expect("wrong_status", i.onOrder(late, "cancel", abandon))
 	i.expect("200", i.revive(late))
-	i.expectBooks("paid", 3, 1, 0, 2, 0)
+	i.expectLedger("paid", 3, 1, 0, 2, 0)
 }
 
 func everyChangeUsesItsKey(i *instance) {
@@ -281,14 +281,14 @@ func everyChangeUsesItsKey(i *instance) {
 	}
 	send := func(change, keyNumber int) answer {
 		method, path, _ := strings.Cut(changes[change].route, " ")
-		return i.call(method, path, changes[change].body, keyed(fmt.Sprint("change-", keyNumber))...)
+		return i.call(method, path, changes[change].body, idempotencyHeader(fmt.Sprint("change-", keyNumber))...)
 	}
 	for _, repeat := range []bool{false, true} {
 		for n, c := range changes {
 			a := send(n, n)
 			equal(i.TB, c.route+" "+c.body, fmt.Sprint(a.status/100, a.replayed()), fmt.Sprint(2, repeat))
 			if repeat {
-				contains(i.TB, i.closeKey(fmt.Sprint("change-", n)).body, `"used":true`)
+				contains(i.TB, i.closeIdempotencyKey(fmt.Sprint("change-", n)).body, `"used":true`)
 				i.expect("idempotency_key_reused", send(n, (n+1)%len(changes)))
 			}
 			if repeat && n == 1 {
@@ -296,14 +296,15 @@ func everyChangeUsesItsKey(i *instance) {
 			}
 		}
 	}
-	i.expect("idempotency_key_reused", i.call("POST", "/v1/products", `{"sku":"never","stock":1}`, keyed("never")...))
+	creation := i.call("POST", "/v1/products", `{"sku":"never","stock":1}`, idempotencyHeader("never")...)
+	i.expect("idempotency_key_reused", creation)
 	i.expect("not_found", i.call("GET", productPath("never"), ""))
 }
 
 func returnedUnitsComeBackOnce(i *instance) {
 	giveBack := func(idempotencyKey, id string, restock bool, lines ...line) answer {
 		body := fmt.Sprintf(`{"items":%s,"restock":%t}`, toJSON(lines), restock)
-		return i.onOrder(id, "returns", body, keyed(idempotencyKey)...)
+		return i.onOrder(id, "returns", body, idempotencyHeader(idempotencyKey)...)
 	}
 	i.createLimited("pair", 5, 3)
 	i.create("laces", 1)
@@ -315,12 +316,12 @@ func returnedUnitsComeBackOnce(i *instance) {
 			`[{"sku":"laces","quantity":1,"returned":0,"shipped":0},`+
 				`{"sku":"pair","quantity":2,"returned":1,"shipped":0}]`)
 	}
-	i.expectBooks("pair", 5, 3, 2, 0, 0)
+	i.expectLedger("pair", 5, 3, 2, 0, 0)
 
 	i.expect("200", i.advance("confirm", id))
 	contains(i.TB, giveBack("", id, false, line{"pair", 1}, line{"laces", 1}).body,
 		`[{"sku":"laces","quantity":0,"returned":1,"shipped":0},{"sku":"pair","quantity":1,"returned":2,"shipped":0}]`)
-	i.expectBooks("pair", 5, 3, 0, 1, 1)
+	i.expectLedger("pair", 5, 3, 0, 1, 1)
 	i.expect("limit_exceeded", i.order("", "c", line{"pair", 3}))
 	second := i.expect("201", i.order("", "c", line{"pair", 2})).ID
 	i.expect("idempotency_key_reused", giveBack("parcel", second, true, line{"pair", 1}))
@@ -329,8 +330,8 @@ func returnedUnitsComeBackOnce(i *instance) {
 	i.expect("order_closed", giveBack("", id, true, line{"pair", 1}))
 	repeat := i.expect("200", giveBack("parcel", id, true, line{"pair", 1}))
 	equal(i.TB, "a repeat after the cancel", repeat.replayed(), true)
-	i.expectBooks("pair", 5, 2, 2, 0, 1)
-	i.expectBooks("laces", 1, 0, 0, 0, 1)
+	i.expectLedger("pair", 5, 2, 2, 0, 1)
+	i.expectLedger("laces", 1, 0, 0, 0, 1)
 }
 
 func closedKeyKeepsItsAnswer(i *instance) {
@@ -353,9 +354,9 @@ func closedKeyKeepsItsAnswer(i *instance) {
 	equal(i.TB, "the order of a used key", i.expect("201", i.order("cart/1 +é", "c", line{"keyed", 1})).ID, id)
 	i.expect("idempotency_key_reused", i.order("unsent", "c", line{"keyed", 1}))
 	i.expect("idempotency_key_reused", i.change("decrement", "unsent", line{"keyed", 1}))
-	adjustment := i.call("POST", "/v1/products/keyed/adjust", `{"change":1}`, keyed("unsent")...)
+	adjustment := i.call("POST", "/v1/products/keyed/adjust", `{"change":1}`, idempotencyHeader("unsent")...)
 	i.expect("idempotency_key_reused", adjustment)
-	returned := i.onOrder(id, "returns", `{"items":[{"sku":"keyed","quantity":1}]}`, keyed("refused")...)
+	returned := i.onOrder(id, "returns", `{"items":[{"sku":"keyed","quantity":1}]}`, idempotencyHeader("refused")...)
 	i.expect("idempotency_key_reused", returned)
-	i.expectBooks("keyed", 3, 2, 1, 0, 0)
+	i.expectLedger("keyed", 3, 2, 1, 0, 0)
 }

@@ -34,13 +34,13 @@ func BenchmarkWithOrdersStored(b *testing.B) {
 		queries := []string{"", "sku=hot", "status=confirmed", "customer_id=customer-500", "sku=hot&status=cancelled"}
 		for _, query := range queries {
 			b.Run(fmt.Sprintf("%d/page?%s", stored, query), func(b *testing.B) {
-				reportMedian(b, func(int) { i.timed("GET", "/v1/orders?"+query, "") })
+				reportMedian(b, func(int) { i.callUnchecked("GET", "/v1/orders?"+query, "") })
 			})
 		}
 		b.Run(fmt.Sprint(stored, "/place"), func(b *testing.B) {
 			reportMedian(b, func(n int) {
 				buyer := fmt.Sprint("buyer-", n)
-				i.timed("POST", "/v1/orders", orderBody(buyer, line{"hot", 1}), keyed(buyer)...)
+				i.callUnchecked("POST", "/v1/orders", orderBody(buyer, line{"hot", 1}), idempotencyHeader(buyer)...)
 			})
 		})
 	}

@@ -51,8 +51,8 @@ func TestUnreachableLockServerIsNamedAndSalesResume(t *testing.T) {
 			contains(t, i.awaitReadiness("unavailable").Detail, server)
 
 			set(stack.Up)
-			i.expect("201", insist(func() answer { return i.order(fmt.Sprint(link), "c", line{"a", 1}) }))
-			i.expect("200", insist(func() answer { return i.call("GET", "/readyz", "") }))
+			i.expect("201", retryUntilAnswered(func() answer { return i.order(fmt.Sprint(link), "c", line{"a", 1}) }))
+			i.expect("200", retryUntilAnswered(func() answer { return i.call("GET", "/readyz", "") }))
 		}
 		equal(t, "available", i.available("a"), 8)
 	})
@@ -80,7 +80,7 @@ func TestLostReplyToACommitIsNeverARefusal(t *testing.T) {
 		proxy.Set(stack.Down) // a commit shows before its reply is sent, so Up could still let that through
 		i.expect("outcome_unknown", <-first)
 		proxy.Set(stack.Up)
-		repeat := insist(func() answer { return i.order("key", "c", line{"a", 1}) })
+		repeat := retryUntilAnswered(func() answer { return i.order("key", "c", line{"a", 1}) })
 		equal(t, "replayed", i.expect("201", repeat).replayed(), true)
 		equal(t, "orders", d.count(`SELECT count(*) FROM order_items WHERE sku = 'a'`), 1)
 	})
@@ -185,7 +185,7 @@ func TestLeaderStepsDownWhenItsLeaseIsLost(t *testing.T) {
 	i.awaitMetric("shop_leader", 1)
 	set(stack.Down)
 	i.awaitMetric("shop_leader", 0)
-	contains(t, insist(func() answer { return i.call("GET", "/readyz", "") }).body, "degraded")
+	contains(t, retryUntilAnswered(func() answer { return i.call("GET", "/readyz", "") }).body, "degraded")
 	set(stack.Up)
 	i.awaitMetric("shop_leader", 1)
 }

@@ -138,7 +138,7 @@ func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 	// A batch has room for 1,024 lock keys of expiries. Those alone fit in the notice of their release.
 	// With the buyers' lock keys in the same batch, they do not.
 	carts := slices.Collect(slices.Chunk(lines[3000:], 6))
-	send := keepAlive(t)
+	send := newKeepAliveSender(t)
 	stop := keepBuying(t, len(carts), func(ctx context.Context, buyer int) {
 		send(ctx, "POST", i.URL()+"/v1/orders", orderBody("buyer", carts[buyer]...))
 	})

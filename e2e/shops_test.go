@@ -178,7 +178,7 @@ func TestRetryAndExpiryGoOnAfterAnInstanceDies(t *testing.T) {
 		holder.Kill()
 		equal(t, "the first attempt", (<-first).status, 0)
 
-		other.expect("201", insist(func() answer { return other.order("key", "buyer", line{"one", 1}) }))
+		other.expect("201", retryUntilAnswered(func() answer { return other.order("key", "buyer", line{"one", 1}) }))
 		equal(t, "orders", d.count(`SELECT count(*) FROM orders`), 1)
 
 		d.exec(`UPDATE orders SET expires_at = clock_timestamp()`)
@@ -208,7 +208,7 @@ func TestCartThatTimesOutLeavesNoLockHeld(t *testing.T) {
 			slow.awaitRead("B")
 		}
 		equal(t, "the cart", impatient.order("", "buyer", line{"A", 1}, line{"B", 1}).status, 503)
-		impatient.expect("201", insist(func() answer { return impatient.buy("A") }))
+		impatient.expect("201", retryUntilAnswered(func() answer { return impatient.buy("A") }))
 		equal(t, "B available", slow.available("B"), 1)
 	})
 }

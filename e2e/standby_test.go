@@ -43,7 +43,7 @@ func (i *instance) repeatables(round string) []repeatable {
 			shop: i, name: "restock", send: func() answer { return i.change("restock", more, line{more, 1}) },
 			stored: `SELECT stocked - 1 FROM products WHERE sku = '` + more + `'`,
 		}, {
-			shop: i, name: "closing", send: func() answer { return i.closeKey(round) },
+			shop: i, name: "closing", send: func() answer { return i.closeIdempotencyKey(round) },
 			stored: `SELECT count(*) FROM idempotency_keys WHERE key = '` + round + `'`,
 		}, {
 			shop: i, name: "creation", send: func() answer { return i.call("POST", "/v1/products", newProduct) },
@@ -62,7 +62,7 @@ func (i *instance) otherRepeatables() []repeatable {
 		return repeatable{
 			shop:   i,
 			name:   name,
-			send:   func() answer { return i.call(method, path, body, keyed(idempotencyKey)...) },
+			send:   func() answer { return i.call(method, path, body, idempotencyHeader(idempotencyKey)...) },
 			stored: `SELECT count(*) FROM ` + stored,
 		}
 	}
@@ -107,7 +107,7 @@ func neverSettled(t *testing.T, changes []repeatable) {
 // settle repeats each change until it is acknowledged.
 func settle(t *testing.T, changes []repeatable) {
 	t.Helper()
-	for n, a := range atOnce(len(changes), func(n int) answer { return insist(changes[n].send) }) {
+	for n, a := range atOnce(len(changes), func(n int) answer { return retryUntilAnswered(changes[n].send) }) {
 		if a.status/100 != 2 && a.Code != "already_exists" {
 			t.Errorf("%s: got %d %s", changes[n], a.status, a.body)
 		}
@@ -172,7 +172,7 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 		equal(t, r.String()+" in the end", r.shop.count(r.stored), 1)
 	}
 	for _, i := range shops {
-		feed := insist(func() answer { return i.call("GET", "/v1/events?sku=timed-out-more", "") })
+		feed := retryUntilAnswered(func() answer { return i.call("GET", "/v1/events?sku=timed-out-more", "") })
 		contains(t, feed.body, "stock.restocked")
 		i.audit()
 	}
@@ -203,7 +203,7 @@ func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T
 	i.audit()
 }
 
-func (i *instance) closeKey(idempotencyKey string) answer {
+func (i *instance) closeIdempotencyKey(idempotencyKey string) answer {
 	return i.call("POST", "/v1/keys/"+idempotencyKey+"/close", "")
 }
 
@@ -220,19 +220,19 @@ func TestClosedIdempotencyKeyStopsAnAttemptInAFrozenInstance(t *testing.T) {
 		frozen.Freeze()
 		attempt := later(func() answer { return frozen.order("unread", "c", line{"a", 1}) })
 		other.expect("sold_out", other.order("unread", "c", line{"a", 1}))
-		closed := other.expect("200", other.closeKey("unread"))
+		closed := other.expect("200", other.closeIdempotencyKey("unread"))
 		contains(t, closed.body, `"used":false`, `"order_id":null`)
 		other.expect("200", other.advance("cancel", rival.ID))
 		frozen.Thaw()
 		frozen.expect("idempotency_key_reused", stacktest.Receive(t, "the first answer", attempt))
-		equal(t, "closing again", frozen.closeKey("unread").body, closed.body)
+		equal(t, "closing again", frozen.closeIdempotencyKey("unread").body, closed.body)
 
 		// The attempt has found its idempotency key unused and a unit available, and has only to write.
 		other.create("b", 1)
 		attempt = later(func() answer { return frozen.order("decided", "c", line{"b", 1}) })
 		frozen.awaitRead("b")
 		frozen.Freeze()
-		closed = other.expect("200", other.closeKey("decided"))
+		closed = other.expect("200", other.closeIdempotencyKey("decided"))
 		frozen.Thaw()
 		a := stacktest.Receive(t, "the first answer", attempt)
 		if a.status == 201 { // on a busy machine, the write can come before the freeze

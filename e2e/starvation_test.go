@@ -103,8 +103,8 @@ func (t trial) deploy(products int, settings stack.Settings) (*deployment, *inst
 	return d, i
 }
 
-// quickly orders one of each product, without the checks that would slow a crowd.
-func (i *instance) quickly(ctx context.Context, skus ...string) answer {
+// orderUnchecked orders one of each product, without the checks that would slow a crowd.
+func (i *instance) orderUnchecked(ctx context.Context, skus ...string) answer {
 	lines := make([]line, len(skus))
 	for n, sku := range skus {
 		lines[n] = line{sku, 1}
@@ -148,7 +148,7 @@ func rushOfCarts(t trial) {
 	began := time.Now()
 	answers := slices.Concat(atOnce(buyers, func(n int) (answers []answer) {
 		for range sized(t, 1, 2) {
-			answers = append(answers, p.on(n).quickly(t.Context(), "hot", fmt.Sprint(rand.N(999))))
+			answers = append(answers, p.on(n).orderUnchecked(t.Context(), "hot", fmt.Sprint(rand.N(999))))
 		}
 		return answers
 	})...)
@@ -166,7 +166,7 @@ func stuckProduct(t trial, byHolder bool) {
 	if byHolder {
 		holder := d.serve(stack.Settings{"SIMULATED_WORK": "50s"})
 		ctx, hangUp := context.WithCancel(t.Context())
-		held := later(func() answer { return holder.quickly(ctx, "stuck") })
+		held := later(func() answer { return holder.orderUnchecked(ctx, "stuck") })
 		holder.awaitRead("stuck")
 		holder.Freeze()
 		unstick = func() {
@@ -178,14 +178,14 @@ func stuckProduct(t trial, byHolder bool) {
 		unstick = d.lockRow("stuck")
 	}
 	waiting := later(func() []answer {
-		return atOnce(carts, func(n int) answer { return i.quickly(t.Context(), "hot", "stuck", fmt.Sprint(n)) })
+		return atOnce(carts, func(n int) answer { return i.orderUnchecked(t.Context(), "hot", "stuck", fmt.Sprint(n)) })
 	})
 	i.awaitMetric("shop_waiting_requests", float64(carts))
 	for _, sku := range []string{"hot", "free"} {
 		times := make([]float64, sized(t, 20, 200))
 		for n := range times {
 			began := time.Now()
-			i.expect("201", i.quickly(t.Context(), sku))
+			i.expect("201", i.orderUnchecked(t.Context(), sku))
 			times[n] = time.Since(began).Seconds() * 1000
 		}
 		slices.Sort(times)
@@ -203,7 +203,7 @@ func longCart(t trial) {
 	d, first := t.deploy(lines, stack.Settings{"SIMULATED_WORK": "200ms"})
 	p := pair{d, [2]*instance{first, d.serve(nil)}}
 	keepBuying(t, 2*lines, func(ctx context.Context, n int) {
-		t.expectServed(ctx, p.on(n).quickly(ctx, fmt.Sprint(n/2)))
+		t.expectServed(ctx, p.on(n).orderUnchecked(ctx, fmt.Sprint(n/2)))
 	})
 	stacktest.Eventually(t, "every product sells", func() bool {
 		return d.count(`SELECT count(DISTINCT sku) FROM order_items`) == lines
@@ -213,7 +213,7 @@ func longCart(t trial) {
 		skus[n] = fmt.Sprint(n)
 	}
 	began := time.Now()
-	first.expect("201", first.quickly(t.Context(), skus...))
+	first.expect("201", first.orderUnchecked(t.Context(), skus...))
 	t.report(time.Since(began).Seconds(), "s-for-the-cart")
 }
 
@@ -221,7 +221,7 @@ func expiryDuringASale(t trial) {
 	d, first := t.deploy(999, stack.Settings{"RESERVATION_TTL": sized(t, "300ms", "2s")})
 	p := pair{d, [2]*instance{first, d.serve(nil)}}
 	keepBuying(t, sized(t, 4, 256), func(ctx context.Context, n int) {
-		t.expectServed(ctx, p.on(n).quickly(ctx, "hot", fmt.Sprint(rand.N(999))))
+		t.expectServed(ctx, p.on(n).orderUnchecked(ctx, "hot", fmt.Sprint(rand.N(999))))
 	})
 	time.Sleep(sized(t, time.Second, 15*time.Second)) // the sale's head start
 	sold := d.count(`SELECT count(*) FROM orders`)
@@ -274,7 +274,7 @@ func overload(t trial) {
 	began := time.Now()
 	secondsOfSales := atOnce(length*int(time.Second/gap), func(n int) int {
 		time.Sleep(time.Until(began.Add(time.Duration(n) * gap)))
-		a := i.quickly(t.Context(), "hot")
+		a := i.orderUnchecked(t.Context(), "hot")
 		if a.status != 201 {
 			return length // past the end, and so not counted
 		}
@@ -332,7 +332,7 @@ func TestStarvationIsSeenInAShopThatStallsAndThenRecovers(t *testing.T) {
 func fullBatchOutlastsTheTTL(t trial) {
 	_, i := t.deploy(1, stack.Settings{"LOCK_TTL": "3s", "SIMULATED_WORK_PER_ORDER": "100ms"})
 	began := time.Now()
-	answers := atOnce(40, func(int) answer { return i.quickly(t.Context(), "hot") })
+	answers := atOnce(40, func(int) answer { return i.orderUnchecked(t.Context(), "hot") })
 	equal(t, "answers", tally(answers), "map[201:40]")
 	t.report(time.Since(began).Seconds(), "s-to-sell")
 }
@@ -343,14 +343,14 @@ func workOutlastsTheFallback(t trial) {
 	d, slow := t.deploy(1, stack.Settings{"LOCK_TTL": "1s", "SIMULATED_WORK": "1300ms"})
 	other := d.serve(stack.Settings{"LOCK_STRATEGY": "pg-row", "SIMULATED_WORK": "0s"})
 	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
-		other.quickly(ctx, "hot")
+		other.orderUnchecked(ctx, "hot")
 		time.Sleep(100 * time.Millisecond)
 	})
-	keepBuying(t, 1, func(ctx context.Context, _ int) { slow.quickly(ctx, "hot") })
+	keepBuying(t, 1, func(ctx context.Context, _ int) { slow.orderUnchecked(ctx, "hot") })
 	stacktest.Eventually(t, "a fallback", func() bool { return slow.metric("shop_fence_fallbacks_total") > 0 })
 	stop()
 	began := time.Now()
-	slow.expect("201", insist(func() answer { return slow.order("after", "buyer", line{"hot", 1}) }))
+	slow.expect("201", retryUntilAnswered(func() answer { return slow.order("after", "buyer", line{"hot", 1}) }))
 	t.report(time.Since(began).Seconds(), "s-to-resume")
 	d.audit()
 }

@@ -70,7 +70,7 @@ func onlyShippingMovesTheShelf(i *instance) {
 	equal(i.TB, "after a damaged return", i.shelf("shelved"), "8 5 3")
 	i.expect("200", i.onOrder(paid, "returns", `{"items":[{"sku":"shelved","quantity":1}]}`))
 	equal(i.TB, "after a return", i.shelf("shelved"), "9 6 3")
-	i.expectBooks("shelved", 10, 6, 3, 0, 1)
+	i.expectLedger("shelved", 10, 6, 3, 0, 1)
 }
 
 func shelfCountLeavesOrdersTheirUnits(i *instance) {
@@ -144,7 +144,7 @@ func changedCartKeepsWhatItHas(i *instance) {
 	i.expect("200", i.advance("confirm", id))
 	i.expect("wrong_status", i.amend(id, line{"wax", 1}))
 	i.expect("order_closed", i.amend(i.lapsedOrder("b", line{"boot-2", 1}), line{"boot-1", 1}))
-	i.expectBooks("wax", 5, 0, 0, 5, 0)
+	i.expectLedger("wax", 5, 0, 0, 5, 0)
 }
 
 func onlyAProductWithoutOrdersIsDeleted(i *instance) {
@@ -152,7 +152,8 @@ func onlyAProductWithoutOrdersIsDeleted(i *instance) {
 	i.expect("200", i.change("decrement", "before the deletion", line{"mistyped", 2}))
 	i.expect("invalid_request", i.call("DELETE", productPath("mistyped"), `{"quantity":1}`))
 	for _, repeat := range []bool{false, true} {
-		equal(i.TB, "replayed", i.expect("204", i.deleteProduct("mistyped", keyed("deletion")...)).replayed(), repeat)
+		deletion := i.expect("204", i.deleteProduct("mistyped", idempotencyHeader("deletion")...))
+		equal(i.TB, "replayed", deletion.replayed(), repeat)
 	}
 	i.expect("not_found", i.deleteProduct("mistyped"))
 	i.expect("not_found", i.buy("mistyped"))
@@ -160,8 +161,9 @@ func onlyAProductWithoutOrdersIsDeleted(i *instance) {
 	i.audit()
 
 	i.create("mistyped", 1)
-	i.expect("204", i.deleteProduct("mistyped", keyed("deletion")...)) // a late repeat spares the new product
-	i.expectBooks("mistyped", 1, 1, 0, 0, 0)
+	// A late repeat does not delete the new product.
+	i.expect("204", i.deleteProduct("mistyped", idempotencyHeader("deletion")...))
+	i.expectLedger("mistyped", 1, 1, 0, 0, 0)
 	i.expect("200", i.advance("cancel", i.buy("mistyped").ID))
 	i.expect("in_use", i.deleteProduct("mistyped"))
 }
@@ -201,7 +203,7 @@ func TestLedgerAndReferenceReadNoHistory(t *testing.T) {
 	i.exec(`UPDATE orders SET reference = customer_id`)
 	i.exec(`VACUUM ANALYZE orders, order_items`)
 	read := i.rowsReadBy(func(i *instance) {
-		i.expectBooks("old", history, 0, 0, history, 0)
+		i.expectLedger("old", history, 0, 0, history, 0)
 		equal(t, "orders found", len(i.call("GET", "/v1/orders?reference=customer-4000", "").Orders), 1)
 	})
 	if read == 0 || read >= history/2 {

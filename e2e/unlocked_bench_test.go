@@ -59,12 +59,12 @@ func (c backOfficeCrowd) measure(b *testing.B, strategy string) {
 	b.Helper()
 	d := deploy(b, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_TTL": "5s", "LOCK_WAIT": "10s"})
 	i := d.serve(stack.Settings{"DATABASE_URL": d.schema.URL})
-	i.timed("POST", "/v1/products", `{"sku":"free","stock":1000000000}`)
+	i.callUnchecked("POST", "/v1/products", `{"sku":"free","stock":1000000000}`)
 	d.insertGrouped(c.storedGroups)
-	i.timed("POST", "/v1/products", productInGroup("first", "first")) // makes shop index the stored groups
+	i.callUnchecked("POST", "/v1/products", productInGroup("first", "first")) // makes shop index the stored groups
 	d.keepOpen(c.lockingSQL)
 
-	send := keepAlive(b)
+	send := newKeepAliveSender(b)
 	var sent, served atomic.Int64
 	stop := keepBuying(b, c.clients, func(ctx context.Context, client int) {
 		method, path, body := c.request(fmt.Sprint("p", client+1), sent.Add(1))
@@ -78,7 +78,7 @@ func (c backOfficeCrowd) measure(b *testing.B, strategy string) {
 	closing := later(func() []float64 {
 		return millisecondsOfCalls(func(n int) { i.send(b.Context(), "POST", fmt.Sprintf("/v1/keys/%d/close", n), "") })
 	})
-	orders := millisecondsOfCalls(func(int) { i.quickly(b.Context(), "free") })
+	orders := millisecondsOfCalls(func(int) { i.orderUnchecked(b.Context(), "free") })
 	closings := <-closing
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(orders[len(orders)/2], "ms-median-order")

@@ -58,7 +58,7 @@ func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 		},
 		"closings of idempotency keys that are being written": {
 			`INSERT INTO idempotency_keys (key, request_hash) SELECT sku, '' FROM products`,
-			func(i *instance, n string) answer { return i.closeKey("p" + n) }, "200",
+			func(i *instance, n string) answer { return i.closeIdempotencyKey("p" + n) }, "200",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,7 +76,7 @@ func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 			i.expect("201", i.addToGroup("grouped", "another group"))
 			i.expect("200", i.moveToGroup("free", "a third group"))
 			i.expect("201", i.buy("free"))
-			i.expect("200", i.closeKey("another key"))
+			i.expect("200", i.closeIdempotencyKey("another key"))
 
 			equal(t, "requests still waiting", i.metric("shop_waiting_requests"), crowd)
 			unlock()
@@ -107,7 +107,7 @@ func TestSlowCreationsAndClosingsTakeNoConnectionOfABatch(t *testing.T) {
 			case 1:
 				return i.moveToGroup(fmt.Sprint("p", n), name)
 			}
-			return i.closeKey(name)
+			return i.closeIdempotencyKey(name)
 		})
 	})
 	i.awaitMetric("shop_waiting_requests", crowd)

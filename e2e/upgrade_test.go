@@ -47,8 +47,8 @@ func upgraded(t *testing.T, schema string, changed ...string) *instance {
 			Answer                  any
 		}
 		stacktest.Check(t, json.Unmarshal([]byte(strings.NewReplacer(changed...).Replace(text)), &recorded))
-		a := insist(func() answer {
-			return i.call(recorded.Method, recorded.Path, recorded.Body, keyed(recorded.Key)...)
+		a := retryUntilAnswered(func() answer {
+			return i.call(recorded.Method, recorded.Path, recorded.Body, idempotencyHeader(recorded.Key)...)
 		})
 		var now any
 		stacktest.Check(t, json.Unmarshal([]byte(a.body), &now))
@@ -86,7 +86,7 @@ func (i *instance) storedOrder(idempotencyKey string) string {
 	var closed struct {
 		OrderID string `json:"order_id"`
 	}
-	stacktest.Check(i.TB, json.Unmarshal([]byte(i.expect("200", i.closeKey(idempotencyKey)).body), &closed))
+	stacktest.Check(i.TB, json.Unmarshal([]byte(i.expect("200", i.closeIdempotencyKey(idempotencyKey)).body), &closed))
 	return closed.OrderID
 }
 

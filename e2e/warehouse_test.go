@@ -10,12 +10,12 @@ import (
 )
 
 func (i *instance) shipParcel(id, idempotencyKey string, lines ...line) answer {
-	return i.onOrder(id, "ship", `{"items":`+toJSON(lines)+`}`, keyed(idempotencyKey)...)
+	return i.onOrder(id, "ship", `{"items":`+toJSON(lines)+`}`, idempotencyHeader(idempotencyKey)...)
 }
 
 // giveBack returns units of an order. more has further JSON fields for the body, each after a comma.
 func (i *instance) giveBack(id, idempotencyKey string, l line, more string) answer {
-	return i.onOrder(id, "returns", `{"items":[`+toJSON(l)+`]`+more+`}`, keyed(idempotencyKey)...)
+	return i.onOrder(id, "returns", `{"items":[`+toJSON(l)+`]`+more+`}`, idempotencyHeader(idempotencyKey)...)
 }
 
 // toPack lists the ids of the orders that have units to pack.
@@ -35,7 +35,7 @@ func orderLeavesInParcels(i *instance) {
 	id := i.paidOrder("c", line{"vase", 3})
 	i.expect("201", i.buy("vase"))
 	contains(i.TB, i.expect("invalid_request", i.shipParcel(id, "", one)).Detail, "Idempotency-Key")
-	i.expect("invalid_request", i.onOrder(id, "ship", `{"items":[]}`, keyed("empty parcel")...))
+	i.expect("invalid_request", i.onOrder(id, "ship", `{"items":[]}`, idempotencyHeader("empty parcel")...))
 	for _, action := range []string{"ship", "confirm"} {
 		for body, says := range map[string]string{
 			`{"items":[{"sku":"vase","qty":1}]}`: "items[0].qty: unknown field",

@@ -27,13 +27,13 @@ func (p *payment) idempotencyKey() string { return "pay-" + p.id }
 
 // closeWasUsed closes an idempotency key, and reports whether a request had already used it.
 func (i *instance) closeWasUsed(idempotencyKey string) bool {
-	return strings.Contains(i.closeKey(idempotencyKey).body, `"used":true`)
+	return strings.Contains(i.closeIdempotencyKey(idempotencyKey).body, `"used":true`)
 }
 
 // onPaid handles the payment provider's webhook for a payment.
 func (i *instance) onPaid(p *payment) {
 	body := `{"revive":true,"items":` + toJSON(p.lines) + `}`
-	a := i.onOrder(p.orderID, "confirm", body, keyed(p.idempotencyKey())...)
+	a := i.onOrder(p.orderID, "confirm", body, idempotencyHeader(p.idempotencyKey())...)
 	switch a.status {
 	case 200: // the order is confirmed
 	case 409, 422:
@@ -51,7 +51,7 @@ func (i *instance) onPaid(p *payment) {
 // onRefunded handles the payment provider's webhook for a refund.
 func (i *instance) onRefunded(p *payment) {
 	if i.closeWasUsed(p.idempotencyKey()) {
-		i.onOrder(p.orderID, "cancel", `{"if_status":"confirmed"}`, keyed("refund-"+p.id)...)
+		i.onOrder(p.orderID, "cancel", `{"if_status":"confirmed"}`, idempotencyHeader("refund-"+p.id)...)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 func TestDemoRunsTheUsersWorkload(t *testing.T) {
 	t.Parallel()
 	ignored := stack.Settings{"SIMULATED_WORK": "5s", "API_TOKEN": "secret"}
-	demo := compare(t, ignored, strings.Fields(`demo --strategies redis --scenarios throughput
+	demo := runLab(t, ignored, strings.Fields(`demo --strategies redis --scenarios throughput
 		--shape Store --products 3 --cart-size 2-3 --skew 0.5 --rate 20 --duration 1s --work 30ms --work-per-order 10ms
 		--lock-rtt 15ms --db-rtt 5ms --lock-ttl 30s --batch-max 8 --seed 7 --stock 5 --etcd-username me`)...)
 	var results struct {
@@ -57,7 +57,7 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 func TestLoadtestSellsCarts(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
-	sale := compare(t, nil, "loadtest", "--url", d.serve(nil).URL(),
+	sale := runLab(t, nil, "loadtest", "--url", d.serve(nil).URL(),
 		"--shape", "carts", "--products", "10", "--stock", "40", "--buyers", "60")
 	r := sale.runs[0]
 	equal(t, "the run", fmt.Sprintln(r.Shape, r.Stocked, r.Sold, r.Requests.Granted, r.judgement()),

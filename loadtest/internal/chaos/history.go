@@ -36,8 +36,8 @@ type History struct {
 	Ledgers check.Ledgers `json:"books"`
 }
 
-// Healthy is when the last fault ended.
-func (h History) Healthy() (last time.Time) {
+// LastFaultEnd is when the last fault ended.
+func (h History) LastFaultEnd() (last time.Time) {
 	for _, s := range h.Injected {
 		if s.End.After(last) {
 			last = s.End

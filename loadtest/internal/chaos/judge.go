@@ -58,7 +58,7 @@ func (j *judge) verdict() check.Finding {
 	switch {
 	case len(j.Injected) == 0:
 		return j.Conclude("no fault landed")
-	case !j.soldBefore(j.Healthy()):
+	case !j.soldBefore(j.LastFaultEnd()):
 		return j.Conclude("nothing was sold before the faults ended")
 	}
 	return j.Conclude("")

@@ -23,7 +23,7 @@ func (j *judge) checkRecovery() {
 	for _, exit := range j.Exits {
 		j.Violate(check.Recovers, "%s", exit)
 	}
-	healthy := j.Healthy()
+	healthy := j.LastFaultEnd()
 	if healthy.IsZero() {
 		return
 	}
@@ -61,7 +61,7 @@ func (j *judge) firstAfter(moment time.Time, fits func(Call) bool) (wait time.Du
 // checkSelling bounds the time between two sales of an instance. Time in which a fault touched it does not count.
 func (j *judge) checkSelling() {
 	for _, instance := range j.Plan.Instances {
-		j.Checked(check.KeepsSelling, j.faultFreeTime(instance, j.Began, j.Healthy()) > j.Bounds.Outage)
+		j.Checked(check.KeepsSelling, j.faultFreeTime(instance, j.Began, j.LastFaultEnd()) > j.Bounds.Outage)
 		sales := []time.Time{j.Began, j.Ended}
 		for _, c := range j.Calls {
 			if c.Instance == instance.Name && j.isSale(c) && c.End.Before(j.Ended) {

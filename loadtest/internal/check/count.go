@@ -30,8 +30,8 @@ type Count struct {
 	Attempts []traffic.Attempt
 	// Stored is the service's own count of its orders, or nil if it gave none.
 	Stored *int64
-	// Healthy is when the fault ended, if there was one.
-	Healthy time.Time
+	// FaultEnded is when the fault ended, if there was one.
+	FaultEnded time.Time
 	// RecoveryLimit is how long a service may take to sell again.
 	RecoveryLimit time.Duration
 	// WhyInconclusive, if set, is why the run proves nothing.
@@ -49,12 +49,12 @@ type Answers struct {
 
 // Answers sorts the attempts so far.
 func (c Count) Answers() Answers {
-	answers := Answers{LastProgress: c.Healthy}
+	answers := Answers{LastProgress: c.FaultEnded}
 	for _, a := range c.Attempts {
 		switch a.Outcome() {
 		case traffic.Granted:
 			answers.Yes++
-			answers.Resumed = answers.Resumed || !a.Start.Before(c.Healthy)
+			answers.Resumed = answers.Resumed || !a.Start.Before(c.FaultEnded)
 			if a.End.After(answers.LastProgress) {
 				answers.LastProgress = a.End
 			}
@@ -107,7 +107,7 @@ func ExamineCount(c Count) Finding {
 		return list.Conclude(c.WhyInconclusive)
 	}
 	list.Checked(NoUndersell, c.Stored != nil || answers.Yes >= c.Stocked)
-	list.Checked(Recovers, !c.Healthy.IsZero() && answers.Resumed)
+	list.Checked(Recovers, !c.FaultEnded.IsZero() && answers.Resumed)
 	left := c.SurelyLeft()
 	triedFor := c.Attempts[len(c.Attempts)-1].End.Sub(answers.LastProgress)
 	whyInconclusive := ""

@@ -17,7 +17,7 @@ func countOf(answers string, stored *int64) check.Count {
 	for n, answer := range answers {
 		at := time.Unix(int64(1000+n), 0)
 		if answer == '|' {
-			c.Healthy = at
+			c.FaultEnded = at
 		} else {
 			c.Attempts = append(c.Attempts, traffic.Attempt{Start: at, End: at, Status: statuses[answer]})
 		}

@@ -120,7 +120,7 @@ func (h History) Tally(recoveryLimit time.Duration) check.Count {
 	c := check.Count{
 		Stocked:         h.Stock,
 		Attempts:        h.Attempts,
-		Healthy:         h.Fault.Ended,
+		FaultEnded:      h.Fault.Ended,
 		RecoveryLimit:   recoveryLimit,
 		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete, check.WhyPauseIsInconclusive(h.LabPaused)),
 	}

@@ -40,7 +40,7 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 	}
 	r.Fault = &Fault{
 		Start:    Seconds(faults[0].Start.Sub(h.Began)),
-		End:      Seconds(h.Healthy().Sub(h.Began)),
+		End:      Seconds(h.LastFaultEnd().Sub(h.Began)),
 		Recovery: Millis(finding.Recovery),
 		Outage:   Millis(traffic.LongestStall(ample)),
 		Evidence: fmt.Sprintf("%d calls and %d events were judged. The faults were: %s.",
