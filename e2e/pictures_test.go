@@ -17,16 +17,27 @@ import (
 
 const docs = "../docs/images"
 
-func TestPictureOfTheReport(t *testing.T) {
+// openLastReport draws the results of the last `make demo` again, and opens the page.
+func openLastReport(t *testing.T) *browsertest.Tab {
+	t.Helper()
 	results := stacktest.Must(filepath.Abs(cmp.Or(os.Getenv("SHOP_RESULTS"), "../results")))(t)
 	if printed, code := runShop(t, nil, "report", results); code != 0 {
 		t.Fatal(printed)
 	}
-	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(results, "report.html"))
-	page.Picture(filepath.Join(docs, "report.png"), "#story")
+	return browsertest.Start(t).Open(t, "file://"+filepath.Join(results, "report.html"))
 }
 
-// It takes the page's own guide.
+func TestPictureOfTheReport(t *testing.T) {
+	openLastReport(t).Picture(filepath.Join(docs, "report.png"), "#story")
+}
+
+func TestPictureOfAnOversell(t *testing.T) {
+	page := openLastReport(t)
+	page.Eval(`document.querySelector("main").replaceChildren(document.querySelector("#story"))`)
+	page.Picture(filepath.Join(docs, "oversell.png"), "#story")
+}
+
+// The dashboard is shown after the three sales of its guide.
 func TestPictureOfTheDashboard(t *testing.T) {
 	p := newPlayground(t, t.TempDir())
 	p.start(nil)
