@@ -33,11 +33,13 @@ func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
 		args := []string{"etcd"}
 		if certs != nil {
 			client = "https://" + p.Addr
-			args = append(args, "--cert-file", certs.Cert, "--key-file", certs.Key, "--trusted-ca-file", certs.CA, "--client-cert-auth")
+			args = append(args, "--cert-file", certs.Cert, "--key-file", certs.Key,
+				"--trusted-ca-file", certs.CA, "--client-cert-auth")
 		}
 		args = append(args, "--name", fmt.Sprint("m", i), "--data-dir", filepath.Join(dir, "data"),
 			"--listen-client-urls", client, "--advertise-client-urls", client, "--listen-metrics-urls", health,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", strings.Join(named, ","),
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+			"--initial-cluster", strings.Join(named, ","),
 			"--heartbeat-interval", "50", "--election-timeout", "500", "--log-level", "warn",
 			// Every batch adds two revisions, and etcd keeps them all by default.
 			"--auto-compaction-mode", "periodic", "--auto-compaction-retention", "1m")
@@ -46,7 +48,8 @@ func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
 			_, err := Get(ctx, health+"/readyz")
 			return err
 		}
-		cluster.Group, cluster.health[p] = append(cluster.Group, p), health
+		cluster.Group = append(cluster.Group, p)
+		cluster.health[p] = health
 	}
 	return cluster, s.Start(ctx, cluster.Group...)
 }

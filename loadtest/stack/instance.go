@@ -19,7 +19,7 @@ type Instance struct {
 	input atomic.Pointer[io.WriteCloser]
 }
 
-// Tell writes a line to the instance's standard input. One that has ended hears nothing.
+// Tell writes a line to the instance's standard input. It does nothing if the instance has ended.
 func (i *Instance) Tell(line string) {
 	if input := i.input.Load(); input != nil {
 		_, _ = io.WriteString(*input, line+"\n")
@@ -29,8 +29,8 @@ func (i *Instance) Tell(line string) {
 // URL is the base of the instance's routes.
 func (i *Instance) URL() string { return "http://" + i.Addr }
 
-// Serve starts an instance and waits until it is ready. Of our own environment
-// it sees no setting of `shop serve`. stdout, if not nil, receives its trace.
+// Serve starts an instance and waits until it is ready. The instance inherits no setting of `shop serve`
+// from this process. stdout, if not nil, receives the instance's trace.
 func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) (*Instance, error) {
 	addr := settings["LISTEN_ADDR"]
 	if addr == "" {
@@ -42,7 +42,9 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	}
 	env := []string{"LISTEN_ADDR=" + addr}
 	for _, pair := range os.Environ() {
-		if strings.HasPrefix(pair, "GO") || strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") { // Go's knobs, and PostgreSQL's credentials
+		isGoSetting := strings.HasPrefix(pair, "GO")
+		isForPostgres := strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") // for its credentials
+		if isGoSetting || isForPostgres {
 			env = append(env, pair)
 		}
 	}

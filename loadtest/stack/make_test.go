@@ -39,11 +39,20 @@ func TestMakeAloneListsTheTargetsAndRunsNothing(t *testing.T) {
 // The stand-in for sudo only says what it was asked to do.
 func TestInstallerSaysWhatItInstallsBeforeItCallsSudo(t *testing.T) {
 	path := bareMachine(t)
-	for name, script := range map[string]string{"id": "echo 1000", "uname": "echo Linux", "apt-get": "", "sudo": `echo "sudo was given $*"`} {
+	scripts := map[string]string{
+		"id":      "echo 1000",
+		"uname":   "echo Linux",
+		"apt-get": "",
+		"sudo":    `echo "sudo was given $*"`,
+	}
+	for name, script := range scripts {
 		writeProgram(t, path, name, script)
 	}
-	out, _ := exec.CommandContext(t.Context(), "../../scripts/install-servers").CombinedOutput() // it fails if PostgreSQL stays missing
-	if !regexp.MustCompile(`(?s)Installing with sudo apt-get:[^\n]* redis-server.*sudo was given apt-get update`).Match(out) {
+
+	// The error is ignored, because the installer fails if PostgreSQL stays missing.
+	out, _ := exec.CommandContext(t.Context(), "../../scripts/install-servers").CombinedOutput()
+	want := regexp.MustCompile(`(?s)Installing with sudo apt-get:[^\n]* redis-server.*sudo was given apt-get update`)
+	if !want.Match(out) {
 		t.Errorf("it said: %s", out)
 	}
 }

@@ -72,10 +72,12 @@ func (p *Postgres) Exec(ctx context.Context, sql string) error {
 // It restarts the server for a setting that needs that, as primary_conninfo does in PostgreSQL 12.
 func (p *Postgres) Set(ctx context.Context, name, value string) error {
 	literal := "'" + strings.ReplaceAll(value, "'", "''") + "'"
-	if err := errors.Join(p.Exec(ctx, "ALTER SYSTEM SET "+name+" = "+literal), p.Exec(ctx, "SELECT pg_reload_conf()")); err != nil {
+	alterErr := p.Exec(ctx, "ALTER SYSTEM SET "+name+" = "+literal)
+	reloadErr := p.Exec(ctx, "SELECT pg_reload_conf()")
+	if err := errors.Join(alterErr, reloadErr); err != nil {
 		return err
 	}
-	needsRestart, err := p.holds(ctx, "SELECT context = 'postmaster' FROM pg_settings WHERE name = '"+name+"'")
+	needsRestart, err := p.queryBool(ctx, "SELECT context = 'postmaster' FROM pg_settings WHERE name = '"+name+"'")
 	if needsRestart {
 		p.Stop()
 		err = p.Start(ctx)
@@ -89,15 +91,15 @@ func (p *Postgres) Set(ctx context.Context, name, value string) error {
 // await polls a query until it answers true.
 func (p *Postgres) await(ctx context.Context, what, sql string) error {
 	return Await(ctx, what, func(ctx context.Context) error {
-		if done, err := p.holds(ctx, sql); err != nil || done {
+		if done, err := p.queryBool(ctx, sql); err != nil || done {
 			return err
 		}
 		return errors.New("not yet")
 	})
 }
 
-// holds runs a query that answers true or false.
-func (p *Postgres) holds(ctx context.Context, sql string) (answer bool, err error) {
+// queryBool runs a query that answers true or false.
+func (p *Postgres) queryBool(ctx context.Context, sql string) (answer bool, err error) {
 	conn, err := pgx.Connect(ctx, p.URL())
 	if err != nil {
 		return false, err
@@ -107,15 +109,16 @@ func (p *Postgres) holds(ctx context.Context, sql string) (answer bool, err erro
 	return answer, err
 }
 
-// FreezeAll stops the server and all its backends, as if its host had vanished. Thaw, Kill and Stop then reach them all.
-// Backends leave the server's process group, so it is asked for their ids.
+// FreezeAll stops the server and all its backends, as if its host had vanished.
+// Thaw, Kill and Stop then reach the backends too.
+// Backends leave the server's process group, so FreezeAll asks the server for their ids.
 func (p *Postgres) FreezeAll(ctx context.Context) error {
 	conn, err := pgx.Connect(ctx, p.URL())
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	p.Freeze() // first, so that it starts no more of them
+	p.Freeze() // first, so that the server starts no more backends
 	return p.FreezeBackends(ctx, conn)
 }
 
@@ -136,7 +139,7 @@ func (p *Postgres) Crash(ctx context.Context) error {
 	return nil
 }
 
-// Recover starts a crashed server. It refuses to start until the last old backend has gone.
+// Recover starts a crashed server. PostgreSQL refuses to start until the last old backend has gone.
 func (p *Postgres) Recover(ctx context.Context) error {
 	return Await(ctx, "PostgreSQL to recover", func(context.Context) error { return p.Start(ctx) })
 }

@@ -39,7 +39,7 @@ func (s *Stack) PostgresHome(name string) (*PostgresHome, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With the lock ours, this file is stale even if its process id is in use again.
+	// No server has the folder locked, so this file is stale even if its process id is in use again.
 	_ = os.Remove(filepath.Join(dir, "data", "postmaster.pid"))
 	home := &PostgresHome{Bin: bin, Dir: dir, handle: handle}
 	if os.Geteuid() != 0 {
@@ -55,24 +55,26 @@ func (s *Stack) PostgresHome(name string) (*PostgresHome, error) {
 	return home, os.Chown(dir, uid, gid)
 }
 
-// lockFolder allows a few seconds for a server whose parent was killed to finish dying.
+// lockFolder takes a file lock on dir. It waits a few seconds, so that a server whose parent was killed can exit.
 func lockFolder(dir string) (*os.File, error) {
 	handle, err := os.Open(dir)
 	if err != nil {
 		return nil, err
 	}
 	for range 30 {
-		if err = syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+		err := syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			return handle, err
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
 	_ = handle.Close()
-	return nil, fmt.Errorf("%s is in use by another shop up or its PostgreSQL; stop that one, or choose another --data-dir", filepath.Dir(dir))
+	return nil, fmt.Errorf("%s is in use by another shop up or its PostgreSQL; "+
+		"stop that one, or choose another --data-dir", filepath.Dir(dir))
 }
 
-// Path names a file as the server sees it. Another user may not pass through
-// root's folders, so it enters by an inherited descriptor.
+// Path names a file as the server sees it. A server that runs as another user may not be allowed through
+// root's folders, so its path starts at an inherited file descriptor.
 func (h *PostgresHome) Path(name string) string {
 	if h.as != nil {
 		return "/proc/self/fd/3/" + name
@@ -83,16 +85,20 @@ func (h *PostgresHome) Path(name string) string {
 // Command runs a program of Bin as the server's user.
 func (h *PostgresHome) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(h.Bin, program), args...)
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{"LC_ALL=C"}, []*os.File{h.handle}
+	cmd.Dir = "/"
+	cmd.Env = []string{"LC_ALL=C"}
+	cmd.ExtraFiles = []*os.File{h.handle}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: h.as}
 	return cmd
 }
 
 // initialize returns the server's password, after creating its data folder if there is none.
 func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
-	data, fresh, secret := filepath.Join(h.Dir, "data"), filepath.Join(h.Dir, "fresh"), filepath.Join(h.Dir, "password")
+	data := filepath.Join(h.Dir, "data")
+	fresh := filepath.Join(h.Dir, "fresh")
+	passwordFile := filepath.Join(h.Dir, "password")
 	if _, err := os.Stat(data); !errors.Is(err, fs.ErrNotExist) {
-		password, err := os.ReadFile(secret)
+		password, err := os.ReadFile(passwordFile)
 		return string(password), err
 	}
 	password := rand.Text()
@@ -102,7 +108,7 @@ func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 	}
 	initdb := h.Command(ctx, "initdb", "-D", h.Path("fresh"), "-U", "shop", "--auth=scram-sha-256",
 		"--pwfile", h.Path("verifier"), "--encoding=UTF8", "--locale=C")
-	tether(initdb, syscall.SIGKILL)
+	superviseChild(initdb, syscall.SIGKILL)
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("initdb: %w\n%s", err, out)
 	}
@@ -118,7 +124,8 @@ func quickVerifier(password string) string {
 		h.Write([]byte(text))
 		return h.Sum(nil)
 	}
-	salt, encode := rand.Text(), base64.StdEncoding.EncodeToString
+	salt := rand.Text()
+	encode := base64.StdEncoding.EncodeToString
 	salted := mac([]byte(password), salt+"\x00\x00\x00\x01")
 	stored := sha256.Sum256(mac(salted, "Client Key"))
 	return "SCRAM-SHA-256$1:" + encode([]byte(salt)) + "$" + encode(stored[:]) + ":" + encode(mac(salted, "Server Key"))

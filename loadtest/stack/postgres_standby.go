@@ -23,7 +23,8 @@ type PostgresPair struct {
 // URL names both servers, the primary first.
 func (p *PostgresPair) URL() string { return p.Primary.URLVia(p.Primary.Addr + "," + p.Standby.Addr) }
 
-// PostgresPair starts a primary, copies it with pg_basebackup, and waits until the copy streams. It needs a temporary stack.
+// PostgresPair starts a primary, copies it with pg_basebackup, and waits until the copy streams.
+// It needs a temporary stack.
 func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*PostgresPair, error) {
 	primary, err := s.Postgres(ctx)
 	if err != nil {
@@ -36,7 +37,7 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 	// The slot keeps the log that a standby misses while it is detached.
 	backup := home.Command(ctx, "pg_basebackup", "--dbname", primary.URL(), "--pgdata", home.Path("data"),
 		"--write-recovery-conf", "--create-slot", "--slot=standby", "--checkpoint=fast", "--no-sync")
-	tether(backup, syscall.SIGKILL)
+	superviseChild(backup, syscall.SIGKILL)
 	if out, err := backup.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("pg_basebackup: %w\n%s", err, out)
 	}
@@ -44,7 +45,9 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 	if err != nil {
 		return nil, err
 	}
-	pair, state := &PostgresPair{Primary: primary, Standby: standby}, "async"
+
+	pair := &PostgresPair{Primary: primary, Standby: standby}
+	state := "async"
 	if replication == Synchronous {
 		// Set after the copy, or the standby would wait for a standby of its own once promoted.
 		if err := primary.Set(ctx, "synchronous_standby_names", "*"); err != nil {
@@ -69,7 +72,8 @@ func (p *PostgresPair) Detach(ctx context.Context) error {
 	if err := conn.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn()::text`).Scan(&end); err != nil {
 		return err
 	}
-	if err := p.Standby.await(ctx, "the standby to catch up", `SELECT pg_last_wal_receive_lsn() >= '`+end+`'`); err != nil {
+	caughtUp := `SELECT pg_last_wal_receive_lsn() >= '` + end + `'`
+	if err := p.Standby.await(ctx, "the standby to catch up", caughtUp); err != nil {
 		return err
 	}
 	if err := p.Standby.Set(ctx, "primary_conninfo", ""); err != nil {
@@ -83,7 +87,8 @@ func (p *PostgresPair) Attach(ctx context.Context) error {
 	if err := p.Standby.Set(ctx, "primary_conninfo", p.Primary.URL()); err != nil {
 		return err
 	}
-	return p.Primary.await(ctx, "the standby to stream", `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming')`)
+	const streaming = `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming')`
+	return p.Primary.await(ctx, "the standby to stream", streaming)
 }
 
 // Promote makes the standby a primary, and waits until it takes writes. It does nothing to the old primary.

@@ -33,7 +33,7 @@ type Process struct {
 	frozen []int
 }
 
-// Start adopts the processes and starts them together, as members of a quorum need.
+// Start starts the processes together, as members of a quorum need. Close stops them.
 func (s *Stack) Start(ctx context.Context, processes ...*Process) error {
 	s.mu.Lock()
 	s.processes = append(s.processes, processes...)
@@ -80,7 +80,7 @@ func (p *Process) spawn() (<-chan struct{}, error) {
 	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
-	tether(cmd, p.Orphan)
+	superviseChild(cmd, p.Orphan)
 
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
@@ -103,8 +103,9 @@ func (p *Process) spawn() (<-chan struct{}, error) {
 	return exited, nil
 }
 
-// tether keeps the terminal's Ctrl-C from cmd, so that we choose the order of stopping.
-func tether(cmd *exec.Cmd, orphan syscall.Signal) {
+// superviseChild puts cmd in its own process group, so that Ctrl-C does not reach it and the stack chooses the order
+// of stopping. If this process dies, the kernel sends cmd the orphan signal, or SIGKILL if that is zero.
+func superviseChild(cmd *exec.Cmd, orphan syscall.Signal) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
@@ -115,14 +116,15 @@ func tether(cmd *exec.Cmd, orphan syscall.Signal) {
 	dieWithParent(cmd.SysProcAttr, orphan)
 }
 
-// signal returns a channel that closes when the process has exited.
+// signal sends sig to the process. It returns a channel that closes when the process has exited.
 func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.cmd == nil {
-		never := make(chan struct{})
-		close(never)
-		return never
+		// A process that was never started counts as exited.
+		exited := make(chan struct{})
+		close(exited)
+		return exited
 	}
 	if sig == syscall.SIGCONT || sig == syscall.SIGKILL {
 		for _, child := range p.frozen {
@@ -173,7 +175,7 @@ func (p *Process) Wipe(ctx context.Context) error {
 	return p.Start(ctx)
 }
 
-// PID is the id of the latest start.
+// PID is the process id since the latest start.
 func (p *Process) PID() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()

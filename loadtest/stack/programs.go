@@ -38,8 +38,8 @@ func lastMatch(patterns ...string) (string, bool) {
 	return "", false
 }
 
-// ownBin is where scripts/install-servers has micromamba put programs. Root's is outside its home,
-// which the user who runs its PostgreSQL cannot read.
+// ownBin is where scripts/install-servers has micromamba put programs. For root it is under /opt,
+// because the user who runs root's PostgreSQL cannot read root's home.
 func ownBin() string {
 	data := os.Getenv("XDG_DATA_HOME")
 	switch {
@@ -53,9 +53,14 @@ func ownBin() string {
 }
 
 // postgresPlaces are where Debian and Homebrew keep PostgreSQL's programs, off PATH.
-var postgresPlaces = []string{"/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin", "/usr/local/opt/postgresql*/bin"}
+var postgresPlaces = []string{
+	"/usr/lib/postgresql/*/bin",
+	"/opt/homebrew/opt/postgresql*/bin",
+	"/usr/local/opt/postgresql*/bin",
+}
 
-// postgresBin finds the folder of PostgreSQL's programs. Client packages, such as Homebrew's libpq, have an initdb but no server.
+// postgresBin finds the folder of PostgreSQL's programs.
+// Client packages, such as Homebrew's libpq, have an initdb but no server.
 func postgresBin() (string, error) {
 	folders := filepath.SplitList(os.Getenv("PATH"))
 	for _, pattern := range postgresPlaces {
@@ -93,7 +98,8 @@ func zookeeperJava() (java, classpath string, err error) {
 	if java != "" {
 		if jar, ok := lastMatch("/usr/share/java/zookeeper.jar"); ok {
 			// Debian's jar names neither a logger nor the part of Netty that TLS needs.
-			return java, strings.Join([]string{jar, "/usr/share/java/slf4j-simple.jar", "/usr/share/java/netty-codec.jar"}, ":"), nil
+			jars := []string{jar, "/usr/share/java/slf4j-simple.jar", "/usr/share/java/netty-codec.jar"}
+			return java, strings.Join(jars, ":"), nil
 		}
 		if dir, ok := lastMatch("/opt/homebrew/opt/zookeeper/libexec", "/usr/local/opt/zookeeper/libexec"); ok {
 			return java, dir + "/*:" + dir + "/lib/*", nil

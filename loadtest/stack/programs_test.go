@@ -58,7 +58,8 @@ func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T
 	}
 	tools := map[string]string{"initdb": filepath.Join(postgres, "initdb")}
 	for _, name := range []string{"id", "uname", "readlink", "mkdir", "ln", "redis-server"} {
-		if tools[name], err = exec.LookPath(name); err != nil {
+		tools[name], err = exec.LookPath(name)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -77,11 +78,15 @@ func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T
 		return string(out)
 	}
 
-	if out := install(); !strings.Contains(out, "apt-get install redis-server") || !strings.Contains(out, "put micromamba") || !strings.Contains(out, "that need Redis") {
-		t.Errorf("without micromamba it said: %s", out)
+	advice := install()
+	for _, want := range []string{"apt-get install redis-server", "put micromamba", "that need Redis"} {
+		if !strings.Contains(advice, want) {
+			t.Errorf("without micromamba it did not say %q: %s", want, advice)
+		}
 	}
 	// This stand-in spares the download: it puts the machine's own Redis into the prefix that it is given.
-	writeProgram(t, path, "micromamba", `until [ "$1" = --prefix ]; do shift; done; mkdir -p "$2/bin"; ln -s '`+redis+`' "$2/bin"`)
+	micromamba := `until [ "$1" = --prefix ]; do shift; done; mkdir -p "$2/bin"; ln -s '` + redis + `' "$2/bin"`
+	writeProgram(t, path, "micromamba", micromamba)
 	install()
 	s := New(t.TempDir(), "")
 	defer s.Close()

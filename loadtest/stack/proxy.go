@@ -29,7 +29,7 @@ type Proxy struct {
 	listener net.Listener
 	bytes    atomic.Int64
 	delay    atomic.Int64
-	era      atomic.Int64 // counts the calls of Forget
+	forgets  atomic.Int64 // counts the calls of Forget
 	running  sync.WaitGroup
 
 	mu      sync.Mutex
@@ -93,7 +93,7 @@ func (p *Proxy) lookForTrigger(request []byte) {
 func (p *Proxy) Redirect(target string) { p.target.Store(&target) }
 
 // Forget makes the open connections carry nothing more, without closing them, as a firewall does. New ones work.
-func (p *Proxy) Forget() { p.era.Add(1) }
+func (p *Proxy) Forget() { p.forgets.Add(1) }
 
 // Delay adds d to every round trip.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
@@ -140,8 +140,10 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 }
 
+// pump copies one direction of a connection, as the link allows. replies is true for the direction from the server.
 func (p *Proxy) pump(to, from net.Conn, replies bool) {
-	buf, era := make([]byte, 64<<10), p.era.Load()
+	buf := make([]byte, 64<<10)
+	forgetsAtStart := p.forgets.Load()
 	delivered := make(chan struct{}) // closed once all that was delayed has been written
 	close(delivered)
 	defer func() { <-delivered }()
@@ -163,7 +165,7 @@ func (p *Proxy) pump(to, from net.Conn, replies bool) {
 		if err != nil || link == Down {
 			return
 		}
-		if p.era.Load() != era {
+		if p.forgets.Load() != forgetsAtStart {
 			continue
 		}
 		if delay := time.Duration(p.delay.Load()); delay > 0 && !replies {

@@ -36,7 +36,7 @@ func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Proc
 	if err != nil {
 		return nil, err
 	}
-	dir, err := s.folder(fmt.Sprint("redis", s.redises.Add(1)))
+	dir, err := s.folder(fmt.Sprint("redis", s.redisCount.Add(1)))
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,13 @@ func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Proc
 
 // RedisDo runs one command on the Redis at addr and returns its reply as text.
 func RedisDo(ctx context.Context, addr string, command ...string) (string, error) {
-	client := redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1, Protocol: 2})
+	client := redis.NewClient(&redis.Options{
+		Addr:                  addr,
+		ContextTimeoutEnabled: true,
+		MaxRetries:            -1,
+		DialerRetries:         1,
+		Protocol:              2,
+	})
 	defer client.Close()
 	args := make([]any, len(command))
 	for i, word := range command {
@@ -107,7 +113,9 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	if err := AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication"); err != nil {
 		return nil, err
 	}
-	monitor, err := s.RedisMonitor(ctx, primary, "sentinel down-after-milliseconds shop 500", "sentinel failover-timeout shop 2000")
+	monitor, err := s.RedisMonitor(ctx, primary,
+		"sentinel down-after-milliseconds shop 500",
+		"sentinel failover-timeout shop 2000")
 	if err != nil {
 		return nil, err
 	}

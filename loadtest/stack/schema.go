@@ -51,7 +51,8 @@ func (s *Schema) LockRow(ctx context.Context, sku string) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = conn.Exec(ctx, `BEGIN`); err == nil {
+	_, err = conn.Exec(ctx, `BEGIN`)
+	if err == nil {
 		_, err = conn.Exec(ctx, `SELECT FROM products WHERE sku = $1 FOR UPDATE`, sku)
 	}
 	if err != nil {

@@ -22,13 +22,13 @@ type Stack struct {
 	shop string
 	temp bool
 
-	redises   atomic.Int32
-	mu        sync.Mutex
-	processes []*Process
+	redisCount atomic.Int32
+	mu         sync.Mutex
+	processes  []*Process
 }
 
 // New returns a stack that keeps its data in dir. shop is the path of the
-// shop binary, which carries etcd.
+// shop binary, which has etcd built in.
 func New(dir, shop string) *Stack {
 	return &Stack{dir: dir, shop: shop}
 }
@@ -56,7 +56,7 @@ func (s *Stack) Close() {
 	}
 }
 
-// folder makes a server's private folder. A lasting stack finds its data again by name.
+// folder makes a server's private folder. A stack that is not temporary finds its data again by name.
 func (s *Stack) folder(name string) (string, error) {
 	if s.temp {
 		return os.MkdirTemp(s.dir, name+"-")
@@ -68,6 +68,7 @@ func (s *Stack) folder(name string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
+// handedOut is the set of addresses that FreeAddr has tried, so that it never returns the same address twice.
 var handedOut sync.Map
 
 // FreeAddr returns an unused loopback address. Its port lies below the
@@ -92,7 +93,7 @@ func CheckFree(addr string) error {
 	return l.Close()
 }
 
-// Port is that of a host:port.
+// Port returns the port of a host:port address.
 func Port(addr string) string {
 	_, p, _ := net.SplitHostPort(addr)
 	return p

@@ -51,15 +51,17 @@ func (s *Stack) ZooKeeperWith(ctx context.Context, n int, moreConfig string) (*Z
 		p := &Process{Name: "ZooKeeper", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
 		// dataDir is relative because Java reads this file as Latin-1.
 		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s%s", zooConfig, Port(p.Addr), &members, moreConfig)
-		if err := errors.Join(
+		err = errors.Join(
 			os.MkdirAll(filepath.Join(dir, "data"), 0o700),
 			os.WriteFile(filepath.Join(dir, "data", "myid"), fmt.Append(nil, i), 0o600),
 			os.WriteFile(filepath.Join(dir, "zoo.cfg"), []byte(config), 0o600),
-		); err != nil {
+		)
+		if err != nil {
 			return nil, err
 		}
 		p.Command = func() *exec.Cmd {
-			cmd := exec.CommandContext(context.Background(), java, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
+			cmd := exec.CommandContext(context.Background(), java,
+				"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
 				"-XX:-UsePerfData", "-XX:+DisableAttachMechanism", "-Dzookeeper.jmx.log4j.disable=true",
 				"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 				"-Dznode.container.checkIntervalMs=2000", "-Dznode.container.maxPerMinute=600000",

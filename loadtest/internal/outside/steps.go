@@ -47,8 +47,8 @@ func (s *Service) learnSteps(ctx context.Context) error {
 	return nil
 }
 
-func indexOf(sightings []wire.Observation, step wire.Step) int {
-	return slices.IndexFunc(sightings, func(s wire.Observation) bool { return slices.Contains(s.Steps, step) })
+func indexOf(observations []wire.Observation, step wire.Step) int {
+	return slices.IndexFunc(observations, func(s wire.Observation) bool { return slices.Contains(s.Steps, step) })
 }
 
 // whyOutOfReach is nil if a fault can be aimed at the steps that read and write the stock.

@@ -20,7 +20,8 @@ const (
 	soldByOther = 2
 	// retryAfter spaces out the buyers of an instance that refuses at once, as when its lock is taken.
 	retryAfter = 50 * time.Millisecond
-	// surelyEmptyRounds of refusals end a sell-out. One could be due to a lock that was about to be released.
+	// surelyEmptyRounds is how many rounds of refusals end a sell-out.
+	// A single round could be due to a lock that was about to be released.
 	surelyEmptyRounds = 3
 )
 
@@ -41,7 +42,7 @@ type trial struct {
 	missedItsStep bool
 }
 
-// errStepMissed is the doubt of a trial that is worth another try.
+// errStepMissed makes a trial inconclusive. Such a trial is worth another try.
 var errStepMissed = errors.New("the order did not come to its step")
 
 // send places an order in the background.
@@ -60,7 +61,8 @@ func (t *trial) send(ctx context.Context, at *instance) <-chan traffic.Attempt {
 func (t *trial) holdOrder(ctx context.Context, at *instance, within time.Duration) (<-chan traffic.Attempt, bool) {
 	at.network.Watch()
 	reached := at.network.Hold(t.steps[t.step].Step)
-	answer, giveUp := t.send(ctx, at), time.After(within)
+	answer := t.send(ctx, at)
+	giveUp := time.After(within)
 	for {
 		select {
 		case <-reached:
@@ -142,7 +144,7 @@ func (t *trial) tell(format string, args ...any) {
 // or when nobody has been told yes for a whole pause. A no may only mean that a lock is still taken.
 func (t *trial) sellOut(ctx context.Context) error {
 	t.Attempts = t.Buyers.Attempts()
-	doubtsOfTheFault := t.Tally(t.Pause).Answers().InDoubt
+	inDoubtAfterFault := t.Tally(t.Pause).Answers().InDoubt
 	t.b.network.Watch()
 
 	for wait, emptyRounds := retryAfter, 0; ; {
@@ -160,7 +162,7 @@ func (t *trial) sellOut(ctx context.Context) error {
 			continue
 		}
 		emptyRounds++
-		gone, err := t.stockIsGone(ctx, answers.Yes, doubtsOfTheFault, answers.Resumed)
+		gone, err := t.stockIsGone(ctx, answers.Yes, inDoubtAfterFault, answers.Resumed)
 		if gone && emptyRounds >= surelyEmptyRounds || err != nil {
 			return err
 		}
@@ -186,7 +188,7 @@ func (t *trial) offerToEach(ctx context.Context) (sold bool, err error) {
 		}
 	}
 	for _, i := range t.instances() {
-		// One that hangs for the whole pause has shown enough.
+		// An instance that hangs for the whole pause counts as not selling.
 		waiting, cancel := context.WithTimeout(ctx, t.Pause+time.Second)
 		sold = t.Buyers.Buy(waiting, i.url(), t.Buyers.NewKey()).Outcome() == traffic.Granted || sold
 		cancel()
@@ -195,9 +197,9 @@ func (t *trial) offerToEach(ctx context.Context) (sold bool, err error) {
 	return sold, ctx.Err()
 }
 
-// stockIsGone asks the count, if the yeses alone do not say so. Without one, the buyers whom the fault left in doubt
-// may have the missing units.
-func (t *trial) stockIsGone(ctx context.Context, yeses, doubtsOfTheFault int64, resumed bool) (bool, error) {
+// stockIsGone reports whether every unit is sold. If too few buyers were told yes, it counts the stored orders.
+// If the subject cannot count, it assumes that the buyers whom the fault left in doubt have the missing units.
+func (t *trial) stockIsGone(ctx context.Context, yeses, inDoubtAfterFault int64, resumed bool) (bool, error) {
 	stock := t.History.Stock
 	if yeses >= stock {
 		return true, nil
@@ -206,5 +208,5 @@ func (t *trial) stockIsGone(ctx context.Context, yeses, doubtsOfTheFault int64, 
 	if stored != nil {
 		return *stored >= stock, err
 	}
-	return resumed && yeses+doubtsOfTheFault >= stock, err
+	return resumed && yeses+inDoubtAfterFault >= stock, err
 }

@@ -10,8 +10,8 @@ import (
 	"shop/loadtest/internal/wire"
 )
 
-// This file asks why instance B sold nothing. Behind a row lock that is right. Behind a lease that is longer than
-// the pause it proves nothing, since the fault that was to be tried has not happened yet.
+// This file finds out why instance B sold nothing. Waiting for a row lock is correct behaviour. Waiting for a lease
+// that is longer than the pause proves nothing, because the lease has not expired yet.
 
 // waitedOn lists what B has sent since it was last watched, as far as that belongs to an order or has no reply yet.
 func (t *trial) waitedOn() []wire.Observation {
@@ -60,7 +60,7 @@ func (t *trial) requireDatabaseWait(ctx context.Context) error {
 	if slices.ContainsFunc(seen, blocked) || locked && last.Protocol == wire.Postgres {
 		return nil
 	}
-	return fault.Missed(t.raisePause(last.Step.Server))
+	return fault.Missed(t.adviceToRaisePause(last.Step.Server))
 }
 
 // leaseOutlastsPause is empty unless what last refused B may be a lock that will run out by itself.
@@ -72,19 +72,19 @@ func (t *trial) leaseOutlastsPause(ctx context.Context) string {
 	last := seen[len(seen)-1]
 	switch last.Protocol {
 	case wire.Etcd, wire.ZooKeeper:
-		return t.raisePause(last.Step.Server)
+		return t.adviceToRaisePause(last.Step.Server)
 	case wire.Redis:
 		expires, stays := t.servers.lifetimes(ctx, last.Message.Keys)
 		onlyRedis := !slices.ContainsFunc(seen, func(s wire.Observation) bool { return s.Protocol != wire.Redis })
 		if expires || onlyRedis && !stays {
-			return t.raisePause(last.Step.Server)
+			return t.adviceToRaisePause(last.Step.Server)
 		}
 	default:
 	}
 	return ""
 }
 
-func (t *trial) raisePause(server string) string {
+func (t *trial) adviceToRaisePause(server string) string {
 	return fmt.Sprintf("B waited on %s for the whole %s, so no lease was seen to run out. "+
 		"Raise --pause above the length of the service's lease", server, t.Pause)
 }

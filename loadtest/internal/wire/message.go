@@ -42,10 +42,10 @@ type Step struct {
 	Nth int
 }
 
-// A Observation is a message that a proxy has seen.
+// An Observation is a message that a proxy has seen.
 type Observation struct {
-	// Steps has one for each request of the message, since a client need not always send the same ones together.
-	// Step is the one of them that is least likely to be confused with another.
+	// Steps has a step for each request of the message, since a client may group its requests differently next time.
+	// Step is the step with the longest shape, which is the least likely to be confused with another.
 	Steps    []Step
 	Step     Step
 	Message  Message
@@ -57,7 +57,7 @@ type Observation struct {
 // A reader follows what one connection's client sends.
 type reader interface {
 	// read takes the next bytes, and returns the requests that they complete.
-	// Logins, pings and the preparing of statements are no requests.
+	// Logins, pings and the preparing of statements do not count as requests.
 	read(bytes []byte) []Message
 }
 
@@ -82,7 +82,9 @@ func join(requests []Message) (m Message) {
 	m.Opens = true
 	for _, r := range requests {
 		m.Keys = append(m.Keys, r.Keys...)
-		m.Writes, m.Opens, m.Encrypted = m.Writes || r.Writes, m.Opens && r.Opens, r.Encrypted
+		m.Writes = m.Writes || r.Writes
+		m.Opens = m.Opens && r.Opens
+		m.Encrypted = r.Encrypted
 		if r.Text != "" {
 			texts = append(texts, r.Text)
 		}
@@ -96,7 +98,7 @@ var variable = regexp.MustCompile(`'[^']*'|[\w+/=-]*\d[\w+/=-]*`)
 
 func shapeOf(text string) string { return variable.ReplaceAllString(text, "#") }
 
-// largestFrame bounds what a reader keeps of an unfinished request. It reads no more of a connection that passes it.
+// largestFrame bounds what a reader keeps of an unfinished request. Past that, it ignores the connection.
 const largestFrame = 16 << 20
 
 // frames cuts a connection's bytes into the frames of its protocol.

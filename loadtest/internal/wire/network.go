@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// mostSightings bounds the log of one watch, in which a client may poll for a long time. The earliest are kept.
-const mostSightings = 20_000
+// maxObservations bounds the log since Watch, because a client may poll for a long time. The earliest are kept.
+const maxObservations = 20_000
 
 // A Network is all the proxies of one instance.
 type Network struct {
@@ -20,7 +20,7 @@ type Network struct {
 	proxies     []*proxy
 	connections map[*connection]bool
 
-	sightings []*Observation
+	observations []*Observation
 	// counts has the requests of each shape since Watch, under a Step whose Nth is 0.
 	counts map[Step]int
 	rules  rules
@@ -40,7 +40,7 @@ type rules struct {
 	jitter time.Duration
 }
 
-// NewNetwork has no proxy yet. The caller closes it.
+// NewNetwork returns a network with no proxies. The caller closes it.
 func NewNetwork() *Network {
 	n := &Network{connections: map[*connection]bool{}, counts: map[Step]int{}}
 	n.changed.L = &n.mu
@@ -79,15 +79,18 @@ func (n *Network) Close() {
 
 // Watch forgets the messages so far, so that steps are counted from now on.
 func (n *Network) Watch() {
-	n.update(func() { n.sightings, n.counts = nil, map[Step]int{} })
+	n.update(func() {
+		n.observations = nil
+		n.counts = map[Step]int{}
+	})
 }
 
 // Observations lists the messages since Watch, in the order in which they came.
 func (n *Network) Observations() []Observation {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	all := make([]Observation, len(n.sightings))
-	for i, s := range n.sightings {
+	all := make([]Observation, len(n.observations))
+	for i, s := range n.observations {
 		all[i] = *s
 	}
 	return all
@@ -116,7 +119,7 @@ func (n *Network) StallServer(server string, except ...Step) {
 // Delay holds each message back for a random time of up to most, until Release.
 func (n *Network) Delay(most time.Duration) { n.update(func() { n.rules.jitter = most }) }
 
-// Release lets all that waits go on.
+// Release removes every rule, so that all waiting messages are sent.
 func (n *Network) Release() { n.update(func() { n.rules = rules{} }) }
 
 // Cut closes every connection. What was waiting on them is lost.
@@ -124,7 +127,7 @@ func (n *Network) Cut() {
 	n.update(func() { n.cutWhere(func(*connection) bool { return true }) })
 }
 
-// Move leads a server's proxy to another address, and cuts its connections to the old one.
+// Move points a server's proxy to another address, and cuts its connections to the old one.
 func (n *Network) Move(server, target string) {
 	n.update(func() {
 		for _, p := range n.proxies {
@@ -152,7 +155,7 @@ func (n *Network) targetOf(p *proxy) string {
 	return p.target
 }
 
-// adopt refuses a connection whose proxy was moved while it was being made.
+// adopt registers a connection. It returns false if the proxy was moved while the connection was being made.
 func (n *Network) adopt(c *connection, target string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -214,8 +217,8 @@ func (n *Network) note(c *connection, requests []Message) (steps []Step) {
 		Protocol: c.proxy.protocol,
 		Sent:     time.Now(),
 	}
-	if len(n.sightings) < mostSightings {
-		n.sightings = append(n.sightings, c.awaiting)
+	if len(n.observations) < maxObservations {
+		n.observations = append(n.observations, c.awaiting)
 	}
 	if n.rules.held == nil && slices.Contains(steps, n.rules.hold) {
 		n.rules.held = c
@@ -228,7 +231,8 @@ func (n *Network) admitReply(c *connection) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if c.awaiting != nil && n.rules.held != c {
-		c.awaiting.Answered, c.awaiting = time.Now(), nil
+		c.awaiting.Answered = time.Now()
+		c.awaiting = nil
 	}
 	for !c.cut && (n.rules.stalled || n.rules.stalledServer == c.proxy.server && !c.exempt) {
 		n.changed.Wait()

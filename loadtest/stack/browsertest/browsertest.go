@@ -28,9 +28,13 @@ type Browser struct{ ctx context.Context }
 func Start(t *testing.T) Browser {
 	t.Helper()
 	stacktest.SkipIfShort(t, "a browser")
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.WSURLReadTimeout(time.Minute),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	)
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stopBrowser)
 	ctx, closeFirstTab := chromedp.NewContext(ctx)
@@ -101,7 +105,8 @@ func (p *Tab) Eval(expression string) string {
 // Each joins with "|" the values of an expression about e, for each element e that matches.
 func (p *Tab) Each(selector, expression string) string {
 	p.t.Helper()
-	return p.Eval("[...document.querySelectorAll(" + strconv.Quote(selector) + ")].map((e) => " + expression + ").join('|')")
+	matches := "[...document.querySelectorAll(" + strconv.Quote(selector) + ")]"
+	return p.Eval(matches + ".map((e) => " + expression + ").join('|')")
 }
 
 // Text joins with "|" the text of the matches. A hidden one has none.
@@ -140,7 +145,9 @@ func (p *Tab) Until(what string, ok func() bool) {
 // InSight reports whether the one match is shown, with its top left corner and its whole width on the screen.
 func (p *Tab) InSight(selector string) bool {
 	p.t.Helper()
-	return p.Each(selector, `((box) => e.checkVisibility() && box.top > -1 && box.top < innerHeight && box.left >= 0 && box.right <= innerWidth)(e.getBoundingClientRect())`) == "true"
+	const inSight = `((box) => e.checkVisibility() && box.top > -1 && box.top < innerHeight && ` +
+		`box.left >= 0 && box.right <= innerWidth)(e.getBoundingClientRect())`
+	return p.Each(selector, inSight) == "true"
 }
 
 // Click waits until the element can be clicked.
@@ -182,11 +189,14 @@ func (p *Tab) Look(name string) {
 	p.t.Helper()
 	for _, width := range []int64{Phone, Desktop} {
 		p.Do(chromedp.EmulateViewport(width, 800))
-		p.Until("the page needs no sideways scrolling", func() bool { return p.Eval("document.documentElement.scrollWidth <= innerWidth") == "true" })
+		p.Until("the page needs no sideways scrolling", func() bool {
+			return p.Eval("document.documentElement.scrollWidth <= innerWidth") == "true"
+		})
 		if dir := os.Getenv("SHOP_TEST_SCREENSHOTS"); dir != "" {
 			time.Sleep(500 * time.Millisecond) // for the chart's next drawing
 			picture := stacktest.Must(chromedp.Run(p.ctx, chromedp.FullScreenshot(100)))(p.t)
-			stacktest.Check(p.t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width)), picture, 0o644))
+			file := filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width))
+			stacktest.Check(p.t, os.WriteFile(file, picture, 0o644))
 		}
 	}
 }
@@ -200,15 +210,18 @@ func (p *Tab) Print(name string) (sheets int) {
 		stacktest.Check(p.t, os.WriteFile(filepath.Join(dir, name+".pdf"), pdf, 0o644))
 	}
 	p.Do(chromedp.EmulateViewport(printableWidth, 1000))
-	stacktest.Must(chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Media: "print"}))(p.t)
+	printMedia := emulation.SetEmulatedMediaParams{Media: "print"}
+	stacktest.Must(chromedp.Call(p.ctx, emulation.SetEmulatedMedia, printMedia))(p.t)
 	return bytes.Count(pdf, []byte("/Type /Page\n"))
 }
 
 // Picture saves the top of the page as a PNG, down to the end of an element.
 func (p *Tab) Picture(path, last string) {
 	p.t.Helper()
-	height := stacktest.Must(strconv.ParseInt(p.Each(last, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)"), 10, 64))(p.t)
+	bottom := p.Each(last, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)")
+	height := stacktest.Must(strconv.ParseInt(bottom, 10, 64))(p.t)
 	p.Do(chromedp.EmulateViewport(Desktop, height+8))
 	p.Eval("scrollTo(0, 0)")
-	stacktest.Check(p.t, os.WriteFile(path, stacktest.Must(chromedp.Run(p.ctx, chromedp.CaptureScreenshot()))(p.t), 0o644))
+	picture := stacktest.Must(chromedp.Run(p.ctx, chromedp.CaptureScreenshot()))(p.t)
+	stacktest.Check(p.t, os.WriteFile(path, picture, 0o644))
 }

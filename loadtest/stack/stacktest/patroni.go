@@ -120,7 +120,8 @@ func (c *PatroniCluster) URL() string {
 func (c *PatroniCluster) Find(ctx context.Context, role string) (found *PatroniMember, err error) {
 	err = stack.Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
 		for _, found = range c.Members {
-			if err = found.is(ctx, role); err == nil {
+			err = found.is(ctx, role)
+			if err == nil {
 				break
 			}
 		}

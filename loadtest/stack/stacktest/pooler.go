@@ -18,7 +18,8 @@ import (
 func PgBouncer(ctx context.Context, s *stack.Stack, pg *stack.Postgres, lines ...string) (*stack.Process, error) {
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
-		if program, err = exec.LookPath("/usr/sbin/pgbouncer"); err != nil { // off an ordinary user's PATH on Debian
+		program, err = exec.LookPath("/usr/sbin/pgbouncer") // off an ordinary user's PATH on Debian
+		if err != nil {
 			return nil, stack.Missing("PgBouncer", "pgbouncer", "pgbouncer")
 		}
 	}

@@ -42,9 +42,12 @@ func run(m *testing.M, prepare []func(shop string) error) (code int, err error) 
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
-	if binary = os.Getenv("SHOP_TEST_BINARY"); binary == "" {
+
+	binary = os.Getenv("SHOP_TEST_BINARY")
+	if binary == "" {
 		binary = filepath.Join(scratch, "shop")
-		if out, err := exec.CommandContext(context.Background(), "go", "build", "-o", binary, "shop/cmd/shop").CombinedOutput(); err != nil {
+		build := exec.CommandContext(context.Background(), "go", "build", "-o", binary, "shop/cmd/shop")
+		if out, err := build.CombinedOutput(); err != nil {
 			return 0, fmt.Errorf("building shop: %w\n%s", err, out)
 		}
 		_ = os.Setenv("SHOP_TEST_BINARY", binary) // for tests that run themselves again
@@ -54,7 +57,9 @@ func run(m *testing.M, prepare []func(shop string) error) (code int, err error) 
 			return 0, err
 		}
 	}
-	if shared, err = stack.NewTemp(binary); err != nil {
+
+	shared, err = stack.NewTemp(binary)
+	if err != nil {
 		return 0, err
 	}
 	defer shared.Close()
