@@ -1,7 +1,6 @@
 package outside
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,14 +28,15 @@ func (s Subject) Expectation(scenario Scenario) lab.Expectation {
 	}
 	want.Recipe = s.Expected != nil
 	if harm, fails := s.Expected[scenario.Name]; fails {
-		want.Expected, want.ExpectedHarm = check.Failed, harm
+		want.Expected = check.Failed
+		want.ExpectedHarm = harm
 	}
 	return want
 }
 
-// Check runs scenarios on a prepared service. It gives found each result as soon as that is known.
+// Check runs scenarios on a prepared service. It calls found with each result as soon as the result is known.
 func (s *Service) Check(ctx context.Context, scenarios []Scenario, found func(lab.Result)) {
-	scenarios = inTurn(scenarios)
+	scenarios = inRunOrder(scenarios)
 	for n, scenario := range scenarios {
 		result := s.check(ctx, scenario, s.mostTrials(scenarios[n+1:]...))
 		if ctx.Err() != nil {
@@ -50,7 +50,7 @@ func (s *Service) mostTrials(scenarios ...Scenario) (trials int) {
 	for _, scenario := range scenarios {
 		switch {
 		case s.whyNot(scenario) != nil:
-		case scenario.again != nil:
+		case scenario.secondFault != nil:
 			trials += 2 * len(s.stepsOf(scenario))
 		default:
 			trials += len(s.stepsOf(scenario))
@@ -65,45 +65,48 @@ func (s *Service) whyNot(scenario Scenario) error {
 	switch {
 	case s.outOfReach != nil && !scenario.stepless:
 		return s.outOfReach
-	case scenario.without != "" && !slices.ContainsFunc(s.steps, needed):
-		return &lab.SkipError{Why: scenario.without}
+	case scenario.skipReason != "" && !slices.ContainsFunc(s.steps, needed):
+		return &lab.SkipError{Why: scenario.skipReason}
 	}
 	return nil
 }
 
-// check ends at the scenario's first finding. Its result is that trial's, or else that of the first one in doubt.
+// check runs a scenario's trials, and returns the result of the first trial that finds something.
+// If no trial does, it returns the first inconclusive result, or else a pass.
 func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int) (result lab.Result) {
 	err := s.whyNot(scenario)
 	if err != nil {
 		return lab.Judge(lab.History{Err: err}, s.Expectation(scenario))
 	}
 	trialsLeft := s.mostTrials(scenario) + trialsAfter
-	var inDoubt *lab.Result
+	var firstInconclusive *lab.Result
 	for _, step := range s.stepsOf(scenario) {
 		overtaken := true
-		for _, strike := range []faultFunc{scenario.fault, scenario.again} {
-			if strike == nil {
+		for _, apply := range []faultFunc{scenario.fault, scenario.secondFault} {
+			if apply == nil {
 				continue
 			}
 			trialsLeft--
-			if !overtaken { // B cannot come as far as A
+			if !overtaken { // B could not sell under the first fault, so B cannot reach A's step either
 				continue
 			}
-			s.sayProgress(scenario, step, trialsLeft+1)
+			s.reportProgress(scenario, step, trialsLeft+1)
 			var t *trial
-			result, t = s.runUntilLanded(ctx, scenario, step, strike)
+			result, t = s.runUntilLanded(ctx, scenario, step, apply)
 			overtaken = t.overtaken
 			switch {
 			case result.Verdict == check.Passed:
 			case result.Verdict == check.Inconclusive && t.missedItsStep: // another step may still find something
-				inDoubt = cmp.Or(inDoubt, new(result))
+				if firstInconclusive == nil {
+					firstInconclusive = new(result)
+				}
 			default:
 				return result
 			}
 		}
 	}
-	if inDoubt != nil {
-		return *inDoubt
+	if firstInconclusive != nil {
+		return *firstInconclusive
 	}
 	result.Tried = s.tried(scenario)
 	if slices.Contains(result.Unchecked, check.TrueAnswers.Number()) {
@@ -112,14 +115,14 @@ func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int)
 	return result
 }
 
-// runUntilLanded tries again if the order went another way, as when it had to open a new connection.
+// runUntilLanded runs a trial, and repeats it if the order missed its step, as when it had to open a new connection.
 func (s *Service) runUntilLanded(
-	ctx context.Context, scenario Scenario, step int, strike faultFunc,
+	ctx context.Context, scenario Scenario, step int, apply faultFunc,
 ) (lab.Result, *trial) {
 	const mostTries = 3
 	for try := 1; ; try++ {
 		t := &trial{Service: s, step: step}
-		result := lab.Judge(t.run(ctx, scenario, strike), s.Expectation(scenario))
+		result := lab.Judge(t.run(ctx, scenario, apply), s.Expectation(scenario))
 		if !t.missedItsStep || try == mostTries || result.Verdict == check.Failed {
 			return result, t
 		}
@@ -127,7 +130,7 @@ func (s *Service) runUntilLanded(
 	}
 }
 
-func (t *trial) run(ctx context.Context, scenario Scenario, strike faultFunc) lab.History {
+func (t *trial) run(ctx context.Context, scenario Scenario, apply faultFunc) lab.History {
 	if t.cold {
 		err := t.warmUp(ctx)
 		if err != nil {
@@ -139,15 +142,16 @@ func (t *trial) run(ctx context.Context, scenario Scenario, strike faultFunc) la
 		stock = rushStock
 	}
 	sellOut := func(ctx context.Context, _ *lab.Recording) error { return t.sellOut(ctx) }
-	return lab.Run(ctx, t.Service, lab.Workload{Stock: stock, Finish: sellOut}, t.inject(strike))
+	return lab.Run(ctx, t.Service, lab.Workload{Stock: stock, Finish: sellOut}, t.inject(apply))
 }
 
-// inject makes a step of a fault, which ends when its requests have. Nothing stays held or frozen.
-func (t *trial) inject(strike faultFunc) lab.Step {
+// inject turns a fault into a lab.Step, which ends when all the fault's requests have ended.
+// The lab.Step leaves nothing held or frozen.
+func (t *trial) inject(apply faultFunc) lab.Step {
 	return func(ctx context.Context, r *lab.Recording) error {
 		t.Recording = r
 		t.Fault.Began = time.Now()
-		err := strike(t, ctx)
+		err := apply(t, ctx)
 		t.release(t.instances()...)
 		if t.Fault.Ended.IsZero() {
 			t.Fault.Ended = time.Now()
@@ -164,7 +168,8 @@ func (t *trial) inject(strike faultFunc) lab.Step {
 		if err == nil {
 			return nil
 		}
-		t.Fault.Missed, t.missedItsStep = err.Error(), errors.Is(err, errStepMissed)
+		t.Fault.Missed = err.Error()
+		t.missedItsStep = errors.Is(err, errStepMissed)
 		if errors.Is(err, t.outOfReach) { // every scenario then gives the same reason
 			t.Fault.Missed = t.outOfReach.Error()
 		}
@@ -175,7 +180,7 @@ func (t *trial) inject(strike faultFunc) lab.Step {
 	}
 }
 
-func (s *Service) sayProgress(scenario Scenario, step, trialsLeft int) {
+func (s *Service) reportProgress(scenario Scenario, step, trialsLeft int) {
 	where := fmt.Sprintf("step %d of %d", step+1, len(s.steps))
 	if scenario.stepless {
 		where = "a rush"
@@ -196,7 +201,7 @@ func (s *Service) tried(scenario Scenario) string {
 }
 
 // Throughput starts the instances again with no proxy, and sells as fast as they can.
-// It leaves the service with none, so it comes after the scenarios.
+// The instances bypass their proxies from then on, so call Throughput after the scenarios.
 func (s *Service) Throughput(ctx context.Context) (lab.Result, error) {
 	const stock, warmUp, measured = 30_000, 250 * time.Millisecond, time.Second
 	s.Stop()

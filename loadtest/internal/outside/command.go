@@ -19,7 +19,7 @@ var commandTimeout = time.Minute
 // so signals go to its whole process group.
 type group struct {
 	id int
-	// exited closes when the shell has ended, and err is then how.
+	// exited closes when the shell has ended. err is then the shell's exit error.
 	exited chan struct{}
 	err    error
 	// reaper kills the group when its input closes, which the kernel does for us even after kill -9.
@@ -47,7 +47,8 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*group,
 	g.reaperInput = input
 
 	cmd := shell(command)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), stdout, stderr
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
 	cmd.WaitDelay = time.Second // a child that it leaves behind may keep its output open
 	err = cmd.Start()
 	if err != nil {
@@ -62,7 +63,7 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*group,
 	return g, err
 }
 
-// signal fails only if every process of the group has ended.
+// signal ignores the error of kill, which fails only if every process of the group has ended.
 func (g *group) signal(sig syscall.Signal) { _ = syscall.Kill(-g.id, sig) }
 
 func (g *group) running() bool {

@@ -15,12 +15,14 @@ import (
 // Each function here is one fault at the trial's step, from its start to its end.
 
 const (
-	rushStock, rushBuyers, rushInFlight = 20, 40, 16
+	rushStock    = 20
+	rushBuyers   = 40
+	rushInFlight = 16
 	// rushDelay is the most that is added to a message. It is random, so that two orders' steps come in any order.
 	rushDelay = 10 * time.Millisecond
 )
 
-// rush has no step. Its buyers are sure to meet, since each of their messages is a little late.
+// rush sends many buyers at once, and stops no step. Every message is delayed a little, so that orders overlap.
 func (t *trial) rush(ctx context.Context) error {
 	for _, i := range t.instances() {
 		i.network.Delay(rushDelay)
@@ -71,8 +73,8 @@ func (t *trial) pause(ctx context.Context) error {
 	return t.requireDatabaseWait(ctx)
 }
 
-// pauseBoth lets B come only as far as A has, and then lets A go first.
-// A fencing token that is checked only at the write passes both.
+// pauseBoth freezes A, holds B at the same step, and then lets A go first.
+// A service that checks its fencing token only at the write accepts both writes.
 func (t *trial) pauseBoth(ctx context.Context) error {
 	answer, err := t.holdA(ctx)
 	if err != nil {
@@ -92,12 +94,12 @@ func (t *trial) pauseBoth(ctx context.Context) error {
 	t.release(t.a)
 	select {
 	case <-answer:
-	case <-time.After(time.Second): // it is waiting for B
+	case <-time.After(time.Second): // A is waiting for B
 	}
 	return nil
 }
 
-// crash is over as soon as it has struck. A stays dead until the sell-out.
+// crash kills A, and the fault ends at that moment. A stays dead until the sell-out.
 func (t *trial) crash(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
@@ -127,12 +129,12 @@ func (t *trial) failover(ctx context.Context) (err error) {
 	if t.step == len(t.steps) {
 		t.release(t.instances()...)
 	}
-	// Once B waits in the database, the failover has done all that it can. Under slow, that wait is seen to its end.
+	// Once B waits in the database, the failover can do no more harm. The slow scenario tests that wait in full.
 	return t.letBSellUntil(ctx, "Redis fails over to a replica that has none of this.", t.bWaitsInDatabase)
 }
 
-// answerAlone lets one order through to its answer, while all else with Redis waits.
-// So no worker hears of the order, and stores it.
+// answerAlone lets one order through to its answer, while every other message to Redis waits.
+// No background worker can therefore read the order from Redis and store it.
 func (t *trial) answerAlone(ctx context.Context) error {
 	var steps []wire.Step
 	for _, step := range t.steps {

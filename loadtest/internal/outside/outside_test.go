@@ -100,10 +100,10 @@ func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
 	}
 }
 
-func expectDoubt(t *testing.T, result lab.Result, advice string) {
+func expectInconclusive(t *testing.T, result lab.Result, advice string) {
 	t.Helper()
 	if result.Verdict != check.Inconclusive || !strings.Contains(result.Note, advice) {
-		t.Errorf("%s is %s (%q, %v), want doubt that says %q",
+		t.Errorf("%s is %s (%q, %v), want inconclusive, saying %q",
 			result.Scenario, result.Verdict, result.Note, result.Violations, advice)
 	}
 }
@@ -115,7 +115,7 @@ func TestServiceThatGoesRoundTheProxiesNeverPasses(t *testing.T) {
 	s := serviceOf(t, subject)
 	stacktest.Check(t, s.Prepare(t.Context()))
 	for _, scenario := range Scenarios {
-		expectDoubt(t, resultOf(t, s, scenario.Name), "DATABASE_URL")
+		expectInconclusive(t, resultOf(t, s, scenario.Name), "DATABASE_URL")
 	}
 }
 
@@ -125,7 +125,7 @@ func TestServiceWhoseLockAloneGoesThroughTheProxiesNeverPasses(t *testing.T) {
 	subject.Start = "export DATABASE_URL='" + stacktest.Schema(t).URL + "'; " + subject.Start
 	s := serviceOf(t, subject)
 	stacktest.Check(t, s.Prepare(t.Context()))
-	expectDoubt(t, resultOf(t, s, "pause"), "only an order's lock")
+	expectInconclusive(t, resultOf(t, s, "pause"), "only an order's lock")
 }
 
 // PostgreSQL stands for any server here, since the check does not know the protocol of one that --server names.
@@ -158,5 +158,5 @@ func TestLeaseThatOutlastsThePauseIsNeitherPassedNorBlamed(t *testing.T) {
 	subject.Pause = recipes.Lease / 4
 	s := serviceOf(t, subject)
 	stacktest.Check(t, s.Prepare(t.Context()))
-	expectDoubt(t, resultOf(t, s, "pause"), "Raise --pause")
+	expectInconclusive(t, resultOf(t, s, "pause"), "Raise --pause")
 }

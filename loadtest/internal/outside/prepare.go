@@ -31,7 +31,7 @@ func (s *Service) Prepare(ctx context.Context) error {
 	return s.learnSteps(ctx)
 }
 
-// startInstances takes them in turn, since many services create their tables as they start.
+// startInstances starts one instance at a time, since many services create their tables as they start.
 func (s *Service) startInstances(ctx context.Context) error {
 	for _, i := range s.instances() {
 		err := i.start(ctx)
@@ -46,9 +46,9 @@ func (s *Service) restock(ctx context.Context, units int64) (*traffic.Sale, erro
 	return s.Stock(ctx, workload.Hot, 0, units)
 }
 
-// buyCalmly places an order that nothing is in the way of, so it need not wait for long.
-// It first lets the last order finish what that does after its answer, such as its unlock.
-func buyCalmly(ctx context.Context, buyers *traffic.Sale, at *instance) traffic.Attempt {
+// buyUncontended places an order with no fault and no competing order, so its timeout is short.
+// It first lets the previous order finish any work that follows its answer, such as an unlock.
+func buyUncontended(ctx context.Context, buyers *traffic.Sale, at *instance) traffic.Attempt {
 	time.Sleep(retryAfter)
 	at.network.Watch()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
@@ -79,7 +79,7 @@ func (s *Service) sellAtEach(ctx context.Context) error {
 		return err
 	}
 	for _, i := range []*instance{s.b, s.a, s.b, s.a} {
-		a := buyCalmly(ctx, buyers, i)
+		a := buyUncontended(ctx, buyers, i)
 		if a.Outcome() != traffic.Granted {
 			return s.explainRefusal(i, a, trialStock)
 		}
@@ -109,13 +109,13 @@ func (s *Service) explainRefusal(at *instance, a traffic.Attempt, units int64) e
 		units, at.name, s.Order.Method, s.Order.Path, a.Reply, advice)
 }
 
-// sellOneUnit finds a service whose no would be taken for a yes, and a count that counts something else.
+// sellOneUnit sells a stock of one unit. It fails if a refusal would be taken for a yes, or if --count is wrong.
 func (s *Service) sellOneUnit(ctx context.Context) error {
 	buyers, err := s.restock(ctx, 1)
 	if err != nil {
 		return err
 	}
-	first := buyCalmly(ctx, buyers, s.a)
+	first := buyUncontended(ctx, buyers, s.a)
 	if first.Outcome() != traffic.Granted {
 		return s.explainRefusal(s.a, first, 1)
 	}
@@ -129,7 +129,7 @@ func (s *Service) sellOneUnit(ctx context.Context) error {
 	}
 
 	for _, i := range s.instances() {
-		next := buyCalmly(ctx, buyers, i)
+		next := buyUncontended(ctx, buyers, i)
 		if next.Outcome() == traffic.Granted {
 			return fmt.Errorf("with 1 unit in stock, the first buyer got %s, and the next, at instance %s, got %s, "+
 				"which also counts as a yes. If the service says no in the body of a 2xx, give --sold-if a pattern "+

@@ -11,27 +11,29 @@ import (
 // A Scenario is a fault, to be tried at each step of an order.
 type Scenario struct {
 	Name, About string
-	// section is that of the page which explains what it finds.
+	// section is the anchor in Page that explains the scenario's findings.
 	section string
-	// turn is its place among the scenarios as they run. Those that find most, soonest, come first.
-	turn int
+	// runOrder is the scenario's place in a check. Scenarios that find the most in the least time run first.
+	runOrder int
 
 	fault faultFunc
-	// again, if set, is a second fault for each step at which the first let B sell.
-	again faultFunc
-	// stepless has one trial with its own stock. afterAnswer adds the moment after the last step.
-	stepless, afterAnswer bool
-	// needs, if set, is a protocol without which the scenario does not apply, and without says so.
-	needs   wire.Protocol
-	without string
+	// secondFault, if set, is tried at each step at which the first fault let B sell.
+	secondFault faultFunc
+	// stepless says that the scenario is a single trial, with its own stock.
+	stepless bool
+	// afterAnswer adds a trial at the moment after the order is answered.
+	afterAnswer bool
+	// needs, if set, is a protocol that an order must use. Otherwise the scenario is skipped with skipReason.
+	needs      wire.Protocol
+	skipReason string
 }
 
-// Page is the one of the manual that goes from a scenario's finding to its causes and repairs.
+// Page is the page of the manual that gives the causes and fixes of each scenario's findings.
 const Page = "docs/1-learn/8-still-oversold.md"
 
 // SaleScenario is the scenario with no fault at any step.
 var SaleScenario = Scenario{
-	Name: "sale", section: "oversold-in-a-rush", turn: 1, fault: (*trial).rush, stepless: true,
+	Name: "sale", section: "oversold-in-a-rush", runOrder: 1, fault: (*trial).rush, stepless: true,
 	About: "A rush of buyers, with each message to a server delayed by a few milliseconds.",
 }
 
@@ -39,21 +41,22 @@ var SaleScenario = Scenario{
 var Scenarios = []Scenario{
 	SaleScenario,
 	{
-		Name: "slow", section: "oversold-after-a-slow-query", turn: 3, fault: (*trial).slow,
+		Name: "slow", section: "oversold-after-a-slow-query", runOrder: 3, fault: (*trial).slow,
 		About: "At each step of an order, that one message waits, as a slow query would, while another instance sells.",
 	},
 	{
-		Name: "pause", section: "oversold-after-a-freeze", turn: 2, fault: (*trial).pause, again: (*trial).pauseBoth,
+		Name: "pause", section: "oversold-after-a-freeze", runOrder: 2, fault: (*trial).pause,
+		secondFault: (*trial).pauseBoth,
 		About: "At each step of an order, its instance is frozen while another sells. " +
 			"Then again with the other held at the same step, and the frozen one let go first.",
 	},
 	{
-		Name: "crash", section: "stuck-or-unsold-after-a-crash", turn: 4, fault: (*trial).crash,
+		Name: "crash", section: "stuck-or-unsold-after-a-crash", runOrder: 4, fault: (*trial).crash,
 		About: "At each step of an order, its instance is killed, and that message is lost.",
 	},
 	{
-		Name: "failover", section: "oversold-after-a-redis-failover", turn: 5, fault: (*trial).failover,
-		afterAnswer: true, needs: wire.Redis, without: "an order sends nothing to the check's Redis",
+		Name: "failover", section: "oversold-after-a-redis-failover", runOrder: 5, fault: (*trial).failover,
+		afterAnswer: true, needs: wire.Redis, skipReason: "an order sends nothing to the check's Redis",
 		About: "At each step of an order, and after its answer, Redis fails over to a replica that was cut off " +
 			"after the restock.",
 	},
@@ -67,9 +70,9 @@ func (s Scenario) Describe(fromHere, fromResults string) lab.Description {
 	}
 }
 
-// inTurn sorts scenarios as they are to run.
-func inTurn(scenarios []Scenario) []Scenario {
-	return slices.SortedFunc(slices.Values(scenarios), func(a, b Scenario) int { return a.turn - b.turn })
+// inRunOrder sorts scenarios as they are to run.
+func inRunOrder(scenarios []Scenario) []Scenario {
+	return slices.SortedFunc(slices.Values(scenarios), func(a, b Scenario) int { return a.runOrder - b.runOrder })
 }
 
 // stepsOf lists the indexes of the steps to try. Writes come first, since most oversells are a stale write.

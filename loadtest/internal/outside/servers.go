@@ -87,7 +87,7 @@ func (s *servers) close() {
 	s.replica.Kill()
 }
 
-// directEnv leads to the servers with no proxy. It holds until the next failover.
+// directEnv returns the variables that address the servers with no proxy. They are valid until the next failover.
 func (s *servers) directEnv() (env []string) {
 	for _, to := range s.all {
 		if to.protocol == wire.Redis {
@@ -98,7 +98,7 @@ func (s *servers) directEnv() (env []string) {
 	return env
 }
 
-// proxiedEnv adds a proxy for each server to a network, and leads through them.
+// proxiedEnv adds a proxy for each server to a network, and returns the variables that address the proxies.
 func (s *servers) proxiedEnv(ctx context.Context, through *wire.Network) (env []string, err error) {
 	for _, to := range s.all {
 		to.addr, err = through.Add(ctx, to.name, to.protocol, to.addr)
@@ -143,7 +143,7 @@ func AddrVariable(name string) string {
 // cutOffReplica leaves the replica with all that the primary has now, and with nothing that it gets later.
 func (s *servers) cutOffReplica(ctx context.Context) error {
 	host, port, _ := net.SplitHostPort(s.primary.Addr)
-	// The replica has all that came before this mark once it has the mark.
+	// Once the replica has this mark, it has every earlier write too.
 	const markKey = "shop-check:replicated"
 	mark := rand.Text()
 	_, err := stack.RedisDo(ctx, s.primary.Addr, "SET", markKey, mark)
@@ -186,11 +186,17 @@ func (s *servers) databaseIsLocked(ctx context.Context) (locked bool, err error)
 	return locked, err
 }
 
-// lifetimes reports whether some of the keys will expire, and whether some never will. A key may be neither: missing.
+// lifetimes reports whether any of the Redis keys will expire, and whether any never will.
+// A missing Redis key counts as neither.
 func (s *servers) lifetimes(ctx context.Context, keys []string) (expires, stays bool) {
 	for _, key := range keys {
 		left, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", key)
-		expires, stays = expires || err == nil && !strings.HasPrefix(left, "-"), stays || left == "-1"
+		if err == nil && !strings.HasPrefix(left, "-") {
+			expires = true
+		}
+		if left == "-1" {
+			stays = true
+		}
 	}
 	return expires, stays
 }

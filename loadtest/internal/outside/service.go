@@ -24,7 +24,7 @@ type Service struct {
 
 	servers *servers
 	client  *traffic.Client
-	// Faults are aimed at a, while b sells.
+	// Faults are applied to instance a, while instance b sells.
 	a, b *instance
 	// steps are those of an order, in their order.
 	steps []wire.Observation
@@ -92,7 +92,7 @@ func (s *Service) Stop() {
 
 func (s *Service) instances() []*instance { return []*instance{s.a, s.b} }
 
-// longestRequest lets a buyer outwait a fault, and then a lease.
+// longestRequest is a buyer's timeout. It is long enough to wait for a fault to end and then for a lease to expire.
 func (s *Service) longestRequest() time.Duration { return 2*s.Pause + 10*time.Second }
 
 func (s *Service) place(sku string) Place {
@@ -108,12 +108,13 @@ func (s *Service) Stock(ctx context.Context, _ workload.Shape, _ uint64, units i
 // URLs lists both instances.
 func (s *Service) URLs() []string { return []string{s.a.url(), s.b.url()} }
 
-// Inspect reads the count until it is steady, for at most the pause. While it is below the yeses, a worker may still
-// be storing orders.
+// Inspect reads the count until it is steady, for at most the pause. While the count is below the number of buyers who
+// were told yes, a worker may still be storing orders.
 func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	const between = 100 * time.Millisecond
 	_, yeses := buyers.Progress()
-	last, giveUp := int64(-1), time.Now().Add(s.Pause)
+	last := int64(-1)
+	giveUp := time.Now().Add(s.Pause)
 	for {
 		stored, err := s.Shelf.Count(ctx, s.place(buyers.SKU))
 		seen := lab.Inspection{Count: &lab.Count{Stored: stored}}

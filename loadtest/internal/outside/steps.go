@@ -9,8 +9,8 @@ import (
 	"shop/loadtest/internal/wire"
 )
 
-// learnSteps keeps the messages that nearly each of several orders sends. Timers and workers send others meanwhile.
-// Each is the first order after a restock, as the one that a trial stops will be, so it may have a cache to fill.
+// learnSteps records several orders, and keeps the messages that nearly all of them send. That leaves out what timers
+// and workers send meanwhile. Each order follows a restock, as a trial's order does, since it may have to fill a cache.
 func (s *Service) learnSteps(ctx context.Context) error {
 	const orders, fewest = 5, 4
 	var recordings [][]wire.Observation
@@ -22,7 +22,7 @@ func (s *Service) learnSteps(ctx context.Context) error {
 			return err
 		}
 		stockIsInRedis = stockIsInRedis && s.servers.redisWrites(ctx) != before
-		a := buyCalmly(ctx, buyers, s.a)
+		a := buyUncontended(ctx, buyers, s.a)
 		recordings = append(recordings, s.a.network.Observations())
 		if a.Outcome() != traffic.Granted {
 			return s.explainRefusal(s.a, a, trialStock)
@@ -51,7 +51,7 @@ func indexOf(observations []wire.Observation, step wire.Step) int {
 	return slices.IndexFunc(observations, func(s wire.Observation) bool { return slices.Contains(s.Steps, step) })
 }
 
-// whyOutOfReach is nil if a fault can be aimed at the steps that read and write the stock.
+// whyOutOfReach is nil if a fault can be applied at the steps that read and write the stock.
 func whyOutOfReach(steps []wire.Observation, stockIsInRedis bool) error {
 	const useTheProxies = "Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
 		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +

@@ -40,7 +40,7 @@ var (
 	changesRows      = regexp.MustCompile(`(?i)\b(update\s+\S+(\s+\S+){0,2}\s+set|insert\s+into|delete\s+from)\b`)
 )
 
-// size knows that frames have no type byte until the client has sent its startup message.
+// size returns the length of the first frame. Frames have no type byte until the client has sent its startup message.
 func (r *postgresReader) size(bytes []byte) int {
 	typeBytes := 0
 	if r.started {

@@ -16,7 +16,8 @@ type proxy struct {
 	target string
 }
 
-// A connection is a client's, with the proxy's own to the server. The network's mutex guards its other fields.
+// A connection pairs a client's connection with the proxy's connection to the server.
+// The network's mutex guards cut, exempt and awaiting.
 type connection struct {
 	proxy          *proxy
 	client, server net.Conn
