@@ -33,7 +33,7 @@ func TestPictureOfTheReport(t *testing.T) {
 
 func TestPictureOfAnOversell(t *testing.T) {
 	page := openLastReport(t)
-	page.Eval(`document.querySelector("main").replaceChildren(document.querySelector("#story"))`)
+	page.Eval(`document.body.replaceChildren(document.querySelector("#story"))`)
 	page.Picture(filepath.Join(docs, "oversell.png"), "#story")
 }
 
