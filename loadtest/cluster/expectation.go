@@ -21,11 +21,13 @@ func (s Strategy) Expectation(instances int) lab.Expectation {
 		Requirements:   check.Requirements{Undisturbed: true},
 		WritesSubtract: s.Kind == Conditional,
 	}
-	switch {
-	case s.IsSafe():
-	case s.Unbatched || instances > 1:
+	if s.IsSafe() {
+		return want
+	}
+
+	if s.Unbatched || instances > 1 {
 		want.Expected = check.Failed
-	default:
+	} else {
 		want.CannotOversell = "it could not have oversold: with one instance, a mutex in each is a real lock"
 	}
 	return want

@@ -19,55 +19,61 @@ import (
 
 // A Fleet is the instances of one shop. They are named A, B and so on.
 type Fleet struct {
-	// Settings are every instance's, from its next start.
+	// Settings go to every instance that is started from now on.
 	Settings stack.Settings
 	// Schema is nil unless the fleet works in a scratch schema.
 	Schema *stack.Schema
 	Client *traffic.Client
 	Trace  trace.Log
-	// Echo, if set, gives the writer that also gets all that an instance prints, whichever products Trace follows.
+	// Echo, if set, returns a writer that gets a copy of an instance's output, whichever products Trace follows.
 	Echo func(name string) io.Writer
 
 	stack *stack.Stack
 
 	mu      sync.Mutex
 	members map[string]*member
-	// ended sums the counters of the processes that have ended. uncounted says that one did not show its own.
-	ended     traffic.Counters
+	// ended sums the counters of the processes that have ended.
+	ended traffic.Counters
+	// uncounted says that the counters of some ended process could not be read.
 	uncounted bool
 }
 
 type member struct {
 	*stack.Instance
-	// serving says that buyers are sent to it.
+	// serving says that buyers are sent to the instance.
 	serving bool
-	// earlierLog is that of the processes before the present one.
+	// earlierLog is what the instance logged before its latest restart.
 	earlierLog string
 }
 
-// NewFleet has no instance yet. Its instances print their trace and obey the barrier, unless the settings say otherwise.
+// NewFleet returns a fleet with no instances.
+// Its instances will print their trace and obey the barrier, unless the settings say otherwise.
 func NewFleet(on *stack.Stack, settings stack.Settings) *Fleet {
 	f := &Fleet{
-		Settings: stack.Settings{"TRACE_HOLDS": "true"}, stack: on, members: map[string]*member{},
-		Client: traffic.NewClient(settings["API_TOKEN"], settings["ADMIN_TOKEN"]),
+		Settings: stack.Settings{"TRACE_HOLDS": "true"},
+		stack:    on,
+		members:  map[string]*member{},
+		Client:   traffic.NewClient(settings["API_TOKEN"], settings["ADMIN_TOKEN"]),
 	}
 	maps.Copy(f.Settings, settings)
 	return f
 }
 
-// Name is that of the nth instance, from 0.
+// Name returns the name of the nth instance, counting from 0.
 func Name(n int) string { return string(rune('A' + n)) }
 
 // UseScratchSchema keeps the fleet's tables and locks apart from all others. The caller drops the schema.
 func (f *Fleet) UseScratchSchema(ctx context.Context) error {
 	schema, err := stack.NewSchema(ctx, f.Settings["DATABASE_URL"])
-	if err == nil {
-		f.Schema, f.Settings["LOCK_PREFIX"] = schema, schema.Name
+	if err != nil {
+		return err
 	}
-	return err
+	f.Schema = schema
+	f.Settings["LOCK_PREFIX"] = schema.Name
+	return nil
 }
 
-// InSchema leads to the fleet's schema by another way to its database.
+// InSchema adds the fleet's scratch schema, if it has one, to a URL of its database.
 func (f *Fleet) InSchema(databaseURL string) string {
 	if f.Schema == nil {
 		return databaseURL
@@ -108,7 +114,7 @@ func (f *Fleet) StartAll(ctx context.Context, count int, first stack.Settings) e
 	return starting.Wait()
 }
 
-// Instance is the latest that had the name, or nil.
+// Instance returns the latest instance that had the name, or nil.
 func (f *Fleet) Instance(name string) *stack.Instance {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -122,13 +128,15 @@ func (f *Fleet) Instance(name string) *stack.Instance {
 func (f *Fleet) Names() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.members)), func(name string) bool { return !f.members[name].serving })
+	names := slices.Sorted(maps.Keys(f.members))
+	return slices.DeleteFunc(names, func(name string) bool { return !f.members[name].serving })
 }
 
-// URLs acts as a load balancer that is told of a stop or a kill, but knows nothing of a freeze or a dead server.
+// URLs lists the instances as a load balancer would. It leaves out those that were stopped or killed.
+// It still lists an instance that is frozen, or whose server is down.
 func (f *Fleet) URLs() []string { return f.URLsExcept("") }
 
-// URLsExcept leaves one instance out.
+// URLsExcept is URLs without the named instance.
 func (f *Fleet) URLsExcept(excluded string) (urls []string) {
 	for _, name := range f.Names() {
 		if name != excluded {
@@ -158,7 +166,7 @@ func (f *Fleet) metrics(ctx context.Context, url string) (traffic.Metrics, error
 	return f.Client.Metrics(ctx, url)
 }
 
-// An ExitError tells of an instance that ended unasked, or badly.
+// An ExitError reports an instance that exited with a status other than 0.
 type ExitError struct {
 	Name string
 	Code int
@@ -176,7 +184,7 @@ func exitOf(name string, instance *stack.Instance) error {
 	return nil
 }
 
-// Stop ends an instance with SIGTERM, which it must survive in good order.
+// Stop ends an instance with SIGTERM. It fails unless the instance exits with status 0.
 func (f *Fleet) Stop(ctx context.Context, name string) error {
 	instance := f.withdraw(ctx, name)
 	f.Client.Close() // a connection that never carried a request would delay the shutdown
@@ -203,7 +211,8 @@ func (f *Fleet) Kill(ctx context.Context, name string) error {
 	return nil
 }
 
-// Restart starts an instance again as it was. A fault may keep it from starting, so it tries again, as a supervisor would.
+// Restart starts an instance again with the same settings.
+// A fault may keep the instance from starting, so Restart retries, as a supervisor would.
 func (f *Fleet) Restart(ctx context.Context, name string) error {
 	instance := f.Instance(name)
 	log := f.Log(name)
@@ -215,26 +224,28 @@ func (f *Fleet) Restart(ctx context.Context, name string) error {
 	})
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.members[name].earlierLog, f.members[name].serving = log, true
+	f.members[name].earlierLog = log
+	f.members[name].serving = true
 	return err
 }
 
-// Log is what an instance has logged, through its revivals.
+// Log is what an instance has logged, across its restarts.
 func (f *Fleet) Log(name string) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.members[name].earlierLog + f.members[name].Log()
 }
 
-// Counters sums those of every process so far. whole says that each has shown its own.
-func (f *Fleet) Counters(ctx context.Context) (sum traffic.Counters, whole bool) {
+// Counters sums the counters of every process so far. complete says that all of them could be read.
+func (f *Fleet) Counters(ctx context.Context) (sum traffic.Counters, complete bool) {
 	f.mu.Lock()
-	sum, whole = f.ended, !f.uncounted
+	sum = f.ended
+	complete = !f.uncounted
 	f.mu.Unlock()
 	for _, url := range f.URLs() {
 		metrics, err := f.metrics(ctx, url)
 		sum.Add(metrics, 1)
-		whole = whole && err == nil
+		complete = complete && err == nil
 	}
-	return sum, whole
+	return sum, complete
 }

@@ -9,12 +9,12 @@ import (
 
 // A Link is the network between some instances and a server: a proxy for each of its members.
 type Link struct {
-	// Settings lead an instance through the link.
+	// Settings make an instance connect through the link.
 	Settings stack.Settings
 	Proxies  []*stack.Proxy
 }
 
-// Link makes a new way to a server that was started here. The caller closes it.
+// Link starts new proxies to a server that was started here. The caller closes the link.
 func (s *Servers) Link(ctx context.Context, server Server) (*Link, error) {
 	link := &Link{}
 	var addrs []string
@@ -24,10 +24,14 @@ func (s *Servers) Link(ctx context.Context, server Server) (*Link, error) {
 			link.Close()
 			return nil, err
 		}
-		link.Proxies, addrs = append(link.Proxies, proxy), append(addrs, proxy.Addr)
+		link.Proxies = append(link.Proxies, proxy)
+		addrs = append(addrs, proxy.Addr)
 	}
-	if link.Settings = server.Settings(addrs...); server == Postgres {
+
+	if server == Postgres {
 		link.Settings = stack.Settings{server.Variable(): s.Database.URLVia(addrs[0])}
+	} else {
+		link.Settings = server.Settings(addrs...)
 	}
 	return link, nil
 }
@@ -39,7 +43,7 @@ func (l *Link) Set(state stack.Link) {
 	}
 }
 
-// Delay adds to each round trip.
+// Delay adds latency to each round trip.
 func (l *Link) Delay(by time.Duration) {
 	for _, proxy := range l.Proxies {
 		proxy.Delay(by)

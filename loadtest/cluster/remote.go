@@ -20,7 +20,7 @@ type Remote struct {
 	Instances []string
 	// DatabaseURL is empty if the ledger must be read through the API.
 	DatabaseURL string
-	// Before is what Stock read of the instances' metrics, by URL. Those that show none are left out.
+	// Before is what Stock read of the instances' metrics, by URL. An instance without metrics is left out.
 	Before map[string]traffic.Metrics
 
 	created []string
@@ -29,7 +29,7 @@ type Remote struct {
 // URLs lists all the instances, since nothing tells which of them work.
 func (r *Remote) URLs() []string { return r.Instances }
 
-// Stock finds a wrong address, token or database on its first product, before it creates the others.
+// Stock creates the products. It tries the first alone, so that a wrong address, token or database fails early.
 func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := r.Client.NewSaleOf(shape, seed)
 	err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units)
@@ -38,13 +38,14 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	}
 	r.created = buyers.SKUs
 
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+time.Duration(shape.Products)*20*time.Millisecond)
+	timeout := 30*time.Second + time.Duration(shape.Products)*20*time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, url := range r.Instances {
 		err := r.Client.SeesProduct(ctx, url, buyers.SKU)
 		if err != nil {
-			const hint = "check --api-token, and that every --url is on one database"
-			return nil, fmt.Errorf("reading the new product (%s): %w", hint, err)
+			const advice = "check --api-token, and that every --url is on one database"
+			return nil, fmt.Errorf("reading the new product (%s): %w", advice, err)
 		}
 	}
 	if r.DatabaseURL != "" {
@@ -59,17 +60,17 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	}
 
 	r.Before = r.metrics(ctx)
-	var allowed []time.Duration
+	var reservationLimits []time.Duration
 	for _, metrics := range r.Before {
-		allowed = append(allowed, metrics.ReservationMax())
+		reservationLimits = append(reservationLimits, metrics.ReservationMax())
 	}
-	if allowed != nil {
-		buyers.UseLongReservations(slices.Min(allowed))
+	if reservationLimits != nil {
+		buyers.UseLongReservations(slices.Min(reservationLimits))
 	}
 	return buyers, nil
 }
 
-// metrics leaves out the instances that do not show theirs, as behind a gateway.
+// metrics reads each instance's metrics. It leaves out an instance that shows none, such as one behind a gateway.
 func (r *Remote) metrics(ctx context.Context) map[string]traffic.Metrics {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -109,36 +110,38 @@ func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.In
 	return seen, nil
 }
 
-// countedSince takes Before from later metrics. all says that every instance showed both, and that none restarted.
-func (r *Remote) countedSince(after map[string]traffic.Metrics) (counters traffic.Counters, all bool) {
-	const started = "process_start_time_seconds"
-	all = true
-	for _, url := range slices.Compact(slices.Sorted(slices.Values(r.Instances))) {
-		was, is := r.Before[url], after[url]
-		same := was != nil && is != nil && was.Sum(started) == is.Sum(started)
-		if was != nil {
-			counters.Add(is, 1)
+// countedSince subtracts Before from later metrics.
+// complete says that every instance showed its metrics both times, and that none restarted in between.
+func (r *Remote) countedSince(later map[string]traffic.Metrics) (counters traffic.Counters, complete bool) {
+	const startTime = "process_start_time_seconds"
+	complete = true
+	distinctURLs := slices.Compact(slices.Sorted(slices.Values(r.Instances)))
+	for _, url := range distinctURLs {
+		before, after := r.Before[url], later[url]
+		sameProcess := before != nil && after != nil && before.Sum(startTime) == after.Sum(startTime)
+		if before != nil {
+			counters.Add(after, 1)
 		}
-		if same {
-			counters.Add(was, -1)
+		if sameProcess {
+			counters.Add(before, -1)
 		}
-		all = all && same
+		complete = complete && sameProcess
 	}
-	return counters, all
+	return counters, complete
 }
 
 // Created lists the products that Stock may have created.
 func (r *Remote) Created() []string { return r.created }
 
-// RemoveProducts deletes those products, or withdraws them if orders name them. It counts the deleted ones.
+// RemoveProducts deletes each created product, or withdraws it if an order names it. It returns the number deleted.
 func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
-	const rounds, patience = 3, 15 * time.Second
+	const rounds, requestTimeout = 3, 15 * time.Second
 	var deleted atomic.Int64
-	var working atomic.Int64 // the instance that last answered
+	var lastGoodTry atomic.Int64 // each product starts at the instance that last answered
 	err := traffic.ForEach(ctx, r.created, func(ctx context.Context, sku string) (err error) {
-		first := int(working.Load())
+		first := int(lastGoodTry.Load())
 		for try := first; try < first+rounds*len(r.Instances) && ctx.Err() == nil; try++ {
-			bounded, cancel := context.WithTimeout(ctx, patience)
+			bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 			var gone bool
 			gone, err = r.Client.DeleteOrWithdraw(bounded, r.Instances[try%len(r.Instances)], sku)
 			cancel()
@@ -146,7 +149,7 @@ func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
 				deleted.Add(1)
 			}
 			if err == nil {
-				working.Store(int64(try))
+				lastGoodTry.Store(int64(try))
 				return nil
 			}
 			time.Sleep(200 * time.Millisecond)

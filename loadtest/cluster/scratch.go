@@ -18,7 +18,8 @@ type Scratch struct {
 	links []*Link
 }
 
-// NewScratch has no instance yet. The program is a shop binary, or another that has its `serve`. The caller closes it.
+// NewScratch returns a fleet with no instances, which the caller closes.
+// The program is a shop binary, or another program with the same `serve` command.
 func NewScratch(program string, settings stack.Settings) (*Scratch, error) {
 	own, err := stack.NewTemp(program)
 	if err != nil {
@@ -27,7 +28,7 @@ func NewScratch(program string, settings stack.Settings) (*Scratch, error) {
 	return &Scratch{Fleet: NewFleet(own, settings), Stack: own}, nil
 }
 
-// Link makes a way to a server that a fault can cut.
+// Link returns a link to a server, which a fault can cut. Close closes the link.
 func (s *Scratch) Link(ctx context.Context, servers *Servers, to Server) (*Link, error) {
 	link, err := servers.Link(ctx, to)
 	if err != nil {
@@ -37,7 +38,7 @@ func (s *Scratch) Link(ctx context.Context, servers *Servers, to Server) (*Link,
 	return link, nil
 }
 
-// Delay adds to the round trips of the instances that start from now on, if the server was started here.
+// Delay adds latency to the round trips of the instances that start from now on, if the server was started here.
 func (s *Scratch) Delay(ctx context.Context, servers *Servers, to Server, by time.Duration) error {
 	if by == 0 || servers.Local[to] == nil {
 		return nil
@@ -51,7 +52,7 @@ func (s *Scratch) Delay(ctx context.Context, servers *Servers, to Server, by tim
 	return nil
 }
 
-// Inspect first stops the instances, so that none is still writing, and fails if one does not end in good order.
+// Inspect first stops the instances, so that none is still writing. It fails if an instance exits badly.
 func (s *Scratch) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	err := s.StopAll(ctx)
 	if err != nil {
@@ -70,7 +71,7 @@ func (s *Scratch) Close(ctx context.Context) error {
 	for _, name := range s.Names() {
 		s.Instance(name).Thaw()
 	}
-	_ = s.StopAll(ctx) // any that are left belong to a run that has failed already
+	_ = s.StopAll(ctx) // an instance that still runs belongs to a run that has failed already
 	if s.Schema == nil {
 		return nil
 	}

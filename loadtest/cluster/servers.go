@@ -33,12 +33,18 @@ const (
 // LockServers are all but PostgreSQL.
 var LockServers = []Server{Redis, Redlock, Etcd, ZooKeeper}
 
-// Variable is the setting that leads an instance to the server.
-func (s Server) Variable() string {
-	return map[Server]string{Postgres: "DATABASE_URL", Redis: "REDIS_URL", Redlock: "REDLOCK_URLS", Etcd: "ETCD_ENDPOINTS", ZooKeeper: "ZOOKEEPER_SERVERS"}[s]
+// Variable names the setting that has the server's address.
+func (s Server) Variable() string { return addressVariables[s] }
+
+var addressVariables = map[Server]string{
+	Postgres:  "DATABASE_URL",
+	Redis:     "REDIS_URL",
+	Redlock:   "REDLOCK_URLS",
+	Etcd:      "ETCD_ENDPOINTS",
+	ZooKeeper: "ZOOKEEPER_SERVERS",
 }
 
-// Settings lead an instance to the members of a lock server at addrs.
+// Settings point an instance at the members of a lock server at addrs.
 func (s Server) Settings(addrs ...string) stack.Settings {
 	scheme := ""
 	if s == Redis || s == Redlock {
@@ -50,15 +56,10 @@ func (s Server) Settings(addrs ...string) stack.Settings {
 // Start runs the smallest deployment of a lock server, and describes it.
 func (s Server) Start(ctx context.Context, on *stack.Stack) (members stack.Group, about string, err error) {
 	switch s {
-	case Redis, Redlock:
-		size := map[Server]int{Redis: 1, Redlock: 5}[s]
-		if members, err = on.RedisNodes(ctx, size); err != nil {
-			return nil, "", err
-		}
-		info, err := stack.RedisDo(ctx, members[0].Addr, "INFO", "server")
-		_, version, _ := strings.Cut(info, "redis_version:")
-		version, _, _ = strings.Cut(version, "\r")
-		return members, fmt.Sprintf("%s on %s, nothing on disk", version, map[int]string{1: "one server", 5: "five servers"}[size]), err
+	case Redis:
+		return startRedis(ctx, on, 1, "one server")
+	case Redlock:
+		return startRedis(ctx, on, 5, "five servers")
 	case Etcd:
 		etcd, err := on.Etcd(ctx, 1, nil)
 		if err != nil {
@@ -78,11 +79,22 @@ func (s Server) Start(ctx context.Context, on *stack.Stack) (members stack.Group
 	}
 }
 
+func startRedis(ctx context.Context, on *stack.Stack, size int, sizeInWords string) (stack.Group, string, error) {
+	members, err := on.RedisNodes(ctx, size)
+	if err != nil {
+		return nil, "", err
+	}
+	info, err := stack.RedisDo(ctx, members[0].Addr, "INFO", "server")
+	_, version, _ := strings.Cut(info, "redis_version:")
+	version, _, _ = strings.Cut(version, "\r")
+	return members, fmt.Sprintf("%s on %s, nothing on disk", version, sizeInWords), err
+}
+
 // Servers are PostgreSQL and some lock servers. The zero value has none.
 type Servers struct {
-	// Settings lead an instance to all of them.
+	// Settings point an instance at all of them.
 	Settings stack.Settings
-	// Database is nil if it is the user's.
+	// Database is nil if PostgreSQL is the user's own.
 	Database *stack.Postgres
 	// Local has the members of each server that was started here.
 	Local map[Server]stack.Group
@@ -90,34 +102,46 @@ type Servers struct {
 	Missing map[Server]error
 
 	own stack.Settings
-	// abouts has a description by Server.
-	abouts sync.Map
+	// descriptions has a description by Server.
+	descriptions sync.Map
 }
 
-// StartServers starts PostgreSQL and the wanted lock servers, but for those that own has the settings of.
-func StartServers(ctx context.Context, on *stack.Stack, own stack.Settings, wanted ...Server) (all *Servers, err error) {
-	all = &Servers{Settings: stack.Settings{}, Local: map[Server]stack.Group{}, Missing: map[Server]error{}, own: own}
+// StartServers starts PostgreSQL and the wanted lock servers. It skips each server whose address is in own.
+func StartServers(ctx context.Context, on *stack.Stack, own stack.Settings, wanted ...Server) (*Servers, error) {
+	all := &Servers{
+		Settings: stack.Settings{},
+		Local:    map[Server]stack.Group{},
+		Missing:  map[Server]error{},
+		own:      own,
+	}
 	maps.Copy(all.Settings, own)
 	if !all.IsOwn(Postgres) {
-		if all.Database, err = on.Postgres(ctx); err != nil {
+		database, err := on.Postgres(ctx)
+		if err != nil {
 			return nil, err
 		}
-		all.Local[Postgres], all.Settings["DATABASE_URL"] = stack.Group{all.Database.Process}, all.Database.URL()
+		all.Database = database
+		all.Local[Postgres] = stack.Group{database.Process}
+		all.Settings["DATABASE_URL"] = database.URL()
 	}
 	about, err := DescribeDatabase(ctx, all.Settings["DATABASE_URL"])
 	if err != nil {
 		return nil, err
 	}
 	all.Describe(Postgres, about)
+	return all, all.startLockServers(ctx, on, wanted)
+}
 
+// startLockServers starts the wanted servers concurrently. A server that is not installed goes into Missing.
+func (s *Servers) startLockServers(ctx context.Context, on *stack.Stack, wanted []Server) error {
 	var mu sync.Mutex
 	var starting errgroup.Group
 	for _, server := range LockServers {
 		if !slices.Contains(wanted, server) {
 			continue
 		}
-		if all.IsOwn(server) {
-			all.Describe(server, "your own; its version and durability were not read")
+		if s.IsOwn(server) {
+			s.Describe(server, "your own; its version and durability were not read")
 			continue
 		}
 		starting.Go(func() error {
@@ -125,16 +149,16 @@ func StartServers(ctx context.Context, on *stack.Stack, own stack.Settings, want
 			mu.Lock()
 			defer mu.Unlock()
 			if _, ok := errors.AsType[*stack.MissingError](err); ok {
-				all.Missing[server] = err
+				s.Missing[server] = err
 				return nil
 			}
-			all.Local[server] = members
-			all.Describe(server, about)
-			maps.Copy(all.Settings, server.Settings(members.Addrs()...))
+			s.Local[server] = members
+			s.Describe(server, about)
+			maps.Copy(s.Settings, server.Settings(members.Addrs()...))
 			return err
 		})
 	}
-	return all, starting.Wait()
+	return starting.Wait()
 }
 
 // IsOwn reports whether the server is the user's.
@@ -145,13 +169,13 @@ func (s *Servers) CheckInstalled() error {
 	return errors.Join(slices.Collect(maps.Values(s.Missing))...)
 }
 
-// Describe records a server's version and durability. A run may add those that it started for itself.
-func (s *Servers) Describe(server Server, about string) { s.abouts.Store(server, about) }
+// Describe records a server's version and durability. A run may add the servers that it started for itself.
+func (s *Servers) Describe(server Server, about string) { s.descriptions.Store(server, about) }
 
 // Descriptions yields each server that was used, PostgreSQL first.
 func (s *Servers) Descriptions(yield func(Server, string) bool) {
 	for _, server := range append([]Server{Postgres}, LockServers...) {
-		if about, used := s.abouts.Load(server); used && !yield(server, about.(string)) {
+		if about, used := s.descriptions.Load(server); used && !yield(server, about.(string)) {
 			return
 		}
 	}
@@ -164,8 +188,11 @@ func DescribeDatabase(ctx context.Context, url string) (about string, err error)
 		return "", err
 	}
 	defer conn.Close(ctx)
-	err = conn.QueryRow(ctx, `SELECT format('%s, fsync %s, synchronous_commit %s', split_part(current_setting('server_version'), ' ', 1),
-		current_setting('fsync'), current_setting('synchronous_commit'))`).Scan(&about)
+	err = conn.QueryRow(ctx, `
+		SELECT format('%s, fsync %s, synchronous_commit %s',
+			split_part(current_setting('server_version'), ' ', 1),
+			current_setting('fsync'),
+			current_setting('synchronous_commit'))`).Scan(&about)
 	return about, err
 }
 

@@ -15,7 +15,7 @@ type Kind string
 
 // The kinds of strategy.
 const (
-	// Control is there to fail.
+	// Control is unsafe on purpose, to show that the lab detects overselling.
 	Control Kind = "control"
 	// Conditional takes no lock: the write has the condition.
 	Conditional Kind = "conditional"
@@ -33,7 +33,7 @@ type Strategy struct {
 	Kind Kind   `json:"kind"`
 	// Server is empty if PostgreSQL is all that it needs.
 	Server Server `json:"server"`
-	// Lock is the recipe in a few words, and About says it in a sentence.
+	// Lock describes the lock in a few words, and About describes it in a sentence.
 	Lock  string `json:"lock"`
 	About string `json:"about"`
 	// Session says that the lock lasts as long as its client's session, so that the watchdog cannot be turned off.
@@ -66,7 +66,7 @@ func ReadStrategies(ctx context.Context, shop string) (all Strategies, err error
 	return all, json.Unmarshal(text, &all)
 }
 
-// Named takes a name that it does not know for a safe strategy.
+// Named returns the strategy with that name. For an unknown name it returns a strategy that counts as safe.
 func (all Strategies) Named(name string) Strategy {
 	if i := slices.IndexFunc(all, func(s Strategy) bool { return s.Name == name }); i >= 0 {
 		return all[i]
@@ -74,7 +74,7 @@ func (all Strategies) Named(name string) Strategy {
 	return Strategy{Name: name}
 }
 
-// Where keeps those that pass a test.
+// Where returns the strategies for which keep is true.
 func (all Strategies) Where(keep func(Strategy) bool) Strategies {
 	return slices.DeleteFunc(slices.Clone(all), func(s Strategy) bool { return !keep(s) })
 }

@@ -14,12 +14,13 @@ import (
 
 // Stock creates the products, and has the trace follow them.
 func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
-	buyers, urls := f.Client.NewSaleOf(shape, seed), f.URLs()
+	buyers := f.Client.NewSaleOf(shape, seed)
+	urls := f.URLs()
 	if len(urls) == 0 {
 		return nil, errors.New("no instance is running")
 	}
 	f.Trace.Follow(buyers.SKUs...)
-	// The first instance is the one that faults are aimed at, so its connections are left unused.
+	// Faults target the first instance, so its connections are left unused.
 	url := urls[len(urls)-1]
 	metrics, err := f.metrics(ctx, url)
 	if err != nil {
@@ -34,7 +35,7 @@ func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 	return buyers, err
 }
 
-// DatabaseURL leads to the fleet's tables.
+// DatabaseURL returns the URL at which the fleet's tables are found.
 func (f *Fleet) DatabaseURL() string {
 	if f.Schema != nil {
 		return f.Schema.URL
