@@ -19,14 +19,14 @@ import (
 
 const baselineTTL = 5 * time.Second
 
-// oneAtATime queues an instance's buyers of a product in the process, so that only one of them loads the lock server.
+// oneAtATime queues an instance's buyers of a product in the process, so that only one at a time loads the lock server.
 func oneAtATime(sell seller) seller {
-	var gates sync.Map
+	var mutexes sync.Map
 	return func(ctx context.Context, o *order) error {
-		found, _ := gates.LoadOrStore(o.Items[0].SKU, make(chan struct{}, 1))
-		gate := found.(chan struct{})
-		gate <- struct{}{}
-		defer func() { <-gate }()
+		found, _ := mutexes.LoadOrStore(o.Items[0].SKU, make(chan struct{}, 1))
+		localMutex := found.(chan struct{})
+		localMutex <- struct{}{}
+		defer func() { <-localMutex }()
 		return sell(ctx, o)
 	}
 }
@@ -56,8 +56,8 @@ func (c *serveCmd) redsync(db tables, urls ...string) (seller, error) {
 	}), nil
 }
 
-// etcdSessions is each instance's contenders. A Mutex's watch starts up to 100 ms
-// late, which only a long queue hides, and goroutines must not share a session.
+// etcdSessions is how many of an instance's buyers queue in etcd at once. A Mutex's watch starts up to 100 ms late,
+// and only a long queue hides that delay. Each buyer needs its own session, since goroutines must not share one.
 const etcdSessions = 64
 
 func (c *serveCmd) etcdMutex(db tables) (seller, error) {
@@ -98,7 +98,8 @@ func (c *serveCmd) zkLock(db tables) (seller, error) {
 	}), nil
 }
 
-// sellScript keeps the units sold and each key's order in Redis's memory, and nothing anywhere else.
+// sellScript keeps everything in Redis's memory. KEYS are the count of units sold and the idempotency key.
+// ARGV are the quantity, the stock and the order's ID.
 var sellScript = redis.NewScript(`
 if redis.call('EXISTS', KEYS[2]) == 1 then return 1 end
 if tonumber(redis.call('GET', KEYS[1]) or 0) + ARGV[1] > tonumber(ARGV[2]) then return 0 end
@@ -114,8 +115,8 @@ func (c *serveCmd) redisScript() (seller, error) {
 	client := redis.NewClient(options)
 	return func(ctx context.Context, o *order) error {
 		line := o.Items[0]
-		keys := []string{c.LockPrefix + line.SKU, c.LockPrefix + o.key}
-		sold, err := sellScript.Run(ctx, client, keys, line.Quantity, ample, o.ID[:]).Bool()
+		redisKeys := []string{c.LockPrefix + line.SKU, c.LockPrefix + o.idempotencyKey}
+		sold, err := sellScript.Run(ctx, client, redisKeys, line.Quantity, ampleStock, o.ID[:]).Bool()
 		if err == nil && !sold {
 			return errSoldOut
 		}

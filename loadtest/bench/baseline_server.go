@@ -43,7 +43,7 @@ type order struct {
 	ExpiresAt  time.Time `json:"expires_at"`
 	Reference  *string   `json:"reference"`
 
-	key string
+	idempotencyKey string
 }
 
 type product struct {
@@ -66,14 +66,14 @@ var errSoldOut = errors.New("sold_out")
 // routes adds a baseline's handlers to an instance.
 type routes func(context.Context, *serveCmd, *gin.Engine) error
 
-// doingNothing shows the most that this machine can answer.
-func doingNothing(_ context.Context, _ *serveCmd, engine *gin.Engine) error {
+// noOpRoutes accepts each order and does nothing, which shows the highest rate that this machine can answer.
+func noOpRoutes(_ context.Context, _ *serveCmd, engine *gin.Engine) error {
 	engine.POST("/v1/orders", func(g *gin.Context) { g.Status(http.StatusCreated) })
 	return nil
 }
 
-// selling serves orders through a seller, and confirmations and reads from shop's tables.
-func selling(newSeller func(*serveCmd, tables) (seller, error)) routes {
+// sellingRoutes serves orders through a seller, and confirmations and reads from shop's tables.
+func sellingRoutes(newSeller func(*serveCmd, tables) (seller, error)) routes {
 	return func(ctx context.Context, c *serveCmd, engine *gin.Engine) error {
 		db, err := c.connect(ctx)
 		if err != nil {
@@ -104,7 +104,8 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	}
 	server := &http.Server{Addr: c.ListenAddr, Handler: engine, ReadHeaderTimeout: 5 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+	err = server.ListenAndServe()
+	if !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -115,7 +116,7 @@ func (c *serveCmd) connect(ctx context.Context) (tables, error) {
 	if err != nil {
 		return tables{}, err
 	}
-	// The planner settings that the shop gives itself.
+	// A baseline gets the same planner settings as shop.
 	maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{
 		"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
 	})
@@ -126,15 +127,20 @@ func (c *serveCmd) connect(ctx context.Context) (tables, error) {
 func placeOrder(sell seller) gin.HandlerFunc {
 	return func(g *gin.Context) {
 		var o order
-		if g.ShouldBindJSON(&o) != nil || len(o.Items) == 0 {
+		bindErr := g.ShouldBindJSON(&o)
+		if bindErr != nil || len(o.Items) == 0 {
 			g.JSON(http.StatusBadRequest, gin.H{"code": "invalid_request"})
 			return
 		}
 		slices.SortFunc(o.Items, func(a, b item) int { return strings.Compare(a.SKU, b.SKU) })
-		o.ID, o.Status, o.key = uuid.Must(uuid.NewV7()), "reserved", g.GetHeader("Idempotency-Key")
+		o.ID = uuid.Must(uuid.NewV7())
+		o.Status = "reserved"
+		o.idempotencyKey = g.GetHeader("Idempotency-Key")
 		o.CreatedAt = time.Now()
 		o.ExpiresAt = o.CreatedAt.Add(15 * time.Minute)
-		switch err := sell(context.WithoutCancel(g.Request.Context()), &o); {
+
+		err := sell(context.WithoutCancel(g.Request.Context()), &o)
+		switch {
 		case errors.Is(err, errSoldOut):
 			g.JSON(http.StatusConflict, gin.H{"code": err.Error()})
 		case err != nil:
@@ -153,7 +159,8 @@ func confirmOrder(db tables) gin.HandlerFunc {
 			g.JSON(http.StatusNotFound, gin.H{"code": "not_found"})
 			return
 		}
-		switch o, err := db.confirm(context.WithoutCancel(g.Request.Context()), id); {
+		o, err := db.confirm(context.WithoutCancel(g.Request.Context()), id)
+		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			g.JSON(http.StatusConflict, gin.H{"code": "closed"})
 		case err != nil:
@@ -166,7 +173,8 @@ func confirmOrder(db tables) gin.HandlerFunc {
 
 func getProduct(db tables) gin.HandlerFunc {
 	return func(g *gin.Context) {
-		switch p, err := db.product(context.WithoutCancel(g.Request.Context()), g.Param("sku")); {
+		p, err := db.product(context.WithoutCancel(g.Request.Context()), g.Param("sku"))
+		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			g.JSON(http.StatusNotFound, gin.H{"code": "not_found"})
 		case err != nil:

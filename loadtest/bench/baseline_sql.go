@@ -10,35 +10,66 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// tables are the shop's own. A baseline writes the rows that the shop does, in
-// one statement, but spends nothing on looking up a key before it inserts it.
+// tables are shop's own. A baseline writes the same rows as shop, in one statement.
+// Unlike shop, a baseline does not look up an idempotency key before inserting it.
 type tables struct{ pool *pgxpool.Pool }
 
-// inserts continues a WITH list whose part "taken" has a row for each line that was sold.
-const inserts = `,
-	moved AS (INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -quantity, $1 FROM taken),
-	lines AS (INSERT INTO order_items (order_id, sku, quantity) SELECT $1, sku, quantity FROM taken),
-	keyed AS (INSERT INTO idempotency_keys (key, request_hash, order_id) SELECT $5, $6, $1 FROM taken LIMIT 1)
-	INSERT INTO orders (id, customer_id, status, created_at, expires_at) SELECT $1, $2, 'reserved', $3, $4 FROM taken LIMIT 1`
+// insertOrder continues a WITH list whose part "taken" has a row for each line that was sold.
+// The parameters are numbered, since rewriting named ones for each order would slow the baseline down:
+//
+//	$1 order ID      $3 created at    $5 idempotency key
+//	$2 customer ID   $4 expires at    $6 request hash
+const insertOrder = `,
+	moved AS (
+		INSERT INTO movements (sku, kind, change, order_id)
+		SELECT sku, 'reserve', -quantity, $1 FROM taken
+	),
+	lines AS (
+		INSERT INTO order_items (order_id, sku, quantity)
+		SELECT $1, sku, quantity FROM taken
+	),
+	keyed AS (
+		INSERT INTO idempotency_keys (key, request_hash, order_id)
+		SELECT $5, $6, $1 FROM taken LIMIT 1
+	)
+	INSERT INTO orders (id, customer_id, status, created_at, expires_at)
+	SELECT $1, $2, 'reserved', $3, $4 FROM taken LIMIT 1`
 
-const (
-	subtractOne = `WITH taken AS (
-		UPDATE products SET available = available - $8 WHERE sku = $7 AND available >= $8 RETURNING sku, $8::bigint AS quantity)` + inserts
+// subtractOne sells the quantity $8 of the SKU $7, if that much is available.
+const subtractOne = `
+	WITH taken AS (
+		UPDATE products SET available = available - $8
+		WHERE sku = $7 AND available >= $8
+		RETURNING sku, $8::bigint AS quantity
+	)` + insertOrder
 
-	subtractCart = `WITH enough AS MATERIALIZED (
-		SELECT FROM products WHERE sku = ANY ($7::text[]) AND available >= ($8::bigint[])[array_position($7, sku)] ORDER BY sku FOR UPDATE
+// subtractCart sells the quantities $8 of the SKUs $7, or none. Locking rows in SKU order avoids deadlock.
+const subtractCart = `
+	WITH enough AS MATERIALIZED (
+		SELECT FROM products
+		WHERE sku = ANY ($7::text[]) AND available >= ($8::bigint[])[array_position($7, sku)]
+		ORDER BY sku FOR UPDATE
 	), taken AS (
 		UPDATE products SET available = available - $8[array_position($7, sku)]
-		WHERE sku = ANY ($7) AND (SELECT count(*) FROM enough) = cardinality($7) RETURNING sku, $8[array_position($7, sku)] AS quantity)` + inserts
+		WHERE sku = ANY ($7) AND (SELECT count(*) FROM enough) = cardinality($7)
+		RETURNING sku, $8[array_position($7, sku)] AS quantity
+	)` + insertOrder
 
-	storeOne = `WITH taken AS (UPDATE products SET available = $9 WHERE sku = $7 RETURNING sku, $8::bigint AS quantity)` + inserts
+// storeOne sells the quantity $8 of the SKU $7 without a check, and sets the available units to $9.
+const storeOne = `
+	WITH taken AS (
+		UPDATE products SET available = $9
+		WHERE sku = $7
+		RETURNING sku, $8::bigint AS quantity
+	)` + insertOrder
 
-	readOne = `SELECT available FROM products WHERE sku = $1`
-)
+const readOne = `SELECT available FROM products WHERE sku = $1`
 
+// args returns the six parameters of insertOrder, followed by more.
 func (o *order) args(more ...any) []any {
-	fingerprint := sha256.Sum256(fmt.Append(nil, o.CustomerID, o.Items))
-	return append([]any{[16]byte(o.ID), o.CustomerID, o.CreatedAt, o.ExpiresAt, o.key, fingerprint[:]}, more...)
+	requestHash := sha256.Sum256(fmt.Append(nil, o.CustomerID, o.Items))
+	common := []any{[16]byte(o.ID), o.CustomerID, o.CreatedAt, o.ExpiresAt, o.idempotencyKey, requestHash[:]}
+	return append(common, more...)
 }
 
 func (t tables) conditionalUpdate(ctx context.Context, o *order) error {
@@ -64,26 +95,33 @@ func (t tables) selectForUpdate(ctx context.Context, o *order) error {
 		return err
 	}
 	defer conn.Release() // closes a connection that an error left in its transaction
-	line, available := o.Items[0], int64(0)
+	line := o.Items[0]
+	var available int64
 	var read, write pgx.Batch
 	read.Queue(`BEGIN`)
 	read.Queue(readOne+` FOR UPDATE`, line.SKU).QueryRow(func(row pgx.Row) error { return row.Scan(&available) })
 	if err := conn.SendBatch(ctx, &read).Close(); err != nil {
 		return err
 	}
-	if available >= line.Quantity {
+
+	inStock := available >= line.Quantity
+	if inStock {
 		write.Queue(storeOne, o.args(line.SKU, line.Quantity, available-line.Quantity)...)
 	}
 	write.Queue(`COMMIT`)
-	if err := conn.SendBatch(ctx, &write).Close(); err != nil || available >= line.Quantity {
+	if err := conn.SendBatch(ctx, &write).Close(); err != nil {
 		return err
 	}
-	return errSoldOut
+	if !inStock {
+		return errSoldOut
+	}
+	return nil
 }
 
 // readThenWrite is what runs under a lock library. It has no fencing check.
 func (t tables) readThenWrite(ctx context.Context, o *order) error {
-	line, available := o.Items[0], int64(0)
+	line := o.Items[0]
+	var available int64
 	if err := t.pool.QueryRow(ctx, readOne, line.SKU).Scan(&available); err != nil {
 		return err
 	}
@@ -107,9 +145,13 @@ func (t tables) confirm(ctx context.Context, id uuid.UUID) (order, error) {
 }
 
 func (t tables) product(ctx context.Context, sku string) (product, error) {
+	const query = `
+		SELECT name, stocked, available, max_per_customer, on_sale, opens_at, closes_at, limit_group
+		FROM products WHERE sku = $1`
 	p := product{SKU: sku}
-	err := t.pool.QueryRow(ctx, `
-		SELECT name, stocked, available, max_per_customer, on_sale, opens_at, closes_at, limit_group FROM products WHERE sku = $1`,
-		sku).Scan(&p.Name, &p.Stocked, &p.Available, &p.LimitPerCustomer, &p.OnSale, &p.OpensAt, &p.ClosesAt, &p.LimitGroup)
+	row := t.pool.QueryRow(ctx, query, sku)
+	err := row.Scan(
+		&p.Name, &p.Stocked, &p.Available, &p.LimitPerCustomer, &p.OnSale, &p.OpensAt, &p.ClosesAt, &p.LimitGroup,
+	)
 	return p, err
 }

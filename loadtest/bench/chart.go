@@ -11,7 +11,12 @@ import (
 // chart draws each strategy's throughput on the hot product, batched and unbatched.
 // It is empty if no strategy was measured there.
 func (all results) chart() string {
-	const left, width, top, row = 130, 470, 44, 34
+	const (
+		left      = 130
+		top       = 44
+		width     = 470 // of the longest bar
+		rowHeight = 34
+	)
 	const blue, grey = "#2b5fd9", "#9aa6bd"
 	batched, unbatched := all.figure(workload.Hot.Name, perS), all.figure("unbatched", perS)
 	var best float64
@@ -26,7 +31,7 @@ func (all results) chart() string {
 
 	subjects := withReference(strategies)
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 670 %d" `, top+row*len(subjects))
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 670 %d" `, top+rowHeight*len(subjects))
 	svg.WriteString(`font-family="sans-serif" font-size="12">` + "\n")
 	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
 	bar := func(x, y int, length float64, colour, label string) {
@@ -36,17 +41,17 @@ func (all results) chart() string {
 	bar(left, 14, 12, blue, "orders a second, batched")
 	bar(left+220, 14, 12, grey, "unbatched")
 	for i, s := range subjects {
-		y := top + row*i
+		y := top + rowHeight*i
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-8, y+17, s.name)
-		many, one := batched(s), unbatched(s)
-		if s.isBaseline() { // it has no batches
-			many, one = math.NaN(), many
+		batchedRate, unbatchedRate := batched(s), unbatched(s)
+		if s.isBaseline() { // a baseline never batches
+			batchedRate, unbatchedRate = math.NaN(), batchedRate
 		}
-		if !math.IsNaN(many) {
-			bar(left, y, width*many/best, blue, number(many))
+		if !math.IsNaN(batchedRate) {
+			bar(left, y, width*batchedRate/best, blue, formatNumber(batchedRate))
 		}
-		if !math.IsNaN(one) {
-			bar(left, y+13, width*one/best, grey, number(one))
+		if !math.IsNaN(unbatchedRate) {
+			bar(left, y+13, width*unbatchedRate/best, grey, formatNumber(unbatchedRate))
 		}
 	}
 	return svg.String() + "</svg>\n"

@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// check fails a trial whose speed came at the cost of its ledger, a baseline's too, or whose lock did not exclude.
+// check fails a trial whose ledger is wrong, for a baseline too. It also fails shop if its lock did not exclude.
 func (t trial) check(history lab.History) error {
 	if !t.subject.keepsLedger {
 		return nil
@@ -34,9 +34,10 @@ func (t trial) check(history lab.History) error {
 }
 
 func checkUntouched(ledgers check.Ledgers) error {
-	for sku, l := range ledgers {
-		if l.Stocked != ample || l.Available != ample || l.Movement != ample || len(l.Orders) > 0 {
-			return fmt.Errorf("reads changed the ledger of %s: %+v", sku, *l)
+	for sku, ledger := range ledgers {
+		hasAllUnits := ledger.Stocked == ampleStock && ledger.Available == ampleStock && ledger.Movement == ampleStock
+		if !hasAllUnits || len(ledger.Orders) > 0 {
+			return fmt.Errorf("reads changed the ledger of %s: %+v", sku, *ledger)
 		}
 	}
 	return nil

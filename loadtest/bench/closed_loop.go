@@ -27,18 +27,18 @@ func (t trial) checkOut(ctx context.Context, d deployment) (result, error) {
 	var confirmed []string
 	nextURL := roundRobin(d.urls)
 	r, err := t.repeat(ctx, t.window(), func() error {
-		a := d.buyers.Buy(ctx, nextURL(), d.buyers.NewKey(), d.buyers.Cart(buyers.Add(1))...)
-		if a.Outcome() != traffic.Granted {
-			return fmt.Errorf("a reservation got %d %s", a.Status, a.Code)
+		attempt := d.buyers.Buy(ctx, nextURL(), d.buyers.NewKey(), d.buyers.Cart(buyers.Add(1))...)
+		if attempt.Outcome() != traffic.Granted {
+			return fmt.Errorf("a reservation got %d %s", attempt.Status, attempt.Code)
 		}
-		url := nextURL() + "/v1/orders/" + a.OrderID + "/confirm"
-		err := expect(ctx, d, http.MethodPost, url, []byte(`"status":"confirmed"`))
+		url := nextURL() + "/v1/orders/" + attempt.OrderID + "/confirm"
+		err := expectText(ctx, d, http.MethodPost, url, []byte(`"status":"confirmed"`))
 		if err != nil {
 			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		confirmed = append(confirmed, a.OrderID)
+		confirmed = append(confirmed, attempt.OrderID)
 		return nil
 	})
 	return r, cmp.Or(err, checkConfirmed(ctx, d, confirmed))
@@ -47,7 +47,8 @@ func (t trial) checkOut(ctx context.Context, d deployment) (result, error) {
 // read measures reads of one product, and the statements that PostgreSQL runs meanwhile.
 func (t trial) read(ctx context.Context, d deployment) (result, error) {
 	nextURL := roundRobin(d.urls)
-	path, stock := "/v1/products/"+d.buyers.SKU, fmt.Appendf(nil, `"available":%d`, ample)
+	path := "/v1/products/" + d.buyers.SKU
+	stock := fmt.Appendf(nil, `"available":%d`, ampleStock)
 	measured := t.window()
 	var perS float64
 	var counting errgroup.Group
@@ -55,14 +56,16 @@ func (t trial) read(ctx context.Context, d deployment) (result, error) {
 		perS, err = statementsPerSecond(ctx, d.Schema.URL, measured)
 		return err
 	})
-	r, err := t.repeat(ctx, measured, func() error { return expect(ctx, d, http.MethodGet, nextURL()+path, stock) })
+	r, err := t.repeat(ctx, measured, func() error {
+		return expectText(ctx, d, http.MethodGet, nextURL()+path, stock)
+	})
 	err = errors.Join(err, counting.Wait())
 	r.StatementsPerS = math.Round(perS)
 	return r, err
 }
 
-// expect looks for some text in the answer. Parsing it would take processor time from what is measured.
-func expect(ctx context.Context, d deployment, method, url string, text []byte) error {
+// expectText looks for some text in the answer. Parsing it would take processor time from what is measured.
+func expectText(ctx context.Context, d deployment, method, url string, text []byte) error {
 	status, body, err := d.Client.Send(ctx, method, url, "", nil)
 	if err == nil && (status != http.StatusOK || !bytes.Contains(body, text)) {
 		return fmt.Errorf("%s %s got %d %s", method, url, status, body)
@@ -79,7 +82,8 @@ func roundRobin(urls []string) func() string {
 // A window is the measured time of a trial.
 type window struct{ from, to time.Time }
 
-// window begins the warm-up, with none of the last trial's garbage left to collect.
+// window returns the measured time, which begins after a warm-up that starts now.
+// It first collects the previous trial's garbage, so that this trial does not pay for it.
 func (t trial) window() window {
 	runtime.GC()
 	from := time.Now().Add(t.warmUp)
@@ -92,7 +96,7 @@ func (t trial) window() window {
 func (t trial) repeat(ctx context.Context, w window, call func() error) (r result, err error) {
 	var mu sync.Mutex
 	var latencies []time.Duration
-	var failure error
+	var lastErr error
 	var clients sync.WaitGroup
 	for range t.inFlight {
 		clients.Go(func() {
@@ -101,7 +105,8 @@ func (t trial) repeat(ctx context.Context, w window, call func() error) (r resul
 				end := time.Now()
 				mu.Lock()
 				if err != nil {
-					r.Failed, failure = r.Failed+1, err
+					r.Failed++
+					lastErr = err
 				} else if end.After(w.from) && end.Before(w.to) {
 					latencies = append(latencies, end.Sub(start))
 				}
@@ -113,10 +118,11 @@ func (t trial) repeat(ctx context.Context, w window, call func() error) (r resul
 	clients.Wait()
 	n := len(latencies)
 	if n == 0 {
-		return r, errors.Join(errors.New("nothing succeeded in the measured time"), failure)
+		return r, errors.Join(errors.New("nothing succeeded in the measured time"), lastErr)
 	}
 	slices.Sort(latencies)
 	r.PerS = math.Round(float64(n) / t.length.Seconds())
-	r.P50, r.P99 = latencies[n/2].Seconds()*1000, lab.Millis(latencies[n*99/100])
+	r.P50 = latencies[n/2].Seconds() * 1000
+	r.P99 = lab.Millis(latencies[n*99/100])
 	return r, nil
 }

@@ -10,8 +10,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A reader follows the feed of events during a trial, as another system would.
-type reader struct {
+// A feedReader follows the feed of events during a trial, as another system would.
+type feedReader struct {
 	orders atomic.Int64
 	// lag belongs to the reading goroutine until it sends on ended.
 	lag   time.Duration
@@ -19,8 +19,8 @@ type reader struct {
 	ended chan error
 }
 
-// follow reads past the products' creation, and then goes on in the background until finish.
-func follow(ctx context.Context, d deployment) (*reader, error) {
+// followFeed reads past the products' creation, and then goes on in the background until finish.
+func followFeed(ctx context.Context, d deployment) (*feedReader, error) {
 	cursor := ""
 	for {
 		events, next, err := d.Client.Events(ctx, d.urls[0], cursor, false)
@@ -32,14 +32,14 @@ func follow(ctx context.Context, d deployment) (*reader, error) {
 			break
 		}
 	}
-	r := &reader{ended: make(chan error, 1)}
+	r := &feedReader{ended: make(chan error, 1)}
 	ctx, r.stop = context.WithCancel(ctx)
 	go func() { r.ended <- r.read(ctx, d, cursor) }()
 	return r, nil
 }
 
-// read returns only with an error.
-func (r *reader) read(ctx context.Context, d deployment, cursor string) error {
+// read counts the reserved orders in the feed until a request fails or ctx ends.
+func (r *feedReader) read(ctx context.Context, d deployment, cursor string) error {
 	for {
 		events, next, err := d.Client.Events(ctx, d.urls[0], cursor, true)
 		if err != nil {
@@ -56,7 +56,7 @@ func (r *reader) read(ctx context.Context, d deployment, cursor string) error {
 }
 
 // finish waits until the reader has had every granted order, and returns its greatest lag in milliseconds.
-func (r *reader) finish(granted int) (float64, error) {
+func (r *feedReader) finish(granted int) (float64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	err := stack.Await(ctx, "the feed's reader", func(context.Context) error {

@@ -13,15 +13,16 @@ import (
 
 type results []result
 
+// A measure picks one number from a trial's result.
 type measure func(result) float64
 
 func perS(r result) float64           { return r.PerS }
 func p50(r result) float64            { return r.P50 }
 func p99(r result) float64            { return r.P99 }
-func share(r result) float64          { return r.LeastShare }
-func second(r result) float64         { return r.SecondPerS }
+func leastShareOf(r result) float64   { return r.LeastShare }
+func cartsPerS(r result) float64      { return r.CartsPerS }
 func peakMB(r result) float64         { return slices.Max(append([]float64{0}, r.MemoryMB...)) }
-func pool(r result) float64           { return float64(r.BaselinePool) }
+func poolSize(r result) float64       { return float64(r.BaselinePool) }
 func statements(r result) float64     { return r.StatementsPerS }
 func failedRequests(r result) float64 { return float64(r.Failed) }
 func feedLag(r result) float64        { return r.FeedLag }
@@ -36,15 +37,16 @@ func (all results) rounds(workload string, s subject) (best results) {
 		}
 	}
 	for _, size := range slices.Sorted(maps.Keys(byPool)) {
-		if rounds := byPool[size]; best == nil || middle(rounds.sorted(perS)) > middle(best.sorted(perS)) {
+		rounds := byPool[size]
+		if best == nil || medianOf(rounds.sorted(perS)) > medianOf(best.sorted(perS)) {
 			best = rounds
 		}
 	}
 	return best
 }
 
-// isPoorPool reports whether two other pools have served the trial's baseline better, so that it is not
-// worth another round.
+// isPoorPool reports whether two other pool sizes were faster for the trial's baseline.
+// Such a pool size is not worth another round.
 func (all results) isPoorPool(t trial) bool {
 	rates := map[int]float64{}
 	for _, r := range all {
@@ -61,7 +63,7 @@ func (all results) isPoorPool(t trial) bool {
 	return better >= 2
 }
 
-// sorted is one measure of each trial. It is a lone NaN if there is none.
+// sorted returns one measure of each trial, in ascending order. With no trials it returns a single NaN.
 func (all results) sorted(of measure) (values []float64) {
 	for _, r := range all {
 		values = append(values, of(r))
@@ -73,10 +75,12 @@ func (all results) sorted(of measure) (values []float64) {
 	return values
 }
 
-func middle(sorted []float64) float64 { return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2 }
+func medianOf(sorted []float64) float64 {
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
 
 func (all results) median(workload string, s subject, of measure) float64 {
-	return middle(all.rounds(workload, s).sorted(of))
+	return medianOf(all.rounds(workload, s).sorted(of))
 }
 
 // A figure is a number for each subject: NaN if its trials were not run.
@@ -106,7 +110,7 @@ func (f figure) overSameLock() figure {
 	}
 }
 
-func number(x float64) string {
+func formatNumber(x float64) string {
 	switch {
 	case math.IsNaN(x):
 		return ""
@@ -122,7 +126,7 @@ type column struct {
 }
 
 func (f figure) column(title string) column {
-	return column{title, func(s subject) string { return number(f(s)) }}
+	return column{title, func(s subject) string { return formatNumber(f(s)) }}
 }
 
 func (all results) column(title, workload string, of measure) column {
@@ -135,12 +139,12 @@ func (all results) spreadColumn(workload string) column {
 		if len(values) < 2 {
 			return ""
 		}
-		return fmt.Sprintf("%s–%s (%d)", number(values[0]), number(values[len(values)-1]), len(values))
+		return fmt.Sprintf("%s–%s (%d)", formatNumber(values[0]), formatNumber(values[len(values)-1]), len(values))
 	}}
 }
 
-// table leaves out the subjects and columns that were not run, and itself if none was.
-func table(w io.Writer, title string, subjects []subject, columns ...column) {
+// printTable leaves out the subjects and columns that were not run. If nothing was run, it prints nothing.
+func printTable(w io.Writer, title string, subjects []subject, columns ...column) {
 	columns = slices.DeleteFunc(columns, func(c column) bool {
 		return !slices.ContainsFunc(subjects, func(s subject) bool { return c.cell(s) != "" })
 	})

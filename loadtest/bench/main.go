@@ -18,6 +18,6 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	call := kong.Parse(&commands, kong.Name("bench"), kong.BindTo(ctx, (*context.Context)(nil)))
+	call := kong.Parse(&commands, kong.Name("bench"), runHelp, kong.BindTo(ctx, (*context.Context)(nil)))
 	call.FatalIfErrorf(call.Run())
 }

@@ -40,17 +40,19 @@ func (c *runCmd) chosen() ([]string, error) {
 	return chosen, nil
 }
 
-// plan interleaves the rounds, so that a slow minute touches every subject alike.
+// plan interleaves the rounds, so that a slow minute affects every subject alike.
 func (c *runCmd) plan() (trials []trial, err error) {
 	chosen, err := c.chosen()
 	subjects := slices.DeleteFunc(allSubjects(), func(s subject) bool {
 		return c.Subjects != nil && !slices.Contains(c.Subjects, s.name)
 	})
+
 	for round := range c.Repeat {
 		for _, group := range benchmarkGroups() {
 			for _, s := range subjects {
 				for _, b := range group {
-					if slices.Contains(chosen, b.name) && s.isIn(b.subjects) && (round == 0 || c.repeats(b, s)) {
+					takesPart := slices.Contains(chosen, b.name) && s.isIn(b.subjects)
+					if takesPart && (round == 0 || c.repeats(b, s)) {
 						trials = append(trials, c.trialsOf(b, s, round)...)
 					}
 				}
@@ -69,40 +71,60 @@ func (c *runCmd) repeats(b benchmark, s subject) bool {
 	return b.name == b.shape.Name && s.repeated
 }
 
-// trialsOf is one subject's trials in one round of a benchmark.
+// trialsOf returns one subject's trials in one round of a benchmark.
 func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 	b.instances = cmp.Or(b.instances, 2)
 	b.inFlight = cmp.Or(b.inFlight, usualInFlight)
 	b.length = cmp.Or(b.length, c.Length)
-	t := trial{benchmark: b, subject: s, shop: c.Shop, warmUp: c.WarmUp, seed: c.Seed, round: round}
-	if b.inFlight == crowdInFlight { // its connections take that long to open
-		t.warmUp = max(t.warmUp, time.Second)
+	t := trial{
+		benchmark: b,
+		subject:   s,
+		shop:      c.Shop,
+		warmUp:    max(c.WarmUp, b.minWarmUp()),
+		seed:      c.Seed,
+		round:     round,
 	}
-	if b.inFlight == crowdInFlight && b.action == reading { // its readers all connect at once
-		t.warmUp = max(t.warmUp, 2*time.Second)
-	}
-	if b.pinned { // eight new instances share two cores while they connect and learn their pace
-		t.warmUp = max(t.warmUp, 2*time.Second)
-	}
-	if !s.isBaseline() {
-		if !b.compared || !slices.Contains(c.otherBuildStrategies, s.name) {
-			return []trial{t}
+
+	if s.isBaseline() {
+		for _, size := range c.poolSizes(b, s) {
+			t.baselinePool = size
+			trials = append(trials, t)
 		}
-		other := t
-		other.name, other.shop = otherBuildOf(b.name), c.OtherBuild
-		if round%2 == 1 { // neither build always runs second
-			return []trial{other, t}
-		}
-		return []trial{t, other}
+		return trials
 	}
-	pools := []int{2}
-	if c.BaselinePool != nil {
-		pools = c.BaselinePool
-	} else if s.triesPools {
-		pools = b.pools
+
+	if !b.compared || !slices.Contains(c.otherBuildStrategies, s.name) {
+		return []trial{t}
 	}
-	for _, t.baselinePool = range pools {
-		trials = append(trials, t)
+	other := t
+	other.name = otherBuildOf(b.name)
+	other.shop = c.OtherBuild
+	if round%2 == 1 { // the builds take turns to run first
+		return []trial{other, t}
 	}
-	return trials
+	return []trial{t, other}
+}
+
+// minWarmUp is the time that the benchmark needs to reach a steady state, whatever --warm-up says.
+func (b benchmark) minWarmUp() time.Duration {
+	switch {
+	case b.pinned: // eight new instances share two cores while they connect and tune their batching
+		return 2 * time.Second
+	case b.inFlight == crowdInFlight && b.action == reading: // the readers all connect at once
+		return 2 * time.Second
+	case b.inFlight == crowdInFlight: // the connections take this long to open
+		return time.Second
+	}
+	return 0
+}
+
+// poolSizes lists the pool sizes to try for a baseline.
+func (c *runCmd) poolSizes(b benchmark, baseline subject) []int {
+	switch {
+	case c.BaselinePool != nil:
+		return c.BaselinePool
+	case baseline.triesPools:
+		return b.pools
+	}
+	return []int{2}
 }

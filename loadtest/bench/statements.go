@@ -34,7 +34,8 @@ func statementsPerSecond(ctx context.Context, databaseURL string, w window) (per
 		return 0, ctx.Err()
 	}
 	var began time.Time
-	if err := conn.QueryRow(ctx, `SELECT clock_timestamp() FROM public.pg_stat_statements_reset()`).Scan(&began); err != nil {
+	err = conn.QueryRow(ctx, `SELECT clock_timestamp() FROM public.pg_stat_statements_reset()`).Scan(&began)
+	if err != nil {
 		return 0, err
 	}
 	if !clock.Sleep(ctx, time.Until(w.to)) {

@@ -10,12 +10,12 @@ import (
 // A subject is what a trial measures: a strategy of shop, or a baseline.
 type subject struct {
 	name string
-	// kind and server say which lock it takes. A baseline and a strategy that agree in both take the same one.
+	// kind and server say which lock the subject takes. Subjects that agree in both take the same lock.
 	kind   cluster.Kind
 	server cluster.Server
 	// keepsLedger says that its orders are in PostgreSQL, where they can be judged.
 	keepsLedger bool
-	// triesPools says that its speed depends on its connections, so that several numbers of them are tried.
+	// triesPools says that the subject's speed depends on its pool size, so several sizes are tried.
 	triesPools bool
 	// repeated says that a full run measures it in every round, and not only in the first.
 	repeated bool
@@ -28,7 +28,7 @@ func (s subject) isBaseline() bool { return s.routes != nil }
 // reference is the baseline that every figure is set against.
 var reference = subject{
 	name: "conditional-update", kind: cluster.Conditional, keepsLedger: true, triesPools: true, repeated: true,
-	routes: selling(func(_ *serveCmd, db tables) (seller, error) { return db.conditionalUpdate, nil }),
+	routes: sellingRoutes(func(_ *serveCmd, db tables) (seller, error) { return db.conditionalUpdate, nil }),
 }
 
 // baselines are what a user would write instead of shop.
@@ -36,29 +36,29 @@ var baselines = []subject{
 	reference,
 	{
 		name: "select-for-update", kind: cluster.Transaction, keepsLedger: true,
-		routes: selling(func(_ *serveCmd, db tables) (seller, error) { return db.selectForUpdate, nil }),
+		routes: sellingRoutes(func(_ *serveCmd, db tables) (seller, error) { return db.selectForUpdate, nil }),
 	},
 	{
 		name: "redsync", kind: cluster.Lease, server: cluster.Redis, keepsLedger: true,
-		routes: selling(func(c *serveCmd, db tables) (seller, error) { return c.redsync(db, c.RedisURL) }),
+		routes: sellingRoutes(func(c *serveCmd, db tables) (seller, error) { return c.redsync(db, c.RedisURL) }),
 	},
 	{
 		name: "redsync-5", kind: cluster.Lease, server: cluster.Redlock, keepsLedger: true,
-		routes: selling(func(c *serveCmd, db tables) (seller, error) { return c.redsync(db, c.RedlockURLs...) }),
+		routes: sellingRoutes(func(c *serveCmd, db tables) (seller, error) { return c.redsync(db, c.RedlockURLs...) }),
 	},
 	{
 		name: "etcd-mutex", kind: cluster.Lease, server: cluster.Etcd, keepsLedger: true,
-		routes: selling((*serveCmd).etcdMutex),
+		routes: sellingRoutes((*serveCmd).etcdMutex),
 	},
 	{
 		name: "zk-lock", kind: cluster.Lease, server: cluster.ZooKeeper, keepsLedger: true,
-		routes: selling((*serveCmd).zkLock),
+		routes: sellingRoutes((*serveCmd).zkLock),
 	},
 	{
 		name: "redis-script", server: cluster.Redis, repeated: true,
-		routes: selling(func(c *serveCmd, _ tables) (seller, error) { return c.redisScript() }),
+		routes: sellingRoutes(func(c *serveCmd, _ tables) (seller, error) { return c.redisScript() }),
 	},
-	{name: "gin", routes: doingNothing},
+	{name: "gin", routes: noOpRoutes},
 }
 
 // strategies are the safe ones of the binary under test. readStrategies sets them before anything is planned.
@@ -95,7 +95,7 @@ func oneOfEach(kinds ...cluster.Kind) (chosen []subject) {
 	return chosen
 }
 
-// sameLock finds the baseline that takes a strategy's lock with a stock library or statement.
+// sameLock finds the baseline that takes a strategy's lock with a common library or plain SQL.
 func sameLock(strategy subject) (baseline subject, found bool) {
 	for _, b := range baselines {
 		if !strategy.isBaseline() && b.kind == strategy.kind && b.server == strategy.server {
@@ -105,7 +105,7 @@ func sameLock(strategy subject) (baseline subject, found bool) {
 	return subject{}, false
 }
 
-// withSameLocks is the strategies, and each baseline that takes the lock of one.
+// withSameLocks returns the strategies, and each baseline that takes the same lock as a strategy.
 func withSameLocks() []subject {
 	all := slices.Clone(strategies)
 	for _, s := range strategies {

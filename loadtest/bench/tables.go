@@ -18,18 +18,18 @@ func (all results) print(w io.Writer) {
 	all.printCheckout(w, workload.Hot)
 	all.printCheckout(w, workload.Store)
 	all.printReads(w)
-	table(w, "One buyer, unbatched, and sold out", allSubjects(),
+	printTable(w, "One buyer, unbatched, and sold out", allSubjects(),
 		all.column("one buyer, p50 ms", "lone", p50),
 		all.column("`BATCH_MAX=1`, orders/s", "unbatched", perS),
 		all.figure("unbatched", perS).overSameLock().column("÷ the same lock's baseline"),
 		all.column("sold out, refusals/s", "sold-out", perS))
 	all.printOtherBuild(w)
-	table(w, "Carts beside single orders", allSubjects(),
+	printTable(w, "Carts beside single orders", allSubjects(),
 		all.column("singles/s", "mixed", perS),
 		all.column("their p99 ms", "mixed", p99),
-		all.column("carts/s", "mixed", second))
+		all.column("carts/s", "mixed", cartsPerS))
 	all.printFencingAndFeed(w)
-	table(w, "12 sizes in one limit group", strategies,
+	printTable(w, "12 sizes in one limit group", strategies,
 		all.column("orders/s", "group", perS),
 		all.figure("group", perS).over(all.figure(workload.Hot.Name, perS)).column("÷ `hot`"))
 	all.printDelays(w)
@@ -43,9 +43,11 @@ func (all results) print(w io.Writer) {
 }
 
 func (all results) printShape(w io.Writer, shape workload.Shape) {
-	name, crowd, eight := shape.Name, on("crowd", shape), on("eight", shape)
+	name := shape.Name
+	crowd := nameOnShape("crowd", shape)
+	eight := nameOnShape("eight", shape)
 	rate := all.figure(name, perS)
-	table(w, fmt.Sprintf("`%s`: %s", name, shape), allSubjects(),
+	printTable(w, fmt.Sprintf("`%s`: %s", name, shape), allSubjects(),
 		rate.column("orders/s"),
 		all.spreadColumn(name),
 		rate.overReference().column("÷ UPDATE"),
@@ -55,12 +57,12 @@ func (all results) printShape(w io.Writer, shape workload.Shape) {
 		all.column("p99 ms", crowd, p99),
 		all.column("MB", crowd, peakMB),
 		all.column("8 instances, orders/s", eight, perS),
-		all.column("slowest one's share", eight, share))
+		all.column("slowest one's share", eight, leastShareOf))
 	all.printBestPool(w, name)
 }
 
 func (all results) printBestPool(w io.Writer, workload string) {
-	size := all.median(workload, reference, pool)
+	size := all.median(workload, reference, poolSize)
 	if !math.IsNaN(size) {
 		fmt.Fprintf(w, "\nOf the pools that were tried on `%s`, `%s` was fastest "+
 			"with %.0f connections on each instance.\n",
@@ -71,7 +73,7 @@ func (all results) printBestPool(w io.Writer, workload string) {
 func (all results) printCheckout(w io.Writer, shape workload.Shape) {
 	name := checkoutOn(shape)
 	rate := all.figure(name, perS)
-	table(w, fmt.Sprintf("`%s`: reserve, then confirm", name), allSubjects(),
+	printTable(w, fmt.Sprintf("`%s`: reserve, then confirm", name), allSubjects(),
 		rate.column("checkouts/s"),
 		all.spreadColumn(name),
 		rate.overReference().column("÷ UPDATE"),
@@ -82,7 +84,7 @@ func (all results) printCheckout(w io.Writer, shape workload.Shape) {
 
 func (all results) printReads(w io.Writer) {
 	rate := all.figure("read", perS)
-	table(w, "`read`: one product, the same for all", allSubjects(),
+	printTable(w, "`read`: one product, the same for all", allSubjects(),
 		rate.column("reads/s"),
 		all.spreadColumn("read"),
 		rate.overReference().column("÷ SELECT"),
@@ -99,18 +101,18 @@ func (all results) printFencingAndFeed(w io.Writer) {
 	var fencing, feed []column
 	for _, shape := range workload.Shapes {
 		plain := all.figure(shape.Name, perS)
-		unfenced := all.figure(on("unfenced", shape), perS)
-		followed := all.figure(on("feed", shape), perS)
+		unfenced := all.figure(nameOnShape("unfenced", shape), perS)
+		followed := all.figure(nameOnShape("feed", shape), perS)
 		fencing = append(fencing,
 			unfenced.column("`"+shape.Name+"`, fencing off, orders/s"),
 			plain.over(unfenced).column("on ÷ off"))
 		feed = append(feed,
 			followed.column("`"+shape.Name+"`, orders/s"),
 			followed.over(plain).column("÷ without"),
-			all.column("lag ms", on("feed", shape), feedLag))
+			all.column("lag ms", nameOnShape("feed", shape), feedLag))
 	}
-	table(w, "What fencing costs", strategies, fencing...)
-	table(w, "With a reader following the feed", strategies, feed...)
+	printTable(w, "What fencing costs", strategies, fencing...)
+	printTable(w, "With a reader following the feed", strategies, feed...)
 }
 
 func (all results) printDelays(w io.Writer) {
@@ -121,7 +123,7 @@ func (all results) printDelays(w io.Writer) {
 			columns = append(columns, all.column(title, delayed(delay, batch), perS))
 		}
 	}
-	table(w, "Orders a second over a slower network", allSubjects(), columns...)
+	printTable(w, "Orders a second over a slower network", allSubjects(), columns...)
 }
 
 func (all results) printOtherBuild(w io.Writer) {
@@ -139,7 +141,7 @@ func (all results) printOtherBuild(w io.Writer) {
 	}
 	compare("one buyer, p50 ms", "lone", p50)
 	compare("`BATCH_MAX=1`, orders/s", "unbatched", perS)
-	table(w, "The other build", strategies, columns...)
+	printTable(w, "The other build", strategies, columns...)
 }
 
 func (all results) printMemory(w io.Writer) {
@@ -148,11 +150,13 @@ func (all results) printMemory(w io.Writer) {
 			continue
 		}
 		var peaks []string
-		for minute := range slices.Chunk(r.MemoryMB, (len(r.MemoryMB)+4)/5) {
-			peaks = append(peaks, number(slices.Max(minute)))
+		const minutes = 5
+		samplesPerMinute := (len(r.MemoryMB) + minutes - 1) / minutes
+		for minute := range slices.Chunk(r.MemoryMB, samplesPerMinute) {
+			peaks = append(peaks, formatNumber(slices.Max(minute)))
 		}
 		fmt.Fprintf(w, "\n## Memory\n\n`%s` with 2,560 in flight for 5 minutes sold %s orders a second. "+
 			"The larger instance's peak in each minute: %s MB.\n",
-			r.Subject, number(r.PerS), strings.Join(peaks, ", "))
+			r.Subject, formatNumber(r.PerS), strings.Join(peaks, ", "))
 	}
 }

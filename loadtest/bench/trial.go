@@ -29,7 +29,7 @@ type trial struct {
 	seed    uint64
 	// round counts from 0.
 	round int
-	// baselinePool is the connections of a baseline's instance.
+	// baselinePool is the pool size of each of a baseline's instances.
 	baselinePool int
 }
 
@@ -53,7 +53,8 @@ type deployment struct {
 	buyers *traffic.Sale
 }
 
-// run takes the URL of the PostgreSQL that counts its statements, for the trials that read.
+// run starts the instances, sends the load and checks the ledger.
+// A trial of reads uses countingDatabase, which is the URL of the PostgreSQL that counts its statements.
 func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDatabase string) (r result, err error) {
 	program := t.shop
 	if t.subject.isBaseline() {
@@ -75,10 +76,10 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 		return r, err
 	}
 
-	history := lab.Run(ctx, system{fleet, t}, lab.Workload{
+	history := lab.Run(ctx, system{Scratch: fleet, trial: t}, lab.Workload{
 		Shape: t.shape,
 		Seed:  t.seed,
-		Stock: cmp.Or(t.stock, ample),
+		Stock: cmp.Or(t.stock, ampleStock),
 		Begin: func(ctx context.Context, recording *lab.Recording) (err error) {
 			r, err = t.load(ctx, deployment{Fleet: fleet.Fleet, urls: fleet.URLs(), buyers: recording.Buyers})
 			return err
@@ -89,12 +90,13 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 
 func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *cluster.Servers) error {
 	maps.Copy(fleet.Settings, t.settings)
-	fleet.Settings["LOCK_STRATEGY"], fleet.Settings["TRACE_HOLDS"] = t.subject.name, "false"
+	fleet.Settings["LOCK_STRATEGY"] = t.subject.name
+	fleet.Settings["TRACE_HOLDS"] = "false"
 	err := fleet.UseScratchSchema(ctx)
 	if err != nil {
 		return err
 	}
-	err = t.command(ctx, fleet.Schema, "migrate")
+	err = t.runShopCommand(ctx, fleet.Schema, "migrate")
 	if err != nil {
 		return err
 	}
@@ -111,11 +113,13 @@ func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *clust
 	return fleet.StartAll(ctx, t.instances, nil)
 }
 
-func (t trial) command(ctx context.Context, schema *stack.Schema, name string) error {
+func (t trial) runShopCommand(ctx context.Context, schema *stack.Schema, name string) error {
 	cmd := exec.CommandContext(ctx, t.shop, name)
 	cmd.Env = []string{"DATABASE_URL=" + schema.URL}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("shop %s: %w\n%s", name, err, out[max(0, len(out)-1000):])
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		tail := out[max(0, len(out)-1000):]
+		return fmt.Errorf("shop %s: %w\n%s", name, err, tail)
 	}
 	return nil
 }
@@ -134,14 +138,14 @@ func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 	return buyers, cmp.Or(err, s.Schema.Exec(ctx, `CHECKPOINT`))
 }
 
-// Inspect also has shop audit itself. Of a baseline it reads the ledger alone.
+// Inspect reads the ledger. For a strategy of shop it also reads the counters and runs `shop audit`.
 func (s system) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
 	if s.trial.subject.isBaseline() {
 		seen.Ledgers, err = check.ReadLedgers(ctx, s.Schema.URL, buyers.SKUs...)
 		return seen, err
 	}
 	var audit errgroup.Group
-	audit.Go(func() error { return s.trial.command(ctx, s.Schema, "audit") })
+	audit.Go(func() error { return s.trial.runShopCommand(ctx, s.Schema, "audit") })
 	seen, err = s.Fleet.Inspect(ctx, buyers)
 	return seen, errors.Join(err, audit.Wait())
 }

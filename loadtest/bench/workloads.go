@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	ample         = 1_000_000_000
+	ampleStock    = 1_000_000_000
 	usualInFlight = 256
 	crowdInFlight = 10 * usualInFlight
 )
@@ -38,7 +38,7 @@ type benchmark struct {
 	instances, inFlight int
 	// mixed has half the buyers ask for the hot product alone. They are measured apart from the rest.
 	mixed bool
-	// pinned gives each instance a share of the buyers, so that a starved one shows.
+	// pinned gives each instance its own share of the buyers, so that a starved instance shows in the figures.
 	pinned bool
 	// stock, if set, is so small that the refusals are measured.
 	stock int64
@@ -50,11 +50,11 @@ type benchmark struct {
 	grouped bool
 	// compared also runs the strategies of the other build, which --baseline names.
 	compared bool
-	// pools are the connections for each instance of a baseline that tries several. Its best counts. Others have 2.
+	// pools are the pool sizes for a baseline that tries several. The fastest counts. Other baselines use 2.
 	pools []int
 	// length, if set, replaces the measured time, and the benchmark runs once.
 	length time.Duration
-	// extra runs only if --only names it.
+	// extra says that the benchmark runs only if --only names it.
 	extra bool
 }
 
@@ -67,8 +67,8 @@ func delayed(delay time.Duration, batch int) string {
 	return fmt.Sprintf("delay-%s-batch-%d", delay, batch)
 }
 
-// on names a condition on a shape: "crowd-store", or just "crowd" on the hot product.
-func on(condition string, shape workload.Shape) string {
+// nameOnShape names a condition on a shape: "crowd-store", or just "crowd" on the hot product.
+func nameOnShape(condition string, shape workload.Shape) string {
 	if shape == workload.Hot {
 		return condition
 	}
@@ -80,10 +80,10 @@ func otherBuildOf(name string) string { return "baseline-" + name }
 
 func checkoutOn(shape workload.Shape) string { return "checkout-" + shape.Name }
 
-// benchmarkGroups keeps together the benchmarks whose figures are set against each other, so that they run close in
-// time.
+// benchmarkGroups lists all benchmarks. Those whose figures are compared share a group, so they run close in time.
 func benchmarkGroups() (all [][]benchmark) {
-	hot, usual := workload.Hot, withReference(strategies)
+	hot := workload.Hot
+	usual := withReference(strategies)
 	for _, shape := range workload.Shapes {
 		all = append(all, benchmarksOn(shape))
 	}
@@ -143,12 +143,12 @@ func benchmarksOn(shape workload.Shape) []benchmark {
 	all := []benchmark{
 		{name: shape.Name, shape: shape, subjects: subjects, compared: true, pools: poolsOn(shape)},
 		{
-			name: on("unfenced", shape), shape: shape, subjects: leases(),
+			name: nameOnShape("unfenced", shape), shape: shape, subjects: leases(),
 			settings: stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"}, extra: shape != workload.Hot,
 		},
-		{name: on("feed", shape), shape: shape, subjects: strategies, followed: true},
-		{name: on("crowd", shape), shape: shape, subjects: strategies, inFlight: crowdInFlight},
-		{name: on("eight", shape), shape: shape, subjects: strategies, instances: 8, pinned: true},
+		{name: nameOnShape("feed", shape), shape: shape, subjects: strategies, followed: true},
+		{name: nameOnShape("crowd", shape), shape: shape, subjects: strategies, inFlight: crowdInFlight},
+		{name: nameOnShape("eight", shape), shape: shape, subjects: strategies, instances: 8, pinned: true},
 	}
 	switch shape {
 	case workload.Hot:
