@@ -1,8 +1,8 @@
 // This is etcd_mutex.go with fencing. The token is etcd's revision when the lock was granted. The holder claims the
 // row with it as it reads, and writes only while that claim stands.
 //
-// What breaks it: no slow query, freeze or crash. If etcd starts again empty, its revisions begin anew, and every
-// claim is refused until the stored tokens are reset.
+// What breaks it: etcd starting again empty. Its revisions then begin anew, and every claim is refused until the
+// stored tokens are reset. The recipe survives a slow query, a freeze and a crash.
 //
 // The repair: none is needed. A refused buyer has bought nothing, and can try again.
 

@@ -29,13 +29,13 @@ const schema = `
 // A longer one only makes the same faults rarer.
 const Lease = 2 * time.Second
 
-// After either of these, nothing was sold.
+// Each of these errors means that nothing was sold.
 var (
 	ErrSoldOut  = errors.New("sold out")
 	ErrTryAgain = errors.New("another buyer was in the way; try again")
 )
 
-// A Shop has the clients of its servers. Those of etcd and ZooKeeper are nil unless the recipe needs them.
+// A Shop has the clients of its servers. Etcd and ZooKeeper are nil unless the recipe needs them.
 type Shop struct {
 	DB        *pgxpool.Pool
 	Redis     *redis.Client
@@ -50,13 +50,13 @@ type Recipe struct {
 	Sell func(s *Shop, ctx context.Context, sku, buyer int64) error
 	// Stock, if set, puts the units wherever the recipe keeps them besides the table goods.
 	Stock func(s *Shop, ctx context.Context, sku, units int64) error
-	// Work, if set, runs beside the sales until ctx ends. name is the instance's own, and outlives its restart.
+	// Work, if set, runs beside the sales until ctx ends. name identifies the instance, across restarts.
 	Work func(s *Shop, ctx context.Context, name string)
 
 	NeedsEtcd, NeedsZooKeeper bool
 }
 
-// All are the mistakes, the libraries, their repairs, the database alone, and stock in Redis.
+// All lists the recipes in five groups: common mistakes, lock libraries, fencing, the database alone, stock in Redis.
 var All = []Recipe{
 	{Name: "read-then-write", Sell: (*Shop).readThenWrite},
 	{Name: "read-then-write-in-transaction", Sell: (*Shop).readThenWriteInTransaction},

@@ -36,17 +36,18 @@ func (s *Shop) scriptAndStream(ctx context.Context, sku, buyer int64) error {
 // storeQueuedOrders is the worker. At its start, and after any error, it first takes up its unacknowledged orders.
 func (s *Shop) storeQueuedOrders(ctx context.Context, name string) {
 	const unacknowledged, onlyNew = "0", ">"
-	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+	for ctx.Err() == nil {
 		s.Redis.XGroupCreateMkStream(ctx, orderStream, workers, "0") // this fails if the group exists
 		err := s.storeOrders(ctx, name, unacknowledged)
 		for err == nil {
 			err = s.storeOrders(ctx, name, onlyNew)
 		}
 		log.Print(err)
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 
-// storeOrders can be given an order twice, so it acknowledges each only once it is stored, and stores it only once.
+// storeOrders acknowledges an order only after storing it. An order may arrive twice, so the insert ignores repeats.
 func (s *Shop) storeOrders(ctx context.Context, name, from string) error {
 	read := &redis.XReadGroupArgs{Group: workers, Consumer: name, Streams: []string{orderStream, from}}
 	streams, err := s.Redis.XReadGroup(ctx, read).Result()

@@ -1,8 +1,8 @@
 // This is redsync.go with fencing. The holder takes a token, claims the row with it as it reads, and writes only
 // while that claim stands. So the database refuses a holder whose lease has run out.
 //
-// What breaks it: no slow query, freeze, crash or failover of Redis. A write of the row that does not raise its
-// version would.
+// What breaks it: a write of the row that does not raise its version. The recipe survives a slow query, a freeze, a
+// crash and a failover of Redis.
 //
 // The repair: none is needed. A refused buyer has bought nothing, and can try again.
 

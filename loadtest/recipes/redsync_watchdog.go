@@ -24,7 +24,8 @@ func (s *Shop) underRedsyncWithWatchdog(ctx context.Context, sku, buyer int64) e
 		return ErrTryAgain
 	}
 	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
-	defer s.renewUntilStopped(ctx, mutex)()
+	stopRenewing := s.renewUntilStopped(ctx, mutex)
+	defer stopRenewing()
 
 	var units int64
 	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
@@ -40,13 +41,14 @@ func (s *Shop) underRedsyncWithWatchdog(ctx context.Context, sku, buyer int64) e
 	return err
 }
 
-// renewUntilStopped is the watchdog. It has a Mutex of its own for the same lock, as one is not safe to share.
+// renewUntilStopped is the watchdog. It makes a second Mutex for the lock, since goroutines cannot share a Mutex.
 func (s *Shop) renewUntilStopped(ctx context.Context, held *redsync.Mutex) (stop func()) {
 	mutex := redsync.New(goredis.NewPool(s.Redis)).NewMutex(held.Name(),
 		redsync.WithExpiry(Lease), redsync.WithValue(held.Value()))
 	ctx, stop = context.WithCancel(ctx)
 	go func() {
-		for tick := time.Tick(Lease / 4); ; {
+		tick := time.Tick(Lease / 4)
+		for {
 			select {
 			case <-tick:
 				_, _ = mutex.ExtendContext(ctx) // the next tick tries again

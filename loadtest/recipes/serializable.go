@@ -18,7 +18,7 @@ import (
 )
 
 func (s *Shop) serializable(ctx context.Context, sku, buyer int64) error {
-	const mostTries = 100
+	const maxTries = 100
 	sell := func(tx pgx.Tx) (err error) {
 		var units int64
 		err = tx.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)
@@ -33,7 +33,7 @@ func (s *Shop) serializable(ctx context.Context, sku, buyer int64) error {
 			INSERT INTO orders VALUES ($1, $3)`, sku, units-1, buyer)
 		return err
 	}
-	for range mostTries {
+	for range maxTries {
 		err := pgx.BeginTxFunc(ctx, s.DB, pgx.TxOptions{IsoLevel: pgx.Serializable}, sell)
 		refusal, refused := errors.AsType[*pgconn.PgError](err)
 		if !refused || refusal.Code != pgerrcode.SerializationFailure {

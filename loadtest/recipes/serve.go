@@ -44,7 +44,8 @@ func (r Recipe) Serve(ctx context.Context) error {
 	routes.HandleFunc("GET /goods/{sku}/orders", shop.countOrders)
 	server := &http.Server{Addr: addr, Handler: routes, ReadHeaderTimeout: time.Minute}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+	err = server.ListenAndServe()
+	if !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -76,7 +77,9 @@ func handle(shop *Shop, status int, do func(*Shop, context.Context, int64, int64
 			http.Error(w, "the path takes whole numbers", http.StatusBadRequest)
 			return
 		}
-		switch err := do(shop, context.WithoutCancel(request.Context()), sku, number); {
+
+		err := do(shop, context.WithoutCancel(request.Context()), sku, number)
+		switch {
 		case err == nil:
 			w.WriteHeader(status)
 		case errors.Is(err, ErrSoldOut), errors.Is(err, ErrTryAgain):
@@ -88,7 +91,7 @@ func handle(shop *Shop, status int, do func(*Shop, context.Context, int64, int64
 	}
 }
 
-// restock raises the version, as every write must if any recipe checks it.
+// restock sets a product's units and deletes its orders. It raises the version too, since some recipes check that.
 func (s *Shop) restock(ctx context.Context, r Recipe, sku, units int64) error {
 	_, err := s.DB.Exec(ctx, `
 		WITH cleared AS (DELETE FROM orders WHERE sku = $1)

@@ -14,14 +14,19 @@ import (
 )
 
 func (s *Shop) setNXThenExpire(ctx context.Context, sku, buyer int64) error {
-	for giveUp := time.Now().Add(time.Second); ; time.Sleep(10 * time.Millisecond) {
-		locked, err := s.Redis.Do(ctx, "SETNX", lockKey(sku), 1).Bool()
-		if err != nil || !locked && time.Now().After(giveUp) {
+	deadline := time.Now().Add(time.Second)
+	for {
+		acquired, err := s.Redis.Do(ctx, "SETNX", lockKey(sku), 1).Bool()
+		if err != nil {
 			return ErrTryAgain
 		}
-		if locked {
+		if acquired {
 			break
 		}
+		if time.Now().After(deadline) {
+			return ErrTryAgain
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 	defer s.Redis.Del(ctx, lockKey(sku))
 	err := s.Redis.Expire(ctx, lockKey(sku), Lease).Err()

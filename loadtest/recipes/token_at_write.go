@@ -1,7 +1,7 @@
 // This takes a fencing token with its lock, and the write is refused if a higher token has written.
 //
-// What breaks it: a frozen holder that wakes before the next one has written. 33 reads, 34 reads, 33 writes, and 34
-// writes from a read that is now stale. Both tokens pass.
+// What breaks it: a frozen holder that wakes before the next one has written. Say their tokens are 33 and 34. Both
+// read, then 33 writes, and then 34 writes from a read that is now stale. Both tokens pass.
 //
 // The repair: store the token as you read, so that 34 voids 33 before either writes, as redsync_fenced.go does.
 

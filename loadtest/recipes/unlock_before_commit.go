@@ -1,8 +1,8 @@
 // This takes a lock inside a transaction, and so releases it before the commit. A method with Spring's
 // @Transactional does the same if it locks and unlocks in its own body.
 //
-// What breaks it: a plain rush. The next holder reads the stock before the last one has committed. It has the
-// faults of redsync_watchdog.go as well.
+// What breaks it: two buyers at once. The next holder reads the stock before the last one has committed. It has
+// the faults of redsync_watchdog.go as well.
 //
 // The repair: take the lock outside the transaction, and release it after the commit. Then see redsync_fenced.go.
 
@@ -24,7 +24,8 @@ func (s *Shop) unlockBeforeCommit(ctx context.Context, sku, buyer int64) error {
 		if err := mutex.LockContext(ctx); err != nil {
 			return ErrTryAgain
 		}
-		defer s.renewUntilStopped(ctx, mutex)()
+		stopRenewing := s.renewUntilStopped(ctx, mutex)
+		defer stopRenewing()
 		defer mutex.UnlockContext(ctx) // this runs before BeginFunc commits
 
 		var units int64

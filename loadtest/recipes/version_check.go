@@ -11,8 +11,8 @@ package recipes
 import "context"
 
 func (s *Shop) versionCheck(ctx context.Context, sku, buyer int64) error {
-	const mostTries = 100
-	for range mostTries {
+	const maxTries = 100
+	for range maxTries {
 		var units, version int64
 		err := s.DB.QueryRow(ctx, `SELECT units, version FROM goods WHERE sku = $1`, sku).Scan(&units, &version)
 		if err != nil {
