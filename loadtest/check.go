@@ -26,7 +26,7 @@ type (
 	Subject = outside.Subject
 	// ShelfCommands are the commands that stock a subject and count its orders.
 	ShelfCommands = outside.ShelfCommands
-	// An OrderTemplate is the request that buys one unit of it.
+	// An OrderTemplate is the request that buys one unit from a subject.
 	OrderTemplate = traffic.Template
 )
 
@@ -47,7 +47,7 @@ type CheckOptions struct {
 	// Shop is the path of the binary, which carries etcd and the recipes.
 	Shop      string
 	Scenarios []string
-	// Service is checked unless there are Recipes. Those take only its Pause.
+	// Service is checked unless there are Recipes. Recipes use only its Pause field.
 	Service Subject
 	Recipes []recipes.Recipe
 }
@@ -55,9 +55,9 @@ type CheckOptions struct {
 // A subjectRun is the check of one subject.
 type subjectRun struct {
 	outside.Subject
-	// unfit, if set, is why it cannot be checked.
-	unfit   error
-	service *outside.Service
+	// whyUnchecked, if set, says why the subject cannot be checked.
+	whyUnchecked error
+	service      *outside.Service
 	// results are by scenario.
 	results map[string]lab.Result
 }
@@ -88,9 +88,9 @@ func Check(ctx context.Context, o CheckOptions) error {
 			}
 		}
 	}()
-	// Trials mostly wait for leases to run out, so all subjects have theirs at once. Starting takes the processor.
-	eachAtOnce(subjects, 4, func(s *subjectRun) { o.prepare(ctx, shared, s) })
-	eachAtOnce(subjects, len(subjects), func(s *subjectRun) { o.runScenarios(ctx, s) })
+	// Starting a subject is CPU-bound. Scenarios mostly wait for leases to expire, so all subjects run them at once.
+	forEachConcurrently(subjects, 4, func(s *subjectRun) { o.prepare(ctx, shared, s) })
+	forEachConcurrently(subjects, len(subjects), func(s *subjectRun) { o.runScenarios(ctx, s) })
 	for _, s := range subjects {
 		err := s.addThroughput(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -98,6 +98,11 @@ func Check(ctx context.Context, o CheckOptions) error {
 		}
 	}
 
+	return interrupted(ctx, o.publishCheck(results, subjects, shared))
+}
+
+// publishCheck adds the subjects' runs to the results, and publishes them. It does nothing if no run has ended.
+func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectRun, shared outside.Shared) error {
 	for _, scenario := range o.chosen() {
 		results.Scenarios = append(results.Scenarios, scenario.Describe(o.pageFrom("."), o.pageFrom(o.Dir)))
 		for _, s := range subjects {
@@ -107,24 +112,26 @@ func Check(ctx context.Context, o CheckOptions) error {
 		}
 	}
 	if results.Runs == nil {
-		return interrupted(ctx, nil)
+		return nil
 	}
+
 	results.Setup = []report.Fact{{Name: "Machine", Value: cluster.DescribeMachine()}}
 	for server, about := range shared.Descriptions {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
 	}
-	err = o.publish(results, nil)
-	found, isSurprise := errors.AsType[*surpriseError](err)
-	if isSurprise && o.Recipes == nil {
-		err = fmt.Errorf("your service did not pass %d of %d scenarios", found.surprises, found.runs)
+
+	err := o.publish(results, nil)
+	found, isUnexpected := errors.AsType[*unexpectedRunsError](err)
+	if isUnexpected && o.Recipes == nil {
+		return fmt.Errorf("your service did not pass %d of %d scenarios", found.unexpected, found.runs)
 	}
-	return interrupted(ctx, err)
+	return err
 }
 
-// pageFrom leads from a folder to the manual's page on findings. That is beside the binary in a release archive,
-// and above it in a clone. If it is in neither place, the path is that within the manual.
+// pageFrom returns the relative path from a folder to the manual's page on findings. The manual is beside the binary
+// in a release archive, and one level up in a clone. If it is in neither place, pageFrom returns outside.Page.
 func (o CheckOptions) pageFrom(folder string) string {
-	folder, _ = filepath.Abs(folder) // a path that is not absolute has no way to the page either
+	folder, _ = filepath.Abs(folder) // if this fails, so does filepath.Rel below
 	for _, above := range []string{".", ".."} {
 		page := filepath.Join(filepath.Dir(o.Shop), above, outside.Page)
 		_, statErr := os.Stat(page)
@@ -136,9 +143,9 @@ func (o CheckOptions) pageFrom(folder string) string {
 	return outside.Page
 }
 
-func eachAtOnce(subjects []*subjectRun, most int, do func(*subjectRun)) {
+func forEachConcurrently(subjects []*subjectRun, limit int, do func(*subjectRun)) {
 	var running errgroup.Group
-	running.SetLimit(most)
+	running.SetLimit(limit)
 	for _, s := range subjects {
 		running.Go(func() error {
 			do(s)
@@ -164,72 +171,80 @@ func (o CheckOptions) subjects(shared outside.Shared) (all []*subjectRun) {
 	for _, r := range o.Recipes {
 		s := &subjectRun{Subject: outside.RecipeSubject(o.Shop, r, o.Service.Pause), results: map[string]lab.Result{}}
 		if missing := shared.Missing[cluster.ZooKeeper]; missing != nil && r.NeedsZooKeeper {
-			s.unfit = &lab.SkipError{Why: missing.Error()}
+			s.whyUnchecked = &lab.SkipError{Why: missing.Error()}
 		}
 		all = append(all, s)
 	}
 	return all
 }
 
-// saying keeps the lines of subjects that run at once from mixing.
-var saying sync.Mutex
+// progressMu keeps the lines of subjects that run at once from mixing.
+var progressMu sync.Mutex
 
-func (o CheckOptions) say(line string) {
-	saying.Lock()
-	defer saying.Unlock()
+func (o CheckOptions) printProgress(line string) {
+	progressMu.Lock()
+	defer progressMu.Unlock()
 	fmt.Fprintln(o.Progress, line)
 }
 
-// prepare leaves a subject that cannot be checked with a result for every scenario, which says why.
+// prepare starts a subject. If the subject cannot be checked, each scenario gets a result that says why.
 func (o CheckOptions) prepare(ctx context.Context, shared outside.Shared, s *subjectRun) {
-	err := s.unfit
-	if err == nil {
-		s.service, err = outside.New(ctx, shared, s.Subject, filepath.Join(o.Dir, "logs"))
+	if s.whyUnchecked == nil {
+		s.whyUnchecked = o.startService(ctx, shared, s)
 	}
-	if err == nil {
-		if o.Recipes == nil {
-			s.service.Progress = o.say
-			o.say("Starting two instances, and trying an order.")
-		} else if o.Verbose {
-			s.service.Progress = func(line string) { o.say(s.Name + ": " + line) }
-		}
-		err = s.service.Prepare(ctx)
-	}
-	s.unfit = err
-	if err == nil || ctx.Err() != nil {
+	if s.whyUnchecked == nil || ctx.Err() != nil {
 		return
 	}
 	for _, scenario := range o.chosen() {
-		s.results[scenario.Name] = lab.Judge(lab.History{Err: err}, s.Expectation(scenario))
+		s.results[scenario.Name] = lab.Judge(lab.History{Err: s.whyUnchecked}, s.Expectation(scenario))
 	}
 }
 
+func (o CheckOptions) startService(ctx context.Context, shared outside.Shared, s *subjectRun) (err error) {
+	s.service, err = outside.New(ctx, shared, s.Subject, filepath.Join(o.Dir, "logs"))
+	if err != nil {
+		return err
+	}
+
+	if o.Recipes == nil {
+		s.service.Progress = o.printProgress
+		o.printProgress("Starting two instances, and trying an order.")
+	} else if o.Verbose {
+		s.service.Progress = func(line string) { o.printProgress(s.Name + ": " + line) }
+	}
+	return s.service.Prepare(ctx)
+}
+
 func (o CheckOptions) runScenarios(ctx context.Context, s *subjectRun) {
-	if s.unfit != nil {
+	if s.whyUnchecked != nil {
 		return
 	}
 	defer s.service.Stop()
 	s.service.Check(ctx, o.chosen(), func(result lab.Result) {
 		s.results[result.Scenario] = result
 		if o.Recipes == nil {
-			o.say(report.CheckHeadline(result))
+			o.printProgress(report.CheckHeadline(result))
 		}
 	})
 	if o.Recipes != nil && ctx.Err() == nil {
-		o.say("Checked " + s.Name + ".")
+		o.printProgress("Checked " + s.Name + ".")
 	}
 }
 
-// addThroughput stores the figures of a run with no proxy beside the verdict of the rush, if that was chosen.
+// addThroughput measures the subject with no proxy, and adds the figures to the result of the sale scenario.
+// It does nothing if that scenario was not chosen.
 func (s *subjectRun) addThroughput(ctx context.Context) error {
-	rush, chosen := s.results[outside.SaleScenario.Name]
-	canBeMeasured := s.unfit == nil && chosen && ctx.Err() == nil
+	sale, chosen := s.results[outside.SaleScenario.Name]
+	canBeMeasured := s.whyUnchecked == nil && chosen && ctx.Err() == nil
 	if !canBeMeasured {
 		return nil
 	}
 	s.service.Progress("Measuring throughput, on new instances with no proxy.")
 	timed, err := s.service.Throughput(ctx)
-	rush.OrdersPerS, rush.AchievedPerS, rush.P50, rush.P99 = timed.OrdersPerS, timed.AchievedPerS, timed.P50, timed.P99
-	s.results[outside.SaleScenario.Name] = rush
+	sale.OrdersPerS = timed.OrdersPerS
+	sale.AchievedPerS = timed.AchievedPerS
+	sale.P50 = timed.P50
+	sale.P99 = timed.P99
+	s.results[outside.SaleScenario.Name] = sale
 	return err
 }

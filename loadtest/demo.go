@@ -1,7 +1,7 @@
 // Package loadtest judges the shop from outside. It starts real processes, speaks HTTP, sends signals,
 // follows the trace and reads the ledger with its own SQL. It imports none of the code that it judges.
 //
-// This package has the commands. Each is flags, and a few calls of the pipeline in internal/lab.
+// This package has the commands. Each command takes its flags and calls the pipeline in internal/lab.
 package loadtest
 
 import (
@@ -33,7 +33,7 @@ func Scenarios() []string { return scenario.Names() }
 type DemoOptions struct {
 	Output
 	Choices
-	// Warnings are the command's own. Those about flags that no run follows are added to them.
+	// Warnings come from the caller. Demo adds its own, such as those about ignored flags.
 	Warnings []string
 	// Own has the settings of the user's own servers. The others are started here.
 	Own stack.Settings
@@ -76,10 +76,11 @@ func Demo(ctx context.Context, o DemoOptions) error {
 		return interrupted(ctx, err)
 	}
 
-	var untidy error
-	results.Runs, untidy = o.runJobs(ctx, scenario.Runner{Choices: o.Choices, Servers: servers, Dir: o.Dir}, jobs)
+	runner := scenario.Runner{Choices: o.Choices, Servers: servers, Dir: o.Dir}
+	var cleanupErr error
+	results.Runs, cleanupErr = o.runJobs(ctx, runner, jobs)
 	if ctx.Err() != nil {
-		return errors.Join(interrupted(ctx, nil), untidy)
+		return errors.Join(interrupted(ctx, nil), cleanupErr)
 	}
 	results.Setup = []report.Fact{
 		{Name: "Machine", Value: cluster.DescribeMachine()},
@@ -88,38 +89,46 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	for server, about := range servers.Descriptions {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
 	}
-	return errors.Join(o.publish(results, o.Strategies), untidy)
+	return errors.Join(o.publish(results, o.Strategies), cleanupErr)
 }
 
 func takesWorkload(j scenario.Job) bool { return j.Scenario.TakesWorkload }
 
-// outline is all of the results that is known before the runs.
+// outline returns the part of the results that is known before the runs.
 func (o DemoOptions) outline(jobs []scenario.Job) report.Results {
 	results := report.Results{Started: time.Now()}
-	results.Warnings = slices.Concat(o.Warnings, o.leftOut(jobs), o.ignoredFlags(jobs), o.foreseen(jobs))
+	results.Warnings = slices.Concat(
+		o.Warnings,
+		o.unusedChoiceWarnings(jobs),
+		o.ignoredFlagWarnings(jobs),
+		o.longWorkWarnings(jobs),
+	)
+
 	for _, s := range o.Chosen() {
-		own := slices.DeleteFunc(slices.Clone(jobs), func(j scenario.Job) bool { return j.Scenario.Name != s.Name })
-		for i := range own {
-			own[i].Workload = o.asApplied(own[i].Workload, jobs)
-			if s.Column == lab.ThroughputColumn && !slices.Contains(results.Workloads, own[i].Workload) {
-				results.Workloads = append(results.Workloads, own[i].Workload)
+		ofOtherScenario := func(j scenario.Job) bool { return j.Scenario.Name != s.Name }
+		scenarioJobs := slices.DeleteFunc(slices.Clone(jobs), ofOtherScenario)
+		for i := range scenarioJobs {
+			scenarioJobs[i].Workload = o.asApplied(scenarioJobs[i].Workload, jobs)
+			if s.Column == lab.ThroughputColumn && !slices.Contains(results.Workloads, scenarioJobs[i].Workload) {
+				results.Workloads = append(results.Workloads, scenarioJobs[i].Workload)
 			}
 		}
-		if len(own) > 0 {
-			results.Scenarios = append(results.Scenarios, s.Describe(o.Choices, own))
+		if len(scenarioJobs) > 0 {
+			results.Scenarios = append(results.Scenarios, s.Describe(o.Choices, scenarioJobs))
 		}
 	}
 	return results
 }
 
-// asApplied leaves out the round trips that could be added to no server.
+// asApplied returns the workload without the delays that took no effect. Only a server started here can be delayed.
 func (o DemoOptions) asApplied(w Workload, jobs []scenario.Job) Workload {
 	if o.Own["DATABASE_URL"] != "" {
 		w.DatabaseRTT = 0
 	}
-	if !slices.ContainsFunc(jobs, func(j scenario.Job) bool {
+	usesLocalLockServer := func(j scenario.Job) bool {
 		return j.Strategy.HasLockServer() && o.Own[j.Strategy.Server.Variable()] == ""
-	}) {
+	}
+	if !slices.ContainsFunc(jobs, usesLocalLockServer) {
 		w.LockRTT = 0
 	}
 	return w

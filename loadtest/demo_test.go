@@ -23,7 +23,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// These tests are about layout. They take the demo's real plan and words, and give each run wide figures without making it.
+// These tests are about layout. They use the demo's real plan and text, with invented results that have wide figures.
 
 var defaultScenarios = []string{"sale", "throughput", "pause"}
 
@@ -39,9 +39,17 @@ func TestMain(m *testing.M) {
 func demoOf(t *testing.T, scenarios []string) DemoOptions {
 	t.Helper()
 	stacktest.SkipIfShort(t, "the shop binary's list of strategies")
-	return DemoOptions{Choices: Choices{Strategies: strategies, Scenarios: scenarios, Stock: 200, Buyers: 2000, Instances: 2, Repeat: 1}}
+	return DemoOptions{Choices: Choices{
+		Strategies: strategies,
+		Scenarios:  scenarios,
+		Stock:      200,
+		Buyers:     2000,
+		Instances:  2,
+		Repeat:     1,
+	}}
 }
 
+// asExpected invents the result of the nth job, with the verdict that the job expects.
 func asExpected(j scenario.Job, n int) lab.Result {
 	run := lab.Result{
 		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 987,
@@ -55,7 +63,8 @@ func asExpected(j scenario.Job, n int) lab.Result {
 	}
 	faultless := j.Scenario.TakesWorkload || j.Scenario.Name == "overload"
 	if !faultless {
-		run.Fault, run.Fenced = &lab.Fault{SoldWhileFrozen: scenario.BuyersWhileFrozen, Outage: 2000, LockTTL: 2000}, 1
+		run.Fault = &lab.Fault{SoldWhileFrozen: scenario.BuyersWhileFrozen, Outage: 2000, LockTTL: 2000}
+		run.Fenced = 1
 	}
 	if j.Expected == check.Failed {
 		run.Violations = []check.Violation{{Invariant: check.NoOversell}}
@@ -71,14 +80,16 @@ func asExpected(j scenario.Job, n int) lab.Result {
 	return run
 }
 
-// rehearse returns all that the demo would print after starting its servers, and the folder of its results.
-func rehearse(t *testing.T, o DemoOptions) (lines []string, dir string) {
+// dryRun returns all that the demo would print after starting its servers, and the folder of its results.
+func dryRun(t *testing.T, o DemoOptions) (lines []string, dir string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	var printed strings.Builder
-	o.Dir, o.Progress, o.Table = ".", &printed, &printed
+	o.Dir = "."
+	o.Progress, o.Table = &printed, &printed
 	jobs := o.Plan()
-	results, shown := o.outline(jobs), newProgress(o.Output, jobs)
+	results := o.outline(jobs)
+	shown := newProgress(o.Output, jobs)
 	for n, j := range jobs {
 		results.Runs = append(results.Runs, asExpected(j, n))
 		shown.finish(j, results.Runs[n])
@@ -89,9 +100,9 @@ func rehearse(t *testing.T, o DemoOptions) (lines []string, dir string) {
 }
 
 // rowsIn has the rows of the table of results, with "|" between their cells.
-func rowsIn(lines []string, between string) (rows []string) {
+func rowsIn(lines []string, separator string) (rows []string) {
 	for _, line := range lines {
-		cells := regexp.MustCompile(between).Split(strings.Trim(line, "| \n"), -1)
+		cells := regexp.MustCompile(separator).Split(strings.Trim(line, "| \n"), -1)
 		if len(cells) > 1 && strategies.Named(cells[0]).Lock != "" {
 			rows = append(rows, strings.Join(cells, "|"))
 		}
@@ -100,12 +111,22 @@ func rowsIn(lines []string, between string) (rows []string) {
 }
 
 func TestDemoFitsATerminal(t *testing.T) {
-	for _, scenarios := range [][]string{defaultScenarios, Scenarios()} {
-		lines, _ := rehearse(t, demoOf(t, scenarios))
-		widest := slices.MaxFunc(lines, func(a, b string) int { return utf8.RuneCountInString(a) - utf8.RuneCountInString(b) })
-		most := map[bool]int{true: 60, false: 70}[len(scenarios) == len(defaultScenarios)]
-		if len(lines) >= most || utf8.RuneCountInString(widest) > 110+len("\n") || len(rowsIn(lines, `  +`)) != len(strategies) {
-			t.Errorf("%d lines, the widest of %d columns:\n%s", len(lines), utf8.RuneCountInString(widest)-1, strings.Join(lines, ""))
+	const maxColumns = 110
+	for _, c := range []struct {
+		scenarios []string
+		maxLines  int
+	}{
+		{defaultScenarios, 59},
+		{Scenarios(), 69},
+	} {
+		lines, _ := dryRun(t, demoOf(t, c.scenarios))
+		columns := 0
+		for _, line := range lines {
+			columns = max(columns, utf8.RuneCountInString(line)-len("\n"))
+		}
+		hasEveryStrategy := len(rowsIn(lines, `  +`)) == len(strategies)
+		if len(lines) > c.maxLines || columns > maxColumns || !hasEveryStrategy {
+			t.Errorf("%d lines, the widest of %d columns:\n%s", len(lines), columns, strings.Join(lines, ""))
 		}
 	}
 }
@@ -113,7 +134,7 @@ func TestDemoFitsATerminal(t *testing.T) {
 func TestDemoAtARateFitsATerminal(t *testing.T) {
 	o := demoOf(t, defaultScenarios)
 	o.Workload.Rate = 10_000
-	lines, _ := rehearse(t, o)
+	lines, _ := dryRun(t, o)
 	text := strings.Join(lines, "")
 	if regexp.MustCompile(`.{111}`).MatchString(text) || !strings.Contains(text, "0 kept up") {
 		t.Errorf("too wide, or no cell says that it kept up:\n%s", text)
@@ -121,8 +142,8 @@ func TestDemoAtARateFitsATerminal(t *testing.T) {
 }
 
 func TestAComparisonLeavesItsInputsAlone(t *testing.T) {
-	_, first := rehearse(t, demoOf(t, []string{"sale"}))
-	_, second := rehearse(t, demoOf(t, []string{"pause"}))
+	_, first := dryRun(t, demoOf(t, []string{"sale"}))
+	_, second := dryRun(t, demoOf(t, []string{"pause"}))
 	read := func(name string) string { return string(stacktest.Must(os.ReadFile(filepath.Join(first, name)))(t)) }
 	own := func() string { return read("results.json") + read("results.md") + read("report.html") }
 	before := own()
@@ -143,7 +164,7 @@ func TestAComparisonLeavesItsInputsAlone(t *testing.T) {
 func TestVerboseHasEveryRun(t *testing.T) {
 	o := demoOf(t, defaultScenarios)
 	o.Verbose = true
-	lines, _ := rehearse(t, o)
+	lines, _ := dryRun(t, o)
 	verdicts := regexp.MustCompile(`(?m) (passed|failed, as expected) *$`).FindAllString(strings.Join(lines, ""), -1)
 	if want := 2 * len(o.Plan()); len(verdicts) != want { // once as it ends, and once with its figures
 		t.Errorf("%d verdicts, want %d:\n%s", len(verdicts), want, strings.Join(lines, ""))
@@ -151,7 +172,7 @@ func TestVerboseHasEveryRun(t *testing.T) {
 }
 
 func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
-	lines, dir := rehearse(t, demoOf(t, defaultScenarios))
+	lines, dir := dryRun(t, demoOf(t, defaultScenarios))
 	printed := rowsIn(lines, `  +`)
 	markdown := string(stacktest.Must(os.ReadFile(filepath.Join(dir, "results.md")))(t))
 	const titles = "| Strategy | Lock | Oversold in a flash sale | Oversold, frozen holder: fencing off/on | " +
@@ -166,10 +187,11 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 	if got := page.Text("#table tbody tr > *"); got != strings.Join(printed, "|") {
 		t.Errorf("the page's table is not the one that was printed:\n%s", got)
 	}
-	const whole = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)(e.getBoundingClientRect())`
+	const whole = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)` +
+		`(e.getBoundingClientRect())`
 	got := page.Each("#table table, #table .legend", whole)
 	if got != "true|true" {
-		t.Errorf("the table and its key are whole on the first screen: %s", got)
+		t.Errorf("the table and its legend are whole on the first screen: %s", got)
 	}
 	page.Look("table")
 	page.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
@@ -178,6 +200,7 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 	}
 }
 
+// Each run is written as its shape and its BATCH_MAX, followed by "/off" if fencing is off.
 func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
 	for want, change := range map[string]func(*DemoOptions){
 		"hot/1 hot/512 hot/1 hot/1 hot/1 hot/1":         func(*DemoOptions) {},
@@ -195,7 +218,11 @@ func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
 		var cases []string
 		for _, j := range o.Plan() {
 			if j.Scenario.Name == "throughput" {
-				cases = append(cases, fmt.Sprint(j.Shape, "/", j.BatchMax, map[bool]string{false: "/off"}[j.Fencing]))
+				label := fmt.Sprint(j.Shape, "/", j.BatchMax)
+				if !j.Fencing {
+					label += "/off"
+				}
+				cases = append(cases, label)
 			}
 		}
 		if got := strings.Join(cases, " "); got != want {

@@ -10,21 +10,25 @@ import (
 	"shop/loadtest/internal/scenario"
 )
 
-// runJobs makes each run once. It returns an error only if one could not clean up.
-func (out Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]lab.Result, error) {
+// runJobs runs each job once. It returns an error only if a run could not clean up.
+func (o Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]lab.Result, error) {
+	display := newProgress(o, jobs)
+	defer display.close()
+
+	runs := make([]lab.Result, len(jobs))
+	slots := semaphore.NewWeighted(scenario.ParallelFaultRuns)
 	var running errgroup.Group
-	runs, room, shown := make([]lab.Result, len(jobs)), semaphore.NewWeighted(scenario.ParallelFaultRuns), newProgress(out, jobs)
-	defer shown.close()
-	for i, j := range jobs {
-		if room.Acquire(ctx, j.Weight()) != nil {
+	for i, job := range jobs {
+		err := slots.Acquire(ctx, job.Weight())
+		if err != nil {
 			break
 		}
 		running.Go(func() error {
-			defer room.Release(j.Weight())
-			result, err := runner.Run(ctx, j)
+			defer slots.Release(job.Weight())
+			result, err := runner.Run(ctx, job)
 			runs[i] = result
 			if ctx.Err() == nil {
-				shown.finish(j, runs[i])
+				display.finish(job, result)
 			}
 			return err
 		})

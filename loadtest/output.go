@@ -28,6 +28,7 @@ type Output struct {
 	Verbose bool
 }
 
+// interrupted returns err, unless ctx has ended. In that case err is only a consequence, and is replaced.
 func interrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
@@ -35,15 +36,17 @@ func interrupted(ctx context.Context, err error) error {
 	return err
 }
 
-// A surpriseError says that the results were written, and that some are not those expected.
-type surpriseError struct{ surprises, runs int }
+// An unexpectedRunsError says that the results were written, and that some runs did not go as expected.
+type unexpectedRunsError struct{ unexpected, runs int }
 
-func (e *surpriseError) Error() string {
-	return fmt.Sprintf("%d of %d runs did not go as expected", e.surprises, e.runs)
+func (e *unexpectedRunsError) Error() string {
+	return fmt.Sprintf("%d of %d runs did not go as expected", e.unexpected, e.runs)
 }
 
+// publish prints the results and writes their files. It fails if a run was unexpected, or if every run was skipped.
 func (o Output) publish(results report.Results, strategies cluster.Strategies) error {
-	results.Command, results.Seconds = o.Command, lab.Seconds(time.Since(results.Started))
+	results.Command = o.Command
+	results.Seconds = lab.Seconds(time.Since(results.Started))
 	if len(results.RoundTrips) > 0 {
 		results.Setup = append(results.Setup, report.Fact{Name: "Round trips", Value: results.DescribeRoundTrips()})
 	}
@@ -54,6 +57,7 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 			results.Locks = append(results.Locks, report.Fact{Name: s.Name, Value: s.Lock})
 		}
 	}
+
 	drawing := report.Draw(results)
 	drawing.Print(o.Table, o.Verbose)
 	if err := results.Write(o.Dir); err != nil {
@@ -62,7 +66,7 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n",
 		filepath.Join(o.Dir, "report.html"))
 	if drawing.Surprises > 0 {
-		return &surpriseError{surprises: drawing.Surprises, runs: len(results.Runs)}
+		return &unexpectedRunsError{unexpected: drawing.Surprises, runs: len(results.Runs)}
 	}
 	if !slices.ContainsFunc(results.Runs, func(run lab.Result) bool { return run.Verdict != check.Skipped }) {
 		return errors.New("every run was skipped, so nothing was checked")

@@ -14,7 +14,7 @@ import (
 	"shop/loadtest/internal/scenario"
 )
 
-// barWidth is the dots of a finished stage.
+// barWidth is the number of dots in the line of a finished stage.
 const barWidth = 50
 
 // progress shows a demo's runs as they end. It only ever appends, so a log reads as the terminal did:
@@ -25,10 +25,12 @@ type progress struct {
 
 	mu       sync.Mutex
 	finished int
-	// stages are those whose line is not complete. The first has been printed up to dots, since began.
+	// stages are the stages whose line is not complete. The first one has the current line.
 	stages []stage
-	dots   int
-	began  time.Time
+	// dots counts the dots on the current line.
+	dots int
+	// began is when the current line was started.
+	began time.Time
 }
 
 type stage struct {
@@ -36,7 +38,7 @@ type stage struct {
 	runs, finished int
 }
 
-// stageOf is the part of the results that the job is for.
+// stageOf returns the title of the stage that a job belongs to.
 func stageOf(j scenario.Job) string { return cmp.Or(j.Scenario.Title, "Other scenarios") }
 
 func newProgress(o Output, jobs []scenario.Job) *progress {
@@ -55,7 +57,8 @@ func newProgress(o Output, jobs []scenario.Job) *progress {
 }
 
 func (p *progress) beginLine() {
-	p.dots, p.began = 0, time.Now()
+	p.dots = 0
+	p.began = time.Now()
 	if len(p.stages) > 0 {
 		fmt.Fprintf(p.Progress, "%-15s %8s ", p.stages[0].title, english.Plural(p.stages[0].runs, "run", ""))
 	}
@@ -74,7 +77,12 @@ func (p *progress) finish(j scenario.Job, run lab.Result) {
 			p.stages[i].finished++
 		}
 	}
-	// Runs of faults overlap, so a later stage can be done before the one that is shown.
+	p.printDots()
+}
+
+// printDots brings the current line up to date. Runs with faults overlap, so later stages may have finished already,
+// and their lines are then printed too.
+func (p *progress) printDots() {
 	for len(p.stages) > 0 {
 		shown := p.stages[0]
 		dots := barWidth * shown.finished / shown.runs

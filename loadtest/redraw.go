@@ -42,7 +42,7 @@ func Redraw(o RedrawOptions) error {
 		if err != nil {
 			return err
 		}
-		page, markdown = filesOf(filepath.Join(o.Dir, comparison))
+		page, markdown = filesOf(filepath.Join(o.Dir, comparisonStem))
 	}
 	drawing := report.Draw(all...)
 	err := drawing.Save(page, markdown)
@@ -54,9 +54,10 @@ func Redraw(o RedrawOptions) error {
 	return nil
 }
 
-const comparison = "comparison"
+// comparisonStem is the name of a comparison's files, without their extension.
+const comparisonStem = "comparison"
 
-// prepareDir makes the folder of a comparison, whose files must not be those of a result that it compares.
+// prepareDir makes the folder of a comparison. It fails if the comparison would overwrite the report of an input.
 func (o RedrawOptions) prepareDir(all []report.Results) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
@@ -66,12 +67,12 @@ func (o RedrawOptions) prepareDir(all []report.Results) error {
 		return err
 	}
 	for _, results := range all {
-		own, err := os.Stat(filepath.Dir(results.Path))
+		inputDir, err := os.Stat(filepath.Dir(results.Path))
 		if err != nil {
 			return err
 		}
 		name := filepath.Base(results.Path)
-		if os.SameFile(dir, own) && strings.TrimSuffix(name, filepath.Ext(name)) == comparison {
+		if os.SameFile(dir, inputDir) && strings.TrimSuffix(name, filepath.Ext(name)) == comparisonStem {
 			return fmt.Errorf("the comparison would replace the report of %s; name another folder with --out",
 				results.Path)
 		}
@@ -79,7 +80,7 @@ func (o RedrawOptions) prepareDir(all []report.Results) error {
 	return nil
 }
 
-// filesOf names the page and the Markdown of some results. Two results in one folder do not share them.
+// filesOf names the page and the Markdown for the results at path. Each JSON file in a folder gets its own pair.
 func filesOf(path string) (page, markdown string) {
 	stem := strings.TrimSuffix(path, ".json")
 	if filepath.Base(path) == "results.json" {

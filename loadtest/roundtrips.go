@@ -13,27 +13,28 @@ import (
 	"shop/loadtest/stack"
 )
 
-// roundTrips measures the way to each server that is the user's own, or that the workload slows down.
+// roundTrips times a round trip to each server that is the user's own, or that the workload delays.
 func (o DemoOptions) roundTrips(
 	ctx context.Context, servers *cluster.Servers, jobs []scenario.Job,
 ) (trips []report.RoundTrip, err error) {
-	route, err := cluster.NewScratch(o.Shop, o.Own)
+	scratch, err := cluster.NewScratch(o.Shop, o.Own)
 	if err != nil {
 		return nil, err
 	}
-	defer route.Close(ctx)
+	defer scratch.Close(ctx)
 	if slices.ContainsFunc(jobs, takesWorkload) {
-		err = route.Delay(ctx, servers, cluster.Postgres, o.Workload.DatabaseRTT)
+		err = scratch.Delay(ctx, servers, cluster.Postgres, o.Workload.DatabaseRTT)
 		for _, server := range cluster.LockServers {
-			err = errors.Join(err, route.Delay(ctx, servers, server, o.Workload.LockRTT))
+			err = errors.Join(err, scratch.Delay(ctx, servers, server, o.Workload.LockRTT))
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
 
-	far := route.Settings
-	if url := far["DATABASE_URL"]; url != "" {
+	// The settings have addresses for only those servers. No instance is ever started with them.
+	settings := scratch.Settings
+	if url := settings["DATABASE_URL"]; url != "" {
 		trip, err := timeDatabase(ctx, url)
 		if err != nil {
 			return nil, err
@@ -42,10 +43,10 @@ func (o DemoOptions) roundTrips(
 	}
 	for _, server := range cluster.LockServers {
 		i := slices.IndexFunc(jobs, func(j scenario.Job) bool { return j.Strategy.Server == server })
-		if i < 0 || far[server.Variable()] == "" || o.TimeLockServer == nil {
+		if i < 0 || settings[server.Variable()] == "" || o.TimeLockServer == nil {
 			continue
 		}
-		took, err := o.TimeLockServer(ctx, jobs[i].Strategy.Name, far)
+		took, err := o.TimeLockServer(ctx, jobs[i].Strategy.Name, settings)
 		if err != nil {
 			return nil, fmt.Errorf("timing %s: %w", server, err)
 		}
@@ -64,7 +65,7 @@ func timeDatabase(ctx context.Context, url string) (report.RoundTrip, error) {
 	return report.RoundTripTo("PostgreSQL", took), err
 }
 
-// TimeRoundTrip is the median time of several pings, so the first may also connect.
+// TimeRoundTrip returns the median time of several pings, so a first ping that has to connect does not count.
 func TimeRoundTrip(ctx context.Context, ping func(context.Context) error) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()

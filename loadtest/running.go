@@ -13,7 +13,7 @@ import (
 // DefaultDataDir is where `shop up` keeps its data, and where `shop loadtest` looks for it.
 const DefaultDataDir = "shop-data"
 
-// A Target is the instances that a load test buys from, and what it needs to get in.
+// A Target is the instances that a load test buys from, and their credentials.
 type Target struct {
 	URLs       []string `json:"urls"`
 	APIToken   string   `json:"api_token"`
@@ -22,35 +22,36 @@ type Target struct {
 	DatabaseURL string `json:"database_url"`
 }
 
-// runningFile holds the Target of a `shop up`, which keeps it locked for as long as it serves. The lock, and not the
-// file, shows that the stack runs: a killed one leaves the file behind, and another program may have its ports by then.
+// runningFile holds the Target of a `shop up`, which holds a file lock on it while serving.
+// Only the file lock shows that the stack runs. A killed `shop up` leaves the file behind, and another program may
+// have taken its ports since.
 const runningFile = "running.json"
 
 // ErrNotRunning says that no `shop up` is serving from a data folder.
 var ErrNotRunning = errors.New("no shop up is running")
 
-// announce lets FindRunning find the target, until withdraw is called or this process ends.
-func announce(dataDir string, target Target) (withdraw func(), err error) {
+// publishTarget lets FindRunning find the target, until unpublish is called or this process ends.
+func publishTarget(dataDir string, target Target) (unpublish func(), err error) {
 	path := filepath.Join(dataDir, runningFile)
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	withdraw = func() {
-		_ = os.Remove(path) // it has the tokens
+	unpublish = func() {
+		_ = os.Remove(path) // the file has the API and admin tokens
 		_ = file.Close()
 	}
 
-	// The lock comes last, so that whoever finds it taken reads a whole file.
+	// The file lock is taken last, so that a reader who finds the file locked reads a complete file.
 	err = json.NewEncoder(file).Encode(target)
 	if err == nil {
 		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
 	}
 	if err != nil {
-		withdraw()
+		unpublish()
 		return nil, fmt.Errorf("writing %s: %w", path, err)
 	}
-	return withdraw, nil
+	return unpublish, nil
 }
 
 // FindRunning returns the `shop up` that serves from dataDir, or ErrNotRunning. It opens no connection.

@@ -32,11 +32,13 @@ type SaleOptions struct {
 	// Strategies are all that an instance may have.
 	Strategies cluster.Strategies
 	// Shape is hot if it is not set, and Stock is the units of each of its products.
-	Shape                  Shape
-	Seed                   uint64
-	Stock                  int64
-	Buyers, Rate, InFlight int
-	Duration               time.Duration
+	Shape    Shape
+	Seed     uint64
+	Stock    int64
+	Buyers   int
+	Rate     int
+	InFlight int
+	Duration time.Duration
 }
 
 // Sale sells new products on running instances, and fails if the verdict is not the expected one.
@@ -61,18 +63,18 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 	if ownFolder {
 		defer o.offerComparison()
 	}
-	defer func() { err = errors.Join(err, o.retire(context.WithoutCancel(ctx), system)) }()
+	defer func() { err = errors.Join(err, o.removeProducts(context.WithoutCancel(ctx), system)) }()
 
-	// Ctrl-C ends the run only until the load begins. From then on it ends the load.
-	running, abort := context.WithCancel(context.WithoutCancel(ctx))
+	// Before the load begins, Ctrl-C aborts the run. Afterwards it only ends the load, and the run is still judged.
+	runCtx, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
-	keepRunning := context.AfterFunc(ctx, abort)
-	history := lab.Run(running, system, lab.Workload{
+	disableAbort := context.AfterFunc(ctx, abort)
+	history := lab.Run(runCtx, system, lab.Workload{
 		Shape: o.Shape,
 		Seed:  o.Seed,
 		Stock: o.Stock,
-		Begin: func(running context.Context, r *lab.Recording) (err error) {
-			keepRunning()
+		Begin: func(runCtx context.Context, r *lab.Recording) (err error) {
+			disableAbort()
 			if ownFolder { // only now have the instances said which strategy they have
 				o.Dir, err = newSaleFolder(salesDir, o.folderLabel(strategiesOf(system.Before)), results.Started)
 				if err != nil {
@@ -80,17 +82,26 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 				}
 			}
 			defer system.Client.Close() // the buyers' connections may have taken every open file
-			return o.load(running, r, ctx.Done())
+			return o.load(runCtx, r, ctx.Done())
 		},
 	})
 	if history.Err != nil {
-		return interrupted(running, history.Err)
+		return interrupted(runCtx, history.Err)
 	}
 	result := lab.Judge(history, o.expectation(system.Before))
+	return o.publishSale(results, result, history.SKUs)
+}
 
-	results.Setup = slices.Insert(results.Setup, 2, report.Fact{Name: "Product", Value: nameProducts(history.SKUs)})
+// publishSale adds the run to the outline of the results, and publishes them.
+func (o SaleOptions) publishSale(results report.Results, result lab.Result, skus []string) error {
+	const afterInstances = 2
+	product := report.Fact{Name: "Product", Value: nameProducts(skus)}
+	results.Setup = slices.Insert(results.Setup, afterInstances, product)
 	results.Scenarios = []lab.Description{{
-		Name: result.Scenario, About: o.about(result), Column: lab.LoadTestColumn, Bounds: check.ThroughputRule,
+		Name:   result.Scenario,
+		About:  o.about(result),
+		Column: lab.LoadTestColumn,
+		Bounds: check.ThroughputRule,
 	}}
 	results.Runs = []lab.Result{result}
 	if result.Lease && result.LockFailed() {
@@ -100,7 +111,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 	return o.publish(results, o.Strategies)
 }
 
-// outline is all of the results that is known before the run.
+// outline returns the part of the results that is known before the run.
 func (o SaleOptions) outline(ctx context.Context, client *traffic.Client) (report.Results, error) {
 	results := report.Results{
 		Started:   time.Now(),
@@ -139,20 +150,26 @@ func strategiesOf(instances map[string]traffic.Metrics) (names []string) {
 	return slices.Compact(names)
 }
 
-// expectation goes by what the instances said of themselves before the run.
+// expectation is derived from the metrics that the instances showed before the run.
 func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expectation {
 	names := strategiesOf(instances)
 
-	// A mix, like a strategy that is not known, is taken for a safe one until an instance says otherwise.
-	want := o.Strategies.Named(cmp.Or(strings.Join(names, " + "), "unknown")).Expectation(len(instances))
-	want.Scenario, want.Shape, want.SharedInstances, want.MayPass = "loadtest", o.Shape.Name, true, true
+	// A mix of strategies, or an unknown one, starts as a safe strategy. Each instance can then weaken that.
+	name := cmp.Or(strings.Join(names, " + "), "unknown")
+	want := o.Strategies.Named(name).Expectation(len(instances))
+	want.Scenario = "loadtest"
+	want.Shape = o.Shape.Name
+	want.SharedInstances = true
+	want.MayPass = true
 	want.MustExclude = want.MustExclude && len(names) <= 1
+
 	for _, metrics := range instances {
-		own := o.Strategies.Named(metrics.Strategy()).Expectation(len(instances))
-		want.Lease = want.Lease || own.Lease
-		want.Fencing = want.Fencing && own.Fencing && (!own.Lease || metrics.Sum("shop_fencing") == 1)
+		instance := o.Strategies.Named(metrics.Strategy()).Expectation(len(instances))
+		isUnfencedLease := instance.Lease && metrics.Sum("shop_fencing") != 1
+		want.Lease = want.Lease || instance.Lease
+		want.Fencing = want.Fencing && instance.Fencing && !isUnfencedLease
 		want.BatchMax = max(want.BatchMax, int(metrics.Sum("shop_batch_max")))
-		if own.Expected == check.Failed {
+		if instance.Expected == check.Failed {
 			want.Expected = check.Failed
 		}
 	}
@@ -175,8 +192,9 @@ func (o SaleOptions) load(ctx context.Context, r *lab.Recording, stop <-chan str
 	buffer := bufio.NewWriter(file)
 	encoder := vegeta.NewEncoder(buffer)
 	r.Buyers.Save = func(result *vegeta.Result) {
-		result.Body, result.Headers = nil, nil // most of the size, and in none of vegeta's reports
-		_ = encoder.Encode(result)             // the buffer keeps the error for Flush
+		// Bodies and headers would be most of the file, and none of vegeta's reports uses them.
+		result.Body, result.Headers = nil, nil
+		_ = encoder.Encode(result) // the buffer keeps the error for Flush
 	}
 
 	fmt.Fprintf(o.Progress, "Selling %d units of %s. Ctrl-C ends the load and reports.\n",
@@ -185,10 +203,18 @@ func (o SaleOptions) load(ctx context.Context, r *lab.Recording, stop <-chan str
 	go func() {
 		defer close(ended)
 		r.Offer(ctx, traffic.Load{
-			URLs: r.System.URLs, InFlight: o.InFlight, Rate: o.Rate, Count: o.Buyers, Duration: o.Duration, Stop: stop,
+			URLs:     r.System.URLs,
+			InFlight: o.InFlight,
+			Rate:     o.Rate,
+			Count:    o.Buyers,
+			Duration: o.Duration,
+			Stop:     stop,
 		})
 	}()
-	for began, tick := time.Now(), time.Tick(time.Second); ; {
+
+	began := time.Now()
+	tick := time.Tick(time.Second)
+	for {
 		select {
 		case <-tick:
 			answered, sold := r.Buyers.Progress()
@@ -199,8 +225,8 @@ func (o SaleOptions) load(ctx context.Context, r *lab.Recording, stop <-chan str
 	}
 }
 
-// retire takes the sale's products off sale.
-func (o SaleOptions) retire(ctx context.Context, system *cluster.Remote) error {
+// removeProducts takes the sale's products off sale.
+func (o SaleOptions) removeProducts(ctx context.Context, system *cluster.Remote) error {
 	created := system.Created()
 	if len(created) == 0 {
 		return nil

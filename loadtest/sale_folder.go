@@ -16,7 +16,7 @@ const (
 	salePrefix = "loadtest-"
 )
 
-// prepareOutput finds a folder that cannot be made before any product is created.
+// prepareOutput makes the output folder early, so that a bad path fails before any product is created.
 func (o SaleOptions) prepareOutput() error {
 	if o.Dir == "" {
 		return os.MkdirAll(salesDir, 0o755)
@@ -30,7 +30,8 @@ func (o SaleOptions) prepareOutput() error {
 	return os.MkdirAll(o.Dir, 0o755)
 }
 
-// folderLabel takes only a name that this program knows, since the instances may report any text.
+// folderLabel names the strategy in a folder's name. It accepts only a known strategy, since the instances
+// may report any text.
 func (o SaleOptions) folderLabel(reported []string) string {
 	switch {
 	case len(reported) > 1:

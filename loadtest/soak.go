@@ -21,10 +21,10 @@ type SoakOptions struct {
 	// Shop is the path of the binary to test.
 	Shop       string
 	Strategies cluster.Strategies
-	// Seed is the first. Another is begun for as long as For has not passed.
+	// Seed is the first seed. Runs with the following seeds begin until the time For has passed.
 	Seed uint64
 	For  time.Duration
-	// Length is the time for which faults strike in each run.
+	// Length is the time for which faults are injected in each run.
 	Length time.Duration
 	// Dir gets the history of each run that did not pass, or with KeepAll of each run.
 	Dir     string
@@ -32,7 +32,7 @@ type SoakOptions struct {
 	Out     io.Writer
 }
 
-// Soak runs chaos with one seed after another. It fails unless each that ran has passed.
+// Soak runs chaos with one seed after another. It fails unless every seed that ran has passed.
 // If ctx ends, the seed under way is dropped, and the others are counted.
 func Soak(ctx context.Context, o SoakOptions) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
@@ -40,9 +40,13 @@ func Soak(ctx context.Context, o SoakOptions) error {
 	}
 	runner := scenario.Runner{
 		Choices: Choices{Shop: o.Shop, Strategies: o.Strategies, Repeat: 1, ChaosLength: o.Length},
-		Servers: new(cluster.Servers), Dir: o.Dir, KeepAll: o.KeepAll,
+		Servers: new(cluster.Servers),
+		Dir:     o.Dir,
+		KeepAll: o.KeepAll,
 	}
-	began, runs := time.Now(), []lab.Result(nil)
+
+	began := time.Now()
+	var runs []lab.Result
 	for seed := o.Seed; len(runs) == 0 || time.Since(began) < o.For; seed++ {
 		runner.Workload.Seed = seed
 		jobs := scenario.Chaos.Jobs(runner.Choices)
@@ -50,18 +54,18 @@ func Soak(ctx context.Context, o SoakOptions) error {
 			return ErrNothingToRun
 		}
 		fmt.Fprintf(o.Out, "%-56s ", jobs[0].Label())
-		result, err := runner.Run(ctx, jobs[0])
-		run := result
+		run, err := runner.Run(ctx, jobs[0])
 		if ctx.Err() != nil {
 			fmt.Fprintln(o.Out, "interrupted")
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		runs = append(runs, run)
 		printSeed(o.Out, run)
 	}
-	return countSeeds(o.Out, runs, time.Since(began))
+	return summarizeSeeds(o.Out, runs, time.Since(began))
 }
 
 func printSeed(w io.Writer, run lab.Result) {
@@ -73,8 +77,9 @@ func printSeed(w io.Writer, run lab.Result) {
 	}
 }
 
-func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
-	verdicts, unchecked := map[check.Verdict]int{}, map[int]int{}
+func summarizeSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
+	verdicts := map[check.Verdict]int{}
+	unchecked := map[int]int{} // by an invariant's number, the passed runs that did not test it
 	var failed []string
 	for _, run := range runs {
 		verdicts[run.Verdict]++
@@ -89,9 +94,9 @@ func countSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 	fmt.Fprintf(w, "\nSeeds: %d in %s. Passed: %d. Failed: %d. Inconclusive: %d. Skipped: %d.\n",
 		len(runs), took.Round(time.Second),
 		verdicts[check.Passed], verdicts[check.Failed], verdicts[check.Inconclusive], verdicts[check.Skipped])
-	for _, p := range check.Invariants {
-		if n := unchecked[p.Number()]; n > 0 {
-			fmt.Fprintf(w, "In %d of those that passed, nothing put “%s” to the test.\n", n, p)
+	for _, invariant := range check.Invariants {
+		if n := unchecked[invariant.Number()]; n > 0 {
+			fmt.Fprintf(w, "In %d of those that passed, nothing put “%s” to the test.\n", n, invariant)
 		}
 	}
 	switch {

@@ -19,18 +19,23 @@ import (
 
 // UpOptions are the flags of `shop up`.
 type UpOptions struct {
-	// Shop is the path of the binary, and Called is how the user named it.
-	Shop, ProgramName              string
-	DataDir                        string
-	Port, DashboardPort, Instances int
+	// Shop is the path of the binary.
+	Shop string
+	// ProgramName is how the user named the program.
+	ProgramName string
+	DataDir     string
+	// Port is the first instance's. The other instances take the ports that follow it.
+	Port          int
+	DashboardPort int
+	Instances     int
 	// Settings go to every instance.
 	Settings   stack.Settings
 	Strategies cluster.Strategies
 	Out        io.Writer
 }
 
-// sample is the product that the printed curl command buys.
-const sample = "ticket"
+// sampleSKU is the product that the printed curl command buys.
+const sampleSKU = "ticket"
 
 // Up runs the local stack and its dashboard until ctx ends.
 func Up(ctx context.Context, o UpOptions) error {
@@ -39,38 +44,38 @@ func Up(ctx context.Context, o UpOptions) error {
 		return err
 	}
 	defer listener.Close()
-	var addrs []string
-	for i := range o.Instances {
-		probe, err := listen(ctx, o.Port+i, "--port")
-		if err != nil {
-			return err
-		}
-		addrs = append(addrs, probe.Addr().String())
-		_ = probe.Close()
+	addrs, err := o.instanceAddrs(ctx)
+	if err != nil {
+		return err
 	}
 
 	fmt.Fprintf(o.Out, "Starting the servers, with their data in %s.\n", o.DataDir)
 	local := stack.New(o.DataDir, o.Shop)
 	defer local.Close()
-	all, err := cluster.StartServers(ctx, local, nil, cluster.LockServers...)
+	servers, err := cluster.StartServers(ctx, local, nil, cluster.LockServers...)
 	if err != nil {
 		return interrupted(ctx, err)
 	}
 	chosen := o.Strategies.Named(o.Settings["LOCK_STRATEGY"])
 	leader := o.Strategies.Named(o.Settings["LEADER_STRATEGY"])
-	err = cmp.Or(all.Missing[chosen.Server], all.Missing[leader.Server])
+	err = cmp.Or(servers.Missing[chosen.Server], servers.Missing[leader.Server])
 	if err != nil {
 		return err
 	}
-	// A file, because the URL has a password, and a new port at each start.
-	err = os.WriteFile(o.databaseURLFile(), []byte(all.Settings["DATABASE_URL"]+"\n"), 0o600)
+	// The URL goes into a file, because it has a password and its port changes at each start.
+	err = os.WriteFile(o.databaseURLFile(), []byte(servers.Settings["DATABASE_URL"]+"\n"), 0o600)
 	if err != nil {
 		return err
 	}
 
 	board, err := dashboard.Start(ctx, dashboard.Config{
-		Stack: local, Servers: all, Addrs: addrs, Settings: o.Settings, Strategies: o.Strategies,
-		LongestSale: 5 * time.Minute, Log: o.Out,
+		Stack:       local,
+		Servers:     servers,
+		Addrs:       addrs,
+		Settings:    o.Settings,
+		Strategies:  o.Strategies,
+		LongestSale: 5 * time.Minute,
+		Log:         o.Out,
 	})
 	if err != nil {
 		return interrupted(ctx, err)
@@ -78,7 +83,7 @@ func Up(ctx context.Context, o UpOptions) error {
 	target := Target{
 		APIToken:    o.Settings["API_TOKEN"],
 		AdminToken:  o.Settings["ADMIN_TOKEN"],
-		DatabaseURL: all.Settings["DATABASE_URL"],
+		DatabaseURL: servers.Settings["DATABASE_URL"],
 	}
 	for _, addr := range addrs {
 		target.URLs = append(target.URLs, "http://"+addr)
@@ -87,18 +92,31 @@ func Up(ctx context.Context, o UpOptions) error {
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	withdraw, err := announce(o.DataDir, target)
+	unpublish, err := publishTarget(o.DataDir, target)
 	if err != nil {
 		return err
 	}
-	defer withdraw()
+	defer unpublish()
 
-	o.greet(chosen, listener.Addr(), target, all)
+	o.printSummary(chosen, listener.Addr(), target, servers)
 	defer fmt.Fprintln(o.Out, "\nStopping. The data stays.")
 	return board.Serve(ctx, listener)
 }
 
-// listen allows a moment for the children of a killed `shop up` to die.
+// instanceAddrs returns an address for each instance, after checking that its port is free.
+func (o UpOptions) instanceAddrs(ctx context.Context) (addrs []string, err error) {
+	for i := range o.Instances {
+		probe, err := listen(ctx, o.Port+i, "--port")
+		if err != nil {
+			return nil, err
+		}
+		addrs = append(addrs, probe.Addr().String())
+		_ = probe.Close()
+	}
+	return addrs, nil
+}
+
+// listen retries for a second, since the children of a killed `shop up` may still have the port.
 func listen(ctx context.Context, port int, flag string) (listener net.Listener, err error) {
 	for range 10 {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
@@ -116,23 +134,24 @@ func (o UpOptions) databaseURLFile() string { return filepath.Join(o.DataDir, "d
 func stockSample(ctx context.Context, target Target) error {
 	client := traffic.NewClient(target.APIToken, target.AdminToken)
 	defer client.Close()
-	if client.SeesProduct(ctx, target.URLs[0], sample) == nil {
+	if client.SeesProduct(ctx, target.URLs[0], sampleSKU) == nil {
 		return nil
 	}
-	return client.CreateProduct(ctx, target.URLs[0], sample, 1_000_000)
+	return client.CreateProduct(ctx, target.URLs[0], sampleSKU, 1_000_000)
 }
 
-func (o UpOptions) greet(chosen cluster.Strategy, board net.Addr, target Target, all *cluster.Servers) {
+func (o UpOptions) printSummary(chosen cluster.Strategy, board net.Addr, target Target, servers *cluster.Servers) {
 	strategy := chosen.Name
-	if !chosen.IsSafe() || chosen.IsLease() && o.Settings["FENCING"] == "false" {
+	isUnfencedLease := chosen.IsLease() && o.Settings["FENCING"] == "false"
+	if !chosen.IsSafe() || isUnfencedLease {
 		strategy += " (set up so that it can oversell)"
 	}
 	fmt.Fprintf(o.Out,
 		"\n  Dashboard   http://%s\n  Instances   %s\n  Strategy    %s\n  PostgreSQL  its URL is in %s\n",
 		board, strings.Join(target.URLs, "  "), strategy, o.databaseURLFile())
 	for _, kind := range cluster.LockServers {
-		where := strings.Join(all.Local[kind].Addrs(), "  ")
-		if err := all.Missing[kind]; err != nil {
+		where := strings.Join(servers.Local[kind].Addrs(), "  ")
+		if err := servers.Missing[kind]; err != nil {
 			where = err.Error()
 		}
 		fmt.Fprintf(o.Out, "  %-11s %s\n", kind, where)
@@ -153,5 +172,5 @@ Run a load test, from this folder in another terminal:
   %s loadtest%s
 
 Ready. Ctrl-C stops it.
-`, target.URLs[0], token, sample, ShellWord(o.ProgramName), dataDir)
+`, target.URLs[0], token, sampleSKU, ShellWord(o.ProgramName), dataDir)
 }

@@ -13,8 +13,8 @@ import (
 	"shop/loadtest/internal/scenario"
 )
 
-// leftOut has a warning for each chosen scenario, and for the chosen strategies, that no job is of.
-func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
+// unusedChoiceWarnings names the chosen scenarios and strategies that have no job.
+func (o DemoOptions) unusedChoiceWarnings(jobs []scenario.Job) (warnings []string) {
 	chosen := o.Chosen()
 	for _, s := range chosen {
 		if !slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.Name == s.Name }) {
@@ -33,49 +33,61 @@ func (o DemoOptions) leftOut(jobs []scenario.Job) (warnings []string) {
 	return warnings
 }
 
-// ignoredFlags has a warning for each flag that the jobs do not follow.
-func (o DemoOptions) ignoredFlags(jobs []scenario.Job) (warnings []string) {
-	warn := func(ignored bool, why string, flags ...string) {
+// ignoredFlagWarnings has a warning for each flag that the user typed and the jobs ignore.
+func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string) {
+	warn := func(why string, flags ...string) {
 		for _, flag := range flags {
-			if ignored && o.HasFlag(flag) {
+			if o.HasFlag(flag) {
 				warnings = append(warnings, fmt.Sprintf("--%s is ignored%s.", flag, why))
 			}
 		}
 	}
-	none := func(uses func(scenario.Job) bool) bool { return !slices.ContainsFunc(jobs, uses) }
-	untimed := none(func(j scenario.Job) bool { return j.Scenario.TakesWorkload })
+	anyJob := func(matches func(scenario.Job) bool) bool { return slices.ContainsFunc(jobs, matches) }
 
 	for _, s := range scenario.Table {
-		unused := none(func(j scenario.Job) bool { return j.Scenario.Name == s.Name })
-		warn(unused, ": only the scenario "+s.Name+" uses it", s.Flags...)
+		if !anyJob(func(j scenario.Job) bool { return j.Scenario.Name == s.Name }) {
+			warn(": only the scenario "+s.Name+" uses it", s.Flags...)
+		}
 	}
-	warn(untimed, ": only the scenarios sale and throughput use it",
-		"shape", "products", "cart-size", "skew", "rate", "duration",
-		"work", "work-per-order", "lock-rtt", "db-rtt", "batch-max")
-	warn(!untimed && none(func(j scenario.Job) bool { return !j.Strategy.Unbatched }),
-		": the strategy none makes no batches", "batch-max")
-	warn(!untimed && o.Own["DATABASE_URL"] != "",
-		" for your own PostgreSQL, whose round trip is measured instead", "db-rtt")
-	warn(!untimed && none(func(j scenario.Job) bool { return j.Strategy.HasLockServer() }),
-		": these strategies have no lock server but PostgreSQL; see --db-rtt", "lock-rtt")
-	for _, kind := range cluster.LockServers {
-		flag := strings.ToLower(strings.ReplaceAll(kind.Variable(), "_", "-"))
-		unused := none(func(j scenario.Job) bool { return j.Strategy.Server == kind })
-		warn(unused, ": none of these strategies uses "+string(kind), flag)
-		warn(!untimed && !unused && o.HasFlag(flag),
-			" for your own "+string(kind)+", whose round trip is measured instead", "lock-rtt")
+
+	usesWorkload := anyJob(takesWorkload)
+	if usesWorkload {
+		if !anyJob(func(j scenario.Job) bool { return !j.Strategy.Unbatched }) {
+			warn(": the strategy none makes no batches", "batch-max")
+		}
+		if o.Own["DATABASE_URL"] != "" {
+			warn(" for your own PostgreSQL, whose round trip is measured instead", "db-rtt")
+		}
+		if !anyJob(func(j scenario.Job) bool { return j.Strategy.HasLockServer() }) {
+			warn(": these strategies have no lock server but PostgreSQL; see --db-rtt", "lock-rtt")
+		}
+	} else {
+		warn(": only the scenarios sale and throughput use it",
+			"shape", "products", "cart-size", "skew", "rate", "duration",
+			"work", "work-per-order", "lock-rtt", "db-rtt", "batch-max")
 	}
+
+	for _, server := range cluster.LockServers {
+		addressFlag := strings.ToLower(strings.ReplaceAll(server.Variable(), "_", "-"))
+		isUsed := anyJob(func(j scenario.Job) bool { return j.Strategy.Server == server })
+		if !isUsed {
+			warn(": none of these strategies uses "+string(server), addressFlag)
+		} else if usesWorkload && o.HasFlag(addressFlag) {
+			warn(" for your own "+string(server)+", whose round trip is measured instead", "lock-rtt")
+		}
+	}
+
 	for _, j := range jobs {
 		if ttl := j.Scenario.TTL(o.LockTTL); ttl != o.LockTTL {
 			why := fmt.Sprintf(" in %s, which runs with %s, the nearest that its fault allows", j.Scenario.Name, ttl)
-			warn(true, why, "lock-ttl")
+			warn(why, "lock-ttl")
 		}
 	}
 	return slices.Compact(warnings)
 }
 
-// foreseen has a warning for each way in which the jobs cannot answer the user's question.
-func (o DemoOptions) foreseen(jobs []scenario.Job) (warnings []string) {
+// longWorkWarnings warns if the simulated work is so long that a strategy with a transaction's lock cannot sell.
+func (o DemoOptions) longWorkWarnings(jobs []scenario.Job) (warnings []string) {
 	ttl := cmp.Or(o.LockTTL, lab.DefaultLockTTL)
 	for _, j := range jobs {
 		inTransaction := j.Strategy.Kind == cluster.Transaction
