@@ -63,7 +63,8 @@ func ReadStrategies(ctx context.Context, shop string) (all Strategies, err error
 	if err != nil {
 		return nil, fmt.Errorf("%s strategies: %w", shop, err)
 	}
-	return all, json.Unmarshal(text, &all)
+	err = json.Unmarshal(text, &all)
+	return all, err
 }
 
 // Named returns the strategy with that name. For an unknown name it returns a strategy that counts as safe.
