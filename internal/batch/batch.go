@@ -20,7 +20,7 @@ const (
 // A Batch is one attempt to serve some requests in one critical section.
 // Its exported fields change only in Locked, so the batch's own goroutine may read them freely.
 type Batch[R any] struct {
-	// ToLock are the keys to lock next, sorted. Locked takes the outcome.
+	// ToLock are the keys to lock next, sorted. The driver reports the outcome to Locked.
 	ToLock []stock.LockKey
 	// Timeout bounds the wait for a key. With 0, the keys are only tried.
 	Timeout time.Duration
@@ -29,16 +29,17 @@ type Batch[R any] struct {
 	// MayGrow says that more requests are likely to arrive during the wait, so the driver should call Locked when
 	// the wait is over. Otherwise the driver may call Locked at once, and send the wait together with the read.
 	MayGrow bool
-	// Waiters are the requests for which the batch began. Once ToLock is empty they are final, and in arrival order.
+	// Waiters are the requests for which the batch began.
+	// Once ToLock is empty, Waiters is final and in order of arrival.
 	Waiters []*Waiter[R]
 
 	purpose purpose
 	number  uint64
 	keys    []*keyState[R]
 	began   time.Time
-	// overtakeAt is when another batch may start beside this one, if many requests are waiting.
+	// overtakeAt is when another batch may start beside this batch, if many requests are waiting.
 	overtakeAt time.Time
-	// waited says that Locked has been called. missed says that its first call reported a missed key.
+	// waited says that Locked has been called. missed says that the first call of Locked reported a missed key.
 	waited, missed bool
 	// sealed says that Waiters is final.
 	sealed, cancelled bool
@@ -98,8 +99,7 @@ func (b *Batcher[R]) start(now time.Time, batch *Batch[R], keys []*keyState[R]) 
 }
 
 // Locked reports that the batch holds ToLock, except for the missed keys.
-// After the first wait, Locked may set ToLock to a few more keys to try, for requests that have arrived
-// meanwhile.
+// After the first wait, Locked may set ToLock to a few more keys to try, for requests that arrived during the wait.
 func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.LockKey) {
 	first := !batch.waited
 	batch.waited = true
@@ -119,7 +119,7 @@ func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.LockK
 
 	covered := b.selectFor(now, batch, false).waiters
 	if first && batch.MayGrow {
-		// A quarter more requests are worth one more round trip.
+		// One more round trip is worthwhile if the batch gains at least a quarter more requests.
 		grown := b.selectFor(now, batch, true)
 		if len(grown.newKeys) > 0 && 4*len(grown.waiters) >= 5*len(covered) {
 			b.take(batch, grown.newKeys)
@@ -130,8 +130,8 @@ func (b *Batcher[R]) Locked(now time.Time, batch *Batch[R], missed []stock.LockK
 	b.seal(batch, covered)
 }
 
-// seal makes the batch's requests final. Sealing comes before the read, so the read starts after they all
-// arrived.
+// seal makes the batch's requests final.
+// A batch reads only after it is sealed, so the read starts after all the requests have arrived.
 func (b *Batcher[R]) seal(batch *Batch[R], waiters []*Waiter[R]) {
 	slices.SortFunc(waiters, func(v, w *Waiter[R]) int { return cmp.Compare(v.number, w.number) })
 	for _, w := range waiters {

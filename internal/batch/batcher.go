@@ -1,13 +1,13 @@
 // Package batch decides which waiting requests are served together.
 //
 // A Batcher is a state machine with no clock, goroutine or I/O.
-// Its driver reports events, and after each asks Ready what to do:
+// Its driver reports events, and after each event asks Ready what to do:
 //
 //	a request arrives, is answered or gives up   Add, Remove, Abandon
 //	a batch has tried to lock its keys           Locked
 //	a batch has ended                            Block, Finish
 //
-// Each request has lock keys, all of which it needs. A batch waits briefly for the keys of the oldest requests,
+// A request needs all of its lock keys. A batch waits briefly for the keys of the oldest requests,
 // and then serves every request that those keys cover. No two batches have a key in common.
 //
 // A key that is not locked in time is missed, and is then stuck: other batches skip its requests.
@@ -26,13 +26,13 @@ import (
 	"shop/internal/stock"
 )
 
-// A Class says how a request fares when more come than can be served. Each class has a queue.
+// A Class is a request's priority under overload. Each class has a queue.
 type Class int
 
 const (
-	// Purchase is a new order or a decrement. These get busy first when the queue is full.
+	// Purchase is a new order or a decrement. When the queue is full, purchases are the first to be refused as busy.
 	Purchase Class = iota
-	// Settlement finishes earlier business, as a confirmation does.
+	// Settlement is any other request of a client, such as a confirmation or a restock.
 	// Settlements alternate with purchases, and evict a purchase from a full queue.
 	Settlement
 	// Expiry goes first, since units that are not given back cannot be sold.
@@ -40,14 +40,15 @@ const (
 	Expiry
 	// suspect is a request of a batch that was split, to find the request at fault.
 	suspect
-	// blocked is a request that needs a row that someone has locked. It pauses, and then becomes a suspect again.
+	// blocked is a request that needs a row that someone has locked.
+	// The request pauses, and then becomes a suspect again.
 	blocked
 	classes
 )
 
 // Config bounds a Batcher.
 type Config struct {
-	// BatchMax bounds the requests of a batch, and QueueMax those that wait.
+	// BatchMax bounds the requests of a batch. QueueMax bounds the waiting requests.
 	BatchMax, QueueMax int
 	// Wait is how long a request waits before it gives up.
 	Wait time.Duration
@@ -55,24 +56,26 @@ type Config struct {
 	Concurrency int
 }
 
-// A Batcher has one instance's waiting requests. It is not safe for concurrent use.
+// A Batcher groups one instance's waiting requests into batches. A Batcher is not safe for concurrent use.
 type Batcher[R any] struct {
 	config Config
 	queues [classes]list.List
 	// expiries counts the waiters that were added as Expiry, in whichever queue they are now.
 	expiries int
 
-	// keys has every key that a waiter wants or a batch has. hottest is approximately the most wanted.
+	// keys has every key that a waiter wants or a batch has.
+	// hottest is approximately the key that the most waiters need.
 	keys    map[stock.LockKey]*keyState[R]
 	hottest *keyState[R]
-	// untried and stuck list the keys with that status that no batch has, in the order in which to try them.
+	// untried and stuck list the keys of each status, in the order in which to try the keys.
+	// A key that a batch has is in neither list.
 	untried, stuck list.List
 	tryFirst       tryFirst
 	misses         misses
 
 	running   []*Batch[R]
 	estimates estimates
-	// othersFirst says that the last batch was of suspects.
+	// othersFirst says that the last batch served suspects.
 	// Suspects alternate with the other requests, so that many bad requests delay nobody for long.
 	othersFirst bool
 
@@ -86,7 +89,7 @@ type Batcher[R any] struct {
 
 // Ready is what the driver must do.
 type Ready[R any] struct {
-	// Start has new batches. Each must be served, and then given to Finish.
+	// Start has new batches. Each batch must be served, and then given to Finish.
 	Start []*Batch[R]
 	// Cancel has batches that should stop waiting.
 	Cancel []*Batch[R]
@@ -103,7 +106,7 @@ func New[R any](config Config) *Batcher[R] {
 	}
 }
 
-// Ready returns what the events so far, and the time, call for.
+// Ready returns what the driver must do now, given the events so far.
 func (b *Batcher[R]) Ready(now time.Time) Ready[R] {
 	b.retryBlockedIfDue(now)
 	b.startForStuckKeys(now)
@@ -136,7 +139,7 @@ func (b *Batcher[R]) nextWake(now time.Time) time.Time {
 // isDue reports whether a time has come. The zero time stands for never.
 func isDue(at, now time.Time) bool { return !at.IsZero() && !now.Before(at) }
 
-// earlier returns the earlier of two times. The first may be zero, for never.
+// earlier returns the earlier of two times. The first time may be zero, for never.
 func earlier(first, second time.Time) time.Time {
 	if first.IsZero() || second.Before(first) {
 		return second
@@ -152,7 +155,8 @@ func (b *Batcher[R]) Len() (waiting int) {
 	return waiting
 }
 
-// ArrivedBefore yields the requests that have waited since before a time. The caller may remove them as it goes.
+// ArrivedBefore yields the requests that have waited since before a time.
+// The caller may remove requests during the iteration.
 func (b *Batcher[R]) ArrivedBefore(t time.Time) iter.Seq[R] {
 	return func(yield func(R) bool) {
 		for class := range classes {
@@ -173,7 +177,7 @@ func (b *Batcher[R]) queue(class Class) iter.Seq[*Waiter[R]] {
 	return elements[*Waiter[R]](&b.queues[class])
 }
 
-// elements yields the values of a list. The caller may remove each as it goes.
+// elements yields the values of a list. The caller may remove the current value during the iteration.
 func elements[T any](l *list.List) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for e := l.Front(); e != nil; {

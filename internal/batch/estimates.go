@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// minLockTimeout is what a stuck key costs the other requests, when batches are quick.
+	// minLockTimeout is how long a stuck key delays the other requests when batches are quick.
 	minLockTimeout = 100 * time.Millisecond
-	// slowSection is the length from which a critical section must be waiting, for slow work or a distant server,
-	// and not computing.
+	// slowSection is the duration from which a critical section counts as slow.
+	// A slow critical section spends its time waiting for slow work or a distant server, and not computing.
 	slowSection = 25 * time.Millisecond
 )
 
@@ -17,7 +17,7 @@ const (
 type estimates struct {
 	// queueLength is the usual number of requests that are waiting when a new request arrives.
 	queueLength float64
-	// lockWait is the usual time until a batch has locked and read. It grows with the number of instances.
+	// lockWait is the usual time until a batch has locked and read. This time grows with the number of instances.
 	lockWait time.Duration
 	// section is the usual time from a batch's read to its end.
 	section time.Duration
@@ -69,7 +69,7 @@ func (e *estimates) observeAbandoned(now time.Time, ages []time.Duration, reques
 }
 
 // lockTimeout is how long a key that is busy, but not stuck, may take to lock.
-// It allows for the critical sections of six other instances, or for three times the usual wait.
+// The timeout allows for the critical sections of six other instances, or for three times the usual wait.
 // The usual wait counts only up to a cap: a longer wait is due to one slow holder, and must not delay other keys.
 func (e *estimates) lockTimeout() time.Duration {
 	return max(minLockTimeout, 6*e.section, min(3*e.lockWait, 5*minLockTimeout))
@@ -77,8 +77,9 @@ func (e *estimates) lockTimeout() time.Duration {
 
 // overtakeAfter is how long a batch runs alone under load before another may start beside it.
 //
-// While critical sections are quick, one batch at a time sells the most. A second batch would take some of the
-// requests, and lengthen the lock queues in which the first waits.
+// While critical sections are quick, one batch at a time gives the highest throughput.
+// A second batch would take some of the
+// requests, and lengthen the lock queues in which the first batch waits.
 // Slow critical sections gain from a second batch, unless the lock queues are long already.
 func (e *estimates) overtakeAfter() time.Duration {
 	if e.section < slowSection {
@@ -87,7 +88,7 @@ func (e *estimates) overtakeAfter() time.Duration {
 	return max(slowSection, 2*min(e.lockWait, minLockTimeout))
 }
 
-// usefulAge is the age up to which a request is likely to stay until its write.
+// usefulAge is the age up to which a request is unlikely to give up before its write.
 func (e *estimates) usefulAge(now time.Time, wait time.Duration) time.Duration {
 	if now.Before(e.clientTimeoutExpires) {
 		wait = min(wait, e.clientTimeout)

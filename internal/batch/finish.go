@@ -18,15 +18,17 @@ type Failure int
 const (
 	// NoFailure also covers failures that a plain retry may escape, such as a lost race.
 	NoFailure Failure = iota
-	// TimedOut says that the wait for one of the batch's keys, or for its row, timed out. The key is not known.
+	// TimedOut says that the wait for one of the batch's keys, or for that key's row, timed out.
+	// The batch does not know which key.
 	TimedOut
-	// WriteBlocked says that the write timed out on some other row, which only some of the requests need.
+	// WriteBlocked says that the write timed out on a row that is not the row of a key.
+	// Only some of the requests need that row.
 	WriteBlocked
 	// Rejected says that the database refused the write because of some of the requests.
 	Rejected
 )
 
-// Finish frees the batch's keys. Its waiters that were not removed keep their place.
+// Finish frees the batch's keys. The batch's waiters that were not removed keep their place in the queue.
 func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	b.running = slices.DeleteFunc(b.running, func(other *Batch[R]) bool { return other == batch })
 	b.changed = b.changed || batch.purpose != tryKeys || len(batch.keys) > 0

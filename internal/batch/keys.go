@@ -7,15 +7,15 @@ import (
 	"shop/internal/stock"
 )
 
-// A status says whether a batch may wait for a key together with others.
+// A status says whether a batch may wait for a key together with other keys.
 type status int
 
 const (
-	// free keys are expected to come soon, so a batch waits for many at once.
+	// free keys are expected to be locked soon, so a batch waits for many at once.
 	free status = iota
-	// untried keys may be stuck. Each is tried without waiting, and is then free or stuck.
+	// untried keys may be stuck. Each untried key is tried without waiting, and is then free or stuck.
 	untried
-	// stuck keys are kept by someone else. A batch that waits for one holds nothing else.
+	// stuck keys are held by someone else. A batch that waits for a stuck key holds nothing else.
 	stuck
 )
 
@@ -27,7 +27,7 @@ type keyState[R any] struct {
 	// batch is the batch that holds the key or waits for it.
 	batch  *Batch[R]
 	status status
-	// element is the key's place in the untried or the stuck list. A key that a batch has is in neither.
+	// element is the key's place in the untried or the stuck list. A key that a batch has is in neither list.
 	element *list.Element
 
 	// lockedAt is when a batch last held the key. The next three fields describe the failures since then.
@@ -115,7 +115,7 @@ func (b *Batcher[R]) giveBack(k *keyState[R], s status) {
 	b.forgetIfUnused(k)
 }
 
-// setStatus sets a key's status. If no batch has the key, it also goes into the list for that status.
+// setStatus sets a key's status. If no batch has the key, the key also goes into the list for that status.
 func (b *Batcher[R]) setStatus(k *keyState[R], s status) {
 	b.unlist(k)
 	k.status = s

@@ -7,11 +7,11 @@ import (
 )
 
 // reportAfter is how long a key must stay stuck to be reported, since a busy key is often stuck for a moment.
-// It is also the least time between reports.
+// reportAfter is also the least time between reports.
 const reportAfter = time.Second
 
 // misses has the keys that a batch has missed, and that no batch has held since.
-// They are kept apart from keyState, which is deleted as soon as a key's requests have given up.
+// The misses are kept apart from keyState, which is deleted as soon as a key's requests have given up.
 type misses struct {
 	since      map[stock.LockKey]time.Time
 	reportedAt time.Time
@@ -37,7 +37,7 @@ func (b *Batcher[R]) noteOutcome(now time.Time, batch *Batch[R], outcome Outcome
 }
 
 // ReportStuck returns the keys that were missed a while ago and have not been locked since, in no order.
-// A key is in every report while it is stuck. If its requests have given up, it is still reported once.
+// A key is in every report while it is stuck. If a key's requests have given up, the key is still reported once.
 func (b *Batcher[R]) ReportStuck(now time.Time) (keys []stock.LockKey) {
 	if now.Sub(b.misses.reportedAt) < reportAfter {
 		return nil

@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	// maxKeys bounds the keys that a batch takes for customers, and so what one frozen instance can block.
-	// A single request may have more.
+	// maxKeys bounds the keys that a batch takes for customers, and so bounds what one frozen instance can block.
+	// A single request may have more keys.
 	maxKeys = 256
-	// One instance expires the orders of all instances, but gets no more batches than any other.
-	// So its batches have extra room for expiries: enough for eight instances, even if no two carts share a product.
+	// One instance expires the orders of all instances, but gets no more batches than any other instance.
+	// So batches have extra room for expiries: enough for eight instances, even if no two carts share a product.
 	maxExpiryKeys = 8 * maxKeys
 	maxExpiries   = 2048
 )
@@ -22,11 +22,12 @@ type selection[R any] struct {
 	*Batcher[R]
 	batch *Batch[R]
 	now   time.Time
-	// grow allows keys that the batch does not have yet, if they are free.
+	// grow says that the selection may use free keys that the batch does not have yet.
 	grow bool
 
 	waiters []*Waiter[R]
-	// newKeys has the keys that the waiters need and the batch lacks. usedKeys counts all the keys that they need.
+	// newKeys has the keys that the waiters need and the batch lacks.
+	// usedKeys counts all the keys that the waiters need.
 	newKeys  []*keyState[R]
 	usedKeys int
 	// full says that a limit kept the selection from growing.
@@ -69,7 +70,7 @@ func (s *selection[R]) takeOthers() {
 	s.fill(s.customers(), s.config.BatchMax, s.usedKeys+maxKeys)
 }
 
-// fill adds candidates until it has added limit of them. keyLimit bounds the batch's keys.
+// fill adds at most limit candidates. keyLimit bounds the batch's keys.
 func (s *selection[R]) fill(candidates iter.Seq[*Waiter[R]], limit, keyLimit int) {
 	limit += len(s.waiters)
 	for w := range candidates {
@@ -146,7 +147,8 @@ func (s *selection[R]) setKeysAside(w *Waiter[R]) {
 func (s *selection[R]) customers() iter.Seq[*Waiter[R]] {
 	return func(yield func(*Waiter[R]) bool) {
 		// The first queue is chosen by the parity of the batch number's bit count, which has no period.
-		// With plain odd and even numbers, each of two products that sell in step would always get the same queue.
+		// With plain odd and even numbers, each of two products whose batches
+		// alternate would always get the same queue.
 		start := bits.OnesCount64(s.batch.number)
 		expiries := len(s.waiters)
 		tooOld := s.now.Add(-s.estimates.usefulAge(s.now, s.config.Wait))

@@ -9,7 +9,8 @@ import (
 // longestWaitForOne is how long a batch may wait for one stuck key while other stuck keys have no batch.
 const longestWaitForOne = time.Second
 
-// learnFromWait records the outcome of a batch's first wait or try. The missed keys are stuck, and the rest free.
+// learnFromWait records the outcome of a batch's first wait or try.
+// The missed keys are stuck, and the other keys are free.
 func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stock.LockKey) {
 	batch.missed = len(missed) > 0
 	b.misses.note(now, missed)
@@ -76,7 +77,8 @@ func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
 }
 
 // freeKeysMissedWith frees the keys that were missed in the same wait as held, a stuck key that is now locked.
-// They probably had the same holder, who has released them all. A key that is missed again is not freed this way.
+// They probably had the same holder, who has released all of the keys.
+// A key that is missed again is not freed this way.
 func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 	for k := range elements[*keyState[R]](&b.stuck) {
 		if k.failedWaits == 1 && k.firstMissedBy == held.firstMissedBy {
@@ -86,7 +88,7 @@ func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 	}
 }
 
-// startForStuckKeys gives stuck keys a batch each.
+// startForStuckKeys starts a separate batch for each stuck key, while there is room.
 // Such a batch can keep a database connection for long, so at most half the batches are of this kind.
 func (b *Batcher[R]) startForStuckKeys(now time.Time) {
 	for b.stuck.Len() > 0 && b.hasRoom() && b.count(awaitStuck) < b.config.Concurrency/2 {

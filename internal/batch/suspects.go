@@ -9,10 +9,11 @@ const (
 	maxBlockedPause = time.Second
 )
 
-// IsSuspect reports whether the request was in a write that failed, and has not been cleared of causing that.
+// IsSuspect reports whether the request was in a write that failed, and may have caused the failure.
 func (w *Waiter[R]) IsSuspect() bool { return w.class == suspect || w.class == blocked }
 
-// split has the batch's requests tried again in two halves, until the one at fault is alone.
+// split divides the batch's requests into two halves, which are retried separately.
+// Repeated splits isolate the request at fault.
 func (b *Batcher[R]) split(batch *Batch[R]) {
 	firstHalf := b.halves + 1
 	b.halves += 2

@@ -8,8 +8,9 @@ import (
 	"shop/internal/stock"
 )
 
-// Requests can name locked keys faster than waiting finds them, as when an import has locked the whole catalogue.
-// So a miss puts the batcher in try-first mode: it waits only for keys that it held recently, and tries the rest.
+// Waiting is too slow a way to find many stuck keys, as when an import has locked the whole catalogue.
+// So a miss puts the batcher in try-first mode.
+// In that mode, batches wait only for keys that a batch held recently, and try the other keys.
 const (
 	tryFirstLasts = time.Second
 	// The stuck keys that no batch waits for are tried again this often, up to maxRetriedKeys of them at a time.
@@ -99,7 +100,8 @@ func firstKeys[R any](from *list.List, limit int) (keys []*keyState[R]) {
 
 // learnFromTry adapts to how many stuck keys a try has locked. The missed keys no longer belong to the batch.
 func (b *Batcher[R]) learnFromTry(now time.Time, batch *Batch[R]) {
-	// A key is still stuck once two tries have missed it, and newly so at exactly two.
+	// stillStuck counts the keys that at least two tries have missed.
+	// newlyStuck counts the keys that exactly two tries have missed.
 	var released, stillStuck, newlyStuck int
 	for _, k := range batch.keys {
 		switch {

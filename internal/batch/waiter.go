@@ -21,9 +21,9 @@ type Waiter[R any] struct {
 	element *list.Element
 	// batch is the sealed batch that is serving the waiter, if any.
 	batch *Batch[R]
-	// misses counts the batches that missed one of the waiter's keys. Each miss doubles its timeout.
+	// misses counts the batches that missed one of the waiter's keys. Each miss doubles the waiter's timeout.
 	misses int
-	// half is shared by the suspects that are tried together.
+	// half numbers a half of a split batch. Suspects with the same number are tried together.
 	half               uint64
 	arrived, abandoned time.Time
 }
@@ -100,7 +100,8 @@ func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.LockKey) *Waiter
 	return w
 }
 
-// SetKeys replaces the keys of a waiter whose batch has found that it needs others. The waiter keeps its place.
+// SetKeys replaces the keys of a waiter whose batch has found that the waiter needs other keys.
+// The waiter keeps its place.
 func (b *Batcher[R]) SetKeys(now time.Time, w *Waiter[R], keys []stock.LockKey) {
 	before := w.keys
 	w.keys = make([]*keyState[R], len(keys))
@@ -120,7 +121,7 @@ func (b *Batcher[R]) Remove(w *Waiter[R]) {
 	b.unwant(w.keys)
 }
 
-// Abandon takes out a request that was not served, and cancels any batch that has no purpose without it.
+// Abandon removes a request that was not served, and cancels any batch that only this request still needed.
 func (b *Batcher[R]) Abandon(now time.Time, w *Waiter[R]) {
 	b.Remove(w)
 	w.abandoned = now

@@ -14,8 +14,9 @@ import (
 // errNobodyToServe ends a batch in which no request has all its lock keys.
 var errNobodyToServe = errors.New("the batch has no request to serve")
 
-// acquire is the one step that locks. It locks what the batcher asks for and reports the missed lock keys,
-// until the batcher has fixed the batch's requests. Then it reads what those requests need.
+// acquire is the only step that locks.
+// acquire locks what the batcher asks for and reports the missed lock keys, until the batch's requests are final.
+// Then acquire reads what those requests need.
 func (e *Engine) acquire(
 	ctx context.Context, b *runningBatch, section guard.Section, session *store.Session,
 ) (order.Snapshot, error) {
@@ -38,7 +39,8 @@ func lockNext(
 ) (missed []stock.LockKey, err error) {
 	lockKeys := b.ToLock
 	if b.CheckRows {
-		// Under any strategy, a lock key can be stuck on a row lock. Checking the row first spares the lock server.
+		// Under any strategy, a lock key can be stuck on a row lock.
+		// Checking the row first avoids a useless request to the lock server.
 		missed, err = session.CheckRows(ctx, lockKeys, b.Timeout)
 		lockKeys = without(lockKeys, missed)
 		if err != nil || len(lockKeys) == 0 {

@@ -13,8 +13,7 @@ import (
 	"shop/internal/telemetry"
 )
 
-// A Barrier stops one batch between its read and its write, so that the lab can inject a fault into a lock's
-// holder.
+// A Barrier stops one batch between its read and its write, so that the lab can inject a fault into a holder.
 // A nil Barrier stops nothing.
 type Barrier struct {
 	trace *telemetry.Trace

@@ -16,7 +16,7 @@ import (
 type call struct {
 	request *order.Request
 	// lockKeys has the lock keys that the request is known to need, sorted.
-	// Only the call's own batch changes them, under the queue's mutex.
+	// Only the call's own batch changes lockKeys, under the queue's mutex.
 	lockKeys []stock.LockKey
 	// read says that the call's batch has locked and read, and so no longer needs the lock server.
 	read atomic.Bool
@@ -42,7 +42,7 @@ func requestsOf(calls []*call) []*order.Request {
 	return requests
 }
 
-// A runningBatch is a batch that has its goroutine.
+// A runningBatch is a batch that a goroutine is serving.
 type runningBatch struct {
 	*batch.Batch[*call]
 	cancel context.CancelFunc

@@ -14,17 +14,16 @@ import (
 )
 
 // The writes in this file need no lock on a product, and so join no batch.
-// Writes that need the same row share a queue, so that any number of them waiting for a row lock use one
-// connection.
+// Writes that need the same row share a queue. So all the writes that wait for one row lock use one connection.
 
 const (
 	maxWaitingWrites = 10_000
 	retryPause       = 50 * time.Millisecond
-	// All new limit groups share a queue, since the database lets only one be added at a time.
+	// All new limit groups share a queue, since the database lets only one group be added at a time.
 	newGroupsQueue = "new groups"
 )
 
-// CreateProduct adds a product. After a replay it returns the product as it now stands.
+// CreateProduct adds a product. After a replay, CreateProduct returns the product as it now stands.
 func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p stock.Product) (order.Result, error) {
 	if p.LimitGroup != nil {
 		err := e.ensureGroup(ctx, *p.LimitGroup)
@@ -47,7 +46,8 @@ func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p sto
 	return result, err
 }
 
-// CloseIdempotencyKey settles every attempt with keyToClose, and returns the record of that idempotency key.
+// CloseIdempotencyKey ensures that no further request takes effect with the idempotency key keyToClose.
+// The result is the record of that idempotency key.
 // ownKey is the idempotency key of this request.
 func (e *Engine) CloseIdempotencyKey(
 	ctx context.Context, ownKey, keyToClose string,
@@ -65,7 +65,7 @@ func (e *Engine) CloseIdempotencyKey(
 }
 
 // lockKeysFor returns the lock keys that a request probably needs, and creates any new limit group among them.
-// If the request turns out to need more lock keys, it waits for another batch.
+// If the request turns out to need more lock keys, the request waits for another batch.
 func (e *Engine) lockKeysFor(ctx context.Context, r *order.Request) ([]stock.LockKey, error) {
 	lockKeys := r.LockKeys
 	if r.OrderID != uuid.Nil {
@@ -93,7 +93,7 @@ func (e *Engine) lockKeysFor(ctx context.Context, r *order.Request) ([]stock.Loc
 	return lockKeys, nil
 }
 
-// ensureGroup adds a limit group unless it exists. For an existing group it waits for no lock.
+// ensureGroup adds a limit group unless it exists. For an existing group, ensureGroup waits for no lock.
 func (e *Engine) ensureGroup(ctx context.Context, name string) error {
 	_, exists, err := e.groups.get(ctx, name)
 	if err != nil || exists {
@@ -103,7 +103,7 @@ func (e *Engine) ensureGroup(ctx context.Context, name string) error {
 }
 
 // writeDirectly repeats a write that times out on a row lock, for at most LockWait.
-// Each attempt takes a turn of its own, so that one write cannot hold up the rest of its queue.
+// Each attempt rejoins the end of the queue, so that one write cannot block the other writes.
 func (e *Engine) writeDirectly(ctx context.Context, queueName string, write func(*store.DirectWriter) error) error {
 	rowQueue := e.rowQueues.join(queueName)
 	if rowQueue == nil {

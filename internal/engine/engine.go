@@ -1,6 +1,6 @@
 // Package engine runs an instance's requests.
 //
-// Every change of stock joins one queue (queue.go), and is served with others by the one function in serve.go.
+// Every change of stock joins one queue (queue.go), and is served in a batch (serve.go).
 // Creating a product or a limit group, and closing an idempotency key, bypass that queue (direct.go).
 // Reads that arrive together share a query (shared.go). The leader also expires overdue orders (sweep.go).
 // Every error that the engine returns is an *order.Error or a *stock.Invalid.
@@ -25,7 +25,8 @@ type Config struct {
 	Guard guard.Guard
 	// PingLock reports whether the lock server works. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
-	// Unbatched serves each request at once and by itself, since batching would keep one instance's writers apart.
+	// Unbatched serves each request at once and by itself, since batching would
+	// itself serialize one instance's writers.
 	Unbatched bool
 
 	BatchMax, QueueMax                   int
@@ -37,7 +38,7 @@ type Config struct {
 }
 
 // batchMax keeps a batch's simulated work within a quarter of both the TTL and LockWait.
-// A batch that outlasted either would be lost, and under overload the next batch would be as large.
+// A batch that outlasted either limit would be lost, and under overload the next batch would be as large.
 func (c Config) batchMax(ttl time.Duration) int {
 	switch {
 	case c.Unbatched:
@@ -50,7 +51,7 @@ func (c Config) batchMax(ttl time.Duration) int {
 	return max(1, min(c.BatchMax, ordersThatFit))
 }
 
-// An Engine is one instance's shop.
+// An Engine runs the requests of one instance.
 type Engine struct {
 	config    Config
 	store     *store.Store

@@ -9,7 +9,7 @@ import (
 	"shop/internal/store"
 )
 
-// Clients are not told the servers' own messages, which name hosts and users. The log has them.
+// Clients are not told the servers' own messages, which name hosts and users. The log has those messages.
 var (
 	errUnavailable = order.Errorf(order.Unavailable,
 		"PostgreSQL or the lock server is failing (see /readyz and the log); nothing was changed")

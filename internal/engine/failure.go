@@ -16,12 +16,12 @@ import (
 type diagnosis struct {
 	// failure is what the batcher must avoid.
 	failure batch.Failure
-	// lockedOrders has the orders whose rows another transaction has locked. Their requests must pause.
+	// lockedOrders has the orders whose rows another transaction has locked. The requests for those orders must pause.
 	lockedOrders []uuid.UUID
 	servers      serverState
 	// timesAreUsual says that no timeout lengthened the batch, so the batcher may learn from its timing.
 	timesAreUsual bool
-	// warning is for the log, unless it is empty.
+	// warning is the message to log, or empty for no message.
 	warning string
 }
 
@@ -35,7 +35,7 @@ const (
 )
 
 // diagnose interprets the error that ended a batch.
-// cancelled says that the batcher stopped the batch, in which case most errors are only the result of that.
+// cancelled says that the batcher stopped the batch. Most errors are then only a result of the cancellation.
 func diagnose(err error, cancelled bool) diagnosis {
 	blocked, isBlocked := errors.AsType[*store.BlockedWrite](err)
 	switch {

@@ -18,7 +18,8 @@ func (e *Engine) Ping(ctx context.Context) error {
 }
 
 // watchServers pings the servers whenever a request has waited long, to tell a silent server from a long queue.
-// If a server is silent, requests get "unavailable" and not "busy". It also logs the lock keys that stay stuck.
+// If a server is silent, requests get "unavailable" and not "busy".
+// watchServers also logs the lock keys that stay stuck.
 func (e *Engine) watchServers(ctx context.Context) {
 	long := min(e.config.LockWait/5, 2*time.Second)
 	for clock.Sleep(ctx, long/4) {
@@ -63,7 +64,7 @@ func (q *queue) reportStuck() []stock.LockKey {
 	return q.batcher.ReportStuck(time.Now())
 }
 
-// anyWaitedFor reports whether any call has waited that long without its batch having read.
+// anyWaitedFor reports whether any call has waited for the given time, and the call's batch has not yet read.
 func (q *queue) anyWaitedFor(long time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -83,8 +84,8 @@ func (q *queue) serversWork() {
 }
 
 // serversFail records a server's failure, and returns how long to pause before the next attempt.
-// It ends the calls that have used half their time, while younger calls may outlast the fault.
-// It spares the calls whose batch has read, since a lost lease does not cancel a write.
+// Calls that have used half their time are ended. Younger calls stay, since they may outlast the fault.
+// Calls whose batch has read also stay, since a lost lease does not cancel a write.
 func (q *queue) serversFail() (pause time.Duration) {
 	q.update(func(now time.Time) {
 		q.failing = true

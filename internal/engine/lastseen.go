@@ -13,7 +13,7 @@ import (
 const maxSeenProducts = 100_000
 
 // lastSeen remembers what the last batch saw of each product.
-// No answer depends on it: an outdated entry only costs one more batch.
+// No answer depends on lastSeen: an outdated entry only costs one more batch.
 type lastSeen struct {
 	mu    sync.RWMutex
 	bySKU map[string]seenProduct

@@ -14,7 +14,7 @@ import (
 	"shop/internal/stock"
 )
 
-// A queue drives the batcher, and supplies what that lacks: a clock, a mutex and a goroutine for each batch.
+// A queue drives the batcher, and supplies what the batcher lacks: a clock, a mutex and a goroutine for each batch.
 type queue struct {
 	config  batch.Config
 	run     func(context.Context, *runningBatch) batch.Outcome
@@ -154,7 +154,7 @@ func (q *queue) locked(b *runningBatch, missed []stock.LockKey) {
 	q.update(func(now time.Time) { q.batcher.Locked(now, b.Batch, missed) })
 }
 
-// pin returns the batch's calls that are still waiting. They cannot leave until answer is called.
+// pin returns the batch's calls that are still waiting. These calls cannot leave until answer is called.
 func (q *queue) pin(b *runningBatch) []*call {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -168,7 +168,8 @@ func (q *queue) pin(b *runningBatch) []*call {
 	return calls
 }
 
-// answer ends each pinned call with its result, unless the result is a retry. It returns how many got a result.
+// answer ends each pinned call with its result, unless the result is a retry.
+// answered counts the calls that got a result.
 func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	q.update(func(now time.Time) {
 		for i, c := range calls {
@@ -190,7 +191,7 @@ func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	return answered
 }
 
-// blockOrders pauses those of the batch's calls that are about one of the locked orders.
+// blockOrders pauses the batch's calls that concern any of the locked orders.
 func (q *queue) blockOrders(b *runningBatch, locked []uuid.UUID) {
 	q.update(func(now time.Time) {
 		for _, w := range b.Waiters {

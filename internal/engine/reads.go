@@ -34,7 +34,8 @@ func (e *Engine) Order(ctx context.Context, id uuid.UUID) (order.Order, error) {
 	return o, nil
 }
 
-// Orders reads a page of orders. It is not shared, since one slow query would hold up all who shared it.
+// Orders reads a page of orders.
+// The query is not shared, since one slow query would delay every request that shared it.
 func (e *Engine) Orders(ctx context.Context, q store.OrderQuery) (store.Page[order.Order], error) {
 	defer e.orderPageReads.Add(-1)
 	if e.orderPageReads.Add(1) > maxWaitingReads {

@@ -9,7 +9,7 @@ import (
 )
 
 // RedateReservations keeps reservations from lasting too long after the database's clock was put back.
-// It reports whether no reservation dated in the future is left.
+// The result is true if no reservation with a date in the future remains.
 func (e *Engine) RedateReservations(ctx context.Context) bool {
 	for {
 		reading, cancel := context.WithTimeout(ctx, e.config.LockWait)

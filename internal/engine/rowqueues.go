@@ -7,7 +7,8 @@ import (
 
 // rowQueues is a set of named FIFO queues. The requests in one queue run one at a time.
 type rowQueues struct {
-	// limit bounds the requests in all queues. One queue may have half of that, which leaves room for the others.
+	// limit bounds the requests in all queues.
+	// One queue may have half of the limit, which leaves room for the other queues.
 	limit int
 
 	mu       sync.Mutex
@@ -17,7 +18,7 @@ type rowQueues struct {
 
 type rowQueue struct {
 	name string
-	// turn is full while a request has its turn.
+	// turn is a semaphore, which is full while a request runs.
 	turn     chan struct{}
 	requests int
 }

@@ -11,8 +11,8 @@ import (
 	"shop/internal/store"
 )
 
-// serve is the one path of every change of stock: lock, read, decide, write, release, answer.
-// Requests that it leaves unanswered keep their place in the queue.
+// serve takes every change of stock through the same steps: lock, read, decide, write, release, answer.
+// Requests that serve leaves unanswered keep their place in the queue.
 func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 	// The connection comes first, so that an instance that has lost its database contends for no lock.
 	session, err := e.store.NewSession(ctx)
@@ -86,7 +86,7 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 func write(ctx context.Context, decision *order.Decision, section guard.Section, session *store.Session) error {
 	if !decision.Writes() {
 		if decision.Granted() {
-			// A success without a write rests on an earlier commit, which may not have reached the standby.
+			// A success without a write depends on an earlier commit, which may not have reached the standby.
 			return session.AwaitStandby(ctx)
 		}
 		return nil
@@ -98,7 +98,8 @@ func write(ctx context.Context, decision *order.Decision, section guard.Section,
 	return err
 }
 
-// releaseFirst gives the release a head start. Answers do not wait long for a slow lock server.
+// releaseFirst starts the release, and waits briefly for the release to finish.
+// The wait is bounded, so that a slow lock server does not delay the answers for long.
 func releaseFirst(section guard.Section) {
 	released := make(chan struct{})
 	go func() {

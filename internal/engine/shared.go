@@ -10,16 +10,18 @@ import (
 )
 
 const (
-	// maxWaitingReads bounds each kind of read. Past it, a read is refused at once.
+	// maxWaitingReads bounds the waiting reads of each kind. Past the limit, a read is refused at once.
 	maxWaitingReads = 10_000
-	// All the requests of one query are answered at once, and a payment that arrives then waits behind them for the
-	// processor. These two limits bound that wait. Further reads sleep until their own query.
+	// All the requests of one query are answered at once.
+	// A payment that arrives at that moment waits behind those answers for the processor.
+	// These two limits bound that wait. Further reads sleep until their own query.
 	lookupsPerQuery = 32
 	pagesPerQuery   = 16
 )
 
 // A sharedRead runs one query at a time. The requests that arrive during a query share the next query.
-// It is not a cache: a query starts after all its requests have arrived, so each request sees every write that
+// A sharedRead is not a cache: a query starts after all its requests have
+// arrived, so each request sees every write that
 // was answered before the request arrived.
 type sharedRead[K comparable, V any] struct {
 	query    func(context.Context, []K) (map[K]V, error)
@@ -27,7 +29,7 @@ type sharedRead[K comparable, V any] struct {
 	timeout  time.Duration
 
 	mu sync.Mutex
-	// rounds has the queries that have not begun. running says that a goroutine is working through them.
+	// rounds has the queries that have not begun. running says that a goroutine is running the rounds.
 	rounds  []*round[K, V]
 	running bool
 	waiting int
@@ -114,7 +116,7 @@ func (s *sharedRead[K, V]) run() {
 	}
 }
 
-// next takes the oldest round. If there is none, it returns nil, and the calling goroutine must end.
+// next takes the oldest round. If there is no round, next returns nil, and the calling goroutine must end.
 func (s *sharedRead[K, V]) next() *round[K, V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()

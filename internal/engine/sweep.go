@@ -31,12 +31,12 @@ type sweeper struct {
 	mu sync.Mutex
 	// queued has the orders whose expiry is in the queue.
 	queued map[uuid.UUID]*call
-	// rejected has the orders whose expiry PostgreSQL rejected, and when each may be tried again.
+	// rejected has the orders whose expiry PostgreSQL rejected, and when each expiry may be tried again.
 	rejected map[uuid.UUID]time.Time
 }
 
 // ExpireOverdueOrders expires overdue orders until ctx ends.
-// One sweeper is enough. Two are harmless, because each expiry is decided again under the lock.
+// One sweeper is enough. Two sweepers are harmless, because each expiry is decided again under the lock.
 func (e *Engine) ExpireOverdueOrders(ctx context.Context) {
 	s := &sweeper{Engine: e, queued: map[uuid.UUID]*call{}, rejected: map[uuid.UUID]time.Time{}}
 	defer s.running.Wait()
@@ -61,7 +61,7 @@ func (e *Engine) ExpireOverdueOrders(ctx context.Context) {
 	}
 }
 
-// passedOver lists the orders and products that would only fill the page, since their expiries cannot be written now.
+// passedOver lists the orders and products to leave out of the next page, since their expiries cannot be written now.
 func (s *sweeper) passedOver() (orders []uuid.UUID, skus []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,7 +77,7 @@ func (s *sweeper) passedOver() (orders []uuid.UUID, skus []string) {
 }
 
 // expire queues the expiries that are not queued yet.
-// The channel closes once all of those have ended, but only if at least one succeeded.
+// The channel closes once all the new expiries have ended, but only if at least one expiry succeeded.
 func (s *sweeper) expire(ctx context.Context, overdue map[uuid.UUID][]stock.LockKey) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,9 +9,8 @@ import (
 	"shop/internal/store"
 )
 
-// Advisory guards by advisory locks in the writing transaction.
-// Other strategies ignore advisory locks, so the write checks that each row's version is unchanged since the
-// read.
+// Advisory takes advisory locks in the writing transaction.
+// Other strategies ignore advisory locks, so the write checks that no row's version has changed since the read.
 func Advisory() Guard { return &advisory{} }
 
 type advisory struct{ refusals refusals }

@@ -8,7 +8,7 @@ import (
 )
 
 // Atomic takes no lock. Its write subtracts where enough is available and the product's terms are unchanged.
-// If the decision relied on more than that, the write also checks the version.
+// If the decision relied on anything else, the write also checks the version.
 func Atomic() Guard { return &atomic{} }
 
 type atomic struct{ losses refusals }

@@ -1,4 +1,4 @@
-// Package guard keeps the writers of a product apart. Strategies differ only here.
+// Package guard prevents conflicting writes to a product. Strategies differ only in this package.
 //
 // Each family of strategies has a file, which says what it locks and what its write checks:
 //
@@ -35,20 +35,20 @@ type Guard interface {
 
 // A Section is one critical section. Its methods take the lock keys of products and limit groups, always sorted.
 type Section interface {
-	// Lock locks the lock keys that become free within the timeout, and returns the others.
+	// Lock locks the lock keys that become free within the timeout, and returns the other lock keys.
 	// Only the first call may wait, or two sections could deadlock.
 	// A wait in PostgreSQL is sent with the session's next round trip. If that wait times out, the round trip
 	// fails, and does not say which lock key was missed.
 	Lock(ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration) (missed []stock.LockKey, err error)
-	// Read reads the rows of lock keys that Lock has locked. It fails with store.ErrLockTimeout if a wait times out.
+	// Read reads the rows of lock keys that Lock has locked. Read fails with store.ErrLockTimeout if a wait times out.
 	Read(ctx context.Context, q store.Query) (order.Snapshot, error)
 	// Write commits a change to rows that Read returned.
 	Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error)
-	// Release gives up the locks that outlive the session. It may be called repeatedly and concurrently.
+	// Release gives up the locks that outlive the session. Release may be called repeatedly and concurrently.
 	Release()
 }
 
-// section is what all families have in common. By itself it locks nothing and checks nothing.
+// section is what all families have in common. By itself, a section locks nothing and checks nothing.
 type section struct {
 	session *store.Session
 	reading store.Reading
@@ -102,8 +102,7 @@ func ifUnchanged(row *store.RowWrite, read store.RowState) {
 }
 
 // commit writes the change, with the conditions that check sets on each row.
-// If a condition fails, commit traces failureEvent and returns the lock keys that another critical section
-// changed.
+// If a condition fails, commit traces failureEvent and returns the lock keys that another writer changed.
 func (s *section) commit(
 	ctx context.Context, w store.Write, check conditions, failureEvent string,
 ) (written []store.WrittenProduct, changedByOthers []stock.LockKey, err error) {

@@ -15,13 +15,14 @@ import (
 	"shop/internal/telemetry"
 )
 
-// Lease guards by locks that can expire, and by fencing: the holder claims each row with its fencing
-// token as it reads, and its write checks that token and version are still the claim's.
+// Lease uses locks that can expire, with fencing.
+// The holder's read is a claim, which stores the fencing token in each row.
+// The write checks that each row's fencing token and version are unchanged since the claim.
 //
-// The write goes ahead even if a lease is lost. Only the database can know whether it is safe.
+// The write goes ahead even if a lease is lost. Only the database can know whether the write is safe.
 func Lease(locker *lock.Locker) Guard { return &fenced{unfenced: unfenced{locker}} }
 
-// UnfencedLease is Lease with fencing off. A holder that outlives its lease oversells.
+// UnfencedLease is Lease with fencing off. A holder that outlives its lease can oversell.
 func UnfencedLease(locker *lock.Locker) Guard { return unfenced{locker} }
 
 type unfenced struct{ locker *lock.Locker }
@@ -52,7 +53,7 @@ func (s *leaseSection) Lock(
 	lease, err := s.locker.Take(ctx, names, timeout)
 	switch {
 	case postgres.IsLockTimeout(err):
-		// A session that was cut off can hold the row lock on pg-lease's row, just as on a product's.
+		// A session that was cut off can hold the row lock on pg-lease's row, just as on a product's row.
 		s.session.EndStalledSessions(ctx)
 		return nil, store.ErrLockTimeout
 	case errors.Is(err, lock.ErrLost):
@@ -157,7 +158,7 @@ func (s *fencedSection) claimsFor(
 }
 
 // dropRefused finds out whether each unclaimed row refused the claim, or does not exist.
-// It removes the rows that exist from reading.Locked, so that the batch decides nothing about them.
+// The rows that exist are removed from reading.Locked, so that the batch decides nothing about those rows.
 func (s *fencedSection) dropRefused(ctx context.Context, reading store.Reading, unclaimed []stock.LockKey) error {
 	if unclaimed == nil {
 		return nil

@@ -9,8 +9,7 @@ import (
 	"shop/internal/store"
 )
 
-// Optimistic takes no lock. It writes the stock that it computed only where the version is unchanged since the
-// read.
+// Optimistic takes no lock. The write stores the computed stock only if the version is unchanged since the read.
 // If another writer came first, the engine reads and decides again.
 // After two lost races in a row, the next attempt is a fallback.
 func Optimistic() Guard { return &optimistic{} }

@@ -27,8 +27,8 @@ func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 	return s.readWith(ctx, q, s.session.Read)
 }
 
-// race commits the write if its conditions still hold. Otherwise it returns the lock keys that another writer
-// changed.
+// race commits the write if its conditions still hold.
+// Otherwise race returns the lock keys that another writer changed.
 func (s *racingSection) race(
 	ctx context.Context, w store.Write, check conditions,
 ) (written []store.WrittenProduct, lost []stock.LockKey, err error) {

@@ -10,8 +10,7 @@ import (
 	"shop/internal/store"
 )
 
-// Writers that do not exclude each other can refuse each other for ever, so each refusal adds a weight to its
-// lock key.
+// Writers that do not exclude each other can refuse each other for ever. So each refusal adds a weight to its lock key.
 // After two refused writes or four refused claims, the next critical section on that lock key is a fallback.
 // A fallback reads and writes in one transaction, under row locks.
 const (
@@ -19,12 +18,12 @@ const (
 	refusedWrite = 2
 	fallbackAt   = 4
 	// rememberAtMost bounds the lock keys that were refused and never used again.
-	// Forgetting them costs only a few more refusals.
+	// Forgetting those lock keys costs only a few more refusals.
 	rememberAtMost = 10_000
 )
 
-// refusals remembers the refused claims and writes of each lock key since its last commit. The zero value is
-// ready.
+// refusals remembers the refused claims and writes of each lock key since its last commit.
+// The zero value is ready to use.
 type refusals struct {
 	mu    sync.Mutex
 	byKey map[stock.LockKey]refusal
@@ -68,7 +67,7 @@ func (r *refusals) forget(change *order.Change) {
 }
 
 // useFallback reports whether a critical section on the lock keys must be a fallback, and subtracts the weight
-// that called for one. The fallback cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts
+// that caused the fallback. The fallback cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts
 // the TTL, so such work would never commit.
 func (r *refusals) useFallback(lockKeys []stock.LockKey) (use bool) {
 	r.update(lockKeys, func(_ stock.LockKey, entry *refusal) {
@@ -81,7 +80,7 @@ func (r *refusals) useFallback(lockKeys []stock.LockKey) (use bool) {
 }
 
 // commitExclusively is commit for a strategy that should have excluded every other writer.
-// A refusal is then unexpected, so it is logged and counted.
+// A refusal is then unexpected, so the refusal is logged and counted.
 func (s *section) commitExclusively(
 	ctx context.Context, change *order.Change, r *refusals, check conditions,
 ) ([]store.WrittenProduct, error) {

@@ -9,9 +9,9 @@ import (
 	"shop/internal/store"
 )
 
-// Row guards by SELECT FOR UPDATE in the writing transaction.
-// Nobody else can write a locked row, so the write checks nothing. PostgreSQL ends the session of a frozen
-// holder.
+// Row locks rows with SELECT FOR UPDATE in the writing transaction.
+// Nobody else can write a locked row, so the write checks nothing.
+// PostgreSQL ends the session of a holder that is frozen.
 func Row() Guard { return row{} }
 
 type row struct{}

@@ -8,7 +8,7 @@ import (
 )
 
 // Unguarded locks nothing, and its write checks nothing.
-// An instance still gives a product to one batch at a time, so overselling takes two instances, or batching off.
+// An instance still gives a product to one batch at a time, so an oversell needs two instances or unbatched requests.
 func Unguarded() Guard { return unguarded{} }
 
 type unguarded struct{}
@@ -16,7 +16,7 @@ type unguarded struct{}
 func (unguarded) Enter(session *store.Session) Section { return &section{session: session} }
 
 // ReadOnly locks nothing, and refuses to write.
-// Under any strategy, the engine uses it for a batch that is expected to change nothing.
+// Under any strategy, the engine uses ReadOnly for a batch that is expected to change nothing.
 func ReadOnly() Guard { return readOnly{} }
 
 type readOnly struct{}

@@ -25,12 +25,13 @@ type Adjustment struct {
 	Kind  AdjustmentKind
 	Units int64
 	// ShelfVersion, ExpectedOnHand and ExpectedAvailable are preconditions.
-	// Each that is set must equal the value that the product has.
+	// Each precondition that is set must equal the value that the product has.
 	ShelfVersion, ExpectedOnHand, ExpectedAvailable *int64
 	Note
 }
 
-// Adjust changes the stocked and the available units by the same amount. It also works while the product is off sale.
+// Adjust changes the stocked and the available units by the same amount.
+// Adjust also works while the product is off sale.
 func Adjust(a Adjustment) *Request {
 	lockKey := stock.ProductLockKey(a.SKU)
 	return &Request{

@@ -2,7 +2,8 @@ package order
 
 import "github.com/google/uuid"
 
-// Cancel ends an order for good, and gives back its units. Unless ifStatus is empty, the order must have that status.
+// Cancel ends an order permanently, and gives back its units.
+// Unless ifStatus is empty, the order must have that status.
 func Cancel(id uuid.UUID, ifStatus Status) *Request {
 	return &Request{
 		OrderID: id,

@@ -6,7 +6,7 @@ import (
 	"shop/internal/stock"
 )
 
-// A Change is all that a batch writes. It commits whole or not at all.
+// A Change is all that a batch writes. A Change commits atomically.
 type Change struct {
 	// Rows has every product and limit group that the other fields concern.
 	// The write raises each row's version, so a concurrent write that depends on the old version fails.

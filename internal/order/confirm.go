@@ -8,7 +8,7 @@ import (
 )
 
 // Confirm makes a reservation final. With revive, an expired order takes its units again, if a new order could.
-// Unless paidFor is empty, it must equal the order's lines, since the cart may have changed during the payment.
+// Unless paidFor is empty, paidFor must equal the order's lines, since the cart may have changed during the payment.
 func Confirm(id uuid.UUID, revive bool, paidFor []Item) *Request {
 	paid := merge(paidFor)
 	return &Request{

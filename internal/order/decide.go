@@ -21,7 +21,8 @@ type Snapshot struct {
 	IdempotencyKeys map[string]IdempotencyRecord
 	// Holdings has the units of each holding that HoldingsNeeded lists. A holding of 0 units may be absent.
 	Holdings map[Holding]int64
-	// HasOrders says, by SKU, whether a stored order names the product. It is read for requests with ChecksForOrders.
+	// HasOrders says, by SKU, whether a stored order names the product.
+	// HasOrders is read for requests with ChecksForOrders.
 	HasOrders map[string]bool
 }
 
@@ -66,7 +67,7 @@ type Decision struct {
 	wrote bool
 }
 
-// Decide serves the requests as if one at a time, in the order given. It is a pure function.
+// Decide serves the requests as if one at a time, in the order given. Decide is a pure function.
 func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 	d := &Decision{
 		Results: make([]Result, len(requests)),

@@ -1,6 +1,6 @@
 package order
 
-// Decrement takes units for good, with no order.
+// Decrement takes units permanently, with no order.
 func Decrement(item Item, note Note) *Request {
 	items := []Item{item}
 	return &Request{

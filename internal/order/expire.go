@@ -12,7 +12,7 @@ func Expire(id uuid.UUID) *Request {
 }
 
 // expireIfDue returns the order as it stands by the database's clock.
-// An expiry is written, so that the write of a confirmation that is still in flight fails.
+// The expiry is added to the change, so that a concurrent confirmation fails at its write.
 func (d *Decision) expireIfDue(stored Order) Order {
 	o := stored.At(d.snapshot.Now)
 	if o.Status == stored.Status {

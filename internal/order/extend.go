@@ -7,7 +7,7 @@ import (
 )
 
 // Extend makes a reservation last for ttl from now, but no longer than RESERVATION_MAX in all.
-// It never shortens a reservation.
+// Extend never shortens a reservation.
 func Extend(id uuid.UUID, ttl time.Duration) *Request {
 	return &Request{
 		OrderID: id,

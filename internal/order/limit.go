@@ -32,7 +32,7 @@ func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 }
 
 // checkLimits refuses items that would take the customer past a limit.
-// It returns the lock keys of the products and limit groups toward whose limits the items count.
+// counted has the lock keys of the products and limit groups toward whose limits the items count.
 func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.LockKey, err error) {
 	for _, item := range items {
 		if p := d.product(item.SKU); p.Limited() {

@@ -1,7 +1,7 @@
 // Package order has orders, and the rules of every change of stock. It has no clock and does no I/O.
 //
 // Each operation has a file, with a function that makes its Request. Decide takes a Snapshot of the
-// database and a batch of requests, and returns a Result for each and one Change to write.
+// database and a batch of requests, and returns a Result for each request and one Change to write.
 package order
 
 import (
@@ -15,8 +15,8 @@ import (
 	"shop/internal/stock"
 )
 
-// A Status is where an order stands. Reserved becomes any of the others.
-// Confirmed and Expired can still be Cancelled, and a late payment can make Expired Confirmed.
+// A Status is the state of an order. A reserved order can reach any other status.
+// A confirmed or expired order can still be cancelled. A late payment can confirm an expired order.
 type Status string
 
 // The statuses of an order.

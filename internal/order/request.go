@@ -21,7 +21,7 @@ type Request struct {
 	ChecksLimits bool
 	// ChecksForOrders says that the request needs to know whether any stored order names its product.
 	ChecksForOrders bool
-	// Purchase marks a new order or a decrement. These get busy first when the queue is full.
+	// Purchase marks a new order or a decrement. When the queue is full, purchases are the first to be refused as busy.
 	Purchase bool
 	// IdempotencyKey may be set by the caller.
 	IdempotencyKey string

@@ -7,7 +7,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// ReturnOptions say which units a return is of, and what becomes of them.
+// ReturnOptions say which units are returned, and what happens to those units.
 type ReturnOptions struct {
 	// Restock puts the units on sale again. Otherwise they count as decremented.
 	Restock bool
@@ -17,7 +17,7 @@ type ReturnOptions struct {
 	Reason  string
 }
 
-// Return takes units off a live order, and so off the customer's limit.
+// Return takes units off a live order. The units then no longer count toward the customer's limit.
 func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 	items := merge(lines)
 	return &Request{
@@ -58,7 +58,7 @@ func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 }
 
 // returnUnits takes units off a line.
-// It never guesses whether the units were shipped, since the answer decides how many units are on the shelf.
+// returnUnits never guesses whether the units were shipped, since the answer decides how many units are on the shelf.
 func returnUnits(line *Item, units int64, shipped *bool) error {
 	comeBack := line.Shipped > 0
 	if shipped != nil {

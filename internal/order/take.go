@@ -1,7 +1,7 @@
 package order
 
 // take moves the items' units into an order, if the terms of sale, the customer's limits and the stock allow it.
-// An item with a negative quantity is given back, and makes room under a limit for the others.
+// An item with a negative quantity is given back, and makes room under a limit for the other items.
 func (d *Decision) take(o Order, items []Item, kind string) error {
 	if err := d.checkOnSale(items); err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A LockKey names a product or a limit group that a request needs to itself while it is served.
+// A LockKey names a product or a limit group that a request must lock.
 type LockKey struct {
 	Kind LockKind
 	Name string

@@ -7,7 +7,7 @@ import (
 )
 
 // LookAlikes is a set of new SKUs or limit groups, to be compared with any number of stored names.
-// Two names look alike if one may be a copy of the other that a keyboard, a paste or a spreadsheet has damaged.
+// Two names look alike if either name may be a copy that a keyboard, a paste or a spreadsheet has damaged.
 // The zero value is an empty set.
 type LookAlikes struct {
 	// byMeaning maps the String of each of a name's meanings to the name.

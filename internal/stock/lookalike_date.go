@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// A date has its day and month in rising order, as low and high, since countries differ on which comes first.
+// A date stores the smaller of its day and month in low, and the larger in high,
+// since countries differ on which comes first.
 // The year is 0 if there is none.
 type date struct{ low, high, year int }
 

@@ -11,10 +11,11 @@ import (
 )
 
 // fold returns the same text for names that differ only by what a keyboard, a paste or a spreadsheet does to them.
-// Accents, inner punctuation, and O beside 0 still count, since real catalogues tell products apart by them.
+// Accents, inner punctuation, and the difference between O and 0 are kept, since
+// real catalogues tell products apart by them.
 func fold(name string) string {
 	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
-		// The acute accent is typed for an apostrophe, and NFKD would make a space of it.
+		// The acute accent is typed for an apostrophe, and NFKD would turn the accent into a space.
 		name = strings.ReplaceAll(undoWindows1252(name), "´", "'")
 		name = norm.NFKD.String(name)
 		name = cases.Fold().String(name)
@@ -39,7 +40,8 @@ func fold(name string) string {
 	return name
 }
 
-// undoWindows1252 turns cafÃ© back into café: a spreadsheet read UTF-8 as Windows-1252, and saved what it saw.
+// undoWindows1252 turns cafÃ© back into café.
+// Such damage occurs when a spreadsheet reads UTF-8 as Windows-1252 and saves the result.
 func undoWindows1252(name string) string {
 	original, err := charmap.Windows1252.NewEncoder().String(name)
 	if err == nil && utf8.ValidString(original) {

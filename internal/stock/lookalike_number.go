@@ -16,7 +16,7 @@ type meaning struct {
 	exponent           int
 }
 
-// wholePart matches digits alone, in groups of three, or in the groups of India.
+// wholePart matches digits alone, in groups of three, or in Indian digit groups.
 const wholePart = `\d*|\d{1,3}(?:(?:,\d{3})+|(?:\.\d{3})+|(?: \d{3})+|(?:'\d{3})+)|\d\d?(?:,\d\d)+,\d{3}`
 
 // notations has a pattern for each decimal mark. Its groups are the sign, whole part, fraction and exponent.

@@ -64,7 +64,7 @@ func (t Terms) OffSale(now time.Time) string {
 
 // A Patch is a change of some terms.
 type Patch struct {
-	// Fields has the JSON names of the terms to change, and Values what they become.
+	// Fields has the JSON names of the terms to change. Values has the new values of those terms.
 	Fields []string
 	Values Terms
 }

@@ -19,7 +19,7 @@ type Invalid struct{ Field, Why string }
 
 func (e *Invalid) Error() string { return e.Field + ": " + e.Why }
 
-// CheckNumber refuses a number outside least to most.
+// CheckNumber refuses a number below least or above most.
 func CheckNumber(field string, n, least, most int64) error {
 	if n < least || n > most {
 		return &Invalid{field, fmt.Sprintf("must be from %d to %d", least, most)}
@@ -66,7 +66,7 @@ func CheckID(field, id string) error {
 	return CheckText(field, id, MaxID)
 }
 
-// CheckSKU is CheckID for a SKU, which also has to stand in a URL.
+// CheckSKU is CheckID for a SKU, which also has to be usable in a URL.
 func CheckSKU(sku string) error {
 	if sku == "." || sku == ".." {
 		return &Invalid{"sku", "must not be . or .., which cannot stand in a URL"}
