@@ -14,8 +14,9 @@ var ErrPruned = errors.New("events after the cursor have been pruned")
 // A Cursor is a position in the feed, just after an event. The zero value is the beginning.
 type Cursor struct {
 	Position int64
-	// Micros is the event's time, since 1970. A database that was set back to an old backup gives
-	// its positions out again. The time tells the two apart, so that a reader gets ErrCursor and skips nothing.
+	// Micros is the event's time, in microseconds since 1970. A database that was restored from an old backup reuses
+	// positions. The time distinguishes the old event at a position from the new event.
+	// So a reader with an old cursor gets ErrCursor, and skips nothing.
 	Micros int64
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Rounds come every busyInterval while readers ask for them, however many do, and otherwise every idleInterval.
+	// While any reader is asking for rounds, a round starts every busyInterval. Otherwise it starts every idleInterval.
 	busyInterval = 50 * time.Millisecond
 	idleInterval = time.Second
 	// timeout bounds each exchange with PostgreSQL.
@@ -90,7 +90,7 @@ func (f *Feed) Close() {
 	f.publisher.Close()
 }
 
-// run publishes until ctx ends. It does so with no reader too, so that none has to wait for a backlog.
+// run publishes until ctx ends. It publishes even without readers, so that no reader has to wait for a backlog.
 func (f *Feed) run(ctx context.Context) {
 	for {
 		last := f.latest.Load()

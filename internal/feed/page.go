@@ -16,7 +16,7 @@ import (
 // pageBytes ends a page: the event that brings the stored text to this size is its last.
 const pageBytes = 1_000_000
 
-// A Page is a run of events. Readers may share it, so none may change it.
+// A Page is a run of events. Readers may share a Page, so no reader may change it.
 type Page struct {
 	// Events are JSON objects with commas between them. They are put together from the stored
 	// text, since decoding and encoding every event would take processor time from the sale.
@@ -44,7 +44,7 @@ const (
 
 	// productEventsSQL finds the product's batches in event_index, and past the index's end by a scan of about
 	// indexSpan events at most.
-	// The first may have no event past the cursor, so one more is read.
+	// The first batch may have no event past the cursor, so one more batch is read.
 	// strpos saves parsing the events of other products.
 	productEventsSQL = `
 		WITH naming AS (
@@ -74,8 +74,9 @@ var (
 	productPageSQL = endAtBytes(productEventsSQL)
 )
 
-// endAtBytes stops a query of events at the one that reaches @bytes. PostgreSQL runs a WITH query only as
-// far as its rows are fetched, so it reads no further. If no event reaches them, the LIMIT is null, which is none.
+// endAtBytes stops a query at the event that brings the total size to @bytes. PostgreSQL runs a WITH query only as far
+// as its rows are fetched, so later events are not read.
+// If the total stays below @bytes, the LIMIT is null, which means no limit.
 func endAtBytes(eventsSQL string) string {
 	return `
 		WITH found AS MATERIALIZED (
@@ -134,8 +135,8 @@ func (p *Page) addAll(rows pgx.Rows) error {
 	return err
 }
 
-// optionalMembers are left out of a stored event that has none, and shown as null.
-// The text of a value cannot be mistaken for one, because its quotes are escaped.
+// optionalMembers are the JSON members that a stored event may lack. A page shows a missing member as null.
+// Text inside a value cannot be mistaken for a member, because quotes in a value are escaped.
 var optionalMembers = [][]byte{[]byte(`,"order_id":`), []byte(`,"reason":`), []byte(`,"reference":`)}
 
 func (p *Page) add(id int64, at time.Time, stored []byte) {

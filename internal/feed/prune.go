@@ -13,8 +13,8 @@ import (
 // So what remains has no gaps. The last pruned batch stays as an empty row. That row keeps the count of events,
 // and the time of a cursor that points at it.
 
-// pruneSQL finds the rows of the index by the products of the writes that it removes, so it reads no others.
-// A span that is being indexed just then keeps its rows, which readers pass over.
+// pruneSQL finds the rows of event_index by the products of the removed writes, so it reads no other rows there.
+// A span that is being indexed at that moment keeps its rows. Readers skip those rows.
 const pruneSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT * FROM event_batches

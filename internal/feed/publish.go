@@ -13,8 +13,8 @@ import (
 const (
 	// writesPerRound bounds the writes that one round publishes, and so its time.
 	writesPerRound = 200
-	// indexSpan is how many events are indexed at once. A row of the index for each
-	// item of each order would slow sales; one for each product of a span hardly does.
+	// indexSpan is how many events are indexed at once. event_index has one row for each product in such a span.
+	// A row for each item of each order would slow sales.
 	indexSpan = 20_000
 )
 
@@ -67,7 +67,7 @@ const numberSQL = `
 const namingSQL = `
 	SELECT position, skus FROM event_batches, LATERAL (SELECT skus FROM event_writes WHERE id = write_id OFFSET 0) w`
 
-// indexSQL acts once a whole span lies past the index's end.
+// indexSQL adds the next span to event_index. It does nothing until a whole span lies past the index's end.
 const indexSQL = `
 	WITH span AS MATERIALIZED (
 		SELECT after, (SELECT min(position) FROM event_batches WHERE position >= after + @span) AS last
@@ -82,8 +82,9 @@ const indexSQL = `
 	UPDATE event_index_end SET position = (SELECT last FROM span)
 	WHERE position = (SELECT after FROM span WHERE last IS NOT NULL)`
 
-// endSQL finds the last event. If it is a new one, another publisher may have committed it without the synchronous
-// standby. So this transaction then writes to the log, which makes its own commit wait for all that came before.
+// endSQL finds the last event. If that event is new, another publisher may have committed it without the synchronous
+// standby. So this transaction then writes to the WAL.
+// Its commit therefore waits until the standby has all earlier commits.
 const endSQL = `
 	SELECT position, at, CASE WHEN position <> @known THEN pg_logical_emit_message(true, 'shop', '')::text END
 	FROM (SELECT position, at FROM event_batches ORDER BY position DESC LIMIT 1) last`
@@ -99,7 +100,7 @@ const prunedSQL = `
 		(SELECT position - length > @known FROM event_batches WHERE position > @known ORDER BY position LIMIT 1),
 		false)`
 
-// publish runs one round, as one transaction in one round trip: an instance that freezes holds nothing.
+// publish runs one round, as one transaction in one round trip. So an instance that freezes holds no lock.
 // known is the end that the last round found. withSKUs asks which products the events since then name.
 func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 	var r round

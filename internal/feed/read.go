@@ -25,7 +25,7 @@ type Query struct {
 }
 
 // Read returns the next events. A page that is not full has every event that had committed when Read was called,
-// unless publishing is failing. An empty page always means that there was none: Read fails if it cannot be sure.
+// unless publishing is failing. An empty page always means that there was no event. Read fails if it cannot be sure.
 func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 	waiting, cancel := context.WithTimeout(ctx, q.Wait)
 	defer cancel()
@@ -95,8 +95,8 @@ func (f *Feed) page(ctx context.Context, from place, r *round) (*Page, error) {
 	return f.readShared(ctx, from)
 }
 
-// catchUp waits for a round that is not among those begun so far, and that leaves nothing unpublished.
-// If none comes it returns the latest, and the reason.
+// catchUp waits for a round whose number is above begun, and that leaves nothing unpublished.
+// If no such round comes in time, catchUp returns the latest round and errStalled.
 func (f *Feed) catchUp(ctx context.Context, begun int64) (*round, error) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()

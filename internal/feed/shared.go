@@ -22,10 +22,10 @@ type place struct {
 	limit  int
 }
 
-// A sharedRead is one query, for all who came to a place while it waited for a connection. It is no cache:
-// the query starts after all its readers have arrived, and its page is not kept for later ones.
+// A sharedRead is one query for all the readers that asked for a place while the query waited for a connection.
+// A sharedRead is not a cache. The query starts after all its readers have arrived, and later readers get a new page.
 type sharedRead struct {
-	// readers counts those that have not left. The Feed's mutex guards it.
+	// readers counts the readers that are still waiting. The Feed's mutex guards the count.
 	readers int
 	page    *Page
 	err     error

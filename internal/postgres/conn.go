@@ -49,8 +49,8 @@ func (s *connState) notice(_ *pgconn.PgConn, n *pgconn.Notice) {
 // Send runs b in one round trip. A batch is one transaction, unless it starts with BEGIN and so leaves one open.
 // After an error, the connection is good only for Release.
 //
-// It ends with the pool's TTL and not with ctx: cancelling would destroy the
-// connection, and turn a known outcome into an unknown one.
+// Send times out after the pool's TTL, and ignores the end of ctx. Cancelling would destroy the connection, and turn a
+// known outcome into an unknown outcome.
 func (c *Conn) Send(ctx context.Context, b *pgx.Batch) error {
 	return c.send(context.WithoutCancel(ctx), c.pool.timeout, b)
 }

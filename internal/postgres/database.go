@@ -1,7 +1,7 @@
 // Package postgres finds the primary, opens pools on it, migrates the schema and reads PostgreSQL's errors.
 //
-// It expects servers to go silent and to change roles. Every wait has a bound, one connection
-// that proves dead or read-only retires all the others, and new ones go only to a primary.
+// The package expects servers to go silent and to change roles. Every wait has a bound. A connection that proves dead
+// or read-only retires all the other connections. New connections go only to a primary.
 package postgres
 
 import (
@@ -23,7 +23,7 @@ type Database struct {
 	config  *pgxpool.Config
 	hosts   []*pgconn.Config
 	locator *locator
-	// spaceFailures counts the statements that ran out of disk space since it was last known to suffice.
+	// spaceFailures counts the statements that have run out of disk space since checkSpace last succeeded.
 	spaceFailures *atomic.Uint64
 }
 
@@ -46,7 +46,7 @@ func Parse(url string) (Database, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = 5 * time.Second
 	}
-	// EndStalledSessions knows this service's sessions by the first word.
+	// EndStalledSessions recognizes this service's sessions by the first word of application_name.
 	params := config.ConnConfig.RuntimeParams
 	params["application_name"] = strings.TrimSpace("shop " + params["application_name"])
 	pinAtStartup(params)

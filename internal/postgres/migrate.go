@@ -28,8 +28,8 @@ type migrationLimits struct {
 	silence time.Duration
 }
 
-// Migrate brings the schema up to date and returns its version. Instances may call it
-// at once. With nothing to do it only reads, and so waits for nobody.
+// Migrate brings the schema up to date and returns its version. Several instances may call Migrate concurrently.
+// If the schema is up to date, Migrate only reads, and so waits for no other instance.
 func (d Database) Migrate(ctx context.Context, log *slog.Logger) (version uint, err error) {
 	return d.migrate(ctx, log, migrations.Files, migrationLimits{wait: 10 * time.Minute, silence: 15 * time.Second})
 }

@@ -14,10 +14,11 @@ import (
 	"shop/internal/clock"
 )
 
-// A migrationDriver is golang-migrate's way to the database. From Lock to Unlock is one transaction, which
-// holds the lock, the migration and its version. So a kill leaves neither a lock nor a dirty mark behind.
+// A migrationDriver is shop's database driver for golang-migrate. Everything from Lock to Unlock is one transaction,
+// which holds the lock, runs the migration and stores the version. So a killed process leaves no lock or dirty mark.
 //
-// The stock driver commits the dirty mark first, and waits without bound for a session lock, which a pooler breaks.
+// golang-migrate's own driver commits the dirty mark first. That driver also waits without bound for a session lock,
+// and session locks do not work behind a pooler.
 type migrationDriver struct {
 	ctx      context.Context // the interface passes none
 	database Database

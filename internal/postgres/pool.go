@@ -48,7 +48,7 @@ func (d Database) SidePool(size int32, ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, size), ttl, fixedPlans...)
 }
 
-// ReadPool is for probes and housekeeping, which take no locks and so go on during a sale.
+// ReadPool is for probes and housekeeping, which take no lock keys and so go on during a sale.
 func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
 	return d.pool(min(d.config.MaxConns, 3), ttl, freshPlans)
 }
@@ -76,7 +76,7 @@ func (d Database) pool(size int32, ttl time.Duration, own ...setting) (p *Pool, 
 	config.MinConns = min(config.MinConns, size)
 	config.BeforeConnect = p.beforeConnect
 	config.AfterConnect = scanTimesInUTC
-	// Acquire pings. After a ping of its own, pgxpool would count a silent connection against the size for 15 s.
+	// Acquire does the pinging. If pgxpool pinged, a silent connection would keep its slot in the pool for 15 s.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	p.conns, err = pgxpool.NewWithConfig(context.Background(), config)
 	return p, err
@@ -125,7 +125,8 @@ func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
 }
 
 // Send runs b on any connection, and gives up when ctx ends or the server has been
-// silent for the pool's TTL. It is for reads, and for writes that are whole in one batch.
+// silent for the pool's TTL, or for minReadTimeout if that is longer.
+// Send is for reads, and for writes that are whole in one batch.
 func (p *Pool) Send(ctx context.Context, b *pgx.Batch) error {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
@@ -155,11 +156,11 @@ func (p *Pool) CheckCommit(ctx context.Context) error {
 // Size is the most connections that the pool opens.
 func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
 
-// Pooled reports whether a pooler such as PgBouncer stands before the server, so that each
-// transaction of one Conn may run in another session. It is known once Acquire has succeeded.
+// Pooled reports whether the connections go through a pooler such as PgBouncer. Each transaction of one Conn may then
+// run in a different session. The result is valid once Acquire or Connect has succeeded.
 func (p *Pool) Pooled() bool { return p.pooled.Load() }
 
-// Connect opens a connection of the caller's own to the primary, as LISTEN needs. It also makes Pooled known.
+// Connect opens a connection to the primary outside the pool, as LISTEN needs. It also sets the result of Pooled.
 func (p *Pool) Connect(ctx context.Context) (*pgx.Conn, error) {
 	conn, pooled, err := p.database.connect(ctx)
 	if err != nil {

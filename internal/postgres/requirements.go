@@ -17,7 +17,7 @@ type requirement struct {
 	message string
 }
 
-// requirements are what no setting of a session can make up for.
+// requirements are the checks for faults that no session setting can correct.
 var requirements = []requirement{
 	{
 		sql: `SELECT nullif(current_setting('track_activities'), 'on')`,

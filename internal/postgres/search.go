@@ -22,7 +22,7 @@ const (
 type primary struct {
 	host   int // an index of the URL's hosts
 	pooled bool
-	// started is the server's start time, which tells it from another behind the same address.
+	// started is the server's start time, which distinguishes two servers behind the same address.
 	started string
 	// timeline rises with every promotion. It is 0 if the URL has one host.
 	timeline int64
@@ -81,7 +81,8 @@ func (p primary) outranks(other primary, lastHost int) bool {
 	return p.timeline > other.timeline || p.timeline == other.timeline && p.host == lastHost
 }
 
-// keepAsking reports on one host until it is a primary or ctx ends: a standby may be promoted at any moment.
+// keepAsking probes one host until the host is a primary or ctx ends, and sends each result to answers.
+// It keeps trying because a standby may be promoted at any moment.
 func keepAsking(ctx context.Context, hosts []*pgconn.Config, host int, answers chan<- answer) {
 	for {
 		found, err := probe(ctx, hosts[host], len(hosts) > 1)

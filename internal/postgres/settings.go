@@ -28,7 +28,7 @@ var freshPlans = setting{"plan_cache_mode", "'force_custom_plan'"}
 // pinAtStartup replaces the settings that decide how text and times are written and read. pgx and the server's
 // parser need them before the first statement, and poolers keep these few for each client.
 //
-// client_encoding is left out on purpose: checkEncoding must see the one under which the stored text was written.
+// client_encoding is left out on purpose. checkEncoding must see the encoding under which the stored text was written.
 func pinAtStartup(params map[string]string) {
 	pinned := map[string]string{"DateStyle": "ISO, MDY", "TimeZone": "UTC", "standard_conforming_strings": "on"}
 	for name, value := range pinned {
@@ -39,15 +39,15 @@ func pinAtStartup(params map[string]string) {
 
 // baseSettings undo whatever the server, the database, the role or the URL has chosen that could change a result.
 var baseSettings = []setting{
-	// What a statement or a value means.
+	// These settings decide what a statement or a value means.
 	{"array_nulls", "'on'"},
 	{"transform_null_equals", "'off'"},
 	{"IntervalStyle", "'postgres'"},
 	{"bytea_output", "'hex'"},
 	{"extra_float_digits", "'1'"},
-	// A policy then makes a statement fail, where it would have hidden rows.
+	// With row security off, a policy makes a statement fail instead of hiding rows.
 	{"row_security", "'off'"},
-	// A lock timeout or a duplicate key must not end the session.
+	// A lock timeout or a unique violation must not end the session.
 	{"exit_on_error", "'off'"},
 	// A commit that stopped waiting for the standby says so in a warning.
 	{"client_min_messages", "'warning'"},
@@ -62,7 +62,7 @@ var baseSettings = []setting{
 	{"transaction_timeout", "'0'"},
 }
 
-// newerSettings are those that the oldest PostgreSQL we support lacks.
+// newerSettings are the settings that the oldest supported PostgreSQL lacks.
 var newerSettings = []string{"idle_session_timeout", "transaction_timeout"}
 
 // poolSettings are those of every pool.

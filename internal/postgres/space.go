@@ -32,7 +32,7 @@ const trialOrdersSQL = `
 		SELECT id::text, uuid_send(id), id FROM trial)
 	INSERT INTO event_writes (skus, events) SELECT ARRAY[id::text], ARRAY[id::text] FROM trial`
 
-// checkSpace fails from when any pool's statement ran out of space, until orders can be written again.
+// checkSpace fails if a statement of any pool has run out of disk space, and orders still cannot be written.
 //
 // A commit that writes only to the WAL passes on a full disk, and an unready instance gets no orders that would show
 // the recovery. So checkSpace writes trial orders and rolls them back. That leaves dead rows, so it is done only

@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// endStalledSQL also ends a session whose state changed in the future. Such a session has waited since before
-// the clock was put back, which delays the server's own timeouts too.
+// endStalledSQL also ends a session whose state_change is in the future. Such a session has waited since before the
+// clock was put back. Putting the clock back delays the server's own timeouts too.
 const endStalledSQL = `
 	WITH stalled AS MATERIALIZED (
 		SELECT pid FROM pg_stat_activity

@@ -19,7 +19,7 @@ type DirectWriter struct {
 	lockTimeout time.Duration
 }
 
-// retryLockTimeout is short, since the retries of all locked rows take turns at a few connections.
+// retryLockTimeout is short, since all retried writes share a few connections.
 const retryLockTimeout = 100 * time.Millisecond
 
 // TryDirectWrite runs write on a connection that no batch needs, and waits for no lock.
@@ -86,7 +86,7 @@ func (w *DirectWriter) CreateProduct(
 	return w.commitIdempotently(ctx, idempotency)
 }
 
-// AddGroup gives a limit group its row, without which it cannot be locked.
+// AddGroup creates a limit group's row if the row is missing. A group cannot be locked without its row.
 func (w *DirectWriter) AddGroup(ctx context.Context, name string) error {
 	s := w.session
 	// A request that came just before may have added the group, and the group's row may be locked by now.
@@ -118,7 +118,7 @@ func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 }
 
 // CloseIdempotencyKey stores keyToClose if it is unused, and returns its record.
-// A write that is still on its way then clashes with that row, and is decided again.
+// A write with that idempotency key that is still in flight then conflicts with the row, and is decided again.
 func (w *DirectWriter) CloseIdempotencyKey(
 	ctx context.Context, idempotency Idempotency, keyToClose string,
 ) (record order.IdempotencyRecord, replayed bool, err error) {

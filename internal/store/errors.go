@@ -17,7 +17,7 @@ var (
 	ErrConflict = errors.New("another writer came first")
 	// ErrStaleToken is the ErrConflict of a write whose rows were no longer as it expected.
 	ErrStaleToken = fmt.Errorf("the fencing check refused the write: %w", ErrConflict)
-	// ErrIdempotencyClash is the ErrConflict of a write whose idempotency key another has just used.
+	// ErrIdempotencyClash is the ErrConflict of a write whose idempotency key another write has just used.
 	ErrIdempotencyClash = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
 	// ErrDeadlock is the ErrConflict of a statement that PostgreSQL ended to break a deadlock.
 	ErrDeadlock = fmt.Errorf("a deadlock: %w", ErrConflict)
@@ -25,7 +25,7 @@ var (
 	ErrLockTimeout = fmt.Errorf("a lock did not come in time: %w", ErrConflict)
 	// ErrRejected says that the database would refuse the same write again, as for a constraint.
 	ErrRejected = errors.New("PostgreSQL rejected the write")
-	// ErrSequence is the ErrRejected for which no request is to blame.
+	// ErrSequence is the ErrRejected that is caused by a sequence that is behind its table, and not by any request.
 	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, as after a move by logical replication; "+
 		"restart an instance, or correct it with setval", ErrRejected)
 )
@@ -33,7 +33,7 @@ var (
 // BlockedWrite is the ErrConflict of a write that timed out on a row other than a product's or a limit group's.
 // Only a transaction from outside the service keeps such a row for long.
 type BlockedWrite struct {
-	// Orders are those whose rows are locked. There are none if the wait was for another row, such as a holding.
+	// Orders lists the locked orders. The list is empty if the wait was for another row, such as a holding.
 	Orders []uuid.UUID
 }
 

@@ -18,7 +18,8 @@ import (
 
 // Fencing takes two statements, because a check at the write alone is not enough. Suppose that the holder of token 33
 // reads, the holder of 34 reads, 33 writes and 34 writes. Both writes pass, and the second is stale.
-// So a holder stores its token in the row as it reads, which is a claim. It may write only while its claim stands.
+// So a holder stores its token in the row as it reads. That step is called a claim.
+// A holder may write only if no other claim or write has changed the row since.
 
 // claimProductsSQL stores each lease's fencing token where the stored one is lower, and returns those rows.
 const claimProductsSQL = `
@@ -119,12 +120,13 @@ func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]C
 	})
 }
 
-// A Write is a change, with what the fencing check is to ask of its rows.
+// A Write is a change, and the conditions that the fencing check requires of the change's rows.
 type Write struct {
 	*order.Change
 	// Products and Groups are sorted by name. There is at least one product.
 	Products, Groups []RowWrite
-	// Relative makes the counts differences, which must leave at least 0 available.
+	// Relative says that the counts are differences to add to the stored counts.
+	// The write then fails if it would leave fewer than 0 units available.
 	Relative bool
 	Timeout  time.Duration
 }
@@ -147,7 +149,7 @@ type WrittenProduct struct {
 	stock.Counts
 }
 
-// Write commits, in one round trip.
+// Write runs the fencing check, stores the change and commits, all in one round trip.
 func (s *Session) Write(ctx context.Context, w Write) (written []WrittenProduct, err error) {
 	s.setLockTimeout(w.Timeout)
 	queueProducts(&s.next, w.Products, w.Relative).Query(func(rows pgx.Rows) error {

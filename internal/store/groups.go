@@ -30,7 +30,7 @@ const (
 	newGroupsLockSQL = `SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0)`
 )
 
-// StoredGroups returns those of the limit groups that have a row. It waits for no lock.
+// StoredGroups returns the named limit groups that have a row. It waits for no lock.
 func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]struct{}, error) {
 	found, err := postgres.Collect(ctx, s.lookups, pgx.RowTo[string], findGroupsSQL, names)
 	stored := make(map[string]struct{}, len(found))
@@ -41,8 +41,9 @@ func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]st
 }
 
 // AddGroups makes sure that the groups have rows, and locks those rows. The names must be sorted and distinct.
-// It must run in an open transaction, after any products have been locked. It fails with *LookAlikeGroup if a new
-// name looks like another of names, or like a group that has products. It deletes a look-alike that has none.
+// It must run in an open transaction, after any products have been locked.
+// It fails with *LookAlikeGroup if a new name looks like another of the given names, or like a group with products.
+// It deletes a look-alike group that has no products.
 //
 // So once the transaction has ended, a group without products can lose its row again.
 func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
@@ -53,7 +54,7 @@ func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 	if err := postgres.Exec(ctx, conn, newGroupsLockSQL); err != nil {
 		return err
 	}
-	// Whoever had the lock before may have added some.
+	// The previous holder of the lock may have added some of the groups.
 	missing, err = missingGroups(ctx, conn, lockGroupsSQL, missing)
 	if err != nil {
 		return err
@@ -91,7 +92,7 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 	return nil
 }
 
-// RaiseGroupVersions is for limit groups whose members an import has changed.
+// RaiseGroupVersions raises the version and revision of limit groups whose members an import has changed.
 // A batch that read such a group earlier then has to read again.
 func RaiseGroupVersions(ctx context.Context, conn *postgres.Conn, names []string) error {
 	_, err := queryNames(ctx, conn, `

@@ -65,7 +65,7 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 	if len(c.Holdings) == 0 {
 		return
 	}
-	// Sorted in the order of the index, neighbouring rows share its pages.
+	// The rows are sorted in index order, so that consecutive rows use the same index pages.
 	holdings := slices.SortedFunc(maps.Keys(c.Holdings), func(g, h order.Holding) int {
 		return cmp.Or(strings.Compare(g.Of.Name, h.Of.Name), strings.Compare(g.Customer, h.Customer))
 	})
@@ -76,7 +76,8 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.Of.Name] }))
 }
 
-// listRecreatedSQL lists new products that have the holdings of a deleted one, whose group may have been another.
+// listRecreatedSQL adds a new product to regrouped_products if a deleted product with the same SKU has left holdings,
+// or a row there. The deleted product may have been in another limit group.
 const listRecreatedSQL = `
 	INSERT INTO regrouped_products (sku, limit_group)
 	SELECT p.sku, p.limit_group
@@ -91,7 +92,7 @@ const listRecreatedSQL = `
 	ON CONFLICT (sku) DO UPDATE SET limit_group = excluded.limit_group, moved_up_to = ''`
 
 const (
-	// holdingsPerMove bounds how long a move keeps rows that a sale may need.
+	// holdingsPerMove bounds how long a move locks rows that a sale may need.
 	holdingsPerMove = 1000
 
 	// lockRegroupedSQL is a statement of its own, so that moveHoldingsSQL sees every holding from before the change.
@@ -119,7 +120,8 @@ const (
 )
 
 // MoveHoldings moves a page of holdings to the limit group that their product is now in.
-// It reports whether there were any. It gives way to a sale that has one of their rows.
+// It reports whether it found a product to move. If a sale keeps one of the rows locked, MoveHoldings moves nothing and
+// reports false.
 func (s *Store) MoveHoldings(ctx context.Context) (found bool, err error) {
 	conn, err := s.Background.Acquire(ctx)
 	if err != nil {

@@ -23,8 +23,8 @@ func (i Idempotency) AddTo(c *order.Change) *order.Change {
 	return c
 }
 
-// Replays reports whether the same request has committed with the idempotency key.
-// It fails with an *order.Error if a different request has.
+// Replays reports whether the same request has already committed with the idempotency key.
+// It fails with an *order.Error if a different request has used the idempotency key.
 func (i Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, error) {
 	if i.Key == "" {
 		return false, nil

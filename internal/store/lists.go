@@ -11,7 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// pageBytes ends a page before its limit. The item that reaches it is the last, so a page is never left empty.
+// pageBytes is the size at which a page ends early. The item that reaches this size is the page's last item, so a page
+// is never left empty.
 // The statements below estimate each item's size as JSON, so the items past the limit never leave the server.
 const pageBytes = 1_000_000
 
@@ -86,7 +87,7 @@ type OrderQuery struct {
 
 // orderPageSQL follows a CTE "matching", which has the page's ids and one more.
 // It takes one order at a time, so that it reads no lines beyond the page's end.
-// OFFSET 0 has each row looked up by its index, whatever the planner believes of the tables.
+// OFFSET 0 forces an index look-up for each row, whatever the planner's statistics say.
 const orderPageSQL = `
 	page (place, id, bytes) AS (
 		SELECT 0, NULL::uuid, 0::bigint

@@ -31,8 +31,8 @@ var RowLock = Lock{
 	},
 }
 
-// AdvisoryLock excludes only the transactions that ask for it too.
-// Seeding its hash with the table keeps the schemas of one database apart.
+// AdvisoryLock excludes only the transactions that also take the advisory lock.
+// The hash is seeded with the table's OID, so that two schemas in one database take different locks.
 var AdvisoryLock = Lock{
 	wait: byKind{
 		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))
@@ -50,13 +50,14 @@ var AdvisoryLock = Lock{
 
 var kinds = []stock.LockKind{stock.ProductKind, stock.GroupKind}
 
-// tryTimeout bounds a try, which does wait if the whole table is locked, as by a migration.
+// tryTimeout bounds a try statement. Even a try waits if the whole table is locked, for example by a migration.
 const tryTimeout = 100 * time.Millisecond
 
 // Lock begins a transaction, and takes lockKeys in it.
 //
-// With a timeout of 0, Lock takes the free lock keys and returns the others. Otherwise the wait is a part of the next
-// round trip, which fails with ErrLockTimeout if any lock key does not come. PostgreSQL does not say which.
+// With a timeout of 0, Lock takes the free lock keys and returns the others. Otherwise Lock only queues the wait for
+// the next round trip. That round trip fails with ErrLockTimeout if any lock key is not acquired in time.
+// PostgreSQL does not say which lock key timed out.
 func (s *Session) Lock(
 	ctx context.Context, lock Lock, lockKeys []stock.LockKey, timeout time.Duration,
 ) ([]stock.LockKey, error) {

@@ -17,7 +17,7 @@ import (
 // A NameIndex finds look-alikes among the stored names of one kind.
 type NameIndex struct {
 	kind string
-	// findSQL returns those of some names that are stored.
+	// findSQL takes an array of names, and returns the names that are stored.
 	findSQL string
 }
 
@@ -53,7 +53,7 @@ const (
 		RETURNING name`
 )
 
-// Resembling returns the stored names that any of the new ones looks like, sorted. It locks and changes nothing.
+// Resembling returns the stored names that look like any name in set, sorted. It locks and changes nothing.
 func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
 	var found []string
 	compare := func(sql string, args ...any) ([]string, error) {
@@ -68,7 +68,7 @@ func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *sto
 		}
 		return names, err
 	}
-	// The unindexed names come first, so that one which is indexed meanwhile is not missed.
+	// The unindexed names are read first, so that a name that is indexed meanwhile is not missed.
 	for last := ""; ; {
 		page, err := compare(unindexedSQL, n.kind, last, namesPerStatement)
 		if err != nil {
@@ -135,7 +135,7 @@ func (n NameIndex) queueHashes(b *pgx.Batch, sql string, names []string) {
 	b.Queue(sql, n.kind, hashes, nameOfHash)
 }
 
-// queryNames runs sql on some of the names at a time, and returns the names that it yields, sorted.
+// queryNames runs sql on each chunk of names. It returns all the names that sql selects, sorted.
 func queryNames(ctx context.Context, conn *postgres.Conn, sql string, names []string) (all []string, err error) {
 	for chunk := range slices.Chunk(names, namesPerStatement) {
 		if ctx.Err() != nil {

@@ -8,10 +8,10 @@ import (
 
 // This file finds the ids of the orders that a list's filters match.
 //
-// The planner takes it that matching orders are spread evenly. Left to itself, it walks the primary key and expects
-// to fill the page soon. But reservations are all at the end, and so are the orders of a new product or customer.
-// So each statement here asks for an order of rows that only its filter's index has. In "x = ANY (ARRAY[y])
-// ORDER BY x, id" the planner keeps x in that order, where after "x = y" it would drop it.
+// The planner assumes that matching orders are spread evenly. So it prefers to scan the primary key, and expects to
+// fill the page soon. But reservations are all at the end, and so are the orders of a new product or customer.
+// So each statement here asks for a sort order that only its filter's index provides.
+// With "x = ANY (ARRAY[y]) ORDER BY x, id", the planner keeps x in the sort order. With "x = y", it would drop x.
 
 // A subset is the orders of one stored status that also meet a condition. The zero value is all orders.
 type subset struct {
@@ -67,8 +67,9 @@ func (q OrderQuery) subsetSQL(s subset, idRange, limit string) string {
 	case s.status == "" || q.ToPack:
 		indexOrder = `id`
 	case s.status == order.Reserved:
-		// No index has the reservations by id, since it would slow every sale. In a sale's midst the next orders
-		// fill the page. Otherwise the ids in orders_due are sorted, which does not grow with the history either.
+		// No index has the reservations by id, since such an index would slow every sale. During a sale, the next
+		// orders fill the page. Otherwise the statement sorts the ids in the index orders_due.
+		// Neither way gets slower as the history grows.
 		return nearOrAnywhereSQL(limit, `
 			SELECT id FROM (SELECT * FROM orders WHERE `+idRange+` ORDER BY id LIMIT `+nearRows+`) next_orders
 			WHERE `+q.conditions(s), `
@@ -97,7 +98,7 @@ func (q OrderQuery) productSQL(s subset, limit string) string {
 			SELECT id FROM (` + q.subsetSQL(s, `id >= (TABLE start)`, nearRows) + `) next_orders
 			WHERE EXISTS (SELECT FROM order_items WHERE order_id = id AND sku = @sku::text OFFSET 0)`
 	}
-	// The planner does not carry a range across a join, so it is said for both tables.
+	// The planner does not carry a range across a join, so the range is given for both tables.
 	anywhere := `
 		SELECT id FROM orders JOIN order_items ON order_id = id
 		WHERE sku = @sku::text AND ` + q.conditions(s) + ` AND id >= (TABLE start) AND order_id >= (TABLE start)`
@@ -117,8 +118,8 @@ func linesSQL(idRange, limit string) string {
 // nearRows is how many rows count as near the start of a page.
 const nearRows = `5 * @limit::int`
 
-// nearOrAnywhereSQL selects the first ids of the query anywhere, which can be slow. The query near must select
-// the same ids up to some point. If near fills the page, anywhere is not run.
+// nearOrAnywhereSQL selects the first ids that the query "anywhere" returns. That query can be slow, so it runs only if
+// the query "near" does not fill the page. "near" must select the same ids as "anywhere", up to some id.
 func nearOrAnywhereSQL(limit, near, anywhere string) string {
 	first := ` ORDER BY id LIMIT ` + limit
 	return `

@@ -17,8 +17,8 @@ import (
 // are any such rows, even after an interrupted prune. Every transaction adds what it removes to carried_forward,
 // which keeps the audit right.
 //
-// A page is the next rows that may have to go. It also ends at the 20,000th row read, so that rows
-// which stay are passed over in long steps, and no statement takes longer as the table grows.
+// A page is the next rows that may have to be removed. A page also ends at the 20,000th row read.
+// So the rows that stay are skipped in long steps, and no statement takes longer as the table grows.
 
 // pruneOrdersSQL skips an order that is being written.
 // It leaves the holdings, so shipped units go on counting toward a limit.
@@ -46,8 +46,8 @@ const pruneOrdersSQL = `
 	)
 	SELECT (SELECT id::text FROM page ORDER BY page.id DESC LIMIT 1), count(*) FROM removed`
 
-// In the next three, $2 is the backlog's last order. If it is null, they read nothing.
-// OFFSET 0 has each order looked up by its index, whatever the planner believes of the tables.
+// In the next three statements, $2 is the backlog's last order. If $2 is null, they read nothing.
+// OFFSET 0 forces an index look-up for each order, whatever the planner's statistics say.
 const (
 	pruneMovementsSQL = `
 		WITH page AS MATERIALIZED (
@@ -78,7 +78,7 @@ const (
 			RETURNING 1
 		)
 		SELECT (SELECT max(key) FROM page), count(*) FROM removed`
-	// pruneHoldingsSQL removes the holdings of no units, which say no more than a missing row does.
+	// pruneHoldingsSQL removes the holdings of zero units, which mean the same as a missing row.
 	// Its cursor is a SKU and a customer id with a tab between them. Neither can contain a tab.
 	pruneHoldingsSQL = `
 		WITH page AS MATERIALIZED (

@@ -11,7 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// The reads in this file lock nothing. Those that return a map leave out what does not exist.
+// The reads in this file lock nothing, except ReadProducts with forUpdate.
+// A returned map has no entry for a product or an order that does not exist.
 
 // Products reads products by SKU.
 func (s *Store) Products(ctx context.Context, skus []string) (map[string]stock.Product, error) {
@@ -34,7 +35,7 @@ func ReadProducts(
 	return bySKU, err
 }
 
-// Orders reads orders by id. An overdue one reads as expired.
+// Orders reads orders by id. An overdue order is returned as expired.
 func (s *Store) Orders(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID]order.Order, error) {
 	var b pgx.Batch
 	byID := make(map[uuid.UUID]order.Order, len(ids))
@@ -54,7 +55,8 @@ func (s *Store) OrderLockKeys(ctx context.Context, ids []uuid.UUID) (map[uuid.UU
 	return readOrderLockKeys(ctx, s.lookups, sql, column(ids, orNull))
 }
 
-// overdueSQL reads a page from each end, so that a great many orders that fall due together hold up no later ones.
+// overdueSQL reads a page of the oldest overdue orders and a page of the newest.
+// So a large backlog does not delay the orders that fall due after it.
 const overdueSQL = `
 	WITH due AS NOT MATERIALIZED (
 		SELECT id, expires_at FROM orders

@@ -33,7 +33,7 @@ func productFields(p *stock.Product) []any {
 // countFields has the field for each of countColumns.
 func countFields(c *stock.Counts) []any { return append(ledgerFields(c), &c.Short, &c.ShelfVersion) }
 
-// ledgerFields has those of countFields that an audit can count again.
+// ledgerFields returns the part of countFields that an audit can recompute.
 func ledgerFields(c *stock.Counts) []any {
 	return []any{&c.Stocked, &c.Available, &c.Reserved, &c.Confirmed, &c.Decremented, &c.Shipped}
 }
@@ -66,7 +66,7 @@ const orderColumns = `o.id, o.customer_id, o.status::text, o.created_at, o.expir
 	sku, quantity, returned, shipped, statement_timestamp()`
 
 // scanOrders returns the orders as they are stored, and the database's clock.
-// further has a field for each column after orderColumns, and is left with the last row's values.
+// further has a scan target for each column after orderColumns. The targets keep the last row's values.
 func scanOrders(rows pgx.Rows, further ...any) (orders []order.Order, now time.Time, err error) {
 	var o order.Order
 	var item order.Item

@@ -17,7 +17,7 @@ type Session struct {
 	// next has the statements that go with the next round trip.
 	next          pgx.Batch
 	inTransaction bool
-	// lockTimeout is the bound that the open transaction has already.
+	// lockTimeout is the lock_timeout that is already set in the open transaction.
 	lockTimeout time.Duration
 	// timedOut says that a wait for a lock ran out, so its holder may have stalled.
 	timedOut bool
@@ -29,7 +29,7 @@ func (s *Store) NewSession(ctx context.Context) (*Session, error) {
 	return &Session{Store: s, conn: conn}, Classify(err)
 }
 
-// Close ends an open transaction and gives the connection back, whatever has become of ctx.
+// Close rolls back an open transaction and releases the connection, even if ctx has ended.
 func (s *Session) Close(ctx context.Context) {
 	s.conn.Release()
 	if s.timedOut {
@@ -37,7 +37,8 @@ func (s *Session) Close(ctx context.Context) {
 	}
 }
 
-// Begin puts all that follows into one transaction, which Write commits. Without it, each round trip is its own.
+// Begin puts all later statements into one transaction, which Write commits.
+// Without Begin, each round trip is a transaction of its own.
 func (s *Session) Begin() {
 	if !s.inTransaction {
 		s.inTransaction = true

@@ -13,9 +13,9 @@ import (
 
 // A Query says what a critical section reads.
 type Query struct {
-	// LockKeys are those of products and limit groups, sorted.
+	// LockKeys name the products and limit groups to read. They are sorted.
 	LockKeys []stock.LockKey
-	// Timeout bounds each wait for one of them.
+	// Timeout bounds each wait for a lock.
 	Timeout  time.Duration
 	Requests []*order.Request
 }
@@ -67,8 +67,8 @@ func newReading(rows int) Reading {
 // later statements, because a subquery would see the database as it was before the row lock.
 // A sale or a confirmation takes one round trip. A customer's limit takes one more, and so does a replay.
 //
-// Without a lock, a first attempt can commit between two statements, and its retry must not be refused
-// over what that attempt did. So the idempotency keys come last, and are read again after the holdings.
+// Without a lock, a request's first attempt can commit between two statements. The retry must not be refused because of
+// that attempt's effects. So the idempotency keys are read last, and again after the holdings.
 func (s *Session) read(
 	ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery,
 ) (Reading, error) {

@@ -3,8 +3,8 @@
 // A Session is the database's side of one critical section. It offers every step that any strategy
 // needs, and package guard chooses among them. fencing.go has the two statements on which safety rests.
 //
-// Statements that take many rows join with "= ANY (ARRAY[x])" and not "= x". That leaves the
-// planner one plan, whatever it believes of the table: look the rows up one by one, in the order given.
+// Statements that take many rows join with "= ANY (ARRAY[x])" and not "= x". The planner then has only one plan,
+// whatever its statistics say. That plan looks the rows up one by one, in the order given.
 package store
 
 import (
@@ -73,7 +73,8 @@ func (s *Store) Close() {
 	}
 }
 
-// EndStalledSessions is for after a wait for a lock has timed out. It runs one search at a time.
+// EndStalledSessions ends the database sessions that hold locks for a stalled instance. Call it after a lock timeout.
+// It does nothing while another call is running.
 func (s *Store) EndStalledSessions(ctx context.Context) {
 	if !s.endingStalled.CompareAndSwap(false, true) {
 		return
