@@ -19,17 +19,18 @@ type Lease struct {
 // Tokens has the fencing token of each key that is held. The caller must not change the map.
 func (l *Lease) Tokens() map[string]Token { return l.state.grant.Tokens }
 
-// Token is the fencing token of a lease from Acquire or TryAcquire. Re-entry keeps it.
+// Token is the fencing token of a lease from Acquire or TryAcquire. Re-entering the lease does not change the token.
 func (l *Lease) Token() Token { return l.state.grant.Tokens[l.key] }
 
-// TTL is the length that the server granted, which etcd rounds up.
+// TTL is the length of the lease that the server granted. etcd rounds the requested length up to whole seconds.
 func (l *Lease) TTL() time.Duration { return l.state.grant.TTL }
 
-// Lost closes when the lease can no longer be trusted: at the latest one TTL
-// after the last good renewal was sent. A release does not close it.
+// Lost returns a channel that closes when the lease can no longer be trusted. The channel closes at the latest
+// one TTL after the last successful renewal was sent. Release does not close the channel.
 func (l *Lease) Lost() <-chan struct{} { return l.state.lost.Done() }
 
-// Context returns a context that carries the lease. Acquiring any of the lease's keys with it re-enters the lease.
+// Context returns a context that carries the lease.
+// Acquiring any of the lease's keys with the returned context re-enters the lease.
 func (l *Lease) Context(ctx context.Context) context.Context {
 	for key := range l.Tokens() {
 		ctx = context.WithValue(ctx, reentryKey{l.state.locker, key}, l.state)
@@ -55,7 +56,7 @@ type reentryKey struct {
 var errReleased = errors.New("the lease was released")
 
 // A leaseState is what a Lease shares with its re-entries.
-// Re-entries are counted in the process. On the server, a resent request would count twice.
+// Re-entries are counted in the process, because a server would count a resent request twice.
 type leaseState struct {
 	locker    *Locker
 	contender Contender
@@ -72,7 +73,7 @@ type leaseState struct {
 	requestMu sync.Mutex // orders renewals before the release
 }
 
-// emptyLease holds no key. It has no entries, so it is never renewed or lost, and its release does nothing.
+// emptyLease returns a Lease that holds no key. The lease is never renewed or lost, and releasing it does nothing.
 func emptyLease() *Lease { return &Lease{state: &leaseState{lost: context.Background()}} }
 
 func newLeaseState(l *Locker, contender Contender, grant Grant) *leaseState {
@@ -105,7 +106,7 @@ func (s *leaseState) enter(key string) (*Lease, error) {
 	return &Lease{state: s, key: key}, nil
 }
 
-// exit ends one entry. The last exit stops the timers and releases the locks on the server.
+// exit undoes one acquisition or re-entry. The last exit stops the timers and releases the locks on the server.
 func (s *leaseState) exit() error {
 	s.mu.Lock()
 	s.entries--

@@ -14,9 +14,8 @@
 //
 // Each backend has its recipe and its safety argument in the file algorithm.go.
 //
-// A lease can end while its holder is frozen, and no signal reaches a frozen
-// process. A lease therefore only keeps writers apart most of the time; the
-// resource must check the fencing token to be safe.
+// A lease can expire while its holder is paused, and a paused process cannot react to the loss.
+// A lease alone therefore does not guarantee mutual exclusion. The resource must also check the fencing token.
 package lock
 
 import (
@@ -29,7 +28,7 @@ import (
 // A Token is a fencing token. It rises with every new holder of a key, for as long as the lock server keeps its data.
 type Token int64
 
-// Forever is the timeout of a caller that waits until its context ends. Adding to it overflows.
+// Forever is the timeout of a caller that waits until its context ends. Adding a duration to Forever overflows.
 const Forever time.Duration = math.MaxInt64
 
 var (
@@ -42,17 +41,17 @@ var (
 // A Backend is a client of one kind of lock server.
 type Backend interface {
 	// Contender prepares one attempt on keys, under an owner id of its own. It does no I/O.
-	// The keys are distinct, in any order, and from one to a few hundred. The slice is only read.
+	// The caller passes between one and a few hundred distinct keys, in any order. Contender only reads the slice.
 	Contender(keys []string) Contender
 	// Ping reports whether a lock can be taken and released now.
 	Ping(ctx context.Context) error
 	Close() error
 }
 
-// A Contender is one attempt on a set of keys, so a late release cannot free a
-// later holder's lock. Its methods are never called concurrently.
+// A Contender is one attempt to lock a set of keys. Each attempt has its own Contender, so a late release cannot free
+// a later holder's lock. A Contender's methods are never called concurrently.
 type Contender interface {
-	// Acquire does what Locker.Take promises. Acquiring no key is not an error.
+	// Acquire has the contract of Locker.Take. A Grant without keys is not an error.
 	// The end of ctx stops the waiting, but a request under way is left to finish (see Config.Request).
 	Acquire(ctx context.Context, timeout time.Duration) (Grant, error)
 	// Renew makes every acquired key last the Grant's TTL from now, or returns ErrLost if any is gone.
@@ -71,7 +70,7 @@ type Grant struct {
 	// The server began to count the TTL later, so the lease lasts at least until Sent plus TTL.
 	Sent time.Time
 	TTL  time.Duration
-	// Broken, if not nil, ends when the backend learns of a loss between renewals.
+	// Broken is a context that ends when the backend learns between renewals that the lease is lost. It may be nil.
 	Broken context.Context
 }
 
@@ -86,7 +85,7 @@ func SameToken(keys []string, token Token) map[string]Token {
 
 // Config is what every backend needs.
 type Config struct {
-	// Prefix keeps deployments on one server apart. It holds only letters, digits, '.', '_' and '-'.
+	// Prefix separates the deployments that share a server. It contains only letters, digits, '.', '_' and '-'.
 	Prefix string
 	TTL    time.Duration
 }

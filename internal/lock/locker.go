@@ -42,7 +42,7 @@ func (l *Locker) Acquire(ctx context.Context, key string) (*Lease, error) {
 	return l.acquire(ctx, key, Forever)
 }
 
-// TryAcquire is Acquire that returns ErrHeld instead of waiting.
+// TryAcquire is like Acquire, but returns ErrHeld instead of waiting.
 func (l *Locker) TryAcquire(ctx context.Context, key string) (*Lease, error) {
 	return l.acquire(ctx, key, 0)
 }
@@ -118,7 +118,7 @@ func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration)
 }
 
 // leave removes an attempt from the server, and returns the error of the first try.
-// After an error it retries in the background for one TTL, by which time the lease has expired anyway.
+// After an error, leave retries in the background for one TTL. By then the lease has expired anyway.
 func (l *Locker) leave(contender Contender) error {
 	try := func() error {
 		ctx, cancel := l.options.Request(context.Background())

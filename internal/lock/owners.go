@@ -9,7 +9,7 @@ import (
 
 // Owners makes owner ids of the form "client.n", unique across processes.
 type Owners struct {
-	// Client identifies this process's backend, so that a server can address its waiters.
+	// Client identifies this process's backend, so that a server can send messages to the backend's waiters.
 	Client string
 	count  atomic.Uint64
 }

@@ -8,7 +8,7 @@
 //
 // Breaks when: the holder stalls past its lease, or the cluster is restored from a backup.
 //
-// Package queuelock has the loop that joins, waits and looks again.
+// Package queuelock has the loop that joins the queue, waits and reads the queue again.
 package etcdlock
 
 import (
@@ -55,7 +55,7 @@ func (a *attempt) Renew(ctx context.Context) error {
 	})
 }
 
-// Leave deletes the attempt's etcd key. If a put may still be on its way, Leave revokes the lease instead,
+// Leave deletes the attempt's etcd key. If a put may still be in flight, Leave revokes the lease instead,
 // because etcd refuses a put whose lease has ended.
 func (a *attempt) Leave(ctx context.Context) error {
 	if a.slot == nil {

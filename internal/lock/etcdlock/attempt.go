@@ -30,7 +30,7 @@ func (a *attempt) request(ctx context.Context, ask request) error {
 }
 
 // view turns the queue's etcd keys, as read at revision, into a View.
-// It returns lock.ErrLost if the attempt's own etcd key is gone, so that such a waiter never wins.
+// view returns lock.ErrLost if the attempt's own etcd key is gone. Such a waiter must never get the lock.
 func (a *attempt) view(revision int64, queue []*mvccpb.KeyValue) (queuelock.View, error) {
 	own := slices.IndexFunc(queue, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == a.slot.key })
 	if own < 0 {
@@ -66,7 +66,7 @@ func (a *attempt) Look(ctx context.Context) (view queuelock.View, err error) {
 }
 
 // ifOurs runs ops if the attempt's etcd key still exists, and returns lock.ErrLost if not.
-// It compares the create revision, so that a late request cannot touch the slot's next attempt.
+// ifOurs compares the create revision, so that a late request cannot affect the next attempt that uses the slot.
 func (a *attempt) ifOurs(ctx context.Context, client *clientv3.Client, ops ...clientv3.Op) error {
 	stillOurs := clientv3.Compare(clientv3.CreateRevision(a.slot.key), "=", a.created)
 	reply, err := client.Txn(ctx).If(stillOurs).Then(ops...).Commit()

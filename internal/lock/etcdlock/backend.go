@@ -36,7 +36,7 @@ type Lock struct {
 	lastErr error     // the latest failure of a member; nil again once a member answers
 }
 
-// New connects on first use, so that the service can start while etcd is away.
+// New returns a Lock that connects on first use, so that the service can start while etcd is unreachable.
 func New(cluster Cluster, config lock.Config) *Lock {
 	l := &Lock{cluster: cluster, config: config, owners: lock.NewOwners()}
 	l.open, l.close = context.WithCancel(context.Background())
@@ -51,8 +51,8 @@ func (l *Lock) Contender(lockKeys []string) lock.Contender {
 	return queuelock.Contender(&attempt{lock: l}, lockKeys)
 }
 
-// Ping sends a transaction whose write is never carried out. etcd still commits
-// it through a quorum, and checks it against the user's rights and the space left.
+// Ping sends a transaction whose condition is always false, so nothing is written.
+// etcd still commits the transaction through a quorum, and checks the user's permissions and the space quota.
 func (l *Lock) Ping(ctx context.Context) error {
 	key := l.queue() + "probe"
 	return l.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
@@ -64,7 +64,7 @@ func (l *Lock) Ping(ctx context.Context) error {
 	})
 }
 
-// Close implements lock.Backend. Idle leases carry no key and run out by themselves.
+// Close implements lock.Backend. Close does not revoke idle leases, which have no etcd key and expire by themselves.
 func (l *Lock) Close() error {
 	l.mu.Lock()
 	l.close()

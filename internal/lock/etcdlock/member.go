@@ -31,7 +31,7 @@ type member struct {
 	supported atomic.Bool // the server's version has passed checkVersion
 }
 
-// newMember does no I/O.
+// newMember returns a member for endpoint. It does no I/O.
 func (l *Lock) newMember(endpoint string) (m *member, err error) {
 	m = &member{endpoint: endpoint, username: l.cluster.Username, password: l.cluster.Password}
 
@@ -70,7 +70,7 @@ func (m *member) GetRequestMetadata(context.Context, ...string) (map[string]stri
 // RequireTransportSecurity lets the auth token travel without TLS, as etcd's own client does.
 func (*member) RequireTransportSecurity() bool { return false }
 
-// call runs a request, with a login if it needs one.
+// call runs a request. It logs in if the member has no auth token, or if etcd refuses the auth token.
 func (m *member) call(ctx context.Context, ask request) error {
 	token := m.authToken.Load()
 	if m.username == "" || token != nil {
@@ -116,8 +116,8 @@ func (m *member) login() error {
 	return nil
 }
 
-// probe makes a linearizable read, which needs a quorum, and checks the server's version until that has passed once.
-// It calls gRPC directly, because etcd's client would wait for a connection and then not say why there was none.
+// probe makes a linearizable read, which needs a quorum. It also checks the server's version, until one check passes.
+// probe calls gRPC directly, because etcd's client would wait for a connection and not report why connecting failed.
 func (m *member) probe(ctx context.Context, etcdKey string) error {
 	return m.call(clientv3.WithRequireLeader(ctx), func(ctx context.Context, client *clientv3.Client) error {
 		read := &pb.RangeRequest{Key: []byte(etcdKey), CountOnly: true}

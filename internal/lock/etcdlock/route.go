@@ -30,7 +30,7 @@ type route struct {
 }
 
 // bind returns a context for a request to the member. The context ends when another member takes over.
-// It also makes a member that has lost its quorum fail the request instead of hanging.
+// The context also makes the request fail, instead of hang, if the member has lost its quorum.
 func (r *route) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	stop := context.AfterFunc(r.chosen, cancel)
@@ -49,7 +49,7 @@ type search struct {
 
 const retryPause = 50 * time.Millisecond
 
-// A request talks to one member. It may be repeated at another member while the first copy is still on its way.
+// A request is a call to one member. The call may be repeated on another member while the first is still in flight.
 type request func(context.Context, *clientv3.Client) error
 
 // do repeats a request until a member answers it or ctx ends.

@@ -15,8 +15,8 @@ import (
 
 // A slot is an etcd key and a lease, which serve one attempt at a time.
 //
-// The lease is reused because granting a lease costs a Raft commit. Attempts do not share one lease,
-// because their renewals would keep alive for ever an etcd key that could not be deleted.
+// The lease is reused because granting a lease costs a Raft commit. Concurrent attempts do not share a lease.
+// If one attempt failed to delete its etcd key, the other attempts' renewals would keep that etcd key alive for ever.
 type slot struct {
 	key   string
 	lease clientv3.LeaseID // zero if there is none
@@ -24,7 +24,7 @@ type slot struct {
 	sent  time.Time        // when the grant or the last good renewal was sent
 }
 
-// fresh says that nearly all of the lease is left.
+// fresh reports whether more than nine tenths of the lease is left.
 func (s *slot) fresh() bool { return time.Since(s.sent) < s.ttl/10 }
 
 // prepare gives an idle slot a fresh lease. It renews the old lease if it can, and otherwise asks for a new lease.

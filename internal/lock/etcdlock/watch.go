@@ -10,8 +10,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// watchLinger is how long a watch outlives its last waiter. Slots reuse their etcd keys, so under contention
-// an instance keeps waiting for the same few. Most waits then find their watch open, and send nothing.
+// watchLinger is how long a watch stays open after its last waiter has left.
+// Slots reuse their etcd keys, so under contention an instance keeps waiting for the same few etcd keys.
+// Most waits then reuse an open watch, and send no request.
 const watchLinger = 250 * time.Millisecond
 
 // A watch follows one etcd key.

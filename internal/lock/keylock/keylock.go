@@ -51,19 +51,19 @@ type Request struct {
 
 // A Reply is the outcome of one try.
 type Reply struct {
-	// Won has the keys that were taken, and Token is the fencing token of them all.
+	// Won has the keys that were taken. Token is the fencing token of all the keys in Won.
 	Won   []string
 	Token lock.Token
 	// Since repeats Request.Since, or is the server's time if Request.Since was zero.
 	Since time.Time
 	// Expiry, if positive, is the time until a key that blocked the try expires.
 	Expiry time.Duration
-	// Holder is the owner of that blocking key. It tells a polling waiter whether the lock is changing hands.
+	// Holder is the owner of the blocking key. A polling waiter uses Holder to notice that the holder has changed.
 	// A Server whose notices always arrive may leave it empty.
 	Holder string
 }
 
-// MarkTTL is how long a mark lasts, and so how long a dead waiter can delay the others.
+// MarkTTL is how long a waiter's mark lasts. A dead waiter delays the other waiters for at most this long.
 func MarkTTL(ttl time.Duration) time.Duration { return min(ttl, 750*time.Millisecond) }
 
 // A Client is one process's side of a key lock.
@@ -145,15 +145,15 @@ func (c *contender) Leave(ctx context.Context) error {
 		return nil
 	}
 	c.request.Waiting = false
-	// This process's own waiters are told directly, which also works where no notice arrives.
+	// Leave wakes this process's waiters directly, so they wake even if the server delivers no notices.
 	defer c.client.waiters.wake(tagsOf(c.request.Keys))
 	return c.server.Release(ctx, c.request)
 }
 
 // pause is the time until a waiter's next try. heldFor is how long the lock has had its current holder.
 //
-// A waiter behind an older waiter of this process rarely polls. It is woken when the older waiter leaves,
-// and its Request.Since keeps its place meanwhile.
+// A waiter rarely polls while it is behind an older waiter of this process. The younger waiter is woken when the
+// older waiter leaves. Until then, Request.Since preserves the younger waiter's place in the order.
 //
 // Where no notices arrive, the oldest waiter polls often at first, because most critical sections are short.
 // It polls less often the longer the current holder keeps the lock.

@@ -30,8 +30,8 @@ func (r Request) Notice() string {
 
 // HandleNotice wakes the waiters for the keys in a notice.
 //
-// The server appends a semicolon to the notice, and then the waiters who are behind an earlier mark. Those waiters
-// are not woken: with eight instances, their useless tries would slow the holder's requests.
+// The server appends a semicolon to the notice, and then the ids of the waiters that are behind an earlier mark.
+// HandleNotice does not wake the listed waiters. With eight instances, their failed tries would slow the holder.
 func (c *Client) HandleNotice(notice string) {
 	if notice == WakeAll {
 		c.waiters.wakeAll()
@@ -55,7 +55,7 @@ func (c *Client) HandleNotice(notice string) {
 }
 
 // SetListening records whether notices arrive.
-// Call it whenever a subscription begins: it wakes every waiter, in case a notice was missed.
+// Call SetListening whenever a subscription begins. The call wakes every waiter, in case a notice was missed.
 func (c *Client) SetListening(listening bool) {
 	wasPolling := c.waiters.pollOnly.Swap(!listening)
 	if listening || !wasPolling {

@@ -58,7 +58,8 @@ func (ws *waiters) remove(w *waiter) {
 	ws.wake(w.tags)
 }
 
-// wake wakes the oldest waiter for each tag, unless its id is in except. That waiter's mark blocks the younger ones.
+// wake wakes the oldest waiter for each tag, unless that waiter's id is in except.
+// The younger waiters are not woken, because the oldest waiter's mark blocks them.
 // A waiter whose first try is still under way has no place in the order yet, so it is woken too.
 func (ws *waiters) wake(tags []uint32, except ...string) {
 	ws.mu.Lock()

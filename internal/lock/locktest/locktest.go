@@ -15,7 +15,7 @@ type Target struct {
 	Servers []string
 	Open    func(t *testing.T, servers []string, config lock.Config) lock.Backend
 
-	// Entries counts what holders and waiters have on the server: for a Fair backend, one each.
+	// Entries counts the records that holders and waiters have on the server. A Fair backend stores one for each.
 	Entries func(t *testing.T, prefix string) int
 	// Stored counts everything on the server except a fixed set of counters.
 	Stored func(t *testing.T, prefix string) int
@@ -25,25 +25,26 @@ type Target struct {
 	// It is nil for a backend whose expiry does not depend on that clock.
 	PutClockBack func(t *testing.T, prefix string, by time.Duration)
 
-	// Fair backends serve in arrival order and wake one waiter a release.
+	// Fair says that the backend serves waiters in order of arrival, and that each release wakes one waiter.
 	Fair bool
-	// Session backends have no fixed lease, and take a disconnect as a loss.
+	// Session says that the backend has no fixed lease, and treats a disconnect as the loss of the lock.
 	Session bool
-	// Discovers says that the client finds its servers by itself, so no proxy can stand between.
+	// Discovers says that the client finds its servers by itself, so the suite cannot put a proxy in front of them.
 	Discovers bool
-	// Polls says that the server tells a waiting client nothing, so that it is never silent.
+	// Polls says that the server sends no notices, so a waiting client keeps sending requests.
 	Polls bool
 }
 
 const (
-	// short is for tests that wait for a lease to run out. etcd grants no less.
+	// short is the TTL for tests that wait for a lease to expire. etcd grants no shorter lease.
 	short = 2 * time.Second
 	// long outlasts stacktest.Patience, so that what happens in a test cannot be due to expiry.
 	long = 5 * time.Minute
 )
 
-// Run runs the suite on a further deployment of a lock, such as a replicated one. The table of strategies runs
-// RunFromOutside on each lock's usual deployment, and the lock's own package RunFromInside.
+// Run runs the suite on an additional deployment of a lock, such as a replicated deployment.
+// On a lock's usual deployment, the tests of the strategy table call RunFromOutside,
+// and the tests of the lock's own package call RunFromInside.
 func Run(t *testing.T, target Target) {
 	t.Helper()
 	RunFromOutside(t, target)

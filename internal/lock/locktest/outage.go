@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// ResumeAfter keeps the lockers contending for one key, and then calls fault, which should not heal.
+// ResumeAfter keeps the lockers contending for one key, and then calls fault. The fault should be permanent.
 // It fails the test unless every locker holds the key again within limit.
 func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.Duration) {
 	t.Helper()

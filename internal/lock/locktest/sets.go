@@ -202,7 +202,7 @@ func (s *suite) wideWaiterIsNotStarved(width, callersEach int, work time.Duratio
 	}
 }
 
-// The lease is won in part, and after a wait longer than its TTL.
+// The lease gets only some of the requested keys, after a wait that is longer than its TTL.
 func (s *suite) renewalCoversEveryName() {
 	a := s.client(short)
 	b := s.client(long)

@@ -19,7 +19,7 @@ type suite struct {
 	prefix string
 }
 
-// A client is one process's view: a Locker, and perhaps the network in front of it.
+// A client represents one process. It has a Locker, and may have proxies between the Locker and the servers.
 type client struct {
 	*lock.Locker
 	ttl     time.Duration

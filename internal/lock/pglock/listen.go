@@ -45,8 +45,8 @@ func (l *Lock) listen(ctx context.Context) error {
 		return err
 	}
 
-	// A server that is frozen, or is no longer the primary, is as quiet as an idle server. So each round begins by
-	// sending a notification through the pool, which this connection must receive. A quiet period ends the round.
+	// Silence can mean that the server is idle, frozen or no longer the primary. So each round begins by sending
+	// a notification through the pool, which this connection must receive. A quiet period ends the round.
 	quiet := max(l.table.config.TTL/3, time.Second)
 	for firstRound := true; ; firstRound = false {
 		if err := l.notifySelf(ctx, quiet); err != nil {

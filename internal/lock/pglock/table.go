@@ -25,7 +25,7 @@ const (
 )
 
 // notifySQL sends a notice, to which it appends up to 100 waiters who are behind an earlier mark.
-// NOTIFY takes less than 8,000 bytes, so a longer notice is replaced by one that wakes every waiter.
+// A NOTIFY payload must be shorter than 8,000 bytes, so a longer notice is replaced by keylock.WakeAll.
 const notifySQL = `
 	WITH notice AS MATERIALIZED (
 		SELECT @notice::text || ';' || array_to_string(ARRAY(
@@ -58,7 +58,7 @@ func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
 	}
 }
 
-// send runs b, whose last or only transaction commits without waiting for the disk or a standby.
+// send runs the batch b. The batch's last transaction commits without waiting for the disk or a standby.
 func (t *table) send(ctx context.Context, b *pgx.Batch) error {
 	b.Queue(asynchronousCommitSQL)
 	return t.pool.Send(ctx, b)

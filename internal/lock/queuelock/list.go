@@ -35,7 +35,7 @@ func NewList(keys []string) List {
 // Final reports whether the list has one key, and so cannot be shortened.
 func (l List) Final() bool { return !strings.Contains(string(l), " ") }
 
-// Set prepares the list for comparing with others.
+// Set returns the list's words as a Set, which can be compared with other lists.
 func (l List) Set() Set {
 	set := make(Set, strings.Count(string(l), " ")+1)
 	set.add(l)

@@ -31,7 +31,7 @@ type View struct {
 	Ahead []Entry
 	// Token is the fencing token of every key that no entry in Ahead lists.
 	Token lock.Token
-	// Lease is the grant without its tokens.
+	// Lease is the Grant that the attempt will return, except that Tokens is not yet set.
 	Lease lock.Grant
 }
 
@@ -39,12 +39,12 @@ type View struct {
 type Attempt interface {
 	// Join puts the entry at the end of the queue.
 	Join(ctx context.Context, keys List) (View, error)
-	// Await returns when ahead has changed or gone, or ctx ends. It may return sooner.
-	// It reports no error, because the Look that follows will find any that matters.
+	// Await returns when the entry ahead has changed or gone, or when ctx ends. Await may also return sooner.
+	// Await returns no error, because the next call to Look reports any failure that matters.
 	Await(ctx context.Context, ahead Entry)
 	// Look keeps the entry alive and reads the queue again. It returns lock.ErrLost if the entry is gone.
 	Look(ctx context.Context) (View, error)
-	// Shorten replaces the entry's list with a part of it.
+	// Shorten replaces the entry's list with keys, which must be a subset of that list.
 	Shorten(ctx context.Context, keys List) error
 
 	// Renew and Leave have the contracts of lock.Contender's methods.

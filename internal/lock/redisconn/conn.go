@@ -20,14 +20,14 @@ type Conn struct {
 	config    lock.Config
 	keyPrefix string // begins every Redis key and channel
 
-	// refusal is the server's refusal of the subscription, for as long as it refuses.
+	// refusal is the permission error with which the server refused the subscription. A subscription clears it.
 	refusal   atomic.Pointer[error]
 	open      context.Context // ends at Close
 	close     context.CancelFunc
 	listening sync.WaitGroup
 }
 
-// Open connects on first use, so that the service can start while Redis is away.
+// Open returns a Conn that connects on first use, so that the service can start while Redis is unreachable.
 func Open(server Server, config lock.Config) (*Conn, error) {
 	c := &Conn{config: config, keyPrefix: fmt.Sprintf("%s:{%[1]s}:", config.Prefix)}
 	client, err := server.connect(c.ioTimeout())

@@ -33,8 +33,8 @@ func (s Server) dialer(secure *tls.Config, timeout time.Duration, addrs ...strin
 	return d, nil
 }
 
-// dial accepts a certificate for the host in addr, or for one in the URL. Sentinels and Cluster
-// nodes usually announce IP addresses, while they all have a certificate for the service's name.
+// dial connects to addr. It accepts a certificate for the host in addr, or for any host in the URL.
+// Sentinels and Cluster nodes usually announce IP addresses, but their certificates have the service's name.
 func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	plain := &net.Dialer{Timeout: d.timeout}
 	if d.secure == nil {

@@ -18,7 +18,7 @@ var (
 
 // Ping reports whether a lock can be taken now. It takes one round trip, so it also measures the latency to the server.
 //
-// The PING command would not do: it passes on a Redis that is full or read-only, or whose ACL lacks a command.
+// The PING command is not enough: PING succeeds on a Redis that is full or read-only, or whose ACL lacks a command.
 func (c *Conn) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.config.RequestTimeout())
 	defer cancel()

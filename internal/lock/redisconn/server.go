@@ -47,7 +47,7 @@ func (s Server) connect(ioTimeout time.Duration) (redis.UniversalClient, error) 
 }
 
 // idleTimeout is how long a pooled connection may go unused.
-// It limits the time that is lost in finding dead connections one by one.
+// Dead connections are discovered one at a time, and this timeout limits the time that the discovery wastes.
 func idleTimeout(ioTimeout time.Duration) time.Duration { return 5 * ioTimeout }
 
 func (s Server) connectSingle(ioTimeout time.Duration) (redis.UniversalClient, error) {

@@ -10,7 +10,7 @@
 // Breaks when: the holder stalls past its deadline, a replica that lacks the
 // attempt is promoted, Redis restarts empty or evicts the queues, or its clock jumps.
 //
-// The scripts are acquire.lua and release.lua, and queues.lua has the layout that they share.
+// The scripts are acquire.lua and release.lua. Both use the data layout that queues.lua defines.
 package redisfair
 
 import (
@@ -20,7 +20,7 @@ import (
 	"shop/internal/lock"
 )
 
-// Acquire joins the queues, and sleeps until a release hands it the lock by pub/sub.
+// Acquire joins the queues, and sleeps until a pub/sub message from a release grants the lock to the attempt.
 func (a *attempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
 	began := time.Now()
 	ttl := a.config.TTL
@@ -37,7 +37,7 @@ func (a *attempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Gran
 		pause := min(left, ttl/3, r.expiry) - time.Since(r.sent)
 		select {
 		case token := <-handedOver:
-			// The lease counts from the last request. If that was long ago, the next round asks for a full TTL.
+			// The lease began at the last request. If that request is old, the loop asks again for a full TTL.
 			if token == r.token && time.Since(r.sent) < ttl/10 {
 				r.won = a.keys
 				return a.grant(r), nil

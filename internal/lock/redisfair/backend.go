@@ -16,7 +16,7 @@ type Lock struct {
 	channels string // the prefix of the wake-up channels; a client's channel is this prefix and the client's id
 }
 
-// New fails only on a bad setting.
+// New returns a Lock for server. It fails only if a setting is invalid.
 func New(server redisconn.Server, config lock.Config) (*Lock, error) {
 	conn, err := redisconn.Open(server, config)
 	if err != nil {
@@ -46,7 +46,7 @@ type attempt struct {
 	queued bool
 }
 
-// grant ends Acquire. From now on the attempt renews only the keys that it has won.
+// grant builds the result of Acquire. After grant, the attempt renews only the keys that it has won.
 func (a *attempt) grant(r reply) lock.Grant {
 	a.keys = r.won
 	return lock.Grant{Tokens: lock.SameToken(r.won, r.token), Sent: r.sent, TTL: a.config.TTL}

@@ -40,7 +40,7 @@ type reply struct {
 	sent time.Time
 	// token is zero if the attempt is in no queue.
 	token lock.Token
-	// expiry is how long until an attempt ahead can expire. No message announces that.
+	// expiry is the time until an attempt ahead can expire. The server sends no message when an attempt expires.
 	expiry time.Duration
 	// won has the keys in whose queues the attempt is first.
 	won []string
@@ -73,7 +73,8 @@ func (a *attempt) run(ctx context.Context, m mode) (reply, error) {
 }
 
 // packKeys joins the keys into one argument, separated by newlines.
-// Each key is quoted, so that it contains no newline and its field in the hash cannot be taken for an owner's.
+// Each key is quoted, so that the key contains no newline.
+// The quotes also distinguish a key's field in the Redis hash from an owner's field.
 func packKeys(keys []string) []byte {
 	var list []byte
 	for i, key := range keys {

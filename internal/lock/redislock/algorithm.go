@@ -41,7 +41,7 @@ var renew = newScript(`
 	return reply(kept, raiseCounter())`)
 
 // release deletes the keys that still belong to the owner, and notifies the waiters.
-// A Redlock waiter that did not get a majority also uses it, to give its keys back while keeping its mark.
+// A Redlock waiter that did not get a majority also runs this script, to release its keys but keep its mark.
 var release = newScript(`
 	local freed = delete(ownLocks())
 	if waiting then leaveMark() else freed = freed + removeMark() end

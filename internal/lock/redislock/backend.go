@@ -13,7 +13,7 @@ type Lock struct {
 	client *keylock.Client
 }
 
-// New fails only on a bad setting.
+// New returns a Lock for server. It fails only if a setting is invalid.
 func New(server redisconn.Server, config lock.Config) (*Lock, error) {
 	client := keylock.NewClient(config.TTL, 0)
 	node, err := OpenNode(server, config, client)

@@ -18,7 +18,7 @@ var preamble string
 
 func newScript(body string) *redis.Script { return redis.NewScript(preamble + body) }
 
-// A Node runs the lock's scripts on one Redis. It is a keylock.Server, and Redlock has several.
+// A Node runs the lock's scripts on one Redis, and implements keylock.Server. Redlock uses several Nodes.
 type Node struct {
 	*redisconn.Conn
 	config     lock.Config
@@ -51,7 +51,7 @@ func (n *Node) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply, e
 	return n.Try(ctx, r)
 }
 
-// Try is Acquire with the caller's own timeout.
+// Try is like Acquire, but sets no timeout of its own.
 func (n *Node) Try(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
 	return n.run(ctx, acquire, r, 0)
 }

@@ -5,8 +5,8 @@
 // Any two majorities share a server, and that server gives a key to only one owner.
 //
 // Fencing token: the highest of the servers' counters, written back to a majority before it is used.
-// Without the write-back, tokens could fall: with counters of (10,0,0), the first two servers give 11,
-// and then the last two give 2.
+// Without the write-back, tokens could fall. With counters of (10,0,0), a majority of the first two servers
+// gives the token 11. A later majority of the last two servers then gives the token 2.
 //
 // Breaks when: the holder stalls past the TTL, or enough servers restart empty or have their clock jump.
 package redlock
@@ -65,8 +65,8 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 }
 
 // Renew implements keylock.Server. It first extends the keys on the servers that have them.
-// If part of that majority has gone silent, the lease is still valid, so Renew then sets the keys on other servers.
-// A slow server gets extra time, since it may be about to report the keys lost.
+// If some of those servers do not answer, the lease is still valid, so Renew then sets the keys on other servers.
+// Renew waits an eighth of the TTL for a slow server, which may be about to report that the keys are lost.
 func (q *quorum) Renew(ctx context.Context, r keylock.Request) error {
 	r.Waiting = false
 	for _, ask := range []call{extendOn(r, 0), acquireOn(asOldest(r))} {

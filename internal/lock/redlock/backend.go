@@ -24,11 +24,11 @@ type Lock struct {
 
 type node struct {
 	*redislock.Node
-	// late says that a vote gave up on the server, which has not answered since.
+	// late says that a vote stopped waiting for this server, and that the server has not answered since.
 	late atomic.Bool
 }
 
-// New needs at least three servers. Five survive the loss of two.
+// New returns a Lock on servers, of which there must be at least three. A Lock on five servers survives losing two.
 func New(servers []redisconn.Server, config lock.Config) (*Lock, error) {
 	if len(servers) < 3 {
 		return nil, fmt.Errorf("needs at least 3 independent servers, not %d", len(servers))

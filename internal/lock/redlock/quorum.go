@@ -13,8 +13,8 @@ import (
 // deciding it. The remaining servers may be frozen.
 const stragglerTimeout = 50 * time.Millisecond
 
-// A quorum sends one caller's requests to all the servers at once, so that it need not wait
-// for the slowest. Each server still gets them in order: a release cannot overtake the acquire that it undoes.
+// A quorum sends one caller's requests to all the servers at once, so the caller need not wait for the slowest server.
+// Each server still gets the requests in order, so a release cannot overtake the acquire that it undoes.
 type quorum struct {
 	*Lock
 	// latest has a channel for each server, which gets the answer to the latest request to that server.
@@ -49,7 +49,7 @@ func releaseOn(r keylock.Request) call {
 	}
 }
 
-// asOldest dates a request before every waiter's mark, so that no mark can block a holder's renewal.
+// asOldest sets the request's Since earlier than every waiter's mark, so that no mark can block a holder's renewal.
 func asOldest(r keylock.Request) keylock.Request {
 	r.Since = time.UnixMicro(1)
 	return r

@@ -48,8 +48,8 @@ func (t *tally) votes(key string, token lock.Token) (n int) {
 
 // won reports whether a majority of the servers gave key and have a counter that has reached token.
 //
-// A server counts only if it has both. The next holder's majority includes one such server. That server gives the
-// next holder the key only after this holder's key has gone, and so draws a higher token from its counter.
+// A server counts only if it meets both conditions. The next holder's majority includes at least one such server.
+// That server grants the key again only after this holder's key has gone, so the next holder's token is higher.
 func (t *tally) won(key string, token lock.Token) bool { return t.votes(key, token) >= t.majority }
 
 // wonWith returns the keys for which won is true. With a token of 0, the counters do not matter.
@@ -80,7 +80,7 @@ func (t *tally) decided() bool {
 	})
 }
 
-// refused reports whether a majority has said no to some key.
+// refused reports whether a majority of the servers has refused any one key.
 func (t *tally) refused() bool {
 	return slices.ContainsFunc(t.keys, func(key string) bool { return len(t.replies)-t.votes(key, 0) >= t.majority })
 }

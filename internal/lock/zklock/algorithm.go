@@ -3,15 +3,15 @@
 // Exclusion: each attempt creates one node that lists its lock keys. An attempt holds a key when no earlier node
 // lists that key. A waiter watches only the node that blocks it, so a release does not wake every waiter.
 //
-// The nodes' sequence numbers have 32 bits, and a queue that is never empty uses them up in weeks.
-// So nodes are compared by the zxid that created them, which has the same order and does not run out.
+// The nodes' sequence numbers have 32 bits, and can overflow within weeks if the queue is never empty.
+// So nodes are compared by the zxid that created them. The zxids have the same order and do not run out.
 //
 // Fencing token: the zxid of the queue's last change when the holder found the key free.
-// The next holder comes after a deletion, so its zxid is higher.
+// The next holder gets the key only after a node has been deleted, so the next holder's zxid is higher.
 //
 // Breaks when: the holder stalls past its session, or the ensemble loses its data.
 //
-// Package queuelock has the loop that joins, waits and looks again.
+// Package queuelock has the loop that joins the queue, waits and reads the queue again.
 package zklock
 
 import (

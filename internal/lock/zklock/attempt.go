@@ -55,7 +55,7 @@ func (a *attempt) Look(ctx context.Context) (queuelock.View, error) {
 }
 
 // list lists the queue, drops deleted nodes from a.others, and returns the zxid of the queue's last change.
-// It returns lock.ErrLost if the attempt's own node is gone, so that such a waiter never wins.
+// list returns lock.ErrLost if the attempt's own node is gone. A waiter without a node must never get the lock.
 func (a *attempt) list() (changed int64, err error) {
 	nodes, stat, err := a.session.conn.Children(a.lock.queue())
 	if unlessGone(err) != nil {
@@ -116,7 +116,7 @@ func (a *attempt) readOthers() ([]queuelock.Entry, error) {
 // An entry that Join has cached for this process's own node has no position yet.
 func isFinal(entry queuelock.Entry) bool { return entry.Position != 0 && entry.Keys.Final() }
 
-// cached returns what is known of a node, and whether that is enough to skip reading the node.
+// cached returns the cached entry of a node, and reports whether the entry makes reading the node unnecessary.
 func (a *attempt) cached(node string) (entry queuelock.Entry, enough bool) {
 	entry, known := a.lock.known.get(node)
 	return entry, known && (isFinal(entry) || !a.wanted.Overlaps(entry.Keys))
@@ -161,7 +161,8 @@ func (a *attempt) connect(ctx context.Context) error {
 	return err
 }
 
-// findNode looks for a node whose creation was never answered, and leaves a.node empty if there is none.
+// findNode looks for the attempt's node after the create request got no reply.
+// If the node does not exist, a.node stays empty.
 func (a *attempt) findNode(conn *zk.Conn) error {
 	// This server may lag behind the server that was asked to create the node.
 	if _, err := conn.Sync(a.lock.queue()); err != nil {

@@ -32,7 +32,7 @@ type Lock struct {
 	current *session
 }
 
-// New connects on first use.
+// New returns a Lock that connects on first use.
 func New(ensemble Ensemble, config lock.Config) *Lock {
 	return &Lock{ensemble: ensemble, config: config, owners: lock.NewOwners()}
 }
@@ -54,7 +54,7 @@ func (l *Lock) acl() []zk.ACL {
 	return zk.WorldACL(zk.PermAll)
 }
 
-// unimplemented is how the client words the answer to a request that the server does not know.
+// unimplemented is the text of the client's error when the server does not support a request.
 const unimplemented = "unknown error: -6"
 
 // inQueue runs create. If the queue or the root is missing, it makes that container and runs create again.
@@ -82,7 +82,7 @@ func (l *Lock) inQueue(conn *zk.Conn, create func() error) error {
 	}
 }
 
-// Ping creates and deletes a node in one transaction, so that it can leave nothing behind.
+// Ping creates and deletes a node in one transaction, so a failed Ping cannot leave the node behind.
 func (l *Lock) Ping(ctx context.Context) error {
 	s, _, err := l.connected(ctx)
 	if err != nil {

@@ -1,8 +1,8 @@
 package zklock
 
-// hosts offers the servers round-robin, by name. The client's own provider resolves
-// names once, which breaks TLS verification and misses a server that moved.
-// Only the client's connection loop calls it.
+// hosts is a zk.HostProvider that returns the servers' names in round-robin order. The client's default provider
+// resolves each name only once, which breaks TLS verification and misses a server whose address has changed.
+// Only the client's connection loop calls the methods of hosts.
 type hosts struct {
 	servers     []string
 	next, tried int

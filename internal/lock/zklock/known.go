@@ -7,9 +7,9 @@ import (
 	"shop/internal/lock/queuelock"
 )
 
-// knownNodes remembers what the queue's nodes listed, because each costs a
-// request to read. A list only shrinks, so a node that once listed none of an
-// attempt's keys need not be read again. The zero value is ready.
+// knownNodes caches the lock keys that each node lists, because reading a node costs a request.
+// A list only shrinks, so a node that once listed none of an attempt's keys need not be read again.
+// The zero value is ready.
 type knownNodes struct {
 	mu      sync.Mutex
 	entries map[string]queuelock.Entry

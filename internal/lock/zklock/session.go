@@ -134,7 +134,7 @@ func (s *session) hasEnded() bool {
 	return s.ended
 }
 
-// authenticate sends the digest once; the client repeats it after a reconnect.
+// authenticate sends the digest once for each session. The client resends the digest after a reconnect.
 func (s *session) authenticate(digest string) error {
 	s.authMu.Lock()
 	defer s.authMu.Unlock()

@@ -55,7 +55,7 @@ func (w *wire) accepted() {
 	w.lastErr = nil
 }
 
-// startTimeout hangs up unless stop is called within the request timeout.
+// startTimeout starts a timer that closes the socket, unless stop is called within the request timeout.
 // The client's own pings are not enough, because a server can answer them while its writes are stuck.
 func (w *wire) startTimeout() (stop func()) {
 	timer := time.AfterFunc(w.requestTimeout, w.hangUp)
