@@ -60,7 +60,7 @@ func unreadableLedger(err error) error {
 	return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", postgres.WithDetail(err))
 }
 
-// An auditSummary is all that is kept in memory, so that any number of products can be audited.
+// An auditSummary has the totals of an audit. Only the summary stays in memory, however many products there are.
 type auditSummary struct {
 	checked, wrong, listed int
 	// widths has the width of the widest cell in each column.
@@ -135,7 +135,7 @@ func (c *auditCmd) summarize(ctx context.Context, result store.AuditResult) (aud
 	return s, err
 }
 
-// print prints a row for each listed product, and then what is wrong, in words.
+// print prints a row for each listed product, and then describes each fault.
 func (c *auditCmd) print(ctx context.Context, result store.AuditResult, s auditSummary) error {
 	if s.listed == 0 {
 		return nil

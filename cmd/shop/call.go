@@ -56,7 +56,7 @@ func labOutput(call *kong.Context, dir string, verbose bool) loadtest.Output {
 // secretFlags are the flags whose values a report never shows.
 var secretFlags = []string{
 	"database-url", "redis-url", "redlock-urls", "etcd-password", "zookeeper-digest", "api-token", "admin-token",
-	// These are the user's own text, which can have a password or a login.
+	// The flags below take free text, which may contain a password or a login.
 	"start", "setup", "restock", "count", "buy", "header", "body",
 }
 

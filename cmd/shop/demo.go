@@ -43,7 +43,8 @@ var demoHelp = kong.Vars{
 	"demo_lock_ttl_help": "Length of a lease. Faults take 2s to 20s, and scale their bounds with it.",
 }
 
-// ignoreEnvironment keeps the demo from ever finding a server by a variable that was meant for `shop serve`.
+// ignoreEnvironment stops the demo's flags from reading environment variables.
+// A variable that was meant for `shop serve` could otherwise point the demo at a real server.
 func ignoreEnvironment(parser *kong.Kong) error {
 	for _, command := range parser.Model.Children {
 		if command.Name != "demo" {
@@ -191,7 +192,7 @@ func (c *demoCmd) ownSettings(call *kong.Context, typed []string) (settings stac
 // scratchPrefix is the lock prefix of a backend that is opened only to be pinged.
 const scratchPrefix = "shop_scratch"
 
-// checkOwnServers reports a wrong address once, before it could fail every run.
+// checkOwnServers checks the user's own servers before the first run, since a wrong address would fail every run.
 func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
 	if c.Own.DatabaseURL != "" {
 		if err := checkOwnDatabase(c.Own.DatabaseURL); err != nil {
@@ -228,7 +229,8 @@ func (c *demoCmd) pingOwnServer(ctx context.Context, s strategy) error {
 	return backend.Ping(ctx)
 }
 
-// checkOwnDatabase refuses a URL that pgx would complete from the environment. Credentials may come from there.
+// checkOwnDatabase refuses a URL whose host, port or database pgx would take from the environment.
+// Credentials may come from the environment. The check unsets PGHOST, PGPORT, PGDATABASE and PGSERVICE.
 func checkOwnDatabase(url string) error {
 	completed, err := postgres.Parse(url)
 	if err != nil {
@@ -247,7 +249,7 @@ func checkOwnDatabase(url string) error {
 }
 
 // A forgetter is a backend that can delete all that it has stored under its prefix.
-// The etcd backend is not one, since everything that it stores expires with a lease.
+// The etcd backend needs no Forget, since all its data expires with a lease.
 type forgetter interface {
 	Forget(context.Context) error
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // describeStrategies returns the named strategies in the lab's own type.
-// They go through the JSON that `shop strategies` prints, which is all that the lab may know of them.
+// The conversion uses the JSON that `shop strategies` prints, because the lab may depend only on that JSON.
 func describeStrategies(names []string) cluster.Strategies {
 	// No input can cause either panic. Only a change to one of the two types can.
 	var printed bytes.Buffer

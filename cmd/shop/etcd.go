@@ -8,7 +8,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 )
 
-// etcdCmd is how the local stack runs etcd without an installed one.
+// etcdCmd runs an embedded etcd server, so that the local stack needs no installed etcd.
 type etcdCmd struct {
 	Flags []string `arg:"" optional:""`
 }

@@ -88,7 +88,7 @@ func headerBytes(r *http.Request) int {
 	return size
 }
 
-// run gives all requests to handler. It returns when ctx has ended and every accepted request has its answer.
+// run gives all requests to handler until ctx ends. It then waits up to WriteTimeout for the requests in progress.
 func (s *httpServer) run(ctx context.Context, handler http.Handler) error {
 	s.handler.Store(&handler)
 	select {

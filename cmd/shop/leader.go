@@ -22,14 +22,14 @@ const (
 
 // runElection campaigns for leadership until ctx ends, and does the leader's work while this instance leads.
 //
-// The election may use another server than the sales do, so an instance could stay leader while it is unable
-// to expire anything. An instance therefore campaigns only while the servers that it sells with answer.
+// The election and the sales may use different servers, so a leader could be unable to expire orders.
+// An instance therefore campaigns only while the servers that a sale needs are answering.
 func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine, store *store.Store) {
 	campaign := func(ctx context.Context) {
 		onElected := func(term context.Context) { lead(term, shop, store) }
 		onError := func(err error) {
 			store.Log.Warn("the election failed", "error", err)
-			// A session that was cut off may still hold the row lock on pg-lease's row.
+			// A disconnected instance's session may still hold the row lock on the leader's pg-lease row.
 			store.EndStalledSessions(ctx)
 		}
 		election.Lead(ctx, "leader", onElected, onError)

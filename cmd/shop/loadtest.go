@@ -43,7 +43,7 @@ var loadtestHelp = kong.Vars{
 	"loadtest_out_help": "Folder for the results (default: a new one, results/loadtest-STRATEGY-TIME).",
 }
 
-// maxBuyers bounds the history, which is kept in memory to be judged.
+// maxBuyers bounds the history of requests, which stays in memory until the checker has read it.
 const maxBuyers = 5_000_000
 
 func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
@@ -142,7 +142,8 @@ func (c *loadtestCmd) localTarget(typed []string) (loadtest.Target, error) {
 		return target, err
 	}
 
-	// A flag overrides what `shop up` has recorded. A variable does not, since it may be meant for another shop.
+	// A flag overrides what `shop up` has recorded.
+	// An environment variable does not, since the variable may be meant for another deployment.
 	if slices.Contains(typed, "api-token") {
 		target.APIToken = c.APIToken
 	}

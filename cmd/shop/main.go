@@ -119,7 +119,8 @@ func stopSignals() []os.Signal {
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
-// surviveClosedPipes lets a command whose output goes to `head` finish, and so remove its servers' files.
+// surviveClosedPipes keeps SIGPIPE from ending the process.
+// A command that is piped to `head` can then finish, and remove its servers' files.
 func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 func exit(err error) {

@@ -18,7 +18,7 @@ func (c *migrateCmd) Run(ctx context.Context) error {
 		return err
 	}
 
-	// The check comes first, so that a database which this release refuses still works with the old release.
+	// The check precedes the migration, so that a database which this release refuses still works with the old one.
 	log := telemetry.NewLogger(os.Stderr)
 	if err := db.CheckSetup(ctx, log); err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"shop/internal/clock"
 )
 
-// probeEvery is long because a probe commits a transaction and takes a lock. An alert needs no fresher answer.
+// probeEvery is long because a probe commits a transaction and takes a lock. The interval is short enough for alerts.
 const probeEvery = 5 * time.Second
 
 // watchReadiness keeps the gauge up to date until ctx ends, whether or not anybody calls /readyz.

@@ -9,7 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// rollout is the settings that let instances be replaced one by one with no failed request.
+// rollout has the settings that let instances be replaced one at a time with no failed request.
 type rollout struct {
 	APITokenPrevious   string        `env:"API_TOKEN_PREVIOUS" help:"Also accepted, while API_TOKEN is being changed."`
 	AdminTokenPrevious string        `env:"ADMIN_TOKEN_PREVIOUS" help:"${admin_token_previous_help}"`
@@ -38,7 +38,7 @@ func (s *settings) checkRollout() error {
 	)
 }
 
-// afterShutdownDelay returns a context that ends SHUTDOWN_DELAY after ctx does, which is at the stop signal.
+// afterShutdownDelay returns a context that ends SHUTDOWN_DELAY after ctx ends. The stop signal ends ctx.
 func (r rollout) afterShutdownDelay(ctx context.Context, log *slog.Logger) (context.Context, context.CancelFunc) {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() {

@@ -27,7 +27,7 @@ type serveCmd struct {
 // The ballast is never written, and so takes no physical memory.
 const ballastBytes = 10 << 20
 
-// An instance is the parts of `shop serve` that are opened before the database is migrated.
+// An instance has the parts of `shop serve` that are opened before the database is migrated.
 type instance struct {
 	*settings
 	strategies   chosenStrategies
@@ -121,7 +121,7 @@ func (inst *instance) serve(untilSignal context.Context) error {
 	defer background.Wait()
 	serving, stopServing := inst.afterShutdownDelay(untilSignal, log)
 	defer stopServing()
-	// The readiness gauge drops at the signal, while the other tasks go on through the delay.
+	// The readiness gauge drops to 0 at the stop signal. The other tasks continue until SHUTDOWN_DELAY has passed.
 	probing, stopProbing := context.WithCancel(untilSignal)
 	defer stopProbing()
 
@@ -161,7 +161,7 @@ func (inst *instance) migrate(ctx context.Context) error {
 	return err
 }
 
-// newEngineConfig takes the locker of products, which is nil unless their strategy is a lease.
+// newEngineConfig returns the engine's configuration. The locker is nil unless LOCK_STRATEGY names a lease strategy.
 func (inst *instance) newEngineConfig(locker *lock.Locker) engine.Config {
 	products := inst.strategies.products
 	config := engine.Config{

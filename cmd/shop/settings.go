@@ -47,7 +47,7 @@ var settingsHelp = kong.Vars{
 	"trace_barrier_help": "For the lab: with TRACE_HOLDS, a line on standard input stops a batch before its write.",
 }
 
-// tuning is the settings that `shop up` passes on to its instances.
+// tuning has the settings that `shop up` passes on to its instances.
 type tuning struct {
 	APIToken   string `env:"API_TOKEN" help:"Bearer token for orders and reads."`
 	AdminToken string `env:"ADMIN_TOKEN" help:"Bearer token that may also create and restock."`

@@ -111,7 +111,7 @@ var strategies = []strategy{
 	},
 }
 
-// A strategyKind is a way of keeping writers apart.
+// A strategyKind is a way of preventing conflicting writes.
 type strategyKind string
 
 const (
@@ -128,15 +128,15 @@ type strategy struct {
 	Kind strategyKind `json:"kind"`
 	// LockServer is empty if the strategy needs only PostgreSQL.
 	LockServer string `json:"server"`
-	// Summary says how the strategy works in a few words, for the table of results. About says so in a sentence.
+	// Summary says how the strategy works in a few words, for the table of results. About is the longer description.
 	Summary string `json:"lock"`
 	About   string `json:"about"`
-	// Session says that the lock lasts as long as its client's session, so that the watchdog cannot be turned off.
+	// Session says that the lock lasts as long as its client's session. The watchdog then cannot be turned off.
 	Session bool `json:"session"`
-	// Unbatched serves each request alone, since batching would itself keep one instance's writers apart.
+	// Unbatched serves each request alone. Batching would serialize an instance's writes even without a lock.
 	Unbatched bool `json:"unbatched"`
 
-	// A lease has openBackend. Every other kind of strategy has newGuard.
+	// A lease strategy has openBackend. Every other kind of strategy has newGuard.
 	openBackend backendOpener
 	newGuard    func() guard.Guard
 }

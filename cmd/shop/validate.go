@@ -10,7 +10,7 @@ import (
 	"unicode"
 )
 
-// badSetting returns the usage error of a flag or a variable. The reason continues a sentence that name begins.
+// badSetting returns the usage error of a flag or a variable. The message is the name followed by the reason.
 func badSetting(name, reason string) error {
 	return usageError{fmt.Errorf("%s %s", name, reason)}
 }

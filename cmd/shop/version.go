@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 )
 
-// version is set by the Makefile. Other builds take it from what Go recorded of the clone.
+// version is set by the Makefile. Other builds use the commit that Go recorded in the build information.
 var version string
 
 func init() {

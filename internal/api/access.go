@@ -19,10 +19,10 @@ const (
 	admin
 )
 
-// tokens has the digests of one role's tokens. Comparing digests keeps even a token's length from showing in timing.
+// tokens has the digests of one role's bearer tokens. Comparing digests hides a token's length from timing attacks.
 type tokens [][sha256.Size]byte
 
-// newTokens leaves out the empty texts, which are tokens that are not set.
+// newTokens hashes the given bearer tokens. An empty string means that a token is not set, and is skipped.
 func newTokens(texts ...string) (t tokens) {
 	for _, text := range texts {
 		if text != "" {
@@ -70,8 +70,8 @@ func (a *access) check(r *http.Request, needs role) error {
 	return nil
 }
 
-// checkBrowser keeps web pages out when there are no tokens. A page can post to
-// loopback from its own origin, or point its own host name at loopback.
+// checkBrowser refuses requests from web pages when no bearer tokens are set.
+// The Origin check stops cross-site request forgery, and the Host check stops DNS rebinding.
 func (a *access) checkBrowser(r *http.Request) error {
 	hostname := (&url.URL{Host: r.Host}).Hostname()
 	if !IsLoopback(hostname) {

@@ -11,11 +11,12 @@ const (
 	maxInFlight = 64 << 20
 	// smallBuffer is the size up to which a body or an answer is never refused. A connection uses as much anyway.
 	smallBuffer = 16 << 10
-	// waitBytes is what a request counts for while it waits for its client: a connection, a stack and a small buffer.
+	// waitBytes is the memory counted for a request that waits for its client: a connection, a stack, a small buffer.
 	waitBytes = 32 << 10
-	// stalledAfter is how long a client must have kept a request waiting before it is dropped to make room.
+	// stalledAfter is how long a request must have waited for its client before the client counts as stalled.
 	stalledAfter = time.Second
-	// minAwaitedBodies is how many bodies may be awaited however full the budget is, so that buyers always get in.
+	// minAwaitedBodies is how many requests may wait for their bodies even when the budget is full.
+	// This minimum lets new orders be read under any load.
 	minAwaitedBodies = 500
 )
 
@@ -26,14 +27,14 @@ const (
 //  3. For a small buffer, it drops the request that has waited longest for more of its body.
 //     Such a request has changed nothing yet.
 //
-// Always refusing the new request would let idle clients keep the buyers out.
+// If the budget always refused the newest request, idle clients could block all orders.
 type budget struct {
 	mu   sync.Mutex
 	used int
 	// bufferRefs counts the shares that hold each large buffer, by the address of the buffer's first byte.
 	// A page that is being sent to many clients thus counts once in used.
 	bufferRefs map[*byte]int
-	// receiving and sending have the shares that wait for their clients, longest first.
+	// receiving and sending list the shares that wait for their clients, with the longest wait first.
 	receiving, sending list.List
 }
 
@@ -109,7 +110,7 @@ func (s *share) tryHold(buffer []byte) bool {
 	return true
 }
 
-// hold is tryHold for a buffer that cannot be refused.
+// hold counts a buffer in place of the share's previous buffer, whether or not there is room.
 func (s *share) hold(buffer []byte) {
 	if len(buffer) <= smallBuffer {
 		return

@@ -11,7 +11,7 @@ import (
 	"shop/internal/order"
 )
 
-// This file has what the routes that change stock have in common.
+// This file has the code that is shared by the routes that change stock.
 // The routes in order_changes.go and product_changes.go mostly just turn a body into an order.Request.
 
 // An orderParser reads the body of a request that changes the order with this id.
@@ -55,7 +55,7 @@ func (a *api) onProduct(parse productParser) handler {
 			return reply{}, err
 		}
 		if result.Product.SKU == "" {
-			// The request repeats a request from before the product was deleted.
+			// This is a replay of an earlier request, and the product has since been deleted.
 			return reply{}, order.NoProduct(sku)
 		}
 		return reply{status: http.StatusOK, body: newProductBody(result.Product), replayed: result.Replayed}, nil
@@ -68,7 +68,8 @@ type closedKeyBody struct {
 	OrderID uuid.NullUUID `json:"order_id"`
 }
 
-// closeIdempotencyKey closes the idempotency key in the path. The request may also have its own, in its header.
+// closeIdempotencyKey closes the idempotency key in the path.
+// The request may also have an idempotency key of its own, in its header.
 func (a *api) closeIdempotencyKey(c *gin.Context) (reply, error) {
 	text, pathErr := pathText(c, "key")
 	keyToClose, parseErr := parseIdempotencyKey("key", text)

@@ -6,7 +6,7 @@ import (
 	"shop/internal/order"
 )
 
-// drain is the middleware that sends traffic elsewhere once the instance has been asked to stop.
+// drain is the middleware that closes connections and fails /readyz once the instance has been asked to stop.
 // Requests that still arrive are served.
 func (a *api) drain(c *gin.Context) {
 	select {

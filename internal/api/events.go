@@ -90,7 +90,8 @@ func parseWait(text string) (time.Duration, error) {
 	return time.Duration(wait * float64(time.Second)), nil
 }
 
-// allowAnswerIn replaces the server's write deadline, which suits only requests that take no longer than a sale.
+// allowAnswerIn sets the write deadline to d from now, plus some slack.
+// The server's default deadline is sized for orders, and may be too short for a long poll or an import.
 func allowAnswerIn(c *gin.Context, d time.Duration) {
 	const slack = 30 * time.Second
 	// Setting a deadline fails only if the connection has already failed.

@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// pageBytes is about the size at which every list ends a page.
+	// pageBytes is the approximate limit on the size of one page of a list.
 	pageBytes = 1 << 20
-	// writeBytes is how much is sent at a time, so that a slow client can be told from one that has stalled.
+	// writeBytes is the size of each write. Writing in parts distinguishes a slow client from a stalled client.
 	writeBytes = 64 << 10
-	// firstReadBytes is the first buffer for a body of unknown length.
+	// firstReadBytes is the size of the first buffer for a body of unknown length.
 	firstReadBytes = 512
 	// unreadBodyWait is how long a request waits for the rest of a body that its handler did not read.
 	unreadBodyWait = 100 * time.Millisecond
@@ -31,7 +31,7 @@ var errNoRoom = &order.Error{
 type exchange struct {
 	gin.ResponseWriter
 	share share
-	// bodyRead says that none of the body is left.
+	// bodyRead says that the whole body has been read.
 	bodyRead bool
 }
 
@@ -50,8 +50,8 @@ func (b *budget) attachExchange(c *gin.Context) {
 	}
 }
 
-// discardBody reads what is left of a body, because closing a connection with bytes unread resets it, and the client
-// may then lose the answer. net/http does this only for a connection that is to stay open.
+// discardBody reads the rest of a body. Closing a connection with unread bytes causes a TCP reset, and the client
+// may then lose the answer. net/http discards the body only on a connection that will stay open.
 func (e *exchange) discardBody(r *http.Request) {
 	_ = http.NewResponseController(e).SetReadDeadline(time.Now().Add(unreadBodyWait))
 	_, _ = io.Copy(io.Discard, r.Body)
@@ -59,8 +59,8 @@ func (e *exchange) discardBody(r *http.Request) {
 
 func exchangeOf(c *gin.Context) *exchange { return c.Writer.(*exchange) }
 
-// ifRoomForPage refuses a list before its query, if a whole page could not be sent now. It sets no room aside:
-// lists that wait for a connection or for an event hold nothing, and must not keep others out.
+// ifRoomForPage refuses a list request before its query runs, if the budget has no room for a whole page.
+// No room is reserved, since a request that waits for a connection or an event must not block other requests.
 func ifRoomForPage(list handler) handler {
 	return func(c *gin.Context) (reply, error) {
 		if !exchangeOf(c).share.budget.hasRoom(pageBytes) {
@@ -79,7 +79,8 @@ func (e *exchange) abandoned(r *http.Request) bool {
 	return r.Context().Err() != nil && !e.share.dropped
 }
 
-// readBody reads a body of up to most bytes. The budget counts the body until the answer takes its place.
+// readBody reads a body, and fails if the body is longer than the limit most.
+// The budget counts the body until the answer replaces it.
 func (e *exchange) readBody(r *http.Request, most int64) ([]byte, error) {
 	if r.ContentLength > most {
 		return nil, &http.MaxBytesError{Limit: most}

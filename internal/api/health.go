@@ -81,7 +81,7 @@ func (a *api) probe(ctx context.Context) Probe {
 	return r.last
 }
 
-// ready needs no token, so it names a failing server and leaves the reason to the log.
+// ready serves /readyz. The route needs no token, so the answer names a failing server but only the log says why.
 func (a *api) ready(c *gin.Context) {
 	probe := a.probe(c.Request.Context())
 	if !probe.Ready() {

@@ -38,7 +38,7 @@ var (
 	errBodyTooLarge = &order.Error{Code: tooLarge, Detail: "the body is larger than 64 KiB"}
 )
 
-// readAll reads a body of up to most bytes. Every error that it returns is fit for the client.
+// readAll reads a body whose length in bytes is limited by most. Every error can be shown to the client.
 func readAll(c *gin.Context, most int64, errTooLarge error) ([]byte, error) {
 	body, err := exchangeOf(c).readBody(c.Request, most)
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
@@ -111,7 +111,8 @@ func readJSON(c *gin.Context) ([]byte, error) {
 	return text, nil
 }
 
-// decode, unlike encoding/json, refuses repeated names and broken UTF-8, which would change a request silently.
+// decode parses JSON into body. Unlike encoding/json, decode refuses repeated names and invalid UTF-8.
+// Accepting either would silently change the request.
 func decode[T any](text []byte, body *T, options ...json.Options) error {
 	err := json.Unmarshal(text, body, options...)
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {

@@ -43,7 +43,7 @@ type optionalItems struct {
 	items itemsField
 }
 
-// UnmarshalJSONFrom is called for null too, which a plain list could not tell from a field that is left out.
+// UnmarshalJSONFrom records that the field was given, even as null. A plain slice is nil for null and for no field.
 func (o *optionalItems) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	o.given = true
 	return json.UnmarshalDecode(decoder, &o.items)
@@ -146,7 +146,7 @@ func confirmOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	return order.Confirm(id, body.Revive, lines), nil
 }
 
-// cancelOrder refuses fields that it does not know, as all routes do: {"quantity": 1} must not cancel the whole order.
+// cancelOrder parses a cancellation. Unknown fields are refused, so {"quantity": 1} cannot cancel the whole order.
 func cancelOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
 		IfStatus *order.Status `json:"if_status"`

@@ -52,7 +52,7 @@ func readPage(c *gin.Context, list string, filters ...string) (page, error) {
 }
 
 // checkParameters refuses unknown, empty and repeated parameters.
-// If it were ignored, a misspelt or empty filter would list everything.
+// Ignoring a misspelt or empty filter would list everything.
 func checkParameters(query url.Values, list string, filters []string) error {
 	known := append([]string{"limit", "cursor"}, filters...)
 	for name, values := range query {

@@ -15,12 +15,12 @@ type reply struct {
 	replayed bool
 }
 
-// rawJSON is a body that is encoded already, line end included. Its parts are
-// sent one by one, so that answers can share the middle without a copy for each.
+// rawJSON is a body that is already encoded, including its final newline.
+// The parts are sent separately, so that many answers can share the middle part without copying it.
 type rawJSON struct{ start, middle, end []byte }
 
-// sendReply fails, having sent nothing, if the budget has no room for the answer to a read.
-// The answer to a change is always sent, since a 503 would deny what has been committed.
+// sendReply sends a successful answer. For a read, sendReply sends nothing and fails if the budget has no room.
+// The answer to a change is always sent, since a 503 would wrongly say that nothing was committed.
 func sendReply(c *gin.Context, r reply) error {
 	if r.replayed {
 		c.Header("Idempotent-Replayed", "true")

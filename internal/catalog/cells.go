@@ -68,7 +68,7 @@ func readLimit(row *Row, cell string) (err error) {
 }
 
 func readGroup(row *Row, cell string) error {
-	// If one of these words became a group's name, unrelated products would share one limit.
+	// These words may mean "no group". As a group's name, they would make unrelated products share one limit.
 	if slices.Contains([]string{"null", "none", "n/a", "-"}, strings.ToLower(cell)) {
 		return invalid("limit_group", quote(cell)+" could be a group's name or mean none; "+
 			"leave the cell empty, or clear the group with PATCH")

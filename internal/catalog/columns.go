@@ -18,7 +18,7 @@ type field struct {
 	// isPrecondition says that the field describes the product before a count. A row without a count ignores it.
 	isPrecondition bool
 	// synonyms are what other systems call the column, the likeliest first.
-	// A synonym is suggested to the user, and is never read unasked.
+	// A synonym is only suggested. The column is read only if the request names it in ?columns=.
 	synonyms []string
 	// nearMisses are wrong names that count as misspellings, though they differ by more than a typing error.
 	nearMisses []string

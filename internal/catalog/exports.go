@@ -25,8 +25,8 @@ func (h *header) cellUnder(r record, normalized string) string {
 	return ""
 }
 
-// hasProductType reports whether the row comes from WooCommerce or Magento. Both systems also export
-// rows without stock: the parent of some sizes, and a product whose units they do not count.
+// hasProductType reports whether the row comes from WooCommerce or Magento. Both systems export some rows
+// without stock: the parent of a product's variants, and a product whose stock is not tracked.
 func (h *header) hasProductType(r record) bool {
 	for typeHeader, types := range productTypes {
 		firstType, _, _ := strings.Cut(h.cellUnder(r, typeHeader), ",")

@@ -13,14 +13,14 @@ const MaxFaults = 100
 // A Fault is something wrong in a file.
 type Fault struct {
 	Row int `json:"row"`
-	// Column is the name of a field, or a header that is misspelt. It is empty if the fault is not that of one column.
+	// Column is the name of a field, or a misspelt header. Column is empty if the fault concerns no single column.
 	Column string `json:"column"`
 	Detail string `json:"detail"`
 }
 
 // Faults are the reasons why a file is refused, or some of its rows are skipped. The zero value has none.
 type Faults struct {
-	// First has at most MaxFaults faults, of the earliest rows, in order. Count includes those that are not listed.
+	// First has the first MaxFaults faults at most, in row order. Count is the number of all faults, listed or not.
 	First []Fault
 	Count int
 	// rows has every row with a fault.

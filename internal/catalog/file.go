@@ -30,7 +30,7 @@ type Row struct {
 	// Patch has the terms whose cells are not empty.
 	stock.Patch
 
-	// withoutUnits marks a row that a count sheet left blank, or an export's row for which no stock is kept.
+	// withoutUnits marks a row with no quantity: an uncounted row of a count sheet, or an exported row without stock.
 	// Such a row can edit a product, and is skipped if the product does not exist.
 	withoutUnits bool
 	// unreadStock says that the row has a cell in a column which looks like the stock, but is not read.
@@ -41,14 +41,14 @@ type Row struct {
 	stockFault *Fault
 }
 
-// A file is what can be known of an import without the database.
+// A file is a parsed import, with the results of the checks that need no database.
 type file struct {
 	Options
 	header *header
 	// rows are the valid rows, and faults say what is wrong with the others.
 	rows   []*Row
 	faults Faults
-	// skipped has the numbers of the rows that are no product.
+	// skipped has the numbers of the rows that describe no product.
 	skipped []int
 	// limitedGroups is the sorted list of the limit groups in which some row sets a limit. Faulty rows count too.
 	limitedGroups []string
@@ -59,7 +59,7 @@ type file struct {
 	// The remaining fields are needed only while the file is read.
 	shared     *sharedValues
 	firstOfSKU map[string]*Row
-	// blank has the rows of a count sheet that say nothing but their SKU.
+	// blank has the rows of a count sheet that have only a SKU.
 	blank []*Row
 }
 
@@ -136,7 +136,7 @@ func (f *file) refuseHeader(column, why string) {
 }
 
 // checkQuotes reports whether it is certain where the row ends.
-// If not, it adds a fatal fault, since no later row can be trusted either.
+// If the end is uncertain, checkQuotes adds a fatal fault, since no later row can be trusted either.
 func (f *file) checkQuotes(r record) bool {
 	if r.err != nil {
 		f.faults.addFatal(r.number, f.header.fieldOfBadQuote(r), r.err.Error())
@@ -186,7 +186,7 @@ func (c rowContent) hasUnits() bool { return c.hasStock || c.hasCount }
 // isBlank reports whether the row sets nothing.
 func (c rowContent) isBlank() bool { return !c.hasUnits() && !c.hasTerms }
 
-// addRecord makes a row of a record, and notes its faults. It skips a record that is no product.
+// addRecord converts a record to a row, and records the row's faults. A record that describes no product is skipped.
 func (f *file) addRecord(r record) {
 	h := f.header
 	if why := h.whyMisaligned(r); why != "" {
@@ -274,7 +274,7 @@ func (f *file) addFault(row *Row, fault Fault) {
 }
 
 // checkRepeat refuses a row that has the SKU of an earlier row.
-// Nothing says which of the two is right, so neither is imported.
+// The file does not say which row is right, so neither row is imported.
 func (f *file) checkRepeat(row *Row) {
 	first := f.firstOfSKU[row.SKU]
 	if first == nil {

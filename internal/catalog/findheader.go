@@ -18,7 +18,7 @@ const (
 // formUpload matches the start of multipart/form-data, whose first lines would pass for titles above the header.
 var formUpload = regexp.MustCompile(`^--\S{1,70}\n(?i:content-)`)
 
-// findHeader looks for the first row that has the column of SKUs. That row also tells the separator.
+// findHeader looks for the first row that has the column of SKUs. That row also determines the separator.
 // Only titles, which are rows of one cell, may stand above the header.
 // If there is no header, findHeader adds a fault and returns nil.
 func findHeader(text string, columns Columns, faults *Faults) *header {
@@ -58,7 +58,7 @@ func findHeader(text string, columns Columns, faults *Faults) *header {
 	return nil
 }
 
-// A headerSearch reads the start of a file with one separator after another. A row numbered 0 stands for none.
+// A headerSearch reads the start of a file with each separator in turn. Row number 0 means that no row was found.
 type headerSearch struct {
 	fileStart string
 	// skuHeader is the normalized name of the column of SKUs.
@@ -117,7 +117,7 @@ func (s *headerSearch) try(separator rune) {
 }
 
 // firstLines returns the lines that begin within the first size bytes.
-// A line that was cut could pass for a shorter one, so the last line is cut only if it exceeds maxRowBytes anyway.
+// A truncated line could be mistaken for a whole line. The last line is therefore cut only if it exceeds maxRowBytes.
 func firstLines(text string, size int) string {
 	text = text[:min(len(text), size+maxRowBytes+1)]
 	beyondSize := text[min(len(text), size):]

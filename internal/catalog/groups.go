@@ -24,7 +24,7 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 		return err
 	}
 
-	// Going backward leaves each name with its first pair.
+	// If a name has several pairs, iterating backward keeps the first pair.
 	refused := map[string]store.LookAlikeGroup{}
 	for _, pair := range slices.Backward(pairs) {
 		refused[pair.New] = pair
@@ -34,7 +34,7 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	firstRowOf := map[string]int{}
 	for _, s := range steps {
 		group := *s.Values.LimitGroup
-		// Stored groups come first, so that a misspelling in an early row does not keep out the rows that are right.
+		// Stored groups are checked first, so that a misspelling in an early row does not get correct rows refused.
 		pair, isRefused := refused[group]
 		if isRefused {
 			p.faults.Add(s.Number, "limit_group", pair.Error())
@@ -53,8 +53,8 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	return nil
 }
 
-// checkGroupLimits refuses a product that joins a group without a limit, if another product of the group will have one.
-// A limit binds only the orders that name its own product, so the joining product would sell without a limit.
+// checkGroupLimits refuses a product that has no limit and joins a group in which another product will have a limit.
+// A limit applies only to orders for its own product, so the joining product would sell without a limit.
 func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error {
 	unlimited := p.stepsWhere(func(s *step) bool { return s.changesGroup() && !s.after.hasLimit })
 	if len(unlimited) == 0 {
@@ -67,7 +67,7 @@ func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error 
 		return err
 	}
 
-	// The stored counts become the counts after the import.
+	// This loop adjusts the stored counts to what they will be after the import.
 	for _, s := range p.steps {
 		if s.before.group != nil && s.before.hasLimit {
 			limited[*s.before.group]--

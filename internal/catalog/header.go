@@ -65,7 +65,7 @@ func newHeader(r record, separator rune, fileStart string, faults *Faults) *head
 	return h
 }
 
-// describeMissing words the fault of a header without a column that is needed.
+// describeMissing returns the text of the fault for a header that lacks a required column.
 func (h *header) describeMissing(wanted string) string {
 	const shown = 24
 	list := strings.Join(mapSlice(h.cells[:min(h.namedWidth, shown)], quote), ", ")
@@ -108,7 +108,7 @@ func (h *header) assignFields(columns Columns, faults *Faults) {
 	}
 }
 
-// assignField has the field read from the column with the wanted name.
+// assignField assigns the column with the wanted name to the field.
 func (h *header) assignField(f *field, wanted string, faults *Faults) {
 	matches := h.columnsNamed(wanted, h.explicit)
 	if len(matches) == 0 {
@@ -132,7 +132,7 @@ func (h *header) assignField(f *field, wanted string, faults *Faults) {
 }
 
 // columnsNamed returns the columns whose names equal wanted once both are normalized.
-// With preferExact, a column that is spelt exactly so excludes the others. A request can then tell "Ref." from "Ref".
+// With preferExact, an exact match excludes all other matches. A request can then distinguish "Ref." from "Ref".
 func (h *header) columnsNamed(wanted string, preferExact bool) (columns []int) {
 	onlyExact := preferExact && slices.Contains(h.cells, wanted)
 	normalized := normalizeHeader(wanted)
@@ -144,7 +144,7 @@ func (h *header) columnsNamed(wanted string, preferExact bool) (columns []int) {
 	return columns
 }
 
-// checkUnreadColumns lists the columns that are ignored, and refuses one that was probably meant to be read.
+// checkUnreadColumns lists the ignored columns, and refuses any column that was probably meant to be read.
 // If a misspelt limit were ignored, for example, the product would sell without a limit.
 func (h *header) checkUnreadColumns(faults *Faults) {
 	for column, cell := range h.cells {
@@ -190,7 +190,7 @@ func (h *header) reads(name string) bool {
 	return found
 }
 
-// readsOnlySKU reports whether no row could change anything.
+// readsOnlySKU reports whether sku is the only column that is read. No row can then change anything.
 func (h *header) readsOnlySKU() bool { return len(h.columnOfField) == 1 }
 
 // cellOf returns the cell that is read into a field, or "" if there is none.

@@ -3,8 +3,8 @@
 // An import is too large for a batch, so it does not lock through the strategy. It takes row locks in the same order
 // as every write: first on the products that it changes, in SKU order, and then on their limit groups.
 //
-// The import raises the versions of those rows, so that a batch which read them earlier is refused and reads again.
-// It also raises their revisions, which tells that batch that the refusal was no failure of its own lock.
+// The import raises the versions of those rows, so a batch that read the rows earlier is refused and reads again.
+// The import also raises the rows' revisions. The batch can then tell that its own lock did not fail.
 package catalog
 
 import (
@@ -24,7 +24,7 @@ import (
 const (
 	// Deadline bounds an import, with its waits for other imports and for locked rows.
 	Deadline = 30 * time.Second
-	// chunkSize is the rows of one statement. It keeps each statement short, and its memory small.
+	// chunkSize is the most rows in one statement. The bound limits each statement's duration and memory.
 	chunkSize = 500
 
 	// While an import waits for a row lock, the products that it has locked already cannot sell.
@@ -62,11 +62,11 @@ type Options struct {
 	Columns Columns
 	// DryRun only checks and counts.
 	DryRun bool
-	// EditOnly makes a fault of a SKU that does not exist.
+	// EditOnly makes an unknown SKU a fault.
 	EditOnly bool
-	// KeepStock lets a row's stock differ from that of its product, which keeps its own.
+	// KeepStock accepts a row whose stock differs from the existing product's. The product's stock is not changed.
 	KeepStock bool
-	// SkipBadRows imports the rows that have no fault, where otherwise any fault refuses the file.
+	// SkipBadRows imports the rows that have no fault. Without SkipBadRows, any fault refuses the whole file.
 	SkipBadRows bool
 	// IdempotencyKey, unless it is empty, makes the import idempotent.
 	IdempotencyKey string
@@ -74,7 +74,7 @@ type Options struct {
 	trustQuotes bool
 }
 
-// A job is one request. Its rows are in SKU order.
+// A job is one import request. Its rows are in SKU order.
 type job struct {
 	*file
 	idempotency store.Idempotency
@@ -126,7 +126,8 @@ func (im *Importer) allFaults(ctx context.Context, j *job) *Faults {
 	return &j.faults
 }
 
-// replayDespiteQuotes answers a file with a stray quote, if its idempotency key has imported the same rows before.
+// replayDespiteQuotes replays the import of a file with a stray quote, if the same rows were imported before
+// under the same idempotency key.
 // An earlier release may have accepted the file, and a refusal now would wrongly say that nothing was imported.
 // For any other file, the result is empty.
 func (im *Importer) replayDespiteQuotes(ctx context.Context, text string, options Options) (Result, error) {

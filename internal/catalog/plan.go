@@ -18,17 +18,17 @@ import (
 type Result struct {
 	Created int `json:"created"`
 	Updated int `json:"updated"`
-	// Unchanged is nil, as Counted is, in the repeat of an import that skips bad rows.
+	// Unchanged and Counted are nil in the replay of an import that skips bad rows.
 	Unchanged *int `json:"unchanged,omitempty"`
 	// StockIgnored counts the rows of existing products whose stock differs from the product's.
 	StockIgnored int `json:"stock_ignored"`
-	// Counted, in a file with the column on_hand, is the rows that have a count.
+	// Counted is the number of rows that have a count. Counted is nil if the file has no column on_hand.
 	Counted *int `json:"counted,omitempty"`
 	// Short has the SKUs whose count is below the units of unshipped orders.
 	Short []string `json:"short,omitempty"`
 	// IgnoredColumns are the headers of the columns that were not read.
 	IgnoredColumns []string `json:"ignored_columns,omitempty"`
-	// SkippedRows are the numbers of the rows that are no product, or have a fault.
+	// SkippedRows are the numbers of the rows that describe no product, or have a fault.
 	SkippedRows []int `json:"skipped_rows,omitempty"`
 	// Errors are the first faults of the skipped rows.
 	Errors []Fault `json:"errors,omitempty"`
@@ -43,7 +43,7 @@ type step struct {
 	isNew         bool
 	// updates says that the row changes something of an existing product besides its shelf version.
 	updates bool
-	// short says that the product is short once the row's count is taken.
+	// short says that, after the row's count, the product has fewer units than its unshipped orders need.
 	short        bool
 	stockIgnored bool
 }
@@ -131,7 +131,7 @@ func (p *plan) result() Result {
 	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.faults.rows))
 	slices.Sort(r.SkippedRows)
 
-	// A replay cannot count the rows: which of them were skipped depended on the products at the first import.
+	// A replay cannot count the rows, because the first import skipped rows according to the products at that time.
 	if p.replayed && p.job.SkipBadRows {
 		return r
 	}
@@ -163,7 +163,7 @@ func (p *plan) result() Result {
 	return r
 }
 
-// checkProducts makes a step of each row that is not skipped, and checks those of existing products.
+// checkProducts makes a step for each row that is not skipped, and checks the steps of existing products.
 func (p *plan) checkProducts(ctx context.Context, conn *postgres.Conn) error {
 	// EditOnly says that every product exists, so an unknown SKU is a fault even in a row without units.
 	// The rows that a count sheet left blank are exempt.

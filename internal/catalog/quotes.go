@@ -11,8 +11,8 @@ import (
 //	a,1,"Moon lamp
 //	b,2,Pipe 10"
 //
-// This file tells such merged rows from a cell that is meant to have several lines.
-// It judges only the number of cells in each line, since a merged row may also have faulty values.
+// The code below distinguishes such merged rows from a cell that is meant to have several lines.
+// Only the number of cells in each line is considered, since a merged row may also have faulty values.
 
 // whyStrayQuote returns a fault's text if a cell of the row seems to contain other rows, and otherwise "".
 func (h *header) whyStrayQuote(r record) string {
@@ -42,8 +42,8 @@ func (h *header) hasQuotedSKU(r record) bool {
 	return !strings.Contains(r.raw[column], `"`) || len(r.quoted) == len(r.cells)
 }
 
-// hasRowsInCell reports whether the cell's last line and an earlier one would be rows without its quotes.
-// If the row does not fit the header as it is, one such line is enough.
+// hasRowsInCell reports whether the cell's last line and an earlier line would be rows without the cell's quotes.
+// If the row does not fit the header even with the quotes, a single such line is enough.
 func (h *header) hasRowsInCell(r record, column int, spaced bool) bool {
 	lines := strings.Split(r.raw[column], "\n")
 	widths := mapSlice(lines, func(line string) int { return h.cellsInLine(line, spaced) })

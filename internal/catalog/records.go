@@ -25,7 +25,7 @@ var (
 	errRowTooWide = errors.New("the row has more than 20,000 cells; delete the empty columns")
 )
 
-// A record is a row of the file with something in it.
+// A record is a row of the file that is not empty.
 type record struct {
 	// number counts from 1, as a spreadsheet does.
 	number int
@@ -117,7 +117,7 @@ func firstCell(text string, separator byte) (cell string, quoted bool) {
 		return cell, false
 	}
 
-	// Each turn skips from an opening quote to just past the next quote. A doubled quote starts another turn.
+	// Each iteration skips from an opening quote to just past the next quote. A doubled quote continues the loop.
 	end := strings.IndexByte(cell, '"')
 	for strings.HasPrefix(text[end:], `"`) {
 		_, after, _ := strings.Cut(text[end+1:], `"`)

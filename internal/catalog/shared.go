@@ -26,7 +26,7 @@ func newSharedValues() *sharedValues {
 	}
 }
 
-// share replaces the row's values with equal ones of earlier rows.
+// share replaces the row's values with pointers to equal values from earlier rows.
 func (s *sharedValues) share(row *Row) {
 	terms := &row.Values
 	row.Stock = s.numbers.intern(row.Stock)

@@ -68,7 +68,7 @@ func (h *header) suggestColumns() (items, leftOut []string) {
 	return items, leftOut
 }
 
-// mayHave reports whether any column may be the named field's.
+// mayHave reports whether any column is a candidate for the named field.
 func (h *header) mayHave(name string) bool { return len(h.candidates(fieldNamed(name))) > 0 }
 
 // suggestibleColumns returns a field's candidates. The fields of a count are suggested only for a count sheet.
@@ -99,7 +99,7 @@ func (h *header) sample() (rows [][]string) {
 	return rows
 }
 
-// candidates returns the columns that may be a field's by their headers, the likeliest first.
+// candidates returns the columns whose headers suggest the field, the likeliest first.
 func (h *header) candidates(f *field) (columns []int) {
 	for _, name := range append([]string{normalizeHeader(f.name)}, f.synonyms...) {
 		if column, found := h.columnOfHeader[name]; found {
@@ -121,7 +121,7 @@ func (h *header) stockCandidates() []int {
 }
 
 // isCountHeader reports whether a normalized header says that the column's units were counted.
-// Only existing products are counted, and an import cannot change their stock, so the column is no stock column.
+// Such a column is never suggested as stock: only existing products are counted, and an import keeps their stock.
 func isCountHeader(name string) bool { return slices.Contains(fieldNamed("on_hand").synonyms, name) }
 
 // listedAs is a column's header as it is written in a list of columns.

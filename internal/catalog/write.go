@@ -13,8 +13,8 @@ import (
 	"shop/internal/store"
 )
 
-// errPlanOutdated makes the import start again with a new plan. No fencing token is involved:
-// the error is one that store.Classify counts as a conflict.
+// errPlanOutdated makes the import start again with a new plan. No fencing token is involved.
+// store.ErrStaleToken is reused only because store.Classify counts that error as a conflict.
 var errPlanOutdated = store.ErrStaleToken
 
 // write carries out the plan.
@@ -122,7 +122,8 @@ const (
 	withoutRowLocks = false
 )
 
-// readProducts checks the deadline before its statement, since cancelling a statement would destroy the connection.
+// readProducts reads the products with the given SKUs.
+// The deadline is checked before the statement, since cancelling a statement would destroy the connection.
 func readProducts(
 	ctx context.Context, conn *postgres.Conn, skus []string, forUpdate bool,
 ) (map[string]stock.Product, error) {
@@ -132,7 +133,7 @@ func readProducts(
 	return store.ReadProducts(ctx, conn, skus, forUpdate)
 }
 
-// writeChange checks the deadline first, as readProducts does.
+// writeChange writes a change. Like readProducts, writeChange checks the deadline before its statements.
 func writeChange(ctx context.Context, conn *postgres.Conn, change *order.Change) error {
 	if ctx.Err() != nil {
 		return ErrBusy

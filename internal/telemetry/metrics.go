@@ -1,4 +1,4 @@
-// Package telemetry is what an instance tells about itself: metrics, logs and the trace of critical sections.
+// Package telemetry has an instance's metrics, its logger and its trace of critical sections.
 package telemetry
 
 import (

@@ -18,9 +18,9 @@ type Step struct {
 	Version int64  `json:"version"`
 	// Stock is the units available: as read, as written, or as a refused write would have left them.
 	Stock int64 `json:"stock"`
-	// Refused is claim or write.
+	// Refused says which operation was refused: "claim" or "write".
 	Refused string `json:"refused,omitempty"`
-	// Reset marks a claim that accepted a lower token.
+	// Reset marks a claim that accepted a lower fencing token.
 	Reset bool `json:"reset,omitempty"`
 	// SKUs are the products that a stopped batch is about to write.
 	SKUs []string `json:"skus,omitempty"`
@@ -35,7 +35,7 @@ type Trace struct {
 // NewTrace writes to w, unbuffered, so that a reader sees each step as it happens.
 func NewTrace(w io.Writer) *Trace { return &Trace{out: json.NewEncoder(w)} }
 
-// Record stamps and writes one step.
+// Record sets the step's time, and writes the step.
 func (t *Trace) Record(step Step) {
 	if t == nil {
 		return
