@@ -86,7 +86,7 @@ func (j *judge) wrongProduct(c Call) string {
 	return ""
 }
 
-// mayBeDeleted reports whether the call's first product can have been deleted by the time that it ended.
+// mayBeDeleted reports whether the call's first product can have been deleted by the time that the call ended.
 func (j *judge) mayBeDeleted(c Call) bool {
 	return len(c.Lines) > 0 && j.deleted[c.Lines[0].SKU] != nil && !j.deleted[c.Lines[0].SKU].At.After(c.End)
 }

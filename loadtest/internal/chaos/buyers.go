@@ -153,7 +153,8 @@ func (b *buyer) order(ctx, arrivals context.Context, cart []Line) {
 	}
 }
 
-// shipAndReturn pays for several units at once, and then races parcels against returns and each other.
+// shipAndReturn orders several units and confirms the order immediately, and then races parcels against returns and
+// each other.
 // Few of the other orders get that far.
 func (b *buyer) shipAndReturn(ctx, arrivals context.Context, scarce string) {
 	cart := []Line{{SKU: ample, Quantity: 2 + b.Int64N(2)}, {SKU: scarce, Quantity: 2}}[:1+b.IntN(2)]
@@ -253,7 +254,7 @@ func (b *buyer) send(ctx context.Context, r Request) (last Call) {
 }
 
 // TargetCustomer is the customer in the orders of OrderFromTarget.
-// Of all that an instance sends to PostgreSQL, only the write of such an order contains this text.
+// The write of such an order is the only message to PostgreSQL that contains this text.
 const TargetCustomer = "lured"
 
 // OrderFromTarget places an order with a long timeout at the instance that a fault targets.

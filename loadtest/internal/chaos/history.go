@@ -1,9 +1,10 @@
 // Package chaos draws a run from a seed, plays its buyers, and judges what happened.
 //
 // The judge has three sources: what the buyers were told, the feed of events, and the ledger.
-// The feed claims an order in which all changes took effect, so no order has to be searched for.
+// The feed states the sequence in which all changes took effect, so the judge need not search for a linearization.
 // The judge replays the feed on a model of the shop, in which each event must be allowed and asked for.
-// The model must end as the ledger does, and each answer must fit a state that it had during the request.
+// The model must end in the same state as the ledger.
+// Each answer must fit a state that the model had during the request.
 //
 // Times of buyers and of PostgreSQL are compared, so both must be on one machine.
 package chaos
@@ -28,7 +29,7 @@ type History struct {
 	Injected []InjectedFault `json:"strikes"`
 	// LabPaused is the longest time for which the lab itself did not run.
 	LabPaused time.Duration `json:"lab_paused_ns,omitempty"`
-	// Exits describes each instance that ended unasked, or badly.
+	// Exits describes each instance that exited without being asked to, or exited with an error.
 	Exits []string `json:"exits"`
 	Calls []Call   `json:"calls"`
 	// Feed is what one reader saw, who followed its cursor from instance to instance.
@@ -80,7 +81,7 @@ const (
 type Request struct {
 	Op Op `json:"op"`
 	// Key is the Idempotency-Key. It is also sent as the reference or reason, and so comes back in the event.
-	// A parcel has neither.
+	// A request for a parcel has no reference or reason.
 	Key      string `json:"key,omitzero"`
 	OrderID  string `json:"order_id,omitzero"`
 	Customer string `json:"customer,omitzero"`
@@ -90,7 +91,7 @@ type Request struct {
 
 	Revive   bool   `json:"revive,omitzero"`
 	IfStatus Status `json:"if_status,omitzero"`
-	// ShelfVersion is the one that a count has read. The count's one line has the units that it found.
+	// ShelfVersion is the shelf version that a count has read. The count's one line has the units that it found.
 	ShelfVersion int64 `json:"shelf_version,omitzero"`
 	// Expected is the units on hand that a count has read, if it sends those too.
 	Expected *int64 `json:"expected_on_hand,omitzero"`
@@ -171,7 +172,7 @@ func (c Call) IsAmpleOrder() bool {
 	return c.Op == Place && len(c.Lines) == 1 && c.Lines[0].SKU == ample
 }
 
-// Unknown reports whether the call may take effect, now or later, without having been told so.
+// Unknown reports whether the call may take effect, now or later, though its buyer was not told so.
 func (c Call) Unknown() bool { return c.Status == 0 || c.Status == http.StatusGatewayTimeout }
 
 // decided reports whether the service looked at the request and said yes or no.
@@ -209,7 +210,7 @@ type Event struct {
 	Reason    string   `json:"reason,omitzero"`
 	Reference string   `json:"reference,omitzero"`
 	Changes   []Change `json:"changes"`
-	// At is when it was written, and Seen when the reader got it. It was committed between the two.
+	// At is when the event was written, and Seen when the reader got the event. The commit lies between the two times.
 	At   time.Time `json:"at"`
 	Seen time.Time `json:"seen"`
 }

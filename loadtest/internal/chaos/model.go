@@ -7,7 +7,7 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// A model is the shop as the feed tells it, with every state that it went through.
+// A model is the shop's state as the feed describes it, with every earlier state too.
 type model struct {
 	steps []*step
 	// shelves are the products' figures, and stocked the units ever added, by SKU.
@@ -88,7 +88,7 @@ func (s orderState) units(sign int64) map[string]int64 {
 	return units
 }
 
-// waiting is the units that have not left. It has no SKU of which none is waiting.
+// waiting is the units that have not left. The map leaves out a SKU that has no unit waiting.
 func (s orderState) waiting() map[string]int64 {
 	units := map[string]int64{}
 	for sku, line := range s.lines {
@@ -217,7 +217,7 @@ func (m *model) holds(h holder) (units int64) {
 }
 
 // mayHaveHeld is the most that the holder can have had during the call. Units are given back under the lock of
-// their product, not of its group, so the feed does not say exactly when a holder had what.
+// their product, not of its limit group. So the feed does not say exactly when a holder had which units.
 func (m *model) mayHaveHeld(h holder, c Call) (units int64) {
 	for _, g := range m.held[h] {
 		if g.units > 0 && !g.At.After(c.End) || g.units < 0 && g.by.Before(c.Start) {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A Plan is what a seed decides. How it all interleaves is left to the machine.
+// A Plan is what a seed decides. The seed does not decide how requests and faults interleave.
 type Plan struct {
 	Seed uint64 `json:"seed"`
 	// Length is the time in which faults are injected.
@@ -51,7 +51,7 @@ func (p Product) countsUnder() string { return cmp.Or(p.Group, p.SKU) }
 // A Kind is a way to harm a target.
 type Kind string
 
-// The kinds of fault. A cut link closes its connections, and a silent one keeps their bytes until it is back.
+// The kinds of fault. A cut link closes its connections. A silent link holds back their bytes until the fault ends.
 const (
 	FreezeInstance  Kind = "freeze instance"
 	KillInstance    Kind = "kill instance"
@@ -66,7 +66,7 @@ const (
 	LockRow         Kind = "lock the row of"
 )
 
-// A Fault is one to inject. What it kills is started again at its end.
+// A Fault is a planned fault. A process that the fault kills is started again when the fault ends.
 type Fault struct {
 	Kind Kind `json:"kind"`
 	// Target is an instance's name, a lock server, PostgreSQL or a SKU.
@@ -99,9 +99,9 @@ func (f Fault) touches(i Instance) bool {
 const (
 	// Rate is the buyers who arrive in a second. Each makes about three requests.
 	Rate = 30
-	// ample never sells out and its row is never locked, so an instance that does not sell it has stopped selling.
+	// ample never sells out and its row is never locked, so an instance that does not sell ample has stopped selling.
 	ample = "ample"
-	// faultEvery is the mean time between two faults. They last longer, so they overlap.
+	// faultEvery is the mean time between two faults. Faults last longer than that on average, so they overlap.
 	faultEvery = 1400 * time.Millisecond
 )
 
@@ -149,8 +149,8 @@ func (p *Plan) drawFaults(r *rand.Rand) {
 	}
 	long.After, long.For = between(r, p.Length/20, p.Length/4), p.Length*7/10
 
-	// Chance alone seldom makes a stale write. It takes a healthy holder that wakes after its lease
-	// has run out, and before its buyers' LockWait has. So each run opens with one, before the short faults begin.
+	// Chance alone seldom makes a stale write. A stale write needs a healthy holder that wakes after its lease
+	// has run out, and before its buyers' LockWait has. So each run opens with such a freeze, before the short faults.
 	opening := Fault{Kind: FreezeInstance, Target: p.Instances[0].Name, After: 300 * time.Millisecond}
 	opening.For = min(2700*time.Millisecond, p.Length-opening.After)
 	if long.Target == opening.Target {
@@ -161,7 +161,7 @@ func (p *Plan) drawFaults(r *rand.Rand) {
 	first, end := min(opening.After+opening.For, p.Length/4), p.Length*9/10
 	for after := first; after < end; after += between(r, 0, 2*faultEvery) {
 		f := p.drawFault(r)
-		// Some end within a lease of two seconds, and some outlast it.
+		// Some faults end within a lease of two seconds, and some outlast the lease.
 		f.After, f.For = after, min(between(r, 200*time.Millisecond, 4*time.Second), p.Length-after)
 		if f.Kind == KillDatabase { // Nothing is sold while PostgreSQL is down, so the fault is kept short.
 			f.For /= 4
@@ -180,7 +180,7 @@ func (f Fault) clashes(other Fault) bool {
 	return f.Part() == other.Part() && (overlap || f.Kind == KillDatabase)
 }
 
-// drawFault spares the last instance and its links. Without one that can sell, nobody would overtake
+// drawFault spares the last instance and its links. Without an instance that can sell, nobody would overtake
 // a frozen holder, and no time would count towards the bound on selling.
 func (p *Plan) drawFault(r *rand.Rand) Fault {
 	i := pick(r, p.Instances[:len(p.Instances)-1]...)

@@ -47,7 +47,8 @@ func (j *judge) checkRecovery() {
 	}
 }
 
-// firstAfter is the time from a moment to the first yes, to a call that fits, for a change made since.
+// firstAfter is the time from a moment to the first granted call that fits.
+// A call counts only if its change took effect after that moment.
 func (j *judge) firstAfter(moment time.Time, fits func(Call) bool) (wait time.Duration, found bool) {
 	for _, c := range j.Calls {
 		effect := j.effects[c.Key]
@@ -58,7 +59,8 @@ func (j *judge) firstAfter(moment time.Time, fits func(Call) bool) (wait time.Du
 	return wait, found
 }
 
-// checkSelling bounds the time between two sales of an instance. Time in which a fault touched it does not count.
+// checkSelling bounds the time between two sales of an instance.
+// Time in which a fault affected the instance does not count.
 func (j *judge) checkSelling() {
 	for _, instance := range j.Plan.Instances {
 		j.Checked(check.KeepsSelling, j.faultFreeTime(instance, j.Began, j.LastFaultEnd()) > j.Bounds.Outage)

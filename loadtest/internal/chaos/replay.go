@@ -7,7 +7,8 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file builds the model from the feed. Each event must have been asked for, and be allowed where it stands.
+// This file builds the model from the feed.
+// Each event must have been asked for, and be allowed in the state that precedes it.
 
 func (j *judge) replay() {
 	j.model = model{
@@ -279,7 +280,7 @@ func (j *judge) applyLimits(o *order, s *step, changes map[string]int64) {
 	}
 }
 
-// narrowCommits uses the answers to bound the time of each commit more closely. The feed's reader lags in a fault.
+// narrowCommits uses the answers to bound the time of each commit more closely. The feed's reader lags during a fault.
 // A step was committed by the time that anyone was told of it, or of a later step of one of its products.
 func (j *judge) narrowCommits() {
 	for _, c := range j.Calls {
@@ -289,7 +290,7 @@ func (j *judge) narrowCommits() {
 		if s := j.effects[c.Key]; s != nil {
 			s.committedBy(c.End)
 		}
-		// An order reads as expired from its time on, before its expiry is committed.
+		// An order is shown as expired from its expiry time on, even before the expiry is committed.
 		if o := j.orders[c.Answer.ID]; o != nil && c.Answer.State != Expired {
 			s := o.firstWas(c.Answer)
 			if s != nil {

@@ -69,7 +69,7 @@ func (j *judge) applyCount(s *step) (changes map[string]int64, ok bool) {
 	return map[string]int64{sku: change}, true
 }
 
-// moveShelf gives a product its next figures, once the event has been applied to the orders.
+// moveShelf appends a product's next Shelf to its timeline, once the event has been applied to the orders.
 func (j *judge) moveShelf(s *step, c Change) {
 	was := j.shelves[c.SKU].last()
 	next := Shelf{Available: was.Available + c.Change, Short: j.short[c.SKU], Version: was.Version}

@@ -45,7 +45,8 @@ func Open(ctx context.Context, plan Plan, client *traffic.Client, urls map[strin
 	return &Shop{plan: plan, client: client, urls: urls}, nil
 }
 
-// Recorded returns the calls in the order of their start, and the feed. Nobody may be buying or reading.
+// Recorded returns the calls in the order of their start, and the feed.
+// Call it only after the buyers and the feed's reader have stopped.
 func (s *Shop) Recorded() ([]Call, []Event) {
 	slices.SortFunc(s.calls, func(a, b Call) int { return a.Start.Compare(b.Start) })
 	return s.calls, s.feed
@@ -131,7 +132,8 @@ func (s *Shop) call(ctx context.Context, instance string, r Request, timeout tim
 	c.End = Now()
 	if err == nil {
 		c.Status = status
-		// A problem's status is a number, and is passed over. The judge finds any other field that is missing.
+		// A problem's status is a number, so Unmarshal skips that field.
+		// The judge finds any other field that is missing.
 		_ = json.Unmarshal(reply, &c.Answer)
 	}
 	s.mu.Lock()

@@ -24,7 +24,9 @@ func (h Harm) And(other Harm) Harm {
 	return Harm(strings.TrimPrefix(string(h)+", "+string(other), ", "))
 }
 
-// A Count is all that is known of such a sale: one product, whose buyers came until it was sold out or stuck.
+// A Count is all that is known of a sale whose ledger cannot be read.
+// The sale has one product.
+// Buyers came until the product was sold out or the service stopped selling.
 type Count struct {
 	Stocked  int64
 	Attempts []traffic.Attempt
@@ -47,7 +49,7 @@ type Answers struct {
 	LastProgress time.Time
 }
 
-// Answers sorts the attempts so far.
+// Answers counts the attempts so far by their outcome.
 func (c Count) Answers() Answers {
 	answers := Answers{LastProgress: c.FaultEnded}
 	for _, a := range c.Attempts {
@@ -66,7 +68,7 @@ func (c Count) Answers() Answers {
 	return answers
 }
 
-// SurelyLeft is the units that nobody can have bought. Without a count, every buyer in doubt may have.
+// SurelyLeft is the units that nobody can have bought. If Stored is nil, every buyer in doubt may have bought a unit.
 func (c Count) SurelyLeft() int64 {
 	answers := c.Answers()
 	if c.Stored == nil {

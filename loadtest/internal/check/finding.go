@@ -60,7 +60,7 @@ type Violation struct {
 	Detail    string    `json:"detail"`
 }
 
-// A Finding is the judgement.
+// A Finding is a run's verdict, with the evidence and the counts behind it.
 type Finding struct {
 	Verdict Verdict
 	// Stocked, Sold and Oversold are units of the fault's target product, or of all products if there is no target.
@@ -68,7 +68,8 @@ type Finding struct {
 	// LostOrders counts the buyers who were told of an order that is not in the ledger.
 	LostOrders int
 	Violations []Violation
-	// Broken and Unchecked are numbers of invariants. An unchecked one had no chance to break, or was not seen whole.
+	// Broken and Unchecked are numbers of invariants.
+	// An unchecked invariant had no chance to break, or could not be fully observed.
 	Broken, Unchecked []int
 	WhyInconclusive   string
 	// CouldNotOversell, if set, is why NoOversell is unchecked.
@@ -77,7 +78,7 @@ type Finding struct {
 	Harm Harm
 	// Recovery is the time from the end of the fault to the next sale.
 	Recovery time.Duration
-	// OthersLatency is the median latency, during the fault, of those buyers of other products who fared worst.
+	// OthersLatency is the median latency, during the fault, of the slowest cart of other products.
 	OthersLatency time.Duration
 }
 
@@ -95,7 +96,7 @@ type Checklist struct {
 	checked []Invariant
 }
 
-// Checked notes that the run gave an invariant the chance to break, if it did.
+// Checked marks an invariant as checked if did is true. did says that the run gave the invariant a chance to break.
 func (c *Checklist) Checked(i Invariant, did bool) {
 	if did {
 		c.checked = append(c.checked, i)
@@ -111,7 +112,7 @@ func (c *Checklist) Violate(i Invariant, format string, args ...any) {
 	}
 }
 
-// CheckLedger judges a product of which so many units are known to have been stocked.
+// CheckLedger judges a product's ledger. stocked is the units that are known to have been stocked.
 func (c *Checklist) CheckLedger(sku string, l *Ledger, stocked int64) {
 	sold := l.Sold()
 	c.checkOversell(sku, stocked, sold)

@@ -22,7 +22,7 @@ type Record struct {
 	// Stuck describes each instance that could not decide a request at the end.
 	Stuck []string
 	// AllowedStall is how much longer sales may stop, because a holder was seen to lose its lease.
-	// Their throughput is then not judged.
+	// If AllowedStall is set, the throughput is not judged.
 	AllowedStall time.Duration
 	// LabPaused is the longest time for which the lab itself did not run.
 	LabPaused time.Duration
@@ -35,7 +35,7 @@ type Requirements struct {
 	// Undisturbed says that nothing is done to the service, so it must sustain its throughput.
 	Undisturbed bool
 	Bounds      Bounds
-	// AddedToBatch is about what the run's own work and round trips add to a batch.
+	// AddedToBatch is roughly the time that the run's own work and round trips add to a batch.
 	// It explains a run that sells little.
 	AddedToBatch time.Duration
 	// TestedInvariant, if set, is the invariant that the run is there to check.
@@ -45,7 +45,7 @@ type Requirements struct {
 	CannotOversell string
 }
 
-// A Fault is where and when a run was harmed. It is zero if it was not.
+// A Fault is the target and the time of a run's fault. It is zero if the run had no fault.
 type Fault struct {
 	// TargetSKU, if set, is the product that the fault targeted.
 	TargetSKU string
@@ -61,7 +61,7 @@ func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
 }
 
 // ShowsSelling reports whether the attempt is a sale that the fault could have prevented.
-// A sale of other products is not, nor one that the holder had under way when the fault ended.
+// A sale of other products does not count. Nor does a sale that the holder had under way when the fault ended.
 func (f Fault) ShowsSelling(a traffic.Attempt) bool {
 	underWay := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Ended)
 	return granted(a) && !f.WantsOtherProducts(a) && !underWay

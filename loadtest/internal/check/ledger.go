@@ -19,7 +19,7 @@ type Ledger struct {
 	Stocked, Available, Decremented int64
 	// Added is what restocks and adjustments have changed Stocked by, and Removed what adjustments took away.
 	Added, Removed int64
-	// Movement is the sum of the rows that explain Available.
+	// Movement is the sum of the product's movements, which should equal Available.
 	Movement int64
 	// Shipped is the product's counter of units that have left, and Short the units that its last count missed.
 	// Only ReadLedgersWithParcels reads these three, and what has shipped of each order.
@@ -32,7 +32,7 @@ type Order struct {
 	ID, Customer string
 	// Units is what the order still has, and Returned what it gave back.
 	Units, Returned int64
-	// Shipped is the part of Units that has left. HasShippedAt is of the whole order.
+	// Shipped is the part of Units that has left. HasShippedAt says that the whole order has a shipped_at time.
 	Shipped      int64
 	HasShippedAt bool
 	// Live orders are reserved or confirmed.
@@ -247,7 +247,7 @@ func fetchLedger(ctx context.Context, client *traffic.Client, base, sku string) 
 		}
 	}
 	// Orders may expire while they are listed.
-	// So the counter is right if it passed through the value that the listed orders explain.
+	// So the counter is right if the value that the listed orders imply lies between its two readings.
 	low, high := min(before.Available, after.Available), max(before.Available, after.Available)
 	l.Available = min(max(l.Stocked-l.Sold(), low), high)
 	l.Movement = l.Available

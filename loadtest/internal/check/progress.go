@@ -16,9 +16,9 @@ import (
 type Bounds struct {
 	// Resume is the time from the end of the fault to the next sale.
 	Resume time.Duration
-	// Outage is the longest time without a sale, where others must sell while the fault lasts.
+	// Outage is the longest time without a sale, where other instances must sell while the fault lasts.
 	Outage time.Duration
-	// OthersLatency is the median latency of any one cart of other products, while the fault is felt.
+	// OthersLatency is the median latency of any one cart of other products, from the fault's start until sales resume.
 	OthersLatency time.Duration
 }
 
@@ -154,7 +154,7 @@ const (
 	shortestLoad = 4 * time.Second
 	// shortestStall is the shortest pause that is not put down to a busy machine.
 	shortestStall = 3500 * time.Millisecond
-	// fewestBuyers is the fewest that make a rate.
+	// fewestBuyers is the fewest buyers from whom a rate is worked out.
 	fewestBuyers = 12
 	// collapse is the share of its best rate under which a sale has not kept selling.
 	collapse = 0.25
@@ -165,8 +165,8 @@ const ThroughputRule = "If buyers come for 4 s or more with units in stock, " +
 	"the last quarter of that time must sell at least a quarter of what the best did, " +
 	"and sales must never stop for 3.5 s."
 
-// checkStall finds a pause after which sales went on. Slow work also keeps batches apart, so
-// the pause must be long beside the latency of the quickest sales too.
+// checkStall finds a pause after which sales went on. Slow work also leaves gaps between batches.
+// So a pause counts only if it is also long compared with the latency of the quickest sales.
 func (j *judge) checkStall(attempts []traffic.Attempt) {
 	var latencies []time.Duration
 	for _, a := range attempts {
@@ -216,10 +216,10 @@ func (t *tally) add(a traffic.Attempt) {
 	}
 }
 
-// isShutOut says that nearly all were turned away.
+// isShutOut reports whether nearly all buyers were turned away.
 func (t tally) isShutOut() bool { return t.turnedAway >= max(fewestBuyers, 10*t.sold) }
 
-// explainLowSales finds a run that broke no bound, and yet cannot stand for a service that sells.
+// explainLowSales says why a run that broke no bound still does not show that the service sells, or returns "".
 func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 	var all tally
 	byURL := map[string]tally{}

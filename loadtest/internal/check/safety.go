@@ -41,7 +41,7 @@ func (j *judge) lackOfDemand() string {
 	return "it could not have oversold: no product had more buyers than units"
 }
 
-// anyExpired reports whether an order ran out at its proper time.
+// anyExpired reports whether an order expired at its proper time.
 func (all Ledgers) anyExpired() bool {
 	for _, ledger := range all {
 		if slices.ContainsFunc(ledger.Orders, func(o Order) bool { return !o.Live && !o.ClosedEarly }) {
@@ -51,7 +51,7 @@ func (all Ledgers) anyExpired() bool {
 	return false
 }
 
-// countGrants takes the buyers' word for what was sold.
+// countGrants counts the units sold from the buyers' answers, for a run whose ledger was not read.
 func (j *judge) countGrants() {
 	sold := map[string]int64{}
 	for _, b := range j.buyers {
@@ -117,7 +117,7 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 		j.Violate(TrueAnswers, "buyer %s's order %s is not in the ledger as asked", a.Key, order.ID)
 	case order.ClosedEarly:
 		j.Violate(TrueAnswers, "buyer %s's order %s was closed before its time", a.Key, order.ID)
-	// A 503 speaks only for its own attempt. A 409 also settles an earlier unknown one.
+	// A 503 says only that its own attempt had no effect. A 409 also settles an earlier attempt of unknown outcome.
 	case a.Outcome() == traffic.Refused && !b.was(traffic.Granted) && (a.IsFinal() || !b.was(traffic.Unknown)):
 		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.Key, a.Code, order.ID)
 	}

@@ -12,7 +12,7 @@ import (
 // CrashDatabase kills PostgreSQL and all its backends with kill -9.
 func CrashDatabase(pg *stack.Postgres) Fault { return Fault{Inject: pg.Crash, Heal: pg.Recover} }
 
-// SilencePrimary freezes a primary for good, as if its host had vanished. The promotion of its standby heals that.
+// SilencePrimary freezes a primary for good, as if its host had vanished. Heal promotes the standby.
 func SilencePrimary(pair *stack.PostgresPair) Fault {
 	return Fault{Inject: pair.Primary.FreezeAll, Heal: pair.Promote}
 }

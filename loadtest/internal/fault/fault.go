@@ -1,4 +1,5 @@
-// Package fault has each way of harming a cluster, once. The scenarios, chaos and the dashboard all use these.
+// Package fault defines the faults that can be injected into a cluster.
+// The scenarios, the chaos runs and the dashboard all use these faults.
 package fault
 
 import (
@@ -35,7 +36,7 @@ type Fault struct {
 	// Prepare comes before the holder takes its lock.
 	Prepare Step
 	Inject  Step
-	// AwaitEffect waits until the fault has had its effect, if that takes a write of the holder's.
+	// AwaitEffect waits until the fault has had its effect, if the effect needs a write by the holder.
 	AwaitEffect Step
 	// Heal is nil if the fault is over once it has been injected.
 	Heal Step

@@ -6,7 +6,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// KillLeader kills the leader of a replicated lock server, and waits until another leads.
+// KillLeader kills the leader of a replicated lock server, and waits until another member leads.
 func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
 	return Fault{Inject: func(ctx context.Context) error {
 		old, err := leader(ctx)

@@ -20,7 +20,7 @@ type History struct {
 	Attempts []traffic.Attempt
 	Inspection
 
-	// OfferedPerS is the buyers' rate, if they came at a set one. GeneratorLimit says why fewer were sent.
+	// OfferedPerS is the buyers' rate, if a rate was set. GeneratorLimit says why fewer were sent.
 	OfferedPerS    int
 	GeneratorLimit string
 	// Measured, if set, is the part of the run that its throughput and latency are to cover.
@@ -29,7 +29,8 @@ type History struct {
 	LabPaused time.Duration
 
 	Fault FaultRecord
-	// Disturbed says that something was done to the system which Fault does not describe, such as by hand.
+	// Disturbed says that something was done to the system which Fault does not describe, such as a fault injected by
+	// hand.
 	Disturbed bool
 	// Stuck describes each instance that could not decide a request at the end.
 	Stuck []string
@@ -38,7 +39,7 @@ type History struct {
 	Chaos *chaos.History
 }
 
-// An Inspection is a system's own side of a sale.
+// An Inspection is what a system itself recorded of a sale.
 type Inspection struct {
 	// Ledgers is nil if they could not be read.
 	Ledgers check.Ledgers
@@ -56,14 +57,14 @@ type Inspection struct {
 
 // A Count is a system's own count of the orders of a sale's one product.
 type Count struct {
-	// Stored is nil if it has no way to count.
+	// Stored is nil if the system has no way to count.
 	Stored *int64
 }
 
 // A Window is a part of a run.
 type Window struct {
 	From, To time.Time
-	// WholeBatches moves both ends to the edge of a batch. It is for a window that holds few of them.
+	// WholeBatches moves both ends to the edge of a batch. It is for a window that holds few batches.
 	WholeBatches bool
 }
 

@@ -11,7 +11,7 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// An Expectation is what a run should come to. It is written down before the run.
+// An Expectation is the outcome that a run should have. It is written down before the run.
 type Expectation struct {
 	Case
 	check.Requirements
@@ -19,7 +19,7 @@ type Expectation struct {
 	LockTTL time.Duration
 	// MayPass lets a set-up that can oversell pass, since the traffic was not chosen to break it.
 	MayPass bool
-	// SharedInstances says that somebody else runs the instances. They may then meet faults and traffic
+	// SharedInstances says that somebody else runs the instances. The instances may then meet faults and traffic
 	// that the lab did not cause.
 	SharedInstances bool
 	// WritesSubtract says that a write does not store the stock which it read, so that no write is stale.
@@ -89,7 +89,7 @@ func Judge(h History, want Expectation) Result {
 	return r
 }
 
-// setFinding copies what the finding counted. The verdict is set apart, since it also depends on the expectation.
+// setFinding copies what the finding counted. Judge sets the verdict, which also depends on the expectation.
 func (r *Result) setFinding(f check.Finding) {
 	r.Violations = f.Violations
 	r.Broken = f.Broken
@@ -151,7 +151,7 @@ func recordOf(h History, want Expectation) check.Record {
 	return record
 }
 
-// verdictOf asks that a run which should fail does so in the way that it is there to show.
+// verdictOf gives the verdict. A run that is expected to fail is inconclusive if it failed for another reason.
 func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note string) {
 	if want.Expected != check.Failed || f.Verdict != check.Failed {
 		return f.Verdict, f.WhyInconclusive
@@ -175,12 +175,13 @@ func hadUnplannedFault(h History, want Expectation) bool {
 		return h.Disturbed
 	}
 	c := h.Counters
-	// A holder that has lost its lease is refused once on each product, and that is all.
+	// A holder that has lost its lease is refused at most once on each product.
 	onlyLostLeases := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= c.LostLeases*int64(len(h.SKUs))
 	return onlyLostLeases || !h.AllCounted && c.FencingActed()
 }
 
-// lockExcluded judges the lock apart from the ledger, which the fencing check alone would keep right.
+// lockExcluded reports whether the lock kept writers apart, or returns nil if that is not known.
+// A correct ledger does not show that, since the fencing check alone would keep the ledger correct.
 func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 	c := h.Counters
 	// Shared counters are those of all products. After a switch of strategy, an older product has a claim refused

@@ -58,7 +58,8 @@ func (w Window) speed(attempts []traffic.Attempt) traffic.Speed {
 	return traffic.Measure(attempts, traffic.Granted, w.From, w.To)
 }
 
-// setSpeed records the throughput and latency of the granted requests. Refusals are fast, and would flatter it.
+// setSpeed records the throughput and latency of the granted requests.
+// Refusals are left out, because they are fast and would improve the figures.
 func (r *Result) setSpeed(s traffic.Speed) {
 	r.OrdersPerS, r.AchievedPerS = math.Round(s.PerSecond*100)/100, math.Round(s.AllPerSecond*100)/100
 	r.P50, r.P99 = Millis(s.P50), Millis(s.P99)

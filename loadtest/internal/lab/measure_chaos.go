@@ -10,7 +10,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// measureChaos gives a chaos run the figures of any other. Its requests and speed are those of the orders placed.
+// measureChaos works out the usual figures for a chaos run.
+// The request counts and the speed cover only the calls that place an order.
 func measureChaos(h chaos.History, finding check.Finding) Result {
 	var attempts, ample []traffic.Attempt
 	for _, c := range h.Calls {
@@ -49,7 +50,7 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 	return r
 }
 
-// chaosTimeline shows the units that are not available, and so falls when they come back.
+// chaosTimeline shows the units that are not available, so the curve falls when units go back on sale.
 func chaosTimeline(h chaos.History) []Point {
 	points, sold := []Point{{}}, int64(0)
 	for i, e := range h.Feed {

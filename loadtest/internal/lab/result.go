@@ -15,7 +15,7 @@ import (
 type Case struct {
 	Scenario string `json:"scenario"`
 	Strategy string `json:"strategy"`
-	// Seed is set in chaos, where it decides the strategies, the buyers and the faults.
+	// Seed is set in a chaos run, where it decides the strategies, the buyers and the faults.
 	Seed *uint64 `json:"seed,omitempty"`
 	// Shape names the shape of the traffic.
 	Shape string `json:"shape"`
@@ -30,7 +30,7 @@ type Case struct {
 	BatchMax int  `json:"batch_max"`
 	// Expected is written down before the run.
 	Expected check.Verdict `json:"expected"`
-	// Recipe says that the strategy is a built-in recipe of `shop check`, and ExpectedHarm how that is to fail.
+	// Recipe says that the strategy is a built-in recipe of `shop check`, and ExpectedHarm how the recipe should fail.
 	Recipe       bool       `json:"recipe,omitempty"`
 	ExpectedHarm check.Harm `json:"expected_harm,omitempty"`
 	// MustExclude is set with one strategy and no fault, where the fencing check must have nothing to do.
@@ -62,7 +62,7 @@ type Result struct {
 	Violations []check.Violation `json:"violations,omitempty"`
 	// Harm says in a word or two what went wrong, in a run of `shop check`.
 	Harm check.Harm `json:"harm,omitempty"`
-	// Broken and Unchecked are numbers of invariants. The verdict says nothing of an unchecked one.
+	// Broken and Unchecked are numbers of invariants. The verdict says nothing of an unchecked invariant.
 	Broken    []int `json:"broken"`
 	Unchecked []int `json:"unchecked"`
 	// LockExcluded is false if the fencing check had to step in or an update was lost, and nil if that is not known.
@@ -92,7 +92,8 @@ type Result struct {
 	OrdersPerS float64 `json:"orders_per_s"`
 	P50        float64 `json:"p50_ms"`
 	P99        float64 `json:"p99_ms"`
-	// Stall is the longest time in which buyers were waiting and none was served. With a fault, that is its Outage.
+	// Stall is the longest time in which buyers were waiting and none was served.
+	// A run with a fault has that time in Fault.Outage instead.
 	Stall float64 `json:"stall_ms,omitempty"`
 	// OfferedPerS is 0 for a load sent as fast as possible. AchievedPerS counts all requests, over OrdersPerS's time.
 	OfferedPerS  float64 `json:"offered_per_s"`
@@ -111,7 +112,7 @@ type Result struct {
 	Tried string      `json:"tried,omitempty"`
 }
 
-// A StoryLine is a step of an order, or with no Step something that happened between two.
+// A StoryLine is a step of an order. If Step is 0, the line tells what happened between two steps.
 type StoryLine struct {
 	Step     int    `json:"step,omitempty"`
 	Instance string `json:"instance,omitempty"`
@@ -119,7 +120,8 @@ type StoryLine struct {
 	Text     string `json:"text"`
 }
 
-// SustainedShare is the share of the offered rate that a run must sell to, or tell "sold out", to have kept up.
+// SustainedShare is the share of the offered rate that a run must serve to sustain its throughput.
+// A buyer is served by a sale or by the answer "sold out".
 const SustainedShare = 0.95
 
 // LockFailed reports whether the lock let two writers in, though there was no fault.
@@ -138,7 +140,7 @@ type Requests struct {
 	SoldOut      int `json:"sold_out"`
 	OtherRefused int `json:"other_refused"`
 	Unknown      int `json:"unknown"`
-	// Repeated are those of Granted that gave a retry the order which its buyer had been told of already.
+	// Repeated counts the granted retries whose buyer had already been told of the order.
 	Repeated int `json:"repeated,omitempty"`
 	// Unsent never left the load generator, and count in nothing else.
 	Unsent int `json:"unsent,omitempty"`
@@ -162,7 +164,8 @@ type Fault struct {
 	OthersLatency float64 `json:"bystander_wait_ms,omitempty"`
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`
-	// EndedSessions counts the stalled database sessions that instances ended. It is nil if not all could be asked.
+	// EndedSessions counts the stalled database sessions that instances ended.
+	// It is nil unless every instance showed its counters.
 	EndedSessions *int64 `json:"ended_sessions,omitempty"`
 }
 

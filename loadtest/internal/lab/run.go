@@ -17,11 +17,12 @@ import (
 
 // A System is some running instances that sell over HTTP, and a way to stock them and to count their orders.
 type System interface {
-	// Stock makes new products of a shape, each with so many units, and returns their buyers. None has come yet.
+	// Stock makes new products of a shape, each with the given units.
+	// It returns their sale, in which no buyer has come yet.
 	Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error)
 	// URLs lists the instances that buyers are sent to now.
 	URLs() []string
-	// Inspect reads the system's own side of a sale, once the buyers have gone.
+	// Inspect reads what the system itself recorded of a sale, once the buyers have gone.
 	Inspect(ctx context.Context, buyers *traffic.Sale) (Inspection, error)
 }
 
@@ -48,7 +49,8 @@ type Recording struct {
 	History
 }
 
-// Run stocks the system, sends the workload with all the faults at once in its middle, and inspects the system.
+// Run stocks the system, sends the workload, and inspects the system.
+// The faults all run concurrently, between the workload's Begin and Finish.
 func Run(ctx context.Context, system System, w Workload, faults ...Step) History {
 	r := &Recording{System: system, History: History{Stock: w.Stock}}
 	stopTiming := timePauses()

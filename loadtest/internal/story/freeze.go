@@ -21,7 +21,8 @@ type Freeze struct {
 	Overtaking trace.Step
 }
 
-// Tell says what came of the freeze, from steps in time order. complete is false if they do not yet show that.
+// Tell says what came of the freeze, from steps in time order. complete is false if the steps do not yet show the
+// outcome.
 // Of several products, the story is about the one with most units put on sale again.
 func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 	facts := Facts{
@@ -62,7 +63,7 @@ func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 	return text, true
 }
 
-// sinceTheReads sorts the steps by product, and leaves out what came before the freeze, such as an earlier one.
+// sinceTheReads groups the steps by product. It leaves out what came before the freeze, such as an earlier freeze.
 func (f Freeze) sinceTheReads(steps []trace.Step) map[string][]trace.Step {
 	bySKU := map[string][]trace.Step{}
 	for _, s := range steps {
@@ -75,7 +76,8 @@ func (f Freeze) sinceTheReads(steps []trace.Step) map[string][]trace.Step {
 	return bySKU
 }
 
-// overlap is nil unless the steps show both another's write of the product and what the frozen instance did then.
+// overlap is nil unless the steps show both another instance's write of the product and what the frozen instance did
+// then.
 func (f Freeze) overlap(sku string, bySKU map[string][]trace.Step) *trace.Overlap {
 	if f.Strategy.Unbatched {
 		return trace.WorstOverlap(bySKU[sku], f.Reads[sku])

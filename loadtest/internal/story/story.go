@@ -31,7 +31,8 @@ type Story []Line
 
 // A Line is one step.
 type Line struct {
-	// Seconds is the time since the stale read. A line that is no step of the trace has a word for When instead.
+	// Seconds is the time since the stale read.
+	// A line that is not a step of the trace has a word in When instead, such as "then".
 	Seconds           float64
 	When, Actor, Text string
 	// Decisive marks a stale write, or what stopped one.
@@ -67,7 +68,8 @@ type teller struct {
 	first trace.StaleWrite
 }
 
-// actor names who took a step. Without a lock, it is the buyers of one instance who overlap too.
+// actor names who took a step.
+// An unbatched strategy's requests overlap within one instance too, so the actor is then a buyer's request.
 func (t *teller) actor(step trace.Step) string {
 	if trace.ConcurrencyOf(t.Unbatched) == trace.OneAtATime {
 		return "Instance " + step.Instance
@@ -81,7 +83,7 @@ func (t *teller) actor(step trace.Step) string {
 func (t *teller) add(step trace.Step, decisive bool, text string) {
 	at := max(0, step.Time.Sub(t.first.Read.Time).Seconds())
 	// A step is traced after it took effect, sometimes long after.
-	// It was done by the time of any later step of its product.
+	// So no step is shown with a later time than a following step of the same product.
 	if step.SKU == t.first.Read.SKU {
 		for i := range t.lines {
 			t.lines[i].Seconds = min(t.lines[i].Seconds, at)
@@ -135,7 +137,8 @@ func (t *teller) cause() string {
 	case t.Kind == cluster.Transaction:
 		return t.Cause
 	case t.Kind != cluster.Control && !t.first.Write.IsWrite():
-		// After several lost races it takes a row lock, and the trace does not say whether it had one.
+		// After several lost races the strategy takes a row lock.
+		// The trace does not say whether the instance held a row lock.
 		return strings.TrimSpace(frozen)
 	}
 	return frozen + "There is no lock, so other buyers are served from the same stock meanwhile."
@@ -166,7 +169,7 @@ func (t *teller) endHarmlessly(end trace.Step) {
 
 func (t *teller) endInStaleWrites() {
 	told, untold := t.Account.First, t.Account.PutBack
-	if trace.ConcurrencyOf(t.Unbatched) == trace.SideBySide { // each further one would bring two more buyers
+	if trace.ConcurrencyOf(t.Unbatched) == trace.SideBySide { // each further write would add two buyers
 		told = told[:1]
 	}
 	for i, w := range told {

@@ -14,7 +14,7 @@ type StaleWrite struct {
 }
 
 // PutBack is how many sold units the write put on sale again. It is negative if the
-// write replaced another stale one, and so took back some of what that had added.
+// write replaced another stale write, and so took back some of the units that the other write had added.
 func (w StaleWrite) PutBack() int64 { return w.Read.Stock - w.Over.Stock }
 
 // An Account explains an oversell: the units oversold are PutBack less Unsold.
@@ -39,7 +39,7 @@ const (
 	SideBySide
 )
 
-// ConcurrencyOf is that of a strategy.
+// ConcurrencyOf returns the Concurrency of a strategy.
 func ConcurrencyOf(unbatched bool) Concurrency {
 	if unbatched {
 		return SideBySide
@@ -62,7 +62,7 @@ func Explain(steps []Step, concurrency Concurrency) *Account {
 		for i := 1; i < len(writes); i++ {
 			w := writes[i]
 			w.Over = writes[i-1].Write
-			// A killed instance may have written without a trace. A read of what it wrote is not stale.
+			// A killed instance may have written without a trace. A read of an untraced write is not stale.
 			outdated := w.Over.Version > w.Read.Version || concurrency == SideBySide
 			if w.Read.Event != "" && outdated && w.PutBack() != 0 {
 				stale = append(stale, w)

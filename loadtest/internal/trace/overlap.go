@@ -12,12 +12,12 @@ type Overlap struct {
 	OtherWrite Step `json:"rival_write"`
 }
 
-// StaleWrite is the overlap's end, as if it had been written.
+// StaleWrite returns the overlap's end as a stale write, even if PostgreSQL refused the write.
 func (o *Overlap) StaleWrite() StaleWrite {
 	return StaleWrite{Read: o.Read, Over: o.OtherWrite, Write: o.End}
 }
 
-// Account has the overlap's write as the only stale one.
+// Account returns an account in which the overlap's write is the only stale write.
 func (o *Overlap) Account() *Account {
 	w := o.StaleWrite()
 	return &Account{First: []StaleWrite{w}, Writes: 1, PutBack: w.PutBack()}
@@ -46,7 +46,8 @@ func OverlapOf(steps []Step, read Step) *Overlap {
 	return o
 }
 
-// endsAfter goes by versions where it can, since a write is traced some time after its commit.
+// endsAfter reports whether the overlap ends after a write.
+// It compares versions where it can, since a write is traced some time after its commit.
 func (o *Overlap) endsAfter(write Step) bool {
 	if o.End.Event == "write" {
 		return write.Version < o.End.Version
@@ -55,7 +56,8 @@ func (o *Overlap) endsAfter(write Step) bool {
 }
 
 // WorstOverlap is OverlapOf for an instance whose requests overlap each other, and each sell one unit.
-// Of its writes from a read no later than lastRead, it takes the one that put most units on sale again, or returns nil.
+// It considers the instance's writes that rest on a read no later than lastRead.
+// It returns the overlap of the write that put most units on sale again, or nil.
 func WorstOverlap(steps []Step, lastRead Step) (worst *Overlap) {
 	readsByStock, writesByVersion := map[int64]Step{}, map[int64]Step{}
 	for _, s := range steps {
@@ -102,7 +104,7 @@ func FirstOverlap(steps []Step) *Overlap {
 		}
 		delete(open, step.Instance)
 		for _, other := range open {
-			// A write is traced after its commit, so the other may have read it already.
+			// A write is traced after its commit, so the other instance may have read the written stock already.
 			if step.Event == "write" && step.Stock != other.Read.Stock {
 				if other.OtherWrite.Event == "" {
 					other.OtherRead = mine.Read

@@ -1,4 +1,5 @@
-// Package trace follows the instances' TRACE_HOLDS, to time faults and to explain an oversell.
+// Package trace reads the trace that instances print under TRACE_HOLDS.
+// The lab uses the trace to time faults and to explain an oversell.
 package trace
 
 import (
@@ -31,7 +32,7 @@ type Step struct {
 // IsWrite reports whether the step is a write, committed or refused.
 func (s Step) IsWrite() bool { return s.Event == "write" || s.Refused == "write" }
 
-// A Log gathers the steps on some products. The zero value follows none.
+// A Log gathers the steps on some products. The zero value follows no product.
 type Log struct {
 	mu      sync.Mutex
 	skus    map[string]bool
@@ -114,14 +115,14 @@ func (l *Log) Trim(keep int) {
 	l.dropped += n
 }
 
-// Fencing covers the followed products, and the steps that Trim has dropped too.
+// Fencing returns the counts for the followed products. The counts include the steps that Trim has dropped.
 func (l *Log) Fencing() Fencing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.fencing
 }
 
-// Steps returns all steps, by the instances' clock.
+// Steps returns all steps, sorted by the times that the instances gave them.
 func (l *Log) Steps() []Step {
 	l.mu.Lock()
 	defer l.mu.Unlock()

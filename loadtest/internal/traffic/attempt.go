@@ -25,12 +25,12 @@ const (
 type Attempt struct {
 	Key  string
 	Cart []string
-	// URL is that of the instance.
+	// URL is the instance's base URL.
 	URL        string
 	Start, End time.Time
 	// Status is 0 if no answer came.
 	Status int
-	// Code is the problem's, for a refusal.
+	// Code is the error code of a refusal.
 	Code    string
 	OrderID string
 	// ExhaustedResource is what this machine had run out of, if it could not send the request.
@@ -115,8 +115,8 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 }
 
 // MeasureBatches is Measure for sales, with both ends moved back to the last sale before them.
-// Sales come in batches, and a time that cut between two would count one too many or too few.
-// The end stays where it is if sales had stopped, since leaving that time out would flatter the rate.
+// Sales come in batches, so a window with arbitrary ends could count one batch too many or too few.
+// The end stays where it is if sales had stopped, since leaving that time out would overstate the rate.
 func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 	var sales []time.Time
 	for _, a := range attempts {
@@ -142,8 +142,8 @@ func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 	return Measure(attempts, Granted, start, to)
 }
 
-// OverlappingSales counts the sales that were under way together with one of the same product at another instance.
-// Only those put a lock to the test. The attempts must be in the order of their answers.
+// OverlappingSales counts the sales that were under way together with a sale of the same product at another
+// instance. Only such sales put a lock to the test. The attempts must be in the order of their answers.
 func OverlappingSales(attempts []Attempt) (n int) {
 	lastSale := map[string]map[string]time.Time{} // by SKU and URL
 	for _, a := range attempts {

@@ -103,7 +103,7 @@ func (c *Client) Alive(ctx context.Context, base string) error {
 	return err
 }
 
-// Send makes one request to any route, with the admin token. key is its Idempotency-Key, or empty.
+// Send makes one request to any route, with the admin token. key is the idempotency key, or empty.
 func (c *Client) Send(ctx context.Context, method, url, key string, body []byte) (status int, reply []byte, err error) {
 	header := bearer(c.adminToken)
 	if key != "" {

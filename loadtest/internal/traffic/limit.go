@@ -22,7 +22,7 @@ func newGeneratorMonitor(load Load) *generatorMonitor {
 	return &generatorMonitor{load: load, began: time.Now(), spent: processorTime()}
 }
 
-// note takes an attempt that has ended, and the number that have begun.
+// note records an attempt that has ended. begun is the number of attempts that have begun.
 func (w *generatorMonitor) note(a Attempt, begun int) {
 	w.mostOpen = max(w.mostOpen, begun-w.ended)
 	w.ended++

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A NewProduct is the body that creates one.
+// A NewProduct is the body of a request that creates a product.
 type NewProduct struct {
 	SKU        string `json:"sku"`
 	Stock      int64  `json:"stock"`
@@ -45,7 +45,8 @@ func (c *Client) CreateProducts(ctx context.Context, base string, skus []string,
 	})
 }
 
-// DeleteOrWithdraw deletes a product, or withdraws it if orders name it. One that does not exist counts as deleted.
+// DeleteOrWithdraw deletes a product, or withdraws it if orders name it.
+// A product that does not exist counts as deleted.
 func (c *Client) DeleteOrWithdraw(ctx context.Context, base, sku string) (deleted bool, err error) {
 	product := base + "/v1/products/" + url.PathEscape(sku)
 	a, err := c.do(ctx, http.MethodDelete, product, bearer(c.adminToken), nil)
@@ -100,7 +101,7 @@ func (c *Client) SeesProduct(ctx context.Context, base, sku string) error {
 	return err
 }
 
-// An Order is one as an instance shows it.
+// An Order is an order as an instance shows it.
 type Order struct {
 	ID, Status string
 	Customer   string `json:"customer_id"`

@@ -13,13 +13,13 @@ import (
 
 // A protocol is how a service is asked for an order, and how its answer is read.
 type protocol interface {
-	// path is apart from request, so that it can be had again without the cost of a body.
+	// path is separate from request, so that a caller can get the path without building a body.
 	path(buyer string, cart []string) string
 	request(buyer string, cart []string) (method string, header http.Header, body []byte)
 	read(a *Attempt, got answer)
 }
 
-// shopProtocol is that of shop's own API.
+// shopProtocol is the protocol of shop's own API.
 type shopProtocol struct {
 	token string
 	// ttl is how long an order asks to last, or 0 for the service's usual time.

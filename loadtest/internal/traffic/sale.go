@@ -86,7 +86,8 @@ type Load struct {
 	Duration time.Duration
 	// ReplaceBusy sends another buyer for each who gets a 503, so that Count bounds only those who may have bought.
 	ReplaceBusy bool
-	// Cart, if set, gives the nth buyer's SKUs instead of the catalog. It must always give the same for one n.
+	// Cart, if set, gives the nth buyer's SKUs instead of the catalog.
+	// It must always give the same SKUs for the same n.
 	Cart func(n uint64) []string
 	// Stop, if set, ends the load early. Unlike the context, it lets open requests finish.
 	Stop <-chan struct{}

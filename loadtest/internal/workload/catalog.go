@@ -19,7 +19,7 @@ type Catalog struct {
 	cumulative []float64
 }
 
-// Catalog names the products prefix-0, prefix-1 and so on, or just prefix if there is one.
+// Catalog names the products prefix-0, prefix-1 and so on, or just prefix if the shape has only one product.
 func (s Shape) Catalog(prefix string, seed uint64) *Catalog {
 	c := &Catalog{shape: s, seed: seed}
 	if s.Products == 1 {

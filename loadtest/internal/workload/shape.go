@@ -15,8 +15,8 @@ type Shape struct {
 	CartSize CartSize `json:"cart_size"`
 	// Skew is s in Zipf's law: the nth most popular product is picked in proportion to 1/n^s. 0 picks evenly.
 	Skew float64 `json:"skew"`
-	// AlwaysHot puts the most popular product in every cart. Its name sorts last, so
-	// that whoever locks in the order of names holds the others while waiting for it.
+	// AlwaysHot puts the most popular product in every cart. That product's SKU sorts last.
+	// So an instance that locks in the order of SKUs holds the cart's other locks while it waits for the last lock.
 	AlwaysHot bool `json:"always_hot"`
 }
 
@@ -36,7 +36,7 @@ const (
 	maxSkew     = 10
 )
 
-// ShapeNamed finds one of Shapes, in any case.
+// ShapeNamed finds one of Shapes by its name, ignoring case.
 func ShapeNamed(name string) (Shape, error) {
 	i := slices.IndexFunc(Shapes, func(s Shape) bool { return strings.EqualFold(s.Name, strings.TrimSpace(name)) })
 	if i < 0 {

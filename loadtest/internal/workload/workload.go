@@ -23,7 +23,7 @@ type Workload struct {
 	DatabaseRTT time.Duration `json:"db_rtt_ns"`
 }
 
-// AddedToBatch is about what the workload adds to a batch of one order, which asks each server twice.
+// AddedToBatch is roughly the time that the workload adds to a batch of one order, which asks each server twice.
 func (w Workload) AddedToBatch() time.Duration {
 	return w.Work + w.WorkPerOrder + 2*(w.LockRTT+w.DatabaseRTT)
 }
