@@ -20,22 +20,22 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Config is the running servers, and what to run on them.
+// Config names the running servers, and the instances to run against them.
 type Config struct {
 	Stack   *stack.Stack
 	Servers *cluster.Servers
 	// Addrs has an address for each instance.
 	Addrs []string
-	// Settings are the first settings of every instance.
+	// Settings are the initial settings of every instance.
 	Settings   stack.Settings
 	Strategies cluster.Strategies
 	// LongestSale is the time after which a sale is cut off, since its history is kept in memory.
 	LongestSale time.Duration
-	// Log gets the details of a failure that the page tells in a sentence.
+	// Log receives the details of each failure. The page shows only a summary.
 	Log io.Writer
 }
 
-// A Dashboard is the instances and the sales made on them. Config.Stack stops the instances.
+// A Dashboard controls the instances, and the sales that run on them. Config.Stack stops the instances.
 type Dashboard struct {
 	log         io.Writer
 	started     time.Time
@@ -98,7 +98,7 @@ func (d *Dashboard) withMutex(change func()) {
 	change()
 }
 
-// takeTurn waits for the turn until ctx ends, and reports whether it got it.
+// takeTurn waits to acquire d.turn until ctx ends, and reports whether it succeeded.
 func (d *Dashboard) takeTurn(ctx context.Context) bool {
 	select {
 	case d.turn <- struct{}{}:
@@ -135,7 +135,8 @@ func (d *Dashboard) needs(s setup) servers {
 	return slices.DeleteFunc(slices.Clone(d.servers), isUnused)
 }
 
-// canRun checks that the setup's strategy exists and its servers answer. An instance would take long to find that out.
+// canRun checks that the setup's strategy exists and that its servers answer. A starting instance would take a long
+// time to report the same problem.
 func (d *Dashboard) canRun(ctx context.Context, s setup) error {
 	strategy := d.strategies.Named(s.Strategy)
 	switch {

@@ -15,7 +15,7 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// whyNoFreeze says why no holder can be frozen now, or is empty if one can. The caller holds d.mu.
+// whyNoFreeze says why no holder can be frozen now. It returns "" if a freeze is possible. The caller holds d.mu.
 func (d *Dashboard) whyNoFreeze() string {
 	s := d.sale
 	switch {
@@ -34,7 +34,8 @@ func (d *Dashboard) whyNoFreeze() string {
 // longestFreeze outlasts the longest lease that the form allows.
 const longestFreeze = 70 * time.Second
 
-// freeze stops the next instance that is about to write, until another has sold, and tells what came of it.
+// freeze suspends the next instance that is about to write, until another instance has sold. It adds the outcome to the
+// sale's story.
 func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	var s *sale
 	var why string
@@ -79,7 +80,7 @@ func (d *Dashboard) freeze(ctx context.Context, _ struct{}) error {
 	return nil
 }
 
-// unlessStopped is the error of a freeze that did not happen. If the user has stopped the sale, nothing went wrong.
+// unlessStopped returns the error for a freeze that did not happen. It returns nil if the user has stopped the sale.
 func (d *Dashboard) unlessStopped(why string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A lesson is a step of the page's guide: one press runs its sale.
+// A lesson is a step of the page's guide. One button runs the lesson's sale.
 type lesson struct {
 	Title string `json:"title"`
 	About string `json:"about"`
@@ -27,7 +27,8 @@ type lesson struct {
 // guideLease is short, so that a frozen holder loses it early in the sale, whatever `shop up` was started with.
 const guideLease milliseconds = 2000
 
-// lessons use the first lease whose server is installed. The caller holds d.mu.
+// lessons returns the guide's steps. The steps with a freeze use the first lease strategy whose server is installed.
+// The caller holds d.mu.
 func (d *Dashboard) lessons() []lesson {
 	isNoLock := func(s cluster.Strategy) bool { return s.Kind == cluster.Control && s.Unbatched }
 	isLease := func(s cluster.Strategy) bool { return s.IsLease() && d.missing[s.Server] == nil }
@@ -70,7 +71,8 @@ type lessonChoice struct {
 	Number int `json:"number"`
 }
 
-// teach runs a lesson's sale. It has few enough units to end soon, and with a freeze enough to outlast a lease.
+// teach runs a lesson's sale. The stock is small, so that the sale ends soon. A lesson with a freeze has more stock, so
+// that the sale outlasts a lease.
 func (d *Dashboard) teach(ctx context.Context, choice lessonChoice) error {
 	var all []lesson
 	d.withMutex(func() { all = d.lessons() })

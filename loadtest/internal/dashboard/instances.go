@@ -28,7 +28,7 @@ type instance struct {
 	Addr      string    `json:"addr"`
 	Condition condition `json:"condition"`
 	setup
-	// Costs says the setup's work and round trips in words.
+	// Costs describes the setup's simulated work and added round trips.
 	Costs string `json:"costs"`
 }
 
@@ -82,7 +82,8 @@ func (is *instances) probe(ctx context.Context, name string) {
 	})
 }
 
-// urls lists the running instances. If none runs, it returns the first one's address, so that buyers are seen to fail.
+// urls lists the running instances. If no instance is running, it returns the first instance's address, so that the
+// page shows the requests failing.
 func (is *instances) urls() []string {
 	is.admission.RLock()
 	defer is.admission.RUnlock()

@@ -13,7 +13,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A setup is the part of the form that takes a restart of the instances to change.
+// A setup has the form's fields that can be changed only by restarting the instances.
 type setup struct {
 	Strategy       string       `json:"strategy"`
 	Fencing        bool         `json:"fencing"`
@@ -99,7 +99,8 @@ func fieldsOf(s workload.Shape) shapeFields {
 	return shapeFields{Shape: s.Name, Products: s.Products, CartSize: s.CartSize.String(), Skew: s.Skew}
 }
 
-// firstPlan lasts long enough to freeze a holder, and has enough work for writers without a lock to meet.
+// firstPlan returns the form's initial plan. Its sale lasts long enough to freeze a holder. Its simulated work is long
+// enough for writers without a lock to overlap.
 func firstPlan(running setup) plan {
 	running.WorkMS = cmp.Or(running.WorkMS, 20)
 	return plan{setup: running, shapeFields: fieldsOf(workload.Hot), Stock: 1000, Buyers: 2000, Rate: 150}

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/report"
 )
 
-// finish has the sale judged, and keeps it with its verdict and its story.
+// finish judges the sale, and stores it with its verdict and its story.
 func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 	if !d.takeTurn(ctx) { // a freeze or a switch that is under way still has to end its story
 		return
@@ -38,12 +38,12 @@ func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
 	})
 }
 
-// metAFault reports whether the sale had a fault. A token reset is the fencing check's own doing, and does not count.
+// metAFault reports whether the sale had a fault. A token reset does not count, since the fencing check causes it.
 func (s *sale) metAFault() bool {
 	return slices.ContainsFunc(s.Faults, func(mark faultMark) bool { return mark.Kind != resetMark })
 }
 
-// expectation is that the sale passes. The page's user may choose any set-up, and is shown what came of it.
+// expectation always expects the sale to pass. The user may choose any setup, and the page shows the outcome.
 func (s *sale) expectation(first cluster.Strategy, instances int) lab.Expectation {
 	want := first.Expectation(instances)
 	want.Expected = check.Passed
@@ -57,7 +57,7 @@ func (s *sale) expectation(first cluster.Strategy, instances int) lab.Expectatio
 	return want
 }
 
-// conclude shows the result as it was judged.
+// conclude copies the judged result into the fields that the page shows.
 func (s *sale) conclude(result lab.Result, longestSale time.Duration) {
 	if s.Ended == "" && s.Answered < s.Buyers {
 		s.Ended = cutOff
@@ -96,7 +96,7 @@ func (s *sale) caveats(result lab.Result) (caveats []string) {
 	return caveats
 }
 
-// remarks says what the verdict alone would hide.
+// remarks returns sentences that qualify the verdict.
 func (s *sale) remarks(result lab.Result, longestSale time.Duration) (lines []string) {
 	came := fmt.Sprintf("after %s of %s buyers", count(s.Answered), count(s.Buyers))
 	switch s.Ended {

@@ -42,9 +42,9 @@ func count[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 type sale struct {
 	Number int `json:"number"`
 	plan
-	// Settings says the plan in words.
+	// Settings describes the plan in sentences.
 	Settings string `json:"settings"`
-	// Guards names each setup that the sale ran under. Unsafe is set if one of them can oversell.
+	// Guards names each setup that the sale ran under. Unsafe is set if any of those setups can oversell.
 	Guards []string `json:"guards"`
 	Unsafe bool     `json:"unsafe"`
 	Phase  phase    `json:"phase"`
@@ -55,14 +55,15 @@ type sale struct {
 	tally
 	// Fenced counts refusals on this sale's products only.
 	Fenced int64 `json:"fenced"`
-	// OrdersPerS covers the last second, and at the end the whole sale.
+	// OrdersPerS is the throughput of the last second. Once the sale has finished, it is the throughput of the whole
+	// sale.
 	OrdersPerS float64 `json:"orders_per_s"`
 	P99        float64 `json:"p99_ms"`
-	// Verdict is empty until the sale has finished. Breaches and Remarks say what lies behind it.
+	// Verdict is empty until the sale has finished. Breaches and Remarks explain the verdict.
 	Verdict string `json:"verdict"`
 	// Caveats qualify the verdict "passed", in a few words each.
 	Caveats []string `json:"caveats"`
-	// CouldNotOversell says that its count of 0 oversold means nothing.
+	// CouldNotOversell says that an oversell was impossible in this sale, so an Oversold of 0 proves nothing.
 	CouldNotOversell bool        `json:"could_not_oversell"`
 	Breaches         []string    `json:"breaches"`
 	Remarks          []string    `json:"remarks"`
@@ -90,7 +91,8 @@ const (
 	resetMark  markKind = "token-reset"
 )
 
-// A faultMark is what happened to a sale, in seconds from its start. End is 0 while it lasts.
+// A faultMark records an event during a sale. Start and End are seconds from the start of the sale. End is 0 until the
+// event has ended.
 type faultMark struct {
 	Kind  markKind `json:"kind"`
 	Start float64  `json:"start"`
@@ -120,7 +122,7 @@ func describe(p plan, shape workload.Shape, strategy cluster.Strategy) string {
 	return text
 }
 
-// startSale returns once the buyers are on their way. ctx must outlast them.
+// startSale returns as the first buyers are sent. The context must stay alive until the sale has finished.
 func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workload) error {
 	s := &sale{
 		Number:   1,
@@ -159,7 +161,7 @@ func (d *Dashboard) startSale(ctx context.Context, p plan, load workload.Workloa
 	return <-started
 }
 
-// show makes the sale the page's present one.
+// show makes s the sale that the page displays.
 func (d *Dashboard) show(ctx context.Context, s *sale, skus []string) {
 	s.skus, s.began = skus, time.Now()
 	s.sending, s.stop = context.WithCancel(ctx)
@@ -224,7 +226,8 @@ const resetStory = "The lock's fencing tokens started again from a lower number,
 	"or a switch of strategy. PostgreSQL refused the lower token at first, which counts as refused by fencing, " +
 	"and then accepted the new sequence. That is a token reset."
 
-// countFencing tells of a token reset once, though each product has its own.
+// countFencing updates the counts of refusals and token resets. Each product has its own token reset, but consecutive
+// resets get only one mark.
 func (s *sale) countFencing(fencing trace.Fencing) {
 	isTold := len(s.Faults) > 0 && s.Faults[len(s.Faults)-1].Kind == resetMark
 	if fencing.TokenResets > s.tokenResets && !isTold {

@@ -51,7 +51,7 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	return err
 }
 
-// ownPageOnly keeps out other sites, which can post to loopback or point their own name at it.
+// ownPageOnly rejects requests from other sites. Another site could post to a loopback address, or use DNS rebinding.
 func ownPageOnly(next http.Handler) http.Handler {
 	next = new(http.CrossOriginProtection).Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -69,7 +69,8 @@ func ownPageOnly(next http.Handler) http.Handler {
 	})
 }
 
-// action runs under the dashboard's context, so that closing the tab cannot leave a restart half done.
+// action returns a handler that decodes the request, acquires d.turn and calls run. The call uses the dashboard's
+// context, so that closing the tab cannot leave a restart half done.
 func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, T) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request T
@@ -118,7 +119,7 @@ type shapeChoice struct {
 
 // A state is all that the page shows.
 type state struct {
-	// Started tells a page that this is another `shop up` than the one that it has drawn so far.
+	// Started is the time at which `shop up` started. The page uses the time to notice a restart.
 	Started    time.Time     `json:"started"`
 	Strategies []choice      `json:"strategies"`
 	Shapes     []shapeChoice `json:"shapes"`

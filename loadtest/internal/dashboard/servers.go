@@ -17,7 +17,7 @@ import (
 type server struct {
 	name    cluster.Server
 	members stack.Group
-	// link adds a round trip. Instances use it only while one is asked for.
+	// link adds a delay to each round trip. Instances use the link only while the setup asks for a delay.
 	link   *cluster.Link
 	latest atomic.Pointer[health]
 }
@@ -40,7 +40,8 @@ func (h health) trouble() string {
 
 func (h health) whole() bool { return h.Up == h.Members }
 
-// story says what was seen of an outage. What it cost is counted from the buyers' answers.
+// story describes what the probe saw of an outage. The cost of the outage is counted separately, from the buyers'
+// answers.
 func (h health) story() string {
 	switch {
 	case h.Members == 1:
@@ -64,7 +65,7 @@ func answers(ctx context.Context, p *stack.Process) bool {
 		return false
 	}
 	err := ping()
-	if err != nil { // it may have run out of time only because shop up itself was suspended
+	if err != nil { // the ping may have timed out only because shop up itself was suspended
 		err = ping()
 	}
 	return err == nil
@@ -87,7 +88,7 @@ func (s *server) probe(ctx context.Context) health {
 	return h
 }
 
-// restart starts the members that do not answer again, at their old addresses.
+// restart restarts each member that does not answer, at the member's old address.
 func (s *server) restart(ctx context.Context) error {
 	defer s.probe(ctx)
 	for _, member := range s.members {
@@ -102,7 +103,7 @@ func (s *server) restart(ctx context.Context) error {
 	return nil
 }
 
-// servers has PostgreSQL first.
+// servers lists PostgreSQL first, and then the lock servers.
 type servers []*server
 
 func newServers(ctx context.Context, started *cluster.Servers) (all servers, err error) {
@@ -123,7 +124,7 @@ func newServers(ctx context.Context, started *cluster.Servers) (all servers, err
 
 func (all servers) database() *server { return all[0] }
 
-// route gives the links a setup's round trips, and returns the settings that lead an instance through them.
+// route sets each link's delay from the setup. It returns the settings that make an instance use the delayed links.
 func (all servers) route(to setup) stack.Settings {
 	settings := stack.Settings{}
 	for _, s := range all {

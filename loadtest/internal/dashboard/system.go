@@ -9,7 +9,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A system is the dashboard's instances as a lab.System. They live on from sale to sale.
+// A system presents the dashboard's instances as a lab.System. The instances keep running between sales.
 type system struct{ d *Dashboard }
 
 func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {

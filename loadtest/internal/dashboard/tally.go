@@ -10,7 +10,7 @@ import (
 
 // A tally is what a sale's buyers have been told so far. At the end, the ledger replaces Sold and Oversold.
 type tally struct {
-	// Answered counts buyers, each once however often it asked.
+	// Answered counts the buyers who have had an answer. A buyer who retries is counted once.
 	Answered int   `json:"answered"`
 	Sold     int64 `json:"sold"`
 	Oversold int64 `json:"oversold"`
@@ -36,7 +36,7 @@ type counting struct {
 	failures map[string]string
 }
 
-// noAnswer is the code of a failure that has none of the service's.
+// noAnswer is the code for a failure that has no error code from the service.
 const noAnswer = "no_answer"
 
 func newTally(stock int64, shape workload.Shape) tally {
@@ -46,7 +46,7 @@ func newTally(stock int64, shape workload.Shape) tally {
 	}
 }
 
-// count takes the whole history, and adds what is new in it.
+// count takes all the attempts so far, and adds the new attempts to the tally.
 func (t *tally) count(attempts []traffic.Attempt) {
 	for _, a := range attempts[t.seen:] {
 		if code, again := t.failures[a.Key]; again {

@@ -28,13 +28,14 @@ func (d *Dashboard) watch(ctx context.Context) {
 	d.everySecond(ctx, func() { d.restartDownInstance(ctx) })
 }
 
-// An outage is a server's trouble as it appears in one sale's story. The zero value means no outage.
+// An outage is a server's failure as it appears in one sale's story. The zero value means no outage.
 type outage struct {
 	sale  *sale
 	story string
 }
 
-// serverCheck probes a server, and writes its outages into the story of each sale that needs it.
+// serverCheck returns a function that probes a server. The function records an outage in the story of the running sale,
+// if that sale needs the server.
 func (d *Dashboard) serverCheck(ctx context.Context, s *server) func() {
 	var recorded outage
 	var story string

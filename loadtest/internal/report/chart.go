@@ -15,7 +15,8 @@ type chart struct {
 	// StockY is negative if the stock is too far above the sales to draw.
 	StockY             float64
 	FaultX, FaultWidth float64
-	// LabelX keeps the fault's label clear of the time at the right.
+	// LabelX is the position of the fault's label. It is capped so that the label does not overlap the time at the
+	// right.
 	LabelX float64
 }
 

@@ -15,7 +15,7 @@ import (
 // A Finding is a failure that a check has found.
 type Finding struct {
 	ID, Headline string
-	// Story is its steps, set as lines of text.
+	// Story lists the steps that led to the failure, as lines of text.
 	Story string
 	// Page and Link are as in lab.Description.
 	Page, Link string
@@ -64,7 +64,7 @@ func checksOf(all runs) (t Table) {
 // isUnexpectedRecipe reports whether a recipe's run did not go as expected. A service's failure needs no such mark.
 func isUnexpectedRecipe(r *run) bool { return r.IsUnexpected() && r.Recipe }
 
-// verdict is the cell of one run, or of none.
+// verdict returns the cell for the first run's verdict. If there are no runs, the cell has notRunMark.
 func (all runs) verdict() Cell {
 	if len(all) == 0 {
 		return textCell(notRunMark)
@@ -128,7 +128,7 @@ func findingsOf(all runs) (findings []Finding) {
 	return findings
 }
 
-// CheckHeadline is a run of a check in one line, as in "pause: oversold. 7 buyers were told yes for 5 units."
+// CheckHeadline summarises a check's run in one line, as in "pause: oversold. 7 buyers were told yes for 5 units."
 func CheckHeadline(r lab.Result) string {
 	name := r.Scenario
 	if r.Recipe {

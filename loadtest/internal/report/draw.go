@@ -21,13 +21,13 @@ type Drawing struct {
 	// Table has a row for each strategy. Grid has a row for each scenario that has no column in Table.
 	// Either may be empty.
 	Table, Grid Table
-	// Checks has a row for each service or recipe that was checked from outside, and Findings their failures.
+	// Checks has a row for each service or recipe that `shop check` tested. Findings lists the failures of those tests.
 	Checks   Table
 	Findings []Finding
 	// Headlines sum up each load test, or a lone run.
 	Headlines []string
 	Notes     []Note
-	// Surprises counts the runs that did not go as expected.
+	// Surprises counts the runs whose outcome was not the expected outcome.
 	Surprises int
 	// Featured is one oversell with its story, and the same case with fencing on if that was run.
 	Featured runs
@@ -192,7 +192,8 @@ func (all runs) distinct(value func(*run) string) (values []string) {
 	return values
 }
 
-// Worst is the run that a reader most needs to see.
+// Worst returns the run that a reader most needs to see. Unexpected runs rank first, then failed runs, then passed
+// runs. The larger oversell breaks a tie.
 func (all runs) Worst() *run {
 	rank := func(r *run) int {
 		switch {

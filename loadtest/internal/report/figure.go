@@ -16,7 +16,7 @@ import (
 type Table struct {
 	Columns []Column
 	Rows    [][]Cell
-	// Legend explains the words and marks that this table uses, and no others.
+	// Legend explains only the words and marks that this table uses.
 	Legend []Fact
 }
 
@@ -88,7 +88,7 @@ func (t Table) marks() (legend []Fact) {
 	return legend
 }
 
-// figure sums up some runs, and links to the worst. It calls text only if the worst run passed or failed.
+// figure summarises the runs, and links to the worst run. It calls text only if the worst run passed or failed.
 func (all runs) figure(text func(worst *run) string) Figure {
 	if len(all) == 0 {
 		return Figure{Text: notRunMark}
@@ -163,8 +163,8 @@ func (all runs) median(measure func(*run) float64, format func(spread) string) C
 type spread struct {
 	Runs              int
 	Low, Median, High float64
-	// margin is the distance from the median that covers four runs in five.
-	// It leaves out the furthest run in five, since one stall of the machine does not move the median.
+	// margin is the distance from the median within which four runs in five lie. The furthest fifth of the runs is left
+	// out, since one stall of the machine does not move the median.
 	margin float64
 }
 

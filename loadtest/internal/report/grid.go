@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// gridOf has a row for each scenario that is not in the table, and a column for each strategy.
-// A run whose instances differ in strategy counts for each of them.
+// gridOf returns a table with a column for each strategy, and a row for each scenario that the main table omits. A run
+// whose instances differ in strategy counts for each of those strategies.
 func gridOf(all runs) (t Table) {
 	all = all.where(inColumn(""))
 	if len(all) == 0 {

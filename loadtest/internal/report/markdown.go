@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// markup is what Markdown could take for its own in a name, or in a server's error.
+// markup matches the characters in a name or a server's error that Markdown could interpret as formatting.
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<|&~#$]")
 
 func escape(text string) string {
@@ -21,7 +21,7 @@ func (d Drawing) markdown() []byte {
 	d.Grid.markdown(&out)
 	d.Checks.markdown(&out)
 	for _, f := range d.findings(false) {
-		// Indented, the steps are a block of code whatever they have in them.
+		// Indentation makes the steps a code block, whatever characters they contain.
 		steps := strings.ReplaceAll("\n"+strings.TrimRight(f.Story, "\n"), "\n", "\n    ")
 		fmt.Fprintf(&out, "**%s**\n%s\n\n[Causes and repairs](%s)\n\n", escape(f.Headline), steps, f.Link)
 	}

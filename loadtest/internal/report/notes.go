@@ -22,7 +22,7 @@ type Note struct {
 	Whole bool
 }
 
-// notesOn has the alarms first, then the runs that were skipped, then what the others' figures would hide.
+// notesOn returns the notes in order: unexpected runs, skipped runs, and then caveats that the figures do not show.
 func notesOn(all runs) (notes []Note) {
 	cause := func(r *run) string { return r.Outcome() + verdictReason(r.Result) }
 	for _, alike := range all.where((*run).IsUnexpected).groupBy(cause) {
@@ -49,7 +49,8 @@ func notesOn(all runs) (notes []Note) {
 	return notes
 }
 
-// briefly names some runs: one case in full, and several by their scenarios and strategies.
+// briefly returns a short name for the runs. One case is named in full. Several cases are named by their scenarios and
+// strategies.
 func (all runs) briefly() string {
 	names := all.distinct(func(r *run) string { return r.Label() + r.source.Tag })
 	if len(names) > 1 {
@@ -59,8 +60,8 @@ func (all runs) briefly() string {
 	return fmt.Sprintf("%s (%s)", scenarios, strings.Join(names, ", "))
 }
 
-// endOfTransaction says what freed the lock of a frozen transaction. Only two things can: an instance that ends
-// its session, and PostgreSQL's own timeout.
+// endOfTransaction says what freed the lock of a frozen transaction. Either another instance ended the transaction's
+// session, or PostgreSQL's own timeout did.
 func endOfTransaction(r lab.Result) string {
 	f := r.Fault
 	if cluster.Kind(r.Kind) != cluster.Transaction || f == nil || f.SoldWhileFrozen == 0 || f.EndedSessions == nil {

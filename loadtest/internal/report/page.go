@@ -31,10 +31,10 @@ var pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMa
 // signs tell the verdicts apart without their colours.
 var signs = map[check.Verdict]string{check.Passed: "✓", check.Failed: "✗", check.Inconclusive: "?", check.Skipped: "–"}
 
-// Outcome is the run's verdict, set against the expected one.
+// Outcome returns the run's verdict, and says how it compares with the expected verdict.
 func (r *run) Outcome() string { return Outcome(r.Result) }
 
-// Learn says where to read on.
+// Learn returns a sentence that names the page of the documentation to read next.
 func (d Drawing) Learn() string {
 	if len(d.Sections) == 0 {
 		return "A pass is no proof. For what was not tried, read docs/2-reference/check.md#what-a-pass-does-not-prove"

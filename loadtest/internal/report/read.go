@@ -16,7 +16,8 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// Read loads a results.json, or the one in a folder. Those of earlier releases are turned into today's form.
+// Read loads a results.json, given the file or its folder. Results from earlier releases are converted to the current
+// format.
 func Read(path string) (Results, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, "results.json")
@@ -39,7 +40,7 @@ func Read(path string) (Results, error) {
 	return r, nil
 }
 
-// validate finds what could not be drawn, or would be left out in silence.
+// validate rejects results that could not be drawn, or that have a run which the report would silently omit.
 func (r *Results) validate() error {
 	if len(r.Runs) == 0 {
 		return errors.New("it has no runs")
@@ -110,7 +111,8 @@ func upgradeRun(r *lab.Result) {
 	}
 }
 
-// upgradeFirstRelease knows that each order was one unit of one product, and that one stale write was kept.
+// upgradeFirstRelease fills in a result from the first release. In that release each order was for one unit of one
+// product, and only one stale write was stored.
 func upgradeFirstRelease(r *lab.Result) {
 	r.Shape = workload.Hot.Name
 	r.Requests.Repeated = r.Requests.Granted - int(r.Acknowledged)

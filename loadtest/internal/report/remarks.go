@@ -15,7 +15,7 @@ import (
 
 // This file puts the facts of one result into words.
 
-// Outcome is the verdict, set against the expected one.
+// Outcome returns the verdict, and says how it compares with the expected verdict.
 func Outcome(r lab.Result) string {
 	switch {
 	case r.Verdict == check.Passed && r.LockFailed():
@@ -30,7 +30,8 @@ func Outcome(r lab.Result) string {
 	return r.Verdict.String()
 }
 
-// verdictReason is the first violation. Without one, it is the lock's failure to exclude, or else the run's note.
+// verdictReason returns the first violation of a failed run. For any other run it returns the lock's failure to
+// exclude, if there was such a failure, or else the run's note.
 func verdictReason(r lab.Result) string {
 	switch {
 	case r.Verdict == check.Failed:
@@ -59,8 +60,8 @@ func (r *run) headline() string {
 	return strings.Join(sentences(phrases...), " ")
 }
 
-// Promises compares the acknowledged units with the stock. It is empty unless the ledger has lost orders,
-// which would hide an oversell.
+// Promises compares the acknowledged units with the stock. It returns "" unless the ledger has lost orders. Lost orders
+// would hide an oversell.
 func (r *run) Promises() string {
 	if r.LostOrders == 0 {
 		return ""
@@ -75,7 +76,7 @@ func (r *run) Promises() string {
 	return fmt.Sprintf("Buyers were promised %s units of %s. %s", count(r.Acknowledged), count(r.Stocked), lost)
 }
 
-// Breaches has a sentence for each broken invariant, and one for a lock that failed without a fault.
+// Breaches returns a sentence for each broken invariant. It adds a sentence if the lock failed without a fault.
 func Breaches(r lab.Result) (all []string) {
 	for _, v := range r.Violations {
 		all = append(all, fmt.Sprintf("Broke “%s”: %s.", v.Invariant, v.Detail))
@@ -86,7 +87,7 @@ func Breaches(r lab.Result) (all []string) {
 	return all
 }
 
-// Remarks says what else lies behind the run's verdict, and what the verdict does not cover.
+// Remarks returns sentences that qualify the run's verdict, and that say what the verdict does not cover.
 func Remarks(r lab.Result) (all []string) {
 	passedWithFencing := r.Lease && r.Fencing && r.Verdict == check.Passed
 	if r.MustExclude && passedWithFencing && !r.LockFailed() && whyLockUnproven(r) == "" {
@@ -142,7 +143,7 @@ func whyLockUnproven(r lab.Result) string {
 	return ""
 }
 
-// lostLease tells of a lease that ran out though the lab had injected no fault.
+// lostLease describes a lease that was lost although the lab had injected no fault.
 func lostLease(r lab.Result) string {
 	switch {
 	case r.Fault != nil || r.LostLeases == 0 || !r.Lease:
@@ -161,7 +162,7 @@ func triedAgain(r lab.Result) string {
 	return fmt.Sprintf("this is try %d; in the one before, %s", len(r.Misses)+1, r.Misses[len(r.Misses)-1])
 }
 
-// turnedAway tells of buyers who got no decision, though there was no fault.
+// turnedAway describes the requests that got no decision although there was no fault.
 func turnedAway(r lab.Result) string {
 	n := r.Requests
 	if r.Fault != nil || r.Verdict != check.Passed || n.OtherRefused == 0 {

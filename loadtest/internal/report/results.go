@@ -24,14 +24,14 @@ type Results struct {
 	Seconds float64   `json:"seconds"`
 	// Setup is hardware, versions and durability.
 	Setup []Fact `json:"setup"`
-	// Workloads are those of the timed runs, one for each shape.
+	// Workloads has the workload of the timed runs for each shape.
 	Workloads []workload.Workload `json:"workloads,omitempty"`
-	// RoundTrips were measured to the user's own servers, and to those that were slowed down.
+	// RoundTrips has the measured round trip to each of the user's own servers, and to each server with an added delay.
 	RoundTrips []RoundTrip `json:"round_trips,omitempty"`
 	// Warnings name the settings that were given and not used.
 	Warnings []string `json:"warnings,omitempty"`
-	// Strategies says in a line what each one that was run is, and Locks names its recipe in a few words.
-	// Both are stored with the runs, since a recipe can differ between releases.
+	// Strategies has a one-line description of each strategy that was run. Locks names each strategy's lock in a few
+	// words. Both fields are stored with the runs, since a strategy can differ between releases.
 	Strategies []Fact            `json:"strategies,omitempty"`
 	Locks      []Fact            `json:"locks,omitempty"`
 	Scenarios  []lab.Description `json:"scenarios"`
@@ -81,7 +81,7 @@ func (r Results) Machine() string {
 	return cmp.Or(valueOf(r.Setup, "Machine"), valueOf(r.Setup, "Load generator"))
 }
 
-// Ran reports whether a run had the strategy, if only as part of a mix.
+// Ran reports whether any instance in any run used the strategy.
 func (r Results) Ran(strategy string) bool {
 	hasStrategy := func(run lab.Result) bool { return slices.Contains(strategiesOf(run), strategy) }
 	return slices.ContainsFunc(r.Runs, hasStrategy)

@@ -9,12 +9,12 @@ import (
 // A speedChart is the timed runs of one workload, with a row of bars for each strategy.
 type speedChart struct {
 	ID, Shape, Workload string
-	// Top is the rate of a bar that fills its track.
+	// Top is the throughput that a bar of full width represents.
 	Top  float64
 	Rows [][]bar
 }
 
-// A bar is one case over its repeats.
+// A bar summarises the repeats of one case.
 type bar struct {
 	Worst          *run
 	Variant, Link  string

@@ -17,7 +17,7 @@ type Story struct {
 	Sum   string
 }
 
-// Story is nil if the run's trace shows nothing to tell.
+// Story returns the steps of the run's oversell or refusal. It returns nil if the trace has neither to show.
 func (r *run) Story() *Story {
 	facts := story.Facts{
 		Kind:         cluster.Kind(r.Kind),
@@ -38,7 +38,7 @@ func (r *run) Story() *Story {
 	return nil
 }
 
-// sumUp sets what the trace explains against what the ledger counts.
+// sumUp compares the oversell that the trace explains with the oversell that the ledger counts.
 func (r *run) sumUp(totals string) string {
 	text := "The stale writes on record put " + plural(r.Account.PutBack, "unit") + " on sale again"
 	if r.Account.Unsold > 0 {

@@ -17,7 +17,7 @@ type measure struct {
 	caption Fact
 }
 
-// tableOf has the rows and columns for which there are runs.
+// tableOf returns the main table. A row or a column appears only if it has runs.
 func tableOf(all runs) (t Table) {
 	all = all.without(inColumn(""))
 	if len(all) == 0 {
@@ -123,7 +123,7 @@ func timedRuns(all runs) runs {
 func speedMeasures(all runs) []measure {
 	all = timedRuns(all)
 	unbatched, batched := all.where(isUnbatched), all.without(isUnbatched)
-	// Latency is of the batched runs, where a strategy has any.
+	// The latency column uses a strategy's batched runs, if the strategy has any.
 	usual := all.without(func(r *run) bool {
 		return isUnbatched(r) && batched.any(func(other *run) bool { return other.Name() == r.Name() })
 	})
@@ -209,7 +209,7 @@ func trafficLegend(all runs) (legend []Fact) {
 	return legend
 }
 
-// workload is empty if the results do not record it.
+// workload describes the run's traffic. It returns "" if the results do not record the traffic.
 func (r *run) workload() string {
 	for _, w := range r.source.Workloads {
 		if w.Shape.Name == r.Shape {

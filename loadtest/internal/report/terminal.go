@@ -14,7 +14,7 @@ import (
 
 const (
 	textWidth = 110
-	// mostNotes keeps the table on the screen when much went wrong.
+	// mostNotes limits the notes that are printed without --verbose, so that the table stays on the screen.
 	mostNotes = 5
 )
 
@@ -27,7 +27,8 @@ func wrap(text string) string {
 	return strings.NewReplacer(nonBreaking, "-", "\n", "\n"+indent).Replace(lines) + "\n"
 }
 
-// Print writes the tables and notes, after every run if verbose. Colour is dropped if w is no terminal.
+// Print writes the tables and notes. If verbose is set, it first lists every run. Colour is dropped if w is not a
+// terminal.
 func (d Drawing) Print(w io.Writer, verbose bool) {
 	var parts []string
 	if verbose && len(d.Sections) > 0 {
@@ -56,8 +57,8 @@ func (d Drawing) notes(verbose bool) string {
 			out.WriteString(wrap(n.Of+":") + "  " + wrap(n.Text))
 			continue
 		}
-		// A cause is not wrapped, so that a log can be searched for it.
-		// Its lines after the first may be a server's log.
+		// A cause is not wrapped, so that a log can be searched for its text. The lines after the first may be a
+		// server's log.
 		cause := n.Text
 		if !verbose && !n.Whole {
 			cause, _, _ = strings.Cut(cause, "\n")

@@ -31,7 +31,7 @@ func (d Drawing) everyRun() (parts []string) {
 	return parts
 }
 
-// details are the columns of a table of runs. A run with nothing to say in one gives "".
+// details are the columns of a table of runs. The function text returns "" if the column does not apply to the run.
 var details = []struct {
 	title string
 	text  func(*run) string
@@ -61,7 +61,7 @@ func textIf(applies bool, text string) string {
 	return text
 }
 
-// runTable leaves out the columns in which no run has anything.
+// runTable returns a table with a row for each run. It leaves out the columns that are empty in every row.
 func runTable(all runs) Table {
 	t := Table{Rows: make([][]Cell, len(all))}
 	add := func(c Column, figure func(*run) Figure) {

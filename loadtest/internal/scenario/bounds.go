@@ -18,8 +18,8 @@ const (
 	longestTTL = 20 * time.Second
 )
 
-// bounds are check.Bounds as multiples of LOCK_TTL. They are several times what a fault should cost, so that
-// a busy machine passes, and a service that waits for a repair does not.
+// bounds are check.Bounds as multiples of LOCK_TTL. Each bound is several times what a fault should cost. A run on a
+// busy machine therefore passes, but a service that stalls until the fault is healed fails.
 type bounds struct{ resume, outage, othersLatency float64 }
 
 // usualResume is the resume bound of a scenario that sets none.

@@ -16,8 +16,9 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Every run with a fault has the same buyers: a trickle before and during the fault, and then
-// a rush that sells out, so that any unit which was wrongly put back is sold again.
+// Most runs with a fault have the same load. Buyers come at a low, steady rate (the trickle) before and during the
+// fault. Then a burst of buyers (the rush) sells out the stock, so that any unit that was wrongly put back is sold
+// again.
 const (
 	faultStock = 600
 	// effectTimeout bounds each wait for an effect of a fault. A wait that must outlast a lease adds LOCK_TTL.
@@ -55,7 +56,7 @@ func (r *trickle) resume(ctx context.Context) {
 	}()
 }
 
-// pause waits for the buyers who are under way, and reports whether there was a trickle.
+// pause stops the trickle, and waits for the requests in flight. It reports whether the trickle had been started.
 func (r *trickle) pause() bool {
 	if r.stop == nil {
 		return false
@@ -65,7 +66,7 @@ func (r *trickle) pause() bool {
 	return true
 }
 
-// An injection is a fault from its start to its end. It returns the evidence that it landed, or a fault.ErrMissed.
+// An injection runs a fault from start to end. It returns evidence that the fault took effect, or fault.ErrMissed.
 type injection func(liveTrial, context.Context) (evidence string, err error)
 
 // inject turns an injection into the fault steps of a run. If the fault misses, the run is still judged,

@@ -23,7 +23,7 @@ import (
 // chaosLength is the time for which a chaos run injects faults, unless a soak chooses another.
 const chaosLength = 22 * time.Second
 
-// chaosJobs has a job for each repeat, with the next seed. It has none if no chosen strategy is safe.
+// chaosJobs returns a job for each repeat, with consecutive seeds. It returns no jobs if no chosen strategy is safe.
 func chaosJobs(s Scenario, choices Choices) (jobs []Job) {
 	var candidates []chaos.Instance
 	for _, strategy := range choices.Strategies.Where(s.Needs.MetBy) {
@@ -212,10 +212,11 @@ func (s *chaosRun) readLedgers(ctx context.Context) error {
 			return fmt.Errorf("%d orders are reserved", left)
 		}
 
-		// The ledger's error waits until the feed is read, since the feed may not have reported a deletion yet.
+		// An error from the ledger is returned only after the feed is read, since the feed may not have reported a
+		// deletion yet.
 		var ledgerErr error
 		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.shop.SKUs()...)
-		// If the feed has nothing new now, it had ended before the ledger was read.
+		// If the feed has no new events now, then its last event came before the ledger was read.
 		turn++
 		events, err := s.shop.ReadFeed(ctx, turn)
 		if events > 0 {

@@ -18,7 +18,7 @@ import (
 
 // The faults in this file need no holder: they affect all instances alike.
 
-// successor is what a strategy is switched to: the next safe one in the list that needs no lock server.
+// successor returns the strategy to switch to, which is the next safe strategy that needs no lock server.
 func (t *trial) successor(ctx context.Context) (string, error) {
 	all, err := cluster.ReadStrategies(ctx, t.runner.Shop)
 	if err != nil {
@@ -54,7 +54,8 @@ func (t *trial) rollingSwitch(ctx context.Context) (script, error) {
 	}), err
 }
 
-// bothWrite reports whether the given instance, and the others together, each write that many times before a timeout.
+// bothWrite reports whether both sides of a switch write the given number of times before a timeout. One side is the
+// given instance, and the other side is all the other instances together.
 func (t *trial) bothWrite(ctx context.Context, instance string, times int) bool {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
@@ -73,7 +74,8 @@ func (t *trial) bothWrite(ctx context.Context, instance string, times int) bool 
 	return err == nil
 }
 
-// stuckShape has the stuck product, one that sells beside it, and a hundred that make the carts differ.
+// stuckShape has the stuck product, a product that shares carts with it, and a product that never does. The other 99
+// products make the carts differ.
 var stuckShape = workload.Shape{
 	Name:      "carts",
 	Products:  102,

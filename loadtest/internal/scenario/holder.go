@@ -20,7 +20,7 @@ const holderName = "A"
 // A holderFault is a fault that must be injected between the lock holder's read and its write.
 type holderFault struct {
 	fault fault.Fault
-	// settings are the holder's own.
+	// settings apply only to the holder's instance.
 	settings stack.Settings
 	// summary says what the fault did. It is the start of the run's evidence.
 	summary string
@@ -33,7 +33,7 @@ type holderFault struct {
 	mustCommit bool
 }
 
-// A holder is the instance that stands at the barrier.
+// A holder is the instance that is stopped at the barrier, between its read and its write.
 type holder struct {
 	*cluster.Holder
 	liveTrial
@@ -44,14 +44,15 @@ type holder struct {
 	overtaking trace.Step
 	// blockedAll says that the wait for another instance to sell timed out, so the holder's read never went stale.
 	blockedAll bool
-	// resumeSale lets the other buyers back in, if they were kept away.
+	// resumeSale restarts the other buyers, if mustCommit has paused them.
 	resumeSale func()
 }
 
 // holdersBuyer is the idempotency key, and the customer, of the one order that the holder gets.
 const holdersBuyer = "the-holders-buyer"
 
-// atHolder makes a scenario of a fault. prepare starts the servers and links that the fault harms.
+// atHolder turns a holderFault into a value for Scenario.prepare. The argument starts the servers and links that the
+// fault affects.
 func atHolder(
 	prepare func(*trial, context.Context) (holderFault, error),
 ) func(*trial, context.Context) (script, error) {
@@ -70,7 +71,7 @@ func atHolder(
 }
 
 func (t *trial) startFor(ctx context.Context, f holderFault) (script, error) {
-	if !f.losesWrite { // its buyer must outwait the fault, or there would be nothing left to write
+	if !f.losesWrite { // the holder's buyer must wait out the fault, or there would be no order to write
 		f.settings = mergeSettings(f.settings, stack.Settings{"LOCK_WAIT": (t.LockTTL + 30*time.Second).String()})
 	}
 	return t.start(ctx, faultStock, f.settings)
@@ -170,8 +171,8 @@ func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error
 	return "", fault.Missed("no other instance sold")
 }
 
-// pastItsLease keeps the holder from writing for longer than a lease lasts. That also covers
-// the half second by which etcd can be late in ending one.
+// pastItsLease keeps the holder from writing for longer than a lease lasts. The wait includes the half second by which
+// etcd can be late in expiring a lease.
 func (h *holder) pastItsLease(ctx context.Context) (evidence string, err error) {
 	clock.Sleep(ctx, h.LockTTL+1500*time.Millisecond)
 	evidence = fmt.Sprintf("The holder had not written %.1f s after its read.", time.Since(h.read.Time).Seconds())

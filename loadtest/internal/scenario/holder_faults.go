@@ -123,8 +123,8 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	servers, err := t.ownLockServer(ctx)
 	f.fault.Inject = fault.Wipe(servers...).Inject
 	if t.Strategy.Server == cluster.Redlock {
-		// After the wipe, the first server to come back raises its token on every try that fails for lack of
-		// a majority. The old tokens must stay above those.
+		// After the wipe, the first server to restart raises its fencing token on every attempt that fails for lack of
+		// a majority. The tokens from before the wipe must be higher than those raised tokens.
 		f.fault.Prepare = fault.AgeTokens(servers...)
 	}
 	return f, err
@@ -219,7 +219,7 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 	}, nil
 }
 
-// ownPair starts a primary and its standby for this trial alone, and names both to the instances.
+// ownPair starts a primary and its standby for this trial alone, and puts both in the instances' DATABASE_URL.
 func (t *trial) ownPair(ctx context.Context, replication stack.Replication) (*stack.PostgresPair, error) {
 	pair, err := t.fleet.Stack.PostgresPair(ctx, replication)
 	if err == nil {

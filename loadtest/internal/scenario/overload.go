@@ -10,8 +10,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// The flood outlasts LOCK_WAIT several times, since a queue collapses only once its oldest requests
-// are about to give up.
+// The overload phase (the flood) lasts several times LOCK_WAIT, since a queue collapses only when its oldest requests
+// are about to time out.
 const (
 	overloadWait = 2 * time.Second
 	baselineTime = 2500 * time.Millisecond
@@ -24,8 +24,8 @@ func (t *trial) overload(ctx context.Context) (script, error) {
 	t.fleet.Settings["SIMULATED_WORK"] = saleWork.String()
 	t.fleet.Settings["LOCK_WAIT"] = overloadWait.String()
 	s, err := t.start(ctx, 10_000, nil)
-	// The first phase has just enough buyers to keep the instances busy. It measures the throughput
-	// that the flood's is compared with.
+	// The first phase has just enough buyers to keep the instances busy. The throughput during the flood is compared
+	// with the throughput of this phase.
 	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
 		l.Buyers.Run(ctx, traffic.Load{
 			URLs:     t.fleet.URLs,

@@ -14,7 +14,8 @@ import (
 // its lock takes to expire. A stale write erases those sales, and so oversells by that number.
 const (
 	BuyersWhileFrozen = 100
-	// buyersAround is how many buyers come before the freeze, and again after it, to show that the shop sells.
+	// buyersAround is how many buyers come before the freeze, and again after it. Their orders show that the shop
+	// sells.
 	buyersAround = 25
 )
 

@@ -13,7 +13,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// Choices are what a user asks to have run.
+// Choices are the options that a user gave for the runs.
 type Choices struct {
 	// Shop is the path of the binary to test.
 	Shop              string
@@ -101,7 +101,7 @@ func (s Scenario) inRounds(
 	return jobs
 }
 
-// usualJob has fencing and the watchdog on.
+// usualJob returns the strategy's default job, which has fencing and the watchdog on.
 func (s Scenario) usualJob(choices Choices, strategy cluster.Strategy, w workload.Workload) Job {
 	j := Job{Scenario: s, Strategy: strategy, Workload: w, Instances: choices.Instances}
 	if !s.faultless { // a fault needs a second instance, to overtake the holder
@@ -164,7 +164,7 @@ func (choices Choices) hasOwnTraffic() bool {
 	return choices.Workload.Rate > 0 || choices.Workload.Shape.Products > 1 || choices.HasFlag("work")
 }
 
-// ParallelFaultRuns is how many fault runs go on at once. They mostly wait for leases to run out.
+// ParallelFaultRuns is how many runs with a fault may execute at once. Such runs mostly wait for leases to expire.
 const ParallelFaultRuns = 4
 
 // Weight is how many of the ParallelFaultRuns slots the job takes. A run gets the machine to itself if its speed

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// saleWork keeps a critical section open for long enough that writers without a lock are sure to meet.
+// saleWork makes a critical section long enough that writers without a lock are sure to overlap.
 const saleWork = 20 * time.Millisecond
 
 // saleJobs runs each lease with fencing off too: nothing fails, so the lock alone must keep writers apart.
@@ -37,15 +37,16 @@ func saleDetails(choices Choices, jobs []Job) string {
 		choices.Buyers, english.Plural(int(choices.Stock), "unit", ""), jobs[0].Workload)
 }
 
-// usersWorkload is on one product, unless the user chose a shape.
+// usersWorkload returns the workload that the user chose. The default shape has one product.
 func (choices Choices) usersWorkload() workload.Workload {
 	w := choices.Workload
 	w.Shape = cmp.Or(w.Shape, workload.Hot)
 	return w
 }
 
-// maxInFlight is how many buyers may wait for an answer at once. A slow service must not lower the offered rate,
-// so the limit covers the arrivals of two seconds, of the batch that is under way, and of a batch at each instance.
+// maxInFlight is how many buyers may wait for an answer at once. A slow service must not lower the offered rate. The
+// limit therefore covers all buyers who arrive during the longest expected wait. That wait is two seconds, plus the
+// batch that is under way, plus one batch for each instance.
 func (j Job) maxInFlight() int {
 	const usual = 256
 	wait := 2*time.Second + time.Duration(j.Instances+1)*j.Workload.AddedToBatch()

@@ -15,7 +15,8 @@ import (
 // A Scenario is a row of the table.
 type Scenario struct {
 	Name, About string
-	// Title names the scenario's runs while they are made. Scenarios without a title are shown together.
+	// Title is the heading for the scenario's runs while they are in progress. Scenarios without a title are shown
+	// together.
 	Title string
 	// Column and Cause are as in lab.Description.
 	Column lab.Column
@@ -36,10 +37,11 @@ type Scenario struct {
 	// prepare starts the servers and instances of a run, and says what is to happen to them.
 	prepare func(*trial, context.Context) (script, error)
 
-	// shape and batchMax replace the usual ones.
+	// shape and batchMax, if set, override the default shape and batch size.
 	shape    workload.Shape
 	batchMax int
-	// faultless says that nothing fails, so the fencing check must have nothing to do and throughput must be sustained.
+	// faultless says that no process or link fails. The fencing check must then refuse nothing, and throughput must be
+	// sustained.
 	faultless bool
 	// breaks says whether a lease must oversell with fencing off. If it is nil, a fault runs with fencing on only.
 	breaks func(s cluster.Strategy, renew bool) bool
@@ -52,11 +54,11 @@ type Scenario struct {
 	testedInvariant check.Invariant
 	// restarts says that a lock server must come back before a lease runs out.
 	restarts bool
-	// harms says that the fault touches a server or its network, and so needs servers that are not the user's.
+	// harms says that the fault affects a server or its network. Such a scenario is skipped on the user's own servers.
 	harms bool
 }
 
-// A Need is a test of a strategy, and what it asks for in words.
+// A Need is a condition that a strategy must meet, with a description of the condition.
 type Need struct {
 	Words string
 	MetBy func(cluster.Strategy) bool
@@ -235,7 +237,7 @@ var Table = []Scenario{
 	Chaos,
 }
 
-// Pause is the frozen holder, whose story the dashboard tells too.
+// Pause is the scenario that freezes the lock holder. The dashboard uses its Cause to explain a freeze.
 var Pause = Scenario{
 	Name:   "pause",
 	Title:  "Frozen holder",
@@ -269,7 +271,7 @@ func Names() (names []string) {
 	return names
 }
 
-// Describe is what the results store of the scenario, given its jobs.
+// Describe returns the description of the scenario that is stored with the results.
 func (s Scenario) Describe(choices Choices, jobs []Job) lab.Description {
 	about := s.About
 	if s.details != nil {

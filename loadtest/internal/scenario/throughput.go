@@ -18,16 +18,17 @@ const (
 	ampleStock = 5_000_000
 	// comparingRounds is the least number of runs that compare the locks. Only separate runs show all the noise.
 	comparingRounds = 5
-	// comparingInFlight keeps an instance busy that takes a lock for each order. More would only take longer to drain.
+	// comparingInFlight is enough requests to keep an unbatched instance busy. More requests would only take longer to
+	// drain.
 	comparingInFlight = 4
-	// fewestBatches is how many batches a rate is measured over, at least. Slow work can make one batch outlast
-	// the usual measured time, which is then extended by up to longestExtension.
+	// fewestBatches is the least number of batches over which throughput is measured. Slow work can make one batch
+	// outlast the usual measured time, which is then extended by up to longestExtension.
 	fewestBatches    = 8
 	longestExtension = 30 * time.Second
 )
 
-// throughputJobs runs each strategy with a lock for each order, and batched.
-// With all scenarios it also measures what fencing costs, and traffic on many products.
+// throughputJobs lists an unbatched and a batched run of each strategy. If the user chose a shape or every scenario,
+// each lease also runs with fencing off. With every scenario and no shape, the shape store runs too.
 func throughputJobs(s Scenario, choices Choices) []Job {
 	w := choices.usersWorkload()
 	choseShape := choices.Workload.Shape != workload.Shape{}
@@ -110,7 +111,7 @@ func (l liveTrial) measureThroughput(ctx context.Context) error {
 			Stop:     stop,
 		})
 	}()
-	// An instance's first two batches are short of buyers, since few had come yet.
+	// An instance's first two batches are small, since few buyers have arrived by then.
 	from := l.awaitBatches(offering, warmUp, 2*l.Instances)
 	to := l.awaitBatches(offering, measured, fewestBatches)
 	close(stop)
@@ -119,8 +120,8 @@ func (l liveTrial) measureThroughput(ctx context.Context) error {
 	return nil
 }
 
-// awaitBatches waits for a time, and then for up to longestExtension until enough batches were sold.
-// It returns the time at which it stopped. Sales that appear between two polls count as one batch.
+// awaitBatches waits for atLeast, and then for up to longestExtension until enough batches have been sold. It returns
+// the time at which it stopped. Sales that appear between two polls count as one batch.
 func (l liveTrial) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
 	const pollEvery = 25 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, atLeast+longestExtension)

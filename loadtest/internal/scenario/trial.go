@@ -26,7 +26,7 @@ type script struct {
 	system   lab.System
 	workload lab.Workload
 	faults   []lab.Step
-	// save, if set, keeps what is needed to look into the run, and returns the folder.
+	// save, if set, writes the files that are needed to investigate the run, and returns their folder.
 	save func(lab.Result) (string, error)
 }
 
@@ -51,8 +51,8 @@ func (t *trial) step(take func(liveTrial, context.Context) error) lab.Step {
 	return func(ctx context.Context, r *lab.Recording) error { return take(liveTrial{t, r}, ctx) }
 }
 
-// Run makes and judges one run. A run that cannot be made is reported in the result.
-// The error comes only from saving the history or from cleaning up.
+// Run executes and judges one job. If the job cannot be run, the result says why. The error comes only from saving the
+// history or from cleaning up.
 func (r Runner) Run(ctx context.Context, j Job) (lab.Result, error) {
 	t, err := r.newTrial(j)
 	if err != nil {
