@@ -5,7 +5,7 @@ import (
 	"shop/loadtest/internal/lab"
 )
 
-// Expectation is what a run without a fault should come to under the strategy, with fencing on.
+// Expectation returns the expected outcome of a run under the strategy, with no fault and with fencing on.
 func (s Strategy) Expectation(instances int) lab.Expectation {
 	want := lab.Expectation{
 		Case: lab.Case{

@@ -81,7 +81,7 @@ func (f *Fleet) InSchema(databaseURL string) string {
 	return stack.WithParam(databaseURL, "search_path", f.Schema.Name)
 }
 
-// Start runs an instance with some settings of its own, in place of any that had the name.
+// Start runs an instance, whose own settings override the fleet's. It replaces any earlier instance of that name.
 func (f *Fleet) Start(ctx context.Context, name string, own stack.Settings) error {
 	settings := maps.Clone(f.Settings)
 	maps.Copy(settings, own)
@@ -146,7 +146,7 @@ func (f *Fleet) URLsExcept(excluded string) (urls []string) {
 	return urls
 }
 
-// withdraw sends an instance no more buyers, and keeps its counters.
+// withdraw stops sending buyers to an instance, and adds the instance's counters to the fleet's total.
 func (f *Fleet) withdraw(ctx context.Context, name string) *stack.Instance {
 	f.mu.Lock()
 	m := f.members[name]

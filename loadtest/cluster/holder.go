@@ -13,7 +13,7 @@ import (
 // It waits until Release is called, so a fault cannot come too early or too late.
 type Holder struct {
 	Name string
-	// Reads has, by SKU, what the instance read of each product that it is about to write.
+	// Reads holds, by SKU, the instance's read of each product that the instance is about to write.
 	Reads map[string]trace.Step
 	// Release lets the instance continue. Further calls do nothing.
 	Release func()
@@ -28,7 +28,7 @@ func (f *Fleet) StopAtOrder(ctx context.Context, name, customer string, send fun
 	since := time.Now()
 	f.Instance(name).Tell("stop " + customer)
 	isArmed := func(s trace.Step) bool { return s.Instance == name && s.Event == "armed" }
-	_, _ = f.Trace.Await(ctx, since, isArmed) // if this wait fails, so does the one in awaitHolder
+	_, _ = f.Trace.Await(ctx, since, isArmed) // if this wait fails, awaitHolder fails too
 	send()
 	return f.awaitHolder(ctx, since, name)
 }

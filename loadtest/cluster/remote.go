@@ -29,7 +29,7 @@ type Remote struct {
 // URLs lists all the instances, since nothing tells which of them work.
 func (r *Remote) URLs() []string { return r.Instances }
 
-// Stock creates the products. It tries the first alone, so that a wrong address, token or database fails early.
+// Stock creates the products. It creates one product first, so that a wrong address, token or database fails early.
 func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := r.Client.NewSaleOf(shape, seed)
 	err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units)
@@ -84,7 +84,7 @@ func (r *Remote) metrics(ctx context.Context) map[string]traffic.Metrics {
 	return all
 }
 
-// Inspect counts what the fencing check has done since Stock, on any product.
+// Inspect reads the ledgers. It also counts what the fencing check has done since Stock, on any product.
 func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
 	seen.Counters, seen.AllCounted = r.countedSince(r.metrics(ctx))
 	seen.InstanceLost = len(r.Before) > 0 && !seen.AllCounted

@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Scratch is a fleet for one run. It has processes, links, a schema and a lock prefix of its own, and leaves none.
+// A Scratch is a fleet for one run, with its own processes, links, schema and lock prefix. Close cleans up after it.
 type Scratch struct {
 	*Fleet
 	// Stack runs the instances, and any server that the run needs to itself.

@@ -30,7 +30,7 @@ const (
 	ZooKeeper Server = "ZooKeeper"
 )
 
-// LockServers are all but PostgreSQL.
+// LockServers lists every Server except PostgreSQL.
 var LockServers = []Server{Redis, Redlock, Etcd, ZooKeeper}
 
 // Variable names the setting that has the server's address.
@@ -92,7 +92,7 @@ func startRedis(ctx context.Context, on *stack.Stack, size int, sizeInWords stri
 
 // Servers are PostgreSQL and some lock servers. The zero value has none.
 type Servers struct {
-	// Settings point an instance at all of them.
+	// Settings point an instance at all the servers.
 	Settings stack.Settings
 	// Database is nil if PostgreSQL is the user's own.
 	Database *stack.Postgres
@@ -164,7 +164,7 @@ func (s *Servers) startLockServers(ctx context.Context, on *stack.Stack, wanted 
 // IsOwn reports whether the server is the user's.
 func (s *Servers) IsOwn(server Server) bool { return s.own[server.Variable()] != "" }
 
-// CheckInstalled is nil unless a wanted server is not installed.
+// CheckInstalled returns an error for each wanted server that is not installed.
 func (s *Servers) CheckInstalled() error {
 	return errors.Join(slices.Collect(maps.Values(s.Missing))...)
 }

@@ -31,7 +31,7 @@ const (
 type Strategy struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
-	// Server is empty if PostgreSQL is all that it needs.
+	// Server is empty if the strategy needs only PostgreSQL.
 	Server Server `json:"server"`
 	// Lock describes the lock in a few words, and About describes it in a sentence.
 	Lock  string `json:"lock"`
@@ -51,7 +51,7 @@ func (s Strategy) IsSafe() bool { return s.Kind != Control }
 // TakesLock reports whether a holder keeps the writers of other instances waiting.
 func (s Strategy) TakesLock() bool { return s.Kind == Lease || s.Kind == Transaction }
 
-// HasLockServer reports whether it needs a server besides PostgreSQL.
+// HasLockServer reports whether the strategy needs a server besides PostgreSQL.
 func (s Strategy) HasLockServer() bool { return s.Server != "" }
 
 // Strategies are in the order of the table of results.
@@ -80,7 +80,7 @@ func (all Strategies) Where(keep func(Strategy) bool) Strategies {
 	return slices.DeleteFunc(slices.Clone(all), func(s Strategy) bool { return !keep(s) })
 }
 
-// Names lists their names.
+// Names lists the strategies' names.
 func (all Strategies) Names() (names []string) {
 	for _, s := range all {
 		names = append(names, s.Name)

@@ -12,7 +12,7 @@ import (
 
 // This file makes a Fleet a lab.System.
 
-// Stock creates the products, and has the trace follow them.
+// Stock creates the products, and adds them to the products that Trace follows.
 func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := f.Client.NewSaleOf(shape, seed)
 	urls := f.URLs()
@@ -43,7 +43,7 @@ func (f *Fleet) DatabaseURL() string {
 	return f.Settings["DATABASE_URL"]
 }
 
-// Inspect reads the ledger with the lab's own SQL. Its counters are all that the instances have ever counted.
+// Inspect reads the ledger with the lab's own SQL. The counters it returns cover every process that the fleet has run.
 func (f *Fleet) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
 	seen.Counters, seen.AllCounted = f.Counters(ctx)
 	seen.Trace = f.Trace.Steps()

@@ -55,7 +55,7 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	instance.Command = func() *exec.Cmd {
 		cmd := exec.CommandContext(context.Background(), s.shop, "serve")
 		cmd.Env, cmd.Stdout = env, stdout
-		if input, err := cmd.StdinPipe(); err == nil { // without open files, the start fails too
+		if input, err := cmd.StdinPipe(); err == nil { // if no pipe can be opened, the start fails too
 			instance.input.Store(&input)
 		}
 		return cmd

@@ -47,7 +47,7 @@ func (s *Stack) runPostgres(ctx context.Context, home *PostgresHome, password st
 		Name: "PostgreSQL", Addr: FreeAddr(), Dir: home.Dir,
 		Quit: syscall.SIGINT, Orphan: syscall.SIGQUIT,
 		Command: func() *exec.Cmd {
-			// Not bound to ctx: Stop ends it, after its clients.
+			// The server is not bound to ctx, because it must stop after its clients.
 			return home.Command(context.Background(), "postgres", "-D", home.Path("data"), "-p", Port(pg.Addr),
 				"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
 				"-c", "max_connections=600", "-c", "shared_buffers=256MB", "-c", "max_wal_size=2GB")

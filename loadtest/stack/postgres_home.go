@@ -21,8 +21,8 @@ import (
 // A PostgresHome is the server's folder and the user who runs it there.
 type PostgresHome struct {
 	Bin, Dir string
-	as       *syscall.Credential // nil unless we are root, as whom PostgreSQL refuses to run
-	handle   *os.File            // the folder, locked for as long as we or any of the server's processes live
+	as       *syscall.Credential // nil unless this process is root, since PostgreSQL refuses to run as root
+	handle   *os.File            // the folder, locked while this process or any of the server's processes runs
 }
 
 // PostgresHome makes the folder for PostgreSQL, or for another server that refuses to run as root.
@@ -117,7 +117,7 @@ func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 }
 
 // quickVerifier is the password as PostgreSQL stores it (RFC 5802), hashed once and not 4,096 times.
-// The rounds protect a password that can be guessed. Ours is random, and they would slow every new connection.
+// The rounds protect only a guessable password. This password is random, and the rounds would slow every connection.
 func quickVerifier(password string) string {
 	mac := func(key []byte, text string) []byte {
 		h := hmac.New(sha256.New, key)

@@ -60,9 +60,9 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 }
 
 // Detach lets the standby catch up and then stops its stream. From then on a
-// synchronous primary's commits wait, and an asynchronous one's standby lags.
+// synchronous primary's commits wait, and an asynchronous primary's standby lags.
 func (p *PostgresPair) Detach(ctx context.Context) error {
-	// Read once, because under load the standby never reaches the moving end of the log.
+	// The end of the log is read only once, because under load it moves ahead of the standby.
 	conn, err := Connect(ctx, p.Primary.URL())
 	if err != nil {
 		return err

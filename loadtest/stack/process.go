@@ -33,7 +33,7 @@ type Process struct {
 	frozen []int
 }
 
-// Start starts the processes together, as members of a quorum need. Close stops them.
+// Start starts the processes concurrently, since a member of a quorum cannot become ready alone. Close stops them.
 func (s *Stack) Start(ctx context.Context, processes ...*Process) error {
 	s.mu.Lock()
 	s.processes = append(s.processes, processes...)
@@ -136,10 +136,10 @@ func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 	return p.exited
 }
 
-// Freeze stops the process where it stands, with its connections open.
+// Freeze suspends the process with SIGSTOP. Its connections stay open.
 func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
 
-// FreezeChildren stops processes that are then thawed or killed with this one.
+// FreezeChildren suspends other processes. They are later thawed or killed together with p.
 func (p *Process) FreezeChildren(pids []int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -192,7 +192,7 @@ func (p *Process) Running() bool {
 	}
 }
 
-// Ping fails unless the process serves, by the check that Start waits for.
+// Ping runs the readiness check that Start waits for.
 func (p *Process) Ping(ctx context.Context) error { return p.Ready(ctx) }
 
 // ExitCode waits for the process to end. It is -1 after a fatal signal.

@@ -28,7 +28,7 @@ func Missing(server, debian, homebrew string) error {
 	return &MissingError{server, "sudo apt-get install " + debian + " (or, without root, the install-servers script)"}
 }
 
-// lastMatch returns the last file, so usually the newest version, of the first pattern that matches.
+// lastMatch returns the last file of the first pattern that matches any. The last file is usually the newest version.
 func lastMatch(patterns ...string) (string, bool) {
 	for _, pattern := range patterns {
 		if found, _ := filepath.Glob(pattern); len(found) > 0 {

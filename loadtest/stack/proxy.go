@@ -89,10 +89,10 @@ func (p *Proxy) lookForTrigger(request []byte) {
 	}
 }
 
-// Redirect sends future connections to target, as a moved address does. Open ones stay.
+// Redirect sends future connections to target, as when an address moves to another host. Open connections are kept.
 func (p *Proxy) Redirect(target string) { p.target.Store(&target) }
 
-// Forget makes the open connections carry nothing more, without closing them, as a firewall does. New ones work.
+// Forget drops all further bytes on the open connections without closing them, as a firewall may. New connections work.
 func (p *Proxy) Forget() { p.forgets.Add(1) }
 
 // Delay adds d to every round trip.
@@ -179,7 +179,7 @@ func (p *Proxy) pump(to, from net.Conn, replies bool) {
 	}
 }
 
-// writeLater keeps the order of writes, but lets their delays overlap as on a long wire.
+// writeLater writes data after a delay. Writes keep their order, but their delays overlap, as on a real network.
 // Otherwise a client that sends many requests on one connection would wait for each in turn.
 func writeLater(to net.Conn, data []byte, delay time.Duration, earlier <-chan struct{}) chan struct{} {
 	written := make(chan struct{})

@@ -49,7 +49,7 @@ func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Proc
 	p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), program, args...) }
 	p.Ready = func(ctx context.Context) error {
 		_, err := RedisDo(ctx, p.Addr, "PING")
-		if redis.IsAuthError(err) { // a demand for a password is an answer too
+		if redis.IsAuthError(err) { // a server that asks for a password is ready
 			return nil
 		}
 		return err
@@ -86,8 +86,8 @@ func AwaitRedis(ctx context.Context, addr, want string, command ...string) error
 	})
 }
 
-// Sentinel is a primary and its replica under one Sentinel. One is enough to
-// fail over, and cannot split a vote.
+// Sentinel is a primary and its replica under one Sentinel.
+// A single Sentinel is enough to fail over, and cannot split a vote.
 type Sentinel struct {
 	Primary, Replica, Monitor *Process
 }

@@ -16,7 +16,7 @@ import (
 type Schema struct {
 	// Name is unique, and so serves as a LOCK_PREFIX too.
 	Name string
-	// URL is the value of DATABASE_URL that selects it.
+	// URL is the value of DATABASE_URL that selects the schema.
 	URL string
 }
 

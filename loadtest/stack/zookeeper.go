@@ -14,7 +14,7 @@ import (
 // ZooKeeper is a ZooKeeper server or ensemble that syncs its log.
 type ZooKeeper struct{ Group }
 
-// A session can expire only on a tick, hence the short one.
+// tickTime is short because a session can expire only on a tick.
 const zooConfig = `tickTime=100
 initLimit=200
 syncLimit=30

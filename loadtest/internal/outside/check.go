@@ -19,7 +19,7 @@ import (
 
 type faultFunc func(*trial, context.Context) error
 
-// Expectation is what a scenario should come to for the subject.
+// Expectation returns the expected outcome of a scenario for the subject.
 func (s Subject) Expectation(scenario Scenario) lab.Expectation {
 	want := lab.Expectation{
 		Case: lab.Case{Scenario: scenario.Name, Strategy: s.Name, Shape: workload.Hot.Name, Expected: check.Passed},
@@ -59,7 +59,7 @@ func (s *Service) mostTrials(scenarios ...Scenario) (trials int) {
 	return trials
 }
 
-// whyNot is nil if the scenario can be run.
+// whyNot returns the reason why the scenario cannot be run, or nil.
 func (s *Service) whyNot(scenario Scenario) error {
 	needed := func(step wire.Observation) bool { return step.Protocol == scenario.needs }
 	switch {
@@ -192,7 +192,7 @@ func (s *Service) reportProgress(scenario Scenario, step, trialsLeft int) {
 	s.Progress(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, left.Round(time.Second)))
 }
 
-// tried says what a pass has covered.
+// tried describes what a passed scenario has covered.
 func (s *Service) tried(scenario Scenario) string {
 	if scenario.stepless {
 		return fmt.Sprintf("%d buyers for %d units, %d at a time", rushBuyers, rushStock, rushInFlight)

@@ -15,14 +15,15 @@ import (
 // commandTimeout bounds a command that should end, and the time that an instance takes to listen.
 var commandTimeout = time.Minute
 
-// A group is a shell command with all that it starts. The command is often a wrapper, such as `npm start`,
+// A group is a shell command and every process that it starts. The command is often a wrapper, such as `npm start`,
 // so signals go to its whole process group.
 type group struct {
 	id int
 	// exited closes when the shell has ended. err is then the shell's exit error.
 	exited chan struct{}
 	err    error
-	// reaper kills the group when its input closes, which the kernel does for us even after kill -9.
+	// reaper kills the group when the reaper's input closes.
+	// The kernel closes that input even if this process is ended by kill -9.
 	reaper      *exec.Cmd
 	reaperInput io.WriteCloser
 }
@@ -33,7 +34,7 @@ func shell(script string) *exec.Cmd {
 	return cmd
 }
 
-// startGroup gives the command our own environment with env over it. The caller kills the group.
+// startGroup starts a command in this process's environment, overridden by env. The caller kills the group.
 func startGroup(command string, env []string, stdout, stderr io.Writer) (*group, error) {
 	g := &group{exited: make(chan struct{}), reaper: shell(`read group && { read end; kill -s KILL -- "-$group"; }`)}
 	input, err := g.reaper.StdinPipe()
@@ -49,7 +50,7 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*group,
 	cmd := shell(command)
 	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	cmd.WaitDelay = time.Second // a child that it leaves behind may keep its output open
+	cmd.WaitDelay = time.Second // a child that outlives the shell may keep the output open
 	err = cmd.Start()
 	if err != nil {
 		return nil, errors.Join(err, input.Close(), g.reaper.Wait())
@@ -84,7 +85,7 @@ func (g *group) kill() {
 	}
 	g.signal(syscall.SIGKILL)
 	_ = g.reaperInput.Close()
-	_ = g.reaper.Wait() // it fails if the group has gone already
+	_ = g.reaper.Wait() // the reaper fails if the group has already ended
 	<-g.exited
 }
 
@@ -124,7 +125,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// ending is the last lines of some output.
+// ending returns the last lines of some output.
 func ending(output string) string {
 	const mostLines, mostBytes = 15, 2000
 	lines := strings.Split(strings.TrimSpace(output[max(0, len(output)-mostBytes):]), "\n")

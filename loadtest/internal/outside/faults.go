@@ -18,7 +18,7 @@ const (
 	rushStock    = 20
 	rushBuyers   = 40
 	rushInFlight = 16
-	// rushDelay is the most that is added to a message. It is random, so that two orders' steps come in any order.
+	// rushDelay is the longest delay of a message. Delays are random, so that two orders' steps interleave in any way.
 	rushDelay = 10 * time.Millisecond
 )
 
@@ -38,7 +38,7 @@ func (t *trial) rush(ctx context.Context) error {
 	return nil
 }
 
-// slow makes only the one message wait. The instance runs on, so a watchdog keeps its lease, and B may well wait.
+// slow holds a single message. Instance A keeps running, so a watchdog can renew A's lease, and B may have to wait.
 func (t *trial) slow(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
@@ -110,7 +110,7 @@ func (t *trial) crash(ctx context.Context) error {
 	return t.letBSell(ctx, "A is killed, and its next message is lost.")
 }
 
-// failover loses all that Redis was told since the restock.
+// failover loses every write to Redis since the restock.
 func (t *trial) failover(ctx context.Context) (err error) {
 	err = t.servers.cutOffReplica(ctx)
 	if err != nil {

@@ -29,7 +29,7 @@ func (i *instance) port() string {
 	return port
 }
 
-// start ends what is left of the last start, and returns once the instance listens.
+// start kills any processes of the previous start, runs the command, and returns once the instance listens.
 func (i *instance) start(ctx context.Context) error {
 	i.kill()
 	if i.addr == "" {
@@ -80,7 +80,7 @@ func (i *instance) listens(ctx context.Context) bool {
 	return conn.Close() == nil
 }
 
-// kill is kill -9. What the instance had sent, and was still waiting in its proxies, is lost.
+// kill ends the instance with kill -9. Messages that are still waiting in its proxies are lost.
 func (i *instance) kill() {
 	if i.group != nil {
 		i.group.kill()

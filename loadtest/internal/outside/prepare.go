@@ -59,7 +59,7 @@ func buyUncontended(ctx context.Context, buyers *traffic.Sale, at *instance) tra
 // readyWithin is how long an instance may refuse orders after it has begun to listen.
 var readyWithin = 10 * time.Second
 
-// warmUp sells at both instances, so that they have their connections, statements and scripts.
+// warmUp sells at both instances, so that they open their connections, prepare their statements and load their scripts.
 func (s *Service) warmUp(ctx context.Context) error {
 	for began := time.Now(); ; {
 		err := s.sellAtEach(ctx)

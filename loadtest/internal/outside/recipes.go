@@ -18,7 +18,8 @@ const RecipePause = recipes.Lease + 3*time.Second
 
 type harms = map[string]check.Harm
 
-// expectedOfRecipes is written down before any run. A scenario that is not named must pass, or not apply.
+// expectedOfRecipes lists the harm that each scenario should find in each recipe. The list is written before any run.
+// A scenario that is not listed must pass or be skipped.
 var expectedOfRecipes = map[string]harms{
 	"read-then-write": {
 		"sale": check.Oversold, "slow": check.Oversold, "pause": check.Oversold, "crash": check.Unsold,
@@ -52,7 +53,7 @@ var expectedOfRecipes = map[string]harms{
 	"redis-gate":   {"crash": check.Unsold},
 }
 
-// RecipeSubject has the shop binary serve a recipe. It is checked as any service is.
+// RecipeSubject returns a subject that runs a recipe in the shop binary. A recipe is checked like any other service.
 func RecipeSubject(shop string, r recipes.Recipe, pause time.Duration) Subject {
 	return Subject{
 		Name:     r.Name,

@@ -62,7 +62,8 @@ var Scenarios = []Scenario{
 	},
 }
 
-// Describe is what the results store of the scenario. It takes the paths to Page from here, and from the results.
+// Describe returns the description of the scenario that is stored with the results.
+// fromHere and fromResults are the paths to Page from the working directory and from the results.
 func (s Scenario) Describe(fromHere, fromResults string) lab.Description {
 	link := url.URL{Path: fromResults, Fragment: s.section}
 	return lab.Description{
@@ -70,7 +71,7 @@ func (s Scenario) Describe(fromHere, fromResults string) lab.Description {
 	}
 }
 
-// inRunOrder sorts scenarios as they are to run.
+// inRunOrder returns the scenarios sorted by runOrder.
 func inRunOrder(scenarios []Scenario) []Scenario {
 	return slices.SortedFunc(slices.Values(scenarios), func(a, b Scenario) int { return a.runOrder - b.runOrder })
 }

@@ -24,20 +24,20 @@ type Shared struct {
 	*cluster.Servers
 }
 
-// StartShared starts PostgreSQL, etcd and ZooKeeper. One that is not installed is left in Missing.
+// StartShared starts PostgreSQL, etcd and ZooKeeper. A lock server that is not installed is recorded in Missing.
 func StartShared(ctx context.Context, on *stack.Stack) (Shared, error) {
 	started, err := cluster.StartServers(ctx, on, nil, cluster.Etcd, cluster.ZooKeeper)
 	return Shared{Stack: on, Servers: started}, err
 }
 
-// A server is one that a subject may use.
+// A server is a database or a lock server that a subject may use.
 type server struct {
 	name     string
 	protocol wire.Protocol
 	addr     string
 }
 
-// servers are those of one subject: a database and two Redis servers to itself, and the shared ones.
+// servers lists what one subject may use: its own database, its own two Redis servers, and the shared servers.
 type servers struct {
 	all []server
 	// account names both the role and its database.
@@ -114,7 +114,8 @@ func (s *servers) databaseURL(addr string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%[1]s?sslmode=disable", s.account, s.password, addr)
 }
 
-// variables tell a command of one server. PostgreSQL's own are set too, or the caller's could lead psql elsewhere.
+// variables returns the environment variables that address one server.
+// It also sets libpq's PG variables, because inherited values could send psql to another database.
 func (s *servers) variables(to server) []string {
 	switch to.protocol {
 	case wire.Postgres:
@@ -135,12 +136,12 @@ func (s *servers) variables(to server) []string {
 	}
 }
 
-// AddrVariable is the variable that has the address of a server of the user's.
+// AddrVariable names the environment variable that holds the address of a server given with --server.
 func AddrVariable(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_ADDR"
 }
 
-// cutOffReplica leaves the replica with all that the primary has now, and with nothing that it gets later.
+// cutOffReplica copies the primary's current data to the replica, and then stops the replication.
 func (s *servers) cutOffReplica(ctx context.Context) error {
 	host, port, _ := net.SplitHostPort(s.primary.Addr)
 	// Once the replica has this mark, it has every earlier write too.
@@ -170,7 +171,7 @@ func (s *servers) failOver(instances ...*instance) {
 	}
 }
 
-// databaseIsLocked reports whether a session has a lock that lasts until it lets go: on rows, or an advisory one.
+// databaseIsLocked reports whether an idle session holds a row lock, an exclusive table lock or an advisory lock.
 func (s *servers) databaseIsLocked(ctx context.Context) (locked bool, err error) {
 	conn, err := stack.Connect(ctx, s.databaseURL(s.all[0].addr))
 	if err != nil {
@@ -203,7 +204,7 @@ func (s *servers) lifetimes(ctx context.Context, keys []string) (expires, stays 
 
 var changesSinceSave = regexp.MustCompile(`rdb_changes_since_last_save:\d+`)
 
-// redisWrites is a text that differs after every write to Redis.
+// redisWrites returns a text that changes with every write to Redis.
 func (s *servers) redisWrites(ctx context.Context) string {
 	info, _ := stack.RedisDo(ctx, s.primary.Addr, "INFO", "persistence") // a Redis that fails has had no write
 	return changesSinceSave.FindString(info)

@@ -26,16 +26,16 @@ type Service struct {
 	client  *traffic.Client
 	// Faults are applied to instance a, while instance b sells.
 	a, b *instance
-	// steps are those of an order, in their order.
+	// steps are the messages that an order sends, in sequence.
 	steps []wire.Observation
-	// outOfReach, if set, is why no fault at those steps would test anything.
+	// outOfReach, if set, explains why a fault at these steps would test nothing.
 	outOfReach error
 	// cold says that an instance or a Redis is new, so that its first orders will have steps that later ones lack.
 	cold bool
 }
 
 // SKUs and buyers are new in every trial, and keep their number of digits, so that messages keep their size.
-// They begin at random, since a server of the user's may still have those of an earlier check.
+// The numbering starts at random, since the user's own server may still hold the SKUs and buyers of an earlier check.
 var lastSKU, lastBuyer = counterFrom(100_000), counterFrom(100_000_000)
 
 func counterFrom(least uint64) *atomic.Uint64 {
@@ -44,8 +44,8 @@ func counterFrom(least uint64) *atomic.Uint64 {
 	return counter
 }
 
-// New gives a subject its servers and proxies, and runs nothing of it yet. Its logs go into logDir.
-// The caller closes it.
+// New creates a subject's servers and proxies, but runs none of the subject's commands. The logs go into logDir.
+// The caller closes the service.
 func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*Service, error) {
 	err := os.MkdirAll(logDir, 0o755)
 	if err != nil {
@@ -99,7 +99,7 @@ func (s *Service) place(sku string) Place {
 	return Place{SKU: sku, Port: s.b.port(), Env: s.servers.directEnv()}
 }
 
-// Stock takes the next SKU. A subject sells one product at a time, whatever the shape.
+// Stock restocks a product under a new SKU. A subject sells one product at a time, whatever the shape.
 func (s *Service) Stock(ctx context.Context, _ workload.Shape, _ uint64, units int64) (*traffic.Sale, error) {
 	sku := fmt.Sprint(lastSKU.Add(1))
 	return s.client.NewSaleBy(s.Order, sku, lastBuyer), s.Shelf.Restock(ctx, s.place(sku), units)

@@ -51,7 +51,7 @@ func indexOf(observations []wire.Observation, step wire.Step) int {
 	return slices.IndexFunc(observations, func(s wire.Observation) bool { return slices.Contains(s.Steps, step) })
 }
 
-// whyOutOfReach is nil if a fault can be applied at the steps that read and write the stock.
+// whyOutOfReach explains why no fault can reach the steps that read and write the stock. It returns nil if a fault can.
 func whyOutOfReach(steps []wire.Observation, stockIsInRedis bool) error {
 	const useTheProxies = "Have --start take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
 		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +

@@ -7,8 +7,8 @@ import (
 	"shop/loadtest/internal/wire"
 )
 
-// story has the steps that A's order had taken, what happened then, and the step at which it was stopped.
-// If B had not sold by then, the harm came later, so the story goes on to the order's end.
+// story lists the steps that A's order took before the fault, the fault's events, and the step that was held.
+// If B sold nothing during the fault, any harm came later, so the story continues to the order's last step.
 func (t *trial) story() (lines []lab.StoryLine) {
 	tellSteps := func(from, to int) {
 		for n := from; n < min(to, len(t.steps)); n++ {

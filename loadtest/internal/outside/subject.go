@@ -24,11 +24,11 @@ type Subject struct {
 	Start, Setup string
 	Shelf        Shelf
 	Order        traffic.Template
-	// OwnServers has the address of each server of the user's, by its name.
+	// OwnServers maps the name of each server that the user runs to its address.
 	OwnServers map[string]string
 	// Pause is the longest that a fault lasts.
 	Pause time.Duration
-	// Expected is nil unless it is a recipe. It has the harm that a scenario is to find, by its name.
+	// Expected maps a scenario's name to the harm that the scenario should find. Only a recipe sets Expected.
 	// The other scenarios are expected to pass.
 	Expected map[string]check.Harm
 }
@@ -40,12 +40,12 @@ type Shelf interface {
 	Count(ctx context.Context, at Place) (*int64, error)
 }
 
-// A Place is a product, and the ways to reach it.
+// A Place is a product's SKU, with the addresses at which a Shelf can reach the product.
 type Place struct {
 	SKU string
-	// Port is that of a running instance.
+	// Port is the port of a running instance.
 	Port string
-	// Env leads to the servers, past every fault.
+	// Env holds the variables that address the servers directly, so that no fault affects a Shelf.
 	Env []string
 }
 

@@ -33,12 +33,12 @@ type trial struct {
 	step int
 	// open counts the requests that have no answer yet.
 	open sync.WaitGroup
-	// sentByA has the messages of A's order, and events what happened at its step, in sentences.
+	// sentByA holds the messages of A's order. events holds sentences that describe what happened at the held step.
 	sentByA []wire.Observation
 	events  []string
 	// overtaken says that B sold during the fault.
 	overtaken bool
-	// missedItsStep says that the order went another way than the recorded ones.
+	// missedItsStep says that the order did not reach the step that the recorded orders took.
 	missedItsStep bool
 }
 
@@ -79,7 +79,7 @@ func (t *trial) holdOrder(ctx context.Context, at *instance, within time.Duratio
 	}
 }
 
-// holdA begins a fault: it stops an order at instance A. The channel has its answer, if that is still to come.
+// holdA begins a fault by stopping an order at instance A. The channel receives the order's answer, if still pending.
 func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
 	answer, held := t.holdOrder(ctx, t.a, t.Pause)
 	if !held {
@@ -90,12 +90,12 @@ func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
 }
 
 // letBSell sends buyers to B, one after another, until it has sold a few units or the pause is over.
-// cause is the start of the story's line on that.
+// cause begins the line of the story that reports B's sales.
 func (t *trial) letBSell(ctx context.Context, cause string) error {
 	return t.letBSellUntil(ctx, cause, func() bool { return false })
 }
 
-// letBSellUntil is letBSell, which also ends once enough is true.
+// letBSellUntil is like letBSell, but also ends once enough returns true.
 func (t *trial) letBSellUntil(ctx context.Context, cause string, enough func() bool) error {
 	t.b.network.Watch()
 	began := time.Now()
@@ -154,7 +154,7 @@ func (t *trial) sellOut(ctx context.Context) error {
 		}
 		tally := t.Tally(t.Pause)
 		answers := tally.Answers()
-		if answers.Yes > 2*t.History.Stock { // it would sell for ever
+		if answers.Yes > 2*t.History.Stock { // the subject might never stop selling
 			return nil
 		}
 		if sold {

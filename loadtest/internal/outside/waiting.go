@@ -13,7 +13,7 @@ import (
 // This file finds out why instance B sold nothing. Waiting for a row lock is correct behaviour. Waiting for a lease
 // that is longer than the pause proves nothing, because the lease has not expired yet.
 
-// waitedOn lists what B has sent since it was last watched, as far as that belongs to an order or has no reply yet.
+// waitedOn lists B's messages since the last Watch that belong to an order or have no reply yet.
 func (t *trial) waitedOn() []wire.Observation {
 	return slices.DeleteFunc(t.b.network.Observations(), func(seen wire.Observation) bool {
 		return !seen.Answered.IsZero() && !t.isOfAnOrder(seen)
@@ -27,7 +27,7 @@ func (t *trial) isOfAnOrder(seen wire.Observation) bool {
 	})
 }
 
-// bWaitsInDatabase reports whether a statement of B's order has had no reply for longer than any takes to run.
+// bWaitsInDatabase reports whether a statement of B's order has gone unanswered for so long that it must be blocked.
 func (t *trial) bWaitsInDatabase() bool {
 	const longestStatement = 2 * time.Second
 	return slices.ContainsFunc(t.b.network.Observations(), func(seen wire.Observation) bool {
@@ -36,7 +36,7 @@ func (t *trial) bWaitsInDatabase() bool {
 	})
 }
 
-// requireDatabaseWait fails with a miss, unless it was the database that kept B from selling. A must still be held.
+// requireDatabaseWait reports a missed fault, unless the database kept B from selling. A's order must still be held.
 func (t *trial) requireDatabaseWait(ctx context.Context) error {
 	locked, err := t.servers.databaseIsLocked(ctx)
 	if err != nil {
@@ -63,7 +63,8 @@ func (t *trial) requireDatabaseWait(ctx context.Context) error {
 	return fault.Missed(t.adviceToRaisePause(last.Step.Server))
 }
 
-// leaseOutlastsPause is empty unless what last refused B may be a lock that will run out by itself.
+// leaseOutlastsPause returns advice to raise --pause if B was last refused by a lock that may still expire.
+// Otherwise it returns an empty string.
 func (t *trial) leaseOutlastsPause(ctx context.Context) string {
 	seen := t.waitedOn()
 	if len(seen) == 0 {

@@ -9,12 +9,12 @@ import (
 	"golang.org/x/net/http2/hpack"
 )
 
-// An etcdReader takes the start of each gRPC call for a request. Keep-alives and watches go on inside open streams.
+// An etcdReader treats the start of each gRPC call as a request. Keep-alives and watches continue inside open streams.
 type etcdReader struct {
 	frames
 	headers *hpack.Decoder
 	calls   []Message
-	// plainHTTP reads a client of etcd's JSON gateway, which speaks HTTP/1.
+	// plainHTTP says that the client uses etcd's JSON gateway, which speaks HTTP/1.
 	plainHTTP bool
 	started   bool
 }

@@ -11,7 +11,7 @@ import (
 // A Protocol is what a server speaks.
 type Protocol int
 
-// The protocols. Messages of an Opaque one are counted and told apart, but never quoted.
+// The protocols. Opaque is any unknown protocol. Its messages are counted and told apart, but never quoted.
 const (
 	Opaque Protocol = iota
 	Postgres
@@ -26,16 +26,16 @@ type Message struct {
 	shape string
 	// Text is what a story may show. It is empty if the message cannot be read, and never has a password.
 	Text string
-	// Writes says that it is a statement which changes rows, and Opens that it only begins a transaction.
+	// Writes says that the message changes rows. Opens says that the message only begins a transaction.
 	Writes, Opens bool
-	// Encrypted says that nothing tells it from the messages around it.
+	// Encrypted says that the message is a TLS record, and so cannot be told apart from other messages.
 	Encrypted bool
-	// Keys are the Redis keys that it names.
+	// Keys are the Redis keys that the message names.
 	Keys []string
 }
 
-// A Step recognises a request of an order. Pings, logins and other orders' messages do not shift it, as they would
-// shift a plain count.
+// A Step identifies a request of an order by its server and its shape.
+// Unlike a position among all messages, a Step is unaffected by pings, logins and requests of other shapes.
 type Step struct {
 	Server, Shape string
 	// Nth counts from 1 among the requests of that shape.
@@ -98,7 +98,7 @@ var variable = regexp.MustCompile(`'[^']*'|[\w+/=-]*\d[\w+/=-]*`)
 
 func shapeOf(text string) string { return variable.ReplaceAllString(text, "#") }
 
-// largestFrame bounds what a reader keeps of an unfinished request. Past that, it ignores the connection.
+// largestFrame bounds the size of a request. After a larger request, a reader ignores the connection.
 const largestFrame = 16 << 20
 
 // frames cuts a connection's bytes into the frames of its protocol.

@@ -21,18 +21,18 @@ type Network struct {
 	connections map[*connection]bool
 
 	observations []*Observation
-	// counts has the requests of each shape since Watch, under a Step whose Nth is 0.
+	// counts holds the number of requests of each shape since Watch. It is indexed by a Step whose Nth is 0.
 	counts map[Step]int
 	rules  rules
 }
 
 // rules say which messages wait. The zero value passes them all.
 type rules struct {
-	// hold is the step to stop. reached closes once it has come, and held is then its connection.
+	// hold is the step to stop. reached closes when that step arrives, and held is then the step's connection.
 	hold    Step
 	reached chan struct{}
 	held    *connection
-	// stalled stops every message and reply. stalledServer stops those of one server, but for the steps in except.
+	// stalled stops every message and reply. stalledServer does so for one server, apart from the steps in except.
 	stalled       bool
 	stalledServer string
 	except        []Step
@@ -96,7 +96,8 @@ func (n *Network) Observations() []Observation {
 	return all
 }
 
-// Hold makes a step wait until Release, with all that follows on its connection. The channel closes when it has come.
+// Hold makes a step wait until Release, along with every later message on the same connection.
+// The returned channel closes when the step arrives.
 func (n *Network) Hold(step Step) <-chan struct{} {
 	reached := make(chan struct{})
 	n.update(func() { n.rules.hold, n.rules.reached = step, reached })
@@ -127,7 +128,7 @@ func (n *Network) Cut() {
 	n.update(func() { n.cutWhere(func(*connection) bool { return true }) })
 }
 
-// Move points a server's proxy to another address, and cuts its connections to the old one.
+// Move points a server's proxy to another address, and cuts the connections to the old address.
 func (n *Network) Move(server, target string) {
 	n.update(func() {
 		for _, p := range n.proxies {
@@ -177,7 +178,7 @@ func (n *Network) forget(c *connection) {
 func (n *Network) admitRequest(c *connection, requests []Message) bool {
 	n.mu.Lock()
 	steps := n.note(c, requests)
-	// A step that is let through may need a new connection, and so a login, which is no step.
+	// An excepted step may need a new connection. That connection's login is not a step, and must pass too.
 	isExempt := func() bool {
 		excepted := func(step Step) bool { return slices.Contains(n.rules.except, step) }
 		return n.rules.except != nil && (steps == nil || slices.ContainsFunc(steps, excepted))

@@ -26,7 +26,7 @@ var (
 func (opaqueReader) read(bytes []byte) []Message {
 	const (
 		wordsKept, searched = 3, 512
-		// A ping is told from a prepared statement, which has no words either, by being this short.
+		// Neither a ping nor a call of a prepared statement contains words. Only a ping is this short.
 		tiny = 9
 	)
 	// A TLS record begins with its type, and the protocol's major version.
@@ -50,7 +50,7 @@ func (opaqueReader) read(bytes []byte) []Message {
 	}}
 }
 
-// keywordsOf returns a statement's verb, and its words that lock, as in "SELECT … FOR UPDATE".
+// keywordsOf returns a statement's verb and its locking clauses, as in "SELECT … FOR UPDATE".
 // It is empty for a message that is no SQL.
 func keywordsOf(message string) string {
 	verb := sqlVerb.FindStringSubmatch(message)

@@ -59,7 +59,7 @@ func (r *postgresReader) size(bytes []byte) int {
 // statementOf returns the SQL that a frame runs, if it runs any.
 func (r *postgresReader) statementOf(frame []byte) string {
 	if !r.started {
-		// A request for TLS, which the check's server turns down, has another number here than the protocol's version.
+		// A request for TLS has another number in place of the protocol's version. The check's server refuses TLS.
 		const majorVersion = 3
 		r.started = binary.BigEndian.Uint16(frame[4:]) == majorVersion
 		return ""

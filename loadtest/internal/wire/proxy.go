@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A proxy is one instance's way to one server.
+// A proxy connects one instance to one server.
 type proxy struct {
 	network  *Network
 	server   string
@@ -21,11 +21,11 @@ type proxy struct {
 type connection struct {
 	proxy          *proxy
 	client, server net.Conn
-	// cut says that it is closed, and that what it was holding is lost.
+	// cut says that the connection is closed, and that its waiting messages are lost.
 	cut bool
-	// exempt lets its replies through while its server is stalled.
+	// exempt lets the connection's replies through while the server is stalled.
 	exempt bool
-	// awaiting is its last message, until the reply comes.
+	// awaiting is the connection's last message, until the reply arrives.
 	awaiting *Observation
 }
 

@@ -41,7 +41,7 @@ func (r *redisReader) read(bytes []byte) (requests []Message) {
 	return requests
 }
 
-// scriptCall has one shape for EVAL and EVALSHA, since a client sends the first only until the server knows the script.
+// scriptCall gives EVAL and EVALSHA the same shape, since a client sends EVAL only until the server knows the script.
 func scriptCall(name string, args []string) Message {
 	hash := strings.ToLower(args[0])
 	if !strings.Contains(name, "SHA") {
@@ -52,10 +52,11 @@ func scriptCall(name string, args []string) Message {
 	return command(hash, "EVAL "+knownScripts.summary(hash), keys, args[2:])
 }
 
-// secret matches a part of a key that is long enough to be the token of a login.
+// secret matches a part of a Redis key or an argument that is long enough to be a login token.
 var secret = regexp.MustCompile(`[\w+/=.-]{20,}`)
 
-// command shows its keys and its short arguments. A long one is an owner's id or a value, which would fill the line.
+// command builds a message whose text shows the Redis keys and the short arguments.
+// A long argument is an owner's id or a value, and would fill the line.
 func command(identity, name string, keys, args []string) Message {
 	const longestShown = 12
 	m := Message{shape: identity + " " + shapeOf(strings.Join(keys, " ")), Text: name, Keys: keys}
@@ -69,7 +70,8 @@ func command(identity, name string, keys, args []string) Message {
 	return m
 }
 
-// parseCommand reads an array of bulk strings, or an inline command. Its size is as frames.each takes it.
+// parseCommand reads an array of bulk strings, or an inline command.
+// size is the command's length, 0 if the command is incomplete, or -1 if it is malformed.
 func parseCommand(all []byte) (words []string, size int) {
 	line, rest, whole := bytes.Cut(all, []byte("\n"))
 	if !whole {
@@ -104,7 +106,7 @@ func numberIn(line []byte) int {
 	return n
 }
 
-// scripts has the commands that each Lua script calls, by its hash. They say more than the hash would.
+// scripts maps each Lua script's hash to the commands that the script calls. The commands tell a reader more.
 type scripts struct{ calls sync.Map }
 
 // knownScripts is shared by all proxies, since only the first client to run a script sends its text.

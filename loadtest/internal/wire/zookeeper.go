@@ -2,7 +2,8 @@ package wire
 
 import "encoding/binary"
 
-// A zooKeeperReader names each request by its operation. Its first frame opens the session, and has its password.
+// A zooKeeperReader names each request by its operation.
+// It skips a connection's first frame, which opens the session and contains the session's password.
 type zooKeeperReader struct {
 	frames
 	started bool

@@ -56,7 +56,7 @@ const (
 	Desktop    = 1200
 )
 
-// Open fails the test if the page throws, or asks for anything whose URL does not begin with base.
+// Open loads base in a new tab. The test fails if the page throws, or requests a URL that does not begin with base.
 func (b Browser) Open(t *testing.T, base string) *Tab {
 	t.Helper()
 	ctx, closeTab := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true)) // a tab behind another is not drawn
@@ -102,14 +102,14 @@ func (p *Tab) Eval(expression string) string {
 	return stacktest.Must(chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+expression+")")))(p.t)
 }
 
-// Each joins with "|" the values of an expression about e, for each element e that matches.
+// Each evaluates an expression for each matching element e, and joins the values with "|".
 func (p *Tab) Each(selector, expression string) string {
 	p.t.Helper()
 	matches := "[...document.querySelectorAll(" + strconv.Quote(selector) + ")]"
 	return p.Eval(matches + ".map((e) => " + expression + ").join('|')")
 }
 
-// Text joins with "|" the text of the matches. A hidden one has none.
+// Text joins the text of the matching elements with "|". A hidden element has no text.
 func (p *Tab) Text(selector string) string {
 	p.t.Helper()
 	return p.Each(selector, `e.checkVisibility() ? e.innerText.replace(/\s+/g, ' ').trim() : ''`)
@@ -150,7 +150,7 @@ func (p *Tab) InSight(selector string) bool {
 	return p.Each(selector, inSight) == "true"
 }
 
-// Click waits until the element can be clicked.
+// Click waits until the element is enabled, and then clicks it.
 func (p *Tab) Click(selector string) {
 	p.t.Helper()
 	p.awaitEnabled(selector)
@@ -177,7 +177,7 @@ func (p *Tab) HasFocus(selector string) bool {
 	return p.Each(selector, "e === document.activeElement") == "true"
 }
 
-// Enter types over what a field has.
+// Enter replaces a field's contents by typing text.
 func (p *Tab) Enter(selector, text string) {
 	p.t.Helper()
 	p.Each(selector, "e.select()")

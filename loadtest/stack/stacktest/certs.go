@@ -17,7 +17,7 @@ import (
 )
 
 // Certs makes a self-signed certificate that serves as root, server and client.
-// It is for the host names, or without any for 127.0.0.1.
+// The certificate is valid for the given host names, or for 127.0.0.1 if no names are given.
 func Certs(tb testing.TB, names ...string) *stack.Certs {
 	tb.Helper()
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(tb)

@@ -19,7 +19,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// patroniConfig is one member's. The part under "dcs" is the set-up that docs/3-operate/3-postgresql.md gives.
+// patroniConfig configures one member. The part under "dcs" is the set-up in docs/3-operate/3-postgresql.md.
 const patroniConfig = `
 scope: shop
 name: {name}
@@ -138,7 +138,7 @@ func (m *PatroniMember) is(ctx context.Context, role string) error {
 	return err
 }
 
-// HandOver asks the primary to give its role to another member, and returns when that one has it.
+// HandOver asks the primary to give its role to another member, and returns when that member is the primary.
 func (m *PatroniMember) HandOver(ctx context.Context, to *PatroniMember) error {
 	body := fmt.Sprintf(`{"leader":%q,"candidate":%q}`, m.Name, to.Name)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+m.api+"/switchover", strings.NewReader(body))

@@ -23,7 +23,7 @@ func PgBouncer(ctx context.Context, s *stack.Stack, pg *stack.Postgres, lines ..
 			return nil, stack.Missing("PgBouncer", "pgbouncer", "pgbouncer")
 		}
 	}
-	home, err := s.PostgresHome("pgbouncer") // it refuses to run as root, too
+	home, err := s.PostgresHome("pgbouncer") // PgBouncer also refuses to run as root
 	if err != nil {
 		return nil, err
 	}

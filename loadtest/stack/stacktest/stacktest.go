@@ -22,7 +22,8 @@ var (
 )
 
 // Main runs a package's tests and then stops the servers that they shared.
-// SHOP_TEST_BINARY names a shop binary; without it, one is built. prepare gets it before the tests run.
+// SHOP_TEST_BINARY names a shop binary. If the variable is unset, Main builds a binary.
+// Each prepare function receives the binary's path before the tests run.
 func Main(m *testing.M, prepare ...func(shop string) error) {
 	code, err := run(m, prepare)
 	if err != nil {
@@ -119,7 +120,7 @@ func Eventually(tb testing.TB, what string, ok func() bool) {
 // Within is Eventually for what takes many steps, and so may take longer than Patience on a busy machine.
 func Within(tb testing.TB, patience time.Duration, what string, ok func() bool) {
 	tb.Helper()
-	// Asking can cost a new connection, so a long wait asks less often, and leaves the cores to other tests.
+	// Calling ok may open a connection, so a long wait polls less often, to leave the CPU to other tests.
 	for began := time.Now(); !ok(); time.Sleep(min(5*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)) {
 		if time.Since(began) > patience {
 			tb.Fatalf("gave up waiting until %s", what)
