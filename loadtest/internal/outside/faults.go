@@ -124,6 +124,11 @@ func (t *trial) failover(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if t.step < len(t.steps) && t.steps[t.step].Step.Server == string(cluster.Redis) {
+		// The failover cuts the held connection. A client that then sends its message again must still wait,
+		// or A's order would race B's, and the verdict would depend on timing.
+		t.a.network.StallServer(string(cluster.Redis))
+	}
 	t.servers.failOver(t.instances()...)
 	t.cold = true
 	if t.step == len(t.steps) {
