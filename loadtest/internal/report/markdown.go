@@ -29,7 +29,7 @@ func (d Drawing) markdown() []byte {
 		fmt.Fprintf(&out, "%s\n\n", escape(headline))
 	}
 	for _, n := range d.Notes {
-		fmt.Fprintf(&out, "**%s.** %s\n\n", escape(n.Of), escape(sentences(n.Text)[0]))
+		fmt.Fprintf(&out, "**%s.** %s\n\n", escape(n.Of), escape(strings.Join(sentences(n.Text), " ")))
 	}
 	for _, s := range d.Sources {
 		for _, warning := range s.Warnings {
