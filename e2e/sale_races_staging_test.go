@@ -108,10 +108,16 @@ func (s raceStage) finisher(stopped *cluster.Holder, answered <-chan answer) fun
 	}
 }
 
+const lockedProductsSQL = `
+	SELECT count(*) FROM products WHERE sku NOT IN (SELECT sku FROM products FOR UPDATE SKIP LOCKED)`
+
 // race sends the rivals while a request is held, and then finishes the held request.
 // It returns the held request's answer, followed by the rivals' answers.
 func (s raceStage) race(finish func() answer, rivals ...racingRequest) []answer {
 	s.Helper()
+	// A strategy that takes no lock still reads under a row lock at times, as after it has lost races.
+	rivalsMustWait := s.sharesLock || s.count(lockedProductsSQL) > 0
+
 	var pending []<-chan answer
 	for _, request := range rivals {
 		pending = append(pending, later(func() answer { return request(s.rival) }))
@@ -122,7 +128,7 @@ func (s raceStage) race(finish func() answer, rivals ...racingRequest) []answer 
 		for _, answered := range pending {
 			arrived += len(answered)
 		}
-		if s.sharesLock {
+		if rivalsMustWait {
 			arrived += int(s.rival.metric("shop_waiting_requests"))
 		}
 		return arrived >= len(rivals)
