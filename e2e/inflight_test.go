@@ -57,13 +57,13 @@ func halfSent(path string, length, sent int) string {
 // stockLargeCart creates 100 products whose SKUs have that length, and returns one unit of each.
 func (i *instance) stockLargeCart(skuLength int) (cart []line) {
 	i.Helper()
-	file := "sku,stock\n"
+	rows := []string{"sku,stock"}
 	for n := range 100 {
 		sku := fmt.Sprintf("%s%03d", strings.Repeat("p", skuLength-3), 100+n)
 		cart = append(cart, line{sku, 1})
-		file += sku + ",1000000\n"
+		rows = append(rows, sku+",1000000")
 	}
-	i.imported(file)
+	i.imported(strings.Join(rows, "\n"))
 	return cart
 }
 

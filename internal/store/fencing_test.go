@@ -100,7 +100,7 @@ func TestLaterClaimRefusesTheEarlierHoldersWrite(t *testing.T) {
 	f.wantError("the stale write, first", stale.placeOrder(t.Context()), store.ErrStaleToken)
 	f.wantError("the fresh write", fresh.placeOrder(t.Context()), nil)
 	f.wantError("the stale write, last", stale.placeOrder(t.Context()), store.ErrStaleToken)
-	equal(t, "available", f.available("a"), 4)
+	equal(t, "available", f.availableOfA(), 4)
 }
 
 func TestClaimAllowsOneWrite(t *testing.T) {
@@ -110,7 +110,7 @@ func TestClaimAllowsOneWrite(t *testing.T) {
 
 	f.wantError("the first write", h.placeOrder(t.Context()), nil)
 	f.wantError("the second write", h.placeOrder(t.Context()), store.ErrStaleToken)
-	equal(t, "available", f.available("a"), 4)
+	equal(t, "available", f.availableOfA(), 4)
 }
 
 func TestWriteStoresNothingIfOneRowFailsItsCheck(t *testing.T) {
@@ -131,7 +131,7 @@ func TestWriteStoresNothingIfOneRowFailsItsCheck(t *testing.T) {
 			f.exec(interference)
 
 			f.wantError("the write", h.placeOrder(t.Context()), store.ErrStaleToken)
-			equal(t, "available of the other product", f.available("a"), 1)
+			equal(t, "available of the other product", f.availableOfA(), 1)
 			equal(t, "stored rows", f.count(rowsOfOrders), 0)
 		})
 	}
@@ -146,11 +146,11 @@ func TestWriteStoresNothingIfItsIdempotencyKeyWasJustUsed(t *testing.T) {
 
 	f.wantError("the write", h.placeOrder(t.Context()), store.ErrIdempotencyClash)
 	f.exec(`DELETE FROM idempotency_keys`)
-	equal(t, "available", f.available("a"), 1)
+	equal(t, "available", f.availableOfA(), 1)
 	equal(t, "stored rows", f.count(rowsOfOrders), 0)
 
 	// Both the session and the claim are still usable.
 	f.wantError("the next write", h.placeOrder(t.Context()), nil)
-	equal(t, "available", f.available("a"), 0)
+	equal(t, "available", f.availableOfA(), 0)
 	equal(t, "stored rows, one in each table", f.count(rowsOfOrders), 6)
 }

@@ -107,9 +107,10 @@ func (f *fixture) create(sku string, units int64) {
 		INSERT INTO movements (sku, kind, change) VALUES ('%[1]s', 'stock', %[2]d)`, sku, units))
 }
 
-func (f *fixture) available(sku string) int64 {
+// availableOfA returns the available units of the product "a", which the tests sell.
+func (f *fixture) availableOfA() int64 {
 	f.Helper()
-	return stacktest.Must(f.store.Products(f.Context(), []string{sku}))(f)[sku].Available
+	return stacktest.Must(f.store.Products(f.Context(), []string{"a"}))(f)["a"].Available
 }
 
 // preload stores confirmed orders of one unit. Order n has the id n, so all sort before any new order.

@@ -59,7 +59,7 @@ func TestPruneRemovesOnlyOrdersThatFinishedBeforeItsTime(t *testing.T) {
 	equal(t, "the prune", f.prune(before), removedRows{orders: 2, movements: 3, idempotencyKeys: 2})
 	equal(t, "a second prune", f.prune(before), removedRows{})
 	equal(t, "orders left", f.count(`SELECT count(*) FROM orders`), 3)
-	equal(t, "available", f.available("a"), 7)
+	equal(t, "available", f.availableOfA(), 7)
 	equal(t, "units toward a limit, the shipped one too", f.count(`SELECT units FROM holdings`), 3)
 	f.wantNoFaults()
 }
