@@ -143,12 +143,9 @@ func (d *deployment) exec(sql string) {
 }
 
 // count runs a query that returns one number.
-func (d *deployment) count(sql string) (n int64) {
+func (d *deployment) count(sql string) int64 {
 	d.Helper()
-	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
-	defer conn.Close(d.Context())
-	stacktest.Check(d, conn.QueryRow(d.Context(), sql).Scan(&n))
-	return n
+	return stacktest.Count(d, d.schema, sql)
 }
 
 // beginInSession runs SQL that leaves a transaction open, on a connection that lasts until the test ends.

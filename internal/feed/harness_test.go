@@ -44,12 +44,9 @@ func (f *fixture) exec(sql string) {
 	stacktest.Check(f, f.schema.Exec(f.Context(), sql))
 }
 
-func (f *fixture) count(sql string) (n int64) {
+func (f *fixture) count(sql string) int64 {
 	f.Helper()
-	conn := stacktest.Must(stack.Connect(f.Context(), f.schema.URL))(f)
-	defer conn.Close(f.Context())
-	stacktest.Check(f, conn.QueryRow(f.Context(), sql).Scan(&n))
-	return n
+	return stacktest.Count(f, f.schema, sql)
 }
 
 // begin runs sql in a transaction, which stays open until end is called with COMMIT or ROLLBACK.

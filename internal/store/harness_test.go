@@ -61,12 +61,9 @@ func (f *fixture) exec(sql string) {
 	stacktest.Check(f, f.schema.Exec(f.Context(), sql))
 }
 
-func (f *fixture) count(sql string) (n int64) {
+func (f *fixture) count(sql string) int64 {
 	f.Helper()
-	conn := stacktest.Must(stack.Connect(f.Context(), f.schema.URL))(f)
-	defer conn.Close(f.Context())
-	stacktest.Check(f, conn.QueryRow(f.Context(), sql).Scan(&n))
-	return n
+	return stacktest.Count(f, f.schema, sql)
 }
 
 // keepOpen runs sql in a transaction that stays open until rollBack is called.

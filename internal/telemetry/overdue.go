@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"shop/internal/clock"
 )
 
 const (
@@ -54,13 +56,8 @@ func (m *Metrics) ReportOverdue(db Database) *Overdue {
 func (o *Overdue) Watch(ctx context.Context) {
 	o.latest.Store(o.read(ctx))
 	o.first.Done()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(overdueEvery):
-			o.latest.Store(o.read(ctx))
-		}
+	for clock.Sleep(ctx, overdueEvery) {
+		o.latest.Store(o.read(ctx))
 	}
 }
 

@@ -171,3 +171,12 @@ func Proxy(tb testing.TB, addr string) *stack.Proxy {
 	tb.Cleanup(proxy.Close)
 	return proxy
 }
+
+// Count runs a query that returns one number, on a connection of its own.
+func Count(tb testing.TB, schema *stack.Schema, sql string) (n int64) {
+	tb.Helper()
+	conn := Must(stack.Connect(tb.Context(), schema.URL))(tb)
+	defer conn.Close(tb.Context())
+	Check(tb, conn.QueryRow(tb.Context(), sql).Scan(&n))
+	return n
+}
