@@ -1,21 +1,25 @@
 // Package batch decides which waiting requests are served together.
 //
-// A Batcher is a state machine with no clock, goroutine or I/O.
-// Its driver reports events, and after each event asks Ready what to do:
+// A Batcher is a state machine with no clock, goroutine or I/O. Its driver (the engine's queue) reports events, and
+// after each event calls Ready to learn what to do:
 //
 //	a request arrives, is answered or gives up   Add, Remove, Abandon
-//	a batch has tried to lock its keys           Locked
+//	a batch has tried to lock its keys           KeysLocked
 //	a batch has ended                            Block, Finish
 //
-// A request needs all of its lock keys. A batch waits briefly for the keys of the oldest requests,
-// and then serves every request that those keys cover. No two batches have a key in common.
+// In this package a key is a lock key, which names a product or a limit group. A request can be served only while all
+// its keys are locked. A batch waits briefly for the keys of the oldest requests, and then serves every request whose
+// keys it has locked. No two batches have a key in common.
 //
-// A key that is not locked in time is missed, and is then stuck: other batches skip its requests.
-// A stuck key gets a batch to itself, which waits for that key and holds nothing else.
-// For a while after a miss, keys are tried (locked only if free at once) before any batch waits for them.
-// So stuck keys, however many, cost the other requests one brief wait.
+// A batch "misses" a key if it fails to lock the key before its timeout. The key is then "stuck", and other batches
+// skip the requests that need it. A stuck key gets a dedicated batch, which waits for that key and holds no other. For
+// a second after a miss, a new key is "tried", that is, locked only if it is free at once, before any batch waits for
+// it. So any number of stuck keys delay the other requests by only one short wait.
 //
-// The transcripts in testdata show each of these rules at work.
+// If the database rejects a write because of one request, all the requests of that batch become "suspects". The
+// suspects are retried in halves until the request that causes the failure is alone in its batch.
+//
+// The transcripts in testdata show an example of each rule.
 package batch
 
 import (
@@ -32,77 +36,78 @@ type Class int
 const (
 	// Purchase is a new order or a decrement. When the queue is full, purchases are the first to be refused as busy.
 	Purchase Class = iota
-	// Settlement is any other request of a client, such as a confirmation or a restock.
-	// Settlements alternate with purchases, and evict a purchase from a full queue.
+	// Settlement is any other change that a client requests, such as a confirmation, a cancellation or a restock.
+	// Batches select settlements and purchases alternately. If the queue is full, a settlement evicts a purchase.
 	Settlement
-	// Expiry goes first, since units that are not given back cannot be sold.
-	// The sender bounds the number of expiries, so they count toward neither QueueMax nor BatchMax.
+	// Expiry is the leader's request to expire an order. Expiries are selected first, since the units of an overdue
+	// order cannot be sold until it is expired. The leader limits how many expiries it queues, so they count toward
+	// neither QueueMax nor BatchMax.
 	Expiry
-	// suspect is a request of a batch that was split, to find the request at fault.
+	// suspect is a request that may have caused a write to fail. See split.
 	suspect
-	// blocked is a request that needs a row that someone has locked.
-	// The request pauses, and then becomes a suspect again.
+	// blocked is a request whose write needs a row that another transaction has locked.
+	// The request is skipped for a while, and is then retried as a suspect.
 	blocked
-	classes
+	classCount
 )
 
-// Config bounds a Batcher.
+// Config has the limits of a Batcher.
 type Config struct {
-	// BatchMax bounds the requests of a batch. QueueMax bounds the waiting requests.
+	// BatchMax is the most requests in one batch. QueueMax is the most requests that may be queued.
 	BatchMax, QueueMax int
-	// Wait is how long a request waits before it gives up.
+	// Wait is how long a request may stay queued before it times out.
 	Wait time.Duration
-	// Concurrency bounds the batches under way, not counting the batch that only tries keys.
+	// Concurrency is the most batches that may run at once, not counting the one batch that only tries keys.
 	Concurrency int
 }
 
 // A Batcher groups one instance's waiting requests into batches. A Batcher is not safe for concurrent use.
 type Batcher[R any] struct {
 	config Config
-	queues [classes]list.List
-	// expiries counts the waiters that were added as Expiry, in whichever queue they are now.
-	expiries int
+	queues [classCount]list.List
+	// expiryCount counts the waiters that were added as Expiry, including those that have since become suspects.
+	expiryCount int
 
-	// keys has every key that a waiter wants or a batch has.
-	// hottest is approximately the key that the most waiters need.
-	keys    map[stock.LockKey]*keyState[R]
-	hottest *keyState[R]
-	// untried and stuck list the keys of each status, in the order in which to try the keys.
-	// A key that a batch has is in neither list.
-	untried, stuck list.List
-	tryFirst       tryFirst
-	misses         misses
+	// keys has the state of every key that a waiter needs or that is assigned to a batch.
+	keys map[stock.LockKey]*keyState[R]
+	// hottestKey is approximately the key that the most waiters need.
+	hottestKey *keyState[R]
+	// untriedKeys and stuckKeys list the keys of each status, in the order in which they will be tried. A key that is
+	// assigned to a batch is in neither list.
+	untriedKeys, stuckKeys list.List
+	tryFirst               tryFirst
+	missLog                missLog
 
 	running   []*Batch[R]
 	estimates estimates
-	// othersFirst says that the last batch served suspects.
-	// Suspects alternate with the other requests, so that many bad requests delay nobody for long.
-	othersFirst bool
+	// lastBatchHadSuspects makes batches of suspects alternate with batches of other requests, so that a long search
+	// for bad requests does not starve the good ones.
+	lastBatchHadSuspects bool
 
-	// These counters number the waiters, the batches, the scans of the queues and the halves of split batches.
-	added, started, scans, halves uint64
-	// changed says that some request may have become able to start a batch, so the queues are worth a scan.
-	changed                      bool
+	// These counters supply the serial numbers of waiters, batches, scans of the queues, and retry groups.
+	waitersAdded, batchesStarted, currentScan, lastRetryGroup uint64
+	// needsScan says that an event may have made a new batch possible, so Ready must scan the queues.
+	needsScan                    bool
 	retryStuckAt, retryBlockedAt time.Time
 	ready                        Ready[R]
 }
 
-// Ready is what the driver must do.
+// Ready lists the actions that the driver must take.
 type Ready[R any] struct {
 	// Start has new batches. Each batch must be served, and then given to Finish.
 	Start []*Batch[R]
 	// Cancel has batches that should stop waiting.
 	Cancel []*Batch[R]
-	// WakeAt is when to call Ready again, if no event comes first. It is zero for never.
+	// WakeAt is when the driver must call Ready again, if no event occurs first. Zero means that no timer is needed.
 	WakeAt time.Time
 }
 
 // New returns an empty Batcher.
 func New[R any](config Config) *Batcher[R] {
 	return &Batcher[R]{
-		config: config,
-		keys:   map[stock.LockKey]*keyState[R]{},
-		misses: misses{since: map[stock.LockKey]time.Time{}},
+		config:  config,
+		keys:    map[stock.LockKey]*keyState[R]{},
+		missLog: missLog{firstMissedAt: map[stock.LockKey]time.Time{}},
 	}
 }
 
@@ -110,7 +115,7 @@ func New[R any](config Config) *Batcher[R] {
 func (b *Batcher[R]) Ready(now time.Time) Ready[R] {
 	b.retryBlockedIfDue(now)
 	b.startForStuckKeys(now)
-	if b.changed || isDue(b.ready.WakeAt, now) {
+	if b.needsScan || isDue(b.ready.WakeAt, now) {
 		b.startForFreeKeys(now)
 	}
 	b.startTry(now)
@@ -119,7 +124,7 @@ func (b *Batcher[R]) Ready(now time.Time) Ready[R] {
 	ready := b.ready
 	b.ready.Start = nil
 	b.ready.Cancel = nil
-	b.changed = false
+	b.needsScan = false
 	return ready
 }
 
@@ -129,14 +134,14 @@ func (b *Batcher[R]) nextWake(now time.Time) time.Time {
 		wake = earlier(wake, b.retryStuckAt)
 	}
 	for _, batch := range b.running {
-		if batch.overtakeAt.After(now) {
-			wake = earlier(wake, batch.overtakeAt)
+		if batch.runsAloneUntil.After(now) {
+			wake = earlier(wake, batch.runsAloneUntil)
 		}
 	}
 	return wake
 }
 
-// isDue reports whether a time has come. The zero time stands for never.
+// isDue reports whether the time at has been reached. The zero time means never.
 func isDue(at, now time.Time) bool { return !at.IsZero() && !now.Before(at) }
 
 // earlier returns the earlier of two times. The first time may be zero, for never.
@@ -155,17 +160,16 @@ func (b *Batcher[R]) Len() (waiting int) {
 	return waiting
 }
 
-// ArrivedBefore yields the requests that have waited since before a time.
-// The caller may remove requests during the iteration.
+// ArrivedBefore yields the queued requests that arrived before t. The caller may remove requests during the iteration.
 func (b *Batcher[R]) ArrivedBefore(t time.Time) iter.Seq[R] {
 	return func(yield func(R) bool) {
-		for class := range classes {
-			for w := range b.queue(class) {
+		for class := range classCount {
+			for w := range b.waitersIn(class) {
 				// Suspects can be in any order. The other queues are in order of arrival.
-				if !w.arrived.Before(t) && !w.IsSuspect() {
+				if !w.arrivedAt.Before(t) && !w.IsSuspect() {
 					break
 				}
-				if w.arrived.Before(t) && !yield(w.Request) {
+				if w.arrivedAt.Before(t) && !yield(w.Request) {
 					return
 				}
 			}
@@ -173,7 +177,7 @@ func (b *Batcher[R]) ArrivedBefore(t time.Time) iter.Seq[R] {
 	}
 }
 
-func (b *Batcher[R]) queue(class Class) iter.Seq[*Waiter[R]] {
+func (b *Batcher[R]) waitersIn(class Class) iter.Seq[*Waiter[R]] {
 	return elements[*Waiter[R]](&b.queues[class])
 }
 

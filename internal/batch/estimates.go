@@ -6,25 +6,27 @@ import (
 )
 
 const (
-	// minLockTimeout is how long a stuck key delays the other requests when batches are quick.
+	// minLockTimeout is the shortest lock timeout. When batches are fast, it is the delay that a stuck key causes to
+	// other requests.
 	minLockTimeout = 100 * time.Millisecond
-	// slowSection is the duration from which a critical section counts as slow.
-	// A slow critical section spends its time waiting for slow work or a distant server, and not computing.
-	slowSection = 25 * time.Millisecond
+	// slowHoldTime is the duration from which a critical section counts as slow. A slow critical section spends most of
+	// its time waiting, for example for a distant server, and leaves the CPU idle.
+	slowHoldTime = 25 * time.Millisecond
 )
 
-// estimates is what the batcher has learnt from recent traffic.
+// estimates has moving averages of recent traffic, from which the batcher derives its timeouts.
 type estimates struct {
 	// queueLength is the usual number of requests that are waiting when a new request arrives.
 	queueLength float64
 	// lockWait is the usual time until a batch has locked and read. This time grows with the number of instances.
 	lockWait time.Duration
-	// section is the usual time from a batch's read to its end.
-	section time.Duration
+	// holdTime is the usual time from a batch's read to its end.
+	holdTime time.Duration
 
-	// wasted counts the consecutive batches in which most requests gave up before the write.
-	wasted int
-	// clientTimeout is the age at which those requests gave up. Clients can give up sooner than the queue would.
+	// wastedBatches counts the consecutive batches in which most requests were abandoned before the write.
+	wastedBatches int
+	// clientTimeout is the lowest age at which one of those requests was abandoned. It estimates the clients' own
+	// timeout, which can be shorter than Config.Wait.
 	clientTimeout time.Duration
 	// clientTimeoutExpires is when clientTimeout stops being used.
 	clientTimeoutExpires time.Time
@@ -34,10 +36,10 @@ func (e *estimates) observeArrival(waiting int) {
 	e.queueLength += (float64(waiting) - e.queueLength) / 32
 }
 
-// observeBatch records a batch's times. usualWait says that no key was stuck, so that lockWait is typical.
-func (e *estimates) observeBatch(lockWait, section time.Duration, usualWait bool) {
-	e.section = movingAverage(e.section, section)
-	if usualWait {
+// observeBatch records a batch's durations. lockWait is used only if waitIsTypical, that is, if no key was stuck.
+func (e *estimates) observeBatch(lockWait, holdTime time.Duration, waitIsTypical bool) {
+	e.holdTime = movingAverage(e.holdTime, holdTime)
+	if waitIsTypical {
 		e.lockWait = movingAverage(e.lockWait, lockWait)
 	}
 }
@@ -50,48 +52,48 @@ func movingAverage(estimate, sample time.Duration) time.Duration {
 	return estimate + (sample-estimate)/8
 }
 
-// observeAbandoned records the ages at which some of a batch's requests gave up.
-// One wasted batch may be chance, but two in a row are taken as overload.
-func (e *estimates) observeAbandoned(now time.Time, ages []time.Duration, requests int) {
-	if requests == 0 {
+// observeAbandoned records the ages at which requests of a batch were abandoned. The batch is wasted if more than half
+// of its requests were. One wasted batch may be chance, but two in a row are treated as overload.
+func (e *estimates) observeAbandoned(now time.Time, ages []time.Duration, batchSize int) {
+	if batchSize == 0 {
 		return
 	}
-	if 2*len(ages) <= requests {
-		e.wasted = 0
+	if 2*len(ages) <= batchSize {
+		e.wastedBatches = 0
 		return
 	}
 
-	e.wasted++
-	if e.wasted >= 2 {
+	e.wastedBatches++
+	if e.wastedBatches >= 2 {
 		e.clientTimeout = slices.Min(ages)
 		e.clientTimeoutExpires = now.Add(5 * time.Second)
 	}
 }
 
-// lockTimeout is how long a key that is busy, but not stuck, may take to lock.
-// The timeout allows for the critical sections of six other instances, or for three times the usual wait.
-// The usual wait counts only up to a cap: a longer wait is due to one slow holder, and must not delay other keys.
+// lockTimeout returns how long a batch waits for a key before the key counts as stuck. The timeout allows for the
+// critical sections of six other instances, or for three times the usual wait. The second term is capped, because a
+// very long wait is caused by one slow holder and should not raise the timeout of other keys.
 func (e *estimates) lockTimeout() time.Duration {
-	return max(minLockTimeout, 6*e.section, min(3*e.lockWait, 5*minLockTimeout))
+	return max(minLockTimeout, 6*e.holdTime, min(3*e.lockWait, 5*minLockTimeout))
 }
 
-// overtakeAfter is how long a batch runs alone under load before another may start beside it.
+// runAloneDuration returns how long a batch runs alone under load before a second batch may start.
 //
-// While critical sections are quick, one batch at a time gives the highest throughput.
-// A second batch would take some of the
-// requests, and lengthen the lock queues in which the first batch waits.
-// Slow critical sections gain from a second batch, unless the lock queues are long already.
-func (e *estimates) overtakeAfter() time.Duration {
-	if e.section < slowSection {
+// While critical sections are fast, one batch at a time gives the highest throughput. A second batch would make both
+// batches smaller, and would lengthen the queues at the lock server. Slow critical sections gain from a second batch,
+// unless the waits for locks are long already.
+func (e *estimates) runAloneDuration() time.Duration {
+	if e.holdTime < slowHoldTime {
 		return e.lockTimeout()
 	}
-	return max(slowSection, 2*min(e.lockWait, minLockTimeout))
+	return max(slowHoldTime, 2*min(e.lockWait, minLockTimeout))
 }
 
-// usefulAge is the age up to which a request is unlikely to give up before its write.
-func (e *estimates) usefulAge(now time.Time, wait time.Duration) time.Duration {
+// maxServableAge returns the age up to which a request will probably be written before it times out. This is the
+// request's timeout, less a margin of 2% and the duration of two batches.
+func (e *estimates) maxServableAge(now time.Time, wait time.Duration) time.Duration {
 	if now.Before(e.clientTimeoutExpires) {
 		wait = min(wait, e.clientTimeout)
 	}
-	return wait - wait/50 - 2*(e.lockWait+e.section)
+	return wait - wait/50 - 2*(e.lockWait+e.holdTime)
 }

@@ -7,21 +7,22 @@ import (
 
 // An Outcome is how a batch ended.
 type Outcome struct {
-	// ReadAt is when the batch had locked and read. It is zero if the batch's timing is not typical of batches.
+	// ReadAt is when the batch finished its read. It is zero if the batch did not read, or if its timing should be left
+	// out of the estimates.
 	ReadAt  time.Time
 	Failure Failure
 }
 
-// A Failure is a reason for a batch's end that the next batches must avoid.
+// A Failure is a cause of a failed batch that affects how the next batches are chosen.
 type Failure int
 
 const (
-	// NoFailure also covers failures that a plain retry may escape, such as a lost race.
+	// NoFailure also covers failures that need only a plain retry, such as a write conflict.
 	NoFailure Failure = iota
 	// TimedOut says that the wait for one of the batch's keys, or for that key's row, timed out.
 	// The batch does not know which key.
 	TimedOut
-	// WriteBlocked says that the write timed out on a row that is not the row of a key.
+	// WriteBlocked says that the write timed out on a row lock other than a key's, such as that of a holding.
 	// Only some of the requests need that row.
 	WriteBlocked
 	// Rejected says that the database refused the write because of some of the requests.
@@ -31,13 +32,16 @@ const (
 // Finish frees the batch's keys. The batch's waiters that were not removed keep their place in the queue.
 func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	b.running = slices.DeleteFunc(b.running, func(other *Batch[R]) bool { return other == batch })
-	b.changed = b.changed || batch.purpose != tryKeys || len(batch.keys) > 0
-	b.noteOutcome(now, batch, outcome)
+	// A try that locked nothing frees neither a key nor a concurrency slot, so it makes no new batch possible.
+	wasEmptyTry := batch.purpose == tryKeys && len(batch.keys) == 0
+	b.needsScan = b.needsScan || !wasEmptyTry
+	b.updateMissLog(now, batch, outcome)
 	if !outcome.ReadAt.IsZero() {
-		usualWait := !batch.missed && batch.purpose == serveFree
-		b.estimates.observeBatch(outcome.ReadAt.Sub(batch.began), now.Sub(outcome.ReadAt), usualWait)
+		waitIsTypical := !batch.missedAKey && batch.purpose == serveFreeKeys
+		lockWait, holdTime := outcome.ReadAt.Sub(batch.startedAt), now.Sub(outcome.ReadAt)
+		b.estimates.observeBatch(lockWait, holdTime, waitIsTypical)
 	}
-	if batch.sealed {
+	if batch.isSealed {
 		b.unseal(now, batch)
 	}
 
@@ -47,16 +51,16 @@ func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	case outcome.Failure == WriteBlocked || outcome.Failure == Rejected:
 		b.split(batch)
 	case outcome.Failure == TimedOut:
-		b.learnFromTimeout(now, batch)
+		b.handleTimeout(now, batch)
 		return
 	}
 	for _, k := range batch.keys {
-		if batch.waited {
-			k.markLocked(now)
-		} else if batch.purpose == awaitStuck {
+		if batch.hasWaited {
+			k.recordLocked(now)
+		} else if batch.purpose == awaitStuckKey {
 			k.failedWaits++
 		}
-		b.giveBack(k, k.status)
+		b.unassignKey(k, k.status)
 	}
 }
 
@@ -65,8 +69,8 @@ func (b *Batcher[R]) unseal(now time.Time, batch *Batch[R]) {
 	var ages []time.Duration
 	for _, w := range batch.Waiters {
 		w.batch = nil
-		if !w.abandoned.IsZero() {
-			ages = append(ages, w.abandoned.Sub(w.arrived))
+		if !w.abandonedAt.IsZero() {
+			ages = append(ages, w.abandonedAt.Sub(w.arrivedAt))
 		}
 	}
 	b.estimates.observeAbandoned(now, ages, len(batch.Waiters))

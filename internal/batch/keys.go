@@ -11,23 +11,24 @@ import (
 type status int
 
 const (
-	// free keys are expected to be locked soon, so a batch waits for many at once.
+	// A free key is expected to be locked soon, so a batch may wait for many free keys at once.
 	free status = iota
-	// untried keys may be stuck. Each untried key is tried without waiting, and is then free or stuck.
+	// An untried key may be stuck. It is tried without waiting, and then becomes free or stuck.
 	untried
-	// stuck keys are held by someone else. A batch that waits for a stuck key holds nothing else.
+	// A stuck key was missed, because another process holds it. A batch that waits for it holds no other key.
 	stuck
 )
 
-// A keyState is what the batcher knows of one lock key. It exists while a waiter needs the key or a batch has it.
+// A keyState is the batcher's record of one key. It exists while a waiter needs the key or the key is assigned to a
+// batch.
 type keyState[R any] struct {
 	key stock.LockKey
-	// wanted counts the waiters that need the key.
-	wanted int
-	// batch is the batch that holds the key or waits for it.
+	// waiterCount counts the waiters that need the key.
+	waiterCount int
+	// batch is the batch to which the key is assigned, or nil. That batch holds the key or is waiting for it.
 	batch  *Batch[R]
 	status status
-	// element is the key's place in the untried or the stuck list. A key that a batch has is in neither list.
+	// element is the key's entry in Batcher.untriedKeys or Batcher.stuckKeys, or nil if it is in neither list.
 	element *list.Element
 
 	// lockedAt is when a batch last held the key. The next three fields describe the failures since then.
@@ -36,18 +37,19 @@ type keyState[R any] struct {
 	// firstMissedBy is the number of the first batch whose wait for the key timed out.
 	firstMissedBy uint64
 
-	// The marks below hold the number of the scan that set them, so a new scan need not clear them.
+	// The fields below are flags that last for one scan of the queues (see selectWaiters). A flag is set if it
+	// equals Batcher.currentScan, so starting a new scan clears the flags of all keys at once.
 
-	// picked marks a key that a selected waiter needs.
-	picked uint64
-	// queuedFor marks a key of another batch for which an old waiter is next in line.
-	queuedFor uint64
-	// setAside marks an available key that is reserved for such a waiter.
-	setAside uint64
+	// selectedInScan marks a key that a selected waiter needs.
+	selectedInScan uint64
+	// awaitedInScan marks a key that another batch holds, and that an old waiter is first in line for.
+	awaitedInScan uint64
+	// reservedInScan marks an available key that is reserved for that old waiter. See reserveKeysFor.
+	reservedInScan uint64
 }
 
-// markLocked records that a batch has held the key, and clears its failures.
-func (k *keyState[R]) markLocked(now time.Time) {
+// recordLocked records that a batch has held the key, and clears its failures.
+func (k *keyState[R]) recordLocked(now time.Time) {
 	k.lockedAt = now
 	k.failedWaits = 0
 	k.failedTries = 0
@@ -67,78 +69,80 @@ func keysOf[R any](states []*keyState[R]) []stock.LockKey {
 	return stock.SortLockKeys(keys)
 }
 
-// want notes that one more waiter needs the key.
-func (b *Batcher[R]) want(now time.Time, key stock.LockKey) *keyState[R] {
+// referenceKey records that one more waiter needs the key, and creates the key's state if necessary.
+func (b *Batcher[R]) referenceKey(now time.Time, key stock.LockKey) *keyState[R] {
 	k := b.keys[key]
 	if k == nil {
 		k = &keyState[R]{key: key, lockedAt: b.tryFirst.lockedAt[key]}
 		b.keys[key] = k
 		b.markUntriedIfTryFirst(now, k)
 	}
-	k.wanted++
-	if b.hottest == nil || k.wanted > b.hottest.wanted {
-		b.hottest = k
+	k.waiterCount++
+	if b.hottestKey == nil || k.waiterCount > b.hottestKey.waiterCount {
+		b.hottestKey = k
 	}
 	return k
 }
 
-func (b *Batcher[R]) unwant(keys []*keyState[R]) {
+func (b *Batcher[R]) unreferenceKeys(keys []*keyState[R]) {
 	for _, k := range keys {
-		k.wanted--
+		k.waiterCount--
 		b.forgetIfUnused(k)
 	}
 }
 
 func (b *Batcher[R]) forgetIfUnused(k *keyState[R]) {
-	if k.wanted > 0 || k.batch != nil {
+	if k.waiterCount > 0 || k.batch != nil {
 		return
 	}
-	b.unlist(k)
+	b.removeFromStatusList(k)
 	delete(b.keys, k.key)
 	b.tryFirst.remember(k.key, k.lockedAt)
 }
 
-// take gives keys to a batch, and makes them its ToLock.
-func (b *Batcher[R]) take(batch *Batch[R], keys []*keyState[R]) {
+// assignKeys assigns keys to a batch, and sets the batch's ToLock to them.
+func (b *Batcher[R]) assignKeys(batch *Batch[R], keys []*keyState[R]) {
 	for _, k := range keys {
-		b.unlist(k)
+		b.removeFromStatusList(k)
 		k.batch = batch
 	}
 	batch.keys = append(batch.keys, keys...)
 	batch.ToLock = keysOf(keys)
 }
 
-// giveBack takes a key from its batch, and leaves it with a status.
-func (b *Batcher[R]) giveBack(k *keyState[R], s status) {
+// unassignKey detaches a key from its batch, and sets the key's status.
+func (b *Batcher[R]) unassignKey(k *keyState[R], s status) {
 	k.batch = nil
 	b.setStatus(k, s)
 	b.forgetIfUnused(k)
 }
 
-// setStatus sets a key's status. If no batch has the key, the key also goes into the list for that status.
+// setStatus sets a key's status. Unless the key is assigned to a batch, it is also put in the list for that status.
 func (b *Batcher[R]) setStatus(k *keyState[R], s status) {
-	b.unlist(k)
+	b.removeFromStatusList(k)
 	k.status = s
 	switch {
 	case k.batch != nil || s == free:
+		// The key belongs in no list.
 	case s == untried:
-		k.element = b.untried.PushBack(k)
-	case k.failedTries <= k.wanted:
-		// A try can miss a key that is merely busy. So a key gets one more early try for each of its waiters.
-		k.element = b.stuck.PushFront(k)
+		k.element = b.untriedKeys.PushBack(k)
+	case k.failedTries <= k.waiterCount:
+		// A try can miss a key that another instance holds only briefly. So a key goes to the front of the
+		// list until it has failed more tries than it has waiters, which retries popular keys first.
+		k.element = b.stuckKeys.PushFront(k)
 	default:
-		k.element = b.stuck.PushBack(k)
+		k.element = b.stuckKeys.PushBack(k)
 	}
 }
 
-func (b *Batcher[R]) unlist(k *keyState[R]) {
+func (b *Batcher[R]) removeFromStatusList(k *keyState[R]) {
 	if k.element == nil {
 		return
 	}
 	if k.status == untried {
-		b.untried.Remove(k.element)
+		b.untriedKeys.Remove(k.element)
 	} else {
-		b.stuck.Remove(k.element)
+		b.stuckKeys.Remove(k.element)
 	}
 	k.element = nil
 }

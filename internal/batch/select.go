@@ -8,166 +8,181 @@ import (
 )
 
 const (
-	// maxKeys bounds the keys that a batch takes for customers, and so bounds what one frozen instance can block.
-	// A single request may have more keys.
+	// maxKeys is the most keys that a batch locks for clients' requests. It limits how many products one frozen
+	// instance can block. A single request may exceed it.
 	maxKeys = 256
-	// One instance expires the orders of all instances, but gets no more batches than any other instance.
-	// So batches have extra room for expiries: enough for eight instances, even if no two carts share a product.
+	// maxExpiryKeys is the most keys that a batch locks for expiries. The leader expires the orders of all instances,
+	// but gets the locks no more often than any other instance. This limit lets it keep up with eight instances, even
+	// if no two orders share a product.
 	maxExpiryKeys = 8 * maxKeys
-	maxExpiries   = 2048
+	// maxExpiries is the most expiries in one batch.
+	maxExpiries = 2048
 )
 
-// A selection is the requests that a batch could serve.
+// A selection collects the requests that a batch could serve, during one scan of the queues.
 type selection[R any] struct {
 	*Batcher[R]
 	batch *Batch[R]
 	now   time.Time
-	// grow says that the selection may use free keys that the batch does not have yet.
-	grow bool
+	// mayAddKeys says that the selection may use free keys that the batch does not have yet.
+	mayAddKeys bool
 
 	waiters []*Waiter[R]
-	// newKeys has the keys that the waiters need and the batch lacks.
-	// usedKeys counts all the keys that the waiters need.
-	newKeys  []*keyState[R]
-	usedKeys int
-	// full says that a limit kept the selection from growing.
-	full bool
+	// newKeys has the keys that the selected waiters need and that are not yet assigned to the batch.
+	newKeys []*keyState[R]
+	// neededKeyCount counts all the keys that the selected waiters need.
+	neededKeyCount int
+	// reachedLimit says that the selection has no room for more requests.
+	reachedLimit bool
 }
 
-// selectFor selects either the suspects of one half of a split batch, or expiries and then customers' requests.
-func (b *Batcher[R]) selectFor(now time.Time, batch *Batch[R], grow bool) *selection[R] {
-	b.scans++
-	s := &selection[R]{Batcher: b, batch: batch, now: now, grow: grow}
-	first, otherwise := s.takeSuspects, s.takeOthers
-	if b.othersFirst {
-		first, otherwise = otherwise, first
+// selectWaiters scans the queues for requests that the batch could serve. It selects either the suspects of one retry
+// group, or else expiries followed by clients' requests.
+func (b *Batcher[R]) selectWaiters(now time.Time, batch *Batch[R], mayAddKeys bool) *selection[R] {
+	b.currentScan++
+	s := &selection[R]{Batcher: b, batch: batch, now: now, mayAddKeys: mayAddKeys}
+	addPreferred, addAlternative := s.addSuspects, s.addNonSuspects
+	if b.lastBatchHadSuspects {
+		addPreferred, addAlternative = addAlternative, addPreferred
 	}
-	first()
+	addPreferred()
 	if len(s.waiters) == 0 {
-		otherwise()
+		addAlternative()
 	}
 	return s
 }
 
-func (s *selection[R]) takeSuspects() {
-	customers, expiries := 0, 0
-	for w := range s.queue(suspect) {
-		if len(s.waiters) > 0 && w.half != s.waiters[0].half {
+// addSuspects adds suspects that are all in the same retry group.
+func (s *selection[R]) addSuspects() {
+	fromClients, expiries := 0, 0
+	for w := range s.waitersIn(suspect) {
+		if len(s.waiters) > 0 && w.retryGroup != s.waiters[0].retryGroup {
 			continue
 		}
-		if w.isExpiry && expiries < maxExpiries && s.offer(w, maxKeys+maxExpiryKeys) {
+		if w.isExpiry && expiries < maxExpiries && s.addIfPossible(w, maxKeys+maxExpiryKeys) {
 			expiries++
 		}
-		if !w.isExpiry && customers < s.config.BatchMax && s.offer(w, maxKeys+maxExpiryKeys) {
-			customers++
+		if !w.isExpiry && fromClients < s.config.BatchMax && s.addIfPossible(w, maxKeys+maxExpiryKeys) {
+			fromClients++
 		}
 	}
-	s.full = len(s.waiters) > 0
+	s.reachedLimit = len(s.waiters) > 0
 }
 
-func (s *selection[R]) takeOthers() {
-	s.fill(s.queue(Expiry), maxExpiries, maxExpiryKeys)
-	s.fill(s.customers(), s.config.BatchMax, s.usedKeys+maxKeys)
+func (s *selection[R]) addNonSuspects() {
+	s.addUpTo(s.waitersIn(Expiry), maxExpiries, maxExpiryKeys)
+	s.addUpTo(s.clientRequests(), s.config.BatchMax, s.neededKeyCount+maxKeys)
 }
 
-// fill adds at most limit candidates. keyLimit bounds the batch's keys.
-func (s *selection[R]) fill(candidates iter.Seq[*Waiter[R]], limit, keyLimit int) {
+// addUpTo adds at most limit of the candidates. keyLimit is the most keys that the batch may then have.
+func (s *selection[R]) addUpTo(candidates iter.Seq[*Waiter[R]], limit, keyLimit int) {
 	limit += len(s.waiters)
 	for w := range candidates {
-		s.offer(w, keyLimit)
+		s.addIfPossible(w, keyLimit)
 		if len(s.waiters) == limit {
-			s.full = true
+			s.reachedLimit = true
 			return
 		}
 	}
 }
 
-func (s *selection[R]) has(k *keyState[R]) bool { return k.batch == s.batch || k.picked == s.scans }
-
-func (s *selection[R]) usable(k *keyState[R]) bool {
-	return k.setAside != s.scans && (s.has(k) || s.grow && k.isAvailable())
+// includesKey reports whether the key is assigned to the batch, or is needed by a waiter that is already selected.
+func (s *selection[R]) includesKey(k *keyState[R]) bool {
+	return k.batch == s.batch || k.selectedInScan == s.currentScan
 }
 
-// offer adds a waiter if all its keys are usable and fit within keyLimit. The first waiter may exceed the limit.
-func (s *selection[R]) offer(w *Waiter[R], keyLimit int) (added bool) {
+func (s *selection[R]) canUseKey(k *keyState[R]) bool {
+	if k.reservedInScan == s.currentScan {
+		return false
+	}
+	return s.includesKey(k) || (s.mayAddKeys && k.isAvailable())
+}
+
+// addIfPossible adds a waiter if all its keys are usable and fit within keyLimit. The first waiter may exceed the
+// limit.
+func (s *selection[R]) addIfPossible(w *Waiter[R], keyLimit int) (added bool) {
 	if w.batch != nil {
 		return false
 	}
-	if !w.needsOnly(s.usable) {
-		if s.grow && s.now.Sub(w.arrived) > s.estimates.lockTimeout() {
-			s.setKeysAside(w)
+	if !w.allKeysAre(s.canUseKey) {
+		if s.mayAddKeys && s.now.Sub(w.arrivedAt) > s.estimates.lockTimeout() {
+			s.reserveKeysFor(w)
 		}
 		return false
 	}
 	before := len(s.newKeys)
 	for _, k := range w.keys {
-		if !s.has(k) {
+		if !s.includesKey(k) {
 			s.newKeys = append(s.newKeys, k)
 		}
 	}
 	overLimit := len(s.newKeys) > before && len(s.batch.keys)+len(s.newKeys) > keyLimit
 	if overLimit && len(s.waiters) > 0 {
 		s.newKeys = s.newKeys[:before]
-		s.full = true
+		s.reachedLimit = true
 		return false
 	}
 	for _, k := range w.keys {
-		if k.picked != s.scans {
-			k.picked = s.scans
-			s.usedKeys++
+		if k.selectedInScan != s.currentScan {
+			k.selectedInScan = s.currentScan
+			s.neededKeyCount++
 		}
 	}
 	s.waiters = append(s.waiters, w)
 	return true
 }
 
-// setKeysAside reserves an old waiter's available keys, if the waiter is next in line for a key of another batch.
-// Without this, younger requests could keep some product of a long cart in use at every moment.
-func (s *selection[R]) setKeysAside(w *Waiter[R]) {
-	if !w.needsOnly((*keyState[R]).isFree) {
+// reserveKeysFor prevents the starvation of an old waiter that needs many keys. If the waiter is first in line for a
+// key that another batch holds, its available keys are withheld from younger requests during this scan.
+//
+// For example, a cart needs A and B while another batch holds A. Without the reservation, a younger request could lock
+// B. When A was released, the next request could lock A, and A and B might never be available together.
+func (s *selection[R]) reserveKeysFor(w *Waiter[R]) {
+	if !w.allKeysAre((*keyState[R]).isFree) {
 		return
 	}
-	next := false
+	isFirstInLine := false
 	for _, k := range w.keys {
-		if k.batch != nil && k.batch != s.batch && k.queuedFor != s.scans {
-			k.queuedFor = s.scans
-			next = true
+		if k.batch != nil && k.batch != s.batch && k.awaitedInScan != s.currentScan {
+			k.awaitedInScan = s.currentScan
+			isFirstInLine = true
 		}
 	}
 	for _, k := range w.keys {
-		if next && k.isAvailable() && k.picked != s.scans {
-			k.setAside = s.scans
+		if isFirstInLine && k.isAvailable() && k.selectedInScan != s.currentScan {
+			k.reservedInScan = s.currentScan
 		}
 	}
 }
 
-// customers yields purchases and settlements, each oldest first, and switches queues after each selected waiter.
-// Requests that would probably give up before their write come last. Under overload the oldest request is
-// always about to give up, so serving it first would waste every batch.
-func (s *selection[R]) customers() iter.Seq[*Waiter[R]] {
+// clientRequests yields purchases and settlements, each oldest first, and switches queues after each selected waiter.
+// Requests that would probably time out before their write come last. Under overload the oldest request is always about
+// to time out, so serving it first would waste every batch.
+func (s *selection[R]) clientRequests() iter.Seq[*Waiter[R]] {
 	return func(yield func(*Waiter[R]) bool) {
-		// The first queue is chosen by the parity of the batch number's bit count, which has no period.
-		// With plain odd and even numbers, each of two products whose batches
-		// alternate would always get the same queue.
-		start := bits.OnesCount64(s.batch.number)
-		expiries := len(s.waiters)
-		tooOld := s.now.Add(-s.estimates.usefulAge(s.now, s.config.Wait))
-		var tooLate []*Waiter[R]
+		// Which queue goes first must vary from batch to batch, since a batch may have room for only one request. The
+		// parity of the batch number would not do: if the batches of two products alternated, one product would always
+		// start with purchases and the other with settlements. The parity of the number's bit count has no such period.
+		firstQueue := bits.OnesCount64(s.batch.number)
+		selectedBefore := len(s.waiters)
+		cutoff := s.now.Add(-s.estimates.maxServableAge(s.now, s.config.Wait))
+		var likelyToTimeOut []*Waiter[R]
 		next := [2]*list.Element{s.queues[Purchase].Front(), s.queues[Settlement].Front()}
 		for next[0] != nil || next[1] != nil {
-			side := (start + len(s.waiters) - expiries) % 2
-			if next[side] == nil {
-				side = 1 - side
+			selected := len(s.waiters) - selectedBefore
+			queue := (firstQueue + selected) % 2
+			if next[queue] == nil {
+				queue = 1 - queue
 			}
-			w := next[side].Value.(*Waiter[R])
-			next[side] = next[side].Next()
-			if w.arrived.Before(tooOld) {
-				tooLate = append(tooLate, w)
+			w := next[queue].Value.(*Waiter[R])
+			next[queue] = next[queue].Next()
+			if w.arrivedAt.Before(cutoff) {
+				likelyToTimeOut = append(likelyToTimeOut, w)
 			} else if !yield(w) {
 				return
 			}
 		}
-		for _, w := range tooLate {
+		for _, w := range likelyToTimeOut {
 			if !yield(w) {
 				return
 			}

@@ -9,7 +9,7 @@ import (
 	"shop/internal/stock"
 )
 
-// These tests drive batchers on a simulated clock, against simulated first-come locks.
+// These tests drive batchers on a simulated clock, against simulated FIFO locks.
 // The times are therefore exact, and no test sleeps.
 
 const ms = time.Millisecond
@@ -19,10 +19,10 @@ var defaultConfig = batch.Config{BatchMax: 512, QueueMax: 1000, Wait: 10 * time.
 type request struct {
 	skus  []string
 	class batch.Class
-	// timeout is the client's own, if it has one. failsWrite makes the write of its batch fail.
+	// timeout is the client's timeout, or 0 for none. failsWrite makes the write of its batch fail.
 	timeout    time.Duration
 	failsWrite bool
-	then       func(*request)
+	onEnd      func(*request)
 
 	waiter      *batch.Waiter[*request]
 	sent, ended time.Time
@@ -31,25 +31,26 @@ type request struct {
 	writes  int
 }
 
-type world struct {
+type simulation struct {
 	*testing.T
 	now, began time.Time
 	// times has the times at which there are events, in order.
 	times  []time.Time
 	events map[time.Time][]func()
-	// work is how long a batch keeps its keys, and roundTrip how long it takes to reach the lock server.
+	// work is how long a batch holds its keys. roundTrip is how long it takes to reach the lock server.
 	work, roundTrip time.Duration
-	// allOrNothing makes a wait that times out lose all its keys, and name none, as PostgreSQL's locks do.
+	// allOrNothing imitates PostgreSQL's locks: a wait that times out releases all its keys, and does not say which key
+	// it missed.
 	allOrNothing bool
 	// queues has the contenders for each key. The first holds it.
 	queues  map[stock.LockKey][]*contender
 	written [][]*request
 }
 
-func newWorld(t *testing.T, work time.Duration) *world {
+func newSimulation(t *testing.T, work time.Duration) *simulation {
 	t.Helper()
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &world{
+	return &simulation{
 		T:      t,
 		now:    start,
 		began:  start,
@@ -59,36 +60,36 @@ func newWorld(t *testing.T, work time.Duration) *world {
 	}
 }
 
-func (w *world) after(d time.Duration, do func()) {
-	at := w.now.Add(d)
-	if i, found := slices.BinarySearchFunc(w.times, at, time.Time.Compare); !found {
-		w.times = slices.Insert(w.times, i, at)
+func (s *simulation) after(d time.Duration, do func()) {
+	at := s.now.Add(d)
+	if i, found := slices.BinarySearchFunc(s.times, at, time.Time.Compare); !found {
+		s.times = slices.Insert(s.times, i, at)
 	}
-	w.events[at] = append(w.events[at], do)
+	s.events[at] = append(s.events[at], do)
 }
 
-// pass lets time go by.
-func (w *world) pass(d time.Duration) {
-	until := w.now.Add(d)
-	for len(w.times) > 0 && !w.times[0].After(until) {
-		w.now, w.times = w.times[0], w.times[1:]
-		due := w.events[w.now]
-		delete(w.events, w.now)
+// advance moves the clock forward by d, and runs the events that become due.
+func (s *simulation) advance(d time.Duration) {
+	until := s.now.Add(d)
+	for len(s.times) > 0 && !s.times[0].After(until) {
+		s.now, s.times = s.times[0], s.times[1:]
+		due := s.events[s.now]
+		delete(s.events, s.now)
 		for _, do := range due {
 			do()
 		}
 	}
-	w.now = until
+	s.now = until
 }
 
 // underBothKindsOfLock runs a test with locks that say which keys they missed, and with locks that do not.
-func underBothKindsOfLock(t *testing.T, work time.Duration, test func(*world)) {
+func underBothKindsOfLock(t *testing.T, work time.Duration, test func(*simulation)) {
 	t.Helper()
 	for name, allOrNothing := range map[string]bool{"Leases": false, "PostgreSQL": true} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, work)
-			w.allOrNothing = allOrNothing
-			test(w)
+			s := newSimulation(t, work)
+			s.allOrNothing = allOrNothing
+			test(s)
 		})
 	}
 }
@@ -100,70 +101,73 @@ func keysOf(skus []string) (keys []stock.LockKey) {
 	return stock.SortLockKeys(keys)
 }
 
-// A contender is a batch, or an outsider, at the lock server.
+// A contender is a client of the lock server: a batch, or another process.
 type contender struct {
 	keys []stock.LockKey
 	// check is set while the contender waits. It ends the wait if the contender has all its keys, or if force is set.
 	check func(force bool)
 }
 
-// lock joins every queue in one step, and leaves those that it does not head in time.
-func (w *world) lock(c *contender, keys []stock.LockKey, timeout time.Duration, then func(missed []stock.LockKey)) {
+// lock queues the contender for all the keys in one step. After the timeout, the contender leaves the queues of the
+// keys that it has not acquired. The callback then gets those keys.
+func (s *simulation) lock(
+	c *contender, keys []stock.LockKey, timeout time.Duration, then func(missed []stock.LockKey),
+) {
 	c.keys = append(c.keys, keys...)
 	for _, key := range keys {
-		w.queues[key] = append(w.queues[key], c)
+		s.queues[key] = append(s.queues[key], c)
 	}
 	waiting := true
 	check := func(force bool) {
 		if !waiting {
 			return
 		}
-		missed := slices.DeleteFunc(slices.Clone(keys), func(key stock.LockKey) bool { return w.queues[key][0] == c })
+		missed := slices.DeleteFunc(slices.Clone(keys), func(key stock.LockKey) bool { return s.queues[key][0] == c })
 		if len(missed) == 0 || force {
 			waiting = false
 			c.check = nil
-			w.unlock(c, missed)
+			s.unlock(c, missed)
 			then(missed)
 		}
 	}
 	c.check = check
-	w.after(timeout, func() { check(true) })
+	s.after(timeout, func() { check(true) })
 	check(timeout == 0)
 }
 
-func (w *world) unlock(c *contender, keys []stock.LockKey) {
+func (s *simulation) unlock(c *contender, keys []stock.LockKey) {
 	for _, key := range keys {
-		w.queues[key] = slices.DeleteFunc(w.queues[key], func(other *contender) bool { return other == c })
-		if len(w.queues[key]) > 0 {
-			if check := w.queues[key][0].check; check != nil {
-				w.after(0, func() { check(false) })
+		s.queues[key] = slices.DeleteFunc(s.queues[key], func(other *contender) bool { return other == c })
+		if len(s.queues[key]) > 0 {
+			if check := s.queues[key][0].check; check != nil {
+				s.after(0, func() { check(false) })
 			}
 		}
 	}
 }
 
-// stick locks products from outside, until unstick.
-func (w *world) stick(skus ...string) (unstick func()) {
+// lockExternally locks products on behalf of another process, until release is called.
+func (s *simulation) lockExternally(skus ...string) (release func()) {
 	c := &contender{}
-	w.lock(c, keysOf(skus), time.Hour, func([]stock.LockKey) {})
-	return func() { w.unlock(c, c.keys) }
+	s.lock(c, keysOf(skus), time.Hour, func([]stock.LockKey) {})
+	return func() { s.unlock(c, c.keys) }
 }
 
 // An instance is the driver of one batcher.
 type instance struct {
-	*world
+	*simulation
 	*batch.Batcher[*request]
 	wait    time.Duration
 	cancels map[*batch.Batch[*request]]func()
 	wakeAt  time.Time
 }
 
-func (w *world) instance(config batch.Config) *instance {
+func (s *simulation) instance(config batch.Config) *instance {
 	return &instance{
-		world:   w,
-		Batcher: batch.New[*request](config),
-		wait:    config.Wait,
-		cancels: map[*batch.Batch[*request]]func(){},
+		simulation: s,
+		Batcher:    batch.New[*request](config),
+		wait:       config.Wait,
+		cancels:    map[*batch.Batch[*request]]func(){},
 	}
 }
 
@@ -207,7 +211,7 @@ func (i *instance) serve(b *batch.Batch[*request]) {
 				case i.allOrNothing && b.Timeout > 0 && len(missed) > 0:
 					finish(batch.Outcome{Failure: batch.TimedOut})
 				default:
-					i.Locked(i.now, b, missed)
+					i.KeysLocked(i.now, b, missed)
 					i.step()
 					next()
 				}
@@ -261,8 +265,8 @@ func (i *instance) write(c *contender, b *batch.Batch[*request]) bool {
 func (i *instance) end(r *request, outcome string) {
 	r.outcome = outcome
 	r.ended = i.now
-	if r.then != nil {
-		i.after(0, func() { r.then(r) })
+	if r.onEnd != nil {
+		i.after(0, func() { r.onEnd(r) })
 	}
 }
 
@@ -293,27 +297,27 @@ func (i *instance) submit(r *request) *request {
 
 func (i *instance) buy(skus ...string) *request { return i.submit(&request{skus: skus}) }
 
-// stream sends a request every so often.
-func (w *world) stream(count int, every time.Duration, send func(n int) *request) (all []*request) {
+// sendEvery calls send count times, and advances the clock by every after each call.
+func (s *simulation) sendEvery(count int, every time.Duration, send func(n int) *request) (all []*request) {
 	for n := range count {
 		all = append(all, send(n))
-		w.pass(every)
+		s.advance(every)
 	}
 	return all
 }
 
-func (w *world) await(r *request) *request {
+func (s *simulation) await(r *request) *request {
 	for r.outcome == "" {
-		w.pass(w.times[0].Sub(w.now))
+		s.advance(s.times[0].Sub(s.now))
 	}
 	return r
 }
 
-func (w *world) wantServedWithin(limit time.Duration, requests ...*request) {
-	w.Helper()
+func (s *simulation) wantServedWithin(limit time.Duration, requests ...*request) {
+	s.Helper()
 	for _, r := range requests {
-		if took := w.await(r).ended.Sub(r.sent); r.outcome != "served" || took > limit {
-			w.Fatalf("%q was %s after %s, want served within %s", r.skus, r.outcome, took, limit)
+		if took := s.await(r).ended.Sub(r.sent); r.outcome != "served" || took > limit {
+			s.Fatalf("%q was %s after %s, want served within %s", r.skus, r.outcome, took, limit)
 		}
 	}
 }

@@ -6,30 +6,30 @@ import (
 	"shop/internal/stock"
 )
 
-// longestWaitForOne is how long a batch may wait for one stuck key while other stuck keys have no batch.
-const longestWaitForOne = time.Second
+// maxWaitPerStuckKey is how long a batch may wait for one stuck key while other stuck keys have no batch.
+const maxWaitPerStuckKey = time.Second
 
-// learnFromWait records the outcome of a batch's first wait or try.
+// handleFirstWait records the outcome of a batch's first wait or try.
 // The missed keys are stuck, and the other keys are free.
-func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stock.LockKey) {
-	batch.missed = len(missed) > 0
-	b.misses.note(now, missed)
+func (b *Batcher[R]) handleFirstWait(now time.Time, batch *Batch[R], missed []stock.LockKey) {
+	batch.missedAKey = len(missed) > 0
+	b.missLog.record(now, missed)
 	for _, key := range missed {
 		b.countMiss(batch, b.keys[key])
-		b.giveBack(b.keys[key], stuck)
+		b.unassignKey(b.keys[key], stuck)
 	}
 	switch batch.purpose {
-	case serveFree:
-		if batch.missed {
+	case serveFreeKeys:
+		if batch.missedAKey {
 			b.lengthenTimeouts(batch.Waiters)
 			b.enterTryFirst(now)
 		}
-	case awaitStuck:
-		if !batch.missed {
+	case awaitStuckKey:
+		if !batch.missedAKey {
 			b.freeKeysMissedWith(batch.keys[0])
 		}
 	case tryKeys:
-		b.learnFromTry(now, batch)
+		b.handleTry(now, batch)
 	}
 	for _, k := range batch.keys {
 		if k.batch == batch {
@@ -38,18 +38,18 @@ func (b *Batcher[R]) learnFromWait(now time.Time, batch *Batch[R], missed []stoc
 	}
 }
 
-// learnFromTimeout gives back the keys of a batch that timed out without knowing on which key.
-// The keys that seemed free become untried, so that a try finds the stuck key.
-func (b *Batcher[R]) learnFromTimeout(now time.Time, batch *Batch[R]) {
+// handleTimeout unassigns the keys of a batch that timed out on an unknown one of them. The keys that were free become
+// untried, so that a try finds out which key is stuck.
+func (b *Batcher[R]) handleTimeout(now time.Time, batch *Batch[R]) {
 	for _, k := range batch.keys {
 		b.countMiss(batch, k)
 		if k.isFree() {
-			b.giveBack(k, untried)
+			b.unassignKey(k, untried)
 		} else {
-			b.giveBack(k, stuck)
+			b.unassignKey(k, stuck)
 		}
 	}
-	if batch.waited || batch.purpose == serveFree {
+	if batch.hasWaited || batch.purpose == serveFreeKeys {
 		b.lengthenTimeouts(batch.Waiters)
 		b.enterTryFirst(now)
 	}
@@ -66,57 +66,57 @@ func (b *Batcher[R]) countMiss(batch *Batch[R], k *keyState[R]) {
 	}
 }
 
-// lengthenTimeouts doubles the next timeout of each waiter that needs a key that is not free.
-// Several busy keys take longer to lock than any one of them.
+// lengthenTimeouts doubles the next lock timeout of each waiter that needs a stuck or untried key. The waiter's keys
+// may only be contended, and locking several contended keys takes longer than locking any one of them.
 func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
 	for _, w := range waiters {
-		if !w.needsOnly((*keyState[R]).isFree) {
-			w.misses++
+		if !w.allKeysAre((*keyState[R]).isFree) {
+			w.missCount++
 		}
 	}
 }
 
-// freeKeysMissedWith frees the keys that were missed in the same wait as held, a stuck key that is now locked.
-// They probably had the same holder, who has released all of the keys.
-// A key that is missed again is not freed this way.
+// freeKeysMissedWith is called when a batch has locked the stuck key held. It marks as free the keys that were missed
+// in the same wait, because they probably had the same holder and were released together. It skips keys that have been
+// missed in more than one wait.
 func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
-	for k := range elements[*keyState[R]](&b.stuck) {
+	for k := range elements[*keyState[R]](&b.stuckKeys) {
 		if k.failedWaits == 1 && k.firstMissedBy == held.firstMissedBy {
 			b.setStatus(k, free)
-			b.changed = true
+			b.needsScan = true
 		}
 	}
 }
 
-// startForStuckKeys starts a separate batch for each stuck key, while there is room.
-// Such a batch can keep a database connection for long, so at most half the batches are of this kind.
+// startForStuckKeys starts a dedicated batch for each stuck key, as far as Config.Concurrency allows. Such a batch can
+// occupy a database connection for a long time, so at most half the batches are of this kind.
 func (b *Batcher[R]) startForStuckKeys(now time.Time) {
-	for b.stuck.Len() > 0 && b.hasRoom() && b.count(awaitStuck) < b.config.Concurrency/2 {
-		batch := &Batch[R]{purpose: awaitStuck, Timeout: b.config.Wait, CheckRows: true, MayGrow: true}
-		b.start(now, batch, []*keyState[R]{b.nextToWaitFor()})
+	for b.stuckKeys.Len() > 0 && b.hasRoomForBatch() && b.countRunning(awaitStuckKey) < b.config.Concurrency/2 {
+		batch := &Batch[R]{purpose: awaitStuckKey, Timeout: b.config.Wait, CheckRowLocks: true, MayGrow: true}
+		b.start(now, batch, []*keyState[R]{b.nextStuckKeyToAwait()})
 	}
 }
 
-// nextToWaitFor returns the most wanted of the stuck keys that were waited for least often.
-// The wait that found a key stuck does not count.
-func (b *Batcher[R]) nextToWaitFor() *keyState[R] {
+// nextStuckKeyToAwait returns the stuck key with the fewest failed waits. Among equals, it prefers the key with the
+// most waiters. Zero failed waits count as one, so that keys found stuck by a try and by a wait rank equally.
+func (b *Batcher[R]) nextStuckKeyToAwait() *keyState[R] {
 	var best *keyState[R]
-	for k := range elements[*keyState[R]](&b.stuck) {
+	for k := range elements[*keyState[R]](&b.stuckKeys) {
 		if best == nil {
 			best = k
 		}
 		waits, bestWaits := max(k.failedWaits, 1), max(best.failedWaits, 1)
-		if waits < bestWaits || (waits == bestWaits && k.wanted > best.wanted) {
+		if waits < bestWaits || (waits == bestWaits && k.waiterCount > best.waiterCount) {
 			best = k
 		}
 	}
 	return best
 }
 
-// longWaits returns the batches that have been waiting for a stuck key for longer than a time.
-func (b *Batcher[R]) longWaits(now time.Time, longerThan time.Duration) (batches []*Batch[R]) {
+// longWaitingBatches returns the batches that have been waiting for a stuck key for more than longerThan.
+func (b *Batcher[R]) longWaitingBatches(now time.Time, longerThan time.Duration) (batches []*Batch[R]) {
 	for _, batch := range b.running {
-		if batch.purpose == awaitStuck && !batch.waited && now.Sub(batch.began) > longerThan {
+		if batch.purpose == awaitStuckKey && !batch.hasWaited && now.Sub(batch.startedAt) > longerThan {
 			batches = append(batches, batch)
 		}
 	}

@@ -2,8 +2,8 @@ package batch
 
 import "time"
 
-// Each retry of a blocked request keeps its products from other requests for a moment.
-// So the pause before a retry is as long as the request has already waited, within these bounds.
+// Each retry of a blocked request locks its products, and so briefly delays other requests. The retries therefore back
+// off: the pause is as long as the request has already waited, within these bounds.
 const (
 	minBlockedPause = 100 * time.Millisecond
 	maxBlockedPause = time.Second
@@ -12,29 +12,32 @@ const (
 // IsSuspect reports whether the request was in a write that failed, and may have caused the failure.
 func (w *Waiter[R]) IsSuspect() bool { return w.class == suspect || w.class == blocked }
 
-// split divides the batch's requests into two halves, which are retried separately.
-// Repeated splits isolate the request at fault.
+// split makes the batch's requests suspects, and divides them into two retry groups, which are retried separately.
+// Repeated splits isolate the request that causes the failure.
 func (b *Batcher[R]) split(batch *Batch[R]) {
-	firstHalf := b.halves + 1
-	b.halves += 2
+	firstGroup := b.lastRetryGroup + 1
+	b.lastRetryGroup += 2
 	for i, w := range batch.Waiters {
-		if w.element != nil {
-			b.move(w, suspect)
-			w.half = firstHalf + uint64(2*i/len(batch.Waiters))
+		if w.isQueued() {
+			b.moveToQueue(w, suspect)
+			w.retryGroup = firstGroup
+			if 2*i >= len(batch.Waiters) {
+				w.retryGroup = firstGroup + 1
+			}
 		}
 	}
 }
 
-// Block reports that a request of a failed write needs a locked row other than the row of a key.
-// The request is skipped for a while, and then tried again together with all other blocked requests.
+// Block records that a request's write needs a row that another transaction has locked, such as its order's row. The
+// request is skipped for a while, and is then retried together with all other blocked requests.
 func (b *Batcher[R]) Block(now time.Time, w *Waiter[R]) {
-	if w.element == nil {
+	if !w.isQueued() {
 		return
 	}
-	pause := min(max(now.Sub(w.arrived), minBlockedPause), maxBlockedPause)
+	pause := min(max(now.Sub(w.arrivedAt), minBlockedPause), maxBlockedPause)
 	retryAt := now.Add(pause)
 	b.retryBlockedAt = earlier(b.retryBlockedAt, retryAt)
-	b.move(w, blocked)
+	b.moveToQueue(w, blocked)
 }
 
 func (b *Batcher[R]) retryBlockedIfDue(now time.Time) {
@@ -42,10 +45,10 @@ func (b *Batcher[R]) retryBlockedIfDue(now time.Time) {
 		return
 	}
 	b.retryBlockedAt = time.Time{}
-	b.halves++
-	for w := range b.queue(blocked) {
-		b.move(w, suspect)
-		w.half = b.halves
+	b.lastRetryGroup++
+	for w := range b.waitersIn(blocked) {
+		b.moveToQueue(w, suspect)
+		w.retryGroup = b.lastRetryGroup
 	}
-	b.changed = true
+	b.needsScan = true
 }

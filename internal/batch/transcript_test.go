@@ -14,17 +14,17 @@ import (
 	"shop/internal/stock"
 )
 
-// TestTranscripts plays the files in testdata. Each entry is an event, and under the dashes what came of it.
+// TestTranscripts plays the files in testdata. Each entry is an event, followed by dashes and its result.
 //
 //	config [batch-max=N] [queue-max=N] [concurrency=N]   start with a new batcher
 //	add NAME keys=(A,B) [settlement|expiry]              a request arrives
-//	crowd                                                many requests have come and gone, so more are expected
-//	abandon NAME                                         it gives up
-//	locked N [missed=(A,B)]                              batch N has its keys, but for some
+//	high-load                                            the batcher's estimate of the queue length becomes high
+//	abandon NAME                                         the request times out or is cancelled
+//	locked N [missed=(A,B)]                              batch N has locked its keys, except the missed ones
 //	finish N                                             batch N has served its requests
-//	finish N rejected|timed-out|write-blocked            it has failed
-//	finish N blocked=(NAME,NAME)                         it has failed, and these requests need a locked row
-//	pass DURATION                                        time goes by
+//	finish N rejected|timed-out|write-blocked            batch N has failed
+//	finish N blocked=(NAME,NAME)                         batch N has failed, and these requests need a locked row
+//	advance DURATION                                     the clock moves forward
 //
 // After a change to the batcher, `go test ./internal/batch -rewrite` updates the files. Read their diff.
 func TestTranscripts(t *testing.T) {
@@ -39,7 +39,7 @@ type transcript struct {
 	now     time.Time
 	wakeAt  time.Time
 	waiters map[string]*batch.Waiter[string]
-	// batches has all that have started. The transcript numbers them from 1.
+	// batches has every batch that has started. The transcript numbers them from 1.
 	batches []*batch.Batch[string]
 	output  strings.Builder
 }
@@ -54,14 +54,14 @@ func (tr *transcript) play(t *testing.T, event *datadriven.TestData) string {
 		tr.add(event)
 	case "abandon":
 		tr.batcher.Abandon(tr.now, tr.waiters[event.CmdArgs[0].Key])
-	case "crowd":
-		tr.crowd()
+	case "high-load":
+		tr.simulateHighLoad()
 	case "locked":
 		tr.locked(t, event)
 	case "finish":
 		tr.finish(t, event)
-	case "pass":
-		tr.pass(t, event)
+	case "advance":
+		tr.advance(t, event)
 	default:
 		event.Fatalf(t, "unknown event")
 	}
@@ -72,7 +72,9 @@ func (tr *transcript) play(t *testing.T, event *datadriven.TestData) string {
 	return tr.output.String()
 }
 
-func (tr *transcript) sayf(format string, args ...any) { fmt.Fprintf(&tr.output, format+"\n", args...) }
+func (tr *transcript) printf(format string, args ...any) {
+	fmt.Fprintf(&tr.output, format+"\n", args...)
+}
 
 func (tr *transcript) configure(t *testing.T, event *datadriven.TestData) {
 	t.Helper()
@@ -103,14 +105,14 @@ func (tr *transcript) add(event *datadriven.TestData) {
 	added, evicted := tr.batcher.Add(tr.now, name, class, keysOf(values(event, "keys")))
 	tr.waiters[name] = added
 	if added == nil {
-		tr.sayf("%s is refused: the queue is full", name)
+		tr.printf("%s is refused: the queue is full", name)
 	}
 	if evicted != nil {
-		tr.sayf("%s loses its place", evicted.Request)
+		tr.printf("%s is evicted", evicted.Request)
 	}
 }
 
-func (tr *transcript) crowd() {
+func (tr *transcript) simulateHighLoad() {
 	var waiters []*batch.Waiter[string]
 	for range 100 {
 		added, _ := tr.batcher.Add(tr.now, "", batch.Purchase, nil)
@@ -124,7 +126,7 @@ func (tr *transcript) crowd() {
 func (tr *transcript) locked(t *testing.T, event *datadriven.TestData) {
 	t.Helper()
 	b := tr.batchOf(t, event)
-	tr.batcher.Locked(tr.now, b, keysOf(values(event, "missed")))
+	tr.batcher.KeysLocked(tr.now, b, keysOf(values(event, "missed")))
 	tr.describe(b)
 }
 
@@ -152,8 +154,8 @@ func (tr *transcript) finish(t *testing.T, event *datadriven.TestData) {
 	tr.batcher.Finish(tr.now, b, outcome)
 }
 
-// pass calls Ready whenever the batcher has asked to be woken, as the driver does.
-func (tr *transcript) pass(t *testing.T, event *datadriven.TestData) {
+// advance moves the clock forward. It calls Ready whenever the batcher has asked to be woken, as the driver does.
+func (tr *transcript) advance(t *testing.T, event *datadriven.TestData) {
 	t.Helper()
 	length, err := time.ParseDuration(event.CmdArgs[0].Key)
 	if err != nil {
@@ -175,7 +177,7 @@ func (tr *transcript) ready() {
 		tr.describe(b)
 	}
 	for _, b := range ready.Cancel {
-		tr.sayf("batch %d is cancelled", slices.Index(tr.batches, b)+1)
+		tr.printf("batch %d is cancelled", slices.Index(tr.batches, b)+1)
 	}
 }
 
@@ -189,13 +191,13 @@ func (tr *transcript) describe(b *batch.Batch[string]) {
 	}
 	switch {
 	case keys != "" && b.Timeout == 0:
-		tr.sayf("batch %d tries %s", number, keys)
+		tr.printf("batch %d tries %s", number, keys)
 	case keys != "":
-		tr.sayf("batch %d waits up to %s for %s", number, b.Timeout, keys)
+		tr.printf("batch %d waits up to %s for %s", number, b.Timeout, keys)
 	case requests == nil:
-		tr.sayf("batch %d serves nobody", number)
+		tr.printf("batch %d serves nobody", number)
 	default:
-		tr.sayf("batch %d serves %s", number, strings.Join(requests, " "))
+		tr.printf("batch %d serves %s", number, strings.Join(requests, " "))
 	}
 }
 

@@ -21,11 +21,11 @@ type Waiter[R any] struct {
 	element *list.Element
 	// batch is the sealed batch that is serving the waiter, if any.
 	batch *Batch[R]
-	// misses counts the batches that missed one of the waiter's keys. Each miss doubles the waiter's timeout.
-	misses int
-	// half numbers a half of a split batch. Suspects with the same number are tried together.
-	half               uint64
-	arrived, abandoned time.Time
+	// missCount counts the batches that missed one of the waiter's keys. Each miss doubles the waiter's lock timeout.
+	missCount int
+	// retryGroup is set for a suspect. Suspects with the same number are retried in the same batch.
+	retryGroup             uint64
+	arrivedAt, abandonedAt time.Time
 }
 
 // StuckKeys lists the waiter's keys that are stuck.
@@ -38,20 +38,22 @@ func (w *Waiter[R]) StuckKeys() (keys []stock.LockKey) {
 	return keys
 }
 
-func (w *Waiter[R]) needsOnly(usable func(*keyState[R]) bool) bool {
+func (w *Waiter[R]) isQueued() bool { return w.element != nil }
+
+func (w *Waiter[R]) allKeysAre(condition func(*keyState[R]) bool) bool {
 	for _, k := range w.keys {
-		if !usable(k) {
+		if !condition(k) {
 			return false
 		}
 	}
 	return true
 }
 
-// Add queues a request, whose keys must be distinct.
-// If the queue is full, either added is nil, or evicted has lost its place to the request and must be refused.
+// Add queues a request, whose keys must be distinct. If the queue is full, Add either refuses the request and returns
+// two nils, or evicts another waiter to make room. The caller must answer the evicted request.
 func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.LockKey) (added, evicted *Waiter[R]) {
-	customers := b.Len() - b.expiries
-	if class != Expiry && customers >= b.config.QueueMax {
+	fromClients := b.Len() - b.expiryCount
+	if class != Expiry && fromClients >= b.config.QueueMax {
 		evicted = b.chooseToEvict(class, keys)
 		if evicted == nil {
 			return nil, nil
@@ -59,22 +61,23 @@ func (b *Batcher[R]) Add(now time.Time, request R, class Class, keys []stock.Loc
 		b.Abandon(now, evicted)
 	}
 	b.estimates.observeArrival(b.Len())
-	b.added++
-	w := &Waiter[R]{Request: request, class: class, isExpiry: class == Expiry, number: b.added, arrived: now}
+	b.waitersAdded++
+	w := &Waiter[R]{Request: request, class: class, isExpiry: class == Expiry, number: b.waitersAdded, arrivedAt: now}
 	w.element = b.queues[class].PushBack(w)
 	if w.isExpiry {
-		b.expiries++
+		b.expiryCount++
 	}
 	b.SetKeys(now, w, keys)
-	b.changed = b.changed || w.needsOnly((*keyState[R]).isAvailable)
+	b.needsScan = b.needsScan || w.allKeysAre((*keyState[R]).isAvailable)
 	return w, evicted
 }
 
-// chooseToEvict returns the waiter that must make room for a new request, or nil if the new request is refused.
-// It evicts the newest waiter for the hottest key, unless the new request needs a key at least half as wanted.
-// A Settlement may evict any Purchase.
+// chooseToEvict returns the waiter to evict from a full queue, or nil if the new request must be refused.
+//
+// The aim is that a flood of requests for one product does not crowd out the others. So the newest waiter for the
+// hottest key is evicted, unless the new request is a part of the flood. A Settlement may also evict any Purchase.
 func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.LockKey) *Waiter[R] {
-	hottest := b.hottest
+	hottest := b.hottestKey
 	newest := func(class Class, onlyHottest bool) *Waiter[R] {
 		for e := b.queues[class].Back(); e != nil; e = e.Prev() {
 			w := e.Value.(*Waiter[R])
@@ -84,31 +87,35 @@ func (b *Batcher[R]) chooseToEvict(newcomer Class, keys []stock.LockKey) *Waiter
 		}
 		return nil
 	}
-	newcomerIsHot := hottest == nil || hottest.wanted < 2 || slices.ContainsFunc(keys, func(key stock.LockKey) bool {
-		return b.keys[key] != nil && 2*b.keys[key].wanted >= hottest.wanted
-	})
+	// A key is hot if it has at least half as many waiters as the hottest key.
+	isHot := func(key stock.LockKey) bool {
+		return b.keys[key] != nil && 2*b.keys[key].waiterCount >= hottest.waiterCount
+	}
+	hasFlood := hottest != nil && hottest.waiterCount >= 2
+	displacesFlood := hasFlood && !slices.ContainsFunc(keys, isHot)
+
 	var w *Waiter[R]
-	if newcomer == Settlement || !newcomerIsHot {
+	if newcomer == Settlement || displacesFlood {
 		w = newest(Purchase, true)
 	}
 	if w == nil && newcomer == Settlement {
 		w = newest(Purchase, false)
 	}
-	if w == nil && !newcomerIsHot {
+	if w == nil && displacesFlood {
 		w = newest(Settlement, true)
 	}
 	return w
 }
 
-// SetKeys replaces the keys of a waiter whose batch has found that the waiter needs other keys.
-// The waiter keeps its place.
+// SetKeys replaces a waiter's keys, for example after its batch has found that it also needs a limit group. The waiter
+// keeps its position in the queue.
 func (b *Batcher[R]) SetKeys(now time.Time, w *Waiter[R], keys []stock.LockKey) {
 	before := w.keys
 	w.keys = make([]*keyState[R], len(keys))
 	for i, key := range keys {
-		w.keys[i] = b.want(now, key)
+		w.keys[i] = b.referenceKey(now, key)
 	}
-	b.unwant(before)
+	b.unreferenceKeys(before)
 }
 
 // Remove takes a request out of the queue once it has its answer.
@@ -116,27 +123,27 @@ func (b *Batcher[R]) Remove(w *Waiter[R]) {
 	b.queues[w.class].Remove(w.element)
 	w.element = nil
 	if w.isExpiry {
-		b.expiries--
+		b.expiryCount--
 	}
-	b.unwant(w.keys)
+	b.unreferenceKeys(w.keys)
 }
 
 // Abandon removes a request that was not served, and cancels any batch that only this request still needed.
 func (b *Batcher[R]) Abandon(now time.Time, w *Waiter[R]) {
 	b.Remove(w)
-	w.abandoned = now
+	w.abandonedAt = now
 	if w.batch != nil && !w.batch.isNeeded() {
 		b.cancel(w.batch)
 	}
 	for _, k := range w.keys {
-		if k.batch != nil && k.wanted == 0 && !k.batch.isNeeded() {
+		if k.batch != nil && k.waiterCount == 0 && !k.batch.isNeeded() {
 			b.cancel(k.batch)
 		}
 	}
 }
 
-// move puts a waiter at the end of another queue.
-func (b *Batcher[R]) move(w *Waiter[R], to Class) {
+// moveToQueue puts a waiter at the end of another queue.
+func (b *Batcher[R]) moveToQueue(w *Waiter[R], to Class) {
 	b.queues[w.class].Remove(w.element)
 	w.class = to
 	w.element = b.queues[to].PushBack(w)

@@ -1,4 +1,4 @@
-// Package clock has the one sleep that a context can end. The service, the lab and the tests all use it.
+// Package clock provides a sleep that a context can cancel.
 package clock
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Sleep waits for d, or until ctx ends. It reports whether ctx is still running.
+// Sleep waits for d, or until ctx is done. It returns false if ctx is done.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

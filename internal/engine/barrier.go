@@ -19,8 +19,8 @@ type Barrier struct {
 	trace *telemetry.Trace
 
 	mu sync.Mutex
-	// next is nil unless the barrier is waiting for a batch.
-	next *barrierStop
+	// pending is nil unless the barrier is waiting for a batch to stop.
+	pending *barrierStop
 }
 
 type barrierStop struct {
@@ -28,19 +28,19 @@ type barrierStop struct {
 	released chan struct{}
 }
 
-// NewBarrier obeys a command on each line of input:
+// NewBarrier returns a Barrier that reads one command from each line of input:
 //
 //	stop [customer]   stop the next batch that places an order, for this customer if one is named
-//	go                let it go on
+//	go                let the stopped batch continue
 //
 // Any line releases the previous stop, and so does the end of the input.
 func NewBarrier(input io.Reader, trace *telemetry.Trace) *Barrier {
 	b := &Barrier{trace: trace}
-	go b.obey(input)
+	go b.readCommands(input)
 	return b
 }
 
-func (b *Barrier) obey(input io.Reader) {
+func (b *Barrier) readCommands(input io.Reader) {
 	release := func() {}
 	commands := bufio.NewScanner(input)
 	for commands.Scan() {
@@ -55,18 +55,18 @@ func (b *Barrier) obey(input io.Reader) {
 
 func (b *Barrier) arm(customer string) (release func()) {
 	stop := &barrierStop{customer: customer, released: make(chan struct{})}
-	b.set(stop)
-	b.trace.Record(telemetry.Step{Event: "armed"})
+	b.setPending(stop)
+	b.trace.Record(telemetry.TraceEntry{Event: "armed"})
 	return func() {
-		b.set(nil)
+		b.setPending(nil)
 		close(stop.released)
 	}
 }
 
-func (b *Barrier) set(stop *barrierStop) {
+func (b *Barrier) setPending(stop *barrierStop) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.next = stop
+	b.pending = stop
 }
 
 func (b *Barrier) isArmed() bool {
@@ -75,22 +75,22 @@ func (b *Barrier) isArmed() bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.next != nil
+	return b.pending != nil
 }
 
-// pass returns at once, unless this is the change that the barrier is waiting for.
-func (b *Barrier) pass(ctx context.Context, change *order.Change) error {
-	stop := b.take(change)
+// pauseIfMatched blocks until the barrier is released, if the barrier is waiting for this change.
+func (b *Barrier) pauseIfMatched(ctx context.Context, change *order.Change) error {
+	stop := b.disarmIfMatched(change)
 	if stop == nil {
 		return nil
 	}
-	step := telemetry.Step{Event: "stopped"}
+	entry := telemetry.TraceEntry{Event: "stopped"}
 	for lockKey := range change.Rows {
 		if lockKey.Kind == stock.ProductKind {
-			step.SKUs = append(step.SKUs, lockKey.Name)
+			entry.SKUs = append(entry.SKUs, lockKey.Name)
 		}
 	}
-	b.trace.Record(step)
+	b.trace.Record(entry)
 	select {
 	case <-stop.released:
 		return nil
@@ -99,18 +99,18 @@ func (b *Barrier) pass(ctx context.Context, change *order.Change) error {
 	}
 }
 
-// take disarms the barrier and returns its stop, if the change places an order that the stop is waiting for.
-func (b *Barrier) take(change *order.Change) *barrierStop {
+// disarmIfMatched disarms the barrier and returns its stop, if the change places an order that the stop is waiting for.
+func (b *Barrier) disarmIfMatched(change *order.Change) *barrierStop {
 	if b == nil {
 		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	stop := b.next
+	stop := b.pending
 	if stop == nil || !slices.ContainsFunc(change.Placed, stop.matches) {
 		return nil
 	}
-	b.next = nil
+	b.pending = nil
 	return stop
 }
 

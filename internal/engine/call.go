@@ -18,20 +18,25 @@ type call struct {
 	// lockKeys has the lock keys that the request is known to need, sorted.
 	// Only the call's own batch changes lockKeys, under the queue's mutex.
 	lockKeys []stock.LockKey
-	// read says that the call's batch has locked and read, and so no longer needs the lock server.
-	read atomic.Bool
+	// batchHasRead says that the call's batch has locked and read its rows, and so no longer needs the lock server.
+	batchHasRead atomic.Bool
 
 	// The queue's mutex guards the next four fields. waiter is nil once the call has ended.
 	waiter *batch.Waiter[*call]
-	// pinned says that the call's write is under way.
-	// If a pinned call gives up, stopReason keeps the reason until the write's outcome is known.
-	pinned     bool
-	stopReason error
-	// orderLocked says that a write for this call has timed out on the row lock of its order.
-	orderLocked bool
+	// isPinned says that the call's write is in flight, so the call must stay queued until the outcome is known.
+	isPinned bool
+	// abandonReason is set if a pinned call timed out or was cancelled. The call fails with it if the write had no
+	// effect.
+	abandonReason error
+	// orderRowIsLocked says that a write for this call has timed out on the row lock of its order.
+	orderRowIsLocked bool
 
 	result order.Result
 	done   chan struct{}
+}
+
+func newCall(r *order.Request, lockKeys []stock.LockKey) *call {
+	return &call{request: r, lockKeys: lockKeys, done: make(chan struct{})}
 }
 
 func requestsOf(calls []*call) []*order.Request {
@@ -46,9 +51,9 @@ func requestsOf(calls []*call) []*order.Request {
 type runningBatch struct {
 	*batch.Batch[*call]
 	cancel context.CancelFunc
-	// readOnly says that the batch has taken no lock, and must not write.
-	readOnly bool
-	readAt   time.Time
+	// isReadOnly says that the batch takes no lock, and must not write.
+	isReadOnly bool
+	readAt     time.Time
 }
 
 func (b *runningBatch) query() store.Query {
@@ -70,8 +75,10 @@ func (b *runningBatch) query() store.Query {
 func (b *runningBatch) markRead() {
 	b.readAt = time.Now()
 	for _, w := range b.Waiters {
-		w.Request.read.Store(true)
+		w.Request.batchHasRead.Store(true)
 	}
 }
 
-func union(a, b []stock.LockKey) []stock.LockKey { return stock.SortLockKeys(slices.Concat(a, b)) }
+func unionOfLockKeys(a, b []stock.LockKey) []stock.LockKey {
+	return stock.SortLockKeys(slices.Concat(a, b))
+}

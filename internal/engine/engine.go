@@ -1,9 +1,9 @@
 // Package engine runs an instance's requests.
 //
 // Every change of stock joins one queue (queue.go), and is served in a batch (serve.go).
-// Creating a product or a limit group, and closing an idempotency key, bypass that queue (direct.go).
-// Reads that arrive together share a query (shared.go). The leader also expires overdue orders (sweep.go).
-// Every error that the engine returns is an *order.Error or a *stock.Invalid.
+// Creating a product or a limit group, and closing an idempotency key, bypass that queue (directwrite.go).
+// Reads that arrive together share a query (sharedread.go). The leader also expires overdue orders (expiry.go).
+// Every error that the engine returns is an *order.Error or a *stock.FieldError.
 package engine
 
 import (
@@ -20,13 +20,13 @@ import (
 	"shop/internal/store"
 )
 
-// Config holds the strategy, and the settings of the same names.
+// Config has the locking strategy and the engine's settings. BatchMax is the setting BATCH_MAX, and so on.
 type Config struct {
 	Guard guard.Guard
-	// PingLock reports whether the lock server works. It is nil if the strategy has no lock server.
+	// PingLock checks that the lock server responds. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
-	// Unbatched serves each request at once and by itself, since batching would
-	// itself serialize one instance's writers.
+	// Unbatched serves each request alone, and concurrently with other requests for the same product. Otherwise the
+	// batcher would serialize an instance's writes, whatever the strategy.
 	Unbatched bool
 
 	BatchMax, QueueMax                   int
@@ -37,8 +37,8 @@ type Config struct {
 	Barrier *Barrier
 }
 
-// batchMax keeps a batch's simulated work within a quarter of both the TTL and LockWait.
-// A batch that outlasted either limit would be lost, and under overload the next batch would be as large.
+// batchMax returns the batch size limit, lowered so that a batch's simulated work takes at most a quarter of the TTL
+// and of LockWait. A batch that exceeded either would fail, and under overload every later batch would fail too.
 func (c Config) batchMax(ttl time.Duration) int {
 	switch {
 	case c.Unbatched:
@@ -53,11 +53,11 @@ func (c Config) batchMax(ttl time.Duration) int {
 
 // An Engine runs the requests of one instance.
 type Engine struct {
-	config    Config
-	store     *store.Store
-	queue     *queue
-	lastSeen  lastSeen
-	rowQueues *rowQueues
+	config       Config
+	store        *store.Store
+	queue        *queue
+	productHints productHints
+	rowQueues    *rowQueues
 
 	products     *sharedRead[string, stock.Product]
 	productPages *sharedRead[store.ProductQuery, store.Page[stock.Product]]
@@ -87,19 +87,19 @@ func New(s *store.Store, config Config) *Engine {
 		QueueMax:    config.QueueMax,
 		Wait:        config.LockWait,
 		Concurrency: s.Writes.Size(),
-	}, e.run)
-	s.Metrics.ReportWaiting(func() int { return e.queue.len() + e.rowQueues.len() })
+	}, e.runBatch)
+	s.Metrics.RegisterWaitingGauge(func() int { return e.queue.len() + e.rowQueues.len() })
 
 	var ctx context.Context
 	ctx, e.stopWatching = context.WithCancel(context.Background())
-	e.queue.running.Go(func() { e.watchServers(ctx) })
+	e.queue.goroutines.Go(func() { e.watchServers(ctx) })
 	return e
 }
 
 // Close returns once every lock is released. All calls must have returned.
 func (e *Engine) Close() {
 	e.stopWatching()
-	e.queue.running.Wait()
+	e.queue.goroutines.Wait()
 }
 
 // Do queues a change of stock, and waits for its result.
@@ -109,11 +109,15 @@ func (e *Engine) Do(ctx context.Context, r *order.Request) (order.Result, error)
 		return order.Result{}, err
 	}
 	class := batch.Settlement
-	if r.Purchase {
+	if r.IsPurchase {
 		class = batch.Purchase
 	}
-	exclusive := !e.config.Unbatched
-	queued := e.queue.add(r, class, lockKeys, exclusive)
+	var queued *call
+	if e.config.Unbatched {
+		queued = e.queue.addConcurrent(r, class, lockKeys)
+	} else {
+		queued = e.queue.add(r, class, lockKeys)
+	}
 	result := e.queue.wait(ctx, queued)
 	return result, result.Err
 }

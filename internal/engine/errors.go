@@ -9,7 +9,7 @@ import (
 	"shop/internal/store"
 )
 
-// Clients are not told the servers' own messages, which name hosts and users. The log has those messages.
+// These errors leave out the servers' own messages, which name hosts and users. Those messages are only logged.
 var (
 	errUnavailable = order.Errorf(order.Unavailable,
 		"PostgreSQL or the lock server is failing (see /readyz and the log); nothing was changed")
@@ -19,12 +19,13 @@ var (
 		"PostgreSQL rejected the write, as a constraint or a trigger does (see the log); nothing was changed")
 	errTooManyReads  = order.Errorf(order.Busy, "too many reads are waiting already")
 	errTooManyWrites = order.Errorf(order.Busy, "too many writes are waiting already; nothing was changed")
-	errBeingWritten  = order.Errorf(order.Busy, "another request is being written; nothing was changed")
+	errWriteConflict = order.Errorf(order.Busy, "another request is being written; nothing was changed")
 )
 
-// ClientError turns an error of the store into an error for the client, and logs the details that it leaves out.
+// TranslateError converts an error from the store into an error for the client, and logs the details that the client is
+// not given. It returns nil for nil.
 func (e *Engine) ClientError(err error) error {
-	if _, told := errors.AsType[*order.Error](err); told || err == nil {
+	if _, isForClient := errors.AsType[*order.Error](err); isForClient || err == nil {
 		return err
 	}
 	if lookAlike, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
@@ -36,15 +37,16 @@ func (e *Engine) ClientError(err error) error {
 		e.store.Log.Warn("PostgreSQL ended a query to break a deadlock", "error", err)
 	}
 	if deadlock || errors.Is(err, store.ErrConflict) || postgres.IsLockTimeout(err) {
-		return errBeingWritten
+		return errWriteConflict
 	}
 	if !errors.Is(err, context.Canceled) {
 		e.store.Log.Warn("a query failed", "error", err)
 	}
-	return clientError(err)
+	return serverFailureError(err)
 }
 
-func clientError(err error) error {
+// serverFailureError returns the client's error for a query that failed for a reason other than contention.
+func serverFailureError(err error) error {
 	switch {
 	case errors.Is(err, store.ErrUnknown):
 		return errOutcomeUnknown
@@ -54,8 +56,11 @@ func clientError(err error) error {
 	return errUnavailable
 }
 
-// readError returns the client's error for a read that failed, or notFound if err is nil.
-func (e *Engine) readError(err, notFound error) error {
+// logError logs an error of background work, which has no client to return it to. It ignores nil.
+func (e *Engine) logError(err error) { _ = e.ClientError(err) }
+
+// lookupError returns the client's error for a read that failed, or notFound if err is nil.
+func (e *Engine) lookupError(err, notFound error) error {
 	if err == nil {
 		return notFound
 	}

@@ -12,24 +12,24 @@ import (
 	"shop/internal/store"
 )
 
-// A diagnosis is what the error that ended a batch means.
+// A diagnosis says how to handle the error that ended a batch.
 type diagnosis struct {
-	// failure is what the batcher must avoid.
+	// failure is reported to the batcher.
 	failure batch.Failure
 	// lockedOrders has the orders whose rows another transaction has locked. The requests for those orders must pause.
 	lockedOrders []uuid.UUID
 	servers      serverState
-	// timesAreUsual says that no timeout lengthened the batch, so the batcher may learn from its timing.
-	timesAreUsual bool
+	// timingIsTypical says that no timeout prolonged the batch, so its timing may go into the batcher's estimates.
+	timingIsTypical bool
 	// warning is the message to log, or empty for no message.
 	warning string
 }
 
-// A serverState is what a batch has shown of PostgreSQL and the lock server.
+// A serverState is what a batch's outcome shows about the health of PostgreSQL and the lock server.
 type serverState int
 
 const (
-	serversNotSeen serverState = iota
+	serversUntested serverState = iota
 	serversWorking
 	serversFailing
 )
@@ -47,17 +47,17 @@ func diagnose(err error, cancelled bool) diagnosis {
 	case isBlocked:
 		return diagnosis{
 			failure: batch.WriteBlocked, servers: serversWorking,
-			warning: "a write waited in vain for a row that another transaction has locked, such as a holding",
+			warning: "a write timed out on a row that another transaction has locked, such as a row of holdings",
 		}
 	case errors.Is(err, store.ErrLockTimeout):
 		return diagnosis{failure: batch.TimedOut, servers: serversWorking}
 	case errors.Is(err, store.ErrDeadlock):
 		return diagnosis{
 			servers: serversWorking,
-			warning: "PostgreSQL ended a batch to break a deadlock; it is tried again",
+			warning: "PostgreSQL ended a batch to break a deadlock; the batch will be retried",
 		}
-	case err == nil || errors.Is(err, store.ErrConflict) || errors.Is(err, errNobodyToServe):
-		return diagnosis{servers: serversWorking, timesAreUsual: true}
+	case err == nil || errors.Is(err, store.ErrConflict) || errors.Is(err, errEmptyBatch):
+		return diagnosis{servers: serversWorking, timingIsTypical: true}
 	case errors.Is(err, store.ErrRejected):
 		return diagnosis{failure: batch.Rejected}
 	case cancelled && !errors.Is(err, store.ErrUnknown):
@@ -66,11 +66,11 @@ func diagnose(err error, cancelled bool) diagnosis {
 	return diagnosis{servers: serversFailing, warning: "a batch failed"}
 }
 
-// run serves a batch, handles its failure if there is one, and returns the outcome for the batcher.
-func (e *Engine) run(ctx context.Context, b *runningBatch) batch.Outcome {
+// runBatch serves a batch, handles its failure if there is one, and returns the outcome for the batcher.
+func (e *Engine) runBatch(ctx context.Context, b *runningBatch) batch.Outcome {
 	began := time.Now()
 	err := e.serve(ctx, b)
-	if !b.readAt.IsZero() && !b.readOnly {
+	if !b.readAt.IsZero() && !b.isReadOnly {
 		e.store.Metrics.LockWait.Observe(b.readAt.Sub(began).Seconds())
 		e.store.Metrics.LockHold.Observe(time.Since(b.readAt).Seconds())
 	}
@@ -81,25 +81,25 @@ func (e *Engine) run(ctx context.Context, b *runningBatch) batch.Outcome {
 		e.store.Log.Warn(d.warning, "order", d.lockedOrders[0])
 		e.queue.blockOrders(b, d.lockedOrders)
 	case d.failure == batch.WriteBlocked:
-		e.store.Log.Warn(d.warning, "locks", keyNames(b.query().LockKeys))
+		e.store.Log.Warn(d.warning, "locks", lockKeyNamesForLog(b.query().LockKeys))
 	case d.failure == batch.Rejected && len(b.Waiters) == 1:
 		e.store.Log.Warn("a write was rejected", "error", err)
-		e.queue.giveUp(b.Waiters[0].Request, clientError(err))
+		e.queue.failCall(b.Waiters[0].Request, serverFailureError(err))
 	case d.warning != "":
 		e.store.Log.Warn(d.warning, "error", err)
 	}
 
 	switch d.servers {
 	case serversWorking:
-		e.queue.serversWork()
+		e.queue.recordServersHealthy()
 	case serversFailing:
-		pause := e.queue.serversFail()
+		pause := e.queue.recordServerFailure()
 		clock.Sleep(ctx, pause)
-	case serversNotSeen:
+	case serversUntested:
 	}
 
 	outcome := batch.Outcome{Failure: d.failure}
-	if d.timesAreUsual {
+	if d.timingIsTypical {
 		outcome.ReadAt = b.readAt
 	}
 	return outcome

@@ -15,7 +15,7 @@ import (
 
 func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 	orders := []uuid.UUID{{1}}
-	usual := diagnosis{servers: serversWorking, timesAreUsual: true}
+	usual := diagnosis{servers: serversWorking, timingIsTypical: true}
 	outage := diagnosis{servers: serversFailing}
 	unknown := errors.Join(store.ErrUnknown, io.EOF)
 	for name, c := range map[string]struct {
@@ -24,10 +24,10 @@ func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 		want      diagnosis
 		logged    bool
 	}{
-		"a commit":           {want: usual},
-		"no request covered": {err: errNobodyToServe, want: usual},
-		"a refused write":    {err: store.ErrStaleToken, want: usual},
-		"a lock that did not come": {
+		"a commit":        {want: usual},
+		"an empty batch":  {err: errEmptyBatch, want: usual},
+		"a refused write": {err: store.ErrStaleToken, want: usual},
+		"a lock timeout": {
 			err: store.ErrLockTimeout, want: diagnosis{failure: batch.TimedOut, servers: serversWorking},
 		},
 		"a locked order": {
@@ -39,12 +39,12 @@ func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 			want:   diagnosis{failure: batch.WriteBlocked, servers: serversWorking},
 			logged: true,
 		},
-		"a deadlock":          {err: store.ErrDeadlock, want: diagnosis{servers: serversWorking}, logged: true},
-		"a constraint":        {err: store.ErrRejected, want: diagnosis{failure: batch.Rejected}},
-		"a lost connection":   {err: io.EOF, want: outage, logged: true},
-		"an unanswered write": {err: unknown, want: outage, logged: true},
-		"a cancelled wait":    {err: context.Canceled, cancelled: true},
-		"an unanswered write of a cancelled batch": {err: unknown, cancelled: true, want: outage, logged: true},
+		"a deadlock":         {err: store.ErrDeadlock, want: diagnosis{servers: serversWorking}, logged: true},
+		"a constraint":       {err: store.ErrRejected, want: diagnosis{failure: batch.Rejected}},
+		"a lost connection":  {err: io.EOF, want: outage, logged: true},
+		"an unknown outcome": {err: unknown, want: outage, logged: true},
+		"a cancelled wait":   {err: context.Canceled, cancelled: true},
+		"an unknown outcome of a cancelled batch": {err: unknown, cancelled: true, want: outage, logged: true},
 	} {
 		got := diagnose(c.err, c.cancelled)
 		logged := got.warning != ""

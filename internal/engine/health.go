@@ -9,7 +9,7 @@ import (
 	"shop/internal/telemetry"
 )
 
-// Ping reports whether the servers that a change needs are answering.
+// Ping checks that PostgreSQL and the lock server respond.
 func (e *Engine) Ping(ctx context.Context) error {
 	if err := e.store.Background.Ping(ctx); err != nil || e.config.PingLock == nil {
 		return err
@@ -17,40 +17,41 @@ func (e *Engine) Ping(ctx context.Context) error {
 	return e.config.PingLock(ctx)
 }
 
-// watchServers pings the servers whenever a request has waited long, to tell a silent server from a long queue.
-// If a server is silent, requests get "unavailable" and not "busy".
-// watchServers also logs the lock keys that stay stuck.
+// watchServers pings the servers whenever a request has waited for a long time, to distinguish an unresponsive server
+// from a long queue. If a ping fails, requests fail with "unavailable" instead of "busy". watchServers also logs the
+// lock keys that stay stuck.
 func (e *Engine) watchServers(ctx context.Context) {
-	long := min(e.config.LockWait/5, 2*time.Second)
-	for clock.Sleep(ctx, long/4) {
-		e.logStuckKeys()
-		if !e.queue.anyWaitedFor(long) {
+	longWait := min(e.config.LockWait/5, 2*time.Second)
+	for clock.Sleep(ctx, longWait/4) {
+		e.logStuckLockKeys()
+		if !e.queue.hasCallOlderThan(longWait) {
 			continue
 		}
-		bounded, cancel := context.WithTimeout(ctx, 2*long)
-		err := e.Ping(bounded)
+		pingCtx, cancel := context.WithTimeout(ctx, 2*longWait)
+		err := e.Ping(pingCtx)
 		cancel()
 		if err == nil {
-			e.queue.serversWork()
+			e.queue.recordServersHealthy()
 		} else if ctx.Err() == nil {
 			e.store.Log.Warn("a server does not answer", "error", err)
-			e.queue.serversFail()
+			e.queue.recordServerFailure()
 		}
 	}
 }
 
-// logStuckKeys bypasses the log's throttle, which could drop the only line about a lock key.
+// logStuckLockKeys bypasses the log's throttle, which could drop the only line about a lock key.
 // The batcher reports at most once a second.
-func (e *Engine) logStuckKeys() {
-	lockKeys := stock.SortLockKeys(e.queue.reportStuck())
+func (e *Engine) logStuckLockKeys() {
+	lockKeys := stock.SortLockKeys(e.queue.stuckLockKeysToReport())
 	if len(lockKeys) > 0 {
-		telemetry.Unthrottled(e.store.Log).Warn("requests are waiting for a lock or a row that another keeps",
-			"locks", keyNames(lockKeys), "count", len(lockKeys))
+		telemetry.Unthrottled(e.store.Log).Warn(
+			"requests are waiting for locks that another instance or transaction holds",
+			"locks", lockKeyNamesForLog(lockKeys), "count", len(lockKeys))
 	}
 }
 
-// keyNames names the first 100 lock keys, to bound the length of a log line.
-func keyNames(lockKeys []stock.LockKey) []string {
+// lockKeyNamesForLog names the first 100 lock keys, to bound the length of a log line.
+func lockKeyNamesForLog(lockKeys []stock.LockKey) []string {
 	names := make([]string, min(len(lockKeys), 100))
 	for i := range names {
 		names[i] = lockKeys[i].String()
@@ -58,41 +59,42 @@ func keyNames(lockKeys []stock.LockKey) []string {
 	return names
 }
 
-func (q *queue) reportStuck() []stock.LockKey {
+func (q *queue) stuckLockKeysToReport() []stock.LockKey {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.batcher.ReportStuck(time.Now())
+	return q.batcher.StuckKeysToReport(time.Now())
 }
 
-// anyWaitedFor reports whether any call has waited for the given time, and the call's batch has not yet read.
-func (q *queue) anyWaitedFor(long time.Duration) bool {
+// hasCallOlderThan reports whether any call has been queued for longer than age, without its batch having read.
+func (q *queue) hasCallOlderThan(age time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for c := range q.batcher.ArrivedBefore(time.Now().Add(-long)) {
-		if !c.read.Load() {
+	for c := range q.batcher.ArrivedBefore(time.Now().Add(-age)) {
+		if !c.batchHasRead.Load() {
 			return true
 		}
 	}
 	return false
 }
 
-func (q *queue) serversWork() {
+func (q *queue) recordServersHealthy() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.failing = false
+	q.serverIsFailing = false
 	q.backoff.Reset()
 }
 
-// serversFail records a server's failure, and returns how long to pause before the next attempt.
-// Calls that have used half their time are ended. Younger calls stay, since they may outlast the fault.
-// Calls whose batch has read also stay, since a lost lease does not cancel a write.
-func (q *queue) serversFail() (pause time.Duration) {
+// recordServerFailure records that a server is failing, and returns the backoff before the next attempt.
+//
+// Calls that have waited for half their timeout fail with "unavailable". Younger calls stay queued, since the server
+// may recover in time. Calls whose batch has already read also stay, since their write no longer needs the lock server.
+func (q *queue) recordServerFailure() (pause time.Duration) {
 	q.update(func(now time.Time) {
-		q.failing = true
+		q.serverIsFailing = true
 		pause = q.backoff.NextBackOff()
 		for c := range q.batcher.ArrivedBefore(now.Add(-q.config.Wait / 2)) {
-			if !c.read.Load() {
-				q.stop(now, c, errUnavailable)
+			if !c.batchHasRead.Load() {
+				q.abandon(now, c, errUnavailable)
 			}
 		}
 	})

@@ -16,26 +16,27 @@ import (
 
 // A queue drives the batcher, and supplies what the batcher lacks: a clock, a mutex and a goroutine for each batch.
 type queue struct {
-	config  batch.Config
-	run     func(context.Context, *runningBatch) batch.Outcome
-	running sync.WaitGroup
+	config     batch.Config
+	runBatch   func(context.Context, *runningBatch) batch.Outcome
+	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
 	batcher *batch.Batcher[*call]
 	batches map[*batch.Batch[*call]]*runningBatch
 	timer   *time.Timer
 	wakeAt  time.Time
-	// failing says that the latest batch or ping found a server failing. backoff spaces out the batches meanwhile.
-	failing bool
+	// serverIsFailing says that the latest batch or ping found a server failing.
+	serverIsFailing bool
+	// backoff gives the pause between batches while a server is failing.
 	backoff backoff.ExponentialBackOff
 }
 
 func newQueue(config batch.Config, run func(context.Context, *runningBatch) batch.Outcome) *queue {
 	q := &queue{
-		config:  config,
-		run:     run,
-		batcher: batch.New[*call](config),
-		batches: map[*batch.Batch[*call]]*runningBatch{},
+		config:   config,
+		runBatch: run,
+		batcher:  batch.New[*call](config),
+		batches:  map[*batch.Batch[*call]]*runningBatch{},
 		backoff: backoff.ExponentialBackOff{
 			InitialInterval:     10 * time.Millisecond,
 			Multiplier:          2,
@@ -71,13 +72,13 @@ func (q *queue) start(b *batch.Batch[*call]) {
 	ctx, cancel := context.WithCancel(context.Background())
 	running := &runningBatch{Batch: b, cancel: cancel}
 	q.batches[b] = running
-	q.running.Go(func() {
+	q.goroutines.Go(func() {
 		defer cancel()
-		outcome := q.run(ctx, running)
+		outcome := q.runBatch(ctx, running)
 		q.update(func(now time.Time) {
 			if !running.readAt.IsZero() {
 				for _, w := range b.Waiters {
-					w.Request.read.Store(false)
+					w.Request.batchHasRead.Store(false)
 				}
 			}
 			delete(q.batches, b)
@@ -86,30 +87,35 @@ func (q *queue) start(b *batch.Batch[*call]) {
 	})
 }
 
-// add queues a request. Unless exclusive is set, the batcher is not told the lock keys, and so may run the
-// request at the same time as others for the same product.
-func (q *queue) add(r *order.Request, class batch.Class, lockKeys []stock.LockKey, exclusive bool) *call {
-	c := &call{request: r, lockKeys: lockKeys, done: make(chan struct{})}
-	if !exclusive {
-		lockKeys = nil
-	}
+// add queues a request. The batcher never runs two batches with a lock key in common.
+func (q *queue) add(r *order.Request, class batch.Class, lockKeys []stock.LockKey) *call {
+	return q.enqueue(newCall(r, lockKeys), class, lockKeys)
+}
+
+// addConcurrent queues a request without telling the batcher its lock keys.
+// The request may therefore run concurrently with other requests for the same product.
+func (q *queue) addConcurrent(r *order.Request, class batch.Class, lockKeys []stock.LockKey) *call {
+	return q.enqueue(newCall(r, lockKeys), class, nil)
+}
+
+func (q *queue) enqueue(c *call, class batch.Class, lockKeys []stock.LockKey) *call {
 	q.update(func(now time.Time) {
 		added, evicted := q.batcher.Add(now, c, class, lockKeys)
 		c.waiter = added
 		if added == nil {
-			c.end(order.Result{Err: q.errFull()})
+			c.complete(order.Result{Err: q.queueFullError()})
 		} else if evicted != nil {
-			evicted.Request.end(order.Result{Err: q.errFull()})
+			evicted.Request.complete(order.Result{Err: q.queueFullError()})
 		}
 	})
 	return c
 }
 
-func (q *queue) errFull() error {
+func (q *queue) queueFullError() error {
 	return order.Errorf(order.Busy, "%d requests are waiting already; nothing was changed", q.config.QueueMax)
 }
 
-// wait returns the call's result. A call that times out or is cancelled leaves at once, unless it is pinned.
+// wait returns the call's result. A call that times out or is cancelled fails at once, unless its write is in flight.
 func (q *queue) wait(ctx context.Context, c *call) order.Result {
 	timer := time.NewTimer(q.config.Wait)
 	defer timer.Stop()
@@ -120,70 +126,74 @@ func (q *queue) wait(ctx context.Context, c *call) order.Result {
 	case <-ctx.Done():
 	}
 	q.update(func(now time.Time) {
-		why := order.Errorf(order.Busy, "the product stayed busy for %s; nothing was changed", q.config.Wait)
-		if q.failing && ctx.Err() == nil {
-			why = errUnavailable
-		} else if c.orderLocked {
-			why = order.Errorf(order.Busy, "another transaction has the order's row locked; nothing was changed")
+		reason := order.Errorf(order.Busy, "the product stayed busy for %s; nothing was changed", q.config.Wait)
+		if q.serverIsFailing && ctx.Err() == nil {
+			reason = errUnavailable
+		} else if c.orderRowIsLocked {
+			reason = order.Errorf(order.Busy, "another transaction has the order's row locked; nothing was changed")
 		}
-		q.stop(now, c, why)
+		q.abandon(now, c, reason)
 	})
 	<-c.done
 	return c.result
 }
 
-// giveUp ends a call that has had no effect.
-func (q *queue) giveUp(c *call, why error) { q.update(func(now time.Time) { q.stop(now, c, why) }) }
+// failCall removes a call that has had no effect from the queue, and fails it with the given reason.
+func (q *queue) failCall(c *call, reason error) {
+	q.update(func(now time.Time) { q.abandon(now, c, reason) })
+}
 
-func (q *queue) stop(now time.Time, c *call, why error) {
-	if c.pinned {
-		c.stopReason = why
+// abandon is failCall for a caller that holds the mutex. For a pinned call, it only records the reason.
+func (q *queue) abandon(now time.Time, c *call, reason error) {
+	if c.isPinned {
+		c.abandonReason = reason
 	} else if c.waiter != nil {
 		q.batcher.Abandon(now, c.waiter)
-		c.end(order.Result{Err: why})
+		c.complete(order.Result{Err: reason})
 	}
 }
 
-func (c *call) end(result order.Result) {
+func (c *call) complete(result order.Result) {
 	c.waiter = nil
 	c.result = result
 	close(c.done)
 }
 
-func (q *queue) locked(b *runningBatch, missed []stock.LockKey) {
-	q.update(func(now time.Time) { q.batcher.Locked(now, b.Batch, missed) })
+func (q *queue) reportLockResult(b *runningBatch, missed []stock.LockKey) {
+	q.update(func(now time.Time) { q.batcher.KeysLocked(now, b.Batch, missed) })
 }
 
-// pin returns the batch's calls that are still waiting. These calls cannot leave until answer is called.
-func (q *queue) pin(b *runningBatch) []*call {
+// pinCalls returns the batch's calls that are still queued. Until answer is called, these calls cannot time out or be
+// cancelled, since their write may commit.
+func (q *queue) pinCalls(b *runningBatch) []*call {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	calls := make([]*call, 0, len(b.Waiters))
 	for _, w := range b.Waiters {
 		if c := w.Request; c.waiter != nil {
-			c.pinned = true
+			c.isPinned = true
 			calls = append(calls, c)
 		}
 	}
 	return calls
 }
 
-// answer ends each pinned call with its result, unless the result is a retry.
-// answered counts the calls that got a result.
+// answer unpins the calls, and completes each call with its result. A call whose result is an order.Retry stays queued
+// for another batch. answer returns the number of calls that it gave their result.
 func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	q.update(func(now time.Time) {
 		for i, c := range calls {
-			c.pinned = false
+			c.isPinned = false
 			missing, retry := results[i].Missing()
 			switch {
 			case !retry:
 				q.batcher.Remove(c.waiter)
-				c.end(results[i])
+				c.complete(results[i])
 				answered++
-			case c.stopReason != nil:
-				q.stop(now, c, c.stopReason)
+			case c.abandonReason != nil:
+				q.abandon(now, c, c.abandonReason)
 			case missing != nil:
-				c.lockKeys = union(c.lockKeys, missing)
+				c.lockKeys = unionOfLockKeys(c.lockKeys, missing)
 				q.batcher.SetKeys(now, c.waiter, c.lockKeys)
 			}
 		}
@@ -196,7 +206,7 @@ func (q *queue) blockOrders(b *runningBatch, locked []uuid.UUID) {
 	q.update(func(now time.Time) {
 		for _, w := range b.Waiters {
 			if slices.Contains(locked, w.Request.request.OrderID) {
-				w.Request.orderLocked = true
+				w.Request.orderRowIsLocked = true
 				q.batcher.Block(now, w)
 			}
 		}
@@ -209,13 +219,14 @@ func (q *queue) len() int {
 	return q.batcher.Len()
 }
 
-// obstacles returns the orders of the calls that may have made a write fail, and the other calls' stuck products.
-func (q *queue) obstacles(calls []*call) (orders []uuid.UUID, skus []string) {
+// suspectOrdersAndStuckSKUs returns what is delaying the given calls: the orders of the calls that may have caused a
+// write to fail, and the stuck products of the other calls.
+func (q *queue) suspectOrdersAndStuckSKUs(calls []*call) (orders []uuid.UUID, skus []string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, c := range calls {
 		switch {
-		case c.waiter == nil:
+		case c.waiter == nil: // The call has already completed.
 		case c.waiter.IsSuspect():
 			orders = append(orders, c.request.OrderID)
 		default:

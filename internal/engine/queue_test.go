@@ -15,10 +15,10 @@ import (
 var config = batch.Config{BatchMax: 10, QueueMax: 10, Wait: 10 * time.Second, Concurrency: 4}
 
 func (q *queue) send() *call {
-	return q.add(&order.Request{}, batch.Purchase, []stock.LockKey{stock.ProductLockKey("a")}, true)
+	return q.add(&order.Request{}, batch.Purchase, []stock.LockKey{stock.ProductLockKey("a")})
 }
 
-func TestCallsLearnOfAFaultAfterHalfTheirTime(t *testing.T) {
+func TestServerFailureFailsOnlyCallsPastHalfTheirTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newQueue(config, func(ctx context.Context, _ *runningBatch) batch.Outcome {
 			<-ctx.Done()
@@ -27,22 +27,22 @@ func TestCallsLearnOfAFaultAfterHalfTheirTime(t *testing.T) {
 		old := q.send()
 		time.Sleep(config.Wait/2 + 1)
 		young := q.send()
-		q.serversFail()
-		q.serversWork()
-		late, _ := errors.AsType[*order.Error](q.wait(t.Context(), young).Err)
-		if !errors.Is(old.result.Err, errUnavailable) || late.Code != order.Busy {
-			t.Fatalf("got %v and %v", old.result.Err, late)
+		q.recordServerFailure()
+		q.recordServersHealthy()
+		youngErr, _ := errors.AsType[*order.Error](q.wait(t.Context(), young).Err)
+		if !errors.Is(old.result.Err, errUnavailable) || youngErr.Code != order.Busy {
+			t.Fatalf("got %v and %v", old.result.Err, youngErr)
 		}
 	})
 }
 
-// If the call left early, its client would be told that nothing was changed.
-func TestCallWhoseWriteIsUnderWayAwaitsItsOutcome(t *testing.T) {
+// If the call timed out during the write, its client would be told that nothing was changed.
+func TestCallWhoseWriteIsInFlightAwaitsItsOutcome(t *testing.T) {
 	for _, outcome := range []error{nil, &order.Retry{}} {
 		synctest.Test(t, func(t *testing.T) {
 			var q *queue
 			q = newQueue(config, func(_ context.Context, b *runningBatch) batch.Outcome {
-				calls := q.pin(b)
+				calls := q.pinCalls(b)
 				time.Sleep(2 * config.Wait)
 				q.answer(calls, []order.Result{{Err: outcome}})
 				return batch.Outcome{}

@@ -14,7 +14,7 @@ import (
 func (e *Engine) Product(ctx context.Context, sku string) (stock.Product, error) {
 	p, found, err := e.products.get(ctx, sku)
 	if err != nil || !found {
-		return p, e.readError(err, order.NoProduct(sku))
+		return p, e.lookupError(err, order.NoProduct(sku))
 	}
 	return p, nil
 }
@@ -29,7 +29,7 @@ func (e *Engine) Products(ctx context.Context, q store.ProductQuery) (store.Page
 func (e *Engine) Order(ctx context.Context, id uuid.UUID) (order.Order, error) {
 	o, found, err := e.orders.get(ctx, id)
 	if err != nil || !found {
-		return o, e.readError(err, order.NoOrder(id))
+		return o, e.lookupError(err, order.NoOrder(id))
 	}
 	return o, nil
 }

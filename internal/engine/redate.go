@@ -8,12 +8,12 @@ import (
 	"shop/internal/stock"
 )
 
-// RedateReservations keeps reservations from lasting too long after the database's clock was put back.
-// The result is true if no reservation with a date in the future remains.
+// RedateReservations restarts the reservations whose creation time is in the future, which would otherwise last too
+// long. They exist after the database's clock has been set back. It reports whether no such reservation remains.
 func (e *Engine) RedateReservations(ctx context.Context) bool {
 	for {
-		reading, cancel := context.WithTimeout(ctx, e.config.LockWait)
-		found, err := e.store.FutureDatedOrders(reading, sweepPage)
+		readCtx, cancel := context.WithTimeout(ctx, e.config.LockWait)
+		found, err := e.store.FutureDatedOrders(readCtx, sweepPageSize)
 		cancel()
 		if err != nil || len(found) == 0 {
 			return err == nil
@@ -21,12 +21,12 @@ func (e *Engine) RedateReservations(ctx context.Context) bool {
 
 		var calls []*call
 		for id, lockKeys := range found {
-			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortLockKeys(lockKeys), true))
+			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortLockKeys(lockKeys)))
 		}
-		waiting, cancel := context.WithTimeout(ctx, e.config.LockWait)
+		waitCtx, cancel := context.WithTimeout(ctx, e.config.LockWait)
 		redated := 0
 		for _, c := range calls {
-			if e.queue.wait(waiting, c).NeedsCommit {
+			if e.queue.wait(waitCtx, c).NeedsCommit {
 				redated++
 			}
 		}
@@ -34,7 +34,7 @@ func (e *Engine) RedateReservations(ctx context.Context) bool {
 		if redated == 0 {
 			return false
 		}
-		e.store.Log.Warn("the database's clock was put back; reservations from before that now run from the present",
+		e.store.Log.Warn("the database's clock was set back; reservations dated in the future were restarted from now",
 			"count", redated)
 	}
 }

@@ -10,15 +10,17 @@ import (
 // MoveRegroupedHoldings moves holdings to their product's new limit group, until ctx ends.
 // Limits are enforced correctly without this work, which only keeps their checks quick.
 func (e *Engine) MoveRegroupedHoldings(ctx context.Context) {
-	const lookEvery = time.Second
+	const pollInterval = time.Second
 	for ctx.Err() == nil {
 		began := time.Now()
-		moving, cancel := context.WithTimeout(ctx, e.config.LockWait)
-		found, err := e.store.MoveHoldings(moving)
+		moveCtx, cancel := context.WithTimeout(ctx, e.config.LockWait)
+		found, err := e.store.MoveHoldings(moveCtx)
 		cancel()
-		pause := lookEvery
-		if e.ClientError(err) == nil && found {
-			pause = time.Since(began) // Pausing for as long as the move took leaves half the time to sales.
+		e.logError(err)
+		pause := pollInterval
+		if err == nil && found {
+			// More holdings may remain. Pausing for as long as the move took keeps the work from slowing sales much.
+			pause = time.Since(began)
 		}
 		clock.Sleep(ctx, pause)
 	}

@@ -7,8 +7,8 @@ import (
 
 // rowQueues is a set of named FIFO queues. The requests in one queue run one at a time.
 type rowQueues struct {
-	// limit bounds the requests in all queues.
-	// One queue may have half of the limit, which leaves room for the other queues.
+	// limit is the most requests in all queues together. One queue may use only half of it, so that one locked row does
+	// not fill the queues of other rows.
 	limit int
 
 	mu       sync.Mutex
@@ -18,9 +18,9 @@ type rowQueues struct {
 
 type rowQueue struct {
 	name string
-	// turn is a semaphore, which is full while a request runs.
-	turn     chan struct{}
-	requests int
+	// semaphore has a capacity of 1, and is full while a request runs.
+	semaphore chan struct{}
+	requests  int
 }
 
 func newRowQueues(limit int) *rowQueues {
@@ -33,7 +33,7 @@ func (queues *rowQueues) join(name string) *rowQueue {
 	defer queues.mu.Unlock()
 	q := queues.byName[name]
 	if q == nil {
-		q = &rowQueue{name: name, turn: make(chan struct{}, 1)}
+		q = &rowQueue{name: name, semaphore: make(chan struct{}, 1)}
 	}
 	if queues.requests >= queues.limit || q.requests >= queues.limit/2 {
 		return nil
@@ -60,13 +60,13 @@ func (queues *rowQueues) len() int {
 	return queues.requests
 }
 
-// inTurn runs work after all earlier requests in the queue, unless ctx ends first.
-func (q *rowQueue) inTurn(ctx context.Context, work func() error) error {
+// runExclusively runs work after all earlier requests in the queue, unless ctx ends first.
+func (q *rowQueue) runExclusively(ctx context.Context, work func() error) error {
 	select {
-	case q.turn <- struct{}{}:
-		defer func() { <-q.turn }()
+	case q.semaphore <- struct{}{}:
+		defer func() { <-q.semaphore }()
 		return work()
 	case <-ctx.Done():
-		return errBeingWritten
+		return errWriteConflict
 	}
 }

@@ -23,7 +23,7 @@ func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 	section := e.guardFor(b).Enter(session)
 	defer section.Release()
 
-	snapshot, err := e.acquire(ctx, b, section, session)
+	snapshot, err := e.lockAndRead(ctx, b, section, session)
 	if err != nil {
 		return err
 	}
@@ -33,14 +33,15 @@ func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 		return err
 	}
 
-	calls := e.queue.pin(b) // From here on, these calls cannot give up.
+	calls := e.queue.pinCalls(b) // From here on, these calls cannot time out.
 	decision := order.Decide(snapshot, e.config.Reservations, requestsOf(calls))
 
 	err = write(ctx, decision, section, session)
 
-	// Many answers would compete with the release for the processor, and so keep other instances waiting.
+	// Answering wakes a goroutine for each call. Those goroutines would compete with the release for the CPU, and so
+	// keep other instances waiting for the lock.
 	if len(calls) > 1 {
-		releaseFirst(section)
+		releaseBeforeAnswering(section)
 	}
 
 	e.answer(calls, snapshot, decision, err)
@@ -49,18 +50,18 @@ func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 
 // guardFor skips the lock for a batch whose requests will probably all be refused, as after a sell-out.
 func (e *Engine) guardFor(b *runningBatch) guard.Guard {
-	b.readOnly = len(b.Waiters) > 0 && e.lastSeen.allUnchanged(b.Waiters)
-	if b.readOnly {
+	b.isReadOnly = len(b.Waiters) > 0 && e.productHints.predictsNoWrite(b.Waiters)
+	if b.isReadOnly {
 		return guard.ReadOnly()
 	}
 	return e.config.Guard
 }
 
-// simulateWork stands for business logic between the read and the write, and is where the lab can stop a holder.
-// A batch that changes nothing skips the work.
+// simulateWork sleeps to simulate business logic between the read and the write. It is also where the lab's Barrier can
+// stop a holder. A batch that changes nothing skips both.
 func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot order.Snapshot) error {
 	hasWork := e.config.SimulatedWork != 0 || e.config.SimulatedWorkPerOrder != 0
-	if b.readOnly || (!hasWork && !e.config.Barrier.isArmed()) {
+	if b.isReadOnly || (!hasWork && !e.config.Barrier.isArmed()) {
 		return nil
 	}
 
@@ -68,7 +69,7 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 	if !decision.Writes() {
 		return nil
 	}
-	if err := e.config.Barrier.pass(ctx, &decision.Change); err != nil {
+	if err := e.config.Barrier.pauseIfMatched(ctx, &decision.Change); err != nil {
 		return err
 	}
 
@@ -85,22 +86,23 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 // write commits the decision's change. It returns nil only once the results are durable.
 func write(ctx context.Context, decision *order.Decision, section guard.Section, session *store.Session) error {
 	if !decision.Writes() {
-		if decision.Granted() {
-			// A success without a write depends on an earlier commit, which may not have reached the standby.
+		if decision.AnySucceeded() {
+			// A success without a write, such as a replay, reports an earlier commit. That commit may not have
+			// reached the synchronous standby yet, and a failover would then lose it.
 			return session.AwaitStandby(ctx)
 		}
 		return nil
 	}
 	written, err := section.Write(ctx, &decision.Change)
 	for _, row := range written {
-		decision.Rebase(row.SKU, row.Counts)
+		decision.CorrectCounts(row.SKU, row.Counts)
 	}
 	return err
 }
 
-// releaseFirst starts the release, and waits briefly for the release to finish.
+// releaseBeforeAnswering starts the release, and waits briefly for the release to finish.
 // The wait is bounded, so that a slow lock server does not delay the answers for long.
-func releaseFirst(section guard.Section) {
+func releaseBeforeAnswering(section guard.Section) {
 	released := make(chan struct{})
 	go func() {
 		defer close(released)
@@ -112,8 +114,8 @@ func releaseFirst(section guard.Section) {
 	}
 }
 
-// answer gives the calls their results, as far as the outcome of the write allows.
-// A call that gets no result is decided again in a later batch.
+// answer gives the calls their results if the write succeeded. If its outcome is unknown, the calls that depend on it
+// get errOutcomeUnknown. After a failed write, all other calls stay queued and are decided again in a later batch.
 func (e *Engine) answer(calls []*call, snapshot order.Snapshot, decision *order.Decision, writeErr error) {
 	for i, result := range decision.Results {
 		switch {
@@ -124,11 +126,11 @@ func (e *Engine) answer(calls []*call, snapshot order.Snapshot, decision *order.
 			decision.Results[i].Err = &order.Retry{Missing: missing}
 		}
 	}
-	e.lastSeen.learn(calls, snapshot, decision.Writes())
+	e.productHints.update(calls, snapshot, decision.Writes())
 	if answered := e.queue.answer(calls, decision.Results); answered > 0 {
 		e.store.Metrics.BatchSize.Observe(float64(answered))
 	}
 	if writeErr == nil {
-		e.store.Metrics.Expired.Add(float64(decision.Expired))
+		e.store.Metrics.Expired.Add(float64(decision.ExpiredCount))
 	}
 }

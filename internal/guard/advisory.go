@@ -13,15 +13,15 @@ import (
 // Other strategies ignore advisory locks, so the write checks that no row's version has changed since the read.
 func Advisory() Guard { return &advisory{} }
 
-type advisory struct{ refusals refusals }
+type advisory struct{ refusals refusalHistory }
 
 func (a *advisory) Enter(session *store.Session) Section {
-	return &advisorySection{section: section{session: session}, refusals: &a.refusals}
+	return &advisorySection{baseSection: baseSection{session: session}, refusals: &a.refusals}
 }
 
 type advisorySection struct {
-	section
-	refusals *refusals
+	baseSection
+	refusals *refusalHistory
 }
 
 func (s *advisorySection) Lock(
@@ -32,7 +32,7 @@ func (s *advisorySection) Lock(
 
 func (s *advisorySection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
 	read := s.session.Read
-	if s.refusals.useFallback(q.LockKeys) {
+	if s.refusals.consumeFallback(q.LockKeys) {
 		s.session.Metrics.Fallbacks.Inc()
 		read = s.session.ReadForUpdate
 	}
@@ -40,5 +40,5 @@ func (s *advisorySection) Read(ctx context.Context, q store.Query) (order.Snapsh
 }
 
 func (s *advisorySection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	return s.commitExclusively(ctx, change, s.refusals, ifUnchanged)
+	return s.commitAndRecordRefusal(ctx, change, s.refusals, ifUnchanged)
 }

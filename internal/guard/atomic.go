@@ -7,30 +7,31 @@ import (
 	"shop/internal/store"
 )
 
-// Atomic takes no lock. Its write subtracts where enough is available and the product's terms are unchanged.
-// If the decision relied on anything else, the write also checks the version.
+// Atomic takes no lock. Its write subtracts the units, on condition that enough are available and that the product's
+// terms are unchanged. If the decision depended on anything else, such as a limit, the write also checks the version.
 func Atomic() Guard { return &atomic{} }
 
-type atomic struct{ losses refusals }
+type atomic struct{ lostRaces refusalHistory }
 
 func (a *atomic) Enter(session *store.Session) Section {
-	return &atomicSection{enterRace(session, &a.losses)}
+	return &atomicSection{newRacingSection(session, &a.lostRaces)}
 }
 
 type atomicSection struct{ racingSection }
 
 func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	check := func(row *store.RowWrite, read store.RowState) {
+	setConditions := func(row *store.RowWrite, read store.RowState) {
 		row.IfRevision = store.Equals(read.Revision)
-		if change.Rows[row.LockKey].Exact {
+		if change.Rows[row.LockKey].NeedsVersionCheck {
 			row.IfVersion = store.Equals(read.Version)
 		}
 	}
-	written, lost, err := s.race(ctx, store.Write{Change: change, Relative: true}, check)
+	written, lost, err := s.commitUnlessConflict(ctx, store.Write{Change: change, Relative: true}, setConditions)
 	if len(lost) > 0 {
-		// A decision that checks the version would probably lose the next few races too.
+		// Under contention, a write that checks the version would probably lose the next few races too.
+		// So the next few critical sections on these rows read under row locks.
 		const fallbacksAfterLoss = 8
-		s.losses.add(lost, fallbacksAfterLoss*fallbackAt)
+		s.lostRaces.add(lost, fallbacksAfterLoss*fallbackThreshold)
 	}
 	return written, err
 }

@@ -3,11 +3,11 @@
 // Each family of strategies has a file, which says what it locks and what its write checks:
 //
 //	lease.go       a lock that can expire, and the fencing check
-//	row.go         the rows' own locks
+//	row.go         PostgreSQL's row locks
 //	advisory.go    PostgreSQL's advisory locks
 //	atomic.go      no lock: the write subtracts
 //	optimistic.go  no lock: the write checks the version
-//	unguarded.go   nothing, to show that the load test can fail
+//	unguarded.go   no lock and no check, to show that the load test can fail
 //
 // Under every strategy but atomic, the write stores the stock that was computed, and does not subtract.
 // A subtraction would be safe by itself, and so would prove nothing about the lock.
@@ -33,23 +33,25 @@ type Guard interface {
 	Enter(*store.Session) Section
 }
 
-// A Section is one critical section. Its methods take the lock keys of products and limit groups, always sorted.
+// A Section is one critical section. The lock keys that are passed to its methods must be sorted.
 type Section interface {
-	// Lock locks the lock keys that become free within the timeout, and returns the other lock keys.
-	// Only the first call may wait, or two sections could deadlock.
-	// A wait in PostgreSQL is sent with the session's next round trip. If that wait times out, the round trip
-	// fails, and does not say which lock key was missed.
+	// Lock acquires each lock that becomes free within the timeout, and returns the lock keys that it missed. Only the
+	// first call may have a timeout above 0, or two sections could deadlock.
+	//
+	// If the locks are in PostgreSQL, Lock only pipelines a request that waits, which is sent with the session's next
+	// round trip. If the wait times out, that round trip fails without saying which lock key was missed.
 	Lock(ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration) (missed []stock.LockKey, err error)
 	// Read reads the rows of lock keys that Lock has locked. Read fails with store.ErrLockTimeout if a wait times out.
 	Read(ctx context.Context, q store.Query) (order.Snapshot, error)
 	// Write commits a change to rows that Read returned.
 	Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error)
-	// Release gives up the locks that outlive the session. Release may be called repeatedly and concurrently.
+	// Release releases the locks that do not end with the database session, such as leases.
+	// It may be called repeatedly and concurrently.
 	Release()
 }
 
-// section is what all families have in common. By itself, a section locks nothing and checks nothing.
-type section struct {
+// baseSection is embedded in every strategy's Section. By itself, it locks nothing and checks nothing.
+type baseSection struct {
 	session *store.Session
 	reading store.Reading
 	timeout time.Duration
@@ -57,17 +59,17 @@ type section struct {
 	tokens map[stock.LockKey]lock.Token
 }
 
-func (*section) Lock(context.Context, []stock.LockKey, time.Duration) ([]stock.LockKey, error) {
+func (*baseSection) Lock(context.Context, []stock.LockKey, time.Duration) ([]stock.LockKey, error) {
 	return nil, nil
 }
 
-func (*section) Release() {}
+func (*baseSection) Release() {}
 
-func (s *section) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
+func (s *baseSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
 	return s.readWith(ctx, q, s.session.Read)
 }
 
-func (s *section) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
+func (s *baseSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
 	written, _, err := s.commit(ctx, store.Write{Change: change}, unconditionally, "refusal")
 	return written, err
 }
@@ -76,7 +78,7 @@ func (s *section) Write(ctx context.Context, change *order.Change) ([]store.Writ
 type readFunc func(context.Context, store.Query) (store.Reading, error)
 
 // readWith reads, and remembers the rows for the write.
-func (s *section) readWith(ctx context.Context, q store.Query, read readFunc) (order.Snapshot, error) {
+func (s *baseSection) readWith(ctx context.Context, q store.Query, read readFunc) (order.Snapshot, error) {
 	reading, err := read(ctx, q)
 	s.reading = reading
 	if err != nil {
@@ -85,13 +87,13 @@ func (s *section) readWith(ctx context.Context, q store.Query, read readFunc) (o
 
 	s.timeout = q.Timeout
 	for _, lockKey := range q.LockKeys {
-		s.trace(&s.reading, lockKey, telemetry.Step{Event: "read"}, 0)
+		s.trace(&s.reading, lockKey, telemetry.TraceEntry{Event: "read"}, 0)
 	}
 	return reading.Snapshot, nil
 }
 
-// conditions sets what the write of a row checks, given the row as it was read.
-type conditions func(row *store.RowWrite, read store.RowState)
+// A conditionSetter sets the preconditions of a row's write, given the row's state when it was read.
+type conditionSetter func(row *store.RowWrite, read store.RowState)
 
 func unconditionally(*store.RowWrite, store.RowState) {}
 
@@ -101,13 +103,13 @@ func ifUnchanged(row *store.RowWrite, read store.RowState) {
 	row.IfRevision = store.Equals(read.Revision)
 }
 
-// commit writes the change, with the conditions that check sets on each row.
-// If a condition fails, commit traces failureEvent and returns the lock keys that another writer changed.
-func (s *section) commit(
-	ctx context.Context, w store.Write, check conditions, failureEvent string,
+// commit writes the change, with the preconditions that setConditions puts on each row. If a precondition fails, commit
+// records failureEvent in the trace, and returns the lock keys whose rows another writer has changed.
+func (s *baseSection) commit(
+	ctx context.Context, w store.Write, setConditions conditionSetter, failureEvent string,
 ) (written []store.WrittenProduct, changedByOthers []stock.LockKey, err error) {
 	lockKeys := stock.SortLockKeys(slices.Collect(maps.Keys(w.Rows)))
-	s.addRowWrites(&w, lockKeys, check)
+	s.addRowWrites(&w, lockKeys, setConditions)
 	w.Timeout = s.timeout
 
 	written, err = s.session.Write(ctx, w)
@@ -116,7 +118,7 @@ func (s *section) commit(
 		return written, nil, err
 	}
 
-	failure := telemetry.Step{Event: failureEvent, Refused: "write"}
+	failure := telemetry.TraceEntry{Event: failureEvent, Refused: "write"}
 	for _, lockKey := range lockKeys {
 		s.trace(&s.reading, lockKey, failure, w.Rows[lockKey].Delta.Available)
 	}
@@ -128,10 +130,10 @@ func (s *section) commit(
 }
 
 // addRowWrites adds to w the counts and the conditions of each lock key's row.
-func (s *section) addRowWrites(w *store.Write, lockKeys []stock.LockKey, check conditions) {
+func (s *baseSection) addRowWrites(w *store.Write, lockKeys []stock.LockKey, setConditions conditionSetter) {
 	for _, lockKey := range lockKeys {
 		row := store.RowWrite{LockKey: lockKey, Counts: w.Rows[lockKey].Delta}
-		check(&row, s.reading.RowStates[lockKey])
+		setConditions(&row, s.reading.RowStates[lockKey])
 		if lockKey.Kind == stock.GroupKind {
 			w.Groups = append(w.Groups, row)
 			continue
@@ -143,9 +145,9 @@ func (s *section) addRowWrites(w *store.Write, lockKeys []stock.LockKey, check c
 	}
 }
 
-// changedSinceRead filters lockKeys, in place, down to the rows that another critical section has changed.
-// An import takes no lock, so a row that an import has revised is left out.
-func (s *section) changedSinceRead(ctx context.Context, lockKeys []stock.LockKey) ([]stock.LockKey, error) {
+// changedSinceRead filters lockKeys, in place, down to the rows that another critical section has changed. A row with a
+// new revision is left out: an import changed it without taking the strategy's lock, so the lock did not fail.
+func (s *baseSection) changedSinceRead(ctx context.Context, lockKeys []stock.LockKey) ([]stock.LockKey, error) {
 	current, err := s.session.Read(ctx, store.Query{LockKeys: lockKeys})
 	if err != nil {
 		return nil, err
@@ -156,9 +158,9 @@ func (s *section) changedSinceRead(ctx context.Context, lockKeys []stock.LockKey
 	}), nil
 }
 
-func (s *section) traceWrites(written []store.WrittenProduct) {
+func (s *baseSection) traceWrites(written []store.WrittenProduct) {
 	for _, row := range written {
-		s.session.Trace.Record(telemetry.Step{
+		s.session.Trace.Record(telemetry.TraceEntry{
 			Event:   "write",
 			SKU:     row.SKU,
 			Token:   int64(s.tokens[stock.ProductLockKey(row.SKU)]),
@@ -168,16 +170,17 @@ func (s *section) traceWrites(written []store.WrittenProduct) {
 	}
 }
 
-// trace records a step on a product of the reading. change is what the step would add to the available stock.
-func (s *section) trace(r *store.Reading, lockKey stock.LockKey, step telemetry.Step, change int64) {
+// trace records an entry in the trace, with the product's state in r. change is what the traced event would add to the
+// available units. Limit groups are not traced.
+func (s *baseSection) trace(r *store.Reading, lockKey stock.LockKey, entry telemetry.TraceEntry, change int64) {
 	if s.session.Trace == nil || lockKey.Kind != stock.ProductKind {
 		return
 	}
 	if p, found := r.Products[lockKey.Name]; found {
-		step.SKU = p.SKU
-		step.Token = int64(s.tokens[lockKey])
-		step.Version = r.RowStates[lockKey].Version
-		step.Stock = p.Available + change
-		s.session.Trace.Record(step)
+		entry.SKU = p.SKU
+		entry.Token = int64(s.tokens[lockKey])
+		entry.Version = r.RowStates[lockKey].Version
+		entry.Stock = p.Available + change
+		s.session.Trace.Record(entry)
 	}
 }

@@ -15,19 +15,20 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// With the stale write first, a fence that checked only the write would pass both.
+// The stale holder must be refused even if it writes first. If tokens were stored only by writes, and not by claims,
+// both writes would then succeed.
 func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
-	for _, fence := range []bool{true, false} {
+	for _, fencing := range []bool{true, false} {
 		for _, staleFirst := range []bool{true, false} {
-			t.Run(fmt.Sprintf("fence=%v/staleFirst=%v", fence, staleFirst), func(t *testing.T) {
+			t.Run(fmt.Sprintf("fencing=%v/staleFirst=%v", fencing, staleFirst), func(t *testing.T) {
 				s := newShop(t)
 				lease := guard.UnfencedLease
-				if fence {
+				if fencing {
 					lease = guard.Lease
 				}
-				stale := s.instance(lease(s.locker())).reading("a")
+				stale := s.instance(lease(s.locker())).lockAndRead("a")
 				s.expireLeases()
-				fresh := s.instance(lease(s.locker())).reading("a")
+				fresh := s.instance(lease(s.locker())).lockAndRead("a")
 				var staleErr, freshErr error
 				if staleFirst {
 					staleErr = stale.sell()
@@ -37,7 +38,7 @@ func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
 					staleErr = stale.sell()
 				}
 				s.want("the fresh write", freshErr, nil)
-				if fence {
+				if fencing {
 					s.want("the stale write", staleErr, store.ErrStaleToken)
 					s.wantSold(1)
 				} else {
@@ -50,18 +51,18 @@ func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
 
 func TestStaleClaimIsRefusedForItsProductAloneAndIsNoTokenReset(t *testing.T) {
 	s := newShop(t)
-	i := s.leased()
+	i := s.leaseInstance()
 	stale := i.enter("a", "b")
-	s.wantKeys("missed", stale.lock())
+	s.wantLockKeys("missed", stale.lock())
 	s.expireLeases()
-	fresh := s.leased().reading("a")
-	s.wantKeys("refused", stale.refusedClaims(), "a")
+	fresh := s.leaseInstance().lockAndRead("a")
+	s.wantLockKeys("refused", stale.refusedClaims(), "a")
 	s.want("the fresh write", fresh.sell(), nil)
 	stale.lockKeys = stale.lockKeys[1:]
 	s.want("the write of the other product", stale.sell(), nil)
 	stale.release()
 	fresh.release()
-	i.reading("a")
+	i.lockAndRead("a")
 	s.wantCount("refused claims", i.Metrics.RefusedClaims, 1)
 	s.wantCount("token resets", i.Metrics.TokenResets, 0)
 }
@@ -69,49 +70,49 @@ func TestStaleClaimIsRefusedForItsProductAloneAndIsNoTokenReset(t *testing.T) {
 func TestTokenThatStaysLowIsAResetOfThatProduct(t *testing.T) {
 	s := newShop(t)
 	s.exec(`UPDATE products SET fencing_token = 9000000000000000000 WHERE sku = 'b'`)
-	i := s.leased()
+	i := s.leaseInstance()
 	first := i.enter("a", "b")
-	s.wantKeys("missed", first.lock())
-	s.wantKeys("refused", first.refusedClaims(), "b")
+	s.wantLockKeys("missed", first.lock())
+	s.wantLockKeys("refused", first.refusedClaims(), "b")
 	first.release()
-	s.want("the write", i.reading("a", "b").sell(), nil)
+	s.want("the write", i.lockAndRead("a", "b").sell(), nil)
 	s.wantCount("token resets", i.Metrics.TokenResets, 1)
 }
 
 func TestLostLeaseAloneDoesNotCancelTheWrite(t *testing.T) {
 	s := newShop(t)
-	holder := s.leased().reading("a")
+	holder := s.leaseInstance().lockAndRead("a")
 	s.expireLeases()
 	s.want("the write", holder.sell(), nil)
 }
 
-func TestResentWriteCannotLandTwice(t *testing.T) {
+func TestResentWriteCannotCommitTwice(t *testing.T) {
 	s := newShop(t)
-	holder := s.leased().reading("a")
+	holder := s.leaseInstance().lockAndRead("a")
 	s.want("the write", holder.sell(), nil)
-	s.want("its copy", holder.sell(), store.ErrStaleToken)
+	s.want("the resent write", holder.sell(), store.ErrStaleToken)
 	s.wantSold(1)
 }
 
-var inPostgres = map[string]func() guard.Guard{
+var postgresGuards = map[string]func() guard.Guard{
 	"pg-row": guard.Row, "pg-advisory": guard.Advisory, "atomic": guard.Atomic, "optimistic": guard.Optimistic,
 }
 
-func TestEveryKindOfWriteUsesUpOthersReads(t *testing.T) {
-	for name, newGuard := range inPostgres {
+func TestWriteOfAnyStrategyInvalidatesEarlierReads(t *testing.T) {
+	for name, newGuard := range postgresGuards {
 		t.Run(name+" before a lease", func(t *testing.T) {
 			s := newShop(t)
-			claimed := s.leased().reading("a")
-			s.want("the other write", s.instance(newGuard()).reading("a").sell(), nil)
+			claimed := s.leaseInstance().lockAndRead("a")
+			s.want("the other write", s.instance(newGuard()).lockAndRead("a").sell(), nil)
 			s.want("the lease's write", claimed.sell(), store.ErrStaleToken)
 		})
-		if name == "pg-row" { // nobody can write within its critical section
+		if name == "pg-row" { // Its row locks block any other write during its critical section.
 			continue
 		}
 		t.Run("a lease before "+name, func(t *testing.T) {
 			s := newShop(t)
-			other := s.instance(newGuard()).reading("a")
-			s.want("the lease's write", s.leased().reading("a").sell(), nil)
+			other := s.instance(newGuard()).lockAndRead("a")
+			s.want("the lease's write", s.leaseInstance().lockAndRead("a").sell(), nil)
 			s.want("the other write", other.sell(), store.ErrStaleToken)
 		})
 	}
@@ -119,7 +120,7 @@ func TestEveryKindOfWriteUsesUpOthersReads(t *testing.T) {
 
 func TestCartIsNotHalfWritten(t *testing.T) {
 	s := newShop(t)
-	cart := s.leased().reading("a", "b")
+	cart := s.leaseInstance().lockAndRead("a", "b")
 	s.exec(`UPDATE products SET version = version + 1 WHERE sku = 'b'`)
 	s.want("the write", cart.sell(), store.ErrStaleToken)
 	s.wantSold(0)
@@ -133,7 +134,7 @@ func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 		"atomic": guard.Atomic(), "optimistic": guard.Optimistic(),
 	}
 	for name, g := range guards {
-		frozen := s.instance(g).reading("a")
+		frozen := s.instance(g).lockAndRead("a")
 		s.exec(`CREATE TEMP TABLE was AS SELECT * FROM products WHERE sku = 'a';
 			DELETE FROM products WHERE sku = 'a';
 			INSERT INTO products (sku, name, stocked, available, fencing_token, version)
@@ -145,25 +146,26 @@ func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 
 func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
 	s := newShop(t)
-	i := s.leased()
-	holder := i.reading("a")
+	i := s.leaseInstance()
+	holder := i.lockAndRead("a")
 	s.exec(`UPDATE products SET version = version + 1, revision = revision + 1`)
 	s.want("the write", holder.sell(), store.ErrStaleToken)
 	s.wantCount("refused writes", i.Metrics.RefusedWrites, 0)
 }
 
-// A locked row must never pass for a missing one, nor for a row that only some of the batch's requests need.
-func TestEveryGuardTimesOutOnALockedRowAndATryNamesIt(t *testing.T) {
+// A product's locked row must cause ErrLockTimeout. It must not be reported as a missing product, nor as a
+// BlockedWrite.
+func TestEveryGuardTimesOutOnALockedRowAndCheckRowsNamesIt(t *testing.T) {
 	s := newShop(t)
 	guards := map[string]guard.Guard{"redis": guard.Lease(s.locker())}
-	for name, newGuard := range inPostgres {
+	for name, newGuard := range postgresGuards {
 		guards[name] = newGuard()
 	}
-	s.instance(guard.Row()).reading("b")
+	s.instance(guard.Row()).lockAndRead("b")
 	for name, g := range guards {
 		i := s.instance(g)
 		waiting := i.enter("a", "b")
-		s.wantKeys(name, waiting.lock())
+		s.wantLockKeys(name, waiting.lock())
 		_, err := waiting.read()
 		if err == nil {
 			err = waiting.sell()
@@ -172,7 +174,7 @@ func TestEveryGuardTimesOutOnALockedRowAndATryNamesIt(t *testing.T) {
 		waiting.release()
 
 		trying := i.enter("a", "b", "missing")
-		s.wantKeys(name, stacktest.Must(trying.session.CheckRows(t.Context(), trying.lockKeys, 0))(t), "b")
+		s.wantLockKeys(name, stacktest.Must(trying.session.CheckRows(t.Context(), trying.lockKeys, 0))(t), "b")
 		trying.release()
 	}
 }
@@ -180,9 +182,9 @@ func TestEveryGuardTimesOutOnALockedRowAndATryNamesIt(t *testing.T) {
 func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
 	for _, fallbackCommits := range []bool{true, false} {
 		s := newShop(t)
-		i := s.leased()
+		i := s.leaseInstance()
 		for round := range 4 {
-			holder := i.reading("a")
+			holder := i.lockAndRead("a")
 			const raiseVersion = `SET lock_timeout = 100; UPDATE products SET version = version + 1`
 			otherWrite := s.schema.Exec(t.Context(), raiseVersion)
 			fallback := round == 2
@@ -204,11 +206,11 @@ func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
 func TestWritesWaitForTheDisk(t *testing.T) {
 	s := newShop(t)
 	s.exec(`ALTER TABLE movements ADD CHECK (current_setting('synchronous_commit') = 'on')`)
-	i := s.leased()
-	for _, refusals := range []int{0, 2} { // after two, claim and write share a transaction
+	i := s.leaseInstance()
+	for _, refusals := range []int{0, 2} { // After two refusals, the claim and the write share a transaction.
 		s.exec(`UPDATE products SET available = 1`)
 		for round := range refusals + 1 {
-			holder := i.reading("a")
+			holder := i.lockAndRead("a")
 			var want error
 			if round < refusals {
 				s.exec(`UPDATE products SET version = version + 1`)
@@ -221,9 +223,9 @@ func TestWritesWaitForTheDisk(t *testing.T) {
 	s.wantSold(2)
 }
 
-// No timeout of PostgreSQL's ends a session whose client stops before the pipeline's Sync.
-func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
-	for stalled, guardOf := range map[string]func(*shop) guard.Guard{
+// No PostgreSQL timeout ends a session whose client stalls before it sends the pipeline's Sync message.
+func TestStalledPipelineDoesNotBlockTheProduct(t *testing.T) {
+	for statement, guardOf := range map[string]func(*shop) guard.Guard{
 		`UPDATE products SET version = version + 1`: func(*shop) guard.Guard { return guard.Row() },
 		`INSERT INTO locks VALUES ('shop', 'product/a', 'cut', '1 s', now())`: func(s *shop) guard.Guard {
 			config := lock.Config{Prefix: "shop", TTL: s.ttl}
@@ -236,10 +238,10 @@ func TestCutPipelineDoesNotBlockTheProduct(t *testing.T) {
 		s := newShop(t)
 		s.ttl = time.Second
 		i := s.instance(guardOf(s))
-		cut := stacktest.Must(i.Writes.Connect(t.Context()))(t)
-		defer cut.Close(t.Context())
-		pipeline := cut.PgConn().StartPipeline(t.Context())
-		pipeline.SendQueryParams(stalled, nil, nil, nil, nil)
+		stalled := stacktest.Must(i.Writes.Connect(t.Context()))(t)
+		defer stalled.Close(t.Context())
+		pipeline := stalled.PgConn().StartPipeline(t.Context())
+		pipeline.SendQueryParams(statement, nil, nil, nil, nil)
 		pipeline.SendFlushRequest()
 		stacktest.Check(t, pipeline.Flush())
 		stacktest.Must(stacktest.Must(pipeline.GetResults())(t).(*pgconn.ResultReader).Close())(t)

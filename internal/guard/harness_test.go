@@ -74,7 +74,7 @@ func (s *shop) locker() *lock.Locker {
 	return locker
 }
 
-func (s *shop) leased() *instance { return s.instance(guard.Lease(s.locker())) }
+func (s *shop) leaseInstance() *instance { return s.instance(guard.Lease(s.locker())) }
 
 // expireLeases deletes every lease from Redis, without telling the holders.
 func (s *shop) expireLeases() {
@@ -103,10 +103,11 @@ func (i *instance) enter(skus ...string) *section {
 	return h
 }
 
-func (i *instance) reading(skus ...string) *section {
+// lockAndRead begins a critical section that has locked and read the products.
+func (i *instance) lockAndRead(skus ...string) *section {
 	h := i.enter(skus...)
-	i.shop.wantKeys("missed", h.lock())
-	i.shop.wantKeys("refused", h.refusedClaims())
+	i.shop.wantLockKeys("missed", h.lock())
+	i.shop.wantLockKeys("refused", h.refusedClaims())
 	return h
 }
 
@@ -138,7 +139,7 @@ func (h *section) sell() error {
 	return err
 }
 
-func (s *shop) wantKeys(what string, got []stock.LockKey, want ...string) {
+func (s *shop) wantLockKeys(what string, got []stock.LockKey, want ...string) {
 	s.Helper()
 	if !slices.Equal(stock.NamesOfKind(got, stock.ProductKind), want) {
 		s.Fatalf("%s: got %q, want %q", what, got, want)

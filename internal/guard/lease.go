@@ -19,25 +19,25 @@ import (
 // The holder's read is a claim, which stores the fencing token in each row.
 // The write checks that each row's fencing token and version are unchanged since the claim.
 //
-// The write goes ahead even if a lease is lost. Only the database can know whether the write is safe.
-func Lease(locker *lock.Locker) Guard { return &fenced{unfenced: unfenced{locker}} }
+// The write is sent even if a lease has been lost, since only the database can know whether the write is safe.
+func Lease(locker *lock.Locker) Guard { return &fencedLease{unfencedLease: unfencedLease{locker}} }
 
 // UnfencedLease is Lease with fencing off. A holder that outlives its lease can oversell.
-func UnfencedLease(locker *lock.Locker) Guard { return unfenced{locker} }
+func UnfencedLease(locker *lock.Locker) Guard { return unfencedLease{locker} }
 
-type unfenced struct{ locker *lock.Locker }
+type unfencedLease struct{ locker *lock.Locker }
 
-func (u unfenced) Enter(session *store.Session) Section { return u.enter(session) }
+func (u unfencedLease) Enter(session *store.Session) Section { return u.enter(session) }
 
-func (u unfenced) enter(session *store.Session) *leaseSection {
+func (u unfencedLease) enter(session *store.Session) *leaseSection {
 	return &leaseSection{
-		section: section{session: session, tokens: map[stock.LockKey]lock.Token{}},
-		locker:  u.locker,
+		baseSection: baseSection{session: session, tokens: map[stock.LockKey]lock.Token{}},
+		locker:      u.locker,
 	}
 }
 
 type leaseSection struct {
-	section
+	baseSection
 	locker *lock.Locker
 	leases []*lock.Lease
 }
@@ -53,11 +53,12 @@ func (s *leaseSection) Lock(
 	lease, err := s.locker.Take(ctx, names, timeout)
 	switch {
 	case postgres.IsLockTimeout(err):
-		// A session that was cut off can hold the row lock on pg-lease's row, just as on a product's row.
+		// The strategy pg-lease stores its locks as rows. A session whose client has stalled or been partitioned
+		// away can keep such a row locked, so those sessions are terminated.
 		s.session.EndStalledSessions(ctx)
 		return nil, store.ErrLockTimeout
 	case errors.Is(err, lock.ErrLost):
-		// This attempt's place in the lock's queue has expired.
+		// This attempt's entry in the lock server's wait queue has expired, so the batch must be retried.
 		return nil, store.ErrConflict
 	case err != nil:
 		return nil, fmt.Errorf("lock server: %w", err)
@@ -65,7 +66,7 @@ func (s *leaseSection) Lock(
 
 	s.leases = append(s.leases, lease)
 	for i, lockKey := range lockKeys {
-		if token, won := lease.Tokens()[names[i]]; won {
+		if token, acquired := lease.Tokens()[names[i]]; acquired {
 			s.tokens[lockKey] = token
 		} else {
 			missed = append(missed, lockKey)
@@ -86,18 +87,18 @@ func (s *leaseSection) Release() {
 	releases.Wait()
 }
 
-type fenced struct {
-	unfenced
-	refusals refusals
+type fencedLease struct {
+	unfencedLease
+	refusals refusalHistory
 }
 
-func (f *fenced) Enter(session *store.Session) Section {
+func (f *fencedLease) Enter(session *store.Session) Section {
 	return &fencedSection{f.enter(session), &f.refusals}
 }
 
 type fencedSection struct {
 	*leaseSection
-	refusals *refusals
+	refusals *refusalHistory
 }
 
 func (s *fencedSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
@@ -105,15 +106,16 @@ func (s *fencedSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 }
 
 func (s *fencedSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	return s.commitExclusively(ctx, change, s.refusals, func(row *store.RowWrite, claimed store.RowState) {
+	return s.commitAndRecordRefusal(ctx, change, s.refusals, func(row *store.RowWrite, claimed store.RowState) {
 		row.IfToken = store.Equals(claimed.Token)
 		ifUnchanged(row, claimed)
 	})
 }
 
-// claim stores the leases' fencing tokens as it reads.
+// claim reads the rows, and stores each lease's fencing token in its row. In a fallback, claim also begins the
+// transaction that the write will commit.
 func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading, error) {
-	fallback := s.refusals.useFallback(q.LockKeys)
+	fallback := s.refusals.consumeFallback(q.LockKeys)
 	if fallback {
 		s.session.Metrics.Fallbacks.Inc()
 		s.session.Begin()
@@ -134,9 +136,9 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading
 			s.session.Log.Warn("token reset: the lock server's sequence has changed",
 				"lock", lockKey.String(), "token", s.tokens[lockKey])
 		}
-		s.trace(&reading, lockKey, telemetry.Step{Event: "claim", Reset: resets[lockKey]}, 0)
+		s.trace(&reading, lockKey, telemetry.TraceEntry{Event: "claim", Reset: resets[lockKey]}, 0)
 	}
-	return reading, s.dropRefused(ctx, reading, unclaimed)
+	return reading, s.dropRefusedClaims(ctx, reading, unclaimed)
 }
 
 // claimsFor returns the claim for each lock key, and the set of those claims that are token resets.
@@ -145,9 +147,10 @@ func (s *fencedSection) claimsFor(
 ) (map[stock.LockKey]store.Claim, map[stock.LockKey]bool) {
 	claims := make(map[stock.LockKey]store.Claim, len(lockKeys))
 	resets := map[stock.LockKey]bool{}
-	s.refusals.update(lockKeys, func(lockKey stock.LockKey, last *refusal) {
-		// This lease was taken after the last refusal. If its token is still not above
-		// the token that was stored then, the lock server's sequence has changed.
+	s.refusals.update(lockKeys, func(lockKey stock.LockKey, last *refusalRecord) {
+		// This lease was acquired after the last refused claim, so its fencing token should be above the one that the
+		// row had then. If it is not, the lock server's sequence has changed, for example through a loss of data. The
+		// row would then refuse every claim, so this claim is forced.
 		if s.tokens[lockKey] <= last.storedToken {
 			resets[lockKey] = true
 		}
@@ -157,9 +160,10 @@ func (s *fencedSection) claimsFor(
 	return claims, resets
 }
 
-// dropRefused finds out whether each unclaimed row refused the claim, or does not exist.
-// The rows that exist are removed from reading.Locked, so that the batch decides nothing about those rows.
-func (s *fencedSection) dropRefused(ctx context.Context, reading store.Reading, unclaimed []stock.LockKey) error {
+// dropRefusedClaims handles the lock keys that the claim returned no row for. Either the row does not exist, or it
+// refused the claim. A row that exists is removed from reading.LockedRows, so that its requests are retried instead of
+// being answered "not found".
+func (s *fencedSection) dropRefusedClaims(ctx context.Context, reading store.Reading, unclaimed []stock.LockKey) error {
 	if unclaimed == nil {
 		return nil
 	}
@@ -167,14 +171,14 @@ func (s *fencedSection) dropRefused(ctx context.Context, reading store.Reading, 
 	for lockKey, row := range stored.RowStates {
 		delete(reading.Locked, lockKey)
 		if row.Token < s.tokens[lockKey] {
-			continue // The row refused nothing: it was created just after the claim.
+			continue // The row did not refuse the claim. It was created just after the claim.
 		}
-		s.refusals.update([]stock.LockKey{lockKey}, func(_ stock.LockKey, entry *refusal) {
-			entry.weight += refusedClaim
+		s.refusals.update([]stock.LockKey{lockKey}, func(_ stock.LockKey, entry *refusalRecord) {
+			entry.weight += refusedClaimWeight
 			entry.storedToken = row.Token
 		})
 		s.session.Metrics.RefusedClaims.Inc()
-		s.trace(&stored, lockKey, telemetry.Step{Event: "refusal", Refused: "claim"}, 0)
+		s.trace(&stored, lockKey, telemetry.TraceEntry{Event: "refusal", Refused: "claim"}, 0)
 	}
 	return err
 }

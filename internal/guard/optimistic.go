@@ -11,25 +11,25 @@ import (
 
 // Optimistic takes no lock. The write stores the computed stock only if the version is unchanged since the read.
 // If another writer came first, the engine reads and decides again.
-// After two lost races in a row, the next attempt is a fallback.
+// After two lost races in a row, the next attempt reads under row locks.
 func Optimistic() Guard { return &optimistic{} }
 
-type optimistic struct{ losses refusals }
+type optimistic struct{ lostRaces refusalHistory }
 
 func (o *optimistic) Enter(session *store.Session) Section {
-	return &optimisticSection{enterRace(session, &o.losses)}
+	return &optimisticSection{newRacingSection(session, &o.lostRaces)}
 }
 
 type optimisticSection struct{ racingSection }
 
 func (s *optimisticSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	written, lost, err := s.race(ctx, store.Write{Change: change}, ifUnchanged)
+	written, lost, err := s.commitUnlessConflict(ctx, store.Write{Change: change}, ifUnchanged)
 	switch {
 	case err == nil:
-		s.losses.forget(change)
+		s.lostRaces.forget(change)
 	case len(lost) > 0:
 		// The loss counts against every lock key, since a large cart could lose on a different product each time.
-		s.losses.add(slices.Collect(maps.Keys(change.Rows)), refusedWrite)
+		s.lostRaces.add(slices.Collect(maps.Keys(change.Rows)), refusedWriteWeight)
 	}
 	return written, err
 }

@@ -8,31 +8,31 @@ import (
 	"shop/internal/store"
 )
 
-// A racingSection takes no lock, so another writer may come between its read and its write.
-// Such a strategy expects to lose races. A loss is counted and traced as a conflict, never as a fencing refusal.
+// A racingSection takes no lock, so another writer may commit between its read and its write. That is normal for such a
+// strategy, so a lost race is counted and traced as a conflict, and not as a refusal by the fencing check.
 type racingSection struct {
-	section
-	losses *refusals
+	baseSection
+	lostRaces *refusalHistory
 }
 
-func enterRace(session *store.Session, losses *refusals) racingSection {
-	return racingSection{section: section{session: session}, losses: losses}
+func newRacingSection(session *store.Session, lostRaces *refusalHistory) racingSection {
+	return racingSection{baseSection: baseSection{session: session}, lostRaces: lostRaces}
 }
 
-// Read takes row locks if one of the lock keys has lost too many races, so that no writer loses for ever.
+// Read takes row locks if one of the lock keys has lost too many races, so that no writer starves.
 func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	if s.losses.useFallback(q.LockKeys) {
+	if s.lostRaces.consumeFallback(q.LockKeys) {
 		return s.readWith(ctx, q, s.session.ReadForUpdate)
 	}
 	return s.readWith(ctx, q, s.session.Read)
 }
 
-// race commits the write if its conditions still hold.
-// Otherwise race returns the lock keys that another writer changed.
-func (s *racingSection) race(
-	ctx context.Context, w store.Write, check conditions,
+// commitUnlessConflict commits the write if its preconditions still hold. Otherwise it returns, in lost, the lock keys
+// whose rows another writer has changed.
+func (s *racingSection) commitUnlessConflict(
+	ctx context.Context, w store.Write, setConditions conditionSetter,
 ) (written []store.WrittenProduct, lost []stock.LockKey, err error) {
-	written, lost, err = s.commit(ctx, w, check, "conflict")
+	written, lost, err = s.commit(ctx, w, setConditions, "conflict")
 	if len(lost) > 0 {
 		s.session.Metrics.Conflicts.Inc()
 	}

@@ -10,15 +10,15 @@ import (
 	"shop/internal/telemetry"
 )
 
-func TestLostRaceIsAConflictAndNoRefusalByTheFencingCheck(t *testing.T) {
+func TestLostRaceCountsAsAConflictAndNotAsARefusalByTheFencingCheck(t *testing.T) {
 	for name, newGuard := range map[string]func() guard.Guard{"atomic": guard.Atomic, "optimistic": guard.Optimistic} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
 			i := s.instance(newGuard())
 			var trace strings.Builder
 			i.Trace = telemetry.NewTrace(&trace)
-			loser := i.reading("a")
-			s.want("the winner's write", s.instance(newGuard()).reading("a").sell(), nil)
+			loser := i.lockAndRead("a")
+			s.want("the winner's write", s.instance(newGuard()).lockAndRead("a").sell(), nil)
 			s.want("the loser's write", loser.sell(), store.ErrConflict)
 			s.wantSold(1)
 			s.wantCount("conflicts", i.Metrics.Conflicts, 1)
@@ -30,7 +30,8 @@ func TestLostRaceIsAConflictAndNoRefusalByTheFencingCheck(t *testing.T) {
 	}
 }
 
-// Enough is left each time, so only the version can stop the write. The cart loses on a different product each time.
+// Enough units are always available, so only the version check can fail the write. The two consecutive lost races are
+// on different products.
 func TestOptimisticLocksTheRowsAfterTwoLostRacesInARow(t *testing.T) {
 	s := newShop(t)
 	s.exec(`UPDATE products SET stocked = 100, available = 100`)
@@ -46,7 +47,7 @@ func TestOptimisticLocksTheRowsAfterTwoLostRacesInARow(t *testing.T) {
 		{rivalWrites: "a", rowsLocked: true},
 		{rivalWrites: "a"},
 	} {
-		cart := i.reading("a", "b")
+		cart := i.lockAndRead("a", "b")
 		rivalErr := s.schema.Exec(t.Context(),
 			`SET lock_timeout = 100; UPDATE products SET version = version + 1 WHERE sku = '`+round.rivalWrites+`'`)
 		if postgres.IsLockTimeout(rivalErr) != round.rowsLocked {

@@ -10,86 +10,87 @@ import (
 	"shop/internal/store"
 )
 
-// Writers that do not exclude each other can refuse each other for ever. So each refusal adds a weight to its lock key.
-// After two refused writes or four refused claims, the next critical section on that lock key is a fallback.
-// A fallback reads and writes in one transaction, under row locks.
+// Writers that do not exclude each other, as during a switch of strategy, can livelock by invalidating each other's
+// claims. To prevent that, each refusal adds a weight to its lock key. Once the total reaches fallbackThreshold (two
+// refused writes or four refused claims), the next critical section on that lock key is a fallback: it reads and writes
+// in one transaction, under row locks.
 const (
-	refusedClaim = 1
-	refusedWrite = 2
-	fallbackAt   = 4
-	// rememberAtMost bounds the lock keys that were refused and never used again.
-	// Forgetting those lock keys costs only a few more refusals.
-	rememberAtMost = 10_000
+	refusedClaimWeight = 1
+	refusedWriteWeight = 2
+	fallbackThreshold  = 4
+	// maxRememberedLockKeys is the size above which the history is cleared, since a lock key that is never used again
+	// would stay in it for ever. Clearing it costs only a few more refusals.
+	maxRememberedLockKeys = 10_000
 )
 
-// refusals remembers the refused claims and writes of each lock key since its last commit.
-// The zero value is ready to use.
-type refusals struct {
-	mu    sync.Mutex
-	byKey map[stock.LockKey]refusal
+// A refusalHistory records the refused claims and writes of each lock key since its last commit. The strategies without
+// a lock use it for lost races. The zero value is ready to use.
+type refusalHistory struct {
+	mu        sync.Mutex
+	byLockKey map[stock.LockKey]refusalRecord
 }
 
-type refusal struct {
+type refusalRecord struct {
 	weight int
-	// storedToken is the row's fencing token that refused the last claim, or 0.
+	// storedToken is the fencing token that the row had when it refused the last claim, or 0.
 	storedToken lock.Token
 }
 
-func (r *refusals) update(lockKeys []stock.LockKey, change func(stock.LockKey, *refusal)) {
+func (r *refusalHistory) update(lockKeys []stock.LockKey, change func(stock.LockKey, *refusalRecord)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byKey == nil || len(r.byKey) > rememberAtMost {
-		r.byKey = map[stock.LockKey]refusal{}
+	if r.byLockKey == nil || len(r.byLockKey) > maxRememberedLockKeys {
+		r.byLockKey = map[stock.LockKey]refusalRecord{}
 	}
-	var entry refusal
+	var entry refusalRecord
 	for _, lockKey := range lockKeys {
-		entry = r.byKey[lockKey]
+		entry = r.byLockKey[lockKey]
 		change(lockKey, &entry)
-		if entry == (refusal{}) {
-			delete(r.byKey, lockKey)
+		if entry == (refusalRecord{}) {
+			delete(r.byLockKey, lockKey)
 		} else {
-			r.byKey[lockKey] = entry
+			r.byLockKey[lockKey] = entry
 		}
 	}
 }
 
-func (r *refusals) add(lockKeys []stock.LockKey, weight int) {
-	r.update(lockKeys, func(_ stock.LockKey, entry *refusal) { entry.weight += weight })
+func (r *refusalHistory) add(lockKeys []stock.LockKey, weight int) {
+	r.update(lockKeys, func(_ stock.LockKey, entry *refusalRecord) { entry.weight += weight })
 }
 
 // forget clears the refusals of the lock keys of a committed change.
-func (r *refusals) forget(change *order.Change) {
+func (r *refusalHistory) forget(change *order.Change) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for lockKey := range change.Rows {
-		delete(r.byKey, lockKey)
+		delete(r.byLockKey, lockKey)
 	}
 }
 
-// useFallback reports whether a critical section on the lock keys must be a fallback, and subtracts the weight
-// that caused the fallback. The fallback cannot be a lasting mode: PostgreSQL ends a transaction whose work outlasts
-// the TTL, so such work would never commit.
-func (r *refusals) useFallback(lockKeys []stock.LockKey) (use bool) {
-	r.update(lockKeys, func(_ stock.LockKey, entry *refusal) {
-		if entry.weight >= fallbackAt {
-			use = true
-			*entry = refusal{weight: entry.weight - fallbackAt}
+// consumeFallback reports whether a critical section on the lock keys must be a fallback. If so, it subtracts
+// fallbackThreshold from their weights, so that later sections are normal again. A permanent fallback could prevent all
+// progress, because PostgreSQL aborts a transaction whose work takes longer than the TTL.
+func (r *refusalHistory) consumeFallback(lockKeys []stock.LockKey) (isFallback bool) {
+	r.update(lockKeys, func(_ stock.LockKey, entry *refusalRecord) {
+		if entry.weight >= fallbackThreshold {
+			isFallback = true
+			*entry = refusalRecord{weight: entry.weight - fallbackThreshold}
 		}
 	})
-	return use
+	return isFallback
 }
 
-// commitExclusively is commit for a strategy that should have excluded every other writer.
+// commitAndRecordRefusal is commit for a strategy that should have excluded every other writer.
 // A refusal is then unexpected, so the refusal is logged and counted.
-func (s *section) commitExclusively(
-	ctx context.Context, change *order.Change, r *refusals, check conditions,
+func (s *baseSection) commitAndRecordRefusal(
+	ctx context.Context, change *order.Change, r *refusalHistory, setConditions conditionSetter,
 ) ([]store.WrittenProduct, error) {
-	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, check, "refusal")
+	written, changedByOthers, err := s.commit(ctx, store.Write{Change: change}, setConditions, "refusal")
 	if len(changedByOthers) > 0 {
 		s.session.Metrics.RefusedWrites.Inc()
 		first := changedByOthers[0]
 		s.session.Log.Warn("the fencing check refused a write", "lock", first.String(), "token", s.tokens[first])
-		r.add(changedByOthers, refusedWrite)
+		r.add(changedByOthers, refusedWriteWeight)
 	}
 	if err == nil {
 		r.forget(change)

@@ -11,14 +11,14 @@ import (
 
 // Row locks rows with SELECT FOR UPDATE in the writing transaction.
 // Nobody else can write a locked row, so the write checks nothing.
-// PostgreSQL ends the session of a holder that is frozen.
+// If a holder freezes, PostgreSQL ends its session after a timeout, which releases the locks.
 func Row() Guard { return row{} }
 
 type row struct{}
 
-func (row) Enter(session *store.Session) Section { return &rowSection{section{session: session}} }
+func (row) Enter(session *store.Session) Section { return &rowSection{baseSection{session: session}} }
 
-type rowSection struct{ section }
+type rowSection struct{ baseSection }
 
 func (s *rowSection) Lock(
 	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,

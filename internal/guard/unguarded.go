@@ -7,25 +7,25 @@ import (
 	"shop/internal/store"
 )
 
-// Unguarded locks nothing, and its write checks nothing.
-// An instance still gives a product to one batch at a time, so an oversell needs two instances or unbatched requests.
+// Unguarded locks nothing, and its write checks nothing. The batcher still serializes an instance's batches for each
+// product, so an oversell needs two instances or unbatched requests.
 func Unguarded() Guard { return unguarded{} }
 
 type unguarded struct{}
 
-func (unguarded) Enter(session *store.Session) Section { return &section{session: session} }
+func (unguarded) Enter(session *store.Session) Section { return &baseSection{session: session} }
 
-// ReadOnly locks nothing, and refuses to write.
+// ReadOnly locks nothing, and fails every write with store.ErrConflict, so that the batch is retried.
 // Under any strategy, the engine uses ReadOnly for a batch that is expected to change nothing.
 func ReadOnly() Guard { return readOnly{} }
 
 type readOnly struct{}
 
 func (readOnly) Enter(session *store.Session) Section {
-	return &readOnlySection{section{session: session}}
+	return &readOnlySection{baseSection{session: session}}
 }
 
-type readOnlySection struct{ section }
+type readOnlySection struct{ baseSection }
 
 func (s *readOnlySection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
 	reading, err := s.session.Read(ctx, q)

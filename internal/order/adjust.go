@@ -6,16 +6,17 @@ import (
 	"shop/internal/stock"
 )
 
-// An AdjustmentKind says what an adjustment's units are.
+// An AdjustmentKind says how to interpret Adjustment.Units.
 type AdjustmentKind string
 
-// Each kind has the name of the request's field that gives its units.
+// Each kind's value is the name of the JSON field that gives the units in a request.
 const (
 	// ChangeBy adds the units, which may be negative.
 	ChangeBy AdjustmentKind = "change"
 	// SetAvailable sets the available units to the given number.
 	SetAvailable AdjustmentKind = "available"
-	// Count gives the units that were found on the shelf. The shelf also has the units of unshipped orders.
+	// SetOnHand records a stock count. Its units are those found on the shelf, which include the units of unshipped
+	// orders.
 	Count AdjustmentKind = "on_hand"
 )
 
@@ -53,7 +54,7 @@ func Adjust(a Adjustment) *Request {
 
 // Effect returns the change that the adjustment makes to a product with these counts, or an *Error.
 func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
-	err := a.checkCurrent(counts)
+	err := a.checkPreconditions(counts)
 	if err != nil {
 		return stock.Counts{}, err
 	}
@@ -66,18 +67,19 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 		effect.Available = a.Units - counts.Available
 	case Count:
 		// A count is accepted even if it finds fewer units than the unshipped orders need.
+		// Nothing is then available, and the missing units are recorded in Short.
 		spare := a.Units - counts.Unshipped()
 		effect.Available = max(spare, 0) - counts.Available
 		effect.Short = max(-spare, 0) - counts.Short
 	}
 	effect.Stocked = effect.Available
 	if a.Kind == Count || effect.OnHand() != 0 {
-		effect.ShelfVersion = 1
+		effect.ShelfVersion = 1 // The effect is a delta, so this increments the version.
 	}
 
 	if counts.Available+effect.Available < 0 {
 		shortage := Shortage{SKU: a.SKU, Quantity: -effect.Available, Available: counts.Available}
-		return stock.Counts{}, soldOut(shortage)
+		return stock.Counts{}, soldOutError(shortage)
 	}
 	err = checkMaxStock(string(a.Kind), a.SKU, counts.Stocked+effect.Stocked)
 	if err != nil {
@@ -86,9 +88,9 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 	return effect, nil
 }
 
-// checkCurrent refuses an adjustment whose preconditions the product no longer meets.
-func (a Adjustment) checkCurrent(counts stock.Counts) error {
-	differs := func(expected *int64, now int64) bool { return expected != nil && *expected != now }
+// checkPreconditions refuses an adjustment whose preconditions the product no longer meets.
+func (a Adjustment) checkPreconditions(counts stock.Counts) error {
+	differs := func(expected *int64, actual int64) bool { return expected != nil && *expected != actual }
 	switch {
 	case differs(a.ShelfVersion, counts.ShelfVersion):
 		return Errorf(Stale, "sku %q has moved or been counted since its shelf_version was %d", a.SKU, *a.ShelfVersion)
@@ -126,5 +128,5 @@ func (c *Change) recordAdjustment(sku string, units int64, note Note) {
 	if units != 0 {
 		c.Movements = append(c.Movements, Movement{SKU: sku, Kind: "adjust", Change: units})
 	}
-	c.addEvent(note.event("stock.adjusted"), []Item{{SKU: sku, Quantity: units}}, givenBack)
+	c.addEvent(note.event("stock.adjusted"), []Item{{SKU: sku, Quantity: units}}, toAvailable)
 }

@@ -9,7 +9,7 @@ import (
 // Amend replaces the lines of a reserved order. The order keeps the units that it already has, so only additions can
 // be refused.
 func Amend(id uuid.UUID, lines []Item) *Request {
-	wanted := merge(lines)
+	wanted := mergeLines(lines)
 	return &Request{
 		OrderID:      id,
 		LockKeys:     productLockKeys(wanted...),
@@ -17,31 +17,32 @@ func Amend(id uuid.UUID, lines []Item) *Request {
 		hash:         hashRequest("amend", id.String(), wanted),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
-			case !o.live():
+			case !o.isLive():
 				return o, Errorf(Closed, "the order is %s, and cannot be changed", o.Status)
 			case o.Status != Reserved:
 				return o, Errorf(WrongStatus,
 					"the order is confirmed, and cannot be changed; record a return, or place another order")
 			}
 
-			items := keepReturned(o.Items, wanted)
+			items := withReturnedUnits(o.Items, wanted)
 			if slices.Equal(items, o.Items) {
 				return o, nil
 			}
 
 			differences := subtractItems(wanted, o.Items)
-			if err := d.takeForStored(o, differences, "amend"); err != nil {
+			if err := d.takeUnitsForStoredOrder(o, differences, "amend"); err != nil {
 				return o, err
 			}
 			o.Items = items
-			d.addEvent(o.event("order.changed"), differences, taken)
-			return d.save(o), nil
+			d.addEvent(o.event("order.changed"), differences, fromAvailable)
+			return d.saveOrder(o), nil
 		},
 	}
 }
 
-// keepReturned returns a copy of wanted in which each line has the returned units of the current line with its SKU.
-func keepReturned(current, wanted []Item) []Item {
+// withReturnedUnits returns a copy of wanted in which each line has the Returned count of the current line with the
+// same SKU.
+func withReturnedUnits(current, wanted []Item) []Item {
 	items := slices.Clone(wanted)
 	for _, line := range current {
 		if i, kept := slices.BinarySearchFunc(items, line, BySKU); kept {
@@ -57,5 +58,5 @@ func subtractItems(wanted, current []Item) []Item {
 	for _, line := range current {
 		differences = append(differences, Item{SKU: line.SKU, Quantity: -line.Quantity})
 	}
-	return merge(differences)
+	return mergeLines(differences)
 }

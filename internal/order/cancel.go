@@ -16,15 +16,15 @@ func Cancel(id uuid.UUID, ifStatus Status) *Request {
 				return o, err
 			}
 
-			dir := givenBack
+			dir := toAvailable
 			if o.Status == Expired { // The expiry has already given the units back.
-				dir = unmoved
+				dir = noMovement
 			}
-			d.transfer(o, o.Items, "cancel", dir)
+			d.transferUnits(o, o.Items, "cancel", dir)
 			d.addEvent(o.event("order.cancelled"), o.Items, dir)
 			o.Status = Cancelled
 			o.CancelledAt = new(d.snapshot.Now)
-			return d.save(o), nil
+			return d.saveOrder(o), nil
 		},
 	}
 }
@@ -33,7 +33,7 @@ func checkCancellable(o Order, ifStatus Status) error {
 	switch {
 	case o.FirstShippedAt != nil:
 		return Errorf(WrongStatus, "the order has been shipped, in whole or in part, and cannot be "+
-			"cancelled; record a return of the units that come back, or that will not leave")
+			"cancelled; record a return instead, also for units that will not be shipped")
 	case ifStatus == "" && o.Status == Confirmed:
 		// A job that cancels abandoned carts must not undo a payment that it raced with.
 		return Errorf(WrongStatus, `the order is confirmed; to undo its payment, send {"if_status":"confirmed"}`)

@@ -21,7 +21,7 @@ type Change struct {
 
 	// Placed has the new orders.
 	Placed []Order
-	// Updated has the stored orders to write again.
+	// Updated has the new state of the existing orders that the batch changes.
 	Updated []Order
 	// SavedLines has the lines of updated orders that are new or have changed.
 	SavedLines []Line
@@ -41,10 +41,10 @@ type Change struct {
 // A RowChange is a Change to one product or limit group.
 type RowChange struct {
 	Delta stock.Counts
-	// Exact says that a decision depended on more than there being enough units, such as a limit, a status or a
-	// refusal. The decision is then valid only if the row has not changed since the read.
-	// Only the strategy "atomic" reads this field.
-	Exact bool
+	// NeedsVersionCheck says that a decision depended on more than there being enough units, for example on a limit or
+	// on an order's status. A refused request also sets it. The decision is then valid only if the row has not changed
+	// since the read. Only the strategy "atomic" uses this field.
+	NeedsVersionCheck bool
 }
 
 // A Line is an item of an order.
@@ -68,9 +68,9 @@ type Movement struct {
 	OrderID uuid.UUID
 }
 
-// counts returns the movement's effect on the ledger.
-// For units that move to or from an order, Order.counts supplies the matching change in Reserved or Confirmed.
-func (m Movement) counts() stock.Counts {
+// ledgerDelta returns the movement's effect on the ledger. For units that move to or from an order, Order.ledgerCounts
+// supplies the matching change in Reserved or Confirmed.
+func (m Movement) ledgerDelta() stock.Counts {
 	switch m.Kind {
 	case "restock":
 		return stock.Counts{Available: m.Change, Stocked: m.Change}
@@ -102,9 +102,9 @@ type EventChange struct {
 type direction int64
 
 const (
-	taken     direction = -1
-	unmoved   direction = 0
-	givenBack direction = +1
+	fromAvailable direction = -1
+	noMovement    direction = 0
+	toAvailable   direction = +1
 )
 
 func (c *Change) addEvent(event Event, items []Item, dir direction) {

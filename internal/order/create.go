@@ -2,13 +2,13 @@ package order
 
 import "shop/internal/stock"
 
-// Creation returns the change that adds products.
-// It needs no decision and no lock, since nobody can buy a product before the product exists.
+// NewProductsChange returns the Change that creates the products. It needs no decision and no lock, since nobody can
+// buy a product before the product exists.
 func Creation(products ...stock.Product) *Change {
 	c := &Change{Created: products}
 	for _, p := range products {
 		c.Movements = append(c.Movements, Movement{SKU: p.SKU, Kind: "stock", Change: p.Stocked})
-		c.addEvent(Event{Type: "product.created"}, []Item{{SKU: p.SKU, Quantity: p.Stocked}}, givenBack)
+		c.addEvent(Event{Type: "product.created"}, []Item{{SKU: p.SKU, Quantity: p.Stocked}}, toAvailable)
 	}
 	return c
 }

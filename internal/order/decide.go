@@ -13,20 +13,20 @@ import (
 type Snapshot struct {
 	// Now is the database's clock.
 	Now time.Time
-	// Locked has an entry for each lock key that the batch may decide on.
-	// The value says whether the product or limit group exists.
+	// LockedRows has an entry for each lock key that the batch has locked and read. The value says whether the row
+	// exists, so false means an unknown product or limit group, and no entry means that the request must be retried.
 	Locked          map[stock.LockKey]bool
 	Products        map[string]stock.Product
 	Orders          map[uuid.UUID]Order
 	IdempotencyKeys map[string]IdempotencyRecord
 	// Holdings has the units of each holding that HoldingsNeeded lists. A holding of 0 units may be absent.
 	Holdings map[Holding]int64
-	// HasOrders says, by SKU, whether a stored order names the product.
-	// HasOrders is read for requests with ChecksForOrders.
+	// HasOrders says, by SKU, whether any stored order includes the product. It is filled only for requests with
+	// ChecksForOrders.
 	HasOrders map[string]bool
 }
 
-// A Policy says how long reservations last.
+// A ReservationPolicy says how long reservations last.
 type Policy struct {
 	// TTL is the setting RESERVATION_TTL.
 	TTL time.Duration
@@ -36,7 +36,7 @@ type Policy struct {
 
 // A Result is what one request gets.
 type Result struct {
-	// Err is nil, an *Error, a *stock.Invalid or a *Retry. If Err is set, the other fields are to be ignored.
+	// Err is nil, an *Error, a *stock.FieldError or a *Retry. If Err is set, the other fields are to be ignored.
 	Err   error
 	Order Order
 	// Product is the first product that the request names, as the request left it. It is zero if none exists.
@@ -50,8 +50,8 @@ type Result struct {
 type Decision struct {
 	Results []Result
 	Change
-	// Expired counts the orders that the change expires.
-	Expired int
+	// ExpiredCount counts the orders that the change expires.
+	ExpiredCount int
 
 	snapshot Snapshot
 	policy   Policy
@@ -61,10 +61,10 @@ type Decision struct {
 	updatedOrders map[uuid.UUID]Order
 	// holdingDeltas has what the batch has added so far to the snapshot's Holdings.
 	holdingDeltas map[Holding]int64
-	// exact has the lock keys of the rows on whose exact state some result depends. See RowChange.Exact.
-	exact map[stock.LockKey]bool
-	// wrote says that the request being decided has added to the change.
-	wrote bool
+	// needsVersionCheck has the lock keys of the rows for which RowChange.NeedsVersionCheck will be set.
+	needsVersionCheck map[stock.LockKey]bool
+	// requestHasWritten says that the request being decided has added to the change.
+	requestHasWritten bool
 }
 
 // Decide serves the requests as if one at a time, in the order given. Decide is a pure function.
@@ -76,12 +76,12 @@ func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 			Holdings:        map[Holding]int64{},
 			IdempotencyKeys: map[string]IdempotencyRecord{},
 		},
-		snapshot:      snapshot,
-		policy:        policy,
-		editedTerms:   map[string]stock.Terms{},
-		updatedOrders: map[uuid.UUID]Order{},
-		holdingDeltas: map[Holding]int64{},
-		exact:         map[stock.LockKey]bool{},
+		snapshot:          snapshot,
+		policy:            policy,
+		editedTerms:       map[string]stock.Terms{},
+		updatedOrders:     map[uuid.UUID]Order{},
+		holdingDeltas:     map[Holding]int64{},
+		needsVersionCheck: map[stock.LockKey]bool{},
 	}
 
 	for i, r := range requests {
@@ -91,8 +91,8 @@ func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
 		}
 	}
 
-	d.listUpdates()
-	d.listLimitGroups()
+	d.completeChange()
+	d.fillLimitGroups()
 	return d
 }
 
@@ -117,28 +117,29 @@ func (d *Decision) decide(r *Request) Result {
 		return Result{Err: err}
 	}
 
-	d.wrote = false
+	d.requestHasWritten = false
 	shelvesBefore := d.shelfDeltas(lockKeys)
 	o, err := r.rule(d, d.expireIfDue(stored))
 	if err != nil {
-		d.markExact(lockKeys...)
+		d.markForVersionCheck(lockKeys...)
 		return Result{Err: err}
 	}
 	d.raiseShelfVersions(lockKeys, shelvesBefore)
 
 	if r.IdempotencyKey != "" {
-		// A granted request uses up its idempotency key even if it changes nothing.
-		// Otherwise a late repeat could undo a later change.
-		if !d.wrote {
+		// A successful request stores its idempotency key even if it changes nothing.
+		// Otherwise a delayed retry of the request could undo a later change.
+		if !d.requestHasWritten {
 			d.requireUnchanged(lockKeys...)
 			if found {
-				// Pruning removes an order's idempotency keys with the order, so the order's FinishedAt must advance.
-				o = d.save(o)
+				// Pruning goes by FinishedAt, and removes an order together with its idempotency keys.
+				// Saving the order advances FinishedAt, so that the new idempotency key is not pruned early.
+				o = d.saveOrder(o)
 			}
 		}
 		d.IdempotencyKeys[r.IdempotencyKey] = IdempotencyRecord{RequestHash: r.hash, OrderID: o.ID}
 	}
-	return Result{Order: o, NeedsCommit: d.wrote}
+	return Result{Order: o, NeedsCommit: d.requestHasWritten}
 }
 
 // replay answers a request whose idempotency key is stored, or was used earlier in this batch.
@@ -192,11 +193,11 @@ func (d *Decision) requireExisting(lockKeys ...stock.LockKey) error {
 	return nil
 }
 
-// Writes reports whether the change has anything to write.
+// HasWrites reports whether the change has anything to write.
 func (d *Decision) Writes() bool { return len(d.Rows) > 0 }
 
-// Granted reports whether any request succeeded.
-func (d *Decision) Granted() bool {
+// AnySucceeded reports whether any request succeeded.
+func (d *Decision) AnySucceeded() bool {
 	for _, result := range d.Results {
 		if result.Err == nil {
 			return true
@@ -205,7 +206,7 @@ func (d *Decision) Granted() bool {
 	return false
 }
 
-// Missing reports whether the result is a Retry, and returns the lock keys that the batch lacked.
+// NeedsRetry reports whether the result is a Retry, and returns the lock keys that the batch lacked.
 func (r Result) Missing() (lockKeys []stock.LockKey, retry bool) {
 	if retryErr, ok := errors.AsType[*Retry](r.Err); ok {
 		return retryErr.Missing, true
@@ -213,9 +214,9 @@ func (r Result) Missing() (lockKeys []stock.LockKey, retry bool) {
 	return nil, false
 }
 
-// Rebase corrects the results to agree with a product's counts as they were written. The written counts differ from
-// the decided counts only under a strategy that lets other writers come between the read and the write.
-func (d *Decision) Rebase(sku string, written stock.Counts) {
+// CorrectCounts updates the results to agree with a product's counts as they were written. These differ from the
+// decided counts only under the strategy "atomic", where other writers can commit between the read and the write.
+func (d *Decision) CorrectCounts(sku string, written stock.Counts) {
 	difference := written.Minus(d.product(sku).Counts)
 	if difference == (stock.Counts{}) {
 		return

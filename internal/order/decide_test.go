@@ -18,27 +18,27 @@ func expect(t *testing.T, d *Decision, want ...string) {
 	}
 }
 
-func expectAvailable(t *testing.T, w *world, want int64) {
+func expectAvailable(t *testing.T, db *fakeDB, want int64) {
 	t.Helper()
-	if got := w.products["a"].Available; got != want {
+	if got := db.products["a"].Available; got != want {
 		t.Fatalf("a has %d available, want %d", got, want)
 	}
 }
 
 func TestTheEarlierRequestGetsTheLastUnits(t *testing.T) {
-	w := newWorld(product("a", 3))
-	d := w.serve(
+	db := newFakeDB(product("a", 3))
+	d := db.serve(
 		buy("", "ann", line("a", 2)),
 		buy("", "bob", line("a", 2)),
 		buy("", "cat", line("a", 1)),
 	)
 	expect(t, d, "ok", "sold_out", "ok")
-	expectAvailable(t, w, 0)
+	expectAvailable(t, db, 0)
 }
 
 func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
-	w := newWorld(product("a", 1), product("b", 5), product("c", 0))
-	d := w.serve(buy("", "ann", line("c", 1), line("a", 1), line("b", 1), line("a", 1)))
+	db := newFakeDB(product("a", 1), product("b", 5), product("c", 0))
+	d := db.serve(buy("", "ann", line("c", 1), line("a", 1), line("b", 1), line("a", 1)))
 	refusal, _ := errors.AsType[*Error](d.Results[0].Err)
 	want := []Shortage{{SKU: "a", Quantity: 2, Available: 1}, {SKU: "c", Quantity: 1}}
 	if got := refusal.Short; !slices.Equal(got, want) || d.Writes() {
@@ -46,30 +46,30 @@ func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
 	}
 }
 
-func TestOneRequestsMistakeLeavesItsNeighboursAlone(t *testing.T) {
-	w := newWorld(product("a", 9))
-	w.serve(buy("used", "ann", line("a", 1)))
-	w.idempotencyKeys["closed"] = IdempotencyRecord{}
-	d := w.serve(
+func TestAnInvalidRequestDoesNotAffectTheRestOfItsBatch(t *testing.T) {
+	db := newFakeDB(product("a", 9))
+	db.serve(buy("used", "ann", line("a", 1)))
+	db.idempotencyKeys["closed"] = IdempotencyRecord{}
+	d := db.serve(
 		buy("used", "bob", line("a", 1)),
 		buy("closed", "bob", line("a", 1)),
 		buy("", "bob", line("a", 1), line("gone", 1)),
 		buy("new", "bob", line("a", 1)),
 	)
 	expect(t, d, "idempotency_key_reused", "idempotency_key_reused", "not_found", "ok")
-	expectAvailable(t, w, 7)
+	expectAvailable(t, db, 7)
 }
 
 func TestARepeatInTheSameBatchNeedsTheCommit(t *testing.T) {
-	w := newWorld(product("a", 1))
-	d := w.serve(buy("k", "ann", line("a", 1)), buy("k", "ann", line("a", 1)))
+	db := newFakeDB(product("a", 1))
+	d := db.serve(buy("k", "ann", line("a", 1)), buy("k", "ann", line("a", 1)))
 	expect(t, d, "ok", "replayed")
 	first, repeat := d.Results[0], d.Results[1]
 	if !first.NeedsCommit || !repeat.NeedsCommit || first.Order.ID != repeat.Order.ID {
 		t.Fatalf("the first result is %+v, and the repeat's is %+v", first, repeat)
 	}
 
-	later := w.serve(buy("k", "ann", line("a", 1)))
+	later := db.serve(buy("k", "ann", line("a", 1)))
 	expect(t, later, "replayed")
 	if later.Writes() || later.Results[0].NeedsCommit {
 		t.Fatal("the repeat of a stored idempotency key needs a write")
@@ -77,8 +77,8 @@ func TestARepeatInTheSameBatchNeedsTheCommit(t *testing.T) {
 }
 
 func TestARefusalDoesNotUseItsIdempotencyKey(t *testing.T) {
-	w := newWorld(product("a", 0))
-	d := w.serve(
+	db := newFakeDB(product("a", 0))
+	d := db.serve(
 		buy("k", "ann", line("a", 1)),
 		Restock(line("a", 1), Note{}),
 		buy("k", "ann", line("a", 1)),
@@ -87,9 +87,9 @@ func TestARefusalDoesNotUseItsIdempotencyKey(t *testing.T) {
 }
 
 func TestALimitCountsTheWholeGroupAndTheBatchSoFar(t *testing.T) {
-	w := newWorld(size("41", 9), size("42", 9), size("43", 9))
-	first := w.reserve(line("41", 1))
-	d := w.serve(
+	db := newFakeDB(shoeSize("41", 9), shoeSize("42", 9), shoeSize("43", 9))
+	first := db.reserve(line("41", 1))
+	d := db.serve(
 		buy("", "ann", line("42", 1), line("43", 1)),
 		buy("", "ann", line("42", 1)),
 		buy("", "ann", line("43", 1)),
@@ -100,13 +100,13 @@ func TestALimitCountsTheWholeGroupAndTheBatchSoFar(t *testing.T) {
 }
 
 func TestARequestWaitsForABatchThatHasAllItsLockKeys(t *testing.T) {
-	w := newWorld(size("41", 9), product("cap", 9))
-	o := w.reserve(line("cap", 1))
+	db := newFakeDB(shoeSize("41", 9), product("cap", 9))
+	o := db.reserve(line("cap", 1))
 	for lockKey, r := range map[stock.LockKey]*Request{
 		stock.GroupLockKey("shoe"):  buy("", "ann", line("41", 1)),
 		stock.ProductLockKey("cap"): Confirm(o.ID, false, nil),
 	} {
-		snapshot := w.snapshot(r)
+		snapshot := db.snapshot(r)
 		delete(snapshot.Locked, lockKey)
 		d := Decide(snapshot, policy, []*Request{r})
 		missing, _ := d.Results[0].Missing()
@@ -116,8 +116,8 @@ func TestARequestWaitsForABatchThatHasAllItsLockKeys(t *testing.T) {
 	}
 }
 
-func TestAGroupWithoutARowIsNotAskedForAgainAndAgain(t *testing.T) {
-	snapshot := newWorld(size("41", 9)).snapshot()
+func TestAMissingLimitGroupFailsInsteadOfRetryingForEver(t *testing.T) {
+	snapshot := newFakeDB(shoeSize("41", 9)).snapshot()
 	snapshot.Locked[stock.GroupLockKey("shoe")] = false
 	expect(t, Decide(snapshot, policy, []*Request{buy("", "ann", line("41", 1))}), "unavailable")
 }
@@ -154,24 +154,24 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 	} {
 		var got []string
 		for _, status := range []Status{Reserved, Confirmed, Expired, Cancelled} {
-			w := newWorld(product("a", 5))
-			o := w.reserve(line("a", 1))
+			db := newFakeDB(product("a", 5))
+			o := db.reserve(line("a", 1))
 			switch status {
 			case Confirmed:
-				w.serve(Confirm(o.ID, false, nil))
+				db.serve(Confirm(o.ID, false, nil))
 			case Expired:
-				w.now = o.ExpiresAt
+				db.now = o.ExpiresAt
 			case Cancelled:
-				w.serve(Cancel(o.ID, ""))
+				db.serve(Cancel(o.ID, ""))
 			case Reserved:
 			}
 
-			result := w.serve(c.request(o)).Results[0]
+			result := db.serve(c.request(o)).Results[0]
 			answer := string(result.Order.Status)
 			if answer == "" {
 				answer = outcome(result)
 			}
-			got = append(got, fmt.Sprint(answer, " ", w.products["a"].Available))
+			got = append(got, fmt.Sprint(answer, " ", db.products["a"].Available))
 		}
 		if strings.Join(got, ", ") != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -179,73 +179,74 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 	}
 }
 
-func TestAGrantThatChangesNothingStillUsesItsIdempotencyKey(t *testing.T) {
-	w := newWorld(product("a", 9))
-	d := w.serve(keyed("k", setOnSale("a", true)))
+func TestASuccessThatChangesNothingStillUsesItsIdempotencyKey(t *testing.T) {
+	db := newFakeDB(product("a", 9))
+	d := db.serve(withIdempotencyKey("k", setOnSale("a", true)))
 	if !d.Writes() || !d.Results[0].NeedsCommit {
 		t.Fatal("the idempotency key is not written")
 	}
 
-	d = w.serve(
+	d = db.serve(
 		setOnSale("a", false),
-		keyed("k", setOnSale("a", true)),
+		withIdempotencyKey("k", setOnSale("a", true)),
 		buy("", "ann", line("a", 1)),
 	)
 	expect(t, d, "ok", "replayed", "not_on_sale")
 }
 
-func TestAWindowIncludesItsOpeningAndNotItsClose(t *testing.T) {
-	w := newWorld()
+func TestASaleIncludesOpensAtAndExcludesClosesAt(t *testing.T) {
+	db := newFakeDB()
 	p := product("a", 9)
-	p.OpensAt = new(w.now.Add(time.Minute))
-	p.ClosesAt = new(w.now.Add(2 * time.Minute))
-	w.products["a"] = p
+	p.OpensAt = new(db.now.Add(time.Minute))
+	p.ClosesAt = new(db.now.Add(2 * time.Minute))
+	db.products["a"] = p
 	for _, want := range []string{"not_on_sale", "ok", "not_on_sale"} {
-		d := w.serve(
+		d := db.serve(
 			buy("", "ann", line("a", 1)),
 			Decrement(line("a", 1), Note{}),
 			Restock(line("a", 1), Note{}),
 		)
 		expect(t, d, want, want, "ok")
-		w.now = w.now.Add(time.Minute)
+		db.now = db.now.Add(time.Minute)
 	}
 }
 
-func TestAWithdrawalBindsTheRestOfItsBatch(t *testing.T) {
-	w := newWorld(product("a", 9))
+func TestTakingAProductOffSaleAppliesToTheRestOfItsBatch(t *testing.T) {
+	db := newFakeDB(product("a", 9))
 	withdraw := setOnSale("a", false)
-	expect(t, w.serve(buy("", "ann", line("a", 1)), withdraw, buy("", "bob", line("a", 1))), "ok", "ok", "not_on_sale")
+	expect(t, db.serve(buy("", "ann", line("a", 1)), withdraw, buy("", "bob", line("a", 1))), "ok", "ok", "not_on_sale")
 }
 
 func TestAnOverdueOrderIsExpiredBeforeAnythingElseIsDoneToIt(t *testing.T) {
-	w := newWorld(product("a", 1))
-	o := w.reserve(line("a", 1))
-	w.now = o.ExpiresAt
-	expect(t, w.serve(Extend(o.ID, time.Minute), Confirm(o.ID, false, nil)), "order_closed", "order_closed")
-	expectAvailable(t, w, 1)
+	db := newFakeDB(product("a", 1))
+	o := db.reserve(line("a", 1))
+	db.now = o.ExpiresAt
+	expect(t, db.serve(Extend(o.ID, time.Minute), Confirm(o.ID, false, nil)), "order_closed", "order_closed")
+	expectAvailable(t, db, 1)
 }
 
 func TestALatePaymentTakesItsUnitsOnce(t *testing.T) {
-	w := newWorld(product("a", 2))
-	o := w.reserve(line("a", 1))
-	w.now = o.ExpiresAt
-	expect(t, w.serve(Confirm(o.ID, true, nil), Confirm(o.ID, true, nil), Cancel(o.ID, "")), "ok", "ok", "wrong_status")
-	expectAvailable(t, w, 1)
+	db := newFakeDB(product("a", 2))
+	o := db.reserve(line("a", 1))
+	db.now = o.ExpiresAt
+	d := db.serve(Confirm(o.ID, true, nil), Confirm(o.ID, true, nil), Cancel(o.ID, ""))
+	expect(t, d, "ok", "ok", "wrong_status")
+	expectAvailable(t, db, 1)
 }
 
 func TestALatePaymentLosesToAnEarlierBuyerAndToACancel(t *testing.T) {
-	w := newWorld(product("a", 1))
-	o := w.reserve(line("a", 1))
-	w.now = o.ExpiresAt
-	expect(t, w.clone().serve(Expire(o.ID), buy("", "bob", line("a", 1)), Confirm(o.ID, true, nil)),
+	db := newFakeDB(product("a", 1))
+	o := db.reserve(line("a", 1))
+	db.now = o.ExpiresAt
+	expect(t, db.clone().serve(Expire(o.ID), buy("", "bob", line("a", 1)), Confirm(o.ID, true, nil)),
 		"ok", "ok", "sold_out")
-	expect(t, w.serve(Cancel(o.ID, ""), Confirm(o.ID, true, nil)), "ok", "order_closed")
+	expect(t, db.serve(Cancel(o.ID, ""), Confirm(o.ID, true, nil)), "ok", "order_closed")
 }
 
-func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
-	w := newWorld(product("a", 1))
-	o := w.reserve(line("a", 1))
-	d := w.serve(Extend(o.ID, time.Second), Extend(o.ID, 2*policy.MaxTTL))
+func TestAnExtensionNeverShortensAndStopsAtMaxTTL(t *testing.T) {
+	db := newFakeDB(product("a", 1))
+	o := db.reserve(line("a", 1))
+	d := db.serve(Extend(o.ID, time.Second), Extend(o.ID, 2*policy.MaxTTL))
 	short, long := d.Results[0].Order.ExpiresAt, d.Results[1].Order.ExpiresAt
 	if !short.Equal(o.ExpiresAt) || !long.Equal(o.CreatedAt.Add(policy.MaxTTL)) {
 		t.Fatalf("it lasts until %s, and then until %s", short, long)
@@ -253,12 +254,12 @@ func TestAnExtensionNeverShortensAndStopsAtTheLongest(t *testing.T) {
 }
 
 func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
-	w := newWorld(product("a", 5))
-	o := w.reserve(line("a", 3))
+	db := newFakeDB(product("a", 5))
+	o := db.reserve(line("a", 3))
 	returnOf := func(units int64, options ReturnOptions) *Request {
 		return Return(o.ID, []Item{line("a", units)}, options)
 	}
-	d := w.serve(
+	d := db.serve(
 		returnOf(1, ReturnOptions{Restock: true}),
 		returnOf(1, ReturnOptions{Restock: false}),
 		returnOf(2, ReturnOptions{Restock: true}),
@@ -266,38 +267,38 @@ func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
 		returnOf(1, ReturnOptions{Restock: true}),
 	)
 	expect(t, d, "ok", "ok", "too_many", "ok", "order_closed")
-	expectAvailable(t, w, 4)
+	expectAvailable(t, db, 4)
 }
 
-func TestOfTwoCountsWithOneExpectationOneIsStale(t *testing.T) {
-	w := newWorld(product("a", 5))
+func TestTheSecondOfTwoAdjustmentsWithTheSamePreconditionIsStale(t *testing.T) {
+	db := newFakeDB(product("a", 5))
 	count := Adjustment{SKU: "a", Kind: SetAvailable, Units: 3, ExpectedAvailable: new(int64(5))}
 	breakage := Adjustment{SKU: "a", Kind: ChangeBy, Units: -4}
-	expect(t, w.serve(Adjust(count), Adjust(count), Adjust(breakage)), "ok", "stale", "sold_out")
-	if p := w.products["a"]; p.Stocked != 3 || p.Available != 3 {
+	expect(t, db.serve(Adjust(count), Adjust(count), Adjust(breakage)), "ok", "stale", "sold_out")
+	if p := db.products["a"]; p.Stocked != 3 || p.Available != 3 {
 		t.Fatalf("the product is %+v", p)
 	}
 }
 
-// The strategy "atomic" checks a row's version only if the RowChange is Exact.
-func TestOnlyAPlainSaleMayLandOnARowThatHasChanged(t *testing.T) {
-	w := newWorld(product("plain", 5), product("refused", 1), product("paid", 5), size("41", 5))
-	o := w.reserve(line("paid", 1))
-	d := w.serve(
+// The strategy "atomic" checks a row's version only if RowChange.NeedsVersionCheck is set.
+func TestOnlyAPlainSaleSkipsTheVersionCheck(t *testing.T) {
+	db := newFakeDB(product("plain", 5), product("refused", 1), product("paid", 5), shoeSize("41", 5))
+	o := db.reserve(line("paid", 1))
+	d := db.serve(
 		buy("", "bob", line("plain", 1)),
 		buy("", "bob", line("refused", 1)),
 		buy("", "cat", line("refused", 1)),
 		Confirm(o.ID, false, nil),
 		buy("", "bob", line("41", 1)),
 	)
-	for lockKey, wantExact := range map[stock.LockKey]bool{
+	for lockKey, wantCheck := range map[stock.LockKey]bool{
 		stock.ProductLockKey("plain"):   false,
 		stock.ProductLockKey("refused"): true,
 		stock.ProductLockKey("paid"):    true,
 		stock.GroupLockKey("shoe"):      true,
 	} {
-		if row, written := d.Rows[lockKey]; !written || row.Exact != wantExact {
-			t.Errorf("%q: written %t, exact %t; want exact %t", lockKey, written, row.Exact, wantExact)
+		if row, written := d.Rows[lockKey]; !written || row.NeedsVersionCheck != wantCheck {
+			t.Errorf("%q: written %t, version check %t; want %t", lockKey, written, row.NeedsVersionCheck, wantCheck)
 		}
 	}
 }

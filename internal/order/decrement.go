@@ -4,9 +4,9 @@ package order
 func Decrement(item Item, note Note) *Request {
 	items := []Item{item}
 	return &Request{
-		LockKeys: productLockKeys(item),
-		Purchase: true,
-		hash:     hashRequest("decrement", "", items, note.Reason, note.Reference),
+		LockKeys:   productLockKeys(item),
+		IsPurchase: true,
+		hash:       hashRequest("decrement", "", items, note.Reason, note.Reference),
 		rule: func(d *Decision, _ Order) (Order, error) {
 			if err := d.checkOnSale(items); err != nil {
 				return Order{}, err
@@ -15,8 +15,8 @@ func Decrement(item Item, note Note) *Request {
 				return Order{}, err
 			}
 
-			d.move(Movement{SKU: item.SKU, Kind: "decrement", Change: -item.Quantity})
-			d.addEvent(note.event("stock.decremented"), items, taken)
+			d.applyMovement(Movement{SKU: item.SKU, Kind: "decrement", Change: -item.Quantity})
+			d.addEvent(note.event("stock.decremented"), items, fromAvailable)
 			return Order{}, nil
 		},
 	}

@@ -22,7 +22,7 @@ func Delete(sku string) *Request {
 			d.requireUnchanged(lockKey)
 			d.Deleted = append(d.Deleted, sku)
 			remaining := []Item{{SKU: sku, Quantity: d.product(sku).Available}}
-			d.addEvent(Event{Type: "product.deleted"}, remaining, taken)
+			d.addEvent(Event{Type: "product.deleted"}, remaining, fromAvailable)
 			return Order{}, nil
 		},
 	}

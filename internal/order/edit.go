@@ -18,7 +18,7 @@ func Edit(sku string, patch stock.Patch) *Request {
 			before := d.product(sku).Terms
 			terms := patch.Apply(before)
 			if terms.Equal(before) {
-				d.markExact(lockKeys...)
+				d.markForVersionCheck(lockKeys...)
 				return Order{}, nil
 			}
 			if err := terms.Check(); err != nil {
@@ -27,7 +27,7 @@ func Edit(sku string, patch stock.Patch) *Request {
 
 			d.requireUnchanged(lockKeys...)
 			d.editedTerms[sku] = terms
-			d.addEvent(Event{Type: "product.updated"}, []Item{{SKU: sku}}, unmoved)
+			d.addEvent(Event{Type: "product.updated"}, []Item{{SKU: sku}}, noMovement)
 			return Order{}, nil
 		},
 	}

@@ -31,11 +31,11 @@ const (
 	OutcomeUnknown Code = "outcome_unknown"
 )
 
-// An Error is a failure that a client may be told.
+// An Error is a failure whose details are safe to send to a client.
 type Error struct {
 	Code   Code
 	Detail string
-	// Short is set with SoldOut. It has every line for which too few units are available.
+	// Shortages is set if Code is SoldOut. It has every line for which too few units are available.
 	Short []Shortage
 }
 
@@ -53,16 +53,17 @@ func Errorf(code Code, format string, args ...any) error {
 
 func (e *Error) Error() string { return e.Detail }
 
-// NoProduct is the error for an unknown SKU.
+// UnknownProductError returns the error for an unknown SKU.
 func NoProduct(sku string) error { return Errorf(NotFound, "no product has the sku %q", sku) }
 
-// NoOrder is the error for an unknown id.
+// UnknownOrderError returns the error for an unknown id.
 func NoOrder(id uuid.UUID) error { return Errorf(NotFound, "no order has the id %s", id) }
 
-func soldOut(short ...Shortage) error {
-	first := short[0]
-	detail := fmt.Sprintf("sku %q has %d available, and %d wanted", first.SKU, first.Available, first.Quantity)
-	return &Error{Code: SoldOut, Detail: detail, Short: short}
+func soldOutError(shortages ...Shortage) error {
+	first := shortages[0]
+	detail := fmt.Sprintf("sku %q has %d available, but the request needs %d",
+		first.SKU, first.Available, first.Quantity)
+	return &Error{Code: SoldOut, Detail: detail, Short: shortages}
 }
 
 // A Retry says that this batch cannot decide the request, which must wait for another batch. No client sees a Retry.

@@ -11,17 +11,17 @@ func Expire(id uuid.UUID) *Request {
 	}
 }
 
-// expireIfDue returns the order as it stands by the database's clock.
-// The expiry is added to the change, so that a concurrent confirmation fails at its write.
+// expireIfDue expires the order if it is overdue by the database's clock, and returns the resulting order. The expiry
+// is added to the change, so that it conflicts with a concurrent confirmation and only one of them commits.
 func (d *Decision) expireIfDue(stored Order) Order {
 	o := stored.At(d.snapshot.Now)
 	if o.Status == stored.Status {
 		return o
 	}
 
-	o = d.save(o)
-	d.transfer(o, o.Items, "expire", givenBack)
-	d.addEvent(o.event("order.expired"), o.Items, givenBack)
-	d.Expired++
+	o = d.saveOrder(o)
+	d.transferUnits(o, o.Items, "expire", toAvailable)
+	d.addEvent(o.event("order.expired"), o.Items, toAvailable)
+	d.ExpiredCount++
 	return o
 }

@@ -13,7 +13,7 @@ func Extend(id uuid.UUID, ttl time.Duration) *Request {
 		OrderID: id,
 		hash:    hashRequest("extend", id.String(), nil, ttl.String()),
 		rule: func(d *Decision, o Order) (Order, error) {
-			if !o.live() {
+			if !o.isLive() {
 				return o, Errorf(Closed, "the order is %s, and cannot be extended", o.Status)
 			}
 
@@ -25,8 +25,8 @@ func Extend(id uuid.UUID, ttl time.Duration) *Request {
 
 			if o.Status == Reserved && until.After(o.ExpiresAt) {
 				o.ExpiresAt = until
-				o = d.save(o)
-				d.addEvent(o.event("order.extended"), o.Items, unmoved)
+				o = d.saveOrder(o)
+				d.addEvent(o.event("order.extended"), o.Items, noMovement)
 			}
 			return o, nil
 		},

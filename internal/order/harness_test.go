@@ -13,8 +13,8 @@ import (
 
 var policy = Policy{TTL: 10 * time.Minute, MaxTTL: time.Hour}
 
-// A world stands for the database. It gives each batch its snapshot, and stores nothing but the batch's Change.
-type world struct {
+// A fakeDB is an in-memory database. It gives each batch its snapshot, and applies the batch's Change.
+type fakeDB struct {
 	now             time.Time
 	products        map[string]stock.Product
 	orders          map[uuid.UUID]Order
@@ -24,8 +24,8 @@ type world struct {
 	decremented map[string]int64
 }
 
-func newWorld(products ...stock.Product) *world {
-	w := &world{
+func newFakeDB(products ...stock.Product) *fakeDB {
+	db := &fakeDB{
 		now:             time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		products:        map[string]stock.Product{},
 		orders:          map[uuid.UUID]Order{},
@@ -34,19 +34,19 @@ func newWorld(products ...stock.Product) *world {
 		decremented:     map[string]int64{},
 	}
 	for _, p := range products {
-		w.products[p.SKU] = p
+		db.products[p.SKU] = p
 	}
-	return w
+	return db
 }
 
-func (w *world) clone() *world {
-	return &world{
-		now:             w.now,
-		products:        maps.Clone(w.products),
-		orders:          maps.Clone(w.orders),
-		idempotencyKeys: maps.Clone(w.idempotencyKeys),
-		holdings:        maps.Clone(w.holdings),
-		decremented:     maps.Clone(w.decremented),
+func (db *fakeDB) clone() *fakeDB {
+	return &fakeDB{
+		now:             db.now,
+		products:        maps.Clone(db.products),
+		orders:          maps.Clone(db.orders),
+		idempotencyKeys: maps.Clone(db.idempotencyKeys),
+		holdings:        maps.Clone(db.holdings),
+		decremented:     maps.Clone(db.decremented),
 	}
 }
 
@@ -54,8 +54,8 @@ func product(sku string, units int64) stock.Product {
 	return stock.NewProduct(sku, units, stock.DefaultTerms)
 }
 
-// size returns a product in the limit group "shoe", of which a customer may have two units.
-func size(sku string, units int64) stock.Product {
+// shoeSize returns a product in the limit group "shoe", of which a customer may have two units.
+func shoeSize(sku string, units int64) stock.Product {
 	p := product(sku, units)
 	p.LimitGroup = new("shoe")
 	p.LimitPerCustomer = new(int64(2))
@@ -64,13 +64,13 @@ func size(sku string, units int64) stock.Product {
 
 func line(sku string, units int64) Item { return Item{SKU: sku, Quantity: units} }
 
-func keyed(idempotencyKey string, r *Request) *Request {
+func withIdempotencyKey(idempotencyKey string, r *Request) *Request {
 	r.IdempotencyKey = idempotencyKey
 	return r
 }
 
 func buy(idempotencyKey, customer string, lines ...Item) *Request {
-	return keyed(idempotencyKey, Place(Cart{Customer: customer, Lines: lines}))
+	return withIdempotencyKey(idempotencyKey, Place(Cart{Customer: customer, Lines: lines}))
 }
 
 func setOnSale(sku string, on bool) *Request {
@@ -78,17 +78,17 @@ func setOnSale(sku string, on bool) *Request {
 }
 
 // snapshot returns what a batch would read if it held every lock key.
-func (w *world) snapshot(requests ...*Request) Snapshot {
+func (db *fakeDB) snapshot(requests ...*Request) Snapshot {
 	s := Snapshot{
-		Now:             w.now,
+		Now:             db.now,
 		Locked:          map[stock.LockKey]bool{},
-		Products:        maps.Clone(w.products),
-		Orders:          maps.Clone(w.orders),
-		IdempotencyKeys: maps.Clone(w.idempotencyKeys),
+		Products:        maps.Clone(db.products),
+		Orders:          maps.Clone(db.orders),
+		IdempotencyKeys: maps.Clone(db.idempotencyKeys),
 		Holdings:        map[Holding]int64{},
 		HasOrders:       map[string]bool{},
 	}
-	for _, o := range w.orders {
+	for _, o := range db.orders {
 		for _, item := range o.Items {
 			s.HasOrders[item.SKU] = true
 		}
@@ -98,14 +98,14 @@ func (w *world) snapshot(requests ...*Request) Snapshot {
 			s.Locked[lockKey] = false
 		}
 	}
-	for sku, p := range w.products {
+	for sku, p := range db.products {
 		s.Locked[stock.ProductLockKey(sku)] = true
 		s.Locked[p.LimitLockKey()] = true
 	}
 	for _, needed := range HoldingsNeeded(s, requests) {
-		for sku, p := range w.products {
+		for sku, p := range db.products {
 			if p.LimitLockKey() == needed.Of {
-				s.Holdings[needed] += w.holdings[Holding{needed.Customer, stock.ProductLockKey(sku)}]
+				s.Holdings[needed] += db.holdings[Holding{needed.Customer, stock.ProductLockKey(sku)}]
 			}
 		}
 	}
@@ -113,38 +113,38 @@ func (w *world) snapshot(requests ...*Request) Snapshot {
 }
 
 // serve decides one batch, and stores what its write would.
-func (w *world) serve(requests ...*Request) *Decision {
-	d := Decide(w.snapshot(requests...), policy, requests)
+func (db *fakeDB) serve(requests ...*Request) *Decision {
+	d := Decide(db.snapshot(requests...), policy, requests)
 	for _, edited := range d.Edited {
-		p := w.products[edited.SKU]
+		p := db.products[edited.SKU]
 		p.Terms = edited.Terms
-		w.products[p.SKU] = p
+		db.products[p.SKU] = p
 	}
-	for sku, p := range w.products {
+	for sku, p := range db.products {
 		p.Counts = p.Plus(d.Rows[stock.ProductLockKey(sku)].Delta)
-		w.products[sku] = p
+		db.products[sku] = p
 	}
 	for _, o := range slices.Concat(d.Placed, d.Updated) {
-		w.orders[o.ID] = o
+		db.orders[o.ID] = o
 	}
 	for _, m := range d.Movements {
 		if m.Kind == "decrement" {
-			w.decremented[m.SKU] -= m.Change
+			db.decremented[m.SKU] -= m.Change
 		}
 	}
 	for holding, units := range d.Holdings {
-		w.holdings[holding] += units
+		db.holdings[holding] += units
 	}
 	for _, sku := range d.Deleted {
-		delete(w.products, sku)
+		delete(db.products, sku)
 	}
-	maps.Copy(w.idempotencyKeys, d.IdempotencyKeys)
+	maps.Copy(db.idempotencyKeys, d.IdempotencyKeys)
 	return d
 }
 
-// reserve places an order of ann's that must be granted.
-func (w *world) reserve(lines ...Item) Order {
-	result := w.serve(buy("", "ann", lines...)).Results[0]
+// reserve places an order for the customer "ann", and panics if it is refused.
+func (db *fakeDB) reserve(lines ...Item) Order {
+	result := db.serve(buy("", "ann", lines...)).Results[0]
 	if result.Err != nil {
 		panic(result.Err)
 	}

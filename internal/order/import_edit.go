@@ -2,15 +2,15 @@ package order
 
 import "shop/internal/stock"
 
-// AddImportEdit adds an import's change of one product. The caller must hold the product's row lock.
-// The argument count is the Adjustment.Effect of the product's count, or zero if the product was not counted.
-func (c *Change) AddImportEdit(p stock.Product, terms stock.Terms, count stock.Counts) {
+// AddImportEdit adds an import's change of one product. The caller must hold the product's row lock. countEffect is the
+// result of Adjustment.Effect for the stock count in the import, or zero if the import has no count for the product.
+func (c *Change) AddImportEdit(p stock.Product, terms stock.Terms, countEffect stock.Counts) {
 	if !terms.Equal(p.Terms) {
-		c.addEvent(Event{Type: "product.updated"}, []Item{{SKU: p.SKU}}, unmoved)
+		c.addEvent(Event{Type: "product.updated"}, []Item{{SKU: p.SKU}}, noMovement)
 	}
-	if count != (stock.Counts{}) {
-		c.Rows[stock.ProductLockKey(p.SKU)] = RowChange{Delta: count}
-		c.recordAdjustment(p.SKU, count.Available, Note{})
+	if countEffect != (stock.Counts{}) {
+		c.Rows[stock.ProductLockKey(p.SKU)] = RowChange{Delta: countEffect}
+		c.recordAdjustment(p.SKU, countEffect.Available, Note{})
 	}
 	p.Terms = terms
 	c.Edited = append(c.Edited, p)

@@ -7,8 +7,8 @@ import (
 	"shop/internal/stock"
 )
 
-// HoldingsNeeded lists the holdings that the requests' limits count.
-// The snapshot must already have the products and the orders.
+// HoldingsNeeded lists the holdings that must be read to check the requests' per-customer limits. The snapshot must
+// already have the products and the orders.
 func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 	needed := map[Holding]bool{}
 	for _, r := range requests {
@@ -31,15 +31,15 @@ func HoldingsNeeded(snapshot Snapshot, requests []*Request) []Holding {
 	return slices.Collect(maps.Keys(needed))
 }
 
-// checkLimits refuses items that would take the customer past a limit.
-// counted has the lock keys of the products and limit groups toward whose limits the items count.
-func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.LockKey, err error) {
+// checkLimits refuses items that would take the customer past a limit. It returns the lock keys of the products and
+// limit groups whose limits apply to the items.
+func (d *Decision) checkLimits(customer string, items []Item) (limitLockKeys []stock.LockKey, err error) {
 	for _, item := range items {
-		if p := d.product(item.SKU); p.Limited() {
-			counted = append(counted, p.LimitLockKey())
+		if p := d.product(item.SKU); p.CountsTowardLimit() {
+			limitLockKeys = append(limitLockKeys, p.LimitLockKey())
 		}
 	}
-	if counted == nil {
+	if limitLockKeys == nil {
 		return nil, nil
 	}
 
@@ -47,7 +47,7 @@ func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.L
 		// The snapshot's holdings were chosen for the terms as they were before this batch edited them.
 		return nil, &Retry{}
 	}
-	if err := d.requireLocked(counted...); err != nil {
+	if err := d.requireLocked(limitLockKeys...); err != nil {
 		return nil, err
 	}
 	for _, item := range items {
@@ -55,7 +55,7 @@ func (d *Decision) checkLimits(customer string, items []Item) (counted []stock.L
 			return nil, err
 		}
 	}
-	return counted, d.requireExisting(counted...)
+	return limitLockKeys, d.requireExisting(limitLockKeys...)
 }
 
 // checkLimit checks the limit of one item of a cart.
@@ -66,29 +66,29 @@ func (d *Decision) checkLimit(customer string, item Item, cart []Item) error {
 	}
 
 	holding := Holding{customer, p.LimitLockKey()}
-	has := d.snapshot.Holdings[holding] + d.holdingDeltas[holding]
-	var wants int64
+	held := d.snapshot.Holdings[holding] + d.holdingDeltas[holding]
+	var requested int64
 	for _, other := range cart {
 		if d.product(other.SKU).LimitLockKey() == holding.Of {
-			wants += other.Quantity
+			requested += other.Quantity
 		}
 	}
 
 	limit := *p.LimitPerCustomer
-	if has+wants <= limit {
+	if held+requested <= limit {
 		return nil
 	}
 	if p.LimitGroup != nil {
 		return Errorf(LimitExceeded,
-			"sku %q is limited to %d a customer, across the group %q; this one has %d and wants %d",
-			p.SKU, limit, *p.LimitGroup, has, wants)
+			"sku %q is limited to %d per customer across the group %q; this customer has %d and asks for %d more",
+			p.SKU, limit, *p.LimitGroup, held, requested)
 	}
-	return Errorf(LimitExceeded, "sku %q is limited to %d a customer; this one has %d and wants %d",
-		p.SKU, limit, has, wants)
+	return Errorf(LimitExceeded, "sku %q is limited to %d per customer; this customer has %d and asks for %d more",
+		p.SKU, limit, held, requested)
 }
 
-// listLimitGroups fills in LimitGroups. It runs after the last request, since any edit may change a product's group.
-func (d *Decision) listLimitGroups() {
+// fillLimitGroups fills in LimitGroups. It runs after the last request, since any edit may change a product's group.
+func (d *Decision) fillLimitGroups() {
 	d.LimitGroups = map[string]string{}
 	for holding := range d.Holdings {
 		group := d.product(holding.Of.Name).LimitGroup

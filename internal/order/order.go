@@ -43,14 +43,16 @@ type Order struct {
 	ConfirmedAt    *time.Time `json:"confirmed_at"`
 	CancelledAt    *time.Time `json:"-"`
 	FirstShippedAt *time.Time `json:"-"`
-	// ShippedAt is the first time at which some units had been shipped and none was waiting.
+	// ShippedAt is when the order was first completely shipped: some units had been shipped, and none remained to ship.
 	// A shipped order's status stays Confirmed.
 	ShippedAt *time.Time `json:"shipped_at"`
-	// FinishedAt is the last time that anything happened to a finished order. It is nil for any other order.
+	// FinishedAt is the time of the latest change to a finished order (see isFinished), and nil for any other order.
+	// Pruning goes by this time.
 	FinishedAt *time.Time `json:"-"`
 }
 
-// At returns the order as it stands at a time. An overdue order is expired, though its units may not be back yet.
+// At returns the order with the status that it has at the given time. An overdue reservation is Expired, even if its
+// expiry has not been written yet.
 func (o Order) At(now time.Time) Order {
 	if o.Status == Reserved && !now.Before(o.ExpiresAt) {
 		o.Status = Expired
@@ -58,11 +60,11 @@ func (o Order) At(now time.Time) Order {
 	return o
 }
 
-// live reports whether the order has its units.
-func (o Order) live() bool { return o.Status == Reserved || o.Status == Confirmed }
+// isLive reports whether the order is reserved or confirmed, and so holds its units.
+func (o Order) isLive() bool { return o.Status == Reserved || o.Status == Confirmed }
 
-// counts returns what one of the order's lines contributes to its product's ledger.
-func (o Order) counts(item Item) stock.Counts {
+// ledgerCounts returns what one of the order's lines contributes to its product's ledger.
+func (o Order) ledgerCounts(item Item) stock.Counts {
 	switch o.Status {
 	case Reserved:
 		return stock.Counts{Reserved: item.Quantity}
@@ -73,16 +75,17 @@ func (o Order) counts(item Item) stock.Counts {
 	}
 }
 
-// finished reports whether the order is cancelled, expired, or confirmed with nothing left to ship.
-func (o Order) finished() bool {
+// isFinished reports whether the order is cancelled, expired, or confirmed with nothing left to ship.
+func (o Order) isFinished() bool {
 	if o.Status != Confirmed {
-		return !o.live()
+		return !o.isLive()
 	}
-	return !slices.ContainsFunc(o.Items, func(line Item) bool { return line.waiting() > 0 })
+	return !slices.ContainsFunc(o.Items, func(line Item) bool { return line.unshipped() > 0 })
 }
 
-// line returns a pointer into o.Items. If the order has no line with the SKU, the error has the code TooMany.
-func (o Order) line(sku string) (*Item, error) {
+// findLine returns a pointer to the line of o.Items with the SKU. If there is none, the error has the code TooMany,
+// since the request asks for more units than the order has.
+func (o Order) findLine(sku string) (*Item, error) {
 	i, found := slices.BinarySearchFunc(o.Items, Item{SKU: sku}, BySKU)
 	if !found {
 		return nil, Errorf(TooMany, "the order has no line of sku %q", sku)
@@ -90,11 +93,13 @@ func (o Order) line(sku string) (*Item, error) {
 	return &o.Items[i], nil
 }
 
-// units lists the order's units in the form of a request's items.
-func (o Order) units() []Item { return o.itemsOf(func(line Item) int64 { return line.Quantity }) }
+// orderedItems lists the order's units in the form of a request's items.
+func (o Order) orderedItems() []Item {
+	return o.itemsOf(func(line Item) int64 { return line.Quantity })
+}
 
-// waiting lists the order's unshipped units in the form of a request's items.
-func (o Order) waiting() []Item { return o.itemsOf(Item.waiting) }
+// unshippedItems lists the order's unshipped units in the form of a request's items.
+func (o Order) unshippedItems() []Item { return o.itemsOf(Item.unshipped) }
 
 // itemsOf returns an item for each line whose quantity, as the given function measures it, is positive.
 func (o Order) itemsOf(quantity func(Item) int64) (items []Item) {
@@ -128,13 +133,13 @@ type Item struct {
 	Shipped int64 `json:"shipped"`
 }
 
-func (line Item) waiting() int64 { return line.Quantity - line.Shipped }
+func (line Item) unshipped() int64 { return line.Quantity - line.Shipped }
 
 // BySKU compares items by SKU, which is how an order's items are sorted.
 func BySKU(a, b Item) int { return cmp.Compare(a.SKU, b.SKU) }
 
-// merge returns a copy of lines that is sorted by SKU, with the lines of each SKU added up.
-func merge(lines []Item) []Item {
+// mergeLines returns a copy of lines that is sorted by SKU, with the lines of each SKU added up.
+func mergeLines(lines []Item) []Item {
 	lines = slices.Clone(lines)
 	slices.SortFunc(lines, BySKU)
 	items := lines[:0]

@@ -19,9 +19,9 @@ type Cart struct {
 
 // Place reserves all the cart's lines or none.
 func Place(cart Cart) *Request {
-	items := merge(cart.Lines)
+	items := mergeLines(cart.Lines)
 	// The random part of the id is drawn here, so that Decide stays a pure function.
-	salt := rand.Uint64()
+	randomBits := rand.Uint64()
 	ttlText := ""
 	if cart.TTL > 0 {
 		ttlText = cart.TTL.String()
@@ -30,7 +30,7 @@ func Place(cart Cart) *Request {
 	return &Request{
 		LockKeys:     productLockKeys(items...),
 		ChecksLimits: true,
-		Purchase:     true,
+		IsPurchase:   true,
 		customer:     cart.Customer,
 		hash:         hashRequest("order", cart.Customer, items, ttlText, cart.Reference),
 		rule: func(d *Decision, _ Order) (Order, error) {
@@ -45,7 +45,7 @@ func Place(cart Cart) *Request {
 
 			now := d.snapshot.Now
 			o := Order{
-				ID:         newID(now, len(d.Placed), salt),
+				ID:         newID(now, len(d.Placed), randomBits),
 				CustomerID: cart.Customer,
 				Items:      items,
 				Status:     Reserved,
@@ -53,19 +53,20 @@ func Place(cart Cart) *Request {
 				ExpiresAt:  now.Add(ttl).Truncate(time.Microsecond),
 				Reference:  Reference(cart.Reference),
 			}
-			if err := d.take(o, items, "reserve"); err != nil {
+			if err := d.takeUnits(o, items, "reserve"); err != nil {
 				return o, err
 			}
-			d.saveNew(o)
-			d.addEvent(o.event("order.reserved"), items, taken)
+			d.saveNewOrder(o)
+			d.addEvent(o.event("order.reserved"), items, fromAvailable)
 			return o, nil
 		},
 	}
 }
 
-// newID makes a UUID of version 7 that sorts by created_at, and then by the order's position in its batch.
-// After the milliseconds come 12 bits of their fraction (RFC 9562, section 6.2), 14 bits of position and 48 of salt.
-func newID(created time.Time, position int, salt uint64) (id uuid.UUID) {
+// newID returns a version 7 UUID that sorts by creation time, and then by the order's position in its batch. After the
+// timestamp in milliseconds come 12 bits for the fraction of a millisecond (RFC 9562, section 6.2), 14 bits for the
+// position and 48 random bits.
+func newID(created time.Time, position int, randomBits uint64) (id uuid.UUID) {
 	const (
 		version = 7 << 12
 		variant = 2 << 62
@@ -76,6 +77,6 @@ func newID(created time.Time, position int, salt uint64) (id uuid.UUID) {
 	sequence := uint64(position) % (1 << 14)
 
 	binary.BigEndian.PutUint64(id[:8], (millis<<16)|version|fraction)
-	binary.BigEndian.PutUint64(id[8:], variant|(sequence<<48)|(salt>>16))
+	binary.BigEndian.PutUint64(id[8:], variant|(sequence<<48)|(randomBits>>16))
 	return id
 }

@@ -36,13 +36,13 @@ func drawRequest(t *rapid.T, orders []Order) *Request {
 		buy(idempotencyKey, "ann", lines...),
 		buy(idempotencyKey, "bob", lines...),
 		buy("", "cat", first),
-		keyed(idempotencyKey, Decrement(first, Note{})),
-		keyed(idempotencyKey, Restock(first, Note{})),
-		keyed(idempotencyKey, adjust(ChangeBy, first.Quantity)),
-		keyed(idempotencyKey, adjust(SetAvailable, first.Quantity)),
-		keyed(idempotencyKey, adjust(Count, 3*first.Quantity-2)),
-		keyed(idempotencyKey, Delete("cap")),
-		keyed(idempotencyKey, setOnSale(first.SKU, option)),
+		withIdempotencyKey(idempotencyKey, Decrement(first, Note{})),
+		withIdempotencyKey(idempotencyKey, Restock(first, Note{})),
+		withIdempotencyKey(idempotencyKey, adjust(ChangeBy, first.Quantity)),
+		withIdempotencyKey(idempotencyKey, adjust(SetAvailable, first.Quantity)),
+		withIdempotencyKey(idempotencyKey, adjust(Count, 3*first.Quantity-2)),
+		withIdempotencyKey(idempotencyKey, Delete("cap")),
+		withIdempotencyKey(idempotencyKey, setOnSale(first.SKU, option)),
 	}
 
 	if len(orders) > 0 {
@@ -50,24 +50,24 @@ func drawRequest(t *rapid.T, orders []Order) *Request {
 		oneUnit := []Item{line(o.Items[0].SKU, 1)}
 		shipped := rapid.Ptr(rapid.Bool(), true).Draw(t, "shipped")
 		choices = append(choices,
-			keyed(idempotencyKey, Confirm(o.ID, option, nil)),
+			withIdempotencyKey(idempotencyKey, Confirm(o.ID, option, nil)),
 			Confirm(o.ID, option, o.Items),
 			Cancel(o.ID, ""),
 			Cancel(o.ID, Confirmed),
 			Extend(o.ID, policy.TTL),
 			Expire(o.ID),
-			keyed(idempotencyKey, Amend(o.ID, lines)),
+			withIdempotencyKey(idempotencyKey, Amend(o.ID, lines)),
 			Amend(o.ID, lines[:1]),
 			Ship(o.ID, nil),
-			keyed(idempotencyKey, Ship(o.ID, oneUnit)),
-			keyed(idempotencyKey, Return(o.ID, oneUnit, ReturnOptions{Restock: option, Shipped: shipped})),
+			withIdempotencyKey(idempotencyKey, Ship(o.ID, oneUnit)),
+			withIdempotencyKey(idempotencyKey, Return(o.ID, oneUnit, ReturnOptions{Restock: option, Shipped: shipped})),
 		)
 	}
 	return choices[rapid.IntRange(0, len(choices)-1).Draw(t, "operation")]
 }
 
-// forEachBatch draws a series of batches, and calls check with each batch and the world before and after it.
-func forEachBatch(t *testing.T, check func(t *rapid.T, before, after *world, batch []*Request, d *Decision)) {
+// forEachBatch draws a series of batches, and calls check with each batch and the database before and after it.
+func forEachBatch(t *testing.T, check func(t *rapid.T, before, after *fakeDB, batch []*Request, d *Decision)) {
 	t.Helper()
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
@@ -75,27 +75,27 @@ func forEachBatch(t *testing.T, check func(t *rapid.T, before, after *world, bat
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(size("41", 4), size("42", 4), product("cap", 6))
+		db := newFakeDB(shoeSize("41", 4), shoeSize("42", 4), product("cap", 6))
 		var orders []Order
 		for range 12 {
 			minutes := rapid.IntRange(1, 6).Draw(t, "minutes")
-			w.now = w.now.Add(time.Duration(minutes) * time.Minute)
+			db.now = db.now.Add(time.Duration(minutes) * time.Minute)
 			request := rapid.Custom(func(t *rapid.T) *Request { return drawRequest(t, orders) })
 			batch := rapid.SliceOfN(request, 1, 10).Draw(t, "batch")
 
-			before := w.clone()
-			d := w.serve(batch...)
-			check(t, before, w, batch, d)
+			before := db.clone()
+			d := db.serve(batch...)
+			check(t, before, db, batch, d)
 			orders = append(orders, d.Placed...)
 		}
 	})
 }
 
 func TestABatchIsAsIfServedOneAtATime(t *testing.T) {
-	forEachBatch(t, func(t *rapid.T, single, batched *world, batch []*Request, d *Decision) {
+	forEachBatch(t, func(t *rapid.T, single, batched *fakeDB, batch []*Request, d *Decision) {
 		for i, want := range outcomes(d) {
 			if want == "retry" {
-				// A revival that must wait has still expired its order.
+				// A request that must be retried has still expired its order, if the order was overdue.
 				if id := batch[i].OrderID; id != uuid.Nil {
 					single.serve(Expire(id))
 				}
@@ -115,7 +115,7 @@ func TestABatchIsAsIfServedOneAtATime(t *testing.T) {
 	})
 }
 
-// orderTotals are sums over the lines of a world's live orders.
+// orderTotals are sums over the lines of a database's live orders.
 type orderTotals struct {
 	// live, reserved and shipped are units by SKU.
 	live, reserved, shipped map[string]int64
@@ -125,7 +125,7 @@ type orderTotals struct {
 }
 
 // sumOrders also fails the test if any order has an impossible line.
-func sumOrders(t *rapid.T, w *world) orderTotals {
+func sumOrders(t *rapid.T, db *fakeDB) orderTotals {
 	totals := orderTotals{
 		live:     map[string]int64{},
 		reserved: map[string]int64{},
@@ -133,12 +133,12 @@ func sumOrders(t *rapid.T, w *world) orderTotals {
 		holdings: map[Holding]int64{},
 		shoes:    map[string]int64{},
 	}
-	for _, o := range w.orders {
+	for _, o := range db.orders {
 		for _, item := range o.Items {
-			if _, exists := w.products[item.SKU]; !exists {
+			if _, exists := db.products[item.SKU]; !exists {
 				t.Fatalf("an order names %s, which is deleted", item.SKU)
 			}
-			if !o.live() {
+			if !o.isLive() {
 				continue
 			}
 			if item.Shipped < 0 || item.Shipped > item.Quantity {
@@ -160,10 +160,10 @@ func sumOrders(t *rapid.T, w *world) orderTotals {
 }
 
 func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
-	forEachBatch(t, func(t *rapid.T, _, w *world, _ []*Request, _ *Decision) {
-		totals := sumOrders(t, w)
+	forEachBatch(t, func(t *rapid.T, _, db *fakeDB, _ []*Request, _ *Decision) {
+		totals := sumOrders(t, db)
 
-		unexplained := maps.Clone(w.holdings)
+		unexplained := maps.Clone(db.holdings)
 		for holding, units := range totals.holdings {
 			unexplained[holding] -= units
 		}
@@ -173,8 +173,8 @@ func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 			}
 		}
 
-		for sku, p := range w.products {
-			sold := totals.live[sku] + w.decremented[sku]
+		for sku, p := range db.products {
+			sold := totals.live[sku] + db.decremented[sku]
 			if p.Available < 0 || p.Stocked != p.Available+sold {
 				t.Fatalf("%s: %d stocked, %d available, %d sold", sku, p.Stocked, p.Available, sold)
 			}
@@ -182,8 +182,8 @@ func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 				t.Fatalf("%s has %+v, but its orders have %d reserved and %d shipped",
 					sku, p.Counts, totals.reserved[sku], totals.shipped[sku])
 			}
-			if p.Decremented != w.decremented[sku] || p.Reserved+p.Confirmed+p.Decremented != sold {
-				t.Fatalf("%s has %+v, but %d were sold, %d by decrements", sku, p.Counts, sold, w.decremented[sku])
+			if p.Decremented != db.decremented[sku] || p.Reserved+p.Confirmed+p.Decremented != sold {
+				t.Fatalf("%s has %+v, but %d were sold, %d by decrements", sku, p.Counts, sold, db.decremented[sku])
 			}
 		}
 
@@ -195,13 +195,13 @@ func TestEveryBatchKeepsTheLedgerAndTheLimits(t *testing.T) {
 	})
 }
 
-func TestTheLedgerAndTheEventsFollowTheStock(t *testing.T) {
-	forEachBatch(t, func(t *rapid.T, before, after *world, _ []*Request, d *Decision) {
+func TestMovementsAndEventsAddUpToTheAvailableUnits(t *testing.T) {
+	forEachBatch(t, func(t *rapid.T, before, after *fakeDB, _ []*Request, d *Decision) {
 		for _, sku := range skus {
-			byLedger := before.products[sku].Available
+			byMovements := before.products[sku].Available
 			for _, m := range d.Movements {
 				if m.SKU == sku {
-					byLedger += m.Change
+					byMovements += m.Change
 				}
 			}
 
@@ -218,20 +218,21 @@ func TestTheLedgerAndTheEventsFollowTheStock(t *testing.T) {
 			}
 
 			want := after.products[sku].Available
-			if (byLedger != want && !d.isDeleted(sku)) || byEvents != want {
-				t.Fatalf("%s has %d available; the ledger says %d, and the events %d", sku, want, byLedger, byEvents)
+			if (byMovements != want && !d.isDeleted(sku)) || byEvents != want {
+				t.Fatalf("%s has %d available; the movements give %d, and the events %d",
+					sku, want, byMovements, byEvents)
 			}
 		}
 	})
 }
 
 func TestTheShelfVersionRisesOnlyWithAChangeOfTheShelfOrACount(t *testing.T) {
-	forEachBatch(t, func(t *rapid.T, w, _ *world, batch []*Request, _ *Decision) {
+	forEachBatch(t, func(t *rapid.T, db, _ *fakeDB, batch []*Request, _ *Decision) {
 		for _, r := range batch {
-			before := maps.Clone(w.products)
-			d := w.serve(r)
+			before := maps.Clone(db.products)
+			d := db.serve(r)
 			adjusted := len(d.Events) == 1 && d.Events[0].Type == "stock.adjusted"
-			for sku, p := range w.products {
+			for sku, p := range db.products {
 				moved := p.OnHand() != before[sku].OnHand()
 				rise := p.ShelfVersion - before[sku].ShelfVersion
 				if (moved && rise != 1) || (!moved && !adjusted && rise != 0) {
@@ -244,7 +245,7 @@ func TestTheShelfVersionRisesOnlyWithAChangeOfTheShelfOrACount(t *testing.T) {
 
 // A batch is decided again after a refused write, and twice when work is simulated.
 func TestDecidingChangesNeitherTheSnapshotNorTheRequests(t *testing.T) {
-	forEachBatch(t, func(t *rapid.T, before, _ *world, batch []*Request, d *Decision) {
+	forEachBatch(t, func(t *rapid.T, before, _ *fakeDB, batch []*Request, d *Decision) {
 		snapshot := before.snapshot(batch...)
 		again := Decide(snapshot, policy, batch)
 		if !reflect.DeepEqual(again.Results, d.Results) || !reflect.DeepEqual(snapshot, before.snapshot(batch...)) {

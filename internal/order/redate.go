@@ -3,7 +3,7 @@ package order
 import "github.com/google/uuid"
 
 // Redate restarts a reservation whose CreatedAt is in the future, so that its whole length runs from now.
-// Such reservations exist after the database's clock has run fast and been put back.
+// Such reservations exist after the database's clock has run fast and then been set back.
 func Redate(id uuid.UUID) *Request {
 	return &Request{
 		OrderID: id,
@@ -16,7 +16,7 @@ func Redate(id uuid.UUID) *Request {
 			length := o.ExpiresAt.Sub(o.CreatedAt)
 			o.CreatedAt = now
 			o.ExpiresAt = now.Add(length)
-			return d.save(o), nil
+			return d.saveOrder(o), nil
 		},
 	}
 }

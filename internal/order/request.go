@@ -17,28 +17,28 @@ type Request struct {
 	LockKeys []stock.LockKey
 	// OrderID is the id of the stored order that the request changes, or zero.
 	OrderID uuid.UUID
-	// ChecksLimits says that the request may take units for a customer.
+	// ChecksLimits says that the request may add units to a customer's orders, so per-customer limits must be checked.
 	ChecksLimits bool
 	// ChecksForOrders says that the request needs to know whether any stored order names its product.
 	ChecksForOrders bool
-	// Purchase marks a new order or a decrement. When the queue is full, purchases are the first to be refused as busy.
-	Purchase bool
+	// IsPurchase marks a new order or a decrement. When the queue is full, purchases are refused first.
+	IsPurchase bool
 	// IdempotencyKey may be set by the caller.
 	IdempotencyKey string
 
 	// customer is set only for a new order.
 	customer string
 	hash     RequestHash
-	// rule makes the request's changes, and returns the request's order, if there is one.
-	// The argument stored is the order with OrderID as it now stands, or zero. Everything in LockKeys exists.
-	// A rule that fails must leave stock and orders as they were.
+	// rule adds the request's changes to d, and returns the resulting order, if there is one. stored is the current
+	// state of the order with OrderID, or zero. Decide calls rule only if everything in LockKeys exists. A rule that
+	// fails must leave stock and orders unchanged.
 	rule func(d *Decision, stored Order) (Order, error)
 }
 
-// A RequestHash tells a repeat of a request from another request with the same idempotency key.
+// A RequestHash distinguishes a retry of a request from a different request with the same idempotency key.
 type RequestHash [sha256.Size]byte
 
-// hashRequest hashes a request as it was parsed, so that its spelling and the order of its lines do not matter.
+// hashRequest hashes a request as it was parsed, so that its formatting and the order of its lines do not matter.
 // The options are left out if all of them are empty. Request hashes are stored, so the hashed bytes must never change.
 func hashRequest(operation, subject string, items []Item, options ...string) RequestHash {
 	const separator = 0

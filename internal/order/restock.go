@@ -12,8 +12,8 @@ func Restock(item Item, note Note) *Request {
 			if err != nil {
 				return Order{}, err
 			}
-			d.move(Movement{SKU: item.SKU, Kind: "restock", Change: item.Quantity})
-			d.addEvent(note.event("stock.restocked"), []Item{item}, givenBack)
+			d.applyMovement(Movement{SKU: item.SKU, Kind: "restock", Change: item.Quantity})
+			d.addEvent(note.event("stock.restocked"), []Item{item}, toAvailable)
 			return Order{}, nil
 		},
 	}

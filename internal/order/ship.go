@@ -7,15 +7,15 @@ import (
 )
 
 // Ship records that a parcel of a confirmed order has left the shelf.
-// With no lines, the parcel has every unit that was waiting.
+// With no lines, the parcel has every unit that has not been shipped yet.
 func Ship(id uuid.UUID, lines []Item) *Request {
-	given := merge(lines)
+	given := mergeLines(lines)
 	return &Request{
 		OrderID: id,
 		hash:    hashRequest("ship", id.String(), given),
 		rule: func(d *Decision, o Order) (Order, error) {
 			switch {
-			case !o.live():
+			case !o.isLive():
 				return o, Errorf(Closed, "the order is %s, and cannot be shipped", o.Status)
 			case o.Status == Reserved:
 				return o, Errorf(WrongStatus, "the order is reserved; confirm it before you ship it")
@@ -23,7 +23,7 @@ func Ship(id uuid.UUID, lines []Item) *Request {
 
 			parcel := given
 			if len(parcel) == 0 {
-				parcel = o.waiting()
+				parcel = o.unshippedItems()
 			}
 			if len(parcel) == 0 {
 				return o, nil
@@ -31,13 +31,13 @@ func Ship(id uuid.UUID, lines []Item) *Request {
 
 			o.Items = slices.Clone(o.Items)
 			for _, item := range parcel {
-				line, err := o.line(item.SKU)
+				line, err := o.findLine(item.SKU)
 				if err != nil {
 					return o, err
 				}
-				if item.Quantity > line.waiting() {
+				if item.Quantity > line.unshipped() {
 					return o, Errorf(TooMany, "the order has %d of sku %q left to ship, and cannot ship %d",
-						line.waiting(), item.SKU, item.Quantity)
+						line.unshipped(), item.SKU, item.Quantity)
 				}
 				line.Shipped += item.Quantity
 			}
@@ -45,8 +45,8 @@ func Ship(id uuid.UUID, lines []Item) *Request {
 			if o.FirstShippedAt == nil {
 				o.FirstShippedAt = new(d.snapshot.Now)
 			}
-			d.addEvent(o.event("order.shipped"), parcel, unmoved)
-			return d.save(o), nil
+			d.addEvent(o.event("order.shipped"), parcel, noMovement)
+			return d.saveOrder(o), nil
 		},
 	}
 }

@@ -9,13 +9,13 @@ type Audit struct {
 	Stored, Counted Counts
 	// WrongLines counts the order lines that do not match their movements.
 	WrongLines int64
-	// WrongParcels counts the order lines whose shipped units do not fit their order.
+	// WrongShippedLines counts the order lines whose shipped units are inconsistent with their order.
 	WrongParcels int64
 	// WrongHoldings says that some customer's holding does not match their orders, or names the wrong limit group.
 	WrongHoldings bool
 }
 
-// Faults lists what is wrong, in words.
+// Discrepancies describes each inconsistency that the audit found. It is empty if the product is consistent.
 func (a Audit) Faults() (faults []string) {
 	if !a.Exists {
 		return []string{"orders or movements name this SKU, but there is no such product"}
@@ -44,7 +44,7 @@ func (a Audit) Faults() (faults []string) {
 		faults = append(faults, fmt.Sprintf("order lines that do not match their movements: %d", a.WrongLines))
 	}
 	if a.WrongParcels > 0 {
-		fault := fmt.Sprintf("order lines whose shipped units do not fit their order: %d", a.WrongParcels)
+		fault := fmt.Sprintf("order lines whose shipped units are inconsistent with their order: %d", a.WrongParcels)
 		faults = append(faults, fault)
 	}
 	if a.WrongHoldings {

@@ -1,6 +1,7 @@
 package stock
 
-// MaxShelfVersion is the highest shelf version, after which versions wrap to 0. Spreadsheets round longer numbers.
+// MaxShelfVersion is the highest shelf version, after which versions wrap to 0. Shelf versions are exported to
+// spreadsheets, which would round a longer number.
 const MaxShelfVersion = 99_999_999_999
 
 // Counts are a product's ledger, or a change in it. Available, Reserved, Confirmed and Decremented add up to Stocked.
@@ -13,10 +14,11 @@ type Counts struct {
 	// Shipped is a part of Confirmed.
 	Shipped int64 `json:"shipped"`
 
-	// Short is the units of unshipped orders that the last count did not find.
+	// Short is the number of units that unshipped orders need, but that the last stock count did not find.
 	Short int64 `json:"-"`
-	// ShelfVersion rises whenever OnHand changes, and with every count, so it shows whether a count is still current.
-	// OnHand cannot show that: it is the same again after two units have arrived and two have left.
+	// ShelfVersion is incremented whenever OnHand changes, and by every stock count. It shows whether units have
+	// arrived or left since a count began. OnHand cannot show that: it is the same again after two units have arrived
+	// and two have left.
 	ShelfVersion int64 `json:"-"`
 }
 
@@ -29,7 +31,7 @@ func (c Counts) OnHand() int64 { return c.Available + c.Unshipped() }
 // Plus adds other to each count.
 func (c Counts) Plus(other Counts) Counts { return c.add(other, +1) }
 
-// Minus takes other from each count.
+// Minus subtracts other from each count.
 func (c Counts) Minus(other Counts) Counts { return c.add(other, -1) }
 
 func (c Counts) add(other Counts, sign int64) Counts {

@@ -6,36 +6,36 @@ import (
 	"unicode/utf8"
 )
 
-// LookAlikes is a set of new SKUs or limit groups, to be compared with any number of stored names.
-// Two names look alike if either name may be a copy that a keyboard, a paste or a spreadsheet has damaged.
-// The zero value is an empty set.
+// LookAlikes is a set of new SKUs or limit groups, to be compared with any number of stored names. Two names look alike
+// if one may be a copy of the other that was damaged by typing, pasting or a spreadsheet, such as tee-xl for TEE-XL,
+// 12345 for 012345, or 2-Jan for 1-2. The zero value is an empty set.
 type LookAlikes struct {
-	// byMeaning maps the String of each of a name's meanings to the name.
-	byMeaning map[string]string
+	// byInterpretation maps the String of each of a name's interpretations to the name.
+	byInterpretation map[string]string
 	// byDate has the names that are written as a spreadsheet writes a date.
-	byDate map[date][]string
+	byDate map[unorderedDate][]string
 }
 
 // Add puts a name in the set and returns "".
 // If the name looks like an earlier name in the set, Add returns the earlier name and adds nothing.
 func (l *LookAlikes) Add(name string) (earlier string) {
-	if l.byMeaning == nil {
-		l.byMeaning = map[string]string{}
-		l.byDate = map[date][]string{}
+	if l.byInterpretation == nil {
+		l.byInterpretation = map[string]string{}
+		l.byDate = map[unorderedDate][]string{}
 	}
 
-	folded := fold(name)
-	all := meanings(folded)
-	for _, m := range all {
-		if earlier, found := l.byMeaning[m.String()]; found {
+	folded := foldName(name)
+	candidates := interpretations(folded)
+	for _, m := range candidates {
+		if earlier, found := l.byInterpretation[m.String()]; found {
 			return earlier
 		}
 	}
-	for _, m := range all {
-		l.byMeaning[m.String()] = name
+	for _, m := range candidates {
+		l.byInterpretation[m.String()] = name
 	}
 
-	if d, ok := readDate(folded); ok && savedDate.MatchString(folded) {
+	if d, ok := parseDate(folded); ok && spreadsheetDatePattern.MatchString(folded) {
 		l.byDate[d] = append(l.byDate[d], name)
 		if d.year != 0 {
 			// The original may have had no year, since a spreadsheet adds the current year to a cell such as 1-2.
@@ -46,11 +46,11 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 	return ""
 }
 
-// Of returns the names in the set that may be a damaged copy of stored.
+// CopiesOf returns the names in the set that may be a damaged copy of stored.
 func (l *LookAlikes) Of(stored string) (names []string) {
-	folded := fold(stored)
-	for _, m := range meanings(folded) {
-		for _, name := range []string{l.byMeaning[m.String()], l.byMeaning[m.rounded().String()]} {
+	folded := foldName(stored)
+	for _, m := range interpretations(folded) {
+		for _, name := range []string{l.byInterpretation[m.String()], l.byInterpretation[m.rounded().String()]} {
 			if name != "" && name != stored && !slices.Contains(names, name) {
 				names = append(names, name)
 			}
@@ -60,10 +60,10 @@ func (l *LookAlikes) Of(stored string) (names []string) {
 	if len(l.byDate) == 0 {
 		return names
 	}
-	if d, ok := readDate(folded); ok {
+	if d, ok := parseDate(folded); ok {
 		for _, name := range l.byDate[d] {
 			// Dates with the same layout, such as 2030-01-02 and 2030-02-01, are different days and not copies.
-			if layout(fold(name)) != layout(folded) {
+			if dateLayout(foldName(name)) != dateLayout(folded) {
 				names = append(names, name)
 			}
 		}

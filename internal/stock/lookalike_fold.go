@@ -10,17 +10,17 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// fold returns the same text for names that differ only by what a keyboard, a paste or a spreadsheet does to them.
-// Accents, inner punctuation, and the difference between O and 0 are kept, since
-// real catalogues tell products apart by them.
-func fold(name string) string {
+// foldName normalizes a name, so that names that differ only by damage from typing, pasting or a spreadsheet become
+// equal. It keeps accents, inner punctuation, and the difference between O and 0, since real catalogues use those to
+// distinguish products.
+func foldName(name string) string {
 	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		// The acute accent is typed for an apostrophe, and NFKD would turn the accent into a space.
 		name = strings.ReplaceAll(undoWindows1252(name), "´", "'")
 		name = norm.NFKD.String(name)
 		name = cases.Fold().String(name)
 		name = norm.NFKD.String(name) // Case folding does not preserve the normal form.
-		name = strings.Map(plainRune, name)
+		name = strings.Map(foldRune, name)
 	}
 	name = strings.ToLower(name)
 
@@ -34,7 +34,7 @@ func fold(name string) string {
 		name = strings.ReplaceAll(name, " -", "-")
 		name = strings.ReplaceAll(name, "- ", "-")
 	}
-	for strings.Contains(name, "--") { // autocorrect makes one dash of two hyphens
+	for strings.Contains(name, "--") { // Autocorrect turns two hyphens into one dash.
 		name = strings.ReplaceAll(name, "--", "-")
 	}
 	return name
@@ -62,8 +62,9 @@ var homoglyphs = map[rune]rune{
 	'\u066b': '.', '\u066c': ',', // the Arabic decimal and thousands separators
 }
 
-// plainRune returns the ASCII character that r looks like, -1 if r cannot be seen, or else r.
-func plainRune(r rune) rune {
+// foldRune returns the ASCII character that r looks like, or r if there is none.
+// For an invisible character it returns -1, which makes strings.Map drop the character.
+func foldRune(r rune) rune {
 	switch {
 	case r < utf8.RuneSelf:
 		return r
@@ -73,7 +74,7 @@ func plainRune(r rune) rune {
 		return ' '
 	case unicode.Is(unicode.Dash, r):
 		return '-'
-	case unicode.IsDigit(r): // Unicode keeps each script's digits together, from 0 to 9
+	case unicode.IsDigit(r): // Each script's digits are consecutive code points, from 0 to 9.
 		zero := r
 		for unicode.IsDigit(zero - 1) {
 			zero--

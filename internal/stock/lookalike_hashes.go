@@ -13,11 +13,11 @@ import (
 // LookAlikeHashes returns the hashes under which a stored name is indexed, sorted.
 func LookAlikeHashes(stored string) []int64 {
 	var hashes []int64
-	folded := fold(stored)
-	for _, m := range meanings(folded) {
+	folded := foldName(stored)
+	for _, m := range interpretations(folded) {
 		hashes = append(hashes, hashOf(m.String()), hashOf(m.rounded().String()))
 	}
-	d, isDate := readDate(folded)
+	d, isDate := parseDate(folded)
 	if isDate {
 		hashes = append(hashes, hashOf(d.String()))
 	}
@@ -26,10 +26,10 @@ func LookAlikeHashes(stored string) []int64 {
 }
 
 // Hashes returns the hashes to look up in the index, sorted.
-// Every stored name for which Of finds anything is indexed under one of these hashes.
+// Every stored name for which CopiesOf finds anything is indexed under one of these hashes.
 func (l *LookAlikes) Hashes() []int64 {
-	hashes := make([]int64, 0, len(l.byMeaning)+len(l.byDate))
-	for m := range l.byMeaning {
+	hashes := make([]int64, 0, len(l.byInterpretation)+len(l.byDate))
+	for m := range l.byInterpretation {
 		hashes = append(hashes, hashOf(m))
 	}
 	for d := range l.byDate {
@@ -39,19 +39,20 @@ func (l *LookAlikes) Hashes() []int64 {
 	return hashes
 }
 
-// String differs for any two meanings. A folded text has no capitals, so it cannot equal a number's or a date's String.
-func (m meaning) String() string {
+// String returns a text that is unique to the interpretation. A folded name has no capitals, so it cannot collide with
+// the text of a number, which begins with N, or of a date, which begins with D.
+func (m interpretation) String() string {
 	if !m.isNumber {
 		return m.text
 	}
 	return fmt.Sprintf("N %t %s %d", m.negative, m.digits, m.exponent)
 }
 
-func (d date) String() string { return fmt.Sprintf("D %d %d %d", d.low, d.high, d.year) }
+func (d unorderedDate) String() string { return fmt.Sprintf("D %d %d %d", d.low, d.high, d.year) }
 
-// hashOf keeps an index entry short, however long folding makes a name. A collision only costs one more comparison.
+// hashOf hashes a text, so that index entries have a fixed size. A collision only costs one more comparison.
 func hashOf(text string) int64 {
 	sum := fnv.New64a()
-	_, _ = sum.Write([]byte(text)) // it never fails
+	_, _ = sum.Write([]byte(text)) // A hash's Write never fails.
 	return int64(sum.Sum64())
 }

@@ -6,58 +6,63 @@ import (
 	"strings"
 )
 
-// A meaning is what a folded name stands for: a number, however it is written, or else its text.
-type meaning struct {
+// An interpretation is what a folded name may mean: a number, regardless of its notation, or else just its text.
+type interpretation struct {
 	text string
 
-	// A number is 0.digits times ten to the power of exponent. The digits have no zero at either end.
+	// A number's value is 0.<digits> × 10^exponent. For example, 1500 has the digits "15" and the exponent 4. The
+	// digits have no zero at either end.
 	isNumber, negative bool
 	digits             string
 	exponent           int
 }
 
-// wholePart matches digits alone, in groups of three, or in Indian digit groups.
-const wholePart = `\d*|\d{1,3}(?:(?:,\d{3})+|(?:\.\d{3})+|(?: \d{3})+|(?:'\d{3})+)|\d\d?(?:,\d\d)+,\d{3}`
+// integerPartPattern matches digits alone, in groups of three, or in Indian digit groups.
+const integerPartPattern = `\d*` + // 1234567
+	`|\d{1,3}(?:(?:,\d{3})+|(?:\.\d{3})+|(?: \d{3})+|(?:'\d{3})+)` + // 1,234,567
+	`|\d\d?(?:,\d\d)+,\d{3}` // 12,34,567
 
-// notations has a pattern for each decimal mark. Its groups are the sign, whole part, fraction and exponent.
-var notations = map[string]*regexp.Regexp{
-	".": regexp.MustCompile(`^([+-]?)(` + wholePart + `)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$`),
-	",": regexp.MustCompile(`^([+-]?)(` + wholePart + `)(?:,(\d*))?(?:e([+-]?\d{1,3}))?$`),
+// numberPatternByDecimalMark has patterns that capture a number's sign, integer part, fraction and exponent.
+var numberPatternByDecimalMark = map[string]*regexp.Regexp{
+	".": regexp.MustCompile(`^([+-]?)(` + integerPartPattern + `)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$`),
+	",": regexp.MustCompile(`^([+-]?)(` + integerPartPattern + `)(?:,(\d*))?(?:e([+-]?\d{1,3}))?$`),
 }
 
-// meanings returns what a folded name may stand for.
-// A name such as 1.500 has two meanings, since it is 1.5 in some countries and 1500 in others.
-func meanings(folded string) (all []meaning) {
-	if strings.Trim(folded, "0123456789+-,. 'e") != "" { // most names need no pattern
-		return []meaning{{text: folded}}
+// interpretations returns what a folded name may stand for.
+// A name such as 1.500 has two interpretations, since it is 1.5 in some countries and 1500 in others.
+func interpretations(folded string) (all []interpretation) {
+	if strings.Trim(folded, "0123456789+-,. 'e") != "" { // Most names cannot be numbers, and skip the patterns.
+		return []interpretation{{text: folded}}
 	}
 
 	for _, mark := range []string{".", ","} {
-		match := notations[mark].FindStringSubmatch(folded)
+		match := numberPatternByDecimalMark[mark].FindStringSubmatch(folded)
 		if match == nil {
 			continue
 		}
 		sign, whole, fraction, exponent := match[1], match[2], match[3], match[4]
-		groupsAfterZero := strings.HasPrefix(whole, "0.") || strings.HasPrefix(whole, "0,")
-		if whole+fraction != "" && !strings.Contains(whole, mark) && !groupsAfterZero {
-			all = append(all, number(sign, whole, fraction, exponent))
+		// A number with thousands separators does not begin with a lone 0, so 0.500 cannot mean 500.
+		separatorAfterZero := strings.HasPrefix(whole, "0.") || strings.HasPrefix(whole, "0,")
+		markIsAlsoSeparator := strings.Contains(whole, mark)
+		if whole+fraction != "" && !markIsAlsoSeparator && !separatorAfterZero {
+			all = append(all, parseNumber(sign, whole, fraction, exponent))
 		}
 	}
 	if all == nil {
-		return []meaning{{text: folded}}
+		return []interpretation{{text: folded}}
 	}
 	return all
 }
 
-var withoutGroups = strings.NewReplacer(",", "", ".", "", " ", "", "'", "")
+var groupSeparatorRemover = strings.NewReplacer(",", "", ".", "", " ", "", "'", "")
 
-func number(sign, whole, fraction, exponent string) meaning {
-	digits := strings.TrimLeft(withoutGroups.Replace(whole)+fraction, "0")
+func parseNumber(sign, whole, fraction, exponent string) interpretation {
+	digits := strings.TrimLeft(groupSeparatorRemover.Replace(whole)+fraction, "0")
 	if digits == "" {
-		return meaning{isNumber: true}
+		return interpretation{isNumber: true}
 	}
-	power, _ := strconv.Atoi(exponent) // it is 0 if there is none
-	return meaning{
+	power, _ := strconv.Atoi(exponent) // An empty exponent gives 0.
+	return interpretation{
 		isNumber: true,
 		negative: sign == "-",
 		digits:   strings.TrimRight(digits, "0"),
@@ -65,8 +70,8 @@ func number(sign, whole, fraction, exponent string) meaning {
 	}
 }
 
-// rounded is what a spreadsheet keeps of a long number: 15 digits, and then zeros.
-func (m meaning) rounded() meaning {
+// rounded returns the number as a spreadsheet stores it, with zeros in place of all digits after the first 15.
+func (m interpretation) rounded() interpretation {
 	const kept = 15
 	m.digits = strings.TrimRight(m.digits[:min(len(m.digits), kept)], "0")
 	return m

@@ -63,9 +63,9 @@ func TestEveryWayToWriteOneNumberLooksLikeEveryOther(t *testing.T) {
 	} {
 		for _, name := range ways {
 			for _, stored := range ways {
-				var file stock.LookAlikes
-				file.Add(stored)
-				if name != stored && (!looksLike(name, stored) || file.Add(name) != stored) {
+				var set stock.LookAlikes
+				set.Add(stored)
+				if name != stored && (!looksLike(name, stored) || set.Add(name) != stored) {
 					t.Errorf("%q does not look like %q", name, stored)
 				}
 			}

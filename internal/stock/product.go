@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// MaxStock keeps every count exact in a JSON number.
+// MaxStock is the most units that a product may have. It is below 2^53, so every count is exact as a JSON number.
 const MaxStock = 1_000_000_000_000_000
 
 // A Product is a count of units, and the terms on which they sell.
@@ -22,19 +22,20 @@ func NewProduct(sku string, units int64, terms Terms) Product {
 	return Product{SKU: sku, Counts: counts, Terms: terms}
 }
 
-// OffSale says why none of the product may be sold at a time, or returns "".
-func (p Product) OffSale(now time.Time) string {
+// OffSaleReason returns why the product cannot be sold at the given time, or "" if it can.
+func (p Product) OffSaleReason(now time.Time) string {
 	if p.Short > 0 {
 		return fmt.Sprintf("is short: its last count found %d fewer than its unshipped orders need; "+
-			"settle those orders, and count again", p.Short)
+			"cancel or reduce those orders, and count again", p.Short)
 	}
-	return p.Terms.OffSale(now)
+	return p.Terms.OffSaleReason(now)
 }
 
-// Limited reports whether a purchase of the product counts toward any limit.
-func (p Product) Limited() bool { return p.LimitPerCustomer != nil || p.LimitGroup != nil }
+// CountsTowardLimit reports whether a purchase of the product counts toward any limit.
+func (p Product) CountsTowardLimit() bool { return p.LimitPerCustomer != nil || p.LimitGroup != nil }
 
-// LimitLockKey returns the lock key whose units the product's limit counts: its limit group, or else the product.
+// LimitLockKey returns the lock key to which the per-customer limit applies: the product's limit group if it has one,
+// or else the product itself.
 func (p Product) LimitLockKey() LockKey {
 	if p.LimitGroup != nil {
 		return GroupLockKey(*p.LimitGroup)

@@ -23,7 +23,7 @@ type Terms struct {
 // DefaultTerms are the terms of a new product.
 var DefaultTerms = Terms{OnSale: true}
 
-// Check returns an *Invalid for the first term that is not allowed.
+// Check returns a *FieldError for the first term that is not allowed.
 func (t Terms) Check() error {
 	if err := CheckFreeText("name", t.Name, MaxName); err != nil {
 		return err
@@ -49,8 +49,8 @@ func (t Terms) Check() error {
 // Equal compares values, where == would compare pointers.
 func (t Terms) Equal(other Terms) bool { return reflect.DeepEqual(t, other) }
 
-// OffSale says why nothing may be sold at a time, or returns "".
-func (t Terms) OffSale(now time.Time) string {
+// OffSaleReason returns why the terms allow no sale at the given time, or "" if they allow one.
+func (t Terms) OffSaleReason(now time.Time) string {
 	switch {
 	case !t.OnSale:
 		return "is not on sale"
@@ -69,7 +69,7 @@ type Patch struct {
 	Values Terms
 }
 
-// Apply returns t as the patch leaves it.
+// Apply returns t with the patch applied.
 func (p Patch) Apply(t Terms) Terms {
 	from := reflect.ValueOf(&p.Values).Elem()
 	to := reflect.ValueOf(&t).Elem()
@@ -82,8 +82,8 @@ func (p Patch) Apply(t Terms) Terms {
 	return t
 }
 
-// String is the same for equal patches. The text goes into stored request hashes.
-// Unset terms are left out, so that adding a field to Terms does not change those hashes.
+// String returns a canonical text of the patch, which goes into stored request hashes. Unset terms are left out, so
+// that adding a field to Terms does not change those hashes.
 func (p Patch) String() string {
 	values, _ := json.Marshal(p.Values, json.OmitZeroStructFields(true)) // checked terms always marshal
 	return fmt.Sprint(slices.Sorted(slices.Values(p.Fields)), string(values))

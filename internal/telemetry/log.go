@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// NewLogger returns a logger that writes JSON lines, and each message at most once a second.
-// The next line with that message says how many lines were left out.
-// Messages must be constants, since the logger remembers every distinct message.
+// NewLogger returns a logger that writes JSON lines, and logs each distinct message at most once a second. The next
+// line with that message has the number of dropped lines in the field "suppressed". Messages must be constants, since
+// the logger remembers every distinct message.
 func NewLogger(w io.Writer) *slog.Logger {
 	return slog.New(throttledHandler{
 		Handler:  slog.NewJSONHandler(w, nil),
@@ -18,7 +18,7 @@ func NewLogger(w io.Writer) *slog.Logger {
 	})
 }
 
-// Unthrottled returns a logger that writes to the same place, and leaves no line out.
+// Unthrottled returns a logger that has the same output as log, and drops no lines.
 func Unthrottled(log *slog.Logger) *slog.Logger {
 	if handler, throttled := log.Handler().(throttledHandler); throttled {
 		return slog.New(handler.Handler)

@@ -69,18 +69,18 @@ func NewMetrics(strategy string) *Metrics {
 			seconds("lock_hold_seconds", "Time from locking to releasing: the critical section.")),
 		BatchSize: factory.NewHistogram(prometheus.HistogramOpts{
 			Name:    "batch_size",
-			Help:    "Requests decided by one read.",
+			Help:    "Requests answered by one batch.",
 			Buckets: prometheus.ExponentialBuckets(1, 2, 11),
 		}),
 
 		RefusedClaims: refusals.WithLabelValues("claim"),
 		RefusedWrites: refusals.WithLabelValues("write"),
 		TokenResets: counter("token_resets_total",
-			"Claims that accepted a lower token because the sequence had changed."),
+			"Claims that stored a lower fencing token because the lock server's sequence had changed."),
 		Fallbacks: counter("fence_fallbacks_total",
 			"Critical sections run as one transaction, after repeated refusals by the fencing check."),
 		Conflicts: counter("write_conflicts_total",
-			"Batches started again after a lost race, or over an idempotency key."),
+			"Batches retried because another write changed a row or used an idempotency key first."),
 		LostLeases: counter("lost_leases_total", "Leases that ended before their release."),
 		EndedSessions: counter("ended_sessions_total",
 			"Stalled database sessions of this service that this instance ended."),
@@ -92,7 +92,7 @@ func NewMetrics(strategy string) *Metrics {
 	}
 }
 
-// StartAtZero exports a route's counters before their first request. Prometheus sees no increase in a
+// InitRequestCounters exports a route's counters before their first request. Prometheus sees no increase in a
 // counter that first appears at 1, so an alert would miss the first failures.
 func (m *Metrics) StartAtZero(route string, outcomes []string) {
 	for _, outcome := range outcomes {
@@ -100,7 +100,7 @@ func (m *Metrics) StartAtZero(route string, outcomes []string) {
 	}
 }
 
-// ReportSettings adds the settings that a load test needs to know.
+// RegisterSettingGauges exports the settings that a load test needs to know.
 func (m *Metrics) ReportSettings(fencing bool, batchMax int, reservationMax time.Duration) {
 	gauge := func(name, help string) prometheus.Gauge {
 		return promauto.With(m.Registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
@@ -114,8 +114,8 @@ func (m *Metrics) ReportSettings(fencing bool, batchMax int, reservationMax time
 	}
 }
 
-// ReportWaiting adds the gauge of queued requests.
-func (m *Metrics) ReportWaiting(waiting func() int) {
+// RegisterWaitingGauge adds the gauge of queued requests.
+func (m *Metrics) RegisterWaitingGauge(waiting func() int) {
 	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "shop_waiting_requests",
 		Help: "Requests in the queues; QUEUE_MAX bounds it.",

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	overdueEvery   = time.Second
-	overdueTimeout = 5 * time.Second
-	// overdueMax bounds the cost of a reading, however far expiry has fallen behind.
+	overdueInterval = time.Second
+	overdueTimeout  = 5 * time.Second
+	// overdueMax is the most reservations that the query counts, which limits its cost when expiry is far behind.
 	overdueMax = 100_000
 )
 
@@ -32,31 +32,31 @@ type Database interface {
 	Send(context.Context, *pgx.Batch) error
 }
 
-// Overdue reports the reservations that should have expired.
+// An OverdueCollector exports gauges of the reservations that should have expired.
 //
 // Every instance queries the database itself, since the answer matters most when no instance is the leader.
 // The query runs in the background, so a scrape costs the database nothing, and is answered during an outage.
 type Overdue struct {
-	db     Database
-	latest atomic.Pointer[overdueReading] // nil if the last reading failed
-	first  sync.WaitGroup                 // done after the first reading
+	db           Database
+	latest       atomic.Pointer[overdueReading] // nil if the last reading failed
+	firstReading sync.WaitGroup                 // done after the first reading
 }
 
 type overdueReading struct{ count, oldestSeconds float64 }
 
-// ReportOverdue adds the gauges of overdue reservations. The caller must run Watch.
+// RegisterOverdueGauges adds the gauges of overdue reservations. The caller must run Watch.
 func (m *Metrics) ReportOverdue(db Database) *Overdue {
 	o := &Overdue{db: db}
-	o.first.Add(1)
+	o.firstReading.Add(1)
 	m.Registry.MustRegister(o)
 	return o
 }
 
-// Watch keeps the gauges fresh until ctx ends.
+// Watch updates the gauges every second until ctx is done.
 func (o *Overdue) Watch(ctx context.Context) {
 	o.latest.Store(o.read(ctx))
-	o.first.Done()
-	for clock.Sleep(ctx, overdueEvery) {
+	o.firstReading.Done()
+	for clock.Sleep(ctx, overdueInterval) {
 		o.latest.Store(o.read(ctx))
 	}
 }
@@ -93,7 +93,7 @@ func (*Overdue) Describe(descriptions chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector.
 // After a failed reading the gauges are absent, since an outdated 0 would hide overdue reservations.
 func (o *Overdue) Collect(metrics chan<- prometheus.Metric) {
-	o.first.Wait()
+	o.firstReading.Wait()
 	if r := o.latest.Load(); r != nil {
 		metrics <- prometheus.MustNewConstMetric(overdueCount, prometheus.GaugeValue, r.count)
 		metrics <- prometheus.MustNewConstMetric(overdueAge, prometheus.GaugeValue, r.oldestSeconds)

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A Step is one line of TRACE_HOLDS.
-type Step struct {
+// A TraceEntry is one event in a critical section. It is one line of the trace that TRACE_HOLDS turns on.
+type TraceEntry struct {
 	Time time.Time `json:"time"`
 	// Event is claim, read, write, refusal (by the fencing check) or conflict (a lost race, where there is no lock).
 	// With TRACE_BARRIER, it may also be armed or stopped.
@@ -26,22 +26,22 @@ type Step struct {
 	SKUs []string `json:"skus,omitempty"`
 }
 
-// A Trace writes steps as JSON lines. A nil Trace drops them.
+// A Trace writes entries as JSON lines. A nil Trace drops them.
 type Trace struct {
 	mu  sync.Mutex
 	out *json.Encoder
 }
 
-// NewTrace writes to w, unbuffered, so that a reader sees each step as it happens.
+// NewTrace writes to w, unbuffered, so that a reader sees each entry as it happens.
 func NewTrace(w io.Writer) *Trace { return &Trace{out: json.NewEncoder(w)} }
 
-// Record sets the step's time, and writes the step.
-func (t *Trace) Record(step Step) {
+// Record sets the entry's time, and writes the entry.
+func (t *Trace) Record(entry TraceEntry) {
 	if t == nil {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	step.Time = time.Now()
-	_ = t.out.Encode(step)
+	entry.Time = time.Now()
+	_ = t.out.Encode(entry)
 }

@@ -11,13 +11,12 @@ import (
 	"shop/internal/store"
 )
 
-// errNobodyToServe ends a batch in which no request has all its lock keys.
-var errNobodyToServe = errors.New("the batch has no request to serve")
+// errEmptyBatch ends a batch in which no request has all its lock keys.
+var errEmptyBatch = errors.New("the batch has no request to serve")
 
-// acquire is the only step that locks.
-// acquire locks what the batcher asks for and reports the missed lock keys, until the batch's requests are final.
-// Then acquire reads what those requests need.
-func (e *Engine) acquire(
+// lockAndRead locks the lock keys that the batcher asks for and reports the missed ones, until the batch's list of
+// requests is final. Then it reads the rows that those requests need.
+func (e *Engine) lockAndRead(
 	ctx context.Context, b *runningBatch, section guard.Section, session *store.Session,
 ) (order.Snapshot, error) {
 	for len(b.ToLock) > 0 {
@@ -25,10 +24,10 @@ func (e *Engine) acquire(
 		if err != nil {
 			return order.Snapshot{}, err
 		}
-		e.queue.locked(b, missed)
+		e.queue.reportLockResult(b, missed)
 	}
 	if len(b.Waiters) == 0 {
-		return order.Snapshot{}, errNobodyToServe
+		return order.Snapshot{}, errEmptyBatch
 	}
 	return section.Read(ctx, b.query())
 }
@@ -38,23 +37,24 @@ func lockNext(
 	ctx context.Context, b *runningBatch, section guard.Section, session *store.Session,
 ) (missed []stock.LockKey, err error) {
 	lockKeys := b.ToLock
-	if b.CheckRows {
+	if b.CheckRowLocks {
 		// Under any strategy, a lock key can be stuck on a row lock.
 		// Checking the row first avoids a useless request to the lock server.
 		missed, err = session.CheckRows(ctx, lockKeys, b.Timeout)
-		lockKeys = without(lockKeys, missed)
+		lockKeys = withoutLockKeys(lockKeys, missed)
 		if err != nil || len(lockKeys) == 0 {
 			return missed, err
 		}
 	}
 	notLocked, err := section.Lock(ctx, lockKeys, b.Timeout)
 	if err == nil && b.MayGrow {
+		// A lock in PostgreSQL is only pipelined so far. Wait for it now, so that later requests can join the batch.
 		err = session.Flush(ctx)
 	}
 	return append(missed, notLocked...), err
 }
 
-func without(lockKeys, dropped []stock.LockKey) []stock.LockKey {
+func withoutLockKeys(lockKeys, dropped []stock.LockKey) []stock.LockKey {
 	isDropped := make(map[stock.LockKey]bool, len(dropped))
 	for _, lockKey := range dropped {
 		isDropped[lockKey] = true

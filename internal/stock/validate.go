@@ -8,18 +8,18 @@ import (
 	"unicode/utf8"
 )
 
-// The longest texts, in characters.
+// MaxIDLength and MaxNameLength are the maximum lengths of an identifier and of a name, in characters.
 const (
 	MaxID   = 128
 	MaxName = 512
 )
 
-// Invalid says what is wrong with one field of a request, or one cell of a file.
+// A FieldError says what is wrong with one field of a request, or one cell of a file.
 type Invalid struct{ Field, Why string }
 
 func (e *Invalid) Error() string { return e.Field + ": " + e.Why }
 
-// CheckNumber refuses a number below least or above most.
+// CheckNumber returns an error unless n is from least to most, inclusive.
 func CheckNumber(field string, n, least, most int64) error {
 	if n < least || n > most {
 		return &Invalid{field, fmt.Sprintf("must be from %d to %d", least, most)}
@@ -27,25 +27,26 @@ func CheckNumber(field string, n, least, most int64) error {
 	return nil
 }
 
-// CheckText is for text that identifies something, and so must be visible.
-// It allows the two joiners, which Persian, the Indic scripts and emoji need.
-func CheckText(field, text string, most int) error {
-	return checkRunes(field, text, most, func(r rune) bool {
+// CheckVisibleText checks the length of a text that identifies something, and that all its characters are visible. It
+// allows the zero-width joiner and non-joiner, which Persian, the Indic scripts and emoji need.
+func CheckText(field, text string, maxLength int) error {
+	return checkRunes(field, text, maxLength, func(r rune) bool {
 		return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D'
 	})
 }
 
-// CheckFreeText is for text that identifies nothing, and so may have invisible marks.
-func CheckFreeText(field, text string, most int) error {
-	return checkRunes(field, text, most, func(r rune) bool { return !unicode.IsControl(r) })
+// CheckFreeText checks the length of a descriptive text, such as a name, and that it has no control characters. It
+// allows invisible characters, such as direction marks.
+func CheckFreeText(field, text string, maxLength int) error {
+	return checkRunes(field, text, maxLength, func(r rune) bool { return !unicode.IsControl(r) })
 }
 
-func checkRunes(field, text string, most int, allowed func(rune) bool) error {
+func checkRunes(field, text string, maxLength int, allowed func(rune) bool) error {
 	if !utf8.ValidString(text) {
 		return &Invalid{field, "must be UTF-8"}
 	}
-	if utf8.RuneCountInString(text) > most {
-		return &Invalid{field, fmt.Sprintf("must be at most %d characters", most)}
+	if utf8.RuneCountInString(text) > maxLength {
+		return &Invalid{field, fmt.Sprintf("must be at most %d characters", maxLength)}
 	}
 	for _, r := range text {
 		if !allowed(r) {
@@ -69,7 +70,7 @@ func CheckID(field, id string) error {
 // CheckSKU is CheckID for a SKU, which also has to be usable in a URL.
 func CheckSKU(sku string) error {
 	if sku == "." || sku == ".." {
-		return &Invalid{"sku", "must not be . or .., which cannot stand in a URL"}
+		return &Invalid{"sku", "must not be . or .., which cannot be used in a URL path"}
 	}
 	return CheckID("sku", sku)
 }

@@ -8,20 +8,20 @@ import (
 	"shop/internal/stock"
 )
 
-// Waiting is too slow a way to find many stuck keys, as when an import has locked the whole catalogue.
-// So a miss puts the batcher in try-first mode.
-// In that mode, batches wait only for keys that a batch held recently, and try the other keys.
+// If many keys are stuck, as when an import has locked the whole catalogue, finding each by a timeout would be too
+// slow. So a miss puts the batcher in try-first mode for tryFirstDuration. In that mode, a batch waits only for keys
+// that this instance locked recently. Any other key is first tried without waiting.
 const (
-	tryFirstLasts = time.Second
+	tryFirstDuration = time.Second
 	// The stuck keys that no batch waits for are tried again this often, up to maxRetriedKeys of them at a time.
-	retryStuckEvery = 100 * time.Millisecond
-	maxRetriedKeys  = 1024
+	stuckRetryInterval = 100 * time.Millisecond
+	maxRetriedKeys     = 1024
 )
 
 // tryFirst is the state of try-first mode.
 type tryFirst struct {
 	until time.Time
-	// lockedAt keeps keyState.lockedAt for the keys that nobody wants any more. It is nil outside try-first mode.
+	// lockedAt preserves keyState.lockedAt for keys whose state has been deleted. It is nil outside try-first mode.
 	lockedAt map[stock.LockKey]time.Time
 }
 
@@ -34,9 +34,9 @@ func (mode *tryFirst) remember(key stock.LockKey, lockedAt time.Time) {
 // enterTryFirst enters try-first mode, and marks every available key untried unless a batch held it recently.
 func (b *Batcher[R]) enterTryFirst(now time.Time) {
 	b.extendTryFirst(now)
-	b.changed = true
-	for class := range classes {
-		for w := range b.queue(class) {
+	b.needsScan = true
+	for class := range classCount {
+		for w := range b.waitersIn(class) {
 			for _, k := range w.keys {
 				b.markUntriedIfTryFirst(now, k)
 			}
@@ -45,7 +45,7 @@ func (b *Batcher[R]) enterTryFirst(now time.Time) {
 }
 
 func (b *Batcher[R]) extendTryFirst(now time.Time) {
-	b.tryFirst.until = now.Add(tryFirstLasts)
+	b.tryFirst.until = now.Add(tryFirstDuration)
 	if b.tryFirst.lockedAt == nil {
 		b.tryFirst.lockedAt = map[stock.LockKey]time.Time{}
 	}
@@ -67,24 +67,24 @@ func (b *Batcher[R]) markUntriedIfTryFirst(now time.Time, k *keyState[R]) {
 // startTry starts a batch that tries the oldest untried keys, and the stuck keys if their retry is due.
 // Only one such batch runs at a time.
 func (b *Batcher[R]) startTry(now time.Time) {
-	if b.stuck.Len() == 0 {
+	if b.stuckKeys.Len() == 0 {
 		b.retryStuckAt = time.Time{}
 	} else if b.retryStuckAt.IsZero() {
-		b.retryStuckAt = now.Add(retryStuckEvery)
+		b.retryStuckAt = now.Add(stuckRetryInterval)
 	}
-	if b.count(tryKeys) > 0 {
+	if b.countRunning(tryKeys) > 0 {
 		return
 	}
-	keys := firstKeys[R](&b.untried, maxKeys)
+	keys := firstKeys[R](&b.untriedKeys, maxKeys)
 	if isDue(b.retryStuckAt, now) {
-		b.retryStuckAt = now.Add(retryStuckEvery)
-		for _, batch := range b.longWaits(now, longestWaitForOne) {
-			b.cancel(batch) // This gives other stuck keys their turn.
+		b.retryStuckAt = now.Add(stuckRetryInterval)
+		for _, batch := range b.longWaitingBatches(now, maxWaitPerStuckKey) {
+			b.cancel(batch) // This frees a batch for another stuck key.
 		}
-		keys = append(keys, firstKeys[R](&b.stuck, maxRetriedKeys)...)
+		keys = append(keys, firstKeys[R](&b.stuckKeys, maxRetriedKeys)...)
 	}
 	if len(keys) > 0 {
-		b.start(now, &Batch[R]{purpose: tryKeys, CheckRows: true, MayGrow: true}, keys)
+		b.start(now, &Batch[R]{purpose: tryKeys, CheckRowLocks: true, MayGrow: true}, keys)
 	}
 }
 
@@ -98,10 +98,11 @@ func firstKeys[R any](from *list.List, limit int) (keys []*keyState[R]) {
 	return keys
 }
 
-// learnFromTry adapts to how many stuck keys a try has locked. The missed keys no longer belong to the batch.
-func (b *Batcher[R]) learnFromTry(now time.Time, batch *Batch[R]) {
-	// stillStuck counts the keys that at least two tries have missed.
-	// newlyStuck counts the keys that exactly two tries have missed.
+// handleTry adjusts the next retry and the end of try-first mode to the result of a try. The keys that the try missed
+// have already been unassigned from the batch.
+func (b *Batcher[R]) handleTry(now time.Time, batch *Batch[R]) {
+	// released counts the stuck keys that this try has locked. stillStuck counts the keys that at least two tries have
+	// missed, and newlyStuck those that exactly two have. One missed try may only mean that a key is contended.
 	var released, stillStuck, newlyStuck int
 	for _, k := range batch.keys {
 		switch {
@@ -118,8 +119,8 @@ func (b *Batcher[R]) learnFromTry(now time.Time, batch *Batch[R]) {
 		// The holder of the released keys has probably released the other stuck keys too.
 		b.retryStuckAt = now
 	}
-	if newlyStuck > released && len(b.longWaits(now, tryFirstLasts/2)) > 0 {
-		// New requests keep naming keys that are stuck, and not merely busy.
+	if newlyStuck > released && len(b.longWaitingBatches(now, tryFirstDuration/2)) > 0 {
+		// More stuck keys keep appearing, and a long wait confirms that the cause is not ordinary contention.
 		b.extendTryFirst(now)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // The writes in this file need no lock on a product, and so join no batch.
-// Writes that need the same row share a queue. So all the writes that wait for one row lock use one connection.
+// Writes that need the same row share a queue and run one at a time, so a locked row ties up only one connection.
 
 const (
 	maxWaitingWrites = 10_000
@@ -23,7 +23,7 @@ const (
 	newGroupsQueue = "new groups"
 )
 
-// CreateProduct adds a product. After a replay, CreateProduct returns the product as it now stands.
+// CreateProduct adds a product. If the request is a replay, the result has the product's current state.
 func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p stock.Product) (order.Result, error) {
 	if p.LimitGroup != nil {
 		err := e.ensureGroup(ctx, *p.LimitGroup)
@@ -32,10 +32,10 @@ func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p sto
 		}
 	}
 	result := order.Result{Product: p}
-	once := store.Idempotency{Key: idempotencyKey, RequestHash: order.CreateRequestHash(p)}
+	idempotency := store.Idempotency{Key: idempotencyKey, RequestHash: order.CreateRequestHash(p)}
 	err := e.writeDirectly(ctx, p.LimitLockKey().String(), func(w *store.DirectWriter) (err error) {
-		result.Replayed, err = w.CreateProduct(ctx, once, &result.Product)
-		if errors.Is(err, store.ErrStaleToken) {
+		result.Replayed, err = w.CreateProduct(ctx, idempotency, &result.Product)
+		if errors.Is(err, store.ErrStaleToken) { // The write's only precondition is that the SKU is unused.
 			return order.Errorf(order.AlreadyExists, "a product with the sku %q exists already", p.SKU)
 		}
 		return err
@@ -46,9 +46,8 @@ func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p sto
 	return result, err
 }
 
-// CloseIdempotencyKey ensures that no further request takes effect with the idempotency key keyToClose.
-// The result is the record of that idempotency key.
-// ownKey is the idempotency key of this request.
+// CloseIdempotencyKey ensures that no further request takes effect with the idempotency key keyToClose, and returns the
+// record of what that idempotency key was used for. ownKey is the idempotency key of the closing request itself.
 func (e *Engine) CloseIdempotencyKey(
 	ctx context.Context, ownKey, keyToClose string,
 ) (record order.IdempotencyRecord, replayed bool, err error) {
@@ -56,9 +55,9 @@ func (e *Engine) CloseIdempotencyKey(
 		// A client may send a checkout's idempotency key with every request of that checkout.
 		ownKey = ""
 	}
-	once := store.Idempotency{Key: ownKey, RequestHash: order.CloseRequestHash(keyToClose)}
+	idempotency := store.Idempotency{Key: ownKey, RequestHash: order.CloseRequestHash(keyToClose)}
 	err = e.writeDirectly(ctx, "idempotency key/"+keyToClose, func(w *store.DirectWriter) (err error) {
-		record, replayed, err = w.CloseIdempotencyKey(ctx, once, keyToClose)
+		record, replayed, err = w.CloseIdempotencyKey(ctx, idempotency, keyToClose)
 		return err
 	})
 	return record, replayed, err
@@ -69,14 +68,15 @@ func (e *Engine) CloseIdempotencyKey(
 func (e *Engine) lockKeysFor(ctx context.Context, r *order.Request) ([]stock.LockKey, error) {
 	lockKeys := r.LockKeys
 	if r.OrderID != uuid.Nil {
-		ofOrder, found, err := e.orderLockKeys.get(ctx, r.OrderID)
+		orderLockKeys, found, err := e.orderLockKeys.get(ctx, r.OrderID)
 		if err != nil || !found {
-			return nil, e.readError(err, order.NoOrder(r.OrderID))
+			return nil, e.lookupError(err, order.NoOrder(r.OrderID))
 		}
-		lockKeys = union(lockKeys, ofOrder)
+		lockKeys = unionOfLockKeys(lockKeys, orderLockKeys)
 	}
 
-	// A limit group is among the lock keys only if a product is to join it. That product must exist.
+	// Only an edit that moves a product into a limit group names the group's lock key, and the edit's first lock key is
+	// the product. The product is read first, so that no group is created for a product that does not exist.
 	for _, group := range stock.NamesOfKind(lockKeys, stock.GroupKind) {
 		_, err := e.Product(ctx, lockKeys[0].Name)
 		if err != nil {
@@ -88,7 +88,7 @@ func (e *Engine) lockKeysFor(ctx context.Context, r *order.Request) ([]stock.Loc
 		}
 	}
 	if r.ChecksLimits {
-		lockKeys = e.lastSeen.withGroups(lockKeys)
+		lockKeys = e.productHints.withLimitGroups(lockKeys)
 	}
 	return lockKeys, nil
 }
@@ -102,22 +102,22 @@ func (e *Engine) ensureGroup(ctx context.Context, name string) error {
 	return e.writeDirectly(ctx, newGroupsQueue, func(w *store.DirectWriter) error { return w.AddGroup(ctx, name) })
 }
 
-// writeDirectly repeats a write that times out on a row lock, for at most LockWait.
-// Each attempt rejoins the end of the queue, so that one write cannot block the other writes.
+// writeDirectly runs a write in the named row queue, and retries it after a lock timeout, for at most LockWait. Each
+// attempt rejoins the end of the queue, so that one blocked write cannot starve the others.
 func (e *Engine) writeDirectly(ctx context.Context, queueName string, write func(*store.DirectWriter) error) error {
 	rowQueue := e.rowQueues.join(queueName)
 	if rowQueue == nil {
 		return errTooManyWrites
 	}
 	defer e.rowQueues.leave(rowQueue)
-	waiting, cancel := context.WithTimeout(ctx, e.config.LockWait)
+	ctx, cancel := context.WithTimeout(ctx, e.config.LockWait)
 	defer cancel()
 
-	err := rowQueue.inTurn(waiting, func() error { return e.store.TryDirectWrite(waiting, write) })
-	for store.IsLockTimeout(err) && waiting.Err() == nil {
-		err = rowQueue.inTurn(waiting, func() error { return e.store.RetryDirectWrite(waiting, write) })
+	err := rowQueue.runExclusively(ctx, func() error { return e.store.TryDirectWrite(ctx, write) })
+	for store.IsLockTimeout(err) && ctx.Err() == nil {
+		err = rowQueue.runExclusively(ctx, func() error { return e.store.RetryDirectWrite(ctx, write) })
 		if store.IsLockTimeout(err) {
-			clock.Sleep(waiting, retryPause)
+			clock.Sleep(ctx, retryPause)
 		}
 	}
 	return e.ClientError(err)

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A counter stands for a row. Each query takes a second, and returns the value that it had at the start.
+// A counter simulates a database row. Each query takes a second, and returns the value that it had at the start.
 type counter struct {
 	value, queries atomic.Int64
 }
@@ -41,14 +41,14 @@ func TestReadsShareOnlyAQueryThatBeginsAfterThem(t *testing.T) {
 	})
 }
 
-func TestReaderWhoLeavesCostsTheOthersNothing(t *testing.T) {
+func TestCancelledReadsDoNotDelayOtherReads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var row counter
 		shared := newSharedRead(row.query, 2, time.Minute)
-		hasty, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		shortCtx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		for range 6 {
-			go func() { _, _, _ = shared.get(hasty, "a") }()
+			go func() { _, _, _ = shared.get(shortCtx, "a") }()
 			synctest.Wait()
 		}
 		began := time.Now()
@@ -72,7 +72,7 @@ func TestReadPastTheBoundIsRefusedAtOnce(t *testing.T) {
 		}
 		time.Sleep(2 * time.Second)
 		if _, found, err := shared.get(t.Context(), "a"); !found {
-			t.Fatalf("once the crowd has gone: %v", err)
+			t.Fatalf("after the queue has drained: %v", err)
 		}
 	})
 }

@@ -37,10 +37,11 @@ func (d *Decision) order(id uuid.UUID) (Order, bool) {
 	return Order{}, false
 }
 
-// markExact notes that a result depends on the exact state of these rows, and not only on there being enough units.
-func (d *Decision) markExact(lockKeys ...stock.LockKey) {
+// markForVersionCheck records that a result depends on the exact state of these rows, and not only on there being
+// enough units. It has an effect only on rows that the batch writes.
+func (d *Decision) markForVersionCheck(lockKeys ...stock.LockKey) {
 	for _, lockKey := range lockKeys {
-		d.exact[lockKey] = true
+		d.needsVersionCheck[lockKey] = true
 	}
 }
 
@@ -50,13 +51,13 @@ func (d *Decision) requireUnchanged(lockKeys ...stock.LockKey) {
 	for _, lockKey := range lockKeys {
 		d.addDelta(lockKey, stock.Counts{})
 	}
-	d.markExact(lockKeys...)
+	d.markForVersionCheck(lockKeys...)
 }
 
 // addDelta puts a row into the write, and adds delta to the change in its counts.
 func (d *Decision) addDelta(lockKey stock.LockKey, delta stock.Counts) {
 	d.Rows[lockKey] = RowChange{Delta: d.Rows[lockKey].Delta.Plus(delta)}
-	d.wrote = true
+	d.requestHasWritten = true
 }
 
 // A shelfDelta is what the batch has added so far to a product's units on hand and to its shelf version.
@@ -82,75 +83,75 @@ func (d *Decision) raiseShelfVersions(lockKeys []stock.LockKey, before []shelfDe
 	}
 }
 
-// move changes the available units. Taking units is valid whatever other writers have done since the read, as long
-// as enough units remain. Adding units depends on the row's exact state.
-func (d *Decision) move(m Movement) {
-	d.addDelta(stock.ProductLockKey(m.SKU), m.counts())
+// applyMovement changes the available units and records the movement. Removing units is valid whatever other writers
+// have done since the read, as long as enough units remain. A movement that adds units needs the version check.
+func (d *Decision) applyMovement(m Movement) {
+	d.addDelta(stock.ProductLockKey(m.SKU), m.ledgerDelta())
 	d.Movements = append(d.Movements, m)
 	if m.Change > 0 {
-		d.markExact(stock.ProductLockKey(m.SKU))
+		d.markForVersionCheck(stock.ProductLockKey(m.SKU))
 	}
 }
 
-// transfer moves the items' units from the available units to an order, or back. kind is the Movement.Kind.
-func (d *Decision) transfer(o Order, items []Item, kind string, dir direction) {
+// transferUnits moves the items' units from the available units to an order, or back. kind is the Movement.Kind.
+func (d *Decision) transferUnits(o Order, items []Item, kind string, dir direction) {
 	for _, item := range items {
 		units := int64(dir) * item.Quantity
 		if units == 0 {
 			// The whole line was returned, or an amendment leaves the line as it is, or dir is unmoved.
 			continue
 		}
-		d.move(Movement{SKU: item.SKU, Kind: kind, Change: units, OrderID: o.ID})
+		d.applyMovement(Movement{SKU: item.SKU, Kind: kind, Change: units, OrderID: o.ID})
 		d.Holdings[Holding{o.CustomerID, stock.ProductLockKey(item.SKU)}] -= units
-		if p := d.snapshot.Products[item.SKU]; p.Limited() {
+		if p := d.snapshot.Products[item.SKU]; p.CountsTowardLimit() {
 			d.holdingDeltas[Holding{o.CustomerID, p.LimitLockKey()}] -= units
 		}
 	}
 }
 
-// save stores an order to which something has happened. It returns the order with FinishedAt and ShippedAt updated.
-func (d *Decision) save(o Order) Order {
+// saveOrder adds a changed order to the write. It returns the order with FinishedAt and ShippedAt updated.
+func (d *Decision) saveOrder(o Order) Order {
 	o.FinishedAt = nil
-	if o.finished() {
+	if o.isFinished() {
 		o.FinishedAt = new(d.snapshot.Now)
 	}
 	if o.ShippedAt == nil && o.FirstShippedAt != nil {
 		o.ShippedAt = o.FinishedAt
 	}
-	d.rewrite(o)
+	d.replaceOrder(o)
 	return o
 }
 
-// rewrite stores an existing order, and updates its products' counts to match.
-// An order has no version of its own. The versions of its products protect it from concurrent writes.
-func (d *Decision) rewrite(o Order) {
+// replaceOrder adds an existing order to the write as it is given, and updates its products' counts to match. An order
+// has no version of its own. The versions of its products protect it from concurrent writes.
+func (d *Decision) replaceOrder(o Order) {
 	before, _ := d.order(o.ID)
 	for _, item := range before.Items {
-		d.addDelta(stock.ProductLockKey(item.SKU), stock.Counts{}.Minus(before.counts(item)))
-		d.markExact(stock.ProductLockKey(item.SKU))
+		d.addDelta(stock.ProductLockKey(item.SKU), stock.Counts{}.Minus(before.ledgerCounts(item)))
+		d.markForVersionCheck(stock.ProductLockKey(item.SKU))
 	}
 	for _, item := range o.Items {
-		d.addDelta(stock.ProductLockKey(item.SKU), o.counts(item))
-		d.markExact(stock.ProductLockKey(item.SKU))
+		d.addDelta(stock.ProductLockKey(item.SKU), o.ledgerCounts(item))
+		d.markForVersionCheck(stock.ProductLockKey(item.SKU))
 	}
 	d.updatedOrders[o.ID] = o
 }
 
-// saveNew stores an order that this batch has placed.
-func (d *Decision) saveNew(o Order) {
+// saveNewOrder stores an order that this batch has placed.
+func (d *Decision) saveNewOrder(o Order) {
 	for _, item := range o.Items {
-		d.addDelta(stock.ProductLockKey(item.SKU), o.counts(item))
+		d.addDelta(stock.ProductLockKey(item.SKU), o.ledgerCounts(item))
 	}
 	d.Placed = append(d.Placed, o)
 }
 
 func (d *Decision) isDeleted(sku string) bool { return slices.Contains(d.Deleted, sku) }
 
-// listUpdates completes the change with what is known only after the last request.
-func (d *Decision) listUpdates() {
-	for lockKey := range d.exact {
+// completeChange completes the change with what is known only after the last request.
+func (d *Decision) completeChange() {
+	for lockKey := range d.needsVersionCheck {
 		if row, written := d.Rows[lockKey]; written {
-			d.Rows[lockKey] = RowChange{Delta: row.Delta, Exact: true}
+			d.Rows[lockKey] = RowChange{Delta: row.Delta, NeedsVersionCheck: true}
 		}
 	}
 	for sku := range d.editedTerms {
@@ -159,12 +160,12 @@ func (d *Decision) listUpdates() {
 
 	d.Updated = slices.Collect(maps.Values(d.updatedOrders))
 	for _, o := range d.Updated {
-		d.listChangedLines(o)
+		d.addChangedLines(o)
 	}
 }
 
-// listChangedLines adds to SavedLines and DroppedLines the differences between an order and its stored lines.
-func (d *Decision) listChangedLines(o Order) {
+// addChangedLines adds to SavedLines and DroppedLines the differences between an order and its stored lines.
+func (d *Decision) addChangedLines(o Order) {
 	stored := d.snapshot.Orders[o.ID].Items
 	for _, item := range o.Items {
 		if !slices.Contains(stored, item) {

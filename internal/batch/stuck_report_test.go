@@ -15,12 +15,12 @@ func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 		b, began := batch.New[string](defaultConfig), time.Unix(1, 0)
 		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)
 		first := b.Ready(began).Start[0]
-		b.Locked(began, first, keys)
+		b.KeysLocked(began, first, keys)
 		b.Finish(began, first, batch.Outcome{})
 		switch sequel {
 		case "is served":
 			retry := b.Ready(began).Start[0]
-			b.Locked(began, retry, nil)
+			b.KeysLocked(began, retry, nil)
 			b.Remove(waiter)
 			b.Finish(began, retry, batch.Outcome{ReadAt: began})
 		case "gives up":
@@ -28,7 +28,7 @@ func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 		}
 		var reported []int
 		for after := 0; after <= 3000; after += 250 {
-			if slices.Equal(b.ReportStuck(began.Add(time.Duration(after)*ms)), keys) {
+			if slices.Equal(b.StuckKeysToReport(began.Add(time.Duration(after)*ms)), keys) {
 				reported = append(reported, after)
 			}
 		}
