@@ -14,55 +14,55 @@ const (
 	// While any reader is asking for rounds, a round starts every busyInterval. Otherwise it starts every idleInterval.
 	busyInterval = 50 * time.Millisecond
 	idleInterval = time.Second
-	// timeout bounds each exchange with PostgreSQL.
-	timeout = 10 * time.Second
+	// queryTimeout limits each round trip to PostgreSQL.
+	queryTimeout = 10 * time.Second
 )
 
-// A Feed is one instance's publisher and its readers. It has its own connections, so it takes none from sales.
+// A Feed publishes events and serves reads for one instance. It has its own connections, so it takes none from sales.
 type Feed struct {
-	publisher, readers *postgres.Pool
-	log                *slog.Logger
-	stop               func()
-	running            sync.WaitGroup
+	publisherPool, readerPool *postgres.Pool
+	log                       *slog.Logger
+	stop                      func()
+	running                   sync.WaitGroup
 
-	latest atomic.Pointer[round]
-	// begun counts the rounds that have begun.
-	begun atomic.Int64
-	// wanted has a value once a reader has asked for a round.
-	wanted chan struct{}
-	// skusWanted says that a reader of one product is waiting.
-	skusWanted atomic.Bool
+	latestRound atomic.Pointer[round]
+	// roundsStarted counts the rounds that have begun.
+	roundsStarted atomic.Int64
+	// roundRequested holds a value if a reader has asked for a round.
+	roundRequested chan struct{}
+	// skusRequested says that a reader with a SKU filter is waiting, so the next round should fill round.skus.
+	skusRequested atomic.Bool
 
 	mu sync.Mutex
-	// queued has the reads that have not begun.
-	queued map[place]*sharedRead
+	// queuedReads holds the shared reads that are still waiting for a connection.
+	queuedReads map[pageRequest]*sharedRead
 }
 
 // A round is the result of one publishing transaction.
 type round struct {
 	number int64
-	// end is the last event that may be shown, because the synchronous standby, if any, has it.
-	// A failed round keeps the end of the round before.
+	// end is the last event that readers may see. The synchronous standby, if there is one, has every event up to it. A
+	// failed round keeps the end of the previous round.
 	end Cursor
 	err error
-	// behind says that there were more writes than one round publishes.
-	behind bool
-	// start is the end of the round before.
+	// hasBacklog says that the round reached writesPerRound, so more writes may be unpublished.
+	hasBacklog bool
+	// start is the end of the previous round.
 	start Cursor
-	// skus, unless nil, has every product that the events after start name.
-	// It spares the readers of other products a query for each round.
+	// skus, unless it is nil, contains every SKU in the events between start and end. A reader that filters by any
+	// other SKU needs no query for this round.
 	skus map[string]bool
-	// superseded closes when a later round has ended.
+	// superseded is closed when the next round has ended.
 	superseded chan struct{}
 }
 
-// Open starts publishing, until Close. The schema must be migrated.
+// Open returns a feed, which publishes in the background until it is closed. The schema must be migrated.
 func Open(db postgres.Database, log *slog.Logger) (*Feed, error) {
-	publisher, err := db.SidePool(1, timeout)
+	publisher, err := db.SidePool(1, queryTimeout)
 	if err != nil {
 		return nil, err
 	}
-	readers, err := db.SidePool(2, timeout)
+	readers, err := db.SidePool(2, queryTimeout)
 	if err != nil {
 		publisher.Close()
 		return nil, err
@@ -70,14 +70,14 @@ func Open(db postgres.Database, log *slog.Logger) (*Feed, error) {
 
 	ctx, stop := context.WithCancel(context.Background())
 	f := &Feed{
-		publisher: publisher,
-		readers:   readers,
-		log:       log,
-		stop:      stop,
-		wanted:    make(chan struct{}, 1),
-		queued:    map[place]*sharedRead{},
+		publisherPool:  publisher,
+		readerPool:     readers,
+		log:            log,
+		stop:           stop,
+		roundRequested: make(chan struct{}, 1),
+		queuedReads:    map[pageRequest]*sharedRead{},
 	}
-	f.latest.Store(&round{superseded: make(chan struct{})})
+	f.latestRound.Store(&round{superseded: make(chan struct{})})
 	f.running.Go(func() { f.run(ctx) })
 	return f, nil
 }
@@ -86,35 +86,36 @@ func Open(db postgres.Database, log *slog.Logger) (*Feed, error) {
 func (f *Feed) Close() {
 	f.stop()
 	f.running.Wait()
-	f.readers.Close()
-	f.publisher.Close()
+	f.readerPool.Close()
+	f.publisherPool.Close()
 }
 
 // run publishes until ctx ends. It publishes even without readers, so that no reader has to wait for a backlog.
 func (f *Feed) run(ctx context.Context) {
 	for {
-		last := f.latest.Load()
-		number := f.begun.Add(1)
+		last := f.latestRound.Load()
+		number := f.roundsStarted.Add(1)
 		busyTimer := time.After(busyInterval)
 		idleTimer := time.After(idleInterval)
 
-		r := f.publish(ctx, last.end, f.skusWanted.Swap(false))
+		withSKUs := f.skusRequested.Swap(false)
+		r := f.publish(ctx, last.end, withSKUs)
 		if ctx.Err() != nil {
 			return
 		}
 		r.number = number
 		r.superseded = make(chan struct{})
-		f.latest.Store(&r)
+		f.latestRound.Store(&r)
 		close(last.superseded)
 
 		if r.err != nil {
 			f.log.Warn("events could not be published", "error", r.err)
 		}
-		if r.behind {
+		if r.hasBacklog {
 			continue
 		}
 		select {
-		case <-f.wanted:
+		case <-f.roundRequested:
 			<-busyTimer
 		case <-idleTimer:
 		case <-ctx.Done():
@@ -126,12 +127,12 @@ func (f *Feed) run(ctx context.Context) {
 // nextRound asks for a round later than last, and waits for it. It returns nil if ctx ends first.
 func (f *Feed) nextRound(ctx context.Context, last *round) *round {
 	select {
-	case f.wanted <- struct{}{}:
+	case f.roundRequested <- struct{}{}:
 	default:
 	}
 	select {
 	case <-last.superseded:
-		return f.latest.Load()
+		return f.latestRound.Load()
 	case <-ctx.Done():
 		return nil
 	}

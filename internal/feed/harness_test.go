@@ -61,8 +61,8 @@ func (f *fixture) begin(sql string) (end func(sql string)) {
 	}
 }
 
-// growthOf returns how much work adds to a query of PostgreSQL's statistics. No feed may be open before or after
-// work, because a session may not report its statistics until it ends.
+// growthOf runs work, and returns how much the result of sql, a query of PostgreSQL's statistics, has increased. No
+// feed may be open before or after work, because a session may not report its statistics until it ends.
 func (f *fixture) growthOf(sql string, work func()) int64 {
 	f.Helper()
 	countAfterSessionsEnd := func() int64 {
@@ -91,8 +91,8 @@ func (f *fixture) prune(before time.Time) (removed int64) {
 	return removed
 }
 
-// writeEvents returns SQL that stores an event for each row of a query, perWrite to a write.
-// The query gives a rising number, which becomes the event's change, and an array of SKUs.
+// writeEvents returns SQL that stores an event for each row of a query, with up to perWrite events in each write. The
+// query must return an increasing number, which becomes the event's change of stock, and an array of SKUs.
 func writeEvents(perWrite int, query string) string {
 	return fmt.Sprintf(`
 		WITH given (n, skus) AS (%[1]s),
@@ -111,12 +111,12 @@ func writeEvents(perWrite int, query string) string {
 		query, perWrite)
 }
 
-// restocks returns SQL that stores that many writes, each with one event of the product.
+// restocks returns SQL that stores the given number of writes, each with one event for the product.
 func restocks(sku string, writes int) string {
 	return writeEvents(1, fmt.Sprintf(`SELECT generate_series(1, %d), ARRAY['%s']`, writes, sku))
 }
 
-// A reader is an open feed, as one instance has.
+// A reader wraps an open Feed, and represents one instance.
 type reader struct {
 	*testing.T
 	feed   *feed.Feed
@@ -148,7 +148,7 @@ type change struct {
 	Change int64
 }
 
-// String is as in "3:a", for the third event, if it names the product "a" first.
+// String returns the event's id and its first SKU, such as "3:a".
 func (e event) String() string { return fmt.Sprintf("%d:%s", e.ID, e.Changes[0].SKU) }
 
 func eventsOf(tb testing.TB, page *feed.Page) (events []event) {
@@ -170,8 +170,8 @@ func (r *reader) page(query feed.Query) (events []event, next feed.Cursor) {
 	return eventsOf(r, page), page.Next
 }
 
-// all reads pages until one is empty.
-func (r *reader) all(query feed.Query) (all []event, next feed.Cursor) {
+// readAll reads pages until one is empty.
+func (r *reader) readAll(query feed.Query) (all []event, next feed.Cursor) {
 	r.Helper()
 	for {
 		events, next := r.page(query)

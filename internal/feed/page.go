@@ -13,24 +13,25 @@ import (
 	"shop/internal/postgres"
 )
 
-// pageBytes ends a page: the event that brings the stored text to this size is its last.
+// pageBytes limits the size of a page. The event that brings the stored text to this size is the page's last.
 const pageBytes = 1_000_000
 
-// A Page is a run of events. Readers may share a Page, so no reader may change it.
+// A Page is a sequence of consecutive events. Readers may share a Page, so no reader may modify it.
 type Page struct {
-	// Events are JSON objects with commas between them. They are put together from the stored
-	// text, since decoding and encoding every event would take processor time from the sale.
+	// Events holds comma-separated JSON objects. They are assembled from the stored text, because decoding and encoding
+	// every event would take CPU time from sales.
 	Events []byte
 	// Next is where the following page starts.
 	Next Cursor
 
 	count, storedBytes int
-	// full says that a limit ended the page, and not the end of the feed.
-	full bool
+	// isFull says that the page reached its limit of events or bytes, so the feed may have more events.
+	isFull bool
 }
 
-// Each query below goes batch by batch along an index and stops at its LIMIT, so the length of the history does not
-// matter. OFFSET 0 makes it look up the batches' writes one by one.
+// Each query below scans batches in index order and stops at its LIMIT, so its cost does not depend on the length of
+// the history. OFFSET 0 forces an index lookup for each batch's write. A batch's position is that of its last event, so
+// its nth event is at position - length + n.
 const (
 	eventsOfBatchSQL = `
 		LATERAL (SELECT events FROM event_writes WHERE id = write_id OFFSET 0) w,
@@ -42,42 +43,43 @@ const (
 		WHERE position > @after AND position <= @end AND position - length + n > @after
 		ORDER BY position LIMIT @limit`
 
-	// productEventsSQL finds the product's batches in event_index, and past the index's end by a scan of about
-	// indexSpan events at most.
-	// The first batch may have no event past the cursor, so one more batch is read.
-	// strpos saves parsing the events of other products.
+	// productEventsSQL finds the batches that contain @sku. It uses event_index as far as that reaches, and scans the
+	// batches after it, which hold at most about indexSpan events. The first batch may have no matching event after the
+	// cursor, so the query reads one extra batch. The strpos test is a cheap filter that avoids parsing the JSON of
+	// most other events.
 	productEventsSQL = `
-		WITH naming AS (
+		WITH matching AS (
 			(SELECT batch FROM event_index, unnest(positions) AS batch
 			 WHERE sku = @sku::text AND position > @after
 			   AND batch >= (SELECT min(position) FROM event_batches WHERE position > @after)
 			 ORDER BY position LIMIT @limit + 1)
 			UNION ALL
-			(SELECT position FROM (` + namingSQL + `) b
+			(SELECT position FROM (` + batchSKUsSQL + `) b
 			 WHERE position > greatest(@after, (SELECT max(position) FROM event_index_end)) AND @sku::text = ANY (skus)
 			 ORDER BY position LIMIT @limit + 1)
 		)
 		SELECT position - length + n AS id, at, event
-		FROM (SELECT batch FROM naming WHERE batch <= @end ORDER BY batch OFFSET 0) batches,
+		FROM (SELECT batch FROM matching WHERE batch <= @end ORDER BY batch OFFSET 0) batches,
 		     LATERAL (SELECT * FROM event_batches WHERE position = batch OFFSET 0) b, ` + eventsOfBatchSQL + `
 		WHERE position - length + n > @after AND CASE WHEN strpos(event, (SELECT to_json(@sku::text)::text)) > 0
 		      THEN event::jsonb -> 'changes' @> (SELECT jsonb_build_array(jsonb_build_object('sku', @sku::text))) END
 		ORDER BY batch LIMIT @limit`
 
-	// cursorSQL reads the time of the cursor's batch. If that batch begins after the cursor, events have been pruned.
+	// cursorSQL returns the time of the cursor's batch, and whether events after the cursor have been pruned. They have
+	// if the first remaining batch begins after the cursor.
 	cursorSQL = `
 		SELECT at, position - length > @after FROM event_batches WHERE position >= @after ORDER BY position LIMIT 1`
 )
 
 var (
-	pageSQL        = endAtBytes(allEventsSQL)
-	productPageSQL = endAtBytes(productEventsSQL)
+	pageSQL        = limitByBytes(allEventsSQL)
+	productPageSQL = limitByBytes(productEventsSQL)
 )
 
-// endAtBytes stops a query at the event that brings the total size to @bytes. PostgreSQL runs a WITH query only as far
-// as its rows are fetched, so later events are not read.
-// If the total stays below @bytes, the LIMIT is null, which means no limit.
-func endAtBytes(eventsSQL string) string {
+// limitByBytes wraps a query so that it stops at the event that brings the total size to @bytes. PostgreSQL runs a WITH
+// query only as far as its rows are fetched, so later events are not read. If the total stays below @bytes, the LIMIT
+// is null, which means no limit.
+func limitByBytes(eventsSQL string) string {
 	return `
 		WITH found AS MATERIALIZED (
 			SELECT id, at, event, row_number() OVER so_far AS n, sum(octet_length(event)) OVER so_far AS bytes
@@ -87,22 +89,27 @@ func endAtBytes(eventsSQL string) string {
 		SELECT id, at, event FROM found LIMIT (SELECT n FROM found WHERE bytes >= @bytes LIMIT 1)`
 }
 
-// queryPage reads the events from a place up to end, as far as a page has room.
-func queryPage(ctx context.Context, conn *postgres.Conn, from place, end Cursor) (*Page, error) {
+// queryPage reads one page of events that ends no later than end, and validates the request's cursor.
+func queryPage(ctx context.Context, conn *postgres.Conn, req pageRequest, end Cursor) (*Page, error) {
 	sql := pageSQL
-	if from.sku != "" {
+	if req.sku != "" {
 		sql = productPageSQL
 	}
 	args := pgx.NamedArgs{
-		"after": from.after.Position, "end": end.Position, "sku": from.sku, "limit": from.limit, "bytes": pageBytes,
+		"after": req.after.Position,
+		"end":   end.Position,
+		"sku":   req.sku,
+		"limit": req.limit,
+		"bytes": pageBytes,
 	}
 	var page Page
-	var at time.Time
+	var cursorTime time.Time
 	var pruned bool
 	var b pgx.Batch
 	b.Queue(sql, args).Query(page.addAll)
-	b.Queue(cursorSQL, args).Query(func(rows pgx.Rows) error { // last, so that it sees any prune that the page has
-		_, err := pgx.ForEachRow(rows, []any{&at, &pruned}, func() error { return nil })
+	// The cursor is checked after the page is read, so that the check sees any prune that affected the page.
+	b.Queue(cursorSQL, args).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&cursorTime, &pruned}, func() error { return nil })
 		return err
 	})
 	if err := conn.Send(ctx, &b); err != nil {
@@ -110,15 +117,17 @@ func queryPage(ctx context.Context, conn *postgres.Conn, from place, end Cursor)
 	}
 
 	switch {
-	case from.after == Cursor{} && !pruned: // the beginning has no time to check
-	case pruned && from.oldest: // the page begins wherever the prune has left the feed
+	case req.after == Cursor{} && !pruned:
+		// The zero cursor has no time to validate.
+	case pruned && req.fromOldest:
+		// The reader asked for the oldest remaining event, so it has missed nothing.
 	case pruned:
 		return nil, ErrPruned
-	case at.UnixMicro() != from.after.Micros:
+	case cursorTime.UnixMicro() != req.after.UnixMicro:
 		return nil, ErrCursor
 	}
-	page.full = page.count == from.limit || page.storedBytes >= pageBytes
-	if !page.full {
+	page.isFull = page.count == req.limit || page.storedBytes >= pageBytes
+	if !page.isFull {
 		page.Next = end
 	}
 	return &page, nil
@@ -139,6 +148,7 @@ func (p *Page) addAll(rows pgx.Rows) error {
 // Text inside a value cannot be mistaken for a member, because quotes in a value are escaped.
 var optionalMembers = [][]byte{[]byte(`,"order_id":`), []byte(`,"reason":`), []byte(`,"reference":`)}
 
+// add appends a stored event to the page, adding its id, its time and any missing optional members.
 func (p *Page) add(id int64, at time.Time, stored []byte) {
 	text := p.Events
 	if p.count > 0 {
@@ -159,7 +169,7 @@ func (p *Page) add(id int64, at time.Time, stored []byte) {
 	text = append(text, '}')
 
 	p.Events = text
-	p.Next = Cursor{Position: id, Micros: at.UnixMicro()}
+	p.Next = Cursor{Position: id, UnixMicro: at.UnixMicro()}
 	p.count++
 	p.storedBytes += len(stored)
 }

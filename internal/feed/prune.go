@@ -9,12 +9,13 @@ import (
 	"shop/internal/postgres"
 )
 
-// A prune removes the beginning of the feed, up to the first event that is not older than the given time.
-// So what remains has no gaps. The last pruned batch stays as an empty row. That row keeps the count of events,
-// and the time of a cursor that points at it.
+// A prune removes events from the beginning of the feed, and stops at the first event that is not older than the given
+// time, so the remaining events have no gaps. The last pruned batch is kept as a row without events. Its position lets
+// the numbering continue, and its time lets a cursor that points at it still be validated.
 
-// pruneSQL finds the rows of event_index by the products of the removed writes, so it reads no other rows there.
-// A span that is being indexed at that moment keeps its rows. Readers skip those rows.
+// pruneSQL removes one page of old batches, with their writes and their rows in event_index. It finds those rows
+// through the SKUs of the removed writes, so it does not scan event_index. If a publisher is indexing the same batches
+// concurrently, its new rows remain. That is harmless, because readers skip them.
 const pruneSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT * FROM event_batches
@@ -38,16 +39,18 @@ const pruneSQL = `
 	)
 	SELECT last::text, events FROM cut`
 
-// Pruning returns the passes that remove the events from before a time. PublishAll should come first.
+// PrunePasses returns the deletions that remove the events older than before. They remove only published events, so
+// call PublishAll first.
 func Pruning(before time.Time) []postgres.PagedDelete {
 	return []postgres.PagedDelete{{Removes: "events", SQL: pruneSQL, Start: "0", Args: []any{before}}}
 }
 
 // PublishAll publishes every write, so that a prune finds every event even if no instance is running.
 func PublishAll(ctx context.Context, pool *postgres.Pool) error {
-	for behind := true; behind; {
+	hasBacklog := true
+	for hasBacklog {
 		var b pgx.Batch
-		queueNumbering(&b, &behind)
+		queueAssignPositions(&b, &hasBacklog)
 		if err := pool.Send(ctx, &b); err != nil {
 			return err
 		}
@@ -55,16 +58,18 @@ func PublishAll(ctx context.Context, pool *postgres.Pool) error {
 	return nil
 }
 
+// prunableSQL counts the published events before the first batch that is kept. If no batch is kept, it adds the
+// unpublished events that are old enough.
 const prunableSQL = `
 	WITH kept AS (SELECT min(position) AS first FROM event_batches WHERE at >= $1::timestamptz)
 	SELECT coalesce((SELECT max(position) FROM event_batches WHERE position < first OR first IS NULL)
 	              - (SELECT position - length FROM event_batches ORDER BY position LIMIT 1), 0)
-	     + (SELECT coalesce(sum(cardinality(events)), 0) FROM (` + pendingSQL + `) p,
+	     + (SELECT coalesce(sum(cardinality(events)), 0) FROM (` + pendingRangesSQL + `) p,
 	        LATERAL (SELECT at, events FROM event_writes WHERE id >= from_id AND id < before_id OFFSET 0) w
 	        WHERE at < $1 AND first IS NULL)
 	FROM kept`
 
-// CountPrunable counts the events that Pruning would remove.
+// CountPrunable counts the events that PrunePasses would remove.
 func CountPrunable(ctx context.Context, conn *pgx.Conn, before time.Time) (events int64, err error) {
 	err = conn.QueryRow(ctx, prunableSQL, before).Scan(&events)
 	return events, err

@@ -24,9 +24,9 @@ func TestPruneExpiresOnlyCursorsThatWouldMissAnEvent(t *testing.T) {
 		r.wantError(feed.Query{SKU: sku, Limit: 10}, feed.ErrPruned)
 		r.wantError(feed.Query{After: early, SKU: sku, Limit: 10}, feed.ErrPruned)
 
-		events, _ := r.all(feed.Query{After: upToDate, SKU: sku, Limit: 10})
+		events, _ := r.readAll(feed.Query{After: upToDate, SKU: sku, Limit: 10})
 		equal(t, "from the last pruned event", fmt.Sprint(events), "[4:a]")
-		events, _ = r.all(feed.Query{FromOldest: true, SKU: sku, Limit: 10})
+		events, _ = r.readAll(feed.Query{FromOldest: true, SKU: sku, Limit: 10})
 		equal(t, "without a cursor", fmt.Sprint(events), "[4:a]")
 	}
 }
@@ -42,11 +42,11 @@ func TestNumbersGoOnAfterAPruneOfUnpublishedEvents(t *testing.T) {
 	equal(t, "writes left", f.count(`SELECT count(*) FROM event_writes`), 0)
 
 	f.exec(restocks("b", 1))
-	events, _ := f.open().all(feed.Query{FromOldest: true, Limit: 10})
+	events, _ := f.open().readAll(feed.Query{FromOldest: true, Limit: 10})
 	equal(t, "events", fmt.Sprint(events), "[4:b]")
 }
 
-// An idle feed learns where it ends about once a second, so here it still knows an end that has been pruned.
+// An idle feed refreshes its end only about once a second, so these reads begin with an end that has been pruned.
 func TestReadWithoutACursorSucceedsJustAfterAPrune(t *testing.T) {
 	f := newFixture(t)
 	r := f.open()

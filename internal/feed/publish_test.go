@@ -18,7 +18,7 @@ func TestTwoPublishersNumberEventsInOrderWithoutGaps(t *testing.T) {
 	f.exec(writeEvents(3, `SELECT generate_series(901, 1800), ARRAY['a']`))
 
 	for _, r := range []*reader{first, second} {
-		events, _ := r.all(feed.Query{Limit: 500})
+		events, _ := r.readAll(feed.Query{Limit: 500})
 		wantNoGaps(t, events, 1800)
 		for _, e := range events {
 			equal(t, "the change of an event", e.Changes[0].Change, e.ID)
@@ -43,11 +43,11 @@ func TestStuckWriterDelaysOnlyItsOwnEvents(t *testing.T) {
 	endStuckWrite := f.begin(restocks("stuck", 1))
 	f.exec(restocks("b", 1))
 
-	events, cursor := r.all(feed.Query{Limit: 10})
+	events, cursor := r.readAll(feed.Query{Limit: 10})
 	equal(t, "meanwhile", fmt.Sprint(events), "[1:b]")
 
 	endStuckWrite(`COMMIT`)
-	events, _ = r.all(feed.Query{After: cursor, Limit: 10})
+	events, _ = r.readAll(feed.Query{After: cursor, Limit: 10})
 	equal(t, "afterwards", fmt.Sprint(events), "[2:stuck]")
 }
 
@@ -58,7 +58,7 @@ func TestPublisherMissesNoLateWriteAndReadsNoDeadRows(t *testing.T) {
 	f := newFixtureIn(t, stacktest.Must(stack.NewSchema(t.Context(), server.URL()))(t))
 	r := f.open()
 	f.exec(restocks("a", 1))
-	f.begin(`SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT FROM products`) // A dump does the same.
+	f.begin(`SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT FROM products`) // Like pg_dump, keep a snapshot.
 
 	endLateWrite := f.begin(restocks("a", 450)) // One round publishes fewer writes than this.
 	endFailingWrite := f.begin(restocks("a", 3))

@@ -14,68 +14,74 @@ var errStalled = errors.New("publishing has stalled; is the synchronous standby 
 // A Query asks for a page.
 type Query struct {
 	After Cursor
-	// FromOldest says that there is no cursor, so the page begins wherever a prune has left the feed.
+	// FromOldest says that the reader has no cursor, so the page begins at the oldest event that has not been pruned.
 	FromOldest bool
-	// SKU, if set, leaves out the events that do not name it.
+	// SKU, if set, selects only the events that involve this product.
 	SKU   string
 	Limit int
-	// Wait is how long to wait for the first event. The wait ends early when Stop closes.
+	// Wait is how long to wait for the first event. The wait ends early when Stop is closed.
 	Wait time.Duration
 	Stop <-chan struct{}
 }
 
-// Read returns the next events. A page that is not full has every event that had committed when Read was called,
-// unless publishing is failing. An empty page always means that there was no event. Read fails if it cannot be sure.
+// Read returns the events after the query's cursor.
+//
+// Unless publishing is failing, a page that is not full includes every matching event that had committed when Read was
+// called. An empty page always means that there was no such event. If Read cannot establish that, it returns an error
+// instead.
 func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
-	waiting, cancel := context.WithTimeout(ctx, q.Wait)
+	waitCtx, cancel := context.WithTimeout(ctx, q.Wait)
 	defer cancel()
-	from := place{after: q.After, oldest: q.FromOldest, sku: q.SKU, limit: q.Limit}
-	begun := f.begun.Load()
-	last := f.latest.Load()
+	req := pageRequest{after: q.After, fromOldest: q.FromOldest, sku: q.SKU, limit: q.Limit}
+	lastStarted := f.roundsStarted.Load()
+	last := f.latestRound.Load()
 
-	// A reader that is far behind need not wait for a round. A page that turns
-	// out not to be full is read again afterwards, so that a waiting reader holds no events.
-	if last.end.Position-from.after.Position >= int64(q.Limit) {
-		page, err := f.page(ctx, from, last)
-		if err != nil || page.full {
+	// A reader that is at least a page behind can probably fill its page without waiting for a round. If the page turns
+	// out not to be full, it is discarded and read again after the round, so that waiting readers keep no events in
+	// memory.
+	if last.end.Position-req.after.Position >= int64(q.Limit) {
+		page, err := f.readPage(ctx, req, last)
+		if err != nil || page.isFull {
 			return page, err
 		}
 		if page.count == 0 {
-			from.after = page.Next
+			req.after = page.Next
 		}
 	}
 
-	last, catchUpErr := f.catchUp(ctx, begun)
-	page, err := f.page(ctx, from, last)
+	last, catchUpErr := f.catchUp(ctx, lastStarted)
+	page, err := f.readPage(ctx, req, last)
 	switch {
 	case err != nil || page.count > 0:
 		return page, err
 	case catchUpErr != nil:
 		return nil, catchUpErr
-	case from.after.Position >= last.end.Position && from.after != last.end:
+	case req.after.Position >= last.end.Position && req.after != last.end:
+		// The cursor is past the end of the feed, or at the end but with a different time.
 		return nil, ErrCursor
 	}
 
+	// There is no event yet, so check after each round until one arrives or the wait ends.
 	go func() {
 		select {
 		case <-q.Stop:
 			cancel()
-		case <-waiting.Done():
+		case <-waitCtx.Done():
 		}
 	}()
-	for page.count == 0 && waiting.Err() == nil {
+	for page.count == 0 && waitCtx.Err() == nil {
 		if q.SKU != "" {
-			f.skusWanted.Store(true)
+			f.skusRequested.Store(true)
 		}
-		last = f.nextRound(waiting, last)
+		last = f.nextRound(waitCtx, last)
 		if last == nil {
 			break
 		}
 		if last.err != nil {
 			return nil, last.err
 		}
-		from.after = page.Next
-		page, err = f.page(ctx, from, last)
+		req.after = page.Next
+		page, err = f.readPage(ctx, req, last)
 		if err != nil {
 			return nil, err
 		}
@@ -83,25 +89,25 @@ func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 	return page, nil
 }
 
-// page returns the events from a place up to the end of a round, or of a later one.
-// It makes no query if the round shows that there are none.
-func (f *Feed) page(ctx context.Context, from place, r *round) (*Page, error) {
+// readPage returns the requested events up to the end of round r, or of a later round. It skips the query if r already
+// shows that there are no such events.
+func (f *Feed) readPage(ctx context.Context, req pageRequest, r *round) (*Page, error) {
 	switch {
-	case from.after.Position >= r.end.Position:
-		return &Page{Next: from.after}, nil
-	case from.sku != "" && r.skus != nil && from.after == r.start && !r.skus[from.sku]:
+	case req.after.Position >= r.end.Position:
+		return &Page{Next: req.after}, nil
+	case req.sku != "" && r.skus != nil && req.after == r.start && !r.skus[req.sku]:
 		return &Page{Next: r.end}, nil
 	}
-	return f.readShared(ctx, from)
+	return f.readShared(ctx, req)
 }
 
-// catchUp waits for a round whose number is above begun, and that leaves nothing unpublished.
-// If no such round comes in time, catchUp returns the latest round and errStalled.
-func (f *Feed) catchUp(ctx context.Context, begun int64) (*round, error) {
+// catchUp waits for a round that started after round number lastStarted, and that left no backlog. If no such round
+// ends within catchUpTimeout, catchUp returns the latest round and errStalled.
+func (f *Feed) catchUp(ctx context.Context, lastStarted int64) (*round, error) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
-	r := f.latest.Load()
-	for r.number <= begun || r.behind {
+	r := f.latestRound.Load()
+	for r.number <= lastStarted || r.hasBacklog {
 		next := f.nextRound(ctx, r)
 		if next == nil {
 			return r, errStalled

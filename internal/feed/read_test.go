@@ -12,7 +12,7 @@ import (
 )
 
 func TestCursorIsParsedOnlyAsItIsPrinted(t *testing.T) {
-	cursor := feed.Cursor{Position: 12, Micros: 345}
+	cursor := feed.Cursor{Position: 12, UnixMicro: 345}
 	equal(t, "the cursor", stacktest.Must(feed.ParseCursor(cursor.String()))(t), cursor)
 
 	for _, text := range []string{"", "1", "-1.0", "01.5", "+1.5", " 1.5", "1.5x", "a.b"} {
@@ -38,9 +38,9 @@ func TestCursorOfAnotherHistoryIsRefused(t *testing.T) {
 	end := r.end()
 
 	for _, cursor := range []feed.Cursor{
-		{Position: 1, Micros: end.Micros + 1},
-		{Position: 2, Micros: end.Micros + 1},
-		{Position: 3, Micros: end.Micros},
+		{Position: 1, UnixMicro: end.UnixMicro + 1},
+		{Position: 2, UnixMicro: end.UnixMicro + 1},
+		{Position: 3, UnixMicro: end.UnixMicro},
 	} {
 		r.wantError(feed.Query{After: cursor, Limit: 10}, feed.ErrCursor)
 	}
@@ -57,10 +57,10 @@ func TestPagesOfOneProductAreThoseOfTheWholeFeed(t *testing.T) {
 	f.exec(writeEvents(1, `SELECT 1, ARRAY['rare', 'sku']`))
 	r := f.open()
 
-	all, _ := r.all(feed.Query{Limit: 999})
+	all, _ := r.readAll(feed.Query{Limit: 999})
 	wantNoGaps(t, all, 21_002)
 	indexed := f.count(`SELECT position FROM event_index_end`)
-	equal(t, "only a part is indexed", indexed > 0 && indexed <= 20_500, true)
+	equal(t, "only part of the feed is indexed", indexed > 0 && indexed <= 20_500, true)
 
 	for _, sku := range []string{`"é\`, "sku", "type", "rare", "unknown"} {
 		var want []event
@@ -70,7 +70,7 @@ func TestPagesOfOneProductAreThoseOfTheWholeFeed(t *testing.T) {
 			}
 		}
 		for _, limit := range []int{2, 100} {
-			got, _ := r.all(feed.Query{SKU: sku, Limit: limit})
+			got, _ := r.readAll(feed.Query{SKU: sku, Limit: limit})
 			if !reflect.DeepEqual(got, want) {
 				t.Errorf("%s in pages of %d: got %v, want %v", sku, limit, got, want)
 			}

@@ -9,28 +9,30 @@ import (
 	"shop/internal/clock"
 )
 
-// ClockSlack is how far the database's clock may step back without being noticed.
-const ClockSlack = 2 * time.Second
+// ClockTolerance is how far the database's clock may step back without being noticed.
+const ClockTolerance = 2 * time.Second
 
-// WatchClock calls repair at the start, and whenever the database's clock has lost time against this process's
-// monotonic clock. It calls repair again each second until repair returns true. It returns when ctx ends.
+// WatchClock calls repair once at the start, and again whenever the database's clock has been set back, which it
+// detects by comparison with this process's monotonic clock. If repair returns false, it is called again each second.
+// WatchClock returns when ctx ends.
 func WatchClock(ctx context.Context, pool *Pool, repair func(context.Context) bool) {
-	var lastReading time.Time  // by the database's clock
-	var lastAnswered time.Time // by this process's clock
+	var lastDBTime time.Time     // by the database's clock
+	var lastResponseAt time.Time // by this process's clock
 	needsRepair := true
 	for ; ctx.Err() == nil; clock.Sleep(ctx, time.Second) {
-		asked := time.Now()
-		reading, err := One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
+		requestedAt := time.Now()
+		dbTime, err := One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
 		if err != nil {
-			continue // the readiness probe reports it
+			continue // The readiness probe reports an unreachable database.
 		}
 
-		leastElapsed := asked.Sub(lastAnswered)
-		if reading.Sub(lastReading) < leastElapsed-ClockSlack {
+		// At least this much time has passed between the two queries.
+		minElapsed := requestedAt.Sub(lastResponseAt)
+		if dbTime.Sub(lastDBTime) < minElapsed-ClockTolerance {
 			needsRepair = true
 		}
-		lastReading = reading
-		lastAnswered = time.Now()
+		lastDBTime = dbTime
+		lastResponseAt = time.Now()
 
 		if needsRepair {
 			needsRepair = !repair(ctx)

@@ -11,59 +11,61 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// A Conn is one connection, taken from a Pool. It serves one goroutine.
+// A Conn is one connection, acquired from a Pool. It is not safe for concurrent use.
 type Conn struct {
 	pool  *Pool
 	conn  *pgxpool.Conn
 	state *connState
-	// server is the start time of the server that ran the first transaction. It is set only behind a pooler.
-	server string
+	// serverStartTime identifies the server that ran this Conn's first transaction. It is set only behind a pooler.
+	serverStartTime string
 }
 
-// A connState stays with a connection for all its life, under stateKey.
+// A connState is the state that a connection keeps from one Acquire to the next. It is stored in the connection's
+// CustomData, under connStateName.
 type connState struct {
-	// generation is the locator's generation when the connection was opened.
-	generation uint64
-	pooled     bool
-	used       time.Time
-	// unreplicated says that a commit of the current batch stopped waiting for the standby.
-	unreplicated bool
+	// generation is the value of primaryLocator.generation when the connection was opened.
+	generation   uint64
+	behindPooler bool
+	lastUsed     time.Time
+	// standbyWaitCancelled says that a commit of the current batch stopped waiting for the standby.
+	standbyWaitCancelled bool
 }
 
-const stateKey = "shop"
+const connStateName = "shop"
 
 // These are not errors from the server, so IsRolledBack treats the outcome as unknown.
 var (
-	errUnreplicated  = errors.New("the commit stopped waiting for the synchronous standby, which may lack it")
+	errUnreplicated  = errors.New("the wait for the synchronous standby was cancelled, so it may not have the commit")
 	errServerChanged = errors.New("the pooler has moved to another server")
 )
 
-// notice looks for the warning of a cancelled wait, after which the commit reports success.
-// The warning has no code of its own, and its text depends on the server's language.
-func (s *connState) notice(_ *pgconn.PgConn, n *pgconn.Notice) {
+// onNotice detects that a commit's wait for the synchronous standby was cancelled. PostgreSQL then sends only a
+// warning, and reports the commit as successful. The warning has no SQLSTATE of its own and its text depends on the
+// server's language, so it is recognized by the server function that raised it.
+func (s *connState) onNotice(_ *pgconn.PgConn, n *pgconn.Notice) {
 	if n.Routine == "SyncRepWaitForLSN" {
-		s.unreplicated = true
+		s.standbyWaitCancelled = true
 	}
 }
 
-// Send runs b in one round trip. A batch is one transaction, unless it starts with BEGIN and so leaves one open.
-// After an error, the connection is good only for Release.
+// Send runs b in one round trip. The batch is one transaction, unless it starts with BEGIN, which leaves a transaction
+// open. If Send fails, the caller must roll back any open transaction or release the connection.
 //
-// Send times out after the pool's TTL, and ignores the end of ctx. Cancelling would destroy the connection, and turn a
-// known outcome into an unknown outcome.
+// Send fails after the pool's timeout, and ignores the cancellation of ctx. Cancelling a query would close the
+// connection, and leave the outcome of a commit unknown.
 func (c *Conn) Send(ctx context.Context, b *pgx.Batch) error {
 	return c.send(context.WithoutCancel(ctx), c.pool.timeout, b)
 }
 
 func (c *Conn) send(ctx context.Context, timeout time.Duration, b *pgx.Batch) error {
-	c.state.unreplicated = false
-	err := c.watch(ctx, timeout, func(ctx context.Context) error {
-		if c.state.pooled {
+	c.state.standbyWaitCancelled = false
+	err := c.runExchange(ctx, timeout, func(ctx context.Context) error {
+		if c.state.behindPooler {
 			return c.sendThroughPooler(ctx, b)
 		}
 		return c.conn.SendBatch(ctx, b).Close()
 	})
-	if c.state.unreplicated {
+	if c.state.standbyWaitCancelled {
 		return errUnreplicated
 	}
 	return WithDetail(err)
@@ -72,44 +74,46 @@ func (c *Conn) send(ctx context.Context, timeout time.Duration, b *pgx.Batch) er
 // sendThroughPooler checks that b ran on a primary, and on the same server as this Conn's earlier batches.
 // A direct connection needs no such check, because it dies with its server.
 func (c *Conn) sendThroughPooler(ctx context.Context, b *pgx.Batch) error {
-	ran := server{started: c.server}
+	server := serverInfo{startTime: c.serverStartTime}
 	wasOpen := c.inTransaction()
-	err := c.conn.SendBatch(ctx, c.pool.forPooler(b, wasOpen, &ran)).Close()
+	err := c.conn.SendBatch(ctx, c.pool.withTransactionSettings(b, wasOpen, &server)).Close()
 	if err != nil {
-		if !wasOpen && !startsWith(b.QueuedQueries[0].SQL, "BEGIN") && c.inTransaction() {
-			_, _ = c.conn.Exec(ctx, `ROLLBACK`) // the caller knows of no transaction
+		callerOwnsTransaction := wasOpen || startsWith(b.QueuedQueries[0].SQL, "BEGIN")
+		if !callerOwnsTransaction && c.inTransaction() {
+			// withTransactionSettings began this transaction, so the caller will not roll it back.
+			_, _ = c.conn.Exec(ctx, `ROLLBACK`)
 		}
 		return err
 	}
 	switch {
-	case ran.readOnly:
+	case server.readOnly:
 		return errNotPrimary
-	case c.server != "" && c.server != ran.started:
+	case c.serverStartTime != "" && c.serverStartTime != server.startTime:
 		return errServerChanged
 	}
-	c.server = ran.started
+	c.serverStartTime = server.startTime
 	return nil
 }
 
 func (c *Conn) ping(ctx context.Context) error {
-	return c.watch(ctx, c.pool.pingTimeout(), c.conn.Ping)
+	return c.runExchange(ctx, c.pool.pingTimeout(), c.conn.Ping)
 }
 
-// watch bounds one exchange with the server, and retires all connections if this one proves dead or read-only.
-// A caller that gives up breaks its connection too, but that says nothing of the server.
-func (c *Conn) watch(ctx context.Context, timeout time.Duration, exchange func(context.Context) error) error {
+// runExchange runs one round trip with a timeout. If the connection turns out to be dead or read-only, it retires all
+// connections. Cancelling ctx also closes the connection, but that does not count, because the server may be healthy.
+func (c *Conn) runExchange(ctx context.Context, timeout time.Duration, exchange func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := exchange(bounded)
-	c.state.used = time.Now()
+	c.state.lastUsed = time.Now()
 	if err == nil {
 		return nil
 	}
-	if outOfSpace(err) {
+	if isOutOfSpace(err) {
 		c.pool.database.spaceFailures.Add(1)
 	}
 	dead := c.conn.Conn().IsClosed() && ctx.Err() == nil
-	if dead || Code(err) == pgerrcode.ReadOnlySQLTransaction || errors.Is(err, errNotPrimary) {
+	if dead || SQLState(err) == pgerrcode.ReadOnlySQLTransaction || errors.Is(err, errNotPrimary) {
 		c.pool.database.locator.retire(c.state.generation)
 	}
 	return err
@@ -119,19 +123,20 @@ func (c *Conn) watch(ctx context.Context, timeout time.Duration, exchange func(c
 // Only a transaction that wrote to the WAL waits for the standby.
 const emptyCommitSQL = `SELECT pg_logical_emit_message(true, 'shop', '')`
 
-// AwaitStandby returns once all that this connection has read is on the synchronous standby, if there is one.
-// It must be called outside a transaction.
+// AwaitStandby returns once everything that this connection has read is on the synchronous standby, if there is one. It
+// must be called outside a transaction.
 //
-// A commit whose wait for the standby was cut short is visible, yet on one server only.
-// The WAL is replicated in order, so once a later commit has reached the standby, the earlier commit has too.
+// A commit whose wait for the standby was cancelled is visible, although only the primary has it. So AwaitStandby makes
+// an empty commit. The WAL is replicated in order, so once that commit has reached the standby, all earlier commits
+// have too.
 func (c *Conn) AwaitStandby(ctx context.Context) error { return Exec(ctx, c, emptyCommitSQL) }
 
 // Release rolls back an open transaction, and returns the connection to its pool.
 func (c *Conn) Release() {
-	if c.inTransaction() && !c.retired() {
+	if c.inTransaction() && !c.isRetired() {
 		_ = Exec(context.Background(), c, `ROLLBACK`)
 	}
-	if c.conn.Conn().IsClosed() || c.inTransaction() || c.retired() {
+	if c.conn.Conn().IsClosed() || c.inTransaction() || c.isRetired() {
 		c.discard()
 		return
 	}
@@ -140,14 +145,16 @@ func (c *Conn) Release() {
 
 func (c *Conn) inTransaction() bool {
 	conn := c.conn.Conn().PgConn()
-	return !conn.IsClosed() && conn.TxStatus() != 'I'
+	return !conn.IsClosed() && conn.TxStatus() != 'I' // 'I' means idle, outside any transaction.
 }
 
-// retired reports whether the connection is from an earlier generation, and so must not be used again.
-func (c *Conn) retired() bool { return c.state.generation != c.pool.database.locator.generation.Load() }
+// isRetired reports whether the connection is from an earlier generation, and so must not be used again.
+func (c *Conn) isRetired() bool {
+	return c.state.generation != c.pool.database.locator.generation.Load()
+}
 
 // discard closes the connection and frees its slot in the pool at once.
-// pgxpool would keep the slot while pgx waits for a silent server.
+// pgxpool would keep the slot while pgx waits for an unresponsive server.
 func (c *Conn) discard() {
 	ctx, cancel := context.WithTimeout(context.Background(), c.pool.pingTimeout())
 	defer cancel()

@@ -1,7 +1,8 @@
-// Package postgres finds the primary, opens pools on it, migrates the schema and reads PostgreSQL's errors.
+// Package postgres finds the primary, opens pools on it, migrates the schema and classifies PostgreSQL's errors.
 //
-// The package expects servers to go silent and to change roles. Every wait has a bound. A connection that proves dead
-// or read-only retires all the other connections. New connections go only to a primary.
+// The package expects servers to stop responding and to change roles, so every wait has a timeout. When a connection
+// turns out to be dead or read-only, all the other connections are retired: each is closed instead of being used again.
+// New connections go only to a primary.
 package postgres
 
 import (
@@ -22,21 +23,22 @@ import (
 type Database struct {
 	config  *pgxpool.Config
 	hosts   []*pgconn.Config
-	locator *locator
+	locator *primaryLocator
 	// spaceFailures counts the statements that have run out of disk space since checkSpace last succeeded.
 	spaceFailures *atomic.Uint64
 }
 
-// Parse accepts any connection string that pgx accepts.
+// Parse accepts any connection string that pgx accepts. Its errors are worded to follow the name of the setting, as in
+// "DATABASE_URL must be ...".
 func Parse(url string) (Database, error) {
 	config, err := pgxpool.ParseConfig(url)
 	file, unreadable := errors.AsType[*fs.PathError](err)
 	if unreadable {
-		// The path is left out, since in a mistyped string it can take in the password.
+		// The error omits the path, because in a mistyped connection string the path can include the password.
 		return Database{}, fmt.Errorf("has an unreadable sslcert, sslkey, sslrootcert or servicefile: %w", file.Err)
 	}
 	if err != nil {
-		// pgx quotes the string, and cannot always find the password in it.
+		// pgx's error is not wrapped, because it quotes the connection string and cannot always redact the password.
 		return Database{}, errors.New("must be a PostgreSQL connection string that pgx accepts, " +
 			"such as postgres://user:password@host:5432/shop")
 	}
@@ -49,12 +51,12 @@ func Parse(url string) (Database, error) {
 	// EndStalledSessions recognizes this service's sessions by the first word of application_name.
 	params := config.ConnConfig.RuntimeParams
 	params["application_name"] = strings.TrimSpace("shop " + params["application_name"])
-	pinAtStartup(params)
+	overrideStartupParams(params)
 
 	return Database{
 		config:        config,
 		hosts:         splitHosts(&config.ConnConfig.Config),
-		locator:       newLocator(),
+		locator:       newPrimaryLocator(),
 		spaceFailures: new(atomic.Uint64),
 	}, nil
 }
@@ -71,14 +73,14 @@ func (d Database) Connect(ctx context.Context) (*pgx.Conn, error) {
 	return conn, err
 }
 
-func (d Database) connect(ctx context.Context) (conn *pgx.Conn, pooled bool, err error) {
+func (d Database) connect(ctx context.Context) (conn *pgx.Conn, behindPooler bool, err error) {
 	config := d.config.ConnConfig.Copy()
-	found, err := d.pointAtPrimary(ctx, config, `SELECT `+setConfig(nil, false))
+	found, err := d.pointAtPrimary(ctx, config, `SELECT `+setConfigSQL(forSession, nil))
 	if err != nil {
 		return nil, false, err
 	}
 	conn, err = pgx.ConnectConfig(ctx, config)
-	return conn, found.pooled, err
+	return conn, found.behindPooler, err
 }
 
 // ConnectToRead opens one connection to any server that the URL allows, a standby included.
@@ -92,23 +94,25 @@ func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
 		if _, err := inspect(ctx, conn, &config.Config); err != nil {
 			return err
 		}
-		return conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SELECT `+setConfig(nil, true)).Close()
+		beginSQL := `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SELECT ` + setConfigSQL(forTransaction, nil)
+		return conn.Exec(ctx, beginSQL).Close()
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
 	return conn, WithDetail(err)
 }
 
-// pointAtPrimary makes config connect only to the primary, in a query mode that works there.
-// sessionSQL applies the session's settings. It is not run behind a pooler, whose sessions serve other clients too.
+// pointAtPrimary changes config to connect only to the primary, with a query mode that works there. sessionSQL applies
+// the settings of a new session. It is not run behind a pooler, whose sessions serve other clients too.
 func (d Database) pointAtPrimary(ctx context.Context, config *pgx.ConnConfig, sessionSQL string) (searchResult, error) {
 	found := d.locator.find(ctx, d.hosts)
 	if found.err != nil {
 		return found, found.err
 	}
 	host := d.hosts[found.host]
-	config.Config = *host.Copy() // whole, since a TLS configuration alone lacks the client certificate
-	config.DialFunc = dialUntil(found.whilePrimary, config.DialFunc)
-	// The address may lead to another server than it did during the search.
+	// The whole configuration is copied, because pgx keeps the client certificate outside TLSConfig.
+	config.Config = *host.Copy()
+	config.DialFunc = dialUntil(found.primaryCtx, config.DialFunc)
+	// The new connection is checked again, because the address may lead to a different server than during the search.
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		s, err := inspect(ctx, conn, host)
 		switch {
@@ -116,17 +120,17 @@ func (d Database) pointAtPrimary(ctx context.Context, config *pgx.ConnConfig, se
 			return err
 		case s.readOnly:
 			return errNotPrimary
-		case found.pooled:
+		case found.behindPooler:
 			return nil
-		case s.pooled:
-			return errors.New("a pooler has just been put before the server")
+		case s.behindPooler:
+			return errors.New("the address led directly to PostgreSQL a moment ago, but now leads to a pooler")
 		}
 		return conn.Exec(ctx, sessionSQL).Close()
 	}
 
 	mode := config.DefaultQueryExecMode
-	prepares := mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec
-	if found.pooled && prepares {
+	preparesStatements := mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec
+	if found.behindPooler && preparesStatements {
 		// A prepared statement would stay behind in one of the pooler's sessions.
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}

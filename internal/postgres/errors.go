@@ -9,23 +9,25 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// IsRolledBack reports whether the server itself said that the statement failed.
-// After any other error a commit may have happened; pgconn.SafeToRetry does not rule that out.
+// IsRolledBack reports whether the server itself said that the statement failed. After any other error, a commit may
+// have happened. Even pgconn.SafeToRetry does not rule that out.
 func IsRolledBack(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	// Class 08 can come from a pooler that lost the server in mid-commit.
-	return ok && !pgerrcode.IsConnectionException(e.Code) &&
-		(e.SeverityUnlocalized == "ERROR" || e.Code == pgerrcode.IdleInTransactionSessionTimeout)
+	// A connection exception can come from a pooler that lost the server during the commit.
+	if !ok || pgerrcode.IsConnectionException(e.Code) {
+		return false
+	}
+	return e.SeverityUnlocalized == "ERROR" || e.Code == pgerrcode.IdleInTransactionSessionTimeout
 }
 
 // IsLockTimeout reports whether a statement gave up waiting for a lock.
-func IsLockTimeout(err error) bool { return Code(err) == pgerrcode.LockNotAvailable }
+func IsLockTimeout(err error) bool { return SQLState(err) == pgerrcode.LockNotAvailable }
 
 // IsDeadlock reports whether the server ended a statement to break a deadlock.
-func IsDeadlock(err error) bool { return Code(err) == pgerrcode.DeadlockDetected }
+func IsDeadlock(err error) bool { return SQLState(err) == pgerrcode.DeadlockDetected }
 
-// DuplicateIn reports whether a statement met an existing primary key of the table.
-func DuplicateIn(err error, table string) bool {
+// IsDuplicateIn reports whether a statement violated the primary key of the table.
+func IsDuplicateIn(err error, table string) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && e.Code == pgerrcode.UniqueViolation && e.ConstraintName == table+"_pkey"
 }
@@ -37,9 +39,10 @@ var transientClasses = []string{"08", "25", "40", "53", "55", "57", "58", "XX"}
 // IsRejected reports whether the server refused a statement for its values, as a constraint or a trigger does.
 // A retry would be refused too.
 func IsRejected(err error) bool {
-	code := Code(err)
+	code := SQLState(err)
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	if ok && e.Routine == "exec_stmt_raise" { // a trigger may raise any code
+	if ok && e.Routine == "exec_stmt_raise" {
+		// The error is from a RAISE in PL/pgSQL, such as a trigger's, which may use any code.
 		return !slices.Contains(transientClasses, code[:2])
 	}
 	return pgerrcode.IsIntegrityConstraintViolation(code) ||
@@ -49,8 +52,8 @@ func IsRejected(err error) bool {
 		code == pgerrcode.ProgramLimitExceeded
 }
 
-// Code returns the SQLSTATE of an error of the server's, or "".
-func Code(err error) string {
+// SQLState returns the SQLSTATE of a PostgreSQL error, or "" for any other error.
+func SQLState(err error) string {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return e.Code
 	}

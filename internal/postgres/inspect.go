@@ -11,22 +11,23 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// oldestVersion is the first with MATERIALIZED, on which the order of locking rests.
-const oldestVersion = 12
+// minServerVersion is the first major version that supports WITH ... AS MATERIALIZED. shop's statements rely on that to
+// lock rows in a fixed order.
+const minServerVersion = 12
 
 var errNotPrimary = errors.New("the server is a standby or is set read-only, and shop needs the primary")
 
 const searchPathAdvice = "behind a pooler, choose the schema with ALTER ROLE … SET search_path, " +
 	"and take it out of DATABASE_URL"
 
-// A session is what a new connection has found out about its server.
-type session struct {
-	pooled, readOnly bool
-	// started is the server's start time.
-	started string
+// A sessionInfo describes the session and the server behind a new connection.
+type sessionInfo struct {
+	behindPooler, readOnly bool
+	serverStartTime        string
 }
 
 // probe connects to one host, and fails unless it is a primary that shop can use.
+// It reads the timeline only if there are several hosts to choose from.
 func probe(ctx context.Context, host *pgconn.Config, severalHosts bool) (found primary, err error) {
 	config := host.Copy()
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
@@ -37,8 +38,8 @@ func probe(ctx context.Context, host *pgconn.Config, severalHosts bool) (found p
 		if s.readOnly {
 			return errNotPrimary
 		}
-		found = primary{pooled: s.pooled, started: s.started}
-		if s.pooled {
+		found = primary{behindPooler: s.behindPooler, serverStartTime: s.serverStartTime}
+		if s.behindPooler {
 			// A pooler in statement mode refuses a transaction.
 			err = errors.Join(conn.Exec(ctx, `BEGIN`).Close(), conn.Exec(ctx, `ROLLBACK`).Close())
 			if err != nil {
@@ -52,7 +53,7 @@ func probe(ctx context.Context, host *pgconn.Config, severalHosts bool) (found p
 	}
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	if ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && wantedSearchPath(config) != "" {
+	if ok && strings.HasPrefix(e.Message, "unsupported startup parameter") && requestedSearchPath(config) != "" {
 		return found, fmt.Errorf("%w; %s", err, searchPathAdvice)
 	}
 	if err != nil {
@@ -62,12 +63,12 @@ func probe(ctx context.Context, host *pgconn.Config, severalHosts bool) (found p
 	return found, nil
 }
 
-// readTimeline takes the timeline from the name of the current WAL file. Any role may see that name, and it changes
-// with the promotion itself. The timeline is 0 on a server that shows no WAL files, such as Aurora, whose storage
-// admits only one writer.
+// readTimeline returns the server's timeline, which is the first 8 hex digits of the current WAL file's name. Any role
+// may read that name, and it changes as soon as a standby is promoted. readTimeline returns 0 on a server that exposes
+// no WAL files, such as Aurora, whose storage allows only one writer anyway.
 func readTimeline(ctx context.Context, conn *pgconn.PgConn) (int64, error) {
 	results, err := conn.Exec(ctx, `SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`).ReadAll()
-	switch Code(err) {
+	switch SQLState(err) {
 	case pgerrcode.ObjectNotInPrerequisiteState, pgerrcode.FeatureNotSupported, pgerrcode.UndefinedFunction:
 		return 0, nil
 	}
@@ -85,10 +86,10 @@ const inspectSQL = `
 
 // inspect describes a new connection's session. It refuses a server that is too old or would garble text,
 // and a pooler that has dropped the URL's search_path.
-func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (session, error) {
+func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (sessionInfo, error) {
 	results, err := conn.Exec(ctx, inspectSQL).ReadAll()
 	if err != nil {
-		return session{}, err
+		return sessionInfo{}, err
 	}
 	row := results[0].Rows[0]
 	var (
@@ -101,24 +102,29 @@ func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (s
 		clientEncoding = string(row[6])
 	)
 
-	// A pooler makes up the process id that it gives to its client, since no one process serves that client.
-	pooled := pid != strconv.FormatUint(uint64(conn.PID()), 10)
-	s := session{pooled: pooled, readOnly: readOnly == "on", started: started}
+	// A pooler reports a made-up process id when a client connects, since no single server process serves that client.
+	behindPooler := pid != strconv.FormatUint(uint64(conn.PID()), 10)
+	s := sessionInfo{behindPooler: behindPooler, readOnly: readOnly == "on", serverStartTime: started}
 
-	if number, _ := strconv.Atoi(version); number/10000 < oldestVersion {
+	versionNumber, _ := strconv.Atoi(version)
+	majorVersion := versionNumber / 10000
+	if majorVersion < minServerVersion {
 		return s, fmt.Errorf("PostgreSQL %s is too old; shop needs %d or later",
-			conn.ParameterStatus("server_version"), oldestVersion)
+			conn.ParameterStatus("server_version"), minServerVersion)
 	}
-	if wanted := wantedSearchPath(config); pooled && wanted != "" && bare(wanted) != bare(searchPath) {
+	wanted := requestedSearchPath(config)
+	if behindPooler && wanted != "" && normalizeSearchPath(wanted) != normalizeSearchPath(searchPath) {
 		return s, fmt.Errorf("the pooler dropped search_path=%s, and its sessions have %s; %s",
 			wanted, searchPath, searchPathAdvice)
 	}
 	return s, checkEncoding(serverEncoding, clientEncoding)
 }
 
-// checkEncoding refuses all but UTF8. Earlier releases sent UTF-8 whatever client_encoding was, and the server
-// took the bytes for that encoding. Such text reads correctly only under the same setting, so shop must not
-// override the setting.
+// checkEncoding requires both the server's and the client's encoding to be UTF8.
+//
+// shop cannot simply set client_encoding to UTF8. Earlier releases sent UTF-8 whatever client_encoding was, and the
+// server interpreted the bytes in that encoding. Text that was stored in this way reads back correctly only under the
+// same setting, so the data has to be converted first.
 func checkEncoding(server, client string) error {
 	recipe := fmt.Sprintf(`copy its data with ENCODING=%s as "Moving to UTF8" in docs/3-operate/3-postgresql.md `+
 		`shows, since a plain dump can garble the text`, client)
@@ -134,8 +140,9 @@ func checkEncoding(server, client string) error {
 	return nil
 }
 
-// wantedSearchPath is the URL's search_path: a parameter of its own, or part of options, as libpq needs it.
-func wantedSearchPath(config *pgconn.Config) string {
+// requestedSearchPath returns the search_path that the URL asks for, or "". The URL may give it as a parameter, or
+// inside the "options" parameter, which is the only form that libpq accepts.
+func requestedSearchPath(config *pgconn.Config) string {
 	if path := config.RuntimeParams["search_path"]; path != "" {
 		return path
 	}
@@ -145,7 +152,7 @@ func wantedSearchPath(config *pgconn.Config) string {
 	return path
 }
 
-// bare drops the spaces and quotes that PostgreSQL adds when it stores a search_path.
-func bare(searchPath string) string {
+// normalizeSearchPath drops the spaces and quotes that PostgreSQL adds when it stores a search_path.
+func normalizeSearchPath(searchPath string) string {
 	return strings.NewReplacer(" ", "", `"`, "").Replace(searchPath)
 }

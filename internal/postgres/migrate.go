@@ -20,31 +20,33 @@ import (
 	"shop/migrations"
 )
 
-// migrationLimits bound the waits of a migration. Its own work has no bound, since that grows with the data.
+// migrationLimits are the timeouts of a migration. Its statements have no timeout, since their duration grows with the
+// data.
 type migrationLimits struct {
-	// wait is how long other sessions may keep the schema from reaching its next version.
-	wait time.Duration
-	// silence is how long the server may leave a simple question unanswered.
-	silence time.Duration
+	// lockWait is how long other sessions' locks may keep the schema from reaching its next version.
+	lockWait time.Duration
+	// responseTimeout is how long the server may take to answer a trivial query or a new connection.
+	responseTimeout time.Duration
 }
 
 // Migrate brings the schema up to date and returns its version. Several instances may call Migrate concurrently.
 // If the schema is up to date, Migrate only reads, and so waits for no other instance.
 func (d Database) Migrate(ctx context.Context, log *slog.Logger) (version uint, err error) {
-	return d.migrate(ctx, log, migrations.Files, migrationLimits{wait: 10 * time.Minute, silence: 15 * time.Second})
+	limits := migrationLimits{lockWait: 10 * time.Minute, responseTimeout: 15 * time.Second}
+	return d.migrate(ctx, log, migrations.Files, limits)
 }
 
 func (d Database) migrate(
 	ctx context.Context, log *slog.Logger, files fs.FS, limits migrationLimits,
 ) (version uint, err error) {
-	// Behind a pooler nothing may be prepared.
+	// This mode uses no prepared statements, which would not work behind a pooler.
 	d.config = d.config.Copy()
 	d.config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	conn, err := d.Connect(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("PostgreSQL: %w", err)
 	}
-	driver := &migrationDriver{ctx: ctx, database: d, conn: conn, log: log, silence: limits.silence}
+	driver := &migrationDriver{ctx: ctx, database: d, conn: conn, log: log, responseTimeout: limits.responseTimeout}
 	defer driver.Close()
 	steps, err := iofs.New(files, ".")
 	if err != nil {
@@ -54,12 +56,13 @@ func (d Database) migrate(
 	if err != nil {
 		return 0, err
 	}
-	// The driver's Lock has its own bound. This timeout would leave Lock running on the connection.
+	// golang-migrate's lock timeout is disabled, because the driver's Lock has its own. When golang-migrate's timeout
+	// fires, it leaves Lock running on the connection.
 	m.LockTimeout = math.MaxInt64
 	return stepToLatest(ctx, log, m, latestVersion(steps), limits)
 }
 
-// stepToLatest applies one migration at a time, and retries while another session is in the way.
+// stepToLatest applies one migration at a time, and retries while another session holds a lock that it needs.
 func stepToLatest(
 	ctx context.Context, log *slog.Logger, m *migrate.Migrate, latest uint, limits migrationLimits,
 ) (version uint, err error) {
@@ -74,7 +77,7 @@ func stepToLatest(
 				"and this release knows only %d; "+
 				"run the newer release, or restore a backup from before the upgrade", current, latest)
 		case dirty:
-			return 0, dirtySchema(current)
+			return 0, dirtySchemaError(current)
 		case current == latest:
 			return current, nil
 		case current > version:
@@ -82,13 +85,14 @@ func stepToLatest(
 			reachedAt = time.Now()
 		}
 
-		// One step at a time makes each file a transaction, so that it can use the enum values of the one before.
+		// Applying one file at a time gives each file its own transaction. A file can use a new enum value only after
+		// the file that adds it has committed.
 		var retryAfter time.Duration
 		err = m.Steps(1)
 		switch {
 		case err == nil:
 			continue
-		case errors.Is(err, fs.ErrNotExist): // another instance has just taken the last step
+		case errors.Is(err, fs.ErrNotExist): // Another instance has just applied the last migration.
 			continue
 		case errors.Is(err, database.ErrLocked):
 			log.Info("waiting for another instance, which is migrating the schema", "version", version)
@@ -97,16 +101,16 @@ func stepToLatest(
 		case IsLockTimeout(err), IsDeadlock(err):
 			log.Warn("a migration is waiting for a table that another transaction uses",
 				"version", version, "error", err)
-			retryAfter = time.Second // lets the statements that queued behind the migration run
-		case Code(err) == pgerrcode.DuplicateTable, Code(err) == pgerrcode.DuplicateObject:
+			retryAfter = time.Second // The pause lets the statements that queued behind the migration run.
+		case SQLState(err) == pgerrcode.DuplicateTable, SQLState(err) == pgerrcode.DuplicateObject:
 			return 0, fmt.Errorf("migrating: %w; "+
-				"give shop a database of its own, or a schema by search_path in DATABASE_URL", err)
+				"give shop a database of its own, or name an empty schema with search_path in DATABASE_URL", err)
 		default:
 			return 0, fmt.Errorf("migrating from version %d: %w", version, err)
 		}
-		if time.Since(reachedAt) > limits.wait {
+		if time.Since(reachedAt) > limits.lockWait {
 			return 0, fmt.Errorf("gave up after %s at version %d: %w; "+
-				"let the other session finish or end it (see pg_locks), and start again", limits.wait, version, err)
+				"let the other session finish or end it (see pg_locks), and start again", limits.lockWait, version, err)
 		}
 		if !clock.Sleep(ctx, retryAfter) {
 			return 0, fmt.Errorf("stopped while migrating: %w", ctx.Err())
@@ -114,7 +118,8 @@ func stepToLatest(
 	}
 }
 
-// RequireCurrentSchema is for a command that writes, but does not migrate.
+// RequireCurrentSchema fails unless the schema is at exactly the version that this release needs. Commands that write
+// but do not migrate call it first.
 func RequireCurrentSchema(ctx context.Context, pool *Pool) error {
 	steps, err := iofs.New(migrations.Files, ".")
 	if err != nil {
@@ -123,8 +128,8 @@ func RequireCurrentSchema(ctx context.Context, pool *Pool) error {
 	version, err := One(ctx, pool, pgx.RowTo[uint], `SELECT version FROM shop_migrations WHERE NOT dirty`)
 	latest := latestVersion(steps)
 	switch {
-	case Code(err) == pgerrcode.UndefinedTable, errors.Is(err, pgx.ErrNoRows):
-		return errors.New("this database has no finished schema of shop's; check DATABASE_URL, or run shop migrate")
+	case SQLState(err) == pgerrcode.UndefinedTable, errors.Is(err, pgx.ErrNoRows):
+		return errors.New("shop's schema is missing or incomplete; check DATABASE_URL, or run shop migrate")
 	case err != nil:
 		return fmt.Errorf("PostgreSQL: %w", err)
 	case version != latest:
@@ -141,13 +146,13 @@ func latestVersion(steps source.Driver) (latest uint) {
 	return latest
 }
 
-// dirtySchema explains the dirty flag, which golang-migrate's CLI can leave set. shop never does.
-func dirtySchema(version uint) error {
+// dirtySchemaError explains the dirty flag, which golang-migrate's CLI can leave set. shop never does.
+func dirtySchemaError(version uint) error {
 	before := fmt.Sprint(version - 1)
 	if version == 1 {
-		before = fmt.Sprint("-- ", database.NilVersion) // without the dashes, the CLI takes -1 for a flag
+		before = fmt.Sprint("-- ", database.NilVersion) // Without "--", the CLI would parse -1 as a flag.
 	}
 	return fmt.Errorf("the schema is dirty: golang-migrate's CLI began migration %[1]d and has not finished it. "+
-		"Once the CLI has ended, that file is applied whole or not at all: run the CLI with `force %[1]d` "+
+		"Wait for the CLI to exit, and check whether that migration was applied. Then run the CLI with `force %[1]d` "+
 		"if its changes are there, or `force %[2]s` if not, and start again", version, before)
 }

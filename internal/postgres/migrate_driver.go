@@ -20,18 +20,22 @@ import (
 // golang-migrate's own driver commits the dirty mark first. That driver also waits without bound for a session lock,
 // and session locks do not work behind a pooler.
 type migrationDriver struct {
-	ctx      context.Context // the interface passes none
-	database Database
-	conn     *pgx.Conn
-	log      *slog.Logger
-	silence  time.Duration
+	ctx             context.Context // The methods of database.Driver take no context.
+	database        Database
+	conn            *pgx.Conn
+	log             *slog.Logger
+	responseTimeout time.Duration
 }
 
-// beginMigrationSQL's first setting ends the session of an instance that freezes while it has the migration lock.
-var beginMigrationSQL = `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT ` +
-	setConfig([]setting{{"idle_in_transaction_session_timeout", "'5s'"}, {"lock_timeout", "'3s'"}}, true)
+// beginMigrationSQL begins a migration's transaction. Its idle timeout ends the session of an instance that freezes
+// while it holds the migration lock.
+var beginMigrationSQL = `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT ` + setConfigSQL(forTransaction, []setting{
+	{"idle_in_transaction_session_timeout", "'5s'"},
+	{"lock_timeout", "'3s'"},
+})
 
-// Lock does not wait. It fails with database.ErrLocked, and leaves a pooler's connection free until the next try.
+// Lock begins a transaction and tries to acquire the migration lock, without waiting. If another session holds the
+// lock, Lock rolls back and returns database.ErrLocked, so that it occupies no pooler's session between attempts.
 func (d *migrationDriver) Lock() error {
 	if err := d.exec(beginMigrationSQL); err != nil {
 		return err
@@ -49,34 +53,37 @@ func (d *migrationDriver) Lock() error {
 	return database.ErrLocked
 }
 
-// Unlock commits. After a failed statement, PostgreSQL takes that for a rollback.
+// Unlock commits, which releases the lock. After a failed statement, PostgreSQL treats the COMMIT as a ROLLBACK.
 func (d *migrationDriver) Unlock() error {
-	if d.conn.IsClosed() { // the call that lost the connection has said why
+	if d.conn.IsClosed() { // The call that lost the connection has already reported the error.
 		return nil
 	}
 	return d.exec(`COMMIT`)
 }
 
 func (d *migrationDriver) Version() (version int, dirty bool, err error) {
-	var first, ours *string // the search_path's first schema, and the first that has our tables
-	var hidden bool
+	var firstSchema *string // the first usable schema in search_path
+	var shopSchema *string  // the first schema in search_path that has shop's tables
+	var hasRowSecurity bool
 	err = d.queryRow(`SELECT current_schema(), nspname, coalesce(row_security_active(t.oid), false)
 		FROM (SELECT) AS one_row
 		LEFT JOIN pg_class t ON relname = 'shop_migrations' AND pg_table_is_visible(t.oid)
-		LEFT JOIN pg_namespace n ON n.oid = relnamespace`, &first, &ours, &hidden)
+		LEFT JOIN pg_namespace n ON n.oid = relnamespace`, &firstSchema, &shopSchema, &hasRowSecurity)
 	switch {
 	case err != nil:
-	case first == nil:
+	case firstSchema == nil:
 		err = errors.New("DATABASE_URL: its search_path names no schema that exists and that this role may use; " +
 			"create one with CREATE SCHEMA")
-	case ours != nil && *ours != *first: // as when a schema is created under the role's name
+	case shopSchema != nil && *shopSchema != *firstSchema:
+		// With the default search_path, this happens when someone creates a schema that is named after the role.
 		err = fmt.Errorf("shop's tables are in the schema %q, but search_path has %q before it, "+
-			"where an empty shop would hide them; set search_path to the one that you mean", *ours, *first)
-	case hidden:
+			"so shop would create empty tables there; set search_path to the schema that shop should use",
+			*shopSchema, *firstSchema)
+	case hasRowSecurity:
 		err = errors.New("row security could hide the schema's version in shop_migrations; " +
 			"disable it there, or give shop's role BYPASSRLS")
 	}
-	if err != nil || ours == nil {
+	if err != nil || shopSchema == nil {
 		return database.NilVersion, false, err
 	}
 
@@ -113,7 +120,7 @@ func (d *migrationDriver) Drop() error                          { return errors.
 
 // queryRow reads one row with a query that should be quick.
 func (d *migrationDriver) queryRow(sql string, into ...any) error {
-	ctx, cancel := context.WithTimeout(d.ctx, d.silence)
+	ctx, cancel := context.WithTimeout(d.ctx, d.responseTimeout)
 	defer cancel()
 	if err := d.conn.QueryRow(ctx, sql).Scan(into...); err != nil {
 		return fmt.Errorf("PostgreSQL: %w", WithDetail(err))
@@ -121,8 +128,8 @@ func (d *migrationDriver) queryRow(sql string, into ...any) error {
 	return nil
 }
 
-// exec lets sql take as long as it needs, provided that the server answers new connections meanwhile.
-// A migration can legitimately take an hour, so no deadline would tell it from a silent server.
+// exec runs sql without a timeout, as long as the server keeps accepting new connections. A migration can legitimately
+// take an hour, so a timeout could not distinguish it from an unresponsive server.
 func (d *migrationDriver) exec(sql string) error {
 	ctx, stop := context.WithCancelCause(d.ctx)
 	defer stop(nil)
@@ -135,17 +142,17 @@ func (d *migrationDriver) exec(sql string) error {
 	return WithDetail(err)
 }
 
-// watchServer calls stop if no primary has answered for d.silence. It returns when ctx ends.
+// watchServer calls stop if no primary has answered for d.responseTimeout. It returns when ctx ends.
 func (d *migrationDriver) watchServer(ctx context.Context, stop context.CancelCauseFunc) {
-	answered := time.Now()
+	lastResponseAt := time.Now()
 	for clock.Sleep(ctx, time.Second) {
-		bounded, cancel := context.WithDeadline(ctx, answered.Add(d.silence))
+		bounded, cancel := context.WithDeadline(ctx, lastResponseAt.Add(d.responseTimeout))
 		// If another server has become the primary, this search also closes the migration's connection.
 		found := d.database.locator.find(bounded, d.database.hosts)
 		if found.err == nil {
-			answered = time.Now()
+			lastResponseAt = time.Now()
 		} else if bounded.Err() != nil {
-			stop(fmt.Errorf("lost touch with PostgreSQL: no answer for %s", d.silence))
+			stop(fmt.Errorf("lost touch with PostgreSQL: no answer for %s", d.responseTimeout))
 		}
 		cancel()
 	}

@@ -24,12 +24,12 @@ import (
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
 var (
-	patient   = migrationLimits{wait: stacktest.Patience, silence: stacktest.Patience}
-	impatient = migrationLimits{wait: 200 * time.Millisecond, silence: stacktest.Patience}
+	longLimits      = migrationLimits{lockWait: stacktest.Patience, responseTimeout: stacktest.Patience}
+	shortWaitLimits = migrationLimits{lockWait: 200 * time.Millisecond, responseTimeout: stacktest.Patience}
 )
 
-// numbered makes a migration of each statement.
-func numbered(statements ...string) fs.FS {
+// migrationFiles returns a directory with one numbered migration file for each statement.
+func migrationFiles(statements ...string) fs.FS {
 	files := fstest.MapFS{}
 	for i, sql := range statements {
 		files[fmt.Sprintf("%04d_step.up.sql", i+1)] = &fstest.MapFile{Data: []byte(sql)}
@@ -37,8 +37,8 @@ func numbered(statements ...string) fs.FS {
 	return files
 }
 
-// apply returns the log, followed by the version or the error.
-func apply(ctx context.Context, url string, files fs.FS, limits migrationLimits) string {
+// runMigrations migrates the database, and returns the log followed by the resulting version or the error.
+func runMigrations(ctx context.Context, url string, files fs.FS, limits migrationLimits) string {
 	db, err := Parse(url)
 	if err != nil {
 		return err.Error()
@@ -51,13 +51,13 @@ func apply(ctx context.Context, url string, files fs.FS, limits migrationLimits)
 	return fmt.Sprint(&log, "done at version ", version)
 }
 
-func applyLater(ctx context.Context, url string, files fs.FS, limits migrationLimits) <-chan string {
+func startMigrations(ctx context.Context, url string, files fs.FS, limits migrationLimits) <-chan string {
 	result := make(chan string, 1)
-	go func() { result <- apply(ctx, url, files, limits) }()
+	go func() { result <- runMigrations(ctx, url, files, limits) }()
 	return result
 }
 
-func expect(t *testing.T, text string, parts ...string) {
+func wantContains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -66,7 +66,7 @@ func expect(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func query(t *testing.T, url, sql string) []string {
+func queryStrings(t *testing.T, url, sql string) []string {
 	t.Helper()
 	conn := stacktest.Must(stack.Connect(t.Context(), url))(t)
 	defer conn.Close(t.Context())
@@ -74,8 +74,8 @@ func query(t *testing.T, url, sql string) []string {
 	return stacktest.Must(pgx.CollectRows(rows, pgx.RowTo[string]))(t)
 }
 
-// hold runs sql in a transaction, which stays open until release.
-func hold(t *testing.T, url, sql string) (release func()) {
+// holdTransaction runs sql in a transaction, which stays open until release.
+func holdTransaction(t *testing.T, url, sql string) (release func()) {
 	t.Helper()
 	conn := stacktest.Must(stack.Connect(t.Context(), url))(t)
 	release = func() { _ = conn.Close(context.Background()) }
@@ -84,8 +84,8 @@ func hold(t *testing.T, url, sql string) (release func()) {
 	return release
 }
 
-// withCLI uses the driver and the source that golang-migrate's CLI has.
-func withCLI(t *testing.T, schema *stack.Schema) *migrate.Migrate {
+// newCLIMigrator returns a migrator with the same driver and source as golang-migrate's CLI.
+func newCLIMigrator(t *testing.T, schema *stack.Schema) *migrate.Migrate {
 	t.Helper()
 	url := stack.WithParam(schema.URL, "x-migrations-table", "shop_migrations")
 	url = strings.Replace(url, "postgres://", "pgx5://", 1)
@@ -94,10 +94,10 @@ func withCLI(t *testing.T, schema *stack.Schema) *migrate.Migrate {
 	return m
 }
 
-// describe lists all that the schema has, and its version.
-func describe(t *testing.T, schema *stack.Schema) []string {
+// describeSchema lists every object in the schema, and the schema's version.
+func describeSchema(t *testing.T, schema *stack.Schema) []string {
 	t.Helper()
-	return query(t, schema.URL, `
+	return queryStrings(t, schema.URL, `
 		WITH here AS (SELECT current_schema()::regnamespace::oid),
 		     tables AS (SELECT * FROM pg_class WHERE relnamespace IN (TABLE here))
 		SELECT replace(line, current_schema(), '') FROM (
@@ -118,11 +118,11 @@ func describe(t *testing.T, schema *stack.Schema) []string {
 		) lines (line) ORDER BY 1`)
 }
 
-func expectOurSchema(t *testing.T, schema *stack.Schema) {
+func wantSameSchemaAsMigrate(t *testing.T, schema *stack.Schema) {
 	t.Helper()
 	ours := stacktest.Schema(t)
-	expect(t, apply(t.Context(), ours.URL, migrations.Files, patient), "done")
-	if got, want := describe(t, schema), describe(t, ours); !slices.Equal(got, want) {
+	wantContains(t, runMigrations(t.Context(), ours.URL, migrations.Files, longLimits), "done")
+	if got, want := describeSchema(t, schema), describeSchema(t, ours); !slices.Equal(got, want) {
 		t.Errorf("the schema is\n%s\n\nand not\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
@@ -130,12 +130,13 @@ func expectOurSchema(t *testing.T, schema *stack.Schema) {
 func TestCLIMakesTheSameSchema(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
-	stacktest.Check(t, withCLI(t, schema).Up())
-	expectOurSchema(t, schema)
+	stacktest.Check(t, newCLIMigrator(t, schema).Up())
+	wantSameSchemaAsMigrate(t, schema)
 
-	// golang-migrate passes in silence over a file whose name it does not understand.
+	// golang-migrate silently skips a file whose name it cannot parse.
 	files := stacktest.Must(fs.Glob(migrations.Files, "*"))(t)
-	expect(t, apply(t.Context(), schema.URL, migrations.Files, patient), fmt.Sprint("done at version ", len(files)))
+	output := runMigrations(t.Context(), schema.URL, migrations.Files, longLimits)
+	wantContains(t, output, fmt.Sprint("done at version ", len(files)))
 }
 
 // An earlier build (d8e03f2) built and dropped indexes concurrently, and could be killed in the middle.
@@ -155,10 +156,10 @@ func TestHalfBuiltIndexIsRepaired(t *testing.T) {
 		{6, `DROP INDEX orders_by_customer_status`},
 	} {
 		schema := stacktest.Schema(t)
-		stacktest.Check(t, withCLI(t, schema).Migrate(c.version))
+		stacktest.Check(t, newCLIMigrator(t, schema).Migrate(c.version))
 		stacktest.Check(t, schema.Exec(t.Context(), c.damage))
-		expect(t, apply(t.Context(), schema.URL, migrations.Files, patient), "done")
-		expectOurSchema(t, schema)
+		wantContains(t, runMigrations(t.Context(), schema.URL, migrations.Files, longLimits), "done")
+		wantSameSchemaAsMigrate(t, schema)
 	}
 }
 
@@ -170,15 +171,15 @@ func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
 		config := "default_pool_size = " + size
 		pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg, config))(t)
 		url := strings.Replace(pg.URLVia(pooler.Addr), "/postgres?", "/"+schema.Name+"?", 1)
-		run(t, url, `DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
+		execSQL(t, url, `DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
 		var results []<-chan string
 		for range 6 {
-			results = append(results, applyLater(t.Context(), url, migrations.Files, patient))
+			results = append(results, startMigrations(t.Context(), url, migrations.Files, longLimits))
 		}
 		var logs strings.Builder
 		for _, result := range results {
 			log := stacktest.Receive(t, "the migration", result)
-			expect(t, log, "done")
+			wantContains(t, log, "done")
 			logs.WriteString(log)
 		}
 		got := strings.Count(logs.String(), "msg=migrating")
@@ -193,56 +194,63 @@ func TestNextFileCanUseANewEnumValue(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
 	stacktest.Check(t, schema.Exec(t.Context(), `CREATE TYPE colour AS ENUM ('red')`))
-	files := numbered(`ALTER TYPE colour ADD VALUE 'blue'`, `SELECT 'blue'::colour -- with no line break at the end`)
-	expect(t, apply(t.Context(), schema.URL, files, patient), "done at version 2")
+	files := migrationFiles(
+		`ALTER TYPE colour ADD VALUE 'blue'`,
+		`SELECT 'blue'::colour -- with no line break at the end`,
+	)
+	wantContains(t, runMigrations(t.Context(), schema.URL, files, longLimits), "done at version 2")
 }
 
 func TestStepOutlastsTheRolesTimeoutAndOurOwnLimits(t *testing.T) {
 	t.Parallel()
 	url := stack.WithParam(stacktest.Schema(t).URL, "options", "-c statement_timeout=2s")
-	limits := migrationLimits{wait: time.Second, silence: 5 * time.Second}
-	expect(t, apply(t.Context(), url, numbered(`SELECT pg_sleep(6)`), limits), "done at version 1")
+	limits := migrationLimits{lockWait: time.Second, responseTimeout: 5 * time.Second}
+	files := migrationFiles(`SELECT pg_sleep(6)`)
+	wantContains(t, runMigrations(t.Context(), url, files, limits), "done at version 1")
 }
 
 func TestFailedStepLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
-	failing := numbered(`CREATE TABLE a ()`, `CREATE TABLE b (); SELECT 1/0`)
-	expect(t, apply(t.Context(), url, failing, patient), "from version 1", "division by zero")
-	expect(t, apply(t.Context(), url, numbered(`CREATE TABLE a ()`, `CREATE TABLE b ()`), patient), "done at version 2")
+	failing := migrationFiles(`CREATE TABLE a ()`, `CREATE TABLE b (); SELECT 1/0`)
+	wantContains(t, runMigrations(t.Context(), url, failing, longLimits), "from version 1", "division by zero")
+	output := runMigrations(t.Context(), url, migrationFiles(`CREATE TABLE a ()`, `CREATE TABLE b ()`), longLimits)
+	wantContains(t, output, "done at version 2")
 }
 
 func TestWaitsAreLoggedAndBounded(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
-	first := numbered(`CREATE TABLE a ()`)
-	both := numbered(`CREATE TABLE a ()`, `SET LOCAL lock_timeout = 10; DROP TABLE a`)
-	expect(t, apply(t.Context(), url, first, patient), "done")
+	first := migrationFiles(`CREATE TABLE a ()`)
+	both := migrationFiles(`CREATE TABLE a ()`, `SET LOCAL lock_timeout = 10; DROP TABLE a`)
+	wantContains(t, runMigrations(t.Context(), url, first, longLimits), "done")
 
-	release := hold(t, url, `SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`)
-	expect(t, apply(t.Context(), url, both, impatient),
+	const lockSQL = `SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '.shop_migrations', 0))`
+	release := holdTransaction(t, url, lockSQL)
+	wantContains(t, runMigrations(t.Context(), url, both, shortWaitLimits),
 		"waiting for another instance", "gave up after 200ms at version 1", "holds the migration lock")
 	release()
 
-	release = hold(t, url, `TABLE a`)
-	limits := migrationLimits{wait: 2 * time.Second, silence: stacktest.Patience}
-	expect(t, apply(t.Context(), url, both, limits), "waiting for a table", "gave up after 2s", "lock timeout")
+	release = holdTransaction(t, url, `TABLE a`)
+	limits := migrationLimits{lockWait: 2 * time.Second, responseTimeout: stacktest.Patience}
+	output := runMigrations(t.Context(), url, both, limits)
+	wantContains(t, output, "waiting for a table", "gave up after 2s", "lock timeout")
 	release()
-	expect(t, apply(t.Context(), url, both, patient), "done at version 2")
+	wantContains(t, runMigrations(t.Context(), url, both, longLimits), "done at version 2")
 }
 
 func TestDirtyOrNewerSchemaIsRefused(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
-	files := numbered(`SELECT`, `SELECT`)
-	expect(t, apply(t.Context(), schema.URL, files, patient), "done")
+	files := migrationFiles(`SELECT`, `SELECT`)
+	wantContains(t, runMigrations(t.Context(), schema.URL, files, longLimits), "done")
 	for state, advice := range map[string][]string{
 		"1, true":  {"dirty", "`force 1` if its changes are there", "`force -- -1` if not"},
 		"2, true":  {"dirty", "`force 2` if its changes are there", "`force 1` if not"},
 		"3, false": {"newer shop, to version 3", "knows only 2", "run the newer release"},
 	} {
 		stacktest.Check(t, schema.Exec(t.Context(), `UPDATE shop_migrations SET (version, dirty) = (`+state+`)`))
-		expect(t, apply(t.Context(), schema.URL, files, patient), advice...)
+		wantContains(t, runMigrations(t.Context(), schema.URL, files, longLimits), advice...)
 	}
 }
 
@@ -253,11 +261,11 @@ func TestSilentServerIsReported(t *testing.T) {
 	schema := stacktest.Schema(t)
 	url := stack.WithParam(pg.URLVia(proxy.Addr), "search_path", schema.Name)
 	step := `SELECT pg_sleep(60) AS ` + schema.Name
-	limits := migrationLimits{wait: stacktest.Patience, silence: 5 * time.Second}
-	result := applyLater(t.Context(), url, numbered(step), limits)
+	limits := migrationLimits{lockWait: stacktest.Patience, responseTimeout: 5 * time.Second}
+	result := startMigrations(t.Context(), url, migrationFiles(step), limits)
 	stacktest.Eventually(t, "the step runs", func() bool {
-		return len(query(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+step+`'`)) > 0
+		return len(queryStrings(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+step+`'`)) > 0
 	})
 	proxy.Set(stack.Stalled)
-	expect(t, stacktest.Receive(t, "the failure", result), "lost touch with PostgreSQL")
+	wantContains(t, stacktest.Receive(t, "the failure", result), "lost touch with PostgreSQL")
 }

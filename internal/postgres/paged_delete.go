@@ -10,19 +10,19 @@ import (
 )
 
 const (
-	// restFactor is how many times longer a PagedDelete rests than it works.
-	// So it leaves most of the server to a sale, and slows down when the server is busy.
-	restFactor = 3
-	// briefSearch is how long a PagedDelete may read without a rest, until it finds something to remove.
-	briefSearch = time.Second
-	// pageAttempts bounds the tries of one page that meet locked rows.
-	pageAttempts = 10
+	// After each page, a PagedDelete pauses for pauseFactor times as long as the page took. So it leaves most of the
+	// server's capacity to sales, and slows down when the server is busy.
+	pauseFactor = 3
+	// initialScanTime is how long a PagedDelete may run without pausing, as long as it has removed nothing.
+	initialScanTime = time.Second
+	// maxPageAttempts is how often a page is tried if it fails with a lock timeout or a deadlock.
+	maxPageAttempts = 10
 )
 
 // A PagedDelete removes rows from a table, a page at a time.
 // Each page is one short transaction, so it can be stopped anywhere and run again.
 type PagedDelete struct {
-	// Removes names the rows for a person. It is empty if they are only bookkeeping.
+	// Label names the rows in progress messages, such as "orders". It is empty if the user need not hear of them.
 	Removes string
 	// SQL takes a cursor as text, and then Args. Its page begins after the cursor.
 	// It returns the next cursor, which is null past the end, and how many rows it has removed.
@@ -32,37 +32,38 @@ type PagedDelete struct {
 	Args  []any
 }
 
-// Run calls removed after each page.
-func (p PagedDelete) Run(ctx context.Context, pool *Pool, removed func(rows int64)) error {
+// Run deletes page after page until the end of the table. After each page, it calls onPage with the number of rows that
+// the page has removed.
+func (p PagedDelete) Run(ctx context.Context, pool *Pool, onPage func(rows int64)) error {
 	type page struct {
-		Last    *string
-		Removed int64
+		NextCursor *string
+		Removed    int64
 	}
-	restFrom := time.Now().Add(briefSearch)
+	pauseAfter := time.Now().Add(initialScanTime)
 	after := p.Start
 	failures := 0
 	for ctx.Err() == nil {
 		began := time.Now()
 		args := append([]any{after}, p.Args...)
-		done, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, args...)
+		result, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, args...)
 		switch {
 		case IsLockTimeout(err) || IsDeadlock(err):
 			failures++
-			if failures == pageAttempts {
+			if failures == maxPageAttempts {
 				return err
 			}
-		case err != nil || done.Last == nil:
+		case err != nil || result.NextCursor == nil:
 			return err
 		default:
-			after = *done.Last
+			after = *result.NextCursor
 			failures = 0
-			removed(done.Removed)
+			onPage(result.Removed)
 		}
-		if done.Removed > 0 {
-			restFrom = began
+		if result.Removed > 0 {
+			pauseAfter = began
 		}
-		if time.Now().After(restFrom) {
-			clock.Sleep(ctx, min(restFactor*time.Since(began), time.Second))
+		if time.Now().After(pauseAfter) {
+			clock.Sleep(ctx, min(pauseFactor*time.Since(began), time.Second))
 		}
 	}
 	return ctx.Err()

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// A connection that has been idle for pingAfter must answer a ping before it is used.
-	pingAfter   = time.Second
-	pingTimeout = time.Second
-	// minReadTimeout keeps a short LOCK_TTL from cutting off reads, which hold nothing.
+	// A connection that has been idle for pingAfterIdle must answer a ping before it is used.
+	pingAfterIdle      = time.Second
+	defaultPingTimeout = time.Second
+	// minReadTimeout is the shortest timeout of Pool.Send. Reads hold no lock, so a short LOCK_TTL need not end them.
 	minReadTimeout = 5 * time.Second
 )
 
@@ -26,60 +26,66 @@ const (
 type Pool struct {
 	database Database
 	conns    *pgxpool.Pool
-	// timeout is how long a batch may go unanswered.
+	// timeout limits each round trip.
 	timeout time.Duration
-	// The pool's settings: for a new session, or behind a pooler for each transaction.
+	// sessionSQL applies the pool's settings to a new session. Behind a pooler, transactionSQL applies them to each
+	// transaction instead.
 	sessionSQL, transactionSQL string
-	pooled                     atomic.Bool
+	behindPooler               atomic.Bool
 }
 
-// WritePool is for critical sections. Its size is the URL's pool_max_conns.
+// WritePool opens the pool for critical sections. Its size is the URL's pool_max_conns.
 func (d Database) WritePool(ttl time.Duration) (*Pool, error) {
-	return d.pool(d.config.MaxConns, ttl, fixedPlans...)
+	return d.newPool(d.config.MaxConns, ttl, indexPlanSettings...)
 }
 
-// LeasePool is for pg-lease, whose renewals must not queue behind critical sections.
+// LeasePool opens the pool for pg-lease, whose renewals must not queue behind critical sections.
 func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
-	return d.pool(min(d.config.MaxConns, 4), ttl, fixedPlans...)
+	return d.newPool(min(d.config.MaxConns, 4), ttl, indexPlanSettings...)
 }
 
-// SidePool is for work that must take no connection from sales, such as look-ups, the feed and imports.
+// DedicatedPool opens a pool for work that must take no connection from sales, such as lookups, the feed and imports.
 func (d Database) SidePool(size int32, ttl time.Duration) (*Pool, error) {
-	return d.pool(min(d.config.MaxConns, size), ttl, fixedPlans...)
+	return d.newPool(min(d.config.MaxConns, size), ttl, indexPlanSettings...)
 }
 
-// ReadPool is for probes and housekeeping, which take no lock keys and so go on during a sale.
+// BackgroundPool opens a pool for health checks and housekeeping, which need no lock key and so continue during a sale.
 func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
-	return d.pool(min(d.config.MaxConns, 3), ttl, freshPlans)
+	return d.newPool(min(d.config.MaxConns, 3), ttl, customPlanSetting)
 }
 
-// ListPool is for reads that can be slow, so that they delay only each other.
-// The server ends each read after timeout.
+// ListPool opens a pool for reads that can be slow, so that they delay only each other. The server cancels each read
+// after timeout.
 func (d Database) ListPool(timeout time.Duration) (*Pool, error) {
-	// Our own limit comes later than the server's, so that a slow list is not taken for a dead server.
-	return d.pool(min(d.config.MaxConns, 2), timeout+2*time.Second, freshPlans,
+	// The client's timeout is longer than the server's, so that a slow list is not mistaken for a dead server.
+	return d.newPool(min(d.config.MaxConns, 2), timeout+2*time.Second, customPlanSetting,
 		setting{"statement_timeout", milliseconds(timeout)},
-		setting{"max_parallel_workers_per_gather", "'0'"}) // one list takes one of the server's cores at most
+		setting{"max_parallel_workers_per_gather", "'0'"}) // A list may use only one of the server's cores.
 }
 
-func (d Database) pool(size int32, ttl time.Duration, own ...setting) (p *Pool, err error) {
-	settings := append(poolSettings(ttl), own...)
-	p = &Pool{
+// newPool returns a pool that connects on demand. ttl is the timeout of a round trip and of an idle transaction.
+func (d Database) newPool(size int32, ttl time.Duration, extraSettings ...setting) (*Pool, error) {
+	settings := append(poolSettings(ttl), extraSettings...)
+	p := &Pool{
 		database:   d,
 		timeout:    ttl,
-		sessionSQL: `SELECT ` + setConfig(settings, false),
+		sessionSQL: `SELECT ` + setConfigSQL(forSession, settings),
 		transactionSQL: `SELECT pg_postmaster_start_time()::text, current_setting('transaction_read_only')::boolean, ` +
-			setConfig(settings, true),
+			setConfigSQL(forTransaction, settings),
 	}
 	config := d.config.Copy()
 	config.MaxConns = size
 	config.MinConns = min(config.MinConns, size)
 	config.BeforeConnect = p.beforeConnect
 	config.AfterConnect = scanTimesInUTC
-	// Acquire does the pinging. If pgxpool pinged, a silent connection would keep its slot in the pool for 15 s.
+	// Acquire pings connections itself. If pgxpool did it, an unresponsive connection would keep its slot for 15 s.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
-	p.conns, err = pgxpool.NewWithConfig(context.Background(), config)
-	return p, err
+	conns, err := pgxpool.NewWithConfig(context.Background(), config)
+	if err != nil {
+		return nil, err
+	}
+	p.conns = conns
+	return p, nil
 }
 
 // scanTimesInUTC keeps pgx from giving times in the machine's zone.
@@ -97,12 +103,12 @@ func (p *Pool) beforeConnect(ctx context.Context, config *pgx.ConnConfig) error 
 	if err != nil {
 		return err
 	}
-	p.pooled.Store(found.pooled)
-	state := &connState{generation: found.generation, pooled: found.pooled}
-	config.OnNotice = state.notice
+	p.behindPooler.Store(found.behindPooler)
+	state := &connState{generation: found.generation, behindPooler: found.behindPooler}
+	config.OnNotice = state.onNotice
 	config.AfterConnect = func(_ context.Context, conn *pgconn.PgConn) error {
-		state.used = time.Now()
-		conn.CustomData()[stateKey] = state
+		state.lastUsed = time.Now()
+		conn.CustomData()[connStateName] = state
 		return nil
 	}
 	return nil
@@ -115,18 +121,19 @@ func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		state, _ := conn.Conn().PgConn().CustomData()[stateKey].(*connState)
+		state, _ := conn.Conn().PgConn().CustomData()[connStateName].(*connState)
 		c := &Conn{pool: p, conn: conn, state: state}
-		if !c.retired() && (time.Since(state.used) < pingAfter || c.ping(ctx) == nil) {
+		wasUsedRecently := time.Since(state.lastUsed) < pingAfterIdle
+		if !c.isRetired() && (wasUsedRecently || c.ping(ctx) == nil) {
 			return c, nil
 		}
 		c.discard()
 	}
 }
 
-// Send runs b on any connection, and gives up when ctx ends or the server has been
-// silent for the pool's TTL, or for minReadTimeout if that is longer.
-// Send is for reads, and for writes that are whole in one batch.
+// Send runs b on any connection. It fails when ctx ends, or after the pool's timeout or minReadTimeout, whichever is
+// longer. Use it for reads, and for writes whose whole transaction is in b. A transaction that b leaves open is rolled
+// back.
 func (p *Pool) Send(ctx context.Context, b *pgx.Batch) error {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
@@ -138,10 +145,12 @@ func (p *Pool) Send(ctx context.Context, b *pgx.Batch) error {
 
 // Ping reports whether the primary answers. It writes nothing, and so does not wait for a standby.
 func (p *Pool) Ping(ctx context.Context) error {
-	return Exec(ctx, p, `UPDATE products SET version = version WHERE false`) // a read-only server refuses even this
+	// A read-only server rejects an UPDATE even if it matches no row.
+	return Exec(ctx, p, `UPDATE products SET version = version WHERE false`)
 }
 
-// CheckCommit fails unless a write could be committed now, on the synchronous standby too, with room on the disk.
+// CheckCommit checks that an order could be committed now: the primary responds, the synchronous standby acknowledges
+// commits, and the disk has room.
 func (p *Pool) CheckCommit(ctx context.Context) error {
 	if err := p.Ping(ctx); err != nil {
 		return err
@@ -156,21 +165,24 @@ func (p *Pool) CheckCommit(ctx context.Context) error {
 // Size is the most connections that the pool opens.
 func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
 
-// Pooled reports whether the connections go through a pooler such as PgBouncer. Each transaction of one Conn may then
-// run in a different session. The result is valid once Acquire or Connect has succeeded.
-func (p *Pool) Pooled() bool { return p.pooled.Load() }
+// IsBehindPooler reports whether the connections go through a pooler such as PgBouncer. Each transaction of one Conn
+// may then run in a different session. The result is valid once Acquire or Connect has succeeded.
+func (p *Pool) Pooled() bool { return p.behindPooler.Load() }
 
-// Connect opens a connection to the primary outside the pool, as LISTEN needs. It also sets the result of Pooled.
+// Connect opens a connection to the primary outside the pool, for example for LISTEN. It also updates the result of
+// IsBehindPooler.
 func (p *Pool) Connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, pooled, err := p.database.connect(ctx)
+	conn, behindPooler, err := p.database.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p.pooled.Store(pooled)
+	p.behindPooler.Store(behindPooler)
 	return conn, nil
 }
 
 // Close waits until every connection is released, and closes them.
 func (p *Pool) Close() { p.conns.Close() }
 
-func (p *Pool) pingTimeout() time.Duration { return cmp.Or(p.database.config.PingTimeout, pingTimeout) }
+func (p *Pool) pingTimeout() time.Duration {
+	return cmp.Or(p.database.config.PingTimeout, defaultPingTimeout)
+}

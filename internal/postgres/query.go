@@ -12,30 +12,30 @@ type Sender interface {
 }
 
 // Exec sends one statement, and drops its rows.
-func Exec(ctx context.Context, to Sender, sql string, args ...any) error {
+func Exec(ctx context.Context, db Sender, sql string, args ...any) error {
 	var b pgx.Batch
 	b.Queue(sql, args...)
-	return to.Send(ctx, &b)
+	return db.Send(ctx, &b)
 }
 
-// Collect sends one statement, and returns its rows.
+// QueryAll sends one statement, and returns its rows.
 func Collect[T any](
-	ctx context.Context, to Sender, scan pgx.RowToFunc[T], sql string, args ...any,
+	ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any,
 ) (all []T, err error) {
 	var b pgx.Batch
 	b.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
 		all, err = pgx.CollectRows(rows, scan)
 		return err
 	})
-	if err := to.Send(ctx, &b); err != nil {
+	if err := db.Send(ctx, &b); err != nil {
 		return nil, err
 	}
 	return all, nil
 }
 
-// One sends one statement, and returns its first row or pgx.ErrNoRows.
-func One[T any](ctx context.Context, to Sender, scan pgx.RowToFunc[T], sql string, args ...any) (first T, err error) {
-	all, err := Collect(ctx, to, scan, sql, args...)
+// QueryOne sends one statement, and returns its first row or pgx.ErrNoRows.
+func One[T any](ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any) (first T, err error) {
+	all, err := Collect(ctx, db, scan, sql, args...)
 	switch {
 	case err != nil:
 		return first, err

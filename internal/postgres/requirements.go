@@ -32,7 +32,7 @@ var requirements = []requirement{
 			'regrouped_products', 'prune_backlog', 'look_alike_keys', 'unindexed_names')`,
 		message: "row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
 	}, {
-		// EndStalledSessions acts as the role that logged in.
+		// EndStalledSessions acts as the login role, so its privileges are checked for session_user.
 		sql: `SELECT string_agg(format('GRANT %s TO %I;', privilege, role), ' ') FROM (
 			SELECT 'EXECUTE ON FUNCTION ' || oid::regprocedure::text, role
 			FROM (VALUES ('pg_logical_emit_message', current_user), ('pg_terminate_backend', session_user))
@@ -43,16 +43,16 @@ var requirements = []requirement{
 			SELECT 'SELECT ON ' || name, session_user FROM unnest(ARRAY['pg_stat_activity', 'pg_locks']) AS name
 			WHERE NOT has_table_privilege(session_user, name, 'SELECT')
 		) AS lacking (privilege, role)`,
-		message: "shop's role lacks a privilege that PostgreSQL gives to all by default; " +
+		message: "shop's role lacks a privilege that PostgreSQL grants to every role by default; " +
 			"as a superuser in this database, run: %s",
 	},
 }
 
-// CheckSetup fails if the server or the role keeps shop from serving correctly, and names every cause.
-// It changes nothing.
+// CheckSetup fails if the server's or the role's configuration keeps shop from working correctly, and names every
+// cause. It changes nothing.
 //
-// A server that can lose what it has committed gets only a warning, since that is a fair choice for a trial,
-// and a failover manager may turn synchronous commits off for a while.
+// A configuration that can lose committed data causes only a warning. It is a reasonable choice for trying shop out,
+// and a failover manager may turn synchronous replication off for a while.
 func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
 	pool, err := d.ReadPool(minReadTimeout * 3)
 	if err != nil {
@@ -63,25 +63,26 @@ func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
 	var faults []error
 	for _, r := range requirements {
 		b.Queue(r.sql).QueryRow(func(row pgx.Row) error {
-			var wrong *string
-			err := row.Scan(&wrong)
-			if wrong != nil {
-				faults = append(faults, fmt.Errorf(r.message, *wrong))
+			var problem *string
+			err := row.Scan(&problem)
+			if problem != nil {
+				faults = append(faults, fmt.Errorf(r.message, *problem))
 			}
 			return err
 		})
 	}
-	var syncsDisk, awaitsStandby bool
+	var hasFsync, hasSyncStandby bool
 	b.Queue(`SELECT current_setting('fsync')::boolean, current_setting('synchronous_standby_names') <> ''`).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&syncsDisk, &awaitsStandby) })
+		QueryRow(func(row pgx.Row) error { return row.Scan(&hasFsync, &hasSyncStandby) })
 	sendErr := pool.Send(ctx, &b)
-	if err := errors.Join(sendErr, errors.Join(faults...)); err != nil {
+	err = errors.Join(sendErr, errors.Join(faults...))
+	if err != nil {
 		return fmt.Errorf("PostgreSQL: %w", err)
 	}
-	if !syncsDisk {
+	if !hasFsync {
 		log.Warn("PostgreSQL has fsync off, so a power cut can lose orders")
 	}
-	if len(d.hosts) > 1 && !awaitsStandby {
+	if len(d.hosts) > 1 && !hasSyncStandby {
 		log.Warn("DATABASE_URL has several hosts and synchronous_standby_names is empty, so a failover can lose orders")
 	}
 	return nil

@@ -14,15 +14,17 @@ var sequences = []struct{ name, lastSQL string }{
 	{"event_write_ids", `SELECT greatest(max(id), (SELECT max(from_id) - 1 FROM event_pending)) FROM event_writes`},
 }
 
-// AdvanceSequences moves each sequence that is behind its table past the last row. Logical
-// replication copies no sequences, so ids would repeat, and every write with an event would be refused.
+// AdvanceSequences sets each sequence that is behind its table to the table's highest id. This is needed after logical
+// replication, which does not copy sequences. Ids would otherwise repeat, and every write with an event would fail.
 func AdvanceSequences(ctx context.Context, pool *Pool) error {
 	var b pgx.Batch
-	// An instance that started at the same moment must not set a sequence back after this one has used it.
+	// The lock serializes instances that start concurrently. Without it, one instance could set a sequence back after
+	// another had already taken ids from it.
 	b.Queue(`SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '.sequences', 0))`)
-	for _, ids := range sequences {
+	for _, sequence := range sequences {
+		// The subtraction gives the last id that was used: if is_called is false, last_value is still unused.
 		b.Queue(fmt.Sprintf(`SELECT setval('%[1]s', last.id) FROM (%[2]s) last (id), %[1]s
-			WHERE last.id > last_value - (NOT is_called)::int`, ids.name, ids.lastSQL))
+			WHERE last.id > last_value - (NOT is_called)::int`, sequence.name, sequence.lastSQL))
 	}
 	return pool.Send(ctx, &b)
 }

@@ -10,26 +10,29 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A setting is one of PostgreSQL's, with an SQL expression for its value.
+// A setting is a PostgreSQL configuration parameter. Its value is an SQL expression.
 type setting struct{ name, value string }
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("'%d'", d.Milliseconds()) }
 
-// fixedPlans forces index scans, since every statement on the path of a sale is an index look-up.
-// A statement that was planned while the tables were empty would otherwise scan them whole as they fill.
-var fixedPlans = []setting{
+// indexPlanSettings make PostgreSQL plan each statement once, with index scans, since every statement on the path of a
+// sale is an index lookup. Otherwise a statement that was planned while the tables were empty would keep using
+// sequential scans as they grow.
+var indexPlanSettings = []setting{
 	{"plan_cache_mode", "'force_generic_plan'"},
 	{"enable_seqscan", "'off'"},
 	{"enable_bitmapscan", "'off'"},
 }
 
-var freshPlans = setting{"plan_cache_mode", "'force_custom_plan'"}
+// customPlanSetting makes PostgreSQL plan each execution for its actual arguments.
+var customPlanSetting = setting{"plan_cache_mode", "'force_custom_plan'"}
 
-// pinAtStartup replaces the settings that decide how text and times are written and read. pgx and the server's
-// parser need them before the first statement, and poolers keep these few for each client.
+// overrideStartupParams sets the parameters that determine how text and times are formatted and parsed. They are sent
+// when connecting, because pgx and the server's parser need them before the first statement. Poolers track these
+// particular parameters for each client.
 //
 // client_encoding is left out on purpose. checkEncoding must see the encoding under which the stored text was written.
-func pinAtStartup(params map[string]string) {
+func overrideStartupParams(params map[string]string) {
 	pinned := map[string]string{"DateStyle": "ISO, MDY", "TimeZone": "UTC", "standard_conforming_strings": "on"}
 	for name, value := range pinned {
 		maps.DeleteFunc(params, func(given, _ string) bool { return strings.EqualFold(given, name) })
@@ -37,7 +40,8 @@ func pinAtStartup(params map[string]string) {
 	}
 }
 
-// baseSettings undo whatever the server, the database, the role or the URL has chosen that could change a result.
+// baseSettings override every inherited setting that could change a result, whether it comes from the server, the
+// database, the role or the URL.
 var baseSettings = []setting{
 	// These settings decide what a statement or a value means.
 	{"array_nulls", "'on'"},
@@ -49,9 +53,9 @@ var baseSettings = []setting{
 	{"row_security", "'off'"},
 	// A lock timeout or a unique violation must not end the session.
 	{"exit_on_error", "'off'"},
-	// A commit that stopped waiting for the standby says so in a warning.
+	// connState.onNotice needs to receive warnings.
 	{"client_min_messages", "'warning'"},
-	// A choice made for the server's other users must not let a sale be lost.
+	// Commits must be durable, even if the server's default for its other users is weaker.
 	{"synchronous_commit", `CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN 'on' ` +
 		`ELSE current_setting('synchronous_commit') END`},
 	// Each caller bounds its own waits.
@@ -65,12 +69,12 @@ var baseSettings = []setting{
 // newerSettings are the settings that the oldest supported PostgreSQL lacks.
 var newerSettings = []string{"idle_session_timeout", "transaction_timeout"}
 
-// poolSettings are those of every pool.
+// poolSettings returns the settings that all pools share.
 func poolSettings(ttl time.Duration) []setting {
 	return []setting{
-		// Ends the transaction of a frozen instance, and so frees its locks.
+		// This timeout ends the transaction of a frozen instance, which releases its locks.
 		{"idle_in_transaction_session_timeout", milliseconds(ttl)},
-		// Waits end this way because cancelling a query destroys its connection.
+		// The server must end a wait for a lock, because cancelling a query from the client closes the connection.
 		{"lock_timeout", milliseconds(min(ttl/4, time.Second))},
 		// The fencing check needs a new snapshot for each statement.
 		{"default_transaction_isolation", "'read committed'"},
@@ -78,15 +82,23 @@ func poolSettings(ttl time.Duration) []setting {
 	}
 }
 
-// setConfig returns an SQL expression that applies own, and every baseSetting that own does not override.
-// The settings last for the session, or with transactionOnly for the transaction.
-func setConfig(own []setting, transactionOnly bool) string {
-	base := slices.DeleteFunc(slices.Clone(baseSettings), func(s setting) bool {
-		return slices.ContainsFunc(own, func(o setting) bool { return o.name == s.name })
-	})
+// A settingScope says how long a setting lasts. Its value is the argument is_local of set_config.
+type settingScope bool
+
+const (
+	forSession     settingScope = false
+	forTransaction settingScope = true
+)
+
+// setConfigSQL returns an SQL expression that applies settings, and each of baseSettings that they do not override.
+func setConfigSQL(scope settingScope, settings []setting) string {
+	isOverridden := func(base setting) bool {
+		return slices.ContainsFunc(settings, func(s setting) bool { return s.name == base.name })
+	}
+	base := slices.DeleteFunc(slices.Clone(baseSettings), isOverridden)
 	var calls []string
-	for _, s := range slices.Concat(base, own) {
-		call := fmt.Sprintf("set_config('%s', %s, %t)", s.name, s.value, transactionOnly)
+	for _, s := range slices.Concat(base, settings) {
+		call := fmt.Sprintf("set_config('%s', %s, %t)", s.name, s.value, scope)
 		if slices.Contains(newerSettings, s.name) {
 			call = fmt.Sprintf("CASE WHEN current_setting('%s', true) IS NOT NULL THEN %s END", s.name, call)
 		}
@@ -95,16 +107,18 @@ func setConfig(own []setting, transactionOnly bool) string {
 	return "concat(" + strings.Join(calls, ", ") + ")"
 }
 
-// A server is what a transaction behind a pooler has found out about where it ran.
-type server struct {
-	started  string
-	readOnly bool
+// A serverInfo describes the server on which a transaction behind a pooler ran.
+type serverInfo struct {
+	startTime string
+	readOnly  bool
 }
 
-// forPooler returns b with the pool's settings at the start of each transaction. A pooler gives every
-// transaction to any of its sessions, so a session's settings would be lost, and would affect other clients.
-// open says that an earlier batch left a transaction open. ran is filled in as the answers arrive.
-func (p *Pool) forPooler(b *pgx.Batch, open bool, ran *server) *pgx.Batch {
+// withTransactionSettings returns a copy of b that applies the pool's settings at the start of each transaction. A
+// pooler may run each transaction in a different session, so session settings would be lost, and would affect other
+// clients. Statements outside a transaction are wrapped in BEGIN and COMMIT.
+//
+// inTransaction says that an earlier batch left a transaction open. Sending the returned batch fills in server.
+func (p *Pool) withTransactionSettings(b *pgx.Batch, inTransaction bool, server *serverInfo) *pgx.Batch {
 	var out pgx.Batch
 	begin := func(q *pgx.QueuedQuery) {
 		out.QueuedQueries = append(out.QueuedQueries, q)
@@ -112,27 +126,27 @@ func (p *Pool) forPooler(b *pgx.Batch, open bool, ran *server) *pgx.Batch {
 			out.Queue(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED`)
 		}
 		out.Queue(p.transactionSQL).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&ran.started, &ran.readOnly, nil)
+			return row.Scan(&server.startTime, &server.readOnly, nil)
 		})
 	}
-	implicit := false // the open transaction is one that b did not ask for
+	needsCommit := false // This function began the open transaction, and so must also commit it.
 	for _, q := range b.QueuedQueries {
 		switch {
 		case startsWith(q.SQL, "BEGIN"):
-			if !open {
+			if !inTransaction {
 				begin(q)
 			}
-			open, implicit = true, false
+			inTransaction, needsCommit = true, false
 			continue
 		case startsWith(q.SQL, "COMMIT"), startsWith(q.SQL, "ROLLBACK") && !startsWith(q.SQL, "ROLLBACK TO"):
-			open, implicit = false, false
-		case !open:
+			inTransaction, needsCommit = false, false
+		case !inTransaction:
 			begin(&pgx.QueuedQuery{SQL: `BEGIN ISOLATION LEVEL READ COMMITTED`})
-			open, implicit = true, true
+			inTransaction, needsCommit = true, true
 		}
 		out.QueuedQueries = append(out.QueuedQueries, q)
 	}
-	if implicit {
+	if needsCommit {
 		out.Queue(`COMMIT`)
 	}
 	return &out

@@ -19,7 +19,7 @@ import (
 
 var noLog = slog.New(slog.DiscardHandler)
 
-func run(t *testing.T, url, sql string) {
+func execSQL(t *testing.T, url, sql string) {
 	t.Helper()
 	stacktest.Check(t, (&stack.Schema{URL: url}).Exec(t.Context(), sql))
 }
@@ -29,26 +29,26 @@ func newDatabase(t *testing.T, encoding string) (name, url string) {
 	t.Helper()
 	pg := stacktest.Postgres(t)
 	name = stacktest.Schema(t).Name
-	run(t, pg.URL(), fmt.Sprintf(`CREATE DATABASE %s TEMPLATE template0 ENCODING '%s'`, name, encoding))
+	execSQL(t, pg.URL(), fmt.Sprintf(`CREATE DATABASE %s TEMPLATE template0 ENCODING '%s'`, name, encoding))
 	return name, strings.Replace(pg.URL(), "/postgres?", "/"+name+"?", 1)
 }
 
 // newRole returns a URL that logs in as a new role with no privileges.
 func newRole(t *testing.T, url, role string) string {
 	t.Helper()
-	run(t, url, fmt.Sprintf(`CREATE ROLE %s LOGIN NOINHERIT PASSWORD 'secret'`, role))
+	execSQL(t, url, fmt.Sprintf(`CREATE ROLE %s LOGIN NOINHERIT PASSWORD 'secret'`, role))
 	return regexp.MustCompile(`//[^@]*@`).ReplaceAllString(url, "//"+role+":secret@")
 }
 
-func parsed(t *testing.T, url string) Database {
+func mustParse(t *testing.T, url string) Database {
 	t.Helper()
 	return stacktest.Must(Parse(url))(t)
 }
 
-// migrated returns a pool of one connection on an up-to-date schema.
-func migrated(t *testing.T, url string) *Pool {
+// migratedPool returns a pool of one connection on an up-to-date schema.
+func migratedPool(t *testing.T, url string) *Pool {
 	t.Helper()
-	db := parsed(t, stack.WithParam(url, "pool_ping_timeout", "30s"))
+	db := mustParse(t, stack.WithParam(url, "pool_ping_timeout", "30s"))
 	stacktest.Must(db.Migrate(t.Context(), noLog))(t)
 	pool := stacktest.Must(db.SidePool(1, stacktest.Patience))(t)
 	t.Cleanup(pool.Close)
@@ -64,7 +64,7 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 		"transform_null_equals = on", "standard_conforming_strings = off", "bytea_output = escape",
 		"DateStyle = 'SQL, DMY'", "TimeZone = 'Asia/Kathmandu'", "IntervalStyle = iso_8601",
 	} {
-		run(t, direct, "ALTER DATABASE "+name+" SET "+s)
+		execSQL(t, direct, "ALTER DATABASE "+name+" SET "+s)
 	}
 	pg := stacktest.Postgres(t)
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
@@ -83,21 +83,21 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 		pooled + "&default_query_exec_mode=simple_protocol",
 		direct + "&timezone=Asia/Tokyo&synchronous_commit=local&options=-c%20datestyle%3DGerman",
 	} {
-		db := parsed(t, url)
+		db := mustParse(t, url)
 		pool := stacktest.Must(db.WritePool(stacktest.Patience))(t)
-		expect(t, fmt.Sprint(One(t.Context(), pool, pgx.RowTo[string], sql)), want)
+		wantContains(t, fmt.Sprint(One(t.Context(), pool, pgx.RowTo[string], sql)), want)
 		pool.Close()
 
 		reader := stacktest.Must(db.ConnectToRead(t.Context()))(t)
 		rows, _ := reader.Query(t.Context(), sql)
-		expect(t, fmt.Sprint(pgx.CollectOneRow(rows, pgx.RowTo[string])), want)
+		wantContains(t, fmt.Sprint(pgx.CollectOneRow(rows, pgx.RowTo[string])), want)
 		stacktest.Check(t, reader.Close(t.Context()))
 	}
-	expect(t, apply(t.Context(), pooled, numbered(`CREATE TABLE seen AS `+sql), patient), "done")
-	expect(t, query(t, direct, `TABLE seen`)[0], want)
+	wantContains(t, runMigrations(t.Context(), pooled, migrationFiles(`CREATE TABLE seen AS `+sql), longLimits), "done")
+	wantContains(t, queryStrings(t, direct, `TABLE seen`)[0], want)
 }
 
-// LISTEN and migrations have such a connection.
+// LISTEN and migrations use connections outside a pool.
 func TestConnectionOutsideAPoolInheritsNoTimeout(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
@@ -107,7 +107,7 @@ func TestConnectionOutsideAPoolInheritsNoTimeout(t *testing.T) {
 	for _, name := range timeouts {
 		url = stack.WithParam(url, name, "1h")
 	}
-	conn := stacktest.Must(parsed(t, url).Connect(t.Context()))(t)
+	conn := stacktest.Must(mustParse(t, url).Connect(t.Context()))(t)
 	defer conn.Close(t.Context())
 	for _, name := range timeouts {
 		var value string
@@ -121,14 +121,15 @@ func TestConnectionOutsideAPoolInheritsNoTimeout(t *testing.T) {
 func TestErrorsKeepTheServersDetailAndHint(t *testing.T) {
 	t.Parallel()
 	role, admin := newDatabase(t, "UTF8")
-	err := Exec(t.Context(), migrated(t, admin), `DO $$ BEGIN RAISE 'no' USING DETAIL = 'why', HINT = 'how'; END $$`)
-	expect(t, fmt.Sprint(err), "DETAIL: why", "HINT: how")
+	pool := migratedPool(t, admin)
+	err := Exec(t.Context(), pool, `DO $$ BEGIN RAISE 'no' USING DETAIL = 'why', HINT = 'how'; END $$`)
+	wantContains(t, fmt.Sprint(err), "DETAIL: why", "HINT: how")
 
-	db := parsed(t, newRole(t, admin, role))
-	run(t, admin, `REVOKE CONNECT ON DATABASE `+role+` FROM PUBLIC`)
+	db := mustParse(t, newRole(t, admin, role))
+	execSQL(t, admin, `REVOKE CONNECT ON DATABASE `+role+` FROM PUBLIC`)
 	_, err = db.ConnectToRead(t.Context())
-	expect(t, fmt.Sprint(err), "CONNECT privilege")
-	expect(t, fmt.Sprint(db.CheckSetup(t.Context(), noLog)), "CONNECT privilege")
+	wantContains(t, fmt.Sprint(err), "CONNECT privilege")
+	wantContains(t, fmt.Sprint(db.CheckSetup(t.Context(), noLog)), "CONNECT privilege")
 }
 
 // Earlier releases sent UTF-8 and named no encoding, as the connections of this test do.
@@ -146,21 +147,21 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 		t.Run(c.server+" read as "+c.client, func(t *testing.T) {
 			t.Parallel()
 			name, old := newDatabase(t, c.server)
-			run(t, old, fmt.Sprintf(`ALTER DATABASE %s SET client_encoding = '%s'`, name, c.client))
-			stacktest.Check(t, withCLI(t, &stack.Schema{URL: old}).Migrate(1))
-			text := "SET client_encoding = " + c.text // a row that begins like the line that the recipe edits
-			run(t, old, `INSERT INTO products (sku, name, stocked, available) VALUES ('`+text+`', '', 0, 0)`)
+			execSQL(t, old, fmt.Sprintf(`ALTER DATABASE %s SET client_encoding = '%s'`, name, c.client))
+			stacktest.Check(t, newCLIMigrator(t, &stack.Schema{URL: old}).Migrate(1))
+			text := "SET client_encoding = " + c.text // The recipe edits such a line, but must not edit this data.
+			execSQL(t, old, `INSERT INTO products (sku, name, stocked, available) VALUES ('`+text+`', '', 0, 0)`)
 
-			_, auditErr := parsed(t, old).ConnectToRead(t.Context())
-			migrateResult := apply(t.Context(), old, migrations.Files, patient)
+			_, auditErr := mustParse(t, old).ConnectToRead(t.Context())
+			migrateResult := runMigrations(t.Context(), old, migrations.Files, longLimits)
 			for _, refusal := range []string{migrateResult, fmt.Sprint(auditErr)} {
-				expect(t, refusal, "shop needs UTF8", "ENCODING="+c.client+" ", "Moving to UTF8")
+				wantContains(t, refusal, "shop needs UTF8", "ENCODING="+c.client+" ", "Moving to UTF8")
 			}
-			expect(t, query(t, old, `SELECT 'version ' || version FROM shop_migrations`)[0], "version 1")
+			wantContains(t, queryStrings(t, old, `SELECT 'version ' || version FROM shop_migrations`)[0], "version 1")
 
 			moved := strings.Replace(old, name, name+"_utf8", 1)
 			commands := strings.ReplaceAll(string(recipe), "shop_utf8", name+"_utf8")
-			if c.server == "SQL_ASCII" { // one case takes the advice for a shared database
+			if c.server == "SQL_ASCII" { // One case also tests the manual's variant for a shared database.
 				commands = strings.Replace(commands, "pg_dump ", "pg_dump --schema public ", 1)
 			}
 			shell := exec.CommandContext(t.Context(), "sh", "-ec", commands)
@@ -176,7 +177,7 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 				t.Fatalf("%v: %s", err, out)
 			}
 
-			pool := migrated(t, moved)
+			pool := migratedPool(t, moved)
 			got := stacktest.Must(One(t.Context(), pool, pgx.RowTo[string], `SELECT sku FROM products`))(t)
 			if got != text {
 				t.Errorf("%q has become %q", text, got)
@@ -185,48 +186,49 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 	}
 }
 
-func TestSetupThatCannotBeServedIsNamed(t *testing.T) {
+func TestCheckSetupNamesEveryProblem(t *testing.T) {
 	t.Parallel()
 	role, admin := newDatabase(t, "UTF8")
 	url := newRole(t, admin, role)
-	run(t, admin, `GRANT CREATE ON SCHEMA public TO `+role)
-	migrated(t, url)
-	stacktest.Check(t, parsed(t, url).CheckSetup(t.Context(), noLog))
+	execSQL(t, admin, `GRANT CREATE ON SCHEMA public TO `+role)
+	migratedPool(t, url)
+	stacktest.Check(t, mustParse(t, url).CheckSetup(t.Context(), noLog))
 
-	emitFunctions := query(t, admin, `
+	emitFunctions := queryStrings(t, admin, `
 		SELECT string_agg(oid::regprocedure::text, ',') FROM pg_proc WHERE proname = 'pg_logical_emit_message'`)[0]
-	run(t, admin, `ALTER ROLE `+role+` SET track_activities = off;
+	execSQL(t, admin, `ALTER ROLE `+role+` SET track_activities = off;
 		ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 		REVOKE EXECUTE ON FUNCTION pg_terminate_backend FROM PUBLIC;
 		REVOKE SELECT ON pg_stat_activity FROM PUBLIC;
 		REVOKE EXECUTE ON FUNCTION `+emitFunctions+` FROM PUBLIC`)
-	refusal := fmt.Sprint(parsed(t, url).CheckSetup(t.Context(), noLog))
-	expect(t, refusal, "track_activities is off", "row security could hide rows of orders",
+	refusal := fmt.Sprint(mustParse(t, url).CheckSetup(t.Context(), noLog))
+	wantContains(t, refusal, "track_activities is off", "row security could hide rows of orders",
 		"pg_logical_emit_message", "pg_terminate_backend", "pg_stat_activity")
-	_, err := One(t.Context(), migrated(t, url), pgx.RowTo[int], `SELECT count(*) FROM orders`)
-	expect(t, fmt.Sprint(err), "row-level security")
+	_, err := One(t.Context(), migratedPool(t, url), pgx.RowTo[int], `SELECT count(*) FROM orders`)
+	wantContains(t, fmt.Sprint(err), "row-level security")
 
 	_, grants, _ := strings.Cut(refusal, "run: ")
-	run(t, admin, grants+`ALTER ROLE `+role+` BYPASSRLS; ALTER ROLE `+role+` RESET track_activities`)
-	stacktest.Check(t, parsed(t, url).CheckSetup(t.Context(), noLog))
-	stacktest.Check(t, migrated(t, url).CheckCommit(t.Context()))
+	execSQL(t, admin, grants+`ALTER ROLE `+role+` BYPASSRLS; ALTER ROLE `+role+` RESET track_activities`)
+	stacktest.Check(t, mustParse(t, url).CheckSetup(t.Context(), noLog))
+	stacktest.Check(t, migratedPool(t, url).CheckCommit(t.Context()))
 
 	// The default search_path puts the schema of the role's name first, as soon as there is one.
-	run(t, admin, `CREATE SCHEMA AUTHORIZATION `+role)
-	expect(t, apply(t.Context(), url, migrations.Files, patient), `tables are in the schema "public"`, role)
+	execSQL(t, admin, `CREATE SCHEMA AUTHORIZATION `+role)
+	output := runMigrations(t.Context(), url, migrations.Files, longLimits)
+	wantContains(t, output, `tables are in the schema "public"`, role)
 }
 
 func TestStalledSessionIsEndedWhenTheRoleActsAsAnother(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
 	url := newRole(t, schema.URL, schema.Name)
-	run(t, schema.URL, fmt.Sprintf(`
+	execSQL(t, schema.URL, fmt.Sprintf(`
 		CREATE ROLE %[1]s_owner ROLE %[1]s;
 		ALTER SCHEMA %[1]s OWNER TO %[1]s_owner;
 		ALTER ROLE %[1]s SET role %[1]s_owner`, schema.Name))
 	for _, mode := range []string{"cache_statement", "simple_protocol"} {
-		pool := migrated(t, stack.WithParam(url, "default_query_exec_mode", mode))
-		hold(t, stack.WithParam(url, "application_name", "shop"), `LOCK products`)
+		pool := migratedPool(t, stack.WithParam(url, "default_query_exec_mode", mode))
+		holdTransaction(t, stack.WithParam(url, "application_name", "shop"), `LOCK products`)
 		ended := stacktest.Must(EndStalledSessions(t.Context(), pool, time.Hour))(t)
 		if ended != 0 {
 			t.Error("a session was ended before its time")
@@ -238,39 +240,40 @@ func TestStalledSessionIsEndedWhenTheRoleActsAsAnother(t *testing.T) {
 	}
 }
 
-// A function that comes first in the search_path stands for a clock that has been put back since the session stalled.
+// The test simulates a clock that was set back after the session stalled, by shadowing clock_timestamp.
 func TestStalledSessionIsEndedAfterTheClockIsPutBack(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
-	pool := migrated(t, stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog"))
-	run(t, schema.URL, `CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS
+	pool := migratedPool(t, stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog"))
+	execSQL(t, schema.URL, `CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS
 		$$ SELECT pg_catalog.clock_timestamp() - interval '1 day' $$`)
-	hold(t, stack.WithParam(schema.URL, "application_name", "shop"), `LOCK products`)
+	holdTransaction(t, stack.WithParam(schema.URL, "application_name", "shop"), `LOCK products`)
 	stacktest.Eventually(t, "the session is ended", func() bool {
 		return stacktest.Must(EndStalledSessions(t.Context(), pool, time.Hour))(t) == 1
 	})
 }
 
-// Aurora cannot be run here. A function that comes first in the search_path gives its answer.
-func TestSeveralHostsNeedNoLogPosition(t *testing.T) {
+// The test simulates Aurora by shadowing pg_current_wal_lsn with a function that raises Aurora's error.
+func TestSeveralHostsWorkWithoutAWALPosition(t *testing.T) {
 	t.Parallel()
 	pg, schema := stacktest.Postgres(t), stacktest.Schema(t)
-	run(t, schema.URL, `CREATE FUNCTION pg_current_wal_lsn() RETURNS pg_lsn LANGUAGE plpgsql AS
+	execSQL(t, schema.URL, `CREATE FUNCTION pg_current_wal_lsn() RETURNS pg_lsn LANGUAGE plpgsql AS
 		$$ BEGIN RAISE object_not_in_prerequisite_state USING MESSAGE = 'wal_level must be set to ''logical'''; END $$`)
-	db := parsed(t, pg.URLVia(stack.FreeAddr()+","+pg.Addr)+"&search_path="+schema.Name+",pg_catalog")
+	db := mustParse(t, pg.URLVia(stack.FreeAddr()+","+pg.Addr)+"&search_path="+schema.Name+",pg_catalog")
 	var log strings.Builder
 	stacktest.Check(t, db.CheckSetup(t.Context(), slog.New(slog.NewTextHandler(&log, nil))))
-	expect(t, log.String(), "a failover can lose orders")
+	wantContains(t, log.String(), "a failover can lose orders")
 }
 
 func TestSequencesCatchUpAndNeverGoBack(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
-	pool := migrated(t, url)
-	run(t, url, `INSERT INTO movements (id, sku, kind, change) OVERRIDING SYSTEM VALUE VALUES (1, 'a', 'stock', 0);
+	pool := migratedPool(t, url)
+	execSQL(t, url, `INSERT INTO movements (id, sku, kind, change) OVERRIDING SYSTEM VALUE VALUES (1, 'a', 'stock', 0);
 		INSERT INTO event_writes (id, skus, events) VALUES (70, '{}', '{}')`)
-	for _, want := range []string{"(2,71)", "(66,72)"} { // a session takes 64 ids of movements at once
+	for _, want := range []string{"(2,71)", "(66,72)"} { // Each session caches 64 movement ids.
 		stacktest.Check(t, AdvanceSequences(t.Context(), pool))
-		expect(t, query(t, url, `SELECT (nextval('movements_id_seq'), nextval('event_write_ids'))::text`)[0], want)
+		nextIDs := queryStrings(t, url, `SELECT (nextval('movements_id_seq'), nextval('event_write_ids'))::text`)[0]
+		wantContains(t, nextIDs, want)
 	}
 }

@@ -9,11 +9,17 @@ import (
 	"shop/internal/stock"
 )
 
-// auditSQL counts each product's ledger again from its movements, lines and holdings, and adds carried_forward.
-// Three kinds of movement match no line, and are not errors:
+// auditSQL recomputes each product's ledger from its movements, order lines and holdings. It adds carried_forward,
+// which holds the totals of pruned rows. $1 lists the SKUs to audit, or is null for all of them.
+//
+// The first CTEs filter the tables by $1. Then by_movements, by_lines and by_holdings each total one source by SKU, and
+// counted combines them. The result has the stored counts and the recomputed counts side by side. It also includes a
+// SKU that has no product, if its rows do not add up to zero.
+//
+// Three kinds of movement have no order line, and are not errors:
 //   - The movements of a pruned order remain until the prune reaches them.
-//   - The movements of a line that a cart has dropped add up to zero.
-//   - The movements of a deleted product are cancelled by carried_forward.
+//   - The movements of a line that was removed from its order add up to zero.
+//   - The movements of a deleted product are offset by carried_forward.
 const auditSQL = `
 	WITH products AS (SELECT * FROM products WHERE $1::text[] IS NULL OR sku = ANY ($1)),
 	movements AS NOT MATERIALIZED (SELECT * FROM movements WHERE $1 IS NULL OR sku = ANY ($1)),
@@ -86,8 +92,8 @@ const auditSQL = `
 // An AuditResult is a database cursor that lasts until its transaction ends. It can be read more than once.
 type AuditResult struct{ conn *pgx.Conn }
 
-// Audit checks the given SKUs, or every product if there are none. conn must be in a transaction.
-// The audit is one statement, so it sees one moment of a sale and blocks no writer.
+// Audit checks the given SKUs, or every product if none is given. conn must be in a transaction. The audit is one
+// statement, so it reads a consistent snapshot even during a sale, and blocks no writer.
 func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) (AuditResult, error) {
 	// A cursor is otherwise planned as if only its first rows were wanted.
 	if _, err := conn.Exec(ctx, `SET LOCAL cursor_tuple_fraction = 1`); err != nil {
@@ -97,14 +103,14 @@ func Audit(ctx context.Context, conn *pgx.Conn, skus ...string) (AuditResult, er
 	return AuditResult{conn}, err
 }
 
-// Each visits the products in order of SKU.
+// Each calls visit for every audited product, in order of SKU.
 func (r AuditResult) Each(ctx context.Context, visit func(stock.Audit)) error {
 	if _, err := r.conn.Exec(ctx, `MOVE ABSOLUTE 0 IN audit`); err != nil {
 		return err
 	}
 	var a stock.Audit
 	findings := []any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongParcels, &a.WrongHoldings}
-	rows, _ := r.conn.Query(ctx, `FETCH ALL FROM audit`) // forEachRow returns its error
-	return forEachRow(rows, func() { visit(a) },
-		slices.Concat(findings, ledgerFields(&a.Stored), ledgerFields(&a.Counted))...)
+	fields := slices.Concat(findings, ledgerFields(&a.Stored), ledgerFields(&a.Counted))
+	rows, _ := r.conn.Query(ctx, `FETCH ALL FROM audit`) // pgx reports the error again through rows.
+	return forEachRow(rows, func() { visit(a) }, fields...)
 }

@@ -37,7 +37,8 @@ func (f *fixture) wantNoFaults() {
 
 func TestAuditNamesEachKindOfDamage(t *testing.T) {
 	f := newFixture(t)
-	// Each damage gets a product of its own, whose SKU is the text that the audit must give.
+	// The map gives, for each text that the audit must report, a statement that causes that fault. Each statement
+	// corrupts a separate product, whose SKU is the expected text.
 	damages := map[string]string{
 		"oversold by 1":               `UPDATE products SET stocked = 0 WHERE sku = '%s'`,
 		"available + reserved":        `UPDATE products SET available = 5 WHERE sku = '%s'`,

@@ -12,15 +12,15 @@ import (
 	"shop/internal/stock"
 )
 
-// QueueChange queues the statements that store all of a change except its Rows.
-// The transaction must hold the row lock of every stored product that the change names, as it does in Write.
+// QueueChange queues the statements that store a change, except for the counts in c.Rows. The transaction must hold the
+// row lock of every existing product that the change affects, as it does in Write.
 func QueueChange(b *pgx.Batch, c *order.Change) {
 	if len(c.Created) > 0 {
 		skus := column(c.Created, productSKU)
-		b.Queue(indexesNamesSQL)
+		b.Queue(disableNameTriggerSQL)
 		b.Queue(createProductsSQL, column(c.Created, productJSON))
-		b.Queue(resumeProductsSQL, skus)
-		b.Queue(listRecreatedSQL, skus)
+		b.Queue(initRecreatedProductsSQL, skus)
+		b.Queue(regroupRecreatedProductsSQL, skus)
 		SKUs.queueHashes(b, addHashesSQL, skus)
 	}
 	if len(c.Edited) > 0 {
@@ -30,15 +30,15 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 		b.Queue(deleteProductsSQL, c.Deleted)
 		SKUs.queueHashes(b, dropHashesSQL, c.Deleted)
 	}
-	queueRecords(b, c)
+	queueRecordInserts(b, c)
 	queueHoldingChanges(b, c)
 	queueEvents(b, c.Events)
 	if len(c.Updated) > 0 {
-		queueUpdates(b, c)
+		queueOrderUpdates(b, c)
 	}
 }
 
-// createProductsSQL fails as the fencing check does if any of the products exists.
+// createProductsSQL fails with ErrRowsChanged if any of the products already exists.
 const createProductsSQL = `
 	WITH created AS (
 		INSERT INTO products (sku, stocked, available, ` + termColumns + `)
@@ -48,14 +48,16 @@ const createProductsSQL = `
 	)
 	SELECT require_all(count(*), cardinality($1::text[])) FROM created`
 
-// resumeProductsSQL is for a SKU that was deleted and is created again. The SKU leaves its old limit group,
-// and its shelf version continues from the old value.
-// It is a statement of its own, so that it sees a deletion for which the insert had to wait.
-const resumeProductsSQL = `
+// initRecreatedProductsSQL handles new products whose SKU belonged to a deleted product. It clears the limit group that
+// carried_forward remembers for the SKU, and makes the shelf version continue from the deleted product's.
+//
+// It is separate from createProductsSQL because it needs a new snapshot. The insert may have waited for a concurrent
+// deletion to commit, and the insert's own snapshot would not show that deletion.
+const initRecreatedProductsSQL = `
 	WITH former AS (
 		UPDATE carried_forward SET limit_group = NULL WHERE sku = ANY ($1::text[]) RETURNING sku, shelf_version
 	)
-	UPDATE products p SET shelf_version = (former.shelf_version + 1) % ` + shelfVersions + `
+	UPDATE products p SET shelf_version = (former.shelf_version + 1) % ` + shelfVersionModulus + `
 	FROM former WHERE p.sku = ANY (ARRAY[former.sku])`
 
 func productSKU(p stock.Product) string { return p.SKU }
@@ -68,8 +70,8 @@ const editProductsSQL = `
 	FROM unnest($1::text[], $2::text[]) AS given (sku, product)
 	WHERE p.sku = ANY (ARRAY[given.sku])`
 
-// deleteProductsSQL leaves the products' movements, because no index finds movements by SKU.
-// It carries forward the negated counts, so that the audit's totals are zero.
+// deleteProductsSQL does not delete the products' movements, because movements have no index on the SKU. Instead it
+// adds the negated counts to carried_forward, so that the audit's totals for the SKU are zero.
 const deleteProductsSQL = `
 	WITH deleted AS (DELETE FROM products WHERE sku = ANY ($1::text[]) RETURNING *)
 	INSERT INTO carried_forward AS c (sku, stocked, available, shipped, decremented, limit_group, shelf_version)
@@ -79,12 +81,12 @@ const deleteProductsSQL = `
 		shipped = c.shipped + excluded.shipped, decremented = c.decremented + excluded.decremented,
 		limit_group = excluded.limit_group, shelf_version = excluded.shelf_version`
 
-// recordsSQL inserts a change's orders, movements, lines and idempotency keys.
-// The lines of a new order are its movements of the kind 'reserve'.
+// insertRecordsSQL inserts a change's orders, movements, order lines and idempotency keys. The lines of a new order are
+// derived from its movements of the kind 'reserve'.
 //
-// An idempotency key is unique across products, so no product's lock covers it. A clash must abort
-// the whole write: ON CONFLICT DO NOTHING would take two units for one order.
-const recordsSQL = `
+// An idempotency key is unique across products, so no product's lock protects it. A duplicate must abort the whole
+// write. With ON CONFLICT DO NOTHING, a repeated request would reserve its units twice.
+const insertRecordsSQL = `
 	WITH placed AS (
 		INSERT INTO orders (id, customer_id, status, created_at, expires_at, reference)
 		SELECT unnest($1::uuid[]) AS id,
@@ -109,10 +111,11 @@ const recordsSQL = `
 	       unnest($11::bytea[]) AS request_hash,
 	       unnest($12::uuid[]) AS order_id`
 
-func queueRecords(b *pgx.Batch, c *order.Change) {
-	var created time.Time
+func queueRecordInserts(b *pgx.Batch, c *order.Change) {
+	// All the orders of one change are created at the same time.
+	var createdAt time.Time
 	if len(c.Placed) > 0 {
-		created = c.Placed[0].CreatedAt
+		createdAt = c.Placed[0].CreatedAt
 	}
 
 	// Sorting keeps two batches that share idempotency keys from deadlocking.
@@ -122,20 +125,20 @@ func queueRecords(b *pgx.Batch, c *order.Change) {
 		return record.RequestHash[:]
 	}
 	orderID := func(idempotencyKey string) pgtype.UUID {
-		return orNull(c.IdempotencyKeys[idempotencyKey].OrderID)
+		return uuidOrNull(c.IdempotencyKeys[idempotencyKey].OrderID)
 	}
 
-	b.Queue(recordsSQL,
-		column(c.Placed, func(o order.Order) pgtype.UUID { return orNull(o.ID) }),
+	b.Queue(insertRecordsSQL,
+		column(c.Placed, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
 		column(c.Placed, func(o order.Order) string { return o.CustomerID }),
-		created,
+		createdAt,
 		column(c.Placed, func(o order.Order) time.Time { return o.ExpiresAt }),
 		column(c.Placed, func(o order.Order) string { return string(o.Reference) }),
 
 		column(c.Movements, func(m order.Movement) string { return m.SKU }),
 		column(c.Movements, func(m order.Movement) string { return m.Kind }),
 		column(c.Movements, func(m order.Movement) int64 { return m.Change }),
-		column(c.Movements, func(m order.Movement) pgtype.UUID { return orNull(m.OrderID) }),
+		column(c.Movements, func(m order.Movement) pgtype.UUID { return uuidOrNull(m.OrderID) }),
 
 		column(idempotencyKeys, func(idempotencyKey string) string { return idempotencyKey }),
 		column(idempotencyKeys, requestHash),
@@ -143,10 +146,10 @@ func queueRecords(b *pgx.Batch, c *order.Change) {
 }
 
 const (
-	// briefTimeoutSQL limits each wait for a row lock to 20 ms.
-	briefTimeoutSQL = `SELECT set_config('lock_timeout', '20', true)`
-	// updateOrdersSQL fails as the fencing check does if a prune has removed an order since the read.
-	// That can happen because a prune locks no product.
+	// shortLockTimeoutSQL limits each wait for a row lock to 20 ms.
+	shortLockTimeoutSQL = `SELECT set_config('lock_timeout', '20', true)`
+	// updateOrdersSQL fails with ErrRowsChanged if a prune has removed an order since the read. That can happen because
+	// a prune locks no product.
 	updateOrdersSQL = `
 		WITH updated AS (
 			UPDATE orders o SET status = u.status::order_status, created_at = u.created_at, expires_at = u.expires_at,
@@ -169,12 +172,12 @@ const (
 		WHERE i.order_id = ANY (ARRAY[dropped.order_id]) AND i.sku = ANY (ARRAY[dropped.sku])`
 )
 
-func queueUpdates(b *pgx.Batch, c *order.Change) {
-	// The products' rows are locked, so only a transaction from outside the service can hold an order's row lock.
-	// Such a transaction is not worth waiting for.
-	b.Queue(briefTimeoutSQL)
+func queueOrderUpdates(b *pgx.Batch, c *order.Change) {
+	// This transaction holds the products' row locks, so only a transaction from outside the service can hold an
+	// order's row lock. The timeout is short because waiting would block every sale of these products.
+	b.Queue(shortLockTimeoutSQL)
 	b.Queue(updateOrdersSQL,
-		column(c.Updated, func(o order.Order) pgtype.UUID { return orNull(o.ID) }),
+		column(c.Updated, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
 		column(c.Updated, func(o order.Order) string { return string(o.Status) }),
 		column(c.Updated, func(o order.Order) time.Time { return o.CreatedAt }),
 		column(c.Updated, func(o order.Order) time.Time { return o.ExpiresAt }),
@@ -184,7 +187,7 @@ func queueUpdates(b *pgx.Batch, c *order.Change) {
 		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.ShippedAt) }),
 		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.FinishedAt) }))
 
-	orderID := func(l order.Line) pgtype.UUID { return orNull(l.OrderID) }
+	orderID := func(l order.Line) pgtype.UUID { return uuidOrNull(l.OrderID) }
 	sku := func(l order.Line) string { return l.SKU }
 	if len(c.SavedLines) > 0 {
 		b.Queue(saveLinesSQL, column(c.SavedLines, orderID), column(c.SavedLines, sku),

@@ -11,8 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// A DirectWriter makes one attempt at a write that needs no lock key, and so joins no batch.
-// If a method returns no error, what it wrote or found would survive a failover.
+// A DirectWriter makes one attempt at a write that needs no lock key, and so bypasses the batch queue. If a method
+// returns no error, whatever it wrote or read would survive a failover.
 type DirectWriter struct {
 	session *Session
 	// lockTimeout bounds each wait for a lock.
@@ -22,34 +22,34 @@ type DirectWriter struct {
 // retryLockTimeout is short, since all retried writes share a few connections.
 const retryLockTimeout = 100 * time.Millisecond
 
-// TryDirectWrite runs write on a connection that no batch needs, and waits for no lock.
-// ctx bounds only the wait for that connection.
+// TryDirectWrite runs write on a connection from the pool for direct writes. If the write needs a lock that another
+// transaction holds, it fails at once with a lock timeout. ctx limits only the wait for the connection.
 func (s *Store) TryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
 	return s.writeDirect(ctx, 0, write)
 }
 
-// RetryDirectWrite is TryDirectWrite for a write that has hit a lock timeout. It waits briefly for each lock.
-// Retries leave one connection free, so writes that need no locked row go on however many rows are locked.
+// RetryDirectWrite is like TryDirectWrite, but waits briefly for each lock. Call it after a lock timeout. Retries leave
+// one connection of the pool free, so writes that need no locked row are not delayed by them.
 func (s *Store) RetryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
-	err := s.retries.Acquire(ctx, 1)
+	err := s.retrySlots.Acquire(ctx, 1)
 	if err != nil {
 		return ErrLockTimeout
 	}
 	err = s.writeDirect(ctx, retryLockTimeout, write)
-	s.retries.Release(1)
+	s.retrySlots.Release(1)
 	if IsLockTimeout(err) {
 		s.EndStalledSessions(ctx)
 	}
 	return err
 }
 
-// IsLockTimeout reports whether a write had no effect because a lock did not come in time.
+// IsLockTimeout reports whether a write timed out waiting for a lock, and certainly had no effect.
 func IsLockTimeout(err error) bool {
 	return errors.Is(Classify(err), ErrLockTimeout) && !errors.Is(err, ErrUnknown)
 }
 
 func (s *Store) writeDirect(ctx context.Context, lockTimeout time.Duration, write func(*DirectWriter) error) error {
-	conn, err := s.direct.Acquire(ctx)
+	conn, err := s.directPool.Acquire(ctx)
 	if err != nil {
 		return Classify(err)
 	}
@@ -62,11 +62,12 @@ func (w *DirectWriter) begin() {
 	w.session.setLockTimeout(w.lockTimeout)
 }
 
-// stopWaiting makes later lock waits fail at once. It is called when the transaction holds a lock that
-// other transactions need, since they would have to wait too.
-func (w *DirectWriter) stopWaiting() { w.session.setLockTimeout(0) }
+// disableLockWaits makes later waits for a lock fail at once. It is called when the transaction holds a lock that other
+// transactions need, because any wait would block those transactions too.
+func (w *DirectWriter) disableLockWaits() { w.session.setLockTimeout(0) }
 
-// CreateProduct fails with ErrStaleToken if the product exists. It sets p.ShelfVersion to the stored value.
+// CreateProduct stores a new product, and sets p.ShelfVersion to the stored value. It fails with ErrRowsChanged if the
+// product exists, unless an earlier attempt at the same request created it. In that case replayed is true.
 func (w *DirectWriter) CreateProduct(
 	ctx context.Context, idempotency Idempotency, p *stock.Product,
 ) (replayed bool, err error) {
@@ -77,10 +78,10 @@ func (w *DirectWriter) CreateProduct(
 		if err != nil {
 			return false, err
 		}
-		w.stopWaiting()
+		w.disableLockWaits()
 	}
-	QueueChange(&s.next, idempotency.AddTo(order.Creation(*p)))
-	s.next.Queue(`SELECT shelf_version FROM products WHERE sku = $1::text`, p.SKU).QueryRow(func(row pgx.Row) error {
+	QueueChange(&s.pending, idempotency.AddTo(order.Creation(*p)))
+	s.pending.Queue(`SELECT shelf_version FROM products WHERE sku = $1::text`, p.SKU).QueryRow(func(row pgx.Row) error {
 		return row.Scan(&p.ShelfVersion)
 	})
 	return w.commitIdempotently(ctx, idempotency)
@@ -89,7 +90,8 @@ func (w *DirectWriter) CreateProduct(
 // AddGroup creates a limit group's row if the row is missing. A group cannot be locked without its row.
 func (w *DirectWriter) AddGroup(ctx context.Context, name string) error {
 	s := w.session
-	// A request that came just before may have added the group, and the group's row may be locked by now.
+	// Check first without a lock. A concurrent request may have just added the group, and a sale may already hold the
+	// group's row lock.
 	missing, err := missingGroups(ctx, s.conn, findGroupsSQL, []string{name})
 	if err != nil || len(missing) == 0 {
 		return Classify(err)
@@ -99,16 +101,17 @@ func (w *DirectWriter) AddGroup(ctx context.Context, name string) error {
 		return Classify(err)
 	}
 	w.begin()
-	s.next.Queue(newGroupsLockSQL)
-	w.stopWaiting()
+	s.pending.Queue(lockGroupCreationSQL)
+	w.disableLockWaits()
 	err = w.lockOrAddGroup(ctx, name)
 	if err != nil {
 		return err
 	}
-	s.next.Queue(`COMMIT`)
+	s.pending.Queue(`COMMIT`)
 	return s.Flush(ctx)
 }
 
+// lockOrAddGroup sends the pending statements, and then locks the group's row, creating it if necessary.
 func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 	err := w.session.Flush(ctx)
 	if err != nil {
@@ -117,17 +120,18 @@ func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 	return AddGroups(ctx, w.session.conn, []string{name})
 }
 
-// CloseIdempotencyKey stores keyToClose if it is unused, and returns its record.
-// A write with that idempotency key that is still in flight then conflicts with the row, and is decided again.
+// CloseIdempotencyKey stores keyToClose if it is unused, so that no request can use it later, and returns its record. A
+// write with that idempotency key that is still in flight then conflicts with the row, and is decided again. The
+// idempotency parameter belongs to the closing request itself.
 func (w *DirectWriter) CloseIdempotencyKey(
 	ctx context.Context, idempotency Idempotency, keyToClose string,
 ) (record order.IdempotencyRecord, replayed bool, err error) {
 	s := w.session
 	w.begin()
-	s.next.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`,
+	s.pending.Queue(`INSERT INTO idempotency_keys (key, request_hash) VALUES ($1::text, '') ON CONFLICT DO NOTHING`,
 		keyToClose)
 	if idempotency.Key != "" {
-		QueueChange(&s.next, idempotency.AddTo(&order.Change{}))
+		QueueChange(&s.pending, idempotency.AddTo(&order.Change{}))
 	}
 	replayed, err = w.commitIdempotently(ctx, idempotency)
 	if err != nil {
@@ -136,9 +140,11 @@ func (w *DirectWriter) CloseIdempotencyKey(
 
 	record, _, err = readIdempotencyRecord(ctx, s.conn, keyToClose)
 	if err == nil {
-		err = s.AwaitStandby(ctx) // the row may be an earlier attempt's, which reached only the primary
+		// The row may be from an earlier attempt whose commit reached only the primary.
+		err = s.AwaitStandby(ctx)
 	}
-	if err != nil { // the idempotency key may be closed all the same
+	if err != nil {
+		// The commit above succeeded, so this error must not suggest that nothing was written.
 		err = errors.Join(ErrUnknown, err)
 	}
 	return record, replayed, err
@@ -148,11 +154,12 @@ func (w *DirectWriter) CloseIdempotencyKey(
 // After a conflict, it checks whether the other writer was an earlier attempt at the same request.
 func (w *DirectWriter) commitIdempotently(ctx context.Context, idempotency Idempotency) (replayed bool, err error) {
 	s := w.session
-	s.next.Queue(`COMMIT`)
-	conflict := ClassifyCommit(s.send(ctx))
-	if !errors.Is(conflict, ErrStaleToken) && !errors.Is(conflict, ErrIdempotencyClash) {
+	s.pending.Queue(`COMMIT`)
+	commitErr := ClassifyCommit(s.send(ctx))
+	mayBeReplay := errors.Is(commitErr, ErrStaleToken) || errors.Is(commitErr, ErrIdempotencyKeyInUse)
+	if !mayBeReplay {
 		s.inTransaction = false
-		return false, conflict
+		return false, commitErr
 	}
 	err = s.AwaitStandby(ctx)
 	if err != nil {
@@ -162,5 +169,5 @@ func (w *DirectWriter) commitIdempotently(ctx context.Context, idempotency Idemp
 	if replayed || err != nil {
 		return replayed, err
 	}
-	return false, conflict
+	return false, commitErr
 }

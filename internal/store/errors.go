@@ -9,29 +9,32 @@ import (
 	"shop/internal/postgres"
 )
 
-// After any error but ErrUnknown, nothing was written.
+// These are the errors of a write. After any error except ErrOutcomeUnknown, nothing was written.
 var (
-	// ErrUnknown says that a write was sent, and may have been committed.
+	// ErrOutcomeUnknown says that a write was sent, and may have been committed.
 	ErrUnknown = errors.New("the outcome of the write is unknown")
-	// ErrConflict says that another writer came first. Read and decide again.
+	// ErrConflict says that the write conflicted with another transaction. The caller should read and decide again. The
+	// next four errors wrap it.
 	ErrConflict = errors.New("another writer came first")
-	// ErrStaleToken is the ErrConflict of a write whose rows were no longer as it expected.
-	ErrStaleToken = fmt.Errorf("the fencing check refused the write: %w", ErrConflict)
-	// ErrIdempotencyClash is the ErrConflict of a write whose idempotency key another write has just used.
-	ErrIdempotencyClash = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
-	// ErrDeadlock is the ErrConflict of a statement that PostgreSQL ended to break a deadlock.
+	// ErrRowsChanged says that a row no longer met the write's conditions. For example, a later holder has claimed the
+	// row, an optimistic write has lost a race, or a product to be created already exists.
+	ErrStaleToken = fmt.Errorf("a row has changed since it was read: %w", ErrConflict)
+	// ErrIdempotencyKeyInUse says that another write has just stored the same idempotency key.
+	ErrIdempotencyKeyInUse = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
+	// ErrDeadlock says that PostgreSQL aborted a statement to break a deadlock.
 	ErrDeadlock = fmt.Errorf("a deadlock: %w", ErrConflict)
-	// ErrLockTimeout is the ErrConflict of a wait for a lock that ran out.
-	ErrLockTimeout = fmt.Errorf("a lock did not come in time: %w", ErrConflict)
-	// ErrRejected says that the database would refuse the same write again, as for a constraint.
+	// ErrLockTimeout says that a wait for a lock in PostgreSQL timed out.
+	ErrLockTimeout = fmt.Errorf("timed out waiting for a lock: %w", ErrConflict)
+	// ErrRejected says that the write failed permanently, for example because it violates a constraint.
 	ErrRejected = errors.New("PostgreSQL rejected the write")
-	// ErrSequence is the ErrRejected that is caused by a sequence that is behind its table, and not by any request.
-	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, as after a move by logical replication; "+
+	// ErrSequenceBehind says that a sequence returned an id that its table already has. It wraps ErrRejected, but no
+	// request is at fault.
+	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, which can happen after logical replication; "+
 		"restart an instance, or correct it with setval", ErrRejected)
 )
 
-// BlockedWrite is the ErrConflict of a write that timed out on a row other than a product's or a limit group's.
-// Only a transaction from outside the service keeps such a row for long.
+// A BlockedWriteError says that a write timed out waiting for a row lock, and that the row is neither a product nor a
+// limit group. Only a transaction from outside the service holds such a lock for long. It wraps ErrConflict.
 type BlockedWrite struct {
 	// Orders lists the locked orders. The list is empty if the wait was for another row, such as a holding.
 	Orders []uuid.UUID
@@ -41,20 +44,24 @@ func (*BlockedWrite) Error() string { return "another transaction has locked a r
 
 func (*BlockedWrite) Unwrap() error { return ErrConflict }
 
+// requireAllFailed is the SQLSTATE that the SQL function require_all raises. The migrations define that function.
+// A statement calls require_all(written, wanted) to abort its transaction unless it has written every row.
+const requireAllFailed = "SH001"
+
 // Classify maps an error from PostgreSQL to the matching error of this package. It returns other errors unchanged.
 func Classify(err error) error {
 	switch {
-	case postgres.Code(err) == "" || errors.Is(err, ErrUnknown):
+	case postgres.SQLState(err) == "" || errors.Is(err, ErrUnknown):
 		return err
-	case postgres.Code(err) == "SH001": // raised by require_all
+	case postgres.SQLState(err) == requireAllFailed:
 		return ErrStaleToken
 	case postgres.IsLockTimeout(err):
 		return ErrLockTimeout
 	case postgres.IsDeadlock(err):
 		return errors.Join(ErrDeadlock, err)
-	case postgres.DuplicateIn(err, "idempotency_keys"):
-		return ErrIdempotencyClash
-	case postgres.DuplicateIn(err, "movements"), postgres.DuplicateIn(err, "event_writes"):
+	case postgres.IsDuplicateIn(err, "idempotency_keys"):
+		return ErrIdempotencyKeyInUse
+	case postgres.IsDuplicateIn(err, "movements"), postgres.IsDuplicateIn(err, "event_writes"):
 		return errors.Join(ErrSequence, err)
 	case postgres.IsRejected(err):
 		return errors.Join(ErrRejected, err)
@@ -62,7 +69,8 @@ func Classify(err error) error {
 	return fmt.Errorf("PostgreSQL: %w", err)
 }
 
-// ClassifyCommit is Classify for a round trip that would have committed.
+// ClassifyCommit is like Classify, for a round trip that includes a commit. The error wraps ErrOutcomeUnknown unless
+// the server has reported a rollback.
 func ClassifyCommit(err error) error {
 	if err != nil && !postgres.IsRolledBack(err) {
 		return errors.Join(ErrUnknown, err)

@@ -16,10 +16,12 @@ import (
 	"shop/internal/stock"
 )
 
-// Fencing takes two statements, because a check at the write alone is not enough. Suppose that the holder of token 33
-// reads, the holder of 34 reads, 33 writes and 34 writes. Both writes pass, and the second is stale.
-// So a holder stores its token in the row as it reads. That step is called a claim.
-// A holder may write only if no other claim or write has changed the row since.
+// Fencing takes two statements, because comparing fencing tokens only at the write is not enough. Suppose that the
+// holder of token 33 reads, then the holder of 34 reads, then 33 writes, and then 34 writes. The tokens arrive in
+// rising order, so both writes pass. But 34 computed its count before 33 wrote, and so overwrites 33's sale.
+//
+// Therefore a holder stores its token in the row as it reads. That step is called a claim. A holder may write only if
+// no other claim or write has changed the row since its own claim.
 
 // claimProductsSQL stores each lease's fencing token where the stored one is lower, and returns those rows.
 const claimProductsSQL = `
@@ -28,12 +30,16 @@ const claimProductsSQL = `
 	WHERE p.sku = ANY (ARRAY[claim.key]) AND (p.fencing_token < claim.token OR claim.forced)
 	RETURNING ` + productColumns + `, ` + rowStateColumns
 
-// writeProductsSQL is the fencing check. Unless every row passes, require_all raises an error, which rolls back the
-// whole transaction. So a cart is written whole or not at all, and later statements need no check of their own.
+// writeProductsSQL performs the fencing check and writes the counts. Unless every row passes the check, require_all
+// raises an error, which rolls back the whole transaction. So a cart is written completely or not at all, and later
+// statements need no check of their own.
 //
-// $1 is Write.Relative. If it is true, the counts are differences.
-// A null token, version or revision is not checked. Every write raises the version, which uses up the claim.
-// A change of short raises the revision, because short, like the terms, decides whether the product is on sale.
+// $1 is Write.Relative. If it is true, the given counts are added to the stored counts. Otherwise they replace them.
+// The other parameters are arrays with one element for each product. A null token, version or revision is not checked.
+//
+// Every write increments the version, so a claim allows only one write. A write that changes the column "short" (units
+// that a stock count found missing) also increments the revision. That is because a shortage, like the product's terms,
+// decides whether the product is on sale.
 const writeProductsSQL = `
 	WITH written AS (
 		UPDATE products p SET
@@ -44,7 +50,8 @@ const writeProductsSQL = `
 			decremented = w.decremented + CASE WHEN $1 THEN p.decremented ELSE 0 END,
 			shipped     = w.shipped     + CASE WHEN $1 THEN p.shipped ELSE 0 END,
 			short       = w.short       + CASE WHEN $1 THEN p.short ELSE 0 END,
-			shelf_version = (w.shelf_version + CASE WHEN $1 THEN p.shelf_version ELSE 0 END) % ` + shelfVersions + `,
+			shelf_version = (w.shelf_version + CASE WHEN $1 THEN p.shelf_version ELSE 0 END)
+			                % ` + shelfVersionModulus + `,
 			revision    = p.revision + (w.short <> CASE WHEN $1 THEN 0 ELSE p.short END)::int,
 			version     = p.version + 1
 		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
@@ -62,7 +69,7 @@ const writeProductsSQL = `
 	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality($2::text[]))
 	LEFT JOIN written ON true`
 
-// A limit group has the same two statements, and no counts.
+// A limit group is claimed and checked in the same way as a product, but has no counts to write.
 const (
 	claimGroupsSQL = `
 		UPDATE limit_groups g SET fencing_token = claim.token, version = g.version + 1
@@ -81,32 +88,35 @@ const (
 		SELECT require_all(count(*), cardinality($1::text[])) FROM written`
 )
 
+var claimSQL = sqlByLockKind{stock.ProductKind: claimProductsSQL, stock.GroupKind: claimGroupsSQL}
+
 // A RowState is the part of a row that the fencing check looks at.
 type RowState struct {
 	// Token is the fencing token of the last lease to claim the row.
 	Token lock.Token
 	// Version counts the row's claims and writes. It starts again if a product is deleted and created again.
 	Version int64
-	// Revision counts the changes of the terms and of short, and every other change by an import.
-	// A product's revision starts at a random number. So a holder that read a product before it was deleted
-	// and created again sees that the row is a different one.
+	// Revision is incremented when a product's terms or its shortage change, and by every change that an import makes.
+	// A product's revision starts at a random number. So a holder that read a product before it was deleted and created
+	// again sees that the row is a different one.
 	Revision int64
 }
 
 // A Claim asks to store a fencing token in a row.
 type Claim struct {
 	Token lock.Token
-	// Forced skips the comparison with the stored token.
+	// Forced stores the token even if the stored token is not lower. It is used for a token reset.
 	Forced bool
 }
 
 // Claim stores the fencing tokens, and reads the rows whose claim succeeds.
 func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]Claim) (Reading, error) {
 	s.setLockTimeout(q.Timeout)
-	// A crash that loses a claim also ends the connection, and the write may use no other connection.
-	// So the claim need not wait for the disk, unless a pooler keeps the connection alive.
+	// A claim need not wait for its commit to reach the disk. A crash that loses the claim also closes the connection,
+	// and the write must use the same connection. Behind a pooler the connection would survive the crash, so there the
+	// claim does wait.
 	if !s.inTransaction && !s.Writes.Pooled() {
-		s.next.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
+		s.pending.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 	}
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
 		tokens := make([]int64, len(names))
@@ -116,7 +126,7 @@ func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]C
 			tokens[i] = int64(claim.Token)
 			forced[i] = claim.Forced
 		}
-		return s.next.Queue(byKind{claimProductsSQL, claimGroupsSQL}[kind], names, tokens, forced)
+		return s.pending.Queue(claimSQL[kind], names, tokens, forced)
 	})
 }
 
@@ -128,7 +138,8 @@ type Write struct {
 	// Relative says that the counts are differences to add to the stored counts.
 	// The write then fails if it would leave fewer than 0 units available.
 	Relative bool
-	Timeout  time.Duration
+	// Timeout limits each wait for a lock.
+	Timeout time.Duration
 }
 
 // A RowWrite is the write of one product or limit group.
@@ -139,7 +150,7 @@ type RowWrite struct {
 	IfToken, IfVersion, IfRevision pgtype.Int8
 }
 
-// Equals makes a condition of a RowWrite.
+// MustEqual returns a condition for a RowWrite, which requires the row to have the given value.
 func Equals[T ~int64](value T) pgtype.Int8 { return pgtype.Int8{Int64: int64(value), Valid: true} }
 
 // WrittenProduct is a product's row after a Write.
@@ -152,33 +163,35 @@ type WrittenProduct struct {
 // Write runs the fencing check, stores the change and commits, all in one round trip.
 func (s *Session) Write(ctx context.Context, w Write) (written []WrittenProduct, err error) {
 	s.setLockTimeout(w.Timeout)
-	queueProducts(&s.next, w.Products, w.Relative).Query(func(rows pgx.Rows) error {
+	productWrites := queueProductWrites(&s.pending, w.Products, w.Relative)
+	productWrites.Query(func(rows pgx.Rows) error {
 		var row WrittenProduct
 		fields := append([]any{&row.SKU, &row.Version}, countFields(&row.Counts)...)
 		return forEachRow(rows, func() { written = append(written, row) }, fields...)
 	})
 	if len(w.Groups) > 0 {
-		s.next.Queue(writeGroupsSQL, conditionArguments(w.Groups)...)
+		s.pending.Queue(writeGroupsSQL, conditionArguments(w.Groups)...)
 	}
-	QueueChange(&s.next, w.Change)
+	QueueChange(&s.pending, w.Change)
 	if s.inTransaction {
-		s.next.Queue(`COMMIT`)
+		s.pending.Queue(`COMMIT`)
 	}
 
 	err = ClassifyCommit(s.send(ctx))
 	if err != nil {
-		return nil, s.afterFailure(ctx, w, err)
+		return nil, s.recoverFromFailedWrite(ctx, w, err)
 	}
 	s.inTransaction = false
 	return written, nil
 }
 
-// afterFailure leaves the session usable after a conflict.
-func (s *Session) afterFailure(ctx context.Context, w Write, failure error) error {
+// recoverFromFailedWrite returns the error that Write should report. After a conflict it rolls back, so that the
+// session can be used again. After a lock timeout it also finds out which rows were locked.
+func (s *Session) recoverFromFailedWrite(ctx context.Context, w Write, failure error) error {
 	if !errors.Is(failure, ErrConflict) {
 		return failure
 	}
-	if errors.Is(failure, ErrIdempotencyClash) {
+	if errors.Is(failure, ErrIdempotencyKeyInUse) {
 		s.Metrics.Conflicts.Inc()
 	}
 	err := s.rollBack(ctx)
@@ -187,7 +200,8 @@ func (s *Session) afterFailure(ctx context.Context, w Write, failure error) erro
 	}
 	if errors.Is(failure, ErrLockTimeout) {
 		orders := column(w.Updated, func(o order.Order) uuid.UUID { return o.ID })
-		return s.explainTimeout(ctx, slices.Collect(maps.Keys(w.Rows)), orders)
+		lockKeys := slices.Collect(maps.Keys(w.Rows))
+		return s.diagnoseLockTimeout(ctx, lockKeys, orders)
 	}
 	return failure
 }
@@ -201,7 +215,7 @@ func conditionArguments(rows []RowWrite) []any {
 	}
 }
 
-func queueProducts(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuery {
+func queueProductWrites(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuery {
 	return b.Queue(writeProductsSQL, slices.Concat([]any{relative}, conditionArguments(rows), []any{
 		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfRevision }),
 		column(rows, func(r RowWrite) int64 { return r.Stocked }),
@@ -215,15 +229,15 @@ func queueProducts(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuer
 	})...)
 }
 
-// QueueLockedChange is QueueChange that also writes the products' counts.
-// The transaction must hold the products' row locks, and so needs no fencing check.
+// QueueLockedChange is like QueueChange, but also writes the products' counts. The transaction must hold the products'
+// row locks, and so needs no fencing check.
 func QueueLockedChange(b *pgx.Batch, c *order.Change) {
 	var rows []RowWrite
 	for lockKey, row := range c.Rows {
 		rows = append(rows, RowWrite{LockKey: lockKey, Counts: row.Delta})
 	}
 	if rows != nil {
-		queueProducts(b, rows, true)
+		queueProductWrites(b, rows, true)
 	}
 	QueueChange(b, c)
 }

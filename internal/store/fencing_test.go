@@ -57,8 +57,8 @@ func (h *holder) placeOrder(ctx context.Context) error {
 	return err
 }
 
-// rowsOfOrders counts all that an order stores, apart from the counts of its products.
-const rowsOfOrders = `
+// countOrderRowsSQL counts the rows that placing an order inserts, in all tables.
+const countOrderRowsSQL = `
 	SELECT count(*) FROM (
 		SELECT FROM orders
 		UNION ALL SELECT FROM order_items
@@ -132,7 +132,7 @@ func TestWriteStoresNothingIfOneRowFailsItsCheck(t *testing.T) {
 
 			f.wantError("the write", h.placeOrder(t.Context()), store.ErrStaleToken)
 			equal(t, "available of the other product", f.availableOfA(), 1)
-			equal(t, "stored rows", f.count(rowsOfOrders), 0)
+			equal(t, "stored rows", f.count(countOrderRowsSQL), 0)
 		})
 	}
 }
@@ -144,13 +144,13 @@ func TestWriteStoresNothingIfItsIdempotencyKeyWasJustUsed(t *testing.T) {
 	h.request.IdempotencyKey = "cart"
 	f.exec(`INSERT INTO idempotency_keys (key, request_hash) VALUES ('cart', '')`)
 
-	f.wantError("the write", h.placeOrder(t.Context()), store.ErrIdempotencyClash)
+	f.wantError("the write", h.placeOrder(t.Context()), store.ErrIdempotencyKeyInUse)
 	f.exec(`DELETE FROM idempotency_keys`)
 	equal(t, "available", f.availableOfA(), 1)
-	equal(t, "stored rows", f.count(rowsOfOrders), 0)
+	equal(t, "stored rows", f.count(countOrderRowsSQL), 0)
 
 	// Both the session and the claim are still usable.
 	f.wantError("the next write", h.placeOrder(t.Context()), nil)
 	equal(t, "available", f.availableOfA(), 0)
-	equal(t, "stored rows, one in each table", f.count(rowsOfOrders), 6)
+	equal(t, "stored rows, one in each table", f.count(countOrderRowsSQL), 6)
 }

@@ -11,7 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// A LookAlikeGroup is a new limit group that looks like another. With both, a customer's limit would double.
+// A LookAlikeGroup is the error for a new limit group whose name looks like another group's, such as "Runner" and
+// "runner". If both groups existed, a customer could buy up to the limit in each.
 type LookAlikeGroup struct{ New, Existing string }
 
 func (e *LookAlikeGroup) Error() string {
@@ -20,19 +21,19 @@ func (e *LookAlikeGroup) Error() string {
 }
 
 const (
-	findGroupsSQL = `SELECT name FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name`
-	lockGroupsSQL = findGroupsSQL + ` FOR UPDATE`
-	usedGroupsSQL = `
+	findGroupsSQL         = `SELECT name FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name`
+	lockGroupsSQL         = findGroupsSQL + ` FOR UPDATE`
+	groupsWithProductsSQL = `
 		SELECT g.name
 		FROM unnest($1::text[]) AS g (name), LATERAL (SELECT FROM products WHERE limit_group = g.name LIMIT 1) used`
-	// newGroupsLockSQL lets one transaction at a time add groups.
-	// It uses the function's form with two arguments, which cannot clash with the form that AdvisoryLock uses.
-	newGroupsLockSQL = `SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0)`
+	// lockGroupCreationSQL lets only one transaction at a time create groups. It uses the two-argument form of the
+	// function, whose locks never collide with the one-argument locks of AdvisoryLock.
+	lockGroupCreationSQL = `SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0)`
 )
 
 // StoredGroups returns the named limit groups that have a row. It waits for no lock.
 func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]struct{}, error) {
-	found, err := postgres.Collect(ctx, s.lookups, pgx.RowTo[string], findGroupsSQL, names)
+	found, err := postgres.Collect(ctx, s.lookupPool, pgx.RowTo[string], findGroupsSQL, names)
 	stored := make(map[string]struct{}, len(found))
 	for _, name := range found {
 		stored[name] = struct{}{}
@@ -40,18 +41,18 @@ func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]st
 	return stored, err
 }
 
-// AddGroups makes sure that the groups have rows, and locks those rows. The names must be sorted and distinct.
-// It must run in an open transaction, after any products have been locked.
-// It fails with *LookAlikeGroup if a new name looks like another of the given names, or like a group with products.
-// It deletes a look-alike group that has no products.
+// LockOrAddGroups locks the rows of the named groups, and creates the rows that are missing. The names must be sorted
+// and distinct. It must run in an open transaction, after any products have been locked.
 //
-// So once the transaction has ended, a group without products can lose its row again.
+// It fails with *LookAlikeGroup if a new name looks like another of the given names, or like a group that has products.
+// If a new name looks like a group that has no products, that group is deleted. For this reason, a caller cannot rely
+// on the row of an empty group after its transaction has ended.
 func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 	missing, err := missingGroups(ctx, conn, lockGroupsSQL, names)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	if err := postgres.Exec(ctx, conn, newGroupsLockSQL); err != nil {
+	if err := postgres.Exec(ctx, conn, lockGroupCreationSQL); err != nil {
 		return err
 	}
 	// The previous holder of the lock may have added some of the groups.
@@ -59,17 +60,17 @@ func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 	if err != nil {
 		return err
 	}
-	pairs, err := lookAlikeGroups(ctx, conn, missing)
+	pairs, err := lookAlikePairs(ctx, conn, missing)
 	if err != nil {
 		return err
 	}
 	for _, pair := range pairs {
-		if has(names, pair.Existing) {
+		if containsSorted(names, pair.Existing) {
 			return &pair
 		}
 	}
 
-	if err := deleteUnused(ctx, conn, pairs); err != nil {
+	if err := deleteEmptyGroups(ctx, conn, pairs); err != nil {
 		return err
 	}
 	return insertGroups(ctx, conn, missing)
@@ -81,7 +82,7 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 			return ctx.Err()
 		}
 		var b pgx.Batch
-		b.Queue(indexesNamesSQL)
+		b.Queue(disableNameTriggerSQL)
 		b.Queue(`INSERT INTO limit_groups (name) SELECT unnest($1::text[])`, chunk)
 		Groups.queueHashes(&b, addHashesSQL, chunk)
 		err := conn.Send(ctx, &b)
@@ -100,34 +101,35 @@ func RaiseGroupVersions(ctx context.Context, conn *postgres.Conn, names []string
 	return err
 }
 
-// CheckGroups returns each of names that is new and looks like a group that has products.
-// It locks and changes nothing.
+// FindLookAlikeGroups returns a pair for each name that is not stored yet and looks like a group that has products. It
+// takes no lock and changes nothing.
 func CheckGroups(ctx context.Context, conn *postgres.Conn, names []string) ([]LookAlikeGroup, error) {
 	missing, err := missingGroups(ctx, conn, findGroupsSQL, names)
 	if err != nil {
 		return nil, err
 	}
-	pairs, err := lookAlikeGroups(ctx, conn, missing)
+	pairs, err := lookAlikePairs(ctx, conn, missing)
 	if err != nil {
 		return nil, err
 	}
-	return inUse(ctx, conn, pairs)
+	return pairsWithProducts(ctx, conn, pairs)
 }
 
-// deleteUnused deletes the existing group of each pair, or fails with a pair whose group has products.
-func deleteUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) error {
-	names := existingOf(pairs)
+// deleteEmptyGroups deletes the existing group of each pair. If one of those groups has products, it deletes nothing
+// and returns that pair as the error.
+func deleteEmptyGroups(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) error {
+	names := existingNames(pairs)
 
-	// This first check keeps a refusal from locking the row of a group that is selling.
-	if err := requireUnused(ctx, conn, pairs); err != nil {
+	// Check before locking, so that a request that will be refused does not block the sales of a group.
+	if err := requireEmptyGroups(ctx, conn, pairs); err != nil {
 		return err
 	}
 	if _, err := queryNames(ctx, conn, lockGroupsSQL, names); err != nil {
 		return err
 	}
 
-	// This second check sees every product that joined meanwhile, because joining needs the group's row lock.
-	if err := requireUnused(ctx, conn, pairs); err != nil {
+	// Check again under the lock. No product can join a group now, because joining needs the group's row lock.
+	if err := requireEmptyGroups(ctx, conn, pairs); err != nil {
 		return err
 	}
 	if _, err := queryNames(ctx, conn, `DELETE FROM limit_groups WHERE name = ANY ($1::text[])`, names); err != nil {
@@ -145,9 +147,9 @@ func deleteUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGro
 	return nil
 }
 
-// requireUnused fails with the first pair whose existing group has products.
-func requireUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) error {
-	used, err := inUse(ctx, conn, pairs)
+// requireEmptyGroups fails with the first pair whose existing group has products.
+func requireEmptyGroups(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) error {
+	used, err := pairsWithProducts(ctx, conn, pairs)
 	if err != nil {
 		return err
 	}
@@ -157,32 +159,34 @@ func requireUnused(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGr
 	return nil
 }
 
-// lookAlikeGroups compares new names with each other, and with the stored ones.
-func lookAlikeGroups(ctx context.Context, conn *postgres.Conn, names []string) (pairs []LookAlikeGroup, err error) {
+// lookAlikePairs returns the look-alikes among the new names, and between the new names and the stored ones.
+func lookAlikePairs(ctx context.Context, conn *postgres.Conn, names []string) (pairs []LookAlikeGroup, err error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	var set stock.LookAlikes
+	var newNames stock.LookAlikes
 	for _, name := range names {
-		if earlier := set.Add(name); earlier != "" {
+		if earlier := newNames.Add(name); earlier != "" {
 			pairs = append(pairs, LookAlikeGroup{New: name, Existing: earlier})
 		}
 	}
-	resembling, err := Groups.Resembling(ctx, conn, &set)
-	for _, stored := range resembling {
-		for _, name := range set.Of(stored) {
+	storedLookAlikes, err := Groups.Resembling(ctx, conn, &newNames)
+	for _, stored := range storedLookAlikes {
+		for _, name := range newNames.Of(stored) {
 			pairs = append(pairs, LookAlikeGroup{New: name, Existing: stored})
 		}
 	}
 	return pairs, err
 }
 
-func inUse(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) ([]LookAlikeGroup, error) {
-	used, err := queryNames(ctx, conn, usedGroupsSQL, existingOf(pairs))
-	return slices.DeleteFunc(slices.Clone(pairs), func(p LookAlikeGroup) bool { return !has(used, p.Existing) }), err
+// pairsWithProducts returns the pairs whose existing group has products.
+func pairsWithProducts(ctx context.Context, conn *postgres.Conn, pairs []LookAlikeGroup) ([]LookAlikeGroup, error) {
+	withProducts, err := queryNames(ctx, conn, groupsWithProductsSQL, existingNames(pairs))
+	isEmpty := func(p LookAlikeGroup) bool { return !containsSorted(withProducts, p.Existing) }
+	return slices.DeleteFunc(slices.Clone(pairs), isEmpty), err
 }
 
-func existingOf(pairs []LookAlikeGroup) (names []string) {
+func existingNames(pairs []LookAlikeGroup) (names []string) {
 	for _, p := range pairs {
 		names = append(names, p.Existing)
 	}
@@ -197,7 +201,7 @@ func missingGroups(ctx context.Context, conn *postgres.Conn, sql string, names [
 			return nil, err
 		}
 		for _, name := range chunk {
-			if !has(found, name) {
+			if !containsSorted(found, name) {
 				missing = append(missing, name)
 			}
 		}
@@ -205,7 +209,7 @@ func missingGroups(ctx context.Context, conn *postgres.Conn, sql string, names [
 	return missing, nil
 }
 
-func has(sorted []string, name string) bool {
+func containsSorted(sorted []string, name string) bool {
 	_, found := slices.BinarySearch(sorted, name)
 	return found
 }

@@ -75,7 +75,7 @@ func (f *fixture) keepOpen(sql string) (rollBack func()) {
 	return func() { stacktest.Must(conn.Exec(f.Context(), `ROLLBACK`))(f) }
 }
 
-// growthOf returns how much work adds to a query of PostgreSQL's statistics.
+// growthOf runs work, and returns how much the result of sql, a query of PostgreSQL's statistics, has increased.
 func (f *fixture) growthOf(sql string, work func()) int64 {
 	f.Helper()
 	before := f.countAfterSessionsEnd(sql)
@@ -83,7 +83,8 @@ func (f *fixture) growthOf(sql string, work func()) int64 {
 	return f.countAfterSessionsEnd(sql) - before
 }
 
-// countAfterSessionsEnd reopens the store, because a session may not report its statistics until it ends.
+// countAfterSessionsEnd closes the store, runs sql and opens the store again. A session may not report its statistics
+// until it ends.
 func (f *fixture) countAfterSessionsEnd(sql string) int64 {
 	f.Helper()
 	f.store.Close()
@@ -110,7 +111,7 @@ func (f *fixture) availableOfA() int64 {
 	return stacktest.Must(f.store.Products(f.Context(), []string{"a"}))(f)["a"].Available
 }
 
-// preload stores confirmed orders of one unit. Order n has the id n, so all sort before any new order.
+// preload stores confirmed orders of one unit each. Order n has the id n, so they all sort before any new order.
 func (f *fixture) preload(customer, sku string, orders int) {
 	f.Helper()
 	f.exec(fmt.Sprintf(`
@@ -153,7 +154,8 @@ func writeOf(change *order.Change) store.Write {
 	return write
 }
 
-// serve reads, decides and writes one request under row locks. The error is the store's, and never a refusal.
+// serve reads, decides and writes one request under row locks. It returns an error only if the store fails. If the
+// request is refused, the reason is in the result's Err.
 func (f *fixture) serve(request *order.Request) (order.Result, error) {
 	session, err := f.store.NewSession(f.Context())
 	if err != nil {

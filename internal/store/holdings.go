@@ -15,14 +15,18 @@ import (
 	"shop/internal/stock"
 )
 
-// A holding is a customer's units of one product, and names that product's limit group. When a product changes its
-// group, a trigger lists the product in regrouped_products, and MoveHoldings updates its holdings later.
-// Until then, regrouped_products decides which group those holdings count toward.
+// A holding is the number of units of one product that count toward one customer's limit. Its row also stores the
+// product's limit group, so that one index lookup finds a customer's holdings in a group.
+//
+// When a product changes its group, a trigger adds the product to regrouped_products, and MoveHoldings updates its
+// holdings later. Until then, the group in regrouped_products overrides the group in those holdings.
 
 const (
 	productHoldingsSQL = `
 		SELECT w.customer, w.sku, (SELECT units FROM holdings WHERE sku = w.sku AND customer_id = w.customer)
 		FROM unnest($1::text[], $2::text[]) AS w (customer, sku)`
+	// groupHoldingsSQL adds up two parts: the holdings that store the group, except those of regrouped products, and
+	// the holdings of the products that have been regrouped into it.
 	groupHoldingsSQL = `
 		SELECT w.customer, w.name, (
 			SELECT sum(units)::bigint FROM (
@@ -36,8 +40,10 @@ const (
 		FROM unnest($1::text[], $2::text[]) AS w (customer, name)`
 )
 
-func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
-	for _, kind := range kinds {
+var holdingsSQL = sqlByLockKind{stock.ProductKind: productHoldingsSQL, stock.GroupKind: groupHoldingsSQL}
+
+func (r *Reading) queueHoldingsRead(b *pgx.Batch, needed []order.Holding) {
+	for _, kind := range lockKinds {
 		var customers, names []string
 		for _, h := range needed {
 			if h.Of.Kind == kind {
@@ -48,7 +54,7 @@ func (r *Reading) queueHoldings(b *pgx.Batch, needed []order.Holding) {
 		if names == nil {
 			continue
 		}
-		b.Queue(byKind{productHoldingsSQL, groupHoldingsSQL}[kind], customers, names).Query(func(rows pgx.Rows) error {
+		b.Queue(holdingsSQL[kind], customers, names).Query(func(rows pgx.Rows) error {
 			h := order.Holding{Of: stock.LockKey{Kind: kind}}
 			var units pgtype.Int8 // null if the customer has none
 			return forEachRow(rows, func() { r.Holdings[h] = units.Int64 }, &h.Customer, &h.Of.Name, &units)
@@ -76,9 +82,9 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.Of.Name] }))
 }
 
-// listRecreatedSQL adds a new product to regrouped_products if a deleted product with the same SKU has left holdings,
-// or a row there. The deleted product may have been in another limit group.
-const listRecreatedSQL = `
+// regroupRecreatedProductsSQL adds a new product to regrouped_products if a deleted product with the same SKU has left
+// holdings, or is still listed in regrouped_products. The deleted product may have been in a different limit group.
+const regroupRecreatedProductsSQL = `
 	INSERT INTO regrouped_products (sku, limit_group)
 	SELECT p.sku, p.limit_group
 	FROM unnest($1::text[]) AS created (sku)
@@ -92,12 +98,16 @@ const listRecreatedSQL = `
 	ON CONFLICT (sku) DO UPDATE SET limit_group = excluded.limit_group, moved_up_to = ''`
 
 const (
-	// holdingsPerMove bounds how long a move locks rows that a sale may need.
+	// holdingsPerMove limits the rows that one call of MoveHoldings updates, and so how long it can block a sale.
 	holdingsPerMove = 1000
+	// productsPerMove limits the products among which those rows are divided.
+	productsPerMove = holdingsPerMove / 4
 
-	// lockRegroupedSQL is a statement of its own, so that moveHoldingsSQL sees every holding from before the change.
+	// lockRegroupedSQL is separate from moveHoldingsSQL so that the move takes its snapshot after the lock. The move
+	// then sees every holding that was written before the product changed its group.
 	lockRegroupedSQL = `SELECT sku FROM regrouped_products ORDER BY sku LIMIT $1::int FOR UPDATE SKIP LOCKED`
-	// moveHoldingsSQL gives each product an equal share of the page. A product that does not fill its share is done.
+	// moveHoldingsSQL updates the next @share holdings of each product, and records its progress in moved_up_to. A
+	// product with fewer holdings left than that is finished, and is removed from regrouped_products.
 	moveHoldingsSQL = `
 		WITH product AS (
 			SELECT r.sku, r.limit_group, page.customers
@@ -130,22 +140,22 @@ func (s *Store) MoveHoldings(ctx context.Context) (found bool, err error) {
 	defer conn.Release()
 
 	var skus []string
-	var locking pgx.Batch
-	locking.Queue(`BEGIN`)
-	locking.Queue(lockRegroupedSQL, holdingsPerMove/4).Query(func(rows pgx.Rows) (err error) {
+	var lockBatch pgx.Batch
+	lockBatch.Queue(`BEGIN`)
+	lockBatch.Queue(lockRegroupedSQL, productsPerMove).Query(func(rows pgx.Rows) (err error) {
 		skus, err = pgx.CollectRows(rows, pgx.RowTo[string])
 		return err
 	})
-	err = conn.Send(ctx, &locking)
+	err = conn.Send(ctx, &lockBatch)
 	if err != nil || len(skus) == 0 {
 		return false, err
 	}
 
-	var moving pgx.Batch
-	moving.Queue(briefTimeoutSQL)
-	moving.Queue(moveHoldingsSQL, pgx.NamedArgs{"skus": skus, "share": holdingsPerMove / len(skus)})
-	moving.Queue(`COMMIT`)
-	err = conn.Send(ctx, &moving)
+	var moveBatch pgx.Batch
+	moveBatch.Queue(shortLockTimeoutSQL)
+	moveBatch.Queue(moveHoldingsSQL, pgx.NamedArgs{"skus": skus, "share": holdingsPerMove / len(skus)})
+	moveBatch.Queue(`COMMIT`)
+	err = conn.Send(ctx, &moveBatch)
 	if postgres.IsLockTimeout(err) {
 		return false, nil
 	}

@@ -32,7 +32,7 @@ func (f *fixture) moveAllHoldings() (pages int) {
 	return pages
 }
 
-// wantFewRowsRead fails if work reads more than 100 rows of the tables from which a limit could be worked out.
+// wantFewRowsRead fails if work reads more than 100 rows of the tables from which a limit could be computed.
 func (f *fixture) wantFewRowsRead(work func()) {
 	f.Helper()
 	read := f.growthOf(`
@@ -91,7 +91,8 @@ func TestUnitsCountTowardAProductsNewGroupAtOnce(t *testing.T) {
 	wantUnitsInNewGroup("3499")
 }
 
-// The regular customer's first order is older than the history, so no range of ids separates the two products.
+// The customer "regular" has one order of "limited" before thousands of orders of "plain", and more orders of "limited"
+// after them. So a query could not skip the orders of "plain" by reading only a range of ids.
 func TestLimitDoesNotReadACustomersOrdersOfOtherProducts(t *testing.T) {
 	const history = 5000
 	f := newFixture(t)

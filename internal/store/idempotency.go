@@ -15,7 +15,7 @@ type Idempotency struct {
 	RequestHash order.RequestHash
 }
 
-// AddTo makes the change store the idempotency key.
+// AddTo adds the idempotency key, if there is one, to c, and returns c.
 func (i Idempotency) AddTo(c *order.Change) *order.Change {
 	if i.Key != "" {
 		c.IdempotencyKeys = map[string]order.IdempotencyRecord{i.Key: {RequestHash: i.RequestHash}}
@@ -23,7 +23,7 @@ func (i Idempotency) AddTo(c *order.Change) *order.Change {
 	return c
 }
 
-// Replays reports whether the same request has already committed with the idempotency key.
+// IsReplay reports whether the same request has already committed with the idempotency key.
 // It fails with an *order.Error if a different request has used the idempotency key.
 func (i Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, error) {
 	if i.Key == "" {
@@ -41,7 +41,7 @@ func readIdempotencyRecord(
 ) (record order.IdempotencyRecord, found bool, err error) {
 	var b pgx.Batch
 	records := map[string]order.IdempotencyRecord{}
-	queueIdempotencyKeys(&b, []string{idempotencyKey}, records)
+	queueIdempotencyRead(&b, []string{idempotencyKey}, records)
 	err = Classify(conn.Send(ctx, &b))
 	record, found = records[idempotencyKey]
 	return record, found, err

@@ -11,9 +11,11 @@ import (
 	"shop/internal/stock"
 )
 
-// pageBytes is the size at which a page ends early. The item that reaches this size is the page's last item, so a page
-// is never left empty.
-// The statements below estimate each item's size as JSON, so the items past the limit never leave the server.
+// pageBytes is the size at which a page ends even if it has fewer items than requested. The item that reaches this size
+// is still included, so a page always has room for one item.
+//
+// The statements below estimate the size of each item's JSON, so PostgreSQL never sends the items past the limit. The
+// numbers 250 and 44 in them approximate the fixed part of an item and of an order line.
 const pageBytes = 1_000_000
 
 // A Page is a part of a list.
@@ -26,14 +28,17 @@ type Page[T any] struct {
 // A ProductQuery asks for up to Limit products whose SKU comes after After, in byte order.
 type ProductQuery struct {
 	After, Prefix string
-	// SKUs, if not empty, lists the wanted SKUs, one on each line. It is a string so that a query can index a map.
+	// SKUs, if not empty, lists the wanted SKUs, separated by newlines. It is a string and not a slice so that a
+	// ProductQuery is comparable.
 	SKUs  string
 	Limit int
 }
 
-// sql walks along the primary key, and so is quick whatever the filter.
+// sql returns the statement for the page. It uses the primary key's index, and so is fast with any filter. The column
+// "followed" says whether another matching product comes after the row.
 func (q ProductQuery) sql() string {
-	// No SKU has the last code point, so the range is exactly that of the prefix.
+	// chr(1114111) is the highest Unicode code point, which no SKU contains. So the range covers exactly the SKUs that
+	// start with the prefix.
 	filter := `sku >= @prefix::text AND sku < @prefix::text || chr(1114111)`
 	if q.SKUs != "" {
 		filter = `sku = ANY (@skus::text[]) AND starts_with(sku, @prefix::text)`
@@ -65,50 +70,53 @@ func (s *Store) ProductPages(
 		}).Query(func(rows pgx.Rows) error {
 			var page Page[stock.Product]
 			var p stock.Product
-			err := forEachRow(rows, func() { page.Items = append(page.Items, p) },
-				append(productFields(&p), &page.More)...)
+			fields := append(productFields(&p), &page.More) // More keeps the last row's value.
+			err := forEachRow(rows, func() { page.Items = append(page.Items, p) }, fields...)
 			pages[q] = page
 			return err
 		})
 	}
-	return pages, s.lookups.Send(ctx, &b)
+	return pages, s.lookupPool.Send(ctx, &b)
 }
 
-// An OrderQuery asks for up to Limit orders whose id comes after After. Ids sort as created_at does.
-// Empty filters match everything.
+// An OrderQuery asks for up to Limit orders whose id comes after After. Ids sort in order of creation. An empty filter
+// matches every order.
 type OrderQuery struct {
 	After                      uuid.UUID
 	SKU, CustomerID, Reference string
 	Status                     order.Status
-	// ToPack leaves only the confirmed orders that have units waiting to ship.
+	// ToPack selects only the confirmed orders that have units waiting to ship.
 	ToPack bool
 	Limit  int
 }
 
-// orderPageSQL follows a CTE "matching", which has the page's ids and one more.
-// It takes one order at a time, so that it reads no lines beyond the page's end.
-// OFFSET 0 forces an index look-up for each row, whatever the planner's statistics say.
+// orderPageSQL is the second half of a recursive query. The first half must define "matching", an array of the page's
+// ids plus one more id, which shows whether another page follows.
+//
+// The recursion adds one order at a time until the page reaches @limit or @bytes, so it reads no order lines beyond the
+// end of the page.
 const orderPageSQL = `
-	page (place, id, bytes) AS (
+	page (n, id, bytes) AS (
 		SELECT 0, NULL::uuid, 0::bigint
 		UNION ALL
-		SELECT place + 1, o.id,
+		SELECT n + 1, o.id,
 		       bytes + 250 + octet_length(concat(to_json(customer_id), to_json(reference)))
 		             + (SELECT coalesce(sum(44 + octet_length(concat(to_json(sku), quantity, returned, shipped))), 0)
 		                FROM order_items WHERE order_id = o.id)
-		FROM page, LATERAL (SELECT * FROM orders WHERE id = (TABLE matching)[place + 1] OFFSET 0) o
-		WHERE place < @limit::int AND bytes < @bytes::int
+		FROM page, LATERAL (SELECT * FROM orders WHERE id = (TABLE matching)[n + 1] OFFSET 0) o
+		WHERE n < @limit::int AND bytes < @bytes::int
 	)
-	SELECT ` + orderColumns + `, place < cardinality((TABLE matching))
-	FROM (TABLE page ORDER BY place) page,
+	SELECT ` + orderColumns + `, n < cardinality((TABLE matching))
+	FROM (TABLE page ORDER BY n) page,
 	     LATERAL (SELECT * FROM orders WHERE id = page.id OFFSET 0) o,
 	     LATERAL (SELECT * FROM order_items WHERE order_id = o.id OFFSET 0) lines
-	ORDER BY place`
+	ORDER BY n`
 
 // OrderPage reads a page of orders. It can be slow if each of two filters matches many orders, and few match both.
 func (s *Store) OrderPage(ctx context.Context, q OrderQuery) (page Page[order.Order], err error) {
 	var b pgx.Batch
-	b.Queue(`WITH RECURSIVE matching AS (SELECT ARRAY(`+q.idsSQL()+`)),`+orderPageSQL, pgx.NamedArgs{
+	sql := `WITH RECURSIVE matching AS (SELECT ARRAY(` + q.idsSQL() + `)),` + orderPageSQL
+	b.Queue(sql, pgx.NamedArgs{
 		"after":     q.After.String(),
 		"sku":       q.SKU,
 		"customer":  q.CustomerID,
@@ -120,6 +128,6 @@ func (s *Store) OrderPage(ctx context.Context, q OrderQuery) (page Page[order.Or
 		page.Items = column(stored, func(o order.Order) order.Order { return o.At(now) })
 		return err
 	})
-	err = s.lists.Send(ctx, &b)
+	err = s.listPool.Send(ctx, &b)
 	return page, err
 }

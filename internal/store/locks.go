@@ -10,20 +10,21 @@ import (
 	"shop/internal/stock"
 )
 
-// A Lock is one of PostgreSQL's ways to hold a lock key until the end of the transaction.
+// A Lock is a kind of PostgreSQL lock: RowLock or AdvisoryLock. It is held until the end of the transaction.
 type Lock struct {
-	// wait takes all the lock keys, in sorted order. try takes the free lock keys, and returns the others.
-	wait, try byKind
+	// waitSQL waits for the locks of all the given names, in sorted order. trySQL acquires the locks that are free, and
+	// returns the names of the others.
+	waitSQL, trySQL sqlByLockKind
 }
 
-// RowLock locks the rows of the products and limit groups, as every write does.
-// In a try, SKIP LOCKED alone would not tell a locked row from a missing one.
+// RowLock locks the rows of the products and limit groups, as every write does. Its trySQL subtracts the rows that it
+// could lock from the rows that exist, because SKIP LOCKED alone cannot distinguish a locked row from a missing one.
 var RowLock = Lock{
-	wait: byKind{
+	waitSQL: sqlByLockKind{
 		`SELECT FROM products WHERE sku = ANY ($1::text[]) ORDER BY sku FOR UPDATE`,
 		`SELECT FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name FOR UPDATE`,
 	},
-	try: byKind{
+	trySQL: sqlByLockKind{
 		`SELECT sku FROM products WHERE sku = ANY ($1::text[])
 		 EXCEPT SELECT * FROM (SELECT sku FROM products WHERE sku = ANY ($1) FOR UPDATE SKIP LOCKED) free`,
 		`SELECT name FROM limit_groups WHERE name = ANY ($1::text[])
@@ -34,13 +35,13 @@ var RowLock = Lock{
 // AdvisoryLock excludes only the transactions that also take the advisory lock.
 // The hash is seeded with the table's OID, so that two schemas in one database take different locks.
 var AdvisoryLock = Lock{
-	wait: byKind{
+	waitSQL: sqlByLockKind{
 		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))
 		 FROM unnest($1::text[]) AS key`,
 		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'limit_groups'::regclass::oid::bigint))
 		 FROM unnest($1::text[]) AS key`,
 	},
-	try: byKind{
+	trySQL: sqlByLockKind{
 		`SELECT key FROM unnest($1::text[]) AS key
 		 WHERE NOT pg_try_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))`,
 		`SELECT key FROM unnest($1::text[]) AS key
@@ -48,16 +49,17 @@ var AdvisoryLock = Lock{
 	},
 }
 
-var kinds = []stock.LockKind{stock.ProductKind, stock.GroupKind}
+var lockKinds = []stock.LockKind{stock.ProductKind, stock.GroupKind}
 
-// tryTimeout bounds a try statement. Even a try waits if the whole table is locked, for example by a migration.
-const tryTimeout = 100 * time.Millisecond
+// tryLockTimeout is the lock timeout for trySQL. Even that statement waits if the whole table is locked, for example by
+// a migration.
+const tryLockTimeout = 100 * time.Millisecond
 
-// Lock begins a transaction, and takes lockKeys in it.
+// Lock begins a transaction, and acquires the locks of lockKeys in it.
 //
-// With a timeout of 0, Lock takes the free lock keys and returns the others. Otherwise Lock only queues the wait for
-// the next round trip. That round trip fails with ErrLockTimeout if any lock key is not acquired in time.
-// PostgreSQL does not say which lock key timed out.
+// With a timeout of 0, Lock acquires the locks that are free, and returns the lock keys of the others. With a positive
+// timeout, Lock only queues the statements and returns nil. The session's next round trip then fails with
+// ErrLockTimeout if any lock is not acquired in time. PostgreSQL does not report which one timed out.
 func (s *Session) Lock(
 	ctx context.Context, lock Lock, lockKeys []stock.LockKey, timeout time.Duration,
 ) ([]stock.LockKey, error) {
@@ -70,8 +72,9 @@ func (s *Session) Lock(
 	return missed, err
 }
 
-// CheckRows finds out whether the rows of lockKeys could be locked, and keeps no row lock.
-// It reports as Lock does, but makes the round trip itself. It must be called outside a transaction.
+// CheckRowLocks tests whether the rows of lockKeys can be locked, by locking them and rolling back. With a timeout of
+// 0, it returns the lock keys whose rows another transaction has locked. With a positive timeout, it waits for the rows
+// and may fail with ErrLockTimeout. It must be called outside a transaction.
 func (s *Session) CheckRows(
 	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,
 ) ([]stock.LockKey, error) {
@@ -81,21 +84,23 @@ func (s *Session) CheckRows(
 	return locked, err
 }
 
+// queueLock queues the statements of Lock. With a timeout of 0, the round trip appends the lock keys that were not
+// acquired to missed.
 func (s *Session) queueLock(lock Lock, lockKeys []stock.LockKey, timeout time.Duration, missed *[]stock.LockKey) {
 	s.Begin()
 	if timeout > 0 {
 		s.setLockTimeout(timeout)
 	} else if s.lockTimeout == 0 {
-		s.setLockTimeout(tryTimeout)
+		s.setLockTimeout(tryLockTimeout)
 	}
-	for _, kind := range kinds {
+	for _, kind := range lockKinds {
 		names := stock.NamesOfKind(lockKeys, kind)
 		switch {
 		case names == nil:
 		case timeout > 0:
-			s.next.Queue(lock.wait[kind], names)
+			s.pending.Queue(lock.waitSQL[kind], names)
 		default:
-			s.next.Queue(lock.try[kind], names).Query(func(rows pgx.Rows) error {
+			s.pending.Queue(lock.trySQL[kind], names).Query(func(rows pgx.Rows) error {
 				lockKey := stock.LockKey{Kind: kind}
 				return forEachRow(rows, func() { *missed = append(*missed, lockKey) }, &lockKey.Name)
 			})
@@ -103,7 +108,7 @@ func (s *Session) queueLock(lock Lock, lockKeys []stock.LockKey, timeout time.Du
 	}
 }
 
-// lockedOrdersSQL returns the orders whose own row, or one of whose lines, someone has locked.
+// lockedOrdersSQL returns the orders for which another transaction has locked the order's row or one of its lines.
 const lockedOrdersSQL = `
 	SELECT DISTINCT order_id FROM (
 		SELECT order_id FROM order_items WHERE order_id = ANY ($1::uuid[])
@@ -114,13 +119,13 @@ const lockedOrdersSQL = `
 		) free
 	) locked`
 
-// explainTimeout finds out what blocked a write that timed out and was rolled back. It returns ErrLockTimeout
-// if the row of a lock key is locked and no order's row is. Otherwise it returns a *BlockedWrite.
-func (s *Session) explainTimeout(ctx context.Context, lockKeys []stock.LockKey, orders []uuid.UUID) error {
-	var lockedKeys []stock.LockKey
+// diagnoseLockTimeout finds out what blocked a write that timed out and was rolled back. It returns ErrLockTimeout if
+// the row of a product or limit group is locked and no order's row is. Otherwise it returns a *BlockedWriteError.
+func (s *Session) diagnoseLockTimeout(ctx context.Context, lockKeys []stock.LockKey, orders []uuid.UUID) error {
+	var lockedRows []stock.LockKey
 	var blocked BlockedWrite
-	s.queueLock(RowLock, lockKeys, 0, &lockedKeys)
-	s.next.Queue(lockedOrdersSQL, column(orders, orNull)).Query(func(rows pgx.Rows) error {
+	s.queueLock(RowLock, lockKeys, 0, &lockedRows)
+	s.pending.Queue(lockedOrdersSQL, column(orders, uuidOrNull)).Query(func(rows pgx.Rows) error {
 		var id uuid.UUID
 		return forEachRow(rows, func() { blocked.Orders = append(blocked.Orders, id) }, (*[16]byte)(&id))
 	})
@@ -128,7 +133,7 @@ func (s *Session) explainTimeout(ctx context.Context, lockKeys []stock.LockKey, 
 	switch {
 	case err != nil:
 		return err
-	case lockedKeys != nil && blocked.Orders == nil:
+	case lockedRows != nil && blocked.Orders == nil:
 		return ErrLockTimeout
 	}
 	return &blocked

@@ -11,8 +11,12 @@ import (
 	"shop/internal/stock"
 )
 
-// Every stored SKU and limit group is in look_alike_keys or in unindexed_names. shop adds the hashes of the names
-// that it stores, and a trigger lists all other names as unindexed. Either table may also have deleted names.
+// Look-alikes are names that a person could mistake for each other, such as "Runner" and "runner". They are found
+// through the hashes of stock.LookAlikeHashes, which the table look_alike_keys stores.
+//
+// Every stored SKU and limit group is either in look_alike_keys or in unindexed_names. shop adds the hashes of the
+// names that it stores itself. A trigger adds all other names, such as those inserted by plain SQL, to unindexed_names.
+// Both tables may also contain names that have been deleted.
 
 // A NameIndex finds look-alikes among the stored names of one kind.
 type NameIndex struct {
@@ -21,7 +25,7 @@ type NameIndex struct {
 	findSQL string
 }
 
-// The names that new ones are compared with.
+// SKUIndex and GroupIndex are the indexes of the stored SKUs and of the stored limit groups.
 var (
 	SKUs   = NameIndex{"sku", `SELECT sku FROM products WHERE sku = ANY ($1::text[])`}
 	Groups = NameIndex{"group", findGroupsSQL}
@@ -30,21 +34,22 @@ var (
 const (
 	// namesPerStatement keeps each statement short, and its memory small.
 	namesPerStatement = 5000
-	// indexingTime is how long one request works on the unindexed names. Later requests do the rest.
-	indexingTime = 2 * time.Second
+	// maxIndexingTime is how long one request works on the unindexed names. Later requests do the rest.
+	maxIndexingTime = 2 * time.Second
 )
 
 const (
-	// indexesNamesSQL turns the trigger off for the transaction, which must then add the hashes of its new names.
-	indexesNamesSQL = `SELECT set_config('shop.indexes_names', 'on', true)`
-	addHashesSQL    = `
+	// disableNameTriggerSQL disables, for this transaction, the trigger that fills unindexed_names. The transaction
+	// must then add the hashes of its new names itself.
+	disableNameTriggerSQL = `SELECT set_config('shop.indexes_names', 'on', true)`
+	addHashesSQL          = `
 		INSERT INTO look_alike_keys (kind, key, name) SELECT $1::text, unnest($2::bigint[]), unnest($3::text[])
 		ON CONFLICT DO NOTHING`
 	dropHashesSQL = `
 		DELETE FROM look_alike_keys k USING unnest($2::bigint[], $3::text[]) AS dropped (key, name)
 		WHERE k.key = ANY (ARRAY[dropped.key]) AND k.kind = $1::text AND k.name = ANY (ARRAY[dropped.name])`
-	indexedSQL   = `SELECT name FROM look_alike_keys WHERE kind = $1::text AND key = ANY ($2::bigint[])`
-	unindexedSQL = `
+	namesByHashSQL    = `SELECT name FROM look_alike_keys WHERE kind = $1::text AND key = ANY ($2::bigint[])`
+	unindexedNamesSQL = `
 		SELECT name FROM unindexed_names WHERE kind = $1::text AND name > $2::text ORDER BY name LIMIT $3::int`
 	takeUnindexedSQL = `
 		DELETE FROM unindexed_names WHERE ctid = ANY (ARRAY(
@@ -53,10 +58,11 @@ const (
 		RETURNING name`
 )
 
-// Resembling returns the stored names that look like any name in set, sorted. It locks and changes nothing.
+// FindLookAlikes returns the stored names that look like any name in set, sorted. It locks and changes nothing.
 func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
 	var found []string
-	compare := func(sql string, args ...any) ([]string, error) {
+	// collectMatches runs a query for names, adds the look-alikes among them to found, and returns all of them.
+	collectMatches := func(sql string, args ...any) ([]string, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -69,8 +75,9 @@ func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *sto
 		return names, err
 	}
 	// The unindexed names are read first, so that a name that is indexed meanwhile is not missed.
-	for last := ""; ; {
-		page, err := compare(unindexedSQL, n.kind, last, namesPerStatement)
+	last := ""
+	for {
+		page, err := collectMatches(unindexedNamesSQL, n.kind, last, namesPerStatement)
 		if err != nil {
 			return nil, err
 		}
@@ -80,20 +87,22 @@ func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *sto
 		last = page[len(page)-1]
 	}
 	for hashes := range slices.Chunk(set.Hashes(), namesPerStatement) {
-		_, err := compare(indexedSQL, n.kind, hashes)
+		_, err := collectMatches(namesByHashSQL, n.kind, hashes)
 		if err != nil {
 			return nil, err
 		}
 	}
 	slices.Sort(found)
+	// The last query filters out the names that have been deleted.
 	return queryNames(ctx, conn, n.findSQL, slices.Compact(found))
 }
 
-// Index adds the hashes of names that an earlier release or plain SQL has stored, so later comparisons are quick.
-// It must be called outside a transaction, so that its work is kept whatever becomes of the request.
+// IndexPendingNames moves names from unindexed_names into the index, for up to maxIndexingTime, so that later searches
+// are fast. It must be called outside a transaction, so that its work is kept even if the request fails.
 func (n NameIndex) Index(ctx context.Context, conn *postgres.Conn) error {
-	deadline := time.Now().Add(indexingTime)
-	for last := ""; ctx.Err() == nil && time.Now().Before(deadline); {
+	deadline := time.Now().Add(maxIndexingTime)
+	last := ""
+	for ctx.Err() == nil && time.Now().Before(deadline) {
 		page, err := n.indexPage(ctx, conn, last)
 		if err != nil || len(page) < namesPerStatement {
 			return err
@@ -121,8 +130,9 @@ func (n NameIndex) indexPage(ctx context.Context, conn *postgres.Conn, after str
 	return names, conn.Send(ctx, &add)
 }
 
-// queueHashes queues addHashesSQL or dropHashesSQL. It must follow the statement that stores or deletes the names,
-// whose row locks keep a deletion and a new creation of one name in order.
+// queueHashes queues sql, which is addHashesSQL or dropHashesSQL, for the hashes of names. It must come after the
+// statement that inserts or deletes the names. That statement's row locks then serialize a concurrent deletion and
+// creation of the same name.
 func (n NameIndex) queueHashes(b *pgx.Batch, sql string, names []string) {
 	var hashes []int64
 	var nameOfHash []string

@@ -11,17 +11,20 @@ import (
 	"shop/internal/postgres"
 )
 
-// A prune changes no count and locks no product, so a sale does not wait for it. It first removes orders with their
-// lines. No index finds an order's movements or idempotency keys, since such an index would slow every sale.
-// So the prune then walks those tables, and removes the rows whose order is gone. prune_backlog says whether there
-// are any such rows, even after an interrupted prune. Every transaction adds what it removes to carried_forward,
-// which keeps the audit right.
+// A prune changes no count and locks no product, so a sale does not wait for it.
 //
-// A page is the next rows that may have to be removed. A page also ends at the 20,000th row read.
-// So the rows that stay are skipped in long steps, and no statement takes longer as the table grows.
+// It first removes orders with their lines. Movements and idempotency keys have no index on the order, because it would
+// slow every sale. So the prune then scans those tables, and removes the rows whose order is gone. The table
+// prune_backlog records the highest id of the removed orders until those scans have finished, so the next prune can
+// complete an interrupted one. Every transaction adds the totals of what it removes to carried_forward, so the audit
+// still balances.
+//
+// Each statement is the SQL of a postgres.PagedDelete, and none gets slower as its table grows. The first three read at
+// most 20,000 rows after the cursor, and their page consists of the candidates for removal among those rows. The
+// 20,000th row is always part of the page, so the cursor advances even if there is nothing to remove.
 
-// pruneOrdersSQL skips an order that is being written.
-// It leaves the holdings, so shipped units go on counting toward a limit.
+// pruneOrdersSQL skips an order that another transaction has locked. It does not change the holdings, so shipped units
+// still count toward a customer's limit.
 const pruneOrdersSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT id FROM (
@@ -46,8 +49,7 @@ const pruneOrdersSQL = `
 	)
 	SELECT (SELECT id::text FROM page ORDER BY page.id DESC LIMIT 1), count(*) FROM removed`
 
-// In the next three statements, $2 is the backlog's last order. If $2 is null, they read nothing.
-// OFFSET 0 forces an index look-up for each order, whatever the planner's statistics say.
+// In the next three statements, $2 is the highest order id in prune_backlog. If $2 is null, they read nothing.
 const (
 	pruneMovementsSQL = `
 		WITH page AS MATERIALIZED (
@@ -96,8 +98,8 @@ const (
 		FROM removed`
 )
 
-// Prune removes the finished orders to which nothing has happened since a time, with all their rows.
-// It calls run with each of its passes.
+// Prune removes the orders that finished before the given time, with all their rows. It makes one pass over each table,
+// and calls run to execute each pass.
 func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.PagedDelete) error) error {
 	err := run(postgres.PagedDelete{
 		Removes: "orders",
@@ -109,20 +111,21 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 		return err
 	}
 
-	// What another prune adds from here on stays in the backlog, since these passes may miss its rows.
+	// Only the backlog rows that are read here are deleted at the end. A concurrent prune may add more, and the passes
+	// below may miss the rows of its orders.
 	backlog, err := postgres.Collect(ctx, pool, pgx.RowTo[pgtype.UUID],
 		`SELECT last_order FROM prune_backlog ORDER BY last_order DESC`)
 	if err != nil {
 		return err
 	}
-	var last pgtype.UUID
+	var lastOrder pgtype.UUID
 	if len(backlog) > 0 {
-		last = backlog[0]
+		lastOrder = backlog[0]
 	}
 	for _, pass := range []postgres.PagedDelete{
-		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{last}},
-		{Removes: "idempotency keys", SQL: pruneIdempotencyKeysSQL, Args: []any{last}},
-		{SQL: pruneHoldingsSQL, Args: []any{last}},
+		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{lastOrder}},
+		{Removes: "idempotency keys", SQL: pruneIdempotencyKeysSQL, Args: []any{lastOrder}},
+		{SQL: pruneHoldingsSQL, Args: []any{lastOrder}},
 	} {
 		if err := run(pass); err != nil {
 			return err
@@ -131,8 +134,8 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 	return postgres.Exec(ctx, pool, `DELETE FROM prune_backlog WHERE last_order = ANY ($1::uuid[])`, backlog)
 }
 
-// Prunable counts finished orders.
-type Prunable struct{ Confirmed, Cancelled, Expired int64 }
+// PrunableOrders holds the number of orders that a prune would remove, by status.
+type PrunableOrders struct{ Confirmed, Cancelled, Expired int64 }
 
 const prunableSQL = `
 	SELECT count(*) FILTER (WHERE status = 'confirmed'),
@@ -141,7 +144,7 @@ const prunableSQL = `
 	FROM orders WHERE finished_at < $1::timestamptz`
 
 // CountPrunable counts the orders that Prune would remove.
-func CountPrunable(ctx context.Context, conn *pgx.Conn, before time.Time) (p Prunable, err error) {
+func CountPrunable(ctx context.Context, conn *pgx.Conn, before time.Time) (p PrunableOrders, err error) {
 	err = conn.QueryRow(ctx, prunableSQL, before).Scan(&p.Confirmed, &p.Cancelled, &p.Expired)
 	return p, err
 }

@@ -54,13 +54,13 @@ func TestPruneRemovesOnlyOrdersThatFinishedBeforeItsTime(t *testing.T) {
 	conn := stacktest.Must(f.database().Connect(t.Context()))(t)
 	defer conn.Close(t.Context())
 	prunable := stacktest.Must(store.CountPrunable(t.Context(), conn, before))(t)
-	equal(t, "the preview", prunable, store.Prunable{Confirmed: 1, Cancelled: 1})
+	equal(t, "the preview", prunable, store.PrunableOrders{Confirmed: 1, Cancelled: 1})
 
 	equal(t, "the prune", f.prune(before), removedRows{orders: 2, movements: 3, idempotencyKeys: 2})
 	equal(t, "a second prune", f.prune(before), removedRows{})
 	equal(t, "orders left", f.count(`SELECT count(*) FROM orders`), 3)
 	equal(t, "available", f.availableOfA(), 7)
-	equal(t, "units toward a limit, the shipped one too", f.count(`SELECT units FROM holdings`), 3)
+	equal(t, "units toward the limit, including the shipped one", f.count(`SELECT units FROM holdings`), 3)
 	f.wantNoFaults()
 }
 

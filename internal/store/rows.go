@@ -20,17 +20,17 @@ const (
 	countColumns    = `stocked, available, reserved, confirmed, decremented, shipped, short, shelf_version`
 	productColumns  = `sku, ` + termColumns + `, ` + countColumns
 	rowStateColumns = `fencing_token, version, revision, clock_timestamp()`
-	// shelfVersions is one more than stock.MaxShelfVersion.
-	shelfVersions = `100000000000`
+	// shelfVersionModulus is stock.MaxShelfVersion + 1. A shelf version wraps around to 0 at this value.
+	shelfVersionModulus = `100000000000`
 )
 
-// productFields has the field for each of productColumns.
+// productFields returns a scan target for each of productColumns.
 func productFields(p *stock.Product) []any {
 	fields := []any{&p.SKU, &p.Name, &p.LimitPerCustomer, &p.OnSale, &p.OpensAt, &p.ClosesAt, &p.LimitGroup}
 	return append(fields, countFields(&p.Counts)...)
 }
 
-// countFields has the field for each of countColumns.
+// countFields returns a scan target for each of countColumns.
 func countFields(c *stock.Counts) []any { return append(ledgerFields(c), &c.Short, &c.ShelfVersion) }
 
 // ledgerFields returns the part of countFields that an audit can recompute.
@@ -38,7 +38,7 @@ func ledgerFields(c *stock.Counts) []any {
 	return []any{&c.Stocked, &c.Available, &c.Reserved, &c.Confirmed, &c.Decremented, &c.Shipped}
 }
 
-// productJSON is a product's sku, stocked and termColumns, as json_populate_record reads them.
+// productJSON encodes a product's sku, stocked and termColumns as an argument for json_populate_record.
 func productJSON(p stock.Product) string {
 	type row struct {
 		SKU            string     `json:"sku"`
@@ -50,8 +50,17 @@ func productJSON(p stock.Product) string {
 		ClosesAt       *time.Time `json:"closes_at"`
 		LimitGroup     *string    `json:"limit_group"`
 	}
-	values := row{p.SKU, p.Stocked, p.Name, p.LimitPerCustomer, p.OnSale, p.OpensAt, p.ClosesAt, p.LimitGroup}
-	text, _ := json.Marshal(&values) // checked products always marshal
+	values := row{
+		SKU:            p.SKU,
+		Stocked:        p.Stocked,
+		Name:           p.Name,
+		MaxPerCustomer: p.LimitPerCustomer,
+		OnSale:         p.OnSale,
+		OpensAt:        p.OpensAt,
+		ClosesAt:       p.ClosesAt,
+		LimitGroup:     p.LimitGroup,
+	}
+	text, _ := json.Marshal(&values) // Marshal cannot fail on a validated product.
 	return string(text)
 }
 
@@ -60,14 +69,15 @@ func scanProduct(row pgx.CollectableRow) (p stock.Product, err error) {
 	return p, err
 }
 
-// orderColumns needs orders under the name o, joined to their lines. An order takes a row for each line.
+// orderColumns is the select list for a query that joins orders, with the alias o, to order_items. The query returns
+// one row for each order line.
 const orderColumns = `o.id, o.customer_id, o.status::text, o.created_at, o.expires_at, coalesce(o.reference, ''),
 	o.confirmed_at, o.shipped_at, o.cancelled_at, o.first_shipped_at, o.finished_at,
 	sku, quantity, returned, shipped, statement_timestamp()`
 
-// scanOrders returns the orders as they are stored, and the database's clock.
-// further has a scan target for each column after orderColumns. The targets keep the last row's values.
-func scanOrders(rows pgx.Rows, further ...any) (orders []order.Order, now time.Time, err error) {
+// scanOrders returns the orders with their stored status, and the database's current time. extraFields has a scan
+// target for each column after orderColumns. Those targets keep the last row's values.
+func scanOrders(rows pgx.Rows, extraFields ...any) (orders []order.Order, now time.Time, err error) {
 	var o order.Order
 	var item order.Item
 	fields := []any{
@@ -84,7 +94,7 @@ func scanOrders(rows pgx.Rows, further ...any) (orders []order.Order, now time.T
 			orders = append(orders, o)
 		}
 		orders[i].Items = append(orders[i].Items, item)
-	}, append(fields, further...)...)
+	}, append(fields, extraFields...)...)
 	for _, o := range orders {
 		slices.SortFunc(o.Items, order.BySKU)
 	}
@@ -109,7 +119,7 @@ func column[Row, Value any](rows []Row, value func(Row) Value) pgtype.FlatArray[
 	return values
 }
 
-func orNull(id uuid.UUID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: id != uuid.Nil} }
+func uuidOrNull(id uuid.UUID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: id != uuid.Nil} }
 
 func timeOrNull(t *time.Time) pgtype.Timestamptz {
 	if t == nil {
@@ -118,5 +128,5 @@ func timeOrNull(t *time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: *t, Valid: true}
 }
 
-// byKind has a statement for each stock.LockKind.
-type byKind [2]string
+// A sqlByLockKind holds one statement for products and one for limit groups. It is indexed by stock.LockKind.
+type sqlByLockKind [2]string

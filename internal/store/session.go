@@ -14,16 +14,16 @@ import (
 type Session struct {
 	*Store
 	conn *postgres.Conn
-	// next has the statements that go with the next round trip.
-	next          pgx.Batch
+	// pending holds the statements that the next round trip will send.
+	pending       pgx.Batch
 	inTransaction bool
 	// lockTimeout is the lock_timeout that is already set in the open transaction.
 	lockTimeout time.Duration
-	// timedOut says that a wait for a lock ran out, so its holder may have stalled.
-	timedOut bool
+	// sawLockTimeout says that a wait for a lock timed out, so the lock's holder may have stalled.
+	sawLockTimeout bool
 }
 
-// NewSession waits for a connection.
+// NewSession acquires a connection from the write pool. If it succeeds, the caller must close the session.
 func (s *Store) NewSession(ctx context.Context) (*Session, error) {
 	conn, err := s.Writes.Acquire(ctx)
 	return &Session{Store: s, conn: conn}, Classify(err)
@@ -32,7 +32,7 @@ func (s *Store) NewSession(ctx context.Context) (*Session, error) {
 // Close rolls back an open transaction and releases the connection, even if ctx has ended.
 func (s *Session) Close(ctx context.Context) {
 	s.conn.Release()
-	if s.timedOut {
+	if s.sawLockTimeout {
 		s.EndStalledSessions(ctx)
 	}
 }
@@ -43,11 +43,12 @@ func (s *Session) Begin() {
 	if !s.inTransaction {
 		s.inTransaction = true
 		s.lockTimeout = 0
-		s.next.Queue(`BEGIN`)
+		s.pending.Queue(`BEGIN`)
 	}
 }
 
-// AwaitStandby ends a session that wrote nothing. It returns once all that it has read would survive a failover.
+// AwaitStandby rolls back any open transaction, and then waits until everything that the session has read would survive
+// a failover. Call it before answering from a read that no write has followed.
 func (s *Session) AwaitStandby(ctx context.Context) error {
 	if err := s.rollBack(ctx); err != nil {
 		return err
@@ -55,36 +56,42 @@ func (s *Session) AwaitStandby(ctx context.Context) error {
 	return Classify(s.conn.AwaitStandby(ctx))
 }
 
-// rollBack gives up the transaction, and every lock that it has.
+// rollBack rolls back the open transaction, if there is one, which releases its locks.
 func (s *Session) rollBack(ctx context.Context) error {
 	if !s.inTransaction {
 		return nil
 	}
 	s.inTransaction = false
-	s.next.Queue(`ROLLBACK`)
+	s.pending.Queue(`ROLLBACK`)
 	return s.Flush(ctx)
 }
 
-// setLockTimeout bounds each wait for a lock in the next round trip. PostgreSQL must end the wait, since
-// cancelling would destroy the connection. So the bound is short even if the caller's timeout is long.
+// setLockTimeout limits each wait for a lock in the next round trip.
+//
+// The wait has to end through PostgreSQL's lock_timeout, because cancelling a query would close the connection. A
+// caller therefore cannot interrupt the wait, so the timeout is capped. It is at least 1 ms, because PostgreSQL treats
+// 0 as no timeout.
 func (s *Session) setLockTimeout(timeout time.Duration) {
-	timeout = max(min(timeout, s.LockTTL/2, 2*time.Second), time.Millisecond)
+	timeout = min(timeout, s.LockTTL/2, 2*time.Second)
+	timeout = max(timeout, time.Millisecond)
 	if !s.inTransaction || s.lockTimeout != timeout {
 		s.lockTimeout = timeout
-		s.next.Queue(`SELECT set_config('lock_timeout', $1, true)`, strconv.FormatInt(timeout.Milliseconds(), 10))
+		s.pending.Queue(`SELECT set_config('lock_timeout', $1, true)`, strconv.FormatInt(timeout.Milliseconds(), 10))
 	}
 }
 
-// Flush makes the next round trip now, if anything is queued. After an error, the session is good only for Close.
+// Flush sends the pending statements, if there are any, in one round trip. After an error, the caller may only close
+// the session.
 func (s *Session) Flush(ctx context.Context) error { return Classify(s.send(ctx)) }
 
+// send is like Flush, but does not classify the error.
 func (s *Session) send(ctx context.Context) error {
-	if s.next.Len() == 0 {
+	if s.pending.Len() == 0 {
 		return nil
 	}
-	b := s.next
-	s.next = pgx.Batch{}
+	b := s.pending
+	s.pending = pgx.Batch{}
 	err := s.conn.Send(ctx, &b)
-	s.timedOut = s.timedOut || postgres.IsLockTimeout(err)
+	s.sawLockTimeout = s.sawLockTimeout || postgres.IsLockTimeout(err)
 	return err
 }

@@ -1,10 +1,13 @@
-// Package store has the SQL of products and orders.
+// Package store contains the SQL that reads and writes products and orders.
 //
-// A Session is the database's side of one critical section. It offers every step that any strategy
-// needs, and package guard chooses among them. fencing.go has the two statements on which safety rests.
+// A Session is the database's side of one critical section. It offers every operation that any strategy needs, and
+// package guard chooses among them. The two statements that prevent overselling are in fencing.go.
 //
-// Statements that take many rows join with "= ANY (ARRAY[x])" and not "= x". The planner then has only one plan,
-// whatever its statistics say. That plan looks the rows up one by one, in the order given.
+// Two SQL idioms appear throughout. Both fix the query plan, whatever the planner's statistics say:
+//   - A join on "= ANY (ARRAY[x])" means the same as "= x", but rules out hash joins and merge joins. The rows are
+//     looked up one by one, in the order given, and so are also locked in that order.
+//   - "OFFSET 0" keeps the planner from merging a subquery into the outer query. A correlated subquery then runs as an
+//     index lookup for each outer row.
 package store
 
 import (
@@ -22,7 +25,8 @@ import (
 
 // Config is what a Store needs besides its database.
 type Config struct {
-	// LockTTL bounds every statement of a critical section, and ListTimeout every slow read.
+	// LockTTL is the timeout for each statement of a critical section. ListTimeout is the timeout for reading a page of
+	// orders.
 	LockTTL, ListTimeout time.Duration
 	Metrics              *telemetry.Metrics
 	Trace                *telemetry.Trace
@@ -32,16 +36,16 @@ type Config struct {
 // A Store is one instance's access to the products and orders.
 type Store struct {
 	Config
-	// Each kind of work has its own connections, so that one kind cannot starve another.
-	// Background is for probes, the sweeper and other housekeeping.
-	Writes, Background *postgres.Pool
-	lookups, lists     *postgres.Pool
-	// direct is for the writes that join no batch.
-	direct *postgres.Pool
-	// retries limits how many connections of direct may wait for a lock.
-	retries *semaphore.Weighted
+	// Each kind of work has its own pool, so that one kind cannot starve another. WritePool is for critical sections.
+	// BackgroundPool is for health checks, the search for overdue orders and other housekeeping.
+	Writes, Background   *postgres.Pool
+	lookupPool, listPool *postgres.Pool
+	// directPool is for the writes that bypass the batch queue. See DirectWriter.
+	directPool *postgres.Pool
+	// retrySlots limits how many connections of directPool may wait for a lock.
+	retrySlots *semaphore.Weighted
 
-	endingStalled atomic.Bool
+	isEndingStalledSessions atomic.Bool
 }
 
 // Open returns a store that must be closed. It connects when it first needs to.
@@ -53,36 +57,45 @@ func Open(db postgres.Database, config Config) (*Store, error) {
 	direct, directErr := db.SidePool(3, config.LockTTL)
 	err := errors.Join(writesErr, backgroundErr, lookupsErr, listsErr, directErr)
 	if err != nil {
+		closePools(writes, background, lookups, lists, direct)
 		return nil, err
 	}
 	return &Store{
 		Config:     config,
 		Writes:     writes,
 		Background: background,
-		lookups:    lookups,
-		lists:      lists,
-		direct:     direct,
-		retries:    semaphore.NewWeighted(int64(max(1, direct.Size()-1))),
+		lookupPool: lookups,
+		listPool:   lists,
+		directPool: direct,
+		retrySlots: semaphore.NewWeighted(int64(max(1, direct.Size()-1))),
 	}, nil
 }
 
 // Close waits until every connection is released, and closes them.
 func (s *Store) Close() {
-	for _, pool := range []*postgres.Pool{s.Writes, s.Background, s.lookups, s.lists, s.direct} {
-		pool.Close()
+	closePools(s.Writes, s.Background, s.lookupPool, s.listPool, s.directPool)
+}
+
+// closePools closes every pool that is not nil.
+func closePools(pools ...*postgres.Pool) {
+	for _, pool := range pools {
+		if pool != nil {
+			pool.Close()
+		}
 	}
 }
 
 // EndStalledSessions ends the database sessions that hold locks for a stalled instance. Call it after a lock timeout.
 // It does nothing while another call is running.
 func (s *Store) EndStalledSessions(ctx context.Context) {
-	if !s.endingStalled.CompareAndSwap(false, true) {
+	if !s.isEndingStalledSessions.CompareAndSwap(false, true) {
 		return
 	}
-	defer s.endingStalled.Store(false)
+	defer s.isEndingStalledSessions.Store(false)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.LockTTL)
 	defer cancel()
 
+	// The error is ignored because the next lock timeout causes another attempt.
 	ended, _ := postgres.EndStalledSessions(ctx, s.Background, s.LockTTL)
 	if ended > 0 {
 		s.Metrics.EndedSessions.Add(float64(ended))

@@ -11,14 +11,15 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// outOfSpace reports whether a file could not grow. A quota or a limit on a file's size has no code of its own.
-func outOfSpace(err error) bool {
+// isOutOfSpace reports whether the server failed to extend a file. Exceeding a quota or a file size limit has no
+// SQLSTATE of its own, so those errors are recognized by the server function that raised them.
+func isOutOfSpace(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (e.Code == pgerrcode.DiskFull || slices.Contains([]string{"mdextend", "mdzeroextend"}, e.Routine))
 }
 
-// trialOrdersSQL writes to each table that an order does. One row might fit into
-// a page that is partly free, so it writes enough to need new pages in all of them.
+// trialOrdersSQL inserts into every table that placing an order inserts into. One row might fit into a page that is
+// partly free, so it inserts enough rows to need new pages in all of them.
 const trialOrdersSQL = `
 	WITH trial AS MATERIALIZED (SELECT md5(random()::text || n)::uuid AS id FROM generate_series(1, 300) AS n),
 	placed AS (
@@ -34,16 +35,16 @@ const trialOrdersSQL = `
 
 // checkSpace fails if a statement of any pool has run out of disk space, and orders still cannot be written.
 //
-// A commit that writes only to the WAL passes on a full disk, and an unready instance gets no orders that would show
-// the recovery. So checkSpace writes trial orders and rolls them back. That leaves dead rows, so it is done only
-// after a failure.
+// An empty commit cannot test this, because it writes only to the WAL and succeeds even when the tables' disk is full.
+// Real orders cannot either, because an instance that is not ready receives none. So checkSpace inserts trial orders
+// and rolls them back. That leaves dead rows, so it is done only after a failure.
 func (p *Pool) checkSpace(ctx context.Context) error {
 	failures := p.database.spaceFailures.Load()
 	if failures == 0 {
 		return nil
 	}
 	var b pgx.Batch
-	b.Queue(`BEGIN`) // Send rolls back what is left open
+	b.Queue(`BEGIN`) // There is no COMMIT, so Send rolls the transaction back.
 	b.Queue(trialOrdersSQL)
 	if err := p.Send(ctx, &b); err != nil {
 		return fmt.Errorf("the database ran out of disk space, and a trial write still fails: %w", err)

@@ -20,7 +20,8 @@ type Query struct {
 	Requests []*order.Request
 }
 
-// A Reading is a snapshot, and the fencing token and version of each row in it.
+// A ReadResult is what a critical section has read: the snapshot on which requests are decided, and the state of each
+// product's and limit group's row for the fencing check.
 type Reading struct {
 	order.Snapshot
 	RowStates map[stock.LockKey]RowState
@@ -33,10 +34,18 @@ const (
 	readGroupsSQL = `SELECT name, ` + rowStateColumns + ` FROM limit_groups WHERE name = ANY ($1::text[]) ORDER BY name`
 )
 
+var (
+	readSQL          = sqlByLockKind{stock.ProductKind: readProductsSQL, stock.GroupKind: readGroupsSQL}
+	readForUpdateSQL = sqlByLockKind{
+		stock.ProductKind: readProductsSQL + ` FOR UPDATE`,
+		stock.GroupKind:   readGroupsSQL + ` FOR UPDATE`,
+	}
+)
+
 // Read reads rows without locking them.
 func (s *Session) Read(ctx context.Context, q Query) (Reading, error) {
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
-		return s.next.Queue(byKind{readProductsSQL, readGroupsSQL}[kind], names)
+		return s.pending.Queue(readSQL[kind], names)
 	})
 }
 
@@ -45,11 +54,11 @@ func (s *Session) ReadForUpdate(ctx context.Context, q Query) (Reading, error) {
 	s.Begin()
 	s.setLockTimeout(q.Timeout)
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
-		return s.next.Queue(byKind{readProductsSQL + ` FOR UPDATE`, readGroupsSQL + ` FOR UPDATE`}[kind], names)
+		return s.pending.Queue(readForUpdateSQL[kind], names)
 	})
 }
 
-func newReading(rows int) Reading {
+func newReadResult(rows int) Reading {
 	return Reading{
 		RowStates: make(map[stock.LockKey]RowState, rows),
 		Snapshot: order.Snapshot{
@@ -63,20 +72,24 @@ func newReading(rows int) Reading {
 	}
 }
 
-// read reads the products and limit groups first, with the statements that queueRows gives. All else is read in
-// later statements, because a subquery would see the database as it was before the row lock.
-// A sale or a confirmation takes one round trip. A customer's limit takes one more, and so does a replay.
+// read implements Read, ReadForUpdate and Claim. queueRows queues the statement that reads the products or the limit
+// groups, which may wait for row locks. Everything else is read by later statements, because a subquery would use the
+// snapshot from before that wait.
 //
-// Without a lock, a request's first attempt can commit between two statements. The retry must not be refused because of
-// that attempt's effects. So the idempotency keys are read last, and again after the holdings.
+// A sale or a confirmation takes one round trip. Checking a customer's limit takes one more, and so does reading the
+// order of a repeated request.
+//
+// The idempotency keys are read last, and again after the holdings. Without a lock, a request's first attempt can
+// commit between two of these statements. If its retry saw the reduced stock but not the idempotency key, the retry
+// would be refused as sold out although the order exists.
 func (s *Session) read(
 	ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery,
 ) (Reading, error) {
-	r := newReading(len(q.LockKeys))
-	var ids []uuid.UUID
+	r := newReadResult(len(q.LockKeys))
+	var orderIDs []uuid.UUID
 	var idempotencyKeys []string
 	for _, request := range q.Requests {
-		ids = appendUnlessZero(ids, request.OrderID)
+		orderIDs = appendUnlessZero(orderIDs, request.OrderID)
 		idempotencyKeys = appendUnlessZero(idempotencyKeys, request.IdempotencyKey)
 	}
 
@@ -86,9 +99,9 @@ func (s *Session) read(
 	if groups := stock.NamesOfKind(q.LockKeys, stock.GroupKind); groups != nil {
 		queueRows(stock.GroupKind, groups).Query(r.scanGroups)
 	}
-	r.queueOrders(&s.next, ids)
-	r.queueHasOrders(&s.next, q.Requests)
-	queueIdempotencyKeys(&s.next, idempotencyKeys, r.IdempotencyKeys)
+	r.queueOrdersRead(&s.pending, orderIDs)
+	r.queueHasOrdersRead(&s.pending, q.Requests)
+	queueIdempotencyRead(&s.pending, idempotencyKeys, r.IdempotencyKeys)
 	if err := s.Flush(ctx); err != nil {
 		return r, err
 	}
@@ -98,18 +111,18 @@ func (s *Session) read(
 	}
 
 	if needed := order.HoldingsNeeded(r.Snapshot, q.Requests); needed != nil {
-		r.queueHoldings(&s.next, needed)
-		queueIdempotencyKeys(&s.next, idempotencyKeys, r.IdempotencyKeys)
+		r.queueHoldingsRead(&s.pending, needed)
+		queueIdempotencyRead(&s.pending, idempotencyKeys, r.IdempotencyKeys)
 		if err := s.Flush(ctx); err != nil {
 			return r, err
 		}
 	}
 
-	var replayed []uuid.UUID
+	var replayedOrderIDs []uuid.UUID
 	for _, record := range r.IdempotencyKeys {
-		replayed = appendUnlessZero(replayed, record.OrderID)
+		replayedOrderIDs = appendUnlessZero(replayedOrderIDs, record.OrderID)
 	}
-	r.queueOrders(&s.next, replayed)
+	r.queueOrdersRead(&s.pending, replayedOrderIDs)
 	return r, s.Flush(ctx)
 }
 
@@ -143,11 +156,11 @@ const ordersSQL = `
 	FROM orders o JOIN order_items ON order_id = ANY (ARRAY[o.id])
 	WHERE o.id = ANY ($1::uuid[])`
 
-func (r *Reading) queueOrders(b *pgx.Batch, ids []uuid.UUID) {
+func (r *Reading) queueOrdersRead(b *pgx.Batch, ids []uuid.UUID) {
 	if len(ids) == 0 {
 		return
 	}
-	b.Queue(ordersSQL, column(ids, orNull)).Query(func(rows pgx.Rows) error {
+	b.Queue(ordersSQL, column(ids, uuidOrNull)).Query(func(rows pgx.Rows) error {
 		orders, _, err := scanOrders(rows)
 		for _, o := range orders {
 			r.Orders[o.ID] = o
@@ -160,7 +173,7 @@ const hasOrdersSQL = `
 	SELECT line.sku
 	FROM unnest($1::text[]) AS given, LATERAL (SELECT sku FROM order_items WHERE sku = given LIMIT 1) line`
 
-func (r *Reading) queueHasOrders(b *pgx.Batch, requests []*order.Request) {
+func (r *Reading) queueHasOrdersRead(b *pgx.Batch, requests []*order.Request) {
 	var skus []string
 	for _, request := range requests {
 		if request.ChecksForOrders {
@@ -178,7 +191,7 @@ func (r *Reading) queueHasOrders(b *pgx.Batch, requests []*order.Request) {
 
 const idempotencyKeysSQL = `SELECT key, request_hash, order_id FROM idempotency_keys WHERE key = ANY ($1::text[])`
 
-func queueIdempotencyKeys(b *pgx.Batch, idempotencyKeys []string, into map[string]order.IdempotencyRecord) {
+func queueIdempotencyRead(b *pgx.Batch, idempotencyKeys []string, into map[string]order.IdempotencyRecord) {
 	if len(idempotencyKeys) == 0 {
 		return
 	}

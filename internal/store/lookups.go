@@ -16,10 +16,10 @@ import (
 
 // Products reads products by SKU.
 func (s *Store) Products(ctx context.Context, skus []string) (map[string]stock.Product, error) {
-	return ReadProducts(ctx, s.lookups, skus, false)
+	return ReadProducts(ctx, s.lookupPool, skus, false)
 }
 
-// ReadProducts is Products on the caller's connection. With forUpdate, it locks the rows.
+// ReadProducts is like Products, but uses the given connection. With forUpdate, it locks the rows.
 func ReadProducts(
 	ctx context.Context, db postgres.Sender, skus []string, forUpdate bool,
 ) (map[string]stock.Product, error) {
@@ -39,24 +39,24 @@ func ReadProducts(
 func (s *Store) Orders(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID]order.Order, error) {
 	var b pgx.Batch
 	byID := make(map[uuid.UUID]order.Order, len(ids))
-	b.Queue(ordersSQL, column(ids, orNull)).Query(func(rows pgx.Rows) error {
+	b.Queue(ordersSQL, column(ids, uuidOrNull)).Query(func(rows pgx.Rows) error {
 		stored, now, err := scanOrders(rows)
 		for _, o := range stored {
 			byID[o.ID] = o.At(now)
 		}
 		return err
 	})
-	return byID, s.lookups.Send(ctx, &b)
+	return byID, s.lookupPool.Send(ctx, &b)
 }
 
 // OrderLockKeys reads the lock keys of each order's products.
 func (s *Store) OrderLockKeys(ctx context.Context, ids []uuid.UUID) (map[uuid.UUID][]stock.LockKey, error) {
 	const sql = `SELECT order_id, sku FROM order_items WHERE order_id = ANY ($1::uuid[])`
-	return readOrderLockKeys(ctx, s.lookups, sql, column(ids, orNull))
+	return readOrderLockKeys(ctx, s.lookupPool, sql, column(ids, uuidOrNull))
 }
 
-// overdueSQL reads a page of the oldest overdue orders and a page of the newest.
-// So a large backlog does not delay the orders that fall due after it.
+// overdueSQL reads a page of the oldest overdue orders and a page of the newest, so that a large backlog does not delay
+// the orders that become overdue later. $1 lists the orders to skip, and $2 the SKUs to skip.
 const overdueSQL = `
 	WITH due AS NOT MATERIALIZED (
 		SELECT id, expires_at FROM orders
@@ -72,13 +72,13 @@ const overdueSQL = `
 	) page
 	JOIN order_items ON order_id = ANY (ARRAY[id])`
 
-// Overdue is OrderLockKeys for up to two pages of overdue orders.
-// It skips exceptOrders, and every order that has one of exceptSKUs.
+// OverdueOrders returns the lock keys of up to 2*pageSize overdue orders, by order id. It skips exceptOrders, and every
+// order that contains one of exceptSKUs.
 func (s *Store) Overdue(
-	ctx context.Context, exceptOrders []uuid.UUID, exceptSKUs []string, page int,
+	ctx context.Context, exceptOrders []uuid.UUID, exceptSKUs []string, pageSize int,
 ) (map[uuid.UUID][]stock.LockKey, error) {
-	skus := append([]string{}, exceptSKUs...) // nil would be null
-	return readOrderLockKeys(ctx, s.Background, overdueSQL, column(exceptOrders, orNull), skus, page)
+	skus := append([]string{}, exceptSKUs...) // pgx would send a nil slice as NULL.
+	return readOrderLockKeys(ctx, s.Background, overdueSQL, column(exceptOrders, uuidOrNull), skus, pageSize)
 }
 
 // futureDatedSQL reads every reservation, since no index has their created_at.
@@ -90,9 +90,10 @@ const futureDatedSQL = `
 		LIMIT $2::int
 	) page JOIN order_items ON order_id = ANY (ARRAY[id])`
 
-// FutureDatedOrders is OrderLockKeys for a page of the reservations whose created_at is ahead of the database's clock.
-func (s *Store) FutureDatedOrders(ctx context.Context, page int) (map[uuid.UUID][]stock.LockKey, error) {
-	return readOrderLockKeys(ctx, s.Background, futureDatedSQL, postgres.ClockSlack, page)
+// FutureDatedOrders returns the lock keys of up to pageSize reservations whose created_at is in the future, by order
+// id. Such orders exist after the database's clock has been set back.
+func (s *Store) FutureDatedOrders(ctx context.Context, pageSize int) (map[uuid.UUID][]stock.LockKey, error) {
+	return readOrderLockKeys(ctx, s.Background, futureDatedSQL, postgres.ClockTolerance, pageSize)
 }
 
 func readOrderLockKeys(

@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// endStalledSQL also ends a session whose state_change is in the future. Such a session has waited since before the
-// clock was put back. Putting the clock back delays the server's own timeouts too.
+// endStalledSQL also ends a session whose state_change is in the future. Such a session has been waiting since before
+// the clock was set back, and setting the clock back also delays the server's own timeouts.
 const endStalledSQL = `
 	WITH stalled AS MATERIALIZED (
 		SELECT pid FROM pg_stat_activity
@@ -18,13 +18,13 @@ const endStalledSQL = `
 		  AND pid IN (SELECT pid FROM pg_locks WHERE granted AND relation = ANY ($3::text::oid[])))
 	SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM stalled`
 
-// EndStalledSessions ends this service's sessions that hold its tables and have
-// waited on their client for ttl. A client cut off in the middle of a pipeline
-// keeps its row locks past both the idle and the statement timeout.
+// EndStalledSessions terminates shop's database sessions that hold a lock on one of its tables, and have been waiting
+// for their client for longer than ttl. PostgreSQL's own timeouts are not enough: if a client becomes unreachable in
+// the middle of a pipeline, neither the idle timeout nor the statement timeout releases its row locks.
 //
 // A session belongs to the role that logged in. Under ALTER ROLE … SET role, shop acts as a second role, which may
-// neither see nor end the session. So the tables are looked up as the second role, and the sessions are ended
-// as the role that logged in.
+// neither see nor terminate the session. So the tables are looked up as the second role, and the sessions are
+// terminated as the role that logged in.
 func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (ended int, err error) {
 	tables, err := One(ctx, pool, pgx.RowTo[string],
 		`SELECT '{products, regrouped_products, event_index_end, locks}'::regclass[]::oid[]::text`)
@@ -33,7 +33,7 @@ func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (end
 	}
 	var b pgx.Batch
 	b.Queue(`SELECT set_config('role', 'none', true)`)
-	b.Queue(endStalledSQL, ttl, ClockSlack, tables).QueryRow(func(row pgx.Row) error { return row.Scan(&ended) })
+	b.Queue(endStalledSQL, ttl, ClockTolerance, tables).QueryRow(func(row pgx.Row) error { return row.Scan(&ended) })
 	err = pool.Send(ctx, &b)
 	return ended, err
 }
