@@ -11,26 +11,28 @@ import (
 
 // A Lease is a caller's handle on the locks that one call acquired. They are renewed, lost and released together.
 type Lease struct {
-	state *leaseState
-	key   string // the key that Acquire or TryAcquire was asked for; empty after Take
-	once  sync.Once
+	state       *leaseState
+	key         string // the key that Acquire or TryAcquire was asked for; empty for AcquireMany
+	releaseOnce sync.Once
 }
 
-// Tokens has the fencing token of each key that is held. The caller must not change the map.
+// Tokens returns the fencing token of each key that is held. The caller must not modify the map.
 func (l *Lease) Tokens() map[string]Token { return l.state.grant.Tokens }
 
-// Token is the fencing token of a lease from Acquire or TryAcquire. Re-entering the lease does not change the token.
+// Token returns the fencing token of a lease from Acquire or TryAcquire. Re-entering the lease does not change the
+// token.
 func (l *Lease) Token() Token { return l.state.grant.Tokens[l.key] }
 
-// TTL is the length of the lease that the server granted. etcd rounds the requested length up to whole seconds.
+// TTL returns the length of the lease that the server granted. etcd rounds the requested length up to whole seconds.
 func (l *Lease) TTL() time.Duration { return l.state.grant.TTL }
 
 // Lost returns a channel that closes when the lease can no longer be trusted. The channel closes at the latest
 // one TTL after the last successful renewal was sent. Release does not close the channel.
 func (l *Lease) Lost() <-chan struct{} { return l.state.lost.Done() }
 
-// Context returns a context that carries the lease.
-// Acquiring any of the lease's keys with the returned context re-enters the lease.
+// Context returns a context that carries the lease, which makes the lock reentrant. If Acquire or TryAcquire is called
+// with that context and one of the lease's keys, it re-enters the lease: it returns another handle on the same locks,
+// without a request to the server.
 func (l *Lease) Context(ctx context.Context) context.Context {
 	for key := range l.Tokens() {
 		ctx = context.WithValue(ctx, reentryKey{l.state.locker, key}, l.state)
@@ -43,7 +45,7 @@ func (l *Lease) Context(ctx context.Context) context.Context {
 //
 // Release takes no context, because the caller's context has often ended by now.
 func (l *Lease) Release() (err error) {
-	l.once.Do(func() { err = l.state.exit() })
+	l.releaseOnce.Do(func() { err = l.state.releaseHold() })
 	return err
 }
 
@@ -55,105 +57,110 @@ type reentryKey struct {
 
 var errReleased = errors.New("the lease was released")
 
-// A leaseState is what a Lease shares with its re-entries.
-// Re-entries are counted in the process, because a server would count a resent request twice.
+// A leaseState is the state that a Lease shares with the Leases that re-enter it. Re-entries are counted in this
+// process and not on the server, because the server would count a retried request twice.
 type leaseState struct {
-	locker    *Locker
-	contender Contender
-	grant     Grant
-	lost      context.Context
-	markLost  context.CancelFunc
+	locker     *Locker
+	attempt    Attempt
+	grant      Grant
+	lost       context.Context    // ends when the lease is lost
+	cancelLost context.CancelFunc // ends lost
 
-	mu       sync.Mutex
-	entries  int         // the number of Leases that are not yet released
-	expiry   *time.Timer // marks the lease as lost one TTL after the last good renewal was sent
-	watchdog *time.Timer // renews the lease; nil unless Options.Renew is set
-	unwatch  func() bool // stops watching Grant.Broken; nil if the grant has none
+	mu           sync.Mutex
+	holdCount    int         // the number of Leases that are not yet released
+	expiryTimer  *time.Timer // marks the lease as lost one TTL after the last successful renewal was sent
+	watchdog     *time.Timer // renews the lease; nil unless Options.Renew is set
+	stopWatching func() bool // stops watching Grant.Lost; nil if the grant has none
 
-	requestMu sync.Mutex // orders renewals before the release
+	// requestMu is held during a renewal or the release, because an Attempt's methods must not run concurrently.
+	requestMu sync.Mutex
 }
 
 // emptyLease returns a Lease that holds no key. The lease is never renewed or lost, and releasing it does nothing.
 func emptyLease() *Lease { return &Lease{state: &leaseState{lost: context.Background()}} }
 
-func newLeaseState(l *Locker, contender Contender, grant Grant) *leaseState {
-	s := &leaseState{locker: l, contender: contender, grant: grant, entries: 1}
-	s.lost, s.markLost = context.WithCancel(context.Background())
+func newLeaseState(l *Locker, attempt Attempt, grant Grant) *leaseState {
+	s := &leaseState{locker: l, attempt: attempt, grant: grant, holdCount: 1}
+	s.lost, s.cancelLost = context.WithCancel(context.Background())
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.expiry = time.AfterFunc(time.Until(grant.Sent.Add(grant.TTL)), s.lose)
+	s.expiryTimer = time.AfterFunc(time.Until(grant.SentAt.Add(grant.TTL)), s.reportLoss)
 	if l.options.Renew {
-		s.watchdog = time.AfterFunc(time.Until(grant.Sent.Add(grant.TTL/3)), s.renew)
+		s.watchdog = time.AfterFunc(time.Until(grant.SentAt.Add(grant.TTL/3)), s.renew)
 	}
-	if grant.Broken != nil {
-		s.unwatch = context.AfterFunc(grant.Broken, s.lose)
+	if grant.Lost != nil {
+		s.stopWatching = context.AfterFunc(grant.Lost, s.reportLoss)
 	}
 	return s
 }
 
-// enter re-enters the lease, unless it is released or lost.
-func (s *leaseState) enter(key string) (*Lease, error) {
+// reenter re-enters the lease, unless it is released or lost.
+func (s *leaseState) reenter(key string) (*Lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.entries == 0:
+	case s.holdCount == 0:
 		return nil, errReleased
 	case s.lost.Err() != nil:
 		return nil, ErrLost
 	}
-	s.entries++
+	s.holdCount++
 	return &Lease{state: s, key: key}, nil
 }
 
-// exit undoes one acquisition or re-entry. The last exit stops the timers and releases the locks on the server.
-func (s *leaseState) exit() error {
+// releaseHold undoes one acquisition or re-entry. Releasing the last hold stops the timers and frees the locks on the
+// server.
+func (s *leaseState) releaseHold() error {
 	s.mu.Lock()
-	s.entries--
-	last := s.entries == 0
-	if last {
-		s.expiry.Stop()
+	s.holdCount--
+	isLastHold := s.holdCount == 0
+	if isLastHold {
+		s.expiryTimer.Stop()
 		if s.watchdog != nil {
 			s.watchdog.Stop()
 		}
-		if s.unwatch != nil {
-			s.unwatch()
+		if s.stopWatching != nil {
+			s.stopWatching()
 		}
 	}
 	s.mu.Unlock()
-	if !last {
+	if !isLastHold {
 		return nil
 	}
 
 	s.requestMu.Lock()
 	defer s.requestMu.Unlock()
-	return s.locker.leave(s.contender)
+	return s.locker.releaseAttempt(s.attempt)
 }
 
 // isLive reports whether the lease is neither released nor lost.
-func (s *leaseState) isLive() bool { return s.whileLive(func() {}) }
+func (s *leaseState) isLive() bool { return s.runIfLive(func() {}) }
 
-// whileLive runs f under the mutex, unless the lease is released or lost. It reports whether f ran.
-func (s *leaseState) whileLive(f func()) bool {
+// runIfLive runs f under the mutex, unless the lease is released or lost. It reports whether f ran.
+func (s *leaseState) runIfLive(f func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	live := s.entries > 0 && s.lost.Err() == nil
+	live := s.holdCount > 0 && s.lost.Err() == nil
 	if live {
 		f()
 	}
 	return live
 }
 
-func (s *leaseState) lose() {
-	s.whileLive(func() {
-		if report := s.locker.options.OnLost; report != nil {
-			report(slices.Min(slices.Collect(maps.Keys(s.grant.Tokens))))
+// reportLoss calls Options.OnLost and closes the Lost channel, unless the lease is already released or lost.
+func (s *leaseState) reportLoss() {
+	s.runIfLive(func() {
+		if onLost := s.locker.options.OnLost; onLost != nil {
+			keys := slices.Collect(maps.Keys(s.grant.Tokens))
+			onLost(slices.Min(keys))
 		}
-		s.markLost()
+		s.cancelLost()
 	})
 }
 
-// renew is the watchdog. It runs a third of a TTL after the last good renewal, and sooner after a failed renewal.
+// renew renews the lease once, and sets the watchdog timer to call renew again. The next renewal is due after a third
+// of the TTL if this one succeeds, and after a twentieth if it fails.
 func (s *leaseState) renew() {
 	s.requestMu.Lock()
 	defer s.requestMu.Unlock()
@@ -162,20 +169,20 @@ func (s *leaseState) renew() {
 	}
 
 	ttl := s.grant.TTL
-	sent := time.Now()
+	sentAt := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), ttl/4)
 	defer cancel()
-	err := s.contender.Renew(ctx)
+	err := s.attempt.Renew(ctx)
 
 	switch {
 	case err == nil:
-		s.whileLive(func() {
-			s.expiry.Reset(time.Until(sent.Add(ttl)))
-			s.watchdog.Reset(time.Until(sent.Add(ttl / 3)))
+		s.runIfLive(func() {
+			s.expiryTimer.Reset(time.Until(sentAt.Add(ttl)))
+			s.watchdog.Reset(time.Until(sentAt.Add(ttl / 3)))
 		})
 	case errors.Is(err, ErrLost):
-		s.lose()
+		s.reportLoss()
 	default: // The lease may still be valid, so keep trying until the expiry timer fires.
-		s.whileLive(func() { s.watchdog.Reset(ttl / 20) })
+		s.runIfLive(func() { s.watchdog.Reset(ttl / 20) })
 	}
 }

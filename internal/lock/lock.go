@@ -1,18 +1,21 @@
 // Package lock turns a lock server's primitives into leases.
 //
-// A lock key, or key for short, is the string that identifies a lock, such as a SKU.
+// A lock key, or key for short, is the string that identifies a lock, such as the name of a product.
+// An attempt covers one call that locks a set of keys, from its first request until the keys are released.
+// An owner id is the unique string by which the server identifies an attempt.
+//
 // A Backend provides mutual exclusion on one kind of server. This package adds what all backends share:
 // timeouts, the watchdog that renews a lease, the signal that a lease is lost, reentrancy,
 // and the clean-up after a failed attempt.
 //
 // There are two kinds of backend:
 //
-//   - A key lock stores one record for each key, and a caller that is refused tries again.
-//     The key locks are redislock, redlock and pglock. Package keylock does their waiting.
-//   - A queue lock keeps attempts in order of arrival. The queue locks are redisfair, etcdlock and zklock.
-//     Package queuelock does the waiting for etcdlock and zklock.
+//   - The first kind stores one record for each key, and a caller that is refused tries again.
+//     These are redislock, redlock and pglock. Package keylock implements their retry loop.
+//   - The second kind queues attempts in order of arrival. These are redisfair, etcdlock and zklock.
+//     Package queuelock implements the wait loop of etcdlock and zklock. redisfair has its own.
 //
-// Each backend has its recipe and its safety argument in the file algorithm.go.
+// Each backend has its algorithm and its safety argument in the file algorithm.go.
 //
 // A lease can expire while its holder is paused, and a paused process cannot react to the loss.
 // A lease alone therefore does not guarantee mutual exclusion. The resource must also check the fencing token.
@@ -32,46 +35,50 @@ type Token int64
 const Forever time.Duration = math.MaxInt64
 
 var (
-	// ErrHeld is what TryAcquire returns while another caller has the lock.
+	// ErrHeld is returned by TryAcquire if another caller holds the lock or is waiting for it.
 	ErrHeld = errors.New("the lock is held")
-	// ErrLost says that the server no longer counts this owner as holder or waiter.
+	// ErrLost means that the server no longer has the attempt as a holder or a waiter, for example because its lease
+	// has expired.
 	ErrLost = errors.New("the lease is lost")
 )
 
 // A Backend is a client of one kind of lock server.
 type Backend interface {
-	// Contender prepares one attempt on keys, under an owner id of its own. It does no I/O.
-	// The caller passes between one and a few hundred distinct keys, in any order. Contender only reads the slice.
-	Contender(keys []string) Contender
-	// Ping reports whether a lock can be taken and released now.
+	// NewAttempt prepares one attempt to lock keys, with a new owner id. It does no I/O, and does not modify keys.
+	// There is at least one key. The keys are distinct, and may be in any order.
+	NewAttempt(keys []string) Attempt
+	// Ping returns an error if a lock could not be acquired and released now.
 	Ping(ctx context.Context) error
 	Close() error
 }
 
-// A Contender is one attempt to lock a set of keys. Each attempt has its own Contender, so a late release cannot free
-// a later holder's lock. A Contender's methods are never called concurrently.
-type Contender interface {
-	// Acquire has the contract of Locker.Take. A Grant without keys is not an error.
-	// The end of ctx stops the waiting, but a request under way is left to finish (see Config.Request).
+// An Attempt acquires, renews and releases one set of keys for one caller. Each Attempt has its own owner id, so a late
+// release cannot free a later holder's lock. Its methods are never called concurrently.
+type Attempt interface {
+	// Acquire waits until the attempt holds all its keys or the timeout has passed, and returns the keys that it then
+	// holds, as Locker.AcquireMany describes. A Grant without keys is not an error.
+	//
+	// If ctx ends, Acquire stops waiting, but lets a request in flight finish. Config.RequestContext explains why.
 	Acquire(ctx context.Context, timeout time.Duration) (Grant, error)
-	// Renew makes every acquired key last the Grant's TTL from now, or returns ErrLost if any is gone.
+	// Renew extends every acquired key by resetting its TTL. It returns ErrLost if any of the keys is no longer held.
 	Renew(ctx context.Context) error
-	// Leave removes whatever this attempt has on the server. It may be repeated.
-	// Leave is also called after an Acquire that failed or got no key.
-	// It may skip the request if it knows that the server has nothing of this attempt.
-	Leave(ctx context.Context) error
+	// Release frees the attempt's locks, and removes anything else that the attempt has stored on the server, such as
+	// its place in a queue. It is also called after an Acquire that failed or acquired no key, and is called again if
+	// it fails. It need not send a request if it knows that the attempt has stored nothing.
+	Release(ctx context.Context) error
 }
 
-// A Grant is the result of Contender.Acquire.
+// A Grant is the result of Attempt.Acquire.
 type Grant struct {
 	// Tokens has the fencing token of each key that was acquired. It may be empty.
 	Tokens map[string]Token
-	// Sent is when the request that started the lease was sent.
-	// The server began to count the TTL later, so the lease lasts at least until Sent plus TTL.
-	Sent time.Time
-	TTL  time.Duration
-	// Broken is a context that ends when the backend learns between renewals that the lease is lost. It may be nil.
-	Broken context.Context
+	// SentAt is when the request that started the lease was sent. The server started the TTL after that, so the lease
+	// lasts at least until SentAt plus TTL.
+	SentAt time.Time
+	TTL    time.Duration
+	// Lost is optional. The backend cancels it if it learns between two renewals that the lease is lost, as zklock does
+	// when its connection closes.
+	Lost context.Context
 }
 
 // SameToken returns the Tokens of a Grant whose keys share one fencing token.
@@ -83,16 +90,18 @@ func SameToken(keys []string, token Token) map[string]Token {
 	return tokens
 }
 
-// Config is what every backend needs.
+// Config has the settings that all backends share.
 type Config struct {
 	// Prefix separates the deployments that share a server. It contains only letters, digits, '.', '_' and '-'.
 	Prefix string
-	TTL    time.Duration
+	// TTL is how long a lease lasts without renewal.
+	TTL time.Duration
 }
 
-// Request returns the context for one request to the server. The context has a timeout, and ignores the
-// cancellation of ctx: an abandoned request could arrive after the clean-up, and leave a lock that nobody releases.
-func (c Config) Request(ctx context.Context) (context.Context, context.CancelFunc) {
+// RequestContext returns the context for one request to the server. It ends after RequestTimeout, and is not cancelled
+// with ctx. If a caller abandoned a request in flight, the request could reach the server after the attempt's release,
+// and acquire a lock that nobody would release.
+func (c Config) RequestContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), c.RequestTimeout())
 }
 

@@ -17,23 +17,26 @@ type Options struct {
 	Config
 	// Renew turns the watchdog on. Without it a lease lasts one TTL.
 	Renew bool
-	// OnLost, if set, is called once for each lease that ends before its release. It gets the lease's lowest key.
+	// OnLost, if set, is called once for each lease that is lost before it is released. Its argument is the lease's
+	// first key in sorted order. OnLost runs while the lease's mutex is held, so it must not block, release the lease
+	// or re-enter it.
 	OnLost func(key string)
 }
 
-// A Locker hands out leases. It is safe for concurrent use, and its callers exclude each other.
+// A Locker acquires leases from a Backend. It is safe for concurrent use. Goroutines that share a Locker exclude each
+// other, just as separate processes do.
 type Locker struct {
 	backend    Backend
 	options    Options
-	background sync.WaitGroup
-	closing    context.Context
-	close      context.CancelFunc
+	background sync.WaitGroup  // counts the goroutines that run attempts or retry releases
+	closed     context.Context // ends at Close
+	markClosed context.CancelFunc
 }
 
-// New returns a Locker that owns backend.
+// New returns a Locker for backend. Closing the Locker closes backend.
 func New(backend Backend, options Options) *Locker {
-	closing, cancel := context.WithCancel(context.Background())
-	return &Locker{backend: backend, options: options, closing: closing, close: cancel}
+	closed, cancel := context.WithCancel(context.Background())
+	return &Locker{backend: backend, options: options, closed: closed, markClosed: cancel}
 }
 
 // Acquire waits until the caller holds key or ctx ends. If ctx carries a lease
@@ -53,7 +56,7 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 	}
 
 	if outer, ok := ctx.Value(reentryKey{l, key}).(*leaseState); ok {
-		lease, err := outer.enter(key)
+		lease, err := outer.reenter(key)
 		if !errors.Is(err, errReleased) {
 			return lease, err
 		}
@@ -70,12 +73,13 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 	return lease, nil
 }
 
-// Take asks for all the keys in one step, and waits until it holds them all or the timeout has passed.
-// The lease has the keys that are held by then, possibly none. Take stops waiting for the other keys.
-// With a timeout of 0, it takes only the keys that nobody holds or waits for.
-// Callers that wait for overlapping sets of keys neither deadlock nor starve.
+// AcquireMany requests all the keys at once, and waits until it holds them all or the timeout has passed. A timeout is
+// not an error: the lease then has the keys that could be acquired, possibly none, and AcquireMany stops waiting for
+// the others. Lease.Tokens tells which keys are held. With a timeout of 0, it acquires only the keys that nobody holds
+// or waits for.
 //
-// The keys must be distinct. Take never re-enters a lease.
+// Callers that wait for overlapping sets of keys neither deadlock nor starve. The keys must be distinct. AcquireMany
+// never re-enters a lease.
 func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration) (*Lease, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -84,23 +88,24 @@ func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration)
 		return emptyLease(), nil
 	}
 
-	// The attempt has its own goroutine so that Take returns as soon as ctx ends, whatever the server does.
+	// The attempt runs in its own goroutine, so that AcquireMany can return as soon as ctx ends, even if the server
+	// does not respond. The goroutine releases the attempt unless the caller has received a lease for it.
 	type result struct {
 		grant Grant
 		err   error
 	}
-	contender := l.backend.Contender(slices.Clone(keys))
+	attempt := l.backend.NewAttempt(slices.Clone(keys))
 	done := make(chan result)
 	l.background.Go(func() {
-		grant, err := contender.Acquire(ctx, max(timeout, 0))
+		grant, err := attempt.Acquire(ctx, max(timeout, 0))
 		select {
 		case done <- result{grant, err}:
 			if err == nil && len(grant.Tokens) > 0 {
-				return // The caller's Lease now owns the contender.
+				return // The caller's Lease will release the attempt.
 			}
 		case <-ctx.Done():
 		}
-		_ = l.leave(contender)
+		_ = l.releaseAttempt(attempt)
 	})
 
 	select {
@@ -111,32 +116,32 @@ func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration)
 		if len(r.grant.Tokens) == 0 {
 			return emptyLease(), nil
 		}
-		return &Lease{state: newLeaseState(l, contender, r.grant)}, nil
+		return &Lease{state: newLeaseState(l, attempt, r.grant)}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// leave removes an attempt from the server, and returns the error of the first try.
-// After an error, leave retries in the background for one TTL. By then the lease has expired anyway.
-func (l *Locker) leave(contender Contender) error {
-	try := func() error {
-		ctx, cancel := l.options.Request(context.Background())
+// releaseAttempt releases an attempt, and returns the error of the first request. After an error, it retries in the
+// background for one TTL, by which time the lease has expired.
+func (l *Locker) releaseAttempt(attempt Attempt) error {
+	release := func() error {
+		ctx, cancel := l.options.RequestContext(context.Background())
 		defer cancel()
-		return contender.Leave(ctx)
+		return attempt.Release(ctx)
 	}
-	err := try()
+	err := release()
 	if err != nil {
 		l.background.Go(func() {
-			ctx, cancel := context.WithTimeout(l.closing, l.options.TTL)
+			ctx, cancel := context.WithTimeout(l.closed, l.options.TTL)
 			defer cancel()
-			pauses := backoff.ExponentialBackOff{
+			delays := backoff.ExponentialBackOff{
 				InitialInterval: 10 * time.Millisecond,
 				Multiplier:      2,
 				MaxInterval:     250 * time.Millisecond,
 			}
-			for clock.Sleep(ctx, pauses.NextBackOff()) {
-				retryErr := try()
+			for clock.Sleep(ctx, delays.NextBackOff()) {
+				retryErr := release()
 				if retryErr == nil {
 					return
 				}
@@ -146,12 +151,13 @@ func (l *Locker) leave(contender Contender) error {
 	return err
 }
 
-// Ping reports whether a lock can be taken and released now.
+// Ping returns an error if a lock could not be acquired and released now.
 func (l *Locker) Ping(ctx context.Context) error { return l.backend.Ping(ctx) }
 
-// Close waits for clean-ups under way and disconnects. End all waits and release all leases first.
+// Close stops retrying failed releases, waits for the requests in flight, and closes the backend. Before calling Close,
+// the caller must cancel every wait for a lock and release every lease.
 func (l *Locker) Close() error {
-	l.close()
+	l.markClosed()
 	l.background.Wait()
 	return l.backend.Close()
 }

@@ -18,47 +18,47 @@ type Cluster struct {
 	TLS                *tls.Config
 }
 
-// Lock is a lock.Backend.
+// Lock implements lock.Backend.
 type Lock struct {
-	cluster Cluster
-	config  lock.Config
-	owners  *lock.Owners
-	slots   slots
+	cluster  Cluster
+	config   lock.Config
+	ownerIDs *lock.OwnerIDs
+	slots    slotPool
 
-	open    context.Context // ends at Close
-	close   context.CancelFunc
-	running sync.WaitGroup
+	lifetime   context.Context // ends at Close
+	markClosed context.CancelFunc
+	running    sync.WaitGroup
 
 	mu      sync.Mutex
-	members []*member // made on first use
+	members []*member // created on first use
 	route   *route    // nil until a member has answered
-	search  *search   // nil unless a search is under way
+	search  *search   // nil unless a search is running
 	lastErr error     // the latest failure of a member; nil again once a member answers
 }
 
 // New returns a Lock that connects on first use, so that the service can start while etcd is unreachable.
 func New(cluster Cluster, config lock.Config) *Lock {
-	l := &Lock{cluster: cluster, config: config, owners: lock.NewOwners()}
-	l.open, l.close = context.WithCancel(context.Background())
+	l := &Lock{cluster: cluster, config: config, ownerIDs: lock.NewOwnerIDs()}
+	l.lifetime, l.markClosed = context.WithCancel(context.Background())
 	return l
 }
 
-// queue is the prefix of every attempt's etcd key.
-func (l *Lock) queue() string { return l.config.Prefix + "/queue/" }
+// queuePrefix returns the prefix of every attempt's etcd key.
+func (l *Lock) queuePrefix() string { return l.config.Prefix + "/queue/" }
 
-// Contender implements lock.Backend.
-func (l *Lock) Contender(lockKeys []string) lock.Contender {
-	return queuelock.Contender(&attempt{lock: l}, lockKeys)
+// NewAttempt implements lock.Backend.
+func (l *Lock) NewAttempt(lockKeys []string) lock.Attempt {
+	return queuelock.NewAttempt(&attempt{lock: l}, lockKeys)
 }
 
 // Ping sends a transaction whose condition is always false, so nothing is written.
 // etcd still commits the transaction through a quorum, and checks the user's permissions and the space quota.
 func (l *Lock) Ping(ctx context.Context) error {
-	key := l.queue() + "probe"
-	return l.do(ctx, func(ctx context.Context, client *clientv3.Client) error {
+	key := l.queuePrefix() + "probe"
+	return l.sendWithRetries(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		never := clientv3.Compare(clientv3.Version(key), "<", 0)
 		write := clientv3.OpPut(key, "")
-		read := clientv3.OpGet(l.queue(), clientv3.WithPrefix())
+		read := clientv3.OpGet(l.queuePrefix(), clientv3.WithPrefix())
 		_, err := client.Txn(ctx).If(never).Then(write, read).Commit()
 		return err
 	})
@@ -67,12 +67,12 @@ func (l *Lock) Ping(ctx context.Context) error {
 // Close implements lock.Backend. Close does not revoke idle leases, which have no etcd key and expire by themselves.
 func (l *Lock) Close() error {
 	l.mu.Lock()
-	l.close()
+	l.markClosed()
 	members := l.members
 	l.mu.Unlock()
 	l.running.Wait()
 	for _, m := range members {
-		_ = m.client.Close() // it reports only that its context has ended
+		_ = m.client.Close() // The error would only say that the client's context has ended.
 	}
 	return nil
 }

@@ -17,23 +17,23 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-func admin(tb testing.TB, endpoints []string) *clientv3.Client {
+func adminClient(tb testing.TB, endpoints []string) *clientv3.Client {
 	tb.Helper()
 	client := stacktest.Must(clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()}))(tb)
 	tb.Cleanup(func() { _ = client.Close() })
 	return client
 }
 
-func target(t *testing.T, endpoints []string) locktest.Target {
+func newTarget(t *testing.T, endpoints []string) locktest.Target {
 	t.Helper()
-	client := admin(t, endpoints[:1]) // a connection that came up later would look like a leak
+	client := adminClient(t, endpoints[:1]) // The leak check would report connections that opened later.
 	count := func(t *testing.T, prefix string) int {
 		t.Helper()
 		reply := stacktest.Must(client.Get(t.Context(), prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t)
 		return int(reply.Count)
 	}
 	return locktest.Target{
-		Servers: endpoints, Fair: true, Entries: count, Stored: count,
+		Servers: endpoints, IsFair: true, CountEntries: count, CountStored: count,
 		Open: func(_ *testing.T, servers []string, config lock.Config) lock.Backend {
 			return etcdlock.New(etcdlock.Cluster{Endpoints: servers}, config)
 		},
@@ -44,13 +44,13 @@ func target(t *testing.T, endpoints []string) locktest.Target {
 	}
 }
 
-func TestOneMember(t *testing.T) { locktest.RunFromInside(t, target(t, stacktest.Etcd(t).Addrs())) }
+func TestOneMember(t *testing.T) { locktest.RunWhiteBox(t, newTarget(t, stacktest.Etcd(t).Addrs())) }
 
 func TestThreeMembers(t *testing.T) {
-	locktest.Run(t, target(t, stacktest.Must(stacktest.New(t).Etcd(t.Context(), 3, nil))(t).Addrs()))
+	locktest.Run(t, newTarget(t, stacktest.Must(stacktest.New(t).Etcd(t.Context(), 3, nil))(t).Addrs()))
 }
 
-func locker(t *testing.T, ttl time.Duration, endpoints ...string) *lock.Locker {
+func newLocker(t *testing.T, ttl time.Duration, endpoints ...string) *lock.Locker {
 	t.Helper()
 	config := lock.Config{Prefix: t.Name(), TTL: ttl}
 	backend := etcdlock.New(etcdlock.Cluster{Endpoints: endpoints}, config)
@@ -59,8 +59,9 @@ func locker(t *testing.T, ttl time.Duration, endpoints ...string) *lock.Locker {
 	return l
 }
 
-// behind starts a waiter on "a", and returns once its key is there.
-func behind(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv3.LeaseID, <-chan error) {
+// startWaiter starts acquiring "a", which must be held, and returns once the waiter is in the queue. It returns the
+// waiter's etcd lease, and a channel for its result.
+func startWaiter(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv3.LeaseID, <-chan error) {
 	t.Helper()
 	result := make(chan error, 1)
 	go func() {
@@ -78,12 +79,12 @@ func behind(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv
 	return clientv3.LeaseID(keys.Kvs[0].Lease), result
 }
 
-func TestWaiterWhoseLeaseEndedNeverWins(t *testing.T) {
+func TestWaiterWhoseLeaseEndedNeverAcquires(t *testing.T) {
 	endpoints := stacktest.Etcd(t).Addrs()
-	l := locker(t, time.Hour, endpoints...)
-	client := admin(t, endpoints)
+	l := newLocker(t, time.Hour, endpoints...)
+	client := adminClient(t, endpoints)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
-	lease, result := behind(t, l, client)
+	lease, result := startWaiter(t, l, client)
 	stacktest.Must(client.Revoke(t.Context(), lease))(t)
 	stacktest.Check(t, holder.Release())
 	if err := stacktest.Receive(t, "the waiter", result); !errors.Is(err, lock.ErrLost) {
@@ -95,10 +96,10 @@ func TestWaiterWhoseLeaseEndedNeverWins(t *testing.T) {
 func TestWaiterSurvivesCompaction(t *testing.T) {
 	endpoints := stacktest.Etcd(t).Addrs()
 	proxy := stacktest.Proxy(t, endpoints[0])
-	client := admin(t, endpoints)
-	holder := stacktest.Must(locker(t, time.Hour, endpoints...).Acquire(t.Context(), "a"))(t)
-	_, result := behind(t, locker(t, time.Hour, proxy.Addr), client)
-	time.Sleep(500 * time.Millisecond) // for its watch to be set up
+	client := adminClient(t, endpoints)
+	holder := stacktest.Must(newLocker(t, time.Hour, endpoints...).Acquire(t.Context(), "a"))(t)
+	_, result := startWaiter(t, newLocker(t, time.Hour, proxy.Addr), client)
+	time.Sleep(500 * time.Millisecond) // Give the waiter time to start its watch.
 	proxy.Set(stack.Down)
 	stacktest.Check(t, holder.Release())
 	for range 2 {
@@ -109,21 +110,22 @@ func TestWaiterSurvivesCompaction(t *testing.T) {
 	stacktest.Check(t, stacktest.Receive(t, "the waiter", result))
 }
 
-func TestMemberWithoutAQuorumSaysSo(t *testing.T) {
+func TestWaiterFailsWhenItsMemberLosesTheQuorum(t *testing.T) {
 	cluster := stacktest.Must(stacktest.New(t).Etcd(t.Context(), 3, nil))(t)
-	l := locker(t, time.Hour, cluster.Group[0].Addr)
+	l := newLocker(t, time.Hour, cluster.Group[0].Addr)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
-	_, result := behind(t, l, admin(t, cluster.Addrs()))
+	_, result := startWaiter(t, l, adminClient(t, cluster.Addrs()))
 	cluster.Group[1].Kill()
 	cluster.Group[2].Kill()
 	if stacktest.Receive(t, "the waiter to fail", result) == nil {
-		t.Fatal("the waiter won")
+		t.Fatal("the waiter acquired the lock")
 	}
 	_ = holder.Release()
 }
 
 func TestReportsTheTTLGranted(t *testing.T) {
-	lease := stacktest.Must(locker(t, 2500*time.Millisecond, stacktest.Etcd(t).Addrs()...).Acquire(t.Context(), "a"))(t)
+	l := newLocker(t, 2500*time.Millisecond, stacktest.Etcd(t).Addrs()...)
+	lease := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	defer lease.Release()
 	if lease.TTL() != 3*time.Second {
 		t.Fatalf("the TTL is %s", lease.TTL())

@@ -28,7 +28,7 @@ func TestLockingResumesWhileOneMemberOfThreeIsFrozen(t *testing.T) {
 			if role == "follower" {
 				frozen = cluster.Group[(slices.Index(cluster.Group, frozen)+1)%3]
 			}
-			lockers := []*lock.Locker{locker(t, ttl, cluster.Addrs()...)}
+			lockers := []*lock.Locker{newLocker(t, ttl, cluster.Addrs()...)}
 			// Two more lockers choose the member that will freeze, because no other member answers them at first.
 			for range 2 {
 				endpoints := []string{frozen.Addr}
@@ -41,28 +41,28 @@ func TestLockingResumesWhileOneMemberOfThreeIsFrozen(t *testing.T) {
 						others = append(others, proxy)
 					}
 				}
-				l := locker(t, ttl, endpoints...)
+				l := newLocker(t, ttl, endpoints...)
 				stacktest.Check(t, l.Ping(t.Context()))
 				for _, proxy := range others {
 					proxy.Set(stack.Up)
 				}
 				lockers = append(lockers, l)
 			}
-			locktest.ResumeAfter(t, lockers, frozen.Freeze, 2*ttl)
+			locktest.CheckLockingResumes(t, lockers, frozen.Freeze, 2*ttl)
 		})
 	}
 }
 
-func TestFullEtcdIsNotReady(t *testing.T) {
+func TestPingFailsWhileEtcdIsFull(t *testing.T) {
 	t.Parallel()
 	endpoints := stacktest.Must(stacktest.New(t).Etcd(t.Context(), 1, nil))(t).Addrs()
-	l := locker(t, time.Minute, endpoints...)
-	client := admin(t, endpoints)
+	l := newLocker(t, time.Minute, endpoints...)
+	client := adminClient(t, endpoints)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	member := stacktest.Must(client.Status(t.Context(), endpoints[0]))(t).Header.MemberId
 	stacktest.Must(pb.NewMaintenanceClient(client.ActiveConnection()).Alarm(t.Context(),
 		&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, MemberID: member, Alarm: pb.AlarmType_NOSPACE}))(t)
-	mustRefuse(t, l, rpctypes.ErrNoSpace)
+	mustFailWith(t, l, rpctypes.ErrNoSpace)
 	stacktest.Check(t, holder.Release())
 
 	alarm := &clientv3.AlarmMember{MemberID: member, Alarm: pb.AlarmType_NOSPACE}
@@ -71,8 +71,8 @@ func TestFullEtcdIsNotReady(t *testing.T) {
 	stacktest.Check(t, stacktest.Must(l.TryAcquire(t.Context(), "a"))(t).Release())
 }
 
-// mustRefuse checks that Ping and an attempt agree.
-func mustRefuse(t *testing.T, l *lock.Locker, want error) {
+// mustFailWith checks that both Ping and Acquire fail with want.
+func mustFailWith(t *testing.T, l *lock.Locker, want error) {
 	t.Helper()
 	if err := l.Ping(t.Context()); !errors.Is(err, want) {
 		t.Errorf("Ping returned %v, not %v", err, want)
@@ -84,23 +84,23 @@ func mustRefuse(t *testing.T, l *lock.Locker, want error) {
 
 func TestPingAddsNoRevision(t *testing.T) {
 	endpoints := stacktest.Etcd(t).Addrs()
-	l := locker(t, time.Minute, endpoints...)
-	client := admin(t, endpoints)
+	l := newLocker(t, time.Minute, endpoints...)
+	client := adminClient(t, endpoints)
 	before := stacktest.Must(client.Get(t.Context(), "any"))(t).Header.Revision
 	for range 100 {
 		stacktest.Check(t, l.Ping(t.Context()))
 	}
-	// The leases of earlier tests may run out meanwhile.
+	// The leases of earlier tests may expire meanwhile, which adds a few revisions.
 	if added := stacktest.Must(client.Get(t.Context(), "any"))(t).Header.Revision - before; added >= 100 {
 		t.Fatalf("100 pings added %d revisions", added)
 	}
 }
 
-func TestUnreachableMemberIsNamed(t *testing.T) {
+func TestPingReportsWhyAMemberIsUnreachable(t *testing.T) {
 	t.Parallel()
 	certs := stacktest.Certs(t)
 	addr := stacktest.Must(stacktest.New(t).Etcd(t.Context(), 1, certs))(t).Addrs()[0]
-	l := locker(t, time.Minute, "https://"+addr) // the system's roots do not know the certificate
+	l := newLocker(t, time.Minute, "https://"+addr) // the system's roots do not know the certificate
 	stacktest.Eventually(t, "Ping names the member and the certificate", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()

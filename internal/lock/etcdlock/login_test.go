@@ -20,27 +20,29 @@ import (
 
 const password = "secret"
 
-// guarded starts an etcd at which "writer" may read and write the keys under shop/, and "reader" only read them.
-func guarded(tb testing.TB) *stack.Etcd {
+// etcdWithUsers starts an etcd with authentication.
+// The user "writer" may read and write the keys under shop/, and the user "reader" may only read them.
+func etcdWithUsers(tb testing.TB) *stack.Etcd {
 	tb.Helper()
 	server := stacktest.Must(stacktest.New(tb).Etcd(tb.Context(), 1, nil))(tb)
 	ctx := tb.Context()
-	client := admin(tb, server.Addrs())
-	for user, right := range map[string]clientv3.PermissionType{
+	client := adminClient(tb, server.Addrs())
+	for user, permission := range map[string]clientv3.PermissionType{
 		"root":   clientv3.PermissionType(clientv3.PermReadWrite),
 		"writer": clientv3.PermissionType(clientv3.PermReadWrite),
 		"reader": clientv3.PermissionType(clientv3.PermRead),
 	} {
 		stacktest.Must(client.UserAdd(ctx, user, password))(tb)
 		stacktest.Must(client.RoleAdd(ctx, user))(tb)
-		stacktest.Must(client.RoleGrantPermission(ctx, user, "shop/", clientv3.GetPrefixRangeEnd("shop/"), right))(tb)
+		rangeEnd := clientv3.GetPrefixRangeEnd("shop/")
+		stacktest.Must(client.RoleGrantPermission(ctx, user, "shop/", rangeEnd, permission))(tb)
 		stacktest.Must(client.UserGrantRole(ctx, user, user))(tb)
 	}
 	stacktest.Must(client.AuthEnable(ctx))(tb)
 	return server
 }
 
-func loggedIn(tb testing.TB, server *stack.Etcd, user, password string) *lock.Locker {
+func lockerForUser(tb testing.TB, server *stack.Etcd, user, password string) *lock.Locker {
 	tb.Helper()
 	config := lock.Config{Prefix: "shop", TTL: time.Minute}
 	cluster := etcdlock.Cluster{Endpoints: server.Addrs(), Username: user, Password: password}
@@ -49,7 +51,7 @@ func loggedIn(tb testing.TB, server *stack.Etcd, user, password string) *lock.Lo
 	return l
 }
 
-// contend has the lockers take turns on one name, for so many holds in all.
+// contend makes the lockers compete for one key, until together they have acquired it holds times.
 func contend(ctx context.Context, lockers []*lock.Locker, holds int) error {
 	var begun atomic.Int64
 	var workers errgroup.Group
@@ -81,8 +83,8 @@ func awaitLogins(t *testing.T, lockers []*lock.Locker) {
 	}
 }
 
-// calls is how often the server has been asked for a gRPC method.
-func calls(t *testing.T, server *stack.Etcd, method string) int {
+// callCount returns how many calls of a gRPC method the server has received.
+func callCount(t *testing.T, server *stack.Etcd, method string) int {
 	t.Helper()
 	metrics := stacktest.Must(server.Metrics(t.Context(), server.Group[0]))(t)
 	counter := regexp.MustCompile(`grpc_server_started_total\{grpc_method="` + method + `".*\} (\d+)`)
@@ -95,27 +97,27 @@ func calls(t *testing.T, server *stack.Etcd, method string) int {
 
 func TestWithAPassword(t *testing.T) {
 	t.Parallel()
-	server := guarded(t)
+	server := etcdWithUsers(t)
 	writers := make([]*lock.Locker, 3)
 	for i := range writers {
-		writers[i] = loggedIn(t, server, "writer", password)
+		writers[i] = lockerForUser(t, server, "writer", password)
 	}
 
-	t.Run("WaitsNeitherLogInNorOpenAStreamEach", func(t *testing.T) {
+	t.Run("WaitsReuseLoginsAndWatches", func(t *testing.T) {
 		const holds = 300
 		awaitLogins(t, writers)
 		stacktest.Check(t, contend(t.Context(), writers, holds))
-		if logins := calls(t, server, "Authenticate"); logins != len(writers) {
+		if logins := callCount(t, server, "Authenticate"); logins != len(writers) {
 			t.Errorf("%d clients logged in %d times", len(writers), logins)
 		}
-		if streams := calls(t, server, "Watch"); streams == 0 || streams > holds/4 {
+		if streams := callCount(t, server, "Watch"); streams == 0 || streams > holds/4 {
 			t.Errorf("%d holds opened %d streams", holds, streams)
 		}
 	})
-	t.Run("WhoCannotLockIsNotReady", func(t *testing.T) {
-		mustRefuse(t, loggedIn(t, server, "reader", password), rpctypes.ErrPermissionDenied)
-		mustRefuse(t, loggedIn(t, server, "writer", "wrong"), rpctypes.ErrAuthFailed)
-		mustRefuse(t, loggedIn(t, server, "", ""), rpctypes.ErrUserEmpty)
+	t.Run("PingFailsForAUserWhoCannotLock", func(t *testing.T) {
+		mustFailWith(t, lockerForUser(t, server, "reader", password), rpctypes.ErrPermissionDenied)
+		mustFailWith(t, lockerForUser(t, server, "writer", "wrong"), rpctypes.ErrAuthFailed)
+		mustFailWith(t, lockerForUser(t, server, "", ""), rpctypes.ErrUserEmpty)
 	})
 	t.Run("LogsInAgainWhenARestartForgetsTheToken", func(t *testing.T) {
 		server.Group[0].Kill()
@@ -125,13 +127,13 @@ func TestWithAPassword(t *testing.T) {
 	})
 }
 
-// BenchmarkHandOver has four clients take turns on one name, without a password and with one.
+// BenchmarkHandOver has four clients take turns on one key, without a password and with one.
 func BenchmarkHandOver(b *testing.B) {
 	run := func(name string, server *stack.Etcd, user string) {
 		b.Run(name, func(b *testing.B) {
 			lockers := make([]*lock.Locker, 4)
 			for i := range lockers {
-				lockers[i] = loggedIn(b, server, user, password)
+				lockers[i] = lockerForUser(b, server, user, password)
 				stacktest.Check(b, lockers[i].Ping(b.Context()))
 			}
 			b.ResetTimer()
@@ -139,6 +141,6 @@ func BenchmarkHandOver(b *testing.B) {
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "holds/s")
 		})
 	}
-	run("open", stacktest.Etcd(b), "")
-	run("password", guarded(b), "writer")
+	run("no-password", stacktest.Etcd(b), "")
+	run("password", etcdWithUsers(b), "writer")
 }

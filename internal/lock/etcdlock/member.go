@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc/backoff"
 )
 
-// A member is a connection to one endpoint.
+// A member is a connection to one member of the etcd cluster.
 //
-// A member does its own login: once at first, and again whenever etcd refuses its auth token.
+// A member logs in by itself: before its first request, and again whenever etcd refuses its auth token.
 // If etcd's client had the password, it would log in for every watch and every renewal,
 // and each login costs the server a bcrypt hash.
 type member struct {
@@ -26,16 +26,16 @@ type member struct {
 	username, password string
 	client             *clientv3.Client
 
-	authToken atomic.Pointer[string] // nil until the first login; empty if none is needed
-	logins    singleflight.Group
-	supported atomic.Bool // the server's version has passed checkVersion
+	authToken   atomic.Pointer[string] // nil until the first login; empty if none is needed
+	logins      singleflight.Group
+	isVersionOK atomic.Bool // the server's version has passed checkVersion
 }
 
 // newMember returns a member for endpoint. It does no I/O.
 func (l *Lock) newMember(endpoint string) (m *member, err error) {
 	m = &member{endpoint: endpoint, username: l.cluster.Username, password: l.cluster.Password}
 
-	// gRPC's default pause between dials grows to two minutes.
+	// Keep the delay between dials short. By default, gRPC lets it grow to two minutes.
 	redial := grpc.ConnectParams{
 		Backoff: backoff.Config{
 			BaseDelay:  50 * time.Millisecond,
@@ -46,14 +46,14 @@ func (l *Lock) newMember(endpoint string) (m *member, err error) {
 		MinConnectTimeout: 5 * time.Second,
 	}
 	m.client, err = clientv3.New(clientv3.Config{
-		Context:              l.open,
+		Context:              l.lifetime,
 		Endpoints:            []string{endpoint},
 		TLS:                  l.cluster.TLS,
 		Logger:               zap.NewNop(),
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: l.config.TTL,
 		DialOptions:          []grpc.DialOption{grpc.WithPerRPCCredentials(m), grpc.WithConnectParams(redial)},
-		// Lock.do repeats requests. By default, the client would resend a stale auth token a hundred times.
+		// Lock.sendWithRetries does the retrying. By default, the client would resend a stale auth token 100 times.
 		MaxUnaryRetries: 1,
 	})
 	return m, err
@@ -70,23 +70,27 @@ func (m *member) GetRequestMetadata(context.Context, ...string) (map[string]stri
 // RequireTransportSecurity lets the auth token travel without TLS, as etcd's own client does.
 func (*member) RequireTransportSecurity() bool { return false }
 
-// call runs a request. It logs in if the member has no auth token, or if etcd refuses the auth token.
-func (m *member) call(ctx context.Context, ask request) error {
+// send sends a request. It logs in first if the member has no auth token.
+// If etcd refuses the auth token, send logs in again and retries the request once.
+func (m *member) send(ctx context.Context, request requestFunc) error {
 	token := m.authToken.Load()
 	if m.username == "" || token != nil {
-		err := ask(ctx, m.client)
+		err := request(ctx, m.client)
 		if m.username == "" || !needsLogin(err) {
 			return err
 		}
-		m.authToken.CompareAndSwap(token, nil) // etcd refuses even a login that carries a stale auth token.
+		// Discard the stale auth token, because etcd refuses even a login request that carries it.
+		m.authToken.CompareAndSwap(token, nil)
 	}
 
+	// Concurrent requests share one login, which continues even if they are cancelled.
+	loginDone := m.logins.DoChan("", func() (any, error) { return nil, m.login() })
 	select {
-	case login := <-m.logins.DoChan("", func() (any, error) { return nil, m.login() }):
+	case login := <-loginDone:
 		if login.Err != nil {
 			return login.Err
 		}
-		return ask(ctx, m.client)
+		return request(ctx, m.client)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -119,15 +123,15 @@ func (m *member) login() error {
 // probe makes a linearizable read, which needs a quorum. It also checks the server's version, until one check passes.
 // probe calls gRPC directly, because etcd's client would wait for a connection and not report why connecting failed.
 func (m *member) probe(ctx context.Context, etcdKey string) error {
-	return m.call(clientv3.WithRequireLeader(ctx), func(ctx context.Context, client *clientv3.Client) error {
+	return m.send(clientv3.WithRequireLeader(ctx), func(ctx context.Context, client *clientv3.Client) error {
 		read := &pb.RangeRequest{Key: []byte(etcdKey), CountOnly: true}
 		_, err := pb.NewKVClient(client.ActiveConnection()).Range(ctx, read)
-		if err != nil || m.supported.Load() {
+		if err != nil || m.isVersionOK.Load() {
 			return rpctypes.Error(err)
 		}
 
 		err = checkServerVersion(ctx, client)
-		m.supported.Store(err == nil)
+		m.isVersionOK.Store(err == nil)
 		return err
 	})
 }
@@ -136,7 +140,7 @@ func checkServerVersion(ctx context.Context, client *clientv3.Client) error {
 	report, err := pb.NewMaintenanceClient(client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
 	err = rpctypes.Error(err)
 	if errors.Is(err, rpctypes.ErrPermissionDenied) {
-		return nil // Only etcd 3.6 and later hide their status from a user, and those are new enough.
+		return nil // Only etcd 3.6 and later deny this request to a user, and those are new enough.
 	}
 	if err != nil {
 		return err

@@ -16,59 +16,63 @@ import (
 	"shop/internal/clock"
 )
 
-// A route is the member that gets all requests, until a search finds another member that answers sooner.
+// A route is the member that is currently chosen to receive all requests, together with the watches that are open on
+// it. When a request is slow or fails, a search probes all members, and the first to respond becomes the route.
 //
-// etcd's own client uses the members round-robin. It would send a share of the requests to a frozen member
-// for as long as the connection stays open.
+// The package chooses a member itself because etcd's client uses the members round-robin. That client would keep
+// sending some requests to a frozen member for as long as the connection stayed open.
 type route struct {
 	*member
-	chosen context.Context // ends when another member takes over
-	drop   context.CancelFunc
+	active     context.Context    // ends when another member takes over
+	deactivate context.CancelFunc // ends active
 
 	mu      sync.Mutex
 	watches map[string]*watch // by etcd key
 }
 
-// bind returns a context for a request to the member. The context ends when another member takes over.
+// requestContext returns a context for a request to the member. The context ends when another member takes over.
 // The context also makes the request fail, instead of hang, if the member has lost its quorum.
-func (r *route) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+func (r *route) requestContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	stop := context.AfterFunc(r.chosen, cancel)
+	stop := context.AfterFunc(r.active, cancel)
 	return ctx, func() {
 		stop()
 		cancel()
 	}
 }
 
-// A search probes all members at once, and ends with the first member that answers or refuses the probe.
+// A search probes all members concurrently. It ends when the first member responds, either with success or with an
+// error that a retry cannot fix.
 type search struct {
 	stop context.CancelFunc
 	done chan struct{}
-	err  error // the refusal
+	err  error // why the search failed, such as a wrong password; valid once done is closed
 }
 
-const retryPause = 50 * time.Millisecond
+const retryDelay = 50 * time.Millisecond
 
-// A request is a call to one member. The call may be repeated on another member while the first is still in flight.
-type request func(context.Context, *clientv3.Client) error
+// A requestFunc sends a request to one member. It may be called again with another member, while etcd is still
+// processing the earlier request.
+type requestFunc func(context.Context, *clientv3.Client) error
 
-// do repeats a request until a member answers it or ctx ends.
-func (l *Lock) do(ctx context.Context, ask request) error {
+// sendWithRetries sends a request to the current route. After a transient error it starts a search and retries, until
+// ctx ends.
+func (l *Lock) sendWithRetries(ctx context.Context, request requestFunc) error {
 	for {
 		r, err := l.currentRoute(ctx)
 		if err == nil {
-			err = l.try(ctx, r, ask)
+			err = l.sendOnce(ctx, r, request)
 		}
 		if errors.Is(err, rpctypes.ErrPermissionDenied) {
 			return fmt.Errorf("%w: ETCD_USERNAME must be allowed to read and write the keys under %s/",
 				err, l.config.Prefix)
 		}
-		if !transient(err) {
+		if !isTransient(err) {
 			return err
 		}
 
 		l.startSearch()
-		if !clock.Sleep(ctx, retryPause) || l.open.Err() != nil {
+		if !clock.Sleep(ctx, retryDelay) || l.lifetime.Err() != nil {
 			return l.withLastFailure(err)
 		}
 	}
@@ -84,24 +88,24 @@ func (l *Lock) withLastFailure(err error) error {
 	return fmt.Errorf("%w; %w", err, l.lastErr)
 }
 
-// try sends a request to one member. If the member is slow to answer, a search runs meanwhile.
-// The try is cancelled if the search chooses another member.
-func (l *Lock) try(ctx context.Context, r *route, ask request) error {
+// sendOnce sends a request to one member. If the member is disconnected or slow, sendOnce also starts a search.
+// The request is cancelled if the search chooses another member.
+func (l *Lock) sendOnce(ctx context.Context, r *route, request requestFunc) error {
 	if r.client.ActiveConnection().GetState() != connectivity.Ready {
 		l.startSearch()
 	}
-	slow := time.AfterFunc(min(l.config.TTL/8, time.Second), func() { l.startSearch() })
-	defer slow.Stop()
-	ctx, cancel := r.bind(ctx)
+	searchIfSlow := time.AfterFunc(min(l.config.TTL/8, time.Second), func() { l.startSearch() })
+	defer searchIfSlow.Stop()
+	ctx, cancel := r.requestContext(ctx)
 	defer cancel()
-	return r.call(ctx, ask)
+	return r.send(ctx, request)
 }
 
-// transient reports whether a request that failed might succeed on another member, or later.
-func transient(err error) bool {
+// isTransient reports whether a request that failed might succeed on another member, or later.
+func isTransient(err error) bool {
 	code := status.Code(err)
-	if refusal, ok := errors.AsType[rpctypes.EtcdError](err); ok {
-		code = refusal.Code()
+	if etcdErr, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = etcdErr.Code()
 	}
 	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
@@ -128,8 +132,8 @@ func (l *Lock) currentRoute(ctx context.Context) (*route, error) {
 	}
 }
 
-// startSearch starts a search, or returns the search that is under way.
-// A search outlives its caller, because checking a password can take etcd longer than any caller waits.
+// startSearch starts a search, or returns the search that is running.
+// A search is not cancelled with its caller, because etcd can take longer to check a password than a caller waits.
 func (l *Lock) startSearch() *search {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -137,7 +141,7 @@ func (l *Lock) startSearch() *search {
 		return l.search
 	}
 
-	s := &search{done: make(chan struct{}), err: l.open.Err()}
+	s := &search{done: make(chan struct{}), err: l.lifetime.Err()}
 	if s.err == nil {
 		s.err = l.addMissingMembers()
 	}
@@ -146,11 +150,11 @@ func (l *Lock) startSearch() *search {
 		return s
 	}
 
-	ctx, stop := context.WithCancel(l.open)
+	ctx, stop := context.WithCancel(l.lifetime)
 	s.stop = stop
 	l.search = s
 	for _, m := range l.members {
-		l.running.Go(func() { l.finishSearch(s, m, l.awaitAnswer(ctx, m)) })
+		l.running.Go(func() { l.finishSearch(s, m, l.probeWithRetries(ctx, m)) })
 	}
 	return s
 }
@@ -167,17 +171,17 @@ func (l *Lock) addMissingMembers() error {
 	return nil
 }
 
-// awaitAnswer probes a member until it answers or refuses, or ctx ends.
-func (l *Lock) awaitAnswer(ctx context.Context, m *member) error {
+// probeWithRetries probes a member until the probe succeeds, fails with an error that is not transient, or ctx ends.
+func (l *Lock) probeWithRetries(ctx context.Context, m *member) error {
 	for {
-		err := m.probe(ctx, l.queue())
-		if !transient(err) || ctx.Err() != nil {
+		err := m.probe(ctx, l.queuePrefix())
+		if !isTransient(err) || ctx.Err() != nil {
 			return err
 		}
 		l.mu.Lock()
 		l.lastErr = fmt.Errorf("%s: %w", m.endpoint, err)
 		l.mu.Unlock()
-		clock.Sleep(ctx, retryPause)
+		clock.Sleep(ctx, retryDelay)
 	}
 }
 
@@ -200,8 +204,8 @@ func (l *Lock) finishSearch(s *search, m *member, err error) {
 		return
 	}
 	if l.route != nil {
-		l.route.drop()
+		l.route.deactivate()
 	}
 	l.route = &route{member: m, watches: map[string]*watch{}}
-	l.route.chosen, l.route.drop = context.WithCancel(l.open)
+	l.route.active, l.route.deactivate = context.WithCancel(l.lifetime)
 }

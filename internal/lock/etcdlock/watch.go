@@ -22,24 +22,24 @@ type watch struct {
 	stop   context.CancelFunc
 
 	// The route's mutex guards these fields.
-	waiters int
-	idle    *time.Timer
+	waiters   int
+	idleTimer *time.Timer
 }
 
 // A watchState is a snapshot of a watch. Its outdated channel closes when a newer snapshot replaces it.
 type watchState struct {
-	revision int64 // the key has not changed since; zero until the server has confirmed the watch
+	revision int64 // of the latest change, or of the watch's start; zero until the server confirms the watch
 	err      error // why the watch has ended
 	outdated chan struct{}
 }
 
-// awaitChange returns once key may have changed after the revision seen.
-func (r *route) awaitChange(ctx context.Context, key string, seen int64) error {
-	w := r.enter(key)
-	defer r.leave(w)
+// awaitChange returns once key may have changed after readRevision, at which the caller read it.
+func (r *route) awaitChange(ctx context.Context, key string, readRevision int64) error {
+	w := r.acquireWatch(key)
+	defer r.releaseWatch(w)
 	for {
 		state := w.latest.Load()
-		if state.err != nil || state.revision > seen {
+		if state.err != nil || state.revision > readRevision {
 			return state.err
 		}
 		select {
@@ -50,7 +50,8 @@ func (r *route) awaitChange(ctx context.Context, key string, seen int64) error {
 	}
 }
 
-func (r *route) enter(key string) *watch {
+// acquireWatch returns the watch on key, and starts one if none is open. The caller must pass it to releaseWatch.
+func (r *route) acquireWatch(key string) *watch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	w := r.watches[key]
@@ -62,20 +63,21 @@ func (r *route) enter(key string) *watch {
 	return w
 }
 
-func (r *route) leave(w *watch) {
+// releaseWatch undoes acquireWatch. The watch stops after watchLinger, unless it has a waiter then.
+func (r *route) releaseWatch(w *watch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	w.waiters--
-	w.idle.Reset(watchLinger)
+	w.idleTimer.Reset(watchLinger)
 }
 
 func (r *route) startWatch(key string) *watch {
-	ctx, stop := context.WithCancel(clientv3.WithRequireLeader(r.chosen))
+	ctx, stop := context.WithCancel(clientv3.WithRequireLeader(r.active))
 	w := &watch{stop: stop}
 	w.latest.Store(&watchState{outdated: make(chan struct{})})
-	w.idle = time.AfterFunc(watchLinger, func() { r.stopIfIdle(key, w) })
+	w.idleTimer = time.AfterFunc(watchLinger, func() { r.stopIfIdle(key, w) })
 	go func() {
-		err := w.follow(ctx, r.client, key)
+		err := w.run(ctx, r.client, key)
 		w.publish(0, err)
 	}()
 	return w
@@ -93,11 +95,12 @@ func (r *route) stopIfIdle(key string, w *watch) {
 	}
 }
 
-// follow publishes each change of an etcd key, until the stream fails.
+// run publishes each change of an etcd key, until the stream fails.
 //
-// It watches from the current revision, and counts the start of the watch as a change.
-// A watch from a past revision would be slower, because etcd serves it from a catch-up loop that runs every 100 ms.
-func (w *watch) follow(ctx context.Context, client *clientv3.Client, key string) error {
+// It watches from the current revision, because etcd serves a watch from a past revision only from a catch-up loop that
+// runs every 100 ms. The key may have changed between a waiter's read and the start of the watch. So the start is
+// published like a change, which makes the waiter read the queue again if its revision is older.
+func (w *watch) run(ctx context.Context, client *clientv3.Client, key string) error {
 	stream, err := pb.NewWatchClient(client.ActiveConnection()).Watch(ctx)
 	if err != nil {
 		return err

@@ -1,17 +1,21 @@
-// Package keylock implements the waiting that the redis, redlock and pg-lease locks share.
+// Package keylock implements the retry loop that redislock, redlock and pglock share.
 //
-// A key lock has one Redis key or table row for each lock key, and whoever creates it
-// holds the lock. The server keeps no queue, so a caller that is refused must try again.
-// Three rules make that work for a batch, which needs many keys at once:
+// These locks store one record, a Redis key or a table row, for each lock key. Whoever creates the record holds the
+// lock. The server keeps no queue, so a caller that is refused must try again. A try is one such request, and an
+// attempt consists of one or more tries. Three rules make this work for a batch, which needs many keys at once:
 //
-//   - A try takes all its keys or none. Nobody waits while holding a key, so nobody deadlocks.
-//     Only the last try, when the caller's timeout has passed, takes whichever keys are free.
-//   - A caller that is refused leaves a mark on the keys. The mark has the time at which the caller began to wait.
-//     No caller takes a key that an earlier waiter has marked. Without marks, a holder that asks again at once
-//     would starve the other callers, and callers of single keys would starve a caller of many.
-//     Marks only decide who goes next. Mutual exclusion comes from the keys alone.
-//   - A release sends a notice, which wakes the waiters who can be next.
-//     All waiters also poll, because a key that expires sends no notice.
+//   - A try acquires all its keys or none. Nobody waits while holding a key, so nobody deadlocks. The exception is the
+//     last try, made when the caller's timeout has passed, which acquires whichever keys are free.
+//   - A caller that is refused stores a mark on the server. A mark is a short-lived record of the keys that the caller
+//     wants, and of when it began to wait. No caller acquires a key that an earlier waiter has marked. Without marks, a
+//     holder that asks again at once would starve the other callers, and callers that want one key would starve a
+//     caller that wants many. Marks provide only fairness. Mutual exclusion does not depend on them.
+//   - A release publishes a notice, a message that wakes the oldest waiter for each released key. Waiters also poll,
+//     because no notice is published when a key expires.
+//
+// For example, suppose that A holds x, and B asks for x and y. B acquires neither, and marks both. If C now asks for y,
+// it is refused because of B's mark, although y is free. When A releases x, its notice wakes B, which acquires both
+// keys.
 package keylock
 
 import (
@@ -22,13 +26,13 @@ import (
 	"shop/internal/lock"
 )
 
-// A Server takes, renews and releases keys.
-// Acquire must set its own timeout (see lock.Config.Request). Renew and Release get a context that has a timeout.
+// A Server acquires, renews and releases keys on one kind of lock server. Acquire must set its own timeout, with
+// lock.Config.RequestContext. The context of Renew and Release already has a timeout.
 type Server interface {
 	Acquire(ctx context.Context, r Request) (Reply, error)
-	// Renew makes the keys last one TTL from now. It returns lock.ErrLost unless they are all the owner's.
+	// Renew resets the TTL of the keys. It returns lock.ErrLost unless r.Owner still holds all of them.
 	Renew(ctx context.Context, r Request) error
-	// Release deletes the keys that still belong to the owner, and sends r.Notice to the waiters.
+	// Release deletes the keys that still belong to the owner, and sends r.Notice() to the waiters.
 	Release(ctx context.Context, r Request) error
 }
 
@@ -36,57 +40,58 @@ type Server interface {
 type Request struct {
 	// Keys are sorted.
 	Keys []string
-	// Owner is the value that is stored under the keys. Each try has its own owner,
-	// so that the late release of one try cannot free the keys of the next.
+	// Owner is the owner id that is stored with each key. Each try has a new owner id, so that a delayed release of one
+	// try cannot free the keys of the next try.
 	Owner string
-	// Waiter identifies the caller in its marks, and is the same for all its tries.
-	Waiter string
-	// Since is when the caller began to wait, by the server's clock.
+	// WaiterID identifies the caller's mark, and is the same for all its tries.
+	WaiterID string
+	// WaitingSince is when the caller began to wait, by the server's clock.
 	// It is zero on the first try, and the server then uses the current time.
-	Since time.Time
-	// Waiting says that the caller will try again. Acquire then takes all the keys or none, and marks the keys
-	// if it takes none. If Waiting is false, Acquire and Release remove the caller's marks.
-	Waiting bool
+	WaitingSince time.Time
+	// WillRetry is true if the caller will try again after a refusal. Acquire then acquires all the keys or none, and
+	// stores the caller's mark if it acquires none. If WillRetry is false, Acquire and Release remove the mark.
+	WillRetry bool
 }
 
 // A Reply is the outcome of one try.
 type Reply struct {
-	// Won has the keys that were taken. Token is the fencing token of all the keys in Won.
-	Won   []string
-	Token lock.Token
-	// Since repeats Request.Since, or is the server's time if Request.Since was zero.
-	Since time.Time
-	// Expiry, if positive, is the time until a key that blocked the try expires.
-	Expiry time.Duration
-	// Holder is the owner of the blocking key. A polling waiter uses Holder to notice that the holder has changed.
-	// A Server whose notices always arrive may leave it empty.
-	Holder string
+	// Acquired has the keys that the try acquired, in sorted order. They all have the fencing token Token.
+	Acquired []string
+	Token    lock.Token
+	// WaitingSince repeats Request.WaitingSince, or is the server's current time if that was zero.
+	WaitingSince time.Time
+	// BlockerExpiresIn, if positive, is the time until a key that blocked the try expires.
+	BlockerExpiresIn time.Duration
+	// BlockerOwner is the owner id of a key that blocked the try. A waiter that receives no notices uses it to detect
+	// that the lock has a new holder. A Server whose notices always arrive may leave it empty.
+	BlockerOwner string
 }
 
 // MarkTTL is how long a waiter's mark lasts. A dead waiter delays the other waiters for at most this long.
 func MarkTTL(ttl time.Duration) time.Duration { return min(ttl, 750*time.Millisecond) }
 
-// A Client is one process's side of a key lock.
+// A Client runs the retry loops of one process, and wakes them when a notice arrives.
 type Client struct {
-	lease   time.Duration // how long a grant can be trusted
-	poll    time.Duration // how often a waiter must try in order to keep its marks
-	owners  *lock.Owners
-	waiters waiters
+	leaseTTL     time.Duration // how long a grant can be trusted
+	pollInterval time.Duration // how often a waiter must try in order to keep its mark from expiring
+	ownerIDs     *lock.OwnerIDs
+	waiters      waiterSet
 }
 
 // NewClient returns a Client for keys that last ttl.
 // Each lease is shortened by drift, to allow for a server whose clock runs faster than the client's.
 func NewClient(ttl, drift time.Duration) *Client {
-	return &Client{lease: ttl - drift, poll: MarkTTL(ttl) / 3, owners: lock.NewOwners()}
+	return &Client{leaseTTL: ttl - drift, pollInterval: MarkTTL(ttl) / 3, ownerIDs: lock.NewOwnerIDs()}
 }
 
-// Contender prepares one attempt to take keys on server.
-func (c *Client) Contender(server Server, keys []string) lock.Contender {
-	request := Request{Keys: slices.Sorted(slices.Values(keys)), Waiter: c.owners.Next()}
-	return &contender{client: c, server: server, request: request}
+// NewAttempt prepares one attempt to lock keys on server.
+func (c *Client) NewAttempt(server Server, keys []string) lock.Attempt {
+	request := Request{Keys: slices.Sorted(slices.Values(keys)), WaiterID: c.ownerIDs.Next()}
+	return &attempt{client: c, server: server, request: request}
 }
 
-type contender struct {
+// An attempt implements lock.Attempt.
+type attempt struct {
 	client  *Client
 	server  Server
 	request Request
@@ -94,42 +99,45 @@ type contender struct {
 	nothingStored bool
 }
 
-func (c *contender) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
-	request := &c.request
+// Acquire tries repeatedly, until it has all the keys or has made the last try.
+func (a *attempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
+	request := &a.request
 	began := time.Now()
-	self := c.client.waiters.add(request.Keys)
-	defer c.client.waiters.remove(self)
+	thisWaiter := a.client.waiters.add(request.Keys)
+	defer a.client.waiters.remove(thisWaiter)
 
 	var holder string
 	holderSince := began
 	for {
-		sent := time.Now()
-		request.Owner = c.client.owners.Next()
-		request.Waiting = sent.Sub(began) < timeout
-		reply, err := c.server.Acquire(ctx, *request)
+		sentAt := time.Now()
+		request.Owner = a.client.ownerIDs.Next()
+		request.WillRetry = sentAt.Sub(began) < timeout
+		reply, err := a.server.Acquire(ctx, *request)
 		if err != nil {
 			return lock.Grant{}, err
 		}
-		if len(reply.Won) == len(request.Keys) || !request.Waiting {
-			request.Keys = reply.Won
-			c.nothingStored = len(reply.Won) == 0
-			return lock.Grant{Tokens: lock.SameToken(reply.Won, reply.Token), Sent: sent, TTL: c.client.lease}, nil
+		if len(reply.Acquired) == len(request.Keys) || !request.WillRetry {
+			request.Keys = reply.Acquired
+			a.nothingStored = len(reply.Acquired) == 0
+			tokens := lock.SameToken(reply.Acquired, reply.Token)
+			return lock.Grant{Tokens: tokens, SentAt: sentAt, TTL: a.client.leaseTTL}, nil
 		}
 
-		request.Since = reply.Since
-		if reply.Holder != holder {
-			holder = reply.Holder
-			holderSince = sent
+		request.WaitingSince = reply.WaitingSince
+		if reply.BlockerOwner != holder {
+			holder = reply.BlockerOwner
+			holderSince = sentAt
 		}
-		c.client.waiters.refused(self, request.Waiter, request.Since)
+		a.client.waiters.recordRefusal(thisWaiter, request.WaiterID, request.WaitingSince)
 
-		pause := min(c.client.pause(self, time.Since(holderSince)), timeout-time.Since(began))
-		if reply.Expiry > 0 {
-			pause = min(pause, reply.Expiry)
+		timeLeft := timeout - time.Since(began)
+		delay := min(a.client.retryDelay(thisWaiter, time.Since(holderSince)), timeLeft)
+		if reply.BlockerExpiresIn > 0 {
+			delay = min(delay, reply.BlockerExpiresIn)
 		}
 		select {
-		case <-time.After(pause):
-		case <-self.wake:
+		case <-time.After(delay):
+		case <-thisWaiter.wakeUp:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
@@ -138,31 +146,32 @@ func (c *contender) Acquire(ctx context.Context, timeout time.Duration) (lock.Gr
 	}
 }
 
-func (c *contender) Renew(ctx context.Context) error { return c.server.Renew(ctx, c.request) }
+func (a *attempt) Renew(ctx context.Context) error { return a.server.Renew(ctx, a.request) }
 
-func (c *contender) Leave(ctx context.Context) error {
-	if c.nothingStored {
+func (a *attempt) Release(ctx context.Context) error {
+	if a.nothingStored {
 		return nil
 	}
-	c.request.Waiting = false
-	// Leave wakes this process's waiters directly, so they wake even if the server delivers no notices.
-	defer c.client.waiters.wake(tagsOf(c.request.Keys))
-	return c.server.Release(ctx, c.request)
+	a.request.WillRetry = false
+	// Wake this process's waiters directly, so that they do not depend on the server's notice.
+	defer a.client.waiters.wakeOldest(tagsOf(a.request.Keys))
+	return a.server.Release(ctx, a.request)
 }
 
-// pause is the time until a waiter's next try. heldFor is how long the lock has had its current holder.
+// retryDelay returns how long a waiter sleeps before its next try, unless it is woken. heldFor is how long the lock has
+// had its current holder.
 //
-// A waiter rarely polls while it is behind an older waiter of this process. The younger waiter is woken when the
-// older waiter leaves. Until then, Request.Since preserves the younger waiter's place in the order.
+// A waiter that is behind an older waiter of this process polls rarely, because it is woken when the older waiter
+// finishes. Its mark may expire meanwhile, but its next try has the same Request.WaitingSince, so it keeps its place.
 //
-// Where no notices arrive, the oldest waiter polls often at first, because most critical sections are short.
+// If the server delivers no notices, the oldest waiter polls often at first, because most critical sections are short.
 // It polls less often the longer the current holder keeps the lock.
-func (c *Client) pause(w *waiter, heldFor time.Duration) time.Duration {
+func (c *Client) retryDelay(w *waiter, heldFor time.Duration) time.Duration {
 	switch {
-	case !c.waiters.isFirst(w):
-		return c.lease / 3
-	case c.waiters.pollOnly.Load():
-		return min(max(heldFor/4, 2*time.Millisecond), c.poll)
+	case !c.waiters.isOldest(w):
+		return c.leaseTTL / 3
+	case c.waiters.mustPoll.Load():
+		return min(max(heldFor/4, 2*time.Millisecond), c.pollInterval)
 	}
-	return c.poll
+	return c.pollInterval
 }

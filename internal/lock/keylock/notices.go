@@ -9,16 +9,18 @@ import (
 // WakeAll is the notice that wakes every waiter. A server sends it in place of a notice that is too long.
 const WakeAll = "*"
 
-// Notice returns the message that tells waiters of a release. Its form is "sender tag tag ...".
+// Notice returns the message that tells waiters that the request's keys were released. Its form is "sender tag tag
+// ...".
 //
-// A tag is a short hash of a key, so that about 1,000 keys fit in the 8,000 bytes of PostgreSQL's NOTIFY.
-// If two keys have the same tag, the only cost is a needless try or wait.
+// A tag is a 32-bit checksum of a key. Tags are used instead of keys so that about 1,000 of them fit in the 8,000 bytes
+// of a PostgreSQL NOTIFY. If two keys have the same tag, the only cost is an unnecessary try or wait.
 //
-// A notice does not wake its sender. Normally the sender is the whole process, because Leave wakes the process's
-// waiters directly. When a waiter gives back keys because it did not get them all, the sender is that waiter alone.
+// A notice does not wake its sender. After an ordinary release, the sender is the process's client id, because
+// attempt.Release wakes that process's waiters directly. A waiter that acquired only some of its keys also releases
+// them before it retries. The sender is then that waiter's id, so the notice can wake the process's other waiters.
 func (r Request) Notice() string {
-	sender := r.Waiter
-	if !r.Waiting {
+	sender := r.WaiterID
+	if !r.WillRetry {
 		sender, _, _ = strings.Cut(sender, ".")
 	}
 	notice := []byte(sender)
@@ -28,19 +30,20 @@ func (r Request) Notice() string {
 	return string(notice)
 }
 
-// HandleNotice wakes the waiters for the keys in a notice.
+// HandleNotice wakes the oldest waiter of this process for each key in a notice.
 //
-// The server appends a semicolon to the notice, and then the ids of the waiters that are behind an earlier mark.
-// HandleNotice does not wake the listed waiters. With eight instances, their failed tries would slow the holder.
+// The server appends a semicolon to the notice, followed by the ids of the waiters that are blocked by an earlier
+// waiter's mark. HandleNotice does not wake those waiters. Their tries would fail, and with many instances the failed
+// tries would slow down the holder's own requests.
 func (c *Client) HandleNotice(notice string) {
 	if notice == WakeAll {
 		c.waiters.wakeAll()
 		return
 	}
 
-	notice, notNext, _ := strings.Cut(notice, ";")
+	notice, blockedWaiters, _ := strings.Cut(notice, ";")
 	sender, list, _ := strings.Cut(notice, " ")
-	if sender == c.owners.Client {
+	if sender == c.ownerIDs.ClientID {
 		return
 	}
 
@@ -51,13 +54,14 @@ func (c *Client) HandleNotice(notice string) {
 			tags = append(tags, uint32(tag))
 		}
 	}
-	c.waiters.wake(tags, append(strings.Fields(notNext), sender)...)
+	skipped := append(strings.Fields(blockedWaiters), sender)
+	c.waiters.wakeOldest(tags, skipped...)
 }
 
-// SetListening records whether notices arrive.
-// Call SetListening whenever a subscription begins. The call wakes every waiter, in case a notice was missed.
+// SetListening records whether the process is subscribed to notices. Call it whenever a subscription begins or ends. It
+// then wakes every waiter, in case a notice was missed. Repeated calls with false wake the waiters only once.
 func (c *Client) SetListening(listening bool) {
-	wasPolling := c.waiters.pollOnly.Swap(!listening)
+	wasPolling := c.waiters.mustPoll.Swap(!listening)
 	if listening || !wasPolling {
 		c.waiters.wakeAll()
 	}

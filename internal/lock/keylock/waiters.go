@@ -7,25 +7,25 @@ import (
 	"time"
 )
 
-// waiters are the callers of one process that are in Acquire. The zero value is ready.
-type waiters struct {
-	pollOnly atomic.Bool // no notices arrive
+// A waiterSet has the attempts of one process that are in Acquire. The zero value is an empty set.
+type waiterSet struct {
+	mustPoll atomic.Bool // true while the process is not subscribed to notices
 
 	mu  sync.Mutex
 	all []*waiter
 }
 
 type waiter struct {
-	tags []uint32 // sorted
-	wake chan struct{}
-	// id and since are the Request's Waiter and Since. They are zero until the waiter is first refused.
+	tags   []uint32 // sorted
+	wakeUp chan struct{}
+	// id and since are Request.WaiterID and Request.WaitingSince. They are zero until the first refusal.
 	id    string
 	since time.Time
 }
 
 // add registers a waiter. Call it before the first try, or a notice can be missed.
-func (ws *waiters) add(keys []string) *waiter {
-	w := &waiter{tags: tagsOf(keys), wake: make(chan struct{}, 1)}
+func (ws *waiterSet) add(keys []string) *waiter {
+	w := &waiter{tags: tagsOf(keys), wakeUp: make(chan struct{}, 1)}
 	slices.Sort(w.tags)
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -33,42 +33,45 @@ func (ws *waiters) add(keys []string) *waiter {
 	return w
 }
 
-// refused records a waiter's place in the order, after the server has refused it.
-func (ws *waiters) refused(w *waiter, id string, since time.Time) {
+// recordRefusal stores w's id and the time at which it began to wait, which the server reports when it refuses a try.
+func (ws *waiterSet) recordRefusal(w *waiter, id string, since time.Time) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	w.id = id
 	w.since = since
 }
 
-// isFirst reports whether no older waiter wants one of w's keys.
-func (ws *waiters) isFirst(w *waiter) bool {
+// isOldest reports whether no older waiter wants one of w's keys.
+func (ws *waiterSet) isOldest(w *waiter) bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	return !slices.ContainsFunc(ws.all, func(other *waiter) bool {
-		return !other.since.IsZero() && other.since.Before(w.since) && slices.ContainsFunc(other.tags, w.wants)
+		isOlder := !other.since.IsZero() && other.since.Before(w.since)
+		return isOlder && slices.ContainsFunc(other.tags, w.wantsTag)
 	})
 }
 
-// remove unregisters w. It wakes the waiters behind w, who must now mark the keys and poll in its place.
-func (ws *waiters) remove(w *waiter) {
+// remove unregisters w, and wakes the next waiter for each of its keys. That waiter was polling rarely, and must now
+// renew its own mark.
+func (ws *waiterSet) remove(w *waiter) {
 	ws.mu.Lock()
 	ws.all = slices.DeleteFunc(ws.all, func(other *waiter) bool { return other == w })
 	ws.mu.Unlock()
-	ws.wake(w.tags)
+	ws.wakeOldest(w.tags)
 }
 
-// wake wakes the oldest waiter for each tag, unless that waiter's id is in except.
-// The younger waiters are not woken, because the oldest waiter's mark blocks them.
-// A waiter whose first try is still under way has no place in the order yet, so it is woken too.
-func (ws *waiters) wake(tags []uint32, except ...string) {
+// wakeOldest wakes the oldest waiter for each tag, unless that waiter's id is in except. The younger waiters are not
+// woken, because the oldest waiter's mark blocks them. A waiter whose first try is still in flight has no known age
+// yet, so it is always woken.
+func (ws *waiterSet) wakeOldest(tags []uint32, except ...string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, tag := range tags {
 		var oldest *waiter
 		for _, w := range ws.all {
 			switch {
-			case !w.wants(tag):
+			case !w.wantsTag(tag):
+				continue
 			case w.since.IsZero():
 				w.signal()
 			case oldest == nil || w.since.Before(oldest.since):
@@ -81,7 +84,7 @@ func (ws *waiters) wake(tags []uint32, except ...string) {
 	}
 }
 
-func (ws *waiters) wakeAll() {
+func (ws *waiterSet) wakeAll() {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, w := range ws.all {
@@ -89,14 +92,14 @@ func (ws *waiters) wakeAll() {
 	}
 }
 
-func (w *waiter) wants(tag uint32) bool {
+func (w *waiter) wantsTag(tag uint32) bool {
 	_, found := slices.BinarySearch(w.tags, tag)
 	return found
 }
 
 func (w *waiter) signal() {
 	select {
-	case w.wake <- struct{}{}:
+	case w.wakeUp <- struct{}{}:
 	default:
 	}
 }

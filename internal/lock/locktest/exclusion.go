@@ -13,17 +13,21 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-func (s *suite) checkHistory(clients, goroutines, holds int) {
+// A contention says how many callers compete for one key, and how many times each goroutine acquires it.
+type contention struct{ clients, goroutinesEach, holdsEach int }
+
+func (s *suite) excludesOtherHolders(load contention) {
 	var h history
 	var workers sync.WaitGroup
-	all := make([]*client, clients)
-	for i := range all {
-		all[i] = s.client(long)
+	clients := make([]*client, load.clients)
+	for i := range clients {
+		clients[i] = s.newClient(longTTL)
 	}
-	for i := range clients * goroutines {
+	for i := range load.clients * load.goroutinesEach {
 		workers.Go(func() {
-			for range holds {
-				err := h.hold(func() (*lock.Lease, error) { return all[i%clients].Acquire(s.patient(), "hot") })
+			c := clients[i%load.clients]
+			for range load.holdsEach {
+				err := h.hold(func() (*lock.Lease, error) { return c.Acquire(s.testContext(), "hot") })
 				if err != nil {
 					s.Error(err)
 					return
@@ -32,30 +36,30 @@ func (s *suite) checkHistory(clients, goroutines, holds int) {
 		})
 	}
 	workers.Wait()
-	s.check(&h)
+	s.checkHistory(&h)
 }
 
-// Each client asks again the moment it has released, and goes on until the slowest has had its turns.
+// Each client acquires the lock again as soon as it has released it, until every client has held it ten times.
 func (s *suite) everyClientGetsTurns() {
 	const turns = 10
-	var total, satisfied atomic.Int64
+	var total, clientsDone atomic.Int64
 	var workers sync.WaitGroup
-	all := []*client{s.client(long), s.client(long), s.client(long)}
-	for _, c := range all {
+	clients := []*client{s.newClient(longTTL), s.newClient(longTTL), s.newClient(longTTL)}
+	for _, c := range clients {
 		workers.Go(func() {
-			for mine := 1; satisfied.Load() < int64(len(all)); mine++ {
-				lease, err := c.Acquire(s.patient(), "hot")
+			for ownTurns := 1; clientsDone.Load() < int64(len(clients)); ownTurns++ {
+				lease, err := c.Acquire(s.testContext(), "hot")
 				if err != nil {
 					s.Error(err)
 					return
 				}
 				time.Sleep(3 * time.Millisecond)
 				_ = lease.Release()
-				if mine == turns {
-					satisfied.Add(1)
+				if ownTurns == turns {
+					clientsDone.Add(1)
 				}
 				if total.Add(1) > 30*turns {
-					s.Errorf("after %d grants, a client has still not had %d", total.Load(), turns)
+					s.Errorf("after %d grants, a client has still had fewer than %d", total.Load(), turns)
 					return
 				}
 			}
@@ -65,51 +69,51 @@ func (s *suite) everyClientGetsTurns() {
 }
 
 func (s *suite) tokensRise() {
-	all := []*client{s.client(long), s.client(long)}
+	clients := []*client{s.newClient(longTTL), s.newClient(longTTL)}
 	var last lock.Token
 	for i := range 10 {
-		lease := s.acquire(all[i%2], "a")
+		lease := s.acquire(clients[i%2], "a")
 		if lease.Token() <= last {
 			s.Fatalf("token %d came after %d", lease.Token(), last)
 		}
 		last = lease.Token()
 		s.release(lease)
-		if i == 5 {
+		if i == 5 { // Tokens must keep rising after the server has removed every trace of the lock.
 			s.awaitNothingStored()
 		}
 	}
 }
 
 func (s *suite) tryDoesNotWait() {
-	a, b := s.client(long), s.client(long)
-	lease := stacktest.Must(a.TryAcquire(s.patient(), "a"))(s.T)
+	a, b := s.newClient(longTTL), s.newClient(longTTL)
+	lease := stacktest.Must(a.TryAcquire(s.testContext(), "a"))(s.T)
 	s.mustBeHeld(a, "a")
 	s.mustBeHeld(b, "a")
 	s.release(lease)
 	s.awaitEntries(0)
-	s.release(stacktest.Must(b.TryAcquire(s.patient(), "a"))(s.T))
+	s.release(stacktest.Must(b.TryAcquire(s.testContext(), "a"))(s.T))
 }
 
-func (s *suite) distinctNamesNeverWait() {
-	names := []string{
+func (s *suite) distinctKeysNeverWait() {
+	keys := []string{
 		"a", "a/b", "a/", "a%2Fb", "A", "{x}", "{x}a", "a{x}", "{}", "*", ".", "..", "a b", "a+b", "a:token",
 		"a\nb", `"a"`, "商品-001", "😀", "'; DROP TABLE leases; --", strings.Repeat("𠜎", 128),
 	}
-	a, b := s.client(long), s.client(long)
-	for _, name := range names {
-		s.acquire(a, name)
+	a, b := s.newClient(longTTL), s.newClient(longTTL)
+	for _, key := range keys {
+		s.acquire(a, key)
 	}
-	for _, name := range names {
-		s.mustBeHeld(b, name)
+	for _, key := range keys {
+		s.mustBeHeld(b, key)
 	}
 	other := &suite{T: s.T, Target: s.Target, prefix: s.prefix + "x"}
-	other.acquire(other.client(long), "a")
+	other.acquire(other.newClient(longTTL), "a")
 }
 
 func (s *suite) reentryKeepsTheToken() {
-	a, b := s.client(long), s.client(long)
+	a, b := s.newClient(longTTL), s.newClient(longTTL)
 	outer := s.acquire(a, "a")
-	ctx := outer.Context(s.patient())
+	ctx := outer.Context(s.testContext())
 	inner := stacktest.Must(a.Acquire(ctx, "a"))(s.T)
 	if inner.Token() != outer.Token() {
 		s.Fatalf("re-entry changed the token from %d to %d", outer.Token(), inner.Token())
@@ -130,7 +134,7 @@ func (s *suite) reentryKeepsTheToken() {
 }
 
 func (s *suite) cancelledWaiterLeavesNothing() {
-	a, b, c := s.client(long), s.client(long), s.client(long)
+	a, b, c := s.newClient(longTTL), s.newClient(longTTL), s.newClient(longTTL)
 	holder := s.acquire(a, "a")
 	ctx, cancel := context.WithTimeout(s.Context(), 200*time.Millisecond)
 	defer cancel()
@@ -144,26 +148,26 @@ func (s *suite) cancelledWaiterLeavesNothing() {
 
 func (s *suite) releaseOutlivesContext() {
 	ctx, cancel := context.WithCancel(s.Context())
-	lease := stacktest.Must(s.client(long).Acquire(ctx, "a"))(s.T)
+	lease := stacktest.Must(s.newClient(longTTL).Acquire(ctx, "a"))(s.T)
 	cancel()
-	b := s.client(long)
+	b := s.newClient(longTTL)
 	s.mustBeHeld(b, "a")
 	s.release(lease)
 	s.acquire(b, "a")
 }
 
 func (s *suite) lateReleaseIsHarmless() {
-	a, b := s.client(long), s.client(long)
+	a, b := s.newClient(longTTL), s.newClient(longTTL)
 	for i, successor := range []*client{a, b} {
-		name := fmt.Sprint("name", i)
-		stale := s.acquire(a, name)
+		key := fmt.Sprint("key", i)
+		stale := s.acquire(a, key)
 		s.eventually("the lock is erased", func() bool {
 			s.Erase(s.T, s.prefix)
-			return s.Entries(s.T, s.prefix) == 0
+			return s.CountEntries(s.T, s.prefix) == 0
 		})
-		current := s.acquire(successor, name)
+		current := s.acquire(successor, key)
 		_ = stale.Release()
-		s.mustBeHeld(b, name)
+		s.mustBeHeld(b, key)
 		s.release(current)
 	}
 }

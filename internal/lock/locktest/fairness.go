@@ -7,76 +7,77 @@ import (
 	"shop/loadtest/stack"
 )
 
-// queue lines the clients up behind the holder. Each client starts once the server has seen the previous client.
-func (s *suite) queue(ctx context.Context, clients []*client) []<-chan outcome {
+// enqueue makes the clients wait for "a" in order. Each client starts once the server has queued the previous client.
+func (s *suite) enqueue(ctx context.Context, clients []*client) []<-chan outcome {
 	results := make([]<-chan outcome, len(clients))
 	for i, c := range clients {
-		results[i] = s.wait(ctx, c)
-		s.awaitEntries(i + 2)
+		results[i] = s.startAcquire(ctx, c)
+		s.awaitEntries(i + 2) // the holder, this client and the i clients before it
 	}
 	return results
 }
 
 func (s *suite) servesInArrivalOrder() {
-	a, b, c := s.client(long), s.client(long), s.client(long)
+	a, b, c := s.newClient(longTTL), s.newClient(longTTL), s.newClient(longTTL)
 	holder := s.acquire(a, "a")
-	for _, next := range s.queue(s.patient(), []*client{b, c, c, a, b, a, c, b, b, a}) {
+	for _, next := range s.enqueue(s.testContext(), []*client{b, c, c, a, b, a, c, b, b, a}) {
 		s.release(holder)
-		holder = s.won(next)
+		holder = s.awaitLease(next)
 	}
 }
 
 func (s *suite) waiterKeepsItsPlace() {
-	holder := s.acquire(s.client(long), "a")
-	line := s.queue(s.patient(), []*client{s.client(short), s.client(long)})
-	time.Sleep(2 * short)
+	holder := s.acquire(s.newClient(longTTL), "a")
+	results := s.enqueue(s.testContext(), []*client{s.newClient(shortTTL), s.newClient(longTTL)})
+	time.Sleep(2 * shortTTL)
 	s.release(holder)
-	s.release(s.won(line[0]))
-	s.won(line[1])
+	s.release(s.awaitLease(results[0]))
+	s.awaitLease(results[1])
 }
 
-// A waiter that nothing wakes asks again only after a quarter of a second. A busy machine can make any
-// hand-over that slow, so the test passes on the first quick hand-over, which only a notice can explain.
+// Without a notice, a waiter tries again only after 250 ms. On a busy machine, even a hand-over with a notice can take
+// that long. So the test repeats until one hand-over is faster, which only a notice can explain.
 func (s *suite) releaseWakesAWaiter() {
-	a, b := s.client(long), s.client(long)
+	a, b := s.newClient(longTTL), s.newClient(longTTL)
 	s.eventually("a waiter gets the lock sooner than by polling", func() bool {
 		holder := s.acquire(a, "a")
 		began := time.Now()
-		waiter := s.waitFor(s.patient(), b, "a", "b")
+		waiter := s.startAcquireMany(s.testContext(), b, "a", "b")
 		s.awaitTry(a, []string{"b"})
 		s.release(holder)
-		defer s.release(s.won(waiter))
+		defer s.release(s.awaitLease(waiter))
 		return time.Since(began) < 240*time.Millisecond
 	})
 }
 
-func (s *suite) fiftyProxied(ttl time.Duration) []*client {
+func (s *suite) fiftyProxiedClients(ttl time.Duration) []*client {
 	clients := make([]*client, 50)
 	for i := range clients {
-		clients[i] = s.proxied(ttl)
+		clients[i] = s.newProxiedClient(ttl)
 	}
 	return clients
 }
 
-// Each waiter has a proxy of its own, which shows whether the server told it anything.
+// Each waiter has a proxy of its own, which shows whether the server sent it anything.
 func (s *suite) releaseWakesOneOfFifty() {
-	holder := s.acquire(s.client(long), "a")
-	waiters := s.fiftyProxied(long)
-	line := s.queue(s.Context(), waiters)
+	holder := s.acquire(s.newClient(longTTL), "a")
+	waiters := s.fiftyProxiedClients(longTTL)
+	results := s.enqueue(s.Context(), waiters)
 	traffic := func() []int64 {
 		bytes := make([]int64, len(waiters))
 		for i, w := range waiters {
-			bytes[i] = w.bytes()
+			bytes[i] = w.bytesRelayed()
 		}
 		return bytes
 	}
-	// Clients also ping now and then. A thundering herd would show on every release, so one quiet release rules it out.
+	// Clients also send periodic pings, which look like wake-ups. A thundering herd would show on every release, so one
+	// release that wakes a single waiter is enough to pass.
 	woken := 0
 	for turn := range 5 {
 		s.awaitSilence(waiters[len(waiters)-1], 0)
 		before := traffic()
 		s.release(holder)
-		holder = s.won(line[turn])
+		holder = s.awaitLease(results[turn])
 		time.Sleep(100 * time.Millisecond)
 		woken = 0
 		for i, bytes := range traffic() {
@@ -93,17 +94,17 @@ func (s *suite) releaseWakesOneOfFifty() {
 
 // If the fifty waiters timed out one after another, the test would run far past stacktest.Patience.
 func (s *suite) deadWaitersCostOneTimeout() {
-	holder := s.acquire(s.client(long), "a")
-	dead := s.fiftyProxied(2 * short)
+	holder := s.acquire(s.newClient(longTTL), "a")
+	dead := s.fiftyProxiedClients(2 * shortTTL)
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
-	s.queue(ctx, dead)
+	s.enqueue(ctx, dead)
 	for _, c := range dead {
-		c.set(stack.Stalled)
+		c.setLinks(stack.Stalled)
 	}
 	s.release(holder)
-	s.acquire(s.client(long), "a")
+	s.acquire(s.newClient(longTTL), "a")
 	for _, c := range dead {
-		c.set(stack.Up)
+		c.setLinks(stack.Up)
 	}
 }

@@ -11,53 +11,54 @@ import (
 )
 
 func (s *suite) watchdogKeepsTheLease() {
-	lease := s.acquire(s.client(short), "a")
+	lease := s.acquire(s.newClient(shortTTL), "a")
 	time.Sleep(2 * lease.TTL())
 	s.mustBeLive(lease)
-	s.mustBeHeld(s.client(short), "a")
+	s.mustBeHeld(s.newClient(shortTTL), "a")
 }
 
-func (s *suite) fixedLeaseRunsOut() {
-	lease := s.acquire(s.open(s.Servers, short, false), "a")
-	next := s.acquire(s.client(long), "a") // an expiry publishes nothing, and a third of this client's TTL is 100 s
+func (s *suite) fixedLeaseExpires() {
+	lease := s.acquire(s.openClient(s.Servers, shortTTL, false), "a")
+	// No notice is sent at an expiry. The next client must detect it sooner than a third of its own TTL, or 100 s.
+	next := s.acquire(s.newClient(longTTL), "a")
 	stacktest.Receive(s.T, "the loss signal", lease.Lost())
 	if next.Token() <= lease.Token() {
 		s.Fatalf("token %d came after %d", next.Token(), lease.Token())
 	}
 }
 
-// The time limit of one request must not become the limit of the whole wait.
+// The timeout of one request must not limit the whole wait.
 func (s *suite) waitOutlastsTheTTL() {
-	const ttl = 3 * short // nothing is repeated here, so each request gets more time
-	holder := s.acquire(s.client(long), "a")
-	result := s.wait(s.patient(), s.client(ttl))
-	time.Sleep(ttl + short)
+	const ttl = 3 * shortTTL // This test does not retry timeouts, so it needs a longer request timeout.
+	holder := s.acquire(s.newClient(longTTL), "a")
+	result := s.startAcquire(s.testContext(), s.newClient(ttl))
+	time.Sleep(ttl + shortTTL)
 	s.release(holder)
-	s.won(result)
+	s.awaitLease(result)
 }
 
 func (s *suite) erasedLeaseIsSignalled() {
-	a := s.client(short)
+	a := s.newClient(shortTTL)
 	lease := s.acquire(a, "a")
 	s.Erase(s.T, s.prefix)
 	stacktest.Receive(s.T, "the loss signal", lease.Lost())
-	if _, err := a.Acquire(lease.Context(s.patient()), "a"); !errors.Is(err, lock.ErrLost) {
+	if _, err := a.Acquire(lease.Context(s.testContext()), "a"); !errors.Is(err, lock.ErrLost) {
 		s.Fatalf("re-entering a lost lease returned %v", err)
 	}
 }
 
 // To the server, a holder that is cut off and one that is dead look the same.
 func (s *suite) deadHolderIsReplaced() {
-	a, b := s.proxied(short), s.client(short)
+	a, b := s.newProxiedClient(shortTTL), s.newClient(shortTTL)
 	lease := s.acquire(a, "a")
-	a.set(stack.Stalled)
+	a.setLinks(stack.Stalled)
 	next := s.acquire(b, "a")
 	stacktest.Receive(s.T, "the loss signal", lease.Lost())
 	if next.Token() <= lease.Token() {
 		s.Fatalf("token %d came after %d", next.Token(), lease.Token())
 	}
 
-	a.set(stack.Up)
+	a.setLinks(stack.Up)
 	_ = lease.Release()
 	s.mustBeHeld(b, "a")
 	s.release(next)
@@ -65,25 +66,25 @@ func (s *suite) deadHolderIsReplaced() {
 }
 
 // The dead holder's lock was written while the server's clock was an hour fast.
-func (s *suite) clockIsPutBack() {
-	a, b := s.proxied(short), s.client(long)
+func (s *suite) leaseExpiresAfterClockIsSetBack() {
+	a, b := s.newProxiedClient(shortTTL), s.newClient(longTTL)
 	lease := s.acquire(a, "a")
-	a.set(stack.Stalled)
-	s.PutClockBack(s.T, s.prefix, time.Hour)
+	a.setLinks(stack.Stalled)
+	s.SetClockBack(s.T, s.prefix, time.Hour)
 	if next := s.acquire(b, "a"); next.Token() <= lease.Token() {
 		s.Fatalf("token %d came after %d", next.Token(), lease.Token())
 	}
 }
 
 // The dead waiter's TTL outlasts the test, so the test passes only if its marks expire sooner.
-func (s *suite) deadWaiterIsPassedOver() {
-	a, dead := s.client(long), s.proxied(long)
+func (s *suite) deadWaiterIsSkipped() {
+	a, dead := s.newClient(longTTL), s.newProxiedClient(longTTL)
 	s.acquire(a, "a")
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
-	s.waitFor(ctx, dead, "a", "b")
+	s.startAcquireMany(ctx, dead, "a", "b")
 	s.awaitTry(a, []string{"b"})
-	dead.set(stack.Stalled)
+	dead.setLinks(stack.Stalled)
 	s.acquire(a, "b")
 }
 
@@ -92,10 +93,10 @@ func (s *suite) deadWaiterIsPassedOver() {
 func (s *suite) acquireAfterFault(c *client) {
 	s.Helper()
 	var err error
-	for range 2 * mostTries {
-		s.eventually("the client finds its server again", func() bool { return c.Ping(s.patient()) == nil })
+	for range 2 * maxTries {
+		s.eventually("the client finds its server again", func() bool { return c.Ping(s.testContext()) == nil })
 		var lease *lock.Lease
-		lease, err = c.Acquire(s.patient(), "a")
+		lease, err = c.Acquire(s.testContext(), "a")
 		if err == nil {
 			err = lease.Release()
 		}
@@ -108,54 +109,55 @@ func (s *suite) acquireAfterFault(c *client) {
 
 // The outage covers the first renewal, which is due after a third of the TTL.
 func (s *suite) shortOutageKeepsTheLease() {
-	const ttl = 3 * short
-	a := s.proxied(ttl)
+	const ttl = 3 * shortTTL
+	a := s.newProxiedClient(ttl)
 	lease := s.acquire(a, "a")
-	a.set(stack.Down)
+	a.setLinks(stack.Down)
 	time.Sleep(ttl / 2)
-	a.set(stack.Up)
+	a.setLinks(stack.Up)
 	time.Sleep(ttl * 2 / 3)
 	s.mustBeLive(lease)
-	s.mustBeHeld(s.client(long), "a")
+	s.mustBeHeld(s.newClient(longTTL), "a")
 }
 
 func (s *suite) disconnectIsALoss() {
-	a := s.proxied(long)
+	a := s.newProxiedClient(longTTL)
 	lease := s.acquire(a, "a")
-	a.set(stack.Down)
+	a.setLinks(stack.Down)
 	stacktest.Receive(s.T, "the loss signal", lease.Lost())
-	a.set(stack.Up)
+	a.setLinks(stack.Up)
 	_ = lease.Release()
-	s.acquire(s.client(long), "a")
+	s.acquire(s.newClient(longTTL), "a")
 }
 
 // The link stays stalled until Acquire has returned, so only the deadline can have ended it.
-func (s *suite) silentServerDoesNotHoldTheCaller() {
-	a := s.proxied(long)
+func (s *suite) stalledServerDoesNotBlockTheCaller() {
+	a := s.newProxiedClient(longTTL)
 	s.release(s.acquire(a, "a"))
-	a.set(stack.Stalled)
+	a.setLinks(stack.Stalled)
 	ctx, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
 	defer cancel()
-	if o := stacktest.Receive(s.T, "Acquire to return", s.wait(ctx, a)); !errors.Is(o.err, context.DeadlineExceeded) {
+	o := stacktest.Receive(s.T, "Acquire to return", s.startAcquire(ctx, a))
+	if !errors.Is(o.err, context.DeadlineExceeded) {
 		s.Fatalf("Acquire returned %v", o.err)
 	}
 	if a.Ping(ctx) == nil {
 		s.Fatal("Ping passed without a server")
 	}
-	a.set(stack.Up) // the request arrives now, and must be undone
+	a.setLinks(stack.Up) // The stalled request now reaches the server, and the client must undo it.
 	s.acquireAfterFault(a)
 	s.awaitEntries(0)
 }
 
-func (s *suite) lostAcquireReply() {
-	a, b := s.proxied(long), s.client(long)
-	s.release(s.acquire(a, "a")) // so that the next request is the one that takes the lock
+func (s *suite) lostAcquireReplyLeavesNoOrphan() {
+	a, b := s.newProxiedClient(longTTL), s.newClient(longTTL)
+	s.release(s.acquire(a, "a")) // Connect now, so that the next request acquires the lock.
 	s.awaitEntries(0)
-	before := a.bytes()
-	a.set(stack.DropReplies)
-	result := s.wait(s.patient(), a)
+	before := a.bytesRelayed()
+	a.setLinks(stack.DropReplies)
+	result := s.startAcquire(s.testContext(), a)
 	s.awaitSilence(a, before)
-	a.set(stack.Up)
+	a.setLinks(stack.Up)
 	if o := stacktest.Receive(s.T, "Acquire to return", result); o.err == nil {
 		s.mustBeHeld(b, "a")
 		s.release(o.lease)
@@ -164,57 +166,57 @@ func (s *suite) lostAcquireReply() {
 	s.awaitEntries(0)
 }
 
-// awaitSilence waits until c has sent something, and then nothing has moved for a while.
+// awaitSilence waits until c's proxies have relayed more than before bytes, and then nothing for 100 ms.
 func (s *suite) awaitSilence(c *client, before int64) {
 	s.Helper()
 	s.eventually("the client has asked and is waiting", func() bool {
-		seen := c.bytes()
+		seen := c.bytesRelayed()
 		time.Sleep(100 * time.Millisecond)
-		return seen > before && c.bytes() == seen
+		return seen > before && c.bytesRelayed() == seen
 	})
 }
 
-func (s *suite) lostReleaseReply() {
-	a, b := s.proxied(long), s.client(long)
+func (s *suite) lostReleaseReplyHarmsNobody() {
+	a, b := s.newProxiedClient(longTTL), s.newClient(longTTL)
 	released := make(chan error, 1)
-	// A pool can lend a connection that it must first check or prepare. That reply is then the one that is lost,
-	// and the release is never sent. So the test repeats until a release gets through.
+	// A connection pool may first send a request of its own, to check or prepare the connection. If that reply is the
+	// one that is dropped, the release is never sent. So the test repeats until a release reaches the server.
 	s.eventually("a release takes effect and loses its reply", func() bool {
 		s.acquireAfterFault(a)
 		lease := s.acquire(a, "a")
-		a.set(stack.DropReplies)
+		a.setLinks(stack.DropReplies)
 		go func() { released <- lease.Release() }()
-		ctx, cancel := context.WithTimeout(s.Context(), 2*short)
+		ctx, cancel := context.WithTimeout(s.Context(), 2*shortTTL)
 		defer cancel()
 		next, err := b.Acquire(ctx, "a")
 		if err == nil {
 			s.Cleanup(func() { _ = next.Release() })
 			return true
 		}
-		a.set(stack.Up)
+		a.setLinks(stack.Up)
 		_ = stacktest.Receive(s.T, "Release to return", released)
 		return false
 	})
-	before := a.bytes()
-	a.set(stack.Up)
+	before := a.bytesRelayed()
+	a.setLinks(stack.Up)
 	_ = stacktest.Receive(s.T, "Release to return", released)
-	s.awaitSilence(a, before) // the resend
+	s.awaitSilence(a, before) // Wait until the client has resent the release.
 	s.mustBeHeld(b, "a")
 }
 
 // The release happens while the waiter has no connection, so the waiter gets no notice.
-func (s *suite) missedWakeUp() {
-	a, b := s.client(long), s.proxied(long)
+func (s *suite) missedNoticeIsHarmless() {
+	a, b := s.newClient(longTTL), s.newProxiedClient(longTTL)
 	holder := s.acquire(a, "a")
-	before := b.bytes()
-	result := s.wait(s.patient(), b)
+	before := b.bytesRelayed()
+	result := s.startAcquire(s.testContext(), b)
 	s.awaitSilence(b, before)
-	b.set(stack.Down)
+	b.setLinks(stack.Down)
 	s.release(holder)
-	b.set(stack.Up)
+	b.setLinks(stack.Up)
 	o := stacktest.Receive(s.T, "the waiter to return", result)
 	if errors.Is(o.err, context.DeadlineExceeded) {
-		s.Fatal("the waiter slept through the release")
+		s.Fatal("the waiter never noticed the release")
 	}
 	if o.err != nil {
 		s.acquireAfterFault(b)

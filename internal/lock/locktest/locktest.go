@@ -1,4 +1,4 @@
-// Package locktest is the one suite that every lock backend must pass, against its real server.
+// Package locktest is the conformance suite that every lock backend must pass, against a real server.
 package locktest
 
 import (
@@ -9,54 +9,59 @@ import (
 	"shop/internal/lock"
 )
 
-// A Target is a backend on a running deployment.
+// A Target describes the backend under test, and the running servers that it uses.
 type Target struct {
 	// Servers are the addresses that Open needs. The suite may put proxies in their place.
 	Servers []string
 	Open    func(t *testing.T, servers []string, config lock.Config) lock.Backend
 
-	// Entries counts the records that holders and waiters have on the server. A Fair backend stores one for each.
-	Entries func(t *testing.T, prefix string) int
-	// Stored counts everything on the server except a fixed set of counters.
-	Stored func(t *testing.T, prefix string) int
+	// CountEntries counts the records that holders and waiters have on the server.
+	// A fair backend stores one for each.
+	CountEntries func(t *testing.T, prefix string) int
+	// CountStored counts everything that the backend has stored on the server, except its token counters.
+	CountStored func(t *testing.T, prefix string) int
 	// Erase removes every lock without telling its owner.
 	Erase func(t *testing.T, prefix string)
-	// PutClockBack changes every lock as if the server's clock had been put back.
+	// SetClockBack changes every lock as if the server's clock had been set back.
 	// It is nil for a backend whose expiry does not depend on that clock.
-	PutClockBack func(t *testing.T, prefix string, by time.Duration)
+	SetClockBack func(t *testing.T, prefix string, by time.Duration)
 
-	// Fair says that the backend serves waiters in order of arrival, and that each release wakes one waiter.
-	Fair bool
-	// Session says that the backend has no fixed lease, and treats a disconnect as the loss of the lock.
+	// IsFair says that the backend serves waiters in order of arrival, and that each release wakes one waiter.
+	IsFair bool
+	// UsesSession says that the backend has no fixed lease, and treats a disconnect as the loss of the lock.
 	Session bool
-	// Discovers says that the client finds its servers by itself, so the suite cannot put a proxy in front of them.
-	Discovers bool
-	// Polls says that the server sends no notices, so a waiting client keeps sending requests.
-	Polls bool
+	// DiscoversServers says that the client finds its servers by itself,
+	// so the suite cannot put a proxy in front of them.
+	DiscoversServers bool
+	// WaitersPoll says that the server sends no release notices, so a waiting client keeps sending requests.
+	WaitersPoll bool
 }
 
 const (
-	// short is the TTL for tests that wait for a lease to expire. etcd grants no shorter lease.
-	short = 2 * time.Second
-	// long outlasts stacktest.Patience, so that what happens in a test cannot be due to expiry.
-	long = 5 * time.Minute
+	// shortTTL is the TTL for tests that wait for a lease to expire. etcd grants no shorter lease.
+	shortTTL = 2 * time.Second
+	// longTTL is longer than stacktest.Patience, so that no lease can expire during a test.
+	longTTL = 5 * time.Minute
 )
 
-// Run runs the suite on an additional deployment of a lock, such as a replicated deployment.
-// On a lock's usual deployment, the tests of the strategy table call RunFromOutside,
-// and the tests of the lock's own package call RunFromInside.
+// Run runs the suite on an additional deployment of a lock, such as a replicated one. It omits the slowest tests. On a
+// lock's usual deployment, the tests of cmd/shop call RunBlackBox, and those of the lock's own package call
+// RunWhiteBox.
 func Run(t *testing.T, target Target) {
 	t.Helper()
 	RunFromOutside(t, target)
-	runFromInside(t, target)
+	runQuickWhiteBox(t, target)
 }
 
-// These are the values of a runner's parallel argument.
-// Tests that keep the processors busy go first and alone, so as not to starve a watchdog.
-const alone, together = false, true
+// These are the values of the parallel argument of newRunner's function. Tests that keep the processors busy run
+// serially, before the others, so that they cannot delay another test's renewals.
+const inSeries, inParallel = false, true
 
-// runner returns a function that runs one test as a subtest with a prefix of its own, if the test applies to target.
-func runner(t *testing.T, target Target) func(name string, applies, parallel bool, test func(*suite)) {
+// always is the applies argument of a test that every backend must pass.
+const always = true
+
+// newRunner returns a function that runs one test as a subtest, with its own key prefix, if applies is true.
+func newRunner(t *testing.T, target Target) func(name string, applies, parallel bool, test func(*suite)) {
 	t.Helper()
 	return func(name string, applies, parallel bool, test func(*suite)) {
 		if applies {
@@ -70,79 +75,88 @@ func runner(t *testing.T, target Target) func(name string, applies, parallel boo
 	}
 }
 
-// RunFromOutside runs the tests that see only what a caller sees. Of the target they need Servers, Open and Session.
+// RunBlackBox runs the tests that use only the Locker's methods. They need only the target's Servers, Open and
+// UsesSession.
 func RunFromOutside(t *testing.T, target Target) {
 	t.Helper()
-	run := runner(t, target)
-	proxied := !target.Discovers
-	run("ExcludesOtherClients", true, alone, func(s *suite) { s.checkHistory(5, 2, 15) })
+	run := newRunner(t, target)
+	canProxy := !target.DiscoversServers
+	run("ExcludesOtherClients", always, inSeries, func(s *suite) {
+		s.excludesOtherHolders(contention{clients: 5, goroutinesEach: 2, holdsEach: 15})
+	})
 	goroutines := 100
-	if len(target.Servers) > 1 && target.Fair {
-		// Each goroutine reads the whole queue. Three members on a small machine cannot answer a hundred in time.
+	if len(target.Servers) > 1 && target.IsFair {
+		// Each goroutine reads the whole queue. Three servers on a small machine are too slow for 100 of them.
 		goroutines = 25
 	}
-	run("ExcludesOtherGoroutines", true, alone, func(s *suite) { s.checkHistory(1, goroutines, 200/goroutines) })
-	run("EveryClientGetsTurns", true, alone, (*suite).everyClientGetsTurns)
-	run("WideWaiterIsNotStarved", true, alone, func(s *suite) { s.wideWaiterIsNotStarved(3, 2, 10*time.Millisecond) })
-
-	run("DistinctNamesNeverWait", true, together, (*suite).distinctNamesNeverWait)
-	run("ReentryKeepsTheToken", true, together, (*suite).reentryKeepsTheToken)
-	run("ReleaseOutlivesTheCallersContext", true, together, (*suite).releaseOutlivesContext)
-	run("WatchdogKeepsTheLease", true, together, (*suite).watchdogKeepsTheLease)
-	run("FixedLeaseRunsOut", !target.Session, together, (*suite).fixedLeaseRunsOut)
-	run("TryDoesNotJumpAWaiter", true, together, (*suite).tryDoesNotJumpAWaiter)
-	run("GivingUpLetsTheNextIn", true, together, (*suite).givingUpLetsTheNextIn)
-
-	run("DeadHolderIsReplaced", proxied, together, (*suite).deadHolderIsReplaced)
-	run("ShortOutageKeepsTheLease", proxied && !target.Session, together, (*suite).shortOutageKeepsTheLease)
-	run("DisconnectIsALoss", proxied && target.Session, together, (*suite).disconnectIsALoss)
-	run("LostReleaseReplyHarmsNobody", proxied, together, (*suite).lostReleaseReply)
-}
-
-// RunFromInside runs the tests that look at the server, or that depend on the recipe.
-func RunFromInside(t *testing.T, target Target) {
-	t.Helper()
-	// These take thousands of requests, and concern the client more than the server. One deployment is enough for them.
-	run := runner(t, target)
-	run("CartOfFortyBusyNamesIsServed", !target.Fair, alone, func(s *suite) {
-		s.wideWaiterIsNotStarved(40, 1, 400*time.Millisecond)
+	run("ExcludesOtherGoroutines", always, inSeries, func(s *suite) {
+		s.excludesOtherHolders(contention{clients: 1, goroutinesEach: goroutines, holdsEach: 200 / goroutines})
 	})
-	run("RandomCancellationsLeaveNothing", true, alone, (*suite).randomCancellationsLeaveNothing)
-	run("ManyNamesLeaveNothing", true, alone, (*suite).manyNamesLeaveNothing)
-	run("ReleaseWakesOneOfFifty", target.Fair, alone, (*suite).releaseWakesOneOfFifty)
-	run("FiftyDeadWaitersCostOneTimeout", target.Fair, alone, (*suite).deadWaitersCostOneTimeout)
-	runFromInside(t, target)
+	run("EveryClientGetsTurns", always, inSeries, (*suite).everyClientGetsTurns)
+	run("MultiKeyWaiterIsNotStarved", always, inSeries, func(s *suite) {
+		s.multiKeyWaiterIsNotStarved(singleKeyLoad{keys: 3, callersPerKey: 2, holdTime: 10 * time.Millisecond})
+	})
+
+	run("DistinctKeysNeverWait", always, inParallel, (*suite).distinctKeysNeverWait)
+	run("ReentryKeepsTheToken", always, inParallel, (*suite).reentryKeepsTheToken)
+	run("ReleaseOutlivesTheCallersContext", always, inParallel, (*suite).releaseOutlivesContext)
+	run("WatchdogKeepsTheLease", always, inParallel, (*suite).watchdogKeepsTheLease)
+	run("FixedLeaseExpires", !target.Session, inParallel, (*suite).fixedLeaseExpires)
+	run("TryDoesNotOvertakeAWaiter", always, inParallel, (*suite).tryDoesNotOvertakeAWaiter)
+	run("GivingUpUnblocksTheNextWaiter", always, inParallel, (*suite).givingUpUnblocksTheNextWaiter)
+
+	run("DeadHolderIsReplaced", canProxy, inParallel, (*suite).deadHolderIsReplaced)
+	run("ShortOutageKeepsTheLease", canProxy && !target.Session, inParallel, (*suite).shortOutageKeepsTheLease)
+	run("DisconnectIsALoss", canProxy && target.Session, inParallel, (*suite).disconnectIsALoss)
+	run("LostReleaseReplyHarmsNobody", canProxy, inParallel, (*suite).lostReleaseReplyHarmsNobody)
 }
 
-func runFromInside(t *testing.T, target Target) {
+// RunWhiteBox runs the tests that inspect the server, or that depend on the backend's algorithm.
+func RunWhiteBox(t *testing.T, target Target) {
 	t.Helper()
-	run := runner(t, target)
-	proxied := !target.Discovers
-	run("ReleaseWakesAWaiter", !target.Fair, alone, (*suite).releaseWakesAWaiter)
-	run("OverlappingSetsNeverDeadlock", true, alone, func(s *suite) { s.overlappingSetsExclude(lock.Forever) })
-	run("PartlyWonSetsExclude", true, alone, func(s *suite) {
+	// These tests send thousands of requests, and test the client more than the server, so Run omits them.
+	run := newRunner(t, target)
+	run("WaiterForFortyBusyKeysIsNotStarved", !target.IsFair, inSeries, func(s *suite) {
+		s.multiKeyWaiterIsNotStarved(singleKeyLoad{keys: 40, callersPerKey: 1, holdTime: 400 * time.Millisecond})
+	})
+	run("RandomCancellationsLeaveNothing", always, inSeries, (*suite).randomCancellationsLeaveNothing)
+	run("ManyKeysLeaveNothing", always, inSeries, (*suite).manyKeysLeaveNothing)
+	run("ReleaseWakesOneOfFifty", target.IsFair, inSeries, (*suite).releaseWakesOneOfFifty)
+	run("FiftyDeadWaitersCostOneTimeout", target.IsFair, inSeries, (*suite).deadWaitersCostOneTimeout)
+	runQuickWhiteBox(t, target)
+}
+
+func runQuickWhiteBox(t *testing.T, target Target) {
+	t.Helper()
+	run := newRunner(t, target)
+	canProxy := !target.DiscoversServers
+	run("ReleaseWakesAWaiter", !target.IsFair, inSeries, (*suite).releaseWakesAWaiter)
+	run("OverlappingSetsNeverDeadlock", always, inSeries, func(s *suite) {
+		s.overlappingSetsExclude(lock.Forever)
+	})
+	run("PartlyAcquiredSetsExclude", always, inSeries, func(s *suite) {
 		s.overlappingSetsExclude(0, 3*time.Millisecond, lock.Forever)
 	})
-	run("TakesTheNamesOfTheLargestBatch", true, alone, (*suite).takesTheNamesOfTheLargestBatch)
-	run("ServesInArrivalOrder", target.Fair, alone, (*suite).servesInArrivalOrder)
+	run("AcquiresTheKeysOfTheLargestBatch", always, inSeries, (*suite).acquiresTheKeysOfTheLargestBatch)
+	run("ServesInArrivalOrder", target.IsFair, inSeries, (*suite).servesInArrivalOrder)
 
-	run("TokensRise", true, together, (*suite).tokensRise)
-	run("TryDoesNotWait", true, together, (*suite).tryDoesNotWait)
-	run("CancelledWaiterLeavesNothing", true, together, (*suite).cancelledWaiterLeavesNothing)
-	run("LateReleaseIsHarmless", true, together, (*suite).lateReleaseIsHarmless)
-	run("ErasedLeaseIsSignalled", true, together, (*suite).erasedLeaseIsSignalled)
-	run("WaiterKeepsItsPlace", target.Fair, together, (*suite).waiterKeepsItsPlace)
-	run("WaitOutlastsTheTTL", !target.Fair, together, (*suite).waitOutlastsTheTTL)
+	run("TokensRise", always, inParallel, (*suite).tokensRise)
+	run("TryDoesNotWait", always, inParallel, (*suite).tryDoesNotWait)
+	run("CancelledWaiterLeavesNothing", always, inParallel, (*suite).cancelledWaiterLeavesNothing)
+	run("LateReleaseIsHarmless", always, inParallel, (*suite).lateReleaseIsHarmless)
+	run("ErasedLeaseIsSignalled", always, inParallel, (*suite).erasedLeaseIsSignalled)
+	run("WaiterKeepsItsPlace", target.IsFair, inParallel, (*suite).waiterKeepsItsPlace)
+	run("WaitOutlastsTheTTL", !target.IsFair, inParallel, (*suite).waitOutlastsTheTTL)
 
-	run("TryTakesWhatIsFree", true, together, (*suite).tryTakesWhatIsFree)
-	run("DeadlineLeavesOutAStuckName", true, together, (*suite).deadlineLeavesOutAStuckName)
-	run("RenewalCoversEveryName", true, together, (*suite).renewalCoversEveryName)
-	run("LossCoversEveryName", true, together, (*suite).lossCoversEveryName)
+	run("TryTakesWhatIsFree", always, inParallel, (*suite).tryTakesWhatIsFree)
+	run("DeadlineOmitsAHeldKey", always, inParallel, (*suite).deadlineOmitsAHeldKey)
+	run("RenewalCoversEveryKey", always, inParallel, (*suite).renewalCoversEveryKey)
+	run("LossCoversEveryKey", always, inParallel, (*suite).lossCoversEveryKey)
 
-	usesClock := target.PutClockBack != nil
-	run("DeadHolderIsReplacedAfterTheClockIsPutBack", proxied && usesClock, together, (*suite).clockIsPutBack)
-	run("DeadWaiterIsPassedOver", proxied && !target.Fair, together, (*suite).deadWaiterIsPassedOver)
-	run("SilentServerDoesNotHoldTheCaller", proxied, together, (*suite).silentServerDoesNotHoldTheCaller)
-	run("LostAcquireReplyLeavesNoOrphan", proxied, together, (*suite).lostAcquireReply)
-	run("MissedWakeUpIsMadeGood", proxied && !target.Polls, together, (*suite).missedWakeUp)
+	canSetClock := canProxy && target.SetClockBack != nil
+	run("LeaseExpiresAfterClockIsSetBack", canSetClock, inParallel, (*suite).leaseExpiresAfterClockIsSetBack)
+	run("DeadWaiterIsSkipped", canProxy && !target.IsFair, inParallel, (*suite).deadWaiterIsSkipped)
+	run("StalledServerDoesNotBlockTheCaller", canProxy, inParallel, (*suite).stalledServerDoesNotBlockTheCaller)
+	run("LostAcquireReplyLeavesNoOrphan", canProxy, inParallel, (*suite).lostAcquireReplyLeavesNoOrphan)
+	run("MissedNoticeIsHarmless", canProxy && !target.WaitersPoll, inParallel, (*suite).missedNoticeIsHarmless)
 }

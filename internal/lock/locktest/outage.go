@@ -12,9 +12,9 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// ResumeAfter keeps the lockers contending for one key, and then calls fault. The fault should be permanent.
+// CheckLockingResumes keeps the lockers contending for one key, and then calls fault. The fault should be permanent.
 // It fails the test unless every locker holds the key again within limit.
-func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.Duration) {
+func CheckLockingResumes(t *testing.T, lockers []*lock.Locker, fault func(), limit time.Duration) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	var workers sync.WaitGroup
@@ -24,7 +24,8 @@ func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.
 	for i, l := range lockers {
 		workers.Go(func() {
 			for clock.Sleep(ctx, 20*time.Millisecond) {
-				if lease, err := l.Acquire(ctx, "a"); err == nil && lease.Release() == nil {
+				lease, err := l.Acquire(ctx, "a")
+				if err == nil && lease.Release() == nil {
 					holds[i].Add(1)
 				}
 			}
@@ -46,6 +47,6 @@ func ResumeAfter(t *testing.T, lockers []*lock.Locker, fault func(), limit time.
 	took := time.Since(began).Round(time.Millisecond)
 	t.Logf("all %d clients held the lock again %v after the fault", len(lockers), took)
 	if took > limit {
-		t.Errorf("that is more than %v", limit)
+		t.Errorf("locking resumed after %v, and the limit is %v", took, limit)
 	}
 }

@@ -26,47 +26,48 @@ type client struct {
 	proxies []*stack.Proxy
 }
 
-func (s *suite) open(servers []string, ttl time.Duration, renew bool) *client {
+func (s *suite) openClient(servers []string, ttl time.Duration, renew bool) *client {
 	config := lock.Config{Prefix: s.prefix, TTL: ttl}
 	locker := lock.New(s.Open(s.T, servers, config), lock.Options{Config: config, Renew: renew})
 	c := &client{Locker: locker, ttl: ttl}
 	s.Cleanup(func() {
-		c.set(stack.Up)
+		c.setLinks(stack.Up)
 		_ = c.Close()
 	})
-	s.eventually("the server answers", func() bool { return c.Ping(s.patient()) == nil })
+	s.eventually("the server answers", func() bool { return c.Ping(s.testContext()) == nil })
 	return c
 }
 
-func (s *suite) client(ttl time.Duration) *client { return s.open(s.Servers, ttl, true) }
+func (s *suite) newClient(ttl time.Duration) *client { return s.openClient(s.Servers, ttl, true) }
 
-func (s *suite) proxied(ttl time.Duration) *client {
+// newProxiedClient returns a client that reaches each server through its own proxy.
+func (s *suite) newProxiedClient(ttl time.Duration) *client {
 	proxies := make([]*stack.Proxy, len(s.Servers))
 	addrs := make([]string, len(s.Servers))
 	for i, server := range s.Servers {
 		proxies[i] = stacktest.Proxy(s.T, server)
 		addrs[i] = proxies[i].Addr
 	}
-	c := s.open(addrs, ttl, true)
+	c := s.openClient(addrs, ttl, true)
 	c.proxies = proxies
 	return c
 }
 
-func (c *client) set(link stack.Link) {
+func (c *client) setLinks(link stack.Link) {
 	for _, p := range c.proxies {
 		p.Set(link)
 	}
 }
 
-func (c *client) bytes() (n int64) {
+func (c *client) bytesRelayed() (n int64) {
 	for _, p := range c.proxies {
 		n += p.Bytes()
 	}
 	return n
 }
 
-// patient returns a context that ends after stacktest.Patience.
-func (s *suite) patient() context.Context {
+// testContext returns a context that ends after stacktest.Patience.
+func (s *suite) testContext() context.Context {
 	ctx, cancel := context.WithTimeout(s.Context(), stacktest.Patience)
 	s.Cleanup(cancel)
 	return ctx
@@ -80,17 +81,17 @@ func (s *suite) eventually(what string, ok func() bool) {
 func (s *suite) awaitEntries(n int) {
 	s.Helper()
 	s.eventually("the server has the expected holders and waiters", func() bool {
-		return s.Entries(s.T, s.prefix) == n
+		return s.CountEntries(s.T, s.prefix) == n
 	})
 }
 
 func (s *suite) awaitNothingStored() {
 	s.Helper()
-	s.eventually("the server keeps nothing", func() bool { return s.Stored(s.T, s.prefix) == 0 })
+	s.eventually("the server keeps nothing", func() bool { return s.CountStored(s.T, s.prefix) == 0 })
 }
 
-// mostTries lets a call time out once, but fails a backend whose calls keep timing out.
-const mostTries = 2
+// maxTries allows a call to time out once, but fails a backend whose calls keep timing out.
+const maxTries = 2
 
 // An acquireFunc is Locker.Acquire or Locker.TryAcquire.
 type acquireFunc func(ctx context.Context, key string) (*lock.Lease, error)
@@ -98,23 +99,23 @@ type acquireFunc func(ctx context.Context, key string) (*lock.Lease, error)
 // retryTimeouts repeats a call that timed out under a short TTL.
 // Such a TTL gives each request only a second or a few, which a server on a busy machine can miss.
 func (s *suite) retryTimeouts(c *client, acquire acquireFunc, key string) (*lock.Lease, error) {
-	ctx := s.patient()
+	ctx := s.testContext()
 	for tries := 1; ; tries++ {
 		lease, err := acquire(ctx, key)
 		timedOut := errors.Is(err, context.DeadlineExceeded) ||
 			errors.Is(err, os.ErrDeadlineExceeded) ||
 			errors.Is(err, context.Canceled)
-		if !timedOut || c.ttl == long || ctx.Err() != nil || tries == mostTries {
+		if !timedOut || c.ttl == longTTL || ctx.Err() != nil || tries == maxTries {
 			return lease, err
 		}
 	}
 }
 
-func (s *suite) acquire(c *client, name string) *lock.Lease {
+func (s *suite) acquire(c *client, key string) *lock.Lease {
 	s.Helper()
-	lease := stacktest.Must(s.retryTimeouts(c, c.Acquire, name))(s.T)
+	lease := stacktest.Must(s.retryTimeouts(c, c.Acquire, key))(s.T)
 	s.Cleanup(func() {
-		c.set(stack.Up)
+		c.setLinks(stack.Up)
 		_ = lease.Release()
 	})
 	return lease
@@ -125,9 +126,10 @@ func (s *suite) release(lease *lock.Lease) {
 	stacktest.Check(s.T, lease.Release())
 }
 
-func (s *suite) mustBeHeld(c *client, name string) {
+// mustBeHeld checks that c cannot acquire key, because someone holds it.
+func (s *suite) mustBeHeld(c *client, key string) {
 	s.Helper()
-	lease, err := s.retryTimeouts(c, c.TryAcquire, name)
+	lease, err := s.retryTimeouts(c, c.TryAcquire, key)
 	if err == nil {
 		_ = lease.Release()
 	}
@@ -150,21 +152,22 @@ type outcome struct {
 	err   error
 }
 
-// wait acquires "a" in the background.
-func (s *suite) wait(ctx context.Context, c *client) <-chan outcome {
-	return s.background(func() (*lock.Lease, error) { return c.Acquire(ctx, "a") })
+// startAcquire acquires the key "a" in the background.
+func (s *suite) startAcquire(ctx context.Context, c *client) <-chan outcome {
+	return s.inBackground(func() (*lock.Lease, error) { return c.Acquire(ctx, "a") })
 }
 
-// waitFor takes all the names in the background.
-func (s *suite) waitFor(ctx context.Context, c *client, names ...string) <-chan outcome {
-	return s.background(func() (*lock.Lease, error) { return c.Take(ctx, names, lock.Forever) })
+// startAcquireMany acquires all the keys in the background.
+func (s *suite) startAcquireMany(ctx context.Context, c *client, keys ...string) <-chan outcome {
+	return s.inBackground(func() (*lock.Lease, error) { return c.Take(ctx, keys, lock.Forever) })
 }
 
-func (s *suite) background(take func() (*lock.Lease, error)) <-chan outcome {
+// inBackground calls acquire in a new goroutine, and releases its lease when the test ends.
+func (s *suite) inBackground(acquire func() (*lock.Lease, error)) <-chan outcome {
 	result := make(chan outcome, 1)
 	done := make(chan *lock.Lease, 1)
 	go func() {
-		lease, err := take()
+		lease, err := acquire()
 		result <- outcome{lease, err}
 		done <- lease
 	}()
@@ -176,7 +179,8 @@ func (s *suite) background(take func() (*lock.Lease, error)) <-chan outcome {
 	return result
 }
 
-func (s *suite) won(result <-chan outcome) *lock.Lease {
+// awaitLease returns the lease of a background call, and fails the test if the call fails.
+func (s *suite) awaitLease(result <-chan outcome) *lock.Lease {
 	s.Helper()
 	o := stacktest.Receive(s.T, "the lock", result)
 	stacktest.Check(s.T, o.err)

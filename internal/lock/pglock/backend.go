@@ -14,7 +14,7 @@ import (
 	"shop/internal/postgres"
 )
 
-// Lock is a lock.Backend.
+// Lock implements lock.Backend.
 type Lock struct {
 	table  *table
 	client *keylock.Client
@@ -23,8 +23,8 @@ type Lock struct {
 	running sync.WaitGroup
 }
 
-// New returns a Lock that owns pool.
-// Nothing else may use the pool, so that renewals go on while the service's own pool is exhausted.
+// New returns a Lock that uses pool, and closes it at Close.
+// Nothing else may use the pool, so that renewals continue while the service's own pool is exhausted.
 func New(pool *postgres.Pool, config lock.Config) *Lock {
 	// The prefix is hashed because it can be too long for a channel's name.
 	channel := fmt.Sprintf("shop_locks_%08x", crc32.ChecksumIEEE([]byte(config.Prefix)))
@@ -39,16 +39,16 @@ func New(pool *postgres.Pool, config lock.Config) *Lock {
 	l.running.Go(func() { l.keepListening(ctx) })
 	l.running.Go(func() {
 		for clock.Sleep(ctx, config.TTL) {
-			_ = l.table.removeExpired(ctx) // the next round tries again
+			_ = l.table.removeExpired(ctx) // A failure is retried after the next TTL.
 		}
 	})
 	return l
 }
 
-// Contender implements lock.Backend.
-func (l *Lock) Contender(keys []string) lock.Contender { return l.client.Contender(l.table, keys) }
+// NewAttempt implements lock.Backend.
+func (l *Lock) NewAttempt(keys []string) lock.Attempt { return l.client.NewAttempt(l.table, keys) }
 
-// Ping runs the lock's statements with no keys. PostgreSQL still checks that it could write the tables.
+// Ping runs the lock's statements with no keys. They change nothing, but fail if the tables are not writable.
 func (l *Lock) Ping(ctx context.Context) error {
 	var b pgx.Batch
 	b.Queue(acquireSQL, l.table.arguments(keylock.Request{}))

@@ -11,7 +11,7 @@ import (
 	"shop/internal/clock"
 )
 
-var errPooler = errors.New("a pooler stands before the database")
+var errPooler = errors.New("LISTEN cannot be used through a connection pooler")
 
 // keepListening subscribes to release notices, and subscribes again after a failure.
 // While there is no subscription, waiters poll more often.
@@ -29,67 +29,68 @@ func (l *Lock) keepListening(ctx context.Context) {
 
 // listen passes notices to the waiters, and returns when its connection can no longer be trusted.
 func (l *Lock) listen(ctx context.Context) error {
-	setup, cancel := context.WithTimeout(ctx, max(l.table.config.TTL, time.Second))
+	setupCtx, cancel := context.WithTimeout(ctx, max(l.table.config.TTL, time.Second))
 	defer cancel()
-	conn, err := l.table.pool.Connect(setup)
+	conn, err := l.table.pool.Connect(setupCtx)
 	if err != nil {
 		return err
 	}
-	defer conn.Close(setup)
+	defer conn.Close(setupCtx)
 
 	if l.table.pool.Pooled() {
 		// LISTEN would stay in effect in one of the pooler's sessions, and notify that session's next client.
 		return errPooler
 	}
-	if _, err := conn.Exec(setup, "LISTEN "+l.table.channel); err != nil {
+	if _, err := conn.Exec(setupCtx, "LISTEN "+l.table.channel); err != nil {
 		return err
 	}
 
-	// Silence can mean that the server is idle, frozen or no longer the primary. So each round begins by sending
-	// a notification through the pool, which this connection must receive. A quiet period ends the round.
-	quiet := max(l.table.config.TTL/3, time.Second)
+	// If no notification arrives, the server may be idle, but it may also be frozen or no longer the primary. So each
+	// round tests the subscription: it sends an empty notification through the pool, which this connection must
+	// receive. The round then relays notifications until none has arrived for idleTimeout.
+	idleTimeout := max(l.table.config.TTL/3, time.Second)
 	for firstRound := true; ; firstRound = false {
-		if err := l.notifySelf(ctx, quiet); err != nil {
+		if err := l.sendTestNotification(ctx, idleTimeout); err != nil {
 			return err
 		}
-		if err := l.relay(ctx, conn, quiet); err != nil {
+		if err := l.relayOne(ctx, conn, idleTimeout); err != nil {
 			return err
 		}
 		if firstRound {
 			l.client.SetListening(true)
 		}
 
-		err := l.relayUntilError(ctx, conn, quiet)
+		err := l.relayUntilError(ctx, conn, idleTimeout)
 		if !pgconn.Timeout(err) {
 			return err
 		}
 	}
 }
 
-func (l *Lock) notifySelf(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+func (l *Lock) sendTestNotification(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var b pgx.Batch
 	b.Queue(`SELECT pg_notify($1, '')`, l.table.channel)
 	return l.table.send(ctx, &b)
 }
 
-// relayUntilError passes notifications to the waiters, until the connection fails or is quiet for limit.
-func (l *Lock) relayUntilError(ctx context.Context, conn *pgx.Conn, limit time.Duration) error {
+// relayUntilError passes notifications to the waiters, until the connection fails or is idle for timeout.
+func (l *Lock) relayUntilError(ctx context.Context, conn *pgx.Conn, timeout time.Duration) error {
 	for {
-		if err := l.relay(ctx, conn, limit); err != nil {
+		if err := l.relayOne(ctx, conn, timeout); err != nil {
 			return err
 		}
 	}
 }
 
-// relay waits up to limit for one notification, and passes it to the waiters.
-func (l *Lock) relay(ctx context.Context, conn *pgx.Conn, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// relayOne waits up to timeout for one notification, and passes it to the waiters.
+func (l *Lock) relayOne(ctx context.Context, conn *pgx.Conn, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	note, err := conn.WaitForNotification(ctx)
+	notification, err := conn.WaitForNotification(ctx)
 	if err == nil {
-		l.client.HandleNotice(note.Payload)
+		l.client.HandleNotice(notification.Payload)
 	}
 	return err
 }

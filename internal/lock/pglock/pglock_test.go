@@ -21,8 +21,9 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-// target keeps its rows in the database at adminURL, which its clients reach through addr and clientURL.
-func target(t *testing.T, adminURL, addr string, clientURL func(addr string) string) locktest.Target {
+// newTarget migrates the database at adminURL, and returns a Target that inspects it. The lock's clients connect to
+// clientURL(addr), where the suite may replace addr with the address of a proxy.
+func newTarget(t *testing.T, adminURL, addr string, clientURL func(addr string) string) locktest.Target {
 	t.Helper()
 	stacktest.Must(stacktest.Must(postgres.Parse(adminURL))(t).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 	admin := stacktest.Must(pgxpool.New(t.Context(), adminURL))(t)
@@ -36,7 +37,7 @@ func target(t *testing.T, adminURL, addr string, clientURL func(addr string) str
 		return n
 	}
 	return locktest.Target{
-		Servers: []string{addr}, Entries: count, Stored: count,
+		Servers: []string{addr}, CountEntries: count, CountStored: count,
 		Open: func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 			t.Helper()
 			db := stacktest.Must(postgres.Parse(clientURL(servers[0])))(t)
@@ -46,7 +47,7 @@ func target(t *testing.T, adminURL, addr string, clientURL func(addr string) str
 			t.Helper()
 			stacktest.Must(admin.Exec(t.Context(), `DELETE FROM locks WHERE prefix = $1`, prefix))(t)
 		},
-		PutClockBack: func(t *testing.T, prefix string, by time.Duration) {
+		SetClockBack: func(t *testing.T, prefix string, by time.Duration) {
 			t.Helper()
 			const sql = `UPDATE locks SET expires_at = expires_at + $2 WHERE prefix = $1`
 			stacktest.Must(admin.Exec(t.Context(), sql, prefix, by))(t)
@@ -54,28 +55,28 @@ func target(t *testing.T, adminURL, addr string, clientURL func(addr string) str
 	}
 }
 
-func direct(t *testing.T) locktest.Target {
+func targetWithoutPooler(t *testing.T) locktest.Target {
 	t.Helper()
 	server := stacktest.Postgres(t)
 	schema := stacktest.Schema(t)
-	return target(t, schema.URL, server.Addr, func(addr string) string {
+	return newTarget(t, schema.URL, server.Addr, func(addr string) string {
 		return stack.WithParam(server.URLVia(addr), "search_path", schema.Name)
 	})
 }
 
-func TestConformance(t *testing.T) { locktest.RunFromInside(t, direct(t)) }
+func TestConformance(t *testing.T) { locktest.RunWhiteBox(t, targetWithoutPooler(t)) }
 
 func TestBehindPgBouncer(t *testing.T) {
 	servers := stacktest.New(t)
 	server := stacktest.Must(servers.Postgres(t.Context()))(t)
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, server))(t)
-	pooled := target(t, server.URL(), pooler.Addr, server.URLVia)
-	pooled.Polls = true
+	pooled := newTarget(t, server.URL(), pooler.Addr, server.URLVia)
+	pooled.WaitersPoll = true
 	locktest.Run(t, pooled)
 }
 
 func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
-	pg := direct(t)
+	pg := targetWithoutPooler(t)
 	config := lock.Config{Prefix: "p", TTL: time.Second}
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
@@ -87,7 +88,7 @@ func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
 		return lease
 	}
 	abandoned := acquire()
-	stacktest.Eventually(t, "the expired row is gone", func() bool { return pg.Stored(t, "p") == 0 })
+	stacktest.Eventually(t, "the expired row is gone", func() bool { return pg.CountStored(t, "p") == 0 })
 	if next := acquire(); next.Token() <= abandoned.Token() {
 		t.Fatalf("token %d came after %d", next.Token(), abandoned.Token())
 	}
@@ -97,7 +98,7 @@ func TestTokensRiseAfterExpiredRowsAreCleanedUp(t *testing.T) {
 func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
 	schema := stacktest.Schema(t)
 	config := lock.Config{Prefix: "p", TTL: time.Hour}
-	pg := target(t, schema.URL, "", func(string) string {
+	pg := newTarget(t, schema.URL, "", func(string) string {
 		return stack.WithParam(schema.URL, "search_path", schema.Name+",pg_catalog")
 	})
 	stacktest.Check(t, schema.Exec(t.Context(), `CREATE FUNCTION pg_notify(text, text) RETURNS void LANGUAGE plpgsql AS
@@ -105,7 +106,7 @@ func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "a"))(t).Release())
-	left := pg.Stored(t, "p")
+	left := pg.CountStored(t, "p")
 	if left != 0 {
 		t.Errorf("%d rows are left", left)
 	}
@@ -114,21 +115,21 @@ func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
 func TestNoticeThatDoesNotFitWakesEveryone(t *testing.T) {
 	schema := stacktest.Schema(t)
 	config := lock.Config{Prefix: "wide", TTL: time.Hour}
-	pg := target(t, schema.URL, "", func(string) string { return schema.URL })
+	pg := newTarget(t, schema.URL, "", func(string) string { return schema.URL })
 	listener := stacktest.Must(stack.Connect(t.Context(), schema.URL))(t)
 	defer listener.Close(t.Context())
 	channel := fmt.Sprintf("shop_locks_%08x", crc32.ChecksumIEEE([]byte(config.Prefix)))
 	stacktest.Must(listener.Exec(t.Context(), "LISTEN "+channel))(t)
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
-	names := make([]string, 1500)
-	for i := range names {
-		names[i] = fmt.Sprint("sku-", i)
+	keys := make([]string, 1500)
+	for i := range keys {
+		keys[i] = fmt.Sprint("sku-", i)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
 	defer cancel()
-	stacktest.Check(t, stacktest.Must(locker.Take(ctx, names, 0))(t).Release())
-	for heard := ""; heard != keylock.WakeAll; {
-		heard = stacktest.Must(listener.WaitForNotification(ctx))(t).Payload
+	stacktest.Check(t, stacktest.Must(locker.Take(ctx, keys, 0))(t).Release())
+	for payload := ""; payload != keylock.WakeAll; {
+		payload = stacktest.Must(listener.WaitForNotification(ctx))(t).Payload
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// The table is analysed while it has only the leader's row, as autovacuum nearly always finds it.
-func TestCostDoesNotGrowWithTheNamesLockedBefore(t *testing.T) {
+// The table is analysed while it has only the leader's row, which is the state in which autovacuum usually finds it.
+func TestCostDoesNotGrowWithTheKeysLockedBefore(t *testing.T) {
 	schema := stacktest.Schema(t)
 	db := stacktest.Must(postgres.Parse(schema.URL))(t)
 	stacktest.Must(db.Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
@@ -28,7 +28,7 @@ func TestCostDoesNotGrowWithTheNamesLockedBefore(t *testing.T) {
 	pool := stacktest.Must(db.LeasePool(time.Minute))(t)
 	defer pool.Close()
 	locks := &table{pool: pool, config: lock.Config{Prefix: "p", TTL: time.Minute}, channel: "c"}
-	r := keylock.Request{Keys: []string{"a", "b"}, Owner: "o.1", Waiter: "o.2"}
+	r := keylock.Request{Keys: []string{"a", "b"}, Owner: "o.1", WaiterID: "o.2"}
 	conn := stacktest.Must(pool.Acquire(t.Context()))(t)
 	defer conn.Release()
 	pagesRead := func() (pages int) {
@@ -48,6 +48,6 @@ func TestCostDoesNotGrowWithTheNamesLockedBefore(t *testing.T) {
 		INSERT INTO locks SELECT 'p', 'product/' || n, 'gone', '1 s', now() FROM generate_series(1, 30000) n;
 		DELETE FROM locks WHERE owner = 'gone'`))
 	if later := pagesRead(); first == 0 || later > 5*first {
-		t.Fatalf("a lock read %d pages of the index, and %d after many names", first, later)
+		t.Fatalf("a lock read %d pages of the index, and %d after many keys had been locked and released", first, later)
 	}
 }

@@ -13,18 +13,19 @@ import (
 	"shop/internal/postgres"
 )
 
-// One row of lock_marks marks all of a waiter's keys. markSQL writes that row unless the try has just taken the keys.
+// A waiter's mark is one row of lock_marks, which lists all its keys. markSQL inserts or extends that row, unless the
+// try has just acquired the keys. unmarkSQL deletes the row.
 const (
 	markSQL = `
 		INSERT INTO lock_marks (prefix, waiter, names, since, ttl, expires_at)
-		SELECT @prefix, @waiter, @names::text[], coalesce(@since::timestamptz, now()),
+		SELECT @prefix, @waiter, @keys::text[], coalesce(@since::timestamptz, now()),
 		       @mark_ttl::interval, clock_timestamp() + @mark_ttl::interval
-		WHERE NOT EXISTS (SELECT FROM locks WHERE prefix = @prefix AND name = (@names::text[])[1] AND owner = @owner)
+		WHERE NOT EXISTS (SELECT FROM locks WHERE prefix = @prefix AND name = (@keys::text[])[1] AND owner = @owner)
 		ON CONFLICT (prefix, waiter) DO UPDATE SET expires_at = excluded.expires_at`
 	unmarkSQL = `DELETE FROM lock_marks WHERE prefix = @prefix AND waiter = @waiter`
 )
 
-// notifySQL sends a notice, to which it appends up to 100 waiters who are behind an earlier mark.
+// notifySQL sends a notice, to which it appends the ids of up to 100 waiters that an earlier mark blocks.
 // A NOTIFY payload must be shorter than 8,000 bytes, so a longer notice is replaced by keylock.WakeAll.
 const notifySQL = `
 	WITH notice AS MATERIALIZED (
@@ -38,7 +39,7 @@ const notifySQL = `
 
 const asynchronousCommitSQL = `SELECT set_config('synchronous_commit', 'off', true)`
 
-// A table runs the lock's statements. It is a keylock.Server.
+// A table runs the lock's statements. It implements keylock.Server.
 type table struct {
 	pool    *postgres.Pool
 	config  lock.Config
@@ -47,14 +48,14 @@ type table struct {
 
 func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
 	return pgx.NamedArgs{
-		"prefix":   t.config.Prefix,
-		"names":    r.Keys,
-		"owner":    r.Owner,
-		"ttl":      t.config.TTL,
-		"waiter":   r.Waiter,
-		"waiting":  r.Waiting,
-		"mark_ttl": keylock.MarkTTL(t.config.TTL),
-		"since":    pgtype.Timestamptz{Time: r.Since, Valid: !r.Since.IsZero()},
+		"prefix":     t.config.Prefix,
+		"keys":       r.Keys,
+		"owner":      r.Owner,
+		"ttl":        t.config.TTL,
+		"waiter":     r.WaiterID,
+		"will_retry": r.WillRetry,
+		"mark_ttl":   keylock.MarkTTL(t.config.TTL),
+		"since":      pgtype.Timestamptz{Time: r.WaitingSince, Valid: !r.WaitingSince.IsZero()},
 	}
 }
 
@@ -66,29 +67,31 @@ func (t *table) send(ctx context.Context, b *pgx.Batch) error {
 
 // Acquire implements keylock.Server.
 func (t *table) Acquire(ctx context.Context, r keylock.Request) (reply keylock.Reply, err error) {
-	ctx, cancel := t.config.Request(ctx)
+	ctx, cancel := t.config.RequestContext(ctx)
 	defer cancel()
 
 	var b pgx.Batch
 	args := t.arguments(r)
 	b.Queue(acquireSQL, args).QueryRow(func(row pgx.Row) error {
-		return row.Scan(&reply.Won, &reply.Token, &reply.Since, &reply.Expiry, &reply.Holder)
+		return row.Scan(
+			&reply.Acquired, &reply.Token, &reply.WaitingSince, &reply.BlockerExpiresIn, &reply.BlockerOwner,
+		)
 	})
-	if r.Waiting {
+	if r.WillRetry {
 		b.Queue(markSQL, args)
-	} else if !r.Since.IsZero() {
+	} else if !r.WaitingSince.IsZero() {
 		b.Queue(unmarkSQL, args)
 	}
 	if err := t.send(ctx, &b); err != nil {
 		return keylock.Reply{}, err
 	}
-	slices.Sort(reply.Won)
+	slices.Sort(reply.Acquired)
 
-	// Two callers can both find their keys free, and then each win some of them in the unique index.
-	// A waiter must not hold keys while it waits, so it gives them back.
-	if r.Waiting && len(reply.Won) > 0 && len(reply.Won) < len(r.Keys) {
-		reply.Won = nil
-		r.Since = reply.Since
+	// Two callers can both find their keys free, and then each insert some of the rows.
+	// A waiter must not hold keys while it waits, so it releases them.
+	if r.WillRetry && len(reply.Acquired) > 0 && len(reply.Acquired) < len(r.Keys) {
+		reply.Acquired = nil
+		r.WaitingSince = reply.WaitingSince
 		return reply, t.Release(ctx, r)
 	}
 	return reply, nil
@@ -111,16 +114,16 @@ func (t *table) Renew(ctx context.Context, r keylock.Request) error {
 	return nil
 }
 
-// Release implements keylock.Server. It notifies even if it sees no mark, since a mark may be about to commit.
+// Release implements keylock.Server. It always sends a notice, because a waiter's mark may not be committed yet.
 //
-// A failed NOTIFY undoes its transaction, so the release commits first, in the same round trip.
+// A failed NOTIFY would roll back its transaction, so the release commits first, in the same round trip.
 // Waiters who get no notice find the keys free when they next poll.
 func (t *table) Release(ctx context.Context, r keylock.Request) error {
 	var b pgx.Batch
 	args := t.arguments(r)
 	b.Queue(`BEGIN`)
 	b.Queue(releaseSQL, args)
-	if r.Waiting {
+	if r.WillRetry {
 		b.Queue(markSQL, args)
 	} else {
 		b.Queue(unmarkSQL, args)
@@ -145,7 +148,7 @@ func (t *table) Release(ctx context.Context, r keylock.Request) error {
 	return err
 }
 
-// removeExpired deletes what dead owners and waiters have left, under any prefix.
+// removeExpired deletes the expired locks and marks of every prefix.
 func (t *table) removeExpired(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, t.config.TTL)
 	defer cancel()

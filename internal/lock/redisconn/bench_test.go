@@ -18,15 +18,15 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// BenchmarkHandOver has four clients take turns on the same names, with no work between.
-// Beside the time of a turn, it reports how long one server spent in scripts for it, and how many it ran.
+// BenchmarkHandOver has four clients take turns on the same keys, and release them at once. Besides the time of a turn,
+// it reports how many scripts the first server ran for each turn, and how long they took.
 func BenchmarkHandOver(b *testing.B) {
 	var servers []redisconn.Server
 	for _, addr := range stacktest.Redlock(b).Addrs() {
 		servers = append(servers, redisconn.Server{URL: "redis://" + addr})
 	}
 	config := lock.Config{Prefix: "bench", TTL: time.Minute}
-	for _, kind := range []struct {
+	for _, lockType := range []struct {
 		name string
 		open func() (lock.Backend, error)
 	}{
@@ -35,17 +35,19 @@ func BenchmarkHandOver(b *testing.B) {
 		{"redlock", func() (lock.Backend, error) { return redlock.New(servers, config) }},
 	} {
 		for _, count := range []int{1, 16, 128} {
-			b.Run(fmt.Sprint(kind.name, "/", count), func(b *testing.B) { takeTurns(b, config, kind.open, count) })
+			b.Run(fmt.Sprint(lockType.name, "/", count), func(b *testing.B) {
+				takeTurns(b, config, lockType.open, count)
+			})
 		}
 	}
 }
 
 func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, error), count int) {
 	b.Helper()
-	names := make([]string, count)
+	keys := make([]string, count)
 	first := stacktest.Redlock(b)[0].Addr
-	for i := range names {
-		names[i] = fmt.Sprint("product:sku-", i)
+	for i := range keys {
+		keys[i] = fmt.Sprint("product:sku-", i)
 	}
 	stacktest.Must(stack.RedisDo(b.Context(), first, "CONFIG", "RESETSTAT"))(b)
 	var turns atomic.Int64
@@ -55,7 +57,7 @@ func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, erro
 		clients.Go(func() {
 			defer locker.Close()
 			for turns.Add(1) <= int64(b.N) {
-				lease, err := locker.Take(b.Context(), names, 100*time.Millisecond)
+				lease, err := locker.Take(b.Context(), keys, 100*time.Millisecond)
 				if err == nil {
 					err = lease.Release()
 				}

@@ -1,5 +1,6 @@
-// Package redisconn is the connection that the three locks on Redis share: a
-// single server, Sentinel or Cluster, TLS, the subscription that wakes waiters, and the probe.
+// Package redisconn provides the Redis connection that redislock, redisfair and redlock share. It supports a single
+// server, Sentinel and Cluster, with or without TLS. It also maintains the subscription that wakes waiters, and
+// implements their health check.
 package redisconn
 
 import (
@@ -20,22 +21,23 @@ type Conn struct {
 	config    lock.Config
 	keyPrefix string // begins every Redis key and channel
 
-	// refusal is the permission error with which the server refused the subscription. A subscription clears it.
-	refusal   atomic.Pointer[error]
-	open      context.Context // ends at Close
-	close     context.CancelFunc
-	listening sync.WaitGroup
+	// subscribeErr is the permission error of the latest attempt to subscribe, which Ping reports. A successful
+	// subscription clears it.
+	subscribeErr atomic.Pointer[error]
+	lifetime     context.Context // ends at Close
+	markClosed   context.CancelFunc
+	listening    sync.WaitGroup
 }
 
 // Open returns a Conn that connects on first use, so that the service can start while Redis is unreachable.
 func Open(server Server, config lock.Config) (*Conn, error) {
 	c := &Conn{config: config, keyPrefix: fmt.Sprintf("%s:{%[1]s}:", config.Prefix)}
-	client, err := server.connect(c.ioTimeout())
+	client, err := server.newClient(c.ioTimeout())
 	if err != nil {
 		return nil, err
 	}
 	c.client = client
-	c.open, c.close = context.WithCancel(context.Background())
+	c.lifetime, c.markClosed = context.WithCancel(context.Background())
 	return c, nil
 }
 
@@ -45,10 +47,10 @@ func Open(server Server, config lock.Config) (*Conn, error) {
 // So a Cluster gives the locks failover, but no more capacity.
 func (c *Conn) Key(name string) string { return c.keyPrefix + name }
 
-// Counter is the Redis key from which fencing tokens are drawn.
-func (c *Conn) Counter() string { return c.Key("token") }
+// CounterKey returns the Redis key of the counter that generates fencing tokens.
+func (c *Conn) CounterKey() string { return c.Key("token") }
 
-// Addr is the address of a single server, and empty for a Cluster.
+// Addr returns the address of a single server, or "" for a Cluster.
 func (c *Conn) Addr() string {
 	if client, ok := c.client.(*redis.Client); ok {
 		return client.Options().Addr
@@ -56,36 +58,36 @@ func (c *Conn) Addr() string {
 	return ""
 }
 
-// ioTimeout is how long a server may take to connect or answer before the connection is given up.
+// ioTimeout is how long a server may take to connect or answer before the client closes the connection.
 // It is short enough to find the next master and renew there before a lease ends.
 func (c *Conn) ioTimeout() time.Duration {
 	return min(max(c.config.TTL/5, 250*time.Millisecond), 5*time.Second)
 }
 
-// Run runs a script, and loads it if the server does not have it. go-redis
-// resends after a lost reply, so a script must be harmless when it runs twice.
-func (c *Conn) Run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
+// RunScript runs a script, and loads it if the server does not have it. The script must be idempotent, because go-redis
+// resends it after a lost reply.
+func (c *Conn) RunScript(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
 	result := script.Run(ctx, c.client, keys, args...)
 	if result.Err() != nil {
-		c.findMaster(ctx)
+		c.refreshClusterState(ctx)
 	}
 	return result
 }
 
-// findMaster makes a Cluster's client look up again which master has the locks. After a timeout, go-redis would
-// keep using the same master for a minute, because only a live master can answer that it has been replaced.
-func (c *Conn) findMaster(ctx context.Context) {
+// refreshClusterState makes a Cluster's client look up again which master has the locks. go-redis does that by itself
+// only when a node redirects it, which a dead master cannot do, or else after a minute.
+func (c *Conn) refreshClusterState(ctx context.Context) {
 	if cluster, ok := c.client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(ctx)
 	}
 }
 
-// Forget deletes the prefix's counter. Everything else on the server expires by itself.
-func (c *Conn) Forget(ctx context.Context) error { return c.client.Del(ctx, c.Counter()).Err() }
+// DeletePrefixData deletes the token counter of Config.Prefix. All other Redis keys expire by themselves.
+func (c *Conn) Forget(ctx context.Context) error { return c.client.Del(ctx, c.CounterKey()).Err() }
 
 // Close disconnects.
 func (c *Conn) Close() error {
-	c.close()
+	c.markClosed()
 	defer c.listening.Wait()
 	return c.client.Close()
 }

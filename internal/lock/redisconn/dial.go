@@ -9,24 +9,24 @@ import (
 	"time"
 )
 
-// A dialer connects to the servers that a URL names, and to the further servers that Sentinel or Cluster announces.
+// A dialer connects to the servers that a URL names, and to the other servers that Sentinel or Cluster announces.
 type dialer struct {
-	timeout time.Duration
-	secure  *tls.Config // nil without TLS
-	hosts   []string    // the hosts that the URL names
+	timeout   time.Duration
+	tlsConfig *tls.Config // nil without TLS
+	hosts     []string    // the hosts that the URL names
 }
 
-// dialer returns a dialer for the TLS settings and the addresses that go-redis has read from the URL.
-func (s Server) dialer(secure *tls.Config, timeout time.Duration, addrs ...string) (*dialer, error) {
+// newDialer returns a dialer for the TLS settings and the addresses that go-redis has read from the URL.
+func (s Server) newDialer(tlsConfig *tls.Config, timeout time.Duration, addrs ...string) (*dialer, error) {
 	if s.TLS != nil {
-		if secure == nil {
+		if tlsConfig == nil {
 			return nil, errors.New("must start with rediss:// when TLS files are given")
 		}
-		secure.RootCAs, secure.Certificates = s.TLS.RootCAs, s.TLS.Certificates
+		tlsConfig.RootCAs, tlsConfig.Certificates = s.TLS.RootCAs, s.TLS.Certificates
 	}
-	d := &dialer{timeout: max(timeout, 0), secure: secure}
+	d := &dialer{timeout: max(timeout, 0), tlsConfig: tlsConfig}
 	for _, addr := range addrs {
-		if host, _, err := net.SplitHostPort(addr); err == nil { // a Unix socket has none
+		if host, _, err := net.SplitHostPort(addr); err == nil { // The address of a Unix socket has no host.
 			d.hosts = append(d.hosts, host)
 		}
 	}
@@ -37,11 +37,11 @@ func (s Server) dialer(secure *tls.Config, timeout time.Duration, addrs ...strin
 // Sentinels and Cluster nodes usually announce IP addresses, but their certificates have the service's name.
 func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	plain := &net.Dialer{Timeout: d.timeout}
-	if d.secure == nil {
+	if d.tlsConfig == nil {
 		return plain.DialContext(ctx, network, addr)
 	}
 	dialTLS := func(name string) (net.Conn, error) {
-		config := d.secure.Clone()
+		config := d.tlsConfig.Clone()
 		config.ServerName = name
 		return (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, network, addr)
 	}

@@ -21,40 +21,41 @@ const resubscribePause = 100 * time.Millisecond
 // It calls onSubscribe whenever a subscription begins, since earlier messages may have been lost.
 func (c *Conn) Listen(channel string, onMessage func(message string), onSubscribe func()) {
 	c.listening.Go(func() {
-		for c.open.Err() == nil {
-			err := c.subscribe(c.open, channel, onMessage, onSubscribe)
+		for c.lifetime.Err() == nil {
+			err := c.subscribe(c.lifetime, channel, onMessage, onSubscribe)
 			if redis.IsPermissionError(err) {
-				c.refusal.Store(new(fmt.Errorf("subscribing: %w", err)))
+				c.subscribeErr.Store(new(fmt.Errorf("subscribing: %w", err)))
 			}
-			c.findMaster(c.open)
-			clock.Sleep(c.open, resubscribePause)
+			c.refreshClusterState(c.lifetime)
+			clock.Sleep(c.lifetime, resubscribePause)
 		}
 	})
 }
 
-// subscribe returns when its subscription can no longer be trusted.
+// subscribe subscribes to channel and relays its messages. It returns when the subscription fails.
 //
-// A quiet subscription is tested by publishing an empty message from a script, as a release does. PING would not do:
-// a master that has been replaced may still answer PING, though no release will ever reach it.
+// When no message has arrived for a while, subscribe tests the subscription with an echo: it publishes an empty message
+// from a script, as a release does, and expects to receive it. PING is not enough, because a master that has been
+// replaced may still answer PING although no release will ever reach it.
 func (c *Conn) subscribe(ctx context.Context, channel string, onMessage func(string), onSubscribe func()) error {
 	sub := c.client.Subscribe(ctx, channel)
 	defer sub.Close()
 	stopClosing := context.AfterFunc(ctx, func() { _ = sub.Close() })
 	defer stopClosing()
 
-	quiet := max(c.config.TTL/5, c.ioTimeout())
-	replyDue := true // The server owes the subscription's confirmation, or later an echo.
+	idleTimeout := max(c.config.TTL/5, c.ioTimeout())
+	expectsReply := true // The confirmation of the subscription is expected first, and later each echo.
 	for {
-		limit := quiet
-		if replyDue {
-			limit = c.ioTimeout()
+		timeout := idleTimeout
+		if expectsReply {
+			timeout = c.ioTimeout()
 		}
-		event, err := sub.ReceiveTimeout(ctx, limit)
-		if errors.Is(err, os.ErrDeadlineExceeded) && !replyDue {
+		event, err := sub.ReceiveTimeout(ctx, timeout)
+		if errors.Is(err, os.ErrDeadlineExceeded) && !expectsReply {
 			err = c.echo(ctx, channel)
-			replyDue = true
+			expectsReply = true
 		} else {
-			replyDue = false
+			expectsReply = false
 		}
 		if err != nil {
 			return err
@@ -64,7 +65,7 @@ func (c *Conn) subscribe(ctx context.Context, channel string, onMessage func(str
 		case *redis.Message:
 			onMessage(event.Payload)
 		case *redis.Subscription:
-			c.refusal.Store(nil)
+			c.subscribeErr.Store(nil)
 			onSubscribe()
 		}
 	}
@@ -73,5 +74,5 @@ func (c *Conn) subscribe(ctx context.Context, channel string, onMessage func(str
 func (c *Conn) echo(ctx context.Context, channel string) error {
 	ctx, cancel := context.WithTimeout(ctx, c.ioTimeout())
 	defer cancel()
-	return c.Run(ctx, echoScript, []string{c.Counter()}, channel).Err()
+	return c.RunScript(ctx, echoScript, []string{c.CounterKey()}, channel).Err()
 }

@@ -16,14 +16,15 @@ var (
 	probeScript = redis.NewScript(probeSource)
 )
 
-// Ping reports whether a lock can be taken now. It takes one round trip, so it also measures the latency to the server.
+// Ping returns an error if a lock could not be acquired now.
+// It takes one round trip, so a caller can also use it to measure the latency to the server.
 //
 // The PING command is not enough: PING succeeds on a Redis that is full or read-only, or whose ACL lacks a command.
 func (c *Conn) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.config.RequestTimeout())
 	defer cancel()
 	scratch := []string{c.Key("probe")}
-	// The probe runs both ways, because the locks use EVALSHA normally and EVAL after the server has restarted.
+	// Test both commands, because the locks normally use EVALSHA, but need EVAL when the server has lost its scripts.
 	_, err := c.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		probeScript.Eval(ctx, pipe, scratch)
 		probeScript.EvalSha(ctx, pipe, scratch)
@@ -37,11 +38,11 @@ func (c *Conn) Ping(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		c.findMaster(ctx)
+		c.refreshClusterState(ctx)
 		return err
 	}
-	if refusal := c.refusal.Load(); refusal != nil {
-		return *refusal
+	if subscribeErr := c.subscribeErr.Load(); subscribeErr != nil {
+		return *subscribeErr
 	}
 	return nil
 }

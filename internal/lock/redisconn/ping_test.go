@@ -23,13 +23,13 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-// A pair is the plain lock and the fair lock on one server. Most tests try them both.
-type pair [2]*lock.Locker
+// A lockerPair has a redislock and a redisfair Locker on one server, in that order. Most tests use both.
+type lockerPair [2]*lock.Locker
 
-func newLockers(t *testing.T, server redisconn.Server, ttl time.Duration) pair {
+func newLockers(t *testing.T, server redisconn.Server, ttl time.Duration) lockerPair {
 	t.Helper()
 	config := lock.Config{Prefix: "shop", TTL: ttl}
-	var both pair
+	var both lockerPair
 	plain := stacktest.Must(redislock.New(server, config))(t)
 	fair := stacktest.Must(redisfair.New(server, config))(t)
 	for i, backend := range []lock.Backend{plain, fair} {
@@ -39,28 +39,29 @@ func newLockers(t *testing.T, server redisconn.Server, ttl time.Duration) pair {
 	return both
 }
 
-func patient(t *testing.T) context.Context {
+func testContext(t *testing.T) context.Context {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-func awaitReady(t *testing.T, lockers pair) {
+func awaitReady(t *testing.T, lockers lockerPair) {
 	t.Helper()
 	for _, locker := range lockers {
-		stacktest.Check(t, stack.Await(patient(t), "Ping to pass", locker.Ping))
+		stacktest.Check(t, stack.Await(testContext(t), "Ping to pass", locker.Ping))
 	}
 }
 
-// handOver makes each locker of a hold two keys while its counterpart in b waits, and fails unless b then gets them.
-func handOver(t *testing.T, a, b pair) {
+// checkHandOver makes each of holders lock two keys while its counterpart in waiters waits for them.
+// It fails the test unless the waiter acquires the keys after their release.
+func checkHandOver(t *testing.T, holders, waiters lockerPair) {
 	t.Helper()
-	for i := range a {
-		held := stacktest.Must(a[i].Take(patient(t), []string{"x", "y"}, lock.Forever))(t)
+	for i := range holders {
+		held := stacktest.Must(holders[i].Take(testContext(t), []string{"x", "y"}, lock.Forever))(t)
 		released := make(chan error, 1)
 		time.AfterFunc(100*time.Millisecond, func() { released <- held.Release() })
-		next := stacktest.Must(b[i].Take(patient(t), []string{"y", "x"}, lock.Forever))(t)
+		next := stacktest.Must(waiters[i].Take(testContext(t), []string{"y", "x"}, lock.Forever))(t)
 		stacktest.Check(t, <-released)
 		stacktest.Check(t, next.Release())
 	}
@@ -68,7 +69,7 @@ func handOver(t *testing.T, a, b pair) {
 
 func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ name, fault, fix, says string }{
+	for _, c := range []struct{ name, fault, fix, wantErr string }{
 		{"full", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "OOM"},
 		{"replica", "REPLICAOF 127.0.0.1 MASTER", "REPLICAOF NO ONE", "READONLY"},
 		{"short of replicas", "CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0", "NOREPLICAS"},
@@ -76,23 +77,23 @@ func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
-			locker := newLockers(t, redisconn.Server{URL: "redis://" + server.Addr}, time.Minute)
-			awaitReady(t, locker)
+			lockers := newLockers(t, redisconn.Server{URL: "redis://" + server.Addr}, time.Minute)
+			awaitReady(t, lockers)
 			if keys := redistest.Do(t, server, "KEYS", "*"); keys != "[]" {
 				t.Errorf("Ping left %s", keys)
 			}
 			master := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 			redistest.Do(t, server, strings.Fields(strings.Replace(c.fault, "MASTER", portOf(master.Addr), 1))...)
-			_, plain := locker[0].Acquire(patient(t), "a")
-			_, fair := locker[1].Acquire(patient(t), "a")
-			for _, err := range []error{plain, fair, locker[0].Ping(patient(t))} {
-				if err == nil || !strings.Contains(err.Error(), c.says) {
-					t.Errorf("got %v, want %s", err, c.says)
+			_, plain := lockers[0].Acquire(testContext(t), "a")
+			_, fair := lockers[1].Acquire(testContext(t), "a")
+			for _, err := range []error{plain, fair, lockers[0].Ping(testContext(t))} {
+				if err == nil || !strings.Contains(err.Error(), c.wantErr) {
+					t.Errorf("got %v, want %s", err, c.wantErr)
 				}
 			}
 			redistest.Do(t, server, strings.Fields(c.fix)...)
-			awaitReady(t, locker)
-			handOver(t, locker, locker)
+			awaitReady(t, lockers)
+			checkHandOver(t, lockers, lockers)
 		})
 	}
 }
@@ -105,30 +106,31 @@ func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
 	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 	rules := redistest.DocumentedACL(t)
 	url := redisconn.Server{URL: "redis://shop:secret@" + server.Addr}
-	// One server needs no command of a Cluster's. resetchannels grants nothing, and has a test of its own.
+	// Only a Cluster needs the cluster commands. resetchannels grants nothing, and TestTheDocumentedACLsSuitRedis62
+	// covers it.
 	rules = slices.DeleteFunc(rules, func(rule string) bool {
 		return strings.HasPrefix(rule, "+cluster") || rule == "resetchannels"
 	})
 	for i, rule := range rules {
 		t.Run("without "+rule, func(t *testing.T) {
 			redistest.AllowUser(t, slices.Delete(slices.Clone(rules), i, i+1), server)
-			locker := newLockers(t, url, time.Minute)
+			lockers := newLockers(t, url, time.Minute)
 			stacktest.Eventually(t, "Ping fails", func() bool {
-				return locker[0].Ping(patient(t)) != nil && locker[1].Ping(patient(t)) != nil
+				return lockers[0].Ping(testContext(t)) != nil && lockers[1].Ping(testContext(t)) != nil
 			})
 			redistest.AllowUser(t, rules, server)
-			awaitReady(t, locker)
-			handOver(t, locker, locker)
+			awaitReady(t, lockers)
+			checkHandOver(t, lockers, lockers)
 		})
 	}
 }
 
-func TestLocksOutliveTheScriptCache(t *testing.T) {
+func TestLocksWorkAfterScriptFlush(t *testing.T) {
 	t.Parallel()
-	own := stacktest.New(t)
+	testStack := stacktest.New(t)
 	for mode, nodes := range map[redisconn.Mode]stack.Group{
-		redisconn.Single:  stacktest.Must(own.RedisNodes(t.Context(), 1))(t),
-		redisconn.Cluster: stacktest.Must(stacktest.RedisCluster(t.Context(), own, nil))(t),
+		redisconn.Single:  stacktest.Must(testStack.RedisNodes(t.Context(), 1))(t),
+		redisconn.Cluster: stacktest.Must(stacktest.RedisCluster(t.Context(), testStack, nil))(t),
 	} {
 		redistest.AllowUser(t, redistest.DocumentedACL(t), nodes...)
 		lockers := newLockers(t, redisconn.Server{URL: "redis://shop:secret@" + nodes[0].Addr, Mode: mode}, time.Minute)
@@ -138,14 +140,14 @@ func TestLocksOutliveTheScriptCache(t *testing.T) {
 			}
 		}
 		for _, locker := range slices.Concat(lockers[:], lockers[:]) {
-			held := stacktest.Must(locker.Take(patient(t), []string{"x", "y"}, 0))(t)
+			held := stacktest.Must(locker.Take(testContext(t), []string{"x", "y"}, 0))(t)
 			if len(held.Tokens()) != 2 {
-				t.Fatalf("%s: a try won %v", mode, held.Tokens())
+				t.Fatalf("%s: a try acquired %v", mode, held.Tokens())
 			}
 			flush()
 			stacktest.Check(t, held.Release())
 			flush()
 		}
-		stacktest.Check(t, lockers[0].Ping(patient(t)))
+		stacktest.Check(t, lockers[0].Ping(testContext(t)))
 	}
 }

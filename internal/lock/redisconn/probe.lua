@@ -1,7 +1,7 @@
--- Runs every command that the locks need, and leaves nothing.
+-- The health check of Conn.Ping. It runs every command that the locks' scripts need, on a key that it then deletes.
 local scratch = KEYS[1]
-redis.call('TIME') -- Redis 4 refuses a write after TIME, which the locks' scripts need
-redis.call('SET', scratch, 0, 'PX', 1000) -- the first write is the one that a full Redis refuses
+redis.call('TIME') -- The locks' scripts write after TIME, which Redis 4 refuses.
+redis.call('SET', scratch, 0, 'PX', 1000) -- A Redis that is out of memory checks only a script's first write.
 redis.call('INCR', scratch)
 redis.call('MGET', scratch)
 redis.call('PTTL', scratch)

@@ -12,16 +12,16 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-func TestSentinelTakesTheDocumentedACL(t *testing.T) {
+func TestSentinelAcceptsTheDocumentedACL(t *testing.T) {
 	t.Parallel()
-	own := stacktest.New(t)
-	master := stacktest.Must(own.Redis(t.Context()))(t)
+	testStack := stacktest.New(t)
+	master := stacktest.Must(testStack.Redis(t.Context()))(t)
 	redistest.AllowUser(t, redistest.DocumentedACL(t), master)
-	monitor := stacktest.Must(own.RedisMonitor(t.Context(), master, documentedSentinelUser(t)))(t)
+	monitor := stacktest.Must(testStack.RedisMonitor(t.Context(), master, documentedSentinelUser(t)))(t)
 
 	url := "redis://shop:secret@" + monitor.Addr + "?master_name=shop"
 	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
-	handOver(t, newLockers(t, server, time.Hour), newLockers(t, server, time.Hour))
+	checkHandOver(t, newLockers(t, server, time.Hour), newLockers(t, server, time.Hour))
 	stacktest.Eventually(t, "the user listens for a new master", func() bool {
 		return regexp.MustCompile(` sub=2 .* user=shop\b`).MatchString(redistest.Do(t, monitor, "CLIENT", "LIST"))
 	})
@@ -30,14 +30,14 @@ func TestSentinelTakesTheDocumentedACL(t *testing.T) {
 	}
 }
 
-// A new user of Redis 6.2 has all channels, and may be given no pattern beside them.
-// This setting makes Redis 7 do the same.
+// In Redis 6.2, a new user may use all channels, and adding a channel pattern is an error unless resetchannels comes
+// first. The setting acl-pubsub-default makes Redis 7 behave the same way.
 func TestTheDocumentedACLsSuitRedis62(t *testing.T) {
 	t.Parallel()
-	own := stacktest.New(t)
-	master := stacktest.Must(own.Redis(t.Context(), "--acl-pubsub-default", "allchannels"))(t)
+	testStack := stacktest.New(t)
+	master := stacktest.Must(testStack.Redis(t.Context(), "--acl-pubsub-default", "allchannels"))(t)
 	redistest.Do(t, master, append([]string{"ACL", "SETUSER", "shop"}, redistest.DocumentedACL(t)...)...)
-	stacktest.Must(own.RedisMonitor(t.Context(), master, "acl-pubsub-default allchannels",
+	stacktest.Must(testStack.RedisMonitor(t.Context(), master, "acl-pubsub-default allchannels",
 		documentedSentinelUser(t)))(t)
 }
 

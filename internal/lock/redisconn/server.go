@@ -23,39 +23,40 @@ const (
 
 // A Server says how to reach one Redis deployment.
 type Server struct {
-	// URL is read by go-redis, credentials included.
+	// URL has the format that go-redis parses, and may include credentials.
 	URL  string
 	Mode Mode
 	// TLS, if set, gives the roots and client certificate for a rediss:// URL.
 	TLS *tls.Config
 }
 
-const retryPause = 20 * time.Millisecond
+const maxRetryBackoff = 20 * time.Millisecond
 
-// connect returns a client with go-redis's defaults overridden. Those defaults ignore deadlines, redial a dead node
-// for 0.4 s, and keep a possibly silent connection for half an hour. Timeouts in the URL take precedence.
-func (s Server) connect(ioTimeout time.Duration) (redis.UniversalClient, error) {
+// newClient returns a client that fails faster than go-redis's defaults allow. By default, go-redis ignores a context's
+// deadline, redials a dead node for 0.4 s, and keeps an idle connection for half an hour. A timeout in the URL takes
+// precedence over ioTimeout, with the exception that newSentinelClient describes.
+func (s Server) newClient(ioTimeout time.Duration) (redis.UniversalClient, error) {
 	s.URL = strings.TrimSpace(s.URL)
 	switch s.Mode {
 	case Sentinel:
-		return s.connectSentinel(ioTimeout)
+		return s.newSentinelClient(ioTimeout)
 	case Cluster:
-		return s.connectCluster(ioTimeout)
+		return s.newClusterClient(ioTimeout)
 	default:
-		return s.connectSingle(ioTimeout)
+		return s.newSingleClient(ioTimeout)
 	}
 }
 
-// idleTimeout is how long a pooled connection may go unused.
-// Dead connections are discovered one at a time, and this timeout limits the time that the discovery wastes.
-func idleTimeout(ioTimeout time.Duration) time.Duration { return 5 * ioTimeout }
+// maxIdleTime is how long a pooled connection may stay unused. After a network failure, each dead connection in the
+// pool costs one request a timeout. Closing idle connections limits how long that can go on.
+func maxIdleTime(ioTimeout time.Duration) time.Duration { return 5 * ioTimeout }
 
-func (s Server) connectSingle(ioTimeout time.Duration) (redis.UniversalClient, error) {
+func (s Server) newSingleClient(ioTimeout time.Duration) (redis.UniversalClient, error) {
 	o, err := redis.ParseURL(s.URL)
 	if err != nil {
-		return nil, s.badURL(err)
+		return nil, s.explainURLError(err)
 	}
-	d, err := s.dialer(o.TLSConfig, cmp.Or(o.DialTimeout, ioTimeout), o.Addr)
+	d, err := s.newDialer(o.TLSConfig, cmp.Or(o.DialTimeout, ioTimeout), o.Addr)
 	if err != nil {
 		return nil, err
 	}
@@ -64,17 +65,17 @@ func (s Server) connectSingle(ioTimeout time.Duration) (redis.UniversalClient, e
 	o.DialerRetries = 1
 	o.ContextTimeoutEnabled = true
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, ioTimeout)
-	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
-	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryPause)
+	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, maxIdleTime(ioTimeout))
+	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, maxRetryBackoff)
 	return redis.NewClient(o), nil
 }
 
-func (s Server) connectCluster(ioTimeout time.Duration) (redis.UniversalClient, error) {
+func (s Server) newClusterClient(ioTimeout time.Duration) (redis.UniversalClient, error) {
 	o, err := redis.ParseClusterURL(s.URL)
 	if err != nil {
-		return nil, s.badURL(err)
+		return nil, s.explainURLError(err)
 	}
-	d, err := s.dialer(o.TLSConfig, cmp.Or(o.DialTimeout, ioTimeout), o.Addrs...)
+	d, err := s.newDialer(o.TLSConfig, cmp.Or(o.DialTimeout, ioTimeout), o.Addrs...)
 	if err != nil {
 		return nil, err
 	}
@@ -83,22 +84,22 @@ func (s Server) connectCluster(ioTimeout time.Duration) (redis.UniversalClient, 
 	o.DialerRetries = 1
 	o.ContextTimeoutEnabled = true
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, ioTimeout)
-	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
-	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryPause)
+	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, maxIdleTime(ioTimeout))
+	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, maxRetryBackoff)
 	return redis.NewClusterClient(o), nil
 }
 
-func (s Server) connectSentinel(ioTimeout time.Duration) (redis.UniversalClient, error) {
+func (s Server) newSentinelClient(ioTimeout time.Duration) (redis.UniversalClient, error) {
 	o, err := redis.ParseFailoverURL(s.URL)
 	switch {
 	case err != nil:
-		return nil, s.badURL(err)
+		return nil, s.explainURLError(err)
 	case o.MasterName == "":
 		return nil, errors.New("needs ?master_name= in Sentinel mode")
 	case o.RouteByLatency || o.RouteRandomly || o.ReplicaOnly:
 		return nil, errors.New("must not route to replicas, which cannot take a lock")
 	}
-	d, err := s.dialer(o.TLSConfig, cmp.Or(o.DialTimeout, ioTimeout), o.SentinelAddrs...)
+	d, err := s.newDialer(o.TLSConfig, cmp.Or(o.DialTimeout, ioTimeout), o.SentinelAddrs...)
 	if err != nil {
 		return nil, err
 	}
@@ -107,42 +108,45 @@ func (s Server) connectSentinel(ioTimeout time.Duration) (redis.UniversalClient,
 	o.DialerRetries = 1
 	o.ContextTimeoutEnabled = true
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, ioTimeout)
-	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, idleTimeout(ioTimeout))
-	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryPause)
+	o.ConnMaxIdleTime = cmp.Or(o.ConnMaxIdleTime, maxIdleTime(ioTimeout))
+	o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, maxRetryBackoff)
 
-	// In go-redis, a dial includes asking a Sentinel for the master. go-redis drops a silent Sentinel only after
-	// asking it twice, each time with all its resends, and never if the dial times out first.
-	// So resends are off, and the dial gets a long timeout.
+	// In go-redis, a dial includes asking a Sentinel for the master's address. go-redis moves on from an unresponsive
+	// Sentinel only after two such requests have failed, each with all its retries, and never if the dial times out
+	// first. So retries are turned off, and the dial as a whole gets a long timeout. A dial_timeout in the URL is
+	// applied only by the dialer above, to each connection.
 	o.MaxRetries = cmp.Or(o.MaxRetries, -1)
 	o.DialTimeout = 10 * ioTimeout
 
 	if o.SentinelPassword != "" && o.Username == "" && o.Password == "" {
-		offerCredentialsToAll(o)
+		authenticateEveryConnection(o)
 	}
 	return redis.NewFailoverClient(o), nil
 }
 
-// offerCredentialsToAll lets the URL's user:password@ be the master's, the Sentinels' or both.
-// go-redis would give the credentials to the Sentinels alone, and fail on a Sentinel that needs none.
-func offerCredentialsToAll(o *redis.FailoverOptions) {
+// authenticateEveryConnection sends the URL's user and password to both the Sentinels and the master, and ignores a
+// refusal by a server that needs no password. By default, go-redis would send them to the Sentinels alone, and would
+// fail on a Sentinel that needs none.
+func authenticateEveryConnection(o *redis.FailoverOptions) {
 	user, password := o.SentinelUsername, o.SentinelPassword
 	o.SentinelUsername, o.SentinelPassword = "", ""
 
-	// OnConnect also sends the client's name and the database, because go-redis would send them before the password.
+	// go-redis would send the client's name and select the database before OnConnect has authenticated. So OnConnect
+	// does both instead.
 	name := o.ClientName
 	db := o.DB
 	o.ClientName = ""
 	o.DB = 0
 
 	o.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
-		var refusal error
+		var authErr error
 		if user == "" {
-			refusal = conn.Auth(ctx, password).Err()
+			authErr = conn.Auth(ctx, password).Err()
 		} else {
-			refusal = conn.AuthACL(ctx, user, password).Err()
+			authErr = conn.AuthACL(ctx, user, password).Err()
 		}
-		if refusal != nil && conn.Ping(ctx).Err() != nil { // A server that needs no password still answers PING.
-			return refusal
+		if authErr != nil && conn.Ping(ctx).Err() != nil { // A server that needs no password still answers PING.
+			return authErr
 		}
 		if name != "" {
 			if err := conn.ClientSetName(ctx, name).Err(); err != nil {
@@ -160,16 +164,16 @@ func offerCredentialsToAll(o *redis.FailoverOptions) {
 	}
 }
 
-// badURL explains a URL that could not be parsed. It drops the parser's message wherever that could quote a password.
-// For example, the part of a password after an unencoded & would be quoted as an unknown option.
-func (s Server) badURL(err error) error {
-	options, unknown := strings.CutPrefix(err.Error(), "redis: unexpected option")
+// explainURLError explains why the URL could not be parsed. It drops the parser's message wherever that could quote a
+// password. For example, the part of a password after an unencoded & would be quoted as an unknown option.
+func (s Server) explainURLError(err error) error {
+	options, isUnknownOption := strings.CutPrefix(err.Error(), "redis: unexpected option")
 	switch {
-	case unknown && strings.Contains(options, "master_name"):
+	case isUnknownOption && strings.Contains(options, "master_name"):
 		return errors.New("has ?master_name=, which needs REDIS_MODE=sentinel")
-	case unknown && !strings.Contains(s.URL, "password="):
+	case isUnknownOption && !strings.Contains(s.URL, "password="):
 		return err
-	case unknown:
+	case isUnknownOption:
 		return errors.New("has an unknown option, or a password whose special characters are not percent-encoded")
 	}
 	return errors.New("must look like redis://[user:password@]host:6379 or rediss://..., " +

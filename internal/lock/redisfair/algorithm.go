@@ -1,9 +1,9 @@
-// Package redisfair is the fair lock on one Redis: a queue of waiters with deadlines, served in order.
+// Package redisfair implements a fair lock on one Redis: a queue of waiters with deadlines, served in order.
 //
 // Exclusion: each lock key has a queue of attempts, and the first attempt in the queue holds the lock.
 // One script joins the queues of all an attempt's keys. Any two attempts therefore have the same order in every
 // queue, and cannot deadlock. An attempt has a deadline by the server's clock, after which any other attempt
-// may remove it. So dead waiters block a queue for one TTL, however many of them there are.
+// may remove it. The deadlines run concurrently, so any number of dead waiters block a queue for one TTL in total.
 //
 // Fencing token: INCR of one counter, as the attempt joins.
 //
@@ -24,47 +24,49 @@ import (
 func (a *attempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
 	began := time.Now()
 	ttl := a.config.TTL
-	handedOver := a.inboxes.open(a.owner)
+	inbox := a.inboxes.open(a.owner)
 	defer a.inboxes.close(a.owner)
 
-	for left := timeout; left > 0; left = timeout - time.Since(began) {
-		r, err := a.request(ctx, modeWait)
-		if err != nil || len(r.won) == len(a.keys) {
+	for timeLeft := timeout; timeLeft > 0; timeLeft = timeout - time.Since(began) {
+		r, err := a.runAcquireWithTimeout(ctx, modeWaitForAll)
+		if err != nil || len(r.acquired) == len(a.keys) {
 			return a.grant(r), err
 		}
 
-		// Even without a message, a waiter must ask again to extend its deadline and to remove dead attempts ahead.
-		pause := min(left, ttl/3, r.expiry) - time.Since(r.sent)
+		// Even if no message arrives, the waiter must run the script again, to extend its own deadline and to remove
+		// expired attempts ahead of it.
+		delay := min(timeLeft, ttl/3, r.blockerExpiresIn) - time.Since(r.sentAt)
 		select {
-		case token := <-handedOver:
-			// The lease began at the last request. If that request is old, the loop asks again for a full TTL.
-			if token == r.token && time.Since(r.sent) < ttl/10 {
-				r.won = a.keys
+		case token := <-inbox:
+			// The lease started with the last request, which set the attempt's deadline. If that request is old, the
+			// loop sends another one, so that the lease has almost its whole TTL left.
+			if token == r.token && time.Since(r.sentAt) < ttl/10 {
+				r.acquired = a.keys
 				return a.grant(r), nil
 			}
-		case <-time.After(pause):
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return lock.Grant{}, ctx.Err()
 		}
 	}
 
-	r, err := a.request(ctx, modeTake)
+	r, err := a.runAcquireWithTimeout(ctx, modeTakeFree)
 	return a.grant(r), err
 }
 
 // Renew extends the attempt's deadline, if the attempt is still first in its queues.
 func (a *attempt) Renew(ctx context.Context) error {
-	r, err := a.run(ctx, modeKeep)
-	if err == nil && len(r.won) < len(a.keys) {
+	r, err := a.runAcquire(ctx, modeKeepHeld)
+	if err == nil && len(r.acquired) < len(a.keys) {
 		return lock.ErrLost
 	}
 	return err
 }
 
-// Leave takes the attempt out of its queues. It wakes only the waiters who are then first in all their queues.
-func (a *attempt) Leave(ctx context.Context) error {
-	if !a.queued {
+// Release removes the attempt from its queues. It wakes only the waiters who are then first in all their queues.
+func (a *attempt) Release(ctx context.Context) error {
+	if !a.mayBeQueued {
 		return nil
 	}
-	return a.Run(ctx, releaseScript, []string{a.queues}, a.owner, a.channels).Err()
+	return a.RunScript(ctx, releaseScript, []string{a.queuesKey}, a.owner, a.channelPrefix).Err()
 }

@@ -5,15 +5,15 @@ import (
 	"shop/internal/lock/redisconn"
 )
 
-// Lock is a lock.Backend.
+// Lock implements lock.Backend.
 type Lock struct {
 	*redisconn.Conn
-	config  lock.Config
-	owners  *lock.Owners
-	inboxes inboxes
+	config   lock.Config
+	ownerIDs *lock.OwnerIDs
+	inboxes  inboxes
 
-	queues   string // the Redis key of the hash that has all the queues
-	channels string // the prefix of the wake-up channels; a client's channel is this prefix and the client's id
+	queuesKey     string // the Redis key of the hash that has all the queues
+	channelPrefix string // the prefix of the wake-up channels; a client's channel is this prefix and the client's id
 }
 
 // New returns a Lock for server. It fails only if a setting is invalid.
@@ -23,31 +23,32 @@ func New(server redisconn.Server, config lock.Config) (*Lock, error) {
 		return nil, err
 	}
 	l := &Lock{
-		Conn:     conn,
-		config:   config,
-		owners:   lock.NewOwners(),
-		queues:   conn.Key("queues"),
-		channels: conn.Key("wake:"),
+		Conn:          conn,
+		config:        config,
+		ownerIDs:      lock.NewOwnerIDs(),
+		queuesKey:     conn.Key("queues"),
+		channelPrefix: conn.Key("wake:"),
 	}
-	conn.Listen(l.channels+l.owners.Client, l.inboxes.deliver, l.inboxes.wakeAll)
+	conn.Listen(l.channelPrefix+l.ownerIDs.ClientID, l.inboxes.deliver, l.inboxes.wakeAll)
 	return l, nil
 }
 
-// Contender implements lock.Backend.
-func (l *Lock) Contender(keys []string) lock.Contender {
-	return &attempt{Lock: l, owner: l.owners.Next(), keys: keys}
+// NewAttempt implements lock.Backend.
+func (l *Lock) NewAttempt(keys []string) lock.Attempt {
+	return &attempt{Lock: l, owner: l.ownerIDs.Next(), keys: keys}
 }
 
+// An attempt implements lock.Attempt.
 type attempt struct {
 	*Lock
 	owner string
-	keys  []string // the keys that were asked for, and after Acquire the keys that were won
-	// queued says that the server may have the attempt in a queue.
-	queued bool
+	keys  []string // the keys that were asked for, and after Acquire the keys that were acquired
+	// mayBeQueued is false only if the attempt is known to be in no queue on the server.
+	mayBeQueued bool
 }
 
-// grant builds the result of Acquire. After grant, the attempt renews only the keys that it has won.
+// grant builds the result of Acquire. After grant, the attempt renews only the keys that it has acquired.
 func (a *attempt) grant(r reply) lock.Grant {
-	a.keys = r.won
-	return lock.Grant{Tokens: lock.SameToken(r.won, r.token), Sent: r.sent, TTL: a.config.TTL}
+	a.keys = r.acquired
+	return lock.Grant{Tokens: lock.SameToken(r.acquired, r.token), SentAt: r.sentAt, TTL: a.config.TTL}
 }

@@ -14,8 +14,9 @@ type inboxes struct {
 	byOwner map[string]chan lock.Token
 }
 
-// open returns a channel that gets the attempt's token once the attempt is first in all its queues.
-// The channel gets zero if that message may have been lost. Call open before the attempt's first request.
+// open returns a channel that receives the attempt's fencing token once the attempt is first in all its queues. The
+// channel receives zero after the subscription was interrupted, because a message may have been lost. Call open before
+// the attempt's first request.
 func (in *inboxes) open(owner string) <-chan lock.Token {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -32,25 +33,26 @@ func (in *inboxes) close(owner string) {
 	delete(in.byOwner, owner)
 }
 
-// deliver takes a message of the form "owner token".
+// deliver parses a message of the form "owner token", and sends the token to that owner's inbox.
 func (in *inboxes) deliver(message string) {
 	owner, number, _ := strings.Cut(message, " ")
 	token, _ := strconv.ParseInt(number, 10, 64)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	offer(in.byOwner[owner], lock.Token(token))
+	trySend(in.byOwner[owner], lock.Token(token))
 }
 
 func (in *inboxes) wakeAll() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, inbox := range in.byOwner {
-		offer(inbox, 0)
+		trySend(inbox, 0)
 	}
 }
 
-// offer drops the token if the inbox is full, because the waiter is then about to wake anyway.
-func offer(inbox chan<- lock.Token, token lock.Token) {
+// trySend sends token without blocking. It drops the token if the inbox is full, because the waiter is then about to
+// wake anyway, or if the inbox is nil, because the waiter has finished.
+func trySend(inbox chan<- lock.Token, token lock.Token) {
 	select {
 	case inbox <- token:
 	default:

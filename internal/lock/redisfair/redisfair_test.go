@@ -23,20 +23,20 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-// postpone moves the deadline of every attempt in a hash, and the hash's own expiry.
-const postpone = `
+// postponeScript moves the deadline of every attempt in a hash, and the hash's own expiry.
+const postponeScript = `
 	for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
 		local token, deadline, rest = string.match(redis.call('HGET', KEYS[1], field), '^(%d+) (%d+) (.*)$')
 		if token then redis.call('HSET', KEYS[1], field, string.format('%s %d %s', token, deadline + ARGV[1], rest)) end
 	end
 	return redis.call('PEXPIRE', KEYS[1], ARGV[1])`
 
-var kind = redistest.Kind{
+var lockType = redistest.LockType{
 	Open: func(s redisconn.Server, c lock.Config) (lock.Backend, error) { return redisfair.New(s, c) },
-	Inspect: func(keys redistest.Keys) locktest.Target {
+	Inspect: func(keys redistest.Inspector) locktest.Target {
 		return locktest.Target{
-			Fair: true, Stored: keys.Count, Erase: keys.Erase,
-			Entries: func(t *testing.T, prefix string) (attempts int) {
+			IsFair: true, CountStored: keys.Count, Erase: keys.Erase,
+			CountEntries: func(t *testing.T, prefix string) (attempts int) {
 				t.Helper()
 				keys.Each(t, prefix, func(node *redis.Client, key string) {
 					for _, field := range stacktest.Must(node.HKeys(t.Context(), key).Result())(t) {
@@ -47,28 +47,28 @@ var kind = redistest.Kind{
 				})
 				return attempts
 			},
-			PutClockBack: func(t *testing.T, prefix string, by time.Duration) {
+			SetClockBack: func(t *testing.T, prefix string, by time.Duration) {
 				t.Helper()
 				keys.Each(t, prefix, func(node *redis.Client, key string) {
-					stacktest.Check(t, node.Eval(t.Context(), postpone, []string{key}, by.Milliseconds()).Err())
+					stacktest.Check(t, node.Eval(t.Context(), postponeScript, []string{key}, by.Milliseconds()).Err())
 				})
 			},
 		}
 	},
 }
 
-func TestSingle(t *testing.T)   { locktest.RunFromInside(t, kind.Single(t)) }
-func TestSentinel(t *testing.T) { locktest.Run(t, kind.Sentinel(t)) }
+func TestSingle(t *testing.T)   { locktest.RunWhiteBox(t, lockType.Single(t)) }
+func TestSentinel(t *testing.T) { locktest.Run(t, lockType.Sentinel(t)) }
 
 func TestCluster(t *testing.T) {
-	target, nodes := kind.Cluster(t)
+	target, nodes := lockType.Cluster(t)
 	t.Run("Conformance", func(t *testing.T) { locktest.Run(t, target) })
-	t.Run("ReleaseWakesOneWhereverItListens", func(t *testing.T) {
+	t.Run("ReleaseWakesOneWaiterOnAnyNode", func(t *testing.T) {
 		published := func() (n int) {
 			for _, node := range nodes {
 				_, stats, _ := strings.Cut(redistest.Do(t, node, "INFO", "commandstats"), "cmdstat_publish:calls=")
 				calls, _, _ := strings.Cut(stats, ",")
-				count, _ := strconv.Atoi(calls) // absent before the first
+				count, _ := strconv.Atoi(calls) // Redis omits the line until the first PUBLISH.
 				n += count
 			}
 			return n
@@ -77,7 +77,7 @@ func TestCluster(t *testing.T) {
 		before := published()
 		var running sync.WaitGroup
 		for range clients {
-			config := lock.Config{Prefix: "the-herd", TTL: time.Minute}
+			config := lock.Config{Prefix: "contended", TTL: time.Minute}
 			locker := lock.New(target.Open(t, nodes.Addrs(), config), lock.Options{Config: config})
 			defer locker.Close()
 			running.Go(func() {

@@ -1,3 +1,3 @@
 -- Ends an attempt, whether it holds or waits.
-remove(owner)
+removeAttempt(owner)
 return 0

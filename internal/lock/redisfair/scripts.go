@@ -27,48 +27,50 @@ var (
 type mode string
 
 const (
-	// modeWait joins every queue, and stays in them all.
-	modeWait mode = "wait"
-	// modeTake joins the empty queues, and leaves the queues in which the attempt is not first.
-	modeTake mode = "take"
-	// modeKeep is like modeTake but joins no queue, so an attempt that has been removed does not come back.
-	modeKeep mode = "keep"
+	// modeWaitForAll joins the queue of every key, and stays in all of them. An attempt uses it while it waits.
+	modeWaitForAll mode = "wait"
+	// modeTakeFree joins only the empty queues, and leaves the queues in which the attempt is not first. An attempt
+	// uses it when its timeout has passed.
+	modeTakeFree mode = "take"
+	// modeKeepHeld is like modeTakeFree, but joins no queue. A renewal uses it, so that an attempt that has expired and
+	// been removed does not acquire its locks again.
+	modeKeepHeld mode = "keep"
 )
 
-// A reply is what acquire.lua says of an attempt.
+// A reply is the result of acquire.lua.
 type reply struct {
-	sent time.Time
+	sentAt time.Time
 	// token is zero if the attempt is in no queue.
 	token lock.Token
-	// expiry is the time until an attempt ahead can expire. The server sends no message when an attempt expires.
-	expiry time.Duration
-	// won has the keys in whose queues the attempt is first.
-	won []string
+	// blockerExpiresIn is the time until an attempt ahead can expire. The server sends no message at an expiry.
+	blockerExpiresIn time.Duration
+	// acquired has the keys in whose queues the attempt is first.
+	acquired []string
 }
 
-// request calls run with the timeout of one request.
-func (a *attempt) request(ctx context.Context, m mode) (reply, error) {
-	ctx, cancel := a.config.Request(ctx)
+// runAcquireWithTimeout runs acquire.lua once, with the timeout of one request.
+func (a *attempt) runAcquireWithTimeout(ctx context.Context, m mode) (reply, error) {
+	ctx, cancel := a.config.RequestContext(ctx)
 	defer cancel()
-	return a.run(ctx, m)
+	return a.runAcquire(ctx, m)
 }
 
-// run runs acquire.lua once.
-func (a *attempt) run(ctx context.Context, m mode) (reply, error) {
-	r := reply{sent: time.Now()}
-	a.queued = true
-	numbers, err := a.Run(ctx, acquireScript, []string{a.queues, a.Counter()},
-		a.owner, a.channels, packKeys(a.keys), string(m), a.config.TTL.Milliseconds()).Int64Slice()
+// runAcquire runs acquire.lua once, with no timeout of its own.
+func (a *attempt) runAcquire(ctx context.Context, m mode) (reply, error) {
+	r := reply{sentAt: time.Now()}
+	a.mayBeQueued = true // The script may run even if the request fails.
+	numbers, err := a.RunScript(ctx, acquireScript, []string{a.queuesKey, a.CounterKey()},
+		a.owner, a.channelPrefix, packKeys(a.keys), string(m), a.config.TTL.Milliseconds()).Int64Slice()
 	if err != nil {
 		return r, err
 	}
 
 	r.token = lock.Token(numbers[0])
-	r.expiry = time.Duration(numbers[1]) * time.Millisecond
-	for _, position := range numbers[2:] {
-		r.won = append(r.won, a.keys[position-1])
+	r.blockerExpiresIn = time.Duration(numbers[1]) * time.Millisecond
+	for _, index := range numbers[2:] {
+		r.acquired = append(r.acquired, a.keys[index-1])
 	}
-	a.queued = r.token != 0
+	a.mayBeQueued = r.token != 0
 	return r, nil
 }
 

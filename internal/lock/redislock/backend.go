@@ -6,7 +6,7 @@ import (
 	"shop/internal/lock/redisconn"
 )
 
-// Lock is a lock.Backend.
+// Lock implements lock.Backend.
 type Lock struct {
 	*redisconn.Conn
 	node   *Node
@@ -23,5 +23,5 @@ func New(server redisconn.Server, config lock.Config) (*Lock, error) {
 	return &Lock{Conn: node.Conn, node: node, client: client}, nil
 }
 
-// Contender implements lock.Backend.
-func (l *Lock) Contender(keys []string) lock.Contender { return l.client.Contender(l.node, keys) }
+// NewAttempt implements lock.Backend.
+func (l *Lock) NewAttempt(keys []string) lock.Attempt { return l.client.NewAttempt(l.node, keys) }

@@ -25,20 +25,20 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-var kind = redistest.Kind{
+var lockType = redistest.LockType{
 	Open:    func(s redisconn.Server, c lock.Config) (lock.Backend, error) { return redislock.New(s, c) },
-	Inspect: redistest.Keys.KeyLock,
+	Inspect: redistest.Inspector.KeyLockTarget,
 }
 
-func TestSingle(t *testing.T)   { locktest.RunFromInside(t, kind.Single(t)) }
-func TestSentinel(t *testing.T) { locktest.Run(t, kind.Sentinel(t)) }
+func TestSingle(t *testing.T)   { locktest.RunWhiteBox(t, lockType.Single(t)) }
+func TestSentinel(t *testing.T) { locktest.Run(t, lockType.Sentinel(t)) }
 
 func TestCluster(t *testing.T) {
-	target, _ := kind.Cluster(t)
+	target, _ := lockType.Cluster(t)
 	locktest.Run(t, target)
 }
 
-func onItsOwnRedis(t *testing.T) (*lock.Locker, *stack.Process) {
+func lockerOnNewRedis(t *testing.T) (*lock.Locker, *stack.Process) {
 	t.Helper()
 	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 	config := lock.Config{Prefix: "shop", TTL: time.Minute}
@@ -48,9 +48,9 @@ func onItsOwnRedis(t *testing.T) (*lock.Locker, *stack.Process) {
 	return locker, server
 }
 
-func TestMonitorShowsTheRecipe(t *testing.T) {
+func TestMonitorShowsSetNXIncrAndDel(t *testing.T) {
 	t.Parallel()
-	locker, server := onItsOwnRedis(t)
+	locker, server := lockerOnNewRedis(t)
 	await := redistest.Monitor(t, server)
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "product/cap"))(t).Release())
 	await(`"SET" "shop:\{shop\}:lock:product/cap" "\S+" "NX" "PX" "60000"`)
@@ -61,30 +61,30 @@ func TestMonitorShowsTheRecipe(t *testing.T) {
 func TestAnotherProgramsKeyIsWaitedForAndKept(t *testing.T) {
 	t.Parallel()
 	const key = "shop:{shop}:lock:b"
-	for _, set := range []string{"SET KEY theirs", "SET KEY theirs NX PX 3600000", "HSET KEY theirs 1"} {
-		locker, server := onItsOwnRedis(t)
-		redistest.Do(t, server, strings.Fields(strings.Replace(set, "KEY", key, 1))...)
-		state := func() string {
+	for _, command := range []string{"SET KEY theirs", "SET KEY theirs NX PX 3600000", "HSET KEY theirs 1"} {
+		locker, server := lockerOnNewRedis(t)
+		redistest.Do(t, server, strings.Fields(strings.Replace(command, "KEY", key, 1))...)
+		keyState := func() string {
 			return redistest.Do(t, server, "DUMP", key) + redistest.Do(t, server, "PEXPIRETIME", key)
 		}
-		before := state()
+		before := keyState()
 
 		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
 		_, err := locker.Take(ctx, []string{"a", "b"}, lock.Forever)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
-			t.Fatalf("after %s, a wait returned %v", set, err)
+			t.Fatalf("after %s, a wait returned %v", command, err)
 		}
 		stacktest.Eventually(t, "the waiter has left", func() bool {
-			return redistest.KeysOn(t, server.Addr).Count(t, "shop") == 1
+			return redistest.NewInspector(t, server.Addr).Count(t, "shop") == 1
 		})
-		rest := stacktest.Must(locker.Take(t.Context(), []string{"a", "b"}, 50*time.Millisecond))(t)
-		if won := slices.Collect(maps.Keys(rest.Tokens())); !slices.Equal(won, []string{"a"}) {
-			t.Errorf("after %s, a wait that gave up won %q", set, won)
+		partial := stacktest.Must(locker.Take(t.Context(), []string{"a", "b"}, 50*time.Millisecond))(t)
+		if acquired := slices.Collect(maps.Keys(partial.Tokens())); !slices.Equal(acquired, []string{"a"}) {
+			t.Errorf("after %s, a wait that gave up won %q", command, acquired)
 		}
-		stacktest.Check(t, rest.Release())
-		if state() != before {
-			t.Errorf("after %s, the key was changed", set)
+		stacktest.Check(t, partial.Release())
+		if keyState() != before {
+			t.Errorf("after %s, the key was changed", command)
 		}
 
 		time.AfterFunc(50*time.Millisecond, func() { _, _ = stack.RedisDo(t.Context(), server.Addr, "DEL", key) })

@@ -13,7 +13,7 @@ import (
 	"shop/internal/lock/redisconn"
 )
 
-//go:embed keys.lua
+//go:embed preamble.lua
 var preamble string
 
 func newScript(body string) *redis.Script { return redis.NewScript(preamble + body) }
@@ -22,8 +22,8 @@ func newScript(body string) *redis.Script { return redis.NewScript(preamble + bo
 type Node struct {
 	*redisconn.Conn
 	config     lock.Config
-	lockPrefix string // followed by a lock key, the Redis key of that lock
-	marks      string // the Redis key of the hash of marks
+	lockPrefix string // a lock's Redis key is this prefix followed by the lock key
+	marksKey   string // the Redis key of the hash of marks
 	channel    string // where releases are published
 }
 
@@ -37,7 +37,7 @@ func OpenNode(server redisconn.Server, config lock.Config, client *keylock.Clien
 		Conn:       conn,
 		config:     config,
 		lockPrefix: conn.Key("lock:"),
-		marks:      conn.Key("marks"),
+		marksKey:   conn.Key("marks"),
 		channel:    conn.Key("released"),
 	}
 	conn.Listen(n.channel, client.HandleNotice, func() { client.SetListening(true) })
@@ -46,71 +46,72 @@ func OpenNode(server redisconn.Server, config lock.Config, client *keylock.Clien
 
 // Acquire implements keylock.Server.
 func (n *Node) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
-	ctx, cancel := n.config.Request(ctx)
+	ctx, cancel := n.config.RequestContext(ctx)
 	defer cancel()
-	return n.Try(ctx, r)
+	return n.AcquireNoTimeout(ctx, r)
 }
 
-// Try is like Acquire, but sets no timeout of its own.
-func (n *Node) Try(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
-	return n.run(ctx, acquire, r, 0)
+// AcquireNoTimeout is like Acquire, but sets no timeout of its own.
+func (n *Node) AcquireNoTimeout(ctx context.Context, r keylock.Request) (keylock.Reply, error) {
+	return n.runScript(ctx, acquireScript, r, 0)
 }
 
 // Renew implements keylock.Server.
 func (n *Node) Renew(ctx context.Context, r keylock.Request) error {
 	kept, err := n.Extend(ctx, r, 0)
-	if err == nil && len(kept.Won) < len(r.Keys) {
+	if err == nil && len(kept.Acquired) < len(r.Keys) {
 		return lock.ErrLost
 	}
 	return err
 }
 
-// Extend renews the keys that still belong to the owner, and returns them in Reply.Won.
-// It also raises the server's counter to token, if the counter is lower.
+// Extend renews the keys that still belong to the owner, and returns them in Reply.Acquired.
+// It also raises the server's token counter to token, if the counter is lower.
 func (n *Node) Extend(ctx context.Context, r keylock.Request, token lock.Token) (keylock.Reply, error) {
-	return n.run(ctx, renew, r, token)
+	return n.runScript(ctx, renewScript, r, token)
 }
 
 // Release implements keylock.Server.
 func (n *Node) Release(ctx context.Context, r keylock.Request) error {
-	_, err := n.run(ctx, release, r, 0)
+	_, err := n.runScript(ctx, releaseScript, r, 0)
 	return err
 }
 
-// run runs one of the scripts, with the arguments that keys.lua reads.
-func (n *Node) run(
+// runScript runs one of the scripts, with the arguments that preamble.lua reads.
+func (n *Node) runScript(
 	ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token,
 ) (keylock.Reply, error) {
 	redisKeys := make([]string, 0, len(r.Keys)+2)
 	for _, key := range r.Keys {
 		redisKeys = append(redisKeys, n.lockPrefix+key)
 	}
-	redisKeys = append(redisKeys, n.marks, n.Counter())
+	redisKeys = append(redisKeys, n.marksKey, n.CounterKey())
 
 	ttl := n.config.TTL.Milliseconds()
 	markTTL := keylock.MarkTTL(n.config.TTL).Milliseconds()
-	owner := fmt.Sprintf("%s;ttl=%d", r.Owner, ttl)
+	owner := fmt.Sprintf("%s;ttl=%d", r.Owner, ttl) // expiryOfBlocker in preamble.lua reads the TTL.
 	var since int64
-	if !r.Since.IsZero() {
-		since = r.Since.UnixMicro()
+	if !r.WaitingSince.IsZero() {
+		since = r.WaitingSince.UnixMicro()
 	}
 
-	numbers, err := n.Run(ctx, script, redisKeys,
-		owner, ttl, r.Waiter, markTTL, r.Waiting, since, int64(token), n.channel, r.Notice()).Int64Slice()
+	numbers, err := n.RunScript(ctx, script, redisKeys,
+		owner, ttl, r.WaiterID, markTTL, r.WillRetry, since, int64(token), n.channel, r.Notice()).Int64Slice()
 	if err != nil {
 		return keylock.Reply{}, err
 	}
 
+	// The function reply in preamble.lua describes these numbers.
 	reply := keylock.Reply{
-		Token:  lock.Token(numbers[0]),
-		Since:  time.UnixMicro(numbers[1]),
-		Expiry: time.Duration(numbers[2]) * time.Millisecond,
+		Token:            lock.Token(numbers[0]),
+		WaitingSince:     time.UnixMicro(numbers[1]),
+		BlockerExpiresIn: time.Duration(numbers[2]) * time.Millisecond,
 	}
 	if int(numbers[3]) == len(r.Keys) {
-		reply.Won = r.Keys
+		reply.Acquired = r.Keys
 	}
-	for _, position := range numbers[4:] {
-		reply.Won = append(reply.Won, r.Keys[position-1])
+	for _, index := range numbers[4:] {
+		reply.Acquired = append(reply.Acquired, r.Keys[index-1])
 	}
 	return reply, nil
 }

@@ -14,18 +14,18 @@ import (
 	"shop/internal/lock/redislock"
 )
 
-// Lock is a lock.Backend.
+// Lock implements lock.Backend.
 type Lock struct {
 	config   lock.Config
 	client   *keylock.Client
 	nodes    []*node
-	requests sync.WaitGroup // all requests under way, including those whose answer no vote waits for
+	requests sync.WaitGroup // all requests in flight, including those that a vote has stopped waiting for
 }
 
 type node struct {
 	*redislock.Node
-	// late says that a vote stopped waiting for this server, and that the server has not answered since.
-	late atomic.Bool
+	// isSlow is true if a vote timed out waiting for this server, and no request to it has succeeded since.
+	isSlow atomic.Bool
 }
 
 // New returns a Lock on servers, of which there must be at least three. A Lock on five servers survives losing two.
@@ -33,7 +33,7 @@ func New(servers []redisconn.Server, config lock.Config) (*Lock, error) {
 	if len(servers) < 3 {
 		return nil, fmt.Errorf("needs at least 3 independent servers, not %d", len(servers))
 	}
-	l := &Lock{config: config, client: keylock.NewClient(config.TTL, drift(config.TTL))}
+	l := &Lock{config: config, client: keylock.NewClient(config.TTL, clockDrift(config.TTL))}
 	for _, server := range servers {
 		opened, err := redislock.OpenNode(server, config, l.client)
 		if err != nil {
@@ -49,25 +49,27 @@ func New(servers []redisconn.Server, config lock.Config) (*Lock, error) {
 	return l, nil
 }
 
-// Contender implements lock.Backend.
-func (l *Lock) Contender(keys []string) lock.Contender {
-	return l.client.Contender(l.newQuorum(), keys)
+// NewAttempt implements lock.Backend.
+func (l *Lock) NewAttempt(keys []string) lock.Attempt {
+	return l.client.NewAttempt(l.newQuorum(), keys)
 }
 
 // Ping succeeds if a majority of the servers pass their Ping.
 func (l *Lock) Ping(ctx context.Context) error {
-	return l.newQuorum().confirm(ctx, func(requestCtx context.Context, n *node, _ answer) (keylock.Reply, error) {
-		// A probe leaves nothing on the server, so it may be abandoned at the caller's deadline.
+	ping := func(requestCtx context.Context, n *node, _ response) (keylock.Reply, error) {
+		// Unlike a lock request, a ping stores nothing, so it may be abandoned at the caller's deadline.
 		if deadline, ok := ctx.Deadline(); ok {
 			var cancel context.CancelFunc
 			requestCtx, cancel = context.WithDeadline(requestCtx, deadline)
 			defer cancel()
 		}
 		return keylock.Reply{}, n.Ping(requestCtx)
-	})
+	}
+	return l.newQuorum().requireMajority(ctx, ping)
 }
 
-// Forget deletes the prefix's counters. Everything else on the servers expires by itself.
+// DeletePrefixData deletes the token counter of Config.Prefix on each server. All other Redis keys expire by
+// themselves.
 func (l *Lock) Forget(ctx context.Context) (err error) {
 	for _, n := range l.nodes {
 		err = errors.Join(err, n.Forget(ctx))

@@ -9,110 +9,117 @@ import (
 	"shop/internal/lock/keylock"
 )
 
-// stragglerTimeout is how long a vote waits for the remaining servers, once a majority has answered without
-// deciding it. The remaining servers may be frozen.
+// stragglerTimeout limits how long an acquisition waits for the remaining servers, after a majority has responded
+// without deciding the outcome. The wait is limited because those servers may be frozen.
 const stragglerTimeout = 50 * time.Millisecond
 
 // A quorum sends one caller's requests to all the servers at once, so the caller need not wait for the slowest server.
 // Each server still gets the requests in order, so a release cannot overtake the acquire that it undoes.
 type quorum struct {
 	*Lock
-	// latest has a channel for each server, which gets the answer to the latest request to that server.
-	latest []chan answer
+	// lastResponse has a channel for each server, which receives the response to the latest request to that server. The
+	// next request to the server waits on that channel.
+	lastResponse []chan response
 }
 
 func (l *Lock) newQuorum() *quorum {
-	return &quorum{Lock: l, latest: make([]chan answer, len(l.nodes))}
+	return &quorum{Lock: l, lastResponse: make([]chan response, len(l.nodes))}
 }
 
-// An answer is one server's reply or error.
-type answer struct {
+// A response is one server's reply or error.
+type response struct {
 	keylock.Reply
 	err  error
 	node *node
 }
 
-// A call sends one request to one server. It is given that server's answer to the previous call.
-type call func(ctx context.Context, n *node, previous answer) (keylock.Reply, error)
+// A requestFunc sends one request to one server. previous is that server's response to the quorum's preceding request.
+type requestFunc func(ctx context.Context, n *node, previous response) (keylock.Reply, error)
 
-func acquireOn(r keylock.Request) call {
-	return func(ctx context.Context, n *node, _ answer) (keylock.Reply, error) { return n.Try(ctx, r) }
+func acquireRequest(r keylock.Request) requestFunc {
+	return func(ctx context.Context, n *node, _ response) (keylock.Reply, error) {
+		return n.AcquireNoTimeout(ctx, r)
+	}
 }
 
-func extendOn(r keylock.Request, token lock.Token) call {
-	return func(ctx context.Context, n *node, _ answer) (keylock.Reply, error) { return n.Extend(ctx, r, token) }
+func extendRequest(r keylock.Request, token lock.Token) requestFunc {
+	return func(ctx context.Context, n *node, _ response) (keylock.Reply, error) { return n.Extend(ctx, r, token) }
 }
 
-func releaseOn(r keylock.Request) call {
-	return func(ctx context.Context, n *node, _ answer) (keylock.Reply, error) {
+func releaseRequest(r keylock.Request) requestFunc {
+	return func(ctx context.Context, n *node, _ response) (keylock.Reply, error) {
 		return keylock.Reply{}, n.Release(ctx, r)
 	}
 }
 
-// asOldest sets the request's Since earlier than every waiter's mark, so that no mark can block a holder's renewal.
-func asOldest(r keylock.Request) keylock.Request {
-	r.Since = time.UnixMicro(1)
+// asOldestWaiter returns r with a WaitingSince that is earlier than every mark, so that no waiter's mark can block a
+// holder's renewal.
+func asOldestWaiter(r keylock.Request) keylock.Request {
+	r.WaitingSince = time.UnixMicro(1)
 	return r
 }
 
-// giveBack releases the request's keys except those in keep, which is sorted.
-// It asks every server that may have given a key, and waits for no answer.
-func (q *quorum) giveBack(r keylock.Request, keep []string) {
+// releaseExcept releases the request's keys except those in keep, which is sorted. It skips the servers that are known
+// to have granted nothing, and does not wait for the responses.
+func (q *quorum) releaseExcept(r keylock.Request, keep []string) {
 	r.Keys = slices.DeleteFunc(slices.Clone(r.Keys), func(key string) bool {
 		_, kept := slices.BinarySearch(keep, key)
 		return kept
 	})
-	q.send(func(ctx context.Context, n *node, previous answer) (keylock.Reply, error) {
-		if previous.err == nil && len(previous.Won) == 0 {
+	q.broadcast(func(ctx context.Context, n *node, previous response) (keylock.Reply, error) {
+		if previous.err == nil && len(previous.Acquired) == 0 {
 			return keylock.Reply{}, nil
 		}
 		return keylock.Reply{}, n.Release(ctx, r)
 	})
 }
 
-// send makes a call on every server, and returns the channel on which the answers will come.
-func (q *quorum) send(ask call) <-chan answer {
-	answers := make(chan answer, len(q.nodes))
+// broadcast sends a request to every server, and returns a channel that receives each server's response.
+func (q *quorum) broadcast(request requestFunc) <-chan response {
+	responses := make(chan response, len(q.nodes))
 	for i, n := range q.nodes {
-		before := q.latest[i]
-		next := make(chan answer, 1)
-		q.latest[i] = next
+		previousDone := q.lastResponse[i]
+		done := make(chan response, 1)
+		q.lastResponse[i] = done
 		// The timeout starts now, so requests cannot pile up behind a stalled server.
-		ctx, cancel := q.config.Request(context.Background())
+		ctx, cancel := q.config.RequestContext(context.Background())
 		q.requests.Go(func() {
 			defer cancel()
-			var previous answer
-			if before != nil {
-				previous = <-before
+			var previous response
+			if previousDone != nil {
+				previous = <-previousDone
 			}
-			reply, err := ask(ctx, n, previous)
+			reply, err := request(ctx, n, previous)
 			if err == nil {
-				n.late.Store(false)
+				n.isSlow.Store(false)
 			}
-			next <- answer{reply, err, n}
-			answers <- answer{reply, err, n}
+			done <- response{reply, err, n}
+			responses <- response{reply, err, n}
 		})
 	}
-	return answers
+	return responses
 }
 
-// vote makes a call on every server and counts the answers. It fails if no majority answers.
+// vote sends a request to every server and counts the responses. It fails unless a majority responds without an error.
 //
-// Once a majority has answered, vote waits for the other servers only while they can change the outcome,
-// and for no longer than grace. A server that was late is not waited for again until it has answered.
-func (q *quorum) vote(ctx context.Context, r keylock.Request, grace time.Duration, ask call) (*tally, error) {
-	answers := q.send(ask)
+// Once a majority has responded, vote waits for the other servers only while they can change the outcome, and for no
+// longer than grace. If that wait times out, those servers are flagged as slow. Later votes do not wait for a slow
+// server once they have a majority of responses.
+func (q *quorum) vote(
+	ctx context.Context, r keylock.Request, grace time.Duration, request requestFunc,
+) (*tally, error) {
+	responses := q.broadcast(request)
 	t := newTally(q.nodes, r.Keys)
-	var late <-chan time.Time
+	var graceOver <-chan time.Time
 	for {
 		select {
-		case a := <-answers:
-			if err := t.add(a); err != nil {
+		case resp := <-responses:
+			if err := t.add(resp); err != nil {
 				return nil, err
 			}
-		case <-late:
+		case <-graceOver:
 			for _, n := range t.pending {
-				n.late.Store(true)
+				n.isSlow.Store(true)
 			}
 			return t, nil
 		case <-ctx.Done():
@@ -122,17 +129,17 @@ func (q *quorum) vote(ctx context.Context, r keylock.Request, grace time.Duratio
 		if len(t.replies) < t.majority {
 			continue
 		}
-		if t.decided() || t.onlyLateArePending() {
+		if t.isDecided() || t.onlySlowArePending() {
 			return t, nil
 		}
-		if late == nil {
-			late = time.After(grace)
+		if graceOver == nil {
+			graceOver = time.After(grace)
 		}
 	}
 }
 
-// confirm makes a call on every server, and succeeds once the call has succeeded on a majority.
-func (q *quorum) confirm(ctx context.Context, ask call) error {
-	_, err := q.vote(ctx, keylock.Request{}, 0, ask)
+// requireMajority sends a request to every server, and returns nil once it has succeeded on a majority.
+func (q *quorum) requireMajority(ctx context.Context, request requestFunc) error {
+	_, err := q.vote(ctx, keylock.Request{}, 0, request)
 	return err
 }

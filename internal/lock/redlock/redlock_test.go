@@ -35,10 +35,10 @@ func openRedlock(t *testing.T, addrs []string, config lock.Config) lock.Backend 
 
 func TestConformance(t *testing.T) {
 	addrs := stacktest.Redlock(t).Addrs()
-	target := redistest.KeysOn(t, addrs...).KeyLock()
+	target := redistest.NewInspector(t, addrs...).KeyLockTarget()
 	target.Servers = addrs
 	target.Open = openRedlock
-	locktest.RunFromInside(t, target)
+	locktest.RunWhiteBox(t, target)
 }
 
 // redlockBehindProxies returns a Redlock whose links to the five servers can each fail.
@@ -60,13 +60,13 @@ func redlockBehindProxies(t *testing.T, ttl time.Duration) (*lock.Locker, []*sta
 	return locker, proxies
 }
 
-func setLinks(proxies []*stack.Proxy, link stack.Link, which ...int) {
-	for _, i := range which {
+func setLinks(proxies []*stack.Proxy, link stack.Link, indexes ...int) {
+	for _, i := range indexes {
 		proxies[i].Set(link)
 	}
 }
 
-// Waiting for the stalled server even once in ten holds would outlast the context.
+// If even one acquisition in ten waited for the stalled server's request timeout, the context would expire.
 func TestDoesNotWaitForAStalledServer(t *testing.T) {
 	locker, proxies := redlockBehindProxies(t, time.Minute)
 	setLinks(proxies, stack.Stalled, 2)
@@ -83,11 +83,12 @@ func TestWithoutAMajorityFailsAndLeavesNoKeys(t *testing.T) {
 	if _, err := locker.Acquire(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "fewer than 3") {
 		t.Fatalf("Acquire returned %v", err)
 	}
-	target := redistest.KeysOn(t, stacktest.Redlock(t).Addrs()...)
+	target := redistest.NewInspector(t, stacktest.Redlock(t).Addrs()...)
 	stacktest.Eventually(t, "no key is left", func() bool { return target.Count(t, t.Name()) == 0 })
 }
 
-// With counters of (1000,0,0,0,0), the first majority gives over 1000. The second lacks that server.
+// The servers' counters start at (1000,0,0,0,0). The first majority includes the first server, so its token is over
+// 1000. The second majority does not include that server, and must still produce a higher token.
 func TestTokensRiseAcrossMajorities(t *testing.T) {
 	locker, proxies := redlockBehindProxies(t, time.Minute)
 	first := stacktest.Redlock(t)[0].Addr
@@ -108,8 +109,9 @@ func TestTokensRiseAcrossMajorities(t *testing.T) {
 	}
 }
 
-// Two quick servers still have the lease. Of the three servers that have lost it, two are slow.
-func TestHearsOfALossFromSlowServers(t *testing.T) {
+// Two fast servers still have the lease. Three servers have lost it, and two of those are slow, so Renew must wait for
+// them to learn of the loss.
+func TestRenewWaitsForSlowServersToReportALoss(t *testing.T) {
 	t.Parallel()
 	nodes := stacktest.Redlock(t)
 	config := lock.Config{Prefix: t.Name(), TTL: time.Minute}
@@ -121,12 +123,12 @@ func TestHearsOfALossFromSlowServers(t *testing.T) {
 	}
 	backend := openRedlock(t, addrs, config)
 	defer backend.Close()
-	contender := backend.Contender([]string{"a"})
-	stacktest.Must(contender.Acquire(t.Context(), lock.Forever))(t)
-	all := redistest.KeysOn(t, nodes.Addrs()...)
+	attempt := backend.NewAttempt([]string{"a"})
+	stacktest.Must(attempt.Acquire(t.Context(), lock.Forever))(t)
+	all := redistest.NewInspector(t, nodes.Addrs()...)
 	stacktest.Eventually(t, "all five have the lease", func() bool { return all.Count(t, t.Name()) == 5 })
-	redistest.KeysOn(t, nodes[:3].Addrs()...).Erase(t, t.Name())
-	if err := contender.Renew(t.Context()); !errors.Is(err, lock.ErrLost) {
+	redistest.NewInspector(t, nodes[:3].Addrs()...).Erase(t, t.Name())
+	if err := attempt.Renew(t.Context()); !errors.Is(err, lock.ErrLost) {
 		t.Fatalf("Renew returned %v", err)
 	}
 }
@@ -141,7 +143,7 @@ func TestRenewsAfterLosingPartOfItsMajority(t *testing.T) {
 	setLinks(proxies, stack.Down, 0, 1)
 	select {
 	case <-lease.Lost():
-		t.Fatal("the lease was lost, though a majority of servers was there")
+		t.Fatal("the lease was lost, though a majority of the servers was reachable")
 	case <-time.After(4 * time.Second):
 	}
 }
@@ -153,17 +155,18 @@ func TestMonitorShowsOneOwnerOnEveryServer(t *testing.T) {
 		monitors = append(monitors, redistest.Monitor(t, node))
 	}
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "product/cap"))(t).Release())
-	owners := map[string]bool{}
+	ownerIDs := map[string]bool{}
 	for _, await := range monitors {
-		owners[await(`"SET" "\S+:lock:product/cap" "(\S+)" "NX" "PX" "60000"`)[0]] = true
+		ownerIDs[await(`"SET" "\S+:lock:product/cap" "(\S+)" "NX" "PX" "60000"`)[0]] = true
 		await(`"DEL" "\S+:lock:product/cap"`)
 	}
-	if len(owners) != 1 {
-		t.Fatalf("the servers were given the owners %v", owners)
+	if len(ownerIDs) != 1 {
+		t.Fatalf("the servers were given the owners %v", ownerIDs)
 	}
 }
 
-// Another program has a on servers 0 and 1, b on 3 and 4, and c on 0, 1 and 2. Only server 2 has both a and b free.
+// Another program holds the key "a" on servers 0 and 1, "b" on servers 3 and 4, and "c" on servers 0, 1 and 2. So "a"
+// and "b" are each free on a majority, although only server 2 has both free.
 func TestVotesAreCountedForEachKey(t *testing.T) {
 	locker, _ := redlockBehindProxies(t, time.Minute)
 	nodes := stacktest.Redlock(t)
@@ -177,16 +180,18 @@ func TestVotesAreCountedForEachKey(t *testing.T) {
 	if tokens := lease.Tokens(); len(tokens) != 2 || tokens["c"] != 0 {
 		t.Fatalf("the lease has %v", tokens)
 	}
-	keys := redistest.KeysOn(t, nodes.Addrs()...)
-	stacktest.Eventually(t, "c is given back on its minority", func() bool { return keys.Count(t, t.Name()) == 5+5+3 })
+	keys := redistest.NewInspector(t, nodes.Addrs()...)
+	stacktest.Eventually(t, "c is released on the two servers that granted it", func() bool {
+		return keys.Count(t, t.Name()) == 5+5+3 // the servers that have "a", "b" and "c"
+	})
 	stacktest.Check(t, lease.Release())
 	stacktest.Eventually(t, "only the other program's keys are left", func() bool {
 		return keys.Count(t, t.Name()) == 2+2+3
 	})
 }
 
-// Four servers can split their votes two and two, again and again.
-func TestContendersTakeTurnsPastAStalledServer(t *testing.T) {
+// With one server stalled, the other four can repeatedly split their votes evenly between two clients.
+func TestClientsTakeTurnsWhileAServerIsStalled(t *testing.T) {
 	var lockers []*lock.Locker
 	var links [][]*stack.Proxy
 	for range 3 {
@@ -194,34 +199,35 @@ func TestContendersTakeTurnsPastAStalledServer(t *testing.T) {
 		lockers = append(lockers, locker)
 		links = append(links, proxies)
 	}
-	locktest.ResumeAfter(t, lockers, func() {
+	locktest.CheckLockingResumes(t, lockers, func() {
 		for _, proxies := range links {
 			setLinks(proxies, stack.Stalled, 2)
 		}
 	}, stacktest.Patience)
 }
 
-// Servers 3 and 4 answer too late for the first vote, but in time for the write-back. By then they have given b too.
-func TestANameThatOnlyTheWriteBackGivesIsNotWon(t *testing.T) {
+// Servers 3 and 4 respond too late for the first vote, but in time for the write-back. They have granted the key "b",
+// so "b" has a majority in the write-back only.
+func TestAKeyWithAMajorityOnlyInTheWriteBackIsNotAcquired(t *testing.T) {
 	locker, proxies := redlockBehindProxies(t, time.Minute)
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "warm"))(t).Release())
 	nodes := stacktest.Redlock(t)
-	stem := fmt.Sprintf("%s:{%[1]s}:", t.Name())
-	redistest.Do(t, nodes[0], "SET", stem+"token", "1000")
-	redistest.Do(t, nodes[0], "SET", stem+"lock:b", "theirs")
+	keyPrefix := fmt.Sprintf("%s:{%[1]s}:", t.Name())
+	redistest.Do(t, nodes[0], "SET", keyPrefix+"token", "1000")
+	redistest.Do(t, nodes[0], "SET", keyPrefix+"lock:b", "theirs")
 	setLinks(proxies, stack.Stalled, 3, 4)
 	proxies[2].Delay(time.Second)
-	writtenBack := redistest.Monitor(t, nodes[1])
+	awaitCommand := redistest.Monitor(t, nodes[1])
 	leases := make(chan *lock.Lease, 1)
 	go func() {
 		lease, _ := locker.Take(t.Context(), []string{"a", "b"}, 0)
 		leases <- lease
 	}()
-	writtenBack(`"SET" "\S+:token" "100[12]"`) // the first lock may have reached that server late
+	awaitCommand(`"SET" "\S+:token" "100[12]"`) // Server 0 may have counted the warm-up lock after the SET above.
 	setLinks(proxies, stack.Up, 3, 4)
 	lease := stacktest.Receive(t, "the lease", leases)
 	if lease == nil || len(lease.Tokens()) != 1 || lease.Tokens()["a"] <= 1000 {
-		t.Fatalf("the try won %v", lease)
+		t.Fatalf("the try acquired %v", lease)
 	}
 	stacktest.Check(t, lease.Release())
 }

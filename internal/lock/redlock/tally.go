@@ -8,94 +8,104 @@ import (
 	"shop/internal/lock/keylock"
 )
 
+// anyToken is the token to pass when the servers' counters do not matter. Every counter is at least this value.
+const anyToken lock.Token = 0
+
 // A tally counts the servers' votes, key by key.
 type tally struct {
 	keys     []string
 	majority int
 	replies  []keylock.Reply
-	pending  []*node // the servers that have yet to answer
+	pending  []*node // the servers that have not responded yet
 }
 
 func newTally(nodes []*node, keys []string) *tally {
 	return &tally{keys: keys, majority: len(nodes)/2 + 1, pending: slices.Clone(nodes)}
 }
 
-// add counts one answer. It fails once too few servers are left to make a majority.
-func (t *tally) add(a answer) error {
-	t.pending = slices.DeleteFunc(t.pending, func(n *node) bool { return n == a.node })
-	if a.err == nil {
-		t.replies = append(t.replies, a.Reply)
+// add counts one response. It fails once too few servers are left to make a majority.
+func (t *tally) add(resp response) error {
+	t.pending = slices.DeleteFunc(t.pending, func(n *node) bool { return n == resp.node })
+	if resp.err == nil {
+		t.replies = append(t.replies, resp.Reply)
 	} else if len(t.replies)+len(t.pending) < t.majority {
-		return fmt.Errorf("fewer than %d Redlock servers answer: %w", t.majority, a.err)
+		return fmt.Errorf("fewer than %d Redlock servers answer: %w", t.majority, resp.err)
 	}
 	return nil
 }
 
-// votes is the number of servers that gave a key, and whose counter has reached token.
-func (t *tally) votes(key string, token lock.Token) (n int) {
+// grantCount returns the number of servers that granted key, and whose counter is at least token.
+func (t *tally) grantCount(key string, token lock.Token) (n int) {
 	for _, reply := range t.replies {
 		if reply.Token < token {
 			continue
 		}
-		if len(reply.Won) == len(t.keys) {
+		if len(reply.Acquired) == len(t.keys) {
 			n++
-		} else if _, won := slices.BinarySearch(reply.Won, key); won {
+		} else if _, granted := slices.BinarySearch(reply.Acquired, key); granted {
 			n++
 		}
 	}
 	return n
 }
 
-// won reports whether a majority of the servers gave key and have a counter that has reached token.
+// hasMajority reports whether a majority of the servers both granted key and have a counter of at least token.
 //
-// A server counts only if it meets both conditions. The next holder's majority includes at least one such server.
-// That server grants the key again only after this holder's key has gone, so the next holder's token is higher.
-func (t *tally) won(key string, token lock.Token) bool { return t.votes(key, token) >= t.majority }
+// Requiring both conditions of the same servers guarantees that tokens rise. The next holder's majority includes at
+// least one of these servers. That server grants the key again only after this holder's key is gone, and it then
+// increments a counter that is already at least token. So the next holder's token is higher.
+func (t *tally) hasMajority(key string, token lock.Token) bool {
+	return t.grantCount(key, token) >= t.majority
+}
 
-// wonWith returns the keys for which won is true. With a token of 0, the counters do not matter.
-func (t *tally) wonWith(token lock.Token) (won []string) {
+// keysWithMajority returns the keys for which hasMajority is true. Pass anyToken to ignore the counters.
+func (t *tally) keysWithMajority(token lock.Token) (keys []string) {
 	for _, key := range t.keys {
-		if t.won(key, token) {
-			won = append(won, key)
+		if t.hasMajority(key, token) {
+			keys = append(keys, key)
 		}
 	}
-	return won
+	return keys
 }
 
-// someGave reports whether any server gave a key.
-func (t *tally) someGave() bool {
-	return slices.ContainsFunc(t.replies, func(reply keylock.Reply) bool { return len(reply.Won) > 0 })
+// anyGranted reports whether any server granted a key.
+func (t *tally) anyGranted() bool {
+	return slices.ContainsFunc(t.replies, func(reply keylock.Reply) bool { return len(reply.Acquired) > 0 })
 }
 
-// onlyLateArePending reports whether every server that has yet to answer was late in an earlier vote.
-func (t *tally) onlyLateArePending() bool {
-	return !slices.ContainsFunc(t.pending, func(n *node) bool { return !n.late.Load() })
+// onlySlowArePending reports whether every server that has not responded yet is flagged as slow.
+func (t *tally) onlySlowArePending() bool {
+	return !slices.ContainsFunc(t.pending, func(n *node) bool { return !n.isSlow.Load() })
 }
 
-// decided reports whether the servers that have yet to answer can make no difference to any key.
-func (t *tally) decided() bool {
+// isDecided reports whether the pending responses cannot change whether any key has a majority.
+func (t *tally) isDecided() bool {
 	return !slices.ContainsFunc(t.keys, func(key string) bool {
-		votes := t.votes(key, 0)
+		votes := t.grantCount(key, anyToken)
 		return votes < t.majority && votes+len(t.pending) >= t.majority
 	})
 }
 
-// refused reports whether a majority of the servers has refused any one key.
-func (t *tally) refused() bool {
-	return slices.ContainsFunc(t.keys, func(key string) bool { return len(t.replies)-t.votes(key, 0) >= t.majority })
+// majorityRefused reports whether a majority of the servers has refused the same key.
+func (t *tally) majorityRefused() bool {
+	return slices.ContainsFunc(t.keys, func(key string) bool {
+		refusals := len(t.replies) - t.grantCount(key, anyToken)
+		return refusals >= t.majority
+	})
 }
 
-// summary merges the servers' replies: the keys that a majority gave, the highest token and the earliest expiry.
-// Since is the median, so that one wrong clock does not put a waiter first or last.
+// summary merges the servers' replies: the keys that a majority granted, the highest token and the earliest expiry.
+// WaitingSince is the median, so that one server's wrong clock does not make a waiter the oldest or the youngest.
 func (t *tally) summary() keylock.Reply {
-	bySince := func(a, b keylock.Reply) int { return a.Since.Compare(b.Since) }
+	bySince := func(a, b keylock.Reply) int { return a.WaitingSince.Compare(b.WaitingSince) }
 	byTime := slices.SortedFunc(slices.Values(t.replies), bySince)
-	sum := keylock.Reply{Won: t.wonWith(0), Since: byTime[len(byTime)/2].Since}
+	merged := keylock.Reply{Acquired: t.keysWithMajority(anyToken), WaitingSince: byTime[len(byTime)/2].WaitingSince}
 	for _, reply := range t.replies {
-		sum.Token = max(sum.Token, reply.Token)
-		if reply.Expiry > 0 && (sum.Expiry == 0 || reply.Expiry < sum.Expiry) {
-			sum.Expiry = reply.Expiry
+		merged.Token = max(merged.Token, reply.Token)
+		isEarliest := merged.BlockerExpiresIn == 0 || reply.BlockerExpiresIn < merged.BlockerExpiresIn
+		if reply.BlockerExpiresIn > 0 && isEarliest {
+			merged.BlockerExpiresIn = reply.BlockerExpiresIn
 		}
 	}
-	return sum
+	return merged
 }

@@ -1,15 +1,16 @@
-// Package zklock is the lock in ZooKeeper: an ephemeral sequential node for each attempt.
+// Package zklock implements a lock in ZooKeeper: an ephemeral sequential node for each attempt.
 //
 // Exclusion: each attempt creates one node that lists its lock keys. An attempt holds a key when no earlier node
 // lists that key. A waiter watches only the node that blocks it, so a release does not wake every waiter.
 //
 // The nodes' sequence numbers have 32 bits, and can overflow within weeks if the queue is never empty.
-// So nodes are compared by the zxid that created them. The zxids have the same order and do not run out.
+// So nodes are ordered by the zxid, or transaction id, that created them, which has 64 bits and gives the same order.
 //
-// Fencing token: the zxid of the queue's last change when the holder found the key free.
-// The next holder gets the key only after a node has been deleted, so the next holder's zxid is higher.
+// Fencing token: the queue's pzxid, which is the zxid of the last creation or deletion of a node, as read when the
+// holder found the key free. The next holder acquires the key only after this holder's node has been deleted,
+// so it reads a higher pzxid.
 //
-// Breaks when: the holder stalls past its session, or the ensemble loses its data.
+// Breaks when: the holder stalls past its session timeout, or the ensemble loses its data.
 //
 // Package queuelock has the loop that joins the queue, waits and reads the queue again.
 package zklock
@@ -26,41 +27,41 @@ import (
 )
 
 // Join creates the attempt's node and reads the queue.
-func (a *attempt) Join(ctx context.Context, keys queuelock.List) (queuelock.View, error) {
+func (a *attempt) Join(ctx context.Context, keys queuelock.KeyList) (queuelock.Snapshot, error) {
 	if err := a.connect(ctx); err != nil {
-		return queuelock.View{}, err
+		return queuelock.Snapshot{}, err
 	}
 
 	l := a.lock
 	conn := a.session.conn
-	stopTimeout := a.session.wire.startTimeout()
+	stopTimeout := a.session.transport.startTimeout()
 	var created string
-	err := l.inQueue(conn, func() (err error) {
-		created, err = conn.Create(l.path(a.namePrefix), []byte(keys), zk.FlagEphemeralSequential, l.acl())
+	err := l.withContainers(conn, func() (err error) {
+		created, err = conn.Create(l.nodePath(a.namePrefix), []byte(keys), zk.FlagEphemeralSequential, l.acl())
 		return err
 	})
 	stopTimeout()
 	if errors.Is(err, zk.ErrNoAuth) {
-		a.session = nil // Leave has no node to delete.
+		a.session = nil // No node was created, so Release has nothing to delete.
 	}
 	if err != nil {
-		return queuelock.View{}, err
+		return queuelock.Snapshot{}, err
 	}
 
 	a.node = path.Base(created)
-	a.wanted = keys.Set()
-	l.known.put(queuelock.Entry{ID: a.node, Keys: keys})
-	return a.Look(ctx)
+	a.wanted = keys.ToSet()
+	l.cache.put(queuelock.Entry{ID: a.node, Keys: keys})
+	return a.ReadQueue(ctx)
 }
 
-// Await watches the node that blocks the attempt.
-// It uses GetW, because ExistsW would leave a watch on a node that is already gone.
-func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
-	stopTimeout := a.session.wire.startTimeout()
-	keys, _, changed, err := a.session.conn.GetW(a.lock.path(ahead.ID))
+// AwaitChange watches the node that blocks the attempt. It uses GetW, because ExistsW would leave a watch on a node
+// that is already deleted.
+func (a *attempt) AwaitChange(ctx context.Context, blocker queuelock.Entry) {
+	stopTimeout := a.session.transport.startTimeout()
+	keys, _, changed, err := a.session.conn.GetW(a.lock.nodePath(blocker.ID))
 	stopTimeout()
 
-	if err == nil && queuelock.List(keys) == ahead.Keys {
+	if err == nil && queuelock.KeyList(keys) == blocker.Keys {
 		select {
 		case <-changed:
 		case <-a.connected.Done():
@@ -71,26 +72,26 @@ func (a *attempt) Await(ctx context.Context, ahead queuelock.Entry) {
 
 // Renew only checks that the node still exists. The client's pings keep the session alive.
 func (a *attempt) Renew(context.Context) error {
-	stopTimeout := a.session.wire.startTimeout()
+	stopTimeout := a.session.transport.startTimeout()
 	defer stopTimeout()
-	exists, _, err := a.session.conn.Exists(a.lock.path(a.node))
+	exists, _, err := a.session.conn.Exists(a.lock.nodePath(a.node))
 	if err == nil && !exists {
 		return lock.ErrLost
 	}
 	return err
 }
 
-// Leave deletes the attempt's node through the current session, which need not be the session that created the node.
-func (a *attempt) Leave(ctx context.Context) (err error) {
+// Release deletes the attempt's node through the current session, which need not be the session that created the node.
+func (a *attempt) Release(ctx context.Context) (err error) {
 	if a.session == nil {
 		return nil
 	}
-	defer func() { a.endSessionUnless(err == nil) }()
-	session, _, err := a.lock.connected(ctx)
+	defer func() { a.updateReleaseDeadline(err) }()
+	session, _, err := a.lock.awaitSession(ctx)
 	if err != nil {
 		return err
 	}
-	stopTimeout := session.wire.startTimeout()
+	stopTimeout := session.transport.startTimeout()
 	defer stopTimeout()
 
 	if a.node == "" {
@@ -99,5 +100,5 @@ func (a *attempt) Leave(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return unlessGone(session.conn.Delete(a.lock.path(a.node), -1))
+	return ignoreNoNode(session.conn.Delete(a.lock.nodePath(a.node), anyVersion))
 }

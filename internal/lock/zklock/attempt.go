@@ -14,51 +14,60 @@ import (
 	"shop/internal/lock/queuelock"
 )
 
-// An attempt is a queuelock.Attempt.
+// An attempt implements queuelock.BackendAttempt.
 type attempt struct {
 	lock *Lock
-	// namePrefix is the name that Join asks for. The server appends a sequence number, and node is the result.
-	namePrefix, node string
+	// namePrefix is the name that Join asks for. The server appends a sequence number.
+	namePrefix string
+	// node is the full name of the attempt's node. It is empty until the server has reported it.
+	node string
 
 	session   *session
-	connected context.Context // ends with the connection that created the node
-	wanted    queuelock.Set
-	created   int64       // the zxid of the node; read only if another node lists a wanted key
-	others    []string    // the nodes that may be ahead and list a wanted key; nil before the first Look
-	giveUp    *time.Timer // ends the session if the node cannot be deleted
+	connected context.Context // ends when the connection that created the node closes
+	wanted    queuelock.KeySet
+
+	// createZxid is the zxid that created the node. It is fetched only if another node lists a wanted key.
+	createZxid int64
+	// candidates are the nodes that may be ahead and list a wanted key. It is nil before the first ReadQueue.
+	candidates []string
+	// releaseDeadline ends the session if the node cannot be deleted. It is nil until a Release fails.
+	releaseDeadline *time.Timer
 }
 
-func (a *attempt) Look(ctx context.Context) (queuelock.View, error) {
+// ReadQueue implements queuelock.BackendAttempt. It lists the nodes, and then reads those that may block the attempt.
+func (a *attempt) ReadQueue(ctx context.Context) (queuelock.Snapshot, error) {
 	if a.connected.Err() != nil {
-		return queuelock.View{}, zk.ErrConnectionClosed
+		return queuelock.Snapshot{}, zk.ErrConnectionClosed
 	}
-	stopTimeout := a.session.wire.startTimeout()
+	stopTimeout := a.session.transport.startTimeout()
 	defer stopTimeout()
 
 	for {
-		// Without this check, a cancelled attempt would list the queue again for every other attempt that leaves.
+		// Without this check, a cancelled attempt would keep retrying for as long as other nodes are being deleted.
 		if err := ctx.Err(); err != nil {
-			return queuelock.View{}, err
+			return queuelock.Snapshot{}, err
 		}
-		sent := time.Now()
-		changed, err := a.list()
+		sentAt := time.Now()
+		pzxid, err := a.listNodes()
 		if err != nil {
-			return queuelock.View{}, err
+			return queuelock.Snapshot{}, err
 		}
-		ahead, err := a.readOthers()
+		ahead, err := a.readBlockers()
 		if errors.Is(err, zk.ErrNoNode) {
-			continue // A holder may have left since the listing, and the token must be later than that deletion.
+			// A node was deleted after the listing. It may have been a holder's, and this attempt's fencing token
+			// must be higher than that holder's, so the queue must be listed again for a new pzxid.
+			continue
 		}
-		lease := lock.Grant{Sent: sent, TTL: a.lock.config.TTL, Broken: a.connected}
-		return queuelock.View{Ahead: ahead, Token: lock.Token(changed), Lease: lease}, err
+		grant := lock.Grant{SentAt: sentAt, TTL: a.lock.config.TTL, Lost: a.connected}
+		return queuelock.Snapshot{Ahead: ahead, Token: lock.Token(pzxid), Grant: grant}, err
 	}
 }
 
-// list lists the queue, drops deleted nodes from a.others, and returns the zxid of the queue's last change.
-// list returns lock.ErrLost if the attempt's own node is gone. A waiter without a node must never get the lock.
-func (a *attempt) list() (changed int64, err error) {
-	nodes, stat, err := a.session.conn.Children(a.lock.queue())
-	if unlessGone(err) != nil {
+// listNodes lists the queue, removes deleted nodes from a.candidates, and returns the queue's pzxid. It returns
+// lock.ErrLost if the attempt's own node is gone, because a waiter without a node must never acquire the lock.
+func (a *attempt) listNodes() (pzxid int64, err error) {
+	nodes, stat, err := a.session.conn.Children(a.lock.queuePath())
+	if ignoreNoNode(err) != nil {
 		return 0, err
 	}
 	listed := make(map[string]bool, len(nodes))
@@ -69,25 +78,26 @@ func (a *attempt) list() (changed int64, err error) {
 		return 0, lock.ErrLost
 	}
 
-	a.lock.known.keepOnly(listed)
-	if a.others == nil {
-		a.others = nodes
+	a.lock.cache.keepOnly(listed)
+	if a.candidates == nil {
+		a.candidates = nodes
 	}
-	a.others = slices.DeleteFunc(a.others, func(node string) bool { return node == a.node || !listed[node] })
+	isOwnOrDeleted := func(node string) bool { return node == a.node || !listed[node] }
+	a.candidates = slices.DeleteFunc(a.candidates, isOwnOrDeleted)
 	return stat.Pzxid, nil
 }
 
-// readOthers returns the nodes that are ahead and list a wanted key, and drops the rest from a.others.
-func (a *attempt) readOthers() ([]queuelock.Entry, error) {
-	entries := make([]queuelock.Entry, len(a.others))
+// readBlockers returns the nodes that are ahead and list a wanted key, and drops the rest from a.candidates.
+func (a *attempt) readBlockers() ([]queuelock.Entry, error) {
+	entries := make([]queuelock.Entry, len(a.candidates))
 	var reads errgroup.Group // Concurrent reads share a round trip.
-	for i, node := range a.others {
-		if entry, enough := a.cached(node); enough {
+	for i, node := range a.candidates {
+		if entry, isUsable := a.cachedEntry(node); isUsable {
 			entries[i] = entry
 			continue
 		}
 		reads.Go(func() (err error) {
-			entries[i], err = a.read(node)
+			entries[i], err = a.readNode(node)
 			return err
 		})
 	}
@@ -96,65 +106,66 @@ func (a *attempt) readOthers() ([]queuelock.Entry, error) {
 	}
 
 	entries = slices.DeleteFunc(entries, func(e queuelock.Entry) bool { return !a.wanted.Overlaps(e.Keys) })
-	if len(entries) > 0 && a.created == 0 {
-		own, err := a.read(a.node)
+	if len(entries) > 0 && a.createZxid == 0 {
+		own, err := a.readNode(a.node)
 		if err != nil {
 			return nil, err
 		}
-		a.created = own.Position
+		a.createZxid = own.Position
 	}
-	entries = slices.DeleteFunc(entries, func(e queuelock.Entry) bool { return e.Position > a.created })
+	entries = slices.DeleteFunc(entries, func(e queuelock.Entry) bool { return e.Position > a.createZxid })
 
-	a.others = a.others[:0]
+	a.candidates = a.candidates[:0]
 	for _, entry := range entries {
-		a.others = append(a.others, entry.ID)
+		a.candidates = append(a.candidates, entry.ID)
 	}
 	return entries, nil
 }
 
-// isFinal reports whether an entry has been read from the server and cannot change.
-// An entry that Join has cached for this process's own node has no position yet.
-func isFinal(entry queuelock.Entry) bool { return entry.Position != 0 && entry.Keys.Final() }
+// isImmutable reports whether a cached entry is complete and can never change, so that its node need not be read again.
+// The entry that Join caches for its own node is not complete, because it has no position.
+func isImmutable(entry queuelock.Entry) bool { return entry.Position != 0 && entry.Keys.HasOneKey() }
 
-// cached returns the cached entry of a node, and reports whether the entry makes reading the node unnecessary.
-func (a *attempt) cached(node string) (entry queuelock.Entry, enough bool) {
-	entry, known := a.lock.known.get(node)
-	return entry, known && (isFinal(entry) || !a.wanted.Overlaps(entry.Keys))
+// cachedEntry returns the cached entry of a node. isUsable is true if the attempt need not read the node: either the
+// entry cannot change, or it lists no wanted key, which stays true because a list of keys only shrinks.
+func (a *attempt) cachedEntry(node string) (entry queuelock.Entry, isUsable bool) {
+	entry, found := a.lock.cache.get(node)
+	return entry, found && (isImmutable(entry) || !a.wanted.Overlaps(entry.Keys))
 }
 
-// read reads a node, and shares the request with this process's other attempts.
-// A hundred attempts that join at once would otherwise send ten thousand requests.
-func (a *attempt) read(node string) (queuelock.Entry, error) {
+// readNode reads a node from the server, and caches it. Concurrent reads of one node share a request. Otherwise a
+// hundred attempts that join at once would send ten thousand requests.
+func (a *attempt) readNode(node string) (queuelock.Entry, error) {
 	entry, err, _ := a.session.reads.Do(node, func() (any, error) {
-		if entry, known := a.lock.known.get(node); known && isFinal(entry) {
+		if entry, found := a.lock.cache.get(node); found && isImmutable(entry) {
 			return entry, nil
 		}
-		keys, stat, err := a.session.conn.Get(a.lock.path(node))
+		keys, stat, err := a.session.conn.Get(a.lock.nodePath(node))
 		if err != nil {
 			return queuelock.Entry{}, err
 		}
-		entry := queuelock.Entry{ID: node, Position: stat.Czxid, Keys: queuelock.List(keys)}
-		a.lock.known.put(entry)
+		entry := queuelock.Entry{ID: node, Position: stat.Czxid, Keys: queuelock.KeyList(keys)}
+		a.lock.cache.put(entry)
 		return entry, nil
 	})
 	return entry.(queuelock.Entry), err
 }
 
-func (a *attempt) Shorten(_ context.Context, keys queuelock.List) error {
-	stopTimeout := a.session.wire.startTimeout()
+func (a *attempt) ShrinkKeys(_ context.Context, keys queuelock.KeyList) error {
+	stopTimeout := a.session.transport.startTimeout()
 	defer stopTimeout()
-	_, err := a.session.conn.Set(a.lock.path(a.node), []byte(keys), -1)
+	_, err := a.session.conn.Set(a.lock.nodePath(a.node), []byte(keys), anyVersion)
 	if errors.Is(err, zk.ErrNoNode) {
 		return lock.ErrLost
 	}
 	return err
 }
 
-// connect binds the attempt to the current connection.
+// connect waits for a connected session, and stores it in the attempt.
 func (a *attempt) connect(ctx context.Context) error {
-	ctx, cancel := a.lock.config.Request(ctx)
+	ctx, cancel := a.lock.config.RequestContext(ctx)
 	defer cancel()
-	session, connected, err := a.lock.connected(ctx)
+	session, connected, err := a.lock.awaitSession(ctx)
 	if err == nil {
 		a.session, a.connected = session, connected
 	}
@@ -164,24 +175,26 @@ func (a *attempt) connect(ctx context.Context) error {
 // findNode looks for the attempt's node after the create request got no reply.
 // If the node does not exist, a.node stays empty.
 func (a *attempt) findNode(conn *zk.Conn) error {
-	// This server may lag behind the server that was asked to create the node.
-	if _, err := conn.Sync(a.lock.queue()); err != nil {
-		return unlessGone(err)
+	// Sync is needed because this server may lag behind the server that was asked to create the node.
+	if _, err := conn.Sync(a.lock.queuePath()); err != nil {
+		return ignoreNoNode(err)
 	}
-	nodes, _, err := conn.Children(a.lock.queue())
-	if i := slices.IndexFunc(nodes, func(node string) bool { return strings.HasPrefix(node, a.namePrefix) }); i >= 0 {
+	nodes, _, err := conn.Children(a.lock.queuePath())
+	i := slices.IndexFunc(nodes, func(node string) bool { return strings.HasPrefix(node, a.namePrefix) })
+	if i >= 0 {
 		a.node = nodes[i]
 	}
-	return unlessGone(err)
+	return ignoreNoNode(err)
 }
 
-// endSessionUnless records whether Leave has deleted the node.
-// If no Leave succeeds within a TTL of the first failure, the session is ended, which removes the node.
-func (a *attempt) endSessionUnless(deleted bool) {
+// updateReleaseDeadline is called with the result of each Release. The first failure starts a timer, and a success
+// stops it. If no Release succeeds within one TTL, the timer ends the session, which deletes the node. Otherwise the
+// node would block other attempts for as long as the session lasted.
+func (a *attempt) updateReleaseDeadline(releaseErr error) {
 	switch {
-	case !deleted && a.giveUp == nil:
-		a.giveUp = time.AfterFunc(a.lock.config.TTL, a.session.end)
-	case deleted && a.giveUp != nil:
-		a.giveUp.Stop()
+	case releaseErr != nil && a.releaseDeadline == nil:
+		a.releaseDeadline = time.AfterFunc(a.lock.config.TTL, a.session.end)
+	case releaseErr == nil && a.releaseDeadline != nil:
+		a.releaseDeadline.Stop()
 	}
 }

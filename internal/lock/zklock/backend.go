@@ -16,17 +16,17 @@ import (
 // An Ensemble says how to reach ZooKeeper.
 type Ensemble struct {
 	Servers []string
-	// Digest is "user:password". With it, only that user may touch the lock nodes.
+	// Digest is "user:password". With it, only that user may read or change the lock's nodes.
 	Digest string
 	TLS    *tls.Config
 }
 
-// Lock is a lock.Backend. All its locks share one session, whose timeout is the TTL.
+// Lock implements lock.Backend. All its locks share one session, whose timeout is the TTL.
 type Lock struct {
 	ensemble Ensemble
 	config   lock.Config
-	owners   *lock.Owners
-	known    knownNodes
+	ownerIDs *lock.OwnerIDs
+	cache    nodeCache
 
 	mu      sync.Mutex
 	current *session
@@ -34,18 +34,18 @@ type Lock struct {
 
 // New returns a Lock that connects on first use.
 func New(ensemble Ensemble, config lock.Config) *Lock {
-	return &Lock{ensemble: ensemble, config: config, owners: lock.NewOwners()}
+	return &Lock{ensemble: ensemble, config: config, ownerIDs: lock.NewOwnerIDs()}
 }
 
-// Contender implements lock.Backend.
-func (l *Lock) Contender(keys []string) lock.Contender {
-	return queuelock.Contender(&attempt{lock: l, namePrefix: l.owners.Next() + "-"}, keys)
+// NewAttempt implements lock.Backend.
+func (l *Lock) NewAttempt(keys []string) lock.Attempt {
+	return queuelock.NewAttempt(&attempt{lock: l, namePrefix: l.ownerIDs.Next() + "-"}, keys)
 }
 
-// The root and the queue are containers, which the server removes once they are empty.
-func (l *Lock) root() string            { return "/" + l.config.Prefix }
-func (l *Lock) queue() string           { return l.root() + "/queue" }
-func (l *Lock) path(node string) string { return l.queue() + "/" + node }
+// rootPath and queuePath are the paths of container nodes, which the server removes once they are empty.
+func (l *Lock) rootPath() string            { return "/" + l.config.Prefix }
+func (l *Lock) queuePath() string           { return l.rootPath() + "/queue" }
+func (l *Lock) nodePath(node string) string { return l.queuePath() + "/" + node }
 
 func (l *Lock) acl() []zk.ACL {
 	if l.ensemble.Digest != "" {
@@ -54,17 +54,23 @@ func (l *Lock) acl() []zk.ACL {
 	return zk.WorldACL(zk.PermAll)
 }
 
-// unimplemented is the text of the client's error when the server does not support a request.
-const unimplemented = "unknown error: -6"
+// anyVersion makes a request apply to a node whatever its version is.
+const anyVersion = -1
 
-// inQueue runs create. If the queue or the root is missing, it makes that container and runs create again.
-func (l *Lock) inQueue(conn *zk.Conn, create func() error) error {
+// unimplementedErrorText is the text of the client's error when the server does not support a request.
+const unimplementedErrorText = "unknown error: -6"
+
+// withContainers calls create, which creates a node in the queue. If that fails because the queue or the root is
+// missing, withContainers creates the missing container and calls create again.
+func (l *Lock) withContainers(conn *zk.Conn, create func() error) error {
 	for {
 		err := create()
 		if err == nil {
 			return nil
 		}
-		for _, container := range []string{l.queue(), l.root()} {
+		// If the queue cannot be created because the root is missing too, this creates the root. The next round then
+		// creates the queue.
+		for _, container := range []string{l.queuePath(), l.rootPath()} {
 			if errors.Is(err, zk.ErrNoNode) {
 				_, err = conn.CreateContainer(container, nil, zk.FlagContainer, l.acl())
 			}
@@ -72,9 +78,9 @@ func (l *Lock) inQueue(conn *zk.Conn, create func() error) error {
 		switch {
 		case err == nil, errors.Is(err, zk.ErrNodeExists):
 		case errors.Is(err, zk.ErrNoAuth):
-			return fmt.Errorf("ZooKeeper's ACL keeps this client out of %s; ZOOKEEPER_DIGEST is wrong or missing: %w",
-				l.root(), err)
-		case err.Error() == unimplemented:
+			return fmt.Errorf("ZooKeeper's ACL denies access to %s; ZOOKEEPER_DIGEST is wrong or missing: %w",
+				l.rootPath(), err)
+		case err.Error() == unimplementedErrorText:
 			return errors.New("this ZooKeeper is too old: shop needs 3.5 or later, for container nodes")
 		default:
 			return err
@@ -84,20 +90,20 @@ func (l *Lock) inQueue(conn *zk.Conn, create func() error) error {
 
 // Ping creates and deletes a node in one transaction, so a failed Ping cannot leave the node behind.
 func (l *Lock) Ping(ctx context.Context) error {
-	s, _, err := l.connected(ctx)
+	s, _, err := l.awaitSession(ctx)
 	if err != nil {
 		return err
 	}
 
 	done := make(chan error, 1)
-	path := l.path(l.owners.Next())
+	path := l.nodePath(l.ownerIDs.Next())
 	go func() {
-		stopTimeout := s.wire.startTimeout()
+		stopTimeout := s.transport.startTimeout()
 		defer stopTimeout()
-		done <- l.inQueue(s.conn, func() error {
+		done <- l.withContainers(s.conn, func() error {
 			_, err := s.conn.Multi(
 				&zk.CreateRequest{Path: path, Acl: l.acl(), Flags: zk.FlagEphemeral},
-				&zk.DeleteRequest{Path: path, Version: -1},
+				&zk.DeleteRequest{Path: path, Version: anyVersion},
 			)
 			return err
 		})
@@ -110,16 +116,16 @@ func (l *Lock) Ping(ctx context.Context) error {
 	}
 }
 
-// Forget deletes the prefix's empty containers at once. The server would remove them only at its next check.
+// DeletePrefixData deletes the empty root and queue at once. The server would remove them only at its next check.
 func (l *Lock) Forget(ctx context.Context) error {
-	s, _, err := l.connected(ctx)
+	s, _, err := l.awaitSession(ctx)
 	if err != nil {
 		return err
 	}
-	stopTimeout := s.wire.startTimeout()
+	stopTimeout := s.transport.startTimeout()
 	defer stopTimeout()
-	_ = s.conn.Delete(l.queue(), -1) // If this fails, deleting the root fails too.
-	return unlessGone(s.conn.Delete(l.root(), -1))
+	_ = s.conn.Delete(l.queuePath(), anyVersion) // If this fails, deleting the root fails too.
+	return ignoreNoNode(s.conn.Delete(l.rootPath(), anyVersion))
 }
 
 // Close ends the session, and with it all its nodes.
@@ -132,8 +138,8 @@ func (l *Lock) Close() error {
 	return nil
 }
 
-// unlessGone returns err, or nil if err says that the node does not exist.
-func unlessGone(err error) error {
+// ignoreNoNode returns err, or nil if err says that the node does not exist.
+func ignoreNoNode(err error) error {
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil
 	}

@@ -10,46 +10,51 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// connected waits for a connected session. The returned context ends with that connection.
-func (l *Lock) connected(ctx context.Context) (*session, context.Context, error) {
+// awaitSession waits until a session is connected, and authenticates it. The returned context ends when that connection
+// closes.
+func (l *Lock) awaitSession(ctx context.Context) (*session, context.Context, error) {
 	for {
-		s, err := l.session()
+		s, err := l.currentSession()
 		if err != nil {
 			return nil, nil, err
 		}
 		s.mu.Lock()
-		link, changed, ended := s.link, s.changed, s.ended
+		connected, changed, ended := s.connected, s.changed, s.ended
 		s.mu.Unlock()
 		if ended {
 			continue
 		}
-		if link != nil {
-			return s, link, s.authenticate(l.ensemble.Digest)
+		if connected != nil {
+			return s, connected, s.authenticate(l.ensemble.Digest)
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, nil, fmt.Errorf("no ZooKeeper session: %w", s.wire.explain(ctx.Err()))
+			return nil, nil, fmt.Errorf("no ZooKeeper session: %w", s.transport.withLastFailure(ctx.Err()))
 		}
 	}
 }
 
-// session returns the current session, and starts a new session if there is none or it has ended.
-func (l *Lock) session() (*session, error) {
+// currentSession returns the current session, and starts a new session if there is none or it has ended.
+func (l *Lock) currentSession() (*session, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current != nil && !l.current.hasEnded() {
 		return l.current, nil
 	}
 
-	s := &session{ttl: l.config.TTL, wire: newWire(l.ensemble.TLS, l.config.TTL), changed: make(chan struct{})}
+	s := &session{
+		ttl:       l.config.TTL,
+		transport: newTransport(l.ensemble.TLS, l.config.TTL),
+		changed:   make(chan struct{}),
+	}
 	s.mu.Lock() // Events must wait until s.conn is set.
 	defer s.mu.Unlock()
 	conn, _, err := zk.Connect(l.ensemble.Servers, l.config.TTL,
-		zk.WithEventCallback(s.observe), // The channel that Connect returns can drop events.
-		zk.WithHostProvider(&hosts{}),
-		zk.WithDialer(s.wire.dial),
-		zk.WithLogger(s.wire),
+		zk.WithEventCallback(s.handleEvent), // The channel that Connect returns can drop events.
+		zk.WithHostProvider(&roundRobinHosts{}),
+		zk.WithDialer(s.transport.dial),
+		zk.WithLogger(s.transport),
 		zk.WithLogInfo(false),
 	)
 	if err != nil {
@@ -60,30 +65,31 @@ func (l *Lock) session() (*session, error) {
 	return s, nil
 }
 
-// A session follows the state of one zk.Conn.
+// A session tracks the state of one zk.Conn.
 //
-// The client learns of an expiry only after it reconnects, so a disconnect already counts as the loss of every lease.
-// The session gets one TTL to reconnect, and is then replaced: a server that has lost its data would refuse the old
-// session for ever.
+// The client learns that its session has expired only after it reconnects, which may be too late. So a disconnect
+// already counts as the loss of every lease. A session that does not reconnect within one TTL is replaced, because a
+// server that has lost its data would refuse the old session for ever.
 type session struct {
-	conn *zk.Conn
-	ttl  time.Duration
-	wire *wire
+	conn      *zk.Conn
+	ttl       time.Duration
+	transport *transport
 
-	reads singleflight.Group // of the queue's nodes
+	reads singleflight.Group // merges concurrent reads of one node
 
-	mu       sync.Mutex
-	link     context.Context    // ends with the current connection; nil while disconnected
-	cut      context.CancelFunc // ends link
-	changed  chan struct{}      // closed and replaced at each connect and disconnect
-	deadline *time.Timer        // ends the session unless it reconnects in time
-	ended    bool
+	mu                sync.Mutex
+	connected         context.Context    // ends when the current connection closes; nil while disconnected
+	cancelConnected   context.CancelFunc // ends connected
+	changed           chan struct{}      // closed and replaced at each connect and disconnect
+	reconnectDeadline *time.Timer        // ends the session unless it reconnects in time
+	ended             bool
 
 	authMu        sync.Mutex
 	authenticated bool
 }
 
-func (s *session) observe(event zk.Event) {
+// handleEvent updates the session when the client connects, disconnects or learns that the session has expired.
+func (s *session) handleEvent(event zk.Event) {
 	if event.Type != zk.EventSession {
 		return
 	}
@@ -91,41 +97,45 @@ func (s *session) observe(event zk.Event) {
 	defer s.mu.Unlock()
 	switch {
 	case s.ended:
+		return
 	case event.State == zk.StateHasSession:
-		s.wire.accepted()
-		if s.deadline != nil {
-			s.deadline.Stop()
+		s.transport.sessionAccepted()
+		if s.reconnectDeadline != nil {
+			s.reconnectDeadline.Stop()
 		}
-		s.link, s.cut = context.WithCancel(context.Background())
-		s.announce()
+		s.connected, s.cancelConnected = context.WithCancel(context.Background())
+		s.broadcastChange()
 	case event.State == zk.StateExpired:
 		go s.end()
-	case event.State == zk.StateDisconnected && s.link != nil:
-		s.disconnect()
-		s.deadline = time.AfterFunc(s.ttl, s.end)
+	case event.State == zk.StateDisconnected && s.connected != nil:
+		s.markDisconnected()
+		s.reconnectDeadline = time.AfterFunc(s.ttl, s.end)
 	}
 }
 
-func (s *session) announce() {
+// broadcastChange wakes the callers of awaitSession. The caller must hold s.mu.
+func (s *session) broadcastChange() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
-func (s *session) disconnect() {
-	if s.link != nil {
-		s.cut()
-		s.link = nil
+// markDisconnected ends s.connected, and so every lease of the session. The caller must hold s.mu.
+func (s *session) markDisconnected() {
+	if s.connected != nil {
+		s.cancelConnected()
+		s.connected = nil
 	}
-	s.announce()
+	s.broadcastChange()
 }
 
+// end closes the session permanently. The server then deletes its nodes, at the latest after the session timeout.
 func (s *session) end() {
 	s.mu.Lock()
 	s.ended = true
-	s.disconnect()
+	s.markDisconnected()
 	s.mu.Unlock()
 	s.conn.Close()
-	s.wire.hangUp()
+	s.transport.closeSocket()
 }
 
 func (s *session) hasEnded() bool {
@@ -141,7 +151,7 @@ func (s *session) authenticate(digest string) error {
 	if digest == "" || s.authenticated {
 		return nil
 	}
-	stopTimeout := s.wire.startTimeout()
+	stopTimeout := s.transport.startTimeout()
 	defer stopTimeout()
 	err := s.conn.AddAuth("digest", []byte(digest))
 	s.authenticated = err == nil

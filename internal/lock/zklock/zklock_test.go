@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-func admin(t *testing.T, servers []string) *zk.Conn {
+func adminClient(t *testing.T, servers []string) *zk.Conn {
 	t.Helper()
 	conn, _, err := zk.Connect(servers, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
 	stacktest.Check(t, err)
@@ -27,10 +27,10 @@ func admin(t *testing.T, servers []string) *zk.Conn {
 	return conn
 }
 
-func target(t *testing.T, servers []string) locktest.Target {
+func newTarget(t *testing.T, servers []string) locktest.Target {
 	t.Helper()
-	conn := admin(t, servers)
-	below := func(t *testing.T, parents ...string) (paths []string) {
+	conn := adminClient(t, servers)
+	childPaths := func(t *testing.T, parents ...string) (paths []string) {
 		t.Helper()
 		stacktest.Must(conn.Sync("/"))(t)
 		for _, parent := range parents {
@@ -45,15 +45,15 @@ func target(t *testing.T, servers []string) locktest.Target {
 		return paths
 	}
 	return locktest.Target{
-		Servers: servers, Fair: true, Session: true,
+		Servers: servers, IsFair: true, Session: true,
 		Open: func(_ *testing.T, servers []string, config lock.Config) lock.Backend {
 			return zklock.New(zklock.Ensemble{Servers: servers}, config)
 		},
-		Entries: func(t *testing.T, prefix string) int {
+		CountEntries: func(t *testing.T, prefix string) int {
 			t.Helper()
-			return len(below(t, below(t, "/"+prefix)...))
+			return len(childPaths(t, childPaths(t, "/"+prefix)...))
 		},
-		Stored: func(t *testing.T, prefix string) int {
+		CountStored: func(t *testing.T, prefix string) int {
 			t.Helper()
 			stacktest.Must(conn.Sync("/"))(t)
 			_, stat, err := conn.Exists("/" + prefix)
@@ -62,7 +62,7 @@ func target(t *testing.T, servers []string) locktest.Target {
 		},
 		Erase: func(t *testing.T, prefix string) {
 			t.Helper()
-			for _, node := range below(t, below(t, "/"+prefix)...) {
+			for _, node := range childPaths(t, childPaths(t, "/"+prefix)...) {
 				stacktest.Check(t, conn.Delete(node, -1))
 			}
 		},
@@ -70,14 +70,14 @@ func target(t *testing.T, servers []string) locktest.Target {
 }
 
 func TestOneServer(t *testing.T) {
-	locktest.RunFromInside(t, target(t, stacktest.ZooKeeper(t).Addrs()))
+	locktest.RunWhiteBox(t, newTarget(t, stacktest.ZooKeeper(t).Addrs()))
 }
 
 func TestEnsembleOfThree(t *testing.T) {
-	locktest.Run(t, target(t, stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 3))(t).Addrs()))
+	locktest.Run(t, newTarget(t, stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 3))(t).Addrs()))
 }
 
-func locker(t *testing.T, ensemble zklock.Ensemble, ttl time.Duration) *lock.Locker {
+func newLocker(t *testing.T, ensemble zklock.Ensemble, ttl time.Duration) *lock.Locker {
 	t.Helper()
 	config := lock.Config{Prefix: t.Name(), TTL: ttl}
 	l := lock.New(zklock.New(ensemble, config), lock.Options{Config: config, Renew: true})
@@ -85,13 +85,13 @@ func locker(t *testing.T, ensemble zklock.Ensemble, ttl time.Duration) *lock.Loc
 	return l
 }
 
-func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
+func TestWaiterWhoseNodeIsGoneNeverAcquires(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
-	server := target(t, servers)
+	l := newLocker(t, zklock.Ensemble{Servers: servers}, time.Minute)
+	server := newTarget(t, servers)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	defer holder.Release()
-	conn := admin(t, servers)
+	conn := adminClient(t, servers)
 	queue := "/" + t.Name() + "/queue"
 	first, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
@@ -100,7 +100,7 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 		_, err := l.Acquire(t.Context(), "a")
 		result <- err
 	}()
-	stacktest.Eventually(t, "the waiter is in the queue", func() bool { return server.Entries(t, t.Name()) == 2 })
+	stacktest.Eventually(t, "the waiter is in the queue", func() bool { return server.CountEntries(t, t.Name()) == 2 })
 	both, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	for _, node := range both {
@@ -116,35 +116,36 @@ func TestWaiterWhoseNodeIsGoneNeverWins(t *testing.T) {
 
 func TestNodesAreEphemeralAndSequential(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
-	conn := admin(t, servers)
+	l := newLocker(t, zklock.Ensemble{Servers: servers}, time.Minute)
+	conn := adminClient(t, servers)
 	queue := "/" + t.Name() + "/queue"
-	for _, name := range []string{"a", "b"} {
-		defer stacktest.Must(l.Acquire(t.Context(), name))(t).Release()
+	for _, key := range []string{"a", "b"} {
+		defer stacktest.Must(l.Acquire(t.Context(), key))(t).Release()
 	}
 	nodes, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	numbers := map[string]string{}
 	for _, node := range nodes {
-		names, stat, err := conn.Get(queue + "/" + node)
+		keys, stat, err := conn.Get(queue + "/" + node)
 		stacktest.Check(t, err)
 		if stat.EphemeralOwner == 0 {
 			t.Errorf("%s is not ephemeral", node)
 		}
-		numbers[string(names)] = regexp.MustCompile(`-\d{10}$`).FindString(node)
+		numbers[string(keys)] = regexp.MustCompile(`-\d{10}$`).FindString(node)
 	}
 	if numbers["a"] == "" || numbers["a"] >= numbers["b"] {
 		t.Errorf("the nodes are %q", nodes)
 	}
 }
 
-// The holder has the last number that there is, so the next attempt's is no higher.
-func TestOrderOutlastsTheSequenceNumbers(t *testing.T) {
+// The holder's node has the highest possible sequence number, so the next attempt's number is lower although its node
+// is created later.
+func TestOrderSurvivesSequenceNumberOverflow(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	l := locker(t, zklock.Ensemble{Servers: servers}, time.Minute)
+	l := newLocker(t, zklock.Ensemble{Servers: servers}, time.Minute)
 	defer stacktest.Must(l.Acquire(t.Context(), "other"))(t).Release()
 	holder := "/" + t.Name() + "/queue/holder-2147483647"
-	stacktest.Must(admin(t, servers).Create(holder, []byte("a"), zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
+	stacktest.Must(adminClient(t, servers).Create(holder, []byte("a"), zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))(t)
 	if _, err := l.TryAcquire(t.Context(), "a"); !errors.Is(err, lock.ErrHeld) {
 		t.Fatalf("a try returned %v", err)
 	}
@@ -152,19 +153,19 @@ func TestOrderOutlastsTheSequenceNumbers(t *testing.T) {
 
 func TestReconnectsToAServerThatLostItsData(t *testing.T) {
 	server := stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 1))(t)
-	l := locker(t, zklock.Ensemble{Servers: server.Addrs()}, 2*time.Second)
-	locks := func() bool {
+	l := newLocker(t, zklock.Ensemble{Servers: server.Addrs()}, 2*time.Second)
+	canLock := func() bool {
 		lease, err := l.Acquire(t.Context(), "a")
 		return err == nil && lease.Release() == nil
 	}
-	stacktest.Eventually(t, "the lock works", locks)
+	stacktest.Eventually(t, "the lock works", canLock)
 	stacktest.Check(t, server.Group[0].Wipe(t.Context()))
-	stacktest.Eventually(t, "the lock works again", locks)
+	stacktest.Eventually(t, "the lock works again", canLock)
 }
 
 func TestContentionLeavesNoWatches(t *testing.T) {
 	server := stacktest.Must(stacktest.New(t).ZooKeeper(t.Context(), 1))(t)
-	l := locker(t, zklock.Ensemble{Servers: server.Addrs()}, time.Minute)
+	l := newLocker(t, zklock.Ensemble{Servers: server.Addrs()}, time.Minute)
 	var workers errgroup.Group
 	for range 4 {
 		workers.Go(func() error {
@@ -188,10 +189,10 @@ func TestContentionLeavesNoWatches(t *testing.T) {
 
 func TestDigestKeepsOthersOut(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
-	owner := locker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute)
+	owner := newLocker(t, zklock.Ensemble{Servers: servers, Digest: "shop:secret"}, time.Minute)
 	lease := stacktest.Must(owner.Acquire(t.Context(), "a"))(t)
-	if _, _, err := admin(t, servers).Children("/" + t.Name() + "/queue"); !errors.Is(err, zk.ErrNoAuth) {
-		t.Errorf("a stranger listing the queue got %v", err)
+	if _, _, err := adminClient(t, servers).Children("/" + t.Name() + "/queue"); !errors.Is(err, zk.ErrNoAuth) {
+		t.Errorf("a client without the digest that listed the queue got %v", err)
 	}
 	stacktest.Check(t, lease.Release())
 }

@@ -1,4 +1,4 @@
-// Package redistest is what the tests of the three locks on Redis share.
+// Package redistest has helpers for the tests of redislock, redisfair and redlock.
 package redistest
 
 import (
@@ -43,7 +43,8 @@ func DocumentedACL(t *testing.T) (rules []string) {
 	return rules
 }
 
-// AllowUser resets the user "shop" to rules, and also allows it the suite's prefixes, which begin with t.
+// AllowUser resets the user "shop" to rules, and also grants it the key prefixes of package locktest,
+// which all begin with t.
 func AllowUser(t *testing.T, rules []string, servers ...*stack.Process) {
 	t.Helper()
 	reset := []string{"ACL", "SETUSER", "shop", "reset", "resetchannels"}
@@ -53,24 +54,24 @@ func AllowUser(t *testing.T, rules []string, servers ...*stack.Process) {
 	}
 }
 
-// Keys inspects the Redis keys on some servers. It ignores the counters of fencing tokens.
-type Keys []*redis.Client
+// An Inspector reads and changes the Redis keys on some servers. It ignores the counters of fencing tokens.
+type Inspector []*redis.Client
 
-// KeysOn connects to the servers until the test ends.
-func KeysOn(t *testing.T, addrs ...string) (keys Keys) {
+// NewInspector returns an Inspector for the servers at addrs. Its connections close when the test ends.
+func NewInspector(t *testing.T, addrs ...string) (inspector Inspector) {
 	t.Helper()
 	for _, addr := range addrs {
 		node := redis.NewClient(&redis.Options{Addr: addr})
 		t.Cleanup(func() { _ = node.Close() })
-		keys = append(keys, node)
+		inspector = append(inspector, node)
 	}
-	return keys
+	return inspector
 }
 
 // Each calls f for every Redis key of a prefix.
-func (k Keys) Each(t *testing.T, prefix string, f func(node *redis.Client, key string)) {
+func (in Inspector) Each(t *testing.T, prefix string, f func(node *redis.Client, key string)) {
 	t.Helper()
-	for _, node := range k {
+	for _, node := range in {
 		for _, key := range stacktest.Must(node.Keys(t.Context(), prefix+":*").Result())(t) {
 			if !strings.HasSuffix(key, "}:token") {
 				f(node, key)
@@ -79,73 +80,77 @@ func (k Keys) Each(t *testing.T, prefix string, f func(node *redis.Client, key s
 	}
 }
 
-// Count counts the Redis keys of a prefix. It serves as locktest.Target.Stored.
-func (k Keys) Count(t *testing.T, prefix string) (n int) {
+// Count counts the Redis keys of a prefix. It serves as locktest.Target.CountStored.
+func (in Inspector) Count(t *testing.T, prefix string) (n int) {
 	t.Helper()
-	k.Each(t, prefix, func(*redis.Client, string) { n++ })
+	in.Each(t, prefix, func(*redis.Client, string) { n++ })
 	return n
 }
 
 // Erase deletes the Redis keys of a prefix. It serves as locktest.Target.Erase.
-func (k Keys) Erase(t *testing.T, prefix string) {
+func (in Inspector) Erase(t *testing.T, prefix string) {
 	t.Helper()
-	k.Each(t, prefix, func(node *redis.Client, key string) { node.Del(t.Context(), key) })
+	in.Each(t, prefix, func(node *redis.Client, key string) { node.Del(t.Context(), key) })
 }
 
-// KeyLock is the part of a key lock's target that looks at the servers.
-func (k Keys) KeyLock() locktest.Target {
-	putClockBack := func(t *testing.T, prefix string, by time.Duration) {
+// KeyLockTarget returns a Target with only the inspection functions set, for redislock and redlock.
+func (in Inspector) KeyLockTarget() locktest.Target {
+	setClockBack := func(t *testing.T, prefix string, by time.Duration) {
 		t.Helper()
-		k.Each(t, prefix, func(node *redis.Client, key string) { node.PExpire(t.Context(), key, by) })
+		in.Each(t, prefix, func(node *redis.Client, key string) { node.PExpire(t.Context(), key, by) })
 	}
-	return locktest.Target{Entries: k.Count, Stored: k.Count, Erase: k.Erase, PutClockBack: putClockBack}
+	return locktest.Target{CountEntries: in.Count, CountStored: in.Count, Erase: in.Erase, SetClockBack: setClockBack}
 }
 
-// A Kind is one of the locks on one Redis deployment.
-type Kind struct {
+// A LockType is a lock that runs on one Redis deployment: redislock or redisfair.
+type LockType struct {
 	Open func(redisconn.Server, lock.Config) (lock.Backend, error)
-	// Inspect gives the part of a target that looks at the servers.
-	Inspect func(Keys) locktest.Target
+	// Inspect returns a Target with only the inspection functions and the backend's properties set.
+	Inspect func(Inspector) locktest.Target
 }
 
-// target connects to addr as the manual's user. It first creates that user on masters, which store the locks.
-func (k Kind) target(t *testing.T, mode redisconn.Mode, addr, query string, masters ...*stack.Process) locktest.Target {
+// target returns a Target that connects to addr as the user that the manual describes. It first creates that user on
+// masters, which are the servers that store the locks.
+func (lt LockType) target(
+	t *testing.T, mode redisconn.Mode, addr, query string, masters ...*stack.Process,
+) locktest.Target {
 	t.Helper()
 	AllowUser(t, DocumentedACL(t), masters...)
-	target := k.Inspect(KeysOn(t, stack.Group(masters).Addrs()...))
+	target := lt.Inspect(NewInspector(t, stack.Group(masters).Addrs()...))
 	target.Servers = []string{addr}
-	target.Discovers = mode != redisconn.Single
+	target.DiscoversServers = mode != redisconn.Single
 	target.Open = func(t *testing.T, servers []string, config lock.Config) lock.Backend {
 		t.Helper()
 		server := redisconn.Server{URL: "redis://shop:secret@" + servers[0] + query, Mode: mode}
-		return stacktest.Must(k.Open(server, config))(t)
+		return stacktest.Must(lt.Open(server, config))(t)
 	}
 	return target
 }
 
-// Single is the lock on the tests' shared Redis.
-func (k Kind) Single(t *testing.T) locktest.Target {
+// Single returns a Target on the tests' shared Redis.
+func (lt LockType) Single(t *testing.T) locktest.Target {
 	t.Helper()
-	return k.target(t, redisconn.Single, stacktest.Redis(t).Addr, "", stacktest.Redis(t))
+	return lt.target(t, redisconn.Single, stacktest.Redis(t).Addr, "", stacktest.Redis(t))
 }
 
-// Sentinel is the lock on a new master, which a Sentinel announces.
-func (k Kind) Sentinel(t *testing.T) locktest.Target {
+// Sentinel returns a Target on a new master, which a Sentinel announces.
+func (lt LockType) Sentinel(t *testing.T) locktest.Target {
 	t.Helper()
 	s := stacktest.Must(stacktest.New(t).RedisSentinel(t.Context()))(t)
-	// The stack's Sentinel is quick to fail over, which a busy test machine must not trigger.
+	// Package stack configures a fast failover. Slow it down, so that a busy test machine does not trigger one.
 	Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
-	return k.target(t, redisconn.Sentinel, s.Monitor.Addr, "?master_name=shop", s.Primary)
+	return lt.target(t, redisconn.Sentinel, s.Monitor.Addr, "?master_name=shop", s.Primary)
 }
 
-// Cluster is the lock on a new Cluster, whose nodes it also returns.
-func (k Kind) Cluster(t *testing.T) (locktest.Target, stack.Group) {
+// Cluster returns a Target on a new Cluster, and the Cluster's nodes.
+func (lt LockType) Cluster(t *testing.T) (locktest.Target, stack.Group) {
 	t.Helper()
 	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), stacktest.New(t), nil))(t)
-	return k.target(t, redisconn.Cluster, nodes[0].Addr, "", nodes...), nodes
+	return lt.target(t, redisconn.Cluster, nodes[0].Addr, "", nodes...), nodes
 }
 
-// Monitor starts MONITOR on a server. await reads on until a line matches, and returns the pattern's groups.
+// Monitor starts MONITOR on a server. The function await reads the output until a line matches pattern,
+// and returns the pattern's submatches.
 func Monitor(t *testing.T, server *stack.Process) (await func(pattern string) []string) {
 	t.Helper()
 	conn := stacktest.Must(new(net.Dialer).DialContext(t.Context(), "tcp", server.Addr))(t)

@@ -16,12 +16,13 @@ import (
 )
 
 func (s *suite) randomCancellationsLeaveNothing() {
-	s.awaitEntries(0) // the inspector's own connections start goroutines
+	s.awaitEntries(0) // Open the test's own connections now, so that their goroutines do not count as leaks.
 	running := goleak.IgnoreCurrent()
-	config := lock.Config{Prefix: s.prefix, TTL: long}
+	config := lock.Config{Prefix: s.prefix, TTL: longTTL}
 	var lockers []*lock.Locker
 	for range 2 {
-		lockers = append(lockers, lock.New(s.Open(s.T, s.Servers, config), lock.Options{Config: config, Renew: true}))
+		backend := s.Open(s.T, s.Servers, config)
+		lockers = append(lockers, lock.New(backend, lock.Options{Config: config, Renew: true}))
 	}
 	var workers sync.WaitGroup
 	for i := range 4 {
@@ -29,9 +30,9 @@ func (s *suite) randomCancellationsLeaveNothing() {
 			for range 250 {
 				ctx, cancel := context.WithTimeout(s.Context(), rand.N(10*time.Millisecond))
 				first := rand.N(3)
-				names := numbered(4)[first : first+1+rand.N(2)]
+				keys := numberedKeys(4)[first : first+1+rand.N(2)]
 				timeout := []time.Duration{0, rand.N(10 * time.Millisecond), lock.Forever}[rand.N(3)]
-				if lease, err := lockers[i%2].Take(ctx, names, timeout); err == nil {
+				if lease, err := lockers[i%2].Take(ctx, keys, timeout); err == nil {
 					_ = lease.Release()
 				}
 				cancel()
@@ -39,7 +40,7 @@ func (s *suite) randomCancellationsLeaveNothing() {
 		})
 	}
 	workers.Wait()
-	s.awaitEntries(0) // before Close, which would end a session and so hide its orphans
+	s.awaitEntries(0) // Check before Close, which would end a session and so delete any orphaned entries.
 	for _, l := range lockers {
 		_ = l.Close()
 	}
@@ -50,15 +51,16 @@ func (s *suite) randomCancellationsLeaveNothing() {
 	}
 }
 
-// The names are long, so that keeping them would show in the heap: 1,000 of them are 4 MB.
-func (s *suite) manyNamesLeaveNothing() {
-	c := s.client(long)
+// The keys are long, so that leaking them would show in the heap: 1,000 of them are 4 MB.
+func (s *suite) manyKeysLeaveNothing() {
+	c := s.newClient(longTTL)
 	lockEach := func(round string, count int) {
 		var workers sync.WaitGroup
 		for worker := range 8 {
 			workers.Go(func() {
 				for i := range count / 8 {
-					lease, err := c.Acquire(s.Context(), fmt.Sprint(round, worker, "-", i, strings.Repeat("x", 4000)))
+					key := fmt.Sprint(round, worker, "-", i, strings.Repeat("x", 4000))
+					lease, err := c.Acquire(s.Context(), key)
 					if err == nil {
 						err = lease.Release()
 					}
@@ -79,7 +81,7 @@ func (s *suite) manyNamesLeaveNothing() {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	// Pools of connections grow for a while, and then no more. Names that are kept would add to every round.
+	// The heap may grow in the first rounds, while connection pools fill. A leak would make it grow in every round.
 	lockEach("warm", 100)
 	var grown int64
 	for round := range 4 {
@@ -90,5 +92,5 @@ func (s *suite) manyNamesLeaveNothing() {
 			return
 		}
 	}
-	s.Fatalf("the last thousand names left %d bytes in the process", grown)
+	s.Fatalf("the last thousand keys left %d bytes in the process", grown)
 }

@@ -17,12 +17,12 @@ import (
 
 const shortTTL = 2 * time.Second
 
-// awaitResumed waits until each locker can take a lock, and has subscribed on master.
-func awaitResumed(t *testing.T, master *stack.Process, lockers ...*lock.Locker) {
+// awaitLocking waits until each locker can take a lock, and has subscribed on master.
+func awaitLocking(t *testing.T, master *stack.Process, lockers ...*lock.Locker) {
 	t.Helper()
 	for _, locker := range lockers {
 		stacktest.Eventually(t, "a lock is taken", func() bool {
-			lease, err := locker.Take(patient(t), []string{"x", "y"}, 100*time.Millisecond)
+			lease, err := locker.Take(testContext(t), []string{"x", "y"}, 100*time.Millisecond)
 			return err == nil && lease.Release() == nil && len(lease.Tokens()) == 2
 		})
 	}
@@ -34,41 +34,41 @@ func awaitResumed(t *testing.T, master *stack.Process, lockers ...*lock.Locker) 
 // The master's host hangs, and with it the Sentinel that the clients have been asking.
 func TestSentinelReplacesAFrozenHost(t *testing.T) {
 	t.Parallel()
-	own := stacktest.New(t)
-	s := stacktest.Must(own.RedisSentinel(t.Context()))(t)
+	testStack := stacktest.New(t)
+	s := stacktest.Must(testStack.RedisSentinel(t.Context()))(t)
 	redistest.Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
 	first, second := stacktest.Proxy(t, s.Monitor.Addr), stacktest.Proxy(t, s.Monitor.Addr)
 	second.Set(stack.Down)
 	url := "redis://" + first.Addr + "?master_name=shop&addr=" + second.Addr
 	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
 	a, b := newLockers(t, server, shortTTL), newLockers(t, server, shortTTL)
-	awaitResumed(t, s.Primary, a[0], a[1], b[0], b[1])
+	awaitLocking(t, s.Primary, a[0], a[1], b[0], b[1])
 
 	second.Set(stack.Up)
 	first.Set(stack.Stalled)
 	s.Primary.Freeze()
 	redistest.Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "1000")
 	stacktest.Check(t, s.AwaitPromotion(t.Context()))
-	awaitResumed(t, s.Replica, a[0], a[1], b[0], b[1])
+	awaitLocking(t, s.Replica, a[0], a[1], b[0], b[1])
 	first.Set(stack.Up)
 }
 
 func TestClusterReplacesAFrozenMaster(t *testing.T) {
 	t.Parallel()
-	own := stacktest.New(t)
-	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), own, nil))(t)
+	testStack := stacktest.New(t)
+	nodes := stacktest.Must(stacktest.RedisCluster(t.Context(), testStack, nil))(t)
 	var master *stack.Process
 	for _, node := range nodes {
 		if _, err := stack.RedisDo(t.Context(), node.Addr, "EXISTS", "{shop}"); err == nil {
 			master = node
 		}
 	}
-	replica := stacktest.Must(stacktest.RedisClusterReplica(t.Context(), own, nodes, master))(t)
+	replica := stacktest.Must(stacktest.RedisClusterReplica(t.Context(), testStack, nodes, master))(t)
 	redistest.AllowUser(t, redistest.DocumentedACL(t), append(nodes, replica)...)
 	// The URL names only the node that will freeze.
 	server := redisconn.Server{URL: "redis://shop:secret@" + master.Addr, Mode: redisconn.Cluster}
 	a, b := newLockers(t, server, shortTTL), newLockers(t, server, shortTTL)
-	awaitResumed(t, master, a[0], a[1], b[0], b[1])
+	awaitLocking(t, master, a[0], a[1], b[0], b[1])
 	stacktest.Check(t, stack.AwaitRedis(t.Context(), replica.Addr, "db0:", "INFO", "keyspace"))
 
 	master.Freeze()
@@ -78,16 +78,16 @@ func TestClusterReplacesAFrozenMaster(t *testing.T) {
 		}
 	}
 	stacktest.Check(t, stack.AwaitRedis(t.Context(), replica.Addr, "role:master", "INFO", "replication"))
-	awaitResumed(t, replica, a[0], a[1], b[0], b[1])
+	awaitLocking(t, replica, a[0], a[1], b[0], b[1])
 }
 
-// The connection stays open and carries nothing more, as when a firewall has forgotten it.
+// The connection stays open but delivers nothing more, as when a firewall has dropped its state.
 func TestSilentSubscriptionIsReplaced(t *testing.T) {
 	t.Parallel()
 	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 	proxy := stacktest.Proxy(t, server.Addr)
-	locker := newLockers(t, redisconn.Server{URL: "redis://" + proxy.Addr}, shortTTL)
-	awaitResumed(t, server, locker[:]...)
+	lockers := newLockers(t, redisconn.Server{URL: "redis://" + proxy.Addr}, shortTTL)
+	awaitLocking(t, server, lockers[:]...)
 	subscribers := func() []string {
 		clients := redistest.Do(t, server, "CLIENT", "LIST", "TYPE", "pubsub")
 		return regexp.MustCompile(`(?m)^id=\d+ `).FindAllString(clients, -1)
@@ -101,10 +101,10 @@ func TestSilentSubscriptionIsReplaced(t *testing.T) {
 	stacktest.Eventually(t, "both subscribe anew", func() bool {
 		return len(slices.DeleteFunc(subscribers(), func(id string) bool { return slices.Contains(silenced, id) })) >= 2
 	})
-	awaitResumed(t, server, locker[:]...)
+	awaitLocking(t, server, lockers[:]...)
 }
 
-func TestRedlockGoesOnPastFrozenServers(t *testing.T) {
+func TestRedlockWorksWhileAMinorityIsFrozen(t *testing.T) {
 	t.Parallel()
 	nodes := stacktest.Must(stacktest.New(t).RedisNodes(t.Context(), 5))(t)
 	config := lock.Config{Prefix: "shop", TTL: shortTTL}
@@ -118,12 +118,13 @@ func TestRedlockGoesOnPastFrozenServers(t *testing.T) {
 		t.Cleanup(func() { _ = locker.Close() })
 		lockers = append(lockers, locker)
 	}
-	// The servers that thaw have missed tokens and run old requests. The next round needs them for its majority.
+	// A server that is thawed has an outdated token counter, and executes the requests that reached it while frozen.
+	// The next round needs that server for its majority.
 	for _, frozen := range []stack.Group{nodes[:2], nodes[2:4], nodes[:2]} {
 		for _, node := range frozen {
 			node.Freeze()
 		}
-		awaitResumed(t, nodes[4], lockers...)
+		awaitLocking(t, nodes[4], lockers...)
 		for _, node := range frozen {
 			node.Thaw()
 		}
@@ -131,12 +132,12 @@ func TestRedlockGoesOnPastFrozenServers(t *testing.T) {
 	for _, node := range nodes[:3] {
 		node.Freeze()
 	}
-	_, refusal := lockers[0].Acquire(patient(t), "a")
-	for _, err := range []error{refusal, lockers[0].Ping(patient(t))} {
+	_, acquireErr := lockers[0].Acquire(testContext(t), "a")
+	for _, err := range []error{acquireErr, lockers[0].Ping(testContext(t))} {
 		if err == nil || !strings.Contains(err.Error(), "fewer than 3") {
 			t.Errorf("without a majority, got %v", err)
 		}
 	}
 	nodes[0].Thaw()
-	awaitResumed(t, nodes[0], lockers...)
+	awaitLocking(t, nodes[0], lockers...)
 }

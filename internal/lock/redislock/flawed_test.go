@@ -1,0 +1,95 @@
+package redislock_test
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"shop/internal/lock"
+	"shop/internal/lock/locktest"
+)
+
+// A flawedBackend is a real Redis lock with one flaw.
+type flawedBackend struct {
+	lock.Backend
+	flaw string
+}
+
+func (b flawedBackend) NewAttempt(keys []string) lock.Attempt {
+	c := flawedAttempt{flaw: b.flaw}
+	if b.flaw == "excludes nobody" {
+		c.suffix = rand.Text()
+	}
+	var suffixedKeys []string
+	for _, key := range keys {
+		suffixedKeys = append(suffixedKeys, key+c.suffix)
+	}
+	c.Attempt = b.Backend.NewAttempt(suffixedKeys)
+	return c
+}
+
+var acquireCalls atomic.Int64
+
+type flawedAttempt struct {
+	lock.Attempt
+	flaw, suffix string
+}
+
+func (c flawedAttempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
+	if c.flaw == "ignores its timeout" && timeout != lock.Forever {
+		timeout = 0
+	}
+	if c.flaw == "times out two times in three" && acquireCalls.Add(1)%3 != 0 {
+		return lock.Grant{}, context.DeadlineExceeded
+	}
+	grant, err := c.Attempt.Acquire(ctx, timeout)
+	tokens := map[string]lock.Token{}
+	for key, token := range grant.Tokens {
+		if c.flaw == "repeats tokens" {
+			token = 7
+		}
+		tokens[strings.TrimSuffix(key, c.suffix)] = token
+	}
+	grant.Tokens = tokens
+	return grant, err
+}
+
+func (c flawedAttempt) Renew(ctx context.Context) error {
+	if c.flaw == "pretends to renew" {
+		return nil
+	}
+	return c.Attempt.Renew(ctx)
+}
+
+// This test checks that the conformance suite detects flawed locks. A failing subtest would fail this test too, so the
+// test runs itself in a child process for each flaw, with LOCK_FLAW set, and reads the child's output.
+func TestSuiteFailsABrokenLock(t *testing.T) {
+	if flaw := os.Getenv("LOCK_FLAW"); flaw != "" {
+		target := lockType.Single(t)
+		openCorrect := target.Open
+		target.Open = func(t *testing.T, servers []string, config lock.Config) lock.Backend {
+			t.Helper()
+			return flawedBackend{openCorrect(t, servers, config), flaw}
+		}
+		locktest.Run(t, target)
+		return
+	}
+	for flaw, subtest := range map[string]string{
+		"excludes nobody":              "ExcludesOtherClients",
+		"repeats tokens":               "TokensRise",
+		"ignores its timeout":          "DeadlineOmitsAHeldKey",
+		"pretends to renew":            "WatchdogKeepsTheLease",
+		"times out two times in three": "WatchdogKeepsTheLease",
+	} {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()+"/"+subtest)
+		cmd.Env = append(os.Environ(), "LOCK_FLAW="+flaw)
+		if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "--- FAIL: "+t.Name()+"/"+subtest) {
+			t.Errorf("a lock that %s passed %s:\n%s", flaw, subtest, out)
+		}
+	}
+}
