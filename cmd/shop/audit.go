@@ -18,7 +18,7 @@ import (
 type auditCmd struct {
 	databaseSetting `embed:""`
 
-	Wrong bool     `help:"List only the products whose ledger is wrong."`
+	Wrong bool     `help:"List only the products whose ledger does not add up."`
 	SKU   []string `name:"sku" sep:"none" help:"Check only this product. Repeat the flag for more."`
 }
 
@@ -39,42 +39,44 @@ func (c *auditCmd) Run(ctx context.Context) error {
 
 	result, err := store.Audit(ctx, conn, c.SKU...)
 	if err != nil {
-		return unreadableLedger(err)
+		return ledgerReadError(err)
 	}
 	summary, err := c.summarize(ctx, result)
 	if err != nil {
-		return unreadableLedger(err)
+		return ledgerReadError(err)
 	}
 
-	if err := c.print(ctx, result, summary); err != nil {
+	if err := c.printTable(ctx, result, summary); err != nil {
 		return err
 	}
-	if err := summary.failure(); err != nil {
+	if err := summary.err(); err != nil {
 		return err
 	}
 	fmt.Printf("The ledger adds up. Products checked: %d.\n", summary.checked)
 	return nil
 }
 
-func unreadableLedger(err error) error {
+func ledgerReadError(err error) error {
 	return fmt.Errorf("reading the ledger (is this the shop's database, and migrated?): %w", postgres.WithDetail(err))
 }
 
-// An auditSummary has the totals of an audit. Only the summary stays in memory, however many products there are.
+// An auditSummary holds the totals of an audit, and the column widths of its table. The products are read again for
+// printing, so memory use does not grow with their number.
 type auditSummary struct {
+	// These count the products that were checked, that have a wrong ledger, and that the table lists.
 	checked, wrong, listed int
 	// widths has the width of the widest cell in each column.
 	widths [len(ledgerHeader)]int
-	// unknown has the SKUs that were asked for and not found.
-	unknown []string
+	// unknownSKUs are the values of --sku that match no product.
+	unknownSKUs []string
 }
 
-// failure returns nil if the audit passed. An unknown SKU fails the audit, since it may be a typing error.
-func (s auditSummary) failure() error {
+// err returns nil if the audit passed. An unknown SKU fails the audit, since it may be a typo.
+func (s auditSummary) err() error {
 	var unknown error
-	if len(s.unknown) > 0 {
+	if len(s.unknownSKUs) > 0 {
 		unknown = fmt.Errorf("no such product: %q (SKUs are case-sensitive, and each needs a --sku of its own)",
-			s.unknown)
+			s.unknownSKUs)
 	}
 
 	if s.wrong > 0 {
@@ -91,8 +93,8 @@ type ledgerRow [8]string
 
 var ledgerHeader = ledgerRow{"stocked", "available", "reserved", "confirmed", "decremented", "shipped", "ledger", "sku"}
 
-// row returns a product's cells, and whether the table lists the product.
-func (c *auditCmd) row(product stock.Audit) (row ledgerRow, listed bool) {
+// tableRow returns a product's cells, and whether the table lists the product.
+func (c *auditCmd) tableRow(product stock.Audit) (row ledgerRow, listed bool) {
 	isWrong := len(product.Faults()) > 0
 	state := "ok"
 	if isWrong {
@@ -114,29 +116,29 @@ func (c *auditCmd) row(product stock.Audit) (row ledgerRow, listed bool) {
 }
 
 func (c *auditCmd) summarize(ctx context.Context, result store.AuditResult) (auditSummary, error) {
-	s := auditSummary{unknown: slices.Clone(c.SKU)}
-	widen := func(row ledgerRow) {
+	s := auditSummary{unknownSKUs: slices.Clone(c.SKU)}
+	widenColumns := func(row ledgerRow) {
 		for i, cell := range row {
 			s.widths[i] = max(s.widths[i], len(cell))
 		}
 	}
-	widen(ledgerHeader)
-	err := result.Each(ctx, func(a stock.Audit) {
+	widenColumns(ledgerHeader)
+	err := result.Each(ctx, func(product stock.Audit) {
 		s.checked++
-		s.unknown = slices.DeleteFunc(s.unknown, func(sku string) bool { return sku == a.SKU })
-		if len(a.Faults()) > 0 {
+		s.unknownSKUs = slices.DeleteFunc(s.unknownSKUs, func(sku string) bool { return sku == product.SKU })
+		if len(product.Faults()) > 0 {
 			s.wrong++
 		}
-		if row, listed := c.row(a); listed {
+		if row, listed := c.tableRow(product); listed {
 			s.listed++
-			widen(row)
+			widenColumns(row)
 		}
 	})
 	return s, err
 }
 
-// print prints a row for each listed product, and then describes each fault.
-func (c *auditCmd) print(ctx context.Context, result store.AuditResult, s auditSummary) error {
+// printTable prints a row for each listed product, and then a line for each discrepancy in a ledger.
+func (c *auditCmd) printTable(ctx context.Context, result store.AuditResult, s auditSummary) error {
 	if s.listed == 0 {
 		return nil
 	}
@@ -150,15 +152,15 @@ func (c *auditCmd) print(ctx context.Context, result store.AuditResult, s auditS
 	}
 
 	printRow(ledgerHeader)
-	err := result.Each(ctx, func(a stock.Audit) {
-		if row, listed := c.row(a); listed {
+	err := result.Each(ctx, func(product stock.Audit) {
+		if row, listed := c.tableRow(product); listed {
 			printRow(row)
 		}
 	})
 	if err == nil && s.wrong > 0 {
-		err = result.Each(ctx, func(a stock.Audit) {
-			for _, fault := range a.Faults() {
-				fmt.Fprintf(out, "%q: %s\n", a.SKU, fault)
+		err = result.Each(ctx, func(product stock.Audit) {
+			for _, discrepancy := range product.Faults() {
+				fmt.Fprintf(out, "%q: %s\n", product.SKU, discrepancy)
 			}
 		})
 	}

@@ -21,37 +21,45 @@ import (
 
 type checkCmd struct {
 	Start   string   `placeholder:"COMMAND" help:"${check_start_help}"`
-	Setup   string   `placeholder:"COMMAND" help:"Runs once, before any instance, as to load a schema."`
-	Restock string   `placeholder:"COMMAND" help:"Leaves the product $$SKU with $$STOCK units and no orders."`
-	Buy     string   `placeholder:"'METHOD /path'" help:"One order for one unit. {sku} and {buyer} are replaced."`
-	Body    string   `placeholder:"TEXT" help:"The order's body. {sku} and {buyer} are replaced."`
-	Header  []string `placeholder:"'Name: value'" sep:"none" help:"A header of the order. It may be repeated."`
-	SoldIf  string   `placeholder:"REGEXP" help:"A yes is a 2xx whose body matches. By default it is any 2xx."`
+	Setup   string   `placeholder:"COMMAND" help:"${check_setup_help}"`
+	Restock string   `placeholder:"COMMAND" help:"${check_restock_help}"`
+	Buy     string   `placeholder:"'METHOD /path'" help:"${check_buy_help}"`
+	Body    string   `placeholder:"TEXT" help:"Body of the --buy request. {sku} and {buyer} are substituted."`
+	Header  []string `placeholder:"'Name: value'" sep:"none" help:"${check_header_help}"`
+	SoldIf  string   `placeholder:"REGEXP" help:"${check_sold_if_help}"`
 	Count   string   `placeholder:"COMMAND" help:"${check_count_help}"`
 	Server  []string `placeholder:"NAME=HOST:PORT" help:"${check_server_help}"`
 
 	Pause     *time.Duration `placeholder:"35s" help:"${check_pause_help}"`
-	Scenarios string         `default:"all" help:"Some of ${check_scenarios}; or all."`
+	Scenarios string         `default:"all" help:"Comma-separated, or all: ${check_scenarios}."`
 	Recipes   string         `placeholder:"all" help:"${check_recipes_help} ${recipes}."`
 	Out       string         `default:"results" help:"Folder for results.json, results.md, report.html and the logs."`
-	Verbose   bool           `help:"Print the story of every failure, and the progress of every recipe."`
+	Verbose   bool           `help:"Print a step-by-step trace of every failure, and the progress of every recipe."`
 }
 
 var checkHelp = kong.Vars{
-	"check_start_help":   "Runs one instance in the foreground, by the shell. It listens on 127.0.0.1:$PORT.",
-	"check_count_help":   "Prints the number of orders for $SKU. It shows lost orders and unsold stock.",
-	"check_server_help":  "A server of yours, such as MySQL. Commands get it as $NAME_ADDR.",
-	"check_pause_help":   "The longest that a fault lasts. It must outlast the service's lease.",
-	"check_recipes_help": "Check built-in recipes in place of a service: all, or some of",
+	"check_start_help": "Shell command that runs one instance in the foreground, listening on 127.0.0.1:$PORT.",
+	"check_count_help": "Command that prints the number of stored orders for $SKU. It is needed to detect lost " +
+		"orders and unsold stock.",
+	"check_server_help": "A server that you run yourself, such as MySQL. Your commands get its address in " +
+		"$NAME_ADDR.",
+	"check_pause_help":   "Maximum duration of a fault. It must be longer than the service's lease.",
+	"check_recipes_help": "Check built-in example services instead of your own. Comma-separated, or all:",
+	"check_setup_help":   "Command to run once before any instance starts, for example to load a schema.",
+	"check_restock_help": "Command that resets the product $SKU to $STOCK units and no orders.",
+	"check_buy_help":     "The request that orders one unit. {sku} and {buyer} are substituted.",
+	"check_header_help":  "Header of the --buy request. Repeat the flag for more.",
+	"check_sold_if_help": "Count an order as accepted only if the body of its 2xx response matches. By default " +
+		"every 2xx counts.",
 }
 
-// defaultPause outlasts Redisson's lease of 30 s.
+// defaultPause is longer than Redisson's default lease of 30 s.
 const defaultPause = 35 * time.Second
 
-func (c *checkCmd) Run(ctx context.Context, call *kong.Context) error {
-	surviveClosedPipes()
+func (c *checkCmd) Run(ctx context.Context, commandLine *kong.Context) error {
+	ignoreSIGPIPE()
 
-	options := loadtest.CheckOptions{Output: labOutput(call, c.Out, c.Verbose)}
+	options := loadtest.CheckOptions{Output: labOutput(commandLine, c.Out, c.Verbose)}
 	var err error
 	options.Scenarios, err = parseChoices("--scenarios", c.Scenarios, loadtest.CheckScenarios())
 	if err != nil {
@@ -59,7 +67,7 @@ func (c *checkCmd) Run(ctx context.Context, call *kong.Context) error {
 	}
 
 	if c.Recipes != "" {
-		options.Recipes, err = c.recipes()
+		options.Recipes, err = c.selectedRecipes()
 		options.Service.Pause = loadtest.RecipePause
 	} else {
 		options.Service, err = c.service()
@@ -72,7 +80,7 @@ func (c *checkCmd) Run(ctx context.Context, call *kong.Context) error {
 		options.Service.Pause = *c.Pause
 	}
 	if !inRange(options.Service.Pause, time.Second, 10*time.Minute) {
-		return badSetting("--pause", "must be from 1s to 10m")
+		return settingError("--pause", "must be from 1s to 10m")
 	}
 
 	options.Shop, err = os.Executable()
@@ -89,10 +97,10 @@ func recipeNames() (names []string) {
 	return names
 }
 
-// recipes returns the built-in recipes that --recipes names.
-func (c *checkCmd) recipes() ([]recipes.Recipe, error) {
+// selectedRecipes returns the built-in recipes that --recipes names.
+func (c *checkCmd) selectedRecipes() ([]recipes.Recipe, error) {
 	if c.describesService() {
-		return nil, badSetting("--recipes",
+		return nil, settingError("--recipes",
 			"checks built-in recipes, and takes none of the flags that describe a service")
 	}
 	names, err := parseChoices("--recipes", c.Recipes, recipeNames())
@@ -129,7 +137,7 @@ func (c *checkCmd) service() (loadtest.Subject, error) {
 		return loadtest.Subject{}, err
 	}
 
-	order, err := c.order()
+	order, err := c.orderTemplate()
 	if err != nil {
 		return loadtest.Subject{}, err
 	}
@@ -149,12 +157,14 @@ func (c *checkCmd) service() (loadtest.Subject, error) {
 	}, nil
 }
 
-var httpMethod = regexp.MustCompile(`^[A-Z]+$`)
+var httpMethodPattern = regexp.MustCompile(`^[A-Z]+$`)
 
-func (c *checkCmd) order() (order loadtest.OrderTemplate, err error) {
+// orderTemplate returns the request that --buy, --body, --header and --sold-if describe.
+func (c *checkCmd) orderTemplate() (order loadtest.OrderTemplate, err error) {
 	words := strings.Fields(c.Buy)
-	if len(words) != 2 || !httpMethod.MatchString(strings.ToUpper(words[0])) || !isPath(words[1]) {
-		return order, badSetting("--buy", "must be a method and a path with no host, such as 'POST /orders/{sku}'")
+	isValid := len(words) == 2 && httpMethodPattern.MatchString(strings.ToUpper(words[0])) && isPath(words[1])
+	if !isValid {
+		return order, settingError("--buy", "must be a method and a path with no host, such as 'POST /orders/{sku}'")
 	}
 	order = loadtest.OrderTemplate{
 		Method: strings.ToUpper(words[0]),
@@ -167,7 +177,7 @@ func (c *checkCmd) order() (order loadtest.OrderTemplate, err error) {
 		name, value, found := strings.Cut(header, ":")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
 		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return order, badSetting("--header", "must be a name, a colon and a value, such as 'X-User: {buyer}'")
+			return order, settingError("--header", "must be a name, a colon and a value, such as 'X-User: {buyer}'")
 		}
 		order.Header.Add(name, value)
 	}
@@ -175,7 +185,7 @@ func (c *checkCmd) order() (order loadtest.OrderTemplate, err error) {
 	if c.SoldIf != "" {
 		order.SoldIf, err = regexp.Compile(c.SoldIf)
 		if err != nil {
-			return order, badSetting("--sold-if", fmt.Sprint("must be a regular expression: ", err))
+			return order, settingError("--sold-if", fmt.Sprint("must be a regular expression: ", err))
 		}
 	}
 	return order, nil
@@ -188,25 +198,26 @@ func isPath(text string) bool {
 	return err == nil && strings.HasPrefix(text, "/") && !strings.Contains(text, "#")
 }
 
-var serverName = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
+var serverNamePattern = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
 
 // servers returns the address of each --server, under its name.
 func (c *checkCmd) servers() (map[string]string, error) {
 	servers := map[string]string{}
-	taken := []string{"POSTGRES", "POSTGRESQL", "REDIS", "ETCD", "ZOOKEEPER"}
+	// Each name becomes the prefix of an environment variable. These belong to the servers that the check starts.
+	usedNames := []string{"POSTGRES", "POSTGRESQL", "REDIS", "ETCD", "ZOOKEEPER"}
 	for _, item := range splitList(strings.Join(c.Server, ",")) {
 		name, addr, _ := strings.Cut(item, "=")
 		name, addr = strings.TrimSpace(name), strings.TrimSpace(addr)
 		host, isAddress := hostOf(addr)
-		if !isAddress || host == "" || !serverName.MatchString(name) {
-			return nil, badSetting("--server", "must be NAME=HOST:PORT, such as MYSQL=127.0.0.1:3306")
+		if !isAddress || host == "" || !serverNamePattern.MatchString(name) {
+			return nil, settingError("--server", "must be NAME=HOST:PORT, such as MYSQL=127.0.0.1:3306")
 		}
 
-		variable := variableName(name)
-		if slices.Contains(taken, variable) {
-			return nil, badSetting("--server", fmt.Sprintf("cannot take the name %s, which another server has", name))
+		variable := envVarName(name)
+		if slices.Contains(usedNames, variable) {
+			return nil, settingError("--server", "cannot use the name "+name+", which another server already has")
 		}
-		taken = append(taken, variable)
+		usedNames = append(usedNames, variable)
 		servers[name] = addr
 	}
 	return servers, nil
@@ -220,7 +231,7 @@ type recipeCmd struct {
 func (c *recipeCmd) Run(ctx context.Context) error {
 	i := slices.Index(recipeNames(), c.Name)
 	if i < 0 {
-		return badSetting("the recipe", "must be one of "+strings.Join(recipeNames(), ", "))
+		return settingError("the recipe", "must be one of "+strings.Join(recipeNames(), ", "))
 	}
 	return recipes.All[i].Serve(ctx)
 }

@@ -24,28 +24,32 @@ type demoCmd struct {
 	Stock      int64         `default:"200" help:"Units of each product in the sale scenario."`
 	Buyers     int           `placeholder:"10×STOCK" help:"Buyers in the sale scenario."`
 	Instances  int           `default:"2" help:"Instances of shop to run. A scenario with a fault has at least 2."`
-	Repeat     int           `default:"1" help:"Runs of each case. Unbatched throughput has at least 5."`
+	Repeat     int           `default:"1" help:"${demo_repeat_help}"`
 	Out        string        `default:"results" placeholder:"DIR" help:"${demo_out_help} (default: ${default})."`
-	Verbose    bool          `help:"Also print every run."`
-	Seed       uint64        `default:"1" help:"Seed of all that is drawn at random."`
+	Verbose    bool          `help:"Also print the figures of every run."`
+	Seed       uint64        `default:"1" help:"Seed for all random choices."`
 	LockTTL    time.Duration `placeholder:"2s" help:"${demo_lock_ttl_help}"`
 
 	Workload workloadFlags `embed:"" group:"workload"`
 
-	Own struct {
-		DatabaseURL string `placeholder:"URL" help:"PostgreSQL. The demo works in a scratch schema, and drops it."`
-		lockServers `embed:""`
+	// OwnServers are servers that the user runs. The demo starts every other server that it needs.
+	OwnServers struct {
+		DatabaseURL        string `placeholder:"URL" help:"${demo_database_help}"`
+		lockServerSettings `embed:""`
 	} `embed:"" group:"own"`
 }
 
 var demoHelp = kong.Vars{
+	"demo_database_help": "PostgreSQL. The demo works in a scratch schema, and drops it afterwards.",
 	"demo_out_help":      "Folder for results.json, results.md and report.html",
-	"demo_lock_ttl_help": "Length of a lease. Faults take 2s to 20s, and scale their bounds with it.",
+	"demo_lock_ttl_help": "Length of a lease. Scenarios with a fault use from 2s to 20s, and their recovery time " +
+		"limits are multiples of it.",
+	"demo_repeat_help": "Times to run each strategy in each scenario. Unbatched throughput runs at least 5 times.",
 }
 
-// ignoreEnvironment stops the demo's flags from reading environment variables.
+// ignoreEnvironmentInDemo stops the demo's flags from reading environment variables.
 // A variable that was meant for `shop serve` could otherwise point the demo at a real server.
-func ignoreEnvironment(parser *kong.Kong) error {
+func ignoreEnvironmentInDemo(parser *kong.Kong) error {
 	for _, command := range parser.Model.Children {
 		if command.Name != "demo" {
 			continue
@@ -58,13 +62,13 @@ func ignoreEnvironment(parser *kong.Kong) error {
 	return nil
 }
 
-func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
+func (c *demoCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 	if c.Buyers == 0 {
 		c.Buyers = int(10 * c.Stock)
 	}
-	typed := typedFlags(call)
+	explicit := explicitFlags(commandLine)
 
-	chosen, err := parseChoices("--strategies", c.Strategies, strategyNames(anyStrategy))
+	selected, err := parseChoices("--strategies", c.Strategies, strategyNames(anyStrategy))
 	if err != nil {
 		return err
 	}
@@ -72,14 +76,14 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	workload, err := c.Workload.resolve(c.Seed)
+	workload, err := c.Workload.toWorkload(c.Seed)
 	if err != nil {
 		return err
 	}
-	if err := c.checkFlags(typed); err != nil {
+	if err := c.checkFlags(explicit); err != nil {
 		return err
 	}
-	if err := c.checkOwnServers(ctx, chosen); err != nil {
+	if err := c.checkOwnServers(ctx, selected); err != nil {
 		return err
 	}
 
@@ -87,14 +91,14 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	surviveClosedPipes()
+	ignoreSIGPIPE()
 
-	own, ignoredFlags := c.ownSettings(call, typed)
+	own, flagWarnings := c.ownServerSettings(commandLine, explicit)
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
-		Output: labOutput(call, c.Out, c.Verbose),
+		Output: labOutput(commandLine, c.Out, c.Verbose),
 		Choices: loadtest.Choices{
 			Shop:       executable,
-			Strategies: describeStrategies(chosen),
+			Strategies: labStrategies(selected),
 			Scenarios:  scenarios,
 			Stock:      c.Stock,
 			Buyers:     c.Buyers,
@@ -104,10 +108,10 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 			Duration:   c.Workload.Duration,
 			LockTTL:    c.LockTTL,
 			BatchMax:   c.Workload.BatchMax,
-			TypedFlags: typed,
-			Forget:     c.forget,
+			TypedFlags: explicit,
+			Forget:     c.deleteLockData,
 		},
-		Warnings:       append(ignoredVariables(call), ignoredFlags...),
+		Warnings:       append(environmentWarnings(commandLine), flagWarnings...),
 		Own:            own,
 		TimeLockServer: c.timeLockServer,
 	})
@@ -118,8 +122,8 @@ func (c *demoCmd) Run(ctx context.Context, call *kong.Context) error {
 }
 
 // checkFlags returns an error for the first flag whose value is not accepted.
-func (c *demoCmd) checkFlags(typed []string) error {
-	omitted := func(flag string) bool { return !slices.Contains(typed, flag) }
+func (c *demoCmd) checkFlags(explicit []string) error {
+	omitted := func(flag string) bool { return !slices.Contains(explicit, flag) }
 	return cmp.Or(
 		require(omitted("lock-ttl") || inRange(c.LockTTL, 100*time.Millisecond, time.Hour),
 			"--lock-ttl", "must be from 100ms to 1h"),
@@ -132,24 +136,24 @@ func (c *demoCmd) checkFlags(typed []string) error {
 			"--buyers", "must be more than --stock, or nothing could oversell, and at most 1000000"),
 		require(inRange(c.Instances, 1, 16), "--instances", "must be from 1 to 16"),
 		require(inRange(c.Repeat, 1, 100), "--repeat", "must be from 1 to 100"),
-		require(c.Own.RedisURL != "" || strings.EqualFold(c.Own.RedisMode, "single"),
+		require(c.OwnServers.RedisURL != "" || strings.EqualFold(c.OwnServers.RedisMode, "single"),
 			"--redis-mode", "needs --redis-url"),
 	)
 }
 
-// ignoredVariables returns a warning for each variable of `shop serve` that is set.
+// environmentWarnings returns a warning for each variable of `shop serve` that is set.
 // A warning never quotes the value, which may be a secret.
-func ignoredVariables(call *kong.Context) (warnings []string) {
-	flagFor := map[string]string{
+func environmentWarnings(commandLine *kong.Context) (warnings []string) {
+	flagForVariable := map[string]string{
 		"SIMULATED_WORK":           "work",
 		"SIMULATED_WORK_PER_ORDER": "work-per-order",
 		"LOCK_STRATEGY":            "strategies",
 	}
-	for _, flag := range call.Selected().Flags {
-		flagFor[variableName(flag.Name)] = flag.Name
+	for _, flag := range commandLine.Selected().Flags {
+		flagForVariable[envVarName(flag.Name)] = flag.Name
 	}
 
-	commands := call.Model.Children
+	commands := commandLine.Model.Children
 	isServe := func(command *kong.Node) bool { return command.Name == "serve" }
 	serve := commands[slices.IndexFunc(commands, isServe)]
 	for _, flag := range serve.Flags {
@@ -158,8 +162,8 @@ func ignoredVariables(call *kong.Context) (warnings []string) {
 				continue
 			}
 			warning := name + " is set, and ignored: the demo takes no setting from the environment."
-			if flagFor[name] != "" {
-				warning += " Use --" + flagFor[name] + "."
+			if flagForVariable[name] != "" {
+				warning += " Use --" + flagForVariable[name] + "."
 			}
 			warnings = append(warnings, warning)
 		}
@@ -167,51 +171,54 @@ func ignoredVariables(call *kong.Context) (warnings []string) {
 	return warnings
 }
 
-// ownSettings returns the settings of the user's own servers.
+// ownServerSettings returns the settings of the user's own servers.
 // It leaves out, with a warning, a login or a TLS file for a server whose address is not given.
 // The demo starts such a server itself, without authentication or TLS.
-func (c *demoCmd) ownSettings(call *kong.Context, typed []string) (settings stack.Settings, warnings []string) {
-	settings = settingsOf(call, "own")
+func (c *demoCmd) ownServerSettings(
+	commandLine *kong.Context, explicit []string,
+) (settings stack.Settings, warnings []string) {
+	settings = flagsAsEnvironment(commandLine, "own")
 	addresses := map[string]string{
-		"redis":     c.Own.RedisURL + c.Own.RedlockURLs, // Both share the --redis-* flags.
-		"etcd":      c.Own.EtcdEndpoints,
-		"zookeeper": c.Own.ZookeeperServers,
+		"redis":     c.OwnServers.RedisURL + c.OwnServers.RedlockURLs, // Both share the --redis-* flags.
+		"etcd":      c.OwnServers.EtcdEndpoints,
+		"zookeeper": c.OwnServers.ZookeeperServers,
 	}
-	for _, flag := range call.Selected().Flags {
+	for _, flag := range commandLine.Selected().Flags {
 		server, _, _ := strings.Cut(flag.Name, "-")
 		address, isServerFlag := addresses[server]
-		if isServerFlag && address == "" && slices.Contains(typed, flag.Name) {
-			delete(settings, variableName(flag.Name))
-			warning := fmt.Sprintf("--%s is ignored: it is for your own %s, and none is named.", flag.Name, server)
+		if isServerFlag && address == "" && slices.Contains(explicit, flag.Name) {
+			delete(settings, envVarName(flag.Name))
+			warning := fmt.Sprintf("--%s is ignored: it is for your own %s, whose address is not given.",
+				flag.Name, server)
 			warnings = append(warnings, warning)
 		}
 	}
 	return settings, warnings
 }
 
-// scratchPrefix is the lock prefix of a backend that is opened only to be pinged.
-const scratchPrefix = "shop_scratch"
+// pingOnlyPrefix is the lock prefix of a backend that is opened only to be pinged.
+const pingOnlyPrefix = "shop_scratch"
 
 // checkOwnServers checks the user's own servers before the first run, since a wrong address would fail every run.
-func (c *demoCmd) checkOwnServers(ctx context.Context, chosen []string) error {
-	if c.Own.DatabaseURL != "" {
-		if err := checkOwnDatabase(c.Own.DatabaseURL); err != nil {
-			return badSetting("--database-url", err.Error())
+func (c *demoCmd) checkOwnServers(ctx context.Context, selected []string) error {
+	if c.OwnServers.DatabaseURL != "" {
+		if err := checkOwnDatabase(c.OwnServers.DatabaseURL); err != nil {
+			return settingError("--database-url", err.Error())
 		}
 	}
 
 	addresses := map[string]string{
-		"redis":     c.Own.RedisURL,
-		"redlock":   c.Own.RedlockURLs,
-		"etcd":      c.Own.EtcdEndpoints,
-		"zookeeper": c.Own.ZookeeperServers,
+		"redis":     c.OwnServers.RedisURL,
+		"redlock":   c.OwnServers.RedlockURLs,
+		"etcd":      c.OwnServers.EtcdEndpoints,
+		"zookeeper": c.OwnServers.ZookeeperServers,
 	}
 	for _, s := range strategies {
-		if addresses[s.server()] == "" || !slices.Contains(chosen, s.Name) {
+		if addresses[s.serverName()] == "" || !slices.Contains(selected, s.Name) {
 			continue
 		}
 		if err := c.pingOwnServer(ctx, s); err != nil {
-			return fmt.Errorf("your %s: %w", s.server(), err)
+			return fmt.Errorf("your %s: %w", s.serverName(), err)
 		}
 	}
 	return nil
@@ -221,7 +228,7 @@ func (c *demoCmd) pingOwnServer(ctx context.Context, s strategy) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 
-	backend, err := openDemoBackend(s, c.Own.lockServers, scratchPrefix)
+	backend, err := openDemoBackend(s, c.OwnServers.lockServerSettings, pingOnlyPrefix)
 	if err != nil {
 		return err
 	}
@@ -229,10 +236,13 @@ func (c *demoCmd) pingOwnServer(ctx context.Context, s strategy) error {
 	return backend.Ping(ctx)
 }
 
-// checkOwnDatabase refuses a URL whose host, port or database pgx would take from the environment.
-// Credentials may come from the environment. The check unsets PGHOST, PGPORT, PGDATABASE and PGSERVICE.
+// checkOwnDatabase refuses a URL whose host, port or database pgx would take from the environment. Credentials may come
+// from the environment.
+//
+// It parses the URL with and without PGHOST, PGPORT, PGDATABASE and PGSERVICE, and compares the results. Those
+// variables stay unset afterwards.
 func checkOwnDatabase(url string) error {
-	completed, err := postgres.Parse(url)
+	withEnvironment, err := postgres.Parse(url)
 	if err != nil {
 		return err
 	}
@@ -240,33 +250,33 @@ func checkOwnDatabase(url string) error {
 	for _, name := range []string{"PGHOST", "PGPORT", "PGDATABASE", "PGSERVICE"} {
 		_ = os.Unsetenv(name)
 	}
-	asWritten, err := postgres.Parse(url)
-	if err != nil || asWritten.Target() != completed.Target() {
+	withoutEnvironment, err := postgres.Parse(url)
+	if err != nil || withoutEnvironment.Target() != withEnvironment.Target() {
 		return errors.New("must itself name the host, port and database; " +
 			"the demo takes none from PGHOST, PGPORT, PGDATABASE or PGSERVICE")
 	}
 	return nil
 }
 
-// A forgetter is a backend that can delete all that it has stored under its prefix.
-// The etcd backend needs no Forget, since all its data expires with a lease.
-type forgetter interface {
+// A dataDeleter is a backend that can delete everything that it has stored under its prefix.
+// The etcd backend does not implement it, since all its data expires with a lease.
+type dataDeleter interface {
 	Forget(context.Context) error
 }
 
-// forget deletes what a run has left under its prefix in the user's own lock server.
-func (c *demoCmd) forget(ctx context.Context, strategyName, prefix string) error {
+// deleteLockData deletes what a run has left under its prefix in the user's own lock server.
+func (c *demoCmd) deleteLockData(ctx context.Context, strategyName, prefix string) error {
 	s, err := findStrategy("--strategies", strategyName, anyStrategy)
 	if err != nil {
 		return err
 	}
-	backend, err := openDemoBackend(s, c.Own.lockServers, prefix)
+	backend, err := openDemoBackend(s, c.OwnServers.lockServerSettings, prefix)
 	if err != nil {
 		return err
 	}
 	defer backend.Close()
 
-	if backend, ok := backend.(forgetter); ok {
+	if backend, ok := backend.(dataDeleter); ok {
 		return backend.Forget(ctx)
 	}
 	return nil
@@ -279,13 +289,13 @@ func (c *demoCmd) timeLockServer(ctx context.Context, name string, addresses sta
 		return 0, err
 	}
 
-	servers := c.Own.lockServers
+	servers := c.OwnServers.lockServerSettings
 	servers.RedisURL = addresses["REDIS_URL"]
 	servers.RedlockURLs = addresses["REDLOCK_URLS"]
 	servers.EtcdEndpoints = addresses["ETCD_ENDPOINTS"]
 	servers.ZookeeperServers = addresses["ZOOKEEPER_SERVERS"]
 
-	backend, err := openDemoBackend(s, servers, scratchPrefix)
+	backend, err := openDemoBackend(s, servers, pingOnlyPrefix)
 	if err != nil {
 		return 0, err
 	}
@@ -294,7 +304,7 @@ func (c *demoCmd) timeLockServer(ctx context.Context, name string, addresses sta
 }
 
 // openDemoBackend opens the backend of a strategy whose locks are not in PostgreSQL.
-func openDemoBackend(s strategy, servers lockServers, prefix string) (lock.Backend, error) {
+func openDemoBackend(s strategy, servers lockServerSettings, prefix string) (lock.Backend, error) {
 	config := lock.Config{Prefix: prefix, TTL: 5 * time.Second}
 	return s.openBackend(&servers, postgres.Database{}, config)
 }

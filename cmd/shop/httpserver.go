@@ -13,15 +13,15 @@ import (
 	"shop/internal/api"
 )
 
-// An httpServer is an instance's HTTP server. It answers before the API is ready,
-// so that an instance which waits for a migration does not fail its health check.
+// An httpServer is an instance's HTTP server. It starts before the API is ready, so that an instance that is waiting
+// for a migration does not fail its liveness check.
 type httpServer struct {
 	*http.Server
 	log *slog.Logger
-	// handler is api.Starting until run replaces it.
+	// handler is api.StartupHandler until run replaces it.
 	handler atomic.Pointer[http.Handler]
-	// failed receives the error with which Serve returns.
-	failed chan error
+	// serveErr receives the error that Serve returns.
+	serveErr chan error
 }
 
 func (c *serveCmd) startHTTPServer(ctx context.Context, log *slog.Logger) (*httpServer, error) {
@@ -30,30 +30,31 @@ func (c *serveCmd) startHTTPServer(ctx context.Context, log *slog.Logger) (*http
 		return nil, fmt.Errorf("LISTEN_ADDR: %w", err)
 	}
 
-	// A client gets this long to send its request, and as long again to read the answer.
+	// A client has clientTimeout to send its request, and another clientTimeout to read the response.
 	const clientTimeout = 10 * time.Second
-	// The slowest request is a confirmation. It waits once to find its order, and once for its lock keys.
-	slowestRequest := 2*clientTimeout + 2*c.LockWait + c.LockTTL
+	// The slowest request is a confirmation. It may wait LOCK_WAIT to look up its order, LOCK_WAIT again for the locks
+	// of the order's products, and LOCK_TTL for its write.
+	maxRequestDuration := 2*clientTimeout + 2*c.LockWait + c.LockTTL
 
-	s := &httpServer{log: log, failed: make(chan error, 1)}
-	s.handler.Store(new(api.Starting(log)))
+	s := &httpServer{log: log, serveErr: make(chan error, 1)}
+	s.handler.Store(new(api.StartupHandler(log)))
 	s.Server = &http.Server{
 		Addr:              listener.Addr().String(),
 		Handler:           s,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: clientTimeout / 2,
 		ReadTimeout:       clientTimeout,
-		WriteTimeout:      slowestRequest,
+		WriteTimeout:      maxRequestDuration,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          stdlog.New(httpErrorWriter{log}, "", 0),
 		ConnState:         limitSendBuffer,
 	}
-	go func() { s.failed <- s.Serve(listener) }()
+	go func() { s.serveErr <- s.Serve(listener) }()
 	return s, nil
 }
 
-// sendBufferBytes bounds what the kernel buffers of an answer that the client has not read. By default the kernel
-// would buffer megabytes for each connection, which the API's bound on bytes in flight does not count.
+// sendBufferBytes limits each connection's kernel send buffer. By default the kernel would buffer megabytes for a
+// client that does not read, and the API's memory budget does not count those bytes.
 const sendBufferBytes = 128 << 10
 
 func limitSendBuffer(conn net.Conn, state http.ConnState) {
@@ -65,8 +66,8 @@ func limitSendBuffer(conn net.Conn, state http.ConnState) {
 // maxHeaderBytes bounds a request's first line and headers together.
 const maxHeaderBytes = 16 << 10
 
-// ServeHTTP gives every answer its request id, and enforces maxHeaderBytes exactly.
-// net/http alone lets up to 8 KiB more through, depending on how it has buffered the headers.
+// ServeHTTP sets the request id of every response, and enforces maxHeaderBytes exactly.
+// net/http alone accepts up to 8 KiB more, depending on how it has buffered the headers.
 func (s *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	api.SetRequestID(w, r)
 	if headerBytes(r) > maxHeaderBytes {
@@ -88,11 +89,11 @@ func headerBytes(r *http.Request) int {
 	return size
 }
 
-// run gives all requests to handler until ctx ends. It then waits up to WriteTimeout for the requests in progress.
+// run serves requests with handler until ctx ends. It then waits up to WriteTimeout for the requests in flight.
 func (s *httpServer) run(ctx context.Context, handler http.Handler) error {
 	s.handler.Store(&handler)
 	select {
-	case err := <-s.failed:
+	case err := <-s.serveErr:
 		return err
 	case <-ctx.Done():
 	}

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// pingEvery is the time between pings while the servers work, and pingRetry the time after a ping has failed.
-	pingEvery = time.Second
-	pingRetry = pingEvery / 4
-	// pingTimeout allows for a connection that proves dead, a search for the primary, and a new connection.
+	// pingInterval is the time between successful pings, and pingRetryDelay is the wait after a failed ping.
+	pingInterval   = time.Second
+	pingRetryDelay = pingInterval / 4
+	// pingTimeout is long enough to detect a dead connection, find the primary and connect again.
 	pingTimeout = 5 * time.Second
 )
 
@@ -26,7 +26,7 @@ const (
 // An instance therefore campaigns only while the servers that a sale needs are answering.
 func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine, store *store.Store) {
 	campaign := func(ctx context.Context) {
-		onElected := func(term context.Context) { lead(term, shop, store) }
+		onElected := func(term context.Context) { runLeaderTasks(term, shop, store) }
 		onError := func(err error) {
 			store.Log.Warn("the election failed", "error", err)
 			// A disconnected instance's session may still hold the row lock on the leader's pg-lease row.
@@ -37,8 +37,8 @@ func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine
 	campaignWhileHealthy(ctx, shop.Ping, store.Log, campaign)
 }
 
-// lead does the leader's work until the term ends.
-func lead(term context.Context, shop *engine.Engine, store *store.Store) {
+// runLeaderTasks runs the leader's background tasks until its term ends.
+func runLeaderTasks(term context.Context, shop *engine.Engine, store *store.Store) {
 	store.Log.Info("elected to expire orders")
 	store.Metrics.Leader.Set(1)
 
@@ -67,14 +67,14 @@ func campaignWhileHealthy(
 	for ctx.Err() == nil {
 		err := checkHealth()
 		if err != nil {
-			clock.Sleep(ctx, pingRetry)
+			clock.Sleep(ctx, pingRetryDelay)
 			continue
 		}
 
-		healthy, stopCampaign := context.WithCancel(ctx)
+		campaignCtx, stopCampaign := context.WithCancel(ctx)
 		var running sync.WaitGroup
-		running.Go(func() { campaign(healthy) })
-		for err == nil && clock.Sleep(ctx, pingEvery) {
+		running.Go(func() { campaign(campaignCtx) })
+		for err == nil && clock.Sleep(ctx, pingInterval) {
 			err = checkHealth()
 		}
 
@@ -83,6 +83,6 @@ func campaignWhileHealthy(
 		}
 		stopCampaign()
 		running.Wait()
-		clock.Sleep(ctx, pingRetry)
+		clock.Sleep(ctx, pingRetryDelay)
 	}
 }

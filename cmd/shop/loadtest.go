@@ -23,11 +23,11 @@ type loadtestCmd struct {
 	Stock       int64         `default:"1000" help:"Units of each new product."`
 	Buyers      *int          `placeholder:"N" help:"${loadtest_buyers_help}"`
 	Rate        int           `default:"0" help:"Requests a second; 0 is as fast as possible."`
-	Duration    time.Duration `placeholder:"5m" help:"Send no more after this long."`
-	InFlight    int           `default:"256" help:"Requests open at once, at most."`
-	APIToken    string        `env:"API_TOKEN" help:"The instances' token for orders."`
-	AdminToken  string        `env:"ADMIN_TOKEN" help:"Their token for creating the products."`
-	DatabaseURL string        `placeholder:"URL" help:"Their PostgreSQL, to check the ledger itself. It is only read."`
+	Duration    time.Duration `placeholder:"5m" help:"Stop sending orders after this long."`
+	InFlight    int           `default:"256" help:"Maximum number of concurrent requests."`
+	APIToken    string        `env:"API_TOKEN" help:"Bearer token for placing orders."`
+	AdminToken  string        `env:"ADMIN_TOKEN" help:"Bearer token for creating the products."`
+	DatabaseURL string        `placeholder:"URL" help:"${loadtest_database_url_help}"`
 	Out         string        `placeholder:"DIR" help:"${loadtest_out_help}"`
 	Verbose     bool          `help:"Also print all figures of the run."`
 
@@ -36,17 +36,20 @@ type loadtestCmd struct {
 }
 
 var loadtestHelp = kong.Vars{
-	"loadtest_url_help": "The instances, comma-separated (default: those of the running shop up).",
-	"up_dir_help":       "Without --url, the folder of that shop up",
+	"loadtest_url_help": "Base URLs of the instances, comma-separated (default: the instances that shop up is " +
+		"running).",
+	"up_dir_help": "Data folder of the shop up to test, if --url is not given",
 	"loadtest_buyers_help": "Orders to send, each for one unit of every product in its cart (default: 10 × " +
-		"stock, or as many as --duration takes).",
+		"--stock, or as many as fit in --duration).",
 	"loadtest_out_help": "Folder for the results (default: a new one, results/loadtest-STRATEGY-TIME).",
+	"loadtest_database_url_help": "The instances' PostgreSQL, for checking the ledger directly. The test only " +
+		"reads it.",
 }
 
 // maxBuyers bounds the history of requests, which stays in memory until the checker has read it.
 const maxBuyers = 5_000_000
 
-func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
+func (c *loadtestCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 	shape, err := c.Resolve()
 	if err != nil {
 		return usageError{err}
@@ -54,16 +57,16 @@ func (c *loadtestCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err := c.checkFlags(); err != nil {
 		return err
 	}
-	target, err := c.target(typedFlags(call))
+	target, err := c.target(explicitFlags(commandLine))
 	if err != nil {
 		return err
 	}
 
 	return loadtest.Sale(ctx, loadtest.SaleOptions{
-		Output:      labOutput(call, c.Out, c.Verbose),
+		Output:      labOutput(commandLine, c.Out, c.Verbose),
 		Target:      target,
 		ProgramName: os.Args[0],
-		Strategies:  describeStrategies(strategyNames(anyStrategy)),
+		Strategies:  labStrategies(strategyNames(anyStrategy)),
 		Shape:       shape,
 		Seed:        c.Seed,
 		Stock:       c.Stock,
@@ -101,27 +104,27 @@ func (c *loadtestCmd) checkFlags() error {
 
 	if c.DatabaseURL != "" {
 		if _, err := postgres.Parse(c.DatabaseURL); err != nil {
-			return badSetting("--database-url", err.Error())
+			return settingError("--database-url", err.Error())
 		}
 	}
 	return nil
 }
 
 // target returns the instances that --url names, or else those of the running `shop up`.
-func (c *loadtestCmd) target(typed []string) (loadtest.Target, error) {
-	if slices.Contains(typed, "url") {
-		return c.namedTarget(typed)
+func (c *loadtestCmd) target(explicit []string) (loadtest.Target, error) {
+	if slices.Contains(explicit, "url") {
+		return c.targetFromURLs(explicit)
 	}
-	return c.localTarget(typed)
+	return c.targetFromLocalStack(explicit)
 }
 
-func (c *loadtestCmd) namedTarget(typed []string) (loadtest.Target, error) {
-	urls, err := baseURLs(splitList(strings.Join(c.URL, ",")))
+func (c *loadtestCmd) targetFromURLs(explicit []string) (loadtest.Target, error) {
+	urls, err := parseBaseURLs(splitList(strings.Join(c.URL, ",")))
 	if err != nil {
 		return loadtest.Target{}, err
 	}
-	if slices.Contains(typed, "data-dir") {
-		return loadtest.Target{}, badSetting("--data-dir", "cannot go with --url")
+	if slices.Contains(explicit, "data-dir") {
+		return loadtest.Target{}, settingError("--data-dir", "cannot be used with --url")
 	}
 	return loadtest.Target{
 		URLs:        urls,
@@ -131,7 +134,7 @@ func (c *loadtestCmd) namedTarget(typed []string) (loadtest.Target, error) {
 	}, nil
 }
 
-func (c *loadtestCmd) localTarget(typed []string) (loadtest.Target, error) {
+func (c *loadtestCmd) targetFromLocalStack(explicit []string) (loadtest.Target, error) {
 	target, err := loadtest.FindRunning(c.DataDir)
 	if errors.Is(err, loadtest.ErrNotRunning) {
 		return target, usageError{fmt.Errorf("%w in %s, so nothing was sent.\n"+
@@ -144,10 +147,10 @@ func (c *loadtestCmd) localTarget(typed []string) (loadtest.Target, error) {
 
 	// A flag overrides what `shop up` has recorded.
 	// An environment variable does not, since the variable may be meant for another deployment.
-	if slices.Contains(typed, "api-token") {
+	if slices.Contains(explicit, "api-token") {
 		target.APIToken = c.APIToken
 	}
-	if slices.Contains(typed, "admin-token") {
+	if slices.Contains(explicit, "admin-token") {
 		target.AdminToken = c.AdminToken
 	}
 	if c.DatabaseURL != "" {
@@ -165,17 +168,17 @@ func (c *loadtestCmd) upCommand() string {
 	return program + " up --data-dir " + loadtest.ShellWord(c.DataDir)
 }
 
-// baseURLs checks the addresses of --url, and removes a trailing / or /v1. Like curl, it assumes http.
-func baseURLs(addresses []string) ([]string, error) {
+// parseBaseURLs checks the addresses of --url, and removes a trailing / or /v1. Like curl, it assumes http.
+func parseBaseURLs(addresses []string) ([]string, error) {
 	for i, address := range addresses {
 		if !strings.Contains(address, "://") {
 			address = "http://" + address
 		}
 
 		u, err := url.Parse(address)
-		isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
-		if !isWeb || u.User != nil || strings.ContainsAny(address, "?#") {
-			return nil, badSetting("--url",
+		isHTTP := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+		if !isHTTP || u.User != nil || strings.ContainsAny(address, "?#") {
+			return nil, settingError("--url",
 				"must be comma-separated base URLs with no password or query, such as http://127.0.0.1:8080")
 		}
 		addresses[i] = strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/v1")

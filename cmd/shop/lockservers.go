@@ -20,16 +20,16 @@ import (
 	"shop/internal/postgres"
 )
 
-// lockServers are the settings with which a lock.Backend reaches its server.
-// An error about a setting never quotes the value, which may hold a password.
-type lockServers struct {
-	RedisURL    string   `env:"REDIS_URL" help:"As go-redis reads it."`
+// lockServerSettings are the addresses and credentials of the lock servers.
+// An error about a setting never quotes the value, which may contain a password.
+type lockServerSettings struct {
+	RedisURL    string   `env:"REDIS_URL" help:"Redis URL, such as redis://user:password@host:6379/0."`
 	RedisMode   string   `env:"REDIS_MODE" default:"single" help:"single, sentinel or cluster."`
 	RedlockURLs string   `env:"REDLOCK_URLS" name:"redlock-urls" help:"${redlock_urls_help}"`
 	RedisTLS    tlsFiles `embed:"" prefix:"redis-" envprefix:"REDIS_"`
 
 	EtcdEndpoints string   `env:"ETCD_ENDPOINTS" help:"Comma-separated host:port, or https://host:port."`
-	EtcdUsername  string   `env:"ETCD_USERNAME" help:"With ETCD_PASSWORD, for etcd's authentication."`
+	EtcdUsername  string   `env:"ETCD_USERNAME" help:"User name for etcd. It requires ETCD_PASSWORD."`
 	EtcdPassword  string   `env:"ETCD_PASSWORD" help:"The password of ETCD_USERNAME."`
 	EtcdTLS       tlsFiles `embed:"" prefix:"etcd-" envprefix:"ETCD_"`
 
@@ -45,28 +45,29 @@ var lockServersHelp = kong.Vars{
 type tlsFiles struct {
 	CAFile   string `env:"CA_FILE" name:"ca-file" placeholder:"PEM" help:"${ca_file_help}"`
 	CertFile string `env:"CERT_FILE" placeholder:"PEM" help:"Client certificate."`
-	KeyFile  string `env:"KEY_FILE" placeholder:"PEM" help:"Its key."`
+	KeyFile  string `env:"KEY_FILE" placeholder:"PEM" help:"Private key of the client certificate."`
 }
 
 var tlsFilesHelp = kong.Vars{
-	"ca_file_help": "Roots that the server's certificate must come from.",
+	"ca_file_help": "CA certificates for verifying the server.",
 }
 
-// load returns a nil config if no file is named. The prefix, such as REDIS, begins the settings' names in errors.
+// load reads the files, and returns a nil config if none is named.
+// The prefix, such as REDIS, is used only to name a setting in an error.
 func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 	if f == (tlsFiles{}) {
-		return config, nil
+		return nil, nil
 	}
 
 	config = &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.CAFile != "" {
 		pem, err := os.ReadFile(f.CAFile)
 		if err != nil {
-			return nil, badSetting(prefix+"_CA_FILE", "cannot be read: "+err.Error())
+			return nil, settingError(prefix+"_CA_FILE", "cannot be read: "+err.Error())
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, badSetting(prefix+"_CA_FILE", "must hold a PEM certificate")
+			return nil, settingError(prefix+"_CA_FILE", "must hold a PEM certificate")
 		}
 	}
 
@@ -74,23 +75,23 @@ func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 		pair, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
 		if err != nil {
 			names := prefix + "_CERT_FILE and " + prefix + "_KEY_FILE"
-			return nil, badSetting(names, "must be a PEM certificate and its key: "+err.Error())
+			return nil, settingError(names, "must be a PEM certificate and its key: "+err.Error())
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
 }
 
-// onRedis adapts the constructor of a lock that needs one Redis.
-func onRedis[B lock.Backend](newBackend func(redisconn.Server, lock.Config) (B, error)) backendOpener {
-	return func(s *lockServers, _ postgres.Database, config lock.Config) (lock.Backend, error) {
+// redisOpener returns the backendOpener of a lock that runs on one Redis deployment, given its constructor.
+func redisOpener[B lock.Backend](newBackend func(redisconn.Server, lock.Config) (B, error)) backendOpener {
+	return func(s *lockServerSettings, _ postgres.Database, config lock.Config) (lock.Backend, error) {
 		server, err := s.redisServer()
 		if err != nil {
 			return nil, err
 		}
 		backend, err := newBackend(server, config)
 		if err != nil {
-			return nil, badSetting("REDIS_URL", err.Error())
+			return nil, settingError("REDIS_URL", err.Error())
 		}
 		return backend, nil
 	}
@@ -98,7 +99,7 @@ func onRedis[B lock.Backend](newBackend func(redisconn.Server, lock.Config) (B, 
 
 var redisModes = []redisconn.Mode{redisconn.Single, redisconn.Sentinel, redisconn.Cluster}
 
-func (s *lockServers) redisServer() (redisconn.Server, error) {
+func (s *lockServerSettings) redisServer() (redisconn.Server, error) {
 	tlsConfig, err := s.RedisTLS.load("REDIS")
 	if err != nil {
 		return redisconn.Server{}, err
@@ -112,7 +113,7 @@ func (s *lockServers) redisServer() (redisconn.Server, error) {
 	return redisconn.Server{URL: s.RedisURL, Mode: mode, TLS: tlsConfig}, err
 }
 
-func (s *lockServers) redlock(_ postgres.Database, config lock.Config) (lock.Backend, error) {
+func (s *lockServerSettings) openRedlock(_ postgres.Database, config lock.Config) (lock.Backend, error) {
 	tlsConfig, err := s.RedisTLS.load("REDIS")
 	if err != nil {
 		return nil, err
@@ -124,12 +125,12 @@ func (s *lockServers) redlock(_ postgres.Database, config lock.Config) (lock.Bac
 	}
 	backend, err := redlock.New(servers, config)
 	if err != nil {
-		return nil, badSetting("REDLOCK_URLS", err.Error())
+		return nil, settingError("REDLOCK_URLS", err.Error())
 	}
 	return backend, nil
 }
 
-func (s *lockServers) etcd(_ postgres.Database, config lock.Config) (lock.Backend, error) {
+func (s *lockServerSettings) openEtcd(_ postgres.Database, config lock.Config) (lock.Backend, error) {
 	tlsConfig, err := s.EtcdTLS.load("ETCD")
 	if err != nil {
 		return nil, err
@@ -158,7 +159,7 @@ func (s *lockServers) etcd(_ postgres.Database, config lock.Config) (lock.Backen
 	return etcdlock.New(cluster, config), nil
 }
 
-func (s *lockServers) zookeeper(_ postgres.Database, config lock.Config) (lock.Backend, error) {
+func (s *lockServerSettings) openZooKeeper(_ postgres.Database, config lock.Config) (lock.Backend, error) {
 	tlsConfig, err := s.ZookeeperTLS.load("ZOOKEEPER")
 	if err != nil {
 		return nil, err
@@ -166,18 +167,18 @@ func (s *lockServers) zookeeper(_ postgres.Database, config lock.Config) (lock.B
 
 	servers := splitList(s.ZookeeperServers)
 	if !areAddresses(servers) {
-		return nil, badSetting("ZOOKEEPER_SERVERS",
-			"must be comma-separated host:port, such as 127.0.0.1:2181; LOCK_PREFIX stands in for a chroot")
+		return nil, settingError("ZOOKEEPER_SERVERS",
+			"must be comma-separated host:port, such as 127.0.0.1:2181; use LOCK_PREFIX instead of a chroot")
 	}
 	if s.ZookeeperDigest != "" && !strings.Contains(s.ZookeeperDigest, ":") {
-		return nil, badSetting("ZOOKEEPER_DIGEST", "must be user:password")
+		return nil, settingError("ZOOKEEPER_DIGEST", "must be user:password")
 	}
 
 	ensemble := zklock.Ensemble{Servers: servers, Digest: s.ZookeeperDigest, TLS: tlsConfig}
 	return zklock.New(ensemble, config), nil
 }
 
-func (*lockServers) pgLease(db postgres.Database, config lock.Config) (lock.Backend, error) {
+func (*lockServerSettings) openPGLease(db postgres.Database, config lock.Config) (lock.Backend, error) {
 	pool, err := db.LeasePool(config.TTL)
 	if err != nil {
 		return nil, err

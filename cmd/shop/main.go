@@ -19,12 +19,12 @@ import (
 type cli struct {
 	Demo       demoCmd       `cmd:"" help:"${demo_help}"`
 	Check      checkCmd      `cmd:"" help:"${check_help}"`
-	Up         upCmd         `cmd:"" help:"Keep the local stack and a dashboard running, until Ctrl-C."`
+	Up         upCmd         `cmd:"" help:"Run local servers, instances and a dashboard until Ctrl-C."`
 	Loadtest   loadtestCmd   `cmd:"" help:"${loadtest_help}"`
 	Soak       soakCmd       `cmd:"" help:"${soak_help}"`
-	Report     reportCmd     `cmd:"" help:"Draw the report of a results.json again."`
+	Report     reportCmd     `cmd:"" help:"Regenerate the report from a results.json, or compare several."`
 	Serve      serveCmd      `cmd:"" help:"Run one instance of the service."`
-	Audit      auditCmd      `cmd:"" help:"Check the ledger of every product, also during a sale."`
+	Audit      auditCmd      `cmd:"" help:"Check every product's ledger. It is safe during a sale."`
 	Prune      pruneCmd      `cmd:"" help:"${prune_help}"`
 	Migrate    migrateCmd    `cmd:"" help:"Bring the database's schema up to date."`
 	Version    versionCmd    `cmd:"" help:"Print the version."`
@@ -35,11 +35,12 @@ type cli struct {
 
 var commandHelp = kong.Vars{
 	"demo_help":     "Compare the strategies in a flash sale, on local servers that it starts and stops.",
-	"check_help":    "Find the step at which any service oversells, given a command that starts it.",
+	"check_help":    "Test your own service for overselling, and find the step at which it goes wrong.",
 	"loadtest_help": "Run a load test against a running shop up, or the instances that --url names.",
-	"soak_help": "Run the chaos scenario with one seed after another, on local servers that it starts and " +
+	"soak_help": "Run the chaos scenario repeatedly with different seeds, on local servers that it starts and " +
 		"stops.",
-	"prune_help": "Remove finished orders and old events, also during a sale. It only counts them without --yes.",
+	"prune_help": "Remove finished orders and old events. Without --yes it only counts them. It is safe during a " +
+		"sale.",
 }
 
 // A usageError is a mistake in the command line or the settings. It makes the program exit with status 2.
@@ -47,19 +48,20 @@ type usageError struct{ error }
 
 func main() {
 	parser := newParser()
-	tidyEnvironment(parser)
-	call, err := parser.Parse(expandHelp(os.Args[1:]))
+	normalizeEnvironment(parser)
+	commandLine, err := parser.Parse(expandHelp(os.Args[1:]))
 	if err != nil {
-		exit(usageError{fmt.Errorf("%w (see shop --help)", err)})
+		exitWithError(usageError{fmt.Errorf("%w (see shop --help)", err)})
 	}
 
-	logging.Disable() // go-redis logs every failed dial, and also returns the error.
+	logging.Disable() // go-redis would log every failed dial, although it also returns the error.
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
-	context.AfterFunc(ctx, stop) // A second Ctrl-C then ends the process at once.
+	// The first signal restores the default handling, so a second Ctrl-C ends the process at once.
+	context.AfterFunc(ctx, stop)
 
-	call.BindTo(ctx, (*context.Context)(nil))
-	if err := call.Run(); err != nil {
-		exit(err)
+	commandLine.BindTo(ctx, (*context.Context)(nil))
+	if err := commandLine.Run(); err != nil {
+		exitWithError(err)
 	}
 }
 
@@ -67,12 +69,12 @@ func newParser() *kong.Kong {
 	return kong.Must(&cli{},
 		kong.Name("shop"),
 		kong.Description("An inventory and order service that does not oversell in a flash sale, and proves it."),
-		kong.PostBuild(ignoreEnvironment),
+		kong.PostBuild(ignoreEnvironmentInDemo),
 		kong.Groups{
-			"own":      "Your own servers (never read from the environment; the others are started here)",
+			"own":      "Your own servers (flags only, no environment variables; the demo starts any other server)",
 			"workload": "Your own workload (for the scenarios sale and throughput)",
 			"locks":    "Lock servers (only the chosen strategy's are needed)",
-			"tuning":   "Settings of an instance",
+			"instance": "Settings of an instance",
 		},
 		kong.Vars{
 			"data_dir":        loadtest.DefaultDataDir,
@@ -91,8 +93,8 @@ func newParser() *kong.Kong {
 		pruneHelp,
 		reportHelp,
 		rolloutHelp,
-		settingsHelp,
-		tuningHelp,
+		serveSettingsHelp,
+		instanceSettingsHelp,
 		soakHelp,
 		upHelp,
 		workloadHelp,
@@ -111,7 +113,7 @@ func expandHelp(args []string) []string {
 }
 
 // stopSignals returns the signals that stop a command.
-// Under nohup it leaves out SIGHUP, since a process that listens for a signal no longer ignores it.
+// It leaves out SIGHUP if that signal is ignored, as under nohup, since subscribing to it would undo nohup.
 func stopSignals() []os.Signal {
 	if signal.Ignored(syscall.SIGHUP) {
 		return []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -119,11 +121,12 @@ func stopSignals() []os.Signal {
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
-// surviveClosedPipes keeps SIGPIPE from ending the process.
+// ignoreSIGPIPE keeps SIGPIPE from ending the process.
 // A command that is piped to `head` can then finish, and remove its servers' files.
-func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+// It does not use signal.Ignore, whose effect child processes would inherit.
+func ignoreSIGPIPE() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
-func exit(err error) {
+func exitWithError(err error) {
 	fmt.Fprintln(os.Stderr, "shop:", err)
 	if _, ok := errors.AsType[usageError](err); ok {
 		os.Exit(2)
@@ -131,9 +134,9 @@ func exit(err error) {
 	os.Exit(1)
 }
 
-// tidyEnvironment trims shop's environment variables, and unsets those that are empty.
+// normalizeEnvironment trims shop's environment variables, and unsets those that are empty.
 // In a .env or Compose file, an empty value means that the variable is not set.
-func tidyEnvironment(parser *kong.Kong) {
+func normalizeEnvironment(parser *kong.Kong) {
 	for _, command := range parser.Model.Children {
 		for _, flag := range command.Flags {
 			for _, name := range flag.Envs {

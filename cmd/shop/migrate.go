@@ -18,7 +18,8 @@ func (c *migrateCmd) Run(ctx context.Context) error {
 		return err
 	}
 
-	// The check precedes the migration, so that a database which this release refuses still works with the old one.
+	// The database's configuration is checked before the migration. If this release refuses the configuration, the
+	// schema is unchanged, and the previous release can still use it.
 	log := telemetry.NewLogger(os.Stderr)
 	if err := db.CheckSetup(ctx, log); err != nil {
 		return err

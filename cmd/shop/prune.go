@@ -21,20 +21,19 @@ type pruneCmd struct {
 	databaseSetting `embed:""`
 
 	Before string `required:"" placeholder:"TIME" help:"${prune_before_help}"`
-	Yes    bool   `help:"Remove them. Without this, only say what would be removed."`
+	Yes    bool   `help:"Remove the data. Without this flag, only report what would be removed."`
 }
 
 var pruneHelp = kong.Vars{
-	"prune_before_help": "Finished orders to which nothing has happened since this time go, and so do all " +
-		"earlier events. A time with its zone, such as 2030-01-31T09:00:00Z, or a date, which " +
-		"means 00:00 UTC.",
+	"prune_before_help": "Remove the finished orders that have not changed since this time, and all events before " +
+		"it. Give a time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC.",
 }
 
-// pageTimeout bounds each of a prune's transactions.
-const pageTimeout = 30 * time.Second
+// pruneTransactionTimeout limits each transaction of a prune, which deletes one page of rows at a time.
+const pruneTransactionTimeout = 30 * time.Second
 
 func (c *pruneCmd) Run(ctx context.Context) error {
-	before, err := parseCutoff(c.Before)
+	cutoff, err := parseCutoff(c.Before)
 	if err != nil {
 		return err
 	}
@@ -43,7 +42,7 @@ func (c *pruneCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pool, err := db.SidePool(1, pageTimeout)
+	pool, err := db.SidePool(1, pruneTransactionTimeout)
 	if err != nil {
 		return err
 	}
@@ -52,19 +51,19 @@ func (c *pruneCmd) Run(ctx context.Context) error {
 		return err
 	}
 
-	before, err = limitToPresent(ctx, pool, before)
+	cutoff, err = limitToPresent(ctx, pool, cutoff)
 	if err != nil {
 		return err
 	}
 	if !c.Yes {
-		return previewPrune(ctx, db, before)
+		return previewPrune(ctx, db, cutoff)
 	}
 
-	if err := prune(ctx, pool, before); err != nil {
+	if err := prune(ctx, pool, cutoff); err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
-		return fmt.Errorf("%w; the ledger is intact, and the same command goes on from here", err)
+		return fmt.Errorf("%w; the ledger is intact, and running the command again resumes the prune", err)
 	}
 	return nil
 }
@@ -91,31 +90,31 @@ func limitToPresent(ctx context.Context, pool *postgres.Pool, cutoff time.Time) 
 		return time.Time{}, err
 	}
 	if cutoff.After(now.Add(24 * time.Hour)) {
-		return time.Time{}, badSetting("--before", "must not be in the future; it is now "+now.Format(time.RFC3339))
+		return time.Time{}, settingError("--before", "must not be in the future; it is now "+now.Format(time.RFC3339))
 	}
 	if cutoff.After(now) {
-		fmt.Println("That time is still to come, so the present is used.")
+		fmt.Println("--before is in the future, so the current time is used instead.")
 		return now, nil
 	}
 	return cutoff, nil
 }
 
-func previewPrune(ctx context.Context, db postgres.Database, before time.Time) error {
+func previewPrune(ctx context.Context, db postgres.Database, cutoff time.Time) error {
 	conn, err := db.ConnectToRead(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	orders, err := store.CountPrunable(ctx, conn, before)
+	orders, err := store.CountPrunable(ctx, conn, cutoff)
 	if err != nil {
 		return err
 	}
-	events, err := feed.CountPrunable(ctx, conn, before)
+	events, err := feed.CountPrunable(ctx, conn, cutoff)
 	if err != nil {
 		return err
 	}
 
-	fmt.Printf("This would remove, from before %s:\n", before.Format(time.RFC3339Nano))
+	fmt.Printf("This would remove, from before %s:\n", cutoff.Format(time.RFC3339Nano))
 	fmt.Printf("  orders: %d (%d confirmed, %d cancelled, %d expired), with their movements and idempotency keys\n",
 		orders.Confirmed+orders.Cancelled+orders.Expired, orders.Confirmed, orders.Cancelled, orders.Expired)
 	fmt.Printf("  events: %d, which is the whole feed up to that time\n", events)
@@ -123,17 +122,17 @@ func previewPrune(ctx context.Context, db postgres.Database, before time.Time) e
 	return nil
 }
 
-func prune(ctx context.Context, pool *postgres.Pool, before time.Time) error {
+func prune(ctx context.Context, pool *postgres.Pool, cutoff time.Time) error {
 	if err := feed.PublishAll(ctx, pool); err != nil {
 		return err
 	}
 
-	fmt.Printf("Removing, from before %s:\n", before.Format(time.RFC3339Nano))
+	fmt.Printf("Removing, from before %s:\n", cutoff.Format(time.RFC3339Nano))
 	run := func(deletion postgres.PagedDelete) error { return runWithProgress(ctx, pool, deletion) }
-	if err := store.Prune(ctx, pool, before, run); err != nil {
+	if err := store.Prune(ctx, pool, cutoff, run); err != nil {
 		return err
 	}
-	for _, deletion := range feed.Pruning(before) {
+	for _, deletion := range feed.Pruning(cutoff) {
 		if err := run(deletion); err != nil {
 			return err
 		}

@@ -11,20 +11,21 @@ import (
 	"shop/internal/clock"
 )
 
-// probeEvery is long because a probe commits a transaction and takes a lock. The interval is short enough for alerts.
-const probeEvery = 5 * time.Second
+// probeInterval is long because a probe commits a transaction and acquires a lock. It is short enough for alerts.
+const probeInterval = 5 * time.Second
 
-// watchReadiness keeps the gauge up to date until ctx ends, whether or not anybody calls /readyz.
-// The first probe logs a wrong address or password as soon as the instance starts.
-// The instance keeps running, and becomes ready once the server answers.
-func watchReadiness(ctx context.Context, servers []api.Server, gauge prometheus.Gauge, log *slog.Logger) {
+// watchReadiness keeps the gauge shop_ready up to date until ctx ends, whether or not anybody calls /readyz.
+//
+// Its first probe also logs a wrong address or password as soon as the instance starts. The instance keeps running, and
+// becomes ready once the server responds.
+func watchReadiness(ctx context.Context, dependencies []api.Dependency, gauge prometheus.Gauge, log *slog.Logger) {
 	defer gauge.Set(0)
 	for ctx.Err() == nil {
-		if api.ProbeServers(ctx, servers, log).Ready() {
+		if api.ProbeDependencies(ctx, dependencies, log).IsReady() {
 			gauge.Set(1)
 		} else {
 			gauge.Set(0)
 		}
-		clock.Sleep(ctx, probeEvery)
+		clock.Sleep(ctx, probeInterval)
 	}
 }

@@ -11,12 +11,12 @@ import (
 type reportCmd struct {
 	Results []string `arg:"" optional:"" default:"results" sep:"none" help:"${results_help} (default: ${default})."`
 	Out     string   `default:"results" placeholder:"DIR" help:"${report_out_help} (default: ${default})."`
-	Verbose bool     `help:"Also print every run."`
+	Verbose bool     `help:"Also print the figures of every run."`
 }
 
 var reportHelp = kong.Vars{
-	"results_help":    "A results.json or its folder, or several to compare",
-	"report_out_help": "The folder for a comparison's files",
+	"results_help":    "A results.json, or the folder that contains it. Give several to compare them",
+	"report_out_help": "Folder for the report when several results are compared",
 }
 
 func (c *reportCmd) Run() error {

@@ -9,19 +9,20 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// rollout has the settings that let instances be replaced one at a time with no failed request.
-type rollout struct {
-	APITokenPrevious   string        `env:"API_TOKEN_PREVIOUS" help:"Also accepted, while API_TOKEN is being changed."`
+// rolloutSettings let instances be replaced one at a time with no failed request.
+type rolloutSettings struct {
+	APITokenPrevious   string        `env:"API_TOKEN_PREVIOUS" help:"${api_token_previous_help}"`
 	AdminTokenPrevious string        `env:"ADMIN_TOKEN_PREVIOUS" help:"${admin_token_previous_help}"`
 	ShutdownDelay      time.Duration `env:"SHUTDOWN_DELAY" default:"0s" help:"${shutdown_delay_help}"`
 }
 
 var rolloutHelp = kong.Vars{
-	"admin_token_previous_help": "Also accepted, while ADMIN_TOKEN is being changed.",
-	"shutdown_delay_help":       "After SIGTERM, how long to go on serving with /readyz at 503.",
+	"admin_token_previous_help": "The old ADMIN_TOKEN, which is still accepted during a rotation.",
+	"shutdown_delay_help":       "How long to keep serving after SIGTERM, while /readyz returns 503.",
+	"api_token_previous_help":   "The old API_TOKEN, which is still accepted during a rotation.",
 }
 
-func (s *settings) checkRollout() error {
+func (s *serveSettings) checkRollout() error {
 	const (
 		needsTokens = "needs API_TOKEN and ADMIN_TOKEN to be set"
 		consequence = ", or holders of an API token would become admins"
@@ -38,8 +39,10 @@ func (s *settings) checkRollout() error {
 	)
 }
 
-// afterShutdownDelay returns a context that ends SHUTDOWN_DELAY after ctx ends. The stop signal ends ctx.
-func (r rollout) afterShutdownDelay(ctx context.Context, log *slog.Logger) (context.Context, context.CancelFunc) {
+// withShutdownDelay returns a context that ends SHUTDOWN_DELAY after ctx does. The stop signal ends ctx.
+func (r rolloutSettings) withShutdownDelay(
+	ctx context.Context, log *slog.Logger,
+) (context.Context, context.CancelFunc) {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() {
 		if r.ShutdownDelay > 0 {

@@ -19,7 +19,7 @@ import (
 )
 
 type serveCmd struct {
-	settings `embed:""`
+	serveSettings `embed:""`
 }
 
 // ballastBytes is the size of a heap ballast. An instance keeps little in memory, so in a sale the garbage collector
@@ -27,9 +27,9 @@ type serveCmd struct {
 // The ballast is never written, and so takes no physical memory.
 const ballastBytes = 10 << 20
 
-// An instance has the parts of `shop serve` that are opened before the database is migrated.
+// An instance holds the state of `shop serve` that is set up before the database is migrated.
 type instance struct {
-	*settings
+	*serveSettings
 	strategies   chosenStrategies
 	db           postgres.Database
 	store        *store.Store
@@ -39,11 +39,11 @@ type instance struct {
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
-	chosen, err := c.check()
+	chosen, err := c.validate()
 	if err != nil {
 		return err
 	}
-	inst := &instance{settings: &c.settings, strategies: chosen}
+	inst := &instance{serveSettings: &c.serveSettings, strategies: chosen}
 	inst.db, err = c.database()
 	if err != nil {
 		return err
@@ -57,15 +57,15 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	defer inst.store.Close()
 	log := inst.store.Log
 
-	var locker *lock.Locker
+	var productLocker *lock.Locker
 	if chosen.products.isLease() {
-		locker, err = inst.openLocker(chosen.products, bool(c.LockRenew))
+		productLocker, err = inst.openLocker(chosen.products, bool(c.LockRenew))
 		if err != nil {
 			return err
 		}
-		defer locker.Close()
+		defer productLocker.Close()
 	}
-	inst.engineConfig = inst.newEngineConfig(locker)
+	inst.engineConfig = inst.newEngineConfig(productLocker)
 
 	const alwaysRenew = true // LOCK_RENEW does not apply to the leader's lease.
 	inst.election, err = inst.openLocker(chosen.leader, alwaysRenew)
@@ -89,14 +89,14 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		return err
 	}
 	if err := postgres.AdvanceSequences(ctx, inst.store.Background); err != nil && ctx.Err() == nil {
-		log.Warn("the sequences could not be checked against their tables", "error", err)
+		log.Warn("could not check whether the id sequences are ahead of the stored ids", "error", err)
 	}
 
 	return inst.serve(ctx)
 }
 
-// serve runs the API and the background tasks. It stops SHUTDOWN_DELAY after untilSignal ends.
-func (inst *instance) serve(untilSignal context.Context) error {
+// serve runs the API and the background tasks. The stop signal ends signalCtx, and serve stops SHUTDOWN_DELAY later.
+func (inst *instance) serve(signalCtx context.Context) error {
 	log, metrics := inst.store.Log, inst.store.Metrics
 
 	shop := engine.New(inst.store, inst.engineConfig)
@@ -114,21 +114,21 @@ func (inst *instance) serve(untilSignal context.Context) error {
 	}
 	defer importer.Close()
 
-	servers := inst.serversToProbe()
-	overdue := metrics.ReportOverdue(inst.store.Background)
+	dependencies := inst.dependencies()
+	overdueGauge := metrics.ReportOverdue(inst.store.Background)
 
 	var background sync.WaitGroup
 	defer background.Wait()
-	serving, stopServing := inst.afterShutdownDelay(untilSignal, log)
+	servingCtx, stopServing := inst.withShutdownDelay(signalCtx, log)
 	defer stopServing()
 	// The readiness gauge drops to 0 at the stop signal. The other tasks continue until SHUTDOWN_DELAY has passed.
-	probing, stopProbing := context.WithCancel(untilSignal)
+	probingCtx, stopProbing := context.WithCancel(signalCtx)
 	defer stopProbing()
 
-	background.Go(func() { watchReadiness(probing, servers, metrics.Ready, log) })
-	background.Go(func() { postgres.WatchClock(serving, inst.store.Background, shop.RedateReservations) })
-	background.Go(func() { runElection(serving, inst.election, shop, inst.store) })
-	background.Go(func() { overdue.Watch(serving) })
+	background.Go(func() { watchReadiness(probingCtx, dependencies, metrics.Ready, log) })
+	background.Go(func() { postgres.WatchClock(servingCtx, inst.store.Background, shop.RedateReservations) })
+	background.Go(func() { runElection(servingCtx, inst.election, shop, inst.store) })
+	background.Go(func() { overdueGauge.Watch(servingCtx) })
 
 	log.Info("listening",
 		"addr", inst.server.Addr,
@@ -136,23 +136,23 @@ func (inst *instance) serve(untilSignal context.Context) error {
 		"fencing", inst.Fencing,
 		"version", version,
 	)
-	return inst.server.run(serving, api.New(api.Config{
+	return inst.server.run(servingCtx, api.New(api.Config{
 		Shop:               shop,
 		Feed:               events,
 		Importer:           importer,
 		Metrics:            metrics,
 		Log:                log,
-		Servers:            servers,
+		Dependencies:       dependencies,
 		APIToken:           inst.APIToken,
 		AdminToken:         inst.AdminToken,
 		PreviousAPIToken:   inst.APITokenPrevious,
 		PreviousAdminToken: inst.AdminTokenPrevious,
-		Stopping:           untilSignal.Done(),
+		Stopping:           signalCtx.Done(),
 	}))
 }
 
-// migrate brings the schema up to date.
-// It checks the setup first, so that a database which this release refuses still works with the old release.
+// migrate brings the schema up to date. It checks the database's configuration first. If this release refuses the
+// configuration, the schema is unchanged, and the previous release can still use it.
 func (inst *instance) migrate(ctx context.Context) error {
 	if err := inst.db.CheckSetup(ctx, inst.store.Log); err != nil {
 		return err
@@ -161,8 +161,8 @@ func (inst *instance) migrate(ctx context.Context) error {
 	return err
 }
 
-// newEngineConfig returns the engine's configuration. The locker is nil unless LOCK_STRATEGY names a lease strategy.
-func (inst *instance) newEngineConfig(locker *lock.Locker) engine.Config {
+// newEngineConfig returns the engine's configuration. productLocker is nil unless LOCK_STRATEGY names a lease strategy.
+func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config {
 	products := inst.strategies.products
 	config := engine.Config{
 		Unbatched:             products.Unbatched,
@@ -181,28 +181,29 @@ func (inst *instance) newEngineConfig(locker *lock.Locker) engine.Config {
 		config.Guard = products.newGuard()
 		return config
 	}
-	config.PingLock = locker.Ping
+	config.PingLock = productLocker.Ping
 	if inst.Fencing {
-		config.Guard = guard.Lease(locker)
+		config.Guard = guard.Lease(productLocker)
 	} else {
-		config.Guard = guard.UnfencedLease(locker)
+		config.Guard = guard.UnfencedLease(productLocker)
 	}
 	return config
 }
 
-// serversToProbe lists the servers that /readyz reports on. A server that only the election uses is optional.
-func (inst *instance) serversToProbe() []api.Server {
-	productServer := inst.strategies.products.server()
-	leaderServer := inst.strategies.leader.server()
+// dependencies lists the servers that /readyz reports on. A server that only the election uses is optional.
+func (inst *instance) dependencies() []api.Dependency {
+	productServer := inst.strategies.products.serverName()
+	leaderServer := inst.strategies.leader.serverName()
 
-	servers := []api.Server{{Name: "postgres", Ping: inst.store.Background.CheckCommit}}
+	dependencies := []api.Dependency{{Name: "postgres", Ping: inst.store.Background.CheckCommit}}
 	if inst.strategies.products.isLease() && productServer != "postgres" {
-		servers = append(servers, api.Server{Name: productServer, Ping: inst.engineConfig.PingLock})
+		dependencies = append(dependencies, api.Dependency{Name: productServer, Ping: inst.engineConfig.PingLock})
 	}
 	if leaderServer != "postgres" && leaderServer != productServer {
-		servers = append(servers, api.Server{Name: leaderServer, Ping: inst.election.Ping, Optional: true})
+		electionServer := api.Dependency{Name: leaderServer, Ping: inst.election.Ping, Optional: true}
+		dependencies = append(dependencies, electionServer)
 	}
-	return servers
+	return dependencies
 }
 
 func (inst *instance) openStore() (*store.Store, error) {
@@ -221,7 +222,7 @@ func (inst *instance) openStore() (*store.Store, error) {
 
 func (inst *instance) openLocker(s strategy, renew bool) (*lock.Locker, error) {
 	config := lock.Config{Prefix: inst.LockPrefix, TTL: inst.LockTTL}
-	backend, err := s.openBackend(&inst.lockServers, inst.db, config)
+	backend, err := s.openBackend(&inst.lockServerSettings, inst.db, config)
 	if err != nil {
 		return nil, err
 	}

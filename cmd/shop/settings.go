@@ -14,54 +14,56 @@ import (
 )
 
 type databaseSetting struct {
-	DatabaseURL string `env:"DATABASE_URL" placeholder:"URL" help:"PostgreSQL, as pgx reads it. Required."`
+	DatabaseURL string `env:"DATABASE_URL" placeholder:"URL" help:"PostgreSQL connection string. Required."`
 }
 
 func (s databaseSetting) database() (postgres.Database, error) {
 	if s.DatabaseURL == "" {
 		const why = "is required, such as postgres://user:password@host:5432/shop"
-		return postgres.Database{}, badSetting("DATABASE_URL", why)
+		return postgres.Database{}, settingError("DATABASE_URL", why)
 	}
 	db, err := postgres.Parse(s.DatabaseURL)
 	if err != nil {
-		return db, badSetting("DATABASE_URL", err.Error())
+		return db, settingError("DATABASE_URL", err.Error())
 	}
 	return db, nil
 }
 
-// settings are all that `shop serve` reads from its flags and its environment.
-type settings struct {
-	databaseSetting `embed:""`
-	lockServers     `embed:"" group:"locks"`
-	tuning          `embed:"" group:"tuning"`
-	rollout         `embed:""`
+// serveSettings are all the settings that `shop serve` reads from its flags and its environment.
+type serveSettings struct {
+	databaseSetting    `embed:""`
+	lockServerSettings `embed:"" group:"locks"`
+	instanceSettings   `embed:"" group:"instance"`
+	rolloutSettings    `embed:""`
 
-	ListenAddr   string  `env:"LISTEN_ADDR" default:"127.0.0.1:8080" help:"${listen_addr_help}"`
-	TraceHolds   boolean `env:"TRACE_HOLDS" default:"false" help:"${trace_holds_help}"`
-	TraceBarrier boolean `env:"TRACE_BARRIER" default:"false" help:"${trace_barrier_help}"`
+	ListenAddr   string   `env:"LISTEN_ADDR" default:"127.0.0.1:8080" help:"${listen_addr_help}"`
+	TraceHolds   boolFlag `env:"TRACE_HOLDS" default:"false" help:"${trace_holds_help}"`
+	TraceBarrier boolFlag `env:"TRACE_BARRIER" default:"false" help:"${trace_barrier_help}"`
 }
 
-var settingsHelp = kong.Vars{
-	"listen_addr_help":   "Where to listen. Beyond loopback, tokens are needed.",
-	"trace_holds_help":   "Print a JSON line for each claim, read, write, refusal and conflict.",
-	"trace_barrier_help": "For the lab: with TRACE_HOLDS, a line on standard input stops a batch before its write.",
+var serveSettingsHelp = kong.Vars{
+	"listen_addr_help": "Address to listen on. Any address other than loopback requires API_TOKEN and " +
+		"ADMIN_TOKEN.",
+	"trace_holds_help": "Print a JSON line for each claim, read, write, refusal and conflict.",
+	"trace_barrier_help": "For the lab, with TRACE_HOLDS. The line stop on standard input pauses the next batch " +
+		"before its write, and the line go resumes it.",
 }
 
-// tuning has the settings that `shop up` passes on to its instances.
-type tuning struct {
+// instanceSettings are the settings of `shop serve` that `shop up` also accepts, and passes on to its instances.
+type instanceSettings struct {
 	APIToken   string `env:"API_TOKEN" help:"Bearer token for orders and reads."`
-	AdminToken string `env:"ADMIN_TOKEN" help:"Bearer token that may also create and restock."`
+	AdminToken string `env:"ADMIN_TOKEN" help:"Bearer token for all routes, including those that manage products."`
 
 	LockStrategy   string        `env:"LOCK_STRATEGY" default:"pg-row" help:"One of: ${strategies}."`
 	LeaderStrategy string        `env:"LEADER_STRATEGY" default:"pg-lease" help:"${leader_strategy_help}"`
 	LockTTL        time.Duration `env:"LOCK_TTL" default:"5s" help:"Length of a lease."`
-	LockRenew      boolean       `env:"LOCK_RENEW" default:"true" help:"${lock_renew_help}"`
+	LockRenew      boolFlag      `env:"LOCK_RENEW" default:"true" help:"${lock_renew_help}"`
 	LockWait       time.Duration `env:"LOCK_WAIT" default:"10s" help:"${lock_wait_help}"`
-	LockPrefix     string        `env:"LOCK_PREFIX" default:"shop" help:"Keeps deployments on one lock server apart."`
-	Fencing        boolean       `env:"FENCING" default:"true" help:"Have PostgreSQL check each lease's fencing token."`
-	AllowOversell  boolean       `env:"ALLOW_OVERSELL" default:"false" help:"Needed for none, local or FENCING=false."`
+	LockPrefix     string        `env:"LOCK_PREFIX" default:"shop" help:"Separates deployments on one lock server."`
+	Fencing        boolFlag      `env:"FENCING" default:"true" help:"Have PostgreSQL check each lease's fencing token."`
+	AllowOversell  boolFlag      `env:"ALLOW_OVERSELL" default:"false" help:"${allow_oversell_help}"`
 
-	BatchMax       int           `env:"BATCH_MAX" default:"512" help:"Requests served in one batch."`
+	BatchMax       int           `env:"BATCH_MAX" default:"512" help:"Maximum number of requests in one batch."`
 	QueueMax       int           `env:"QUEUE_MAX" default:"20000" help:"${queue_max_help}"`
 	ReservationTTL time.Duration `env:"RESERVATION_TTL" default:"15m" help:"${reservation_ttl_help}"`
 	ReservationMax time.Duration `env:"RESERVATION_MAX" placeholder:"24h" help:"${reservation_max_help}"`
@@ -70,36 +72,37 @@ type tuning struct {
 	SimulatedWorkPerOrder time.Duration `env:"SIMULATED_WORK_PER_ORDER" default:"0s" help:"${sleep_per_order_help}"`
 }
 
-var tuningHelp = kong.Vars{
-	"leader_strategy_help": "The lease strategy that elects the instance that expires orders.",
-	"lock_renew_help":      "The watchdog: renew a lease every third of its length.",
-	"lock_wait_help":       "How long a request may wait until its write is sent.",
-	"queue_max_help":       "Requests waiting in this instance; more are told busy.",
+var instanceSettingsHelp = kong.Vars{
+	"leader_strategy_help": "Lease strategy for electing the leader, which expires orders.",
+	"lock_renew_help":      "Enable the watchdog, which renews a lease every third of LOCK_TTL.",
+	"lock_wait_help":       "How long a request may wait in the queue and for locks before its write is sent.",
+	"queue_max_help":       "Maximum number of queued requests in one instance. Beyond that, requests get 503 busy.",
 	"reservation_ttl_help": "How long an unconfirmed order holds its units.",
-	"reservation_max_help": "No reservation lasts longer from its creation. The default is RESERVATION_TTL if " +
-		"that is longer.",
-	"simulated_work_help":  "A sleep between read and write, standing for business logic.",
-	"sleep_per_order_help": "More of that sleep, for each request that the batch grants.",
+	"reservation_max_help": "Maximum lifetime of a reservation, including extensions (default: 24h, or " +
+		"RESERVATION_TTL if that is longer).",
+	"simulated_work_help":  "Sleep between each batch's read and its write, to simulate business logic.",
+	"sleep_per_order_help": "Additional sleep for each request that a batch accepts.",
+	"allow_oversell_help":  "Permit the unsafe settings: the strategies none and local, and FENCING=false.",
 }
 
 // reservationMax returns RESERVATION_MAX, or its default.
-func (t tuning) reservationMax() time.Duration {
-	if t.ReservationMax != 0 {
-		return t.ReservationMax
+func (s instanceSettings) reservationMax() time.Duration {
+	if s.ReservationMax != 0 {
+		return s.ReservationMax
 	}
-	return max(24*time.Hour, t.ReservationTTL)
+	return max(24*time.Hour, s.ReservationTTL)
 }
 
 var prefixPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // chosenStrategies are the strategies that LOCK_STRATEGY and LEADER_STRATEGY name.
 type chosenStrategies struct {
-	products strategy
-	leader   strategy
+	products strategy // This strategy guards changes of stock.
+	leader   strategy // This strategy elects the leader.
 }
 
-// check returns the chosen strategies, or an error for the first bad setting.
-func (s *settings) check() (chosenStrategies, error) {
+// validate returns the chosen strategies, or an error for the first invalid setting.
+func (s *serveSettings) validate() (chosenStrategies, error) {
 	products, err := findStrategy("LOCK_STRATEGY", s.LockStrategy, anyStrategy)
 	if err != nil {
 		return chosenStrategies{}, err
@@ -119,12 +122,13 @@ func (s *settings) check() (chosenStrategies, error) {
 	return chosenStrategies{products: products, leader: leader}, err
 }
 
-func (s *settings) checkLocking(products strategy) error {
+func (s *serveSettings) checkLocking(products strategy) error {
 	const canOversell = "can oversell; set ALLOW_OVERSELL=true if that is what you want to see"
+	mayOversell := bool(s.AllowOversell)
 	return cmp.Or(
-		require(products.Kind != controlKind || bool(s.AllowOversell), "LOCK_STRATEGY="+products.Name, canOversell),
-		require(bool(s.Fencing || s.AllowOversell), "FENCING=false", canOversell),
-		require(bool(s.LockRenew) || !products.Session,
+		require(mayOversell || products.Kind != controlKind, "LOCK_STRATEGY="+products.Name, canOversell),
+		require(mayOversell || bool(s.Fencing), "FENCING=false", canOversell),
+		require(bool(s.LockRenew) || !products.UsesSession,
 			"LOCK_RENEW", "must be true with "+products.Name+", whose sessions have no fixed lease"),
 		require(inRange(s.LockTTL, 100*time.Millisecond, time.Hour), "LOCK_TTL", "must be from 100ms to 1h"),
 		require(inRange(s.LockWait, 10*time.Millisecond, time.Hour), "LOCK_WAIT", "must be from 10ms to 1h"),
@@ -133,7 +137,7 @@ func (s *settings) checkLocking(products strategy) error {
 	)
 }
 
-func (s *settings) checkEngine() error {
+func (s *serveSettings) checkEngine() error {
 	belowLockWait := func(name string, work time.Duration) error {
 		return require(work >= 0 && work < s.LockWait, name, "must be from 0s to less than LOCK_WAIT")
 	}
@@ -147,7 +151,7 @@ func (s *settings) checkEngine() error {
 	)
 }
 
-func (s *settings) checkAccess() error {
+func (s *serveSettings) checkAccess() error {
 	host, isAddress := hostOf(s.ListenAddr)
 	hasAPIToken, hasAdminToken := s.APIToken != "", s.AdminToken != ""
 	return cmp.Or(
@@ -159,11 +163,12 @@ func (s *settings) checkAccess() error {
 	)
 }
 
-// A boolean is a flag that also takes its value after a space, as the other settings do.
-type boolean bool
+// A boolFlag is a boolean flag that also accepts its value as a separate argument, as in `--fencing false`.
+// kong's own boolean flags accept only `--fencing=false`.
+type boolFlag bool
 
 // Decode implements kong.MapperValue.
-func (b *boolean) Decode(ctx *kong.DecodeContext) error {
+func (b *boolFlag) Decode(ctx *kong.DecodeContext) error {
 	if !ctx.Scan.Peek().IsValue() {
 		*b = true
 		return nil
@@ -182,4 +187,4 @@ func (b *boolean) Decode(ctx *kong.DecodeContext) error {
 }
 
 // IsBool implements kong.BoolMapperValue.
-func (*boolean) IsBool() bool { return true }
+func (*boolFlag) IsBool() bool { return true }

@@ -13,17 +13,18 @@ import (
 )
 
 type soakCmd struct {
-	For        time.Duration `default:"30m" help:"Start new chaos runs for this long. 0 makes one run."`
+	For        time.Duration `default:"30m" help:"Keep starting chaos runs for this long. With 0, run once."`
 	Seed       *uint64       `placeholder:"N" help:"${soak_seed_help}"`
-	Length     time.Duration `placeholder:"22s" help:"How long faults strike in each run."`
-	Strategies string        `default:"all" help:"Strategies to draw from, comma-separated. Only safe ones are drawn."`
+	Length     time.Duration `placeholder:"22s" help:"How long each run injects faults."`
+	Strategies string        `default:"all" help:"${soak_strategies_help}"`
 	KeepAll    bool          `help:"Keep the history of the runs that pass, too."`
 	Out        string        `default:"results" placeholder:"DIR" help:"${soak_out_help} (default: ${default})."`
 }
 
 var soakHelp = kong.Vars{
-	"soak_seed_help": "The first seed; the others follow it. The default is drawn at random.",
-	"soak_out_help":  "Folder for the history of each run that does not pass",
+	"soak_seed_help":       "Seed of the first run. Later runs use the following numbers (default: random).",
+	"soak_out_help":        "Folder for the history of each run that does not pass",
+	"soak_strategies_help": "Comma-separated strategies to pick from at random. Unsafe ones are never picked.",
 }
 
 func (c *soakCmd) Run(ctx context.Context) error {
@@ -32,17 +33,17 @@ func (c *soakCmd) Run(ctx context.Context) error {
 		return err
 	}
 	if c.For < 0 {
-		return badSetting("--for", "must not be negative")
+		return settingError("--for", "must not be negative")
 	}
 	if c.Length != 0 && !inRange(c.Length, 3*time.Second, 2*time.Minute) {
-		return badSetting("--length", "must be from 3s to 2m")
+		return settingError("--length", "must be from 3s to 2m")
 	}
 
 	executable, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	surviveClosedPipes()
+	ignoreSIGPIPE()
 
 	seed := rand.Uint64N(1_000_000)
 	if c.Seed != nil {
@@ -50,7 +51,7 @@ func (c *soakCmd) Run(ctx context.Context) error {
 	}
 	err = loadtest.Soak(ctx, loadtest.SoakOptions{
 		Shop:       executable,
-		Strategies: describeStrategies(chosen),
+		Strategies: labStrategies(chosen),
 		Seed:       seed,
 		For:        c.For,
 		Length:     c.Length,
@@ -59,7 +60,7 @@ func (c *soakCmd) Run(ctx context.Context) error {
 		Out:        os.Stdout,
 	})
 	if errors.Is(err, loadtest.ErrNothingToRun) {
-		return badSetting("--strategies", "must name one that is safe")
+		return settingError("--strategies", "must name at least one safe strategy")
 	}
 	return err
 }

@@ -29,7 +29,7 @@ var strategies = []strategy{
 		Name:     "local",
 		Kind:     controlKind,
 		Summary:  "a mutex in each instance",
-		About:    "A mutex within each instance. It oversells with two of them.",
+		About:    "A mutex within each instance. It oversells with two or more instances.",
 		newGuard: guard.Unguarded,
 	},
 	{
@@ -37,8 +37,8 @@ var strategies = []strategy{
 		Kind:        leaseKind,
 		LockServer:  "Redis",
 		Summary:     "SET NX PX",
-		About:       "A lease on one Redis: a key for each product, taken with SET NX PX.",
-		openBackend: onRedis(redislock.New),
+		About:       "A lease on one Redis: a Redis key for each product, taken with SET NX PX.",
+		openBackend: redisOpener(redislock.New),
 	},
 	{
 		Name:        "redis-fair",
@@ -46,7 +46,7 @@ var strategies = []strategy{
 		LockServer:  "Redis",
 		Summary:     "a queue in Redis",
 		About:       "A lease on one Redis: a queue of waiters, first come, first served.",
-		openBackend: onRedis(redisfair.New),
+		openBackend: redisOpener(redisfair.New),
 	},
 	{
 		Name:        "redlock",
@@ -54,15 +54,15 @@ var strategies = []strategy{
 		LockServer:  "Redlock",
 		Summary:     "SET NX PX on a majority of 5",
 		About:       "A lease taken with SET NX PX on a majority of five Redis servers.",
-		openBackend: (*lockServers).redlock,
+		openBackend: (*lockServerSettings).openRedlock,
 	},
 	{
 		Name:        "etcd",
 		Kind:        leaseKind,
 		LockServer:  "etcd",
 		Summary:     "lowest revision",
-		About:       "A lease in etcd: each waiter has a key, and the lowest revision holds the lock.",
-		openBackend: (*lockServers).etcd,
+		About:       "A lease in etcd: each waiter has an etcd key, and the lowest revision holds the lock.",
+		openBackend: (*lockServerSettings).openEtcd,
 	},
 	{
 		Name:       "zookeeper",
@@ -71,15 +71,15 @@ var strategies = []strategy{
 		Summary:    "ephemeral sequential nodes",
 		About: "A lease in ZooKeeper: each waiter has an ephemeral sequential node, " +
 			"and the lowest holds the lock.",
-		Session:     true,
-		openBackend: (*lockServers).zookeeper,
+		UsesSession: true,
+		openBackend: (*lockServerSettings).openZooKeeper,
 	},
 	{
 		Name:        "pg-lease",
 		Kind:        leaseKind,
 		Summary:     "a unique row with an expiry",
 		About:       "A lease in PostgreSQL: a unique row for each product, with an expiry.",
-		openBackend: (*lockServers).pgLease,
+		openBackend: (*lockServerSettings).openPGLease,
 	},
 	{
 		Name:     "pg-row",
@@ -99,14 +99,14 @@ var strategies = []strategy{
 		Name:     "atomic",
 		Kind:     conditionalKind,
 		Summary:  "no lock: conditional UPDATE",
-		About:    "No lock: the write subtracts where enough is left.",
+		About:    "No lock: the UPDATE subtracts only if enough units are left.",
 		newGuard: guard.Atomic,
 	},
 	{
 		Name:     "optimistic",
 		Kind:     optimisticKind,
 		Summary:  "no lock: version check",
-		About:    "No lock: it writes only where the version is unchanged, and otherwise tries again.",
+		About:    "No lock: it writes only if the row's version is unchanged, and otherwise retries.",
 		newGuard: guard.Optimistic,
 	},
 }
@@ -115,7 +115,8 @@ var strategies = []strategy{
 type strategyKind string
 
 const (
-	controlKind     strategyKind = "control" // A control can oversell, which shows that the load test can fail.
+	// controlKind is the control group of the experiment. It can oversell, which shows that the load test can fail.
+	controlKind     strategyKind = "control"
 	conditionalKind strategyKind = "conditional"
 	optimisticKind  strategyKind = "optimistic"
 	transactionKind strategyKind = "transaction"
@@ -131,9 +132,10 @@ type strategy struct {
 	// Summary says how the strategy works in a few words, for the table of results. About is the longer description.
 	Summary string `json:"lock"`
 	About   string `json:"about"`
-	// Session says that the lock lasts as long as its client's session. The watchdog then cannot be turned off.
-	Session bool `json:"session"`
-	// Unbatched serves each request alone. Batching would serialize an instance's writes even without a lock.
+	// UsesSession says that a lock lasts as long as its client's session. The watchdog then cannot be turned off.
+	UsesSession bool `json:"session"`
+	// Unbatched says that each request is served alone. The strategy none needs this, because batching would serialize
+	// an instance's writes even without a lock.
 	Unbatched bool `json:"unbatched"`
 
 	// A lease strategy has openBackend. Every other kind of strategy has newGuard.
@@ -141,15 +143,16 @@ type strategy struct {
 	newGuard    func() guard.Guard
 }
 
-type backendOpener func(*lockServers, postgres.Database, lock.Config) (lock.Backend, error)
+// A backendOpener connects to the server in which a lease strategy keeps its locks.
+type backendOpener func(*lockServerSettings, postgres.Database, lock.Config) (lock.Backend, error)
 
 // anyStrategy is the filter that accepts every strategy.
 func anyStrategy(strategy) bool { return true }
 
 func (s strategy) isLease() bool { return s.Kind == leaseKind }
 
-// server is where the strategy keeps its locks, as /readyz names it.
-func (s strategy) server() string { return cmp.Or(strings.ToLower(s.LockServer), "postgres") }
+// serverName returns the name, as /readyz shows it, of the server in which the strategy keeps its locks.
+func (s strategy) serverName() string { return cmp.Or(strings.ToLower(s.LockServer), "postgres") }
 
 // strategyNames lists the names of the strategies that pass the filter.
 func strategyNames(filter func(strategy) bool) []string {
@@ -170,7 +173,7 @@ func findStrategy(setting, name string, filter func(strategy) bool) (strategy, e
 		}
 	}
 	accepted := strings.Join(strategyNames(filter), ", ")
-	return strategy{}, badSetting(setting, fmt.Sprintf("must be one of %s; not %q", accepted, name))
+	return strategy{}, settingError(setting, fmt.Sprintf("must be one of %s; not %q", accepted, name))
 }
 
 type strategiesCmd struct{}

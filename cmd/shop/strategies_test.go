@@ -22,13 +22,14 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-// The service and the lab each have their own types, so a field, kind or server that only one has would pass unnoticed.
+// The service and the lab have separate types for a strategy, so the compiler cannot detect a field, kind or server
+// that only one of them knows.
 func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
-	described := describeStrategies(strategyNames(anyStrategy))
+	converted := labStrategies(strategyNames(anyStrategy))
 	printed := stacktest.Must(json.Marshal(strategies))(t)
-	understood := stacktest.Must(json.Marshal(described))(t)
-	if string(printed) != string(understood) {
-		t.Errorf("the service printed\n%s\nand the lab understood\n%s", printed, understood)
+	roundTripped := stacktest.Must(json.Marshal(converted))(t)
+	if string(printed) != string(roundTripped) {
+		t.Errorf("the service printed\n%s\nand the lab understood\n%s", printed, roundTripped)
 	}
 
 	kinds := []cluster.Kind{
@@ -38,7 +39,7 @@ func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
 		cluster.Transaction,
 		cluster.Lease,
 	}
-	for _, s := range described {
+	for _, s := range converted {
 		knowsServer := !s.HasLockServer() || slices.Contains(cluster.LockServers, s.Server)
 		if !slices.Contains(kinds, s.Kind) || !knowsServer {
 			t.Errorf("the lab does not know the kind or the server of %+v", s)
@@ -46,31 +47,31 @@ func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
 	}
 }
 
-// A lease needs only its entry in the table to be tested here.
-// The lease's own package adds the tests that look inside its server.
+// Every lease strategy in the table runs the conformance suite here.
+// Tests that inspect the lock server's data are in the lock's own package.
 func TestEveryLeaseConforms(t *testing.T) {
 	for _, s := range strategies {
 		if s.isLease() {
-			t.Run(s.Name, func(t *testing.T) { locktest.RunFromOutside(t, targetOf(t, s)) })
+			t.Run(s.Name, func(t *testing.T) { locktest.RunFromOutside(t, conformanceTarget(t, s)) })
 		}
 	}
 }
 
-// targetOf starts the servers of a lease strategy, and tells the conformance suite how to open its backend.
-func targetOf(t *testing.T, s strategy) locktest.Target {
+// conformanceTarget starts the servers of a lease strategy, and tells the conformance suite how to open its backend.
+func conformanceTarget(t *testing.T, s strategy) locktest.Target {
 	t.Helper()
-	target := locktest.Target{Session: s.Session}
-	database := func(string) postgres.Database { return postgres.Database{} }
+	target := locktest.Target{Session: s.UsesSession}
+	databaseAt := func(string) postgres.Database { return postgres.Database{} }
 	if s.LockServer != "" {
 		members, _, err := cluster.Server(s.LockServer).Start(t.Context(), stacktest.New(t))
 		stacktest.Check(t, err)
 		target.Servers = members.Addrs()
 	} else {
 		pg, schema := stacktest.Postgres(t), stacktest.Schema(t)
-		database = func(addr string) postgres.Database {
+		databaseAt = func(addr string) postgres.Database {
 			return stacktest.Must(postgres.Parse(stack.WithParam(pg.URLVia(addr), "search_path", schema.Name)))(t)
 		}
-		stacktest.Must(database(pg.Addr).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
+		stacktest.Must(databaseAt(pg.Addr).Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 		target.Servers = []string{pg.Addr}
 	}
 
@@ -79,14 +80,14 @@ func targetOf(t *testing.T, s strategy) locktest.Target {
 		urls := cluster.Redis.Settings(addrs...)["REDIS_URL"]
 		hosts := strings.Join(addrs, ",")
 		// Every setting gets the addresses, and the strategy reads only its own.
-		servers := &lockServers{
+		servers := &lockServerSettings{
 			RedisURL:         urls,
 			RedisMode:        "single",
 			RedlockURLs:      urls,
 			EtcdEndpoints:    hosts,
 			ZookeeperServers: hosts,
 		}
-		return stacktest.Must(s.openBackend(servers, database(addrs[0]), config))(t)
+		return stacktest.Must(s.openBackend(servers, databaseAt(addrs[0]), config))(t)
 	}
 	return target
 }

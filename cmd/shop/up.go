@@ -16,18 +16,18 @@ type upCmd struct {
 	DashboardPort int    `default:"8090" help:"Port of the dashboard."`
 	Instances     int    `default:"2" help:"Instances of shop to run."`
 
-	tuning `embed:"" group:"tuning"`
+	instanceSettings `embed:"" group:"instance"`
 }
 
 var upHelp = kong.Vars{
 	"up_data_dir_help": "Where the servers keep their data and logs",
 }
 
-func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
+func (c *upCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 	// The instances' settings are checked here, before any server is started.
-	instanceSettings := settings{tuning: c.tuning, ListenAddr: "127.0.0.1:0"}
-	instanceSettings.AllowOversell = true // The local stack exists to show overselling too.
-	chosen, err := instanceSettings.check()
+	toValidate := serveSettings{instanceSettings: c.instanceSettings, ListenAddr: "127.0.0.1:0"}
+	toValidate.AllowOversell = true // The local stack exists to show overselling too.
+	chosen, err := toValidate.validate()
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	environment := settingsOf(call, "tuning")
+	environment := flagsAsEnvironment(commandLine, "instance")
 	environment["LOCK_STRATEGY"] = chosen.products.Name
 	environment["LEADER_STRATEGY"] = chosen.leader.Name
 
@@ -51,7 +51,7 @@ func (c *upCmd) Run(ctx context.Context, call *kong.Context) error {
 		DashboardPort: c.DashboardPort,
 		Instances:     c.Instances,
 		Settings:      environment,
-		Strategies:    describeStrategies(strategyNames(anyStrategy)),
+		Strategies:    labStrategies(strategyNames(anyStrategy)),
 		Out:           os.Stdout,
 	})
 }

@@ -10,22 +10,23 @@ import (
 	"unicode"
 )
 
-// badSetting returns the usage error of a flag or a variable. The message is the name followed by the reason.
-func badSetting(name, reason string) error {
+// settingError returns the usage error of a flag or a variable. The message is the name followed by the reason.
+func settingError(name, reason string) error {
 	return usageError{fmt.Errorf("%s %s", name, reason)}
 }
 
-// require returns nil if ok, and otherwise badSetting. Callers list several in cmp.Or, which keeps the first error.
+// require returns nil if ok, and otherwise the error of settingError.
+// Callers pass several results to cmp.Or, which returns the first error.
 func require(ok bool, name, reason string) error {
 	if ok {
 		return nil
 	}
-	return badSetting(name, reason)
+	return settingError(name, reason)
 }
 
-// inRange reports whether value is from least to most, both included.
-func inRange[T cmp.Ordered](value, least, most T) bool {
-	return least <= value && value <= most
+// inRange reports whether value is between low and high, inclusive.
+func inRange[T cmp.Ordered](value, low, high T) bool {
+	return low <= value && value <= high
 }
 
 // hostOf returns the host of an address, and whether the address is host:port with a valid port number.
@@ -47,12 +48,12 @@ func splitList(text string) []string {
 func parseChoices(flag, text string, known []string) ([]string, error) {
 	names := splitList(strings.ToLower(text))
 	if len(names) == 0 {
-		return nil, badSetting(flag, "must not be empty")
+		return nil, settingError(flag, "must not be empty")
 	}
 	for _, name := range names {
 		if name != "all" && !slices.Contains(known, name) {
 			why := fmt.Sprintf("takes all, or some of %s; not %q", strings.Join(known, ", "), name)
-			return nil, badSetting(flag, why)
+			return nil, settingError(flag, why)
 		}
 	}
 

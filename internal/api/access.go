@@ -15,15 +15,16 @@ import (
 type role int
 
 const (
-	ordinary role = iota
-	admin
+	clientRole role = iota
+	adminRole
 )
 
-// tokens has the digests of one role's bearer tokens. Comparing digests hides a token's length from timing attacks.
-type tokens [][sha256.Size]byte
+// A tokenSet holds the digests of one role's bearer tokens. Comparing digests hides a token's length from timing
+// attacks.
+type tokenSet [][sha256.Size]byte
 
-// newTokens hashes the given bearer tokens. An empty string means that a token is not set, and is skipped.
-func newTokens(texts ...string) (t tokens) {
+// newTokenSet hashes the given bearer tokens. An empty string means that a token is not set, and is skipped.
+func newTokenSet(texts ...string) (t tokenSet) {
 	for _, text := range texts {
 		if text != "" {
 			t = append(t, sha256.Sum256([]byte(text)))
@@ -32,7 +33,8 @@ func newTokens(texts ...string) (t tokens) {
 	return t
 }
 
-func (t tokens) accept(token string) bool {
+// contains reports whether token is in the set. It takes the same time whichever digest matches.
+func (t tokenSet) contains(token string) bool {
 	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
 	matches := 0
 	for _, digest := range t {
@@ -41,47 +43,50 @@ func (t tokens) accept(token string) bool {
 	return matches == 1
 }
 
-type access struct {
-	api, admin tokens
-	origins    http.CrossOriginProtection
+// An authorizer decides whether a request may use a route.
+type authorizer struct {
+	apiTokens, adminTokens tokenSet
+	origins                http.CrossOriginProtection
 }
 
-func newAccess(config Config) *access {
-	return &access{
-		api:   newTokens(config.APIToken, config.PreviousAPIToken),
-		admin: newTokens(config.AdminToken, config.PreviousAdminToken),
+func newAuthorizer(config Config) *authorizer {
+	return &authorizer{
+		apiTokens:   newTokenSet(config.APIToken, config.PreviousAPIToken),
+		adminTokens: newTokenSet(config.AdminToken, config.PreviousAdminToken),
 	}
 }
 
-func (a *access) check(r *http.Request, needs role) error {
-	if len(a.api) == 0 {
-		return a.checkBrowser(r)
+// authorize returns an error unless the request has a bearer token for the required role.
+// If the instance has no tokens, every role is open to local clients.
+func (a *authorizer) authorize(r *http.Request, required role) error {
+	if len(a.apiTokens) == 0 {
+		return a.checkLocalClient(r)
 	}
 
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	isAPI := a.api.accept(token)
-	isAdmin := a.admin.accept(token)
+	isAPIToken := a.apiTokens.contains(token)
+	isAdminToken := a.adminTokens.contains(token)
 	switch {
-	case !strings.EqualFold(scheme, "Bearer") || (!isAPI && !isAdmin):
-		return &order.Error{Code: unauthorized, Detail: "send a valid token as Authorization: Bearer <token>"}
-	case needs == admin && !isAdmin:
-		return &order.Error{Code: forbidden, Detail: "this route needs the admin token"}
+	case !strings.EqualFold(scheme, "Bearer") || (!isAPIToken && !isAdminToken):
+		return &order.Error{Code: codeUnauthorized, Detail: "send a valid token as Authorization: Bearer <token>"}
+	case required == adminRole && !isAdminToken:
+		return &order.Error{Code: codeForbidden, Detail: "this route needs the admin token"}
 	}
 	return nil
 }
 
-// checkBrowser refuses requests from web pages when no bearer tokens are set.
+// checkLocalClient refuses requests from web pages when no bearer tokens are set.
 // The Origin check stops cross-site request forgery, and the Host check stops DNS rebinding.
-func (a *access) checkBrowser(r *http.Request) error {
+func (a *authorizer) checkLocalClient(r *http.Request) error {
 	hostname := (&url.URL{Host: r.Host}).Hostname()
 	if !IsLoopback(hostname) {
 		return &order.Error{
-			Code:   forbidden,
+			Code:   codeForbidden,
 			Detail: "Host: without tokens, only localhost and loopback addresses are served",
 		}
 	}
 	if a.origins.Check(r) != nil {
-		return &order.Error{Code: forbidden, Detail: "Origin: without tokens, a web page may not change stock"}
+		return &order.Error{Code: codeForbidden, Detail: "Origin: without tokens, a web page may not change stock"}
 	}
 	return nil
 }

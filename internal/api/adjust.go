@@ -19,9 +19,9 @@ type adjustBody struct {
 	order.Note
 }
 
-func adjustStock(c *gin.Context, sku string) (*order.Request, error) {
+func parseAdjustment(c *gin.Context, sku string) (*order.Request, error) {
 	body, err := readBody[adjustBody](c)
-	err = cmp.Or(err, body.checkFields(), body.checkValues())
+	err = cmp.Or(err, body.checkFieldCombination(), body.checkValues())
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +44,8 @@ func adjustStock(c *gin.Context, sku string) (*order.Request, error) {
 	return order.Adjust(adjustment), nil
 }
 
-// checkFields refuses fields that do not go together.
-func (b adjustBody) checkFields() error {
+// checkFieldCombination refuses fields that do not go together.
+func (b adjustBody) checkFieldCombination() error {
 	given := 0
 	for _, units := range []*int64{b.Change, b.OnHand, b.Available} {
 		if units != nil {
@@ -59,8 +59,10 @@ func (b adjustBody) checkFields() error {
 		return invalid("shelf_version",
 			"is required with on_hand; send the product's shelf_version that you read before you counted")
 	case b.Available != nil && b.ExpectedAvailable == nil:
-		return invalid("expected_available", "is required with available; send the available that you last read. "+
-			"To count the shelf, which has the units of unshipped orders too, send on_hand with shelf_version")
+		return invalid("expected_available",
+			"is required with available; send the value of available that you last read. "+
+				"To record a shelf count, which includes the units of unshipped orders, "+
+				"send on_hand with shelf_version")
 	case b.ExpectedOnHand != nil && b.ExpectedAvailable != nil:
 		return invalid("body", "must not have both expected_on_hand and expected_available")
 	}

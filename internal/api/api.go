@@ -1,4 +1,5 @@
-// Package api serves the shop over HTTP: it has the routes, their validation and their statuses.
+// Package api serves the shop over HTTP. It routes and validates requests, maps errors to HTTP statuses, and limits the
+// memory that request and response bodies use.
 package api
 
 import (
@@ -20,7 +21,7 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Config is what the routes need.
+// Config holds the dependencies and settings of the routes.
 type Config struct {
 	Shop     *engine.Engine
 	Feed     *feed.Feed
@@ -31,28 +32,30 @@ type Config struct {
 	APIToken, AdminToken string
 	// The previous tokens, if set, are accepted too.
 	PreviousAPIToken, PreviousAdminToken string
-	Servers                              []Server
-	// Stopping closes when the instance has been asked to stop.
+	// Dependencies are the servers that /readyz checks.
+	Dependencies []Dependency
+	// Stopping is closed when the instance has been asked to stop.
 	Stopping <-chan struct{}
 }
 
-// A Server is a dependency that /readyz checks.
-type Server struct {
+// A Dependency is a server that /readyz checks, such as PostgreSQL or Redis.
+type Dependency struct {
 	Name string
 	Ping func(context.Context) error
-	// Optional servers are reported, but sales go on without them.
+	// Optional says that sales continue without the server. Its failure is reported, but the instance stays ready.
 	Optional bool
 }
 
 type api struct {
 	Config
-	access    *access
-	readiness readiness
-	// importing is a semaphore that lets one import at a time have its file in memory.
-	importing chan struct{}
+	authorizer *authorizer
+	probeCache probeCache
+	// importSemaphore admits one import at a time, so that only one uploaded file is in memory.
+	importSemaphore chan struct{}
 }
 
-type handler func(*gin.Context) (reply, error)
+// A handler serves one route. It does not write the response: toGinHandler sends the response or the error.
+type handler func(*gin.Context) (response, error)
 
 // readMethods are the methods of a route that changes nothing.
 var readMethods = []string{http.MethodGet, http.MethodHead}
@@ -64,7 +67,7 @@ var errNoRoute = &order.Error{
 
 // New returns the handler of all routes.
 func New(config Config) http.Handler {
-	a := &api{Config: config, access: newAccess(config), importing: make(chan struct{}, 1)}
+	a := &api{Config: config, authorizer: newAuthorizer(config), importSemaphore: make(chan struct{}, 1)}
 
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
@@ -74,61 +77,62 @@ func New(config Config) http.Handler {
 	router.UnescapePathValues = false
 	router.HandleMethodNotAllowed = true
 	router.RedirectTrailingSlash = false
-	router.Use(logFailures(config.Log), newBudget().attachExchange, a.drain)
+	router.Use(logFailures(config.Log), newMemoryBudget().middleware, a.drain)
 
 	a.addShopRoutes(router)
 
 	// These routes need no token.
 	metrics := promhttp.HandlerFor(config.Metrics.Registry, promhttp.HandlerOpts{})
-	router.Match(readMethods, "/livez", live)
-	router.Match(readMethods, "/readyz", a.ready)
+	router.Match(readMethods, "/livez", serveLivez)
+	router.Match(readMethods, "/readyz", a.serveReadyz)
 	router.Match(readMethods, "/metrics", gin.WrapH(metrics))
 	router.Match(readMethods, "/openapi.yaml", func(c *gin.Context) {
 		c.Data(http.StatusOK, "application/yaml", openAPI)
 	})
 
-	router.NoRoute(a.serve("other", func(*gin.Context) (reply, error) {
-		return reply{}, errNoRoute
+	router.NoRoute(a.toGinHandler("other", func(*gin.Context) (response, error) {
+		return response{}, errNoRoute
 	}))
-	router.NoMethod(a.serve("other", func(c *gin.Context) (reply, error) {
-		return reply{}, &order.Error{Code: wrongMethod, Detail: "this route takes " + c.Writer.Header().Get("Allow")}
+	router.NoMethod(a.toGinHandler("other", func(c *gin.Context) (response, error) {
+		allowed := c.Writer.Header().Get("Allow")
+		return response{}, &order.Error{Code: codeMethodNotAllowed, Detail: "this route takes " + allowed}
 	}))
 	return router
 }
 
 // addShopRoutes adds the routes under /v1.
 func (a *api) addShopRoutes(router *gin.Engine) {
-	route := func(method, path string, needs role, h handler) {
+	route := func(method, path string, required role, h handler) {
 		methods := []string{method}
 		if method == http.MethodGet {
 			methods = readMethods
-		} else if path != importsPath {
-			h = withoutQuery(method, h)
+		} else if path != importsPath { // An import is the only change that takes query parameters.
+			h = rejectQuery(method, h)
 		}
-		router.Match(methods, path, a.serve(method+" "+path, a.checked(needs, h)))
+		router.Match(methods, path, a.toGinHandler(method+" "+path, a.withRequestChecks(required, h)))
 	}
 
-	route(http.MethodPost, "/v1/products", admin, a.createProduct)
-	route(http.MethodGet, "/v1/products", ordinary, ifRoomForPage(a.listProducts))
-	route(http.MethodGet, "/v1/products/:sku", ordinary, a.getProduct)
-	route(http.MethodPatch, "/v1/products/:sku", admin, a.onProduct(editProduct))
-	route(http.MethodDelete, "/v1/products/:sku", admin, a.deleteProduct)
-	route(http.MethodGet, "/v1/products/:sku/books", admin, a.getLedger)
-	route(http.MethodPost, "/v1/products/:sku/adjust", admin, a.onProduct(adjustStock))
-	route(http.MethodPost, "/v1/products/:sku/decrement", ordinary, a.onProduct(byQuantity(order.Decrement)))
-	route(http.MethodPost, "/v1/products/:sku/restock", admin, a.onProduct(byQuantity(order.Restock)))
+	route(http.MethodPost, "/v1/products", adminRole, a.createProduct)
+	route(http.MethodGet, "/v1/products", clientRole, requireRoomForPage(a.listProducts))
+	route(http.MethodGet, "/v1/products/:sku", clientRole, a.getProduct)
+	route(http.MethodPatch, "/v1/products/:sku", adminRole, a.changeProduct(parseEdit))
+	route(http.MethodDelete, "/v1/products/:sku", adminRole, a.deleteProduct)
+	route(http.MethodGet, "/v1/products/:sku/books", adminRole, a.getLedger)
+	route(http.MethodPost, "/v1/products/:sku/adjust", adminRole, a.changeProduct(parseAdjustment))
+	route(http.MethodPost, "/v1/products/:sku/decrement", clientRole, a.changeProduct(quantityParser(order.Decrement)))
+	route(http.MethodPost, "/v1/products/:sku/restock", adminRole, a.changeProduct(quantityParser(order.Restock)))
 
-	route(http.MethodPost, "/v1/orders", ordinary, a.placeOrder)
-	route(http.MethodGet, "/v1/orders", ordinary, ifRoomForPage(a.listOrders))
-	route(http.MethodGet, "/v1/orders/:id", ordinary, a.getOrder)
-	route(http.MethodPut, "/v1/orders/:id/items", ordinary, a.onOrder(amendOrder))
-	route(http.MethodPost, "/v1/orders/:id/confirm", ordinary, a.onOrder(confirmOrder))
-	route(http.MethodPost, "/v1/orders/:id/cancel", ordinary, a.onOrder(cancelOrder))
-	route(http.MethodPost, "/v1/orders/:id/extend", ordinary, a.onOrder(extendOrder))
-	route(http.MethodPost, "/v1/orders/:id/ship", ordinary, a.onOrder(shipOrder))
-	route(http.MethodPost, "/v1/orders/:id/returns", ordinary, a.onOrder(returnItems))
+	route(http.MethodPost, "/v1/orders", clientRole, a.placeOrder)
+	route(http.MethodGet, "/v1/orders", clientRole, requireRoomForPage(a.listOrders))
+	route(http.MethodGet, "/v1/orders/:id", clientRole, a.getOrder)
+	route(http.MethodPut, "/v1/orders/:id/items", clientRole, a.changeOrder(parseAmend))
+	route(http.MethodPost, "/v1/orders/:id/confirm", clientRole, a.changeOrder(parseConfirm))
+	route(http.MethodPost, "/v1/orders/:id/cancel", clientRole, a.changeOrder(parseCancel))
+	route(http.MethodPost, "/v1/orders/:id/extend", clientRole, a.changeOrder(parseExtend))
+	route(http.MethodPost, "/v1/orders/:id/ship", clientRole, a.changeOrder(parseShip))
+	route(http.MethodPost, "/v1/orders/:id/returns", clientRole, a.changeOrder(parseReturn))
 
-	route(http.MethodPost, "/v1/keys/:key/close", ordinary, a.closeIdempotencyKey)
-	route(http.MethodPost, importsPath, admin, a.importProducts)
-	route(http.MethodGet, "/v1/events", ordinary, ifRoomForPage(a.listEvents))
+	route(http.MethodPost, "/v1/keys/:key/close", clientRole, a.closeIdempotencyKey)
+	route(http.MethodPost, importsPath, adminRole, a.importProducts)
+	route(http.MethodGet, "/v1/events", clientRole, requireRoomForPage(a.listEvents))
 }

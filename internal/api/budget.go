@@ -7,189 +7,201 @@ import (
 )
 
 const (
-	// maxInFlight bounds the memory of the bodies and answers of all requests together.
-	maxInFlight = 64 << 20
-	// smallBuffer is the size up to which a body or an answer is never refused. A connection uses as much anyway.
-	smallBuffer = 16 << 10
-	// waitBytes is the memory counted for a request that waits for its client: a connection, a stack, a small buffer.
-	waitBytes = 32 << 10
-	// stalledAfter is how long a request must have waited for its client before the client counts as stalled.
-	stalledAfter = time.Second
-	// minAwaitedBodies is how many requests may wait for their bodies even when the budget is full.
+	// maxInFlightBytes limits the total memory of all request and response bodies.
+	maxInFlightBytes = 64 << 20
+	// smallBufferBytes is the size up to which a buffer is neither counted nor refused. Every connection uses that much
+	// memory anyway.
+	smallBufferBytes = 16 << 10
+	// blockedRequestBytes is charged for each request that is blocked on its client. It covers the connection, the
+	// goroutine's stack and a small buffer.
+	blockedRequestBytes = 32 << 10
+	// stallTimeout is how long a request must be blocked on its client before the client counts as stalled.
+	stallTimeout = time.Second
+	// minBlockedReads is how many requests may wait for their bodies even when the budget is full.
 	// This minimum lets new orders be read under any load.
-	minAwaitedBodies = 500
+	minBlockedReads = 500
 )
 
-// A budget keeps the bytes in flight within maxInFlight. When it is full, it makes room in this order:
+// A memoryBudget keeps the memory of in-flight requests within maxInFlightBytes. A request is charged for its large
+// buffer, if it has one, and for being blocked on a read from its client or a write to its client.
 //
-//  1. It drops the requests whose clients have stalled, longest first.
-//  2. It refuses a large buffer.
-//  3. For a small buffer, it drops the request that has waited longest for more of its body.
-//     Such a request has changed nothing yet.
+// When the budget is full, it does the following, in order:
 //
-// If the budget always refused the newest request, idle clients could block all orders.
-type budget struct {
-	mu   sync.Mutex
-	used int
-	// bufferRefs counts the shares that hold each large buffer, by the address of the buffer's first byte.
-	// A page that is being sent to many clients thus counts once in used.
+//  1. It evicts the requests whose clients have stalled, starting with the one that has been blocked longest.
+//  2. If that frees too little, it refuses a large buffer.
+//  3. It never refuses a small buffer. Instead it evicts the request that has been blocked longest on reading
+//     its body. Such a request has changed nothing yet.
+//
+// Evicting a request interrupts its blocked read or write. If the budget always refused the newest request instead,
+// clients that connect and then send nothing could block all orders.
+type memoryBudget struct {
+	mu        sync.Mutex
+	usedBytes int
+	// bufferRefs counts the requests that hold each large buffer, by the address of the buffer's first byte.
+	// A page of events that is being sent to many clients thus counts only once in usedBytes.
 	bufferRefs map[*byte]int
-	// receiving and sending list the shares that wait for their clients, with the longest wait first.
-	receiving, sending list.List
+	// blockedReads and blockedWrites list the *memoryAccount of each request that is blocked on its client, oldest
+	// first.
+	blockedReads, blockedWrites list.List
 }
 
-func newBudget() *budget { return &budget{bufferRefs: map[*byte]int{}} }
+func newMemoryBudget() *memoryBudget { return &memoryBudget{bufferRefs: map[*byte]int{}} }
 
-// A share is one request's part of a budget. Other requests touch a share only while it waits for its client.
-type share struct {
-	budget *budget
+// A memoryAccount records what one request is charged in a memoryBudget.
+// Other requests access the account only to evict the request, and only between beginIO and endIO.
+type memoryAccount struct {
+	budget *memoryBudget
 	// buffer is the large buffer that the request holds, if any.
 	buffer []byte
-	// dropped says that the request was interrupted to make room.
-	dropped bool
+	// evicted says that the request was interrupted to make room.
+	evicted bool
 
-	// The fields below are set while the request waits for its client.
-	queue     *list.List
-	element   *list.Element
-	since     time.Time
-	interrupt func()
+	// The fields below are set while the request is blocked on its client.
+	queue        *list.List
+	element      *list.Element
+	blockedSince time.Time
+	interrupt    func()
 }
 
-// hasRoom reports whether a buffer of that size could be held now.
-func (b *budget) hasRoom(size int) bool {
-	if size <= smallBuffer {
+// tryMakeRoom reports whether a buffer of the given size fits now, after evicting stalled requests if necessary.
+// It reserves nothing.
+func (b *memoryBudget) tryMakeRoom(size int) bool {
+	if size <= smallBufferBytes {
 		return true
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.makeRoom(size)
+	return b.evictStalled(size)
 }
 
-// makeRoom drops stalled requests until size more bytes fit, and reports whether they do. The caller must hold b.mu.
-func (b *budget) makeRoom(size int) bool {
-	for b.used+size > maxInFlight {
-		longest := b.longestWaiting()
-		if longest == nil || time.Since(longest.since) < stalledAfter {
+// evictStalled evicts stalled requests until size more bytes fit, and reports whether they fit.
+// The caller must hold b.mu.
+func (b *memoryBudget) evictStalled(size int) bool {
+	for b.usedBytes+size > maxInFlightBytes {
+		longest := b.longestBlocked()
+		if longest == nil || time.Since(longest.blockedSince) < stallTimeout {
 			return false
 		}
-		longest.drop()
+		longest.evict()
 	}
 	return true
 }
 
-// longestWaiting returns the share that has waited longest for its client, or nil if none is waiting.
-func (b *budget) longestWaiting() *share {
-	receiver, sender := firstOf(&b.receiving), firstOf(&b.sending)
-	if receiver == nil || (sender != nil && sender.since.Before(receiver.since)) {
-		return sender
+// longestBlocked returns the account that has been blocked longest on its client, or nil if none is blocked.
+func (b *memoryBudget) longestBlocked() *memoryAccount {
+	reader, writer := oldestIn(&b.blockedReads), oldestIn(&b.blockedWrites)
+	if reader == nil || (writer != nil && writer.blockedSince.Before(reader.blockedSince)) {
+		return writer
 	}
-	return receiver
+	return reader
 }
 
-func firstOf(queue *list.List) *share {
+func oldestIn(queue *list.List) *memoryAccount {
 	if queue.Len() == 0 {
 		return nil
 	}
-	return queue.Front().Value.(*share)
+	return queue.Front().Value.(*memoryAccount)
 }
 
-// tryHold counts a buffer in place of the share's previous buffer, and reports whether there was room.
-func (s *share) tryHold(buffer []byte) bool {
-	if len(buffer) <= smallBuffer {
+// tryCharge charges the account for a buffer in place of its previous buffer, and reports whether there was room.
+// A small buffer is free, and always succeeds.
+func (a *memoryAccount) tryCharge(buffer []byte) bool {
+	if len(buffer) <= smallBufferBytes {
 		return true
 	}
-	b := s.budget
+	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s.forgetBuffer()
-	s.countBuffer(buffer)
-	if !b.makeRoom(0) {
-		s.forgetBuffer()
+	a.removeBuffer()
+	a.addBuffer(buffer)
+	if !b.evictStalled(0) { // The buffer is already counted.
+		a.removeBuffer()
 		return false
 	}
 	return true
 }
 
-// hold counts a buffer in place of the share's previous buffer, whether or not there is room.
-func (s *share) hold(buffer []byte) {
-	if len(buffer) <= smallBuffer {
+// forceCharge is like tryCharge, but charges the account even if the budget is full.
+func (a *memoryAccount) forceCharge(buffer []byte) {
+	if len(buffer) <= smallBufferBytes {
 		return
 	}
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	s.forgetBuffer()
-	s.countBuffer(buffer)
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	a.removeBuffer()
+	a.addBuffer(buffer)
 }
 
-// release stops counting the share's buffer.
-func (s *share) release() {
-	if s.buffer == nil {
+// releaseBuffer stops charging the account for its buffer.
+func (a *memoryAccount) releaseBuffer() {
+	if a.buffer == nil {
 		return
 	}
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	s.forgetBuffer()
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	a.removeBuffer()
 }
 
-// beginWait must be called before a read from the client or a write to the client, and endWait after.
-// In between, another request may call interrupt, which must end that read or write, and must not block.
-func (s *share) beginWait(queue *list.List, interrupt func()) {
-	b := s.budget
+// beginIO must be called before each read from the client or write to the client, and endIO after it.
+// The queue is the budget's blockedReads or blockedWrites. Until endIO, another request may call interrupt, which must
+// end the read or write, and must not block.
+func (a *memoryAccount) beginIO(queue *list.List, interrupt func()) {
+	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for !b.makeRoom(waitBytes) && b.receiving.Len() > minAwaitedBodies {
-		firstOf(&b.receiving).drop()
+	for !b.evictStalled(blockedRequestBytes) && b.blockedReads.Len() > minBlockedReads {
+		oldestIn(&b.blockedReads).evict()
 	}
-	b.used += waitBytes
-	s.queue = queue
-	s.element = queue.PushBack(s)
-	s.since = time.Now()
-	s.interrupt = interrupt
+	b.usedBytes += blockedRequestBytes
+	a.queue = queue
+	a.element = queue.PushBack(a)
+	a.blockedSince = time.Now()
+	a.interrupt = interrupt
 }
 
-func (s *share) endWait() {
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	s.forgetWait()
+func (a *memoryAccount) endIO() {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	a.removeFromQueue()
 }
 
 // The caller of each method below must hold the budget's mutex.
 
-func (s *share) drop() {
-	s.dropped = true
-	s.interrupt()
-	s.forgetWait()
-	s.forgetBuffer()
+func (a *memoryAccount) evict() {
+	a.evicted = true
+	a.interrupt()
+	a.removeFromQueue()
+	a.removeBuffer()
 }
 
-func (s *share) forgetWait() {
-	if s.element != nil {
-		s.queue.Remove(s.element)
-		s.element = nil
-		s.budget.used -= waitBytes
+func (a *memoryAccount) removeFromQueue() {
+	if a.element != nil {
+		a.queue.Remove(a.element)
+		a.element = nil
+		a.budget.usedBytes -= blockedRequestBytes
 	}
 }
 
-func (s *share) countBuffer(buffer []byte) {
-	b := s.budget
-	first := &buffer[0]
-	if b.bufferRefs[first] == 0 {
-		b.used += cap(buffer)
+func (a *memoryAccount) addBuffer(buffer []byte) {
+	b := a.budget
+	address := &buffer[0]
+	if b.bufferRefs[address] == 0 {
+		b.usedBytes += cap(buffer)
 	}
-	b.bufferRefs[first]++
-	s.buffer = buffer
+	b.bufferRefs[address]++
+	a.buffer = buffer
 }
 
-func (s *share) forgetBuffer() {
-	if s.buffer == nil {
+func (a *memoryAccount) removeBuffer() {
+	if a.buffer == nil {
 		return
 	}
-	b := s.budget
-	first := &s.buffer[0]
-	b.bufferRefs[first]--
-	if b.bufferRefs[first] == 0 {
-		delete(b.bufferRefs, first)
-		b.used -= cap(s.buffer)
+	b := a.budget
+	address := &a.buffer[0]
+	b.bufferRefs[address]--
+	if b.bufferRefs[address] == 0 {
+		delete(b.bufferRefs, address)
+		b.usedBytes -= cap(a.buffer)
 	}
-	s.buffer = nil
+	a.buffer = nil
 }

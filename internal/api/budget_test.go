@@ -12,94 +12,95 @@ import (
 	"github.com/gin-gonic/gin"
 )
 
-// waitingShare returns a share that holds buffer, and waits for its client.
-func waitingShare(t *testing.T, b *budget, queue *list.List, buffer []byte) *share {
+// blockedAccount returns an account that is charged for buffer, and is blocked on its client.
+func blockedAccount(t *testing.T, b *memoryBudget, queue *list.List, buffer []byte) *memoryAccount {
 	t.Helper()
-	s := &share{budget: b}
-	if !s.tryHold(buffer) {
-		t.Fatalf("no room for %d bytes beside %d", len(buffer), b.used)
+	account := &memoryAccount{budget: b}
+	if !account.tryCharge(buffer) {
+		t.Fatalf("no room for %d bytes beside %d", len(buffer), b.usedBytes)
 	}
-	s.beginWait(queue, func() {})
-	return s
+	account.beginIO(queue, func() {})
+	return account
 }
 
 func TestLargeBufferIsRefusedUntilAClientHasStalled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const third = maxInFlight/3 - waitBytes
-		b := newBudget()
-		first := waitingShare(t, b, &b.sending, make([]byte, third))
+		const third = maxInFlightBytes/3 - blockedRequestBytes
+		b := newMemoryBudget()
+		first := blockedAccount(t, b, &b.blockedWrites, make([]byte, third))
 		time.Sleep(time.Millisecond)
-		second := waitingShare(t, b, &b.receiving, make([]byte, third))
-		last := waitingShare(t, b, &b.sending, make([]byte, third))
+		second := blockedAccount(t, b, &b.blockedReads, make([]byte, third))
+		last := blockedAccount(t, b, &b.blockedWrites, make([]byte, third))
 
-		newcomer := &share{budget: b}
-		page := make([]byte, pageBytes)
-		tookLarge := b.hasRoom(pageBytes) || newcomer.tryHold(page)
-		tookSmall := newcomer.tryHold(page[:smallBuffer])
-		if tookLarge || !tookSmall {
+		newcomer := &memoryAccount{budget: b}
+		page := make([]byte, maxPageBytes)
+		acceptedLarge := b.tryMakeRoom(maxPageBytes) || newcomer.tryCharge(page)
+		acceptedSmall := newcomer.tryCharge(page[:smallBufferBytes])
+		if acceptedLarge || !acceptedSmall {
 			t.Error("a full budget must refuse a large buffer, and take a small one")
 		}
 
-		time.Sleep(stalledAfter)
-		tookLarge = newcomer.tryHold(page)
-		if !tookLarge || !first.dropped || second.dropped || last.dropped {
-			t.Error("only the request that has stalled longest must make room")
+		time.Sleep(stallTimeout)
+		acceptedLarge = newcomer.tryCharge(page)
+		if !acceptedLarge || !first.evicted || second.evicted || last.evicted {
+			t.Error("only the request that has stalled longest must be evicted")
 		}
 
-		for _, s := range []*share{first, second, last, newcomer} {
-			s.endWait()
-			s.release()
+		for _, account := range []*memoryAccount{first, second, last, newcomer} {
+			account.endIO()
+			account.releaseBuffer()
 		}
-		if b.used != 0 || len(b.bufferRefs) != 0 {
-			t.Errorf("%d bytes of %d buffers are still counted", b.used, len(b.bufferRefs))
+		if b.usedBytes != 0 || len(b.bufferRefs) != 0 {
+			t.Errorf("%d bytes of %d buffers are still counted", b.usedBytes, len(b.bufferRefs))
 		}
 	})
 }
 
 func TestSharedPageCountsOnce(t *testing.T) {
-	b := newBudget()
-	page := make([]byte, pageBytes)
+	b := newMemoryBudget()
+	page := make([]byte, maxPageBytes)
 	for range 1000 {
-		waitingShare(t, b, &b.sending, page)
+		blockedAccount(t, b, &b.blockedWrites, page)
 	}
-	if want := pageBytes + 1000*waitBytes; b.used != want {
-		t.Errorf("%d bytes are counted, want %d", b.used, want)
+	if want := maxPageBytes + 1000*blockedRequestBytes; b.usedBytes != want {
+		t.Errorf("%d bytes are counted, want %d", b.usedBytes, want)
 	}
 }
 
-func TestSmallBodiesPushOutTheOldestAndNoAnswer(t *testing.T) {
+func TestAFullBudgetEvictsTheOldestReadAndNoWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBudget()
-		answer := waitingShare(t, b, &b.sending, nil)
-		var bodies []*share
+		b := newMemoryBudget()
+		writer := blockedAccount(t, b, &b.blockedWrites, nil)
+		var readers []*memoryAccount
 		for range 15_000 {
-			bodies = append(bodies, waitingShare(t, b, &b.receiving, nil))
+			readers = append(readers, blockedAccount(t, b, &b.blockedReads, nil))
 		}
-		oldest, recent := bodies[0], bodies[len(bodies)-minAwaitedBodies]
-		if b.used > maxInFlight || answer.dropped || !oldest.dropped || recent.dropped {
-			t.Errorf("%d bytes are counted for %d bodies and %d answers", b.used, b.receiving.Len(), b.sending.Len())
+		oldest, recent := readers[0], readers[len(readers)-minBlockedReads]
+		if b.usedBytes > maxInFlightBytes || writer.evicted || !oldest.evicted || recent.evicted {
+			t.Errorf("%d bytes are counted for %d blocked reads and %d blocked writes",
+				b.usedBytes, b.blockedReads.Len(), b.blockedWrites.Len())
 		}
 	})
 }
 
-func TestFullBudgetRefusesALargeReadButAnswersAChange(t *testing.T) {
+func TestAFullBudgetRefusesALargeGETButRespondsToAPOST(t *testing.T) {
 	gin.SetMode(gin.ReleaseMode)
-	b := newBudget()
-	filler := &share{budget: b}
-	filler.hold(make([]byte, maxInFlight))
+	b := newMemoryBudget()
+	filler := &memoryAccount{budget: b}
+	filler.forceCharge(make([]byte, maxInFlightBytes))
 
 	router := gin.New()
-	router.Any("/", b.attachExchange, func(c *gin.Context) {
-		err := sendReply(c, reply{status: http.StatusOK, body: strings.Repeat("x", 2*smallBuffer)})
+	router.Any("/", b.middleware, func(c *gin.Context) {
+		err := sendResponse(c, response{status: http.StatusOK, body: strings.Repeat("x", 2*smallBufferBytes)})
 		if err != nil {
 			sendProblem(c, err)
 		}
 	})
 	for method, want := range map[string]int{"GET": http.StatusServiceUnavailable, "POST": http.StatusOK} {
-		answer := httptest.NewRecorder()
-		router.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), method, "/", nil))
-		if answer.Code != want || b.used != maxInFlight {
-			t.Errorf("%s: got %d, want %d; %d bytes are counted", method, answer.Code, want, b.used)
+		recorder := httptest.NewRecorder()
+		router.ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), method, "/", nil))
+		if recorder.Code != want || b.usedBytes != maxInFlightBytes {
+			t.Errorf("%s: got %d, want %d; %d bytes are counted", method, recorder.Code, want, b.usedBytes)
 		}
 	}
 }

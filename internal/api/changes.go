@@ -20,8 +20,10 @@ type orderParser func(c *gin.Context, id uuid.UUID) (*order.Request, error)
 // A productParser reads the body of a request that changes the product with this SKU.
 type productParser func(c *gin.Context, sku string) (*order.Request, error)
 
-// submit gives the request its idempotency key, and waits for the result.
-// If parseErr is set, nothing is submitted and r may be nil. A bad idempotency key is reported before parseErr.
+// submit sets the request's idempotency key, passes the request to the engine, and waits for the result.
+//
+// parseErr is the error from parsing r. If it is not nil, nothing is submitted and r may be nil. submit takes it so
+// that an invalid idempotency key is reported first.
 func (a *api) submit(c *gin.Context, r *order.Request, parseErr error) (order.Result, error) {
 	idempotencyKey, err := readIdempotencyKey(c.Request)
 	if err != nil {
@@ -35,30 +37,30 @@ func (a *api) submit(c *gin.Context, r *order.Request, parseErr error) (order.Re
 	return a.Shop.Do(c.Request.Context(), r)
 }
 
-// onOrder serves a route that changes an order, and answers with that order.
-func (a *api) onOrder(parse orderParser) handler {
-	return func(c *gin.Context) (reply, error) {
-		id, idErr := pathID(c)
+// changeOrder returns the handler of a route that changes an order, and responds with that order.
+func (a *api) changeOrder(parse orderParser) handler {
+	return func(c *gin.Context) (response, error) {
+		id, idErr := orderIDFromPath(c)
 		r, bodyErr := parse(c, id)
 		result, err := a.submit(c, r, cmp.Or(idErr, bodyErr))
-		return reply{status: http.StatusOK, body: &result.Order, replayed: result.Replayed}, err
+		return response{status: http.StatusOK, body: &result.Order, replayed: result.Replayed}, err
 	}
 }
 
-// onProduct serves a route that changes a product, and answers with that product.
-func (a *api) onProduct(parse productParser) handler {
-	return func(c *gin.Context) (reply, error) {
-		sku, skuErr := pathSKU(c)
+// changeProduct returns the handler of a route that changes a product, and responds with that product.
+func (a *api) changeProduct(parse productParser) handler {
+	return func(c *gin.Context) (response, error) {
+		sku, skuErr := skuFromPath(c)
 		r, bodyErr := parse(c, sku)
 		result, err := a.submit(c, r, cmp.Or(skuErr, bodyErr))
 		if err != nil {
-			return reply{}, err
+			return response{}, err
 		}
 		if result.Product.SKU == "" {
 			// This is a replay of an earlier request, and the product has since been deleted.
-			return reply{}, order.NoProduct(sku)
+			return response{}, order.NoProduct(sku)
 		}
-		return reply{status: http.StatusOK, body: newProductBody(result.Product), replayed: result.Replayed}, nil
+		return response{status: http.StatusOK, body: newProductBody(result.Product), replayed: result.Replayed}, nil
 	}
 }
 
@@ -68,30 +70,30 @@ type closedKeyBody struct {
 	OrderID uuid.NullUUID `json:"order_id"`
 }
 
-// closeIdempotencyKey closes the idempotency key in the path.
-// The request may also have an idempotency key of its own, in its header.
-func (a *api) closeIdempotencyKey(c *gin.Context) (reply, error) {
-	text, pathErr := pathText(c, "key")
+// closeIdempotencyKey closes the idempotency key in the path, so that no later request with it can take effect.
+// The closing request may also have an idempotency key of its own, in its header.
+func (a *api) closeIdempotencyKey(c *gin.Context) (response, error) {
+	text, pathErr := pathParameter(c, "key")
 	keyToClose, parseErr := parseIdempotencyKey("key", text)
 	ownKey, headerErr := readIdempotencyKey(c.Request)
 	_, bodyErr := readOptionalBody[struct{}](c)
 	if err := cmp.Or(pathErr, parseErr, headerErr, bodyErr); err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 
 	record, replayed, err := a.Shop.CloseIdempotencyKey(c.Request.Context(), ownKey, keyToClose)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	body := closedKeyBody{
 		Used:    record.Used(),
 		OrderID: uuid.NullUUID{UUID: record.OrderID, Valid: record.OrderID != uuid.Nil},
 	}
-	return reply{status: http.StatusOK, body: body, replayed: replayed}, nil
+	return response{status: http.StatusOK, body: body, replayed: replayed}, nil
 }
 
-// seconds converts an optional number of seconds. It returns 0 for nil.
-func seconds(n *int64) time.Duration {
+// secondsToDuration converts an optional number of seconds. It returns 0 for nil.
+func secondsToDuration(n *int64) time.Duration {
 	if n == nil {
 		return 0
 	}

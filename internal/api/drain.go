@@ -15,7 +15,7 @@ func (a *api) drain(c *gin.Context) {
 		return
 	}
 
-	// A TCP load balancer cannot move a connection that is open.
+	// Closing the connection makes the client reconnect, so that a TCP load balancer can pick another instance.
 	// If the connection stayed open, the shutdown could close it just as the client sends a request.
 	c.Header("Connection", "close")
 	if c.FullPath() == "/readyz" {

@@ -16,10 +16,11 @@ import (
 const maxWaitSeconds = 30
 
 var (
-	errUnknownEvent = invalid("cursor", "names an event that this database does not have: it is another's, "+
-		"or this one was set back. Start again without a cursor")
+	errUnknownEvent = invalid("cursor", "names an event that this database does not have: "+
+		"the cursor is from another database, or this one was restored to an earlier state. "+
+		"Start again without a cursor")
 	errEventsPruned = &order.Error{
-		Code: cursorExpired,
+		Code: codeCursorExpired,
 		Detail: "events after this cursor have been pruned; start again without a cursor, " +
 			"and rebuild your copy from the products and orders",
 	}
@@ -29,46 +30,47 @@ var (
 	}
 )
 
-func (a *api) listEvents(c *gin.Context) (reply, error) {
+func (a *api) listEvents(c *gin.Context) (response, error) {
 	query, err := readEventQuery(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	query.Stop = a.Stopping
-	allowAnswerIn(c, query.Wait)
+	extendWriteDeadline(c, query.Wait)
 
 	page, err := a.Feed.Read(c.Request.Context(), query)
 	switch {
 	case errors.Is(err, feed.ErrCursor):
-		return reply{}, errUnknownEvent
+		return response{}, errUnknownEvent
 	case errors.Is(err, feed.ErrPruned):
-		return reply{}, errEventsPruned
+		return response{}, errEventsPruned
 	case err != nil:
 		if c.Request.Context().Err() == nil {
 			a.Log.Warn("events could not be read", "error", err)
 		}
-		return reply{}, errFeedUnavailable
+		return response{}, errFeedUnavailable
 	}
 
-	end := `],"next_cursor":"` + encodeCursor("events", page.Next.String()) + "\"}\n"
-	body := rawJSON{start: []byte(`{"events":[`), middle: page.Events, end: []byte(end)}
-	return reply{status: http.StatusOK, body: body}, nil
+	// The events are already encoded, and other clients may share them, so only the envelope is built here.
+	suffix := `],"next_cursor":"` + encodeCursor("events", page.Next.String()) + "\"}\n"
+	body := rawJSON{prefix: []byte(`{"events":[`), content: page.Events, suffix: []byte(suffix)}
+	return response{status: http.StatusOK, body: body}, nil
 }
 
 func readEventQuery(c *gin.Context) (feed.Query, error) {
-	page, err := readPage(c, "events", "sku", "wait")
+	params, err := readListQuery(c, "events", "sku", "wait")
 	if err != nil {
 		return feed.Query{}, err
 	}
 
-	query := feed.Query{SKU: page.query.Get("sku"), Limit: page.limit, FromOldest: page.after == ""}
-	if page.after != "" {
-		query.After, err = feed.ParseCursor(page.after)
+	query := feed.Query{SKU: params.values.Get("sku"), Limit: params.limit, FromOldest: params.after == ""}
+	if params.after != "" {
+		query.After, err = feed.ParseCursor(params.after)
 		if err != nil {
-			return feed.Query{}, errCursor
+			return feed.Query{}, errInvalidCursor
 		}
 	}
-	query.Wait, err = parseWait(page.query.Get("wait"))
+	query.Wait, err = parseWait(params.values.Get("wait"))
 	if err != nil {
 		return feed.Query{}, err
 	}
@@ -90,9 +92,9 @@ func parseWait(text string) (time.Duration, error) {
 	return time.Duration(wait * float64(time.Second)), nil
 }
 
-// allowAnswerIn sets the write deadline to d from now, plus some slack.
+// extendWriteDeadline sets the write deadline to d from now, plus some slack.
 // The server's default deadline is sized for orders, and may be too short for a long poll or an import.
-func allowAnswerIn(c *gin.Context, d time.Duration) {
+func extendWriteDeadline(c *gin.Context, d time.Duration) {
 	const slack = 30 * time.Second
 	// Setting a deadline fails only if the connection has already failed.
 	_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(d + slack))

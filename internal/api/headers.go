@@ -9,6 +9,7 @@ import (
 	"shop/internal/stock"
 )
 
+// preconditionAdvice names the body fields that make a change conditional, which HTTP's conditional headers cannot.
 const preconditionAdvice = "use if_status, items, shelf_version or expected_available"
 
 // checkHeaders refuses a request with a header that shop cannot honour.
@@ -18,30 +19,33 @@ func checkHeaders(r *http.Request) error {
 	ifMatch := r.Header["If-Match"]
 	switch {
 	case encoding != "" && !strings.EqualFold(encoding, "identity"):
-		return &order.Error{Code: unsupportedEncoding, Detail: "Content-Encoding: send the body uncompressed"}
+		return &order.Error{Code: codeUnsupportedEncoding, Detail: "Content-Encoding: send the body uncompressed"}
 	case ifMatch != nil && ifMatch[0] != "*":
-		return order.Errorf(preconditionFailed,
-			"If-Match: answers have no ETag, so none matches; %s", preconditionAdvice)
+		return order.Errorf(codePreconditionFailed,
+			"If-Match: responses have no ETag, so none matches; %s", preconditionAdvice)
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 		return nil // The remaining headers matter only for a change.
 	case r.Header.Get("If-None-Match") == "*":
 		return &order.Error{
-			Code:   preconditionFailed,
+			Code:   codePreconditionFailed,
 			Detail: "If-None-Match: leave it out; creating a product never replaces one",
 		}
 	case r.Header["If-Unmodified-Since"] != nil:
-		return order.Errorf(preconditionFailed,
-			"If-Unmodified-Since: answers have no Last-Modified; %s", preconditionAdvice)
+		return order.Errorf(codePreconditionFailed,
+			"If-Unmodified-Since: responses have no Last-Modified; %s", preconditionAdvice)
 	case r.Header["Idempotency-Key"] == nil:
 		for name := range r.Header {
-			// This finds names such as X-Idempotency-Key. The "i" is left out because it may be in either case.
-			if strings.Contains(name, "dempoten") {
+			if resemblesIdempotencyHeader(name) {
 				return invalid(name, "is not read; name the header Idempotency-Key")
 			}
 		}
 	}
 	return nil
 }
+
+// resemblesIdempotencyHeader reports whether a header has a name such as X-Idempotency-Key or Idempotent-Key.
+// The match omits the first letter, which is upper case only at the start of a word of a canonical header name.
+func resemblesIdempotencyHeader(name string) bool { return strings.Contains(name, "dempoten") }
 
 // readIdempotencyKey returns "" if the request has no idempotency key.
 func readIdempotencyKey(r *http.Request) (string, error) {
@@ -56,9 +60,11 @@ func readIdempotencyKey(r *http.Request) (string, error) {
 	return parseIdempotencyKey(field, values[0])
 }
 
-// parseIdempotencyKey takes an idempotency key bare or quoted. The IETF draft quotes it, but most clients do not.
+// parseIdempotencyKey accepts an idempotency key with or without quotes.
+// The IETF draft requires the quotes, but most clients leave them out.
 func parseIdempotencyKey(field, text string) (string, error) {
-	// HTTP drops the white space around a header's value, so an idempotency key in a path must lose it too.
+	// HTTP strips the white space around a header's value. An idempotency key from a path is stripped too, so that it
+	// equals the same text sent in a header.
 	text = strings.Trim(text, " \t\r\n")
 	if strings.HasPrefix(text, `"`) {
 		unquoted, err := strconv.Unquote(text)
@@ -71,5 +77,5 @@ func parseIdempotencyKey(field, text string) (string, error) {
 	if text == "" {
 		return "", invalid(field, "must not be empty")
 	}
-	return text, stock.CheckText(field, text, maxIdempotencyKey)
+	return text, stock.CheckText(field, text, maxIdempotencyKeyLength)
 }

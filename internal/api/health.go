@@ -19,90 +19,95 @@ const (
 	probeTTL = 500 * time.Millisecond
 )
 
-type health struct {
+type healthBody struct {
 	Status  string            `json:"status"`
 	Servers map[string]string `json:"servers,omitempty"`
 }
 
-// A Probe is what the servers answered in one round of pings. Both /readyz and the gauge shop_ready report a Probe.
-type Probe struct {
-	health health
-	// down names the failing servers that a sale needs.
-	down []string
+// A ProbeResult is the outcome of one round of pings. Both /readyz and the gauge shop_ready report it.
+type ProbeResult struct {
+	body healthBody
+	// requiredDown names the failing servers that a sale needs.
+	requiredDown []string
 }
 
-// Ready reports whether every server that a sale needs has answered.
-func (p Probe) Ready() bool { return len(p.down) == 0 }
+// IsReady reports whether every server that a sale needs has responded.
+func (p ProbeResult) IsReady() bool { return len(p.requiredDown) == 0 }
 
-// ProbeServers asks all servers at once, and logs why any of them fails.
-func ProbeServers(ctx context.Context, servers []Server, log *slog.Logger) Probe {
-	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
+// ProbeDependencies pings all the servers concurrently, and logs the error of each one that fails.
+func ProbeDependencies(ctx context.Context, servers []Dependency, log *slog.Logger) ProbeResult {
+	pingCtx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	failures := make([]error, len(servers))
 	var pings sync.WaitGroup
 	for i, server := range servers {
-		pings.Go(func() { failures[i] = server.Ping(bounded) })
+		pings.Go(func() { failures[i] = server.Ping(pingCtx) })
 	}
 	pings.Wait()
 
-	probe := Probe{health: health{Status: "ok", Servers: map[string]string{}}}
+	probe := ProbeResult{body: healthBody{Status: "ok", Servers: map[string]string{}}}
 	for i, server := range servers {
 		if failures[i] == nil {
-			probe.health.Servers[server.Name] = "ok"
+			probe.body.Servers[server.Name] = "ok"
 			continue
 		}
 		if ctx.Err() == nil {
 			log.Error("a server does not answer", "server", server.Name, "error", failures[i])
 		}
-		probe.health.Status = "degraded"
-		probe.health.Servers[server.Name] = "unreachable"
+		probe.body.Status = "degraded"
+		probe.body.Servers[server.Name] = "unreachable"
 		if !server.Optional {
-			probe.down = append(probe.down, server.Name)
+			probe.requiredDown = append(probe.requiredDown, server.Name)
 		}
 	}
 	return probe
 }
 
-// A readiness is the last probe that /readyz made.
-type readiness struct {
-	mu   sync.Mutex // held while the servers are asked, so that all callers share one round
-	at   time.Time
-	last Probe
+// A probeCache holds the result of the last probe that /readyz made.
+type probeCache struct {
+	mu       sync.Mutex // mu is held during a probe, so that concurrent callers share its result.
+	probedAt time.Time
+	last     ProbeResult
 }
 
-func (a *api) probe(ctx context.Context) Probe {
-	r := &a.readiness
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if time.Since(r.at) >= probeTTL {
-		r.last = ProbeServers(context.WithoutCancel(ctx), a.Servers, a.Log)
-		r.at = time.Now()
+// cachedProbe probes the servers, unless the last result is younger than probeTTL.
+// The probe ignores the cancellation of ctx, since other callers share its result.
+func (a *api) cachedProbe(ctx context.Context) ProbeResult {
+	cache := &a.probeCache
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if time.Since(cache.probedAt) >= probeTTL {
+		cache.last = ProbeDependencies(context.WithoutCancel(ctx), a.Dependencies, a.Log)
+		cache.probedAt = time.Now()
 	}
-	return r.last
+	return cache.last
 }
 
-// ready serves /readyz. The route needs no token, so the answer names a failing server but only the log says why.
-func (a *api) ready(c *gin.Context) {
-	probe := a.probe(c.Request.Context())
-	if !probe.Ready() {
+// serveReadyz serves /readyz. The route needs no token, so the response names a failing server, but only the log has
+// the error.
+func (a *api) serveReadyz(c *gin.Context) {
+	probe := a.cachedProbe(c.Request.Context())
+	if !probe.IsReady() {
 		sendProblem(c, order.Errorf(order.Unavailable,
-			"not answering: %s (silent, or refusing locks or writes; the log says which)",
-			strings.Join(probe.down, ", ")))
+			"not answering: %s (unreachable, or refusing locks or writes; the log has the error)",
+			strings.Join(probe.requiredDown, ", ")))
 		return
 	}
-	send(c, http.StatusOK, "application/json", probe.health)
+	sendJSON(c, http.StatusOK, "application/json", probe.body)
 }
 
-func live(c *gin.Context) { send(c, http.StatusOK, "application/json", health{Status: "ok"}) }
+func serveLivez(c *gin.Context) {
+	sendJSON(c, http.StatusOK, "application/json", healthBody{Status: "ok"})
+}
 
-// Starting returns the handler of an instance that is waiting for its schema.
-// The handler serves /livez, and answers every other request with 503.
-func Starting(log *slog.Logger) http.Handler {
+// StartupHandler returns the handler of an instance that is waiting for its database to be migrated.
+// The handler serves /livez, and responds to every other request with 503.
+func StartupHandler(log *slog.Logger) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
 	router.RedirectTrailingSlash = false
 	router.Use(logFailures(log))
-	router.Match(readMethods, "/livez", live)
+	router.Match(readMethods, "/livez", serveLivez)
 	router.NoRoute(func(c *gin.Context) {
 		sendProblem(c, &order.Error{
 			Code:   order.Unavailable,

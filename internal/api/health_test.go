@@ -10,34 +10,34 @@ import (
 	"time"
 )
 
-func TestProbesAreCheapHoweverOftenTheyCome(t *testing.T) {
+func TestReadyzPingsAServerOncePerProbeTTL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var asked atomic.Int64
-		server := Server{
+		var pings atomic.Int64
+		server := Dependency{
 			Name: "counted",
 			Ping: func(ctx context.Context) error {
-				asked.Add(1)
+				pings.Add(1)
 				return ctx.Err()
 			},
 		}
-		a := &api{Config: Config{Log: slog.New(slog.DiscardHandler), Servers: []Server{server}}}
+		a := &api{Config: Config{Log: slog.New(slog.DiscardHandler), Dependencies: []Dependency{server}}}
 
-		hungUp, hangUp := context.WithCancel(t.Context())
-		hangUp()
+		cancelledCtx, cancel := context.WithCancel(t.Context())
+		cancel()
 		for range 100 {
 			var callers sync.WaitGroup
 			for range 10 {
 				callers.Go(func() {
-					if !a.probe(hungUp).Ready() {
-						t.Error("a caller who hung up failed the probe of all")
+					if !a.cachedProbe(cancelledCtx).IsReady() {
+						t.Error("one caller's cancelled context failed the shared probe")
 					}
 				})
 			}
 			callers.Wait()
 			time.Sleep(probeTTL / 25)
 		}
-		if asked.Load() != 4 {
-			t.Errorf("1,000 probes in four lifetimes asked the server %d times", asked.Load())
+		if pings.Load() != 4 {
+			t.Errorf("1,000 calls in 4 × probeTTL pinged the server %d times, want 4", pings.Load())
 		}
 	})
 }

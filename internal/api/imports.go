@@ -18,60 +18,60 @@ import (
 const (
 	importsPath  = "/v1/imports"
 	maxFileBytes = 16 << 20
-	// uploadTimeout is how long a file may take to arrive, counted from when its import's turn begins.
+	// uploadTimeout is how long a file may take to arrive, counted from when its import acquires the semaphore.
 	uploadTimeout = 30 * time.Second
-	// importGCPercent is GOGC during an import. The file's rows stay in memory throughout, and by default
-	// the collector would let as much garbage again build up.
+	// importGCPercent is GOGC during an import. The file's rows stay in memory throughout, and the default of 100 would
+	// let the heap grow to twice their size.
 	importGCPercent = 40
 )
 
 var (
-	errFileTooLarge = &order.Error{Code: tooLarge, Detail: "the file is larger than 16 MiB; import it in parts"}
+	errFileTooLarge = &order.Error{Code: codeTooLarge, Detail: "the file is larger than 16 MiB; import it in parts"}
 	errImportBusy   = &order.Error{
 		Code: order.Busy,
-		Detail: "another import, or a product that stayed locked, kept this one from finishing in time; " +
+		Detail: "the import timed out waiting for another import, or for a product's row lock; " +
 			"nothing was changed",
 	}
 )
 
-func (a *api) importProducts(c *gin.Context) (reply, error) {
+func (a *api) importProducts(c *gin.Context) (response, error) {
 	options, err := readImportOptions(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	if c.Request.ContentLength > maxFileBytes {
-		return reply{}, errFileTooLarge
+		return response{}, errFileTooLarge
 	}
 
-	// The request may wait for its turn, then for its file, and then for the import itself.
-	allowAnswerIn(c, catalog.Deadline+uploadTimeout+catalog.Deadline)
+	// The request may wait for the semaphore, then for the upload, and then for the import itself.
+	extendWriteDeadline(c, catalog.ImportTimeout+uploadTimeout+catalog.ImportTimeout)
 	select {
-	case a.importing <- struct{}{}:
-		defer func() { <-a.importing }()
-	case <-time.After(catalog.Deadline):
-		return reply{}, errImportBusy
+	case a.importSemaphore <- struct{}{}:
+		defer func() { <-a.importSemaphore }()
+	case <-time.After(catalog.ImportTimeout):
+		return response{}, errImportBusy
 	}
-	usualGCPercent := debug.SetGCPercent(importGCPercent)
-	defer debug.SetGCPercent(usualGCPercent)
+	previousGCPercent := debug.SetGCPercent(importGCPercent)
+	defer debug.SetGCPercent(previousGCPercent)
 
-	file, err := readFile(c)
+	file, err := readUpload(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
-	// Otherwise the share would keep the file in memory after its rows have been read.
-	exchangeOf(c).share.release()
+	// The account references the file. Releasing it lets the file be garbage collected once it has been decoded.
+	budgetedIOOf(c).account.releaseBuffer()
 
 	result, err := a.Importer.Import(c.Request.Context(), file, options)
-	if faults, ok := errors.AsType[*catalog.Faults](err); ok {
-		return reply{}, errors.Join(&order.Error{Code: order.Invalid, Detail: faults.Error()}, faults)
+	if fileErrs, ok := errors.AsType[*catalog.FileErrors](err); ok {
+		return response{}, errors.Join(&order.Error{Code: order.Invalid, Detail: fileErrs.Error()}, fileErrs)
 	}
 	switch {
 	case errors.Is(err, catalog.ErrTooManyRows):
-		err = &order.Error{Code: tooLarge, Detail: err.Error()}
+		err = &order.Error{Code: codeTooLarge, Detail: err.Error()}
 	case errors.Is(err, catalog.ErrBusy):
 		err = errImportBusy
 	}
-	return reply{status: http.StatusOK, body: result, replayed: result.Replayed}, a.Shop.ClientError(err)
+	return response{status: http.StatusOK, body: result, replayed: result.Replayed}, a.Shop.ClientError(err)
 }
 
 // readImportOptions refuses unknown parameters, since a misspelt dry_run would otherwise run a real import.
@@ -117,7 +117,7 @@ func setImportOption(options *catalog.Options, name, value string) (err error) {
 	case "columns":
 		options.Columns, err = catalog.ParseColumns(value)
 		if bad, ok := errors.AsType[*stock.Invalid](err); ok {
-			return invalid(bad.Field, bad.Why) // invalid shortens the field, which the client chose.
+			return invalid(bad.Field, bad.Why) // invalid truncates a long field name.
 		}
 	default:
 		return invalid(name, "unknown parameter; an import takes dry_run, columns, create, stock and bad_rows")
@@ -126,15 +126,15 @@ func setImportOption(options *catalog.Options, name, value string) (err error) {
 }
 
 func parseBool(name, value string) (bool, error) {
-	on, err := strconv.ParseBool(value)
+	parsed, err := strconv.ParseBool(value)
 	if err != nil {
 		return false, invalid(name, "must be true or false")
 	}
-	return on, nil
+	return parsed, nil
 }
 
-func readFile(c *gin.Context) ([]byte, error) {
+func readUpload(c *gin.Context) ([]byte, error) {
 	// Setting a deadline fails only if the connection has failed, which the read then reports.
 	_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(uploadTimeout))
-	return readAll(c, maxFileBytes, errFileTooLarge)
+	return readRawBody(c, maxFileBytes, errFileTooLarge)
 }

@@ -23,58 +23,58 @@ import (
 )
 
 const (
-	maxBodyBytes      = 64 << 10
-	maxLines          = 100
-	maxQuantity       = 1_000_000_000
-	maxIdempotencyKey = 255
-	maxReference      = 255
-	maxSKUs           = 100
+	maxBodyBytes            = 64 << 10
+	maxLines                = 100
+	maxQuantity             = 1_000_000_000
+	maxIdempotencyKeyLength = 255
+	maxReferenceLength      = 255
+	maxSKUs                 = 100
 	// maxTTLSeconds only keeps the seconds from overflowing. RESERVATION_MAX is the real bound.
 	maxTTLSeconds = 1_000_000_000
 )
 
 var (
 	errEmptyBody    = invalid("body", "is empty; send a JSON object")
-	errBodyTooLarge = &order.Error{Code: tooLarge, Detail: "the body is larger than 64 KiB"}
+	errBodyTooLarge = &order.Error{Code: codeTooLarge, Detail: "the body is larger than 64 KiB"}
 )
 
-// readAll reads a body whose length in bytes is limited by most. Every error can be shown to the client.
-func readAll(c *gin.Context, most int64, errTooLarge error) ([]byte, error) {
-	body, err := exchangeOf(c).readBody(c.Request, most)
+// readRawBody reads a body of at most maxBytes. Every error can be shown to the client.
+func readRawBody(c *gin.Context, maxBytes int64, errTooLarge error) ([]byte, error) {
+	body, err := budgetedIOOf(c).readBody(c.Request, maxBytes)
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case exceeded:
 		return nil, errTooLarge
-	case errors.Is(err, errNoRoom):
+	case errors.Is(err, errBudgetFull):
 		return nil, err
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, &order.Error{Code: requestTimeout, Detail: "the body did not arrive in time"}
+		return nil, &order.Error{Code: codeRequestTimeout, Detail: "the body did not arrive in time"}
 	case err != nil:
-		return nil, invalid("body", "it did not arrive whole")
+		return nil, invalid("body", "was not received completely")
 	}
 	return body, nil
 }
 
-// readBody reads JSON whatever the Content-Type says.
+// readBody decodes the body as JSON, regardless of its Content-Type. It refuses unknown fields.
 func readBody[T any](c *gin.Context) (body T, err error) {
-	text, err := readJSON(c)
+	text, err := readTrimmedBody(c)
 	if err == nil {
-		err = decode(text, &body, json.RejectUnknownMembers(true))
+		err = decodeJSON(text, &body, json.RejectUnknownMembers(true))
 	}
 	return body, err
 }
 
-// readFields is readBody for a body in which null differs from a missing field.
+// readBodyWithFieldNames is like readBody, for a body in which null differs from a missing field.
 // It returns the names of all fields that were given, and the names of the null fields among them.
-func readFields[T any](c *gin.Context, body *T) (given, nulls []string, err error) {
-	text, err := readJSON(c)
+func readBodyWithFieldNames[T any](c *gin.Context, body *T) (given, nulls []string, err error) {
+	text, err := readTrimmedBody(c)
 	if err != nil {
 		return nil, nil, err
 	}
 
 	var fields map[string]jsontext.Value
-	bodyErr := decode(text, body, json.RejectUnknownMembers(true), lenientTimes)
-	fieldsErr := decode(text, &fields)
+	bodyErr := decodeJSON(text, body, json.RejectUnknownMembers(true), lenientTimes)
+	fieldsErr := decodeJSON(text, &fields)
 	if err := cmp.Or(bodyErr, fieldsErr); err != nil {
 		return nil, nil, err
 	}
@@ -96,9 +96,9 @@ var lenientTimes = json.WithUnmarshalers(json.UnmarshalFunc(func(value []byte, t
 	return err
 }))
 
-// readJSON returns the body without its byte order mark and surrounding white space.
-func readJSON(c *gin.Context) ([]byte, error) {
-	text, err := readAll(c, maxBodyBytes, errBodyTooLarge)
+// readTrimmedBody returns the body without its byte order mark and surrounding white space.
+func readTrimmedBody(c *gin.Context) ([]byte, error) {
+	text, err := readRawBody(c, maxBodyBytes, errBodyTooLarge)
 	if err != nil {
 		return nil, err
 	}
@@ -111,15 +111,15 @@ func readJSON(c *gin.Context) ([]byte, error) {
 	return text, nil
 }
 
-// decode parses JSON into body. Unlike encoding/json, decode refuses repeated names and invalid UTF-8.
+// decodeJSON parses JSON into body. Unlike encoding/json, it refuses repeated names and invalid UTF-8.
 // Accepting either would silently change the request.
-func decode[T any](text []byte, body *T, options ...json.Options) error {
+func decodeJSON[T any](text []byte, body *T, options ...json.Options) error {
 	err := json.Unmarshal(text, body, options...)
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return invalid(fieldName(e.JSONPointer), fmt.Sprintf("not valid JSON at byte %d: %v", e.ByteOffset, e.Err))
 	}
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
-		return invalid(fieldName(e.JSONPointer), expectation(e))
+		return invalid(fieldName(e.JSONPointer), describeValueError(e))
 	}
 	if err != nil {
 		return invalid("body", "not valid JSON")
@@ -155,8 +155,8 @@ func fieldName(pointer jsontext.Pointer) string {
 	return strings.TrimPrefix(name.String(), ".")
 }
 
-// expectation tells the client what was wrong with the value that caused e.
-func expectation(e *json.SemanticError) string {
+// describeValueError tells the client what was wrong with the value that caused e.
+func describeValueError(e *json.SemanticError) string {
 	if why, ok := errors.AsType[*stock.Invalid](e.Err); ok {
 		return why.Why
 	}
@@ -180,28 +180,28 @@ func expectation(e *json.SemanticError) string {
 	}
 }
 
-func checkNumber(field string, n *int64, least, most int64) error {
+func checkNumber(field string, n *int64, low, high int64) error {
 	if n == nil {
 		return invalid(field, "is required")
 	}
-	return stock.CheckNumber(field, *n, least, most)
+	return stock.CheckNumber(field, *n, low, high)
 }
 
-func checkOptionalNumber(field string, n *int64, least, most int64) error {
+func checkOptionalNumber(field string, n *int64, low, high int64) error {
 	if n == nil {
 		return nil
 	}
-	return checkNumber(field, n, least, most)
+	return checkNumber(field, n, low, high)
 }
 
 func checkNote(n order.Note) error {
 	return cmp.Or(
 		stock.CheckFreeText("reason", n.Reason, stock.MaxName),
-		stock.CheckFreeText("reference", n.Reference, maxReference),
+		stock.CheckFreeText("reference", n.Reference, maxReferenceLength),
 	)
 }
 
-func pathText(c *gin.Context, name string) (string, error) {
+func pathParameter(c *gin.Context, name string) (string, error) {
 	text, err := url.PathUnescape(c.Param(name))
 	if err != nil {
 		return "", invalid(name, "must be percent-encoded")
@@ -209,16 +209,17 @@ func pathText(c *gin.Context, name string) (string, error) {
 	return text, nil
 }
 
-func pathSKU(c *gin.Context) (string, error) {
-	sku, err := pathText(c, "sku")
+func skuFromPath(c *gin.Context) (string, error) {
+	sku, err := pathParameter(c, "sku")
 	if err != nil {
 		return "", err
 	}
 	return sku, stock.CheckSKU(sku)
 }
 
-func pathID(c *gin.Context) (uuid.UUID, error) {
-	// uuid.Parse also accepts longer forms, with any character at each end.
+// orderIDFromPath returns the order id in the path. A malformed id is reported as an order that does not exist.
+func orderIDFromPath(c *gin.Context) (uuid.UUID, error) {
+	// uuid.Parse also accepts longer forms, such as {id}, and does not check that the outer characters are braces.
 	const canonicalLength = 36
 
 	id, err := uuid.Parse(c.Param("id"))

@@ -7,16 +7,17 @@ info:
     64 KiB and is read as JSON whatever its Content-Type. Tokens are needed if the instance has API_TOKEN and ADMIN_TOKEN.
 
 
-    Answers may gain fields, and problems may gain codes. Ignore a field that you do not know, and handle
+    Later releases may add fields to responses, and add error codes. Ignore a field that you do not know, and handle
     a code that you do not know by its HTTP status. x-extensible-enum lists the values of this release.
     Requests are strict: an unknown field is refused, and so is an empty filter. Every GET route also takes HEAD.
 
 
-    An instance has at most 64 MiB of bodies and answers in flight. Past that, lists, large bodies and
-    bodies that have stalled get 503 busy, and an answer that is not being read loses its connection.
+    An instance has at most 64 MiB of request and response bodies in flight. Beyond that, list requests, large requests and
+    stalled uploads get 503 busy, and a client that has stopped reading its response is disconnected.
 
 
-    Every answer to a request that is valid HTTP has X-Request-Id, which is the request's own if that is at most 128 printable ASCII characters. The log has it for every 5xx.
+    Every response to a valid HTTP request has the header X-Request-Id. It repeats the request's X-Request-Id if that is
+    at most 128 printable ASCII characters, and is otherwise a new id. Every 5xx is logged with this id.
   license: { name: MIT }
 security: [{ token: [] }, {}]
 paths:
@@ -62,9 +63,9 @@ paths:
       parameters:
         - name: sku
           in: query
-          description: Only these. Unknown ones are left out.
+          description: List only these SKUs. Unknown SKUs are ignored.
           schema: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Identifier" } }
-        - { name: prefix, in: query, description: Only SKUs that start so., schema: { type: string, minLength: 1, maxLength: 128 } }
+        - { name: prefix, in: query, description: List only the SKUs that start with this text., schema: { type: string, minLength: 1, maxLength: 128 } }
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
       responses:
@@ -97,7 +98,7 @@ paths:
     patch:
       operationId: editProduct
       summary: Change a product's terms (admin token)
-      description: A field that is left out stays, and null clears it. Once answered, the change binds every later request.
+      description: A field that is left out keeps its value, and null clears it. The change applies to every request that is sent after the response.
       parameters: [{ $ref: "#/components/parameters/sku" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         required: true
@@ -129,11 +130,11 @@ paths:
         "504": { $ref: "#/components/responses/Unknown" }
     delete:
       operationId: deleteProduct
-      summary: Delete a product that no stored order names (admin token)
+      summary: Delete a product that is in no stored order (admin token)
       parameters: [{ $ref: "#/components/parameters/sku" }, { $ref: "#/components/parameters/key" }]
       responses:
         "204":
-          description: It is deleted.
+          description: The product was deleted.
           headers:
             Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
         "400": { $ref: "#/components/responses/Invalid" }
@@ -152,7 +153,7 @@ paths:
   /v1/products/{sku}/books:
     get:
       operationId: getBooks
-      summary: Where a product's units are, at one moment (admin token)
+      summary: Read a product's ledger (admin token)
       parameters: [{ $ref: "#/components/parameters/sku" }]
       responses:
         "200":
@@ -177,10 +178,10 @@ paths:
   /v1/products/{sku}/adjust:
     post:
       operationId: adjust
-      summary: Correct the stock, as after a count (admin token)
+      summary: Correct the stock, for example after counting the shelf (admin token)
       description: >-
-        Give change, or on_hand with shelf_version, or available with expected_available. It moves stocked and available alike.
-        A count of on_hand that finds fewer units than unshipped orders need takes every available unit, and sets the product's short.
+        Give change, or on_hand with shelf_version, or available with expected_available. stocked and available change by the same amount.
+        If on_hand is less than unshipped orders need, available becomes 0, and the product's field short reports the missing units.
       parameters:
         - $ref: "#/components/parameters/sku"
         - $ref: "#/components/parameters/key"
@@ -218,7 +219,7 @@ paths:
   /v1/products/{sku}/decrement:
     post:
       operationId: decrement
-      summary: Take units for good, with no order and no expiry
+      summary: Remove units permanently, without an order
       parameters:
         - $ref: "#/components/parameters/sku"
         - $ref: "#/components/parameters/key"
@@ -263,7 +264,7 @@ paths:
   /v1/orders:
     post:
       operationId: placeOrder
-      summary: Reserve all the items or none
+      summary: Place an order, which reserves all its items or none
       parameters: [{ $ref: "#/components/parameters/key" }]
       requestBody:
         required: true
@@ -280,7 +281,7 @@ paths:
                 reference: { $ref: "#/components/schemas/Reference" }
       responses:
         "201":
-          description: The order; after a replay, as it now stands.
+          description: The new order. A replay returns the order in its current state.
           headers:
             Location: { required: true, schema: { type: string } }
             Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
@@ -303,13 +304,13 @@ paths:
     get:
       operationId: listOrders
       summary: List orders, oldest first
-      description: It is no feed; following it during a sale misses orders, which /v1/events does not.
+      description: Paging through this list during a sale can miss orders. To see every order, follow /v1/events.
       parameters:
         - { name: sku, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
         - { name: customer_id, in: query, schema: { $ref: "#/components/schemas/Identifier" } }
         - { name: reference, in: query, schema: { type: string, minLength: 1, maxLength: 255 } }
         - { name: status, in: query, schema: { $ref: "#/components/schemas/Status" } }
-        - { name: shipped, in: query, description: "With status=confirmed, the orders that have units to pack.", schema: { type: boolean, enum: [false] } }
+        - { name: shipped, in: query, description: "With status=confirmed, shipped=false lists the orders that have units to pack.", schema: { type: boolean, enum: [false] } }
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
       responses:
@@ -342,8 +343,8 @@ paths:
   /v1/orders/{id}/items:
     put:
       operationId: changeItems
-      summary: Give a reserved order exactly these lines
-      description: It keeps its expiry and the units that it has. Only additions are judged as a new order's would be.
+      summary: Replace the lines of a reserved order
+      description: The order keeps its expiry time and the units that it has already reserved. Only added units are checked as in a new order.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         required: true
@@ -375,7 +376,8 @@ paths:
       operationId: shipOrder
       summary: Record that a parcel of a confirmed order has left the shelf
       description: >-
-        With items it ships those units, and needs an Idempotency-Key. Without, it ships all that is left. A null is refused.
+        With items, the request ships those units, and needs an Idempotency-Key. Without items, it ships all remaining units.
+        items must not be null.
         The status stays confirmed. The order can then be returned, but not cancelled.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
@@ -405,7 +407,7 @@ paths:
     post:
       operationId: confirmOrder
       summary: Make a reservation final; repeating it changes nothing
-      description: With items it gets stale unless the order has exactly those lines, even if it is confirmed already. A null is refused.
+      description: With items, the request fails with the code stale unless the order has exactly those lines, even if the order is already confirmed. items must not be null.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         content:
@@ -414,7 +416,7 @@ paths:
               type: object
               additionalProperties: false
               properties:
-                revive: { description: "An expired order takes its units again, if a new order could.", type: boolean, default: false }
+                revive: { description: "Also confirm an expired order, provided that a new order for the same units would be accepted.", type: boolean, default: false }
                 items: { $ref: "#/components/schemas/Lines" }
       responses:
         "200": { $ref: "#/components/responses/Order" }
@@ -434,8 +436,8 @@ paths:
   /v1/orders/{id}/cancel:
     post:
       operationId: cancelOrder
-      summary: End an order for good, and give back the units that it has
-      description: Without if_status it cancels a reserved or an expired order, and refuses a confirmed one. A cancelled order is answered unchanged.
+      summary: Cancel an order permanently, and release its units
+      description: Without if_status it cancels a reserved or an expired order, and refuses a confirmed one. An order that is already cancelled is returned unchanged.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         content:
@@ -464,7 +466,7 @@ paths:
     post:
       operationId: extendOrder
       summary: Make a reservation last for ttl_seconds from now
-      description: It never shortens one, and stops at RESERVATION_MAX. A confirmed order is answered unchanged.
+      description: A reservation is never shortened, and never lasts beyond RESERVATION_MAX from its creation. A confirmed order is returned unchanged.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         required: true
@@ -494,7 +496,7 @@ paths:
   /v1/orders/{id}/returns:
     post:
       operationId: returnItems
-      summary: Take some units off a reserved or confirmed order
+      summary: Remove some units from a reserved or confirmed order
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/key"
@@ -509,7 +511,7 @@ paths:
               properties:
                 items: { $ref: "#/components/schemas/Lines" }
                 restock: { description: "If false, the units count as decremented.", type: boolean, default: true }
-                shipped: { description: "Whether the units come back, or never left. It is needed if a line has both kinds.", type: boolean }
+                shipped: { description: "True if the units had been shipped, and false if not. Required if a line has both shipped and unshipped units.", type: boolean }
                 reason: { $ref: "#/components/schemas/Reason" }
       responses:
         "200": { $ref: "#/components/responses/Order" }
@@ -529,14 +531,14 @@ paths:
   /v1/keys/{key}/close:
     post:
       operationId: closeKey
-      summary: Settle every attempt with an Idempotency-Key
-      description: If the key was unused, no attempt with it can take effect from now on. Repeating it gives the same answer.
+      summary: Close an idempotency key, and learn whether a request with it took effect
+      description: If the idempotency key was unused, no request with it can take effect from now on. Closing it again gives the same response.
       parameters:
         - { name: key, in: path, required: true, description: Percent-encoded., schema: { type: string, minLength: 1 } }
         - $ref: "#/components/parameters/key"
       responses:
         "200":
-          description: What became of the key, for good.
+          description: Whether the idempotency key was used, and by which order. This result is final.
           headers:
             Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
           content:
@@ -565,27 +567,27 @@ paths:
       description: >-
         The body is CSV whatever its Content-Type, with at most 100,000 rows and 16 MiB. Its header has sku, and one or
         more of stock, on_hand, shelf_version, expected_on_hand, name, limit_per_customer, limit_group, on_sale,
-        opens_at and closes_at. Other columns are left out, unless they look misspelt. A new product needs its stock,
-        and that of an existing one changes only by a count, which is on_hand with shelf_version. An empty cell leaves
-        a field as it is. A new SKU or limit group that looks like another is a fault, and so is a row that joins a
+        opens_at and closes_at. Other columns are ignored, but one that looks misspelt is an error. A new product needs
+        stock. The stock of an existing product changes only by a count, which is on_hand with shelf_version. An empty cell leaves
+        a field as it is. A new SKU or limit group that looks like another is an error, and so is a row that joins a
         limit group without a limit while another product of the group has one.
       parameters:
-        - { name: dry_run, in: query, description: "Check and count, but change nothing.", schema: { type: boolean, default: false } }
+        - { name: dry_run, in: query, description: "Validate the file and report what would change, but change nothing.", schema: { type: boolean, default: false } }
         - name: columns
           in: query
           description: Read only these fields, under these headers. It must include sku.
           schema: { type: string }
           example: "sku:Variant SKU,stock:Quantity"
-        - { name: create, in: query, description: "If false, a SKU that does not exist is a fault.", schema: { type: boolean, default: true } }
+        - { name: create, in: query, description: "If false, a SKU that does not exist is an error.", schema: { type: boolean, default: true } }
         - name: stock
           in: query
-          description: With keep, a row whose stock differs from its product's stocked is no fault, and that cell is ignored.
+          description: With keep, a stock cell that differs from the existing product's stocked is ignored, and is not an error.
           schema: { type: string, enum: [keep] }
         - name: bad_rows
           in: query
           description: >-
-            With skip, the rows that have no fault are imported. Every row of a repeated SKU is skipped, and a faulty
-            header or quote still refuses the file. Without it, any fault does.
+            With skip, the rows without errors are imported. Every row of a repeated SKU is skipped. An error in the
+            header or in quoting still rejects the whole file. Without skip, any error rejects the whole file.
           schema: { type: string, enum: [skip] }
         - $ref: "#/components/parameters/key"
       requestBody:
@@ -593,7 +595,7 @@ paths:
         content: { text/csv: { schema: { type: string } } }
       responses:
         "200":
-          description: Counts of rows. With skipped_rows, the first three add up to them all. A replay counts every product as unchanged.
+          description: The numbers of rows by outcome. Every row is created, updated, unchanged or listed in skipped_rows. A replay counts every product as unchanged.
           headers:
             Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
           content:
@@ -604,12 +606,12 @@ paths:
                 properties:
                   created: { type: integer }
                   updated: { type: integer }
-                  unchanged: { description: "Absent only from a replay with bad_rows=skip, which cannot know the rows that were taken.", type: integer }
+                  unchanged: { description: "Absent only from a replay with bad_rows=skip, which cannot know which rows were imported.", type: integer }
                   stock_ignored: { description: "With stock=keep, the rows whose stock differs from their product's stocked.", type: integer }
                   counted: { description: "In a file with the column on_hand, the rows that have a count. Absent from a replay with bad_rows=skip.", type: integer }
                   ignored_columns: { description: The headers of the columns that were not read. Absent if there are none., type: array, items: { type: string } }
                   skipped_rows:
-                    description: The numbers of the rows that are no product, or have a fault. Absent if there are none. A replay has only those that the file alone shows.
+                    description: The numbers of the rows that describe no product, or have an error. Absent if there are none. A replay lists only the rows that are skipped regardless of the stored products.
                     type: array
                     items: { type: integer }
                   short:
@@ -617,7 +619,7 @@ paths:
                     type: array
                     items: { $ref: "#/components/schemas/Identifier" }
                   errors:
-                    description: With bad_rows=skip, the first 100 faults. Absent if there are none.
+                    description: With bad_rows=skip, the first 100 errors. Absent if there are none.
                     type: array
                     items: { $ref: "#/components/schemas/Fault" }
         "400": { $ref: "#/components/responses/Invalid" }
@@ -662,14 +664,14 @@ paths:
   /livez:
     get:
       operationId: livez
-      summary: The process is alive
+      summary: Check that the process is alive
       security: []
       responses:
         "200": { $ref: "#/components/responses/Health" }
   /readyz:
     get:
       operationId: readyz
-      summary: PostgreSQL and the lock server answer; a 503 names the one that does not
+      summary: Check that PostgreSQL and the lock server respond; a 503 names the one that does not
       security: []
       responses:
         "200": { $ref: "#/components/responses/Health" }
@@ -704,7 +706,7 @@ components:
     key:
       name: Idempotency-Key
       in: header
-      description: Bare or quoted, at most 255 characters. A repeat has no second effect. Refusals are not remembered.
+      description: At most 255 characters, with or without quotes. Repeating a request with the same value has no second effect. A refused request is not recorded, so its repeat is decided again.
       schema: { type: string, minLength: 1 }
   headers:
     Replayed: { description: Present on a repeat of an earlier request., schema: { type: boolean, enum: [true] } }
@@ -725,18 +727,18 @@ components:
   responses:
     Product:
       x-go-name: ProductAnswer
-      description: The product as it now stands.
+      description: The product in its current state.
       headers:
         Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
       content: { application/json: { schema: { $ref: "#/components/schemas/Product" } } }
     Order:
       x-go-name: OrderAnswer
-      description: The order as it now stands.
+      description: The order in its current state.
       headers:
         Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
       content: { application/json: { schema: { $ref: "#/components/schemas/Order" } } }
     Health:
-      description: Able to sell. The status is degraded if only the election's server is away.
+      description: The check passed. The status is degraded if a server that only the leader election uses is unreachable.
       content:
         application/json:
           schema:
@@ -752,16 +754,16 @@ components:
       description: unauthorized or forbidden.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     NotFound:
-      description: not_found, also for an order's unknown SKU.
+      description: not_found. An order for an unknown SKU also gets this code.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Conflict:
       description: sold_out, limit_exceeded, not_on_sale, stale, wrong_status, too_many, in_use, already_exists or order_closed.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     KeyReused:
-      description: idempotency_key_reused. The key came before with another request, or was closed.
+      description: idempotency_key_reused. The idempotency key was used for a different request, or was closed.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Rejected:
-      description: rejected. PostgreSQL refused the write for good, as for a constraint. Nothing was changed.
+      description: rejected. PostgreSQL refused the write permanently, for example because of a constraint. Nothing was changed.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     NotNow:
       description: busy or unavailable. Nothing was changed.
@@ -769,17 +771,17 @@ components:
         Retry-After: { required: true, schema: { type: integer } }
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Unknown:
-      description: outcome_unknown. It may have been committed. Repeat it with the same key until a 2xx comes, or close the key.
+      description: outcome_unknown. The request may have been committed. Retry with the same idempotency key until you get a 2xx, or close the idempotency key.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
   schemas:
     Identifier:
-      description: Printable text in any script, case-sensitive, with no space at its ends. A SKU is not . or ..
+      description: Printable text in any script, case-sensitive, with no space at its ends. A SKU must not be "." or "..".
       type: string
       minLength: 1
       maxLength: 128
     Units: { type: integer, format: int64, minimum: 0, maximum: 1000000000000000 }
     ShelfVersion:
-      description: It changes whenever on_hand does, and with every count. A count sends the one that was read before it began.
+      description: A number that changes whenever on_hand does, and with every count. With a count, send the value that you read before you began counting.
       type: integer
       format: int64
       minimum: 0
@@ -799,13 +801,13 @@ components:
       nullable: true
       minLength: 1
       maxLength: 128
-    OnSale: { description: "While false, new orders, revivals and decrements get not_on_sale. A new product is on sale unless it says otherwise.", type: boolean }
-    Bound: { description: "One end of the sale's window, by the database's clock. It must be after 1970.", type: string, format: date-time, nullable: true }
-    Seconds: { description: "How long the reservation lasts from now. Past RESERVATION_MAX, a new order is refused and an extension is cut short.", type: integer, format: int64, minimum: 1, maximum: 1000000000 }
+    OnSale: { description: "While false, new orders, revivals and decrements get not_on_sale. A new product is on sale by default.", type: boolean }
+    Bound: { description: "The start or the end of the sale, by the database's clock. It must be after 1970.", type: string, format: date-time, nullable: true }
+    Seconds: { description: "How long the reservation lasts from now. A new order that exceeds RESERVATION_MAX is refused, and an extension is capped at it.", type: integer, format: int64, minimum: 1, maximum: 1000000000 }
     Reason: { description: Free text for the event., type: string, maxLength: 512 }
-    Reference: { description: "The caller's own name for it, such as a cart's id.", type: string, maxLength: 255 }
+    Reference: { description: "The caller's own identifier for the order or the change, such as a cart id.", type: string, maxLength: 255 }
     Lines:
-      description: Lines of one SKU add up.
+      description: The quantities of lines with the same SKU are added together.
       type: array
       minItems: 1
       maxItems: 100
@@ -842,7 +844,7 @@ components:
         id: { type: string, format: uuid }
         customer_id: { $ref: "#/components/schemas/Identifier" }
         items:
-          description: One for each SKU, in byte order. quantity is what the order still has, shipped the part of that which has left, and returned what it gave back.
+          description: One line for each SKU, in byte order. quantity is the units that the order still has, shipped is how many of those have been shipped, and returned is the units that were returned.
           type: array
           minItems: 1
           items:
@@ -857,13 +859,13 @@ components:
         created_at: { type: string, format: date-time }
         expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
         confirmed_at: { type: string, format: date-time, nullable: true }
-        shipped_at: { description: When some units had left and none was waiting., type: string, format: date-time, nullable: true }
+        shipped_at: { description: When the order first had shipped units and none left to ship., type: string, format: date-time, nullable: true }
         reference: { type: string, nullable: true }
     Event:
       type: object
       required: [id, type, at, order_id, reason, reference, changes]
       properties:
-        id: { description: "Its place in the feed, from 1.", type: integer, format: int64 }
+        id: { description: "The event's position in the feed, from 1.", type: integer, format: int64 }
         type:
           description: Later releases may add types.
           type: string
@@ -874,7 +876,7 @@ components:
         reason: { type: string, nullable: true }
         reference: { type: string, nullable: true }
         changes:
-          description: Every product concerned.
+          description: One entry for each product that the event affects.
           type: array
           items:
             type: object
@@ -882,13 +884,13 @@ components:
             properties:
               sku: { $ref: "#/components/schemas/Identifier" }
               change: { description: The effect on available; it may be 0., type: integer, format: int64 }
-              quantity: { description: "The units concerned, even where change is 0. Null where an event of an earlier release does not tell.", type: integer, format: int64, minimum: 0, nullable: true }
+              quantity: { description: "The number of units involved, even if change is 0. Null if an earlier release stored the event without it.", type: integer, format: int64, minimum: 0, nullable: true }
     Fault:
       type: object
       required: [row, column, detail]
       properties:
-        row: { description: "As a spreadsheet numbers it, from 1.", type: integer }
-        column: { description: "The field that the column is read into, or a misspelt header. Empty if the fault is not that of one such column.", type: string }
+        row: { description: "The row's number as a spreadsheet shows it, from 1.", type: integer }
+        column: { description: "The field that the column is read into, or a misspelt header. Empty if the error concerns no single column.", type: string }
         detail: { type: string }
     Problem:
       type: object
@@ -899,11 +901,11 @@ components:
         status: { type: integer }
         detail: { type: string }
         errors:
-          description: With an import's invalid_request, the first 100 faults of the file.
+          description: With an import's invalid_request, the first 100 errors of the file.
           type: array
           items: { $ref: "#/components/schemas/Fault" }
         items:
-          description: With sold_out, every line that cannot be had.
+          description: With sold_out, every line that has too little stock.
           type: array
           items:
             type: object

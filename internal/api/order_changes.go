@@ -20,8 +20,8 @@ type itemsField []struct {
 	Quantity *int64 `json:"quantity"`
 }
 
-// lines checks the items, and converts them.
-func (items itemsField) lines() ([]order.Item, error) {
+// toLines validates the items, and converts them to order lines.
+func (items itemsField) toLines() ([]order.Item, error) {
 	if len(items) == 0 || len(items) > maxLines {
 		return nil, invalid("items", fmt.Sprintf("must have from 1 to %d lines", maxLines))
 	}
@@ -37,38 +37,39 @@ func (items itemsField) lines() ([]order.Item, error) {
 	return lines, nil
 }
 
-// optionalItems is an itemsField that may be left out, which means the whole order.
+// optionalItems is an itemsField that may be left out. The request then applies to the whole order.
 type optionalItems struct {
 	given bool
 	items itemsField
 }
 
-// UnmarshalJSONFrom records that the field was given, even as null. A plain slice is nil for null and for no field.
+// UnmarshalJSONFrom records that the field was given, even as null. A plain slice could not tell null from a missing
+// field.
 func (o *optionalItems) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	o.given = true
 	return json.UnmarshalDecode(decoder, &o.items)
 }
 
-// lines returns nil if the list was left out.
-// It refuses null and [], since a client that sends either means no lines, and not the whole order.
-func (o optionalItems) lines() ([]order.Item, error) {
+// toLines returns nil if the field was left out.
+// It refuses null and [], since a client that sends either probably means no lines rather than the whole order.
+func (o optionalItems) toLines() ([]order.Item, error) {
 	switch {
 	case !o.given:
 		return nil, nil
 	case o.items == nil:
 		return nil, invalid("items", "must not be null; list the lines, or leave the field out to mean the whole order")
 	}
-	return o.items.lines()
+	return o.items.toLines()
 }
 
-func (a *api) placeOrder(c *gin.Context) (reply, error) {
+func (a *api) placeOrder(c *gin.Context) (response, error) {
 	r, parseErr := parseNewOrder(c)
 	result, err := a.submit(c, r, parseErr)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	c.Header("Location", "/v1/orders/"+result.Order.ID.String())
-	return reply{status: http.StatusCreated, body: &result.Order, replayed: result.Replayed}, nil
+	return response{status: http.StatusCreated, body: &result.Order, replayed: result.Replayed}, nil
 }
 
 func parseNewOrder(c *gin.Context) (*order.Request, error) {
@@ -82,7 +83,7 @@ func parseNewOrder(c *gin.Context) (*order.Request, error) {
 		return nil, err
 	}
 
-	lines, linesErr := body.Items.lines()
+	lines, linesErr := body.Items.toLines()
 	err = cmp.Or(
 		stock.CheckID("customer_id", body.CustomerID),
 		linesErr,
@@ -93,11 +94,16 @@ func parseNewOrder(c *gin.Context) (*order.Request, error) {
 		return nil, err
 	}
 
-	cart := order.Cart{Customer: body.CustomerID, Lines: lines, TTL: seconds(body.TTL), Reference: body.Reference}
+	cart := order.Cart{
+		Customer:  body.CustomerID,
+		Lines:     lines,
+		TTL:       secondsToDuration(body.TTL),
+		Reference: body.Reference,
+	}
 	return order.Place(cart), nil
 }
 
-func amendOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
+func parseAmend(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readBody[struct {
 		Items itemsField `json:"items"`
 	}](c)
@@ -105,14 +111,14 @@ func amendOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 		return nil, err
 	}
 
-	lines, err := body.Items.lines()
+	lines, err := body.Items.toLines()
 	if err != nil {
 		return nil, err
 	}
 	return order.Amend(id, lines), nil
 }
 
-func shipOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
+func parseShip(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
 		Items optionalItems `json:"items"`
 	}](c)
@@ -120,7 +126,7 @@ func shipOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 		return nil, err
 	}
 
-	lines, err := body.Items.lines()
+	lines, err := body.Items.toLines()
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +136,7 @@ func shipOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	return order.Ship(id, lines), nil
 }
 
-func confirmOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
+func parseConfirm(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
 		Revive bool          `json:"revive"`
 		Items  optionalItems `json:"items"`
@@ -139,15 +145,15 @@ func confirmOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 		return nil, err
 	}
 
-	lines, err := body.Items.lines()
+	lines, err := body.Items.toLines()
 	if err != nil {
 		return nil, err
 	}
 	return order.Confirm(id, body.Revive, lines), nil
 }
 
-// cancelOrder parses a cancellation. Unknown fields are refused, so {"quantity": 1} cannot cancel the whole order.
-func cancelOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
+// parseCancel refuses unknown fields, so that {"quantity": 1} does not cancel the whole order.
+func parseCancel(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readOptionalBody[struct {
 		IfStatus *order.Status `json:"if_status"`
 	}](c)
@@ -166,7 +172,7 @@ func cancelOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	}
 }
 
-func extendOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
+func parseExtend(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readBody[struct {
 		TTL *int64 `json:"ttl_seconds"`
 	}](c)
@@ -177,10 +183,10 @@ func extendOrder(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	if err := checkNumber("ttl_seconds", body.TTL, 1, maxTTLSeconds); err != nil {
 		return nil, err
 	}
-	return order.Extend(id, seconds(body.TTL)), nil
+	return order.Extend(id, secondsToDuration(body.TTL)), nil
 }
 
-func returnItems(c *gin.Context, id uuid.UUID) (*order.Request, error) {
+func parseReturn(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 	body, err := readBody[struct {
 		Items   itemsField `json:"items"`
 		Restock *bool      `json:"restock"`
@@ -191,7 +197,7 @@ func returnItems(c *gin.Context, id uuid.UUID) (*order.Request, error) {
 		return nil, err
 	}
 
-	lines, err := body.Items.lines()
+	lines, err := body.Items.toLines()
 	if err != nil {
 		return nil, err
 	}

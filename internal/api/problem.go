@@ -14,54 +14,54 @@ import (
 
 // These are the codes of failures that arise in the HTTP layer. Package order has the other codes.
 const (
-	unauthorized  order.Code = "unauthorized"
-	forbidden     order.Code = "forbidden"
-	wrongMethod   order.Code = "method_not_allowed"
-	tooLarge      order.Code = "too_large"
-	cursorExpired order.Code = "cursor_expired"
+	codeUnauthorized     order.Code = "unauthorized"
+	codeForbidden        order.Code = "forbidden"
+	codeMethodNotAllowed order.Code = "method_not_allowed"
+	codeTooLarge         order.Code = "too_large"
+	codeCursorExpired    order.Code = "cursor_expired"
 
-	requestTimeout      order.Code = "request_timeout"
-	preconditionFailed  order.Code = "precondition_failed"
-	unsupportedEncoding order.Code = "unsupported_encoding"
+	codeRequestTimeout      order.Code = "request_timeout"
+	codePreconditionFailed  order.Code = "precondition_failed"
+	codeUnsupportedEncoding order.Code = "unsupported_encoding"
 )
 
-var statuses = map[order.Code]int{
-	order.Invalid:        http.StatusBadRequest,
-	unauthorized:         http.StatusUnauthorized,
-	forbidden:            http.StatusForbidden,
-	order.NotFound:       http.StatusNotFound,
-	wrongMethod:          http.StatusMethodNotAllowed,
-	requestTimeout:       http.StatusRequestTimeout,
-	preconditionFailed:   http.StatusPreconditionFailed,
-	unsupportedEncoding:  http.StatusUnsupportedMediaType,
-	order.SoldOut:        http.StatusConflict,
-	order.LimitExceeded:  http.StatusConflict,
-	order.NotOnSale:      http.StatusConflict,
-	order.Stale:          http.StatusConflict,
-	order.WrongStatus:    http.StatusConflict,
-	order.TooMany:        http.StatusConflict,
-	order.InUse:          http.StatusConflict,
-	order.AlreadyExists:  http.StatusConflict,
-	order.Closed:         http.StatusConflict,
-	cursorExpired:        http.StatusGone,
-	tooLarge:             http.StatusRequestEntityTooLarge,
-	order.KeyReused:      http.StatusUnprocessableEntity,
-	order.Rejected:       http.StatusInternalServerError,
-	order.Busy:           http.StatusServiceUnavailable,
-	order.Unavailable:    http.StatusServiceUnavailable,
-	order.OutcomeUnknown: http.StatusGatewayTimeout,
+var statusOfCode = map[order.Code]int{
+	order.Invalid:           http.StatusBadRequest,
+	codeUnauthorized:        http.StatusUnauthorized,
+	codeForbidden:           http.StatusForbidden,
+	order.NotFound:          http.StatusNotFound,
+	codeMethodNotAllowed:    http.StatusMethodNotAllowed,
+	codeRequestTimeout:      http.StatusRequestTimeout,
+	codePreconditionFailed:  http.StatusPreconditionFailed,
+	codeUnsupportedEncoding: http.StatusUnsupportedMediaType,
+	order.SoldOut:           http.StatusConflict,
+	order.LimitExceeded:     http.StatusConflict,
+	order.NotOnSale:         http.StatusConflict,
+	order.Stale:             http.StatusConflict,
+	order.WrongStatus:       http.StatusConflict,
+	order.TooMany:           http.StatusConflict,
+	order.InUse:             http.StatusConflict,
+	order.AlreadyExists:     http.StatusConflict,
+	order.Closed:            http.StatusConflict,
+	codeCursorExpired:       http.StatusGone,
+	codeTooLarge:            http.StatusRequestEntityTooLarge,
+	order.KeyReused:         http.StatusUnprocessableEntity,
+	order.Rejected:          http.StatusInternalServerError,
+	order.Busy:              http.StatusServiceUnavailable,
+	order.Unavailable:       http.StatusServiceUnavailable,
+	order.OutcomeUnknown:    http.StatusGatewayTimeout,
 }
 
-// outcomes lists the values of the label "outcome" of shop_requests_total.
-func outcomes() []string {
+// outcomeLabels lists the values of the label "outcome" of shop_requests_total.
+func outcomeLabels() []string {
 	all := []string{"ok", "replayed", "abandoned"}
-	for code := range statuses {
+	for code := range statusOfCode {
 		all = append(all, string(code))
 	}
 	return all
 }
 
-// A problem is an RFC 9457 body.
+// A problem is the body of an error response, in the format of RFC 9457 (problem details).
 type problem struct {
 	Type   string     `json:"type"`
 	Title  string     `json:"title"`
@@ -70,14 +70,14 @@ type problem struct {
 	Detail string     `json:"detail"`
 	// Items are the order's lines that lack stock, when Code is sold_out.
 	Items []order.Shortage `json:"items,omitzero"`
-	// Errors are the faults of an import's file.
-	Errors []catalog.Fault `json:"errors,omitzero"`
+	// Errors are the errors in an import's file.
+	Errors []catalog.FileError `json:"errors,omitzero"`
 }
 
-// sendProblem answers with err as a problem, and returns the problem's code.
+// sendProblem sends err as an error response, and returns its error code.
 func sendProblem(c *gin.Context, err error) order.Code {
-	failure := asFailure(err)
-	status := statuses[failure.Code]
+	failure := toClientError(err)
+	status := statusOfCode[failure.Code]
 	if status >= http.StatusInternalServerError {
 		_ = c.Error(failure) // logFailures reads c.Errors.
 	}
@@ -99,15 +99,15 @@ func sendProblem(c *gin.Context, err error) order.Code {
 		Detail: strings.ToValidUTF8(failure.Detail, "?"),
 		Items:  failure.Short,
 	}
-	if faults, ok := errors.AsType[*catalog.Faults](err); ok {
-		body.Errors = faults.First
+	if fileErrs, ok := errors.AsType[*catalog.FileErrors](err); ok {
+		body.Errors = fileErrs.Listed
 	}
-	send(c, status, "application/problem+json", body)
+	sendJSON(c, status, "application/problem+json", body)
 	return failure.Code
 }
 
-// asFailure returns what the client is told about err.
-func asFailure(err error) *order.Error {
+// toClientError converts err to the error that the client is shown.
+func toClientError(err error) *order.Error {
 	if bad, ok := errors.AsType[*stock.Invalid](err); ok {
 		return &order.Error{Code: order.Invalid, Detail: bad.Error()}
 	}
@@ -118,11 +118,11 @@ func asFailure(err error) *order.Error {
 	return &order.Error{Code: order.OutcomeUnknown, Detail: "the request failed inside the service"}
 }
 
-// invalid returns a *stock.Invalid. It shortens the field, which may be an unknown name that the client sent.
+// invalid returns the error for an invalid field. It truncates the field's name, which may come from the client.
 func invalid(field, why string) error {
-	const longest = 48
-	if runes := []rune(field); len(runes) > longest {
-		field = string(runes[:longest]) + "…"
+	const maxFieldRunes = 48
+	if runes := []rune(field); len(runes) > maxFieldRunes {
+		field = string(runes[:maxFieldRunes]) + "…"
 	}
 	return &stock.Invalid{Field: field, Why: why}
 }

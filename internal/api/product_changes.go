@@ -12,8 +12,8 @@ import (
 	"shop/internal/stock"
 )
 
-// byQuantity returns the parser of a decrement or a restock.
-func byQuantity(operation func(order.Item, order.Note) *order.Request) productParser {
+// quantityParser returns the parser of a decrement or a restock, whose bodies have the same fields.
+func quantityParser(operation func(order.Item, order.Note) *order.Request) productParser {
 	return func(c *gin.Context, sku string) (*order.Request, error) {
 		body, err := readBody[struct {
 			Quantity *int64 `json:"quantity"`
@@ -31,14 +31,15 @@ func byQuantity(operation func(order.Item, order.Note) *order.Request) productPa
 	}
 }
 
-func editProduct(c *gin.Context, sku string) (*order.Request, error) {
+func parseEdit(c *gin.Context, sku string) (*order.Request, error) {
 	var terms stock.Terms
-	given, nulls, err := readFields(c, &terms)
+	given, nulls, err := readBodyWithFieldNames(c, &terms)
 	if err != nil {
 		return nil, err
 	}
 
-	// If null meant the default, a client that sends null for unset fields would put a withdrawn product back on sale.
+	// For other fields, null restores the default. The default of on_sale is true, so a client that sends null for
+	// every unset field would put a withdrawn product back on sale.
 	if slices.Contains(nulls, "on_sale") {
 		return nil, invalid("on_sale", "must be true or false, or left out")
 	}
@@ -48,19 +49,19 @@ func editProduct(c *gin.Context, sku string) (*order.Request, error) {
 	return order.Edit(sku, stock.Patch{Fields: given, Values: terms}), nil
 }
 
-func (a *api) createProduct(c *gin.Context) (reply, error) {
+func (a *api) createProduct(c *gin.Context) (response, error) {
 	idempotencyKey, headerErr := readIdempotencyKey(c.Request)
 	product, bodyErr := parseNewProduct(c)
 	if err := cmp.Or(headerErr, bodyErr); err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 
 	result, err := a.Shop.CreateProduct(c.Request.Context(), idempotencyKey, product)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	c.Header("Location", "/v1/products/"+url.PathEscape(product.SKU))
-	return reply{status: http.StatusCreated, body: newProductBody(result.Product), replayed: result.Replayed}, nil
+	return response{status: http.StatusCreated, body: newProductBody(result.Product), replayed: result.Replayed}, nil
 }
 
 func parseNewProduct(c *gin.Context) (stock.Product, error) {
@@ -69,7 +70,7 @@ func parseNewProduct(c *gin.Context) (stock.Product, error) {
 		Stock *int64 `json:"stock"`
 		stock.Terms
 	}
-	given, nulls, err := readFields(c, &body)
+	given, nulls, err := readBodyWithFieldNames(c, &body)
 	if err != nil {
 		return stock.Product{}, err
 	}
@@ -89,9 +90,9 @@ func parseNewProduct(c *gin.Context) (stock.Product, error) {
 	return stock.NewProduct(body.SKU, *body.Stock, terms), nil
 }
 
-func (a *api) deleteProduct(c *gin.Context) (reply, error) {
-	sku, skuErr := pathSKU(c)
+func (a *api) deleteProduct(c *gin.Context) (response, error) {
+	sku, skuErr := skuFromPath(c)
 	_, bodyErr := readOptionalBody[struct{}](c)
 	result, err := a.submit(c, order.Delete(sku), cmp.Or(skuErr, bodyErr))
-	return reply{status: http.StatusNoContent, replayed: result.Replayed}, err
+	return response{status: http.StatusNoContent, replayed: result.Replayed}, err
 }

@@ -39,41 +39,41 @@ func newProductBody(p stock.Product) *productBody {
 	}
 }
 
-func (a *api) getProduct(c *gin.Context) (reply, error) {
-	sku, err := pathSKU(c)
+func (a *api) getProduct(c *gin.Context) (response, error) {
+	sku, err := skuFromPath(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	p, err := a.Shop.Product(c.Request.Context(), sku)
-	return reply{status: http.StatusOK, body: newProductBody(p)}, err
+	return response{status: http.StatusOK, body: newProductBody(p)}, err
 }
 
-func (a *api) getLedger(c *gin.Context) (reply, error) {
-	sku, err := pathSKU(c)
+func (a *api) getLedger(c *gin.Context) (response, error) {
+	sku, err := skuFromPath(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	p, err := a.Shop.Product(c.Request.Context(), sku)
-	return reply{status: http.StatusOK, body: p.Counts}, err
+	return response{status: http.StatusOK, body: p.Counts}, err
 }
 
-func (a *api) getOrder(c *gin.Context) (reply, error) {
-	id, err := pathID(c)
+func (a *api) getOrder(c *gin.Context) (response, error) {
+	id, err := orderIDFromPath(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	o, err := a.Shop.Order(c.Request.Context(), id)
-	return reply{status: http.StatusOK, body: &o}, err
+	return response{status: http.StatusOK, body: &o}, err
 }
 
-func (a *api) listProducts(c *gin.Context) (reply, error) {
+func (a *api) listProducts(c *gin.Context) (response, error) {
 	query, err := readProductQuery(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	found, err := a.Shop.Products(c.Request.Context(), query)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 
 	var body struct {
@@ -84,12 +84,12 @@ func (a *api) listProducts(c *gin.Context) (reply, error) {
 		body.Products = append(body.Products, newProductBody(p))
 	}
 	body.Next = nextCursor(found, "products", func(p stock.Product) string { return p.SKU })
-	return reply{status: http.StatusOK, body: body}, nil
+	return response{status: http.StatusOK, body: body}, nil
 }
 
 func readProductQuery(c *gin.Context) (store.ProductQuery, error) {
-	page, err := readPage(c, "products", "sku", "prefix")
-	skus := page.query["sku"]
+	params, err := readListQuery(c, "products", "sku", "prefix")
+	skus := params.values["sku"]
 	if len(skus) > maxSKUs { // This error is reported before a bad limit or cursor.
 		return store.ProductQuery{}, invalid("sku", fmt.Sprintf("may be given at most %d times", maxSKUs))
 	}
@@ -103,22 +103,22 @@ func readProductQuery(c *gin.Context) (store.ProductQuery, error) {
 		}
 	}
 	query := store.ProductQuery{
-		After:  page.after,
-		Prefix: page.query.Get("prefix"),
+		After:  params.after,
+		Prefix: params.values.Get("prefix"),
 		SKUs:   strings.Join(skus, "\n"),
-		Limit:  page.limit,
+		Limit:  params.limit,
 	}
 	return query, stock.CheckText("prefix", query.Prefix, stock.MaxID)
 }
 
-func (a *api) listOrders(c *gin.Context) (reply, error) {
+func (a *api) listOrders(c *gin.Context) (response, error) {
 	query, err := readOrderQuery(c)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 	found, err := a.Shop.Orders(c.Request.Context(), query)
 	if err != nil {
-		return reply{}, err
+		return response{}, err
 	}
 
 	var body struct {
@@ -127,23 +127,23 @@ func (a *api) listOrders(c *gin.Context) (reply, error) {
 	}
 	body.Orders = found.Items
 	body.Next = nextCursor(found, "orders", func(o order.Order) string { return o.ID.String() })
-	return reply{status: http.StatusOK, body: body}, nil
+	return response{status: http.StatusOK, body: body}, nil
 }
 
 func readOrderQuery(c *gin.Context) (store.OrderQuery, error) {
-	page, err := readPage(c, "orders", "sku", "customer_id", "reference", "status", "shipped")
+	params, err := readListQuery(c, "orders", "sku", "customer_id", "reference", "status", "shipped")
 	query := store.OrderQuery{
-		SKU:        page.query.Get("sku"),
-		CustomerID: page.query.Get("customer_id"),
-		Reference:  page.query.Get("reference"),
-		Status:     order.Status(page.query.Get("status")),
-		ToPack:     page.query.Has("shipped"),
-		Limit:      page.limit,
+		SKU:        params.values.Get("sku"),
+		CustomerID: params.values.Get("customer_id"),
+		Reference:  params.values.Get("reference"),
+		Status:     order.Status(params.values.Get("status")),
+		ToPack:     params.values.Has("shipped"),
+		Limit:      params.limit,
 	}
 	// A misuse of shipped is reported before a bad limit or cursor.
-	if query.ToPack && (page.query.Get("shipped") != "false" || query.Status != order.Confirmed) {
+	if query.ToPack && (params.values.Get("shipped") != "false" || query.Status != order.Confirmed) {
 		return query, invalid("shipped",
-			"has one use: status=confirmed&shipped=false lists the orders that have units to pack")
+			"is accepted only as status=confirmed&shipped=false, which lists the orders that have units to pack")
 	}
 	if err != nil {
 		return query, err
@@ -152,10 +152,10 @@ func readOrderQuery(c *gin.Context) (store.OrderQuery, error) {
 		return query, err
 	}
 
-	if page.after != "" {
-		query.After, err = uuid.Parse(page.after)
+	if params.after != "" {
+		query.After, err = uuid.Parse(params.after)
 		if err != nil {
-			return query, errCursor
+			return query, errInvalidCursor
 		}
 	}
 	return query, nil

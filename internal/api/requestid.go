@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	requestIDHeader = "X-Request-Id"
-	maxRequestID    = 128
+	requestIDHeader    = "X-Request-Id"
+	maxRequestIDLength = 128
 )
 
-// SetRequestID sets the answer's request id: the client's id if that is short and printable, or else a new id.
+// SetRequestID sets the response's request id: the client's id if that is short and printable, or else a new id.
 func SetRequestID(w http.ResponseWriter, r *http.Request) {
 	id := r.Header.Get(requestIDHeader)
-	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, notPrintableASCII) {
+	if id == "" || len(id) > maxRequestIDLength || strings.ContainsFunc(id, notPrintableASCII) {
 		id = uuid.NewString()
 	}
 	w.Header().Set(requestIDHeader, id)
@@ -29,7 +29,8 @@ func SetRequestID(w http.ResponseWriter, r *http.Request) {
 
 func notPrintableASCII(r rune) bool { return r < ' ' || r > '~' }
 
-// logFailures is the middleware that logs every 5xx, unthrottled, so that each can be found by its request id.
+// logFailures is the middleware that logs every 5xx response. It bypasses the suppression of repeated log lines, so
+// that each failure can be found by its request id.
 func logFailures(log *slog.Logger) gin.HandlerFunc {
 	log = telemetry.Unthrottled(log)
 	return func(c *gin.Context) {

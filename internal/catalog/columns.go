@@ -13,18 +13,20 @@ type field struct {
 	name string
 	// read checks a cell that is not empty, and stores its value in the row.
 	read func(row *Row, cell string) error
-	// isTerm says that the field is one of stock.Terms.
+	// isTerm says that the field is one of stock.Terms, the editable properties of a product.
 	isTerm bool
-	// isPrecondition says that the field describes the product before a count. A row without a count ignores it.
+	// isPrecondition says that the field is a precondition of a shelf count: a value that the product must still have.
+	// The field is ignored in a row that has no on_hand.
 	isPrecondition bool
-	// synonyms are what other systems call the column, the likeliest first.
+	// synonyms are the column's names in other systems, the most likely first.
 	// A synonym is only suggested. The column is read only if the request names it in ?columns=.
 	synonyms []string
-	// nearMisses are wrong names that count as misspellings, though they differ by more than a typing error.
-	nearMisses []string
+	// misspellings are wrong names that are treated as typos, although they differ too much for withinEditDistance.
+	misspellings []string
 }
 
-// fields lists all that an import can read. Synonyms and near misses are written as normalizeHeader returns them.
+// fields lists every field that an import can read.
+// Synonyms and misspellings are written in the form that normalizeHeader returns.
 var fields = []field{
 	{
 		name: "sku",
@@ -51,18 +53,18 @@ var fields = []field{
 		name:   "limit_per_customer",
 		read:   readLimit,
 		isTerm: true,
-		nearMisses: []string{
+		misspellings: []string{
 			"limit", "limit/customer", "percustomer", "customerlimit", "maxpercustomer",
 			"limitperuser", "limitperperson", "limitperbuyer", "purchaselimit",
 		},
 	},
-	{name: "limit_group", read: readGroup, isTerm: true, nearMisses: []string{"grouplimit"}},
-	{name: "on_sale", read: readOnSale, isTerm: true, nearMisses: []string{"forsale", "isonsale"}},
-	{name: "opens_at", read: readOpensAt, isTerm: true, nearMisses: []string{"opens", "openson", "openingat"}},
-	{name: "closes_at", read: readClosesAt, isTerm: true, nearMisses: []string{"closes", "closeson", "closingat"}},
+	{name: "limit_group", read: readGroup, isTerm: true, misspellings: []string{"grouplimit"}},
+	{name: "on_sale", read: readOnSale, isTerm: true, misspellings: []string{"forsale", "isonsale"}},
+	{name: "opens_at", read: readOpensAt, isTerm: true, misspellings: []string{"opens", "openson", "openingat"}},
+	{name: "closes_at", read: readClosesAt, isTerm: true, misspellings: []string{"closes", "closeson", "closingat"}},
 }
 
-// fieldNamed returns the field with a name, however the name is written, or nil if there is none.
+// fieldNamed returns the field with the given name, ignoring case and punctuation, or nil if there is none.
 func fieldNamed(name string) *field {
 	wanted := normalizeHeader(name)
 	for i := range fields {
@@ -101,17 +103,17 @@ func ParseColumns(list string) (Columns, error) {
 		}
 		header = strings.TrimSpace(header)
 
-		named := fieldNamed(name)
+		target := fieldNamed(name)
 		switch {
-		case named == nil:
+		case target == nil:
 			names := mapSlice(fields, func(f field) string { return f.name })
 			return nil, refuse(quote(name) + " is none of " + strings.Join(names, ", "))
 		case normalizeHeader(header) == "":
-			return nil, refuse(named.name + " has no header")
-		case columns[named.name] != "" || usedHeaders[header]:
+			return nil, refuse(target.name + " has no header")
+		case columns[target.name] != "" || usedHeaders[header]:
 			return nil, refuse(quote(item) + " repeats a column")
 		}
-		columns[named.name] = header
+		columns[target.name] = header
 		usedHeaders[header] = true
 	}
 
@@ -121,30 +123,35 @@ func ParseColumns(list string) (Columns, error) {
 	return columns, nil
 }
 
-// misspeltAs reports whether a normalized header differs from the field's name, but was probably meant for the field.
-func (f field) misspeltAs(header string) bool {
+// isMisspeltAs reports whether a normalized header differs from the field's name, but was probably meant for the field.
+func (f field) isMisspeltAs(header string) bool {
 	name := normalizeHeader(f.name)
-	if header == name || header == prestaShopDiscount {
+	if header == name || header == prestaShopDiscountHeader {
 		return false
 	}
 
-	isLongName := len(name) > len("onsale")
+	const (
+		maxShortName    = 6 // This is the length of "onsale". Longer names are distinctive, so they match more loosely.
+		minAbbreviation = 9 // This is the length of "limitperc". A shorter prefix could be meant for another column.
+	)
+	isLongName := len(name) > maxShortName
 	allowedTypos := 1
 	if isLongName {
 		allowedTypos = 2
 	}
 
-	hasRemark := f.name != "name" && strings.HasPrefix(header, name+"(")           // as in "Stock (units)"
-	hasSuffix := isLongName && strings.HasPrefix(header, name)                     // as in "Opens at UTC"
-	isCutOff := len(header) >= len("limitperc") && strings.HasPrefix(name, header) // as in "Limit per cust"
-	if hasRemark || hasSuffix || isCutOff || slices.Contains(f.nearMisses, header) {
+	hasRemark := f.name != "name" && strings.HasPrefix(header, name+"(")                // as in "Stock (units)"
+	hasSuffix := isLongName && strings.HasPrefix(header, name)                          // as in "Opens at UTC"
+	isAbbreviation := len(header) >= minAbbreviation && strings.HasPrefix(name, header) // as in "Limit per cust"
+	if hasRemark || hasSuffix || isAbbreviation || slices.Contains(f.misspellings, header) {
 		return true
 	}
-	return withinTypos([]rune(header), []rune(name), allowedTypos)
+	return withinEditDistance([]rune(header), []rune(name), allowedTypos)
 }
 
-// withinTypos reports whether a becomes b by at most n letters that are added, dropped, changed or swapped.
-func withinTypos(a, b []rune, n int) bool {
+// withinEditDistance reports whether at most n edits turn a into b.
+// An edit inserts, deletes or replaces a letter, or swaps two adjacent letters.
+func withinEditDistance(a, b []rune, n int) bool {
 	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}
@@ -153,8 +160,8 @@ func withinTypos(a, b []rune, n int) bool {
 	}
 
 	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
-	return withinTypos(a[1:], b, n-1) || // dropped
-		withinTypos(a, b[1:], n-1) || // added
-		withinTypos(a[1:], b[1:], n-1) || // changed
-		(swapped && withinTypos(a[2:], b[2:], n-1))
+	return withinEditDistance(a[1:], b, n-1) || // deletion
+		withinEditDistance(a, b[1:], n-1) || // insertion
+		withinEditDistance(a[1:], b[1:], n-1) || // replacement
+		(swapped && withinEditDistance(a[2:], b[2:], n-1))
 }

@@ -4,15 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"shop/internal/stock"
 )
 
 const maxRows = 100_000
 
-// ErrTooManyRows refuses a file without listing its faults.
+// ErrTooManyRows is returned for a file with more than maxRows rows. Its other errors are not reported.
 var ErrTooManyRows = errors.New("the file has more than 100,000 rows; import it in parts")
 
 // A Row is one product of a file. A numeric field is nil if its cell was empty.
@@ -21,7 +19,7 @@ type Row struct {
 	Number int
 	SKU    string
 	Stock  *int64
-	// OnHand makes the row a count of the shelf.
+	// OnHand is the number of units that were counted on the shelf. A row that has it is a shelf count.
 	OnHand *int64
 	// ShelfVersion and ExpectedOnHand are the count's preconditions: the product's values from before the count.
 	ShelfVersion   *int64
@@ -30,62 +28,67 @@ type Row struct {
 	// Patch has the terms whose cells are not empty.
 	stock.Patch
 
-	// withoutUnits marks a row with no quantity: an uncounted row of a count sheet, or an exported row without stock.
-	// Such a row can edit a product, and is skipped if the product does not exist.
-	withoutUnits bool
-	// unreadStock says that the row has a cell in a column which looks like the stock, but is not read.
-	unreadStock bool
-	// faultIfExists is the first fault of a row without units. It is reported only if the product exists.
-	faultIfExists *Fault
-	// stockFault is the fault of the stock cell under KeepStock. It is reported only if the product is new.
-	stockFault *Fault
+	// lacksQuantity marks a row that legitimately has no quantity: an uncounted row of a count sheet, or a row that
+	// another system exported without stock. Such a row can edit a product, and is skipped if the product does not
+	// exist.
+	lacksQuantity bool
+	// hasUnreadStock says that the row has a value in a column that looks like the stock, but is not read.
+	hasUnreadStock bool
+	// errIfProductExists is the first error of a row that lacks a quantity. It is reported only if the product exists,
+	// since the row is otherwise skipped.
+	errIfProductExists *FileError
+	// stockErrIfNew is the error of the stock cell under KeepStock. It is reported only if the product is new, since
+	// the cell is otherwise ignored.
+	stockErrIfNew *FileError
 }
 
-// A file is a parsed import, with the results of the checks that need no database.
-type file struct {
+// A parsedFile is an imported file after parsing, and after the checks that need no database.
+type parsedFile struct {
 	Options
 	header *header
-	// rows are the valid rows, and faults say what is wrong with the others.
-	rows   []*Row
-	faults Faults
+	// rows are the valid rows, and errs says what is wrong with the others.
+	rows []*Row
+	errs FileErrors
 	// skipped has the numbers of the rows that describe no product.
 	skipped []int
-	// limitedGroups is the sorted list of the limit groups in which some row sets a limit. Faulty rows count too.
+	// limitedGroups is the sorted list of the limit groups in which some row sets a limit. Invalid rows count too.
 	limitedGroups []string
 
+	// hasStrayQuote says that quotes seem to have merged several rows into one. See quotes.go.
 	hasStrayQuote bool
-	hasCounts     bool
+	// hasShelfCounts says that some row has a value for on_hand.
+	hasShelfCounts bool
 
 	// The remaining fields are needed only while the file is read.
-	shared     *sharedValues
-	firstOfSKU map[string]*Row
-	// blank has the rows of a count sheet that have only a SKU.
-	blank []*Row
+	interner      *rowInterner
+	firstRowOfSKU map[string]*Row
+	// uncountedRows are the rows of a count sheet that have only a SKU.
+	uncountedRows []*Row
 }
 
-// readFile parses and checks the text that decode returns. The rows keep no reference to the text.
-// The only error is ErrTooManyRows. Everything else that is wrong is in the file's faults.
-func readFile(text string, options Options) (*file, error) {
-	f := &file{Options: options, shared: newSharedValues(), firstOfSKU: map[string]*Row{}}
-	f.header = findHeader(text, options.Columns, &f.faults)
+// parseFile parses and validates the text that decodeText returns. The rows keep no reference to the text.
+// The only error that it returns is ErrTooManyRows. All others are collected in the result's errs.
+func parseFile(text string, options Options) (*parsedFile, error) {
+	f := &parsedFile{Options: options, interner: newRowInterner(), firstRowOfSKU: map[string]*Row{}}
+	f.header = findHeader(text, options.Columns, &f.errs)
 	if f.header == nil {
 		return f, nil
 	}
-	f.header.assignFields(options.Columns, &f.faults)
-	// Rows are not read under a faulty header, since they would lack cells that they were meant to have.
-	if f.faults.Count > 0 || !f.checkQuotes(f.header.record) {
+	f.header.assignFields(options.Columns, &f.errs)
+	// If the header has an error, the rows are not read, since a missing column would cause misleading errors.
+	if f.errs.Count > 0 || !f.checkQuotes(f.header.record) {
 		return f, nil
 	}
 
 	if err := f.readRows(text); err != nil {
 		return nil, err
 	}
-	f.checkColumns()
+	f.checkRequiredColumns()
 	return f, nil
 }
 
 // readRows reads the rows below the header, and keeps the valid ones.
-func (f *file) readRows(text string) error {
+func (f *parsedFile) readRows(text string) error {
 	count := 0
 	for r := range records(text, f.header.separator) {
 		if r.number <= f.header.number {
@@ -99,54 +102,54 @@ func (f *file) readRows(text string) error {
 			f.addRecord(r)
 		}
 	}
-	f.addBlankRows()
+	f.addUncountedRows()
 
-	f.shared = nil
-	f.firstOfSKU = nil
-	f.blank = nil
+	f.interner = nil
+	f.firstRowOfSKU = nil
+	f.uncountedRows = nil
 
 	slices.Sort(f.limitedGroups)
-	f.rows = slices.DeleteFunc(f.rows, func(row *Row) bool { return f.faults.hasRow(row.Number) })
+	f.rows = slices.DeleteFunc(f.rows, func(row *Row) bool { return f.errs.hasRow(row.Number) })
 	return nil
 }
 
-// checkColumns refuses a file that lacks the columns for what its rows were meant to do.
-func (f *file) checkColumns() {
+// checkRequiredColumns refuses a file in which only sku is read, and a file with shelf counts but no shelf_version.
+func (f *parsedFile) checkRequiredColumns() {
 	h := f.header
 	switch {
 	case h.readsOnlySKU():
 		const why = "only sku would be read, so nothing would change; " +
 			"a count needs the columns on_hand and shelf_version"
 		f.refuseHeader("", why+h.adviceForOtherHeaders())
-	case f.hasCounts && !h.reads("shelf_version"):
+	case f.hasShelfCounts && !h.hasField("shelf_version"):
 		why := "a count needs this column beside on_hand; " +
 			"give each product's shelf_version from before you counted"
-		if !h.reads("expected_on_hand") {
+		if !h.hasField("expected_on_hand") {
 			why += h.adviceForNewProducts()
 		}
 		f.refuseHeader("shelf_version", why)
 	}
 }
 
-// refuseHeader replaces all the rows and their faults with one fault of the header.
-func (f *file) refuseHeader(column, why string) {
+// refuseHeader replaces all the rows and their errors with one error of the header.
+func (f *parsedFile) refuseHeader(column, why string) {
 	f.rows = nil
-	f.faults = Faults{}
-	f.faults.addFatal(f.header.number, column, why)
+	f.errs = FileErrors{}
+	f.errs.addFatal(f.header.number, column, why)
 }
 
-// checkQuotes reports whether it is certain where the row ends.
-// If the end is uncertain, checkQuotes adds a fatal fault, since no later row can be trusted either.
-func (f *file) checkQuotes(r record) bool {
+// checkQuotes reports whether the record's quoting is valid, so that it is certain where the row ends.
+// Otherwise it adds a fatal error, since no later row can be trusted either.
+func (f *parsedFile) checkQuotes(r record) bool {
 	if r.err != nil {
-		f.faults.addFatal(r.number, f.header.fieldOfBadQuote(r), r.err.Error())
+		f.errs.addFatal(r.number, f.header.fieldOfBadQuote(r), r.err.Error())
 		return false
 	}
 
 	why := f.header.whyStrayQuote(r)
 	if why != "" && !f.trustQuotes {
 		f.hasStrayQuote = true
-		f.faults.addFatal(r.number, "", why)
+		f.errs.addFatal(r.number, "", why)
 		return false
 	}
 	return true
@@ -154,8 +157,8 @@ func (f *file) checkQuotes(r record) bool {
 
 // fieldOfBadQuote names the field in whose cell a quote stopped the parser. It returns "" if there is none.
 func (h *header) fieldOfBadQuote(r record) string {
-	column := len(r.cells) // The record has only the cells before the faulty one.
-	if errors.Is(r.err, errQuote) && column < len(h.fields) && h.fields[column] != nil {
+	column := len(r.cells) // The record has only the cells before the invalid one.
+	if errors.Is(r.err, errBadQuoting) && column < len(h.fields) && h.fields[column] != nil {
 		return h.fields[column].name
 	}
 	return ""
@@ -170,157 +173,147 @@ type rowContent struct {
 	hasTerms        bool
 }
 
-func (h *header) contentOf(r record, row *Row, faults []Fault) rowContent {
-	isBesideSKU := func(fault Fault) bool { return fault.Column != "sku" }
+func (h *header) contentOf(r record, row *Row, errs []FileError) rowContent {
+	isOutsideSKU := func(fileErr FileError) bool { return fileErr.Column != "sku" }
 	return rowContent{
 		hasSKU:          h.cellOf(r, "sku") != "",
 		hasStock:        h.cellOf(r, "stock") != "",
 		hasCount:        h.cellOf(r, "on_hand") != "",
 		hasPrecondition: h.cellOf(r, "shelf_version") != "" || h.cellOf(r, "expected_on_hand") != "",
-		hasTerms:        row.Fields != nil || slices.ContainsFunc(faults, isBesideSKU),
+		hasTerms:        row.Fields != nil || slices.ContainsFunc(errs, isOutsideSKU),
 	}
 }
 
-func (c rowContent) hasUnits() bool { return c.hasStock || c.hasCount }
+func (c rowContent) hasQuantity() bool { return c.hasStock || c.hasCount }
 
 // isBlank reports whether the row sets nothing.
-func (c rowContent) isBlank() bool { return !c.hasUnits() && !c.hasTerms }
+func (c rowContent) isBlank() bool { return !c.hasQuantity() && !c.hasTerms }
 
-// addRecord converts a record to a row, and records the row's faults. A record that describes no product is skipped.
-func (f *file) addRecord(r record) {
+// addRecord converts a record to a row, and records the row's errors. A record that describes no product is skipped.
+func (f *parsedFile) addRecord(r record) {
 	h := f.header
 	if why := h.whyMisaligned(r); why != "" {
-		f.faults.Add(r.number, "", why)
-		f.checkRepeat(&Row{Number: r.number, SKU: h.cellOf(r, "sku")})
+		f.errs.add(r.number, "", why)
+		f.checkDuplicateSKU(&Row{Number: r.number, SKU: h.cellOf(r, "sku")})
 		return
 	}
 
-	row, faults := h.readRow(r)
-	f.shared.share(row)
-	content := h.contentOf(r, row, faults)
+	row, errs := h.readRow(r)
+	f.interner.internRow(row)
+	content := h.contentOf(r, row, errs)
 	if content.hasCount {
-		f.hasCounts = true
+		f.hasShelfCounts = true
 	}
 
-	leftOutOfCount := h.reads("on_hand") && !content.hasCount && (content.hasPrecondition || content.isBlank())
-	exportedWithoutStock := h.reads("stock") && !content.hasUnits() && h.hasProductType(r)
-	row.withoutUnits = leftOutOfCount || exportedWithoutStock
+	// A count sheet is a file with the column on_hand. It may list products that nobody counted.
+	isUncounted := h.hasField("on_hand") && !content.hasCount && (content.hasPrecondition || content.isBlank())
+	exportedWithoutStock := h.hasField("stock") && !content.hasQuantity() && h.hasProductType(r)
+	row.lacksQuantity = isUncounted || exportedWithoutStock
 
-	if f.isNoProduct(r, row, content) {
+	if f.describesNoProduct(r, row, content) {
 		f.skipped = append(f.skipped, r.number)
 		return
 	}
-	if leftOutOfCount && content.isBlank() && !row.unreadStock {
-		f.blank = append(f.blank, row)
+	if isUncounted && content.isBlank() && !row.hasUnreadStock {
+		f.uncountedRows = append(f.uncountedRows, row)
 		return
 	}
 
-	faults = append(faults, h.missingCells(r, content)...)
-	for _, fault := range faults {
-		f.addFault(row, fault)
+	errs = append(errs, h.missingCellErrors(r, content)...)
+	for _, fileErr := range errs {
+		f.addRowError(row, fileErr)
 	}
 	if row.Values.LimitGroup != nil && h.cellOf(r, "limit_per_customer") != "" {
 		f.limitedGroups = append(f.limitedGroups, *row.Values.LimitGroup)
 	}
-	f.checkRepeat(row)
+	f.checkDuplicateSKU(row)
 	f.rows = append(f.rows, row)
 }
 
-// isNoProduct reports whether a row is skipped without a fault.
-func (f *file) isNoProduct(r record, row *Row, content rowContent) bool {
-	// Shopify, for example, exports such a row for each further image of a product.
+// describesNoProduct reports whether a row should be skipped without an error.
+func (f *parsedFile) describesNoProduct(r record, row *Row, content rowContent) bool {
+	// Shopify, for example, exports a row with no SKU and no values for each additional image of a product.
 	if content.isBlank() && !content.hasSKU {
 		return true
 	}
 
 	// The row names no valid SKU, and no units are lost by skipping it.
-	if row.withoutUnits && stock.CheckSKU(row.SKU) != nil {
-		if content.isBlank() || (row.SKU == "" && !content.hasStock) {
+	if row.lacksQuantity && stock.CheckSKU(row.SKU) != nil {
+		lacksSKUAndStock := row.SKU == "" && !content.hasStock
+		if content.isBlank() || lacksSKUAndStock {
 			return true
 		}
 	}
 
-	isRepeat := f.firstOfSKU[row.SKU] != nil
-	return isRepeat && !content.hasUnits() && f.header.isTranslation(r)
+	isDuplicate := f.firstRowOfSKU[row.SKU] != nil
+	return isDuplicate && !content.hasQuantity() && f.header.isTranslation(r)
 }
 
-// missingCells returns a fault for each required cell that is empty.
-func (h *header) missingCells(r record, content rowContent) (faults []Fault) {
+// missingCellErrors returns an error for each required cell that is empty.
+func (h *header) missingCellErrors(r record, content rowContent) (errs []FileError) {
 	if !content.hasSKU {
 		const why = "is required; give the row one, or delete the row"
-		faults = append(faults, Fault{Row: r.number, Column: "sku", Detail: why})
+		errs = append(errs, FileError{Row: r.number, Column: "sku", Detail: why})
 	}
 	if content.hasCount && h.cellOf(r, "shelf_version") == "" {
 		const why = "is required with on_hand; give the product's shelf_version from before you counted"
-		faults = append(faults, Fault{Row: r.number, Column: "shelf_version", Detail: why})
+		errs = append(errs, FileError{Row: r.number, Column: "shelf_version", Detail: why})
 	}
-	return faults
+	return errs
 }
 
-// addFault notes a fault of a row. If the fault's effect depends on whether the product exists,
-// the row keeps the fault until the plan has read the product.
-func (f *file) addFault(row *Row, fault Fault) {
+// addRowError records an error in a row. Some errors matter only if the product exists, or only if it is new.
+// Those are stored in the row, and the plan reports them once it has read the product.
+func (f *parsedFile) addRowError(row *Row, fileErr FileError) {
 	switch {
-	case fault.Column == "stock" && f.KeepStock:
+	case fileErr.Column == "stock" && f.KeepStock:
 		row.Stock = nil
-		row.stockFault = &fault
-	case row.withoutUnits && stock.CheckSKU(row.SKU) == nil:
-		if row.faultIfExists == nil {
-			row.faultIfExists = &fault
+		row.stockErrIfNew = &fileErr
+	case row.lacksQuantity && stock.CheckSKU(row.SKU) == nil:
+		if row.errIfProductExists == nil {
+			row.errIfProductExists = &fileErr
 		}
 	default:
-		f.faults.Add(fault.Row, fault.Column, fault.Detail)
+		f.errs.addError(fileErr)
 	}
 }
 
-// checkRepeat refuses a row that has the SKU of an earlier row.
+// checkDuplicateSKU refuses a row that has the SKU of an earlier row.
 // The file does not say which row is right, so neither row is imported.
-func (f *file) checkRepeat(row *Row) {
-	first := f.firstOfSKU[row.SKU]
+func (f *parsedFile) checkDuplicateSKU(row *Row) {
+	first := f.firstRowOfSKU[row.SKU]
 	if first == nil {
 		if row.SKU != "" {
-			f.firstOfSKU[row.SKU] = row
+			f.firstRowOfSKU[row.SKU] = row
 		}
 		return
 	}
 
-	f.addRepeatFault(row, first)
-	if f.SkipBadRows && !f.faults.hasRow(first.Number) {
-		f.addRepeatFault(first, row)
+	f.addDuplicateError(row, first)
+	if f.SkipBadRows && !f.errs.hasRow(first.Number) {
+		f.addDuplicateError(first, row)
 	}
 }
 
-func (f *file) addRepeatFault(row, other *Row) {
-	// If the other row has units, it may create the product. The fault must then count even for a new product.
-	if !other.withoutUnits {
-		row.withoutUnits = false
+func (f *parsedFile) addDuplicateError(row, other *Row) {
+	// If the other row has a quantity, it may create the product. The error must then be reported even if the product
+	// does not exist, so addRowError must not defer it.
+	if !other.lacksQuantity {
+		row.lacksQuantity = false
 	}
 	why := fmt.Sprintf("%s is in row %d too", quote(row.SKU), other.Number)
-	f.addFault(row, Fault{Row: row.Number, Column: "sku", Detail: why})
+	f.addRowError(row, FileError{Row: row.Number, Column: "sku", Detail: why})
 }
 
-// addBlankRows runs after all other rows are added, so that a blank row never makes another row a repeat.
-func (f *file) addBlankRows() {
-	for _, row := range f.blank {
-		if f.firstOfSKU[row.SKU] != nil {
+// addUncountedRows adds the uncounted rows, and skips any whose SKU is already in the file.
+// It runs after all other rows are added, so that an uncounted row never makes another row a duplicate.
+func (f *parsedFile) addUncountedRows() {
+	for _, row := range f.uncountedRows {
+		if f.firstRowOfSKU[row.SKU] != nil {
 			f.skipped = append(f.skipped, row.Number)
 			continue
 		}
-		f.firstOfSKU[row.SKU] = row
+		f.firstRowOfSKU[row.SKU] = row
 		f.rows = append(f.rows, row)
 	}
-}
-
-// quote returns the beginning of a cell in quotes, for a message.
-func quote(cell string) string { return strconv.Quote(shorten(cell)) }
-
-func shorten(cell string) string { return truncate(cell, 40) }
-
-// truncate returns valid UTF-8 of at most maxRunes runes, followed by an ellipsis if the text was longer.
-func truncate(text string, maxRunes int) string {
-	short := fmt.Sprintf("%.*s", maxRunes, text)
-	if short != text {
-		short += "…"
-	}
-	return strings.ToValidUTF8(short, "?")
 }

@@ -14,17 +14,17 @@ import (
 	"shop/internal/order"
 )
 
-func mustRead(t *testing.T, content, list string) *file {
+func mustParse(t *testing.T, content, columnList string) *parsedFile {
 	t.Helper()
 	var columns Columns
 	var err error
-	if list != "" {
-		columns, err = ParseColumns(list)
+	if columnList != "" {
+		columns, err = ParseColumns(columnList)
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	f, err := readFile(decode([]byte(content)), Options{Columns: columns})
+	f, err := parseFile(decodeText([]byte(content)), Options{Columns: columns})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,10 +38,10 @@ func orEmpty[T any](value *T) string {
 	return fmt.Sprint(*value)
 }
 
-// summarize shows the rows as sku|stock|name|limit, or else the first fault.
-func summarize(f *file) string {
-	if f.faults.Count > 0 {
-		return f.faults.Error()
+// summarize shows the rows as sku|stock|name|limit, or else the first error.
+func summarize(f *parsedFile) string {
+	if f.errs.Count > 0 {
+		return f.errs.Error()
 	}
 	rows := mapSlice(f.rows, func(r *Row) string {
 		cells := []string{r.SKU, orEmpty(r.Stock), r.Values.Name, orEmpty(r.Values.LimitPerCustomer)}
@@ -57,39 +57,40 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func TestAFileIsReadAsItIsSavedOrTyped(t *testing.T) {
+func TestEveryEncodingAndLayoutGivesTheSameRows(t *testing.T) {
 	const rows = "007,1200,\"Mug, 12\"\" , é\",2\nb;c,0,,\n"
 	const clean = "sku,stock,name,limit_per_customer\n" + rows
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, content := range map[string]string{
-		"clean":         clean,
-		"mark and CRLF": "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":            strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16":        utf16,
-		"semicolons":    "sep=;\nsku;stock;name;limit_per_customer\n007;1200,00;Mug, 12\" , é;2\n\"b;c\";0;;",
-		"tabs":          "sku\tname\tstock\tlimit_per_customer\n007\t\"Mug, 12\"\" , é\"\t1200\t2\nb;c\t\t0\t\n",
-		"bars":          "sku|stock|name|limit_per_customer\n007|1200|Mug, 12\" , é|2\nb;c|0||",
-		"headers":       "SKU *,\"Stock\",NAME,Limit per-customer\n" + rows,
-		"camel case":    "sku,stock,name,limitPerCustomer\n" + rows,
-		"empty rows":    "\nSpring drop,,,\n,,,\n" + strings.ReplaceAll(clean, "\n", ",,\n\n , ,\n"),
-		"open header":   "sku,stock,name,limit_per_customer,\n007,1200,\"Mug, 12\"\" , é\",2\nb;c,0,,,",
+		"clean":          clean,
+		"BOM and CRLF":   "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":             strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16":         utf16,
+		"semicolons":     "sep=;\nsku;stock;name;limit_per_customer\n007;1200,00;Mug, 12\" , é;2\n\"b;c\";0;;",
+		"tabs":           "sku\tname\tstock\tlimit_per_customer\n007\t\"Mug, 12\"\" , é\"\t1200\t2\nb;c\t\t0\t\n",
+		"pipes":          "sku|stock|name|limit_per_customer\n007|1200|Mug, 12\" , é|2\nb;c|0||",
+		"headers":        "SKU *,\"Stock\",NAME,Limit per-customer\n" + rows,
+		"camel case":     "sku,stock,name,limitPerCustomer\n" + rows,
+		"empty rows":     "\nSpring drop,,,\n,,,\n" + strings.ReplaceAll(clean, "\n", ",,\n\n , ,\n"),
+		"unnamed column": "sku,stock,name,limit_per_customer,\n007,1200,\"Mug, 12\"\" , é\",2\nb;c,0,,,",
 		"spaces": " sku , name , stock,limit_per_customer\n" +
 			"\u00a0007 , \"Mug, 12\"\" , é\" , 1200\t,\"2\" \nb;c , , 0 ,\n",
 		"decimals": strings.NewReplacer("1200", "1200.000", ",2", ",2.0000", ",0", ",0.000").Replace(clean),
 	} {
-		equal(t, name, summarize(mustRead(t, content, "")), `007|1200|Mug, 12" , é|2 / b;c|0`)
+		equal(t, name, summarize(mustParse(t, content, "")), `007|1200|Mug, 12" , é|2 / b;c|0`)
 	}
 }
 
-func TestUnknownColumnsAreLeftOutAndNamed(t *testing.T) {
-	f := mustRead(t, "Remarks,sku,stock,Date,Note,Sale\n\"two\nlines\",a,10.0000,#N/A,caf\xe9,\nonly a remark,,,,,", "")
+func TestUnknownColumnsAreIgnoredAndListed(t *testing.T) {
+	const content = "Remarks,sku,stock,Date,Note,Sale\n\"two\nlines\",a,10.0000,#N/A,caf\xe9,\nonly a remark,,,,,"
+	f := mustParse(t, content, "")
 	equal(t, "rows", summarize(f), "a|10")
 	equal(t, "ignored and skipped", fmt.Sprint(f.header.ignored, f.skipped), "[Remarks Date Note Sale] [3]")
 
-	f = mustRead(t, strings.Repeat("extra,", 65)+"sku,stock\n"+strings.Repeat("x,", 65)+"a,1", "")
+	f = mustParse(t, strings.Repeat("extra,", 65)+"sku,stock\n"+strings.Repeat("x,", 65)+"a,1", "")
 	equal(t, "67 columns", summarize(f), "a|1")
 
-	f = mustRead(t, ",sku,Ref,Ref.,stok,\"Units, in all\",name\n0,x,y,a,9,5,Cap", "sku:Ref., stock:units in all,name")
+	f = mustParse(t, ",sku,Ref,Ref.,stok,\"Units, in all\",name\n0,x,y,a,9,5,Cap", "sku:Ref., stock:units in all,name")
 	equal(t, "chosen columns", summarize(f), "a|5|Cap")
 	equal(t, "the others", fmt.Sprint(f.header.ignored), "[sku Ref stok]")
 }
@@ -141,24 +142,24 @@ func TestExportsAreReadAsTheyAreOrWithTheSuggestedColumns(t *testing.T) {
 			skipped:   "[]",
 		},
 	} {
-		f := mustRead(t, c.content, "")
+		f := mustParse(t, c.content, "")
 		message := summarize(f)
-		if f.faults.Count == 0 {
+		if f.errs.Count == 0 {
 			message = f.header.adviceForNewProducts()
 		}
-		suggested := suggestedIn(message)
+		suggested := suggestedColumns(message)
 		equal(t, c.system+": suggested", suggested, c.suggested)
-		list, _ := url.QueryUnescape(suggested)
-		f = mustRead(t, c.content, list)
+		columnList, _ := url.QueryUnescape(suggested)
+		f = mustParse(t, c.content, columnList)
 		equal(t, c.system, summarize(f), c.want)
 		equal(t, c.system+": skipped", fmt.Sprint(f.skipped), c.skipped)
 	}
 }
 
-func suggestedIn(message string) string {
+func suggestedColumns(message string) string {
 	_, rest, _ := strings.Cut(message, "?columns=")
-	list, _, _ := strings.Cut(rest, " ")
-	return list
+	columnList, _, _ := strings.Cut(rest, " ")
+	return columnList
 }
 
 func TestASuggestionWorksWhenFollowed(t *testing.T) {
@@ -175,14 +176,14 @@ func TestASuggestionWorksWhenFollowed(t *testing.T) {
 		"Variant SKU,Code,Inventory,Bestand\n,a,tracked,5":               "a|5",
 		"Code,Qty,Title,Title\na,5,Cap,Hat":                              "a|5",
 	} {
-		refusal := summarize(mustRead(t, content, ""))
-		list, _ := url.QueryUnescape(suggestedIn(refusal))
-		equal(t, content+"\n"+refusal, summarize(mustRead(t, content, list)), want)
+		message := summarize(mustParse(t, content, ""))
+		columnList, _ := url.QueryUnescape(suggestedColumns(message))
+		equal(t, content+"\n"+message, summarize(mustParse(t, content, columnList)), want)
 	}
-	refusal := summarize(mustRead(t, "sku,stock,open-date\na,5,soon", ""))
-	equal(t, refusal, strings.Contains(refusal, `leaving out "open-date"`), true)
-	refusal = summarize(mustRead(t, "Code,Shelf version,Counted\na,1,5", ""))
-	equal(t, "a count", suggestedIn(refusal), "sku:Code,on_hand:Counted,shelf_version:Shelf%20version")
+	message := summarize(mustParse(t, "sku,stock,open-date\na,5,soon", ""))
+	equal(t, message, strings.Contains(message, `leaving out "open-date"`), true)
+	message = summarize(mustParse(t, "Code,Shelf version,Counted\na,1,5", ""))
+	equal(t, "a count", suggestedColumns(message), "sku:Code,on_hand:Counted,shelf_version:Shelf%20version")
 }
 
 func TestStrayQuotesDoNotMergeRows(t *testing.T) {
@@ -208,9 +209,9 @@ func TestStrayQuotesDoNotMergeRows(t *testing.T) {
 		"sku,size,title,stock\nz,1,\"Mug, blue\",1\na,12\",\"Moon lamp,1\nb,,Pipe 10\",7\n",
 	} {
 		for _, separator := range separators {
-			faults := mustRead(t, strings.ReplaceAll(content, ",", string(separator)), "").faults
-			if !faults.fatal || !strings.HasPrefix(faults.First[0].Detail, "the quote before") {
-				t.Errorf("%q with %q: got %v", content, separator, faults.First)
+			errs := mustParse(t, strings.ReplaceAll(content, ",", string(separator)), "").errs
+			if !errs.hasFatal || !strings.HasPrefix(errs.Listed[0].Detail, "the quote before") {
+				t.Errorf("%q with %q: got %v", content, separator, errs.Listed)
 			}
 		}
 	}
@@ -231,49 +232,49 @@ func TestACellOfSeveralLinesIsNotTakenForRows(t *testing.T) {
 	} {
 		for _, separator := range separators {
 			content := strings.ReplaceAll(content, ",", string(separator))
-			equal(t, content, summarize(mustRead(t, content, "")), "a|1")
+			equal(t, content, summarize(mustParse(t, content, "")), "a|1")
 		}
 	}
 }
 
 func TestBothRemediesForAStrayQuoteWork(t *testing.T) {
 	const header = "size,sku,stock,text\n"
-	refusal := summarize(mustRead(t, header+"12\",a,1,\"Sizes\nS,b,2,Pipe 10\"", ""))
-	equal(t, refusal, strings.HasPrefix(refusal, `row 2: the quote before "Sizes"`), true)
+	message := summarize(mustParse(t, header+"12\",a,1,\"Sizes\nS,b,2,Pipe 10\"", ""))
+	equal(t, message, strings.HasPrefix(message, `row 2: the quote before "Sizes"`), true)
 	for rows, want := range map[string]string{
 		"12\",a,1,\"\"\"Sizes\"\nS,b,2,Pipe 10\"":           "a|1 / b|2",
 		"12\",\"a\",1,\"Sizes\nS,b,2,Pipe 10\"":             "a|1",
 		"\n\"12\"\"\",\"a\",\"1\",\"Sizes\nS,b,2,Pipe 10\"": "a|1",
 	} {
-		equal(t, rows, summarize(mustRead(t, header+rows, "")), want)
+		equal(t, rows, summarize(mustParse(t, header+rows, "")), want)
 	}
 }
 
 func TestACountIsNeverSuggestedAsStock(t *testing.T) {
-	refusal := summarize(mustRead(t, "sku,expected,counted\ncap,10,3", ""))
-	equal(t, refusal, strings.Contains(refusal, "columns="), false)
-	refusal = summarize(mustRead(t, "Code,Title,Counted\ncap,Cap,3", ""))
-	equal(t, refusal, suggestedIn(refusal), "sku:Code,name:Title")
-	equal(t, refusal, strings.Contains(refusal, `leaving out "Counted"`), true)
-	refusal = summarize(mustRead(t, "sku,qty\ncap,3", ""))
-	equal(t, refusal, strings.Contains(refusal, "to create products"), true)
+	message := summarize(mustParse(t, "sku,expected,counted\ncap,10,3", ""))
+	equal(t, message, strings.Contains(message, "columns="), false)
+	message = summarize(mustParse(t, "Code,Title,Counted\ncap,Cap,3", ""))
+	equal(t, message, suggestedColumns(message), "sku:Code,name:Title")
+	equal(t, message, strings.Contains(message, `leaving out "Counted"`), true)
+	message = summarize(mustParse(t, "sku,qty\ncap,3", ""))
+	equal(t, message, strings.Contains(message, "to create products"), true)
 }
 
-func TestACountSheetIsReadAsItIsSavedOrTyped(t *testing.T) {
+func TestEveryLayoutOfACountSheetGivesTheSameRows(t *testing.T) {
 	for _, content := range []string{
 		"sku,shelf_version,on_hand\na,1234,0\nb,7,\n",
 		"\uFEFFSKU;Shelf version;On hand\r\na;1234,00;0,00\r\nb;7,00;\r\n;;\r\n",
 		"Count of March,,\n\"On\nhand\",sku,shelfVersion\n 0 ,a,1234.0\n ,b,#N/A\n",
 	} {
-		f := mustRead(t, content, "")
+		f := mustParse(t, content, "")
 		counts := mapSlice(f.rows, func(r *Row) string {
 			return r.SKU + "|" + orEmpty(r.ShelfVersion) + "|" + orEmpty(r.OnHand)
 		})
-		equal(t, content, fmt.Sprint(counts, f.faults.First), "[a|1234|0 b||] []")
+		equal(t, content, fmt.Sprint(counts, f.errs.Listed), "[a|1234|0 b||] []")
 	}
 }
 
-func TestAZoneIsReadAsItIsExported(t *testing.T) {
+func TestExportedTimeZoneFormatsAreAccepted(t *testing.T) {
 	for _, cell := range []string{
 		"2030-01-31T10:00:00+01:00",
 		"2030-01-31T14:30:00+0530",
@@ -286,124 +287,142 @@ func TestAZoneIsReadAsItIsExported(t *testing.T) {
 	}
 }
 
-func TestEveryFaultHasItsPlaceAndCause(t *testing.T) {
-	// places lists every fault as row:column, and says is a part of one fault's detail.
-	for _, c := range []struct{ content, columns, places, says string }{
-		{content: "", places: "1:sku", says: "empty"},
-		{content: `{"sku":"a","stock":1}`, places: "1:sku", says: "JSON"},
-		{content: "PK\x03\x04", places: "1:sku", says: "workbook"},
-		{content: "s\x00k\x00u\x00\n\x00", places: "1:sku", says: "byte order mark"},
+func TestEveryErrorNamesItsLocationAndCause(t *testing.T) {
+	// wantLocations lists every error as row:column, and wantText is a substring of one error's detail.
+	for _, c := range []struct{ content, columns, wantLocations, wantText string }{
+		{content: "", wantLocations: "1:sku", wantText: "empty"},
+		{content: `{"sku":"a","stock":1}`, wantLocations: "1:sku", wantText: "JSON"},
+		{content: "PK\x03\x04", wantLocations: "1:sku", wantText: "workbook"},
+		{content: "s\x00k\x00u\x00\n\x00", wantLocations: "1:sku", wantText: "byte order mark"},
 		{
-			content: "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nsku,stock\na,1\r\n--b--\r\n",
-			places:  "1:",
-			says:    "--data-binary",
+			content:       "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\nsku,stock\na,1\r\n--b--\r\n",
+			wantLocations: "1:",
+			wantText:      "--data-binary",
 		},
-		{content: "a,1\nsku,stock\nb,1", places: "1:sku", says: "the header is row 2"},
+		{content: "a,1\nsku,stock\nb,1", wantLocations: "1:sku", wantText: "the header is row 2"},
 		{
-			content: "Spring\nHandle,Variant SKU,Variant Inventory Qty\na,a,1",
-			places:  "2:sku",
-			says:    `only "Handle", "Variant SKU", "Variant Inventory Qty"`,
+			content:       "Spring\nHandle,Variant SKU,Variant Inventory Qty\na,a,1",
+			wantLocations: "2:sku",
+			wantText:      `only "Handle", "Variant SKU", "Variant Inventory Qty"`,
 		},
-		{content: "Nr;Menge\na;1", places: "1:sku", says: "?columns=sku:HEADER,stock:HEADER"},
-		{content: "sku,Qty\na,1", columns: "sku,stock:Quantity", places: "1:stock", says: "?columns=sku:sku,stock:Qty"},
-		{content: "sku,stock,SKU\na,1,a", places: "1:sku", says: "twice"},
+		{content: "Nr;Menge\na;1", wantLocations: "1:sku", wantText: "?columns=sku:HEADER,stock:HEADER"},
 		{
-			content: "sku,stok,nmae,limit_per_costumer,Limit,onsales,Opens at (UTC),close_at\n",
-			places:  "1:stok 1:nmae 1:limit_per_costumer 1:Limit 1:onsales 1:Opens at (UTC) 1:close_at",
-			says:    "misspelling of stock",
+			content:       "sku,Qty\na,1",
+			columns:       "sku,stock:Quantity",
+			wantLocations: "1:stock",
+			wantText:      "?columns=sku:sku,stock:Qty",
 		},
-		{content: "sku" + strings.Repeat(",x", maxColumns), places: "1:", says: "1,000 columns"},
+		{content: "sku,stock,SKU\na,1,a", wantLocations: "1:sku", wantText: "twice"},
 		{
-			content: "sku,stock\nok,1\n\na,\"1,200\"\nb,1.200\nc,1 200\nd,1e3\ne,-1\nf,99999999999999999999\ng,1.5",
-			places:  "4:stock 5:stock 6:stock 7:stock 8:stock 9:stock 10:stock",
-			says:    "1,200",
+			content:       "sku,stok,nmae,limit_per_costumer,Limit,onsales,Opens at (UTC),close_at\n",
+			wantLocations: "1:stok 1:nmae 1:limit_per_costumer 1:Limit 1:onsales 1:Opens at (UTC) 1:close_at",
+			wantText:      "misspelling of stock",
 		},
-		{content: "sku;stock\na;1.000\nb;1,000", places: "2:stock 3:stock", says: "could be 1 or 1000"},
-		{content: "sku,stock,limit_per_customer\na,1,200,", places: "2:", says: "4 cells"},
-		{content: "sku,name,stock,limit_per_customer\ncap,40,2", places: "2:", says: "short"},
-		{content: "sku,name,stock,limit_per_customer,\ncap,40,2,", places: "2:", says: "short"},
-		{content: "sku,stock,\na,1,200", places: "2:", says: "no name"},
-		{content: "sku,stock,,,\na,1,x,y,z", places: "2:", says: "cell 3 has"},
+		{content: "sku" + strings.Repeat(",x", maxColumns), wantLocations: "1:", wantText: "1,000 columns"},
 		{
-			content: "sku,Limit per cust,Opens at UTC,closing_at,name,Game\n",
-			places:  "1:Limit per cust 1:Opens at UTC 1:closing_at",
-			says:    "misspelling of limit_per_customer",
+			content: "sku,stock\nok,1\n\na,\"1,200\"\nb,1.200\nc,1 200\n" +
+				"d,1e3\ne,-1\nf,99999999999999999999\ng,1.5",
+			wantLocations: "4:stock 5:stock 6:stock 7:stock 8:stock 9:stock 10:stock",
+			wantText:      "1,200",
 		},
+		{content: "sku;stock\na;1.000\nb;1,000", wantLocations: "2:stock 3:stock", wantText: "could be 1 or 1000"},
+		{content: "sku,stock,limit_per_customer\na,1,200,", wantLocations: "2:", wantText: "4 cells"},
+		{content: "sku,name,stock,limit_per_customer\ncap,40,2", wantLocations: "2:", wantText: "short"},
+		{content: "sku,name,stock,limit_per_customer,\ncap,40,2,", wantLocations: "2:", wantText: "short"},
+		{content: "sku,stock,\na,1,200", wantLocations: "2:", wantText: "no name"},
+		{content: "sku,stock,,,\na,1,x,y,z", wantLocations: "2:", wantText: "cell 3 has"},
 		{
-			content: "sku,stock\n#NV,1\n#WERT!,1\nErr:502,1\n4.01E12,1\n1E12,1",
-			places:  "2:sku 3:sku 4:sku 5:sku",
-			says:    "formula",
-		},
-		{
-			content: "sku,stock\na,1\n a ,2\n,3\n4.00638E+12,1\nTotal,7\n1E+12,1\nb\u200b,1",
-			places:  "3:sku 4:sku 5:sku 6:sku 7:sku 8:sku",
-			says:    "row 2 too",
+			content:       "sku,Limit per cust,Opens at UTC,closing_at,name,Game\n",
+			wantLocations: "1:Limit per cust 1:Opens at UTC 1:closing_at",
+			wantText:      "misspelling of limit_per_customer",
 		},
 		{
-			content: "sku,name,stock\na,\"two\nlines\",1\nb,caf\xe9,1\nc,\"x\"y,1\nd,\"open,1\ne,,1",
-			places:  "2:name 3:name 4:name 5:name",
-			says:    "CSV UTF-8",
+			content:       "sku,stock\n#NV,1\n#WERT!,1\nErr:502,1\n4.01E12,1\n1E12,1",
+			wantLocations: "2:sku 3:sku 4:sku 5:sku",
+			wantText:      "formula",
 		},
-		{content: "sku,stock,Remarks\na,1,\"open\nb,1,", places: "2:", says: "never closed"},
-		{content: "sku,stock\na" + strings.Repeat(",", 2*maxRowBytes) + "\nb,1", places: "2:", says: "1 MiB"},
-		{content: "sku,stock" + strings.Repeat(",", maxCells) + "\nb,1", places: "1:", says: "20,000 cells"},
-		{content: "sku,stock\na" + strings.Repeat(",", maxCells) + "\nb,1", places: "2:", says: "20,000 cells"},
 		{
-			content: "sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030",
-			places:  "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at",
-			says:    "zone",
+			content:       "sku,stock\na,1\n a ,2\n,3\n4.00638E+12,1\nTotal,7\n1E+12,1\nb\u200b,1",
+			wantLocations: "3:sku 4:sku 5:sku 6:sku 7:sku 8:sku",
+			wantText:      "row 2 too",
+		},
+		{
+			content:       "sku,name,stock\na,\"two\nlines\",1\nb,caf\xe9,1\nc,\"x\"y,1\nd,\"open,1\ne,,1",
+			wantLocations: "2:name 3:name 4:name 5:name",
+			wantText:      "CSV UTF-8",
+		},
+		{content: "sku,stock,Remarks\na,1,\"open\nb,1,", wantLocations: "2:", wantText: "never closed"},
+		{
+			content:       "sku,stock\na" + strings.Repeat(",", 2*maxRowBytes) + "\nb,1",
+			wantLocations: "2:",
+			wantText:      "1 MiB",
+		},
+		{content: "sku,stock" + strings.Repeat(",", maxCells) + "\nb,1", wantLocations: "1:", wantText: "20,000 cells"},
+		{
+			content:       "sku,stock\na" + strings.Repeat(",", maxCells) + "\nb,1",
+			wantLocations: "2:",
+			wantText:      "20,000 cells",
+		},
+		{
+			content:       "sku,stock,on_sale,limit_per_customer,limit_group,opens_at\na,1,perhaps,0,NULL,01/02/2030",
+			wantLocations: "2:on_sale 2:limit_per_customer 2:limit_group 2:opens_at",
+			wantText:      "zone",
 		},
 		{
 			content: "sku,opens_at\nb,2030-01-31 09:00:00\nc,2030-01-31 09:00:00 CST\n" +
 				"d,2030-01-31\ne,2030-01-31 09:00:00+530\nf,0001-01-01T00:00:00Z",
-			places: "2:opens_at 3:opens_at 4:opens_at 5:opens_at 6:opens_at",
-			says:   "never set",
+			wantLocations: "2:opens_at 3:opens_at 4:opens_at 5:opens_at 6:opens_at",
+			wantText:      "never set",
 		},
-		{content: "sku,expected,counted\ncap,10,3", places: "1:", says: "only sku would be read"},
-		{content: "sku,stock\ncap,10", columns: "sku", places: "1:", says: "only sku would be read"},
+		{content: "sku,expected,counted\ncap,10,3", wantLocations: "1:", wantText: "only sku would be read"},
+		{content: "sku,stock\ncap,10", columns: "sku", wantLocations: "1:", wantText: "only sku would be read"},
 		{
-			content: "sku,expected_on_hand,on_hand\ncap,10,3",
-			places:  "1:shelf_version",
-			says:    "a count needs this column",
-		},
-		{
-			content: "sku,shelf_version,on_hand\na,1,1.200\nb,1,1\u00a0200\nc,1,n/a\nd,1,-\ne,1,５\nTotal,,9",
-			places:  "2:on_hand 3:on_hand 4:on_hand 5:on_hand 6:on_hand 7:sku 7:shelf_version",
-			says:    "totals",
-		},
-		{content: "sku,shelf_version,counted\ncap,10,3", places: "1:on_hand", says: "nothing would be counted"},
-		{
-			content: "sku,shelf_version,on_hand\na,,3\nb,\"1,234\",3\nc,1.2E+10,3",
-			places:  "2:shelf_version 3:shelf_version 4:shelf_version",
-			says:    "digits alone",
+			content:       "sku,expected_on_hand,on_hand\ncap,10,3",
+			wantLocations: "1:shelf_version",
+			wantText:      "a count needs this column",
 		},
 		{
-			content: "sku,stock,name,limit_group\n#N/A,1,,\nb,1,#NAME?,#REF!\n=\"007\",1,,\n#1,1,#2,",
-			places:  "2:sku 3:name 3:limit_group 4:sku",
-			says:    "formula",
+			content:       "sku,shelf_version,on_hand\na,1,1.200\nb,1,1\u00a0200\nc,1,n/a\nd,1,-\ne,1,５\nTotal,,9",
+			wantLocations: "2:on_hand 3:on_hand 4:on_hand 5:on_hand 6:on_hand 7:sku 7:shelf_version",
+			wantText:      "totals",
+		},
+		{
+			content:       "sku,shelf_version,counted\ncap,10,3",
+			wantLocations: "1:on_hand",
+			wantText:      "nothing would be counted",
+		},
+		{
+			content:       "sku,shelf_version,on_hand\na,,3\nb,\"1,234\",3\nc,1.2E+10,3",
+			wantLocations: "2:shelf_version 3:shelf_version 4:shelf_version",
+			wantText:      "digits alone",
+		},
+		{
+			content:       "sku,stock,name,limit_group\n#N/A,1,,\nb,1,#NAME?,#REF!\n=\"007\",1,,\n#1,1,#2,",
+			wantLocations: "2:sku 3:name 3:limit_group 4:sku",
+			wantText:      "formula",
 		},
 	} {
-		faults := mustRead(t, c.content, c.columns).faults.First
-		places := mapSlice(faults, func(f Fault) string { return fmt.Sprint(f.Row, ":", f.Column) })
-		equal(t, c.content, strings.Join(places, " "), c.places)
-		if !slices.ContainsFunc(faults, func(f Fault) bool { return strings.Contains(f.Detail, c.says) }) {
-			t.Errorf("%.200s: no fault says %q: %v", c.content, c.says, faults)
+		errs := mustParse(t, c.content, c.columns).errs.Listed
+		locations := mapSlice(errs, func(f FileError) string { return fmt.Sprint(f.Row, ":", f.Column) })
+		equal(t, c.content, strings.Join(locations, " "), c.wantLocations)
+		if !slices.ContainsFunc(errs, func(f FileError) bool { return strings.Contains(f.Detail, c.wantText) }) {
+			t.Errorf("%.200s: no error contains %q: %v", c.content, c.wantText, errs)
 		}
 	}
 }
 
-func TestARefusalIsBounded(t *testing.T) {
+func TestTheNumberAndLengthOfErrorsAreLimited(t *testing.T) {
 	long := strings.Repeat("x", 2000)
-	f := mustRead(t, "sku,stock\n"+strings.Repeat(long+","+long+"\n", 150), "")
-	equal(t, "faults listed", len(f.faults.First), MaxFaults)
-	equal(t, "a long cell is quoted whole", strings.Contains(fmt.Sprint(f.faults.First), long[:50]), false)
+	f := mustParse(t, "sku,stock\n"+strings.Repeat(long+","+long+"\n", 150), "")
+	equal(t, "faults listed", len(f.errs.Listed), maxListedErrors)
+	equal(t, "a long cell is quoted whole", strings.Contains(fmt.Sprint(f.errs.Listed), long[:50]), false)
 
-	_, err := readFile("sku\n"+strings.Repeat("a\n", maxRows+1), Options{})
+	_, err := parseFile("sku\n"+strings.Repeat("a\n", maxRows+1), Options{})
 	equal(t, "too many rows", errors.Is(err, ErrTooManyRows), true)
 }
 
-func TestAFaultyListOfColumnsIsRefused(t *testing.T) {
-	for list, says := range map[string]string{
+func TestAnInvalidColumnListIsRefused(t *testing.T) {
+	for columnList, wantText := range map[string]string{
 		"":             "none of",
 		"sku:A,stok:B": `"stok" is none of`,
 		"stock:B":      "must include sku",
@@ -411,15 +430,15 @@ func TestAFaultyListOfColumnsIsRefused(t *testing.T) {
 		"sku:A,sku:B":  "repeats",
 		"sku:A,name:A": "repeats",
 	} {
-		if _, err := ParseColumns(list); err == nil || !strings.Contains(err.Error(), says) {
-			t.Errorf("%q: got %v, want %q", list, err, says)
+		if _, err := ParseColumns(columnList); err == nil || !strings.Contains(err.Error(), wantText) {
+			t.Errorf("%q: got %v, want %q", columnList, err, wantText)
 		}
 	}
 }
 
 func TestARequestHashDependsOnlyOnWhatWasRead(t *testing.T) {
 	hashOf := func(content string, o Options) order.RequestHash {
-		return requestHash(mustRead(t, content, "").rows, o)
+		return requestHash(mustParse(t, content, "").rows, o)
 	}
 	first := hashOf("sku,stock\na,1", Options{})
 	equal(t, "saved another way", first == hashOf("Stock;SKU\r\n1,0;a\r\n", Options{DryRun: true}), true)
@@ -434,7 +453,7 @@ func TestARequestHashDependsOnlyOnWhatWasRead(t *testing.T) {
 	}
 }
 
-// The sums are those that a release with schema 11 stored.
+// These hashes were stored by a release with schema version 11.
 func TestStoredRequestHashesStillMatch(t *testing.T) {
 	const terms = "sku,stock,name,limit_per_customer,limit_group,on_sale,opens_at\n"
 	for sum, content := range map[string]string{
@@ -445,7 +464,7 @@ func TestStoredRequestHashesStillMatch(t *testing.T) {
 		"4314f8337ab6b8719694c3c7db4e132ab21c00883457809d2aead574477feba4": "Type,SKU,Stock\n" +
 			"variable,a,\nvariable,,\nvariation,b,4",
 	} {
-		hash := requestHash(mustRead(t, content, "").rows, Options{KeepStock: true})
+		hash := requestHash(mustParse(t, content, "").rows, Options{KeepStock: true})
 		equal(t, content, fmt.Sprintf("%x", hash), sum)
 	}
 }

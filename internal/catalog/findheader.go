@@ -11,19 +11,20 @@ import (
 
 const (
 	separators = ",;\t|"
-	// headerWithin is how many rows are searched for the header, not counting empty ones.
-	headerWithin = 10
+	// maxHeaderSearchRows is how many rows are searched for the header, not counting empty ones.
+	maxHeaderSearchRows = 10
 )
 
-// formUpload matches the start of multipart/form-data, whose first lines would pass for titles above the header.
-var formUpload = regexp.MustCompile(`^--\S{1,70}\n(?i:content-)`)
+// multipartStart matches the start of multipart/form-data, whose first lines would be mistaken for titles above the
+// header.
+var multipartStart = regexp.MustCompile(`^--\S{1,70}\n(?i:content-)`)
 
 // findHeader looks for the first row that has the column of SKUs. That row also determines the separator.
 // Only titles, which are rows of one cell, may stand above the header.
-// If there is no header, findHeader adds a fault and returns nil.
-func findHeader(text string, columns Columns, faults *Faults) *header {
-	if formUpload.MatchString(text) {
-		faults.addFatal(1, "", "this is a form with a file in it; "+
+// If there is no header, findHeader adds an error and returns nil.
+func findHeader(text string, columns Columns, errs *FileErrors) *header {
+	if multipartStart.MatchString(text) {
+		errs.addFatal(1, "", "this is a multipart form upload; "+
 			"send the CSV itself as the body, as curl --data-binary @products.csv does")
 		return nil
 	}
@@ -31,30 +32,13 @@ func findHeader(text string, columns Columns, faults *Faults) *header {
 	skuHeader := cmp.Or(columns["sku"], "sku")
 	search := headerSearch{fileStart: firstLines(text, maxRowBytes/2), skuHeader: normalizeHeader(skuHeader)}
 	for _, separator := range separators {
-		search.try(separator)
+		search.trySeparator(separator)
 	}
 	if found := search.found; found.number != 0 {
-		return newHeader(found.record, found.separator, search.fileStart, faults)
+		return newHeader(found.record, found.separator, search.fileStart, errs)
 	}
 
-	why := search.whyTooLow
-	if why == "" {
-		why = whyNotCSV(text)
-	}
-	likeliest := search.likeliest
-	switch {
-	case why != "":
-		faults.addFatal(max(likeliest.number, 1), "sku", why)
-	case search.tooLarge.err != nil:
-		faults.addFatal(search.tooLarge.number, "", search.tooLarge.err.Error())
-	case likeliest.number == 0:
-		faults.addFatal(1, "sku", "the file must begin with a header that has the column sku")
-	default:
-		h := newHeader(likeliest.record, likeliest.separator, search.fileStart, faults)
-		if h != nil {
-			faults.addFatal(h.number, "sku", h.describeMissing(skuHeader))
-		}
-	}
+	search.reportFailure(text, skuHeader, errs)
 	return nil
 }
 
@@ -66,12 +50,12 @@ type headerSearch struct {
 
 	// found is the earliest row that has the column of SKUs, and only titles above it.
 	found headerCandidate
-	// likeliest is the row without that column which looks most like a header.
-	likeliest headerCandidate
-	// tooLarge is a row that was too long or too wide to be parsed.
-	tooLarge record
-	// whyTooLow is the fault of a header that stands below a row of several cells.
-	whyTooLow string
+	// bestGuess is the row without that column that looks most like a header. It is used only to report an error.
+	bestGuess headerCandidate
+	// oversizedRow is a row that was too long or too wide to be parsed.
+	oversizedRow record
+	// whyMisplaced is the error message for a header that is below a row of several cells.
+	whyMisplaced string
 }
 
 // A headerCandidate is a row, as one separator splits it.
@@ -80,20 +64,21 @@ type headerCandidate struct {
 	separator rune
 }
 
-// try searches the first rows as the separator splits them.
-func (s *headerSearch) try(separator rune) {
+// trySeparator searches the first rows for the header, assuming the given separator.
+func (s *headerSearch) trySeparator(separator rune) {
 	isSKUHeader := func(cell string) bool { return cell != "" && normalizeHeader(cell) == s.skuHeader }
 
-	var above record // The first row of several cells, or else the first title.
+	// above is the first row with several cells. Until one is found, it is the first title.
+	var above record
 	searched := 0
 	for r := range records(s.fileStart, separator) {
 		if errors.Is(r.err, errRowTooLong) || errors.Is(r.err, errRowTooWide) {
-			s.tooLarge = r
+			s.oversizedRow = r
 		}
 
 		if slices.ContainsFunc(r.cells, isSKUHeader) {
-			if above.filledCells() > 1 {
-				s.whyTooLow = fmt.Sprintf("row %d has several cells, but the header is row %d; "+
+			if above.countFilledCells() > 1 {
+				s.whyMisplaced = fmt.Sprintf("row %d has several cells, but the header is row %d; "+
 					"delete the rows above the header", above.number, r.number)
 			} else if s.found.number == 0 || r.number < s.found.number {
 				// A header of one cell fits every separator. The comma is tried first, and so wins.
@@ -102,22 +87,46 @@ func (s *headerSearch) try(separator rune) {
 			break
 		}
 
-		if above.filledCells() <= 1 && r.filledCells() > above.filledCells() {
+		if above.countFilledCells() <= 1 && r.countFilledCells() > above.countFilledCells() {
 			above = r
 		}
 		searched++
-		if searched == headerWithin {
+		if searched == maxHeaderSearchRows {
 			break
 		}
 	}
 
-	if above.filledCells() > s.likeliest.filledCells() {
-		s.likeliest = headerCandidate{record: above, separator: separator}
+	if above.countFilledCells() > s.bestGuess.countFilledCells() {
+		s.bestGuess = headerCandidate{record: above, separator: separator}
+	}
+}
+
+// reportFailure adds the error that best explains why no header was found.
+// skuHeader is the name of the column of SKUs, as the request spelt it.
+func (s *headerSearch) reportFailure(text, skuHeader string, errs *FileErrors) {
+	why := s.whyMisplaced
+	if why == "" {
+		why = whyNotCSV(text)
+	}
+	bestGuess := s.bestGuess
+	switch {
+	case why != "":
+		errs.addFatal(max(bestGuess.number, 1), "sku", why)
+	case s.oversizedRow.err != nil:
+		errs.addFatal(s.oversizedRow.number, "", s.oversizedRow.err.Error())
+	case bestGuess.number == 0:
+		errs.addFatal(1, "sku", "the file must begin with a header that has the column sku")
+	default:
+		h := newHeader(bestGuess.record, bestGuess.separator, s.fileStart, errs)
+		if h != nil {
+			errs.addFatal(h.number, "sku", h.describeMissingColumn(skuHeader))
+		}
 	}
 }
 
 // firstLines returns the lines that begin within the first size bytes.
-// A truncated line could be mistaken for a whole line. The last line is therefore cut only if it exceeds maxRowBytes.
+// The last of them is included whole, since a truncated line could be mistaken for a complete one. It is truncated only
+// if it exceeds maxRowBytes.
 func firstLines(text string, size int) string {
 	text = text[:min(len(text), size+maxRowBytes+1)]
 	beyondSize := text[min(len(text), size):]

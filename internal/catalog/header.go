@@ -10,48 +10,49 @@ import (
 
 const maxColumns = 1000
 
-// A header says what each column of a file is. A column is known by its index, from 0.
+// A header is a file's header row, with the mapping from columns to fields. Columns are indexed from 0.
 type header struct {
 	record
 	separator rune
 	// fileStart is a copy of the beginning of the file, in which the header was found.
 	fileStart string
-	// spaced says that a space follows one of the header's separators.
-	spaced bool
-	// namedWidth counts the columns up to the last that has a name.
+	// hasSpaceAfterSeparator says that a space follows one of the header's separators.
+	hasSpaceAfterSeparator bool
+	// namedWidth is the number of columns, not counting unnamed columns at the end.
 	namedWidth int
-	// normalized has each of those names as normalizeHeader returns it.
+	// normalized has the names of the first namedWidth columns, as normalizeHeader returns them.
 	normalized []string
 	// columnOfHeader has the first column with each normalized name.
 	columnOfHeader map[string]int
-	// cachedSuggestion keeps what suggestion has returned.
+	// cachedSuggestion is the result of the first call of suggestion.
 	cachedSuggestion string
 
 	// fields has the field of each column, or nil for a column that is not read.
 	fields []*field
 	// columnOfField has the column of each field that is read.
 	columnOfField map[string]int
-	// explicit says that the request listed the columns to read.
-	explicit bool
+	// hasColumnList says that the request listed the columns to read, in ?columns=.
+	hasColumnList bool
 	// ignored has the names of the columns that are not read.
 	ignored []string
-	// unreadStock has the columns that look like the stock under another name, unless the request left them out.
-	unreadStock []int
+	// unreadStockColumns are the columns that look like the stock under another name. It is empty if the stock is read,
+	// or if the request listed the columns.
+	unreadStockColumns []int
 }
 
-// newHeader makes a header of a row. If the row is too wide, it adds a fault and returns nil.
-func newHeader(r record, separator rune, fileStart string, faults *Faults) *header {
-	if r.filledCells() > maxColumns {
-		faults.addFatal(r.number, "", "the header has more than 1,000 columns; delete those that are not needed")
+// newHeader makes a header of a row. If the row is too wide, it adds an error and returns nil.
+func newHeader(r record, separator rune, fileStart string, errs *FileErrors) *header {
+	if r.countFilledCells() > maxColumns {
+		errs.addFatal(r.number, "", "the header has more than 1,000 columns; delete those that are not needed")
 		return nil
 	}
 
 	h := &header{
-		record:         r,
-		separator:      separator,
-		fileStart:      strings.Clone(fileStart),
-		spaced:         r.hasSpacedCell(),
-		columnOfHeader: map[string]int{},
+		record:                 r,
+		separator:              separator,
+		fileStart:              strings.Clone(fileStart),
+		hasSpaceAfterSeparator: r.hasSpacedCell(),
+		columnOfHeader:         map[string]int{},
 	}
 	for column, cell := range r.cells {
 		if cell != "" {
@@ -65,66 +66,66 @@ func newHeader(r record, separator rune, fileStart string, faults *Faults) *head
 	return h
 }
 
-// describeMissing returns the text of the fault for a header that lacks a required column.
-func (h *header) describeMissing(wanted string) string {
-	const shown = 24
-	list := strings.Join(mapSlice(h.cells[:min(h.namedWidth, shown)], quote), ", ")
-	if h.namedWidth > shown {
-		list += fmt.Sprintf(" and %d more", h.namedWidth-shown)
+// describeMissingColumn returns the error message for a header that lacks a required column.
+func (h *header) describeMissingColumn(wanted string) string {
+	const maxShown = 24
+	list := strings.Join(mapSlice(h.cells[:min(h.namedWidth, maxShown)], quote), ", ")
+	if h.namedWidth > maxShown {
+		list += fmt.Sprintf(" and %d more", h.namedWidth-maxShown)
 	}
 	return fmt.Sprintf("the header has no column %s, only %s; %s", quote(wanted), list, h.suggestion())
 }
 
 // assignFields decides which column is read into which field.
-func (h *header) assignFields(columns Columns, faults *Faults) {
+func (h *header) assignFields(columns Columns, errs *FileErrors) {
 	if h.err != nil {
-		faults.addFatal(h.number, "", h.err.Error())
+		errs.addFatal(h.number, "", h.err.Error())
 		return
 	}
 
 	h.fields = make([]*field, len(h.cells))
 	h.columnOfField = map[string]int{}
-	h.explicit = columns != nil
+	h.hasColumnList = columns != nil
 	for i, f := range fields {
 		wanted := f.name
-		if h.explicit {
+		if h.hasColumnList {
 			wanted = columns[f.name]
 		}
 		if wanted != "" {
-			h.assignField(&fields[i], wanted, faults)
+			h.assignField(&fields[i], wanted, errs)
 		}
 	}
-	h.checkUnreadColumns(faults)
+	h.checkUnreadColumns(errs)
 
 	precondition := slices.IndexFunc(h.fields, func(f *field) bool { return f != nil && f.isPrecondition })
-	if precondition >= 0 && !h.reads("on_hand") && faults.Count == 0 {
-		faults.addFatal(h.number, "on_hand", "the header has "+h.fields[precondition].name+", but no column on_hand, "+
+	if precondition >= 0 && !h.hasField("on_hand") && errs.Count == 0 {
+		errs.addFatal(h.number, "on_hand", "the header has "+h.fields[precondition].name+", but no column on_hand, "+
 			"so nothing would be counted; put the units that you found in a column of that name")
 	}
 
-	if !h.reads("stock") && !h.explicit {
+	if !h.hasField("stock") && !h.hasColumnList {
 		isRead := func(column int) bool { return h.fields[column] != nil }
-		h.unreadStock = slices.DeleteFunc(h.stockCandidates(), isRead)
+		h.unreadStockColumns = slices.DeleteFunc(h.stockCandidates(), isRead)
 	}
 }
 
 // assignField assigns the column with the wanted name to the field.
-func (h *header) assignField(f *field, wanted string, faults *Faults) {
-	matches := h.columnsNamed(wanted, h.explicit)
+func (h *header) assignField(f *field, wanted string, errs *FileErrors) {
+	matches := h.columnsNamed(wanted, h.hasColumnList)
 	if len(matches) == 0 {
-		if h.explicit {
-			faults.addFatal(h.number, f.name, h.describeMissing(wanted))
+		if h.hasColumnList {
+			errs.addFatal(h.number, f.name, h.describeMissingColumn(wanted))
 		}
 		return
 	}
 	if len(matches) > 1 {
-		faults.addFatal(h.number, f.name, "the header has this column twice")
+		errs.addFatal(h.number, f.name, "the header has this column twice")
 		return
 	}
 
 	column := matches[0]
 	if other := h.fields[column]; other != nil {
-		faults.addFatal(h.number, f.name, quote(wanted)+" is read as "+other.name+" already")
+		errs.addFatal(h.number, f.name, quote(wanted)+" is read as "+other.name+" already")
 		return
 	}
 	h.fields[column] = f
@@ -146,33 +147,33 @@ func (h *header) columnsNamed(wanted string, preferExact bool) (columns []int) {
 
 // checkUnreadColumns lists the ignored columns, and refuses any column that was probably meant to be read.
 // If a misspelt limit were ignored, for example, the product would sell without a limit.
-func (h *header) checkUnreadColumns(faults *Faults) {
+func (h *header) checkUnreadColumns(errs *FileErrors) {
 	for column, cell := range h.cells {
 		if cell == "" || h.fields[column] != nil {
 			continue
 		}
 
-		isMeant := func(f field) bool { return f.misspeltAs(h.normalized[column]) && !h.reads(f.name) }
-		meant := slices.IndexFunc(fields, isMeant)
-		if meant < 0 || h.explicit {
+		isIntended := func(f field) bool { return f.isMisspeltAs(h.normalized[column]) && !h.hasField(f.name) }
+		intended := slices.IndexFunc(fields, isIntended)
+		if intended < 0 || h.hasColumnList {
 			h.ignored = append(h.ignored, truncate(cell, stock.MaxID))
 			continue
 		}
-		why := fmt.Sprintf("looks like a misspelling of %s; correct it, or %s", fields[meant].name, h.suggestion())
-		faults.addFatal(h.number, shorten(cell), why)
+		why := fmt.Sprintf("looks like a misspelling of %s; correct it, or %s", fields[intended].name, h.suggestion())
+		errs.addFatal(h.number, shorten(cell), why)
 	}
 }
 
-// adviceForNewProducts returns an ending for a fault that says how to read the stock from another column.
-// It returns "" if the stock is read already, or if no column seems to have it.
+// adviceForNewProducts returns a suffix for an error message, which says how to read the stock from another column.
+// It returns "" if the stock is already read, or if no column seems to have it.
 func (h *header) adviceForNewProducts() string {
-	if h.reads("stock") || !strings.Contains(h.suggestion(), ",stock:") || h.suggestionHasPlaceholder() {
+	if h.hasField("stock") || !strings.Contains(h.suggestion(), ",stock:") || h.suggestionHasPlaceholder() {
 		return ""
 	}
 	return "; to create products from the file as it is, " + h.suggestion()
 }
 
-// adviceForOtherHeaders returns an ending for the fault of a file in which only sku is read.
+// adviceForOtherHeaders returns a suffix for the error message of a file in which only sku is read.
 // A stock column is suggested only for new products, since an import cannot change an existing product's stock.
 func (h *header) adviceForOtherHeaders() string {
 	if h.suggestionHasPlaceholder() {
@@ -184,8 +185,8 @@ func (h *header) adviceForOtherHeaders() string {
 	return "; otherwise " + h.suggestion()
 }
 
-// reads reports whether some column is read into the named field.
-func (h *header) reads(name string) bool {
+// hasField reports whether some column is read into the named field.
+func (h *header) hasField(name string) bool {
 	_, found := h.columnOfField[name]
 	return found
 }
@@ -196,7 +197,7 @@ func (h *header) readsOnlySKU() bool { return len(h.columnOfField) == 1 }
 // cellOf returns the cell that is read into a field, or "" if there is none.
 func (h *header) cellOf(r record, name string) string {
 	if i, found := h.columnOfField[name]; found && i < len(r.cells) {
-		return h.plainCell(r, i)
+		return h.cleanCell(r, i)
 	}
 	return ""
 }

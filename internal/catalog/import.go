@@ -1,10 +1,15 @@
 // Package catalog reads a CSV file of products, and imports them in one transaction.
 //
-// An import is too large for a batch, so it does not lock through the strategy. It takes row locks in the same order
-// as every write: first on the products that it changes, in SKU order, and then on their limit groups.
+// An import has three stages. parseFile parses the file, and makes the checks that need no database. makePlan compares
+// the rows with the stored products, without row locks. plan.write then locks the rows of the products that change,
+// checks them again, and writes them.
 //
-// The import raises the versions of those rows, so a batch that read the rows earlier is refused and reads again.
-// The import also raises the rows' revisions. The batch can then tell that its own lock did not fail.
+// An import is too large for a batch, so it does not use the lock strategy. It takes PostgreSQL row locks in the same
+// order as every write: first on the products that it changes, in SKU order, and then on their limit groups.
+//
+// The import increments the versions of those database rows, so a batch that read them earlier has its write refused,
+// and reads again. The import also increments their revisions, which tells the batch that the refusal was caused by an
+// import and not by a failure of its own lock.
 package catalog
 
 import (
@@ -22,18 +27,18 @@ import (
 )
 
 const (
-	// Deadline bounds an import, with its waits for other imports and for locked rows.
-	Deadline = 30 * time.Second
-	// chunkSize is the most rows in one statement. The bound limits each statement's duration and memory.
+	// ImportTimeout limits an import, including its waits for other imports and for row locks.
+	ImportTimeout = 30 * time.Second
+	// chunkSize is the maximum number of rows in one statement. It limits each statement's duration and memory.
 	chunkSize = 500
 
-	// While an import waits for a row lock, the products that it has locked already cannot sell.
-	// So the import soon rolls back, and starts again after retryPause. It makes at most maxAttempts.
+	// While an import waits for a row lock, the products that it has already locked cannot be sold. So the import soon
+	// rolls back, and retries after retryDelay, up to maxAttempts in total.
 	maxAttempts = 4
-	retryPause  = time.Second
+	retryDelay  = time.Second
 
-	// pollEvery is how often an import asks whether another import has finished.
-	pollEvery = 100 * time.Millisecond
+	// importLockPollInterval is how often an import retries the advisory lock that another import holds.
+	importLockPollInterval = 100 * time.Millisecond
 )
 
 // ErrBusy says that an import ran out of time or attempts, as when other writers hold its rows. Nothing was changed.
@@ -41,32 +46,32 @@ var ErrBusy = errors.New("the import could not finish in time")
 
 // An Importer runs one instance's imports, on a connection of their own.
 type Importer struct {
-	pool *postgres.Pool
-	ttl  time.Duration
-	log  *slog.Logger
+	pool         *postgres.Pool
+	stallTimeout time.Duration
+	log          *slog.Logger
 }
 
 // Open returns an importer that must be closed.
-// PostgreSQL ends an import whose instance has been silent for ttl, or for 5 s if that is longer.
-func Open(db postgres.Database, ttl time.Duration, log *slog.Logger) (*Importer, error) {
-	ttl = max(ttl, 5*time.Second)
-	pool, err := db.SidePool(1, ttl)
-	return &Importer{pool: pool, ttl: ttl, log: log}, err
+// PostgreSQL aborts an import whose instance has sent nothing for stallTimeout, or for 5 s if that is longer.
+func Open(db postgres.Database, stallTimeout time.Duration, log *slog.Logger) (*Importer, error) {
+	stallTimeout = max(stallTimeout, 5*time.Second)
+	pool, err := db.SidePool(1, stallTimeout)
+	return &Importer{pool: pool, stallTimeout: stallTimeout, log: log}, err
 }
 
 // Close closes the connection.
 func (im *Importer) Close() { im.pool.Close() }
 
-// Options are what a request says besides its file.
+// Options are the parameters of an import request.
 type Options struct {
 	Columns Columns
-	// DryRun only checks and counts.
+	// DryRun validates the file and reports what would change, but writes nothing.
 	DryRun bool
-	// EditOnly makes an unknown SKU a fault.
+	// EditOnly makes an unknown SKU an error.
 	EditOnly bool
 	// KeepStock accepts a row whose stock differs from the existing product's. The product's stock is not changed.
 	KeepStock bool
-	// SkipBadRows imports the rows that have no fault. Without SkipBadRows, any fault refuses the whole file.
+	// SkipBadRows imports the rows that have no error. Without SkipBadRows, any error refuses the whole file.
 	SkipBadRows bool
 	// IdempotencyKey, unless it is empty, makes the import idempotent.
 	IdempotencyKey string
@@ -74,33 +79,33 @@ type Options struct {
 	trustQuotes bool
 }
 
-// A job is one import request. Its rows are in SKU order.
-type job struct {
-	*file
+// An importJob is one import request. Its rows are in SKU order.
+type importJob struct {
+	*parsedFile
 	idempotency store.Idempotency
 }
 
-// Import creates and edits the products of a CSV file. It fails with *Faults if the file is
-// faulty, or does not fit the products. After any error but store.ErrUnknown, nothing was changed.
+// Import creates and edits the products of a CSV file. It fails with *FileErrors if the file is invalid, or conflicts
+// with the stored products. After any error other than store.ErrUnknown, nothing was changed.
 func (im *Importer) Import(ctx context.Context, content []byte, options Options) (Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, Deadline)
+	ctx, cancel := context.WithTimeout(ctx, ImportTimeout)
 	defer cancel()
-	return im.importText(ctx, decode(content), options)
+	return im.importText(ctx, decodeText(content), options)
 }
 
 func (im *Importer) importText(ctx context.Context, text string, options Options) (Result, error) {
-	f, err := readFile(text, options)
+	f, err := parseFile(text, options)
 	if err != nil {
 		return Result{}, err
 	}
 	slices.SortFunc(f.rows, bySKU)
-	j := &job{file: f}
+	j := &importJob{parsedFile: f}
 
-	if !f.faults.refusesFile(options) {
+	if !f.errs.refusesFile(options) {
 		if j.IdempotencyKey != "" {
 			j.idempotency = store.Idempotency{Key: j.IdempotencyKey, RequestHash: requestHash(f.rows, options)}
 		}
-		return im.run(ctx, j)
+		return im.runWithRetries(ctx, j)
 	}
 
 	if f.hasStrayQuote && j.IdempotencyKey != "" {
@@ -109,33 +114,34 @@ func (im *Importer) importText(ctx context.Context, text string, options Options
 			return result, err
 		}
 	}
-	return Result{}, im.allFaults(ctx, j)
+	return Result{}, im.collectAllErrors(ctx, j)
 }
 
-// allFaults checks the valid rows of a refused file against the products, so that one answer has every fault.
-// If that check cannot be made, it returns the file's own faults.
-func (im *Importer) allFaults(ctx context.Context, j *job) *Faults {
+// collectAllErrors checks the valid rows of a refused file against the stored products, so that one response lists
+// every error. If that check cannot be made, it returns only the errors from parsing.
+func (im *Importer) collectAllErrors(ctx context.Context, j *importJob) *FileErrors {
 	if len(j.rows) == 0 {
-		return &j.faults
+		return &j.errs
 	}
 	j.DryRun = true
-	_, err := im.run(ctx, j)
-	if all, ok := errors.AsType[*Faults](err); ok {
+	_, err := im.runWithRetries(ctx, j)
+	if all, ok := errors.AsType[*FileErrors](err); ok {
 		return all
 	}
-	return &j.faults
+	return &j.errs
 }
 
-// replayDespiteQuotes replays the import of a file with a stray quote, if the same rows were imported before
-// under the same idempotency key.
-// An earlier release may have accepted the file, and a refusal now would wrongly say that nothing was imported.
-// For any other file, the result is empty.
+// replayDespiteQuotes handles the retry of an import whose file has a stray quote.
+//
+// An earlier release, which did not check for stray quotes, may have imported the same rows under the same idempotency
+// key. Refusing the retry would then wrongly say that nothing was imported, so the import is replayed. If there was no
+// such import, the result is empty.
 func (im *Importer) replayDespiteQuotes(ctx context.Context, text string, options Options) (Result, error) {
 	options.trustQuotes = true
 	options.DryRun = true
 	result, err := im.importText(ctx, text, options)
 
-	_, refused := errors.AsType[*Faults](err)
+	_, refused := errors.AsType[*FileErrors](err)
 	isNewImport := err == nil && !result.Replayed
 	if refused || isNewImport {
 		return Result{}, nil
@@ -143,11 +149,12 @@ func (im *Importer) replayDespiteQuotes(ctx context.Context, text string, option
 	return result, err
 }
 
-// run attempts the import, and tries again after a conflict with another writer.
-func (im *Importer) run(ctx context.Context, j *job) (Result, error) {
+// runWithRetries attempts the import, and retries after a conflict with a concurrent write.
+func (im *Importer) runWithRetries(ctx context.Context, j *importJob) (Result, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := im.attempt(ctx, j)
-		if err != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, store.ErrUnknown) {
+		timedOut := err != nil && errors.Is(err, ctx.Err())
+		if timedOut && !errors.Is(err, store.ErrUnknown) {
 			return Result{}, ErrBusy
 		}
 		err = store.Classify(err)
@@ -155,38 +162,40 @@ func (im *Importer) run(ctx context.Context, j *job) (Result, error) {
 			return result, err
 		}
 
-		message := "an import met another writer"
+		message := "an import conflicted with a concurrent write"
 		if errors.Is(err, store.ErrDeadlock) {
 			message = "PostgreSQL ended an import to break a deadlock"
 		}
 		im.log.Warn(message, "attempt", attempt, "error", err)
 
-		if attempt == maxAttempts || !clock.Sleep(ctx, retryPause) {
+		if attempt == maxAttempts || !clock.Sleep(ctx, retryDelay) {
 			return Result{}, ErrBusy
 		}
-		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.ttl) // The next attempt shows whether this helped.
+		// The row lock may belong to a stalled instance's session. If ending it fails, the next attempt conflicts
+		// again.
+		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.stallTimeout)
 	}
 }
 
-func (im *Importer) attempt(ctx context.Context, j *job) (Result, error) {
+func (im *Importer) attempt(ctx context.Context, j *importJob) (Result, error) {
 	conn, err := im.pool.Acquire(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	defer conn.Release()
 
-	if err := j.indexNames(ctx, conn); err != nil {
+	if err := j.updateLookAlikeIndex(ctx, conn); err != nil {
 		return Result{}, err
 	}
 	if j.DryRun {
 		p, err := j.makePlan(ctx, conn)
 		return p.result(), err
 	}
-	return j.commit(ctx, conn)
+	return j.planAndCommit(ctx, conn)
 }
 
-// commit plans and writes the import in one transaction.
-func (j *job) commit(ctx context.Context, conn *postgres.Conn) (Result, error) {
+// planAndCommit plans and writes the import in one transaction.
+func (j *importJob) planAndCommit(ctx context.Context, conn *postgres.Conn) (Result, error) {
 	if err := beginExclusive(ctx, conn); err != nil {
 		return Result{}, err
 	}
@@ -203,7 +212,8 @@ func (j *job) commit(ctx context.Context, conn *postgres.Conn) (Result, error) {
 		return Result{}, store.ClassifyCommit(err)
 	}
 
-	// An import that changes nothing may be the repeat of an import that has not reached the standby yet.
+	// An import that changes nothing may be a retry of one whose commit has not reached the standby yet. Reporting
+	// success before then could acknowledge data that a failover loses.
 	result := p.result()
 	if result.Created+result.Updated == 0 {
 		err = conn.AwaitStandby(ctx)
@@ -218,14 +228,16 @@ func beginExclusive(ctx context.Context, conn *postgres.Conn) error {
 		return err
 	}
 	for {
-		// The statement reads products only so that EndStalledSessions can find an importer that is cut off.
+		// EndStalledSessions finds only sessions that hold a lock on one of shop's tables. The empty read of products
+		// takes such a lock, so that a stalled importer can be found. The OID of event_writes makes the advisory lock
+		// specific to this schema.
 		acquired, err := postgres.One(ctx, conn, pgx.RowTo[bool], `
 			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_writes'::regclass::oid::bigint))
 			FROM (SELECT count(*) FROM products WHERE false) p`)
 		if acquired || err != nil {
 			return err
 		}
-		if !clock.Sleep(ctx, pollEvery) {
+		if !clock.Sleep(ctx, importLockPollInterval) {
 			return ErrBusy
 		}
 	}

@@ -10,22 +10,22 @@ import (
 	"shop/internal/store"
 )
 
-// checkSKUs refuses a new SKU that looks like another new SKU, or like a stored SKU.
-// Such a row was probably meant for the other product, which would go on selling beside its duplicate.
-func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step) error {
-	if len(steps) == 0 {
+// checkLookAlikeSKUs refuses a new SKU that looks like another new SKU, or like a stored SKU.
+// Such a row was probably meant for the other product, and would create a duplicate of it.
+func (p *plan) checkLookAlikeSKUs(ctx context.Context, conn *postgres.Conn, rows []*plannedRow) error {
+	if len(rows) == 0 {
 		return nil
 	}
 	const remedy = "; spell them alike, or create this one with POST /v1/products"
 
 	var newSKUs stock.LookAlikes
 	rowOf := map[string]int{}
-	for _, s := range slices.SortedFunc(slices.Values(steps), byNumber) {
-		rowOf[s.SKU] = s.Number
-		earlier := newSKUs.Add(s.SKU)
+	for _, row := range slices.SortedFunc(slices.Values(rows), byRowNumber) {
+		rowOf[row.SKU] = row.Number
+		earlier := newSKUs.Add(row.SKU)
 		if earlier != "" {
-			p.faults.Add(s.Number, "sku", fmt.Sprintf("%s looks like %s in row %d%s",
-				stock.QuoteName(s.SKU), stock.QuoteName(earlier), rowOf[earlier], remedy))
+			p.errs.add(row.Number, "sku", fmt.Sprintf("%s looks like %s in row %d%s",
+				stock.QuoteName(row.SKU), stock.QuoteName(earlier), rowOf[earlier], remedy))
 		}
 	}
 
@@ -35,8 +35,8 @@ func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step
 	}
 	for _, stored := range resembling {
 		for _, sku := range newSKUs.Of(stored) {
-			if !p.faults.hasRow(rowOf[sku]) {
-				p.faults.Add(rowOf[sku], "sku", fmt.Sprintf("%s is new, but looks like the product %s%s",
+			if !p.errs.hasRow(rowOf[sku]) {
+				p.errs.add(rowOf[sku], "sku", fmt.Sprintf("%s is new, but looks like the product %s%s",
 					stock.QuoteName(sku), stock.QuoteName(stored), remedy))
 			}
 		}
@@ -44,15 +44,15 @@ func (p *plan) checkSKUs(ctx context.Context, conn *postgres.Conn, steps []*step
 	return nil
 }
 
-// indexNames prepares the search for look-alikes among the stored SKUs and group names, if the file could add any.
-func (j *job) indexNames(ctx context.Context, conn *postgres.Conn) error {
-	if j.header.reads("stock") && !j.EditOnly {
+// updateLookAlikeIndex brings the index of look-alike SKUs and group names up to date, if the file could add any.
+func (j *importJob) updateLookAlikeIndex(ctx context.Context, conn *postgres.Conn) error {
+	if j.header.hasField("stock") && !j.EditOnly {
 		err := store.SKUs.Index(ctx, conn)
 		if err != nil {
 			return err
 		}
 	}
-	if j.header.reads("limit_group") {
+	if j.header.hasField("limit_group") {
 		return store.Groups.Index(ctx, conn)
 	}
 	return nil

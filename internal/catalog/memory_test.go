@@ -14,7 +14,7 @@ func TestAFileOfNothingButPaddingAllocatesLittle(t *testing.T) {
 	const size = 4 * maxRowBytes
 	const header, row = "sku,stock\n", "\na,1\n"
 	padding := func(piece string) string { return strings.Repeat(piece, size/len(piece)) }
-	for name, c := range map[string]struct{ content, says string }{
+	for name, c := range map[string]struct{ content, wantText string }{
 		"a header of commas":          {padding(",") + row, "1 MiB"},
 		"commas after the header":     {"sku,stock" + padding(",") + row, "1 MiB"},
 		"the same, under a title":     {"Title\nsku,stock" + padding(",") + row, "1 MiB"},
@@ -28,10 +28,10 @@ func TestAFileOfNothingButPaddingAllocatesLittle(t *testing.T) {
 		"lines of commas":             {header + padding(",\n") + row, "a|1"},
 		"empty lines and then no row": {padding("\n"), "empty"},
 	} {
-		var f *file
+		var f *parsedFile
 		var err error
-		allocated := allocatedBy(func() { f, err = readFile(c.content, Options{}) })
-		if err != nil || !strings.Contains(summarize(f), c.says) {
+		allocated := allocatedBy(func() { f, err = parseFile(c.content, Options{}) })
+		if err != nil || !strings.Contains(summarize(f), c.wantText) {
 			t.Fatalf("%s: got %v and %s", name, err, summarize(f))
 		}
 		if allocated >= size {
@@ -68,21 +68,21 @@ func liveHeap() int {
 }
 
 func TestAPlannedRowKeepsNeitherItsLineNorItsProduct(t *testing.T) {
-	const rows, mostPerRow = 5000, 340
+	const rowCount, maxBytesPerRow = 5000, 340
 	before := liveHeap()
 	content := []byte("sku,stock,name,limit_per_customer,limit_group,on_sale,opens_at,closes_at,remarks\n")
-	for n := range rows {
+	for n := range rowCount {
 		content = fmt.Appendf(content, "product-%06[1]d,1200,A name,2,group-%[1]d,true,"+
 			"2030-01-01T09:00:00Z,2030-01-02T09:00:00Z,%[2]s\n", n, strings.Repeat("x", 400))
 	}
-	f := mustRead(t, string(content), "")
-	f.header = nil // its size does not depend on the number of rows
-	steps := mapSlice(f.rows, func(row *Row) *step { return &step{Row: row} })
-	perRow := (liveHeap() - before) / rows
-	equal(t, "steps", len(steps), rows)
+	f := mustParse(t, string(content), "")
+	f.header = nil // The header's size does not depend on the number of rows.
+	rows := mapSlice(f.rows, func(row *Row) *plannedRow { return &plannedRow{Row: row} })
+	perRow := (liveHeap() - before) / rowCount
+	equal(t, "planned rows", len(rows), rowCount)
 	runtime.KeepAlive(f)
-	runtime.KeepAlive(steps)
-	if perRow > mostPerRow {
+	runtime.KeepAlive(rows)
+	if perRow > maxBytesPerRow {
 		t.Errorf("a row keeps %d bytes", perRow)
 	}
 }

@@ -28,67 +28,72 @@ type Result struct {
 	Short []string `json:"short,omitempty"`
 	// IgnoredColumns are the headers of the columns that were not read.
 	IgnoredColumns []string `json:"ignored_columns,omitempty"`
-	// SkippedRows are the numbers of the rows that describe no product, or have a fault.
+	// SkippedRows are the numbers of the rows that describe no product, or have an error.
 	SkippedRows []int `json:"skipped_rows,omitempty"`
-	// Errors are the first faults of the skipped rows.
-	Errors []Fault `json:"errors,omitempty"`
+	// Errors are the first errors in the skipped rows.
+	Errors []FileError `json:"errors,omitempty"`
 	// Replayed says that the import had committed before, under the same idempotency key.
 	Replayed bool `json:"-"`
 }
 
-// A step is what one row does. A plan may have 100,000 steps, so a step keeps only what later checks need.
-type step struct {
+// A plannedRow is a row with its planned effect on its product.
+// A plan may have 100,000 of them, so each keeps only what later checks need, and not the product.
+type plannedRow struct {
 	*Row
-	before, after membership
-	isNew         bool
-	// updates says that the row changes something of an existing product besides its shelf version.
-	updates bool
-	// short says that, after the row's count, the product has fewer units than its unshipped orders need.
-	short        bool
-	stockIgnored bool
+	// before and after are the product's limit group before and after the import.
+	before, after groupMembership
+	// isNew says that the row creates its product.
+	isNew bool
+	// changesProduct says that the row changes an existing product in more than its shelf version.
+	changesProduct bool
+	// isShort says that, after the row's count, the product has fewer units than its unshipped orders need.
+	isShort bool
+	// isStockIgnored says that the row's stock differs from the product's, and is ignored under KeepStock.
+	isStockIgnored bool
 }
 
-// A membership is a product's place in a limit group.
-type membership struct {
+// A groupMembership is a product's limit group, and whether the product has a limit of its own.
+type groupMembership struct {
 	// group is nil if the product is in no group.
 	group    *string
 	hasLimit bool
 }
 
-func membershipOf(t stock.Terms) membership {
-	return membership{group: t.LimitGroup, hasLimit: t.LimitPerCustomer != nil}
+func membershipOf(t stock.Terms) groupMembership {
+	return groupMembership{group: t.LimitGroup, hasLimit: t.LimitPerCustomer != nil}
 }
 
-// changesGroup reports whether the product joins a limit group, or goes from one to another.
-func (s *step) changesGroup() bool {
-	return s.after.group != nil && (s.before.group == nil || *s.before.group != *s.after.group)
+// joinsGroup reports whether the product enters a limit group, either from no group or from another.
+func (row *plannedRow) joinsGroup() bool {
+	return row.after.group != nil && (row.before.group == nil || *row.before.group != *row.after.group)
 }
 
 // A plan is what a file would do to the products as they were read.
 type plan struct {
-	job *job
-	// steps are in SKU order.
-	steps []*step
-	// skipped and faults include the file's own skipped rows and faults.
-	skipped  []int
-	faults   Faults
+	job *importJob
+	// rows are in SKU order.
+	rows []*plannedRow
+	// skipped and errs include the skipped rows and the errors from parsing.
+	skipped []int
+	errs    FileErrors
+	// replayed says that the import has already committed under the same idempotency key.
 	replayed bool
 }
 
 // makePlan checks the rows against the stored products.
 // It takes no row locks, so the products that the file leaves unchanged keep selling throughout the import.
-func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) {
-	p := &plan{job: j, skipped: slices.Clone(j.skipped), faults: j.faults.clone()}
+func (j *importJob) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) {
+	p := &plan{job: j, skipped: slices.Clone(j.skipped), errs: j.errs.clone()}
 	var err error
 	p.replayed, err = j.idempotency.Replays(ctx, conn)
 	if p.replayed || err != nil {
-		p.steps = mapSlice(j.rows, func(row *Row) *step { return &step{Row: row} })
+		p.rows = mapSlice(j.rows, func(row *Row) *plannedRow { return &plannedRow{Row: row} })
 		return p, err
 	}
 
-	// Each check sees only the rows that passed the earlier checks, so a skipped row causes no fault in another row.
+	// Each check sees only the rows that passed the earlier checks, so a skipped row causes no error in another row.
 	checks := []func(context.Context, *postgres.Conn) error{
-		p.checkProducts,
+		p.checkExistingProducts,
 		p.checkNewProducts,
 		p.checkGroupNames,
 		p.checkGroupLimits,
@@ -98,76 +103,77 @@ func (j *job) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) 
 		if err != nil {
 			return p, err
 		}
-		p.dropFaultySteps()
+		p.dropRowsWithErrors()
 	}
 
-	allSkipped := len(p.steps) == 0 && p.faults.Count == 0 && len(p.skipped) > 0
-	if allSkipped && !j.header.reads("on_hand") {
-		p.faults.addFatal(slices.Min(p.skipped), "",
+	allSkipped := len(p.rows) == 0 && p.errs.Count == 0 && len(p.skipped) > 0
+	if allSkipped && !j.header.hasField("on_hand") {
+		p.errs.addFatal(slices.Min(p.skipped), "",
 			"no row has both a sku and its stock, so there is nothing to import")
 	}
-	return p, p.refusal()
+	return p, p.refusalError()
 }
 
-func (p *plan) dropFaultySteps() {
-	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return p.faults.hasRow(s.Number) })
+func (p *plan) dropRowsWithErrors() {
+	p.rows = slices.DeleteFunc(p.rows, func(row *plannedRow) bool { return p.errs.hasRow(row.Number) })
 }
 
-// refusal returns the faults as an error, or nil if the import can go on.
-func (p *plan) refusal() error {
-	if p.faults.refusesFile(p.job.Options) {
-		return &p.faults
+// refusalError returns the errors if they cause the whole file to be refused, and otherwise nil.
+func (p *plan) refusalError() error {
+	if p.errs.refusesFile(p.job.Options) {
+		return &p.errs
 	}
 	return nil
 }
 
-// stepsWhere returns the steps that keep accepts, in SKU order.
-func (p *plan) stepsWhere(keep func(*step) bool) []*step {
-	return slices.DeleteFunc(slices.Clone(p.steps), func(s *step) bool { return !keep(s) })
+// rowsWhere returns the rows for which keep returns true, in SKU order.
+func (p *plan) rowsWhere(keep func(*plannedRow) bool) []*plannedRow {
+	return slices.DeleteFunc(slices.Clone(p.rows), func(row *plannedRow) bool { return !keep(row) })
 }
 
 func (p *plan) result() Result {
-	r := Result{IgnoredColumns: p.job.header.ignored, Errors: p.faults.First, Replayed: p.replayed}
-	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.faults.rows))
+	r := Result{IgnoredColumns: p.job.header.ignored, Errors: p.errs.Listed, Replayed: p.replayed}
+	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.errs.badRows))
 	slices.Sort(r.SkippedRows)
 
-	// A replay cannot count the rows, because the first import skipped rows according to the products at that time.
+	// A replay cannot count the rows. Which rows the original import skipped depended on the products at that time.
 	if p.replayed && p.job.SkipBadRows {
 		return r
 	}
 
 	r.Unchanged = new(0)
-	if p.job.header.reads("on_hand") {
+	if p.job.header.hasField("on_hand") {
 		r.Counted = new(0)
 	}
-	for _, s := range p.steps {
+	for _, row := range p.rows {
 		switch {
-		case s.isNew:
+		case row.isNew:
 			r.Created++
-		case s.updates:
+		case row.changesProduct:
 			r.Updated++
 		default:
 			*r.Unchanged++
 		}
-		if s.stockIgnored {
+		if row.isStockIgnored {
 			r.StockIgnored++
 		}
-		if s.OnHand == nil {
+		if row.OnHand == nil {
 			continue
 		}
 		*r.Counted++
-		if s.short {
-			r.Short = append(r.Short, s.SKU)
+		if row.isShort {
+			r.Short = append(r.Short, row.SKU)
 		}
 	}
 	return r
 }
 
-// checkProducts makes a step for each row that is not skipped, and checks the steps of existing products.
-func (p *plan) checkProducts(ctx context.Context, conn *postgres.Conn) error {
-	// EditOnly says that every product exists, so an unknown SKU is a fault even in a row without units.
-	// The rows that a count sheet left blank are exempt.
-	mustExist := p.job.EditOnly && !p.job.header.reads("on_hand")
+// checkExistingProducts reads the stored products, and adds every row that is not skipped to the plan.
+// It checks the rows whose products exist.
+func (p *plan) checkExistingProducts(ctx context.Context, conn *postgres.Conn) error {
+	// With EditOnly every product must exist, so an unknown SKU is an error even in a row that lacks a quantity.
+	// The uncounted rows of a count sheet are exempt.
+	mustExist := p.job.EditOnly && !p.job.header.hasField("on_hand")
 
 	for rows := range slices.Chunk(p.job.rows, chunkSize) {
 		skus := mapSlice(rows, func(row *Row) string { return row.SKU })
@@ -178,146 +184,141 @@ func (p *plan) checkProducts(ctx context.Context, conn *postgres.Conn) error {
 
 		for _, row := range rows {
 			product, exists := products[row.SKU]
-			if !exists && row.withoutUnits && !mustExist {
+			if !exists && row.lacksQuantity && !mustExist {
 				p.skipped = append(p.skipped, row.Number)
 				continue
 			}
-			s := &step{Row: row, isNew: !exists}
+			planned := &plannedRow{Row: row, isNew: !exists}
 			if exists {
-				p.checkExisting(s, product)
+				p.checkExistingProduct(planned, product)
 			}
-			p.steps = append(p.steps, s)
+			p.rows = append(p.rows, planned)
 		}
 	}
 	return nil
 }
 
-func (p *plan) checkExisting(s *step, product stock.Product) {
-	if fault := s.faultIfExists; fault != nil {
-		p.faults.Add(fault.Row, fault.Column, fault.Detail)
+func (p *plan) checkExistingProduct(row *plannedRow, product stock.Product) {
+	if fileErr := row.errIfProductExists; fileErr != nil {
+		p.errs.addError(*fileErr)
 		return
 	}
-	p.revise(s, product)
+	p.planUpdate(row, product)
 
 	const remedy = "; restock it, count it with the columns on_hand and shelf_version, " +
 		"or send ?stock=keep to import the rest"
-	differs := s.stockFault != nil || (s.Stock != nil && *s.Stock != product.Stocked)
+	stockDiffers := row.stockErrIfNew != nil || (row.Stock != nil && *row.Stock != product.Stocked)
 	switch {
 	case p.job.KeepStock:
-		s.stockIgnored = differs
-	case s.unreadStock:
-		p.faults.Add(s.Number, "stock", fmt.Sprintf("%q exists, and an import does not change its stock, "+
-			"which the file seems to have under another header%s", s.SKU, remedy))
-	case differs:
-		p.faults.Add(s.Number, "stock", fmt.Sprintf("%q has %d stocked, not %d, and an import does not change that%s",
-			s.SKU, product.Stocked, *s.Stock, remedy))
+		row.isStockIgnored = stockDiffers
+	case row.hasUnreadStock:
+		why := fmt.Sprintf("%q exists, and an import does not change its stock, "+
+			"which the file seems to have under another header", row.SKU)
+		p.errs.add(row.Number, "stock", why+remedy)
+	case stockDiffers:
+		why := fmt.Sprintf("%q has %d stocked, not %d, and an import does not change that",
+			row.SKU, product.Stocked, *row.Stock)
+		p.errs.add(row.Number, "stock", why+remedy)
 	}
 }
 
-// revise returns what the row does to a product as it is now: its new terms, and the change in its counts.
-// It also updates the step, and adds any fault to the plan.
-func (p *plan) revise(s *step, product stock.Product) (terms stock.Terms, effect stock.Counts) {
-	terms = s.Apply(product.Terms)
-	p.checkSaleWindow(s.Row, terms)
-	if s.OnHand != nil {
-		effect = p.checkCount(s, product)
+// planUpdate works out what the row does to an existing product, and returns the new terms and the change in the
+// product's ledger. It records the outcome in row, and adds any error to the plan.
+func (p *plan) planUpdate(row *plannedRow, product stock.Product) (terms stock.Terms, effect stock.Counts) {
+	terms = row.Apply(product.Terms)
+	p.checkSaleWindow(row.Row, terms)
+	if row.OnHand != nil {
+		effect = p.checkShelfCount(row, product)
 	}
 
+	// Every shelf count changes the shelf version, so that alone is not reported as an update.
 	unitChanges := effect
 	unitChanges.ShelfVersion = 0
 	movesUnits := unitChanges != stock.Counts{}
 
-	s.before = membershipOf(product.Terms)
-	s.after = membershipOf(terms)
-	s.updates = movesUnits || !terms.Equal(product.Terms)
-	s.short = product.Short+effect.Short > 0
+	row.before = membershipOf(product.Terms)
+	row.after = membershipOf(terms)
+	row.changesProduct = movesUnits || !terms.Equal(product.Terms)
+	row.isShort = product.Short+effect.Short > 0
 	return terms, effect
 }
 
-// checkCount returns the effect of a row's count on the product, and adds a fault if the count is refused.
-func (p *plan) checkCount(s *step, product stock.Product) stock.Counts {
+// checkShelfCount returns the effect of a row's count on the product, and adds an error if the count is refused.
+func (p *plan) checkShelfCount(row *plannedRow, product stock.Product) stock.Counts {
 	count := order.Adjustment{
-		SKU:            s.SKU,
+		SKU:            row.SKU,
 		Kind:           order.Count,
-		Units:          *s.OnHand,
-		ShelfVersion:   s.ShelfVersion,
-		ExpectedOnHand: s.ExpectedOnHand,
+		Units:          *row.OnHand,
+		ShelfVersion:   row.ShelfVersion,
+		ExpectedOnHand: row.ExpectedOnHand,
 	}
 	effect, err := count.Effect(product.Counts)
 
-	refusal, isRefusal := errors.AsType[*order.Error](err)
+	orderErr, isOrderErr := errors.AsType[*order.Error](err)
 	switch {
-	case isRefusal && refusal.Code == order.Stale:
+	case isOrderErr && orderErr.Code == order.Stale:
 		staleField := "shelf_version"
-		if *s.ShelfVersion == product.ShelfVersion {
+		if *row.ShelfVersion == product.ShelfVersion {
 			staleField = "expected_on_hand"
 		}
-		p.faults.Add(s.Number, staleField, "is stale: "+refusal.Detail+"; count this product again")
+		p.errs.add(row.Number, staleField, "is stale: "+orderErr.Detail+"; count this product again")
 	case err != nil:
-		p.faults.Add(s.Number, "on_hand", err.Error())
+		p.errs.add(row.Number, "on_hand", err.Error())
 	}
 	return effect
 }
 
 func (p *plan) checkNewProducts(ctx context.Context, conn *postgres.Conn) error {
-	steps := p.stepsWhere(func(s *step) bool { return s.isNew })
-	err := p.checkSKUs(ctx, conn, steps)
+	rows := p.rowsWhere(func(row *plannedRow) bool { return row.isNew })
+	err := p.checkLookAlikeSKUs(ctx, conn, rows)
 	if err != nil {
 		return err
 	}
-	for _, s := range steps {
-		if !p.faults.hasRow(s.Number) {
-			p.checkNew(s)
+	for _, row := range rows {
+		if !p.errs.hasRow(row.Number) {
+			p.checkNewProduct(row)
 		}
 	}
 	return nil
 }
 
-func (p *plan) checkNew(s *step) {
+func (p *plan) checkNewProduct(row *plannedRow) {
 	h := p.job.header
 	switch {
 	case p.job.EditOnly:
-		p.faults.Add(s.Number, "sku", fmt.Sprintf("no product has the sku %q, and create is false", s.SKU))
-	case s.OnHand != nil:
-		p.faults.Add(s.Number, "sku",
+		p.errs.add(row.Number, "sku", fmt.Sprintf("no product has the sku %q, and create is false", row.SKU))
+	case row.OnHand != nil:
+		p.errs.add(row.Number, "sku",
 			fmt.Sprintf("no product has the sku %q, so it cannot be counted; correct the sku, or delete the row",
-				s.SKU))
-	case s.stockFault != nil:
-		p.faults.Add(s.Number, "stock", s.stockFault.Detail)
-	case s.Stock == nil && h.reads("stock"):
-		p.faults.Add(s.Number, "stock", "is required, since no product has this sku yet")
-	case s.Stock == nil:
-		p.faults.Add(s.Number, "stock",
+				row.SKU))
+	case row.stockErrIfNew != nil:
+		p.errs.add(row.Number, "stock", row.stockErrIfNew.Detail)
+	case row.Stock == nil && h.hasField("stock"):
+		p.errs.add(row.Number, "stock", "is required, since no product has this sku yet")
+	case row.Stock == nil:
+		p.errs.add(row.Number, "stock",
 			"is required, since no product has this sku yet; add that column"+h.adviceForNewProducts())
 	default:
-		terms := s.Apply(stock.DefaultTerms)
-		s.after = membershipOf(terms)
-		p.checkSaleWindow(s.Row, terms)
+		terms := row.Apply(stock.DefaultTerms)
+		row.after = membershipOf(terms)
+		p.checkSaleWindow(row.Row, terms)
 	}
 }
 
 // checkSaleWindow refuses terms under which the sale would not open before it closes.
-// The fault names closes_at if the row sets it, and otherwise opens_at.
+// The error names closes_at if the row sets it, and otherwise opens_at.
 func (p *plan) checkSaleWindow(row *Row, terms stock.Terms) {
 	opens, closes := terms.OpensAt, terms.ClosesAt
 	if opens == nil || closes == nil || opens.Before(*closes) {
 		return
 	}
 	if row.Values.ClosesAt == nil {
-		p.faults.Add(row.Number, "opens_at", "must be before the product's closes_at, "+closes.Format(time.RFC3339))
+		p.errs.add(row.Number, "opens_at", "must be before the product's closes_at, "+closes.Format(time.RFC3339))
 		return
 	}
-	p.faults.Add(row.Number, "closes_at", "must be after opens_at, "+opens.Format(time.RFC3339))
+	p.errs.add(row.Number, "closes_at", "must be after opens_at, "+opens.Format(time.RFC3339))
 }
 
 func bySKU(a, b *Row) int { return cmp.Compare(a.SKU, b.SKU) }
 
-func byNumber(a, b *step) int { return cmp.Compare(a.Number, b.Number) }
-
-func mapSlice[Item, Value any](items []Item, value func(Item) Value) []Value {
-	values := make([]Value, len(items))
-	for i, item := range items {
-		values[i] = value(item)
-	}
-	return values
-}
+func byRowNumber(a, b *plannedRow) int { return cmp.Compare(a.Number, b.Number) }

@@ -19,26 +19,27 @@ const (
 )
 
 var (
-	errQuote = errors.New(`a quote is never closed, or text follows the closing one; ` +
+	errBadQuoting = errors.New(`a quote is never closed, or text follows the closing one; ` +
 		`a quote inside quotes is written ""`)
 	errRowTooLong = errors.New("the row is longer than 1 MiB, or has a quote that is never closed")
 	errRowTooWide = errors.New("the row has more than 20,000 cells; delete the empty columns")
 )
 
-// A record is a row of the file that is not empty.
+// A record is a non-empty line of CSV, split into cells. A quoted cell may make it span several lines.
+// A Row is what a record becomes once its cells have been read into fields.
 type record struct {
 	// number counts from 1, as a spreadsheet does.
 	number int
-	// cells have no space at either end. If err is set, the record has only the cells before the faulty one.
+	// cells have no space at either end. If err is set, the record has only the cells before the invalid one.
 	cells []string
 	err   error
 	// raw has the cells with their spaces.
 	raw []string
-	// quoted has the columns whose cells had quotes round them, in order.
-	quoted []int
+	// quotedColumns are the columns whose cells were quoted, in ascending order.
+	quotedColumns []int
 }
 
-func (r record) filledCells() (n int) {
+func (r record) countFilledCells() (n int) {
 	for _, cell := range r.cells {
 		if cell != "" {
 			n++
@@ -47,9 +48,9 @@ func (r record) filledCells() (n int) {
 	return n
 }
 
-// decode takes UTF-8, or UTF-16 with a byte order mark, and ends every line with \n.
-// It keeps bytes that are not UTF-8, so that the cell which has them can be named.
-func decode(file []byte) string {
+// decodeText decodes UTF-8, or UTF-16 with a byte order mark, and converts all line endings to \n.
+// It keeps invalid UTF-8, so that an error can name the cell that contains it.
+func decodeText(file []byte) string {
 	if bytes.HasPrefix(file, []byte("\xff\xfe")) || bytes.HasPrefix(file, []byte("\xfe\xff")) {
 		file, _ = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(file) // It never fails.
 	} else {
@@ -65,10 +66,10 @@ func decode(file []byte) string {
 func records(text string, separator rune) iter.Seq[record] {
 	return func(yield func(record) bool) {
 		rest := text
-		splitter := newSplitter(separator)
+		parser := newRowParser(separator)
 		padding := " \t" + string(separator)
 		for number := 1; rest != ""; number++ {
-			row, cells := firstRow(rest, byte(separator))
+			row, cellCount := firstRow(rest, byte(separator))
 			rest = strings.TrimPrefix(rest[len(row):], "\n")
 			switch {
 			case len(row) > maxRowBytes:
@@ -76,13 +77,13 @@ func records(text string, separator rune) iter.Seq[record] {
 				return
 			case strings.TrimLeft(row, padding) == "": // The row is empty, and need not be parsed.
 				continue
-			case cells > maxCells:
+			case cellCount > maxCells:
 				yield(record{number: number, err: errRowTooWide})
 				return
 			}
 
-			r := splitter.split(number, row)
-			if r.err == nil && r.filledCells() == 0 {
+			r := parser.parse(number, row)
+			if r.err == nil && r.countFilledCells() == 0 {
 				continue
 			}
 			if !yield(r) {
@@ -93,18 +94,18 @@ func records(text string, separator rune) iter.Seq[record] {
 }
 
 // firstRow returns the text of a row and the number of its cells, so that its size is known before it is parsed.
-func firstRow(text string, separator byte) (row string, cells int) {
+func firstRow(text string, separator byte) (row string, cellCount int) {
 	for end := 0; ; end++ {
 		cell, _ := firstCell(text[end:], separator)
 		end += len(cell)
-		cells++
+		cellCount++
 		if end == len(text) || text[end] == '\n' {
-			return text[:end], cells
+			return text[:end], cellCount
 		}
 	}
 }
 
-// firstCell returns the text's first cell as it is written. quoted says that it begins with a quote, after any spaces.
+// firstCell returns the text's first cell as it is written, and whether it begins with a quote after any spaces.
 func firstCell(text string, separator byte) (cell string, quoted bool) {
 	nextDelimiter := func(offset int) int {
 		for offset < len(text) && text[offset] != separator && text[offset] != '\n' {
@@ -126,39 +127,39 @@ func firstCell(text string, separator byte) (cell string, quoted bool) {
 	return text[:nextDelimiter(end)], true
 }
 
-// A splitter parses one row at a time, and keeps its buffers from row to row.
-type splitter struct {
-	row      strings.Reader
-	buffered *bufio.Reader
-	parser   *csv.Reader
+// A rowParser parses one row at a time, and reuses its buffers.
+type rowParser struct {
+	row       strings.Reader
+	buffered  *bufio.Reader
+	csvReader *csv.Reader
 }
 
-func newSplitter(separator rune) *splitter {
-	s := &splitter{buffered: bufio.NewReader(nil)}
-	s.parser = csv.NewReader(s.buffered) // Given a bufio.Reader, the parser adds no buffer of its own.
-	s.parser.Comma = separator
-	s.parser.FieldsPerRecord = -1 // Rows may differ in width.
-	return s
+func newRowParser(separator rune) *rowParser {
+	p := &rowParser{buffered: bufio.NewReader(nil)}
+	p.csvReader = csv.NewReader(p.buffered) // Given a bufio.Reader, csv.Reader adds no buffer of its own.
+	p.csvReader.Comma = separator
+	p.csvReader.FieldsPerRecord = -1 // Rows may differ in width.
+	return p
 }
 
-func (s *splitter) split(number int, row string) record {
-	row = tidyQuotes(row, byte(s.parser.Comma))
-	s.row.Reset(row)
-	s.buffered.Reset(&s.row)
-	cells, err := s.parser.Read()
+func (p *rowParser) parse(number int, row string) record {
+	row = normalizeQuotes(row, byte(p.csvReader.Comma))
+	p.row.Reset(row)
+	p.buffered.Reset(&p.row)
+	cells, err := p.csvReader.Read()
 	r := record{number: number, cells: mapSlice(cells, strings.TrimSpace), raw: cells}
 	if err != nil {
-		r.err = errQuote
+		r.err = errBadQuoting
 	} else {
-		r.quoted = quotedCells(row, cells)
+		r.quotedColumns = findQuotedColumns(row, cells)
 	}
 	return r
 }
 
-// quotedCells returns the columns whose cells have quotes round them in the text from which they were read.
-func quotedCells(text string, cells []string) (columns []int) {
+// findQuotedColumns returns the columns whose cells have quotes around them in the text from which they were read.
+func findQuotedColumns(text string, cells []string) (columns []int) {
 	for column, cell := range cells {
-		length := len(cell) + 1 // with its separator
+		length := len(cell) + 1 // The extra byte is the separator.
 		if strings.HasPrefix(text, `"`) {
 			columns = append(columns, column)
 			length += len(`""`) + strings.Count(cell, `"`)
@@ -168,15 +169,15 @@ func quotedCells(text string, cells []string) (columns []int) {
 	return columns
 }
 
-// tidyQuotes rewrites two harmless things that encoding/csv refuses: spaces round a quoted cell, and an inch mark
-// in an unquoted cell. The parser's LazyQuotes option is no substitute: it also accepts a quote that is never closed,
-// and then makes one cell of many rows.
-func tidyQuotes(row string, separator byte) string {
+// normalizeQuotes rewrites two harmless things that encoding/csv refuses: spaces around a quoted cell, and an inch mark
+// in an unquoted cell. The LazyQuotes option is not used, because it also accepts a quote that is never closed, and
+// then merges many rows into one cell.
+func normalizeQuotes(row string, separator byte) string {
 	if !strings.Contains(row, `"`) {
 		return row
 	}
-	var tidy strings.Builder
-	tidy.Grow(len(row))
+	var normalized strings.Builder
+	normalized.Grow(len(row))
 	for {
 		cell, quoted := firstCell(row, separator)
 		row = row[len(cell):]
@@ -186,11 +187,11 @@ func tidyQuotes(row string, separator byte) string {
 		case strings.Contains(cell, `"`):
 			cell = `"` + strings.ReplaceAll(strings.TrimSpace(cell), `"`, `""`) + `"`
 		}
-		tidy.WriteString(cell)
+		normalized.WriteString(cell)
 		if row == "" {
-			return tidy.String()
+			return normalized.String()
 		}
-		tidy.WriteByte(separator)
+		normalized.WriteByte(separator)
 		row = row[1:]
 	}
 }

@@ -10,19 +10,19 @@ import (
 	"shop/internal/stock"
 )
 
-// aligned reports whether a row has a cell for each column.
+// isAligned reports whether a row has a cell for each column.
 // If the header ends in unnamed columns, a row may leave those out, provided that its last cell is not empty.
-func (h *header) aligned(cells []string) bool {
+func (h *header) isAligned(cells []string) bool {
 	if len(cells) == len(h.cells) {
 		return true
 	}
 	return len(cells) == h.namedWidth && cells[h.namedWidth-1] != ""
 }
 
-// whyMisaligned returns "" if the row's cells can be trusted to stand under their headers.
+// whyMisaligned returns an error message if the row has too many or too few cells, and otherwise "".
 func (h *header) whyMisaligned(r record) string {
 	switch width := len(r.cells); {
-	case h.aligned(r.cells):
+	case h.isAligned(r.cells):
 		return ""
 	case width > len(h.cells):
 		// Even empty extra cells are refused, since 1,200 without quotes shifts the later cells to the right.
@@ -35,9 +35,10 @@ func (h *header) whyMisaligned(r record) string {
 }
 
 // readRow reads a row whose cells are aligned.
-func (h *header) readRow(r record) (row *Row, faults []Fault) {
+func (h *header) readRow(r record) (row *Row, errs []FileError) {
 	row = &Row{Number: r.number}
-	row.unreadStock = slices.ContainsFunc(h.unreadStock, func(column int) bool { return r.cells[column] != "" })
+	isFilled := func(column int) bool { return r.cells[column] != "" }
+	row.hasUnreadStock = slices.ContainsFunc(h.unreadStockColumns, isFilled)
 	hasCount := h.cellOf(r, "on_hand") != ""
 
 	reportedUnnamed := false // A row may have thousands of cells in unnamed columns. Only the first is reported.
@@ -45,33 +46,33 @@ func (h *header) readRow(r record) (row *Row, faults []Fault) {
 		field := h.fields[column]
 		if field == nil {
 			isUnnamed := h.cells[column] == ""
-			if isUnnamed && cell != "" && !h.explicit && !reportedUnnamed {
+			if isUnnamed && cell != "" && !h.hasColumnList && !reportedUnnamed {
 				why := fmt.Sprintf("cell %d has %s, but its column has no name in the header; "+
 					"name the column, or say which to read with ?columns=", column+1, quote(cell))
-				faults = append(faults, Fault{Row: r.number, Detail: why})
+				errs = append(errs, FileError{Row: r.number, Detail: why})
 				reportedUnnamed = true
 			}
 			continue
 		}
 
-		cell = h.plainCell(r, column)
+		cell = h.cleanCell(r, column)
 		if cell == "" || (field.isPrecondition && !hasCount) {
 			continue
 		}
 		why := field.readCell(row, cell)
 		if why != "" {
-			faults = append(faults, Fault{Row: r.number, Column: field.name, Detail: why})
+			errs = append(errs, FileError{Row: r.number, Column: field.name, Detail: why})
 		} else if field.isTerm {
 			row.Fields = append(row.Fields, field.name)
 		}
 	}
-	return row, faults
+	return row, errs
 }
 
 // failedFormula matches Excel's error values in any language, such as #N/A and #WERT!, and LibreOffice's Err:502.
 var failedFormula = regexp.MustCompile(`^(#(N/[ABD]|NV|[¡¿]?\p{Lu}{3,}(/0)?[!?])|Err:\d{3})$`)
 
-// readCell puts a cell that is not empty in its row. It returns what is wrong with the cell, or "".
+// readCell stores the value of a non-empty cell in the row. It returns an error message, or "" if the cell is valid.
 func (f *field) readCell(row *Row, cell string) (why string) {
 	switch {
 	case !utf8.ValidString(cell):

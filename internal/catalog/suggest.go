@@ -9,10 +9,10 @@ import (
 	"shop/internal/stock"
 )
 
-// sampleRows is how many rows a suggested column is tried on.
+// sampleRows is how many rows are used to test a column before it is suggested.
 const sampleRows = 1000
 
-// suggestion returns an ending for a fault, with a value of ?columns= that would read the file.
+// suggestion returns a suffix for an error message, with a value of ?columns= that would read the file.
 func (h *header) suggestion() string {
 	if h.cachedSuggestion != "" {
 		return h.cachedSuggestion
@@ -33,15 +33,15 @@ func (h *header) suggestionHasPlaceholder() bool { return strings.Contains(h.sug
 // suggestColumns returns the items of ?columns=, escaped for a URL, and the reasons why likely columns are left out.
 // A column is tried on the first rows before it is suggested, since a header alone can mislead.
 func (h *header) suggestColumns() (items, leftOut []string) {
-	isCountSheet := h.mayHave("shelf_version") && h.mayHave("on_hand")
+	isCountSheet := h.hasCandidate("shelf_version") && h.hasCandidate("on_hand")
 	countColumn := slices.IndexFunc(h.normalized, isCountHeader)
 	if countColumn >= 0 && !isCountSheet {
 		leftOut = append(leftOut, quote(h.cells[countColumn])+", since a count needs the column shelf_version")
 	}
 
 	sample := h.sample()
-	taken := map[int]bool{}
-	isUnavailable := func(column int) bool { return taken[column] || !h.canBeListed(column) }
+	isSuggested := map[int]bool{}
+	isUnavailable := func(column int) bool { return isSuggested[column] || !h.canBeListed(column) }
 	for i := range fields {
 		f := &fields[i]
 		columns := slices.DeleteFunc(h.suggestibleColumns(f, isCountSheet), isUnavailable)
@@ -52,13 +52,13 @@ func (h *header) suggestColumns() (items, leftOut []string) {
 			continue
 		}
 
-		column, fits := h.bestColumn(f, columns, sample)
-		if !fits && f.isTerm {
+		column, isUsable := h.bestColumn(f, columns, sample)
+		if !isUsable && f.isTerm {
 			leftOut = append(leftOut, fmt.Sprintf("%s, which has no valid %s", quote(h.cells[column]), f.name))
 			continue
 		}
-		taken[column] = true
-		escaped := strings.ReplaceAll(url.QueryEscape(h.listedAs(column)), "+", "%20")
+		isSuggested[column] = true
+		escaped := strings.ReplaceAll(url.QueryEscape(h.nameInColumnList(column)), "+", "%20")
 		items = append(items, f.name+":"+escaped)
 	}
 
@@ -68,8 +68,8 @@ func (h *header) suggestColumns() (items, leftOut []string) {
 	return items, leftOut
 }
 
-// mayHave reports whether any column is a candidate for the named field.
-func (h *header) mayHave(name string) bool { return len(h.candidates(fieldNamed(name))) > 0 }
+// hasCandidate reports whether any column is a candidate for the named field.
+func (h *header) hasCandidate(name string) bool { return len(h.candidates(fieldNamed(name))) > 0 }
 
 // suggestibleColumns returns a field's candidates. The fields of a count are suggested only for a count sheet.
 func (h *header) suggestibleColumns(f *field, isCountSheet bool) []int {
@@ -99,7 +99,7 @@ func (h *header) sample() (rows [][]string) {
 	return rows
 }
 
-// candidates returns the columns whose headers suggest the field, the likeliest first.
+// candidates returns the columns whose headers suggest the field, the most likely first.
 func (h *header) candidates(f *field) (columns []int) {
 	for _, name := range append([]string{normalizeHeader(f.name)}, f.synonyms...) {
 		if column, found := h.columnOfHeader[name]; found {
@@ -107,7 +107,7 @@ func (h *header) candidates(f *field) (columns []int) {
 		}
 	}
 	for column, name := range h.normalized {
-		if name != "" && f.misspeltAs(name) {
+		if name != "" && f.isMisspeltAs(name) {
 			columns = append(columns, column)
 		}
 	}
@@ -124,31 +124,34 @@ func (h *header) stockCandidates() []int {
 // Such a column is never suggested as stock: only existing products are counted, and an import keeps their stock.
 func isCountHeader(name string) bool { return slices.Contains(fieldNamed("on_hand").synonyms, name) }
 
-// listedAs is a column's header as it is written in a list of columns.
-func (h *header) listedAs(column int) string { return strings.ReplaceAll(h.cells[column], ",", "") }
+// nameInColumnList returns a column's header as ?columns= must spell it. Commas separate the list's items, so they are
+// removed.
+func (h *header) nameInColumnList(column int) string {
+	return strings.ReplaceAll(h.cells[column], ",", "")
+}
 
-// canBeListed reports whether ?columns= can name the column briefly, and without also matching another column.
+// canBeListed reports whether ?columns= can name the column: its header is not too long, and matches no other column.
 func (h *header) canBeListed(column int) bool {
 	if len(h.cells[column]) > stock.MaxName {
 		return false
 	}
-	matches := h.columnsNamed(h.listedAs(column), true)
+	matches := h.columnsNamed(h.nameInColumnList(column), true)
 	return slices.Equal(matches, []int{column})
 }
 
 // bestColumn returns the first of the columns that has a valid cell in the sample.
 // Headers with a remark in brackets, such as "On hand (current)" and "On hand (new)", are equally likely.
 // Among such columns, the one with the most valid cells wins.
-// fits is false if every column has faulty cells and no valid cell.
-func (h *header) bestColumn(f *field, columns []int, sample [][]string) (best int, fits bool) {
+// fits is false if every column has invalid cells and no valid cell.
+func (h *header) bestColumn(f *field, columns []int, sample [][]string) (best int, isUsable bool) {
 	best = columns[0]
 	mostValid := 0
 	for _, column := range columns {
 		filled, valid := f.countCells(sample, column)
-		if valid > mostValid || (filled == 0 && !fits) {
+		if valid > mostValid || (filled == 0 && !isUsable) {
 			best = column
 			mostValid = valid
-			fits = true
+			isUsable = true
 		}
 
 		hasRemark := strings.Contains(h.normalized[best], "(")
@@ -156,7 +159,7 @@ func (h *header) bestColumn(f *field, columns []int, sample [][]string) (best in
 			break
 		}
 	}
-	return best, fits
+	return best, isUsable
 }
 
 // countCells counts the cells of a column that are not empty, and those that are valid for the field.

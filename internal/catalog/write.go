@@ -17,15 +17,18 @@ import (
 // store.ErrStaleToken is reused only because store.Classify counts that error as a conflict.
 var errPlanOutdated = store.ErrStaleToken
 
-// write carries out the plan.
-// New products come first. Nobody is buying them yet, and the existing products' row locks are then held for less time.
-// The idempotency key comes last, as in every write.
-// If another request has stored that idempotency key meanwhile, the next attempt finds it.
+// write executes the plan.
+//
+// New products are written first. Nobody is buying them yet, and this shortens the time for which the existing
+// products' row locks are held.
+//
+// The idempotency key is written last, as in every write. If another request has stored the same idempotency key in the
+// meantime, the next attempt finds it.
 func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
-	creations := p.stepsWhere(func(s *step) bool { return s.isNew })
-	for steps := range slices.Chunk(creations, chunkSize) {
-		products := mapSlice(steps, func(s *step) stock.Product {
-			return stock.NewProduct(s.SKU, *s.Stock, s.Apply(stock.DefaultTerms))
+	creations := p.rowsWhere(func(row *plannedRow) bool { return row.isNew })
+	for chunk := range slices.Chunk(creations, chunkSize) {
+		products := mapSlice(chunk, func(row *plannedRow) stock.Product {
+			return stock.NewProduct(row.SKU, *row.Stock, row.Apply(stock.DefaultTerms))
 		})
 		if err := writeChange(ctx, conn, order.Creation(products...)); err != nil {
 			return err
@@ -33,14 +36,15 @@ func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 	}
 
 	// A count is written even if it moves no units, since it raises the shelf version.
-	revisions := p.stepsWhere(func(s *step) bool { return !s.isNew && (s.OnHand != nil || s.updates) })
-	for steps := range slices.Chunk(revisions, chunkSize) {
-		err := p.writeRevisions(ctx, conn, steps)
+	needsUpdate := func(row *plannedRow) bool { return !row.isNew && (row.OnHand != nil || row.changesProduct) }
+	updates := p.rowsWhere(needsUpdate)
+	for chunk := range slices.Chunk(updates, chunkSize) {
+		err := p.writeUpdates(ctx, conn, chunk)
 		if err != nil {
 			return err
 		}
 	}
-	p.dropFaultySteps()
+	p.dropRowsWithErrors()
 
 	err := p.writeGroups(ctx, conn)
 	if err != nil {
@@ -49,40 +53,40 @@ func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 	return writeChange(ctx, conn, p.job.idempotency.AddTo(&order.Change{}))
 }
 
-// writeRevisions takes the products' row locks, and writes the steps.
-// It checks each step again, because the product may have changed since the plan was made.
-func (p *plan) writeRevisions(ctx context.Context, conn *postgres.Conn, steps []*step) error {
-	skus := mapSlice(steps, func(s *step) string { return s.SKU })
+// writeUpdates takes the row locks of existing products, and writes their changes.
+// It checks each row again, because the product may have changed since the plan was made.
+func (p *plan) writeUpdates(ctx context.Context, conn *postgres.Conn, rows []*plannedRow) error {
+	skus := mapSlice(rows, func(row *plannedRow) string { return row.SKU })
 	stored, err := readProducts(ctx, conn, skus, withRowLocks)
 	if err != nil {
 		return err
 	}
 
 	change := &order.Change{Rows: map[stock.LockKey]order.RowChange{}}
-	for _, s := range steps {
-		product, exists := stored[s.SKU]
+	for _, row := range rows {
+		product, exists := stored[row.SKU]
 		if !exists { // The product has been deleted.
 			return errPlanOutdated
 		}
-		terms, effect := p.revise(s, product)
-		if !p.faults.hasRow(s.Number) {
+		terms, effect := p.planUpdate(row, product)
+		if !p.errs.hasRow(row.Number) {
 			change.AddImportEdit(product, terms, effect)
 		}
 	}
 
-	if err := p.refusal(); err != nil {
+	if err := p.refusalError(); err != nil {
 		return err
 	}
 	return writeChange(ctx, conn, change)
 }
 
-// writeGroups adds the groups that are new, and raises the version of every group that a product joins or leaves.
+// writeGroups adds the new limit groups, and increments the version of every group that a product joins or leaves.
 func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 	var groups []string
-	for _, s := range p.stepsWhere((*step).changesGroup) {
-		groups = append(groups, *s.after.group)
-		if s.before.group != nil {
-			groups = append(groups, *s.before.group)
+	for _, row := range p.rowsWhere((*plannedRow).joinsGroup) {
+		groups = append(groups, *row.after.group)
+		if row.before.group != nil {
+			groups = append(groups, *row.before.group)
 		}
 	}
 	slices.Sort(groups)
@@ -105,18 +109,18 @@ func (p *plan) refuseLookAlikeGroup(pair *store.LookAlikeGroup) error {
 		return errPlanOutdated
 	}
 
-	for _, s := range p.steps {
-		if s.changesGroup() && *s.after.group == pair.New {
-			p.faults.Add(s.Number, "limit_group", pair.Error())
+	for _, row := range p.rows {
+		if row.joinsGroup() && *row.after.group == pair.New {
+			p.errs.add(row.Number, "limit_group", pair.Error())
 		}
 	}
-	if err := p.refusal(); err != nil {
+	if err := p.refusalError(); err != nil {
 		return err
 	}
 	return errPlanOutdated
 }
 
-// These are the values of readProducts' forUpdate.
+// These are the values of the parameter forUpdate of readProducts.
 const (
 	withRowLocks    = true
 	withoutRowLocks = false

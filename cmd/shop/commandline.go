@@ -13,39 +13,41 @@ import (
 	"shop/loadtest/stack"
 )
 
-// settingsOf turns a group of the command's flags into environment variables. It leaves out empty values.
-func settingsOf(call *kong.Context, group string) stack.Settings {
+// flagsAsEnvironment returns the flags of one help group as environment variables for `shop serve`. It leaves out empty
+// values.
+func flagsAsEnvironment(commandLine *kong.Context, group string) stack.Settings {
 	settings := stack.Settings{}
-	for _, flag := range call.Selected().Flags {
+	for _, flag := range commandLine.Selected().Flags {
 		inGroup := flag.Group != nil && flag.Group.Key == group
 		value := fmt.Sprint(flag.Target)
 		if inGroup && value != "" {
-			settings[variableName(flag.Name)] = value
+			settings[envVarName(flag.Name)] = value
 		}
 	}
 	return settings
 }
 
-// variableName turns a name such as lock-ttl into LOCK_TTL.
-func variableName(name string) string {
+// envVarName turns a name such as lock-ttl into LOCK_TTL.
+func envVarName(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
-// typedFlags names the flags that are on the command line.
-func typedFlags(call *kong.Context) (names []string) {
-	for _, step := range call.Path {
-		if step.Flag != nil {
-			names = append(names, step.Flag.Name)
+// explicitFlags returns the names of the flags that appear on the command line, as opposed to those that have their
+// default or come from the environment.
+func explicitFlags(commandLine *kong.Context) (names []string) {
+	for _, element := range commandLine.Path {
+		if element.Flag != nil {
+			names = append(names, element.Flag.Name)
 		}
 	}
 	return names
 }
 
 // labOutput says where a command of the lab prints its progress and writes its results.
-func labOutput(call *kong.Context, dir string, verbose bool) loadtest.Output {
+func labOutput(commandLine *kong.Context, dir string, verbose bool) loadtest.Output {
 	return loadtest.Output{
 		Dir:      dir,
-		Command:  redactedCommand(call),
+		Command:  redactedCommand(commandLine),
 		Version:  version,
 		Progress: os.Stderr,
 		Table:    os.Stdout,
@@ -61,22 +63,27 @@ var secretFlags = []string{
 }
 
 // redactedCommand rebuilds the command line for a report that others will read. Secrets become shell variables.
-func redactedCommand(call *kong.Context) string {
-	words := []string{"shop", call.Selected().Name}
-	for _, step := range call.Path {
-		flag := step.Flag
-		if flag == nil || flag.Name == "out" || flag.Name == "verbose" || slices.Contains(words, "--"+flag.Name) {
+func redactedCommand(commandLine *kong.Context) string {
+	args := []string{"shop", commandLine.Selected().Name}
+	for _, element := range commandLine.Path {
+		flag := element.Flag
+		if flag == nil {
 			continue
 		}
-		words = append(words, "--"+flag.Name, redactedValue(flag))
+		affectsOnlyOutput := flag.Name == "out" || flag.Name == "verbose"
+		isRepeated := slices.Contains(args, "--"+flag.Name) // flag.Target already has all the values.
+		if affectsOnlyOutput || isRepeated {
+			continue
+		}
+		args = append(args, "--"+flag.Name, redactedValue(flag))
 	}
-	return strings.Join(words, " ")
+	return strings.Join(args, " ")
 }
 
 // redactedValue returns a flag's value quoted for the shell, or a variable in place of a secret.
 func redactedValue(flag *kong.Flag) string {
 	if slices.Contains(secretFlags, flag.Name) {
-		return `"$` + variableName(flag.Name) + `"`
+		return `"$` + envVarName(flag.Name) + `"`
 	}
 	if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
 		return loadtest.ShellWord(strings.Join(values, ","))

@@ -6,10 +6,11 @@ import (
 	"strings"
 )
 
-// This file has what is particular to the exports of other shop systems.
+// This file handles the peculiarities of CSV files that other shop systems export.
 
-// prestaShopDiscount is the normalized header "On sale (0/1)". In PrestaShop it means that the price is reduced.
-const prestaShopDiscount = "onsale(0/1)"
+// prestaShopDiscountHeader is the header "On sale (0/1)", normalized. In PrestaShop it means that the price is reduced,
+// so it must not be taken for a misspelling of on_sale.
+const prestaShopDiscountHeader = "onsale(0/1)"
 
 // productTypes has the values of WooCommerce's column "Type", and of Magento's "product_type".
 var productTypes = map[string][]string{
@@ -40,14 +41,14 @@ func (h *header) hasProductType(r record) bool {
 // isTranslation reports whether the row is one in which Magento repeats a product for another store view.
 func (h *header) isTranslation(r record) bool { return h.cellUnder(r, "storeviewcode") != "" }
 
-var markedAsText = regexp.MustCompile(`^'\d+$`)
+var apostropheNumber = regexp.MustCompile(`^'\d+$`)
 
-// plainCell returns the cell of a column that is read, without the notation of the system that exported it.
-func (h *header) plainCell(r record, column int) string {
+// cleanCell returns the cell of a column that is read, without any notation that the exporting system added.
+func (h *header) cleanCell(r record, column int) string {
 	cell := r.cells[column]
 
 	// Shopify puts an apostrophe before a numeric SKU, so that spreadsheets do not round it.
-	if markedAsText.MatchString(cell) && cell == h.cellUnder(r, "variantsku") {
+	if apostropheNumber.MatchString(cell) && cell == h.cellUnder(r, "variantsku") {
 		return cell[1:]
 	}
 	// WooCommerce writes "parent" for a variation whose units are counted in its parent's row.
