@@ -30,10 +30,10 @@ type (
 	OrderTemplate = traffic.Template
 )
 
-// RecipePause is the usual --pause of the recipes, whose lease is short.
+// RecipePause is the default --pause for the recipes, whose lease is short.
 const RecipePause = outside.RecipePause
 
-// CheckScenarios lists the names that a check takes.
+// CheckScenarios lists the scenarios of `shop check`.
 func CheckScenarios() (names []string) {
 	for _, s := range outside.Scenarios {
 		names = append(names, s.Name)
@@ -44,21 +44,22 @@ func CheckScenarios() (names []string) {
 // CheckOptions are the flags of `shop check`.
 type CheckOptions struct {
 	Output
-	// Shop is the path of the binary, which carries etcd and the recipes.
+	// Shop is the path of the binary, which has etcd and the recipes built in.
 	Shop      string
 	Scenarios []string
-	// Service is checked unless there are Recipes. Recipes use only its Pause field.
+	// Service is the user's service. If Recipes is set, the recipes are checked instead, and only Service.Pause is
+	// used.
 	Service Subject
 	Recipes []recipes.Recipe
 }
 
-// A subjectRun is the check of one subject.
-type subjectRun struct {
+// A subjectCheck is the state of the check of one subject, which is the user's service or a recipe.
+type subjectCheck struct {
 	outside.Subject
 	// whyUnchecked, if set, says why the subject cannot be checked.
 	whyUnchecked error
 	service      *outside.Service
-	// results are by scenario.
+	// results is indexed by the scenario's name.
 	results map[string]lab.Result
 }
 
@@ -77,7 +78,7 @@ func Check(ctx context.Context, o CheckOptions) error {
 	fmt.Fprintln(o.Progress, "Starting the servers.")
 	shared, err := outside.StartShared(ctx, local)
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
 
 	subjects := o.subjects(shared)
@@ -88,23 +89,26 @@ func Check(ctx context.Context, o CheckOptions) error {
 			}
 		}
 	}()
-	// Starting a subject is CPU-bound. Scenarios mostly wait for leases to expire, so all subjects run them at once.
-	forEachConcurrently(subjects, 4, func(s *subjectRun) { o.prepare(ctx, shared, s) })
-	forEachConcurrently(subjects, len(subjects), func(s *subjectRun) { o.runScenarios(ctx, s) })
+	// Starting a subject is CPU-bound, so only four start at a time. Scenarios mostly wait for leases to expire, so all
+	// subjects run them concurrently.
+	forEachConcurrently(subjects, 4, func(s *subjectCheck) { o.prepareSubject(ctx, shared, s) })
+	forEachConcurrently(subjects, len(subjects), func(s *subjectCheck) { o.runScenarios(ctx, s) })
 	for _, s := range subjects {
 		err := s.addThroughput(ctx)
 		if err != nil && ctx.Err() == nil {
-			results.Warnings = append(results.Warnings, fmt.Sprintf("%s has no throughput: %v", s.Name, err))
+			warning := fmt.Sprintf("The throughput of %s could not be measured: %v", s.Name, err)
+			results.Warnings = append(results.Warnings, warning)
 		}
 	}
 
-	return interrupted(ctx, o.publishCheck(results, subjects, shared))
+	return orInterrupted(ctx, o.publishCheck(results, subjects, shared))
 }
 
 // publishCheck adds the subjects' runs to the results, and publishes them. It does nothing if no run has ended.
-func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectRun, shared outside.Shared) error {
-	for _, scenario := range o.chosen() {
-		results.Scenarios = append(results.Scenarios, scenario.Describe(o.pageFrom("."), o.pageFrom(o.Dir)))
+func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectCheck, shared outside.Shared) error {
+	for _, scenario := range o.chosenScenarios() {
+		description := scenario.Describe(o.manualPathFrom("."), o.manualPathFrom(o.Dir))
+		results.Scenarios = append(results.Scenarios, description)
 		for _, s := range subjects {
 			if result, ended := s.results[scenario.Name]; ended {
 				results.Runs = append(results.Runs, result)
@@ -128,12 +132,12 @@ func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectRu
 	return err
 }
 
-// pageFrom returns the relative path from a folder to the manual's page on findings. The manual is beside the binary
-// in a release archive, and one level up in a clone. If it is in neither place, pageFrom returns outside.Page.
-func (o CheckOptions) pageFrom(folder string) string {
+// manualPathFrom returns the relative path from a folder to the manual's page on findings. The manual is beside the
+// binary in a release archive, and one level up in a clone. If it is in neither place, the result is outside.Page.
+func (o CheckOptions) manualPathFrom(folder string) string {
 	folder, _ = filepath.Abs(folder) // if this fails, so does filepath.Rel below
-	for _, above := range []string{".", ".."} {
-		page := filepath.Join(filepath.Dir(o.Shop), above, outside.Page)
+	for _, manualRoot := range []string{".", ".."} {
+		page := filepath.Join(filepath.Dir(o.Shop), manualRoot, outside.Page)
 		_, statErr := os.Stat(page)
 		path, relErr := filepath.Rel(folder, page)
 		if statErr == nil && relErr == nil {
@@ -143,7 +147,7 @@ func (o CheckOptions) pageFrom(folder string) string {
 	return outside.Page
 }
 
-func forEachConcurrently(subjects []*subjectRun, limit int, do func(*subjectRun)) {
+func forEachConcurrently(subjects []*subjectCheck, limit int, do func(*subjectCheck)) {
 	var running errgroup.Group
 	running.SetLimit(limit)
 	for _, s := range subjects {
@@ -155,21 +159,22 @@ func forEachConcurrently(subjects []*subjectRun, limit int, do func(*subjectRun)
 	_ = running.Wait() // nothing returns an error
 }
 
-func (o CheckOptions) chosen() []outside.Scenario {
+func (o CheckOptions) chosenScenarios() []outside.Scenario {
 	unwanted := func(s outside.Scenario) bool { return !slices.Contains(o.Scenarios, s.Name) }
 	return slices.DeleteFunc(slices.Clone(outside.Scenarios), unwanted)
 }
 
-func (o CheckOptions) subjects(shared outside.Shared) (all []*subjectRun) {
+func (o CheckOptions) subjects(shared outside.Shared) (all []*subjectCheck) {
 	if o.Recipes == nil {
 		missing := shared.CheckInstalled()
 		if missing != nil {
-			fmt.Fprintln(o.Progress, "Warning: a service that needs this server cannot be checked:", missing)
+			fmt.Fprintln(o.Progress, "Warning: a service that needs this missing server cannot be checked:", missing)
 		}
-		return []*subjectRun{{Subject: o.Service, results: map[string]lab.Result{}}}
+		return []*subjectCheck{{Subject: o.Service, results: map[string]lab.Result{}}}
 	}
 	for _, r := range o.Recipes {
-		s := &subjectRun{Subject: outside.RecipeSubject(o.Shop, r, o.Service.Pause), results: map[string]lab.Result{}}
+		subject := outside.RecipeSubject(o.Shop, r, o.Service.Pause)
+		s := &subjectCheck{Subject: subject, results: map[string]lab.Result{}}
 		if missing := shared.Missing[cluster.ZooKeeper]; missing != nil && r.NeedsZooKeeper {
 			s.whyUnchecked = &lab.SkipError{Why: missing.Error()}
 		}
@@ -187,20 +192,20 @@ func (o CheckOptions) printProgress(line string) {
 	fmt.Fprintln(o.Progress, line)
 }
 
-// prepare starts a subject. If the subject cannot be checked, each scenario gets a result that says why.
-func (o CheckOptions) prepare(ctx context.Context, shared outside.Shared, s *subjectRun) {
+// prepareSubject starts a subject. If the subject cannot be checked, each scenario gets a result that says why.
+func (o CheckOptions) prepareSubject(ctx context.Context, shared outside.Shared, s *subjectCheck) {
 	if s.whyUnchecked == nil {
 		s.whyUnchecked = o.startService(ctx, shared, s)
 	}
 	if s.whyUnchecked == nil || ctx.Err() != nil {
 		return
 	}
-	for _, scenario := range o.chosen() {
+	for _, scenario := range o.chosenScenarios() {
 		s.results[scenario.Name] = lab.Judge(lab.History{Err: s.whyUnchecked}, s.Expectation(scenario))
 	}
 }
 
-func (o CheckOptions) startService(ctx context.Context, shared outside.Shared, s *subjectRun) (err error) {
+func (o CheckOptions) startService(ctx context.Context, shared outside.Shared, s *subjectCheck) (err error) {
 	s.service, err = outside.New(ctx, shared, s.Subject, filepath.Join(o.Dir, "logs"))
 	if err != nil {
 		return err
@@ -215,12 +220,12 @@ func (o CheckOptions) startService(ctx context.Context, shared outside.Shared, s
 	return s.service.Prepare(ctx)
 }
 
-func (o CheckOptions) runScenarios(ctx context.Context, s *subjectRun) {
+func (o CheckOptions) runScenarios(ctx context.Context, s *subjectCheck) {
 	if s.whyUnchecked != nil {
 		return
 	}
 	defer s.service.Stop()
-	s.service.Check(ctx, o.chosen(), func(result lab.Result) {
+	s.service.Check(ctx, o.chosenScenarios(), func(result lab.Result) {
 		s.results[result.Scenario] = result
 		if o.Recipes == nil {
 			o.printProgress(report.CheckHeadline(result))
@@ -233,7 +238,7 @@ func (o CheckOptions) runScenarios(ctx context.Context, s *subjectRun) {
 
 // addThroughput measures the subject with no proxy, and adds the figures to the result of the sale scenario.
 // It does nothing if that scenario was not chosen.
-func (s *subjectRun) addThroughput(ctx context.Context) error {
+func (s *subjectCheck) addThroughput(ctx context.Context) error {
 	sale, chosen := s.results[outside.SaleScenario.Name]
 	canBeMeasured := s.whyUnchecked == nil && chosen && ctx.Err() == nil
 	if !canBeMeasured {

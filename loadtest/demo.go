@@ -1,7 +1,8 @@
-// Package loadtest judges the shop from outside. It starts real processes, speaks HTTP, sends signals,
-// follows the trace and reads the ledger with its own SQL. It imports none of the code that it judges.
+// Package loadtest tests shop as a black box. It starts real processes, sends them HTTP requests and signals, follows
+// their trace, and reads the ledger with its own SQL. It imports none of the code that it tests.
 //
-// This package has the commands. Each command takes its flags and calls the pipeline in internal/lab.
+// This package implements the lab's commands: demo, loadtest, check, soak, report and up. Their runs are executed and
+// judged by internal/lab.
 package loadtest
 
 import (
@@ -23,10 +24,10 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Choices are what to run.
+// Choices are the strategies, scenarios and other options that the user chose.
 type Choices = scenario.Choices
 
-// Scenarios lists the names that Demo takes.
+// DemoScenarios lists the scenarios of `shop demo`.
 func Scenarios() []string { return scenario.Names() }
 
 // DemoOptions are the flags of `shop demo`.
@@ -35,7 +36,7 @@ type DemoOptions struct {
 	Choices
 	// Warnings come from the caller. Demo adds its own, such as those about ignored flags.
 	Warnings []string
-	// Own has the settings of the user's own servers. The others are started here.
+	// OwnServers has the settings of the user's own servers. Demo starts any other server that it needs.
 	Own stack.Settings
 	// TimeLockServer, if set, measures the round trip to a strategy's lock server, at the address in the settings.
 	TimeLockServer func(ctx context.Context, strategy string, settings stack.Settings) (time.Duration, error)
@@ -53,38 +54,38 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
 	}
-	results := o.outline(jobs)
+	results := o.initialResults(jobs)
 	for _, warning := range results.Warnings {
 		fmt.Fprintln(o.Progress, "Warning:", warning)
 	}
-	shared, err := stack.NewTemp(o.Shop)
+	local, err := stack.NewTemp(o.Shop)
 	if err != nil {
 		return err
 	}
-	defer shared.Close()
+	defer local.Close()
 	fmt.Fprintln(o.Progress, "Starting the servers.")
 	var wanted []cluster.Server
 	for _, j := range jobs {
 		wanted = append(wanted, j.Strategy.Server)
 	}
-	servers, err := cluster.StartServers(ctx, shared, o.Own, wanted...)
+	servers, err := cluster.StartServers(ctx, local, o.Own, wanted...)
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
-	results.RoundTrips, err = o.roundTrips(ctx, servers, jobs)
+	results.RoundTrips, err = o.measureRoundTrips(ctx, servers, jobs)
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
 
 	runner := scenario.Runner{Choices: o.Choices, Servers: servers, Dir: o.Dir}
 	var cleanupErr error
 	results.Runs, cleanupErr = o.runJobs(ctx, runner, jobs)
 	if ctx.Err() != nil {
-		return errors.Join(interrupted(ctx, nil), cleanupErr)
+		return errors.Join(orInterrupted(ctx, nil), cleanupErr)
 	}
 	results.Setup = []report.Fact{
 		{Name: "Machine", Value: cluster.DescribeMachine()},
-		{Name: "Layout", Value: o.layout(jobs, results.Runs)},
+		{Name: "Layout", Value: o.describeLayout(jobs, results.Runs)},
 	}
 	for server, about := range servers.Descriptions {
 		results.Setup = append(results.Setup, report.Fact{Name: string(server), Value: about})
@@ -94,8 +95,8 @@ func Demo(ctx context.Context, o DemoOptions) error {
 
 func takesWorkload(j scenario.Job) bool { return j.Scenario.TakesWorkload }
 
-// outline returns the part of the results that is known before the runs.
-func (o DemoOptions) outline(jobs []scenario.Job) report.Results {
+// initialResults returns the part of the results that is known before the runs.
+func (o DemoOptions) initialResults(jobs []scenario.Job) report.Results {
 	results := report.Results{Started: time.Now()}
 	results.Warnings = slices.Concat(
 		o.Warnings,
@@ -104,13 +105,14 @@ func (o DemoOptions) outline(jobs []scenario.Job) report.Results {
 		o.longWorkWarnings(jobs),
 	)
 
-	for _, s := range o.Chosen() {
+	for _, s := range o.ChosenScenarios() {
 		ofOtherScenario := func(j scenario.Job) bool { return j.Scenario.Name != s.Name }
 		scenarioJobs := slices.DeleteFunc(slices.Clone(jobs), ofOtherScenario)
 		for i := range scenarioJobs {
-			scenarioJobs[i].Workload = o.asApplied(scenarioJobs[i].Workload, jobs)
-			if s.Column == lab.ThroughputColumn && !slices.Contains(results.Workloads, scenarioJobs[i].Workload) {
-				results.Workloads = append(results.Workloads, scenarioJobs[i].Workload)
+			applied := o.withoutIgnoredDelays(scenarioJobs[i].Workload, jobs)
+			scenarioJobs[i].Workload = applied
+			if s.Column == lab.ThroughputColumn && !slices.Contains(results.Workloads, applied) {
+				results.Workloads = append(results.Workloads, applied)
 			}
 		}
 		if len(scenarioJobs) > 0 {
@@ -120,8 +122,9 @@ func (o DemoOptions) outline(jobs []scenario.Job) report.Results {
 	return results
 }
 
-// asApplied returns the workload without the delays that took no effect. Only a server started here can be delayed.
-func (o DemoOptions) asApplied(w Workload, jobs []scenario.Job) Workload {
+// withoutIgnoredDelays clears the workload's round-trip delays that have no effect. Only a server that the demo starts
+// can be delayed.
+func (o DemoOptions) withoutIgnoredDelays(w Workload, jobs []scenario.Job) Workload {
 	if o.Own["DATABASE_URL"] != "" {
 		w.DatabaseRTT = 0
 	}
@@ -134,24 +137,25 @@ func (o DemoOptions) asApplied(w Workload, jobs []scenario.Job) Workload {
 	return w
 }
 
-// layout says how many instances the runs have, and where a scenario deploys its lock servers in another way.
-func (o DemoOptions) layout(jobs []scenario.Job, runs []lab.Result) string {
+// describeLayout says how many instances the runs have, and which scenarios replicate a lock server.
+func (o DemoOptions) describeLayout(jobs []scenario.Job, runs []lab.Result) string {
 	sentences := []string{"The instances, the load generator and the local servers share this machine."}
 	for i, j := range jobs {
 		switch {
 		case i == 0:
 			sentences = append(sentences, fmt.Sprintf("A run has %s.", english.Plural(j.Instances, "instance", "")))
 		case j.Instances != jobs[i-1].Instances:
-			sentences = append(sentences, fmt.Sprintf("From %s on it has %d.", j.Scenario.Name, j.Instances))
+			sentence := fmt.Sprintf("From the scenario %s onward, a run has %d.", j.Scenario.Name, j.Instances)
+			sentences = append(sentences, sentence)
 		}
 	}
-	for _, s := range o.Chosen() {
+	for _, s := range o.ChosenScenarios() {
 		var replicated []string
 		for i, j := range jobs {
-			how := s.Replicated[j.Strategy.Server]
+			deployment := s.Deployments[j.Strategy.Server]
 			ran := j.Scenario.Name == s.Name && runs[i].Verdict != check.Skipped
-			if ran && how != "" && !slices.Contains(replicated, how) {
-				replicated = append(replicated, how)
+			if ran && deployment != "" && !slices.Contains(replicated, deployment) {
+				replicated = append(replicated, deployment)
 			}
 		}
 		if replicated != nil {

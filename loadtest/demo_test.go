@@ -88,18 +88,19 @@ func dryRun(t *testing.T, o DemoOptions) (lines []string, dir string) {
 	o.Dir = "."
 	o.Progress, o.Table = &printed, &printed
 	jobs := o.Plan()
-	results := o.outline(jobs)
-	shown := newProgress(o.Output, jobs)
+	results := o.initialResults(jobs)
+	display := newProgress(o.Output, jobs)
 	for n, j := range jobs {
 		results.Runs = append(results.Runs, asExpected(j, n))
-		shown.finish(j, results.Runs[n])
+		display.recordFinished(j, results.Runs[n])
 	}
-	shown.close()
+	display.close()
 	stacktest.Check(t, o.publish(results, o.Strategies))
 	return slices.Collect(strings.Lines(printed.String())), stacktest.Must(os.Getwd())(t)
 }
 
-// rowsIn has the rows of the table of results, with "|" between their cells.
+// rowsIn returns the rows of the table of results, with "|" between their cells. separator is a regular expression that
+// matches the gap between cells in the lines.
 func rowsIn(lines []string, separator string) (rows []string) {
 	for _, line := range lines {
 		cells := regexp.MustCompile(separator).Split(strings.Trim(line, "| \n"), -1)
@@ -141,15 +142,15 @@ func TestDemoAtARateFitsATerminal(t *testing.T) {
 	}
 }
 
-func TestAComparisonLeavesItsInputsAlone(t *testing.T) {
+func TestComparisonDoesNotModifyItsInputs(t *testing.T) {
 	_, first := dryRun(t, demoOf(t, []string{"sale"}))
 	_, second := dryRun(t, demoOf(t, []string{"pause"}))
 	read := func(name string) string { return string(stacktest.Must(os.ReadFile(filepath.Join(first, name)))(t)) }
-	own := func() string { return read("results.json") + read("results.md") + read("report.html") }
-	before := own()
+	firstFiles := func() string { return read("results.json") + read("results.md") + read("report.html") }
+	before := firstFiles()
 	o := RedrawOptions{Paths: []string{first, filepath.Join(second, "results.json")}, Dir: first, Out: io.Discard}
 	stacktest.Check(t, Redraw(o))
-	if own() != before || !strings.Contains(read("comparison.html"), "redis [2]") {
+	if firstFiles() != before || !strings.Contains(read("comparison.html"), "redis [2]") {
 		t.Error("an input's files changed, or the comparison lacks the second")
 	}
 
@@ -157,11 +158,11 @@ func TestAComparisonLeavesItsInputsAlone(t *testing.T) {
 	stacktest.Check(t, os.Rename(filepath.Join(first, "results.json"), o.Paths[0]))
 	err := Redraw(o)
 	if err == nil || !strings.Contains(err.Error(), "--out") {
-		t.Errorf("an input whose report has the comparison's name: %v", err)
+		t.Errorf("overwriting an input's report: got %v, want an error that suggests --out", err)
 	}
 }
 
-func TestVerboseHasEveryRun(t *testing.T) {
+func TestVerboseShowsEveryRun(t *testing.T) {
 	o := demoOf(t, defaultScenarios)
 	o.Verbose = true
 	lines, _ := dryRun(t, o)
@@ -171,7 +172,7 @@ func TestVerboseHasEveryRun(t *testing.T) {
 	}
 }
 
-func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
+func TestTerminalMarkdownAndPageShowTheSameTable(t *testing.T) {
 	lines, dir := dryRun(t, demoOf(t, defaultScenarios))
 	printed := rowsIn(lines, `  +`)
 	markdown := string(stacktest.Must(os.ReadFile(filepath.Join(dir, "results.md")))(t))
@@ -187,11 +188,11 @@ func TestOneTableIsInTheTerminalTheMarkdownAndTheFirstScreen(t *testing.T) {
 	if got := page.Text("#table tbody tr > *"); got != strings.Join(printed, "|") {
 		t.Errorf("the page's table is not the one that was printed:\n%s", got)
 	}
-	const whole = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)` +
+	const isWhollyVisible = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)` +
 		`(e.getBoundingClientRect())`
-	got := page.Each("#table table, #table .legend", whole)
+	got := page.Each("#table table, #table .legend", isWhollyVisible)
 	if got != "true|true" {
-		t.Errorf("the table and its legend are whole on the first screen: %s", got)
+		t.Errorf("the table and its legend must fit on the first screen; got %s", got)
 	}
 	page.Look("table")
 	page.Do(chromedp.EmulateViewport(browsertest.Phone, 800))

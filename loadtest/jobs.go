@@ -28,7 +28,7 @@ func (o Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scen
 			result, err := runner.Run(ctx, job)
 			runs[i] = result
 			if ctx.Err() == nil {
-				display.finish(job, result)
+				display.recordFinished(job, result)
 			}
 			return err
 		})

@@ -15,21 +15,22 @@ import (
 	"shop/loadtest/internal/report"
 )
 
-// Output says where a load test reports.
+// Output says where a command writes its progress and its results.
 type Output struct {
 	// Dir gets results.json, results.md and report.html.
 	Dir string
-	// Command is the call that repeats the test, without its secrets.
+	// Command is the command line that repeats the test, without its secrets.
 	Command string
 	Version string
-	// Progress gets a line now and then, and Table the result.
+	// Progress receives progress messages, and Table receives the table of results.
 	Progress, Table io.Writer
-	// Verbose adds every run to both.
+	// Verbose adds a line for every run to Progress and to Table.
 	Verbose bool
 }
 
-// interrupted returns err, unless ctx has ended. In that case err is only a consequence, and is replaced.
-func interrupted(ctx context.Context, err error) error {
+// orInterrupted returns the error "interrupted" if ctx has ended, since err is then only a consequence. Otherwise it
+// returns err.
+func orInterrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}

@@ -17,8 +17,8 @@ import (
 // barWidth is the number of dots in the line of a finished stage.
 const barWidth = 50
 
-// progress shows a demo's runs as they end. It only ever appends, so a log reads as the terminal did:
-// a line of dots for each stage, or if verbose a line for each run.
+// progress shows a demo's runs as they end. It prints a line of dots for each stage, or with Verbose a line for each
+// run. It never moves the cursor, so its output is also readable in a log file.
 type progress struct {
 	Output
 	total int
@@ -33,13 +33,14 @@ type progress struct {
 	began time.Time
 }
 
+// A stage is a sequence of consecutive jobs that have the same title.
 type stage struct {
 	title          string
 	runs, finished int
 }
 
-// stageOf returns the title of the stage that a job belongs to.
-func stageOf(j scenario.Job) string { return cmp.Or(j.Scenario.Title, "Other scenarios") }
+// stageTitle returns the title of the stage that a job belongs to.
+func stageTitle(j scenario.Job) string { return cmp.Or(j.Scenario.Title, "Other scenarios") }
 
 func newProgress(o Output, jobs []scenario.Job) *progress {
 	p := &progress{Output: o, total: len(jobs)}
@@ -47,8 +48,8 @@ func newProgress(o Output, jobs []scenario.Job) *progress {
 		return p
 	}
 	for i, j := range jobs {
-		if i == 0 || stageOf(jobs[i-1]) != stageOf(j) {
-			p.stages = append(p.stages, stage{title: stageOf(j)})
+		if i == 0 || stageTitle(jobs[i-1]) != stageTitle(j) {
+			p.stages = append(p.stages, stage{title: stageTitle(j)})
 		}
 		p.stages[len(p.stages)-1].runs++
 	}
@@ -64,16 +65,16 @@ func (p *progress) beginLine() {
 	}
 }
 
-func (p *progress) finish(j scenario.Job, run lab.Result) {
+func (p *progress) recordFinished(j scenario.Job, run lab.Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.finished++
 	if p.Verbose {
 		fmt.Fprintf(p.Progress, "[%*d/%d] %-19s %-38s %s\n",
-			len(fmt.Sprint(p.total)), p.finished, p.total, titleOf(j), j.Label(), report.Outcome(run))
+			len(fmt.Sprint(p.total)), p.finished, p.total, jobTitle(j), j.Label(), report.Outcome(run))
 	}
 	for i := range p.stages {
-		if p.stages[i].title == stageOf(j) {
+		if p.stages[i].title == stageTitle(j) {
 			p.stages[i].finished++
 		}
 	}
@@ -84,11 +85,11 @@ func (p *progress) finish(j scenario.Job, run lab.Result) {
 // and their lines are then printed too.
 func (p *progress) printDots() {
 	for len(p.stages) > 0 {
-		shown := p.stages[0]
-		dots := barWidth * shown.finished / shown.runs
+		current := p.stages[0]
+		dots := barWidth * current.finished / current.runs
 		fmt.Fprint(p.Progress, strings.Repeat(".", dots-p.dots))
 		p.dots = dots
-		if shown.finished < shown.runs {
+		if current.finished < current.runs {
 			return
 		}
 		fmt.Fprintf(p.Progress, " %.0f s\n", time.Since(p.began).Seconds())
@@ -104,7 +105,7 @@ func (p *progress) close() {
 	}
 }
 
-func titleOf(j scenario.Job) string {
+func jobTitle(j scenario.Job) string {
 	if j.Scenario.TakesWorkload {
 		return j.Scenario.Name + ", " + j.Shape
 	}

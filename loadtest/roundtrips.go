@@ -13,8 +13,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// roundTrips times a round trip to each server that is the user's own, or that the workload delays.
-func (o DemoOptions) roundTrips(
+// measureRoundTrips times a round trip to each server that is the user's own, or that the workload delays.
+func (o DemoOptions) measureRoundTrips(
 	ctx context.Context, servers *cluster.Servers, jobs []scenario.Job,
 ) (trips []report.RoundTrip, err error) {
 	scratch, err := cluster.NewScratch(o.Shop, o.Own)
@@ -32,7 +32,8 @@ func (o DemoOptions) roundTrips(
 		return nil, err
 	}
 
-	// The settings have addresses for only those servers. No instance is ever started with them.
+	// The settings now have the addresses of exactly the servers to time: the user's own, and the proxies that add a
+	// delay. No instance is started with these settings.
 	settings := scratch.Settings
 	if url := settings["DATABASE_URL"]; url != "" {
 		trip, err := timeDatabase(ctx, url)

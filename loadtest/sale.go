@@ -24,14 +24,14 @@ import (
 
 // SaleOptions are the flags of `shop loadtest`.
 type SaleOptions struct {
-	// Output's Dir is empty if the load test is to get a folder of its own.
+	// If Output.Dir is empty, the load test creates a new folder for its results.
 	Output
 	Target
-	// ProgramName is how the user named the program.
+	// ProgramName is the name by which the user invoked the program, for use in printed commands.
 	ProgramName string
-	// Strategies are all that an instance may have.
+	// Strategies lists every strategy that an instance may report.
 	Strategies cluster.Strategies
-	// Shape is hot if it is not set, and Stock is the units of each of its products.
+	// Shape defaults to "hot". Stock is the units of each of its products.
 	Shape    Shape
 	Seed     uint64
 	Stock    int64
@@ -41,8 +41,9 @@ type SaleOptions struct {
 	Duration time.Duration
 }
 
-// Sale sells new products on running instances, and fails if the verdict is not the expected one.
-// If ctx ends during the load, what was sent is still judged. However it ends, it takes its products off sale.
+// Sale runs `shop loadtest`. It sells new products on running instances, and fails if the verdict is not the expected
+// one. If ctx ends during the load, the requests sent so far are still judged. Sale always takes its products off sale
+// before it returns.
 func Sale(ctx context.Context, o SaleOptions) (err error) {
 	o.Shape = cmp.Or(o.Shape, workload.Hot)
 	system := &cluster.Remote{
@@ -51,17 +52,17 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 		DatabaseURL: o.DatabaseURL,
 	}
 	defer system.Client.Close()
-	results, err := o.outline(ctx, system.Client)
+	results, err := o.initialResults(ctx, system.Client)
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
 	err = o.prepareOutput()
 	if err != nil {
 		return err
 	}
-	ownFolder := o.Dir == ""
-	if ownFolder {
-		defer o.offerComparison()
+	needsNewFolder := o.Dir == ""
+	if needsNewFolder {
+		defer o.printCompareCommand()
 	}
 	defer func() { err = errors.Join(err, o.removeProducts(context.WithoutCancel(ctx), system)) }()
 
@@ -75,44 +76,47 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 		Stock: o.Stock,
 		Begin: func(runCtx context.Context, r *lab.Recording) (err error) {
 			disableAbort()
-			if ownFolder { // only now have the instances said which strategy they have
-				o.Dir, err = newSaleFolder(salesDir, o.folderLabel(strategiesOf(system.Before)), results.Started)
+			if needsNewFolder { // The folder is named after the strategy, which was not known until now.
+				label := o.folderLabel(strategiesOf(system.Before))
+				o.Dir, err = newSaleFolder(salesDir, label, results.Started)
 				if err != nil {
 					return err
 				}
 			}
-			defer system.Client.Close() // the buyers' connections may have taken every open file
-			return o.load(runCtx, r, ctx.Done())
+			// The buyers' idle connections may use up all file descriptors, and the inspection needs some.
+			defer system.Client.Close()
+			return o.sendLoad(runCtx, r, ctx.Done())
 		},
 	})
 	if history.Err != nil {
-		return interrupted(runCtx, history.Err)
+		return orInterrupted(runCtx, history.Err)
 	}
 	result := lab.Judge(history, o.expectation(system.Before))
 	return o.publishSale(results, result, history.SKUs)
 }
 
-// publishSale adds the run to the outline of the results, and publishes them.
+// publishSale adds the run to the initial results, and publishes them.
 func (o SaleOptions) publishSale(results report.Results, result lab.Result, skus []string) error {
-	const afterInstances = 2
-	product := report.Fact{Name: "Product", Value: nameProducts(skus)}
+	const afterInstances = 2 // the position in Setup after the fact "Instances"
+	product := report.Fact{Name: "Product", Value: describeSKUs(skus)}
 	results.Setup = slices.Insert(results.Setup, afterInstances, product)
 	results.Scenarios = []lab.Description{{
 		Name:   result.Scenario,
-		About:  o.about(result),
+		About:  o.describeRun(result),
 		Column: lab.LoadTestColumn,
 		Bounds: check.ThroughputRule,
 	}}
 	results.Runs = []lab.Result{result}
 	if result.Lease && result.LockFailed() {
-		results.Warnings = []string{"The instances may not share a lock. Check that all on this database have the " +
-			"same LOCK_PREFIX and lock server. Other traffic just after a switch of strategy looks the same."}
+		results.Warnings = []string{"The instances may not share a lock. Check that all instances on this " +
+			"database have the same LOCK_PREFIX and lock server. Other traffic just after a switch of strategy " +
+			"can also cause this result."}
 	}
 	return o.publish(results, o.Strategies)
 }
 
-// outline returns the part of the results that is known before the run.
-func (o SaleOptions) outline(ctx context.Context, client *traffic.Client) (report.Results, error) {
+// initialResults returns the part of the results that is known before the run.
+func (o SaleOptions) initialResults(ctx context.Context, client *traffic.Client) (report.Results, error) {
 	results := report.Results{
 		Started:   time.Now(),
 		Workloads: []Workload{{Shape: o.Shape, Seed: o.Seed, Rate: o.Rate}},
@@ -123,7 +127,7 @@ func (o SaleOptions) outline(ctx context.Context, client *traffic.Client) (repor
 	}
 	// An instance that does not answer is left out, since the run will show that.
 	for _, url := range o.URLs {
-		took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return client.Alive(ctx, url) })
+		took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return client.CheckAlive(ctx, url) })
 		if err == nil {
 			results.RoundTrips = append(results.RoundTrips, report.RoundTripTo(url, took))
 		}
@@ -150,11 +154,12 @@ func strategiesOf(instances map[string]traffic.Metrics) (names []string) {
 	return slices.Compact(names)
 }
 
-// expectation is derived from the metrics that the instances showed before the run.
+// expectation derives the expected outcome from the metrics that the instances showed before the run.
 func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expectation {
 	names := strategiesOf(instances)
 
-	// A mix of strategies, or an unknown one, starts as a safe strategy. Each instance can then weaken that.
+	// A mix of strategies, or an unknown strategy, is first assumed to be safe. The loop below lowers that expectation
+	// for each instance that is unsafe or has fencing off.
 	name := cmp.Or(strings.Join(names, " + "), "unknown")
 	want := o.Strategies.Named(name).Expectation(len(instances))
 	want.Scenario = "loadtest"
@@ -176,29 +181,29 @@ func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expec
 	return want
 }
 
-func nameProducts(skus []string) string {
+func describeSKUs(skus []string) string {
 	if len(skus) == 1 {
 		return skus[0]
 	}
 	return slices.Min(skus) + " to " + slices.Max(skus)
 }
 
-// load sends the buyers until stop closes, and saves vegeta's results.
-func (o SaleOptions) load(ctx context.Context, r *lab.Recording, stop <-chan struct{}) error {
+// sendLoad sends the buyers until stop closes, and saves vegeta's results.
+func (o SaleOptions) sendLoad(ctx context.Context, r *lab.Recording, stop <-chan struct{}) error {
 	file, err := os.Create(filepath.Join(o.Dir, "vegeta.bin"))
 	if err != nil {
 		return err
 	}
 	buffer := bufio.NewWriter(file)
 	encoder := vegeta.NewEncoder(buffer)
-	r.Buyers.Save = func(result *vegeta.Result) {
+	r.Buyers.OnResult = func(result *vegeta.Result) {
 		// Bodies and headers would be most of the file, and none of vegeta's reports uses them.
 		result.Body, result.Headers = nil, nil
 		_ = encoder.Encode(result) // the buffer keeps the error for Flush
 	}
 
 	fmt.Fprintf(o.Progress, "Selling %d units of %s. Ctrl-C ends the load and reports.\n",
-		o.Stock, nameProducts(r.Buyers.SKUs))
+		o.Stock, describeSKUs(r.Buyers.SKUs))
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -233,15 +238,15 @@ func (o SaleOptions) removeProducts(ctx context.Context, system *cluster.Remote)
 	}
 	deleted, err := system.RemoveProducts(ctx)
 	if err != nil {
-		return fmt.Errorf("some of the products may still be on sale; withdraw %s: %w", nameProducts(created), err)
+		return fmt.Errorf("some of the products may still be on sale; withdraw %s: %w", describeSKUs(created), err)
 	}
 	fmt.Fprintf(o.Progress,
-		"The test's products are off sale: %d deleted, and %d withdrawn because orders name them.\n",
+		"The test's products are off sale: %d deleted, and %d withdrawn because they have orders.\n",
 		deleted, len(created)-deleted)
 	return nil
 }
 
-func (o SaleOptions) about(result lab.Result) string {
+func (o SaleOptions) describeRun(result lab.Result) string {
 	offered := "sent as fast as possible"
 	if o.Rate > 0 {
 		offered = fmt.Sprintf("offered at %d a second", o.Rate)
@@ -251,8 +256,9 @@ func (o SaleOptions) about(result lab.Result) string {
 		against = "the products and orders that the instances show; --database-url reads the ledger itself"
 	}
 	r := result.Requests
-	return fmt.Sprintf("Orders name %s. %d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), "+
-		"%s with at most %d in flight; %.0f a second achieved up to the last sale. "+
+	return fmt.Sprintf("Each order is for %s. "+
+		"There were %d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), "+
+		"%s with at most %d in flight. The rate up to the last sale was %.0f requests a second. "+
 		"The buyers' answers were checked against %s.",
 		o.Shape, r.Total, r.Granted, r.SoldOut, r.OtherRefused, r.Unknown,
 		offered, o.InFlight, result.AchievedPerS, against)

@@ -24,7 +24,7 @@ func (o SaleOptions) prepareOutput() error {
 	earlier := filepath.Join(o.Dir, "results.json")
 	_, err := os.Stat(earlier)
 	if err == nil {
-		fmt.Fprintf(o.Progress, "This load test will replace %s. Without --out, each gets a folder of its own.\n",
+		fmt.Fprintf(o.Progress, "This load test will replace %s. Without --out, each load test gets a new folder.\n",
 			earlier)
 	}
 	return os.MkdirAll(o.Dir, 0o755)
@@ -55,8 +55,8 @@ func newSaleFolder(parent, label string, began time.Time) (string, error) {
 	}
 }
 
-// offerComparison prints the command that sets all load tests side by side, if there are several.
-func (o SaleOptions) offerComparison() {
+// printCompareCommand prints the command that compares all load tests, if there are several.
+func (o SaleOptions) printCompareCommand() {
 	pattern := filepath.Join(salesDir, salePrefix+"*", "results.json")
 	found, _ := filepath.Glob(pattern) // it fails only on a malformed pattern
 	if len(found) > 1 {

@@ -8,7 +8,7 @@ import (
 	"shop/loadtest/cluster"
 )
 
-func TestLoadTestsOfOneSecondGetFoldersOfTheirOwn(t *testing.T) {
+func TestLoadTestsThatStartInTheSameSecondGetSeparateFolders(t *testing.T) {
 	parent, began := t.TempDir(), time.Date(2030, 1, 31, 9, 5, 0, 0, time.UTC)
 	for _, suffix := range []string{"", "-2", "-3"} {
 		want := filepath.Join(parent, "loadtest-redis-20300131-090500"+suffix)

@@ -7,7 +7,7 @@ import (
 
 var plainWord = regexp.MustCompile(`^[\w,./:=-]+$`)
 
-// ShellWord quotes text, where that is needed, for a command that is printed to be pasted.
+// ShellQuote returns text as one word of a shell command. It adds quotes only if they are needed.
 func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text

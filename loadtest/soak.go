@@ -21,7 +21,8 @@ type SoakOptions struct {
 	// Shop is the path of the binary to test.
 	Shop       string
 	Strategies cluster.Strategies
-	// Seed is the first seed. Runs with the following seeds begin until the time For has passed.
+	// Seed is the seed of the first run, and each later run has the next seed. No new run starts once the duration For
+	// has passed.
 	Seed uint64
 	For  time.Duration
 	// Length is the time for which faults are injected in each run.
@@ -32,8 +33,8 @@ type SoakOptions struct {
 	Out     io.Writer
 }
 
-// Soak runs chaos with one seed after another. It fails unless every seed that ran has passed.
-// If ctx ends, the seed under way is dropped, and the others are counted.
+// Soak runs the chaos scenario with one seed after another. It fails unless every seed that ran has passed. If ctx
+// ends, the run in progress is discarded, and the earlier runs are summarized.
 func Soak(ctx context.Context, o SoakOptions) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
@@ -79,7 +80,7 @@ func printSeed(w io.Writer, run lab.Result) {
 
 func summarizeSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 	verdicts := map[check.Verdict]int{}
-	unchecked := map[int]int{} // by an invariant's number, the passed runs that did not test it
+	unchecked := map[int]int{} // For each invariant's number, it counts the passed runs that did not test it.
 	var failed []string
 	for _, run := range runs {
 		verdicts[run.Verdict]++
@@ -96,7 +97,7 @@ func summarizeSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 		verdicts[check.Passed], verdicts[check.Failed], verdicts[check.Inconclusive], verdicts[check.Skipped])
 	for _, invariant := range check.Invariants {
 		if n := unchecked[invariant.Number()]; n > 0 {
-			fmt.Fprintf(w, "In %d of those that passed, nothing put “%s” to the test.\n", n, invariant)
+			fmt.Fprintf(w, "%d of the seeds that passed did not test the invariant “%s”.\n", n, invariant)
 		}
 	}
 	switch {

@@ -21,10 +21,10 @@ import (
 type UpOptions struct {
 	// Shop is the path of the binary.
 	Shop string
-	// ProgramName is how the user named the program.
+	// ProgramName is the name by which the user invoked the program, for use in printed commands.
 	ProgramName string
 	DataDir     string
-	// Port is the first instance's. The other instances take the ports that follow it.
+	// Port is the first instance's port. The other instances take the ports that follow it.
 	Port          int
 	DashboardPort int
 	Instances     int
@@ -54,7 +54,7 @@ func Up(ctx context.Context, o UpOptions) error {
 	defer local.Close()
 	servers, err := cluster.StartServers(ctx, local, nil, cluster.LockServers...)
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
 	chosen := o.Strategies.Named(o.Settings["LOCK_STRATEGY"])
 	leader := o.Strategies.Named(o.Settings["LEADER_STRATEGY"])
@@ -68,7 +68,7 @@ func Up(ctx context.Context, o UpOptions) error {
 		return err
 	}
 
-	board, err := dashboard.Start(ctx, dashboard.Config{
+	dashboardServer, err := dashboard.Start(ctx, dashboard.Config{
 		Stack:       local,
 		Servers:     servers,
 		Addrs:       addrs,
@@ -78,7 +78,7 @@ func Up(ctx context.Context, o UpOptions) error {
 		Log:         o.Out,
 	})
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
 	target := Target{
 		APIToken:    o.Settings["API_TOKEN"],
@@ -88,9 +88,9 @@ func Up(ctx context.Context, o UpOptions) error {
 	for _, addr := range addrs {
 		target.URLs = append(target.URLs, "http://"+addr)
 	}
-	err = stockSample(ctx, target)
+	err = createSampleProduct(ctx, target)
 	if err != nil {
-		return interrupted(ctx, err)
+		return orInterrupted(ctx, err)
 	}
 	unpublish, err := publishTarget(o.DataDir, target)
 	if err != nil {
@@ -99,8 +99,8 @@ func Up(ctx context.Context, o UpOptions) error {
 	defer unpublish()
 
 	o.printSummary(chosen, listener.Addr(), target, servers)
-	defer fmt.Fprintln(o.Out, "\nStopping. The data stays.")
-	return board.Serve(ctx, listener)
+	defer fmt.Fprintln(o.Out, "\nStopping. The data is kept.")
+	return dashboardServer.Serve(ctx, listener)
 }
 
 // instanceAddrs returns an address for each instance, after checking that its port is free.
@@ -125,13 +125,14 @@ func listen(ctx context.Context, port int, flag string) (listener net.Listener, 
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	return nil, fmt.Errorf("port %d cannot be used; stop what has it (another shop up?) or choose another %s: %w",
+	return nil, fmt.Errorf("port %d cannot be used; stop the program that listens on it (another shop up?) "+
+		"or choose another %s: %w",
 		port, flag, err)
 }
 
 func (o UpOptions) databaseURLFile() string { return filepath.Join(o.DataDir, "database-url") }
 
-func stockSample(ctx context.Context, target Target) error {
+func createSampleProduct(ctx context.Context, target Target) error {
 	client := traffic.NewClient(target.APIToken, target.AdminToken)
 	defer client.Close()
 	if client.SeesProduct(ctx, target.URLs[0], sampleSKU) == nil {
@@ -140,7 +141,9 @@ func stockSample(ctx context.Context, target Target) error {
 	return client.CreateProduct(ctx, target.URLs[0], sampleSKU, 1_000_000)
 }
 
-func (o UpOptions) printSummary(chosen cluster.Strategy, board net.Addr, target Target, servers *cluster.Servers) {
+func (o UpOptions) printSummary(
+	chosen cluster.Strategy, dashboardAddr net.Addr, target Target, servers *cluster.Servers,
+) {
 	strategy := chosen.Name
 	isUnfencedLease := chosen.IsLease() && o.Settings["FENCING"] == "false"
 	if !chosen.IsSafe() || isUnfencedLease {
@@ -148,7 +151,7 @@ func (o UpOptions) printSummary(chosen cluster.Strategy, board net.Addr, target 
 	}
 	fmt.Fprintf(o.Out,
 		"\n  Dashboard   http://%s\n  Instances   %s\n  Strategy    %s\n  PostgreSQL  its URL is in %s\n",
-		board, strings.Join(target.URLs, "  "), strategy, o.databaseURLFile())
+		dashboardAddr, strings.Join(target.URLs, "  "), strategy, o.databaseURLFile())
 	for _, kind := range cluster.LockServers {
 		where := strings.Join(servers.Local[kind].Addrs(), "  ")
 		if err := servers.Missing[kind]; err != nil {

@@ -15,16 +15,16 @@ import (
 
 // unusedChoiceWarnings names the chosen scenarios and strategies that have no job.
 func (o DemoOptions) unusedChoiceWarnings(jobs []scenario.Job) (warnings []string) {
-	chosen := o.Chosen()
+	chosen := o.ChosenScenarios()
 	for _, s := range chosen {
 		if !slices.ContainsFunc(jobs, func(j scenario.Job) bool { return j.Scenario.Name == s.Name }) {
 			warnings = append(warnings, fmt.Sprintf(
 				"The scenario %s does not apply to %s, and was not run: it needs %s.",
-				s.Name, english.WordSeries(o.Strategies.Names(), "or"), s.Needs.Words))
+				s.Name, english.WordSeries(o.Strategies.Names(), "or"), s.Needs.Description))
 		}
 	}
 	unused := o.Strategies.Where(func(strategy cluster.Strategy) bool {
-		return !slices.ContainsFunc(chosen, func(s scenario.Scenario) bool { return s.Needs.MetBy(strategy) })
+		return !slices.ContainsFunc(chosen, func(s scenario.Scenario) bool { return s.Needs.IsMetBy(strategy) })
 	})
 	if len(unused) > 0 && o.HasFlag("strategies") {
 		warnings = append(warnings,
@@ -35,6 +35,7 @@ func (o DemoOptions) unusedChoiceWarnings(jobs []scenario.Job) (warnings []strin
 
 // ignoredFlagWarnings has a warning for each flag that the user typed and the jobs ignore.
 func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string) {
+	// warn appends why directly to "--flag is ignored", so why starts with a colon or a space.
 	warn := func(why string, flags ...string) {
 		for _, flag := range flags {
 			if o.HasFlag(flag) {
@@ -59,7 +60,7 @@ func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string
 			warn(" for your own PostgreSQL, whose round trip is measured instead", "db-rtt")
 		}
 		if !anyJob(func(j scenario.Job) bool { return j.Strategy.HasLockServer() }) {
-			warn(": these strategies have no lock server but PostgreSQL; see --db-rtt", "lock-rtt")
+			warn(": these strategies use only PostgreSQL, so use --db-rtt instead", "lock-rtt")
 		}
 	} else {
 		warn(": only the scenarios sale and throughput use it",
@@ -79,14 +80,15 @@ func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string
 
 	for _, j := range jobs {
 		if ttl := j.Scenario.TTL(o.LockTTL); ttl != o.LockTTL {
-			why := fmt.Sprintf(" in %s, which runs with %s, the nearest that its fault allows", j.Scenario.Name, ttl)
+			why := fmt.Sprintf(" in the scenario %s, which uses %s, the nearest value that its fault allows",
+				j.Scenario.Name, ttl)
 			warn(why, "lock-ttl")
 		}
 	}
 	return slices.Compact(warnings)
 }
 
-// longWorkWarnings warns if the simulated work is so long that a strategy with a transaction's lock cannot sell.
+// longWorkWarnings warns if the simulated work is so long that a strategy that locks within a transaction cannot sell.
 func (o DemoOptions) longWorkWarnings(jobs []scenario.Job) (warnings []string) {
 	ttl := cmp.Or(o.LockTTL, lab.DefaultLockTTL)
 	for _, j := range jobs {

@@ -9,9 +9,9 @@ import (
 )
 
 type (
-	// A Workload is what buyers order and how fast, and what an order costs the service.
+	// A Workload describes what buyers order and at what rate, and the delays that are simulated in the service.
 	Workload = workload.Workload
-	// A Shape says which products an order names.
+	// A Shape says how many products there are, and how each order picks among them.
 	Shape = workload.Shape
 )
 
@@ -23,7 +23,7 @@ type ShapeFlags struct {
 	Skew     *float64 `placeholder:"S" help:"Overrides the shape: s in Zipf's law; 0 picks products evenly."`
 }
 
-// Resolve returns the zero Shape if no flag was given. Its errors name the flag.
+// Resolve returns the shape that the flags describe, or the zero Shape if no flag was given. Its errors name the flag.
 func (f ShapeFlags) Resolve() (shape Shape, err error) {
 	if f == (ShapeFlags{}) {
 		return shape, nil

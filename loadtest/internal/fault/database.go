@@ -12,13 +12,13 @@ import (
 // CrashDatabase kills PostgreSQL and all its backends with kill -9.
 func CrashDatabase(pg *stack.Postgres) Fault { return Fault{Inject: pg.Crash, Heal: pg.Recover} }
 
-// SilencePrimary freezes a primary for good, as if its host had vanished. Heal promotes the standby.
+// SilencePrimary freezes a primary permanently, as if its host had vanished. Heal promotes the standby.
 func SilencePrimary(pair *stack.PostgresPair) Fault {
 	return Fault{Inject: pair.Primary.FreezeAll, Heal: pair.Promote}
 }
 
-// LoseReplies lets the next request to PostgreSQL that contains some text take effect.
-// The reply to that request is lost, and so are all later replies.
+// LoseReplies drops PostgreSQL's replies on a link, starting with the reply to the next request that contains the given
+// text. That request still reaches PostgreSQL, and takes effect.
 func LoseReplies(link *cluster.Link, text string) Fault {
 	var sent <-chan struct{}
 	return Fault{
@@ -37,7 +37,7 @@ func LoseReplies(link *cluster.Link, text string) Fault {
 }
 
 // LockRow takes a product's row lock, as an operator's open transaction would.
-// The fault misses if PostgreSQL is down, or if another transaction keeps the row lock.
+// Inject returns ErrMissed if PostgreSQL is down, or if another transaction keeps holding the row lock.
 func LockRow(schema *stack.Schema, sku string) Fault {
 	var conn *pgx.Conn
 	return Fault{
@@ -49,7 +49,7 @@ func LockRow(schema *stack.Schema, sku string) Fault {
 			return nil
 		},
 		Heal: func(ctx context.Context) error {
-			_ = conn.Close(ctx) // it fails if PostgreSQL was killed meanwhile, which has freed the row too
+			_ = conn.Close(ctx) // Close fails if PostgreSQL was killed, but that has released the row lock too.
 			return nil
 		},
 	}

@@ -13,48 +13,48 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Step is one part of a fault. A nil Step does nothing.
-type Step func(context.Context) error
+// A Phase is one part of a fault. A nil Phase does nothing.
+type Phase func(context.Context) error
 
-// Do takes the step.
-func (s Step) Do(ctx context.Context) error {
-	if s == nil {
+// Do runs the phase, unless it is nil.
+func (p Phase) Do(ctx context.Context) error {
+	if p == nil {
 		return nil
 	}
-	return s(ctx)
+	return p(ctx)
 }
 
-func infallible(do func()) Step {
+func infallible(do func()) Phase {
 	return func(context.Context) error {
 		do()
 		return nil
 	}
 }
 
-// A Fault is up to four steps, which run in the order of the fields.
+// A Fault has up to four phases, which run in the order of the fields.
 type Fault struct {
-	// Prepare comes before the holder takes its lock.
-	Prepare Step
-	Inject  Step
+	// Prepare runs before the holder acquires its lock.
+	Prepare Phase
+	Inject  Phase
 	// AwaitEffect waits until the fault has had its effect, if the effect needs a write by the holder.
-	AwaitEffect Step
+	AwaitEffect Phase
 	// Heal is nil if the fault is over once it has been injected.
-	Heal Step
+	Heal Phase
 }
 
-// WithoutHealing leaves out the healing.
+// WithoutHealing returns a copy of the fault that has no Heal phase.
 func (f Fault) WithoutHealing() Fault {
 	f.Heal = nil
 	return f
 }
 
-// ErrMissed wraps the reason why a fault did not land.
-var ErrMissed = errors.New("the fault did not land")
+// ErrMissed says that a fault did not have its intended effect, so the run cannot pass.
+var ErrMissed = errors.New("the fault did not take effect")
 
-// Missed returns an ErrMissed.
+// Missed returns an error that wraps ErrMissed and gives the reason.
 func Missed(why string) error { return fmt.Errorf("%w: %s", ErrMissed, why) }
 
-func each(processes stack.Group, do func(*stack.Process)) Step {
+func inSequence(processes stack.Group, do func(*stack.Process)) Phase {
 	return infallible(func() {
 		for _, p := range processes {
 			do(p)
@@ -62,7 +62,7 @@ func each(processes stack.Group, do func(*stack.Process)) Step {
 	})
 }
 
-func together(processes stack.Group, do func(*stack.Process, context.Context) error) Step {
+func inParallel(processes stack.Group, do func(*stack.Process, context.Context) error) Phase {
 	return func(ctx context.Context) error {
 		var all errgroup.Group
 		for _, p := range processes {
@@ -74,12 +74,15 @@ func together(processes stack.Group, do func(*stack.Process, context.Context) er
 
 // Freeze stops processes with SIGSTOP, as a long garbage collection or a paused machine would.
 func Freeze(processes ...*stack.Process) Fault {
-	return Fault{Inject: each(processes, (*stack.Process).Freeze), Heal: each(processes, (*stack.Process).Thaw)}
+	return Fault{
+		Inject: inSequence(processes, (*stack.Process).Freeze),
+		Heal:   inSequence(processes, (*stack.Process).Thaw),
+	}
 }
 
-// Kill ends servers with kill -9. Redis comes back empty, since it keeps nothing on disk.
+// Kill ends servers with kill -9, and Heal restarts them. Redis restarts empty, since it keeps nothing on disk.
 func Kill(servers ...*stack.Process) Fault {
-	return Fault{Inject: each(servers, (*stack.Process).Kill), Heal: together(servers, (*stack.Process).Start)}
+	return Fault{Inject: inSequence(servers, (*stack.Process).Kill), Heal: inParallel(servers, (*stack.Process).Start)}
 }
 
 // KillInstance ends an instance with kill -9. Inject returns a cluster.ExitError if the instance had crashed already.

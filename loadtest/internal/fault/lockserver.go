@@ -22,7 +22,8 @@ func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
 // FailOverRedis has Sentinel promote a replica that never got the holder's lock.
 func FailOverRedis(redis *stack.Sentinel) Fault {
 	return Fault{
-		Prepare: func(ctx context.Context) error { // the replica gets nothing more, and cannot reconnect
+		Prepare: func(ctx context.Context) error {
+			// Replication is cut, and the frozen replica cannot reconnect.
 			redis.Replica.Freeze()
 			_, err := stack.RedisDo(ctx, redis.Primary.Addr, "CLIENT", "KILL", "TYPE", "replica")
 			return err
@@ -35,23 +36,23 @@ func FailOverRedis(redis *stack.Sentinel) Fault {
 	}
 }
 
-// JumpClock imitates a clock that jumps forward on some Redis servers: every Redis key with a TTL is deleted.
-// The deletion is immediate, since in even a millisecond a waiter's poll could give a Redis key a new TTL.
+// JumpClock imitates a clock that jumps forward on some Redis servers, by deleting every Redis key that has a TTL.
+// Setting a very short TTL would not be reliable, since a waiter's poll could extend it before it expires.
 func JumpClock(servers ...*stack.Process) Fault {
 	const expire = `for _, key in ipairs(redis.call('KEYS', '*')) do
 		if redis.call('PTTL', key) > 0 then redis.call('DEL', key) end
 	end return 1`
-	return Fault{Inject: together(servers, func(server *stack.Process, ctx context.Context) error {
+	return Fault{Inject: inParallel(servers, func(server *stack.Process, ctx context.Context) error {
 		_, err := stack.RedisDo(ctx, server.Addr, "EVAL", expire, "0")
 		return err
 	})}
 }
 
-// AgeTokens raises the counters of fencing tokens on some Redis servers, as a long time in service would.
-func AgeTokens(servers ...*stack.Process) Step {
+// RaiseTokenCounters raises the counters of fencing tokens on some Redis servers, as a long time in service would.
+func RaiseTokenCounters(servers ...*stack.Process) Phase {
 	const raise = `for _, key in ipairs(redis.call('KEYS', '*:token')) do ` +
 		`redis.call('INCRBY', key, 100000) end return 1`
-	return together(servers, func(server *stack.Process, ctx context.Context) error {
+	return inParallel(servers, func(server *stack.Process, ctx context.Context) error {
 		_, err := stack.RedisDo(ctx, server.Addr, "EVAL", raise, "0")
 		return err
 	})
@@ -61,8 +62,8 @@ func AgeTokens(servers ...*stack.Process) Step {
 func Wipe(members ...*stack.Process) Fault {
 	return Fault{Inject: func(ctx context.Context) error {
 		for _, member := range members {
-			member.Kill() // all of them first, so that none can pass its counter on
+			member.Kill() // All members are killed first, so that none can replicate its data to a wiped one.
 		}
-		return together(members, (*stack.Process).Wipe)(ctx)
+		return inParallel(members, (*stack.Process).Wipe)(ctx)
 	}}
 }

@@ -1,30 +1,31 @@
 package lab
 
-// A Column is the part of the table of results that a scenario's runs fill.
+// A Column names the part of the report's main table that shows a scenario's runs.
 type Column string
 
-// The runs of a scenario with no column go into the grid of faults.
+// The columns. The runs of a scenario with no column appear in the report's grid of faults instead.
 const (
 	SaleColumn       Column = "sale"
 	ThroughputColumn Column = "throughput"
 	FrozenColumn     Column = "frozen"
-	// LoadTestColumn is for a sale whose speed is of interest too. Its runs fill SaleColumn and ThroughputColumn.
+	// LoadTestColumn is for `shop loadtest`, whose one run appears in both SaleColumn and ThroughputColumn.
 	LoadTestColumn Column = "loadtest"
-	// OwnColumn is the column of each scenario of `shop check`. That command's table has no other kind of column.
+	// CheckColumn is for the scenarios of `shop check`, each of which gets a separate column.
 	OwnColumn Column = "own"
 )
 
-// A Description is all that a page may know of a scenario. It is stored with the runs.
+// A Description has everything that the report needs to know about a scenario. It is stored with the results.
 type Description struct {
 	Name   string `json:"name"`
 	About  string `json:"about"`
 	Column Column `json:"column,omitempty"`
 	// Bounds says how soon selling must resume, and how long buyers of other products may wait.
 	Bounds string `json:"bounds,omitempty"`
-	// Cause says why the holder's lease no longer kept others out, as a step of the story of an oversell.
+	// Cause explains why the holder's lease stopped excluding other instances. The report quotes it when it tells how
+	// an oversell happened, after a sentence about the holder, so it may refer to the holder as "it".
 	Cause string `json:"cause,omitempty"`
-	// Page is where the manual explains the scenario's failures, as a path from the command's working folder.
-	// Link leads there from the folder of the results.
+	// Page is the path of the manual's page on the scenario's failures, relative to the command's working folder. Link
+	// points to the same page, relative to the folder of the results.
 	Page string `json:"page,omitempty"`
 	Link string `json:"link,omitempty"`
 }

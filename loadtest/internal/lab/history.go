@@ -9,9 +9,9 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// A History is all that was seen of a run.
+// A History is everything that was observed during a run.
 type History struct {
-	// Err, if set, is why the run could not be made.
+	// Err, if set, is the error that prevented the run or cut it short.
 	Err error
 
 	// Each of SKUs began with Stock units.
@@ -20,61 +20,64 @@ type History struct {
 	Attempts []traffic.Attempt
 	Inspection
 
-	// OfferedPerS is the buyers' rate, if a rate was set. GeneratorLimit says why fewer were sent.
+	// OfferedPerS is the requested rate of buyers, or 0 if none was set. GeneratorLimit, if set, says why the load
+	// generator sent fewer.
 	OfferedPerS    int
 	GeneratorLimit string
-	// Measured, if set, is the part of the run that its throughput and latency are to cover.
+	// Measured, if set, is the part of the run over which throughput and latency are computed.
 	Measured Window
-	// LabPaused is the longest time for which the lab itself did not run.
+	// LabPaused is the longest time for which the lab's own process was suspended.
 	LabPaused time.Duration
 
 	Fault FaultRecord
 	// Disturbed says that something was done to the system which Fault does not describe, such as a fault injected by
 	// hand.
 	Disturbed bool
-	// Stuck describes each instance that could not decide a request at the end.
+	// StuckInstances describes each instance that gave no final response to a request at the end of the run.
 	Stuck []string
 
-	// Chaos, if set, has every call and fault of a chaos run, whose buyers do more than order.
+	// Chaos is set in a chaos run. It has every fault and every request, including those that are not new orders.
 	Chaos *chaos.History
 }
 
-// An Inspection is what a system itself recorded of a sale.
+// An Inspection is the data that is read from the system after a sale.
 type Inspection struct {
 	// Ledgers is nil if they could not be read.
 	Ledgers check.Ledgers
-	// Counters are what the fencing check did during the sale.
+	// Counters has the increase of the instances' counters during the sale.
 	Counters traffic.Counters
-	// AllCounted says that every instance showed its counters, and InstanceLost that one went away or restarted.
+	// HasAllCounters says that the counters of every instance were read. InstanceLost says that an instance stopped
+	// responding or was restarted.
 	AllCounted, InstanceLost bool
 	// Trace is the instances' reads and writes, in order of time.
 	Trace []trace.Step
-	// Count is set for a system whose ledger cannot be read at all, and which is judged by counting.
+	// Count is set for a service that has no ledger to read. Such a service is judged by counting its orders.
 	Count *Count
-	// Incomplete, if set, says what could not be read.
+	// WhyIncomplete, if set, says what could not be read.
 	Incomplete string
 }
 
-// A Count is a system's own count of the orders of a sale's one product.
+// An OrderCount is the number of orders that a service reports for a sale's only product.
 type Count struct {
 	// Stored is nil if the system has no way to count.
 	Stored *int64
 }
 
-// A Window is a part of a run.
+// A Window is an interval of time within a run.
 type Window struct {
 	From, To time.Time
-	// WholeBatches moves both ends to the edge of a batch. It is for a window that holds few batches.
+	// WholeBatches aligns both ends with the end of a batch, as traffic.MeasureBatches explains. It matters if the
+	// window has only a few batches.
 	WholeBatches bool
 }
 
-// A FaultRecord is what a run's fault did. It is zero if there was none.
+// A FaultRecord describes a run's fault and its effect. It is zero if there was no fault.
 type FaultRecord struct {
 	check.Fault
-	// Evidence is how the run knows that the fault landed, and Missed why it did not.
+	// Evidence says what shows that the fault took effect. WhyMissed, if set, says why it had no effect.
 	Evidence, Missed string
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64
-	// Story is what the proxies saw of an order, if the proxies triggered the fault.
+	// Story is set by `shop check`. It lists the steps of the order at which the fault was injected.
 	Story []StoryLine
 }

@@ -11,18 +11,20 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// An Expectation is the outcome that a run should have. It is written down before the run.
+// An Expectation is the outcome that a run should have. It is fixed before the run.
 type Expectation struct {
 	Case
 	check.Requirements
 	// LockTTL is the length of a lease in a run with a fault.
 	LockTTL time.Duration
-	// MayPass lets a set-up that can oversell pass, since the traffic was not chosen to break it.
+	// MayPass says that a pass is also acceptable from a set-up that can oversell, because the traffic may be too light
+	// to cause a race.
 	MayPass bool
 	// SharedInstances says that somebody else runs the instances. The instances may then meet faults and traffic
 	// that the lab did not cause.
 	SharedInstances bool
-	// WritesSubtract says that a write does not store the stock which it read, so that no write is stale.
+	// WritesSubtract says that a write subtracts from the current stock, and does not store a value computed from an
+	// earlier read. No write can then be stale.
 	WritesSubtract bool
 }
 
@@ -31,16 +33,16 @@ type SkipError struct{ Why string }
 
 func (e *SkipError) Error() string { return e.Why }
 
-// DefaultLockTTL is the service's own LOCK_TTL.
+// DefaultLockTTL is the service's default LOCK_TTL.
 const DefaultLockTTL = 5 * time.Second
 
-// fewestOverlaps is the fewest sales at the same time that are likely to show a lock which does not exclude.
+// fewestOverlaps is how many concurrent sales of a product a run needs before it is likely to expose a broken lock.
 const fewestOverlaps = 12
 
 // Judge gives a run its verdict and its figures.
 func Judge(h History, want Expectation) Result {
 	if h.Err != nil {
-		return unjudged(h, want.Case)
+		return unjudgedResult(h, want.Case)
 	}
 
 	var finding check.Finding
@@ -52,7 +54,7 @@ func Judge(h History, want Expectation) Result {
 	case h.Count != nil:
 		finding = check.ExamineCount(h.Tally(want.Bounds.Resume))
 		r = measure(h, finding)
-		if h.Measured.To.IsZero() { // a few buyers, held up on purpose, have no speed
+		if h.Measured.To.IsZero() { // The run had a few requests that were delayed on purpose, so speed is meaningless.
 			r.setSpeed(traffic.Speed{})
 		}
 	default:
@@ -79,13 +81,13 @@ func Judge(h History, want Expectation) Result {
 	}
 	if want.MayPass && r.Verdict == check.Passed && !want.Fencing {
 		r.Expected = check.Passed
-		r.Note = cmp.Or(r.CouldNotOversell, "this set-up can oversell, but this load did not make it")
+		r.Note = cmp.Or(r.CouldNotOversell, "this set-up can oversell, but it did not under this load")
 	}
 
 	r.MustExclude = want.MustExclude && !hadUnplannedFault(h, want)
 	r.LockExcluded = lockExcluded(h, want, finding)
 	r.LockUntried = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
-	r.Overlap, r.Account = explain(h.Trace, want, r.Verdict)
+	r.Overlap, r.Account = findStaleWrites(h.Trace, want, r.Verdict)
 	return r
 }
 
@@ -102,8 +104,9 @@ func (r *Result) setFinding(f check.Finding) {
 	r.Harm = f.Harm
 }
 
-// unjudged is the result of a run that was skipped, or that failed before anything could be checked.
-func unjudged(h History, c Case) Result {
+// unjudgedResult returns the result of a run that was skipped, or that ended in an error before anything could be
+// checked.
+func unjudgedResult(h History, c Case) Result {
 	r := Result{Case: c, Verdict: check.Inconclusive, Note: h.Err.Error(), Broken: []int{}}
 	_, skipped := errors.AsType[*SkipError](h.Err)
 	if skipped {
@@ -115,7 +118,8 @@ func unjudged(h History, c Case) Result {
 	return r
 }
 
-// Tally is what a history with a Count says of its sale. recoveryLimit is how long the system may take to sell again.
+// ToCount converts the history into the input of check.ExamineCount. recoveryLimit is how long the system may take to
+// sell again after the fault.
 func (h History) Tally(recoveryLimit time.Duration) check.Count {
 	c := check.Count{
 		Stocked:         h.Stock,
@@ -130,6 +134,7 @@ func (h History) Tally(recoveryLimit time.Duration) check.Count {
 	return c
 }
 
+// recordOf converts the history into the input of check.Examine.
 func recordOf(h History, want Expectation) check.Record {
 	record := check.Record{
 		Requirements:    want.Requirements,
@@ -142,16 +147,20 @@ func recordOf(h History, want Expectation) check.Record {
 		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete),
 	}
 	record.Undisturbed = want.Undisturbed && !h.Disturbed
+	// A lost lease shows a fault that the lab did not cause, which can stop sales until the lease expires.
 	if want.SharedInstances && h.Counters.LostLeases > 0 {
 		record.AllowedStall = DefaultLockTTL
 	}
-	if !h.Measured.To.IsZero() && h.Measured.speed(h.Attempts).PerSecond == 0 {
+	// A run that sold nothing in its measured window is inconclusive, unless KeepsSelling could still be checked.
+	measuredNoSales := !h.Measured.To.IsZero() && h.Measured.speed(h.Attempts).PerSecond == 0
+	if measuredNoSales {
 		record.TestedInvariant = check.KeepsSelling
 	}
 	return record
 }
 
-// verdictOf gives the verdict. A run that is expected to fail is inconclusive if it failed for another reason.
+// verdictOf returns the run's verdict. A run that is expected to fail must fail in the expected way: by a lost update
+// with fencing off, or by lost orders with fencing on. Any other failure makes it inconclusive.
 func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note string) {
 	if want.Expected != check.Failed || f.Verdict != check.Failed {
 		return f.Verdict, f.WhyInconclusive
@@ -176,16 +185,19 @@ func hadUnplannedFault(h History, want Expectation) bool {
 	}
 	c := h.Counters
 	// A holder that has lost its lease is refused at most once on each product.
-	onlyLostLeases := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= c.LostLeases*int64(len(h.SKUs))
-	return onlyLostLeases || !h.AllCounted && c.FencingActed()
+	mostRefusals := c.LostLeases * int64(len(h.SKUs))
+	lostLeasesExplainAll := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= mostRefusals
+	// An instance whose counters are missing may have lost leases too.
+	mayHaveLostLeases := !h.AllCounted && c.FencingActed()
+	return lostLeasesExplainAll || mayHaveLostLeases
 }
 
-// lockExcluded reports whether the lock kept writers apart, or returns nil if that is not known.
+// lockExcluded reports whether the lock provided mutual exclusion, or returns nil if that is not known.
 // A correct ledger does not show that, since the fencing check alone would keep the ledger correct.
 func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 	c := h.Counters
-	// Shared counters are those of all products. After a switch of strategy, an older product has a claim refused
-	// when its orders expire.
+	// The counters of shared instances also cover products that are not in this sale. After a switch of strategy,
+	// expiring the orders of such a product can cause a refused claim, which says nothing about this sale's lock.
 	mayBeOtherProducts := want.SharedInstances && c.Expired > 0 && c.RefusedWrites+c.Fallbacks == 0
 	switch {
 	case !want.Fencing && f.LostUpdate():
@@ -200,8 +212,10 @@ func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 	return nil
 }
 
-// explain keeps the steps of the trace that the run's story is told from.
-func explain(steps []trace.Step, want Expectation, verdict check.Verdict) (*trace.Overlap, *trace.Account) {
+// findStaleWrites picks the parts of the trace from which the report tells the run's story. The Overlap shows the first
+// stale write, whether or not it was refused. The Account sums up all stale writes, and is returned only for a run that
+// failed with fencing off.
+func findStaleWrites(steps []trace.Step, want Expectation, verdict check.Verdict) (*trace.Overlap, *trace.Account) {
 	if want.WritesSubtract {
 		return nil, nil
 	}

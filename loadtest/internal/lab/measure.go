@@ -10,7 +10,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// measure works out a run's figures. They leave out the buyers of products that its fault did not target.
+// measure computes a run's figures. If the fault targeted one product, the figures leave out the buyers of other
+// products.
 func measure(h History, finding check.Finding) Result {
 	r := Result{OfferedPerS: float64(h.OfferedPerS), GeneratorLimit: h.GeneratorLimit}
 	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), h.Fault.WantsOtherProducts)
@@ -24,7 +25,7 @@ func measure(h History, finding check.Finding) Result {
 
 	window := h.Measured
 	if window.To.IsZero() {
-		window = Window{From: began, To: lastWithStockLeft(attempts, h.Stock)}
+		window = Window{From: began, To: endOfSelling(attempts, h.Stock)}
 	}
 	speed := window.speed(attempts)
 	r.setSpeed(speed)
@@ -45,7 +46,7 @@ func measure(h History, finding check.Finding) Result {
 		OthersLatency:   Millis(finding.OthersLatency),
 		SoldWhileFrozen: h.Fault.SoldWhileFrozen,
 	}
-	if finding.Recovery > 0 { // rounded to 0, it would read as no sale at all
+	if finding.Recovery > 0 { // A Recovery of 0 means that nothing was sold, so it must not be rounded to 0.
 		r.Fault.Recovery = Millis(max(finding.Recovery, 100*time.Microsecond))
 	}
 	return r
@@ -61,12 +62,15 @@ func (w Window) speed(attempts []traffic.Attempt) traffic.Speed {
 // setSpeed records the throughput and latency of the granted requests.
 // Refusals are left out, because they are fast and would improve the figures.
 func (r *Result) setSpeed(s traffic.Speed) {
-	r.OrdersPerS, r.AchievedPerS = math.Round(s.PerSecond*100)/100, math.Round(s.AllPerSecond*100)/100
+	r.OrdersPerS = math.Round(s.PerSecond*100) / 100
+	r.AchievedPerS = math.Round(s.AllPerSecond*100) / 100
 	r.P50, r.P99 = Millis(s.P50), Millis(s.P99)
 }
 
-// lastWithStockLeft is the end of the time in which buyers came with stock left, whether or not they were served.
-func lastWithStockLeft(attempts []traffic.Attempt, stock int64) time.Time {
+// endOfSelling returns the end of the last attempt that was granted, or that got no final response while its products
+// were in stock. Throughput is measured up to this time. So the time after a sell-out does not lower the figure, but an
+// outage does.
+func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 	last := traffic.Began(attempts)
 	acknowledged := map[string]bool{}
 	sold := map[string]int64{}
@@ -87,7 +91,8 @@ func lastWithStockLeft(attempts []traffic.Attempt, stock int64) time.Time {
 	return last
 }
 
-// timeline has about a hundred steps of the units granted. With oneProduct, each order counts as one unit.
+// timeline returns the cumulative units granted, sampled at about a hundred times. With oneProduct, each order counts
+// as one unit.
 func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	began, ended := traffic.Began(attempts), attempts[len(attempts)-1].End
 	points, sold := []Point{{}}, int64(0)
@@ -101,7 +106,7 @@ func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 		}
 		acknowledged[a.Key] = true
 		if a.End.Sub(lastPlotted) > ended.Sub(began)/100 {
-			// The level is plotted at both ends of the gap, so that a pause is drawn flat.
+			// The same total is plotted at both ends of the gap, so that a period without sales is a horizontal line.
 			plot(lastSale)
 			plot(a.End)
 			lastPlotted = a.End
@@ -120,7 +125,7 @@ func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	return points
 }
 
-// CountRequests sorts attempts by their answers.
+// CountRequests counts the attempts by their outcome.
 func CountRequests(attempts []traffic.Attempt) (r Requests) {
 	acknowledged := map[string]bool{}
 	for _, a := range attempts {

@@ -13,7 +13,8 @@ import (
 // measureChaos works out the usual figures for a chaos run.
 // The request counts and the speed cover only the calls that place an order.
 func measureChaos(h chaos.History, finding check.Finding) Result {
-	var attempts, ample []traffic.Attempt
+	// ampleOrders has the orders for a product that never sells out, which show whether the shop was selling.
+	var attempts, ampleOrders []traffic.Attempt
 	for _, c := range h.Calls {
 		if c.Op != chaos.Place {
 			continue
@@ -21,10 +22,10 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 		a := traffic.Attempt{Key: c.Key, Start: c.Start, End: c.End, Status: c.Status, Code: c.Answer.Code}
 		attempts = append(attempts, a)
 		if c.IsAmpleOrder() {
-			ample = append(ample, a)
+			ampleOrders = append(ampleOrders, a)
 		}
 	}
-	slices.SortFunc(ample, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
+	slices.SortFunc(ampleOrders, func(a, b traffic.Attempt) int { return a.End.Compare(b.End) })
 
 	r := Result{Requests: CountRequests(attempts), Timeline: chaosTimeline(h)}
 	r.setSpeed(traffic.Measure(attempts, traffic.Granted, h.Began, h.Ended))
@@ -43,14 +44,15 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 		Start:    Seconds(faults[0].Start.Sub(h.Began)),
 		End:      Seconds(h.LastFaultEnd().Sub(h.Began)),
 		Recovery: Millis(finding.Recovery),
-		Outage:   Millis(traffic.LongestStall(ample)),
+		Outage:   Millis(traffic.LongestStall(ampleOrders)),
 		Evidence: fmt.Sprintf("%d calls and %d events were judged. The faults were: %s.",
 			len(h.Calls), len(h.Feed), strings.Join(descriptions, "; ")),
 	}
 	return r
 }
 
-// chaosTimeline shows the units that are not available, so the curve falls when units go back on sale.
+// chaosTimeline returns the units that are ordered or decremented, at every tenth event of the feed. The curve falls
+// when units go back on sale.
 func chaosTimeline(h chaos.History) []Point {
 	points, sold := []Point{{}}, int64(0)
 	for i, e := range h.Feed {

@@ -11,7 +11,7 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// A Case is what was run. Repeats of one case are equal.
+// A Case is the configuration of a run. Repeats of a run have equal Cases.
 type Case struct {
 	Scenario string `json:"scenario"`
 	Strategy string `json:"strategy"`
@@ -19,21 +19,23 @@ type Case struct {
 	Seed *uint64 `json:"seed,omitempty"`
 	// Shape names the shape of the traffic.
 	Shape string `json:"shape"`
-	// Kind is the strategy's way of keeping writers apart, as `shop strategies` names it. It is empty for a mix.
+	// Kind is the strategy's way of preventing conflicting writes, as `shop strategies` names it. It is empty for a mix
+	// of strategies.
 	Kind string `json:"kind,omitempty"`
-	// Unbatched says that the strategy serves each request alone, side by side with the others.
+	// Unbatched says that the strategy never batches, whatever BatchMax is: it serves all requests concurrently.
 	Unbatched bool `json:"never_batches,omitempty"`
 	// Lease says that Fencing and Renew apply to the strategy.
 	Lease    bool `json:"lease"`
 	Fencing  bool `json:"fencing"`
 	Renew    bool `json:"renew"`
 	BatchMax int  `json:"batch_max"`
-	// Expected is written down before the run.
+	// Expected is the verdict that the run should have. It is fixed before the run.
 	Expected check.Verdict `json:"expected"`
 	// Recipe says that the strategy is a built-in recipe of `shop check`, and ExpectedHarm how the recipe should fail.
 	Recipe       bool       `json:"recipe,omitempty"`
 	ExpectedHarm check.Harm `json:"expected_harm,omitempty"`
-	// MustExclude is set with one strategy and no fault, where the fencing check must have nothing to do.
+	// MustExclude says that the lock alone must provide mutual exclusion, so the fencing check must refuse nothing. It
+	// is set for a run with one safe strategy and no fault.
 	MustExclude bool `json:"must_exclude"`
 }
 
@@ -62,30 +64,36 @@ type Result struct {
 	Violations []check.Violation `json:"violations,omitempty"`
 	// Harm says in a word or two what went wrong, in a run of `shop check`.
 	Harm check.Harm `json:"harm,omitempty"`
-	// Broken and Unchecked are numbers of invariants. The verdict says nothing of an unchecked invariant.
+	// BrokenInvariants and UncheckedInvariants list invariants by number. The verdict does not cover an unchecked
+	// invariant.
 	Broken    []int `json:"broken"`
 	Unchecked []int `json:"unchecked"`
-	// LockExcluded is false if the fencing check had to step in or an update was lost, and nil if that is not known.
+	// LockExcluded says whether the lock provided mutual exclusion. It is false if the fencing check had to act or an
+	// update was lost, and nil if that is not known.
 	LockExcluded *bool `json:"lock_excluded"`
-	// LockUntried says that instances seldom sold one product at the same time, so that any lock might have passed.
+	// LockUntested says that the instances seldom sold one product concurrently, so even a broken lock might have
+	// passed.
 	LockUntried bool `json:"lock_untried,omitempty"`
-	// CouldNotOversell, if set, is why the run's count of 0 oversold says nothing.
+	// CouldNotOversell, if set, says why no strategy could have oversold in this run, so that 0 oversold proves
+	// nothing.
 	CouldNotOversell string `json:"could_not_oversell,omitempty"`
-	// Note says why the run is inconclusive or skipped, or what its verdict alone would hide.
+	// Note says why the run is inconclusive or skipped, or adds a caveat to its verdict.
 	Note string `json:"note,omitempty"`
-	// Misses is only read from stored results. It has the note of each earlier try whose fault did not land.
+	// MissedTries is only read from the results of earlier releases, which retried a run if its fault had no effect. It
+	// has the Note of each such try.
 	Misses []string `json:"misses,omitempty"`
-	// History is the folder that keeps all of a chaos run.
+	// HistoryDir is the folder with the saved history, trace and logs of a chaos run.
 	History string `json:"history,omitempty"`
 	// GeneratorLimit says how the load generator, and not the service, limited the run.
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
-	// Sold is the units in stored orders, and Acknowledged the units for which buyers were told yes.
+	// Stocked is the initial stock, Sold is the units in stored orders, and Acknowledged is the units in orders that
+	// were granted to buyers.
 	Stocked      int64 `json:"stocked"`
 	Sold         int64 `json:"sold"`
 	Acknowledged int64 `json:"promised,omitempty"`
 	Oversold     int64 `json:"oversold"`
-	// LostOrders were granted, and are not in the ledger.
+	// LostOrders counts the orders that were granted, but are not in the ledger.
 	LostOrders int `json:"lost_orders,omitempty"`
 	traffic.Counters
 
@@ -95,10 +103,11 @@ type Result struct {
 	// Stall is the longest time in which buyers were waiting and none was served.
 	// A run with a fault has that time in Fault.Outage instead.
 	Stall float64 `json:"stall_ms,omitempty"`
-	// OfferedPerS is 0 for a load sent as fast as possible. AchievedPerS counts all requests, over OrdersPerS's time.
+	// OfferedPerS is the requested rate, or 0 for a load sent as fast as possible. AchievedPerS is the rate of requests
+	// of every outcome, over the same window as OrdersPerS.
 	OfferedPerS  float64 `json:"offered_per_s"`
 	AchievedPerS float64 `json:"achieved_per_s"`
-	// KeptUp is nil without an offered rate. It says whether the run served at least SustainedShare of that rate.
+	// SustainedRate says whether the run served at least SustainedShare of OfferedPerS. It is nil if OfferedPerS is 0.
 	KeptUp *bool `json:"kept_up,omitempty"`
 
 	Requests Requests       `json:"requests"`
@@ -107,12 +116,14 @@ type Result struct {
 	Overlap  *trace.Overlap `json:"overlap,omitempty"`
 	// Account explains the units oversold, if the trace has stale writes.
 	Account *trace.Account `json:"account,omitempty"`
-	// Steps explain a run of `shop check` that failed. Tried says what one that passed has covered.
+	// These two are set by `shop check`. OrderSteps shows how a failed run went wrong, and Coverage says which cases a
+	// passed run tried.
 	Steps []StoryLine `json:"steps,omitempty"`
 	Tried string      `json:"tried,omitempty"`
 }
 
-// A StoryLine is a step of an order. If Step is 0, the line tells what happened between two steps.
+// A StoryLine is one line of the story of a failed `shop check` run. It shows a message that an order sent to a server,
+// and Step is the number of that message. If Step is 0, the line tells what happened between two messages.
 type StoryLine struct {
 	Step     int    `json:"step,omitempty"`
 	Instance string `json:"instance,omitempty"`
@@ -124,16 +135,18 @@ type StoryLine struct {
 // A buyer is served by a sale or by the answer "sold out".
 const SustainedShare = 0.95
 
-// LockFailed reports whether the lock let two writers in, though there was no fault.
+// LockFailed reports whether the lock failed to provide mutual exclusion in a run with no fault.
 func (r Result) LockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
 
 // IsUnexpected reports whether the verdict is not the expected one, or the lock failed where it must not.
 func (r Result) IsUnexpected() bool {
-	otherHarm := r.ExpectedHarm != "" && r.Harm != r.ExpectedHarm
-	return (r.Verdict != r.Expected || otherHarm) && r.Verdict != check.Skipped || r.LockFailed()
+	hasOtherHarm := r.ExpectedHarm != "" && r.Harm != r.ExpectedHarm
+	hasOtherOutcome := r.Verdict != r.Expected || hasOtherHarm
+	return (hasOtherOutcome && r.Verdict != check.Skipped) || r.LockFailed()
 }
 
-// Requests are counted by answer, retries included. Total is the sum of the next four.
+// Requests counts a run's requests by outcome, including retries. Total is the sum of Granted, SoldOut, OtherRefused
+// and Unknown.
 type Requests struct {
 	Total        int `json:"total"`
 	Granted      int `json:"granted"`
@@ -142,25 +155,26 @@ type Requests struct {
 	Unknown      int `json:"unknown"`
 	// Repeated counts the granted retries whose buyer had already been told of the order.
 	Repeated int `json:"repeated,omitempty"`
-	// Unsent never left the load generator, and count in nothing else.
+	// Unsent counts the requests that the load generator could not send. No other field includes them.
 	Unsent int `json:"unsent,omitempty"`
 }
 
 // Orders counts each granted order once.
 func (r Requests) Orders() int { return r.Granted - r.Repeated }
 
-// A Fault is what was done to a run, in seconds from its first request.
+// A FaultSummary has the figures of a run's fault. Start and End are in seconds from the run's first request, and the
+// other times are in milliseconds.
 type Fault struct {
 	Start float64 `json:"start_s"`
 	End   float64 `json:"end_s"`
-	// Evidence is how the run knows that the fault landed.
+	// Evidence says what shows that the fault took effect.
 	Evidence string `json:"evidence"`
 	// Recovery is the time from End to the next sale.
 	Recovery float64 `json:"recovery_ms"`
 	// Outage is the longest time, in the whole run, in which buyers were waiting and none was served.
 	Outage  float64 `json:"outage_ms,omitempty"`
 	LockTTL float64 `json:"lock_ttl_ms"`
-	// OthersLatency is the median latency, during the fault, of buyers who needed nothing that it targeted.
+	// OthersLatency is the median latency, during the fault, of the buyers of products that the fault did not target.
 	OthersLatency float64 `json:"bystander_wait_ms,omitempty"`
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`
@@ -169,14 +183,14 @@ type Fault struct {
 	EndedSessions *int64 `json:"ended_sessions,omitempty"`
 }
 
-// A Point is the units sold by a time, in seconds.
+// A Point is a point of a run's timeline: the total units sold after some seconds.
 type Point struct {
 	Seconds float64 `json:"t"`
 	Sold    int64   `json:"sold"`
 }
 
-// Millis rounds to a tenth of a millisecond.
+// Millis returns d in milliseconds, rounded to one decimal place.
 func Millis(d time.Duration) float64 { return math.Round(d.Seconds()*1e4) / 10 }
 
-// Seconds rounds to a millisecond.
+// Seconds returns d in seconds, rounded to three decimal places.
 func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1e3) / 1e3 }

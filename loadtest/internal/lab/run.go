@@ -1,9 +1,9 @@
-// Package lab is the one way to make a run, and the one way to judge it:
+// Package lab executes and judges the runs of every command of the lab, in two stages:
 //
-//	Run(system, workload, faults) → History    does things and records them; it decides nothing
-//	Judge(history, expectation)   → Result     is pure, and nothing changes its verdict afterwards
+//	Run(system, workload, faults) → History    sends the load, injects the faults, and records what happens
+//	Judge(history, expectation)   → Result     is a pure function, whose verdict is final
 //
-// Package report draws the results. Every command of the lab makes and judges its runs here.
+// Package report presents the results.
 package lab
 
 import (
@@ -15,14 +15,15 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A System is some running instances that sell over HTTP, and a way to stock them and to count their orders.
+// A System is the service under test: running instances that sell over HTTP, with a way to create products and to read
+// the stored orders.
 type System interface {
-	// Stock makes new products of a shape, each with the given units.
-	// It returns their sale, in which no buyer has come yet.
+	// Stock creates the products of a shape, each with the given units. It returns a sale of those products, which has
+	// sent no buyers yet.
 	Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error)
 	// URLs lists the instances that buyers are sent to now.
 	URLs() []string
-	// Inspect reads what the system itself recorded of a sale, once the buyers have gone.
+	// Inspect reads the system's own records of a sale. It is called after all requests have ended.
 	Inspect(ctx context.Context, buyers *traffic.Sale) (Inspection, error)
 }
 
@@ -32,17 +33,17 @@ type Workload struct {
 	Seed  uint64
 	// Stock is the units of each product.
 	Stock int64
-	// Begin sends the buyers who come before the faults, and may leave more of them coming.
+	// Begin runs before the faults. It may start a load that continues in the background.
 	Begin Step
-	// Finish follows the faults. It returns when every buyer has an answer.
+	// Finish runs after the faults. It returns when all requests have ended.
 	Finish Step
 }
 
-// A Step is a part of a workload, or a fault from its start to its end. It writes what it sees into the recording.
-// An error means that the run could not be made. A nil Step does nothing.
+// An Action is a part of a run: a workload's Begin or Finish, or one fault from its injection to its healing. It adds
+// its observations to the recording. An error aborts the run. A nil Action does nothing.
 type Step func(context.Context, *Recording) error
 
-// A Recording is a run under way.
+// A Recording is the state of a run in progress, including its History so far.
 type Recording struct {
 	System System
 	Buyers *traffic.Sale
@@ -53,10 +54,10 @@ type Recording struct {
 // The faults all run concurrently, between the workload's Begin and Finish.
 func Run(ctx context.Context, system System, w Workload, faults ...Step) History {
 	r := &Recording{System: system, History: History{Stock: w.Stock}}
-	stopTiming := timePauses()
-	r.Err = r.play(ctx, w, faults)
-	r.LabPaused = stopTiming()
-	if r.Chaos != nil { // a history of chaos is saved and judged by itself
+	stopWatching := watchForPauses()
+	r.Err = r.stockAndSell(ctx, w, faults)
+	r.LabPaused = stopWatching()
+	if r.Chaos != nil { // The chaos history is saved and judged separately, so it needs a copy.
 		r.Chaos.LabPaused = r.LabPaused
 	}
 	if r.Buyers != nil {
@@ -68,23 +69,23 @@ func Run(ctx context.Context, system System, w Workload, faults ...Step) History
 	return r.History
 }
 
-func (r *Recording) play(ctx context.Context, w Workload, faults []Step) (err error) {
-	ctx, endStrayBuyers := context.WithCancel(ctx)
-	defer endStrayBuyers()
+func (r *Recording) stockAndSell(ctx context.Context, w Workload, faults []Step) (err error) {
+	ctx, cancelBackgroundLoads := context.WithCancel(ctx)
+	defer cancelBackgroundLoads()
 
 	r.Buyers, err = r.System.Stock(ctx, w.Shape, w.Seed, w.Stock)
 	if err != nil {
 		return err
 	}
-	err = r.runSteps(ctx, w.Begin)
+	err = r.runConcurrently(ctx, w.Begin)
 	if err != nil {
 		return err
 	}
-	err = r.runSteps(ctx, faults...)
+	err = r.runConcurrently(ctx, faults...)
 	if err != nil {
 		return err
 	}
-	err = r.runSteps(ctx, w.Finish)
+	err = r.runConcurrently(ctx, w.Finish)
 	if err != nil {
 		return err
 	}
@@ -92,18 +93,19 @@ func (r *Recording) play(ctx context.Context, w Workload, faults []Step) (err er
 	return nil
 }
 
-// runSteps runs steps side by side, and waits for them all.
-func (r *Recording) runSteps(ctx context.Context, steps ...Step) error {
+// runConcurrently runs the actions concurrently, and waits for them all.
+func (r *Recording) runConcurrently(ctx context.Context, actions ...Step) error {
 	var running errgroup.Group
-	for _, step := range steps {
-		if step != nil {
-			running.Go(func() error { return step(ctx, r) })
+	for _, action := range actions {
+		if action != nil {
+			running.Go(func() error { return action(ctx, r) })
 		}
 	}
 	return running.Wait()
 }
 
-// Offer sends a load whose rate the results are to show, and returns when every request has ended.
+// OfferLoad sends a load, and returns when every request has ended. Unlike Buyers.Run, it records the load's rate and
+// any limit of the load generator for the results.
 func (r *Recording) Offer(ctx context.Context, load traffic.Load) {
 	r.OfferedPerS = load.Rate
 	r.GeneratorLimit = r.Buyers.Run(ctx, load)

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// Each test here judges two written histories, one on each side of a limit. Times count from the start of the sale.
+// Each test here judges two synthetic histories, one on each side of a limit. Times count from the start of the sale.
 
 const (
 	arrivalGap     = 10 * time.Millisecond
@@ -47,7 +47,7 @@ func steadyBuyers(sku string, respond responder) []traffic.Attempt {
 	return attempts
 }
 
-// stalledFor makes a sale at faultBeginning, and the next sale exactly one stall later.
+// stalledFor returns a responder that sells at faultBeginning, and then not again until exactly stall later.
 func stalledFor(stall time.Duration) responder {
 	return func(arrival time.Duration) (time.Duration, bool) {
 		resumed := faultBeginning + stall
@@ -101,9 +101,9 @@ func TestStallFailsFromThreeAndAHalfSeconds(t *testing.T) {
 
 func TestThroughputFailsBelowAQuarterOfItsBest(t *testing.T) {
 	// Each of the first three quarters sells to all of its 250 buyers. A quarter of 250 is 62.5.
-	sellingInLastQuarter := func(orders time.Duration) responder {
+	sellingInLastQuarter := func(orders int) responder {
 		return func(arrival time.Duration) (time.Duration, bool) {
-			return promptAnswer, arrival < 7500*time.Millisecond+orders*arrivalGap
+			return promptAnswer, arrival < 7500*time.Millisecond+time.Duration(orders)*arrivalGap
 		}
 	}
 	expectWithinLimit(t, judgeWithoutFault(sellingInLastQuarter(63)))

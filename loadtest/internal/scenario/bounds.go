@@ -10,31 +10,33 @@ import (
 )
 
 const (
-	// trialTTL is the shortest lease that etcd grants.
-	trialTTL = 2 * time.Second
-	// restartTTL leaves time for a lock server's election or restart.
-	restartTTL = 3 * time.Second
-	// longestTTL keeps a fault run to a few minutes.
+	// shortestTTL is the lowest LOCK_TTL of a run with a fault. It is the shortest lease that etcd grants.
+	shortestTTL = 2 * time.Second
+	// shortestRestartTTL is the lowest LOCK_TTL that leaves time for a lock server to restart or to elect a leader.
+	shortestRestartTTL = 3 * time.Second
+	// longestTTL is the highest LOCK_TTL of a run with a fault. It limits such a run to a few minutes.
 	longestTTL = 20 * time.Second
 )
 
-// bounds are check.Bounds as multiples of LOCK_TTL. Each bound is several times what a fault should cost. A run on a
-// busy machine therefore passes, but a service that stalls until the fault is healed fails.
-type bounds struct{ resume, outage, othersLatency float64 }
+// boundsInTTLs are check.Bounds as multiples of LOCK_TTL. Each bound is several times the delay that a fault should
+// cause. A run on a busy machine therefore passes, but a service that stalls until the fault is healed fails.
+type boundsInTTLs struct{ resume, outage, othersLatency float64 }
 
-// usualResume is the resume bound of a scenario that sets none.
-const usualResume = 5
+// defaultResumeTTLs is the resume bound of a scenario that sets none.
+const defaultResumeTTLs = 5
 
-// TTL returns the scenario's LOCK_TTL, given the value that the user requested, or 0 for none.
-// A scenario that takes the user's workload uses the request as it is, and 0 then leaves the service's default.
+// TTL returns the LOCK_TTL of the scenario's runs. The argument is the value of --lock-ttl, or 0 if it was not given.
+//
+// A scenario with TakesWorkload uses that value unchanged, and 0 then means the service's default. Any other scenario
+// clamps the value to the range in which its fault works.
 func (s Scenario) TTL(requested time.Duration) time.Duration {
 	switch {
 	case s.TakesWorkload:
 		return requested
-	case s.restarts:
-		return min(max(requested, restartTTL), longestTTL)
+	case s.restartsLockServer:
+		return min(max(requested, shortestRestartTTL), longestTTL)
 	}
-	return min(max(requested, trialTTL), longestTTL)
+	return min(max(requested, shortestTTL), longestTTL)
 }
 
 func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
@@ -43,7 +45,7 @@ func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
 	}
 	times := func(n float64) time.Duration { return time.Duration(n * float64(ttl)) }
 	return check.Bounds{
-		Resume:        times(cmp.Or(s.bounds.resume, usualResume)),
+		Resume:        times(cmp.Or(s.bounds.resume, defaultResumeTTLs)),
 		Outage:        times(s.bounds.outage),
 		OthersLatency: times(s.bounds.othersLatency),
 	}
@@ -52,17 +54,17 @@ func (s Scenario) boundsAt(ttl time.Duration) check.Bounds {
 // describeBounds says in sentences how well the shop must keep selling, and how soon it must recover.
 func (s Scenario) describeBounds(ttl time.Duration) string {
 	var sentences []string
-	say := func(format string, bound time.Duration) {
+	addIfSet := func(format string, bound time.Duration) {
 		if bound > 0 {
 			sentences = append(sentences, fmt.Sprintf(format, bound))
 		}
 	}
 	b := s.boundsAt(ttl)
-	if s.faultless {
+	if s.isFaultless {
 		sentences = append(sentences, check.ThroughputRule)
 	}
-	say("While the fault lasts, the other instances must never go %s without a sale.", b.Outage)
-	say("Buyers who do not ask for the stuck product may wait a median of %s.", b.OthersLatency)
-	say("Once it ends, sales must resume within %s.", b.Resume)
+	addIfSet("While the fault lasts, the other instances must never go %s without a sale.", b.Outage)
+	addIfSet("Buyers who do not ask for the stuck product must have a median latency of at most %s.", b.OthersLatency)
+	addIfSet("Once the fault ends, sales must resume within %s.", b.Resume)
 	return strings.Join(sentences, " ")
 }

@@ -7,7 +7,7 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// A healthy shop passes under a bound that is too lax, so no real run would notice such a bound.
+// A correct shop also passes under a bound that is too lax, so no real run would reveal such a bound.
 func TestFaultRunsHaveTheBoundsThatTheManualStates(t *testing.T) {
 	const ttl = 2 * time.Second
 	usual := check.Bounds{Resume: 5 * ttl}

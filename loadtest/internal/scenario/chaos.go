@@ -20,28 +20,29 @@ import (
 	"shop/loadtest/stack"
 )
 
-// chaosLength is the time for which a chaos run injects faults, unless a soak chooses another.
-const chaosLength = 22 * time.Second
+// defaultChaosLength is how long a chaos run injects faults, unless Choices.ChaosLength is set.
+const defaultChaosLength = 22 * time.Second
 
 // chaosJobs returns a job for each repeat, with consecutive seeds. It returns no jobs if no chosen strategy is safe.
 func chaosJobs(s Scenario, choices Choices) (jobs []Job) {
 	var candidates []chaos.Instance
-	for _, strategy := range choices.Strategies.Where(s.Needs.MetBy) {
+	for _, strategy := range choices.Strategies.Where(s.Needs.IsMetBy) {
 		candidates = append(candidates, chaos.Instance{Strategy: strategy.Name, Server: string(strategy.Server)})
 	}
 	if candidates == nil {
 		return nil
 	}
 	for i := range uint64(choices.Repeat) {
-		plan := chaos.RandomPlan(choices.Workload.Seed+i, cmp.Or(choices.ChaosLength, chaosLength), candidates)
+		length := cmp.Or(choices.ChaosLength, defaultChaosLength)
+		plan := chaos.RandomPlan(choices.Workload.Seed+i, length, candidates)
 		var names []string
 		anyLease := false
 		for _, instance := range plan.Instances {
 			names = append(names, instance.Strategy)
 			anyLease = anyLease || choices.Strategies.Named(instance.Strategy).IsLease()
 		}
-		j := s.usualJob(choices, cluster.Strategy{Name: strings.Join(names, " + ")}, workload.Workload{})
-		j.chaos = &plan
+		j := s.defaultJob(choices, cluster.Strategy{Name: strings.Join(names, " + ")}, workload.Workload{})
+		j.chaosPlan = &plan
 		j.Instances = len(plan.Instances)
 		j.Seed = &plan.Seed
 		j.Shape = "custom"
@@ -51,45 +52,47 @@ func chaosJobs(s Scenario, choices Choices) (jobs []Job) {
 	return jobs
 }
 
-// A chaosRun is a lab.System with its own servers. Each instance has its own links to them, which a fault can cut.
+// A chaosRun is a lab.System whose servers are started for this run alone. Each instance reaches them through separate
+// proxies, called links, which a fault can cut.
 type chaosRun struct {
 	*trial
 	plan    chaos.Plan
 	servers *cluster.Servers
 	// databaseLinks and lockLinks are indexed by the instance's name.
 	databaseLinks, lockLinks map[string]*cluster.Link
-	// barriers keep two faults from using one instance's barrier at once.
-	barriers map[string]*sync.Mutex
-	shop     *chaos.Shop
+	// barrierMutexes has a mutex for each instance, so that only one fault at a time uses that instance's barrier.
+	barrierMutexes map[string]*sync.Mutex
+	shop           *chaos.Shop
 
-	buying, reading         sync.WaitGroup
-	stopBuying, stopReading context.CancelFunc
+	// buyers and feedReader track the goroutines that send requests and that follow the feed of events.
+	buyers, feedReader         sync.WaitGroup
+	stopBuyers, stopFeedReader context.CancelFunc
 
 	// historyMu guards history while faults are being injected.
 	historyMu sync.Mutex
 	history   chaos.History
 }
 
-func (t *trial) prepareChaos(ctx context.Context) (script, error) {
+func (t *trial) prepareChaos(ctx context.Context) (preparedRun, error) {
 	s := &chaosRun{
-		trial:         t,
-		plan:          *t.chaos,
-		history:       chaos.History{Plan: *t.chaos, Bounds: t.Bounds},
-		databaseLinks: map[string]*cluster.Link{},
-		lockLinks:     map[string]*cluster.Link{},
-		barriers:      map[string]*sync.Mutex{},
+		trial:          t,
+		plan:           *t.chaosPlan,
+		history:        chaos.History{Plan: *t.chaosPlan, Bounds: t.Bounds},
+		databaseLinks:  map[string]*cluster.Link{},
+		lockLinks:      map[string]*cluster.Link{},
+		barrierMutexes: map[string]*sync.Mutex{},
 	}
-	err := s.start(ctx)
+	err := s.startCluster(ctx)
 	if missing, ok := errors.AsType[*stack.MissingError](err); ok {
-		return script{}, &lab.SkipError{Why: missing.Error()}
+		return preparedRun{}, &lab.SkipError{Why: missing.Error()}
 	}
 	if err != nil {
-		return script{}, err
+		return preparedRun{}, err
 	}
-	return script{
+	return preparedRun{
 		system:   s,
 		workload: lab.Workload{Begin: s.begin, Finish: s.finish},
-		faults:   s.faults(),
+		faults:   s.plannedFaultActions(),
 		save:     s.save,
 	}, nil
 }
@@ -112,14 +115,14 @@ func (s *chaosRun) URLs() []string { return s.fleet.URLs() }
 func (s *chaosRun) Inspect(ctx context.Context, _ *traffic.Sale) (seen lab.Inspection, err error) {
 	err = s.readLedgers(ctx)
 	for _, name := range s.fleet.Names() {
-		err = errors.Join(err, s.noteExit(s.fleet.Stop(ctx, name)))
+		err = errors.Join(err, s.recordExit(s.fleet.Stop(ctx, name)))
 	}
 	s.history.Calls, s.history.Feed = s.shop.Recorded()
 	seen.Counters, seen.AllCounted = s.fleet.Counters(ctx)
 	return seen, err
 }
 
-func (s *chaosRun) start(ctx context.Context) (err error) {
+func (s *chaosRun) startCluster(ctx context.Context) (err error) {
 	var wanted []cluster.Server
 	for _, instance := range s.plan.Instances {
 		wanted = append(wanted, cluster.Server(instance.Server))
@@ -128,8 +131,8 @@ func (s *chaosRun) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	for server, about := range s.servers.Descriptions {
-		s.runner.Servers.Describe(server, about)
+	for server, description := range s.servers.Descriptions {
+		s.runner.Servers.Describe(server, description)
 	}
 
 	maps.Copy(s.fleet.Settings, s.servers.Settings)
@@ -148,7 +151,7 @@ func (s *chaosRun) start(ctx context.Context) (err error) {
 
 func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (err error) {
 	name := instance.Name
-	s.barriers[name] = new(sync.Mutex)
+	s.barrierMutexes[name] = new(sync.Mutex)
 	s.databaseLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Postgres)
 	if err != nil {
 		return err
@@ -164,69 +167,71 @@ func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (
 	return s.fleet.Start(ctx, name, settings)
 }
 
-// begin starts the feed's reader, loses the reply to a commit, and then lets the buyers come.
+// begin starts the feed's reader, injects the plan's opening fault, and then starts the buyers. The opening fault drops
+// PostgreSQL's reply to a commit.
 func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	r.Chaos = &s.history
-	var reading, buying context.Context
-	reading, s.stopReading = context.WithCancel(ctx)
-	s.reading.Go(func() { s.shop.Follow(reading) })
+	var readerCtx, buyersCtx context.Context
+	readerCtx, s.stopFeedReader = context.WithCancel(ctx)
+	s.feedReader.Go(func() { s.shop.Follow(readerCtx) })
 
 	s.history.Began = chaos.Now()
-	if err := s.inject(ctx, s.plan.OpeningFault); err != nil {
+	if err := s.injectAndHeal(ctx, s.plan.OpeningFault); err != nil {
 		return err
 	}
 	// The order whose reply was lost must get its answer before another fault can interfere.
-	s.buying.Wait()
+	s.buyers.Wait()
 
-	buying, s.stopBuying = context.WithCancel(ctx)
-	s.buying.Go(func() { s.shop.Buy(ctx, buying) })
+	buyersCtx, s.stopBuyers = context.WithCancel(ctx)
+	s.buyers.Go(func() { s.shop.Buy(ctx, buyersCtx) })
 	return nil
 }
 
-// finish keeps the buyers coming until each instance has recovered, or has missed its bound.
+// finish keeps sending buyers until each instance has recovered, or the resume bound has expired.
 func (s *chaosRun) finish(ctx context.Context, _ *lab.Recording) error {
-	probing, stopProbing := context.WithTimeout(ctx, s.Bounds.Resume)
+	probeCtx, stopProbing := context.WithTimeout(ctx, s.Bounds.Resume)
 	defer stopProbing()
-	s.shop.Probe(probing)
+	s.shop.Probe(probeCtx)
 	s.history.Ended = chaos.Now()
 
-	s.stopBuying()
-	s.buying.Wait()
-	s.stopReading()
-	s.reading.Wait()
+	s.stopBuyers()
+	s.buyers.Wait()
+	s.stopFeedReader()
+	s.feedReader.Wait()
 	return nil
 }
 
-// readLedgers lets the last reservations expire, and then reads the ledger and the feed as of one moment.
+// readLedgers waits for the last reservations to expire, and then reads a consistent snapshot of the ledger and the
+// feed.
 func (s *chaosRun) readLedgers(ctx context.Context) error {
 	// Reservations last two seconds at most. The judge reports any that is still there after the deadline.
 	deadline := time.Now().Add(2*time.Second + s.history.Bounds.Resume)
-	turn := 0
-	return stack.Await(ctx, "the ledger and the feed to come to rest", func(ctx context.Context) error {
-		left, err := s.reservations(ctx)
+	tries := 0 // ReadFeed uses this count to rotate through the instances.
+	return stack.Await(ctx, "the ledger and the feed to stop changing", func(ctx context.Context) error {
+		reserved, err := s.countReservations(ctx)
 		if err != nil {
 			return err
 		}
-		if left > 0 && time.Now().Before(deadline) {
+		if reserved > 0 && time.Now().Before(deadline) {
 			clock.Sleep(ctx, 100*time.Millisecond)
-			return fmt.Errorf("%d orders are reserved", left)
+			return fmt.Errorf("%d orders are still reserved", reserved)
 		}
 
-		// An error from the ledger is returned only after the feed is read, since the feed may not have reported a
-		// deletion yet.
+		// Reading the ledger can fail if a product was deleted and the feed has not reported that yet. So the feed is
+		// read even after such an error.
 		var ledgerErr error
 		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.shop.SKUs()...)
 		// If the feed has no new events now, then its last event came before the ledger was read.
-		turn++
-		events, err := s.shop.ReadFeed(ctx, turn)
+		tries++
+		events, err := s.shop.ReadFeed(ctx, tries)
 		if events > 0 {
-			return errors.New("the feed goes on")
+			return errors.New("the feed has new events")
 		}
 		return errors.Join(ledgerErr, err)
 	})
 }
 
-func (s *chaosRun) reservations(ctx context.Context) (n int, err error) {
+func (s *chaosRun) countReservations(ctx context.Context) (n int, err error) {
 	conn, err := stack.Connect(ctx, s.fleet.Schema.URL)
 	if err != nil {
 		return 0, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"shop/internal/clock"
 	"shop/loadtest/cluster"
@@ -14,8 +15,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// faults returns a step for each fault of the plan. Each step sleeps until its fault is due.
-func (s *chaosRun) faults() (steps []lab.Step) {
+// plannedFaultActions returns an action for each fault of the plan. Each action sleeps until its fault is due.
+func (s *chaosRun) plannedFaultActions() (actions []lab.Step) {
 	// The plan never overlaps two faults on one part of the system. A mutex for each part keeps that true
 	// when a restart takes longer than planned.
 	parts := map[string]*sync.Mutex{}
@@ -24,22 +25,24 @@ func (s *chaosRun) faults() (steps []lab.Step) {
 			parts[f.Part()] = new(sync.Mutex)
 		}
 		part := parts[f.Part()]
-		steps = append(steps, func(ctx context.Context, _ *lab.Recording) error {
+		actions = append(actions, func(ctx context.Context, _ *lab.Recording) error {
 			clock.Sleep(ctx, f.After)
 			part.Lock()
 			defer part.Unlock()
-			err := s.inject(ctx, f)
+			err := s.injectAndHeal(ctx, f)
 			if err != nil && !errors.Is(err, fault.ErrMissed) {
 				return fmt.Errorf("%s: %w", f, err)
 			}
 			return nil
 		})
 	}
-	return steps
+	return actions
 }
 
+// faultOf returns the implementation of a planned fault.
 func (s *chaosRun) faultOf(f chaos.Fault) fault.Fault {
 	members := s.servers.Local[cluster.Server(f.Target)]
+	majority := len(members)/2 + 1
 	switch f.Kind {
 	case chaos.FreezeInstance:
 		return fault.Freeze(s.fleet.Instance(f.Target).Process)
@@ -56,27 +59,28 @@ func (s *chaosRun) faultOf(f chaos.Fault) fault.Fault {
 	case chaos.SilenceLock:
 		return fault.Cut(s.lockLinks[f.Target], stack.Stalled)
 	case chaos.FreezeServer:
-		return fault.Freeze(members[:len(members)/2+1]...)
+		return fault.Freeze(members[:majority]...)
 	case chaos.KillServer:
-		return fault.Kill(members[:len(members)/2+1]...)
+		return fault.Kill(members[:majority]...)
 	case chaos.KillDatabase:
 		return fault.CrashDatabase(s.servers.Database)
-	default:
+	default: // chaos.LockRow
 		return fault.LockRow(s.fleet.Schema, f.Target)
 	}
 }
 
-func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
+// injectAndHeal injects a fault, heals it after its planned duration, and records it in the history.
+func (s *chaosRun) injectAndHeal(ctx context.Context, f chaos.Fault) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	action := s.faultOf(f)
+	implementation := s.faultOf(f)
 	record := chaos.InjectedFault{Fault: f, Start: chaos.Now()}
-	if err := s.injectAtBarrier(ctx, f, action); err != nil {
+	if err := s.injectAtBarrier(ctx, f, implementation); err != nil {
 		return err
 	}
 	clock.Sleep(ctx, f.For)
-	err := action.Heal(ctx)
+	err := implementation.Heal(ctx)
 	record.End = chaos.Now()
 	s.historyMu.Lock()
 	defer s.historyMu.Unlock()
@@ -84,55 +88,65 @@ func (s *chaosRun) inject(ctx context.Context, f chaos.Fault) error {
 	return err
 }
 
-// injectAtBarrier sends the target instance a buyer, and injects the fault when that buyer's batch is at the barrier.
-// If other faults keep the instance from getting the lock, the fault is injected without a holder.
-func (s *chaosRun) injectAtBarrier(ctx context.Context, f chaos.Fault, action fault.Fault) error {
-	wait := s.LockTTL / 2
-	if f == s.plan.OpeningFault { // no other fault can be in the way
-		wait = effectTimeout
+// injectAtBarrier sends the target instance an order, and injects the fault while that order's batch is stopped at
+// the barrier. If the target is not an instance, or if other faults keep the instance from acquiring the lock, the
+// fault is injected anyway.
+func (s *chaosRun) injectAtBarrier(ctx context.Context, f chaos.Fault, implementation fault.Fault) error {
+	timeout := s.LockTTL / 2
+	if f == s.plan.OpeningFault { // No other fault is active yet, and this one must take effect.
+		timeout = effectTimeout
 	}
-	withTimeout := func(step fault.Step) error {
-		ctx, cancel := context.WithTimeout(ctx, wait)
+	withTimeout := func(phase fault.Phase) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		return step.Do(ctx)
-	}
-	var missed error
-	release := func() {}
-	if barrier := s.barriers[f.Target]; barrier != nil {
-		barrier.Lock()
-		release = barrier.Unlock
-		sendBuyer := func() {
-			s.buying.Go(func() { s.shop.OrderFromTarget(ctx, f.Target) })
-		}
-		missed = withTimeout(func(waiting context.Context) error {
-			holder, err := s.fleet.StopAtOrder(waiting, f.Target, chaos.TargetCustomer, sendBuyer)
-			if err == nil {
-				release = func() {
-					holder.Release()
-					barrier.Unlock()
-				}
-			}
-			return err
-		})
+		return phase.Do(ctx)
 	}
 
+	release, barrierErr := s.stopTargetAtBarrier(ctx, f.Target, timeout)
 	var err error
-	if f.Kind == chaos.LockRow { // an instance may hold the row lock for longer than the fault lasts
-		err = withTimeout(action.Inject)
+	if f.Kind == chaos.LockRow { // An instance may hold the row lock for longer than the fault lasts.
+		err = withTimeout(implementation.Inject)
 	} else {
-		err = s.noteExit(action.Inject(ctx))
+		err = s.recordExit(implementation.Inject(ctx))
 	}
 	release()
 
-	missed = errors.Join(missed, withTimeout(action.AwaitEffect))
-	if missed != nil && f == s.plan.OpeningFault {
+	effectErr := withTimeout(implementation.AwaitEffect)
+	hasMissed := barrierErr != nil || effectErr != nil
+	if hasMissed && f == s.plan.OpeningFault {
 		return fault.Missed("no reply to a commit was lost")
 	}
 	return err
 }
 
-// noteExit records a cluster.ExitError in the history, for the judge. It returns any other error.
-func (s *chaosRun) noteExit(err error) error {
+// stopTargetAtBarrier sends the target an order, and waits until the order's batch is at the barrier. It does nothing
+// if the target is not an instance. The caller must call release, even after an error.
+func (s *chaosRun) stopTargetAtBarrier(
+	ctx context.Context, target string, timeout time.Duration,
+) (release func(), err error) {
+	mutex := s.barrierMutexes[target]
+	if mutex == nil {
+		return func() {}, nil
+	}
+	mutex.Lock()
+
+	sendOrder := func() {
+		s.buyers.Go(func() { s.shop.OrderFromTarget(ctx, target) })
+	}
+	waitCtx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	holder, err := s.fleet.StopAtOrder(waitCtx, target, chaos.TargetCustomer, sendOrder)
+	if err != nil {
+		return mutex.Unlock, err
+	}
+	return func() {
+		holder.Release()
+		mutex.Unlock()
+	}, nil
+}
+
+// recordExit records a cluster.ExitError in the history, for the judge. It returns any other error.
+func (s *chaosRun) recordExit(err error) error {
 	exit, ok := errors.AsType[*cluster.ExitError](err)
 	if !ok {
 		return err

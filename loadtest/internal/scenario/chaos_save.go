@@ -11,8 +11,8 @@ import (
 	"shop/loadtest/internal/lab"
 )
 
-// save keeps the history, the trace and the instances' logs of a run that did not pass.
-// It makes a new folder, so that a seed that is run again overwrites nothing.
+// save writes the history, the trace and the instances' logs of a run that did not pass, or of any run with KeepAll. It
+// creates a new folder, so that repeating a seed overwrites nothing.
 func (s *chaosRun) save(result lab.Result) (dir string, err error) {
 	if result.Verdict == check.Passed && !s.runner.KeepAll {
 		return "", nil
@@ -21,7 +21,7 @@ func (s *chaosRun) save(result lab.Result) (dir string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if s.shop != nil { // a run that was cut short has not been inspected
+	if s.shop != nil { // Inspect also does this, but is not called for a run that ended in an error.
 		s.history.Calls, s.history.Feed = s.shop.Recorded()
 	}
 	history, historyErr := json.Marshal(s.history)

@@ -16,66 +16,71 @@ import (
 	"shop/loadtest/stack"
 )
 
-// The faults in this file need no holder: they affect all instances alike.
+// The faults in this file affect all instances alike, so none of them stops a lock holder at the barrier.
 
-// successor returns the strategy to switch to, which is the next safe strategy that needs no lock server.
-func (t *trial) successor(ctx context.Context) (string, error) {
+// nextStrategy returns the strategy to switch to. It is the next safe strategy in the list of all strategies that needs
+// no lock server. The search wraps around at the end of the list.
+func (t *trial) nextStrategy(ctx context.Context) (string, error) {
 	all, err := cluster.ReadStrategies(ctx, t.runner.Shop)
 	if err != nil {
 		return "", err
 	}
 	after := slices.Index(all.Names(), t.Strategy.Name) + 1
-	inTurn := slices.Concat(all[after:], all[:after])
-	return inTurn.Where(func(s cluster.Strategy) bool { return s.IsSafe() && !s.HasLockServer() })[0].Name, nil
+	rotated := slices.Concat(all[after:], all[:after])
+	candidates := rotated.Where(func(s cluster.Strategy) bool { return s.IsSafe() && !s.HasLockServer() })
+	return candidates[0].Name, nil
 }
 
-func (t *trial) rollingSwitch(ctx context.Context) (script, error) {
+// prepareSwitch prepares a rolling restart of the instances onto another strategy.
+func (t *trial) prepareSwitch(ctx context.Context) (preparedRun, error) {
 	const writesEach = 10
-	next, err := t.successor(ctx)
+	next, err := t.nextStrategy(ctx)
 	if err != nil {
-		return script{}, err
+		return preparedRun{}, err
 	}
 	t.fleet.Settings["SIMULATED_WORK"] = "30ms"
-	s, err := t.start(ctx, faultStock, nil)
-	return t.underTrickle(s, t.fleet.URLs, func(l liveTrial, ctx context.Context) (string, error) {
+	run, err := t.startInstances(ctx, faultStock, nil)
+	rollingRestart := func(l liveTrial, ctx context.Context) (string, error) {
 		l.Fault.Began = time.Now()
-		defer l.markHealthy()
+		defer l.markFaultEnded()
 		for i, name := range t.fleet.Names() {
-			err := errors.Join(t.fleet.Stop(ctx, name), t.fleet.Start(ctx, name, stack.Settings{"LOCK_STRATEGY": next}))
-			if err != nil {
+			stopErr := t.fleet.Stop(ctx, name)
+			startErr := t.fleet.Start(ctx, name, stack.Settings{"LOCK_STRATEGY": next})
+			if err := errors.Join(stopErr, startErr); err != nil {
 				return "", err
 			}
-			if i == 0 && !t.bothWrite(ctx, name, writesEach) {
+			if i == 0 && !t.bothStrategiesWrite(ctx, name, writesEach) {
 				return "", fault.Missed("the two strategies did not both sell")
 			}
 		}
-		const evidence = "%s and %s each wrote at least %d times side by side."
+		const evidence = "%s and %s each wrote at least %d times while both were in use."
 		return fmt.Sprintf(evidence, t.Strategy.Name, next, writesEach), nil
-	}), err
+	}
+	return t.underSteadyLoad(run, t.fleet.URLs, rollingRestart), err
 }
 
-// bothWrite reports whether both sides of a switch write the given number of times before a timeout. One side is the
-// given instance, and the other side is all the other instances together.
-func (t *trial) bothWrite(ctx context.Context, instance string, times int) bool {
+// bothStrategiesWrite reports whether the old and the new strategy each write the given number of times before a
+// timeout. The given instance has the new strategy, and all other instances have the old one.
+func (t *trial) bothStrategiesWrite(ctx context.Context, instance string, times int) bool {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 
-	var ownWrites, otherWrites int
+	var newWrites, oldWrites int
 	_, err := t.fleet.Trace.Await(ctx, time.Now(), func(s trace.Step) bool {
 		if s.Event == "write" {
 			if s.Instance == instance {
-				ownWrites++
+				newWrites++
 			} else {
-				otherWrites++
+				oldWrites++
 			}
 		}
-		return min(ownWrites, otherWrites) >= times
+		return min(newWrites, oldWrites) >= times
 	})
 	return err == nil
 }
 
-// stuckShape has the stuck product, a product that shares carts with it, and a product that never does. The other 99
-// products make the carts differ.
+// stuckShape is the shape of the stuck scenario. It has the product whose row is locked, one product that shares carts
+// with it, and one that never does. The other 99 products make the carts differ from each other.
 var stuckShape = workload.Shape{
 	Name:      "carts",
 	Products:  102,
@@ -83,55 +88,62 @@ var stuckShape = workload.Shape{
 	AlwaysHot: true,
 }
 
-// stuck locks a row of the scratch schema only, so it may run on a user's own server.
-func (t *trial) stuck(ctx context.Context) (script, error) {
-	s, err := t.start(ctx, faultStock, nil)
-	return t.underTrickle(s, t.fleet.URLs, liveTrial.lockRow), err
+// prepareStuck prepares the stuck scenario. Its fault only locks a row in the scratch schema, so it may run on a user's
+// own server.
+func (t *trial) prepareStuck(ctx context.Context) (preparedRun, error) {
+	run, err := t.startInstances(ctx, faultStock, nil)
+	return t.underSteadyLoad(run, t.fleet.URLs, liveTrial.lockRow), err
 }
 
+// lockRow holds the row lock of one product for three times LOCK_TTL, and meanwhile sends buyers of that product and of
+// others.
 func (l liveTrial) lockRow(ctx context.Context) (string, error) {
 	skus := l.Buyers.SKUs
 	stuck := skus[0]
-	beside := skus[1] // ordered both alone and in carts with the stuck product
-	alone := skus[2]  // never in a cart with the stuck product
-	others := skus[3:]
+	cartMate := skus[1]  // ordered both alone and in carts with the stuck product
+	unrelated := skus[2] // never in a cart with the stuck product
+	fillers := skus[3:]
 	cart := func(n uint64) []string {
-		// The trickle takes some of the buyers' numbers, so a number is hashed to keep the three carts equally likely.
-		switch hash := n * 2654435761 >> 16; hash % 3 {
+		// The steady load uses up some of the buyer numbers, which could bias n%3. Hashing n keeps the three kinds of
+		// cart equally likely.
+		hash := n * 2654435761 >> 16 // Knuth's multiplicative hash
+		switch hash % 3 {
 		case 0:
-			return []string{beside}
+			return []string{cartMate}
 		case 1:
-			return []string{alone}
+			return []string{unrelated}
 		default:
-			return []string{beside, stuck, others[hash%uint64(len(others))]}
+			return []string{cartMate, stuck, fillers[hash%uint64(len(fillers))]}
 		}
 	}
 
-	lock := fault.LockRow(l.fleet.Schema, stuck)
-	if err := lock.Inject(ctx); err != nil {
+	rowLock := fault.LockRow(l.fleet.Schema, stuck)
+	if err := rowLock.Inject(ctx); err != nil {
 		return "", err
 	}
 	l.Fault.TargetSKU = stuck
 	l.Fault.Began = time.Now()
 
 	length := 3 * l.LockTTL // far longer than buyers of other products may wait
-	load := traffic.Load{URLs: l.fleet.URLs, Rate: l.trickleRate(), Duration: length, Cart: cart}
+	load := traffic.Load{URLs: l.fleet.URLs, Rate: l.steadyRate(), Duration: length, Cart: cart}
 	wait := l.sendInBackground(ctx, load)
 	defer wait()
 	clock.Sleep(ctx, length)
-	l.markHealthy()
-	locked := l.Fault.Ended.Sub(l.Fault.Began)
-	return fmt.Sprintf("Another session kept the product's row locked for %.1f s.", locked.Seconds()), lock.Heal(ctx)
+	l.markFaultEnded()
+	lockedFor := l.Fault.Ended.Sub(l.Fault.Began)
+	evidence := fmt.Sprintf("Another session kept the product's row locked for %.1f s.", lockedFor.Seconds())
+	return evidence, rowLock.Heal(ctx)
 }
 
-func (t *trial) promoteLaggingStandby(ctx context.Context) (script, error) {
+// prepareLaggingFailover prepares a failover of PostgreSQL to a standby that lacks the latest orders.
+func (t *trial) prepareLaggingFailover(ctx context.Context) (preparedRun, error) {
 	const lag = 10 // orders
-	pair, err := t.ownPair(ctx, stack.Asynchronous)
+	pair, err := t.startPostgresPair(ctx, stack.Asynchronous)
 	if err != nil {
-		return script{}, err
+		return preparedRun{}, err
 	}
-	s, err := t.start(ctx, faultStock, nil)
-	return t.underTrickle(s, t.fleet.URLs, func(l liveTrial, ctx context.Context) (string, error) {
+	run, err := t.startInstances(ctx, faultStock, nil)
+	failOver := func(l liveTrial, ctx context.Context) (string, error) {
 		if err := pair.Detach(ctx); err != nil {
 			return "", err
 		}
@@ -144,8 +156,9 @@ func (t *trial) promoteLaggingStandby(ctx context.Context) (script, error) {
 			return "", err
 		}
 		t.readFromStandby(pair)
-		defer l.markHealthy()
+		defer l.markFaultEnded()
 		evidence := fmt.Sprintf("The standby was at least %d orders behind when the primary was killed.", lag)
 		return evidence, pair.Promote(ctx)
-	}), err
+	}
+	return t.underSteadyLoad(run, t.fleet.URLs, failOver), err
 }

@@ -17,7 +17,8 @@ import (
 // holderName is the instance that faults target. It gets one buyer, and the other instances get the rest.
 const holderName = "A"
 
-// A holderFault is a fault that must be injected between the lock holder's read and its write.
+// A holderFault is a fault that must be injected between the lock holder's read and its write. The lab stops the holder
+// at that point, which is called the barrier, until the fault has had its effect.
 type holderFault struct {
 	fault fault.Fault
 	// settings apply only to the holder's instance.
@@ -26,10 +27,12 @@ type holderFault struct {
 	summary string
 	// wait keeps the holder at the barrier for as long as the fault needs, and returns more evidence.
 	wait func(*holder, context.Context) (string, error)
-	// losesWrite says that the trace will show no write by the holder, which dies or loses PostgreSQL.
+	// losesWrite says that the trace will show no write by the holder, because the holder is killed or is cut off from
+	// PostgreSQL.
 	losesWrite bool
-	// mustCommit keeps other buyers away from before the holder's read until wait calls resumeSale.
-	// Under a strategy with no lock, their orders could otherwise make the holder's write lose the race.
+	// mustCommit pauses the other buyers, from before the holder's read until wait calls resumeOtherBuyers. Under a
+	// strategy with no lock, their orders could otherwise conflict with the holder's write, which would then not
+	// commit.
 	mustCommit bool
 }
 
@@ -38,61 +41,63 @@ type holder struct {
 	*cluster.Holder
 	liveTrial
 	read trace.Step
-	// answer waits for the answer to the holder's one order.
-	answer func() traffic.Attempt
-	// overtaking is the first write that another instance made meanwhile, if any.
-	overtaking trace.Step
-	// blockedAll says that the wait for another instance to sell timed out, so the holder's read never went stale.
-	blockedAll bool
-	// resumeSale restarts the other buyers, if mustCommit has paused them.
-	resumeSale func()
+	// awaitAnswer waits for the response to the holder's only order.
+	awaitAnswer func() traffic.Attempt
+	// otherWrite is the first write that another instance made while the holder was stopped, if any.
+	otherWrite trace.Step
+	// blockedAllSales says that the wait for another instance to sell timed out, so the holder's read never went stale.
+	blockedAllSales bool
+	// resumeOtherBuyers restarts the other buyers, if mustCommit has paused them.
+	resumeOtherBuyers func()
 }
 
 // holdersBuyer is the idempotency key, and the customer, of the one order that the holder gets.
 const holdersBuyer = "the-holders-buyer"
 
-// atHolder turns a holderFault into a value for Scenario.prepare. The argument starts the servers and links that the
-// fault affects.
+// atHolder returns a value for Scenario.prepare that injects a holderFault under the steady load. Its argument starts
+// any servers and links that the fault needs, and returns the fault.
 func atHolder(
 	prepare func(*trial, context.Context) (holderFault, error),
-) func(*trial, context.Context) (script, error) {
-	return func(t *trial, ctx context.Context) (script, error) {
+) func(*trial, context.Context) (preparedRun, error) {
+	return func(t *trial, ctx context.Context) (preparedRun, error) {
 		f, err := prepare(t, ctx)
 		if err != nil {
-			return script{}, err
+			return preparedRun{}, err
 		}
-		s, err := t.startFor(ctx, f)
+		run, err := t.startForHolderFault(ctx, f)
 		if err != nil {
-			return script{}, err
+			return preparedRun{}, err
 		}
 		inject := func(l liveTrial, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, f) }
-		return t.underTrickle(s, traffic.At(t.fleet.URLsExcept(holderName)...), inject), nil
+		return t.underSteadyLoad(run, traffic.At(t.fleet.URLsExcept(holderName)...), inject), nil
 	}
 }
 
-func (t *trial) startFor(ctx context.Context, f holderFault) (script, error) {
-	if !f.losesWrite { // the holder's buyer must wait out the fault, or there would be no order to write
+// startForHolderFault starts the instances, and gives the holder's instance the fault's settings.
+func (t *trial) startForHolderFault(ctx context.Context, f holderFault) (preparedRun, error) {
+	if !f.losesWrite {
+		// The holder's request must not time out during the fault, or there would be no order to write.
 		f.settings = mergeSettings(f.settings, stack.Settings{"LOCK_WAIT": (t.LockTTL + 30*time.Second).String()})
 	}
-	return t.start(ctx, faultStock, f.settings)
+	return t.startInstances(ctx, faultStock, f.settings)
 }
 
-// injectAtHolder stops the holder at the barrier, and takes the fault's steps.
-// It returns when the holder's buyer has an answer.
+// injectAtHolder stops the holder at the barrier, injects the fault, releases the holder, and heals the fault. It
+// returns when the holder's buyer has a response.
 func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence string, err error) {
 	l.Fault.Holder = l.fleet.Instance(holderName).URL()
 	if err := f.fault.Prepare.Do(ctx); err != nil {
 		return "", err
 	}
-	resumeSale := func() {}
-	if f.mustCommit && l.trickle.pause() {
-		resumeSale = sync.OnceFunc(func() { l.trickle.resume(ctx) })
-		defer resumeSale()
+	resumeOtherBuyers := func() {}
+	if f.mustCommit && l.steadyLoad.pause() {
+		resumeOtherBuyers = sync.OnceFunc(func() { l.steadyLoad.start(ctx) })
+		defer resumeOtherBuyers()
 	}
 
 	h, err := l.stopHolder(ctx)
-	h.resumeSale = resumeSale
-	defer h.answer()
+	h.resumeOtherBuyers = resumeOtherBuyers
+	defer h.awaitAnswer()
 	if err != nil {
 		return "", fault.Missed("instance " + holderName + " never got the lock")
 	}
@@ -102,33 +107,35 @@ func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence 
 	if err := f.fault.Inject.Do(ctx); err != nil {
 		return "", err
 	}
-	l.markHealthy() // marked again below if the fault has a Heal step
+	l.markFaultEnded() // If the fault has a Heal phase, its end is moved to after that phase.
 	evidence, err = f.wait(h, ctx)
-	if h.overtaking.Event != "" && !f.losesWrite && l.trickle.pause() {
-		// Another instance's commit could hold the row lock for so long that the holder drops its read.
-		defer l.trickle.resume(ctx)
+	willWriteFromStaleRead := h.otherWrite.Event != "" && !f.losesWrite
+	if willWriteFromStaleRead && l.steadyLoad.pause() {
+		// The other buyers are paused until the holder has written. Their commits could otherwise hold the row lock
+		// for so long that the holder gives up its write.
+		defer l.steadyLoad.start(ctx)
 	}
 	h.Release()
 	if f.fault.Heal != nil {
 		if err := f.fault.Heal(ctx); err != nil {
 			return "", err
 		}
-		l.markHealthy()
+		l.markFaultEnded()
 	}
-	if err == nil && l.Lease && !f.losesWrite && !h.blockedAll {
+	if err == nil && l.Lease && !f.losesWrite && !h.blockedAllSales {
 		err = h.awaitWrite(ctx)
 	}
 	return f.summary + " " + evidence, err
 }
 
-// stopHolder sends the holder its one buyer, and waits until that order is at the barrier.
-// The returned holder's answer can be called even after an error.
+// stopHolder sends the holder its only order, and waits until that order is at the barrier. It returns a holder even
+// with an error, so that the caller can call awaitAnswer.
 func (l liveTrial) stopHolder(ctx context.Context) (h *holder, err error) {
 	answered := make(chan traffic.Attempt, 1)
-	h = &holder{liveTrial: l, answer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
-	waiting, cancel := context.WithTimeout(ctx, effectTimeout)
+	h = &holder{liveTrial: l, awaitAnswer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
+	waitCtx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	h.Holder, err = l.fleet.StopAtOrder(waiting, holderName, holdersBuyer, func() {
+	h.Holder, err = l.fleet.StopAtOrder(waitCtx, holderName, holdersBuyer, func() {
 		go func() { answered <- l.Buyers.Buy(ctx, l.Fault.Holder, holdersBuyer) }()
 	})
 	if err == nil {
@@ -137,49 +144,53 @@ func (l liveTrial) stopHolder(ctx context.Context) (h *holder, err error) {
 	return h, err
 }
 
-// awaitWrite reports a missed fault if the holder drops its read, since there is then no stale write to test.
+// awaitWrite waits for the holder's next step. If that step is not an attempt to write, there is no stale write to
+// test, and awaitWrite returns fault.ErrMissed.
 func (h *holder) awaitWrite(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	if next, _ := h.Next(ctx, h.read.SKU, func(trace.Step) bool { return true }); !next.IsWrite() {
+	anyStep := func(trace.Step) bool { return true }
+	next, _ := h.Next(ctx, h.read.SKU, anyStep) // After a timeout, next is not a write either.
+	if !next.IsWrite() {
 		return fault.Missed("the holder dropped its read without writing")
 	}
 	return nil
 }
 
-// untilOvertaken waits for another instance to sell. If none does, the fault has missed, unless the scenario
-// bounds the outage. In that case the fault has landed, and the judge reports the outage.
-func (h *holder) untilOvertaken(ctx context.Context) (evidence string, err error) {
-	limit := effectTimeout + h.LockTTL
-	outage := h.Bounds.Outage
-	if outage > 0 {
-		limit = outage + time.Second
+// awaitOtherSale waits for another instance to sell. If none does, it normally returns fault.ErrMissed. But if the
+// scenario has an outage bound, the lack of sales is a failure of the service, so awaitOtherSale returns no error and
+// the judge reports the outage.
+func (h *holder) awaitOtherSale(ctx context.Context) (evidence string, err error) {
+	timeout := effectTimeout + h.LockTTL
+	outageBound := h.Bounds.Outage
+	if outageBound > 0 {
+		timeout = outageBound + time.Second
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	h.overtaking, err = h.AwaitOtherWrite(ctx)
+	h.otherWrite, err = h.AwaitOtherWrite(ctx)
 	if err == nil {
-		delay := h.overtaking.Time.Sub(h.read.Time).Seconds()
-		return fmt.Sprintf("Instance %s sold %.1f s after the holder's read.", h.overtaking.Instance, delay), nil
+		delay := h.otherWrite.Time.Sub(h.read.Time).Seconds()
+		return fmt.Sprintf("Instance %s sold %.1f s after the holder's read.", h.otherWrite.Instance, delay), nil
 	}
 
-	h.blockedAll = true
-	if outage > 0 {
+	h.blockedAllSales = true
+	if outageBound > 0 {
 		return "No other instance sold.", nil
 	}
 	return "", fault.Missed("no other instance sold")
 }
 
-// pastItsLease keeps the holder from writing for longer than a lease lasts. The wait includes the half second by which
+// waitPastLease keeps the holder at the barrier for longer than LOCK_TTL. The margin covers the half second by which
 // etcd can be late in expiring a lease.
-func (h *holder) pastItsLease(ctx context.Context) (evidence string, err error) {
+func (h *holder) waitPastLease(ctx context.Context) (evidence string, err error) {
 	clock.Sleep(ctx, h.LockTTL+1500*time.Millisecond)
 	evidence = fmt.Sprintf("The holder had not written %.1f s after its read.", time.Since(h.read.Time).Seconds())
 	if !h.Renew {
-		_, err = h.untilOvertaken(ctx)
+		_, err = h.awaitOtherSale(ctx)
 	}
-	h.markHealthy()
+	h.markFaultEnded()
 	return evidence, err
 }
 

@@ -20,7 +20,7 @@ import (
 // This file prepares the faults that target the holder, one for each scenario.
 
 func (*trial) slowWork(context.Context) (holderFault, error) {
-	return holderFault{wait: (*holder).pastItsLease}, nil
+	return holderFault{wait: (*holder).waitPastLease}, nil
 }
 
 func (t *trial) killHolder(context.Context) (holderFault, error) {
@@ -38,13 +38,14 @@ func (t *trial) cutOffLockServer(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	return holderFault{
-		fault: fault.Cut(link, stack.Stalled), settings: link.Settings,
-		wait: (*holder).untilOvertaken,
+		fault:    fault.Cut(link, stack.Stalled),
+		settings: link.Settings,
+		wait:     (*holder).awaitOtherSale,
 	}, nil
 }
 
-// ownLockServer starts the strategy's lock server for this trial alone.
-func (t *trial) ownLockServer(ctx context.Context) (stack.Group, error) {
+// startLockServer starts the strategy's lock server for this trial alone.
+func (t *trial) startLockServer(ctx context.Context) (stack.Group, error) {
 	members, _, err := t.Strategy.Server.Start(ctx, t.fleet.Stack)
 	t.useLockServer(members)
 	return members, err
@@ -54,10 +55,12 @@ func (t *trial) useLockServer(members stack.Group) {
 	maps.Copy(t.fleet.Settings, t.Strategy.Server.Settings(members.Addrs()...))
 }
 
+// failOverLockServer kills part of a replicated lock server. The lease survives that on etcd, ZooKeeper and Redlock,
+// but not on Redis with Sentinel.
 func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
-	survived := holderFault{
-		summary: "The leader of three was killed, and another was elected.",
-		wait:    (*holder).pastItsLease,
+	leaseSurvives := holderFault{
+		summary: "The leader of the three members was killed, and another member was elected.",
+		wait:    (*holder).waitPastLease,
 	}
 	switch t.Strategy.Server {
 	case cluster.Redis:
@@ -68,64 +71,66 @@ func (t *trial) failOverLockServer(ctx context.Context) (holderFault, error) {
 		t.fleet.Settings["REDIS_URL"] = redis.URL()
 		t.fleet.Settings["REDIS_MODE"] = "sentinel"
 		const summary = "The primary was killed before its replica had the lock, and Sentinel promoted the replica."
-		return holderFault{fault: fault.FailOverRedis(redis), summary: summary, wait: (*holder).untilOvertaken}, nil
+		return holderFault{fault: fault.FailOverRedis(redis), summary: summary, wait: (*holder).awaitOtherSale}, nil
 	case cluster.Etcd:
 		etcd, err := t.fleet.Stack.Etcd(ctx, 3, nil)
 		if err != nil {
 			return holderFault{}, err
 		}
 		t.useLockServer(etcd.Group)
-		survived.fault = fault.KillLeader(etcd.Leader)
+		leaseSurvives.fault = fault.KillLeader(etcd.Leader)
 	case cluster.ZooKeeper:
 		ensemble, err := t.fleet.Stack.ZooKeeper(ctx, 3)
 		if err != nil {
 			return holderFault{}, err
 		}
 		t.useLockServer(ensemble.Group)
-		survived.fault = fault.KillLeader(ensemble.Leader)
-	default:
-		servers, err := t.ownLockServer(ctx)
+		leaseSurvives.fault = fault.KillLeader(ensemble.Leader)
+	default: // cluster.Redlock
+		servers, err := t.startLockServer(ctx)
 		if err != nil {
 			return holderFault{}, err
 		}
-		survived.fault = fault.Kill(servers[:2]...).WithoutHealing()
-		survived.summary = "Two of five servers were killed."
+		leaseSurvives.fault = fault.Kill(servers[:2]...).WithoutHealing()
+		leaseSurvives.summary = "Two of five servers were killed."
 	}
-	return survived, nil
+	return leaseSurvives, nil
 }
 
 func (t *trial) jumpClocks(ctx context.Context) (holderFault, error) {
-	servers, err := t.ownLockServer(ctx)
+	servers, err := t.startLockServer(ctx)
 	if err != nil {
 		return holderFault{}, err
 	}
 	return holderFault{
-		fault: fault.JumpClock(servers[:3]...), summary: "The holder's keys were expired on three servers.",
-		wait: (*holder).untilOvertaken,
+		fault:   fault.JumpClock(servers[:3]...),
+		summary: "The holder's Redis keys were expired on three servers.",
+		wait:    (*holder).awaitOtherSale,
 	}, nil
 }
 
 func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	f := holderFault{wait: func(h *holder, ctx context.Context) (string, error) {
-		evidence, err := h.untilOvertaken(ctx)
-		if err == nil && h.overtaking.Token >= h.read.Token {
+		evidence, err := h.awaitOtherSale(ctx)
+		if err == nil && h.otherWrite.Token >= h.read.Token {
 			err = fault.Missed("fencing tokens did not go backwards")
 		}
-		return fmt.Sprintf("Fencing token %d came after %d. %s", h.overtaking.Token, h.read.Token, evidence), err
+		return fmt.Sprintf("Fencing token %d came after %d. %s", h.otherWrite.Token, h.read.Token, evidence), err
 	}}
 
-	// A new server's tokens are too low to be seen to go backwards, so some writes must raise them first.
+	// A new server's fencing tokens start at the lowest value. Some writes must raise them first, so that the tokens
+	// after the wipe are lower.
 	f.fault.Prepare = func(ctx context.Context) error { return t.awaitWrites(ctx, 15) }
 	if !t.Strategy.HasLockServer() {
 		f.fault.Inject = func(ctx context.Context) error { return fault.WipeLeaseTables(t.fleet.Schema).Inject(ctx) }
 		return f, nil
 	}
-	servers, err := t.ownLockServer(ctx)
+	servers, err := t.startLockServer(ctx)
 	f.fault.Inject = fault.Wipe(servers...).Inject
 	if t.Strategy.Server == cluster.Redlock {
 		// After the wipe, the first server to restart raises its fencing token on every attempt that fails for lack of
 		// a majority. The tokens from before the wipe must be higher than those raised tokens.
-		f.fault.Prepare = fault.AgeTokens(servers...)
+		f.fault.Prepare = fault.RaiseTokenCounters(servers...)
 	}
 	return f, err
 }
@@ -143,33 +148,40 @@ func (t *trial) awaitWrites(ctx context.Context, n int) error {
 	return err
 }
 
+// loseCommitAndCrash lets the holder's write commit, drops PostgreSQL's reply, and then crashes and restarts
+// PostgreSQL.
 func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
-	own, err := cluster.StartServers(ctx, t.fleet.Stack, nil)
+	servers, err := cluster.StartServers(ctx, t.fleet.Stack, nil)
 	if err != nil {
 		return holderFault{}, err
 	}
-	maps.Copy(t.fleet.Settings, own.Settings)
-	link, err := t.fleet.Link(ctx, own, cluster.Postgres)
+	maps.Copy(t.fleet.Settings, servers.Settings)
+	link, err := t.fleet.Link(ctx, servers, cluster.Postgres)
 	if err != nil {
 		return holderFault{}, err
 	}
 
-	lose := fault.LoseReplies(link, holdersBuyer)
-	crash := fault.CrashDatabase(own.Database)
-	f := holderFault{fault: lose.WithoutHealing(), settings: link.Settings, losesWrite: true, mustCommit: true}
+	loseReplies := fault.LoseReplies(link, holdersBuyer)
+	crash := fault.CrashDatabase(servers.Database)
+	f := holderFault{
+		fault:      loseReplies.WithoutHealing(),
+		settings:   link.Settings,
+		losesWrite: true,
+		mustCommit: true,
+	}
 	f.wait = func(h *holder, ctx context.Context) (string, error) {
 		h.Release()
 		commitErr := h.awaitCommit(ctx)
-		h.resumeSale()
-		if err := errors.Join(crash.Inject(ctx), lose.Heal(ctx), crash.Heal(ctx)); err != nil {
+		h.resumeOtherBuyers()
+		if err := errors.Join(crash.Inject(ctx), loseReplies.Heal(ctx), crash.Heal(ctx)); err != nil {
 			return "", err
 		}
-		h.markHealthy()
-		if commitErr != nil || h.answer().Outcome() == traffic.Granted {
+		h.markFaultEnded()
+		if commitErr != nil || h.awaitAnswer().Outcome() == traffic.Granted {
 			return "", fault.Missed("no reply to a commit was lost")
 		}
-		const evidence = "An order was committed, its buyer got %d, and PostgreSQL was killed and recovered."
-		return fmt.Sprintf(evidence, h.answer().Status), nil
+		const evidence = "An order was committed, its buyer got status %d, and PostgreSQL was killed and recovered."
+		return fmt.Sprintf(evidence, h.awaitAnswer().Status), nil
 	}
 	return f, nil
 }
@@ -180,8 +192,8 @@ func (h *holder) awaitCommit(ctx context.Context) error {
 	defer cancel()
 	return stack.Await(ctx, "the holder's commit", func(ctx context.Context) error {
 		ledgers, err := check.ReadLedgers(ctx, h.fleet.Schema.URL, h.read.SKU)
-		isTheHolders := func(o check.Order) bool { return o.Customer == holdersBuyer }
-		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, isTheHolders) {
+		isHoldersOrder := func(o check.Order) bool { return o.Customer == holdersBuyer }
+		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, isHoldersOrder) {
 			return errors.New("it is not in the ledger")
 		}
 		return err
@@ -197,7 +209,9 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 	cut := fault.Cut(link, stack.Stalled)
 	stop := make(chan struct{})
 	return holderFault{
-		fault: cut.WithoutHealing(), settings: link.Settings, losesWrite: true,
+		fault:      cut.WithoutHealing(),
+		settings:   link.Settings,
+		losesWrite: true,
 		wait: func(h *holder, ctx context.Context) (string, error) {
 			h.Release()
 
@@ -205,22 +219,23 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 			// and could take the lock again for them.
 			awaitBuyers := h.sendInBackground(ctx, traffic.Load{
 				URLs:     traffic.At(h.Fault.Holder),
-				Rate:     max(1, t.trickleRate()/10),
+				Rate:     max(1, t.steadyRate()/10),
 				Duration: time.Hour,
 				Stop:     stop,
 			})
 			defer awaitBuyers()
 			defer close(stop)
-			defer h.markHealthy()
-			evidence, err := h.untilOvertaken(ctx)
+			defer h.markFaultEnded()
+			evidence, err := h.awaitOtherSale(ctx)
 			clock.Sleep(ctx, 2*t.LockTTL)
 			return evidence, errors.Join(err, cut.Heal(ctx))
 		},
 	}, nil
 }
 
-// ownPair starts a primary and its standby for this trial alone, and puts both in the instances' DATABASE_URL.
-func (t *trial) ownPair(ctx context.Context, replication stack.Replication) (*stack.PostgresPair, error) {
+// startPostgresPair starts a primary and its standby for this trial alone, and puts both in the instances'
+// DATABASE_URL.
+func (t *trial) startPostgresPair(ctx context.Context, replication stack.Replication) (*stack.PostgresPair, error) {
 	pair, err := t.fleet.Stack.PostgresPair(ctx, replication)
 	if err == nil {
 		t.fleet.Settings["DATABASE_URL"] = pair.URL()
@@ -234,14 +249,16 @@ func (t *trial) readFromStandby(pair *stack.PostgresPair) {
 }
 
 func (t *trial) failOverDatabase(ctx context.Context) (holderFault, error) {
-	pair, err := t.ownPair(ctx, stack.Synchronous)
+	pair, err := t.startPostgresPair(ctx, stack.Synchronous)
 	if err != nil {
 		return holderFault{}, err
 	}
 	t.beforeStopping = pair.Primary.Kill
-	const summary = "The primary went silent before the holder's write, and its standby was promoted."
+	const summary = "The primary stopped responding before the holder's write, and its standby was promoted."
 	return holderFault{
-		fault: fault.SilencePrimary(pair), summary: summary, losesWrite: true,
+		fault:      fault.SilencePrimary(pair),
+		summary:    summary,
+		losesWrite: true,
 		wait: func(*holder, context.Context) (string, error) {
 			t.readFromStandby(pair)
 			return "", nil

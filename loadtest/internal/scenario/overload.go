@@ -10,23 +10,24 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// The overload phase (the flood) lasts several times LOCK_WAIT, since a queue collapses only when its oldest requests
-// are about to time out.
+// The overload scenario has a baseline phase and then an overload phase. The overload phase lasts several times
+// LOCK_WAIT, since throughput collapses only when the oldest requests in the queue are about to time out.
 const (
-	overloadWait = 2 * time.Second
-	baselineTime = 2500 * time.Millisecond
-	floodTime    = 7500 * time.Millisecond
-	// floodRate is for each instance. With a fixed total, many instances without a lock would serve every buyer.
-	floodRate = 100
+	overloadLockWait = 2 * time.Second
+	baselineTime     = 2500 * time.Millisecond
+	overloadTime     = 7500 * time.Millisecond
+	// overloadRatePerInstance is in requests a second. The total rate grows with the number of instances, since many
+	// instances without a lock could serve all of a fixed rate.
+	overloadRatePerInstance = 100
 )
 
-func (t *trial) overload(ctx context.Context) (script, error) {
+func (t *trial) prepareOverload(ctx context.Context) (preparedRun, error) {
 	t.fleet.Settings["SIMULATED_WORK"] = saleWork.String()
-	t.fleet.Settings["LOCK_WAIT"] = overloadWait.String()
-	s, err := t.start(ctx, 10_000, nil)
-	// The first phase has just enough buyers to keep the instances busy. The throughput during the flood is compared
-	// with the throughput of this phase.
-	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
+	t.fleet.Settings["LOCK_WAIT"] = overloadLockWait.String()
+	run, err := t.startInstances(ctx, 10_000, nil)
+	// The baseline phase has just enough buyers to keep the instances busy. The judge compares the throughput of the
+	// overload phase with the throughput of this phase.
+	run.workload.Begin = t.action(func(l liveTrial, ctx context.Context) error {
 		l.Buyers.Run(ctx, traffic.Load{
 			URLs:     t.fleet.URLs,
 			InFlight: 2 * t.Instances,
@@ -35,29 +36,30 @@ func (t *trial) overload(ctx context.Context) (script, error) {
 		})
 		return nil
 	})
-	s.faults = []lab.Step{t.step(liveTrial.flood)}
-	s.workload.Finish = t.step(liveTrial.probe)
-	return s, err
+	run.faults = []lab.Step{t.action(liveTrial.sendOverload)}
+	run.workload.Finish = t.action(liveTrial.probeInstances)
+	return run, err
 }
 
-func (l liveTrial) flood(ctx context.Context) error {
+func (l liveTrial) sendOverload(ctx context.Context) error {
 	baselineBuyers, _ := l.Buyers.Progress()
 	l.Fault.Began = time.Now()
 	l.Offer(ctx, traffic.Load{
 		URLs:     l.fleet.URLs,
 		InFlight: traffic.MaxInFlight,
-		Rate:     floodRate * max(2, l.Instances),
+		Rate:     overloadRatePerInstance * max(2, l.Instances),
 		Count:    ampleStock,
-		Duration: floodTime,
+		Duration: overloadTime,
 	})
-	l.markHealthy()
+	l.markFaultEnded()
 	l.Measured = lab.Window{From: l.Fault.Began, To: l.Fault.Ended}
 
-	flood := lab.CountRequests(l.Buyers.Attempts()[baselineBuyers:])
-	l.Fault.Evidence = fmt.Sprintf("%d of %d buyers could not be served.", flood.Total-flood.Granted, flood.Total)
+	requests := lab.CountRequests(l.Buyers.Attempts()[baselineBuyers:])
+	unserved := requests.Total - requests.Granted
+	l.Fault.Evidence = fmt.Sprintf("%d of %d buyers could not be served.", unserved, requests.Total)
 	if l.GeneratorLimit != "" {
 		l.Fault.Missed = fault.Missed(l.GeneratorLimit).Error()
-	} else if flood.Granted == flood.Total {
+	} else if requests.Granted == requests.Total {
 		l.Fault.Missed = fault.Missed("every buyer was served").Error()
 	}
 	return nil

@@ -15,30 +15,31 @@ import (
 // saleWork makes a critical section long enough that writers without a lock are sure to overlap.
 const saleWork = 20 * time.Millisecond
 
-// saleJobs runs each lease with fencing off too: nothing fails, so the lock alone must keep writers apart.
+// saleJobs lists the runs of the sale scenario. Each lease also runs with fencing off: there is no fault, so the lock
+// alone must provide mutual exclusion.
 func saleJobs(s Scenario, choices Choices) []Job {
-	w := choices.usersWorkload()
+	w := choices.chosenWorkload()
 	if !choices.HasFlag("work") {
 		w.Work = cmp.Or(w.Work, saleWork)
 	}
-	return s.inRounds(choices, choices.Repeat, w, func(usual Job, _ int) []Job {
-		if int64(choices.Buyers) <= choices.Stock { // too few to oversell, under any strategy
-			usual.MayPass = !usual.Fencing
+	return s.jobsInRounds(choices, choices.Repeat, w, func(base Job, _ int) []Job {
+		if int64(choices.Buyers) <= choices.Stock { // So few buyers cannot cause an oversell under any strategy.
+			base.MayPass = !base.Fencing
 		}
-		if usual.Lease {
-			return []Job{usual.withoutFencing(), usual}
+		if base.Lease {
+			return []Job{base.withoutFencing(), base}
 		}
-		return []Job{usual}
+		return []Job{base}
 	})
 }
 
 func saleDetails(choices Choices, jobs []Job) string {
-	return fmt.Sprintf("%d buyers and %s of each product. Orders name %s.",
+	return fmt.Sprintf("%d buyers and %s of each product. Each order is for %s.",
 		choices.Buyers, english.Plural(int(choices.Stock), "unit", ""), jobs[0].Workload)
 }
 
-// usersWorkload returns the workload that the user chose. The default shape has one product.
-func (choices Choices) usersWorkload() workload.Workload {
+// chosenWorkload returns the workload that the user chose. The default shape has one product.
+func (choices Choices) chosenWorkload() workload.Workload {
 	w := choices.Workload
 	w.Shape = cmp.Or(w.Shape, workload.Hot)
 	return w
@@ -48,14 +49,15 @@ func (choices Choices) usersWorkload() workload.Workload {
 // limit therefore covers all buyers who arrive during the longest expected wait. That wait is two seconds, plus the
 // batch that is under way, plus one batch for each instance.
 func (j Job) maxInFlight() int {
-	const usual = 256
+	const atLeast = 256
 	wait := 2*time.Second + time.Duration(j.Instances+1)*j.Workload.AddedToBatch()
-	return min(max(usual, int(float64(j.Workload.Rate)*wait.Seconds())), traffic.MaxInFlight)
+	arrivals := int(float64(j.Workload.Rate) * wait.Seconds())
+	return min(max(atLeast, arrivals), traffic.MaxInFlight)
 }
 
-func (t *trial) sale(ctx context.Context) (script, error) {
-	s, err := t.start(ctx, t.runner.Stock, nil)
-	s.workload.Begin = t.step(func(l liveTrial, ctx context.Context) error {
+func (t *trial) prepareSale(ctx context.Context) (preparedRun, error) {
+	run, err := t.startInstances(ctx, t.runner.Stock, nil)
+	run.workload.Begin = t.action(func(l liveTrial, ctx context.Context) error {
 		l.Offer(ctx, traffic.Load{
 			URLs:     traffic.At(t.fleet.URLs()...),
 			InFlight: t.maxInFlight(),
@@ -65,5 +67,5 @@ func (t *trial) sale(ctx context.Context) (script, error) {
 		})
 		return nil
 	})
-	return s, err
+	return run, err
 }

@@ -16,11 +16,12 @@ import (
 const (
 	// ampleStock is more units than any run has buyers.
 	ampleStock = 5_000_000
-	// comparingRounds is the least number of runs that compare the locks. Only separate runs show all the noise.
-	comparingRounds = 5
-	// comparingInFlight is enough requests to keep an unbatched instance busy. More requests would only take longer to
-	// drain.
-	comparingInFlight = 4
+	// lockComparisonRounds is the least number of rounds of the runs that compare the locks. Speed varies more between
+	// runs than within one, so several runs are needed to show the variation.
+	lockComparisonRounds = 5
+	// lockComparisonInFlight is the number of requests in flight at each instance in those runs. It keeps an unbatched
+	// instance busy, and more requests would only take longer to drain.
+	lockComparisonInFlight = 4
 	// fewestBatches is the least number of batches over which throughput is measured. Slow work can make one batch
 	// outlast the usual measured time, which is then extended by up to longestExtension.
 	fewestBatches    = 8
@@ -28,50 +29,52 @@ const (
 )
 
 // throughputJobs lists an unbatched and a batched run of each strategy. If the user chose a shape or every scenario,
-// each lease also runs with fencing off. With every scenario and no shape, the shape store runs too.
+// each lease also runs with fencing off. If the user chose every scenario and no shape, the "store" shape runs too.
 func throughputJobs(s Scenario, choices Choices) []Job {
-	w := choices.usersWorkload()
+	w := choices.chosenWorkload()
 	choseShape := choices.Workload.Shape != workload.Shape{}
 	comparesLocks := w.Shape == workload.Hot && w.Rate == 0 && choices.BatchMax != 1
 
 	rounds := choices.Repeat
 	if comparesLocks {
-		rounds = max(rounds, comparingRounds)
+		rounds = max(rounds, lockComparisonRounds)
 	}
-	jobs := s.inRounds(choices, rounds, w, func(usual Job, round int) (variants []Job) {
-		unbatched := usual
+	jobs := s.jobsInRounds(choices, rounds, w, func(base Job, round int) (variants []Job) {
+		unbatched := base
 		unbatched.BatchMax = 1
 		unbatched.comparesLocks = comparesLocks
 		variants = append(variants, unbatched)
-		if round >= choices.Repeat {
+		if round >= choices.Repeat { // The extra rounds only compare the locks.
 			return variants
 		}
-		if usual.Lease && (choseShape || choices.allScenarios) {
-			variants = append(variants, usual.withoutFencing())
+		if base.Lease && (choseShape || choices.choseAllScenarios) {
+			variants = append(variants, base.withoutFencing())
 		}
-		if usual.BatchMax > 1 {
-			variants = append(variants, usual)
+		if base.BatchMax > 1 {
+			variants = append(variants, base)
 		}
 		return variants
 	})
-	if choseShape || !choices.allScenarios {
+	if choseShape || !choices.choseAllScenarios {
 		return jobs
 	}
 	w.Shape = workload.Store
-	return append(jobs, s.inRounds(choices, choices.Repeat, w, func(usual Job, _ int) []Job { return []Job{usual} })...)
+	noVariants := func(base Job, _ int) []Job { return []Job{base} }
+	return append(jobs, s.jobsInRounds(choices, choices.Repeat, w, noVariants)...)
 }
 
 func throughputDetails(choices Choices, jobs []Job) string {
-	details := fmt.Sprintf("Each run is measured for %s after a warm-up, or longer if its batches are few, "+
-		"with at most %d requests in flight.", choices.measuredTime(), jobs[0].maxInFlight())
+	details := fmt.Sprintf("Each run is measured for %s after a warm-up, with at most %d requests in flight. "+
+		"A run with very few batches is measured for longer.", choices.measuredTime(), jobs[0].maxInFlight())
 	if slices.ContainsFunc(jobs, func(j Job) bool { return j.comparesLocks }) {
-		details += fmt.Sprintf(" With a lock for each order, it is measured for a third of that, "+
-			"and %d are in flight at each instance.", comparingInFlight)
+		details += fmt.Sprintf(" A run with a lock for each order is measured for a third of that time, "+
+			"with %d requests in flight at each instance.", lockComparisonInFlight)
 	}
 	return details
 }
 
-// measuredTime is longer at a set rate, where a backlog takes time to show.
+// measuredTime returns how long throughput is measured. The default is longer under --rate, since a backlog takes time
+// to build up.
 func (choices Choices) measuredTime() time.Duration {
 	if choices.Workload.Rate > 0 {
 		return cmp.Or(choices.Duration, 5*time.Second)
@@ -79,29 +82,29 @@ func (choices Choices) measuredTime() time.Duration {
 	return cmp.Or(choices.Duration, time.Second)
 }
 
-func (t *trial) throughput(ctx context.Context) (script, error) {
+func (t *trial) prepareThroughput(ctx context.Context) (preparedRun, error) {
 	t.fleet.Settings["TRACE_HOLDS"] = "false"
-	s, err := t.start(ctx, ampleStock, nil)
-	s.workload.Begin = t.step(liveTrial.measureThroughput)
-	return s, err
+	run, err := t.startInstances(ctx, ampleStock, nil)
+	run.workload.Begin = t.action(liveTrial.measureThroughput)
+	return run, err
 }
 
 func (l liveTrial) measureThroughput(ctx context.Context) error {
 	measured := l.runner.measuredTime()
 	inFlight := l.maxInFlight()
 	warmUp := min(max(250*time.Millisecond, measured/5), 2*time.Second)
-	if l.comparesLocks { // a machine's speed drifts, so more runs are steadier than longer ones
+	if l.comparesLocks { // A machine's speed drifts, so many short runs are more accurate than a few long ones.
 		warmUp /= 2
 		measured /= 3
-		inFlight = comparingInFlight * l.Instances
+		inFlight = lockComparisonInFlight * l.Instances
 	}
 
 	stop := make(chan struct{})
-	offering, offered := context.WithCancel(ctx)
+	loadRunning, markLoadEnded := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer offered()
+		defer markLoadEnded()
 		l.Offer(ctx, traffic.Load{
 			URLs:     traffic.At(l.fleet.URLs()...),
 			InFlight: inFlight,
@@ -112,31 +115,31 @@ func (l liveTrial) measureThroughput(ctx context.Context) error {
 		})
 	}()
 	// An instance's first two batches are small, since few buyers have arrived by then.
-	from := l.awaitBatches(offering, warmUp, 2*l.Instances)
-	to := l.awaitBatches(offering, measured, fewestBatches)
+	from := l.awaitBatches(loadRunning, warmUp, 2*l.Instances)
+	to := l.awaitBatches(loadRunning, measured, fewestBatches)
 	close(stop)
 	<-done
 	l.Measured = lab.Window{From: from, To: to, WholeBatches: true}
 	return nil
 }
 
-// awaitBatches waits for atLeast, and then for up to longestExtension until enough batches have been sold. It returns
+// awaitBatches waits for minTime, and then for up to longestExtension more until minBatches have been sold. It returns
 // the time at which it stopped. Sales that appear between two polls count as one batch.
-func (l liveTrial) awaitBatches(ctx context.Context, atLeast time.Duration, enough int) time.Time {
+func (l liveTrial) awaitBatches(ctx context.Context, minTime time.Duration, minBatches int) time.Time {
 	const pollEvery = 25 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, atLeast+longestExtension)
+	ctx, cancel := context.WithTimeout(ctx, minTime+longestExtension)
 	defer cancel()
-	_, before := l.Buyers.Progress()
+	_, lastSold := l.Buyers.Progress()
 	began := time.Now()
 	batches := 0
-	for ctx.Err() == nil && (batches < enough || time.Since(began) < atLeast-pollEvery) {
+	for ctx.Err() == nil && (batches < minBatches || time.Since(began) < minTime-pollEvery) {
 		clock.Sleep(ctx, pollEvery)
 		_, sold := l.Buyers.Progress()
-		if sold > before {
+		if sold > lastSold {
 			batches++
-			before = sold
+			lastSold = sold
 		}
 	}
-	clock.Sleep(ctx, pollEvery) // for the rest of the last batch's answers
+	clock.Sleep(ctx, pollEvery) // The rest of the last batch's responses arrive meanwhile.
 	return time.Now()
 }

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Runner is what the jobs of one command share.
+// A Runner executes jobs. It holds the options and the servers that all jobs of one command share.
 type Runner struct {
 	Choices
 	Servers *cluster.Servers
@@ -21,8 +21,8 @@ type Runner struct {
 	KeepAll bool
 }
 
-// A script is a prepared run: the arguments of lab.Run.
-type script struct {
+// A preparedRun holds the arguments of lab.Run, for instances that have been started.
+type preparedRun struct {
 	system   lab.System
 	workload lab.Workload
 	faults   []lab.Step
@@ -30,25 +30,25 @@ type script struct {
 	save func(lab.Result) (string, error)
 }
 
-// A trial is a job with its own instances, schema and lock prefix.
+// A trial is one execution of a Job. It has its own instances, database schema and lock prefix.
 type trial struct {
 	Job
 	runner Runner
 	fleet  *cluster.Scratch
 	// beforeStopping, if set, ends a fault that would keep the instances from stopping.
 	beforeStopping func()
-	trickle        trickle
+	steadyLoad     steadyLoad
 }
 
-// A liveTrial is a trial whose run is under way. Its methods are the steps of workloads and faults.
+// A liveTrial is a trial inside lab.Run, with access to the recording. Its methods send buyers and inject faults.
 type liveTrial struct {
 	*trial
 	*lab.Recording
 }
 
-// step turns a method of liveTrial into a lab.Step.
-func (t *trial) step(take func(liveTrial, context.Context) error) lab.Step {
-	return func(ctx context.Context, r *lab.Recording) error { return take(liveTrial{t, r}, ctx) }
+// action turns a method of liveTrial into a lab.Action.
+func (t *trial) action(method func(liveTrial, context.Context) error) lab.Step {
+	return func(ctx context.Context, r *lab.Recording) error { return method(liveTrial{t, r}, ctx) }
 }
 
 // Run executes and judges one job. If the job cannot be run, the result says why. The error comes only from saving the
@@ -58,19 +58,19 @@ func (r Runner) Run(ctx context.Context, j Job) (lab.Result, error) {
 	if err != nil {
 		return lab.Judge(lab.History{Err: err}, j.Expectation), nil
 	}
-	limited, cancel := context.WithTimeout(ctx, 4*time.Minute+r.Duration+4*j.Bounds.Resume)
+	runCtx, cancel := context.WithTimeout(ctx, 4*time.Minute+r.Duration+4*j.Bounds.Resume)
 	defer cancel()
 
-	s, err := j.Scenario.prepare(t, limited)
+	prepared, err := j.Scenario.prepare(t, runCtx)
 	history := lab.History{Err: err}
 	if err == nil {
-		history = lab.Run(limited, s.system, s.workload, s.faults...)
+		history = lab.Run(runCtx, prepared.system, prepared.workload, prepared.faults...)
 	}
 	result := lab.Judge(history, j.Expectation)
 
 	var saveErr error
-	if s.save != nil && ctx.Err() == nil {
-		result.History, saveErr = s.save(result)
+	if prepared.save != nil && ctx.Err() == nil {
+		result.History, saveErr = prepared.save(result)
 	}
 	return result, errors.Join(saveErr, t.close(ctx))
 }
@@ -79,8 +79,8 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	if why, missing := r.Servers.Missing[j.Strategy.Server]; missing {
 		return nil, &lab.SkipError{Why: why.Error()}
 	}
-	if j.Scenario.harms && (r.Servers.IsOwn(j.Strategy.Server) || r.Servers.IsOwn(cluster.Postgres)) {
-		return nil, &lab.SkipError{Why: "this fault would touch a server, and yours are left alone"}
+	if j.Scenario.disruptsServers && (r.Servers.IsOwn(j.Strategy.Server) || r.Servers.IsOwn(cluster.Postgres)) {
+		return nil, &lab.SkipError{Why: "this fault disrupts a server, so it is not run on your own servers"}
 	}
 	settings := mergeSettings(r.Servers.Settings, stack.Settings{
 		"LOCK_STRATEGY":            j.Strategy.Name,
@@ -94,33 +94,33 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	if j.LockTTL > 0 {
 		settings["LOCK_TTL"] = j.LockTTL.String()
 	}
-	if !j.Scenario.TakesWorkload { // a buyer can wait out a dead holder's lease
+	if !j.Scenario.TakesWorkload { // A request must not time out before a dead holder's lease expires.
 		settings["LOCK_WAIT"] = (j.LockTTL + 8*time.Second).String()
 	}
 	fleet, err := cluster.NewScratch(r.Shop, settings)
 	return &trial{Job: j, runner: r, fleet: fleet}, err
 }
 
-// mergeSettings returns a copy of settings in which more takes precedence.
-func mergeSettings(settings, more stack.Settings) stack.Settings {
+// mergeSettings returns a copy of settings with the overrides applied.
+func mergeSettings(settings, overrides stack.Settings) stack.Settings {
 	all := stack.Settings{}
 	maps.Copy(all, settings)
-	maps.Copy(all, more)
+	maps.Copy(all, overrides)
 	return all
 }
 
-// start starts the instances together, and returns a script that has no steps yet.
-// The argument first has extra settings for the first instance.
-func (t *trial) start(ctx context.Context, stock int64, first stack.Settings) (script, error) {
+// startInstances starts the instances concurrently, and returns a run that has no buyers or faults yet. firstSettings
+// are extra settings for the first instance.
+func (t *trial) startInstances(ctx context.Context, stock int64, firstSettings stack.Settings) (preparedRun, error) {
 	servers := t.runner.Servers
 	err := errors.Join(
 		t.fleet.UseScratchSchema(ctx),
 		t.fleet.Delay(ctx, servers, cluster.Postgres, t.Workload.DatabaseRTT),
 		t.fleet.Delay(ctx, servers, t.Strategy.Server, t.Workload.LockRTT))
 	if err == nil {
-		err = t.fleet.StartAll(ctx, t.Instances, first)
+		err = t.fleet.StartAll(ctx, t.Instances, firstSettings)
 	}
-	return script{
+	return preparedRun{
 		system:   t.fleet,
 		workload: lab.Workload{Shape: t.Workload.Shape, Seed: t.Workload.Seed, Stock: stock},
 	}, err
@@ -136,7 +136,7 @@ func (t *trial) close(ctx context.Context) error {
 	if t.fleet.Schema == nil {
 		return nil
 	}
-	if !servers.IsOwn(cluster.Postgres) { // the lab's own server is deleted with all its schemas
+	if !servers.IsOwn(cluster.Postgres) { // The lab deletes its local server anyway, with any schema that is left.
 		err = nil
 	}
 	if servers.IsOwn(t.Strategy.Server) {
@@ -150,5 +150,5 @@ func (t *trial) close(ctx context.Context) error {
 	return nil
 }
 
-// markHealthy marks the moment from which sales must resume.
-func (l liveTrial) markHealthy() { l.Fault.Ended = time.Now() }
+// markFaultEnded records the end of the fault. The resume bound counts from this moment.
+func (l liveTrial) markFaultEnded() { l.Fault.Ended = time.Now() }

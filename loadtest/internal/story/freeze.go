@@ -9,7 +9,7 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// A Freeze is one instance that was stopped between its read and its write, while another sold.
+// A Freeze describes an instance that was stopped between its read and its write, while another instance sold.
 type Freeze struct {
 	Strategy cluster.Strategy
 	// Cause and ManyProducts are as in Facts.
@@ -21,9 +21,9 @@ type Freeze struct {
 	Overtaking trace.Step
 }
 
-// Tell says what came of the freeze, from steps in time order. complete is false if the steps do not yet show the
-// outcome.
-// Of several products, the story is about the one with most units put on sale again.
+// Tell describes the outcome of the freeze, from the steps of the trace in time order. complete is false if the steps
+// do not show the outcome yet. If the frozen instance had read several products, the story is about the product with
+// the most units put back on sale.
 func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 	facts := Facts{
 		Kind:         f.Strategy.Kind,
@@ -32,11 +32,11 @@ func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 		Frozen:       true,
 		ManyProducts: f.ManyProducts,
 	}
-	bySKU := f.sinceTheReads(steps)
+	bySKU := f.stepsSinceReads(steps)
 	facts.Overlap = f.overlap(f.Overtaking.SKU, bySKU)
 	if facts.Overlap == nil {
 		return fmt.Sprintf("Instance %s was frozen between its read and its write, and instance %s sold meanwhile. "+
-			"No write from that read was seen to erase a sale.",
+			"The trace shows no stale write by the frozen instance.",
 			f.Reads[f.Overtaking.SKU].Instance, f.Overtaking.Instance), false
 	}
 	if facts.Overlap.End.Event != "write" || f.Strategy.Kind == cluster.Conditional {
@@ -44,31 +44,34 @@ func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 	}
 
 	facts.Account = facts.Overlap.Account()
-	var most, inAll int64
+	var mostPutBack, totalPutBack int64
 	for _, sku := range slices.Sorted(maps.Keys(f.Reads)) {
 		overlap := f.overlap(sku, bySKU)
 		if overlap == nil {
 			continue
 		}
 		account := f.account(overlap, bySKU[sku])
-		inAll += account.PutBack
-		if account.PutBack > most {
-			most, facts.Overlap, facts.Account = account.PutBack, overlap, account
+		totalPutBack += account.PutBack
+		if account.PutBack > mostPutBack {
+			mostPutBack = account.PutBack
+			facts.Overlap = overlap
+			facts.Account = account
 		}
 	}
 	text = Tell(facts).String()
-	if inAll > most {
-		text += " With the other products of that batch, " + Units(inAll, "is", "are") + " on sale again."
+	if totalPutBack > mostPutBack {
+		text += " Including the other products of that batch, " + unitsAre(totalPutBack) + " on sale again."
 	}
 	return text, true
 }
 
-// sinceTheReads groups the steps by product. It leaves out what came before the freeze, such as an earlier freeze.
-func (f Freeze) sinceTheReads(steps []trace.Step) map[string][]trace.Step {
+// stepsSinceReads groups the steps by SKU. It leaves out the steps from before the freeze, such as those of an earlier
+// freeze.
+func (f Freeze) stepsSinceReads(steps []trace.Step) map[string][]trace.Step {
 	bySKU := map[string][]trace.Step{}
 	for _, s := range steps {
 		read, wasRead := f.Reads[s.SKU]
-		// Requests that are served side by side may have older reads open too.
+		// An unbatched strategy serves requests concurrently, so it may still write from older reads.
 		if wasRead && (s.Version >= read.Version || f.Strategy.Unbatched) {
 			bySKU[s.SKU] = append(bySKU[s.SKU], s)
 		}
@@ -76,8 +79,8 @@ func (f Freeze) sinceTheReads(steps []trace.Step) map[string][]trace.Step {
 	return bySKU
 }
 
-// overlap is nil unless the steps show both another instance's write of the product and what the frozen instance did
-// then.
+// overlap returns nil unless the steps show both another instance's write of the product and the frozen instance's next
+// step.
 func (f Freeze) overlap(sku string, bySKU map[string][]trace.Step) *trace.Overlap {
 	if f.Strategy.Unbatched {
 		return trace.WorstOverlap(bySKU[sku], f.Reads[sku])
@@ -85,15 +88,16 @@ func (f Freeze) overlap(sku string, bySKU map[string][]trace.Step) *trace.Overla
 	return trace.OverlapOf(bySKU[sku], f.Reads[sku])
 }
 
-// account adds, under a lease, the stale writes that followed from the first.
-// The unguarded strategies lose updates all the time, so there a wider count would not be this freeze's alone.
+// account returns the stale writes that the freeze caused. Under a lease, that includes the later stale writes that the
+// first one led to. A strategy with no shared lock loses updates even without a freeze, so there only the frozen
+// instance's write is counted.
 func (f Freeze) account(overlap *trace.Overlap, steps []trace.Step) *trace.Account {
 	if !f.Strategy.IsLease() {
 		return overlap.Account()
 	}
-	whole := trace.Explain(steps, trace.OneAtATime)
-	if whole != nil {
-		return whole
+	fullAccount := trace.Explain(steps, trace.OneAtATime)
+	if fullAccount != nil {
+		return fullAccount
 	}
 	return overlap.Account()
 }

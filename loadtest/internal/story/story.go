@@ -1,5 +1,5 @@
-// Package story tells, from the instances' trace, how units were sold twice, or what prevented that.
-// The report and the dashboard both tell their stories with it.
+// Package story turns the instances' trace into sentences that explain how units were sold twice, or what prevented
+// that. The report and the dashboard both use it.
 package story
 
 import (
@@ -12,34 +12,35 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// Facts are what a story is told from. Each sentence rests on a step of the trace, or on how the strategy works.
+// Facts are the input of Tell. Each sentence of a story is based on a step of the trace, or on how the strategy works.
 type Facts struct {
 	Kind      cluster.Kind
 	Unbatched bool
-	// Cause is the scenario's reason why a lease no longer kept others out. Frozen says that the holder was frozen.
+	// Cause is the scenario's explanation of why a lease stopped excluding other instances. Frozen says that the holder
+	// was frozen.
 	Cause  string
 	Frozen bool
 	// ManyProducts says that the story must name its product.
 	ManyProducts bool
-	// Overlap is needed unless there is an Account.
+	// If Account is set, the story is about its stale writes. Otherwise the story is about Overlap, which did no harm.
 	Overlap *trace.Overlap
 	Account *trace.Account
 }
 
-// A Story is in the order in which its steps took effect.
+// A Story is a list of events, in the order in which they took effect.
 type Story []Line
 
-// A Line is one step.
+// A Line is one event of a story.
 type Line struct {
-	// Seconds is the time since the stale read.
-	// A line that is not a step of the trace has a word in When instead, such as "then".
+	// Seconds is the time since the stale read. A line that is not a step of the trace has no time, and When then has a
+	// word to show instead, such as "then".
 	Seconds           float64
 	When, Actor, Text string
-	// Decisive marks a stale write, or what stopped one.
+	// Decisive marks a stale write, or the event that prevented one. The report highlights such a line.
 	Decisive bool
 }
 
-// String is the story as a paragraph.
+// String returns the story as a paragraph.
 func (s Story) String() string {
 	sentences := make([]string, len(s))
 	for i, l := range s {
@@ -50,163 +51,170 @@ func (s Story) String() string {
 
 // Tell writes the story.
 func Tell(f Facts) Story {
-	t := teller{Facts: f}
+	b := builder{Facts: f}
 	if f.Account == nil {
-		t.begin(f.Overlap.StaleWrite())
-		t.endHarmlessly(f.Overlap.End)
+		b.addLeadUp(f.Overlap.StaleWrite())
+		b.addHarmlessEnding(f.Overlap.End)
 	} else {
-		t.begin(f.Account.First[0])
-		t.endInStaleWrites()
+		b.addLeadUp(f.Account.First[0])
+		b.addStaleWrites()
 	}
-	return t.lines
+	return b.lines
 }
 
-type teller struct {
+// A builder collects the lines of a story.
+type builder struct {
 	Facts
 	lines Story
-	// first is the first stale write, or the step that took its place.
+	// first is the first stale write. In a harmless story, its Write is the step that the holder took instead.
 	first trace.StaleWrite
 }
 
 // actor names who took a step.
 // An unbatched strategy's requests overlap within one instance too, so the actor is then a buyer's request.
-func (t *teller) actor(step trace.Step) string {
-	if trace.ConcurrencyOf(t.Unbatched) == trace.OneAtATime {
+func (b *builder) actor(step trace.Step) string {
+	if trace.ConcurrencyOf(b.Unbatched) == trace.OneAtATime {
 		return "Instance " + step.Instance
 	}
-	if step.Time.Equal(t.first.Read.Time) || step.Time.Equal(t.first.Write.Time) {
+	if step.Time.Equal(b.first.Read.Time) || step.Time.Equal(b.first.Write.Time) {
 		return "The first buyer's request"
 	}
 	return "A second buyer's request"
 }
 
-func (t *teller) add(step trace.Step, decisive bool, text string) {
-	at := max(0, step.Time.Sub(t.first.Read.Time).Seconds())
-	// A step is traced after it took effect, sometimes long after.
-	// So no step is shown with a later time than a following step of the same product.
-	if step.SKU == t.first.Read.SKU {
-		for i := range t.lines {
-			t.lines[i].Seconds = min(t.lines[i].Seconds, at)
+func (b *builder) addStep(step trace.Step, decisive bool, text string) {
+	at := max(0, step.Time.Sub(b.first.Read.Time).Seconds())
+	// An instance traces a step after the step took effect, sometimes long after, so the times can be out of order. For
+	// the steps of one product, the times of earlier lines are lowered so that they never exceed a later line's.
+	if step.SKU == b.first.Read.SKU {
+		for i := range b.lines {
+			b.lines[i].Seconds = min(b.lines[i].Seconds, at)
 		}
 	}
-	t.lines = append(t.lines, Line{Seconds: at, Actor: t.actor(step), Text: text, Decisive: decisive})
+	b.lines = append(b.lines, Line{Seconds: at, Actor: b.actor(step), Text: text, Decisive: decisive})
 }
 
-func (t *teller) reads(step trace.Step) {
-	text := "reads a stock of " + count(step.Stock)
-	if t.ManyProducts {
+func (b *builder) addRead(step trace.Step) {
+	text := "reads a stock of " + formatCount(step.Stock)
+	if b.ManyProducts {
 		text += " of " + step.SKU
 	}
 	if step.Token > 0 {
 		text = fmt.Sprintf("gets the lock with fencing token %d, and %s", step.Token, text)
 	}
-	t.add(step, false, text+".")
+	b.addStep(step, false, text+".")
 }
 
-// begin tells all that leads up to the first stale write.
-func (t *teller) begin(first trace.StaleWrite) {
-	t.first = first
-	t.reads(first.Read)
-	if why := t.cause(); why != "" {
-		t.lines = append(t.lines, Line{When: "then", Text: why})
+// addLeadUp adds the events before the first stale write: the read, the reason why another instance could sell, and
+// that sale.
+func (b *builder) addLeadUp(first trace.StaleWrite) {
+	b.first = first
+	b.addRead(first.Read)
+	if why := b.whyOthersGotIn(); why != "" {
+		b.lines = append(b.lines, Line{When: "then", Text: why})
 	}
-	o := t.Overlap
-	if o != nil && !t.Unbatched && o.End.Time.Equal(first.Write.Time) && o.OtherRead.Time.After(first.Read.Time) {
-		t.reads(o.OtherRead)
+	o := b.Overlap
+	isSameOverlap := o != nil && o.End.Time.Equal(first.Write.Time)
+	if isSameOverlap && !b.Unbatched && o.OtherRead.Time.After(first.Read.Time) {
+		b.addRead(o.OtherRead)
 	}
-	text := "sells, and writes a stock of " + count(first.Over.Stock)
+	text := "sells, and writes a stock of " + formatCount(first.Over.Stock)
 	if first.PutBack() > 0 {
-		text += ", which is " + count(first.PutBack()) + " less than at the first read"
+		text += ", which is " + formatCount(first.PutBack()) + " less than at the first read"
 	}
-	t.add(first.Over, false, text+".")
+	b.addStep(first.Over, false, text+".")
 }
 
-// cause says why the first reader did not keep others out.
-func (t *teller) cause() string {
+// whyOthersGotIn explains why another instance could sell between the first read and its write.
+func (b *builder) whyOthersGotIn() string {
 	frozen := ""
-	if t.Frozen {
+	if b.Frozen {
 		frozen = "It is frozen before it can write. "
 	}
 	switch {
-	case t.Kind == cluster.Lease:
-		return t.Cause
-	case t.Kind == cluster.Control && !t.Unbatched:
-		return frozen + "Each instance has a mutex of its own, which does not keep the others out."
-	case t.Kind == cluster.Transaction && t.Frozen:
-		return frozen + "PostgreSQL ends its idle transaction, and that frees its lock."
-	case t.Kind == cluster.Transaction:
-		return t.Cause
-	case t.Kind != cluster.Control && !t.first.Write.IsWrite():
-		// After several lost races the strategy takes a row lock.
-		// The trace does not say whether the instance held a row lock.
+	case b.Kind == cluster.Lease:
+		return b.Cause
+	case b.Kind == cluster.Control && !b.Unbatched:
+		return frozen + "Each instance has its own mutex, which does not exclude the other instances."
+	case b.Kind == cluster.Transaction && b.Frozen:
+		return frozen + "PostgreSQL ends its idle transaction, which releases its lock."
+	case b.Kind == cluster.Transaction:
+		return b.Cause
+	case b.Kind != cluster.Control && !b.first.Write.IsWrite():
+		// After several conflicts, a strategy with no lock takes a row lock. The trace does not say whether this
+		// instance held one, so the story does not claim that there was no lock.
 		return strings.TrimSpace(frozen)
 	}
 	return frozen + "There is no lock, so other buyers are served from the same stock meanwhile."
 }
 
-func (t *teller) endHarmlessly(end trace.Step) {
-	triesToWrite := "tries to write " + count(end.Stock) + ", from its old read. "
+func (b *builder) addHarmlessEnding(end trace.Step) {
+	triesToWrite := "tries to write " + formatCount(end.Stock) + ", from its old read. "
 	switch {
-	case t.Kind == cluster.Conditional && end.Event == "write":
-		t.add(end, true, "subtracts from the stock as it now stands, instead of storing what it read. "+
+	case b.Kind == cluster.Conditional && end.Event == "write":
+		b.addStep(end, true, "subtracts from the current stock, and does not use its old read. "+
 			"No sale is erased.")
-	case t.Kind == cluster.Conditional && end.IsWrite():
-		t.add(end, true, "finds that the condition of its write is no longer true, and changes nothing. "+
+	case b.Kind == cluster.Conditional && end.IsWrite():
+		b.addStep(end, true, "finds that the condition of its write is no longer true, and changes nothing. "+
 			"No sale is erased.")
-	case t.Kind == cluster.Optimistic && end.IsWrite():
-		t.add(end, true, triesToWrite+"The row's version has changed, so it writes nothing. No sale is erased.")
+	case b.Kind == cluster.Optimistic && end.IsWrite():
+		b.addStep(end, true, triesToWrite+"The row's version has changed, so it writes nothing. No sale is erased.")
 	case end.IsWrite():
-		t.add(end, true, triesToWrite+"PostgreSQL refuses, because the lock has passed to another instance: "+
+		b.addStep(end, true, triesToWrite+"PostgreSQL refuses, because the lock has passed to another instance: "+
 			"that is the fencing check. No sale is erased.")
-	case t.Kind == cluster.Transaction:
-		text := t.actor(t.first.Read) + " wakes with its transaction gone, so it cannot write from its old read."
-		t.lines = append(t.lines, Line{When: "then", Text: text, Decisive: true})
+	case b.Kind == cluster.Transaction:
+		text := b.actor(b.first.Read) + " resumes, but its transaction has ended, " +
+			"so it cannot write from its old read."
+		b.lines = append(b.lines, Line{When: "then", Text: text, Decisive: true})
 	default:
-		text := t.actor(t.first.Read) + " drops its old read without writing, so nothing is put to the test."
-		t.lines = append(t.lines, Line{When: "then", Text: text})
+		text := b.actor(b.first.Read) + " drops its old read without writing, so no stale write is attempted."
+		b.lines = append(b.lines, Line{When: "then", Text: text})
 	}
 }
 
-func (t *teller) endInStaleWrites() {
-	told, untold := t.Account.First, t.Account.PutBack
-	if trace.ConcurrencyOf(t.Unbatched) == trace.SideBySide { // each further write would add two buyers
-		told = told[:1]
+func (b *builder) addStaleWrites() {
+	shown := b.Account.First
+	remainingPutBack := b.Account.PutBack
+	if trace.ConcurrencyOf(b.Unbatched) == trace.SideBySide { // Each further write would introduce two more buyers.
+		shown = shown[:1]
 	}
-	for i, w := range told {
-		untold -= w.PutBack()
+	for i, w := range shown {
+		remainingPutBack -= w.PutBack()
 		from := "its old read"
 		if i > 0 {
-			from = "an old read of " + count(w.Read.Stock)
+			from = "an old read of " + formatCount(w.Read.Stock)
 		}
-		if w.Read.SKU != t.first.Read.SKU {
+		if w.Read.SKU != b.first.Read.SKU {
 			from += " of " + w.Read.SKU
 		}
-		effect := "That stale write erases sales: " + Units(w.PutBack(), "is", "are") + " on sale again."
+		effect := "That stale write erases sales: " + unitsAre(w.PutBack()) + " on sale again."
 		switch {
 		case w.PutBack() < 0:
-			effect = "That undoes part of the harm: " + Units(-w.PutBack(), "is", "are") + " off sale again."
+			effect = "That undoes part of the harm: " + unitsAre(-w.PutBack()) + " off sale again."
 		case w.PutBack() == 0:
 			effect = "That puts no unit on sale again."
 		}
-		t.add(w.Write, w.PutBack() > 0, fmt.Sprintf("sells %s from %s, and writes %s over the %s that stood. %s",
-			count(w.Read.Stock-w.Write.Stock), from, count(w.Write.Stock), count(w.Over.Stock), effect))
+		sold := w.Read.Stock - w.Write.Stock
+		text := fmt.Sprintf("sells %s from %s, and overwrites the current stock of %s with %s. %s",
+			formatCount(sold), from, formatCount(w.Over.Stock), formatCount(w.Write.Stock), effect)
+		b.addStep(w.Write, w.PutBack() > 0, text)
 	}
-	if more := t.Account.Writes - len(told); more > 0 {
-		change := "put " + count(untold) + " more on sale"
-		if untold < 0 {
-			change = "took " + count(-untold) + " off sale"
+	if more := b.Account.Writes - len(shown); more > 0 {
+		change := "put " + formatCount(remainingPutBack) + " more on sale"
+		if remainingPutBack < 0 {
+			change = "took " + formatCount(-remainingPutBack) + " off sale"
 		}
-		text := fmt.Sprintf("More stale writes follow, %s in all, which on balance %s.", count(int64(more)), change)
-		t.lines = append(t.lines, Line{When: "later", Text: text})
+		text := fmt.Sprintf("More stale writes follow, %s in all. Together they %s.", formatCount(int64(more)), change)
+		b.lines = append(b.lines, Line{When: "later", Text: text})
 	}
 }
 
-func count(n int64) string { return humanize.Comma(n) }
+func formatCount(n int64) string { return humanize.Comma(n) }
 
-// Units is a count of units with the verb that fits it.
-func Units(n int64, singular, plural string) string {
+// unitsAre returns "1 unit is" or "n units are".
+func unitsAre(n int64) string {
 	if n == 1 {
-		return "1 unit " + singular
+		return "1 unit is"
 	}
-	return count(n) + " units " + plural
+	return formatCount(n) + " units are"
 }

@@ -1,4 +1,4 @@
-// Package traffic plays buyers with vegeta, and records what each was told.
+// Package traffic sends the requests of simulated buyers with vegeta, and records the response to each.
 package traffic
 
 import (
@@ -12,7 +12,7 @@ import (
 // An Outcome is what a buyer knows after an attempt.
 type Outcome int
 
-// A 504, or no answer at all, leaves the outcome Unknown. An Unsent request never left this machine.
+// The outcomes. After a 504, or no response at all, the outcome is Unknown. An Unsent request never left this machine.
 const (
 	Unknown Outcome = iota
 	Granted
@@ -21,8 +21,9 @@ const (
 )
 
 // An Attempt is one request for one unit of each product in its cart.
-// Its idempotency key is also its customer id, so its order can be found in the ledger.
 type Attempt struct {
+	// IdempotencyKey is also the buyer's name and customer id, so that the order can be found in the ledger. The
+	// retries of a request share it.
 	Key  string
 	Cart []string
 	// URL is the instance's base URL.
@@ -35,24 +36,27 @@ type Attempt struct {
 	OrderID string
 	// ExhaustedResource is what this machine had run out of, if it could not send the request.
 	ExhaustedResource string
-	// Reply is set if a service other than shop has answered.
+	// Reply is the original response of a service other than shop. Status is then the status that shop would have used.
 	Reply *Reply
 }
 
-// Outcome classifies the attempt. vegeta would count a refusal as a failure.
+// Outcome classifies the attempt. vegeta's own classification is not used, since it counts a refusal as a failure.
 func (a Attempt) Outcome() Outcome {
 	switch {
 	case a.ExhaustedResource != "":
 		return Unsent
 	case a.Status == http.StatusCreated:
 		return Granted
-	case a.Status/100 == 4 || a.Status == http.StatusServiceUnavailable && a.Code != "":
+	case a.Status/100 == 4:
+		return Refused
+	case a.Status == http.StatusServiceUnavailable && a.Code != "": // A 503 without a code is not from shop.
 		return Refused
 	}
 	return Unknown
 }
 
-// IsFinal reports whether this answer is final for its idempotency key, whatever earlier attempts did.
+// IsFinal reports whether the response settles the outcome of its idempotency key, even if an earlier attempt's outcome
+// is unknown. That is true of 201 and 409.
 func (a Attempt) IsFinal() bool {
 	return a.Status == http.StatusCreated || a.Status == http.StatusConflict
 }
@@ -82,7 +86,8 @@ type Speed struct {
 	ServedPerSecond float64
 }
 
-// Measure covers the attempts with the given outcome that ended from one moment to another.
+// Measure returns the speed of the attempts that ended between from and to. PerSecond, P50 and P99 cover only the
+// attempts with the given outcome.
 func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 	var latencies []time.Duration
 	all, served := 0, 0
@@ -114,9 +119,12 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 	return speed
 }
 
-// MeasureBatches is Measure for sales, with both ends moved back to the last sale before them.
-// Sales come in batches, so a window with arbitrary ends could count one batch too many or too few.
-// The end stays where it is if sales had stopped, since leaving that time out would overstate the rate.
+// MeasureBatches is like Measure for granted attempts, but first moves each end of the window back to the last sale
+// before it. Sales come in batches, so a window with arbitrary ends could count one batch too many or too few. For
+// example, with a batch every second, a window of 2.5 seconds has either two or three batches.
+//
+// The end is not moved if sales had stopped, since leaving that time out would overstate the rate. Sales count as
+// stopped after twice the longest gap between them.
 func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 	var sales []time.Time
 	for _, a := range attempts {
@@ -142,54 +150,57 @@ func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 	return Measure(attempts, Granted, start, to)
 }
 
-// OverlappingSales counts the sales that were under way together with a sale of the same product at another
-// instance. Only such sales put a lock to the test. The attempts must be in the order of their answers.
+// OverlappingSales counts the sales that were concurrent with a sale of the same product at another instance. Only such
+// sales test a lock. The attempts must be sorted by End.
 func OverlappingSales(attempts []Attempt) (n int) {
 	lastSale := map[string]map[string]time.Time{} // by SKU and URL
 	for _, a := range attempts {
 		if a.Outcome() != Granted {
 			continue
 		}
-		met := false
+		overlaps := false
 		for _, sku := range a.Cart {
 			if lastSale[sku] == nil {
 				lastSale[sku] = map[string]time.Time{}
 			}
 			for url, end := range lastSale[sku] {
-				met = met || url != a.URL && end.After(a.Start)
+				overlaps = overlaps || (url != a.URL && end.After(a.Start))
 			}
 			lastSale[sku][a.URL] = a.End
 		}
-		if met {
+		if overlaps {
 			n++
 		}
 	}
 	return n
 }
 
-// LongestStall is the longest time in which a buyer was waiting, or being turned away, and nobody got a decision.
-// The attempts must be in the order of their answers.
+// LongestStall returns the longest time in which buyers were waiting or being told to retry, and none got a final
+// response. The attempts must be sorted by End.
 func LongestStall(attempts []Attempt) (longest time.Duration) {
-	// firstToCome[i] is the earliest start among attempts[i:].
-	firstToCome := make([]time.Time, len(attempts))
+	// firstStartFrom[i] is the earliest start among attempts[i:].
+	firstStartFrom := make([]time.Time, len(attempts))
 	for i, a := range slices.Backward(attempts) {
-		firstToCome[i] = a.Start
-		if i+1 < len(attempts) && firstToCome[i+1].Before(a.Start) {
-			firstToCome[i] = firstToCome[i+1]
+		firstStartFrom[i] = a.Start
+		if i+1 < len(attempts) && firstStartFrom[i+1].Before(a.Start) {
+			firstStartFrom[i] = firstStartFrom[i+1]
 		}
 	}
 	var lastDecision time.Time
-	first := 0
+	afterLastDecision := 0 // an index into attempts
 	for i, a := range attempts {
-		longest = max(longest, min(a.End.Sub(lastDecision), a.End.Sub(firstToCome[first])))
+		// A stall begins at the last final response, or when the next buyer arrives if nobody was waiting then.
+		sinceDecision := a.End.Sub(lastDecision)
+		sinceArrival := a.End.Sub(firstStartFrom[afterLastDecision])
+		longest = max(longest, min(sinceDecision, sinceArrival))
 		if a.IsFinal() {
-			lastDecision, first = a.End, i+1
+			lastDecision, afterLastDecision = a.End, i+1
 		}
 	}
 	return longest
 }
 
-// Began is when the first of the attempts was sent.
+// EarliestStart returns the time at which the first of the attempts was sent.
 func Began(attempts []Attempt) (began time.Time) {
 	for i, a := range attempts {
 		if i == 0 || a.Start.Before(began) {

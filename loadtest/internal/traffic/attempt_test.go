@@ -14,14 +14,15 @@ func sale(url, sku string, start, end int) traffic.Attempt {
 	return traffic.Attempt{URL: url, Cart: []string{sku}, Start: at(start), End: at(end), Status: 201}
 }
 
-func TestRateDoesNotDependOnWhereTheTimeCutsTheBatches(t *testing.T) {
+func TestRateDoesNotDependOnWhereTheWindowEndsBetweenBatches(t *testing.T) {
 	var attempts []traffic.Attempt
-	for n := range 1000 { // a hundred each second, within 10 ms
+	for n := range 1000 { // Each second has one batch of 100 sales, which end within 10 ms.
 		attempts = append(attempts, sale("a", "p", 0, n/100*1000+n%100/10))
 	}
-	for _, cut := range [][2]int{{100, 2900}, {900, 3100}, {500, 1500}} {
-		if got := traffic.MeasureBatches(attempts, at(cut[0]), at(cut[1])).PerSecond; math.Abs(got-100) > 0.01 {
-			t.Errorf("from %d to %d ms: %f a second, want 100", cut[0], cut[1], got)
+	for _, window := range [][2]int{{100, 2900}, {900, 3100}, {500, 1500}} {
+		got := traffic.MeasureBatches(attempts, at(window[0]), at(window[1])).PerSecond
+		if math.Abs(got-100) > 0.01 {
+			t.Errorf("from %d to %d ms: %f a second, want 100", window[0], window[1], got)
 		}
 	}
 	if got := traffic.MeasureBatches(attempts, at(100), at(900)); got != (traffic.Speed{}) {
@@ -39,15 +40,15 @@ func TestRateCountsTheTimeAfterSalesStopped(t *testing.T) {
 	}
 }
 
-func TestSalesMeetOnlyOnOneProductAtTwoInstancesAtOnce(t *testing.T) {
+func TestSalesOverlapOnlyOnOneProductAtTwoInstancesAtOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		second traffic.Attempt
 		want   int
 	}{
-		"they meet":       {sale("b", "p", 5, 15), 1},
-		"one instance":    {sale("a", "p", 5, 15), 0},
-		"two products":    {sale("b", "q", 5, 15), 0},
-		"one after other": {sale("b", "p", 11, 15), 0},
+		"overlapping":  {sale("b", "p", 5, 15), 1},
+		"one instance": {sale("a", "p", 5, 15), 0},
+		"two products": {sale("b", "q", 5, 15), 0},
+		"sequential":   {sale("b", "p", 11, 15), 0},
 	} {
 		got := traffic.OverlappingSales([]traffic.Attempt{sale("a", "p", 0, 10), c.second})
 		if got != c.want {

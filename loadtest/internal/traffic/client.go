@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// A Client speaks to instances of the shop.
+// A Client sends HTTP requests to instances of the service.
 type Client struct {
 	apiToken, adminToken string
 	transport            *http.Transport
@@ -34,14 +34,14 @@ func NewClient(apiToken, adminToken string) *Client {
 	}
 }
 
-// WaitUpTo replaces the time that a request may wait for its answer. It must come before the first request.
+// SetResponseTimeout sets how long a request may wait for its response. It must be called before the first request.
 func (c *Client) WaitUpTo(longest time.Duration) { c.transport.ResponseHeaderTimeout = longest }
 
 // Close drops idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-// http returns a client that follows no redirect, so that load goes only to the given URLs.
-func (c *Client) http(ctx context.Context) *http.Client {
+// httpClient returns a client that follows no redirect, so that load goes only to the given URLs.
+func (c *Client) httpClient(ctx context.Context) *http.Client {
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
@@ -57,7 +57,8 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func bearer(token string) http.Header {
+// jsonHeader returns the header of a JSON request, with a bearer token unless token is empty.
+func jsonHeader(token string) http.Header {
 	header := http.Header{"Content-Type": {"application/json"}}
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
@@ -65,50 +66,53 @@ func bearer(token string) http.Header {
 	return header
 }
 
-type answer struct {
+type response struct {
 	status int
 	header http.Header
 	body   []byte
 }
 
-func (c *Client) do(ctx context.Context, method, url string, header http.Header, body []byte) (answer, error) {
+func (c *Client) do(ctx context.Context, method, url string, header http.Header, body []byte) (response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
-		return answer{}, err
+		return response{}, err
 	}
 	req.Header = header
-	res, err := c.http(ctx).Do(req)
+	res, err := c.httpClient(ctx).Do(req)
 	if err != nil {
-		return answer{}, err
+		return response{}, err
 	}
 	defer res.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(res.Body, 16<<20))
-	return answer{res.StatusCode, res.Header, body}, err
+	return response{res.StatusCode, res.Header, body}, err
 }
 
-func (c *Client) expect(ctx context.Context, status int, method, url, token string, body []byte) ([]byte, error) {
-	a, err := c.do(ctx, method, url, bearer(token), body)
-	if err == nil && a.status != status {
+// doExpecting sends a request and returns the body of the response. It fails unless the response has the given status.
+func (c *Client) doExpecting(ctx context.Context, status int, method, url, token string, body []byte) ([]byte, error) {
+	res, err := c.do(ctx, method, url, jsonHeader(token), body)
+	if err == nil && res.status != status {
 		var problem struct{ Detail string }
-		_ = json.Unmarshal(a.body, &problem)
-		detail := cmp.Or(problem.Detail, http.StatusText(a.status))
-		err = fmt.Errorf("%s %s answered %d %q", method, url, a.status, detail)
+		_ = json.Unmarshal(res.body, &problem)
+		detail := cmp.Or(problem.Detail, http.StatusText(res.status))
+		err = fmt.Errorf("%s %s answered %d %q", method, url, res.status, detail)
 	}
-	return a.body, err
+	return res.body, err
 }
 
-// Alive fails unless the instance answers. It asks nothing of the instance's servers.
-func (c *Client) Alive(ctx context.Context, base string) error {
-	_, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/livez", "", nil)
+// CheckAlive fails unless the instance responds to /livez, which uses neither PostgreSQL nor a lock server.
+func (c *Client) CheckAlive(ctx context.Context, base string) error {
+	_, err := c.doExpecting(ctx, http.StatusOK, http.MethodGet, base+"/livez", "", nil)
 	return err
 }
 
-// Send makes one request to any route, with the admin token. key is the idempotency key, or empty.
-func (c *Client) Send(ctx context.Context, method, url, key string, body []byte) (status int, reply []byte, err error) {
-	header := bearer(c.adminToken)
-	if key != "" {
-		header.Set("Idempotency-Key", key)
+// Send makes one request to any route, with the admin token. idempotencyKey may be empty.
+func (c *Client) Send(
+	ctx context.Context, method, url, idempotencyKey string, body []byte,
+) (status int, reply []byte, err error) {
+	header := jsonHeader(c.adminToken)
+	if idempotencyKey != "" {
+		header.Set("Idempotency-Key", idempotencyKey)
 	}
-	a, err := c.do(ctx, method, url, header, body)
-	return a.status, a.body, err
+	res, err := c.do(ctx, method, url, header, body)
+	return res.status, res.body, err
 }

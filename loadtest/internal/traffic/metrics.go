@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Metrics are an instance's samples, by name with labels.
+// Metrics are an instance's Prometheus samples, indexed by the metric's name with its labels.
 type Metrics map[string]float64
 
 // Sum adds up the samples of one name.
@@ -33,13 +33,13 @@ func (m Metrics) Strategy() string {
 
 // ReservationMax is the instance's RESERVATION_MAX, or 0 if it does not show that.
 func (m Metrics) ReservationMax() time.Duration {
-	const longest = 1000 * time.Hour // the setting can be near the end of a Duration's range
+	const longest = 1000 * time.Hour // A larger value could overflow a Duration after rounding.
 	return time.Duration(min(m.Sum("shop_reservation_max_seconds"), longest.Seconds()) * float64(time.Second))
 }
 
 // Metrics reads /metrics.
 func (c *Client) Metrics(ctx context.Context, base string) (Metrics, error) {
-	body, err := c.expect(ctx, http.StatusOK, http.MethodGet, base+"/metrics", "", nil)
+	body, err := c.doExpecting(ctx, http.StatusOK, http.MethodGet, base+"/metrics", "", nil)
 	metrics := Metrics{}
 	for line := range strings.Lines(string(body)) {
 		if space := strings.LastIndexByte(line, ' '); space > 0 && line[0] != '#' {
@@ -49,7 +49,7 @@ func (c *Client) Metrics(ctx context.Context, base string) (Metrics, error) {
 	return metrics, err
 }
 
-// Counters are what the writes and the watchdog have counted, summed over instances.
+// Counters are the instances' counts of refused writes, lost leases and similar events, summed over instances.
 type Counters struct {
 	// Fenced counts the claims and writes that PostgreSQL refused, and RefusedWrites only the writes.
 	Fenced        int64 `json:"fenced"`
@@ -57,15 +57,16 @@ type Counters struct {
 	TokenResets   int64 `json:"token_resets"`
 	Fallbacks     int64 `json:"fallbacks"`
 	LostLeases    int64 `json:"lost_leases"`
-	// Conflicts counts the batches that were decided again, as after a lost race under a strategy with no lock.
+	// Conflicts counts the batches that were retried because their write conflicted with another, as happens under a
+	// strategy with no lock.
 	Conflicts int64 `json:"conflicts,omitempty"`
 	// EndedSessions counts the stalled database sessions that an instance ended.
 	EndedSessions int64 `json:"-"`
-	// Expired counts orders, which may be of any product.
+	// Expired counts the expired orders of all products, including those outside the sale.
 	Expired int64 `json:"-"`
 }
 
-// Add counts one instance's metrics, times sign.
+// Add adds one instance's metrics to the counters if sign is 1, and subtracts them if sign is -1.
 func (c *Counters) Add(m Metrics, sign int64) {
 	c.Fenced += sign * int64(m.Sum("shop_fence_refusals_total"))
 	c.RefusedWrites += sign * int64(m[`shop_fence_refusals_total{stage="write"}`])
@@ -77,5 +78,5 @@ func (c *Counters) Add(m Metrics, sign int64) {
 	c.EndedSessions += sign * int64(m.Sum("shop_ended_sessions_total"))
 }
 
-// FencingActed reports whether the fencing check had anything to do.
+// FencingActed reports whether there was a refusal by the fencing check, a token reset or a fallback.
 func (c Counters) FencingActed() bool { return c.Fenced+c.TokenResets+c.Fallbacks > 0 }

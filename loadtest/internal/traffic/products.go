@@ -25,10 +25,10 @@ func (c *Client) CreateProduct(ctx context.Context, base, sku string, stock int6
 	return c.CreateProducts(ctx, base, []string{sku}, NewProduct{Stock: stock})
 }
 
-// CreateProducts makes a product like the given one for each SKU.
-func (c *Client) CreateProducts(ctx context.Context, base string, skus []string, like NewProduct) error {
+// CreateProducts creates a product for each SKU, with the other fields copied from template.
+func (c *Client) CreateProducts(ctx context.Context, base string, skus []string, template NewProduct) error {
 	return ForEach(ctx, skus, func(ctx context.Context, sku string) error {
-		product := like
+		product := template
 		product.SKU = sku
 		body, err := json.Marshal(product)
 		if err != nil {
@@ -38,33 +38,35 @@ func (c *Client) CreateProducts(ctx context.Context, base string, skus []string,
 			return ctx.Err()
 		}
 
-		// A request that was cut off could create its product after the clean-up, so it is never cancelled.
+		// The request is never cancelled, since a cancelled request could still create its product after the clean-up.
 		ctx = context.WithoutCancel(ctx)
-		_, err = c.expect(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
+		_, err = c.doExpecting(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
 		return err
 	})
 }
 
-// DeleteOrWithdraw deletes a product, or withdraws it if orders name it.
+// DeleteOrWithdraw deletes a product, or withdraws it if it has orders.
 // A product that does not exist counts as deleted.
 func (c *Client) DeleteOrWithdraw(ctx context.Context, base, sku string) (deleted bool, err error) {
-	product := base + "/v1/products/" + url.PathEscape(sku)
-	a, err := c.do(ctx, http.MethodDelete, product, bearer(c.adminToken), nil)
+	productURL := base + "/v1/products/" + url.PathEscape(sku)
+	res, err := c.do(ctx, http.MethodDelete, productURL, jsonHeader(c.adminToken), nil)
 	if err != nil {
 		return false, err
 	}
-	alreadyGone := a.status == http.StatusNotFound && bytes.Contains(a.body, []byte("no product"))
-	if a.status == http.StatusNoContent || alreadyGone {
+	alreadyGone := res.status == http.StatusNotFound && bytes.Contains(res.body, []byte("no product"))
+	if res.status == http.StatusNoContent || alreadyGone {
 		return true, nil
 	}
-	if a.status != http.StatusConflict {
-		return false, fmt.Errorf("DELETE %s answered %d", product, a.status)
+	if res.status != http.StatusConflict {
+		return false, fmt.Errorf("DELETE %s answered %d", productURL, res.status)
 	}
-	_, err = c.expect(ctx, http.StatusOK, http.MethodPatch, product, c.adminToken, []byte(`{"on_sale":false}`))
+	withdrawal := []byte(`{"on_sale":false}`)
+	_, err = c.doExpecting(ctx, http.StatusOK, http.MethodPatch, productURL, c.adminToken, withdrawal)
 	return false, err
 }
 
-// ForEach works on several products at a time, and stops at the first error.
+// ForEachSKU calls do for each SKU, up to 16 at a time. The first error cancels the context of the other calls, and is
+// returned.
 func ForEach(ctx context.Context, skus []string, do func(ctx context.Context, sku string) error) error {
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(16)
@@ -74,16 +76,16 @@ func ForEach(ctx context.Context, skus []string, do func(ctx context.Context, sk
 	return calls.Wait()
 }
 
-// get reads a JSON answer.
-func get[T any](ctx context.Context, c *Client, url string) (answer T, err error) {
-	body, err := c.expect(ctx, http.StatusOK, http.MethodGet, url, c.apiToken, nil)
+// getJSON sends a GET request, and decodes the response.
+func getJSON[T any](ctx context.Context, c *Client, url string) (answer T, err error) {
+	body, err := c.doExpecting(ctx, http.StatusOK, http.MethodGet, url, c.apiToken, nil)
 	if err == nil {
 		err = json.Unmarshal(body, &answer)
 	}
 	return answer, err
 }
 
-// A Product is the counters that an instance shows.
+// A Product has the counts of a product, as the API returns them.
 type Product struct {
 	Stocked, Available int64
 	OnHand             int64 `json:"on_hand"`
@@ -92,10 +94,10 @@ type Product struct {
 
 // Product reads one product.
 func (c *Client) Product(ctx context.Context, base, sku string) (Product, error) {
-	return get[Product](ctx, c, base+"/v1/products/"+url.PathEscape(sku))
+	return getJSON[Product](ctx, c, base+"/v1/products/"+url.PathEscape(sku))
 }
 
-// SeesProduct fails unless the instance knows the product.
+// CheckProductExists fails unless the instance can read the product.
 func (c *Client) SeesProduct(ctx context.Context, base, sku string) error {
 	_, err := c.Product(ctx, base, sku)
 	return err
@@ -115,7 +117,7 @@ type Order struct {
 func (c *Client) Orders(ctx context.Context, base, sku string) (orders []Order, err error) {
 	query := url.Values{"sku": {sku}, "limit": {"1000"}}
 	for {
-		page, err := get[struct {
+		page, err := getJSON[struct {
 			Orders []Order
 			Next   string `json:"next_cursor"`
 		}](ctx, c, base+"/v1/orders?"+query.Encode())
@@ -143,7 +145,7 @@ func (c *Client) Events(ctx context.Context, base, cursor string, wait bool) (ev
 	if wait {
 		query.Set("wait", "1")
 	}
-	page, err := get[struct {
+	page, err := getJSON[struct {
 		Events []Event
 		Next   string `json:"next_cursor"`
 	}](ctx, c, base+"/v1/events?"+query.Encode())

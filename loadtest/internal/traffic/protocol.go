@@ -11,25 +11,25 @@ import (
 	"time"
 )
 
-// A protocol is how a service is asked for an order, and how its answer is read.
+// A protocol builds the request for an order, and interprets the response.
 type protocol interface {
 	// path is separate from request, so that a caller can get the path without building a body.
 	path(buyer string, cart []string) string
 	request(buyer string, cart []string) (method string, header http.Header, body []byte)
-	read(a *Attempt, got answer)
+	read(a *Attempt, got response)
 }
 
 // shopProtocol is the protocol of shop's own API.
 type shopProtocol struct {
 	token string
-	// ttl is how long an order asks to last, or 0 for the service's usual time.
+	// ttl is the lifetime that each order requests for its reservation, or 0 for the service's default.
 	ttl time.Duration
 }
 
 func (shopProtocol) path(string, []string) string { return "/v1/orders" }
 
 func (p shopProtocol) request(buyer string, cart []string) (string, http.Header, []byte) {
-	header := bearer(p.token)
+	header := jsonHeader(p.token)
 	header["Idempotency-Key"] = []string{buyer}
 	skus := strings.Join(cart, `","quantity":1},{"sku":"`) // a catalog's names need no escaping
 	ttl := ""
@@ -40,7 +40,7 @@ func (p shopProtocol) request(buyer string, cart []string) (string, http.Header,
 	return http.MethodPost, header, []byte(body)
 }
 
-func (shopProtocol) read(a *Attempt, got answer) {
+func (shopProtocol) read(a *Attempt, got response) {
 	a.Status = got.status
 	if got.status == http.StatusCreated {
 		a.OrderID = path.Base(got.header.Get("Location"))
@@ -51,41 +51,44 @@ func (shopProtocol) read(a *Attempt, got answer) {
 	a.Code = problem.Code
 }
 
-// A Template is an order of one unit from any service. {sku} and {buyer} are replaced in its path, headers and body.
+// An OrderTemplate describes the request that orders one unit from any service. {sku} and {buyer} are replaced in its
+// path, headers and body.
 type Template struct {
 	Method, Path, Body string
 	Header             http.Header
-	// SoldIf, if set, is what the body of a 2xx must match to be a yes.
+	// SoldIf, if set, must match the body of a 2xx response for the order to count as granted.
 	SoldIf *regexp.Regexp
 }
 
-func fill(text, buyer string, cart []string) string {
+func fillPlaceholders(text, buyer string, cart []string) string {
 	return strings.NewReplacer("{sku}", cart[0], "{buyer}", buyer).Replace(text)
 }
 
-func (t Template) path(buyer string, cart []string) string { return fill(t.Path, buyer, cart) }
+func (t Template) path(buyer string, cart []string) string {
+	return fillPlaceholders(t.Path, buyer, cart)
+}
 
 func (t Template) request(buyer string, cart []string) (string, http.Header, []byte) {
-	header, body := http.Header{}, []byte(fill(t.Body, buyer, cart))
+	header, body := http.Header{}, []byte(fillPlaceholders(t.Body, buyer, cart))
 	for name, values := range t.Header {
 		for _, value := range values {
-			header.Add(name, fill(value, buyer, cart))
+			header.Add(name, fillPlaceholders(value, buyer, cart))
 		}
 	}
-	switch {
-	case len(body) == 0 || header.Get("Content-Type") != "":
-	case json.Valid(body):
-		header.Set("Content-Type", "application/json")
-	default:
-		header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if len(body) > 0 && header.Get("Content-Type") == "" {
+		contentType := "application/x-www-form-urlencoded"
+		if json.Valid(body) {
+			contentType = "application/json"
+		}
+		header.Set("Content-Type", contentType)
 	}
 	return t.Method, header, body
 }
 
 // read gives the attempt the status that shop would have used:
-// 201 for a yes, 409 for a no, and 504 for an unknown outcome.
-func (t Template) read(a *Attempt, got answer) {
-	const shownOfBody = 200
+// 201 for a granted order, 409 for a refusal, and 504 for an unknown outcome.
+func (t Template) read(a *Attempt, got response) {
+	const maxBodyKept = 200
 	switch {
 	case got.status == 0:
 		return
@@ -96,16 +99,16 @@ func (t Template) read(a *Attempt, got answer) {
 	default:
 		a.Status = http.StatusConflict
 	}
-	a.Reply = &Reply{Status: got.status, Body: string(got.body[:min(len(got.body), shownOfBody)])}
+	a.Reply = &Reply{Status: got.status, Body: string(got.body[:min(len(got.body), maxBodyKept)])}
 }
 
-// A Reply is the start of another service's own answer.
+// A Reply is the status and the first bytes of the body of a response from a service other than shop.
 type Reply struct {
 	Status int
 	Body   string
 }
 
-// String also describes a nil Reply.
+// String formats the reply. For a nil Reply it returns "no answer".
 func (r *Reply) String() string {
 	if r == nil {
 		return "no answer"

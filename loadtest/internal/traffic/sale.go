@@ -18,48 +18,56 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// MaxInFlight bounds the requests that one load may have open.
+// MaxInFlight bounds the requests that one load may have in flight.
 const MaxInFlight = 10_000
 
-// A Sale is the buyers of some products, and their history.
+// A Sale sends buyers for a set of products, and records their attempts.
 type Sale struct {
 	*workload.Catalog
 	// SKU is the most popular product.
 	SKU string
-	// Save, if set, gets each of vegeta's results.
-	Save func(*vegeta.Result)
+	// OnResult, if set, is called with vegeta's result of each request that was sent.
+	OnResult func(*vegeta.Result)
 
 	client   *Client
 	protocol protocol
-	// A buyer's name is the prefix and a number.
-	prefix string
-	buyers *atomic.Uint64
-	// ttl is how long the orders ask to last, or 0. If ttl is set, every load ends by the time in closes.
-	ttl    time.Duration
-	closes time.Time
+	// A buyer's name is buyerPrefix and a number. lastBuyer is the last number that was used.
+	buyerPrefix string
+	lastBuyer   *atomic.Uint64
+	// ttl is the lifetime that each order requests for its reservation, or 0. If ttl is set, every load ends by
+	// deadline, so that no reservation expires during the run.
+	ttl      time.Duration
+	deadline time.Time
 
 	mu       sync.Mutex
 	attempts []Attempt
 	granted  int
 }
 
-// NewSaleOf picks SKUs that no other product has. It does not create the products.
+// NewShopSale returns a sale by shop, with new random SKUs. It does not create the products.
 func (c *Client) NewSaleOf(shape workload.Shape, seed uint64) *Sale {
 	id := strings.ToLower(rand.Text()[:10])
 	catalog := shape.Catalog("loadtest-"+id, seed)
 	return &Sale{
-		Catalog:  catalog,
-		SKU:      catalog.SKUs[0],
-		client:   c,
-		protocol: shopProtocol{token: c.apiToken},
-		prefix:   id + "-",
-		buyers:   new(atomic.Uint64),
+		Catalog:     catalog,
+		SKU:         catalog.SKUs[0],
+		client:      c,
+		protocol:    shopProtocol{token: c.apiToken},
+		buyerPrefix: id + "-",
+		lastBuyer:   new(atomic.Uint64),
 	}
 }
 
-// NewSaleBy is a sale of one product by any service. Its buyers are whole numbers, counted on from lastBuyer.
+// NewTemplateSale returns a sale of one product by any service. Its buyers are named by consecutive integers, starting
+// after lastBuyer.
 func (c *Client) NewSaleBy(order Template, sku string, lastBuyer *atomic.Uint64) *Sale {
-	return &Sale{Catalog: workload.Hot.Catalog(sku, 0), SKU: sku, client: c, protocol: order, buyers: lastBuyer}
+	return &Sale{
+		Catalog:   workload.Hot.Catalog(sku, 0),
+		SKU:       sku,
+		client:    c,
+		protocol:  order,
+		lastBuyer: lastBuyer,
+	}
 }
 
 // UseLongReservations has the orders ask for a long reservation. An order that expired during the sale would put its
@@ -71,38 +79,38 @@ func (s *Sale) UseLongReservations(longest time.Duration) {
 	s.ttl = min(longest, enough).Truncate(time.Second)
 	if s.ttl > 0 {
 		s.protocol = shopProtocol{token: s.client.apiToken, ttl: s.ttl}
-		s.closes = time.Now().Add(s.ttl - min(s.ttl/2, afterTheLoad))
+		s.deadline = time.Now().Add(s.ttl - min(s.ttl/2, afterTheLoad))
 	}
 }
 
-// A Load ends at its count or after its duration, whichever comes first.
+// A Load describes a stream of buyers. It ends after Count requests or after Duration, whichever comes first.
 type Load struct {
-	// URLs gives the instances to use now, in turn.
+	// URLs is called for each request, and returns the instances to use. Requests go to them round-robin.
 	URLs     func() []string
 	InFlight int
 	// Rate is requests a second, or 0 for as fast as possible.
 	Rate     int
 	Count    int
 	Duration time.Duration
-	// ReplaceBusy sends another buyer for each who gets a 503, so that Count bounds only those who may have bought.
+	// ReplaceBusy sends an extra buyer for each 503 response, so that such responses do not count toward Count.
 	ReplaceBusy bool
 	// Cart, if set, gives the nth buyer's SKUs instead of the catalog.
 	// It must always give the same SKUs for the same n.
 	Cart func(n uint64) []string
-	// Stop, if set, ends the load early. Unlike the context, it lets open requests finish.
+	// Stop, if set, ends the load early. Unlike the context, it lets the requests in flight finish.
 	Stop <-chan struct{}
 }
 
-// At is the URLs of a load whose instances do not change.
+// FixedURLs returns a value for Load.URLs that always gives the same instances.
 func At(urls ...string) func() []string { return func() []string { return urls } }
 
-// counted stops a pacer after a number of requests.
-type counted struct {
+// countingPacer stops a pacer after a number of requests.
+type countingPacer struct {
 	vegeta.Pacer
 	count *atomic.Int64
 }
 
-func (c counted) Pace(elapsed time.Duration, hits uint64) (time.Duration, bool) {
+func (c countingPacer) Pace(elapsed time.Duration, hits uint64) (time.Duration, bool) {
 	if int64(hits) >= c.count.Load() {
 		return 0, true
 	}
@@ -117,17 +125,22 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		cart = s.Cart
 	}
 	workers := uint64(min(load.InFlight, MaxInFlight))
-	attacker := vegeta.NewAttacker(vegeta.Client(s.client.http(ctx)), vegeta.MaxWorkers(workers), vegeta.MaxBody(1<<20))
-	var turns atomic.Uint64
+	attacker := vegeta.NewAttacker(
+		vegeta.Client(s.client.httpClient(ctx)),
+		vegeta.MaxWorkers(workers),
+		vegeta.MaxBody(1<<20),
+	)
+	var started atomic.Uint64
 	var count atomic.Int64
 	count.Store(int64(load.Count))
 	generator := newGeneratorMonitor(load)
-	pacer := counted{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, count: &count}
+	pacer := countingPacer{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, count: &count}
 	nextRequest := func(t *vegeta.Target) error {
-		n, urls := s.buyers.Add(1), load.URLs()
-		// A result does not carry its request. The fragment, which is never sent, numbers it.
-		base := urls[turns.Add(1)%uint64(len(urls))]
+		n, urls := s.lastBuyer.Add(1), load.URLs()
+		base := urls[started.Add(1)%uint64(len(urls))]
 		buyer, skus := s.buyerName(n), cart(n)
+		// vegeta's result has the request's URL, but not its body. So the buyer's number is put in the URL's fragment,
+		// which is not sent to the server.
 		t.URL = base + s.protocol.path(buyer, skus) + "#" + strconv.FormatUint(n, 10)
 		t.Method, t.Header, t.Body = s.protocol.request(buyer, skus)
 		return nil
@@ -136,15 +149,15 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 
 	ended := make(chan struct{})
 	defer close(ended)
-	var closing <-chan time.Time
-	if !s.closes.IsZero() {
-		closing = time.After(time.Until(s.closes))
+	var deadline <-chan time.Time
+	if !s.deadline.IsZero() {
+		deadline = time.After(time.Until(s.deadline))
 	}
-	var closed atomic.Bool
+	var hitDeadline atomic.Bool
 	go func() {
 		select {
-		case <-closing:
-			closed.Store(true)
+		case <-deadline:
+			hitDeadline.Store(true)
 		case <-ctx.Done():
 		case <-load.Stop:
 		case <-ended:
@@ -163,26 +176,26 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		}
 		a.URL = strings.TrimSuffix(url, s.protocol.path(a.Key, a.Cart))
 		r.URL = url
-		s.protocol.read(&a, answer{int(r.Code), r.Headers, r.Body})
+		s.protocol.read(&a, response{int(r.Code), r.Headers, r.Body})
 		s.record(a)
-		generator.note(a, int(turns.Load()))
+		generator.observe(a, int(started.Load()))
 		if load.ReplaceBusy && a.Status == http.StatusServiceUnavailable {
 			count.Add(1)
 		}
-		if s.Save != nil && a.Outcome() != Unsent {
-			s.Save(r)
+		if s.OnResult != nil && a.Outcome() != Unsent {
+			s.OnResult(r)
 		}
 	}
-	if closed.Load() {
-		return fmt.Sprintf("the load was ended early, so that no order expired: RESERVATION_MAX is %s", s.ttl)
+	if hitDeadline.Load() {
+		return fmt.Sprintf("the load was ended early, before any order could expire: RESERVATION_MAX is %s", s.ttl)
 	}
-	return generator.limit()
+	return generator.describeLimit()
 }
 
-func (s *Sale) buyerName(n uint64) string { return s.prefix + strconv.FormatUint(n, 10) }
+func (s *Sale) buyerName(n uint64) string { return s.buyerPrefix + strconv.FormatUint(n, 10) }
 
-// NewKey names a new buyer. The name is both the idempotency key and the customer id.
-func (s *Sale) NewKey() string { return s.buyerName(s.buyers.Add(1)) }
+// NewBuyer returns the name of a new buyer. The name is both the idempotency key and the customer id.
+func (s *Sale) NewKey() string { return s.buyerName(s.lastBuyer.Add(1)) }
 
 // Buy makes one attempt at one instance. Without a cart, it asks for the most popular product.
 func (s *Sale) Buy(ctx context.Context, base, buyer string, cart ...string) Attempt {
@@ -202,8 +215,8 @@ func (s *Sale) Buy(ctx context.Context, base, buyer string, cart ...string) Atte
 	return a
 }
 
-// BuyUntilAnswered repeats an attempt until its answer is final, at most tries times.
-func (s *Sale) BuyUntilAnswered(ctx context.Context, base, buyer string, tries int, cart ...string) error {
+// BuyUntilFinal repeats an attempt until its response is final, at most tries times.
+func (s *Sale) BuyUntilFinal(ctx context.Context, base, buyer string, tries int, cart ...string) error {
 	var last Attempt
 	for ; tries > 0 && ctx.Err() == nil; tries-- {
 		last = s.Buy(ctx, base, buyer, cart...)
@@ -215,8 +228,8 @@ func (s *Sale) BuyUntilAnswered(ctx context.Context, base, buyer string, tries i
 	return fmt.Errorf("%s still answers %d %s", base, last.Status, last.Code)
 }
 
-// RetryUnknown repeats each attempt of unknown outcome with its idempotency key, as a client should.
-// It tries the instances in turn, and takes at most 30 seconds. What stays unknown is judged against the ledger.
+// RetryUnknown repeats each attempt of unknown outcome with its idempotency key, as a client should. It tries the
+// instances in turn, and takes at most 30 seconds. If an outcome stays unknown, the judge looks it up in the ledger.
 func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
 	if _, isShop := s.protocol.(shopProtocol); !isShop {
 		// Another service has no idempotency keys, so a repeat would be a second order.
@@ -234,17 +247,17 @@ func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
 	}
 	var retries errgroup.Group
 	retries.SetLimit(32)
-	var working atomic.Int64 // the instance that last gave an answer
+	var lastGood atomic.Int64 // the index of the instance that last gave a final response
 	for _, a := range unknown {
 		if ctx.Err() != nil || len(urls) == 0 {
 			break
 		}
 		retries.Go(func() error {
-			first := working.Load()
+			first := lastGood.Load()
 			for try := range int64(max(3, len(urls))) {
 				at := (first + try) % int64(len(urls))
-				if s.BuyUntilAnswered(ctx, urls[at], a.Key, 1, a.Cart...) == nil {
-					working.Store(at)
+				if s.BuyUntilFinal(ctx, urls[at], a.Key, 1, a.Cart...) == nil {
+					lastGood.Store(at)
 					break
 				}
 			}
@@ -263,7 +276,7 @@ func (s *Sale) record(a Attempt) {
 	}
 }
 
-// Attempts is the history so far, in the order of the answers.
+// Attempts returns the attempts that have ended so far, in the order of their responses.
 func (s *Sale) Attempts() []Attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()

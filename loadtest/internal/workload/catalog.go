@@ -10,7 +10,7 @@ import (
 
 // A Catalog is the products of a shape, and the cart of each buyer.
 type Catalog struct {
-	// SKUs has the most popular product first. Their names do not follow that order.
+	// SKUs are in order of popularity, with the most popular first. That differs from their alphabetical order.
 	SKUs []string
 
 	shape Shape
@@ -27,6 +27,7 @@ func (s Shape) Catalog(prefix string, seed uint64) *Catalog {
 		return c
 	}
 	numbers := rand.New(rand.NewPCG(seed, math.MaxUint64)).Perm(s.Products)
+	// The hot product gets the highest number, so that its SKU sorts last.
 	if s.AlwaysHot {
 		last := slices.Index(numbers, s.Products-1)
 		numbers[0], numbers[last] = numbers[last], numbers[0]
@@ -40,7 +41,7 @@ func (s Shape) Catalog(prefix string, seed uint64) *Catalog {
 	return c
 }
 
-// Cart is what the nth buyer orders. The caller must not change it.
+// Cart returns the SKUs that the nth buyer orders. The caller must not modify the slice.
 func (c *Catalog) Cart(n uint64) []string {
 	if len(c.SKUs) == 1 {
 		return c.SKUs
@@ -52,17 +53,18 @@ func (c *Catalog) Cart(n uint64) []string {
 		cart = append(cart, c.SKUs[0])
 	}
 	for len(cart) < size {
-		cart = append(cart, c.another(random, cart))
+		cart = append(cart, c.drawNewProduct(random, cart))
 	}
 	return cart
 }
 
-// another draws a product that is not yet in the cart. Under a steep skew nearly every
-// draw is a repeat, so after some tries it takes the most popular product that is left.
-func (c *Catalog) another(random *rand.Rand, cart []string) string {
+// drawNewProduct draws a product that is not yet in the cart. Under a steep skew nearly every draw is a repeat, so
+// after 20 tries it takes the most popular product that is left.
+func (c *Catalog) drawNewProduct(random *rand.Rand, cart []string) string {
 	isNew := func(sku string) bool { return !slices.Contains(cart, sku) }
+	totalPopularity := c.cumulative[len(c.cumulative)-1]
 	for range 20 {
-		rank, _ := slices.BinarySearch(c.cumulative, random.Float64()*c.cumulative[len(c.cumulative)-1])
+		rank, _ := slices.BinarySearch(c.cumulative, random.Float64()*totalPopularity)
 		if isNew(c.SKUs[rank]) {
 			return c.SKUs[rank]
 		}

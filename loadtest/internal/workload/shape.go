@@ -3,12 +3,14 @@ package workload
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// A Shape says which products an order names. It takes one unit of each.
+// A Shape says how many products there are, and how each order picks among them. An order is for one unit of each
+// product that it picks.
 type Shape struct {
 	Name     string   `json:"name"`
 	Products int      `json:"products"`
@@ -45,7 +47,7 @@ func ShapeNamed(name string) (Shape, error) {
 	return Shapes[i], nil
 }
 
-// Check validates a shape whose fields were overridden by flags. The error names the flag.
+// Validate checks a shape whose fields were overridden by flags. The error names the flag.
 func (s Shape) Check() error {
 	switch {
 	case s.Products < 1 || s.Products > maxProducts:
@@ -55,10 +57,10 @@ func (s Shape) Check() error {
 	case s.CartSize.Max > s.Products:
 		return fmt.Errorf("--cart-size %s needs at least as many --products, and this shape has %d",
 			s.CartSize, s.Products)
-	case s.Skew >= 0 && s.Skew <= maxSkew:
-		return nil
+	case s.Skew < 0 || s.Skew > maxSkew || math.IsNaN(s.Skew):
+		return fmt.Errorf("--skew must be from 0 to %d", maxSkew)
 	}
-	return fmt.Errorf("--skew must be from 0 to %d", maxSkew)
+	return nil
 }
 
 // String describes an order in a phrase.
@@ -77,7 +79,7 @@ func (s Shape) String() string {
 	return fmt.Sprintf("%s of %d products, %s", s.CartSize, s.Products, how)
 }
 
-// A CartSize is how many different products an order names. Each size from Min to Max is as likely.
+// A CartSize is how many different products an order has. All sizes from Min to Max are equally likely.
 type CartSize struct {
 	Min int `json:"min"`
 	Max int `json:"max"`

@@ -9,13 +9,14 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// A Workload is what buyers order and how fast, and what an order costs the service.
+// A Workload describes what buyers order and at what rate, and the delays that are simulated in the service.
 type Workload struct {
 	Shape Shape  `json:"shape"`
 	Seed  uint64 `json:"seed"`
 	// Rate is requests a second, or 0 for as fast as possible.
 	Rate int `json:"rate"`
-	// Work is spent once in each batch, and WorkPerOrder for each order that the batch grants.
+	// Work is simulated work that is done once in each batch. WorkPerOrder is done for each order that the batch
+	// grants.
 	Work         time.Duration `json:"work_ns"`
 	WorkPerOrder time.Duration `json:"work_per_order_ns"`
 	// LockRTT and DatabaseRTT are added to each round trip to the lock server and to PostgreSQL.
@@ -23,7 +24,8 @@ type Workload struct {
 	DatabaseRTT time.Duration `json:"db_rtt_ns"`
 }
 
-// AddedToBatch is roughly the time that the workload adds to a batch of one order, which asks each server twice.
+// AddedToBatch estimates the time that the simulated delays add to a batch of one order. Such a batch makes two round
+// trips to the lock server and two to PostgreSQL.
 func (w Workload) AddedToBatch() time.Duration {
 	return w.Work + w.WorkPerOrder + 2*(w.LockRTT+w.DatabaseRTT)
 }

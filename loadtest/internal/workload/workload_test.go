@@ -10,8 +10,9 @@ import (
 
 const buyers = 20_000
 
-// shares gives each product's share of the carts, and fails on a cart that is not of the shape.
-func shares(t *testing.T, shape workload.Shape, catalog *workload.Catalog) map[string]float64 {
+// checkCartsAndCountShares returns the fraction of carts that contain each product. It fails the test if a cart does
+// not fit the shape.
+func checkCartsAndCountShares(t *testing.T, shape workload.Shape, catalog *workload.Catalog) map[string]float64 {
 	t.Helper()
 	share, sizes := map[string]float64{}, map[int]bool{}
 	for n := range uint64(buyers) {
@@ -50,19 +51,21 @@ func TestTheSeedFixesEveryCart(t *testing.T) {
 
 func TestEveryCartHasTheHotProductWhoseNameSortsLast(t *testing.T) {
 	catalog := workload.Carts.Catalog("p", 1)
-	share := shares(t, workload.Carts, catalog)
+	share := checkCartsAndCountShares(t, workload.Carts, catalog)
 	if hot := catalog.SKUs[0]; hot != slices.Max(catalog.SKUs) || share[hot] < 0.9999 || len(share) != 1000 {
 		t.Errorf("%s is in %v of the carts, among %d products", hot, share[hot], len(share))
 	}
 }
 
-func TestPopularityFollowsZipfAndNamesDoNot(t *testing.T) {
-	shares(t, workload.Store, workload.Store.Catalog("p", 1))
+func TestPopularityFollowsZipfAndIsUnrelatedToNames(t *testing.T) {
+	checkCartsAndCountShares(t, workload.Store, workload.Store.Catalog("p", 1))
 	single := workload.Store
 	single.CartSize.Max = 1
 	catalog := single.Catalog("p", 1)
-	share := shares(t, single, catalog)
-	if got, want := share[catalog.SKUs[0]]/share[catalog.SKUs[3]], math.Pow(4, 1.1); math.Abs(got/want-1) > 0.15 {
+	share := checkCartsAndCountShares(t, single, catalog)
+	got := share[catalog.SKUs[0]] / share[catalog.SKUs[3]]
+	want := math.Pow(4, 1.1)
+	if math.Abs(got/want-1) > 0.15 {
 		t.Errorf("the first product sold %.2f times as often as the fourth, want %.2f", got, want)
 	}
 	if slices.IsSorted(catalog.SKUs[:10]) {
@@ -72,7 +75,7 @@ func TestPopularityFollowsZipfAndNamesDoNot(t *testing.T) {
 
 func TestASteepSkewStillFillsTheCart(t *testing.T) {
 	shape := workload.Shape{Products: 5, CartSize: workload.CartSize{Min: 5, Max: 5}, Skew: 10}
-	shares(t, shape, shape.Catalog("p", 1))
+	checkCartsAndCountShares(t, shape, shape.Catalog("p", 1))
 }
 
 func TestCartSizesAreReadAsTyped(t *testing.T) {

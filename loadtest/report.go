@@ -12,37 +12,37 @@ import (
 	"shop/loadtest/internal/report"
 )
 
-// RedrawOptions are the arguments of `shop report`.
+// ReportOptions are the arguments of `shop report`.
 type RedrawOptions struct {
 	// Paths are results.json files, or folders that have one.
 	Paths []string
-	// Dir gets the files of a comparison. Those of a single result go beside it.
+	// Dir receives the files of a comparison. The files for a single input are written beside that input.
 	Dir     string
 	Out     io.Writer
 	Verbose bool
 }
 
-// Redraw prints stored results, several as one comparison, and writes their page and their Markdown.
-// It leaves the JSON as it is.
+// Report prints stored results, and writes their HTML page and their Markdown. Several inputs are shown as one
+// comparison. The JSON files are not modified.
 func Redraw(o RedrawOptions) error {
 	var all []report.Results
 	for _, path := range o.Paths {
 		results, err := report.Read(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w. Name a folder that has a results.json; each load test has one of its own", err)
+			return fmt.Errorf("%w. Name a folder that contains results.json; each load test has its own folder", err)
 		}
 		if err != nil {
 			return err
 		}
 		all = append(all, results)
 	}
-	page, markdown := filesOf(all[0].Path)
+	page, markdown := reportPaths(all[0].Path)
 	if len(all) > 1 {
 		err := o.prepareDir(all)
 		if err != nil {
 			return err
 		}
-		page, markdown = filesOf(filepath.Join(o.Dir, comparisonStem))
+		page, markdown = reportPaths(filepath.Join(o.Dir, comparisonStem))
 	}
 	drawing := report.Draw(all...)
 	err := drawing.Save(page, markdown)
@@ -80,8 +80,9 @@ func (o RedrawOptions) prepareDir(all []report.Results) error {
 	return nil
 }
 
-// filesOf names the page and the Markdown for the results at path. Each JSON file in a folder gets its own pair.
-func filesOf(path string) (page, markdown string) {
+// reportPaths returns the paths of the HTML page and the Markdown for the results at path. Each JSON file in a folder
+// gets its own pair.
+func reportPaths(path string) (page, markdown string) {
 	stem := strings.TrimSuffix(path, ".json")
 	if filepath.Base(path) == "results.json" {
 		return filepath.Join(filepath.Dir(path), "report.html"), stem + ".md"

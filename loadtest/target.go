@@ -22,9 +22,9 @@ type Target struct {
 	DatabaseURL string `json:"database_url"`
 }
 
-// runningFile holds the Target of a `shop up`, which holds a file lock on it while serving.
-// Only the file lock shows that the stack runs. A killed `shop up` leaves the file behind, and another program may
-// have taken its ports since.
+// runningFile is the file in which `shop up` stores its Target. The process holds a file lock on it while serving, and
+// only that lock shows that it is running: a killed `shop up` leaves the file behind, and another program may have
+// taken its ports since.
 const runningFile = "running.json"
 
 // ErrNotRunning says that no `shop up` is serving from a data folder.
@@ -54,7 +54,8 @@ func publishTarget(dataDir string, target Target) (unpublish func(), err error) 
 	return unpublish, nil
 }
 
-// FindRunning returns the `shop up` that serves from dataDir, or ErrNotRunning. It opens no connection.
+// FindRunning returns the Target of the `shop up` that serves from dataDir, or ErrNotRunning.
+// It opens no connection.
 func FindRunning(dataDir string) (target Target, err error) {
 	file, err := os.Open(filepath.Join(dataDir, runningFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -66,7 +67,7 @@ func FindRunning(dataDir string) (target Target, err error) {
 	defer file.Close()
 
 	err = syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
-	if err == nil {
+	if err == nil { // No process holds the file lock, so the file is stale.
 		return target, ErrNotRunning
 	}
 	if errors.Is(err, syscall.EWOULDBLOCK) {
