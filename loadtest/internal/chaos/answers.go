@@ -10,13 +10,13 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file checks each answer against the model: answers are true, and nothing is undersold.
+// This file checks each response against the model, for the invariants "answers are true" and "no undersell".
 
 func (j *judge) checkAnswer(c Call) {
-	wrong := j.wrongAnswer(c)
-	if wrong != "" {
-		told := cmp.Or(c.Answer.Code, string(c.Answer.State), "yes")
-		j.Violate(check.TrueAnswers, "%s was told %d %s, but %s", c, c.Status, told, wrong)
+	reason := j.whyWrongAnswer(c)
+	if reason != "" {
+		told := cmp.Or(c.Answer.Code, string(c.Answer.OrderStatus), "yes")
+		j.Violate(check.TrueAnswers, "%s was told %d %s, but %s", c, c.Status, told, reason)
 	}
 	if c.Answer.Code == "sold_out" && !j.namesUnknownOrder(c) {
 		j.checkSoldOut(c)
@@ -25,163 +25,201 @@ func (j *judge) checkAnswer(c Call) {
 
 func (j *judge) namesUnknownOrder(c Call) bool { return c.OrderID != "" && j.orders[c.OrderID] == nil }
 
-// The functions below say why an answer is wrong, or return "".
+// Each function whose name begins with "whyWrong" returns the reason why a response is wrong, or "" if it is right.
 
-func (j *judge) wrongAnswer(c Call) string {
+func (j *judge) whyWrongAnswer(c Call) string {
 	switch {
-	case !c.decided():
+	case !c.isDecided():
 		return ""
 	case j.namesUnknownOrder(c):
 		return "the feed has no such order"
-	case c.Op == CloseKey && c.Granted():
-		return j.wrongClosing(c)
+	case c.Op == CloseIdempotencyKey && c.Granted():
+		return j.whyWrongClosing(c)
 	case c.Granted():
-		return cmp.Or(j.wrongGrant(c), j.wrongOrder(c), j.wrongProduct(c))
+		return cmp.Or(j.whyWrongGrant(c), j.whyWrongOrder(c), j.whyWrongProduct(c))
 	default:
-		return cmp.Or(j.ignoredKey(c), j.wrongRefusal(c))
+		return cmp.Or(j.whyWrongRepeat(c), j.whyWrongRefusal(c))
 	}
 }
 
-func (j *judge) wrongClosing(c Call) string {
+// whyWrongClosing checks the response to the closing of an idempotency key.
+func (j *judge) whyWrongClosing(c Call) string {
 	switch effect := j.effects[c.Key]; {
 	case !c.Answer.Used && effect != nil:
-		return "the key, which it called unused, took effect in " + effect.String()
+		return "its idempotency key was reported as unused, and took effect in " + effect.String()
 	case c.Answer.Used && (effect == nil || effect.At.After(c.End)):
-		return "the key, which it called used, had not taken effect"
+		return "its idempotency key was reported as used, and had no effect by then"
 	case c.Answer.Used && c.Answer.UsedFor != effect.OrderID:
-		return "it named another order than " + effect.String()
+		return "the answer names a different order from the one in " + effect.String()
 	}
 	return ""
 }
 
-func (j *judge) wrongGrant(c Call) string {
-	effect, state := j.effects[c.Key], c.Answer.State
-	shown := orderState{lines: bySKU(c.Answer.Items)}
+// whyWrongGrant checks that a granted call took effect, and that the response is about the right order.
+func (j *judge) whyWrongGrant(c Call) string {
+	effect := j.effects[c.Key]
 	switch {
 	case c.Key != "" && (effect == nil || effect.At.After(c.End)):
-		return "its key had not taken effect"
+		return "its idempotency key had not taken effect"
 	case c.Key != "" && effect.OrderID != c.Answer.ID, c.OrderID != "" && c.OrderID != c.Answer.ID:
-		return "it was given another's order, " + c.Answer.ID
-	case c.Op == Confirm && state != Confirmed,
-		c.Op == Extend && !state.live(),
-		c.Op == Cancel && state != Cancelled,
-		c.Op == Ship && (state != Confirmed || c.Lines == nil && len(shown.waiting()) > 0),
-		c.paysForOtherLines(shown),
-		c.Op == Amend && (state != Reserved || !maps.Equal(unitsOf(c.Answer.Items), unitsOf(c.Lines))):
+		return "it was given another buyer's order, " + c.Answer.ID
+	case !c.answerFulfilsRequest():
 		return "that is not what it asked for"
-	case c.Op == Create && len(j.shelves[c.Lines[0].SKU]) == 0, c.Op == Delete && !j.mayBeDeleted(c):
+	case c.Op == Create && len(j.stockLevels[c.Lines[0].SKU]) == 0, c.Op == Delete && !j.mayBeDeleted(c):
 		return "the feed has no such event"
 	}
 	return ""
 }
 
-// wrongProduct checks the product that a granted call was shown.
-func (j *judge) wrongProduct(c Call) string {
-	if c.Op != Count && c.Op != Restock && c.Op != Decrement {
+// answerFulfilsRequest reports whether the order in the response is in the state that the request asked for.
+func (c Call) answerFulfilsRequest() bool {
+	status, shown := c.Answer.OrderStatus, orderState{lines: bySKU(c.Answer.Items)}
+	switch c.Op {
+	case Confirm:
+		return status == Confirmed && !c.isStaleConfirm(shown)
+	case Extend:
+		return status.isLive()
+	case Cancel:
+		return status == Cancelled
+	case Ship: // A request without lines ships everything.
+		return status == Confirmed && (c.Lines != nil || len(shown.unshipped()) == 0)
+	case ChangeCart:
+		return status == Reserved && maps.Equal(unitsOf(c.Answer.Items), unitsOf(c.Lines))
+	default:
+		return true
+	}
+}
+
+// whyWrongProduct checks the stock level in the response to a granted call.
+func (j *judge) whyWrongProduct(c Call) string {
+	if c.Op != CountStock && c.Op != Restock && c.Op != Decrement {
 		return ""
 	}
-	if !j.shelves[c.Lines[0].SKU].during(c, func(s Shelf) bool { return s == c.Answer.Shelf }) {
-		return fmt.Sprintf("the product was at no moment of the call %+v", c.Answer.Shelf)
+	if !j.stockLevels[c.Lines[0].SKU].anyStateDuring(c, func(s StockLevel) bool { return s == c.Answer.StockLevel }) {
+		return fmt.Sprintf("the product never had the stock %+v during the call", c.Answer.StockLevel)
 	}
 	return ""
 }
 
 // mayBeDeleted reports whether the call's first product can have been deleted by the time that the call ended.
 func (j *judge) mayBeDeleted(c Call) bool {
-	return len(c.Lines) > 0 && j.deleted[c.Lines[0].SKU] != nil && !j.deleted[c.Lines[0].SKU].At.After(c.End)
+	return len(c.Lines) > 0 && j.deletions[c.Lines[0].SKU] != nil && !j.deletions[c.Lines[0].SKU].At.After(c.End)
 }
 
-// wrongOrder checks the order that a granted call was shown.
-func (j *judge) wrongOrder(c Call) string {
+// whyWrongOrder checks the order in the response to a granted call.
+func (j *judge) whyWrongOrder(c Call) string {
 	o, shown := j.orders[c.Answer.ID], c.Answer
-	if o == nil { // The call concerns no order, or wrongGrant has already reported the unknown order.
+	if o == nil { // The call concerns no order, or whyWrongGrant has already reported the unknown order.
 		return ""
 	}
-	// A retry may be shown the lifetime that an earlier attempt got.
-	asked := c.Start
+	// The response to a retry may have the expiry time that an earlier attempt was given.
+	firstSent := c.Start
 	if c.Op == Place {
-		asked = j.byKey[c.Key][0].Start
+		firstSent = j.callsByIdempotencyKey[c.Key][0].Start
 	}
-	lasts := asked.Add(time.Duration(c.Seconds) * time.Second).Truncate(time.Microsecond)
-	overdue := shown.State == Expired && !c.End.Before(shown.ExpiresAt)
-	asShown := func(s orderState) bool {
-		return (s.status == shown.State || s.status == Reserved && overdue) &&
-			s.hasShippedAt != shown.ShippedAt.IsZero() && maps.Equal(s.lines, bySKU(shown.Items))
+	earliestExpiry := firstSent.Add(time.Duration(c.TTLSeconds) * time.Second).Truncate(time.Microsecond)
+	// The API shows an order as expired from its expiry time on, even if the expiry has not been committed yet.
+	isOverdue := shown.OrderStatus == Expired && !c.End.Before(shown.ExpiresAt)
+	matchesAnswer := func(s orderState) bool {
+		sameStatus := s.status == shown.OrderStatus || s.status == Reserved && isOverdue
+		showsShippedAt := !shown.ShippedAt.IsZero()
+		return sameStatus && s.hasShippedAt == showsShippedAt && maps.Equal(s.lines, bySKU(shown.Items))
 	}
-	switch expiry := o.entered(Expired); {
-	case !o.during(c, asShown):
-		return "the order was at no moment of the call as it was shown"
-	case c.Seconds > 0 && shown.State == Reserved && shown.ExpiresAt.Before(lasts):
+	switch expiry := o.firstEventWithStatus(Expired); {
+	case !o.anyStateDuring(c, matchesAnswer):
+		return "the order was never in that state during the call"
+	case c.TTLSeconds > 0 && shown.OrderStatus == Reserved && shown.ExpiresAt.Before(earliestExpiry):
 		return "the order was given less time than was asked for"
 	case expiry != nil && expiry.At.Before(shown.ExpiresAt):
-		return "the order expired before the time that it was shown, in " + expiry.String()
+		return "the order expired before the answer's expires_at, in " + expiry.String()
 	}
 	return ""
 }
 
-// ignoredKey finds a request that was decided afresh, though its idempotency key was already used or closed.
-func (j *judge) ignoredKey(c Call) string {
-	if effect := j.effects[c.Key]; effect != nil && effect.by.Before(c.Start) {
-		return "its key had taken effect in " + effect.String()
+// whyWrongRepeat checks that a request was not evaluated again, and refused, after its idempotency key had taken effect
+// or had been closed.
+func (j *judge) whyWrongRepeat(c Call) string {
+	if effect := j.effects[c.Key]; effect != nil && effect.committedBy.Before(c.Start) {
+		return "its idempotency key had taken effect in " + effect.String()
 	}
 	closedBefore := func(other Call) bool {
-		return other.Op == CloseKey && other.Granted() && other.End.Before(c.Start)
+		return other.Op == CloseIdempotencyKey && other.Granted() && other.End.Before(c.Start)
 	}
-	if c.Answer.Code != "idempotency_key_reused" && slices.ContainsFunc(j.byKey[c.Key], closedBefore) {
-		return "its key had been closed"
+	wasClosed := slices.ContainsFunc(j.callsByIdempotencyKey[c.Key], closedBefore)
+	if wasClosed && c.Answer.Code != "idempotency_key_reused" {
+		return "its idempotency key had been closed"
 	}
 	return ""
 }
 
-func (j *judge) wrongRefusal(c Call) string {
-	was := func(fits func(orderState) bool) bool { return c.OrderID != "" && j.orders[c.OrderID].during(c, fits) }
-	var right bool
+// whyWrongRefusal checks that the reason for a refusal can have been true at some moment during the call.
+func (j *judge) whyWrongRefusal(c Call) string {
+	orderWas := func(matches func(orderState) bool) bool {
+		return c.OrderID != "" && j.orders[c.OrderID].anyStateDuring(c, matches)
+	}
+	var isJustified bool
 	switch c.Answer.Code {
 	case "sold_out":
-		return j.ignoredShortage(c)
+		return j.whyWrongSoldOut(c)
 	case "not_on_sale":
-		right = j.mayBeShort(c)
+		isJustified = j.mayBeShort(c)
 	case "limit_exceeded":
-		right = j.mayBeOverLimit(c)
+		isJustified = j.mayBeOverLimit(c)
 	case "idempotency_key_reused":
-		right = j.effects[c.Key] == nil && mayHavePreceded(j.byKey[c.Key], CloseKey, c)
+		isJustified = j.effects[c.Key] == nil && j.mayHaveClosedIdempotencyKey(c)
 	case "wrong_status":
-		right = was(func(s orderState) bool {
-			return c.Op == Cancel && s.status != Cancelled && !c.cancels(s) ||
-				c.Op == Ship && s.status == Reserved ||
-				c.Op == Amend && s.status == Confirmed
-		})
+		isJustified = orderWas(c.hasWrongStatus)
 	case "stale":
-		right = was(c.paysForOtherLines) || c.Op == Count && j.shelves[c.Lines[0].SKU].during(c, c.countsOtherShelf)
+		isJustified = orderWas(c.isStaleConfirm) ||
+			c.Op == CountStock && j.stockLevels[c.Lines[0].SKU].anyStateDuring(c, c.isStaleCount)
 	case "in_use":
-		right = c.Op == Delete && slices.ContainsFunc(j.placed, func(o *order) bool {
-			return o.during(c, func(s orderState) bool {
-				_, named := s.lines[c.Lines[0].SKU]
-				return named
-			})
-		})
+		isJustified = c.Op == Delete && j.mayBeInAnOrder(c.Lines[0].SKU, c)
 	case "not_found":
-		right = j.mayBeDeleted(c)
+		isJustified = j.mayBeDeleted(c)
 	case "too_many", "invalid_request":
-		right = was(func(s orderState) bool { return slices.Contains(c.refusalsOfLines(s), c.Answer.Code) })
+		isJustified = orderWas(func(s orderState) bool { return slices.Contains(c.refusalsOfLines(s), c.Answer.Code) })
 	case "order_closed":
-		right = c.Op != Cancel && was(func(s orderState) bool {
-			return !c.paysForOtherLines(s) && (s.status == Cancelled || s.status == Expired && !c.Revive)
+		isJustified = c.Op != Cancel && orderWas(func(s orderState) bool {
+			isClosed := s.status == Cancelled || s.status == Expired && !c.Revive
+			return isClosed && !c.isStaleConfirm(s)
 		})
 	default:
-		return "no request of this run deserves that"
+		return "no request of a chaos run should get that error"
 	}
-	if !right {
-		return "that was true at no moment of the call"
+	if !isJustified {
+		return "that was never true during the call"
 	}
 	return ""
 }
 
-// refusalsOfLines lists the codes that the lines of a return or a parcel deserve from an order in this state.
-// If several lines are at fault, the answer may be about any of them.
+// hasWrongStatus reports whether an order in state s should refuse the request with wrong_status.
+func (r Request) hasWrongStatus(s orderState) bool {
+	switch r.Op {
+	case Cancel:
+		return s.status != Cancelled && !r.canCancel(s)
+	case Ship:
+		return s.status == Reserved
+	case ChangeCart:
+		return s.status == Confirmed
+	default:
+		return false
+	}
+}
+
+// mayBeInAnOrder reports whether any order can have had a line for the product during the call.
+func (j *judge) mayBeInAnOrder(sku string, c Call) bool {
+	hasLine := func(s orderState) bool {
+		_, found := s.lines[sku]
+		return found
+	}
+	return slices.ContainsFunc(j.placedOrders, func(o *order) bool { return o.anyStateDuring(c, hasLine) })
+}
+
+// refusalsOfLines lists the error codes with which an order in state s may refuse the lines of a return or a parcel. If
+// several lines are invalid, the response may report any one of them.
 func (r Request) refusalsOfLines(s orderState) (codes []string) {
 	switch {
-	case r.Op == Return && s.status.live():
+	case r.Op == Return && s.status.isLive():
 		for _, line := range r.Lines {
 			_, refusal := s.afterReturn(Request{Lines: []Line{line}, Shipped: r.Shipped})
 			if refusal != "" {
@@ -197,21 +235,23 @@ func (r Request) refusalsOfLines(s orderState) (codes []string) {
 	return codes
 }
 
-// ignoredShortage finds a sold_out that should have been not_on_sale, which is checked first.
-func (j *judge) ignoredShortage(c Call) string {
+// whyWrongSoldOut checks that a sold_out should not have been not_on_sale. A product that is short is not on sale, and
+// the service tests for that first.
+func (j *judge) whyWrongSoldOut(c Call) string {
 	for _, line := range c.Answer.Items {
-		if !j.shelves[line.SKU].during(c, func(s Shelf) bool { return s.Short == 0 }) {
-			return line.SKU + " was short throughout"
+		if !j.stockLevels[line.SKU].anyStateDuring(c, func(s StockLevel) bool { return s.Short == 0 }) {
+			return line.SKU + " was short during the whole call, so the answer should be not_on_sale"
 		}
 	}
 	return ""
 }
 
+// mayBeShort reports whether a product that the call asks for can have been short during the call.
 func (j *judge) mayBeShort(c Call) bool {
-	_, possible := j.wants(c)
-	for _, wants := range possible {
-		for sku, units := range wants {
-			if units > 0 && j.shelves[sku].during(c, func(s Shelf) bool { return s.Short > 0 }) {
+	_, demands := j.possibleDemands(c)
+	for _, demand := range demands {
+		for sku, units := range demand {
+			if units > 0 && j.stockLevels[sku].anyStateDuring(c, func(s StockLevel) bool { return s.Short > 0 }) {
 				return true
 			}
 		}
@@ -219,70 +259,71 @@ func (j *judge) mayBeShort(c Call) bool {
 	return false
 }
 
-// mayHavePreceded reports whether one of the calls can have carried out an operation before c ended.
-func mayHavePreceded(calls []Call, op Op, c Call) bool {
-	return slices.ContainsFunc(calls, func(other Call) bool {
-		return other.Op == op && other.Start.Before(c.End) && (other.Granted() || other.Unknown())
+// mayHaveClosedIdempotencyKey reports whether any call can have closed c's idempotency key before c ended.
+func (j *judge) mayHaveClosedIdempotencyKey(c Call) bool {
+	return slices.ContainsFunc(j.callsByIdempotencyKey[c.Key], func(other Call) bool {
+		return other.Op == CloseIdempotencyKey && other.Start.Before(c.End) && (other.Granted() || other.Unknown())
 	})
 }
 
-// wants returns the customer for whom a call would take units, and how many. Units given back are negative.
-// What a change of cart takes depends on the order, so there is one set for each state that the order can have had.
-func (j *judge) wants(c Call) (customer string, possible []map[string]int64) {
+// possibleDemands returns the call's customer, and the units by SKU that the call would take from the stock. Units that
+// it would give back are negative. For a change of cart or a revival, the units depend on the order's lines, so there
+// is one demand for each state that the order can have had during the call.
+func (j *judge) possibleDemands(c Call) (customer string, demands []map[string]int64) {
 	switch {
 	case c.Op == Place || c.Op == Decrement:
-		return c.Customer, append(possible, unitsOf(c.Lines))
-	case c.Op == Amend, c.Revive:
+		return c.Customer, append(demands, unitsOf(c.Lines))
+	case c.Op == ChangeCart, c.Revive:
 		o := j.orders[c.OrderID]
-		o.during(c, func(s orderState) bool {
-			if c.Revive && s.status == Expired && !c.paysForOtherLines(s) {
-				possible = append(possible, s.units(+1))
-			} else if c.Op == Amend && s.status == Reserved {
-				more := s.units(-1)
+		for _, s := range o.statesDuring(c) {
+			if c.Revive && s.status == Expired && !c.isStaleConfirm(s) {
+				demands = append(demands, s.units())
+			} else if c.Op == ChangeCart && s.status == Reserved {
+				extra := negated(s.units())
 				for _, line := range c.Lines {
-					more[line.SKU] += line.Quantity
+					extra[line.SKU] += line.Quantity
 				}
-				possible = append(possible, more)
+				demands = append(demands, extra)
 			}
-			return false // so that it visits every state
-		})
-		return o.customer, possible
+		}
+		return o.customer, demands
 	}
 	return "", nil
 }
 
 func (j *judge) checkSoldOut(c Call) {
 	if len(c.Answer.Items) == 0 {
-		j.Violate(check.NoUndersell, "%s was told sold out, but not of what", c)
+		j.Violate(check.NoUndersell, "%s was told sold out, but the answer names no product", c)
 	}
-	_, possible := j.wants(c)
-	for _, short := range c.Answer.Items {
-		var most int64
-		for _, wants := range possible {
-			most = max(most, wants[short.SKU])
+	_, demands := j.possibleDemands(c)
+	for _, line := range c.Answer.Items {
+		var wanted int64
+		for _, demand := range demands {
+			wanted = max(wanted, demand[line.SKU])
 		}
-		if !j.shelves[short.SKU].during(c, func(s Shelf) bool { return s.Available < most }) {
+		if !j.stockLevels[line.SKU].anyStateDuring(c, func(s StockLevel) bool { return s.Available < wanted }) {
 			j.Violate(check.NoUndersell,
-				"%s was told that %s is sold out, though the %d that it wanted were there throughout",
-				c, short.SKU, most)
+				"%s was told that %s is sold out, though the %d that it wanted were available during the whole call",
+				c, line.SKU, wanted)
 		}
 	}
 }
 
+// mayBeOverLimit reports whether granting the call can have taken its customer over a limit.
 func (j *judge) mayBeOverLimit(c Call) bool {
-	customer, possible := j.wants(c)
-	for _, wants := range possible {
-		total := map[string]int64{}
-		for sku, units := range wants {
-			total[j.products[sku].countsUnder()] += units
+	customer, demands := j.possibleDemands(c)
+	for _, demand := range demands {
+		demandByScope := map[string]int64{}
+		for sku, units := range demand {
+			demandByScope[j.products[sku].limitScope()] += units
 		}
-		for sku, units := range wants {
+		for sku, units := range demand {
 			p := j.products[sku]
 			if units <= 0 || p.Limit <= 0 {
 				continue
 			}
-			held := j.mayHaveHeld(holder{customer: customer, under: p.countsUnder()}, c)
-			if held+total[p.countsUnder()] > p.Limit {
+			used := j.maxQuotaUsed(quota{customer: customer, scope: p.limitScope()}, c)
+			if used+demandByScope[p.limitScope()] > p.Limit {
 				return true
 			}
 		}

@@ -1,12 +1,12 @@
-// Package chaos draws a run from a seed, plays its buyers, and judges what happened.
+// Package chaos generates a random run from a seed, sends its buyers' requests, and checks the resulting history.
 //
-// The judge has three sources: what the buyers were told, the feed of events, and the ledger.
-// The feed states the sequence in which all changes took effect, so the judge need not search for a linearization.
-// The judge replays the feed on a model of the shop, in which each event must be allowed and asked for.
-// The model must end in the same state as the ledger.
-// Each answer must fit a state that the model had during the request.
+// The judge has three sources: the responses that the buyers received, the feed of events, and the ledger. The feed
+// gives the order in which all changes took effect, so the judge need not search for a linearization. It replays the
+// feed on a model of the shop, and checks three things. Each event must be valid in the model's state, and some request
+// must have asked for it. The model must end in the same state as the ledger. Each response must match a state that the
+// model had while the request was in flight.
 //
-// Times of buyers and of PostgreSQL are compared, so both must be on one machine.
+// The judge compares the buyers' timestamps with PostgreSQL's, so both must run on one machine.
 package chaos
 
 import (
@@ -18,121 +18,124 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// A History is all that is known of a run.
+// A History is everything that was recorded during a run.
 type History struct {
 	Plan   Plan         `json:"plan"`
 	Bounds check.Bounds `json:"bounds"`
-	// Began and Ended enclose the buyers' arrivals.
+	// Buyers arrived from Began until Ended.
 	Began time.Time `json:"began"`
 	Ended time.Time `json:"ended"`
-	// Injected are the faults that landed.
+	// Injected lists the faults that were injected successfully.
 	Injected []InjectedFault `json:"strikes"`
-	// LabPaused is the longest time for which the lab itself did not run.
+	// LabPaused is the longest time for which the lab's own process was suspended.
 	LabPaused time.Duration `json:"lab_paused_ns,omitempty"`
 	// Exits describes each instance that exited without being asked to, or exited with an error.
 	Exits []string `json:"exits"`
 	Calls []Call   `json:"calls"`
-	// Feed is what one reader saw, who followed its cursor from instance to instance.
+	// Feed is the events as a single reader received them. That reader polled the instances in turn, with one cursor.
 	Feed    []Event       `json:"feed"`
 	Ledgers check.Ledgers `json:"books"`
 }
 
-// LastFaultEnd is when the last fault ended.
+// LastFaultEnd returns the time at which the last fault ended, or the zero time if there was no fault.
 func (h History) LastFaultEnd() (last time.Time) {
-	for _, s := range h.Injected {
-		if s.End.After(last) {
-			last = s.End
+	for _, fault := range h.Injected {
+		if fault.End.After(last) {
+			last = fault.End
 		}
 	}
 	return last
 }
 
-// An InjectedFault is a fault as it happened. It ends when its target is running again.
+// An InjectedFault is a fault with its actual start and end. It ends when its target is running again.
 type InjectedFault struct {
 	Fault
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
 }
 
-// Now is the wall clock alone, so that a history is judged the same after it was saved.
+// Now returns the current time without a monotonic clock reading. JSON does not store that reading, so a history that
+// had one could be judged differently after it was saved and loaded.
 func Now() time.Time { return time.Now().UTC() }
 
-// An Op is what a request asks for.
+// An Op is an operation of the API.
 type Op string
 
 // The operations.
 const (
-	Place     Op = "place"
-	Confirm   Op = "confirm"
-	Extend    Op = "extend"
-	Cancel    Op = "cancel"
-	Return    Op = "return"
-	Amend     Op = "change cart"
-	Ship      Op = "ship"
-	Count     Op = "count"
-	Create    Op = "create"
-	Delete    Op = "delete"
-	Restock   Op = "restock"
-	Decrement Op = "decrement"
-	CloseKey  Op = "close key"
+	Place               Op = "place"
+	Confirm             Op = "confirm"
+	Extend              Op = "extend"
+	Cancel              Op = "cancel"
+	Return              Op = "return"
+	ChangeCart          Op = "change cart"
+	Ship                Op = "ship"
+	CountStock          Op = "count"
+	Create              Op = "create"
+	Delete              Op = "delete"
+	Restock             Op = "restock"
+	Decrement           Op = "decrement"
+	CloseIdempotencyKey Op = "close key"
 )
 
-// A Request is what a buyer asks for. It may be sent several times.
+// A Request is an operation with its arguments. A buyer may send it several times, and each attempt is a Call.
 type Request struct {
 	Op Op `json:"op"`
-	// Key is the Idempotency-Key. It is also sent as the reference or reason, and so comes back in the event.
-	// A request for a parcel has no reference or reason.
+	// IdempotencyKey is sent in the Idempotency-Key header. It is also sent as the reference or the reason, which the
+	// feed repeats, so that the judge can match an event with its request. Ship has neither field.
 	Key      string `json:"key,omitzero"`
 	OrderID  string `json:"order_id,omitzero"`
 	Customer string `json:"customer,omitzero"`
-	// Lines are optional in a confirm, where they are what was paid for, and in a ship, where they are the parcel.
-	Lines   []Line `json:"lines,omitzero"`
-	Seconds int    `json:"ttl_seconds,omitzero"`
+	// Lines are the products and their quantities. They are optional for Confirm, where they say what was paid for, and
+	// for Ship, where they are the contents of the parcel.
+	Lines      []Line `json:"lines,omitzero"`
+	TTLSeconds int    `json:"ttl_seconds,omitzero"`
 
 	Revive   bool   `json:"revive,omitzero"`
 	IfStatus Status `json:"if_status,omitzero"`
-	// ShelfVersion is the shelf version that a count has read. The count's one line has the units that it found.
+	// ShelfVersion is the shelf version that the buyer read before a count. The only line of a count has the number of
+	// units that were found.
 	ShelfVersion int64 `json:"shelf_version,omitzero"`
-	// Expected is the units on hand that a count has read, if it sends those too.
-	Expected *int64 `json:"expected_on_hand,omitzero"`
-	// Shipped says whether returned units had left, if the return tells.
+	// ExpectedOnHand, if set, is the number of units on hand that the buyer read before a count.
+	ExpectedOnHand *int64 `json:"expected_on_hand,omitzero"`
+	// Shipped, if set, says whether the units of a return had been shipped.
 	Shipped *bool `json:"shipped,omitzero"`
 	// Damaged says that returned units do not go back on sale.
 	Damaged bool `json:"damaged,omitzero"`
 }
 
-// cancels reports whether the request is a cancel that is meant for an order in this state.
-func (r Request) cancels(s orderState) bool {
+// canCancel reports whether the request is a Cancel whose preconditions hold for an order in state s.
+func (r Request) canCancel(s orderState) bool {
 	return r.Op == Cancel && !s.everShipped && (r.IfStatus == s.status || r.IfStatus == "" && s.status != Confirmed)
 }
 
-// paysForOtherLines reports whether the request is a confirm that is stale for an order in this state.
-func (r Request) paysForOtherLines(s orderState) bool {
-	return r.Op == Confirm && r.Lines != nil && !sameUnits(unitsOf(r.Lines), s.units(+1))
+// isStaleConfirm reports whether the request is a Confirm whose lines differ from those of an order in state s.
+func (r Request) isStaleConfirm(s orderState) bool {
+	return r.Op == Confirm && r.Lines != nil && !sameUnits(unitsOf(r.Lines), s.units())
 }
 
-// countsOtherShelf reports whether the request is a count that is stale for a product in this state.
-func (r Request) countsOtherShelf(s Shelf) bool {
-	return r.Op == Count && (r.ShelfVersion != s.Version || r.Expected != nil && *r.Expected != s.OnHand)
+// isStaleCount reports whether the request is a count that was based on a stock level other than s.
+func (r Request) isStaleCount(s StockLevel) bool {
+	onHandDiffers := r.ExpectedOnHand != nil && *r.ExpectedOnHand != s.OnHand
+	return r.Op == CountStock && (r.ShelfVersion != s.Version || onHandDiffers)
 }
 
-// A Line is units of one product.
+// A Line is a quantity of one product.
 type Line struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
 	Returned int64  `json:"returned,omitzero"`
-	// Shipped is the part of Quantity that has left.
+	// Shipped is the part of Quantity that has been shipped.
 	Shipped int64 `json:"shipped,omitzero"`
 }
 
-// waiting is the units that have not left.
-func (l Line) waiting() int64 { return l.Quantity - l.Shipped }
+func (l Line) unshipped() int64 { return l.Quantity - l.Shipped }
 
-// A Shelf is a product's figures at one moment.
-type Shelf struct {
+// A StockLevel is a product's stock at one moment.
+type StockLevel struct {
 	Available int64 `json:"available,omitzero"`
 	OnHand    int64 `json:"on_hand,omitzero"`
-	// Short is the units of unshipped orders that the last count did not find.
+	// Short is the number of units that unshipped orders need and that the last count did not find.
 	Short   int64 `json:"short,omitzero"`
 	Version int64 `json:"shelf_version,omitzero"`
 }
@@ -143,40 +146,41 @@ type Call struct {
 	Instance string    `json:"instance"`
 	Start    time.Time `json:"start"`
 	End      time.Time `json:"end"`
-	// Status is 0 if no whole answer came.
+	// Status is the HTTP status, or 0 if no complete response arrived.
 	Status int    `json:"status"`
 	Answer Answer `json:"answer,omitzero"`
 }
 
-// An Answer has the fields of an order, of a product, of a problem and of a closed idempotency key.
+// An Answer is a response body. It combines the fields of an order, a product, an error and a closed idempotency key.
 type Answer struct {
-	ID        string    `json:"id,omitzero"`
-	State     Status    `json:"status,omitzero"`
-	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	ShippedAt time.Time `json:"shipped_at,omitzero"`
-	// Items are an order's lines, or the short lines of a sold_out.
+	ID          string    `json:"id,omitzero"`
+	OrderStatus Status    `json:"status,omitzero"`
+	ExpiresAt   time.Time `json:"expires_at,omitzero"`
+	ShippedAt   time.Time `json:"shipped_at,omitzero"`
+	// Items are the lines of an order, or the lines that a sold_out error reports as unavailable.
 	Items []Line `json:"items,omitzero"`
 	Code  string `json:"code,omitzero"`
 
-	Shelf
+	StockLevel
 
+	// Used says that a closed idempotency key had already taken effect. UsedFor is then the id of its order, if any.
 	Used    bool   `json:"used,omitzero"`
 	UsedFor string `json:"order_id,omitzero"`
 }
 
-// Granted reports whether the answer was yes.
+// Granted reports whether the response has a 2xx status.
 func (c Call) Granted() bool { return c.Status/100 == 2 }
 
 // IsAmpleOrder reports whether the call orders only the product that never sells out.
 func (c Call) IsAmpleOrder() bool {
-	return c.Op == Place && len(c.Lines) == 1 && c.Lines[0].SKU == ample
+	return c.Op == Place && len(c.Lines) == 1 && c.Lines[0].SKU == ampleSKU
 }
 
-// Unknown reports whether the call may take effect, now or later, though its buyer was not told so.
+// Unknown reports whether the call's outcome is unknown: it may have taken effect, may do so later, or may never.
 func (c Call) Unknown() bool { return c.Status == 0 || c.Status == http.StatusGatewayTimeout }
 
-// decided reports whether the service looked at the request and said yes or no.
-func (c Call) decided() bool { return !c.Unknown() && c.Status != http.StatusServiceUnavailable }
+// isDecided reports whether the service granted or refused the request, as opposed to timing out or being busy.
+func (c Call) isDecided() bool { return !c.Unknown() && c.Status != http.StatusServiceUnavailable }
 
 func (c Call) String() string {
 	subject := cmp.Or(c.Key, c.OrderID)
@@ -189,7 +193,7 @@ func (c Call) String() string {
 // timeOfDay is the format of a time in a finding. A saved history contains the same text, so it can be searched for.
 const timeOfDay = "15:04:05.000"
 
-// A Status is where an order stands.
+// A Status is the status of an order.
 type Status string
 
 // The statuses.
@@ -200,7 +204,8 @@ const (
 	Expired   Status = "expired"
 )
 
-func (s Status) live() bool { return s == Reserved || s == Confirmed }
+// isLive reports whether an order with this status holds its units.
+func (s Status) isLive() bool { return s == Reserved || s == Confirmed }
 
 // An Event is an entry of the feed.
 type Event struct {
@@ -217,10 +222,10 @@ type Event struct {
 
 func (e Event) String() string { return fmt.Sprintf("event %d (%s)", e.ID, e.Type) }
 
-// A Change is an event's effect on the units available.
+// A Change is an event's effect on the available units of one product.
 type Change struct {
 	SKU    string `json:"sku"`
 	Change int64  `json:"change"`
-	// Quantity is the units concerned, also where Change is 0.
+	// Quantity is the number of units involved. It is set even if Change is 0, as for a confirmation.
 	Quantity int64 `json:"quantity"`
 }

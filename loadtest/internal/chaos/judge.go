@@ -8,31 +8,37 @@ import (
 	"shop/loadtest/internal/check"
 )
 
+// A judge holds the state of one call of Judge.
 type judge struct {
 	History
 	check.Checklist
 
 	products map[string]Product
-	// byKey has, for each idempotency key, the calls that carry or close it.
-	byKey map[string][]Call
-	// byOrder has, for each order id, the calls that name it.
-	byOrder map[string][]Call
+	// callsByIdempotencyKey lists the calls that use or close each idempotency key.
+	callsByIdempotencyKey map[string][]Call
+	// callsByOrder lists the calls that operate on each order, by the order's id.
+	callsByOrder map[string][]Call
 
 	model
 }
 
-// Judge gives the verdict. It is a pure function.
+// Judge checks a history against the invariants. It is a pure function.
 func Judge(h History) check.Finding {
-	j := judge{History: h, products: map[string]Product{}, byKey: map[string][]Call{}, byOrder: map[string][]Call{}}
+	j := judge{
+		History:               h,
+		products:              map[string]Product{},
+		callsByIdempotencyKey: map[string][]Call{},
+		callsByOrder:          map[string][]Call{},
+	}
 	for _, p := range h.Plan.Products {
 		j.products[p.SKU] = p
 	}
 	for _, c := range h.Calls {
 		if c.Key != "" {
-			j.byKey[c.Key] = append(j.byKey[c.Key], c)
+			j.callsByIdempotencyKey[c.Key] = append(j.callsByIdempotencyKey[c.Key], c)
 		}
 		if c.OrderID != "" {
-			j.byOrder[c.OrderID] = append(j.byOrder[c.OrderID], c)
+			j.callsByOrder[c.OrderID] = append(j.callsByOrder[c.OrderID], c)
 		}
 	}
 	j.replay()
@@ -40,10 +46,11 @@ func Judge(h History) check.Finding {
 	for _, c := range h.Calls {
 		j.checkAnswer(c)
 	}
-	for _, always := range []check.Invariant{check.NoOversell, check.LedgerAddsUp, check.TrueAnswers} {
-		j.Checked(always, true)
+	for _, invariant := range []check.Invariant{check.NoOversell, check.LedgerAddsUp, check.TrueAnswers} {
+		j.MarkCheckedIf(invariant, true)
 	}
-	j.Checked(check.NoUndersell, slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" }))
+	anySoldOut := slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" })
+	j.MarkCheckedIf(check.NoUndersell, anySoldOut)
 	whyInconclusive := check.WhyPauseIsInconclusive(h.LabPaused)
 	if whyInconclusive != "" {
 		return j.Conclude(whyInconclusive)
@@ -54,10 +61,10 @@ func Judge(h History) check.Finding {
 }
 
 func (j *judge) verdict() check.Finding {
-	j.Checked(check.Recovers, len(j.Injected) > 0)
+	j.MarkCheckedIf(check.Recovers, len(j.Injected) > 0)
 	switch {
 	case len(j.Injected) == 0:
-		return j.Conclude("no fault landed")
+		return j.Conclude("no fault could be injected")
 	case !j.soldBefore(j.LastFaultEnd()):
 		return j.Conclude("nothing was sold before the faults ended")
 	}
@@ -79,7 +86,7 @@ func (j *judge) checkLedgers() {
 	for _, sku := range slices.Sorted(maps.Keys(j.products)) {
 		l := j.Ledgers[sku]
 		if l == nil {
-			if j.deleted[sku] == nil {
+			if j.deletions[sku] == nil {
 				j.Violate(check.LedgerAddsUp, "the ledger has no product %s, and the feed has not deleted it", sku)
 			}
 			continue
@@ -90,7 +97,7 @@ func (j *judge) checkLedgers() {
 		j.checkProductLedger(sku, l)
 	}
 
-	for _, o := range j.placed {
+	for _, o := range j.placedOrders {
 		if storedLines[o.id] != len(o.last().lines) {
 			j.Violate(check.TrueAnswers, "order %s has %d lines in the feed, and %d in the ledger",
 				o.id, len(o.last().lines), storedLines[o.id])
@@ -103,29 +110,29 @@ func (j *judge) checkLedgers() {
 			lost[c.Answer.ID] = true
 		}
 	}
-	j.Found.LostOrders = len(lost)
+	j.Finding.LostOrders = len(lost)
 }
 
 func (j *judge) checkProductLedger(sku string, l *check.Ledger) {
 	product := j.products[sku]
 	for _, row := range l.Orders {
-		if o := j.orders[row.ID]; o == nil || !o.isStoredAs(product.SKU, row) {
-			j.Violate(check.TrueAnswers, "order %s's line of %s is not in the ledger as the feed tells it",
+		if o := j.orders[row.ID]; o == nil || !o.matchesLedger(product.SKU, row) {
+			j.Violate(check.TrueAnswers, "order %s's line of %s differs between the ledger and the feed",
 				row.ID, product.SKU)
 		}
 	}
 
-	j.Count(l.Stocked, l.Sold())
+	j.AddToTotals(l.Stocked, l.Sold())
 	j.CheckLedger(sku, l, j.stocked[sku])
 	j.CheckShipped(sku, l)
 
-	shelf := j.shelves[sku].last()
-	if l.Available != shelf.Available {
+	level := j.stockLevels[sku].last()
+	if l.Available != level.Available {
 		j.Violate(check.LedgerAddsUp, "%d of %s are available, but the feed adds up to %d",
-			l.Available, sku, shelf.Available)
+			l.Available, sku, level.Available)
 	}
-	if l.Short != shelf.Short || l.ShelfVersion != shelf.Version {
-		j.Violate(check.LedgerAddsUp, "%s is stored as %d short at shelf version %d, but the feed leaves it %+v",
-			sku, l.Short, l.ShelfVersion, shelf)
+	if l.Short != level.Short || l.ShelfVersion != level.Version {
+		j.Violate(check.LedgerAddsUp, "%s is stored as %d short at shelf version %d, but the feed gives %+v",
+			sku, l.Short, l.ShelfVersion, level)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-func TestTrueHistoryHoldsAlsoAfterItWasSaved(t *testing.T) {
-	text, err := json.Marshal(trueStory().history())
+func TestValidHistoryPassesAfterItIsSavedAndLoaded(t *testing.T) {
+	text, err := json.Marshal(validSample().history())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,144 +26,147 @@ func TestTrueHistoryHoldsAlsoAfterItWasSaved(t *testing.T) {
 	}
 }
 
-// lies are ways to falsify the true story, by the invariant that each breaks. Each is named by words of its finding.
-var lies = map[check.Invariant]map[string]func(*story){
+// corruptions are ways to make the valid sample invalid, grouped by the invariant that they break. Each is keyed by a
+// part of the violation that the judge must report.
+var corruptions = map[check.Invariant]map[string]func(*sample){
 	check.NoOversell: {
-		"leaves -1 of rare":            func(s *story) { s.place("extra", 50, "eve", "rare", 1) },
-		"5 units were sold of the 4":   func(s *story) { s.Ledgers["rare"].Decremented = 4 },
-		"(order.reserved) gives bob 3": func(s *story) { s.place("other size", 340, "bob", "large", 1) },
-		"(order.revived) gives bob 3":  func(s *story) { s.place("meanwhile", 1450, "bob", "large", 1) },
+		"leaves -1 of rare":            func(s *sample) { s.place("extra", 50, "eve", "rare", 1) },
+		"5 units of rare were sold":    func(s *sample) { s.Ledgers["rare"].Decremented = 4 },
+		"(order.reserved) gives bob 3": func(s *sample) { s.place("other size", 340, "bob", "large", 1) },
+		"(order.revived) gives bob 3":  func(s *sample) { s.place("meanwhile", 1450, "bob", "large", 1) },
 	},
 	check.LedgerAddsUp: {
-		"do not make the 4 stocked":           func(s *story) { s.Ledgers["rare"].Available++ },
-		"the movements add up to 3":           func(s *story) { s.Ledgers["rare"].Movement++ },
-		"were stocked, but the ledger says 7": func(s *story) { delete(s.events, "probe A small") },
-		"the feed adds up to 3":               func(s *story) { delete(s.events, "unanswered") },
-		"event 99 (order.confirmed) where":    func(s *story) { s.events["confirm"].ID = 99 },
-		"(order.expired) changes the stock":   func(s *story) { s.events["late expires"].Changes[0].Change = 1 },
-		"(order.returned) changes the stock":  func(s *story) { s.calls["return"].Damaged = true },
+		"do not add up to the 4 stocked":      func(s *sample) { s.Ledgers["rare"].Available++ },
+		"the movements add up to 3":           func(s *sample) { s.Ledgers["rare"].Movement++ },
+		"were stocked, but the ledger says 7": func(s *sample) { delete(s.events, "probe A small") },
+		"the feed adds up to 3":               func(s *sample) { delete(s.events, "unanswered") },
+		"event 99 (order.confirmed) where":    func(s *sample) { s.events["confirm"].ID = 99 },
+		"(order.expired) changes the stock":   func(s *sample) { s.events["late expires"].Changes[0].Change = 1 },
+		"(order.returned) changes the stock":  func(s *sample) { s.calls["return"].Damaged = true },
 	},
 	check.TrueAnswers: {
-		"1 lines in the feed, and 0 in the ledger": func(s *story) {
+		"1 lines in the feed, and 0 in the ledger": func(s *sample) {
 			s.Ledgers["large"].Orders = s.Ledgers["large"].Orders[1:]
 		},
-		"order ghost's line":   func(s *story) { s.Ledgers["large"].Orders[0].ID = "ghost" },
-		"order paid's line":    func(s *story) { s.Ledgers["rare"].Orders[0].Returned = 0 },
-		"order dropped's line": func(s *story) { s.Ledgers["large"].Orders[0].Live = true },
-		"key back took effect twice": func(s *story) {
-			s.event("twice", 141, "order.returned", "paid", "back", by("rare", 1))
+		"order ghost's line":   func(s *sample) { s.Ledgers["large"].Orders[0].ID = "ghost" },
+		"order paid's line":    func(s *sample) { s.Ledgers["rare"].Orders[0].Returned = 0 },
+		"order dropped's line": func(s *sample) { s.Ledgers["large"].Orders[0].Live = true },
+		"key back took effect twice": func(s *sample) {
+			s.event("twice", 141, "order.returned", "paid", "back", changeBy("rare", 1))
 		},
-		`has the key "slow", but no call`:              func(s *story) { s.calls["unanswered"].Status = 503 },
-		`has the key "back", but no call`:              func(s *story) { s.move("return", 125) },
-		"(order.confirmed) changed order paid, but no": func(s *story) { s.calls["confirm"].Status = 503 },
-		"(order.revived) changed order late, but no":   func(s *story) { s.calls["revive"].Revive = false },
-		"(order.cancelled) changed order paid, but no": func(s *story) { s.cancelsPayment() },
-		"(order.expired) came when order paid was conf": func(s *story) {
-			s.event("both", 2100, "order.expired", "paid", "", by("rare", 1))
+		`key "slow", but no matching call`:             func(s *sample) { s.calls["unanswered"].Status = 503 },
+		`key "back", but no matching call`:             func(s *sample) { s.moveCall("return", 125) },
+		"(order.confirmed) changed order paid, but no": func(s *sample) { s.calls["confirm"].Status = 503 },
+		"(order.revived) changed order late, but no":   func(s *sample) { s.calls["revive"].Revive = false },
+		"(order.cancelled) changed order paid, but no": func(s *sample) { s.cancelConfirmedOrder() },
+		"(order.expired) came when order paid was conf": func(s *sample) {
+			s.event("both", 2100, "order.expired", "paid", "", changeBy("rare", 1))
 		},
-		"(order.cancelled) is of no order":            func(s *story) { s.events["cancel"].OrderID = "ghost" },
-		"returns units that order paid does not have": func(s *story) { s.calls["return"].Lines[0].Quantity = 3 },
-		"its key had not taken effect":                func(s *story) { s.calls["in doubt"].Status = 200 },
-		"given another's order":                       func(s *story) { s.calls["paid again"].Answer.ID = "late" },
-		"not what it asked for":                       func(s *story) { s.calls["revive"].Answer.State = Expired },
-		"the order was at no moment of the call as":   func(s *story) { s.move("paid again", 120) },
-		"less time than was asked for": func(s *story) {
+		"(order.cancelled) refers to an order":        func(s *sample) { s.events["cancel"].OrderID = "ghost" },
+		"returns units that order paid does not have": func(s *sample) { s.calls["return"].Lines[0].Quantity = 3 },
+		"idempotency key had not taken effect":        func(s *sample) { s.calls["in doubt"].Status = 200 },
+		"given another buyer's order":                 func(s *sample) { s.calls["paid again"].Answer.ID = "late" },
+		"not what it asked for": func(s *sample) {
+			s.calls["revive"].Answer.OrderStatus = Expired
+		},
+		"the order was never in that state": func(s *sample) { s.moveCall("paid again", 120) },
+		"less time than was asked for": func(s *sample) {
 			s.calls["extend"].Answer.ExpiresAt = at(1005)
 		},
-		"expired before the time that it was shown":     func(s *story) { s.events["late expires"].At = at(1200) },
-		"(order.revived) came when order late was canc": func(s *story) { s.cancelsBeforeRevival() },
-		"which it called unused, took effect":           func(s *story) { s.calls["close used"].Answer.Used = false },
-		"which it called used, had not taken effect":    func(s *story) { s.move("close used", 600) },
-		"named another order": func(s *story) {
+		"expired before the answer's expires_at":        func(s *sample) { s.events["late expires"].At = at(1200) },
+		"(order.revived) came when order late was canc": func(s *sample) { s.cancelBeforeRevival() },
+		"reported as unused, and took effect":           func(s *sample) { s.calls["close used"].Answer.Used = false },
+		"reported as used, and had no effect":           func(s *sample) { s.moveCall("close used", 600) },
+		"names a different order": func(s *sample) {
 			s.calls["close used"].Answer.UsedFor = "paid"
 		},
-		"its key had taken effect": func(s *story) { s.calls["sold out"].Key = "paid" },
-		"its key had been closed": func(s *story) {
+		"idempotency key had taken effect": func(s *sample) { s.calls["sold out"].Key = "paid" },
+		"idempotency key had been closed": func(s *sample) {
 			s.calls["after closing"].Answer.Code = "sold_out"
 		},
-		"idempotency_key_reused, but that was true at no": func(s *story) { delete(s.calls, "close unused") },
-		"limit_exceeded, but that was true at no":         func(s *story) { s.move("over limit", 280) },
-		"wrong_status, but that was true at no":           func(s *story) { s.move("wrong status", 80) },
-		"too_many, but that was true at no":               func(s *story) { s.move("too many", 120) },
-		"12:00:01.000, was told 409 order_closed":         func(s *story) { s.move("closed", 1000) },
-		"12:00:01.900, was told 409 order_closed": func(s *story) {
+		"idempotency_key_reused, but that was never true": func(s *sample) { delete(s.calls, "close unused") },
+		"limit_exceeded, but that was never true":         func(s *sample) { s.moveCall("over limit", 280) },
+		"wrong_status, but that was never true":           func(s *sample) { s.moveCall("wrong status", 80) },
+		"too_many, but that was never true":               func(s *sample) { s.moveCall("too many", 120) },
+		"12:00:01.000, was told 409 order_closed":         func(s *sample) { s.moveCall("closed", 1000) },
+		"12:00:01.900, was told 409 order_closed": func(s *sample) {
 			delete(s.calls, "late cancel")
 			delete(s.events, "late cancel")
 		},
-		"no request of this run deserves that": func(s *story) { s.calls["closed"].Answer.Code = "no" },
-		"to a cart that no call was granted": func(s *story) {
-			s.calls["amend"].Lines = units("boxed", 1)
+		"should get that error": func(s *sample) { s.calls["closed"].Answer.Code = "no" },
+		"changed the cart of order parcel": func(s *sample) {
+			s.calls["amend"].Lines = oneLine("boxed", 1)
 		},
-		"(order.shipped) came when order parcel was res": func(s *story) { s.events["ship"].At = at(4190) },
-		"(order.cancelled) changed order parcel, but no": func(s *story) { s.cancelsShipment() },
-		"applies a stale count":                          func(s *story) { *s.calls["count"].Expected = 3 },
-		"stale, but that was true at no":                 func(s *story) { s.calls["stale"].ShelfVersion = 3 },
-		"deletes typo, which order parcel names": func(s *story) {
-			s.move("delete", 4070)
+		"(order.shipped) came when order parcel was res": func(s *sample) { s.events["ship"].At = at(4190) },
+		"(order.cancelled) changed order parcel, but no": func(s *sample) { s.cancelShippedOrder() },
+		"applies a stale count":                          func(s *sample) { *s.calls["count"].ExpectedOnHand = 3 },
+		"stale, but that was never true":                 func(s *sample) { s.calls["stale"].ShelfVersion = 3 },
+		"deletes typo, which is still in order parcel": func(s *sample) {
+			s.moveCall("delete", 4070)
 			s.events["delete"].At = at(4075)
 		},
-		"names typo, which": func(s *story) {
+		"names typo, which": func(s *sample) {
 			s.place("afterwards", 4150, "gus", "typo", 1)
 		},
-		"in_use, but that was true at no":           func(s *story) { s.move("in use", 4025) },
-		"not_found, but that was true at no":        func(s *story) { s.move("gone", 4050) },
-		"(product.deleted) is of typo, but no call": func(s *story) { s.calls["delete"].Status = 503 },
-		"the feed has no such order":                func(s *story) { s.calls["closed"].OrderID = "ghost" },
+		"in_use, but that was never true":         func(s *sample) { s.moveCall("in use", 4025) },
+		"not_found, but that was never true":      func(s *sample) { s.moveCall("gone", 4050) },
+		"(product.deleted) concerns typo, but no": func(s *sample) { s.calls["delete"].Status = 503 },
+		"the feed has no such order":              func(s *sample) { s.calls["closed"].OrderID = "ghost" },
 	},
 	check.NoUndersell: {
-		"11:59:59.980, was told that rare is sold out": func(s *story) { s.move("sold out", -20) },
-		"12:00:00.155, was told that rare is sold out": func(s *story) { s.move("sold out", 155) },
-		"was told that ample is sold out": func(s *story) {
-			s.calls["sold out"].Answer.Items = units(ample, 1)
+		"11:59:59.980, was told that rare is sold out": func(s *sample) { s.moveCall("sold out", -20) },
+		"12:00:00.155, was told that rare is sold out": func(s *sample) { s.moveCall("sold out", 155) },
+		"was told that ample is sold out": func(s *sample) {
+			s.calls["sold out"].Answer.Items = oneLine(ampleSKU, 1)
 		},
-		"was told that boxed is sold out": func(s *story) {
-			s.calls["too large a cart"].Lines = units("boxed", 5)
+		"was told that boxed is sold out": func(s *sample) {
+			s.calls["too large a cart"].Lines = oneLine("boxed", 5)
 		},
-		"but not of what": func(s *story) { s.calls["sold out"].Answer.Items = nil },
+		"the answer names no product": func(s *sample) { s.calls["sold out"].Answer.Items = nil },
 	},
 	check.Recovers: {
-		"B granted nothing of ample": func(s *story) { s.calls["probe B"].Status = 504 },
-		"A granted nothing of small": func(s *story) { s.calls["probe A small"].End = at(41_000) },
-		"order forgotten never expir": func(s *story) {
+		"B granted no request for ample": func(s *sample) { s.calls["probe B"].Status = 504 },
+		"A granted no request for small": func(s *sample) { s.calls["probe A small"].End = at(41_000) },
+		"order forgotten never expir": func(s *sample) {
 			delete(s.events, "forgotten expires")
 			delete(s.events, "late cancel")
 		},
-		"instance A exited": func(s *story) { s.Exits = []string{"instance A exited with 2"} },
+		"instance A exited": func(s *sample) { s.Exits = []string{"instance A exited with 2"} },
 	},
 	check.KeepsSelling: {
-		"A sold nothing from 12:00:09.030": func(s *story) { s.calls["sale 2"].Status = 504 },
-		"B sold nothing from 12:00:00.000": func(s *story) {
+		"A sold nothing from 12:00:09.030": func(s *sample) { s.calls["sale 2"].Status = 504 },
+		"B sold nothing from 12:00:00.000": func(s *sample) {
 			s.Injected[0].Fault = Fault{Kind: LockRow, Target: "rare"}
 		},
 	},
 }
 
-// cancelsPayment has a plain cancel undo a confirmed one.
-func (s *story) cancelsPayment() {
+// cancelConfirmedOrder lets a Cancel without if_status cancel a confirmed order.
+func (s *sample) cancelConfirmedOrder() {
 	s.calls["wrong status"].Status = 0
-	s.event("undone", 3000, "order.cancelled", "paid", "", by("rare", 1))
+	s.event("undone", 3000, "order.cancelled", "paid", "", changeBy("rare", 1))
 }
 
-func (s *story) cancelsShipment() {
+func (s *sample) cancelShippedOrder() {
 	s.calls["too late to cancel"].Status = 0
-	s.event("unshipped", 5300, "order.cancelled", "parcel", "", by("boxed", 2))
+	s.event("unshipped", 5300, "order.cancelled", "parcel", "", changeBy("boxed", 2))
 }
 
-func (s *story) cancelsBeforeRevival() {
+func (s *sample) cancelBeforeRevival() {
 	s.call("too soon", 1550, Request{Op: Cancel, OrderID: "late"}, 200,
-		shown("late", Cancelled, 1305, units("small", 2)))
-	s.event("too soon", 1550, "order.cancelled", "late", "", about("small", 2))
+		orderAnswer("late", Cancelled, 1305, oneLine("small", 2)))
+	s.event("too soon", 1550, "order.cancelled", "late", "", noChange("small", 2))
 }
 
-func TestJudgeFindsEachLie(t *testing.T) { findEach(t, lies) }
+func TestJudgeFindsEachCorruption(t *testing.T) { expectEachIsFound(t, corruptions) }
 
-func findEach(t *testing.T, lies map[check.Invariant]map[string]func(*story)) {
+func expectEachIsFound(t *testing.T, table map[check.Invariant]map[string]func(*sample)) {
 	t.Helper()
-	for invariant, ways := range lies {
-		for finding, falsify := range ways {
+	for invariant, ways := range table {
+		for finding, corrupt := range ways {
 			t.Run(finding, func(t *testing.T) {
-				s := trueStory()
-				falsify(s)
+				s := validSample()
+				corrupt(s)
 				f := Judge(s.history())
 				found := slices.ContainsFunc(f.Violations, func(v check.Violation) bool {
 					return v.Invariant == invariant && strings.Contains(v.Detail, finding)
@@ -177,7 +180,7 @@ func findEach(t *testing.T, lies map[check.Invariant]map[string]func(*story)) {
 }
 
 func TestLostAcknowledgedOrderIsCounted(t *testing.T) {
-	s := trueStory()
+	s := validSample()
 	delete(s.events, "dropped")
 	delete(s.events, "cancel")
 	s.Ledgers["large"].Orders = s.Ledgers["large"].Orders[1:]
@@ -187,18 +190,18 @@ func TestLostAcknowledgedOrderIsCounted(t *testing.T) {
 }
 
 func TestJudgeAllowsWhatConcurrencyAllows(t *testing.T) {
-	for name, change := range map[string]func(*story){
-		"sold out while a return is being committed": func(s *story) { s.move("sold out", 148) },
-		"a retry is refused while the first attempt still waits": func(s *story) {
+	for name, change := range map[string]func(*sample){
+		"sold out while a return is being committed": func(s *sample) { s.moveCall("sold out", 148) },
+		"a retry is refused while the first attempt still waits": func(s *sample) {
 			s.call("retry", 1, s.calls["paid"].Request, 503, refusal("busy"))
 		},
-		"an instance sells nothing while PostgreSQL is down": func(s *story) {
+		"an instance sells nothing while PostgreSQL is down": func(s *sample) {
 			s.calls["sale 2"].Status = 504
 			outage := InjectedFault{Fault: Fault{Kind: KillDatabase}, Start: at(8000), End: at(11_000)}
 			s.Injected = append(s.Injected, outage)
 		},
 	} {
-		s := trueStory()
+		s := validSample()
 		change(s)
 		if f := Judge(s.history()); f.Verdict != check.Passed {
 			t.Errorf("%s: %q", name, f.Violations)
@@ -207,7 +210,7 @@ func TestJudgeAllowsWhatConcurrencyAllows(t *testing.T) {
 }
 
 func TestShopIsNotBlamedForTheTimeThatTheLabWasStopped(t *testing.T) {
-	s := trueStory()
+	s := validSample()
 	s.calls["sale 2"].Status = 504
 	h := s.history()
 	h.LabPaused = 15 * time.Second
@@ -218,7 +221,7 @@ func TestShopIsNotBlamedForTheTimeThatTheLabWasStopped(t *testing.T) {
 }
 
 func TestVerdictSaysWhatWasNotChecked(t *testing.T) {
-	s := trueStory()
+	s := validSample()
 	delete(s.calls, "sold out")
 	delete(s.calls, "too large a cart")
 	s.Injected[0].Kind = KillDatabase
@@ -231,10 +234,10 @@ func TestVerdictSaysWhatWasNotChecked(t *testing.T) {
 	}
 }
 
-func TestSeedsDrawTheSamePlanAgainAndEveryFaultOverlapping(t *testing.T) {
+func TestPlansAreReproducibleAndHaveOverlappingFaultsOfEveryKind(t *testing.T) {
 	const length, seeds = 22 * time.Second, 50
 	candidates := []Instance{{Strategy: "pg-row"}, {Strategy: "etcd", Server: "etcd"}}
-	kinds, overlapping := map[Kind]bool{}, 0
+	kinds, overlapping := map[FaultKind]bool{}, 0
 	for seed := range uint64(seeds) {
 		plan := RandomPlan(seed, length, candidates)
 		if !reflect.DeepEqual(plan, RandomPlan(seed, length, candidates)) {
@@ -248,8 +251,8 @@ func TestSeedsDrawTheSamePlanAgainAndEveryFaultOverlapping(t *testing.T) {
 			if i > 0 && f.After < plan.Faults[i-1].After+plan.Faults[i-1].For {
 				overlapping++
 			}
-			if f.After+f.For > length || slices.ContainsFunc(plan.Faults[:i], f.clashes) {
-				t.Errorf("seed %d: %s outlasts the run, or meets another fault of its part", seed, f)
+			if f.After+f.For > length || slices.ContainsFunc(plan.Faults[:i], f.conflictsWith) {
+				t.Errorf("seed %d: %s outlasts the run, or overlaps another fault on its component", seed, f)
 			}
 		}
 	}

@@ -2,47 +2,51 @@ package chaos
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"shop/loadtest/internal/check"
 )
 
-// A model is the shop's state as the feed describes it, with every earlier state too.
+// A model is the shop's state according to the feed, including every earlier state.
 type model struct {
-	steps []*step
-	// shelves are the products' figures, and stocked the units ever added, by SKU.
-	shelves map[string]timeline[Shelf]
-	stocked map[string]int64
-	// deleted has the step that deleted a product.
-	deleted map[string]*step
-	// unshipped is the units in live orders that have not left the shelf, and short those that the last count missed.
+	events []*timedEvent
+	// stockLevels has each product's timeline, and stocked has the units ever added to it. Both are keyed by SKU.
+	stockLevels map[string]timeline[StockLevel]
+	stocked     map[string]int64
+	// deletions has the event that deleted each deleted product, by SKU.
+	deletions map[string]*timedEvent
+	// unshipped counts the unshipped units of live orders, and short those that the last count did not find, by SKU.
 	unshipped, short map[string]int64
-	// orders are by id, and placed has them in the order of the feed.
-	orders map[string]*order
-	placed []*order
-	// effects has the one event of each idempotency key that took effect.
-	effects map[string]*step
-	held    map[holder][]gain
+	// orders has the orders by id, and placedOrders has the same orders in the sequence of the feed.
+	orders       map[string]*order
+	placedOrders []*order
+	// effects maps each idempotency key that took effect to its event.
+	effects map[string]*timedEvent
+	// quotaChanges lists the changes to the units that count toward each quota.
+	quotaChanges map[quota][]quotaChange
 }
 
-// A step is an event, with bounds on the time of its commit: no sooner than Event.At, and no later than step.by.
-type step struct {
+// A timedEvent is an event with bounds on the time of its commit. The exact time is unknown, but it lies between
+// Event.At and committedBy.
+type timedEvent struct {
 	Event
-	by time.Time
+	committedBy time.Time
 }
 
-func (s *step) committedBy(moment time.Time) {
-	if moment.Before(s.by) {
-		s.by = moment
+// tightenCommitBound records that the event had been committed by the given moment.
+func (e *timedEvent) tightenCommitBound(moment time.Time) {
+	if moment.Before(e.committedBy) {
+		e.committedBy = moment
 	}
 }
 
-// A timeline is the states of one product or order, each with the step that led to it.
-type timeline[State any] []stage[State]
+// A timeline lists the successive states of one product or order, each with the event that led to it.
+type timeline[State any] []timelineEntry[State]
 
-type stage[State any] struct {
+type timelineEntry[State any] struct {
 	state State
-	since *step
+	since *timedEvent
 }
 
 func (t timeline[State]) last() (state State) {
@@ -52,89 +56,97 @@ func (t timeline[State]) last() (state State) {
 	return state
 }
 
-// during reports whether a state that fits can have been the current one at some moment of the call.
-func (t timeline[State]) during(c Call, fits func(State) bool) bool {
-	for i, s := range t {
-		ended := i+1 < len(t) && t[i+1].since.by.Before(c.Start)
-		if !ended && !s.since.At.After(c.End) && fits(s.state) {
-			return true
+// statesDuring returns the states that can have been current at some moment during the call. It omits only a state that
+// certainly ended before the call started, or certainly began after the call ended.
+func (t timeline[State]) statesDuring(c Call) (states []State) {
+	for i, entry := range t {
+		endedBefore := i+1 < len(t) && t[i+1].since.committedBy.Before(c.Start)
+		beganAfter := entry.since.At.After(c.End)
+		if !endedBefore && !beganAfter {
+			states = append(states, entry.state)
 		}
 	}
-	return false
+	return states
+}
+
+// anyStateDuring reports whether a matching state can have been current at some moment during the call.
+func (t timeline[State]) anyStateDuring(c Call, matches func(State) bool) bool {
+	return slices.ContainsFunc(t.statesDuring(c), matches)
 }
 
 type order struct {
 	id, customer string
 	timeline[orderState]
-	// returned counts by SKU, also for lines that the cart has since dropped.
+	// returned counts the returned units by SKU, including those of lines that a change of cart has since removed.
 	returned map[string]int64
 	parcels  []parcel
 }
 
 type orderState struct {
 	status Status
-	// everShipped is set by the first parcel, and hasShippedAt once no unit is waiting after it. Neither is cleared.
+	// everShipped is set by the first parcel. hasShippedAt is set once the order has had a parcel and has no unshipped
+	// units. Neither is ever cleared.
 	everShipped, hasShippedAt bool
 	// lines are by SKU.
 	lines map[string]Line
 }
 
-// units is what the order still has, times sign.
-func (s orderState) units(sign int64) map[string]int64 {
+// units returns the order's current quantities by SKU.
+func (s orderState) units() map[string]int64 {
 	units := map[string]int64{}
 	for sku, line := range s.lines {
-		units[sku] = sign * line.Quantity
+		units[sku] = line.Quantity
 	}
 	return units
 }
 
-// waiting is the units that have not left. The map leaves out a SKU that has no unit waiting.
-func (s orderState) waiting() map[string]int64 {
+// unshipped returns the unshipped units by SKU. It omits a SKU that has none.
+func (s orderState) unshipped() map[string]int64 {
 	units := map[string]int64{}
 	for sku, line := range s.lines {
-		if line.waiting() > 0 {
-			units[sku] = line.waiting()
+		if line.unshipped() > 0 {
+			units[sku] = line.unshipped()
 		}
 	}
 	return units
 }
 
-// afterReturn returns the state after a return, or the code of its refusal.
+// afterReturn returns the state after a return. If the return must be refused, it also returns the error code.
 func (s orderState) afterReturn(r Request) (next orderState, refusal string) {
 	s.lines = maps.Clone(s.lines)
-	for _, back := range r.Lines {
-		line := s.lines[back.SKU]
-		hadLeft, most := line.Shipped > 0, line.Quantity
+	for _, returned := range r.Lines {
+		line := s.lines[returned.SKU]
+		wasShipped, returnable := line.Shipped > 0, line.Quantity
 		switch {
 		case r.Shipped != nil && *r.Shipped:
-			hadLeft, most = true, line.Shipped
+			wasShipped, returnable = true, line.Shipped
 		case r.Shipped != nil:
-			hadLeft, most = false, line.waiting()
-		case line.Shipped > 0 && line.waiting() > 0:
+			wasShipped, returnable = false, line.unshipped()
+		case line.Shipped > 0 && line.unshipped() > 0: // The request must say which units it returns.
 			refusal = "invalid_request"
 		}
-		if back.Quantity > most {
+		if returned.Quantity > returnable {
 			return s, "too_many"
 		}
-		line.Quantity -= back.Quantity
-		line.Returned += back.Quantity
-		if hadLeft {
-			line.Shipped -= back.Quantity
+		line.Quantity -= returned.Quantity
+		line.Returned += returned.Quantity
+		if wasShipped {
+			line.Shipped -= returned.Quantity
 		}
-		s.lines[back.SKU] = line
+		s.lines[returned.SKU] = line
 	}
 	return s, refusal
 }
 
-// afterParcel returns the state after some units have left, or false if fewer are waiting.
+// afterParcel returns the state after some units are shipped. It returns false if the order has too few unshipped.
 func (s orderState) afterParcel(units map[string]int64) (orderState, bool) {
 	s.lines, s.everShipped = maps.Clone(s.lines), true
-	for sku, leaving := range units {
+	for sku, quantity := range units {
 		line := s.lines[sku]
-		if leaving > line.waiting() {
+		if quantity > line.unshipped() {
 			return s, false
 		}
-		line.Shipped += leaving
+		line.Shipped += quantity
 		s.lines[sku] = line
 	}
 	return s, true
@@ -151,8 +163,8 @@ func (s orderState) withCart(cart []Line) orderState {
 	return s
 }
 
-// entered returns the step that gave the order a status, or nil. No order gets a status twice.
-func (o *order) entered(status Status) *step {
+// firstEventWithStatus returns the event that first gave the order a status, or nil.
+func (o *order) firstEventWithStatus(status Status) *timedEvent {
 	for _, s := range o.timeline {
 		if s.state.status == status {
 			return s.since
@@ -161,24 +173,34 @@ func (o *order) entered(status Status) *step {
 	return nil
 }
 
-// firstWas returns the step that first gave the order the status and the lines that an answer shows, or nil.
-func (o *order) firstWas(shown Answer) *step {
+// firstEventMatching returns the event that first gave the order the status and the lines in a response, or nil.
+func (o *order) firstEventMatching(shown Answer) *timedEvent {
 	for _, s := range o.timeline {
-		if s.state.status == shown.State && maps.Equal(s.state.lines, bySKU(shown.Items)) {
+		if s.state.status == shown.OrderStatus && maps.Equal(s.state.lines, bySKU(shown.Items)) {
 			return s.since
 		}
 	}
 	return nil
 }
 
-func (o *order) isStoredAs(sku string, row check.Order) bool {
-	now := o.last()
-	line, named := now.lines[sku]
-	return named && row.Customer == o.customer && row.Live == now.status.live() && row.Units == line.Quantity &&
-		row.Returned == o.returned[sku] && row.Shipped == line.Shipped && row.HasShippedAt == now.hasShippedAt
+// matchesLedger reports whether the order's final state agrees with its line for one product in the ledger.
+func (o *order) matchesLedger(sku string, row check.Order) bool {
+	final := o.last()
+	line, found := final.lines[sku]
+	return found && row.Customer == o.customer && row.Live == final.status.isLive() && row.Units == line.Quantity &&
+		row.Returned == o.returned[sku] && row.Shipped == line.Shipped && row.HasShippedAt == final.hasShippedAt
 }
 
-func unitsOf(lines []Line) map[string]int64 { return orderState{lines: bySKU(lines)}.units(+1) }
+func unitsOf(lines []Line) map[string]int64 { return orderState{lines: bySKU(lines)}.units() }
+
+// negated returns a copy of units with the sign of each quantity reversed.
+func negated(units map[string]int64) map[string]int64 {
+	result := map[string]int64{}
+	for sku, quantity := range units {
+		result[sku] = -quantity
+	}
+	return result
+}
 
 // sameUnits compares units by SKU. A missing SKU counts as 0 units.
 func sameUnits(a, b map[string]int64) bool {
@@ -200,28 +222,33 @@ func bySKU(lines []Line) map[string]Line {
 	return all
 }
 
-// A holder is a customer under one limit: of a product, or of a limit group. It has nothing to do with locks.
-type holder struct{ customer, under string }
+// A quota identifies the units that count toward one customer's limit. Its scope is a SKU or a limit group.
+type quota struct{ customer, scope string }
 
-// A gain is a change in what a holder has.
-type gain struct {
+// A quotaChange is the number of units that an event added to a quota. It is negative for units given back.
+type quotaChange struct {
 	units int64
-	*step
+	event *timedEvent
 }
 
-func (m *model) holds(h holder) (units int64) {
-	for _, g := range m.held[h] {
-		units += g.units
+// quotaUsed returns the units that count toward a quota after the events replayed so far.
+func (m *model) quotaUsed(q quota) (units int64) {
+	for _, change := range m.quotaChanges[q] {
+		units += change.units
 	}
 	return units
 }
 
-// mayHaveHeld is the most that the holder can have had during the call. Units are given back under the lock of
-// their product, not of its limit group. So the feed does not say exactly when a holder had which units.
-func (m *model) mayHaveHeld(h holder, c Call) (units int64) {
-	for _, g := range m.held[h] {
-		if g.units > 0 && !g.At.After(c.End) || g.units < 0 && g.by.Before(c.Start) {
-			units += g.units
+// maxQuotaUsed returns an upper bound on the units that counted toward a quota during the call. Units are given back
+// under the lock of their product, and not of its limit group, so the feed does not order a release exactly against an
+// order for another product of the group. The bound therefore includes every addition that can have been committed
+// before the call ended, and only the releases that were certainly committed before it started.
+func (m *model) maxQuotaUsed(q quota, c Call) (units int64) {
+	for _, change := range m.quotaChanges[q] {
+		possiblyAdded := change.units > 0 && !change.event.At.After(c.End)
+		certainlyReleased := change.units < 0 && change.event.committedBy.Before(c.Start)
+		if possiblyAdded || certainlyReleased {
+			units += change.units
 		}
 	}
 	return units

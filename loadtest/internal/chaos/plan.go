@@ -7,21 +7,22 @@ import (
 	"time"
 )
 
-// A Plan is what a seed decides. The seed does not decide how requests and faults interleave.
+// A Plan is the part of a run that its seed determines. The seed does not determine how requests and faults interleave.
 type Plan struct {
 	Seed uint64 `json:"seed"`
-	// Length is the time in which faults are injected.
+	// Length is the duration of the period in which faults are injected.
 	Length    time.Duration `json:"length"`
 	Instances []Instance    `json:"instances"`
-	// Work is the SIMULATED_WORK, which makes critical sections overlap.
-	Work     time.Duration `json:"work"`
-	Products []Product     `json:"products"`
-	// OpeningFault is injected before the buyers come and the other faults begin.
+	// Work is the instances' SIMULATED_WORK. It lengthens critical sections, so that instances contend for locks.
+	Work time.Duration `json:"work"`
+	// Products begins with the ample product. All the others are scarce.
+	Products []Product `json:"products"`
+	// OpeningFault is injected before any buyer arrives, and before the other faults.
 	OpeningFault Fault   `json:"prelude"`
 	Faults       []Fault `json:"faults"`
 }
 
-// SKUs names the products.
+// SKUs returns the SKUs of the plan's products.
 func (p *Plan) SKUs() (skus []string) {
 	for _, product := range p.Products {
 		skus = append(skus, product.SKU)
@@ -29,7 +30,7 @@ func (p *Plan) SKUs() (skus []string) {
 	return skus
 }
 
-// An Instance is one `shop serve`.
+// An Instance describes one `shop serve` process.
 type Instance struct {
 	Name     string `json:"name"`
 	Strategy string `json:"strategy"`
@@ -45,41 +46,41 @@ type Product struct {
 	Group string `json:"group,omitzero"`
 }
 
-// countsUnder names the units that the product's limit counts.
-func (p Product) countsUnder() string { return cmp.Or(p.Group, p.SKU) }
+// limitScope returns what the product's limit applies to: its limit group if it has one, or else its SKU.
+func (p Product) limitScope() string { return cmp.Or(p.Group, p.SKU) }
 
-// A Kind is a way to harm a target.
-type Kind string
+// A FaultKind is a type of fault. Its value, followed by the fault's target, describes the fault to the user.
+type FaultKind string
 
-// The kinds of fault. A cut link closes its connections. A silent link holds back their bytes until the fault ends.
+// The kinds of fault. Cutting a link closes its connections. Silencing a link delays its bytes until the fault ends.
 const (
-	FreezeInstance  Kind = "freeze instance"
-	KillInstance    Kind = "kill instance"
-	CutDatabase     Kind = "cut PostgreSQL off from"
-	SilenceDatabase Kind = "silence PostgreSQL's link to"
-	LoseReplies     Kind = "lose PostgreSQL's replies to"
-	CutLock         Kind = "cut the lock server off from"
-	SilenceLock     Kind = "silence the lock server's link to"
-	FreezeServer    Kind = "freeze lock server"
-	KillServer      Kind = "kill lock server"
-	KillDatabase    Kind = "kill database"
-	LockRow         Kind = "lock the row of"
+	FreezeInstance  FaultKind = "freeze instance"
+	KillInstance    FaultKind = "kill instance"
+	CutDatabase     FaultKind = "cut PostgreSQL off from"
+	SilenceDatabase FaultKind = "silence PostgreSQL's link to"
+	LoseReplies     FaultKind = "lose PostgreSQL's replies to"
+	CutLock         FaultKind = "cut the lock server off from"
+	SilenceLock     FaultKind = "silence the lock server's link to"
+	FreezeServer    FaultKind = "freeze lock server"
+	KillServer      FaultKind = "kill lock server"
+	KillDatabase    FaultKind = "kill database"
+	LockRow         FaultKind = "lock the row of"
 )
 
 // A Fault is a planned fault. A process that the fault kills is started again when the fault ends.
 type Fault struct {
-	Kind Kind `json:"kind"`
-	// Target is an instance's name, a lock server, PostgreSQL or a SKU.
+	Kind FaultKind `json:"kind"`
+	// Target is the name of an instance or a lock server, "PostgreSQL", or a SKU.
 	Target string `json:"target"`
-	// After is counted from the start of the run.
+	// The fault begins at the offset After from the start of the run, and lasts for the duration For.
 	After time.Duration `json:"after"`
 	For   time.Duration `json:"for"`
 }
 
 func (f Fault) String() string { return string(f.Kind) + " " + f.Target }
 
-// Part names the process, link or row that the fault affects.
-// Two faults of one part cannot be healed separately, so they must not overlap.
+// Component names the process, link or row that the fault affects. Two faults on one component cannot be healed
+// separately, so they must not overlap.
 func (f Fault) Part() string {
 	switch f.Kind {
 	case CutDatabase, SilenceDatabase, LoseReplies:
@@ -91,21 +92,22 @@ func (f Fault) Part() string {
 	}
 }
 
-// touches reports whether the fault takes away something that the instance needs in order to sell the ample product.
-func (f Fault) touches(i Instance) bool {
+// affects reports whether the fault disrupts something that the instance needs in order to sell the ample product.
+func (f Fault) affects(i Instance) bool {
 	return f.Kind == KillDatabase || f.Target == i.Name || f.Target == i.Server
 }
 
 const (
-	// Rate is the buyers who arrive in a second. Each makes about three requests.
-	Rate = 30
-	// ample never sells out and its row is never locked, so an instance that does not sell ample has stopped selling.
-	ample = "ample"
-	// faultEvery is the mean time between two faults. Faults last longer than that on average, so they overlap.
-	faultEvery = 1400 * time.Millisecond
+	// buyersPerSecond is the arrival rate. Each buyer makes about three requests.
+	buyersPerSecond = 30
+	// ampleSKU is a product that never sells out, and whose row no fault locks. So an instance that does not sell it
+	// has stopped selling.
+	ampleSKU = "ample"
+	// meanFaultInterval is the mean time between two faults. Faults last longer than that on average, so they overlap.
+	meanFaultInterval = 1400 * time.Millisecond
 )
 
-// RandomPlan makes the plan of a seed. The instances are drawn from the candidates, whose names are not used.
+// RandomPlan returns the plan for a seed. It chooses the instances from the candidates, and gives them new names.
 func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
@@ -125,7 +127,7 @@ func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 	// Stocks are so small that products often sell out.
 	// Only then can a unit be oversold, or a buyer be refused wrongly.
 	p.Products = []Product{
-		{SKU: ample, Stock: 2 * Rate * int64(length/time.Second+60)},
+		{SKU: ampleSKU, Stock: 2 * buyersPerSecond * int64(length/time.Second+60)},
 		{SKU: "rare", Stock: 2},
 		{SKU: "scarce", Stock: 6},
 		{SKU: "limited", Stock: 6, Limit: 2},
@@ -134,55 +136,56 @@ func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 		{SKU: "size-s", Stock: 4, Limit: 2, Group: "sizes"},
 	}
 
-	// Each run has a commit whose outcome is unknown. This fault comes before the buyers, because under
-	// contention the write whose reply is lost might be refused anyway.
+	// The opening fault gives each run a commit whose outcome is unknown. It is injected before the buyers arrive,
+	// because under contention PostgreSQL might refuse the write whose reply is to be lost.
 	p.OpeningFault = Fault{Kind: LoseReplies, Target: p.Instances[1].Name, For: 100 * time.Millisecond}
-	p.drawFaults(r)
+	p.addRandomFaults(r)
 	return p
 }
 
-func (p *Plan) drawFaults(r *rand.Rand) {
-	// One fault lasts for most of the run. A service that waits for its end then misses the bound on selling.
-	long := p.drawFault(r)
+func (p *Plan) addRandomFaults(r *rand.Rand) {
+	// One fault lasts for most of the run, so a service that merely waits for faults to end exceeds Bounds.Outage.
+	long := p.randomFault(r)
 	for long.Kind == KillDatabase || long.Kind == KillServer || long.Kind == FreezeServer {
-		long = p.drawFault(r)
+		long = p.randomFault(r)
 	}
 	long.After, long.For = between(r, p.Length/20, p.Length/4), p.Length*7/10
 
-	// Chance alone seldom makes a stale write. A stale write needs a healthy holder that wakes after its lease
-	// has run out, and before its buyers' LockWait has. So each run opens with such a freeze, before the short faults.
-	opening := Fault{Kind: FreezeInstance, Target: p.Instances[0].Name, After: 300 * time.Millisecond}
-	opening.For = min(2700*time.Millisecond, p.Length-opening.After)
-	if long.Target == opening.Target {
-		opening.Target = p.Instances[1].Name
+	// Random faults seldom cause a stale write. That needs an otherwise healthy holder that resumes after its lease has
+	// expired, but before its requests have waited for LockWait. So every run has such a freeze before the short
+	// faults.
+	freeze := Fault{Kind: FreezeInstance, Target: p.Instances[0].Name, After: 300 * time.Millisecond}
+	freeze.For = min(2700*time.Millisecond, p.Length-freeze.After)
+	if long.Target == freeze.Target {
+		freeze.Target = p.Instances[1].Name
 	}
-	p.Faults = []Fault{opening, long}
+	p.Faults = []Fault{freeze, long}
 
-	first, end := min(opening.After+opening.For, p.Length/4), p.Length*9/10
-	for after := first; after < end; after += between(r, 0, 2*faultEvery) {
-		f := p.drawFault(r)
+	first, end := min(freeze.After+freeze.For, p.Length/4), p.Length*9/10
+	for after := first; after < end; after += between(r, 0, 2*meanFaultInterval) {
+		f := p.randomFault(r)
 		// Some faults end within a lease of two seconds, and some outlast the lease.
 		f.After, f.For = after, min(between(r, 200*time.Millisecond, 4*time.Second), p.Length-after)
 		if f.Kind == KillDatabase { // Nothing is sold while PostgreSQL is down, so the fault is kept short.
 			f.For /= 4
 		}
-		if !slices.ContainsFunc(p.Faults, f.clashes) {
+		if !slices.ContainsFunc(p.Faults, f.conflictsWith) {
 			p.Faults = append(p.Faults, f)
 		}
 	}
 	slices.SortStableFunc(p.Faults, func(a, b Fault) int { return cmp.Compare(a.After, b.After) })
 }
 
-// clashes reports whether two faults overlap on one part, or both kill PostgreSQL.
-// A second kill would leave little time in which an instance has to sell.
-func (f Fault) clashes(other Fault) bool {
+// conflictsWith reports whether two faults overlap on one component, or both kill PostgreSQL. A second kill would leave
+// little time in which an instance is required to sell.
+func (f Fault) conflictsWith(other Fault) bool {
 	overlap := f.After < other.After+other.For && other.After < f.After+f.For
 	return f.Part() == other.Part() && (overlap || f.Kind == KillDatabase)
 }
 
-// drawFault spares the last instance and its links. Without an instance that can sell, nobody would overtake
-// a frozen holder, and no time would count towards the bound on selling.
-func (p *Plan) drawFault(r *rand.Rand) Fault {
+// randomFault never targets the last instance or its links. Without an instance that can sell, nobody would take over a
+// frozen holder's lock, and no time would count toward Bounds.Outage.
+func (p *Plan) randomFault(r *rand.Rand) Fault {
 	i := pick(r, p.Instances[:len(p.Instances)-1]...)
 	faults := []Fault{
 		{Kind: FreezeInstance, Target: i.Name},
@@ -202,8 +205,10 @@ func (p *Plan) drawFault(r *rand.Rand) Fault {
 	return pick(r, faults...)
 }
 
+// pick returns a random argument. Repeating an argument makes it more likely.
 func pick[T any](r *rand.Rand, among ...T) T { return among[r.IntN(len(among))] }
 
+// between returns a random duration from least up to most, in whole milliseconds.
 func between(r *rand.Rand, least, most time.Duration) time.Duration {
 	return (least + time.Duration(r.Int64N(int64(most-least)))).Truncate(time.Millisecond)
 }

@@ -7,37 +7,40 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file builds the model from the feed.
-// Each event must have been asked for, and be allowed in the state that precedes it.
+// This file builds the model from the feed. Some request must have asked for each event, and the event must be valid in
+// the state that precedes it.
+
+// noPossibleCause ends the description of an event for which mayHaveCaused is false for every matching call.
+const noPossibleCause = "no matching call was granted at that time or had an unknown outcome"
 
 func (j *judge) replay() {
 	j.model = model{
-		shelves:   map[string]timeline[Shelf]{},
-		stocked:   map[string]int64{},
-		deleted:   map[string]*step{},
-		unshipped: map[string]int64{},
-		short:     map[string]int64{},
-		orders:    map[string]*order{},
-		effects:   map[string]*step{},
-		held:      map[holder][]gain{},
+		stockLevels:  map[string]timeline[StockLevel]{},
+		stocked:      map[string]int64{},
+		deletions:    map[string]*timedEvent{},
+		unshipped:    map[string]int64{},
+		short:        map[string]int64{},
+		orders:       map[string]*order{},
+		effects:      map[string]*timedEvent{},
+		quotaChanges: map[quota][]quotaChange{},
 	}
-	for i, e := range j.Feed {
+	for i, event := range j.Feed {
+		e := &timedEvent{Event: event, committedBy: event.Seen}
 		if e.ID != int64(i+1) {
-			j.Violate(check.LedgerAddsUp, "the reader got %s where event %d was due", e, i+1)
+			j.Violate(check.LedgerAddsUp, "the feed has %s where event %d should be", event, i+1)
 		}
-		s := &step{Event: e, by: e.Seen}
-		j.steps = append(j.steps, s)
-		want, ok := j.apply(s)
+		j.events = append(j.events, e)
+		want, ok := j.apply(e)
 		if ok && !sameChanges(e.Changes, want) {
-			j.Violate(check.LedgerAddsUp, "%s changes the stock by %v, and should by %v", e, e.Changes, want)
+			j.Violate(check.LedgerAddsUp, "%s changes the stock by %v instead of %v", event, e.Changes, want)
 		}
-		j.checkQuantities(s)
+		j.checkQuantities(e)
 		for _, c := range e.Changes {
-			j.moveShelf(s, c)
+			j.advanceStockLevel(e, c)
 		}
 	}
-	j.narrowCommits()
-	for _, o := range j.placed {
+	j.tightenCommitBounds()
+	for _, o := range j.placedOrders {
 		j.matchParcels(o)
 	}
 }
@@ -50,142 +53,150 @@ func sameChanges(changes []Change, want map[string]int64) bool {
 	return sameUnits(got, want)
 }
 
-// checkQuantities judges the units that an event says it concerns. It is called once the event has been applied.
-func (j *judge) checkQuantities(s *step) {
+// checkQuantities checks the Quantity of each of an event's changes. The event must already have been applied.
+func (j *judge) checkQuantities(e *timedEvent) {
 	quantities := map[string]int64{}
-	for _, c := range s.Changes {
+	for _, c := range e.Changes {
 		quantities[c.SKU] += c.Quantity
 		if c.Quantity < 0 || c.Change != 0 && c.Quantity != max(c.Change, -c.Change) {
-			j.Violate(check.LedgerAddsUp, "%s has the quantity %d for a change of %d", s.Event, c.Quantity, c.Change)
+			j.Violate(check.LedgerAddsUp, "%s has the quantity %d for a change of %d", e.Event, c.Quantity, c.Change)
 		}
 	}
 	var want map[string]int64
-	switch o := j.orders[s.OrderID]; {
-	case s.Type == "order.returned" && j.effects[s.Reason] == s:
-		want = unitsOf(j.requestOf(s.Reason, Return).Lines)
-	case o != nil && transitions[s.Type].to != "":
-		want = o.last().units(+1)
+	switch o := j.orders[e.OrderID]; {
+	case e.Type == "order.returned" && j.effects[e.Reason] == e:
+		want = unitsOf(j.requestOf(e.Reason, Return).Lines)
+	case o != nil && transitions[e.Type].to != "":
+		want = o.last().units()
 	default:
 		return
 	}
 	if !sameUnits(quantities, want) {
-		j.Violate(check.LedgerAddsUp, "%s concerns the units %v, and should concern %v", s.Event, quantities, want)
+		j.Violate(check.LedgerAddsUp, "%s has the quantities %v instead of %v", e.Event, quantities, want)
 	}
 }
 
 // requestOf returns the request that was sent with an idempotency key that has taken effect.
-func (j *judge) requestOf(key string, op Op) Request {
-	return j.byKey[key][slices.IndexFunc(j.byKey[key], func(c Call) bool { return c.Op == op })].Request
+func (j *judge) requestOf(idempotencyKey string, op Op) Request {
+	calls := j.callsByIdempotencyKey[idempotencyKey]
+	i := slices.IndexFunc(calls, func(c Call) bool { return c.Op == op })
+	return calls[i].Request
 }
 
-// apply returns the changes that the event should have, or false if it should not be there at all.
-func (j *judge) apply(s *step) (changes map[string]int64, ok bool) {
-	switch s.Type {
+// apply applies an event to the model, and returns the changes of the available units that the event should report. It
+// returns false, after recording a violation, if the event should not exist.
+func (j *judge) apply(e *timedEvent) (changes map[string]int64, ok bool) {
+	switch e.Type {
 	case "product.created":
-		return j.applyCreation(s), true
+		return j.applyCreation(e), true
 	case "product.deleted":
-		return j.applyDeletion(s), true
+		return j.applyDeletion(e), true
 	case "stock.adjusted":
-		return j.applyCount(s)
+		return j.applyCount(e)
 	case "stock.restocked":
-		r, ok := j.useKey(s, s.Reference, Restock)
+		r, ok := j.recordEffect(e, e.Reference, Restock)
 		for _, line := range r.Lines {
 			j.stocked[line.SKU] += line.Quantity
 		}
-		return orderState{lines: bySKU(r.Lines)}.units(+1), ok
+		return unitsOf(r.Lines), ok
 	case "stock.decremented":
-		r, ok := j.useKey(s, s.Reference, Decrement)
-		return orderState{lines: bySKU(r.Lines)}.units(-1), ok
+		r, ok := j.recordEffect(e, e.Reference, Decrement)
+		return negated(unitsOf(r.Lines)), ok
 	case "order.reserved":
-		r, ok := j.useKey(s, s.Reference, Place)
+		r, ok := j.recordEffect(e, e.Reference, Place)
 		if !ok {
 			return nil, false
 		}
-		o := &order{id: s.OrderID, customer: r.Customer, returned: map[string]int64{}}
+		o := &order{id: e.OrderID, customer: r.Customer, returned: map[string]int64{}}
 		j.orders[o.id] = o
-		j.placed = append(j.placed, o)
+		j.placedOrders = append(j.placedOrders, o)
 		placed := orderState{status: Reserved, lines: bySKU(r.Lines)}
-		return j.move(o, s, placed), true
+		return j.advanceOrder(o, e, placed), true
 	}
-	o := j.orders[s.OrderID]
+	o := j.orders[e.OrderID]
 	if o == nil {
-		j.Violate(check.TrueAnswers, "%s is of no order that the feed has placed", s.Event)
+		j.Violate(check.TrueAnswers, "%s refers to an order that no earlier event created", e.Event)
 		return nil, false
 	}
-	switch s.Type {
+	switch e.Type {
 	case "order.returned":
-		return j.applyReturn(o, s)
+		return j.applyReturn(o, e)
 	case "order.changed":
-		return j.applyAmendment(o, s)
+		return j.applyCartChange(o, e)
 	case "order.shipped":
-		return j.applyParcel(o, s)
+		return j.applyParcel(o, e)
 	}
-	return j.applyTransition(o, s)
+	return j.applyTransition(o, e)
 }
 
-// mayHaveCaused reports whether the call can have written the event. A refused call cannot.
-func (c Call) mayHaveCaused(s *step) bool {
-	return !c.Start.After(s.At) && (c.Unknown() || c.Granted() && !c.End.Before(s.At))
+// mayHaveCaused reports whether the call can have written the event. The call must have started before the event, and
+// either have been granted after it or have an unknown outcome.
+func (c Call) mayHaveCaused(e *timedEvent) bool {
+	return !c.Start.After(e.At) && (c.Unknown() || c.Granted() && !c.End.Before(e.At))
 }
 
-// useKey finds the request behind an event that names an idempotency key, and records that the request took effect.
-func (j *judge) useKey(s *step, key string, op Op) (Request, bool) {
-	i := slices.IndexFunc(j.byKey[key], func(c Call) bool { return c.Op == op && c.mayHaveCaused(s) })
-	switch first := j.effects[key]; {
+// recordEffect finds the request behind an event that has an idempotency key, and records that it took effect.
+func (j *judge) recordEffect(e *timedEvent, idempotencyKey string, op Op) (Request, bool) {
+	calls := j.callsByIdempotencyKey[idempotencyKey]
+	i := slices.IndexFunc(calls, func(c Call) bool { return c.Op == op && c.mayHaveCaused(e) })
+	switch first := j.effects[idempotencyKey]; {
 	case first != nil:
-		j.Violate(check.TrueAnswers, "key %s took effect twice: in %s and in %s", key, first.Event, s.Event)
+		j.Violate(check.TrueAnswers, "idempotency key %s took effect twice: in %s and in %s",
+			idempotencyKey, first.Event, e.Event)
 	case i < 0:
-		j.Violate(check.TrueAnswers, "%s has the key %q, but no call with it was granted then, or left in doubt",
-			s.Event, key)
+		j.Violate(check.TrueAnswers, "%s has the idempotency key %q, but "+noPossibleCause,
+			e.Event, idempotencyKey)
 	default:
-		j.effects[key] = s
-		return j.byKey[key][i].Request, true
+		j.effects[idempotencyKey] = e
+		return calls[i].Request, true
 	}
 	return Request{}, false
 }
 
-func (j *judge) applyReturn(o *order, s *step) (changes map[string]int64, ok bool) {
-	r, ok := j.useKey(s, s.Reason, Return)
+func (j *judge) applyReturn(o *order, e *timedEvent) (changes map[string]int64, ok bool) {
+	r, ok := j.recordEffect(e, e.Reason, Return)
 	if !ok {
 		return nil, false
 	}
 	next, refusal := o.last().afterReturn(r)
 	if refusal == "invalid_request" {
-		j.Violate(check.TrueAnswers, "%s guesses whether the units that order %s returns had left", s.Event, o.id)
+		j.Violate(check.TrueAnswers, "%s accepts a return that does not say whether its units of order %s were shipped",
+			e.Event, o.id)
 		return nil, false
 	}
-	if r.OrderID != o.id || refusal != "" || !next.status.live() {
-		j.Violate(check.TrueAnswers, "%s returns units that order %s does not have", s.Event, o.id)
+	if r.OrderID != o.id || refusal != "" || !next.status.isLive() {
+		j.Violate(check.TrueAnswers, "%s returns units that order %s does not have", e.Event, o.id)
 		return nil, false
 	}
 	for _, line := range r.Lines {
 		o.returned[line.SKU] += line.Quantity
 	}
-	changes = j.move(o, s, next)
+	changes = j.advanceOrder(o, e, next)
 	if r.Damaged {
 		return nil, true
 	}
 	return changes, true
 }
 
-// applyAmendment finds the change of cart whose lines differ from the order's as the event says.
-func (j *judge) applyAmendment(o *order, s *step) (changes map[string]int64, ok bool) {
-	now := o.last()
-	for _, c := range j.byOrder[o.id] {
-		if c.Op != Amend || now.status != Reserved || !c.mayHaveCaused(s) {
+// applyCartChange looks for a call whose new cart differs from the order's lines by the event's changes, and applies
+// it.
+func (j *judge) applyCartChange(o *order, e *timedEvent) (changes map[string]int64, ok bool) {
+	current := o.last()
+	for _, c := range j.callsByOrder[o.id] {
+		if c.Op != ChangeCart || current.status != Reserved || !c.mayHaveCaused(e) {
 			continue
 		}
-		next, differences := now.withCart(c.Lines), now.units(+1)
+		next, differences := current.withCart(c.Lines), current.units()
 		for _, line := range c.Lines {
 			differences[line.SKU] -= line.Quantity
 		}
-		if sameChanges(s.Changes, differences) {
-			return j.move(o, s, next), true
+		if sameChanges(e.Changes, differences) {
+			return j.advanceOrder(o, e, next), true
 		}
 	}
 	j.Violate(check.TrueAnswers,
-		"%s changed order %s, which was %s, to a cart that no call was granted then, or left in doubt",
-		s.Event, o.id, now.status)
+		"%s changed the cart of order %s, which was %s, but "+noPossibleCause,
+		e.Event, o.id, current.status)
 	return nil, false
 }
 
@@ -193,120 +204,125 @@ func (j *judge) applyAmendment(o *order, s *step) (changes map[string]int64, ok 
 type transition struct {
 	from []Status
 	to   Status
-	// asks reports whether a call requests the transition of an order in that state. It is nil if no call is needed.
-	asks func(Call, orderState) bool
+	// isRequestedBy reports whether a call asks for this transition of an order in the given state. It is nil for a
+	// transition that needs no request.
+	isRequestedBy func(Call, orderState) bool
 }
 
+// transitions maps an event's type to its transition.
 var transitions = map[string]transition{
 	"order.extended": {
-		from: []Status{Reserved},
-		to:   Reserved,
-		asks: func(c Call, _ orderState) bool { return c.Op == Extend },
+		from:          []Status{Reserved},
+		to:            Reserved,
+		isRequestedBy: func(c Call, _ orderState) bool { return c.Op == Extend },
 	},
 	"order.confirmed": {
-		from: []Status{Reserved},
-		to:   Confirmed,
-		asks: func(c Call, _ orderState) bool { return c.Op == Confirm },
+		from:          []Status{Reserved},
+		to:            Confirmed,
+		isRequestedBy: func(c Call, _ orderState) bool { return c.Op == Confirm },
 	},
 	"order.revived": {
-		from: []Status{Expired},
-		to:   Confirmed,
-		asks: func(c Call, _ orderState) bool { return c.Revive },
+		from:          []Status{Expired},
+		to:            Confirmed,
+		isRequestedBy: func(c Call, _ orderState) bool { return c.Revive },
 	},
 	"order.expired":   {from: []Status{Reserved}, to: Expired},
-	"order.cancelled": {from: []Status{Reserved, Confirmed, Expired}, to: Cancelled, asks: Call.cancels},
+	"order.cancelled": {from: []Status{Reserved, Confirmed, Expired}, to: Cancelled, isRequestedBy: Call.canCancel},
 }
 
-func (j *judge) applyTransition(o *order, s *step) (changes map[string]int64, ok bool) {
-	t, now := transitions[s.Type], o.last()
-	if !slices.Contains(t.from, now.status) {
-		j.Violate(check.TrueAnswers, "%s came when order %s was %s", s.Event, o.id, now.status)
+func (j *judge) applyTransition(o *order, e *timedEvent) (changes map[string]int64, ok bool) {
+	t, current := transitions[e.Type], o.last()
+	if !slices.Contains(t.from, current.status) {
+		j.Violate(check.TrueAnswers, "%s came when order %s was %s", e.Event, o.id, current.status)
 		return nil, false
 	}
-	caused := func(c Call) bool { return t.asks(c, now) && !c.paysForOtherLines(now) && c.mayHaveCaused(s) }
-	if t.asks != nil && !slices.ContainsFunc(j.byOrder[o.id], caused) {
-		j.Violate(check.TrueAnswers, "%s changed order %s, but no call for that was granted then, or left in doubt",
-			s.Event, o.id)
+	isCause := func(c Call) bool {
+		return t.isRequestedBy(c, current) && !c.isStaleConfirm(current) && c.mayHaveCaused(e)
 	}
-	next := now
+	if t.isRequestedBy != nil && !slices.ContainsFunc(j.callsByOrder[o.id], isCause) {
+		j.Violate(check.TrueAnswers, "%s changed order %s, but "+noPossibleCause, e.Event, o.id)
+	}
+	next := current
 	next.status = t.to
-	return j.move(o, s, next), true
+	return j.advanceOrder(o, e, next), true
 }
 
-// move gives an order its next state, checks its customer's limits, and returns the changes of the units available.
-func (j *judge) move(o *order, s *step, next orderState) map[string]int64 {
+// advanceOrder gives an order its next state and checks its customer's limits. It returns the resulting changes of the
+// available units.
+func (j *judge) advanceOrder(o *order, e *timedEvent, next orderState) map[string]int64 {
 	changes := map[string]int64{}
-	if was := o.last(); was.status.live() {
-		changes = was.units(+1)
+	if was := o.last(); was.status.isLive() {
+		changes = was.units()
 	}
-	if next.status.live() {
+	if next.status.isLive() {
 		for sku, line := range next.lines {
 			changes[sku] -= line.Quantity
 		}
 	}
 	j.addUnshipped(o.last(), -1)
 	j.addUnshipped(next, +1)
-	if next.everShipped && len(next.waiting()) == 0 {
+	if next.everShipped && len(next.unshipped()) == 0 {
 		next.hasShippedAt = true
 	}
-	o.timeline = append(o.timeline, stage[orderState]{state: next, since: s})
+	o.timeline = append(o.timeline, timelineEntry[orderState]{state: next, since: e})
 
-	j.applyLimits(o, s, changes)
+	j.applyLimits(o, e, changes)
 	return changes
 }
 
-// addUnshipped adds a live order's waiting units, times sign, to the model's count.
+// addUnshipped adds a live order's unshipped units to the model's count if sign is +1, or subtracts them if it is -1.
 func (j *judge) addUnshipped(state orderState, sign int64) {
-	if !state.status.live() {
+	if !state.status.isLive() {
 		return
 	}
-	for sku, units := range state.waiting() {
+	for sku, units := range state.unshipped() {
 		j.unshipped[sku] += sign * units
 	}
 }
 
-// applyLimits records what the order's customer gained or gave back in a step, and checks the customer's limits.
-func (j *judge) applyLimits(o *order, s *step, changes map[string]int64) {
+// applyLimits records the units that an event gave to or took from the order's customer, and checks the limits.
+func (j *judge) applyLimits(o *order, e *timedEvent, changes map[string]int64) {
 	for sku, change := range changes {
-		h := holder{customer: o.customer, under: j.products[sku].countsUnder()}
-		j.held[h] = append(j.held[h], gain{units: -change, step: s})
+		q := quota{customer: o.customer, scope: j.products[sku].limitScope()}
+		j.quotaChanges[q] = append(j.quotaChanges[q], quotaChange{units: -change, event: e})
 	}
 	for _, p := range j.Plan.Products {
-		has := j.holds(holder{customer: o.customer, under: p.countsUnder()})
-		if changes[p.SKU] < 0 && p.Limit > 0 && has > p.Limit {
+		used := j.quotaUsed(quota{customer: o.customer, scope: p.limitScope()})
+		if changes[p.SKU] < 0 && p.Limit > 0 && used > p.Limit {
 			j.Violate(check.NoOversell, "%s gives %s %d units of %s, past the limit of %d",
-				s.Event, o.customer, has, p.countsUnder(), p.Limit)
+				e.Event, o.customer, used, p.limitScope(), p.Limit)
 		}
 	}
 }
 
-// narrowCommits uses the answers to bound the time of each commit more closely. The feed's reader lags during a fault.
-// A step was committed by the time that anyone was told of it, or of a later step of one of its products.
-func (j *judge) narrowCommits() {
+// tightenCommitBounds lowers the upper bound on each event's commit time. The initial bound is the time at which the
+// feed's reader received the event, which can be much later during a fault. But an event had also been committed by the
+// time that any response showed it, and by the time that a later event of one of its products had.
+func (j *judge) tightenCommitBounds() {
 	for _, c := range j.Calls {
-		if !c.Granted() || c.Op == CloseKey {
+		if !c.Granted() || c.Op == CloseIdempotencyKey {
 			continue
 		}
-		if s := j.effects[c.Key]; s != nil {
-			s.committedBy(c.End)
+		if e := j.effects[c.Key]; e != nil {
+			e.tightenCommitBound(c.End)
 		}
 		// An order is shown as expired from its expiry time on, even before the expiry is committed.
-		if o := j.orders[c.Answer.ID]; o != nil && c.Answer.State != Expired {
-			s := o.firstWas(c.Answer)
-			if s != nil {
-				s.committedBy(c.End)
+		if o := j.orders[c.Answer.ID]; o != nil && c.Answer.OrderStatus != Expired {
+			e := o.firstEventMatching(c.Answer)
+			if e != nil {
+				e.tightenCommitBound(c.End)
 			}
 		}
 	}
-	next := map[string]time.Time{}
-	for _, s := range slices.Backward(j.steps) {
-		for _, c := range s.Changes {
-			if by, ok := next[c.SKU]; ok {
-				s.committedBy(by)
+	boundOfNextEvent := map[string]time.Time{} // by SKU
+	for _, e := range slices.Backward(j.events) {
+		for _, c := range e.Changes {
+			if bound, ok := boundOfNextEvent[c.SKU]; ok {
+				e.tightenCommitBound(bound)
 			}
 		}
-		for _, c := range s.Changes {
-			next[c.SKU] = s.by
+		for _, c := range e.Changes {
+			boundOfNextEvent[c.SKU] = e.committedBy
 		}
 	}
 }

@@ -9,64 +9,67 @@ import (
 // This file replays parcels. A parcel's event has its units but no idempotency key, and two requests may ask for the
 // same units. So the events are applied first, and are then matched with the requests of their order.
 
-// A parcel is the units that left in one event.
+// A parcel is the units that one event shipped.
 type parcel struct {
-	*step
+	event *timedEvent
 	units map[string]int64
-	// last says that the parcel took all the units that were waiting.
-	last bool
+	// isLast says that the parcel shipped all the order's remaining units.
+	isLast bool
 }
 
-func (j *judge) applyParcel(o *order, s *step) (changes map[string]int64, ok bool) {
+func (j *judge) applyParcel(o *order, e *timedEvent) (changes map[string]int64, ok bool) {
 	units := map[string]int64{}
-	for _, c := range s.Changes {
+	for _, c := range e.Changes {
 		units[c.SKU] += c.Quantity
 	}
 	next, enough := o.last().afterParcel(units)
 	switch {
 	case next.status != Confirmed:
-		j.Violate(check.TrueAnswers, "%s came when order %s was %s", s.Event, o.id, next.status)
+		j.Violate(check.TrueAnswers, "%s came when order %s was %s", e.Event, o.id, next.status)
 	case sameUnits(units, nil):
-		j.Violate(check.TrueAnswers, "%s ships nothing of order %s", s.Event, o.id)
+		j.Violate(check.TrueAnswers, "%s ships nothing of order %s", e.Event, o.id)
 	case !enough:
-		j.Violate(check.TrueAnswers, "%s ships more than is waiting in order %s", s.Event, o.id)
+		j.Violate(check.TrueAnswers, "%s ships more units than order %s has left to ship", e.Event, o.id)
 	default:
-		o.parcels = append(o.parcels, parcel{step: s, units: units, last: len(next.waiting()) == 0})
-		return j.move(o, s, next), true
+		o.parcels = append(o.parcels, parcel{event: e, units: units, isLast: len(next.unshipped()) == 0})
+		return j.advanceOrder(o, e, next), true
 	}
 	return nil, false
 }
 
+// mayHaveShipped reports whether the call can have shipped the parcel. A call without lines ships all remaining units.
 func (c Call) mayHaveShipped(p parcel) bool {
-	asks := c.Lines == nil && p.last || sameUnits(unitsOf(c.Lines), p.units)
-	return c.Op == Ship && asks && c.mayHaveCaused(p.step)
+	asksForParcel := c.Lines == nil && p.isLast || sameUnits(unitsOf(c.Lines), p.units)
+	return c.Op == Ship && asksForParcel && c.mayHaveCaused(p.event)
 }
 
-// matchParcels gives each of an order's parcels a request of its own, and records those requests in j.effects.
-// It takes the match under which the fewest answers are wrong, so that checkAnswer blames no true answer.
+// matchParcels assigns each of an order's parcels to a different call, and records the assignment in j.effects. If
+// several assignments are possible, it chooses the one under which the fewest responses are wrong. Otherwise
+// checkAnswer could report a correct response only because the judge had guessed wrongly.
 func (j *judge) matchParcels(o *order) {
-	calls := slices.DeleteFunc(slices.Clone(j.byOrder[o.id]), func(c Call) bool { return c.Op != Ship })
+	calls := slices.DeleteFunc(slices.Clone(j.callsByOrder[o.id]), func(c Call) bool { return c.Op != Ship })
 	for tolerated := range len(calls) + 1 {
-		if j.match(o.parcels, calls, func() bool { return j.countWronglyAnswered(calls) <= tolerated }) {
+		if j.tryAssignments(o.parcels, calls, func() bool { return j.countWronglyAnswered(calls) <= tolerated }) {
 			return
 		}
 	}
-	j.Violate(check.TrueAnswers, "order %s has a parcel that no request of its own was granted, or left in doubt", o.id)
+	j.Violate(check.TrueAnswers, "order %s has a parcel for which "+noPossibleCause, o.id)
 }
 
 // countWronglyAnswered counts the calls whose idempotency key got a wrong answer, in that call or another.
 func (j *judge) countWronglyAnswered(calls []Call) (n int) {
+	isWrong := func(c Call) bool { return j.whyWrongAnswer(c) != "" }
 	for _, c := range calls {
-		if slices.ContainsFunc(j.byKey[c.Key], func(other Call) bool { return j.wrongAnswer(other) != "" }) {
+		if slices.ContainsFunc(j.callsByIdempotencyKey[c.Key], isWrong) {
 			n++
 		}
 	}
 	return n
 }
 
-// match tries each way to give the parcels to the calls, and leaves in j.effects the first that is accepted.
-// An order has only a few parcels and calls, so the search is short.
-func (j *judge) match(parcels []parcel, calls []Call, accept func() bool) bool {
+// tryAssignments tries each way to assign the parcels to the calls, and reports whether accept approved of one. It
+// leaves that assignment in j.effects. An order has only a few parcels and calls, so the search is short.
+func (j *judge) tryAssignments(parcels []parcel, calls []Call, accept func() bool) bool {
 	if len(parcels) == 0 {
 		return accept()
 	}
@@ -75,9 +78,9 @@ func (j *judge) match(parcels []parcel, calls []Call, accept func() bool) bool {
 			continue
 		}
 		if c.Key != "" {
-			j.effects[c.Key] = parcels[0].step
+			j.effects[c.Key] = parcels[0].event
 		}
-		if j.match(parcels[1:], slices.Concat(calls[:i], calls[i+1:]), accept) {
+		if j.tryAssignments(parcels[1:], slices.Concat(calls[:i], calls[i+1:]), accept) {
 			return true
 		}
 		delete(j.effects, c.Key)

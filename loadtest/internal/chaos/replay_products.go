@@ -9,24 +9,25 @@ import (
 // This file replays the events that concern a product alone.
 // Each apply function returns the changes that its event should have.
 
-// cause finds a call without an idempotency key that can have written an event about one product.
-func (j *judge) cause(s *step, op Op, sku string) (Call, bool) {
+// findCause finds a call that can have written an event about one product, for operations that have no idempotency key.
+// If there is no such call, it records a violation.
+func (j *judge) findCause(e *timedEvent, op Op, sku string) (Call, bool) {
 	i := slices.IndexFunc(j.Calls, func(c Call) bool {
-		return c.Op == op && c.Lines[0].SKU == sku && c.mayHaveCaused(s)
+		return c.Op == op && c.Lines[0].SKU == sku && c.mayHaveCaused(e)
 	})
 	if i < 0 {
-		j.Violate(check.TrueAnswers, "%s is of %s, but no call for that was granted then, or left in doubt",
-			s.Event, sku)
+		j.Violate(check.TrueAnswers, "%s concerns %s, but "+noPossibleCause, e.Event, sku)
 		return Call{}, false
 	}
 	return j.Calls[i], true
 }
 
-func (j *judge) applyCreation(s *step) map[string]int64 {
+func (j *judge) applyCreation(e *timedEvent) map[string]int64 {
 	changes := map[string]int64{}
-	for _, c := range s.Changes {
+	for _, c := range e.Changes {
 		if _, planned := j.products[c.SKU]; !planned {
-			if call, ok := j.cause(s, Create, c.SKU); ok {
+			call, ok := j.findCause(e, Create, c.SKU)
+			if ok {
 				j.products[c.SKU] = Product{SKU: c.SKU, Stock: call.Lines[0].Quantity}
 			}
 		}
@@ -36,57 +37,58 @@ func (j *judge) applyCreation(s *step) map[string]int64 {
 	return changes
 }
 
-func (j *judge) applyDeletion(s *step) map[string]int64 {
+func (j *judge) applyDeletion(e *timedEvent) map[string]int64 {
 	changes := map[string]int64{}
-	for _, c := range s.Changes {
-		j.cause(s, Delete, c.SKU)
-		for _, o := range j.placed {
+	for _, c := range e.Changes {
+		j.findCause(e, Delete, c.SKU)
+		for _, o := range j.placedOrders {
 			if _, named := o.last().lines[c.SKU]; named {
-				j.Violate(check.TrueAnswers, "%s deletes %s, which order %s names", s.Event, c.SKU, o.id)
+				j.Violate(check.TrueAnswers, "%s deletes %s, which is still in order %s", e.Event, c.SKU, o.id)
 			}
 		}
-		j.deleted[c.SKU] = s
-		changes[c.SKU] = -j.shelves[c.SKU].last().Available
+		j.deletions[c.SKU] = e
+		changes[c.SKU] = -j.stockLevels[c.SKU].last().Available
 	}
 	return changes
 }
 
-func (j *judge) applyCount(s *step) (changes map[string]int64, ok bool) {
-	r, ok := j.useKey(s, s.Reference, Count)
+func (j *judge) applyCount(e *timedEvent) (changes map[string]int64, ok bool) {
+	r, ok := j.recordEffect(e, e.Reference, CountStock)
 	if !ok {
 		return nil, false
 	}
 	sku, found := r.Lines[0].SKU, r.Lines[0].Quantity
-	shelf := j.shelves[sku].last()
-	if r.countsOtherShelf(shelf) {
+	level := j.stockLevels[sku].last()
+	if r.isStaleCount(level) {
 		j.Violate(check.TrueAnswers, "%s applies a stale count: it read version %d of %s, which was %+v",
-			s.Event, r.ShelfVersion, sku, shelf)
+			e.Event, r.ShelfVersion, sku, level)
 	}
+	// Unshipped orders get the counted units first. The rest are available, and any deficit makes the product short.
 	spare := found - j.unshipped[sku]
-	change := max(0, spare) - shelf.Available
+	change := max(0, spare) - level.Available
 	j.short[sku] = max(0, -spare)
 	j.stocked[sku] += change
 	return map[string]int64{sku: change}, true
 }
 
-// moveShelf appends a product's next Shelf to its timeline, once the event has been applied to the orders.
-func (j *judge) moveShelf(s *step, c Change) {
-	was := j.shelves[c.SKU].last()
-	next := Shelf{Available: was.Available + c.Change, Short: j.short[c.SKU], Version: was.Version}
+// advanceStockLevel appends to a product's timeline. The event must already have been applied to the orders.
+func (j *judge) advanceStockLevel(e *timedEvent, c Change) {
+	previous := j.stockLevels[c.SKU].last()
+	next := StockLevel{Available: previous.Available + c.Change, Short: j.short[c.SKU], Version: previous.Version}
 	next.OnHand = next.Available + j.unshipped[c.SKU]
-	counted := s.Type == "stock.adjusted"
-	if counted || next.OnHand != was.OnHand || s.Type == "product.created" {
+	isCount := e.Type == "stock.adjusted"
+	if isCount || next.OnHand != previous.OnHand || e.Type == "product.created" {
 		next.Version++
 	}
-	j.shelves[c.SKU] = append(j.shelves[c.SKU], stage[Shelf]{state: next, since: s})
+	j.stockLevels[c.SKU] = append(j.stockLevels[c.SKU], timelineEntry[StockLevel]{state: next, since: e})
 
-	if deletion := j.deleted[c.SKU]; deletion != nil && deletion != s {
-		j.Violate(check.TrueAnswers, "%s names %s, which %s had deleted", s.Event, c.SKU, deletion.Event)
+	if deletion := j.deletions[c.SKU]; deletion != nil && deletion != e {
+		j.Violate(check.TrueAnswers, "%s names %s, which %s had deleted", e.Event, c.SKU, deletion.Event)
 	}
 	if next.Available < 0 {
-		j.Violate(check.NoOversell, "%s leaves %d of %s", s.Event, next.Available, c.SKU)
+		j.Violate(check.NoOversell, "%s leaves %d of %s", e.Event, next.Available, c.SKU)
 	}
-	if was.Short > 0 && c.Change < 0 && !counted && s.Type != "product.deleted" {
-		j.Violate(check.NoOversell, "%s sells %s while it is %d short", s.Event, c.SKU, was.Short)
+	if previous.Short > 0 && c.Change < 0 && !isCount && e.Type != "product.deleted" {
+		j.Violate(check.NoOversell, "%s sells %s while it is %d short", e.Event, c.SKU, previous.Short)
 	}
 }

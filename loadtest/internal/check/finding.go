@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// A Verdict is the result of a run. Its value is what results.json stores, and String what a reader is shown.
+// A Verdict is the result of a run. Its value is stored in results.json, and String returns the word that users see.
 type Verdict string
 
-// A run that sold nothing, or whose fault did not land, is Inconclusive.
+// The verdicts. A run is Inconclusive if, for example, it sold nothing or its fault had no effect.
 const (
 	Passed       Verdict = "held"
 	Failed       Verdict = "violated"
@@ -28,7 +28,7 @@ func (v Verdict) String() string {
 	}
 }
 
-// An Invariant is one of the six that the service keeps. Its value is what results.json stores.
+// An Invariant is one of the six properties that the service guarantees. Its value is stored in results.json.
 type Invariant string
 
 // The invariants.
@@ -41,10 +41,10 @@ const (
 	KeepsSelling Invariant = "it keeps selling"
 )
 
-// Invariants has them in the order of their numbers.
+// Invariants lists the invariants in the order of their numbers.
 var Invariants = []Invariant{NoOversell, LedgerAddsUp, TrueAnswers, NoUndersell, Recovers, KeepsSelling}
 
-// Number is how results.json lists the invariant. It counts from 1.
+// Number returns the invariant's number in results.json and in the manual. The numbers start at 1.
 func (i Invariant) Number() int { return slices.Index(Invariants, i) + 1 }
 
 func (i Invariant) String() string {
@@ -65,24 +65,25 @@ type Finding struct {
 	Verdict Verdict
 	// Stocked, Sold and Oversold are units of the fault's target product, or of all products if there is no target.
 	Stocked, Sold, Oversold int64
-	// LostOrders counts the buyers who were told of an order that is not in the ledger.
+	// LostOrders counts the orders that were acknowledged to a buyer but are not in the ledger.
 	LostOrders int
 	Violations []Violation
-	// Broken and Unchecked are numbers of invariants.
-	// An unchecked invariant had no chance to break, or could not be fully observed.
+	// Broken and Unchecked list invariants by their numbers. An invariant is unchecked if the run could not have broken
+	// it, or could not observe it fully.
 	Broken, Unchecked []int
 	WhyInconclusive   string
 	// CouldNotOversell, if set, is why NoOversell is unchecked.
 	CouldNotOversell string
-	// Harm is set by ExamineCount alone.
+	// Harm is set only by ExamineBlackBox.
 	Harm Harm
 	// Recovery is the time from the end of the fault to the next sale.
 	Recovery time.Duration
-	// OthersLatency is the median latency, during the fault, of the slowest cart of other products.
+	// OthersLatency is the median latency during the fault of buyers who did not want the fault's target product. Each
+	// distinct cart has its own median, and this is the highest.
 	OthersLatency time.Duration
 }
 
-// LostUpdate reports whether two writers were seen to overwrite each other.
+// ShowsLostUpdate reports whether the run broke an invariant that breaks when one write overwrites another.
 func (f Finding) LostUpdate() bool { return f.Broke(NoOversell) || f.Broke(LedgerAddsUp) }
 
 // Broke reports whether the run broke an invariant.
@@ -90,29 +91,31 @@ func (f Finding) Broke(i Invariant) bool {
 	return slices.ContainsFunc(f.Violations, func(v Violation) bool { return v.Invariant == i })
 }
 
-// A Checklist gathers a Finding. The zero value is ready.
+// A Checklist accumulates the results of checks into a Finding. The zero value is ready to use.
 type Checklist struct {
-	Found   Finding
+	Finding Finding
 	checked []Invariant
 }
 
-// Checked marks an invariant as checked if did is true. did says that the run gave the invariant a chance to break.
-func (c *Checklist) Checked(i Invariant, did bool) {
-	if did {
+// MarkCheckedIf marks an invariant as checked if the run could have broken it.
+func (c *Checklist) MarkCheckedIf(i Invariant, couldBreak bool) {
+	if couldBreak {
 		c.checked = append(c.checked, i)
 	}
 }
 
 func (c *Checklist) wasChecked(i Invariant) bool { return slices.Contains(c.checked, i) }
 
-// Violate keeps the first evidence against each invariant, since one wrong step makes many later ones look wrong.
+// Violate records a violation. It keeps only the first for each invariant, since one error often causes many more.
 func (c *Checklist) Violate(i Invariant, format string, args ...any) {
-	if !c.Found.Broke(i) {
-		c.Found.Violations = append(c.Found.Violations, Violation{Invariant: i, Detail: fmt.Sprintf(format, args...)})
+	if !c.Finding.Broke(i) {
+		violation := Violation{Invariant: i, Detail: fmt.Sprintf(format, args...)}
+		c.Finding.Violations = append(c.Finding.Violations, violation)
 	}
 }
 
-// CheckLedger judges a product's ledger. stocked is the units that are known to have been stocked.
+// CheckLedger checks that a product was not oversold, and that its ledger adds up. stocked is the number of units that
+// the caller knows to have been stocked.
 func (c *Checklist) CheckLedger(sku string, l *Ledger, stocked int64) {
 	sold := l.Sold()
 	c.checkOversell(sku, stocked, sold)
@@ -120,29 +123,30 @@ func (c *Checklist) CheckLedger(sku string, l *Ledger, stocked int64) {
 	case l.Stocked != stocked:
 		c.Violate(LedgerAddsUp, "%d units of %s were stocked, but the ledger says %d", stocked, sku, l.Stocked)
 	case l.Available+sold != l.Stocked:
-		c.Violate(LedgerAddsUp, "%d available and %d sold do not make the %d stocked of %s",
-			l.Available, sold, l.Stocked, sku)
+		c.Violate(LedgerAddsUp, "for %s, %d available and %d sold do not add up to the %d stocked",
+			sku, l.Available, sold, l.Stocked)
 	case l.Movement != l.Available:
-		c.Violate(LedgerAddsUp, "%d of %s are available, but the movements add up to %d", l.Available, sku, l.Movement)
+		c.Violate(LedgerAddsUp, "%d of %s are available, but the movements add up to %d",
+			l.Available, sku, l.Movement)
 	}
 }
 
 func (c *Checklist) checkOversell(sku string, stocked, sold int64) {
 	if sold > stocked {
-		c.Violate(NoOversell, "%d units were sold of the %d of %s", sold, stocked, sku)
+		c.Violate(NoOversell, "%d units of %s were sold, but only %d were stocked", sold, sku, stocked)
 	}
 }
 
-// Count adds a product to the finding's totals.
-func (c *Checklist) Count(stocked, sold int64) {
-	c.Found.Stocked += stocked
-	c.Found.Sold += sold
-	c.Found.Oversold += max(0, sold-stocked)
+// AddToTotals adds one product's units to the finding's totals.
+func (c *Checklist) AddToTotals(stocked, sold int64) {
+	c.Finding.Stocked += stocked
+	c.Finding.Sold += sold
+	c.Finding.Oversold += max(0, sold-stocked)
 }
 
-// Conclude gives the verdict. whyInconclusive, if set, is why a run that broke nothing still proves nothing.
+// Conclude returns the finding with its verdict. If whyInconclusive is set, a run with no violation is Inconclusive.
 func (c *Checklist) Conclude(whyInconclusive string) Finding {
-	f := c.Found
+	f := c.Finding
 	f.Broken, f.Unchecked, f.WhyInconclusive = []int{}, []int{}, whyInconclusive
 	for _, i := range Invariants {
 		if f.Broke(i) {

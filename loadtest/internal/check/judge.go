@@ -1,5 +1,5 @@
-// Package check has the service's six invariants, and examines a finished sale against them.
-// Examine is a pure function of the buyers' attempts and the ledger.
+// Package check defines the service's six invariants, and checks a finished sale against them. Examine is a pure
+// function of the buyers' attempts and the ledger. ExamineBlackBox is for a service whose ledger cannot be read.
 package check
 
 import (
@@ -10,36 +10,36 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// A Record is all that is known of a sale.
+// A Record is everything that was recorded of a sale.
 type Record struct {
 	Requirements
 	Fault
-	// Stocked is the units that each product began with.
+	// Stocked is the initial stock of each product.
 	Stocked  int64
 	Attempts []traffic.Attempt
-	// Ledgers is nil if only the buyers' side was seen.
+	// Ledgers is nil if the ledger was not read.
 	Ledgers Ledgers
-	// Stuck describes each instance that could not decide a request at the end.
+	// StuckInstances has a message for each instance that could neither grant nor refuse a request after the sale.
 	Stuck []string
-	// AllowedStall is how much longer sales may stop, because a holder was seen to lose its lease.
-	// If AllowedStall is set, the throughput is not judged.
+	// AllowedStall extends the time for which sales may stop. It is set when a holder was seen to lose its lease, and
+	// the throughput is then not checked.
 	AllowedStall time.Duration
-	// LabPaused is the longest time for which the lab itself did not run.
+	// LabPaused is the longest time for which the lab's own process was suspended.
 	LabPaused time.Duration
 	// WhyInconclusive, if set, is why the run proves nothing.
 	WhyInconclusive string
 }
 
-// Requirements are what a run asks of the service, besides that it stores and says nothing wrong.
+// Requirements are what a run demands of the service in addition to the safety invariants.
 type Requirements struct {
-	// Undisturbed says that nothing is done to the service, so it must sustain its throughput.
+	// Undisturbed says that no fault is injected into the service, so it must sustain its throughput.
 	Undisturbed bool
 	Bounds      Bounds
-	// AddedToBatch is roughly the time that the run's own work and round trips add to a batch.
-	// It explains a run that sells little.
+	// AddedToBatch estimates the time that the run's simulated work and network latency add to each batch. Low sales
+	// are acceptable if this time explains them.
 	AddedToBatch time.Duration
-	// TestedInvariant, if set, is the invariant that the run is there to check.
-	// The run is inconclusive if that invariant stays unchecked.
+	// TestedInvariant, if set, is the invariant that the run is designed to test. The run is inconclusive if that
+	// invariant stays unchecked.
 	TestedInvariant Invariant
 	// CannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
 	CannotOversell string
@@ -49,34 +49,35 @@ type Requirements struct {
 type Fault struct {
 	// TargetSKU, if set, is the product that the fault targeted.
 	TargetSKU string
-	// Holder, if set, is the URL of the instance that the fault targeted.
+	// Holder, if set, is the URL of the lock holder that the fault targeted.
 	Holder string
-	// Began and Ended enclose the fault.
+	// The fault lasted from Began until Ended.
 	Began, Ended time.Time
 }
 
-// WantsOtherProducts reports whether the attempt needed nothing that the fault targeted.
+// WantsOtherProducts reports whether the fault targeted a product, and the attempt's cart does not contain it.
 func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
 	return f.TargetSKU != "" && !slices.Contains(a.Cart, f.TargetSKU)
 }
 
-// ShowsSelling reports whether the attempt is a sale that the fault could have prevented.
-// A sale of other products does not count. Nor does a sale that the holder had under way when the fault ended.
+// ShowsSelling reports whether the attempt is a sale that the fault could have prevented. A sale of other products does
+// not count. Nor does a request that reached the targeted holder before the fault ended.
 func (f Fault) ShowsSelling(a traffic.Attempt) bool {
-	underWay := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Ended)
-	return granted(a) && !f.WantsOtherProducts(a) && !underWay
+	wasAtHolder := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Ended)
+	return isGranted(a) && !f.WantsOtherProducts(a) && !wasAtHolder
 }
 
-// WhyPauseIsInconclusive is empty unless the lab was stopped for so long that its times say nothing of the service.
+// WhyPauseIsInconclusive returns a reason if the lab's own process was suspended for so long that its timings are
+// meaningless. Otherwise it returns "".
 func WhyPauseIsInconclusive(labPaused time.Duration) string {
 	if labPaused < 2*time.Second {
 		return ""
 	}
-	const format = "the lab itself was stopped for %.1f s, so its times say nothing of the service"
+	const format = "the lab itself was stopped for %.1f s, so its timings say nothing about the service"
 	return fmt.Sprintf(format, labPaused.Seconds())
 }
 
-// A buyer is the attempts made with one idempotency key, and the order lines that they left.
+// A buyer holds the attempts that were made with one idempotency key, and their order lines in the ledger.
 type buyer struct {
 	attempts []traffic.Attempt
 	lines    []line
@@ -87,19 +88,20 @@ type line struct {
 	sku string
 }
 
-func (b *buyer) was(outcome traffic.Outcome) bool {
+func (b *buyer) hadOutcome(outcome traffic.Outcome) bool {
 	return slices.ContainsFunc(b.attempts, func(a traffic.Attempt) bool { return a.Outcome() == outcome })
 }
 
+// A judge holds the state of one call of Examine.
 type judge struct {
 	Record
 	Checklist
-	buyers map[string]*buyer
-	// whySellingUnproven, if set, is why the run does not show a service that sells.
+	buyers map[string]*buyer // by idempotency key
+	// whySellingUnproven, if set, is why the run does not prove that the service keeps selling.
 	whySellingUnproven string
 }
 
-// Examine finds the invariants that a sale broke, and those that it did not put to the test.
+// Examine checks a sale against the invariants. The finding lists those that broke and those that stayed unchecked.
 func Examine(r Record) Finding {
 	j := judge{Record: r, buyers: make(map[string]*buyer, len(r.Attempts))}
 	unsent := func(a traffic.Attempt) bool { return a.Outcome() == traffic.Unsent }
@@ -121,33 +123,35 @@ func Examine(r Record) Finding {
 	return j.Conclude(j.whyInconclusive())
 }
 
-// whyInconclusive says why the run proves nothing, even if it broke no invariant.
+// whyInconclusive returns the reason why the run proves nothing even if it broke no invariant, or "".
 func (j *judge) whyInconclusive() string {
-	switch unsettled := j.unsettled(); {
-	case j.WhyInconclusive != "" || len(j.Found.Violations) > 0:
+	unresolved := j.countUnresolvedBuyers()
+	switch {
+	case j.WhyInconclusive != "" || len(j.Finding.Violations) > 0:
 		return j.WhyInconclusive
-	case !slices.ContainsFunc(j.Attempts, granted):
+	case !slices.ContainsFunc(j.Attempts, isGranted):
 		return "nothing was sold"
 	case j.Ledgers.anyExpired():
 		return "orders expired during the sale and gave their units back, which could hide an oversell; " +
 			"raise RESERVATION_TTL, or let the lab read /metrics, which says how long an order may last"
 	case j.whySellingUnproven != "":
 		return j.whySellingUnproven
-	case j.Ledgers == nil && unsettled > 0:
-		return fmt.Sprintf("%d buyers never learnt their outcome, and the ledger was not read", unsettled)
+	case j.Ledgers == nil && unresolved > 0:
+		return fmt.Sprintf("%d buyers never learnt their outcome, and the ledger was not read", unresolved)
 	case j.TestedInvariant != "" && !j.wasChecked(j.TestedInvariant):
-		return fmt.Sprintf("too little was sold to check that %s", j.TestedInvariant)
+		return fmt.Sprintf("too little was sold to check the invariant %q", j.TestedInvariant)
 	}
 	return ""
 }
 
-func granted(a traffic.Attempt) bool { return a.Outcome() == traffic.Granted }
+func isGranted(a traffic.Attempt) bool { return a.Outcome() == traffic.Granted }
 
-func soldOut(a traffic.Attempt) bool { return a.Code == "sold_out" }
+func isSoldOut(a traffic.Attempt) bool { return a.Code == "sold_out" }
 
-func (j *judge) unsettled() (n int) {
+// countUnresolvedBuyers counts the buyers who had an attempt with an unknown outcome, and never got a final response.
+func (j *judge) countUnresolvedBuyers() (n int) {
 	for _, b := range j.buyers {
-		if b.was(traffic.Unknown) && !slices.ContainsFunc(b.attempts, traffic.Attempt.IsFinal) {
+		if b.hadOutcome(traffic.Unknown) && !slices.ContainsFunc(b.attempts, traffic.Attempt.IsFinal) {
 			n++
 		}
 	}

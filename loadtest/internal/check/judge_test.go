@@ -10,9 +10,9 @@ import (
 
 func at(second int) time.Time { return time.Unix(int64(1000+second), 0) }
 
-func attempt(key string, second, status int, code, order string) traffic.Attempt {
+func attempt(buyer string, second, status int, code, order string) traffic.Attempt {
 	return traffic.Attempt{
-		Key:     key,
+		Key:     buyer,
 		Cart:    []string{"p"},
 		Start:   at(second),
 		End:     at(second + 1),
@@ -22,8 +22,9 @@ func attempt(key string, second, status int, code, order string) traffic.Attempt
 	}
 }
 
-// sound is a sale of three units. Buyer b never learnt of its order, and a fault ended before c came.
-func sound() check.Record {
+// validRecord returns a correct sale of three units. Buyer b's order was stored, but b got a 504. A fault ended before
+// buyer c arrived.
+func validRecord() check.Record {
 	return check.Record{
 		Stocked: 3, Fault: check.Fault{Ended: at(4)},
 		Attempts: []traffic.Attempt{
@@ -38,9 +39,9 @@ func sound() check.Record {
 	}
 }
 
-func TestSoundRecordHolds(t *testing.T) {
-	r := sound()
-	r.Attempts = append(r.Attempts, attempt("b", 9, 503, "busy", "")) // says nothing of b's first attempt
+func TestValidRecordPasses(t *testing.T) {
+	r := validRecord()
+	r.Attempts = append(r.Attempts, attempt("b", 9, 503, "busy", "")) // This does not resolve b's first attempt.
 	f := check.Examine(r)
 	if f.Verdict != check.Passed || f.Sold != 3 || f.Recovery != 2*time.Second {
 		t.Fatalf("%+v", f)
@@ -82,7 +83,7 @@ func TestEachRuleCanFail(t *testing.T) {
 			r.Ledgers = nil
 			r.Attempts[0].OrderID = "3"
 		}},
-		{"two orders for one key", check.TrueAnswers, func(r *check.Record) {
+		{"two orders for one idempotency key", check.TrueAnswers, func(r *check.Record) {
 			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, check.Order{ID: "4", Customer: "b", Units: 1})
 		}},
 		{"an order that nobody asked for", check.TrueAnswers, func(r *check.Record) {
@@ -91,7 +92,7 @@ func TestEachRuleCanFail(t *testing.T) {
 		{"a 503 that had an effect", check.TrueAnswers, func(r *check.Record) {
 			r.Attempts[1] = attempt("b", 2, 503, "busy", "")
 		}},
-		{"a retry refused though the first landed", check.TrueAnswers, func(r *check.Record) {
+		{"a retry refused though the first attempt took effect", check.TrueAnswers, func(r *check.Record) {
 			r.Attempts = append(r.Attempts, attempt("b", 9, 409, "sold_out", ""))
 		}},
 		{"sold out too early", check.NoUndersell, func(r *check.Record) {
@@ -102,7 +103,7 @@ func TestEachRuleCanFail(t *testing.T) {
 			r.Stuck = []string{"A still answers 503"}
 		}},
 	} {
-		r := sound()
+		r := validRecord()
 		c.damage(&r)
 		f := check.Examine(r)
 		if f.Verdict != check.Failed || !f.Broke(c.breaks) {
@@ -112,10 +113,10 @@ func TestEachRuleCanFail(t *testing.T) {
 }
 
 func TestRunThatProvesNothingIsInconclusive(t *testing.T) {
-	missed := sound()
+	missed := validRecord()
 	missed.WhyInconclusive = "the fault did not land"
 	unsold := check.Record{Stocked: 1, Attempts: []traffic.Attempt{attempt("a", 0, 503, "busy", "")}}
-	unsettled := sound()
+	unsettled := validRecord()
 	unsettled.Ledgers = nil
 	for _, r := range []check.Record{missed, unsold, unsettled} {
 		f := check.Examine(r)

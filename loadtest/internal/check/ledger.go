@@ -11,37 +11,38 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Ledgers have a ledger for each SKU of a sale.
+// Ledgers maps each SKU of a sale to its ledger.
 type Ledgers map[string]*Ledger
 
-// A Ledger is one product's rows at one moment.
+// A Ledger is a snapshot of one product's stock and orders.
 type Ledger struct {
 	Stocked, Available, Decremented int64
-	// Added is what restocks and adjustments have changed Stocked by, and Removed what adjustments took away.
+	// Added is the net change of Stocked by restocks and adjustments. Removed is the sum of the downward adjustments.
 	Added, Removed int64
-	// Movement is the sum of the product's movements, which should equal Available.
-	Movement int64
-	// Shipped is the product's counter of units that have left, and Short the units that its last count missed.
-	// Only ReadLedgersWithParcels reads these three, and what has shipped of each order.
+	// MovementSum is the sum of the product's movements, which should equal Available.
+	Movement int64 `json:"Movement"`
+	// Shipped is the product's counter of shipped units, and Short the number of units that its last count missed. Only
+	// ReadLedgersWithParcels fills in these three fields, and the Shipped and HasShippedAt of each line.
 	Shipped, Short, ShelfVersion int64
 	Orders                       []Order
 }
 
-// An Order is one order's line for a product.
+// An OrderLine is one order's line for a product.
 type Order struct {
 	ID, Customer string
-	// Units is what the order still has, and Returned what it gave back.
+	// Units is the line's current quantity, which excludes the Returned units.
 	Units, Returned int64
-	// Shipped is the part of Units that has left. HasShippedAt says that the whole order has a shipped_at time.
+	// Shipped is the part of Units that has been shipped. HasShippedAt says that the order has a shipped_at time.
 	Shipped      int64
 	HasShippedAt bool
-	// Live orders are reserved or confirmed.
+	// Live says that the order is reserved or confirmed.
 	Live bool
-	// ClosedEarly orders were cancelled, which no buyer here asks for, or expired before their time.
+	// ClosedEarly says that the order expired early or was cancelled. The buyers of a load test never cancel.
 	ClosedEarly bool
 }
 
-// Sold counts order rows. A lost update leaves the counter positive, so the counter shows no oversell.
+// Sold returns the units in live orders and decrements. It sums the order lines, because the product's own counter
+// cannot reveal an oversell: after a lost update, Available is too high and never goes negative.
 func (l *Ledger) Sold() int64 {
 	sold := l.Decremented
 	for _, o := range l.Orders {
@@ -52,7 +53,7 @@ func (l *Ledger) Sold() int64 {
 	return sold
 }
 
-// CheckShipped judges the units of a product that have left. None of its orders may have been pruned.
+// CheckShipped checks that a product's shipped units agree with its orders. None of the orders may have been pruned.
 func (c *Checklist) CheckShipped(sku string, l *Ledger) {
 	var shipped int64
 	for _, o := range l.Orders {
@@ -61,17 +62,19 @@ func (c *Checklist) CheckShipped(sku string, l *Ledger) {
 		case o.Shipped < 0 || o.Shipped > o.Units:
 			c.Violate(LedgerAddsUp, "order %s has shipped %d of its %d of %s", o.ID, o.Shipped, o.Units, sku)
 		case o.Shipped > 0 && !o.Live:
-			c.Violate(LedgerAddsUp, "order %s is closed, though units of %s have left", o.ID, sku)
+			c.Violate(LedgerAddsUp, "order %s is closed, though units of %s were shipped", o.ID, sku)
 		case o.HasShippedAt && o.Shipped < o.Units:
-			c.Violate(LedgerAddsUp, "order %s has a shipped_at, though units of %s are waiting", o.ID, sku)
+			c.Violate(LedgerAddsUp, "order %s has a shipped_at, though units of %s are unshipped", o.ID, sku)
 		}
 	}
 	if shipped != l.Shipped {
-		c.Violate(LedgerAddsUp, "%d of %s count as shipped, but its orders have shipped %d", l.Shipped, sku, shipped)
+		c.Violate(LedgerAddsUp, "the ledger counts %d of %s as shipped, but its orders have shipped %d",
+			l.Shipped, sku, shipped)
 	}
 }
 
-// OpenLedgers stocks products in a scratch schema with one statement, where HTTP would take a request for each.
+// InsertProducts creates products with their stock in a scratch schema. It needs one statement, whereas the API would
+// need a request for each product.
 func OpenLedgers(ctx context.Context, schema *stack.Schema, skus []string, stock int64) error {
 	conn, err := stack.Connect(ctx, schema.URL)
 	if err != nil {
@@ -89,15 +92,16 @@ func OpenLedgers(ctx context.Context, schema *stack.Schema, skus []string, stock
 	return err
 }
 
-// ReadLedgers uses SQL of its own, and none of the service's code. It reads every release's schema.
+// ReadLedgers reads the products' ledgers from PostgreSQL. It uses its own SQL, so that a bug in the service's code
+// cannot hide itself. It works with the schema of every release.
 func ReadLedgers(ctx context.Context, databaseURL string, skus ...string) (Ledgers, error) {
 	return readLedgers(ctx, databaseURL, skus, Ledgers.readCounters, Ledgers.readOrders)
 }
 
-// ReadLedgersWithParcels also reads what has shipped and what was counted, which only this build's schema has.
+// ReadLedgersWithParcels is like ReadLedgers, but also reads shipments and counts. It needs the current schema.
 func ReadLedgersWithParcels(ctx context.Context, databaseURL string, skus ...string) (Ledgers, error) {
 	return readLedgers(ctx, databaseURL, skus,
-		Ledgers.readCounters, Ledgers.readOrders, Ledgers.readShelves, Ledgers.readParcels)
+		Ledgers.readCounters, Ledgers.readOrders, Ledgers.readShelfCounters, Ledgers.readParcels)
 }
 
 // A ledgerQuery fills in a part of the ledgers.
@@ -114,7 +118,8 @@ func readLedgers(ctx context.Context, databaseURL string, skus []string, queries
 	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 	err = pgx.BeginTxFunc(ctx, conn, snapshot, func(tx pgx.Tx) error {
 		// A fresh schema has no statistics, and a nested loop chosen without them is quadratic.
-		if _, err := tx.Exec(ctx, `SET LOCAL enable_nestloop = off; SET LOCAL jit = off`); err != nil {
+		_, err := tx.Exec(ctx, `SET LOCAL enable_nestloop = off; SET LOCAL jit = off`)
+		if err != nil {
 			return err
 		}
 		for _, query := range queries {
@@ -131,6 +136,8 @@ func readLedgers(ctx context.Context, databaseURL string, skus []string, queries
 	return ledgers, nil
 }
 
+// readCounters creates the ledgers, so it must be the first query. It compares some kinds of movement as text, because
+// the enum of an older schema lacks those values.
 func (all Ledgers) readCounters(ctx context.Context, tx pgx.Tx, skus []string) error {
 	rows, _ := tx.Query(ctx, `
 		SELECT sku, stocked, available,
@@ -156,11 +163,11 @@ func (all Ledgers) readCounters(ctx context.Context, tx pgx.Tx, skus []string) e
 
 func (all Ledgers) readOrders(ctx context.Context, tx pgx.Tx, skus []string) error {
 	rows, _ := tx.Query(ctx, `
-		SELECT sku, id::text, customer_id, quantity, coalesce(back, 0), status IN ('reserved', 'confirmed'),
+		SELECT sku, id::text, customer_id, quantity, coalesce(units_returned, 0), status IN ('reserved', 'confirmed'),
 		       status = 'cancelled' OR status = 'expired' AND expires_at > clock_timestamp()
 		FROM order_items JOIN orders ON id = order_id
 		LEFT JOIN (
-			SELECT order_id, sku, sum(change) AS back
+			SELECT order_id, sku, sum(change) AS units_returned
 			FROM movements
 			WHERE kind::text = 'return'
 			GROUP BY order_id, sku) returns
@@ -176,7 +183,7 @@ func (all Ledgers) readOrders(ctx context.Context, tx pgx.Tx, skus []string) err
 	return err
 }
 
-func (all Ledgers) readShelves(ctx context.Context, tx pgx.Tx, skus []string) error {
+func (all Ledgers) readShelfCounters(ctx context.Context, tx pgx.Tx, skus []string) error {
 	rows, _ := tx.Query(ctx, `SELECT sku, shipped, short, shelf_version FROM products WHERE sku = ANY ($1)`, skus)
 	var sku string
 	var shipped, short, version int64
@@ -198,17 +205,17 @@ func (all Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) er
 	rows, _ := tx.Query(ctx, `
 		SELECT sku, id::text, shipped, shipped_at IS NOT NULL
 		FROM order_items JOIN orders ON id = order_id WHERE sku = ANY ($1)`, skus)
-	var k lineID
+	var line lineID
 	var o Order
-	_, err := pgx.ForEachRow(rows, []any{&k.sku, &k.id, &o.Shipped, &o.HasShippedAt}, func() error {
-		lines[k].Shipped, lines[k].HasShippedAt = o.Shipped, o.HasShippedAt
+	_, err := pgx.ForEachRow(rows, []any{&line.sku, &line.id, &o.Shipped, &o.HasShippedAt}, func() error {
+		lines[line].Shipped, lines[line].HasShippedAt = o.Shipped, o.HasShippedAt
 		return nil
 	})
 	return err
 }
 
-// FetchLedgers gathers what an instance shows of the ledger over HTTP, once the buyers have gone.
-// The API does not show movements, so FetchLedgers assumes that nobody else has restocked or decremented the products.
+// FetchLedgers reads the ledgers through an instance's API. Call it after the buyers have finished. The API does not
+// show movements, so FetchLedgers assumes that nobody else has restocked or decremented the products.
 func FetchLedgers(ctx context.Context, client *traffic.Client, base string, skus ...string) (Ledgers, error) {
 	ledgers := Ledgers{}
 	var mu sync.Mutex
@@ -246,8 +253,8 @@ func fetchLedger(ctx context.Context, client *traffic.Client, base, sku string) 
 			}
 		}
 	}
-	// Orders may expire while they are listed.
-	// So the counter is right if the value that the listed orders imply lies between its two readings.
+	// Orders may expire while they are being listed, which changes Available. So any value between the two readings is
+	// accepted, and the ledger gets the one that is closest to what the listed orders imply.
 	low, high := min(before.Available, after.Available), max(before.Available, after.Available)
 	l.Available = min(max(l.Stocked-l.Sold(), low), high)
 	l.Movement = l.Available

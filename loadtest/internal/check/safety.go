@@ -9,12 +9,12 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// This file judges that nothing wrong was stored or said.
+// This file checks the safety invariants: nothing is oversold or undersold, the ledger adds up, and answers are true.
 
 func (j *judge) checkStock() {
-	j.Found.CouldNotOversell = cmp.Or(j.CannotOversell, j.lackOfDemand())
-	j.Checked(NoOversell, j.Found.CouldNotOversell == "")
-	j.Checked(LedgerAddsUp, j.Ledgers != nil)
+	j.Finding.CouldNotOversell = cmp.Or(j.CannotOversell, j.whyDemandWasTooLow())
+	j.MarkCheckedIf(NoOversell, j.Finding.CouldNotOversell == "")
+	j.MarkCheckedIf(LedgerAddsUp, j.Ledgers != nil)
 	if j.Ledgers == nil {
 		j.countGrants()
 	}
@@ -22,13 +22,13 @@ func (j *judge) checkStock() {
 		l := j.Ledgers[sku]
 		j.CheckLedger(sku, l, j.Stocked+l.Added)
 		if j.TargetSKU == "" || j.TargetSKU == sku {
-			j.Count(j.Stocked+l.Added, l.Sold())
+			j.AddToTotals(j.Stocked+l.Added, l.Sold())
 		}
 	}
 }
 
-// lackOfDemand is empty if more buyers wanted some product than it had units.
-func (j *judge) lackOfDemand() string {
+// whyDemandWasTooLow returns a reason if no product had more buyers than units. Otherwise it returns "".
+func (j *judge) whyDemandWasTooLow() string {
 	wanted := map[string]int64{}
 	for _, b := range j.buyers {
 		for _, sku := range b.attempts[0].Cart {
@@ -41,7 +41,7 @@ func (j *judge) lackOfDemand() string {
 	return "it could not have oversold: no product had more buyers than units"
 }
 
-// anyExpired reports whether an order expired at its proper time.
+// anyExpired reports whether any order expired normally, at the end of its TTL.
 func (all Ledgers) anyExpired() bool {
 	for _, ledger := range all {
 		if slices.ContainsFunc(ledger.Orders, func(o Order) bool { return !o.Live && !o.ClosedEarly }) {
@@ -56,8 +56,8 @@ func (j *judge) countGrants() {
 	sold := map[string]int64{}
 	for _, b := range j.buyers {
 		for _, sku := range b.attempts[0].Cart {
-			units := sold[sku]
-			if b.was(traffic.Granted) {
+			units := sold[sku] // A product that sold nothing still needs an entry, for the totals.
+			if b.hadOutcome(traffic.Granted) {
 				units++
 			}
 			sold[sku] = units
@@ -65,29 +65,29 @@ func (j *judge) countGrants() {
 	}
 	for _, sku := range slices.Sorted(maps.Keys(sold)) {
 		j.checkOversell(sku, j.Stocked, sold[sku])
-		j.Count(j.Stocked, sold[sku])
+		j.AddToTotals(j.Stocked, sold[sku])
 	}
 }
 
 func (j *judge) checkAnswers() {
-	j.Checked(TrueAnswers, j.Ledgers != nil)
+	j.MarkCheckedIf(TrueAnswers, j.Ledgers != nil)
 	for sku, ledger := range j.Ledgers {
 		for _, o := range ledger.Orders {
 			if b := j.buyers[o.Customer]; b != nil {
-				b.lines = append(b.lines, line{o, sku})
+				b.lines = append(b.lines, line{Order: o, sku: sku})
 			} else {
 				j.Violate(TrueAnswers, "nobody asked for order %s", o.ID)
 			}
 		}
 	}
 	for _, b := range j.buyers {
-		if j.Ledgers != nil && len(b.lines) == 0 && b.was(traffic.Granted) {
-			j.Found.LostOrders++
+		if j.Ledgers != nil && len(b.lines) == 0 && b.hadOutcome(traffic.Granted) {
+			j.Finding.LostOrders++
 		}
 	}
 	owners := make(map[string]string, len(j.buyers))
 	for _, a := range j.Attempts {
-		if granted(a) {
+		if isGranted(a) {
 			if owner, ok := owners[a.OrderID]; ok && owner != a.Key {
 				j.Violate(TrueAnswers, "buyers %s and %s were both given order %s", owner, a.Key, a.OrderID)
 			}
@@ -101,44 +101,47 @@ func (j *judge) checkAnswers() {
 
 func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	if len(b.lines) == 0 {
-		if granted(a) {
+		if isGranted(a) {
 			j.Violate(TrueAnswers, "buyer %s was given order %s, which is not in the ledger", a.Key, a.OrderID)
 		}
 		return
 	}
 	order := b.lines[0]
-	unasked := func(l line) bool { return l.Units+l.Returned != 1 || !slices.Contains(a.Cart, l.sku) }
+	isUnrequested := func(l line) bool { return l.Units+l.Returned != 1 || !slices.Contains(a.Cart, l.sku) }
 	switch {
 	case slices.ContainsFunc(b.lines, func(l line) bool { return l.ID != order.ID }):
-		j.Violate(TrueAnswers, "buyer %s has several orders for one key", a.Key)
-	case granted(a) && order.ID != a.OrderID:
+		j.Violate(TrueAnswers, "buyer %s has several orders for one idempotency key", a.Key)
+	case isGranted(a) && order.ID != a.OrderID:
 		j.Violate(TrueAnswers, "buyer %s was given order %s, but has order %s", a.Key, a.OrderID, order.ID)
-	case len(b.lines) != len(a.Cart) || slices.ContainsFunc(b.lines, unasked):
-		j.Violate(TrueAnswers, "buyer %s's order %s is not in the ledger as asked", a.Key, order.ID)
+	case len(b.lines) != len(a.Cart) || slices.ContainsFunc(b.lines, isUnrequested):
+		j.Violate(TrueAnswers, "buyer %s's order %s has lines in the ledger that differ from the cart", a.Key, order.ID)
 	case order.ClosedEarly:
-		j.Violate(TrueAnswers, "buyer %s's order %s was closed before its time", a.Key, order.ID)
-	// A 503 says only that its own attempt had no effect. A 409 also settles an earlier attempt of unknown outcome.
-	case a.Outcome() == traffic.Refused && !b.was(traffic.Granted) && (a.IsFinal() || !b.was(traffic.Unknown)):
+		j.Violate(TrueAnswers, "buyer %s's order %s was cancelled without a request, or expired early", a.Key, order.ID)
+		// A 503 means only that this attempt had no effect. A 409 also means that no earlier attempt had any.
+	case a.Outcome() == traffic.Refused && !b.hadOutcome(traffic.Granted) &&
+		(a.IsFinal() || !b.hadOutcome(traffic.Unknown)):
 		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.Key, a.Code, order.ID)
 	}
 }
 
-// checkUndersell errs in the service's favour: a unit counts as gone from the moment its buyer first asked.
+// checkUndersell checks that the product can have been sold out whenever a buyer was told so. The time of each commit
+// is unknown, so it favours the service: a unit counts as sold from the start of its buyer's first attempt.
 func (j *judge) checkUndersell() {
-	j.Checked(NoUndersell, true)
-	gone := map[string][]time.Time{}
+	j.MarkCheckedIf(NoUndersell, true)
+	soldAt := map[string][]time.Time{}
 	for _, b := range j.buyers {
-		if len(b.lines) > 0 || j.Ledgers == nil && (b.was(traffic.Granted) || b.was(traffic.Unknown)) {
+		mayHaveBought := b.hadOutcome(traffic.Granted) || b.hadOutcome(traffic.Unknown)
+		if len(b.lines) > 0 || j.Ledgers == nil && mayHaveBought {
 			for _, sku := range b.attempts[0].Cart {
-				gone[sku] = append(gone[sku], b.attempts[0].Start)
+				soldAt[sku] = append(soldAt[sku], b.attempts[0].Start)
 			}
 		}
 	}
-	for _, times := range gone {
+	for _, times := range soldAt {
 		slices.SortFunc(times, time.Time.Compare)
 	}
 	leftAt := func(sku string, at time.Time) int64 {
-		taken, _ := slices.BinarySearchFunc(gone[sku], at.Add(1), time.Time.Compare)
+		taken, _ := slices.BinarySearchFunc(soldAt[sku], at.Add(time.Nanosecond), time.Time.Compare)
 		left := j.Stocked - int64(taken)
 		if l := j.Ledgers[sku]; l != nil {
 			left -= l.Decremented + l.Removed
@@ -146,7 +149,7 @@ func (j *judge) checkUndersell() {
 		return left
 	}
 	for _, a := range j.Attempts {
-		if !soldOut(a) {
+		if !isSoldOut(a) {
 			continue
 		}
 		scarcest := j.Stocked

@@ -17,6 +17,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
+// A faultFunc injects one fault at the trial's step, and returns when the fault is over.
 type faultFunc func(*trial, context.Context) error
 
 // Expectation returns the expected outcome of a scenario for the subject.
@@ -34,69 +35,71 @@ func (s Subject) Expectation(scenario Scenario) lab.Expectation {
 	return want
 }
 
-// Check runs scenarios on a prepared service. It calls found with each result as soon as the result is known.
-func (s *Service) Check(ctx context.Context, scenarios []Scenario, found func(lab.Result)) {
+// Check runs scenarios on a prepared service. It calls report with each result as soon as the result is known.
+func (s *Service) Check(ctx context.Context, scenarios []Scenario, report func(lab.Result)) {
 	scenarios = inRunOrder(scenarios)
 	for n, scenario := range scenarios {
-		result := s.check(ctx, scenario, s.mostTrials(scenarios[n+1:]...))
+		result := s.runScenario(ctx, scenario, s.maxTrials(scenarios[n+1:]...))
 		if ctx.Err() != nil {
 			return
 		}
-		found(result)
+		report(result)
 	}
 }
 
-func (s *Service) mostTrials(scenarios ...Scenario) (trials int) {
+// maxTrials returns an upper bound on the number of trials that the scenarios need, not counting retries.
+func (s *Service) maxTrials(scenarios ...Scenario) (trials int) {
 	for _, scenario := range scenarios {
 		switch {
-		case s.whyNot(scenario) != nil:
+		case s.whyCannotRun(scenario) != nil:
 		case scenario.secondFault != nil:
-			trials += 2 * len(s.stepsOf(scenario))
+			trials += 2 * len(s.stepsToTry(scenario))
 		default:
-			trials += len(s.stepsOf(scenario))
+			trials += len(s.stepsToTry(scenario))
 		}
 	}
 	return trials
 }
 
-// whyNot returns the reason why the scenario cannot be run, or nil.
-func (s *Service) whyNot(scenario Scenario) error {
-	needed := func(step wire.Observation) bool { return step.Protocol == scenario.needs }
+// whyCannotRun returns the reason why the scenario cannot be run, or nil.
+func (s *Service) whyCannotRun(scenario Scenario) error {
+	usesProtocol := func(step wire.Observation) bool { return step.Protocol == scenario.requiredProtocol }
 	switch {
-	case s.outOfReach != nil && !scenario.stepless:
-		return s.outOfReach
-	case scenario.skipReason != "" && !slices.ContainsFunc(s.steps, needed):
+	case s.errStockUnreachable != nil && !scenario.isRush:
+		return s.errStockUnreachable
+	case scenario.skipReason != "" && !slices.ContainsFunc(s.steps, usesProtocol):
 		return &lab.SkipError{Why: scenario.skipReason}
 	}
 	return nil
 }
 
-// check runs a scenario's trials, and returns the result of the first trial that finds something.
-// If no trial does, it returns the first inconclusive result, or else a pass.
-func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int) (result lab.Result) {
-	err := s.whyNot(scenario)
+// runScenario runs a scenario's trials, and returns the first result that is not a pass. The exception is a trial whose
+// order missed its step: its inconclusive result is returned only if all other trials pass or miss too. trialsAfter is
+// the number of trials in later scenarios, for the estimate of the time left.
+func (s *Service) runScenario(ctx context.Context, scenario Scenario, trialsAfter int) (result lab.Result) {
+	err := s.whyCannotRun(scenario)
 	if err != nil {
 		return lab.Judge(lab.History{Err: err}, s.Expectation(scenario))
 	}
-	trialsLeft := s.mostTrials(scenario) + trialsAfter
+	trialsLeft := s.maxTrials(scenario) + trialsAfter
 	var firstInconclusive *lab.Result
-	for _, step := range s.stepsOf(scenario) {
-		overtaken := true
+	for _, step := range s.stepsToTry(scenario) {
+		bHasSold := true
 		for _, apply := range []faultFunc{scenario.fault, scenario.secondFault} {
 			if apply == nil {
 				continue
 			}
 			trialsLeft--
-			if !overtaken { // B could not sell under the first fault, so B cannot reach A's step either
+			if !bHasSold { // B could not sell under the first fault, so it cannot reach A's step under the second.
 				continue
 			}
 			s.reportProgress(scenario, step, trialsLeft+1)
 			var t *trial
-			result, t = s.runUntilLanded(ctx, scenario, step, apply)
-			overtaken = t.overtaken
+			result, t = s.runTrial(ctx, scenario, step, apply)
+			bHasSold = t.bSoldDuringFault
 			switch {
 			case result.Verdict == check.Passed:
-			case result.Verdict == check.Inconclusive && t.missedItsStep: // another step may still find something
+			case result.Verdict == check.Inconclusive && t.missedItsStep: // Another step may still fail.
 				if firstInconclusive == nil {
 					firstInconclusive = new(result)
 				}
@@ -108,46 +111,46 @@ func (s *Service) check(ctx context.Context, scenario Scenario, trialsAfter int)
 	if firstInconclusive != nil {
 		return *firstInconclusive
 	}
-	result.Tried = s.tried(scenario)
+	result.Tried = s.describeCoverage(scenario)
 	if slices.Contains(result.Unchecked, check.TrueAnswers.Number()) {
 		result.Tried += ". Without --count, it could not look for lost orders or unsold stock"
 	}
 	return result
 }
 
-// runUntilLanded runs a trial, and repeats it if the order missed its step, as when it had to open a new connection.
-func (s *Service) runUntilLanded(
+// runTrial runs a trial, and retries it if the order missed its step, for example because it had to reconnect.
+func (s *Service) runTrial(
 	ctx context.Context, scenario Scenario, step int, apply faultFunc,
 ) (lab.Result, *trial) {
-	const mostTries = 3
+	const maxTries = 3
 	for try := 1; ; try++ {
-		t := &trial{Service: s, step: step}
+		t := &trial{Service: s, stepIndex: step}
 		result := lab.Judge(t.run(ctx, scenario, apply), s.Expectation(scenario))
-		if !t.missedItsStep || try == mostTries || result.Verdict == check.Failed {
+		if !t.missedItsStep || try == maxTries || result.Verdict == check.Failed {
 			return result, t
 		}
-		s.cold = true
+		s.needsWarmUp = true
 	}
 }
 
 func (t *trial) run(ctx context.Context, scenario Scenario, apply faultFunc) lab.History {
-	if t.cold {
+	if t.needsWarmUp {
 		err := t.warmUp(ctx)
 		if err != nil {
 			return lab.History{Err: fmt.Errorf("after the last fault, %w", err)}
 		}
 	}
 	stock := int64(trialStock)
-	if scenario.stepless {
+	if scenario.isRush {
 		stock = rushStock
 	}
 	sellOut := func(ctx context.Context, _ *lab.Recording) error { return t.sellOut(ctx) }
-	return lab.Run(ctx, t.Service, lab.Workload{Stock: stock, Finish: sellOut}, t.inject(apply))
+	return lab.Run(ctx, t.Service, lab.Workload{Stock: stock, Finish: sellOut}, t.faultStage(apply))
 }
 
-// inject turns a fault into a lab.Step, which ends when all the fault's requests have ended.
-// The lab.Step leaves nothing held or frozen.
-func (t *trial) inject(apply faultFunc) lab.Step {
+// faultStage wraps a fault for lab.Run. The returned function waits for all the requests that the fault has sent, and
+// leaves no message blocked and no instance frozen.
+func (t *trial) faultStage(apply faultFunc) lab.Step {
 	return func(ctx context.Context, r *lab.Recording) error {
 		t.Recording = r
 		t.Fault.Began = time.Now()
@@ -160,7 +163,7 @@ func (t *trial) inject(apply faultFunc) lab.Step {
 			return err
 		}
 
-		t.open.Wait()
+		t.inFlight.Wait()
 		if t.sentByA == nil {
 			t.sentByA = t.a.network.Observations()
 		}
@@ -170,11 +173,11 @@ func (t *trial) inject(apply faultFunc) lab.Step {
 		}
 		t.Fault.Missed = err.Error()
 		t.missedItsStep = errors.Is(err, errStepMissed)
-		if errors.Is(err, t.outOfReach) { // every scenario then gives the same reason
-			t.Fault.Missed = t.outOfReach.Error()
+		if errors.Is(err, t.errStockUnreachable) { // Give the same reason as the other scenarios, with no prefix.
+			t.Fault.Missed = t.errStockUnreachable.Error()
 		}
 		if t.missedItsStep {
-			t.Fault.Missed += fmt.Sprintf(" %d, though earlier orders did", t.step+1)
+			t.Fault.Missed += fmt.Sprintf(" %d, though earlier orders did", t.stepIndex+1)
 		}
 		return nil
 	}
@@ -182,19 +185,19 @@ func (t *trial) inject(apply faultFunc) lab.Step {
 
 func (s *Service) reportProgress(scenario Scenario, step, trialsLeft int) {
 	where := fmt.Sprintf("step %d of %d", step+1, len(s.steps))
-	if scenario.stepless {
+	if scenario.isRush {
 		where = "a rush"
 	} else if step == len(s.steps) {
 		where = "after the answer"
 	}
-	// A trial waits for at most the pause, unless it finds something. Its buyers and its restock take a moment more.
+	// A passing trial waits for at most Pause. Its restock and its buyers take about two seconds more.
 	left := time.Duration(trialsLeft) * (s.Pause + 2*time.Second)
 	s.Progress(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, left.Round(time.Second)))
 }
 
-// tried describes what a passed scenario has covered.
-func (s *Service) tried(scenario Scenario) string {
-	if scenario.stepless {
+// describeCoverage describes what a passed scenario has tested.
+func (s *Service) describeCoverage(scenario Scenario) string {
+	if scenario.isRush {
 		return fmt.Sprintf("%d buyers for %d units, %d at a time", rushBuyers, rushStock, rushInFlight)
 	}
 	return fmt.Sprintf("%s, with a pause of up to %s", english.Plural(len(s.steps), "step", ""), s.Pause)

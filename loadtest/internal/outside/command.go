@@ -12,18 +12,18 @@ import (
 	"time"
 )
 
-// commandTimeout bounds a command that should end, and the time that an instance takes to listen.
+// commandTimeout limits the run time of --setup, --restock and --count, and the time until an instance listens.
 var commandTimeout = time.Minute
 
-// A group is a shell command and every process that it starts. The command is often a wrapper, such as `npm start`,
-// so signals go to its whole process group.
-type group struct {
+// A processGroup is a shell command and every process that it starts. The command is often a wrapper, such as `npm
+// start`, so signals are sent to the whole group.
+type processGroup struct {
 	id int
-	// exited closes when the shell has ended. err is then the shell's exit error.
+	// exited is closed when the shell has exited. err is then the shell's exit error.
 	exited chan struct{}
 	err    error
-	// reaper kills the group when the reaper's input closes.
-	// The kernel closes that input even if this process is ended by kill -9.
+	// reaper is a helper process that kills the group when its standard input is closed. The kernel closes that pipe
+	// even if this process is killed with SIGKILL, so the group never outlives the check.
 	reaper      *exec.Cmd
 	reaperInput io.WriteCloser
 }
@@ -35,8 +35,10 @@ func shell(script string) *exec.Cmd {
 }
 
 // startGroup starts a command in this process's environment, overridden by env. The caller kills the group.
-func startGroup(command string, env []string, stdout, stderr io.Writer) (*group, error) {
-	g := &group{exited: make(chan struct{}), reaper: shell(`read group && { read end; kill -s KILL -- "-$group"; }`)}
+func startGroup(command string, env []string, stdout, stderr io.Writer) (*processGroup, error) {
+	// The reaper reads the group's id, and then blocks on a second read until the pipe is closed.
+	const reaperScript = `read group && { read end; kill -s KILL -- "-$group"; }`
+	g := &processGroup{exited: make(chan struct{}), reaper: shell(reaperScript)}
 	input, err := g.reaper.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -65,9 +67,9 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*group,
 }
 
 // signal ignores the error of kill, which fails only if every process of the group has ended.
-func (g *group) signal(sig syscall.Signal) { _ = syscall.Kill(-g.id, sig) }
+func (g *processGroup) signal(sig syscall.Signal) { _ = syscall.Kill(-g.id, sig) }
 
-func (g *group) running() bool {
+func (g *processGroup) isRunning() bool {
 	select {
 	case <-g.exited:
 		return false
@@ -76,11 +78,11 @@ func (g *group) running() bool {
 	}
 }
 
-func (g *group) killed() bool { return g.reaper.ProcessState != nil }
+func (g *processGroup) wasKilled() bool { return g.reaper.ProcessState != nil }
 
-// kill is kill -9, which also ends a frozen process. It may be called again.
-func (g *group) kill() {
-	if g.killed() {
+// kill sends SIGKILL, which also ends a frozen process, and waits for the shell. It is safe to call more than once.
+func (g *processGroup) kill() {
+	if g.wasKilled() {
 		return
 	}
 	g.signal(syscall.SIGKILL)
@@ -89,9 +91,9 @@ func (g *group) kill() {
 	<-g.exited
 }
 
-// runCommand runs the command of a flag to its end, and returns its standard output.
+// runCommand runs the shell command that the user gave in a flag, waits for it, and returns its standard output.
 func runCommand(ctx context.Context, flag, command string, env []string) (string, error) {
-	var stdout, stderr tail
+	var stdout, stderr tailBuffer
 	g, err := startGroup(command, env, &stdout, &stderr)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", flag, err)
@@ -103,7 +105,7 @@ func runCommand(ctx context.Context, flag, command string, env []string) (string
 			failure = "failed with " + g.err.Error()
 		}
 	case <-time.After(commandTimeout):
-		failure = fmt.Sprintf("did not end within %s; it must do its work and exit, and ask for nothing",
+		failure = fmt.Sprintf("did not end within %s; it must exit by itself, without prompting for input",
 			commandTimeout)
 	case <-ctx.Done():
 		failure = "was interrupted"
@@ -115,26 +117,26 @@ func runCommand(ctx context.Context, flag, command string, env []string) (string
 	return string(stdout), nil
 }
 
-// A tail keeps the end of what is written to it.
-type tail []byte
+// A tailBuffer keeps the last 64 KiB that were written to it.
+type tailBuffer []byte
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	const kept = 64 << 10
 	*t = append(*t, p...)
 	*t = (*t)[max(0, len(*t)-kept):]
 	return len(p), nil
 }
 
-// ending returns the last lines of some output.
-func ending(output string) string {
-	const mostLines, mostBytes = 15, 2000
-	lines := strings.Split(strings.TrimSpace(output[max(0, len(output)-mostBytes):]), "\n")
-	return strings.ToValidUTF8(strings.Join(lines[max(0, len(lines)-mostLines):], "\n"), "?")
+// lastLines returns the last lines of a command's output.
+func lastLines(output string) string {
+	const maxLines, maxBytes = 15, 2000
+	lines := strings.Split(strings.TrimSpace(output[max(0, len(output)-maxBytes):]), "\n")
+	return strings.ToValidUTF8(strings.Join(lines[max(0, len(lines)-maxLines):], "\n"), "?")
 }
 
 func quoteOutput(output string) string {
 	if strings.TrimSpace(output) == "" {
 		return " It printed nothing."
 	}
-	return " Its output ends:\n    " + strings.ReplaceAll(ending(output), "\n", "\n    ")
+	return " Its output ends:\n    " + strings.ReplaceAll(lastLines(output), "\n", "\n    ")
 }

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/wire"
 )
 
-// Each function here is one fault at the trial's step, from its start to its end.
+// This file has the faults of the scenarios. Each of them is a faultFunc.
 
 const (
 	rushStock    = 20
@@ -22,24 +22,24 @@ const (
 	rushDelay = 10 * time.Millisecond
 )
 
-// rush sends many buyers at once, and stops no step. Every message is delayed a little, so that orders overlap.
+// rush sends many concurrent buyers, and holds no step. Every message is delayed a little, so that orders overlap.
 func (t *trial) rush(ctx context.Context) error {
 	for _, i := range t.instances() {
 		i.network.Delay(rushDelay)
 	}
-	ctx, cancel := context.WithTimeout(ctx, rushBuyers*time.Second+t.longestRequest())
+	ctx, cancel := context.WithTimeout(ctx, rushBuyers*time.Second+t.requestTimeout())
 	defer cancel()
 	t.Buyers.Run(ctx, traffic.Load{URLs: t.URLs, InFlight: rushInFlight, Count: rushBuyers})
 	t.sentByA = t.steps
-	t.tell("%d buyers take these steps, %d at a time, at two instances.", rushBuyers, rushInFlight)
-	if t.outOfReach != nil {
-		return fmt.Errorf("%w: %w", fault.ErrMissed, t.outOfReach)
+	t.addToStory("%d buyers take these steps, %d at a time, at two instances.", rushBuyers, rushInFlight)
+	if t.errStockUnreachable != nil {
+		return fmt.Errorf("%w: %w", fault.ErrMissed, t.errStockUnreachable)
 	}
 	return nil
 }
 
-// slow holds a single message. Instance A keeps running, so a watchdog can renew A's lease, and B may have to wait.
-func (t *trial) slow(ctx context.Context) error {
+// slowMessage holds a single message. Instance A keeps running, so a watchdog can renew its lease, and B may wait.
+func (t *trial) slowMessage(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func (t *trial) freezeA() {
 	t.a.network.Stall()
 }
 
-// release ends every fault that can be ended.
+// release unblocks the instances' messages, and resumes the instances if they are frozen.
 func (t *trial) release(instances ...*instance) {
 	for _, i := range instances {
 		i.network.Release()
@@ -60,21 +60,23 @@ func (t *trial) release(instances ...*instance) {
 	}
 }
 
-func (t *trial) pause(ctx context.Context) error {
+// pauseA freezes A at the step, and lets B sell meanwhile. If B cannot, the trial counts only if B was waiting for a
+// lock in the database.
+func (t *trial) pauseA(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
 		return err
 	}
 	t.freezeA()
 	err = t.letBSell(ctx, "A is frozen.")
-	if err != nil || t.overtaken {
+	if err != nil || t.bSoldDuringFault {
 		return err
 	}
 	return t.requireDatabaseWait(ctx)
 }
 
-// pauseBoth freezes A, holds B at the same step, and then lets A go first.
-// A service that checks its fencing token only at the write accepts both writes.
+// pauseBoth freezes A, holds B at the same step, and then resumes A before B. A service that records its fencing token
+// only when it writes then accepts both writes, because their tokens arrive in rising order.
 func (t *trial) pauseBoth(ctx context.Context) error {
 	answer, err := t.holdA(ctx)
 	if err != nil {
@@ -88,7 +90,7 @@ func (t *trial) pauseBoth(ctx context.Context) error {
 	if !held {
 		return fmt.Errorf("%w: at instance B, %w", fault.ErrMissed, errStepMissed)
 	}
-	t.tell("A is frozen. B comes to the same step after %.1f s, and waits. A goes first, and then B.",
+	t.addToStory("A is frozen. B comes to the same step after %.1f s, and waits. A goes first, and then B.",
 		time.Since(t.Fault.Began).Seconds())
 
 	t.release(t.a)
@@ -99,7 +101,7 @@ func (t *trial) pauseBoth(ctx context.Context) error {
 	return nil
 }
 
-// crash kills A, and the fault ends at that moment. A stays dead until the sell-out.
+// crash kills A, and the fault ends at that moment. A is not restarted until sellOut.
 func (t *trial) crash(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
@@ -110,49 +112,51 @@ func (t *trial) crash(ctx context.Context) error {
 	return t.letBSell(ctx, "A is killed, and its next message is lost.")
 }
 
-// failover loses every write to Redis since the restock.
-func (t *trial) failover(ctx context.Context) (err error) {
-	err = t.servers.cutOffReplica(ctx)
+// failover promotes a Redis replica that lacks every write since the restock.
+func (t *trial) failover(ctx context.Context) error {
+	err := t.servers.cutOffReplica(ctx)
 	if err != nil {
 		return err
 	}
-	if t.step < len(t.steps) {
-		_, err = t.holdA(ctx)
+	isAfterAnswer := t.stepIndex == len(t.steps)
+	if isAfterAnswer {
+		err = t.completeOrderWithRedisStalled(ctx)
 	} else {
-		err = t.answerAlone(ctx)
+		_, err = t.holdA(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if t.step < len(t.steps) && t.steps[t.step].Step.Server == string(cluster.Redis) {
+	if !isAfterAnswer && t.steps[t.stepIndex].MainStep.Server == string(cluster.Redis) {
 		// The failover cuts the held connection. A client that then sends its message again must still wait,
 		// or A's order would race B's, and the verdict would depend on timing.
 		t.a.network.StallServer(string(cluster.Redis))
 	}
 	t.servers.failOver(t.instances()...)
-	t.cold = true
-	if t.step == len(t.steps) {
+	t.needsWarmUp = true
+	if isAfterAnswer {
 		t.release(t.instances()...)
 	}
-	// Once B waits in the database, the failover can do no more harm. The slow scenario tests that wait in full.
-	return t.letBSellUntil(ctx, "Redis fails over to a replica that has none of this.", t.bWaitsInDatabase)
+	// Once B is blocked in the database, the failover can do no more harm, so the trial ends early. The "slow" scenario
+	// tests that wait for the whole pause.
+	return t.letBSellUntil(ctx, "Redis fails over to a replica that has none of this.", t.bIsBlockedInDatabase)
 }
 
-// answerAlone lets one order through to its answer, while every other message to Redis waits.
-// No background worker can therefore read the order from Redis and store it.
-func (t *trial) answerAlone(ctx context.Context) error {
+// completeOrderWithRedisStalled lets one order at A run until it is answered, while all other messages to Redis are
+// blocked. So no background worker can read the order from Redis and store it in the database.
+func (t *trial) completeOrderWithRedisStalled(ctx context.Context) error {
 	var steps []wire.Step
 	for _, step := range t.steps {
 		steps = append(steps, step.Steps...)
 	}
-	t.a.network.Watch()
+	t.a.network.ResetObservations()
 	t.a.network.StallServer(string(cluster.Redis), steps...)
 	t.b.network.StallServer(string(cluster.Redis))
 	select {
 	case a := <-t.send(ctx, t.a):
 		if a.Outcome() == traffic.Granted {
 			t.Fault.Began = time.Now()
-			t.tell("A's buyer is told yes.")
+			t.addToStory("A's buyer is told yes.")
 			return nil
 		}
 	case <-time.After(t.Pause):

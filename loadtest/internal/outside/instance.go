@@ -11,7 +11,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// An instance is one copy of the subject. It keeps its port, its proxies and its log through restarts.
+// An instance is one running copy of the subject. It keeps its port, its proxies and its log across restarts.
 type instance struct {
 	name, addr string
 	command    string
@@ -19,7 +19,7 @@ type instance struct {
 	logFile    string
 	network    *wire.Network
 	// group is nil until the first start.
-	group *group
+	group *processGroup
 }
 
 func (i *instance) url() string { return "http://" + i.addr }
@@ -35,9 +35,10 @@ func (i *instance) start(ctx context.Context) error {
 	if i.addr == "" {
 		i.addr = stack.FreeAddr()
 	}
-	err := stack.Await(ctx, "the port of instance "+i.name, i.portIsFree)
+	err := stack.Await(ctx, "the port of instance "+i.name, i.checkPortIsFree)
 	if err != nil {
-		return fmt.Errorf("--start leaves a process outside its process group, as Docker or a daemon does: %w", err)
+		return fmt.Errorf("the port is still in use, so --start may have left a process outside its process group, "+
+			"as Docker or a daemon does: %w", err)
 	}
 	log, err := os.OpenFile(i.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
@@ -49,15 +50,15 @@ func (i *instance) start(ctx context.Context) error {
 		return fmt.Errorf("--start: %w", err)
 	}
 
-	for giveUp := time.After(commandTimeout); !i.listens(ctx); {
+	for giveUp := time.After(commandTimeout); !i.isListening(ctx); {
 		select {
 		case <-time.After(20 * time.Millisecond):
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-giveUp:
-			return fmt.Errorf("--start did not listen on 127.0.0.1:$PORT within %s. Have it take its port from $PORT, "+
-				"which was %s, and build it beforehand. Put the command in single quotes, or your own shell "+
-				"replaces $PORT.%s", commandTimeout, i.port(), i.quoteLog())
+			return fmt.Errorf("--start did not listen on 127.0.0.1:$PORT within %s. The service must take its port "+
+				"from $PORT, which was %s, and should be built beforehand. Put the command in single quotes, so that "+
+				"your own shell does not expand $PORT.%s", commandTimeout, i.port(), i.quoteLog())
 		case <-i.group.exited:
 			if i.group.err == nil {
 				return fmt.Errorf("--start ended before it listened on 127.0.0.1:$PORT. It must run one instance in "+
@@ -70,9 +71,9 @@ func (i *instance) start(ctx context.Context) error {
 	return nil
 }
 
-func (i *instance) portIsFree(context.Context) error { return stack.CheckFree(i.addr) }
+func (i *instance) checkPortIsFree(context.Context) error { return stack.CheckFree(i.addr) }
 
-func (i *instance) listens(ctx context.Context) bool {
+func (i *instance) isListening(ctx context.Context) bool {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", i.addr)
 	if err != nil {
 		return false
@@ -80,7 +81,7 @@ func (i *instance) listens(ctx context.Context) bool {
 	return conn.Close() == nil
 }
 
-// kill ends the instance with kill -9. Messages that are still waiting in its proxies are lost.
+// kill sends SIGKILL to the instance. Messages that are still blocked in its proxies are lost.
 func (i *instance) kill() {
 	if i.group != nil {
 		i.group.kill()

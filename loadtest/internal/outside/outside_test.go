@@ -14,10 +14,11 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// These tests give the check a sound recipe with one thing set up wrongly. The end-to-end tests have the findings.
+// These tests run the check on a correct recipe with one mistake in its configuration. The end-to-end tests cover the
+// bugs that the check finds in services.
 
 func TestMain(m *testing.M) {
-	commandTimeout, readyWithin = 10*time.Second, time.Second
+	commandTimeout, warmUpTimeout = 10*time.Second, time.Second
 	stacktest.Main(m)
 }
 
@@ -49,8 +50,8 @@ func resultOf(t *testing.T, s *Service, name string) (result lab.Result) {
 func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
 	const restock = `curl -fsS -X PUT 127.0.0.1:$PORT/goods/$SKU/units/$STOCK`
 	for name, c := range map[string]struct {
-		spoil func(*Subject)
-		want  []string
+		misconfigure func(*Subject)
+		want         []string
 	}{
 		"setup fails": {
 			func(s *Subject) { s.Setup = "echo no schema >&2; exit 3" },
@@ -65,7 +66,10 @@ func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
 		"never listens": {func(s *Subject) { s.Start = "sleep 600" }, []string{"did not listen", "$PORT"}},
 		"wrong path":    {func(s *Subject) { s.Order.Path = "/buy" }, []string{"404", "--buy"}},
 		"wrong pattern": {func(s *Subject) { s.Order.SoldIf = regexp.MustCompile("ok") }, []string{"201", "--sold-if"}},
-		"restock fails": {func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "false"} }, []string{"--restock"}},
+		"restock fails": {
+			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "false"} },
+			[]string{"--restock"},
+		},
 		"never sells": {
 			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "STOCK=0; " + restock} },
 			[]string{"does not sell", "sold out", "--restock"},
@@ -78,18 +82,20 @@ func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
 			[]string{"with 1 unit", "--sold-if"},
 		},
 		"count has a heading": {
-			func(s *Subject) { s.Shelf = ShelfCommands{restock, `printf ' count\n-------\n 4\n'`} },
+			func(s *Subject) {
+				s.Shelf = ShelfCommands{RestockCommand: restock, CountCommand: `printf ' count\n-------\n 4\n'`}
+			},
 			[]string{"--count must print one whole number"},
 		},
 		"count is of all products": {
-			func(s *Subject) { s.Shelf = ShelfCommands{restock, "echo 5"} },
+			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: restock, CountCommand: "echo 5"} },
 			[]string{"--count printed 5", "$SKU alone"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			subject := subjectOf(t, "conditional-update")
-			c.spoil(&subject)
+			c.misconfigure(&subject)
 			err := serviceOf(t, subject).Prepare(t.Context())
 			for _, part := range c.want {
 				if err == nil || !strings.Contains(err.Error(), part) {
@@ -108,7 +114,7 @@ func expectInconclusive(t *testing.T, result lab.Result, advice string) {
 	}
 }
 
-func TestServiceThatGoesRoundTheProxiesNeverPasses(t *testing.T) {
+func TestServiceThatBypassesTheProxiesNeverPasses(t *testing.T) {
 	t.Parallel()
 	subject := subjectOf(t, "conditional-update")
 	subject.Start = "export DATABASE_URL='" + stacktest.Schema(t).URL + "'; " + subject.Start
@@ -129,7 +135,7 @@ func TestServiceWhoseLockAloneGoesThroughTheProxiesNeverPasses(t *testing.T) {
 }
 
 // PostgreSQL stands for any server here, since the check does not know the protocol of one that --server names.
-func TestServerOfTheUsersIsStoppedAtItsStepsAndNeverQuoted(t *testing.T) {
+func TestUsersOwnServerIsCheckedWithoutShowingItsMessages(t *testing.T) {
 	t.Parallel()
 	for recipe, want := range map[string]check.Verdict{"read-then-write": check.Failed, "for-update": check.Passed} {
 		subject, addr := subjectOf(t, recipe), stacktest.Postgres(t).Addr
@@ -152,7 +158,7 @@ func TestServerOfTheUsersIsStoppedAtItsStepsAndNeverQuoted(t *testing.T) {
 	}
 }
 
-func TestLeaseThatOutlastsThePauseIsNeitherPassedNorBlamed(t *testing.T) {
+func TestLeaseThatOutlastsThePauseIsInconclusive(t *testing.T) {
 	t.Parallel()
 	subject := subjectOf(t, "redsync")
 	subject.Pause = recipes.Lease / 4

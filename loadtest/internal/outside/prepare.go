@@ -11,8 +11,8 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// Prepare starts the subject, makes sure that its answers can be read, and learns the steps of an order.
-// Its errors say what to change.
+// Prepare starts the subject, checks that it can tell accepted orders from refusals, and learns the steps of an order.
+// Its errors tell the user what to change.
 func (s *Service) Prepare(ctx context.Context) error {
 	if s.Setup != "" {
 		_, err := runCommand(ctx, "--setup", s.Setup, s.servers.directEnv())
@@ -49,22 +49,22 @@ func (s *Service) restock(ctx context.Context, units int64) (*traffic.Sale, erro
 // buyUncontended places an order with no fault and no competing order, so its timeout is short.
 // It first lets the previous order finish any work that follows its answer, such as an unlock.
 func buyUncontended(ctx context.Context, buyers *traffic.Sale, at *instance) traffic.Attempt {
-	time.Sleep(retryAfter)
-	at.network.Watch()
+	time.Sleep(retryInterval)
+	at.network.ResetObservations()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	return buyers.Buy(ctx, at.url(), buyers.NewKey())
 }
 
-// readyWithin is how long an instance may refuse orders after it has begun to listen.
-var readyWithin = 10 * time.Second
+// warmUpTimeout is how long an instance may refuse orders after it has begun to listen.
+var warmUpTimeout = 10 * time.Second
 
 // warmUp sells at both instances, so that they open their connections, prepare their statements and load their scripts.
 func (s *Service) warmUp(ctx context.Context) error {
 	for began := time.Now(); ; {
-		err := s.sellAtEach(ctx)
-		if err == nil || time.Since(began) > readyWithin {
-			s.cold = false
+		err := s.sellAtEachInstance(ctx)
+		if err == nil || time.Since(began) > warmUpTimeout {
+			s.needsWarmUp = false
 			return err
 		}
 		if !clock.Sleep(ctx, 250*time.Millisecond) {
@@ -73,7 +73,8 @@ func (s *Service) warmUp(ctx context.Context) error {
 	}
 }
 
-func (s *Service) sellAtEach(ctx context.Context) error {
+// sellAtEachInstance places two orders at each instance, and fails if any is refused.
+func (s *Service) sellAtEachInstance(ctx context.Context) error {
 	buyers, err := s.restock(ctx, trialStock)
 	if err != nil {
 		return err
@@ -89,27 +90,27 @@ func (s *Service) sellAtEach(ctx context.Context) error {
 	return err
 }
 
-// explainRefusal says what to change when a buyer is not told yes, with units in stock and no fault.
+// explainRefusal returns an error with advice, for an order that was not accepted despite stock and no fault.
 func (s *Service) explainRefusal(at *instance, a traffic.Attempt, units int64) error {
-	advice := "Check that --restock stocks $SKU where both instances look, and that --body and --header are what " +
-		"the service takes."
+	advice := "Check that --restock stocks $SKU for both instances, and that the service accepts --body and --header."
 	switch {
 	case a.Reply == nil:
-		advice = "It must speak plain HTTP on $PORT, and answer." + at.quoteLog()
+		advice = "The service must answer plain HTTP requests on $PORT." + at.quoteLog()
 	case a.Reply.Status == http.StatusNotFound || a.Reply.Status == http.StatusMethodNotAllowed:
 		advice = "Check the method and the path in --buy, and that --restock creates the product $SKU."
 	case a.Reply.Status == http.StatusUnauthorized || a.Reply.Status == http.StatusForbidden:
-		advice = "Give it a login with --header."
+		advice = "Pass credentials with --header."
 	case a.Reply.Status/100 == 2:
-		advice = "That does not match --sold-if. If it is a yes, correct --sold-if. If not, check --restock."
+		advice = "That does not match --sold-if. If the order was accepted, correct --sold-if. If not, check --restock."
 	case a.Reply.Status >= http.StatusInternalServerError:
-		advice = "Check --setup, and that it takes its servers' addresses from the environment." + at.quoteLog()
+		advice = "Check --setup, and that the service takes its servers' addresses from the environment." +
+			at.quoteLog()
 	}
 	return fmt.Errorf("the service does not sell: after a restock of %d, instance %s answered %s %s with %s. %s",
 		units, at.name, s.Order.Method, s.Order.Path, a.Reply, advice)
 }
 
-// sellOneUnit sells a stock of one unit. It fails if a refusal would be taken for a yes, or if --count is wrong.
+// sellOneUnit stocks one unit, and sends three buyers. It fails if a refusal looks like a sale, or if --count is wrong.
 func (s *Service) sellOneUnit(ctx context.Context) error {
 	buyers, err := s.restock(ctx, 1)
 	if err != nil {
@@ -131,10 +132,10 @@ func (s *Service) sellOneUnit(ctx context.Context) error {
 	for _, i := range s.instances() {
 		next := buyUncontended(ctx, buyers, i)
 		if next.Outcome() == traffic.Granted {
-			return fmt.Errorf("with 1 unit in stock, the first buyer got %s, and the next, at instance %s, got %s, "+
-				"which also counts as a yes. If the service says no in the body of a 2xx, give --sold-if a pattern "+
-				"that only a yes matches. Otherwise check that --restock sets the stock to $STOCK, and that the "+
-				"instances share it", first.Reply, i.name, next.Reply)
+			return fmt.Errorf("with 1 unit in stock, two orders were accepted: the first got %s, and the next, at "+
+				"instance %s, got %s. If the service refuses orders with a 2xx status, give --sold-if a pattern "+
+				"that matches only the body of an accepted order. Otherwise check that --restock sets the stock to "+
+				"$STOCK, and that the instances share that stock", first.Reply, i.name, next.Reply)
 		}
 	}
 	return nil

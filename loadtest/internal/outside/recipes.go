@@ -13,14 +13,14 @@ import (
 	"shop/loadtest/recipes"
 )
 
-// RecipePause outlasts the recipes' lease, with time to spare on a busy machine.
+// RecipePause is the pause for recipes. It exceeds their lease, with a margin for a busy machine.
 const RecipePause = recipes.Lease + 3*time.Second
 
 type harms = map[string]check.Harm
 
-// expectedOfRecipes lists the harm that each scenario should find in each recipe. The list is written before any run.
-// A scenario that is not listed must pass or be skipped.
-var expectedOfRecipes = map[string]harms{
+// expectedHarms maps a recipe and a scenario to the harm that the check should find. These are predictions, not
+// recorded results. A scenario that is not listed must pass or be skipped.
+var expectedHarms = map[string]harms{
 	"read-then-write": {
 		"sale": check.Oversold, "slow": check.Oversold, "pause": check.Oversold, "crash": check.Unsold,
 	},
@@ -58,18 +58,18 @@ func RecipeSubject(shop string, r recipes.Recipe, pause time.Duration) Subject {
 	return Subject{
 		Name:     r.Name,
 		Start:    "exec '" + strings.ReplaceAll(shop, "'", `'\''`) + "' recipe " + r.Name,
-		Shelf:    recipeShelf{traffic.NewClient("", "")},
+		Shelf:    recipeInventory{client: traffic.NewClient("", "")},
 		Order:    traffic.Template{Method: http.MethodPost, Path: "/goods/{sku}/buyers/{buyer}"},
 		Pause:    pause,
-		Expected: expectedOfRecipes[r.Name],
+		Expected: expectedHarms[r.Name],
 	}
 }
 
-// A recipeShelf uses the recipe's own routes, so that no other program need be installed.
-type recipeShelf struct{ client *traffic.Client }
+// A recipeInventory uses the recipe's own HTTP routes, so the user does not need psql or redis-cli.
+type recipeInventory struct{ client *traffic.Client }
 
-func (s recipeShelf) ask(ctx context.Context, method string, at Place, route string) (string, error) {
-	defer s.client.Close() // its instance may be started again before the next call
+func (s recipeInventory) request(ctx context.Context, method string, at ProductLocation, route string) (string, error) {
+	defer s.client.Close() // The instance may be restarted before the next call, so keep no connection.
 	url := "http://127.0.0.1:" + at.Port + "/goods/" + at.SKU + route
 	status, body, err := s.client.Send(ctx, method, url, "", nil)
 	if err == nil && status != http.StatusOK {
@@ -78,13 +78,13 @@ func (s recipeShelf) ask(ctx context.Context, method string, at Place, route str
 	return strings.TrimSpace(string(body)), err
 }
 
-func (s recipeShelf) Restock(ctx context.Context, at Place, units int64) error {
-	_, err := s.ask(ctx, http.MethodPut, at, fmt.Sprint("/units/", units))
+func (s recipeInventory) Restock(ctx context.Context, at ProductLocation, units int64) error {
+	_, err := s.request(ctx, http.MethodPut, at, fmt.Sprint("/units/", units))
 	return err
 }
 
-func (s recipeShelf) Count(ctx context.Context, at Place) (*int64, error) {
-	text, err := s.ask(ctx, http.MethodGet, at, "/orders")
+func (s recipeInventory) CountOrders(ctx context.Context, at ProductLocation) (*int64, error) {
+	text, err := s.request(ctx, http.MethodGet, at, "/orders")
 	if err != nil {
 		return nil, err
 	}

@@ -18,16 +18,16 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Shared are the servers that all the subjects of one command use.
+// SharedServers are the servers that all the subjects of one `shop check` use.
 type Shared struct {
 	Stack *stack.Stack
 	*cluster.Servers
 }
 
 // StartShared starts PostgreSQL, etcd and ZooKeeper. A lock server that is not installed is recorded in Missing.
-func StartShared(ctx context.Context, on *stack.Stack) (Shared, error) {
-	started, err := cluster.StartServers(ctx, on, nil, cluster.Etcd, cluster.ZooKeeper)
-	return Shared{Stack: on, Servers: started}, err
+func StartShared(ctx context.Context, local *stack.Stack) (Shared, error) {
+	started, err := cluster.StartServers(ctx, local, nil, cluster.Etcd, cluster.ZooKeeper)
+	return Shared{Stack: local, Servers: started}, err
 }
 
 // A server is a database or a lock server that a subject may use.
@@ -39,6 +39,7 @@ type server struct {
 
 // servers lists what one subject may use: its own database, its own two Redis servers, and the shared servers.
 type servers struct {
+	// all begins with PostgreSQL.
 	all []server
 	// account names both the role and its database.
 	account, password string
@@ -50,7 +51,8 @@ func newServers(ctx context.Context, shared Shared, own map[string]string) (*ser
 	s := &servers{account: "check_" + strings.ToLower(rand.Text()[:8]), password: rand.Text()}
 	var starting errgroup.Group
 	starting.Go(func() error {
-		// The lab's own role has a password that is hashed too few times for some drivers, such as Java's.
+		// The subject gets its own role, because the password of the lab's role is hashed with too few iterations for
+		// some drivers, such as Java's.
 		role := fmt.Sprintf(`CREATE ROLE %s SUPERUSER LOGIN PASSWORD '%s'`, s.account, s.password)
 		database := fmt.Sprintf(`CREATE DATABASE %[1]s OWNER %[1]s`, s.account)
 		return errors.Join(shared.Database.Exec(ctx, role), shared.Database.Exec(ctx, database))
@@ -67,17 +69,17 @@ func newServers(ctx context.Context, shared Shared, own map[string]string) (*ser
 	}
 
 	s.all = []server{
-		{string(cluster.Postgres), wire.Postgres, shared.Database.Addr},
-		{string(cluster.Redis), wire.Redis, s.primary.Addr},
+		{name: string(cluster.Postgres), protocol: wire.Postgres, addr: shared.Database.Addr},
+		{name: string(cluster.Redis), protocol: wire.Redis, addr: s.primary.Addr},
 	}
 	if members := shared.Local[cluster.Etcd]; members != nil {
-		s.all = append(s.all, server{string(cluster.Etcd), wire.Etcd, members[0].Addr})
+		s.all = append(s.all, server{name: string(cluster.Etcd), protocol: wire.Etcd, addr: members[0].Addr})
 	}
 	if members := shared.Local[cluster.ZooKeeper]; members != nil {
-		s.all = append(s.all, server{string(cluster.ZooKeeper), wire.ZooKeeper, members[0].Addr})
+		s.all = append(s.all, server{name: string(cluster.ZooKeeper), protocol: wire.ZooKeeper, addr: members[0].Addr})
 	}
 	for _, name := range slices.Sorted(maps.Keys(own)) {
-		s.all = append(s.all, server{name, wire.Opaque, own[name]})
+		s.all = append(s.all, server{name: name, protocol: wire.Opaque, addr: own[name]})
 	}
 	return s, nil
 }
@@ -89,23 +91,23 @@ func (s *servers) close() {
 
 // directEnv returns the variables that address the servers with no proxy. They are valid until the next failover.
 func (s *servers) directEnv() (env []string) {
-	for _, to := range s.all {
-		if to.protocol == wire.Redis {
-			to.addr = s.primary.Addr
+	for _, srv := range s.all {
+		if srv.protocol == wire.Redis {
+			srv.addr = s.primary.Addr
 		}
-		env = append(env, s.variables(to)...)
+		env = append(env, s.variables(srv)...)
 	}
 	return env
 }
 
 // proxiedEnv adds a proxy for each server to a network, and returns the variables that address the proxies.
-func (s *servers) proxiedEnv(ctx context.Context, through *wire.Network) (env []string, err error) {
-	for _, to := range s.all {
-		to.addr, err = through.Add(ctx, to.name, to.protocol, to.addr)
+func (s *servers) proxiedEnv(ctx context.Context, network *wire.Network) (env []string, err error) {
+	for _, srv := range s.all {
+		srv.addr, err = network.AddProxy(ctx, srv.name, srv.protocol, srv.addr)
 		if err != nil {
 			return nil, err
 		}
-		env = append(env, s.variables(to)...)
+		env = append(env, s.variables(srv)...)
 	}
 	return env, nil
 }
@@ -116,28 +118,28 @@ func (s *servers) databaseURL(addr string) string {
 
 // variables returns the environment variables that address one server.
 // It also sets libpq's PG variables, because inherited values could send psql to another database.
-func (s *servers) variables(to server) []string {
-	switch to.protocol {
+func (s *servers) variables(srv server) []string {
+	switch srv.protocol {
 	case wire.Postgres:
-		host, port, _ := net.SplitHostPort(to.addr)
+		host, port, _ := net.SplitHostPort(srv.addr)
 		return []string{
-			"DATABASE_URL=" + s.databaseURL(to.addr), "POSTGRES_ADDR=" + to.addr,
+			"DATABASE_URL=" + s.databaseURL(srv.addr), "POSTGRES_ADDR=" + srv.addr,
 			"PGHOST=" + host, "PGHOSTADDR=" + host, "PGPORT=" + port, "PGSSLMODE=disable",
 			"PGDATABASE=" + s.account, "PGUSER=" + s.account, "PGPASSWORD=" + s.password,
 		}
 	case wire.Redis:
-		return []string{"REDIS_URL=redis://" + to.addr, "REDIS_ADDR=" + to.addr}
+		return []string{"REDIS_URL=redis://" + srv.addr, "REDIS_ADDR=" + srv.addr}
 	case wire.Etcd:
-		return []string{"ETCD_ENDPOINTS=" + to.addr}
+		return []string{"ETCD_ENDPOINTS=" + srv.addr}
 	case wire.ZooKeeper:
-		return []string{"ZOOKEEPER_SERVERS=" + to.addr}
+		return []string{"ZOOKEEPER_SERVERS=" + srv.addr}
 	default:
-		return []string{AddrVariable(to.name) + "=" + to.addr}
+		return []string{addrVariable(srv.name) + "=" + srv.addr}
 	}
 }
 
-// AddrVariable names the environment variable that holds the address of a server given with --server.
-func AddrVariable(name string) string {
+// addrVariable names the environment variable that holds the address of a server given with --server.
+func addrVariable(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_ADDR"
 }
 
@@ -145,9 +147,9 @@ func AddrVariable(name string) string {
 func (s *servers) cutOffReplica(ctx context.Context) error {
 	host, port, _ := net.SplitHostPort(s.primary.Addr)
 	// Once the replica has this mark, it has every earlier write too.
-	const markKey = "shop-check:replicated"
+	const markRedisKey = "shop-check:replicated"
 	mark := rand.Text()
-	_, err := stack.RedisDo(ctx, s.primary.Addr, "SET", markKey, mark)
+	_, err := stack.RedisDo(ctx, s.primary.Addr, "SET", markRedisKey, mark)
 	if err != nil {
 		return err
 	}
@@ -155,7 +157,7 @@ func (s *servers) cutOffReplica(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = stack.AwaitRedis(ctx, s.replica.Addr, mark, "GET", markKey)
+	err = stack.AwaitRedis(ctx, s.replica.Addr, mark, "GET", markRedisKey)
 	if err != nil {
 		return err
 	}
@@ -167,12 +169,13 @@ func (s *servers) cutOffReplica(ctx context.Context) error {
 func (s *servers) failOver(instances ...*instance) {
 	s.primary, s.replica = s.replica, s.primary
 	for _, i := range instances {
-		i.network.Move(string(cluster.Redis), s.primary.Addr)
+		i.network.Redirect(string(cluster.Redis), s.primary.Addr)
 	}
 }
 
-// databaseIsLocked reports whether an idle session holds a row lock, an exclusive table lock or an advisory lock.
-func (s *servers) databaseIsLocked(ctx context.Context) (locked bool, err error) {
+// hasIdleLockHolder reports whether an idle PostgreSQL session holds a row lock, an exclusive table lock or an advisory
+// lock.
+func (s *servers) hasIdleLockHolder(ctx context.Context) (locked bool, err error) {
 	conn, err := stack.Connect(ctx, s.databaseURL(s.all[0].addr))
 	if err != nil {
 		return false, err
@@ -187,25 +190,25 @@ func (s *servers) databaseIsLocked(ctx context.Context) (locked bool, err error)
 	return locked, err
 }
 
-// lifetimes reports whether any of the Redis keys will expire, and whether any never will.
-// A missing Redis key counts as neither.
-func (s *servers) lifetimes(ctx context.Context, keys []string) (expires, stays bool) {
-	for _, key := range keys {
-		left, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", key)
+// inspectTTLs reports whether any of the Redis keys has a TTL, and whether any exists without one.
+func (s *servers) inspectTTLs(ctx context.Context, redisKeys []string) (anyExpires, anyPersists bool) {
+	for _, redisKey := range redisKeys {
+		// PTTL returns -1 for a Redis key without a TTL, and -2 for one that does not exist.
+		left, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", redisKey)
 		if err == nil && !strings.HasPrefix(left, "-") {
-			expires = true
+			anyExpires = true
 		}
 		if left == "-1" {
-			stays = true
+			anyPersists = true
 		}
 	}
-	return expires, stays
+	return anyExpires, anyPersists
 }
 
 var changesSinceSave = regexp.MustCompile(`rdb_changes_since_last_save:\d+`)
 
-// redisWrites returns a text that changes with every write to Redis.
-func (s *servers) redisWrites(ctx context.Context) string {
-	info, _ := stack.RedisDo(ctx, s.primary.Addr, "INFO", "persistence") // a Redis that fails has had no write
+// redisWriteCounter returns Redis's count of writes, as text to compare with an earlier value.
+func (s *servers) redisWriteCounter(ctx context.Context) string {
+	info, _ := stack.RedisDo(ctx, s.primary.Addr, "INFO", "persistence") // After an error, the result is empty.
 	return changesSinceSave.FindString(info)
 }

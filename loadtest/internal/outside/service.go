@@ -19,7 +19,7 @@ import (
 // A Service is a subject with its servers and its two instances. It is a lab.System.
 type Service struct {
 	Subject
-	// Progress gets a line of progress.
+	// Progress is called with each line of progress to show to the user.
 	Progress func(line string)
 
 	servers *servers
@@ -28,14 +28,15 @@ type Service struct {
 	a, b *instance
 	// steps are the messages that an order sends, in sequence.
 	steps []wire.Observation
-	// outOfReach, if set, explains why a fault at these steps would test nothing.
-	outOfReach error
-	// cold says that an instance or a Redis is new, so that its first orders will have steps that later ones lack.
-	cold bool
+	// errStockUnreachable, if set, explains why no fault can reach the steps that read and write the stock.
+	errStockUnreachable error
+	// needsWarmUp says that an instance or the Redis primary is new. The next orders would then send messages, such as
+	// the loading of a script, that ordinary orders do not.
+	needsWarmUp bool
 }
 
-// SKUs and buyers are new in every trial, and keep their number of digits, so that messages keep their size.
-// The numbering starts at random, since the user's own server may still hold the SKUs and buyers of an earlier check.
+// Every trial uses new SKUs and buyer ids. They keep their number of digits, so that messages keep their size. The
+// numbering starts at random, since the user's own server may still hold the data of an earlier check.
 var lastSKU, lastBuyer = counterFrom(100_000), counterFrom(100_000_000)
 
 func counterFrom(least uint64) *atomic.Uint64 {
@@ -56,7 +57,7 @@ func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*S
 		return nil, err
 	}
 	s := &Service{Subject: subject, Progress: func(string) {}, servers: servers, client: traffic.NewClient("", "")}
-	s.client.WaitUpTo(s.longestRequest())
+	s.client.WaitUpTo(s.requestTimeout())
 	newInstance := func(name string) *instance {
 		logFile := filepath.Join(logDir, subject.Name+"-"+name+".log")
 		_ = os.Remove(logFile) // an earlier check may have left one
@@ -92,54 +93,54 @@ func (s *Service) Stop() {
 
 func (s *Service) instances() []*instance { return []*instance{s.a, s.b} }
 
-// longestRequest is a buyer's timeout. It is long enough to wait for a fault to end and then for a lease to expire.
-func (s *Service) longestRequest() time.Duration { return 2*s.Pause + 10*time.Second }
+// requestTimeout is a buyer's timeout. It is long enough to wait for a fault to end and then for a lease to expire.
+func (s *Service) requestTimeout() time.Duration { return 2*s.Pause + 10*time.Second }
 
-func (s *Service) place(sku string) Place {
-	return Place{SKU: sku, Port: s.b.port(), Env: s.servers.directEnv()}
+func (s *Service) locationOf(sku string) ProductLocation {
+	return ProductLocation{SKU: sku, Port: s.b.port(), Env: s.servers.directEnv()}
 }
 
-// Stock restocks a product under a new SKU. A subject sells one product at a time, whatever the shape.
+// Stock stocks a product under a new SKU. It ignores the workload's shape, since a subject sells one product at a time.
 func (s *Service) Stock(ctx context.Context, _ workload.Shape, _ uint64, units int64) (*traffic.Sale, error) {
 	sku := fmt.Sprint(lastSKU.Add(1))
-	return s.client.NewSaleBy(s.Order, sku, lastBuyer), s.Shelf.Restock(ctx, s.place(sku), units)
+	return s.client.NewSaleBy(s.Order, sku, lastBuyer), s.Shelf.Restock(ctx, s.locationOf(sku), units)
 }
 
 // URLs lists both instances.
 func (s *Service) URLs() []string { return []string{s.a.url(), s.b.url()} }
 
-// Inspect reads the count until it is steady, for at most the pause. While the count is below the number of buyers who
-// were told yes, a worker may still be storing orders.
+// Inspect polls the number of stored orders, for at most Pause. It stops once the number is stable and covers all
+// accepted orders. Until then, a background worker may still be storing orders.
 func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
-	const between = 100 * time.Millisecond
-	_, yeses := buyers.Progress()
+	const pollInterval = 100 * time.Millisecond
+	_, accepted := buyers.Progress()
 	last := int64(-1)
 	giveUp := time.Now().Add(s.Pause)
 	for {
-		stored, err := s.Shelf.Count(ctx, s.place(buyers.SKU))
+		stored, err := s.Shelf.CountOrders(ctx, s.locationOf(buyers.SKU))
 		seen := lab.Inspection{Count: &lab.Count{Stored: stored}}
 		switch {
 		case err != nil || stored == nil:
 			return seen, err
-		case *stored == last && *stored >= int64(yeses), last >= 0 && time.Now().After(giveUp):
+		case *stored == last && *stored >= int64(accepted), last >= 0 && time.Now().After(giveUp):
 			return seen, nil
 		}
 		last = *stored
-		if !clock.Sleep(ctx, between) {
+		if !clock.Sleep(ctx, pollInterval) {
 			return seen, ctx.Err()
 		}
 	}
 }
 
-// revive starts an instance again if it has ended, as a supervisor would.
-func (s *Service) revive(ctx context.Context, i *instance) error {
-	if i.group.running() {
+// restartIfExited restarts an instance that has exited, as a supervisor would.
+func (s *Service) restartIfExited(ctx context.Context, i *instance) error {
+	if i.group.isRunning() {
 		return nil
 	}
-	if !i.group.killed() {
-		s.Progress(fmt.Sprintf("Instance %s has ended by itself, and is started again.%s", i.name, i.quoteLog()))
+	if !i.group.wasKilled() {
+		s.Progress(fmt.Sprintf("Instance %s exited unexpectedly, and is being restarted.%s", i.name, i.quoteLog()))
 	}
-	s.cold = true
-	s.client.Close() // its idle connections are dead
+	s.needsWarmUp = true
+	s.client.Close() // The client's idle connections to the instance are broken.
 	return i.start(ctx)
 }

@@ -1,8 +1,8 @@
-// Package outside checks a service of which nothing is known but a command that starts it.
+// Package outside implements `shop check`, which tests a service as a black box, given a command that starts it.
 //
-// It runs two instances, each behind proxies of its own, and records the messages that one order sends to its
-// servers. Those are the order's steps. Each trial then stops an order at one step, applies a fault, lets the other
-// instance sell, and counts. A trial is a run of package lab like any other.
+// It runs two instances, A and B, each with its own proxies in front of its servers. It records the messages that one
+// order sends to those servers, which are the order's steps. Each trial then stops an order at one step on A, injects a
+// fault, lets B sell, and compares the accepted orders with the stock. Package lab runs and judges each trial.
 package outside
 
 import (
@@ -22,50 +22,51 @@ type Subject struct {
 	Name string
 	// Start and Setup are shell commands. Setup may be empty.
 	Start, Setup string
-	Shelf        Shelf
-	Order        traffic.Template
+	Shelf        Inventory
+	// Order is the HTTP request that places an order.
+	Order traffic.Template
 	// OwnServers maps the name of each server that the user runs to its address.
 	OwnServers map[string]string
-	// Pause is the longest that a fault lasts.
+	// Pause is the maximum duration of a fault.
 	Pause time.Duration
 	// Expected maps a scenario's name to the harm that the scenario should find. Only a recipe sets Expected.
 	// The other scenarios are expected to pass.
 	Expected map[string]check.Harm
 }
 
-// A Shelf stocks a subject's product, and counts its orders.
-type Shelf interface {
-	Restock(ctx context.Context, at Place, units int64) error
-	// Count returns nil if the subject has no way to count.
-	Count(ctx context.Context, at Place) (*int64, error)
+// An Inventory stocks a subject's product, and counts the product's orders.
+type Inventory interface {
+	Restock(ctx context.Context, at ProductLocation, units int64) error
+	// CountOrders returns nil if the subject has no way to count.
+	CountOrders(ctx context.Context, at ProductLocation) (*int64, error)
 }
 
-// A Place is a product's SKU, with the addresses at which a Shelf can reach the product.
-type Place struct {
+// A ProductLocation is a product's SKU, with the addresses at which an Inventory can reach the product.
+type ProductLocation struct {
 	SKU string
 	// Port is the port of a running instance.
 	Port string
-	// Env holds the variables that address the servers directly, so that no fault affects a Shelf.
+	// Env holds the variables that address the servers directly, so that no fault affects an Inventory.
 	Env []string
 }
 
-// ShelfCommands is a Shelf of two shell commands. CountCommand may be empty.
+// InventoryCommands is an Inventory that runs the user's shell commands. CountCommand may be empty.
 type ShelfCommands struct{ RestockCommand, CountCommand string }
 
-func (p Place) env(more ...string) []string {
+func (p ProductLocation) env(more ...string) []string {
 	return append(append(more, "SKU="+p.SKU, "PORT="+p.Port), p.Env...)
 }
 
 // Restock runs --restock.
-func (s ShelfCommands) Restock(ctx context.Context, at Place, units int64) error {
+func (s ShelfCommands) Restock(ctx context.Context, at ProductLocation, units int64) error {
 	_, err := runCommand(ctx, "--restock", s.RestockCommand, at.env(fmt.Sprint("STOCK=", units)))
 	return err
 }
 
 var wholeNumber = regexp.MustCompile(`^\d+$`)
 
-// Count runs --count.
-func (s ShelfCommands) Count(ctx context.Context, at Place) (*int64, error) {
+// CountOrders runs --count.
+func (s ShelfCommands) CountOrders(ctx context.Context, at ProductLocation) (*int64, error) {
 	if s.CountCommand == "" {
 		return nil, nil
 	}
@@ -76,7 +77,7 @@ func (s ShelfCommands) Count(ctx context.Context, at Place) (*int64, error) {
 	printed = strings.TrimSpace(printed)
 	if !wholeNumber.MatchString(printed) {
 		return nil, fmt.Errorf("--count must print one whole number and nothing else, as psql does with -At and "+
-			"mysql with -N; it printed %q", ending(printed))
+			"mysql with -N; it printed %q", lastLines(printed))
 	}
 	orders, err := strconv.ParseInt(printed, 10, 64)
 	return &orders, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"shop/internal/clock"
+	"shop/loadtest/internal/check"
 	"shop/loadtest/internal/fault"
 	"shop/loadtest/internal/lab"
 	"shop/loadtest/internal/traffic"
@@ -15,29 +16,31 @@ import (
 )
 
 const (
-	// trialStock leaves units to sell after the held order and the two that overtake it.
-	trialStock  = 5
-	soldByOther = 2
-	// retryAfter spaces out the buyers of an instance that refuses at once, as when its lock is taken.
-	retryAfter = 50 * time.Millisecond
-	// surelyEmptyRounds is how many rounds of refusals end a sell-out.
-	// A single round could be due to a lock that was about to be released.
-	surelyEmptyRounds = 3
+	// trialStock is large enough to leave some units after A's held order and B's sales during the fault.
+	trialStock = 5
+	// salesByB is the number of units that B tries to sell during a fault.
+	salesByB = 2
+	// retryInterval is the wait after a refusal. An instance may refuse immediately, for example if its lock is taken.
+	retryInterval = 50 * time.Millisecond
+	// refusedRoundsToStop is the number of consecutive rounds without a sale that ends sellOut. A single such round
+	// could be due to a lock that was about to be released.
+	refusedRoundsToStop = 3
 )
 
-// A trial is one order that meets one fault at one step.
+// A trial injects one fault at one step of one order.
 type trial struct {
 	*Service
 	*lab.Recording
-	// step is an index of the service's steps. One past the last stands for the moment after the answer.
-	step int
-	// open counts the requests that have no answer yet.
-	open sync.WaitGroup
+	// stepIndex is an index into Service.steps. len(steps) means that no step is held: the fault comes after the
+	// answer, or the trial is a rush.
+	stepIndex int
+	// inFlight counts the requests that have no response yet.
+	inFlight sync.WaitGroup
 	// sentByA holds the messages of A's order. events holds sentences that describe what happened at the held step.
 	sentByA []wire.Observation
 	events  []string
-	// overtaken says that B sold during the fault.
-	overtaken bool
+	// bSoldDuringFault says that B accepted an order while the fault lasted.
+	bSoldDuringFault bool
 	// missedItsStep says that the order did not reach the step that the recorded orders took.
 	missedItsStep bool
 }
@@ -48,28 +51,29 @@ var errStepMissed = errors.New("the order did not come to its step")
 // send places an order in the background.
 func (t *trial) send(ctx context.Context, at *instance) <-chan traffic.Attempt {
 	answer := make(chan traffic.Attempt, 1)
-	t.open.Go(func() {
-		ctx, cancel := context.WithTimeout(ctx, t.longestRequest())
+	t.inFlight.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, t.requestTimeout())
 		defer cancel()
 		answer <- t.Buyers.Buy(ctx, at.url(), t.Buyers.NewKey())
 	})
 	return answer
 }
 
-// holdOrder sends a buyer to an instance, and reports whether the order came to the trial's step within a time.
-// That message then waits until the instance's network is released.
-func (t *trial) holdOrder(ctx context.Context, at *instance, within time.Duration) (<-chan traffic.Attempt, bool) {
-	at.network.Watch()
-	reached := at.network.Hold(t.steps[t.step].Step)
+// holdOrder sends an order to an instance, and reports whether the order reached the trial's step before the timeout.
+// That step is then blocked until the instance's network is released. The channel receives the response, unless the
+// response arrived before the step.
+func (t *trial) holdOrder(ctx context.Context, at *instance, timeout time.Duration) (<-chan traffic.Attempt, bool) {
+	at.network.ResetObservations()
+	reached := at.network.Hold(t.steps[t.stepIndex].MainStep)
 	answer := t.send(ctx, at)
-	giveUp := time.After(within)
+	giveUp := time.After(timeout)
 	for {
 		select {
 		case <-reached:
 			return answer, true
 		case <-answer:
 			// The step may come just after the answer, as an unlock often does.
-			giveUp = time.After(4 * retryAfter)
+			giveUp = time.After(4 * retryInterval)
 		case <-giveUp:
 			at.network.Release()
 			return answer, false
@@ -79,7 +83,7 @@ func (t *trial) holdOrder(ctx context.Context, at *instance, within time.Duratio
 	}
 }
 
-// holdA begins a fault by stopping an order at instance A. The channel receives the order's answer, if still pending.
+// holdA begins a fault by stopping an order at instance A. It returns the channel of holdOrder.
 func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
 	answer, held := t.holdOrder(ctx, t.a, t.Pause)
 	if !held {
@@ -95,23 +99,23 @@ func (t *trial) letBSell(ctx context.Context, cause string) error {
 	return t.letBSellUntil(ctx, cause, func() bool { return false })
 }
 
-// letBSellUntil is like letBSell, but also ends once enough returns true.
-func (t *trial) letBSellUntil(ctx context.Context, cause string, enough func() bool) error {
-	t.b.network.Watch()
+// letBSellUntil is like letBSell, but also stops once shouldStop returns true.
+func (t *trial) letBSellUntil(ctx context.Context, cause string, shouldStop func() bool) error {
+	t.b.network.ResetObservations()
 	began := time.Now()
 	waiting, giveUp := context.WithTimeout(ctx, t.Pause)
 	defer giveUp()
 	go func() {
-		for clock.Sleep(waiting, retryAfter) {
-			if enough() {
+		for clock.Sleep(waiting, retryInterval) {
+			if shouldStop() {
 				giveUp()
 			}
 		}
 	}()
 
 	var sales []time.Duration
-	for over := false; len(sales) < soldByOther && !over; {
-		err := t.revive(ctx, t.b)
+	for isDone := false; len(sales) < salesByB && !isDone; {
+		err := t.restartIfExited(ctx, t.b)
 		if err != nil {
 			return err
 		}
@@ -120,69 +124,74 @@ func (t *trial) letBSellUntil(ctx context.Context, cause string, enough func() b
 			if a.Outcome() == traffic.Granted {
 				sales = append(sales, time.Since(began))
 			} else {
-				over = !clock.Sleep(ctx, retryAfter)
+				isDone = !clock.Sleep(ctx, retryInterval)
 			}
 		case <-waiting.Done():
-			over = true
+			isDone = true
 		}
 	}
 
-	t.overtaken = len(sales) > 0
-	if t.overtaken {
-		t.tell("%s B sells %d, the first after %.1f s.", cause, len(sales), sales[0].Seconds())
+	t.bSoldDuringFault = len(sales) > 0
+	if t.bSoldDuringFault {
+		t.addToStory("%s B sells %d, the first after %.1f s.", cause, len(sales), sales[0].Seconds())
 	} else {
-		t.tell("%s B sells nothing in %s.", cause, min(t.Pause, time.Since(began).Round(100*time.Millisecond)))
+		t.addToStory("%s B sells nothing in %s.", cause, min(t.Pause, time.Since(began).Round(100*time.Millisecond)))
 	}
 	return ctx.Err()
 }
 
-func (t *trial) tell(format string, args ...any) {
+// addToStory adds a sentence to the story that the user is shown.
+func (t *trial) addToStory(format string, args ...any) {
 	t.events = append(t.events, fmt.Sprintf(format, args...))
 }
 
-// sellOut sends buyers to both instances in turn. It ends when the stock is gone,
-// or when nobody has been told yes for a whole pause. A no may only mean that a lock is still taken.
+// sellOut sends buyers to both instances in turn. It ends when the stock is sold out, or when no order has been
+// accepted for a whole Pause. One refusal proves nothing, since a lock may still be held.
 func (t *trial) sellOut(ctx context.Context) error {
 	t.Attempts = t.Buyers.Attempts()
-	inDoubtAfterFault := t.Tally(t.Pause).Answers().InDoubt
-	t.b.network.Watch()
+	unknownAfterFault := t.Tally(t.Pause).Summarize().Unknown
+	t.b.network.ResetObservations()
 
-	for wait, emptyRounds := retryAfter, 0; ; {
-		sold, err := t.offerToEach(ctx)
+	wait, refusedRounds := retryInterval, 0
+	for {
+		sold, err := t.orderAtEachInstance(ctx)
 		if err != nil {
 			return err
 		}
-		tally := t.Tally(t.Pause)
-		answers := tally.Answers()
-		if answers.Yes > 2*t.History.Stock { // the subject might never stop selling
+		answers := t.Tally(t.Pause).Summarize()
+		if answers.Granted > 2*t.History.Stock { // The oversell is proven, and the subject might never stop selling.
 			return nil
 		}
 		if sold {
-			emptyRounds = 0
+			refusedRounds = 0
 			continue
 		}
-		emptyRounds++
-		gone, err := t.stockIsGone(ctx, answers.Yes, inDoubtAfterFault, answers.Resumed)
-		if gone && emptyRounds >= surelyEmptyRounds || err != nil {
+		refusedRounds++
+		isSoldOut, err := t.isSoldOut(ctx, answers, unknownAfterFault)
+		if err != nil {
 			return err
 		}
-		if !gone && t.Attempts[len(t.Attempts)-1].End.Sub(answers.LastProgress) > t.Pause {
-			if !answers.Resumed && t.Fault.Missed == "" {
-				t.Fault.Missed = t.leaseOutlastsPause(ctx)
+		if isSoldOut && refusedRounds >= refusedRoundsToStop {
+			return nil
+		}
+		timeWithoutSale := t.Attempts[len(t.Attempts)-1].End.Sub(answers.LastProgress)
+		if !isSoldOut && timeWithoutSale > t.Pause {
+			if !answers.HasResumed && t.Fault.Missed == "" {
+				t.Fault.Missed = t.adviceIfLeaseOutlastsPause(ctx)
 			}
 			return nil
 		}
 		if !clock.Sleep(ctx, wait) {
 			return ctx.Err()
 		}
-		wait = min(2*wait, 10*retryAfter)
+		wait = min(2*wait, 10*retryInterval)
 	}
 }
 
-// offerToEach sends one buyer to each instance, and reports whether either was told yes.
-func (t *trial) offerToEach(ctx context.Context) (sold bool, err error) {
+// orderAtEachInstance sends one order to each instance, and reports whether either order was accepted.
+func (t *trial) orderAtEachInstance(ctx context.Context) (sold bool, err error) {
 	for _, i := range t.instances() {
-		err := t.revive(ctx, i)
+		err := t.restartIfExited(ctx, i)
 		if err != nil {
 			return false, err
 		}
@@ -197,16 +206,16 @@ func (t *trial) offerToEach(ctx context.Context) (sold bool, err error) {
 	return sold, ctx.Err()
 }
 
-// stockIsGone reports whether every unit is sold. If too few buyers were told yes, it counts the stored orders.
-// If the subject cannot count, it assumes that the buyers whom the fault left in doubt have the missing units.
-func (t *trial) stockIsGone(ctx context.Context, yeses, inDoubtAfterFault int64, resumed bool) (bool, error) {
+// isSoldOut reports whether every unit is sold. If too few orders were accepted, it counts the stored orders. If the
+// subject cannot count them, it assumes that the attempts with an unknown outcome during the fault bought units.
+func (t *trial) isSoldOut(ctx context.Context, answers check.AnswerSummary, unknownAfterFault int64) (bool, error) {
 	stock := t.History.Stock
-	if yeses >= stock {
+	if answers.Granted >= stock {
 		return true, nil
 	}
-	stored, err := t.Shelf.Count(ctx, t.place(t.Buyers.SKU))
+	stored, err := t.Shelf.CountOrders(ctx, t.locationOf(t.Buyers.SKU))
 	if stored != nil {
 		return *stored >= stock, err
 	}
-	return resumed && yeses+inDoubtAfterFault >= stock, err
+	return answers.HasResumed && answers.Granted+unknownAfterFault >= stock, err
 }

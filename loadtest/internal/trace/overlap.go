@@ -4,10 +4,10 @@ import "slices"
 
 // An Overlap is a critical section during which another instance wrote.
 type Overlap struct {
-	// Read and End are the stale holder's. End is its write, or PostgreSQL's refusal of it.
+	// Read and End are the stale holder's entries. End is its write, or PostgreSQL's refusal of that write.
 	Read Step `json:"read"`
 	End  Step `json:"end"`
-	// OtherRead is the read that the other instance's first write rested on, and OtherWrite its last write.
+	// OtherRead is the read that the other instance's first write was based on. OtherWrite is its last write.
 	OtherRead  Step `json:"rival_read"`
 	OtherWrite Step `json:"rival_write"`
 }
@@ -17,27 +17,29 @@ func (o *Overlap) StaleWrite() StaleWrite {
 	return StaleWrite{Read: o.Read, Over: o.OtherWrite, Write: o.End}
 }
 
-// Account returns an account in which the overlap's write is the only stale write.
+// Explanation returns an explanation in which the overlap's write is the only stale write.
 func (o *Overlap) Account() *Account {
 	w := o.StaleWrite()
 	return &Account{First: []StaleWrite{w}, Writes: 1, PutBack: w.PutBack()}
 }
 
-// OverlapOf finds what other instances wrote between a read and its instance's next step, among one product's steps
-// in time order. It returns nil if there is no such write, or no next step.
-func OverlapOf(steps []Step, read Step) *Overlap {
-	next := slices.IndexFunc(steps, func(s Step) bool { return s.Instance == read.Instance && s.Time.After(read.Time) })
+// OverlapOf finds what other instances wrote between a read and the reading instance's next entry. The entries must be
+// those of one product, sorted by time. It returns nil if there is no such write, or no next entry.
+func OverlapOf(entries []Step, read Step) *Overlap {
+	next := slices.IndexFunc(entries, func(e Step) bool {
+		return e.Instance == read.Instance && e.Time.After(read.Time)
+	})
 	if next < 0 {
 		return nil
 	}
-	o := &Overlap{Read: read, End: steps[next]}
-	for _, s := range steps {
+	o := &Overlap{Read: read, End: entries[next]}
+	for _, e := range entries {
 		switch {
-		case s.Instance == read.Instance:
-		case s.Event == "read" && o.OtherWrite.Event == "":
-			o.OtherRead = s
-		case s.Event == "write" && s.Version > max(read.Version, o.OtherWrite.Version) && o.endsAfter(s):
-			o.OtherWrite = s
+		case e.Instance == read.Instance:
+		case e.Event == "read" && o.OtherWrite.Event == "":
+			o.OtherRead = e
+		case e.Event == "write" && e.Version > max(read.Version, o.OtherWrite.Version) && o.endsAfter(e):
+			o.OtherWrite = e
 		}
 	}
 	if o.OtherWrite.Event == "" {
@@ -55,61 +57,63 @@ func (o *Overlap) endsAfter(write Step) bool {
 	return write.Time.Before(o.End.Time)
 }
 
-// WorstOverlap is OverlapOf for an instance whose requests overlap each other, and each sell one unit.
-// It considers the instance's writes that rest on a read no later than lastRead.
-// It returns the overlap of the write that put most units on sale again, or nil.
-func WorstOverlap(steps []Step, lastRead Step) (worst *Overlap) {
+// WorstOverlap is the counterpart of OverlapOf for a Concurrent instance. It considers the instance's writes after
+// lastRead that are based on lastRead or on an earlier read. It returns the overlap of the write that put back the most
+// units, or nil.
+func WorstOverlap(entries []Step, lastRead Step) (worst *Overlap) {
 	readsByStock, writesByVersion := map[int64]Step{}, map[int64]Step{}
-	for _, s := range steps {
+	for _, e := range entries {
 		switch {
-		case s.Event == "read" && s.Instance == lastRead.Instance && !s.Time.After(lastRead.Time):
-			readsByStock[s.Stock] = s
-		case s.Event == "write":
-			writesByVersion[s.Version] = s
+		case e.Event == "read" && e.Instance == lastRead.Instance && !e.Time.After(lastRead.Time):
+			readsByStock[e.Stock] = e
+		case e.Event == "write":
+			writesByVersion[e.Version] = e
 		}
 	}
-	var most int64
-	for _, s := range steps {
-		if s.Event != "write" || s.Instance != lastRead.Instance || !s.Time.After(lastRead.Time) {
+	var mostPutBack int64
+	for _, e := range entries {
+		if e.Event != "write" || e.Instance != lastRead.Instance || !e.Time.After(lastRead.Time) {
 			continue
 		}
-		read, wasRead := readsByStock[s.Stock+1]
-		over, wasTraced := writesByVersion[s.Version-1]
-		if wasRead && wasTraced && over.Version > lastRead.Version && read.Stock-over.Stock > most {
-			most, worst = read.Stock-over.Stock, &Overlap{Read: read, End: s, OtherWrite: over}
+		read, wasRead := readsByStock[e.Stock+1]
+		overwritten, wasTraced := writesByVersion[e.Version-1]
+		putBack := read.Stock - overwritten.Stock
+		if wasRead && wasTraced && overwritten.Version > lastRead.Version && putBack > mostPutBack {
+			mostPutBack, worst = putBack, &Overlap{Read: read, End: e, OtherWrite: overwritten}
 		}
 	}
 	return worst
 }
 
-// FirstOverlap finds the first overlap that ended in a stale write or its refusal, among steps in time order.
-// An instance must have one batch on a product at a time. It returns nil if there is none.
-func FirstOverlap(steps []Step) *Overlap {
-	openOn := map[string]map[string]*Overlap{} // by product, then by instance
-	for _, step := range steps {
-		if openOn[step.SKU] == nil {
-			openOn[step.SKU] = map[string]*Overlap{}
+// FirstOverlap returns the first overlap that ended in a stale write or in its refusal, or nil. The entries must be
+// sorted by time, and the instances must be Sequential.
+func FirstOverlap(entries []Step) *Overlap {
+	// Each critical section that has read but not yet written is a possible overlap.
+	openBySKU := map[string]map[string]*Overlap{} // by SKU, then by instance
+	for _, entry := range entries {
+		if openBySKU[entry.SKU] == nil {
+			openBySKU[entry.SKU] = map[string]*Overlap{}
 		}
-		open := openOn[step.SKU]
-		mine := open[step.Instance]
-		if step.Event == "read" {
-			open[step.Instance] = &Overlap{Read: step}
+		open := openBySKU[entry.SKU]
+		own := open[entry.Instance]
+		if entry.Event == "read" {
+			open[entry.Instance] = &Overlap{Read: entry}
 		}
-		if !step.IsWrite() || mine == nil {
+		if !entry.IsWrite() || own == nil {
 			continue
 		}
-		if mine.OtherWrite.Event != "" {
-			mine.End = step
-			return mine
+		if own.OtherWrite.Event != "" {
+			own.End = entry
+			return own
 		}
-		delete(open, step.Instance)
+		delete(open, entry.Instance)
 		for _, other := range open {
 			// A write is traced after its commit, so the other instance may have read the written stock already.
-			if step.Event == "write" && step.Stock != other.Read.Stock {
+			if entry.Event == "write" && entry.Stock != other.Read.Stock {
 				if other.OtherWrite.Event == "" {
-					other.OtherRead = mine.Read
+					other.OtherRead = own.Read
 				}
-				other.OtherWrite = step
+				other.OtherWrite = entry
 			}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// A Step is one line of one instance's trace.
+// An Entry is one line of an instance's trace.
 type Step struct {
 	Instance string    `json:"instance"`
 	Time     time.Time `json:"time"`
@@ -29,121 +29,122 @@ type Step struct {
 	SKUs []string `json:"skus,omitempty"`
 }
 
-// IsWrite reports whether the step is a write, committed or refused.
-func (s Step) IsWrite() bool { return s.Event == "write" || s.Refused == "write" }
+// IsWrite reports whether the entry is a write, committed or refused.
+func (e Step) IsWrite() bool { return e.Event == "write" || e.Refused == "write" }
 
-// A Log gathers the steps on some products. The zero value follows no product.
+// A Log collects the instances' trace entries for a set of products. The zero value follows no product.
 type Log struct {
 	mu      sync.Mutex
 	skus    map[string]bool
-	steps   []Step
+	entries []Step
+	// changed, if not nil, is closed when the next entry is added.
 	changed chan struct{}
-	// dropped counts the steps that Trim has taken from the front.
+	// dropped counts the entries that Trim and Follow have discarded, so that Await can keep its position.
 	dropped int
 	fencing Fencing
 }
 
-// Fencing counts what the fencing check did.
+// FencingCounts counts the actions of the fencing check.
 type Fencing struct {
-	// Refusals are of claims and of writes.
+	// Refusals includes both refused claims and refused writes.
 	Refusals, TokenResets int64
 }
 
-// Follow forgets all steps, and keeps those on the given products from now on.
+// Follow discards all entries and counts. From then on, the log keeps the entries for the given products.
 func (l *Log) Follow(skus ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.dropped += len(l.steps)
+	l.dropped += len(l.entries)
 	l.skus = make(map[string]bool, len(skus))
-	l.steps = nil
+	l.entries = nil
 	l.fencing = Fencing{}
 	for _, sku := range skus {
 		l.skus[sku] = true
 	}
 }
 
-// Writer returns the standard output for an instance.
-func (l *Log) Writer(instance string) io.Writer { return &lines{log: l, instance: instance} }
+// Writer returns a writer to use as an instance's standard output. It adds each line of the trace to the log.
+func (l *Log) Writer(instance string) io.Writer { return &lineWriter{log: l, instance: instance} }
 
-type lines struct {
+type lineWriter struct {
 	log      *Log
 	instance string
 	pending  []byte
 }
 
-func (w *lines) Write(p []byte) (int, error) {
+func (w *lineWriter) Write(p []byte) (int, error) {
 	w.pending = append(w.pending, p...)
 	for {
-		line, rest, whole := bytes.Cut(w.pending, []byte("\n"))
-		if !whole {
+		line, rest, isComplete := bytes.Cut(w.pending, []byte("\n"))
+		if !isComplete {
 			return len(p), nil
 		}
 		w.pending = rest
-		step := Step{Instance: w.instance}
-		err := json.Unmarshal(line, &step)
-		if err == nil && step.Event != "" {
-			w.log.add(step)
+		entry := Step{Instance: w.instance}
+		err := json.Unmarshal(line, &entry)
+		if err == nil && entry.Event != "" {
+			w.log.add(entry)
 		}
 	}
 }
 
-func (l *Log) add(step Step) {
+func (l *Log) add(entry Step) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if step.SKU != "" && !l.skus[step.SKU] { // the barrier's steps concern no one product
+	if entry.SKU != "" && !l.skus[entry.SKU] { // The barrier's entries have no SKU, and are always kept.
 		return
 	}
-	if step.Event == "refusal" {
+	if entry.Event == "refusal" {
 		l.fencing.Refusals++
 	}
-	if step.Reset {
+	if entry.Reset {
 		l.fencing.TokenResets++
 	}
-	l.steps = append(l.steps, step)
+	l.entries = append(l.entries, entry)
 	if l.changed != nil {
 		close(l.changed)
 		l.changed = nil
 	}
 }
 
-// Trim keeps only the latest steps, so that a long sale does not fill the memory.
+// Trim keeps only the latest entries, so that a long sale does not fill the memory.
 func (l *Log) Trim(keep int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	n := max(0, len(l.steps)-keep)
-	l.steps = l.steps[n:]
+	n := max(0, len(l.entries)-keep)
+	l.entries = l.entries[n:]
 	l.dropped += n
 }
 
-// Fencing returns the counts for the followed products. The counts include the steps that Trim has dropped.
+// Fencing returns the counts for the followed products. The counts include the entries that Trim has dropped.
 func (l *Log) Fencing() Fencing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.fencing
 }
 
-// Steps returns all steps, sorted by the times that the instances gave them.
+// Entries returns all entries, sorted by the times that the instances gave them.
 func (l *Log) Steps() []Step {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	steps := slices.Clone(l.steps)
-	slices.SortStableFunc(steps, func(a, b Step) int { return a.Time.Compare(b.Time) })
-	return steps
+	entries := slices.Clone(l.entries)
+	slices.SortStableFunc(entries, func(a, b Step) int { return a.Time.Compare(b.Time) })
+	return entries
 }
 
-// Await returns the first matching step after since, as soon as it is logged.
+// Await returns the first matching entry after since, as soon as it is logged.
 func (l *Log) Await(ctx context.Context, since time.Time, match func(Step) bool) (Step, error) {
 	for seen := 0; ; {
 		l.mu.Lock()
 		if l.changed == nil {
 			l.changed = make(chan struct{})
 		}
-		unseen, changed := l.steps[max(0, seen-l.dropped):], l.changed
-		seen = l.dropped + len(l.steps)
+		unseen, changed := l.entries[max(0, seen-l.dropped):], l.changed
+		seen = l.dropped + len(l.entries)
 		l.mu.Unlock()
-		for _, step := range unseen {
-			if step.Time.After(since) && match(step) {
-				return step, nil
+		for _, entry := range unseen {
+			if entry.Time.After(since) && match(entry) {
+				return entry, nil
 			}
 		}
 		select {

@@ -7,7 +7,7 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-func TestOnlyARefusedTokenCountsAsFenced(t *testing.T) {
+func TestFencingCountsIgnoreConflictsAndOtherProducts(t *testing.T) {
 	var log trace.Log
 	log.Follow("hat")
 	fmt.Fprintln(log.Writer("A"), `{"event":"conflict","refused":"write","sku":"hat","token":0}

@@ -9,28 +9,30 @@ import (
 	"golang.org/x/net/http2/hpack"
 )
 
-// An etcdReader treats the start of each gRPC call as a request. Keep-alives and watches continue inside open streams.
-type etcdReader struct {
-	frames
-	headers *hpack.Decoder
-	calls   []Message
-	// plainHTTP says that the client uses etcd's JSON gateway, which speaks HTTP/1.
-	plainHTTP bool
-	started   bool
+// An etcdParser treats the start of each gRPC call as a request. Later messages of a stream, such as those of a
+// keep-alive or a watch, are not requests.
+type etcdParser struct {
+	splitter frameSplitter
+	headers  *hpack.Decoder
+	calls    []Message
+	// isHTTP1 says that the client uses etcd's JSON gateway, and not gRPC.
+	isHTTP1    bool
+	hasStarted bool
 }
 
-func newEtcdReader() *etcdReader {
-	r := &etcdReader{}
+func newEtcdParser() *etcdParser {
+	r := &etcdParser{}
 	const defaultTableSize = 4096
 	r.headers = hpack.NewDecoder(defaultTableSize, func(field hpack.HeaderField) {
 		if field.Name == ":path" {
-			r.note(field.Value)
+			r.recordCall(field.Value)
 		}
 	})
 	return r
 }
 
-func (r *etcdReader) note(route string) {
+// recordCall adds a request for the method that a URL path names, unless that method only renews a lease.
+func (r *etcdParser) recordCall(route string) {
 	method := path.Base(route)
 	if !strings.EqualFold(method, "LeaseKeepAlive") && !strings.EqualFold(method, "keepalive") {
 		r.calls = append(r.calls, Message{shape: method, Text: method})
@@ -39,18 +41,18 @@ func (r *etcdReader) note(route string) {
 
 const http2HeaderSize = 9
 
-func (r *etcdReader) read(data []byte) []Message {
+func (r *etcdParser) parse(data []byte) []Message {
 	r.calls = nil
-	if !r.started {
+	if !r.hasStarted {
 		var isHTTP2 bool
 		data, isHTTP2 = bytes.CutPrefix(data, []byte(http2.ClientPreface))
-		r.started, r.plainHTTP = true, !isHTTP2
+		r.hasStarted, r.isHTTP1 = true, !isHTTP2
 	}
-	if r.plainHTTP {
+	if r.isHTTP1 {
 		request, found := bytes.CutPrefix(data, []byte("POST "))
 		if found {
 			route, _, _ := bytes.Cut(request, []byte(" "))
-			r.note(string(route))
+			r.recordCall(string(route))
 		}
 		return r.calls
 	}
@@ -62,10 +64,10 @@ func (r *etcdReader) read(data []byte) []Message {
 		}
 		return http2HeaderSize + int(header.Length)
 	}
-	r.each(data, size, func(frame []byte) {
+	r.splitter.split(data, size, func(frame []byte) {
 		parsed, _ := http2.NewFramer(nil, bytes.NewReader(frame)).ReadFrame()
 		if headers, ok := parsed.(*http2.HeadersFrame); ok {
-			_, _ = r.headers.Write(headers.HeaderBlockFragment()) // a broken block is for the server to refuse
+			_, _ = r.headers.Write(headers.HeaderBlockFragment()) // The server will reject malformed headers.
 			_ = r.headers.Close()
 		}
 	})

@@ -1,5 +1,6 @@
-// Package wire stands between an instance and its servers. It reads the messages that the instance sends, and can
-// make any of them wait. Every step of an order is such a message, so this stops a program in any language at any step.
+// Package wire proxies the connections between an instance and its servers. It parses the messages that the instance
+// sends, and can delay any of them. Every step of an order is such a message, so a program in any language can be
+// stopped at any step.
 package wire
 
 import (
@@ -11,7 +12,8 @@ import (
 // A Protocol is what a server speaks.
 type Protocol int
 
-// The protocols. Opaque is any unknown protocol. Its messages are counted and told apart, but never quoted.
+// The protocols. Opaque is any unknown protocol. Its messages are counted and distinguished, but nothing of them is
+// shown to the user except SQL keywords.
 const (
 	Opaque Protocol = iota
 	Postgres
@@ -20,18 +22,19 @@ const (
 	ZooKeeper
 )
 
-// A Message is a statement or a command, or several that a client has sent in one piece.
+// A Message describes one request, which is a statement or a command, or several requests that arrived together.
 type Message struct {
-	// shape is the same for this request of every order, whatever its product, buyer and tokens are.
+	// shape identifies the kind of request. It omits SKUs, buyer ids and tokens, so it is the same for every order. For
+	// example, "GET stock:17" and "GET stock:42" both have the shape "GET stock:#".
 	shape string
-	// Text is what a story may show. It is empty if the message cannot be read, and never has a password.
+	// Text is what the user is shown. It is empty if the message cannot be parsed, and never contains a password.
 	Text string
-	// Writes says that the message changes rows. Opens says that the message only begins a transaction.
-	Writes, Opens bool
-	// Encrypted says that the message is a TLS record, and so cannot be told apart from other messages.
-	Encrypted bool
-	// Keys are the Redis keys that the message names.
-	Keys []string
+	// IsWrite says that the message changes rows. IsBegin says that it does nothing but begin a transaction.
+	IsWrite, IsBegin bool
+	// IsEncrypted says that the message is a TLS record, and so cannot be distinguished from other messages.
+	IsEncrypted bool
+	// RedisKeys are the Redis keys that the message names.
+	RedisKeys []string
 }
 
 // A Step identifies a request of an order by its server and its shape.
@@ -44,47 +47,47 @@ type Step struct {
 
 // An Observation is a message that a proxy has seen.
 type Observation struct {
-	// Steps has a step for each request of the message, since a client may group its requests differently next time.
-	// Step is the step with the longest shape, which is the least likely to be confused with another.
+	// Steps has a step for each request in the message, since a client may group its requests differently next time.
+	// MainStep is the one with the longest shape, which is the least likely to be confused with another.
 	Steps    []Step
-	Step     Step
+	MainStep Step
 	Message  Message
 	Protocol Protocol
 	// Answered is zero while the server has not replied.
 	Sent, Answered time.Time
 }
 
-// A reader follows what one connection's client sends.
-type reader interface {
-	// read takes the next bytes, and returns the requests that they complete.
-	// Logins, pings and the preparing of statements do not count as requests.
-	read(bytes []byte) []Message
+// A requestParser parses the bytes that the client sends on one connection.
+type requestParser interface {
+	// parse consumes the next bytes, and returns the requests that they complete. Logins, pings and the preparation of
+	// statements do not count as requests.
+	parse(bytes []byte) []Message
 }
 
-func (p Protocol) newReader() reader {
+func (p Protocol) newParser() requestParser {
 	switch p {
 	case Postgres:
-		return &postgresReader{statements: map[string]string{}}
+		return &postgresParser{statements: map[string]string{}}
 	case Redis:
-		return &redisReader{}
+		return &redisParser{}
 	case Etcd:
-		return newEtcdReader()
+		return newEtcdParser()
 	case ZooKeeper:
-		return &zooKeeperReader{}
+		return &zooKeeperParser{}
 	default:
-		return opaqueReader{}
+		return opaqueParser{}
 	}
 }
 
-// join makes one message of the requests that came together.
-func join(requests []Message) (m Message) {
+// mergeRequests combines requests that arrived together into one message.
+func mergeRequests(requests []Message) (m Message) {
 	var texts []string
-	m.Opens = true
+	m.IsBegin = true
 	for _, r := range requests {
-		m.Keys = append(m.Keys, r.Keys...)
-		m.Writes = m.Writes || r.Writes
-		m.Opens = m.Opens && r.Opens
-		m.Encrypted = r.Encrypted
+		m.RedisKeys = append(m.RedisKeys, r.RedisKeys...)
+		m.IsWrite = m.IsWrite || r.IsWrite
+		m.IsBegin = m.IsBegin && r.IsBegin
+		m.IsEncrypted = r.IsEncrypted
 		if r.Text != "" {
 			texts = append(texts, r.Text)
 		}
@@ -93,31 +96,32 @@ func join(requests []Message) (m Message) {
 	return m
 }
 
-// variable matches what differs from order to order: a quoted value, or a word with a digit in it, such as a UUID.
-var variable = regexp.MustCompile(`'[^']*'|[\w+/=-]*\d[\w+/=-]*`)
+// variablePart matches what differs from order to order: a quoted value, or a word with a digit, such as a UUID.
+var variablePart = regexp.MustCompile(`'[^']*'|[\w+/=-]*\d[\w+/=-]*`)
 
-func shapeOf(text string) string { return variable.ReplaceAllString(text, "#") }
+func shapeOf(text string) string { return variablePart.ReplaceAllString(text, "#") }
 
-// largestFrame bounds the size of a request. After a larger request, a reader ignores the connection.
-const largestFrame = 16 << 20
+// maxFrameSize limits the size of a request. After a larger request, the connection is forwarded but no longer parsed.
+const maxFrameSize = 16 << 20
 
-// frames cuts a connection's bytes into the frames of its protocol.
-type frames struct {
+// A frameSplitter splits a connection's bytes into the frames of its protocol.
+type frameSplitter struct {
 	pending []byte
-	lost    bool
+	// hasFailed is set by a malformed or oversized frame. All later bytes are ignored.
+	hasFailed bool
 }
 
-// each adds bytes, and calls use with every frame that is complete.
-// size returns the length of the first frame in its argument, 0 if it cannot tell yet, or -1 if that is no frame.
-func (f *frames) each(bytes []byte, size func([]byte) int, use func(frame []byte)) {
-	if f.lost {
+// split appends bytes to the buffer, and calls use with each complete frame. size returns the length of the first frame
+// in its argument, 0 if it needs more bytes to know, or -1 if the frame is malformed.
+func (f *frameSplitter) split(bytes []byte, size func([]byte) int, use func(frame []byte)) {
+	if f.hasFailed {
 		return
 	}
 	f.pending = append(f.pending, bytes...)
 	for len(f.pending) > 0 {
 		n := size(f.pending)
-		if n < 0 || n > largestFrame || len(f.pending) > 2*largestFrame {
-			f.pending, f.lost = nil, true
+		if n < 0 || n > maxFrameSize || len(f.pending) > 2*maxFrameSize {
+			f.pending, f.hasFailed = nil, true
 			return
 		}
 		if n == 0 || n > len(f.pending) {

@@ -9,35 +9,35 @@ import (
 	"time"
 )
 
-// maxObservations bounds the log since Watch, because a client may poll for a long time. The earliest are kept.
+// maxObservations limits the recorded messages, because a client may poll for a long time. The earliest are kept.
 const maxObservations = 20_000
 
-// A Network is all the proxies of one instance.
+// A Network is the set of proxies between one instance and its servers.
 type Network struct {
 	mu sync.Mutex
-	// changed wakes the messages that wait, whenever a rule or a connection has changed.
+	// changed wakes the blocked messages whenever a rule or a connection changes.
 	changed     sync.Cond
 	proxies     []*proxy
 	connections map[*connection]bool
 
 	observations []*Observation
-	// counts holds the number of requests of each shape since Watch. It is indexed by a Step whose Nth is 0.
+	// counts has the number of requests of each shape since ResetObservations. It is indexed by a Step whose Nth is 0.
 	counts map[Step]int
 	rules  rules
 }
 
-// rules say which messages wait. The zero value passes them all.
+// rules determine which messages are blocked or delayed. The zero value lets all messages through.
 type rules struct {
-	// hold is the step to stop. reached closes when that step arrives, and held is then the step's connection.
-	hold    Step
-	reached chan struct{}
-	held    *connection
-	// stalled stops every message and reply. stalledServer does so for one server, apart from the steps in except.
-	stalled       bool
+	// stepToHold is the step to block. When it arrives, reached is closed and heldConnection is set.
+	stepToHold     Step
+	reached        chan struct{}
+	heldConnection *connection
+	// isStalled blocks every message and reply. stalledServer blocks those of one server, except for exemptSteps.
+	isStalled     bool
 	stalledServer string
-	except        []Step
-	// jitter is the most by which a message is delayed.
-	jitter time.Duration
+	exemptSteps   []Step
+	// maxDelay is the upper limit of each message's random delay.
+	maxDelay time.Duration
 }
 
 // NewNetwork returns a network with no proxies. The caller closes it.
@@ -47,6 +47,7 @@ func NewNetwork() *Network {
 	return n
 }
 
+// update makes a change under the mutex, and wakes the blocked messages.
 func (n *Network) update(change func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -54,8 +55,8 @@ func (n *Network) update(change func()) {
 	n.changed.Broadcast()
 }
 
-// Add starts a proxy on loopback for the server at target, and returns its address.
-func (n *Network) Add(ctx context.Context, server string, protocol Protocol, target string) (string, error) {
+// AddProxy starts a proxy on the loopback interface for the server at target, and returns the proxy's address.
+func (n *Network) AddProxy(ctx context.Context, server string, protocol Protocol, target string) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -66,7 +67,7 @@ func (n *Network) Add(ctx context.Context, server string, protocol Protocol, tar
 	return listener.Addr().String(), nil
 }
 
-// Close ends the proxies and their connections.
+// Close stops the proxies and closes their connections.
 func (n *Network) Close() {
 	n.update(func() {
 		for _, p := range n.proxies {
@@ -77,15 +78,15 @@ func (n *Network) Close() {
 	n.Cut()
 }
 
-// Watch forgets the messages so far, so that steps are counted from now on.
-func (n *Network) Watch() {
+// ResetObservations discards the recorded messages, and restarts the numbering of steps.
+func (n *Network) ResetObservations() {
 	n.update(func() {
 		n.observations = nil
 		n.counts = map[Step]int{}
 	})
 }
 
-// Observations lists the messages since Watch, in the order in which they came.
+// Observations returns the messages since ResetObservations, in their order of arrival.
 func (n *Network) Observations() []Observation {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -96,40 +97,41 @@ func (n *Network) Observations() []Observation {
 	return all
 }
 
-// Hold makes a step wait until Release, along with every later message on the same connection.
-// The returned channel closes when the step arrives.
+// Hold blocks a step until Release, along with every later message on the same connection. The returned channel is
+// closed when the step arrives.
 func (n *Network) Hold(step Step) <-chan struct{} {
 	reached := make(chan struct{})
-	n.update(func() { n.rules.hold, n.rules.reached = step, reached })
+	n.update(func() { n.rules.stepToHold, n.rules.reached = step, reached })
 	return reached
 }
 
-// Stall makes every message and every reply wait until Release.
-func (n *Network) Stall() { n.update(func() { n.rules.stalled = true }) }
+// Stall blocks every message and every reply until Release.
+func (n *Network) Stall() { n.update(func() { n.rules.isStalled = true }) }
 
-// StallServer is Stall for one server, except for some steps and the replies to them.
+// StallServer blocks the messages and replies of one server until Release, except for the given steps and their
+// replies.
 func (n *Network) StallServer(server string, except ...Step) {
 	n.update(func() {
-		n.rules.stalledServer, n.rules.except = server, except
+		n.rules.stalledServer, n.rules.exemptSteps = server, except
 		for c := range n.connections {
-			c.exempt = false
+			c.isExempt = false
 		}
 	})
 }
 
-// Delay holds each message back for a random time of up to most, until Release.
-func (n *Network) Delay(most time.Duration) { n.update(func() { n.rules.jitter = most }) }
+// Delay delays each message by a random time of up to limit, until Release.
+func (n *Network) Delay(limit time.Duration) { n.update(func() { n.rules.maxDelay = limit }) }
 
 // Release removes every rule, so that all waiting messages are sent.
 func (n *Network) Release() { n.update(func() { n.rules = rules{} }) }
 
-// Cut closes every connection. What was waiting on them is lost.
+// Cut closes every connection. Blocked messages are lost.
 func (n *Network) Cut() {
 	n.update(func() { n.cutWhere(func(*connection) bool { return true }) })
 }
 
-// Move points a server's proxy to another address, and cuts the connections to the old address.
-func (n *Network) Move(server, target string) {
+// Redirect points a server's proxy to another address, and closes the connections to the old address.
+func (n *Network) Redirect(server, target string) {
 	n.update(func() {
 		for _, p := range n.proxies {
 			if p.server == server {
@@ -143,7 +145,7 @@ func (n *Network) Move(server, target string) {
 func (n *Network) cutWhere(chosen func(*connection) bool) {
 	for c := range n.connections {
 		if chosen(c) {
-			c.cut = true
+			c.isCut = true
 			_ = c.client.Close()
 			_ = c.server.Close()
 		}
@@ -156,8 +158,8 @@ func (n *Network) targetOf(p *proxy) string {
 	return p.target
 }
 
-// adopt registers a connection. It returns false if the proxy was moved while the connection was being made.
-func (n *Network) adopt(c *connection, target string) bool {
+// register adds a connection. It returns false if the proxy was redirected or closed while it was dialling target.
+func (n *Network) register(c *connection, target string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if c.proxy.target != target {
@@ -167,40 +169,46 @@ func (n *Network) adopt(c *connection, target string) bool {
 	return true
 }
 
-func (n *Network) forget(c *connection) {
+func (n *Network) unregister(c *connection) {
 	n.update(func() {
-		c.cut = true
+		c.isCut = true
 		delete(n.connections, c)
 	})
 }
 
-// admitRequest blocks for as long as the rules ask, and reports whether the bytes are still to be sent.
+// admitRequest records the requests and blocks for as long as the rules require. It returns false if the connection was
+// cut meanwhile.
 func (n *Network) admitRequest(c *connection, requests []Message) bool {
 	n.mu.Lock()
-	steps := n.note(c, requests)
-	// An excepted step may need a new connection. That connection's login is not a step, and must pass too.
+	steps := n.observe(c, requests)
+	// An isExempt step may need a new connection. That connection's login is not a step, and must pass too.
 	isExempt := func() bool {
-		excepted := func(step Step) bool { return slices.Contains(n.rules.except, step) }
-		return n.rules.except != nil && (steps == nil || slices.ContainsFunc(steps, excepted))
+		isExemptStep := func(step Step) bool { return slices.Contains(n.rules.exemptSteps, step) }
+		return n.rules.exemptSteps != nil && (steps == nil || slices.ContainsFunc(steps, isExemptStep))
 	}
-	for !c.cut && (n.rules.held == c || n.rules.stalled || n.rules.stalledServer == c.proxy.server && !isExempt()) {
+	isBlocked := func() bool {
+		serverIsStalled := n.rules.stalledServer == c.proxy.server
+		return n.rules.heldConnection == c || n.rules.isStalled || serverIsStalled && !isExempt()
+	}
+	for !c.isCut && isBlocked() {
 		n.changed.Wait()
 	}
-	if !c.exempt && isExempt() {
-		c.exempt = true
+	if !c.isExempt && isExempt() {
+		c.isExempt = true
 		n.changed.Broadcast()
 	}
-	jitter, open := n.rules.jitter, !c.cut
+	maxDelay, isOpen := n.rules.maxDelay, !c.isCut
 	n.mu.Unlock()
 
-	if jitter > 0 && len(requests) > 0 {
-		time.Sleep(rand.N(jitter))
+	if maxDelay > 0 && len(requests) > 0 {
+		time.Sleep(rand.N(maxDelay))
 	}
-	return open
+	return isOpen
 }
 
-// note logs the message that some requests make up, and holds its connection if one of them is the step to stop.
-func (n *Network) note(c *connection, requests []Message) (steps []Step) {
+// observe records requests that arrived together as one message, and returns their steps. If one of them is the step to
+// hold, it marks the connection as held. The caller must hold the mutex.
+func (n *Network) observe(c *connection, requests []Message) (steps []Step) {
 	if len(requests) == 0 {
 		return nil
 	}
@@ -211,32 +219,34 @@ func (n *Network) note(c *connection, requests []Message) (steps []Step) {
 		steps = append(steps, step)
 	}
 
-	c.awaiting = &Observation{
+	c.unanswered = &Observation{
 		Steps:    steps,
-		Step:     slices.MaxFunc(steps, func(a, b Step) int { return len(a.Shape) - len(b.Shape) }),
-		Message:  join(requests),
+		MainStep: slices.MaxFunc(steps, func(a, b Step) int { return len(a.Shape) - len(b.Shape) }),
+		Message:  mergeRequests(requests),
 		Protocol: c.proxy.protocol,
 		Sent:     time.Now(),
 	}
 	if len(n.observations) < maxObservations {
-		n.observations = append(n.observations, c.awaiting)
+		n.observations = append(n.observations, c.unanswered)
 	}
-	if n.rules.held == nil && slices.Contains(steps, n.rules.hold) {
-		n.rules.held = c
+	if n.rules.heldConnection == nil && slices.Contains(steps, n.rules.stepToHold) {
+		n.rules.heldConnection = c
 		close(n.rules.reached)
 	}
 	return steps
 }
 
+// admitReply records the time of a reply and blocks for as long as the rules require. It returns false if the
+// connection was cut meanwhile.
 func (n *Network) admitReply(c *connection) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if c.awaiting != nil && n.rules.held != c {
-		c.awaiting.Answered = time.Now()
-		c.awaiting = nil
+	if c.unanswered != nil && n.rules.heldConnection != c {
+		c.unanswered.Answered = time.Now()
+		c.unanswered = nil
 	}
-	for !c.cut && (n.rules.stalled || n.rules.stalledServer == c.proxy.server && !c.exempt) {
+	for !c.isCut && (n.rules.isStalled || n.rules.stalledServer == c.proxy.server && !c.isExempt) {
 		n.changed.Wait()
 	}
-	return !c.cut
+	return !c.isCut
 }

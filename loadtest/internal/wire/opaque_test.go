@@ -11,7 +11,7 @@ func TestUnknownProtocolShowsNothingButKeywordsOfSQL(t *testing.T) {
 		header + "COMMIT": "COMMIT",
 		header + "login of a user whose password is select": "",
 	} {
-		got := opaqueReader{}.read([]byte(message))[0].Text
+		got := opaqueParser{}.parse([]byte(message))[0].Text
 		if got != want {
 			t.Errorf("%q is shown as %q, want %q", message, got, want)
 		}

@@ -8,24 +8,25 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// A postgresReader remembers prepared statements, since the message that runs one has only its name.
-type postgresReader struct {
-	frames
-	started    bool
+// A postgresParser remembers prepared statements, since the message that executes one contains only its name.
+type postgresParser struct {
+	splitter   frameSplitter
+	hasStarted bool
 	statements map[string]string
 }
 
-func (r *postgresReader) read(bytes []byte) (requests []Message) {
-	r.each(bytes, r.size, func(frame []byte) {
-		sql := strings.Join(strings.Fields(lineComment.ReplaceAllString(r.statementOf(frame), "")), " ")
-		if ping.MatchString(sql) {
+func (r *postgresParser) parse(bytes []byte) (requests []Message) {
+	r.splitter.split(bytes, r.frameSize, func(frame []byte) {
+		sql := lineComment.ReplaceAllString(r.statementOf(frame), "")
+		sql = strings.Join(strings.Fields(sql), " ")
+		if pingStatement.MatchString(sql) {
 			return
 		}
 		requests = append(requests, Message{
-			shape:  shapeOf(sql),
-			Text:   quotedText.ReplaceAllString(sql, "'…'"),
-			Writes: changesRows.MatchString(sql),
-			Opens:  opensTransaction.MatchString(sql),
+			shape:   shapeOf(sql),
+			Text:    quotedText.ReplaceAllString(sql, "'…'"),
+			IsWrite: changesRows.MatchString(sql),
+			IsBegin: opensTransaction.MatchString(sql),
 		})
 	})
 	return requests
@@ -33,48 +34,51 @@ func (r *postgresReader) read(bytes []byte) (requests []Message) {
 
 var (
 	lineComment = regexp.MustCompile(`(?m)^\s*--.*$`)
-	ping        = regexp.MustCompile(`(?i)^(select 1)? ?;?$`)
+	// pingStatement also matches the empty string, which stands for a frame that executes no statement.
+	pingStatement = regexp.MustCompile(`(?i)^(select 1)? ?;?$`)
 	// Some drivers put a statement's values into its text, and any of them may be a secret.
 	quotedText       = regexp.MustCompile(`'([^']|'')*'`)
 	opensTransaction = regexp.MustCompile(`(?i)^(begin[a-z ]*|start transaction[a-z ]*|set autocommit ?= ?0);?$`)
 	changesRows      = regexp.MustCompile(`(?i)\b(update\s+\S+(\s+\S+){0,2}\s+set|insert\s+into|delete\s+from)\b`)
 )
 
-// size returns the length of the first frame. Frames have no type byte until the client has sent its startup message.
-func (r *postgresReader) size(bytes []byte) int {
+// frameSize returns the length of the first frame.
+// Frames have no type byte until the client has sent its startup message.
+func (r *postgresParser) frameSize(bytes []byte) int {
 	typeBytes := 0
-	if r.started {
+	if r.hasStarted {
 		typeBytes = 1
 	}
 	if len(bytes) < typeBytes+4 {
 		return 0
 	}
 	length := int(binary.BigEndian.Uint32(bytes[typeBytes:]))
-	if length < 4 || !r.started && length < 8 {
+	if length < 4 || !r.hasStarted && length < 8 {
 		return -1
 	}
 	return typeBytes + length
 }
 
 // statementOf returns the SQL that a frame runs, if it runs any.
-func (r *postgresReader) statementOf(frame []byte) string {
-	if !r.started {
-		// A request for TLS has another number in place of the protocol's version. The check's server refuses TLS.
+func (r *postgresParser) statementOf(frame []byte) string {
+	if !r.hasStarted {
+		// An SSLRequest has a special code in place of the protocol version. The lab's PostgreSQL declines TLS, so the
+		// startup message follows in plain text.
 		const majorVersion = 3
-		r.started = binary.BigEndian.Uint16(frame[4:]) == majorVersion
+		r.hasStarted = binary.BigEndian.Uint16(frame[4:]) == majorVersion
 		return ""
 	}
 	// A frame that does not decode is left for the server to refuse.
 	switch body := frame[5:]; frame[0] {
-	case 'Q':
+	case 'Q': // Query
 		var query pgproto3.Query
 		_ = query.Decode(body)
 		return query.String
-	case 'P':
+	case 'P': // Parse
 		var parse pgproto3.Parse
 		_ = parse.Decode(body)
 		r.statements[parse.Name] = parse.Query
-	case 'B':
+	case 'B': // Bind
 		var bind pgproto3.Bind
 		_ = bind.Decode(body)
 		return r.statements[bind.PreparedStatement]

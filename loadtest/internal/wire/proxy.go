@@ -16,17 +16,17 @@ type proxy struct {
 	target string
 }
 
-// A connection pairs a client's connection with the proxy's connection to the server.
-// The network's mutex guards cut, exempt and awaiting.
+// A connection pairs a client's connection with the proxy's connection to the server. The network's mutex guards isCut,
+// isExempt and unanswered.
 type connection struct {
 	proxy          *proxy
 	client, server net.Conn
-	// cut says that the connection is closed, and that its waiting messages are lost.
-	cut bool
-	// exempt lets the connection's replies through while the server is stalled.
-	exempt bool
-	// awaiting is the connection's last message, until the reply arrives.
-	awaiting *Observation
+	// isCut says that the connection is closed, and that its blocked messages are lost.
+	isCut bool
+	// isExempt lets the connection's replies through while the server is stalled.
+	isExempt bool
+	// unanswered is the connection's last message, until the reply arrives.
+	unanswered *Observation
 }
 
 func (p *proxy) accept() {
@@ -50,20 +50,20 @@ func (p *proxy) serve(client net.Conn) {
 	defer server.Close()
 
 	c := &connection{proxy: p, client: client, server: server}
-	if !p.network.adopt(c, target) {
+	if !p.network.register(c, target) {
 		return
 	}
-	defer p.network.forget(c)
+	defer p.network.unregister(c)
 	go func() {
 		forward(server, client, func([]byte) bool { return p.network.admitReply(c) })
 		_ = client.Close()
 	}()
-	// A message is still delivered if its client gives up while it waits, as a slow query is still run.
-	reader := p.protocol.newReader()
-	forward(client, server, func(bytes []byte) bool { return p.network.admitRequest(c, reader.read(bytes)) })
+	// A blocked message is delivered even if its client has disconnected meanwhile, just as a slow query still runs.
+	parser := p.protocol.newParser()
+	forward(client, server, func(bytes []byte) bool { return p.network.admitRequest(c, parser.parse(bytes)) })
 }
 
-// forward copies until a side closes. admit may block, and says whether the bytes are still to be sent.
+// forward copies bytes until either side closes or admit returns false. admit may block.
 func forward(from, to net.Conn, admit func([]byte) bool) {
 	buffer := make([]byte, 64<<10)
 	for {

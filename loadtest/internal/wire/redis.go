@@ -12,17 +12,18 @@ import (
 	"unicode"
 )
 
-type redisReader struct{ frames }
+type redisParser struct{ splitter frameSplitter }
 
-// redisHousekeeping are the commands of a login or a health check. AUTH and HELLO can have a password.
+// redisHousekeeping lists the commands of logins and health checks, which are ignored. AUTH and HELLO can contain a
+// password.
 var redisHousekeeping = []string{"", "AUTH", "HELLO", "CLIENT", "PING", "SELECT", "INFO", "COMMAND", "CONFIG", "QUIT"}
 
-func (r *redisReader) read(bytes []byte) (requests []Message) {
+func (r *redisParser) parse(bytes []byte) (requests []Message) {
 	size := func(bytes []byte) int {
 		_, n := parseCommand(bytes)
 		return n
 	}
-	r.each(bytes, size, func(frame []byte) {
+	r.splitter.split(bytes, size, func(frame []byte) {
 		words, _ := parseCommand(frame)
 		if len(words) == 0 {
 			return
@@ -31,11 +32,12 @@ func (r *redisReader) read(bytes []byte) (requests []Message) {
 		switch {
 		case slices.Contains(redisHousekeeping, name):
 		case name == "SCRIPT" && len(args) > 1:
-			knownScripts.learn(args[1])
+			knownScripts.add(args[1])
 		case strings.HasPrefix(name, "EVAL") && len(args) > 1:
 			requests = append(requests, scriptCall(name, args))
 		default:
-			requests = append(requests, command(name, name, args[:min(1, len(args))], args))
+			redisKeys := args[:min(1, len(args))] // Most commands have one Redis key, as their first argument.
+			requests = append(requests, redisMessage(name, name, redisKeys, args))
 		}
 	})
 	return requests
@@ -45,27 +47,28 @@ func (r *redisReader) read(bytes []byte) (requests []Message) {
 func scriptCall(name string, args []string) Message {
 	hash := strings.ToLower(args[0])
 	if !strings.Contains(name, "SHA") {
-		hash = knownScripts.learn(args[0])
+		hash = knownScripts.add(args[0])
 	}
-	count, _ := strconv.Atoi(args[1])
-	keys := args[2:][:min(max(count, 0), len(args)-2)]
-	return command(hash, "EVAL "+knownScripts.summary(hash), keys, args[2:])
+	numKeys, _ := strconv.Atoi(args[1])
+	scriptArgs := args[2:]
+	redisKeys := scriptArgs[:min(max(numKeys, 0), len(scriptArgs))]
+	return redisMessage(hash, "EVAL "+knownScripts.summary(hash), redisKeys, scriptArgs)
 }
 
-// secret matches a part of a Redis key or an argument that is long enough to be a login token.
-var secret = regexp.MustCompile(`[\w+/=.-]{20,}`)
+// possibleSecret matches a part of a Redis key or an argument that is long enough to be a login token.
+var possibleSecret = regexp.MustCompile(`[\w+/=.-]{20,}`)
 
-// command builds a message whose text shows the Redis keys and the short arguments.
-// A long argument is an owner's id or a value, and would fill the line.
-func command(identity, name string, keys, args []string) Message {
+// redisMessage builds the message for a command. identity goes into the shape, and name into the text. args begins with
+// redisKeys. The text omits other arguments that are long, since those are owner ids or values.
+func redisMessage(identity, name string, redisKeys, args []string) Message {
 	const longestShown = 12
-	m := Message{shape: identity + " " + shapeOf(strings.Join(keys, " ")), Text: name, Keys: keys}
+	m := Message{shape: identity + " " + shapeOf(strings.Join(redisKeys, " ")), Text: name, RedisKeys: redisKeys}
 	for i, arg := range args {
 		unprintable := strings.ContainsFunc(arg, func(r rune) bool { return !unicode.IsPrint(r) || r == '\uFFFD' })
-		if unprintable || i >= len(keys) && len(arg) > longestShown {
+		if unprintable || i >= len(redisKeys) && len(arg) > longestShown {
 			arg = "…"
 		}
-		m.Text += " " + secret.ReplaceAllString(arg, "…")
+		m.Text += " " + possibleSecret.ReplaceAllString(arg, "…")
 	}
 	return m
 }
@@ -73,20 +76,20 @@ func command(identity, name string, keys, args []string) Message {
 // parseCommand reads an array of bulk strings, or an inline command.
 // size is the command's length, 0 if the command is incomplete, or -1 if it is malformed.
 func parseCommand(all []byte) (words []string, size int) {
-	line, rest, whole := bytes.Cut(all, []byte("\n"))
-	if !whole {
+	line, rest, isComplete := bytes.Cut(all, []byte("\n"))
+	if !isComplete {
 		return nil, 0
 	}
 	if all[0] != '*' {
 		return strings.Fields(string(line)), len(line) + 1
 	}
 	for range numberIn(line) {
-		line, rest, whole = bytes.Cut(rest, []byte("\n"))
-		if !whole {
+		line, rest, isComplete = bytes.Cut(rest, []byte("\n"))
+		if !isComplete {
 			return nil, 0
 		}
 		length := numberIn(line)
-		if length < 0 || length > largestFrame {
+		if length < 0 || length > maxFrameSize {
 			return nil, -1
 		}
 		if len(rest) < length+len("\r\n") {
@@ -106,15 +109,16 @@ func numberIn(line []byte) int {
 	return n
 }
 
-// scripts maps each Lua script's hash to the commands that the script calls. The commands tell a reader more.
-type scripts struct{ calls sync.Map }
+// A scriptRegistry maps each Lua script's hash to the commands that it calls. The user is shown those commands.
+type scriptRegistry struct{ calls sync.Map }
 
 // knownScripts is shared by all proxies, since only the first client to run a script sends its text.
-var knownScripts scripts
+var knownScripts scriptRegistry
 
 var redisCall = regexp.MustCompile(`redis\.p?call\(\s*['"](\w+)`)
 
-func (s *scripts) learn(script string) (hash string) {
+// add registers a script, and returns the hash by which EVALSHA names it.
+func (s *scriptRegistry) add(script string) (hash string) {
 	sum := sha1.Sum([]byte(script))
 	hash = hex.EncodeToString(sum[:])
 	var names []string
@@ -128,7 +132,7 @@ func (s *scripts) learn(script string) (hash string) {
 	return hash
 }
 
-func (s *scripts) summary(hash string) string {
+func (s *scriptRegistry) summary(hash string) string {
 	calls, known := s.calls.Load(hash)
 	if known {
 		return "(" + calls.(string) + ")"

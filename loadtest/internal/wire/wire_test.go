@@ -20,7 +20,7 @@ func proxy(t *testing.T, protocol wire.Protocol, target string) (*wire.Network, 
 	t.Helper()
 	network := wire.NewNetwork()
 	t.Cleanup(network.Close)
-	return network, stacktest.Must(network.Add(t.Context(), "server", protocol, target))(t)
+	return network, stacktest.Must(network.AddProxy(t.Context(), "server", protocol, target))(t)
 }
 
 func redisThrough(t *testing.T, protocol wire.Protocol, target, password string) (*wire.Network, *redis.Client) {
@@ -43,15 +43,15 @@ func expectTexts(t *testing.T, network *wire.Network, want ...string) {
 }
 
 func stepsOf(network *wire.Network, send func()) (steps []wire.Step) {
-	network.Watch()
+	network.ResetObservations()
 	send()
 	for _, seen := range network.Observations() {
-		steps = append(steps, seen.Step)
+		steps = append(steps, seen.MainStep)
 	}
 	return steps
 }
 
-func TestPreparedStatementIsToldByItsTextAndALoginOrAPingIsNoStep(t *testing.T) {
+func TestPostgresStatementsAreShownWithoutLoginsPingsOrSecrets(t *testing.T) {
 	pg := stacktest.Postgres(t)
 	network, addr := proxy(t, wire.Postgres, pg.Addr)
 	url := strings.Replace(pg.URLVia(addr), "sslmode=disable", "sslmode=prefer", 1)
@@ -97,7 +97,7 @@ func TestStepIsTheSameForEveryOrderWhateverComesBetween(t *testing.T) {
 	}
 }
 
-func TestHeldMessageWaitsAloneAndIsThenDeliveredOrLost(t *testing.T) {
+func TestHoldBlocksOneConnectionUntilReleaseOrCut(t *testing.T) {
 	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 	network, client := redisThrough(t, wire.Redis, server.Addr, "")
 	step := stepsOf(network, func() { client.Incr(t.Context(), "n") })[0]
@@ -109,7 +109,7 @@ func TestHeldMessageWaitsAloneAndIsThenDeliveredOrLost(t *testing.T) {
 		}
 	}
 	hold := func() <-chan error {
-		network.Watch()
+		network.ResetObservations()
 		reached, answer := network.Hold(step), make(chan error)
 		go func() { answer <- client.Incr(t.Context(), "n").Err() }()
 		<-reached

@@ -2,21 +2,21 @@ package wire
 
 import "encoding/binary"
 
-// A zooKeeperReader names each request by its operation.
+// A zooKeeperParser names each request by its operation.
 // It skips a connection's first frame, which opens the session and contains the session's password.
-type zooKeeperReader struct {
-	frames
-	started bool
+type zooKeeperParser struct {
+	splitter   frameSplitter
+	hasStarted bool
 }
 
-// zooKeeperOperations leaves out pings, logins and the restoring of watches.
+// zooKeeperOperations maps opcodes to names. It omits pings, logins and the restoring of watches.
 var zooKeeperOperations = map[uint32]string{
 	1: "create", 2: "delete", 3: "exists", 4: "getData", 5: "setData", 8: "getChildren", 9: "sync",
 	12: "getChildren", 14: "multi", 15: "create", 19: "create", 21: "create",
 }
 
-func (r *zooKeeperReader) read(bytes []byte) (requests []Message) {
-	// A frame is its length, the request's number, and then its operation, in four bytes each.
+func (r *zooKeeperParser) parse(bytes []byte) (requests []Message) {
+	// A frame begins with its length, the request's id and the opcode, in four bytes each.
 	const lengthSize, operationAt, headerSize = 4, 8, 12
 	size := func(bytes []byte) int {
 		if len(bytes) < lengthSize {
@@ -24,9 +24,9 @@ func (r *zooKeeperReader) read(bytes []byte) (requests []Message) {
 		}
 		return lengthSize + int(binary.BigEndian.Uint32(bytes))
 	}
-	r.each(bytes, size, func(frame []byte) {
-		if !r.started || len(frame) < headerSize {
-			r.started = true
+	r.splitter.split(bytes, size, func(frame []byte) {
+		if !r.hasStarted || len(frame) < headerSize {
+			r.hasStarted = true
 			return
 		}
 		name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[operationAt:])]

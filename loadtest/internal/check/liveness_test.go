@@ -11,7 +11,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// stream is 50 buyers of a product a second, for ten seconds. serve gives each one's wait, and whether it got an order.
+// stream returns the attempts of 50 buyers a second, for ten seconds. Given a buyer's time of arrival, serve returns
+// the latency and whether the order is granted.
 func stream(sku string, serve func(came time.Duration) (wait time.Duration, granted bool)) []traffic.Attempt {
 	var attempts []traffic.Attempt
 	for came := time.Duration(0); came < 10*time.Second; came += 20 * time.Millisecond {
@@ -33,10 +34,12 @@ func stream(sku string, serve func(came time.Duration) (wait time.Duration, gran
 	return attempts
 }
 
+var undisturbed = check.Requirements{Undisturbed: true}
+
 func promptly(time.Duration) (time.Duration, bool) { return time.Millisecond, true }
 
-// heldUp makes the buyers who come between second 1 and until wait for until. The others are served promptly.
-func heldUp(until time.Duration) func(time.Duration) (time.Duration, bool) {
+// stalledUntil returns a serve function for a service that stalls from second 1 until the given time.
+func stalledUntil(until time.Duration) func(time.Duration) (time.Duration, bool) {
 	return func(came time.Duration) (time.Duration, bool) {
 		if came >= time.Second && came < until {
 			return until - came + time.Millisecond, true
@@ -47,7 +50,7 @@ func heldUp(until time.Duration) func(time.Duration) (time.Duration, bool) {
 
 func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	const second = time.Second
-	calm := check.Record{Requirements: undisturbed}
+	noFault := check.Record{Requirements: undisturbed}
 	fault := func(b check.Bounds) check.Record {
 		return check.Record{Fault: check.Fault{Began: at(1), Ended: at(6)}, Requirements: check.Requirements{Bounds: b}}
 	}
@@ -55,8 +58,8 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	stuck.TargetSKU = "p"
 	missed := fault(check.Bounds{Outage: 3 * second})
 	missed.WhyInconclusive = "the fault did not land"
-	alone := fault(check.Bounds{Outage: 3 * second})
-	alone.Holder = "b"
+	onlyHolderSells := fault(check.Bounds{Outage: 3 * second})
+	onlyHolderSells.Holder = "b"
 	late := fault(check.Bounds{Resume: 2 * second})
 	late.Holder = "a"
 	heldOrder := attempt("held", 1, 201, "", "held")
@@ -72,56 +75,67 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		attempts          []traffic.Attempt
 		broken, unchecked string
 	}{
-		{"an even pace", calm, stream("p", promptly), "[]", "[1 2 3 5]"},
-		{"half turned away throughout", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
+		{"a steady rate", noFault, stream("p", promptly), "[]", "[1 2 3 5]"},
+		{"half turned away throughout", noFault, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came%(40*time.Millisecond) == 0
 		}), "[]", "[1 2 3 5]"},
-		{"a collapse to one a second", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
+		{"a collapse to one a second", noFault, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 3*second || came%second == 0
 		}), "[6]", "[1 2 3 5]"},
-		{"a standstill", calm, stream("p",
+		{"a standstill", noFault, stream("p",
 			func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[1 2 3 5]"},
-		{"a collapse before it had a rate", calm, stream("p", func(came time.Duration) (time.Duration, bool) {
+		{"a collapse before it had a rate", noFault, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 300*time.Millisecond || came%(3*second) == 0
 		}), "[6]", "[1 2 3 5]"},
-		{"a stall of 4 s, and then an even pace", calm, stream("p", heldUp(5*second)), "[6]", "[1 2 3 5]"},
-		{"a stall in which all are turned away", calm, stream("p", turnedAway), "[6]", "[1 2 3 5]"},
+		{"a stall of 4 s, and then a steady rate", noFault, stream("p", stalledUntil(5*second)), "[6]", "[1 2 3 5]"},
+		{"a stall in which all are turned away", noFault, stream("p", turnedAway), "[6]", "[1 2 3 5]"},
 		{
 			"a stall for a lost lease",
 			check.Record{Requirements: undisturbed, AllowedStall: 2 * second},
-			stream("p", heldUp(5*second)), "[]", "[1 2 3 5 6]",
+			stream("p", stalledUntil(5*second)), "[]", "[1 2 3 5 6]",
 		},
 		{
 			"a stall far past a lost lease",
 			check.Record{Requirements: undisturbed, AllowedStall: 2 * second},
-			stream("p", heldUp(9*second)), "[6]", "[1 2 3 5]",
+			stream("p", stalledUntil(9*second)), "[6]", "[1 2 3 5]",
 		},
-		{"a hiccup", calm, stream("p", heldUp(2*second)), "[]", "[1 2 3 5]"},
-		{"too short for a pace", calm, stream("p", promptly)[:100], "[]", "[1 2 3 5 6]"},
-		{"resumes in time", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(7*second)), "[]", "[1 2 3 6]"},
-		{"resumes late", fault(check.Bounds{Resume: 2 * second}), stream("p", heldUp(9*second)), "[5]", "[1 2 3 6]"},
+		{"a hiccup", noFault, stream("p", stalledUntil(2*second)), "[]", "[1 2 3 5]"},
+		{"too short to have a rate", noFault, stream("p", promptly)[:100], "[]", "[1 2 3 5 6]"},
 		{
-			"only the holder's held order is in time", late, append(stream("p", heldUp(9*second)), heldOrder), "[5]",
+			"resumes in time", fault(check.Bounds{Resume: 2 * second}),
+			stream("p", stalledUntil(7*second)), "[]", "[1 2 3 6]",
+		},
+		{
+			"resumes late", fault(check.Bounds{Resume: 2 * second}),
+			stream("p", stalledUntil(9*second)), "[5]", "[1 2 3 6]",
+		},
+		{
+			"only the holder's held order is in time", late,
+			append(stream("p", stalledUntil(9*second)), heldOrder), "[5]",
 			"[1 2 3 6]",
 		},
-		{"others soon sell", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(3*second)), "[]", "[1 2 3]"},
 		{
-			"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}), stream("p", heldUp(6*second)),
+			"others soon sell", fault(check.Bounds{Outage: 3 * second}),
+			stream("p", stalledUntil(3*second)), "[]", "[1 2 3]",
+		},
+		{
+			"others wait for the fault's end", fault(check.Bounds{Outage: 3 * second}),
+			stream("p", stalledUntil(6*second)),
 			"[6]", "[1 2 3]",
 		},
-		{"others wait, though the fault missed", missed, stream("p", heldUp(6*second)), "[6]", "[1 2 3]"},
-		{"only the holder sells", alone, stream("p", promptly), "[6]", "[1 2 3]"},
+		{"others wait, though the fault missed", missed, stream("p", stalledUntil(6*second)), "[6]", "[1 2 3]"},
+		{"only the holder sells", onlyHolderSells, stream("p", promptly), "[6]", "[1 2 3]"},
 		{
 			"buyers of other products are served", stuck,
-			append(stream("p", heldUp(6*second)), stream("q", promptly)...), "[]", "[1 2 3]",
+			append(stream("p", stalledUntil(6*second)), stream("q", promptly)...), "[]", "[1 2 3]",
 		},
 		{
 			"buyers of other products wait", stuck,
-			append(stream("p", heldUp(6*second)), stream("q", heldUp(6*second))...), "[6]", "[1 2 3]",
+			append(stream("p", stalledUntil(6*second)), stream("q", stalledUntil(6*second))...), "[6]", "[1 2 3]",
 		},
 		{
 			"buyers of other products are turned away at once", stuck,
-			append(stream("p", heldUp(6*second)), stream("q", turnedAway)...), "[6]", "[1 2 3]",
+			append(stream("p", stalledUntil(6*second)), stream("q", turnedAway)...), "[6]", "[1 2 3]",
 		},
 	} {
 		c.record.Stocked, c.record.Attempts = 1000, c.attempts
@@ -164,13 +178,11 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 		}
 	}
 	verdicts := map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed}
-	for hold, want := range verdicts {
-		requirements := check.Requirements{Undisturbed: true, AddedToBatch: hold}
+	for added, want := range verdicts {
+		requirements := check.Requirements{Undisturbed: true, AddedToBatch: added}
 		f := check.Examine(check.Record{Stocked: 1000, Requirements: requirements, Attempts: trickle})
 		if f.Verdict != want {
-			t.Errorf("one sale a second, with %s added to a batch: %+v", hold, f)
+			t.Errorf("one sale a second, with %s added to a batch: %+v", added, f)
 		}
 	}
 }
-
-var undisturbed = check.Requirements{Undisturbed: true}

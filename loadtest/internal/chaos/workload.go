@@ -16,11 +16,11 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// A Shop is the instances as buyers see them. It records every call, and every event that it reads.
+// A Workload sends a run's requests to the instances, and reads the feed. It records every call and every event.
 type Shop struct {
 	plan   Plan
 	client *traffic.Client
-	// urls are by the instance's name.
+	// urls maps each instance's name to its URL.
 	urls map[string]string
 
 	// targetOrders numbers the idempotency keys of OrderFromTarget.
@@ -34,11 +34,12 @@ type Shop struct {
 	feed   []Event
 }
 
-// Open creates the plan's products.
+// NewWorkload creates the plan's products in the service, and returns a Workload that has not started any buyer yet.
 func Open(ctx context.Context, plan Plan, client *traffic.Client, urls map[string]string) (*Shop, error) {
 	for _, p := range plan.Products {
-		like := traffic.NewProduct{Stock: p.Stock, Limit: p.Limit, LimitGroup: p.Group}
-		if err := client.CreateProducts(ctx, urls[plan.Instances[0].Name], []string{p.SKU}, like); err != nil {
+		product := traffic.NewProduct{Stock: p.Stock, Limit: p.Limit, LimitGroup: p.Group}
+		err := client.CreateProducts(ctx, urls[plan.Instances[0].Name], []string{p.SKU}, product)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -47,14 +48,14 @@ func Open(ctx context.Context, plan Plan, client *traffic.Client, urls map[strin
 
 // Recorded returns the calls in the order of their start, and the feed.
 // Call it only after the buyers and the feed's reader have stopped.
-func (s *Shop) Recorded() ([]Call, []Event) {
-	slices.SortFunc(s.calls, func(a, b Call) int { return a.Start.Compare(b.Start) })
-	return s.calls, s.feed
+func (w *Shop) Recorded() ([]Call, []Event) {
+	slices.SortFunc(w.calls, func(a, b Call) int { return a.Start.Compare(b.Start) })
+	return w.calls, w.feed
 }
 
 // SKUs lists the products that exist, as far as the feed has been read. Only the feed's one reader may call it.
-func (s *Shop) SKUs() (skus []string) {
-	for _, e := range s.feed {
+func (w *Shop) SKUs() (skus []string) {
+	for _, e := range w.feed {
 		switch e.Type {
 		case "product.created":
 			skus = append(skus, e.Changes[0].SKU)
@@ -65,8 +66,8 @@ func (s *Shop) SKUs() (skus []string) {
 	return skus
 }
 
-// A body has the fields of every route. A request sets only those of its own route.
-type body struct {
+// A requestBody combines the fields of every route. A request sets only those of its own route.
+type requestBody struct {
 	Customer  string `json:"customer_id,omitzero"`
 	Items     []Line `json:"items,omitzero"`
 	Quantity  int64  `json:"quantity,omitzero"`
@@ -84,82 +85,89 @@ type body struct {
 	Shipped   *bool  `json:"shipped,omitzero"`
 }
 
-var methods = map[Op]string{Amend: http.MethodPut, Delete: http.MethodDelete}
+// httpMethods has the operations whose method is not POST.
+var httpMethods = map[Op]string{ChangeCart: http.MethodPut, Delete: http.MethodDelete}
 
-func (r Request) encode() (path, idempotencyKey string, b body) {
+func (r Request) encode() (path, idempotencyKey string, b requestBody) {
 	order := "/v1/orders/" + r.OrderID
 	switch r.Op {
 	case Place:
-		return "/v1/orders", r.Key, body{Customer: r.Customer, Items: r.Lines, Seconds: r.Seconds, Reference: r.Key}
+		b = requestBody{Customer: r.Customer, Items: r.Lines, Seconds: r.TTLSeconds, Reference: r.Key}
+		return "/v1/orders", r.Key, b
 	case Confirm:
-		return order + "/confirm", "", body{Revive: r.Revive, Items: r.Lines}
+		return order + "/confirm", "", requestBody{Revive: r.Revive, Items: r.Lines}
 	case Extend:
-		return order + "/extend", "", body{Seconds: r.Seconds}
+		return order + "/extend", "", requestBody{Seconds: r.TTLSeconds}
 	case Cancel:
-		return order + "/cancel", "", body{IfStatus: r.IfStatus}
+		return order + "/cancel", "", requestBody{IfStatus: r.IfStatus}
 	case Return:
-		b = body{Items: r.Lines, Restock: new(!r.Damaged), Shipped: r.Shipped, Reason: r.Key}
+		b = requestBody{Items: r.Lines, Restock: new(!r.Damaged), Shipped: r.Shipped, Reason: r.Key}
 		return order + "/returns", r.Key, b
-	case Amend:
-		return order + "/items", "", body{Items: r.Lines}
+	case ChangeCart:
+		return order + "/items", "", requestBody{Items: r.Lines}
 	case Ship:
-		return order + "/ship", r.Key, body{Items: r.Lines}
-	case Count:
-		b = body{OnHand: &r.Lines[0].Quantity, Version: r.ShelfVersion, Expected: r.Expected, Reference: r.Key}
+		return order + "/ship", r.Key, requestBody{Items: r.Lines}
+	case CountStock:
+		b = requestBody{
+			OnHand:    &r.Lines[0].Quantity,
+			Version:   r.ShelfVersion,
+			Expected:  r.ExpectedOnHand,
+			Reference: r.Key,
+		}
 		return "/v1/products/" + r.Lines[0].SKU + "/adjust", r.Key, b
 	case Create:
-		return "/v1/products", "", body{SKU: r.Lines[0].SKU, Stock: r.Lines[0].Quantity}
+		return "/v1/products", "", requestBody{SKU: r.Lines[0].SKU, Stock: r.Lines[0].Quantity}
 	case Delete:
 		return "/v1/products/" + r.Lines[0].SKU, "", b
 	case Restock, Decrement:
-		b = body{Quantity: r.Lines[0].Quantity, Reference: r.Key}
+		b = requestBody{Quantity: r.Lines[0].Quantity, Reference: r.Key}
 		return "/v1/products/" + r.Lines[0].SKU + "/" + string(r.Op), r.Key, b
-	default:
+	default: // CloseIdempotencyKey
 		return "/v1/keys/" + r.Key + "/close", "", b
 	}
 }
 
-// call makes one attempt and records it. It hangs up after the timeout.
-func (s *Shop) call(ctx context.Context, instance string, r Request, timeout time.Duration) Call {
+// call sends a request once, and records the call. It cancels the request after the timeout.
+func (w *Shop) call(ctx context.Context, instance string, r Request, timeout time.Duration) Call {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	path, idempotencyKey, fields := r.encode()
-	text, _ := json.Marshal(fields) // plain fields cannot fail
+	text, _ := json.Marshal(fields) // A requestBody can always be marshalled.
 
-	method := cmp.Or(methods[r.Op], http.MethodPost)
+	method := cmp.Or(httpMethods[r.Op], http.MethodPost)
 	c := Call{Request: r, Instance: instance, Start: Now()}
-	status, reply, err := s.client.Send(ctx, method, s.urls[instance]+path, idempotencyKey, text)
+	status, reply, err := w.client.Send(ctx, method, w.urls[instance]+path, idempotencyKey, text)
 	c.End = Now()
 	if err == nil {
 		c.Status = status
-		// A problem's status is a number, so Unmarshal skips that field.
-		// The judge finds any other field that is missing.
+		// The "status" of an error response is a number and not an order's status, so Unmarshal skips that field and
+		// returns an error. Ignoring errors is safe, because the judge reports any other field that is missing.
 		_ = json.Unmarshal(reply, &c.Answer)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.calls = append(s.calls, c)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls = append(w.calls, c)
 	return c
 }
 
-// Follow reads the feed from each instance in turn, until ctx ends.
-func (s *Shop) Follow(ctx context.Context) {
+// FollowFeed reads the feed from each instance in turn, until ctx ends.
+func (w *Shop) Follow(ctx context.Context) {
 	for turn := 0; ctx.Err() == nil; turn++ {
-		_, _ = s.ReadFeed(ctx, turn) // the next instance gets the same cursor
+		_, _ = w.ReadFeed(ctx, turn) // After an error, the next instance is asked for the same page.
 		clock.Sleep(ctx, 25*time.Millisecond)
 	}
 }
 
 // ReadFeed reads one page from the instance whose turn it is, and returns the number of its events.
-func (s *Shop) ReadFeed(ctx context.Context, turn int) (int, error) {
-	instance := s.plan.Instances[turn%len(s.plan.Instances)].Name
+func (w *Shop) ReadFeed(ctx context.Context, turn int) (int, error) {
+	instance := w.plan.Instances[turn%len(w.plan.Instances)].Name
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
 	query := url.Values{"limit": {"1000"}, "wait": {"0.2"}}
-	if s.cursor != "" {
-		query.Set("cursor", s.cursor)
+	if w.cursor != "" {
+		query.Set("cursor", w.cursor)
 	}
-	status, reply, err := s.client.Send(ctx, http.MethodGet, s.urls[instance]+"/v1/events?"+query.Encode(), "", nil)
+	status, reply, err := w.client.Send(ctx, http.MethodGet, w.urls[instance]+"/v1/events?"+query.Encode(), "", nil)
 	if err != nil {
 		return 0, err
 	}
@@ -172,8 +180,8 @@ func (s *Shop) ReadFeed(ctx context.Context, turn int) (int, error) {
 	}
 	for _, e := range page.Events {
 		e.Seen = Now()
-		s.feed = append(s.feed, e)
+		w.feed = append(w.feed, e)
 	}
-	s.cursor = page.Next
+	w.cursor = page.Next
 	return len(page.Events), nil
 }

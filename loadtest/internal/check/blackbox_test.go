@@ -9,9 +9,10 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// countOf has a buyer each second, told yes (y), no (n) or nothing sure (?). The fault ends at the bar.
-// Five units were stocked, and the service may take three seconds to sell again.
-func countOf(answers string, stored *int64) check.Count {
+// blackBoxRecord builds a sale with one attempt a second. Each character of answers is a granted attempt (y), a refused
+// one (n), one with an unknown outcome (?), or the end of the fault (|). Five units were stocked, and the service may
+// take three seconds to sell again.
+func blackBoxRecord(answers string, stored *int64) check.Count {
 	c := check.Count{Stocked: 5, Stored: stored, RecoveryLimit: 3 * time.Second}
 	statuses := map[rune]int{'y': 201, 'n': 409, '?': 504}
 	for n, answer := range answers {
@@ -25,7 +26,7 @@ func countOf(answers string, stored *int64) check.Count {
 	return c
 }
 
-func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
+func TestBlackBoxRunFailsOnlyOnCertainEvidence(t *testing.T) {
 	stored := func(n int64) *int64 { return &n }
 	for _, c := range []struct {
 		answers string
@@ -49,7 +50,7 @@ func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
 		{"?|????", stored(0), "stopped selling"},
 		{"?|????", nil, "nobody was told yes after the fault"},
 	} {
-		f := check.ExamineCount(countOf(c.answers, c.stored))
+		f := check.ExamineCount(blackBoxRecord(c.answers, c.stored))
 		got := string(f.Harm) + f.WhyInconclusive
 		if got == "" {
 			got = f.Verdict.String()
@@ -62,7 +63,7 @@ func TestCountBlamesOnlyWhatIsCertain(t *testing.T) {
 
 func TestFaultThatMissedExcusesAStallButNoOversell(t *testing.T) {
 	for answers, want := range map[string]check.Verdict{"?|nnnn": check.Inconclusive, "yyy|yyy": check.Failed} {
-		c := countOf(answers, nil)
+		c := blackBoxRecord(answers, nil)
 		c.WhyInconclusive = "the fault did not land"
 		got := check.ExamineCount(c).Verdict
 		if got != want {
