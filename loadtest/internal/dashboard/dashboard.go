@@ -1,8 +1,10 @@
 // Package dashboard runs the instances of `shop up`, and serves the page that controls them.
 // The dashboard runs outside the instances, so their faults do not stop it.
 //
-// The page keeps no facts of its own. It draws what GET /state says, so a reload, a
-// second tab and a restart of `shop up` all show the same.
+// The page keeps no state of its own. It renders the response of GET /state, so it is up to date after a reload, in a
+// second tab, and after a restart of `shop up`.
+//
+// An action is an operation that starts a sale, or that restarts or freezes a process. Actions run one at a time.
 package dashboard
 
 import (
@@ -29,40 +31,41 @@ type Config struct {
 	// Settings are the initial settings of every instance.
 	Settings   stack.Settings
 	Strategies cluster.Strategies
-	// LongestSale is the time after which a sale is cut off, since its history is kept in memory.
+	// LongestSale is the time after which a sale is cut off. A limit is needed because the history is kept in memory.
 	LongestSale time.Duration
 	// Log receives the details of each failure. The page shows only a summary.
 	Log io.Writer
 }
 
-// A Dashboard controls the instances, and the sales that run on them. Config.Stack stops the instances.
+// A Dashboard controls the instances, and the sales that run on them. It leaves the instances running when it
+// ends. They stop when Config.Stack is stopped.
 type Dashboard struct {
-	log         io.Writer
-	started     time.Time
-	strategies  cluster.Strategies
-	missing     map[cluster.Server]error
-	longestSale time.Duration
-	servers     servers
-	fleet       *cluster.Fleet
-	instances   *instances
-	// freezing stops the trace from being trimmed, since the story of a freeze needs all of it.
-	freezing   atomic.Bool
+	log            io.Writer
+	started        time.Time
+	strategies     cluster.Strategies
+	missingServers map[cluster.Server]error
+	longestSale    time.Duration
+	servers        servers
+	fleet          *cluster.Fleet
+	instances      *instances
+	// isFreezing is true during a freeze. The trace is not trimmed then, since the freeze's story needs all of it.
+	isFreezing atomic.Bool
 	background sync.WaitGroup
-	// turn is a semaphore of one. An action holds it while it starts a sale, or restarts or freezes a process.
-	turn chan struct{}
+	// actionLock is held by the action in progress. It is a channel, so that a wait for it can be cancelled.
+	actionLock chan struct{}
 
 	mu sync.Mutex
-	// setup is what the instances run. A writer holds both mu and turn, so a reader needs only one of them.
+	// setup is the instances' current setup. A writer holds both mu and actionLock, so a reader needs only one of them.
 	setup setup
-	// form is what the page's form shows: the latest sale's plan, and any switch since.
+	// form has the values of the page's form: the latest sale's plan, with the setup of any later switch.
 	form plan
-	// activity says what the action that has the turn is doing.
-	activity string
-	sale     *sale
-	finished []sale // newest first
+	// activity describes the action in progress.
+	activity      string
+	sale          *sale
+	finishedSales []sale // newest first
 }
 
-// Start runs the instances.
+// Start starts the instances, and returns a Dashboard that controls them.
 func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	first, err := setupOf(config.Settings)
 	if err != nil {
@@ -71,15 +74,15 @@ func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	settings := maps.Clone(config.Servers.Settings)
 	maps.Copy(settings, config.Settings)
 	d := &Dashboard{
-		log:         config.Log,
-		started:     time.Now(),
-		strategies:  config.Strategies,
-		missing:     config.Servers.Missing,
-		longestSale: config.LongestSale,
-		fleet:       cluster.NewFleet(config.Stack, settings),
-		turn:        make(chan struct{}, 1),
-		setup:       first,
-		form:        firstPlan(first),
+		log:            config.Log,
+		started:        time.Now(),
+		strategies:     config.Strategies,
+		missingServers: config.Servers.Missing,
+		longestSale:    config.LongestSale,
+		fleet:          cluster.NewFleet(config.Stack, settings),
+		actionLock:     make(chan struct{}, 1),
+		setup:          first,
+		form:           initialPlan(first),
 	}
 	d.servers, err = newServers(ctx, config.Servers)
 	if err != nil {
@@ -89,7 +92,7 @@ func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	for n, addr := range config.Addrs {
 		d.instances.all = append(d.instances.all, instance{Name: cluster.Name(n), Addr: addr, Condition: down})
 	}
-	return d, d.instances.roll(ctx, first)
+	return d, d.instances.rollingRestart(ctx, first)
 }
 
 func (d *Dashboard) withMutex(change func()) {
@@ -98,26 +101,26 @@ func (d *Dashboard) withMutex(change func()) {
 	change()
 }
 
-// takeTurn waits to acquire d.turn until ctx ends, and reports whether it succeeded.
-func (d *Dashboard) takeTurn(ctx context.Context) bool {
+// beginAction waits to acquire d.actionLock until ctx ends, and reports whether it succeeded.
+func (d *Dashboard) beginAction(ctx context.Context) bool {
 	select {
-	case d.turn <- struct{}{}:
+	case d.actionLock <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// announce tells every open page what the action that has the turn is doing.
-func (d *Dashboard) announce(activity string) { d.withMutex(func() { d.activity = activity }) }
+// setActivity sets the description of the action in progress, which every open page shows.
+func (d *Dashboard) setActivity(activity string) { d.withMutex(func() { d.activity = activity }) }
 
-func (d *Dashboard) endTurn() {
-	d.announce("")
-	<-d.turn
+func (d *Dashboard) endAction() {
+	d.setActivity("")
+	<-d.actionLock
 }
 
-// guard names what keeps writers apart under a setup, and says whether it rules out an oversell.
-func (d *Dashboard) guard(s setup) (name string, safe bool) {
+// strategyLabel names a setup's strategy, as in "redis, fencing off", and reports whether it rules out an oversell.
+func (d *Dashboard) strategyLabel(s setup) (name string, safe bool) {
 	strategy := d.strategies.Named(s.Strategy)
 	switch {
 	case strategy.IsLease() && s.Fencing:
@@ -128,65 +131,69 @@ func (d *Dashboard) guard(s setup) (name string, safe bool) {
 	return s.Strategy, strategy.IsSafe()
 }
 
-// needs lists the servers that a setup cannot sell without.
-func (d *Dashboard) needs(s setup) servers {
+// requiredServers lists the servers that a setup cannot sell without.
+func (d *Dashboard) requiredServers(s setup) servers {
 	strategy := d.strategies.Named(s.Strategy)
 	isUnused := func(s *server) bool { return s != d.servers.database() && s.name != strategy.Server }
 	return slices.DeleteFunc(slices.Clone(d.servers), isUnused)
 }
 
-// canRun checks that the setup's strategy exists and that its servers answer. A starting instance would take a long
-// time to report the same problem.
-func (d *Dashboard) canRun(ctx context.Context, s setup) error {
+// checkRunnable checks that the setup's strategy exists and that its servers respond. A starting instance would take a
+// long time to report the same problem.
+func (d *Dashboard) checkRunnable(ctx context.Context, s setup) error {
 	strategy := d.strategies.Named(s.Strategy)
 	switch {
 	case strategy.Kind == "":
 		return fmt.Errorf("there is no strategy %q", s.Strategy)
-	case d.missing[strategy.Server] != nil:
-		return d.missing[strategy.Server]
+	case d.missingServers[strategy.Server] != nil:
+		return d.missingServers[strategy.Server]
 	}
-	for _, server := range d.needs(s) {
+	for _, server := range d.requiredServers(s) {
 		health := server.probe(ctx)
 		if !health.Usable {
 			return fmt.Errorf("%s cannot be used: %s. Press “Restart %s” first",
-				s.Strategy, health.trouble(), server.name)
+				s.Strategy, health.describeProblem(), server.name)
 		}
 	}
 	return nil
 }
 
+// switchTo gives the instances a new setup by a rolling restart. A sale may be running meanwhile.
 func (d *Dashboard) switchTo(ctx context.Context, to setup) error {
-	if err := errors.Join(to.check(d.setup), d.canRun(ctx, to)); err != nil {
+	err := errors.Join(to.validate(d.setup), d.checkRunnable(ctx, to))
+	if err != nil {
 		return err
 	}
-	name, safe := d.guard(to)
-	d.announce("Restarting the instances with " + name + ", one at a time")
-	end := d.markFault(switchMark, "Switching to "+name+".")
-	if err := d.instances.roll(ctx, to); err != nil {
+	name, safe := d.strategyLabel(to)
+	d.setActivity("Restarting the instances with " + name + ", one at a time")
+	end := d.beginEvent(switchEvent, "Switching to "+name+".")
+	if err := d.instances.rollingRestart(ctx, to); err != nil {
 		end("The switch to " + name + " failed.")
-		return d.logged("an instance did not start with "+name+", so the instances go back to what they ran", err)
+		summary := "an instance did not start with " + name + ", so the instances return to their previous settings"
+		return d.logError(summary, err)
 	}
-	end("A rolling restart switched to " + name + ", with " + to.costs() + ".")
+	end("A rolling restart switched to " + name + ", with " + to.describeDelays() + ".")
 	d.withMutex(func() {
 		d.setup, d.form.setup = to, to
-		if d.sale.running() {
-			d.sale.ranUnder(name, safe)
+		if d.sale.isRunning() {
+			d.sale.recordStrategy(name, safe)
 		}
 	})
 	return nil
 }
 
-// logged writes details to the log, and returns an error with only the summary, for the page.
-func (d *Dashboard) logged(summary string, details error) error {
+// logError writes details to the log, and returns an error with only the summary, for the page.
+func (d *Dashboard) logError(summary string, details error) error {
 	fmt.Fprintf(d.log, "\n%s:\n%v\n", summary, details)
-	return errors.New(summary + ". The terminal of shop up has the log")
+	return errors.New(summary + ". See the terminal that runs shop up for details")
 }
 
-func (d *Dashboard) sell(ctx context.Context, p plan) error {
+// switchAndSell switches to the plan's setup, and starts the plan's sale.
+func (d *Dashboard) switchAndSell(ctx context.Context, p plan) error {
 	var selling bool
-	d.withMutex(func() { selling = d.sale.running() })
+	d.withMutex(func() { selling = d.sale.isRunning() })
 	if selling {
-		return errors.New("a sale is running; stop it, or wait for its end")
+		return errors.New("a sale is running; stop it, or wait until it ends")
 	}
 	load, err := p.workload(d.longestSale)
 	if err != nil {
@@ -195,6 +202,6 @@ func (d *Dashboard) sell(ctx context.Context, p plan) error {
 	if err := d.switchTo(ctx, p.setup); err != nil {
 		return err
 	}
-	d.announce("Stocking the products")
-	return d.startSale(ctx, p.withShape(load.Shape), load)
+	d.setActivity("Stocking the products")
+	return d.startSale(ctx, p.normalized(load.Shape), load)
 }

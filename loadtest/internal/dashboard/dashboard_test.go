@@ -16,7 +16,7 @@ import (
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
-// The other tests of the page go through shop up, which allows a sale five minutes.
+// The page's other tests are in e2e and run `shop up`, whose limit of five minutes for a sale is too long to wait for.
 func TestSaleThatIsCutOffSaysSo(t *testing.T) {
 	local := stacktest.New(t)
 	board := stacktest.Must(dashboard.Start(t.Context(), dashboard.Config{

@@ -16,12 +16,12 @@ import (
 type lesson struct {
 	Title string `json:"title"`
 	About string `json:"about"`
-	// Done says that a finished sale has shown what the lesson is about.
+	// Done is true once a finished sale has demonstrated the lesson.
 	Done bool `json:"done"`
 
-	strategy        string
-	fencing, freeze bool
-	shows           check.Verdict
+	strategy           string
+	fencing, hasFreeze bool
+	wantVerdict        check.Verdict
 }
 
 // guideLease is short, so that a frozen holder loses it early in the sale, whatever `shop up` was started with.
@@ -31,65 +31,73 @@ const guideLease milliseconds = 2000
 // The caller holds d.mu.
 func (d *Dashboard) lessons() []lesson {
 	isNoLock := func(s cluster.Strategy) bool { return s.Kind == cluster.Control && s.Unbatched }
-	isLease := func(s cluster.Strategy) bool { return s.IsLease() && d.missing[s.Server] == nil }
-	noLock, lease := d.strategies.Where(isNoLock)[0].Name, d.strategies.Where(isLease)[0].Name
+	isInstalledLease := func(s cluster.Strategy) bool { return s.IsLease() && d.missingServers[s.Server] == nil }
+	noLock := d.strategies.Where(isNoLock)[0].Name
+	lease := d.strategies.Where(isInstalledLease)[0].Name
 	all := []lesson{
 		{
-			Title: "Sell with no lock", strategy: noLock, shows: check.Failed,
-			About: "Two buyers read the same stock count, and each stores it less one. " +
+			Title: "Sell with no lock", strategy: noLock, wantVerdict: check.Failed,
+			About: "Two buyers read the same stock count, and each subtracts one and stores the result. " +
 				"The shop oversells: it sells more units than it has.",
 		},
 		{
-			Title: "Freeze the lock's holder", strategy: lease, freeze: true, shows: check.Failed,
-			About: fmt.Sprintf("With %s, the lock is a lease, here of %g s: it expires unless its holder renews it. "+
-				"Frozen, the holder loses it, then wakes and writes a stale count.",
+			Title: "Freeze the lock's holder", strategy: lease, hasFreeze: true, wantVerdict: check.Failed,
+			About: fmt.Sprintf("With %s, the lock is a lease: it expires after %g s unless its holder renews it. "+
+				"A frozen holder loses the lease, then resumes and writes a stale count.",
 				lease, guideLease.duration().Seconds()),
 		},
 		{
-			Title: "Freeze it with fencing on", strategy: lease, fencing: true, freeze: true, shows: check.Passed,
+			Title: "Freeze it with fencing on", strategy: lease, wantVerdict: check.Passed,
+			fencing: true, hasFreeze: true,
 			About: "Each holder gets a higher number, its fencing token. " +
-				"PostgreSQL refuses the write of a holder whose token has been overtaken.",
+				"PostgreSQL refuses the write of a holder whose token is no longer the latest.",
 		},
 	}
 	for i, l := range all {
-		all[i].Done = slices.ContainsFunc(d.finished, l.wasShownBy)
+		all[i].Done = slices.ContainsFunc(d.finishedSales, l.wasShownBy)
 	}
 	return all
 }
 
+// wasShownBy reports whether a finished sale had the lesson's strategy and outcome.
 func (l lesson) wasShownBy(s sale) bool {
-	if s.Strategy != l.strategy || s.verdict != l.shows {
+	if s.Strategy != l.strategy || s.verdict != l.wantVerdict {
 		return false
 	}
-	froze := slices.ContainsFunc(s.Faults, func(f faultMark) bool { return f.Kind == freezeMark })
-	return !l.freeze || froze && s.Fencing == l.fencing && s.Fencing == (s.Fenced > 0)
+	if !l.hasFreeze {
+		return true
+	}
+	hadFreeze := slices.ContainsFunc(s.Events, func(f saleEvent) bool { return f.Kind == freezeEvent })
+	hadRefusal := s.Fenced > 0
+	return hadFreeze && s.Fencing == l.fencing && hadRefusal == l.fencing
 }
 
-// A lessonChoice is the body of POST /lesson.
-type lessonChoice struct {
+// A lessonRequest is the body of POST /lesson.
+type lessonRequest struct {
 	// Number counts from 1.
 	Number int `json:"number"`
 }
 
-// teach runs a lesson's sale. The stock is small, so that the sale ends soon. A lesson with a freeze has more stock, so
-// that the sale outlasts a lease.
-func (d *Dashboard) teach(ctx context.Context, choice lessonChoice) error {
+// runLesson runs a lesson's sale. The stock is small, so that the sale ends soon. A lesson with a freeze has more
+// stock, so that the sale outlasts a lease.
+func (d *Dashboard) runLesson(ctx context.Context, choice lessonRequest) error {
 	var all []lesson
 	d.withMutex(func() { all = d.lessons() })
 	if choice.Number < 1 || choice.Number > len(all) {
 		return errors.New("the guide has no such step")
 	}
 	l := all[choice.Number-1]
-	p := plan{shapeFields: fieldsOf(workload.Hot), Stock: 100, Buyers: 500, Rate: 150}
+	p := plan{shapeFields: shapeFieldsOf(workload.Hot), Stock: 100, Buyers: 500, Rate: 150}
 	p.setup = setup{Strategy: l.strategy, Fencing: true, LeaseMS: d.setup.LeaseMS, WorkMS: 20}
-	if l.freeze {
+	if l.hasFreeze {
 		p.Fencing = l.fencing
 		p.LeaseMS = guideLease
 		p.Stock, p.Buyers = 1000, 2000
 	}
-	if err := d.sell(ctx, p); err != nil || !l.freeze {
+	err := d.switchAndSell(ctx, p)
+	if err != nil || !l.hasFreeze {
 		return err
 	}
-	clock.Sleep(ctx, 5*sampleEvery) // for the chart to show a healthy sale first
-	return d.freeze(ctx, struct{}{})
+	clock.Sleep(ctx, 5*sampleInterval) // so that the chart shows normal selling before the freeze
+	return d.freezeHolder(ctx, struct{}{})
 }

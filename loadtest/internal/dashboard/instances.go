@@ -12,11 +12,12 @@ import (
 	"shop/loadtest/stack"
 )
 
+// A condition is the state of an instance's process.
 type condition string
 
 const (
 	serving    condition = "serving"
-	unready    condition = "unready" // it runs, but does not say that it can sell
+	unready    condition = "unready" // the process is running, but fails its readiness probe
 	frozen     condition = "frozen"
 	restarting condition = "restarting"
 	down       condition = "down"
@@ -28,8 +29,8 @@ type instance struct {
 	Addr      string    `json:"addr"`
 	Condition condition `json:"condition"`
 	setup
-	// Costs describes the setup's simulated work and added round trips.
-	Costs string `json:"costs"`
+	// Delays describes the setup's simulated work and added round trips.
+	Delays string `json:"costs"`
 }
 
 // instances tracks the fleet's instances. Only one goroutine at a time may restart or freeze them.
@@ -37,46 +38,49 @@ type instances struct {
 	fleet   *cluster.Fleet
 	servers servers
 
-	// admission is locked to keep new buyers waiting for a moment.
+	// admission is write-locked to block new buyers briefly. Each buyer read-locks it to get the instances' URLs.
 	admission sync.RWMutex
 
 	mu  sync.Mutex
 	all []instance
 }
 
-func (is *instances) list() []instance {
-	is.mu.Lock()
-	defer is.mu.Unlock()
-	return slices.Clone(is.all)
+func (set *instances) list() []instance {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return slices.Clone(set.all)
 }
 
-func (is *instances) update(name string, change func(*instance)) {
-	is.mu.Lock()
-	defer is.mu.Unlock()
-	change(&is.all[slices.IndexFunc(is.all, func(i instance) bool { return i.Name == name })])
+func (set *instances) update(name string, change func(*instance)) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	change(&set.all[slices.IndexFunc(set.all, func(i instance) bool { return i.Name == name })])
 }
 
-func (is *instances) mark(name string, c condition) {
-	is.update(name, func(i *instance) { i.Condition = c })
+func (set *instances) setCondition(name string, c condition) {
+	set.update(name, func(i *instance) { i.Condition = c })
 }
 
-func (is *instances) runs(i instance, s setup) bool {
-	process := is.fleet.Instance(i.Name)
+// isRunningWith reports whether the instance's process is running, and has the setup s.
+func (set *instances) isRunningWith(i instance, s setup) bool {
+	process := set.fleet.Instance(i.Name)
 	return process != nil && process.Running() && i.setup == s
 }
 
-// probe asks an instance whether it can sell, unless the dashboard is itself freezing or restarting it.
-func (is *instances) probe(ctx context.Context, name string) {
-	process := is.fleet.Instance(name)
+// probe checks an instance's readiness, and updates its condition. It discards the result if the instance is frozen,
+// restarting or down, or if its process was replaced during the check.
+func (set *instances) probe(ctx context.Context, name string) {
+	process := set.fleet.Instance(name)
 	found := serving
-	if !answers(ctx, process.Process) {
+	if !isResponding(ctx, process.Process) {
 		found = unready
 	}
 	if !process.Running() {
 		found = down
 	}
-	is.update(name, func(i *instance) {
-		if is.fleet.Instance(name) == process && (i.Condition == serving || i.Condition == unready) {
+	set.update(name, func(i *instance) {
+		isSameProcess := set.fleet.Instance(name) == process
+		if isSameProcess && (i.Condition == serving || i.Condition == unready) {
 			i.Condition = found
 		}
 	})
@@ -84,34 +88,34 @@ func (is *instances) probe(ctx context.Context, name string) {
 
 // urls lists the running instances. If no instance is running, it returns the first instance's address, so that the
 // page shows the requests failing.
-func (is *instances) urls() []string {
-	is.admission.RLock()
-	defer is.admission.RUnlock()
-	if urls := is.fleet.URLs(); len(urls) > 0 {
+func (set *instances) urls() []string {
+	set.admission.RLock()
+	defer set.admission.RUnlock()
+	if urls := set.fleet.URLs(); len(urls) > 0 {
 		return urls
 	}
-	return []string{"http://" + is.list()[0].Addr}
+	return []string{"http://" + set.list()[0].Addr}
 }
 
-// roll restarts, one at a time, the instances that are down or do not have the setup.
-func (is *instances) roll(ctx context.Context, to setup) error {
-	for _, i := range is.list() {
-		if is.runs(i, to) {
+// rollingRestart restarts, one at a time, the instances that are down or do not have the setup.
+func (set *instances) rollingRestart(ctx context.Context, to setup) error {
+	for _, i := range set.list() {
+		if set.isRunningWith(i, to) {
 			continue
 		}
-		if err := is.restart(ctx, i, to); err != nil {
+		if err := set.restart(ctx, i, to); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (is *instances) restart(ctx context.Context, old instance, to setup) error {
-	is.mark(old.Name, restarting)
-	if is.fleet.Instance(old.Name) != nil {
-		_ = is.fleet.Stop(ctx, old.Name) // it may have been killed, and is replaced either way
+func (set *instances) restart(ctx context.Context, old instance, to setup) error {
+	set.setCondition(old.Name, restarting)
+	if set.fleet.Instance(old.Name) != nil {
+		_ = set.fleet.Stop(ctx, old.Name) // it may have been killed, and is replaced either way
 	}
-	settings := is.servers.route(to)
+	settings := set.servers.applyDelays(to)
 	maps.Copy(settings, stack.Settings{
 		"LISTEN_ADDR":              old.Addr,
 		"ALLOW_OVERSELL":           "true",
@@ -123,10 +127,14 @@ func (is *instances) restart(ctx context.Context, old instance, to setup) error 
 	})
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := is.fleet.Start(ctx, old.Name, settings); err != nil {
-		is.mark(old.Name, down)
+	if err := set.fleet.Start(ctx, old.Name, settings); err != nil {
+		set.setCondition(old.Name, down)
 		return err
 	}
-	is.update(old.Name, func(i *instance) { i.Condition, i.setup, i.Costs = serving, to, to.costs() })
+	set.update(old.Name, func(i *instance) {
+		i.Condition = serving
+		i.setup = to
+		i.Delays = to.describeDelays()
+	})
 	return nil
 }

@@ -24,7 +24,7 @@ type setup struct {
 	DatabaseRTTMS  milliseconds `json:"db_rtt_ms"`
 }
 
-// milliseconds is a duration as the form has it.
+// milliseconds is a duration in the unit that the form uses.
 type milliseconds float64
 
 func (ms milliseconds) duration() time.Duration {
@@ -37,32 +37,36 @@ func setupOf(settings stack.Settings) (setup, error) {
 	lease, leaseErr := time.ParseDuration(cmp.Or(settings["LOCK_TTL"], lab.DefaultLockTTL.String()))
 	const ms = milliseconds(time.Millisecond)
 	return setup{
-		Strategy: settings["LOCK_STRATEGY"], Fencing: settings["FENCING"] == "true", LeaseMS: milliseconds(lease) / ms,
-		WorkMS: milliseconds(work) / ms, WorkPerOrderMS: milliseconds(perOrder) / ms,
+		Strategy:       settings["LOCK_STRATEGY"],
+		Fencing:        settings["FENCING"] == "true",
+		LeaseMS:        milliseconds(lease) / ms,
+		WorkMS:         milliseconds(work) / ms,
+		WorkPerOrderMS: milliseconds(perOrder) / ms,
 	}, errors.Join(workErr, perOrderErr, leaseErr)
 }
 
-// check enforces the form's limits. It accepts a value that is already running, since `shop up` takes any value.
-func (s setup) check(running setup) error {
-	limit := func(name string, value, now, least, most milliseconds) error {
-		if value != now && (value < least || value > most) {
-			return fmt.Errorf("%s must be from %g to %g ms", name, least, most)
+// validate enforces the form's limits. It accepts any value that the instances already run with, because the settings
+// of `shop up` are not subject to these limits.
+func (s setup) validate(running setup) error {
+	limit := func(name string, value, current, lowest, highest milliseconds) error {
+		if value != current && (value < lowest || value > highest) {
+			return fmt.Errorf("%s must be from %g to %g ms", name, lowest, highest)
 		}
 		return nil
 	}
 	return cmp.Or(
 		limit("the work", s.WorkMS, running.WorkMS, 0, 5000),
 		limit("the lease", s.LeaseMS, running.LeaseMS, 1000, 60_000),
-		limit("the work for an order", s.WorkPerOrderMS, running.WorkPerOrderMS, 0, 1000),
+		limit("the work per order", s.WorkPerOrderMS, running.WorkPerOrderMS, 0, 1000),
 		limit("the round trip to the lock server", s.LockRTTMS, 0, 0, 200),
 		limit("the round trip to PostgreSQL", s.DatabaseRTTMS, 0, 0, 200))
 }
 
-// work is the least time between a read and its write.
-func (s setup) work() time.Duration { return (s.WorkMS + s.WorkPerOrderMS).duration() }
+// minWork returns the simulated work of a batch of one order, which is the least time between a read and its write.
+func (s setup) minWork() time.Duration { return (s.WorkMS + s.WorkPerOrderMS).duration() }
 
-// costs says in a phrase what the setup adds to an order.
-func (s setup) costs() string {
+// describeDelays lists the setup's simulated work and added round-trip times in a phrase.
+func (s setup) describeDelays() string {
 	var parts []string
 	add := func(ms milliseconds, what string) {
 		if ms > 0 {
@@ -76,7 +80,7 @@ func (s setup) costs() string {
 	return cmp.Or(strings.Join(parts, ", "), "no added work")
 }
 
-// A plan is a sale as the form asks for it.
+// A plan has all the fields of the form, which together specify a sale.
 type plan struct {
 	setup
 	shapeFields
@@ -87,7 +91,8 @@ type plan struct {
 	Note   string `json:"note"`
 }
 
-// shapeFields are a workload.Shape as the form has it. Without Products, nothing overrides the named shape.
+// shapeFields are the form's fields for a workload.Shape. Shape names a built-in shape, which the other fields
+// override. If Products is 0, the built-in shape is used unchanged.
 type shapeFields struct {
 	Shape    string  `json:"shape"`
 	Products int     `json:"products"`
@@ -95,19 +100,21 @@ type shapeFields struct {
 	Skew     float64 `json:"skew"`
 }
 
-func fieldsOf(s workload.Shape) shapeFields {
+func shapeFieldsOf(s workload.Shape) shapeFields {
 	return shapeFields{Shape: s.Name, Products: s.Products, CartSize: s.CartSize.String(), Skew: s.Skew}
 }
 
-// firstPlan returns the form's initial plan. Its sale lasts long enough to freeze a holder. Its simulated work is long
-// enough for writers without a lock to overlap.
-func firstPlan(running setup) plan {
+// initialPlan returns the form's initial plan. Its sale lasts long enough to freeze a holder. Its simulated work is
+// long enough for writers without a lock to overlap.
+func initialPlan(running setup) plan {
 	running.WorkMS = cmp.Or(running.WorkMS, 20)
-	return plan{setup: running, shapeFields: fieldsOf(workload.Hot), Stock: 1000, Buyers: 2000, Rate: 150}
+	return plan{setup: running, shapeFields: shapeFieldsOf(workload.Hot), Stock: 1000, Buyers: 2000, Rate: 150}
 }
 
-func (p plan) withShape(s workload.Shape) plan {
-	p.shapeFields, p.Note = fieldsOf(s), strings.TrimSpace(p.Note)
+// normalized returns the plan with its shape fields filled in from s, and with its note trimmed.
+func (p plan) normalized(s workload.Shape) plan {
+	p.shapeFields = shapeFieldsOf(s)
+	p.Note = strings.TrimSpace(p.Note)
 	return p
 }
 
@@ -121,20 +128,25 @@ func (p plan) workload(longestSale time.Duration) (w workload.Workload, err erro
 	case p.Rate < 0 || p.Rate > 100_000:
 		return w, errors.New("buyers a second must be from 1 to 100,000, or 0 for as fast as possible")
 	case p.Rate > 0 && p.Buyers > p.Rate*int(longestSale.Seconds()):
-		return w, fmt.Errorf("a sale may last %g minutes; send fewer buyers, or more a second", longestSale.Minutes())
+		return w, fmt.Errorf("a sale may last at most %g minutes; use fewer buyers, or more buyers a second",
+			longestSale.Minutes())
 	case utf8.RuneCountInString(p.Note) > 200:
 		return w, errors.New("the note must be at most 200 characters")
 	}
 	shape, err := p.shape()
 	return workload.Workload{
-		Shape: shape, Seed: 1, Rate: p.Rate, // one seed, so that two sales of one shape can be compared
-		Work: p.WorkMS.duration(), WorkPerOrder: p.WorkPerOrderMS.duration(),
-		LockRTT: p.LockRTTMS.duration(), DatabaseRTT: p.DatabaseRTTMS.duration(),
+		Shape:        shape,
+		Seed:         1, // the seed is fixed, so that two sales of the same shape can be compared
+		Rate:         p.Rate,
+		Work:         p.WorkMS.duration(),
+		WorkPerOrder: p.WorkPerOrderMS.duration(),
+		LockRTT:      p.LockRTTMS.duration(),
+		DatabaseRTT:  p.DatabaseRTTMS.duration(),
 	}, err
 }
 
-// asLabels turns the names of flags in a message into the form's labels.
-var asLabels = strings.NewReplacer(
+// flagsToLabels turns the names of flags in a message into the form's labels.
+var flagsToLabels = strings.NewReplacer(
 	"--products", "products", "--cart-size", "cart size", "--skew", "skew", "this shape has", "there are")
 
 func (f shapeFields) shape() (workload.Shape, error) {
@@ -151,7 +163,7 @@ func (f shapeFields) shape() (workload.Shape, error) {
 		return shape, fmt.Errorf("cart size %w", err)
 	}
 	if err := shape.Check(); err != nil {
-		return shape, errors.New(asLabels.Replace(err.Error()))
+		return shape, errors.New(flagsToLabels.Replace(err.Error()))
 	}
 	return shape, nil
 }

@@ -12,38 +12,41 @@ import (
 	"shop/loadtest/internal/report"
 )
 
-// finish judges the sale, and stores it with its verdict and its story.
-func (d *Dashboard) finish(ctx context.Context, s *sale, history lab.History) {
-	if !d.takeTurn(ctx) { // a freeze or a switch that is under way still has to end its story
+// finishSale judges the sale, and stores it with its verdict and its story.
+func (d *Dashboard) finishSale(ctx context.Context, s *sale, history lab.History) {
+	// Acquiring the action lock waits for any freeze or switch in progress, so that its story is complete.
+	if !d.beginAction(ctx) {
 		return
 	}
-	defer d.endTurn()
+	defer d.endAction()
 	var want lab.Expectation
 	d.withMutex(func() {
-		history.Disturbed = s.metAFault()
+		history.Disturbed = s.hadFault()
 		want = s.expectation(d.strategies.Named(s.Strategy), len(d.instances.list()))
 	})
 	result := lab.Judge(history, want)
 	d.withMutex(func() {
-		s.conclude(result, d.longestSale)
+		s.setResult(result, d.longestSale)
 
 		// The table of finished sales needs none of the large fields.
 		row := *s
 		row.Timeline = nil
-		row.orders = nil
+		row.orderCounts = nil
 		row.skus = nil
-		row.counting = nil
-		newest := d.finished[:min(len(d.finished), keptSales-1)]
-		d.finished = slices.Insert(newest, 0, row)
+		row.tallyProgress = nil
+		newest := d.finishedSales[:min(len(d.finishedSales), maxFinishedSales-1)]
+		d.finishedSales = slices.Insert(newest, 0, row)
 	})
 }
 
-// metAFault reports whether the sale had a fault. A token reset does not count, since the fencing check causes it.
-func (s *sale) metAFault() bool {
-	return slices.ContainsFunc(s.Faults, func(mark faultMark) bool { return mark.Kind != resetMark })
+// hadFault reports whether the sale had a freeze, a switch or an outage. A fault excuses actions of the fencing check.
+// A token reset is itself such an action, so it does not count as a fault.
+func (s *sale) hadFault() bool {
+	return slices.ContainsFunc(s.Events, func(mark saleEvent) bool { return mark.Kind != tokenResetEvent })
 }
 
-// expectation always expects the sale to pass. The user may choose any setup, and the page shows the outcome.
+// expectation returns what the sale is judged against, given the strategy that it started with. The expected verdict is
+// always "passed", even for an unsafe setup, so that the page shows an oversell as a failure.
 func (s *sale) expectation(first cluster.Strategy, instances int) lab.Expectation {
 	want := first.Expectation(instances)
 	want.Expected = check.Passed
@@ -51,16 +54,16 @@ func (s *sale) expectation(first cluster.Strategy, instances int) lab.Expectatio
 		want.Fencing = s.Fencing
 	}
 	want.MustExclude = want.Lease && want.Fencing
-	if len(s.Guards) > 1 { // what holds for the first strategy need not hold after a switch
+	if len(s.StrategyLabels) > 1 { // the first strategy's guarantee does not apply after a switch
 		want.CannotOversell = ""
 	}
 	return want
 }
 
-// conclude copies the judged result into the fields that the page shows.
-func (s *sale) conclude(result lab.Result, longestSale time.Duration) {
-	if s.Ended == "" && s.Answered < s.Buyers {
-		s.Ended = cutOff
+// setResult copies the judged result into the fields that the page shows.
+func (s *sale) setResult(result lab.Result, longestSale time.Duration) {
+	if s.EarlyEnd == "" && s.Answered < s.Buyers {
+		s.EarlyEnd = cutOff
 	}
 
 	s.Phase = finished
@@ -73,7 +76,7 @@ func (s *sale) conclude(result lab.Result, longestSale time.Duration) {
 	s.CouldNotOversell = result.CouldNotOversell != ""
 
 	s.Caveats = s.caveats(result)
-	s.Breaches = report.Breaches(result)
+	s.Violations = report.Breaches(result)
 	s.Remarks = s.remarks(result, longestSale)
 }
 
@@ -84,8 +87,8 @@ func (s *sale) caveats(result lab.Result) (caveats []string) {
 	switch {
 	case s.CouldNotOversell:
 		caveats = append(caveats, "could not have oversold")
-	case s.Unsafe:
-		caveats = append(caveats, "untested")
+	case s.IsUnsafe:
+		caveats = append(caveats, "this setup can oversell")
 	}
 	if result.LockFailed() {
 		caveats = append(caveats, "the lock failed")
@@ -98,20 +101,20 @@ func (s *sale) caveats(result lab.Result) (caveats []string) {
 
 // remarks returns sentences that qualify the verdict.
 func (s *sale) remarks(result lab.Result, longestSale time.Duration) (lines []string) {
-	came := fmt.Sprintf("after %s of %s buyers", count(s.Answered), count(s.Buyers))
-	switch s.Ended {
+	progress := fmt.Sprintf("after %s of %s buyers", formatCount(s.Answered), formatCount(s.Buyers))
+	switch s.EarlyEnd {
 	case stopped:
-		lines = append(lines, "Stopped "+came+".")
+		lines = append(lines, "Stopped "+progress+".")
 	case cutOff:
 		lines = append(lines,
-			fmt.Sprintf("Cut off %s, because a sale may last only %g seconds.", came, longestSale.Seconds()))
+			fmt.Sprintf("Cut off %s, because a sale may last only %g seconds.", progress, longestSale.Seconds()))
 	}
 	switch {
-	case s.Unsafe && result.Oversold == 0 && slices.Contains(result.Broken, check.LedgerAddsUp.Number()):
+	case s.IsUnsafe && result.Oversold == 0 && slices.Contains(result.Broken, check.LedgerAddsUp.Number()):
 		lines = append(lines, "The stock count is wrong, but the sale ended before that led to an oversell.")
-	case s.Unsafe && result.Verdict == check.Passed && !s.CouldNotOversell:
+	case s.IsUnsafe && result.Verdict == check.Passed && !s.CouldNotOversell:
 		lines = append(lines,
-			"This set-up can oversell, but nothing in this sale made it. So “passed” proves nothing here.")
+			"This setup can oversell, although it did not in this sale. So “passed” does not show that it is safe.")
 	}
 	return append(lines, report.Remarks(result)...)
 }

@@ -14,9 +14,9 @@ import (
 
 func TestASaleThatCouldNotHaveOversoldSaysSo(t *testing.T) {
 	const why = "it could not have oversold: no product had more buyers than units"
-	s := &sale{Unsafe: true, tally: newTally(10, workload.Hot)}
+	s := &sale{IsUnsafe: true, tally: newTally(10, workload.Hot)}
 
-	s.conclude(lab.Result{Verdict: check.Passed, CouldNotOversell: why}, time.Minute)
+	s.setResult(lab.Result{Verdict: check.Passed, CouldNotOversell: why}, time.Minute)
 
 	if s.Verdict != "passed" || strings.Join(s.Caveats, "|") != "could not have oversold" {
 		t.Errorf("the verdict is %q, with the caveats %q", s.Verdict, s.Caveats)
@@ -27,49 +27,49 @@ func TestASaleThatCouldNotHaveOversoldSaysSo(t *testing.T) {
 	}
 }
 
-func TestOneInstanceIsSafeOnlyUntilItsMutexIsSwitchedAway(t *testing.T) {
+func TestOneInstanceWithAMutexIsSafeOnlyUntilTheStrategyChanges(t *testing.T) {
 	mutex := cluster.Strategy{Kind: cluster.Control}
 	s := &sale{}
-	s.ranUnder("a mutex", false)
+	s.recordStrategy("a mutex", false)
 	if s.expectation(mutex, 1).CannotOversell == "" {
-		t.Error("one instance with a mutex is taken to be able to oversell")
+		t.Error("CannotOversell is empty for one instance with a mutex")
 	}
-	s.ranUnder("no lock", false)
+	s.recordStrategy("no lock", false)
 	why := s.expectation(mutex, 1).CannotOversell
 	if why != "" {
-		t.Errorf("after the switch, %s", why)
+		t.Errorf("CannotOversell = %q after the switch, want it empty", why)
 	}
 }
 
-func TestTheTokenResetsOfManyProductsAreToldOnce(t *testing.T) {
+func TestTheTokenResetsOfManyProductsAreOneEvent(t *testing.T) {
 	s := &sale{began: time.Now()}
 	s.countFencing(trace.Fencing{Refusals: 1})
-	if len(s.Faults) != 0 {
-		t.Fatalf("a refusal alone is told as %+v", s.Faults)
+	if len(s.Events) != 0 {
+		t.Fatalf("a refusal without a token reset added the events %+v", s.Events)
 	}
 	s.countFencing(trace.Fencing{Refusals: 1, TokenResets: 1})
 	s.countFencing(trace.Fencing{Refusals: 2, TokenResets: 2})
-	if len(s.Faults) != 1 || s.Faults[0].Kind != resetMark {
-		t.Errorf("the story is %+v", s.Faults)
+	if len(s.Events) != 1 || s.Events[0].Kind != tokenResetEvent {
+		t.Errorf("the events are %+v, want one token reset", s.Events)
 	}
 }
 
-func TestATokenResetIsNoExcuseForItself(t *testing.T) {
+func TestATokenResetDoesNotCountAsAFault(t *testing.T) {
 	s := &sale{began: time.Now()}
 	s.countFencing(trace.Fencing{Refusals: 1, TokenResets: 1})
-	if s.metAFault() {
+	if s.hadFault() {
 		t.Error("a token reset alone counts as a fault")
 	}
-	s.Faults = append(s.Faults, faultMark{Kind: outageMark})
-	if !s.metAFault() {
+	s.Events = append(s.Events, saleEvent{Kind: outageEvent})
+	if !s.hadFault() {
 		t.Error("an outage does not count as a fault")
 	}
 }
 
-func TestAFreezeThatNoLeaseEndedGivesItsReason(t *testing.T) {
+func TestAFreezeShorterThanTheLeaseMentionsTheLease(t *testing.T) {
 	const reason = "the lease, which was 30 s"
 	for kind, wantsReason := range map[cluster.Kind]bool{cluster.Lease: true, cluster.Control: false} {
-		text := whyNotOvertaken(cluster.Strategy{Kind: kind}, 30*time.Second, 13*time.Second, true)
+		text := whyNoOtherSale(cluster.Strategy{Kind: kind}, 30*time.Second, 13*time.Second, true)
 		if strings.Contains(text, reason) != wantsReason {
 			t.Errorf("under a %s: %s", kind, text)
 		}

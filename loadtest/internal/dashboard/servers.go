@@ -18,36 +18,35 @@ type server struct {
 	name    cluster.Server
 	members stack.Group
 	// link adds a delay to each round trip. Instances use the link only while the setup asks for a delay.
-	link   *cluster.Link
-	latest atomic.Pointer[health]
+	link       *cluster.Link
+	lastHealth atomic.Pointer[serverHealth]
 }
 
-// A health is what a probe of a server found.
-type health struct {
+// A serverHealth is the result of probing a server's members.
+type serverHealth struct {
 	Name    string `json:"name"`
 	Up      int    `json:"up"`
 	Members int    `json:"members"`
-	// Usable says that a majority of the members is up.
+	// Usable is true if a majority of the members is up.
 	Usable bool `json:"usable"`
 }
 
-func (h health) trouble() string {
+func (h serverHealth) describeProblem() string {
 	if h.Members == 1 {
 		return h.Name + " does not answer"
 	}
 	return fmt.Sprintf("only %d of the %d %s servers answer", h.Up, h.Members, h.Name)
 }
 
-func (h health) whole() bool { return h.Up == h.Members }
+func (h serverHealth) isFullyUp() bool { return h.Up == h.Members }
 
-// story describes what the probe saw of an outage. The cost of the outage is counted separately, from the buyers'
-// answers.
-func (h health) story() string {
+// describeOutage describes the outage for the sale's story. The outage's effect on buyers is reported separately.
+func (h serverHealth) describeOutage() string {
 	switch {
 	case h.Members == 1:
 		return h.Name + " stopped answering."
 	case h.Usable:
-		return h.Name + " was short of a server or more. A majority was left, which is enough to sell."
+		return h.Name + " lost at least one server. A majority was left, which is enough to sell."
 	}
 	return h.Name + " had no majority of its servers left."
 }
@@ -55,7 +54,8 @@ func (h health) story() string {
 // probeTimeout is long, so that a machine busy with a sale is not taken for a dead server.
 const probeTimeout = 3 * time.Second
 
-func answers(ctx context.Context, p *stack.Process) bool {
+// isResponding reports whether the process is running, and responds to one of two pings.
+func isResponding(ctx context.Context, p *stack.Process) bool {
 	ping := func() error {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
@@ -71,20 +71,20 @@ func answers(ctx context.Context, p *stack.Process) bool {
 	return err == nil
 }
 
-func (s *server) probe(ctx context.Context) health {
+func (s *server) probe(ctx context.Context) serverHealth {
 	var up atomic.Int64
 	var probes sync.WaitGroup
 	for _, member := range s.members {
 		probes.Go(func() {
-			if answers(ctx, member) {
+			if isResponding(ctx, member) {
 				up.Add(1)
 			}
 		})
 	}
 	probes.Wait()
-	h := health{Name: string(s.name), Up: int(up.Load()), Members: len(s.members)}
+	h := serverHealth{Name: string(s.name), Up: int(up.Load()), Members: len(s.members)}
 	h.Usable = 2*h.Up > h.Members
-	s.latest.Store(&h)
+	s.lastHealth.Store(&h)
 	return h
 }
 
@@ -92,7 +92,7 @@ func (s *server) probe(ctx context.Context) health {
 func (s *server) restart(ctx context.Context) error {
 	defer s.probe(ctx)
 	for _, member := range s.members {
-		if answers(ctx, member) {
+		if isResponding(ctx, member) {
 			continue
 		}
 		member.Stop()
@@ -116,7 +116,7 @@ func newServers(ctx context.Context, started *cluster.Servers) (all servers, err
 		if err != nil {
 			return nil, err
 		}
-		s.latest.Store(&health{Name: string(name), Up: len(s.members), Members: len(s.members), Usable: true})
+		s.lastHealth.Store(&serverHealth{Name: string(name), Up: len(s.members), Members: len(s.members), Usable: true})
 		all = append(all, s)
 	}
 	return all, nil
@@ -124,8 +124,8 @@ func newServers(ctx context.Context, started *cluster.Servers) (all servers, err
 
 func (all servers) database() *server { return all[0] }
 
-// route sets each link's delay from the setup. It returns the settings that make an instance use the delayed links.
-func (all servers) route(to setup) stack.Settings {
+// applyDelays sets each link's delay from the setup. It returns the settings that make an instance use those links.
+func (all servers) applyDelays(to setup) stack.Settings {
 	settings := stack.Settings{}
 	for _, s := range all {
 		delay := to.LockRTTMS.duration()
@@ -140,19 +140,19 @@ func (all servers) route(to setup) stack.Settings {
 	return settings
 }
 
-// A serverChoice is the body of POST /restart.
-type serverChoice struct {
+// A restartRequest is the body of POST /restart.
+type restartRequest struct {
 	Server string `json:"server"`
 }
 
-func (d *Dashboard) restartServer(ctx context.Context, choice serverChoice) error {
+func (d *Dashboard) restartServer(ctx context.Context, choice restartRequest) error {
 	i := slices.IndexFunc(d.servers, func(s *server) bool { return string(s.name) == choice.Server })
 	if i < 0 {
 		return fmt.Errorf("there is no server %q", choice.Server)
 	}
-	d.announce("Restarting " + choice.Server)
+	d.setActivity("Restarting " + choice.Server)
 	if err := d.servers[i].restart(ctx); err != nil {
-		return d.logged(choice.Server+" did not start; try once more, or restart shop up", err)
+		return d.logError(choice.Server+" did not start; try once more, or restart shop up", err)
 	}
 	return nil
 }

@@ -8,30 +8,31 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A tally is what a sale's buyers have been told so far. At the end, the ledger replaces Sold and Oversold.
+// A tally counts the responses that a sale's buyers have received so far. When the sale finishes, Sold and Oversold are
+// replaced with the figures from the ledger.
 type tally struct {
 	// Answered counts the buyers who have had an answer. A buyer who retries is counted once.
 	Answered int   `json:"answered"`
 	Sold     int64 `json:"sold"`
 	Oversold int64 `json:"oversold"`
-	// SoldOut says that no further order can be granted.
+	// SoldOut is true if no further order can be granted.
 	SoldOut bool `json:"sold_out"`
 	// Failed counts the buyers who got neither an order nor "sold out", by the code of their last answer.
 	Failed map[string]int `json:"failed"`
 
-	granted   int
-	*counting `json:"-"`
+	granted        int
+	*tallyProgress `json:"-"`
 }
 
-// counting is the state that a tally needs only while the sale runs.
-type counting struct {
+// A tallyProgress is the state that a tally needs only while the sale runs.
+type tallyProgress struct {
 	stock int64
 	shape workload.Shape
-	// seen is how many attempts have been counted.
-	seen   int
-	soldOf map[string]int64
-	// emptied is how many products have sold all their stock.
-	emptied int
+	// countedAttempts is how many attempts have been counted.
+	countedAttempts int
+	soldBySKU       map[string]int64
+	// soldOutProducts is how many products have sold all their stock.
+	soldOutProducts int
 	// failures has the last code of each buyer who has failed so far, by idempotency key.
 	failures map[string]string
 }
@@ -41,15 +42,20 @@ const noAnswer = "no_answer"
 
 func newTally(stock int64, shape workload.Shape) tally {
 	return tally{
-		Failed:   map[string]int{},
-		counting: &counting{stock: stock, shape: shape, soldOf: map[string]int64{}, failures: map[string]string{}},
+		Failed: map[string]int{},
+		tallyProgress: &tallyProgress{
+			stock:     stock,
+			shape:     shape,
+			soldBySKU: map[string]int64{},
+			failures:  map[string]string{},
+		},
 	}
 }
 
-// count takes all the attempts so far, and adds the new attempts to the tally.
-func (t *tally) count(attempts []traffic.Attempt) {
-	for _, a := range attempts[t.seen:] {
-		if code, again := t.failures[a.Key]; again {
+// addNewAttempts takes all the attempts so far, and adds those that the tally has not yet counted.
+func (t *tally) addNewAttempts(attempts []traffic.Attempt) {
+	for _, a := range attempts[t.countedAttempts:] {
+		if code, isRetry := t.failures[a.Key]; isRetry {
 			t.Failed[code]--
 			delete(t.failures, a.Key)
 		} else {
@@ -57,27 +63,30 @@ func (t *tally) count(attempts []traffic.Attempt) {
 		}
 		switch a.Status {
 		case http.StatusCreated:
-			t.grant(a.Cart)
+			t.addOrder(a.Cart)
 		case http.StatusConflict:
+			// "Sold out" is a proper answer, and not a failure.
 		default:
 			code := cmp.Or(a.Code, noAnswer)
 			t.failures[a.Key] = code
 			t.Failed[code]++
 		}
 	}
-	t.seen = len(attempts)
+	t.countedAttempts = len(attempts)
 }
 
-func (t *tally) grant(cart []string) {
+func (t *tally) addOrder(cart []string) {
 	t.granted++
 	for _, sku := range cart {
 		t.Sold++
-		t.soldOf[sku]++
-		if t.soldOf[sku] == t.stock {
-			t.emptied++
-		} else if t.soldOf[sku] > t.stock {
+		t.soldBySKU[sku]++
+		if t.soldBySKU[sku] == t.stock {
+			t.soldOutProducts++
+		} else if t.soldBySKU[sku] > t.stock {
 			t.Oversold++
 		}
 	}
-	t.SoldOut = t.emptied == t.shape.Products || t.shape.AlwaysHot && int64(t.granted) >= t.stock
+	// If every cart includes the hot product, no order can be granted once that product has sold out.
+	isHotProductSoldOut := t.shape.AlwaysHot && int64(t.granted) >= t.stock
+	t.SoldOut = t.soldOutProducts == t.shape.Products || isHotProductSoldOut
 }

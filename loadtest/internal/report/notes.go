@@ -12,29 +12,29 @@ import (
 	"shop/loadtest/internal/lab"
 )
 
-// A Note says what a table has no room for. Runs with the same text share a Note.
+// A Note is a remark below the tables. Runs that would have the same text share one Note.
 type Note struct {
-	// Of names the runs.
-	Of, Text string
-	// Alarm marks runs that did not go as expected.
-	Alarm bool
-	// Whole says that every line of Text is needed, as the end of a log is.
-	Whole bool
+	// Heading names the runs that the note is about.
+	Heading, Text string
+	// IsWarning is true if the runs did not go as expected.
+	IsWarning bool
+	// ShowsAllLines is true if Text must not be cut to its first line, for example because it ends with a log.
+	ShowsAllLines bool
 }
 
 // notesOn returns the notes in order: unexpected runs, skipped runs, and then caveats that the figures do not show.
 func notesOn(all runs) (notes []Note) {
 	cause := func(r *run) string { return r.Outcome() + verdictReason(r.Result) }
 	for _, alike := range all.where((*run).IsUnexpected).groupBy(cause) {
-		of := fmt.Sprintf("Not as expected, %s: %s", alike.briefly(), alike[0].Outcome())
+		of := fmt.Sprintf("Not as expected, %s: %s", alike.shortName(), alike[0].Outcome())
 		reason := cmp.Or(verdictReason(alike[0].Result), "no invariant was broken")
-		notes = append(notes, Note{Of: of, Text: reason, Alarm: true})
+		notes = append(notes, Note{Heading: of, Text: reason, IsWarning: true})
 	}
-	add := func(heading string, of runs, text func(lab.Result) string) {
-		for _, alike := range of.groupBy(func(r *run) string { return text(r.Result) }) {
-			said := text(alike[0].Result)
-			if said != "" {
-				notes = append(notes, Note{Of: heading + alike.briefly(), Text: said})
+	add := func(headingPrefix string, candidates runs, textOf func(lab.Result) string) {
+		for _, alike := range candidates.groupBy(func(r *run) string { return textOf(r.Result) }) {
+			text := textOf(alike[0].Result)
+			if text != "" {
+				notes = append(notes, Note{Heading: headingPrefix + alike.shortName(), Text: text})
 			}
 		}
 	}
@@ -42,16 +42,16 @@ func notesOn(all runs) (notes []Note) {
 	add("Skipped, ", all.where(func(r *run) bool { return r.Verdict == check.Skipped }), verdictReason)
 	add("Note on ", all.where(inColumn(lab.SaleColumn)), func(r lab.Result) string { return r.CouldNotOversell })
 	add("Note on ", asExpected, whyLockUnproven)
-	add("Note on ", asExpected, turnedAway)
-	add("Note on ", all, triedAgain)
+	add("Note on ", asExpected, describeRefusals)
+	add("Note on ", all, describeRetry)
 	add("Note on ", all, func(r lab.Result) string { return r.GeneratorLimit })
-	add("Note on ", all, endOfTransaction)
+	add("Note on ", all, whatEndedTransaction)
 	return notes
 }
 
-// briefly returns a short name for the runs. One case is named in full. Several cases are named by their scenarios and
-// strategies.
-func (all runs) briefly() string {
+// shortName names the runs by their scenarios and strategies, as in "pause (pg-row, pg-advisory)". If all the runs are
+// of one case, the name includes that case's settings, as in "pause (redis, fencing off)".
+func (all runs) shortName() string {
 	names := all.distinct(func(r *run) string { return r.Label() + r.source.Tag })
 	if len(names) > 1 {
 		names = all.distinct((*run).Name)
@@ -60,15 +60,15 @@ func (all runs) briefly() string {
 	return fmt.Sprintf("%s (%s)", scenarios, strings.Join(names, ", "))
 }
 
-// endOfTransaction says what freed the lock of a frozen transaction. Either another instance ended the transaction's
-// session, or PostgreSQL's own timeout did.
-func endOfTransaction(r lab.Result) string {
+// whatEndedTransaction says what freed the lock of a frozen transaction. Either another instance ended the
+// transaction's session, or PostgreSQL's own timeout did.
+func whatEndedTransaction(r lab.Result) string {
 	f := r.Fault
 	if cluster.Kind(r.Kind) != cluster.Transaction || f == nil || f.SoldWhileFrozen == 0 || f.EndedSessions == nil {
 		return ""
 	}
 	if *f.EndedSessions > 0 {
-		return "another instance ended the frozen one's stalled database session"
+		return "another instance ended the frozen instance's database session"
 	}
-	return "PostgreSQL ended the frozen transaction, which had been idle for LOCK_TTL; no instance reported ending it"
+	return "PostgreSQL ended the frozen transaction after it had been idle for LOCK_TTL. No instance reported ending it"
 }

@@ -9,37 +9,51 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// The page has no script. A browser unfolds a section when a link leads into it, and prints only what is unfolded.
+// pageFiles has the templates of the HTML report. The page needs no JavaScript, because a browser itself opens a
+// <details> element when a link points into it. Only the open elements are printed.
 //
 //go:embed page
 var pageFiles embed.FS
 
 var pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMap{
-	"count":      count[int64],
-	"int":        count[int],
-	"plural":     plural[int],
-	"rate":       rate,
-	"millis":     millis,
-	"took":       formatSeconds,
-	"breaches":   Breaches,
-	"remarks":    Remarks,
-	"sign":       func(v check.Verdict) string { return signs[v] },
-	"percent":    func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1)) },
-	"invariants": func() []check.Invariant { return check.Invariants },
+	"formatCount":   formatCount[int64],
+	"formatInt":     formatCount[int],
+	"plural":        plural[int],
+	"formatRate":    formatRate,
+	"formatMillis":  formatMillis,
+	"formatSeconds": formatSeconds,
+	"violations":    Breaches,
+	"remarks":       Remarks,
+	"symbol":        func(v check.Verdict) string { return verdictSymbols[v] },
+	"percent":       func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1)) },
+	"invariants":    func() []check.Invariant { return check.Invariants },
 }).ParseFS(pageFiles, "page/*"))
 
-// signs tell the verdicts apart without their colours.
-var signs = map[check.Verdict]string{check.Passed: "✓", check.Failed: "✗", check.Inconclusive: "?", check.Skipped: "–"}
+// verdictSymbols let a reader distinguish the verdicts without relying on colour.
+var verdictSymbols = map[check.Verdict]string{
+	check.Passed:       "✓",
+	check.Failed:       "✗",
+	check.Inconclusive: "?",
+	check.Skipped:      "–",
+}
+
+// Warning returns the warning beside the page's title. It returns "" if every run went as expected.
+func (d Drawing) Warning() string {
+	if d.Surprises == 0 {
+		return ""
+	}
+	return plural(d.Surprises, "run") + " did not go as expected"
+}
 
 // Outcome returns the run's verdict, and says how it compares with the expected verdict.
 func (r *run) Outcome() string { return Outcome(r.Result) }
 
-// Learn returns a sentence that names the page of the documentation to read next.
-func (d Drawing) Learn() string {
+// FurtherReading returns a sentence that names the page of the documentation to read next.
+func (d Drawing) FurtherReading() string {
 	if len(d.Sections) == 0 {
 		return "A pass is no proof. For what was not tried, read docs/2-reference/check.md#what-a-pass-does-not-prove"
 	}
-	return "To choose a strategy, read Learn 7: docs/1-learn/7-choosing.md"
+	return "To choose a strategy, read docs/1-learn/7-choosing.md"
 }
 
 func (d Drawing) html() ([]byte, error) {

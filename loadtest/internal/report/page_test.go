@@ -27,15 +27,15 @@ func TestPage(t *testing.T) {
 		stacktest.Check(t, report.Draw(results...).Save(path, path+".md"))
 		return browser.Open(t, "file://"+path)
 	}
-	unfolded := func(t *testing.T, results ...report.Results) *browsertest.Tab {
+	openExpanded := func(t *testing.T, results ...report.Results) *browsertest.Tab {
 		t.Helper()
 		page := open(t, results...)
 		page.Each("details", "e.open = true")
 		return page
 	}
 
-	t.Run("ACellLeadsToItsRunAndBack", func(t *testing.T) {
-		page := open(t, today(t))
+	t.Run("ACellLinksToItsRunAndBack", func(t *testing.T) {
+		page := open(t, currentResults(t))
 		const deadLinks = `[...document.links].filter((a) => !document.querySelector(a.hash)).map((a) => a.hash)`
 		equal(t, "links that lead nowhere", page.Eval(deadLinks), "")
 		const wrongCells = `[...document.querySelectorAll('.figure')].filter((cell) => {
@@ -43,7 +43,7 @@ func TestPage(t *testing.T) {
 			const scenario = run.closest('.scenario').id.replace('scenario-', '');
 			return !cell.title.startsWith(scenario + ', ' + run.querySelector('h4').firstChild.data.trim() + ':');
 		}).map((cell) => cell.title)`
-		equal(t, "cells that lead to a run of another scenario or set-up", page.Eval(wrongCells), "")
+		equal(t, "cells that link to a run of another scenario or case", page.Eval(wrongCells), "")
 
 		const cell = `.cell[title^="pause, redis, fencing off"]`
 		page.Each(cell, "e.focus()")
@@ -63,18 +63,18 @@ func TestPage(t *testing.T) {
 	})
 
 	t.Run("EveryTracedOversellHasAStory", func(t *testing.T) {
-		results := today(t)
+		results := currentResults(t)
 		traced := slices.DeleteFunc(slices.Clone(results.Runs),
 			func(run lab.Result) bool { return run.Oversold == 0 || run.Account == nil })
 		stories := open(t, results).Eval(`document.querySelectorAll('.run:has(li.failed) .sum').length`)
 		equal(t, "stories", stories, fmt.Sprint(len(traced)))
 	})
 
-	t.Run("AMedianLeadsToItsRuns", func(t *testing.T) {
-		page := open(t, today(t))
+	t.Run("AMedianLinksToItsRuns", func(t *testing.T) {
+		page := open(t, currentResults(t))
 		page.Look("today")
 		page.Print("today")
-		page = open(t, today(t))
+		page = open(t, currentResults(t))
 		page.Click(`.figure[title^="throughput, pg-row, unbatched"][title$="median of 5 runs"]`)
 		page.Await(":target", "pg-row, unbatched: 5 runs")
 		equal(t, "runs", page.Eval(`document.querySelectorAll(':target .run').length`), "5")
@@ -82,37 +82,40 @@ func TestPage(t *testing.T) {
 
 	t.Run("SaysNothingOfLeasesWithoutOne", func(t *testing.T) {
 		for _, strategy := range []string{"atomic", "pg-row"} {
-			results := only(today(t), strategy, "sale", "throughput", "pause", "crash")
+			results := filterResults(currentResults(t), strategy, "sale", "throughput", "pause", "crash")
 			results.Setup, results.Command = nil, ""
 			var verbose strings.Builder
 			report.Draw(results).Print(&verbose, true)
-			text := strings.ToLower(unfolded(t, results).Text("body") + verbose.String())
-			omits(t, text, "lease", "fenc", "renew", "watchdog", "redis")
+			text := strings.ToLower(openExpanded(t, results).Text("body") + verbose.String())
+			lacks(t, text, "lease", "fenc", "renew", "watchdog", "redis")
 		}
 	})
 
-	t.Run("FaultsAloneHaveATableFirstAndPrintTheirSetup", func(t *testing.T) {
-		results := only(today(t), "redis", "pause", "crash")
-		results.Scenarios[0].Column = "" // a fault with a story, which must not come before the grid
+	t.Run("AReportOfOnlyFaultsStartsWithTheFaultTableAndPrintsItsSetup", func(t *testing.T) {
+		results := filterResults(currentResults(t), "redis", "pause", "crash")
+		// This moves "pause" to the fault table. Its story must not push that table off the first screen.
+		results.Scenarios[0].Column = ""
 		page := open(t, results)
 		page.Look("faults")
 		page.Do(chromedp.EmulateViewport(1366, 657))
-		equal(t, "the grid is in sight", page.InSight("#grid table"), true)
+		equal(t, "the fault table is in sight", page.InSight("#grid table"), true)
 		page.Print("faults")
 		equal(t, "the setup is printed", page.Each("#setup pre, #setup dl", "e.checkVisibility()"), "true|true")
 		page.Expect("#setup", results.Command, "cores")
 	})
 
-	t.Run("AComparisonHasNoIDTwice", func(t *testing.T) {
-		page := open(t, today(t), today(t), loadTest("redis", 100))
+	t.Run("AComparisonHasNoDuplicateIDs", func(t *testing.T) {
+		page := open(t, currentResults(t), currentResults(t), passedLoadTest("redis", 100))
 		page.Look("comparison")
-		const twice = `[...document.querySelectorAll('[id]')].filter((e) => document.getElementById(e.id) !== e)`
-		equal(t, "ids", page.Eval(twice+".map((e) => e.id)"), "")
+		const duplicateIDs = `[...document.querySelectorAll('[id]')]
+			.filter((e) => document.getElementById(e.id) !== e).map((e) => e.id)`
+		equal(t, "duplicate ids", page.Eval(duplicateIDs), "")
 	})
 
-	t.Run("AllResultsPrint", func(t *testing.T) {
-		results := today(t)
-		for _, scenario := range slices.Clone(results.Scenarios) { // twice the rows: as many as all scenarios make
+	t.Run("ALargeReportFitsOnPaper", func(t *testing.T) {
+		results := currentResults(t)
+		// Each scenario is duplicated, so that the report is about as large as that of a demo with every scenario.
+		for _, scenario := range slices.Clone(results.Scenarios) {
 			for _, run := range results.Runs {
 				if run.Scenario == scenario.Name && scenario.Name != "throughput" {
 					run.Scenario = "second-" + run.Scenario
@@ -123,9 +126,9 @@ func TestPage(t *testing.T) {
 				results.Scenarios = append(results.Scenarios, lab.Description{Name: "second-" + scenario.Name})
 			}
 		}
-		page := unfolded(t, results)
+		page := openExpanded(t, results)
 		page.Look("report-wide")
-		equal(t, "the grid fits a desktop", page.Each("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
+		equal(t, "the fault table fits a desktop", page.Each("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
 		page.Print("report-wide")
 		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
 		const parts = `.results th, .figure, .cell, .bar, .figures, .run, .story, svg`
@@ -137,15 +140,15 @@ func TestPage(t *testing.T) {
 		equal(t, "bars are printed in colour", colorAdjust, "exact")
 	})
 
-	t.Run("AStorysTimesNeverGoBack", func(t *testing.T) {
+	t.Run("TimesInAStoryNeverDecrease", func(t *testing.T) {
 		step := func(instance string, ms time.Duration, stock int64) trace.Step {
 			return trace.Step{Instance: instance, Time: time.Time{}.Add(ms * time.Millisecond), Stock: stock}
 		}
-		results := today(t)
+		results := currentResults(t)
 		// B's write was committed first, and traced last.
 		stale := trace.StaleWrite{Read: step("A", 0, 9), Over: step("B", 129, 8), Write: step("A", 98, 8)}
 		results.Runs[0].Account = &trace.Account{Writes: 1, First: []trace.StaleWrite{stale}}
-		equal(t, "the times", unfolded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
+		equal(t, "the times", openExpanded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})
 
 	t.Run("ChaosCountsForEachStrategyOfAMix", func(t *testing.T) {
@@ -160,28 +163,29 @@ func TestPage(t *testing.T) {
 				Verdict: check.Passed, Timeline: []lab.Point{{}}, Fault: &lab.Fault{Evidence: "A was frozen."},
 			})
 		}
-		page := unfolded(t, results)
-		equal(t, "the grid", page.Text("#grid th, #grid td"), "Oversold in|pg-row|atomic|pg-advisory|chaos|0|0|0")
+		page := openExpanded(t, results)
+		equal(t, "the fault table", page.Text("#grid th, #grid td"),
+			"Oversold in|pg-row|atomic|pg-advisory|chaos|0|0|0")
 		page.Expect("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
-		equal(t, "it speaks of a workload", strings.Contains(page.Text("#runs"), "custom"), false)
+		equal(t, "the page names the shape", strings.Contains(page.Text("#runs"), "custom"), false)
 	})
 
-	t.Run("FiguresAgreeAndHaveALegend", func(t *testing.T) {
-		results := today(t)
+	t.Run("UnusualResultsAreExplainedAndFitTheirCharts", func(t *testing.T) {
+		results := currentResults(t)
 		results.Seconds = 0.4
 		results.Runs[0].Requests = lab.Requests{Total: 601, Granted: 601, Repeated: 1}
 		results.Runs[2].Verdict, results.Runs[2].Note = check.Inconclusive, `<img src=x onerror="throw 1">`
 		last := &results.Runs[len(results.Runs)-1]
 		last.Fault = &lab.Fault{Start: 0.99, End: 1}
 		last.Stocked, last.Timeline = 100_000, []lab.Point{{}, {Seconds: 1, Sold: 100_000}}
-		page := unfolded(t, results)
-		page.Expect("#run-sale-1", "600 granted, 1 repeated and given the same order")
-		page.Expect("#table .legend", "?: the run proves nothing", "!: not as expected")
+		page := openExpanded(t, results)
+		page.Expect("#run-sale-1", "600 granted, 1 retried and given the same order")
+		page.Expect("#table .legend", "?: the run was inconclusive", "!: the result was not the expected one")
 		page.Expect("#grid .legend", "fencing off / on")
 		page.Expect("#notes", results.Runs[2].Note)
 		page.Expect("#run-sale-3", results.Runs[2].Note)
 		page.Expect("#setup", "400 ms")
-		equal(t, "labels that are cut", page.Eval(`[...document.querySelectorAll('svg text')].filter((e) => {
+		equal(t, "labels that are clipped", page.Eval(`[...document.querySelectorAll('svg text')].filter((e) => {
 			const label = e.getBoundingClientRect(), frame = e.closest('svg').getBoundingClientRect();
 			return label.left < frame.left || label.right > frame.right;
 		}).map((e) => e.textContent)`), "")

@@ -49,10 +49,10 @@ func (r *Results) validate() error {
 		switch {
 		case !slices.ContainsFunc(r.Scenarios, func(s lab.Description) bool { return s.Name == run.Scenario }):
 			return fmt.Errorf("the scenario of run %d is not listed", i+1)
-		case signs[run.Verdict] == "":
-			return fmt.Errorf("run %d has the verdict %q", i+1, run.Verdict)
+		case verdictSymbols[run.Verdict] == "":
+			return fmt.Errorf("run %d has the unknown verdict %q", i+1, run.Verdict)
 		case run.Verdict == check.Failed && len(run.Violations) == 0:
-			return fmt.Errorf("run %d is violated, but lists no violation", i+1)
+			return fmt.Errorf("run %d failed, but lists no violation", i+1)
 		case slices.ContainsFunc(run.Unchecked, func(n int) bool { return n < 1 || n > len(check.Invariants) }):
 			return fmt.Errorf("run %d names an invariant that does not exist", i+1)
 		}
@@ -61,7 +61,7 @@ func (r *Results) validate() error {
 }
 
 // The rest of this file fills in what earlier releases did not store.
-// No other code may test the name of a scenario or a strategy.
+// It has to recognise scenarios and strategies by name. No other code in this package may depend on those names.
 
 func upgradeScenario(s *lab.Description) {
 	if s.Name == "loadtest" {
@@ -75,7 +75,8 @@ func upgradeScenario(s *lab.Description) {
 	}
 }
 
-var releasedKinds = map[string]cluster.Kind{
+// kindsOfOldStrategies has the kind of each strategy of the releases that did not store kinds.
+var kindsOfOldStrategies = map[string]cluster.Kind{
 	"none": cluster.Control, "local": cluster.Control, "atomic": cluster.Conditional,
 	"pg-row": cluster.Transaction, "pg-advisory": cluster.Transaction,
 	"redis": cluster.Lease, "redis-fair": cluster.Lease, "redlock": cluster.Lease,
@@ -83,14 +84,15 @@ var releasedKinds = map[string]cluster.Kind{
 }
 
 func upgradeRun(r *lab.Result) {
-	r.Kind = cmp.Or(r.Kind, string(releasedKinds[r.Strategy]))
+	r.Kind = cmp.Or(r.Kind, string(kindsOfOldStrategies[r.Strategy]))
 	r.Unbatched = r.Unbatched || r.Strategy == "none"
 	for i, v := range r.Violations {
-		if v.Invariant == "the ledger add up" {
+		if v.Invariant == "the ledger add up" { // an earlier release stored this misspelling
 			r.Violations[i].Invariant = check.LedgerAddsUp
 		}
 	}
-	if !judged(*r) || r.Seed != nil {
+	isChaosRun := r.Seed != nil
+	if !passedOrFailed(*r) || isChaosRun {
 		return
 	}
 	if r.Acknowledged == 0 && len(r.Timeline) > 0 {
@@ -99,15 +101,16 @@ func upgradeRun(r *lab.Result) {
 	if r.KeptUp == nil && r.OfferedPerS > 0 {
 		r.KeptUp = new(r.OrdersPerS >= lab.SustainedShare*r.OfferedPerS)
 	}
-	if r.Shape == "" {
+	if r.Shape == "" { // only the first release stored no shape
 		upgradeFirstRelease(r)
 	}
 	switch {
 	case r.CouldNotOversell != "" || r.Oversold > 0:
+		// The run already has a reason, or needs none.
 	case slices.Contains(r.Unchecked, check.NoOversell.Number()):
 		r.CouldNotOversell = "it could not have oversold: no product had more buyers than units"
 	case r.Strategy == "local" && r.Scenario == "sale" && r.Expected == check.Passed:
-		r.CouldNotOversell = "it could not have oversold: with one instance, a mutex in each is a real lock"
+		r.CouldNotOversell = "it could not have oversold: there was only one instance, so its mutex was enough"
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// unpack returns the path of a fixture's plain text.
-func unpack(t *testing.T, name string) string {
+// gunzipFixture decompresses a file of testdata, and returns the path of the decompressed copy.
+func gunzipFixture(t *testing.T, name string) string {
 	t.Helper()
 	packed := stacktest.Must(os.Open(filepath.Join("testdata", name)))(t)
 	defer packed.Close()
@@ -32,7 +32,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func says(t *testing.T, text string, parts ...string) {
+func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -41,7 +41,7 @@ func says(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func omits(t *testing.T, text string, parts ...string) {
+func lacks(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if strings.Contains(text, part) {
@@ -50,47 +50,49 @@ func omits(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func TestReleasedResultsOpenWhole(t *testing.T) {
+func TestResultsOfEarlierReleasesAreShownInFull(t *testing.T) {
 	for path, cells := range map[string][]string{
-		"testdata/results-54d1638.json":      {"| redis | 109 / 0 | 98 | 653 | 667 ms |"},
-		unpack(t, "first-release.json.gz"):   {"| redlock | 0 | 109 / 0 |", "| slow, no watchdog |"},
-		unpack(t, "results-d8e03f2.json.gz"): {"| pg-row | 0 | 0 |", "| crash | 0 / 0 | 0 |"},
-		unpack(t, "results-b616a42.json.gz"): {"| redis | SET NX PX | 0 | 100 / 0 |", "have sold 100 units", " lost |"},
+		"testdata/results-54d1638.json":             {"| redis | 109 / 0 | 98 | 653 | 667 ms |"},
+		gunzipFixture(t, "first-release.json.gz"):   {"| redlock | 0 | 109 / 0 |", "| slow, no watchdog |"},
+		gunzipFixture(t, "results-d8e03f2.json.gz"): {"| pg-row | 0 | 0 |", "| crash | 0 / 0 | 0 |"},
+		gunzipFixture(t, "results-b616a42.json.gz"): {
+			"| redis | SET NX PX | 0 | 100 / 0 |", "have sold 100 units", " lost |",
+		},
 	} {
 		results := stacktest.Must(report.Read(path))(t)
-		equal(t, "surprises", report.Draw(results).Surprises, 0)
-		markdown, page := saved(t, results)
-		says(t, markdown, cells...)
-		says(t, page, "A frozen process renews nothing", "PostgreSQL refuses")
-		// No release counted ended sessions.
-		omits(t, page, "ledger add up", "books add up", "ended the frozen")
+		equal(t, "unexpected runs", report.Draw(results).Surprises, 0)
+		markdown, page := savedFiles(t, results)
+		contains(t, markdown, cells...)
+		contains(t, page, "A frozen process renews nothing", "PostgreSQL refuses")
+		// These releases did not count ended sessions, so the page cannot say what ended a frozen transaction.
+		lacks(t, page, "ledger add up", "books add up", "ended the frozen")
 		equal(t, "runs on the page", strings.Count(page, "<article"), len(results.Runs))
 		for _, run := range results.Runs {
 			equal(t, run.Strategy+" has a kind", run.Kind != "", true)
-			equal(t, "units promised", run.Acknowledged >= int64(run.Requests.Orders()), true)
+			equal(t, "each order has an acknowledged unit", run.Acknowledged >= int64(run.Requests.Orders()), true)
 			for _, v := range run.Violations {
-				equal(t, "an invariant that is listed as broken", slices.Contains(run.Broken, v.Invariant.Number()),
-					true)
+				isListed := slices.Contains(run.Broken, v.Invariant.Number())
+				equal(t, "the violation's invariant is listed as broken", isListed, true)
 			}
 		}
 	}
 }
 
-func TestAReleasedLoadTestGetsTodaysFacts(t *testing.T) {
-	results := stacktest.Must(report.Read(write(t, `{"scenarios": [{"name": "loadtest"}], "runs": [{
+func TestReadUpgradesALoadTestOfAnEarlierRelease(t *testing.T) {
+	results := stacktest.Must(report.Read(writeResults(t, `{"scenarios": [{"name": "loadtest"}], "runs": [{
 		"scenario": "loadtest", "strategy": "redis", "shape": "hot", "verdict": "held", "expected": "held",
 		"unchecked": [1], "batch_max": 512, "offered_per_s": 500, "orders_per_s": 37}]}`)))(t)
-	says(t, printed(results), "redis (0) 37 behind", "could not have oversold")
+	contains(t, terminalText(results), "redis (0) 37 behind", "could not have oversold")
 }
 
-func write(t *testing.T, text string) string {
+func writeResults(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "results.json")
 	stacktest.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-func TestReadRefusesWhatIsNoResult(t *testing.T) {
+func TestReadRejectsInvalidResults(t *testing.T) {
 	const listed = `{"scenarios": [{"name": "s"}], `
 	for text, cause := range map[string]string{
 		`<html>`: "invalid character",
@@ -99,7 +101,7 @@ func TestReadRefusesWhatIsNoResult(t *testing.T) {
 		listed + `"runs": [{"scenario": "s", "verdict": "violated"}]}`:               "lists no violation",
 		listed + `"runs": [{"scenario": "s", "verdict": "held", "unchecked": [9]}]}`: "does not exist",
 	} {
-		_, err := report.Read(write(t, text))
+		_, err := report.Read(writeResults(t, text))
 		if err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want %q", text, err, cause)
 		}

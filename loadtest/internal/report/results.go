@@ -22,7 +22,7 @@ type Results struct {
 	Command string    `json:"command"`
 	Started time.Time `json:"started"`
 	Seconds float64   `json:"seconds"`
-	// Setup is hardware, versions and durability.
+	// Setup describes the hardware, the versions of the software, and the servers' durability settings.
 	Setup []Fact `json:"setup"`
 	// Workloads has the workload of the timed runs for each shape.
 	Workloads []workload.Workload `json:"workloads,omitempty"`
@@ -38,7 +38,7 @@ type Results struct {
 	Runs       []lab.Result      `json:"runs"`
 }
 
-// A Fact is a line of the setup, or of a legend.
+// A Fact is a name with a text, such as a line of the setup or an entry of a legend.
 type Fact struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
@@ -62,7 +62,7 @@ type RoundTrip struct {
 	Millis float64 `json:"ms"`
 }
 
-// RoundTripTo rounds to a microsecond, since a server may be on this machine.
+// NewRoundTrip returns a RoundTrip with microsecond precision, which a server on the same machine needs.
 func RoundTripTo(server string, took time.Duration) RoundTrip {
 	return RoundTrip{Server: server, Millis: float64(took.Microseconds()) / 1000}
 }
@@ -76,12 +76,12 @@ func (r Results) DescribeRoundTrips() string {
 	return strings.Join(parts, ", ")
 }
 
-// Machine is the hardware that the lab ran on.
+// Machine describes the hardware that the lab ran on.
 func (r Results) Machine() string {
 	return cmp.Or(valueOf(r.Setup, "Machine"), valueOf(r.Setup, "Load generator"))
 }
 
-// Ran reports whether any instance in any run used the strategy.
+// UsedStrategy reports whether any instance in any run used the strategy.
 func (r Results) Ran(strategy string) bool {
 	hasStrategy := func(run lab.Result) bool { return slices.Contains(strategiesOf(run), strategy) }
 	return slices.ContainsFunc(r.Runs, hasStrategy)

@@ -11,10 +11,11 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A Story is the steps of an oversell or a refusal, and a summary that compares them with the run's totals.
+// A Story lists the steps that led to an oversell, or to a write that the fencing check refused. Its Summary compares
+// those steps with the run's totals.
 type Story struct {
-	Lines story.Story
-	Sum   string
+	Lines   story.Story
+	Summary string
 }
 
 // Story returns the steps of the run's oversell or refusal. It returns nil if the trace has neither to show.
@@ -27,36 +28,37 @@ func (r *run) Story() *Story {
 		ManyProducts: r.Shape != workload.Hot.Name,
 		Overlap:      r.Overlap,
 	}
-	totals := fmt.Sprintf("%s sold of %s stocked.", count(r.Sold), count(r.Stocked))
+	totals := fmt.Sprintf("%s sold of %s stocked.", formatCount(r.Sold), formatCount(r.Stocked))
 	switch {
 	case r.Account != nil && len(r.Account.First) > 0 && r.Verdict == check.Failed:
 		facts.Account = r.Account
-		return &Story{story.Tell(facts), r.sumUp(totals)}
+		return &Story{story.Tell(facts), r.summarizeOversell(totals)}
 	case r.Overlap != nil && r.Overlap.End.Event == "refusal" && r.Lease && r.Verdict == check.Passed:
 		return &Story{story.Tell(facts), "Nothing was oversold: " + totals}
 	}
 	return nil
 }
 
-// sumUp compares the oversell that the trace explains with the oversell that the ledger counts.
-func (r *run) sumUp(totals string) string {
-	text := "The stale writes on record put " + plural(r.Account.PutBack, "unit") + " on sale again"
+// summarizeOversell compares the oversell that the trace explains with the oversell that the ledger counts.
+func (r *run) summarizeOversell(totals string) string {
+	text := "The recorded stale writes put " + plural(r.Account.PutBack, "sold unit") + " back on sale"
 	if r.Account.Unsold > 0 {
-		text += ", and " + count(r.Account.Unsold) + " of those found no second buyer"
+		text += ", and " + formatCount(r.Account.Unsold) + " of them did not sell again"
 	}
 
 	explained := r.Account.PutBack - r.Account.Unsold
 	switch {
 	case explained != r.Oversold:
-		return fmt.Sprintf("%s. That does not account for the %s oversold: %s", text, count(r.Oversold), totals)
+		return fmt.Sprintf("%s. That does not account for the %s oversold: %s", text, formatCount(r.Oversold), totals)
 	case explained == 0:
-		return text + ". So nothing was oversold, but the stock is wrong by that much."
+		return text + ". So nothing was oversold, but the stock count is wrong by that much."
 	}
-	return fmt.Sprintf("%s. That accounts for the %s oversold: %s", text, count(r.Oversold), totals)
+	return fmt.Sprintf("%s. That accounts for the %s oversold: %s", text, formatCount(r.Oversold), totals)
 }
 
 // featuredRuns picks the oversell to show step by step, and the same case with fencing on if that was run.
-// It prefers a lease's oversell to a control's, and then an oversell that a single stale write explains.
+// Its first choice is an oversell under a lease that a single stale write explains, and its second choice is any
+// oversell under a lease.
 func featuredRuns(all runs) runs {
 	withStory := all.without(inColumn(lab.ThroughputColumn)).where(func(r *run) bool { return r.Story() != nil })
 	oversold := withStory.where(func(r *run) bool { return r.Oversold > 0 && r.Account != nil })
@@ -65,13 +67,13 @@ func featuredRuns(all runs) runs {
 	}
 	leases := oversold.where(isLease)
 	singleWrite := leases.where(func(r *run) bool { return r.Account.Writes == 1 })
-	broken := slices.Concat(singleWrite, leases, oversold)[0]
+	featured := slices.Concat(singleWrite, leases, oversold)[0]
 
 	withFencing := withStory.where(func(r *run) bool {
-		return r.Fencing && r.Scenario == broken.Scenario && r.Name() == broken.Name() && r.Renew == broken.Renew
+		return r.Fencing && r.Scenario == featured.Scenario && r.Name() == featured.Name() && r.Renew == featured.Renew
 	})
-	if len(withFencing) == 0 || broken.Fencing {
-		return runs{broken}
+	if len(withFencing) == 0 || featured.Fencing {
+		return runs{featured}
 	}
-	return runs{broken, withFencing[0]}
+	return runs{featured, withFencing[0]}
 }

@@ -14,13 +14,14 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// today has results in today's form. They do not pass through Read, so a change of form must make them anew:
+// currentResults returns a demo's results in the current format. They are not upgraded by Read, so after a change of
+// format, regenerate the fixture with:
 //
 //	shop demo --strategies none,local,redis,pg-row,atomic --stock 50 --buyers 500 --duration 300ms \
 //	  --scenarios sale,throughput,pause,crash,db-failover-lagging
-func today(t *testing.T) (results report.Results) {
+func currentResults(t *testing.T) (results report.Results) {
 	t.Helper()
-	file := stacktest.Must(os.Open(unpack(t, "today.json.gz")))(t)
+	file := stacktest.Must(os.Open(gunzipFixture(t, "current.json.gz")))(t)
 	defer file.Close()
 	decoder := json.NewDecoder(file)
 	decoder.DisallowUnknownFields()
@@ -28,8 +29,8 @@ func today(t *testing.T) (results report.Results) {
 	return results
 }
 
-// only keeps what a demo of one strategy and some scenarios would have.
-func only(r report.Results, strategy string, scenarios ...string) report.Results {
+// filterResults returns the part of r that a demo of one strategy and the given scenarios would have produced.
+func filterResults(r report.Results, strategy string, scenarios ...string) report.Results {
 	r.Runs = slices.DeleteFunc(r.Runs, func(run lab.Result) bool {
 		return run.Strategy != strategy || !slices.Contains(scenarios, run.Scenario)
 	})
@@ -39,14 +40,14 @@ func only(r report.Results, strategy string, scenarios ...string) report.Results
 	return r
 }
 
-// printed has single spaces between words, whatever the layout.
-func printed(results ...report.Results) string {
+// terminalText returns the report as a terminal shows it, with all white space collapsed to single spaces.
+func terminalText(results ...report.Results) string {
 	var out strings.Builder
 	report.Draw(results...).Print(&out, false)
 	return strings.Join(strings.Fields(out.String()), " ")
 }
 
-func saved(t *testing.T, results ...report.Results) (markdown, page string) {
+func savedFiles(t *testing.T, results ...report.Results) (markdown, page string) {
 	t.Helper()
 	dir := t.TempDir()
 	stacktest.Check(t, report.Draw(results...).Save(filepath.Join(dir, "html"), filepath.Join(dir, "md")))
@@ -54,8 +55,8 @@ func saved(t *testing.T, results ...report.Results) (markdown, page string) {
 	return read("md"), read("html")
 }
 
-// loadTest is a load test that passed.
-func loadTest(strategy string, perSecond float64) report.Results {
+// passedLoadTest returns the results of a load test that passed.
+func passedLoadTest(strategy string, perSecond float64) report.Results {
 	return report.Results{
 		Scenarios: []lab.Description{{Name: "loadtest", Column: lab.LoadTestColumn}},
 		Runs: []lab.Result{{
@@ -66,7 +67,7 @@ func loadTest(strategy string, perSecond float64) report.Results {
 }
 
 func TestThroughputIsUnbatchedFirstAndAFailedRunIsMarked(t *testing.T) {
-	results, rates := today(t), []float64{90, 100, 104, 95, 400}
+	results, rates := currentResults(t), []float64{90, 100, 104, 95, 400}
 	for i := range results.Runs {
 		run := &results.Runs[i]
 		run.OrdersPerS, run.P99 = 5000, 70
@@ -77,16 +78,16 @@ func TestThroughputIsUnbatchedFirstAndAFailedRunIsMarked(t *testing.T) {
 			run.Fault.Outage = 2100
 		}
 	}
-	markdown, _ := saved(t, results)
-	says(t, markdown,
+	markdown, _ := savedFiles(t, results)
+	contains(t, markdown,
 		"| Freeze stopped sales | Orders/s, a lock for each order | Orders/s, batched | p99 |",
 		"| 100 / 0 | 2.1 s | 100 ±10% | 5,000 | 70 ms |",
 		`| - | - | 5,000\* | - | 70 ms\* |`,
-		"from a run that failed", "until the others have sold 100 units", "Median of 5 runs", "7-choosing.md")
+		"measured in a run that failed", "until the others have sold 100 units", "Median of 5 runs", "7-choosing.md")
 }
 
 func TestEachCellSaysWhetherItKeptUp(t *testing.T) {
-	results := only(today(t), "redis", "throughput")
+	results := filterResults(currentResults(t), "redis", "throughput")
 	for i := range results.Runs {
 		run := &results.Runs[i]
 		run.OrdersPerS, run.KeptUp = 500, new(true)
@@ -94,65 +95,65 @@ func TestEachCellSaysWhetherItKeptUp(t *testing.T) {
 			run.OrdersPerS, run.KeptUp = 37, new(false)
 		}
 	}
-	says(t, printed(results), "37 behind 500 kept up", "95% of the offered rate")
+	contains(t, terminalText(results), "37 behind 500 kept up", "95% of the offered rate")
 }
 
 func TestTableHasOnlyTheColumnsThatRan(t *testing.T) {
-	text := printed(only(today(t), "redis", "sale"))
-	says(t, text, "Strategy Lock sale", "redis SET NX PX 0 Oversold:")
-	omits(t, text, "rozen", "Orders/s", "pg-row")
+	text := terminalText(filterResults(currentResults(t), "redis", "sale"))
+	contains(t, text, "Strategy Lock sale", "redis SET NX PX 0 Oversold:")
+	lacks(t, text, "rozen", "Orders/s", "pg-row")
 }
 
 func TestARunThatCouldNotOversellSaysSo(t *testing.T) {
-	demo, load := only(today(t), "redis", "sale"), loadTest("redis", 50)
+	demo, load := filterResults(currentResults(t), "redis", "sale"), passedLoadTest("redis", 50)
 	for _, results := range []report.Results{demo, load} {
 		for i := range results.Runs {
 			results.Runs[i].CouldNotOversell = "it had one instance"
 		}
-		_, page := saved(t, results)
-		says(t, printed(results), " (0) ", "(0): it could not have oversold", "it had one instance")
-		says(t, page, `class="figure">(0)<`, "It had one instance.")
-		omits(t, page, "figure cell passed", "oversold <b>0")
+		_, page := savedFiles(t, results)
+		contains(t, terminalText(results), " (0) ", "(0): the run could not have oversold", "it had one instance")
+		contains(t, page, `class="figure">(0)<`, "It had one instance.")
+		lacks(t, page, "figure cell passed", "oversold <b>0")
 	}
 }
 
-func TestWhatEndedAFrozenTransactionIsToldOnlyIfSeen(t *testing.T) {
+func TestWhatEndedAFrozenTransactionIsReportedOnlyIfKnown(t *testing.T) {
 	const instance, timeout = "another instance ended", "PostgreSQL ended the frozen transaction"
 	ended := func(sessions *int64) string {
-		results := only(today(t), "pg-row", "pause")
-		equal(t, "the lab counted", results.Runs[0].Fault.EndedSessions != nil, true)
+		results := filterResults(currentResults(t), "pg-row", "pause")
+		equal(t, "the lab counted ended sessions", results.Runs[0].Fault.EndedSessions != nil, true)
 		results.Runs[0].Fault.EndedSessions = sessions
-		return printed(results)
+		return terminalText(results)
 	}
-	says(t, ended(new(int64(0))), timeout)
-	says(t, ended(new(int64(1))), instance)
-	omits(t, ended(new(int64(1))), timeout)
-	omits(t, ended(nil), timeout, instance)
-	omits(t, printed(only(today(t), "atomic", "pause")), timeout, instance)
+	contains(t, ended(new(int64(0))), timeout)
+	contains(t, ended(new(int64(1))), instance)
+	lacks(t, ended(new(int64(1))), timeout)
+	lacks(t, ended(nil), timeout, instance)
+	lacks(t, terminalText(filterResults(currentResults(t), "atomic", "pause")), timeout, instance)
 }
 
 func TestLostOrdersAreNotShownAsASaleThatWentWell(t *testing.T) {
-	results := only(today(t), "redis", "db-failover-lagging")
+	results := filterResults(currentResults(t), "redis", "db-failover-lagging")
 	run := &results.Runs[0]
 	run.Stocked, run.Sold = 600, 600
 	run.Acknowledged, run.LostOrders = 620, 20
 	run.Requests = lab.Requests{Granted: 620}
-	_, page := saved(t, results)
-	says(t, printed(results), "20 lost", "620 buyers were promised 600 units")
-	says(t, page, "<b>620 buyers were promised 600 units")
-	omits(t, page, "oversold <b>0")
+	_, page := savedFiles(t, results)
+	contains(t, terminalText(results), "20 lost", "620 orders were accepted for a stock of 600 units")
+	contains(t, page, "<b>620 orders were accepted for a stock of 600 units")
+	lacks(t, page, "oversold <b>0")
 }
 
 func TestAComparisonKeepsItsResultsApart(t *testing.T) {
-	first := loadTest("redis", 100)
+	first := passedLoadTest("redis", 100)
 	first.Path, first.Command = "a/results.json", "shop loadtest --buyers 7"
-	says(t, printed(first, loadTest("etcd", 200), loadTest("redis", 300)),
+	contains(t, terminalText(first, passedLoadTest("etcd", 200), passedLoadTest("redis", 300)),
 		"redis [1] 0 100 20 ms etcd [2] 0 200 20 ms redis [3] 0 300 20 ms",
 		"[1] a/results.json: shop loadtest --buyers 7")
 }
 
-func TestWhatWentWrongIsPlainWithoutVerbose(t *testing.T) {
-	results := today(t)
+func TestUnexpectedRunsAreExplainedWithoutVerbose(t *testing.T) {
+	results := currentResults(t)
 	for i := range results.Runs {
 		switch run := &results.Runs[i]; {
 		case run.Scenario == "pause" && run.Strategy == "redis" && run.Fencing:
@@ -160,14 +161,15 @@ func TestWhatWentWrongIsPlainWithoutVerbose(t *testing.T) {
 			run.Violations = []check.Violation{{Invariant: check.NoOversell, Detail: "7 too many"}}
 		case run.Scenario == "throughput" && run.Strategy == "redis":
 			run.Verdict, run.Note = check.Inconclusive, "a | <b>"
-		case run.Scenario == "sale" && run.Strategy == "none": // as with stock left over
+		case run.Scenario == "sale" && run.Strategy == "none": // a run that fails without overselling
 			run.Oversold = 0
 		case run.Scenario == "sale" && run.Strategy == "pg-row":
 			*run = lab.Result{Case: run.Case, Verdict: check.Skipped, Note: "no server"}
 		}
 	}
-	says(t, printed(results), "7!", "?!", "no check 0, failed", "UPDATE skipped", "Skipped, sale (pg-row): no server",
+	contains(t, terminalText(results), "7!", "?!", "no check 0, failed", "UPDATE skipped",
+		"Skipped, sale (pg-row): no server",
 		"pause (redis): failed, but was expected to pass: 7 too many", "throughput (redis): inconclusive")
-	markdown, _ := saved(t, results)
-	says(t, markdown, `A \| \<b>`)
+	markdown, _ := savedFiles(t, results)
+	contains(t, markdown, `A \| \<b>`)
 }

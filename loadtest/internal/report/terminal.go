@@ -14,13 +14,14 @@ import (
 
 const (
 	textWidth = 110
-	// mostNotes limits the notes that are printed without --verbose, so that the table stays on the screen.
-	mostNotes = 5
+	// maxNotes limits the notes that are printed without --verbose, so that the table stays on the screen.
+	maxNotes = 5
 )
 
 var bold = lipgloss.NewStyle().Bold(true)
 
-// wrap indents all lines but the first. It hides hyphens from lipgloss, which would break a flag or a name at them.
+// wrap breaks text into lines of at most textWidth columns, and indents all lines but the first. It temporarily
+// replaces each hyphen with a non-breaking one, so that lipgloss does not split a flag or a name such as pg-row.
 func wrap(text string) string {
 	const nonBreaking, indent = "\u2011", "  "
 	lines := lipgloss.Wrap(strings.ReplaceAll(text, "-", nonBreaking), textWidth-len(indent), "")
@@ -32,43 +33,43 @@ func wrap(text string) string {
 func (d Drawing) Print(w io.Writer, verbose bool) {
 	var parts []string
 	if verbose && len(d.Sections) > 0 {
-		parts = d.everyRun()
+		parts = d.verboseParts()
 	}
-	parts = append(parts, d.Table.text(), d.Grid.text(), d.Checks.text())
-	for _, f := range d.findings(verbose) {
+	parts = append(parts, d.StrategyTable.text(), d.FaultTable.text(), d.CheckTable.text())
+	for _, f := range d.findingsToShow(verbose) {
 		parts = append(parts, wrap(f.Headline)+f.Story+"  Causes and repairs: "+f.Page+"\n")
 	}
-	parts = append(parts, d.notes(verbose), d.smallPrint(verbose))
+	parts = append(parts, d.notesText(verbose), d.footerText(verbose))
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 	_, _ = lipgloss.Fprint(w, "\n"+strings.Join(parts, "\n"))
 }
 
-func (d Drawing) notes(verbose bool) string {
+func (d Drawing) notesText(verbose bool) string {
 	var out strings.Builder
 	for _, headline := range d.Headlines {
 		out.WriteString(wrap(headline))
 	}
 	for i, n := range d.Notes {
-		if i == mostNotes && !verbose {
-			fmt.Fprintf(&out, "And %s, which --verbose and the report show.\n", plural(len(d.Notes)-i, "more note"))
+		if i == maxNotes && !verbose {
+			fmt.Fprintf(&out, "To see %s, use --verbose or open the report.\n", plural(len(d.Notes)-i, "more note"))
 			break
 		}
-		if !n.Alarm {
-			out.WriteString(wrap(n.Of+":") + "  " + wrap(n.Text))
+		if !n.IsWarning {
+			out.WriteString(wrap(n.Heading+":") + "  " + wrap(n.Text))
 			continue
 		}
-		// A cause is not wrapped, so that a log can be searched for its text. The lines after the first may be a
-		// server's log.
+		// A warning is not wrapped, so that its text can be found by searching the output. Its lines after the first
+		// may be a server's log, so they are normally left out.
 		cause := n.Text
-		if !verbose && !n.Whole {
+		if !verbose && !n.ShowsAllLines {
 			cause, _, _ = strings.Cut(cause, "\n")
 		}
-		fmt.Fprintf(&out, "%s\n  %s\n", bold.Foreground(lipgloss.Red).Render(n.Of+":"), cause)
+		fmt.Fprintf(&out, "%s\n  %s\n", bold.Foreground(lipgloss.Red).Render(n.Heading+":"), cause)
 	}
 	return out.String()
 }
 
-func (d Drawing) smallPrint(verbose bool) string {
+func (d Drawing) footerText(verbose bool) string {
 	var out strings.Builder
 	for _, s := range d.Sources {
 		if s.Tag != "" {
@@ -83,7 +84,7 @@ func (d Drawing) smallPrint(verbose bool) string {
 			out.WriteString(wrap("Warning" + s.Tag + ": " + warning))
 		}
 	}
-	return out.String() + wrap(d.Learn())
+	return out.String() + wrap(d.FurtherReading())
 }
 
 // text renders the table and its legend. A table that is too wide gets narrower gaps, or loses its optional columns.
@@ -114,15 +115,15 @@ func (t Table) text() string {
 func (t Table) layOut(gap, slash string, withOptional bool) string {
 	height := 0
 	for _, c := range t.Columns {
-		height = max(height, len(c.Lines))
+		height = max(height, len(c.TitleLines))
 	}
 	var blocks []string
 	for i, c := range t.Columns {
-		if c.Optional && !withOptional {
+		if c.IsOptional && !withOptional {
 			continue
 		}
-		lines := make([]string, height-len(c.Lines))
-		for _, line := range c.Lines {
+		lines := make([]string, height-len(c.TitleLines))
+		for _, line := range c.TitleLines {
 			lines = append(lines, bold.Render(line))
 		}
 		for _, row := range t.Rows {
@@ -133,7 +134,7 @@ func (t Table) layOut(gap, slash string, withOptional bool) string {
 			lines = append(lines, strings.Join(figures, slash))
 		}
 		align := lipgloss.Right
-		if c.Words {
+		if c.IsText {
 			align = lipgloss.Left
 		}
 		blocks = append(blocks, gap, lipgloss.JoinVertical(align, lines...))

@@ -1,34 +1,35 @@
 export const $ = (id) => document.getElementById(id);
 
-export const count = (n) => Math.round(n).toLocaleString("en");
+export const formatCount = (n) => Math.round(n).toLocaleString("en");
 
-// element appends strings as text, never as markup.
+// element creates an HTML element. Children that are strings are appended as text, never as markup.
 export function element(name, properties, ...children) {
   const node = Object.assign(document.createElement(name), properties);
   node.append(...children);
   return node;
 }
 
-const drawn = new WeakMap();
+// lastRendered maps each node to the JSON of the items that it shows.
+const lastRendered = new WeakMap();
 
-// fill replaces a node's children with one drawn child for each item, after the children given as kept.
-// It does nothing while the items are unchanged, so that focus and selected text stay, and a screen reader
-// does not announce them twice.
-export function fill(node, items, draw, ...kept) {
+// renderList replaces a node's children with fixedChildren, followed by the result of draw for each item.
+// It does nothing if the items are unchanged. That preserves the focus and any selected text, and stops a screen reader
+// from announcing the items twice.
+export function renderList(node, items, draw, ...fixedChildren) {
   const signature = JSON.stringify(items);
-  if (drawn.get(node) !== signature) node.replaceChildren(...kept, ...items.map(draw));
-  drawn.set(node, signature);
+  if (lastRendered.get(node) !== signature) node.replaceChildren(...fixedChildren, ...items.map(draw));
+  lastRendered.set(node, signature);
 }
 
-export const say = (node, text) => fill(node, [text], String);
+export const setText = (node, text) => renderList(node, [text], String);
 
-// allow sets aria-disabled instead of "disabled", which would take the keyboard's focus from the button.
-export const allow = (button, allowed) => button.setAttribute("aria-disabled", !allowed);
+// setEnabled uses aria-disabled, because the "disabled" attribute would take the keyboard focus away from the button.
+export const setEnabled = (button, isEnabled) => button.setAttribute("aria-disabled", !isEnabled);
 
-function ignoreIfNotAllowed(event) {
+function ignoreIfDisabled(event) {
   if (!event.target.closest("[aria-disabled=true]")) return;
   event.preventDefault();
   event.stopPropagation();
 }
 
-document.addEventListener("click", ignoreIfNotAllowed, { capture: true });
+document.addEventListener("click", ignoreIfDisabled, { capture: true });

@@ -1,15 +1,15 @@
-// The page draws the server's state, or says that it has none. It remembers nothing else.
-import { $, allow, element, fill, say } from "./dom.js";
-import { chosenPlan, chosenSetup, drawForm, planWasSent, setupIsValid, setupWasSent } from "./form.js";
+// This module polls the server's state and draws it. If the server does not respond, the page says so.
+import { $, setEnabled, element, renderList, setText } from "./dom.js";
+import { chosenPlan, chosenSetup, drawForm, forgetAllEdits, setupIsValid, forgetSetupEdits } from "./form.js";
 import { drawHistory, drawSale } from "./sale.js";
 
-// A suspended shop up still accepts connections, so only a time limit can tell.
+// A suspended shop up still accepts connections, so only a timeout can detect it.
 const timeoutMS = 3000;
 const refreshMS = 250;
 
 let state = null;
-// acting covers the moment from a click until the server's state shows the action.
-let acting = false;
+// isActionPending is true from a click until the action's response, and the state that follows it, have arrived.
+let isActionPending = false;
 
 function instanceChip(instance) {
   const strategy = state.strategies.find((s) => s.name === instance.strategy);
@@ -21,121 +21,133 @@ function instanceChip(instance) {
 }
 
 function effectOfOutage({ name, usable }) {
-  const users = state.strategies.filter((s) => s.server === name).map((s) => s.name);
+  const dependents = state.strategies.filter((s) => s.server === name).map((s) => s.name);
   if (usable) return "That is a majority, which is enough.";
-  if (users.length === 0) return "Every strategy needs it.";
-  return `It is needed to sell with ${users.join(" or ")}. Restart it, or use another strategy.`;
+  if (dependents.length === 0) return "Every strategy needs it.";
+  return `It is needed to sell with ${dependents.join(" or ")}. Restart it, or use another strategy.`;
 }
 
-function outage(server) {
+function outageAlert(server) {
   const { name, up, members } = server;
-  const trouble = members === 1 ? `${name} does not answer.` : `Only ${up} of the ${members} ${name} servers answer.`;
+  const problem = members === 1 ? `${name} does not answer.` : `Only ${up} of the ${members} ${name} servers answer.`;
   const effect = element("span", { className: "effect" }, effectOfOutage(server));
-  const restart = element("button", { onclick: () => act("restart", { server: name }) }, `Restart ${name}`);
-  return element("p", { className: "alarm" }, element("span", {}, element("b", {}, trouble), " ", effect), restart);
+  const restart = element("button", { onclick: () => runAction("restart", { server: name }) }, `Restart ${name}`);
+  return element("p", { className: "alarm" }, element("span", {}, element("b", {}, problem), " ", effect), restart);
 }
 
-function lesson({ title, about }, i) {
+function lessonItem({ title, about }, i) {
   const start = element("button", { onclick: () => startSale("lesson", { number: i + 1 }) }, `${i + 1}. ${title}`);
   return element("li", {}, start, element("p", { className: "hint" }, about));
 }
 
-// drawGuide keeps a step's button when the step is done, since it may have the focus.
+// drawGuide marks a step as done without recreating its button, because the button may have the focus.
 function drawGuide() {
-  fill($("guide"), state.guide.map(({ title, about }) => ({ title, about })), lesson);
+  renderList($("guide"), state.guide.map(({ title, about }) => ({ title, about })), lessonItem);
   state.guide.forEach(({ done }, i) => {
     const step = $("guide").children[i];
     step.classList.toggle("done", done);
-    allow(step.firstChild, $("start").ariaDisabled === "false");
+    setEnabled(step.firstChild, $("start").ariaDisabled === "false");
   });
 }
 
-// keepingFocus moves the focus to the sale if a change takes away what had it, such as the button of an alarm.
-function keepingFocus(change) {
+// withFocusFallback calls change. If that hides or removes the focused element, such as the button of an alert, the
+// focus moves to the sale.
+function withFocusFallback(change) {
   const focused = document.activeElement;
   change();
   if (!focused.checkVisibility()) $("sale").focus({ preventScroll: true });
 }
 
-// scrollToSale is the number of a sale that was just requested. The page scrolls to it once a state includes it.
-let scrollToSale = Infinity;
+// saleToScrollTo is the number of a sale that was just requested. The page scrolls to it once a state includes it.
+let saleToScrollTo = Infinity;
 
-const draw = () => keepingFocus(drawState);
+const draw = () => withFocusFallback(drawState);
 
 function drawState() {
   $("offline").hidden = state !== null;
   $("live").hidden = state === null;
-  fill($("instances"), state?.instances ?? [], instanceChip);
-  fill($("outages"), state?.servers.filter((s) => s.up < s.members) ?? [], outage);
-  const busy = acting || Boolean(state?.activity);
-  for (const restart of $("outages").querySelectorAll("button")) allow(restart, !busy);
+  renderList($("instances"), state?.instances ?? [], instanceChip);
+  renderList($("outages"), state?.servers.filter((s) => s.up < s.members) ?? [], outageAlert);
+  const isBusy = isActionPending || Boolean(state?.activity);
+  for (const restart of $("outages").querySelectorAll("button")) setEnabled(restart, !isBusy);
   if (state === null) {
     drawSale({ sale: null }, true);
     drawHistory([]);
     return;
   }
   $("live").classList.toggle("has-sale", state.sale !== null);
-  drawForm(state, busy);
-  drawSale(state, busy);
+  drawForm(state, isBusy);
+  drawSale(state, isBusy);
   drawGuide();
   drawHistory(state.finished);
-  if (state.sale?.number >= scrollToSale) {
-    scrollToSale = Infinity;
+  if (state.sale?.number >= saleToScrollTo) {
+    saleToScrollTo = Infinity;
     $("sale").scrollIntoView({ block: "nearest" });
   }
 }
 
-// An error is dismissed when the situation in which it was shown has changed.
-let errorSituation = () => "";
-let situationAtError = "";
-const situation = () =>
+// An error is dismissed automatically when the part of the state that may have caused it changes. snapshotErrorContext
+// returns that part for the current error, and contextAtError is what it returned when the error was shown.
+let snapshotErrorContext = () => "";
+let contextAtError = "";
+const snapshotSaleAndServers = () =>
   JSON.stringify([state?.started, state?.sale?.number, state?.sale?.phase === "finished", state?.servers]);
 
-function showError(text, about = situation) {
-  errorSituation = about;
-  situationAtError = about();
+// showError shows text as the page's error, or hides the error if text is empty.
+function showError(text, snapshotContext = snapshotSaleAndServers) {
+  snapshotErrorContext = snapshotContext;
+  contextAtError = snapshotContext();
   const sentence = text.trim().replace(/\.?$/, ".");
-  say($("error-text"), text && sentence);
-  keepingFocus(() => ($("error").hidden = !text));
+  setText($("error-text"), text && sentence);
+  withFocusFallback(() => ($("error").hidden = !text));
 }
 
 let latestRequest = 0;
 
 async function refresh() {
   const thisRequest = ++latestRequest;
-  const answer = await fetch("state", { signal: AbortSignal.timeout(timeoutMS) })
+  const response = await fetch("state", { signal: AbortSignal.timeout(timeoutMS) })
     .then((r) => r.json())
     .catch(() => null);
   if (thisRequest !== latestRequest) return; // a later request is under way, and will bring a newer state
-  state = answer;
-  if (errorSituation() !== situationAtError) showError("");
+  state = response;
+  if (snapshotErrorContext() !== contextAtError) showError("");
   draw();
 }
 
+// post sends a request, refreshes the state and shows any error. It returns whether the request succeeded.
 async function post(path, body = {}) {
   showError("");
-  const answer = await fetch(path, { method: "POST", body: JSON.stringify(body) }).catch(() => null);
-  const error = answer ? await answer.text() : "shop up did not answer";
+  const response = await fetch(path, { method: "POST", body: JSON.stringify(body) }).catch(() => null);
+  const error = response ? await response.text() : "shop up did not answer";
   await refresh();
-  const wasBusy = answer?.status === 409;
-  const isBusy = () => Boolean(state?.activity);
-  if (error && (!wasBusy || isBusy())) showError(`That did not work: ${error}`, wasBusy ? isBusy : situation);
-  return !error;
+  if (!error) return true;
+
+  const message = `That did not work: ${error}`;
+  const isServerBusy = () => Boolean(state?.activity);
+  if (response?.status !== 409) {
+    showError(message);
+  } else if (isServerBusy()) {
+    // Status 409 means that another action was in progress. The error is shown only for as long as that lasts.
+    showError(message, isServerBusy);
+  }
+  return false;
 }
 
-async function act(path, body) {
-  acting = true;
+async function runAction(path, body) {
+  isActionPending = true;
   draw();
-  const done = await post(path, body);
-  acting = false;
+  const succeeded = await post(path, body);
+  isActionPending = false;
   draw();
-  return done;
+  return succeeded;
 }
 
 async function startSale(path, body) {
-  scrollToSale = (state.sale?.number ?? 0) + 1;
-  if (await act(path, body)) planWasSent();
-  else scrollToSale = Infinity;
+  saleToScrollTo = (state.sale?.number ?? 0) + 1;
+  const succeeded = await runAction(path, body);
+  if (succeeded) forgetAllEdits();
+  else saleToScrollTo = Infinity;
 }
 
 $("plan").addEventListener("input", () => {
@@ -147,16 +159,18 @@ $("plan").addEventListener("submit", (event) => {
   startSale("sale", chosenPlan());
 });
 $("switch").addEventListener("click", async () => {
-  if (setupIsValid() && (await act("switch", chosenSetup()))) setupWasSent();
+  if (!setupIsValid()) return;
+  const succeeded = await runAction("switch", chosenSetup());
+  if (succeeded) forgetSetupEdits();
 });
-$("freeze").addEventListener("click", () => act("freeze"));
+$("freeze").addEventListener("click", () => runAction("freeze"));
 $("stop").addEventListener("click", () => post("stop"));
 $("dismiss").addEventListener("click", () => showError(""));
-// What is scrolled to, or gets the focus, must not end up under the alarms.
+// The alerts stick to the top of the window. This padding keeps them from covering an element that is scrolled to.
 new ResizeObserver(() => {
   document.documentElement.style.scrollPaddingTop = `${$("alerts").offsetHeight}px`;
 }).observe($("alerts"));
-// A hidden tab's timers may run only once a minute.
+// A hidden tab's timers may run only once a minute, so the page refreshes as soon as it becomes visible.
 document.addEventListener("visibilitychange", refresh);
 
 for (;;) {

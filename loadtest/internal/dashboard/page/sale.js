@@ -1,26 +1,29 @@
 // Draws the latest sale, and the table of finished ones.
 import { drawChart } from "./chart.js";
-import { $, allow, count, element, fill, say } from "./dom.js";
+import { $, setEnabled, formatCount, element, renderList, setText } from "./dom.js";
 
-const failed = (sale) => Object.values(sale.failed).reduce((sum, n) => sum + n, 0);
-const freezes = (sale) => sale.faults.filter((fault) => fault.kind === "freeze").length;
-const guards = (sale) => sale.guards.join(" → ");
+const countUnserved = (sale) => Object.values(sale.failed).reduce((sum, n) => sum + n, 0);
+const countFreezes = (sale) => sale.faults.filter((fault) => fault.kind === "freeze").length;
+const strategyLabels = (sale) => sale.guards.join(" → ");
 
-// badge is green only for a sale with nothing to add to "passed".
+// badge returns the text and the CSS class of a sale's verdict. A pass is green only if it has no caveats and the sale
+// was not cut off.
 function badge(sale) {
-  if (sale.phase !== "finished") return { text: sale.phase === "selling" ? "running" : sale.phase, tone: "" };
+  if (sale.phase !== "finished") return { text: sale.phase === "selling" ? "running" : sale.phase, className: "" };
   const { verdict, caveats, ended } = sale;
-  const text = verdict + (caveats.length > 0 ? `, but ${caveats.join(", and ")}` : "") + (ended ? ` (${ended})` : "");
+  let text = verdict;
+  if (caveats.length > 0) text += `, but ${caveats.join(", and ")}`;
+  if (ended) text += ` (${ended})`;
   const isQualified = caveats.length > 0 || (ended === "cut off" && verdict === "passed");
-  return { text, tone: isQualified ? "inconclusive" : verdict };
+  return { text, className: isQualified ? "inconclusive" : verdict };
 }
 
-const drawBadge = ({ text, tone }) => element("span", { className: `badge ${tone}` }, text);
+const drawBadge = ({ text, className }) => element("span", { className: `badge ${className}` }, text);
 
-const failureWords = {
-  busy: "told “busy”, after too long a wait for the lock",
-  unavailable: "told that a server was unavailable",
-  outcome_unknown: "told that their outcome was unknown",
+const failureDescriptions = {
+  busy: "got “busy” after waiting too long for the lock",
+  unavailable: "were told that a server was unavailable",
+  outcome_unknown: "were told that the outcome was unknown",
   no_answer: "got no answer",
 };
 
@@ -30,85 +33,88 @@ function remedy(sale) {
     return "To sell through an outage, restart what is down. If that is a lock server, another strategy also helps.";
   }
   if (kinds.includes("freeze")) {
-    return "Buyers may time out while they wait for a freeze to end. They may ask again with the same idempotency key.";
+    return "Buyers may time out while they wait for a freeze to end. They can retry with the same idempotency key.";
   }
   const wasOnlyLoad = sale.failed.busy > 0 && sale.verdict !== "inconclusive";
   return wasOnlyLoad ? "Fewer buyers a second, or less work, would shorten the wait." : "";
 }
 
-function failures(sale) {
+function unservedLines(sale) {
   const kinds = Object.entries(sale.failed).filter(([, n]) => n > 0).sort();
   if (kinds.length === 0) return [];
-  const causes = kinds.map(([code, n]) => `${count(n)} ${failureWords[code] ?? `told ${code}`}`).join("; ");
-  return [{ tone: "inconclusive", text: `Unserved buyers: ${causes}. ${remedy(sale)}` }];
+  const causes = kinds.map(([code, n]) => `${formatCount(n)} ${failureDescriptions[code] ?? `got ${code}`}`).join("; ");
+  return [{ className: "inconclusive", text: `Unserved buyers: ${causes}. ${remedy(sale)}` }];
 }
 
-// story has what happened, then what went wrong, then the small print.
-const story = (sale) => [
-  ...sale.faults.map((fault) => ({ tone: "event", at: `${fault.start.toFixed(1)} s`, text: fault.story })),
-  ...sale.breaches.map((text) => ({ tone: "failed", text })),
-  ...failures(sale),
-  ...(sale.remarks.length > 0 ? [{ tone: "hint", text: sale.remarks.join(" ") }] : []),
+// storyLines lists a sale's events, then its violations and unserved buyers, and then the remarks on its verdict.
+const storyLines = (sale) => [
+  ...sale.faults.map((fault) => ({ className: "event", at: `${fault.start.toFixed(1)} s`, text: fault.story })),
+  ...sale.breaches.map((text) => ({ className: "failed", text })),
+  ...unservedLines(sale),
+  ...(sale.remarks.length > 0 ? [{ className: "hint", text: sale.remarks.join(" ") }] : []),
 ];
 
-const drawLine = ({ tone, at, text }) =>
-  element("li", { className: tone }, ...(at ? [element("time", {}, at), " "] : []), text);
+const drawLine = ({ className, at, text }) =>
+  element("li", { className }, ...(at ? [element("time", {}, at), " "] : []), text);
 
-function status(state) {
+function statusText(state) {
   const { sale, activity } = state;
-  if (sale?.phase === "stopping") return "Stopping: no more buyers come, and those who wait still get answers…";
+  if (sale?.phase === "stopping") return "Stopping: waiting for the requests in flight…";
   if (activity) return `${activity}…`;
-  if (!sale) return "Press a step of the guide, or choose a strategy and start a sale.";
-  if (sale.phase === "checking") return "Checking: repeating unanswered requests, and counting the orders…";
-  return (sale.phase === "selling" && state.no_freeze) || sale.settings;
+  if (!sale) return "Click a step of the guide, or choose a strategy and start a sale.";
+  if (sale.phase === "checking") return "Checking: retrying unanswered requests, and counting the orders…";
+  if (sale.phase === "selling" && state.no_freeze) return state.no_freeze;
+  return sale.settings;
 }
 
-function figure(id, value, tone = "") {
-  say($(id), value === undefined ? "–" : count(value));
-  $(id).className = value > 0 ? tone : "";
+function drawFigure(id, value, className = "") {
+  setText($(id), value === undefined ? "–" : formatCount(value));
+  $(id).className = value > 0 ? className : "";
 }
 
-export function drawSale(state, busy) {
+export function drawSale(state, isBusy) {
   const { sale } = state;
-  say($("title"), sale ? `Sale ${sale.number}: ${guards(sale)}` : "No sale yet");
-  fill($("verdict"), sale ? [badge(sale)] : [], drawBadge);
-  say($("status"), status(state));
-  allow($("freeze"), !busy && state.no_freeze === "");
-  allow($("stop"), sale?.phase === "selling");
-  figure("sold", sale?.sold);
-  say($("stocked"), sale ? `of ${count(sale.stocked)}` : "");
-  figure("oversold", sale?.could_not_oversell ? undefined : sale?.oversold, "failed");
-  say($("no-chance"), sale?.could_not_oversell ? "could not" : "");
-  figure("failed", sale ? failed(sale) : undefined, "inconclusive");
-  figure("speed", sale?.orders_per_s);
-  figure("fenced", sale?.fenced);
+  setText($("title"), sale ? `Sale ${sale.number}: ${strategyLabels(sale)}` : "No sale yet");
+  renderList($("verdict"), sale ? [badge(sale)] : [], drawBadge);
+  setText($("status"), statusText(state));
+  setEnabled($("freeze"), !isBusy && state.no_freeze === "");
+  setEnabled($("stop"), sale?.phase === "selling");
+  drawFigure("sold", sale?.sold);
+  setText($("stocked"), sale ? `of ${formatCount(sale.stocked)}` : "");
+  drawFigure("oversold", sale?.could_not_oversell ? undefined : sale?.oversold, "failed");
+  setText($("oversold-note"), sale?.could_not_oversell ? "not possible" : "");
+  drawFigure("failed", sale ? countUnserved(sale) : undefined, "inconclusive");
+  drawFigure("speed", sale?.orders_per_s);
+  drawFigure("fenced", sale?.fenced);
   drawChart($("chart"), sale);
-  fill($("story"), sale ? story(sale) : [], drawLine);
+  renderList($("story"), sale ? storyLines(sale) : [], drawLine);
 }
 
-// drawFinished labels each figure, for a narrow screen that has no room for the table's head.
-function drawFinished(sale) {
+// drawFinishedSale returns a sale's rows for the table. Each figure carries its own label, which a narrow screen shows
+// instead of the table's header.
+function drawFinishedSale(sale) {
   const figures = {
-    sold: `${count(sale.sold)} of ${count(sale.stocked)}`,
-    oversold: sale.could_not_oversell ? "could not" : count(sale.oversold),
-    unserved: count(failed(sale)),
-    fenced: count(sale.fenced),
-    freezes: count(freezes(sale)),
-    "orders/s": count(sale.orders_per_s),
-    p99: `${count(sale.p99_ms)} ms`,
+    sold: `${formatCount(sale.sold)} of ${formatCount(sale.stocked)}`,
+    oversold: sale.could_not_oversell ? "not possible" : formatCount(sale.oversold),
+    unserved: formatCount(countUnserved(sale)),
+    fenced: formatCount(sale.fenced),
+    freezes: formatCount(countFreezes(sale)),
+    "orders/s": formatCount(sale.orders_per_s),
+    p99: `${formatCount(sale.p99_ms)} ms`,
   };
   const cells = Object.entries(figures).map(([label, text]) => {
     const cell = element("td", { className: label === "oversold" && sale.oversold > 0 ? "failed" : "" }, text);
     cell.dataset.label = label;
     return cell;
   });
-  const names = [String(sale.number), guards(sale), drawBadge(badge(sale))].map((name) => element("td", {}, name));
+  const headings = [String(sale.number), strategyLabels(sale), drawBadge(badge(sale))];
+  const headingCells = headings.map((heading) => element("td", {}, heading));
   const note = element("b", { className: "note" }, sale.note);
   const settings = element("li", { className: "hint" }, note, " ", sale.settings);
-  const lines = element("ul", { className: "story" }, settings, ...story(sale).map(drawLine));
-  const told = element("td", { colSpan: names.length + cells.length }, lines);
-  const result = element("tr", { className: "result" }, ...names, ...cells);
-  return element("tbody", {}, result, element("tr", { className: "told" }, told));
+  const lines = element("ul", { className: "story" }, settings, ...storyLines(sale).map(drawLine));
+  const storyCell = element("td", { colSpan: headingCells.length + cells.length }, lines);
+  const result = element("tr", { className: "result" }, ...headingCells, ...cells);
+  return element("tbody", {}, result, element("tr", { className: "story-row" }, storyCell));
 }
 
-export const drawHistory = (sales) => fill($("finished"), sales, drawFinished, $("finished").tHead);
+export const drawHistory = (sales) => renderList($("finished"), sales, drawFinishedSale, $("finished").tHead);

@@ -18,41 +18,42 @@ import (
 )
 
 //go:embed page
-var files embed.FS
+var pageFiles embed.FS
 
-// Serve answers on a loopback listener until ctx ends.
+// Serve serves the page and its API until ctx ends. The listener must be on a loopback address.
 func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
-	page, _ := fs.Sub(files, "page")
+	page, _ := fs.Sub(pageFiles, "page")
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(page))
 	mux.HandleFunc("GET /state", d.serveState)
-	mux.Handle("POST /switch", action(ctx, d, d.switchTo))
-	mux.Handle("POST /sale", action(ctx, d, d.sell))
-	mux.Handle("POST /lesson", action(ctx, d, d.teach))
-	mux.Handle("POST /restart", action(ctx, d, d.restartServer))
-	mux.Handle("POST /freeze", action(ctx, d, d.freeze))
+	mux.Handle("POST /switch", actionHandler(ctx, d, d.switchTo))
+	mux.Handle("POST /sale", actionHandler(ctx, d, d.switchAndSell))
+	mux.Handle("POST /lesson", actionHandler(ctx, d, d.runLesson))
+	mux.Handle("POST /restart", actionHandler(ctx, d, d.restartServer))
+	mux.Handle("POST /freeze", actionHandler(ctx, d, d.freezeHolder))
 	mux.HandleFunc("POST /stop", func(w http.ResponseWriter, _ *http.Request) {
 		d.stopSale()
 		w.WriteHeader(http.StatusNoContent)
 	})
 
-	server := &http.Server{Handler: ownPageOnly(mux), ReadTimeout: 10 * time.Second}
+	server := &http.Server{Handler: rejectOtherSites(mux), ReadTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	d.watch(ctx)
+	d.startHealthChecks(ctx)
 	err := server.Serve(listener)
 	if ctx.Err() != nil {
 		err = nil
 	}
 	cancel()
-	d.turn <- struct{}{} // never released, so that no action starts a process while the stack shuts down
+	d.actionLock <- struct{}{} // never released, so that no action starts a process while the stack shuts down
 	d.background.Wait()
 	d.fleet.Client.Close()
 	return err
 }
 
-// ownPageOnly rejects requests from other sites. Another site could post to a loopback address, or use DNS rebinding.
-func ownPageOnly(next http.Handler) http.Handler {
+// rejectOtherSites rejects requests from other sites. A page of another site could post to a loopback address, or use
+// DNS rebinding.
+func rejectOtherSites(next http.Handler) http.Handler {
 	next = new(http.CrossOriginProtection).Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()
@@ -69,24 +70,24 @@ func ownPageOnly(next http.Handler) http.Handler {
 	})
 }
 
-// action returns a handler that decodes the request, acquires d.turn and calls run. The call uses the dashboard's
-// context, so that closing the tab cannot leave a restart half done.
-func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, T) error) http.HandlerFunc {
+// actionHandler returns a handler that decodes the request, acquires d.actionLock and calls run. The call uses the
+// dashboard's context and not the request's, so that closing the tab cannot interrupt a restart.
+func actionHandler[T any](ctx context.Context, d *Dashboard, run func(context.Context, T) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request T
 		body := http.MaxBytesReader(w, r.Body, 8<<10)
 		err := json.UnmarshalRead(body, &request, json.RejectUnknownMembers(true))
 		if err != nil {
-			http.Error(w, unreadable(err), http.StatusBadRequest)
+			http.Error(w, describeDecodeError(err), http.StatusBadRequest)
 			return
 		}
 		waiting, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		if !d.takeTurn(waiting) {
+		if !d.beginAction(waiting) {
 			http.Error(w, "a restart or a freeze is under way; try again in a moment", http.StatusConflict)
 			return
 		}
-		defer d.endTurn()
+		defer d.endAction()
 		if err := run(ctx, request); err != nil {
 			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 			return
@@ -95,19 +96,20 @@ func action[T any](ctx context.Context, d *Dashboard, run func(context.Context, 
 	}
 }
 
-// unreadable names the field of the form whose value cannot be used.
-func unreadable(err error) string {
+// describeDecodeError returns a message for a request body that could not be decoded. It names the form's field, if the
+// error identifies one.
+func describeDecodeError(err error) string {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
 		field := strings.ReplaceAll(wrong.JSONPointer.LastToken(), "_", " ")
-		return field + " has a value that is too large, or of the wrong kind"
+		return field + " has a value that is too large, or of the wrong type"
 	}
 	return "the request is not one that this page sends; reload the page"
 }
 
-// A choice is a strategy that the form offers.
-type choice struct {
+// A strategyChoice is a strategy that the form offers.
+type strategyChoice struct {
 	cluster.Strategy
-	// Missing says how to install its lock server, if that is needed.
+	// Missing says how to install the strategy's lock server. It is empty if nothing needs to be installed.
 	Missing string `json:"missing"`
 }
 
@@ -117,47 +119,47 @@ type shapeChoice struct {
 	About  string      `json:"about"`
 }
 
-// A state is all that the page shows.
-type state struct {
+// A pageState is the response of GET /state. It has everything that the page shows.
+type pageState struct {
 	// Started is the time at which `shop up` started. The page uses the time to notice a restart.
-	Started    time.Time     `json:"started"`
-	Strategies []choice      `json:"strategies"`
-	Shapes     []shapeChoice `json:"shapes"`
-	Servers    []health      `json:"servers"`
-	Instances  []instance    `json:"instances"`
-	Setup      setup         `json:"setup"`
-	Form       plan          `json:"form"`
-	Guide      []lesson      `json:"guide"`
-	Activity   string        `json:"activity"`
-	// NoFreeze says why no holder can be frozen now. It is empty if one can.
-	NoFreeze string `json:"no_freeze"`
-	Sale     *sale  `json:"sale"`
-	Finished []sale `json:"finished"`
+	Started    time.Time        `json:"started"`
+	Strategies []strategyChoice `json:"strategies"`
+	Shapes     []shapeChoice    `json:"shapes"`
+	Servers    []serverHealth   `json:"servers"`
+	Instances  []instance       `json:"instances"`
+	Setup      setup            `json:"setup"`
+	Form       plan             `json:"form"`
+	Guide      []lesson         `json:"guide"`
+	Activity   string           `json:"activity"`
+	// WhyNoFreeze says why no holder can be frozen now. It is empty if one can.
+	WhyNoFreeze string `json:"no_freeze"`
+	Sale        *sale  `json:"sale"`
+	Finished    []sale `json:"finished"`
 }
 
 func (d *Dashboard) serveState(w http.ResponseWriter, _ *http.Request) {
-	now := state{Started: d.started, Instances: d.instances.list()}
+	now := pageState{Started: d.started, Instances: d.instances.list()}
 	for _, s := range d.strategies {
-		c := choice{Strategy: s}
-		if err := d.missing[s.Server]; err != nil {
+		c := strategyChoice{Strategy: s}
+		if err := d.missingServers[s.Server]; err != nil {
 			c.Missing = err.Error()
 		}
 		now.Strategies = append(now.Strategies, c)
 	}
 	for _, shape := range workload.Shapes {
-		now.Shapes = append(now.Shapes, shapeChoice{Fields: fieldsOf(shape), About: shape.String()})
+		now.Shapes = append(now.Shapes, shapeChoice{Fields: shapeFieldsOf(shape), About: shape.String()})
 	}
 	for _, s := range d.servers {
-		now.Servers = append(now.Servers, *s.latest.Load())
+		now.Servers = append(now.Servers, *s.lastHealth.Load())
 	}
 	var text []byte
 	d.withMutex(func() {
 		now.Setup = d.setup
 		now.Form = d.form
 		now.Activity = d.activity
-		now.NoFreeze = d.whyNoFreeze()
+		now.WhyNoFreeze = d.whyNoFreeze()
 		now.Sale = d.sale
-		now.Finished = d.finished
+		now.Finished = d.finishedSales
 		now.Guide = d.lessons()
 		text, _ = json.Marshal(now) // these types always marshal
 	})

@@ -12,40 +12,41 @@ import (
 
 // This file draws the runs of `shop check`.
 
-// A Finding is a failure that a check has found.
+// A Finding is a failure that `shop check` has found.
 type Finding struct {
 	ID, Headline string
 	// Story lists the steps that led to the failure, as lines of text.
 	Story string
-	// Page and Link are as in lab.Description.
+	// Page is the path of the manual's page about this kind of failure, relative to the working directory.
+	// Link is the path of the same page, relative to the report.
 	Page, Link string
 	Unexpected bool
 }
 
-// checksOf has a row for each service or recipe, and a column for each scenario.
-func checksOf(all runs) (t Table) {
+// checkTableOf returns a table with a row for each service or recipe, and a column for each scenario.
+func checkTableOf(all runs) (t Table) {
 	if len(all) == 0 {
 		return t
 	}
 	scenarios := all.distinct(func(r *run) string { return r.Scenario })
-	t.Columns = []Column{{Lines: []string{"Checked"}, Words: true}}
+	t.Columns = []Column{{TitleLines: []string{"Checked"}, IsText: true}}
 	for _, name := range scenarios {
-		t.Columns = append(t.Columns, Column{Lines: []string{name}, Words: true})
+		t.Columns = append(t.Columns, Column{TitleLines: []string{name}, IsText: true})
 	}
 	hasSpeed := func(r *run) bool { return r.OrdersPerS > 0 }
 	if all.any(hasSpeed) {
-		t.Columns = append(t.Columns, Column{Lines: []string{"Orders/s"}})
-		t.Legend = []Fact{{"Orders/s", "of one product, in one short run of its own with no proxy and no fault."}}
+		t.Columns = append(t.Columns, Column{TitleLines: []string{"Orders/s"}})
+		t.Legend = []Fact{{"Orders/s", "measured in a separate short sale of one product, with no proxy and no fault."}}
 	}
 
-	for _, own := range all.groupBy((*run).Name) {
-		row := []Cell{textCell(own[0].Name())}
+	for _, ofSubject := range all.groupBy((*run).Name) {
+		row := []Cell{textCell(ofSubject[0].Name())}
 		for _, name := range scenarios {
-			row = append(row, own.where(func(r *run) bool { return r.Scenario == name }).verdict())
+			row = append(row, ofSubject.where(func(r *run) bool { return r.Scenario == name }).verdictCell())
 		}
-		timed := own.where(hasSpeed)
+		timed := ofSubject.where(hasSpeed)
 		if len(timed) > 0 {
-			row = append(row, textCell(rate(timed[0].OrdersPerS)))
+			row = append(row, textCell(formatRate(timed[0].OrdersPerS)))
 		} else if all.any(hasSpeed) {
 			row = append(row, textCell(notRunMark))
 		}
@@ -56,31 +57,32 @@ func checksOf(all runs) (t Table) {
 		t.Legend = append(t.Legend, Fact{"skipped", strings.Join(all.whySkipped(), "; or ") + "."})
 	}
 	if all.any(isUnexpectedRecipe) {
-		t.Legend = append(t.Legend, Fact{unexpectedMark, "not as expected."})
+		t.Legend = append(t.Legend, Fact{unexpectedMark, unexpectedCaption})
 	}
 	return t
 }
 
-// isUnexpectedRecipe reports whether a recipe's run did not go as expected. A service's failure needs no such mark.
+// isUnexpectedRecipe reports whether a recipe's run did not go as expected. Only recipes get unexpectedMark, because
+// some recipes are expected to fail. A user's service is always expected to pass.
 func isUnexpectedRecipe(r *run) bool { return r.IsUnexpected() && r.Recipe }
 
-// verdict returns the cell for the first run's verdict. If there are no runs, the cell has notRunMark.
-func (all runs) verdict() Cell {
+// verdictCell returns the cell for the first run's verdict. If there are no runs, the cell has notRunMark.
+func (all runs) verdictCell() Cell {
 	if len(all) == 0 {
 		return textCell(notRunMark)
 	}
 	r := all[0]
 	f := Figure{
-		Text:  cmp.Or(string(r.Harm), r.Verdict.String()),
-		Link:  "notes",
-		About: cmp.Or(r.Tried, verdictReason(r.Result)),
+		Text:     cmp.Or(string(r.Harm), r.Verdict.String()),
+		TargetID: "notes",
+		Tooltip:  cmp.Or(r.Tried, verdictReason(r.Result)),
 	}
 	if r.Verdict != check.Skipped {
 		f.Verdict = r.Verdict
 		f.Unexpected = r.IsUnexpected()
 	}
 	if r.Verdict == check.Failed {
-		f.Link = r.ID
+		f.TargetID = r.ID
 	}
 	if isUnexpectedRecipe(r) {
 		f.Text += unexpectedMark
@@ -93,28 +95,29 @@ func (all runs) whySkipped() []string {
 	return skipped.distinct(func(r *run) string { return r.Note })
 }
 
-// notesOnChecks says why a run proves nothing, and what a service's passes have covered.
+// notesOnChecks returns notes on the inconclusive runs, on the recipes that did not go as expected, and on what was
+// tried in the runs that a user's service passed.
 func notesOnChecks(all runs) (notes []Note) {
 	inconclusive := all.where(func(r *run) bool { return r.Verdict == check.Inconclusive })
 	for _, alike := range inconclusive.groupBy(func(r *run) string { return r.Note }) {
-		notes = append(notes,
-			Note{Of: "Inconclusive, " + alike.briefly(), Text: alike[0].Note, Alarm: true, Whole: true})
+		heading := "Inconclusive, " + alike.shortName()
+		notes = append(notes, Note{Heading: heading, Text: alike[0].Note, IsWarning: true, ShowsAllLines: true})
 	}
 	for _, r := range all.where(func(r *run) bool { return isUnexpectedRecipe(r) && isJudged(r) }) {
 		expected := cmp.Or(string(r.ExpectedHarm), r.Expected.String())
-		notes = append(notes,
-			Note{Of: "Not as expected, " + runs{r}.briefly(), Text: "expected: " + expected, Alarm: true})
+		heading := "Not as expected, " + runs{r}.shortName()
+		notes = append(notes, Note{Heading: heading, Text: "expected: " + expected, IsWarning: true})
 	}
 	passed := all.where(func(r *run) bool { return r.Verdict == check.Passed && !r.Recipe })
 	for _, alike := range passed.groupBy(func(r *run) string { return r.Tried }) {
-		notes = append(notes, Note{Of: "Passed, " + alike.briefly(), Text: "it tried " + alike[0].Tried})
+		notes = append(notes, Note{Heading: "Passed, " + alike.shortName(), Text: "it tried " + alike[0].Tried})
 	}
 	return notes
 }
 
 func findingsOf(all runs) (findings []Finding) {
-	for _, own := range all.groupBy((*run).Name) {
-		for _, r := range own.where(func(r *run) bool { return r.Verdict == check.Failed }) {
+	for _, ofSubject := range all.groupBy((*run).Name) {
+		for _, r := range ofSubject.where(func(r *run) bool { return r.Verdict == check.Failed }) {
 			findings = append(findings, Finding{
 				ID:         r.ID,
 				Headline:   strings.TrimSpace(r.source.Tag + " " + CheckHeadline(r.Result)),
@@ -139,7 +142,7 @@ func CheckHeadline(r lab.Result) string {
 		details = append(details, v.Detail)
 	}
 	headline := fmt.Sprintf("%s: %s.", name, cmp.Or(string(r.Harm), r.Verdict.String()))
-	return strings.Join(append([]string{headline}, sentences(details...)...), " ")
+	return strings.Join(append([]string{headline}, asSentences(details...)...), " ")
 }
 
 // formatStory puts the steps in columns. A line that is not a step is indented to the column of instances.
@@ -159,8 +162,8 @@ func formatStory(lines []lab.StoryLine) string {
 	return out.String()
 }
 
-// findings returns the unexpected findings, or every finding if verbose is set.
-func (d Drawing) findings(verbose bool) (shown []Finding) {
+// findingsToShow returns the unexpected findings, or every finding if verbose is set.
+func (d Drawing) findingsToShow(verbose bool) (shown []Finding) {
 	for _, f := range d.Findings {
 		if f.Unexpected || verbose {
 			shown = append(shown, f)
