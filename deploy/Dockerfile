@@ -7,7 +7,7 @@ COPY . .
 ARG VERSION=dev
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /shop ./cmd/shop
 
-# Alpine brings root certificates, and wget for the health check.
+# The image is based on Alpine for its root certificates, and for wget, which the health check uses.
 FROM alpine:3.22
 COPY --from=build /shop /usr/local/bin/shop
 USER 65532:65532

@@ -1,17 +1,19 @@
-# Prometheus alert rules for shop. Name this file under rule_files. A job is taken to be one deployment.
-# alerts_test.yaml has a case for each rule: promtool test rules deploy/alerts_test.yaml
-# A rate needs two samples. 150s has them at a scrape interval of up to a minute, even if one is late.
+# Prometheus alert rules for shop. List this file under rule_files. The rules assume one Prometheus job for each
+# deployment of shop.
+# alerts_test.yaml tests each rule: promtool test rules deploy/alerts_test.yaml
+# A rate needs two samples. A window of 150s contains two at any scrape interval up to a minute, even if one is late.
 groups:
   - name: shop
     rules:
-      # By what is missing, so that instances which have exited or are still starting count too.
+      # The rule looks for the absence of a ready instance, so that it also fires when the instances have exited or
+      # are still starting, and so export no shop_ready.
       - alert: ShopUnready
         expr: max by (job) (max_over_time(shop_info[1d])) unless max by (job) (shop_ready) == 1
         for: 2m
         labels: { severity: critical }
         annotations:
           summary: No instance is ready, so nothing is sold.
-          description: If they are running, /readyz names the server that fails. Their log has the cause.
+          description: If the instances are running, /readyz names the failing server. Their log has the cause.
 
       - alert: ShopBusy
         expr: |
@@ -20,10 +22,10 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $value | humanizePercentage }} of requests are told busy."
+          summary: "{{ $value | humanizePercentage }} of requests are refused as busy."
           description: Either the queues are full (see shop_waiting_requests), or a product's lock or row is stuck.
 
-      # It waits for longer than its window, so that the few failures of a failover pass.
+      # "for" is longer than the rate's window, so that the brief failures during a failover do not fire the alert.
       - alert: ShopFailing
         expr: sum by (job) (rate(shop_requests_total{outcome=~"unavailable|outcome_unknown"}[150s])) > 0
         for: 3m
@@ -32,14 +34,17 @@ groups:
           summary: Requests keep failing.
           description: PostgreSQL or the lock server is not working. /readyz names the server, and the log has the cause.
 
-      # By age and not by count, since in a busy shop a few reservations are always a moment overdue.
+      # The rule checks the age and not the count, because a busy shop always has a few reservations that are briefly
+      # overdue.
       - alert: ShopReservationsOverdue
         expr: max by (job) (shop_oldest_overdue_seconds) > 60
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: A reservation should have expired {{ $value | humanizeDuration }} ago.
-          description: Its units are off sale. If shop_leader sums to 0, check the server of LEADER_STRATEGY. Otherwise a product is stuck.
+          description: >-
+            Its units cannot be sold until it expires. If shop_leader sums to 0, there is no leader, so check the server
+            that LEADER_STRATEGY uses. Otherwise a product's lock or row is stuck.
 
       - alert: ShopCannotReadOrders
         expr: shop_info unless on (job, instance) shop_overdue_reservations
@@ -56,7 +61,7 @@ groups:
             or sum by (job) (increase(shop_token_resets_total[10m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: The lock did not keep writers apart, and the fencing check had to.
+          summary: The lock failed to provide mutual exclusion, and the fencing check had to act.
           description: >-
             Nothing was oversold. An instance stalled past LOCK_TTL, the lock server failed over,
             or instances differ in LOCK_STRATEGY or LOCK_PREFIX.

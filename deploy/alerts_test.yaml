@@ -19,7 +19,7 @@ tests:
     promql_expr_test:
       - { expr: "count_over_time(ALERTS[10m])", eval_time: 9m, exp_samples: [] }
 
-  - name: one request in ten is told busy, for five minutes
+  - name: one request in ten is refused as busy, for five minutes
     interval: 1m
     input_series:
       - { series: 'shop_requests_total{job="shop",instance="a",outcome="ok"}', values: 0+540x9 }
@@ -30,12 +30,12 @@ tests:
         exp_alerts:
           - exp_labels: { job: shop, severity: warning }
             exp_annotations:
-              summary: 10% of requests are told busy.
+              summary: 10% of requests are refused as busy.
               description: Either the queues are full (see shop_waiting_requests), or a product's lock or row is stuck.
       - { alertname: ShopBusy, eval_time: 8m, exp_alerts: [] }
 
-  # A real scrape never falls on the instant of an evaluation. These come half a minute before each; _ is no sample.
-  - name: failures that last raise an alert, and a failover's few do not
+  # A real scrape never coincides with an evaluation, so these samples come 30s before each one. "_" means no sample.
+  - name: lasting failures raise an alert, and the brief failures of a failover do not
     interval: 30s
     input_series:
       - { series: 'shop_requests_total{job="down",outcome="unavailable"}', values: _ 0 _ 60 _ 120 _ 180 _ 240 _ 300 }
@@ -50,7 +50,7 @@ tests:
           - { labels: '{job="unsure",alertname="ShopFailing"}', value: 1 }
           - { labels: '{job="crowded",alertname="ShopBusy"}', value: 1 }
 
-  - name: every instance is unready or gone, which one of two or a short spell is not
+  - name: the alert fires if all instances are unready or gone, but not if one is ready or the outage is brief
     interval: 1m
     input_series:
       - { series: 'shop_info{job="unready",instance="a"}', values: 1x6 }
@@ -58,9 +58,9 @@ tests:
       - { series: 'shop_ready{job="unready",instance="b"}', values: 1 0x5 }
       - { series: 'shop_info{job="gone",instance="a"}', values: 1 stale }
       - { series: 'shop_ready{job="gone",instance="a"}', values: 1 stale }
-      - { series: 'shop_info{job="half",instance="a"}', values: 1x6 }
-      - { series: 'shop_ready{job="half",instance="a"}', values: 0x6 }
-      - { series: 'shop_ready{job="half",instance="b"}', values: 1x6 }
+      - { series: 'shop_info{job="one-ready",instance="a"}', values: 1x6 }
+      - { series: 'shop_ready{job="one-ready",instance="a"}', values: 0x6 }
+      - { series: 'shop_ready{job="one-ready",instance="b"}', values: 1x6 }
       - { series: 'shop_info{job="failover",instance="a"}', values: 1x6 }
       - { series: 'shop_ready{job="failover",instance="a"}', values: 1 0 1x4 }
     promql_expr_test:
@@ -81,7 +81,9 @@ tests:
           - exp_labels: { job: shop, severity: critical }
             exp_annotations:
               summary: A reservation should have expired 3m 0s ago.
-              description: Its units are off sale. If shop_leader sums to 0, check the server of LEADER_STRATEGY. Otherwise a product is stuck.
+              description: >-
+                Its units cannot be sold until it expires. If shop_leader sums to 0, there is no leader, so check the
+                server that LEADER_STRATEGY uses. Otherwise a product's lock or row is stuck.
       - { alertname: ShopReservationsOverdue, eval_time: 5m, exp_alerts: [] }
 
   - name: one instance of two cannot read the orders

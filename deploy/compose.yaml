@@ -71,7 +71,7 @@ services:
     ports: ["127.0.0.1:15432:5432"] # for shop loadtest --database-url
     healthcheck:
       <<: *probe
-      test: [CMD, pg_isready, -h, 127.0.0.1, -U, shop] # by TCP, which is closed during the first start's set-up
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, shop] # TCP stays closed until initialization has finished
 
   redis: *redis
   redlock1: *redis
@@ -80,7 +80,8 @@ services:
   redlock4: *redis
   redlock5: *redis
 
-  # The shop binary carries etcd. Its data is not kept: the fencing check takes an empty lock server in its stride.
+  # The shop binary has etcd built in. Its data needs no volume, because shop recovers safely when a lock server
+  # restarts empty.
   etcd:
     build:
       context: ..

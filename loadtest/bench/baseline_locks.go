@@ -19,8 +19,9 @@ import (
 
 const baselineTTL = 5 * time.Second
 
-// oneAtATime queues an instance's buyers of a product in the process, so that only one at a time loads the lock server.
-func oneAtATime(sell seller) seller {
+// withLocalMutex makes an instance's buyers of a product queue on an in-process mutex, so that only one of them at a
+// time sends requests to the lock server.
+func withLocalMutex(sell seller) seller {
 	var mutexes sync.Map
 	return func(ctx context.Context, o *order) error {
 		found, _ := mutexes.LoadOrStore(o.Items[0].SKU, make(chan struct{}, 1))
@@ -31,7 +32,7 @@ func oneAtATime(sell seller) seller {
 	}
 }
 
-func (c *serveCmd) redsync(db tables, urls ...string) (seller, error) {
+func (c *serveCmd) redsyncSeller(db shopDB, urls ...string) (seller, error) {
 	var pools []redsyncredis.Pool
 	for _, url := range urls {
 		options, err := redis.ParseURL(url)
@@ -41,12 +42,12 @@ func (c *serveCmd) redsync(db tables, urls ...string) (seller, error) {
 		pools = append(pools, goredis.NewPool(redis.NewClient(options)))
 	}
 	locks := redsync.New(pools...)
-	return oneAtATime(func(ctx context.Context, o *order) error {
-		// The default pause of 50 to 250 ms would leave the lock idle.
-		pause := func(int) time.Duration { return time.Millisecond + rand.N(9*time.Millisecond) }
+	return withLocalMutex(func(ctx context.Context, o *order) error {
+		// The default retry delay of 50 to 250 ms would leave the lock idle.
+		retryDelay := func(int) time.Duration { return time.Millisecond + rand.N(9*time.Millisecond) }
 		mutex := locks.NewMutex(c.LockPrefix+o.Items[0].SKU,
 			redsync.WithExpiry(baselineTTL), redsync.WithTries(math.MaxInt),
-			redsync.WithRetryDelayFunc(pause))
+			redsync.WithRetryDelayFunc(retryDelay))
 		if err := mutex.LockContext(ctx); err != nil {
 			return err
 		}
@@ -56,11 +57,12 @@ func (c *serveCmd) redsync(db tables, urls ...string) (seller, error) {
 	}), nil
 }
 
-// etcdSessions is how many of an instance's buyers queue in etcd at once. A Mutex's watch starts up to 100 ms late,
-// and only a long queue hides that delay. Each buyer needs its own session, since goroutines must not share one.
+// etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. This baseline has no
+// in-process mutex, because a waiter's watch starts up to 100 ms late, and only a long queue in etcd hides that delay.
+// Each waiter needs its own session, because Mutexes that share a session do not exclude each other.
 const etcdSessions = 64
 
-func (c *serveCmd) etcdMutex(db tables) (seller, error) {
+func (c *serveCmd) etcdMutexSeller(db shopDB) (seller, error) {
 	client, err := clientv3.New(clientv3.Config{Endpoints: c.EtcdEndpoints})
 	if err != nil {
 		return nil, err
@@ -84,12 +86,12 @@ func (c *serveCmd) etcdMutex(db tables) (seller, error) {
 	}, nil
 }
 
-func (c *serveCmd) zkLock(db tables) (seller, error) {
+func (c *serveCmd) zkLockSeller(db shopDB) (seller, error) {
 	conn, _, err := zk.Connect(c.ZookeeperServers, baselineTTL)
 	if err != nil {
 		return nil, err
 	}
-	return oneAtATime(func(ctx context.Context, o *order) error {
+	return withLocalMutex(func(ctx context.Context, o *order) error {
 		lock := zk.NewLock(conn, "/"+c.LockPrefix+o.Items[0].SKU, zk.WorldACL(zk.PermAll))
 		if err := lock.Lock(); err != nil {
 			return err
@@ -98,8 +100,9 @@ func (c *serveCmd) zkLock(db tables) (seller, error) {
 	}), nil
 }
 
-// sellScript keeps everything in Redis's memory. KEYS are the count of units sold and the idempotency key.
-// ARGV are the quantity, the stock and the order's ID.
+// sellScript sells from Redis alone, and returns 1 for a sale or a repeated request, and 0 if the product is sold out.
+// KEYS are the Redis keys of the count of units sold and of the idempotency key. ARGV are the quantity, the stock and
+// the order's ID.
 var sellScript = redis.NewScript(`
 if redis.call('EXISTS', KEYS[2]) == 1 then return 1 end
 if tonumber(redis.call('GET', KEYS[1]) or 0) + ARGV[1] > tonumber(ARGV[2]) then return 0 end
@@ -107,7 +110,7 @@ redis.call('INCRBY', KEYS[1], ARGV[1])
 redis.call('SET', KEYS[2], ARGV[3])
 return 1`)
 
-func (c *serveCmd) redisScript() (seller, error) {
+func (c *serveCmd) redisScriptSeller() (seller, error) {
 	options, err := redis.ParseURL(c.RedisURL)
 	if err != nil {
 		return nil, err

@@ -16,7 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// serveCmd is one instance of a baseline. It reads the variables that `shop serve` does, so the stack can start either.
+// serveCmd runs one instance of a baseline. It reads the same environment variables as `shop serve`, so that package
+// stack can start either program.
 type serveCmd struct {
 	LockStrategy     string   `env:"LOCK_STRATEGY"`
 	ListenAddr       string   `env:"LISTEN_ADDR"`
@@ -58,22 +59,23 @@ type product struct {
 	LimitGroup       *string    `json:"limit_group"`
 }
 
-// A seller stores an order and takes its units, or returns errSoldOut.
+// A seller stores an order and subtracts its units from the stock, or returns errSoldOut.
 type seller func(context.Context, *order) error
 
 var errSoldOut = errors.New("sold_out")
 
-// routes adds a baseline's handlers to an instance.
-type routes func(context.Context, *serveCmd, *gin.Engine) error
+// An addRoutesFunc adds a baseline's handlers to an instance.
+type addRoutesFunc func(context.Context, *serveCmd, *gin.Engine) error
 
-// noOpRoutes accepts each order and does nothing, which shows the highest rate that this machine can answer.
+// noOpRoutes answers each order with 201 and stores nothing. It measures the highest request rate that this machine
+// can serve.
 func noOpRoutes(_ context.Context, _ *serveCmd, engine *gin.Engine) error {
 	engine.POST("/v1/orders", func(g *gin.Context) { g.Status(http.StatusCreated) })
 	return nil
 }
 
 // sellingRoutes serves orders through a seller, and confirmations and reads from shop's tables.
-func sellingRoutes(newSeller func(*serveCmd, tables) (seller, error)) routes {
+func sellingRoutes(newSeller func(*serveCmd, shopDB) (seller, error)) addRoutesFunc {
 	return func(ctx context.Context, c *serveCmd, engine *gin.Engine) error {
 		db, err := c.connect(ctx)
 		if err != nil {
@@ -91,14 +93,14 @@ func sellingRoutes(newSeller func(*serveCmd, tables) (seller, error)) routes {
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
-	chosen := slices.Index(namesOf(baselines), c.LockStrategy)
-	if chosen < 0 {
+	i := slices.Index(namesOf(baselines), c.LockStrategy)
+	if i < 0 {
 		return fmt.Errorf("there is no baseline %q", c.LockStrategy)
 	}
 	gin.SetMode(gin.ReleaseMode)
 	engine := gin.New()
 	engine.GET("/readyz", func(g *gin.Context) { g.Status(http.StatusOK) })
-	err := baselines[chosen].routes(ctx, c, engine)
+	err := baselines[i].addRoutes(ctx, c, engine)
 	if err != nil {
 		return err
 	}
@@ -111,17 +113,17 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	return nil
 }
 
-func (c *serveCmd) connect(ctx context.Context) (tables, error) {
+func (c *serveCmd) connect(ctx context.Context) (shopDB, error) {
 	config, err := pgxpool.ParseConfig(c.DatabaseURL)
 	if err != nil {
-		return tables{}, err
+		return shopDB{}, err
 	}
 	// A baseline gets the same planner settings as shop.
 	maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{
 		"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
 	})
 	pool, err := pgxpool.NewWithConfig(ctx, config)
-	return tables{pool}, err
+	return shopDB{pool}, err
 }
 
 func placeOrder(sell seller) gin.HandlerFunc {
@@ -152,7 +154,7 @@ func placeOrder(sell seller) gin.HandlerFunc {
 	}
 }
 
-func confirmOrder(db tables) gin.HandlerFunc {
+func confirmOrder(db shopDB) gin.HandlerFunc {
 	return func(g *gin.Context) {
 		id, err := uuid.Parse(g.Param("id"))
 		if err != nil {
@@ -171,7 +173,7 @@ func confirmOrder(db tables) gin.HandlerFunc {
 	}
 }
 
-func getProduct(db tables) gin.HandlerFunc {
+func getProduct(db shopDB) gin.HandlerFunc {
 	return func(g *gin.Context) {
 		p, err := db.product(context.WithoutCancel(g.Request.Context()), g.Param("sku"))
 		switch {

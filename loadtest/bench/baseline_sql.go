@@ -10,12 +10,13 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// tables are shop's own. A baseline writes the same rows as shop, in one statement.
-// Unlike shop, a baseline does not look up an idempotency key before inserting it.
-type tables struct{ pool *pgxpool.Pool }
+// A shopDB is a database with shop's schema. A baseline writes the same rows as shop, in one statement. Unlike shop, a
+// baseline does not look up an idempotency key before inserting it.
+type shopDB struct{ pool *pgxpool.Pool }
 
-// insertOrder continues a WITH list whose part "taken" has a row for each line that was sold.
-// The parameters are numbered, since rewriting named ones for each order would slow the baseline down:
+// insertOrder is the common ending of the statements below. Each of them begins with a WITH query named "taken", which
+// has a row for each order line that was sold. The parameters are numbered, because pgx would rewrite named ones for
+// each order, which would slow the baseline down:
 //
 //	$1 order ID      $3 created at    $5 idempotency key
 //	$2 customer ID   $4 expires at    $6 request hash
@@ -43,7 +44,8 @@ const subtractOne = `
 		RETURNING sku, $8::bigint AS quantity
 	)` + insertOrder
 
-// subtractCart sells the quantities $8 of the SKUs $7, or none. Locking rows in SKU order avoids deadlock.
+// subtractCart sells the quantities $8 of the SKUs $7 if all are available, and otherwise sells nothing. It locks the
+// rows in SKU order to avoid deadlock.
 const subtractCart = `
 	WITH enough AS MATERIALIZED (
 		SELECT FROM products
@@ -55,33 +57,33 @@ const subtractCart = `
 		RETURNING sku, $8[array_position($7, sku)] AS quantity
 	)` + insertOrder
 
-// storeOne sells the quantity $8 of the SKU $7 without a check, and sets the available units to $9.
-const storeOne = `
+// overwriteOne sells the quantity $8 of the SKU $7 without a check, and sets the available units to $9.
+const overwriteOne = `
 	WITH taken AS (
 		UPDATE products SET available = $9
 		WHERE sku = $7
 		RETURNING sku, $8::bigint AS quantity
 	)` + insertOrder
 
-const readOne = `SELECT available FROM products WHERE sku = $1`
+const selectAvailable = `SELECT available FROM products WHERE sku = $1`
 
-// args returns the six parameters of insertOrder, followed by more.
-func (o *order) args(more ...any) []any {
+// sqlArgs returns the six parameters of insertOrder, followed by more.
+func (o *order) sqlArgs(more ...any) []any {
 	requestHash := sha256.Sum256(fmt.Append(nil, o.CustomerID, o.Items))
 	common := []any{[16]byte(o.ID), o.CustomerID, o.CreatedAt, o.ExpiresAt, o.idempotencyKey, requestHash[:]}
 	return append(common, more...)
 }
 
-func (t tables) conditionalUpdate(ctx context.Context, o *order) error {
-	sql, args := subtractOne, o.args(o.Items[0].SKU, o.Items[0].Quantity)
+func (db shopDB) conditionalUpdate(ctx context.Context, o *order) error {
+	sql, args := subtractOne, o.sqlArgs(o.Items[0].SKU, o.Items[0].Quantity)
 	if len(o.Items) > 1 {
 		skus, quantities := make([]string, len(o.Items)), make([]int64, len(o.Items))
 		for i, line := range o.Items {
 			skus[i], quantities[i] = line.SKU, line.Quantity
 		}
-		sql, args = subtractCart, o.args(skus, quantities)
+		sql, args = subtractCart, o.sqlArgs(skus, quantities)
 	}
-	tag, err := t.pool.Exec(ctx, sql, args...)
+	tag, err := db.pool.Exec(ctx, sql, args...)
 	if err == nil && tag.RowsAffected() == 0 {
 		return errSoldOut
 	}
@@ -89,8 +91,8 @@ func (t tables) conditionalUpdate(ctx context.Context, o *order) error {
 }
 
 // selectForUpdate takes two round trips: BEGIN with the read, and the write with COMMIT.
-func (t tables) selectForUpdate(ctx context.Context, o *order) error {
-	conn, err := t.pool.Acquire(ctx)
+func (db shopDB) selectForUpdate(ctx context.Context, o *order) error {
+	conn, err := db.pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -99,14 +101,15 @@ func (t tables) selectForUpdate(ctx context.Context, o *order) error {
 	var available int64
 	var read, write pgx.Batch
 	read.Queue(`BEGIN`)
-	read.Queue(readOne+` FOR UPDATE`, line.SKU).QueryRow(func(row pgx.Row) error { return row.Scan(&available) })
+	scanAvailable := func(row pgx.Row) error { return row.Scan(&available) }
+	read.Queue(selectAvailable+` FOR UPDATE`, line.SKU).QueryRow(scanAvailable)
 	if err := conn.SendBatch(ctx, &read).Close(); err != nil {
 		return err
 	}
 
 	inStock := available >= line.Quantity
 	if inStock {
-		write.Queue(storeOne, o.args(line.SKU, line.Quantity, available-line.Quantity)...)
+		write.Queue(overwriteOne, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
 	}
 	write.Queue(`COMMIT`)
 	if err := conn.SendBatch(ctx, &write).Close(); err != nil {
@@ -118,24 +121,24 @@ func (t tables) selectForUpdate(ctx context.Context, o *order) error {
 	return nil
 }
 
-// readThenWrite is what runs under a lock library. It has no fencing check.
-func (t tables) readThenWrite(ctx context.Context, o *order) error {
+// readThenWrite is the critical section of the baselines that use a lock library. It has no fencing check.
+func (db shopDB) readThenWrite(ctx context.Context, o *order) error {
 	line := o.Items[0]
 	var available int64
-	if err := t.pool.QueryRow(ctx, readOne, line.SKU).Scan(&available); err != nil {
+	if err := db.pool.QueryRow(ctx, selectAvailable, line.SKU).Scan(&available); err != nil {
 		return err
 	}
 	if available < line.Quantity {
 		return errSoldOut
 	}
-	_, err := t.pool.Exec(ctx, storeOne, o.args(line.SKU, line.Quantity, available-line.Quantity)...)
+	_, err := db.pool.Exec(ctx, overwriteOne, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
 	return err
 }
 
-// confirm succeeds again when it is repeated, as the shop's does.
-func (t tables) confirm(ctx context.Context, id uuid.UUID) (order, error) {
+// confirm confirms a reservation. Like shop's confirmation, it is idempotent.
+func (db shopDB) confirm(ctx context.Context, id uuid.UUID) (order, error) {
 	o := order{ID: id, Status: "confirmed"}
-	err := t.pool.QueryRow(ctx, `
+	err := db.pool.QueryRow(ctx, `
 		UPDATE orders SET status = 'confirmed'
 		WHERE id = $1 AND (status = 'confirmed' OR status = 'reserved' AND expires_at > now())
 		RETURNING customer_id, created_at, expires_at, reference,
@@ -144,12 +147,12 @@ func (t tables) confirm(ctx context.Context, id uuid.UUID) (order, error) {
 	return o, err
 }
 
-func (t tables) product(ctx context.Context, sku string) (product, error) {
+func (db shopDB) product(ctx context.Context, sku string) (product, error) {
 	const query = `
 		SELECT name, stocked, available, max_per_customer, on_sale, opens_at, closes_at, limit_group
 		FROM products WHERE sku = $1`
 	p := product{SKU: sku}
-	row := t.pool.QueryRow(ctx, query, sku)
+	row := db.pool.QueryRow(ctx, query, sku)
 	err := row.Scan(
 		&p.Name, &p.Stocked, &p.Available, &p.LimitPerCustomer, &p.OnSale, &p.OpensAt, &p.ClosesAt, &p.LimitGroup,
 	)

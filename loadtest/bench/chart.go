@@ -8,8 +8,8 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// chart draws each strategy's throughput on the hot product, batched and unbatched.
-// It is empty if no strategy was measured there.
+// chart returns an SVG bar chart of each strategy's throughput on the shape "hot", batched and unbatched. It returns
+// "" if no strategy was measured on that shape.
 func (all results) chart() string {
 	const (
 		left      = 130
@@ -18,14 +18,15 @@ func (all results) chart() string {
 		rowHeight = 34
 	)
 	const blue, grey = "#2b5fd9", "#9aa6bd"
-	batched, unbatched := all.figure(workload.Hot.Name, perS), all.figure("unbatched", perS)
-	var best float64
+	batched := all.figure(workload.Hot.Name, throughput)
+	unbatched := all.figure("unbatched", throughput)
+	var highestRate float64
 	for _, s := range strategies {
-		if batched(s) > best {
-			best = batched(s)
+		if batched(s) > highestRate {
+			highestRate = batched(s)
 		}
 	}
-	if best == 0 {
+	if highestRate == 0 {
 		return ""
 	}
 
@@ -38,6 +39,7 @@ func (all results) chart() string {
 		fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.0f" height="12" fill="%s"/>`, x, y, length, colour)
 		fmt.Fprintf(&svg, `<text x="%.0f" y="%d">%s</text>`+"\n", float64(x)+length+5, y+10, label)
 	}
+	// The first two bars are the legend.
 	bar(left, 14, 12, blue, "orders a second, batched")
 	bar(left+220, 14, 12, grey, "unbatched")
 	for i, s := range subjects {
@@ -48,10 +50,10 @@ func (all results) chart() string {
 			batchedRate, unbatchedRate = math.NaN(), batchedRate
 		}
 		if !math.IsNaN(batchedRate) {
-			bar(left, y, width*batchedRate/best, blue, formatNumber(batchedRate))
+			bar(left, y, width*batchedRate/highestRate, blue, formatNumber(batchedRate))
 		}
 		if !math.IsNaN(unbatchedRate) {
-			bar(left, y+13, width*unbatchedRate/best, grey, formatNumber(unbatchedRate))
+			bar(left, y+13, width*unbatchedRate/highestRate, grey, formatNumber(unbatchedRate))
 		}
 	}
 	return svg.String() + "</svg>\n"

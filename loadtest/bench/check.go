@@ -10,7 +10,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// check fails a trial whose ledger is wrong, for a baseline too. It also fails shop if its lock did not exclude.
+// check returns an error if the trial's ledger is wrong, whether the subject is shop or a baseline. For shop it also
+// returns an error if the fencing check had to act, which means that the lock failed to provide mutual exclusion.
 func (t trial) check(history lab.History) error {
 	if !t.subject.keepsLedger {
 		return nil
@@ -25,10 +26,10 @@ func (t trial) check(history lab.History) error {
 	case r.Verdict != check.Passed:
 		return fmt.Errorf("%s: %v %s", r.Verdict, r.Violations, r.Note)
 	case r.LockFailed():
-		return fmt.Errorf("the lock did not exclude: %d fencing refusals, %d token resets and %d fallbacks",
+		return fmt.Errorf("mutual exclusion failed: %d fencing refusals, %d token resets and %d fallbacks",
 			r.Fenced, r.TokenResets, r.Fallbacks)
 	case isShop && r.LockExcluded == nil:
-		return errors.New("an instance did not show its metrics")
+		return errors.New("the metrics of an instance could not be read")
 	}
 	return nil
 }
@@ -43,7 +44,7 @@ func checkUntouched(ledgers check.Ledgers) error {
 	return nil
 }
 
-// checkConfirmed fails unless each id is that of a different confirmed order.
+// checkConfirmed returns an error unless the ids are distinct and each belongs to a confirmed order.
 func checkConfirmed(ctx context.Context, d deployment, ids []string) error {
 	conn, err := stack.Connect(ctx, d.Schema.URL)
 	if err != nil {

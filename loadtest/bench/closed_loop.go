@@ -20,14 +20,15 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// checkOut measures whole checkouts: from sending the reservation to the answer to its confirmation.
-func (t trial) checkOut(ctx context.Context, d deployment) (result, error) {
-	var buyers atomic.Uint64
+// measureCheckouts measures whole checkouts, from the reservation's request to the confirmation's response.
+func (t trial) measureCheckouts(ctx context.Context, d deployment) (result, error) {
+	var buyerCount atomic.Uint64
 	var mu sync.Mutex
 	var confirmed []string
 	nextURL := roundRobin(d.urls)
-	r, err := t.repeat(ctx, t.window(), func() error {
-		attempt := d.buyers.Buy(ctx, nextURL(), d.buyers.NewKey(), d.buyers.Cart(buyers.Add(1))...)
+	r, err := t.runClosedLoop(ctx, t.startWarmUp(), func() error {
+		cart := d.buyers.Cart(buyerCount.Add(1))
+		attempt := d.buyers.Buy(ctx, nextURL(), d.buyers.NewKey(), cart...)
 		if attempt.Outcome() != traffic.Granted {
 			return fmt.Errorf("a reservation got %d %s", attempt.Status, attempt.Code)
 		}
@@ -44,27 +45,28 @@ func (t trial) checkOut(ctx context.Context, d deployment) (result, error) {
 	return r, cmp.Or(err, checkConfirmed(ctx, d, confirmed))
 }
 
-// read measures reads of one product, and the statements that PostgreSQL runs meanwhile.
-func (t trial) read(ctx context.Context, d deployment) (result, error) {
+// measureReads measures reads of one product, and the statements that PostgreSQL runs meanwhile.
+func (t trial) measureReads(ctx context.Context, d deployment) (result, error) {
 	nextURL := roundRobin(d.urls)
 	path := "/v1/products/" + d.buyers.SKU
-	stock := fmt.Appendf(nil, `"available":%d`, ampleStock)
-	measured := t.window()
-	var perS float64
+	wantText := fmt.Appendf(nil, `"available":%d`, ampleStock)
+	measured := t.startWarmUp()
+	var statementsRate float64
 	var counting errgroup.Group
 	counting.Go(func() (err error) {
-		perS, err = statementsPerSecond(ctx, d.Schema.URL, measured)
+		statementsRate, err = statementsPerSecond(ctx, d.Schema.URL, measured)
 		return err
 	})
-	r, err := t.repeat(ctx, measured, func() error {
-		return expectText(ctx, d, http.MethodGet, nextURL()+path, stock)
+	r, err := t.runClosedLoop(ctx, measured, func() error {
+		return expectText(ctx, d, http.MethodGet, nextURL()+path, wantText)
 	})
 	err = errors.Join(err, counting.Wait())
-	r.StatementsPerS = math.Round(perS)
+	r.StatementsPerSecond = math.Round(statementsRate)
 	return r, err
 }
 
-// expectText looks for some text in the answer. Parsing it would take processor time from what is measured.
+// expectText sends a request, and returns an error unless the response is a 200 that contains text. It does not parse
+// the JSON, because that would take CPU time away from the instances.
 func expectText(ctx context.Context, d deployment, method, url string, text []byte) error {
 	status, body, err := d.Client.Send(ctx, method, url, "", nil)
 	if err == nil && (status != http.StatusOK || !bytes.Contains(body, text)) {
@@ -79,21 +81,21 @@ func roundRobin(urls []string) func() string {
 	return func() string { return urls[requests.Add(1)%uint64(len(urls))] }
 }
 
-// A window is the measured time of a trial.
+// A window is the period of a trial that is measured.
 type window struct{ from, to time.Time }
 
-// window returns the measured time, which begins after a warm-up that starts now.
-// It first collects the previous trial's garbage, so that this trial does not pay for it.
-func (t trial) window() window {
+// startWarmUp starts the warm-up period, and returns the window that follows it. It first runs the garbage collector,
+// so that the previous trial's garbage does not slow this trial down.
+func (t trial) startWarmUp() window {
 	runtime.GC()
 	from := time.Now().Add(t.warmUp)
-	return window{from, from.Add(t.length)}
+	return window{from, from.Add(t.duration)}
 }
 
-// repeat has t.inFlight clients each make one call after another until the window ends, and measures the calls that
-// succeed within it.
-// It does not use vegeta, which cannot make a request depend on the answer to another.
-func (t trial) repeat(ctx context.Context, w window, call func() error) (r result, err error) {
+// runClosedLoop runs t.inFlight clients, each of which makes one call after another until the window ends. It measures
+// the calls that succeed within the window. It does not use vegeta, which cannot make a request depend on an earlier
+// response.
+func (t trial) runClosedLoop(ctx context.Context, w window, call func() error) (r result, err error) {
 	var mu sync.Mutex
 	var latencies []time.Duration
 	var lastErr error
@@ -121,7 +123,7 @@ func (t trial) repeat(ctx context.Context, w window, call func() error) (r resul
 		return r, errors.Join(errors.New("nothing succeeded in the measured time"), lastErr)
 	}
 	slices.Sort(latencies)
-	r.PerS = math.Round(float64(n) / t.length.Seconds())
+	r.PerSecond = math.Round(float64(n) / t.duration.Seconds())
 	r.P50 = latencies[n/2].Seconds() * 1000
 	r.P99 = lab.Millis(latencies[n*99/100])
 	return r, nil

@@ -13,13 +13,15 @@ import (
 // A feedReader follows the feed of events during a trial, as another system would.
 type feedReader struct {
 	orders atomic.Int64
-	// lag belongs to the reading goroutine until it sends on ended.
-	lag   time.Duration
-	stop  context.CancelFunc
-	ended chan error
+	// maxLag is the longest time between an order and its arrival at the reader. Only the reading goroutine may access
+	// it until that goroutine sends on ended.
+	maxLag time.Duration
+	stop   context.CancelFunc
+	ended  chan error
 }
 
-// followFeed reads past the products' creation, and then goes on in the background until finish.
+// followFeed skips the events that are already in the feed, and then reads new ones in the background until finish is
+// called.
 func followFeed(ctx context.Context, d deployment) (*feedReader, error) {
 	cursor := ""
 	for {
@@ -49,13 +51,13 @@ func (r *feedReader) read(ctx context.Context, d deployment, cursor string) erro
 		for _, event := range events {
 			if event.Type == "order.reserved" {
 				r.orders.Add(1)
-				r.lag = max(r.lag, time.Since(event.At))
+				r.maxLag = max(r.maxLag, time.Since(event.At))
 			}
 		}
 	}
 }
 
-// finish waits until the reader has had every granted order, and returns its greatest lag in milliseconds.
+// finish waits until the reader has received every granted order, and returns its greatest lag in milliseconds.
 func (r *feedReader) finish(granted int) (float64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
@@ -66,9 +68,9 @@ func (r *feedReader) finish(granted int) (float64, error) {
 		return nil
 	})
 	r.stop()
-	last := <-r.ended
+	readErr := <-r.ended
 	if err != nil {
-		return 0, fmt.Errorf("%w; it ended with: %w", err, last)
+		return 0, fmt.Errorf("%w; its last request ended with: %w", err, readErr)
 	}
-	return lab.Millis(r.lag), nil
+	return lab.Millis(r.maxLag), nil
 }

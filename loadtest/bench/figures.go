@@ -13,22 +13,22 @@ import (
 
 type results []result
 
-// A measure picks one number from a trial's result.
-type measure func(result) float64
+// A metric picks one number from a trial's result.
+type metric func(result) float64
 
-func perS(r result) float64           { return r.PerS }
+func throughput(r result) float64     { return r.PerSecond }
 func p50(r result) float64            { return r.P50 }
 func p99(r result) float64            { return r.P99 }
-func leastShareOf(r result) float64   { return r.LeastShare }
-func cartsPerS(r result) float64      { return r.CartsPerS }
+func slowestShare(r result) float64   { return r.SlowestShare }
+func cartsPerSecond(r result) float64 { return r.CartsPerSecond }
 func peakMB(r result) float64         { return slices.Max(append([]float64{0}, r.MemoryMB...)) }
 func poolSize(r result) float64       { return float64(r.BaselinePool) }
-func statements(r result) float64     { return r.StatementsPerS }
+func statementRate(r result) float64  { return r.StatementsPerSecond }
 func failedRequests(r result) float64 { return float64(r.Failed) }
 func feedLag(r result) float64        { return r.FeedLag }
 
-// rounds are a subject's trials of one workload. For a baseline, they are those with the pool that
-// sold fastest.
+// rounds returns a subject's results on one workload, one for each round. If a baseline was run with several pool
+// sizes, it returns the results of the size with the highest median throughput.
 func (all results) rounds(workload string, s subject) (best results) {
 	byPool := map[int]results{}
 	for _, r := range all {
@@ -38,35 +38,35 @@ func (all results) rounds(workload string, s subject) (best results) {
 	}
 	for _, size := range slices.Sorted(maps.Keys(byPool)) {
 		rounds := byPool[size]
-		if best == nil || medianOf(rounds.sorted(perS)) > medianOf(best.sorted(perS)) {
+		if best == nil || medianOf(rounds.sortedValues(throughput)) > medianOf(best.sortedValues(throughput)) {
 			best = rounds
 		}
 	}
 	return best
 }
 
-// isPoorPool reports whether two other pool sizes were faster for the trial's baseline.
-// Such a pool size is not worth another round.
-func (all results) isPoorPool(t trial) bool {
-	rates := map[int]float64{}
+// hasSlowPoolSize reports whether the trial's baseline has already been faster with at least two other pool sizes.
+// Such a trial is not worth another round.
+func (all results) hasSlowPoolSize(t trial) bool {
+	bestRateByPoolSize := map[int]float64{}
 	for _, r := range all {
 		if r.Workload == t.name && r.Subject == t.subject.name {
-			rates[r.BaselinePool] = max(rates[r.BaselinePool], r.PerS)
+			bestRateByPoolSize[r.BaselinePool] = max(bestRateByPoolSize[r.BaselinePool], r.PerSecond)
 		}
 	}
-	better := 0
-	for _, rate := range rates {
-		if rate > rates[t.baselinePool] {
-			better++
+	fasterSizes := 0
+	for _, rate := range bestRateByPoolSize {
+		if rate > bestRateByPoolSize[t.baselinePool] {
+			fasterSizes++
 		}
 	}
-	return better >= 2
+	return fasterSizes >= 2
 }
 
-// sorted returns one measure of each trial, in ascending order. With no trials it returns a single NaN.
-func (all results) sorted(of measure) (values []float64) {
+// sortedValues returns one metric of each result, in ascending order. With no results it returns a single NaN.
+func (all results) sortedValues(m metric) (values []float64) {
 	for _, r := range all {
-		values = append(values, of(r))
+		values = append(values, m(r))
 	}
 	slices.Sort(values)
 	if values == nil {
@@ -79,30 +79,32 @@ func medianOf(sorted []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
-func (all results) median(workload string, s subject, of measure) float64 {
-	return medianOf(all.rounds(workload, s).sorted(of))
+func (all results) median(workload string, s subject, m metric) float64 {
+	return medianOf(all.rounds(workload, s).sortedValues(m))
 }
 
-// A figure is a number for each subject: NaN if its trials were not run.
+// A figure returns a subject's value in one column of a table, or NaN if the subject's trials were not run.
 type figure func(s subject) float64
 
-func (all results) figure(workload string, of measure) figure {
-	return func(s subject) float64 { return all.median(workload, s, of) }
+func (all results) figure(workload string, m metric) figure {
+	return func(s subject) float64 { return all.median(workload, s, m) }
 }
 
-// over divides by the same subject's figure, and overReference by the reference's.
-func (f figure) over(base figure) figure {
+// dividedBy returns the ratio of f to base, for each subject.
+func (f figure) dividedBy(base figure) figure {
 	return func(s subject) float64 { return f(s) / base(s) }
 }
 
-func (f figure) overReference() figure {
+// dividedByReference returns the ratio of each subject's figure to that of the reference baseline.
+func (f figure) dividedByReference() figure {
 	return func(s subject) float64 { return f(s) / f(reference) }
 }
 
-// overSameLock divides by the figure of the baseline that takes the same lock.
-func (f figure) overSameLock() figure {
+// dividedBySameLockBaseline returns the ratio of each strategy's figure to that of the baseline that takes the same
+// lock.
+func (f figure) dividedBySameLockBaseline() figure {
 	return func(s subject) float64 {
-		baseline, found := sameLock(s)
+		baseline, found := sameLockBaseline(s)
 		if !found {
 			return math.NaN()
 		}
@@ -129,13 +131,13 @@ func (f figure) column(title string) column {
 	return column{title, func(s subject) string { return formatNumber(f(s)) }}
 }
 
-func (all results) column(title, workload string, of measure) column {
-	return all.figure(workload, of).column(title)
+func (all results) column(title, workload string, m metric) column {
+	return all.figure(workload, m).column(title)
 }
 
-func (all results) spreadColumn(workload string) column {
+func (all results) rangeColumn(workload string) column {
 	return column{"range (rounds)", func(s subject) string {
-		values := all.rounds(workload, s).sorted(perS)
+		values := all.rounds(workload, s).sortedValues(throughput)
 		if len(values) < 2 {
 			return ""
 		}
@@ -143,7 +145,8 @@ func (all results) spreadColumn(workload string) column {
 	}}
 }
 
-// printTable leaves out the subjects and columns that were not run. If nothing was run, it prints nothing.
+// printTable prints a Markdown table with a row for each subject. It omits empty rows and columns, and prints nothing
+// if all are empty.
 func printTable(w io.Writer, title string, subjects []subject, columns ...column) {
 	columns = slices.DeleteFunc(columns, func(c column) bool {
 		return !slices.ContainsFunc(subjects, func(s subject) bool { return c.cell(s) != "" })

@@ -1,5 +1,8 @@
-// Command bench measures the shop beside what a user would write instead. It is a
-// program of its own, so that the baselines and their libraries stay out of the shop binary.
+// Command bench compares the speed of shop with that of baselines, which are the simpler services that a user might
+// write instead. It is a separate program, so that the baselines are not linked into the shop binary.
+//
+// A benchmark is a workload, and a subject is a strategy of shop or a baseline. A trial measures one subject on one
+// benchmark. The trials are repeated in rounds, and the tables show the medians.
 package main
 
 import (
@@ -18,6 +21,6 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	call := kong.Parse(&commands, kong.Name("bench"), runHelp, kong.BindTo(ctx, (*context.Context)(nil)))
-	call.FatalIfErrorf(call.Run())
+	command := kong.Parse(&commands, kong.Name("bench"), runHelp, kong.BindTo(ctx, (*context.Context)(nil)))
+	command.FatalIfErrorf(command.Run())
 }

@@ -9,17 +9,18 @@ import (
 	"time"
 )
 
-// chosen resolves --only. Each word is a name, a pattern such as crowd*, or else the start of some names.
-func (c *runCmd) chosen() ([]string, error) {
-	var all, usual, chosen []string
+// chosenBenchmarks returns the names of the benchmarks that --only selects. Each word of --only is a name or a pattern
+// such as crowd*. A word that matches nothing is tried as a prefix.
+func (c *runCmd) chosenBenchmarks() ([]string, error) {
+	var all, byDefault, chosen []string
 	for _, b := range slices.Concat(benchmarkGroups()...) {
 		all = append(all, b.name)
-		if !b.extra {
-			usual = append(usual, b.name)
+		if !b.runsOnlyIfNamed {
+			byDefault = append(byDefault, b.name)
 		}
 	}
 	if c.Only == nil {
-		return usual, nil
+		return byDefault, nil
 	}
 	matching := func(pattern string) []string {
 		return slices.DeleteFunc(slices.Clone(all), func(name string) bool {
@@ -33,16 +34,17 @@ func (c *runCmd) chosen() ([]string, error) {
 			names = matching(word + "*")
 		}
 		if len(names) == 0 {
-			return nil, fmt.Errorf("--only takes %s; not %q", strings.Join(all, ", "), word)
+			return nil, fmt.Errorf("--only: no workload matches %q; choose from %s", word, strings.Join(all, ", "))
 		}
 		chosen = append(chosen, names...)
 	}
 	return chosen, nil
 }
 
-// plan interleaves the rounds, so that a slow minute affects every subject alike.
+// plan returns the trials in the order in which they run. Every subject finishes a round before the next round begins,
+// so that a temporary slowdown of the machine does not affect all the rounds of one subject.
 func (c *runCmd) plan() (trials []trial, err error) {
-	chosen, err := c.chosen()
+	chosen, err := c.chosenBenchmarks()
 	subjects := slices.DeleteFunc(allSubjects(), func(s subject) bool {
 		return c.Subjects != nil && !slices.Contains(c.Subjects, s.name)
 	})
@@ -52,7 +54,7 @@ func (c *runCmd) plan() (trials []trial, err error) {
 			for _, s := range subjects {
 				for _, b := range group {
 					takesPart := slices.Contains(chosen, b.name) && s.isIn(b.subjects)
-					if takesPart && (round == 0 || c.repeats(b, s)) {
+					if takesPart && (round == 0 || c.runsInEveryRound(b, s)) {
 						trials = append(trials, c.trialsOf(b, s, round)...)
 					}
 				}
@@ -62,27 +64,29 @@ func (c *runCmd) plan() (trials []trial, err error) {
 	return trials, err
 }
 
-// repeats reports whether a subject runs a benchmark in every round. A full run has time for that only on the four
-// shapes, and only for some subjects.
-func (c *runCmd) repeats(b benchmark, s subject) bool {
+// runsInEveryRound reports whether a subject runs a benchmark in every round, as opposed to only the first. With
+// --only, every benchmark without a fixed duration does. A full run has time to repeat only the four benchmarks that
+// are named after a shape, and only for some subjects.
+func (c *runCmd) runsInEveryRound(b benchmark, s subject) bool {
 	if c.Only != nil {
-		return b.length == 0
+		return b.duration == 0
 	}
-	return b.name == b.shape.Name && s.repeated
+	isPlainShape := b.name == b.shape.Name
+	return isPlainShape && s.isInEveryRound
 }
 
 // trialsOf returns one subject's trials in one round of a benchmark.
 func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 	b.instances = cmp.Or(b.instances, 2)
-	b.inFlight = cmp.Or(b.inFlight, usualInFlight)
-	b.length = cmp.Or(b.length, c.Length)
+	b.inFlight = cmp.Or(b.inFlight, defaultInFlight)
+	b.duration = cmp.Or(b.duration, c.Length)
 	t := trial{
-		benchmark: b,
-		subject:   s,
-		shop:      c.Shop,
-		warmUp:    max(c.WarmUp, b.minWarmUp()),
-		seed:      c.Seed,
-		round:     round,
+		benchmark:  b,
+		subject:    s,
+		shopBinary: c.Shop,
+		warmUp:     max(c.WarmUp, b.minWarmUp()),
+		seed:       c.Seed,
+		round:      round,
 	}
 
 	if s.isBaseline() {
@@ -93,12 +97,12 @@ func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 		return trials
 	}
 
-	if !b.compared || !slices.Contains(c.otherBuildStrategies, s.name) {
+	if !b.comparesBuilds || !slices.Contains(c.otherBuildStrategies, s.name) {
 		return []trial{t}
 	}
 	other := t
-	other.name = otherBuildOf(b.name)
-	other.shop = c.OtherBuild
+	other.name = otherBuildName(b.name)
+	other.shopBinary = c.OtherBuild
 	if round%2 == 1 { // the builds take turns to run first
 		return []trial{other, t}
 	}
@@ -108,7 +112,7 @@ func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 // minWarmUp is the time that the benchmark needs to reach a steady state, whatever --warm-up says.
 func (b benchmark) minWarmUp() time.Duration {
 	switch {
-	case b.pinned: // eight new instances share two cores while they connect and tune their batching
+	case b.pinsBuyers: // eight new instances share two cores while they connect and tune their batching
 		return 2 * time.Second
 	case b.inFlight == crowdInFlight && b.action == reading: // the readers all connect at once
 		return 2 * time.Second
@@ -123,8 +127,8 @@ func (c *runCmd) poolSizes(b benchmark, baseline subject) []int {
 	switch {
 	case c.BaselinePool != nil:
 		return c.BaselinePool
-	case baseline.triesPools:
-		return b.pools
+	case baseline.dependsOnPoolSize:
+		return b.poolSizes
 	}
 	return []int{2}
 }

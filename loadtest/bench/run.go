@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/redis/go-redis/v9/logging"
+	redislogging "github.com/redis/go-redis/v9/logging"
 
 	"shop/loadtest/cluster"
 	"shop/loadtest/stack"
@@ -23,14 +23,14 @@ type runCmd struct {
 	Shop         string        `required:"" type:"existingfile" help:"The shop binary."`
 	OtherBuild   string        `name:"baseline" type:"existingfile" help:"${baseline_help}"`
 	Only         []string      `help:"${only_help}"`
-	Subjects     []string      `name:"entrants" help:"Strategies and baselines to run (default: all)."`
+	Subjects     []string      `help:"Strategies and baselines to run (default: all)."`
 	Repeat       int           `default:"3" help:"${repeat_help}"`
 	Within       time.Duration `default:"16m" help:"${within_help}"`
 	Length       time.Duration `default:"1500ms" help:"Measured time of a trial."`
 	WarmUp       time.Duration `default:"400ms" help:"${warm_up_help}"`
-	BaselinePool []int         `name:"peer-pool" help:"${peer_pool_help}"`
+	BaselinePool []int         `help:"${baseline_pool_help}"`
 	Seed         uint64        `default:"1" help:"Seed of the random carts."`
-	List         bool          `help:"List the trials and their time, and run none."`
+	List         bool          `help:"List the trials and their total time, without running them."`
 	Append       bool          `help:"Add to the trials already in bench.json, and print the figures of all."`
 	Out          string        `default:"results" help:"Folder for bench.json and bench.svg."`
 
@@ -40,29 +40,32 @@ type runCmd struct {
 
 // runHelp has the help texts that are too long for a tag of runCmd.
 var runHelp = kong.Vars{
-	"baseline_help": "Another build of it, to measure in turn with this one " +
-		"on the four shapes, the checkouts, lone and unbatched.",
-	"only_help": "Workloads to run (default: all but those that run only if named): " +
-		"the shapes hot, carts, store and spread; " +
-		"crowd, eight, feed and unfenced, which are on hot, or on another shape as in crowd-store; " +
-		"checkout-hot, checkout-store, read, read-x10, unbatched, group and lone. " +
-		"Only if named: unfenced on the other shapes, sold-out, mixed, delay and memory. " +
-		"Patterns work: 'crowd*', '*store', '*'.",
-	"repeat_help": "Rounds. Without --only, the first has every workload, and the others the four shapes.",
-	"within_help": "After this long, rounds after the first are cut short. 0 is no limit.",
-	"warm_up_help": "Load before that. It is at least 1s with 2,560 in flight, " +
-		"and 2s with 8 instances or in read-x10.",
-	"peer_pool_help": "Connections of a baseline's instance. Each number is tried, and the best counts " +
-		"(default: several for the conditional UPDATE, and 2 for the rest).",
+	"baseline_help": "Another shop binary to compare with. The two builds take turns on the workloads " +
+		"hot, carts, store, spread, checkout-hot, checkout-store, lone and unbatched.",
+	"only_help": "Workloads to run, by name or by a pattern such as 'crowd*', '*store' or '*'. " +
+		"The four shapes of traffic are hot, carts, store and spread. " +
+		"The variants crowd (2,560 requests in flight), eight (8 instances), feed (a reader follows the feed) " +
+		"and unfenced (fencing off) use the shape hot; for another shape add its name, as in crowd-store. " +
+		"The others are checkout-hot, checkout-store, read, read-x10, unbatched, group (one limit group) " +
+		"and lone (one buyer). All of these run by default, except unfenced on shapes other than hot. " +
+		"The workloads sold-out, mixed, delay and memory run only if named.",
+	"repeat_help": "Number of rounds. Without --only, the first round runs every default workload, " +
+		"and later rounds run only the four shapes.",
+	"within_help": "Time after which no more trials start, except those of the first round. 0 is no limit.",
+	"warm_up_help": "Unmeasured load at the start of each trial. It is at least 1s with 2,560 requests in flight, " +
+		"and at least 2s with 8 instances or in read-x10.",
+	"baseline_pool_help": "Sizes of the database connection pool of each baseline instance. " +
+		"Each size is tried, and the fastest is reported " +
+		"(default: several for conditional-update, and 2 for the other baselines).",
 }
 
 func (c *runCmd) Validate() error {
-	timesFit := c.Length > 0 && c.Length <= time.Minute && c.WarmUp >= 0 && c.WarmUp <= time.Minute
-	if c.Repeat < 1 || c.Repeat > 100 || !timesFit {
+	durationsAreValid := c.Length > 0 && c.Length <= time.Minute && c.WarmUp >= 0 && c.WarmUp <= time.Minute
+	if c.Repeat < 1 || c.Repeat > 100 || !durationsAreValid {
 		return errors.New("--repeat must be from 1 to 100, and --length and --warm-up at most 1m")
 	}
 	if slices.ContainsFunc(c.BaselinePool, func(n int) bool { return n < 1 || n > 100 }) {
-		return errors.New("--peer-pool must be from 1 to 100")
+		return errors.New("--baseline-pool must be from 1 to 100")
 	}
 	if err := readStrategies(c.Shop); err != nil {
 		return err
@@ -77,12 +80,13 @@ func (c *runCmd) Validate() error {
 	for _, name := range c.Subjects {
 		all := namesOf(allSubjects())
 		if !slices.Contains(all, name) {
-			return fmt.Errorf("--entrants takes %s; not %q", strings.Join(all, ", "), name)
+			return fmt.Errorf("--subjects: %q is not a safe strategy or a baseline; choose from %s",
+				name, strings.Join(all, ", "))
 		}
 	}
 	trials, err := c.plan()
 	if err == nil && len(trials) == 0 {
-		return errors.New("none of these --entrants takes part in these workloads")
+		return errors.New("none of the chosen workloads runs any of these --subjects")
 	}
 	return err
 }
@@ -98,14 +102,14 @@ func (c *runCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var load time.Duration
+	var loadTime time.Duration
 	for _, t := range trials {
-		load += t.warmUp + t.length
+		loadTime += t.warmUp + t.duration
 		if c.List {
 			fmt.Println(t)
 		}
 	}
-	fmt.Fprintf(os.Stderr, "At most %d trials, with %s of load.\n", len(trials), load)
+	fmt.Fprintf(os.Stderr, "At most %d trials, with %s of load.\n", len(trials), loadTime)
 	if c.List {
 		return nil
 	}
@@ -124,7 +128,7 @@ func (c *runCmd) Run(ctx context.Context) error {
 		}
 	}
 
-	failure := c.measure(ctx, trials, &record)
+	failure := c.runTrials(ctx, trials, &record)
 	if len(record.Trials) == 0 {
 		return failure
 	}
@@ -159,18 +163,20 @@ func serversOf(trials []trial) (servers []cluster.Server) {
 	return servers
 }
 
-// measure goes on after a trial that fails its checks, and leaves that trial out of the figures.
-func (c *runCmd) measure(ctx context.Context, trials []trial, record *benchFile) (failures error) {
+// runTrials starts the servers, runs the trials and adds their results to record. If a trial fails its checks,
+// runTrials omits its result and continues.
+func (c *runCmd) runTrials(ctx context.Context, trials []trial, record *benchFile) (failures error) {
 	began := time.Now()
-	logging.Disable()
-	debug.SetGCPercent(400) // the buyers share the cores with what they measure
+	redislogging.Disable()
+	// The load generator collects garbage less often, because it shares the CPU with the instances.
+	debug.SetGCPercent(400)
 
-	local, err := stack.NewTemp(c.Shop)
+	serverStack, err := stack.NewTemp(c.Shop)
 	if err != nil {
 		return err
 	}
-	defer local.Close()
-	servers, err := cluster.StartServers(ctx, local, nil, serversOf(trials)...)
+	defer serverStack.Close()
+	servers, err := cluster.StartServers(ctx, serverStack, nil, serversOf(trials)...)
 	if err == nil {
 		err = servers.CheckInstalled()
 	}
@@ -182,14 +188,14 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *benchFile)
 		record.Setup += fmt.Sprintf("; %s: %s", server, about)
 	}
 
-	var countingDatabase string
+	var countingDatabaseURL string
 	if slices.ContainsFunc(trials, func(t trial) bool { return t.action == reading }) {
 		countingStack, err := stack.NewTemp(c.Shop)
 		if err != nil {
 			return err
 		}
 		defer countingStack.Close()
-		countingDatabase, err = startCountingPostgres(ctx, countingStack)
+		countingDatabaseURL, err = startCountingPostgres(ctx, countingStack)
 		if err != nil {
 			return err
 		}
@@ -200,15 +206,15 @@ func (c *runCmd) measure(ctx context.Context, trials []trial, record *benchFile)
 			fmt.Fprintf(os.Stderr, "Stopping in round %d, after --within %s.\n", t.round+1, c.Within)
 			break
 		}
-		if t.round > 0 && record.Trials.isPoorPool(t) {
+		if t.round > 0 && record.Trials.hasSlowPoolSize(t) {
 			continue
 		}
-		r, err := t.run(ctx, servers, countingDatabase)
+		r, err := t.run(ctx, servers, countingDatabaseURL)
 		if ctx.Err() != nil {
 			return errors.Join(failures, errors.New("interrupted"))
 		}
 		fmt.Fprintf(os.Stderr, "[%3d/%d] %-46s %6.0f/s  p50 %6.1f ms  p99 %6.1f ms\n",
-			i+1, len(trials), t, r.PerS, r.P50, r.P99)
+			i+1, len(trials), t, r.PerSecond, r.P50, r.P99)
 		if err != nil {
 			fmt.Fprintln(os.Stderr, "          failed:", err)
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", t, err))

@@ -13,22 +13,23 @@ type subject struct {
 	// kind and server say which lock the subject takes. Subjects that agree in both take the same lock.
 	kind   cluster.Kind
 	server cluster.Server
-	// keepsLedger says that its orders are in PostgreSQL, where they can be judged.
+	// keepsLedger is true if the subject stores its orders in PostgreSQL, where they can be checked.
 	keepsLedger bool
-	// triesPools says that the subject's speed depends on its pool size, so several sizes are tried.
-	triesPools bool
-	// repeated says that a full run measures it in every round, and not only in the first.
-	repeated bool
-	// routes serves a baseline. It is nil for a strategy, which the shop binary serves.
-	routes routes
+	// dependsOnPoolSize is true if the subject's speed depends on its pool size, so that several sizes are tried.
+	dependsOnPoolSize bool
+	// isInEveryRound is true if a full run measures the subject in every round, and not only in the first.
+	isInEveryRound bool
+	// addRoutes adds a baseline's HTTP handlers. It is nil for a strategy, which the shop binary serves.
+	addRoutes addRoutesFunc
 }
 
-func (s subject) isBaseline() bool { return s.routes != nil }
+func (s subject) isBaseline() bool { return s.addRoutes != nil }
 
-// reference is the baseline that every figure is set against.
+// reference is the baseline that every figure is compared with.
 var reference = subject{
-	name: "conditional-update", kind: cluster.Conditional, keepsLedger: true, triesPools: true, repeated: true,
-	routes: sellingRoutes(func(_ *serveCmd, db tables) (seller, error) { return db.conditionalUpdate, nil }),
+	name: "conditional-update", kind: cluster.Conditional, keepsLedger: true,
+	dependsOnPoolSize: true, isInEveryRound: true,
+	addRoutes: sellingRoutes(func(_ *serveCmd, db shopDB) (seller, error) { return db.conditionalUpdate, nil }),
 }
 
 // baselines are what a user would write instead of shop.
@@ -36,32 +37,37 @@ var baselines = []subject{
 	reference,
 	{
 		name: "select-for-update", kind: cluster.Transaction, keepsLedger: true,
-		routes: sellingRoutes(func(_ *serveCmd, db tables) (seller, error) { return db.selectForUpdate, nil }),
+		addRoutes: sellingRoutes(func(_ *serveCmd, db shopDB) (seller, error) { return db.selectForUpdate, nil }),
 	},
 	{
 		name: "redsync", kind: cluster.Lease, server: cluster.Redis, keepsLedger: true,
-		routes: sellingRoutes(func(c *serveCmd, db tables) (seller, error) { return c.redsync(db, c.RedisURL) }),
+		addRoutes: sellingRoutes(func(c *serveCmd, db shopDB) (seller, error) {
+			return c.redsyncSeller(db, c.RedisURL)
+		}),
 	},
 	{
 		name: "redsync-5", kind: cluster.Lease, server: cluster.Redlock, keepsLedger: true,
-		routes: sellingRoutes(func(c *serveCmd, db tables) (seller, error) { return c.redsync(db, c.RedlockURLs...) }),
+		addRoutes: sellingRoutes(func(c *serveCmd, db shopDB) (seller, error) {
+			return c.redsyncSeller(db, c.RedlockURLs...)
+		}),
 	},
 	{
 		name: "etcd-mutex", kind: cluster.Lease, server: cluster.Etcd, keepsLedger: true,
-		routes: sellingRoutes((*serveCmd).etcdMutex),
+		addRoutes: sellingRoutes((*serveCmd).etcdMutexSeller),
 	},
 	{
 		name: "zk-lock", kind: cluster.Lease, server: cluster.ZooKeeper, keepsLedger: true,
-		routes: sellingRoutes((*serveCmd).zkLock),
+		addRoutes: sellingRoutes((*serveCmd).zkLockSeller),
 	},
 	{
-		name: "redis-script", server: cluster.Redis, repeated: true,
-		routes: sellingRoutes(func(c *serveCmd, _ tables) (seller, error) { return c.redisScript() }),
+		name: "redis-script", server: cluster.Redis, isInEveryRound: true,
+		addRoutes: sellingRoutes(func(c *serveCmd, _ shopDB) (seller, error) { return c.redisScriptSeller() }),
 	},
-	{name: "gin", routes: noOpRoutes},
+	{name: "gin", addRoutes: noOpRoutes},
 }
 
-// strategies are the safe ones of the binary under test. readStrategies sets them before anything is planned.
+// strategies are the safe strategies of the shop binary under test. readStrategies sets them before any trial is
+// planned.
 var strategies []subject
 
 func readStrategies(shop string) error {
@@ -69,7 +75,7 @@ func readStrategies(shop string) error {
 	strategies = nil
 	for _, s := range known.Where(cluster.Strategy.IsSafe) {
 		strategies = append(strategies, subject{
-			name: s.Name, kind: s.Kind, server: s.Server, keepsLedger: true, repeated: true,
+			name: s.Name, kind: s.Kind, server: s.Server, keepsLedger: true, isInEveryRound: true,
 		})
 	}
 	return err
@@ -77,15 +83,16 @@ func readStrategies(shop string) error {
 
 func allSubjects() []subject { return slices.Concat(strategies, baselines) }
 
-// withReference adds the reference to some strategies.
-func withReference(some []subject) []subject { return append(slices.Clone(some), reference) }
+// withReference returns a copy of subjects with the reference baseline appended.
+func withReference(subjects []subject) []subject { return append(slices.Clone(subjects), reference) }
 
-func leases() []subject {
+func leaseStrategies() []subject {
 	return slices.DeleteFunc(slices.Clone(strategies), func(s subject) bool { return s.kind != cluster.Lease })
 }
 
-// oneOfEach is the first strategy of each kind, for the workloads in which it can stand for the others.
-func oneOfEach(kinds ...cluster.Kind) (chosen []subject) {
+// firstStrategyOfEach returns the first strategy of each kind. It is for workloads in which one strategy is
+// representative of its kind.
+func firstStrategyOfEach(kinds ...cluster.Kind) (chosen []subject) {
 	for _, kind := range kinds {
 		i := slices.IndexFunc(strategies, func(s subject) bool { return s.kind == kind })
 		if i >= 0 {
@@ -95,8 +102,8 @@ func oneOfEach(kinds ...cluster.Kind) (chosen []subject) {
 	return chosen
 }
 
-// sameLock finds the baseline that takes a strategy's lock with a common library or plain SQL.
-func sameLock(strategy subject) (baseline subject, found bool) {
+// sameLockBaseline returns the baseline that takes the same kind of lock as a strategy, on the same server.
+func sameLockBaseline(strategy subject) (baseline subject, found bool) {
 	for _, b := range baselines {
 		if !strategy.isBaseline() && b.kind == strategy.kind && b.server == strategy.server {
 			return b, true
@@ -105,11 +112,11 @@ func sameLock(strategy subject) (baseline subject, found bool) {
 	return subject{}, false
 }
 
-// withSameLocks returns the strategies, and each baseline that takes the same lock as a strategy.
-func withSameLocks() []subject {
+// strategiesAndSameLockBaselines returns the strategies, and each baseline that takes the same lock as a strategy.
+func strategiesAndSameLockBaselines() []subject {
 	all := slices.Clone(strategies)
 	for _, s := range strategies {
-		b, found := sameLock(s)
+		b, found := sameLockBaseline(s)
 		if found && !b.isIn(all) {
 			all = append(all, b)
 		}
@@ -117,10 +124,10 @@ func withSameLocks() []subject {
 	return all
 }
 
-func (s subject) isIn(some []subject) bool { return slices.Contains(namesOf(some), s.name) }
+func (s subject) isIn(subjects []subject) bool { return slices.Contains(namesOf(subjects), s.name) }
 
-func namesOf(some []subject) (names []string) {
-	for _, s := range some {
+func namesOf(subjects []subject) (names []string) {
+	for _, s := range subjects {
 		names = append(names, s.name)
 	}
 	return names

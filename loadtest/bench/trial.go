@@ -20,13 +20,13 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A trial is one subject in one benchmark, on an empty schema.
+// A trial is one measurement of one subject on one benchmark, in an empty schema.
 type trial struct {
 	benchmark
-	subject subject
-	shop    string
-	warmUp  time.Duration
-	seed    uint64
+	subject    subject
+	shopBinary string
+	warmUp     time.Duration
+	seed       uint64
 	// round counts from 0.
 	round int
 	// baselinePool is the pool size of each of a baseline's instances.
@@ -40,7 +40,7 @@ func (t trial) String() string {
 	return t.name + ", " + t.subject.name
 }
 
-// A system is the instances of a trial, which are shop's or a baseline's.
+// A system adapts a trial's instances, which are shop's or a baseline's, to lab.System.
 type system struct {
 	*cluster.Scratch
 	trial trial
@@ -54,9 +54,9 @@ type deployment struct {
 }
 
 // run starts the instances, sends the load and checks the ledger.
-// A trial of reads uses countingDatabase, which is the URL of the PostgreSQL that counts its statements.
-func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDatabase string) (r result, err error) {
-	program := t.shop
+// A trial of reads uses the PostgreSQL at countingDatabaseURL, which counts its statements.
+func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDatabaseURL string) (r result, err error) {
+	program := t.shopBinary
 	if t.subject.isBaseline() {
 		program, err = os.Executable()
 		if err != nil {
@@ -69,7 +69,7 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 	}
 	defer func() { err = cmp.Or(err, fleet.Close(ctx)) }()
 	if t.action == reading {
-		fleet.Settings["DATABASE_URL"] = countingDatabase
+		fleet.Settings["DATABASE_URL"] = countingDatabaseURL
 	}
 	err = t.start(ctx, fleet, servers)
 	if err != nil {
@@ -81,7 +81,7 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 		Seed:  t.seed,
 		Stock: cmp.Or(t.stock, ampleStock),
 		Begin: func(ctx context.Context, recording *lab.Recording) (err error) {
-			r, err = t.load(ctx, deployment{Fleet: fleet.Fleet, urls: fleet.URLs(), buyers: recording.Buyers})
+			r, err = t.measure(ctx, deployment{Fleet: fleet.Fleet, urls: fleet.URLs(), buyers: recording.Buyers})
 			return err
 		},
 	})
@@ -114,7 +114,7 @@ func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *clust
 }
 
 func (t trial) runShopCommand(ctx context.Context, schema *stack.Schema, name string) error {
-	cmd := exec.CommandContext(ctx, t.shop, name)
+	cmd := exec.CommandContext(ctx, t.shopBinary, name)
 	cmd.Env = []string{"DATABASE_URL=" + schema.URL}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -124,14 +124,16 @@ func (t trial) runShopCommand(ctx context.Context, schema *stack.Schema, name st
 	return nil
 }
 
-// Stock uses SQL where it can, since a baseline has no route that creates products.
-// It ends with a checkpoint, so that no trial pays for the writes of the one before.
+// Stock creates the products. It inserts them with SQL, because a baseline has no route that creates products.
+// Products in a limit group are created through the API, since only shop runs that benchmark.
+//
+// It ends with a checkpoint, so that the previous trial's writes are not flushed during this one.
 func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := s.Client.NewSaleOf(shape, seed)
 	var err error
-	if s.trial.grouped {
-		sizes := traffic.NewProduct{Stock: units, Limit: 2, LimitGroup: "sizes"}
-		err = s.Client.CreateProducts(ctx, s.URLs()[0], buyers.SKUs, sizes)
+	if s.trial.usesLimitGroup {
+		product := traffic.NewProduct{Stock: units, Limit: 2, LimitGroup: "sizes"}
+		err = s.Client.CreateProducts(ctx, s.URLs()[0], buyers.SKUs, product)
 	} else {
 		err = check.OpenLedgers(ctx, s.Schema, buyers.SKUs, units)
 	}

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	ampleStock    = 1_000_000_000
-	usualInFlight = 256
-	crowdInFlight = 10 * usualInFlight
+	ampleStock      = 1_000_000_000
+	defaultInFlight = 256
+	crowdInFlight   = 10 * defaultInFlight
 )
 
 // An action is what one buyer does.
@@ -22,7 +22,7 @@ const (
 	reserving action = iota
 	// checkingOut is reserving, and then confirming the order.
 	checkingOut
-	// reading is asking for the most popular product.
+	// reading is a GET request for the most popular product.
 	reading
 )
 
@@ -36,99 +36,107 @@ type benchmark struct {
 	action   action
 
 	instances, inFlight int
-	// mixed has half the buyers ask for the hot product alone. They are measured apart from the rest.
-	mixed bool
-	// pinned gives each instance its own share of the buyers, so that a starved instance shows in the figures.
-	pinned bool
-	// stock, if set, is so small that the refusals are measured.
+	// mixesSinglesAndCarts makes half the buyers order only the hot product. They are measured separately from the
+	// buyers of carts.
+	mixesSinglesAndCarts bool
+	// pinsBuyers gives each instance its own share of the buyers, so that a starved instance shows in the figures.
+	pinsBuyers bool
+	// stock, if set, replaces ampleStock. The product then sells out, and refusals are measured instead of orders.
 	stock int64
 	// delay is added to every round trip to PostgreSQL and Redis.
 	delay time.Duration
-	// followed has a reader follow the feed of events.
-	followed bool
-	// grouped puts all products in one limit group.
-	grouped bool
-	// compared also runs the strategies of the other build, which --baseline names.
-	compared bool
-	// pools are the pool sizes for a baseline that tries several. The fastest counts. Other baselines use 2.
-	pools []int
-	// length, if set, replaces the measured time, and the benchmark runs once.
-	length time.Duration
-	// extra says that the benchmark runs only if --only names it.
-	extra bool
+	// followsFeed adds a reader that follows the feed of events.
+	followsFeed bool
+	// usesLimitGroup puts all products in one limit group.
+	usesLimitGroup bool
+	// comparesBuilds also runs the strategies of the other build, which --baseline names.
+	comparesBuilds bool
+	// poolSizes are the pool sizes to try for a baseline whose speed depends on them. The fastest is reported. Other
+	// baselines use 2.
+	poolSizes []int
+	// duration, if set, overrides --length, and the benchmark runs in only one round.
+	duration time.Duration
+	// runsOnlyIfNamed is true if the benchmark runs only when --only selects it.
+	runsOnlyIfNamed bool
 }
 
 var (
-	delays       = []time.Duration{time.Millisecond, 5 * time.Millisecond}
-	delayBatches = []int{1, 16, 512}
+	delays          = []time.Duration{time.Millisecond, 5 * time.Millisecond}
+	delayBatchSizes = []int{1, 16, 512}
 )
 
-func delayed(delay time.Duration, batch int) string {
+func delayBenchmarkName(delay time.Duration, batch int) string {
 	return fmt.Sprintf("delay-%s-batch-%d", delay, batch)
 }
 
-// nameOnShape names a condition on a shape: "crowd-store", or just "crowd" on the hot product.
-func nameOnShape(condition string, shape workload.Shape) string {
+// variantName returns the name of a variant of a shape's benchmark, such as "crowd-store". The shape "hot" is left
+// out, as in "crowd".
+func variantName(variant string, shape workload.Shape) string {
 	if shape == workload.Hot {
-		return condition
+		return variant
 	}
-	return condition + "-" + shape.Name
+	return variant + "-" + shape.Name
 }
 
-// otherBuildOf names the other build's trials of a workload, after the flag that asks for them.
-func otherBuildOf(name string) string { return "baseline-" + name }
+// otherBuildName returns the name under which the other build's results on a workload are stored. The prefix comes
+// from the flag --baseline.
+func otherBuildName(name string) string { return "baseline-" + name }
 
-func checkoutOn(shape workload.Shape) string { return "checkout-" + shape.Name }
+func checkoutName(shape workload.Shape) string { return "checkout-" + shape.Name }
 
 // benchmarkGroups lists all benchmarks. Those whose figures are compared share a group, so they run close in time.
 func benchmarkGroups() (all [][]benchmark) {
 	hot := workload.Hot
-	usual := withReference(strategies)
+	strategiesAndReference := withReference(strategies)
 	for _, shape := range workload.Shapes {
 		all = append(all, benchmarksOn(shape))
 	}
 	for _, shape := range []workload.Shape{hot, workload.Store} {
 		all = append(all, []benchmark{
 			{
-				name: checkoutOn(shape), shape: shape, subjects: usual, action: checkingOut,
-				compared: true, pools: poolsOn(shape),
+				name: checkoutName(shape), shape: shape, subjects: strategiesAndReference, action: checkingOut,
+				comparesBuilds: true, poolSizes: poolSizesFor(shape),
 			},
 		})
 	}
 
-	// A read takes no lock, so two strategies stand for all.
-	readers := withReference(oneOfEach(cluster.Lease, cluster.Conditional))
+	// A read takes no lock, so two strategies are enough.
+	readers := withReference(firstStrategyOfEach(cluster.Lease, cluster.Conditional))
 	all = append(all, []benchmark{
-		{name: "read", shape: hot, subjects: readers, action: reading, pools: []int{2, 4, 8, 16, 32}},
+		{name: "read", shape: hot, subjects: readers, action: reading, poolSizes: []int{2, 4, 8, 16, 32}},
 		{
 			name: "read-x10", shape: hot, subjects: readers, action: reading,
-			inFlight: crowdInFlight, pools: []int{4, 16},
+			inFlight: crowdInFlight, poolSizes: []int{4, 16},
 		},
 	})
 	all = append(all, []benchmark{
-		{name: "lone", shape: hot, subjects: usual, inFlight: 1, compared: true, pools: []int{2}},
+		{
+			name: "lone", shape: hot, subjects: strategiesAndReference, inFlight: 1,
+			comparesBuilds: true, poolSizes: []int{2},
+		},
 	})
 
 	for _, delay := range delays {
-		for _, batch := range delayBatches {
-			subjects := oneOfEach(cluster.Lease, cluster.Transaction)
+		for _, batch := range delayBatchSizes {
+			subjects := firstStrategyOfEach(cluster.Lease, cluster.Transaction)
 			if batch == 1 {
 				subjects = withReference(subjects)
 			}
 			all = append(all, []benchmark{{
-				name: delayed(delay, batch), shape: hot, subjects: subjects, delay: delay,
-				settings: stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}, pools: []int{8}, extra: true,
+				name: delayBenchmarkName(delay, batch), shape: hot, subjects: subjects, delay: delay,
+				settings: stack.Settings{"BATCH_MAX": fmt.Sprint(batch)}, poolSizes: []int{8}, runsOnlyIfNamed: true,
 			}})
 		}
 	}
 	return append(all, []benchmark{{
-		name: "memory", shape: hot, subjects: oneOfEach(cluster.Lease),
-		inFlight: crowdInFlight, length: 5 * time.Minute, extra: true,
+		name: "memory", shape: hot, subjects: firstStrategyOfEach(cluster.Lease),
+		inFlight: crowdInFlight, duration: 5 * time.Minute, runsOnlyIfNamed: true,
 	}})
 }
 
-// poolsOn has smaller pools where every order wants one row, since many connections then only wait for each other.
-func poolsOn(shape workload.Shape) []int {
+// poolSizesFor returns the pool sizes to try on a shape. They are smaller if every order updates the same row, because
+// additional connections would only wait for that row's lock.
+func poolSizesFor(shape workload.Shape) []int {
 	if shape == workload.Hot || shape == workload.Carts {
 		return []int{1, 2, 4, 8}
 	}
@@ -141,29 +149,33 @@ func benchmarksOn(shape workload.Shape) []benchmark {
 		subjects = allSubjects()
 	}
 	all := []benchmark{
-		{name: shape.Name, shape: shape, subjects: subjects, compared: true, pools: poolsOn(shape)},
+		{name: shape.Name, shape: shape, subjects: subjects, comparesBuilds: true, poolSizes: poolSizesFor(shape)},
 		{
-			name: nameOnShape("unfenced", shape), shape: shape, subjects: leases(),
-			settings: stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"}, extra: shape != workload.Hot,
+			name: variantName("unfenced", shape), shape: shape, subjects: leaseStrategies(),
+			settings:        stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"},
+			runsOnlyIfNamed: shape != workload.Hot,
 		},
-		{name: nameOnShape("feed", shape), shape: shape, subjects: strategies, followed: true},
-		{name: nameOnShape("crowd", shape), shape: shape, subjects: strategies, inFlight: crowdInFlight},
-		{name: nameOnShape("eight", shape), shape: shape, subjects: strategies, instances: 8, pinned: true},
+		{name: variantName("feed", shape), shape: shape, subjects: strategies, followsFeed: true},
+		{name: variantName("crowd", shape), shape: shape, subjects: strategies, inFlight: crowdInFlight},
+		{name: variantName("eight", shape), shape: shape, subjects: strategies, instances: 8, pinsBuyers: true},
 	}
 	switch shape {
 	case workload.Hot:
-		sizes := workload.Spread
-		sizes.Products = 12
+		twelveProducts := workload.Spread
+		twelveProducts.Products = 12
 		return append(all,
-			benchmark{name: "group", shape: sizes, subjects: strategies, grouped: true},
+			benchmark{name: "group", shape: twelveProducts, subjects: strategies, usesLimitGroup: true},
 			benchmark{
-				name: "unbatched", shape: shape, subjects: withSameLocks(),
-				settings: stack.Settings{"BATCH_MAX": "1"}, compared: true, pools: poolsOn(shape),
+				name: "unbatched", shape: shape, subjects: strategiesAndSameLockBaselines(),
+				settings: stack.Settings{"BATCH_MAX": "1"}, comparesBuilds: true, poolSizes: poolSizesFor(shape),
 			},
-			benchmark{name: "sold-out", shape: shape, subjects: strategies, stock: 100, extra: true})
+			benchmark{name: "sold-out", shape: shape, subjects: strategies, stock: 100, runsOnlyIfNamed: true})
 	case workload.Carts:
 		return append(all,
-			benchmark{name: "mixed", shape: shape, subjects: subjects, mixed: true, pools: []int{2, 4}, extra: true})
+			benchmark{
+				name: "mixed", shape: shape, subjects: subjects, mixesSinglesAndCarts: true,
+				poolSizes: []int{2, 4}, runsOnlyIfNamed: true,
+			})
 	}
 	return all
 }

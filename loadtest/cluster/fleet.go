@@ -17,41 +17,42 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Fleet is the instances of one shop. They are named A, B and so on.
+// A Fleet is a set of shop instances that share a database. They are named A, B and so on.
 type Fleet struct {
-	// Settings go to every instance that is started from now on.
+	// Settings are passed to every instance that is started from now on.
 	Settings stack.Settings
 	// Schema is nil unless the fleet works in a scratch schema.
 	Schema *stack.Schema
 	Client *traffic.Client
 	Trace  trace.Log
-	// Echo, if set, returns a writer that gets a copy of an instance's output, whichever products Trace follows.
+	// Echo, if set, returns a writer that receives a copy of the named instance's standard output. The copy is
+	// complete, whereas Trace records only the products that it follows.
 	Echo func(name string) io.Writer
 
 	stack *stack.Stack
 
 	mu      sync.Mutex
 	members map[string]*member
-	// ended sums the counters of the processes that have ended.
-	ended traffic.Counters
-	// uncounted says that the counters of some ended process could not be read.
-	uncounted bool
+	// endedCounters is the sum of the counters of the processes that have exited.
+	endedCounters traffic.Counters
+	// hasUnreadCounters is true if a process exited and its counters could not be read.
+	hasUnreadCounters bool
 }
 
 type member struct {
 	*stack.Instance
-	// serving says that buyers are sent to the instance.
-	serving bool
+	// isServing is true while buyers are sent to the instance.
+	isServing bool
 	// earlierLog is what the instance logged before its latest restart.
 	earlierLog string
 }
 
-// NewFleet returns a fleet with no instances.
-// Its instances will print their trace and obey the barrier, unless the settings say otherwise.
-func NewFleet(on *stack.Stack, settings stack.Settings) *Fleet {
+// NewFleet returns a fleet with no instances. Unless settings disable them, its instances will have the trace and the
+// barrier (see Holder) enabled.
+func NewFleet(st *stack.Stack, settings stack.Settings) *Fleet {
 	f := &Fleet{
 		Settings: stack.Settings{"TRACE_HOLDS": "true"},
-		stack:    on,
+		stack:    st,
 		members:  map[string]*member{},
 		Client:   traffic.NewClient(settings["API_TOKEN"], settings["ADMIN_TOKEN"]),
 	}
@@ -59,10 +60,11 @@ func NewFleet(on *stack.Stack, settings stack.Settings) *Fleet {
 	return f
 }
 
-// Name returns the name of the nth instance, counting from 0.
+// InstanceName returns the name of the nth instance, counting from 0.
 func Name(n int) string { return string(rune('A' + n)) }
 
-// UseScratchSchema keeps the fleet's tables and locks apart from all others. The caller drops the schema.
+// UseScratchSchema gives the fleet a new schema and a unique lock prefix, so that it shares no tables or locks with
+// another fleet. The caller must drop the schema.
 func (f *Fleet) UseScratchSchema(ctx context.Context) error {
 	schema, err := stack.NewSchema(ctx, f.Settings["DATABASE_URL"])
 	if err != nil {
@@ -73,7 +75,8 @@ func (f *Fleet) UseScratchSchema(ctx context.Context) error {
 	return nil
 }
 
-// InSchema adds the fleet's scratch schema, if it has one, to a URL of its database.
+// WithScratchSchema returns databaseURL with its search_path set to the fleet's scratch schema. If the fleet has none,
+// it returns databaseURL unchanged.
 func (f *Fleet) InSchema(databaseURL string) string {
 	if f.Schema == nil {
 		return databaseURL
@@ -81,10 +84,11 @@ func (f *Fleet) InSchema(databaseURL string) string {
 	return stack.WithParam(databaseURL, "search_path", f.Schema.Name)
 }
 
-// Start runs an instance, whose own settings override the fleet's. It replaces any earlier instance of that name.
-func (f *Fleet) Start(ctx context.Context, name string, own stack.Settings) error {
+// Start starts an instance, with overrides applied on top of the fleet's settings. The instance replaces any earlier
+// one of the same name.
+func (f *Fleet) Start(ctx context.Context, name string, overrides stack.Settings) error {
 	settings := maps.Clone(f.Settings)
-	maps.Copy(settings, own)
+	maps.Copy(settings, overrides)
 	settings["DATABASE_URL"] = f.InSchema(settings["DATABASE_URL"])
 	settings["TRACE_BARRIER"] = cmp.Or(settings["TRACE_BARRIER"], settings["TRACE_HOLDS"])
 	stdout := f.Trace.Writer(name)
@@ -100,14 +104,14 @@ func (f *Fleet) Start(ctx context.Context, name string, own stack.Settings) erro
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.members[name] = &member{Instance: instance, serving: true}
+	f.members[name] = &member{Instance: instance, isServing: true}
 	return nil
 }
 
-// StartAll runs some instances together. The first may have settings of its own.
-func (f *Fleet) StartAll(ctx context.Context, count int, first stack.Settings) error {
+// StartAll starts count instances concurrently. firstOverrides, which may be nil, applies only to instance A.
+func (f *Fleet) StartAll(ctx context.Context, count int, firstOverrides stack.Settings) error {
 	var starting errgroup.Group
-	starting.Go(func() error { return f.Start(ctx, Name(0), first) })
+	starting.Go(func() error { return f.Start(ctx, Name(0), firstOverrides) })
 	for n := 1; n < count; n++ {
 		starting.Go(func() error { return f.Start(ctx, Name(n), nil) })
 	}
@@ -124,16 +128,16 @@ func (f *Fleet) Instance(name string) *stack.Instance {
 	return nil
 }
 
-// Names lists the instances that buyers are sent to.
+// ServingNames returns the sorted names of the instances that buyers are sent to.
 func (f *Fleet) Names() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	names := slices.Sorted(maps.Keys(f.members))
-	return slices.DeleteFunc(names, func(name string) bool { return !f.members[name].serving })
+	return slices.DeleteFunc(names, func(name string) bool { return !f.members[name].isServing })
 }
 
-// URLs lists the instances as a load balancer would. It leaves out those that were stopped or killed.
-// It still lists an instance that is frozen, or whose server is down.
+// URLs returns the instances' base URLs, as a load balancer would list them. It omits the instances that were stopped
+// or killed, but includes one that is frozen or that cannot reach its database or lock server.
 func (f *Fleet) URLs() []string { return f.URLsExcept("") }
 
 // URLsExcept is URLs without the named instance.
@@ -146,21 +150,22 @@ func (f *Fleet) URLsExcept(excluded string) (urls []string) {
 	return urls
 }
 
-// withdraw stops sending buyers to an instance, and adds the instance's counters to the fleet's total.
-func (f *Fleet) withdraw(ctx context.Context, name string) *stack.Instance {
+// takeOutOfService stops sending buyers to an instance that is about to exit, and adds the instance's counters to
+// endedCounters.
+func (f *Fleet) takeOutOfService(ctx context.Context, name string) *stack.Instance {
 	f.mu.Lock()
 	m := f.members[name]
-	m.serving = false
+	m.isServing = false
 	f.mu.Unlock()
-	metrics, err := f.metrics(ctx, m.URL())
+	metrics, err := f.readMetrics(ctx, m.URL())
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.ended.Add(metrics, 1)
-	f.uncounted = f.uncounted || err != nil
+	f.endedCounters.Add(metrics, 1)
+	f.hasUnreadCounters = f.hasUnreadCounters || err != nil
 	return m.Instance
 }
 
-func (f *Fleet) metrics(ctx context.Context, url string) (traffic.Metrics, error) {
+func (f *Fleet) readMetrics(ctx context.Context, url string) (traffic.Metrics, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	return f.Client.Metrics(ctx, url)
@@ -177,7 +182,8 @@ func (e *ExitError) Error() string {
 	return fmt.Sprintf("instance %s exited with %d\n%s", e.Name, e.Code, e.Log)
 }
 
-func exitOf(name string, instance *stack.Instance) error {
+// exitError waits for the instance to exit, and returns an ExitError unless its status is 0.
+func exitError(name string, instance *stack.Instance) error {
 	if code := instance.ExitCode(); code != 0 {
 		return &ExitError{Name: name, Code: code, Log: instance.Log()}
 	}
@@ -186,13 +192,14 @@ func exitOf(name string, instance *stack.Instance) error {
 
 // Stop ends an instance with SIGTERM. It fails unless the instance exits with status 0.
 func (f *Fleet) Stop(ctx context.Context, name string) error {
-	instance := f.withdraw(ctx, name)
-	f.Client.Close() // a connection that never carried a request would delay the shutdown
+	instance := f.takeOutOfService(ctx, name)
+	// An open connection that has never carried a request would delay the instance's graceful shutdown.
+	f.Client.Close()
 	instance.Stop()
-	return exitOf(name, instance)
+	return exitError(name, instance)
 }
 
-// StopAll stops the instances together.
+// StopAll stops all serving instances concurrently.
 func (f *Fleet) StopAll(ctx context.Context) error {
 	var stopping errgroup.Group
 	for _, name := range f.Names() {
@@ -201,11 +208,11 @@ func (f *Fleet) StopAll(ctx context.Context) error {
 	return stopping.Wait()
 }
 
-// Kill is kill -9. It fails if the instance had crashed already.
+// Kill ends an instance with SIGKILL. It returns an ExitError if the instance had already crashed.
 func (f *Fleet) Kill(ctx context.Context, name string) error {
-	instance := f.withdraw(ctx, name)
+	instance := f.takeOutOfService(ctx, name)
 	if !instance.Running() {
-		return exitOf(name, instance)
+		return exitError(name, instance)
 	}
 	instance.Kill()
 	return nil
@@ -216,34 +223,35 @@ func (f *Fleet) Kill(ctx context.Context, name string) error {
 func (f *Fleet) Restart(ctx context.Context, name string) error {
 	instance := f.Instance(name)
 	log := f.Log(name)
-	err := stack.Await(ctx, name+" to start again", func(try context.Context) error {
+	err := stack.Await(ctx, name+" to start again", func(attemptCtx context.Context) error {
 		if instance.Running() {
-			return instance.Ping(try)
+			return instance.Ping(attemptCtx)
 		}
 		return instance.Start(ctx)
 	})
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.members[name].earlierLog = log
-	f.members[name].serving = true
+	f.members[name].isServing = true
 	return err
 }
 
-// Log is what an instance has logged, across its restarts.
+// Log returns what an instance has logged, including before its restarts.
 func (f *Fleet) Log(name string) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.members[name].earlierLog + f.members[name].Log()
 }
 
-// Counters sums the counters of every process so far. complete says that all of them could be read.
+// Counters sums the counters of every process that the fleet has run.
+// complete reports whether all of them could be read.
 func (f *Fleet) Counters(ctx context.Context) (sum traffic.Counters, complete bool) {
 	f.mu.Lock()
-	sum = f.ended
-	complete = !f.uncounted
+	sum = f.endedCounters
+	complete = !f.hasUnreadCounters
 	f.mu.Unlock()
 	for _, url := range f.URLs() {
-		metrics, err := f.metrics(ctx, url)
+		metrics, err := f.readMetrics(ctx, url)
 		sum.Add(metrics, 1)
 		complete = complete && err == nil
 	}

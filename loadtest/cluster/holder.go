@@ -9,21 +9,25 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// A Holder is an instance that waits at the barrier: it has taken its lock and read the stock, but has not written.
-// It waits until Release is called, so a fault cannot come too early or too late.
+// A Holder is an instance that is stopped at the barrier. The barrier is a test hook in shop's critical section, after
+// the instance has acquired its lock and read the stock, and before it writes. The instance waits there until Resume
+// is called, so a fault can be injected at exactly that point.
+//
+// The fleet controls the barrier through the instance's standard input. The line "stop" arms it, optionally for one
+// customer, and "go" disarms it or resumes the instance. The instance reports "armed" and "stopped" in its trace.
 type Holder struct {
 	Name string
 	// Reads holds, by SKU, the instance's read of each product that the instance is about to write.
 	Reads map[string]trace.Step
-	// Release lets the instance continue. Further calls do nothing.
+	// Resume lets the instance continue past the barrier. Further calls do nothing.
 	Release func()
 
-	trace   *trace.Log
-	stopped time.Time
+	trace     *trace.Log
+	stoppedAt time.Time
 }
 
-// StopAtOrder stops an instance at its next order for a customer.
-// It calls send once the instance is ready for that order. send must not block.
+// StopAtBarrier stops the named instance at the barrier when it next serves an order of the customer. It calls send,
+// which must send that order without blocking, once the barrier is armed.
 func (f *Fleet) StopAtOrder(ctx context.Context, name, customer string, send func()) (*Holder, error) {
 	since := time.Now()
 	f.Instance(name).Tell("stop " + customer)
@@ -33,7 +37,7 @@ func (f *Fleet) StopAtOrder(ctx context.Context, name, customer string, send fun
 	return f.awaitHolder(ctx, since, name)
 }
 
-// StopAnyAtOrder stops the instance that next places an order.
+// StopAnyAtBarrier stops whichever instance next reaches the barrier with an order.
 func (f *Fleet) StopAnyAtOrder(ctx context.Context) (*Holder, error) {
 	since := time.Now()
 	names := f.Names()
@@ -59,11 +63,11 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 
 	instance := f.Instance(stop.Instance)
 	holder := &Holder{
-		Name:    stop.Instance,
-		Reads:   map[string]trace.Step{},
-		Release: sync.OnceFunc(func() { instance.Tell("go") }),
-		trace:   &f.Trace,
-		stopped: stop.Time,
+		Name:      stop.Instance,
+		Reads:     map[string]trace.Step{},
+		Release:   sync.OnceFunc(func() { instance.Tell("go") }),
+		trace:     &f.Trace,
+		stoppedAt: stop.Time,
 	}
 	for _, s := range f.Trace.Steps() {
 		isEarlierRead := s.Instance == holder.Name && s.Event == "read" && !s.Time.After(stop.Time)
@@ -77,16 +81,18 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 // AwaitOtherWrite waits until another instance has written one of the holder's products.
 // The holder's read is stale from then on.
 func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Step, err error) {
-	return h.trace.Await(ctx, h.stopped, func(s trace.Step) bool {
+	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Step) bool {
 		read, holderHasRead := h.Reads[s.SKU]
-		// A write is traced after its commit, so the holder may have read this version already.
+		// The versions are compared because a write is traced after its commit. A write that is traced after the
+		// holder stopped may therefore be one that the holder has read.
 		return holderHasRead && s.Instance != h.Name && s.Event == "write" && s.Version > read.Version
 	})
 }
 
-// Next waits for the holder's next matching step on a product, such as its write, a refusal or a retry.
+// AwaitStep waits for the holder's first matching step on a product since it stopped, such as its write, a refusal or
+// a retry.
 func (h *Holder) Next(ctx context.Context, sku string, matches func(trace.Step) bool) (trace.Step, error) {
-	return h.trace.Await(ctx, h.stopped, func(s trace.Step) bool {
+	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Step) bool {
 		return s.Instance == h.Name && s.SKU == sku && matches(s)
 	})
 }

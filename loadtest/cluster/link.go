@@ -7,14 +7,15 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Link is the network between some instances and a server: a proxy for each of its members.
+// A Link is a simulated network between some instances and a server. It has one proxy for each member of the server,
+// such as each of Redlock's five nodes.
 type Link struct {
 	// Settings make an instance connect through the link.
 	Settings stack.Settings
 	Proxies  []*stack.Proxy
 }
 
-// Link starts new proxies to a server that was started here. The caller closes the link.
+// NewLink starts proxies to a server, which must be in s.Local. The caller must close the link.
 func (s *Servers) Link(ctx context.Context, server Server) (*Link, error) {
 	link := &Link{}
 	var addrs []string
@@ -43,10 +44,10 @@ func (l *Link) Set(state stack.Link) {
 	}
 }
 
-// Delay adds latency to each round trip.
-func (l *Link) Delay(by time.Duration) {
+// SetDelay sets the latency that is added to each round trip.
+func (l *Link) Delay(delay time.Duration) {
 	for _, proxy := range l.Proxies {
-		proxy.Delay(by)
+		proxy.Delay(delay)
 	}
 }
 

@@ -13,20 +13,22 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A Remote is a lab.System of instances that somebody else runs. It touches only the products that it has created.
+// A Remote is a lab.System of instances that were started outside the lab. It changes only the products that it has
+// created.
 type Remote struct {
 	Client *traffic.Client
 	// Instances are base URLs.
 	Instances []string
 	// DatabaseURL is empty if the ledger must be read through the API.
 	DatabaseURL string
-	// Before is what Stock read of the instances' metrics, by URL. An instance without metrics is left out.
+	// MetricsAtStart holds each instance's metrics from before the sale, by URL. It omits an instance whose metrics
+	// could not be read.
 	Before map[string]traffic.Metrics
 
-	created []string
+	createdSKUs []string
 }
 
-// URLs lists all the instances, since nothing tells which of them work.
+// URLs returns all the instances, because a Remote does not know which of them are healthy.
 func (r *Remote) URLs() []string { return r.Instances }
 
 // Stock creates the products. It creates one product first, so that a wrong address, token or database fails early.
@@ -36,7 +38,7 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	if err != nil {
 		return nil, fmt.Errorf("creating the product (check --url and --admin-token): %w", err)
 	}
-	r.created = buyers.SKUs
+	r.createdSKUs = buyers.SKUs
 
 	timeout := 30*time.Second + time.Duration(shape.Products)*20*time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -44,7 +46,7 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	for _, url := range r.Instances {
 		err := r.Client.SeesProduct(ctx, url, buyers.SKU)
 		if err != nil {
-			const advice = "check --api-token, and that every --url is on one database"
+			const advice = "check --api-token, and that the instances at every --url share one database"
 			return nil, fmt.Errorf("reading the new product (%s): %w", advice, err)
 		}
 	}
@@ -59,7 +61,7 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 		return nil, err
 	}
 
-	r.Before = r.metrics(ctx)
+	r.Before = r.readMetrics(ctx)
 	var reservationLimits []time.Duration
 	for _, metrics := range r.Before {
 		reservationLimits = append(reservationLimits, metrics.ReservationMax())
@@ -70,8 +72,9 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	return buyers, nil
 }
 
-// metrics reads each instance's metrics. It leaves out an instance that shows none, such as one behind a gateway.
-func (r *Remote) metrics(ctx context.Context) map[string]traffic.Metrics {
+// readMetrics returns each instance's metrics, by URL. It omits an instance whose metrics cannot be read, such as one
+// behind a gateway.
+func (r *Remote) readMetrics(ctx context.Context) map[string]traffic.Metrics {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	all := map[string]traffic.Metrics{}
@@ -84,15 +87,16 @@ func (r *Remote) metrics(ctx context.Context) map[string]traffic.Metrics {
 	return all
 }
 
-// Inspect reads the ledgers. It also counts what the fencing check has done since Stock, on any product.
+// Inspect reads the ledgers, and how much the instances' fencing counters have risen since the products were created.
+// The counters cover all products, and not only the sale's.
 func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
-	seen.Counters, seen.AllCounted = r.countedSince(r.metrics(ctx))
+	seen.Counters, seen.AllCounted = r.countersSinceStart(r.readMetrics(ctx))
 	seen.InstanceLost = len(r.Before) > 0 && !seen.AllCounted
 
-	answering := slices.IndexFunc(r.Instances, func(url string) bool {
+	liveIndex := slices.IndexFunc(r.Instances, func(url string) bool {
 		return r.Client.SeesProduct(ctx, url, buyers.SKU) == nil
 	})
-	if answering < 0 {
+	if liveIndex < 0 {
 		seen.Incomplete = "no instance answered at the end"
 	}
 	switch {
@@ -101,8 +105,8 @@ func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.In
 		if err != nil {
 			return seen, fmt.Errorf("reading the ledger: %w", err)
 		}
-	case answering >= 0:
-		seen.Ledgers, err = check.FetchLedgers(ctx, r.Client, r.Instances[answering], buyers.SKUs...)
+	case liveIndex >= 0:
+		seen.Ledgers, err = check.FetchLedgers(ctx, r.Client, r.Instances[liveIndex], buyers.SKUs...)
 		if err != nil {
 			seen.Incomplete = "the products and orders could not be read: " + err.Error()
 		}
@@ -110,15 +114,16 @@ func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.In
 	return seen, nil
 }
 
-// countedSince subtracts Before from later metrics.
-// complete says that every instance showed its metrics both times, and that none restarted in between.
-func (r *Remote) countedSince(later map[string]traffic.Metrics) (counters traffic.Counters, complete bool) {
+// countersSinceStart returns how much the counters rose between MetricsAtStart and later. complete reports whether
+// every instance's metrics were read both times, with no restart in between.
+func (r *Remote) countersSinceStart(later map[string]traffic.Metrics) (counters traffic.Counters, complete bool) {
 	const startTime = "process_start_time_seconds"
 	complete = true
 	distinctURLs := slices.Compact(slices.Sorted(slices.Values(r.Instances)))
 	for _, url := range distinctURLs {
 		before, after := r.Before[url], later[url]
 		sameProcess := before != nil && after != nil && before.Sum(startTime) == after.Sum(startTime)
+		// A restarted process counts from zero, so nothing is subtracted from its counters.
 		if before != nil {
 			counters.Add(after, 1)
 		}
@@ -130,22 +135,25 @@ func (r *Remote) countedSince(later map[string]traffic.Metrics) (counters traffi
 	return counters, complete
 }
 
-// Created lists the products that Stock may have created.
-func (r *Remote) Created() []string { return r.created }
+// CreatedSKUs returns the products that the Remote has created, or has tried to create.
+func (r *Remote) Created() []string { return r.createdSKUs }
 
-// RemoveProducts deletes each created product, or withdraws it if an order names it. It returns the number deleted.
+// RemoveProducts deletes each created product. A product that has orders cannot be deleted, and is taken off sale
+// instead. RemoveProducts returns the number deleted.
 func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
-	const rounds, requestTimeout = 3, 15 * time.Second
+	const triesPerInstance, requestTimeout = 3, 15 * time.Second
 	var deleted atomic.Int64
-	var lastGoodTry atomic.Int64 // each product starts at the instance that last answered
-	err := traffic.ForEach(ctx, r.created, func(ctx context.Context, sku string) (err error) {
+	// Try number n goes to instance n modulo the number of instances. Each product starts from the try that last
+	// succeeded, so that an instance that is down does not delay every product.
+	var lastGoodTry atomic.Int64
+	err := traffic.ForEach(ctx, r.createdSKUs, func(ctx context.Context, sku string) (err error) {
 		first := int(lastGoodTry.Load())
-		for try := first; try < first+rounds*len(r.Instances) && ctx.Err() == nil; try++ {
-			bounded, cancel := context.WithTimeout(ctx, requestTimeout)
-			var gone bool
-			gone, err = r.Client.DeleteOrWithdraw(bounded, r.Instances[try%len(r.Instances)], sku)
+		for try := first; try < first+triesPerInstance*len(r.Instances) && ctx.Err() == nil; try++ {
+			requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
+			var wasDeleted bool
+			wasDeleted, err = r.Client.DeleteOrWithdraw(requestCtx, r.Instances[try%len(r.Instances)], sku)
 			cancel()
-			if gone {
+			if wasDeleted {
 				deleted.Add(1)
 			}
 			if err == nil {

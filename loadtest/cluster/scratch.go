@@ -13,7 +13,7 @@ import (
 // A Scratch is a fleet for one run, with its own processes, links, schema and lock prefix. Close cleans up after it.
 type Scratch struct {
 	*Fleet
-	// Stack runs the instances, and any server that the run needs to itself.
+	// Stack runs the instances, and any server that the run does not share with other runs.
 	Stack *stack.Stack
 	links []*Link
 }
@@ -21,14 +21,14 @@ type Scratch struct {
 // NewScratch returns a fleet with no instances, which the caller closes.
 // The program is a shop binary, or another program with the same `serve` command.
 func NewScratch(program string, settings stack.Settings) (*Scratch, error) {
-	own, err := stack.NewTemp(program)
+	st, err := stack.NewTemp(program)
 	if err != nil {
 		return nil, err
 	}
-	return &Scratch{Fleet: NewFleet(own, settings), Stack: own}, nil
+	return &Scratch{Fleet: NewFleet(st, settings), Stack: st}, nil
 }
 
-// Link returns a link to a server, which a fault can cut. Close closes the link.
+// NewLink starts a link to a server, so that a fault can cut it. Closing the Scratch closes the link.
 func (s *Scratch) Link(ctx context.Context, servers *Servers, to Server) (*Link, error) {
 	link, err := servers.Link(ctx, to)
 	if err != nil {
@@ -38,21 +38,23 @@ func (s *Scratch) Link(ctx context.Context, servers *Servers, to Server) (*Link,
 	return link, nil
 }
 
-// Delay adds latency to the round trips of the instances that start from now on, if the server was started here.
-func (s *Scratch) Delay(ctx context.Context, servers *Servers, to Server, by time.Duration) error {
-	if by == 0 || servers.Local[to] == nil {
+// AddLatency adds delay to every round trip to a server, for the instances that start from now on. It does nothing if
+// the server is external.
+func (s *Scratch) Delay(ctx context.Context, servers *Servers, to Server, delay time.Duration) error {
+	if delay == 0 || servers.Local[to] == nil {
 		return nil
 	}
 	link, err := s.Link(ctx, servers, to)
 	if err != nil {
 		return err
 	}
-	link.Delay(by)
+	link.Delay(delay)
 	maps.Copy(s.Settings, link.Settings)
 	return nil
 }
 
-// Inspect first stops the instances, so that none is still writing. It fails if an instance exits badly.
+// Inspect stops the instances, so that none is still writing, and then reads the ledgers. It fails if an instance
+// exits with a status other than 0.
 func (s *Scratch) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	err := s.StopAll(ctx)
 	if err != nil {
@@ -61,7 +63,8 @@ func (s *Scratch) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspec
 	return s.Fleet.Inspect(ctx, buyers)
 }
 
-// Close ends any fault and every process. It fails if the schema could not be dropped.
+// Close restores the links, thaws the instances, stops every process and drops the schema. It returns an error only if
+// the schema could not be dropped.
 func (s *Scratch) Close(ctx context.Context) error {
 	defer s.Stack.Close()
 	for _, link := range s.links {
@@ -71,7 +74,8 @@ func (s *Scratch) Close(ctx context.Context) error {
 	for _, name := range s.Names() {
 		s.Instance(name).Thaw()
 	}
-	_ = s.StopAll(ctx) // an instance that still runs belongs to a run that has failed already
+	// The error is ignored: Inspect has stopped the instances already, unless the run failed earlier.
+	_ = s.StopAll(ctx)
 	if s.Schema == nil {
 		return nil
 	}

@@ -33,7 +33,7 @@ const (
 // LockServers lists every Server except PostgreSQL.
 var LockServers = []Server{Redis, Redlock, Etcd, ZooKeeper}
 
-// Variable names the setting that has the server's address.
+// AddressVariable returns the name of the environment variable that holds the server's address.
 func (s Server) Variable() string { return addressVariables[s] }
 
 var addressVariables = map[Server]string{
@@ -44,7 +44,7 @@ var addressVariables = map[Server]string{
 	ZooKeeper: "ZOOKEEPER_SERVERS",
 }
 
-// Settings point an instance at the members of a lock server at addrs.
+// Settings returns the settings that connect an instance to a lock server whose members are at addrs.
 func (s Server) Settings(addrs ...string) stack.Settings {
 	scheme := ""
 	if s == Redis || s == Redlock {
@@ -53,25 +53,26 @@ func (s Server) Settings(addrs ...string) stack.Settings {
 	return stack.Settings{s.Variable(): scheme + strings.Join(addrs, ","+scheme)}
 }
 
-// Start runs the smallest deployment of a lock server, and describes it.
-func (s Server) Start(ctx context.Context, on *stack.Stack) (members stack.Group, about string, err error) {
+// Start starts the smallest deployment of a lock server. about describes its version and durability.
+func (s Server) Start(ctx context.Context, st *stack.Stack) (members stack.Group, about string, err error) {
 	switch s {
 	case Redis:
-		return startRedis(ctx, on, 1, "one server")
+		return startRedis(ctx, st, 1, "one server")
 	case Redlock:
-		return startRedis(ctx, on, 5, "five servers")
+		return startRedis(ctx, st, 5, "five servers")
 	case Etcd:
-		etcd, err := on.Etcd(ctx, 1, nil)
+		etcd, err := st.Etcd(ctx, 1, nil)
 		if err != nil {
 			return nil, "", err
 		}
 		return etcd.Group, etcdversion.Version + ", fsync on", nil
 	case ZooKeeper:
-		ensemble, err := on.ZooKeeper(ctx, 1)
+		ensemble, err := st.ZooKeeper(ctx, 1)
 		if err != nil {
 			return nil, "", err
 		}
 		version, err := ensemble.Report(ctx, "srvr", "Zookeeper version")
+		// The version number ends at a hyphen or a comma, as in "3.8.0-<commit>, built on <date>".
 		version, _, _ = strings.Cut(strings.ReplaceAll(version, ",", "-"), "-")
 		return ensemble.Group, version + ", forceSync on", err
 	default:
@@ -79,8 +80,8 @@ func (s Server) Start(ctx context.Context, on *stack.Stack) (members stack.Group
 	}
 }
 
-func startRedis(ctx context.Context, on *stack.Stack, size int, sizeInWords string) (stack.Group, string, error) {
-	members, err := on.RedisNodes(ctx, size)
+func startRedis(ctx context.Context, st *stack.Stack, size int, sizeInWords string) (stack.Group, string, error) {
+	members, err := st.RedisNodes(ctx, size)
 	if err != nil {
 		return nil, "", err
 	}
@@ -92,48 +93,49 @@ func startRedis(ctx context.Context, on *stack.Stack, size int, sizeInWords stri
 
 // Servers are PostgreSQL and some lock servers. The zero value has none.
 type Servers struct {
-	// Settings point an instance at all the servers.
+	// Settings connect an instance to all the servers.
 	Settings stack.Settings
-	// Database is nil if PostgreSQL is the user's own.
+	// Database is nil if PostgreSQL is external, which means that the user runs it.
 	Database *stack.Postgres
-	// Local has the members of each server that was started here.
+	// Local holds the processes of each server that StartServers started.
 	Local map[Server]stack.Group
-	// Missing says how to install each lock server that was wanted and could not be found.
+	// Missing holds, for each wanted lock server that is not installed, an error that says how to install it.
 	Missing map[Server]error
 
-	own stack.Settings
-	// descriptions has a description by Server.
+	// external holds the addresses of the servers that the user runs.
+	external stack.Settings
+	// descriptions maps each Server to a string with its version and durability.
 	descriptions sync.Map
 }
 
-// StartServers starts PostgreSQL and the wanted lock servers. It skips each server whose address is in own.
-func StartServers(ctx context.Context, on *stack.Stack, own stack.Settings, wanted ...Server) (*Servers, error) {
-	all := &Servers{
+// StartServers starts PostgreSQL and the wanted lock servers, except those whose address is in external.
+func StartServers(ctx context.Context, st *stack.Stack, external stack.Settings, wanted ...Server) (*Servers, error) {
+	servers := &Servers{
 		Settings: stack.Settings{},
 		Local:    map[Server]stack.Group{},
 		Missing:  map[Server]error{},
-		own:      own,
+		external: external,
 	}
-	maps.Copy(all.Settings, own)
-	if !all.IsOwn(Postgres) {
-		database, err := on.Postgres(ctx)
+	maps.Copy(servers.Settings, external)
+	if !servers.IsOwn(Postgres) {
+		database, err := st.Postgres(ctx)
 		if err != nil {
 			return nil, err
 		}
-		all.Database = database
-		all.Local[Postgres] = stack.Group{database.Process}
-		all.Settings["DATABASE_URL"] = database.URL()
+		servers.Database = database
+		servers.Local[Postgres] = stack.Group{database.Process}
+		servers.Settings["DATABASE_URL"] = database.URL()
 	}
-	about, err := DescribeDatabase(ctx, all.Settings["DATABASE_URL"])
+	about, err := DescribeDatabase(ctx, servers.Settings["DATABASE_URL"])
 	if err != nil {
 		return nil, err
 	}
-	all.Describe(Postgres, about)
-	return all, all.startLockServers(ctx, on, wanted)
+	servers.Describe(Postgres, about)
+	return servers, servers.startLockServers(ctx, st, wanted)
 }
 
 // startLockServers starts the wanted servers concurrently. A server that is not installed goes into Missing.
-func (s *Servers) startLockServers(ctx context.Context, on *stack.Stack, wanted []Server) error {
+func (s *Servers) startLockServers(ctx context.Context, st *stack.Stack, wanted []Server) error {
 	var mu sync.Mutex
 	var starting errgroup.Group
 	for _, server := range LockServers {
@@ -145,7 +147,7 @@ func (s *Servers) startLockServers(ctx context.Context, on *stack.Stack, wanted 
 			continue
 		}
 		starting.Go(func() error {
-			members, about, err := server.Start(ctx, on)
+			members, about, err := server.Start(ctx, st)
 			mu.Lock()
 			defer mu.Unlock()
 			if _, ok := errors.AsType[*stack.MissingError](err); ok {
@@ -161,27 +163,28 @@ func (s *Servers) startLockServers(ctx context.Context, on *stack.Stack, wanted 
 	return starting.Wait()
 }
 
-// IsOwn reports whether the server is the user's.
-func (s *Servers) IsOwn(server Server) bool { return s.own[server.Variable()] != "" }
+// IsExternal reports whether the user runs the server, as opposed to the lab.
+func (s *Servers) IsOwn(server Server) bool { return s.external[server.Variable()] != "" }
 
 // CheckInstalled returns an error for each wanted server that is not installed.
 func (s *Servers) CheckInstalled() error {
 	return errors.Join(slices.Collect(maps.Values(s.Missing))...)
 }
 
-// Describe records a server's version and durability. A run may add the servers that it started for itself.
+// SetDescription records a server's version and durability. A run also calls it for servers that it starts itself.
 func (s *Servers) Describe(server Server, about string) { s.descriptions.Store(server, about) }
 
-// Descriptions yields each server that was used, PostgreSQL first.
+// Descriptions is an iterator over the servers in use and their descriptions, with PostgreSQL first.
 func (s *Servers) Descriptions(yield func(Server, string) bool) {
 	for _, server := range append([]Server{Postgres}, LockServers...) {
-		if about, used := s.descriptions.Load(server); used && !yield(server, about.(string)) {
+		about, isUsed := s.descriptions.Load(server)
+		if isUsed && !yield(server, about.(string)) {
 			return
 		}
 	}
 }
 
-// DescribeDatabase gives PostgreSQL's version and durability.
+// DescribeDatabase returns PostgreSQL's version and durability settings.
 func DescribeDatabase(ctx context.Context, url string) (about string, err error) {
 	conn, err := stack.Connect(ctx, url)
 	if err != nil {
@@ -196,7 +199,7 @@ func DescribeDatabase(ctx context.Context, url string) (about string, err error)
 	return about, err
 }
 
-// DescribeMachine gives the hardware that this process runs on.
+// DescribeMachine returns a description of the hardware, the operating system and the Go version.
 func DescribeMachine() string {
 	return fmt.Sprintf("%d cores (%s), %.0f GiB, %s/%s, %s", runtime.NumCPU(), cpuid.CPU.BrandName,
 		float64(memory.TotalMemory())/(1<<30), runtime.GOOS, runtime.GOARCH, runtime.Version())

@@ -1,5 +1,8 @@
-// Package cluster is shop as a system under test: PostgreSQL, the lock servers, the links to them, and instances.
-// A Fleet is instances that the lab runs, a Scratch is a fleet for one run, and a Remote is somebody else's.
+// Package cluster runs shop as a system under test: PostgreSQL, the lock servers, the network links to them, and the
+// instances.
+//
+// A Fleet is a set of instances that the lab starts. A Scratch is a Fleet that lasts for one run. A Remote is a set of
+// instances that were started outside the lab.
 package cluster
 
 import (
@@ -10,14 +13,14 @@ import (
 	"slices"
 )
 
-// A Kind is a way of keeping writers apart.
+// A Kind classifies strategies by how they prevent conflicting writes.
 type Kind string
 
 // The kinds of strategy.
 const (
-	// Control is unsafe on purpose, to show that the lab detects overselling.
+	// Control is unsafe on purpose. Like an experiment's control group, it shows that the lab detects overselling.
 	Control Kind = "control"
-	// Conditional takes no lock: the write has the condition.
+	// Conditional takes no lock. Its UPDATE checks that enough units are available.
 	Conditional Kind = "conditional"
 	// Optimistic takes no lock: it writes only where the version is unchanged, and otherwise tries again.
 	Optimistic Kind = "optimistic"
@@ -36,9 +39,10 @@ type Strategy struct {
 	// Lock describes the lock in a few words, and About describes it in a sentence.
 	Lock  string `json:"lock"`
 	About string `json:"about"`
-	// Session says that the lock lasts as long as its client's session, so that the watchdog cannot be turned off.
+	// IsSessionBound is true if the lock lasts as long as its client's session. The watchdog of such a lock cannot be
+	// turned off.
 	Session bool `json:"session"`
-	// Unbatched serves each request alone, since batching would itself keep one instance's writers apart.
+	// Unbatched is true if the strategy never batches, because batching alone would serialize an instance's writes.
 	Unbatched bool `json:"unbatched"`
 }
 
@@ -48,16 +52,16 @@ func (s Strategy) IsLease() bool { return s.Kind == Lease }
 // IsSafe reports whether the strategy must never oversell, with fencing on.
 func (s Strategy) IsSafe() bool { return s.Kind != Control }
 
-// TakesLock reports whether a holder keeps the writers of other instances waiting.
+// TakesLock reports whether the strategy takes a lock that excludes other instances.
 func (s Strategy) TakesLock() bool { return s.Kind == Lease || s.Kind == Transaction }
 
 // HasLockServer reports whether the strategy needs a server besides PostgreSQL.
 func (s Strategy) HasLockServer() bool { return s.Server != "" }
 
-// Strategies are in the order of the table of results.
+// Strategies is a list of strategies, in the order in which reports show them.
 type Strategies []Strategy
 
-// ReadStrategies asks a shop binary for its list.
+// ReadStrategies runs `shop strategies` with the binary at the path shop, and returns the strategies that it lists.
 func ReadStrategies(ctx context.Context, shop string) (all Strategies, err error) {
 	text, err := exec.CommandContext(ctx, shop, "strategies").Output()
 	if err != nil {
@@ -67,7 +71,8 @@ func ReadStrategies(ctx context.Context, shop string) (all Strategies, err error
 	return all, err
 }
 
-// Named returns the strategy with that name. For an unknown name it returns a strategy that counts as safe.
+// Named returns the strategy with that name. For an unknown name it returns a Strategy with only Name set, for which
+// IsSafe is true.
 func (all Strategies) Named(name string) Strategy {
 	if i := slices.IndexFunc(all, func(s Strategy) bool { return s.Name == name }); i >= 0 {
 		return all[i]

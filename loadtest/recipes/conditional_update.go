@@ -1,6 +1,7 @@
-// This takes no lock of its own. One statement lowers the stock if any is left, and stores the order if it did.
+// This recipe takes no explicit lock. One statement decrements the stock if any is left, and stores the order if it
+// did.
 //
-// What breaks it: nothing short of PostgreSQL losing committed data. A frozen process holds nothing.
+// What breaks it: nothing short of PostgreSQL losing committed data. A frozen process holds no lock.
 //
 // The repair: none is needed. If your rule does not fit in a WHERE clause, see for_update.go.
 

@@ -1,10 +1,11 @@
-// This is etcd_mutex.go with fencing. The token is etcd's revision when the lock was granted. The holder claims the
-// row with it as it reads, and writes only while that claim stands.
+// This recipe is etcd_mutex.go with fencing. The fencing token is etcd's revision when the lock was granted. The
+// holder claims the row: it stores its token there in the statement that reads the stock. Its write succeeds only if
+// no other holder has claimed the row since.
 //
-// What breaks it: etcd starting again empty. Its revisions then begin anew, and every claim is refused until the
-// stored tokens are reset. The recipe survives a slow query, a freeze and a crash.
+// What breaks it: etcd restarting without its data. Its revisions then start again from 1, and every claim is refused
+// until the stored tokens are reset. The recipe survives a slow query, a frozen process and a crash.
 //
-// The repair: none is needed. A refused buyer has bought nothing, and can try again.
+// The repair: none is needed against overselling. A refused buyer has bought nothing, and can retry.
 
 package recipes
 
@@ -17,7 +18,7 @@ import (
 )
 
 func (s *Shop) fencedUnderEtcdMutex(ctx context.Context, sku, buyer int64) error {
-	// Each order has a session of its own, since a Mutex lets a second Lock of the same session in at once.
+	// Each order has its own session, because Mutexes that share a session do not exclude each other.
 	session, err := concurrency.NewSession(s.Etcd, concurrency.WithTTL(int(Lease.Seconds())))
 	if err != nil {
 		return err
@@ -29,7 +30,8 @@ func (s *Shop) fencedUnderEtcdMutex(ctx context.Context, sku, buyer int64) error
 	}
 	token := mutex.Header().Revision
 
-	// The claim reads the stock, and voids every earlier holder's read. It commits on its own.
+	// The claim reads the stock and stores the token, so that any earlier holder's write will be refused. It commits
+	// immediately, outside a transaction.
 	var units, version int64
 	err = s.DB.QueryRow(ctx, `
 		UPDATE goods SET token = $2, version = version + 1 WHERE sku = $1 AND token < $2
@@ -43,7 +45,7 @@ func (s *Shop) fencedUnderEtcdMutex(ctx context.Context, sku, buyer int64) error
 		return ErrSoldOut
 	}
 
-	// The write lands only while the claim stands, and the order is stored only with it.
+	// The update matches only if the row is unchanged since the claim. The order is stored only if the update matches.
 	stored, err := s.DB.Exec(ctx, `
 		WITH sold AS (
 			UPDATE goods SET units = $2, version = version + 1 WHERE sku = $1 AND token = $4 AND version = $5

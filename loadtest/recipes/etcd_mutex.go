@@ -1,7 +1,7 @@
-// This reads and writes the stock under etcd's Mutex. Its session renews the lease in the background.
+// This recipe reads and writes the stock under etcd's Mutex. Its session renews the lease in the background.
 //
-// What breaks it: a frozen process, which renews nothing. etcd rightly gives the lock to another, and cannot stop
-// this one from writing to PostgreSQL when it wakes.
+// What breaks it: a frozen process, which cannot renew its lease. etcd correctly grants the lock to another process,
+// but cannot stop the frozen one from writing to PostgreSQL when it resumes.
 //
 // The repair: claim the row with a fencing token as you read it, as etcd_fenced.go does.
 
@@ -14,7 +14,7 @@ import (
 )
 
 func (s *Shop) underEtcdMutex(ctx context.Context, sku, buyer int64) error {
-	// Each order has a session of its own, since a Mutex lets a second Lock of the same session in at once.
+	// Each order has its own session, because Mutexes that share a session do not exclude each other.
 	session, err := concurrency.NewSession(s.Etcd, concurrency.WithTTL(int(Lease.Seconds())))
 	if err != nil {
 		return err

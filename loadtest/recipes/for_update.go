@@ -1,4 +1,4 @@
-// This locks the product's row as it reads it. The lock lives and dies with the transaction that writes.
+// This recipe locks the product's row as it reads it. The row lock is held until the transaction that writes ends.
 //
 // What breaks it: nothing makes it oversell. But a frozen holder keeps every other buyer of the product waiting,
 // for as long as it is frozen.

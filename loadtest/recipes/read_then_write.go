@@ -1,7 +1,7 @@
-// This reads the stock, writes one less, and stores the order. Nothing keeps two buyers apart.
+// This recipe reads the stock, writes back one unit less, and stores the order. It takes no lock.
 //
-// What breaks it: two buyers at once. Both read 5, both write 4, and two orders have taken one unit. A crash
-// between the last two statements also takes a unit for no order.
+// What breaks it: two concurrent buyers. Both read 5 and both write 4, so two orders have subtracted only one unit.
+// Also, a crash between the last two statements subtracts a unit without storing an order.
 //
 // The repair: let one statement check the stock, lower it and store the order, as conditional_update.go does.
 

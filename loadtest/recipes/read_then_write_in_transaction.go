@@ -1,8 +1,8 @@
-// This reads the stock, writes one less and stores the order, all in one transaction.
+// This recipe reads the stock, writes back one unit less and stores the order, all in one transaction.
 //
-// What breaks it: two buyers at once. At PostgreSQL's default level, READ COMMITTED, a plain SELECT locks nothing,
-// and neither does it at MySQL's. The second UPDATE waits for the first, and then stores a number from its old
-// read.
+// What breaks it: two concurrent buyers. A plain SELECT locks nothing at PostgreSQL's default isolation level, READ
+// COMMITTED, or at MySQL's default level. The second UPDATE waits for the first, and then stores a number that was
+// computed from a stale read.
 //
 // The repair: read with FOR UPDATE, as for_update.go does, or see conditional_update.go.
 

@@ -1,4 +1,5 @@
-// Package recipes has the usual ways to sell the last units, right and wrong. `make recipes` shows what breaks each.
+// Package recipes implements the common ways to sell limited stock, both correct and incorrect. `make recipes` shows
+// what breaks each.
 //
 // A recipe is one file, and begins with what it does, what breaks it, and the repair. Each has its own SQL, so that it
 // can be read and copied alone. This file has what they share: the tables, the clients and the list.
@@ -25,17 +26,17 @@ const schema = `
 	CREATE TABLE IF NOT EXISTS orders (sku bigint, buyer bigint, PRIMARY KEY (sku, buyer));
 	CREATE TABLE IF NOT EXISTS units (sku bigint, number bigint, PRIMARY KEY (sku, number))`
 
-// Lease is how long a lock lasts unless it is renewed. It is short, so that a fault need not last long to outlive it.
-// A longer one only makes the same faults rarer.
+// Lease is how long a lock lasts unless it is renewed. It is short, so that a brief fault is enough to make a lock
+// expire. A longer lease would only make the same failures rarer.
 const Lease = 2 * time.Second
 
 // Each of these errors means that nothing was sold.
 var (
 	ErrSoldOut  = errors.New("sold out")
-	ErrTryAgain = errors.New("another buyer was in the way; try again")
+	ErrTryAgain = errors.New("the order conflicted with another buyer's; try again")
 )
 
-// A Shop has the clients of its servers. Etcd and ZooKeeper are nil unless the recipe needs them.
+// A Shop holds the clients that the recipes use. Etcd and ZooKeeper are nil unless the recipe needs them.
 type Shop struct {
 	DB        *pgxpool.Pool
 	Redis     *redis.Client
@@ -48,10 +49,11 @@ type Recipe struct {
 	Name string
 	// Sell sells one unit, and stores the order.
 	Sell func(s *Shop, ctx context.Context, sku, buyer int64) error
-	// Stock, if set, puts the units wherever the recipe keeps them besides the table goods.
-	Stock func(s *Shop, ctx context.Context, sku, units int64) error
-	// Work, if set, runs beside the sales until ctx ends. name identifies the instance, across restarts.
-	Work func(s *Shop, ctx context.Context, name string)
+	// Restock, if set, stores the stock where the recipe keeps it in addition to the goods table, such as in Redis.
+	Restock func(s *Shop, ctx context.Context, sku, units int64) error
+	// RunWorker, if set, runs in the background until ctx ends. name identifies the instance, and stays the same
+	// across restarts.
+	RunWorker func(s *Shop, ctx context.Context, name string)
 
 	NeedsEtcd, NeedsZooKeeper bool
 }
@@ -77,9 +79,12 @@ var All = []Recipe{
 	{Name: "for-update", Sell: (*Shop).selectForUpdate},
 	{Name: "version-check", Sell: (*Shop).versionCheck},
 	{Name: "serializable", Sell: (*Shop).serializable},
-	{Name: "skip-locked", Sell: (*Shop).skipLocked, Stock: (*Shop).stockRows},
+	{Name: "skip-locked", Sell: (*Shop).skipLocked, Restock: (*Shop).stockRows},
 
-	{Name: "redis-script", Sell: (*Shop).scriptThenInsert, Stock: (*Shop).stockRedis},
-	{Name: "redis-stream", Sell: (*Shop).scriptAndStream, Stock: (*Shop).stockRedis, Work: (*Shop).storeQueuedOrders},
-	{Name: "redis-gate", Sell: (*Shop).gateThenUpdate, Stock: (*Shop).stockRedis},
+	{Name: "redis-script", Sell: (*Shop).scriptThenInsert, Restock: (*Shop).stockRedis},
+	{
+		Name: "redis-stream", Sell: (*Shop).scriptAndStream,
+		Restock: (*Shop).stockRedis, RunWorker: (*Shop).storeQueuedOrders,
+	},
+	{Name: "redis-gate", Sell: (*Shop).gateThenUpdate, Restock: (*Shop).stockRedis},
 }

@@ -13,24 +13,24 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// What breaks each recipe is tested from outside, by the check.
+// The failures that the recipes describe are tested through `shop check`, and not in this package.
 
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
 func TestEachRecipeIsAFileThatSaysWhatBreaksIt(t *testing.T) {
 	files := 0
 	for _, name := range stacktest.Must(filepath.Glob("*.go"))(t) {
-		opening, _, _ := strings.Cut(string(stacktest.Must(os.ReadFile(name))(t)), "package recipes")
-		if strings.Contains(opening, "// What breaks it: ") && strings.Contains(opening, "// The repair: ") {
+		header, _, _ := strings.Cut(string(stacktest.Must(os.ReadFile(name))(t)), "package recipes")
+		if strings.Contains(header, "// What breaks it: ") && strings.Contains(header, "// The repair: ") {
 			files++
 		}
 	}
 	if files != len(All) {
-		t.Errorf("%d files begin as a recipe does, and %d recipes are listed", files, len(All))
+		t.Errorf("%d files have a recipe's header, but All lists %d recipes", files, len(All))
 	}
 }
 
-func TestFencedSalesGoOnAfterRedisLosesItsData(t *testing.T) {
+func TestFencedSalesContinueAfterRedisLosesItsData(t *testing.T) {
 	ctx := t.Context()
 	server := stacktest.Must(stacktest.New(t).Redis(ctx))(t)
 	s := &Shop{

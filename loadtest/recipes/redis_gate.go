@@ -1,10 +1,10 @@
-// This uses a count in Redis only as a gate, which turns the crowd away once the product is sold out. A conditional
-// UPDATE in PostgreSQL makes the sale.
+// This recipe uses a count in Redis only as a gate, which refuses buyers without a database query once the product is
+// sold out. A conditional UPDATE in PostgreSQL makes the sale.
 //
 // What breaks it: nothing makes it oversell. But a crash between the two steps takes a unit from the gate and not
 // from the stock, so that unit stays unsold.
 //
-// The repair: set the gate's count from the database now and then, or give the gate more units than there are.
+// The repair: set the gate's count from the database periodically, or start the count higher than the stock.
 
 package recipes
 

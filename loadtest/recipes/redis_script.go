@@ -1,9 +1,10 @@
-// This keeps the stock in Redis. A script takes a unit if one is left, and the order is then stored in PostgreSQL.
+// This recipe keeps the stock in Redis. A script takes a unit if one is left, and the order is then stored in
+// PostgreSQL.
 //
-// What breaks it: a crash between the two, which takes a unit for no order. And a failover of Redis, after which
-// the replica sells again the units that it had not heard of.
+// What breaks it: a crash between the two steps, which takes a unit without storing an order. A failover of Redis also
+// breaks it: the replica may have missed the latest sales, and sells those units again.
 //
-// The repair: let the database have the last word, as redis_gate.go does, and set Redis's count from the stored
+// The repair: let the database decide each sale, as redis_gate.go does, and recompute Redis's count from the stored
 // orders after a fault.
 
 package recipes

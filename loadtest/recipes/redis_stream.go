@@ -1,9 +1,9 @@
-// This keeps the stock in Redis. One script takes a unit and queues the order in a stream, and the buyer is told
-// yes. A worker stores the order later.
+// This recipe keeps the stock in Redis. One script takes a unit and queues the order in a stream, and the buyer is
+// told that the order succeeded. A worker stores the order later.
 //
-// What breaks it: a failover of Redis. The replica has neither the queued order nor the lower stock, so a buyer who
-// was told yes has no order, and the unit is sold again. A crash does no harm, since the worker goes back to what
-// it had not acknowledged.
+// What breaks it: a failover of Redis. The replica may have neither the queued order nor the lower stock, so an
+// accepted order is lost and its unit is sold again. A crash does no harm, because the restarted worker reads its
+// unacknowledged orders again.
 //
 // The repair: answer "queued" and not "sold", and let the worker decide, as conditional_update.go does.
 
@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const orderStream, workers = "orders", "workers"
+const orderStream, consumerGroup = "orders", "workers"
 
 var takeAndQueue = redis.NewScript(`
 	if tonumber(redis.call('GET', KEYS[1]) or 0) <= 0 then return 0 end
@@ -33,11 +33,11 @@ func (s *Shop) scriptAndStream(ctx context.Context, sku, buyer int64) error {
 	return err
 }
 
-// storeQueuedOrders is the worker. At its start, and after any error, it first takes up its unacknowledged orders.
+// storeQueuedOrders is the worker. At its start, and after any error, it first rereads its unacknowledged orders.
 func (s *Shop) storeQueuedOrders(ctx context.Context, name string) {
 	const unacknowledged, onlyNew = "0", ">"
 	for ctx.Err() == nil {
-		s.Redis.XGroupCreateMkStream(ctx, orderStream, workers, "0") // this fails if the group exists
+		s.Redis.XGroupCreateMkStream(ctx, orderStream, consumerGroup, "0") // this fails if the group exists
 		err := s.storeOrders(ctx, name, unacknowledged)
 		for err == nil {
 			err = s.storeOrders(ctx, name, onlyNew)
@@ -48,8 +48,8 @@ func (s *Shop) storeQueuedOrders(ctx context.Context, name string) {
 }
 
 // storeOrders acknowledges an order only after storing it. An order may arrive twice, so the insert ignores repeats.
-func (s *Shop) storeOrders(ctx context.Context, name, from string) error {
-	read := &redis.XReadGroupArgs{Group: workers, Consumer: name, Streams: []string{orderStream, from}}
+func (s *Shop) storeOrders(ctx context.Context, name, startID string) error {
+	read := &redis.XReadGroupArgs{Group: consumerGroup, Consumer: name, Streams: []string{orderStream, startID}}
 	streams, err := s.Redis.XReadGroup(ctx, read).Result()
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (s *Shop) storeOrders(ctx context.Context, name, from string) error {
 		if err != nil {
 			return err
 		}
-		err = s.Redis.XAck(ctx, orderStream, workers, order.ID).Err()
+		err = s.Redis.XAck(ctx, orderStream, consumerGroup, order.ID).Err()
 		if err != nil {
 			return err
 		}

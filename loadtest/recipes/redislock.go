@@ -1,7 +1,7 @@
-// This reads and writes the stock under a lock of the library bsm/redislock.
+// This recipe reads and writes the stock under a lock of the library bsm/redislock.
 //
-// What breaks it: a slow query or a frozen process that outlasts the lease, and a failover of Redis. Another holder
-// then sells, and this write erases its sales.
+// What breaks it: a slow query or a frozen process that outlasts the lease, or a failover of Redis. Another holder
+// then sells, and the first holder's stale write puts those units back in stock.
 //
 // The repair: claim the row with a fencing token as you read it, as redsync_fenced.go does. If the stock is in one
 // database, conditional_update.go needs no lock at all.
@@ -21,7 +21,7 @@ func (s *Shop) underRedislock(ctx context.Context, sku, buyer int64) error {
 	if err != nil {
 		return ErrTryAgain
 	}
-	defer lock.Release(ctx) // if this fails, the lease runs out
+	defer lock.Release(ctx) // if this fails, the lease expires
 
 	var units int64
 	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)

@@ -1,8 +1,8 @@
-// This reads and writes the stock under a lock of the library redsync, on one Redis.
+// This recipe reads and writes the stock under a lock of the library redsync, on one Redis.
 //
-// What breaks it: anything that outlasts the lease between the read and the write, such as a slow query or a frozen
-// process. So does a failover of Redis, which can lose the lock. Another holder then sells, and this write erases
-// its sales.
+// What breaks it: any delay between the read and the write that outlasts the lease, such as a slow query or a frozen
+// process. So does a failover of Redis, which can lose the lock. Another holder then sells, and the first holder's
+// stale write puts those units back in stock.
 //
 // The repair: claim the row with a fencing token as you read it, as redsync_fenced.go does. If the stock is in one
 // database, conditional_update.go needs no lock at all.
@@ -22,7 +22,7 @@ func (s *Shop) underRedsync(ctx context.Context, sku, buyer int64) error {
 	if err != nil {
 		return ErrTryAgain
 	}
-	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
+	defer mutex.UnlockContext(ctx) // if this fails, the lease expires
 
 	var units int64
 	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)

@@ -1,10 +1,11 @@
-// This is redsync.go with fencing. The holder takes a token, claims the row with it as it reads, and writes only
-// while that claim stands. So the database refuses a holder whose lease has run out.
+// This recipe is redsync.go with fencing. The holder takes a fencing token and claims the row: it stores the token
+// there in the statement that reads the stock. Its write succeeds only if no other holder has claimed the row since.
+// So the database refuses a holder whose lock has passed to another.
 //
-// What breaks it: a write of the row that does not raise its version. The recipe survives a slow query, a freeze, a
-// crash and a failover of Redis.
+// What breaks it: other code that writes the row without incrementing its version. The recipe survives a slow query, a
+// frozen process, a crash and a failover of Redis.
 //
-// The repair: none is needed. A refused buyer has bought nothing, and can try again.
+// The repair: none is needed if every write increments the version. A refused buyer has bought nothing, and can retry.
 
 package recipes
 
@@ -19,7 +20,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// nextToken keeps up with the clock, so tokens still rise after Redis has lost its data or gone back to a snapshot.
+// nextToken returns the previous token plus 1, or Redis's clock in microseconds if that is higher. So tokens still
+// increase after Redis has lost its data or been restored from a snapshot.
 var nextToken = redis.NewScript(`
 	local now = redis.call('TIME')
 	local token = math.max(now[1] * 1000000 + now[2], (redis.call('GET', KEYS[1]) or 0) + 1)
@@ -32,13 +34,14 @@ func (s *Shop) fencedUnderRedsync(ctx context.Context, sku, buyer int64) error {
 	if err != nil {
 		return ErrTryAgain
 	}
-	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
+	defer mutex.UnlockContext(ctx) // if this fails, the lease expires
 	token, err := nextToken.Run(ctx, s.Redis, []string{fmt.Sprint("token:", sku)}).Int64()
 	if err != nil {
 		return err
 	}
 
-	// The claim reads the stock, and voids every earlier holder's read. It commits on its own.
+	// The claim reads the stock and stores the token, so that any earlier holder's write will be refused. It commits
+	// immediately, outside a transaction.
 	var units, version int64
 	err = s.DB.QueryRow(ctx, `
 		UPDATE goods SET token = $2, version = version + 1 WHERE sku = $1 AND token < $2
@@ -52,7 +55,7 @@ func (s *Shop) fencedUnderRedsync(ctx context.Context, sku, buyer int64) error {
 		return ErrSoldOut
 	}
 
-	// The write lands only while the claim stands, and the order is stored only with it.
+	// The update matches only if the row is unchanged since the claim. The order is stored only if the update matches.
 	stored, err := s.DB.Exec(ctx, `
 		WITH sold AS (
 			UPDATE goods SET units = $2, version = version + 1 WHERE sku = $1 AND token = $4 AND version = $5

@@ -1,8 +1,8 @@
-// This is redsync.go with a watchdog, which renews the lease for as long as the work takes. Redisson does the same
-// when it is given no lease time.
+// This recipe is redsync.go with a watchdog, which renews the lease for as long as the work takes. Redisson does the
+// same when it is given no lease time.
 //
-// What breaks it: a frozen process, whose watchdog is frozen too, and a failover of Redis. A slow query no longer
-// does.
+// What breaks it: a frozen process, whose watchdog is frozen too, or a failover of Redis. Unlike redsync.go, it
+// survives a slow query.
 //
 // The repair: claim the row with a fencing token as you read it, as redsync_fenced.go does. If the stock is in one
 // database, conditional_update.go needs no lock at all.
@@ -23,7 +23,7 @@ func (s *Shop) underRedsyncWithWatchdog(ctx context.Context, sku, buyer int64) e
 	if err != nil {
 		return ErrTryAgain
 	}
-	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
+	defer mutex.UnlockContext(ctx) // if this fails, the lease expires
 	stopRenewing := s.renewUntilStopped(ctx, mutex)
 	defer stopRenewing()
 
@@ -41,7 +41,7 @@ func (s *Shop) underRedsyncWithWatchdog(ctx context.Context, sku, buyer int64) e
 	return err
 }
 
-// renewUntilStopped is the watchdog. It makes a second Mutex for the lock, since goroutines cannot share a Mutex.
+// renewUntilStopped is the watchdog. It makes a second Mutex for the lock, since a Mutex is not goroutine-safe.
 func (s *Shop) renewUntilStopped(ctx context.Context, held *redsync.Mutex) (stop func()) {
 	mutex := redsync.New(goredis.NewPool(s.Redis)).NewMutex(held.Name(),
 		redsync.WithExpiry(Lease), redsync.WithValue(held.Value()))

@@ -1,10 +1,10 @@
-// This reads and writes the stock in a SERIALIZABLE transaction. PostgreSQL aborts one whose read has gone stale,
-// and it is then tried again.
+// This recipe reads and writes the stock in a SERIALIZABLE transaction. PostgreSQL aborts a transaction whose read has
+// become stale, and the recipe retries it.
 //
-// What breaks it: nothing makes it oversell. But in a rush most transactions are aborted, and a holder that is
-// frozen after its write keeps the others waiting.
+// What breaks it: nothing makes it oversell. But under contention most transactions are aborted, and a process that is
+// frozen between its write and its commit keeps the others waiting.
 //
-// The repair: for a popular product, see conditional_update.go, which never has to try again.
+// The repair: for a popular product, see conditional_update.go, which never has to retry.
 
 package recipes
 
@@ -35,8 +35,8 @@ func (s *Shop) serializable(ctx context.Context, sku, buyer int64) error {
 	}
 	for range maxTries {
 		err := pgx.BeginTxFunc(ctx, s.DB, pgx.TxOptions{IsoLevel: pgx.Serializable}, sell)
-		refusal, refused := errors.AsType[*pgconn.PgError](err)
-		if !refused || refusal.Code != pgerrcode.SerializationFailure {
+		pgErr, isPgErr := errors.AsType[*pgconn.PgError](err)
+		if !isPgErr || pgErr.Code != pgerrcode.SerializationFailure {
 			return err
 		}
 	}

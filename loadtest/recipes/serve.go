@@ -20,9 +20,9 @@ import (
 
 // Serve runs the recipe on 127.0.0.1:$PORT until ctx ends, with its servers' addresses from the environment.
 //
-//	PUT  /goods/{sku}/units/{number}     stocks a product afresh
-//	POST /goods/{sku}/buyers/{number}    sells a unit: 201, or 409
-//	GET  /goods/{sku}/orders             counts its orders
+//	PUT  /goods/{sku}/units/{number}     sets the stock to number, and deletes the product's orders
+//	POST /goods/{sku}/buyers/{number}    sells a unit to that buyer; answers 201, or 409 if refused
+//	GET  /goods/{sku}/orders             returns the number of the product's orders
 func (r Recipe) Serve(ctx context.Context) error {
 	shop, err := r.connect(ctx)
 	if err != nil {
@@ -33,8 +33,8 @@ func (r Recipe) Serve(ctx context.Context) error {
 		return err
 	}
 	addr := net.JoinHostPort("127.0.0.1", os.Getenv("PORT"))
-	if r.Work != nil {
-		go r.Work(shop, ctx, addr)
+	if r.RunWorker != nil {
+		go r.RunWorker(shop, ctx, addr)
 	}
 
 	routes := http.NewServeMux()
@@ -68,20 +68,21 @@ func (r Recipe) connect(ctx context.Context) (*Shop, error) {
 	return shop, err
 }
 
-// handle serves a route with a SKU and a number. A buyer who hangs up does not cut a sale short.
-func handle(shop *Shop, status int, do func(*Shop, context.Context, int64, int64) error) http.HandlerFunc {
+// handle returns a handler that calls action with the path's SKU and number. The action is not cancelled if the client
+// disconnects.
+func handle(shop *Shop, successStatus int, action func(*Shop, context.Context, int64, int64) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		sku, skuErr := strconv.ParseInt(request.PathValue("sku"), 10, 64)
 		number, numberErr := strconv.ParseInt(request.PathValue("number"), 10, 64)
 		if skuErr != nil || numberErr != nil {
-			http.Error(w, "the path takes whole numbers", http.StatusBadRequest)
+			http.Error(w, "the SKU and the number in the path must be integers", http.StatusBadRequest)
 			return
 		}
 
-		err := do(shop, context.WithoutCancel(request.Context()), sku, number)
+		err := action(shop, context.WithoutCancel(request.Context()), sku, number)
 		switch {
 		case err == nil:
-			w.WriteHeader(status)
+			w.WriteHeader(successStatus)
 		case errors.Is(err, ErrSoldOut), errors.Is(err, ErrTryAgain):
 			http.Error(w, err.Error(), http.StatusConflict)
 		default:
@@ -97,10 +98,10 @@ func (s *Shop) restock(ctx context.Context, r Recipe, sku, units int64) error {
 		WITH cleared AS (DELETE FROM orders WHERE sku = $1)
 		INSERT INTO goods (sku, units) VALUES ($1, $2)
 		ON CONFLICT (sku) DO UPDATE SET units = $2, version = goods.version + 1`, sku, units)
-	if err != nil || r.Stock == nil {
+	if err != nil || r.Restock == nil {
 		return err
 	}
-	return r.Stock(s, ctx, sku, units)
+	return r.Restock(s, ctx, sku, units)
 }
 
 func (s *Shop) countOrders(w http.ResponseWriter, request *http.Request) {

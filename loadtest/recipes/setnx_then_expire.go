@@ -1,10 +1,10 @@
-// This takes a lock with SETNX, and gives it a lifetime with a second command.
+// This recipe acquires a lock with SETNX, and sets its TTL with a second command.
 //
-// What breaks it: a crash between the two, which leaves a lock that never expires. Nobody can buy the product
-// again. It has the faults of redsync.go as well, and its DEL can end the lock of the next holder.
+// What breaks it: a crash between the two commands, which leaves a lock that never expires. Nobody can buy the product
+// again. Whatever breaks redsync.go also breaks it, and its DEL can release the next holder's lock.
 //
-// The repair: use one command, SET key owner NX PX, and delete the key only for its owner. Libraries do both. Then
-// see redsync_fenced.go.
+// The repair: acquire the lock with one command, SET <lock key> <owner> NX PX <ttl>, and delete the lock key only if
+// it still holds that owner. Lock libraries do both. Then add fencing, as redsync_fenced.go does.
 
 package recipes
 

@@ -1,10 +1,10 @@
-// This keeps a row for each unit. A buyer deletes any row that no other has locked, so buyers of one product do not
-// wait for each other.
+// This recipe keeps a row for each unit. A buyer deletes any row that no other buyer has locked, so buyers of one
+// product do not wait for each other.
 //
 // What breaks it: nothing makes it oversell. But a buyer can be told "sold out" while the last unit is only locked
 // by a transaction that then fails.
 //
-// The repair: none is needed. It costs a row for each unit, so it suits seats and tickets better than screws.
+// The repair: none is needed. It costs a row for each unit, so it suits seats and tickets better than bulk goods.
 
 package recipes
 

@@ -1,9 +1,11 @@
-// This takes a fencing token with its lock, and the write is refused if a higher token has written.
+// This recipe takes a fencing token with its lock, but stores the token only when it writes. The write is refused if a
+// holder with a higher token has already written.
 //
-// What breaks it: a frozen holder that wakes before the next one has written. Say their tokens are 33 and 34. Both
-// read, then 33 writes, and then 34 writes from a read that is now stale. Both tokens pass.
+// What breaks it: a frozen holder that resumes before the next holder has written. Suppose that their tokens are 33
+// and 34. Both read the stock, then 33 writes, and then 34 writes from a read that is now stale. Both writes pass the
+// fencing check.
 //
-// The repair: store the token as you read, so that 34 voids 33 before either writes, as redsync_fenced.go does.
+// The repair: store the token when reading, as redsync_fenced.go does. Once 34 has read, the write of 33 is refused.
 
 package recipes
 
@@ -21,7 +23,7 @@ func (s *Shop) tokenAtWrite(ctx context.Context, sku, buyer int64) error {
 	if err != nil {
 		return ErrTryAgain
 	}
-	defer mutex.UnlockContext(ctx) // if this fails, the lease runs out
+	defer mutex.UnlockContext(ctx) // if this fails, the lease expires
 	token, err := s.Redis.Incr(ctx, fmt.Sprint("token:", sku)).Result()
 	if err != nil {
 		return err

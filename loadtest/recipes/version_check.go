@@ -1,10 +1,10 @@
-// This is optimistic locking. It takes no lock, writes only where the version is still the one that it read, and
-// otherwise tries again.
+// This recipe uses optimistic locking. It takes no lock, writes only if the version is still the one that it read, and
+// otherwise retries.
 //
-// What breaks it: nothing makes it oversell. But of all the buyers who read one version only one wins, so in a rush
-// most of the work is thrown away.
+// What breaks it: nothing makes it oversell. But only one of the buyers who read the same version succeeds, so under
+// contention most of the work is wasted.
 //
-// The repair: for a popular product, see conditional_update.go, which never has to try again.
+// The repair: for a popular product, see conditional_update.go, which never has to retry.
 
 package recipes
 

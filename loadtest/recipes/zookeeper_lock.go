@@ -1,10 +1,10 @@
-// This reads and writes the stock under go-zookeeper's Lock, which lasts as long as the client's session.
+// This recipe reads and writes the stock under go-zookeeper's Lock, which lasts as long as the client's session.
 //
-// What breaks it: a frozen process, whose session expires. ZooKeeper rightly gives the lock to another, and cannot
-// stop this one from writing to PostgreSQL when it wakes.
+// What breaks it: a frozen process, whose session expires. ZooKeeper correctly grants the lock to another process, but
+// cannot stop the frozen one from writing to PostgreSQL when it resumes.
 //
-// The repair: claim the row as you read it, as etcd_fenced.go does, with the zxid that created the lock's node as
-// the token.
+// The repair: claim the row with a fencing token as you read it, as etcd_fenced.go does. Use the zxid that created the
+// lock's node as the token.
 
 package recipes
 
@@ -20,7 +20,7 @@ func (s *Shop) underZooKeeperLock(ctx context.Context, sku, buyer int64) error {
 	if err != nil {
 		return ErrTryAgain
 	}
-	defer lock.Unlock() // if this fails, the lock goes with the session
+	defer lock.Unlock() // if this fails, the lock is released when the session ends
 
 	var units int64
 	err = s.DB.QueryRow(ctx, `SELECT units FROM goods WHERE sku = $1`, sku).Scan(&units)

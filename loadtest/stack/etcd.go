@@ -12,51 +12,53 @@ import (
 // Etcd is an etcd cluster with fsync on.
 type Etcd struct {
 	Group
-	health map[*Process]string
+	metricsURLs map[*Process]string
 }
 
-// Etcd starts n members, each a child of the shop binary. With certs, clients must present a certificate.
+// Etcd starts a cluster of n members. Each is a `shop etcd` process, since the shop binary has etcd built in. If certs
+// is not nil, clients must use TLS and present a certificate.
 func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
-	peers, named := make([]string, n), make([]string, n)
-	for i := range peers {
-		peers[i] = "http://" + FreeAddr()
-		named[i] = fmt.Sprintf("m%d=%s", i, peers[i])
+	peerURLs, initialCluster := make([]string, n), make([]string, n)
+	for i := range peerURLs {
+		peerURLs[i] = "http://" + FreeAddr()
+		initialCluster[i] = fmt.Sprintf("m%d=%s", i, peerURLs[i])
 	}
-	cluster := &Etcd{health: map[*Process]string{}}
-	for i, peer := range peers {
-		dir, err := s.folder(fmt.Sprint("etcd", i))
+	cluster := &Etcd{metricsURLs: map[*Process]string{}}
+	for i, peerURL := range peerURLs {
+		dir, err := s.makeServerDir(fmt.Sprint("etcd", i))
 		if err != nil {
 			return nil, err
 		}
-		p := &Process{Name: "etcd", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
-		health, client := "http://"+FreeAddr(), "http://"+p.Addr
+		p := &Process{Name: "etcd", Addr: FreeAddr(), Dir: dir, StopSignal: syscall.SIGKILL}
+		metricsURL, clientURL := "http://"+FreeAddr(), "http://"+p.Addr
 		args := []string{"etcd"}
 		if certs != nil {
-			client = "https://" + p.Addr
+			clientURL = "https://" + p.Addr
 			args = append(args, "--cert-file", certs.Cert, "--key-file", certs.Key,
 				"--trusted-ca-file", certs.CA, "--client-cert-auth")
 		}
 		args = append(args, "--name", fmt.Sprint("m", i), "--data-dir", filepath.Join(dir, "data"),
-			"--listen-client-urls", client, "--advertise-client-urls", client, "--listen-metrics-urls", health,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
-			"--initial-cluster", strings.Join(named, ","),
+			"--listen-client-urls", clientURL, "--advertise-client-urls", clientURL,
+			"--listen-metrics-urls", metricsURL,
+			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+			"--initial-cluster", strings.Join(initialCluster, ","),
 			"--heartbeat-interval", "50", "--election-timeout", "500", "--log-level", "warn",
 			// Every batch adds two revisions, and etcd keeps them all by default.
 			"--auto-compaction-mode", "periodic", "--auto-compaction-retention", "1m")
-		p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), s.shop, args...) }
+		p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), s.shopBinary, args...) }
 		p.Ready = func(ctx context.Context) error {
-			_, err := Get(ctx, health+"/readyz")
+			_, err := HTTPGet(ctx, metricsURL+"/readyz")
 			return err
 		}
 		cluster.Group = append(cluster.Group, p)
-		cluster.health[p] = health
+		cluster.metricsURLs[p] = metricsURL
 	}
 	return cluster, s.Start(ctx, cluster.Group...)
 }
 
-// Leader waits for a member to lead.
+// Leader waits until the cluster has a leader, and returns it.
 func (e *Etcd) Leader(ctx context.Context) (*Process, error) {
-	return e.leader(ctx, func(ctx context.Context, p *Process) bool {
+	return e.awaitLeader(ctx, func(ctx context.Context, p *Process) bool {
 		metrics, _ := e.Metrics(ctx, p)
 		return strings.Contains(metrics, "\netcd_server_is_leader 1")
 	})
@@ -64,10 +66,10 @@ func (e *Etcd) Leader(ctx context.Context) (*Process, error) {
 
 // Metrics returns a member's metrics, in Prometheus's text format.
 func (e *Etcd) Metrics(ctx context.Context, member *Process) (string, error) {
-	return Get(ctx, e.health[member]+"/metrics")
+	return HTTPGet(ctx, e.metricsURLs[member]+"/metrics")
 }
 
-// Certs are the PEM files of a server that speaks TLS.
+// Certs are the paths of a TLS server's PEM files.
 type Certs struct {
 	CA, Cert, Key string
 }

@@ -13,20 +13,20 @@ import (
 // Settings are environment variables of `shop serve`.
 type Settings map[string]string
 
-// An Instance is one `shop serve`.
+// An Instance is one `shop serve` process.
 type Instance struct {
 	*Process
-	input atomic.Pointer[io.WriteCloser]
+	stdin atomic.Pointer[io.WriteCloser]
 }
 
-// Tell writes a line to the instance's standard input. It does nothing if the instance has ended.
+// WriteStdin writes a line to the instance's standard input. It does nothing if the instance has exited.
 func (i *Instance) Tell(line string) {
-	if input := i.input.Load(); input != nil {
-		_, _ = io.WriteString(*input, line+"\n")
+	if stdin := i.stdin.Load(); stdin != nil {
+		_, _ = io.WriteString(*stdin, line+"\n")
 	}
 }
 
-// URL is the base of the instance's routes.
+// URL returns the instance's base URL.
 func (i *Instance) URL() string { return "http://" + i.Addr }
 
 // Serve starts an instance and waits until it is ready. The instance inherits no setting of `shop serve`
@@ -36,14 +36,14 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	if addr == "" {
 		addr = FreeAddr()
 	}
-	dir, err := s.folder("instance-" + Port(addr))
+	dir, err := s.makeServerDir("instance-" + Port(addr))
 	if err != nil {
 		return nil, err
 	}
 	env := []string{"LISTEN_ADDR=" + addr}
 	for _, pair := range os.Environ() {
 		isGoSetting := strings.HasPrefix(pair, "GO")
-		isForPostgres := strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") // for its credentials
+		isForPostgres := strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") // for ~/.pgpass
 		if isGoSetting || isForPostgres {
 			env = append(env, pair)
 		}
@@ -51,17 +51,21 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	for name, value := range settings {
 		env = append(env, name+"="+value)
 	}
-	instance := &Instance{Process: &Process{Name: "shop serve", Addr: addr, Dir: dir, Quit: syscall.SIGTERM}}
+	instance := &Instance{
+		Process: &Process{Name: "shop serve", Addr: addr, Dir: dir, StopSignal: syscall.SIGTERM},
+	}
 	instance.Command = func() *exec.Cmd {
-		cmd := exec.CommandContext(context.Background(), s.shop, "serve")
+		cmd := exec.CommandContext(context.Background(), s.shopBinary, "serve")
 		cmd.Env, cmd.Stdout = env, stdout
-		if input, err := cmd.StdinPipe(); err == nil { // if no pipe can be opened, the start fails too
-			instance.input.Store(&input)
+		// The error is not reported here, because cmd.Start also fails if no pipe can be opened.
+		stdin, err := cmd.StdinPipe()
+		if err == nil {
+			instance.stdin.Store(&stdin)
 		}
 		return cmd
 	}
 	instance.Ready = func(ctx context.Context) error {
-		_, err := Get(ctx, instance.URL()+"/readyz")
+		_, err := HTTPGet(ctx, instance.URL()+"/readyz")
 		return err
 	}
 	return instance, s.Start(ctx, instance.Process)

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestMakeAloneListsTheTargetsAndRunsNothing(t *testing.T) {
+func TestMakeWithoutATargetListsTheTargetsAndRunsNothing(t *testing.T) {
 	runMake := func(args ...string) string {
 		cmd := exec.CommandContext(t.Context(), "make", args...)
 		cmd.Dir, cmd.Env = "../..", []string{"PATH=" + os.Getenv("PATH")}
@@ -18,27 +18,27 @@ func TestMakeAloneListsTheTargetsAndRunsNothing(t *testing.T) {
 		}
 		return string(out)
 	}
-	if plan := runMake("--dry-run"); plan != runMake("--dry-run", "help") {
-		t.Fatalf("make alone would run:\n%s", plan)
+	if commands := runMake("--dry-run"); commands != runMake("--dry-run", "help") {
+		t.Fatalf("make without a target would run:\n%s", commands)
 	}
 	makefile, err := os.ReadFile("../../Makefile")
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := runMake()
+	help := runMake()
 	for _, target := range regexp.MustCompile(`(?m)^([a-z-]+):`).FindAllStringSubmatch(string(makefile), -1) {
-		if !strings.Contains(listed, "make "+target[1]+" ") {
-			t.Errorf("%s is not in:\n%s", target[1], listed)
+		if !strings.Contains(help, "make "+target[1]+" ") {
+			t.Errorf("the target %s is not in the help:\n%s", target[1], help)
 		}
 	}
-	if plan := runMake("--dry-run", "demo"); !strings.HasPrefix(plan, "scripts/install-servers\n") {
-		t.Errorf("make demo would run:\n%s", plan)
+	if commands := runMake("--dry-run", "demo"); !strings.HasPrefix(commands, "scripts/install-servers\n") {
+		t.Errorf("make demo would run:\n%s", commands)
 	}
 }
 
-// The stand-in for sudo only says what it was asked to do.
+// The fake sudo only prints its arguments.
 func TestInstallerSaysWhatItInstallsBeforeItCallsSudo(t *testing.T) {
-	path := bareMachine(t)
+	binDir := hideInstalledServers(t)
 	scripts := map[string]string{
 		"id":      "echo 1000",
 		"uname":   "echo Linux",
@@ -46,13 +46,13 @@ func TestInstallerSaysWhatItInstallsBeforeItCallsSudo(t *testing.T) {
 		"sudo":    `echo "sudo was given $*"`,
 	}
 	for name, script := range scripts {
-		writeProgram(t, path, name, script)
+		writeProgram(t, binDir, name, script)
 	}
 
 	// The error is ignored, because the installer fails if PostgreSQL stays missing.
 	out, _ := exec.CommandContext(t.Context(), "../../scripts/install-servers").CombinedOutput()
 	want := regexp.MustCompile(`(?s)Installing with sudo apt-get:[^\n]* redis-server.*sudo was given apt-get update`)
 	if !want.Match(out) {
-		t.Errorf("it said: %s", out)
+		t.Errorf("the installer did not list the packages before it called sudo: %s", out)
 	}
 }

@@ -20,10 +20,10 @@ type Postgres struct {
 	Password string
 }
 
-// URL is the server's connection string.
+// URL returns the server's connection string.
 func (p *Postgres) URL() string { return p.URLVia(p.Addr) }
 
-// URLVia is the connection string for a proxy in front of the server.
+// URLVia returns the connection string with addr, such as a proxy's, in place of the server's address.
 func (p *Postgres) URLVia(addr string) string {
 	return fmt.Sprintf("postgres://shop:%s@%s/postgres?sslmode=disable", p.Password, addr)
 }
@@ -44,8 +44,11 @@ func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
 func (s *Stack) runPostgres(ctx context.Context, home *PostgresHome, password string) (*Postgres, error) {
 	pg := &Postgres{Bin: home.Bin, Home: home, Password: password}
 	pg.Process = &Process{
-		Name: "PostgreSQL", Addr: FreeAddr(), Dir: home.Dir,
-		Quit: syscall.SIGINT, Orphan: syscall.SIGQUIT,
+		Name:              "PostgreSQL",
+		Addr:              FreeAddr(),
+		Dir:               home.Dir,
+		StopSignal:        syscall.SIGINT,  // fast shutdown
+		ParentDeathSignal: syscall.SIGQUIT, // immediate shutdown
 		Command: func() *exec.Cmd {
 			// The server is not bound to ctx, because it must stop after its clients.
 			return home.Command(context.Background(), "postgres", "-D", home.Path("data"), "-p", Port(pg.Addr),
@@ -68,8 +71,9 @@ func (p *Postgres) Exec(ctx context.Context, sql string) error {
 	return (&Schema{URL: p.URL()}).Exec(ctx, sql)
 }
 
-// Set changes one of the server's settings, and waits until new sessions show it. value is as SHOW prints it.
-// It restarts the server for a setting that needs that, as primary_conninfo does in PostgreSQL 12.
+// SetParameter changes a configuration parameter, and waits until new sessions see the change. value must be spelled
+// as SHOW prints it. The server is restarted if the parameter requires that, as primary_conninfo does in PostgreSQL
+// 12.
 func (p *Postgres) Set(ctx context.Context, name, value string) error {
 	literal := "'" + strings.ReplaceAll(value, "'", "''") + "'"
 	alterErr := p.Exec(ctx, "ALTER SYSTEM SET "+name+" = "+literal)
@@ -85,20 +89,21 @@ func (p *Postgres) Set(ctx context.Context, name, value string) error {
 	if err != nil {
 		return err
 	}
-	return p.await(ctx, name+" to change", "SELECT current_setting('"+name+"') = "+literal)
+	return p.awaitTrue(ctx, name+" to change", "SELECT current_setting('"+name+"') = "+literal)
 }
 
-// await polls a query until it answers true.
-func (p *Postgres) await(ctx context.Context, what, sql string) error {
+// awaitTrue polls a query until it returns true.
+func (p *Postgres) awaitTrue(ctx context.Context, what, sql string) error {
 	return Await(ctx, what, func(ctx context.Context) error {
-		if done, err := p.queryBool(ctx, sql); err != nil || done {
+		isTrue, err := p.queryBool(ctx, sql)
+		if err != nil || isTrue {
 			return err
 		}
-		return errors.New("not yet")
+		return errors.New("the query still returns false")
 	})
 }
 
-// queryBool runs a query that answers true or false.
+// queryBool runs a query that returns one boolean.
 func (p *Postgres) queryBool(ctx context.Context, sql string) (answer bool, err error) {
 	conn, err := pgx.Connect(ctx, p.URL())
 	if err != nil {
@@ -109,9 +114,10 @@ func (p *Postgres) queryBool(ctx context.Context, sql string) (answer bool, err 
 	return answer, err
 }
 
-// FreezeAll stops the server and all its backends, as if its host had vanished.
-// Thaw, Kill and Stop then reach the backends too.
-// Backends leave the server's process group, so FreezeAll asks the server for their ids.
+// FreezeAll suspends the server and all its backends with SIGSTOP, so that its host appears to be unreachable. A later
+// Thaw, Kill or Stop applies to the backends too.
+//
+// Backends leave the server's process group, so FreezeAll queries their process IDs and signals each one.
 func (p *Postgres) FreezeAll(ctx context.Context) error {
 	conn, err := pgx.Connect(ctx, p.URL())
 	if err != nil {
@@ -122,7 +128,7 @@ func (p *Postgres) FreezeAll(ctx context.Context) error {
 	return p.FreezeBackends(ctx, conn)
 }
 
-// FreezeBackends stops every backend that conn can see.
+// FreezeBackends suspends every backend that conn sees in pg_stat_activity.
 func (p *Postgres) FreezeBackends(ctx context.Context, conn *pgx.Conn) error {
 	rows, _ := conn.Query(ctx, `SELECT pid FROM pg_stat_activity`)
 	backends, err := pgx.CollectRows(rows, pgx.RowTo[int])
@@ -139,7 +145,8 @@ func (p *Postgres) Crash(ctx context.Context) error {
 	return nil
 }
 
-// Recover starts a crashed server. PostgreSQL refuses to start until the last old backend has gone.
+// Recover starts a crashed server. It retries, because PostgreSQL refuses to start until all the old backends have
+// exited.
 func (p *Postgres) Recover(ctx context.Context) error {
 	return Await(ctx, "PostgreSQL to recover", func(context.Context) error { return p.Start(ctx) })
 }

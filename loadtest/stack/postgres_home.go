@@ -18,11 +18,19 @@ import (
 	"time"
 )
 
-// A PostgresHome is the server's folder and the user who runs it there.
+// A PostgresHome is a server's folder, together with the operating system user that the server runs as.
 type PostgresHome struct {
-	Bin, Dir string
-	as       *syscall.Credential // nil unless this process is root, since PostgreSQL refuses to run as root
-	handle   *os.File            // the folder, locked while this process or any of the server's processes runs
+	// Bin is the folder of the server's programs.
+	Bin string
+	// Dir is the folder of its data, configuration and log.
+	Dir string
+
+	// credential is the user "nobody" if this process is root, because PostgreSQL refuses to run as root.
+	// Otherwise it is nil.
+	credential *syscall.Credential
+	// lockedDir is Dir, opened and locked with flock. The server inherits the descriptor, so the file lock is held
+	// for as long as this process or any of the server's processes runs.
+	lockedDir *os.File
 }
 
 // PostgresHome makes the folder for PostgreSQL, or for another server that refuses to run as root.
@@ -31,17 +39,18 @@ func (s *Stack) PostgresHome(name string) (*PostgresHome, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := s.folder(name)
+	dir, err := s.makeServerDir(name)
 	if err != nil {
 		return nil, err
 	}
-	handle, err := lockFolder(dir)
+	lockedDir, err := lockFolder(dir)
 	if err != nil {
 		return nil, err
 	}
-	// No server has the folder locked, so this file is stale even if its process id is in use again.
+	// The file lock proves that no server is running here, so any postmaster.pid is stale. PostgreSQL would refuse to
+	// start if another process had since been given the ID in that file.
 	_ = os.Remove(filepath.Join(dir, "data", "postmaster.pid"))
-	home := &PostgresHome{Bin: bin, Dir: dir, handle: handle}
+	home := &PostgresHome{Bin: bin, Dir: dir, lockedDir: lockedDir}
 	if os.Geteuid() != 0 {
 		return home, nil
 	}
@@ -51,58 +60,62 @@ func (s *Stack) PostgresHome(name string) (*PostgresHome, error) {
 	}
 	uid, _ := strconv.Atoi(account.Uid)
 	gid, _ := strconv.Atoi(account.Gid)
-	home.as = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	home.credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	return home, os.Chown(dir, uid, gid)
 }
 
 // lockFolder takes a file lock on dir. It waits a few seconds, so that a server whose parent was killed can exit.
 func lockFolder(dir string) (*os.File, error) {
-	handle, err := os.Open(dir)
+	lockedDir, err := os.Open(dir)
 	if err != nil {
 		return nil, err
 	}
 	for range 30 {
-		err := syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		err := syscall.Flock(int(lockedDir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return handle, err
+			return lockedDir, err
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	_ = handle.Close()
+	_ = lockedDir.Close()
 	return nil, fmt.Errorf("%s is in use by another shop up or its PostgreSQL; "+
-		"stop that one, or choose another --data-dir", filepath.Dir(dir))
+		"stop that process, or choose another --data-dir", filepath.Dir(dir))
 }
 
-// Path names a file as the server sees it. A server that runs as another user may not be allowed through
-// root's folders, so its path starts at an inherited file descriptor.
+// Path returns the path by which the server can open a file in Dir. A server that runs as "nobody" may lack permission
+// to traverse Dir's parents, so its path goes through descriptor 3, which is the inherited lockedDir.
 func (h *PostgresHome) Path(name string) string {
-	if h.as != nil {
+	if h.credential != nil {
 		return "/proc/self/fd/3/" + name
 	}
 	return filepath.Join(h.Dir, name)
 }
 
-// Command runs a program of Bin as the server's user.
+// Command returns a command that runs a program in Bin as the server's user.
 func (h *PostgresHome) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(h.Bin, program), args...)
 	cmd.Dir = "/"
 	cmd.Env = []string{"LC_ALL=C"}
-	cmd.ExtraFiles = []*os.File{h.handle}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: h.as}
+	cmd.ExtraFiles = []*os.File{h.lockedDir}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: h.credential}
 	return cmd
 }
 
 // initialize returns the server's password, after creating its data folder if there is none.
 func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 	data := filepath.Join(h.Dir, "data")
-	fresh := filepath.Join(h.Dir, "fresh")
+	newData := filepath.Join(h.Dir, "fresh")
 	passwordFile := filepath.Join(h.Dir, "password")
 	if _, err := os.Stat(data); !errors.Is(err, fs.ErrNotExist) {
 		password, err := os.ReadFile(passwordFile)
 		return string(password), err
 	}
 	password := rand.Text()
-	err := errors.Join(os.RemoveAll(fresh), h.Write("password", password), h.Write("verifier", quickVerifier(password)))
+	err := errors.Join(
+		os.RemoveAll(newData),
+		h.Write("password", password),
+		h.Write("verifier", oneIterationVerifier(password)),
+	)
 	if err != nil {
 		return "", err
 	}
@@ -112,13 +125,14 @@ func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("initdb: %w\n%s", err, out)
 	}
-	// Renamed last, so that an interrupted initdb is never taken for a database.
-	return password, os.Rename(fresh, data)
+	// The folder is renamed last, so that the output of an interrupted initdb is never mistaken for a database.
+	return password, os.Rename(newData, data)
 }
 
-// quickVerifier is the password as PostgreSQL stores it (RFC 5802), hashed once and not 4,096 times.
-// The rounds protect only a guessable password. This password is random, and the rounds would slow every connection.
-func quickVerifier(password string) string {
+// oneIterationVerifier returns the SCRAM verifier (RFC 5802) that PostgreSQL stores for a password, with an iteration
+// count of 1 instead of 4,096. Iterations only protect a guessable password. This password is random, and they would
+// slow down every new connection.
+func oneIterationVerifier(password string) string {
 	mac := func(key []byte, text string) []byte {
 		h := hmac.New(sha256.New, key)
 		h.Write([]byte(text))
@@ -126,16 +140,19 @@ func quickVerifier(password string) string {
 	}
 	salt := rand.Text()
 	encode := base64.StdEncoding.EncodeToString
-	salted := mac([]byte(password), salt+"\x00\x00\x00\x01")
-	stored := sha256.Sum256(mac(salted, "Client Key"))
-	return "SCRAM-SHA-256$1:" + encode([]byte(salt)) + "$" + encode(stored[:]) + ":" + encode(mac(salted, "Server Key"))
+	const firstBlockIndex = "\x00\x00\x00\x01" // PBKDF2 appends this to the salt
+	saltedPassword := mac([]byte(password), salt+firstBlockIndex)
+	storedKey := sha256.Sum256(mac(saltedPassword, "Client Key"))
+	serverKey := mac(saltedPassword, "Server Key")
+	return "SCRAM-SHA-256$1:" + encode([]byte(salt)) + "$" + encode(storedKey[:]) + ":" + encode(serverKey)
 }
 
 // Write makes a file that only the server's user can read.
 func (h *PostgresHome) Write(name, text string) error {
 	file := filepath.Join(h.Dir, name)
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil || h.as == nil {
+	err := os.WriteFile(file, []byte(text), 0o600)
+	if err != nil || h.credential == nil {
 		return err
 	}
-	return os.Chown(file, int(h.as.Uid), int(h.as.Gid))
+	return os.Chown(file, int(h.credential.Uid), int(h.credential.Gid))
 }

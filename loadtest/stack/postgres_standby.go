@@ -15,16 +15,16 @@ const (
 	Asynchronous
 )
 
-// A PostgresPair is a primary and a standby that streams from it. The fields keep their names after a promotion.
+// A PostgresPair is a primary and a standby that streams from it. A promotion does not swap the fields.
 type PostgresPair struct {
 	Primary, Standby *Postgres
 }
 
-// URL names both servers, the primary first.
+// URL returns a connection string that lists both servers, the primary first.
 func (p *PostgresPair) URL() string { return p.Primary.URLVia(p.Primary.Addr + "," + p.Standby.Addr) }
 
-// PostgresPair starts a primary, copies it with pg_basebackup, and waits until the copy streams.
-// It needs a temporary stack.
+// PostgresPair starts a primary, makes a standby from it with pg_basebackup, and waits until the standby is streaming.
+// The stack must come from NewTemp.
 func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*PostgresPair, error) {
 	primary, err := s.Postgres(ctx)
 	if err != nil {
@@ -34,7 +34,7 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 	if err != nil {
 		return nil, err
 	}
-	// The slot keeps the log that a standby misses while it is detached.
+	// The replication slot retains the WAL that the standby misses while it is detached.
 	backup := home.Command(ctx, "pg_basebackup", "--dbname", primary.URL(), "--pgdata", home.Path("data"),
 		"--write-recovery-conf", "--create-slot", "--slot=standby", "--checkpoint=fast", "--no-sync")
 	superviseChild(backup, syscall.SIGKILL)
@@ -49,46 +49,47 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 	pair := &PostgresPair{Primary: primary, Standby: standby}
 	state := "async"
 	if replication == Synchronous {
-		// Set after the copy, or the standby would wait for a standby of its own once promoted.
+		// This is set after the backup. Otherwise the standby would inherit the setting, and once promoted it would
+		// wait for a standby of its own.
 		if err := primary.Set(ctx, "synchronous_standby_names", "*"); err != nil {
 			return nil, err
 		}
 		state = "sync"
 	}
-	return pair, primary.await(ctx, "the standby to stream",
+	return pair, primary.awaitTrue(ctx, "the standby to stream",
 		`SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming' AND sync_state = '`+state+`')`)
 }
 
-// Detach lets the standby catch up and then stops its stream. From then on a
-// synchronous primary's commits wait, and an asynchronous primary's standby lags.
+// DetachStandby lets the standby catch up, and then stops replication. From then on, commits block if replication is
+// synchronous, and the standby falls behind if it is asynchronous.
 func (p *PostgresPair) Detach(ctx context.Context) error {
-	// The end of the log is read only once, because under load it moves ahead of the standby.
+	// The primary's WAL position is read only once, because under load the standby might never reach the latest one.
 	conn, err := Connect(ctx, p.Primary.URL())
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	var end string
-	if err := conn.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn()::text`).Scan(&end); err != nil {
+	var flushedLSN string
+	if err := conn.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn()::text`).Scan(&flushedLSN); err != nil {
 		return err
 	}
-	caughtUp := `SELECT pg_last_wal_receive_lsn() >= '` + end + `'`
-	if err := p.Standby.await(ctx, "the standby to catch up", caughtUp); err != nil {
+	caughtUp := `SELECT pg_last_wal_receive_lsn() >= '` + flushedLSN + `'`
+	if err := p.Standby.awaitTrue(ctx, "the standby to catch up", caughtUp); err != nil {
 		return err
 	}
 	if err := p.Standby.Set(ctx, "primary_conninfo", ""); err != nil {
 		return err
 	}
-	return p.Primary.await(ctx, "the stream to stop", `SELECT NOT EXISTS (SELECT FROM pg_stat_replication)`)
+	return p.Primary.awaitTrue(ctx, "the stream to stop", `SELECT NOT EXISTS (SELECT FROM pg_stat_replication)`)
 }
 
-// Attach undoes Detach.
+// AttachStandby undoes DetachStandby.
 func (p *PostgresPair) Attach(ctx context.Context) error {
 	if err := p.Standby.Set(ctx, "primary_conninfo", p.Primary.URL()); err != nil {
 		return err
 	}
 	const streaming = `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming')`
-	return p.Primary.await(ctx, "the standby to stream", streaming)
+	return p.Primary.awaitTrue(ctx, "the standby to stream", streaming)
 }
 
 // Promote makes the standby a primary, and waits until it takes writes. It does nothing to the old primary.
@@ -96,5 +97,5 @@ func (p *PostgresPair) Promote(ctx context.Context) error {
 	if err := p.Standby.Exec(ctx, `SELECT pg_promote(wait => false)`); err != nil {
 		return err
 	}
-	return p.Standby.await(ctx, "the promotion", `SELECT NOT pg_is_in_recovery()`)
+	return p.Standby.awaitTrue(ctx, "the promotion", `SELECT NOT pg_is_in_recovery()`)
 }

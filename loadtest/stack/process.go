@@ -20,17 +20,22 @@ type Process struct {
 	Name string
 	Addr string
 
-	Dir     string // holds its log and its data
+	// Dir is the folder of the process's log and data.
+	Dir string
+	// Command returns a new command for each start.
 	Command func() *exec.Cmd
-	Ready   func(context.Context) error
-	Quit    syscall.Signal // asks for an orderly stop
-	Orphan  syscall.Signal // sent by the kernel if we die; SIGKILL when zero
+	// Ready is the readiness check. It returns nil once the process accepts requests.
+	Ready func(context.Context) error
+	// StopSignal is the signal that Stop sends first.
+	StopSignal syscall.Signal
+	// ParentDeathSignal is the signal that the kernel sends to the process if its parent dies. Zero means SIGKILL.
+	ParentDeathSignal syscall.Signal
 
 	mu     sync.Mutex
 	cmd    *exec.Cmd
 	exited chan struct{}
-	// frozen lists the children that were frozen with the process, and that are thawed or killed with it.
-	frozen []int
+	// frozenChildren lists the children that were frozen with the process, and that are thawed or killed with it.
+	frozenChildren []int
 }
 
 // Start starts the processes concurrently, since a member of a quorum cannot become ready alone. Close stops them.
@@ -45,7 +50,7 @@ func (s *Stack) Start(ctx context.Context, processes ...*Process) error {
 	return group.Wait()
 }
 
-// Start runs the process and waits until it serves.
+// Start starts the process and waits until it is ready. If that fails, the error includes the end of its log.
 func (p *Process) Start(ctx context.Context) error {
 	exited, err := p.spawn()
 	if err != nil {
@@ -53,7 +58,7 @@ func (p *Process) Start(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	errExited := errors.New("it exited")
+	errExited := errors.New("the process exited")
 	go func() {
 		select {
 		case <-exited:
@@ -64,7 +69,8 @@ func (p *Process) Start(ctx context.Context) error {
 	err = Await(ctx, p.Name, p.Ready)
 	if err != nil {
 		log := p.Log()
-		return fmt.Errorf("%w\n%s", err, log[max(0, len(log)-1500):])
+		logTail := log[max(0, len(log)-1500):]
+		return fmt.Errorf("%w\n%s", err, logTail)
 	}
 	return nil
 }
@@ -80,11 +86,12 @@ func (p *Process) spawn() (<-chan struct{}, error) {
 	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
-	superviseChild(cmd, p.Orphan)
+	superviseChild(cmd, p.ParentDeathSignal)
 
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
-		// The parent-death signal follows the thread that forked, not the process.
+		// Linux sends the parent-death signal when the thread that started the child exits, even if the rest of the
+		// process continues. Locking the thread keeps it alive until the child has exited.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
@@ -103,20 +110,21 @@ func (p *Process) spawn() (<-chan struct{}, error) {
 	return exited, nil
 }
 
-// superviseChild puts cmd in its own process group, so that Ctrl-C does not reach it and the stack chooses the order
-// of stopping. If this process dies, the kernel sends cmd the orphan signal, or SIGKILL if that is zero.
-func superviseChild(cmd *exec.Cmd, orphan syscall.Signal) {
+// superviseChild puts cmd in its own process group, so that Ctrl-C does not reach it and the stack can stop processes
+// in order. If this process dies, the kernel sends cmd parentDeathSignal, or SIGKILL if that is zero.
+func superviseChild(cmd *exec.Cmd, parentDeathSignal syscall.Signal) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setpgid = true
-	if orphan == 0 {
-		orphan = syscall.SIGKILL
+	if parentDeathSignal == 0 {
+		parentDeathSignal = syscall.SIGKILL
 	}
-	dieWithParent(cmd.SysProcAttr, orphan)
+	dieWithParent(cmd.SysProcAttr, parentDeathSignal)
 }
 
-// signal sends sig to the process. It returns a channel that closes when the process has exited.
+// signal sends sig to the process, and returns a channel that is closed when the process has exited. Signal 0 has no
+// effect on the process, so signal(0) only returns the channel.
 func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -127,10 +135,10 @@ func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 		return exited
 	}
 	if sig == syscall.SIGCONT || sig == syscall.SIGKILL {
-		for _, child := range p.frozen {
+		for _, child := range p.frozenChildren {
 			_ = syscall.Kill(child, sig)
 		}
-		p.frozen = nil
+		p.frozenChildren = nil
 	}
 	_ = p.cmd.Process.Signal(sig) // fails only if it has exited already
 	return p.exited
@@ -143,23 +151,23 @@ func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
 func (p *Process) FreezeChildren(pids []int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.frozen = append(p.frozen, pids...)
+	p.frozenChildren = append(p.frozenChildren, pids...)
 	for _, child := range pids {
 		_ = syscall.Kill(child, syscall.SIGSTOP)
 	}
 }
 
-// Thaw lets a frozen process go on.
+// Thaw resumes a frozen process with SIGCONT.
 func (p *Process) Thaw() { p.signal(syscall.SIGCONT) }
 
-// Kill is kill -9.
+// Kill sends SIGKILL and waits for the process to exit.
 func (p *Process) Kill() { <-p.signal(syscall.SIGKILL) }
 
-// Stop asks the process to end, and kills it if it has not after 20 seconds.
+// Stop sends StopSignal and waits for the process to exit. After 20 seconds it kills the process.
 func (p *Process) Stop() {
 	p.Thaw()
 	select {
-	case <-p.signal(p.Quit):
+	case <-p.signal(p.StopSignal):
 	case <-time.After(20 * time.Second):
 		p.Kill()
 	}
@@ -175,14 +183,14 @@ func (p *Process) Wipe(ctx context.Context) error {
 	return p.Start(ctx)
 }
 
-// PID is the process id since the latest start.
+// PID returns the process ID from the latest start.
 func (p *Process) PID() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.cmd.Process.Pid
 }
 
-// Running reports whether the latest start has not yet ended.
+// IsRunning reports whether the process has been started and has not exited since.
 func (p *Process) Running() bool {
 	select {
 	case <-p.signal(0):
@@ -195,7 +203,7 @@ func (p *Process) Running() bool {
 // Ping runs the readiness check that Start waits for.
 func (p *Process) Ping(ctx context.Context) error { return p.Ready(ctx) }
 
-// ExitCode waits for the process to end. It is -1 after a fatal signal.
+// ExitCode waits for the process to exit, and returns its status, or -1 if a signal killed it.
 func (p *Process) ExitCode() int {
 	<-p.signal(0)
 	p.mu.Lock()
@@ -203,7 +211,7 @@ func (p *Process) ExitCode() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// Log is what the process has logged since its latest start.
+// Log returns what the process has logged since its latest start.
 func (p *Process) Log() string {
 	log, _ := os.ReadFile(filepath.Join(p.Dir, "log"))
 	return string(log)
@@ -221,17 +229,17 @@ func (g Group) Addrs() []string {
 	return addrs
 }
 
-// leader waits until one member says that it leads.
-func (g Group) leader(ctx context.Context, leads func(context.Context, *Process) bool) (*Process, error) {
+// awaitLeader waits until isLeader is true for a member, and returns that member.
+func (g Group) awaitLeader(ctx context.Context, isLeader func(context.Context, *Process) bool) (*Process, error) {
 	var found *Process
 	err := Await(ctx, "a leader", func(ctx context.Context) error {
 		for _, p := range g {
-			if leads(ctx, p) {
+			if isLeader(ctx, p) {
 				found = p
 				return nil
 			}
 		}
-		return errors.New("no member leads")
+		return errors.New("no member is the leader")
 	})
 	return found, err
 }

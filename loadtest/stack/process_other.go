@@ -4,5 +4,5 @@ package stack
 
 import "syscall"
 
-// Only Linux has a parent-death signal.
+// dieWithParent does nothing, because only Linux has a parent-death signal.
 func dieWithParent(*syscall.SysProcAttr, syscall.Signal) {}

@@ -20,12 +20,14 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("%s is not installed; run: %s", e.Server, e.Install)
 }
 
-// Missing returns a MissingError that names the package for this system.
-func Missing(server, debian, homebrew string) error {
+// NewMissingError returns a MissingError with the install command for this operating system. debian and homebrew are
+// the server's package names.
+func NewMissingError(server, debian, homebrew string) error {
 	if runtime.GOOS == "darwin" {
-		return &MissingError{server, "brew install " + homebrew}
+		return &MissingError{Server: server, Install: "brew install " + homebrew}
 	}
-	return &MissingError{server, "sudo apt-get install " + debian + " (or, without root, the install-servers script)"}
+	install := "sudo apt-get install " + debian + " (or, without root, the install-servers script)"
+	return &MissingError{Server: server, Install: install}
 }
 
 // lastMatch returns the last file of the first pattern that matches any. The last file is usually the newest version.
@@ -38,37 +40,36 @@ func lastMatch(patterns ...string) (string, bool) {
 	return "", false
 }
 
-// ownBin is where scripts/install-servers has micromamba put programs. For root it is under /opt,
-// because the user who runs root's PostgreSQL cannot read root's home.
-func ownBin() string {
-	data := os.Getenv("XDG_DATA_HOME")
-	switch {
-	case data != "":
-	case os.Geteuid() == 0:
-		data = "/opt"
-	default:
-		data = os.Getenv("HOME") + "/.local/share"
+// micromambaBin returns the folder into which scripts/install-servers installs programs with micromamba. For root it
+// is under /opt, because PostgreSQL then runs as another user, who cannot read root's home.
+func micromambaBin() string {
+	dataHome := os.Getenv("XDG_DATA_HOME")
+	if dataHome == "" {
+		dataHome = os.Getenv("HOME") + "/.local/share"
+		if os.Geteuid() == 0 {
+			dataHome = "/opt"
+		}
 	}
-	return filepath.Join(data, "shop", "servers", "bin")
+	return filepath.Join(dataHome, "shop", "servers", "bin")
 }
 
-// postgresPlaces are where Debian and Homebrew keep PostgreSQL's programs, off PATH.
-var postgresPlaces = []string{
+// postgresBinPatterns match the folders in which Debian and Homebrew install PostgreSQL. They are not on PATH.
+var postgresBinPatterns = []string{
 	"/usr/lib/postgresql/*/bin",
 	"/opt/homebrew/opt/postgresql*/bin",
 	"/usr/local/opt/postgresql*/bin",
 }
 
-// postgresBin finds the folder of PostgreSQL's programs.
-// Client packages, such as Homebrew's libpq, have an initdb but no server.
+// postgresBin returns the folder of PostgreSQL's programs. It requires both initdb and postgres, because client
+// packages such as Homebrew's libpq have only initdb.
 func postgresBin() (string, error) {
 	folders := filepath.SplitList(os.Getenv("PATH"))
-	for _, pattern := range postgresPlaces {
+	for _, pattern := range postgresBinPatterns {
 		versions, _ := filepath.Glob(pattern)
 		slices.Reverse(versions) // newest first
 		folders = append(folders, versions...)
 	}
-	for _, folder := range append(folders, ownBin()) {
+	for _, folder := range append(folders, micromambaBin()) {
 		initdb, err := filepath.EvalSymlinks(filepath.Join(folder, "initdb"))
 		if err != nil || !filepath.IsAbs(initdb) {
 			continue
@@ -78,16 +79,16 @@ func postgresBin() (string, error) {
 			return bin, nil
 		}
 	}
-	return "", Missing("PostgreSQL", "postgresql", "postgresql@17")
+	return "", NewMissingError("PostgreSQL", "postgresql", "postgresql@17")
 }
 
 func redisServer() (string, error) {
-	for _, name := range []string{"redis-server", filepath.Join(ownBin(), "redis-server")} {
+	for _, name := range []string{"redis-server", filepath.Join(micromambaBin(), "redis-server")} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil
 		}
 	}
-	return "", Missing("Redis", "redis-server", "redis")
+	return "", NewMissingError("Redis", "redis-server", "redis")
 }
 
 func zookeeperJava() (java, classpath string, err error) {
@@ -97,7 +98,7 @@ func zookeeperJava() (java, classpath string, err error) {
 	}
 	if java != "" {
 		if jar, ok := lastMatch("/usr/share/java/zookeeper.jar"); ok {
-			// Debian's jar names neither a logger nor the part of Netty that TLS needs.
+			// The class path in Debian's jar lacks a logger, and the part of Netty that TLS needs.
 			jars := []string{jar, "/usr/share/java/slf4j-simple.jar", "/usr/share/java/netty-codec.jar"}
 			return java, strings.Join(jars, ":"), nil
 		}
@@ -105,5 +106,5 @@ func zookeeperJava() (java, classpath string, err error) {
 			return java, dir + "/*:" + dir + "/lib/*", nil
 		}
 	}
-	return "", "", Missing("ZooKeeper", "libzookeeper-java default-jre-headless", "zookeeper")
+	return "", "", NewMissingError("ZooKeeper", "libzookeeper-java default-jre-headless", "zookeeper")
 }

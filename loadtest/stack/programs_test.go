@@ -8,15 +8,16 @@ import (
 	"testing"
 )
 
-// bareMachine leaves no server to be found, and returns the only folder on PATH.
-func bareMachine(t *testing.T) string {
+// hideInstalledServers changes the environment so that no server can be found. It returns an empty folder, which is
+// now the only one on PATH.
+func hideInstalledServers(t *testing.T) string {
 	t.Helper()
-	path, places := t.TempDir(), postgresPlaces
-	t.Setenv("PATH", path)
+	binDir, savedPatterns := t.TempDir(), postgresBinPatterns
+	t.Setenv("PATH", binDir)
 	t.Setenv("XDG_DATA_HOME", filepath.Join(t.TempDir(), "my data"))
-	postgresPlaces = nil
-	t.Cleanup(func() { postgresPlaces = places })
-	return path
+	postgresBinPatterns = nil
+	t.Cleanup(func() { postgresBinPatterns = savedPatterns })
+	return binDir
 }
 
 func writeProgram(t *testing.T, folder, name, script string) {
@@ -30,7 +31,7 @@ func writeProgram(t *testing.T, folder, name, script string) {
 }
 
 func TestMissingPostgresNamesTheCommandThatInstallsIt(t *testing.T) {
-	bareMachine(t)
+	hideInstalledServers(t)
 	s := New(t.TempDir(), "")
 	defer s.Close()
 	if _, err := s.Postgres(t.Context()); err == nil || !strings.Contains(err.Error(), "install postgresql") {
@@ -38,13 +39,13 @@ func TestMissingPostgresNamesTheCommandThatInstallsIt(t *testing.T) {
 	}
 }
 
-func TestAnInitdbWithoutAServerIsPassedOver(t *testing.T) {
-	writeProgram(t, bareMachine(t), "initdb", "")
+func TestAFolderWithInitdbButNoServerIsSkipped(t *testing.T) {
+	writeProgram(t, hideInstalledServers(t), "initdb", "")
 	if bin, err := postgresBin(); err == nil {
-		t.Errorf("%s was taken for a server", bin)
+		t.Errorf("%s was chosen, although it has no postgres program", bin)
 	}
-	writeProgram(t, ownBin(), "initdb", "")
-	writeProgram(t, ownBin(), "postgres", "")
+	writeProgram(t, micromambaBin(), "initdb", "")
+	writeProgram(t, micromambaBin(), "postgres", "")
 	if bin, err := postgresBin(); err != nil || !strings.HasSuffix(bin, "my data/shop/servers/bin") {
 		t.Errorf("found %q, %v", bin, err)
 	}
@@ -63,10 +64,10 @@ func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T
 			t.Fatal(err)
 		}
 	}
-	redis, path := tools["redis-server"], bareMachine(t)
+	redis, binDir := tools["redis-server"], hideInstalledServers(t)
 	delete(tools, "redis-server")
 	for name, target := range tools {
-		if err := os.Symlink(target, filepath.Join(path, name)); err != nil {
+		if err := os.Symlink(target, filepath.Join(binDir, name)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -84,9 +85,9 @@ func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T
 			t.Errorf("without micromamba it did not say %q: %s", want, advice)
 		}
 	}
-	// This stand-in spares the download: it puts the machine's own Redis into the prefix that it is given.
+	// The fake micromamba downloads nothing. It links the machine's own Redis into the folder given by --prefix.
 	micromamba := `until [ "$1" = --prefix ]; do shift; done; mkdir -p "$2/bin"; ln -s '` + redis + `' "$2/bin"`
-	writeProgram(t, path, "micromamba", micromamba)
+	writeProgram(t, binDir, "micromamba", micromamba)
 	install()
 	s := New(t.TempDir(), "")
 	defer s.Close()

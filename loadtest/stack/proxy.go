@@ -10,32 +10,37 @@ import (
 	"time"
 )
 
-// A Link is the state of the network that a Proxy stands for.
+// A LinkState is the state of the network that a Proxy simulates.
 type Link int
 
-// The states of a link.
 const (
-	Up          Link = iota
-	Stalled          // bytes wait, and arrive late if the link comes up: a partition
-	DropReplies      // requests arrive; a connection that loses a reply is closed when the state changes
-	Down             // connections are closed at once
+	// Up forwards everything.
+	Up Link = iota
+	// Stalled simulates a partition. Bytes are held back, and are delivered late if the link comes up again.
+	Stalled
+	// DropReplies forwards requests but not replies. A connection that has lost a reply is closed at the next change
+	// of state.
+	DropReplies
+	// Down closes open and new connections at once.
+	Down
 )
 
-// A Proxy forwards loopback TCP to one server, and fails on request.
+// A Proxy forwards loopback TCP connections to one server, and can inject network faults.
 type Proxy struct {
 	Addr string
 
-	target   atomic.Pointer[string]
-	listener net.Listener
-	bytes    atomic.Int64
-	delay    atomic.Int64
-	forgets  atomic.Int64 // counts the calls of Forget
-	running  sync.WaitGroup
+	target         atomic.Pointer[string]
+	listener       net.Listener
+	bytes          atomic.Int64
+	delay          atomic.Int64
+	blackholeCalls atomic.Int64 // counts the calls of BlackholeOpenConnections
+	running        sync.WaitGroup
 
-	mu      sync.Mutex
-	link    Link
+	mu   sync.Mutex
+	link Link
+	// changed is closed and replaced each time link is set.
 	changed chan struct{}
-	// trigger, if set, is what DropRepliesAfter waits for.
+	// trigger, if set, is the text that DropRepliesAfter is waiting to see in a request.
 	trigger []byte
 }
 
@@ -59,21 +64,23 @@ func NewProxy(ctx context.Context, target string) (*Proxy, error) {
 	return p, nil
 }
 
-// Set changes the link for open and future connections.
+// Set changes the state of the link, for both open and future connections.
 func (p *Proxy) Set(link Link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.set(link)
+	p.setLocked(link)
 }
 
-func (p *Proxy) set(link Link) {
+// setLocked is Set for a caller that holds p.mu.
+func (p *Proxy) setLocked(link Link) {
 	p.link, p.trigger = link, nil
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
 
-// DropRepliesAfter sets DropReplies just before it forwards a request that contains text, so
-// that this request takes effect and its reply is lost. The channel is closed then, or by the next Set.
+// DropRepliesAfter makes the proxy switch to DropReplies just before it forwards a request that contains text, so that
+// the request takes effect but its reply is lost. The returned channel is closed at that switch, or by an earlier call
+// of Set.
 func (p *Proxy) DropRepliesAfter(text string) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -85,20 +92,21 @@ func (p *Proxy) lookForTrigger(request []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.trigger != nil && bytes.Contains(request, p.trigger) {
-		p.set(DropReplies)
+		p.setLocked(DropReplies)
 	}
 }
 
 // Redirect sends future connections to target, as when an address moves to another host. Open connections are kept.
 func (p *Proxy) Redirect(target string) { p.target.Store(&target) }
 
-// Forget drops all further bytes on the open connections without closing them, as a firewall may. New connections work.
-func (p *Proxy) Forget() { p.forgets.Add(1) }
+// BlackholeOpenConnections discards all further bytes on the open connections without closing them, like a firewall
+// that has lost its connection table. New connections work normally.
+func (p *Proxy) Forget() { p.blackholeCalls.Add(1) }
 
-// Delay adds d to every round trip.
+// SetDelay sets the latency that is added to every round trip.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
-// Bytes counts what the proxy has received, from both sides.
+// BytesReceived returns the number of bytes that the proxy has received, from clients and from the server.
 func (p *Proxy) Bytes() int64 { return p.bytes.Load() }
 
 // Close ends the proxy and its connections.
@@ -108,17 +116,17 @@ func (p *Proxy) Close() {
 	p.running.Wait()
 }
 
-func (p *Proxy) state() (Link, <-chan struct{}) {
+func (p *Proxy) currentState() (Link, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.link, p.changed
 }
 
 func (p *Proxy) serve(client net.Conn) {
-	var pumps sync.WaitGroup
-	defer pumps.Wait()
+	var forwarding sync.WaitGroup
+	defer forwarding.Wait()
 	defer client.Close()
-	link, changed := p.state()
+	link, changed := p.currentState()
 	if link == Down {
 		return
 	}
@@ -128,47 +136,50 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	defer server.Close()
 	ended := make(chan struct{}, 2)
-	pumps.Go(func() { p.pump(server, client, false); ended <- struct{}{} })
-	pumps.Go(func() { p.pump(client, server, true); ended <- struct{}{} })
+	forwarding.Go(func() { p.forward(server, client, false); ended <- struct{}{} })
+	forwarding.Go(func() { p.forward(client, server, true); ended <- struct{}{} })
 	for link != Down {
 		select {
 		case <-ended:
 			return
 		case <-changed:
-			link, changed = p.state()
+			link, changed = p.currentState()
 		}
 	}
 }
 
-// pump copies one direction of a connection, as the link allows. replies is true for the direction from the server.
-func (p *Proxy) pump(to, from net.Conn, replies bool) {
+// forward copies one direction of a connection, and applies the link's faults to it. isFromServer is true for the
+// direction that carries replies.
+func (p *Proxy) forward(to, from net.Conn, isFromServer bool) {
 	buf := make([]byte, 64<<10)
-	forgetsAtStart := p.forgets.Load()
-	delivered := make(chan struct{}) // closed once all that was delayed has been written
+	blackholeCallsAtStart := p.blackholeCalls.Load()
+	delivered := make(chan struct{}) // closed when all delayed writes have finished
 	close(delivered)
 	defer func() { <-delivered }()
 	for {
 		n, err := from.Read(buf)
 		p.bytes.Add(int64(n))
-		if !replies {
+		if !isFromServer {
 			p.lookForTrigger(buf[:n])
 		}
-		link, changed := p.state()
-		for link == Stalled { // a hang-up does not cross a partition either
+		link, changed := p.currentState()
+		for link == Stalled { // a partition also holds back the end of the connection
 			<-changed
-			link, changed = p.state()
+			link, changed = p.currentState()
 		}
-		if replies && link == DropReplies && err == nil {
+		if isFromServer && link == DropReplies && err == nil {
 			<-changed
 			return
 		}
 		if err != nil || link == Down {
 			return
 		}
-		if p.forgets.Load() != forgetsAtStart {
+		if p.blackholeCalls.Load() != blackholeCallsAtStart {
 			continue
 		}
-		if delay := time.Duration(p.delay.Load()); delay > 0 && !replies {
+		// The whole delay of a round trip is added to the request.
+		delay := time.Duration(p.delay.Load())
+		if delay > 0 && !isFromServer {
 			delivered = writeLater(to, slices.Clone(buf[:n]), delay, delivered)
 			continue
 		}
@@ -179,14 +190,15 @@ func (p *Proxy) pump(to, from net.Conn, replies bool) {
 	}
 }
 
-// writeLater writes data after a delay. Writes keep their order, but their delays overlap, as on a real network.
-// Otherwise a client that sends many requests on one connection would wait for each in turn.
-func writeLater(to net.Conn, data []byte, delay time.Duration, earlier <-chan struct{}) chan struct{} {
+// writeLater writes data after a delay, but not before previousWrite is closed. It returns a channel that is closed
+// after the write. Writes therefore keep their order while their delays overlap, as on a real network. If the delays
+// added up, a client that pipelines requests on one connection would be slowed down too much.
+func writeLater(to net.Conn, data []byte, delay time.Duration, previousWrite <-chan struct{}) chan struct{} {
 	written := make(chan struct{})
 	time.AfterFunc(delay, func() {
 		defer close(written)
-		<-earlier
-		_, _ = to.Write(data) // the pump of the replies sees a broken connection too
+		<-previousWrite
+		_, _ = to.Write(data) // if the connection is broken, the goroutine that forwards replies notices
 	})
 	return written
 }

@@ -15,10 +15,10 @@ import (
 
 // Redis starts one Redis that keeps nothing on disk. args go to redis-server.
 func (s *Stack) Redis(ctx context.Context, args ...string) (*Process, error) {
-	return s.redis(ctx, "save \"\"\n", args...)
+	return s.startRedis(ctx, "save \"\"\n", args...)
 }
 
-// RedisNodes starts n Redis servers that know nothing of each other.
+// RedisNodes starts n independent Redis servers, as Redlock needs.
 func (s *Stack) RedisNodes(ctx context.Context, n int) (Group, error) {
 	var nodes Group
 	for range n {
@@ -31,12 +31,12 @@ func (s *Stack) RedisNodes(ctx context.Context, n int) (Group, error) {
 	return nodes, nil
 }
 
-func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Process, error) {
+func (s *Stack) startRedis(ctx context.Context, config string, args ...string) (*Process, error) {
 	program, err := redisServer()
 	if err != nil {
 		return nil, err
 	}
-	dir, err := s.folder(fmt.Sprint("redis", s.redisCount.Add(1)))
+	dir, err := s.makeServerDir(fmt.Sprint("redis", s.redisCount.Add(1)))
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +44,9 @@ func (s *Stack) redis(ctx context.Context, config string, args ...string) (*Proc
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return nil, err
 	}
-	p := &Process{Name: "Redis", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
-	args = append(append([]string{file}, args...), "--bind", "127.0.0.1", "--port", Port(p.Addr), "--dir", dir)
+	p := &Process{Name: "Redis", Addr: FreeAddr(), Dir: dir, StopSignal: syscall.SIGKILL}
+	args = append([]string{file}, args...)
+	args = append(args, "--bind", "127.0.0.1", "--port", Port(p.Addr), "--dir", dir)
 	p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), program, args...) }
 	p.Ready = func(ctx context.Context) error {
 		_, err := RedisDo(ctx, p.Addr, "PING")
@@ -86,13 +87,13 @@ func AwaitRedis(ctx context.Context, addr, want string, command ...string) error
 	})
 }
 
-// Sentinel is a primary and its replica under one Sentinel.
-// A single Sentinel is enough to fail over, and cannot split a vote.
+// A SentinelGroup is a Redis primary, its replica, and one Sentinel that monitors them. A single Sentinel is enough
+// for a failover, and its election cannot end in a split vote.
 type Sentinel struct {
 	Primary, Replica, Monitor *Process
 }
 
-// URL is the value of REDIS_URL for REDIS_MODE=sentinel.
+// URL returns the value of REDIS_URL for REDIS_MODE=sentinel.
 func (s *Sentinel) URL() string { return "redis://" + s.Monitor.Addr + "?master_name=shop" }
 
 // AwaitPromotion waits until Sentinel names the replica as the primary.
@@ -100,7 +101,7 @@ func (s *Sentinel) AwaitPromotion(ctx context.Context) error {
 	return AwaitRedis(ctx, s.Monitor.Addr, Port(s.Replica.Addr), "SENTINEL", "get-master-addr-by-name", "shop")
 }
 
-// RedisSentinel returns once Sentinel is able to promote the replica.
+// RedisSentinel starts a SentinelGroup, and waits until the Sentinel would be able to promote the replica.
 func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	primary, err := s.Redis(ctx, "--repl-diskless-sync-delay", "0")
 	if err != nil {
@@ -113,18 +114,19 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	if err := AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication"); err != nil {
 		return nil, err
 	}
-	monitor, err := s.RedisMonitor(ctx, primary,
+	sentinel, err := s.RedisMonitor(ctx, primary,
 		"sentinel down-after-milliseconds shop 500",
 		"sentinel failover-timeout shop 2000")
 	if err != nil {
 		return nil, err
 	}
-	err = AwaitRedis(ctx, monitor.Addr, "master-link-status ok", "SENTINEL", "replicas", "shop")
-	return &Sentinel{primary, replica, monitor}, err
+	err = AwaitRedis(ctx, sentinel.Addr, "master-link-status ok", "SENTINEL", "replicas", "shop")
+	return &Sentinel{Primary: primary, Replica: replica, Monitor: sentinel}, err
 }
 
-// RedisMonitor starts a Sentinel that knows primary as "shop". config is further lines for its file.
+// SentinelFor starts a Sentinel that monitors primary under the name "shop". config holds additional lines for its
+// configuration file.
 func (s *Stack) RedisMonitor(ctx context.Context, primary *Process, config ...string) (*Process, error) {
-	return s.redis(ctx, fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", Port(primary.Addr),
-		strings.Join(config, "\n")), "--sentinel")
+	text := fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", Port(primary.Addr), strings.Join(config, "\n"))
+	return s.startRedis(ctx, text, "--sentinel")
 }

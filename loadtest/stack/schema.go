@@ -45,7 +45,8 @@ func (s *Schema) Exec(ctx context.Context, sql string) error {
 	return err
 }
 
-// LockRow locks a product's row as an operator's open transaction would. Closing the connection frees it.
+// LockProductRow locks a product's row, as an operator's open transaction would. Closing the returned connection
+// releases the row lock.
 func (s *Schema) LockRow(ctx context.Context, sku string) (*pgx.Conn, error) {
 	conn, err := Connect(ctx, s.URL)
 	if err != nil {
@@ -61,20 +62,20 @@ func (s *Schema) LockRow(ctx context.Context, sku string) (*pgx.Conn, error) {
 	return conn, nil
 }
 
-// Ping reports whether a query is answered.
+// Ping returns an error unless the database answers a query.
 func (s *Schema) Ping(ctx context.Context) error { return s.Exec(ctx, "SELECT") }
 
 // Connect opens one connection with a DATABASE_URL, which may carry pool settings.
 func Connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
 	config, err := pgxpool.ParseConfig(databaseURL)
 	if err != nil {
-		// pgx quotes the string, and cannot always find the password in it.
+		// pgx's error is not returned, because it quotes the connection string and may fail to redact the password.
 		return nil, errors.New("the database URL is not a PostgreSQL connection string")
 	}
 	return pgx.ConnectConfig(ctx, config.ConnConfig)
 }
 
-// WithParam sets one parameter of a connection string in either of PostgreSQL's two forms.
+// WithParam returns a connection string with one parameter set. It accepts both URLs and keyword/value strings.
 func WithParam(databaseURL, name, value string) string {
 	u, err := url.Parse(databaseURL)
 	if err != nil || !strings.HasPrefix(u.Scheme, "postgres") {
@@ -82,6 +83,6 @@ func WithParam(databaseURL, name, value string) string {
 	}
 	query := u.Query()
 	query.Set(name, value)
-	u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20") // a plus is not a space to libpq
+	u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20") // libpq does not decode "+" as a space
 	return u.String()
 }

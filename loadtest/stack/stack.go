@@ -18,9 +18,9 @@ import (
 
 // A Stack owns a folder and every process started through it.
 type Stack struct {
-	dir  string
-	shop string
-	temp bool
+	dir         string
+	shopBinary  string
+	isTemporary bool
 
 	redisCount atomic.Int32
 	mu         sync.Mutex
@@ -30,7 +30,7 @@ type Stack struct {
 // New returns a stack that keeps its data in dir. shop is the path of the
 // shop binary, which has etcd built in.
 func New(dir, shop string) *Stack {
-	return &Stack{dir: dir, shop: shop}
+	return &Stack{dir: dir, shopBinary: shop}
 }
 
 // NewTemp returns a stack whose data is removed by Close.
@@ -39,10 +39,10 @@ func NewTemp(shop string) (*Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stack{dir: dir, shop: shop, temp: true}, nil
+	return &Stack{dir: dir, shopBinary: shop, isTemporary: true}, nil
 }
 
-// Close ends every process, clients before the servers that they use.
+// Close stops the processes in the reverse order of their start, so that clients stop before their servers.
 func (s *Stack) Close() {
 	s.mu.Lock()
 	processes := s.processes
@@ -51,14 +51,15 @@ func (s *Stack) Close() {
 	for _, p := range slices.Backward(processes) {
 		p.Stop()
 	}
-	if s.temp {
+	if s.isTemporary {
 		_ = os.RemoveAll(s.dir)
 	}
 }
 
-// folder makes a server's private folder. A stack that is not temporary finds its data again by name.
-func (s *Stack) folder(name string) (string, error) {
-	if s.temp {
+// makeServerDir creates a folder for one server. In a temporary stack the folder is always new. Otherwise its path
+// depends only on name, so that the server finds its data again in a later run.
+func (s *Stack) makeServerDir(name string) (string, error) {
+	if s.isTemporary {
 		return os.MkdirTemp(s.dir, name+"-")
 	}
 	dir, err := filepath.Abs(filepath.Join(s.dir, name))
@@ -68,8 +69,8 @@ func (s *Stack) folder(name string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// handedOut is the set of addresses that FreeAddr has tried, so that it never returns the same address twice.
-var handedOut sync.Map
+// triedAddrs is the set of addresses that FreeAddr has tried, so that it never returns the same address twice.
+var triedAddrs sync.Map
 
 // FreeAddr returns an unused loopback address. Its port lies below the
 // kernel's ephemeral range, so no outgoing connection can take it while its
@@ -77,14 +78,15 @@ var handedOut sync.Map
 func FreeAddr() string {
 	for range 1000 {
 		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(12000+rand.IntN(20000)))
-		if _, taken := handedOut.LoadOrStore(addr, true); !taken && CheckFree(addr) == nil {
+		_, wasTried := triedAddrs.LoadOrStore(addr, true)
+		if !wasTried && CheckFree(addr) == nil {
 			return addr
 		}
 	}
 	panic("stack: no free loopback port between 12000 and 32000")
 }
 
-// CheckFree reports why addr cannot be listened on, or nil.
+// CheckFree returns an error if it cannot listen on addr.
 func CheckFree(addr string) error {
 	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", addr)
 	if err != nil {
@@ -99,20 +101,21 @@ func Port(addr string) string {
 	return p
 }
 
-// Await polls check until it passes, for at most a minute.
+// Await polls check until it returns nil, for at most a minute. Each call has a timeout of 2 seconds. what names the
+// awaited event in the error.
 func Await(ctx context.Context, what string, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {
-		try, done := context.WithTimeout(ctx, 2*time.Second)
-		err := check(try)
-		done()
+		attemptCtx, cancelAttempt := context.WithTimeout(ctx, 2*time.Second)
+		err := check(attemptCtx)
+		cancelAttempt()
 		if err == nil {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("waiting for %s: %w (last: %w)", what, context.Cause(ctx), err)
+			return fmt.Errorf("waiting for %s: %w (last error: %w)", what, context.Cause(ctx), err)
 		case <-time.After(25 * time.Millisecond):
 		}
 	}

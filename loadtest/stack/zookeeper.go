@@ -11,11 +11,12 @@ import (
 	"syscall"
 )
 
-// ZooKeeper is a ZooKeeper server or ensemble that syncs its log.
+// ZooKeeper is a ZooKeeper server or ensemble with fsync on.
 type ZooKeeper struct{ Group }
 
-// tickTime is short because a session can expire only on a tick.
-const zooConfig = `tickTime=100
+// zooKeeperConfig is the part of zoo.cfg that all members share. Its tickTime is short because a session can expire
+// only on a tick.
+const zooKeeperConfig = `tickTime=100
 initLimit=200
 syncLimit=30
 minSessionTimeout=500
@@ -27,7 +28,7 @@ autopurge.purgeInterval=1
 clientPortAddress=127.0.0.1
 `
 
-// ZooKeeper starts a lone server, or an ensemble of n.
+// ZooKeeper starts an ensemble of n members, or a standalone server if n is 1.
 func (s *Stack) ZooKeeper(ctx context.Context, n int) (*ZooKeeper, error) {
 	return s.ZooKeeperWith(ctx, n, "")
 }
@@ -39,18 +40,21 @@ func (s *Stack) ZooKeeperWith(ctx context.Context, n int, moreConfig string) (*Z
 		return nil, err
 	}
 	var members strings.Builder
-	for i := 1; i <= n && n > 1; i++ {
-		fmt.Fprintf(&members, "server.%d=%s:%s\n", i, FreeAddr(), Port(FreeAddr()))
+	if n > 1 { // a standalone server has no list of members
+		for i := 1; i <= n; i++ {
+			fmt.Fprintf(&members, "server.%d=%s:%s\n", i, FreeAddr(), Port(FreeAddr()))
+		}
 	}
 	ensemble := &ZooKeeper{}
 	for i := 1; i <= n; i++ {
-		dir, err := s.folder(fmt.Sprint("zookeeper", i))
+		dir, err := s.makeServerDir(fmt.Sprint("zookeeper", i))
 		if err != nil {
 			return nil, err
 		}
-		p := &Process{Name: "ZooKeeper", Addr: FreeAddr(), Dir: dir, Quit: syscall.SIGKILL}
-		// dataDir is relative because Java reads this file as Latin-1.
-		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s%s", zooConfig, Port(p.Addr), &members, moreConfig)
+		p := &Process{Name: "ZooKeeper", Addr: FreeAddr(), Dir: dir, StopSignal: syscall.SIGKILL}
+		// dataDir is relative because Java reads this file as Latin-1, which would garble a non-ASCII absolute path.
+		config := fmt.Sprintf("%sclientPort=%s\ndataDir=./data\n%s%s",
+			zooKeeperConfig, Port(p.Addr), &members, moreConfig)
 		err = errors.Join(
 			os.MkdirAll(filepath.Join(dir, "data"), 0o700),
 			os.WriteFile(filepath.Join(dir, "data", "myid"), fmt.Append(nil, i), 0o600),
@@ -70,7 +74,7 @@ func (s *Stack) ZooKeeperWith(ctx context.Context, n int, moreConfig string) (*Z
 			return cmd
 		}
 		p.Ready = func(ctx context.Context) error {
-			_, err := zooReport(ctx, p, "srvr", "Mode")
+			_, err := fourLetterField(ctx, p, "srvr", "Mode")
 			return err
 		}
 		ensemble.Group = append(ensemble.Group, p)
@@ -78,28 +82,29 @@ func (s *Stack) ZooKeeperWith(ctx context.Context, n int, moreConfig string) (*Z
 	return ensemble, s.Start(ctx, ensemble.Group...)
 }
 
-// Leader waits for a member of an ensemble to lead.
+// Leader waits until the ensemble has a leader, and returns it.
 func (z *ZooKeeper) Leader(ctx context.Context) (*Process, error) {
-	return z.leader(ctx, func(ctx context.Context, p *Process) bool {
-		mode, _ := zooReport(ctx, p, "srvr", "Mode")
+	return z.awaitLeader(ctx, func(ctx context.Context, p *Process) bool {
+		mode, _ := fourLetterField(ctx, p, "srvr", "Mode")
 		return mode == "leader"
 	})
 }
 
-// Report returns one field of the first member's answer to a four-letter command.
+// FourLetterField sends a four-letter command, such as "srvr", to the first member, and returns one field of the
+// response.
 func (z *ZooKeeper) Report(ctx context.Context, command, field string) (string, error) {
-	return zooReport(ctx, z.Group[0], command, field)
+	return fourLetterField(ctx, z.Group[0], command, field)
 }
 
-func zooReport(ctx context.Context, p *Process, command, field string) (string, error) {
-	report, err := ask(ctx, p.Addr, command)
+func fourLetterField(ctx context.Context, p *Process, command, field string) (string, error) {
+	response, err := sendTCPCommand(ctx, p.Addr, command)
 	if err != nil {
 		return "", err
 	}
-	for line := range strings.Lines(report) {
+	for line := range strings.Lines(response) {
 		if value, ok := strings.CutPrefix(line, field+":"); ok {
 			return strings.TrimSpace(value), nil
 		}
 	}
-	return "", fmt.Errorf("ZooKeeper answered %q", report)
+	return "", fmt.Errorf("ZooKeeper's response has no field %q: %q", field, response)
 }

@@ -59,15 +59,16 @@ const (
 // Open loads base in a new tab. The test fails if the page throws, or requests a URL that does not begin with base.
 func (b Browser) Open(t *testing.T, base string) *Tab {
 	t.Helper()
-	ctx, closeTab := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true)) // a tab behind another is not drawn
+	// Each tab has its own window, because Chromium does not render background tabs.
+	ctx, closeTab := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true))
 	var mu sync.Mutex
-	var faults []string
+	var problems []string
 	t.Cleanup(func() {
 		closeTab()
 		mu.Lock()
 		defer mu.Unlock()
-		if faults != nil {
-			t.Errorf("errors and outside requests:\n%s", strings.Join(faults, "\n"))
+		if problems != nil {
+			t.Errorf("the page threw exceptions or requested other sites:\n%s", strings.Join(problems, "\n"))
 		}
 	})
 	stacktest.Check(t, chromedp.Do(ctx))
@@ -76,10 +77,10 @@ func (b Browser) Open(t *testing.T, base string) *Tab {
 		defer mu.Unlock()
 		switch e := event.(type) {
 		case *runtime.EventExceptionThrown:
-			faults = append(faults, fmt.Sprintf("%+v", e.ExceptionDetails.Exception))
+			problems = append(problems, fmt.Sprintf("%+v", e.ExceptionDetails.Exception))
 		case *network.EventRequestWillBeSent:
 			if !strings.HasPrefix(e.Request.URL, base) && !strings.HasPrefix(e.Request.URL, "data:") {
-				faults = append(faults, e.Request.URL)
+				problems = append(problems, e.Request.URL)
 			}
 		}
 	}))
@@ -102,7 +103,8 @@ func (p *Tab) Eval(expression string) string {
 	return stacktest.Must(chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+expression+")")))(p.t)
 }
 
-// Each evaluates an expression for each matching element e, and joins the values with "|".
+// EvalEach evaluates a JavaScript expression for each element that matches selector, and joins the values with "|".
+// The expression refers to the element as e.
 func (p *Tab) Each(selector, expression string) string {
 	p.t.Helper()
 	matches := "[...document.querySelectorAll(" + strconv.Quote(selector) + ")]"
@@ -115,7 +117,7 @@ func (p *Tab) Text(selector string) string {
 	return p.Each(selector, `e.checkVisibility() ? e.innerText.replace(/\s+/g, ' ').trim() : ''`)
 }
 
-// Expect fails the test unless the matches show every one of the parts.
+// ExpectText fails the test unless the text of the matching elements contains every one of parts.
 func (p *Tab) Expect(selector string, parts ...string) {
 	p.t.Helper()
 	text := p.Text(selector)
@@ -126,13 +128,13 @@ func (p *Tab) Expect(selector string, parts ...string) {
 	}
 }
 
-// Await waits until the matches show the text.
+// AwaitText waits until the text of the matching elements contains text.
 func (p *Tab) Await(selector, text string) {
 	p.t.Helper()
 	p.Until(selector+" shows "+text, func() bool { return strings.Contains(p.Text(selector), text) })
 }
 
-// Until waits for ok, and logs the page's text if it gives up.
+// WaitUntil polls ok until it returns true. On a timeout it fails the test, and logs the page's text.
 func (p *Tab) Until(what string, ok func() bool) {
 	p.t.Helper()
 	for deadline := time.Now().Add(2 * stacktest.Patience); !ok(); time.Sleep(50 * time.Millisecond) {
@@ -142,12 +144,13 @@ func (p *Tab) Until(what string, ok func() bool) {
 	}
 }
 
-// InSight reports whether the one match is shown, with its top left corner and its whole width on the screen.
+// IsInViewport reports whether exactly one element matches, and that element is visible with its top left corner and
+// its whole width inside the viewport.
 func (p *Tab) InSight(selector string) bool {
 	p.t.Helper()
-	const inSight = `((box) => e.checkVisibility() && box.top > -1 && box.top < innerHeight && ` +
+	const isInViewport = `((box) => e.checkVisibility() && box.top > -1 && box.top < innerHeight && ` +
 		`box.left >= 0 && box.right <= innerWidth)(e.getBoundingClientRect())`
-	return p.Each(selector, inSight) == "true"
+	return p.Each(selector, isInViewport) == "true"
 }
 
 // Click waits until the element is enabled, and then clicks it.
@@ -157,7 +160,7 @@ func (p *Tab) Click(selector string) {
 	p.Do(chromedp.Click(chromedp.CSS(selector)))
 }
 
-// Press is Click by keyboard.
+// PressEnter waits until the element is enabled, and then presses Enter on it.
 func (p *Tab) Press(selector string) {
 	p.t.Helper()
 	p.awaitEnabled(selector)
@@ -171,20 +174,21 @@ func (p *Tab) awaitEnabled(selector string) {
 	})
 }
 
-// HasFocus reports whether the one match has the keyboard's focus.
+// HasFocus reports whether exactly one element matches, and that element has the keyboard focus.
 func (p *Tab) HasFocus(selector string) bool {
 	p.t.Helper()
 	return p.Each(selector, "e === document.activeElement") == "true"
 }
 
-// Enter replaces a field's contents by typing text.
+// Fill replaces a field's contents by typing text.
 func (p *Tab) Enter(selector, text string) {
 	p.t.Helper()
 	p.Each(selector, "e.select()")
 	p.Do(chromedp.SendKeys(chromedp.CSS(selector), text))
 }
 
-// Look checks that the page fits a phone and a desktop. It saves pictures in SHOP_TEST_SCREENSHOTS, if that is set.
+// CheckLayout checks that the page needs no horizontal scrolling on a phone or a desktop. If SHOP_TEST_SCREENSHOTS
+// names a folder, it saves a screenshot there at each width.
 func (p *Tab) Look(name string) {
 	p.t.Helper()
 	for _, width := range []int64{Phone, Desktop} {
@@ -193,7 +197,7 @@ func (p *Tab) Look(name string) {
 			return p.Eval("document.documentElement.scrollWidth <= innerWidth") == "true"
 		})
 		if dir := os.Getenv("SHOP_TEST_SCREENSHOTS"); dir != "" {
-			time.Sleep(500 * time.Millisecond) // for the chart's next drawing
+			time.Sleep(500 * time.Millisecond) // gives the chart time to redraw at the new width
 			picture := stacktest.Must(chromedp.Run(p.ctx, chromedp.FullScreenshot(100)))(p.t)
 			file := filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width))
 			stacktest.Check(p.t, os.WriteFile(file, picture, 0o644))
@@ -201,7 +205,8 @@ func (p *Tab) Look(name string) {
 	}
 }
 
-// Print lays the page out for A4 paper, and counts the sheets. It saves a PDF in SHOP_TEST_SCREENSHOTS, if that is set.
+// PrintToPDF prints the page on A4 paper, and returns the number of sheets. It leaves the tab emulating print media.
+// If SHOP_TEST_SCREENSHOTS names a folder, it saves the PDF there.
 func (p *Tab) Print(name string) (sheets int) {
 	p.t.Helper()
 	const printableWidth = 700 // 210 mm less the margins, at 96 pixels an inch
@@ -215,10 +220,10 @@ func (p *Tab) Print(name string) (sheets int) {
 	return bytes.Count(pdf, []byte("/Type /Page\n"))
 }
 
-// Picture saves the top of the page as a PNG, down to the end of an element.
-func (p *Tab) Picture(path, last string) {
+// SaveScreenshot saves a PNG of the page, from its top to the bottom of the element that matches lastSelector.
+func (p *Tab) Picture(path, lastSelector string) {
 	p.t.Helper()
-	bottom := p.Each(last, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)")
+	bottom := p.Each(lastSelector, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)")
 	height := stacktest.Must(strconv.ParseInt(bottom, 10, 64))(p.t)
 	p.Do(chromedp.EmulateViewport(Desktop, height+8))
 	p.Eval("scrollTo(0, 0)")

@@ -10,16 +10,19 @@ import (
 	"shop/loadtest/stack"
 )
 
-// DumpInto copies the schema with pg_dump and psql from the server that has it to the database at databaseURL.
-func DumpInto(ctx context.Context, s *stack.Schema, from *stack.Postgres, databaseURL string) (*stack.Schema, error) {
-	var complaints bytes.Buffer
-	dump := exec.CommandContext(ctx, filepath.Join(from.Bin, "pg_dump"), "--dbname", from.URL(), "--schema", s.Name)
-	dump.Stderr = &complaints
+// CopySchema uses pg_dump and psql to copy the schema s, with its data, from the source server to the database at
+// databaseURL.
+func DumpInto(
+	ctx context.Context, s *stack.Schema, source *stack.Postgres, databaseURL string,
+) (*stack.Schema, error) {
+	var stderr bytes.Buffer
+	dump := exec.CommandContext(ctx, filepath.Join(source.Bin, "pg_dump"), "--dbname", source.URL(), "--schema", s.Name)
+	dump.Stderr = &stderr
 	sql, err := dump.Output()
 	if err != nil {
-		return nil, fmt.Errorf("pg_dump: %w\n%s", err, &complaints)
+		return nil, fmt.Errorf("pg_dump: %w\n%s", err, &stderr)
 	}
-	restore := exec.CommandContext(ctx, filepath.Join(from.Bin, "psql"), "--dbname", databaseURL, "--no-psqlrc",
+	restore := exec.CommandContext(ctx, filepath.Join(source.Bin, "psql"), "--dbname", databaseURL, "--no-psqlrc",
 		"--set", "ON_ERROR_STOP=1")
 	restore.Stdin = bytes.NewReader(sql)
 	if out, err := restore.CombinedOutput(); err != nil {

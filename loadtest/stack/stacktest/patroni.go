@@ -56,15 +56,15 @@ type PatroniCluster struct {
 // A PatroniMember is one host. Its Process is Patroni's, and its Addr is PostgreSQL's.
 type PatroniMember struct {
 	*stack.Postgres
-	api      string
-	vanished atomic.Bool
+	apiAddr  string
+	isFrozen atomic.Bool
 }
 
-// Patroni starts the cluster, with an etcd of its own. It needs a temporary stack.
+// Patroni starts a cluster, with an etcd of its own. The stack must come from stack.NewTemp.
 func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 	program, err := exec.LookPath("patroni")
 	if err != nil {
-		return nil, stack.Missing("Patroni", "patroni python3-etcd", "patroni")
+		return nil, stack.NewMissingError("Patroni", "patroni python3-etcd", "patroni")
 	}
 	etcd, err := s.Etcd(ctx, 1, nil)
 	if err != nil {
@@ -76,18 +76,26 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 		if err != nil {
 			return nil, err
 		}
-		// Patroni passes no descriptor on to PostgreSQL, so the servers' user must reach its folder by name.
+		// Patroni does not pass the folder's descriptor on to PostgreSQL (see PostgresHome.Path), so the server's user
+		// needs permission to traverse the parent folder.
 		err = os.Chmod(filepath.Dir(home.Dir), 0o711)
 		if err != nil {
 			return nil, err
 		}
 		p := &stack.Process{
 			Name: fmt.Sprint("patroni", n), Addr: stack.FreeAddr(), Dir: home.Dir,
-			Quit: syscall.SIGTERM, Orphan: syscall.SIGTERM,
+			StopSignal: syscall.SIGTERM, ParentDeathSignal: syscall.SIGTERM,
 		}
-		m := &PatroniMember{Postgres: &stack.Postgres{Process: p, Password: password}, api: stack.FreeAddr()}
-		config := strings.NewReplacer("{name}", p.Name, "{etcd}", etcd.Addrs()[0], "{api}", m.api, "{addr}", p.Addr,
-			"{bin}", home.Bin, "{dir}", home.Dir, "{password}", password).Replace(patroniConfig)
+		m := &PatroniMember{Postgres: &stack.Postgres{Process: p, Password: password}, apiAddr: stack.FreeAddr()}
+		config := strings.NewReplacer(
+			"{name}", p.Name,
+			"{etcd}", etcd.Addrs()[0],
+			"{api}", m.apiAddr,
+			"{addr}", p.Addr,
+			"{bin}", home.Bin,
+			"{dir}", home.Dir,
+			"{password}", password,
+		).Replace(patroniConfig)
 		err = home.Write("patroni.yaml", config)
 		if err != nil {
 			return nil, err
@@ -96,7 +104,7 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 		p.Command = func() *exec.Cmd {
 			return home.Command(context.Background(), "patroni", filepath.Join(home.Dir, "patroni.yaml"))
 		}
-		p.Ready = func(ctx context.Context) error { return m.is(ctx, "readiness") }
+		p.Ready = func(ctx context.Context) error { return m.checkRole(ctx, "readiness") }
 		err = s.Start(ctx, p)
 		if err != nil {
 			return nil, err
@@ -107,7 +115,7 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 	return cluster, err
 }
 
-// URL names all members.
+// URL returns a connection string that lists all members.
 func (c *PatroniCluster) URL() string {
 	var addrs []string
 	for _, m := range c.Members {
@@ -116,11 +124,11 @@ func (c *PatroniCluster) URL() string {
 	return c.Members[0].URLVia(strings.Join(addrs, ","))
 }
 
-// Find waits until a member has a role, such as "primary" or "synchronous".
+// AwaitRole waits until a member has a role, such as "primary" or "synchronous", and returns that member.
 func (c *PatroniCluster) Find(ctx context.Context, role string) (found *PatroniMember, err error) {
 	err = stack.Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
 		for _, found = range c.Members {
-			err = found.is(ctx, role)
+			err = found.checkRole(ctx, role)
 			if err == nil {
 				break
 			}
@@ -130,18 +138,21 @@ func (c *PatroniCluster) Find(ctx context.Context, role string) (found *PatroniM
 	return found, err
 }
 
-func (m *PatroniMember) is(ctx context.Context, role string) error {
-	if m.vanished.Load() {
-		return errors.New("it has vanished")
+// checkRole returns nil if the member passes Patroni's health check of that name, such as "primary" or "readiness".
+func (m *PatroniMember) checkRole(ctx context.Context, role string) error {
+	if m.isFrozen.Load() {
+		return errors.New("the member is frozen")
 	}
-	_, err := stack.Get(ctx, "http://"+m.api+"/"+role)
+	_, err := stack.HTTPGet(ctx, "http://"+m.apiAddr+"/"+role)
 	return err
 }
 
-// HandOver asks the primary to give its role to another member, and returns when that member is the primary.
+// Switchover asks m, which must be the primary, to give its role to another member. It returns when that member is the
+// primary.
 func (m *PatroniMember) HandOver(ctx context.Context, to *PatroniMember) error {
 	body := fmt.Sprintf(`{"leader":%q,"candidate":%q}`, m.Name, to.Name)
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+m.api+"/switchover", strings.NewReader(body))
+	url := "http://" + m.apiAddr + "/switchover"
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -156,20 +167,20 @@ func (m *PatroniMember) HandOver(ctx context.Context, to *PatroniMember) error {
 	return nil
 }
 
-// Thaw undoes Vanish.
+// Thaw undoes FreezeHost.
 func (m *PatroniMember) Thaw() {
 	m.Postgres.Thaw()
-	m.vanished.Store(false)
+	m.isFrozen.Store(false)
 }
 
-// Vanish freezes Patroni and all of its PostgreSQL, until Thaw.
+// FreezeHost suspends the member's Patroni and all its PostgreSQL processes, until Thaw.
 func (m *PatroniMember) Vanish(ctx context.Context) error {
 	file, err := os.ReadFile(filepath.Join(m.Dir, "data", "postmaster.pid"))
 	if err != nil {
 		return err
 	}
-	first, _, _ := strings.Cut(string(file), "\n")
-	postmaster, err := strconv.Atoi(first)
+	firstLine, _, _ := strings.Cut(string(file), "\n")
+	postmaster, err := strconv.Atoi(firstLine)
 	if err != nil {
 		return err
 	}
@@ -178,7 +189,7 @@ func (m *PatroniMember) Vanish(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	m.vanished.Store(true)
+	m.isFrozen.Store(true)
 	m.Freeze()
 	m.FreezeChildren([]int{postmaster})
 	return m.FreezeBackends(ctx, conn)

@@ -9,13 +9,13 @@ import (
 	"shop/loadtest/stack"
 )
 
-// RedisCluster starts three primaries that share the hash slots. With certs,
-// each also has a port for TLS, which is the one that it announces.
+// RedisCluster starts three primaries that share the hash slots. If certs is not nil, each also listens on a TLS port,
+// and announces that port to clients.
 func RedisCluster(ctx context.Context, s *stack.Stack, certs *stack.Certs) (stack.Group, error) {
 	const size, slots = 3, 16384
 	var nodes stack.Group
 	for i := range size {
-		node, err := clusterNode(ctx, s, certs)
+		node, err := startClusterNode(ctx, s, certs)
 		if err != nil {
 			return nil, err
 		}
@@ -25,7 +25,7 @@ func RedisCluster(ctx context.Context, s *stack.Stack, certs *stack.Certs) (stac
 		if err != nil {
 			return nil, err
 		}
-		if err := meet(ctx, node, nodes[:i]); err != nil {
+		if err := joinCluster(ctx, node, nodes[:i]); err != nil {
 			return nil, err
 		}
 	}
@@ -46,11 +46,11 @@ func RedisClusterReplica(
 	if err != nil {
 		return nil, err
 	}
-	replica, err := clusterNode(ctx, s, nil)
+	replica, err := startClusterNode(ctx, s, nil)
 	if err != nil {
 		return nil, err
 	}
-	if err := meet(ctx, replica, cluster); err != nil {
+	if err := joinCluster(ctx, replica, cluster); err != nil {
 		return nil, err
 	}
 	err = stack.AwaitRedis(ctx, replica.Addr, "OK", "CLUSTER", "REPLICATE", id)
@@ -66,7 +66,7 @@ func RedisClusterReplica(
 	return replica, stack.AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication")
 }
 
-func clusterNode(ctx context.Context, s *stack.Stack, certs *stack.Certs) (*stack.Process, error) {
+func startClusterNode(ctx context.Context, s *stack.Stack, certs *stack.Certs) (*stack.Process, error) {
 	args := []string{
 		"--cluster-enabled", "yes", "--cluster-port", stack.Port(stack.FreeAddr()),
 		"--repl-diskless-sync-delay", "0",
@@ -78,13 +78,13 @@ func clusterNode(ctx context.Context, s *stack.Stack, certs *stack.Certs) (*stac
 	return s.Redis(ctx, args...)
 }
 
-func meet(ctx context.Context, node *stack.Process, others stack.Group) error {
+func joinCluster(ctx context.Context, node *stack.Process, others stack.Group) error {
 	for _, other := range others {
-		bus, err := RedisSetting(ctx, other.Addr, "cluster-port")
+		busPort, err := RedisSetting(ctx, other.Addr, "cluster-port")
 		if err != nil {
 			return err
 		}
-		_, err = stack.RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", stack.Port(other.Addr), bus)
+		_, err = stack.RedisDo(ctx, node.Addr, "CLUSTER", "MEET", "127.0.0.1", stack.Port(other.Addr), busPort)
 		if err != nil {
 			return err
 		}

@@ -17,8 +17,8 @@ import (
 )
 
 var (
-	shared *stack.Stack
-	binary string
+	sharedStack *stack.Stack
+	binary      string
 )
 
 // Main runs a package's tests and then stops the servers that they shared.
@@ -51,7 +51,7 @@ func run(m *testing.M, prepare []func(shop string) error) (code int, err error) 
 		if out, err := build.CombinedOutput(); err != nil {
 			return 0, fmt.Errorf("building shop: %w\n%s", err, out)
 		}
-		_ = os.Setenv("SHOP_TEST_BINARY", binary) // for tests that run themselves again
+		_ = os.Setenv("SHOP_TEST_BINARY", binary) // for tests that run the test binary as a subprocess
 	}
 	for _, step := range prepare {
 		if err := step(binary); err != nil {
@@ -59,11 +59,11 @@ func run(m *testing.M, prepare []func(shop string) error) (code int, err error) 
 		}
 	}
 
-	shared, err = stack.NewTemp(binary)
+	sharedStack, err = stack.NewTemp(binary)
 	if err != nil {
 		return 0, err
 	}
-	defer shared.Close()
+	defer sharedStack.Close()
 	return m.Run(), nil
 }
 
@@ -71,18 +71,19 @@ func run(m *testing.M, prepare []func(shop string) error) (code int, err error) 
 func SkipIfShort(tb testing.TB, needs string) {
 	tb.Helper()
 	if testing.Short() {
-		tb.Skipf("needs %s, which -short leaves out", needs)
+		tb.Skipf("skipped under -short, because it needs %s", needs)
 	}
 }
 
-// Binary is the path of the shop binary under test.
+// Binary returns the path of the shop binary under test.
 func Binary(tb testing.TB) string {
 	tb.Helper()
 	SkipIfShort(tb, "the shop binary")
 	return binary
 }
 
-// New returns a stack that ends with the test, for servers that the test may harm.
+// New returns a stack that is closed when the test ends. Use it for servers that the test freezes, kills or
+// reconfigures.
 func New(tb testing.TB) *stack.Stack {
 	tb.Helper()
 	SkipIfShort(tb, "a server")
@@ -91,7 +92,10 @@ func New(tb testing.TB) *stack.Stack {
 	return s
 }
 
-// Must takes a call's two results and fails the test on its error: Must(f())(t).
+// Must takes the value and error that a call returns, and returns a function that fails the test on the error and
+// otherwise returns the value. For example:
+//
+//	data := Must(os.ReadFile(name))(t)
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(tb testing.TB) T {
 		tb.Helper()
@@ -108,27 +112,32 @@ func Check(tb testing.TB, err error) {
 	}
 }
 
-// Patience is how long a test waits for what should happen soon. It detects a hang, and says nothing of speed.
+// WaitTimeout is how long a test waits for something that should happen soon. It is generous, because its purpose is
+// to detect a hang and not to check speed.
 const Patience = 30 * time.Second
 
-// Eventually waits until ok is true.
+// Eventually polls ok until it returns true, and fails the test after WaitTimeout.
 func Eventually(tb testing.TB, what string, ok func() bool) {
 	tb.Helper()
 	Within(tb, Patience, what, ok)
 }
 
-// Within is Eventually for what takes many steps, and so may take longer than Patience on a busy machine.
-func Within(tb testing.TB, patience time.Duration, what string, ok func() bool) {
+// EventuallyWithin is Eventually with a given timeout. Use it for work that may take longer than WaitTimeout on a busy
+// machine.
+func Within(tb testing.TB, timeout time.Duration, what string, ok func() bool) {
 	tb.Helper()
 	// Calling ok may open a connection, so a long wait polls less often, to leave the CPU to other tests.
-	for began := time.Now(); !ok(); time.Sleep(min(5*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)) {
-		if time.Since(began) > patience {
+	began := time.Now()
+	for !ok() {
+		waited := time.Since(began)
+		if waited > timeout {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(min(5*time.Millisecond+waited/4, 250*time.Millisecond))
 	}
 }
 
-// Receive waits for a value.
+// Receive returns the next value from ch, and fails the test after WaitTimeout.
 func Receive[T any](tb testing.TB, what string, ch <-chan T) T {
 	tb.Helper()
 	select {
@@ -140,22 +149,33 @@ func Receive[T any](tb testing.TB, what string, ch <-chan T) T {
 	}
 }
 
-func once[T any](start func(context.Context) (T, error)) func(testing.TB) T {
-	get := sync.OnceValues(func() (T, error) { return start(context.Background()) })
+// sharedServer returns a function that starts a server at its first call, and returns that server to every test.
+func sharedServer[T any](start func(context.Context) (T, error)) func(testing.TB) T {
+	startOnce := sync.OnceValues(func() (T, error) { return start(context.Background()) })
 	return func(tb testing.TB) T {
 		tb.Helper()
 		SkipIfShort(tb, "a server")
-		return Must(get())(tb)
+		return Must(startOnce())(tb)
 	}
 }
 
 // Servers that a package's tests share. Each starts on first use.
 var (
-	Postgres  = once(func(ctx context.Context) (*stack.Postgres, error) { return shared.Postgres(ctx) })
-	Redis     = once(func(ctx context.Context) (*stack.Process, error) { return shared.Redis(ctx) })
-	Redlock   = once(func(ctx context.Context) (stack.Group, error) { return shared.RedisNodes(ctx, 5) })
-	Etcd      = once(func(ctx context.Context) (*stack.Etcd, error) { return shared.Etcd(ctx, 1, nil) })
-	ZooKeeper = once(func(ctx context.Context) (*stack.ZooKeeper, error) { return shared.ZooKeeper(ctx, 1) })
+	Postgres = sharedServer(func(ctx context.Context) (*stack.Postgres, error) {
+		return sharedStack.Postgres(ctx)
+	})
+	Redis = sharedServer(func(ctx context.Context) (*stack.Process, error) {
+		return sharedStack.Redis(ctx)
+	})
+	Redlock = sharedServer(func(ctx context.Context) (stack.Group, error) {
+		return sharedStack.RedisNodes(ctx, 5)
+	})
+	Etcd = sharedServer(func(ctx context.Context) (*stack.Etcd, error) {
+		return sharedStack.Etcd(ctx, 1, nil)
+	})
+	ZooKeeper = sharedServer(func(ctx context.Context) (*stack.ZooKeeper, error) {
+		return sharedStack.ZooKeeper(ctx, 1)
+	})
 )
 
 // Schema gives the test an empty schema of its own in the shared PostgreSQL.
@@ -172,7 +192,7 @@ func Proxy(tb testing.TB, addr string) *stack.Proxy {
 	return proxy
 }
 
-// Count runs a query that returns one number, on a connection of its own.
+// QueryInt runs a query that returns one number, on a connection of its own.
 func Count(tb testing.TB, schema *stack.Schema, sql string) (n int64) {
 	tb.Helper()
 	conn := Must(stack.Connect(tb.Context(), schema.URL))(tb)

@@ -10,7 +10,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// RequireCertificate turns on TLS, and admits a client to the database only with a certificate of certs.CA.
+// RequireCertificate turns on TLS, and makes the named database accept only clients whose certificate is signed by
+// certs.CA.
 func RequireCertificate(ctx context.Context, p *stack.Postgres, database string, certs *stack.Certs) error {
 	files := map[string]string{"root.crt": certs.CA, "server.crt": certs.Cert, "server.key": certs.Key}
 	for name, source := range files {
@@ -38,13 +39,12 @@ host all all 127.0.0.1/32 scram-sha-256
 	return p.Set(ctx, "ssl", "on")
 }
 
-// ZooKeeperWithTLS starts a lone server, and returns the address at which it speaks TLS.
-// Clients must present a certificate.
+// ZooKeeperWithTLS starts a standalone server, and returns its TLS address. Clients must present a certificate.
 func ZooKeeperWithTLS(tb testing.TB, certs *stack.Certs) (addr string) {
 	tb.Helper()
-	key, cert := Must(os.ReadFile(certs.Key))(tb), Must(os.ReadFile(certs.Cert))(tb)
+	privateKey, cert := Must(os.ReadFile(certs.Key))(tb), Must(os.ReadFile(certs.Cert))(tb)
 	keyStore := filepath.Join(tb.TempDir(), "store.pem") // ZooKeeper wants both in one file
-	Check(tb, os.WriteFile(keyStore, append(key, cert...), 0o600))
+	Check(tb, os.WriteFile(keyStore, append(privateKey, cert...), 0o600))
 	addr = stack.FreeAddr()
 	config := fmt.Sprintf(`serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory
 secureClientPortAddress=127.0.0.1

@@ -12,15 +12,17 @@ import (
 	"shop/loadtest/stack"
 )
 
-// PgBouncer starts a pooler in transaction mode before all databases of pg; pg.URLVia gives its connection string.
-// It wipes a session after every transaction, so that whatever relies on a session fails at once and not by chance.
-// lines are added to its [pgbouncer] section.
+// PgBouncer starts a pooler in transaction mode in front of all of pg's databases. To connect through it, pass its
+// address to pg.URLVia. lines are added to the [pgbouncer] section of its configuration.
+//
+// The pooler resets the session after every transaction, so that code that relies on session state always fails,
+// instead of only sometimes.
 func PgBouncer(ctx context.Context, s *stack.Stack, pg *stack.Postgres, lines ...string) (*stack.Process, error) {
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
-		program, err = exec.LookPath("/usr/sbin/pgbouncer") // off an ordinary user's PATH on Debian
+		program, err = exec.LookPath("/usr/sbin/pgbouncer") // not on an ordinary user's PATH on Debian
 		if err != nil {
-			return nil, stack.Missing("PgBouncer", "pgbouncer", "pgbouncer")
+			return nil, stack.NewMissingError("PgBouncer", "pgbouncer", "pgbouncer")
 		}
 	}
 	home, err := s.PostgresHome("pgbouncer") // PgBouncer also refuses to run as root
@@ -28,7 +30,7 @@ func PgBouncer(ctx context.Context, s *stack.Stack, pg *stack.Postgres, lines ..
 		return nil, err
 	}
 	home.Bin = filepath.Dir(program)
-	p := &stack.Process{Name: "PgBouncer", Addr: stack.FreeAddr(), Dir: home.Dir, Quit: syscall.SIGQUIT}
+	p := &stack.Process{Name: "PgBouncer", Addr: stack.FreeAddr(), Dir: home.Dir, StopSignal: syscall.SIGQUIT}
 	config := fmt.Sprintf(`[databases]
 * = host=127.0.0.1 port=%s
 [pgbouncer]

@@ -9,8 +9,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// startCountingPostgres starts a server that counts its statements, and returns its URL.
-// It is a second server, so that the other workloads do not pay for the counting.
+// startCountingPostgres starts a server that counts its statements with pg_stat_statements, and returns its URL. It is
+// a separate server, so that the counting does not slow down the other workloads.
 func startCountingPostgres(ctx context.Context, s *stack.Stack) (string, error) {
 	pg, err := s.Postgres(ctx)
 	if err != nil {
@@ -22,9 +22,9 @@ func startCountingPostgres(ctx context.Context, s *stack.Stack) (string, error) 
 	return pg.URL(), pg.Exec(ctx, `CREATE EXTENSION pg_stat_statements SCHEMA public`)
 }
 
-// statementsPerSecond counts all that the server runs in the window, the instances' background work too.
-// It takes the times from the server, since a busy machine may send either query late.
-func statementsPerSecond(ctx context.Context, databaseURL string, w window) (perS float64, err error) {
+// statementsPerSecond returns the rate of all statements that the server runs in the window, including the instances'
+// background work. It uses the server's clock, because on a busy machine either of its two queries may be sent late.
+func statementsPerSecond(ctx context.Context, databaseURL string, w window) (rate float64, err error) {
 	conn, err := stack.Connect(ctx, databaseURL)
 	if err != nil {
 		return 0, err
@@ -43,6 +43,6 @@ func statementsPerSecond(ctx context.Context, databaseURL string, w window) (per
 	}
 	err = conn.QueryRow(ctx, `
 		SELECT coalesce(sum(calls), 0) / extract(epoch FROM clock_timestamp() - $1::timestamptz)
-		FROM public.pg_stat_statements WHERE query NOT LIKE '%pg_stat_statements%'`, began).Scan(&perS)
-	return perS, err
+		FROM public.pg_stat_statements WHERE query NOT LIKE '%pg_stat_statements%'`, began).Scan(&rate)
+	return rate, err
 }

@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// This file makes a Fleet a lab.System.
+// The methods in this file, with URLs, implement lab.System for a Fleet.
 
 // Stock creates the products, and adds them to the products that Trace follows.
 func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
@@ -20,12 +20,13 @@ func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 		return nil, errors.New("no instance is running")
 	}
 	f.Trace.Follow(buyers.SKUs...)
-	// Faults target the first instance, so its connections are left unused.
+	// The last instance is used because faults target the first one, whose connections should stay unused until then.
 	url := urls[len(urls)-1]
-	metrics, err := f.metrics(ctx, url)
+	metrics, err := f.readMetrics(ctx, url)
 	if err != nil {
 		return nil, err
 	}
+	// In a scratch schema, many products are inserted with SQL, which is faster than the API.
 	if f.Schema != nil && len(buyers.SKUs) > 1 {
 		err = check.OpenLedgers(ctx, f.Schema, buyers.SKUs, units)
 	} else {
@@ -43,7 +44,8 @@ func (f *Fleet) DatabaseURL() string {
 	return f.Settings["DATABASE_URL"]
 }
 
-// Inspect reads the ledger with the lab's own SQL. The counters it returns cover every process that the fleet has run.
+// Inspect reads the ledgers directly from PostgreSQL. The counters that it returns cover every process that the fleet
+// has run.
 func (f *Fleet) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
 	seen.Counters, seen.AllCounted = f.Counters(ctx)
 	seen.Trace = f.Trace.Steps()

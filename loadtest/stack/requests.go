@@ -8,14 +8,15 @@ import (
 	"net/http"
 )
 
-// ask sends a plain-text command and reads until the server hangs up.
-func ask(ctx context.Context, addr, command string) (string, error) {
+// sendTCPCommand sends a plain-text command, and returns all that the server sends until it closes the connection.
+func sendTCPCommand(ctx context.Context, addr, command string) (string, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return "", err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stopWatchingCtx := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stopWatchingCtx()
 	if _, err := io.WriteString(conn, command); err != nil {
 		return "", err
 	}
@@ -23,8 +24,8 @@ func ask(ctx context.Context, addr, command string) (string, error) {
 	return string(reply), err
 }
 
-// Get returns the body of a 200 answer.
-func Get(ctx context.Context, url string) (string, error) {
+// HTTPGet returns the body of the response to a GET request. Any status other than 200 is an error.
+func HTTPGet(ctx context.Context, url string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return "", err
