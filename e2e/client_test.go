@@ -213,7 +213,7 @@ func (i *instance) refund(id string) answer {
 
 // retryUntilAnswered repeats a call until it gets a status below 500, as a client with an idempotency key should.
 func retryUntilAnswered(call func() answer) (a answer) {
-	deadline := time.Now().Add(stacktest.Patience)
+	deadline := time.Now().Add(stacktest.WaitTimeout)
 	for time.Now().Before(deadline) {
 		a = call()
 		if a.status != 0 && a.status < 500 {

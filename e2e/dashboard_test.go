@@ -27,7 +27,7 @@ const newest = "#finished tbody:first-of-type "
 
 func (b board) fill(fields map[string]string) {
 	for id, text := range fields {
-		b.Enter("#"+id, text)
+		b.Fill("#"+id, text)
 	}
 }
 
@@ -36,21 +36,21 @@ func (b board) start(strategy string) {
 	b.t.Helper()
 	before := b.Text("#title")
 	b.Click("input[value=" + strategy + "]")
-	b.Press("#start")
-	b.Until("a new sale is shown", func() bool { return b.Text("#title") != before })
+	b.PressEnter("#start")
+	b.WaitUntil("a new sale is shown", func() bool { return b.Text("#title") != before })
 	equal(b.t, "Start has kept the focus", b.HasFocus("#start"), true)
 }
 
 // result waits for the end of the sale, and returns its row in the table by column.
 func (b board) result() map[string]string {
 	b.t.Helper()
-	b.Until("the sale is in the table", func() bool {
+	b.WaitUntil("the sale is in the table", func() bool {
 		return strings.HasPrefix(b.Text("#title"), "Sale "+b.Text(newest+".result td:first-child")+":")
 	})
 
 	row := map[string]string{}
 	cells := strings.Split(b.Text(newest+".result td"), "|")
-	for i, column := range strings.Split(b.Each("#finished th", "e.textContent.trim()"), "|") {
+	for i, column := range strings.Split(b.EvalEach("#finished th", "e.textContent.trim()"), "|") {
 		row[column] = cells[i]
 	}
 	return row
@@ -63,14 +63,14 @@ func (b board) number(selector string) int {
 
 // form returns the values of the form's fields, joined by "|".
 func (b board) form() string {
-	b.Await("#plan", "Strategy")
-	return b.Each("#plan input:not([type=radio]), #plan :checked", "e.type === 'checkbox' ? e.checked : e.value")
+	b.AwaitText("#plan", "Strategy")
+	return b.EvalEach("#plan input:not([type=radio]), #plan :checked", "e.type === 'checkbox' ? e.checked : e.value")
 }
 
 func (b board) freeze() {
 	b.t.Helper()
-	b.Press("#freeze")
-	b.Await("#story", "less than at the first read")
+	b.PressEnter("#freeze")
+	b.AwaitText("#story", "less than at the first read")
 	equal(b.t, "Freeze has kept the focus", b.HasFocus("#freeze"), true)
 }
 
@@ -85,7 +85,7 @@ func testDashboard(t *testing.T) {
 	open := func(t *testing.T) board {
 		t.Helper()
 		b := board{browser.Open(t, p.dashboard+"/"), t}
-		b.Await("#title", "ale") // matches both "Sale 1" and "No sale yet"
+		b.AwaitText("#title", "ale") // matches both "Sale 1" and "No sale yet"
 		return b
 	}
 	t.Run("AnswersOnlyItsOwnPage", func(t *testing.T) { answersOnlyItsOwnPage(t, p.dashboard) })
@@ -123,34 +123,34 @@ func guideShowsEachLesson(t *testing.T, b board) {
 	t.Helper()
 	b.Click("#workload summary")
 	const unexplained = "#plan label:has(input:not([type=radio])):not(:has(small:not(:empty))), #plan [title]"
-	equal(t, "the fields that do not say what they are", b.Each(unexplained, "e.outerHTML"), "")
-	b.Look("dashboard-empty")
+	equal(t, "the fields that do not say what they are", b.EvalEach(unexplained, "e.outerHTML"), "")
+	b.CheckLayout("dashboard-empty")
 	b.Click("#workload summary")
 	equal(t, "the hint about settings on a first visit", b.Text("#draft"), "")
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
-	b.Press("#guide li:nth-child(1) button")
-	b.Await("#guide .done", "Sell with no lock")
+	b.PressEnter("#guide li:nth-child(1) button")
+	b.AwaitText("#guide .done", "Sell with no lock")
 	equal(t, "the step has kept the focus", b.HasFocus("#guide .done button"), true)
 	equal(t, "it oversold", b.result()["oversold"] != "0", true)
 	freezeStep := func(n int, story string) {
 		b.Click(fmt.Sprintf("#guide li:nth-child(%d) button", n))
-		b.Await("#story", story)
-		b.Expect("#story", "its lease runs out")
-		equal(t, "the result is in sight on a phone", b.InSight("#oversold") && b.InSight("#story"), true)
+		b.AwaitText("#story", story)
+		b.ExpectText("#story", "its lease runs out")
+		equal(t, "the result is in sight on a phone", b.IsInViewport("#oversold") && b.IsInViewport("#story"), true)
 	}
 
 	freezeStep(2, "That stale write erases sales")
-	b.Until("the buyers see an oversell", func() bool { return b.number("#oversold") > 0 })
+	b.WaitUntil("the buyers see an oversell", func() bool { return b.number("#oversold") > 0 })
 	seen := b.number("#oversold")
-	b.Each("#stop", "e.click()") // the sale may have ended
+	b.EvalEach("#stop", "e.click()") // the sale may have ended
 	b.result()
 	equal(t, "the ledger still has that oversell", b.number("#oversold") >= seen, true)
 
 	freezeStep(3, "PostgreSQL refuses")
 	b.Click("#stop")
 	b.result()
-	b.Await("#guide li:nth-child(2).done, #guide li:nth-child(3).done", "stale count.|3.")
-	b.Look("dashboard-guide")
+	b.AwaitText("#guide li:nth-child(2).done, #guide li:nth-child(3).done", "stale count.|3.")
+	b.CheckLayout("dashboard-guide")
 }
 
 func stoppingTheGuideIsNoError(t *testing.T, b board) {
@@ -158,9 +158,9 @@ func stoppingTheGuideIsNoError(t *testing.T, b board) {
 	b.Click("#guide li:nth-child(2) button")
 	b.Click("#stop")
 	b.result()
-	b.Until("the step has ended", func() bool { return b.Each("#start", "e.ariaDisabled") == "false" })
+	b.WaitUntil("the step has ended", func() bool { return b.EvalEach("#start", "e.ariaDisabled") == "false" })
 	equal(t, "the error", b.Text("#error"), "")
-	b.Expect("#story", "Stopped after")
+	b.ExpectText("#story", "Stopped after")
 }
 
 // The sale outlasts RESERVATION_TTL. If an order expired, its unit would be sold a second time.
@@ -179,13 +179,13 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	b.fill(map[string]string{"stock": "20", "buyers": "300", "rate": "150", "note": note})
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
 	b.start("none")
-	b.Await("#status", "Sold out")
-	equal(t, "Freeze is disabled after the sell-out", b.Each("#freeze", "e.ariaDisabled"), "true")
+	b.AwaitText("#status", "Sold out")
+	equal(t, "Freeze is disabled after the sell-out", b.EvalEach("#freeze", "e.ariaDisabled"), "true")
 	row := b.result()
 	equal(t, "none", fmt.Sprint(row["verdict"], " ", row["oversold"] != "0"), "failed true")
-	equal(t, "the sale is in sight on a phone", b.InSight("#oversold"), true)
-	b.Expect(newest+".note", note)
-	b.Look("dashboard-none")
+	equal(t, "the sale is in sight on a phone", b.IsInViewport("#oversold"), true)
+	b.ExpectText(newest+".note", note)
+	b.CheckLayout("dashboard-none")
 
 	b.Click("#workload summary")
 	b.Click("input[value=carts]")
@@ -193,39 +193,39 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 		"stock": "150", "buyers": "300", "products": "20", "cart-size": "21", "lock-rtt": "2", "db-rtt": "1",
 	})
 	b.Click("#start")
-	b.Await("#error", "cart size 21 needs at least as many products")
-	b.Enter("#cart-size", " 3 ")
+	b.AwaitText("#error", "cart size 21 needs at least as many products")
+	b.Fill("#cart-size", " 3 ")
 	equal(t, "the error, once its cause is fixed", b.Text("#error"), "")
-	b.Each("#products", "e.max = ''") // as if the browser had let it through
-	b.Enter("#products", "1e21")
+	b.EvalEach("#products", "e.max = ''") // as if the browser had let it through
+	b.Fill("#products", "1e21")
 	b.Click("#start")
-	b.Await("#error", "products has a value that is too large")
-	b.Enter("#products", "20")
+	b.AwaitText("#error", "products has a value that is too large")
+	b.Fill("#products", "20")
 	b.start("redis")
 	row = b.result()
 	equal(t, "carts of three", fmt.Sprint(row["verdict"], ", ", row["sold"]), "passed, 450 of 3,000")
-	b.Expect(newest+".told",
+	b.ExpectText(newest+".story-row",
 		"the hot product and 2 of 19 others",
 		"2 ms to the lock server, 1 ms to PostgreSQL",
 		"the fencing check had nothing to refuse")
-	b.Look("dashboard-carts")
+	b.CheckLayout("dashboard-carts")
 
 	b.Click("input[value=hot]")
 	b.fill(map[string]string{"stock": "9000", "buyers": "999999", "lock-rtt": "0", "db-rtt": "0", "note": " "})
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
 	b.Click("#start")
-	b.Await("#error", "5 minutes")
-	equal(t, "the error is in sight on a phone", b.InSight("#error"), true)
-	b.Press("#dismiss")
+	b.AwaitText("#error", "5 minutes")
+	equal(t, "the error is in sight on a phone", b.IsInViewport("#error"), true)
+	b.PressEnter("#dismiss")
 	equal(t, "the focus has moved on from the error", b.HasFocus("#sale"), true)
-	b.Enter("#buyers", "9000")
+	b.Fill("#buyers", "9000")
 	b.start("etcd")
 	b.Click("input[value=atomic]")
 	b.Click("#switch")
-	b.Await("#title", "etcd, fencing on → atomic")
+	b.AwaitText("#title", "etcd, fencing on → atomic")
 	b.Click("#stop")
 	equal(t, "after a switch", b.result()["verdict"], "passed, but could not have oversold (stopped)")
-	b.Expect(newest+"[data-label=oversold]", "could not")
+	b.ExpectText(newest+"[data-label=oversold]", "not possible")
 	lacks(t, b.Text("body"), privateWords...)
 }
 
@@ -241,35 +241,35 @@ func tellsWhatAFreezeDid(t *testing.T, b board) {
 	} {
 		b.start(strategy)
 		b.freeze()
-		equal(t, "the result is in sight on a phone", b.InSight("#oversold") && b.InSight("#story"), true)
+		equal(t, "the result is in sight on a phone", b.IsInViewport("#oversold") && b.IsInViewport("#story"), true)
 		b.Click("#stop")
 		row := b.result()
 		contains(t, row["verdict"], "passed", "(stopped)")
 		equal(t, "fenced under "+strategy, row["fenced"], "0")
-		told := b.Text(newest + ".told")
+		told := b.Text(newest + ".story-row")
 		equal(t, told+" tells "+story, regexp.MustCompile(story).MatchString(told), true)
 		contains(t, told, "Stopped after")
 	}
 
 	b.start("none")
 	b.freeze()
-	b.Expect("#story", "The first buyer's request sells 1 from its old read", "That stale write erases sales")
+	b.ExpectText("#story", "The first buyer's request sells 1 from its old read", "That stale write erases sales")
 	b.Click("#stop")
 	b.result()
 
 	b.Click("#workload summary")
 	b.Click("input[value=carts]")
-	b.Enter("#products", "20")
+	b.Fill("#products", "20")
 	b.Click("input[value=redis]")
 	b.Click("#fencing")
 	b.start("redis")
 	b.freeze()
 	b.Click("#stop")
 	contains(t, b.result()["verdict"], "failed")
-	b.Expect("#story", "the sale ended before that led to an oversell")
+	b.ExpectText("#story", "the sale ended before that led to an oversell")
 	hot := regexp.MustCompile(`reads a stock of \S+ of (\S+)\.`).FindStringSubmatch(b.Text("#story"))
 	equal(t, fmt.Sprint(hot, " is of the product in every cart"), strings.HasSuffix(hot[1], "-19"), true)
-	b.Look("dashboard-freezes")
+	b.CheckLayout("dashboard-freezes")
 }
 
 // A product of an earlier sale changes during this one, whose strategy has lower fencing tokens.
@@ -278,14 +278,14 @@ func countsOnlyItsOwnProducts(t *testing.T, b board, p *playground) {
 	b.Click("#workload summary")
 	b.Click("input[value=hot]")
 	b.Click("input[value=redis]")
-	b.Each("#fencing", "e.checked || e.click()")
+	b.EvalEach("#fencing", "e.checked || e.click()")
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "30"})
 	b.start("zookeeper")
 	p.database().exec(`
 		INSERT INTO products (sku, name, stocked, available, fencing_token)
 		VALUES ('earlier', '', 1, 1, 1e15)`)
 	contains(t, p.paste("curl", "ticket", "earlier"), `"status":"reserved"`)
-	b.Until("something is sold", func() bool { return b.Text("#sold") != "0" })
+	b.WaitUntil("something is sold", func() bool { return b.Text("#sold") != "0" })
 	b.Click("#stop")
 	row := b.result()
 	equal(t, "the verdict", row["verdict"], "passed, but could not have oversold (stopped)")
@@ -298,36 +298,36 @@ func showsTheServersState(t *testing.T, first, second board, p *playground) {
 	first.start("pg-advisory")
 	form := first.form()
 	contains(t, form, "pg-advisory", "7777|8888|33|7|", "mine")
-	second.Await("#title", "pg-advisory")
+	second.AwaitText("#title", "pg-advisory")
 	equal(t, "the form of a second tab", second.form(), form)
 	second.Do(chromedp.Reload())
 	equal(t, "the form after a reload", second.form(), form)
 
-	second.Enter("#note", "half a thought")
+	second.Fill("#note", "half a thought")
 	// This submits the form as if both tabs had pressed Start at the same time.
 	second.Eval(`document.getElementById("plan").dispatchEvent(new Event("submit"))`)
-	second.Await("#error", "a sale is running")
+	second.AwaitText("#error", "a sale is running")
 	first.Click("#stop")
 	first.result()
-	second.Until("the error has gone with its cause", func() bool { return second.Text("#error") == "" })
+	second.WaitUntil("the error has gone with its cause", func() bool { return second.Text("#error") == "" })
 	first.start("pg-row")
-	second.Await("#title", "pg-row")
+	second.AwaitText("#title", "pg-row")
 	contains(t, second.form(), "pg-row", "half a thought")
 
 	stacktest.Check(t, p.cmd.Process.Signal(syscall.SIGSTOP))
 	resume := func() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
 	defer resume()
-	first.Await("#offline", "does not answer")
+	first.AwaitText("#offline", "does not answer")
 	equal(t, "what is shown of a suspended shop up", first.Text("#live, #instances li"), "")
 	resume()
-	first.Await("#verdict", "running")
+	first.AwaitText("#verdict", "running")
 	first.Click("#stop")
 	equal(t, "the verdict of a suspended sale", first.result()["verdict"], "inconclusive (stopped)")
-	first.Expect("#story", "itself was stopped")
+	first.ExpectText("#story", "itself was stopped")
 
 	p.stop(syscall.SIGINT)
 	p.start(stack.Settings{"LOCK_STRATEGY": "etcd"})
-	first.Await("#title", "No sale yet")
+	first.AwaitText("#title", "No sale yet")
 	equal(t, "what is left of the old sales", first.Text("#verdict .badge, #story li, #finished tbody"), "")
-	equal(t, "the form's strategy", first.Each("#strategies :checked", "e.value"), "etcd")
+	equal(t, "the form's strategy", first.EvalEach("#strategies :checked", "e.value"), "etcd")
 }

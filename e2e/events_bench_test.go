@@ -151,7 +151,7 @@ func BenchmarkFeedBesideADump(b *testing.B) {
 	}
 	b.ReportMetric(roundMilliseconds(), "ms/round-before")
 	sold, stop := keepSelling(b, i, 1)
-	stacktest.Within(b, 2*time.Minute, "the orders are placed", func() bool { return sold.Load() >= 30_000 })
+	stacktest.EventuallyWithin(b, 2*time.Minute, "the orders are placed", func() bool { return sold.Load() >= 30_000 })
 	stop()
 	b.ReportMetric(roundMilliseconds(), "ms/round-after")
 }

@@ -100,7 +100,7 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 
 	// If a commit's wait for the standby is cancelled, the commit is visible on the primary alone. The test cancels
 	// the wait of an import, and then of the publisher. That leaves a published event which the standby lacks.
-	stacktest.Check(t, pair.Detach(t.Context()))
+	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	const cancelWaits = `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
 	const file = "sku,stock\nlost,1\n"
 	for _, want := range []string{"outcome_unknown", "unavailable"} { // the repeat has nothing to write
@@ -149,14 +149,14 @@ func TestCursorOutlivesADumpAndRestore(t *testing.T) {
 	i.expect("201", i.buy("a"))
 	_, last := i.allEvents(early, "")
 
-	copied := stacktest.Must(stacktest.DumpInto(t.Context(), d.schema, pg, newDatabase(t, pg, pg.Addr)))(t)
+	copied := stacktest.Must(stacktest.CopySchema(t.Context(), d.schema, pg, newDatabase(t, pg, pg.Addr)))(t)
 	i.expect("201", i.buy("a"))
 	_, tooLate := i.allEvents(last, "")
 
 	restored := d.serve(stack.Settings{"DATABASE_URL": copied.URL})
 	for range 2 { // the second time, the copy has another event in that place
 		refusal := restored.expect("invalid_request", restored.call("GET", "/v1/events?cursor="+tooLate, ""))
-		contains(t, refusal.Detail, "set back")
+		contains(t, refusal.Detail, "restored to an earlier state")
 		restored.expect("200", restored.change("restock", "", line{"a", 2}))
 	}
 	events, _ := restored.allEvents(early, "")

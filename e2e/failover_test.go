@@ -40,7 +40,7 @@ func TestWriteDoesNotWaitOutADeposedPrimary(t *testing.T) {
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
 	i := deployOn(t, pair.Primary.URL(), pair.URL(), stack.Settings{"LOCK_TTL": "10m"}).serve(nil)
 	i.stock("a", 1)
-	stacktest.Check(t, pair.Detach(t.Context()))
+	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	first := later(func() answer { return i.order("key", "c", line{"a", 1}) })
 	stacktest.Eventually(t, "the commit waits", func() bool {
 		return i.count(`SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -74,7 +74,7 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 	awaitSales(crowds)
 
 	// The primary is demoted without closing any connection.
-	stacktest.Check(t, pair.Primary.Set(t.Context(), "default_transaction_read_only", "on"))
+	stacktest.Check(t, pair.Primary.SetParameter(t.Context(), "default_transaction_read_only", "on"))
 	awaitRefusals()
 	for _, i := range shops {
 		i.expect("unavailable", i.buy("a"))

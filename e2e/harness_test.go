@@ -114,7 +114,7 @@ func (d *deployment) serve(extra stack.Settings) *instance {
 	maps.Copy(settings, extra)
 	for _, name := range []string{settings["LOCK_STRATEGY"], settings["LEADER_STRATEGY"]} {
 		server := strategies.Named(name).Server
-		if server != "" && settings[server.Variable()] == "" {
+		if server != "" && settings[server.AddressVariable()] == "" {
 			maps.Copy(settings, server.Settings(sharedServer(d, server)...))
 		}
 	}
@@ -145,7 +145,7 @@ func (d *deployment) exec(sql string) {
 // count runs a query that returns one number.
 func (d *deployment) count(sql string) int64 {
 	d.Helper()
-	return stacktest.Count(d, d.schema, sql)
+	return stacktest.QueryInt(d, d.schema, sql)
 }
 
 // beginInSession runs SQL that leaves a transaction open, on a connection that lasts until the test ends.
@@ -161,7 +161,7 @@ func (d *deployment) beginInSession(sql string) (end func(command string)) {
 // lockRow blocks every strategy's writes to a product until unlock.
 func (d *deployment) lockRow(sku string) (unlock func()) {
 	d.Helper()
-	conn := stacktest.Must(d.schema.LockRow(d.Context(), sku))(d)
+	conn := stacktest.Must(d.schema.LockProductRow(d.Context(), sku))(d)
 	unlock = func() { _ = conn.Close(context.Background()) }
 	d.Cleanup(unlock)
 	return unlock

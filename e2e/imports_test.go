@@ -194,7 +194,7 @@ func TestImportThatMeetsAStuckRowGivesUpWhole(t *testing.T) {
 	file := numberedRows("sku,stock,name", "p%03d,5,renamed", 600) + "new,1,\nother,5,"
 	unlock := i.lockRow("p599")
 	answered := later(func() answer { return i.call("POST", "/v1/imports", file) })
-	i.awaitLog("an import met another writer")
+	i.awaitLog("an import conflicted with a concurrent write")
 	i.expect("201", i.buy("other"))
 	i.expect("201", i.buy("p000"))
 	i.expect("busy", stacktest.Receive(t, "the import's answer", answered))

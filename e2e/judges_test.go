@@ -61,7 +61,7 @@ func failingDemo(t *testing.T, shop, strategy, scenario string) labOutput {
 			Instances:  2,
 			Repeat:     1,
 		},
-		Own: stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()},
+		OwnServers: stack.Settings{"DATABASE_URL": stacktest.Postgres(t).URL()},
 	})
 	if err == nil || !strings.Contains(err.Error(), "did not go as expected") {
 		t.Fatalf("the demo ended with %v:\n%s", err, printed.String())
@@ -76,7 +76,7 @@ func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
 	demo := failingDemo(t, shop, "redis", "sale")
 	equal(t, "with fencing off", demo.runs[0].judgement(), "violated, lock excluded: false")
 	equal(t, "with fencing on", demo.runs[1].judgement(), "held, lock excluded: false")
-	contains(t, demo.printed, "passed, but the lock did not exclude")
+	contains(t, demo.printed, "passed, but the lock failed")
 }
 
 // shopWithFileLimit returns a command that runs shop with a limit on its open files.
@@ -129,14 +129,14 @@ func loadtestSaysThatALeaseWasLost(t *testing.T) {
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "LOCK_TTL": "2s", "TRACE_BARRIER": "true"})
 	a, b := d.serve(nil), d.serve(nil)
 	sale, code := duringLoadtest(t, d, []*instance{a, b}, func() {
-		a.Tell("stop")
+		a.WriteStdin("stop")
 		a.trace.await(t, `"stopped"`)
 		a.Freeze()
 		before := d.count(`SELECT count(*) FROM orders`)
 		stacktest.Eventually(t, "the other instance sells", func() bool {
 			return d.count(`SELECT count(*) FROM orders`) > before
 		})
-		a.Tell("go")
+		a.WriteStdin("go")
 		a.Thaw()
 	})
 	equal(t, "the exit status", code, 0)
@@ -169,7 +169,7 @@ func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
 		a, b := d.serve(nil), d.serve(stack.Settings{"LOCK_PREFIX": d.schema.Name + "-typo"})
 		sale := failingLoadtest(t, "--url", a.URL()+","+b.URL(), "--buyers", "100", "--in-flight", "16")
 		equal(t, "the run", sale.runs[0].judgement(), "held, lock excluded: false")
-		contains(t, sale.printed, "the lock did not exclude", "LOCK_PREFIX")
+		contains(t, sale.printed, "the lock did not keep writers apart", "LOCK_PREFIX")
 	}
 }
 

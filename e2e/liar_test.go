@@ -24,7 +24,7 @@ func forwardCommands(instance *stack.Instance) {
 	command := make([]byte, 256)
 	for {
 		n, err := os.Stdin.Read(command)
-		instance.Tell(strings.TrimSuffix(string(command[:n]), "\n"))
+		instance.WriteStdin(strings.TrimSuffix(string(command[:n]), "\n"))
 		if err != nil {
 			return
 		}

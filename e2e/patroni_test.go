@@ -15,7 +15,9 @@ import (
 func BenchmarkPatroni(b *testing.B) {
 	for b.Loop() {
 		cluster := stacktest.Must(stacktest.Patroni(b.Context(), stacktest.New(b)))(b)
-		find := func(role string) *stacktest.PatroniMember { return stacktest.Must(cluster.Find(b.Context(), role))(b) }
+		find := func(role string) *stacktest.PatroniMember {
+			return stacktest.Must(cluster.AwaitRole(b.Context(), role))(b)
+		}
 		primary := find("primary")
 		const createSeller = `CREATE ROLE seller LOGIN PASSWORD 'seller'; GRANT CREATE ON DATABASE postgres TO seller`
 		stacktest.Check(b, primary.Exec(b.Context(), createSeller))
@@ -39,13 +41,13 @@ func BenchmarkPatroni(b *testing.B) {
 			b.ReportMetric(time.Since(began).Seconds(), name+"-sells-s")
 		}
 		standby := find("synchronous")
-		measure("switchover", func() error { return primary.HandOver(b.Context(), standby) })
+		measure("switchover", func() error { return primary.Switchover(b.Context(), standby) })
 
 		find("asynchronous") // the old primary is back
 		find("synchronous")
 		awaitSales(crowds)
 		lost := primary
-		measure("failover", func() error { return lost.Vanish(b.Context()) })
+		measure("failover", func() error { return lost.FreezeHost(b.Context()) })
 
 		lost.Thaw()
 		awaitSales(crowds)

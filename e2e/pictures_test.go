@@ -28,13 +28,13 @@ func openLastReport(t *testing.T) *browsertest.Tab {
 }
 
 func TestPictureOfTheReport(t *testing.T) {
-	openLastReport(t).Picture(filepath.Join(docs, "report.png"), "#story")
+	openLastReport(t).SaveScreenshot(filepath.Join(docs, "report.png"), "#story")
 }
 
 func TestPictureOfAnOversell(t *testing.T) {
 	page := openLastReport(t)
 	page.Eval(`document.body.replaceChildren(document.querySelector("#story"))`)
-	page.Picture(filepath.Join(docs, "oversell.png"), "#story")
+	page.SaveScreenshot(filepath.Join(docs, "oversell.png"), "#story")
 }
 
 // The dashboard is shown after the three sales of its guide.
@@ -44,8 +44,8 @@ func TestPictureOfTheDashboard(t *testing.T) {
 	b := board{browsertest.Start(t).Open(t, p.dashboard+"/"), t}
 	for n, verdict := range []string{"failed", "failed", "passed"} {
 		b.Click(fmt.Sprintf("#guide li:nth-child(%d) button", n+1))
-		b.Await("#title", fmt.Sprint("Sale ", n+1))
+		b.AwaitText("#title", fmt.Sprint("Sale ", n+1))
 		contains(t, b.result()["verdict"], verdict)
 	}
-	b.Picture(filepath.Join(docs, "dashboard.png"), "#finished tbody:nth-of-type(2)")
+	b.SaveScreenshot(filepath.Join(docs, "dashboard.png"), "#finished tbody:nth-of-type(2)")
 }

@@ -150,7 +150,7 @@ func TestClaimBehindAPoolerSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	servers := stacktest.New(t)
 	pg := stacktest.Must(servers.Postgres(t.Context()))(t)
-	stacktest.Check(t, pg.Set(t.Context(), "wal_writer_delay", "10s"))
+	stacktest.Check(t, pg.SetParameter(t.Context(), "wal_writer_delay", "10s"))
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg))(t)
 	d := deployPooled(t, pg, pooler, stack.Settings{"LOCK_STRATEGY": "redis", "LOCK_TTL": "3s", "LOCK_WAIT": "30s"})
 	holder := d.serve(stack.Settings{"SIMULATED_WORK": "2s"})

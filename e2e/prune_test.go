@@ -114,7 +114,7 @@ func tradeAndPrune(i *instance) {
 
 	// With the whole feed gone, its numbers go on. A product whose orders are gone can be deleted.
 	_, end := i.allEvents("", "")
-	contains(i.TB, i.prune(time.Now().Add(time.Hour), "--yes"), "the present is used", "orders: 2\n", "events: 2\n")
+	contains(i.TB, i.prune(time.Now().Add(time.Hour), "--yes"), "the current time is used", "orders: 2\n", "events: 2\n")
 	i.expect("204", i.deleteProduct("b"))
 	events, _ := i.allEvents(end, "")
 	equal(i.TB, "the feed", fmt.Sprint(events, events[0].ID), fmt.Sprint("[product.deleted b-3] ", len(old)+3))

@@ -60,7 +60,7 @@ func TestALockedHoldingDelaysOnlyItsCustomer(t *testing.T) {
 		i.expect("201", i.order("", "x", line{"a", 1}))
 		endTransaction := i.beginInSession(`BEGIN; SELECT FROM holdings FOR UPDATE`)
 		delayed := later(func() answer { return i.order("", "x", line{"a", 1}) })
-		i.awaitLog("a write waited in vain")
+		i.awaitLog("a write timed out on a row")
 		others := later(func() []answer { return atOnce(4, func(int) answer { return i.buy("a") }) })
 		equal(t, "other buyers", tally(stacktest.Receive(t, "their answers", others)), "map[201:4]")
 		endTransaction("ROLLBACK")

@@ -31,16 +31,16 @@ func (d *deployment) serveWithBarrier(strategy string) *instance {
 // It releases the batch that was stopped before, if there is one.
 func (s raceStage) stopAtOrder(customer string, send func()) *cluster.Holder {
 	s.Helper()
-	names := s.fleet.Names()
+	names := s.fleet.ServingNames()
 	index := slices.IndexFunc(names, func(name string) bool { return s.fleet.Instance(name) == s.holder.Instance })
 
-	ctx, cancel := context.WithTimeout(s.Context(), stacktest.Patience)
+	ctx, cancel := context.WithTimeout(s.Context(), stacktest.WaitTimeout)
 	defer cancel()
-	stopped, err := s.fleet.StopAtOrder(ctx, names[index], customer, send)
+	stopped, err := s.fleet.StopAtBarrier(ctx, names[index], customer, send)
 	if err != nil {
 		s.Fatalf("the order of %q did not stop at the barrier: %v", customer, err)
 	}
-	s.Cleanup(stopped.Release)
+	s.Cleanup(stopped.Resume)
 	return stopped
 }
 
@@ -103,7 +103,7 @@ func (s raceStage) finisher(stopped *cluster.Holder, answered <-chan answer) fun
 		if len(answered) > 0 {
 			s.Fatalf("no race took place: the held request was answered early, with %s", (<-answered).body)
 		}
-		stopped.Release()
+		stopped.Resume()
 		return stacktest.Receive(s, "the held request's answer", answered)
 	}
 }

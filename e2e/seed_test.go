@@ -92,7 +92,7 @@ func (i *instance) seedEvents() {
 	i.exec(queueEvents("order.reserved", 200,
 		`SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
 	events := i.count(`SELECT count(*) FROM order_items`)
-	stacktest.Within(i.TB, 5*time.Minute, "the feed is published and indexed", func() bool {
+	stacktest.EventuallyWithin(i.TB, 5*time.Minute, "the feed is published and indexed", func() bool {
 		i.events("", "sku=none")
 		return i.count(`SELECT coalesce(max(position), 0) FROM event_batches`) >= events &&
 			i.count(`SELECT position FROM event_index_end`) >= events-20_000

@@ -95,7 +95,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 			return err
 		}
 		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(stacktest.Patience))
+		_ = conn.SetDeadline(time.Now().Add(stacktest.WaitTimeout))
 		fmt.Fprint(conn, unfinished[n])
 		_, err = io.ReadAll(conn)
 		return err

@@ -18,7 +18,7 @@ import (
 
 // behindProxies returns settings with which a strategy reaches its shared lock servers through proxies.
 // set changes the state of all the proxies.
-func behindProxies(t *testing.T, strategy string) (settings stack.Settings, set func(stack.Link)) {
+func behindProxies(t *testing.T, strategy string) (settings stack.Settings, set func(stack.LinkState)) {
 	t.Helper()
 	server := strategies.Named(strategy).Server
 	var proxies []*stack.Proxy
@@ -29,7 +29,7 @@ func behindProxies(t *testing.T, strategy string) (settings stack.Settings, set 
 	}
 	settings = server.Settings(addrs...)
 	settings["LOCK_STRATEGY"] = strategy
-	return settings, func(link stack.Link) {
+	return settings, func(link stack.LinkState) {
 		for _, proxy := range proxies {
 			proxy.Set(link)
 		}
@@ -44,7 +44,7 @@ func TestUnreachableLockServerIsNamedAndSalesResume(t *testing.T) {
 		settings["LOCK_WAIT"], settings["LOCK_TTL"] = "4s", "3s"
 		i := deploy(t, settings).serve(nil)
 		i.create("a", 10)
-		for _, link := range []stack.Link{stack.Down, stack.Stalled} {
+		for _, link := range []stack.LinkState{stack.Down, stack.Stalled} {
 			set(link)
 			i.expect("unavailable", stacktest.Receive(t, "the refusal", later(func() answer { return i.buy("a") })))
 			server := strings.ToLower(string(strategies.Named(strategy).Server))

@@ -150,12 +150,12 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 		})
 	}
 
-	stacktest.Check(t, pair.Detach(t.Context()))
+	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	withoutStandby("timed-out", timedOut)
-	stacktest.Check(t, pair.Attach(t.Context()))
+	stacktest.Check(t, pair.AttachStandby(t.Context()))
 	settle(t, timedOut)
 
-	stacktest.Check(t, pair.Detach(t.Context()))
+	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	stop := cancelWaits(t, pair.Primary)
 	withoutStandby("cancelled", cancelled)
 	stop()
@@ -183,19 +183,19 @@ func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T
 	t.Parallel()
 	servers := stacktest.New(t)
 	pair := stacktest.Must(servers.PostgresPair(t.Context(), stack.Synchronous))(t)
-	stacktest.Check(t, pair.Primary.Set(t.Context(), "client_min_messages", "error"))
+	stacktest.Check(t, pair.Primary.SetParameter(t.Context(), "client_min_messages", "error"))
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pair.Primary))(t)
 	i := deployPooled(t, pair.Primary, pooler, stack.Settings{"LOCK_STRATEGY": "pg-row", "LOCK_WAIT": "3s"}).serve(nil)
 	changes := slices.Concat(i.repeatables("pooled"), i.otherRepeatables())
 	_, cursor := i.allEvents("", "")
 
-	stacktest.Check(t, pair.Detach(t.Context()))
+	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	stop := cancelWaits(t, pair.Primary)
 	neverSettled(t, changes)
 	i.expect("unavailable", i.call("GET", "/v1/events?cursor="+cursor, ""))
 	stop()
 
-	stacktest.Check(t, pair.Attach(t.Context()))
+	stacktest.Check(t, pair.AttachStandby(t.Context()))
 	settle(t, changes)
 	for _, r := range changes {
 		equal(t, r.String()+" in the end", i.count(r.stored), 1)

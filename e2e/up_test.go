@@ -61,7 +61,7 @@ func (p *playground) start(env stack.Settings) {
 	})
 	p.cmd, p.printed = cmd, printed
 	ready := func() bool { return strings.Contains(printed.String(), "Ready.") }
-	stacktest.Within(p, 4*stacktest.Patience, "shop up has started its servers and instances", ready)
+	stacktest.EventuallyWithin(p, 4*stacktest.WaitTimeout, "shop up has started its servers and instances", ready)
 }
 
 func (p *playground) stop(signal os.Signal) (exitCode int) {

@@ -24,10 +24,10 @@ import (
 type (
 	// A Subject is a service to check from outside.
 	Subject = outside.Subject
-	// ShelfCommands are the commands that stock a subject and count its orders.
-	ShelfCommands = outside.ShelfCommands
+	// InventoryCommands are the commands that stock a subject and count its orders.
+	InventoryCommands = outside.InventoryCommands
 	// An OrderTemplate is the request that buys one unit from a subject.
-	OrderTemplate = traffic.Template
+	OrderTemplate = traffic.OrderTemplate
 )
 
 // RecipePause is the default --pause for the recipes, whose lease is short.
@@ -105,7 +105,7 @@ func Check(ctx context.Context, o CheckOptions) error {
 }
 
 // publishCheck adds the subjects' runs to the results, and publishes them. It does nothing if no run has ended.
-func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectCheck, shared outside.Shared) error {
+func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectCheck, shared outside.SharedServers) error {
 	for _, scenario := range o.chosenScenarios() {
 		description := scenario.Describe(o.manualPathFrom("."), o.manualPathFrom(o.Dir))
 		results.Scenarios = append(results.Scenarios, description)
@@ -137,14 +137,14 @@ func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectCh
 func (o CheckOptions) manualPathFrom(folder string) string {
 	folder, _ = filepath.Abs(folder) // if this fails, so does filepath.Rel below
 	for _, manualRoot := range []string{".", ".."} {
-		page := filepath.Join(filepath.Dir(o.Shop), manualRoot, outside.Page)
+		page := filepath.Join(filepath.Dir(o.Shop), manualRoot, outside.ManualPage)
 		_, statErr := os.Stat(page)
 		path, relErr := filepath.Rel(folder, page)
 		if statErr == nil && relErr == nil {
 			return path
 		}
 	}
-	return outside.Page
+	return outside.ManualPage
 }
 
 func forEachConcurrently(subjects []*subjectCheck, limit int, do func(*subjectCheck)) {
@@ -164,7 +164,7 @@ func (o CheckOptions) chosenScenarios() []outside.Scenario {
 	return slices.DeleteFunc(slices.Clone(outside.Scenarios), unwanted)
 }
 
-func (o CheckOptions) subjects(shared outside.Shared) (all []*subjectCheck) {
+func (o CheckOptions) subjects(shared outside.SharedServers) (all []*subjectCheck) {
 	if o.Recipes == nil {
 		missing := shared.CheckInstalled()
 		if missing != nil {
@@ -193,7 +193,7 @@ func (o CheckOptions) printProgress(line string) {
 }
 
 // prepareSubject starts a subject. If the subject cannot be checked, each scenario gets a result that says why.
-func (o CheckOptions) prepareSubject(ctx context.Context, shared outside.Shared, s *subjectCheck) {
+func (o CheckOptions) prepareSubject(ctx context.Context, shared outside.SharedServers, s *subjectCheck) {
 	if s.whyUnchecked == nil {
 		s.whyUnchecked = o.startService(ctx, shared, s)
 	}
@@ -205,7 +205,7 @@ func (o CheckOptions) prepareSubject(ctx context.Context, shared outside.Shared,
 	}
 }
 
-func (o CheckOptions) startService(ctx context.Context, shared outside.Shared, s *subjectCheck) (err error) {
+func (o CheckOptions) startService(ctx context.Context, shared outside.SharedServers, s *subjectCheck) (err error) {
 	s.service, err = outside.New(ctx, shared, s.Subject, filepath.Join(o.Dir, "logs"))
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ import (
 type Choices = scenario.Choices
 
 // DemoScenarios lists the scenarios of `shop demo`.
-func Scenarios() []string { return scenario.Names() }
+func DemoScenarios() []string { return scenario.Names() }
 
 // DemoOptions are the flags of `shop demo`.
 type DemoOptions struct {
@@ -37,7 +37,7 @@ type DemoOptions struct {
 	// Warnings come from the caller. Demo adds its own, such as those about ignored flags.
 	Warnings []string
 	// OwnServers has the settings of the user's own servers. Demo starts any other server that it needs.
-	Own stack.Settings
+	OwnServers stack.Settings
 	// TimeLockServer, if set, measures the round trip to a strategy's lock server, at the address in the settings.
 	TimeLockServer func(ctx context.Context, strategy string, settings stack.Settings) (time.Duration, error)
 }
@@ -68,7 +68,7 @@ func Demo(ctx context.Context, o DemoOptions) error {
 	for _, j := range jobs {
 		wanted = append(wanted, j.Strategy.Server)
 	}
-	servers, err := cluster.StartServers(ctx, local, o.Own, wanted...)
+	servers, err := cluster.StartServers(ctx, local, o.OwnServers, wanted...)
 	if err != nil {
 		return orInterrupted(ctx, err)
 	}
@@ -125,11 +125,11 @@ func (o DemoOptions) initialResults(jobs []scenario.Job) report.Results {
 // withoutIgnoredDelays clears the workload's round-trip delays that have no effect. Only a server that the demo starts
 // can be delayed.
 func (o DemoOptions) withoutIgnoredDelays(w Workload, jobs []scenario.Job) Workload {
-	if o.Own["DATABASE_URL"] != "" {
+	if o.OwnServers["DATABASE_URL"] != "" {
 		w.DatabaseRTT = 0
 	}
 	usesLocalLockServer := func(j scenario.Job) bool {
-		return j.Strategy.HasLockServer() && o.Own[j.Strategy.Server.Variable()] == ""
+		return j.Strategy.HasLockServer() && o.OwnServers[j.Strategy.Server.AddressVariable()] == ""
 	}
 	if !slices.ContainsFunc(jobs, usesLocalLockServer) {
 		w.LockRTT = 0

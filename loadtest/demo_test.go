@@ -59,11 +59,11 @@ func asExpected(j scenario.Job, n int) lab.Result {
 		run.OrdersPerS /= 10
 	}
 	if j.Workload.Rate > 0 {
-		run.KeptUp = new(true)
+		run.SustainedRate = new(true)
 	}
 	faultless := j.Scenario.TakesWorkload || j.Scenario.Name == "overload"
 	if !faultless {
-		run.Fault = &lab.Fault{SoldWhileFrozen: scenario.BuyersWhileFrozen, Outage: 2000, LockTTL: 2000}
+		run.Fault = &lab.FaultSummary{SoldWhileFrozen: scenario.BuyersWhileFrozen, Outage: 2000, LockTTL: 2000}
 		run.Fenced = 1
 	}
 	if j.Expected == check.Failed {
@@ -118,7 +118,7 @@ func TestDemoFitsATerminal(t *testing.T) {
 		maxLines  int
 	}{
 		{defaultScenarios, 59},
-		{Scenarios(), 69},
+		{DemoScenarios(), 69},
 	} {
 		lines, _ := dryRun(t, demoOf(t, c.scenarios))
 		columns := 0
@@ -148,15 +148,15 @@ func TestComparisonDoesNotModifyItsInputs(t *testing.T) {
 	read := func(name string) string { return string(stacktest.Must(os.ReadFile(filepath.Join(first, name)))(t)) }
 	firstFiles := func() string { return read("results.json") + read("results.md") + read("report.html") }
 	before := firstFiles()
-	o := RedrawOptions{Paths: []string{first, filepath.Join(second, "results.json")}, Dir: first, Out: io.Discard}
-	stacktest.Check(t, Redraw(o))
+	o := ReportOptions{Paths: []string{first, filepath.Join(second, "results.json")}, Dir: first, Out: io.Discard}
+	stacktest.Check(t, Report(o))
 	if firstFiles() != before || !strings.Contains(read("comparison.html"), "redis [2]") {
 		t.Error("an input's files changed, or the comparison lacks the second")
 	}
 
 	o.Paths[0] = filepath.Join(first, "comparison.json")
 	stacktest.Check(t, os.Rename(filepath.Join(first, "results.json"), o.Paths[0]))
-	err := Redraw(o)
+	err := Report(o)
 	if err == nil || !strings.Contains(err.Error(), "--out") {
 		t.Errorf("overwriting an input's report: got %v, want an error that suggests --out", err)
 	}
@@ -190,13 +190,13 @@ func TestTerminalMarkdownAndPageShowTheSameTable(t *testing.T) {
 	}
 	const isWhollyVisible = `((box) => box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)` +
 		`(e.getBoundingClientRect())`
-	got := page.Each("#table table, #table .legend", isWhollyVisible)
+	got := page.EvalEach("#table table, #table .legend", isWhollyVisible)
 	if got != "true|true" {
 		t.Errorf("the table and its legend must fit on the first screen; got %s", got)
 	}
-	page.Look("table")
+	page.CheckLayout("table")
 	page.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
-	if !page.InSight("#table table") {
+	if !page.IsInViewport("#table table") {
 		t.Error("a phone does not show every column of figures")
 	}
 }
@@ -207,7 +207,7 @@ func TestThroughputRunsWhatWasAskedFor(t *testing.T) {
 		"hot/1 hot/512 hot/1 hot/1 hot/1 hot/1":         func(*DemoOptions) {},
 		"hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1": func(o *DemoOptions) { o.Repeat = 2 },
 		"hot/1 hot/512/off hot/512 hot/1 hot/1 hot/1 hot/1 store/512": func(o *DemoOptions) {
-			o.Scenarios = Scenarios()
+			o.Scenarios = DemoScenarios()
 		},
 		"store/1 store/512/off store/512":     func(o *DemoOptions) { o.Workload.Shape = workload.Store },
 		"hot/1 hot/512":                       func(o *DemoOptions) { o.Workload.Rate = 500 },

@@ -53,7 +53,7 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 	}
 	results.Setup = append(results.Setup, report.Fact{Name: "shop", Value: o.Version})
 	for _, s := range strategies {
-		if results.Ran(s.Name) {
+		if results.UsedStrategy(s.Name) {
 			results.Strategies = append(results.Strategies, report.Fact{Name: s.Name, Value: s.About})
 			results.Locks = append(results.Locks, report.Fact{Name: s.Name, Value: s.Lock})
 		}
@@ -66,8 +66,8 @@ func (o Output) publish(results report.Results, strategies cluster.Strategies) e
 	}
 	fmt.Fprintf(o.Table, "\nThe report, with results.md and results.json beside it: %s\n",
 		filepath.Join(o.Dir, "report.html"))
-	if drawing.Surprises > 0 {
-		return &unexpectedRunsError{unexpected: drawing.Surprises, runs: len(results.Runs)}
+	if drawing.UnexpectedRuns > 0 {
+		return &unexpectedRunsError{unexpected: drawing.UnexpectedRuns, runs: len(results.Runs)}
 	}
 	if !slices.ContainsFunc(results.Runs, func(run lab.Result) bool { return run.Verdict != check.Skipped }) {
 		return errors.New("every run was skipped, so nothing was checked")

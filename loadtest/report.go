@@ -13,7 +13,7 @@ import (
 )
 
 // ReportOptions are the arguments of `shop report`.
-type RedrawOptions struct {
+type ReportOptions struct {
 	// Paths are results.json files, or folders that have one.
 	Paths []string
 	// Dir receives the files of a comparison. The files for a single input are written beside that input.
@@ -24,7 +24,7 @@ type RedrawOptions struct {
 
 // Report prints stored results, and writes their HTML page and their Markdown. Several inputs are shown as one
 // comparison. The JSON files are not modified.
-func Redraw(o RedrawOptions) error {
+func Report(o ReportOptions) error {
 	var all []report.Results
 	for _, path := range o.Paths {
 		results, err := report.Read(path)
@@ -58,7 +58,7 @@ func Redraw(o RedrawOptions) error {
 const comparisonStem = "comparison"
 
 // prepareDir makes the folder of a comparison. It fails if the comparison would overwrite the report of an input.
-func (o RedrawOptions) prepareDir(all []report.Results) error {
+func (o ReportOptions) prepareDir(all []report.Results) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
 	}

@@ -17,15 +17,15 @@ import (
 func (o DemoOptions) measureRoundTrips(
 	ctx context.Context, servers *cluster.Servers, jobs []scenario.Job,
 ) (trips []report.RoundTrip, err error) {
-	scratch, err := cluster.NewScratch(o.Shop, o.Own)
+	scratch, err := cluster.NewScratch(o.Shop, o.OwnServers)
 	if err != nil {
 		return nil, err
 	}
 	defer scratch.Close(ctx)
 	if slices.ContainsFunc(jobs, takesWorkload) {
-		err = scratch.Delay(ctx, servers, cluster.Postgres, o.Workload.DatabaseRTT)
+		err = scratch.AddLatency(ctx, servers, cluster.Postgres, o.Workload.DatabaseRTT)
 		for _, server := range cluster.LockServers {
-			err = errors.Join(err, scratch.Delay(ctx, servers, server, o.Workload.LockRTT))
+			err = errors.Join(err, scratch.AddLatency(ctx, servers, server, o.Workload.LockRTT))
 		}
 	}
 	if err != nil {
@@ -44,14 +44,14 @@ func (o DemoOptions) measureRoundTrips(
 	}
 	for _, server := range cluster.LockServers {
 		i := slices.IndexFunc(jobs, func(j scenario.Job) bool { return j.Strategy.Server == server })
-		if i < 0 || settings[server.Variable()] == "" || o.TimeLockServer == nil {
+		if i < 0 || settings[server.AddressVariable()] == "" || o.TimeLockServer == nil {
 			continue
 		}
 		took, err := o.TimeLockServer(ctx, jobs[i].Strategy.Name, settings)
 		if err != nil {
 			return nil, fmt.Errorf("timing %s: %w", server, err)
 		}
-		trips = append(trips, report.RoundTripTo(string(server), took))
+		trips = append(trips, report.NewRoundTrip(string(server), took))
 	}
 	return trips, nil
 }
@@ -63,7 +63,7 @@ func timeDatabase(ctx context.Context, url string) (report.RoundTrip, error) {
 	}
 	defer conn.Close(ctx)
 	took, err := TimeRoundTrip(ctx, conn.Ping)
-	return report.RoundTripTo("PostgreSQL", took), err
+	return report.NewRoundTrip("PostgreSQL", took), err
 }
 
 // TimeRoundTrip returns the median time of several pings, so a first ping that has to connect does not count.

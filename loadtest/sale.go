@@ -77,7 +77,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 		Begin: func(runCtx context.Context, r *lab.Recording) (err error) {
 			disableAbort()
 			if needsNewFolder { // The folder is named after the strategy, which was not known until now.
-				label := o.folderLabel(strategiesOf(system.Before))
+				label := o.folderLabel(strategiesOf(system.MetricsAtStart))
 				o.Dir, err = newSaleFolder(salesDir, label, results.Started)
 				if err != nil {
 					return err
@@ -91,7 +91,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 	if history.Err != nil {
 		return orInterrupted(runCtx, history.Err)
 	}
-	result := lab.Judge(history, o.expectation(system.Before))
+	result := lab.Judge(history, o.expectation(system.MetricsAtStart))
 	return o.publishSale(results, result, history.SKUs)
 }
 
@@ -129,7 +129,7 @@ func (o SaleOptions) initialResults(ctx context.Context, client *traffic.Client)
 	for _, url := range o.URLs {
 		took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return client.CheckAlive(ctx, url) })
 		if err == nil {
-			results.RoundTrips = append(results.RoundTrips, report.RoundTripTo(url, took))
+			results.RoundTrips = append(results.RoundTrips, report.NewRoundTrip(url, took))
 		}
 	}
 	if o.DatabaseURL == "" {
@@ -207,7 +207,7 @@ func (o SaleOptions) sendLoad(ctx context.Context, r *lab.Recording, stop <-chan
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		r.Offer(ctx, traffic.Load{
+		r.OfferLoad(ctx, traffic.Load{
 			URLs:     r.System.URLs,
 			InFlight: o.InFlight,
 			Rate:     o.Rate,
@@ -232,7 +232,7 @@ func (o SaleOptions) sendLoad(ctx context.Context, r *lab.Recording, stop <-chan
 
 // removeProducts takes the sale's products off sale.
 func (o SaleOptions) removeProducts(ctx context.Context, system *cluster.Remote) error {
-	created := system.Created()
+	created := system.CreatedSKUs()
 	if len(created) == 0 {
 		return nil
 	}

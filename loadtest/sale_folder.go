@@ -61,6 +61,6 @@ func (o SaleOptions) printCompareCommand() {
 	found, _ := filepath.Glob(pattern) // it fails only on a malformed pattern
 	if len(found) > 1 {
 		fmt.Fprintf(o.Table, "\nTo compare the %d load tests in %s/:\n  %s report %s\n",
-			len(found), salesDir, ShellWord(o.ProgramName), pattern)
+			len(found), salesDir, ShellQuote(o.ProgramName), pattern)
 	}
 }

@@ -8,7 +8,7 @@ import (
 var plainWord = regexp.MustCompile(`^[\w,./:=-]+$`)
 
 // ShellQuote returns text as one word of a shell command. It adds quotes only if they are needed.
-func ShellWord(text string) string {
+func ShellQuote(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

@@ -73,7 +73,7 @@ func printSeed(w io.Writer, run lab.Result) {
 	r := run.Requests
 	fmt.Fprintf(w, "%s: %d orders, %d answers of unknown outcome, %d refusals by the fencing check\n",
 		run.Verdict, r.Orders(), r.Unknown, run.Fenced)
-	for _, sentence := range append(report.Breaches(run), report.Remarks(run)...) {
+	for _, sentence := range append(report.DescribeViolations(run), report.Remarks(run)...) {
 		fmt.Fprintln(w, "   ", sentence)
 	}
 }
@@ -87,7 +87,7 @@ func summarizeSeeds(w io.Writer, runs []lab.Result, took time.Duration) error {
 		if run.IsUnexpected() {
 			failed = append(failed, fmt.Sprint(*run.Seed))
 		} else if run.Verdict == check.Passed {
-			for _, invariant := range run.Unchecked {
+			for _, invariant := range run.UncheckedInvariants {
 				unchecked[invariant]++
 			}
 		}

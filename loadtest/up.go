@@ -135,7 +135,7 @@ func (o UpOptions) databaseURLFile() string { return filepath.Join(o.DataDir, "d
 func createSampleProduct(ctx context.Context, target Target) error {
 	client := traffic.NewClient(target.APIToken, target.AdminToken)
 	defer client.Close()
-	if client.SeesProduct(ctx, target.URLs[0], sampleSKU) == nil {
+	if client.CheckProductExists(ctx, target.URLs[0], sampleSKU) == nil {
 		return nil
 	}
 	return client.CreateProduct(ctx, target.URLs[0], sampleSKU, 1_000_000)
@@ -165,7 +165,7 @@ func (o UpOptions) printSummary(
 		token = ` -H "Authorization: Bearer $API_TOKEN"`
 	}
 	if o.DataDir != DefaultDataDir {
-		dataDir = " --data-dir " + ShellWord(o.DataDir)
+		dataDir = " --data-dir " + ShellQuote(o.DataDir)
 	}
 	fmt.Fprintf(o.Out, `
 Buy something:
@@ -175,5 +175,5 @@ Run a load test, from this folder in another terminal:
   %s loadtest%s
 
 Ready. Ctrl-C stops it.
-`, target.URLs[0], token, sampleSKU, ShellWord(o.ProgramName), dataDir)
+`, target.URLs[0], token, sampleSKU, ShellQuote(o.ProgramName), dataDir)
 }

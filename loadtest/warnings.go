@@ -56,7 +56,7 @@ func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string
 		if !anyJob(func(j scenario.Job) bool { return !j.Strategy.Unbatched }) {
 			warn(": the strategy none makes no batches", "batch-max")
 		}
-		if o.Own["DATABASE_URL"] != "" {
+		if o.OwnServers["DATABASE_URL"] != "" {
 			warn(" for your own PostgreSQL, whose round trip is measured instead", "db-rtt")
 		}
 		if !anyJob(func(j scenario.Job) bool { return j.Strategy.HasLockServer() }) {
@@ -69,7 +69,7 @@ func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string
 	}
 
 	for _, server := range cluster.LockServers {
-		addressFlag := strings.ToLower(strings.ReplaceAll(server.Variable(), "_", "-"))
+		addressFlag := strings.ToLower(strings.ReplaceAll(server.AddressVariable(), "_", "-"))
 		isUsed := anyJob(func(j scenario.Job) bool { return j.Strategy.Server == server })
 		if !isUsed {
 			warn(": none of these strategies uses "+string(server), addressFlag)

@@ -52,5 +52,5 @@ func (f ShapeFlags) Resolve() (shape Shape, err error) {
 	if shape.Products == 1 && f.Skew != nil && shape.Skew > 0 {
 		return shape, errors.New("--skew needs several products: add --products, or another --shape")
 	}
-	return shape, shape.Check()
+	return shape, shape.Validate()
 }

@@ -95,7 +95,7 @@ var ledgerHeader = ledgerRow{"stocked", "available", "reserved", "confirmed", "d
 
 // tableRow returns a product's cells, and whether the table lists the product.
 func (c *auditCmd) tableRow(product stock.Audit) (row ledgerRow, listed bool) {
-	isWrong := len(product.Faults()) > 0
+	isWrong := len(product.Discrepancies()) > 0
 	state := "ok"
 	if isWrong {
 		state = "WRONG"
@@ -126,7 +126,7 @@ func (c *auditCmd) summarize(ctx context.Context, result store.AuditResult) (aud
 	err := result.Each(ctx, func(product stock.Audit) {
 		s.checked++
 		s.unknownSKUs = slices.DeleteFunc(s.unknownSKUs, func(sku string) bool { return sku == product.SKU })
-		if len(product.Faults()) > 0 {
+		if len(product.Discrepancies()) > 0 {
 			s.wrong++
 		}
 		if row, listed := c.tableRow(product); listed {
@@ -159,7 +159,7 @@ func (c *auditCmd) printTable(ctx context.Context, result store.AuditResult, s a
 	})
 	if err == nil && s.wrong > 0 {
 		err = result.Each(ctx, func(product stock.Audit) {
-			for _, discrepancy := range product.Faults() {
+			for _, discrepancy := range product.Discrepancies() {
 				fmt.Fprintf(out, "%q: %s\n", product.SKU, discrepancy)
 			}
 		})

@@ -150,7 +150,7 @@ func (c *checkCmd) service() (loadtest.Subject, error) {
 		Name:       "yours",
 		Start:      c.Start,
 		Setup:      c.Setup,
-		Shelf:      loadtest.ShelfCommands{RestockCommand: c.Restock, CountCommand: c.Count},
+		Inventory:  loadtest.InventoryCommands{RestockCommand: c.Restock, CountCommand: c.Count},
 		Order:      order,
 		OwnServers: servers,
 		Pause:      defaultPause,

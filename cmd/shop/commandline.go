@@ -86,7 +86,7 @@ func redactedValue(flag *kong.Flag) string {
 		return `"$` + envVarName(flag.Name) + `"`
 	}
 	if values, ok := reflect.TypeAssert[[]string](flag.Target); ok {
-		return loadtest.ShellWord(strings.Join(values, ","))
+		return loadtest.ShellQuote(strings.Join(values, ","))
 	}
-	return loadtest.ShellWord(fmt.Sprint(reflect.Indirect(flag.Target)))
+	return loadtest.ShellQuote(fmt.Sprint(reflect.Indirect(flag.Target)))
 }

@@ -72,7 +72,7 @@ func (c *demoCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	scenarios, err := parseChoices("--scenarios", c.Scenarios, loadtest.Scenarios())
+	scenarios, err := parseChoices("--scenarios", c.Scenarios, loadtest.DemoScenarios())
 	if err != nil {
 		return err
 	}
@@ -97,22 +97,22 @@ func (c *demoCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 	err = loadtest.Demo(ctx, loadtest.DemoOptions{
 		Output: labOutput(commandLine, c.Out, c.Verbose),
 		Choices: loadtest.Choices{
-			Shop:       executable,
-			Strategies: labStrategies(selected),
-			Scenarios:  scenarios,
-			Stock:      c.Stock,
-			Buyers:     c.Buyers,
-			Instances:  c.Instances,
-			Repeat:     c.Repeat,
-			Workload:   workload,
-			Duration:   c.Workload.Duration,
-			LockTTL:    c.LockTTL,
-			BatchMax:   c.Workload.BatchMax,
-			TypedFlags: explicit,
-			Forget:     c.deleteLockData,
+			Shop:           executable,
+			Strategies:     labStrategies(selected),
+			Scenarios:      scenarios,
+			Stock:          c.Stock,
+			Buyers:         c.Buyers,
+			Instances:      c.Instances,
+			Repeat:         c.Repeat,
+			Workload:       workload,
+			Duration:       c.Workload.Duration,
+			LockTTL:        c.LockTTL,
+			BatchMax:       c.Workload.BatchMax,
+			TypedFlags:     explicit,
+			RemoveLockData: c.deleteLockData,
 		},
 		Warnings:       append(environmentWarnings(commandLine), flagWarnings...),
-		Own:            own,
+		OwnServers:     own,
 		TimeLockServer: c.timeLockServer,
 	})
 	if errors.Is(err, loadtest.ErrNothingToRun) {
@@ -261,7 +261,7 @@ func checkOwnDatabase(url string) error {
 // A dataDeleter is a backend that can delete everything that it has stored under its prefix.
 // The etcd backend does not implement it, since all its data expires with a lease.
 type dataDeleter interface {
-	Forget(context.Context) error
+	DeletePrefixData(context.Context) error
 }
 
 // deleteLockData deletes what a run has left under its prefix in the user's own lock server.
@@ -277,7 +277,7 @@ func (c *demoCmd) deleteLockData(ctx context.Context, strategyName, prefix strin
 	defer backend.Close()
 
 	if backend, ok := backend.(dataDeleter); ok {
-		return backend.Forget(ctx)
+		return backend.DeletePrefixData(ctx)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine
 			// A disconnected instance's session may still hold the row lock on the leader's pg-lease row.
 			store.EndStalledSessions(ctx)
 		}
-		election.Lead(ctx, "leader", onElected, onError)
+		election.RunAsLeader(ctx, "leader", onElected, onError)
 	}
 	campaignWhileHealthy(ctx, shop.Ping, store.Log, campaign)
 }

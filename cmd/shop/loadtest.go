@@ -161,11 +161,11 @@ func (c *loadtestCmd) targetFromLocalStack(explicit []string) (loadtest.Target, 
 
 // upCommand returns what the user can type to start the local stack in --data-dir.
 func (c *loadtestCmd) upCommand() string {
-	program := loadtest.ShellWord(os.Args[0])
+	program := loadtest.ShellQuote(os.Args[0])
 	if c.DataDir == loadtest.DefaultDataDir {
 		return "make up, or " + program + " up"
 	}
-	return program + " up --data-dir " + loadtest.ShellWord(c.DataDir)
+	return program + " up --data-dir " + loadtest.ShellQuote(c.DataDir)
 }
 
 // parseBaseURLs checks the addresses of --url, and removes a trailing / or /v1. Like curl, it assumes http.

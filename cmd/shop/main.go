@@ -79,7 +79,7 @@ func newParser() *kong.Kong {
 		kong.Vars{
 			"data_dir":        loadtest.DefaultDataDir,
 			"strategies":      strings.Join(strategyNames(anyStrategy), ", "),
-			"scenarios":       strings.Join(loadtest.Scenarios(), ", "),
+			"scenarios":       strings.Join(loadtest.DemoScenarios(), ", "),
 			"check_scenarios": strings.Join(loadtest.CheckScenarios(), ", "),
 			"recipes":         strings.Join(recipeNames(), ", "),
 		},

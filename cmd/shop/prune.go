@@ -42,7 +42,7 @@ func (c *pruneCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pool, err := db.SidePool(1, pruneTransactionTimeout)
+	pool, err := db.DedicatedPool(1, pruneTransactionTimeout)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func parseCutoff(text string) (time.Time, error) {
 // A cutoff in the future would remove orders as soon as a running sale finished them.
 // A cutoff more than a day ahead is refused, so that a mistyped year does not remove everything.
 func limitToPresent(ctx context.Context, pool *postgres.Pool, cutoff time.Time) (time.Time, error) {
-	now, err := postgres.One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
+	now, err := postgres.QueryOne(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -132,7 +132,7 @@ func prune(ctx context.Context, pool *postgres.Pool, cutoff time.Time) error {
 	if err := store.Prune(ctx, pool, cutoff, run); err != nil {
 		return err
 	}
-	for _, deletion := range feed.Pruning(cutoff) {
+	for _, deletion := range feed.PrunePasses(cutoff) {
 		if err := run(deletion); err != nil {
 			return err
 		}
@@ -146,13 +146,13 @@ func runWithProgress(ctx context.Context, pool *postgres.Pool, deletion postgres
 	lastShown := time.Now()
 	err := deletion.Run(ctx, pool, func(rows int64) {
 		total += rows
-		if deletion.Removes != "" && time.Since(lastShown) > 2*time.Second {
+		if deletion.Label != "" && time.Since(lastShown) > 2*time.Second {
 			lastShown = time.Now()
-			fmt.Fprintf(os.Stderr, "  %s: %d so far\n", deletion.Removes, total)
+			fmt.Fprintf(os.Stderr, "  %s: %d so far\n", deletion.Label, total)
 		}
 	})
-	if deletion.Removes != "" {
-		fmt.Printf("  %s: %d\n", deletion.Removes, total)
+	if deletion.Label != "" {
+		fmt.Printf("  %s: %d\n", deletion.Label, total)
 	}
 	return err
 }

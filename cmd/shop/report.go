@@ -20,5 +20,5 @@ var reportHelp = kong.Vars{
 }
 
 func (c *reportCmd) Run() error {
-	return loadtest.Redraw(loadtest.RedrawOptions{Paths: c.Results, Dir: c.Out, Out: os.Stdout, Verbose: c.Verbose})
+	return loadtest.Report(loadtest.ReportOptions{Paths: c.Results, Dir: c.Out, Out: os.Stdout, Verbose: c.Verbose})
 }

@@ -88,7 +88,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := postgres.AdvanceSequences(ctx, inst.store.Background); err != nil && ctx.Err() == nil {
+	if err := postgres.AdvanceSequences(ctx, inst.store.BackgroundPool); err != nil && ctx.Err() == nil {
 		log.Warn("could not check whether the id sequences are ahead of the stored ids", "error", err)
 	}
 
@@ -115,7 +115,7 @@ func (inst *instance) serve(signalCtx context.Context) error {
 	defer importer.Close()
 
 	dependencies := inst.dependencies()
-	overdueGauge := metrics.ReportOverdue(inst.store.Background)
+	overdueGauge := metrics.RegisterOverdueGauges(inst.store.BackgroundPool)
 
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -126,7 +126,7 @@ func (inst *instance) serve(signalCtx context.Context) error {
 	defer stopProbing()
 
 	background.Go(func() { watchReadiness(probingCtx, dependencies, metrics.Ready, log) })
-	background.Go(func() { postgres.WatchClock(servingCtx, inst.store.Background, shop.RedateReservations) })
+	background.Go(func() { postgres.WatchClock(servingCtx, inst.store.BackgroundPool, shop.RedateReservations) })
 	background.Go(func() { runElection(servingCtx, inst.election, shop, inst.store) })
 	background.Go(func() { overdueGauge.Watch(servingCtx) })
 
@@ -171,7 +171,7 @@ func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config 
 		LockWait:              inst.LockWait,
 		SimulatedWork:         inst.SimulatedWork,
 		SimulatedWorkPerOrder: inst.SimulatedWorkPerOrder,
-		Reservations:          order.Policy{TTL: inst.ReservationTTL, MaxTTL: inst.reservationMax()},
+		Reservations:          order.ReservationPolicy{TTL: inst.ReservationTTL, MaxTTL: inst.reservationMax()},
 	}
 	if inst.TraceBarrier {
 		config.Barrier = engine.NewBarrier(os.Stdin, inst.store.Trace)
@@ -195,7 +195,7 @@ func (inst *instance) dependencies() []api.Dependency {
 	productServer := inst.strategies.products.serverName()
 	leaderServer := inst.strategies.leader.serverName()
 
-	dependencies := []api.Dependency{{Name: "postgres", Ping: inst.store.Background.CheckCommit}}
+	dependencies := []api.Dependency{{Name: "postgres", Ping: inst.store.BackgroundPool.CheckCommit}}
 	if inst.strategies.products.isLease() && productServer != "postgres" {
 		dependencies = append(dependencies, api.Dependency{Name: productServer, Ping: inst.engineConfig.PingLock})
 	}
@@ -213,7 +213,7 @@ func (inst *instance) openStore() (*store.Store, error) {
 		Metrics:     telemetry.NewMetrics(inst.strategies.products.Name),
 		Log:         telemetry.NewLogger(os.Stderr),
 	}
-	config.Metrics.ReportSettings(bool(inst.Fencing), inst.BatchMax, inst.reservationMax())
+	config.Metrics.RegisterSettingGauges(bool(inst.Fencing), inst.BatchMax, inst.reservationMax())
 	if inst.TraceHolds {
 		config.Trace = telemetry.NewTrace(os.Stdout)
 	}

@@ -52,7 +52,7 @@ func TestTheLabUnderstandsEveryStrategy(t *testing.T) {
 func TestEveryLeaseConforms(t *testing.T) {
 	for _, s := range strategies {
 		if s.isLease() {
-			t.Run(s.Name, func(t *testing.T) { locktest.RunFromOutside(t, conformanceTarget(t, s)) })
+			t.Run(s.Name, func(t *testing.T) { locktest.RunBlackBox(t, conformanceTarget(t, s)) })
 		}
 	}
 }
@@ -60,7 +60,7 @@ func TestEveryLeaseConforms(t *testing.T) {
 // conformanceTarget starts the servers of a lease strategy, and tells the conformance suite how to open its backend.
 func conformanceTarget(t *testing.T, s strategy) locktest.Target {
 	t.Helper()
-	target := locktest.Target{Session: s.UsesSession}
+	target := locktest.Target{UsesSession: s.UsesSession}
 	databaseAt := func(string) postgres.Database { return postgres.Database{} }
 	if s.LockServer != "" {
 		members, _, err := cluster.Server(s.LockServer).Start(t.Context(), stacktest.New(t))

@@ -35,7 +35,7 @@ func parseAdjustment(c *gin.Context, sku string) (*order.Request, error) {
 	}
 	switch {
 	case body.OnHand != nil:
-		adjustment.Kind, adjustment.Units = order.Count, *body.OnHand
+		adjustment.Kind, adjustment.Units = order.SetOnHand, *body.OnHand
 	case body.Available != nil:
 		adjustment.Kind, adjustment.Units = order.SetAvailable, *body.Available
 	default:

@@ -58,7 +58,7 @@ func (a *api) changeProduct(parse productParser) handler {
 		}
 		if result.Product.SKU == "" {
 			// This is a replay of an earlier request, and the product has since been deleted.
-			return response{}, order.NoProduct(sku)
+			return response{}, order.UnknownProductError(sku)
 		}
 		return response{status: http.StatusOK, body: newProductBody(result.Product), replayed: result.Replayed}, nil
 	}

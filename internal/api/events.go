@@ -40,7 +40,7 @@ func (a *api) listEvents(c *gin.Context) (response, error) {
 
 	page, err := a.Feed.Read(c.Request.Context(), query)
 	switch {
-	case errors.Is(err, feed.ErrCursor):
+	case errors.Is(err, feed.ErrInvalidCursor):
 		return response{}, errUnknownEvent
 	case errors.Is(err, feed.ErrPruned):
 		return response{}, errEventsPruned

@@ -14,7 +14,7 @@ import (
 // metrics.
 func (a *api) toGinHandler(route string, h handler) gin.HandlerFunc {
 	latency := a.Metrics.RequestSeconds.WithLabelValues(route)
-	a.Metrics.StartAtZero(route, outcomeLabels())
+	a.Metrics.InitRequestCounters(route, outcomeLabels())
 
 	return func(c *gin.Context) {
 		start := time.Now()

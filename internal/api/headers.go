@@ -77,5 +77,5 @@ func parseIdempotencyKey(field, text string) (string, error) {
 	if text == "" {
 		return "", invalid(field, "must not be empty")
 	}
-	return text, stock.CheckText(field, text, maxIdempotencyKeyLength)
+	return text, stock.CheckVisibleText(field, text, maxIdempotencyKeyLength)
 }

@@ -71,7 +71,7 @@ func (a *api) importProducts(c *gin.Context) (response, error) {
 	case errors.Is(err, catalog.ErrBusy):
 		err = errImportBusy
 	}
-	return response{status: http.StatusOK, body: result, replayed: result.Replayed}, a.Shop.ClientError(err)
+	return response{status: http.StatusOK, body: result, replayed: result.Replayed}, a.Shop.TranslateError(err)
 }
 
 // readImportOptions refuses unknown parameters, since a misspelt dry_run would otherwise run a real import.
@@ -116,7 +116,7 @@ func setImportOption(options *catalog.Options, name, value string) (err error) {
 		options.SkipBadRows = true
 	case "columns":
 		options.Columns, err = catalog.ParseColumns(value)
-		if bad, ok := errors.AsType[*stock.Invalid](err); ok {
+		if bad, ok := errors.AsType[*stock.FieldError](err); ok {
 			return invalid(bad.Field, bad.Why) // invalid truncates a long field name.
 		}
 	default:

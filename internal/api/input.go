@@ -157,7 +157,7 @@ func fieldName(pointer jsontext.Pointer) string {
 
 // describeValueError tells the client what was wrong with the value that caused e.
 func describeValueError(e *json.SemanticError) string {
-	if why, ok := errors.AsType[*stock.Invalid](e.Err); ok {
+	if why, ok := errors.AsType[*stock.FieldError](e.Err); ok {
 		return why.Why
 	}
 	if errors.Is(e.Err, json.ErrUnknownName) {
@@ -196,7 +196,7 @@ func checkOptionalNumber(field string, n *int64, low, high int64) error {
 
 func checkNote(n order.Note) error {
 	return cmp.Or(
-		stock.CheckFreeText("reason", n.Reason, stock.MaxName),
+		stock.CheckFreeText("reason", n.Reason, stock.MaxNameLength),
 		stock.CheckFreeText("reference", n.Reference, maxReferenceLength),
 	)
 }

@@ -26,30 +26,30 @@ const (
 )
 
 var statusOfCode = map[order.Code]int{
-	order.Invalid:           http.StatusBadRequest,
-	codeUnauthorized:        http.StatusUnauthorized,
-	codeForbidden:           http.StatusForbidden,
-	order.NotFound:          http.StatusNotFound,
-	codeMethodNotAllowed:    http.StatusMethodNotAllowed,
-	codeRequestTimeout:      http.StatusRequestTimeout,
-	codePreconditionFailed:  http.StatusPreconditionFailed,
-	codeUnsupportedEncoding: http.StatusUnsupportedMediaType,
-	order.SoldOut:           http.StatusConflict,
-	order.LimitExceeded:     http.StatusConflict,
-	order.NotOnSale:         http.StatusConflict,
-	order.Stale:             http.StatusConflict,
-	order.WrongStatus:       http.StatusConflict,
-	order.TooMany:           http.StatusConflict,
-	order.InUse:             http.StatusConflict,
-	order.AlreadyExists:     http.StatusConflict,
-	order.Closed:            http.StatusConflict,
-	codeCursorExpired:       http.StatusGone,
-	codeTooLarge:            http.StatusRequestEntityTooLarge,
-	order.KeyReused:         http.StatusUnprocessableEntity,
-	order.Rejected:          http.StatusInternalServerError,
-	order.Busy:              http.StatusServiceUnavailable,
-	order.Unavailable:       http.StatusServiceUnavailable,
-	order.OutcomeUnknown:    http.StatusGatewayTimeout,
+	order.Invalid:              http.StatusBadRequest,
+	codeUnauthorized:           http.StatusUnauthorized,
+	codeForbidden:              http.StatusForbidden,
+	order.NotFound:             http.StatusNotFound,
+	codeMethodNotAllowed:       http.StatusMethodNotAllowed,
+	codeRequestTimeout:         http.StatusRequestTimeout,
+	codePreconditionFailed:     http.StatusPreconditionFailed,
+	codeUnsupportedEncoding:    http.StatusUnsupportedMediaType,
+	order.SoldOut:              http.StatusConflict,
+	order.LimitExceeded:        http.StatusConflict,
+	order.NotOnSale:            http.StatusConflict,
+	order.Stale:                http.StatusConflict,
+	order.WrongStatus:          http.StatusConflict,
+	order.TooMany:              http.StatusConflict,
+	order.InUse:                http.StatusConflict,
+	order.AlreadyExists:        http.StatusConflict,
+	order.Closed:               http.StatusConflict,
+	codeCursorExpired:          http.StatusGone,
+	codeTooLarge:               http.StatusRequestEntityTooLarge,
+	order.IdempotencyKeyReused: http.StatusUnprocessableEntity,
+	order.Rejected:             http.StatusInternalServerError,
+	order.Busy:                 http.StatusServiceUnavailable,
+	order.Unavailable:          http.StatusServiceUnavailable,
+	order.OutcomeUnknown:       http.StatusGatewayTimeout,
 }
 
 // outcomeLabels lists the values of the label "outcome" of shop_requests_total.
@@ -97,7 +97,7 @@ func sendProblem(c *gin.Context, err error) order.Code {
 		Status: status,
 		Code:   failure.Code,
 		Detail: strings.ToValidUTF8(failure.Detail, "?"),
-		Items:  failure.Short,
+		Items:  failure.Shortages,
 	}
 	if fileErrs, ok := errors.AsType[*catalog.FileErrors](err); ok {
 		body.Errors = fileErrs.Listed
@@ -108,7 +108,7 @@ func sendProblem(c *gin.Context, err error) order.Code {
 
 // toClientError converts err to the error that the client is shown.
 func toClientError(err error) *order.Error {
-	if bad, ok := errors.AsType[*stock.Invalid](err); ok {
+	if bad, ok := errors.AsType[*stock.FieldError](err); ok {
 		return &order.Error{Code: order.Invalid, Detail: bad.Error()}
 	}
 	if failure, ok := errors.AsType[*order.Error](err); ok {
@@ -124,5 +124,5 @@ func invalid(field, why string) error {
 	if runes := []rune(field); len(runes) > maxFieldRunes {
 		field = string(runes[:maxFieldRunes]) + "…"
 	}
-	return &stock.Invalid{Field: field, Why: why}
+	return &stock.FieldError{Field: field, Why: why}
 }

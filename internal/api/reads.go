@@ -108,7 +108,7 @@ func readProductQuery(c *gin.Context) (store.ProductQuery, error) {
 		SKUs:   strings.Join(skus, "\n"),
 		Limit:  params.limit,
 	}
-	return query, stock.CheckText("prefix", query.Prefix, stock.MaxID)
+	return query, stock.CheckVisibleText("prefix", query.Prefix, stock.MaxIDLength)
 }
 
 func (a *api) listOrders(c *gin.Context) (response, error) {

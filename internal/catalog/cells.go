@@ -16,7 +16,7 @@ import (
 // its value in the row. Every error is a *stock.Invalid. Strings are cloned, since a substring would keep its whole
 // line in memory.
 
-func invalid(field, why string) error { return &stock.Invalid{Field: field, Why: why} }
+func invalid(field, why string) error { return &stock.FieldError{Field: field, Why: why} }
 
 var (
 	totalsLabel = regexp.MustCompile(`^(?i:(grand |sub)?totals?:?)$`)
@@ -61,7 +61,7 @@ func readExpectedOnHand(row *Row, cell string) (err error) {
 
 func readName(row *Row, cell string) error {
 	row.Values.Name = strings.Clone(cell)
-	return stock.CheckFreeText("name", cell, stock.MaxName)
+	return stock.CheckFreeText("name", cell, stock.MaxNameLength)
 }
 
 func readLimit(row *Row, cell string) (err error) {
@@ -144,7 +144,7 @@ func parseTime(field, cell string) (*time.Time, error) {
 
 // withCellText adds the cell's text to an error, since a spreadsheet may display something other than what it saved.
 func withCellText(err error, cell string) error {
-	if bad, ok := errors.AsType[*stock.Invalid](err); ok {
+	if bad, ok := errors.AsType[*stock.FieldError](err); ok {
 		bad.Why += "; the cell has " + quote(cell)
 	}
 	return err

@@ -19,7 +19,7 @@ func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	slices.SortFunc(rows, byRowNumber)
 	names := mapSlice(rows, func(row *plannedRow) string { return *row.Values.LimitGroup })
 	slices.Sort(names)
-	pairs, err := store.CheckGroups(ctx, conn, slices.Compact(names))
+	pairs, err := store.FindLookAlikeGroups(ctx, conn, slices.Compact(names))
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func countProductsWithLimit(ctx context.Context, conn *postgres.Conn, groups []s
 		if ctx.Err() != nil {
 			return nil, ErrBusy
 		}
-		counts, err := postgres.Collect(ctx, conn, pgx.RowToStructByPos[groupCount], `
+		counts, err := postgres.QueryAll(ctx, conn, pgx.RowToStructByPos[groupCount], `
 			SELECT limit_group, count(*) FROM products
 			WHERE limit_group = ANY ($1::text[]) AND max_per_customer IS NOT NULL
 			GROUP BY limit_group`, chunk)

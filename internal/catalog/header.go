@@ -156,7 +156,7 @@ func (h *header) checkUnreadColumns(errs *FileErrors) {
 		isIntended := func(f field) bool { return f.isMisspeltAs(h.normalized[column]) && !h.hasField(f.name) }
 		intended := slices.IndexFunc(fields, isIntended)
 		if intended < 0 || h.hasColumnList {
-			h.ignored = append(h.ignored, truncate(cell, stock.MaxID))
+			h.ignored = append(h.ignored, truncate(cell, stock.MaxIDLength))
 			continue
 		}
 		why := fmt.Sprintf("looks like a misspelling of %s; correct it, or %s", fields[intended].name, h.suggestion())

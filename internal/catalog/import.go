@@ -55,7 +55,7 @@ type Importer struct {
 // PostgreSQL aborts an import whose instance has sent nothing for stallTimeout, or for 5 s if that is longer.
 func Open(db postgres.Database, stallTimeout time.Duration, log *slog.Logger) (*Importer, error) {
 	stallTimeout = max(stallTimeout, 5*time.Second)
-	pool, err := db.SidePool(1, stallTimeout)
+	pool, err := db.DedicatedPool(1, stallTimeout)
 	return &Importer{pool: pool, stallTimeout: stallTimeout, log: log}, err
 }
 
@@ -86,7 +86,7 @@ type importJob struct {
 }
 
 // Import creates and edits the products of a CSV file. It fails with *FileErrors if the file is invalid, or conflicts
-// with the stored products. After any error other than store.ErrUnknown, nothing was changed.
+// with the stored products. After any error other than store.ErrOutcomeUnknown, nothing was changed.
 func (im *Importer) Import(ctx context.Context, content []byte, options Options) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, ImportTimeout)
 	defer cancel()
@@ -154,7 +154,7 @@ func (im *Importer) runWithRetries(ctx context.Context, j *importJob) (Result, e
 	for attempt := 1; ; attempt++ {
 		result, err := im.attempt(ctx, j)
 		timedOut := err != nil && errors.Is(err, ctx.Err())
-		if timedOut && !errors.Is(err, store.ErrUnknown) {
+		if timedOut && !errors.Is(err, store.ErrOutcomeUnknown) {
 			return Result{}, ErrBusy
 		}
 		err = store.Classify(err)
@@ -231,7 +231,7 @@ func beginExclusive(ctx context.Context, conn *postgres.Conn) error {
 		// EndStalledSessions finds only sessions that hold a lock on one of shop's tables. The empty read of products
 		// takes such a lock, so that a stalled importer can be found. The OID of event_writes makes the advisory lock
 		// specific to this schema.
-		acquired, err := postgres.One(ctx, conn, pgx.RowTo[bool], `
+		acquired, err := postgres.QueryOne(ctx, conn, pgx.RowTo[bool], `
 			SELECT pg_try_advisory_xact_lock(hashtextextended('import', 'event_writes'::regclass::oid::bigint))
 			FROM (SELECT count(*) FROM products WHERE false) p`)
 		if acquired || err != nil {

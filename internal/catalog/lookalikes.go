@@ -29,12 +29,12 @@ func (p *plan) checkLookAlikeSKUs(ctx context.Context, conn *postgres.Conn, rows
 		}
 	}
 
-	resembling, err := store.SKUs.Resembling(ctx, conn, &newSKUs)
+	resembling, err := store.SKUIndex.FindLookAlikes(ctx, conn, &newSKUs)
 	if err != nil {
 		return err
 	}
 	for _, stored := range resembling {
-		for _, sku := range newSKUs.Of(stored) {
+		for _, sku := range newSKUs.CopiesOf(stored) {
 			if !p.errs.hasRow(rowOf[sku]) {
 				p.errs.add(rowOf[sku], "sku", fmt.Sprintf("%s is new, but looks like the product %s%s",
 					stock.QuoteName(sku), stock.QuoteName(stored), remedy))
@@ -47,13 +47,13 @@ func (p *plan) checkLookAlikeSKUs(ctx context.Context, conn *postgres.Conn, rows
 // updateLookAlikeIndex brings the index of look-alike SKUs and group names up to date, if the file could add any.
 func (j *importJob) updateLookAlikeIndex(ctx context.Context, conn *postgres.Conn) error {
 	if j.header.hasField("stock") && !j.EditOnly {
-		err := store.SKUs.Index(ctx, conn)
+		err := store.SKUIndex.IndexPendingNames(ctx, conn)
 		if err != nil {
 			return err
 		}
 	}
 	if j.header.hasField("limit_group") {
-		return store.Groups.Index(ctx, conn)
+		return store.GroupIndex.IndexPendingNames(ctx, conn)
 	}
 	return nil
 }

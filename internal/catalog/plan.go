@@ -85,7 +85,7 @@ type plan struct {
 func (j *importJob) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, error) {
 	p := &plan{job: j, skipped: slices.Clone(j.skipped), errs: j.errs.clone()}
 	var err error
-	p.replayed, err = j.idempotency.Replays(ctx, conn)
+	p.replayed, err = j.idempotency.IsReplay(ctx, conn)
 	if p.replayed || err != nil {
 		p.rows = mapSlice(j.rows, func(row *Row) *plannedRow { return &plannedRow{Row: row} })
 		return p, err
@@ -247,7 +247,7 @@ func (p *plan) planUpdate(row *plannedRow, product stock.Product) (terms stock.T
 func (p *plan) checkShelfCount(row *plannedRow, product stock.Product) stock.Counts {
 	count := order.Adjustment{
 		SKU:            row.SKU,
-		Kind:           order.Count,
+		Kind:           order.SetOnHand,
 		Units:          *row.OnHand,
 		ShelfVersion:   row.ShelfVersion,
 		ExpectedOnHand: row.ExpectedOnHand,

@@ -82,7 +82,7 @@ func (f *field) readCell(row *Row, cell string) (why string) {
 	}
 
 	err := f.read(row, cell)
-	if bad, ok := errors.AsType[*stock.Invalid](err); ok {
+	if bad, ok := errors.AsType[*stock.FieldError](err); ok {
 		return bad.Why
 	}
 	return ""

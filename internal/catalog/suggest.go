@@ -132,7 +132,7 @@ func (h *header) nameInColumnList(column int) string {
 
 // canBeListed reports whether ?columns= can name the column: its header is not too long, and matches no other column.
 func (h *header) canBeListed(column int) bool {
-	if len(h.cells[column]) > stock.MaxName {
+	if len(h.cells[column]) > stock.MaxNameLength {
 		return false
 	}
 	matches := h.columnsNamed(h.nameInColumnList(column), true)

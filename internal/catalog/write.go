@@ -14,8 +14,8 @@ import (
 )
 
 // errPlanOutdated makes the import start again with a new plan. No fencing token is involved.
-// store.ErrStaleToken is reused only because store.Classify counts that error as a conflict.
-var errPlanOutdated = store.ErrStaleToken
+// store.ErrRowsChanged is reused only because store.Classify counts that error as a conflict.
+var errPlanOutdated = store.ErrRowsChanged
 
 // write executes the plan.
 //
@@ -30,7 +30,7 @@ func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 		products := mapSlice(chunk, func(row *plannedRow) stock.Product {
 			return stock.NewProduct(row.SKU, *row.Stock, row.Apply(stock.DefaultTerms))
 		})
-		if err := writeChange(ctx, conn, order.Creation(products...)); err != nil {
+		if err := writeChange(ctx, conn, order.NewProductsChange(products...)); err != nil {
 			return err
 		}
 	}
@@ -92,7 +92,7 @@ func (p *plan) writeGroups(ctx context.Context, conn *postgres.Conn) error {
 	slices.Sort(groups)
 	groups = slices.Compact(groups)
 
-	err := store.AddGroups(ctx, conn, groups)
+	err := store.LockOrAddGroups(ctx, conn, groups)
 	if pair, ok := errors.AsType[*store.LookAlikeGroup](err); ok {
 		return p.refuseLookAlikeGroup(pair)
 	}

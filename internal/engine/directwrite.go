@@ -35,7 +35,7 @@ func (e *Engine) CreateProduct(ctx context.Context, idempotencyKey string, p sto
 	idempotency := store.Idempotency{Key: idempotencyKey, RequestHash: order.CreateRequestHash(p)}
 	err := e.writeDirectly(ctx, p.LimitLockKey().String(), func(w *store.DirectWriter) (err error) {
 		result.Replayed, err = w.CreateProduct(ctx, idempotency, &result.Product)
-		if errors.Is(err, store.ErrStaleToken) { // The write's only precondition is that the SKU is unused.
+		if errors.Is(err, store.ErrRowsChanged) { // The write's only precondition is that the SKU is unused.
 			return order.Errorf(order.AlreadyExists, "a product with the sku %q exists already", p.SKU)
 		}
 		return err
@@ -70,7 +70,7 @@ func (e *Engine) lockKeysFor(ctx context.Context, r *order.Request) ([]stock.Loc
 	if r.OrderID != uuid.Nil {
 		orderLockKeys, found, err := e.orderLockKeys.get(ctx, r.OrderID)
 		if err != nil || !found {
-			return nil, e.lookupError(err, order.NoOrder(r.OrderID))
+			return nil, e.lookupError(err, order.UnknownOrderError(r.OrderID))
 		}
 		lockKeys = unionOfLockKeys(lockKeys, orderLockKeys)
 	}
@@ -97,7 +97,7 @@ func (e *Engine) lockKeysFor(ctx context.Context, r *order.Request) ([]stock.Loc
 func (e *Engine) ensureGroup(ctx context.Context, name string) error {
 	_, exists, err := e.groups.get(ctx, name)
 	if err != nil || exists {
-		return e.ClientError(err)
+		return e.TranslateError(err)
 	}
 	return e.writeDirectly(ctx, newGroupsQueue, func(w *store.DirectWriter) error { return w.AddGroup(ctx, name) })
 }
@@ -120,5 +120,5 @@ func (e *Engine) writeDirectly(ctx context.Context, queueName string, write func
 			clock.Sleep(ctx, retryPause)
 		}
 	}
-	return e.ClientError(err)
+	return e.TranslateError(err)
 }

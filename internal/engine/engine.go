@@ -32,7 +32,7 @@ type Config struct {
 	BatchMax, QueueMax                   int
 	LockWait                             time.Duration
 	SimulatedWork, SimulatedWorkPerOrder time.Duration
-	Reservations                         order.Policy
+	Reservations                         order.ReservationPolicy
 	// Barrier is nil outside the lab.
 	Barrier *Barrier
 }
@@ -86,7 +86,7 @@ func New(s *store.Store, config Config) *Engine {
 		BatchMax:    config.batchMax(s.LockTTL),
 		QueueMax:    config.QueueMax,
 		Wait:        config.LockWait,
-		Concurrency: s.Writes.Size(),
+		Concurrency: s.WritePool.Size(),
 	}, e.runBatch)
 	s.Metrics.RegisterWaitingGauge(func() int { return e.queue.len() + e.rowQueues.len() })
 

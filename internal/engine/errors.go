@@ -24,7 +24,7 @@ var (
 
 // TranslateError converts an error from the store into an error for the client, and logs the details that the client is
 // not given. It returns nil for nil.
-func (e *Engine) ClientError(err error) error {
+func (e *Engine) TranslateError(err error) error {
 	if _, isForClient := errors.AsType[*order.Error](err); isForClient || err == nil {
 		return err
 	}
@@ -48,21 +48,21 @@ func (e *Engine) ClientError(err error) error {
 // serverFailureError returns the client's error for a query that failed for a reason other than contention.
 func serverFailureError(err error) error {
 	switch {
-	case errors.Is(err, store.ErrUnknown):
+	case errors.Is(err, store.ErrOutcomeUnknown):
 		return errOutcomeUnknown
-	case errors.Is(err, store.ErrRejected) && !errors.Is(err, store.ErrSequence):
+	case errors.Is(err, store.ErrRejected) && !errors.Is(err, store.ErrSequenceBehind):
 		return errRejected
 	}
 	return errUnavailable
 }
 
 // logError logs an error of background work, which has no client to return it to. It ignores nil.
-func (e *Engine) logError(err error) { _ = e.ClientError(err) }
+func (e *Engine) logError(err error) { _ = e.TranslateError(err) }
 
 // lookupError returns the client's error for a read that failed, or notFound if err is nil.
 func (e *Engine) lookupError(err, notFound error) error {
 	if err == nil {
 		return notFound
 	}
-	return e.ClientError(err)
+	return e.TranslateError(err)
 }

@@ -44,7 +44,7 @@ func (e *Engine) ExpireOverdueOrders(ctx context.Context) {
 	for ctx.Err() == nil {
 		readCtx, cancel := context.WithTimeout(ctx, e.config.LockWait)
 		exceptOrders, exceptSKUs := s.ordersAndSKUsToSkip()
-		overdue, err := e.store.Overdue(readCtx, exceptOrders, exceptSKUs, sweepPageSize)
+		overdue, err := e.store.OverdueOrders(readCtx, exceptOrders, exceptSKUs, sweepPageSize)
 		cancel()
 
 		e.logError(err)

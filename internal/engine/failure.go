@@ -37,7 +37,7 @@ const (
 // diagnose interprets the error that ended a batch.
 // cancelled says that the batcher stopped the batch. Most errors are then only a result of the cancellation.
 func diagnose(err error, cancelled bool) diagnosis {
-	blocked, isBlocked := errors.AsType[*store.BlockedWrite](err)
+	blocked, isBlocked := errors.AsType[*store.BlockedWriteError](err)
 	switch {
 	case isBlocked && len(blocked.Orders) > 0:
 		return diagnosis{
@@ -60,7 +60,7 @@ func diagnose(err error, cancelled bool) diagnosis {
 		return diagnosis{servers: serversWorking, timingIsTypical: true}
 	case errors.Is(err, store.ErrRejected):
 		return diagnosis{failure: batch.Rejected}
-	case cancelled && !errors.Is(err, store.ErrUnknown):
+	case cancelled && !errors.Is(err, store.ErrOutcomeUnknown):
 		return diagnosis{}
 	}
 	return diagnosis{servers: serversFailing, warning: "a batch failed"}

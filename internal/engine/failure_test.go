@@ -17,7 +17,7 @@ func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 	orders := []uuid.UUID{{1}}
 	usual := diagnosis{servers: serversWorking, timingIsTypical: true}
 	outage := diagnosis{servers: serversFailing}
-	unknown := errors.Join(store.ErrUnknown, io.EOF)
+	unknown := errors.Join(store.ErrOutcomeUnknown, io.EOF)
 	for name, c := range map[string]struct {
 		err       error
 		cancelled bool
@@ -26,16 +26,16 @@ func TestEachErrorOfABatchHasItsDiagnosis(t *testing.T) {
 	}{
 		"a commit":        {want: usual},
 		"an empty batch":  {err: errEmptyBatch, want: usual},
-		"a refused write": {err: store.ErrStaleToken, want: usual},
+		"a refused write": {err: store.ErrRowsChanged, want: usual},
 		"a lock timeout": {
 			err: store.ErrLockTimeout, want: diagnosis{failure: batch.TimedOut, servers: serversWorking},
 		},
 		"a locked order": {
-			err:  &store.BlockedWrite{Orders: orders},
+			err:  &store.BlockedWriteError{Orders: orders},
 			want: diagnosis{lockedOrders: orders, servers: serversWorking}, logged: true,
 		},
 		"a locked holding": {
-			err:    &store.BlockedWrite{},
+			err:    &store.BlockedWriteError{},
 			want:   diagnosis{failure: batch.WriteBlocked, servers: serversWorking},
 			logged: true,
 		},

@@ -11,7 +11,7 @@ import (
 
 // Ping checks that PostgreSQL and the lock server respond.
 func (e *Engine) Ping(ctx context.Context) error {
-	if err := e.store.Background.Ping(ctx); err != nil || e.config.PingLock == nil {
+	if err := e.store.BackgroundPool.Ping(ctx); err != nil || e.config.PingLock == nil {
 		return err
 	}
 	return e.config.PingLock(ctx)

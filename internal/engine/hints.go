@@ -33,7 +33,7 @@ func (hints *productHints) update(calls []*call, snapshot order.Snapshot, wrote 
 	if hints.bySKU == nil || len(hints.bySKU) > maxProductHints {
 		hints.bySKU = map[string]productHint{}
 	}
-	for lockKey := range snapshot.Locked {
+	for lockKey := range snapshot.LockedRows {
 		if lockKey.Kind != stock.ProductKind {
 			continue
 		}

@@ -40,7 +40,7 @@ func lockNext(
 	if b.CheckRowLocks {
 		// Under any strategy, a lock key can be stuck on a row lock.
 		// Checking the row first avoids a useless request to the lock server.
-		missed, err = session.CheckRows(ctx, lockKeys, b.Timeout)
+		missed, err = session.CheckRowLocks(ctx, lockKeys, b.Timeout)
 		lockKeys = withoutLockKeys(lockKeys, missed)
 		if err != nil || len(lockKeys) == 0 {
 			return missed, err

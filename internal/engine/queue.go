@@ -184,7 +184,7 @@ func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	q.update(func(now time.Time) {
 		for i, c := range calls {
 			c.isPinned = false
-			missing, retry := results[i].Missing()
+			missing, retry := results[i].NeedsRetry()
 			switch {
 			case !retry:
 				q.batcher.Remove(c.waiter)

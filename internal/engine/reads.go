@@ -14,7 +14,7 @@ import (
 func (e *Engine) Product(ctx context.Context, sku string) (stock.Product, error) {
 	p, found, err := e.products.get(ctx, sku)
 	if err != nil || !found {
-		return p, e.lookupError(err, order.NoProduct(sku))
+		return p, e.lookupError(err, order.UnknownProductError(sku))
 	}
 	return p, nil
 }
@@ -22,14 +22,14 @@ func (e *Engine) Product(ctx context.Context, sku string) (stock.Product, error)
 // Products reads a page of products.
 func (e *Engine) Products(ctx context.Context, q store.ProductQuery) (store.Page[stock.Product], error) {
 	page, _, err := e.productPages.get(ctx, q)
-	return page, e.ClientError(err)
+	return page, e.TranslateError(err)
 }
 
 // Order reads one order.
 func (e *Engine) Order(ctx context.Context, id uuid.UUID) (order.Order, error) {
 	o, found, err := e.orders.get(ctx, id)
 	if err != nil || !found {
-		return o, e.lookupError(err, order.NoOrder(id))
+		return o, e.lookupError(err, order.UnknownOrderError(id))
 	}
 	return o, nil
 }
@@ -44,5 +44,5 @@ func (e *Engine) Orders(ctx context.Context, q store.OrderQuery) (store.Page[ord
 	ctx, cancel := context.WithTimeout(ctx, e.config.LockWait)
 	defer cancel()
 	page, err := e.store.OrderPage(ctx, q)
-	return page, e.ClientError(err)
+	return page, e.TranslateError(err)
 }

@@ -66,7 +66,7 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 	}
 
 	decision := order.Decide(snapshot, e.config.Reservations, b.query().Requests)
-	if !decision.Writes() {
+	if !decision.HasWrites() {
 		return nil
 	}
 	if err := e.config.Barrier.pauseIfMatched(ctx, &decision.Change); err != nil {
@@ -85,7 +85,7 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 
 // write commits the decision's change. It returns nil only once the results are durable.
 func write(ctx context.Context, decision *order.Decision, section guard.Section, session *store.Session) error {
-	if !decision.Writes() {
+	if !decision.HasWrites() {
 		if decision.AnySucceeded() {
 			// A success without a write, such as a replay, reports an earlier commit. That commit may not have
 			// reached the synchronous standby yet, and a failover would then lose it.
@@ -119,14 +119,14 @@ func releaseBeforeAnswering(section guard.Section) {
 func (e *Engine) answer(calls []*call, snapshot order.Snapshot, decision *order.Decision, writeErr error) {
 	for i, result := range decision.Results {
 		switch {
-		case errors.Is(writeErr, store.ErrUnknown) && result.NeedsCommit:
+		case errors.Is(writeErr, store.ErrOutcomeUnknown) && result.NeedsCommit:
 			decision.Results[i].Err = errOutcomeUnknown
 		case writeErr != nil:
-			missing, _ := result.Missing()
+			missing, _ := result.NeedsRetry()
 			decision.Results[i].Err = &order.Retry{Missing: missing}
 		}
 	}
-	e.productHints.update(calls, snapshot, decision.Writes())
+	e.productHints.update(calls, snapshot, decision.HasWrites())
 	if answered := e.queue.answer(calls, decision.Results); answered > 0 {
 		e.store.Metrics.BatchSize.Observe(float64(answered))
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // ErrInvalidCursor says that a cursor is malformed, or does not refer to an event of this feed.
-var ErrCursor = errors.New("the cursor names no event of this feed")
+var ErrInvalidCursor = errors.New("the cursor names no event of this feed")
 
 // ErrPruned says that events after a cursor have been pruned.
 var ErrPruned = errors.New("events after the cursor have been pruned")
@@ -28,7 +28,7 @@ func ParseCursor(text string) (Cursor, error) {
 	var c Cursor
 	_, err := fmt.Sscanf(text, "%d.%d", &c.Position, &c.UnixMicro)
 	if err != nil || c.Position < 0 || c.String() != text {
-		return Cursor{}, ErrCursor
+		return Cursor{}, ErrInvalidCursor
 	}
 	return c, nil
 }

@@ -58,11 +58,11 @@ type round struct {
 
 // Open returns a feed, which publishes in the background until it is closed. The schema must be migrated.
 func Open(db postgres.Database, log *slog.Logger) (*Feed, error) {
-	publisher, err := db.SidePool(1, queryTimeout)
+	publisher, err := db.DedicatedPool(1, queryTimeout)
 	if err != nil {
 		return nil, err
 	}
-	readers, err := db.SidePool(2, queryTimeout)
+	readers, err := db.DedicatedPool(2, queryTimeout)
 	if err != nil {
 		publisher.Close()
 		return nil, err

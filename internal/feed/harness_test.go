@@ -46,7 +46,7 @@ func (f *fixture) exec(sql string) {
 
 func (f *fixture) count(sql string) int64 {
 	f.Helper()
-	return stacktest.Count(f, f.schema, sql)
+	return stacktest.QueryInt(f, f.schema, sql)
 }
 
 // begin runs sql in a transaction, which stays open until end is called with COMMIT or ROLLBACK.
@@ -81,11 +81,11 @@ func (f *fixture) growthOf(sql string, work func()) int64 {
 // prune returns the number of events that it has removed.
 func (f *fixture) prune(before time.Time) (removed int64) {
 	f.Helper()
-	pool := stacktest.Must(f.db.SidePool(1, time.Minute))(f)
+	pool := stacktest.Must(f.db.DedicatedPool(1, time.Minute))(f)
 	defer pool.Close()
 
 	stacktest.Check(f, feed.PublishAll(f.Context(), pool))
-	for _, pass := range feed.Pruning(before) {
+	for _, pass := range feed.PrunePasses(before) {
 		stacktest.Check(f, pass.Run(f.Context(), pool, func(rows int64) { removed += rows }))
 	}
 	return removed
@@ -164,7 +164,7 @@ func (r *reader) page(query feed.Query) (events []event, next feed.Cursor) {
 	var err error
 	stacktest.Eventually(r, "the feed answers", func() bool {
 		page, err = r.feed.Read(r.Context(), query)
-		return err == nil || errors.Is(err, feed.ErrCursor) || errors.Is(err, feed.ErrPruned)
+		return err == nil || errors.Is(err, feed.ErrInvalidCursor) || errors.Is(err, feed.ErrPruned)
 	})
 	stacktest.Check(r, err)
 	return eventsOf(r, page), page.Next

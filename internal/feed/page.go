@@ -124,7 +124,7 @@ func queryPage(ctx context.Context, conn *postgres.Conn, req pageRequest, end Cu
 	case pruned:
 		return nil, ErrPruned
 	case cursorTime.UnixMicro() != req.after.UnixMicro:
-		return nil, ErrCursor
+		return nil, ErrInvalidCursor
 	}
 	page.isFull = page.count == req.limit || page.storedBytes >= pageBytes
 	if !page.isFull {

@@ -41,8 +41,8 @@ const pruneSQL = `
 
 // PrunePasses returns the deletions that remove the events older than before. They remove only published events, so
 // call PublishAll first.
-func Pruning(before time.Time) []postgres.PagedDelete {
-	return []postgres.PagedDelete{{Removes: "events", SQL: pruneSQL, Start: "0", Args: []any{before}}}
+func PrunePasses(before time.Time) []postgres.PagedDelete {
+	return []postgres.PagedDelete{{Label: "events", SQL: pruneSQL, Start: "0", Args: []any{before}}}
 }
 
 // PublishAll publishes every write, so that a prune finds every event even if no instance is running.

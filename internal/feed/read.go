@@ -58,7 +58,7 @@ func (f *Feed) Read(ctx context.Context, q Query) (*Page, error) {
 		return nil, catchUpErr
 	case req.after.Position >= last.end.Position && req.after != last.end:
 		// The cursor is past the end of the feed, or at the end but with a different time.
-		return nil, ErrCursor
+		return nil, ErrInvalidCursor
 	}
 
 	// There is no event yet, so check after each round until one arrives or the wait ends.

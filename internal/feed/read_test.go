@@ -17,7 +17,7 @@ func TestCursorIsParsedOnlyAsItIsPrinted(t *testing.T) {
 
 	for _, text := range []string{"", "1", "-1.0", "01.5", "+1.5", " 1.5", "1.5x", "a.b"} {
 		_, err := feed.ParseCursor(text)
-		equal(t, "the refusal of "+text, errors.Is(err, feed.ErrCursor), true)
+		equal(t, "the refusal of "+text, errors.Is(err, feed.ErrInvalidCursor), true)
 	}
 }
 
@@ -42,7 +42,7 @@ func TestCursorOfAnotherHistoryIsRefused(t *testing.T) {
 		{Position: 2, UnixMicro: end.UnixMicro + 1},
 		{Position: 3, UnixMicro: end.UnixMicro},
 	} {
-		r.wantError(feed.Query{After: cursor, Limit: 10}, feed.ErrCursor)
+		r.wantError(feed.Query{After: cursor, Limit: 10}, feed.ErrInvalidCursor)
 	}
 }
 

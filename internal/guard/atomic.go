@@ -21,9 +21,9 @@ type atomicSection struct{ racingSection }
 
 func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
 	setConditions := func(row *store.RowWrite, read store.RowState) {
-		row.IfRevision = store.Equals(read.Revision)
+		row.IfRevision = store.MustEqual(read.Revision)
 		if change.Rows[row.LockKey].NeedsVersionCheck {
-			row.IfVersion = store.Equals(read.Version)
+			row.IfVersion = store.MustEqual(read.Version)
 		}
 	}
 	written, lost, err := s.commitUnlessConflict(ctx, store.Write{Change: change, Relative: true}, setConditions)

@@ -53,7 +53,7 @@ type Section interface {
 // baseSection is embedded in every strategy's Section. By itself, it locks nothing and checks nothing.
 type baseSection struct {
 	session *store.Session
-	reading store.Reading
+	reading store.ReadResult
 	timeout time.Duration
 	// tokens has the fencing tokens of the section's leases, if there are any.
 	tokens map[stock.LockKey]lock.Token
@@ -75,7 +75,7 @@ func (s *baseSection) Write(ctx context.Context, change *order.Change) ([]store.
 }
 
 // A readFunc is one of the session's ways to read, such as with or without row locks.
-type readFunc func(context.Context, store.Query) (store.Reading, error)
+type readFunc func(context.Context, store.Query) (store.ReadResult, error)
 
 // readWith reads, and remembers the rows for the write.
 func (s *baseSection) readWith(ctx context.Context, q store.Query, read readFunc) (order.Snapshot, error) {
@@ -99,8 +99,8 @@ func unconditionally(*store.RowWrite, store.RowState) {}
 
 // ifUnchanged requires the version and the revision that were read.
 func ifUnchanged(row *store.RowWrite, read store.RowState) {
-	row.IfVersion = store.Equals(read.Version)
-	row.IfRevision = store.Equals(read.Revision)
+	row.IfVersion = store.MustEqual(read.Version)
+	row.IfRevision = store.MustEqual(read.Revision)
 }
 
 // commit writes the change, with the preconditions that setConditions puts on each row. If a precondition fails, commit
@@ -114,7 +114,7 @@ func (s *baseSection) commit(
 
 	written, err = s.session.Write(ctx, w)
 	s.traceWrites(written)
-	if !errors.Is(err, store.ErrStaleToken) {
+	if !errors.Is(err, store.ErrRowsChanged) {
 		return written, nil, err
 	}
 
@@ -172,7 +172,7 @@ func (s *baseSection) traceWrites(written []store.WrittenProduct) {
 
 // trace records an entry in the trace, with the product's state in r. change is what the traced event would add to the
 // available units. Limit groups are not traced.
-func (s *baseSection) trace(r *store.Reading, lockKey stock.LockKey, entry telemetry.TraceEntry, change int64) {
+func (s *baseSection) trace(r *store.ReadResult, lockKey stock.LockKey, entry telemetry.TraceEntry, change int64) {
 	if s.session.Trace == nil || lockKey.Kind != stock.ProductKind {
 		return
 	}

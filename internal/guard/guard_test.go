@@ -39,7 +39,7 @@ func TestStaleHolderIsRefusedInEitherOrder(t *testing.T) {
 				}
 				s.want("the fresh write", freshErr, nil)
 				if fencing {
-					s.want("the stale write", staleErr, store.ErrStaleToken)
+					s.want("the stale write", staleErr, store.ErrRowsChanged)
 					s.wantSold(1)
 				} else {
 					s.wantSold(2)
@@ -90,7 +90,7 @@ func TestResentWriteCannotCommitTwice(t *testing.T) {
 	s := newShop(t)
 	holder := s.leaseInstance().lockAndRead("a")
 	s.want("the write", holder.sell(), nil)
-	s.want("the resent write", holder.sell(), store.ErrStaleToken)
+	s.want("the resent write", holder.sell(), store.ErrRowsChanged)
 	s.wantSold(1)
 }
 
@@ -104,7 +104,7 @@ func TestWriteOfAnyStrategyInvalidatesEarlierReads(t *testing.T) {
 			s := newShop(t)
 			claimed := s.leaseInstance().lockAndRead("a")
 			s.want("the other write", s.instance(newGuard()).lockAndRead("a").sell(), nil)
-			s.want("the lease's write", claimed.sell(), store.ErrStaleToken)
+			s.want("the lease's write", claimed.sell(), store.ErrRowsChanged)
 		})
 		if name == "pg-row" { // Its row locks block any other write during its critical section.
 			continue
@@ -113,7 +113,7 @@ func TestWriteOfAnyStrategyInvalidatesEarlierReads(t *testing.T) {
 			s := newShop(t)
 			other := s.instance(newGuard()).lockAndRead("a")
 			s.want("the lease's write", s.leaseInstance().lockAndRead("a").sell(), nil)
-			s.want("the other write", other.sell(), store.ErrStaleToken)
+			s.want("the other write", other.sell(), store.ErrRowsChanged)
 		})
 	}
 }
@@ -122,7 +122,7 @@ func TestCartIsNotHalfWritten(t *testing.T) {
 	s := newShop(t)
 	cart := s.leaseInstance().lockAndRead("a", "b")
 	s.exec(`UPDATE products SET version = version + 1 WHERE sku = 'b'`)
-	s.want("the write", cart.sell(), store.ErrStaleToken)
+	s.want("the write", cart.sell(), store.ErrRowsChanged)
 	s.wantSold(0)
 }
 
@@ -139,7 +139,7 @@ func TestHolderFromBeforeADeletionCannotWriteTheNewProduct(t *testing.T) {
 			DELETE FROM products WHERE sku = 'a';
 			INSERT INTO products (sku, name, stocked, available, fencing_token, version)
 			SELECT sku, '', 1, 1, fencing_token, version FROM was`)
-		s.want(name, frozen.sell(), store.ErrStaleToken)
+		s.want(name, frozen.sell(), store.ErrRowsChanged)
 		frozen.release()
 	}
 }
@@ -149,7 +149,7 @@ func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
 	i := s.leaseInstance()
 	holder := i.lockAndRead("a")
 	s.exec(`UPDATE products SET version = version + 1, revision = revision + 1`)
-	s.want("the write", holder.sell(), store.ErrStaleToken)
+	s.want("the write", holder.sell(), store.ErrRowsChanged)
 	s.wantCount("refused writes", i.Metrics.RefusedWrites, 0)
 }
 
@@ -174,7 +174,7 @@ func TestEveryGuardTimesOutOnALockedRowAndCheckRowsNamesIt(t *testing.T) {
 		waiting.release()
 
 		trying := i.enter("a", "b", "missing")
-		s.wantLockKeys(name, stacktest.Must(trying.session.CheckRows(t.Context(), trying.lockKeys, 0))(t), "b")
+		s.wantLockKeys(name, stacktest.Must(trying.session.CheckRowLocks(t.Context(), trying.lockKeys, 0))(t), "b")
 		trying.release()
 	}
 }
@@ -192,7 +192,7 @@ func TestTwoRefusedWritesLeadToOneTransaction(t *testing.T) {
 			case postgres.IsLockTimeout(otherWrite) != fallback:
 				t.Fatalf("in round %d another writer got %v", round, otherWrite)
 			case !fallback:
-				s.want("the write", holder.sell(), store.ErrStaleToken)
+				s.want("the write", holder.sell(), store.ErrRowsChanged)
 			case fallbackCommits:
 				s.want("the fallback's write", holder.sell(), nil)
 			}
@@ -214,7 +214,7 @@ func TestWritesWaitForTheDisk(t *testing.T) {
 			var want error
 			if round < refusals {
 				s.exec(`UPDATE products SET version = version + 1`)
-				want = store.ErrStaleToken
+				want = store.ErrRowsChanged
 			}
 			s.want("the write", holder.sell(), want)
 			holder.release()
@@ -238,7 +238,7 @@ func TestStalledPipelineDoesNotBlockTheProduct(t *testing.T) {
 		s := newShop(t)
 		s.ttl = time.Second
 		i := s.instance(guardOf(s))
-		stalled := stacktest.Must(i.Writes.Connect(t.Context()))(t)
+		stalled := stacktest.Must(i.WritePool.Connect(t.Context()))(t)
 		defer stalled.Close(t.Context())
 		pipeline := stalled.PgConn().StartPipeline(t.Context())
 		pipeline.SendQueryParams(statement, nil, nil, nil, nil)

@@ -124,7 +124,7 @@ func (h *section) read() (order.Snapshot, error) {
 // refusedClaims reads, and returns the lock keys whose claim was refused.
 func (h *section) refusedClaims() []stock.LockKey {
 	snapshot := stacktest.Must(h.read())(h.shop)
-	claimed := func(lockKey stock.LockKey) bool { return snapshot.Locked[lockKey] }
+	claimed := func(lockKey stock.LockKey) bool { return snapshot.LockedRows[lockKey] }
 	return slices.DeleteFunc(slices.Clone(h.lockKeys), claimed)
 }
 

@@ -50,7 +50,7 @@ func (s *leaseSection) Lock(
 		names[i] = lockKey.String()
 	}
 
-	lease, err := s.locker.Take(ctx, names, timeout)
+	lease, err := s.locker.AcquireMany(ctx, names, timeout)
 	switch {
 	case postgres.IsLockTimeout(err):
 		// The strategy pg-lease stores its locks as rows. A session whose client has stalled or been partitioned
@@ -107,14 +107,14 @@ func (s *fencedSection) Read(ctx context.Context, q store.Query) (order.Snapshot
 
 func (s *fencedSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
 	return s.commitAndRecordRefusal(ctx, change, s.refusals, func(row *store.RowWrite, claimed store.RowState) {
-		row.IfToken = store.Equals(claimed.Token)
+		row.IfToken = store.MustEqual(claimed.Token)
 		ifUnchanged(row, claimed)
 	})
 }
 
 // claim reads the rows, and stores each lease's fencing token in its row. In a fallback, claim also begins the
 // transaction that the write will commit.
-func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading, error) {
+func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.ReadResult, error) {
 	fallback := s.refusals.consumeFallback(q.LockKeys)
 	if fallback {
 		s.session.Metrics.Fallbacks.Inc()
@@ -129,7 +129,7 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.Reading
 
 	var unclaimed []stock.LockKey
 	for _, lockKey := range q.LockKeys {
-		if !reading.Locked[lockKey] {
+		if !reading.LockedRows[lockKey] {
 			unclaimed = append(unclaimed, lockKey)
 		} else if resets[lockKey] {
 			s.session.Metrics.TokenResets.Inc()
@@ -163,13 +163,13 @@ func (s *fencedSection) claimsFor(
 // dropRefusedClaims handles the lock keys that the claim returned no row for. Either the row does not exist, or it
 // refused the claim. A row that exists is removed from reading.LockedRows, so that its requests are retried instead of
 // being answered "not found".
-func (s *fencedSection) dropRefusedClaims(ctx context.Context, reading store.Reading, unclaimed []stock.LockKey) error {
+func (s *fencedSection) dropRefusedClaims(ctx context.Context, reading store.ReadResult, unclaimed []stock.LockKey) error {
 	if unclaimed == nil {
 		return nil
 	}
 	stored, err := s.session.Read(ctx, store.Query{LockKeys: unclaimed})
 	for lockKey, row := range stored.RowStates {
-		delete(reading.Locked, lockKey)
+		delete(reading.LockedRows, lockKey)
 		if row.Token < s.tokens[lockKey] {
 			continue // The row did not refuse the claim. It was created just after the claim.
 		}

@@ -16,7 +16,7 @@ const electionRetryDelay = 250 * time.Millisecond
 //
 // The context of lead ends when the lease is lost. A leader that was paused learns of the loss late, so lead must be
 // safe to run in two processes at once.
-func (l *Locker) Lead(ctx context.Context, key string, lead func(context.Context), onError func(error)) {
+func (l *Locker) RunAsLeader(ctx context.Context, key string, lead func(context.Context), onError func(error)) {
 	for ctx.Err() == nil {
 		lease, err := l.Acquire(ctx, key)
 		if err != nil {

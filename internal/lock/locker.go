@@ -62,7 +62,7 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 		}
 	}
 
-	lease, err := l.Take(ctx, []string{key}, timeout)
+	lease, err := l.AcquireMany(ctx, []string{key}, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 //
 // Callers that wait for overlapping sets of keys neither deadlock nor starve. The keys must be distinct. AcquireMany
 // never re-enters a lease.
-func (l *Locker) Take(ctx context.Context, keys []string, timeout time.Duration) (*Lease, error) {
+func (l *Locker) AcquireMany(ctx context.Context, keys []string, timeout time.Duration) (*Lease, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

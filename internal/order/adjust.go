@@ -17,7 +17,7 @@ const (
 	SetAvailable AdjustmentKind = "available"
 	// SetOnHand records a stock count. Its units are those found on the shelf, which include the units of unshipped
 	// orders.
-	Count AdjustmentKind = "on_hand"
+	SetOnHand AdjustmentKind = "on_hand"
 )
 
 // An Adjustment corrects a product's stock, as after a count or a breakage.
@@ -65,7 +65,7 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 		effect.Available = a.Units
 	case SetAvailable:
 		effect.Available = a.Units - counts.Available
-	case Count:
+	case SetOnHand:
 		// A count is accepted even if it finds fewer units than the unshipped orders need.
 		// Nothing is then available, and the missing units are recorded in Short.
 		spare := a.Units - counts.Unshipped()
@@ -73,7 +73,7 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 		effect.Short = max(-spare, 0) - counts.Short
 	}
 	effect.Stocked = effect.Available
-	if a.Kind == Count || effect.OnHand() != 0 {
+	if a.Kind == SetOnHand || effect.OnHand() != 0 {
 		effect.ShelfVersion = 1 // The effect is a delta, so this increments the version.
 	}
 

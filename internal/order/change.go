@@ -56,7 +56,7 @@ type Line struct {
 // A Holding identifies the units that one customer has in live orders, of a product or of a limit group.
 type Holding struct {
 	Customer string
-	Of       stock.LockKey
+	LockKey  stock.LockKey
 }
 
 // A Movement is one change of a product's available units, with its cause.

@@ -4,7 +4,7 @@ import "shop/internal/stock"
 
 // NewProductsChange returns the Change that creates the products. It needs no decision and no lock, since nobody can
 // buy a product before the product exists.
-func Creation(products ...stock.Product) *Change {
+func NewProductsChange(products ...stock.Product) *Change {
 	c := &Change{Created: products}
 	for _, p := range products {
 		c.Movements = append(c.Movements, Movement{SKU: p.SKU, Kind: "stock", Change: p.Stocked})

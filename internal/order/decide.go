@@ -15,7 +15,7 @@ type Snapshot struct {
 	Now time.Time
 	// LockedRows has an entry for each lock key that the batch has locked and read. The value says whether the row
 	// exists, so false means an unknown product or limit group, and no entry means that the request must be retried.
-	Locked          map[stock.LockKey]bool
+	LockedRows      map[stock.LockKey]bool
 	Products        map[string]stock.Product
 	Orders          map[uuid.UUID]Order
 	IdempotencyKeys map[string]IdempotencyRecord
@@ -27,7 +27,7 @@ type Snapshot struct {
 }
 
 // A ReservationPolicy says how long reservations last.
-type Policy struct {
+type ReservationPolicy struct {
 	// TTL is the setting RESERVATION_TTL.
 	TTL time.Duration
 	// MaxTTL is the setting RESERVATION_MAX.
@@ -54,7 +54,7 @@ type Decision struct {
 	ExpiredCount int
 
 	snapshot Snapshot
-	policy   Policy
+	policy   ReservationPolicy
 	// editedTerms has, by SKU, the terms that replace the snapshot's.
 	editedTerms map[string]stock.Terms
 	// updatedOrders has the orders that replace the snapshot's.
@@ -68,11 +68,11 @@ type Decision struct {
 }
 
 // Decide serves the requests as if one at a time, in the order given. Decide is a pure function.
-func Decide(snapshot Snapshot, policy Policy, requests []*Request) *Decision {
+func Decide(snapshot Snapshot, policy ReservationPolicy, requests []*Request) *Decision {
 	d := &Decision{
 		Results: make([]Result, len(requests)),
 		Change: Change{
-			Rows:            make(map[stock.LockKey]RowChange, len(snapshot.Locked)),
+			Rows:            make(map[stock.LockKey]RowChange, len(snapshot.LockedRows)),
 			Holdings:        map[Holding]int64{},
 			IdempotencyKeys: map[string]IdempotencyRecord{},
 		},
@@ -111,7 +111,7 @@ func (d *Decision) decide(r *Request) Result {
 		return result
 	}
 	if r.OrderID != uuid.Nil && !found {
-		return Result{Err: NoOrder(r.OrderID)}
+		return Result{Err: UnknownOrderError(r.OrderID)}
 	}
 	if err := d.requireExisting(lockKeys...); err != nil {
 		return Result{Err: err}
@@ -158,7 +158,7 @@ func (d *Decision) replay(r *Request) (result Result, used bool) {
 	o, found := d.order(record.OrderID)
 	if record.OrderID != uuid.Nil && !found {
 		// Pruning has removed the order, and has yet to remove its idempotency keys.
-		return Result{Err: NoOrder(record.OrderID)}, true
+		return Result{Err: UnknownOrderError(record.OrderID)}, true
 	}
 	return Result{Order: o.At(d.snapshot.Now), Replayed: true, NeedsCommit: !stored}, true
 }
@@ -167,7 +167,7 @@ func (d *Decision) replay(r *Request) (result Result, used bool) {
 func (d *Decision) requireLocked(lockKeys ...stock.LockKey) error {
 	var missing []stock.LockKey
 	for _, lockKey := range lockKeys {
-		if _, locked := d.snapshot.Locked[lockKey]; !locked {
+		if _, locked := d.snapshot.LockedRows[lockKey]; !locked {
 			missing = append(missing, lockKey)
 		}
 	}
@@ -180,9 +180,9 @@ func (d *Decision) requireLocked(lockKeys ...stock.LockKey) error {
 // requireExisting returns an *Error if the product or limit group of any lock key does not exist.
 func (d *Decision) requireExisting(lockKeys ...stock.LockKey) error {
 	for _, lockKey := range lockKeys {
-		exists := d.snapshot.Locked[lockKey]
+		exists := d.snapshot.LockedRows[lockKey]
 		if lockKey.Kind == stock.ProductKind && (!exists || d.isDeleted(lockKey.Name)) {
-			return NoProduct(lockKey.Name)
+			return UnknownProductError(lockKey.Name)
 		}
 		if !exists {
 			// The product's group was set directly in SQL, or a look-alike group has just replaced it.
@@ -194,7 +194,7 @@ func (d *Decision) requireExisting(lockKeys ...stock.LockKey) error {
 }
 
 // HasWrites reports whether the change has anything to write.
-func (d *Decision) Writes() bool { return len(d.Rows) > 0 }
+func (d *Decision) HasWrites() bool { return len(d.Rows) > 0 }
 
 // AnySucceeded reports whether any request succeeded.
 func (d *Decision) AnySucceeded() bool {
@@ -207,7 +207,7 @@ func (d *Decision) AnySucceeded() bool {
 }
 
 // NeedsRetry reports whether the result is a Retry, and returns the lock keys that the batch lacked.
-func (r Result) Missing() (lockKeys []stock.LockKey, retry bool) {
+func (r Result) NeedsRetry() (lockKeys []stock.LockKey, retry bool) {
 	if retryErr, ok := errors.AsType[*Retry](r.Err); ok {
 		return retryErr.Missing, true
 	}

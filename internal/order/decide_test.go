@@ -41,8 +41,8 @@ func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
 	d := db.serve(buy("", "ann", line("c", 1), line("a", 1), line("b", 1), line("a", 1)))
 	refusal, _ := errors.AsType[*Error](d.Results[0].Err)
 	want := []Shortage{{SKU: "a", Quantity: 2, Available: 1}, {SKU: "c", Quantity: 1}}
-	if got := refusal.Short; !slices.Equal(got, want) || d.Writes() {
-		t.Fatalf("short of %v, want %v; writes: %t", got, want, d.Writes())
+	if got := refusal.Shortages; !slices.Equal(got, want) || d.HasWrites() {
+		t.Fatalf("short of %v, want %v; writes: %t", got, want, d.HasWrites())
 	}
 }
 
@@ -71,7 +71,7 @@ func TestARepeatInTheSameBatchNeedsTheCommit(t *testing.T) {
 
 	later := db.serve(buy("k", "ann", line("a", 1)))
 	expect(t, later, "replayed")
-	if later.Writes() || later.Results[0].NeedsCommit {
+	if later.HasWrites() || later.Results[0].NeedsCommit {
 		t.Fatal("the repeat of a stored idempotency key needs a write")
 	}
 }
@@ -107,18 +107,18 @@ func TestARequestWaitsForABatchThatHasAllItsLockKeys(t *testing.T) {
 		stock.ProductLockKey("cap"): Confirm(o.ID, false, nil),
 	} {
 		snapshot := db.snapshot(r)
-		delete(snapshot.Locked, lockKey)
+		delete(snapshot.LockedRows, lockKey)
 		d := Decide(snapshot, policy, []*Request{r})
-		missing, _ := d.Results[0].Missing()
-		if !slices.Equal(missing, []stock.LockKey{lockKey}) || d.Writes() {
-			t.Errorf("without %s it asks for %v, and writes: %t", lockKey, missing, d.Writes())
+		missing, _ := d.Results[0].NeedsRetry()
+		if !slices.Equal(missing, []stock.LockKey{lockKey}) || d.HasWrites() {
+			t.Errorf("without %s it asks for %v, and writes: %t", lockKey, missing, d.HasWrites())
 		}
 	}
 }
 
 func TestAMissingLimitGroupFailsInsteadOfRetryingForEver(t *testing.T) {
 	snapshot := newFakeDB(shoeSize("41", 9)).snapshot()
-	snapshot.Locked[stock.GroupLockKey("shoe")] = false
+	snapshot.LockedRows[stock.GroupLockKey("shoe")] = false
 	expect(t, Decide(snapshot, policy, []*Request{buy("", "ann", line("41", 1))}), "unavailable")
 }
 
@@ -182,7 +182,7 @@ func TestWhatEachRequestDoesToAnOrderOfEachStatus(t *testing.T) {
 func TestASuccessThatChangesNothingStillUsesItsIdempotencyKey(t *testing.T) {
 	db := newFakeDB(product("a", 9))
 	d := db.serve(withIdempotencyKey("k", setOnSale("a", true)))
-	if !d.Writes() || !d.Results[0].NeedsCommit {
+	if !d.HasWrites() || !d.Results[0].NeedsCommit {
 		t.Fatal("the idempotency key is not written")
 	}
 

@@ -11,7 +11,7 @@ import (
 	"shop/internal/stock"
 )
 
-var policy = Policy{TTL: 10 * time.Minute, MaxTTL: time.Hour}
+var policy = ReservationPolicy{TTL: 10 * time.Minute, MaxTTL: time.Hour}
 
 // A fakeDB is an in-memory database. It gives each batch its snapshot, and applies the batch's Change.
 type fakeDB struct {
@@ -81,7 +81,7 @@ func setOnSale(sku string, on bool) *Request {
 func (db *fakeDB) snapshot(requests ...*Request) Snapshot {
 	s := Snapshot{
 		Now:             db.now,
-		Locked:          map[stock.LockKey]bool{},
+		LockedRows:      map[stock.LockKey]bool{},
 		Products:        maps.Clone(db.products),
 		Orders:          maps.Clone(db.orders),
 		IdempotencyKeys: maps.Clone(db.idempotencyKeys),
@@ -95,16 +95,16 @@ func (db *fakeDB) snapshot(requests ...*Request) Snapshot {
 	}
 	for _, r := range requests {
 		for _, lockKey := range r.LockKeys {
-			s.Locked[lockKey] = false
+			s.LockedRows[lockKey] = false
 		}
 	}
 	for sku, p := range db.products {
-		s.Locked[stock.ProductLockKey(sku)] = true
-		s.Locked[p.LimitLockKey()] = true
+		s.LockedRows[stock.ProductLockKey(sku)] = true
+		s.LockedRows[p.LimitLockKey()] = true
 	}
 	for _, needed := range HoldingsNeeded(s, requests) {
 		for sku, p := range db.products {
-			if p.LimitLockKey() == needed.Of {
+			if p.LimitLockKey() == needed.LockKey {
 				s.Holdings[needed] += db.holdings[Holding{needed.Customer, stock.ProductLockKey(sku)}]
 			}
 		}
@@ -164,7 +164,7 @@ func outcome(result Result) string {
 	if refusal, ok := errors.AsType[*Error](result.Err); ok {
 		return string(refusal.Code)
 	}
-	if _, retry := result.Missing(); retry {
+	if _, retry := result.NeedsRetry(); retry {
 		return "retry"
 	}
 	if result.Err != nil {

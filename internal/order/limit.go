@@ -69,7 +69,7 @@ func (d *Decision) checkLimit(customer string, item Item, cart []Item) error {
 	held := d.snapshot.Holdings[holding] + d.holdingDeltas[holding]
 	var requested int64
 	for _, other := range cart {
-		if d.product(other.SKU).LimitLockKey() == holding.Of {
+		if d.product(other.SKU).LimitLockKey() == holding.LockKey {
 			requested += other.Quantity
 		}
 	}
@@ -91,9 +91,9 @@ func (d *Decision) checkLimit(customer string, item Item, cart []Item) error {
 func (d *Decision) fillLimitGroups() {
 	d.LimitGroups = map[string]string{}
 	for holding := range d.Holdings {
-		group := d.product(holding.Of.Name).LimitGroup
+		group := d.product(holding.LockKey.Name).LimitGroup
 		if group != nil {
-			d.LimitGroups[holding.Of.Name] = *group
+			d.LimitGroups[holding.LockKey.Name] = *group
 		}
 	}
 }

@@ -40,7 +40,7 @@ func drawRequest(t *rapid.T, orders []Order) *Request {
 		withIdempotencyKey(idempotencyKey, Restock(first, Note{})),
 		withIdempotencyKey(idempotencyKey, adjust(ChangeBy, first.Quantity)),
 		withIdempotencyKey(idempotencyKey, adjust(SetAvailable, first.Quantity)),
-		withIdempotencyKey(idempotencyKey, adjust(Count, 3*first.Quantity-2)),
+		withIdempotencyKey(idempotencyKey, adjust(SetOnHand, 3*first.Quantity-2)),
 		withIdempotencyKey(idempotencyKey, Delete("cap")),
 		withIdempotencyKey(idempotencyKey, setOnSale(first.SKU, option)),
 	}

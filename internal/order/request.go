@@ -79,9 +79,9 @@ func (r IdempotencyRecord) Used() bool { return r.RequestHash != RequestHash{} }
 func (r IdempotencyRecord) Check(hash RequestHash) error {
 	switch {
 	case !r.Used():
-		return Errorf(KeyReused, "the Idempotency-Key was closed, so nothing can take effect with it")
+		return Errorf(IdempotencyKeyReused, "the Idempotency-Key was closed, so nothing can take effect with it")
 	case r.RequestHash != hash:
-		return Errorf(KeyReused, "the Idempotency-Key was used before, for a different request")
+		return Errorf(IdempotencyKeyReused, "the Idempotency-Key was used before, for a different request")
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ func (db *fakeDB) pay(lines ...Item) Order {
 
 // count returns a count of the product "a", with the shelf version that the product has now.
 func (db *fakeDB) count(found int64) *Request {
-	return Adjust(Adjustment{SKU: "a", Kind: Count, Units: found, ShelfVersion: new(db.products["a"].ShelfVersion)})
+	return Adjust(Adjustment{SKU: "a", Kind: SetOnHand, Units: found, ShelfVersion: new(db.products["a"].ShelfVersion)})
 }
 
 func parcel(o Order, units int64) *Request { return Ship(o.ID, []Item{line("a", units)}) }
@@ -162,7 +162,7 @@ func TestAChangeOfCartKeepsTheDatesOfARedatedReservation(t *testing.T) {
 	db := newFakeDB(product("a", 9))
 	o := db.reserve(line("a", 1))
 	db.now = db.now.Add(time.Minute)
-	if db.serve(Redate(o.ID)).Writes() {
+	if db.serve(Redate(o.ID)).HasWrites() {
 		t.Fatal("a reservation from the past is redated")
 	}
 	db.now = db.now.Add(-24 * time.Hour)

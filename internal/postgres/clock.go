@@ -21,7 +21,7 @@ func WatchClock(ctx context.Context, pool *Pool, repair func(context.Context) bo
 	needsRepair := true
 	for ; ctx.Err() == nil; clock.Sleep(ctx, time.Second) {
 		requestedAt := time.Now()
-		dbTime, err := One(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
+		dbTime, err := QueryOne(ctx, pool, pgx.RowTo[time.Time], `SELECT clock_timestamp()`)
 		if err != nil {
 			continue // The readiness probe reports an unreachable database.
 		}

@@ -18,7 +18,7 @@ func TestCommitCheckFailsWhileATableCannotGrow(t *testing.T) {
 	execSQL(t, url, `ALTER TABLE orders SET (fillfactor = 10, autovacuum_enabled = off);
 		INSERT INTO orders (id, customer_id, status, created_at, expires_at, reference)
 		SELECT md5(n::text)::uuid, '', 'confirmed', now(), now(), repeat('x', 900) FROM generate_series(1, 2200) AS n`)
-	pid := stacktest.Must(One(t.Context(), pool, pgx.RowTo[int], `SELECT pg_backend_pid()`))(t)
+	pid := stacktest.Must(QueryOne(t.Context(), pool, pgx.RowTo[int], `SELECT pg_backend_pid()`))(t)
 	limitFileSize := func(bytes string) {
 		// The server runs prlimit, because its processes may belong to a different user than the test's.
 		execSQL(t, url, fmt.Sprintf(`COPY (SELECT WHERE false) TO PROGRAM 'prlimit --pid %d --fsize=%s:'`, pid, bytes))

@@ -125,7 +125,7 @@ func RequireCurrentSchema(ctx context.Context, pool *Pool) error {
 	if err != nil {
 		return err
 	}
-	version, err := One(ctx, pool, pgx.RowTo[uint], `SELECT version FROM shop_migrations WHERE NOT dirty`)
+	version, err := QueryOne(ctx, pool, pgx.RowTo[uint], `SELECT version FROM shop_migrations WHERE NOT dirty`)
 	latest := latestVersion(steps)
 	switch {
 	case SQLState(err) == pgerrcode.UndefinedTable, errors.Is(err, pgx.ErrNoRows):

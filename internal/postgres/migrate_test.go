@@ -24,8 +24,8 @@ import (
 func TestMain(m *testing.M) { stacktest.Main(m) }
 
 var (
-	longLimits      = migrationLimits{lockWait: stacktest.Patience, responseTimeout: stacktest.Patience}
-	shortWaitLimits = migrationLimits{lockWait: 200 * time.Millisecond, responseTimeout: stacktest.Patience}
+	longLimits      = migrationLimits{lockWait: stacktest.WaitTimeout, responseTimeout: stacktest.WaitTimeout}
+	shortWaitLimits = migrationLimits{lockWait: 200 * time.Millisecond, responseTimeout: stacktest.WaitTimeout}
 )
 
 // migrationFiles returns a directory with one numbered migration file for each statement.
@@ -232,7 +232,7 @@ func TestWaitsAreLoggedAndBounded(t *testing.T) {
 	release()
 
 	release = holdTransaction(t, url, `TABLE a`)
-	limits := migrationLimits{lockWait: 2 * time.Second, responseTimeout: stacktest.Patience}
+	limits := migrationLimits{lockWait: 2 * time.Second, responseTimeout: stacktest.WaitTimeout}
 	output := runMigrations(t.Context(), url, both, limits)
 	wantContains(t, output, "waiting for a table", "gave up after 2s", "lock timeout")
 	release()
@@ -261,7 +261,7 @@ func TestSilentServerIsReported(t *testing.T) {
 	schema := stacktest.Schema(t)
 	url := stack.WithParam(pg.URLVia(proxy.Addr), "search_path", schema.Name)
 	step := `SELECT pg_sleep(60) AS ` + schema.Name
-	limits := migrationLimits{lockWait: stacktest.Patience, responseTimeout: 5 * time.Second}
+	limits := migrationLimits{lockWait: stacktest.WaitTimeout, responseTimeout: 5 * time.Second}
 	result := startMigrations(t.Context(), url, migrationFiles(step), limits)
 	stacktest.Eventually(t, "the step runs", func() bool {
 		return len(queryStrings(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+step+`'`)) > 0

@@ -23,7 +23,7 @@ const (
 // Each page is one short transaction, so it can be stopped anywhere and run again.
 type PagedDelete struct {
 	// Label names the rows in progress messages, such as "orders". It is empty if the user need not hear of them.
-	Removes string
+	Label string
 	// SQL takes a cursor as text, and then Args. Its page begins after the cursor.
 	// It returns the next cursor, which is null past the end, and how many rows it has removed.
 	SQL string
@@ -45,7 +45,7 @@ func (p PagedDelete) Run(ctx context.Context, pool *Pool, onPage func(rows int64
 	for ctx.Err() == nil {
 		began := time.Now()
 		args := append([]any{after}, p.Args...)
-		result, err := One(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, args...)
+		result, err := QueryOne(context.WithoutCancel(ctx), pool, pgx.RowToStructByPos[page], p.SQL, args...)
 		switch {
 		case IsLockTimeout(err) || IsDeadlock(err):
 			failures++

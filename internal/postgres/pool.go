@@ -45,12 +45,12 @@ func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
 }
 
 // DedicatedPool opens a pool for work that must take no connection from sales, such as lookups, the feed and imports.
-func (d Database) SidePool(size int32, ttl time.Duration) (*Pool, error) {
+func (d Database) DedicatedPool(size int32, ttl time.Duration) (*Pool, error) {
 	return d.newPool(min(d.config.MaxConns, size), ttl, indexPlanSettings...)
 }
 
 // BackgroundPool opens a pool for health checks and housekeeping, which need no lock key and so continue during a sale.
-func (d Database) ReadPool(ttl time.Duration) (*Pool, error) {
+func (d Database) BackgroundPool(ttl time.Duration) (*Pool, error) {
 	return d.newPool(min(d.config.MaxConns, 3), ttl, customPlanSetting)
 }
 
@@ -167,7 +167,7 @@ func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
 
 // IsBehindPooler reports whether the connections go through a pooler such as PgBouncer. Each transaction of one Conn
 // may then run in a different session. The result is valid once Acquire or Connect has succeeded.
-func (p *Pool) Pooled() bool { return p.behindPooler.Load() }
+func (p *Pool) IsBehindPooler() bool { return p.behindPooler.Load() }
 
 // Connect opens a connection to the primary outside the pool, for example for LISTEN. It also updates the result of
 // IsBehindPooler.

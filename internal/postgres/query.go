@@ -19,7 +19,7 @@ func Exec(ctx context.Context, db Sender, sql string, args ...any) error {
 }
 
 // QueryAll sends one statement, and returns its rows.
-func Collect[T any](
+func QueryAll[T any](
 	ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any,
 ) (all []T, err error) {
 	var b pgx.Batch
@@ -34,8 +34,8 @@ func Collect[T any](
 }
 
 // QueryOne sends one statement, and returns its first row or pgx.ErrNoRows.
-func One[T any](ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any) (first T, err error) {
-	all, err := Collect(ctx, db, scan, sql, args...)
+func QueryOne[T any](ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any) (first T, err error) {
+	all, err := QueryAll(ctx, db, scan, sql, args...)
 	switch {
 	case err != nil:
 		return first, err

@@ -54,7 +54,7 @@ var requirements = []requirement{
 // A configuration that can lose committed data causes only a warning. It is a reasonable choice for trying shop out,
 // and a failover manager may turn synchronous replication off for a while.
 func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
-	pool, err := d.ReadPool(minReadTimeout * 3)
+	pool, err := d.BackgroundPool(minReadTimeout * 3)
 	if err != nil {
 		return err
 	}

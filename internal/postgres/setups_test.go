@@ -50,7 +50,7 @@ func migratedPool(t *testing.T, url string) *Pool {
 	t.Helper()
 	db := mustParse(t, stack.WithParam(url, "pool_ping_timeout", "30s"))
 	stacktest.Must(db.Migrate(t.Context(), noLog))(t)
-	pool := stacktest.Must(db.SidePool(1, stacktest.Patience))(t)
+	pool := stacktest.Must(db.DedicatedPool(1, stacktest.WaitTimeout))(t)
 	t.Cleanup(pool.Close)
 	return pool
 }
@@ -84,8 +84,8 @@ func TestSessionsIgnoreTheSettingsThatTheyInherit(t *testing.T) {
 		direct + "&timezone=Asia/Tokyo&synchronous_commit=local&options=-c%20datestyle%3DGerman",
 	} {
 		db := mustParse(t, url)
-		pool := stacktest.Must(db.WritePool(stacktest.Patience))(t)
-		wantContains(t, fmt.Sprint(One(t.Context(), pool, pgx.RowTo[string], sql)), want)
+		pool := stacktest.Must(db.WritePool(stacktest.WaitTimeout))(t)
+		wantContains(t, fmt.Sprint(QueryOne(t.Context(), pool, pgx.RowTo[string], sql)), want)
 		pool.Close()
 
 		reader := stacktest.Must(db.ConnectToRead(t.Context()))(t)
@@ -178,7 +178,7 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 			}
 
 			pool := migratedPool(t, moved)
-			got := stacktest.Must(One(t.Context(), pool, pgx.RowTo[string], `SELECT sku FROM products`))(t)
+			got := stacktest.Must(QueryOne(t.Context(), pool, pgx.RowTo[string], `SELECT sku FROM products`))(t)
 			if got != text {
 				t.Errorf("%q has become %q", text, got)
 			}
@@ -204,7 +204,7 @@ func TestCheckSetupNamesEveryProblem(t *testing.T) {
 	refusal := fmt.Sprint(mustParse(t, url).CheckSetup(t.Context(), noLog))
 	wantContains(t, refusal, "track_activities is off", "row security could hide rows of orders",
 		"pg_logical_emit_message", "pg_terminate_backend", "pg_stat_activity")
-	_, err := One(t.Context(), migratedPool(t, url), pgx.RowTo[int], `SELECT count(*) FROM orders`)
+	_, err := QueryOne(t.Context(), migratedPool(t, url), pgx.RowTo[int], `SELECT count(*) FROM orders`)
 	wantContains(t, fmt.Sprint(err), "row-level security")
 
 	_, grants, _ := strings.Cut(refusal, "run: ")

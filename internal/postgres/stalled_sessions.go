@@ -26,7 +26,7 @@ const endStalledSQL = `
 // neither see nor terminate the session. So the tables are looked up as the second role, and the sessions are
 // terminated as the role that logged in.
 func EndStalledSessions(ctx context.Context, pool *Pool, ttl time.Duration) (ended int, err error) {
-	tables, err := One(ctx, pool, pgx.RowTo[string],
+	tables, err := QueryOne(ctx, pool, pgx.RowTo[string],
 		`SELECT '{products, regrouped_products, event_index_end, locks}'::regclass[]::oid[]::text`)
 	if err != nil {
 		return 0, err

@@ -10,13 +10,13 @@ type Audit struct {
 	// WrongLines counts the order lines that do not match their movements.
 	WrongLines int64
 	// WrongShippedLines counts the order lines whose shipped units are inconsistent with their order.
-	WrongParcels int64
+	WrongShippedLines int64
 	// WrongHoldings says that some customer's holding does not match their orders, or names the wrong limit group.
 	WrongHoldings bool
 }
 
 // Discrepancies describes each inconsistency that the audit found. It is empty if the product is consistent.
-func (a Audit) Faults() (faults []string) {
+func (a Audit) Discrepancies() (faults []string) {
 	if !a.Exists {
 		return []string{"orders or movements name this SKU, but there is no such product"}
 	}
@@ -43,8 +43,8 @@ func (a Audit) Faults() (faults []string) {
 	if a.WrongLines > 0 {
 		faults = append(faults, fmt.Sprintf("order lines that do not match their movements: %d", a.WrongLines))
 	}
-	if a.WrongParcels > 0 {
-		fault := fmt.Sprintf("order lines whose shipped units are inconsistent with their order: %d", a.WrongParcels)
+	if a.WrongShippedLines > 0 {
+		fault := fmt.Sprintf("order lines whose shipped units are inconsistent with their order: %d", a.WrongShippedLines)
 		faults = append(faults, fault)
 	}
 	if a.WrongHoldings {

@@ -47,7 +47,7 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 }
 
 // CopiesOf returns the names in the set that may be a damaged copy of stored.
-func (l *LookAlikes) Of(stored string) (names []string) {
+func (l *LookAlikes) CopiesOf(stored string) (names []string) {
 	folded := foldName(stored)
 	for _, m := range interpretations(folded) {
 		for _, name := range []string{l.byInterpretation[m.String()], l.byInterpretation[m.rounded().String()]} {

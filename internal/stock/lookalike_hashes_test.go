@@ -57,7 +57,7 @@ func TestHashesFindWhatAComparisonWithEveryNameFinds(t *testing.T) {
 		}
 		compared += len(candidates)
 		for _, name := range stored {
-			alike := set.Of(name)
+			alike := set.CopiesOf(name)
 			pairs += len(alike)
 			if len(alike) > 0 && !slices.Contains(candidates, name) {
 				t.Fatalf("%q look like %q, but the hashes of %q do not find it", alike, name, names)

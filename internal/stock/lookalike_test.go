@@ -11,7 +11,7 @@ import (
 func looksLike(name, stored string) bool {
 	var set stock.LookAlikes
 	set.Add(name)
-	return slices.Contains(set.Of(stored), name)
+	return slices.Contains(set.CopiesOf(stored), name)
 }
 
 func TestADamagedCopyLooksLikeItsOriginal(t *testing.T) {

@@ -25,7 +25,7 @@ var DefaultTerms = Terms{OnSale: true}
 
 // Check returns a *FieldError for the first term that is not allowed.
 func (t Terms) Check() error {
-	if err := CheckFreeText("name", t.Name, MaxName); err != nil {
+	if err := CheckFreeText("name", t.Name, MaxNameLength); err != nil {
 		return err
 	}
 	if t.LimitPerCustomer != nil {
@@ -34,14 +34,14 @@ func (t Terms) Check() error {
 		}
 	}
 	if t.OpensAt != nil && t.ClosesAt != nil && !t.OpensAt.Before(*t.ClosesAt) {
-		return &Invalid{"closes_at", "must be after opens_at"}
+		return &FieldError{"closes_at", "must be after opens_at"}
 	}
 
 	if t.LimitGroup == nil {
 		return nil
 	}
 	if *t.LimitGroup == "" {
-		return &Invalid{"limit_group", "must not be empty; null means none"}
+		return &FieldError{"limit_group", "must not be empty; null means none"}
 	}
 	return CheckID("limit_group", *t.LimitGroup)
 }

@@ -10,26 +10,26 @@ import (
 
 // MaxIDLength and MaxNameLength are the maximum lengths of an identifier and of a name, in characters.
 const (
-	MaxID   = 128
-	MaxName = 512
+	MaxIDLength   = 128
+	MaxNameLength = 512
 )
 
 // A FieldError says what is wrong with one field of a request, or one cell of a file.
-type Invalid struct{ Field, Why string }
+type FieldError struct{ Field, Why string }
 
-func (e *Invalid) Error() string { return e.Field + ": " + e.Why }
+func (e *FieldError) Error() string { return e.Field + ": " + e.Why }
 
 // CheckNumber returns an error unless n is from least to most, inclusive.
 func CheckNumber(field string, n, least, most int64) error {
 	if n < least || n > most {
-		return &Invalid{field, fmt.Sprintf("must be from %d to %d", least, most)}
+		return &FieldError{field, fmt.Sprintf("must be from %d to %d", least, most)}
 	}
 	return nil
 }
 
 // CheckVisibleText checks the length of a text that identifies something, and that all its characters are visible. It
 // allows the zero-width joiner and non-joiner, which Persian, the Indic scripts and emoji need.
-func CheckText(field, text string, maxLength int) error {
+func CheckVisibleText(field, text string, maxLength int) error {
 	return checkRunes(field, text, maxLength, func(r rune) bool {
 		return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D'
 	})
@@ -43,14 +43,14 @@ func CheckFreeText(field, text string, maxLength int) error {
 
 func checkRunes(field, text string, maxLength int, allowed func(rune) bool) error {
 	if !utf8.ValidString(text) {
-		return &Invalid{field, "must be UTF-8"}
+		return &FieldError{field, "must be UTF-8"}
 	}
 	if utf8.RuneCountInString(text) > maxLength {
-		return &Invalid{field, fmt.Sprintf("must be at most %d characters", maxLength)}
+		return &FieldError{field, fmt.Sprintf("must be at most %d characters", maxLength)}
 	}
 	for _, r := range text {
 		if !allowed(r) {
-			return &Invalid{field, fmt.Sprintf("must be printable text, but has %U", r)}
+			return &FieldError{field, fmt.Sprintf("must be printable text, but has %U", r)}
 		}
 	}
 	return nil
@@ -60,17 +60,17 @@ func checkRunes(field, text string, maxLength int, allowed func(rune) bool) erro
 func CheckID(field, id string) error {
 	switch {
 	case id == "":
-		return &Invalid{field, "is required"}
+		return &FieldError{field, "is required"}
 	case strings.TrimSpace(id) != id:
-		return &Invalid{field, "must not begin or end with a space"}
+		return &FieldError{field, "must not begin or end with a space"}
 	}
-	return CheckText(field, id, MaxID)
+	return CheckVisibleText(field, id, MaxIDLength)
 }
 
 // CheckSKU is CheckID for a SKU, which also has to be usable in a URL.
 func CheckSKU(sku string) error {
 	if sku == "." || sku == ".." {
-		return &Invalid{"sku", "must not be . or .., which cannot be used in a URL path"}
+		return &FieldError{"sku", "must not be . or .., which cannot be used in a URL path"}
 	}
 	return CheckID("sku", sku)
 }
@@ -85,13 +85,13 @@ func ParseTime(field, text string) (time.Time, error) {
 
 	if err != nil || t.Year() > 9999 {
 		const why = "must be a time with its zone, as in RFC 3339: 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00"
-		return t, &Invalid{field, why}
+		return t, &FieldError{field, why}
 	}
 	// An unset time is in the year 1 in Go and .NET, in 1899 in spreadsheets, and in 1970 in Unix and JavaScript.
 	if t.Year() <= 1970 {
 		why := fmt.Sprintf("the year %d looks like a time that was never set; "+
 			"leave it out, or give a time after 1970", t.Year())
-		return t, &Invalid{field, why}
+		return t, &FieldError{field, why}
 	}
 	return t, nil
 }

@@ -109,7 +109,7 @@ func (r AuditResult) Each(ctx context.Context, visit func(stock.Audit)) error {
 		return err
 	}
 	var a stock.Audit
-	findings := []any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongParcels, &a.WrongHoldings}
+	findings := []any{&a.SKU, &a.Exists, &a.WrongLines, &a.WrongShippedLines, &a.WrongHoldings}
 	fields := slices.Concat(findings, ledgerFields(&a.Stored), ledgerFields(&a.Counted))
 	rows, _ := r.conn.Query(ctx, `FETCH ALL FROM audit`) // pgx reports the error again through rows.
 	return forEachRow(rows, func() { visit(a) }, fields...)

@@ -23,7 +23,7 @@ func (f *fixture) audit(skus ...string) map[string]string {
 	faults := map[string]string{}
 	result := stacktest.Must(store.Audit(f.Context(), conn, skus...))(f)
 	stacktest.Check(f, result.Each(f.Context(), func(a stock.Audit) {
-		faults[a.SKU] = strings.Join(a.Faults(), "; ")
+		faults[a.SKU] = strings.Join(a.Discrepancies(), "; ")
 	}))
 	return faults
 }

@@ -21,14 +21,14 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 		b.Queue(createProductsSQL, column(c.Created, productJSON))
 		b.Queue(initRecreatedProductsSQL, skus)
 		b.Queue(regroupRecreatedProductsSQL, skus)
-		SKUs.queueHashes(b, addHashesSQL, skus)
+		SKUIndex.queueHashes(b, addHashesSQL, skus)
 	}
 	if len(c.Edited) > 0 {
 		b.Queue(editProductsSQL, column(c.Edited, productSKU), column(c.Edited, productJSON))
 	}
 	if len(c.Deleted) > 0 {
 		b.Queue(deleteProductsSQL, c.Deleted)
-		SKUs.queueHashes(b, dropHashesSQL, c.Deleted)
+		SKUIndex.queueHashes(b, dropHashesSQL, c.Deleted)
 	}
 	queueRecordInserts(b, c)
 	queueHoldingChanges(b, c)

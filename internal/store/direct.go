@@ -45,7 +45,7 @@ func (s *Store) RetryDirectWrite(ctx context.Context, write func(*DirectWriter) 
 
 // IsLockTimeout reports whether a write timed out waiting for a lock, and certainly had no effect.
 func IsLockTimeout(err error) bool {
-	return errors.Is(Classify(err), ErrLockTimeout) && !errors.Is(err, ErrUnknown)
+	return errors.Is(Classify(err), ErrLockTimeout) && !errors.Is(err, ErrOutcomeUnknown)
 }
 
 func (s *Store) writeDirect(ctx context.Context, lockTimeout time.Duration, write func(*DirectWriter) error) error {
@@ -80,7 +80,7 @@ func (w *DirectWriter) CreateProduct(
 		}
 		w.disableLockWaits()
 	}
-	QueueChange(&s.pending, idempotency.AddTo(order.Creation(*p)))
+	QueueChange(&s.pending, idempotency.AddTo(order.NewProductsChange(*p)))
 	s.pending.Queue(`SELECT shelf_version FROM products WHERE sku = $1::text`, p.SKU).QueryRow(func(row pgx.Row) error {
 		return row.Scan(&p.ShelfVersion)
 	})
@@ -96,7 +96,7 @@ func (w *DirectWriter) AddGroup(ctx context.Context, name string) error {
 	if err != nil || len(missing) == 0 {
 		return Classify(err)
 	}
-	err = Groups.Index(ctx, s.conn)
+	err = GroupIndex.IndexPendingNames(ctx, s.conn)
 	if err != nil {
 		return Classify(err)
 	}
@@ -117,7 +117,7 @@ func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return AddGroups(ctx, w.session.conn, []string{name})
+	return LockOrAddGroups(ctx, w.session.conn, []string{name})
 }
 
 // CloseIdempotencyKey stores keyToClose if it is unused, so that no request can use it later, and returns its record. A
@@ -145,7 +145,7 @@ func (w *DirectWriter) CloseIdempotencyKey(
 	}
 	if err != nil {
 		// The commit above succeeded, so this error must not suggest that nothing was written.
-		err = errors.Join(ErrUnknown, err)
+		err = errors.Join(ErrOutcomeUnknown, err)
 	}
 	return record, replayed, err
 }
@@ -156,7 +156,7 @@ func (w *DirectWriter) commitIdempotently(ctx context.Context, idempotency Idemp
 	s := w.session
 	s.pending.Queue(`COMMIT`)
 	commitErr := ClassifyCommit(s.send(ctx))
-	mayBeReplay := errors.Is(commitErr, ErrStaleToken) || errors.Is(commitErr, ErrIdempotencyKeyInUse)
+	mayBeReplay := errors.Is(commitErr, ErrRowsChanged) || errors.Is(commitErr, ErrIdempotencyKeyInUse)
 	if !mayBeReplay {
 		s.inTransaction = false
 		return false, commitErr
@@ -165,7 +165,7 @@ func (w *DirectWriter) commitIdempotently(ctx context.Context, idempotency Idemp
 	if err != nil {
 		return false, err
 	}
-	replayed, err = idempotency.Replays(ctx, s.conn)
+	replayed, err = idempotency.IsReplay(ctx, s.conn)
 	if replayed || err != nil {
 		return replayed, err
 	}

@@ -12,13 +12,13 @@ import (
 // These are the errors of a write. After any error except ErrOutcomeUnknown, nothing was written.
 var (
 	// ErrOutcomeUnknown says that a write was sent, and may have been committed.
-	ErrUnknown = errors.New("the outcome of the write is unknown")
+	ErrOutcomeUnknown = errors.New("the outcome of the write is unknown")
 	// ErrConflict says that the write conflicted with another transaction. The caller should read and decide again. The
 	// next four errors wrap it.
 	ErrConflict = errors.New("another writer came first")
 	// ErrRowsChanged says that a row no longer met the write's conditions. For example, a later holder has claimed the
 	// row, an optimistic write has lost a race, or a product to be created already exists.
-	ErrStaleToken = fmt.Errorf("a row has changed since it was read: %w", ErrConflict)
+	ErrRowsChanged = fmt.Errorf("a row has changed since it was read: %w", ErrConflict)
 	// ErrIdempotencyKeyInUse says that another write has just stored the same idempotency key.
 	ErrIdempotencyKeyInUse = fmt.Errorf("an idempotency key is in use: %w", ErrConflict)
 	// ErrDeadlock says that PostgreSQL aborted a statement to break a deadlock.
@@ -29,20 +29,20 @@ var (
 	ErrRejected = errors.New("PostgreSQL rejected the write")
 	// ErrSequenceBehind says that a sequence returned an id that its table already has. It wraps ErrRejected, but no
 	// request is at fault.
-	ErrSequence = fmt.Errorf("%w: a sequence is behind its table, which can happen after logical replication; "+
+	ErrSequenceBehind = fmt.Errorf("%w: a sequence is behind its table, which can happen after logical replication; "+
 		"restart an instance, or correct it with setval", ErrRejected)
 )
 
 // A BlockedWriteError says that a write timed out waiting for a row lock, and that the row is neither a product nor a
 // limit group. Only a transaction from outside the service holds such a lock for long. It wraps ErrConflict.
-type BlockedWrite struct {
+type BlockedWriteError struct {
 	// Orders lists the locked orders. The list is empty if the wait was for another row, such as a holding.
 	Orders []uuid.UUID
 }
 
-func (*BlockedWrite) Error() string { return "another transaction has locked a row of the write" }
+func (*BlockedWriteError) Error() string { return "another transaction has locked a row of the write" }
 
-func (*BlockedWrite) Unwrap() error { return ErrConflict }
+func (*BlockedWriteError) Unwrap() error { return ErrConflict }
 
 // requireAllFailed is the SQLSTATE that the SQL function require_all raises. The migrations define that function.
 // A statement calls require_all(written, wanted) to abort its transaction unless it has written every row.
@@ -51,10 +51,10 @@ const requireAllFailed = "SH001"
 // Classify maps an error from PostgreSQL to the matching error of this package. It returns other errors unchanged.
 func Classify(err error) error {
 	switch {
-	case postgres.SQLState(err) == "" || errors.Is(err, ErrUnknown):
+	case postgres.SQLState(err) == "" || errors.Is(err, ErrOutcomeUnknown):
 		return err
 	case postgres.SQLState(err) == requireAllFailed:
-		return ErrStaleToken
+		return ErrRowsChanged
 	case postgres.IsLockTimeout(err):
 		return ErrLockTimeout
 	case postgres.IsDeadlock(err):
@@ -62,7 +62,7 @@ func Classify(err error) error {
 	case postgres.IsDuplicateIn(err, "idempotency_keys"):
 		return ErrIdempotencyKeyInUse
 	case postgres.IsDuplicateIn(err, "movements"), postgres.IsDuplicateIn(err, "event_writes"):
-		return errors.Join(ErrSequence, err)
+		return errors.Join(ErrSequenceBehind, err)
 	case postgres.IsRejected(err):
 		return errors.Join(ErrRejected, err)
 	}
@@ -73,7 +73,7 @@ func Classify(err error) error {
 // the server has reported a rollback.
 func ClassifyCommit(err error) error {
 	if err != nil && !postgres.IsRolledBack(err) {
-		return errors.Join(ErrUnknown, err)
+		return errors.Join(ErrOutcomeUnknown, err)
 	}
 	return Classify(err)
 }

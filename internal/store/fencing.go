@@ -110,12 +110,12 @@ type Claim struct {
 }
 
 // Claim stores the fencing tokens, and reads the rows whose claim succeeds.
-func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]Claim) (Reading, error) {
+func (s *Session) Claim(ctx context.Context, q Query, claims map[stock.LockKey]Claim) (ReadResult, error) {
 	s.setLockTimeout(q.Timeout)
 	// A claim need not wait for its commit to reach the disk. A crash that loses the claim also closes the connection,
 	// and the write must use the same connection. Behind a pooler the connection would survive the crash, so there the
 	// claim does wait.
-	if !s.inTransaction && !s.Writes.Pooled() {
+	if !s.inTransaction && !s.WritePool.IsBehindPooler() {
 		s.pending.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 	}
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
@@ -151,7 +151,7 @@ type RowWrite struct {
 }
 
 // MustEqual returns a condition for a RowWrite, which requires the row to have the given value.
-func Equals[T ~int64](value T) pgtype.Int8 { return pgtype.Int8{Int64: int64(value), Valid: true} }
+func MustEqual[T ~int64](value T) pgtype.Int8 { return pgtype.Int8{Int64: int64(value), Valid: true} }
 
 // WrittenProduct is a product's row after a Write.
 type WrittenProduct struct {

@@ -14,7 +14,7 @@ import (
 type holder struct {
 	session *store.Session
 	request *order.Request
-	reading store.Reading
+	reading store.ReadResult
 }
 
 // claim claims the products of a cart with one unit of each, and the limit group "shoes" if that exists.
@@ -48,9 +48,9 @@ func (h *holder) placeOrder(ctx context.Context) error {
 	for _, rows := range [][]store.RowWrite{write.Products, write.Groups} {
 		for n, row := range rows {
 			claimed := h.reading.RowStates[row.LockKey]
-			rows[n].IfToken = store.Equals(claimed.Token)
-			rows[n].IfVersion = store.Equals(claimed.Version)
-			rows[n].IfRevision = store.Equals(claimed.Revision)
+			rows[n].IfToken = store.MustEqual(claimed.Token)
+			rows[n].IfVersion = store.MustEqual(claimed.Version)
+			rows[n].IfRevision = store.MustEqual(claimed.Revision)
 		}
 	}
 	_, err := h.session.Write(ctx, write)
@@ -97,9 +97,9 @@ func TestLaterClaimRefusesTheEarlierHoldersWrite(t *testing.T) {
 	stale := f.claim(store.Claim{Token: 33}, "a")
 	fresh := f.claim(store.Claim{Token: 34}, "a")
 
-	f.wantError("the stale write, first", stale.placeOrder(t.Context()), store.ErrStaleToken)
+	f.wantError("the stale write, first", stale.placeOrder(t.Context()), store.ErrRowsChanged)
 	f.wantError("the fresh write", fresh.placeOrder(t.Context()), nil)
-	f.wantError("the stale write, last", stale.placeOrder(t.Context()), store.ErrStaleToken)
+	f.wantError("the stale write, last", stale.placeOrder(t.Context()), store.ErrRowsChanged)
 	equal(t, "available", f.availableOfA(), 4)
 }
 
@@ -109,7 +109,7 @@ func TestClaimAllowsOneWrite(t *testing.T) {
 	h := f.claim(store.Claim{Token: 33}, "a")
 
 	f.wantError("the first write", h.placeOrder(t.Context()), nil)
-	f.wantError("the second write", h.placeOrder(t.Context()), store.ErrStaleToken)
+	f.wantError("the second write", h.placeOrder(t.Context()), store.ErrRowsChanged)
 	equal(t, "available", f.availableOfA(), 4)
 }
 
@@ -130,7 +130,7 @@ func TestWriteStoresNothingIfOneRowFailsItsCheck(t *testing.T) {
 			h.request.IdempotencyKey = "cart"
 			f.exec(interference)
 
-			f.wantError("the write", h.placeOrder(t.Context()), store.ErrStaleToken)
+			f.wantError("the write", h.placeOrder(t.Context()), store.ErrRowsChanged)
 			equal(t, "available of the other product", f.availableOfA(), 1)
 			equal(t, "stored rows", f.count(countOrderRowsSQL), 0)
 		})

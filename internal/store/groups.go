@@ -33,7 +33,7 @@ const (
 
 // StoredGroups returns the named limit groups that have a row. It waits for no lock.
 func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]struct{}, error) {
-	found, err := postgres.Collect(ctx, s.lookupPool, pgx.RowTo[string], findGroupsSQL, names)
+	found, err := postgres.QueryAll(ctx, s.lookupPool, pgx.RowTo[string], findGroupsSQL, names)
 	stored := make(map[string]struct{}, len(found))
 	for _, name := range found {
 		stored[name] = struct{}{}
@@ -47,7 +47,7 @@ func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]st
 // It fails with *LookAlikeGroup if a new name looks like another of the given names, or like a group that has products.
 // If a new name looks like a group that has no products, that group is deleted. For this reason, a caller cannot rely
 // on the row of an empty group after its transaction has ended.
-func AddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
+func LockOrAddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 	missing, err := missingGroups(ctx, conn, lockGroupsSQL, names)
 	if err != nil || len(missing) == 0 {
 		return err
@@ -84,7 +84,7 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 		var b pgx.Batch
 		b.Queue(disableNameTriggerSQL)
 		b.Queue(`INSERT INTO limit_groups (name) SELECT unnest($1::text[])`, chunk)
-		Groups.queueHashes(&b, addHashesSQL, chunk)
+		GroupIndex.queueHashes(&b, addHashesSQL, chunk)
 		err := conn.Send(ctx, &b)
 		if err != nil {
 			return err
@@ -103,7 +103,7 @@ func RaiseGroupVersions(ctx context.Context, conn *postgres.Conn, names []string
 
 // FindLookAlikeGroups returns a pair for each name that is not stored yet and looks like a group that has products. It
 // takes no lock and changes nothing.
-func CheckGroups(ctx context.Context, conn *postgres.Conn, names []string) ([]LookAlikeGroup, error) {
+func FindLookAlikeGroups(ctx context.Context, conn *postgres.Conn, names []string) ([]LookAlikeGroup, error) {
 	missing, err := missingGroups(ctx, conn, findGroupsSQL, names)
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func deleteEmptyGroups(ctx context.Context, conn *postgres.Conn, pairs []LookAli
 
 	for chunk := range slices.Chunk(names, namesPerStatement) {
 		var b pgx.Batch
-		Groups.queueHashes(&b, dropHashesSQL, chunk)
+		GroupIndex.queueHashes(&b, dropHashesSQL, chunk)
 		err := conn.Send(ctx, &b)
 		if err != nil {
 			return err
@@ -170,9 +170,9 @@ func lookAlikePairs(ctx context.Context, conn *postgres.Conn, names []string) (p
 			pairs = append(pairs, LookAlikeGroup{New: name, Existing: earlier})
 		}
 	}
-	storedLookAlikes, err := Groups.Resembling(ctx, conn, &newNames)
+	storedLookAlikes, err := GroupIndex.FindLookAlikes(ctx, conn, &newNames)
 	for _, stored := range storedLookAlikes {
-		for _, name := range newNames.Of(stored) {
+		for _, name := range newNames.CopiesOf(stored) {
 			pairs = append(pairs, LookAlikeGroup{New: name, Existing: stored})
 		}
 	}

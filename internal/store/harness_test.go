@@ -63,7 +63,7 @@ func (f *fixture) exec(sql string) {
 
 func (f *fixture) count(sql string) int64 {
 	f.Helper()
-	return stacktest.Count(f, f.schema, sql)
+	return stacktest.QueryInt(f, f.schema, sql)
 }
 
 // keepOpen runs sql in a transaction that stays open until rollBack is called.
@@ -136,8 +136,8 @@ func purchase(customer, sku string, units int64) *order.Request {
 	return order.Place(order.Cart{Customer: customer, Lines: []order.Item{{SKU: sku, Quantity: units}}})
 }
 
-func decide(reading store.Reading, request *order.Request) *order.Decision {
-	return order.Decide(reading.Snapshot, order.Policy{TTL: time.Hour, MaxTTL: time.Hour}, []*order.Request{request})
+func decide(reading store.ReadResult, request *order.Request) *order.Decision {
+	return order.Decide(reading.Snapshot, order.ReservationPolicy{TTL: time.Hour, MaxTTL: time.Hour}, []*order.Request{request})
 }
 
 // writeOf makes a write that adds the change to the stored counts, and checks no fencing token.
@@ -171,11 +171,11 @@ func (f *fixture) serve(request *order.Request) (order.Result, error) {
 		}
 
 		decision := decide(reading, request)
-		if missing, _ := decision.Results[0].Missing(); len(missing) > 0 {
+		if missing, _ := decision.Results[0].NeedsRetry(); len(missing) > 0 {
 			query.LockKeys = stock.SortLockKeys(slices.Concat(query.LockKeys, missing))
 			continue
 		}
-		if decision.Writes() {
+		if decision.HasWrites() {
 			_, err = session.Write(f.Context(), writeOf(&decision.Change))
 		}
 		return decision.Results[0], err

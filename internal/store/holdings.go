@@ -42,22 +42,22 @@ const (
 
 var holdingsSQL = sqlByLockKind{stock.ProductKind: productHoldingsSQL, stock.GroupKind: groupHoldingsSQL}
 
-func (r *Reading) queueHoldingsRead(b *pgx.Batch, needed []order.Holding) {
+func (r *ReadResult) queueHoldingsRead(b *pgx.Batch, needed []order.Holding) {
 	for _, kind := range lockKinds {
 		var customers, names []string
 		for _, h := range needed {
-			if h.Of.Kind == kind {
+			if h.LockKey.Kind == kind {
 				customers = append(customers, h.Customer)
-				names = append(names, h.Of.Name)
+				names = append(names, h.LockKey.Name)
 			}
 		}
 		if names == nil {
 			continue
 		}
 		b.Queue(holdingsSQL[kind], customers, names).Query(func(rows pgx.Rows) error {
-			h := order.Holding{Of: stock.LockKey{Kind: kind}}
+			h := order.Holding{LockKey: stock.LockKey{Kind: kind}}
 			var units pgtype.Int8 // null if the customer has none
-			return forEachRow(rows, func() { r.Holdings[h] = units.Int64 }, &h.Customer, &h.Of.Name, &units)
+			return forEachRow(rows, func() { r.Holdings[h] = units.Int64 }, &h.Customer, &h.LockKey.Name, &units)
 		})
 	}
 }
@@ -73,13 +73,13 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 	}
 	// The rows are sorted in index order, so that consecutive rows use the same index pages.
 	holdings := slices.SortedFunc(maps.Keys(c.Holdings), func(g, h order.Holding) int {
-		return cmp.Or(strings.Compare(g.Of.Name, h.Of.Name), strings.Compare(g.Customer, h.Customer))
+		return cmp.Or(strings.Compare(g.LockKey.Name, h.LockKey.Name), strings.Compare(g.Customer, h.Customer))
 	})
 	b.Queue(changeHoldingsSQL,
-		column(holdings, func(h order.Holding) string { return h.Of.Name }),
+		column(holdings, func(h order.Holding) string { return h.LockKey.Name }),
 		column(holdings, func(h order.Holding) string { return h.Customer }),
 		column(holdings, func(h order.Holding) int64 { return c.Holdings[h] }),
-		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.Of.Name] }))
+		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.LockKey.Name] }))
 }
 
 // regroupRecreatedProductsSQL adds a new product to regrouped_products if a deleted product with the same SKU has left
@@ -133,7 +133,7 @@ const (
 // It reports whether it found a product to move. If a sale keeps one of the rows locked, MoveHoldings moves nothing and
 // reports false.
 func (s *Store) MoveHoldings(ctx context.Context) (found bool, err error) {
-	conn, err := s.Background.Acquire(ctx)
+	conn, err := s.BackgroundPool.Acquire(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -25,7 +25,7 @@ func (i Idempotency) AddTo(c *order.Change) *order.Change {
 
 // IsReplay reports whether the same request has already committed with the idempotency key.
 // It fails with an *order.Error if a different request has used the idempotency key.
-func (i Idempotency) Replays(ctx context.Context, conn *postgres.Conn) (bool, error) {
+func (i Idempotency) IsReplay(ctx context.Context, conn *postgres.Conn) (bool, error) {
 	if i.Key == "" {
 		return false, nil
 	}

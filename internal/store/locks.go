@@ -75,7 +75,7 @@ func (s *Session) Lock(
 // CheckRowLocks tests whether the rows of lockKeys can be locked, by locking them and rolling back. With a timeout of
 // 0, it returns the lock keys whose rows another transaction has locked. With a positive timeout, it waits for the rows
 // and may fail with ErrLockTimeout. It must be called outside a transaction.
-func (s *Session) CheckRows(
+func (s *Session) CheckRowLocks(
 	ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration,
 ) ([]stock.LockKey, error) {
 	var locked []stock.LockKey
@@ -123,7 +123,7 @@ const lockedOrdersSQL = `
 // the row of a product or limit group is locked and no order's row is. Otherwise it returns a *BlockedWriteError.
 func (s *Session) diagnoseLockTimeout(ctx context.Context, lockKeys []stock.LockKey, orders []uuid.UUID) error {
 	var lockedRows []stock.LockKey
-	var blocked BlockedWrite
+	var blocked BlockedWriteError
 	s.queueLock(RowLock, lockKeys, 0, &lockedRows)
 	s.pending.Queue(lockedOrdersSQL, column(orders, uuidOrNull)).Query(func(rows pgx.Rows) error {
 		var id uuid.UUID

@@ -27,8 +27,8 @@ type NameIndex struct {
 
 // SKUIndex and GroupIndex are the indexes of the stored SKUs and of the stored limit groups.
 var (
-	SKUs   = NameIndex{"sku", `SELECT sku FROM products WHERE sku = ANY ($1::text[])`}
-	Groups = NameIndex{"group", findGroupsSQL}
+	SKUIndex   = NameIndex{"sku", `SELECT sku FROM products WHERE sku = ANY ($1::text[])`}
+	GroupIndex = NameIndex{"group", findGroupsSQL}
 )
 
 const (
@@ -59,16 +59,16 @@ const (
 )
 
 // FindLookAlikes returns the stored names that look like any name in set, sorted. It locks and changes nothing.
-func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
+func (n NameIndex) FindLookAlikes(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
 	var found []string
 	// collectMatches runs a query for names, adds the look-alikes among them to found, and returns all of them.
 	collectMatches := func(sql string, args ...any) ([]string, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		names, err := postgres.Collect(ctx, conn, pgx.RowTo[string], sql, args...)
+		names, err := postgres.QueryAll(ctx, conn, pgx.RowTo[string], sql, args...)
 		for _, name := range names {
-			if len(set.Of(name)) > 0 {
+			if len(set.CopiesOf(name)) > 0 {
 				found = append(found, name)
 			}
 		}
@@ -99,7 +99,7 @@ func (n NameIndex) Resembling(ctx context.Context, conn *postgres.Conn, set *sto
 
 // IndexPendingNames moves names from unindexed_names into the index, for up to maxIndexingTime, so that later searches
 // are fast. It must be called outside a transaction, so that its work is kept even if the request fails.
-func (n NameIndex) Index(ctx context.Context, conn *postgres.Conn) error {
+func (n NameIndex) IndexPendingNames(ctx context.Context, conn *postgres.Conn) error {
 	deadline := time.Now().Add(maxIndexingTime)
 	last := ""
 	for ctx.Err() == nil && time.Now().Before(deadline) {
@@ -151,7 +151,7 @@ func queryNames(ctx context.Context, conn *postgres.Conn, sql string, names []st
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		some, err := postgres.Collect(ctx, conn, pgx.RowTo[string], sql, chunk)
+		some, err := postgres.QueryAll(ctx, conn, pgx.RowTo[string], sql, chunk)
 		if err != nil {
 			return nil, err
 		}

@@ -27,7 +27,7 @@ func ReadProducts(
 	if forUpdate {
 		sql += ` FOR UPDATE`
 	}
-	products, err := postgres.Collect(ctx, db, scanProduct, sql, skus)
+	products, err := postgres.QueryAll(ctx, db, scanProduct, sql, skus)
 	bySKU := make(map[string]stock.Product, len(products))
 	for _, p := range products {
 		bySKU[p.SKU] = p
@@ -74,11 +74,11 @@ const overdueSQL = `
 
 // OverdueOrders returns the lock keys of up to 2*pageSize overdue orders, by order id. It skips exceptOrders, and every
 // order that contains one of exceptSKUs.
-func (s *Store) Overdue(
+func (s *Store) OverdueOrders(
 	ctx context.Context, exceptOrders []uuid.UUID, exceptSKUs []string, pageSize int,
 ) (map[uuid.UUID][]stock.LockKey, error) {
 	skus := append([]string{}, exceptSKUs...) // pgx would send a nil slice as NULL.
-	return readOrderLockKeys(ctx, s.Background, overdueSQL, column(exceptOrders, uuidOrNull), skus, pageSize)
+	return readOrderLockKeys(ctx, s.BackgroundPool, overdueSQL, column(exceptOrders, uuidOrNull), skus, pageSize)
 }
 
 // futureDatedSQL reads every reservation, since no index has their created_at.
@@ -93,7 +93,7 @@ const futureDatedSQL = `
 // FutureDatedOrders returns the lock keys of up to pageSize reservations whose created_at is in the future, by order
 // id. Such orders exist after the database's clock has been set back.
 func (s *Store) FutureDatedOrders(ctx context.Context, pageSize int) (map[uuid.UUID][]stock.LockKey, error) {
-	return readOrderLockKeys(ctx, s.Background, futureDatedSQL, postgres.ClockTolerance, pageSize)
+	return readOrderLockKeys(ctx, s.BackgroundPool, futureDatedSQL, postgres.ClockTolerance, pageSize)
 }
 
 func readOrderLockKeys(

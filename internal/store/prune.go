@@ -102,10 +102,10 @@ const (
 // and calls run to execute each pass.
 func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.PagedDelete) error) error {
 	err := run(postgres.PagedDelete{
-		Removes: "orders",
-		SQL:     pruneOrdersSQL,
-		Start:   uuid.Nil.String(),
-		Args:    []any{before},
+		Label: "orders",
+		SQL:   pruneOrdersSQL,
+		Start: uuid.Nil.String(),
+		Args:  []any{before},
 	})
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 
 	// Only the backlog rows that are read here are deleted at the end. A concurrent prune may add more, and the passes
 	// below may miss the rows of its orders.
-	backlog, err := postgres.Collect(ctx, pool, pgx.RowTo[pgtype.UUID],
+	backlog, err := postgres.QueryAll(ctx, pool, pgx.RowTo[pgtype.UUID],
 		`SELECT last_order FROM prune_backlog ORDER BY last_order DESC`)
 	if err != nil {
 		return err
@@ -123,8 +123,8 @@ func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(
 		lastOrder = backlog[0]
 	}
 	for _, pass := range []postgres.PagedDelete{
-		{Removes: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{lastOrder}},
-		{Removes: "idempotency keys", SQL: pruneIdempotencyKeysSQL, Args: []any{lastOrder}},
+		{Label: "movements", SQL: pruneMovementsSQL, Start: "0", Args: []any{lastOrder}},
+		{Label: "idempotency keys", SQL: pruneIdempotencyKeysSQL, Args: []any{lastOrder}},
 		{SQL: pruneHoldingsSQL, Args: []any{lastOrder}},
 	} {
 		if err := run(pass); err != nil {

@@ -20,9 +20,9 @@ type removedRows struct{ orders, movements, idempotencyKeys int64 }
 func (f *fixture) prune(before time.Time) removedRows {
 	f.Helper()
 	removed := map[string]int64{}
-	pool := f.store.Background
+	pool := f.store.BackgroundPool
 	stacktest.Check(f, store.Prune(f.Context(), pool, before, func(pass postgres.PagedDelete) error {
-		return pass.Run(f.Context(), pool, func(rows int64) { removed[pass.Removes] += rows })
+		return pass.Run(f.Context(), pool, func(rows int64) { removed[pass.Label] += rows })
 	}))
 	return removedRows{
 		orders:          removed["orders"],
@@ -81,9 +81,9 @@ func TestNextPruneFinishesAnInterruptedOne(t *testing.T) {
 	f.accept(order.Cancel(f.placeWithIdempotencyKey("cancelled"), ""))
 
 	interrupted := errors.New("interrupted")
-	pool := f.store.Background
+	pool := f.store.BackgroundPool
 	err := store.Prune(t.Context(), pool, time.Now(), func(pass postgres.PagedDelete) error {
-		if pass.Removes != "orders" {
+		if pass.Label != "orders" {
 			return interrupted
 		}
 		return pass.Run(t.Context(), pool, func(int64) {})

@@ -25,7 +25,7 @@ type Session struct {
 
 // NewSession acquires a connection from the write pool. If it succeeds, the caller must close the session.
 func (s *Store) NewSession(ctx context.Context) (*Session, error) {
-	conn, err := s.Writes.Acquire(ctx)
+	conn, err := s.WritePool.Acquire(ctx)
 	return &Session{Store: s, conn: conn}, Classify(err)
 }
 

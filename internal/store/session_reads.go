@@ -22,7 +22,7 @@ type Query struct {
 
 // A ReadResult is what a critical section has read: the snapshot on which requests are decided, and the state of each
 // product's and limit group's row for the fencing check.
-type Reading struct {
+type ReadResult struct {
 	order.Snapshot
 	RowStates map[stock.LockKey]RowState
 }
@@ -43,14 +43,14 @@ var (
 )
 
 // Read reads rows without locking them.
-func (s *Session) Read(ctx context.Context, q Query) (Reading, error) {
+func (s *Session) Read(ctx context.Context, q Query) (ReadResult, error) {
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
 		return s.pending.Queue(readSQL[kind], names)
 	})
 }
 
 // ReadForUpdate begins a transaction, and locks rows as it reads them.
-func (s *Session) ReadForUpdate(ctx context.Context, q Query) (Reading, error) {
+func (s *Session) ReadForUpdate(ctx context.Context, q Query) (ReadResult, error) {
 	s.Begin()
 	s.setLockTimeout(q.Timeout)
 	return s.read(ctx, q, func(kind stock.LockKind, names []string) *pgx.QueuedQuery {
@@ -58,11 +58,11 @@ func (s *Session) ReadForUpdate(ctx context.Context, q Query) (Reading, error) {
 	})
 }
 
-func newReadResult(rows int) Reading {
-	return Reading{
+func newReadResult(rows int) ReadResult {
+	return ReadResult{
 		RowStates: make(map[stock.LockKey]RowState, rows),
 		Snapshot: order.Snapshot{
-			Locked:          make(map[stock.LockKey]bool, rows),
+			LockedRows:      make(map[stock.LockKey]bool, rows),
 			Products:        make(map[string]stock.Product, rows),
 			Orders:          map[uuid.UUID]order.Order{},
 			IdempotencyKeys: map[string]order.IdempotencyRecord{},
@@ -84,7 +84,7 @@ func newReadResult(rows int) Reading {
 // would be refused as sold out although the order exists.
 func (s *Session) read(
 	ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery,
-) (Reading, error) {
+) (ReadResult, error) {
 	r := newReadResult(len(q.LockKeys))
 	var orderIDs []uuid.UUID
 	var idempotencyKeys []string
@@ -107,7 +107,7 @@ func (s *Session) read(
 	}
 	for _, lockKey := range q.LockKeys {
 		_, found := r.RowStates[lockKey]
-		r.Locked[lockKey] = found
+		r.LockedRows[lockKey] = found
 	}
 
 	if needed := order.HoldingsNeeded(r.Snapshot, q.Requests); needed != nil {
@@ -134,7 +134,7 @@ func appendUnlessZero[T comparable](values []T, value T) []T {
 	return append(values, value)
 }
 
-func (r *Reading) scanProducts(rows pgx.Rows) error {
+func (r *ReadResult) scanProducts(rows pgx.Rows) error {
 	var p stock.Product
 	var state RowState
 	fields := append(productFields(&p), (*int64)(&state.Token), &state.Version, &state.Revision, &r.Now)
@@ -144,7 +144,7 @@ func (r *Reading) scanProducts(rows pgx.Rows) error {
 	}, fields...)
 }
 
-func (r *Reading) scanGroups(rows pgx.Rows) error {
+func (r *ReadResult) scanGroups(rows pgx.Rows) error {
 	var name string
 	var state RowState
 	fields := []any{&name, (*int64)(&state.Token), &state.Version, &state.Revision, &r.Now}
@@ -156,7 +156,7 @@ const ordersSQL = `
 	FROM orders o JOIN order_items ON order_id = ANY (ARRAY[o.id])
 	WHERE o.id = ANY ($1::uuid[])`
 
-func (r *Reading) queueOrdersRead(b *pgx.Batch, ids []uuid.UUID) {
+func (r *ReadResult) queueOrdersRead(b *pgx.Batch, ids []uuid.UUID) {
 	if len(ids) == 0 {
 		return
 	}
@@ -173,7 +173,7 @@ const hasOrdersSQL = `
 	SELECT line.sku
 	FROM unnest($1::text[]) AS given, LATERAL (SELECT sku FROM order_items WHERE sku = given LIMIT 1) line`
 
-func (r *Reading) queueHasOrdersRead(b *pgx.Batch, requests []*order.Request) {
+func (r *ReadResult) queueHasOrdersRead(b *pgx.Batch, requests []*order.Request) {
 	var skus []string
 	for _, request := range requests {
 		if request.ChecksForOrders {

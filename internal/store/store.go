@@ -38,8 +38,8 @@ type Store struct {
 	Config
 	// Each kind of work has its own pool, so that one kind cannot starve another. WritePool is for critical sections.
 	// BackgroundPool is for health checks, the search for overdue orders and other housekeeping.
-	Writes, Background   *postgres.Pool
-	lookupPool, listPool *postgres.Pool
+	WritePool, BackgroundPool *postgres.Pool
+	lookupPool, listPool      *postgres.Pool
 	// directPool is for the writes that bypass the batch queue. See DirectWriter.
 	directPool *postgres.Pool
 	// retrySlots limits how many connections of directPool may wait for a lock.
@@ -51,29 +51,29 @@ type Store struct {
 // Open returns a store that must be closed. It connects when it first needs to.
 func Open(db postgres.Database, config Config) (*Store, error) {
 	writes, writesErr := db.WritePool(config.LockTTL)
-	background, backgroundErr := db.ReadPool(config.LockTTL)
-	lookups, lookupsErr := db.SidePool(4, config.LockTTL)
+	background, backgroundErr := db.BackgroundPool(config.LockTTL)
+	lookups, lookupsErr := db.DedicatedPool(4, config.LockTTL)
 	lists, listsErr := db.ListPool(config.ListTimeout)
-	direct, directErr := db.SidePool(3, config.LockTTL)
+	direct, directErr := db.DedicatedPool(3, config.LockTTL)
 	err := errors.Join(writesErr, backgroundErr, lookupsErr, listsErr, directErr)
 	if err != nil {
 		closePools(writes, background, lookups, lists, direct)
 		return nil, err
 	}
 	return &Store{
-		Config:     config,
-		Writes:     writes,
-		Background: background,
-		lookupPool: lookups,
-		listPool:   lists,
-		directPool: direct,
-		retrySlots: semaphore.NewWeighted(int64(max(1, direct.Size()-1))),
+		Config:         config,
+		WritePool:      writes,
+		BackgroundPool: background,
+		lookupPool:     lookups,
+		listPool:       lists,
+		directPool:     direct,
+		retrySlots:     semaphore.NewWeighted(int64(max(1, direct.Size()-1))),
 	}, nil
 }
 
 // Close waits until every connection is released, and closes them.
 func (s *Store) Close() {
-	closePools(s.Writes, s.Background, s.lookupPool, s.listPool, s.directPool)
+	closePools(s.WritePool, s.BackgroundPool, s.lookupPool, s.listPool, s.directPool)
 }
 
 // closePools closes every pool that is not nil.
@@ -96,7 +96,7 @@ func (s *Store) EndStalledSessions(ctx context.Context) {
 	defer cancel()
 
 	// The error is ignored because the next lock timeout causes another attempt.
-	ended, _ := postgres.EndStalledSessions(ctx, s.Background, s.LockTTL)
+	ended, _ := postgres.EndStalledSessions(ctx, s.BackgroundPool, s.LockTTL)
 	if ended > 0 {
 		s.Metrics.EndedSessions.Add(float64(ended))
 		s.Log.Warn("ended stalled database sessions", "count", ended)

@@ -94,14 +94,14 @@ func NewMetrics(strategy string) *Metrics {
 
 // InitRequestCounters exports a route's counters before their first request. Prometheus sees no increase in a
 // counter that first appears at 1, so an alert would miss the first failures.
-func (m *Metrics) StartAtZero(route string, outcomes []string) {
+func (m *Metrics) InitRequestCounters(route string, outcomes []string) {
 	for _, outcome := range outcomes {
 		m.Requests.WithLabelValues(route, outcome)
 	}
 }
 
 // RegisterSettingGauges exports the settings that a load test needs to know.
-func (m *Metrics) ReportSettings(fencing bool, batchMax int, reservationMax time.Duration) {
+func (m *Metrics) RegisterSettingGauges(fencing bool, batchMax int, reservationMax time.Duration) {
 	gauge := func(name, help string) prometheus.Gauge {
 		return promauto.With(m.Registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 	}

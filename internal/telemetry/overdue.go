@@ -36,7 +36,7 @@ type Database interface {
 //
 // Every instance queries the database itself, since the answer matters most when no instance is the leader.
 // The query runs in the background, so a scrape costs the database nothing, and is answered during an outage.
-type Overdue struct {
+type OverdueCollector struct {
 	db           Database
 	latest       atomic.Pointer[overdueReading] // nil if the last reading failed
 	firstReading sync.WaitGroup                 // done after the first reading
@@ -45,15 +45,15 @@ type Overdue struct {
 type overdueReading struct{ count, oldestSeconds float64 }
 
 // RegisterOverdueGauges adds the gauges of overdue reservations. The caller must run Watch.
-func (m *Metrics) ReportOverdue(db Database) *Overdue {
-	o := &Overdue{db: db}
+func (m *Metrics) RegisterOverdueGauges(db Database) *OverdueCollector {
+	o := &OverdueCollector{db: db}
 	o.firstReading.Add(1)
 	m.Registry.MustRegister(o)
 	return o
 }
 
 // Watch updates the gauges every second until ctx is done.
-func (o *Overdue) Watch(ctx context.Context) {
+func (o *OverdueCollector) Watch(ctx context.Context) {
 	o.latest.Store(o.read(ctx))
 	o.firstReading.Done()
 	for clock.Sleep(ctx, overdueInterval) {
@@ -69,7 +69,7 @@ const overdueSQL = `
 		      ORDER BY expires_at LIMIT $1) AS overdue`
 
 // read returns nil if the query fails. /readyz and the log already report a failing database.
-func (o *Overdue) read(ctx context.Context) *overdueReading {
+func (o *OverdueCollector) read(ctx context.Context) *overdueReading {
 	ctx, cancel := context.WithTimeout(ctx, overdueTimeout)
 	defer cancel()
 
@@ -85,14 +85,14 @@ func (o *Overdue) read(ctx context.Context) *overdueReading {
 }
 
 // Describe implements prometheus.Collector.
-func (*Overdue) Describe(descriptions chan<- *prometheus.Desc) {
+func (*OverdueCollector) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- overdueCount
 	descriptions <- overdueAge
 }
 
 // Collect implements prometheus.Collector.
 // After a failed reading the gauges are absent, since an outdated 0 would hide overdue reservations.
-func (o *Overdue) Collect(metrics chan<- prometheus.Metric) {
+func (o *OverdueCollector) Collect(metrics chan<- prometheus.Metric) {
 	o.firstReading.Wait()
 	if r := o.latest.Load(); r != nil {
 		metrics <- prometheus.MustNewConstMetric(overdueCount, prometheus.GaugeValue, r.count)

@@ -28,7 +28,7 @@ func (t trial) measureCheckouts(ctx context.Context, d deployment) (result, erro
 	nextURL := roundRobin(d.urls)
 	r, err := t.runClosedLoop(ctx, t.startWarmUp(), func() error {
 		cart := d.buyers.Cart(buyerCount.Add(1))
-		attempt := d.buyers.Buy(ctx, nextURL(), d.buyers.NewKey(), cart...)
+		attempt := d.buyers.Buy(ctx, nextURL(), d.buyers.NewBuyer(), cart...)
 		if attempt.Outcome() != traffic.Granted {
 			return fmt.Errorf("a reservation got %d %s", attempt.Status, attempt.Code)
 		}

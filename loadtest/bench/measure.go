@@ -41,16 +41,16 @@ func (t trial) loads(d deployment) (loads []traffic.Load) {
 	switch {
 	case t.pinsBuyers:
 		for _, url := range d.urls {
-			loads = append(loads, traffic.Load{URLs: traffic.At(url)})
+			loads = append(loads, traffic.Load{URLs: traffic.FixedURLs(url)})
 		}
 	case t.mixesSinglesAndCarts:
 		onlyHotProduct := func(uint64) []string { return d.buyers.SKUs[:1] }
 		loads = []traffic.Load{
-			{URLs: traffic.At(d.urls...), Cart: onlyHotProduct},
-			{URLs: traffic.At(d.urls...)},
+			{URLs: traffic.FixedURLs(d.urls...), Cart: onlyHotProduct},
+			{URLs: traffic.FixedURLs(d.urls...)},
 		}
 	default:
-		loads = []traffic.Load{{URLs: traffic.At(d.urls...)}}
+		loads = []traffic.Load{{URLs: traffic.FixedURLs(d.urls...)}}
 	}
 	for i := range loads {
 		loads[i].InFlight = t.inFlight / len(loads)

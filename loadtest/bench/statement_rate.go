@@ -16,7 +16,7 @@ func startCountingPostgres(ctx context.Context, s *stack.Stack) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	if err := pg.Set(ctx, "shared_preload_libraries", "pg_stat_statements"); err != nil {
+	if err := pg.SetParameter(ctx, "shared_preload_libraries", "pg_stat_statements"); err != nil {
 		return "", fmt.Errorf("the read workloads need PostgreSQL's module pg_stat_statements: %w", err)
 	}
 	return pg.URL(), pg.Exec(ctx, `CREATE EXTENSION pg_stat_statements SCHEMA public`)

@@ -101,7 +101,7 @@ func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *clust
 		return err
 	}
 	for server := range servers.Local {
-		err := fleet.Delay(ctx, servers, server, t.delay)
+		err := fleet.AddLatency(ctx, servers, server, t.delay)
 		if err != nil {
 			return err
 		}
@@ -129,13 +129,13 @@ func (t trial) runShopCommand(ctx context.Context, schema *stack.Schema, name st
 //
 // It ends with a checkpoint, so that the previous trial's writes are not flushed during this one.
 func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
-	buyers := s.Client.NewSaleOf(shape, seed)
+	buyers := s.Client.NewShopSale(shape, seed)
 	var err error
 	if s.trial.usesLimitGroup {
 		product := traffic.NewProduct{Stock: units, Limit: 2, LimitGroup: "sizes"}
 		err = s.Client.CreateProducts(ctx, s.URLs()[0], buyers.SKUs, product)
 	} else {
-		err = check.OpenLedgers(ctx, s.Schema, buyers.SKUs, units)
+		err = check.InsertProducts(ctx, s.Schema, buyers.SKUs, units)
 	}
 	return buyers, cmp.Or(err, s.Schema.Exec(ctx, `CHECKPOINT`))
 }

@@ -28,7 +28,7 @@ func (s Strategy) Expectation(instances int) lab.Expectation {
 	if s.Unbatched || instances > 1 {
 		want.Expected = check.Failed
 	} else {
-		want.CannotOversell = "it could not have oversold: with one instance, a mutex in each is a real lock"
+		want.CannotOversell = "it could not have oversold: there was only one instance, so its mutex was enough"
 	}
 	return want
 }

@@ -61,7 +61,7 @@ func NewFleet(st *stack.Stack, settings stack.Settings) *Fleet {
 }
 
 // InstanceName returns the name of the nth instance, counting from 0.
-func Name(n int) string { return string(rune('A' + n)) }
+func InstanceName(n int) string { return string(rune('A' + n)) }
 
 // UseScratchSchema gives the fleet a new schema and a unique lock prefix, so that it shares no tables or locks with
 // another fleet. The caller must drop the schema.
@@ -77,7 +77,7 @@ func (f *Fleet) UseScratchSchema(ctx context.Context) error {
 
 // WithScratchSchema returns databaseURL with its search_path set to the fleet's scratch schema. If the fleet has none,
 // it returns databaseURL unchanged.
-func (f *Fleet) InSchema(databaseURL string) string {
+func (f *Fleet) WithScratchSchema(databaseURL string) string {
 	if f.Schema == nil {
 		return databaseURL
 	}
@@ -89,7 +89,7 @@ func (f *Fleet) InSchema(databaseURL string) string {
 func (f *Fleet) Start(ctx context.Context, name string, overrides stack.Settings) error {
 	settings := maps.Clone(f.Settings)
 	maps.Copy(settings, overrides)
-	settings["DATABASE_URL"] = f.InSchema(settings["DATABASE_URL"])
+	settings["DATABASE_URL"] = f.WithScratchSchema(settings["DATABASE_URL"])
 	settings["TRACE_BARRIER"] = cmp.Or(settings["TRACE_BARRIER"], settings["TRACE_HOLDS"])
 	stdout := f.Trace.Writer(name)
 	if f.Echo != nil {
@@ -111,9 +111,9 @@ func (f *Fleet) Start(ctx context.Context, name string, overrides stack.Settings
 // StartAll starts count instances concurrently. firstOverrides, which may be nil, applies only to instance A.
 func (f *Fleet) StartAll(ctx context.Context, count int, firstOverrides stack.Settings) error {
 	var starting errgroup.Group
-	starting.Go(func() error { return f.Start(ctx, Name(0), firstOverrides) })
+	starting.Go(func() error { return f.Start(ctx, InstanceName(0), firstOverrides) })
 	for n := 1; n < count; n++ {
-		starting.Go(func() error { return f.Start(ctx, Name(n), nil) })
+		starting.Go(func() error { return f.Start(ctx, InstanceName(n), nil) })
 	}
 	return starting.Wait()
 }
@@ -129,7 +129,7 @@ func (f *Fleet) Instance(name string) *stack.Instance {
 }
 
 // ServingNames returns the sorted names of the instances that buyers are sent to.
-func (f *Fleet) Names() []string {
+func (f *Fleet) ServingNames() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	names := slices.Sorted(maps.Keys(f.members))
@@ -142,7 +142,7 @@ func (f *Fleet) URLs() []string { return f.URLsExcept("") }
 
 // URLsExcept is URLs without the named instance.
 func (f *Fleet) URLsExcept(excluded string) (urls []string) {
-	for _, name := range f.Names() {
+	for _, name := range f.ServingNames() {
 		if name != excluded {
 			urls = append(urls, f.Instance(name).URL())
 		}
@@ -202,7 +202,7 @@ func (f *Fleet) Stop(ctx context.Context, name string) error {
 // StopAll stops all serving instances concurrently.
 func (f *Fleet) StopAll(ctx context.Context) error {
 	var stopping errgroup.Group
-	for _, name := range f.Names() {
+	for _, name := range f.ServingNames() {
 		stopping.Go(func() error { return f.Stop(ctx, name) })
 	}
 	return stopping.Wait()
@@ -211,7 +211,7 @@ func (f *Fleet) StopAll(ctx context.Context) error {
 // Kill ends an instance with SIGKILL. It returns an ExitError if the instance had already crashed.
 func (f *Fleet) Kill(ctx context.Context, name string) error {
 	instance := f.takeOutOfService(ctx, name)
-	if !instance.Running() {
+	if !instance.IsRunning() {
 		return exitError(name, instance)
 	}
 	instance.Kill()
@@ -224,7 +224,7 @@ func (f *Fleet) Restart(ctx context.Context, name string) error {
 	instance := f.Instance(name)
 	log := f.Log(name)
 	err := stack.Await(ctx, name+" to start again", func(attemptCtx context.Context) error {
-		if instance.Running() {
+		if instance.IsRunning() {
 			return instance.Ping(attemptCtx)
 		}
 		return instance.Start(ctx)

@@ -14,7 +14,7 @@ import (
 
 // Stock creates the products, and adds them to the products that Trace follows.
 func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
-	buyers := f.Client.NewSaleOf(shape, seed)
+	buyers := f.Client.NewShopSale(shape, seed)
 	urls := f.URLs()
 	if len(urls) == 0 {
 		return nil, errors.New("no instance is running")
@@ -28,7 +28,7 @@ func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 	}
 	// In a scratch schema, many products are inserted with SQL, which is faster than the API.
 	if f.Schema != nil && len(buyers.SKUs) > 1 {
-		err = check.OpenLedgers(ctx, f.Schema, buyers.SKUs, units)
+		err = check.InsertProducts(ctx, f.Schema, buyers.SKUs, units)
 	} else {
 		err = f.Client.CreateProducts(ctx, url, buyers.SKUs, traffic.NewProduct{Stock: units})
 	}
@@ -47,8 +47,8 @@ func (f *Fleet) DatabaseURL() string {
 // Inspect reads the ledgers directly from PostgreSQL. The counters that it returns cover every process that the fleet
 // has run.
 func (f *Fleet) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
-	seen.Counters, seen.AllCounted = f.Counters(ctx)
-	seen.Trace = f.Trace.Steps()
+	seen.Counters, seen.HasAllCounters = f.Counters(ctx)
+	seen.Trace = f.Trace.Entries()
 	seen.Ledgers, err = check.ReadLedgers(ctx, f.DatabaseURL(), buyers.SKUs...)
 	return seen, err
 }

@@ -18,9 +18,9 @@ import (
 type Holder struct {
 	Name string
 	// Reads holds, by SKU, the instance's read of each product that the instance is about to write.
-	Reads map[string]trace.Step
+	Reads map[string]trace.Entry
 	// Resume lets the instance continue past the barrier. Further calls do nothing.
-	Release func()
+	Resume func()
 
 	trace     *trace.Log
 	stoppedAt time.Time
@@ -28,33 +28,33 @@ type Holder struct {
 
 // StopAtBarrier stops the named instance at the barrier when it next serves an order of the customer. It calls send,
 // which must send that order without blocking, once the barrier is armed.
-func (f *Fleet) StopAtOrder(ctx context.Context, name, customer string, send func()) (*Holder, error) {
+func (f *Fleet) StopAtBarrier(ctx context.Context, name, customer string, send func()) (*Holder, error) {
 	since := time.Now()
-	f.Instance(name).Tell("stop " + customer)
-	isArmed := func(s trace.Step) bool { return s.Instance == name && s.Event == "armed" }
+	f.Instance(name).WriteStdin("stop " + customer)
+	isArmed := func(s trace.Entry) bool { return s.Instance == name && s.Event == "armed" }
 	_, _ = f.Trace.Await(ctx, since, isArmed) // if this wait fails, awaitHolder fails too
 	send()
 	return f.awaitHolder(ctx, since, name)
 }
 
 // StopAnyAtBarrier stops whichever instance next reaches the barrier with an order.
-func (f *Fleet) StopAnyAtOrder(ctx context.Context) (*Holder, error) {
+func (f *Fleet) StopAnyAtBarrier(ctx context.Context) (*Holder, error) {
 	since := time.Now()
-	names := f.Names()
+	names := f.ServingNames()
 	for _, name := range names {
-		f.Instance(name).Tell("stop")
+		f.Instance(name).WriteStdin("stop")
 	}
 	return f.awaitHolder(ctx, since, names...)
 }
 
 // awaitHolder waits until one of the armed instances stops at the barrier, and disarms the others.
 func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...string) (*Holder, error) {
-	stop, err := f.Trace.Await(ctx, since, func(s trace.Step) bool {
+	stop, err := f.Trace.Await(ctx, since, func(s trace.Entry) bool {
 		return s.Event == "stopped" && slices.Contains(armed, s.Instance)
 	})
 	for _, name := range armed {
 		if name != stop.Instance {
-			f.Instance(name).Tell("go")
+			f.Instance(name).WriteStdin("go")
 		}
 	}
 	if err != nil {
@@ -64,12 +64,12 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 	instance := f.Instance(stop.Instance)
 	holder := &Holder{
 		Name:      stop.Instance,
-		Reads:     map[string]trace.Step{},
-		Release:   sync.OnceFunc(func() { instance.Tell("go") }),
+		Reads:     map[string]trace.Entry{},
+		Resume:    sync.OnceFunc(func() { instance.WriteStdin("go") }),
 		trace:     &f.Trace,
 		stoppedAt: stop.Time,
 	}
-	for _, s := range f.Trace.Steps() {
+	for _, s := range f.Trace.Entries() {
 		isEarlierRead := s.Instance == holder.Name && s.Event == "read" && !s.Time.After(stop.Time)
 		if isEarlierRead && slices.Contains(stop.SKUs, s.SKU) {
 			holder.Reads[s.SKU] = s
@@ -80,8 +80,8 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 
 // AwaitOtherWrite waits until another instance has written one of the holder's products.
 // The holder's read is stale from then on.
-func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Step, err error) {
-	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Step) bool {
+func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Entry, err error) {
+	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Entry) bool {
 		read, holderHasRead := h.Reads[s.SKU]
 		// The versions are compared because a write is traced after its commit. A write that is traced after the
 		// holder stopped may therefore be one that the holder has read.
@@ -91,8 +91,8 @@ func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Step, err err
 
 // AwaitStep waits for the holder's first matching step on a product since it stopped, such as its write, a refusal or
 // a retry.
-func (h *Holder) Next(ctx context.Context, sku string, matches func(trace.Step) bool) (trace.Step, error) {
-	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Step) bool {
+func (h *Holder) AwaitStep(ctx context.Context, sku string, matches func(trace.Entry) bool) (trace.Entry, error) {
+	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Entry) bool {
 		return s.Instance == h.Name && s.SKU == sku && matches(s)
 	})
 }

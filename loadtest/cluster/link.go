@@ -16,7 +16,7 @@ type Link struct {
 }
 
 // NewLink starts proxies to a server, which must be in s.Local. The caller must close the link.
-func (s *Servers) Link(ctx context.Context, server Server) (*Link, error) {
+func (s *Servers) NewLink(ctx context.Context, server Server) (*Link, error) {
 	link := &Link{}
 	var addrs []string
 	for _, member := range s.Local[server] {
@@ -30,7 +30,7 @@ func (s *Servers) Link(ctx context.Context, server Server) (*Link, error) {
 	}
 
 	if server == Postgres {
-		link.Settings = stack.Settings{server.Variable(): s.Database.URLVia(addrs[0])}
+		link.Settings = stack.Settings{server.AddressVariable(): s.Database.URLVia(addrs[0])}
 	} else {
 		link.Settings = server.Settings(addrs...)
 	}
@@ -38,16 +38,16 @@ func (s *Servers) Link(ctx context.Context, server Server) (*Link, error) {
 }
 
 // Set changes the state of the link to every member.
-func (l *Link) Set(state stack.Link) {
+func (l *Link) Set(state stack.LinkState) {
 	for _, proxy := range l.Proxies {
 		proxy.Set(state)
 	}
 }
 
 // SetDelay sets the latency that is added to each round trip.
-func (l *Link) Delay(delay time.Duration) {
+func (l *Link) SetDelay(delay time.Duration) {
 	for _, proxy := range l.Proxies {
-		proxy.Delay(delay)
+		proxy.SetDelay(delay)
 	}
 }
 

@@ -23,7 +23,7 @@ type Remote struct {
 	DatabaseURL string
 	// MetricsAtStart holds each instance's metrics from before the sale, by URL. It omits an instance whose metrics
 	// could not be read.
-	Before map[string]traffic.Metrics
+	MetricsAtStart map[string]traffic.Metrics
 
 	createdSKUs []string
 }
@@ -33,7 +33,7 @@ func (r *Remote) URLs() []string { return r.Instances }
 
 // Stock creates the products. It creates one product first, so that a wrong address, token or database fails early.
 func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
-	buyers := r.Client.NewSaleOf(shape, seed)
+	buyers := r.Client.NewShopSale(shape, seed)
 	err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units)
 	if err != nil {
 		return nil, fmt.Errorf("creating the product (check --url and --admin-token): %w", err)
@@ -44,7 +44,7 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, url := range r.Instances {
-		err := r.Client.SeesProduct(ctx, url, buyers.SKU)
+		err := r.Client.CheckProductExists(ctx, url, buyers.SKU)
 		if err != nil {
 			const advice = "check --api-token, and that the instances at every --url share one database"
 			return nil, fmt.Errorf("reading the new product (%s): %w", advice, err)
@@ -61,9 +61,9 @@ func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, u
 		return nil, err
 	}
 
-	r.Before = r.readMetrics(ctx)
+	r.MetricsAtStart = r.readMetrics(ctx)
 	var reservationLimits []time.Duration
-	for _, metrics := range r.Before {
+	for _, metrics := range r.MetricsAtStart {
 		reservationLimits = append(reservationLimits, metrics.ReservationMax())
 	}
 	if reservationLimits != nil {
@@ -90,14 +90,14 @@ func (r *Remote) readMetrics(ctx context.Context) map[string]traffic.Metrics {
 // Inspect reads the ledgers, and how much the instances' fencing counters have risen since the products were created.
 // The counters cover all products, and not only the sale's.
 func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
-	seen.Counters, seen.AllCounted = r.countersSinceStart(r.readMetrics(ctx))
-	seen.InstanceLost = len(r.Before) > 0 && !seen.AllCounted
+	seen.Counters, seen.HasAllCounters = r.countersSinceStart(r.readMetrics(ctx))
+	seen.InstanceLost = len(r.MetricsAtStart) > 0 && !seen.HasAllCounters
 
 	liveIndex := slices.IndexFunc(r.Instances, func(url string) bool {
-		return r.Client.SeesProduct(ctx, url, buyers.SKU) == nil
+		return r.Client.CheckProductExists(ctx, url, buyers.SKU) == nil
 	})
 	if liveIndex < 0 {
-		seen.Incomplete = "no instance answered at the end"
+		seen.WhyIncomplete = "no instance answered at the end"
 	}
 	switch {
 	case r.DatabaseURL != "":
@@ -108,7 +108,7 @@ func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.In
 	case liveIndex >= 0:
 		seen.Ledgers, err = check.FetchLedgers(ctx, r.Client, r.Instances[liveIndex], buyers.SKUs...)
 		if err != nil {
-			seen.Incomplete = "the products and orders could not be read: " + err.Error()
+			seen.WhyIncomplete = "the products and orders could not be read: " + err.Error()
 		}
 	}
 	return seen, nil
@@ -121,7 +121,7 @@ func (r *Remote) countersSinceStart(later map[string]traffic.Metrics) (counters 
 	complete = true
 	distinctURLs := slices.Compact(slices.Sorted(slices.Values(r.Instances)))
 	for _, url := range distinctURLs {
-		before, after := r.Before[url], later[url]
+		before, after := r.MetricsAtStart[url], later[url]
 		sameProcess := before != nil && after != nil && before.Sum(startTime) == after.Sum(startTime)
 		// A restarted process counts from zero, so nothing is subtracted from its counters.
 		if before != nil {
@@ -136,7 +136,7 @@ func (r *Remote) countersSinceStart(later map[string]traffic.Metrics) (counters 
 }
 
 // CreatedSKUs returns the products that the Remote has created, or has tried to create.
-func (r *Remote) Created() []string { return r.createdSKUs }
+func (r *Remote) CreatedSKUs() []string { return r.createdSKUs }
 
 // RemoveProducts deletes each created product. A product that has orders cannot be deleted, and is taken off sale
 // instead. RemoveProducts returns the number deleted.
@@ -146,7 +146,7 @@ func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
 	// Try number n goes to instance n modulo the number of instances. Each product starts from the try that last
 	// succeeded, so that an instance that is down does not delay every product.
 	var lastGoodTry atomic.Int64
-	err := traffic.ForEach(ctx, r.createdSKUs, func(ctx context.Context, sku string) (err error) {
+	err := traffic.ForEachSKU(ctx, r.createdSKUs, func(ctx context.Context, sku string) (err error) {
 		first := int(lastGoodTry.Load())
 		for try := first; try < first+triesPerInstance*len(r.Instances) && ctx.Err() == nil; try++ {
 			requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)

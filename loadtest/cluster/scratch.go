@@ -29,8 +29,8 @@ func NewScratch(program string, settings stack.Settings) (*Scratch, error) {
 }
 
 // NewLink starts a link to a server, so that a fault can cut it. Closing the Scratch closes the link.
-func (s *Scratch) Link(ctx context.Context, servers *Servers, to Server) (*Link, error) {
-	link, err := servers.Link(ctx, to)
+func (s *Scratch) NewLink(ctx context.Context, servers *Servers, to Server) (*Link, error) {
+	link, err := servers.NewLink(ctx, to)
 	if err != nil {
 		return nil, err
 	}
@@ -40,15 +40,15 @@ func (s *Scratch) Link(ctx context.Context, servers *Servers, to Server) (*Link,
 
 // AddLatency adds delay to every round trip to a server, for the instances that start from now on. It does nothing if
 // the server is external.
-func (s *Scratch) Delay(ctx context.Context, servers *Servers, to Server, delay time.Duration) error {
+func (s *Scratch) AddLatency(ctx context.Context, servers *Servers, to Server, delay time.Duration) error {
 	if delay == 0 || servers.Local[to] == nil {
 		return nil
 	}
-	link, err := s.Link(ctx, servers, to)
+	link, err := s.NewLink(ctx, servers, to)
 	if err != nil {
 		return err
 	}
-	link.Delay(delay)
+	link.SetDelay(delay)
 	maps.Copy(s.Settings, link.Settings)
 	return nil
 }
@@ -71,7 +71,7 @@ func (s *Scratch) Close(ctx context.Context) error {
 		link.Set(stack.Up)
 		defer link.Close()
 	}
-	for _, name := range s.Names() {
+	for _, name := range s.ServingNames() {
 		s.Instance(name).Thaw()
 	}
 	// The error is ignored: Inspect has stopped the instances already, unless the run failed earlier.

@@ -34,7 +34,7 @@ const (
 var LockServers = []Server{Redis, Redlock, Etcd, ZooKeeper}
 
 // AddressVariable returns the name of the environment variable that holds the server's address.
-func (s Server) Variable() string { return addressVariables[s] }
+func (s Server) AddressVariable() string { return addressVariables[s] }
 
 var addressVariables = map[Server]string{
 	Postgres:  "DATABASE_URL",
@@ -50,7 +50,7 @@ func (s Server) Settings(addrs ...string) stack.Settings {
 	if s == Redis || s == Redlock {
 		scheme = "redis://"
 	}
-	return stack.Settings{s.Variable(): scheme + strings.Join(addrs, ","+scheme)}
+	return stack.Settings{s.AddressVariable(): scheme + strings.Join(addrs, ","+scheme)}
 }
 
 // Start starts the smallest deployment of a lock server. about describes its version and durability.
@@ -71,7 +71,7 @@ func (s Server) Start(ctx context.Context, st *stack.Stack) (members stack.Group
 		if err != nil {
 			return nil, "", err
 		}
-		version, err := ensemble.Report(ctx, "srvr", "Zookeeper version")
+		version, err := ensemble.FourLetterField(ctx, "srvr", "Zookeeper version")
 		// The version number ends at a hyphen or a comma, as in "3.8.0-<commit>, built on <date>".
 		version, _, _ = strings.Cut(strings.ReplaceAll(version, ",", "-"), "-")
 		return ensemble.Group, version + ", forceSync on", err
@@ -117,7 +117,7 @@ func StartServers(ctx context.Context, st *stack.Stack, external stack.Settings,
 		external: external,
 	}
 	maps.Copy(servers.Settings, external)
-	if !servers.IsOwn(Postgres) {
+	if !servers.IsExternal(Postgres) {
 		database, err := st.Postgres(ctx)
 		if err != nil {
 			return nil, err
@@ -130,7 +130,7 @@ func StartServers(ctx context.Context, st *stack.Stack, external stack.Settings,
 	if err != nil {
 		return nil, err
 	}
-	servers.Describe(Postgres, about)
+	servers.SetDescription(Postgres, about)
 	return servers, servers.startLockServers(ctx, st, wanted)
 }
 
@@ -142,8 +142,8 @@ func (s *Servers) startLockServers(ctx context.Context, st *stack.Stack, wanted 
 		if !slices.Contains(wanted, server) {
 			continue
 		}
-		if s.IsOwn(server) {
-			s.Describe(server, "your own; its version and durability were not read")
+		if s.IsExternal(server) {
+			s.SetDescription(server, "your own; its version and durability were not read")
 			continue
 		}
 		starting.Go(func() error {
@@ -155,7 +155,7 @@ func (s *Servers) startLockServers(ctx context.Context, st *stack.Stack, wanted 
 				return nil
 			}
 			s.Local[server] = members
-			s.Describe(server, about)
+			s.SetDescription(server, about)
 			maps.Copy(s.Settings, server.Settings(members.Addrs()...))
 			return err
 		})
@@ -164,7 +164,7 @@ func (s *Servers) startLockServers(ctx context.Context, st *stack.Stack, wanted 
 }
 
 // IsExternal reports whether the user runs the server, as opposed to the lab.
-func (s *Servers) IsOwn(server Server) bool { return s.external[server.Variable()] != "" }
+func (s *Servers) IsExternal(server Server) bool { return s.external[server.AddressVariable()] != "" }
 
 // CheckInstalled returns an error for each wanted server that is not installed.
 func (s *Servers) CheckInstalled() error {
@@ -172,7 +172,7 @@ func (s *Servers) CheckInstalled() error {
 }
 
 // SetDescription records a server's version and durability. A run also calls it for servers that it starts itself.
-func (s *Servers) Describe(server Server, about string) { s.descriptions.Store(server, about) }
+func (s *Servers) SetDescription(server Server, about string) { s.descriptions.Store(server, about) }
 
 // Descriptions is an iterator over the servers in use and their descriptions, with PostgreSQL first.
 func (s *Servers) Descriptions(yield func(Server, string) bool) {

@@ -41,7 +41,7 @@ type Strategy struct {
 	About string `json:"about"`
 	// IsSessionBound is true if the lock lasts as long as its client's session. The watchdog of such a lock cannot be
 	// turned off.
-	Session bool `json:"session"`
+	IsSessionBound bool `json:"session"`
 	// Unbatched is true if the strategy never batches, because batching alone would serialize an instance's writes.
 	Unbatched bool `json:"unbatched"`
 }

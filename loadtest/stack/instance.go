@@ -20,7 +20,7 @@ type Instance struct {
 }
 
 // WriteStdin writes a line to the instance's standard input. It does nothing if the instance has exited.
-func (i *Instance) Tell(line string) {
+func (i *Instance) WriteStdin(line string) {
 	if stdin := i.stdin.Load(); stdin != nil {
 		_, _ = io.WriteString(*stdin, line+"\n")
 	}

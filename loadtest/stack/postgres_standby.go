@@ -51,7 +51,7 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 	if replication == Synchronous {
 		// This is set after the backup. Otherwise the standby would inherit the setting, and once promoted it would
 		// wait for a standby of its own.
-		if err := primary.Set(ctx, "synchronous_standby_names", "*"); err != nil {
+		if err := primary.SetParameter(ctx, "synchronous_standby_names", "*"); err != nil {
 			return nil, err
 		}
 		state = "sync"
@@ -62,7 +62,7 @@ func (s *Stack) PostgresPair(ctx context.Context, replication Replication) (*Pos
 
 // DetachStandby lets the standby catch up, and then stops replication. From then on, commits block if replication is
 // synchronous, and the standby falls behind if it is asynchronous.
-func (p *PostgresPair) Detach(ctx context.Context) error {
+func (p *PostgresPair) DetachStandby(ctx context.Context) error {
 	// The primary's WAL position is read only once, because under load the standby might never reach the latest one.
 	conn, err := Connect(ctx, p.Primary.URL())
 	if err != nil {
@@ -77,15 +77,15 @@ func (p *PostgresPair) Detach(ctx context.Context) error {
 	if err := p.Standby.awaitTrue(ctx, "the standby to catch up", caughtUp); err != nil {
 		return err
 	}
-	if err := p.Standby.Set(ctx, "primary_conninfo", ""); err != nil {
+	if err := p.Standby.SetParameter(ctx, "primary_conninfo", ""); err != nil {
 		return err
 	}
 	return p.Primary.awaitTrue(ctx, "the stream to stop", `SELECT NOT EXISTS (SELECT FROM pg_stat_replication)`)
 }
 
 // AttachStandby undoes DetachStandby.
-func (p *PostgresPair) Attach(ctx context.Context) error {
-	if err := p.Standby.Set(ctx, "primary_conninfo", p.Primary.URL()); err != nil {
+func (p *PostgresPair) AttachStandby(ctx context.Context) error {
+	if err := p.Standby.SetParameter(ctx, "primary_conninfo", p.Primary.URL()); err != nil {
 		return err
 	}
 	const streaming = `SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming')`

@@ -191,7 +191,7 @@ func (p *Process) PID() int {
 }
 
 // IsRunning reports whether the process has been started and has not exited since.
-func (p *Process) Running() bool {
+func (p *Process) IsRunning() bool {
 	select {
 	case <-p.signal(0):
 		return false

@@ -11,11 +11,11 @@ import (
 )
 
 // A LinkState is the state of the network that a Proxy simulates.
-type Link int
+type LinkState int
 
 const (
 	// Up forwards everything.
-	Up Link = iota
+	Up LinkState = iota
 	// Stalled simulates a partition. Bytes are held back, and are delivered late if the link comes up again.
 	Stalled
 	// DropReplies forwards requests but not replies. A connection that has lost a reply is closed at the next change
@@ -37,7 +37,7 @@ type Proxy struct {
 	running        sync.WaitGroup
 
 	mu   sync.Mutex
-	link Link
+	link LinkState
 	// changed is closed and replaced each time link is set.
 	changed chan struct{}
 	// trigger, if set, is the text that DropRepliesAfter is waiting to see in a request.
@@ -65,14 +65,14 @@ func NewProxy(ctx context.Context, target string) (*Proxy, error) {
 }
 
 // Set changes the state of the link, for both open and future connections.
-func (p *Proxy) Set(link Link) {
+func (p *Proxy) Set(link LinkState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.setLocked(link)
 }
 
 // setLocked is Set for a caller that holds p.mu.
-func (p *Proxy) setLocked(link Link) {
+func (p *Proxy) setLocked(link LinkState) {
 	p.link, p.trigger = link, nil
 	close(p.changed)
 	p.changed = make(chan struct{})
@@ -101,13 +101,13 @@ func (p *Proxy) Redirect(target string) { p.target.Store(&target) }
 
 // BlackholeOpenConnections discards all further bytes on the open connections without closing them, like a firewall
 // that has lost its connection table. New connections work normally.
-func (p *Proxy) Forget() { p.blackholeCalls.Add(1) }
+func (p *Proxy) BlackholeOpenConnections() { p.blackholeCalls.Add(1) }
 
 // SetDelay sets the latency that is added to every round trip.
-func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
+func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // BytesReceived returns the number of bytes that the proxy has received, from clients and from the server.
-func (p *Proxy) Bytes() int64 { return p.bytes.Load() }
+func (p *Proxy) BytesReceived() int64 { return p.bytes.Load() }
 
 // Close ends the proxy and its connections.
 func (p *Proxy) Close() {
@@ -116,7 +116,7 @@ func (p *Proxy) Close() {
 	p.running.Wait()
 }
 
-func (p *Proxy) currentState() (Link, <-chan struct{}) {
+func (p *Proxy) currentState() (LinkState, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.link, p.changed

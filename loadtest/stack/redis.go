@@ -89,20 +89,20 @@ func AwaitRedis(ctx context.Context, addr, want string, command ...string) error
 
 // A SentinelGroup is a Redis primary, its replica, and one Sentinel that monitors them. A single Sentinel is enough
 // for a failover, and its election cannot end in a split vote.
-type Sentinel struct {
-	Primary, Replica, Monitor *Process
+type SentinelGroup struct {
+	Primary, Replica, Sentinel *Process
 }
 
 // URL returns the value of REDIS_URL for REDIS_MODE=sentinel.
-func (s *Sentinel) URL() string { return "redis://" + s.Monitor.Addr + "?master_name=shop" }
+func (s *SentinelGroup) URL() string { return "redis://" + s.Sentinel.Addr + "?master_name=shop" }
 
 // AwaitPromotion waits until Sentinel names the replica as the primary.
-func (s *Sentinel) AwaitPromotion(ctx context.Context) error {
-	return AwaitRedis(ctx, s.Monitor.Addr, Port(s.Replica.Addr), "SENTINEL", "get-master-addr-by-name", "shop")
+func (s *SentinelGroup) AwaitPromotion(ctx context.Context) error {
+	return AwaitRedis(ctx, s.Sentinel.Addr, Port(s.Replica.Addr), "SENTINEL", "get-master-addr-by-name", "shop")
 }
 
 // RedisSentinel starts a SentinelGroup, and waits until the Sentinel would be able to promote the replica.
-func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
+func (s *Stack) RedisSentinel(ctx context.Context) (*SentinelGroup, error) {
 	primary, err := s.Redis(ctx, "--repl-diskless-sync-delay", "0")
 	if err != nil {
 		return nil, err
@@ -114,19 +114,19 @@ func (s *Stack) RedisSentinel(ctx context.Context) (*Sentinel, error) {
 	if err := AwaitRedis(ctx, replica.Addr, "master_link_status:up", "INFO", "replication"); err != nil {
 		return nil, err
 	}
-	sentinel, err := s.RedisMonitor(ctx, primary,
+	sentinel, err := s.SentinelFor(ctx, primary,
 		"sentinel down-after-milliseconds shop 500",
 		"sentinel failover-timeout shop 2000")
 	if err != nil {
 		return nil, err
 	}
 	err = AwaitRedis(ctx, sentinel.Addr, "master-link-status ok", "SENTINEL", "replicas", "shop")
-	return &Sentinel{Primary: primary, Replica: replica, Monitor: sentinel}, err
+	return &SentinelGroup{Primary: primary, Replica: replica, Sentinel: sentinel}, err
 }
 
 // SentinelFor starts a Sentinel that monitors primary under the name "shop". config holds additional lines for its
 // configuration file.
-func (s *Stack) RedisMonitor(ctx context.Context, primary *Process, config ...string) (*Process, error) {
+func (s *Stack) SentinelFor(ctx context.Context, primary *Process, config ...string) (*Process, error) {
 	text := fmt.Sprintf("sentinel monitor shop 127.0.0.1 %s 1\n%s\n", Port(primary.Addr), strings.Join(config, "\n"))
 	return s.startRedis(ctx, text, "--sentinel")
 }

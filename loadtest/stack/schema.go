@@ -47,7 +47,7 @@ func (s *Schema) Exec(ctx context.Context, sql string) error {
 
 // LockProductRow locks a product's row, as an operator's open transaction would. Closing the returned connection
 // releases the row lock.
-func (s *Schema) LockRow(ctx context.Context, sku string) (*pgx.Conn, error) {
+func (s *Schema) LockProductRow(ctx context.Context, sku string) (*pgx.Conn, error) {
 	conn, err := Connect(ctx, s.URL)
 	if err != nil {
 		return nil, err

@@ -92,7 +92,7 @@ func (z *ZooKeeper) Leader(ctx context.Context) (*Process, error) {
 
 // FourLetterField sends a four-letter command, such as "srvr", to the first member, and returns one field of the
 // response.
-func (z *ZooKeeper) Report(ctx context.Context, command, field string) (string, error) {
+func (z *ZooKeeper) FourLetterField(ctx context.Context, command, field string) (string, error) {
 	return fourLetterField(ctx, z.Group[0], command, field)
 }
 

@@ -76,7 +76,7 @@ func contend(ctx context.Context, lockers []*lock.Locker, holds int) error {
 // With the race detector, etcd may take longer to check a password than a lock request waits.
 func awaitLogins(t *testing.T, lockers []*lock.Locker) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.WaitTimeout)
 	defer cancel()
 	for _, l := range lockers {
 		stacktest.Check(t, l.Ping(ctx))

@@ -72,7 +72,7 @@ func (s *suite) checkHistory(h *history) {
 		s.Fatal("nobody ever held a lock")
 	}
 	for key, calls := range h.byKey {
-		result := porcupine.CheckOperationsTimeout(mutexWithTokens, calls, stacktest.Patience)
+		result := porcupine.CheckOperationsTimeout(mutexWithTokens, calls, stacktest.WaitTimeout)
 		if result != porcupine.Ok {
 			s.Fatalf("the %d calls on %q are not those of a mutex with rising tokens: %s", len(calls), key, result)
 		}

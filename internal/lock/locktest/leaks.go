@@ -32,7 +32,7 @@ func (s *suite) randomCancellationsLeaveNothing() {
 				first := rand.N(3)
 				keys := numberedKeys(4)[first : first+1+rand.N(2)]
 				timeout := []time.Duration{0, rand.N(10 * time.Millisecond), lock.Forever}[rand.N(3)]
-				if lease, err := lockers[i%2].Take(ctx, keys, timeout); err == nil {
+				if lease, err := lockers[i%2].AcquireMany(ctx, keys, timeout); err == nil {
 					_ = lease.Release()
 				}
 				cancel()
@@ -44,7 +44,7 @@ func (s *suite) randomCancellationsLeaveNothing() {
 	for _, l := range lockers {
 		_ = l.Close()
 	}
-	for deadline := time.Now().Add(stacktest.Patience); goleak.Find(running) != nil; {
+	for deadline := time.Now().Add(stacktest.WaitTimeout); goleak.Find(running) != nil; {
 		if time.Now().After(deadline) {
 			s.Fatal(goleak.Find(running))
 		}

@@ -29,7 +29,7 @@ type Target struct {
 	// IsFair says that the backend serves waiters in order of arrival, and that each release wakes one waiter.
 	IsFair bool
 	// UsesSession says that the backend has no fixed lease, and treats a disconnect as the loss of the lock.
-	Session bool
+	UsesSession bool
 	// DiscoversServers says that the client finds its servers by itself,
 	// so the suite cannot put a proxy in front of them.
 	DiscoversServers bool
@@ -49,7 +49,7 @@ const (
 // RunWhiteBox.
 func Run(t *testing.T, target Target) {
 	t.Helper()
-	RunFromOutside(t, target)
+	RunBlackBox(t, target)
 	runQuickWhiteBox(t, target)
 }
 
@@ -77,7 +77,7 @@ func newRunner(t *testing.T, target Target) func(name string, applies, parallel 
 
 // RunBlackBox runs the tests that use only the Locker's methods. They need only the target's Servers, Open and
 // UsesSession.
-func RunFromOutside(t *testing.T, target Target) {
+func RunBlackBox(t *testing.T, target Target) {
 	t.Helper()
 	run := newRunner(t, target)
 	canProxy := !target.DiscoversServers
@@ -101,13 +101,13 @@ func RunFromOutside(t *testing.T, target Target) {
 	run("ReentryKeepsTheToken", always, inParallel, (*suite).reentryKeepsTheToken)
 	run("ReleaseOutlivesTheCallersContext", always, inParallel, (*suite).releaseOutlivesContext)
 	run("WatchdogKeepsTheLease", always, inParallel, (*suite).watchdogKeepsTheLease)
-	run("FixedLeaseExpires", !target.Session, inParallel, (*suite).fixedLeaseExpires)
+	run("FixedLeaseExpires", !target.UsesSession, inParallel, (*suite).fixedLeaseExpires)
 	run("TryDoesNotOvertakeAWaiter", always, inParallel, (*suite).tryDoesNotOvertakeAWaiter)
 	run("GivingUpUnblocksTheNextWaiter", always, inParallel, (*suite).givingUpUnblocksTheNextWaiter)
 
 	run("DeadHolderIsReplaced", canProxy, inParallel, (*suite).deadHolderIsReplaced)
-	run("ShortOutageKeepsTheLease", canProxy && !target.Session, inParallel, (*suite).shortOutageKeepsTheLease)
-	run("DisconnectIsALoss", canProxy && target.Session, inParallel, (*suite).disconnectIsALoss)
+	run("ShortOutageKeepsTheLease", canProxy && !target.UsesSession, inParallel, (*suite).shortOutageKeepsTheLease)
+	run("DisconnectIsALoss", canProxy && target.UsesSession, inParallel, (*suite).disconnectIsALoss)
 	run("LostReleaseReplyHarmsNobody", canProxy, inParallel, (*suite).lostReleaseReplyHarmsNobody)
 }
 

@@ -23,7 +23,7 @@ func numberedKeys(count int) []string {
 
 func (s *suite) acquireMany(c *client, timeout time.Duration, keys ...string) *lock.Lease {
 	s.Helper()
-	lease := stacktest.Must(c.Take(s.testContext(), keys, timeout))(s.T)
+	lease := stacktest.Must(c.AcquireMany(s.testContext(), keys, timeout))(s.T)
 	s.Cleanup(func() { _ = lease.Release() })
 	return lease
 }
@@ -125,7 +125,7 @@ func (s *suite) givingUpUnblocksTheNextWaiter() {
 	a, b, c := s.newClient(longTTL), s.newClient(longTTL), s.newClient(longTTL)
 	blocker := s.acquire(a, "a")
 	impatient := s.inBackground(func() (*lock.Lease, error) {
-		return b.Take(s.testContext(), []string{"a", "b"}, time.Second)
+		return b.AcquireMany(s.testContext(), []string{"a", "b"}, time.Second)
 	})
 	s.awaitTry(c, []string{"b"})
 	next := s.startAcquire(s.testContext(), c)
@@ -149,7 +149,7 @@ func (s *suite) overlappingSetsExclude(timeouts ...time.Duration) {
 				}
 				timeout := timeouts[random.IntN(len(timeouts))]
 				err := h.hold(func() (*lock.Lease, error) {
-					lease, err := all[i%len(all)].Take(s.testContext(), keys, timeout)
+					lease, err := all[i%len(all)].AcquireMany(s.testContext(), keys, timeout)
 					if err == nil && timeout == lock.Forever && len(lease.Tokens()) != len(keys) {
 						s.Errorf("a wait for %q ended with %v", keys, lease.Tokens())
 					}

@@ -53,7 +53,7 @@ func (s *suite) newProxiedClient(ttl time.Duration) *client {
 	return c
 }
 
-func (c *client) setLinks(link stack.Link) {
+func (c *client) setLinks(link stack.LinkState) {
 	for _, p := range c.proxies {
 		p.Set(link)
 	}
@@ -61,14 +61,14 @@ func (c *client) setLinks(link stack.Link) {
 
 func (c *client) bytesRelayed() (n int64) {
 	for _, p := range c.proxies {
-		n += p.Bytes()
+		n += p.BytesReceived()
 	}
 	return n
 }
 
 // testContext returns a context that ends after stacktest.Patience.
 func (s *suite) testContext() context.Context {
-	ctx, cancel := context.WithTimeout(s.Context(), stacktest.Patience)
+	ctx, cancel := context.WithTimeout(s.Context(), stacktest.WaitTimeout)
 	s.Cleanup(cancel)
 	return ctx
 }
@@ -159,7 +159,7 @@ func (s *suite) startAcquire(ctx context.Context, c *client) <-chan outcome {
 
 // startAcquireMany acquires all the keys in the background.
 func (s *suite) startAcquireMany(ctx context.Context, c *client, keys ...string) <-chan outcome {
-	return s.inBackground(func() (*lock.Lease, error) { return c.Take(ctx, keys, lock.Forever) })
+	return s.inBackground(func() (*lock.Lease, error) { return c.AcquireMany(ctx, keys, lock.Forever) })
 }
 
 // inBackground calls acquire in a new goroutine, and releases its lease when the test ends.

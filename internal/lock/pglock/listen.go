@@ -37,7 +37,7 @@ func (l *Lock) listen(ctx context.Context) error {
 	}
 	defer conn.Close(setupCtx)
 
-	if l.table.pool.Pooled() {
+	if l.table.pool.IsBehindPooler() {
 		// LISTEN would stay in effect in one of the pooler's sessions, and notify that session's next client.
 		return errPooler
 	}

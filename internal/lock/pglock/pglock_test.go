@@ -126,9 +126,9 @@ func TestNoticeThatDoesNotFitWakesEveryone(t *testing.T) {
 	for i := range keys {
 		keys[i] = fmt.Sprint("sku-", i)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.WaitTimeout)
 	defer cancel()
-	stacktest.Check(t, stacktest.Must(locker.Take(ctx, keys, 0))(t).Release())
+	stacktest.Check(t, stacktest.Must(locker.AcquireMany(ctx, keys, 0))(t).Release())
 	for payload := ""; payload != keylock.WakeAll; {
 		payload = stacktest.Must(listener.WaitForNotification(ctx))(t).Payload
 	}

@@ -57,7 +57,7 @@ func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, erro
 		clients.Go(func() {
 			defer locker.Close()
 			for turns.Add(1) <= int64(b.N) {
-				lease, err := locker.Take(b.Context(), keys, 100*time.Millisecond)
+				lease, err := locker.AcquireMany(b.Context(), keys, 100*time.Millisecond)
 				if err == nil {
 					err = lease.Release()
 				}

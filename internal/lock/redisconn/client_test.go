@@ -73,7 +73,7 @@ func TestSentinelAcceptsCredentialsForEitherServer(t *testing.T) {
 			}
 			testStack := stacktest.New(t)
 			master := stacktest.Must(testStack.Redis(t.Context(), args...))(t)
-			monitor := stacktest.Must(testStack.RedisMonitor(t.Context(), master, config(c.sentinel)))(t)
+			monitor := stacktest.Must(testStack.SentinelFor(t.Context(), master, config(c.sentinel)))(t)
 			server := redisconn.Server{URL: strings.Replace(c.url, "HOST", monitor.Addr, 1), Mode: redisconn.Sentinel}
 			if c.wantErr != "" {
 				pingMustFail(t, server, c.wantErr)
@@ -88,7 +88,7 @@ func TestSentinelWithAPasswordKeepsTheDatabase(t *testing.T) {
 	t.Parallel()
 	testStack := stacktest.New(t)
 	master := stacktest.Must(testStack.Redis(t.Context()))(t)
-	monitor := stacktest.Must(testStack.RedisMonitor(t.Context(), master, "requirepass pw"))(t)
+	monitor := stacktest.Must(testStack.SentinelFor(t.Context(), master, "requirepass pw"))(t)
 	server := redisconn.Server{URL: "redis://:pw@" + monitor.Addr + "/2?master_name=shop", Mode: redisconn.Sentinel}
 	lockers := newLockers(t, server, time.Hour)
 	checkHandOver(t, lockers, lockers)

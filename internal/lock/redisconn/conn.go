@@ -83,7 +83,9 @@ func (c *Conn) refreshClusterState(ctx context.Context) {
 }
 
 // DeletePrefixData deletes the token counter of Config.Prefix. All other Redis keys expire by themselves.
-func (c *Conn) Forget(ctx context.Context) error { return c.client.Del(ctx, c.CounterKey()).Err() }
+func (c *Conn) DeletePrefixData(ctx context.Context) error {
+	return c.client.Del(ctx, c.CounterKey()).Err()
+}
 
 // Close disconnects.
 func (c *Conn) Close() error {

@@ -22,7 +22,7 @@ func awaitLocking(t *testing.T, master *stack.Process, lockers ...*lock.Locker) 
 	t.Helper()
 	for _, locker := range lockers {
 		stacktest.Eventually(t, "a lock is taken", func() bool {
-			lease, err := locker.Take(testContext(t), []string{"x", "y"}, 100*time.Millisecond)
+			lease, err := locker.AcquireMany(testContext(t), []string{"x", "y"}, 100*time.Millisecond)
 			return err == nil && lease.Release() == nil && len(lease.Tokens()) == 2
 		})
 	}
@@ -36,8 +36,8 @@ func TestSentinelReplacesAFrozenHost(t *testing.T) {
 	t.Parallel()
 	testStack := stacktest.New(t)
 	s := stacktest.Must(testStack.RedisSentinel(t.Context()))(t)
-	redistest.Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
-	first, second := stacktest.Proxy(t, s.Monitor.Addr), stacktest.Proxy(t, s.Monitor.Addr)
+	redistest.Do(t, s.Sentinel, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
+	first, second := stacktest.Proxy(t, s.Sentinel.Addr), stacktest.Proxy(t, s.Sentinel.Addr)
 	second.Set(stack.Down)
 	url := "redis://" + first.Addr + "?master_name=shop&addr=" + second.Addr
 	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
@@ -47,7 +47,7 @@ func TestSentinelReplacesAFrozenHost(t *testing.T) {
 	second.Set(stack.Up)
 	first.Set(stack.Stalled)
 	s.Primary.Freeze()
-	redistest.Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "1000")
+	redistest.Do(t, s.Sentinel, "SENTINEL", "SET", "shop", "down-after-milliseconds", "1000")
 	stacktest.Check(t, s.AwaitPromotion(t.Context()))
 	awaitLocking(t, s.Replica, a[0], a[1], b[0], b[1])
 	first.Set(stack.Up)
@@ -97,7 +97,7 @@ func TestSilentSubscriptionIsReplaced(t *testing.T) {
 		silenced = subscribers()
 		return len(silenced) == 2
 	})
-	proxy.Forget()
+	proxy.BlackholeOpenConnections()
 	stacktest.Eventually(t, "both subscribe anew", func() bool {
 		return len(slices.DeleteFunc(subscribers(), func(id string) bool { return slices.Contains(silenced, id) })) >= 2
 	})

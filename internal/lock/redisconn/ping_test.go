@@ -41,7 +41,7 @@ func newLockers(t *testing.T, server redisconn.Server, ttl time.Duration) locker
 
 func testContext(t *testing.T) context.Context {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.WaitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -58,10 +58,10 @@ func awaitReady(t *testing.T, lockers lockerPair) {
 func checkHandOver(t *testing.T, holders, waiters lockerPair) {
 	t.Helper()
 	for i := range holders {
-		held := stacktest.Must(holders[i].Take(testContext(t), []string{"x", "y"}, lock.Forever))(t)
+		held := stacktest.Must(holders[i].AcquireMany(testContext(t), []string{"x", "y"}, lock.Forever))(t)
 		released := make(chan error, 1)
 		time.AfterFunc(100*time.Millisecond, func() { released <- held.Release() })
-		next := stacktest.Must(waiters[i].Take(testContext(t), []string{"y", "x"}, lock.Forever))(t)
+		next := stacktest.Must(waiters[i].AcquireMany(testContext(t), []string{"y", "x"}, lock.Forever))(t)
 		stacktest.Check(t, <-released)
 		stacktest.Check(t, next.Release())
 	}
@@ -140,7 +140,7 @@ func TestLocksWorkAfterScriptFlush(t *testing.T) {
 			}
 		}
 		for _, locker := range slices.Concat(lockers[:], lockers[:]) {
-			held := stacktest.Must(locker.Take(testContext(t), []string{"x", "y"}, 0))(t)
+			held := stacktest.Must(locker.AcquireMany(testContext(t), []string{"x", "y"}, 0))(t)
 			if len(held.Tokens()) != 2 {
 				t.Fatalf("%s: a try acquired %v", mode, held.Tokens())
 			}

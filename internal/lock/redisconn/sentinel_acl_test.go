@@ -17,7 +17,7 @@ func TestSentinelAcceptsTheDocumentedACL(t *testing.T) {
 	testStack := stacktest.New(t)
 	master := stacktest.Must(testStack.Redis(t.Context()))(t)
 	redistest.AllowUser(t, redistest.DocumentedACL(t), master)
-	monitor := stacktest.Must(testStack.RedisMonitor(t.Context(), master, documentedSentinelUser(t)))(t)
+	monitor := stacktest.Must(testStack.SentinelFor(t.Context(), master, documentedSentinelUser(t)))(t)
 
 	url := "redis://shop:secret@" + monitor.Addr + "?master_name=shop"
 	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
@@ -37,7 +37,7 @@ func TestTheDocumentedACLsSuitRedis62(t *testing.T) {
 	testStack := stacktest.New(t)
 	master := stacktest.Must(testStack.Redis(t.Context(), "--acl-pubsub-default", "allchannels"))(t)
 	redistest.Do(t, master, append([]string{"ACL", "SETUSER", "shop"}, redistest.DocumentedACL(t)...)...)
-	stacktest.Must(testStack.RedisMonitor(t.Context(), master, "acl-pubsub-default allchannels",
+	stacktest.Must(testStack.SentinelFor(t.Context(), master, "acl-pubsub-default allchannels",
 		documentedSentinelUser(t)))(t)
 }
 

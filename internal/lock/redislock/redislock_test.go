@@ -70,7 +70,7 @@ func TestAnotherProgramsKeyIsWaitedForAndKept(t *testing.T) {
 		before := keyState()
 
 		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
-		_, err := locker.Take(ctx, []string{"a", "b"}, lock.Forever)
+		_, err := locker.AcquireMany(ctx, []string{"a", "b"}, lock.Forever)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("after %s, a wait returned %v", command, err)
@@ -78,7 +78,7 @@ func TestAnotherProgramsKeyIsWaitedForAndKept(t *testing.T) {
 		stacktest.Eventually(t, "the waiter has left", func() bool {
 			return redistest.NewInspector(t, server.Addr).Count(t, "shop") == 1
 		})
-		partial := stacktest.Must(locker.Take(t.Context(), []string{"a", "b"}, 50*time.Millisecond))(t)
+		partial := stacktest.Must(locker.AcquireMany(t.Context(), []string{"a", "b"}, 50*time.Millisecond))(t)
 		if acquired := slices.Collect(maps.Keys(partial.Tokens())); !slices.Equal(acquired, []string{"a"}) {
 			t.Errorf("after %s, a wait that gave up won %q", command, acquired)
 		}

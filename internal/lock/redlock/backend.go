@@ -70,9 +70,9 @@ func (l *Lock) Ping(ctx context.Context) error {
 
 // DeletePrefixData deletes the token counter of Config.Prefix on each server. All other Redis keys expire by
 // themselves.
-func (l *Lock) Forget(ctx context.Context) (err error) {
+func (l *Lock) DeletePrefixData(ctx context.Context) (err error) {
 	for _, n := range l.nodes {
-		err = errors.Join(err, n.Forget(ctx))
+		err = errors.Join(err, n.DeletePrefixData(ctx))
 	}
 	return err
 }

@@ -60,7 +60,7 @@ func redlockBehindProxies(t *testing.T, ttl time.Duration) (*lock.Locker, []*sta
 	return locker, proxies
 }
 
-func setLinks(proxies []*stack.Proxy, link stack.Link, indexes ...int) {
+func setLinks(proxies []*stack.Proxy, link stack.LinkState, indexes ...int) {
 	for _, i := range indexes {
 		proxies[i].Set(link)
 	}
@@ -70,7 +70,7 @@ func setLinks(proxies []*stack.Proxy, link stack.Link, indexes ...int) {
 func TestDoesNotWaitForAStalledServer(t *testing.T) {
 	locker, proxies := redlockBehindProxies(t, time.Minute)
 	setLinks(proxies, stack.Stalled, 2)
-	ctx, cancel := context.WithTimeout(t.Context(), stacktest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), stacktest.WaitTimeout)
 	defer cancel()
 	for range 100 {
 		stacktest.Check(t, stacktest.Must(locker.Acquire(ctx, "a"))(t).Release())
@@ -118,7 +118,7 @@ func TestRenewWaitsForSlowServersToReportALoss(t *testing.T) {
 	addrs := nodes.Addrs()
 	for i := range 2 {
 		slow := stacktest.Proxy(t, addrs[i])
-		slow.Delay(200 * time.Millisecond)
+		slow.SetDelay(200 * time.Millisecond)
 		addrs[i] = slow.Addr
 	}
 	backend := openRedlock(t, addrs, config)
@@ -176,7 +176,7 @@ func TestVotesAreCountedForEachKey(t *testing.T) {
 			redistest.Do(t, nodes[i], "SET", key+name, "theirs")
 		}
 	}
-	lease := stacktest.Must(locker.Take(t.Context(), []string{"a", "b", "c"}, 200*time.Millisecond))(t)
+	lease := stacktest.Must(locker.AcquireMany(t.Context(), []string{"a", "b", "c"}, 200*time.Millisecond))(t)
 	if tokens := lease.Tokens(); len(tokens) != 2 || tokens["c"] != 0 {
 		t.Fatalf("the lease has %v", tokens)
 	}
@@ -203,7 +203,7 @@ func TestClientsTakeTurnsWhileAServerIsStalled(t *testing.T) {
 		for _, proxies := range links {
 			setLinks(proxies, stack.Stalled, 2)
 		}
-	}, stacktest.Patience)
+	}, stacktest.WaitTimeout)
 }
 
 // Servers 3 and 4 respond too late for the first vote, but in time for the write-back. They have granted the key "b",
@@ -216,11 +216,11 @@ func TestAKeyWithAMajorityOnlyInTheWriteBackIsNotAcquired(t *testing.T) {
 	redistest.Do(t, nodes[0], "SET", keyPrefix+"token", "1000")
 	redistest.Do(t, nodes[0], "SET", keyPrefix+"lock:b", "theirs")
 	setLinks(proxies, stack.Stalled, 3, 4)
-	proxies[2].Delay(time.Second)
+	proxies[2].SetDelay(time.Second)
 	awaitCommand := redistest.Monitor(t, nodes[1])
 	leases := make(chan *lock.Lease, 1)
 	go func() {
-		lease, _ := locker.Take(t.Context(), []string{"a", "b"}, 0)
+		lease, _ := locker.AcquireMany(t.Context(), []string{"a", "b"}, 0)
 		leases <- lease
 	}()
 	awaitCommand(`"SET" "\S+:token" "100[12]"`) // Server 0 may have counted the warm-up lock after the SET above.

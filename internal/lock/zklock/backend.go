@@ -117,7 +117,7 @@ func (l *Lock) Ping(ctx context.Context) error {
 }
 
 // DeletePrefixData deletes the empty root and queue at once. The server would remove them only at its next check.
-func (l *Lock) Forget(ctx context.Context) error {
+func (l *Lock) DeletePrefixData(ctx context.Context) error {
 	s, _, err := l.awaitSession(ctx)
 	if err != nil {
 		return err

@@ -45,7 +45,7 @@ func newTarget(t *testing.T, servers []string) locktest.Target {
 		return paths
 	}
 	return locktest.Target{
-		Servers: servers, IsFair: true, Session: true,
+		Servers: servers, IsFair: true, UsesSession: true,
 		Open: func(_ *testing.T, servers []string, config lock.Config) lock.Backend {
 			return zklock.New(zklock.Ensemble{Servers: servers}, config)
 		},
@@ -182,7 +182,7 @@ func TestContentionLeavesNoWatches(t *testing.T) {
 		})
 	}
 	stacktest.Check(t, workers.Wait())
-	if watches := stacktest.Must(server.Report(t.Context(), "wchs", "Total watches"))(t); watches != "0" {
+	if watches := stacktest.Must(server.FourLetterField(t.Context(), "wchs", "Total watches"))(t); watches != "0" {
 		t.Fatalf("%s watches are left", watches)
 	}
 }

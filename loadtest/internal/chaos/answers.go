@@ -44,7 +44,7 @@ func (j *judge) whyWrongAnswer(c Call) string {
 
 // whyWrongClosing checks the response to the closing of an idempotency key.
 func (j *judge) whyWrongClosing(c Call) string {
-	switch effect := j.effects[c.Key]; {
+	switch effect := j.effects[c.IdempotencyKey]; {
 	case !c.Answer.Used && effect != nil:
 		return "its idempotency key was reported as unused, and took effect in " + effect.String()
 	case c.Answer.Used && (effect == nil || effect.At.After(c.End)):
@@ -57,11 +57,11 @@ func (j *judge) whyWrongClosing(c Call) string {
 
 // whyWrongGrant checks that a granted call took effect, and that the response is about the right order.
 func (j *judge) whyWrongGrant(c Call) string {
-	effect := j.effects[c.Key]
+	effect := j.effects[c.IdempotencyKey]
 	switch {
-	case c.Key != "" && (effect == nil || effect.At.After(c.End)):
+	case c.IdempotencyKey != "" && (effect == nil || effect.At.After(c.End)):
 		return "its idempotency key had not taken effect"
-	case c.Key != "" && effect.OrderID != c.Answer.ID, c.OrderID != "" && c.OrderID != c.Answer.ID:
+	case c.IdempotencyKey != "" && effect.OrderID != c.Answer.ID, c.OrderID != "" && c.OrderID != c.Answer.ID:
 		return "it was given another buyer's order, " + c.Answer.ID
 	case !c.answerFulfilsRequest():
 		return "that is not what it asked for"
@@ -115,7 +115,7 @@ func (j *judge) whyWrongOrder(c Call) string {
 	// The response to a retry may have the expiry time that an earlier attempt was given.
 	firstSent := c.Start
 	if c.Op == Place {
-		firstSent = j.callsByIdempotencyKey[c.Key][0].Start
+		firstSent = j.callsByIdempotencyKey[c.IdempotencyKey][0].Start
 	}
 	earliestExpiry := firstSent.Add(time.Duration(c.TTLSeconds) * time.Second).Truncate(time.Microsecond)
 	// The API shows an order as expired from its expiry time on, even if the expiry has not been committed yet.
@@ -139,13 +139,13 @@ func (j *judge) whyWrongOrder(c Call) string {
 // whyWrongRepeat checks that a request was not evaluated again, and refused, after its idempotency key had taken effect
 // or had been closed.
 func (j *judge) whyWrongRepeat(c Call) string {
-	if effect := j.effects[c.Key]; effect != nil && effect.committedBy.Before(c.Start) {
+	if effect := j.effects[c.IdempotencyKey]; effect != nil && effect.committedBy.Before(c.Start) {
 		return "its idempotency key had taken effect in " + effect.String()
 	}
 	closedBefore := func(other Call) bool {
 		return other.Op == CloseIdempotencyKey && other.Granted() && other.End.Before(c.Start)
 	}
-	wasClosed := slices.ContainsFunc(j.callsByIdempotencyKey[c.Key], closedBefore)
+	wasClosed := slices.ContainsFunc(j.callsByIdempotencyKey[c.IdempotencyKey], closedBefore)
 	if wasClosed && c.Answer.Code != "idempotency_key_reused" {
 		return "its idempotency key had been closed"
 	}
@@ -166,7 +166,7 @@ func (j *judge) whyWrongRefusal(c Call) string {
 	case "limit_exceeded":
 		isJustified = j.mayBeOverLimit(c)
 	case "idempotency_key_reused":
-		isJustified = j.effects[c.Key] == nil && j.mayHaveClosedIdempotencyKey(c)
+		isJustified = j.effects[c.IdempotencyKey] == nil && j.mayHaveClosedIdempotencyKey(c)
 	case "wrong_status":
 		isJustified = orderWas(c.hasWrongStatus)
 	case "stale":
@@ -261,7 +261,7 @@ func (j *judge) mayBeShort(c Call) bool {
 
 // mayHaveClosedIdempotencyKey reports whether any call can have closed c's idempotency key before c ended.
 func (j *judge) mayHaveClosedIdempotencyKey(c Call) bool {
-	return slices.ContainsFunc(j.callsByIdempotencyKey[c.Key], func(other Call) bool {
+	return slices.ContainsFunc(j.callsByIdempotencyKey[c.IdempotencyKey], func(other Call) bool {
 		return other.Op == CloseIdempotencyKey && other.Start.Before(c.End) && (other.Granted() || other.Unknown())
 	})
 }

@@ -21,7 +21,7 @@ const (
 
 // RunBuyers starts buyers at a constant rate until the arrivals context ends, without waiting for earlier buyers. It
 // returns when every buyer has finished its requests in flight.
-func (w *Shop) Buy(ctx, arrivals context.Context) {
+func (w *Workload) RunBuyers(ctx, arrivals context.Context) {
 	var buyers sync.WaitGroup
 	defer buyers.Wait()
 	tick := time.Tick(time.Second / buyersPerSecond)
@@ -35,7 +35,7 @@ func (w *Shop) Buy(ctx, arrivals context.Context) {
 // A buyer is one client, with its own source of random numbers.
 type buyer struct {
 	*rand.Rand
-	workload *Shop
+	workload *Workload
 	number   int
 	// lastIdempotencyKey is the sequence number of the buyer's latest idempotency key.
 	lastIdempotencyKey int
@@ -75,7 +75,7 @@ func (b *buyer) runRandomActivity(ctx, arrivals context.Context) {
 // changeStock restocks or decrements a product by one or two units.
 func (b *buyer) changeStock(ctx context.Context, op Op, sku string) {
 	lines := []Line{{SKU: sku, Quantity: 1 + b.Int64N(2)}}
-	b.send(ctx, Request{Op: op, Key: b.newIdempotencyKey(), Lines: lines})
+	b.send(ctx, Request{Op: op, IdempotencyKey: b.newIdempotencyKey(), Lines: lines})
 }
 
 // randomCart returns one to three different products, with one or two units of each.
@@ -120,7 +120,7 @@ func (b *buyer) countStock(ctx context.Context, sku string, unitsFound func(traf
 	clock.Sleep(ctx, pick(b.Rand, 0, between(b.Rand, 0, 300*time.Millisecond)))
 	return b.send(ctx, Request{
 		Op:             CountStock,
-		Key:            b.newIdempotencyKey(),
+		IdempotencyKey: b.newIdempotencyKey(),
 		Lines:          []Line{{SKU: sku, Quantity: max(0, unitsFound(p))}},
 		ShelfVersion:   p.ShelfVersion,
 		ExpectedOnHand: pick(b.Rand, nil, nil, new(max(0, p.OnHand))),
@@ -136,11 +136,11 @@ func (b *buyer) createAndDelete(ctx context.Context) {
 	}
 
 	firstOrder := Request{
-		Op:         Place,
-		Key:        b.newIdempotencyKey(),
-		Customer:   "early",
-		Lines:      lines,
-		TTLSeconds: 1,
+		Op:             Place,
+		IdempotencyKey: b.newIdempotencyKey(),
+		Customer:       "early",
+		Lines:          lines,
+		TTLSeconds:     1,
 	}
 	b.race(ctx, Request{Op: Delete, Lines: lines}, firstOrder)
 }
@@ -151,11 +151,11 @@ func (b *buyer) orderAndFollowUp(ctx, arrivals context.Context, cart []Line) {
 	// Buyers who arrive at about the same time share a few customer ids, so that orders race for one customer's limit.
 	customer := fmt.Sprint("c", b.number/12+b.IntN(3))
 	request := Request{
-		Op:         Place,
-		Key:        b.newIdempotencyKey(),
-		Customer:   customer,
-		Lines:      cart,
-		TTLSeconds: 1 + b.IntN(2),
+		Op:             Place,
+		IdempotencyKey: b.newIdempotencyKey(),
+		Customer:       customer,
+		Lines:          cart,
+		TTLSeconds:     1 + b.IntN(2),
 	}
 	placed := b.send(ctx, request)
 	if !placed.Granted() {
@@ -185,7 +185,7 @@ func (b *buyer) orderAndFollowUp(ctx, arrivals context.Context, cart []Line) {
 func (b *buyer) shipAndReturn(ctx, arrivals context.Context, scarce string) {
 	cart := []Line{{SKU: ampleSKU, Quantity: 2 + b.Int64N(2)}, {SKU: scarce, Quantity: 2}}[:1+b.IntN(2)]
 	customer := fmt.Sprint("packed", b.number)
-	request := Request{Op: Place, Key: b.newIdempotencyKey(), Customer: customer, Lines: cart, TTLSeconds: 2}
+	request := Request{Op: Place, IdempotencyKey: b.newIdempotencyKey(), Customer: customer, Lines: cart, TTLSeconds: 2}
 	placed := b.send(ctx, request)
 	if !placed.Granted() {
 		return
@@ -193,7 +193,7 @@ func (b *buyer) shipAndReturn(ctx, arrivals context.Context, scarce string) {
 	b.send(ctx, Request{Op: Confirm, OrderID: placed.Answer.ID, Lines: cart})
 	// One unit is shipped first, so that the return applies to a partly shipped line.
 	oneUnit := []Line{{SKU: pick(b.Rand, cart...).SKU, Quantity: 1}}
-	b.send(ctx, Request{Op: Ship, Key: b.newIdempotencyKey(), OrderID: placed.Answer.ID, Lines: oneUnit})
+	b.send(ctx, Request{Op: Ship, IdempotencyKey: b.newIdempotencyKey(), OrderID: placed.Answer.ID, Lines: oneUnit})
 	returnOne := b.randomRequest(Return, placed)
 	returnOne.Lines = oneUnit
 	b.send(ctx, returnOne)
@@ -217,7 +217,7 @@ func (b *buyer) randomRequest(op Op, placed Call) Request {
 	switch op {
 	case Ship:
 		if b.chance(70) {
-			r.Key, r.Lines = b.newIdempotencyKey(), b.randomPartOf(placed.Lines)
+			r.IdempotencyKey, r.Lines = b.newIdempotencyKey(), b.randomPartOf(placed.Lines)
 		}
 	case ChangeCart:
 		r.Lines = b.randomCart()
@@ -228,7 +228,7 @@ func (b *buyer) randomRequest(op Op, placed Call) Request {
 	case Cancel:
 		r.IfStatus = pick(b.Rand, "", "", Reserved, Confirmed, Confirmed, Expired)
 	default: // Return
-		r.Key, r.Damaged, r.Lines = b.newIdempotencyKey(), b.chance(30), b.randomPartOf(placed.Lines)
+		r.IdempotencyKey, r.Damaged, r.Lines = b.newIdempotencyKey(), b.chance(30), b.randomPartOf(placed.Lines)
 		r.Shipped = pick(b.Rand, nil, new(true), new(false))
 	}
 	return r
@@ -267,8 +267,8 @@ func (b *buyer) race(ctx context.Context, first, second Request) Call {
 // first call against a duplicate, or against the closing of its idempotency key. A buyer who gives up closes the
 // idempotency key, and may then send the request once more, to imitate a delayed retry.
 func (b *buyer) send(ctx context.Context, r Request) (last Call) {
-	closing := Request{Op: CloseIdempotencyKey, Key: r.Key}
-	if r.Key != "" && b.chance(20) {
+	closing := Request{Op: CloseIdempotencyKey, IdempotencyKey: r.IdempotencyKey}
+	if r.IdempotencyKey != "" && b.chance(20) {
 		last = b.race(ctx, r, pick(b.Rand, r, r, closing))
 	} else {
 		last = b.callOnce(ctx, r)
@@ -277,7 +277,7 @@ func (b *buyer) send(ctx context.Context, r Request) (last Call) {
 		clock.Sleep(ctx, between(b.Rand, 0, 200*time.Millisecond))
 		last = b.callOnce(ctx, r)
 	}
-	if r.Key != "" && (!last.isDecided() || b.chance(5)) {
+	if r.IdempotencyKey != "" && (!last.isDecided() || b.chance(5)) {
 		b.callOnce(ctx, closing)
 		if b.chance(50) {
 			last = b.callOnce(ctx, r)
@@ -292,26 +292,26 @@ const TargetCustomer = "targetbuyer"
 
 // OrderFromTarget places an order with a long timeout at the instance that a fault is about to hit. This ensures that
 // the instance holds a lock when the fault is injected, and that a buyer is waiting for its write.
-func (w *Shop) OrderFromTarget(ctx context.Context, instance string) {
+func (w *Workload) OrderFromTarget(ctx context.Context, instance string) {
 	request := Request{
-		Op:         Place,
-		Key:        fmt.Sprint("target.", w.targetOrders.Add(1)),
-		Customer:   TargetCustomer,
-		Lines:      []Line{{SKU: ampleSKU, Quantity: 1}},
-		TTLSeconds: 1,
+		Op:             Place,
+		IdempotencyKey: fmt.Sprint("target.", w.targetOrders.Add(1)),
+		Customer:       TargetCustomer,
+		Lines:          []Line{{SKU: ampleSKU, Quantity: 1}},
+		TTLSeconds:     1,
 	}
 	w.call(ctx, instance, request, longTimeout)
 }
 
 // Probe tests that the service has recovered. At each instance, it orders the ample product and restocks every other
 // product. It retries each request until the request is decided or ctx ends.
-func (w *Shop) Probe(ctx context.Context) {
+func (w *Workload) Probe(ctx context.Context) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	for _, instance := range w.plan.Instances {
 		for _, p := range w.plan.Products {
 			idempotencyKey := "probe." + instance.Name + "." + p.SKU
-			r := Request{Op: Restock, Key: idempotencyKey, Lines: []Line{{SKU: p.SKU, Quantity: 1}}}
+			r := Request{Op: Restock, IdempotencyKey: idempotencyKey, Lines: []Line{{SKU: p.SKU, Quantity: 1}}}
 			if p.SKU == ampleSKU {
 				r.Op, r.Customer, r.TTLSeconds = Place, "probe", 1
 			}

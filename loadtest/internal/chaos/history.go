@@ -83,9 +83,9 @@ type Request struct {
 	Op Op `json:"op"`
 	// IdempotencyKey is sent in the Idempotency-Key header. It is also sent as the reference or the reason, which the
 	// feed repeats, so that the judge can match an event with its request. Ship has neither field.
-	Key      string `json:"key,omitzero"`
-	OrderID  string `json:"order_id,omitzero"`
-	Customer string `json:"customer,omitzero"`
+	IdempotencyKey string `json:"key,omitzero"`
+	OrderID        string `json:"order_id,omitzero"`
+	Customer       string `json:"customer,omitzero"`
 	// Lines are the products and their quantities. They are optional for Confirm, where they say what was paid for, and
 	// for Ship, where they are the contents of the parcel.
 	Lines      []Line `json:"lines,omitzero"`
@@ -183,7 +183,7 @@ func (c Call) Unknown() bool { return c.Status == 0 || c.Status == http.StatusGa
 func (c Call) isDecided() bool { return !c.Unknown() && c.Status != http.StatusServiceUnavailable }
 
 func (c Call) String() string {
-	subject := cmp.Or(c.Key, c.OrderID)
+	subject := cmp.Or(c.IdempotencyKey, c.OrderID)
 	if subject == "" {
 		subject = c.Lines[0].SKU
 	}

@@ -34,8 +34,8 @@ func Judge(h History) check.Finding {
 		j.products[p.SKU] = p
 	}
 	for _, c := range h.Calls {
-		if c.Key != "" {
-			j.callsByIdempotencyKey[c.Key] = append(j.callsByIdempotencyKey[c.Key], c)
+		if c.IdempotencyKey != "" {
+			j.callsByIdempotencyKey[c.IdempotencyKey] = append(j.callsByIdempotencyKey[c.IdempotencyKey], c)
 		}
 		if c.OrderID != "" {
 			j.callsByOrder[c.OrderID] = append(j.callsByOrder[c.OrderID], c)

@@ -37,7 +37,7 @@ var corruptions = map[check.Invariant]map[string]func(*sample){
 	},
 	check.LedgerAddsUp: {
 		"do not add up to the 4 stocked":      func(s *sample) { s.Ledgers["rare"].Available++ },
-		"the movements add up to 3":           func(s *sample) { s.Ledgers["rare"].Movement++ },
+		"the movements add up to 3":           func(s *sample) { s.Ledgers["rare"].MovementSum++ },
 		"were stocked, but the ledger says 7": func(s *sample) { delete(s.events, "probe A small") },
 		"the feed adds up to 3":               func(s *sample) { delete(s.events, "unanswered") },
 		"event 99 (order.confirmed) where":    func(s *sample) { s.events["confirm"].ID = 99 },
@@ -80,7 +80,7 @@ var corruptions = map[check.Invariant]map[string]func(*sample){
 		"names a different order": func(s *sample) {
 			s.calls["close used"].Answer.UsedFor = "paid"
 		},
-		"idempotency key had taken effect": func(s *sample) { s.calls["sold out"].Key = "paid" },
+		"idempotency key had taken effect": func(s *sample) { s.calls["sold out"].IdempotencyKey = "paid" },
 		"idempotency key had been closed": func(s *sample) {
 			s.calls["after closing"].Answer.Code = "sold_out"
 		},

@@ -11,7 +11,7 @@ import (
 
 // tookEffect reports whether a call was granted and made a change, as opposed to repeating an earlier call's result.
 func (j *judge) tookEffect(c Call) bool {
-	effect := j.effects[c.Key]
+	effect := j.effects[c.IdempotencyKey]
 	return c.Op != CloseIdempotencyKey && c.Granted() && effect != nil && !effect.At.Before(c.Start)
 }
 
@@ -51,7 +51,7 @@ func (j *judge) checkRecovery() {
 // only if its change took effect after that moment.
 func (j *judge) timeToFirstGrant(moment time.Time, matches func(Call) bool) (wait time.Duration, found bool) {
 	for _, c := range j.Calls {
-		effect := j.effects[c.Key]
+		effect := j.effects[c.IdempotencyKey]
 		counts := c.Granted() && effect != nil && effect.At.After(moment) && matches(c)
 		if counts && (!found || c.End.Sub(moment) < wait) {
 			wait, found = c.End.Sub(moment), true

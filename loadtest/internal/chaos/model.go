@@ -184,7 +184,7 @@ func (o *order) firstEventMatching(shown Answer) *timedEvent {
 }
 
 // matchesLedger reports whether the order's final state agrees with its line for one product in the ledger.
-func (o *order) matchesLedger(sku string, row check.Order) bool {
+func (o *order) matchesLedger(sku string, row check.OrderLine) bool {
 	final := o.last()
 	line, found := final.lines[sku]
 	return found && row.Customer == o.customer && row.Live == final.status.isLive() && row.Units == line.Quantity &&

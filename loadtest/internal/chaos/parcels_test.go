@@ -20,7 +20,7 @@ func (s *sample) addParcels() {
 		return orderAnswer("mugs", Confirmed, 8025, []Line{line})
 	}
 	request := func(op Op, idempotencyKey string, n int64) Request {
-		return Request{Op: op, Key: idempotencyKey, OrderID: "mugs", Lines: oneLine("mug", n)}
+		return Request{Op: op, IdempotencyKey: idempotencyKey, OrderID: "mugs", Lines: oneLine("mug", n)}
 	}
 	returnOf := func(idempotencyKey string, n int64, shipped bool) Request {
 		r := request(Return, idempotencyKey, n)
@@ -41,8 +41,8 @@ func (s *sample) addParcels() {
 	s.call("lost", 7140, request(Ship, "lost", 1), 0, Answer{})
 	s.call("second", 7142, request(Ship, "second", 1), 0, Answer{})
 	s.event("second", 7142, "order.shipped", "mugs", "", noChange("mug", 1))
-	s.call("close lost", 7160, Request{Op: CloseIdempotencyKey, Key: "lost"}, 200, Answer{})
-	s.call("close second", 7180, Request{Op: CloseIdempotencyKey, Key: "second"}, 200,
+	s.call("close lost", 7160, Request{Op: CloseIdempotencyKey, IdempotencyKey: "lost"}, 200, Answer{})
+	s.call("close second", 7180, Request{Op: CloseIdempotencyKey, IdempotencyKey: "second"}, 200,
 		Answer{Used: true, UsedFor: "mugs"})
 
 	s.call("too large a parcel", 7200, request(Ship, "large parcel", 3), 409, refusal("too_many"))
@@ -56,8 +56,8 @@ func (s *sample) addParcels() {
 	s.event("never left", 7280, "order.returned", "mugs", "never left", noChange("mug", 2))
 	s.call("ship the rest", 7300, Request{Op: Ship, OrderID: "mugs"}, 200, mugs(1, 1, 3)).Answer.ShippedAt = at(7285)
 	s.Ledgers["mug"] = &check.Ledger{
-		Stocked: 5, Available: 2, Movement: 2, Decremented: 2, Shipped: 1, ShelfVersion: 5,
-		Orders: []check.Order{
+		Stocked: 5, Available: 2, MovementSum: 2, Decremented: 2, Shipped: 1, ShelfVersion: 5,
+		Orders: []check.OrderLine{
 			{ID: "mugs", Customer: "hal", Units: 1, Returned: 3, Shipped: 1, HasShippedAt: true, Live: true},
 		},
 	}
@@ -68,10 +68,10 @@ func (s *sample) addParcels() {
 func (s *sample) addShortage() {
 	count := func(idempotencyKey string, found, version int64) Request {
 		return Request{
-			Op:           CountStock,
-			Key:          idempotencyKey,
-			Lines:        oneLine("lamp", found),
-			ShelfVersion: version,
+			Op:             CountStock,
+			IdempotencyKey: idempotencyKey,
+			Lines:          oneLine("lamp", found),
+			ShelfVersion:   version,
 		}
 	}
 	s.create("lamp", 9000, 5)
@@ -79,20 +79,20 @@ func (s *sample) addShortage() {
 	s.call("low count", 9040, count("low count", 1, 1), 200,
 		Answer{StockLevel: StockLevel{OnHand: 3, Short: 2, Version: 2}})
 	s.event("low count", 9040, "stock.adjusted", "", "low count", changeBy("lamp", -2))
-	s.call("while short", 9060, Request{Op: Decrement, Key: "short", Lines: oneLine("lamp", 1)}, 409,
+	s.call("while short", 9060, Request{Op: Decrement, IdempotencyKey: "short", Lines: oneLine("lamp", 1)}, 409,
 		refusal("not_on_sale"))
 	s.call("settle", 9080, Request{Op: Cancel, OrderID: "lamps"}, 200,
 		orderAnswer("lamps", Cancelled, 10_025, oneLine("lamp", 3)))
 	s.event("settle", 9080, "order.cancelled", "lamps", "", changeBy("lamp", 3))
-	s.call("still short", 9100, Request{Op: Place, Key: "lamp", Lines: oneLine("lamp", 1)}, 409,
+	s.call("still short", 9100, Request{Op: Place, IdempotencyKey: "lamp", Lines: oneLine("lamp", 1)}, 409,
 		refusal("not_on_sale"))
 	s.call("recount", 9140, count("recount", 3, 2), 200,
 		Answer{StockLevel: StockLevel{Available: 3, OnHand: 3, Version: 3}})
 	s.event("recount", 9140, "stock.adjusted", "", "recount", changeBy("lamp", 0))
 	s.call("old sheet", 9160, count("old sheet", 3, 2), 409, refusal("stale"))
 	s.Ledgers["lamp"] = &check.Ledger{
-		Stocked: 3, Available: 3, Movement: 3, ShelfVersion: 3,
-		Orders: []check.Order{{ID: "lamps", Customer: "ida", Units: 3}},
+		Stocked: 3, Available: 3, MovementSum: 3, ShelfVersion: 3,
+		Orders: []check.OrderLine{{ID: "lamps", Customer: "ida", Units: 3}},
 	}
 }
 
@@ -126,7 +126,7 @@ var parcelCorruptions = map[check.Invariant]map[string]func(*sample){
 			s.calls["close lost"].Answer = Answer{Used: true, UsedFor: "mugs"}
 		},
 		"reported as unused, and took":         func(s *sample) { s.calls["close second"].Answer = Answer{} },
-		"idempotency key had not taken effect": func(s *sample) { s.calls["first again"].Key = "third" },
+		"idempotency key had not taken effect": func(s *sample) { s.calls["first again"].IdempotencyKey = "third" },
 		"(order.cancelled) changed order mugs": (*sample).cancelPartlyShippedOrder,
 		"(order.confirmed) changed order mugs": func(s *sample) { s.calls["pay mugs"].Lines = oneLine("mug", 1) },
 		"does not say whether its units":       func(s *sample) { s.calls["comes back"].Shipped = nil },

@@ -81,7 +81,7 @@ func (f Fault) String() string { return string(f.Kind) + " " + f.Target }
 
 // Component names the process, link or row that the fault affects. Two faults on one component cannot be healed
 // separately, so they must not overlap.
-func (f Fault) Part() string {
+func (f Fault) Component() string {
 	switch f.Kind {
 	case CutDatabase, SilenceDatabase, LoseReplies:
 		return f.Target + " to PostgreSQL"
@@ -180,7 +180,7 @@ func (p *Plan) addRandomFaults(r *rand.Rand) {
 // little time in which an instance is required to sell.
 func (f Fault) conflictsWith(other Fault) bool {
 	overlap := f.After < other.After+other.For && other.After < f.After+f.For
-	return f.Part() == other.Part() && (overlap || f.Kind == KillDatabase)
+	return f.Component() == other.Component() && (overlap || f.Kind == KillDatabase)
 }
 
 // randomFault never targets the last instance or its links. Without an instance that can sell, nobody would take over a

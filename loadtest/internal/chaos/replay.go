@@ -303,7 +303,7 @@ func (j *judge) tightenCommitBounds() {
 		if !c.Granted() || c.Op == CloseIdempotencyKey {
 			continue
 		}
-		if e := j.effects[c.Key]; e != nil {
+		if e := j.effects[c.IdempotencyKey]; e != nil {
 			e.tightenCommitBound(c.End)
 		}
 		// An order is shown as expired from its expiry time on, even before the expiry is committed.

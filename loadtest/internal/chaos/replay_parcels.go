@@ -60,7 +60,7 @@ func (j *judge) matchParcels(o *order) {
 func (j *judge) countWronglyAnswered(calls []Call) (n int) {
 	isWrong := func(c Call) bool { return j.whyWrongAnswer(c) != "" }
 	for _, c := range calls {
-		if slices.ContainsFunc(j.callsByIdempotencyKey[c.Key], isWrong) {
+		if slices.ContainsFunc(j.callsByIdempotencyKey[c.IdempotencyKey], isWrong) {
 			n++
 		}
 	}
@@ -74,16 +74,16 @@ func (j *judge) tryAssignments(parcels []parcel, calls []Call, accept func() boo
 		return accept()
 	}
 	for i, c := range calls {
-		if !c.mayHaveShipped(parcels[0]) || j.effects[c.Key] != nil {
+		if !c.mayHaveShipped(parcels[0]) || j.effects[c.IdempotencyKey] != nil {
 			continue
 		}
-		if c.Key != "" {
-			j.effects[c.Key] = parcels[0].event
+		if c.IdempotencyKey != "" {
+			j.effects[c.IdempotencyKey] = parcels[0].event
 		}
 		if j.tryAssignments(parcels[1:], slices.Concat(calls[:i], calls[i+1:]), accept) {
 			return true
 		}
-		delete(j.effects, c.Key)
+		delete(j.effects, c.IdempotencyKey)
 	}
 	return false
 }

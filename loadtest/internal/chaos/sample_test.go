@@ -55,7 +55,7 @@ func orderAnswer(id string, status Status, expires int, lines []Line) Answer {
 // place adds an order that is reserved for a second. id is also its idempotency key, and names its call and its event.
 func (s *sample) place(id string, ms int, customer, sku string, n int64) *Call {
 	s.event(id, ms, "order.reserved", id, id, changeBy(sku, -n))
-	r := Request{Op: Place, Key: id, Customer: customer, Lines: oneLine(sku, n), TTLSeconds: 1}
+	r := Request{Op: Place, IdempotencyKey: id, Customer: customer, Lines: oneLine(sku, n), TTLSeconds: 1}
 	return s.call(id, ms, r, 201, orderAnswer(id, Reserved, ms+1005, oneLine(sku, n)))
 }
 
@@ -63,7 +63,7 @@ func (s *sample) place(id string, ms int, customer, sku string, n int64) *Call {
 func (s *sample) sell(id, instance string, ms int) {
 	s.place(id, ms, "zoe", ampleSKU, 1).Instance = instance
 	s.event(id+" expires", ms+1100, "order.expired", id, "", changeBy(ampleSKU, 1))
-	s.Ledgers[ampleSKU].Orders = append(s.Ledgers[ampleSKU].Orders, check.Order{ID: id, Customer: "zoe", Units: 1})
+	s.Ledgers[ampleSKU].Orders = append(s.Ledgers[ampleSKU].Orders, check.OrderLine{ID: id, Customer: "zoe", Units: 1})
 }
 
 // validSample returns a correct history with every kind of call, answer and event. Instance B is frozen from 1 s to 20
@@ -82,17 +82,17 @@ func validSample() *sample {
 		Bounds: check.Bounds{Resume: 20 * time.Second, Outage: 8 * time.Second}, Began: at(0), Ended: at(21_000),
 		Injected: []InjectedFault{{Fault: Fault{Kind: FreezeInstance, Target: "B"}, Start: at(1000), End: at(20_000)}},
 		Ledgers: check.Ledgers{
-			ampleSKU: {Stocked: 100, Available: 100, Movement: 100, ShelfVersion: 1},
+			ampleSKU: {Stocked: 100, Available: 100, MovementSum: 100, ShelfVersion: 1},
 			"rare": {
-				Stocked: 4, Available: 2, Movement: 2, Decremented: 1, ShelfVersion: 4,
-				Orders: []check.Order{
+				Stocked: 4, Available: 2, MovementSum: 2, Decremented: 1, ShelfVersion: 4,
+				Orders: []check.OrderLine{
 					{ID: "paid", Customer: "ann", Units: 1, Returned: 1, Live: true},
 				},
 			},
-			"small": {Stocked: 7, Available: 5, Movement: 5, ShelfVersion: 3, Orders: []check.Order{
+			"small": {Stocked: 7, Available: 5, MovementSum: 5, ShelfVersion: 3, Orders: []check.OrderLine{
 				{ID: "late", Customer: "bob", Units: 2, Live: true},
 			}},
-			"large": {Stocked: 7, Available: 7, Movement: 7, ShelfVersion: 3, Orders: []check.Order{
+			"large": {Stocked: 7, Available: 7, MovementSum: 7, ShelfVersion: 3, Orders: []check.OrderLine{
 				{ID: "dropped", Customer: "cy", Units: 1}, {ID: "forgotten", Customer: "di", Units: 1},
 			}},
 		},
@@ -119,7 +119,7 @@ func validSample() *sample {
 			name, ms := "probe "+instance+" "+p.SKU, 20_120+i*200+j*20
 			was := levels[p.SKU]
 			levels[p.SKU] = StockLevel{Available: was.Available + 1, OnHand: was.OnHand + 1, Version: was.Version + 1}
-			restock := Request{Op: Restock, Key: name, Lines: oneLine(p.SKU, 1)}
+			restock := Request{Op: Restock, IdempotencyKey: name, Lines: oneLine(p.SKU, 1)}
 			s.call(name, ms, restock, 200, Answer{StockLevel: levels[p.SKU]}).Instance = instance
 			s.event(name, ms, "stock.restocked", "", name, changeBy(p.SKU, 1))
 		}
@@ -131,7 +131,7 @@ func (s *sample) addRareProduct() {
 	paid := s.place("paid", 0, "ann", "rare", 2).Request
 	s.call("paid again", 20, paid, 201, orderAnswer("paid", Reserved, 1005, oneLine("rare", 2)))
 	s.call("sold out", 40,
-		Request{Op: Place, Key: "too late", Customer: "bob", Lines: oneLine("rare", 1)}, 409,
+		Request{Op: Place, IdempotencyKey: "too late", Customer: "bob", Lines: oneLine("rare", 1)}, 409,
 		Answer{Code: "sold_out", Items: oneLine("rare", 1)})
 	s.call("extend", 60, Request{Op: Extend, OrderID: "paid", TTLSeconds: 2}, 200,
 		orderAnswer("paid", Reserved, 2065, oneLine("rare", 2)))
@@ -140,28 +140,28 @@ func (s *sample) addRareProduct() {
 		orderAnswer("paid", Confirmed, 2065, oneLine("rare", 2)))
 	s.event("confirm", 100, "order.confirmed", "paid", "", noChange("rare", 2))
 	s.call("wrong status", 120, Request{Op: Cancel, OrderID: "paid"}, 409, refusal("wrong_status"))
-	s.call("return", 140, Request{Op: Return, Key: "back", OrderID: "paid", Lines: oneLine("rare", 1)}, 200,
+	s.call("return", 140, Request{Op: Return, IdempotencyKey: "back", OrderID: "paid", Lines: oneLine("rare", 1)}, 200,
 		orderAnswer("paid", Confirmed, 2065, []Line{{SKU: "rare", Quantity: 1, Returned: 1}}))
 	s.event("return", 140, "order.returned", "paid", "back", changeBy("rare", 1))
 	s.call("too many", 160,
-		Request{Op: Return, Key: "more", OrderID: "paid", Lines: oneLine("rare", 2)}, 409,
+		Request{Op: Return, IdempotencyKey: "more", OrderID: "paid", Lines: oneLine("rare", 2)}, 409,
 		refusal("too_many"))
 
 	// A call whose response was lost takes effect much later, as the closing of its idempotency key reports.
-	s.call("unanswered", 200, Request{Op: Decrement, Key: "slow", Lines: oneLine("rare", 1)}, 0, Answer{})
+	s.call("unanswered", 200, Request{Op: Decrement, IdempotencyKey: "slow", Lines: oneLine("rare", 1)}, 0, Answer{})
 	s.event("unanswered", 700, "stock.decremented", "", "slow", changeBy("rare", -1))
-	s.call("close used", 800, Request{Op: CloseIdempotencyKey, Key: "slow"}, 200, Answer{Used: true})
+	s.call("close used", 800, Request{Op: CloseIdempotencyKey, IdempotencyKey: "slow"}, 200, Answer{Used: true})
 
-	never := Request{Op: Restock, Key: "never", Lines: oneLine("rare", 1)}
+	never := Request{Op: Restock, IdempotencyKey: "never", Lines: oneLine("rare", 1)}
 	s.call("in doubt", 820, never, 504, refusal("outcome_unknown"))
-	s.call("close unused", 840, Request{Op: CloseIdempotencyKey, Key: "never"}, 200, Answer{})
+	s.call("close unused", 840, Request{Op: CloseIdempotencyKey, IdempotencyKey: "never"}, 200, Answer{})
 	s.call("after closing", 860, never, 422, refusal("idempotency_key_reused"))
 }
 
 func (s *sample) addLimitGroup() {
 	s.place("late", 300, "bob", "small", 2)
 	s.call("over limit", 320,
-		Request{Op: Place, Key: "third", Customer: "bob", Lines: oneLine("large", 1)}, 409,
+		Request{Op: Place, IdempotencyKey: "third", Customer: "bob", Lines: oneLine("large", 1)}, 409,
 		refusal("limit_exceeded"))
 	s.event("late expires", 1400, "order.expired", "late", "", changeBy("small", 2))
 	s.call("closed", 1500, Request{Op: Confirm, OrderID: "late"}, 409, refusal("order_closed"))
@@ -197,12 +197,12 @@ func (s *sample) addWarehouseOperations() {
 	s.event("amend", 4100, "order.changed", "parcel", "", changeBy("boxed", -2), changeBy("typo", 1))
 	s.call("delete", 4120, Request{Op: Delete, Lines: oneLine("typo", 1)}, 204, Answer{})
 	s.event("delete", 4120, "product.deleted", "", "", changeBy("typo", -5))
-	s.call("gone", 4140, Request{Op: Place, Key: "gone", Customer: "gus", Lines: oneLine("typo", 1)}, 404,
+	s.call("gone", 4140, Request{Op: Place, IdempotencyKey: "gone", Customer: "gus", Lines: oneLine("typo", 1)}, 404,
 		refusal("not_found"))
 
 	count := Request{
 		Op:             CountStock,
-		Key:            "count",
+		IdempotencyKey: "count",
 		Lines:          oneLine("boxed", 4),
 		ShelfVersion:   1,
 		ExpectedOnHand: new(int64(5)),
@@ -218,13 +218,13 @@ func (s *sample) addWarehouseOperations() {
 	s.calls["ship"].Answer.ShippedAt = at(4225)
 	s.event("ship", 4220, "order.shipped", "parcel", "", noChange("boxed", 2))
 	s.call("stale", 5200,
-		Request{Op: CountStock, Key: "stale", Lines: oneLine("boxed", 3), ShelfVersion: 2}, 409,
+		Request{Op: CountStock, IdempotencyKey: "stale", Lines: oneLine("boxed", 3), ShelfVersion: 2}, 409,
 		refusal("stale"))
 	s.call("too late to cancel", 5220, Request{Op: Cancel, OrderID: "parcel", IfStatus: Confirmed}, 409,
 		refusal("wrong_status"))
 	s.Ledgers["boxed"] = &check.Ledger{
-		Stocked: 4, Available: 2, Movement: 2, Shipped: 2, ShelfVersion: 3,
-		Orders: []check.Order{
+		Stocked: 4, Available: 2, MovementSum: 2, Shipped: 2, ShelfVersion: 3,
+		Orders: []check.OrderLine{
 			{ID: "parcel", Customer: "fay", Units: 2, Shipped: 2, HasShippedAt: true, Live: true},
 		},
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // A Workload sends a run's requests to the instances, and reads the feed. It records every call and every event.
-type Shop struct {
+type Workload struct {
 	plan   Plan
 	client *traffic.Client
 	// urls maps each instance's name to its URL.
@@ -35,7 +35,7 @@ type Shop struct {
 }
 
 // NewWorkload creates the plan's products in the service, and returns a Workload that has not started any buyer yet.
-func Open(ctx context.Context, plan Plan, client *traffic.Client, urls map[string]string) (*Shop, error) {
+func NewWorkload(ctx context.Context, plan Plan, client *traffic.Client, urls map[string]string) (*Workload, error) {
 	for _, p := range plan.Products {
 		product := traffic.NewProduct{Stock: p.Stock, Limit: p.Limit, LimitGroup: p.Group}
 		err := client.CreateProducts(ctx, urls[plan.Instances[0].Name], []string{p.SKU}, product)
@@ -43,18 +43,18 @@ func Open(ctx context.Context, plan Plan, client *traffic.Client, urls map[strin
 			return nil, err
 		}
 	}
-	return &Shop{plan: plan, client: client, urls: urls}, nil
+	return &Workload{plan: plan, client: client, urls: urls}, nil
 }
 
 // Recorded returns the calls in the order of their start, and the feed.
 // Call it only after the buyers and the feed's reader have stopped.
-func (w *Shop) Recorded() ([]Call, []Event) {
+func (w *Workload) Recorded() ([]Call, []Event) {
 	slices.SortFunc(w.calls, func(a, b Call) int { return a.Start.Compare(b.Start) })
 	return w.calls, w.feed
 }
 
 // SKUs lists the products that exist, as far as the feed has been read. Only the feed's one reader may call it.
-func (w *Shop) SKUs() (skus []string) {
+func (w *Workload) SKUs() (skus []string) {
 	for _, e := range w.feed {
 		switch e.Type {
 		case "product.created":
@@ -92,8 +92,8 @@ func (r Request) encode() (path, idempotencyKey string, b requestBody) {
 	order := "/v1/orders/" + r.OrderID
 	switch r.Op {
 	case Place:
-		b = requestBody{Customer: r.Customer, Items: r.Lines, Seconds: r.TTLSeconds, Reference: r.Key}
-		return "/v1/orders", r.Key, b
+		b = requestBody{Customer: r.Customer, Items: r.Lines, Seconds: r.TTLSeconds, Reference: r.IdempotencyKey}
+		return "/v1/orders", r.IdempotencyKey, b
 	case Confirm:
 		return order + "/confirm", "", requestBody{Revive: r.Revive, Items: r.Lines}
 	case Extend:
@@ -101,34 +101,34 @@ func (r Request) encode() (path, idempotencyKey string, b requestBody) {
 	case Cancel:
 		return order + "/cancel", "", requestBody{IfStatus: r.IfStatus}
 	case Return:
-		b = requestBody{Items: r.Lines, Restock: new(!r.Damaged), Shipped: r.Shipped, Reason: r.Key}
-		return order + "/returns", r.Key, b
+		b = requestBody{Items: r.Lines, Restock: new(!r.Damaged), Shipped: r.Shipped, Reason: r.IdempotencyKey}
+		return order + "/returns", r.IdempotencyKey, b
 	case ChangeCart:
 		return order + "/items", "", requestBody{Items: r.Lines}
 	case Ship:
-		return order + "/ship", r.Key, requestBody{Items: r.Lines}
+		return order + "/ship", r.IdempotencyKey, requestBody{Items: r.Lines}
 	case CountStock:
 		b = requestBody{
 			OnHand:    &r.Lines[0].Quantity,
 			Version:   r.ShelfVersion,
 			Expected:  r.ExpectedOnHand,
-			Reference: r.Key,
+			Reference: r.IdempotencyKey,
 		}
-		return "/v1/products/" + r.Lines[0].SKU + "/adjust", r.Key, b
+		return "/v1/products/" + r.Lines[0].SKU + "/adjust", r.IdempotencyKey, b
 	case Create:
 		return "/v1/products", "", requestBody{SKU: r.Lines[0].SKU, Stock: r.Lines[0].Quantity}
 	case Delete:
 		return "/v1/products/" + r.Lines[0].SKU, "", b
 	case Restock, Decrement:
-		b = requestBody{Quantity: r.Lines[0].Quantity, Reference: r.Key}
-		return "/v1/products/" + r.Lines[0].SKU + "/" + string(r.Op), r.Key, b
+		b = requestBody{Quantity: r.Lines[0].Quantity, Reference: r.IdempotencyKey}
+		return "/v1/products/" + r.Lines[0].SKU + "/" + string(r.Op), r.IdempotencyKey, b
 	default: // CloseIdempotencyKey
-		return "/v1/keys/" + r.Key + "/close", "", b
+		return "/v1/keys/" + r.IdempotencyKey + "/close", "", b
 	}
 }
 
 // call sends a request once, and records the call. It cancels the request after the timeout.
-func (w *Shop) call(ctx context.Context, instance string, r Request, timeout time.Duration) Call {
+func (w *Workload) call(ctx context.Context, instance string, r Request, timeout time.Duration) Call {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	path, idempotencyKey, fields := r.encode()
@@ -151,7 +151,7 @@ func (w *Shop) call(ctx context.Context, instance string, r Request, timeout tim
 }
 
 // FollowFeed reads the feed from each instance in turn, until ctx ends.
-func (w *Shop) Follow(ctx context.Context) {
+func (w *Workload) FollowFeed(ctx context.Context) {
 	for turn := 0; ctx.Err() == nil; turn++ {
 		_, _ = w.ReadFeed(ctx, turn) // After an error, the next instance is asked for the same page.
 		clock.Sleep(ctx, 25*time.Millisecond)
@@ -159,7 +159,7 @@ func (w *Shop) Follow(ctx context.Context) {
 }
 
 // ReadFeed reads one page from the instance whose turn it is, and returns the number of its events.
-func (w *Shop) ReadFeed(ctx context.Context, turn int) (int, error) {
+func (w *Workload) ReadFeed(ctx context.Context, turn int) (int, error) {
 	instance := w.plan.Instances[turn%len(w.plan.Instances)].Name
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()

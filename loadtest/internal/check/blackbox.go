@@ -26,7 +26,7 @@ func (h Harm) And(other Harm) Harm {
 
 // A BlackBoxRecord is everything that was recorded of a sale by a service whose ledger the lab cannot read. The sale
 // has one product, and buyers kept arriving until it was sold out or the service stopped selling.
-type Count struct {
+type BlackBoxRecord struct {
 	Stocked  int64
 	Attempts []traffic.Attempt
 	// Stored is the number of orders that the service says it has stored, or nil if it cannot be asked.
@@ -50,7 +50,7 @@ type AnswerSummary struct {
 }
 
 // Summarize counts the attempts so far by their outcome.
-func (r Count) Summarize() AnswerSummary {
+func (r BlackBoxRecord) Summarize() AnswerSummary {
 	answers := AnswerSummary{LastProgress: r.FaultEnded}
 	for _, a := range r.Attempts {
 		switch a.Outcome() {
@@ -70,7 +70,7 @@ func (r Count) Summarize() AnswerSummary {
 
 // minUnitsLeft returns the number of units that certainly were not sold. If Stored is nil, it assumes that every
 // attempt with an unknown outcome bought a unit.
-func (r Count) minUnitsLeft() int64 {
+func (r BlackBoxRecord) minUnitsLeft() int64 {
 	answers := r.Summarize()
 	if r.Stored == nil {
 		return r.Stocked - answers.Granted - answers.Unknown
@@ -79,7 +79,7 @@ func (r Count) minUnitsLeft() int64 {
 }
 
 // ExamineBlackBox checks a sale against the invariants. It reports a violation only if the evidence is certain.
-func ExamineCount(r Count) Finding {
+func ExamineBlackBox(r BlackBoxRecord) Finding {
 	j := blackBoxJudge{record: r, answers: r.Summarize()}
 	j.stored = j.answers.Granted
 	if r.Stored != nil {
@@ -96,7 +96,7 @@ func ExamineCount(r Count) Finding {
 // A blackBoxJudge holds the state of one call of ExamineBlackBox.
 type blackBoxJudge struct {
 	Checklist
-	record  Count
+	record  BlackBoxRecord
 	answers AnswerSummary
 	// stored is the service's count of its orders, or the number of granted attempts if there is no such count.
 	stored int64

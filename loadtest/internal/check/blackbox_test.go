@@ -12,8 +12,8 @@ import (
 // blackBoxRecord builds a sale with one attempt a second. Each character of answers is a granted attempt (y), a refused
 // one (n), one with an unknown outcome (?), or the end of the fault (|). Five units were stocked, and the service may
 // take three seconds to sell again.
-func blackBoxRecord(answers string, stored *int64) check.Count {
-	c := check.Count{Stocked: 5, Stored: stored, RecoveryLimit: 3 * time.Second}
+func blackBoxRecord(answers string, stored *int64) check.BlackBoxRecord {
+	c := check.BlackBoxRecord{Stocked: 5, Stored: stored, RecoveryLimit: 3 * time.Second}
 	statuses := map[rune]int{'y': 201, 'n': 409, '?': 504}
 	for n, answer := range answers {
 		at := time.Unix(int64(1000+n), 0)
@@ -50,7 +50,7 @@ func TestBlackBoxRunFailsOnlyOnCertainEvidence(t *testing.T) {
 		{"?|????", stored(0), "stopped selling"},
 		{"?|????", nil, "nobody was told yes after the fault"},
 	} {
-		f := check.ExamineCount(blackBoxRecord(c.answers, c.stored))
+		f := check.ExamineBlackBox(blackBoxRecord(c.answers, c.stored))
 		got := string(f.Harm) + f.WhyInconclusive
 		if got == "" {
 			got = f.Verdict.String()
@@ -64,8 +64,8 @@ func TestBlackBoxRunFailsOnlyOnCertainEvidence(t *testing.T) {
 func TestFaultThatMissedExcusesAStallButNoOversell(t *testing.T) {
 	for answers, want := range map[string]check.Verdict{"?|nnnn": check.Inconclusive, "yyy|yyy": check.Failed} {
 		c := blackBoxRecord(answers, nil)
-		c.WhyInconclusive = "the fault did not land"
-		got := check.ExamineCount(c).Verdict
+		c.WhyInconclusive = "the fault did not take effect"
+		got := check.ExamineBlackBox(c).Verdict
 		if got != want {
 			t.Errorf("%s: got %s, want %s", answers, got, want)
 		}

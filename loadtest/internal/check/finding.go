@@ -84,7 +84,7 @@ type Finding struct {
 }
 
 // ShowsLostUpdate reports whether the run broke an invariant that breaks when one write overwrites another.
-func (f Finding) LostUpdate() bool { return f.Broke(NoOversell) || f.Broke(LedgerAddsUp) }
+func (f Finding) ShowsLostUpdate() bool { return f.Broke(NoOversell) || f.Broke(LedgerAddsUp) }
 
 // Broke reports whether the run broke an invariant.
 func (f Finding) Broke(i Invariant) bool {
@@ -125,9 +125,9 @@ func (c *Checklist) CheckLedger(sku string, l *Ledger, stocked int64) {
 	case l.Available+sold != l.Stocked:
 		c.Violate(LedgerAddsUp, "for %s, %d available and %d sold do not add up to the %d stocked",
 			sku, l.Available, sold, l.Stocked)
-	case l.Movement != l.Available:
+	case l.MovementSum != l.Available:
 		c.Violate(LedgerAddsUp, "%d of %s are available, but the movements add up to %d",
-			l.Available, sku, l.Movement)
+			l.Available, sku, l.MovementSum)
 	}
 }
 

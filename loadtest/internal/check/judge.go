@@ -20,7 +20,7 @@ type Record struct {
 	// Ledgers is nil if the ledger was not read.
 	Ledgers Ledgers
 	// StuckInstances has a message for each instance that could neither grant nor refuse a request after the sale.
-	Stuck []string
+	StuckInstances []string
 	// AllowedStall extends the time for which sales may stop. It is set when a holder was seen to lose its lease, and
 	// the throughput is then not checked.
 	AllowedStall time.Duration
@@ -84,7 +84,7 @@ type buyer struct {
 }
 
 type line struct {
-	Order
+	OrderLine
 	sku string
 }
 
@@ -107,10 +107,10 @@ func Examine(r Record) Finding {
 	unsent := func(a traffic.Attempt) bool { return a.Outcome() == traffic.Unsent }
 	j.Attempts = slices.DeleteFunc(slices.Clone(r.Attempts), unsent)
 	for _, a := range j.Attempts {
-		if j.buyers[a.Key] == nil {
-			j.buyers[a.Key] = &buyer{}
+		if j.buyers[a.IdempotencyKey] == nil {
+			j.buyers[a.IdempotencyKey] = &buyer{}
 		}
-		j.buyers[a.Key].attempts = append(j.buyers[a.Key].attempts, a)
+		j.buyers[a.IdempotencyKey].attempts = append(j.buyers[a.IdempotencyKey].attempts, a)
 	}
 	j.checkStock()
 	j.checkAnswers()

@@ -12,13 +12,13 @@ func at(second int) time.Time { return time.Unix(int64(1000+second), 0) }
 
 func attempt(buyer string, second, status int, code, order string) traffic.Attempt {
 	return traffic.Attempt{
-		Key:     buyer,
-		Cart:    []string{"p"},
-		Start:   at(second),
-		End:     at(second + 1),
-		Status:  status,
-		Code:    code,
-		OrderID: order,
+		IdempotencyKey: buyer,
+		Cart:           []string{"p"},
+		Start:          at(second),
+		End:            at(second + 1),
+		Status:         status,
+		Code:           code,
+		OrderID:        order,
 	}
 }
 
@@ -31,7 +31,7 @@ func validRecord() check.Record {
 			attempt("a", 0, 201, "", "1"), attempt("b", 2, 504, "outcome_unknown", ""),
 			attempt("c", 5, 201, "", "3"), attempt("d", 7, 409, "sold_out", ""),
 		},
-		Ledgers: check.Ledgers{"p": {Stocked: 3, Orders: []check.Order{
+		Ledgers: check.Ledgers{"p": {Stocked: 3, Orders: []check.OrderLine{
 			{ID: "1", Customer: "a", Units: 1, Live: true},
 			{ID: "2", Customer: "b", Units: 1, Live: true},
 			{ID: "3", Customer: "c", Units: 1, Live: true},
@@ -56,7 +56,7 @@ func TestEachRuleCanFail(t *testing.T) {
 	}{
 		{"one order too many", check.NoOversell, func(r *check.Record) {
 			r.Attempts[3] = attempt("d", 7, 201, "", "4")
-			extra := check.Order{ID: "4", Customer: "d", Units: 1, Live: true}
+			extra := check.OrderLine{ID: "4", Customer: "d", Units: 1, Live: true}
 			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, extra)
 		}},
 		{"a decrement too many", check.NoOversell, func(r *check.Record) { r.Ledgers["p"].Decremented = 1 }},
@@ -66,12 +66,12 @@ func TestEachRuleCanFail(t *testing.T) {
 			r.Attempts[3] = attempt("d", 7, 201, "", "4")
 		}},
 		{"a lost update", check.LedgerAddsUp, func(r *check.Record) {
-			r.Ledgers["p"].Available, r.Ledgers["p"].Movement = 1, 1
+			r.Ledgers["p"].Available, r.Ledgers["p"].MovementSum = 1, 1
 		}},
 		{"stock from nowhere", check.LedgerAddsUp, func(r *check.Record) {
-			r.Ledgers["p"].Stocked, r.Ledgers["p"].Available, r.Ledgers["p"].Movement = 4, 1, 1
+			r.Ledgers["p"].Stocked, r.Ledgers["p"].Available, r.Ledgers["p"].MovementSum = 4, 1, 1
 		}},
-		{"a missing movement", check.LedgerAddsUp, func(r *check.Record) { r.Ledgers["p"].Movement = 1 }},
+		{"a missing movement", check.LedgerAddsUp, func(r *check.Record) { r.Ledgers["p"].MovementSum = 1 }},
 		{"an acknowledged order is lost", check.TrueAnswers, func(r *check.Record) {
 			r.Ledgers["p"].Orders = r.Ledgers["p"].Orders[1:]
 		}},
@@ -84,7 +84,7 @@ func TestEachRuleCanFail(t *testing.T) {
 			r.Attempts[0].OrderID = "3"
 		}},
 		{"two orders for one idempotency key", check.TrueAnswers, func(r *check.Record) {
-			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, check.Order{ID: "4", Customer: "b", Units: 1})
+			r.Ledgers["p"].Orders = append(r.Ledgers["p"].Orders, check.OrderLine{ID: "4", Customer: "b", Units: 1})
 		}},
 		{"an order that nobody asked for", check.TrueAnswers, func(r *check.Record) {
 			r.Ledgers["p"].Orders[1].Customer = "z"
@@ -100,7 +100,7 @@ func TestEachRuleCanFail(t *testing.T) {
 		}},
 		{"no sale after the fault", check.Recovers, func(r *check.Record) { r.Ended = at(7) }},
 		{"an instance stays stuck", check.Recovers, func(r *check.Record) {
-			r.Stuck = []string{"A still answers 503"}
+			r.StuckInstances = []string{"A still answers 503"}
 		}},
 	} {
 		r := validRecord()
@@ -114,7 +114,7 @@ func TestEachRuleCanFail(t *testing.T) {
 
 func TestRunThatProvesNothingIsInconclusive(t *testing.T) {
 	missed := validRecord()
-	missed.WhyInconclusive = "the fault did not land"
+	missed.WhyInconclusive = "the fault did not take effect"
 	unsold := check.Record{Stocked: 1, Attempts: []traffic.Attempt{attempt("a", 0, 503, "busy", "")}}
 	unsettled := validRecord()
 	unsettled.Ledgers = nil

@@ -20,15 +20,15 @@ type Ledger struct {
 	// Added is the net change of Stocked by restocks and adjustments. Removed is the sum of the downward adjustments.
 	Added, Removed int64
 	// MovementSum is the sum of the product's movements, which should equal Available.
-	Movement int64 `json:"Movement"`
+	MovementSum int64 `json:"Movement"`
 	// Shipped is the product's counter of shipped units, and Short the number of units that its last count missed. Only
 	// ReadLedgersWithParcels fills in these three fields, and the Shipped and HasShippedAt of each line.
 	Shipped, Short, ShelfVersion int64
-	Orders                       []Order
+	Orders                       []OrderLine
 }
 
 // An OrderLine is one order's line for a product.
-type Order struct {
+type OrderLine struct {
 	ID, Customer string
 	// Units is the line's current quantity, which excludes the Returned units.
 	Units, Returned int64
@@ -75,7 +75,7 @@ func (c *Checklist) CheckShipped(sku string, l *Ledger) {
 
 // InsertProducts creates products with their stock in a scratch schema. It needs one statement, whereas the API would
 // need a request for each product.
-func OpenLedgers(ctx context.Context, schema *stack.Schema, skus []string, stock int64) error {
+func InsertProducts(ctx context.Context, schema *stack.Schema, skus []string, stock int64) error {
 	conn, err := stack.Connect(ctx, schema.URL)
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (all Ledgers) readCounters(ctx context.Context, tx pgx.Tx, skus []string) e
 		FROM products LEFT JOIN movements USING (sku) WHERE sku = ANY ($1) GROUP BY sku, stocked, available`, skus)
 	var sku string
 	var l Ledger
-	columns := []any{&sku, &l.Stocked, &l.Available, &l.Decremented, &l.Added, &l.Removed, &l.Movement}
+	columns := []any{&sku, &l.Stocked, &l.Available, &l.Decremented, &l.Added, &l.Removed, &l.MovementSum}
 	_, err := pgx.ForEachRow(rows, columns, func() error {
 		all[sku] = new(l)
 		return nil
@@ -174,7 +174,7 @@ func (all Ledgers) readOrders(ctx context.Context, tx pgx.Tx, skus []string) err
 			USING (order_id, sku)
 		WHERE sku = ANY ($1)`, skus)
 	var sku string
-	var o Order
+	var o OrderLine
 	columns := []any{&sku, &o.ID, &o.Customer, &o.Units, &o.Returned, &o.Live, &o.ClosedEarly}
 	_, err := pgx.ForEachRow(rows, columns, func() error {
 		all[sku].Orders = append(all[sku].Orders, o)
@@ -196,7 +196,7 @@ func (all Ledgers) readShelfCounters(ctx context.Context, tx pgx.Tx, skus []stri
 
 func (all Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) error {
 	type lineID struct{ sku, id string }
-	lines := map[lineID]*Order{}
+	lines := map[lineID]*OrderLine{}
 	for sku, l := range all {
 		for i, o := range l.Orders {
 			lines[lineID{sku, o.ID}] = &l.Orders[i]
@@ -206,7 +206,7 @@ func (all Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) er
 		SELECT sku, id::text, shipped, shipped_at IS NOT NULL
 		FROM order_items JOIN orders ON id = order_id WHERE sku = ANY ($1)`, skus)
 	var line lineID
-	var o Order
+	var o OrderLine
 	_, err := pgx.ForEachRow(rows, []any{&line.sku, &line.id, &o.Shipped, &o.HasShippedAt}, func() error {
 		lines[line].Shipped, lines[line].HasShippedAt = o.Shipped, o.HasShippedAt
 		return nil
@@ -219,7 +219,7 @@ func (all Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) er
 func FetchLedgers(ctx context.Context, client *traffic.Client, base string, skus ...string) (Ledgers, error) {
 	ledgers := Ledgers{}
 	var mu sync.Mutex
-	err := traffic.ForEach(ctx, skus, func(ctx context.Context, sku string) error {
+	err := traffic.ForEachSKU(ctx, skus, func(ctx context.Context, sku string) error {
 		ledger, err := fetchLedger(ctx, client, base, sku)
 		mu.Lock()
 		defer mu.Unlock()
@@ -246,7 +246,7 @@ func fetchLedger(ctx context.Context, client *traffic.Client, base, sku string) 
 	for _, o := range orders {
 		for _, item := range o.Items {
 			if item.SKU == sku {
-				l.Orders = append(l.Orders, Order{
+				l.Orders = append(l.Orders, OrderLine{
 					ID: o.ID, Customer: o.Customer, Units: item.Quantity, Returned: item.Returned,
 					Live: o.Status == "reserved" || o.Status == "confirmed", ClosedEarly: o.Status == "cancelled",
 				})
@@ -257,6 +257,6 @@ func fetchLedger(ctx context.Context, client *traffic.Client, base, sku string) 
 	// accepted, and the ledger gets the one that is closest to what the listed orders imply.
 	low, high := min(before.Available, after.Available), max(before.Available, after.Available)
 	l.Available = min(max(l.Stocked-l.Sold(), low), high)
-	l.Movement = l.Available
+	l.MovementSum = l.Available
 	return l, err
 }

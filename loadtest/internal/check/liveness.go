@@ -24,8 +24,8 @@ type Bounds struct {
 }
 
 func (j *judge) checkRecovery() {
-	if len(j.Stuck) > 0 {
-		j.Violate(Recovers, "%s", j.Stuck[0])
+	if len(j.StuckInstances) > 0 {
+		j.Violate(Recovers, "%s", j.StuckInstances[0])
 	}
 	if j.Ended.IsZero() {
 		return
@@ -57,7 +57,7 @@ func (j *judge) isSale(a traffic.Attempt) bool {
 	mayHaveSoldEarlier := func(other traffic.Attempt) bool {
 		return other.Start.Before(a.Start) && other.Outcome() != traffic.Refused
 	}
-	return j.ShowsSelling(a) && !slices.ContainsFunc(j.buyers[a.Key].attempts, mayHaveSoldEarlier)
+	return j.ShowsSelling(a) && !slices.ContainsFunc(j.buyers[a.IdempotencyKey].attempts, mayHaveSoldEarlier)
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
@@ -193,7 +193,7 @@ func (j *judge) checkStall(attempts []traffic.Attempt) {
 // checkStandstill looks for a run that sold at first, and then failed to serve nearly every buyer in its second half.
 // Such a run may have sold too briefly for checkThroughput to measure its best rate.
 func (j *judge) checkStandstill(attempts []traffic.Attempt) {
-	began := traffic.Began(attempts)
+	began := traffic.EarliestStart(attempts)
 	half := attempts[len(attempts)-1].End.Sub(began) / 2
 	var early, late tally
 	for _, a := range attempts {
@@ -236,7 +236,7 @@ func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 		all.add(a)
 	}
 	soldLittle := all.sold < 4*minBuyersForRate
-	length := attempts[len(attempts)-1].End.Sub(traffic.Began(attempts))
+	length := attempts[len(attempts)-1].End.Sub(traffic.EarliestStart(attempts))
 	if soldLittle && time.Duration(all.sold)*j.AddedToBatch > length/4 {
 		return "" // The simulated work and latency explain the low sales.
 	}
@@ -257,10 +257,10 @@ func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 // with those of the best.
 func (j *judge) checkThroughput(attempts []traffic.Attempt) {
 	const quarters, slotsPerQuarter = 4, 10
-	began, lastArrival := traffic.Began(attempts), time.Time{}
+	began, lastArrival := traffic.EarliestStart(attempts), time.Time{}
 	for _, a := range attempts {
 		// Only first attempts count as arrivals, because retries continue after the load has ended.
-		if a.Start.After(lastArrival) && a.Start.Equal(j.buyers[a.Key].attempts[0].Start) {
+		if a.Start.After(lastArrival) && a.Start.Equal(j.buyers[a.IdempotencyKey].attempts[0].Start) {
 			lastArrival = a.Start
 		}
 	}

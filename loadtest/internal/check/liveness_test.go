@@ -18,16 +18,16 @@ func stream(sku string, serve func(came time.Duration) (wait time.Duration, gran
 	for came := time.Duration(0); came < 10*time.Second; came += 20 * time.Millisecond {
 		wait, granted := serve(came)
 		a := traffic.Attempt{
-			URL:    "b",
-			Key:    fmt.Sprint(sku, came),
-			Cart:   []string{sku},
-			Start:  at(0).Add(came),
-			End:    at(0).Add(came + wait),
-			Status: 503,
-			Code:   "busy",
+			URL:            "b",
+			IdempotencyKey: fmt.Sprint(sku, came),
+			Cart:           []string{sku},
+			Start:          at(0).Add(came),
+			End:            at(0).Add(came + wait),
+			Status:         503,
+			Code:           "busy",
 		}
 		if granted {
-			a.Status, a.Code, a.OrderID = 201, "", a.Key
+			a.Status, a.Code, a.OrderID = 201, "", a.IdempotencyKey
 		}
 		attempts = append(attempts, a)
 	}
@@ -57,7 +57,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 	stuck := fault(check.Bounds{OthersLatency: second})
 	stuck.TargetSKU = "p"
 	missed := fault(check.Bounds{Outage: 3 * second})
-	missed.WhyInconclusive = "the fault did not land"
+	missed.WhyInconclusive = "the fault did not take effect"
 	onlyHolderSells := fault(check.Bounds{Outage: 3 * second})
 	onlyHolderSells.Holder = "b"
 	late := fault(check.Bounds{Resume: 2 * second})

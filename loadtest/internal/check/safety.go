@@ -44,7 +44,7 @@ func (j *judge) whyDemandWasTooLow() string {
 // anyExpired reports whether any order expired normally, at the end of its TTL.
 func (all Ledgers) anyExpired() bool {
 	for _, ledger := range all {
-		if slices.ContainsFunc(ledger.Orders, func(o Order) bool { return !o.Live && !o.ClosedEarly }) {
+		if slices.ContainsFunc(ledger.Orders, func(o OrderLine) bool { return !o.Live && !o.ClosedEarly }) {
 			return true
 		}
 	}
@@ -74,7 +74,7 @@ func (j *judge) checkAnswers() {
 	for sku, ledger := range j.Ledgers {
 		for _, o := range ledger.Orders {
 			if b := j.buyers[o.Customer]; b != nil {
-				b.lines = append(b.lines, line{Order: o, sku: sku})
+				b.lines = append(b.lines, line{OrderLine: o, sku: sku})
 			} else {
 				j.Violate(TrueAnswers, "nobody asked for order %s", o.ID)
 			}
@@ -88,13 +88,13 @@ func (j *judge) checkAnswers() {
 	owners := make(map[string]string, len(j.buyers))
 	for _, a := range j.Attempts {
 		if isGranted(a) {
-			if owner, ok := owners[a.OrderID]; ok && owner != a.Key {
-				j.Violate(TrueAnswers, "buyers %s and %s were both given order %s", owner, a.Key, a.OrderID)
+			if owner, ok := owners[a.OrderID]; ok && owner != a.IdempotencyKey {
+				j.Violate(TrueAnswers, "buyers %s and %s were both given order %s", owner, a.IdempotencyKey, a.OrderID)
 			}
-			owners[a.OrderID] = a.Key
+			owners[a.OrderID] = a.IdempotencyKey
 		}
 		if j.Ledgers != nil {
-			j.checkAnswer(a, j.buyers[a.Key])
+			j.checkAnswer(a, j.buyers[a.IdempotencyKey])
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (j *judge) checkAnswers() {
 func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	if len(b.lines) == 0 {
 		if isGranted(a) {
-			j.Violate(TrueAnswers, "buyer %s was given order %s, which is not in the ledger", a.Key, a.OrderID)
+			j.Violate(TrueAnswers, "buyer %s was given order %s, which is not in the ledger", a.IdempotencyKey, a.OrderID)
 		}
 		return
 	}
@@ -110,17 +110,17 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	isUnrequested := func(l line) bool { return l.Units+l.Returned != 1 || !slices.Contains(a.Cart, l.sku) }
 	switch {
 	case slices.ContainsFunc(b.lines, func(l line) bool { return l.ID != order.ID }):
-		j.Violate(TrueAnswers, "buyer %s has several orders for one idempotency key", a.Key)
+		j.Violate(TrueAnswers, "buyer %s has several orders for one idempotency key", a.IdempotencyKey)
 	case isGranted(a) && order.ID != a.OrderID:
-		j.Violate(TrueAnswers, "buyer %s was given order %s, but has order %s", a.Key, a.OrderID, order.ID)
+		j.Violate(TrueAnswers, "buyer %s was given order %s, but has order %s", a.IdempotencyKey, a.OrderID, order.ID)
 	case len(b.lines) != len(a.Cart) || slices.ContainsFunc(b.lines, isUnrequested):
-		j.Violate(TrueAnswers, "buyer %s's order %s has lines in the ledger that differ from the cart", a.Key, order.ID)
+		j.Violate(TrueAnswers, "buyer %s's order %s has lines in the ledger that differ from the cart", a.IdempotencyKey, order.ID)
 	case order.ClosedEarly:
-		j.Violate(TrueAnswers, "buyer %s's order %s was cancelled without a request, or expired early", a.Key, order.ID)
+		j.Violate(TrueAnswers, "buyer %s's order %s was cancelled without a request, or expired early", a.IdempotencyKey, order.ID)
 		// A 503 means only that this attempt had no effect. A 409 also means that no earlier attempt had any.
 	case a.Outcome() == traffic.Refused && !b.hadOutcome(traffic.Granted) &&
 		(a.IsFinal() || !b.hadOutcome(traffic.Unknown)):
-		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.Key, a.Code, order.ID)
+		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.IdempotencyKey, a.Code, order.ID)
 	}
 }
 
@@ -157,7 +157,7 @@ func (j *judge) checkUndersell() {
 			scarcest = min(scarcest, leftAt(sku, a.End))
 		}
 		if scarcest > 0 {
-			j.Violate(NoUndersell, "buyer %s was told sold out while at least %d units were left", a.Key, scarcest)
+			j.Violate(NoUndersell, "buyer %s was told sold out while at least %d units were left", a.IdempotencyKey, scarcest)
 			return
 		}
 	}

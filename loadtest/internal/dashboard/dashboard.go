@@ -90,7 +90,7 @@ func Start(ctx context.Context, config Config) (*Dashboard, error) {
 	}
 	d.instances = &instances{fleet: d.fleet, servers: d.servers}
 	for n, addr := range config.Addrs {
-		d.instances.all = append(d.instances.all, instance{Name: cluster.Name(n), Addr: addr, Condition: down})
+		d.instances.all = append(d.instances.all, instance{Name: cluster.InstanceName(n), Addr: addr, Condition: down})
 	}
 	return d, d.instances.rollingRestart(ctx, first)
 }

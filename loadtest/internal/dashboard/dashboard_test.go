@@ -35,11 +35,11 @@ func TestSaleThatIsCutOffSaysSo(t *testing.T) {
 	defer func() { stop(); stacktest.Check(t, <-served) }()
 
 	page := browsertest.Start(t).Open(t, "http://"+listener.Addr().String()+"/")
-	page.Await("#title", "No sale yet")
-	page.Enter("#stock", "1000000")
-	page.Enter("#buyers", "1000000")
-	page.Enter("#rate", "0")
+	page.AwaitText("#title", "No sale yet")
+	page.Fill("#stock", "1000000")
+	page.Fill("#buyers", "1000000")
+	page.Fill("#rate", "0")
 	page.Click("#start")
-	page.Await("#verdict .inconclusive", "passed, but could not have oversold (cut off)")
-	page.Expect("#story", "Cut off after", "of 1,000,000 buyers")
+	page.AwaitText("#verdict .inconclusive", "passed, but could not have oversold (cut off)")
+	page.ExpectText("#story", "Cut off after", "of 1,000,000 buyers")
 }

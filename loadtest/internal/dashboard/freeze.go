@@ -49,7 +49,7 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 
 	waiting, cancel := context.WithTimeout(s.sendCtx, 10*time.Second+d.setup.minWork())
 	defer cancel()
-	holder, err := d.fleet.StopAnyAtOrder(waiting)
+	holder, err := d.fleet.StopAnyAtBarrier(waiting)
 	if err != nil {
 		return d.errorUnlessStopped("no instance was about to sell anything, so none was frozen")
 	}
@@ -68,7 +68,7 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 	d.instances.admission.Lock()
 	defer d.instances.admission.Unlock()
 	clock.Sleep(s.sendCtx, 150*time.Millisecond+2*d.setup.minWork())
-	holder.Release()
+	holder.Resume()
 	_ = freeze.Heal(ctx)
 	d.instances.setCondition(holder.Name, serving)
 	if err != nil {
@@ -107,7 +107,7 @@ func whyNoOtherSale(strategy cluster.Strategy, lease, lasted time.Duration, sale
 
 // awaitOtherSale waits until another instance has sold one of the holder's products, and returns that write. It times
 // out five seconds after the holder's lease should have expired and the other instance should have done its work.
-func (d *Dashboard) awaitOtherSale(ctx context.Context, holder *cluster.Holder) (trace.Step, error) {
+func (d *Dashboard) awaitOtherSale(ctx context.Context, holder *cluster.Holder) (trace.Entry, error) {
 	timeout := min(d.setup.LeaseMS.duration()+d.setup.minWork()+5*time.Second, maxFreeze)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -123,7 +123,7 @@ func (d *Dashboard) awaitOtherSale(ctx context.Context, holder *cluster.Holder) 
 func (d *Dashboard) freezeStory(
 	ctx context.Context,
 	holder *cluster.Holder,
-	otherSale trace.Step,
+	otherSale trace.Entry,
 	manyProducts bool,
 ) string {
 	freeze := story.Freeze{
@@ -137,7 +137,7 @@ func (d *Dashboard) freezeStory(
 	defer cancel()
 	wasComplete := false
 	for {
-		text, complete := freeze.Tell(d.fleet.Trace.Steps())
+		text, complete := freeze.Tell(d.fleet.Trace.Entries())
 		// A batch's products are traced one by one, so the story can look complete before all of them are in the
 		// trace. The loop therefore polls once more after the story is first complete.
 		if wasComplete || ctx.Err() != nil {

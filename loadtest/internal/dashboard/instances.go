@@ -64,7 +64,7 @@ func (set *instances) setCondition(name string, c condition) {
 // isRunningWith reports whether the instance's process is running, and has the setup s.
 func (set *instances) isRunningWith(i instance, s setup) bool {
 	process := set.fleet.Instance(i.Name)
-	return process != nil && process.Running() && i.setup == s
+	return process != nil && process.IsRunning() && i.setup == s
 }
 
 // probe checks an instance's readiness, and updates its condition. It discards the result if the instance is frozen,
@@ -75,7 +75,7 @@ func (set *instances) probe(ctx context.Context, name string) {
 	if !isResponding(ctx, process.Process) {
 		found = unready
 	}
-	if !process.Running() {
+	if !process.IsRunning() {
 		found = down
 	}
 	set.update(name, func(i *instance) {

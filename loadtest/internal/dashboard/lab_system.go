@@ -24,12 +24,12 @@ func (s labSystem) URLs() []string { return s.d.instances.urls() }
 func (s labSystem) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	fencing := s.d.fleet.Trace.Fencing()
 	seen := lab.Inspection{
-		Counters:   traffic.Counters{Fenced: fencing.Refusals, TokenResets: fencing.TokenResets},
-		AllCounted: true,
+		Counters:       traffic.Counters{Fenced: fencing.Refusals, TokenResets: fencing.TokenResets},
+		HasAllCounters: true,
 	}
 	ledgers, err := check.ReadLedgers(ctx, s.d.fleet.DatabaseURL(), buyers.SKUs...)
 	if err != nil && ctx.Err() == nil {
-		seen.Incomplete = s.d.logError("the ledger could not be read", err).Error()
+		seen.WhyIncomplete = s.d.logError("the ledger could not be read", err).Error()
 	}
 	seen.Ledgers = ledgers
 	return seen, nil

@@ -162,7 +162,7 @@ func (f shapeFields) shape() (workload.Shape, error) {
 	if err != nil {
 		return shape, fmt.Errorf("cart size %w", err)
 	}
-	if err := shape.Check(); err != nil {
+	if err := shape.Validate(); err != nil {
 		return shape, errors.New(flagsToLabels.Replace(err.Error()))
 	}
 	return shape, nil

@@ -76,7 +76,7 @@ func (s *sale) setResult(result lab.Result, longestSale time.Duration) {
 	s.CouldNotOversell = result.CouldNotOversell != ""
 
 	s.Caveats = s.caveats(result)
-	s.Violations = report.Breaches(result)
+	s.Violations = report.DescribeViolations(result)
 	s.Remarks = s.remarks(result, longestSale)
 }
 
@@ -110,7 +110,7 @@ func (s *sale) remarks(result lab.Result, longestSale time.Duration) (lines []st
 			fmt.Sprintf("Cut off %s, because a sale may last only %g seconds.", progress, longestSale.Seconds()))
 	}
 	switch {
-	case s.IsUnsafe && result.Oversold == 0 && slices.Contains(result.Broken, check.LedgerAddsUp.Number()):
+	case s.IsUnsafe && result.Oversold == 0 && slices.Contains(result.BrokenInvariants, check.LedgerAddsUp.Number()):
 		lines = append(lines, "The stock count is wrong, but the sale ended before that led to an oversell.")
 	case s.IsUnsafe && result.Verdict == check.Passed && !s.CouldNotOversell:
 		lines = append(lines,

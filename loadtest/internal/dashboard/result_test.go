@@ -43,12 +43,12 @@ func TestOneInstanceWithAMutexIsSafeOnlyUntilTheStrategyChanges(t *testing.T) {
 
 func TestTheTokenResetsOfManyProductsAreOneEvent(t *testing.T) {
 	s := &sale{began: time.Now()}
-	s.countFencing(trace.Fencing{Refusals: 1})
+	s.countFencing(trace.FencingCounts{Refusals: 1})
 	if len(s.Events) != 0 {
 		t.Fatalf("a refusal without a token reset added the events %+v", s.Events)
 	}
-	s.countFencing(trace.Fencing{Refusals: 1, TokenResets: 1})
-	s.countFencing(trace.Fencing{Refusals: 2, TokenResets: 2})
+	s.countFencing(trace.FencingCounts{Refusals: 1, TokenResets: 1})
+	s.countFencing(trace.FencingCounts{Refusals: 2, TokenResets: 2})
 	if len(s.Events) != 1 || s.Events[0].Kind != tokenResetEvent {
 		t.Errorf("the events are %+v, want one token reset", s.Events)
 	}
@@ -56,7 +56,7 @@ func TestTheTokenResetsOfManyProductsAreOneEvent(t *testing.T) {
 
 func TestATokenResetDoesNotCountAsAFault(t *testing.T) {
 	s := &sale{began: time.Now()}
-	s.countFencing(trace.Fencing{Refusals: 1, TokenResets: 1})
+	s.countFencing(trace.FencingCounts{Refusals: 1, TokenResets: 1})
 	if s.hadFault() {
 		t.Error("a token reset alone counts as a fault")
 	}

@@ -180,7 +180,7 @@ func (d *Dashboard) setCurrentSale(ctx context.Context, s *sale, skus []string) 
 
 // sendBuyers sends the sale's buyers, and returns when the last buyer has an answer.
 func (d *Dashboard) sendBuyers(ctx context.Context, s *sale, r *lab.Recording) {
-	r.Offer(ctx, traffic.Load{
+	r.OfferLoad(ctx, traffic.Load{
 		URLs: r.System.URLs,
 		// At a fixed rate, the buyers who wait for a frozen instance must not hold up the others.
 		InFlight: min(max(256, 10*s.Rate), 4000),
@@ -216,7 +216,7 @@ func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func
 	}
 }
 
-func (s *sale) sample(attempts []traffic.Attempt, fencing trace.Fencing) {
+func (s *sale) sample(attempts []traffic.Attempt, fencing trace.FencingCounts) {
 	s.addNewAttempts(attempts)
 	s.countFencing(fencing)
 
@@ -235,7 +235,7 @@ const tokenResetStory = "The fencing tokens restarted from a lower number, which
 
 // countFencing updates the counts of refusals and token resets. Each product has its own token reset, but consecutive
 // resets are recorded as one event.
-func (s *sale) countFencing(fencing trace.Fencing) {
+func (s *sale) countFencing(fencing trace.FencingCounts) {
 	lastEventIsReset := len(s.Events) > 0 && s.Events[len(s.Events)-1].Kind == tokenResetEvent
 	if fencing.TokenResets > s.tokenResets && !lastEventIsReset {
 		now := s.elapsedSeconds()

@@ -61,7 +61,7 @@ func isResponding(ctx context.Context, p *stack.Process) bool {
 		defer cancel()
 		return p.Ping(ctx)
 	}
-	if !p.Running() {
+	if !p.IsRunning() {
 		return false
 	}
 	err := ping()
@@ -112,7 +112,7 @@ func newServers(ctx context.Context, started *cluster.Servers) (all servers, err
 		if len(s.members) == 0 {
 			continue
 		}
-		s.link, err = started.Link(ctx, name)
+		s.link, err = started.NewLink(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +132,7 @@ func (all servers) applyDelays(to setup) stack.Settings {
 		if s == all.database() {
 			delay = to.DatabaseRTTMS.duration()
 		}
-		s.link.Delay(delay)
+		s.link.SetDelay(delay)
 		if delay > 0 {
 			maps.Copy(settings, s.link.Settings)
 		}

@@ -55,9 +55,9 @@ func newTally(stock int64, shape workload.Shape) tally {
 // addNewAttempts takes all the attempts so far, and adds those that the tally has not yet counted.
 func (t *tally) addNewAttempts(attempts []traffic.Attempt) {
 	for _, a := range attempts[t.countedAttempts:] {
-		if code, isRetry := t.failures[a.Key]; isRetry {
+		if code, isRetry := t.failures[a.IdempotencyKey]; isRetry {
 			t.Failed[code]--
-			delete(t.failures, a.Key)
+			delete(t.failures, a.IdempotencyKey)
 		} else {
 			t.Answered++
 		}
@@ -68,7 +68,7 @@ func (t *tally) addNewAttempts(attempts []traffic.Attempt) {
 			// "Sold out" is a proper answer, and not a failure.
 		default:
 			code := cmp.Or(a.Code, noAnswer)
-			t.failures[a.Key] = code
+			t.failures[a.IdempotencyKey] = code
 			t.Failed[code]++
 		}
 	}

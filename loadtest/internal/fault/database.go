@@ -42,7 +42,7 @@ func LockRow(schema *stack.Schema, sku string) Fault {
 	var conn *pgx.Conn
 	return Fault{
 		Inject: func(ctx context.Context) (err error) {
-			conn, err = schema.LockRow(ctx, sku)
+			conn, err = schema.LockProductRow(ctx, sku)
 			if err != nil {
 				return Missed(err.Error())
 			}

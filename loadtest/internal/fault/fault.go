@@ -94,6 +94,6 @@ func KillInstance(fleet *cluster.Fleet, name string) Fault {
 }
 
 // Cut puts a link into a failed state.
-func Cut(link *cluster.Link, state stack.Link) Fault {
+func Cut(link *cluster.Link, state stack.LinkState) Fault {
 	return Fault{Inject: infallible(func() { link.Set(state) }), Heal: infallible(func() { link.Set(stack.Up) })}
 }

@@ -20,7 +20,7 @@ func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
 }
 
 // FailOverRedis has Sentinel promote a replica that never got the holder's lock.
-func FailOverRedis(redis *stack.Sentinel) Fault {
+func FailOverRedis(redis *stack.SentinelGroup) Fault {
 	return Fault{
 		Prepare: func(ctx context.Context) error {
 			// Replication is cut, and the frozen replica cannot reconnect.

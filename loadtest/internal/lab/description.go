@@ -11,7 +11,7 @@ const (
 	// LoadTestColumn is for `shop loadtest`, whose one run appears in both SaleColumn and ThroughputColumn.
 	LoadTestColumn Column = "loadtest"
 	// CheckColumn is for the scenarios of `shop check`, each of which gets a separate column.
-	OwnColumn Column = "own"
+	CheckColumn Column = "own"
 )
 
 // A Description has everything that the report needs to know about a scenario. It is stored with the results.

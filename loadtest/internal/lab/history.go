@@ -34,7 +34,7 @@ type History struct {
 	// hand.
 	Disturbed bool
 	// StuckInstances describes each instance that gave no final response to a request at the end of the run.
-	Stuck []string
+	StuckInstances []string
 
 	// Chaos is set in a chaos run. It has every fault and every request, including those that are not new orders.
 	Chaos *chaos.History
@@ -48,17 +48,17 @@ type Inspection struct {
 	Counters traffic.Counters
 	// HasAllCounters says that the counters of every instance were read. InstanceLost says that an instance stopped
 	// responding or was restarted.
-	AllCounted, InstanceLost bool
+	HasAllCounters, InstanceLost bool
 	// Trace is the instances' reads and writes, in order of time.
-	Trace []trace.Step
+	Trace []trace.Entry
 	// Count is set for a service that has no ledger to read. Such a service is judged by counting its orders.
-	Count *Count
+	Count *OrderCount
 	// WhyIncomplete, if set, says what could not be read.
-	Incomplete string
+	WhyIncomplete string
 }
 
 // An OrderCount is the number of orders that a service reports for a sale's only product.
-type Count struct {
+type OrderCount struct {
 	// Stored is nil if the system has no way to count.
 	Stored *int64
 }
@@ -75,7 +75,7 @@ type Window struct {
 type FaultRecord struct {
 	check.Fault
 	// Evidence says what shows that the fault took effect. WhyMissed, if set, says why it had no effect.
-	Evidence, Missed string
+	Evidence, WhyMissed string
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64
 	// Story is set by `shop check`. It lists the steps of the order at which the fault was injected.

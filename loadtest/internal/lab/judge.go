@@ -52,7 +52,7 @@ func Judge(h History, want Expectation) Result {
 		finding = chaos.Judge(*h.Chaos)
 		r = measureChaos(*h.Chaos, finding)
 	case h.Count != nil:
-		finding = check.ExamineCount(h.Tally(want.Bounds.Resume))
+		finding = check.ExamineBlackBox(h.ToCount(want.Bounds.Resume))
 		r = measure(h, finding)
 		if h.Measured.To.IsZero() { // The run had a few requests that were delayed on purpose, so speed is meaningless.
 			r.setSpeed(traffic.Speed{})
@@ -66,11 +66,11 @@ func Judge(h History, want Expectation) Result {
 	r.Counters = h.Counters
 	r.setFinding(finding)
 	if finding.Verdict == check.Failed {
-		r.Steps = h.Fault.Story
+		r.OrderSteps = h.Fault.Story
 	}
 	if r.Fault != nil {
 		r.Fault.LockTTL = Millis(want.LockTTL)
-		if h.AllCounted {
+		if h.HasAllCounters {
 			r.Fault.EndedSessions = new(h.Counters.EndedSessions)
 		}
 	}
@@ -86,7 +86,7 @@ func Judge(h History, want Expectation) Result {
 
 	r.MustExclude = want.MustExclude && !hadUnplannedFault(h, want)
 	r.LockExcluded = lockExcluded(h, want, finding)
-	r.LockUntried = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
+	r.LockUntested = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
 	r.Overlap, r.Account = findStaleWrites(h.Trace, want, r.Verdict)
 	return r
 }
@@ -94,8 +94,8 @@ func Judge(h History, want Expectation) Result {
 // setFinding copies what the finding counted. Judge sets the verdict, which also depends on the expectation.
 func (r *Result) setFinding(f check.Finding) {
 	r.Violations = f.Violations
-	r.Broken = f.Broken
-	r.Unchecked = f.Unchecked
+	r.BrokenInvariants = f.Broken
+	r.UncheckedInvariants = f.Unchecked
 	r.Stocked = f.Stocked
 	r.Sold = f.Sold
 	r.Oversold = f.Oversold
@@ -107,26 +107,26 @@ func (r *Result) setFinding(f check.Finding) {
 // unjudgedResult returns the result of a run that was skipped, or that ended in an error before anything could be
 // checked.
 func unjudgedResult(h History, c Case) Result {
-	r := Result{Case: c, Verdict: check.Inconclusive, Note: h.Err.Error(), Broken: []int{}}
+	r := Result{Case: c, Verdict: check.Inconclusive, Note: h.Err.Error(), BrokenInvariants: []int{}}
 	_, skipped := errors.AsType[*SkipError](h.Err)
 	if skipped {
 		r.Verdict = check.Skipped
 	}
 	for _, invariant := range check.Invariants {
-		r.Unchecked = append(r.Unchecked, invariant.Number())
+		r.UncheckedInvariants = append(r.UncheckedInvariants, invariant.Number())
 	}
 	return r
 }
 
 // ToCount converts the history into the input of check.ExamineCount. recoveryLimit is how long the system may take to
 // sell again after the fault.
-func (h History) Tally(recoveryLimit time.Duration) check.Count {
-	c := check.Count{
+func (h History) ToCount(recoveryLimit time.Duration) check.BlackBoxRecord {
+	c := check.BlackBoxRecord{
 		Stocked:         h.Stock,
 		Attempts:        h.Attempts,
 		FaultEnded:      h.Fault.Ended,
 		RecoveryLimit:   recoveryLimit,
-		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete, check.WhyPauseIsInconclusive(h.LabPaused)),
+		WhyInconclusive: cmp.Or(h.Fault.WhyMissed, h.WhyIncomplete, check.WhyPauseIsInconclusive(h.LabPaused)),
 	}
 	if h.Count != nil {
 		c.Stored = h.Count.Stored
@@ -142,9 +142,9 @@ func recordOf(h History, want Expectation) check.Record {
 		Stocked:         h.Stock,
 		Attempts:        h.Attempts,
 		Ledgers:         h.Ledgers,
-		Stuck:           h.Stuck,
+		StuckInstances:  h.StuckInstances,
 		LabPaused:       h.LabPaused,
-		WhyInconclusive: cmp.Or(h.Fault.Missed, h.Incomplete),
+		WhyInconclusive: cmp.Or(h.Fault.WhyMissed, h.WhyIncomplete),
 	}
 	record.Undisturbed = want.Undisturbed && !h.Disturbed
 	// A lost lease shows a fault that the lab did not cause, which can stop sales until the lease expires.
@@ -171,7 +171,7 @@ func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note s
 	case f.Harm != "": // Result.IsUnexpected compares the harm with the expected one.
 	case want.Fencing && f.LostOrders == 0:
 		return check.Inconclusive, "no order was lost, but " + f.Violations[0].Detail
-	case !want.Fencing && !f.LostUpdate():
+	case !want.Fencing && !f.ShowsLostUpdate():
 		return check.Inconclusive, "no update was lost, but " + f.Violations[0].Detail
 	}
 	return check.Failed, ""
@@ -188,7 +188,7 @@ func hadUnplannedFault(h History, want Expectation) bool {
 	mostRefusals := c.LostLeases * int64(len(h.SKUs))
 	lostLeasesExplainAll := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= mostRefusals
 	// An instance whose counters are missing may have lost leases too.
-	mayHaveLostLeases := !h.AllCounted && c.FencingActed()
+	mayHaveLostLeases := !h.HasAllCounters && c.FencingActed()
 	return lostLeasesExplainAll || mayHaveLostLeases
 }
 
@@ -200,13 +200,13 @@ func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 	// expiring the orders of such a product can cause a refused claim, which says nothing about this sale's lock.
 	mayBeOtherProducts := want.SharedInstances && c.Expired > 0 && c.RefusedWrites+c.Fallbacks == 0
 	switch {
-	case !want.Fencing && f.LostUpdate():
+	case !want.Fencing && f.ShowsLostUpdate():
 		return new(false)
 	case c.FencingActed() && mayBeOtherProducts && f.Verdict != check.Failed:
 		return nil
 	case c.FencingActed():
 		return new(false)
-	case h.AllCounted:
+	case h.HasAllCounters:
 		return new(true)
 	}
 	return nil
@@ -215,13 +215,13 @@ func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 // findStaleWrites picks the parts of the trace from which the report tells the run's story. The Overlap shows the first
 // stale write, whether or not it was refused. The Account sums up all stale writes, and is returned only for a run that
 // failed with fencing off.
-func findStaleWrites(steps []trace.Step, want Expectation, verdict check.Verdict) (*trace.Overlap, *trace.Account) {
+func findStaleWrites(steps []trace.Entry, want Expectation, verdict check.Verdict) (*trace.Overlap, *trace.Explanation) {
 	if want.WritesSubtract {
 		return nil, nil
 	}
 	concurrency := trace.ConcurrencyOf(want.Unbatched)
 	var overlap *trace.Overlap
-	if concurrency == trace.OneAtATime {
+	if concurrency == trace.Sequential {
 		overlap = trace.FirstOverlap(steps)
 	}
 	if verdict != check.Failed || want.Fencing {

@@ -23,16 +23,16 @@ var (
 // saleHistory returns a history with ten buyers a second. The first buyers, up to the number served, are granted an
 // order. The rest are told that the product is sold out.
 func saleHistory(stock int64, buyers, served int) lab.History {
-	ledger := &check.Ledger{Stocked: stock, Available: stock - int64(served), Movement: stock - int64(served)}
+	ledger := &check.Ledger{Stocked: stock, Available: stock - int64(served), MovementSum: stock - int64(served)}
 	h := lab.History{SKUs: []string{"p"}, Stock: stock}
-	h.Ledgers, h.AllCounted = check.Ledgers{"p": ledger}, true
+	h.Ledgers, h.HasAllCounters = check.Ledgers{"p": ledger}, true
 	for n := range buyers {
 		arrival, buyer := began.Add(time.Duration(n)*100*time.Millisecond), fmt.Sprint(n)
-		a := traffic.Attempt{Key: buyer, Cart: h.SKUs, Start: arrival, End: arrival.Add(100 * time.Millisecond)}
+		a := traffic.Attempt{IdempotencyKey: buyer, Cart: h.SKUs, Start: arrival, End: arrival.Add(100 * time.Millisecond)}
 		a.Status, a.Code = 409, "sold_out"
 		if n < served {
 			a.Status, a.Code, a.OrderID = 201, "", buyer
-			ledger.Orders = append(ledger.Orders, check.Order{ID: buyer, Customer: buyer, Units: 1, Live: true})
+			ledger.Orders = append(ledger.Orders, check.OrderLine{ID: buyer, Customer: buyer, Units: 1, Live: true})
 		}
 		h.Attempts = append(h.Attempts, a)
 	}
@@ -51,8 +51,8 @@ func TestOnlyALostUpdateIsTheExpectedFailure(t *testing.T) {
 	oversold := saleHistory(20, 30, 21)
 	missed := saleHistory(20, 30, 21)
 	stuckInstance := saleHistory(20, 30, 20)
-	missed.Fault.Missed = "the fault did not take effect"
-	stuckInstance.Stuck = []string{"A still answers 503"}
+	missed.Fault.WhyMissed = "the fault did not take effect"
+	stuckInstance.StuckInstances = []string{"A still answers 503"}
 	expectVerdict(t, lab.Judge(oversold, shouldFail), check.Failed, "")
 	expectVerdict(t, lab.Judge(missed, shouldFail), check.Inconclusive, "did not take effect")
 	expectVerdict(t, lab.Judge(stuckInstance, shouldFail), check.Inconclusive, "no update was lost")
@@ -67,9 +67,9 @@ func TestRunSaysWhenItCouldNotHaveOversold(t *testing.T) {
 	for buyers, couldHave := range map[int]bool{20: false, 21: true} {
 		r := lab.Judge(saleHistory(20, buyers, 20), noFault)
 		saysItCouldHave := r.CouldNotOversell == ""
-		checkedOversell := r.Unchecked[0] != 1
+		checkedOversell := r.UncheckedInvariants[0] != 1
 		if saysItCouldHave != couldHave || checkedOversell != couldHave {
-			t.Errorf("%d buyers of 20 units: %q, with %v unchecked", buyers, r.CouldNotOversell, r.Unchecked)
+			t.Errorf("%d buyers of 20 units: %q, with %v unchecked", buyers, r.CouldNotOversell, r.UncheckedInvariants)
 		}
 	}
 }
@@ -92,7 +92,7 @@ func TestStallIsNotBlamedOnTheServiceIfTheLabWasStopped(t *testing.T) {
 func TestExpiredOrderIsNeitherAnOversellNorAPass(t *testing.T) {
 	h := saleHistory(20, 30, 21)
 	h.Ledgers["p"].Orders[0].Live = false
-	h.Ledgers["p"].Available, h.Ledgers["p"].Movement = 0, 0
+	h.Ledgers["p"].Available, h.Ledgers["p"].MovementSum = 0, 0
 	expectVerdict(t, lab.Judge(h, noFault), check.Inconclusive, "orders expired")
 }
 
@@ -136,8 +136,8 @@ func TestSoldOutResponsesCountTowardSustainingTheRate(t *testing.T) {
 	}
 	h.OfferedPerS = 10
 	r := lab.Judge(h, noFault)
-	if r.OrdersPerS > 6 || !*r.KeptUp {
-		t.Errorf("%v orders a second, and sustained the rate: %t", r.OrdersPerS, *r.KeptUp)
+	if r.OrdersPerS > 6 || !*r.SustainedRate {
+		t.Errorf("%v orders a second, and sustained the rate: %t", r.OrdersPerS, *r.SustainedRate)
 	}
 }
 
@@ -149,9 +149,9 @@ func TestRateCoversAllTheTimeThatBuyersCameWithStockLeft(t *testing.T) {
 		}
 		h.OfferedPerS = 10
 		r := lab.Judge(h, noFault)
-		if r.OrdersPerS != want || *r.KeptUp != (want == 10) {
+		if r.OrdersPerS != want || *r.SustainedRate != (want == 10) {
 			t.Errorf("with %d units: %v orders a second, and sustained the rate: %t",
-				stock, r.OrdersPerS, *r.KeptUp)
+				stock, r.OrdersPerS, *r.SustainedRate)
 		}
 	}
 }

@@ -18,7 +18,7 @@ func measure(h History, finding check.Finding) Result {
 	if len(attempts) == 0 {
 		return r
 	}
-	began := traffic.Began(attempts)
+	began := traffic.EarliestStart(attempts)
 	r.Requests = CountRequests(attempts)
 	r.Timeline = timeline(attempts, h.Fault.TargetSKU != "")
 	r.Acknowledged = r.Timeline[len(r.Timeline)-1].Sold
@@ -30,7 +30,7 @@ func measure(h History, finding check.Finding) Result {
 	speed := window.speed(attempts)
 	r.setSpeed(speed)
 	if r.OfferedPerS > 0 {
-		r.KeptUp = new(speed.ServedPerSecond >= SustainedShare*r.OfferedPerS)
+		r.SustainedRate = new(speed.ServedPerSecond >= SustainedShare*r.OfferedPerS)
 	}
 
 	stall := Millis(traffic.LongestStall(attempts))
@@ -38,7 +38,7 @@ func measure(h History, finding check.Finding) Result {
 		r.Stall = stall
 		return r
 	}
-	r.Fault = &Fault{
+	r.Fault = &FaultSummary{
 		Start:           Seconds(h.Fault.Began.Sub(began)),
 		End:             Seconds(h.Fault.Ended.Sub(began)),
 		Evidence:        strings.TrimSpace(h.Fault.Evidence),
@@ -71,7 +71,7 @@ func (r *Result) setSpeed(s traffic.Speed) {
 // were in stock. Throughput is measured up to this time. So the time after a sell-out does not lower the figure, but an
 // outage does.
 func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
-	last := traffic.Began(attempts)
+	last := traffic.EarliestStart(attempts)
 	acknowledged := map[string]bool{}
 	sold := map[string]int64{}
 	for _, a := range attempts {
@@ -81,8 +81,8 @@ func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 		if (granted || unserved) && a.End.After(last) {
 			last = a.End
 		}
-		if granted && !acknowledged[a.Key] {
-			acknowledged[a.Key] = true
+		if granted && !acknowledged[a.IdempotencyKey] {
+			acknowledged[a.IdempotencyKey] = true
 			for _, sku := range a.Cart {
 				sold[sku]++
 			}
@@ -94,17 +94,17 @@ func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 // timeline returns the cumulative units granted, sampled at about a hundred times. With oneProduct, each order counts
 // as one unit.
 func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
-	began, ended := traffic.Began(attempts), attempts[len(attempts)-1].End
+	began, ended := traffic.EarliestStart(attempts), attempts[len(attempts)-1].End
 	points, sold := []Point{{}}, int64(0)
 	plot := func(at time.Time) { points = append(points, Point{Seconds(at.Sub(began)), sold}) }
 
 	lastSale, lastPlotted := began, began
 	acknowledged := map[string]bool{}
 	for _, a := range attempts {
-		if a.Outcome() != traffic.Granted || acknowledged[a.Key] {
+		if a.Outcome() != traffic.Granted || acknowledged[a.IdempotencyKey] {
 			continue
 		}
-		acknowledged[a.Key] = true
+		acknowledged[a.IdempotencyKey] = true
 		if a.End.Sub(lastPlotted) > ended.Sub(began)/100 {
 			// The same total is plotted at both ends of the gap, so that a period without sales is a horizontal line.
 			plot(lastSale)
@@ -134,7 +134,7 @@ func CountRequests(attempts []traffic.Attempt) (r Requests) {
 			r.Unsent++
 		case outcome == traffic.Granted:
 			r.Granted++
-			acknowledged[a.Key] = true
+			acknowledged[a.IdempotencyKey] = true
 		case outcome == traffic.Unknown:
 			r.Unknown++
 		case a.Code == "sold_out":

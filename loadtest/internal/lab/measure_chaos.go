@@ -19,7 +19,7 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 		if c.Op != chaos.Place {
 			continue
 		}
-		a := traffic.Attempt{Key: c.Key, Start: c.Start, End: c.End, Status: c.Status, Code: c.Answer.Code}
+		a := traffic.Attempt{IdempotencyKey: c.IdempotencyKey, Start: c.Start, End: c.End, Status: c.Status, Code: c.Answer.Code}
 		attempts = append(attempts, a)
 		if c.IsAmpleOrder() {
 			ampleOrders = append(ampleOrders, a)
@@ -40,7 +40,7 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 		start, end := injected.Start.Sub(h.Began).Seconds(), injected.End.Sub(h.Began).Seconds()
 		descriptions = append(descriptions, fmt.Sprintf("%s (%.1f to %.1f s)", injected.Fault, start, end))
 	}
-	r.Fault = &Fault{
+	r.Fault = &FaultSummary{
 		Start:    Seconds(faults[0].Start.Sub(h.Began)),
 		End:      Seconds(h.LastFaultEnd().Sub(h.Began)),
 		Recovery: Millis(finding.Recovery),

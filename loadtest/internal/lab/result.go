@@ -66,14 +66,14 @@ type Result struct {
 	Harm check.Harm `json:"harm,omitempty"`
 	// BrokenInvariants and UncheckedInvariants list invariants by number. The verdict does not cover an unchecked
 	// invariant.
-	Broken    []int `json:"broken"`
-	Unchecked []int `json:"unchecked"`
+	BrokenInvariants    []int `json:"broken"`
+	UncheckedInvariants []int `json:"unchecked"`
 	// LockExcluded says whether the lock provided mutual exclusion. It is false if the fencing check had to act or an
 	// update was lost, and nil if that is not known.
 	LockExcluded *bool `json:"lock_excluded"`
 	// LockUntested says that the instances seldom sold one product concurrently, so even a broken lock might have
 	// passed.
-	LockUntried bool `json:"lock_untried,omitempty"`
+	LockUntested bool `json:"lock_untried,omitempty"`
 	// CouldNotOversell, if set, says why no strategy could have oversold in this run, so that 0 oversold proves
 	// nothing.
 	CouldNotOversell string `json:"could_not_oversell,omitempty"`
@@ -81,9 +81,9 @@ type Result struct {
 	Note string `json:"note,omitempty"`
 	// MissedTries is only read from the results of earlier releases, which retried a run if its fault had no effect. It
 	// has the Note of each such try.
-	Misses []string `json:"misses,omitempty"`
+	MissedTries []string `json:"misses,omitempty"`
 	// HistoryDir is the folder with the saved history, trace and logs of a chaos run.
-	History string `json:"history,omitempty"`
+	HistoryDir string `json:"history,omitempty"`
 	// GeneratorLimit says how the load generator, and not the service, limited the run.
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
@@ -108,18 +108,18 @@ type Result struct {
 	OfferedPerS  float64 `json:"offered_per_s"`
 	AchievedPerS float64 `json:"achieved_per_s"`
 	// SustainedRate says whether the run served at least SustainedShare of OfferedPerS. It is nil if OfferedPerS is 0.
-	KeptUp *bool `json:"kept_up,omitempty"`
+	SustainedRate *bool `json:"kept_up,omitempty"`
 
 	Requests Requests       `json:"requests"`
-	Fault    *Fault         `json:"fault,omitempty"`
+	Fault    *FaultSummary  `json:"fault,omitempty"`
 	Timeline []Point        `json:"timeline,omitempty"`
 	Overlap  *trace.Overlap `json:"overlap,omitempty"`
 	// Account explains the units oversold, if the trace has stale writes.
-	Account *trace.Account `json:"account,omitempty"`
+	Account *trace.Explanation `json:"account,omitempty"`
 	// These two are set by `shop check`. OrderSteps shows how a failed run went wrong, and Coverage says which cases a
 	// passed run tried.
-	Steps []StoryLine `json:"steps,omitempty"`
-	Tried string      `json:"tried,omitempty"`
+	OrderSteps []StoryLine `json:"steps,omitempty"`
+	Coverage   string      `json:"tried,omitempty"`
 }
 
 // A StoryLine is one line of the story of a failed `shop check` run. It shows a message that an order sent to a server,
@@ -164,7 +164,7 @@ func (r Requests) Orders() int { return r.Granted - r.Repeated }
 
 // A FaultSummary has the figures of a run's fault. Start and End are in seconds from the run's first request, and the
 // other times are in milliseconds.
-type Fault struct {
+type FaultSummary struct {
 	Start float64 `json:"start_s"`
 	End   float64 `json:"end_s"`
 	// Evidence says what shows that the fault took effect.

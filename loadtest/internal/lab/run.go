@@ -34,14 +34,14 @@ type Workload struct {
 	// Stock is the units of each product.
 	Stock int64
 	// Begin runs before the faults. It may start a load that continues in the background.
-	Begin Step
+	Begin Action
 	// Finish runs after the faults. It returns when all requests have ended.
-	Finish Step
+	Finish Action
 }
 
 // An Action is a part of a run: a workload's Begin or Finish, or one fault from its injection to its healing. It adds
 // its observations to the recording. An error aborts the run. A nil Action does nothing.
-type Step func(context.Context, *Recording) error
+type Action func(context.Context, *Recording) error
 
 // A Recording is the state of a run in progress, including its History so far.
 type Recording struct {
@@ -52,7 +52,7 @@ type Recording struct {
 
 // Run stocks the system, sends the workload, and inspects the system.
 // The faults all run concurrently, between the workload's Begin and Finish.
-func Run(ctx context.Context, system System, w Workload, faults ...Step) History {
+func Run(ctx context.Context, system System, w Workload, faults ...Action) History {
 	r := &Recording{System: system, History: History{Stock: w.Stock}}
 	stopWatching := watchForPauses()
 	r.Err = r.stockAndSell(ctx, w, faults)
@@ -69,7 +69,7 @@ func Run(ctx context.Context, system System, w Workload, faults ...Step) History
 	return r.History
 }
 
-func (r *Recording) stockAndSell(ctx context.Context, w Workload, faults []Step) (err error) {
+func (r *Recording) stockAndSell(ctx context.Context, w Workload, faults []Action) (err error) {
 	ctx, cancelBackgroundLoads := context.WithCancel(ctx)
 	defer cancelBackgroundLoads()
 
@@ -94,7 +94,7 @@ func (r *Recording) stockAndSell(ctx context.Context, w Workload, faults []Step)
 }
 
 // runConcurrently runs the actions concurrently, and waits for them all.
-func (r *Recording) runConcurrently(ctx context.Context, actions ...Step) error {
+func (r *Recording) runConcurrently(ctx context.Context, actions ...Action) error {
 	var running errgroup.Group
 	for _, action := range actions {
 		if action != nil {
@@ -106,7 +106,7 @@ func (r *Recording) runConcurrently(ctx context.Context, actions ...Step) error 
 
 // OfferLoad sends a load, and returns when every request has ended. Unlike Buyers.Run, it records the load's rate and
 // any limit of the load generator for the results.
-func (r *Recording) Offer(ctx context.Context, load traffic.Load) {
+func (r *Recording) OfferLoad(ctx context.Context, load traffic.Load) {
 	r.OfferedPerS = load.Rate
 	r.GeneratorLimit = r.Buyers.Run(ctx, load)
 }

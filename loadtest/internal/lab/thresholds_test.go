@@ -32,15 +32,15 @@ func steadyBuyers(sku string, respond responder) []traffic.Attempt {
 	for arrival := time.Duration(0); arrival <= 10*time.Second; arrival += arrivalGap {
 		latency, granted := respond(arrival)
 		attempt := traffic.Attempt{
-			Key:    fmt.Sprint(sku, arrival),
-			Cart:   []string{sku},
-			Start:  saleTime(arrival),
-			End:    saleTime(arrival + latency),
-			Status: 503,
-			Code:   "busy",
+			IdempotencyKey: fmt.Sprint(sku, arrival),
+			Cart:           []string{sku},
+			Start:          saleTime(arrival),
+			End:            saleTime(arrival + latency),
+			Status:         503,
+			Code:           "busy",
 		}
 		if granted {
-			attempt.Status, attempt.Code, attempt.OrderID = 201, "", attempt.Key
+			attempt.Status, attempt.Code, attempt.OrderID = 201, "", attempt.IdempotencyKey
 		}
 		attempts = append(attempts, attempt)
 	}
@@ -87,7 +87,7 @@ func expectWithinLimit(t *testing.T, result lab.Result) {
 
 func expectPastLimit(t *testing.T, result lab.Result, invariant check.Invariant, detail string) {
 	t.Helper()
-	brokeOnlyThat := result.Verdict == check.Failed && slices.Equal(result.Broken, []int{invariant.Number()})
+	brokeOnlyThat := result.Verdict == check.Failed && slices.Equal(result.BrokenInvariants, []int{invariant.Number()})
 	if !brokeOnlyThat || !strings.Contains(result.Violations[0].Detail, detail) {
 		t.Errorf("got %s (%v), want %q broken: %s", result.Verdict, result.Violations, invariant, detail)
 	}

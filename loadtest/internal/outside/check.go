@@ -111,9 +111,9 @@ func (s *Service) runScenario(ctx context.Context, scenario Scenario, trialsAfte
 	if firstInconclusive != nil {
 		return *firstInconclusive
 	}
-	result.Tried = s.describeCoverage(scenario)
-	if slices.Contains(result.Unchecked, check.TrueAnswers.Number()) {
-		result.Tried += ". Without --count, it could not look for lost orders or unsold stock"
+	result.Coverage = s.describeCoverage(scenario)
+	if slices.Contains(result.UncheckedInvariants, check.TrueAnswers.Number()) {
+		result.Coverage += ". Without --count, it could not look for lost orders or unsold stock"
 	}
 	return result
 }
@@ -150,7 +150,7 @@ func (t *trial) run(ctx context.Context, scenario Scenario, apply faultFunc) lab
 
 // faultStage wraps a fault for lab.Run. The returned function waits for all the requests that the fault has sent, and
 // leaves no message blocked and no instance frozen.
-func (t *trial) faultStage(apply faultFunc) lab.Step {
+func (t *trial) faultStage(apply faultFunc) lab.Action {
 	return func(ctx context.Context, r *lab.Recording) error {
 		t.Recording = r
 		t.Fault.Began = time.Now()
@@ -171,13 +171,13 @@ func (t *trial) faultStage(apply faultFunc) lab.Step {
 		if err == nil {
 			return nil
 		}
-		t.Fault.Missed = err.Error()
+		t.Fault.WhyMissed = err.Error()
 		t.missedItsStep = errors.Is(err, errStepMissed)
 		if errors.Is(err, t.errStockUnreachable) { // Give the same reason as the other scenarios, with no prefix.
-			t.Fault.Missed = t.errStockUnreachable.Error()
+			t.Fault.WhyMissed = t.errStockUnreachable.Error()
 		}
 		if t.missedItsStep {
-			t.Fault.Missed += fmt.Sprintf(" %d, though earlier orders did", t.stepIndex+1)
+			t.Fault.WhyMissed += fmt.Sprintf(" %d, though earlier orders did", t.stepIndex+1)
 		}
 		return nil
 	}
@@ -218,7 +218,7 @@ func (s *Service) Throughput(ctx context.Context) (lab.Result, error) {
 	}
 	history := lab.Run(ctx, s, lab.Workload{Stock: stock, Begin: func(ctx context.Context, r *lab.Recording) error {
 		from := time.Now().Add(warmUp)
-		r.Offer(ctx, traffic.Load{URLs: s.URLs, InFlight: rushInFlight, Count: stock, Duration: warmUp + measured})
+		r.OfferLoad(ctx, traffic.Load{URLs: s.URLs, InFlight: rushInFlight, Count: stock, Duration: warmUp + measured})
 		r.Measured = lab.Window{From: from, To: from.Add(min(measured, time.Since(from)))}
 		return nil
 	}})

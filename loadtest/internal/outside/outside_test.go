@@ -31,7 +31,7 @@ func subjectOf(t *testing.T, recipe string) Subject {
 
 func serviceOf(t *testing.T, subject Subject) *Service {
 	t.Helper()
-	shared := Shared{Stack: stacktest.New(t), Servers: &cluster.Servers{Database: stacktest.Postgres(t)}}
+	shared := SharedServers{Stack: stacktest.New(t), Servers: &cluster.Servers{Database: stacktest.Postgres(t)}}
 	service := stacktest.Must(New(t.Context(), shared, subject, t.TempDir()))(t)
 	t.Cleanup(service.Close)
 	return service
@@ -67,28 +67,28 @@ func TestServiceThatCannotBeCheckedIsToldWhatToChange(t *testing.T) {
 		"wrong path":    {func(s *Subject) { s.Order.Path = "/buy" }, []string{"404", "--buy"}},
 		"wrong pattern": {func(s *Subject) { s.Order.SoldIf = regexp.MustCompile("ok") }, []string{"201", "--sold-if"}},
 		"restock fails": {
-			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "false"} },
+			func(s *Subject) { s.Inventory = InventoryCommands{RestockCommand: "false"} },
 			[]string{"--restock"},
 		},
 		"never sells": {
-			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: "STOCK=0; " + restock} },
+			func(s *Subject) { s.Inventory = InventoryCommands{RestockCommand: "STOCK=0; " + restock} },
 			[]string{"does not sell", "sold out", "--restock"},
 		},
 		"always says yes": {
 			func(s *Subject) {
 				s.Order.Method, s.Order.Path = http.MethodGet, "/goods/{sku}/orders"
-				s.Shelf = ShelfCommands{RestockCommand: restock}
+				s.Inventory = InventoryCommands{RestockCommand: restock}
 			},
 			[]string{"with 1 unit", "--sold-if"},
 		},
 		"count has a heading": {
 			func(s *Subject) {
-				s.Shelf = ShelfCommands{RestockCommand: restock, CountCommand: `printf ' count\n-------\n 4\n'`}
+				s.Inventory = InventoryCommands{RestockCommand: restock, CountCommand: `printf ' count\n-------\n 4\n'`}
 			},
 			[]string{"--count must print one whole number"},
 		},
 		"count is of all products": {
-			func(s *Subject) { s.Shelf = ShelfCommands{RestockCommand: restock, CountCommand: "echo 5"} },
+			func(s *Subject) { s.Inventory = InventoryCommands{RestockCommand: restock, CountCommand: "echo 5"} },
 			[]string{"--count printed 5", "$SKU alone"},
 		},
 	} {
@@ -150,7 +150,7 @@ func TestUsersOwnServerIsCheckedWithoutShowingItsMessages(t *testing.T) {
 			t.Errorf("%s is %s (%s), want %s", recipe, result.Verdict, result.Note, want)
 		}
 		unquoted := regexp.MustCompile(`^(message \d+|SELECT|UPDATE|BEGIN|COMMIT)$`)
-		for _, line := range result.Steps {
+		for _, line := range result.OrderSteps {
 			if line.Step > 0 && (line.Server != "my-db" || !unquoted.MatchString(line.Text)) {
 				t.Errorf("%s has the step %+v", recipe, line)
 			}

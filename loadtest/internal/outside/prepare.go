@@ -53,7 +53,7 @@ func buyUncontended(ctx context.Context, buyers *traffic.Sale, at *instance) tra
 	at.network.ResetObservations()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	return buyers.Buy(ctx, at.url(), buyers.NewKey())
+	return buyers.Buy(ctx, at.url(), buyers.NewBuyer())
 }
 
 // warmUpTimeout is how long an instance may refuse orders after it has begun to listen.

@@ -56,12 +56,12 @@ var expectedHarms = map[string]harms{
 // RecipeSubject returns a subject that runs a recipe in the shop binary. A recipe is checked like any other service.
 func RecipeSubject(shop string, r recipes.Recipe, pause time.Duration) Subject {
 	return Subject{
-		Name:     r.Name,
-		Start:    "exec '" + strings.ReplaceAll(shop, "'", `'\''`) + "' recipe " + r.Name,
-		Shelf:    recipeInventory{client: traffic.NewClient("", "")},
-		Order:    traffic.Template{Method: http.MethodPost, Path: "/goods/{sku}/buyers/{buyer}"},
-		Pause:    pause,
-		Expected: expectedHarms[r.Name],
+		Name:      r.Name,
+		Start:     "exec '" + strings.ReplaceAll(shop, "'", `'\''`) + "' recipe " + r.Name,
+		Inventory: recipeInventory{client: traffic.NewClient("", "")},
+		Order:     traffic.OrderTemplate{Method: http.MethodPost, Path: "/goods/{sku}/buyers/{buyer}"},
+		Pause:     pause,
+		Expected:  expectedHarms[r.Name],
 	}
 }
 

@@ -29,7 +29,7 @@ type Scenario struct {
 }
 
 // ManualPage is the page of the manual that gives the causes and fixes of each scenario's findings.
-const Page = "docs/1-learn/8-still-oversold.md"
+const ManualPage = "docs/1-learn/8-still-oversold.md"
 
 // SaleScenario is the scenario with no fault at any step.
 var SaleScenario = Scenario{
@@ -67,7 +67,7 @@ var Scenarios = []Scenario{
 func (s Scenario) Describe(fromHere, fromResults string) lab.Description {
 	link := url.URL{Path: fromResults, Fragment: s.section}
 	return lab.Description{
-		Name: s.Name, About: s.About, Column: lab.OwnColumn, Page: fromHere + "#" + s.section, Link: link.String(),
+		Name: s.Name, About: s.About, Column: lab.CheckColumn, Page: fromHere + "#" + s.section, Link: link.String(),
 	}
 }
 

@@ -19,15 +19,15 @@ import (
 )
 
 // SharedServers are the servers that all the subjects of one `shop check` use.
-type Shared struct {
+type SharedServers struct {
 	Stack *stack.Stack
 	*cluster.Servers
 }
 
 // StartShared starts PostgreSQL, etcd and ZooKeeper. A lock server that is not installed is recorded in Missing.
-func StartShared(ctx context.Context, local *stack.Stack) (Shared, error) {
+func StartShared(ctx context.Context, local *stack.Stack) (SharedServers, error) {
 	started, err := cluster.StartServers(ctx, local, nil, cluster.Etcd, cluster.ZooKeeper)
-	return Shared{Stack: local, Servers: started}, err
+	return SharedServers{Stack: local, Servers: started}, err
 }
 
 // A server is a database or a lock server that a subject may use.
@@ -47,7 +47,7 @@ type servers struct {
 	primary, replica *stack.Process
 }
 
-func newServers(ctx context.Context, shared Shared, own map[string]string) (*servers, error) {
+func newServers(ctx context.Context, shared SharedServers, own map[string]string) (*servers, error) {
 	s := &servers{account: "check_" + strings.ToLower(rand.Text()[:8]), password: rand.Text()}
 	var starting errgroup.Group
 	starting.Go(func() error {

@@ -47,7 +47,7 @@ func counterFrom(least uint64) *atomic.Uint64 {
 
 // New creates a subject's servers and proxies, but runs none of the subject's commands. The logs go into logDir.
 // The caller closes the service.
-func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*Service, error) {
+func New(ctx context.Context, shared SharedServers, subject Subject, logDir string) (*Service, error) {
 	err := os.MkdirAll(logDir, 0o755)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func New(ctx context.Context, shared Shared, subject Subject, logDir string) (*S
 		return nil, err
 	}
 	s := &Service{Subject: subject, Progress: func(string) {}, servers: servers, client: traffic.NewClient("", "")}
-	s.client.WaitUpTo(s.requestTimeout())
+	s.client.SetResponseTimeout(s.requestTimeout())
 	newInstance := func(name string) *instance {
 		logFile := filepath.Join(logDir, subject.Name+"-"+name+".log")
 		_ = os.Remove(logFile) // an earlier check may have left one
@@ -103,7 +103,7 @@ func (s *Service) locationOf(sku string) ProductLocation {
 // Stock stocks a product under a new SKU. It ignores the workload's shape, since a subject sells one product at a time.
 func (s *Service) Stock(ctx context.Context, _ workload.Shape, _ uint64, units int64) (*traffic.Sale, error) {
 	sku := fmt.Sprint(lastSKU.Add(1))
-	return s.client.NewSaleBy(s.Order, sku, lastBuyer), s.Shelf.Restock(ctx, s.locationOf(sku), units)
+	return s.client.NewTemplateSale(s.Order, sku, lastBuyer), s.Inventory.Restock(ctx, s.locationOf(sku), units)
 }
 
 // URLs lists both instances.
@@ -117,8 +117,8 @@ func (s *Service) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspec
 	last := int64(-1)
 	giveUp := time.Now().Add(s.Pause)
 	for {
-		stored, err := s.Shelf.CountOrders(ctx, s.locationOf(buyers.SKU))
-		seen := lab.Inspection{Count: &lab.Count{Stored: stored}}
+		stored, err := s.Inventory.CountOrders(ctx, s.locationOf(buyers.SKU))
+		seen := lab.Inspection{Count: &lab.OrderCount{Stored: stored}}
 		switch {
 		case err != nil || stored == nil:
 			return seen, err

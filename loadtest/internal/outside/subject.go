@@ -22,9 +22,9 @@ type Subject struct {
 	Name string
 	// Start and Setup are shell commands. Setup may be empty.
 	Start, Setup string
-	Shelf        Inventory
+	Inventory    Inventory
 	// Order is the HTTP request that places an order.
-	Order traffic.Template
+	Order traffic.OrderTemplate
 	// OwnServers maps the name of each server that the user runs to its address.
 	OwnServers map[string]string
 	// Pause is the maximum duration of a fault.
@@ -51,14 +51,14 @@ type ProductLocation struct {
 }
 
 // InventoryCommands is an Inventory that runs the user's shell commands. CountCommand may be empty.
-type ShelfCommands struct{ RestockCommand, CountCommand string }
+type InventoryCommands struct{ RestockCommand, CountCommand string }
 
 func (p ProductLocation) env(more ...string) []string {
 	return append(append(more, "SKU="+p.SKU, "PORT="+p.Port), p.Env...)
 }
 
 // Restock runs --restock.
-func (s ShelfCommands) Restock(ctx context.Context, at ProductLocation, units int64) error {
+func (s InventoryCommands) Restock(ctx context.Context, at ProductLocation, units int64) error {
 	_, err := runCommand(ctx, "--restock", s.RestockCommand, at.env(fmt.Sprint("STOCK=", units)))
 	return err
 }
@@ -66,7 +66,7 @@ func (s ShelfCommands) Restock(ctx context.Context, at ProductLocation, units in
 var wholeNumber = regexp.MustCompile(`^\d+$`)
 
 // CountOrders runs --count.
-func (s ShelfCommands) CountOrders(ctx context.Context, at ProductLocation) (*int64, error) {
+func (s InventoryCommands) CountOrders(ctx context.Context, at ProductLocation) (*int64, error) {
 	if s.CountCommand == "" {
 		return nil, nil
 	}

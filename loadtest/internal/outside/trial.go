@@ -54,7 +54,7 @@ func (t *trial) send(ctx context.Context, at *instance) <-chan traffic.Attempt {
 	t.inFlight.Go(func() {
 		ctx, cancel := context.WithTimeout(ctx, t.requestTimeout())
 		defer cancel()
-		answer <- t.Buyers.Buy(ctx, at.url(), t.Buyers.NewKey())
+		answer <- t.Buyers.Buy(ctx, at.url(), t.Buyers.NewBuyer())
 	})
 	return answer
 }
@@ -149,7 +149,7 @@ func (t *trial) addToStory(format string, args ...any) {
 // accepted for a whole Pause. One refusal proves nothing, since a lock may still be held.
 func (t *trial) sellOut(ctx context.Context) error {
 	t.Attempts = t.Buyers.Attempts()
-	unknownAfterFault := t.Tally(t.Pause).Summarize().Unknown
+	unknownAfterFault := t.ToCount(t.Pause).Summarize().Unknown
 	t.b.network.ResetObservations()
 
 	wait, refusedRounds := retryInterval, 0
@@ -158,7 +158,7 @@ func (t *trial) sellOut(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		answers := t.Tally(t.Pause).Summarize()
+		answers := t.ToCount(t.Pause).Summarize()
 		if answers.Granted > 2*t.History.Stock { // The oversell is proven, and the subject might never stop selling.
 			return nil
 		}
@@ -176,8 +176,8 @@ func (t *trial) sellOut(ctx context.Context) error {
 		}
 		timeWithoutSale := t.Attempts[len(t.Attempts)-1].End.Sub(answers.LastProgress)
 		if !isSoldOut && timeWithoutSale > t.Pause {
-			if !answers.HasResumed && t.Fault.Missed == "" {
-				t.Fault.Missed = t.adviceIfLeaseOutlastsPause(ctx)
+			if !answers.HasResumed && t.Fault.WhyMissed == "" {
+				t.Fault.WhyMissed = t.adviceIfLeaseOutlastsPause(ctx)
 			}
 			return nil
 		}
@@ -199,7 +199,7 @@ func (t *trial) orderAtEachInstance(ctx context.Context) (sold bool, err error) 
 	for _, i := range t.instances() {
 		// An instance that hangs for the whole pause counts as not selling.
 		waiting, cancel := context.WithTimeout(ctx, t.Pause+time.Second)
-		sold = t.Buyers.Buy(waiting, i.url(), t.Buyers.NewKey()).Outcome() == traffic.Granted || sold
+		sold = t.Buyers.Buy(waiting, i.url(), t.Buyers.NewBuyer()).Outcome() == traffic.Granted || sold
 		cancel()
 	}
 	t.Attempts = t.Buyers.Attempts()
@@ -213,7 +213,7 @@ func (t *trial) isSoldOut(ctx context.Context, answers check.AnswerSummary, unkn
 	if answers.Granted >= stock {
 		return true, nil
 	}
-	stored, err := t.Shelf.CountOrders(ctx, t.locationOf(t.Buyers.SKU))
+	stored, err := t.Inventory.CountOrders(ctx, t.locationOf(t.Buyers.SKU))
 	if stored != nil {
 		return *stored >= stock, err
 	}

@@ -75,7 +75,7 @@ func (all runs) verdictCell() Cell {
 	f := Figure{
 		Text:     cmp.Or(string(r.Harm), r.Verdict.String()),
 		TargetID: "notes",
-		Tooltip:  cmp.Or(r.Tried, verdictReason(r.Result)),
+		Tooltip:  cmp.Or(r.Coverage, verdictReason(r.Result)),
 	}
 	if r.Verdict != check.Skipped {
 		f.Verdict = r.Verdict
@@ -109,8 +109,8 @@ func notesOnChecks(all runs) (notes []Note) {
 		notes = append(notes, Note{Heading: heading, Text: "expected: " + expected, IsWarning: true})
 	}
 	passed := all.where(func(r *run) bool { return r.Verdict == check.Passed && !r.Recipe })
-	for _, alike := range passed.groupBy(func(r *run) string { return r.Tried }) {
-		notes = append(notes, Note{Heading: "Passed, " + alike.shortName(), Text: "it tried " + alike[0].Tried})
+	for _, alike := range passed.groupBy(func(r *run) string { return r.Coverage }) {
+		notes = append(notes, Note{Heading: "Passed, " + alike.shortName(), Text: "it tried " + alike[0].Coverage})
 	}
 	return notes
 }
@@ -121,7 +121,7 @@ func findingsOf(all runs) (findings []Finding) {
 			findings = append(findings, Finding{
 				ID:         r.ID,
 				Headline:   strings.TrimSpace(r.source.Tag + " " + CheckHeadline(r.Result)),
-				Story:      formatStory(r.Steps),
+				Story:      formatStory(r.OrderSteps),
 				Page:       r.description.Page,
 				Link:       r.description.Link,
 				Unexpected: r.IsUnexpected(),

@@ -27,7 +27,7 @@ type Drawing struct {
 	Headlines []string
 	Notes     []Note
 	// UnexpectedRuns counts the runs whose outcome was not the expected outcome.
-	Surprises int
+	UnexpectedRuns int
 	// FeaturedRuns has the oversell that is shown step by step, and the same case with fencing on if that was run.
 	FeaturedRuns runs
 	SpeedCharts  []speedChart
@@ -76,7 +76,7 @@ func Draw(results ...Results) Drawing {
 		d.Sources = append(d.Sources, src)
 		for _, scenario := range r.Scenarios {
 			s := sectionOf(src, scenario, i)
-			if scenario.Column == lab.OwnColumn {
+			if scenario.Column == lab.CheckColumn {
 				checkRuns = append(checkRuns, slices.Concat(s.Cases...)...)
 			} else {
 				d.Sections = append(d.Sections, s)
@@ -92,7 +92,7 @@ func Draw(results ...Results) Drawing {
 	d.Findings = findingsOf(checkRuns)
 	d.Notes = slices.Concat(notesOnChecks(checkRuns), notesOn(all))
 	d.FeaturedRuns = featuredRuns(all)
-	d.Surprises = len(slices.Concat(checkRuns, all).where((*run).IsUnexpected))
+	d.UnexpectedRuns = len(slices.Concat(checkRuns, all).where((*run).IsUnexpected))
 	d.HasLease = all.any(isLease)
 	for _, r := range all {
 		isOnlyRun := len(all) == 1

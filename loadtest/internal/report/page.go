@@ -22,7 +22,7 @@ var pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMa
 	"formatRate":    formatRate,
 	"formatMillis":  formatMillis,
 	"formatSeconds": formatSeconds,
-	"violations":    Breaches,
+	"violations":    DescribeViolations,
 	"remarks":       Remarks,
 	"symbol":        func(v check.Verdict) string { return verdictSymbols[v] },
 	"percent":       func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1)) },
@@ -39,10 +39,10 @@ var verdictSymbols = map[check.Verdict]string{
 
 // Warning returns the warning beside the page's title. It returns "" if every run went as expected.
 func (d Drawing) Warning() string {
-	if d.Surprises == 0 {
+	if d.UnexpectedRuns == 0 {
 		return ""
 	}
-	return plural(d.Surprises, "run") + " did not go as expected"
+	return plural(d.UnexpectedRuns, "run") + " did not go as expected"
 }
 
 // Outcome returns the run's verdict, and says how it compares with the expected verdict.

@@ -30,7 +30,7 @@ func TestPage(t *testing.T) {
 	openExpanded := func(t *testing.T, results ...report.Results) *browsertest.Tab {
 		t.Helper()
 		page := open(t, results...)
-		page.Each("details", "e.open = true")
+		page.EvalEach("details", "e.open = true")
 		return page
 	}
 
@@ -46,20 +46,20 @@ func TestPage(t *testing.T) {
 		equal(t, "cells that link to a run of another scenario or case", page.Eval(wrongCells), "")
 
 		const cell = `.cell[title^="pause, redis, fencing off"]`
-		page.Each(cell, "e.focus()")
+		page.EvalEach(cell, "e.focus()")
 		page.Do(chromedp.KeyEvent(kb.Enter))
-		page.Await(".run:target", "redis, fencing off")
-		equal(t, "the run is in sight", page.InSight(".run:target"), true)
-		page.Expect(".run:target .story", "Instance A gets the lock", "is frozen", "its lease runs out",
+		page.AwaitText(".run:target", "redis, fencing off")
+		equal(t, "the run is in sight", page.IsInViewport(".run:target"), true)
+		page.ExpectText(".run:target .story", "Instance A gets the lock", "is frozen", "its lease runs out",
 			"That accounts for the 100 oversold")
 		page.Do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter))
-		page.Await(cell+":target", "100")
-		equal(t, "the cell is in sight", page.InSight(cell), true)
+		page.AwaitText(cell+":target", "100")
+		equal(t, "the cell is in sight", page.IsInViewport(cell), true)
 
 		page.Click("#glossary summary")
 		page.Click(`#scenarios a[href="#scenario-crash"]`)
-		page.Await(":target", "kill -9")
-		equal(t, "the scenario's first run is in sight", page.InSight(":target .run:first-child"), true)
+		page.AwaitText(":target", "kill -9")
+		equal(t, "the scenario's first run is in sight", page.IsInViewport(":target .run:first-child"), true)
 	})
 
 	t.Run("EveryTracedOversellHasAStory", func(t *testing.T) {
@@ -72,11 +72,11 @@ func TestPage(t *testing.T) {
 
 	t.Run("AMedianLinksToItsRuns", func(t *testing.T) {
 		page := open(t, currentResults(t))
-		page.Look("today")
-		page.Print("today")
+		page.CheckLayout("today")
+		page.PrintToPDF("today")
 		page = open(t, currentResults(t))
 		page.Click(`.figure[title^="throughput, pg-row, unbatched"][title$="median of 5 runs"]`)
-		page.Await(":target", "pg-row, unbatched: 5 runs")
+		page.AwaitText(":target", "pg-row, unbatched: 5 runs")
 		equal(t, "runs", page.Eval(`document.querySelectorAll(':target .run').length`), "5")
 	})
 
@@ -96,17 +96,17 @@ func TestPage(t *testing.T) {
 		// This moves "pause" to the fault table. Its story must not push that table off the first screen.
 		results.Scenarios[0].Column = ""
 		page := open(t, results)
-		page.Look("faults")
+		page.CheckLayout("faults")
 		page.Do(chromedp.EmulateViewport(1366, 657))
-		equal(t, "the fault table is in sight", page.InSight("#grid table"), true)
-		page.Print("faults")
-		equal(t, "the setup is printed", page.Each("#setup pre, #setup dl", "e.checkVisibility()"), "true|true")
-		page.Expect("#setup", results.Command, "cores")
+		equal(t, "the fault table is in sight", page.IsInViewport("#grid table"), true)
+		page.PrintToPDF("faults")
+		equal(t, "the setup is printed", page.EvalEach("#setup pre, #setup dl", "e.checkVisibility()"), "true|true")
+		page.ExpectText("#setup", results.Command, "cores")
 	})
 
 	t.Run("AComparisonHasNoDuplicateIDs", func(t *testing.T) {
 		page := open(t, currentResults(t), currentResults(t), passedLoadTest("redis", 100))
-		page.Look("comparison")
+		page.CheckLayout("comparison")
 		const duplicateIDs = `[...document.querySelectorAll('[id]')]
 			.filter((e) => document.getElementById(e.id) !== e).map((e) => e.id)`
 		equal(t, "duplicate ids", page.Eval(duplicateIDs), "")
@@ -127,9 +127,9 @@ func TestPage(t *testing.T) {
 			}
 		}
 		page := openExpanded(t, results)
-		page.Look("report-wide")
-		equal(t, "the fault table fits a desktop", page.Each("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
-		page.Print("report-wide")
+		page.CheckLayout("report-wide")
+		equal(t, "the fault table fits a desktop", page.EvalEach("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
+		page.PrintToPDF("report-wide")
 		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
 		const parts = `.results th, .figure, .cell, .bar, .figures, .run, .story, svg`
 		equal(t, "hidden or off the paper", page.Eval(`[...document.querySelectorAll('`+parts+`')].filter((e) => {
@@ -141,13 +141,13 @@ func TestPage(t *testing.T) {
 	})
 
 	t.Run("TimesInAStoryNeverDecrease", func(t *testing.T) {
-		step := func(instance string, ms time.Duration, stock int64) trace.Step {
-			return trace.Step{Instance: instance, Time: time.Time{}.Add(ms * time.Millisecond), Stock: stock}
+		step := func(instance string, ms time.Duration, stock int64) trace.Entry {
+			return trace.Entry{Instance: instance, Time: time.Time{}.Add(ms * time.Millisecond), Stock: stock}
 		}
 		results := currentResults(t)
 		// B's write was committed first, and traced last.
-		stale := trace.StaleWrite{Read: step("A", 0, 9), Over: step("B", 129, 8), Write: step("A", 98, 8)}
-		results.Runs[0].Account = &trace.Account{Writes: 1, First: []trace.StaleWrite{stale}}
+		stale := trace.StaleWrite{Read: step("A", 0, 9), Overwritten: step("B", 129, 8), Write: step("A", 98, 8)}
+		results.Runs[0].Account = &trace.Explanation{WriteCount: 1, FirstWrites: []trace.StaleWrite{stale}}
 		equal(t, "the times", openExpanded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})
 
@@ -160,13 +160,13 @@ func TestPage(t *testing.T) {
 					Scenario: "chaos", Strategy: mix, Shape: "custom", Seed: new(uint64(seed)),
 					Fencing: true, Expected: check.Passed,
 				},
-				Verdict: check.Passed, Timeline: []lab.Point{{}}, Fault: &lab.Fault{Evidence: "A was frozen."},
+				Verdict: check.Passed, Timeline: []lab.Point{{}}, Fault: &lab.FaultSummary{Evidence: "A was frozen."},
 			})
 		}
 		page := openExpanded(t, results)
 		equal(t, "the fault table", page.Text("#grid th, #grid td"),
 			"Oversold in|pg-row|atomic|pg-advisory|chaos|0|0|0")
-		page.Expect("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
+		page.ExpectText("#run-chaos-2", "atomic + pg-advisory + pg-row, seed 1", "A was frozen.")
 		equal(t, "the page names the shape", strings.Contains(page.Text("#runs"), "custom"), false)
 	})
 
@@ -176,15 +176,15 @@ func TestPage(t *testing.T) {
 		results.Runs[0].Requests = lab.Requests{Total: 601, Granted: 601, Repeated: 1}
 		results.Runs[2].Verdict, results.Runs[2].Note = check.Inconclusive, `<img src=x onerror="throw 1">`
 		last := &results.Runs[len(results.Runs)-1]
-		last.Fault = &lab.Fault{Start: 0.99, End: 1}
+		last.Fault = &lab.FaultSummary{Start: 0.99, End: 1}
 		last.Stocked, last.Timeline = 100_000, []lab.Point{{}, {Seconds: 1, Sold: 100_000}}
 		page := openExpanded(t, results)
-		page.Expect("#run-sale-1", "600 granted, 1 retried and given the same order")
-		page.Expect("#table .legend", "?: the run was inconclusive", "!: the result was not the expected one")
-		page.Expect("#grid .legend", "fencing off / on")
-		page.Expect("#notes", results.Runs[2].Note)
-		page.Expect("#run-sale-3", results.Runs[2].Note)
-		page.Expect("#setup", "400 ms")
+		page.ExpectText("#run-sale-1", "600 granted, 1 retried and given the same order")
+		page.ExpectText("#table .legend", "?: the run was inconclusive", "!: the result was not the expected one")
+		page.ExpectText("#grid .legend", "fencing off / on")
+		page.ExpectText("#notes", results.Runs[2].Note)
+		page.ExpectText("#run-sale-3", results.Runs[2].Note)
+		page.ExpectText("#setup", "400 ms")
 		equal(t, "labels that are clipped", page.Eval(`[...document.querySelectorAll('svg text')].filter((e) => {
 			const label = e.getBoundingClientRect(), frame = e.closest('svg').getBoundingClientRect();
 			return label.left < frame.left || label.right > frame.right;

@@ -53,7 +53,7 @@ func (r *Results) validate() error {
 			return fmt.Errorf("run %d has the unknown verdict %q", i+1, run.Verdict)
 		case run.Verdict == check.Failed && len(run.Violations) == 0:
 			return fmt.Errorf("run %d failed, but lists no violation", i+1)
-		case slices.ContainsFunc(run.Unchecked, func(n int) bool { return n < 1 || n > len(check.Invariants) }):
+		case slices.ContainsFunc(run.UncheckedInvariants, func(n int) bool { return n < 1 || n > len(check.Invariants) }):
 			return fmt.Errorf("run %d names an invariant that does not exist", i+1)
 		}
 	}
@@ -68,7 +68,7 @@ func upgradeScenario(s *lab.Description) {
 		s.Column = lab.LoadTestColumn
 	}
 	for _, today := range scenario.Table {
-		if today.Name == s.Name && s.Column != lab.OwnColumn {
+		if today.Name == s.Name && s.Column != lab.CheckColumn {
 			s.Column = cmp.Or(s.Column, today.Column)
 			s.Cause = cmp.Or(s.Cause, today.Cause)
 		}
@@ -98,8 +98,8 @@ func upgradeRun(r *lab.Result) {
 	if r.Acknowledged == 0 && len(r.Timeline) > 0 {
 		r.Acknowledged = r.Timeline[len(r.Timeline)-1].Sold
 	}
-	if r.KeptUp == nil && r.OfferedPerS > 0 {
-		r.KeptUp = new(r.OrdersPerS >= lab.SustainedShare*r.OfferedPerS)
+	if r.SustainedRate == nil && r.OfferedPerS > 0 {
+		r.SustainedRate = new(r.OrdersPerS >= lab.SustainedShare*r.OfferedPerS)
 	}
 	if r.Shape == "" { // only the first release stored no shape
 		upgradeFirstRelease(r)
@@ -107,7 +107,7 @@ func upgradeRun(r *lab.Result) {
 	switch {
 	case r.CouldNotOversell != "" || r.Oversold > 0:
 		// The run already has a reason, or needs none.
-	case slices.Contains(r.Unchecked, check.NoOversell.Number()):
+	case slices.Contains(r.UncheckedInvariants, check.NoOversell.Number()):
 		r.CouldNotOversell = "it could not have oversold: no product had more buyers than units"
 	case r.Strategy == "local" && r.Scenario == "sale" && r.Expected == check.Passed:
 		r.CouldNotOversell = "it could not have oversold: there was only one instance, so its mutex was enough"
@@ -120,12 +120,12 @@ func upgradeFirstRelease(r *lab.Result) {
 	r.Shape = workload.Hot.Name
 	r.Requests.Repeated = r.Requests.Granted - int(r.Acknowledged)
 	for _, v := range r.Violations {
-		r.Broken = append(r.Broken, v.Invariant.Number())
+		r.BrokenInvariants = append(r.BrokenInvariants, v.Invariant.Number())
 	}
 	if int64(r.Requests.Total) <= r.Stocked {
-		r.Unchecked = []int{check.NoOversell.Number()}
+		r.UncheckedInvariants = []int{check.NoOversell.Number()}
 	}
 	if r.Overlap != nil && r.Overlap.End.Event == "write" && r.Verdict == check.Failed && !r.Fencing {
-		r.Account = r.Overlap.Account()
+		r.Account = r.Overlap.Explanation()
 	}
 }

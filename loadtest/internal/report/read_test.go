@@ -60,7 +60,7 @@ func TestResultsOfEarlierReleasesAreShownInFull(t *testing.T) {
 		},
 	} {
 		results := stacktest.Must(report.Read(path))(t)
-		equal(t, "unexpected runs", report.Draw(results).Surprises, 0)
+		equal(t, "unexpected runs", report.Draw(results).UnexpectedRuns, 0)
 		markdown, page := savedFiles(t, results)
 		contains(t, markdown, cells...)
 		contains(t, page, "A frozen process renews nothing", "PostgreSQL refuses")
@@ -71,7 +71,7 @@ func TestResultsOfEarlierReleasesAreShownInFull(t *testing.T) {
 			equal(t, run.Strategy+" has a kind", run.Kind != "", true)
 			equal(t, "each order has an acknowledged unit", run.Acknowledged >= int64(run.Requests.Orders()), true)
 			for _, v := range run.Violations {
-				isListed := slices.Contains(run.Broken, v.Invariant.Number())
+				isListed := slices.Contains(run.BrokenInvariants, v.Invariant.Number())
 				equal(t, "the violation's invariant is listed as broken", isListed, true)
 			}
 		}

@@ -82,7 +82,7 @@ func (r *run) DescribeLostOrders() string {
 }
 
 // DescribeViolations returns a sentence for each broken invariant, and another if the lock failed without a fault.
-func Breaches(r lab.Result) (all []string) {
+func DescribeViolations(r lab.Result) (all []string) {
 	for _, v := range r.Violations {
 		all = append(all, fmt.Sprintf("Broke “%s”: %s.", v.Invariant, v.Detail))
 	}
@@ -110,11 +110,11 @@ func Remarks(r lab.Result) (all []string) {
 		describeRefusals(r),
 		r.GeneratorLimit,
 	)...)
-	if r.History != "" {
-		all = append(all, "Its history is kept in "+r.History+".")
+	if r.HistoryDir != "" {
+		all = append(all, "Its history is kept in "+r.HistoryDir+".")
 	}
 	var unchecked []string
-	for _, number := range r.Unchecked {
+	for _, number := range r.UncheckedInvariants {
 		unchecked = append(unchecked, "whether "+invariantQuestions[check.Invariants[number-1]])
 	}
 	if unchecked != nil && r.Verdict != check.Skipped {
@@ -143,7 +143,7 @@ func whyLockUnproven(r lab.Result) string {
 			"That happens once for each product after a switch of strategy"
 	case r.LockExcluded == nil:
 		return "the lock was not judged, because some instance's counters could not be read"
-	case r.LockUntried:
+	case r.LockUntested:
 		return "two instances seldom sold the same product at the same time, so the lock was hardly tested"
 	}
 	return ""
@@ -162,10 +162,10 @@ func describeLostLease(r lab.Result) string {
 
 // describeRetry says that the run was a retry, and why the previous attempt was discarded.
 func describeRetry(r lab.Result) string {
-	if len(r.Misses) == 0 {
+	if len(r.MissedTries) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("this is attempt %d. In the previous attempt, %s", len(r.Misses)+1, r.Misses[len(r.Misses)-1])
+	return fmt.Sprintf("this is attempt %d. In the previous attempt, %s", len(r.MissedTries)+1, r.MissedTries[len(r.MissedTries)-1])
 }
 
 // describeRefusals counts the requests that were refused for a reason other than "sold out", such as "busy". It

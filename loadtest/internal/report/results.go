@@ -63,7 +63,7 @@ type RoundTrip struct {
 }
 
 // NewRoundTrip returns a RoundTrip with microsecond precision, which a server on the same machine needs.
-func RoundTripTo(server string, took time.Duration) RoundTrip {
+func NewRoundTrip(server string, took time.Duration) RoundTrip {
 	return RoundTrip{Server: server, Millis: float64(took.Microseconds()) / 1000}
 }
 
@@ -82,7 +82,7 @@ func (r Results) Machine() string {
 }
 
 // UsedStrategy reports whether any instance in any run used the strategy.
-func (r Results) Ran(strategy string) bool {
+func (r Results) UsedStrategy(strategy string) bool {
 	hasStrategy := func(run lab.Result) bool { return slices.Contains(strategiesOf(run), strategy) }
 	return slices.ContainsFunc(r.Runs, hasStrategy)
 }

@@ -11,7 +11,9 @@ import (
 // passedOrFailed reports whether the run was neither skipped nor inconclusive. Only then are its figures meaningful.
 func passedOrFailed(r lab.Result) bool { return r.Verdict == check.Passed || r.Verdict == check.Failed }
 
-func (r *run) hasChecked(i check.Invariant) bool { return !slices.Contains(r.Unchecked, i.Number()) }
+func (r *run) hasChecked(i check.Invariant) bool {
+	return !slices.Contains(r.UncheckedInvariants, i.Number())
+}
 
 // Name returns the name of the run's row in a table: its strategy, followed by its source's tag.
 func (r *run) Name() string { return r.Strategy + r.source.Tag }

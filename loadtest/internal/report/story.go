@@ -30,7 +30,7 @@ func (r *run) Story() *Story {
 	}
 	totals := fmt.Sprintf("%s sold of %s stocked.", formatCount(r.Sold), formatCount(r.Stocked))
 	switch {
-	case r.Account != nil && len(r.Account.First) > 0 && r.Verdict == check.Failed:
+	case r.Account != nil && len(r.Account.FirstWrites) > 0 && r.Verdict == check.Failed:
 		facts.Account = r.Account
 		return &Story{story.Tell(facts), r.summarizeOversell(totals)}
 	case r.Overlap != nil && r.Overlap.End.Event == "refusal" && r.Lease && r.Verdict == check.Passed:
@@ -66,7 +66,7 @@ func featuredRuns(all runs) runs {
 		return nil
 	}
 	leases := oversold.where(isLease)
-	singleWrite := leases.where(func(r *run) bool { return r.Account.Writes == 1 })
+	singleWrite := leases.where(func(r *run) bool { return r.Account.WriteCount == 1 })
 	featured := slices.Concat(singleWrite, leases, oversold)[0]
 
 	withFencing := withStory.where(func(r *run) bool {

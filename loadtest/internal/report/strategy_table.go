@@ -171,7 +171,7 @@ func speedColumns(all runs) []resultColumn {
 func (all runs) throughputCell() Cell {
 	return all.medianCell(ordersPerS, func(s distribution) string {
 		switch {
-		case all.any(func(r *run) bool { return r.KeptUp != nil && !*r.KeptUp }):
+		case all.any(func(r *run) bool { return r.SustainedRate != nil && !*r.SustainedRate }):
 			return formatRate(s.Median) + " behind"
 		case all.any(hasFixedRate):
 			return formatRate(s.Median) + " kept up"
@@ -182,7 +182,7 @@ func (all runs) throughputCell() Cell {
 	})
 }
 
-func hasFixedRate(r *run) bool { return r.KeptUp != nil }
+func hasFixedRate(r *run) bool { return r.SustainedRate != nil }
 
 // medianCaption says that a column's figures are medians. It is empty if no strategy has several runs.
 func medianCaption(all runs) string {
@@ -232,9 +232,9 @@ func (r *run) describeWorkload() string {
 }
 
 // faultOrZero returns the run's fault, or the zero Fault if the run had none.
-func (r *run) faultOrZero() lab.Fault {
+func (r *run) faultOrZero() lab.FaultSummary {
 	if r.Fault == nil {
-		return lab.Fault{}
+		return lab.FaultSummary{}
 	}
 	return *r.Fault
 }

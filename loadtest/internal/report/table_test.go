@@ -90,9 +90,9 @@ func TestEachCellSaysWhetherItKeptUp(t *testing.T) {
 	results := filterResults(currentResults(t), "redis", "throughput")
 	for i := range results.Runs {
 		run := &results.Runs[i]
-		run.OrdersPerS, run.KeptUp = 500, new(true)
+		run.OrdersPerS, run.SustainedRate = 500, new(true)
 		if run.BatchMax == 1 {
-			run.OrdersPerS, run.KeptUp = 37, new(false)
+			run.OrdersPerS, run.SustainedRate = 37, new(false)
 		}
 	}
 	contains(t, terminalText(results), "37 behind 500 kept up", "95% of the offered rate")

@@ -51,8 +51,8 @@ var runColumns = []struct {
 	{"Other products", func(r *run) string { return millisIfAny(r.faultOrZero().OthersLatency) }},
 	{"Outage", func(r *run) string { return millisIfAny(r.faultOrZero().Outage) }},
 	{"Resumed in", func(r *run) string { return millisIfAny(r.faultOrZero().Recovery) }},
-	{"Broke", func(r *run) string { return strings.Trim(fmt.Sprint(r.Broken), "[]") }},
-	{"Untested", func(r *run) string { return strings.Trim(fmt.Sprint(r.Unchecked), "[]") }},
+	{"Broke", func(r *run) string { return strings.Trim(fmt.Sprint(r.BrokenInvariants), "[]") }},
+	{"Untested", func(r *run) string { return strings.Trim(fmt.Sprint(r.UncheckedInvariants), "[]") }},
 }
 
 func millisIfAny(ms float64) string { return textIf(ms > 0, formatMillis(ms)) }

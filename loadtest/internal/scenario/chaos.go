@@ -62,7 +62,7 @@ type chaosRun struct {
 	databaseLinks, lockLinks map[string]*cluster.Link
 	// barrierMutexes has a mutex for each instance, so that only one fault at a time uses that instance's barrier.
 	barrierMutexes map[string]*sync.Mutex
-	shop           *chaos.Shop
+	shop           *chaos.Workload
 
 	// buyers and feedReader track the goroutines that send requests and that follow the feed of events.
 	buyers, feedReader         sync.WaitGroup
@@ -104,8 +104,8 @@ func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ i
 		urls[instance.Name] = s.fleet.Instance(instance.Name).URL()
 	}
 	s.fleet.Trace.Follow(s.plan.SKUs()...)
-	s.shop, err = chaos.Open(ctx, s.plan, s.fleet.Client, urls)
-	return s.fleet.Client.NewSaleOf(workload.Hot, seed), err
+	s.shop, err = chaos.NewWorkload(ctx, s.plan, s.fleet.Client, urls)
+	return s.fleet.Client.NewShopSale(workload.Hot, seed), err
 }
 
 // URLs lists the instances that are running.
@@ -114,11 +114,11 @@ func (s *chaosRun) URLs() []string { return s.fleet.URLs() }
 // Inspect stops the instances, and adds the ledgers, the calls and the feed to the chaos history.
 func (s *chaosRun) Inspect(ctx context.Context, _ *traffic.Sale) (seen lab.Inspection, err error) {
 	err = s.readLedgers(ctx)
-	for _, name := range s.fleet.Names() {
+	for _, name := range s.fleet.ServingNames() {
 		err = errors.Join(err, s.recordExit(s.fleet.Stop(ctx, name)))
 	}
 	s.history.Calls, s.history.Feed = s.shop.Recorded()
-	seen.Counters, seen.AllCounted = s.fleet.Counters(ctx)
+	seen.Counters, seen.HasAllCounters = s.fleet.Counters(ctx)
 	return seen, err
 }
 
@@ -132,7 +132,7 @@ func (s *chaosRun) startCluster(ctx context.Context) (err error) {
 		return err
 	}
 	for server, description := range s.servers.Descriptions {
-		s.runner.Servers.Describe(server, description)
+		s.runner.Servers.SetDescription(server, description)
 	}
 
 	maps.Copy(s.fleet.Settings, s.servers.Settings)
@@ -152,13 +152,13 @@ func (s *chaosRun) startCluster(ctx context.Context) (err error) {
 func (s *chaosRun) startInstance(ctx context.Context, instance chaos.Instance) (err error) {
 	name := instance.Name
 	s.barrierMutexes[name] = new(sync.Mutex)
-	s.databaseLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Postgres)
+	s.databaseLinks[name], err = s.fleet.NewLink(ctx, s.servers, cluster.Postgres)
 	if err != nil {
 		return err
 	}
 	settings := mergeSettings(s.databaseLinks[name].Settings, stack.Settings{"LOCK_STRATEGY": instance.Strategy})
 	if instance.Server != "" {
-		s.lockLinks[name], err = s.fleet.Link(ctx, s.servers, cluster.Server(instance.Server))
+		s.lockLinks[name], err = s.fleet.NewLink(ctx, s.servers, cluster.Server(instance.Server))
 		if err != nil {
 			return err
 		}
@@ -173,7 +173,7 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	r.Chaos = &s.history
 	var readerCtx, buyersCtx context.Context
 	readerCtx, s.stopFeedReader = context.WithCancel(ctx)
-	s.feedReader.Go(func() { s.shop.Follow(readerCtx) })
+	s.feedReader.Go(func() { s.shop.FollowFeed(readerCtx) })
 
 	s.history.Began = chaos.Now()
 	if err := s.injectAndHeal(ctx, s.plan.OpeningFault); err != nil {
@@ -183,7 +183,7 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	s.buyers.Wait()
 
 	buyersCtx, s.stopBuyers = context.WithCancel(ctx)
-	s.buyers.Go(func() { s.shop.Buy(ctx, buyersCtx) })
+	s.buyers.Go(func() { s.shop.RunBuyers(ctx, buyersCtx) })
 	return nil
 }
 

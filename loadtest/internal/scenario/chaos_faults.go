@@ -16,15 +16,15 @@ import (
 )
 
 // plannedFaultActions returns an action for each fault of the plan. Each action sleeps until its fault is due.
-func (s *chaosRun) plannedFaultActions() (actions []lab.Step) {
+func (s *chaosRun) plannedFaultActions() (actions []lab.Action) {
 	// The plan never overlaps two faults on one part of the system. A mutex for each part keeps that true
 	// when a restart takes longer than planned.
 	parts := map[string]*sync.Mutex{}
 	for _, f := range s.plan.Faults {
-		if parts[f.Part()] == nil {
-			parts[f.Part()] = new(sync.Mutex)
+		if parts[f.Component()] == nil {
+			parts[f.Component()] = new(sync.Mutex)
 		}
-		part := parts[f.Part()]
+		part := parts[f.Component()]
 		actions = append(actions, func(ctx context.Context, _ *lab.Recording) error {
 			clock.Sleep(ctx, f.After)
 			part.Lock()
@@ -135,12 +135,12 @@ func (s *chaosRun) stopTargetAtBarrier(
 	}
 	waitCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	holder, err := s.fleet.StopAtOrder(waitCtx, target, chaos.TargetCustomer, sendOrder)
+	holder, err := s.fleet.StopAtBarrier(waitCtx, target, chaos.TargetCustomer, sendOrder)
 	if err != nil {
 		return mutex.Unlock, err
 	}
 	return func() {
-		holder.Release()
+		holder.Resume()
 		mutex.Unlock()
 	}, nil
 }

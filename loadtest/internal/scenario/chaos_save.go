@@ -25,7 +25,7 @@ func (s *chaosRun) save(result lab.Result) (dir string, err error) {
 		s.history.Calls, s.history.Feed = s.shop.Recorded()
 	}
 	history, historyErr := json.Marshal(s.history)
-	steps, stepsErr := json.Marshal(s.fleet.Trace.Steps())
+	steps, stepsErr := json.Marshal(s.fleet.Trace.Entries())
 	files := map[string][]byte{"history.json": history, "trace.json": steps}
 	for _, instance := range s.plan.Instances {
 		files[instance.Name+".log"] = []byte(s.fleet.Log(instance.Name))

@@ -43,7 +43,7 @@ func (t *trial) prepareSwitch(ctx context.Context) (preparedRun, error) {
 	rollingRestart := func(l liveTrial, ctx context.Context) (string, error) {
 		l.Fault.Began = time.Now()
 		defer l.markFaultEnded()
-		for i, name := range t.fleet.Names() {
+		for i, name := range t.fleet.ServingNames() {
 			stopErr := t.fleet.Stop(ctx, name)
 			startErr := t.fleet.Start(ctx, name, stack.Settings{"LOCK_STRATEGY": next})
 			if err := errors.Join(stopErr, startErr); err != nil {
@@ -66,7 +66,7 @@ func (t *trial) bothStrategiesWrite(ctx context.Context, instance string, times 
 	defer cancel()
 
 	var newWrites, oldWrites int
-	_, err := t.fleet.Trace.Await(ctx, time.Now(), func(s trace.Step) bool {
+	_, err := t.fleet.Trace.Await(ctx, time.Now(), func(s trace.Entry) bool {
 		if s.Event == "write" {
 			if s.Instance == instance {
 				newWrites++
@@ -144,7 +144,7 @@ func (t *trial) prepareLaggingFailover(ctx context.Context) (preparedRun, error)
 	}
 	run, err := t.startInstances(ctx, faultStock, nil)
 	failOver := func(l liveTrial, ctx context.Context) (string, error) {
-		if err := pair.Detach(ctx); err != nil {
+		if err := pair.DetachStandby(ctx); err != nil {
 			return "", err
 		}
 		l.Fault.Began = time.Now()

@@ -40,11 +40,11 @@ type holderFault struct {
 type holder struct {
 	*cluster.Holder
 	liveTrial
-	read trace.Step
+	read trace.Entry
 	// awaitAnswer waits for the response to the holder's only order.
 	awaitAnswer func() traffic.Attempt
 	// otherWrite is the first write that another instance made while the holder was stopped, if any.
-	otherWrite trace.Step
+	otherWrite trace.Entry
 	// blockedAllSales says that the wait for another instance to sell timed out, so the holder's read never went stale.
 	blockedAllSales bool
 	// resumeOtherBuyers restarts the other buyers, if mustCommit has paused them.
@@ -69,7 +69,7 @@ func atHolder(
 			return preparedRun{}, err
 		}
 		inject := func(l liveTrial, ctx context.Context) (string, error) { return l.injectAtHolder(ctx, f) }
-		return t.underSteadyLoad(run, traffic.At(t.fleet.URLsExcept(holderName)...), inject), nil
+		return t.underSteadyLoad(run, traffic.FixedURLs(t.fleet.URLsExcept(holderName)...), inject), nil
 	}
 }
 
@@ -101,7 +101,7 @@ func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence 
 	if err != nil {
 		return "", fault.Missed("instance " + holderName + " never got the lock")
 	}
-	defer h.Release()
+	defer h.Resume()
 
 	l.Fault.Began = time.Now()
 	if err := f.fault.Inject.Do(ctx); err != nil {
@@ -115,7 +115,7 @@ func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence 
 		// for so long that the holder gives up its write.
 		defer l.steadyLoad.start(ctx)
 	}
-	h.Release()
+	h.Resume()
 	if f.fault.Heal != nil {
 		if err := f.fault.Heal(ctx); err != nil {
 			return "", err
@@ -135,7 +135,7 @@ func (l liveTrial) stopHolder(ctx context.Context) (h *holder, err error) {
 	h = &holder{liveTrial: l, awaitAnswer: sync.OnceValue(func() traffic.Attempt { return <-answered })}
 	waitCtx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	h.Holder, err = l.fleet.StopAtOrder(waitCtx, holderName, holdersBuyer, func() {
+	h.Holder, err = l.fleet.StopAtBarrier(waitCtx, holderName, holdersBuyer, func() {
 		go func() { answered <- l.Buyers.Buy(ctx, l.Fault.Holder, holdersBuyer) }()
 	})
 	if err == nil {
@@ -149,8 +149,8 @@ func (l liveTrial) stopHolder(ctx context.Context) (h *holder, err error) {
 func (h *holder) awaitWrite(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	anyStep := func(trace.Step) bool { return true }
-	next, _ := h.Next(ctx, h.read.SKU, anyStep) // After a timeout, next is not a write either.
+	anyStep := func(trace.Entry) bool { return true }
+	next, _ := h.AwaitStep(ctx, h.read.SKU, anyStep) // After a timeout, next is not a write either.
 	if !next.IsWrite() {
 		return fault.Missed("the holder dropped its read without writing")
 	}

@@ -33,7 +33,7 @@ func (t *trial) killHolder(context.Context) (holderFault, error) {
 }
 
 func (t *trial) cutOffLockServer(ctx context.Context) (holderFault, error) {
-	link, err := t.fleet.Link(ctx, t.runner.Servers, t.Strategy.Server)
+	link, err := t.fleet.NewLink(ctx, t.runner.Servers, t.Strategy.Server)
 	if err != nil {
 		return holderFault{}, err
 	}
@@ -139,7 +139,7 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 func (t *trial) awaitWrites(ctx context.Context, n int) error {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	_, err := t.fleet.Trace.Await(ctx, time.Time{}, func(s trace.Step) bool {
+	_, err := t.fleet.Trace.Await(ctx, time.Time{}, func(s trace.Entry) bool {
 		if s.Event == "write" {
 			n--
 		}
@@ -156,7 +156,7 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 		return holderFault{}, err
 	}
 	maps.Copy(t.fleet.Settings, servers.Settings)
-	link, err := t.fleet.Link(ctx, servers, cluster.Postgres)
+	link, err := t.fleet.NewLink(ctx, servers, cluster.Postgres)
 	if err != nil {
 		return holderFault{}, err
 	}
@@ -170,7 +170,7 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 		mustCommit: true,
 	}
 	f.wait = func(h *holder, ctx context.Context) (string, error) {
-		h.Release()
+		h.Resume()
 		commitErr := h.awaitCommit(ctx)
 		h.resumeOtherBuyers()
 		if err := errors.Join(crash.Inject(ctx), loseReplies.Heal(ctx), crash.Heal(ctx)); err != nil {
@@ -192,7 +192,7 @@ func (h *holder) awaitCommit(ctx context.Context) error {
 	defer cancel()
 	return stack.Await(ctx, "the holder's commit", func(ctx context.Context) error {
 		ledgers, err := check.ReadLedgers(ctx, h.fleet.Schema.URL, h.read.SKU)
-		isHoldersOrder := func(o check.Order) bool { return o.Customer == holdersBuyer }
+		isHoldersOrder := func(o check.OrderLine) bool { return o.Customer == holdersBuyer }
 		if err == nil && !slices.ContainsFunc(ledgers[h.read.SKU].Orders, isHoldersOrder) {
 			return errors.New("it is not in the ledger")
 		}
@@ -201,7 +201,7 @@ func (h *holder) awaitCommit(ctx context.Context) error {
 }
 
 func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
-	link, err := t.fleet.Link(ctx, t.runner.Servers, cluster.Postgres)
+	link, err := t.fleet.NewLink(ctx, t.runner.Servers, cluster.Postgres)
 	if err != nil {
 		return holderFault{}, err
 	}
@@ -213,12 +213,12 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 		settings:   link.Settings,
 		losesWrite: true,
 		wait: func(h *holder, ctx context.Context) (string, error) {
-			h.Release()
+			h.Resume()
 
 			// A load balancer takes a while to notice the fault. Until then the instance keeps getting buyers,
 			// and could take the lock again for them.
 			awaitBuyers := h.sendInBackground(ctx, traffic.Load{
-				URLs:     traffic.At(h.Fault.Holder),
+				URLs:     traffic.FixedURLs(h.Fault.Holder),
 				Rate:     max(1, t.steadyRate()/10),
 				Duration: time.Hour,
 				Stop:     stop,
@@ -245,7 +245,7 @@ func (t *trial) startPostgresPair(ctx context.Context, replication stack.Replica
 
 // readFromStandby makes the judge read the ledger from the standby.
 func (t *trial) readFromStandby(pair *stack.PostgresPair) {
-	t.fleet.Schema.URL = t.fleet.InSchema(pair.Standby.URL())
+	t.fleet.Schema.URL = t.fleet.WithScratchSchema(pair.Standby.URL())
 }
 
 func (t *trial) failOverDatabase(ctx context.Context) (holderFault, error) {

@@ -36,7 +36,7 @@ func (t *trial) prepareOverload(ctx context.Context) (preparedRun, error) {
 		})
 		return nil
 	})
-	run.faults = []lab.Step{t.action(liveTrial.sendOverload)}
+	run.faults = []lab.Action{t.action(liveTrial.sendOverload)}
 	run.workload.Finish = t.action(liveTrial.probeInstances)
 	return run, err
 }
@@ -44,7 +44,7 @@ func (t *trial) prepareOverload(ctx context.Context) (preparedRun, error) {
 func (l liveTrial) sendOverload(ctx context.Context) error {
 	baselineBuyers, _ := l.Buyers.Progress()
 	l.Fault.Began = time.Now()
-	l.Offer(ctx, traffic.Load{
+	l.OfferLoad(ctx, traffic.Load{
 		URLs:     l.fleet.URLs,
 		InFlight: traffic.MaxInFlight,
 		Rate:     overloadRatePerInstance * max(2, l.Instances),
@@ -58,9 +58,9 @@ func (l liveTrial) sendOverload(ctx context.Context) error {
 	unserved := requests.Total - requests.Granted
 	l.Fault.Evidence = fmt.Sprintf("%d of %d buyers could not be served.", unserved, requests.Total)
 	if l.GeneratorLimit != "" {
-		l.Fault.Missed = fault.Missed(l.GeneratorLimit).Error()
+		l.Fault.WhyMissed = fault.Missed(l.GeneratorLimit).Error()
 	} else if requests.Granted == requests.Total {
-		l.Fault.Missed = fault.Missed("every buyer was served").Error()
+		l.Fault.WhyMissed = fault.Missed("every buyer was served").Error()
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (t *trial) preparePause(ctx context.Context) (preparedRun, error) {
 	if err != nil {
 		return run, err
 	}
-	otherInstances := traffic.At(t.fleet.URLsExcept(holderName)...)
+	otherInstances := traffic.FixedURLs(t.fleet.URLsExcept(holderName)...)
 	startBuyers := func(ctx context.Context, l liveTrial, n int) (wait func()) {
 		return l.sendInBackground(ctx, traffic.Load{URLs: otherInstances, Count: n})
 	}

@@ -37,7 +37,7 @@ type Choices struct {
 	TypedFlags []string
 
 	// RemoveLockData removes the data that a strategy has left under a lock prefix on one of the user's own servers.
-	Forget func(ctx context.Context, strategy, prefix string) error
+	RemoveLockData func(ctx context.Context, strategy, prefix string) error
 
 	// choseAllScenarios says that every scenario was chosen. The throughput scenario then has extra runs, which the
 	// report's main table does not show.
@@ -147,7 +147,7 @@ func (s Scenario) fencingVariants(base Job) (jobs []Job) {
 		return []Job{base}
 	}
 	renewSettings := []bool{true}
-	if s.alsoRunsWithoutWatchdog && !base.Strategy.Session {
+	if s.alsoRunsWithoutWatchdog && !base.Strategy.IsSessionBound {
 		renewSettings = append(renewSettings, false)
 	}
 	for _, renew := range renewSettings {

@@ -58,8 +58,8 @@ func (j Job) maxInFlight() int {
 func (t *trial) prepareSale(ctx context.Context) (preparedRun, error) {
 	run, err := t.startInstances(ctx, t.runner.Stock, nil)
 	run.workload.Begin = t.action(func(l liveTrial, ctx context.Context) error {
-		l.Offer(ctx, traffic.Load{
-			URLs:     traffic.At(t.fleet.URLs()...),
+		l.OfferLoad(ctx, traffic.Load{
+			URLs:     traffic.FixedURLs(t.fleet.URLs()...),
 			InFlight: t.maxInFlight(),
 			Rate:     t.Workload.Rate,
 			Count:    t.runner.Buyers,

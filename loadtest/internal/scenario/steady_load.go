@@ -77,11 +77,11 @@ func (s *steadyLoad) pause() bool {
 type injection func(liveTrial, context.Context) (evidence string, err error)
 
 // faultActions wraps an injection for lab.Run. If the fault has no effect, the run is still judged, but cannot pass.
-func (t *trial) faultActions(injectFault injection) []lab.Step {
-	return []lab.Step{t.action(func(l liveTrial, ctx context.Context) error {
+func (t *trial) faultActions(injectFault injection) []lab.Action {
+	return []lab.Action{t.action(func(l liveTrial, ctx context.Context) error {
 		evidence, err := injectFault(l, ctx)
 		if errors.Is(err, fault.ErrMissed) {
-			l.Fault.Missed = err.Error()
+			l.Fault.WhyMissed = err.Error()
 			return nil
 		}
 		l.Fault.Evidence = evidence
@@ -108,7 +108,7 @@ func (t *trial) underSteadyLoad(run preparedRun, urls func() []string, injectFau
 		if t.beforeStopping != nil {
 			defer t.beforeStopping()
 		}
-		resumedTooLate := l.Fault.Missed == "" && l.missesResumeBound(t.steadyLoad.running)
+		resumedTooLate := l.Fault.WhyMissed == "" && l.missesResumeBound(t.steadyLoad.running)
 		t.steadyLoad.pause()
 		if resumedTooLate { // The run has already failed, so the final burst is not needed.
 			return nil
@@ -166,9 +166,9 @@ func (l liveTrial) probeInstances(ctx context.Context) error {
 	const maxTries = 100
 	for _, url := range l.fleet.URLs() {
 		probeCtx, cancel := context.WithTimeout(ctx, effectTimeout+l.LockTTL)
-		err := l.Buyers.BuyUntilFinal(probeCtx, url, l.Buyers.NewKey(), maxTries)
+		err := l.Buyers.BuyUntilFinal(probeCtx, url, l.Buyers.NewBuyer(), maxTries)
 		if err != nil {
-			l.Stuck = append(l.Stuck, err.Error())
+			l.StuckInstances = append(l.StuckInstances, err.Error())
 		}
 		cancel()
 	}

@@ -105,8 +105,8 @@ func (l liveTrial) measureThroughput(ctx context.Context) error {
 	go func() {
 		defer close(done)
 		defer markLoadEnded()
-		l.Offer(ctx, traffic.Load{
-			URLs:     traffic.At(l.fleet.URLs()...),
+		l.OfferLoad(ctx, traffic.Load{
+			URLs:     traffic.FixedURLs(l.fleet.URLs()...),
 			InFlight: inFlight,
 			Rate:     l.Workload.Rate,
 			Count:    ampleStock,

@@ -25,7 +25,7 @@ type Runner struct {
 type preparedRun struct {
 	system   lab.System
 	workload lab.Workload
-	faults   []lab.Step
+	faults   []lab.Action
 	// save, if set, writes the files that are needed to investigate the run, and returns their folder.
 	save func(lab.Result) (string, error)
 }
@@ -47,7 +47,7 @@ type liveTrial struct {
 }
 
 // action turns a method of liveTrial into a lab.Action.
-func (t *trial) action(method func(liveTrial, context.Context) error) lab.Step {
+func (t *trial) action(method func(liveTrial, context.Context) error) lab.Action {
 	return func(ctx context.Context, r *lab.Recording) error { return method(liveTrial{t, r}, ctx) }
 }
 
@@ -70,7 +70,7 @@ func (r Runner) Run(ctx context.Context, j Job) (lab.Result, error) {
 
 	var saveErr error
 	if prepared.save != nil && ctx.Err() == nil {
-		result.History, saveErr = prepared.save(result)
+		result.HistoryDir, saveErr = prepared.save(result)
 	}
 	return result, errors.Join(saveErr, t.close(ctx))
 }
@@ -79,7 +79,7 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	if why, missing := r.Servers.Missing[j.Strategy.Server]; missing {
 		return nil, &lab.SkipError{Why: why.Error()}
 	}
-	if j.Scenario.disruptsServers && (r.Servers.IsOwn(j.Strategy.Server) || r.Servers.IsOwn(cluster.Postgres)) {
+	if j.Scenario.disruptsServers && (r.Servers.IsExternal(j.Strategy.Server) || r.Servers.IsExternal(cluster.Postgres)) {
 		return nil, &lab.SkipError{Why: "this fault disrupts a server, so it is not run on your own servers"}
 	}
 	settings := mergeSettings(r.Servers.Settings, stack.Settings{
@@ -115,8 +115,8 @@ func (t *trial) startInstances(ctx context.Context, stock int64, firstSettings s
 	servers := t.runner.Servers
 	err := errors.Join(
 		t.fleet.UseScratchSchema(ctx),
-		t.fleet.Delay(ctx, servers, cluster.Postgres, t.Workload.DatabaseRTT),
-		t.fleet.Delay(ctx, servers, t.Strategy.Server, t.Workload.LockRTT))
+		t.fleet.AddLatency(ctx, servers, cluster.Postgres, t.Workload.DatabaseRTT),
+		t.fleet.AddLatency(ctx, servers, t.Strategy.Server, t.Workload.LockRTT))
 	if err == nil {
 		err = t.fleet.StartAll(ctx, t.Instances, firstSettings)
 	}
@@ -136,13 +136,13 @@ func (t *trial) close(ctx context.Context) error {
 	if t.fleet.Schema == nil {
 		return nil
 	}
-	if !servers.IsOwn(cluster.Postgres) { // The lab deletes its local server anyway, with any schema that is left.
+	if !servers.IsExternal(cluster.Postgres) { // The lab deletes its local server anyway, with any schema that is left.
 		err = nil
 	}
-	if servers.IsOwn(t.Strategy.Server) {
+	if servers.IsExternal(t.Strategy.Server) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
-		err = errors.Join(err, t.runner.Forget(ctx, t.Strategy.Name, t.fleet.Schema.Name))
+		err = errors.Join(err, t.runner.RemoveLockData(ctx, t.Strategy.Name, t.fleet.Schema.Name))
 	}
 	if err != nil {
 		return fmt.Errorf("removing the schema and lock prefix %s: %w", t.fleet.Schema.Name, err)

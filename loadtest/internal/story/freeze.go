@@ -16,15 +16,15 @@ type Freeze struct {
 	Cause        string
 	ManyProducts bool
 	// Reads has, by SKU, what the frozen instance had read.
-	Reads map[string]trace.Step
+	Reads map[string]trace.Entry
 	// Overtaking is the first write of one of those products by another instance.
-	Overtaking trace.Step
+	Overtaking trace.Entry
 }
 
 // Tell describes the outcome of the freeze, from the steps of the trace in time order. complete is false if the steps
 // do not show the outcome yet. If the frozen instance had read several products, the story is about the product with
 // the most units put back on sale.
-func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
+func (f Freeze) Tell(steps []trace.Entry) (text string, complete bool) {
 	facts := Facts{
 		Kind:         f.Strategy.Kind,
 		Unbatched:    f.Strategy.Unbatched,
@@ -43,7 +43,7 @@ func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 		return Tell(facts).String(), true
 	}
 
-	facts.Account = facts.Overlap.Account()
+	facts.Account = facts.Overlap.Explanation()
 	var mostPutBack, totalPutBack int64
 	for _, sku := range slices.Sorted(maps.Keys(f.Reads)) {
 		overlap := f.overlap(sku, bySKU)
@@ -67,8 +67,8 @@ func (f Freeze) Tell(steps []trace.Step) (text string, complete bool) {
 
 // stepsSinceReads groups the steps by SKU. It leaves out the steps from before the freeze, such as those of an earlier
 // freeze.
-func (f Freeze) stepsSinceReads(steps []trace.Step) map[string][]trace.Step {
-	bySKU := map[string][]trace.Step{}
+func (f Freeze) stepsSinceReads(steps []trace.Entry) map[string][]trace.Entry {
+	bySKU := map[string][]trace.Entry{}
 	for _, s := range steps {
 		read, wasRead := f.Reads[s.SKU]
 		// An unbatched strategy serves requests concurrently, so it may still write from older reads.
@@ -81,7 +81,7 @@ func (f Freeze) stepsSinceReads(steps []trace.Step) map[string][]trace.Step {
 
 // overlap returns nil unless the steps show both another instance's write of the product and the frozen instance's next
 // step.
-func (f Freeze) overlap(sku string, bySKU map[string][]trace.Step) *trace.Overlap {
+func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overlap {
 	if f.Strategy.Unbatched {
 		return trace.WorstOverlap(bySKU[sku], f.Reads[sku])
 	}
@@ -91,13 +91,13 @@ func (f Freeze) overlap(sku string, bySKU map[string][]trace.Step) *trace.Overla
 // account returns the stale writes that the freeze caused. Under a lease, that includes the later stale writes that the
 // first one led to. A strategy with no shared lock loses updates even without a freeze, so there only the frozen
 // instance's write is counted.
-func (f Freeze) account(overlap *trace.Overlap, steps []trace.Step) *trace.Account {
+func (f Freeze) account(overlap *trace.Overlap, steps []trace.Entry) *trace.Explanation {
 	if !f.Strategy.IsLease() {
-		return overlap.Account()
+		return overlap.Explanation()
 	}
-	fullAccount := trace.Explain(steps, trace.OneAtATime)
+	fullAccount := trace.Explain(steps, trace.Sequential)
 	if fullAccount != nil {
 		return fullAccount
 	}
-	return overlap.Account()
+	return overlap.Explanation()
 }

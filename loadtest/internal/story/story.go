@@ -24,7 +24,7 @@ type Facts struct {
 	ManyProducts bool
 	// If Account is set, the story is about its stale writes. Otherwise the story is about Overlap, which did no harm.
 	Overlap *trace.Overlap
-	Account *trace.Account
+	Account *trace.Explanation
 }
 
 // A Story is a list of events, in the order in which they took effect.
@@ -56,7 +56,7 @@ func Tell(f Facts) Story {
 		b.addLeadUp(f.Overlap.StaleWrite())
 		b.addHarmlessEnding(f.Overlap.End)
 	} else {
-		b.addLeadUp(f.Account.First[0])
+		b.addLeadUp(f.Account.FirstWrites[0])
 		b.addStaleWrites()
 	}
 	return b.lines
@@ -72,8 +72,8 @@ type builder struct {
 
 // actor names who took a step.
 // An unbatched strategy's requests overlap within one instance too, so the actor is then a buyer's request.
-func (b *builder) actor(step trace.Step) string {
-	if trace.ConcurrencyOf(b.Unbatched) == trace.OneAtATime {
+func (b *builder) actor(step trace.Entry) string {
+	if trace.ConcurrencyOf(b.Unbatched) == trace.Sequential {
 		return "Instance " + step.Instance
 	}
 	if step.Time.Equal(b.first.Read.Time) || step.Time.Equal(b.first.Write.Time) {
@@ -82,7 +82,7 @@ func (b *builder) actor(step trace.Step) string {
 	return "A second buyer's request"
 }
 
-func (b *builder) addStep(step trace.Step, decisive bool, text string) {
+func (b *builder) addStep(step trace.Entry, decisive bool, text string) {
 	at := max(0, step.Time.Sub(b.first.Read.Time).Seconds())
 	// An instance traces a step after the step took effect, sometimes long after, so the times can be out of order. For
 	// the steps of one product, the times of earlier lines are lowered so that they never exceed a later line's.
@@ -94,7 +94,7 @@ func (b *builder) addStep(step trace.Step, decisive bool, text string) {
 	b.lines = append(b.lines, Line{Seconds: at, Actor: b.actor(step), Text: text, Decisive: decisive})
 }
 
-func (b *builder) addRead(step trace.Step) {
+func (b *builder) addRead(step trace.Entry) {
 	text := "reads a stock of " + formatCount(step.Stock)
 	if b.ManyProducts {
 		text += " of " + step.SKU
@@ -118,11 +118,11 @@ func (b *builder) addLeadUp(first trace.StaleWrite) {
 	if isSameOverlap && !b.Unbatched && o.OtherRead.Time.After(first.Read.Time) {
 		b.addRead(o.OtherRead)
 	}
-	text := "sells, and writes a stock of " + formatCount(first.Over.Stock)
+	text := "sells, and writes a stock of " + formatCount(first.Overwritten.Stock)
 	if first.PutBack() > 0 {
 		text += ", which is " + formatCount(first.PutBack()) + " less than at the first read"
 	}
-	b.addStep(first.Over, false, text+".")
+	b.addStep(first.Overwritten, false, text+".")
 }
 
 // whyOthersGotIn explains why another instance could sell between the first read and its write.
@@ -148,7 +148,7 @@ func (b *builder) whyOthersGotIn() string {
 	return frozen + "There is no lock, so other buyers are served from the same stock meanwhile."
 }
 
-func (b *builder) addHarmlessEnding(end trace.Step) {
+func (b *builder) addHarmlessEnding(end trace.Entry) {
 	triesToWrite := "tries to write " + formatCount(end.Stock) + ", from its old read. "
 	switch {
 	case b.Kind == cluster.Conditional && end.Event == "write":
@@ -173,9 +173,9 @@ func (b *builder) addHarmlessEnding(end trace.Step) {
 }
 
 func (b *builder) addStaleWrites() {
-	shown := b.Account.First
+	shown := b.Account.FirstWrites
 	remainingPutBack := b.Account.PutBack
-	if trace.ConcurrencyOf(b.Unbatched) == trace.SideBySide { // Each further write would introduce two more buyers.
+	if trace.ConcurrencyOf(b.Unbatched) == trace.Concurrent { // Each further write would introduce two more buyers.
 		shown = shown[:1]
 	}
 	for i, w := range shown {
@@ -196,10 +196,10 @@ func (b *builder) addStaleWrites() {
 		}
 		sold := w.Read.Stock - w.Write.Stock
 		text := fmt.Sprintf("sells %s from %s, and overwrites the current stock of %s with %s. %s",
-			formatCount(sold), from, formatCount(w.Over.Stock), formatCount(w.Write.Stock), effect)
+			formatCount(sold), from, formatCount(w.Overwritten.Stock), formatCount(w.Write.Stock), effect)
 		b.addStep(w.Write, w.PutBack() > 0, text)
 	}
-	if more := b.Account.Writes - len(shown); more > 0 {
+	if more := b.Account.WriteCount - len(shown); more > 0 {
 		change := "put " + formatCount(remainingPutBack) + " more on sale"
 		if remainingPutBack < 0 {
 			change = "took " + formatCount(-remainingPutBack) + " off sale"

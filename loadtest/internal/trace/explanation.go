@@ -7,22 +7,22 @@ import (
 
 // A StaleWrite is a write whose stock count was computed from a read that another write had since outdated.
 type StaleWrite struct {
-	Read  Step `json:"read"`
-	Write Step `json:"write"`
+	Read  Entry `json:"read"`
+	Write Entry `json:"write"`
 	// Overwritten is the write that this one replaced.
-	Over Step `json:"over"`
+	Overwritten Entry `json:"over"`
 }
 
 // PutBack returns the number of sold units that the write made available again. For example, if A reads 10, B writes 7,
 // and A then sells one unit and writes 9, the three units that B sold are put back. The result is negative if the write
 // replaced another stale write, and so removed some of the units that the other had put back.
-func (w StaleWrite) PutBack() int64 { return w.Read.Stock - w.Over.Stock }
+func (w StaleWrite) PutBack() int64 { return w.Read.Stock - w.Overwritten.Stock }
 
 // An Explanation attributes an oversell to stale writes. The number of oversold units is PutBack minus Unsold.
-type Account struct {
+type Explanation struct {
 	// FirstWrites has the earliest few stale writes, and WriteCount counts all of them.
-	First  []StaleWrite `json:"first"`
-	Writes int          `json:"writes"`
+	FirstWrites []StaleWrite `json:"first"`
+	WriteCount  int          `json:"writes"`
 	// PutBack is the number of units that all the stale writes together made available again.
 	PutBack int64 `json:"put_back"`
 	// Unsold is how many of those units were still on sale at the end.
@@ -36,26 +36,26 @@ type Concurrency int
 // The kinds of concurrency.
 const (
 	// Sequential applies to every strategy with a queue. A write is based on its instance's latest read of the product.
-	OneAtATime Concurrency = iota
+	Sequential Concurrency = iota
 	// Concurrent applies to an unbatched strategy. Many reads are in flight, and each write sells one unit, so a write
 	// is based on a read whose stock was higher by one.
-	SideBySide
+	Concurrent
 )
 
 // ConcurrencyOf returns the Concurrency of a strategy.
 func ConcurrencyOf(unbatched bool) Concurrency {
 	if unbatched {
-		return SideBySide
+		return Concurrent
 	}
-	return OneAtATime
+	return Sequential
 }
 
 const maxListedWrites = 4
 
 // Explain finds the stale writes in a trace that is sorted by time. It returns nil if there are none. Each write must
 // have stored a stock count that its instance computed, as under a lease or with no lock at all.
-func Explain(entries []Step, concurrency Concurrency) *Account {
-	var explanation Account
+func Explain(entries []Entry, concurrency Concurrency) *Explanation {
+	var explanation Explanation
 	var stale []StaleWrite
 	for _, writes := range pairWritesWithReads(entries, concurrency) {
 		slices.SortStableFunc(writes, func(a, b StaleWrite) int {
@@ -64,10 +64,10 @@ func Explain(entries []Step, concurrency Concurrency) *Account {
 		var putBack int64
 		for i := 1; i < len(writes); i++ {
 			w := writes[i]
-			w.Over = writes[i-1].Write
+			w.Overwritten = writes[i-1].Write
 			// A killed instance may have committed a write without tracing it. The stock in a later read then differs
 			// from that of the last traced write, although the read is not stale, so the versions are compared too.
-			isOutdated := w.Over.Version > w.Read.Version || concurrency == SideBySide
+			isOutdated := w.Overwritten.Version > w.Read.Version || concurrency == Concurrent
 			if w.Read.Event != "" && isOutdated && w.PutBack() != 0 {
 				stale = append(stale, w)
 				putBack += w.PutBack()
@@ -80,14 +80,14 @@ func Explain(entries []Step, concurrency Concurrency) *Account {
 		return nil
 	}
 	groupByProduct(stale)
-	explanation.First, explanation.Writes = stale[:min(len(stale), maxListedWrites)], len(stale)
+	explanation.FirstWrites, explanation.WriteCount = stale[:min(len(stale), maxListedWrites)], len(stale)
 	return &explanation
 }
 
 // groupByProduct sorts the writes by product, in the order of each product's first stale write. Each product's writes
 // stay in the order of their commits.
 func groupByProduct(stale []StaleWrite) {
-	first := map[string]Step{}
+	first := map[string]Entry{}
 	for _, w := range slices.Backward(stale) {
 		first[w.Write.SKU] = w.Write
 	}
@@ -97,23 +97,23 @@ func groupByProduct(stale []StaleWrite) {
 }
 
 // pairWritesWithReads lists the writes by SKU, each with the read that it was based on, if that read was traced.
-func pairWritesWithReads(entries []Step, concurrency Concurrency) map[string][]StaleWrite {
+func pairWritesWithReads(entries []Entry, concurrency Concurrency) map[string][]StaleWrite {
 	type reader struct {
 		instance, sku string
 		// stock distinguishes concurrent reads. It is 0 under Sequential.
 		stock int64
 	}
-	pendingReads, writes := map[reader][]Step{}, map[string][]StaleWrite{}
+	pendingReads, writes := map[reader][]Entry{}, map[string][]StaleWrite{}
 	for _, entry := range entries {
 		source := reader{instance: entry.Instance, sku: entry.SKU}
 		switch {
-		case entry.Event == "read" && concurrency == OneAtATime:
-			pendingReads[source] = []Step{entry}
+		case entry.Event == "read" && concurrency == Sequential:
+			pendingReads[source] = []Entry{entry}
 		case entry.Event == "read":
 			source.stock = entry.Stock
 			pendingReads[source] = append(pendingReads[source], entry)
 		case entry.Event == "write":
-			if concurrency == SideBySide {
+			if concurrency == Concurrent {
 				source.stock = entry.Stock + 1
 			}
 			w := StaleWrite{Write: entry}

@@ -20,25 +20,25 @@ func TestExplainAccountsForEveryOversoldUnit(t *testing.T) {
 		_ = seed.Value.Set("1")
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		concurrency := rapid.SampledFrom([]trace.Concurrency{trace.OneAtATime, trace.SideBySide}).Draw(t, "concurrency")
+		concurrency := rapid.SampledFrom([]trace.Concurrency{trace.Sequential, trace.Concurrent}).Draw(t, "concurrency")
 		products := map[string]*product{"boot": {available: stocked}, "hat": {available: stocked}}
 		type writer struct {
 			instance, sku string
 			slot          int
 		}
-		pendingReads := map[writer]trace.Step{}
-		var entries []trace.Step
+		pendingReads := map[writer]trace.Entry{}
+		var entries []trace.Entry
 		for i := range rapid.IntRange(0, 200).Draw(t, "entries") {
 			w := writer{
 				instance: rapid.SampledFrom([]string{"A", "B", "C"}).Draw(t, "instance"),
 				sku:      rapid.SampledFrom([]string{"boot", "hat"}).Draw(t, "sku"),
 			}
 			maxUnits := int64(5)
-			if concurrency == trace.SideBySide {
+			if concurrency == trace.Concurrent {
 				w.slot, maxUnits = rapid.IntRange(0, 2).Draw(t, "slot"), 1
 			}
 			s := products[w.sku]
-			entry := trace.Step{Instance: w.instance, SKU: w.sku, Time: time.Unix(int64(i), 0), Event: "read"}
+			entry := trace.Entry{Instance: w.instance, SKU: w.sku, Time: time.Unix(int64(i), 0), Event: "read"}
 			if read := pendingReads[w]; read.Stock > 0 {
 				units := rapid.Int64Range(1, min(maxUnits, read.Stock)).Draw(t, "units")
 				s.available = read.Stock - units

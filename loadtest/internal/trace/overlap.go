@@ -5,28 +5,28 @@ import "slices"
 // An Overlap is a critical section during which another instance wrote.
 type Overlap struct {
 	// Read and End are the stale holder's entries. End is its write, or PostgreSQL's refusal of that write.
-	Read Step `json:"read"`
-	End  Step `json:"end"`
+	Read Entry `json:"read"`
+	End  Entry `json:"end"`
 	// OtherRead is the read that the other instance's first write was based on. OtherWrite is its last write.
-	OtherRead  Step `json:"rival_read"`
-	OtherWrite Step `json:"rival_write"`
+	OtherRead  Entry `json:"rival_read"`
+	OtherWrite Entry `json:"rival_write"`
 }
 
 // StaleWrite returns the overlap's end as a stale write, even if PostgreSQL refused the write.
 func (o *Overlap) StaleWrite() StaleWrite {
-	return StaleWrite{Read: o.Read, Over: o.OtherWrite, Write: o.End}
+	return StaleWrite{Read: o.Read, Overwritten: o.OtherWrite, Write: o.End}
 }
 
 // Explanation returns an explanation in which the overlap's write is the only stale write.
-func (o *Overlap) Account() *Account {
+func (o *Overlap) Explanation() *Explanation {
 	w := o.StaleWrite()
-	return &Account{First: []StaleWrite{w}, Writes: 1, PutBack: w.PutBack()}
+	return &Explanation{FirstWrites: []StaleWrite{w}, WriteCount: 1, PutBack: w.PutBack()}
 }
 
 // OverlapOf finds what other instances wrote between a read and the reading instance's next entry. The entries must be
 // those of one product, sorted by time. It returns nil if there is no such write, or no next entry.
-func OverlapOf(entries []Step, read Step) *Overlap {
-	next := slices.IndexFunc(entries, func(e Step) bool {
+func OverlapOf(entries []Entry, read Entry) *Overlap {
+	next := slices.IndexFunc(entries, func(e Entry) bool {
 		return e.Instance == read.Instance && e.Time.After(read.Time)
 	})
 	if next < 0 {
@@ -50,7 +50,7 @@ func OverlapOf(entries []Step, read Step) *Overlap {
 
 // endsAfter reports whether the overlap ends after a write.
 // It compares versions where it can, since a write is traced some time after its commit.
-func (o *Overlap) endsAfter(write Step) bool {
+func (o *Overlap) endsAfter(write Entry) bool {
 	if o.End.Event == "write" {
 		return write.Version < o.End.Version
 	}
@@ -60,8 +60,8 @@ func (o *Overlap) endsAfter(write Step) bool {
 // WorstOverlap is the counterpart of OverlapOf for a Concurrent instance. It considers the instance's writes after
 // lastRead that are based on lastRead or on an earlier read. It returns the overlap of the write that put back the most
 // units, or nil.
-func WorstOverlap(entries []Step, lastRead Step) (worst *Overlap) {
-	readsByStock, writesByVersion := map[int64]Step{}, map[int64]Step{}
+func WorstOverlap(entries []Entry, lastRead Entry) (worst *Overlap) {
+	readsByStock, writesByVersion := map[int64]Entry{}, map[int64]Entry{}
 	for _, e := range entries {
 		switch {
 		case e.Event == "read" && e.Instance == lastRead.Instance && !e.Time.After(lastRead.Time):
@@ -87,7 +87,7 @@ func WorstOverlap(entries []Step, lastRead Step) (worst *Overlap) {
 
 // FirstOverlap returns the first overlap that ended in a stale write or in its refusal, or nil. The entries must be
 // sorted by time, and the instances must be Sequential.
-func FirstOverlap(entries []Step) *Overlap {
+func FirstOverlap(entries []Entry) *Overlap {
 	// Each critical section that has read but not yet written is a possible overlap.
 	openBySKU := map[string]map[string]*Overlap{} // by SKU, then by instance
 	for _, entry := range entries {

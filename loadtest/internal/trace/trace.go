@@ -13,7 +13,7 @@ import (
 )
 
 // An Entry is one line of an instance's trace.
-type Step struct {
+type Entry struct {
 	Instance string    `json:"instance"`
 	Time     time.Time `json:"time"`
 	Event    string    `json:"event"`
@@ -30,22 +30,22 @@ type Step struct {
 }
 
 // IsWrite reports whether the entry is a write, committed or refused.
-func (e Step) IsWrite() bool { return e.Event == "write" || e.Refused == "write" }
+func (e Entry) IsWrite() bool { return e.Event == "write" || e.Refused == "write" }
 
 // A Log collects the instances' trace entries for a set of products. The zero value follows no product.
 type Log struct {
 	mu      sync.Mutex
 	skus    map[string]bool
-	entries []Step
+	entries []Entry
 	// changed, if not nil, is closed when the next entry is added.
 	changed chan struct{}
 	// dropped counts the entries that Trim and Follow have discarded, so that Await can keep its position.
 	dropped int
-	fencing Fencing
+	fencing FencingCounts
 }
 
 // FencingCounts counts the actions of the fencing check.
-type Fencing struct {
+type FencingCounts struct {
 	// Refusals includes both refused claims and refused writes.
 	Refusals, TokenResets int64
 }
@@ -57,7 +57,7 @@ func (l *Log) Follow(skus ...string) {
 	l.dropped += len(l.entries)
 	l.skus = make(map[string]bool, len(skus))
 	l.entries = nil
-	l.fencing = Fencing{}
+	l.fencing = FencingCounts{}
 	for _, sku := range skus {
 		l.skus[sku] = true
 	}
@@ -80,7 +80,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 			return len(p), nil
 		}
 		w.pending = rest
-		entry := Step{Instance: w.instance}
+		entry := Entry{Instance: w.instance}
 		err := json.Unmarshal(line, &entry)
 		if err == nil && entry.Event != "" {
 			w.log.add(entry)
@@ -88,7 +88,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 	}
 }
 
-func (l *Log) add(entry Step) {
+func (l *Log) add(entry Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if entry.SKU != "" && !l.skus[entry.SKU] { // The barrier's entries have no SKU, and are always kept.
@@ -117,23 +117,23 @@ func (l *Log) Trim(keep int) {
 }
 
 // Fencing returns the counts for the followed products. The counts include the entries that Trim has dropped.
-func (l *Log) Fencing() Fencing {
+func (l *Log) Fencing() FencingCounts {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.fencing
 }
 
 // Entries returns all entries, sorted by the times that the instances gave them.
-func (l *Log) Steps() []Step {
+func (l *Log) Entries() []Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	entries := slices.Clone(l.entries)
-	slices.SortStableFunc(entries, func(a, b Step) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(entries, func(a, b Entry) int { return a.Time.Compare(b.Time) })
 	return entries
 }
 
 // Await returns the first matching entry after since, as soon as it is logged.
-func (l *Log) Await(ctx context.Context, since time.Time, match func(Step) bool) (Step, error) {
+func (l *Log) Await(ctx context.Context, since time.Time, match func(Entry) bool) (Entry, error) {
 	for seen := 0; ; {
 		l.mu.Lock()
 		if l.changed == nil {
@@ -150,7 +150,7 @@ func (l *Log) Await(ctx context.Context, since time.Time, match func(Step) bool)
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return Step{}, ctx.Err()
+			return Entry{}, ctx.Err()
 		}
 	}
 }

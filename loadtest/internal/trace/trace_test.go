@@ -14,7 +14,7 @@ func TestFencingCountsIgnoreConflictsAndOtherProducts(t *testing.T) {
 {"event":"refusal","refused":"claim","sku":"boot","token":1}
 {"event":"refusal","refused":"claim","sku":"hat","token":1}
 {"event":"claim","sku":"hat","token":2,"reset":true}`)
-	got, want := log.Fencing(), (trace.Fencing{Refusals: 1, TokenResets: 1})
+	got, want := log.Fencing(), (trace.FencingCounts{Refusals: 1, TokenResets: 1})
 	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

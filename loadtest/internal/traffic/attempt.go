@@ -24,8 +24,8 @@ const (
 type Attempt struct {
 	// IdempotencyKey is also the buyer's name and customer id, so that the order can be found in the ledger. The
 	// retries of a request share it.
-	Key  string
-	Cart []string
+	IdempotencyKey string
+	Cart           []string
 	// URL is the instance's base URL.
 	URL        string
 	Start, End time.Time
@@ -201,7 +201,7 @@ func LongestStall(attempts []Attempt) (longest time.Duration) {
 }
 
 // EarliestStart returns the time at which the first of the attempts was sent.
-func Began(attempts []Attempt) (began time.Time) {
+func EarliestStart(attempts []Attempt) (began time.Time) {
 	for i, a := range attempts {
 		if i == 0 || a.Start.Before(began) {
 			began = a.Start

@@ -35,7 +35,9 @@ func NewClient(apiToken, adminToken string) *Client {
 }
 
 // SetResponseTimeout sets how long a request may wait for its response. It must be called before the first request.
-func (c *Client) WaitUpTo(longest time.Duration) { c.transport.ResponseHeaderTimeout = longest }
+func (c *Client) SetResponseTimeout(longest time.Duration) {
+	c.transport.ResponseHeaderTimeout = longest
+}
 
 // Close drops idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }

@@ -27,7 +27,7 @@ func (c *Client) CreateProduct(ctx context.Context, base, sku string, stock int6
 
 // CreateProducts creates a product for each SKU, with the other fields copied from template.
 func (c *Client) CreateProducts(ctx context.Context, base string, skus []string, template NewProduct) error {
-	return ForEach(ctx, skus, func(ctx context.Context, sku string) error {
+	return ForEachSKU(ctx, skus, func(ctx context.Context, sku string) error {
 		product := template
 		product.SKU = sku
 		body, err := json.Marshal(product)
@@ -67,7 +67,7 @@ func (c *Client) DeleteOrWithdraw(ctx context.Context, base, sku string) (delete
 
 // ForEachSKU calls do for each SKU, up to 16 at a time. The first error cancels the context of the other calls, and is
 // returned.
-func ForEach(ctx context.Context, skus []string, do func(ctx context.Context, sku string) error) error {
+func ForEachSKU(ctx context.Context, skus []string, do func(ctx context.Context, sku string) error) error {
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(16)
 	for _, sku := range skus {
@@ -98,7 +98,7 @@ func (c *Client) Product(ctx context.Context, base, sku string) (Product, error)
 }
 
 // CheckProductExists fails unless the instance can read the product.
-func (c *Client) SeesProduct(ctx context.Context, base, sku string) error {
+func (c *Client) CheckProductExists(ctx context.Context, base, sku string) error {
 	_, err := c.Product(ctx, base, sku)
 	return err
 }

@@ -53,7 +53,7 @@ func (shopProtocol) read(a *Attempt, got response) {
 
 // An OrderTemplate describes the request that orders one unit from any service. {sku} and {buyer} are replaced in its
 // path, headers and body.
-type Template struct {
+type OrderTemplate struct {
 	Method, Path, Body string
 	Header             http.Header
 	// SoldIf, if set, must match the body of a 2xx response for the order to count as granted.
@@ -64,11 +64,11 @@ func fillPlaceholders(text, buyer string, cart []string) string {
 	return strings.NewReplacer("{sku}", cart[0], "{buyer}", buyer).Replace(text)
 }
 
-func (t Template) path(buyer string, cart []string) string {
+func (t OrderTemplate) path(buyer string, cart []string) string {
 	return fillPlaceholders(t.Path, buyer, cart)
 }
 
-func (t Template) request(buyer string, cart []string) (string, http.Header, []byte) {
+func (t OrderTemplate) request(buyer string, cart []string) (string, http.Header, []byte) {
 	header, body := http.Header{}, []byte(fillPlaceholders(t.Body, buyer, cart))
 	for name, values := range t.Header {
 		for _, value := range values {
@@ -87,7 +87,7 @@ func (t Template) request(buyer string, cart []string) (string, http.Header, []b
 
 // read gives the attempt the status that shop would have used:
 // 201 for a granted order, 409 for a refusal, and 504 for an unknown outcome.
-func (t Template) read(a *Attempt, got response) {
+func (t OrderTemplate) read(a *Attempt, got response) {
 	const maxBodyKept = 200
 	switch {
 	case got.status == 0:

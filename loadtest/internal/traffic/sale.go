@@ -45,7 +45,7 @@ type Sale struct {
 }
 
 // NewShopSale returns a sale by shop, with new random SKUs. It does not create the products.
-func (c *Client) NewSaleOf(shape workload.Shape, seed uint64) *Sale {
+func (c *Client) NewShopSale(shape workload.Shape, seed uint64) *Sale {
 	id := strings.ToLower(rand.Text()[:10])
 	catalog := shape.Catalog("loadtest-"+id, seed)
 	return &Sale{
@@ -60,7 +60,7 @@ func (c *Client) NewSaleOf(shape workload.Shape, seed uint64) *Sale {
 
 // NewTemplateSale returns a sale of one product by any service. Its buyers are named by consecutive integers, starting
 // after lastBuyer.
-func (c *Client) NewSaleBy(order Template, sku string, lastBuyer *atomic.Uint64) *Sale {
+func (c *Client) NewTemplateSale(order OrderTemplate, sku string, lastBuyer *atomic.Uint64) *Sale {
 	return &Sale{
 		Catalog:   workload.Hot.Catalog(sku, 0),
 		SKU:       sku,
@@ -102,7 +102,7 @@ type Load struct {
 }
 
 // FixedURLs returns a value for Load.URLs that always gives the same instances.
-func At(urls ...string) func() []string { return func() []string { return urls } }
+func FixedURLs(urls ...string) func() []string { return func() []string { return urls } }
 
 // countingPacer stops a pacer after a number of requests.
 type countingPacer struct {
@@ -168,13 +168,13 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		url, number, _ := strings.Cut(r.URL, "#")
 		n, _ := strconv.ParseUint(number, 10, 64)
 		a := Attempt{
-			Key:               s.buyerName(n),
+			IdempotencyKey:    s.buyerName(n),
 			Cart:              cart(n),
 			Start:             r.Timestamp,
 			End:               r.End(),
 			ExhaustedResource: exhaustedResource(r.Error),
 		}
-		a.URL = strings.TrimSuffix(url, s.protocol.path(a.Key, a.Cart))
+		a.URL = strings.TrimSuffix(url, s.protocol.path(a.IdempotencyKey, a.Cart))
 		r.URL = url
 		s.protocol.read(&a, response{int(r.Code), r.Headers, r.Body})
 		s.record(a)
@@ -195,14 +195,14 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 func (s *Sale) buyerName(n uint64) string { return s.buyerPrefix + strconv.FormatUint(n, 10) }
 
 // NewBuyer returns the name of a new buyer. The name is both the idempotency key and the customer id.
-func (s *Sale) NewKey() string { return s.buyerName(s.lastBuyer.Add(1)) }
+func (s *Sale) NewBuyer() string { return s.buyerName(s.lastBuyer.Add(1)) }
 
 // Buy makes one attempt at one instance. Without a cart, it asks for the most popular product.
 func (s *Sale) Buy(ctx context.Context, base, buyer string, cart ...string) Attempt {
 	if len(cart) == 0 {
 		cart = s.SKUs[:1]
 	}
-	a := Attempt{Key: buyer, Cart: cart, URL: base, Start: time.Now()}
+	a := Attempt{IdempotencyKey: buyer, Cart: cart, URL: base, Start: time.Now()}
 	method, header, body := s.protocol.request(buyer, cart)
 	got, err := s.client.do(ctx, method, base+s.protocol.path(buyer, cart), header, body)
 	if err == nil {
@@ -240,9 +240,9 @@ func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
 	unknown := map[string]Attempt{}
 	for _, a := range s.Attempts() {
 		if a.Outcome() == Unknown {
-			unknown[a.Key] = a
+			unknown[a.IdempotencyKey] = a
 		} else if a.IsFinal() {
-			delete(unknown, a.Key)
+			delete(unknown, a.IdempotencyKey)
 		}
 	}
 	var retries errgroup.Group
@@ -256,7 +256,7 @@ func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
 			first := lastGood.Load()
 			for try := range int64(max(3, len(urls))) {
 				at := (first + try) % int64(len(urls))
-				if s.BuyUntilFinal(ctx, urls[at], a.Key, 1, a.Cart...) == nil {
+				if s.BuyUntilFinal(ctx, urls[at], a.IdempotencyKey, 1, a.Cart...) == nil {
 					lastGood.Store(at)
 					break
 				}

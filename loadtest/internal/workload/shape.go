@@ -48,7 +48,7 @@ func ShapeNamed(name string) (Shape, error) {
 }
 
 // Validate checks a shape whose fields were overridden by flags. The error names the flag.
-func (s Shape) Check() error {
+func (s Shape) Validate() error {
 	switch {
 	case s.Products < 1 || s.Products > maxProducts:
 		return fmt.Errorf("--products must be from 1 to %d", maxProducts)

@@ -92,7 +92,7 @@ func (b Browser) Open(t *testing.T, base string) *Tab {
 // Do runs steps, and fails the test if they hang.
 func (p *Tab) Do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, stacktest.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, stacktest.WaitTimeout)
 	defer cancel()
 	stacktest.Check(p.t, chromedp.Do(ctx, steps...))
 }
@@ -105,7 +105,7 @@ func (p *Tab) Eval(expression string) string {
 
 // EvalEach evaluates a JavaScript expression for each element that matches selector, and joins the values with "|".
 // The expression refers to the element as e.
-func (p *Tab) Each(selector, expression string) string {
+func (p *Tab) EvalEach(selector, expression string) string {
 	p.t.Helper()
 	matches := "[...document.querySelectorAll(" + strconv.Quote(selector) + ")]"
 	return p.Eval(matches + ".map((e) => " + expression + ").join('|')")
@@ -114,11 +114,11 @@ func (p *Tab) Each(selector, expression string) string {
 // Text joins the text of the matching elements with "|". A hidden element has no text.
 func (p *Tab) Text(selector string) string {
 	p.t.Helper()
-	return p.Each(selector, `e.checkVisibility() ? e.innerText.replace(/\s+/g, ' ').trim() : ''`)
+	return p.EvalEach(selector, `e.checkVisibility() ? e.innerText.replace(/\s+/g, ' ').trim() : ''`)
 }
 
 // ExpectText fails the test unless the text of the matching elements contains every one of parts.
-func (p *Tab) Expect(selector string, parts ...string) {
+func (p *Tab) ExpectText(selector string, parts ...string) {
 	p.t.Helper()
 	text := p.Text(selector)
 	for _, part := range parts {
@@ -129,15 +129,15 @@ func (p *Tab) Expect(selector string, parts ...string) {
 }
 
 // AwaitText waits until the text of the matching elements contains text.
-func (p *Tab) Await(selector, text string) {
+func (p *Tab) AwaitText(selector, text string) {
 	p.t.Helper()
-	p.Until(selector+" shows "+text, func() bool { return strings.Contains(p.Text(selector), text) })
+	p.WaitUntil(selector+" shows "+text, func() bool { return strings.Contains(p.Text(selector), text) })
 }
 
 // WaitUntil polls ok until it returns true. On a timeout it fails the test, and logs the page's text.
-func (p *Tab) Until(what string, ok func() bool) {
+func (p *Tab) WaitUntil(what string, ok func() bool) {
 	p.t.Helper()
-	for deadline := time.Now().Add(2 * stacktest.Patience); !ok(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * stacktest.WaitTimeout); !ok(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("gave up waiting until %s. The page says:\n%s", what, p.Text("body"))
 		}
@@ -146,11 +146,11 @@ func (p *Tab) Until(what string, ok func() bool) {
 
 // IsInViewport reports whether exactly one element matches, and that element is visible with its top left corner and
 // its whole width inside the viewport.
-func (p *Tab) InSight(selector string) bool {
+func (p *Tab) IsInViewport(selector string) bool {
 	p.t.Helper()
 	const isInViewport = `((box) => e.checkVisibility() && box.top > -1 && box.top < innerHeight && ` +
 		`box.left >= 0 && box.right <= innerWidth)(e.getBoundingClientRect())`
-	return p.Each(selector, isInViewport) == "true"
+	return p.EvalEach(selector, isInViewport) == "true"
 }
 
 // Click waits until the element is enabled, and then clicks it.
@@ -161,7 +161,7 @@ func (p *Tab) Click(selector string) {
 }
 
 // PressEnter waits until the element is enabled, and then presses Enter on it.
-func (p *Tab) Press(selector string) {
+func (p *Tab) PressEnter(selector string) {
 	p.t.Helper()
 	p.awaitEnabled(selector)
 	p.Do(chromedp.SendKeys(chromedp.CSS(selector), "\r"))
@@ -169,31 +169,31 @@ func (p *Tab) Press(selector string) {
 
 func (p *Tab) awaitEnabled(selector string) {
 	p.t.Helper()
-	p.Until(selector+" is enabled", func() bool {
-		return strings.HasPrefix(p.Each(selector, `e.matches(':disabled, [aria-disabled=true]')`), "false")
+	p.WaitUntil(selector+" is enabled", func() bool {
+		return strings.HasPrefix(p.EvalEach(selector, `e.matches(':disabled, [aria-disabled=true]')`), "false")
 	})
 }
 
 // HasFocus reports whether exactly one element matches, and that element has the keyboard focus.
 func (p *Tab) HasFocus(selector string) bool {
 	p.t.Helper()
-	return p.Each(selector, "e === document.activeElement") == "true"
+	return p.EvalEach(selector, "e === document.activeElement") == "true"
 }
 
 // Fill replaces a field's contents by typing text.
-func (p *Tab) Enter(selector, text string) {
+func (p *Tab) Fill(selector, text string) {
 	p.t.Helper()
-	p.Each(selector, "e.select()")
+	p.EvalEach(selector, "e.select()")
 	p.Do(chromedp.SendKeys(chromedp.CSS(selector), text))
 }
 
 // CheckLayout checks that the page needs no horizontal scrolling on a phone or a desktop. If SHOP_TEST_SCREENSHOTS
 // names a folder, it saves a screenshot there at each width.
-func (p *Tab) Look(name string) {
+func (p *Tab) CheckLayout(name string) {
 	p.t.Helper()
 	for _, width := range []int64{Phone, Desktop} {
 		p.Do(chromedp.EmulateViewport(width, 800))
-		p.Until("the page needs no sideways scrolling", func() bool {
+		p.WaitUntil("the page needs no sideways scrolling", func() bool {
 			return p.Eval("document.documentElement.scrollWidth <= innerWidth") == "true"
 		})
 		if dir := os.Getenv("SHOP_TEST_SCREENSHOTS"); dir != "" {
@@ -207,7 +207,7 @@ func (p *Tab) Look(name string) {
 
 // PrintToPDF prints the page on A4 paper, and returns the number of sheets. It leaves the tab emulating print media.
 // If SHOP_TEST_SCREENSHOTS names a folder, it saves the PDF there.
-func (p *Tab) Print(name string) (sheets int) {
+func (p *Tab) PrintToPDF(name string) (sheets int) {
 	p.t.Helper()
 	const printableWidth = 700 // 210 mm less the margins, at 96 pixels an inch
 	pdf := stacktest.Must(chromedp.Run(p.ctx, chromedp.PrintToPDF(chromedp.PDFPaper(chromedp.PaperA4))))(p.t)
@@ -221,9 +221,9 @@ func (p *Tab) Print(name string) (sheets int) {
 }
 
 // SaveScreenshot saves a PNG of the page, from its top to the bottom of the element that matches lastSelector.
-func (p *Tab) Picture(path, lastSelector string) {
+func (p *Tab) SaveScreenshot(path, lastSelector string) {
 	p.t.Helper()
-	bottom := p.Each(lastSelector, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)")
+	bottom := p.EvalEach(lastSelector, "Math.ceil(e.getBoundingClientRect().bottom + scrollY)")
 	height := stacktest.Must(strconv.ParseInt(bottom, 10, 64))(p.t)
 	p.Do(chromedp.EmulateViewport(Desktop, height+8))
 	p.Eval("scrollTo(0, 0)")

@@ -12,7 +12,7 @@ import (
 
 // CopySchema uses pg_dump and psql to copy the schema s, with its data, from the source server to the database at
 // databaseURL.
-func DumpInto(
+func CopySchema(
 	ctx context.Context, s *stack.Schema, source *stack.Postgres, databaseURL string,
 ) (*stack.Schema, error) {
 	var stderr bytes.Buffer

@@ -111,7 +111,7 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 		}
 		cluster.Members = append(cluster.Members, m)
 	}
-	_, err = cluster.Find(ctx, "synchronous")
+	_, err = cluster.AwaitRole(ctx, "synchronous")
 	return cluster, err
 }
 
@@ -125,7 +125,7 @@ func (c *PatroniCluster) URL() string {
 }
 
 // AwaitRole waits until a member has a role, such as "primary" or "synchronous", and returns that member.
-func (c *PatroniCluster) Find(ctx context.Context, role string) (found *PatroniMember, err error) {
+func (c *PatroniCluster) AwaitRole(ctx context.Context, role string) (found *PatroniMember, err error) {
 	err = stack.Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
 		for _, found = range c.Members {
 			err = found.checkRole(ctx, role)
@@ -149,7 +149,7 @@ func (m *PatroniMember) checkRole(ctx context.Context, role string) error {
 
 // Switchover asks m, which must be the primary, to give its role to another member. It returns when that member is the
 // primary.
-func (m *PatroniMember) HandOver(ctx context.Context, to *PatroniMember) error {
+func (m *PatroniMember) Switchover(ctx context.Context, to *PatroniMember) error {
 	body := fmt.Sprintf(`{"leader":%q,"candidate":%q}`, m.Name, to.Name)
 	url := "http://" + m.apiAddr + "/switchover"
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
@@ -174,7 +174,7 @@ func (m *PatroniMember) Thaw() {
 }
 
 // FreezeHost suspends the member's Patroni and all its PostgreSQL processes, until Thaw.
-func (m *PatroniMember) Vanish(ctx context.Context) error {
+func (m *PatroniMember) FreezeHost(ctx context.Context) error {
 	file, err := os.ReadFile(filepath.Join(m.Dir, "data", "postmaster.pid"))
 	if err != nil {
 		return err

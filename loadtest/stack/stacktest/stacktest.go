@@ -114,17 +114,17 @@ func Check(tb testing.TB, err error) {
 
 // WaitTimeout is how long a test waits for something that should happen soon. It is generous, because its purpose is
 // to detect a hang and not to check speed.
-const Patience = 30 * time.Second
+const WaitTimeout = 30 * time.Second
 
 // Eventually polls ok until it returns true, and fails the test after WaitTimeout.
 func Eventually(tb testing.TB, what string, ok func() bool) {
 	tb.Helper()
-	Within(tb, Patience, what, ok)
+	EventuallyWithin(tb, WaitTimeout, what, ok)
 }
 
 // EventuallyWithin is Eventually with a given timeout. Use it for work that may take longer than WaitTimeout on a busy
 // machine.
-func Within(tb testing.TB, timeout time.Duration, what string, ok func() bool) {
+func EventuallyWithin(tb testing.TB, timeout time.Duration, what string, ok func() bool) {
 	tb.Helper()
 	// Calling ok may open a connection, so a long wait polls less often, to leave the CPU to other tests.
 	began := time.Now()
@@ -143,7 +143,7 @@ func Receive[T any](tb testing.TB, what string, ch <-chan T) T {
 	select {
 	case value := <-ch:
 		return value
-	case <-time.After(Patience):
+	case <-time.After(WaitTimeout):
 		tb.Fatalf("gave up waiting for %s", what)
 		panic("unreachable")
 	}
@@ -193,7 +193,7 @@ func Proxy(tb testing.TB, addr string) *stack.Proxy {
 }
 
 // QueryInt runs a query that returns one number, on a connection of its own.
-func Count(tb testing.TB, schema *stack.Schema, sql string) (n int64) {
+func QueryInt(tb testing.TB, schema *stack.Schema, sql string) (n int64) {
 	tb.Helper()
 	conn := Must(stack.Connect(tb.Context(), schema.URL))(tb)
 	defer conn.Close(tb.Context())

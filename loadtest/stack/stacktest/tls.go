@@ -32,11 +32,11 @@ host all all 127.0.0.1/32 scram-sha-256
 	if err != nil {
 		return err
 	}
-	err = p.Set(ctx, "ssl_ca_file", "root.crt")
+	err = p.SetParameter(ctx, "ssl_ca_file", "root.crt")
 	if err != nil {
 		return err
 	}
-	return p.Set(ctx, "ssl", "on")
+	return p.SetParameter(ctx, "ssl", "on")
 }
 
 // ZooKeeperWithTLS starts a standalone server, and returns its TLS address. Clients must present a certificate.

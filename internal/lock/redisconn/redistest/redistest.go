@@ -138,8 +138,8 @@ func (lt LockType) Sentinel(t *testing.T) locktest.Target {
 	t.Helper()
 	s := stacktest.Must(stacktest.New(t).RedisSentinel(t.Context()))(t)
 	// Package stack configures a fast failover. Slow it down, so that a busy test machine does not trigger one.
-	Do(t, s.Monitor, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
-	return lt.target(t, redisconn.Sentinel, s.Monitor.Addr, "?master_name=shop", s.Primary)
+	Do(t, s.Sentinel, "SENTINEL", "SET", "shop", "down-after-milliseconds", "30000")
+	return lt.target(t, redisconn.Sentinel, s.Sentinel.Addr, "?master_name=shop", s.Primary)
 }
 
 // Cluster returns a Target on a new Cluster, and the Cluster's nodes.
@@ -155,7 +155,7 @@ func Monitor(t *testing.T, server *stack.Process) (await func(pattern string) []
 	t.Helper()
 	conn := stacktest.Must(new(net.Dialer).DialContext(t.Context(), "tcp", server.Addr))(t)
 	t.Cleanup(func() { _ = conn.Close() })
-	stacktest.Check(t, conn.SetDeadline(time.Now().Add(stacktest.Patience)))
+	stacktest.Check(t, conn.SetDeadline(time.Now().Add(stacktest.WaitTimeout)))
 	stacktest.Must(fmt.Fprint(conn, "MONITOR\r\n"))(t)
 	lines := bufio.NewReader(conn)
 	await = func(pattern string) []string {
