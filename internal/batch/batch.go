@@ -41,7 +41,7 @@ type Batch[R any] struct {
 	startedAt time.Time
 	// runsAloneUntil is the time before which no other batch starts, if many requests are waiting.
 	runsAloneUntil time.Time
-	// hasWaited says that KeysLocked has been called. missedAKey says that the first call reported a missed key.
+	// hasLockResult says that KeysLocked has been called. missedAKey says that the first call reported a missed key.
 	hasWaited, missedAKey bool
 	// isSealed says that Waiters is final. isCancelled says that the driver has been told to cancel the batch.
 	isSealed, isCancelled bool
@@ -67,7 +67,8 @@ func (b *Batcher[R]) startForFreeKeys(now time.Time) {
 		case !s.reachedLimit:
 			batch.runsAloneUntil = now.Add(b.estimates.runAloneDuration())
 		}
-		if len(batch.keys) == 0 { // Unbatched requests are queued without keys, so there is nothing to wait for.
+		if len(batch.keys) == 0 {
+			// There is nothing to wait for. With engine.Config.Unbatched, the driver adds requests without their keys.
 			b.seal(batch, s.waiters)
 		}
 	}

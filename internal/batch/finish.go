@@ -29,7 +29,8 @@ const (
 	Rejected
 )
 
-// Finish frees the batch's keys. The batch's waiters that were not removed keep their place in the queue.
+// Finish records that a batch has ended, and unassigns its keys so that other batches can use them.
+// The batch's waiters that were not removed keep their place in the queue.
 func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 	b.running = slices.DeleteFunc(b.running, func(other *Batch[R]) bool { return other == batch })
 	// A try that locked nothing frees neither a key nor a concurrency slot, so it makes no new batch possible.

@@ -76,9 +76,9 @@ func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
 	}
 }
 
-// freeKeysMissedWith is called when a batch has locked the stuck key held. It marks as free the keys that were missed
-// in the same wait, because they probably had the same holder and were released together. It skips keys that have been
-// missed in more than one wait.
+// freeKeysMissedWith takes a stuck key that a batch has just locked. It marks as free the keys that were missed in the
+// same wait as that key, because they probably had the same holder and were released together. It skips keys that have
+// been missed in more than one wait.
 func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 	for k := range elements[*keyState[R]](&b.stuckKeys) {
 		if k.failedWaits == 1 && k.firstMissedBy == held.firstMissedBy {

@@ -11,13 +11,13 @@ import (
 
 func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 	keys := []stock.LockKey{stock.ProductLockKey("a")}
-	for sequel, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
+	for nextStep, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
 		b, began := batch.New[string](defaultConfig), time.Unix(1, 0)
 		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)
 		first := b.Ready(began).Start[0]
 		b.KeysLocked(began, first, keys)
 		b.Finish(began, first, batch.Outcome{})
-		switch sequel {
+		switch nextStep {
 		case "is served":
 			retry := b.Ready(began).Start[0]
 			b.KeysLocked(began, retry, nil)
@@ -33,7 +33,7 @@ func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 			}
 		}
 		if !slices.Equal(reported, want) {
-			t.Errorf("the key of a request that %s was reported after %v ms, not %v", sequel, reported, want)
+			t.Errorf("the key of a request that %s was reported after %v ms, not %v", nextStep, reported, want)
 		}
 	}
 }

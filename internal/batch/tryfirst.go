@@ -79,7 +79,7 @@ func (b *Batcher[R]) startTry(now time.Time) {
 	if isDue(b.retryStuckAt, now) {
 		b.retryStuckAt = now.Add(stuckRetryInterval)
 		for _, batch := range b.longWaitingBatches(now, maxWaitPerStuckKey) {
-			b.cancel(batch) // This frees a batch for another stuck key.
+			b.cancel(batch) // This makes room for a batch that waits for another stuck key.
 		}
 		keys = append(keys, firstKeys[R](&b.stuckKeys, maxRetriedKeys)...)
 	}

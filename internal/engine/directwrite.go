@@ -52,7 +52,8 @@ func (e *Engine) CloseIdempotencyKey(
 	ctx context.Context, ownKey, keyToClose string,
 ) (record order.IdempotencyRecord, replayed bool, err error) {
 	if ownKey == keyToClose {
-		// A client may send a checkout's idempotency key with every request of that checkout.
+		// A client may send a checkout's idempotency key with every request of that checkout, including this one.
+		// The closing request must not use the idempotency key that it closes, so it proceeds without one.
 		ownKey = ""
 	}
 	idempotency := store.Idempotency{Key: ownKey, RequestHash: order.CloseRequestHash(keyToClose)}

@@ -3,7 +3,7 @@
 // Every change of stock joins one queue (queue.go), and is served in a batch (serve.go).
 // Creating a product or a limit group, and closing an idempotency key, bypass that queue (directwrite.go).
 // Reads that arrive together share a query (sharedread.go). The leader also expires overdue orders (expiry.go).
-// Every error that the engine returns is an *order.Error or a *stock.FieldError.
+// Every error that the engine returns, except from Ping, is an *order.Error or a *stock.FieldError.
 package engine
 
 import (
@@ -25,8 +25,9 @@ type Config struct {
 	Guard guard.Guard
 	// PingLock checks that the lock server responds. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
-	// Unbatched serves each request alone, and concurrently with other requests for the same product. Otherwise the
-	// batcher would serialize an instance's writes, whatever the strategy.
+	// Unbatched serves each request in a batch of its own, and lets batches for the same product run concurrently, so
+	// that only the strategy keeps them apart. Without Unbatched, an instance runs one batch at a time for each
+	// product, whatever the strategy.
 	Unbatched bool
 
 	BatchMax, QueueMax                   int
@@ -37,16 +38,16 @@ type Config struct {
 	Barrier *Barrier
 }
 
-// batchMax returns the batch size limit, lowered so that a batch's simulated work takes at most a quarter of the TTL
+// batchMax returns the batch size limit, lowered so that a batch's simulated work takes at most a quarter of lockTTL
 // and of LockWait. A batch that exceeded either would fail, and under overload every later batch would fail too.
-func (c Config) batchMax(ttl time.Duration) int {
+func (c Config) batchMax(lockTTL time.Duration) int {
 	switch {
 	case c.Unbatched:
 		return 1
 	case c.SimulatedWorkPerOrder == 0:
 		return c.BatchMax
 	}
-	workLimit := min(ttl, c.LockWait) / 4
+	workLimit := min(lockTTL, c.LockWait) / 4
 	ordersThatFit := int(workLimit / c.SimulatedWorkPerOrder)
 	return max(1, min(c.BatchMax, ordersThatFit))
 }

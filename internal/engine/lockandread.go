@@ -48,7 +48,8 @@ func lockNext(
 	}
 	notLocked, err := section.Lock(ctx, lockKeys, b.Timeout)
 	if err == nil && b.MayGrow {
-		// A lock in PostgreSQL is only pipelined so far. Wait for it now, so that later requests can join the batch.
+		// If the locks are in PostgreSQL, Lock may only have queued the statements that wait for them. Send those now,
+		// before the batch's list of requests is final, so that requests that arrive during the wait can join it.
 		err = session.Flush(ctx)
 	}
 	return append(missed, notLocked...), err

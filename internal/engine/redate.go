@@ -19,6 +19,7 @@ func (e *Engine) RedateReservations(ctx context.Context) bool {
 			return err == nil
 		}
 
+		// These requests use the class Expiry, so that they go first and count toward neither QueueMax nor BatchMax.
 		var calls []*call
 		for id, lockKeys := range found {
 			calls = append(calls, e.queue.add(order.Redate(id), batch.Expiry, stock.SortLockKeys(lockKeys)))

@@ -46,7 +46,8 @@ func TestNumbersGoOnAfterAPruneOfUnpublishedEvents(t *testing.T) {
 	equal(t, "events", fmt.Sprint(events), "[4:b]")
 }
 
-// An idle feed refreshes its end only about once a second, so these reads begin with an end that has been pruned.
+// An idle feed learns of its last event only about once a second. So when each of these reads begins, the last event
+// that the feed knows of has been pruned.
 func TestReadWithoutACursorSucceedsJustAfterAPrune(t *testing.T) {
 	f := newFixture(t)
 	r := f.open()

@@ -153,8 +153,8 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 	return r
 }
 
-// queueAssignPositions queues the statements that publish up to writesPerRound writes. Sending the batch sets
-// *hasBacklog if more writes may be unpublished.
+// queueAssignPositions queues the statements that publish up to writesPerRound writes. Sending b sets *hasBacklog
+// if more writes may be unpublished.
 func queueAssignPositions(b *pgx.Batch, hasBacklog *bool) {
 	b.Queue(lockPublisherSQL)
 	b.Queue(assignPositionsSQL, pgx.NamedArgs{"limit": writesPerRound}).

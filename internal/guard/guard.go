@@ -1,4 +1,5 @@
-// Package guard prevents conflicting writes to a product. Strategies differ only in this package.
+// Package guard prevents conflicting writes to a product. The engine and the store are the same under every strategy.
+// The strategies that use a lease differ from each other only in their lock.Locker.
 //
 // Each family of strategies has a file, which says what it locks and what its write checks:
 //
@@ -38,8 +39,9 @@ type Section interface {
 	// Lock acquires each lock that becomes free within the timeout, and returns the lock keys that it missed. Only the
 	// first call may have a timeout above 0, or two sections could deadlock.
 	//
-	// If the locks are in PostgreSQL, Lock only pipelines a request that waits, which is sent with the session's next
-	// round trip. If the wait times out, that round trip fails without saying which lock key was missed.
+	// For row locks and advisory locks with a timeout above 0, Lock only queues the statements and returns at once.
+	// The wait happens in the session's next round trip. If the wait times out, that round trip fails without saying
+	// which lock key was missed.
 	Lock(ctx context.Context, lockKeys []stock.LockKey, timeout time.Duration) (missed []stock.LockKey, err error)
 	// Read reads the rows of lock keys that Lock has locked. Read fails with store.ErrLockTimeout if a wait times out.
 	Read(ctx context.Context, q store.Query) (order.Snapshot, error)
@@ -146,7 +148,8 @@ func (s *baseSection) addRowWrites(w *store.Write, lockKeys []stock.LockKey, set
 }
 
 // changedSinceRead filters lockKeys, in place, down to the rows that another critical section has changed. A row with a
-// new revision is left out: an import changed it without taking the strategy's lock, so the lock did not fail.
+// new revision is left out, because an import may have changed it. An import does not take the strategy's lock, so its
+// change does not show that the lock failed.
 func (s *baseSection) changedSinceRead(ctx context.Context, lockKeys []stock.LockKey) ([]stock.LockKey, error) {
 	current, err := s.session.Read(ctx, store.Query{LockKeys: lockKeys})
 	if err != nil {

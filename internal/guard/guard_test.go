@@ -154,8 +154,8 @@ func TestRefusalThatAnImportCausesDoesNotCountAgainstTheLock(t *testing.T) {
 }
 
 // A product's locked row must cause ErrLockTimeout. It must not be reported as a missing product, nor as a
-// BlockedWrite.
-func TestEveryGuardTimesOutOnALockedRowAndCheckRowsNamesIt(t *testing.T) {
+// BlockedWriteError.
+func TestEveryGuardTimesOutOnALockedRowAndCheckRowLocksNamesIt(t *testing.T) {
 	s := newShop(t)
 	guards := map[string]guard.Guard{"redis": guard.Lease(s.locker())}
 	for name, newGuard := range postgresGuards {

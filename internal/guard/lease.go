@@ -163,7 +163,9 @@ func (s *fencedSection) claimsFor(
 // dropRefusedClaims handles the lock keys that the claim returned no row for. Either the row does not exist, or it
 // refused the claim. A row that exists is removed from reading.LockedRows, so that its requests are retried instead of
 // being answered "not found".
-func (s *fencedSection) dropRefusedClaims(ctx context.Context, reading store.ReadResult, unclaimed []stock.LockKey) error {
+func (s *fencedSection) dropRefusedClaims(
+	ctx context.Context, reading store.ReadResult, unclaimed []stock.LockKey,
+) error {
 	if unclaimed == nil {
 		return nil
 	}

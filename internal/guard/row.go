@@ -9,7 +9,7 @@ import (
 	"shop/internal/store"
 )
 
-// Row locks rows with SELECT FOR UPDATE in the writing transaction.
+// Row returns a Guard that locks rows with SELECT FOR UPDATE in the writing transaction.
 // Nobody else can write a locked row, so the write checks nothing.
 // If a holder freezes, PostgreSQL ends its session after a timeout, which releases the locks.
 func Row() Guard { return row{} }

@@ -8,7 +8,8 @@ import (
 
 // A Change is all that a batch writes. A Change commits atomically.
 type Change struct {
-	// Rows has every product and limit group that the other fields concern.
+	// Rows has the change in the counts of each existing row. In a Change from Decide, it has an entry for every
+	// product and limit group that the other fields concern, even if the counts stay as they are.
 	// The write raises each row's version, so a concurrent write that depends on the old version fails.
 	Rows map[stock.LockKey]RowChange
 

@@ -15,6 +15,7 @@ type Snapshot struct {
 	Now time.Time
 	// LockedRows has an entry for each lock key that the batch has locked and read. The value says whether the row
 	// exists, so false means an unknown product or limit group, and no entry means that the request must be retried.
+	// Under a strategy that takes no lock, every lock key that the batch has read counts as locked.
 	LockedRows      map[stock.LockKey]bool
 	Products        map[string]stock.Product
 	Orders          map[uuid.UUID]Order

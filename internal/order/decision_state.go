@@ -98,7 +98,7 @@ func (d *Decision) transferUnits(o Order, items []Item, kind string, dir directi
 	for _, item := range items {
 		units := int64(dir) * item.Quantity
 		if units == 0 {
-			// The whole line was returned, or an amendment leaves the line as it is, or dir is unmoved.
+			// The whole line was returned, or an amendment leaves the line as it is, or dir is noMovement.
 			continue
 		}
 		d.applyMovement(Movement{SKU: item.SKU, Kind: kind, Change: units, OrderID: o.ID})

@@ -66,7 +66,8 @@ func hashRequest(operation, subject string, items []Item, options ...string) Req
 
 // An IdempotencyRecord says what an idempotency key was used for.
 type IdempotencyRecord struct {
-	// RequestHash is zero if the idempotency key was closed unused.
+	// RequestHash is zero if a client closed the idempotency key before any request had used it. Closing an
+	// idempotency key keeps any later request from taking effect with it.
 	RequestHash RequestHash
 	// OrderID is zero if no order was concerned.
 	OrderID uuid.UUID

@@ -21,8 +21,8 @@ const (
 	minReadTimeout = 5 * time.Second
 )
 
-// A Pool is a set of connections to the primary. All of the service's SQL goes
-// through Send, so the pool sees every error and decides every session setting.
+// A Pool is a set of connections to the primary. All SQL on these connections goes through Pool.Send or Conn.Send, so
+// the pool sees every error and decides every session setting.
 type Pool struct {
 	database Database
 	conns    *pgxpool.Pool
@@ -49,7 +49,8 @@ func (d Database) DedicatedPool(size int32, ttl time.Duration) (*Pool, error) {
 	return d.newPool(min(d.config.MaxConns, size), ttl, indexPlanSettings...)
 }
 
-// BackgroundPool opens a pool for health checks and housekeeping, which need no lock key and so continue during a sale.
+// BackgroundPool opens a pool for health checks and housekeeping. That work runs outside critical sections, so it can
+// continue while a sale is using every connection of the write pool.
 func (d Database) BackgroundPool(ttl time.Duration) (*Pool, error) {
 	return d.newPool(min(d.config.MaxConns, 3), ttl, customPlanSetting)
 }

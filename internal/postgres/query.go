@@ -34,7 +34,9 @@ func QueryAll[T any](
 }
 
 // QueryOne sends one statement, and returns its first row or pgx.ErrNoRows.
-func QueryOne[T any](ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any) (first T, err error) {
+func QueryOne[T any](
+	ctx context.Context, db Sender, scan pgx.RowToFunc[T], sql string, args ...any,
+) (first T, err error) {
 	all, err := QueryAll(ctx, db, scan, sql, args...)
 	switch {
 	case err != nil:

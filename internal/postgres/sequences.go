@@ -10,7 +10,7 @@ import (
 // sequences has each sequence, and a query for the last id that was taken from it.
 var sequences = []struct{ name, lastSQL string }{
 	{"movements_id_seq", `SELECT max(id) FROM movements`},
-	// A prune may have removed the last write.
+	// A prune may have removed the newest row of event_writes. The ranges in event_pending then still show its id.
 	{"event_write_ids", `SELECT greatest(max(id), (SELECT max(from_id) - 1 FROM event_pending)) FROM event_writes`},
 }
 

@@ -4,8 +4,10 @@ import "fmt"
 
 // An Audit compares the counts stored in one product's row with the counts that its orders and movements add up to.
 type Audit struct {
-	SKU             string
-	Exists          bool
+	SKU string
+	// Exists is false if orders or movements name the SKU, but no product has it.
+	Exists bool
+	// Stored has the counts in the product's row. Counted has the counts recomputed from its orders and movements.
 	Stored, Counted Counts
 	// WrongLines counts the order lines that do not match their movements.
 	WrongLines int64
@@ -44,8 +46,8 @@ func (a Audit) Discrepancies() (faults []string) {
 		faults = append(faults, fmt.Sprintf("order lines that do not match their movements: %d", a.WrongLines))
 	}
 	if a.WrongShippedLines > 0 {
-		fault := fmt.Sprintf("order lines whose shipped units are inconsistent with their order: %d", a.WrongShippedLines)
-		faults = append(faults, fault)
+		faults = append(faults,
+			fmt.Sprintf("order lines whose shipped units are inconsistent with their order: %d", a.WrongShippedLines))
 	}
 	if a.WrongHoldings {
 		faults = append(faults, "customers' units toward a limit do not match their orders, or the product's group")

@@ -26,13 +26,13 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 
 	folded := foldName(name)
 	candidates := interpretations(folded)
-	for _, m := range candidates {
-		if earlier, found := l.byInterpretation[m.String()]; found {
+	for _, interp := range candidates {
+		if earlier, found := l.byInterpretation[interp.String()]; found {
 			return earlier
 		}
 	}
-	for _, m := range candidates {
-		l.byInterpretation[m.String()] = name
+	for _, interp := range candidates {
+		l.byInterpretation[interp.String()] = name
 	}
 
 	if d, ok := parseDate(folded); ok && spreadsheetDatePattern.MatchString(folded) {
@@ -49,8 +49,9 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 // CopiesOf returns the names in the set that may be a damaged copy of stored.
 func (l *LookAlikes) CopiesOf(stored string) (names []string) {
 	folded := foldName(stored)
-	for _, m := range interpretations(folded) {
-		for _, name := range []string{l.byInterpretation[m.String()], l.byInterpretation[m.rounded().String()]} {
+	for _, interp := range interpretations(folded) {
+		exact, shortened := interp.String(), interp.rounded().String()
+		for _, name := range []string{l.byInterpretation[exact], l.byInterpretation[shortened]} {
 			if name != "" && name != stored && !slices.Contains(names, name) {
 				names = append(names, name)
 			}

@@ -14,8 +14,8 @@ import (
 func LookAlikeHashes(stored string) []int64 {
 	var hashes []int64
 	folded := foldName(stored)
-	for _, m := range interpretations(folded) {
-		hashes = append(hashes, hashOf(m.String()), hashOf(m.rounded().String()))
+	for _, interp := range interpretations(folded) {
+		hashes = append(hashes, hashOf(interp.String()), hashOf(interp.rounded().String()))
 	}
 	d, isDate := parseDate(folded)
 	if isDate {
@@ -29,8 +29,8 @@ func LookAlikeHashes(stored string) []int64 {
 // Every stored name for which CopiesOf finds anything is indexed under one of these hashes.
 func (l *LookAlikes) Hashes() []int64 {
 	hashes := make([]int64, 0, len(l.byInterpretation)+len(l.byDate))
-	for m := range l.byInterpretation {
-		hashes = append(hashes, hashOf(m))
+	for text := range l.byInterpretation {
+		hashes = append(hashes, hashOf(text))
 	}
 	for d := range l.byDate {
 		hashes = append(hashes, hashOf(d.String()))
@@ -41,11 +41,11 @@ func (l *LookAlikes) Hashes() []int64 {
 
 // String returns a text that is unique to the interpretation. A folded name has no capitals, so it cannot collide with
 // the text of a number, which begins with N, or of a date, which begins with D.
-func (m interpretation) String() string {
-	if !m.isNumber {
-		return m.text
+func (interp interpretation) String() string {
+	if !interp.isNumber {
+		return interp.text
 	}
-	return fmt.Sprintf("N %t %s %d", m.negative, m.digits, m.exponent)
+	return fmt.Sprintf("N %t %s %d", interp.negative, interp.digits, interp.exponent)
 }
 
 func (d unorderedDate) String() string { return fmt.Sprintf("D %d %d %d", d.low, d.high, d.year) }

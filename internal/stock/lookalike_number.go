@@ -70,9 +70,9 @@ func parseNumber(sign, whole, fraction, exponent string) interpretation {
 	}
 }
 
-// rounded returns the number as a spreadsheet stores it, with zeros in place of all digits after the first 15.
-func (m interpretation) rounded() interpretation {
+// truncated returns the number as a spreadsheet stores it, with zeros in place of all digits after the first 15.
+func (interp interpretation) rounded() interpretation {
 	const kept = 15
-	m.digits = strings.TrimRight(m.digits[:min(len(m.digits), kept)], "0")
-	return m
+	interp.digits = strings.TrimRight(interp.digits[:min(len(interp.digits), kept)], "0")
+	return interp
 }

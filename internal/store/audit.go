@@ -16,7 +16,11 @@ import (
 // counted combines them. The result has the stored counts and the recomputed counts side by side. It also includes a
 // SKU that has no product, if its rows do not add up to zero.
 //
-// Three kinds of movement have no order line, and are not errors:
+// In by_holdings, the column "pruned" is the number of units that the holdings have beyond the live orders. Only the
+// confirmed orders that a prune has removed can explain such units, so the number must equal held_units in
+// carried_forward.
+//
+// In three cases, a movement outlives its order line or its product, and is not an error:
 //   - The movements of a pruned order remain until the prune reaches them.
 //   - The movements of a line that was removed from its order add up to zero.
 //   - The movements of a deleted product are offset by carried_forward.

@@ -23,7 +23,8 @@ import (
 // Therefore a holder stores its token in the row as it reads. That step is called a claim. A holder may write only if
 // no other claim or write has changed the row since its own claim.
 
-// claimProductsSQL stores each lease's fencing token where the stored one is lower, and returns those rows.
+// claimProductsSQL stores each lease's fencing token where the stored one is lower or the claim is forced, and returns
+// those rows.
 const claimProductsSQL = `
 	UPDATE products p SET fencing_token = claim.token, version = p.version + 1
 	FROM unnest($1::text[], $2::bigint[], $3::boolean[]) AS claim (key, token, forced)
@@ -38,8 +39,8 @@ const claimProductsSQL = `
 // The other parameters are arrays with one element for each product. A null token, version or revision is not checked.
 //
 // Every write increments the version, so a claim allows only one write. A write that changes the column "short" (units
-// that a stock count found missing) also increments the revision. That is because a shortage, like the product's terms,
-// decides whether the product is on sale.
+// that a stock count found missing) also increments the revision. The reason is that, like the product's terms,
+// "short" decides whether the product is on sale.
 const writeProductsSQL = `
 	WITH written AS (
 		UPDATE products p SET
@@ -96,7 +97,7 @@ type RowState struct {
 	Token lock.Token
 	// Version counts the row's claims and writes. It starts again if a product is deleted and created again.
 	Version int64
-	// Revision is incremented when a product's terms or its shortage change, and by every change that an import makes.
+	// Revision is incremented when a product's terms or its Short change, and by every change that an import makes.
 	// A product's revision starts at a random number. So a holder that read a product before it was deleted and created
 	// again sees that the row is a different one.
 	Revision int64
@@ -105,7 +106,7 @@ type RowState struct {
 // A Claim asks to store a fencing token in a row.
 type Claim struct {
 	Token lock.Token
-	// Forced stores the token even if the stored token is not lower. It is used for a token reset.
+	// Forced stores the token even if the stored token is not lower. It is used for a token reset and for a fallback.
 	Forced bool
 }
 

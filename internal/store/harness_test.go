@@ -137,7 +137,8 @@ func purchase(customer, sku string, units int64) *order.Request {
 }
 
 func decide(reading store.ReadResult, request *order.Request) *order.Decision {
-	return order.Decide(reading.Snapshot, order.ReservationPolicy{TTL: time.Hour, MaxTTL: time.Hour}, []*order.Request{request})
+	policy := order.ReservationPolicy{TTL: time.Hour, MaxTTL: time.Hour}
+	return order.Decide(reading.Snapshot, policy, []*order.Request{request})
 }
 
 // writeOf makes a write that adds the change to the stored counts, and checks no fencing token.

@@ -25,8 +25,8 @@ import (
 
 // Config is what a Store needs besides its database.
 type Config struct {
-	// LockTTL is the timeout for each statement of a critical section. ListTimeout is the timeout for reading a page of
-	// orders.
+	// LockTTL is the timeout for each round trip of a critical section, and for an idle transaction. ListTimeout is the
+	// timeout for reading a page of orders.
 	LockTTL, ListTimeout time.Duration
 	Metrics              *telemetry.Metrics
 	Trace                *telemetry.Trace

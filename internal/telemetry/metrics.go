@@ -118,6 +118,6 @@ func (m *Metrics) RegisterSettingGauges(fencing bool, batchMax int, reservationM
 func (m *Metrics) RegisterWaitingGauge(waiting func() int) {
 	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "shop_waiting_requests",
-		Help: "Requests in the queues; QUEUE_MAX bounds it.",
+		Help: "Requests in the queues. QUEUE_MAX bounds those from clients that wait for a batch.",
 	}, func() float64 { return float64(waiting()) })
 }
