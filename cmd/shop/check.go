@@ -203,7 +203,8 @@ var serverNamePattern = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
 // servers returns the address of each --server, under its name.
 func (c *checkCmd) servers() (map[string]string, error) {
 	servers := map[string]string{}
-	// Each name becomes the prefix of an environment variable. These belong to the servers that the check starts.
+	// Each name becomes the prefix of an environment variable, so names must be distinct. The servers that the check
+	// starts itself already use the names below.
 	usedNames := []string{"POSTGRES", "POSTGRESQL", "REDIS", "ETCD", "ZOOKEEPER"}
 	for _, item := range splitList(strings.Join(c.Server, ",")) {
 		name, addr, _ := strings.Cut(item, "=")

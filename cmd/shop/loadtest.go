@@ -38,7 +38,7 @@ type loadtestCmd struct {
 var loadtestHelp = kong.Vars{
 	"loadtest_url_help": "Base URLs of the instances, comma-separated (default: the instances that shop up is " +
 		"running).",
-	"up_dir_help": "Data folder of the shop up to test, if --url is not given",
+	"up_dir_help": "Without --url, test the instances that shop up is running in this data folder",
 	"loadtest_buyers_help": "Orders to send, each for one unit of every product in its cart (default: 10 × " +
 		"--stock, or as many as fit in --duration).",
 	"loadtest_out_help": "Folder for the results (default: a new one, results/loadtest-STRATEGY-TIME).",

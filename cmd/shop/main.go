@@ -36,7 +36,7 @@ type cli struct {
 var commandHelp = kong.Vars{
 	"demo_help":     "Compare the strategies in a flash sale, on local servers that it starts and stops.",
 	"check_help":    "Test your own service for overselling, and find the step at which it goes wrong.",
-	"loadtest_help": "Run a load test against a running shop up, or the instances that --url names.",
+	"loadtest_help": "Run a load test against the instances that shop up is running, or those that --url names.",
 	"soak_help": "Run the chaos scenario repeatedly with different seeds, on local servers that it starts and " +
 		"stops.",
 	"prune_help": "Remove finished orders and old events. Without --yes it only counts them. It is safe during a " +

@@ -11,7 +11,8 @@ import (
 	"shop/internal/clock"
 )
 
-// probeInterval is long because a probe commits a transaction and acquires a lock. It is short enough for alerts.
+// probeInterval is long because a probe commits a transaction and tests the lock server. The interval is still short
+// enough for alerts.
 const probeInterval = 5 * time.Second
 
 // watchReadiness keeps the gauge shop_ready up to date until ctx ends, whether or not anybody calls /readyz.

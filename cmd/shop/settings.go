@@ -45,8 +45,8 @@ var serveSettingsHelp = kong.Vars{
 	"listen_addr_help": "Address to listen on. Any address other than loopback requires API_TOKEN and " +
 		"ADMIN_TOKEN.",
 	"trace_holds_help": "Print a JSON line for each claim, read, write, refusal and conflict.",
-	"trace_barrier_help": "For the lab, with TRACE_HOLDS. The line stop on standard input pauses the next batch " +
-		"before its write, and the line go resumes it.",
+	"trace_barrier_help": "For the lab, with TRACE_HOLDS. The line 'stop' on standard input pauses the next batch " +
+		"before its write, and the line 'go' resumes it.",
 }
 
 // instanceSettings are the settings of `shop serve` that `shop up` also accepts, and passes on to its instances.

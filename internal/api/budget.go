@@ -29,8 +29,9 @@ const (
 //
 //  1. It evicts the requests whose clients have stalled, starting with the one that has been blocked longest.
 //  2. If that frees too little, it refuses a large buffer.
-//  3. It never refuses a small buffer. Instead it evicts the request that has been blocked longest on reading
-//     its body. Such a request has changed nothing yet.
+//  3. It never refuses a small buffer, a read or a write. To make room for a read or a write, it evicts the requests
+//     that have been blocked longest on reading their bodies, but leaves minBlockedReads of them. Such requests have
+//     changed nothing yet.
 //
 // Evicting a request interrupts its blocked read or write. If the budget always refused the newest request instead,
 // clients that connect and then send nothing could block all orders.

@@ -9,7 +9,8 @@ import (
 	"shop/internal/stock"
 )
 
-// preconditionAdvice names the body fields that make a change conditional, which HTTP's conditional headers cannot.
+// preconditionAdvice names the body fields that make a change conditional. Clients must use them in place of HTTP's
+// conditional headers, which shop does not support.
 const preconditionAdvice = "use if_status, items, shelf_version or expected_available"
 
 // checkHeaders refuses a request with a header that shop cannot honour.
@@ -44,7 +45,7 @@ func checkHeaders(r *http.Request) error {
 }
 
 // resemblesIdempotencyHeader reports whether a header has a name such as X-Idempotency-Key or Idempotent-Key.
-// The match omits the first letter, which is upper case only at the start of a word of a canonical header name.
+// The search text omits the initial I, which may be in either case. net/http has made the other letters lower case.
 func resemblesIdempotencyHeader(name string) bool { return strings.Contains(name, "dempoten") }
 
 // readIdempotencyKey returns "" if the request has no idempotency key.

@@ -15,7 +15,8 @@ import (
 
 const (
 	probeTimeout = 1500 * time.Millisecond
-	// probeTTL is how long /readyz reuses a probe. A probe takes a lock and commits, and anyone may call /readyz.
+	// probeTTL is how long /readyz reuses a probe. A probe commits a transaction and tests the lock server, and
+	// anyone may call /readyz.
 	probeTTL = 500 * time.Millisecond
 )
 

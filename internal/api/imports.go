@@ -58,7 +58,8 @@ func (a *api) importProducts(c *gin.Context) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
-	// The account references the file. Releasing it lets the file be garbage collected once it has been decoded.
+	// The request's memoryAccount holds a reference to the file's buffer. Dropping that reference lets the buffer be
+	// garbage collected once it has been decoded.
 	budgetedIOOf(c).account.releaseBuffer()
 
 	result, err := a.Importer.Import(c.Request.Context(), file, options)
@@ -117,7 +118,7 @@ func setImportOption(options *catalog.Options, name, value string) (err error) {
 	case "columns":
 		options.Columns, err = catalog.ParseColumns(value)
 		if bad, ok := errors.AsType[*stock.FieldError](err); ok {
-			return invalid(bad.Field, bad.Why) // invalid truncates a long field name.
+			return invalid(bad.Field, bad.Why) // The error is rebuilt in order to truncate a long field name.
 		}
 	default:
 		return invalid(name, "unknown parameter; an import takes dry_run, columns, create, stock and bad_rows")

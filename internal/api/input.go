@@ -28,7 +28,8 @@ const (
 	maxQuantity             = 1_000_000_000
 	maxIdempotencyKeyLength = 255
 	maxReferenceLength      = 255
-	maxSKUs                 = 100
+	// maxSKUs is how many times a request for the list of products may give the parameter sku.
+	maxSKUs = 100
 	// maxTTLSeconds only keeps the seconds from overflowing. RESERVATION_MAX is the real bound.
 	maxTTLSeconds = 1_000_000_000
 )

@@ -12,9 +12,9 @@ import (
 	"shop/internal/stock"
 )
 
-// Each read function below takes a cell that is not empty, validates it as the API validates the JSON field, and stores
-// its value in the row. Every error is a *stock.Invalid. Strings are cloned, since a substring would keep its whole
-// line in memory.
+// Each read function below takes a cell that is not empty, validates it, and stores its value in the row. The checks
+// are based on the API's checks of the JSON field. Every error is a *stock.FieldError. Strings are cloned, since a
+// substring would keep its whole line in memory.
 
 func invalid(field, why string) error { return &stock.FieldError{Field: field, Why: why} }
 
@@ -125,8 +125,8 @@ func parseWholeNumber(field, cell string, minimum int64) (*int64, error) {
 	return &n, withCellText(stock.CheckNumber(field, n, minimum, stock.MaxStock), cell)
 }
 
-// timeWithExportedZone matches a time whose zone is written as strftime, PostgreSQL or Rails writes it: +0100, +01, "
-// +01:00" or " UTC".
+// timeWithExportedZone matches a time whose zone is written as strftime, PostgreSQL or Rails writes it:
+// "+0100", "+01", " +01:00" or " UTC".
 var timeWithExportedZone = regexp.MustCompile(`^(.+:\d\d:[\d.]+) ?(?:UTC|([+-]\d\d):?(\d\d)?)$`)
 
 // parseTime requires a time zone, as the API does, but accepts more ways of writing the zone.

@@ -88,7 +88,7 @@ func normalizeHeader(header string) string {
 // Columns maps a field's name to the header of its column. With nil Columns, every field is read under its own name.
 type Columns map[string]string
 
-// ParseColumns reads a list such as "sku:Variant SKU,stock:Quantity,name". It fails with *stock.Invalid.
+// ParseColumns reads a list such as "sku:Variant SKU,stock:Quantity,name". It fails with *stock.FieldError.
 func ParseColumns(list string) (Columns, error) {
 	refuse := func(why string) error {
 		return invalid("columns", why+"; write it as in sku:Variant SKU,stock:Quantity")

@@ -28,9 +28,9 @@ type Row struct {
 	// Patch has the terms whose cells are not empty.
 	stock.Patch
 
-	// lacksQuantity marks a row that legitimately has no quantity: an uncounted row of a count sheet, or a row that
-	// another system exported without stock. Such a row can edit a product, and is skipped if the product does not
-	// exist.
+	// lacksQuantity marks a row that legitimately has no quantity: an uncounted row of a count sheet (a file with the
+	// column on_hand), or a row that another system exported without stock. Such a row can edit a product, and is
+	// skipped if the product does not exist.
 	lacksQuantity bool
 	// hasUnreadStock says that the row has a value in a column that looks like the stock, but is not read.
 	hasUnreadStock bool
@@ -62,7 +62,7 @@ type parsedFile struct {
 	// The remaining fields are needed only while the file is read.
 	interner      *rowInterner
 	firstRowOfSKU map[string]*Row
-	// uncountedRows are the rows of a count sheet that have only a SKU.
+	// uncountedRows are the rows of a count sheet that name a product, but have no count and set nothing else.
 	uncountedRows []*Row
 }
 
@@ -170,7 +170,8 @@ type rowContent struct {
 	hasStock        bool
 	hasCount        bool
 	hasPrecondition bool
-	hasTerms        bool
+	// hasTerms says that the row sets a term, or has an error in any cell other than its SKU.
+	hasTerms bool
 }
 
 func (h *header) contentOf(r record, row *Row, errs []FileError) rowContent {

@@ -414,7 +414,7 @@ func TestEveryErrorNamesItsLocationAndCause(t *testing.T) {
 func TestTheNumberAndLengthOfErrorsAreLimited(t *testing.T) {
 	long := strings.Repeat("x", 2000)
 	f := mustParse(t, "sku,stock\n"+strings.Repeat(long+","+long+"\n", 150), "")
-	equal(t, "faults listed", len(f.errs.Listed), maxListedErrors)
+	equal(t, "errors listed", len(f.errs.Listed), maxListedErrors)
 	equal(t, "a long cell is quoted whole", strings.Contains(fmt.Sprint(f.errs.Listed), long[:50]), false)
 
 	_, err := parseFile("sku\n"+strings.Repeat("a\n", maxRows+1), Options{})

@@ -13,7 +13,8 @@ import (
 )
 
 // checkGroupNames refuses a new group's name that looks like the name of another group.
-// store.AddGroups would refuse it too, but this check also runs in a dry run, and lets one response list every error.
+// store.LockOrAddGroups would refuse it too, but this check also runs in a dry run, and lets one response list every
+// error.
 func (p *plan) checkGroupNames(ctx context.Context, conn *postgres.Conn) error {
 	rows := p.rowsWhere(func(row *plannedRow) bool { return row.Values.LimitGroup != nil })
 	slices.SortFunc(rows, byRowNumber)

@@ -173,7 +173,7 @@ func (h *header) adviceForNewProducts() string {
 	return "; to create products from the file as it is, " + h.suggestion()
 }
 
-// adviceForOtherHeaders returns a suffix for the error message of a file in which only sku is read.
+// adviceForSKUOnlyFile returns a suffix for the error message of a file in which only sku is read.
 // A stock column is suggested only for new products, since an import cannot change an existing product's stock.
 func (h *header) adviceForOtherHeaders() string {
 	if h.suggestionHasPlaceholder() {

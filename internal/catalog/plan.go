@@ -136,7 +136,8 @@ func (p *plan) result() Result {
 	r.SkippedRows = slices.AppendSeq(slices.Clone(p.skipped), maps.Keys(p.errs.badRows))
 	slices.Sort(r.SkippedRows)
 
-	// A replay cannot count the rows. Which rows the original import skipped depended on the products at that time.
+	// With SkipBadRows, a replay cannot count the rows. Which rows the original import skipped depended on the products
+	// at that time.
 	if p.replayed && p.job.SkipBadRows {
 		return r
 	}
@@ -207,6 +208,7 @@ func (p *plan) checkExistingProduct(row *plannedRow, product stock.Product) {
 
 	const remedy = "; restock it, count it with the columns on_hand and shelf_version, " +
 		"or send ?stock=keep to import the rest"
+	// An invalid stock cell counts as a stock that differs. Only a row under KeepStock can still have such a cell.
 	stockDiffers := row.stockErrIfNew != nil || (row.Stock != nil && *row.Stock != product.Stocked)
 	switch {
 	case p.job.KeepStock:

@@ -142,7 +142,7 @@ func (h *header) canBeListed(column int) bool {
 // bestColumn returns the first of the columns that has a valid cell in the sample.
 // Headers with a remark in brackets, such as "On hand (current)" and "On hand (new)", are equally likely.
 // Among such columns, the one with the most valid cells wins.
-// fits is false if every column has invalid cells and no valid cell.
+// isUsable is false if every column has invalid cells and no valid cell.
 func (h *header) bestColumn(f *field, columns []int, sample [][]string) (best int, isUsable bool) {
 	best = columns[0]
 	mostValid := 0

@@ -13,8 +13,8 @@ import (
 	"shop/internal/store"
 )
 
-// errPlanOutdated makes the import start again with a new plan. No fencing token is involved.
-// store.ErrRowsChanged is reused only because store.Classify counts that error as a conflict.
+// errPlanOutdated makes the import start again with a new plan. It is store.ErrRowsChanged because
+// store.Classify counts that error as a conflict, after which runWithRetries retries.
 var errPlanOutdated = store.ErrRowsChanged
 
 // write executes the plan.

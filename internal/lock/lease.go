@@ -23,7 +23,8 @@ func (l *Lease) Tokens() map[string]Token { return l.state.grant.Tokens }
 // token.
 func (l *Lease) Token() Token { return l.state.grant.Tokens[l.key] }
 
-// TTL returns the length of the lease that the server granted. etcd rounds the requested length up to whole seconds.
+// TTL returns the length of the lease, which can differ from Config.TTL. etcd rounds the requested length up to whole
+// seconds, and Redlock subtracts an allowance for clock drift.
 func (l *Lease) TTL() time.Duration { return l.state.grant.TTL }
 
 // Lost returns a channel that closes when the lease can no longer be trusted. The channel closes at the latest

@@ -26,7 +26,9 @@ func adminClient(tb testing.TB, endpoints []string) *clientv3.Client {
 
 func newTarget(t *testing.T, endpoints []string) locktest.Target {
 	t.Helper()
-	client := adminClient(t, endpoints[:1]) // The leak check would report connections that opened later.
+	// The client uses only one member. Its connections to other members could open after the check for leaked
+	// goroutines has begun, and would then count as leaks.
+	client := adminClient(t, endpoints[:1])
 	count := func(t *testing.T, prefix string) int {
 		t.Helper()
 		reply := stacktest.Must(client.Get(t.Context(), prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t)

@@ -92,7 +92,7 @@ func (s *suite) releaseWakesOneOfFifty() {
 	s.Fatalf("one release woke %d waiters", woken)
 }
 
-// If the fifty waiters timed out one after another, the test would run far past stacktest.Patience.
+// If the fifty waiters timed out one after another, the test would run far past stacktest.WaitTimeout.
 func (s *suite) deadWaitersCostOneTimeout() {
 	holder := s.acquire(s.newClient(longTTL), "a")
 	dead := s.fiftyProxiedClients(2 * shortTTL)

@@ -19,7 +19,8 @@ func (s *suite) watchdogKeepsTheLease() {
 
 func (s *suite) fixedLeaseExpires() {
 	lease := s.acquire(s.openClient(s.Servers, shortTTL, false), "a")
-	// No notice is sent at an expiry. The next client must detect it sooner than a third of its own TTL, or 100 s.
+	// No notice is sent at an expiry. A waiter that looked again only when its own renewal was due would take a third
+	// of longTTL, or 100 s, and the test would time out.
 	next := s.acquire(s.newClient(longTTL), "a")
 	stacktest.Receive(s.T, "the loss signal", lease.Lost())
 	if next.Token() <= lease.Token() {
@@ -130,7 +131,7 @@ func (s *suite) disconnectIsALoss() {
 	s.acquire(s.newClient(longTTL), "a")
 }
 
-// The link stays stalled until Acquire has returned, so only the deadline can have ended it.
+// The link stays stalled until Acquire has returned, so only the deadline can have made Acquire return.
 func (s *suite) stalledServerDoesNotBlockTheCaller() {
 	a := s.newProxiedClient(longTTL)
 	s.release(s.acquire(a, "a"))

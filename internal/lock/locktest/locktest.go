@@ -40,7 +40,7 @@ type Target struct {
 const (
 	// shortTTL is the TTL for tests that wait for a lease to expire. etcd grants no shorter lease.
 	shortTTL = 2 * time.Second
-	// longTTL is longer than stacktest.Patience, so that no lease can expire during a test.
+	// longTTL is longer than stacktest.WaitTimeout, so that no lease can expire during a test.
 	longTTL = 5 * time.Minute
 )
 
@@ -75,8 +75,8 @@ func newRunner(t *testing.T, target Target) func(name string, applies, parallel 
 	}
 }
 
-// RunBlackBox runs the tests that use only the Locker's methods. They need only the target's Servers, Open and
-// UsesSession.
+// RunBlackBox runs the tests that use only the Locker's methods. They never call the target's CountEntries,
+// CountStored, Erase or SetClockBack, which may be nil.
 func RunBlackBox(t *testing.T, target Target) {
 	t.Helper()
 	run := newRunner(t, target)

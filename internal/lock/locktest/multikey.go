@@ -200,6 +200,7 @@ func (s *suite) multiKeyWaiterIsNotStarved(load singleKeyLoad) {
 	}
 	s.eventually("the single-key callers are busy", func() bool { return holds.Load() > int64(max(10, load.keys)) })
 	// Up to two callers for each key may already be ahead. The slack allows for a request that is slow to arrive.
+	// Its exact value is not important. With three keys, it makes the limit 200.
 	const slack = 194
 	maxOvertakes := int64(2*load.keys + slack)
 	for range 5 {

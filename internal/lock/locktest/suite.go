@@ -66,7 +66,7 @@ func (c *client) bytesRelayed() (n int64) {
 	return n
 }
 
-// testContext returns a context that ends after stacktest.Patience.
+// testContext returns a context that ends after stacktest.WaitTimeout.
 func (s *suite) testContext() context.Context {
 	ctx, cancel := context.WithTimeout(s.Context(), stacktest.WaitTimeout)
 	s.Cleanup(cancel)

@@ -19,9 +19,9 @@ package pglock
 // acquireSQL acquires all the keys or none. On the last try, it acquires whichever keys are free. It returns the fields
 // of a keylock.Reply, in order.
 //
-// The column "name" is the lock key. is_live, which a migration defines, is true of a row that has not expired. It is
-// false of a row whose expiry is more than its TTL and a second away, which happens when the database's clock is set
-// back.
+// The column "name" is the lock key. is_live, which a migration defines, is true of a row that has not expired. A row
+// also counts as expired if its remaining time exceeds its TTL by more than a second, which happens when the database's
+// clock is set back.
 const acquireSQL = `
 	WITH held AS (
 		SELECT l.* FROM unnest(@keys::text[]) AS wanted,

@@ -16,10 +16,10 @@ import (
 
 func tlsConfigFor(t *testing.T, certs *stack.Certs) *tls.Config {
 	t.Helper()
-	lockerPair := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t)
+	keyPair := stacktest.Must(tls.LoadX509KeyPair(certs.Cert, certs.Key))(t)
 	roots := x509.NewCertPool()
-	roots.AddCert(lockerPair.Leaf)
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{lockerPair}}
+	roots.AddCert(keyPair.Leaf)
+	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{keyPair}}
 }
 
 func pingMustFail(t *testing.T, server redisconn.Server, cause string) {
@@ -73,8 +73,8 @@ func TestSentinelAcceptsCredentialsForEitherServer(t *testing.T) {
 			}
 			testStack := stacktest.New(t)
 			master := stacktest.Must(testStack.Redis(t.Context(), args...))(t)
-			monitor := stacktest.Must(testStack.SentinelFor(t.Context(), master, config(c.sentinel)))(t)
-			server := redisconn.Server{URL: strings.Replace(c.url, "HOST", monitor.Addr, 1), Mode: redisconn.Sentinel}
+			sentinel := stacktest.Must(testStack.SentinelFor(t.Context(), master, config(c.sentinel)))(t)
+			server := redisconn.Server{URL: strings.Replace(c.url, "HOST", sentinel.Addr, 1), Mode: redisconn.Sentinel}
 			if c.wantErr != "" {
 				pingMustFail(t, server, c.wantErr)
 				return
@@ -88,8 +88,8 @@ func TestSentinelWithAPasswordKeepsTheDatabase(t *testing.T) {
 	t.Parallel()
 	testStack := stacktest.New(t)
 	master := stacktest.Must(testStack.Redis(t.Context()))(t)
-	monitor := stacktest.Must(testStack.SentinelFor(t.Context(), master, "requirepass pw"))(t)
-	server := redisconn.Server{URL: "redis://:pw@" + monitor.Addr + "/2?master_name=shop", Mode: redisconn.Sentinel}
+	sentinel := stacktest.Must(testStack.SentinelFor(t.Context(), master, "requirepass pw"))(t)
+	server := redisconn.Server{URL: "redis://:pw@" + sentinel.Addr + "/2?master_name=shop", Mode: redisconn.Sentinel}
 	lockers := newLockers(t, server, time.Hour)
 	checkHandOver(t, lockers, lockers)
 	used := redistest.Do(t, master, "INFO", "keyspace")

@@ -1,6 +1,6 @@
 // Package redisconn provides the Redis connection that redislock, redisfair and redlock share. It supports a single
 // server, Sentinel and Cluster, with or without TLS. It also maintains the subscription that wakes waiters, and
-// implements their health check.
+// implements the health check of the three locks.
 package redisconn
 
 import (

@@ -105,7 +105,7 @@ func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
 	t.Parallel()
 	server := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 	rules := redistest.DocumentedACL(t)
-	url := redisconn.Server{URL: "redis://shop:secret@" + server.Addr}
+	asShopUser := redisconn.Server{URL: "redis://shop:secret@" + server.Addr}
 	// Only a Cluster needs the cluster commands. resetchannels grants nothing, and TestTheDocumentedACLsSuitRedis62
 	// covers it.
 	rules = slices.DeleteFunc(rules, func(rule string) bool {
@@ -114,7 +114,7 @@ func TestPingNeedsEachRuleOfTheDocumentedACL(t *testing.T) {
 	for i, rule := range rules {
 		t.Run("without "+rule, func(t *testing.T) {
 			redistest.AllowUser(t, slices.Delete(slices.Clone(rules), i, i+1), server)
-			lockers := newLockers(t, url, time.Minute)
+			lockers := newLockers(t, asShopUser, time.Minute)
 			stacktest.Eventually(t, "Ping fails", func() bool {
 				return lockers[0].Ping(testContext(t)) != nil && lockers[1].Ping(testContext(t)) != nil
 			})

@@ -17,15 +17,15 @@ func TestSentinelAcceptsTheDocumentedACL(t *testing.T) {
 	testStack := stacktest.New(t)
 	master := stacktest.Must(testStack.Redis(t.Context()))(t)
 	redistest.AllowUser(t, redistest.DocumentedACL(t), master)
-	monitor := stacktest.Must(testStack.SentinelFor(t.Context(), master, documentedSentinelUser(t)))(t)
+	sentinel := stacktest.Must(testStack.SentinelFor(t.Context(), master, documentedSentinelUser(t)))(t)
 
-	url := "redis://shop:secret@" + monitor.Addr + "?master_name=shop"
+	url := "redis://shop:secret@" + sentinel.Addr + "?master_name=shop"
 	server := redisconn.Server{URL: url, Mode: redisconn.Sentinel}
 	checkHandOver(t, newLockers(t, server, time.Hour), newLockers(t, server, time.Hour))
 	stacktest.Eventually(t, "the user listens for a new master", func() bool {
-		return regexp.MustCompile(` sub=2 .* user=shop\b`).MatchString(redistest.Do(t, monitor, "CLIENT", "LIST"))
+		return regexp.MustCompile(` sub=2 .* user=shop\b`).MatchString(redistest.Do(t, sentinel, "CLIENT", "LIST"))
 	})
-	if denied := redistest.Do(t, monitor, "ACL", "LOG"); strings.Contains(denied, "sentinel") {
+	if denied := redistest.Do(t, sentinel, "ACL", "LOG"); strings.Contains(denied, "sentinel") {
 		t.Errorf("Sentinel denied %s", denied)
 	}
 }

@@ -83,8 +83,8 @@ func TestWithoutAMajorityFailsAndLeavesNoKeys(t *testing.T) {
 	if _, err := locker.Acquire(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "fewer than 3") {
 		t.Fatalf("Acquire returned %v", err)
 	}
-	target := redistest.NewInspector(t, stacktest.Redlock(t).Addrs()...)
-	stacktest.Eventually(t, "no key is left", func() bool { return target.Count(t, t.Name()) == 0 })
+	inspector := redistest.NewInspector(t, stacktest.Redlock(t).Addrs()...)
+	stacktest.Eventually(t, "no key is left", func() bool { return inspector.Count(t, t.Name()) == 0 })
 }
 
 // The servers' counters start at (1000,0,0,0,0). The first majority includes the first server, so its token is over
@@ -170,10 +170,10 @@ func TestMonitorShowsOneOwnerOnEveryServer(t *testing.T) {
 func TestVotesAreCountedForEachKey(t *testing.T) {
 	locker, _ := redlockBehindProxies(t, time.Minute)
 	nodes := stacktest.Redlock(t)
-	key := fmt.Sprintf("%s:{%[1]s}:lock:", t.Name())
-	for name, servers := range map[string][]int{"a": {0, 1}, "b": {3, 4}, "c": {0, 1, 2}} {
+	lockPrefix := fmt.Sprintf("%s:{%[1]s}:lock:", t.Name())
+	for key, servers := range map[string][]int{"a": {0, 1}, "b": {3, 4}, "c": {0, 1, 2}} {
 		for _, i := range servers {
-			redistest.Do(t, nodes[i], "SET", key+name, "theirs")
+			redistest.Do(t, nodes[i], "SET", lockPrefix+key, "theirs")
 		}
 	}
 	lease := stacktest.Must(locker.AcquireMany(t.Context(), []string{"a", "b", "c"}, 200*time.Millisecond))(t)

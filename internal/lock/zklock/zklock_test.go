@@ -88,7 +88,7 @@ func newLocker(t *testing.T, ensemble zklock.Ensemble, ttl time.Duration) *lock.
 func TestWaiterWhoseNodeIsGoneNeverAcquires(t *testing.T) {
 	servers := stacktest.ZooKeeper(t).Addrs()
 	l := newLocker(t, zklock.Ensemble{Servers: servers}, time.Minute)
-	server := newTarget(t, servers)
+	target := newTarget(t, servers)
 	holder := stacktest.Must(l.Acquire(t.Context(), "a"))(t)
 	defer holder.Release()
 	conn := adminClient(t, servers)
@@ -100,7 +100,7 @@ func TestWaiterWhoseNodeIsGoneNeverAcquires(t *testing.T) {
 		_, err := l.Acquire(t.Context(), "a")
 		result <- err
 	}()
-	stacktest.Eventually(t, "the waiter is in the queue", func() bool { return server.CountEntries(t, t.Name()) == 2 })
+	stacktest.Eventually(t, "the waiter is in the queue", func() bool { return target.CountEntries(t, t.Name()) == 2 })
 	both, _, err := conn.Children(queue)
 	stacktest.Check(t, err)
 	for _, node := range both {
