@@ -105,7 +105,9 @@ func Check(ctx context.Context, o CheckOptions) error {
 }
 
 // publishCheck adds the subjects' runs to the results, and publishes them. It does nothing if no run has ended.
-func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectCheck, shared outside.SharedServers) error {
+func (o CheckOptions) publishCheck(
+	results report.Results, subjects []*subjectCheck, shared outside.SharedServers,
+) error {
 	for _, scenario := range o.chosenScenarios() {
 		description := scenario.Describe(o.manualPathFrom("."), o.manualPathFrom(o.Dir))
 		results.Scenarios = append(results.Scenarios, description)
@@ -133,7 +135,8 @@ func (o CheckOptions) publishCheck(results report.Results, subjects []*subjectCh
 }
 
 // manualPathFrom returns the relative path from a folder to the manual's page on findings. The manual is beside the
-// binary in a release archive, and one level up in a clone. If it is in neither place, the result is outside.Page.
+// binary in a release archive, and one level up in a clone. If it is in neither place, the result is
+// outside.ManualPage.
 func (o CheckOptions) manualPathFrom(folder string) string {
 	folder, _ = filepath.Abs(folder) // if this fails, so does filepath.Rel below
 	for _, manualRoot := range []string{".", ".."} {

@@ -59,7 +59,7 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 	d.instances.setCondition(holder.Name, frozen)
 	end := d.beginEvent(freezeEvent, "Instance "+holder.Name+" has read the stock, and is frozen before it can write.")
 
-	otherSale, err := d.awaitOtherSale(s.sendCtx, holder)
+	otherWrite, err := d.awaitOtherSale(s.sendCtx, holder)
 	lasted := time.Since(began)
 	saleEnded := s.sendCtx.Err() != nil
 
@@ -76,7 +76,7 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 		end("Instance " + holder.Name + " was frozen between its read and its write. " + reason)
 		return nil
 	}
-	end(d.freezeStory(ctx, holder, otherSale, len(s.skus) > 1))
+	end(d.freezeStory(ctx, holder, otherWrite, len(s.skus) > 1))
 	return nil
 }
 
@@ -91,7 +91,7 @@ func (d *Dashboard) errorUnlessStopped(why string) error {
 	return errors.New(why)
 }
 
-// whyNoOtherSale explains a freeze during which no other instance sold.
+// whyNoOtherWrite explains a freeze during which no other instance sold.
 func whyNoOtherSale(strategy cluster.Strategy, lease, lasted time.Duration, saleEnded bool) string {
 	text := fmt.Sprintf("No other instance sold its products in %.1f s", lasted.Seconds())
 	if saleEnded {
@@ -105,7 +105,7 @@ func whyNoOtherSale(strategy cluster.Strategy, lease, lasted time.Duration, sale
 	return text
 }
 
-// awaitOtherSale waits until another instance has sold one of the holder's products, and returns that write. It times
+// awaitOtherWrite waits until another instance has sold one of the holder's products, and returns that write. It times
 // out five seconds after the holder's lease should have expired and the other instance should have done its work.
 func (d *Dashboard) awaitOtherSale(ctx context.Context, holder *cluster.Holder) (trace.Entry, error) {
 	timeout := min(d.setup.LeaseMS.duration()+d.setup.minWork()+5*time.Second, maxFreeze)
@@ -123,7 +123,7 @@ func (d *Dashboard) awaitOtherSale(ctx context.Context, holder *cluster.Holder) 
 func (d *Dashboard) freezeStory(
 	ctx context.Context,
 	holder *cluster.Holder,
-	otherSale trace.Entry,
+	otherWrite trace.Entry,
 	manyProducts bool,
 ) string {
 	freeze := story.Freeze{
@@ -131,7 +131,7 @@ func (d *Dashboard) freezeStory(
 		Cause:        scenario.Pause.Cause,
 		ManyProducts: manyProducts,
 		Reads:        holder.Reads,
-		Overtaking:   otherSale,
+		Overtaking:   otherWrite,
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second+d.setup.minWork())
 	defer cancel()

@@ -67,7 +67,7 @@ func (l lesson) wasShownBy(s sale) bool {
 	if !l.hasFreeze {
 		return true
 	}
-	hadFreeze := slices.ContainsFunc(s.Events, func(f saleEvent) bool { return f.Kind == freezeEvent })
+	hadFreeze := slices.ContainsFunc(s.Events, func(e saleEvent) bool { return e.Kind == freezeEvent })
 	hadRefusal := s.Fenced > 0
 	return hadFreeze && s.Fencing == l.fencing && hadRefusal == l.fencing
 }

@@ -42,7 +42,7 @@ func (d *Dashboard) finishSale(ctx context.Context, s *sale, history lab.History
 // hadFault reports whether the sale had a freeze, a switch or an outage. A fault excuses actions of the fencing check.
 // A token reset is itself such an action, so it does not count as a fault.
 func (s *sale) hadFault() bool {
-	return slices.ContainsFunc(s.Events, func(mark saleEvent) bool { return mark.Kind != tokenResetEvent })
+	return slices.ContainsFunc(s.Events, func(e saleEvent) bool { return e.Kind != tokenResetEvent })
 }
 
 // expectation returns what the sale is judged against, given the strategy that it started with. The expected verdict is

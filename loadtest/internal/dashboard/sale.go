@@ -19,7 +19,7 @@ import (
 
 const (
 	maxFinishedSales = 100
-	// maxTraceSteps is how many steps of the trace are kept. It is enough for the reads of any batch in flight.
+	// maxTraceEntries is how many entries of the trace are kept. It is enough for the reads of any batch in flight.
 	maxTraceSteps  = 50_000
 	sampleInterval = 200 * time.Millisecond
 )

@@ -18,7 +18,8 @@ func SilencePrimary(pair *stack.PostgresPair) Fault {
 }
 
 // LoseReplies drops PostgreSQL's replies on a link, starting with the reply to the next request that contains the given
-// text. That request still reaches PostgreSQL, and takes effect.
+// text. That request still reaches PostgreSQL, and takes effect. If no such request is sent in time, AwaitEffect starts
+// dropping replies anyway, and returns ErrMissed.
 func LoseReplies(link *cluster.Link, text string) Fault {
 	var sent <-chan struct{}
 	return Fault{

@@ -118,8 +118,8 @@ func unjudgedResult(h History, c Case) Result {
 	return r
 }
 
-// ToCount converts the history into the input of check.ExamineCount. recoveryLimit is how long the system may take to
-// sell again after the fault.
+// BlackBoxRecord converts the history into the input of check.ExamineBlackBox. recoveryLimit is how long the system may
+// take to sell again after the fault.
 func (h History) ToCount(recoveryLimit time.Duration) check.BlackBoxRecord {
 	c := check.BlackBoxRecord{
 		Stocked:         h.Stock,
@@ -213,19 +213,21 @@ func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 }
 
 // findStaleWrites picks the parts of the trace from which the report tells the run's story. The Overlap shows the first
-// stale write, whether or not it was refused. The Account sums up all stale writes, and is returned only for a run that
-// failed with fencing off.
-func findStaleWrites(steps []trace.Entry, want Expectation, verdict check.Verdict) (*trace.Overlap, *trace.Explanation) {
+// stale write, whether or not it was refused. The Explanation sums up all stale writes, and is returned only for a run
+// that failed with fencing off.
+func findStaleWrites(
+	entries []trace.Entry, want Expectation, verdict check.Verdict,
+) (*trace.Overlap, *trace.Explanation) {
 	if want.WritesSubtract {
 		return nil, nil
 	}
 	concurrency := trace.ConcurrencyOf(want.Unbatched)
 	var overlap *trace.Overlap
 	if concurrency == trace.Sequential {
-		overlap = trace.FirstOverlap(steps)
+		overlap = trace.FirstOverlap(entries)
 	}
 	if verdict != check.Failed || want.Fencing {
 		return overlap, nil
 	}
-	return overlap, trace.Explain(steps, concurrency)
+	return overlap, trace.Explain(entries, concurrency)
 }

@@ -28,7 +28,8 @@ func saleHistory(stock int64, buyers, served int) lab.History {
 	h.Ledgers, h.HasAllCounters = check.Ledgers{"p": ledger}, true
 	for n := range buyers {
 		arrival, buyer := began.Add(time.Duration(n)*100*time.Millisecond), fmt.Sprint(n)
-		a := traffic.Attempt{IdempotencyKey: buyer, Cart: h.SKUs, Start: arrival, End: arrival.Add(100 * time.Millisecond)}
+		answered := arrival.Add(100 * time.Millisecond)
+		a := traffic.Attempt{IdempotencyKey: buyer, Cart: h.SKUs, Start: arrival, End: answered}
 		a.Status, a.Code = 409, "sold_out"
 		if n < served {
 			a.Status, a.Code, a.OrderID = 201, "", buyer

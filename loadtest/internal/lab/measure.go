@@ -91,8 +91,8 @@ func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 	return last
 }
 
-// timeline returns the cumulative units granted, sampled at about a hundred times. With oneProduct, each order counts
-// as one unit.
+// timeline returns the cumulative units granted, sampled at about a hundred points in time. With oneProduct, each
+// order counts as one unit.
 func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	began, ended := traffic.EarliestStart(attempts), attempts[len(attempts)-1].End
 	points, sold := []Point{{}}, int64(0)

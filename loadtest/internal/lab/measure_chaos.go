@@ -19,7 +19,13 @@ func measureChaos(h chaos.History, finding check.Finding) Result {
 		if c.Op != chaos.Place {
 			continue
 		}
-		a := traffic.Attempt{IdempotencyKey: c.IdempotencyKey, Start: c.Start, End: c.End, Status: c.Status, Code: c.Answer.Code}
+		a := traffic.Attempt{
+			IdempotencyKey: c.IdempotencyKey,
+			Start:          c.Start,
+			End:            c.End,
+			Status:         c.Status,
+			Code:           c.Answer.Code,
+		}
 		attempts = append(attempts, a)
 		if c.IsAmpleOrder() {
 			ampleOrders = append(ampleOrders, a)

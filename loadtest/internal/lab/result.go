@@ -22,9 +22,10 @@ type Case struct {
 	// Kind is the strategy's way of preventing conflicting writes, as `shop strategies` names it. It is empty for a mix
 	// of strategies.
 	Kind string `json:"kind,omitempty"`
-	// Unbatched says that the strategy never batches, whatever BatchMax is: it serves all requests concurrently.
+	// NeverBatches says that the strategy never batches, whatever BatchMax is: it serves all requests concurrently.
 	Unbatched bool `json:"never_batches,omitempty"`
-	// Lease says that Fencing and Renew apply to the strategy.
+	// Lease says that the strategy's lock is a lease. Fencing and Renew are then its settings FENCING and LOCK_RENEW.
+	// For any other strategy, Fencing is true if the strategy is safe.
 	Lease    bool `json:"lease"`
 	Fencing  bool `json:"fencing"`
 	Renew    bool `json:"renew"`
@@ -114,7 +115,7 @@ type Result struct {
 	Fault    *FaultSummary  `json:"fault,omitempty"`
 	Timeline []Point        `json:"timeline,omitempty"`
 	Overlap  *trace.Overlap `json:"overlap,omitempty"`
-	// Account explains the units oversold, if the trace has stale writes.
+	// Explanation attributes the oversold units to stale writes, if the trace has any.
 	Account *trace.Explanation `json:"account,omitempty"`
 	// These two are set by `shop check`. OrderSteps shows how a failed run went wrong, and Coverage says which cases a
 	// passed run tried.

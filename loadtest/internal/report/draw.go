@@ -116,11 +116,12 @@ func sectionOf(src *source, scenario lab.Description, sourceIndex int) section {
 		}
 	}
 	for _, r := range ofScenario {
-		named := r.Case
+		// Label mentions fencing only if it is off. The title also says when it is on, right after the strategy.
+		labelled := r.Case
 		if r.Lease && r.Fencing {
-			named.Strategy += ", fencing on"
+			labelled.Strategy += ", fencing on"
 		}
-		r.Title = named.Label()
+		r.Title = labelled.Label()
 		if ofScenario.any(func(other *run) bool { return other.Shape != r.Shape }) {
 			r.Title = r.Shape + ": " + r.Title
 		}

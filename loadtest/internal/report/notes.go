@@ -26,9 +26,9 @@ type Note struct {
 func notesOn(all runs) (notes []Note) {
 	cause := func(r *run) string { return r.Outcome() + verdictReason(r.Result) }
 	for _, alike := range all.where((*run).IsUnexpected).groupBy(cause) {
-		of := fmt.Sprintf("Not as expected, %s: %s", alike.shortName(), alike[0].Outcome())
+		heading := fmt.Sprintf("Not as expected, %s: %s", alike.shortName(), alike[0].Outcome())
 		reason := cmp.Or(verdictReason(alike[0].Result), "no invariant was broken")
-		notes = append(notes, Note{Heading: of, Text: reason, IsWarning: true})
+		notes = append(notes, Note{Heading: heading, Text: reason, IsWarning: true})
 	}
 	add := func(headingPrefix string, candidates runs, textOf func(lab.Result) string) {
 		for _, alike := range candidates.groupBy(func(r *run) string { return textOf(r.Result) }) {

@@ -10,7 +10,7 @@ import (
 )
 
 // pageFiles has the templates of the HTML report. The page needs no JavaScript, because a browser itself opens a
-// <details> element when a link points into it. Only the open elements are printed.
+// <details> element when a link points into it. A printout of the page includes only the open <details> elements.
 //
 //go:embed page
 var pageFiles embed.FS

@@ -128,7 +128,8 @@ func TestPage(t *testing.T) {
 		}
 		page := openExpanded(t, results)
 		page.CheckLayout("report-wide")
-		equal(t, "the fault table fits a desktop", page.EvalEach("#grid .scroll", "e.scrollWidth <= e.clientWidth"), "true")
+		fits := page.EvalEach("#grid .scroll", "e.scrollWidth <= e.clientWidth")
+		equal(t, "the fault table fits a desktop", fits, "true")
 		page.PrintToPDF("report-wide")
 		equal(t, "runs", page.Eval(`document.querySelectorAll('.run').length`), fmt.Sprint(len(results.Runs)))
 		const parts = `.results th, .figure, .cell, .bar, .figures, .run, .story, svg`

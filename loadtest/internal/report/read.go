@@ -45,6 +45,7 @@ func (r *Results) validate() error {
 	if len(r.Runs) == 0 {
 		return errors.New("it has no runs")
 	}
+	isUnknownInvariant := func(n int) bool { return n < 1 || n > len(check.Invariants) }
 	for i, run := range r.Runs {
 		switch {
 		case !slices.ContainsFunc(r.Scenarios, func(s lab.Description) bool { return s.Name == run.Scenario }):
@@ -53,7 +54,7 @@ func (r *Results) validate() error {
 			return fmt.Errorf("run %d has the unknown verdict %q", i+1, run.Verdict)
 		case run.Verdict == check.Failed && len(run.Violations) == 0:
 			return fmt.Errorf("run %d failed, but lists no violation", i+1)
-		case slices.ContainsFunc(run.UncheckedInvariants, func(n int) bool { return n < 1 || n > len(check.Invariants) }):
+		case slices.ContainsFunc(run.UncheckedInvariants, isUnknownInvariant):
 			return fmt.Errorf("run %d names an invariant that does not exist", i+1)
 		}
 	}
@@ -67,10 +68,10 @@ func upgradeScenario(s *lab.Description) {
 	if s.Name == "loadtest" {
 		s.Column = lab.LoadTestColumn
 	}
-	for _, today := range scenario.Table {
-		if today.Name == s.Name && s.Column != lab.CheckColumn {
-			s.Column = cmp.Or(s.Column, today.Column)
-			s.Cause = cmp.Or(s.Cause, today.Cause)
+	for _, current := range scenario.Table {
+		if current.Name == s.Name && s.Column != lab.CheckColumn {
+			s.Column = cmp.Or(s.Column, current.Column)
+			s.Cause = cmp.Or(s.Cause, current.Cause)
 		}
 	}
 }

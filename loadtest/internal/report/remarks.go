@@ -165,7 +165,8 @@ func describeRetry(r lab.Result) string {
 	if len(r.MissedTries) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("this is attempt %d. In the previous attempt, %s", len(r.MissedTries)+1, r.MissedTries[len(r.MissedTries)-1])
+	missed := len(r.MissedTries)
+	return fmt.Sprintf("this is attempt %d. In the previous attempt, %s", missed+1, r.MissedTries[missed-1])
 }
 
 // describeRefusals counts the requests that were refused for a reason other than "sold out", such as "busy". It

@@ -28,7 +28,7 @@ type Results struct {
 	Workloads []workload.Workload `json:"workloads,omitempty"`
 	// RoundTrips has the measured round trip to each of the user's own servers, and to each server with an added delay.
 	RoundTrips []RoundTrip `json:"round_trips,omitempty"`
-	// Warnings name the settings that were given and not used.
+	// Warnings are messages for the user, such as that a flag was ignored or that throughput could not be measured.
 	Warnings []string `json:"warnings,omitempty"`
 	// Strategies has a one-line description of each strategy that was run. Locks names each strategy's lock in a few
 	// words. Both fields are stored with the runs, since a strategy can differ between releases.

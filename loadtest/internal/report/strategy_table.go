@@ -231,7 +231,7 @@ func (r *run) describeWorkload() string {
 	return ""
 }
 
-// faultOrZero returns the run's fault, or the zero Fault if the run had none.
+// faultOrZero returns the run's fault, or the zero FaultSummary if the run had none.
 func (r *run) faultOrZero() lab.FaultSummary {
 	if r.Fault == nil {
 		return lab.FaultSummary{}

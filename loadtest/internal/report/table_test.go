@@ -101,7 +101,7 @@ func TestEachCellSaysWhetherItKeptUp(t *testing.T) {
 func TestTableHasOnlyTheColumnsThatRan(t *testing.T) {
 	text := terminalText(filterResults(currentResults(t), "redis", "sale"))
 	contains(t, text, "Strategy Lock sale", "redis SET NX PX 0 Oversold:")
-	lacks(t, text, "rozen", "Orders/s", "pg-row")
+	lacks(t, text, "rozen", "Orders/s", "pg-row") // "rozen" matches both "Frozen" and "frozen".
 }
 
 func TestARunThatCouldNotOversellSaysSo(t *testing.T) {

@@ -97,7 +97,7 @@ func (t *trial) prepareChaos(ctx context.Context) (preparedRun, error) {
 	}, nil
 }
 
-// Stock creates the products of the plan. The returned sale stays empty, since chaos.Shop sends the buyers.
+// Stock creates the products of the plan. The returned sale stays empty, since chaos.Workload sends the buyers.
 func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ int64) (_ *traffic.Sale, err error) {
 	urls := map[string]string{}
 	for _, instance := range s.plan.Instances {

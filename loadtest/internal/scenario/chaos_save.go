@@ -25,12 +25,12 @@ func (s *chaosRun) save(result lab.Result) (dir string, err error) {
 		s.history.Calls, s.history.Feed = s.shop.Recorded()
 	}
 	history, historyErr := json.Marshal(s.history)
-	steps, stepsErr := json.Marshal(s.fleet.Trace.Entries())
-	files := map[string][]byte{"history.json": history, "trace.json": steps}
+	entries, entriesErr := json.Marshal(s.fleet.Trace.Entries())
+	files := map[string][]byte{"history.json": history, "trace.json": entries}
 	for _, instance := range s.plan.Instances {
 		files[instance.Name+".log"] = []byte(s.fleet.Log(instance.Name))
 	}
-	err = errors.Join(historyErr, stepsErr)
+	err = errors.Join(historyErr, entriesErr)
 	for name, text := range files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), text, 0o644))
 	}

@@ -27,8 +27,8 @@ type holderFault struct {
 	summary string
 	// wait keeps the holder at the barrier for as long as the fault needs, and returns more evidence.
 	wait func(*holder, context.Context) (string, error)
-	// losesWrite says that the trace will show no write by the holder, because the holder is killed or is cut off from
-	// PostgreSQL.
+	// writeIsUntraced says that the trace will show no write by the holder, because the holder is killed or gets no
+	// reply from PostgreSQL. The write may still have committed.
 	losesWrite bool
 	// mustCommit pauses the other buyers, from before the holder's read until wait calls resumeOtherBuyers. Under a
 	// strategy with no lock, their orders could otherwise conflict with the holder's write, which would then not
@@ -144,13 +144,13 @@ func (l liveTrial) stopHolder(ctx context.Context) (h *holder, err error) {
 	return h, err
 }
 
-// awaitWrite waits for the holder's next step. If that step is not an attempt to write, there is no stale write to
-// test, and awaitWrite returns fault.ErrMissed.
+// awaitWrite waits for the holder's next trace entry. If that entry is not an attempt to write, there is no stale write
+// to test, and awaitWrite returns fault.ErrMissed.
 func (h *holder) awaitWrite(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
-	anyStep := func(trace.Entry) bool { return true }
-	next, _ := h.AwaitStep(ctx, h.read.SKU, anyStep) // After a timeout, next is not a write either.
+	anyEntry := func(trace.Entry) bool { return true }
+	next, _ := h.AwaitStep(ctx, h.read.SKU, anyEntry) // After a timeout, next is not a write either.
 	if !next.IsWrite() {
 		return fault.Missed("the holder dropped its read without writing")
 	}

@@ -63,7 +63,8 @@ func (s *steadyLoad) start(ctx context.Context) {
 	}()
 }
 
-// pause stops the load, and waits for the requests in flight. It reports whether the load had been started.
+// pause stops the load, and waits for the requests in flight. It does nothing and returns false if the load was never
+// started, or is already paused.
 func (s *steadyLoad) pause() bool {
 	if s.stop == nil {
 		return false

@@ -79,7 +79,8 @@ func (r Runner) newTrial(j Job) (*trial, error) {
 	if why, missing := r.Servers.Missing[j.Strategy.Server]; missing {
 		return nil, &lab.SkipError{Why: why.Error()}
 	}
-	if j.Scenario.disruptsServers && (r.Servers.IsExternal(j.Strategy.Server) || r.Servers.IsExternal(cluster.Postgres)) {
+	usesExternalServer := r.Servers.IsExternal(j.Strategy.Server) || r.Servers.IsExternal(cluster.Postgres)
+	if j.Scenario.disruptsServers && usesExternalServer {
 		return nil, &lab.SkipError{Why: "this fault disrupts a server, so it is not run on your own servers"}
 	}
 	settings := mergeSettings(r.Servers.Settings, stack.Settings{

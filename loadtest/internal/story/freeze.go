@@ -17,14 +17,14 @@ type Freeze struct {
 	ManyProducts bool
 	// Reads has, by SKU, what the frozen instance had read.
 	Reads map[string]trace.Entry
-	// Overtaking is the first write of one of those products by another instance.
+	// FirstOtherWrite is the first write of one of those products by another instance.
 	Overtaking trace.Entry
 }
 
-// Tell describes the outcome of the freeze, from the steps of the trace in time order. complete is false if the steps
+// Tell describes the outcome of the freeze, from the trace's entries in time order. complete is false if the entries
 // do not show the outcome yet. If the frozen instance had read several products, the story is about the product with
 // the most units put back on sale.
-func (f Freeze) Tell(steps []trace.Entry) (text string, complete bool) {
+func (f Freeze) Tell(entries []trace.Entry) (text string, complete bool) {
 	facts := Facts{
 		Kind:         f.Strategy.Kind,
 		Unbatched:    f.Strategy.Unbatched,
@@ -32,7 +32,7 @@ func (f Freeze) Tell(steps []trace.Entry) (text string, complete bool) {
 		Frozen:       true,
 		ManyProducts: f.ManyProducts,
 	}
-	bySKU := f.stepsSinceReads(steps)
+	bySKU := f.stepsSinceReads(entries)
 	facts.Overlap = f.overlap(f.Overtaking.SKU, bySKU)
 	if facts.Overlap == nil {
 		return fmt.Sprintf("Instance %s was frozen between its read and its write, and instance %s sold meanwhile. "+
@@ -50,12 +50,12 @@ func (f Freeze) Tell(steps []trace.Entry) (text string, complete bool) {
 		if overlap == nil {
 			continue
 		}
-		account := f.account(overlap, bySKU[sku])
-		totalPutBack += account.PutBack
-		if account.PutBack > mostPutBack {
-			mostPutBack = account.PutBack
+		explanation := f.account(overlap, bySKU[sku])
+		totalPutBack += explanation.PutBack
+		if explanation.PutBack > mostPutBack {
+			mostPutBack = explanation.PutBack
 			facts.Overlap = overlap
-			facts.Account = account
+			facts.Account = explanation
 		}
 	}
 	text = Tell(facts).String()
@@ -65,22 +65,22 @@ func (f Freeze) Tell(steps []trace.Entry) (text string, complete bool) {
 	return text, true
 }
 
-// stepsSinceReads groups the steps by SKU. It leaves out the steps from before the freeze, such as those of an earlier
-// freeze.
-func (f Freeze) stepsSinceReads(steps []trace.Entry) map[string][]trace.Entry {
+// entriesSinceReads groups the entries by SKU. It leaves out the entries from before the freeze, such as those of an
+// earlier freeze.
+func (f Freeze) stepsSinceReads(entries []trace.Entry) map[string][]trace.Entry {
 	bySKU := map[string][]trace.Entry{}
-	for _, s := range steps {
-		read, wasRead := f.Reads[s.SKU]
-		// An unbatched strategy serves requests concurrently, so it may still write from older reads.
-		if wasRead && (s.Version >= read.Version || f.Strategy.Unbatched) {
-			bySKU[s.SKU] = append(bySKU[s.SKU], s)
+	for _, e := range entries {
+		read, wasRead := f.Reads[e.SKU]
+		// A strategy that never batches serves requests concurrently, so it may still write from older reads.
+		if wasRead && (e.Version >= read.Version || f.Strategy.Unbatched) {
+			bySKU[e.SKU] = append(bySKU[e.SKU], e)
 		}
 	}
 	return bySKU
 }
 
-// overlap returns nil unless the steps show both another instance's write of the product and the frozen instance's next
-// step.
+// overlap returns nil unless the entries include both another instance's write of the product and the frozen instance's
+// next entry.
 func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overlap {
 	if f.Strategy.Unbatched {
 		return trace.WorstOverlap(bySKU[sku], f.Reads[sku])
@@ -88,16 +88,16 @@ func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overl
 	return trace.OverlapOf(bySKU[sku], f.Reads[sku])
 }
 
-// account returns the stale writes that the freeze caused. Under a lease, that includes the later stale writes that the
+// explain returns the stale writes that the freeze caused. Under a lease, that includes the later stale writes that the
 // first one led to. A strategy with no shared lock loses updates even without a freeze, so there only the frozen
 // instance's write is counted.
-func (f Freeze) account(overlap *trace.Overlap, steps []trace.Entry) *trace.Explanation {
+func (f Freeze) account(overlap *trace.Overlap, entries []trace.Entry) *trace.Explanation {
 	if !f.Strategy.IsLease() {
 		return overlap.Explanation()
 	}
-	fullAccount := trace.Explain(steps, trace.Sequential)
-	if fullAccount != nil {
-		return fullAccount
+	full := trace.Explain(entries, trace.Sequential)
+	if full != nil {
+		return full
 	}
 	return overlap.Explanation()
 }

@@ -24,7 +24,7 @@ func conflict(instance string, stock, version int64) trace.Entry {
 }
 
 // Instance A is frozen after its read of 90, and B sells down to 80.
-func TestAFreezeIsToldOnlyFromStepsOfTheTrace(t *testing.T) {
+func TestAFreezeIsToldOnlyFromEntriesOfTheTrace(t *testing.T) {
 	noLock := cluster.Strategy{Kind: cluster.Control, Unbatched: true}
 	optimistic, lease := cluster.Strategy{Kind: cluster.Optimistic}, cluster.Strategy{Kind: cluster.Lease}
 	const nothingSeen = "The trace shows no stale write"
@@ -49,7 +49,7 @@ func TestAFreezeIsToldOnlyFromStepsOfTheTrace(t *testing.T) {
 		"the write that was replaced is not in the trace": {
 			strategy: noLock, after: []trace.Entry{write("A", 89, 14)}, mustSay: nothingSeen,
 		},
-		"the holder takes no further step": {strategy: lease, mustSay: nothingSeen},
+		"the holder has no further entry": {strategy: lease, mustSay: nothingSeen},
 		"an earlier freeze is not counted": {
 			strategy: lease,
 			before:   []trace.Entry{read("B", 91, 7), write("C", 50, 9), write("B", 90, 10)},
@@ -72,19 +72,19 @@ func TestAFreezeIsToldOnlyFromStepsOfTheTrace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			frozenRead := len(c.before)
-			steps := slices.Concat(c.before, []trace.Entry{
+			entries := slices.Concat(c.before, []trace.Entry{
 				read("A", 90, 10), read("B", 90, 10), write("B", 89, 11), read("B", 89, 11), write("B", 80, 12),
 			}, c.after)
-			for i := range steps {
-				steps[i].SKU, steps[i].Time = "hat", time.Unix(int64(i), 0)
+			for i := range entries {
+				entries[i].SKU, entries[i].Time = "hat", time.Unix(int64(i), 0)
 			}
 			freeze := story.Freeze{
 				Strategy:   c.strategy,
-				Reads:      map[string]trace.Entry{"hat": steps[frozenRead]},
-				Overtaking: steps[frozenRead+2],
+				Reads:      map[string]trace.Entry{"hat": entries[frozenRead]},
+				Overtaking: entries[frozenRead+2],
 			}
 
-			text, complete := freeze.Tell(steps)
+			text, complete := freeze.Tell(entries)
 
 			wantComplete := c.mustSay != nothingSeen
 			if !strings.Contains(text, c.mustSay) || complete != wantComplete {

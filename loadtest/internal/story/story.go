@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// Facts are the input of Tell. Each sentence of a story is based on a step of the trace, or on how the strategy works.
+// Facts are the input of Tell. Each sentence of a story is based on a trace entry, or on how the strategy works.
 type Facts struct {
 	Kind      cluster.Kind
 	Unbatched bool
@@ -22,7 +22,7 @@ type Facts struct {
 	Frozen bool
 	// ManyProducts says that the story must name its product.
 	ManyProducts bool
-	// If Account is set, the story is about its stale writes. Otherwise the story is about Overlap, which did no harm.
+	// If Explanation is set, the story is about its stale writes. Otherwise it is about Overlap, which did no harm.
 	Overlap *trace.Overlap
 	Account *trace.Explanation
 }
@@ -32,7 +32,7 @@ type Story []Line
 
 // A Line is one event of a story.
 type Line struct {
-	// Seconds is the time since the stale read. A line that is not a step of the trace has no time, and When then has a
+	// Seconds is the time since the stale read. A line that is not from the trace has no time, and When then has a
 	// word to show instead, such as "then".
 	Seconds           float64
 	When, Actor, Text string
@@ -66,43 +66,43 @@ func Tell(f Facts) Story {
 type builder struct {
 	Facts
 	lines Story
-	// first is the first stale write. In a harmless story, its Write is the step that the holder took instead.
+	// first is the first stale write. In a harmless story, its Write is the entry for what the holder did instead.
 	first trace.StaleWrite
 }
 
-// actor names who took a step.
-// An unbatched strategy's requests overlap within one instance too, so the actor is then a buyer's request.
-func (b *builder) actor(step trace.Entry) string {
+// actor names who did what a trace entry records. Under a strategy that never batches, requests overlap within one
+// instance too, so the actor is then a buyer's request.
+func (b *builder) actor(entry trace.Entry) string {
 	if trace.ConcurrencyOf(b.Unbatched) == trace.Sequential {
-		return "Instance " + step.Instance
+		return "Instance " + entry.Instance
 	}
-	if step.Time.Equal(b.first.Read.Time) || step.Time.Equal(b.first.Write.Time) {
+	if entry.Time.Equal(b.first.Read.Time) || entry.Time.Equal(b.first.Write.Time) {
 		return "The first buyer's request"
 	}
 	return "A second buyer's request"
 }
 
-func (b *builder) addStep(step trace.Entry, decisive bool, text string) {
-	at := max(0, step.Time.Sub(b.first.Read.Time).Seconds())
-	// An instance traces a step after the step took effect, sometimes long after, so the times can be out of order. For
-	// the steps of one product, the times of earlier lines are lowered so that they never exceed a later line's.
-	if step.SKU == b.first.Read.SKU {
+func (b *builder) addStep(entry trace.Entry, decisive bool, text string) {
+	at := max(0, entry.Time.Sub(b.first.Read.Time).Seconds())
+	// An instance traces an event after it took effect, sometimes long after, so the times can be out of order. For
+	// the entries of one product, the times of earlier lines are lowered so that they never exceed a later line's.
+	if entry.SKU == b.first.Read.SKU {
 		for i := range b.lines {
 			b.lines[i].Seconds = min(b.lines[i].Seconds, at)
 		}
 	}
-	b.lines = append(b.lines, Line{Seconds: at, Actor: b.actor(step), Text: text, Decisive: decisive})
+	b.lines = append(b.lines, Line{Seconds: at, Actor: b.actor(entry), Text: text, Decisive: decisive})
 }
 
-func (b *builder) addRead(step trace.Entry) {
-	text := "reads a stock of " + formatCount(step.Stock)
+func (b *builder) addRead(entry trace.Entry) {
+	text := "reads a stock of " + formatCount(entry.Stock)
 	if b.ManyProducts {
-		text += " of " + step.SKU
+		text += " of " + entry.SKU
 	}
-	if step.Token > 0 {
-		text = fmt.Sprintf("gets the lock with fencing token %d, and %s", step.Token, text)
+	if entry.Token > 0 {
+		text = fmt.Sprintf("gets the lock with fencing token %d, and %s", entry.Token, text)
 	}
-	b.addStep(step, false, text+".")
+	b.addStep(entry, false, text+".")
 }
 
 // addLeadUp adds the events before the first stale write: the read, the reason why another instance could sell, and

@@ -41,8 +41,8 @@ func (w Workload) String() string {
 			parts = append(parts, d.String()+" "+what)
 		}
 	}
-	add(w.Work, "of work a batch")
-	add(w.WorkPerOrder, "of work an order")
+	add(w.Work, "of work per batch")
+	add(w.WorkPerOrder, "of work per order")
 	add(w.LockRTT, "to the lock server")
 	add(w.DatabaseRTT, "to PostgreSQL")
 	return strings.Join(parts, "; ")

@@ -7,27 +7,28 @@ function svgElement(name, attributes, text = "") {
   return node;
 }
 
-// eventElements shades the time of each fault. It leaves out a label that would overlap the one before.
+// eventElements shades the time of each freeze, switch and outage. The state lists all events under "faults".
+// A label that would overlap the previous label is left out.
 function eventElements(sale, { top, right, bottom }, x) {
   const labelWidth = 50;
   const now = sale.timeline.at(-1).t;
   const eventsWithDuration = sale.faults.filter(({ start, end }) => end !== start); // a token reset has no duration
   const elements = [];
   let labelsEnd = 0;
-  for (const fault of eventsWithDuration) {
-    const left = x(fault.start);
-    const width = Math.max(2, x(fault.end || now) - left);
-    elements.push(svgElement("rect", { class: `fault ${fault.kind}`, x: left, y: top, width, height: bottom - top }));
+  for (const event of eventsWithDuration) {
+    const left = x(event.start);
+    const width = Math.max(2, x(event.end || now) - left);
+    elements.push(svgElement("rect", { class: `fault ${event.kind}`, x: left, y: top, width, height: bottom - top }));
 
     const labelAt = Math.min(left, right - labelWidth);
     if (labelAt < labelsEnd) continue;
-    elements.push(svgElement("text", { x: labelAt, y: top - 6 }, fault.kind));
+    elements.push(svgElement("text", { x: labelAt, y: top - 6 }, event.kind));
     labelsEnd = labelAt + labelWidth;
   }
   return elements;
 }
 
-// saleElements draws the units sold over time, with the stock and the faults.
+// saleElements draws the units sold over time, with the stock and the events.
 function saleElements(sale, frame) {
   const { left, top, right, bottom } = frame;
   const latest = sale.timeline.at(-1);
