@@ -57,9 +57,10 @@ func (c *serveCmd) redsyncSeller(db shopDB, urls ...string) (seller, error) {
 	}), nil
 }
 
-// etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. This baseline has no
-// in-process mutex, because a waiter's watch starts up to 100 ms late, and only a long queue in etcd hides that delay.
-// Each waiter needs its own session, because Mutexes that share a session do not exclude each other.
+// etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. A waiter's watch starts up to
+// 100 ms late, which costs nothing if the waiter is far back in a long queue. This baseline therefore does not use
+// withLocalMutex, which would keep the queue in etcd short. Each waiter needs its own session, because Mutexes that
+// share a session do not exclude each other.
 const etcdSessions = 64
 
 func (c *serveCmd) etcdMutexSeller(db shopDB) (seller, error) {

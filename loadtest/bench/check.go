@@ -36,7 +36,8 @@ func (t trial) check(history lab.History) error {
 
 func checkUntouched(ledgers check.Ledgers) error {
 	for sku, ledger := range ledgers {
-		hasAllUnits := ledger.Stocked == ampleStock && ledger.Available == ampleStock && ledger.MovementSum == ampleStock
+		hasAllUnits := ledger.Stocked == ampleStock && ledger.Available == ampleStock &&
+			ledger.MovementSum == ampleStock
 		if !hasAllUnits || len(ledger.Orders) > 0 {
 			return fmt.Errorf("reads changed the ledger of %s: %+v", sku, *ledger)
 		}

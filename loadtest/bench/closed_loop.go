@@ -93,8 +93,8 @@ func (t trial) startWarmUp() window {
 }
 
 // runClosedLoop runs t.inFlight clients, each of which makes one call after another until the window ends. It measures
-// the calls that succeed within the window. It does not use vegeta, which cannot make a request depend on an earlier
-// response.
+// the calls that succeed within the window. It does not use a traffic.Load, which cannot make a request depend on an
+// earlier response.
 func (t trial) runClosedLoop(ctx context.Context, w window, call func() error) (r result, err error) {
 	var mu sync.Mutex
 	var latencies []time.Duration

@@ -19,6 +19,8 @@ import (
 	"shop/loadtest/stack"
 )
 
+// runCmd holds the flags of `bench run`. The flag --baseline names another build of shop, and is unrelated to the
+// subjects that are called baselines.
 type runCmd struct {
 	Shop         string        `required:"" type:"existingfile" help:"The shop binary."`
 	OtherBuild   string        `name:"baseline" type:"existingfile" help:"${baseline_help}"`

@@ -101,11 +101,11 @@ func benchmarkGroups() (all [][]benchmark) {
 	}
 
 	// A read takes no lock, so two strategies are enough.
-	readers := withReference(firstStrategyOfEach(cluster.Lease, cluster.Conditional))
+	readSubjects := withReference(firstStrategyOfEach(cluster.Lease, cluster.Conditional))
 	all = append(all, []benchmark{
-		{name: "read", shape: hot, subjects: readers, action: reading, poolSizes: []int{2, 4, 8, 16, 32}},
+		{name: "read", shape: hot, subjects: readSubjects, action: reading, poolSizes: []int{2, 4, 8, 16, 32}},
 		{
-			name: "read-x10", shape: hot, subjects: readers, action: reading,
+			name: "read-x10", shape: hot, subjects: readSubjects, action: reading,
 			inFlight: crowdInFlight, poolSizes: []int{4, 16},
 		},
 	})

@@ -123,10 +123,10 @@ func (r *Remote) countersSinceStart(later map[string]traffic.Metrics) (counters 
 	for _, url := range distinctURLs {
 		before, after := r.MetricsAtStart[url], later[url]
 		sameProcess := before != nil && after != nil && before.Sum(startTime) == after.Sum(startTime)
-		// A restarted process counts from zero, so nothing is subtracted from its counters.
 		if before != nil {
 			counters.Add(after, 1)
 		}
+		// A restarted process counts from zero, so nothing is subtracted from its counters.
 		if sameProcess {
 			counters.Add(before, -1)
 		}

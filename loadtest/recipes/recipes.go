@@ -49,7 +49,8 @@ type Recipe struct {
 	Name string
 	// Sell sells one unit, and stores the order.
 	Sell func(s *Shop, ctx context.Context, sku, buyer int64) error
-	// Restock, if set, stores the stock where the recipe keeps it in addition to the goods table, such as in Redis.
+	// Restock, if set, writes the recipe's own copy of the stock, such as a count in Redis. It is called after the
+	// goods table has been restocked.
 	Restock func(s *Shop, ctx context.Context, sku, units int64) error
 	// RunWorker, if set, runs in the background until ctx ends. name identifies the instance, and stays the same
 	// across restarts.

@@ -217,7 +217,7 @@ func (p *Process) Log() string {
 	return string(log)
 }
 
-// A Group is the members of one replicated service.
+// A Group is the processes that make up one service, such as an etcd cluster or Redlock's nodes.
 type Group []*Process
 
 // Addrs lists the members' client addresses.

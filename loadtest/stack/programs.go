@@ -30,7 +30,8 @@ func NewMissingError(server, debian, homebrew string) error {
 	return &MissingError{Server: server, Install: install}
 }
 
-// lastMatch returns the last file of the first pattern that matches any. The last file is usually the newest version.
+// lastMatch tries the patterns in order. From the first one that matches any file, it returns the last match, which is
+// usually the newest version.
 func lastMatch(patterns ...string) (string, bool) {
 	for _, pattern := range patterns {
 		if found, _ := filepath.Glob(pattern); len(found) > 0 {

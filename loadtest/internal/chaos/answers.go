@@ -235,8 +235,8 @@ func (r Request) refusalsOfLines(s orderState) (codes []string) {
 	return codes
 }
 
-// whyWrongSoldOut checks that a sold_out should not have been not_on_sale. A product that is short is not on sale, and
-// the service tests for that first.
+// whyWrongSoldOut checks that sold_out was the right error code. If a product is short, the service must answer
+// not_on_sale instead, because it tests for that first.
 func (j *judge) whyWrongSoldOut(c Call) string {
 	for _, line := range c.Answer.Items {
 		if !j.stockLevels[line.SKU].anyStateDuring(c, func(s StockLevel) bool { return s.Short == 0 }) {

@@ -37,7 +37,7 @@ type buyer struct {
 	*rand.Rand
 	workload *Workload
 	number   int
-	// lastIdempotencyKey is the sequence number of the buyer's latest idempotency key.
+	// idempotencyKeyCount is the number of idempotency keys that the buyer has made.
 	lastIdempotencyKey int
 }
 

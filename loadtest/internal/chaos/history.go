@@ -182,6 +182,7 @@ func (c Call) Unknown() bool { return c.Status == 0 || c.Status == http.StatusGa
 // isDecided reports whether the service granted or refused the request, as opposed to timing out or being busy.
 func (c Call) isDecided() bool { return !c.Unknown() && c.Status != http.StatusServiceUnavailable }
 
+// String describes the call as the subject of a sentence. It ends with a comma, and a verb is expected to follow.
 func (c Call) String() string {
 	subject := cmp.Or(c.IdempotencyKey, c.OrderID)
 	if subject == "" {

@@ -11,12 +11,14 @@ import (
 // A model is the shop's state according to the feed, including every earlier state.
 type model struct {
 	events []*timedEvent
-	// stockLevels has each product's timeline, and stocked has the units ever added to it. Both are keyed by SKU.
+	// stockLevels has each product's timeline, and stocked has its initial stock, plus restocks and the corrections by
+	// counts. Both are keyed by SKU.
 	stockLevels map[string]timeline[StockLevel]
 	stocked     map[string]int64
 	// deletions has the event that deleted each deleted product, by SKU.
 	deletions map[string]*timedEvent
-	// unshipped counts the unshipped units of live orders, and short those that the last count did not find, by SKU.
+	// unshipped has the unshipped units of live orders. short has the units that those orders needed and that the last
+	// count did not find. Both are keyed by SKU.
 	unshipped, short map[string]int64
 	// orders has the orders by id, and placedOrders has the same orders in the sequence of the feed.
 	orders       map[string]*order
@@ -240,9 +242,9 @@ func (m *model) quotaUsed(q quota) (units int64) {
 }
 
 // maxQuotaUsed returns an upper bound on the units that counted toward a quota during the call. Units are given back
-// under the lock of their product, and not of its limit group, so the feed does not order a release exactly against an
-// order for another product of the group. The bound therefore includes every addition that can have been committed
-// before the call ended, and only the releases that were certainly committed before it started.
+// under the lock of their product, and not of its limit group, so the feed does not show exactly whether that happened
+// before or after an order for another product of the group. The bound therefore includes every addition that can have
+// been committed before the call ended, and only the subtractions that were certainly committed before it started.
 func (m *model) maxQuotaUsed(q quota, c Call) (units int64) {
 	for _, change := range m.quotaChanges[q] {
 		possiblyAdded := change.units > 0 && !change.event.At.After(c.End)

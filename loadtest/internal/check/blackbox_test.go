@@ -61,7 +61,7 @@ func TestBlackBoxRunFailsOnlyOnCertainEvidence(t *testing.T) {
 	}
 }
 
-func TestFaultThatMissedExcusesAStallButNoOversell(t *testing.T) {
+func TestAfterAnIneffectiveFaultAStallIsInconclusiveButAnOversellFails(t *testing.T) {
 	for answers, want := range map[string]check.Verdict{"?|nnnn": check.Inconclusive, "yyy|yyy": check.Failed} {
 		c := blackBoxRecord(answers, nil)
 		c.WhyInconclusive = "the fault did not take effect"

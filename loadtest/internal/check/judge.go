@@ -15,7 +15,8 @@ type Record struct {
 	Requirements
 	Fault
 	// Stocked is the initial stock of each product.
-	Stocked  int64
+	Stocked int64
+	// Attempts are in the order in which they ended.
 	Attempts []traffic.Attempt
 	// Ledgers is nil if the ledger was not read.
 	Ledgers Ledgers

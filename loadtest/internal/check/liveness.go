@@ -65,8 +65,9 @@ func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
 func (j *judge) checkSelling() {
 	switch {
 	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero():
-		// The run was cut short, and the service may have been stopped, so there is nothing to check.
-		// An overload run is different: it sets Ended, and is checked even if its load was too low.
+		// The run was cut short, and the service may have been stopped, so there is nothing to check. An overload run
+		// is also Undisturbed, but it sets Ended and so takes the next case. It is checked even if it is inconclusive
+		// because its load was too low to overload the service.
 	case j.Undisturbed:
 		j.checkUndisturbedSelling()
 	case !j.Ended.IsZero():
@@ -164,13 +165,13 @@ const (
 	minShareOfBestRate = 0.25
 )
 
-// ThroughputRule describes to the user what checkThroughput, checkStall and checkStandstill require.
+// ThroughputRule describes to the user what checkThroughput, checkStall and checkEarlyCollapse require.
 const ThroughputRule = "If buyers arrive for 4 s or more while units are in stock, " +
 	"the last quarter of that time must sell at least a fourth as much as the best quarter, " +
 	"and sales must never stop for 3.5 s."
 
 // checkStall looks for a long pause between two sales. Slow batches also leave gaps between sales, so a pause counts
-// only if it is also four times as long as the 10th percentile of the latency, and as AddedToBatch.
+// only if it also lasts at least four times the 10th percentile of the latency, and at least four times AddedToBatch.
 func (j *judge) checkStall(attempts []traffic.Attempt) {
 	var latencies []time.Duration
 	for _, a := range attempts {
@@ -190,8 +191,8 @@ func (j *judge) checkStall(attempts []traffic.Attempt) {
 	}
 }
 
-// checkStandstill looks for a run that sold at first, and then failed to serve nearly every buyer in its second half.
-// Such a run may have sold too briefly for checkThroughput to measure its best rate.
+// checkEarlyCollapse looks for a run that sold at first, and then failed to serve nearly every buyer in its second
+// half. Such a run may have sold too briefly for checkThroughput to measure its best rate.
 func (j *judge) checkStandstill(attempts []traffic.Attempt) {
 	began := traffic.EarliestStart(attempts)
 	half := attempts[len(attempts)-1].End.Sub(began) / 2
@@ -247,7 +248,7 @@ func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 		}
 	}
 	if !j.wasChecked(KeepsSelling) && all.isMostlyUnserved() && all.sold > 0 && soldLittle {
-		return fmt.Sprintf("only %d were served, and %d buyers were turned away with units in stock",
+		return fmt.Sprintf("only %d buyers were served, and %d were turned away with units in stock",
 			all.sold, all.unserved)
 	}
 	return ""

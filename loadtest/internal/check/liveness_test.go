@@ -73,7 +73,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		name              string
 		record            check.Record
 		attempts          []traffic.Attempt
-		broken, unchecked string
+		broken, unchecked string // lists of the invariants' numbers
 	}{
 		{"a steady rate", noFault, stream("p", promptly), "[]", "[1 2 3 5]"},
 		{"half turned away throughout", noFault, stream("p", func(came time.Duration) (time.Duration, bool) {
@@ -84,7 +84,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 		}), "[6]", "[1 2 3 5]"},
 		{"a standstill", noFault, stream("p",
 			func(came time.Duration) (time.Duration, bool) { return time.Millisecond, came == 0 }), "[6]", "[1 2 3 5]"},
-		{"a collapse before it had a rate", noFault, stream("p", func(came time.Duration) (time.Duration, bool) {
+		{"a collapse too early to measure a rate", noFault, stream("p", func(came time.Duration) (time.Duration, bool) {
 			return time.Millisecond, came < 300*time.Millisecond || came%(3*second) == 0
 		}), "[6]", "[1 2 3 5]"},
 		{"a stall of 4 s, and then a steady rate", noFault, stream("p", stalledUntil(5*second)), "[6]", "[1 2 3 5]"},
@@ -169,7 +169,7 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 		oneSided[i].URL = []string{"a", "b"}[i%2]
 	}
 	for why, attempts := range map[string][]traffic.Attempt{
-		"only 10 were served":              trickle,
+		"only 10 buyers were served":       trickle,
 		"b turned away all its 250 buyers": oneSided,
 	} {
 		f := check.Examine(check.Record{Stocked: 1000, Requirements: undisturbed, Attempts: attempts})

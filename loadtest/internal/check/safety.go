@@ -73,6 +73,7 @@ func (j *judge) checkAnswers() {
 	j.MarkCheckedIf(TrueAnswers, j.Ledgers != nil)
 	for sku, ledger := range j.Ledgers {
 		for _, o := range ledger.Orders {
+			// A buyer's customer id is the same as its idempotency key.
 			if b := j.buyers[o.Customer]; b != nil {
 				b.lines = append(b.lines, line{OrderLine: o, sku: sku})
 			} else {
@@ -102,7 +103,8 @@ func (j *judge) checkAnswers() {
 func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	if len(b.lines) == 0 {
 		if isGranted(a) {
-			j.Violate(TrueAnswers, "buyer %s was given order %s, which is not in the ledger", a.IdempotencyKey, a.OrderID)
+			j.Violate(TrueAnswers, "buyer %s was given order %s, which is not in the ledger",
+				a.IdempotencyKey, a.OrderID)
 		}
 		return
 	}
@@ -114,9 +116,11 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	case isGranted(a) && order.ID != a.OrderID:
 		j.Violate(TrueAnswers, "buyer %s was given order %s, but has order %s", a.IdempotencyKey, a.OrderID, order.ID)
 	case len(b.lines) != len(a.Cart) || slices.ContainsFunc(b.lines, isUnrequested):
-		j.Violate(TrueAnswers, "buyer %s's order %s has lines in the ledger that differ from the cart", a.IdempotencyKey, order.ID)
+		j.Violate(TrueAnswers, "buyer %s's order %s has lines in the ledger that differ from the cart",
+			a.IdempotencyKey, order.ID)
 	case order.ClosedEarly:
-		j.Violate(TrueAnswers, "buyer %s's order %s was cancelled without a request, or expired early", a.IdempotencyKey, order.ID)
+		j.Violate(TrueAnswers, "buyer %s's order %s was cancelled without a request, or expired early",
+			a.IdempotencyKey, order.ID)
 		// A 503 means only that this attempt had no effect. A 409 also means that no earlier attempt had any.
 	case a.Outcome() == traffic.Refused && !b.hadOutcome(traffic.Granted) &&
 		(a.IsFinal() || !b.hadOutcome(traffic.Unknown)):
@@ -157,7 +161,8 @@ func (j *judge) checkUndersell() {
 			scarcest = min(scarcest, leftAt(sku, a.End))
 		}
 		if scarcest > 0 {
-			j.Violate(NoUndersell, "buyer %s was told sold out while at least %d units were left", a.IdempotencyKey, scarcest)
+			j.Violate(NoUndersell, "buyer %s was told sold out while at least %d units were left",
+				a.IdempotencyKey, scarcest)
 			return
 		}
 	}

@@ -138,7 +138,7 @@ func (t *trial) failover(ctx context.Context) error {
 		t.release(t.instances()...)
 	}
 	// Once B is blocked in the database, the failover can do no more harm, so the trial ends early. The "slow" scenario
-	// tests that wait for the whole pause.
+	// already covers the case in which B stays blocked for the whole pause.
 	return t.letBSellUntil(ctx, "Redis fails over to a replica that has none of this.", t.bIsBlockedInDatabase)
 }
 

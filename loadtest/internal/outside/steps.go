@@ -15,6 +15,7 @@ import (
 func (s *Service) learnSteps(ctx context.Context) error {
 	const orders, minOccurrences = 5, 4
 	var recordings [][]wire.Observation
+	// The stock is taken to be in Redis if every restock writes to Redis.
 	stockIsInRedis := true
 	for range orders {
 		before := s.servers.redisWriteCounter(ctx)

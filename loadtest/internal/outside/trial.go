@@ -60,8 +60,8 @@ func (t *trial) send(ctx context.Context, at *instance) <-chan traffic.Attempt {
 }
 
 // holdOrder sends an order to an instance, and reports whether the order reached the trial's step before the timeout.
-// That step is then blocked until the instance's network is released. The channel receives the response, unless the
-// response arrived before the step.
+// That step is then blocked until the instance's network is released. The returned channel receives the order's
+// response. If the response came before the step, holdOrder has consumed it, and the channel stays empty.
 func (t *trial) holdOrder(ctx context.Context, at *instance, timeout time.Duration) (<-chan traffic.Attempt, bool) {
 	at.network.ResetObservations()
 	reached := at.network.Hold(t.steps[t.stepIndex].MainStep)
@@ -149,7 +149,7 @@ func (t *trial) addToStory(format string, args ...any) {
 // accepted for a whole Pause. One refusal proves nothing, since a lock may still be held.
 func (t *trial) sellOut(ctx context.Context) error {
 	t.Attempts = t.Buyers.Attempts()
-	unknownAfterFault := t.ToCount(t.Pause).Summarize().Unknown
+	unknownDuringFault := t.ToCount(t.Pause).Summarize().Unknown
 	t.b.network.ResetObservations()
 
 	wait, refusedRounds := retryInterval, 0
@@ -167,7 +167,7 @@ func (t *trial) sellOut(ctx context.Context) error {
 			continue
 		}
 		refusedRounds++
-		isSoldOut, err := t.isSoldOut(ctx, answers, unknownAfterFault)
+		isSoldOut, err := t.isSoldOut(ctx, answers, unknownDuringFault)
 		if err != nil {
 			return err
 		}
@@ -208,7 +208,7 @@ func (t *trial) orderAtEachInstance(ctx context.Context) (sold bool, err error) 
 
 // isSoldOut reports whether every unit is sold. If too few orders were accepted, it counts the stored orders. If the
 // subject cannot count them, it assumes that the attempts with an unknown outcome during the fault bought units.
-func (t *trial) isSoldOut(ctx context.Context, answers check.AnswerSummary, unknownAfterFault int64) (bool, error) {
+func (t *trial) isSoldOut(ctx context.Context, answers check.AnswerSummary, unknownDuringFault int64) (bool, error) {
 	stock := t.History.Stock
 	if answers.Granted >= stock {
 		return true, nil
@@ -217,5 +217,5 @@ func (t *trial) isSoldOut(ctx context.Context, answers check.AnswerSummary, unkn
 	if stored != nil {
 		return *stored >= stock, err
 	}
-	return answers.HasResumed && answers.Granted+unknownAfterFault >= stock, err
+	return answers.HasResumed && answers.Granted+unknownDuringFault >= stock, err
 }

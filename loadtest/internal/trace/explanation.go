@@ -35,10 +35,11 @@ type Concurrency int
 
 // The kinds of concurrency.
 const (
-	// Sequential applies to every strategy with a queue. A write is based on its instance's latest read of the product.
+	// Sequential applies to a strategy that batches, even under BATCH_MAX=1. A write is based on its instance's latest
+	// read of the product.
 	Sequential Concurrency = iota
-	// Concurrent applies to an unbatched strategy. Many reads are in flight, and each write sells one unit, so a write
-	// is based on a read whose stock was higher by one.
+	// Concurrent applies to a strategy that never batches, such as none. Many reads are in flight, and each write sells
+	// one unit, so a write is based on a read whose stock was higher by one.
 	Concurrent
 )
 
@@ -96,7 +97,8 @@ func groupByProduct(stale []StaleWrite) {
 	})
 }
 
-// pairWritesWithReads lists the writes by SKU, each with the read that it was based on, if that read was traced.
+// pairWritesWithReads lists the writes by SKU, each with the read that it was based on, if that read was traced. It
+// lists every write, stale or not, and leaves Overwritten unset.
 func pairWritesWithReads(entries []Entry, concurrency Concurrency) map[string][]StaleWrite {
 	type reader struct {
 		instance, sku string

@@ -12,7 +12,9 @@ import (
 	"time"
 )
 
-// An Entry is one line of an instance's trace.
+// An Entry is one line of an instance's trace. Its Event is "claim", "read", "write" (committed), "refusal" (by the
+// fencing check), "conflict" (where there is no lock), or the barrier's "armed" or "stopped". For a refusal or a
+// conflict, Refused names the operation that failed: "claim" or "write".
 type Entry struct {
 	Instance string    `json:"instance"`
 	Time     time.Time `json:"time"`

@@ -181,7 +181,7 @@ func (n *Network) unregister(c *connection) {
 func (n *Network) admitRequest(c *connection, requests []Message) bool {
 	n.mu.Lock()
 	steps := n.observe(c, requests)
-	// An isExempt step may need a new connection. That connection's login is not a step, and must pass too.
+	// An exempt step may need a new connection. That connection's login is not a step, and must pass too.
 	isExempt := func() bool {
 		isExemptStep := func(step Step) bool { return slices.Contains(n.rules.exemptSteps, step) }
 		return n.rules.exemptSteps != nil && (steps == nil || slices.ContainsFunc(steps, isExemptStep))
