@@ -75,7 +75,7 @@ func TestIdempotencyKeys(t *testing.T) {
 	i.expect("invalid_request", i.order(strings.Repeat("k", 256), "c", line{"a", 1}))
 }
 
-// The conformance suite tries such text as a lock key of every lease, so one strategy of each family is enough here.
+// The tests that all leases share already use such text as a lock key, so one strategy of each family is enough here.
 func TestUsersTextStaysText(t *testing.T) {
 	t.Parallel()
 	const sqlText = `'); DROP TABLE products;--`

@@ -135,7 +135,7 @@ func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 	}
 	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
 		t.Helper()
-		// One instance has fencing on, to count what it would catch, and the other has it off.
+		// One instance has fencing on, so that its metrics count any refusal. The other has fencing off.
 		settings := stack.Settings{"SIMULATED_WORK": "5ms", "LOCK_WAIT": "2m"}
 		d, fenced := trial{TB: t, strategy: strategy}.deploy(products, settings)
 		p := pair{d, [2]*instance{fenced, d.serve(stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"})}}

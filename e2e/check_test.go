@@ -14,7 +14,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// verdictsOf lists a check's runs in results.json, as "scenario:verdict" or "scenario:harm", by their strategy.
+// verdictsOf reads the results.json of shop check, and lists the runs of each strategy as "scenario:verdict".
+// A failed run has its harm, such as "oversold", in place of the verdict.
 func verdictsOf(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	var results struct {
@@ -62,7 +63,8 @@ func checkFindsWhatBreaksRecipes(t *testing.T) {
 	}
 }
 
-// pageShowsOnly checks that each story of these recipes on a page was printed. Spacing and figures may differ.
+// expectExamplesPrinted checks that the output which a page shows for these recipes was printed.
+// Spacing and figures may differ.
 func pageShowsOnly(t *testing.T, page, printed string, recipes []string) {
 	t.Helper()
 	plain := func(text string) string {
@@ -77,7 +79,7 @@ func pageShowsOnly(t *testing.T, page, printed string, recipes []string) {
 			stories++
 		}
 	}
-	equal(t, "the page has stories of these recipes", stories > 0, true)
+	equal(t, "the page has examples of these recipes", stories > 0, true)
 }
 
 func manualsCheckFailsShopOnlyWithFencingOff(t *testing.T) {

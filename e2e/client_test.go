@@ -118,7 +118,8 @@ func (i *instance) callUntil(ctx context.Context, method, path, body string, hea
 	return a
 }
 
-// callUnchecked is a call that must succeed, without the checks that would hide the service's own time.
+// callUnchecked sends a request that must succeed. It does not check the answer against the OpenAPI document,
+// because that would add to the time that a benchmark measures.
 func (i *instance) callUnchecked(method, path, body string, headers ...string) {
 	_, a := i.send(i.Context(), method, path, body, headers...)
 	if a.status/100 != 2 {

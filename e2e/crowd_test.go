@@ -14,7 +14,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// families has one strategy for each way of using PostgreSQL.
+// families has one strategy of each family. A family is the strategies that use PostgreSQL in the same way.
 var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic", "optimistic"}
 
 // deployOn makes a deployment on the test's own PostgreSQL. The test connects to adminURL, and instances to url.
@@ -26,7 +26,7 @@ func deployOn(tb testing.TB, adminURL, url string, settings stack.Settings) *dep
 	return d
 }
 
-// serveFamilies starts one shop for each family, so that one fault tests them all.
+// serveFamilies starts one instance for each family, each on its own schema, so that one fault tests them all.
 func serveFamilies(tb testing.TB, adminURL, url string, settings stack.Settings) []*instance {
 	tb.Helper()
 	var shops []*instance
@@ -38,14 +38,14 @@ func serveFamilies(tb testing.TB, adminURL, url string, settings stack.Settings)
 	return shops
 }
 
-// moveTo makes the test's own queries follow a failover.
+// followFailover makes the test's own queries follow a failover.
 func (d *deployment) moveTo(pg *stack.Postgres) {
 	d.schema.URL = stack.WithParam(pg.URL(), "search_path", d.schema.Name)
 }
 
 func (d *deployment) strategy() string { return d.settings["LOCK_STRATEGY"] }
 
-// stock creates a product. It retries, since short time limits may run out on a busy machine.
+// ensureProduct creates a product unless it exists. It retries, since short time limits may run out on a busy machine.
 func (i *instance) stock(sku string, units int) {
 	i.Helper()
 	body := fmt.Sprintf(`{"sku":%q,"stock":%d}`, sku, units)
@@ -55,7 +55,7 @@ func (i *instance) stock(sku string, units int) {
 	}
 }
 
-// sell retries an order for one unit until it is accepted. The customer's name is also the idempotency key.
+// buyRetrying retries an order for one unit until it is accepted. The customer's name is also the idempotency key.
 func (i *instance) sell(customer, sku string) answer {
 	i.Helper()
 	return i.expect("201", retryUntilAnswered(func() answer { return i.order(customer, customer, line{sku, 1}) }))

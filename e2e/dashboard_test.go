@@ -16,13 +16,13 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A board is the dashboard in one tab.
+// A dashboardTab is the dashboard in one tab.
 type board struct {
 	*browsertest.Tab
 	t *testing.T
 }
 
-// newest is the start of a selector for the latest sale in the table of finished sales.
+// newestSale is the start of a selector for the latest sale in the table of finished sales.
 const newest = "#finished tbody:first-of-type "
 
 func (b board) fill(fields map[string]string) {
@@ -89,16 +89,16 @@ func testDashboard(t *testing.T) {
 		return b
 	}
 	t.Run("AnswersOnlyItsOwnPage", func(t *testing.T) { answersOnlyItsOwnPage(t, p.dashboard) })
-	t.Run("GuideShowsEachLessonInOnePress", func(t *testing.T) { guideShowsEachLesson(t, open(t)) })
+	t.Run("EachStepOfTheGuideRunsWithOneClick", func(t *testing.T) { guideShowsEachLesson(t, open(t)) })
 	t.Run("StoppingTheGuideIsNoError", func(t *testing.T) { stoppingTheGuideIsNoError(t, open(t)) })
 	t.Run("NoOrderExpiresDuringItsSale", func(t *testing.T) { noOrderExpires(t, open(t)) })
 	t.Run("SellsWhatTheFormSays", func(t *testing.T) { sellsWhatTheFormSays(t, open(t)) })
 	t.Run("TellsWhatAFreezeDid", func(t *testing.T) { tellsWhatAFreezeDid(t, open(t)) })
 	t.Run("CountsOnlyItsOwnProducts", func(t *testing.T) { countsOnlyItsOwnProducts(t, open(t), p) })
 	t.Run("ShowsADeadServerAndItsFailedBuyers", func(t *testing.T) { showsADeadServer(t, open(t), p) })
-	t.Run("NamesATokenResetAndBlamesNoIdleServer", func(t *testing.T) { namesATokenReset(t, open(t), p) })
+	t.Run("ReportsATokenResetAndAnOutageAfterTheSellOut", func(t *testing.T) { namesATokenReset(t, open(t), p) })
 	t.Run("FollowsAnOutageThatLastsAndGrows", func(t *testing.T) { followsAnOutage(t, open(t), p) })
-	t.Run("ShowsTheServersStateOrNone", func(t *testing.T) { showsTheServersState(t, open(t), open(t), p) })
+	t.Run("TabsShowOnlyTheServersCurrentState", func(t *testing.T) { showsTheServersState(t, open(t), open(t), p) })
 }
 
 func answersOnlyItsOwnPage(t *testing.T, url string) {

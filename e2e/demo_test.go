@@ -16,7 +16,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A run is an entry of "runs" in results.json.
+// A run is an entry of "runs" in results.json. There, the verdict "held" means passed, and "violated" means failed.
 type run struct {
 	Scenario, Strategy, Verdict, Expected, Note string
 	Lease, Fencing                              bool
@@ -40,7 +40,7 @@ type run struct {
 
 func (r run) judgement() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
 
-// An labOutput is what a command of the lab printed and wrote.
+// A labOutput is what a command of the lab printed and wrote.
 type labOutput struct {
 	printed, dir string
 	runs         []run
@@ -81,7 +81,7 @@ func demoShowsWhoOversells(t *testing.T) {
 	t.Helper()
 	// The demo must ignore these settings, each of which would break it.
 	env := stack.Settings{"DATABASE_URL": "nonsense", "REDIS_URL": "nonsense", "FENCING": "false"}
-	// The course's pages already freeze the holder under the strategies that are left out here.
+	// The pages in docs/1-learn, which other tests run, freeze the holder under the strategies left out here.
 	chosen := strategies.Where(func(s cluster.Strategy) bool {
 		return !slices.Contains([]string{"etcd", "zookeeper", "pg-lease", "pg-advisory"}, s.Name)
 	})
@@ -133,18 +133,18 @@ func demoShowsWhoOversells(t *testing.T) {
 	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), fmt.Sprint(safe+leases))
 }
 
-// privateWords are jargon that a newcomer could not understand, and that no page or output may show.
+// jargonWords are jargon that a newcomer could not understand, and that no page or output may show.
 // "hape", "oken reset" and "allback" lack their first letter, so that they match in either case.
 var privateWords = []string{
 	"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ",
 	"hape", "oken reset", "allback", "victim", "the fence",
 }
 
-// oversold returns the last three digits of the figure, since the report separates thousands.
+// oversoldLastDigits returns the last three digits of the figure, since the report separates thousands.
 func (r run) oversold() string { return fmt.Sprint(r.Oversold % 1000) }
 
-// expectBoundsJudged checks that a run with a fault was held to the bounds of its scenario.
-// Package lab tests what the judge makes of a run on each side of a bound.
+// expectLivenessChecked checks that a run with a fault was checked for recovery and, in the scenarios that require it,
+// for selling during the fault. Package lab tests the thresholds of those checks.
 func expectBoundsJudged(t *testing.T, r run) {
 	t.Helper()
 	const recovers, keepsSelling = 5, 6 // the invariants' numbers
@@ -155,7 +155,7 @@ func expectBoundsJudged(t *testing.T, r run) {
 	}
 }
 
-// faultsLand returns a test that runs the scenarios. want lists the verdicts in the order of the runs.
+// demoWithFaults returns a test that runs the scenarios. want lists the verdicts in the order of the runs.
 // A scenario that breaks the strategy's lease has two runs: fencing off, and then on.
 func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 	return func(t *testing.T) {

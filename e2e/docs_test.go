@@ -25,7 +25,7 @@ func readFile(tb testing.TB, name string) string {
 	return string(stacktest.Must(os.ReadFile("../" + name))(tb))
 }
 
-// pages lists every Markdown file of the manual, by its path from the top.
+// manualPages lists every Markdown file of the manual, by its path from the top.
 func pages(t *testing.T) (paths []string) {
 	t.Helper()
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
@@ -34,7 +34,8 @@ func pages(t *testing.T) (paths []string) {
 	return paths
 }
 
-// A page's console blocks are one session, so a new page is tested as soon as it has one.
+// The console blocks of a page run in order, as one shell script. Every page that has such a block is tested here,
+// except the pages in docs/1-learn, which runsLearnPages tests.
 func TestEveryPagesSessionRunsAsShown(t *testing.T) {
 	t.Parallel()
 	var tested []string
@@ -64,7 +65,7 @@ func TestEveryPagesSessionRunsAsShown(t *testing.T) {
 	contains(t, strings.Join(tested, " "), "events.md", "imports.md", "walkthrough.md")
 }
 
-// pagesAddress is where `make up` serves.
+// manualAddress is where `make up` serves.
 const pagesAddress = "127.0.0.1:8080"
 
 var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
@@ -89,7 +90,7 @@ const learnFolder = "docs/1-learn/"
 // nonZero matches a figure that a run measures, and that another run would not repeat.
 var nonZero = regexp.MustCompile(`[\d,.]*[1-9][\d,.]*`)
 
-// learnPagesRun returns a test that runs each command of the course's pages whose numbers match a glob.
+// runsLearnPages returns a test that runs each command of the pages in docs/1-learn whose numbers match a glob.
 // Each line that a page shows must be printed. Spacing may differ, and so may any figure that is not 0.
 func learnPagesRun(numbers string) func(*testing.T) {
 	return func(t *testing.T) {

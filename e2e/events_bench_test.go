@@ -59,7 +59,8 @@ func BenchmarkFollowers(b *testing.B) {
 	_, start := i.events("", "sku=none")
 	cursors := make([]string, readers)
 	keepBuying(b, readers, func(ctx context.Context, n int) {
-		next, err := skimPage(ctx, follower, i.URL()+"/v1/events?wait=30&limit=1000&cursor="+cmp.Or(cursors[n], start))
+		url := i.URL() + "/v1/events?wait=30&limit=1000&cursor=" + cmp.Or(cursors[n], start)
+		next, err := skimPage(ctx, follower, url)
 		if err != nil {
 			failures.Add(1)
 			clock.Sleep(ctx, time.Second)
@@ -79,7 +80,8 @@ func BenchmarkFollowers(b *testing.B) {
 	b.ReportMetric(stacktest.Must(peakMegabytes(i.PID()))(b), "peak-MB")
 }
 
-// skimPage returns a page's next cursor. It keeps no events, since the readers share their processors with the sale.
+// readNextCursor returns a page's next cursor.
+// It keeps no events, since the readers share their processors with the sale.
 func skimPage(ctx context.Context, client *http.Client, url string) (next string, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -101,7 +103,7 @@ func skimPage(ctx context.Context, client *http.Client, url string) (next string
 	return strings.TrimSuffix(next, "\"}\n"), nil
 }
 
-// serverSeconds is the processor time of the PostgreSQL processes that are running. It needs Linux.
+// postgresCPUSeconds is the processor time of the PostgreSQL processes that are running. It needs Linux.
 func serverSeconds(d *deployment) (seconds float64) {
 	d.Helper()
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
@@ -160,7 +162,7 @@ func BenchmarkFeedBesideADump(b *testing.B) {
 // product. The other tables are small.
 func BenchmarkPruneOfNoEvents(b *testing.B) {
 	d := deploy(b, nil)
-	d.restore("0011") // so that the last release can be measured too
+	d.restore("0011") // the schema of the previous release, whose binary can then be measured too
 	d.exec(`
 		INSERT INTO event_queue (skus, events)
 		SELECT array_agg('p' || n),

@@ -30,7 +30,8 @@ func TestLargeChangeStoresItsEventsInSmallRows(t *testing.T) {
 	equal(t, "the events of the last", toJSON(last), toJSON(events[499:]))
 }
 
-// After a move by logical replication, and a prune, no stored row has the ids that the sequence gives again.
+// Logical replication does not copy sequences, so after such a move event_write_ids starts again. If the old rows
+// have been pruned, no duplicate reveals that. The write must still be refused, or its events would never be published.
 func TestWriteThatNoPublisherWouldFindIsRefused(t *testing.T) {
 	i := serveOne(t, stack.Settings{"LOCK_WAIT": "3s"})
 	for _, sku := range []string{"a", "b", "c"} {

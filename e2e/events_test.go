@@ -12,8 +12,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// queueEvents is SQL that queues an event for each row of a query, perWrite at a time, as sales would.
-// The query gives a rising number, a SKU, its change, and an order's id or null.
+// queueEventsSQL returns SQL that stores an unpublished event for each row of a query, with perWrite events in a write.
+// The query's columns are a rising number, a SKU, the change of its stock, and an order's id or null.
 func queueEvents(eventType string, perWrite int, query string) string {
 	return fmt.Sprintf(`INSERT INTO event_writes (skus, events)
 		SELECT array_agg(DISTINCT sku), array_agg(json_strip_nulls(json_build_object('type', '%s', 'order_id', order_id,

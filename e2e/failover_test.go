@@ -12,7 +12,7 @@ const terminateShopSessions = `SELECT pg_terminate_backend(pid) FROM pg_stat_act
 func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 	t.Parallel()
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
-	// A minute for each new connection to the first host would make the test time out.
+	// With this connect_timeout, the test times out if new connections keep trying the frozen primary first.
 	shops := serveFamilies(t, pair.Primary.URL(), stack.WithParam(pair.URL(), "connect_timeout", "60"), nil)
 	crowds := crowdsAt(shops)
 

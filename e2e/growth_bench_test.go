@@ -16,10 +16,11 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// seededReservations is the same at every size, since it is the sale that is under way and not the history.
+// seededReservations is the number of open reservations. It is the same at every size, since it depends on
+// the current sale and not on the shop's history.
 const seededReservations = 10_000
 
-// A seededShop is an instance on that many orders and products.
+// A seededShop is an instance whose database has size orders and size products.
 type seededShop struct {
 	*instance
 	size int

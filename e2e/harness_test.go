@@ -1,3 +1,5 @@
+// Package e2e_test tests the built shop binary on real servers, and checks the manual against it.
+// This file and client_test.go have the helpers that most tests use.
 package e2e_test
 
 import (
@@ -22,7 +24,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// strategies is the binary's own list. safeStrategies has the names of the strategies that must never oversell.
+// strategies lists every strategy, as the shop binary reports them.
+// safeStrategies has the names of the strategies that must never oversell.
 var (
 	strategies     cluster.Strategies
 	safeStrategies []string
@@ -83,7 +86,8 @@ type deployment struct {
 // instancesStarted gives each instance its name.
 var instancesStarted atomic.Int64
 
-// newDeployment leaves the barrier off, as it is in production, unless a test asks for it.
+// newDeployment returns a deployment with no instances. The lab's barrier (TRACE_BARRIER), which can stop an
+// instance between its read and its write, is off unless a test turns it on.
 func newDeployment(tb testing.TB, schema *stack.Schema, databaseURL string) *deployment {
 	tb.Helper()
 	settings := stack.Settings{"DATABASE_URL": databaseURL, "LOCK_PREFIX": schema.Name, "TRACE_BARRIER": "false"}
@@ -96,7 +100,8 @@ func newDeployment(tb testing.TB, schema *stack.Schema, databaseURL string) *dep
 	return d
 }
 
-// deploy sets time limits so long that a busy test machine meets none by accident.
+// deploy returns a deployment on a new schema, with no instances. LOCK_TTL and LOCK_WAIT default to two minutes,
+// so that a busy test machine does not reach them by accident.
 func deploy(tb testing.TB, settings stack.Settings) *deployment {
 	tb.Helper()
 	schema := stacktest.Schema(tb)

@@ -81,8 +81,8 @@ func BenchmarkImport(b *testing.B) {
 	}
 }
 
-// BenchmarkHistory times pages of the feed, and orders that check a limit, at one and at ten times the history.
-// The buyer has a tenth of that history: expired orders of the limited product, and confirmed orders
+// BenchmarkHistory times pages of the feed, and orders that check a limit, with 100,000 and a million orders stored.
+// The buyer has a tenth of those orders: expired orders of the limited product, and confirmed orders
 // from before that product was sold.
 func BenchmarkHistory(b *testing.B) {
 	for _, orders := range []int{100_000, 1_000_000} {

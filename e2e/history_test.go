@@ -63,7 +63,7 @@ func TestSlowListsDelayOnlyEachOther(t *testing.T) {
 		i.awaitReadiness("200")
 		equal(t, "lists at the server", sleepingSessions(), 2)
 		stop()
-		stacktest.Eventually(t, "the server drops the lists of those who left", func() bool {
+		stacktest.Eventually(t, "the queries of disconnected clients end", func() bool {
 			return sleepingSessions() == 0
 		})
 	})
@@ -77,7 +77,8 @@ func (d *deployment) giveHistory(customer string, n int) {
 	d.exec(`VACUUM ANALYZE orders, order_items, products`)
 }
 
-// rowsReadBy stops the instance, runs work on a new one, and counts the rows of orders and products that work read.
+// rowsReadBy stops the instance and runs work on a new one. It returns the number of rows that were read meanwhile
+// from the tables of orders, holdings and products.
 func (i *instance) rowsReadBy(work func(*instance)) int64 {
 	d := i.deployment
 	d.Helper()

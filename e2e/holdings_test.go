@@ -28,8 +28,8 @@ func (d *deployment) execAndRecount(sql string) {
 		END $$`)
 }
 
-// regularCustomer gives the customer "regular" that many orders. The oldest is for "limited" and the rest for "plain",
-// so no range of order ids separates the two products once "limited" sells again.
+// preloadRegularCustomer gives the customer "regular" that many orders. The oldest is for "limited" and the rest
+// for "plain", so no range of order ids separates the two products once "limited" sells again.
 func (i *instance) regularCustomer(orders int, limit int64) {
 	i.Helper()
 	i.create("plain", 1e9)
@@ -42,7 +42,7 @@ func (i *instance) regularCustomer(orders int, limit int64) {
 	i.giveHistory("regular", orders)
 }
 
-// scatteredGroups imports products whose SKUs are numbers, and puts product n in the group n % groups.
+// importScatteredGroups imports products whose SKUs are numbers, and puts product n in the group n % groups.
 // The customer "regular" has bought one of each that is not in the group "0".
 func (i *instance) scatteredGroups(products, groups int) {
 	i.Helper()

@@ -27,7 +27,7 @@ func (i *instance) imported(file string) counts {
 	return i.countsOf(i.call("POST", "/v1/imports", file))
 }
 
-// refusedAt sends a file that must be refused. It lists the row and column of each error, as in "2:stock 3:sku".
+// importErrors sends a file that must be refused. It lists the row and column of each error, as in "2:stock 3:sku".
 func (i *instance) refusedAt(query, file string) (places string, a answer) {
 	i.Helper()
 	a = i.expect("invalid_request", i.call("POST", "/v1/imports?"+query, file))

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// On an overloaded machine, a run could exceed its bounds, or a lease could expire with no fault. So the tests
-// that inject faults come before the parallel ones, and only two of them run at a time.
+// On an overloaded machine, a run could exceed its time limits, or a lease could expire with no fault. So TestLab is
+// not parallel, which makes it end before the parallel tests start, and it runs only two subtests at a time.
 // They start in the order of the list, which has the long ones first so that none is left to run alone.
 func TestLab(t *testing.T) {
 	var running errgroup.Group
@@ -21,15 +21,15 @@ func TestLab(t *testing.T) {
 		{"DemoShowsWhoOversellsInAReport", demoShowsWhoOversells},
 		{"LearnPagesOnRedisRun", learnPagesRun("[1-4]")},
 		{"LaterLearnPagesRun", learnPagesRun("[5-9]")},
-		// The course shows the other faults: crash, slow, failover and clock.
-		{"FaultsOfServersLand", faultsLand("redlock",
+		// The pages in docs/1-learn run the other faults: crash, slow, failover and clock.
+		{"DemoInjectsFaultsOfServers", faultsLand("redlock",
 			"partition,wipe,db-crash,switch",
 			"violated held  violated held  held held  violated held")},
-		{"FaultsOfTheDatabaseLand", faultsLand("redis",
+		{"DemoInjectsFaultsOfTheDatabase", faultsLand("redis",
 			"stuck,overload,db-partition,db-failover,db-failover-lagging",
 			"held held held held violated")},
 		{"ManualsCheckFailsShopOnlyWithFencingOff", manualsCheckFailsShopOnlyWithFencingOff},
-		{"DemoLeavesOwnServersAsTheyWere", demoLeavesOwnServers},
+		{"DemoLeavesUsersServersUnchanged", demoLeavesOwnServers},
 		{"OverloadProvesNothingIfTheGeneratorWasTheLimit", overloadNeedsItsGenerator},
 		{"LoadtestSaysThatALeaseWasLost", loadtestSaysThatALeaseWasLost},
 		{"ChaosPassesThroughACommitOfUnknownOutcome", chaosPassesThroughAnUnknownOutcome},

@@ -58,7 +58,7 @@ func TestADeletedNameHasNoLookAlikes(t *testing.T) {
 
 func TestANewNameIsComparedWithFewStoredOnes(t *testing.T) {
 	t.Parallel()
-	const stored = 5500 // more than one statement takes
+	const stored = 5500 // too many for one statement to index
 	d := deploy(t, nil)
 	d.settings["DATABASE_URL"] = stack.WithParam(d.schema.URL, "application_name", d.schema.Name)
 	i := d.serve(nil)

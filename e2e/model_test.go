@@ -12,12 +12,16 @@ const modelProducts, modelCustomers, modelOrders = 3, 2, 8
 // modelLimits are the customer limits of the first two products, which form one limit group.
 var modelLimits = [...]int64{3, 4}
 
-// A step is one random call. An order's slot is its Idempotency-Key, so steps that share one are retries.
+// A step is one random call. Slot is the index of the order that it concerns. The order's idempotency key is made
+// from the slot, so a second "order" step for a slot is a retry.
 type step struct {
+	// Kind names the call. "lapse" makes the order overdue, "switch" sets on_sale, "close" closes the idempotency key,
+	// "count" adjusts available, and "count shelf" adjusts on_hand.
 	Kind                    string
 	Instance, Slot, Product int
 	Quantity                int64
-	// Flag switches on the call's option, which depends on Kind: revive, no if_status, restock or on_sale.
+	// Flag depends on Kind. It is revive for a confirm, restock for a return, and on_sale for a switch.
+	// A cancel has if_status only if Flag is false. For a count of the shelf, see afterReading.
 	Flag bool
 	// Variant is the form of a confirm or a return.
 	Variant variant
@@ -84,7 +88,7 @@ func (state *shopState) onHand(product int) int64 {
 	return units
 }
 
-// set moves an order's units as its new status requires.
+// setStatus moves an order's units as its new status requires.
 func (state *shopState) set(slot int, status string) {
 	o := &state.orders[slot]
 	wasLive := o.live()
@@ -232,17 +236,17 @@ func (state *shopState) changeOrder(s step) (refusals []string) {
 	return refusals
 }
 
-// takeBack returns one unit.
+// returnUnit returns one unit.
 func (state *shopState) takeBack(o *modelOrder, s step) (refusals []string) {
 	p := s.Product
-	canComeBack := o.shipped[p] > 0 && s.Variant != unshippedOrOneLine
-	canStay := o.Units[p] > o.shipped[p] && s.Variant != shippedOrWholeCart
+	canReturnShipped := o.shipped[p] > 0 && s.Variant != unshippedOrOneLine
+	canReturnUnshipped := o.Units[p] > o.shipped[p] && s.Variant != shippedOrWholeCart
 	switch {
-	case canComeBack && canStay:
+	case canReturnShipped && canReturnUnshipped:
 		return []string{"invalid_request"}
-	case canComeBack:
+	case canReturnShipped:
 		o.shipped[p]--
-	case !canStay:
+	case !canReturnUnshipped:
 		return []string{"too_many"}
 	}
 	o.Units[p]--

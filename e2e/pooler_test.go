@@ -145,7 +145,8 @@ func TestFrozenHolderBehindAPoolerIsEnded(t *testing.T) {
 	d.audit()
 }
 
-// A pooler keeps the holder's connection through a crash. Were the claim lost, its version could be given out again.
+// A pooler keeps the holder's connection open through a crash of PostgreSQL. If the crash lost the holder's claim,
+// another holder's claim could get the same version, and both could write.
 func TestClaimBehindAPoolerSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	servers := stacktest.New(t)

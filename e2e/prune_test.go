@@ -94,7 +94,7 @@ func tradeAndPrune(i *instance) {
 		}
 	}
 	equal(i.TB, "the ledgers", ledgers(), want)
-	equal(i.TB, "holdings of nothing", i.count(`SELECT count(*) FROM holdings WHERE units = 0`), 0)
+	equal(i.TB, "holdings with 0 units", i.count(`SELECT count(*) FROM holdings WHERE units = 0`), 0)
 	i.audit()
 	i.expect("limit_exceeded", i.order("shipped", "ann", line{"a", 1}))
 	equal(i.TB, "the restock is replayed", i.change("restock", "delivery", line{"a", 1}).replayed(), true)
@@ -112,9 +112,10 @@ func tradeAndPrune(i *instance) {
 		}
 	}
 
-	// With the whole feed gone, its numbers go on. A product whose orders are gone can be deleted.
+	// Event ids keep rising after the whole feed is pruned. A product whose orders are pruned can be deleted.
 	_, end := i.allEvents("", "")
-	contains(i.TB, i.prune(time.Now().Add(time.Hour), "--yes"), "the current time is used", "orders: 2\n", "events: 2\n")
+	contains(i.TB, i.prune(time.Now().Add(time.Hour), "--yes"),
+		"the current time is used", "orders: 2\n", "events: 2\n")
 	i.expect("204", i.deleteProduct("b"))
 	events, _ := i.allEvents(end, "")
 	equal(i.TB, "the feed", fmt.Sprint(events, events[0].ID), fmt.Sprint("[product.deleted b-3] ", len(old)+3))
@@ -154,7 +155,7 @@ func TestPruneKeepsEveryOrderThatIsUnfinishedOrWasTouchedSince(t *testing.T) {
 
 func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 	t.Parallel()
-	const history = 21_000 // more than one span of the feed's index
+	const history = 21_000 // enough events for the feed to index some of them
 	i := deploy(t, nil).serve(nil)
 	i.preloadShipped("old", history)
 	i.create("new", 1e6)

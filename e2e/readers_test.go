@@ -18,7 +18,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// holdReads blocks, until release, every query that meets a row of the table whose column is 'slow'.
+// blockReads blocks, until release, every query that meets a row of the table whose column is 'slow'.
 // The sequence "reads" counts those queries. The table is renamed to "stored", and a view takes its place.
 // A batch's own statements are not blocked. They are recognised by FOR UPDATE or by fencing_token.
 func (d *deployment) holdReads(table, column string) (release func()) {

@@ -9,8 +9,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A raceStage stages races with the barrier. The holder stops a request between its read and its write, while the
-// rival instance gets the competing requests. The test fails if any step of a race does not take place.
+// A raceStage uses the barrier to make requests race. The instance holder pauses a request between its read and its
+// write, while the instance rival gets the competing requests. The test fails if any step of a race does not occur.
 type raceStage struct {
 	*deployment
 	holder, rival *instance
@@ -44,7 +44,7 @@ func (s raceStage) stopAtOrder(customer string, send func()) *cluster.Holder {
 	return stopped
 }
 
-// holdOrder stops an order of the customer between its read and its write, until finish is called.
+// pauseOrder stops an order of the customer between its read and its write, until finish is called.
 func (s raceStage) holdOrder(customer string, order racingRequest) (finish func() answer) {
 	s.Helper()
 	var answered <-chan answer
@@ -52,10 +52,11 @@ func (s raceStage) holdOrder(customer string, order racingRequest) (finish func(
 	return s.finisher(stopped, answered)
 }
 
-// bystanderUnits is the number of units that holdChange orders.
+// bystanderUnits is the number of units that pauseChange orders. A bystander is a customer whose order serves only
+// to make a batch stop at the barrier.
 const bystanderUnits = 2
 
-// holdChange is holdOrder for any other change of the product.
+// pauseChange is pauseOrder for any other change of the product.
 //
 // The barrier stops only a batch that places an order, so the change must share its batch with an order.
 // A first bystander's order stops at the barrier, and the change and a second bystander's order queue behind it.

@@ -8,7 +8,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// raceTheSale races a sale's operations against each other, under the strategy of the pair's deployment.
+// startAndRunSaleRaces races a sale's operations against each other, under the strategy of the pair's deployment.
 // It starts two instances of its own, since the pair's instances have the barrier off.
 func raceTheSale(t *testing.T, p pair) {
 	t.Helper()
@@ -43,14 +43,14 @@ func TestSaleRacesAcrossStrategies(t *testing.T) {
 func runSaleRaces(t *testing.T, p pair, sharesLock bool) {
 	t.Helper()
 	for name, test := range map[string]func(raceStage){
-		"OneCustomerForTwelveSizes":  oneCustomerForTwelveSizes,
-		"RevivalAgainstTheLastUnit":  revivalAgainstTheLastUnit,
-		"ExtensionAgainstExpiry":     extensionAgainstExpiry,
-		"ReturnsAgainstACancel":      returnsAgainstACancel,
-		"CleanUpAgainstPayment":      cleanUpAgainstPayment,
-		"OneOfTwoCountsIsStale":      oneOfTwoCountsIsStale,
-		"WithdrawalAgainstOrders":    withdrawalAgainstOrders,
-		"ClosingAKeyAgainstItsOrder": closingAKeyAgainstItsOrder,
+		"OneCustomerForTwelveSizes":         oneCustomerForTwelveSizes,
+		"RevivalAgainstTheLastUnit":         revivalAgainstTheLastUnit,
+		"ExtensionAgainstExpiry":            extensionAgainstExpiry,
+		"ReturnsAgainstACancel":             returnsAgainstACancel,
+		"CancelAgainstPayment":              cleanUpAgainstPayment,
+		"OneOfTwoCountsIsStale":             oneOfTwoCountsIsStale,
+		"WithdrawalAgainstOrders":           withdrawalAgainstOrders,
+		"ClosingIdempotencyKeyAgainstOrder": closingAKeyAgainstItsOrder,
 	} {
 		t.Run(name, func(t *testing.T) {
 			own := p.in(t)
@@ -59,6 +59,7 @@ func runSaleRaces(t *testing.T, p pair, sharesLock bool) {
 	}
 }
 
+// One customer orders twelve products of one limit group at once.
 // An instance learns a product's limit group from its first order, so the race is run before and after that order.
 func oneCustomerForTwelveSizes(s raceStage) {
 	const product = `{"sku":%q,"stock":9,"limit_per_customer":2,"limit_group":%q}`

@@ -11,8 +11,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// TestSaleOperations takes each operation of a sale through its cases, one request at a time.
-// Each family of guard writes in its own way, so each family is tested. The cases use products of their own.
+// TestSaleOperations tests each operation of a sale, one request at a time. A lease, a row lock and no lock each
+// write in their own way, so one strategy of each kind is tested. The cases use products of their own.
 func TestSaleOperations(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-row", "atomic"}, func(t *testing.T, strategy string) {
@@ -27,12 +27,12 @@ func TestSaleOperations(t *testing.T) {
 			"ExtensionOnlyLengthens":             extensionOnlyLengthens,
 			"RevivalIsJudgedAsANewOrder":         revivalIsJudgedAsANewOrder,
 			"CancelSparesAPaidOrder":             cancelSparesAPaidOrder,
-			"EveryChangeUsesItsKey":              everyChangeUsesItsKey,
+			"EveryChangeUsesItsIdempotencyKey":   everyChangeUsesItsKey,
 			"ReturnedUnitsComeBackOnce":          returnedUnitsComeBackOnce,
-			"ClosedKeyKeepsItsAnswer":            closedKeyKeepsItsAnswer,
-			"OnlyShippingMovesTheShelf":          onlyShippingMovesTheShelf,
+			"ClosingAnIdempotencyKeyIsFinal":     closedKeyKeepsItsAnswer,
+			"OnlyShippingLowersOnHand":           onlyShippingMovesTheShelf,
 			"OrderLeavesInParcels":               orderLeavesInParcels,
-			"CountIsStaleOnceTheShelfHasMoved":   countIsStaleOnceTheShelfHasMoved,
+			"CountIsStaleOnceOnHandHasChanged":   countIsStaleOnceTheShelfHasMoved,
 			"ShortCountStopsTheSale":             shortCountStopsTheSale,
 			"PaymentConfirmsOnlyItsLines":        paymentConfirmsOnlyItsLines,
 			"ShelfCountLeavesOrdersTheirUnits":   shelfCountLeavesOrdersTheirUnits,
@@ -51,7 +51,7 @@ func TestSaleOperations(t *testing.T) {
 	})
 }
 
-// patched edits a product, and returns the body of the answer.
+// patch edits a product, and returns the body of the answer.
 func (i *instance) patched(sku, body string) string {
 	i.Helper()
 	return strings.TrimSpace(i.expect("200", i.call("PATCH", productPath(sku), body)).body)
@@ -64,7 +64,7 @@ func (i *instance) expectLedger(sku string, stocked, available, reserved, confir
 	equal(i.TB, "the ledger of "+sku, i.call("GET", productPath(sku)+"/books", "").body, want)
 }
 
-// lapsedOrder places an order, and returns its id once it has expired.
+// expiredOrder places an order, and returns its id once it has expired.
 func (i *instance) lapsedOrder(customer string, lines ...line) string {
 	i.Helper()
 	id := i.expect("201", i.order("", customer, lines...)).ID

@@ -9,7 +9,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// seedBegan is when the first seeded order was placed. Order k was placed, and finished if it is, k seconds later.
+// seedBegan is the start of the seeded history. Order k was placed k seconds later, and if it is finished,
+// it finished at that same time.
 var seedBegan = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // seedSQL describes %[1]d orders of one unit. As in a real shop, they are not spread evenly:
@@ -63,7 +64,8 @@ func (d *deployment) seed(size, reserved int) {
 	d.exec(`VACUUM ANALYZE ` + seededTables)
 }
 
-// hasParcels is false for the last release, on which the benchmarks can be run too.
+// schemaHasParcels reports whether the schema supports parcels. The schema of the previous release does not,
+// and the benchmarks can be run on that release too.
 func (d *deployment) hasParcels() bool {
 	return d.count(`SELECT count(*) FROM pg_attribute WHERE attrelid = 'orders'::regclass
 		AND attname = 'finished_at'`) > 0
@@ -71,7 +73,8 @@ func (d *deployment) hasParcels() bool {
 
 const seededTables = `orders, order_items, idempotency_keys, holdings, products, movements`
 
-// withoutIndexes has the indexes of the seeded tables built after sql has run, which is quicker than filling them.
+// withoutIndexes returns SQL that drops the indexes of the seeded tables, runs sql, and builds them again.
+// That is quicker than updating them for each row.
 func withoutIndexes(sql string) string {
 	return `
 		CREATE TEMPORARY TABLE indexes AS
@@ -99,7 +102,8 @@ func (i *instance) seedEvents() {
 	})
 }
 
-// deployCounted is deploy for entriesReadBy. Every session, even the test's own, is named after the schema.
+// deployWithNamedSessions is like deploy, but every session, even the test's own, has the schema's name in its
+// application_name. entriesReadBy needs that.
 func deployCounted(tb testing.TB) *deployment {
 	tb.Helper()
 	d := deploy(tb, nil)

@@ -169,7 +169,7 @@ func TestMetricsCountAndLogsStayQuiet(t *testing.T) {
 	i.awaitMetric(`shop_requests_total{outcome="sold_out",route="POST /v1/orders"}`, 70)
 	equal(t, "requests in batches", i.metric("shop_batch_size_sum"), 100)
 	if i.metric("shop_lock_wait_seconds_count") == 0 || i.metric("shop_lock_hold_seconds_sum") == 0 {
-		t.Error("no hold was timed")
+		t.Error("the wait for a lock, or the time it was held, was not recorded")
 	}
 	equal(t, "a SKU is in the metrics", strings.Contains(i.call("GET", "/metrics", "").body, "secret-sku"), false)
 	equal(t, "the log", i.Instance.Log(), before)

@@ -206,7 +206,7 @@ func TestTwoLeadersAreHarmless(t *testing.T) {
 	d.audit()
 }
 
-// withSecret checks that an instance sells with the right password.
+// checkPasswords checks that an instance sells with the right password.
 // With a wrong password the instance must be unready, and must say why without showing the password.
 func withSecret(t *testing.T, settings func(password string) stack.Settings) {
 	t.Helper()

@@ -23,7 +23,7 @@ func chaosPassesThroughAnUnknownOutcome(t *testing.T) {
 	contains(t, printed, "seed 1", "Seeds: 1 in", "Passed: 1.")
 	// The output begins with the run's strategies, as in "a + b + c,".
 	mix := strings.Split(strings.Split(printed, ",")[0], " + ")
-	equal(t, "strategies that the demo's seed mixes", len(slices.Compact(slices.Sorted(slices.Values(mix)))), 3)
+	equal(t, "different strategies in the run of seed 1", len(slices.Compact(slices.Sorted(slices.Values(mix)))), 3)
 	equal(t, "the exit status", code, 0)
 
 	var history struct {

@@ -82,14 +82,15 @@ func (i *instance) otherRepeatables() []repeatable {
 	}
 }
 
-// neverSettled sends each change until the primary shows it, and then once more.
+// expectNeverAcknowledged sends each change until the primary shows it, and then once more.
 // Every answer must be a 5xx, which leaves the outcome open.
 func neverSettled(t *testing.T, changes []repeatable) {
 	t.Helper()
 	atOnce(len(changes), func(n int) bool {
 		r := changes[n]
 		for range 4 {
-			// pg-lease's sequence of tokens waits for the standby now and then, so its changes may never show.
+			// Under pg-lease, taking a fencing token sometimes waits for the standby, so the change may never be
+			// written.
 			shown := r.shop.count(r.stored) == 1 || r.shop.strategy() == "pg-lease"
 			a := r.send()
 			if a.status < 500 {
@@ -104,7 +105,7 @@ func neverSettled(t *testing.T, changes []repeatable) {
 	})
 }
 
-// settle repeats each change until it is acknowledged.
+// retryUntilAcknowledged repeats each change until it is acknowledged.
 func settle(t *testing.T, changes []repeatable) {
 	t.Helper()
 	for n, a := range atOnce(len(changes), func(n int) answer { return retryUntilAnswered(changes[n].send) }) {
@@ -178,7 +179,8 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	}
 }
 
-// Behind a pooler, the setting that lets shop hear of a cancelled wait lasts only for each transaction.
+// shop learns of a cancelled wait from a warning, which client_min_messages can suppress.
+// Behind a pooler, shop must override that setting in each transaction.
 func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T) {
 	t.Parallel()
 	servers := stacktest.New(t)

@@ -14,7 +14,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// Each case here is traffic that can starve a buyer. As a test it is small, and asks only that everyone is served
+// A starvationCase is traffic that can starve a buyer. As a test it is small, and asks only that everyone is served
 // within a LOCK_WAIT that starvation would exceed. As a benchmark it has its full size, and reports its figures.
 type starvationCase struct {
 	name       string
@@ -120,7 +120,7 @@ func (t trial) expectServed(ctx context.Context, a answer) {
 	}
 }
 
-// keepBuying runs buyers who order again as soon as they are answered.
+// runClients starts one goroutine for each buyer, or other client, which calls buy in a loop until stop.
 func keepBuying(tb testing.TB, buyers int, buy func(ctx context.Context, buyer int)) (stop func()) {
 	tb.Helper()
 	ctx, cancel := context.WithCancel(tb.Context())

@@ -16,7 +16,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A playground is one data folder and set of ports for `shop up`.
+// A shopUp runs the command `shop up`. It keeps the same data folder and ports through restarts.
 type playground struct {
 	*testing.T
 	args               []string
@@ -30,7 +30,7 @@ func portOf(addr string) string {
 	return port
 }
 
-// newPlayground finds two consecutive free ports for the instances, and a third for the dashboard.
+// newShopUp finds two consecutive free ports for the instances, and a third for the dashboard.
 func newPlayground(t *testing.T, dataDir string) *playground {
 	t.Helper()
 	for {
@@ -71,7 +71,8 @@ func (p *playground) stop(signal os.Signal) (exitCode int) {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// paste runs the printed command that contains word, with any pairs of old and new text replaced.
+// runPrinted runs the command containing word that shop up has printed, and returns its output.
+// replaced alternates old and new text, which is replaced in the command first.
 func (p *playground) paste(word string, replaced ...string) string {
 	p.Helper()
 	command := regexp.MustCompile(`(?m)^.*` + word + ` .*$`).FindString(p.printed.String())
@@ -110,7 +111,8 @@ func TestUpKeepsItsDataThroughStopsAndKills(t *testing.T) {
 	p.start(stack.Settings{"LOCK_STRATEGY": "zookeeper"})
 	contains(t, p.paste("curl"), `"status":"reserved"`)
 	equal(t, "orders kept", p.database().count(`SELECT count(*) FROM orders`), 4)
-	contains(t, p.paste("loadtest", " --data-dir", " --stock 50 --data-dir"), "zookeeper sold 50 of 50 units: passed")
+	contains(t, p.paste("loadtest", " --data-dir", " --stock 50 --data-dir"),
+		"zookeeper sold 50 of 50 units: passed")
 }
 
 // shopIn runs a command in a folder, as a user does in another terminal.

@@ -34,7 +34,7 @@ func (d *deployment) migrate() {
 	contains(d, out, "the schema is at version")
 }
 
-// upgraded starts an instance on a release's database, and expects the answers that the release gave.
+// serveUpgraded starts an instance on a release's database, and expects the answers that the release gave.
 // changed has pairs of texts: a piece of an old answer that a migration is meant to change, and what it becomes.
 func upgraded(t *testing.T, schema string, changed ...string) *instance {
 	t.Helper()
@@ -118,7 +118,7 @@ func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
 		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled",`+
 			`"order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
 			`"changes":[{"sku":"shoe-41","change":0},{"sku":"shoe-42","change":0}]}]`)
-	// A third order was confirmed under schema 0001, which had no events.
+	// The count leaves out one more order, which was confirmed under schema 0001, when there were no events.
 	equal(t, "confirmed orders with the time of their event", i.count(`SELECT count(*) FROM orders WHERE EXISTS (
 		SELECT FROM event_writes, unnest(events) AS event
 		WHERE at = confirmed_at AND event ~ ('order.(confirmed|revived).*' || orders.id))`), 2)
@@ -155,8 +155,8 @@ func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
 		`{"sku":"odd,\"change\":-7}","change":0,"quantity":null}`)
 	equal(t, "changes with a quantity", strings.Count(feed, `,"quantity":`), strings.Count(feed, `{"sku":`))
 
-	// Only a movement tells that this order was returned after it had shipped. The prune takes the two that
-	// shipped before it, and an older one whose units were all returned, which the release's own prune had left.
+	// Only a movement shows that this order had a return after it shipped, so the prune must keep it. The prune removes
+	// the two orders that shipped earlier, and an older, fully returned order that the release's own prune had left.
 	returned := i.storedOrder("returned-after")
 	shipped := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint
 		FROM orders WHERE id = '` + returned + `'`)

@@ -16,7 +16,7 @@ import (
 type payment struct {
 	id, orderID string
 	lines       []line
-	// refunded is the checkout's own mark. refunds counts the times that money went back.
+	// refunded is the checkout's record that it has refunded the payment. refunds counts the refunds that were paid.
 	refunded atomic.Bool
 	refunds  atomic.Int64
 	// needsAPerson says that the handler could not settle the payment.
@@ -61,7 +61,7 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 	instances := []*instance{d.serve(nil), d.serve(nil)}
 	i := instances[0]
 
-	// A story prepares one order, and says how it and its first payment must end.
+	// A story is one test case. It prepares an order, and says how the order and its first payment must end.
 	type story struct {
 		prepare        func(sku string, p *payment) (more []*payment)
 		refundedByHand bool

@@ -16,7 +16,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// liarOf is an environment variable. If it is set, the test binary runs serveAsLiar on the shop binary that it names.
+// wrappedShopEnv names an environment variable, whose value is the path of a shop binary.
+// If it is set, the test binary runs no tests, and calls serveWithFalseRefusals with that path.
 const liarOf = "SHOP_TEST_LIAR_OF"
 
 // forwardCommands passes this process's standard input on to the instance.
@@ -31,7 +32,7 @@ func forwardCommands(instance *stack.Instance) {
 	}
 }
 
-// serveAsLiar runs a real instance behind a proxy that changes one answer.
+// serveWithFalseRefusals runs a real instance behind a proxy that changes one answer.
 // For a write of unknown outcome, the proxy answers that nothing happened.
 func serveAsLiar(shop string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)

@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// raceTheTrade races cart changes, counts, parcels and deletions against other requests.
+// runCartAndWarehouseRaces races cart changes, counts, parcels and deletions against other requests.
 // Each case must end as it would if its requests had run one at a time, in some order.
 func raceTheTrade(t *testing.T, p pair) {
 	t.Helper()
 	for name, test := range map[string]func(pair){
-		"CartChangeAgainstItsOrdersEnd":   cartChangeAgainstItsOrdersEnd,
+		"CartChangeAgainstStatusChange":   cartChangeAgainstItsOrdersEnd,
 		"CartChangeAgainstOtherBuyers":    cartChangeAgainstOtherBuyers,
 		"CountAgainstSalesAndShipments":   countAgainstSalesAndShipments,
 		"ParcelsAgainstEachOther":         parcelsAgainstEachOther,
@@ -24,8 +24,8 @@ func raceTheTrade(t *testing.T, p pair) {
 	}
 }
 
-// Each order swaps its one unit of "was" for two of "now". At the same time, the order is confirmed, is cancelled
-// or expires. That second request names no product, so its lock keys can change while it waits.
+// Each order swaps its one unit of the product "was" for two of the product "now". At the same time, the order is
+// confirmed, is cancelled or expires. That second request names no product, so its lock keys can change while it waits.
 func cartChangeAgainstItsOrdersEnd(p pair) {
 	const orders = 9
 	p.on(0).create("was", orders)

@@ -15,7 +15,7 @@ import (
 )
 
 // Most tests here give the lab a shop that is broken in one way, and expect the lab to report it.
-// The judge's thresholds are tested on written histories, in package lab.
+// Package lab tests the thresholds of its verdicts, on histories that its tests construct.
 
 // sabotaged returns a script that runs shop with extra environment variables, which the lab does not know of.
 func sabotaged(t *testing.T, shop, assignments string) string {

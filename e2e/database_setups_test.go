@@ -107,7 +107,7 @@ func TestIdleSessionTimeoutSparesTheListener(t *testing.T) {
 	})
 }
 
-// A trigger makes the probe's write take 2 s, which is longer than /readyz waits.
+// A trigger makes the readiness check's write take 2 s, which is longer than /readyz waits.
 func TestTheGaugeAgreesWithReadyzOnASlowServer(t *testing.T) {
 	i := serveOne(t, nil)
 	i.awaitMetric("shop_ready", 1)
@@ -118,7 +118,7 @@ func TestTheGaugeAgreesWithReadyzOnASlowServer(t *testing.T) {
 	i.awaitMetric("shop_ready", 0)
 }
 
-// The locks would outlast the test, so buyers are served only if the batch of expiries has released them.
+// The leases last longer than the test, so their rows disappear only if the batch of expiries releases them.
 func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease", "RESERVATION_TTL": "1h"})
@@ -135,8 +135,8 @@ func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 		i.expect("201", i.order("", "late", cart...))
 	}
 
-	// A batch has room for 1,024 lock keys of expiries. Those alone fit in the notice of their release.
-	// With the buyers' lock keys in the same batch, they do not.
+	// A batch has room for 1,024 lock keys of expiries. Those alone fit in the NOTIFY payload that announces their
+	// release. With the buyers' lock keys in the same batch, they do not.
 	carts := slices.Collect(slices.Chunk(lines[3000:], 6))
 	send := newKeepAliveSender(t)
 	stop := keepBuying(t, len(carts), func(ctx context.Context, buyer int) {

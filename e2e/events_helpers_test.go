@@ -28,7 +28,7 @@ type feedEvent struct {
 	}
 }
 
-// String is as in "order.reserved a-1 b-2".
+// String formats the event as in "order.reserved a-1 b-2".
 func (e feedEvent) String() string {
 	words := []string{e.Type}
 	for _, c := range e.Changes {
@@ -91,7 +91,8 @@ var statusTransitions = map[string]struct {
 	"order.expired":   {[]string{"reserved"}, "expired"},
 }
 
-// replay takes the whole feed. It fails the test if an event is missing, repeated or out of order.
+// replay builds a replica from events, which must begin at the start of the feed.
+// It fails the test if an event is missing, repeated or out of order.
 func replay(tb testing.TB, events []feedEvent) replica {
 	tb.Helper()
 	r := replica{available: map[string]int64{}, statuses: map[string]string{}}
@@ -117,7 +118,7 @@ func replay(tb testing.TB, events []feedEvent) replica {
 	return r
 }
 
-// listed is the replica that the lists of products and orders give.
+// replicaFromLists is the replica that the lists of products and orders give.
 func (i *instance) listed() replica {
 	i.Helper()
 	r := replica{available: map[string]int64{}, statuses: map[string]string{}}
@@ -157,7 +158,7 @@ type cartSale struct {
 // An orderAction does something with an order that has just been placed.
 type orderAction func(i *instance, id string, cart []line, random *rand.Rand)
 
-// sellCarts begins a sale. It calls then for every order, perhaps on an instance that did not take the order.
+// sellCarts begins a sale. It passes every order to the function then, perhaps with an instance that did not take it.
 func sellCarts(skus []string, then orderAction, instances ...*instance) *cartSale {
 	s := &cartSale{}
 	s.moveTo(instances...)
@@ -202,7 +203,7 @@ func (s *cartSale) awaitMore(tb testing.TB, n int64) {
 	stacktest.Eventually(tb, "more carts are sold", func() bool { return s.sold.Load() >= want })
 }
 
-// stockAll creates products, and returns their SKUs.
+// ensureProducts creates products, and returns their SKUs.
 func (i *instance) stockAll(skus string, units int) []string {
 	i.Helper()
 	for sku := range strings.FieldsSeq(skus) {

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// The tests in this file are ways in which other shops have failed, each on two instances under every safe strategy.
+// The tests in this file reproduce races and failures that are known from other shops, on two or more instances.
 
 // A pair is a deployment with two instances.
 type pair struct {
@@ -29,7 +29,7 @@ func newPair(t *testing.T, settings stack.Settings) pair {
 	return pair{d, [2]*instance{d.serve(nil), d.serve(nil)}}
 }
 
-// in returns a copy of the pair that reports its failures to the subtest t.
+// forSubtest returns a copy of the pair that reports its failures to the subtest t.
 func (p pair) in(t *testing.T) pair {
 	t.Helper()
 	d := *p.deployment
