@@ -31,7 +31,7 @@ func TestAlertRulesPassTheirCases(t *testing.T) {
 	}
 }
 
-func TestWhatTheAlertsReadExistsFromTheStart(t *testing.T) {
+func TestMetricsThatAlertsUseExistFromTheStart(t *testing.T) {
 	metrics := serveOne(t, nil).call("GET", "/metrics", "").body
 	promtool(t, metrics, "check", "metrics")
 	for _, name := range regexp.MustCompile(`shop_\w+`).FindAllString(readFile(t, "deploy/alerts.yaml"), -1) {

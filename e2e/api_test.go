@@ -76,7 +76,7 @@ func TestIdempotencyKeys(t *testing.T) {
 }
 
 // The tests that all leases share already use such text as a lock key, so one strategy of each family is enough here.
-func TestUsersTextStaysText(t *testing.T) {
+func TestSpecialCharactersAreStoredAndReturnedUnchanged(t *testing.T) {
 	t.Parallel()
 	const sqlText = `'); DROP TABLE products;--`
 	skus := []string{
@@ -146,7 +146,7 @@ func TestListsArePaged(t *testing.T) {
 
 func TestProductsAreListedBySKUAndPrefix(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock\na,1\na%,1\na-1,1\na_1,1\na😀,1\nab,1\nb,1")
+	i.importCSV("sku,stock\na,1\na%,1\na-1,1\na_1,1\na😀,1\nab,1\nb,1")
 	i.create("A", 1)
 	for query, want := range map[string]string{
 		"prefix=a":                            "a a% a-1 a_1 ab a😀",
@@ -327,7 +327,7 @@ func FuzzRequests(f *testing.F) {
 		f.Add(uint8(route), "cHJvZHVjdHM6AA", `"`, hugeOrder)
 	}
 	f.Fuzz(func(t *testing.T, route uint8, text, idempotencyKey, body string) {
-		i := pair{d, [2]*instance{server, server}}.in(t).on(0)
+		i := pair{d, [2]*instance{server, server}}.forSubtest(t).on(0)
 		method, path, _ := strings.Cut(routes[int(route)%len(routes)], " ")
 		path = strings.NewReplacer("/?", "/"+url.PathEscape(text), "*", url.QueryEscape(text)).Replace(path)
 		product := func() string { return i.call("GET", productPath("a"), "").body }

@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-func TestAuditPicksProducts(t *testing.T) {
+func TestAuditFlagsSelectProducts(t *testing.T) {
 	i := serveOne(t, nil)
 	skus := []string{"good", "red,'large'", "damaged"}
 	for _, sku := range skus {
@@ -63,7 +63,7 @@ func TestAuditAlignsItsColumnsToTheListedProducts(t *testing.T) {
 // The first row is printed while the rest are still in the database, and so they are not all in memory.
 func TestAuditReadsProductsAsItPrintsThem(t *testing.T) {
 	t.Parallel()
-	d := deployCounted(t)
+	d := deployWithNamedSessions(t)
 	d.migrate()
 	// The rows take 64 MB, which is more than the buffers of a connection and a pipe have room for.
 	d.exec(`INSERT INTO products (sku, name, stocked, available)

@@ -53,7 +53,7 @@ func followTheManualsRestore(t *testing.T, schema string) {
 	}
 	d := deploy(t, stack.Settings{"API_TOKEN": "api", "ADMIN_TOKEN": "admin"})
 	i := d.serve(stack.Settings{"DATABASE_URL": old})
-	i.imported("sku,stock,on_sale\n\"mug, blue\",5,\nwithdrawn,1,no")
+	i.importCSV("sku,stock,on_sale\n\"mug, blue\",5,\nwithdrawn,1,no")
 	stored := i.paidOrder("ann", line{"mug, blue", 1})
 	run(0, "")
 	i.expect("200", i.advance("ship", stored))

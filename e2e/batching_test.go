@@ -96,7 +96,7 @@ func TestLogNamesAStuckProduct(t *testing.T) {
 }
 
 // Each order has a batch to itself, and the lock alone keeps the stock right.
-func TestBatchMaxOfOneIsTheTextbookLock(t *testing.T) {
+func TestBatchMaxOfOneLocksOnceForEachOrder(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-row", "pg-advisory"}, func(t *testing.T, strategy string) {
 		t.Helper()

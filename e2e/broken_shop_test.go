@@ -74,8 +74,8 @@ func TestDemoFailsALockThatAlwaysGrants(t *testing.T) {
 	// $$ is the process id, so each instance has locks of its own.
 	shop := sabotaged(t, stacktest.Binary(t), "LOCK_PREFIX=alone-$$")
 	demo := failingDemo(t, shop, "redis", "sale")
-	equal(t, "with fencing off", demo.runs[0].judgement(), "violated, lock excluded: false")
-	equal(t, "with fencing on", demo.runs[1].judgement(), "held, lock excluded: false")
+	equal(t, "with fencing off", demo.runs[0].verdictAndLock(), "violated, lock excluded: false")
+	equal(t, "with fencing on", demo.runs[1].verdictAndLock(), "held, lock excluded: false")
 	contains(t, demo.printed, "passed, but the lock failed")
 }
 
@@ -87,7 +87,7 @@ func shopWithFileLimit(t *testing.T, limit int, args ...string) *exec.Cmd {
 	return exec.CommandContext(t.Context(), "sh", shellArgs...)
 }
 
-func overloadNeedsItsGenerator(t *testing.T) {
+func overloadIsInconclusiveIfGeneratorLimited(t *testing.T) {
 	t.Helper()
 	dir := t.TempDir()
 	demo := shopWithFileLimit(t, 200, "demo", "--strategies", "pg-row", "--scenarios", "overload",
@@ -140,7 +140,7 @@ func loadtestSaysThatALeaseWasLost(t *testing.T) {
 		a.Thaw()
 	})
 	equal(t, "the exit status", code, 0)
-	contains(t, sale.words(), "A lease was lost", "the fencing check caught")
+	contains(t, sale.words(), "A lease was lost", "the fencing check refused its former holder")
 	lacks(t, sale.words(), "no fault", "LOCK_PREFIX")
 }
 
@@ -168,7 +168,7 @@ func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "SIMULATED_WORK": work})
 		a, b := d.serve(nil), d.serve(stack.Settings{"LOCK_PREFIX": d.schema.Name + "-typo"})
 		sale := failingLoadtest(t, "--url", a.URL()+","+b.URL(), "--buyers", "100", "--in-flight", "16")
-		equal(t, "the run", sale.runs[0].judgement(), "held, lock excluded: false")
+		equal(t, "the run", sale.runs[0].verdictAndLock(), "held, lock excluded: false")
 		contains(t, sale.printed, "the lock did not keep writers apart", "LOCK_PREFIX")
 	}
 }

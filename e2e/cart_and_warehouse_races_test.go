@@ -8,10 +8,10 @@ import (
 
 // runCartAndWarehouseRaces races cart changes, counts, parcels and deletions against other requests.
 // Each case must end as it would if its requests had run one at a time, in some order.
-func raceTheTrade(t *testing.T, p pair) {
+func runCartAndWarehouseRaces(t *testing.T, p pair) {
 	t.Helper()
 	for name, test := range map[string]func(pair){
-		"CartChangeAgainstStatusChange":   cartChangeAgainstItsOrdersEnd,
+		"CartChangeAgainstStatusChange":   cartChangeAgainstStatusChange,
 		"CartChangeAgainstOtherBuyers":    cartChangeAgainstOtherBuyers,
 		"CountAgainstSalesAndShipments":   countAgainstSalesAndShipments,
 		"ParcelsAgainstEachOther":         parcelsAgainstEachOther,
@@ -20,13 +20,13 @@ func raceTheTrade(t *testing.T, p pair) {
 		"ShortCountAgainstBuyers":         shortCountAgainstBuyers,
 		"DeletionAgainstAnOrder":          deletionAgainstAnOrder,
 	} {
-		t.Run(name, func(t *testing.T) { test(p.in(t)) })
+		t.Run(name, func(t *testing.T) { test(p.forSubtest(t)) })
 	}
 }
 
 // Each order swaps its one unit of the product "was" for two of the product "now". At the same time, the order is
 // confirmed, is cancelled or expires. That second request names no product, so its lock keys can change while it waits.
-func cartChangeAgainstItsOrdersEnd(p pair) {
+func cartChangeAgainstStatusChange(p pair) {
 	const orders = 9
 	p.on(0).create("was", orders)
 	p.on(0).create("now", 2*orders)
@@ -143,7 +143,7 @@ func parcelsAgainstReturnsAndCancels(p pair) {
 		case n%2 == 0:
 			return p.on(n/2).shipParcel(id, idempotencyKey, unit)
 		case n < orders:
-			return p.on(n/2+1).giveBack(id, idempotencyKey, unit, `,"shipped":false`)
+			return p.on(n/2+1).returnUnits(id, idempotencyKey, unit, `,"shipped":false`)
 		}
 		return p.on(n/2 + 1).refund(id)
 	})

@@ -45,13 +45,13 @@ func (i *instance) paidOrder(customer string, lines ...line) string {
 	return i.expect("200", i.advance("confirm", i.expect("201", i.order("", customer, lines...)).ID)).ID
 }
 
-func onlyShippingMovesTheShelf(i *instance) {
+func onlyShippingLowersOnHand(i *instance) {
 	i.create("shelved", 10)
 	open := i.expect("201", i.order("", "a", line{"shelved", 3})).ID
 	paid := i.paidOrder("b", line{"shelved", 2})
 	equal(i.TB, "with orders", i.shelf("shelved"), "10 5 3")
 	i.expect("wrong_status", i.advance("ship", open))
-	i.expect("order_closed", i.advance("ship", i.lapsedOrder("c", line{"shelved", 1})))
+	i.expect("order_closed", i.advance("ship", i.expiredOrder("c", line{"shelved", 1})))
 	i.expect("invalid_request", i.onOrder(paid, "ship", `{"quantity":1}`))
 
 	shipped := i.expect("200", i.advance("ship", paid))
@@ -100,25 +100,25 @@ func shelfCountLeavesOrdersTheirUnits(i *instance) {
 
 	i.create("tallied too", 4)
 	const header = "sku,shelf_version,on_hand,name\n"
-	places, _ := i.refusedAt("", header+"tallied too,1,6,\ntallied,2,9,\nnever stocked,1,1,")
+	places, _ := i.importErrors("", header+"tallied too,1,6,\ntallied,2,9,\nnever stocked,1,1,")
 	equal(i.TB, "a stale row and a new product", places, "3:shelf_version 4:sku")
-	places, _ = i.refusedAt("", header+"tallied too,,6,\ntallied,3,4,")
+	places, _ = i.importErrors("", header+"tallied too,,6,\ntallied,3,4,")
 	equal(i.TB, "a bare count", places, "2:shelf_version")
-	places, _ = i.refusedAt("", "sku,shelf_version,counted\ntallied too,1,6")
+	places, _ = i.importErrors("", "sku,shelf_version,counted\ntallied too,1,6")
 	equal(i.TB, "a count under another header", places, "1:on_hand")
 	equal(i.TB, "after the refusals", i.shelf("tallied too"), "4 4 0")
 	equal(i.TB, "a count with a row left blank",
-		i.imported(header+"tallied too,1,6,Renamed\ntallied,99,,"), counts{Updated: 1, Unchanged: 1})
+		i.importCSV(header+"tallied too,1,6,Renamed\ntallied,99,,"), counts{Updated: 1, Unchanged: 1})
 	equal(i.TB, "after the file", i.shelf("tallied too"), "6 6 0")
 	events, _ := i.allEvents("", skuQuery("tallied too"))
 	equal(i.TB, "events", fmt.Sprint(events[1:]), "[product.updated tallied too+0 stock.adjusted tallied too+2]")
 }
 
 func changedCartKeepsWhatItHas(i *instance) {
-	i.imported("sku,stock,limit_per_customer,limit_group\nboot-1,2,1,boot\nboot-2,2,1,boot\nlace,1,,\nwax,5,,")
+	i.importCSV("sku,stock,limit_per_customer,limit_group\nboot-1,2,1,boot\nboot-2,2,1,boot\nlace,1,,\nwax,5,,")
 	placed := i.expect("201", i.order("", "a", line{"boot-1", 1}, line{"lace", 1}))
 	id := placed.ID
-	i.patched("lace", `{"on_sale":false}`)
+	i.patch("lace", `{"on_sale":false}`)
 	i.expect("sold_out", i.amend(id, line{"wax", 6}))
 	i.expect("not_on_sale", i.amend(id, line{"lace", 2}))
 	i.expect("limit_exceeded", i.amend(id, line{"boot-1", 1}, line{"boot-2", 1}))
@@ -143,7 +143,7 @@ func changedCartKeepsWhatItHas(i *instance) {
 	i.expect("201", i.order("", "a", line{"boot-1", 1}))
 	i.expect("200", i.advance("confirm", id))
 	i.expect("wrong_status", i.amend(id, line{"wax", 1}))
-	i.expect("order_closed", i.amend(i.lapsedOrder("b", line{"boot-2", 1}), line{"boot-1", 1}))
+	i.expect("order_closed", i.amend(i.expiredOrder("b", line{"boot-2", 1}), line{"boot-1", 1}))
 	i.expectLedger("wax", 5, 0, 0, 5, 0)
 }
 
@@ -194,7 +194,7 @@ func ordersAreFoundByReference(i *instance) {
 	}
 }
 
-func TestLedgerAndReferenceReadNoHistory(t *testing.T) {
+func TestLedgerAndSearchByReferenceDoNotScanOrders(t *testing.T) {
 	t.Parallel()
 	const history = 5000
 	i := deploy(t, stack.Settings{}).serve(nil)

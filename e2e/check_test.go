@@ -59,13 +59,13 @@ func checkFindsWhatBreaksRecipes(t *testing.T) {
 		contains(t, strings.ToLower(readFile(t, link[1])), "## "+strings.ReplaceAll(link[2], "-", " "))
 	}
 	for _, page := range []string{"8-still-oversold.md", "9-without-a-lock.md"} {
-		pageShowsOnly(t, learnFolder+page, checked.printed, names)
+		expectExamplesPrinted(t, learnFolder+page, checked.printed, names)
 	}
 }
 
 // expectExamplesPrinted checks that the output which a page shows for these recipes was printed.
 // Spacing and figures may differ.
-func pageShowsOnly(t *testing.T, page, printed string, recipes []string) {
+func expectExamplesPrinted(t *testing.T, page, printed string, recipes []string) {
 	t.Helper()
 	plain := func(text string) string {
 		return regexp.MustCompile(`\d[\d,.]*`).ReplaceAllString(strings.Join(strings.Fields(text), " "), "N")
@@ -102,7 +102,7 @@ func manualsCheckFailsShopOnlyWithFencingOff(t *testing.T) {
 	}
 }
 
-func TestWrongCallOfCheckNamesItsFlag(t *testing.T) {
+func TestUsageErrorOfCheckNamesItsFlag(t *testing.T) {
 	t.Parallel()
 	service := []string{"check", "--start", "true", "--restock", "true", "--buy", "POST /orders"}
 	for _, wrong := range [][]string{

@@ -39,14 +39,14 @@ func serveFamilies(tb testing.TB, adminURL, url string, settings stack.Settings)
 }
 
 // followFailover makes the test's own queries follow a failover.
-func (d *deployment) moveTo(pg *stack.Postgres) {
+func (d *deployment) followFailover(pg *stack.Postgres) {
 	d.schema.URL = stack.WithParam(pg.URL(), "search_path", d.schema.Name)
 }
 
 func (d *deployment) strategy() string { return d.settings["LOCK_STRATEGY"] }
 
 // ensureProduct creates a product unless it exists. It retries, since short time limits may run out on a busy machine.
-func (i *instance) stock(sku string, units int) {
+func (i *instance) ensureProduct(sku string, units int) {
 	i.Helper()
 	body := fmt.Sprintf(`{"sku":%q,"stock":%d}`, sku, units)
 	a := retryUntilAnswered(func() answer { return i.call("POST", "/v1/products", body) })
@@ -56,7 +56,7 @@ func (i *instance) stock(sku string, units int) {
 }
 
 // buyRetrying retries an order for one unit until it is accepted. The customer's name is also the idempotency key.
-func (i *instance) sell(customer, sku string) answer {
+func (i *instance) buyRetrying(customer, sku string) answer {
 	i.Helper()
 	return i.expect("201", retryUntilAnswered(func() answer { return i.order(customer, customer, line{sku, 1}) }))
 }
@@ -139,7 +139,7 @@ func (c *crowd) stopAndAudit() {
 // crowdsAt starts a crowd at each shop, and returns once every shop is selling.
 func crowdsAt(shops []*instance) (crowds []*crowd) {
 	for _, i := range shops {
-		i.stock("a", 1_000_000)
+		i.ensureProduct("a", 1_000_000)
 		crowds = append(crowds, i.crowd("a"))
 	}
 	awaitSales(crowds)

@@ -16,7 +16,7 @@ import (
 )
 
 // killRedis kills one of the Redis servers that shop up has listed under a name.
-func (p *playground) killRedis(name string, member int) {
+func (p *shopUp) killRedis(name string, member int) {
 	p.Helper()
 	listing := regexp.MustCompile(`(?m)^ +` + name + ` +(.+)$`)
 	addrs := strings.Fields(listing.FindStringSubmatch(p.printed.String())[1])
@@ -27,7 +27,7 @@ func (p *playground) killRedis(name string, member int) {
 	stacktest.Check(p, syscall.Kill(pid, syscall.SIGKILL))
 }
 
-func showsADeadServer(t *testing.T, b board, p *playground) {
+func showsADeadServer(t *testing.T, b dashboardTab, p *shopUp) {
 	t.Helper()
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50", "work": "0"})
 	b.start("redis")
@@ -41,8 +41,8 @@ func showsADeadServer(t *testing.T, b board, p *playground) {
 	b.AwaitText("#verdict", "stop")
 	equal(t, "the verdict", b.result()["verdict"],
 		"passed, but could not have oversold, and buyers went unserved (stopped)")
-	equal(t, "the rate counts the outage", b.number(newest+`[data-label="orders/s"]`) < 25, true)
-	b.ExpectText(newest+".story-row", "Redis stopped answering", "Unserved buyers", "restart what is down")
+	equal(t, "the rate counts the outage", b.number(newestSale+`[data-label="orders/s"]`) < 25, true)
+	b.ExpectText(newestSale+".story-row", "Redis stopped answering", "Unserved buyers", "restart what is down")
 	b.CheckLayout("dashboard-outage")
 
 	b.Click("input[value=pg-row]")
@@ -60,7 +60,7 @@ func showsADeadServer(t *testing.T, b board, p *playground) {
 }
 
 // Redis is restarted while there is stock, and killed again after the sell-out.
-func namesATokenReset(t *testing.T, b board, p *playground) {
+func namesATokenReset(t *testing.T, b dashboardTab, p *shopUp) {
 	t.Helper()
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50"})
 	b.start("redis")
@@ -84,7 +84,7 @@ func namesATokenReset(t *testing.T, b board, p *playground) {
 	b.CheckLayout("dashboard-reset")
 }
 
-func followsAnOutage(t *testing.T, b board, p *playground) {
+func followsAnOutage(t *testing.T, b dashboardTab, p *shopUp) {
 	t.Helper()
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "30"})
 	p.killRedis("Redlock", 0)

@@ -17,22 +17,22 @@ import (
 )
 
 // A dashboardTab is the dashboard in one tab.
-type board struct {
+type dashboardTab struct {
 	*browsertest.Tab
 	t *testing.T
 }
 
 // newestSale is the start of a selector for the latest sale in the table of finished sales.
-const newest = "#finished tbody:first-of-type "
+const newestSale = "#finished tbody:first-of-type "
 
-func (b board) fill(fields map[string]string) {
+func (b dashboardTab) fill(fields map[string]string) {
 	for id, text := range fields {
 		b.Fill("#"+id, text)
 	}
 }
 
 // start returns once the new sale is shown.
-func (b board) start(strategy string) {
+func (b dashboardTab) start(strategy string) {
 	b.t.Helper()
 	before := b.Text("#title")
 	b.Click("input[value=" + strategy + "]")
@@ -42,32 +42,32 @@ func (b board) start(strategy string) {
 }
 
 // result waits for the end of the sale, and returns its row in the table by column.
-func (b board) result() map[string]string {
+func (b dashboardTab) result() map[string]string {
 	b.t.Helper()
 	b.WaitUntil("the sale is in the table", func() bool {
-		return strings.HasPrefix(b.Text("#title"), "Sale "+b.Text(newest+".result td:first-child")+":")
+		return strings.HasPrefix(b.Text("#title"), "Sale "+b.Text(newestSale+".result td:first-child")+":")
 	})
 
 	row := map[string]string{}
-	cells := strings.Split(b.Text(newest+".result td"), "|")
+	cells := strings.Split(b.Text(newestSale+".result td"), "|")
 	for i, column := range strings.Split(b.EvalEach("#finished th", "e.textContent.trim()"), "|") {
 		row[column] = cells[i]
 	}
 	return row
 }
 
-func (b board) number(selector string) int {
+func (b dashboardTab) number(selector string) int {
 	b.t.Helper()
 	return stacktest.Must(strconv.Atoi(strings.ReplaceAll(b.Text(selector), ",", "")))(b.t)
 }
 
 // form returns the values of the form's fields, joined by "|".
-func (b board) form() string {
+func (b dashboardTab) form() string {
 	b.AwaitText("#plan", "Strategy")
 	return b.EvalEach("#plan input:not([type=radio]), #plan :checked", "e.type === 'checkbox' ? e.checked : e.value")
 }
 
-func (b board) freeze() {
+func (b dashboardTab) freeze() {
 	b.t.Helper()
 	b.PressEnter("#freeze")
 	b.AwaitText("#story", "less than at the first read")
@@ -77,14 +77,14 @@ func (b board) freeze() {
 // The subtests share one shop up and one browser, and run in order.
 func testDashboard(t *testing.T) {
 	t.Helper()
-	p := newPlayground(t, t.TempDir())
+	p := newShopUp(t, t.TempDir())
 	browser := browsertest.Start(t)
 	// The dashboard must override two of these settings. A lease of 30 s would outlast a sale of the guide,
 	// and a reservation of 1 s would expire during any sale.
 	p.start(stack.Settings{"LOCK_TTL": "30s", "LOCK_WAIT": "6s", "RESERVATION_TTL": "1s"})
-	open := func(t *testing.T) board {
+	open := func(t *testing.T) dashboardTab {
 		t.Helper()
-		b := board{browser.Open(t, p.dashboard+"/"), t}
+		b := dashboardTab{browser.Open(t, p.dashboard+"/"), t}
 		b.AwaitText("#title", "ale") // matches both "Sale 1" and "No sale yet"
 		return b
 	}
@@ -119,7 +119,7 @@ func answersOnlyItsOwnPage(t *testing.T, url string) {
 	}
 }
 
-func guideShowsEachLesson(t *testing.T, b board) {
+func guideShowsEachLesson(t *testing.T, b dashboardTab) {
 	t.Helper()
 	b.Click("#workload summary")
 	const unexplained = "#plan label:has(input:not([type=radio])):not(:has(small:not(:empty))), #plan [title]"
@@ -153,7 +153,7 @@ func guideShowsEachLesson(t *testing.T, b board) {
 	b.CheckLayout("dashboard-guide")
 }
 
-func stoppingTheGuideIsNoError(t *testing.T, b board) {
+func stoppingTheGuideIsNoError(t *testing.T, b dashboardTab) {
 	t.Helper()
 	b.Click("#guide li:nth-child(2) button")
 	b.Click("#stop")
@@ -164,7 +164,7 @@ func stoppingTheGuideIsNoError(t *testing.T, b board) {
 }
 
 // The sale outlasts RESERVATION_TTL. If an order expired, its unit would be sold a second time.
-func noOrderExpires(t *testing.T, b board) {
+func noOrderExpires(t *testing.T, b dashboardTab) {
 	t.Helper()
 	b.Click("#fencing")
 	b.fill(map[string]string{"stock": "10", "buyers": "60", "rate": "20"})
@@ -173,7 +173,7 @@ func noOrderExpires(t *testing.T, b board) {
 	equal(t, "the sale", row["verdict"]+", "+row["sold"]+", "+row["oversold"], "passed, 10 of 10, 0")
 }
 
-func sellsWhatTheFormSays(t *testing.T, b board) {
+func sellsWhatTheFormSays(t *testing.T, b dashboardTab) {
 	t.Helper()
 	const note = `<img src=x onerror="throw 1"> 商品`
 	b.fill(map[string]string{"stock": "20", "buyers": "300", "rate": "150", "note": note})
@@ -184,7 +184,7 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	row := b.result()
 	equal(t, "none", fmt.Sprint(row["verdict"], " ", row["oversold"] != "0"), "failed true")
 	equal(t, "the sale is in sight on a phone", b.IsInViewport("#oversold"), true)
-	b.ExpectText(newest+".note", note)
+	b.ExpectText(newestSale+".note", note)
 	b.CheckLayout("dashboard-none")
 
 	b.Click("#workload summary")
@@ -204,7 +204,7 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	b.start("redis")
 	row = b.result()
 	equal(t, "carts of three", fmt.Sprint(row["verdict"], ", ", row["sold"]), "passed, 450 of 3,000")
-	b.ExpectText(newest+".story-row",
+	b.ExpectText(newestSale+".story-row",
 		"the hot product and 2 of 19 others",
 		"2 ms to the lock server, 1 ms to PostgreSQL",
 		"the fencing check had nothing to refuse")
@@ -225,11 +225,11 @@ func sellsWhatTheFormSays(t *testing.T, b board) {
 	b.AwaitText("#title", "etcd, fencing on → atomic")
 	b.Click("#stop")
 	equal(t, "after a switch", b.result()["verdict"], "passed, but could not have oversold (stopped)")
-	b.ExpectText(newest+"[data-label=oversold]", "not possible")
-	lacks(t, b.Text("body"), privateWords...)
+	b.ExpectText(newestSale+"[data-label=oversold]", "not possible")
+	lacks(t, b.Text("body"), jargonWords...)
 }
 
-func tellsWhatAFreezeDid(t *testing.T, b board) {
+func tellsWhatAFreezeDid(t *testing.T, b dashboardTab) {
 	t.Helper()
 	b.fill(map[string]string{"stock": "9000", "buyers": "9000", "rate": "50", "work": "0"})
 	b.Do(chromedp.EmulateViewport(browsertest.Phone, 800))
@@ -246,7 +246,7 @@ func tellsWhatAFreezeDid(t *testing.T, b board) {
 		row := b.result()
 		contains(t, row["verdict"], "passed", "(stopped)")
 		equal(t, "fenced under "+strategy, row["fenced"], "0")
-		told := b.Text(newest + ".story-row")
+		told := b.Text(newestSale + ".story-row")
 		equal(t, told+" tells "+story, regexp.MustCompile(story).MatchString(told), true)
 		contains(t, told, "Stopped after")
 	}
@@ -273,7 +273,7 @@ func tellsWhatAFreezeDid(t *testing.T, b board) {
 }
 
 // A product of an earlier sale changes during this one, whose strategy has lower fencing tokens.
-func countsOnlyItsOwnProducts(t *testing.T, b board, p *playground) {
+func countsOnlyItsOwnProducts(t *testing.T, b dashboardTab, p *shopUp) {
 	t.Helper()
 	b.Click("#workload summary")
 	b.Click("input[value=hot]")
@@ -284,7 +284,7 @@ func countsOnlyItsOwnProducts(t *testing.T, b board, p *playground) {
 	p.database().exec(`
 		INSERT INTO products (sku, name, stocked, available, fencing_token)
 		VALUES ('earlier', '', 1, 1, 1e15)`)
-	contains(t, p.paste("curl", "ticket", "earlier"), `"status":"reserved"`)
+	contains(t, p.runPrinted("curl", "ticket", "earlier"), `"status":"reserved"`)
 	b.WaitUntil("something is sold", func() bool { return b.Text("#sold") != "0" })
 	b.Click("#stop")
 	row := b.result()
@@ -292,7 +292,7 @@ func countsOnlyItsOwnProducts(t *testing.T, b board, p *playground) {
 	equal(t, "fenced", row["fenced"], "0")
 }
 
-func showsTheServersState(t *testing.T, first, second board, p *playground) {
+func showsTheServersState(t *testing.T, first, second dashboardTab, p *shopUp) {
 	t.Helper()
 	first.fill(map[string]string{"stock": "7777", "buyers": "8888", "rate": "33", "work": "7", "note": "mine"})
 	first.start("pg-advisory")

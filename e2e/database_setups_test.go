@@ -46,7 +46,7 @@ func TestUnservableDatabaseIsRefusedBeforeAnyMigration(t *testing.T) {
 // A trigger gives the error of a full disk. Package postgres has a test in which a file really cannot grow.
 func TestInstanceIsUnreadyWhileTheDiskIsFull(t *testing.T) {
 	i := serveOne(t, stack.Settings{"LOCK_WAIT": "2s"})
-	i.stock("a", 1)
+	i.ensureProduct("a", 1)
 	i.awaitMetric("shop_ready", 1)
 	i.exec(`CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
 		CREATE TRIGGER no_space BEFORE INSERT ON movements FOR EACH ROW EXECUTE FUNCTION no_space()`)
@@ -57,7 +57,7 @@ func TestInstanceIsUnreadyWhileTheDiskIsFull(t *testing.T) {
 
 	i.exec(`DROP FUNCTION no_space CASCADE`)
 	i.awaitReadiness("200")
-	i.sell("after", "a")
+	i.buyRetrying("after", "a")
 	i.audit()
 }
 
@@ -108,7 +108,7 @@ func TestIdleSessionTimeoutSparesTheListener(t *testing.T) {
 }
 
 // A trigger makes the readiness check's write take 2 s, which is longer than /readyz waits.
-func TestTheGaugeAgreesWithReadyzOnASlowServer(t *testing.T) {
+func TestReadyMetricAgreesWithReadyzOnASlowServer(t *testing.T) {
 	i := serveOne(t, nil)
 	i.awaitMetric("shop_ready", 1)
 	i.exec(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
@@ -119,7 +119,7 @@ func TestTheGaugeAgreesWithReadyzOnASlowServer(t *testing.T) {
 }
 
 // The leases last longer than the test, so their rows disappear only if the batch of expiries releases them.
-func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
+func TestThousandsOfLocksAreReleasedAfterABatchOfExpiries(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease", "RESERVATION_TTL": "1h"})
 	i := d.serve(nil)
@@ -130,7 +130,7 @@ func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 		lines[n] = line{fmt.Sprint("sku-", n), 1}
 		fmt.Fprintf(&file, "sku-%d,1000000\n", n)
 	}
-	i.imported(file.String())
+	i.importCSV(file.String())
 	for cart := range slices.Chunk(lines[:3000], 50) {
 		i.expect("201", i.order("", "late", cart...))
 	}
@@ -139,7 +139,7 @@ func TestThousandsOfProductsAreReleasedAfterTheirExpiry(t *testing.T) {
 	// release. With the buyers' lock keys in the same batch, they do not.
 	carts := slices.Collect(slices.Chunk(lines[3000:], 6))
 	send := newKeepAliveSender(t)
-	stop := keepBuying(t, len(carts), func(ctx context.Context, buyer int) {
+	stop := runClients(t, len(carts), func(ctx context.Context, buyer int) {
 		send(ctx, "POST", i.URL()+"/v1/orders", orderBody("buyer", carts[buyer]...))
 	})
 	stacktest.Eventually(t, "the buyers are at work", func() bool { return i.available("sku-3119") < 1_000_000 })

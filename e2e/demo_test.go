@@ -38,7 +38,7 @@ type run struct {
 	}
 }
 
-func (r run) judgement() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
+func (r run) verdictAndLock() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
 
 // A labOutput is what a command of the lab printed and wrote.
 type labOutput struct {
@@ -100,7 +100,7 @@ func demoShowsWhoOversells(t *testing.T) {
 			equal(t, what+"the lock excluded", *r.LockExcluded, !unguarded)
 			continue
 		}
-		expectBoundsJudged(t, r)
+		expectLivenessChecked(t, r)
 		equal(t, what+"sold during the freeze", r.Fault.SoldWhileFrozen, 100)
 		holdsNoLock := !strategies.Named(r.Strategy).TakesLock()
 		equal(t, what+"buyers waited out the lease", r.Fault.Outage > 1000 || holdsNoLock, true)
@@ -119,7 +119,7 @@ func demoShowsWhoOversells(t *testing.T) {
 	equal(t, "what shop report writes", string(stacktest.Must(os.ReadFile(markdown))(t)), written)
 
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
-	contains(t, page.Text("#table tbody tr:first-child"), "none", demo.runs[0].oversold(), "-")
+	contains(t, page.Text("#table tbody tr:first-child"), "none", demo.runs[0].oversoldLastDigits(), "-")
 	page.ExpectText("#story", "is frozen", "its lease runs out", "PostgreSQL refuses")
 	page.CheckLayout("report")
 	sheets := page.PrintToPDF("report")
@@ -127,7 +127,7 @@ func demoShowsWhoOversells(t *testing.T) {
 	page.EvalEach("details", "e.open = true")
 	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+leases)
 	page.ExpectText("#run-sale-1 .story", "The first buyer's request reads", "A second buyer's request sells")
-	lacks(t, page.Text("body")+again, privateWords...)
+	lacks(t, page.Text("body")+again, jargonWords...)
 	contains(t, page.Text("#setup"), "shop demo --scenarios sale,pause", "--stock 50", "fsync on", "cores")
 	equal(t, "charts", page.Eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
 	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), fmt.Sprint(safe+leases))
@@ -135,17 +135,17 @@ func demoShowsWhoOversells(t *testing.T) {
 
 // jargonWords are jargon that a newcomer could not understand, and that no page or output may show.
 // "hape", "oken reset" and "allback" lack their first letter, so that they match in either case.
-var privateWords = []string{
+var jargonWords = []string{
 	"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ",
 	"hape", "oken reset", "allback", "victim", "the fence",
 }
 
 // oversoldLastDigits returns the last three digits of the figure, since the report separates thousands.
-func (r run) oversold() string { return fmt.Sprint(r.Oversold % 1000) }
+func (r run) oversoldLastDigits() string { return fmt.Sprint(r.Oversold % 1000) }
 
 // expectLivenessChecked checks that a run with a fault was checked for recovery and, in the scenarios that require it,
 // for selling during the fault. Package lab tests the thresholds of those checks.
-func expectBoundsJudged(t *testing.T, r run) {
+func expectLivenessChecked(t *testing.T, r run) {
 	t.Helper()
 	const recovers, keepsSelling = 5, 6 // the invariants' numbers
 	what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
@@ -157,14 +157,14 @@ func expectBoundsJudged(t *testing.T, r run) {
 
 // demoWithFaults returns a test that runs the scenarios. want lists the verdicts in the order of the runs.
 // A scenario that breaks the strategy's lease has two runs: fencing off, and then on.
-func faultsLand(strategy, scenarios, want string) func(*testing.T) {
+func demoWithFaults(strategy, scenarios, want string) func(*testing.T) {
 	return func(t *testing.T) {
 		t.Helper()
 		demo := runLab(t, nil, "demo", "--strategies", strategy, "--scenarios", scenarios)
 		var verdicts []string
 		for _, r := range demo.runs {
 			verdicts = append(verdicts, r.Verdict)
-			expectBoundsJudged(t, r)
+			expectLivenessChecked(t, r)
 			equal(t, r.Scenario+" has evidence", r.Fault.Evidence != "", true)
 			equal(t, r.Scenario+" lost orders", r.LostOrders > 0, r.Scenario == "db-failover-lagging")
 			if r.Scenario == "wipe" && r.Fencing {
@@ -176,7 +176,7 @@ func faultsLand(strategy, scenarios, want string) func(*testing.T) {
 	}
 }
 
-func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
+func TestDemoRepeatsBatchedAndUnbatchedThroughputRuns(t *testing.T) {
 	t.Parallel()
 	demo := runLab(t, nil, "demo", "--strategies", " PG-Row ", "--scenarios", "throughput,clock",
 		"--repeat", "2", "--duration", "200ms", "--verbose")
@@ -195,7 +195,7 @@ func TestThroughputIsRepeatedBatchedAndNot(t *testing.T) {
 		"shop demo --strategies ' PG-Row ' --scenarios throughput,clock --repeat 2 --duration 200ms")
 }
 
-func demoLeavesOwnServers(t *testing.T) {
+func demoLeavesUsersServersUnchanged(t *testing.T) {
 	t.Helper()
 	own := stacktest.New(t)
 	pg, redis := stacktest.Must(own.Postgres(t.Context()))(t), stacktest.Must(own.Redis(t.Context()))(t)
@@ -240,7 +240,7 @@ func TestMissingLockServersAreSkipped(t *testing.T) {
 	contains(t, demo.printed, "Redis is not installed; run: ", "ZooKeeper is not installed; run: ")
 }
 
-func TestWrongCallsExitWithTwo(t *testing.T) {
+func TestUsageErrorsExitWithTwo(t *testing.T) {
 	t.Parallel()
 	for call, cause := range map[string]string{
 		"demo --strategies redis,memcached":        "memcached",

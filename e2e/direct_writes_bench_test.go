@@ -66,7 +66,7 @@ func (c backOfficeCrowd) measure(b *testing.B, strategy string) {
 
 	send := newKeepAliveSender(b)
 	var sent, served atomic.Int64
-	stop := keepBuying(b, c.clients, func(ctx context.Context, client int) {
+	stop := runClients(b, c.clients, func(ctx context.Context, client int) {
 		method, path, body := c.request(fmt.Sprint("p", client+1), sent.Add(1))
 		if send(ctx, method, i.URL()+path, body)/100 == 2 {
 			served.Add(1)

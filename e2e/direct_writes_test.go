@@ -64,7 +64,7 @@ func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			i := deploy(t, nil).serve(nil)
-			i.imported(numberedRows("sku,stock", "p%d,1", crowd))
+			i.importCSV(numberedRows("sku,stock", "p%d,1", crowd))
 			i.exec(`INSERT INTO limit_groups (name) SELECT replace(sku, 'p', 'g') FROM products`)
 			unlock := i.keepOpen(c.sql)
 			waiting := later(func() []answer {
@@ -89,7 +89,7 @@ func TestSlowCreationsAndClosingsTakeNoConnectionOfABatch(t *testing.T) {
 	t.Parallel()
 	const crowd = 12
 	i := deploy(t, nil).serve(nil)
-	i.imported(numberedRows("sku,stock", "p%d,1", crowd) + "free,1")
+	i.importCSV(numberedRows("sku,stock", "p%d,1", crowd) + "free,1")
 	i.exec(`CREATE TABLE gate AS SELECT true AS closed;
 		CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 			WHILE (SELECT closed FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP;

@@ -26,7 +26,7 @@ func readFile(tb testing.TB, name string) string {
 }
 
 // manualPages lists every Markdown file of the manual, by its path from the top.
-func pages(t *testing.T) (paths []string) {
+func manualPages(t *testing.T) (paths []string) {
 	t.Helper()
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
 		paths = append(paths, stacktest.Must(fs.Glob(os.DirFS(".."), pattern))(t)...)
@@ -36,10 +36,10 @@ func pages(t *testing.T) (paths []string) {
 
 // The console blocks of a page run in order, as one shell script. Every page that has such a block is tested here,
 // except the pages in docs/1-learn, which runsLearnPages tests.
-func TestEveryPagesSessionRunsAsShown(t *testing.T) {
+func TestConsoleBlocksOfTheManualRunAsShown(t *testing.T) {
 	t.Parallel()
 	var tested []string
-	for _, page := range pages(t) {
+	for _, page := range manualPages(t) {
 		script, shown := sessionOf(readFile(t, page))
 		if script == "" || strings.HasPrefix(page, learnFolder) {
 			continue
@@ -47,7 +47,7 @@ func TestEveryPagesSessionRunsAsShown(t *testing.T) {
 		tested = append(tested, page)
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			i := serveOne(t, nil)
-			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script, pagesAddress, i.Addr))
+			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script, manualAddress, i.Addr))
 			shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + os.Getenv("PATH")}
 			for _, folder := range []string{"bin", "shop-data"} { // as make up leaves them
 				stacktest.Check(t, os.Mkdir(filepath.Join(shell.Dir, folder), 0o700))
@@ -66,7 +66,7 @@ func TestEveryPagesSessionRunsAsShown(t *testing.T) {
 }
 
 // manualAddress is where `make up` serves.
-const pagesAddress = "127.0.0.1:8080"
+const manualAddress = "127.0.0.1:8080"
 
 var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 
@@ -92,7 +92,7 @@ var nonZero = regexp.MustCompile(`[\d,.]*[1-9][\d,.]*`)
 
 // runsLearnPages returns a test that runs each command of the pages in docs/1-learn whose numbers match a glob.
 // Each line that a page shows must be printed. Spacing may differ, and so may any figure that is not 0.
-func learnPagesRun(numbers string) func(*testing.T) {
+func runsLearnPages(numbers string) func(*testing.T) {
 	return func(t *testing.T) {
 		t.Helper()
 		plain := func(text string) string {
@@ -106,7 +106,7 @@ func learnPagesRun(numbers string) func(*testing.T) {
 				demo := runLab(t, nil, strings.Fields(strings.TrimPrefix(command, "$ bin/shop "))...)
 				for _, r := range demo.runs {
 					if r.Scenario == "crash" {
-						expectBoundsJudged(t, r)
+						expectLivenessChecked(t, r)
 					}
 				}
 				for line := range strings.Lines(shown) {
@@ -133,7 +133,7 @@ func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 	t.Parallel()
 	link := regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`)
 
-	for _, page := range append(pages(t), "scripts/archive-README.md") {
+	for _, page := range append(manualPages(t), "scripts/archive-README.md") {
 		folder := strings.TrimPrefix(filepath.Dir(page), "scripts") // the archive has that page at its top
 		for _, match := range link.FindAllStringSubmatch(readFile(t, page), -1) {
 			target, anchor := filepath.Join(folder, match[1]), match[2]

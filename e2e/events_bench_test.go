@@ -27,7 +27,7 @@ func keepSelling(b *testing.B, i *instance, lines int) (sold *atomic.Int64, stop
 	sold = new(atomic.Int64)
 	var carts atomic.Int64
 	send := newKeepAliveSender(b)
-	return sold, keepBuying(b, 64, func(_ context.Context, buyer int) {
+	return sold, runClients(b, 64, func(_ context.Context, buyer int) {
 		cart, first := make([]line, lines), int(carts.Add(1))*lines
 		for n := range cart {
 			cart[n] = line{fmt.Sprint((first + n) % 1000), 1}
@@ -58,9 +58,9 @@ func BenchmarkFollowers(b *testing.B) {
 	b.Cleanup(follower.CloseIdleConnections)
 	_, start := i.events("", "sku=none")
 	cursors := make([]string, readers)
-	keepBuying(b, readers, func(ctx context.Context, n int) {
+	runClients(b, readers, func(ctx context.Context, n int) {
 		url := i.URL() + "/v1/events?wait=30&limit=1000&cursor=" + cmp.Or(cursors[n], start)
-		next, err := skimPage(ctx, follower, url)
+		next, err := readNextCursor(ctx, follower, url)
 		if err != nil {
 			failures.Add(1)
 			clock.Sleep(ctx, time.Second)
@@ -70,19 +70,19 @@ func BenchmarkFollowers(b *testing.B) {
 		pages.Add(1)
 	})
 	time.Sleep(2 * time.Second)
-	before := serverSeconds(d)
+	before := postgresCPUSeconds(d)
 	pageRate, besideReaders := rate(&pages), <-rate(sold)
 	b.ReportMetric(alone, "orders/s-alone")
 	b.ReportMetric(besideReaders/alone, "share-kept")
 	b.ReportMetric(<-pageRate, "pages/s")
-	b.ReportMetric((serverSeconds(d)-before)/period.Seconds(), "postgres-cores")
+	b.ReportMetric((postgresCPUSeconds(d)-before)/period.Seconds(), "postgres-cores")
 	b.ReportMetric(float64(failures.Load()), "failed-reads")
 	b.ReportMetric(stacktest.Must(peakMegabytes(i.PID()))(b), "peak-MB")
 }
 
 // readNextCursor returns a page's next cursor.
 // It keeps no events, since the readers share their processors with the sale.
-func skimPage(ctx context.Context, client *http.Client, url string) (next string, err error) {
+func readNextCursor(ctx context.Context, client *http.Client, url string) (next string, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
@@ -104,7 +104,7 @@ func skimPage(ctx context.Context, client *http.Client, url string) (next string
 }
 
 // postgresCPUSeconds is the processor time of the PostgreSQL processes that are running. It needs Linux.
-func serverSeconds(d *deployment) (seconds float64) {
+func postgresCPUSeconds(d *deployment) (seconds float64) {
 	d.Helper()
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
 	defer conn.Close(d.Context())
@@ -124,12 +124,12 @@ func BenchmarkOrderCost(b *testing.B) {
 		b.Run(fmt.Sprintf("lines=%d/batch=%d", shape.lines, shape.batch), func(b *testing.B) {
 			d, i := fullTrial(b, "pg-row").deploy(1000, stack.Settings{"BATCH_MAX": fmt.Sprint(shape.batch)})
 			const logged = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
-			bytes, seconds := d.count(logged), serverSeconds(d)
+			bytes, seconds := d.count(logged), postgresCPUSeconds(d)
 			sold, stop := keepSelling(b, i, shape.lines)
 			stacktest.Eventually(b, "the orders are placed", func() bool { return sold.Load() >= int64(shape.orders) })
 			stop()
 			i.events("", "limit=1000&sku=none") // this waits until all is published
-			b.ReportMetric((serverSeconds(d)-seconds)*1e6/float64(sold.Load()), "postgres-µs/order")
+			b.ReportMetric((postgresCPUSeconds(d)-seconds)*1e6/float64(sold.Load()), "postgres-µs/order")
 			b.ReportMetric(float64(d.count(logged)-bytes)/float64(sold.Load()), "WAL-bytes/order")
 		})
 	}
@@ -145,11 +145,11 @@ func BenchmarkFeedBesideADump(b *testing.B) {
 	roundMilliseconds := func() float64 {
 		const rounds = 40
 		_, end := i.events("", "sku=none")
-		before := serverSeconds(d)
+		before := postgresCPUSeconds(d)
 		for range rounds {
 			i.callUnchecked("GET", "/v1/events?cursor="+end, "")
 		}
-		return (serverSeconds(d) - before) * 1000 / rounds
+		return (postgresCPUSeconds(d) - before) * 1000 / rounds
 	}
 	b.ReportMetric(roundMilliseconds(), "ms/round-before")
 	sold, stop := keepSelling(b, i, 1)
@@ -186,7 +186,7 @@ func BenchmarkSaleBesideADump(b *testing.B) {
 
 	var sold atomic.Int64
 	send := newKeepAliveSender(b)
-	stop := keepBuying(b, 64, func(_ context.Context, buyer int) {
+	stop := runClients(b, 64, func(_ context.Context, buyer int) {
 		status := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", buyer), line{"0", 1}))
 		if status == 201 {
 			sold.Add(1)

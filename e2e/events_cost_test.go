@@ -22,7 +22,7 @@ func (i *instance) storeLargeEvents(n int) {
 
 func TestLargeChangeStoresItsEventsInSmallRows(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported(numberedRows("sku,stock", "%04d-"+strings.Repeat("ä", 120)+",1", 500))
+	i.importCSV(numberedRows("sku,stock", "%04d-"+strings.Repeat("ä", 120)+",1", 500))
 	equal(t, "rows", i.count(`SELECT count(*) FROM event_writes`), 2)
 	events, _ := i.allEvents("", "limit=1000")
 	equal(t, "products", len(replay(t, events).available), 500)

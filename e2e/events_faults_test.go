@@ -40,7 +40,7 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	killed := d.serve(stack.Settings{"LOCK_STRATEGY": "redis"})
 	survivor := d.serve(stack.Settings{"LOCK_STRATEGY": "atomic"})
 	// All products but "hot" keep selling out, so an event out of order would take a count below 0.
-	skus := append(survivor.stockAll("hot", 1e6), survivor.stockAll("a b c d e f", 20)...)
+	skus := append(survivor.ensureProducts("hot", 1e6), survivor.ensureProducts("a b c d e f", 20)...)
 	sale := sellCarts(skus, anyOperation, killed, survivor)
 
 	var events []feedEvent
@@ -62,7 +62,7 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 
 	sale.awaitMore(t, 60)
 	killed.Kill()
-	sale.moveTo(survivor, d.serve(stack.Settings{"LOCK_STRATEGY": "pg-row"}))
+	sale.setInstances(survivor, d.serve(stack.Settings{"LOCK_STRATEGY": "pg-row"}))
 	sale.awaitMore(t, 60)
 	stacktest.Check(t, pg.Crash(t.Context()))
 	stacktest.Check(t, pg.Recover(t.Context()))
@@ -84,7 +84,7 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	}
 
 	rest, _ := survivor.allEvents(cursor, "")
-	rebuilt, listed := replay(t, append(events, rest...)), survivor.listed()
+	rebuilt, listed := replay(t, append(events, rest...)), survivor.replicaFromLists()
 	equalMaps(t, "available", rebuilt.available, listed.available)
 	equalMaps(t, "status", rebuilt.statuses, listed.statuses)
 	d.audit()
@@ -95,7 +95,7 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
 	d := deployOn(t, pair.Primary.URL(), pair.URL(), nil)
 	i := d.serve(nil)
-	i.stock("a", 5)
+	i.ensureProduct("a", 5)
 	_, cursor := i.allEvents("", "")
 
 	// If a commit's wait for the standby is cancelled, the commit is visible on the primary alone. The test cancels
@@ -119,7 +119,7 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 
 	stacktest.Check(t, pair.Primary.Crash(t.Context()))
 	stacktest.Check(t, pair.Promote(t.Context()))
-	i.sell("after", "a")
+	i.buyRetrying("after", "a")
 	events, _ := i.allEvents(cursor, "")
 	equal(t, "after the failover", fmt.Sprint(events), "[order.reserved a-1]")
 }

@@ -119,7 +119,7 @@ func replay(tb testing.TB, events []feedEvent) replica {
 }
 
 // replicaFromLists is the replica that the lists of products and orders give.
-func (i *instance) listed() replica {
+func (i *instance) replicaFromLists() replica {
 	i.Helper()
 	r := replica{available: map[string]int64{}, statuses: map[string]string{}}
 	for _, list := range []string{"products", "orders"} {
@@ -161,7 +161,7 @@ type orderAction func(i *instance, id string, cart []line, random *rand.Rand)
 // sellCarts begins a sale. It passes every order to the function then, perhaps with an instance that did not take it.
 func sellCarts(skus []string, then orderAction, instances ...*instance) *cartSale {
 	s := &cartSale{}
-	s.moveTo(instances...)
+	s.setInstances(instances...)
 	var buyers sync.WaitGroup
 	var stopped atomic.Bool
 	for buyer := range uint64(6) {
@@ -189,7 +189,7 @@ func sellCarts(skus []string, then orderAction, instances ...*instance) *cartSal
 	return s
 }
 
-func (s *cartSale) moveTo(instances ...*instance) { s.instances.Store(&instances) }
+func (s *cartSale) setInstances(instances ...*instance) { s.instances.Store(&instances) }
 
 func (s *cartSale) pick(random *rand.Rand) *instance {
 	instances := *s.instances.Load()
@@ -204,10 +204,10 @@ func (s *cartSale) awaitMore(tb testing.TB, n int64) {
 }
 
 // ensureProducts creates products, and returns their SKUs.
-func (i *instance) stockAll(skus string, units int) []string {
+func (i *instance) ensureProducts(skus string, units int) []string {
 	i.Helper()
 	for sku := range strings.FieldsSeq(skus) {
-		i.stock(sku, units)
+		i.ensureProduct(sku, units)
 	}
 	return strings.Fields(skus)
 }

@@ -14,7 +14,7 @@ import (
 
 // queueEventsSQL returns SQL that stores an unpublished event for each row of a query, with perWrite events in a write.
 // The query's columns are a rising number, a SKU, the change of its stock, and an order's id or null.
-func queueEvents(eventType string, perWrite int, query string) string {
+func queueEventsSQL(eventType string, perWrite int, query string) string {
 	return fmt.Sprintf(`INSERT INTO event_writes (skus, events)
 		SELECT array_agg(DISTINCT sku), array_agg(json_strip_nulls(json_build_object('type', '%s', 'order_id', order_id,
 			'changes', json_build_array(
@@ -61,7 +61,7 @@ func TestEveryChangeHasOneEvent(t *testing.T) {
 		"order.cancelled a+1 b+1 order.reserved b-1 order.confirmed b+0]")
 	equal(t, "the notes", events[3].Reason+"|"+events[3].Reference+"|"+events[4].Reference, reason+"||count-1")
 	equal(t, "the order's id", events[6].OrderID, id)
-	rebuilt, listed := replay(t, events), i.listed()
+	rebuilt, listed := replay(t, events), i.replicaFromLists()
 	equalMaps(t, "available", rebuilt.available, listed.available)
 	equalMaps(t, "status", rebuilt.statuses, listed.statuses)
 }
@@ -69,7 +69,7 @@ func TestEveryChangeHasOneEvent(t *testing.T) {
 func TestBadFeedQueriesAreRefused(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
-	i.stockAll("a b", 1)
+	i.ensureProducts("a b", 1)
 	cursor := func(text string) string { return "cursor=" + base64.RawURLEncoding.EncodeToString([]byte(text)) }
 	for _, query := range []string{
 		"wait=31", "wait=-1", "wait=5s", "wait=NaN", "limit=0", "limit=1001", "sku=%00",
@@ -87,7 +87,7 @@ func TestWaitingReadersWakeAndHoldNothingUp(t *testing.T) {
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-row"})
 	d.settings["DATABASE_URL"] = stack.WithParam(d.schema.URL, "pool_max_conns", "1")
 	reading, selling := d.serve(nil), d.serve(nil)
-	selling.stockAll("a b", 10)
+	selling.ensureProducts("a b", 10)
 	_, cursor := reading.allEvents("", "")
 	none, same := reading.events(cursor, "wait=0.2")
 	equal(t, "after a wait for nothing", fmt.Sprint(none, same), "[]"+cursor)
@@ -131,9 +131,9 @@ func TestFeedAndImportWorkBehindAPooler(t *testing.T) {
 		url := newDatabase(t, pg, pooler.Addr)
 		i := deploy(t, stack.Settings{"DATABASE_URL": stack.WithParam(url, "default_query_exec_mode", mode)}).serve(nil)
 		const sku = `o'\ $1 {"x"}`
-		created := i.imported("sku;stock;limit_group;opens_at\n" + sku + ";5;NULL';2020-01-01T00:00:00Z\nNULL;1;;\n")
+		created := i.importCSV("sku;stock;limit_group;opens_at\n" + sku + ";5;NULL';2020-01-01T00:00:00Z\nNULL;1;;\n")
 		equal(t, "created", created, counts{Created: 2})
-		updated := i.imported("sku;limit_per_customer;on_sale\n" + sku + ";2;\nNULL;;no\n")
+		updated := i.importCSV("sku;limit_per_customer;on_sale\n" + sku + ";2;\nNULL;;no\n")
 		equal(t, "updated", updated, counts{Updated: 2})
 
 		i.expect("201", i.buy(sku))

@@ -31,7 +31,7 @@ func unpaidRush(t trial, instances int) {
 
 	send := newKeepAliveSender(t)
 	began := time.Now()
-	stop := keepBuying(t, buyers, func(ctx context.Context, n int) {
+	stop := runClients(t, buyers, func(ctx context.Context, n int) {
 		cart := []line{{fmt.Sprint(rand.N(products / 2)), 1}, {fmt.Sprint(products/2 + rand.N(products/2)), 1}}
 		send(ctx, "POST", shops[n%instances].URL()+"/v1/orders", orderBody(fmt.Sprint("buyer-", n), cart...))
 	})

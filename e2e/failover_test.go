@@ -20,7 +20,7 @@ func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 	stacktest.Check(t, pair.Promote(t.Context()))
 	awaitSales(crowds)
 	for _, i := range shops {
-		i.moveTo(pair.Standby)
+		i.followFailover(pair.Standby)
 		i.awaitReadiness("200")
 	}
 
@@ -29,17 +29,17 @@ func TestSalesResumeWhenThePrimaryGoesSilent(t *testing.T) {
 	stacktest.Check(t, pair.Standby.Exec(t.Context(), terminateShopSessions))
 	awaitSales(crowds)
 	// An instance that starts now must avoid the old primary too, though the URL names that server first.
-	shops[0].serve(nil).sell("late", "a")
+	shops[0].serve(nil).buyRetrying("late", "a")
 	for _, c := range crowds {
 		c.stopAndAudit()
 	}
 }
 
-func TestWriteDoesNotWaitOutADeposedPrimary(t *testing.T) {
+func TestWriteStopsWaitingForAReplacedPrimary(t *testing.T) {
 	t.Parallel()
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
 	i := deployOn(t, pair.Primary.URL(), pair.URL(), stack.Settings{"LOCK_TTL": "10m"}).serve(nil)
-	i.stock("a", 1)
+	i.ensureProduct("a", 1)
 	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	first := later(func() answer { return i.order("key", "c", line{"a", 1}) })
 	stacktest.Eventually(t, "the commit waits", func() bool {
@@ -49,7 +49,7 @@ func TestWriteDoesNotWaitOutADeposedPrimary(t *testing.T) {
 	stacktest.Check(t, pair.Primary.FreezeAll(t.Context()))
 	stacktest.Check(t, pair.Promote(t.Context()))
 	i.expect("outcome_unknown", stacktest.Receive(t, "the answer", first))
-	i.sell("other", "a")
+	i.buyRetrying("other", "a")
 }
 
 func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
@@ -83,12 +83,12 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 	address.Redirect(pair.Standby.Addr)
 	awaitSales(crowds)
 	for _, c := range crowds {
-		c.shop.moveTo(pair.Standby)
+		c.shop.followFailover(pair.Standby)
 		c.stopAndAudit()
 	}
 }
 
-func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
+func TestInstanceCutOffFromPostgresGivesUpLocksAndLeadership(t *testing.T) {
 	t.Parallel()
 	chosen := []string{"redis", "redis-fair", "etcd", "zookeeper", "pg-lease", "pg-row"}
 	eachOf(t, chosen, func(t *testing.T, strategy string) {
@@ -107,7 +107,7 @@ func TestInstanceCutOffFromPostgresLetsGo(t *testing.T) {
 		cut.awaitMetric("shop_leader", 0)
 		// The cut-off instance no longer asks for the lock, though its buyers keep coming.
 		// So no order at the healthy instance waits for a lease to expire.
-		healthy.sell("first", "a")
+		healthy.buyRetrying("first", "a")
 		answers := stacktest.Receive(t, "30 orders in less than ten leases' time", later(func() (answers []answer) {
 			for range 30 {
 				answers = append(answers, healthy.buy("a"))
@@ -134,8 +134,8 @@ func TestLeaderCutOffFromTheLockServerLetsAnotherExpire(t *testing.T) {
 	cut := d.serve(settings)
 	cut.awaitMetric("shop_leader", 1)
 	healthy := d.serve(nil)
-	healthy.stock("a", 1)
-	healthy.sell("key", "a")
+	healthy.ensureProduct("a", 1)
+	healthy.buyRetrying("key", "a")
 
 	set(stack.Stalled)
 	d.exec(`UPDATE orders SET expires_at = now()`)
@@ -168,7 +168,7 @@ func TestBrokenSequenceIsNamedAndNotRetried(t *testing.T) {
 		t.Helper()
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy, "LOCK_WAIT": "3s"})
 		i := d.serve(nil)
-		i.stock("a", 10)
+		i.ensureProduct("a", 10)
 		// Every id is then a duplicate, as it is for a long time after a move by logical replication.
 		d.exec(`INSERT INTO movements (id, sku, kind, change) OVERRIDING SYSTEM VALUE
 			SELECT n, 'a', 'restock', 0 FROM generate_series(1, 20000) n ON CONFLICT DO NOTHING;
@@ -179,6 +179,6 @@ func TestBrokenSequenceIsNamedAndNotRetried(t *testing.T) {
 		equal(t, "tries", d.count(`SELECT last_value FROM movements_id_seq`), 1)
 		equal(t, "conflicts", i.metric("shop_write_conflicts_total"), 0)
 		d.exec(`SELECT setval('movements_id_seq', max(id)) FROM movements`)
-		i.sell("after", "a")
+		i.buyRetrying("after", "a")
 	})
 }

@@ -18,7 +18,7 @@ import (
 
 // wrappedShopEnv names an environment variable, whose value is the path of a shop binary.
 // If it is set, the test binary runs no tests, and calls serveWithFalseRefusals with that path.
-const liarOf = "SHOP_TEST_LIAR_OF"
+const wrappedShopEnv = "SHOP_TEST_LIAR_OF"
 
 // forwardCommands passes this process's standard input on to the instance.
 func forwardCommands(instance *stack.Instance) {
@@ -34,7 +34,7 @@ func forwardCommands(instance *stack.Instance) {
 
 // serveWithFalseRefusals runs a real instance behind a proxy that changes one answer.
 // For a write of unknown outcome, the proxy answers that nothing happened.
-func serveAsLiar(shop string) error {
+func serveWithFalseRefusals(shop string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	settings := stack.Settings{}

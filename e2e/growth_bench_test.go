@@ -88,7 +88,7 @@ func (g *growthTable) timeReads() {
 	for _, f := range orderFilters(late) {
 		paths = append(paths, "/v1/orders?"+f.query)
 	}
-	if !g.shops[0].hasParcels() {
+	if !g.shops[0].schemaHasParcels() {
 		paths = slices.DeleteFunc(paths, func(p string) bool { return strings.Contains(p, "shipped=") })
 	}
 	for _, p := range paths {

@@ -32,8 +32,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if shop := os.Getenv(liarOf); shop != "" {
-		if err := serveAsLiar(shop); err != nil {
+	if shop := os.Getenv(wrappedShopEnv); shop != "" {
+		if err := serveWithFalseRefusals(shop); err != nil {
 			log.Fatal(err)
 		}
 		return

@@ -71,7 +71,7 @@ func BenchmarkImport(b *testing.B) {
 			for b.Loop() {
 				began := time.Now()
 				pause := i.longestOrderDuring("other", func() {
-					equal(b, "unchanged rows", i.imported(file).Unchanged, 0)
+					equal(b, "unchanged rows", i.importCSV(file).Unchanged, 0)
 				})
 				b.ReportMetric(time.Since(began).Seconds(), "import-s")
 				b.ReportMetric(pause.Seconds(), "longest-order-s")
@@ -87,7 +87,7 @@ func BenchmarkImport(b *testing.B) {
 func BenchmarkHistory(b *testing.B) {
 	for _, orders := range []int{100_000, 1_000_000} {
 		i := deploy(b, nil).serve(nil)
-		i.imported("sku,stock,limit_per_customer,limit_group\n" +
+		i.importCSV("sku,stock,limit_per_customer,limit_group\n" +
 			"earlier,1000000000,,\nhot,1000000000,1000000,shoe\nrare,1000000000,1000000,shoe")
 		i.execAndRecount(fmt.Sprintf(`
 			WITH past AS (
@@ -100,7 +100,7 @@ func BenchmarkHistory(b *testing.B) {
 			), placed AS (INSERT INTO orders SELECT id, customer, status, now(), now() FROM past
 			), lines AS (INSERT INTO order_items SELECT id, sku, 1 FROM past)
 			INSERT INTO movements (sku, kind, change, order_id) SELECT sku, 'reserve', -1, id FROM past`, orders))
-		i.exec(queueEvents("order.reserved", 200,
+		i.exec(queueEventsSQL("order.reserved", 200,
 			`SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
 		for i.count(unpublishedWrites) > 0 ||
 			i.count(`SELECT (SELECT max(position) FROM event_batches) - position FROM event_index_end`) > 20_000 {

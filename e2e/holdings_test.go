@@ -30,7 +30,7 @@ func (d *deployment) execAndRecount(sql string) {
 
 // preloadRegularCustomer gives the customer "regular" that many orders. The oldest is for "limited" and the rest
 // for "plain", so no range of order ids separates the two products once "limited" sells again.
-func (i *instance) regularCustomer(orders int, limit int64) {
+func (i *instance) preloadRegularCustomer(orders int, limit int64) {
 	i.Helper()
 	i.create("plain", 1e9)
 	i.createLimited("limited", 1e9, limit)
@@ -44,7 +44,7 @@ func (i *instance) regularCustomer(orders int, limit int64) {
 
 // importScatteredGroups imports products whose SKUs are numbers, and puts product n in the group n % groups.
 // The customer "regular" has bought one of each that is not in the group "0".
-func (i *instance) scatteredGroups(products, groups int) {
+func (i *instance) importScatteredGroups(products, groups int) {
 	i.Helper()
 	file := []byte("sku,stock,limit_per_customer,limit_group\n")
 	for n := range products {
@@ -66,7 +66,7 @@ func (i *instance) scatteredGroups(products, groups int) {
 // BenchmarkScatteredGroups times orders among 30,000 products in 100 groups, nearly all bought by one customer.
 func BenchmarkScatteredGroups(b *testing.B) {
 	i := deploy(b, stack.Settings{"LOCK_TTL": "30s"}).serve(nil)
-	i.scatteredGroups(30_000, 100)
+	i.importScatteredGroups(30_000, 100)
 	for _, limits := range []int{1, 100} {
 		var cart []line
 		for n := range limits {
@@ -85,7 +85,7 @@ func BenchmarkLimitCheck(b *testing.B) {
 	for _, orders := range []int{1_000, 1_000_000} {
 		b.Run(fmt.Sprint(orders), func(b *testing.B) {
 			i := deploy(b, nil).serve(nil)
-			i.regularCustomer(orders, 1e6)
+			i.preloadRegularCustomer(orders, 1e6)
 			i.exec(`CHECKPOINT`)
 			for _, customer := range []string{"newcomer", "regular"} {
 				b.Run(customer, func(b *testing.B) {

@@ -18,7 +18,7 @@ func TestDeadlockOutsideABatchIsLogged(t *testing.T) {
 		CREATE TRIGGER deadlock BEFORE INSERT ON products FOR EACH ROW EXECUTE FUNCTION deadlock()`)
 	i.expect("busy", i.call("POST", "/v1/products", `{"sku":"created","stock":1}`))
 	i.awaitLog("ended a query to break a deadlock")
-	equal(t, "the import", i.imported("sku,stock\nimported,1"), counts{Created: 1})
+	equal(t, "the import", i.importCSV("sku,stock\nimported,1"), counts{Created: 1})
 	i.awaitLog("ended an import to break a deadlock")
 	contains(t, i.Instance.Log(), "DETAIL: It waits for created", "DETAIL: It waits for imported")
 }

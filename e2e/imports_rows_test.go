@@ -44,11 +44,11 @@ const sheetHeader = "sku,shelf_version,on_hand\n"
 
 func TestImportSkipsBadRowsOnRequest(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock,limit_group\nold,1,runner")
+	i.importCSV("sku,stock,limit_group\nold,1,runner")
 	const file = "sku,stock,limit_group\n" +
 		"a,1,\n,2,\ntwice,3,\nb,not stocked,\ntwice,4,\ntwice,bad,\n" + // rows 2 to 7
 		"OLD,1,\nold,9,\nc,1,Runner\nd,1,Runner\ne,1,runner\nf,1,\nf,1\n" // rows 8 to 14
-	_, refusal := i.refusedAt("", file)
+	_, refusal := i.importErrors("", file)
 	contains(t, refusal.Detail, "?bad_rows=skip")
 
 	const skipped = "[3 4 5 6 7 8 9 10 11 13 14]"
@@ -73,7 +73,7 @@ func TestImportSkipsBadRowsOnRequest(t *testing.T) {
 		"sku,title,stock\ng,\"Moon lamp,not stocked\nh,Pipe 10\",7":        "quote",
 	} {
 		for _, query := range []string{"", "bad_rows=skip"} {
-			_, refusal := i.refusedAt(query, file)
+			_, refusal := i.importErrors(query, file)
 			contains(t, refusal.Detail, says)
 			lacks(t, refusal.Detail, "bad_rows")
 		}
@@ -82,10 +82,10 @@ func TestImportSkipsBadRowsOnRequest(t *testing.T) {
 	i.audit()
 }
 
-func TestImportLetsNoSizeOfALimitedGroupGoWithoutALimit(t *testing.T) {
+func TestImportRefusesAnUnlimitedProductInALimitedGroup(t *testing.T) {
 	i := serveOne(t, nil)
 	const header = "sku,stock,limit_per_customer,limit_group\n"
-	i.imported(header + "boot-1,5,2,boot\nloose,5,,\nown-limit,5,1,")
+	i.importCSV(header + "boot-1,5,2,boot\nloose,5,,\nown-limit,5,1,")
 	for file, want := range map[string]string{
 		"run-1,5,,run\nrun-2,5,2,run":     "2:limit_per_customer",
 		"run-1,5,,run\nrun-2,bad,2,run":   "2:limit_per_customer 3:stock",
@@ -94,7 +94,7 @@ func TestImportLetsNoSizeOfALimitedGroupGoWithoutALimit(t *testing.T) {
 		"boot-2,5,,boot\nboot-1,,3,":      "2:limit_per_customer",
 		"boot-2,5,,boot\nboot-1,9,,other": "2:limit_per_customer 3:stock",
 	} {
-		places, _ := i.refusedAt("", header+file)
+		places, _ := i.importErrors("", header+file)
 		equal(t, file, places, want)
 	}
 	for _, file := range []string{
@@ -103,12 +103,12 @@ func TestImportLetsNoSizeOfALimitedGroupGoWithoutALimit(t *testing.T) {
 		i.importWith("dry_run=true", header+file)
 	}
 	i.expect("200", i.call("PATCH", productPath("loose"), `{"limit_group":"boot"}`))
-	equal(t, "a member without a limit", i.imported(header+"loose,,,boot"), counts{Unchanged: 1})
+	equal(t, "a member without a limit", i.importCSV(header+"loose,,,boot"), counts{Unchanged: 1})
 }
 
-func TestNothingThatAnImportIgnoresRefusesIt(t *testing.T) {
+func TestImportDoesNotValidateWhatItIgnores(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock,limit_group\ncap,5,hats\n007,5,")
+	i.importCSV("sku,stock,limit_group\ncap,5,hats\n007,5,")
 	for _, c := range []struct{ query, file, skipped string }{
 		{"", "sku,expected_on_hand,on_hand\ndeleted,5,\ncap,5,", "[2]"},
 		{"create=false", sheetHeader + "deleted,5,", "[2]"},
@@ -125,7 +125,7 @@ func TestNothingThatAnImportIgnoresRefusesIt(t *testing.T) {
 		"stock=keep": "sku,stock\nnew,not stocked",
 		"":           "sku,name,shelf_version,on_hand\ncap,#N/A,1,",
 	} {
-		places, _ := i.refusedAt(query, file)
+		places, _ := i.importErrors(query, file)
 		contains(t, places, "2:")
 	}
 	equal(t, "products", i.count(`SELECT count(*) FROM products WHERE stocked = 5 AND name = ''`), 2)
@@ -137,7 +137,7 @@ func TestImportFollowsItsOwnSuggestion(t *testing.T) {
 		"a": "SKU,Available (not editable),On hand (current),On hand (new)\na,4,5,",
 		"b": "seller-sku\tquantity\topen-date\nb\t5\t08/07/2016 10:12:40 BST",
 	} {
-		_, refusal := i.refusedAt("", file)
+		_, refusal := i.importErrors("", file)
 		_, suggestion, _ := strings.Cut(refusal.Detail, "as in ?")
 		equal(t, refusal.Detail, i.importWith(strings.Fields(suggestion)[0], file).counts, counts{Created: 1})
 		equal(t, "its stock", i.available(sku), 5)
@@ -146,13 +146,13 @@ func TestImportFollowsItsOwnSuggestion(t *testing.T) {
 
 func TestImportCountsTheShelf(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock\nsame,5\nmore,5\nfewer,10")
+	i.importCSV("sku,stock\nsame,5\nmore,5\nfewer,10")
 	paid := i.expect("201", i.order("", "buyer", line{"fewer", 6})).ID
 	i.expect("200", i.advance("confirm", paid))
 
-	places, _ := i.refusedAt("", "sku,expected_on_hand,on_hand\nmore,5,7")
+	places, _ := i.importErrors("", "sku,expected_on_hand,on_hand\nmore,5,7")
 	equal(t, "a count without a shelf version", places, "1:shelf_version")
-	places, _ = i.refusedAt("", "sku,shelf_version,expected_on_hand,on_hand\n"+i.sheetRow("more", "4,7"))
+	places, _ = i.importErrors("", "sku,shelf_version,expected_on_hand,on_hand\n"+i.sheetRow("more", "4,7"))
 	equal(t, "a wrong expected_on_hand", places, "2:expected_on_hand")
 
 	sheet := sheetHeader + i.sheetRow("same", "5") + i.sheetRow("more", "7") + i.sheetRow("fewer", "4")
@@ -165,7 +165,7 @@ func TestImportCountsTheShelf(t *testing.T) {
 	i.expect("not_on_sale", i.buy("fewer"))
 	repeated := i.importWith("", sheet, idempotencyHeader("count")...)
 	equal(t, "a repeat with its idempotency key", repeated.counts, counts{Unchanged: 3})
-	places, _ = i.refusedAt("", sheet)
+	places, _ = i.importErrors("", sheet)
 	equal(t, "a repeat without", places, "2:shelf_version 3:shelf_version 4:shelf_version")
 
 	result = i.importWith("", sheetHeader+i.sheetRow("fewer", "4"))
@@ -186,7 +186,7 @@ func TestImportCountsTheShelf(t *testing.T) {
 
 func TestImportSkipsACountThatGoesStaleWhileItWaits(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock\na,5\nb,5")
+	i.importCSV("sku,stock\na,5\nb,5")
 	sheet := sheetHeader + i.sheetRow("a", "7") + i.sheetRow("b", "7")
 	other := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
 	defer other.Close(t.Context())
@@ -203,9 +203,9 @@ func TestImportSkipsACountThatGoesStaleWhileItWaits(t *testing.T) {
 	equal(t, "available", fmt.Sprint(i.available("a"), i.available("b")), "5 7")
 }
 
-func TestRepeatOfAnImportThatSkippedRowsClaimsNoneAsTaken(t *testing.T) {
+func TestReplayOfAnImportThatSkippedRowsReportsNoRowAsApplied(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock\na,5\nb,5")
+	i.importCSV("sku,stock\na,5\nb,5")
 	sheet := sheetHeader + i.sheetRow("a", "7") + i.sheetRow("b", "7")
 	i.expect("200", i.change("restock", "", line{"b", 1}))
 	equal(t, "skipped", fmt.Sprint(i.importWith("bad_rows=skip", sheet, idempotencyHeader("k")...).SkippedRows), "[3]")
@@ -216,7 +216,7 @@ func TestRepeatOfAnImportThatSkippedRowsClaimsNoneAsTaken(t *testing.T) {
 	lacks(t, i.expect("200", i.call("GET", "/v1/events?sku=b", "")).body, "stock.adjusted")
 }
 
-func TestImportWithAnAmbiguousQuoteReplaysIfItsKeyHasTakenThoseRows(t *testing.T) {
+func TestImportWithAnAmbiguousQuoteIsReplayedIfItsRowsWereImported(t *testing.T) {
 	i := serveOne(t, nil)
 	const ambiguous = "sku,stock,text\ncap,1,\"Sizes:\nS,M,L\""
 	send := func(file string) answer { return i.call("POST", "/v1/imports", file, idempotencyHeader("k")...) }

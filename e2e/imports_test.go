@@ -22,13 +22,13 @@ func (i *instance) countsOf(a answer) (c counts) {
 	return c
 }
 
-func (i *instance) imported(file string) counts {
+func (i *instance) importCSV(file string) counts {
 	i.Helper()
 	return i.countsOf(i.call("POST", "/v1/imports", file))
 }
 
 // importErrors sends a file that must be refused. It lists the row and column of each error, as in "2:stock 3:sku".
-func (i *instance) refusedAt(query, file string) (places string, a answer) {
+func (i *instance) importErrors(query, file string) (places string, a answer) {
 	i.Helper()
 	a = i.expect("invalid_request", i.call("POST", "/v1/imports?"+query, file))
 	var problem struct {
@@ -71,7 +71,7 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 	} {
 		i.expect("invalid_request", i.call("POST", "/v1/imports?"+query, "sku,name\nold,"))
 	}
-	places, a := i.refusedAt("", file)
+	places, a := i.importErrors("", file)
 	equal(t, "a stock that differs", places, "3:stock")
 	contains(t, a.Detail, `"old" has 5 stocked, not 9`, "stock=keep")
 	equal(t, "the dry run", i.countsOf(i.call("POST", "/v1/imports?stock=keep&dry_run=true", file)), want)
@@ -102,7 +102,7 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 
 func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 	i := serveOne(t, nil)
-	i.imported("sku,stock,closes_at,limit_group\nold,1,2030-01-01T00:00:00Z,\nTEE-XL,1,,runner\n007,1,,\n1-2,1,,")
+	i.importCSV("sku,stock,closes_at,limit_group\nold,1,2030-01-01T00:00:00Z,\nTEE-XL,1,,runner\n007,1,,\n1-2,1,,")
 	for _, c := range []struct{ query, file, places, says string }{
 		{
 			"", "sku,stock,opens_at\nold,,2030-01-01T00:00:00Z\na,1,2030-01-01 09:00\nb,,",
@@ -130,7 +130,7 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 		{"", "sku,stock,limit_group\na,1,Runner", "2:limit_group", `"Runner" would be a second group beside "runner"`},
 		{"dry_run=true", "sku,limit_group\nold,Runner", "2:limit_group", `"runner"`},
 	} {
-		places, a := i.refusedAt(c.query, c.file)
+		places, a := i.importErrors(c.query, c.file)
 		equal(t, c.file, places, c.places)
 		contains(t, a.Detail, c.says)
 	}
@@ -139,10 +139,10 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 	equal(t, "products", i.count(`SELECT count(*) FROM products`), 4)
 
 	i.create("TEE-xl", 1)
-	bothExist := i.imported("sku,limit_group\nTEE-XL,shirts\nTEE-xl,shirts")
+	bothExist := i.importCSV("sku,limit_group\nTEE-XL,shirts\nTEE-xl,shirts")
 	equal(t, "look-alikes that both exist", bothExist, counts{Updated: 2})
-	equal(t, "the look-alike of an unused group", i.imported("sku,limit_group\nold,Runner"), counts{Updated: 1})
-	places, _ := i.refusedAt("", "sku,limit_group\n007,runner")
+	equal(t, "the look-alike of an unused group", i.importCSV("sku,limit_group\nold,Runner"), counts{Updated: 1})
+	places, _ := i.importErrors("", "sku,limit_group\n007,runner")
 	equal(t, "the unused group, now that its look-alike is in use", places, "2:limit_group")
 
 	// Another instance is adding a group, which the import cannot see yet.
@@ -161,7 +161,7 @@ func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
 	contains(t, refusal.Detail, `row 2, limit_group: "Boots"`, `"boots"`)
 }
 
-func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
+func TestImportWithAnIdempotencyKeyTakesEffectOnce(t *testing.T) {
 	i := serveOne(t, nil)
 	send := func(idempotencyKey, query, file string) answer {
 		return i.call("POST", "/v1/imports?"+query, file, idempotencyHeader(idempotencyKey)...)
@@ -171,7 +171,7 @@ func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
 	first := send("k", "", file)
 	equal(t, "the import", i.countsOf(first), counts{Created: 1})
 
-	equal(t, "withdrawing it", i.imported("sku,on_sale\na,no"), counts{Updated: 1})
+	equal(t, "withdrawing it", i.importCSV("sku,on_sale\na,no"), counts{Updated: 1})
 	i.expect("200", i.change("restock", "restock", line{"a", 1}))
 	repeat := send("k", "", file)
 	equal(t, "the repeat", i.countsOf(repeat), counts{Unchanged: 1})
@@ -187,10 +187,10 @@ func TestImportWithAKeyTakesEffectOnce(t *testing.T) {
 	equal(t, "products", i.count(`SELECT count(*) FROM products`), 1)
 }
 
-func TestImportThatMeetsAStuckRowGivesUpWhole(t *testing.T) {
+func TestImportThatWaitsTooLongForARowChangesNothing(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
-	i.imported(numberedRows("sku,stock", "p%03d,5", 600) + "other,5")
+	i.importCSV(numberedRows("sku,stock", "p%03d,5", 600) + "other,5")
 	file := numberedRows("sku,stock,name", "p%03d,5,renamed", 600) + "new,1,\nother,5,"
 	unlock := i.lockRow("p599")
 	answered := later(func() answer { return i.call("POST", "/v1/imports", file) })
@@ -202,18 +202,18 @@ func TestImportThatMeetsAStuckRowGivesUpWhole(t *testing.T) {
 
 	unlock()
 	i.lockRow("other") // the import does not change this row, and so does not wait for it
-	equal(t, "without the stuck row", i.imported(file), counts{Created: 1, Updated: 600, Unchanged: 1})
+	equal(t, "without the stuck row", i.importCSV(file), counts{Created: 1, Updated: 600, Unchanged: 1})
 }
 
 // Each order reads its product before the import commits, and writes afterwards. The order must obey the new terms,
 // and its retry must not count as a refusal by the fencing check.
-func TestImportBindsHoldsInFlightAndIsNotHeldAgainstTheLock(t *testing.T) {
+func TestImportAppliesToOrdersInFlightWithoutAFencingRefusal(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-advisory", "atomic"}, func(t *testing.T, strategy string) {
 		t.Helper()
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy})
 		admin, slow := d.serve(nil), d.serve(stack.Settings{"SIMULATED_WORK": "2s"})
-		admin.imported("sku,stock,limit_per_customer,limit_group\nwithdrawn,5,,\nsize-1,5,1,shoe\nsize-2,5,,")
+		admin.importCSV("sku,stock,limit_per_customer,limit_group\nwithdrawn,5,,\nsize-1,5,1,shoe\nsize-2,5,,")
 		admin.expect("201", admin.buy("size-2"))
 		for _, c := range []struct{ sku, file, want string }{
 			{"withdrawn", "sku,on_sale\nwithdrawn,false", "not_on_sale"},
@@ -222,7 +222,7 @@ func TestImportBindsHoldsInFlightAndIsNotHeldAgainstTheLock(t *testing.T) {
 			answered := later(func() answer { return slow.buy(c.sku) })
 			slow.awaitRead(c.sku)
 			slow.Freeze()
-			equal(t, "the import", admin.imported(c.file), counts{Updated: 1})
+			equal(t, "the import", admin.importCSV(c.file), counts{Updated: 1})
 			slow.Thaw()
 			slow.expect(c.want, stacktest.Receive(t, "the order's answer", answered))
 		}

@@ -48,7 +48,7 @@ func measureFlood(b *testing.B, i *instance, clients int, text func(n int) strin
 	var failures float64
 	var longest time.Duration
 	send := newKeepAliveSender(b)
-	stop := keepBuying(b, 1, func(ctx context.Context, _ int) {
+	stop := runClients(b, 1, func(ctx context.Context, _ int) {
 		began := time.Now()
 		ordered := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody("buyer", line{"other", 1}))
 		longest = max(longest, time.Since(began))

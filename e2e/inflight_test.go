@@ -63,11 +63,11 @@ func (i *instance) stockLargeCart(skuLength int) (cart []line) {
 		cart = append(cart, line{sku, 1})
 		rows = append(rows, sku+",1000000")
 	}
-	i.imported(strings.Join(rows, "\n"))
+	i.importCSV(strings.Join(rows, "\n"))
 	return cart
 }
 
-func TestHalfSentBodiesAreBoundedAndKeepNoBuyerOut(t *testing.T) {
+func TestHalfSentBodiesUseBoundedMemoryAndBlockNoBuyer(t *testing.T) {
 	i := serveOne(t, nil)
 	cart := i.stockLargeCart(128)
 	const (
@@ -87,7 +87,7 @@ func TestHalfSentBodiesAreBoundedAndKeepNoBuyerOut(t *testing.T) {
 	equal(t, "Retry-After", refusal.Header.Get("Retry-After"), "1")
 }
 
-func TestUnreadPagesAreBoundedAndKeepNoBuyerOut(t *testing.T) {
+func TestUnreadPagesUseBoundedMemoryAndBlockNoBuyer(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 1)
 	i.storeLargeEvents(200)

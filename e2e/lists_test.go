@@ -83,7 +83,7 @@ func TestEveryCombinationOfFiltersListsItsOrdersOnce(t *testing.T) {
 func TestListsDoNotReadTheHistory(t *testing.T) {
 	t.Parallel()
 	const history = 20_000
-	d := deployCounted(t)
+	d := deployWithNamedSessions(t)
 	d.seed(history, 500)
 	readBy := func(queries ...string) int64 {
 		return d.entriesReadBy("orders, order_items", func() {
@@ -141,7 +141,7 @@ func expectPagesOfAMegabyte(t *testing.T, pages []answer) (items []fields) {
 func TestPagesOfOrdersEndAtAMegabyte(t *testing.T) {
 	t.Parallel()
 	const stored = 350
-	d := deployCounted(t)
+	d := deployWithNamedSessions(t)
 	d.seedLargeOrders(stored)
 	var pages []answer
 	read := d.entriesReadBy("order_items", func() {
@@ -165,7 +165,7 @@ func TestPagesOfProductsEndAtAMegabyte(t *testing.T) {
 	t.Parallel()
 	const stored = 700
 	i := deploy(t, nil).serve(nil)
-	i.imported(numberedRows("sku,stock,name", `p%03d,1,"`+strings.Repeat(`👟👟👟""`, 128)+`"`, stored))
+	i.importCSV(numberedRows("sku,stock,name", `p%03d,1,"`+strings.Repeat(`👟👟👟""`, 128)+`"`, stored))
 	products := expectPagesOfAMegabyte(t, i.pages("/v1/products?limit=1000"))
 	equal(t, "products", len(products), stored)
 	for n, p := range products {
@@ -192,7 +192,7 @@ func BenchmarkLargePage(b *testing.B) {
 // pollOrders keeps 20 clients asking for a list until stop.
 func (i *instance) pollOrders(query string) (stop func()) {
 	send := newKeepAliveSender(i.TB)
-	return keepBuying(i.TB, 20, func(ctx context.Context, _ int) { send(ctx, "GET", i.URL()+"/v1/orders?"+query, "") })
+	return runClients(i.TB, 20, func(ctx context.Context, _ int) { send(ctx, "GET", i.URL()+"/v1/orders?"+query, "") })
 }
 
 // BenchmarkPolledLists times lists of a million orders, and a customer's list while 20 clients poll one of them.

@@ -19,7 +19,7 @@ func (d *deployment) insertGrouped(count int) {
 
 func (i *instance) refusesLookAlikes(sku, group string) {
 	i.Helper()
-	places, a := i.refusedAt("", fmt.Sprintf("sku,stock,limit_group\n%s,1,\nnew,1,%s", sku, group))
+	places, a := i.importErrors("", fmt.Sprintf("sku,stock,limit_group\n%s,1,\nnew,1,%s", sku, group))
 	equal(i.TB, a.body, places, "2:sku 3:limit_group")
 	contains(i.TB, i.addToGroup("new", group).Detail, "would be a second group")
 }
@@ -34,7 +34,7 @@ func TestLookAlikesAreFoundHoweverTheyWereStored(t *testing.T) {
 
 	i.expect("201", i.addToGroup("posted", "1-2"))
 	i.refusesLookAlikes("POSTED", "2-Jan")
-	i.imported("sku,stock,limit_group\n1234567890123456789,1,1.500")
+	i.importCSV("sku,stock,limit_group\n1234567890123456789,1,1.500")
 	i.refusesLookAlikes("1234567890123450000", "1500")
 
 	d.exec(`INSERT INTO limit_groups (name) VALUES ('café');
@@ -49,10 +49,10 @@ func TestLookAlikesAreFoundHoweverTheyWereStored(t *testing.T) {
 func TestADeletedNameHasNoLookAlikes(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)
-	i.imported("sku,stock,limit_group\ncap,0,hats\nbelt,0,")
+	i.importCSV("sku,stock,limit_group\ncap,0,hats\nbelt,0,")
 	i.expect("204", i.deleteProduct("cap"))
 	i.exec(`DELETE FROM products WHERE sku = 'belt'`)
-	equal(t, "the import", i.imported("sku,stock,limit_group\nCAP,1,HATS\nBELT,1,"), counts{Created: 2})
+	equal(t, "the import", i.importCSV("sku,stock,limit_group\nCAP,1,HATS\nBELT,1,"), counts{Created: 2})
 	equal(t, "hashes left behind", i.count(`SELECT count(*) FROM look_alike_keys WHERE name IN ('cap', 'hats')`), 0)
 }
 
@@ -77,7 +77,7 @@ func TestANewNameIsComparedWithFewStoredOnes(t *testing.T) {
 		defer i.Stop()
 		i.refusesLookAlikes("P999", "G999")
 		i.expect("201", i.addToGroup("posted", "one group"))
-		i.imported("sku,stock,limit_group\nimported,1,another group")
+		i.importCSV("sku,stock,limit_group\nimported,1,another group")
 		i.expect("201", i.buy("imported"))
 	})
 	if read == 0 || read >= stored/2 {

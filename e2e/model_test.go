@@ -89,7 +89,7 @@ func (state *shopState) onHand(product int) int64 {
 }
 
 // setStatus moves an order's units as its new status requires.
-func (state *shopState) set(slot int, status string) {
+func (state *shopState) setStatus(slot int, status string) {
 	o := &state.orders[slot]
 	wasLive := o.live()
 	o.status = status
@@ -182,7 +182,7 @@ func (state *shopState) answer(s step) []string {
 		o.overdue = true
 	default:
 		if o.status == "reserved" && o.overdue {
-			state.set(s.Slot, "expired")
+			state.setStatus(s.Slot, "expired")
 		}
 		codes := state.changeOrder(s)
 		if codes != nil {
@@ -206,7 +206,7 @@ func (state *shopState) place(slot int) []string {
 	if codes := state.refusals(state.orders[slot].cart, true); codes != nil {
 		return codes
 	}
-	state.set(slot, "reserved")
+	state.setStatus(slot, "reserved")
 	return []string{"201"}
 }
 
@@ -218,18 +218,18 @@ func (state *shopState) changeOrder(s step) (refusals []string) {
 	case s.Kind == "cancel" && o.status != "cancelled" && (s.Flag == (o.status == "confirmed") || o.everShipped):
 		return []string{"wrong_status"}
 	case s.Kind == "cancel":
-		state.set(s.Slot, "cancelled")
+		state.setStatus(s.Slot, "cancelled")
 	case s.Kind == "confirm" && s.Flag && o.status == "expired":
 		refusals = state.refusals(o.cart, true)
 		if refusals == nil {
-			state.set(s.Slot, "confirmed")
+			state.setStatus(s.Slot, "confirmed")
 		}
 	case !o.live():
 		return []string{"order_closed"}
 	case s.Kind == "confirm":
-		state.set(s.Slot, "confirmed")
+		state.setStatus(s.Slot, "confirmed")
 	case s.Kind == "returns":
-		return state.takeBack(o, s)
+		return state.returnUnit(o, s)
 	case s.Kind == "ship" || s.Kind == "parcel":
 		return o.ship(s)
 	}
@@ -237,7 +237,7 @@ func (state *shopState) changeOrder(s step) (refusals []string) {
 }
 
 // returnUnit returns one unit.
-func (state *shopState) takeBack(o *modelOrder, s step) (refusals []string) {
+func (state *shopState) returnUnit(o *modelOrder, s step) (refusals []string) {
 	p := s.Product
 	canReturnShipped := o.shipped[p] > 0 && s.Variant != unshippedOrOneLine
 	canReturnUnshipped := o.Units[p] > o.shipped[p] && s.Variant != shippedOrWholeCart
@@ -290,7 +290,7 @@ func shopModel(carts []cart, stock int64) porcupine.Model {
 			for slot := range modelOrders {
 				for _, state := range swept {
 					if o := state.orders[slot]; o.status == "reserved" && o.overdue {
-						state.set(slot, "expired")
+						state.setStatus(slot, "expired")
 						swept = append(swept, state)
 					}
 				}

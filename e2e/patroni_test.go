@@ -53,7 +53,7 @@ func BenchmarkPatroni(b *testing.B) {
 		awaitSales(crowds)
 		sold := 0
 		for _, c := range crowds {
-			c.shop.moveTo(primary.Postgres)
+			c.shop.followFailover(primary.Postgres)
 			c.stopAndAudit()
 			sold += len(c.sold)
 		}

@@ -15,7 +15,7 @@ import (
 
 // These remake the pictures of the manual from real runs. `make pictures` runs them.
 
-const docs = "../docs/images"
+const imagesFolder = "../docs/images"
 
 // openLastReport draws the results of the last `make demo` again, and opens the page.
 func openLastReport(t *testing.T) *browsertest.Tab {
@@ -28,24 +28,24 @@ func openLastReport(t *testing.T) *browsertest.Tab {
 }
 
 func TestPictureOfTheReport(t *testing.T) {
-	openLastReport(t).SaveScreenshot(filepath.Join(docs, "report.png"), "#story")
+	openLastReport(t).SaveScreenshot(filepath.Join(imagesFolder, "report.png"), "#story")
 }
 
 func TestPictureOfAnOversell(t *testing.T) {
 	page := openLastReport(t)
 	page.Eval(`document.body.replaceChildren(document.querySelector("#story"))`)
-	page.SaveScreenshot(filepath.Join(docs, "oversell.png"), "#story")
+	page.SaveScreenshot(filepath.Join(imagesFolder, "oversell.png"), "#story")
 }
 
 // The dashboard is shown after the three sales of its guide.
 func TestPictureOfTheDashboard(t *testing.T) {
-	p := newPlayground(t, t.TempDir())
+	p := newShopUp(t, t.TempDir())
 	p.start(nil)
-	b := board{browsertest.Start(t).Open(t, p.dashboard+"/"), t}
+	b := dashboardTab{browsertest.Start(t).Open(t, p.dashboard+"/"), t}
 	for n, verdict := range []string{"failed", "failed", "passed"} {
 		b.Click(fmt.Sprintf("#guide li:nth-child(%d) button", n+1))
 		b.AwaitText("#title", fmt.Sprint("Sale ", n+1))
 		contains(t, b.result()["verdict"], verdict)
 	}
-	b.SaveScreenshot(filepath.Join(docs, "dashboard.png"), "#finished tbody:nth-of-type(2)")
+	b.SaveScreenshot(filepath.Join(imagesFolder, "dashboard.png"), "#finished tbody:nth-of-type(2)")
 }

@@ -25,7 +25,7 @@ func deployPooled(t *testing.T, pg *stack.Postgres, pooler *stack.Process, setti
 	return d
 }
 
-func TestEveryModeWorksBehindAPooler(t *testing.T) {
+func TestEveryQueryExecModeWorksBehindAPooler(t *testing.T) {
 	t.Parallel()
 	pg := stacktest.Postgres(t)
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
@@ -131,13 +131,13 @@ func TestFrozenHolderBehindAPoolerIsEnded(t *testing.T) {
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), stacktest.New(t), pg))(t)
 	d := deployPooled(t, pg, pooler, stack.Settings{"LOCK_STRATEGY": "pg-row", "LOCK_TTL": "3s"})
 	frozen := d.serve(stack.Settings{"SIMULATED_WORK": "2s"})
-	frozen.stock("a", 1)
+	frozen.ensureProduct("a", 1)
 	first := later(func() answer { return frozen.order("first", "c", line{"a", 1}) })
 	frozen.awaitRead("a")
 	frozen.Freeze()
 	// No other instance runs, so only the server's own timeout can free the row.
 	d.exec(`SET lock_timeout = '30s'; SELECT FROM products FOR UPDATE`)
-	d.serve(nil).sell("second", "a")
+	d.serve(nil).buyRetrying("second", "a")
 	frozen.Thaw()
 	if a := stacktest.Receive(t, "the first answer", first); a.status == 201 {
 		t.Errorf("the unit was sold twice: %s", a.body)
@@ -155,7 +155,7 @@ func TestClaimBehindAPoolerSurvivesACrash(t *testing.T) {
 	pooler := stacktest.Must(stacktest.PgBouncer(t.Context(), servers, pg))(t)
 	d := deployPooled(t, pg, pooler, stack.Settings{"LOCK_STRATEGY": "redis", "LOCK_TTL": "3s", "LOCK_WAIT": "30s"})
 	holder := d.serve(stack.Settings{"SIMULATED_WORK": "2s"})
-	holder.stock("a", 1)
+	holder.ensureProduct("a", 1)
 	first := later(func() answer { return holder.order("first", "c", line{"a", 1}) })
 	holder.awaitRead("a")
 	holder.Freeze()
@@ -165,7 +165,7 @@ func TestClaimBehindAPoolerSurvivesACrash(t *testing.T) {
 	equal(t, "the version after the crash", d.count(`SELECT version FROM products`), claimed)
 
 	stacktest.Check(t, stack.Await(t.Context(), "the pooler", (&stack.Schema{URL: d.settings["DATABASE_URL"]}).Ping))
-	d.serve(nil).sell("second", "a")
+	d.serve(nil).buyRetrying("second", "a")
 	holder.Thaw()
 	if a := stacktest.Receive(t, "the first answer", first); a.status == 201 {
 		t.Errorf("the unit was sold twice: %s", a.body)

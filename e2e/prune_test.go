@@ -33,7 +33,7 @@ func (i *instance) preloadShipped(sku string, n int) {
 		WITH lines AS (UPDATE order_items SET shipped = quantity WHERE sku = '` + sku + `' RETURNING order_id)
 		UPDATE orders SET first_shipped_at = now(), shipped_at = now(), finished_at = now()
 		WHERE id IN (TABLE lines)`)
-	i.exec(queueEvents("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id
+	i.exec(queueEventsSQL("order.reserved", 200, `SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id
 		FROM order_items WHERE sku = '`+sku+`'`))
 }
 
@@ -57,7 +57,7 @@ func TestPruneRemovesOnlyWhatWasFinishedAndKeepsTheLedger(t *testing.T) {
 func tradeAndPrune(i *instance) {
 	_, beginning := i.events("", "")
 	i.createLimited("a", 20, 3)
-	i.imported("sku,stock,limit_per_customer,limit_group\nb,5,2,pair\nc,5,2,pair")
+	i.importCSV("sku,stock,limit_per_customer,limit_group\nb,5,2,pair\nc,5,2,pair")
 	i.expect("200", i.change("restock", "delivery", line{"a", 1}))
 	shipped := i.expect("201", i.order("shipped", "ann", line{"a", 1})).ID
 	i.expect("200", i.amend(shipped, line{"a", 3}, line{"b", 2}))
@@ -66,7 +66,7 @@ func tradeAndPrune(i *instance) {
 	i.expect("200", i.onOrder(shipped, "returns", `{"items":[{"sku":"b","quantity":1}],"restock":false}`))
 	_, early := i.allEvents("", "")
 	cancelled := i.expect("200", i.advance("cancel", i.order("cancelled", "bob", line{"b", 1}).ID)).ID
-	gone := []string{shipped, cancelled, i.lapsedOrder("cy", line{"a", 1})}
+	gone := []string{shipped, cancelled, i.expiredOrder("cy", line{"a", 1})}
 	open := i.order("open", "di", line{"a", 1}).ID
 	paid := i.paidOrder("ed", line{"a", 1})
 	shippedLater := i.paidOrder("flo", line{"a", 1})
@@ -134,20 +134,20 @@ func TestPruneKeepsEveryOrderThatIsUnfinishedOrWasTouchedSince(t *testing.T) {
 	returned, shippedAgain, refusedSince := shipped(), shipped(), shipped()
 	inParcels, emptied := i.paidOrder("c", line{"a", 2}), i.paidOrder("c", line{"a", 1})
 	i.expect("200", i.shipParcel(inParcels, "parcel", line{"a", 1}))
-	i.expect("200", i.giveBack(emptied, "all", line{"a", 1}, ""))
-	revived, cancelledLate := i.lapsedOrder("c", line{"a", 1}), i.lapsedOrder("c", line{"a", 1})
+	i.expect("200", i.returnUnits(emptied, "all", line{"a", 1}, ""))
+	revived, cancelledLate := i.expiredOrder("c", line{"a", 1}), i.expiredOrder("c", line{"a", 1})
 
 	before := time.Now()
-	i.expect("200", i.giveBack(returned, "return", line{"a", 1}, ""))
+	i.expect("200", i.returnUnits(returned, "return", line{"a", 1}, ""))
 	i.expect("200", i.onOrder(shippedAgain, "ship", "", idempotencyHeader("again")...))
-	i.expect("too_many", i.giveBack(refusedSince, "refused", line{"a", 3}, ""))
+	i.expect("too_many", i.returnUnits(refusedSince, "refused", line{"a", 3}, ""))
 	i.expect("200", i.revive(revived))
 	i.expect("200", i.advance("cancel", cancelledLate))
 
 	contains(t, i.prune(before, "--yes"), "orders: 2\n")
 	i.expect("not_found", i.call("GET", "/v1/orders/"+emptied, ""))
 	i.expect("not_found", i.call("GET", "/v1/orders/"+refusedSince, ""))
-	retry := i.expect("200", i.giveBack(returned, "return", line{"a", 1}, ""))
+	retry := i.expect("200", i.returnUnits(returned, "return", line{"a", 1}, ""))
 	equal(t, "the return is replayed", retry.replayed(), true)
 	contains(t, i.closeIdempotencyKey("again").body, `"used":true`)
 	i.audit()
@@ -164,7 +164,7 @@ func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 		return i.count(`SELECT count(*) FROM event_index`) > 0
 	})
 	before := time.Now()
-	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
+	stop := runClients(t, 1, func(ctx context.Context, _ int) {
 		i.callUnchecked("POST", "/v1/orders", orderBody("buyer", line{"new", 1}))
 		clock.Sleep(ctx, 20*time.Millisecond)
 	})
@@ -195,7 +195,7 @@ func TestPruneCanBeKilledInEachPassDuringASale(t *testing.T) {
 	i.audit()
 }
 
-func TestPruneFinishesOneThatWasInterruptedBeforeTheUpgrade(t *testing.T) {
+func TestPruneCompletesAPruneInterruptedBeforeTheUpgrade(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
 	d.restore("0011")
@@ -212,7 +212,7 @@ func TestOrderThatIsPrunedMeanwhileIsNotRevived(t *testing.T) {
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy})
 		i, slow := d.serve(nil), d.serve(stack.Settings{"SIMULATED_WORK": "3s"})
 		i.create("a", 1)
-		id := i.lapsedOrder("late", line{"a", 1})
+		id := i.expiredOrder("late", line{"a", 1})
 		stacktest.Eventually(t, "the unit is back", func() bool { return i.available("a") == 1 })
 		revival := later(func() answer { return slow.revive(id) })
 		slow.awaitRead("a")
@@ -272,7 +272,7 @@ func BenchmarkPrune(b *testing.B) {
 
 	var sold atomic.Int64
 	send := newKeepAliveSender(b)
-	stop := keepBuying(b, buyers, func(ctx context.Context, n int) {
+	stop := runClients(b, buyers, func(ctx context.Context, n int) {
 		url := []*instance{i, other}[n%2].URL() + "/v1/orders"
 		status := send(ctx, "POST", url, orderBody(fmt.Sprint("buyer-", n), line{"hot", 1}))
 		if status == 201 {

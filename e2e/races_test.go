@@ -30,7 +30,7 @@ func newPair(t *testing.T, settings stack.Settings) pair {
 }
 
 // forSubtest returns a copy of the pair that reports its failures to the subtest t.
-func (p pair) in(t *testing.T) pair {
+func (p pair) forSubtest(t *testing.T) pair {
 	t.Helper()
 	d := *p.deployment
 	d.TB = t
@@ -56,11 +56,11 @@ func TestRaces(t *testing.T) {
 			"LimitHoldsForConcurrentOrders":   limitHoldsForConcurrentOrders,
 			"CancellingTwiceReturnsUnitOnce":  cancellingTwiceReturnsOnce,
 		} {
-			t.Run(name, func(t *testing.T) { test(p.in(t)) })
+			t.Run(name, func(t *testing.T) { test(p.forSubtest(t)) })
 		}
-		raceTheTrade(t, p)
+		runCartAndWarehouseRaces(t, p)
 		if slices.Contains(families, strategy) {
-			raceTheSale(t, p)
+			startAndRunSaleRaces(t, p)
 		}
 		p.audit()
 		counters := []string{"shop_fence_refusals_total", "shop_token_resets_total", "shop_fence_fallbacks_total"}

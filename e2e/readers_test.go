@@ -21,7 +21,7 @@ import (
 // blockReads blocks, until release, every query that meets a row of the table whose column is 'slow'.
 // The sequence "reads" counts those queries. The table is renamed to "stored", and a view takes its place.
 // A batch's own statements are not blocked. They are recognised by FOR UPDATE or by fencing_token.
-func (d *deployment) holdReads(table, column string) (release func()) {
+func (d *deployment) blockReads(table, column string) (release func()) {
 	d.Helper()
 	d.exec(fmt.Sprintf(`
 		CREATE SEQUENCE reads;
@@ -88,7 +88,7 @@ func TestHeldUpReadsOfProductsShareQueriesAndDelayNothingElse(t *testing.T) {
 			paid := i.expect("201", i.buy("other")).ID
 			i.expect("201", i.order("", "unpaid", line{"other", 1}))
 			sell := func() { i.expect("201", i.order("", "buyer", line{"slow", 3})) }
-			readsShareQueries(i, path, i.holdReads("products", "sku"), sell, `"available":7`, func() {
+			readsShareQueries(i, path, i.blockReads("products", "sku"), sell, `"available":7`, func() {
 				i.awaitReadiness("200")
 				confirmation := later(func() answer { return i.advance("confirm", paid) })
 				i.expect("200", stacktest.Receive(t, "the confirmation", confirmation))
@@ -106,7 +106,7 @@ func TestHeldUpReadsOfOrdersShareQueries(t *testing.T) {
 	id := i.expect("201", i.order("", "slow", line{"a", 1})).ID
 	// A change through the API would begin with a read of the order, which is held up.
 	write := func() { i.exec(`UPDATE stored SET reference = 'written'`) }
-	release := i.holdReads("orders", "customer_id")
+	release := i.blockReads("orders", "customer_id")
 	readsShareQueries(i, "/v1/orders/"+id, release, write, `"reference":"written"`, func() {
 		i.expect("201", i.buy("a"))
 	})
@@ -117,7 +117,7 @@ func TestHeldUpReadsOfEventsShareQueries(t *testing.T) {
 	i := deploy(t, nil).serve(nil)
 	i.create("slow", 10)
 	// Only the query for a page calls octet_length, so the publisher's queries are not blocked.
-	release := i.holdReads("event_writes", `CASE WHEN current_query() LIKE '%octet_length%' THEN skus[1] END`)
+	release := i.blockReads("event_writes", `CASE WHEN current_query() LIKE '%octet_length%' THEN skus[1] END`)
 	sell := func() { i.expect("201", i.buy("slow")) }
 	readsShareQueries(i, "/v1/events", release, sell, "order.reserved", sell)
 }
@@ -165,7 +165,7 @@ func crowdOfReaders(t trial, readers int, path string) {
 	var served, refused, probes, unready atomic.Int64
 	send := newKeepAliveSender(t)
 	began := time.Now()
-	stop := keepBuying(t, readers, func(ctx context.Context, _ int) {
+	stop := runClients(t, readers, func(ctx context.Context, _ int) {
 		if send(ctx, "GET", i.URL()+path, "") == 200 {
 			served.Add(1)
 		} else if ctx.Err() == nil {
@@ -175,7 +175,7 @@ func crowdOfReaders(t trial, readers int, path string) {
 	stacktest.Eventually(t, "the crowd is reading", func() bool {
 		return served.Load()+refused.Load() > int64(readers)
 	})
-	stopProbing := keepBuying(t, 1, func(ctx context.Context, _ int) {
+	stopProbing := runClients(t, 1, func(ctx context.Context, _ int) {
 		probes.Add(1)
 		if sendProbe(t.Context(), "GET", i.URL()+"/readyz", "") != 200 {
 			unready.Add(1)

@@ -18,13 +18,13 @@ func TestARejectedWriteFailsAlone(t *testing.T) {
 		t.Helper()
 		i := deploy(t, stack.Settings{"LOCK_STRATEGY": strategy}).serve(nil)
 		i.create("a", 100)
-		rejectedOrdersSpareTheirBatch(i)
+		rejectedOrdersDoNotFailTheirBatch(i)
 		rejectedProductsAreNotStored(i)
 		i.audit()
 	})
 }
 
-func rejectedOrdersSpareTheirBatch(i *instance) {
+func rejectedOrdersDoNotFailTheirBatch(i *instance) {
 	i.exec(`
 		ALTER TABLE orders ADD CONSTRAINT not_banned CHECK (customer_id <> 'banned');
 		CREATE UNIQUE INDEX ON orders (customer_id) WHERE customer_id = 'once';
@@ -122,7 +122,7 @@ func BenchmarkRejectedWrites(b *testing.B) {
 			reportShareKept(fullTrial(b, strategy), func(i *instance) {
 				i.exec(ban)
 				const seconds = 10
-				keepBuying(b, seconds, func(ctx context.Context, n int) {
+				runClients(b, seconds, func(ctx context.Context, n int) {
 					clock.Sleep(ctx, time.Duration(n)*time.Second)
 					next := time.Now().Add(time.Duration(seconds-n) * time.Second)
 					i.send(ctx, "POST", "/v1/orders", orderBody("banned", line{"stuck", 1}))
@@ -147,7 +147,7 @@ func reportShareKept(t trial, disturb func(*instance)) {
 	_, i := t.deploy(products, nil)
 	var sold atomic.Int64
 	send := newKeepAliveSender(t)
-	keepBuying(t, products, func(ctx context.Context, n int) {
+	runClients(t, products, func(ctx context.Context, n int) {
 		if send(ctx, "POST", i.URL()+"/v1/orders", orderBody("buyer", line{fmt.Sprint(n), 1})) == 201 {
 			sold.Add(1)
 		}

@@ -45,7 +45,7 @@ func (s raceStage) stopAtOrder(customer string, send func()) *cluster.Holder {
 }
 
 // pauseOrder stops an order of the customer between its read and its write, until finish is called.
-func (s raceStage) holdOrder(customer string, order racingRequest) (finish func() answer) {
+func (s raceStage) pauseOrder(customer string, order racingRequest) (finish func() answer) {
 	s.Helper()
 	var answered <-chan answer
 	stopped := s.stopAtOrder(customer, func() { answered = s.sendToHolder(order) })
@@ -61,7 +61,7 @@ const bystanderUnits = 2
 // The barrier stops only a batch that places an order, so the change must share its batch with an order.
 // A first bystander's order stops at the barrier, and the change and a second bystander's order queue behind it.
 // Those two requests make up the next batch, which stops in its turn.
-func (s raceStage) holdChange(sku string, change racingRequest) (finish func() answer) {
+func (s raceStage) pauseChange(sku string, change racingRequest) (finish func() answer) {
 	s.Helper()
 	orderOf := func(customer string) racingRequest {
 		return func(i *instance) answer { return i.order("", customer, line{sku, 1}) }

@@ -10,7 +10,7 @@ import (
 
 // startAndRunSaleRaces races a sale's operations against each other, under the strategy of the pair's deployment.
 // It starts two instances of its own, since the pair's instances have the barrier off.
-func raceTheSale(t *testing.T, p pair) {
+func startAndRunSaleRaces(t *testing.T, p pair) {
 	t.Helper()
 	strategy := p.strategy()
 	staged := pair{p.deployment, [2]*instance{p.serveWithBarrier(strategy), p.serve(nil)}}
@@ -33,7 +33,7 @@ func TestSaleRacesAcrossStrategies(t *testing.T) {
 			d := deploy(t, stack.Settings{"SIMULATED_WORK": "15ms"})
 			p := pair{d, [2]*instance{d.serveWithBarrier(holder), d.serve(stack.Settings{"LOCK_STRATEGY": rival})}}
 			runSaleRaces(t, p, false)
-			raceTheTrade(t, p)
+			runCartAndWarehouseRaces(t, p)
 			d.audit()
 		})
 	}
@@ -47,13 +47,13 @@ func runSaleRaces(t *testing.T, p pair, sharesLock bool) {
 		"RevivalAgainstTheLastUnit":         revivalAgainstTheLastUnit,
 		"ExtensionAgainstExpiry":            extensionAgainstExpiry,
 		"ReturnsAgainstACancel":             returnsAgainstACancel,
-		"CancelAgainstPayment":              cleanUpAgainstPayment,
+		"CancelAgainstPayment":              cancelAgainstPayment,
 		"OneOfTwoCountsIsStale":             oneOfTwoCountsIsStale,
 		"WithdrawalAgainstOrders":           withdrawalAgainstOrders,
-		"ClosingIdempotencyKeyAgainstOrder": closingAKeyAgainstItsOrder,
+		"ClosingIdempotencyKeyAgainstOrder": closingIdempotencyKeyAgainstOrder,
 	} {
 		t.Run(name, func(t *testing.T) {
-			own := p.in(t)
+			own := p.forSubtest(t)
 			test(raceStage{deployment: own.deployment, holder: own.on(0), rival: own.on(1), sharesLock: sharesLock})
 		})
 	}
@@ -77,7 +77,7 @@ func oneCustomerForTwelveSizes(s raceStage) {
 			orders = append(orders, func(i *instance) answer { return i.order("", "collector", unit) })
 		}
 
-		answers := s.race(s.holdOrder("collector", orders[0]), orders[1:]...)
+		answers := s.race(s.pauseOrder("collector", orders[0]), orders[1:]...)
 		equal(s, "answers for "+group, tally(answers), "map[201:2 limit_exceeded:10]")
 	}
 }
@@ -88,15 +88,15 @@ func revivalAgainstTheLastUnit(s raceStage) {
 		last, plentiful := "late-"+held, "plentiful-"+held
 		s.holder.create(last, 1)
 		s.holder.create(plentiful, 1+bystanderUnits)
-		id := s.holder.lapsedOrder("late", line{last, 1}, line{plentiful, 1})
+		id := s.holder.expiredOrder("late", line{last, 1}, line{plentiful, 1})
 		buy := func(i *instance) answer { return i.buy(last) }
 		revive := func(i *instance) answer { return i.revive(id) }
 
 		var answers []answer
 		if held == "buyer" {
-			answers = s.race(s.holdOrder("buyer", buy), revive, revive, buy, buy, buy, buy, buy)
+			answers = s.race(s.pauseOrder("buyer", buy), revive, revive, buy, buy, buy, buy, buy)
 		} else {
-			answers = s.race(s.holdChange(plentiful, revive), buy, buy, buy, buy, buy, buy, revive)
+			answers = s.race(s.pauseChange(plentiful, revive), buy, buy, buy, buy, buy, buy, revive)
 		}
 
 		wantByStatus := map[string]string{"confirmed": "map[200:2 sold_out:6]", "expired": "map[201:1 sold_out:7]"}
@@ -111,7 +111,7 @@ func extensionAgainstExpiry(s raceStage) {
 	id := s.holder.expect("201", s.holder.buy("slow")).ID
 	extend := func(i *instance) answer { return i.onOrder(id, "extend", `{"ttl_seconds":3600}`) }
 
-	finish := s.holdChange("slow", extend)
+	finish := s.pauseChange("slow", extend)
 	s.exec(`UPDATE orders SET expires_at = created_at WHERE id = '` + id + `'`)
 	answers := s.race(finish, extend)
 
@@ -141,7 +141,7 @@ func returnsAgainstACancel(s raceStage) {
 			cancelIndex = 5
 		}
 		requests := slices.Insert(slices.Repeat([]racingRequest{giveBack}, 5), cancelIndex, cancel)
-		answers := s.race(s.holdChange(sku, requests[0]), requests[1:]...)
+		answers := s.race(s.pauseChange(sku, requests[0]), requests[1:]...)
 		equal(s, "the cancel", answers[cancelIndex].orderStatus(), "cancelled")
 
 		damaged := 0
@@ -156,7 +156,7 @@ func returnsAgainstACancel(s raceStage) {
 	}
 }
 
-func cleanUpAgainstPayment(s raceStage) {
+func cancelAgainstPayment(s raceStage) {
 	wantByStatus := map[string]string{
 		"confirmed": "map[200:1 wrong_status:1]",
 		"cancelled": "map[200:1 order_closed:1]",
@@ -166,7 +166,7 @@ func cleanUpAgainstPayment(s raceStage) {
 		s.holder.create(sku, 1+bystanderUnits)
 		id := s.holder.expect("201", s.holder.buy(sku)).ID
 
-		finish := s.holdChange(sku, func(i *instance) answer { return i.advance(held, id) })
+		finish := s.pauseChange(sku, func(i *instance) answer { return i.advance(held, id) })
 		answers := s.race(finish, func(i *instance) answer { return i.advance(rival, id) })
 		equal(s, "answers with the "+held+" held", tally(answers), wantByStatus[s.rival.statusOf(id)])
 	}
@@ -179,7 +179,7 @@ func oneOfTwoCountsIsStale(s raceStage) {
 		return func(i *instance) answer { return i.call("POST", "/v1/products/counted/adjust", body) }
 	}
 
-	answers := s.race(s.holdChange("counted", countOf(7)), countOf(8))
+	answers := s.race(s.pauseChange("counted", countOf(7)), countOf(8))
 	equal(s, "answers", tally(answers), "map[200:1 stale:1]")
 
 	found := int64(8)
@@ -195,7 +195,7 @@ func withdrawalAgainstOrders(s raceStage) {
 	buy := func(i *instance) answer { return i.buy("recalled") }
 	withdraw := func(i *instance) answer { return i.call("PATCH", "/v1/products/recalled", `{"on_sale":false}`) }
 
-	answers := s.race(s.holdOrder("buyer", buy), withdraw)
+	answers := s.race(s.pauseOrder("buyer", buy), withdraw)
 	want := "not_on_sale"
 	if s.sharesLock { // the withdrawal waits for the order
 		want = "201"
@@ -209,11 +209,11 @@ func withdrawalAgainstOrders(s raceStage) {
 }
 
 // Closing an idempotency key takes no product's lock, so it overtakes a held order under every strategy.
-func closingAKeyAgainstItsOrder(s raceStage) {
+func closingIdempotencyKeyAgainstOrder(s raceStage) {
 	unit := line{"settled", 1}
 	s.holder.create(unit.SKU, 2)
 
-	finish := s.holdOrder("buyer", func(i *instance) answer { return i.order("overtaken", "buyer", unit) })
+	finish := s.pauseOrder("buyer", func(i *instance) answer { return i.order("overtaken", "buyer", unit) })
 	closing := s.rival.call("POST", "/v1/keys/overtaken/close", "")
 	equal(s, "closing before the write", closing.body, `{"used":false,"order_id":null}`+"\n")
 	s.holder.expect("idempotency_key_reused", finish())

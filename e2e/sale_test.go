@@ -27,12 +27,12 @@ func TestSaleOperations(t *testing.T) {
 			"ExtensionOnlyLengthens":             extensionOnlyLengthens,
 			"RevivalIsJudgedAsANewOrder":         revivalIsJudgedAsANewOrder,
 			"CancelSparesAPaidOrder":             cancelSparesAPaidOrder,
-			"EveryChangeUsesItsIdempotencyKey":   everyChangeUsesItsKey,
+			"EveryChangeUsesItsIdempotencyKey":   everyChangeUsesItsIdempotencyKey,
 			"ReturnedUnitsComeBackOnce":          returnedUnitsComeBackOnce,
-			"ClosingAnIdempotencyKeyIsFinal":     closedKeyKeepsItsAnswer,
-			"OnlyShippingLowersOnHand":           onlyShippingMovesTheShelf,
+			"ClosingAnIdempotencyKeyIsFinal":     closingAnIdempotencyKeyIsFinal,
+			"OnlyShippingLowersOnHand":           onlyShippingLowersOnHand,
 			"OrderLeavesInParcels":               orderLeavesInParcels,
-			"CountIsStaleOnceOnHandHasChanged":   countIsStaleOnceTheShelfHasMoved,
+			"CountIsStaleOnceOnHandHasChanged":   countIsStaleOnceOnHandHasChanged,
 			"ShortCountStopsTheSale":             shortCountStopsTheSale,
 			"PaymentConfirmsOnlyItsLines":        paymentConfirmsOnlyItsLines,
 			"ShelfCountLeavesOrdersTheirUnits":   shelfCountLeavesOrdersTheirUnits,
@@ -40,19 +40,19 @@ func TestSaleOperations(t *testing.T) {
 			"OnlyAProductWithoutOrdersIsDeleted": onlyAProductWithoutOrdersIsDeleted,
 			"OrdersAreFoundByReference":          ordersAreFoundByReference,
 		} {
-			t.Run(name, func(t *testing.T) { test(pair{d, [2]*instance{server, server}}.in(t).on(0)) })
+			t.Run(name, func(t *testing.T) { test(pair{d, [2]*instance{server, server}}.forSubtest(t).on(0)) })
 		}
 		d.audit()
 
 		events, _ := server.allEvents("", "")
-		rebuilt, listed := replay(t, events), server.listed()
+		rebuilt, listed := replay(t, events), server.replicaFromLists()
 		equalMaps(t, "available", rebuilt.available, listed.available)
 		equalMaps(t, "status", rebuilt.statuses, listed.statuses)
 	})
 }
 
 // patch edits a product, and returns the body of the answer.
-func (i *instance) patched(sku, body string) string {
+func (i *instance) patch(sku, body string) string {
 	i.Helper()
 	return strings.TrimSpace(i.expect("200", i.call("PATCH", productPath(sku), body)).body)
 }
@@ -65,7 +65,7 @@ func (i *instance) expectLedger(sku string, stocked, available, reserved, confir
 }
 
 // expiredOrder places an order, and returns its id once it has expired.
-func (i *instance) lapsedOrder(customer string, lines ...line) string {
+func (i *instance) expiredOrder(customer string, lines ...line) string {
 	i.Helper()
 	id := i.expect("201", i.order("", customer, lines...)).ID
 	i.exec(`UPDATE orders SET expires_at = created_at WHERE id = '` + id + `'`)
@@ -84,18 +84,18 @@ func patchSetsOnlyWhatItNames(i *instance) {
 			`"on_sale":false,"opens_at":"2030-01-01T00:00:00Z","closes_at":"2031-01-01T00:00:00Z","limit_group":"g"}`
 	)
 	equal(i.TB, "as created", i.call("POST", "/v1/products", `{"sku":"edited","stock":5,`+terms+`}`).body, shown+"\n")
-	equal(i.TB, "after the same terms", i.patched("edited", "{"+terms+"}"), shown)
-	equal(i.TB, "after no terms", i.patched("edited", `{}`), shown)
+	equal(i.TB, "after the same terms", i.patch("edited", "{"+terms+"}"), shown)
+	equal(i.TB, "after no terms", i.patch("edited", `{}`), shown)
 	neverOpen := i.call("PATCH", productPath("edited"), `{"name":"lost","opens_at":"2031-01-01T00:00:00Z"}`)
 	contains(i.TB, i.expect("invalid_request", neverOpen).Detail, "closes_at")
 	withNewLimit := strings.Replace(shown, `:2,`, `:3,`, 1)
-	equal(i.TB, "after one term", i.patched("edited", `{"limit_per_customer":3}`), withNewLimit)
+	equal(i.TB, "after one term", i.patch("edited", `{"limit_per_customer":3}`), withNewLimit)
 
 	const plain = `{"sku":"edited","stocked":5,"available":5,"reserved":0,"on_hand":5,"shelf_version":1,"short":0,` +
 		`"name":"","limit_per_customer":null,"on_sale":true,"opens_at":null,"closes_at":null,"limit_group":null}`
 	const noTerms = `{"name":null,"limit_per_customer":null,"limit_group":null,` +
 		`"on_sale":true,"opens_at":null,"closes_at":null}`
-	equal(i.TB, "cleared", i.patched("edited", noTerms), plain)
+	equal(i.TB, "cleared", i.patch("edited", noTerms), plain)
 	equal(i.TB, "read back", i.call("GET", productPath("edited"), "").body, plain+"\n")
 	events, _ := i.events("", "sku=edited")
 	equal(i.TB, "events", fmt.Sprint(events),
@@ -111,8 +111,8 @@ func offSaleStopsOnlyTheTakingOfUnits(i *instance) {
 	} {
 		i.create(sku, 5)
 		placed := i.expect("201", i.order(sku, "c", line{sku, 2})).ID
-		lapsed := i.lapsedOrder("c", line{sku, 1})
-		i.patched(sku, terms)
+		lapsed := i.expiredOrder("c", line{sku, 1})
+		i.patch(sku, terms)
 		i.expect("not_on_sale", i.buy(sku))
 		i.expect("not_on_sale", i.revive(lapsed))
 		i.expect("not_on_sale", i.change("decrement", "", line{sku, 1}))
@@ -125,21 +125,21 @@ func offSaleStopsOnlyTheTakingOfUnits(i *instance) {
 		i.expect("200", i.change("restock", "", line{sku, 2}))
 		i.expect("200", i.call("POST", productPath(sku)+"/adjust", `{"change":-1}`))
 
-		i.patched(sku, `{"on_sale":true,"opens_at":"2001-01-01T00:00:00Z","closes_at":"2999-01-01T00:00:00Z"}`)
+		i.patch(sku, `{"on_sale":true,"opens_at":"2001-01-01T00:00:00Z","closes_at":"2999-01-01T00:00:00Z"}`)
 		i.expect("201", i.buy(sku))
 		i.expectLedger(sku, 6, 5, 1, 0, 0)
 	}
 }
 
 func groupCountsItsPresentMembers(i *instance) {
-	i.imported("sku,stock,limit_per_customer,limit_group\nstrict,9,2,boots\nlax,9,3,boots\nfree,9,,\noutside,9,,")
-	i.patched("free", `{"limit_group":"boots"}`)
+	i.importCSV("sku,stock,limit_per_customer,limit_group\nstrict,9,2,boots\nlax,9,3,boots\nfree,9,,\noutside,9,,")
+	i.patch("free", `{"limit_group":"boots"}`)
 	i.expect("limit_exceeded", i.order("", "c", line{"strict", 1}, line{"free", 2}))
 	i.expect("201", i.order("", "c", line{"free", 2}, line{"outside", 1}))
 	i.expect("limit_exceeded", i.order("", "c", line{"strict", 1}))
-	i.patched("outside", `{"limit_group":"boots"}`)
+	i.patch("outside", `{"limit_group":"boots"}`)
 	i.expect("limit_exceeded", i.order("", "c", line{"lax", 1}))
-	i.patched("free", `{"limit_group":null}`)
+	i.patch("free", `{"limit_group":null}`)
 	i.expect("201", i.order("", "c", line{"lax", 2}))
 	i.expect("limit_exceeded", i.order("", "c", line{"lax", 1}))
 	i.expect("201", i.order("", "another", line{"strict", 2}))
@@ -212,13 +212,13 @@ func extensionOnlyLengthens(i *instance) {
 	equal(i.TB, "a confirmed order", extend(paid.ID, 3600).body, paid.body)
 	i.expect("200", i.refund(paid.ID))
 	i.expect("order_closed", extend(paid.ID, 3600))
-	i.expect("order_closed", extend(i.lapsedOrder("c", line{"held", 1}), 3600))
+	i.expect("order_closed", extend(i.expiredOrder("c", line{"held", 1}), 3600))
 }
 
 func revivalIsJudgedAsANewOrder(i *instance) {
 	i.createLimited("last", 2, 1)
 	i.create("socks", 1)
-	late := i.lapsedOrder("late", line{"last", 1}, line{"socks", 1})
+	late := i.expiredOrder("late", line{"last", 1}, line{"socks", 1})
 	own := i.expect("201", i.order("", "late", line{"last", 1})).ID
 	i.expect("limit_exceeded", i.revive(late))
 	i.expect("200", i.advance("cancel", own))
@@ -234,7 +234,7 @@ func revivalIsJudgedAsANewOrder(i *instance) {
 	i.expect("limit_exceeded", i.order("", "late", line{"last", 1}))
 
 	for _, body := range []string{"", `{"if_status":"expired"}`} {
-		refunded := i.lapsedOrder("refunded", line{"last", 1})
+		refunded := i.expiredOrder("refunded", line{"last", 1})
 		equal(i.TB, "status", i.onOrder(refunded, "cancel", body).orderStatus(), "cancelled")
 		i.expect("order_closed", i.revive(refunded))
 	}
@@ -246,7 +246,7 @@ func cancelSparesAPaidOrder(i *instance) {
 	i.create("paid", 3)
 	paid := i.advance("confirm", i.buy("paid").ID).ID
 	abandoned := i.buy("paid").ID
-	late := i.lapsedOrder("late", line{"paid", 1})
+	late := i.expiredOrder("late", line{"paid", 1})
 	i.expect("wrong_status", i.advance("cancel", paid))
 	i.expect("wrong_status", i.onOrder(paid, "cancel", abandon))
 	i.expect("wrong_status", i.refund(abandoned))
@@ -258,7 +258,7 @@ func cancelSparesAPaidOrder(i *instance) {
 	i.expectLedger("paid", 3, 1, 0, 2, 0)
 }
 
-func everyChangeUsesItsKey(i *instance) {
+func everyChangeUsesItsIdempotencyKey(i *instance) {
 	i.create("twice", 5)
 	order := "POST /v1/orders/" + i.buy("twice").ID
 	parcel := "/v1/orders/" + i.buy("twice").ID
@@ -334,7 +334,7 @@ func returnedUnitsComeBackOnce(i *instance) {
 	i.expectLedger("laces", 1, 0, 0, 0, 1)
 }
 
-func closedKeyKeepsItsAnswer(i *instance) {
+func closingAnIdempotencyKeyIsFinal(i *instance) {
 	const unused = `{"used":false,"order_id":null}`
 	i.create("keyed", 2)
 	id := i.expect("201", i.order("cart/1 +é", "c", line{"keyed", 1})).ID

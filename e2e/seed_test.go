@@ -37,7 +37,7 @@ func (d *deployment) seed(size, reserved int) {
 	d.Helper()
 	d.migrate()
 	finished, shipped := "", ""
-	if d.hasParcels() {
+	if d.schemaHasParcels() {
 		finished = `, CASE WHEN shipped = 1 THEN at END, CASE WHEN shipped = 1 OR reserved + confirmed = 0 THEN at END`
 		shipped = `, shipped`
 	}
@@ -66,7 +66,7 @@ func (d *deployment) seed(size, reserved int) {
 
 // schemaHasParcels reports whether the schema supports parcels. The schema of the previous release does not,
 // and the benchmarks can be run on that release too.
-func (d *deployment) hasParcels() bool {
+func (d *deployment) schemaHasParcels() bool {
 	return d.count(`SELECT count(*) FROM pg_attribute WHERE attrelid = 'orders'::regclass
 		AND attname = 'finished_at'`) > 0
 }
@@ -92,7 +92,7 @@ func withoutIndexes(sql string) string {
 // seedEvents publishes an event for each stored line of an order.
 func (i *instance) seedEvents() {
 	i.Helper()
-	i.exec(queueEvents("order.reserved", 200,
+	i.exec(queueEventsSQL("order.reserved", 200,
 		`SELECT row_number() OVER (ORDER BY order_id), sku, -1, order_id FROM order_items`))
 	events := i.count(`SELECT count(*) FROM order_items`)
 	stacktest.EventuallyWithin(i.TB, 5*time.Minute, "the feed is published and indexed", func() bool {
@@ -104,7 +104,7 @@ func (i *instance) seedEvents() {
 
 // deployWithNamedSessions is like deploy, but every session, even the test's own, has the schema's name in its
 // application_name. entriesReadBy needs that.
-func deployCounted(tb testing.TB) *deployment {
+func deployWithNamedSessions(tb testing.TB) *deployment {
 	tb.Helper()
 	d := deploy(tb, nil)
 	d.schema.URL = stack.WithParam(d.schema.URL, "application_name", d.schema.Name)

@@ -67,7 +67,7 @@ func TestFullQueueSaysBusyWhileProbesAnswer(t *testing.T) {
 	equal(t, "available", i.available("a"), 95)
 }
 
-func TestBuyerWhoHangsUpFailsNoNeighbour(t *testing.T) {
+func TestBuyerWhoDisconnectsFailsNoOtherOrder(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 100)
 	unlock := i.lockRow("a")
@@ -105,7 +105,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 }
 
 // Leases last two minutes here, so only a release lets the successor sell and lead in time.
-func TestSIGTERMAnswersAndReleases(t *testing.T) {
+func TestSIGTERMAnswersQueuedRequestsAndReleasesLocks(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "etcd", "zookeeper", "pg-lease"}, func(t *testing.T, strategy string) {
 		t.Helper()

@@ -208,7 +208,7 @@ func TestTwoLeadersAreHarmless(t *testing.T) {
 
 // checkPasswords checks that an instance sells with the right password.
 // With a wrong password the instance must be unready, and must say why without showing the password.
-func withSecret(t *testing.T, settings func(password string) stack.Settings) {
+func checkPasswords(t *testing.T, settings func(password string) stack.Settings) {
 	t.Helper()
 	d := deploy(t, settings("right-secret"))
 	i := d.serve(nil)
@@ -240,7 +240,7 @@ func TestRedisWithTLSAndAPassword(t *testing.T) {
 		"--tls-cert-file", certs.Cert,
 		"--tls-key-file", certs.Key,
 		"--tls-ca-cert-file", certs.CA))(t)
-	withSecret(t, func(password string) stack.Settings {
+	checkPasswords(t, func(password string) stack.Settings {
 		return stack.Settings{
 			"LOCK_STRATEGY": "redis", "REDIS_URL": "rediss://default:" + password + "@" + addr,
 			"REDIS_CA_FILE": certs.CA, "REDIS_CERT_FILE": certs.Cert, "REDIS_KEY_FILE": certs.Key,
@@ -264,7 +264,7 @@ func TestEtcdWithTLSAndAPassword(t *testing.T) {
 	stacktest.Must(admin.UserAdd(t.Context(), "root", "right-secret"))(t)
 	stacktest.Must(admin.UserGrantRole(t.Context(), "root", "root"))(t)
 	stacktest.Must(admin.AuthEnable(t.Context()))(t)
-	withSecret(t, func(password string) stack.Settings {
+	checkPasswords(t, func(password string) stack.Settings {
 		return stack.Settings{
 			"LOCK_STRATEGY": "etcd", "ETCD_ENDPOINTS": endpoint, "ETCD_USERNAME": "root", "ETCD_PASSWORD": password,
 			"ETCD_CA_FILE": certs.CA, "ETCD_CERT_FILE": certs.Cert, "ETCD_KEY_FILE": certs.Key,

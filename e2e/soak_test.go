@@ -65,9 +65,9 @@ func failingChaos(t *testing.T, shop string) (text, dir string) {
 	return printed.String(), dir
 }
 
-func chaosFailsALiar(t *testing.T) {
+func chaosDetectsFalseRefusals(t *testing.T) {
 	t.Helper()
-	env := fmt.Sprintf("%s='%s' TMPDIR='%s'", liarOf, stacktest.Binary(t), t.TempDir())
+	env := fmt.Sprintf("%s='%s' TMPDIR='%s'", wrappedShopEnv, stacktest.Binary(t), t.TempDir())
 	liar := sabotaged(t, stacktest.Must(os.Executable())(t), env)
 	printed, _ := failingChaos(t, liar)
 	contains(t, printed, "Broke “answers are true”", "Failed: 1.")

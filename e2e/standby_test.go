@@ -26,10 +26,10 @@ type repeatable struct {
 // round is the prefix of their SKUs, which keeps the products of two calls apart.
 func (i *instance) repeatables(round string) []repeatable {
 	last, paid, more, added := round+"-last", round+"-paid", round+"-more", round+"-added"
-	i.stock(last, 1)
-	i.stock(paid, 1)
-	i.stock(more, 1)
-	reserved := i.sell(paid, paid).ID
+	i.ensureProduct(last, 1)
+	i.ensureProduct(paid, 1)
+	i.ensureProduct(more, 1)
+	reserved := i.buyRetrying(paid, paid).ID
 	newProduct := fmt.Sprintf(`{"sku":%q,"stock":1}`, added)
 
 	return []repeatable{
@@ -55,9 +55,9 @@ func (i *instance) repeatables(round string) []repeatable {
 // otherRepeatables prepares the kinds of change that repeatables leaves out.
 func (i *instance) otherRepeatables() []repeatable {
 	for _, sku := range []string{"extended", "cancelled", "returned", "decremented", "adjusted", "edited"} {
-		i.stock(sku, 1)
+		i.ensureProduct(sku, 1)
 	}
-	orderPath := func(sku string) string { return "/v1/orders/" + i.sell(sku, sku).ID }
+	orderPath := func(sku string) string { return "/v1/orders/" + i.buyRetrying(sku, sku).ID }
 	change := func(name, method, path, body, idempotencyKey, stored string) repeatable {
 		return repeatable{
 			shop:   i,
@@ -84,7 +84,7 @@ func (i *instance) otherRepeatables() []repeatable {
 
 // expectNeverAcknowledged sends each change until the primary shows it, and then once more.
 // Every answer must be a 5xx, which leaves the outcome open.
-func neverSettled(t *testing.T, changes []repeatable) {
+func expectNeverAcknowledged(t *testing.T, changes []repeatable) {
 	t.Helper()
 	atOnce(len(changes), func(n int) bool {
 		r := changes[n]
@@ -106,7 +106,7 @@ func neverSettled(t *testing.T, changes []repeatable) {
 }
 
 // retryUntilAcknowledged repeats each change until it is acknowledged.
-func settle(t *testing.T, changes []repeatable) {
+func retryUntilAcknowledged(t *testing.T, changes []repeatable) {
 	t.Helper()
 	for n, a := range atOnce(len(changes), func(n int) answer { return retryUntilAnswered(changes[n].send) }) {
 		if a.status/100 != 2 && a.Code != "already_exists" {
@@ -142,7 +142,7 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 		cancelled = append(cancelled, i.repeatables("cancelled")...)
 	}
 	withoutStandby := func(round string, changes []repeatable) {
-		neverSettled(t, changes)
+		expectNeverAcknowledged(t, changes)
 		atOnce(len(shops), func(n int) bool {
 			page := shops[n].call("GET", "/v1/events?sku="+round+"-more", "")
 			equal(t, "the feed shows the restock", strings.Contains(page.body, "stock.restocked"), false)
@@ -154,7 +154,7 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	withoutStandby("timed-out", timedOut)
 	stacktest.Check(t, pair.AttachStandby(t.Context()))
-	settle(t, timedOut)
+	retryUntilAcknowledged(t, timedOut)
 
 	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	stop := cancelWaits(t, pair.Primary)
@@ -163,12 +163,12 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	stacktest.Check(t, pair.Primary.Crash(t.Context()))
 	stacktest.Check(t, pair.Promote(t.Context()))
 	for _, i := range shops {
-		i.moveTo(pair.Standby)
+		i.followFailover(pair.Standby)
 	}
 	for _, r := range cancelled {
 		equal(t, r.String()+" on the standby", r.shop.count(r.stored), 0)
 	}
-	settle(t, cancelled)
+	retryUntilAcknowledged(t, cancelled)
 	for _, r := range slices.Concat(timedOut, cancelled) {
 		equal(t, r.String()+" in the end", r.shop.count(r.stored), 1)
 	}
@@ -193,12 +193,12 @@ func TestNoKindOfChangeIsAcknowledgedBehindAPoolerWithoutTheStandby(t *testing.T
 
 	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	stop := cancelWaits(t, pair.Primary)
-	neverSettled(t, changes)
+	expectNeverAcknowledged(t, changes)
 	i.expect("unavailable", i.call("GET", "/v1/events?cursor="+cursor, ""))
 	stop()
 
 	stacktest.Check(t, pair.AttachStandby(t.Context()))
-	settle(t, changes)
+	retryUntilAcknowledged(t, changes)
 	for _, r := range changes {
 		equal(t, r.String()+" in the end", i.count(r.stored), 1)
 	}

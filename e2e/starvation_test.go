@@ -121,7 +121,7 @@ func (t trial) expectServed(ctx context.Context, a answer) {
 }
 
 // runClients starts one goroutine for each buyer, or other client, which calls buy in a loop until stop.
-func keepBuying(tb testing.TB, buyers int, buy func(ctx context.Context, buyer int)) (stop func()) {
+func runClients(tb testing.TB, buyers int, buy func(ctx context.Context, buyer int)) (stop func()) {
 	tb.Helper()
 	ctx, cancel := context.WithCancel(tb.Context())
 	var running sync.WaitGroup
@@ -202,7 +202,7 @@ func longCart(t trial) {
 	const lines = 40
 	d, first := t.deploy(lines, stack.Settings{"SIMULATED_WORK": "200ms"})
 	p := pair{d, [2]*instance{first, d.serve(nil)}}
-	keepBuying(t, 2*lines, func(ctx context.Context, n int) {
+	runClients(t, 2*lines, func(ctx context.Context, n int) {
 		t.expectServed(ctx, p.on(n).orderUnchecked(ctx, fmt.Sprint(n/2)))
 	})
 	stacktest.Eventually(t, "every product sells", func() bool {
@@ -220,7 +220,7 @@ func longCart(t trial) {
 func expiryDuringASale(t trial) {
 	d, first := t.deploy(999, stack.Settings{"RESERVATION_TTL": sized(t, "300ms", "2s")})
 	p := pair{d, [2]*instance{first, d.serve(nil)}}
-	keepBuying(t, sized(t, 4, 256), func(ctx context.Context, n int) {
+	runClients(t, sized(t, 4, 256), func(ctx context.Context, n int) {
 		t.expectServed(ctx, p.on(n).orderUnchecked(ctx, "hot", fmt.Sprint(rand.N(999))))
 	})
 	time.Sleep(sized(t, time.Second, 15*time.Second)) // the sale's head start
@@ -342,11 +342,11 @@ func fullBatchOutlastsTheTTL(t trial) {
 func workOutlastsTheFallback(t trial) {
 	d, slow := t.deploy(1, stack.Settings{"LOCK_TTL": "1s", "SIMULATED_WORK": "1300ms"})
 	other := d.serve(stack.Settings{"LOCK_STRATEGY": "pg-row", "SIMULATED_WORK": "0s"})
-	stop := keepBuying(t, 1, func(ctx context.Context, _ int) {
+	stop := runClients(t, 1, func(ctx context.Context, _ int) {
 		other.orderUnchecked(ctx, "hot")
 		time.Sleep(100 * time.Millisecond)
 	})
-	keepBuying(t, 1, func(ctx context.Context, _ int) { slow.orderUnchecked(ctx, "hot") })
+	runClients(t, 1, func(ctx context.Context, _ int) { slow.orderUnchecked(ctx, "hot") })
 	stacktest.Eventually(t, "a fallback", func() bool { return slow.metric("shop_fence_fallbacks_total") > 0 })
 	stop()
 	began := time.Now()
@@ -355,7 +355,7 @@ func workOutlastsTheFallback(t trial) {
 	d.audit()
 }
 
-func TestFloodLeavesRoomForOthers(t *testing.T) {
+func TestQueueFullOfOneProductAdmitsOtherRequests(t *testing.T) {
 	t.Parallel()
 	const room = 10
 	i := deploy(t, stack.Settings{"QUEUE_MAX": fmt.Sprint(room)}).serve(nil)

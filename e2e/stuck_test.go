@@ -37,7 +37,7 @@ func TestTheLogNamesEveryStuckProduct(t *testing.T) {
 			})
 			d.beginInSession(c.sql)
 
-			stop := keepBuying(t, len(skus), func(ctx context.Context, buyer int) {
+			stop := runClients(t, len(skus), func(ctx context.Context, buyer int) {
 				i.callUntil(ctx, "POST", "/v1/orders", orderBody("buyer", line{skus[buyer], 1}))
 			})
 			defer stop()

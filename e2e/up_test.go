@@ -17,7 +17,7 @@ import (
 )
 
 // A shopUp runs the command `shop up`. It keeps the same data folder and ports through restarts.
-type playground struct {
+type shopUp struct {
 	*testing.T
 	args               []string
 	dataDir, dashboard string
@@ -31,7 +31,7 @@ func portOf(addr string) string {
 }
 
 // newShopUp finds two consecutive free ports for the instances, and a third for the dashboard.
-func newPlayground(t *testing.T, dataDir string) *playground {
+func newShopUp(t *testing.T, dataDir string) *shopUp {
 	t.Helper()
 	for {
 		first, dashboardAddr := stack.FreeAddr(), stack.FreeAddr()
@@ -41,12 +41,12 @@ func newPlayground(t *testing.T, dataDir string) *playground {
 			args := []string{
 				"up", "--data-dir", dataDir, "--port", portOf(first), "--dashboard-port", portOf(dashboardAddr),
 			}
-			return &playground{T: t, dataDir: dataDir, dashboard: "http://" + dashboardAddr, args: args}
+			return &shopUp{T: t, dataDir: dataDir, dashboard: "http://" + dashboardAddr, args: args}
 		}
 	}
 }
 
-func (p *playground) start(env stack.Settings) {
+func (p *shopUp) start(env stack.Settings) {
 	p.Helper()
 	printed := &output{}
 	cmd := shopCommand(p, env, p.args...)
@@ -64,7 +64,7 @@ func (p *playground) start(env stack.Settings) {
 	stacktest.EventuallyWithin(p, 4*stacktest.WaitTimeout, "shop up has started its servers and instances", ready)
 }
 
-func (p *playground) stop(signal os.Signal) (exitCode int) {
+func (p *shopUp) stop(signal os.Signal) (exitCode int) {
 	p.Helper()
 	stacktest.Check(p, p.cmd.Process.Signal(signal))
 	_ = p.cmd.Wait()
@@ -73,7 +73,7 @@ func (p *playground) stop(signal os.Signal) (exitCode int) {
 
 // runPrinted runs the command containing word that shop up has printed, and returns its output.
 // replaced alternates old and new text, which is replaced in the command first.
-func (p *playground) paste(word string, replaced ...string) string {
+func (p *shopUp) runPrinted(word string, replaced ...string) string {
 	p.Helper()
 	command := regexp.MustCompile(`(?m)^.*` + word + ` .*$`).FindString(p.printed.String())
 	cmd := exec.CommandContext(p.Context(), "sh", "-c", strings.NewReplacer(replaced...).Replace(command))
@@ -82,7 +82,7 @@ func (p *playground) paste(word string, replaced ...string) string {
 	return string(stacktest.Must(cmd.Output())(p))
 }
 
-func (p *playground) database() *deployment {
+func (p *shopUp) database() *deployment {
 	p.Helper()
 	url := stacktest.Must(os.ReadFile(filepath.Join(p.dataDir, "database-url")))(p)
 	return &deployment{TB: p, schema: &stack.Schema{URL: strings.TrimSpace(string(url))}}
@@ -91,27 +91,27 @@ func (p *playground) database() *deployment {
 func TestUpKeepsItsDataThroughStopsAndKills(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "my shop's data")
-	p := newPlayground(t, dir)
+	p := newShopUp(t, dir)
 	p.start(stack.Settings{"LOCK_STRATEGY": " Etcd "})
-	contains(t, p.paste("curl"), `"status":"reserved"`)
+	contains(t, p.runPrinted("curl"), `"status":"reserved"`)
 
 	printed, code := runShop(t, nil, p.args...)
 	equal(t, "exit status on a taken port", code, 1)
 	contains(t, printed, "--dashboard-port", "another shop up")
-	printed, code = runShop(t, nil, newPlayground(t, dir).args...)
+	printed, code = runShop(t, nil, newShopUp(t, dir).args...)
 	equal(t, "exit status on the same data", code, 1)
 	contains(t, printed, "in use by another shop up")
-	contains(t, p.paste("curl"), `"status":"reserved"`)
+	contains(t, p.runPrinted("curl"), `"status":"reserved"`)
 
 	p.stop(syscall.SIGKILL)
 	p.start(stack.Settings{"LOCK_STRATEGY": "etcd"})
-	contains(t, p.paste("curl"), `"status":"reserved"`)
+	contains(t, p.runPrinted("curl"), `"status":"reserved"`)
 	equal(t, "exit status after Ctrl-C", p.stop(os.Interrupt), 0)
 
 	p.start(stack.Settings{"LOCK_STRATEGY": "zookeeper"})
-	contains(t, p.paste("curl"), `"status":"reserved"`)
+	contains(t, p.runPrinted("curl"), `"status":"reserved"`)
 	equal(t, "orders kept", p.database().count(`SELECT count(*) FROM orders`), 4)
-	contains(t, p.paste("loadtest", " --data-dir", " --stock 50 --data-dir"),
+	contains(t, p.runPrinted("loadtest", " --data-dir", " --stock 50 --data-dir"),
 		"zookeeper sold 50 of 50 units: passed")
 }
 
@@ -135,7 +135,7 @@ func TestLoadtestFindsShopUpOnlyWhileItRuns(t *testing.T) {
 	refused("before any shop up")
 	equal(t, "files that the refusal left", len(stacktest.Must(os.ReadDir(home))(t)), 0)
 
-	p := newPlayground(t, filepath.Join(home, "shop-data"))
+	p := newShopUp(t, filepath.Join(home, "shop-data"))
 	p.start(stack.Settings{"LOCK_STRATEGY": "etcd", "API_TOKEN": "secret-a", "ADMIN_TOKEN": "secret-b"})
 	var printed string
 	for _, env := range []stack.Settings{nil, {"API_TOKEN": "of-another-shop", "ADMIN_TOKEN": "of-another-shop"}} {

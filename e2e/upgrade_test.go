@@ -36,7 +36,7 @@ func (d *deployment) migrate() {
 
 // serveUpgraded starts an instance on a release's database, and expects the answers that the release gave.
 // changed has pairs of texts: a piece of an old answer that a migration is meant to change, and what it becomes.
-func upgraded(t *testing.T, schema string, changed ...string) *instance {
+func serveUpgraded(t *testing.T, schema string, changed ...string) *instance {
 	t.Helper()
 	d := deploy(t, stack.Settings{"LOCK_STRATEGY": "pg-lease"})
 	d.restore(schema)
@@ -90,9 +90,9 @@ func (i *instance) storedOrder(idempotencyKey string) string {
 	return closed.OrderID
 }
 
-func TestDatabaseOfSchema0001OpensWhole(t *testing.T) {
+func TestUpgradeFromSchema0001KeepsAllData(t *testing.T) {
 	t.Parallel()
-	i := upgraded(t, "0001")
+	i := serveUpgraded(t, "0001")
 	events, cursor := i.allEvents("", "")
 	equal(t, "the feed of its past", fmt.Sprint(events), "[product.created mug+10 product.created größe/L+20 "+
 		"stock.restocked mug+5 stock.decremented mug-2 "+
@@ -109,11 +109,11 @@ func TestDatabaseOfSchema0001OpensWhole(t *testing.T) {
 	i.audit()
 }
 
-func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
+func TestUpgradeFromSchema0006KeepsAllData(t *testing.T) {
 	t.Parallel()
 	// The order that was cancelled after its expiry now says so, and the feed goes on with an event for that.
 	const lateCancel, feedEnd = `","created_at":"2026-12-30T01:59:17.813083Z"`, "ZXZlbnRzOjI3LjE3OTg1OTU5NTg0NzQ4NzY"
-	i := upgraded(t, "0006", "expired"+lateCancel, "cancelled"+lateCancel, `[],"next_cursor":"`+feedEnd+`"`, `[]`,
+	i := serveUpgraded(t, "0006", "expired"+lateCancel, "cancelled"+lateCancel, `[],"next_cursor":"`+feedEnd+`"`, `[]`,
 		feedEnd+`","answer":{"events":[],"next_cursor":"`+feedEnd+`"`,
 		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled",`+
 			`"order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
@@ -131,13 +131,13 @@ func TestDatabaseOfSchema0006OpensWhole(t *testing.T) {
 	i.expect("201", i.order("", "bo", line{"shoe-41", 2})) // this customer returned both
 
 	events, _ := i.allEvents("", "")
-	equalMaps(t, "available by the feed", replay(t, events).available, i.listed().available)
+	equalMaps(t, "available by the feed", replay(t, events).available, i.replicaFromLists().available)
 	i.audit()
 }
 
-func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
+func TestUpgradeFromSchema0011KeepsAllData(t *testing.T) {
 	t.Parallel()
-	i := upgraded(t, "0011")
+	i := serveUpgraded(t, "0011")
 	i.audit()
 	for idempotencyKey, want := range map[string]string{
 		"returned-before": `"quantity":2,"returned":1,"shipped":2`,
@@ -161,7 +161,7 @@ func TestDatabaseOfSchema0011OpensWhole(t *testing.T) {
 	shipped := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint
 		FROM orders WHERE id = '` + returned + `'`)
 	contains(t, i.prune(time.UnixMicro(shipped+1), "--yes"), "orders: 3\n")
-	i.expect("200", i.giveBack(returned, "later", line{"cap", 1}, ""))
+	i.expect("200", i.returnUnits(returned, "later", line{"cap", 1}, ""))
 	i.expect("200", i.shipParcel(i.storedOrder("to-pack"), "first parcel", line{"cap", 1}))
 	i.expect("200", i.countShelf("cap", 30, i.shelfVersion("cap")))
 	i.create("gone", 1)

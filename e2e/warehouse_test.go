@@ -14,7 +14,7 @@ func (i *instance) shipParcel(id, idempotencyKey string, lines ...line) answer {
 }
 
 // returnUnits returns units of an order. more has further JSON fields for the body, each after a comma.
-func (i *instance) giveBack(id, idempotencyKey string, l line, more string) answer {
+func (i *instance) returnUnits(id, idempotencyKey string, l line, more string) answer {
 	return i.onOrder(id, "returns", `{"items":[`+toJSON(l)+`]`+more+`}`, idempotencyHeader(idempotencyKey)...)
 }
 
@@ -54,9 +54,9 @@ func orderLeavesInParcels(i *instance) {
 	i.expect("200", i.countShelf("vase", 3, i.shelfVersion("vase")))
 	equal(i.TB, "after a true count", i.shelf("vase"), "3 0 1")
 
-	contains(i.TB, i.expect("invalid_request", i.giveBack(id, "vase-back", one, "")).Detail, "shipped")
-	i.expect("too_many", i.giveBack(id, "vase-back", line{"vase", 2}, `,"shipped":true`))
-	i.expect("200", i.giveBack(id, "vase-back", one, `,"shipped":false,"restock":false`))
+	contains(i.TB, i.expect("invalid_request", i.returnUnits(id, "vase-back", one, "")).Detail, "shipped")
+	i.expect("too_many", i.returnUnits(id, "vase-back", line{"vase", 2}, `,"shipped":true`))
+	i.expect("200", i.returnUnits(id, "vase-back", one, `,"shipped":false,"restock":false`))
 	lacks(i.TB, i.expect("200", i.advance("ship", id)).body, `"shipped_at":null`)
 	equal(i.TB, "to pack", i.toPack("sku=vase"), "")
 	equal(i.TB, "after the last parcel", i.shelf("vase"), "1 0 1")
@@ -69,7 +69,7 @@ func orderLeavesInParcels(i *instance) {
 	}
 }
 
-func countIsStaleOnceTheShelfHasMoved(i *instance) {
+func countIsStaleOnceOnHandHasChanged(i *instance) {
 	i.create("jug", 10)
 	countedVersion := i.shelfVersion("jug")
 	i.expect("200", i.change("restock", "", line{"jug", 2}))
@@ -93,7 +93,7 @@ func shortCountStopsTheSale(i *instance) {
 	kept, refunded := i.paidOrder("a", line{"bowl", 3}), i.paidOrder("b", line{"bowl", 3})
 	contains(i.TB, i.expect("200", i.countShelf("bowl", 4, 1)).body, `"available":0`, `"on_hand":6`, `"short":2`)
 	i.expect("200", i.refund(refunded))
-	contains(i.TB, i.expect("not_on_sale", i.buy("bowl")).Detail, "settle", "count again")
+	contains(i.TB, i.expect("not_on_sale", i.buy("bowl")).Detail, "cancel or reduce", "count again")
 	i.expect("not_on_sale", i.change("decrement", "", line{"bowl", 1}))
 	i.expect("200", i.advance("ship", kept))
 	contains(i.TB, i.expect("200", i.countShelf("bowl", 1, i.shelfVersion("bowl"))).body, `"short":0`)

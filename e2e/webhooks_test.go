@@ -96,7 +96,7 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 			want: "confirmed 0, 0 refunds",
 			prepare: func(sku string, p *payment) []*payment {
 				i.onPaid(p)
-				i.expect("200", i.giveBack(p.orderID, "return-"+p.id, line{sku, 1}, ""))
+				i.expect("200", i.returnUnits(p.orderID, "return-"+p.id, line{sku, 1}, ""))
 				return nil
 			},
 		},

@@ -30,7 +30,7 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 
 	equal(t, "runs: unbatched, and batched with fencing off and on", len(demo.runs), 3)
 	for _, r := range demo.runs[1:] {
-		equal(t, "the run", fmt.Sprintln(r.Shape, r.BatchMax, r.OfferedPerS, r.judgement()),
+		equal(t, "the run", fmt.Sprintln(r.Shape, r.BatchMax, r.OfferedPerS, r.verdictAndLock()),
 			"store 8 20 held, lock excluded: true\n")
 		orders := int64(r.Requests.Granted)
 		equal(t, "carts have 2 or 3 products", r.Sold >= 2*orders && r.Sold <= 3*orders, true)
@@ -60,7 +60,7 @@ func TestLoadtestSellsCarts(t *testing.T) {
 	sale := runLab(t, nil, "loadtest", "--url", d.serve(nil).URL(),
 		"--shape", "carts", "--products", "10", "--stock", "40", "--buyers", "60")
 	r := sale.runs[0]
-	equal(t, "the run", fmt.Sprintln(r.Shape, r.Stocked, r.Sold, r.Requests.Granted, r.judgement()),
+	equal(t, "the run", fmt.Sprintln(r.Shape, r.Stocked, r.Sold, r.Requests.Granted, r.verdictAndLock()),
 		"carts 400 80 40 held, lock excluded: true\n")
 	// Afterwards the load test deletes any product that was only in refused carts.
 	const countProducts = `SELECT count(*) FROM (SELECT sku FROM products UNION SELECT sku FROM movements) p`

@@ -42,7 +42,7 @@ type Batch[R any] struct {
 	// runsAloneUntil is the time before which no other batch starts, if many requests are waiting.
 	runsAloneUntil time.Time
 	// hasLockResult says that KeysLocked has been called. missedAKey says that the first call reported a missed key.
-	hasWaited, missedAKey bool
+	hasLockResult, missedAKey bool
 	// isSealed says that Waiters is final. isCancelled says that the driver has been told to cancel the batch.
 	isSealed, isCancelled bool
 }
@@ -109,8 +109,8 @@ func (b *Batcher[R]) start(now time.Time, batch *Batch[R], keys []*keyState[R]) 
 // ToLock to more keys to try, for requests that arrived during the wait. Otherwise KeysLocked empties ToLock and makes
 // Waiters final.
 func (b *Batcher[R]) KeysLocked(now time.Time, batch *Batch[R], missed []stock.LockKey) {
-	isFirstCall := !batch.hasWaited
-	batch.hasWaited = true
+	isFirstCall := !batch.hasLockResult
+	batch.hasLockResult = true
 	batch.CheckRowLocks = false
 	if isFirstCall {
 		b.handleFirstWait(now, batch, missed)

@@ -56,7 +56,7 @@ func (b *Batcher[R]) Finish(now time.Time, batch *Batch[R], outcome Outcome) {
 		return
 	}
 	for _, k := range batch.keys {
-		if batch.hasWaited {
+		if batch.hasLockResult {
 			k.recordLocked(now)
 		} else if batch.purpose == awaitStuckKey {
 			k.failedWaits++

@@ -49,7 +49,7 @@ func (b *Batcher[R]) handleTimeout(now time.Time, batch *Batch[R]) {
 			b.unassignKey(k, stuck)
 		}
 	}
-	if batch.hasWaited || batch.purpose == serveFreeKeys {
+	if batch.hasLockResult || batch.purpose == serveFreeKeys {
 		b.lengthenTimeouts(batch.Waiters)
 		b.enterTryFirst(now)
 	}
@@ -116,7 +116,7 @@ func (b *Batcher[R]) nextStuckKeyToAwait() *keyState[R] {
 // longWaitingBatches returns the batches that have been waiting for a stuck key for more than longerThan.
 func (b *Batcher[R]) longWaitingBatches(now time.Time, longerThan time.Duration) (batches []*Batch[R]) {
 	for _, batch := range b.running {
-		if batch.purpose == awaitStuckKey && !batch.hasWaited && now.Sub(batch.startedAt) > longerThan {
+		if batch.purpose == awaitStuckKey && !batch.hasLockResult && now.Sub(batch.startedAt) > longerThan {
 			batches = append(batches, batch)
 		}
 	}

@@ -29,7 +29,7 @@ func (b *Batcher[R]) updateMissLog(now time.Time, batch *Batch[R], outcome Outco
 	switch {
 	case outcome.Failure == TimedOut || outcome.Failure == WriteBlocked:
 		b.missLog.record(now, keysOf(batch.keys))
-	case batch.hasWaited && len(b.missLog.firstMissedAt) > 0:
+	case batch.hasLockResult && len(b.missLog.firstMissedAt) > 0:
 		for _, k := range batch.keys {
 			delete(b.missLog.firstMissedAt, k.key)
 		}

@@ -120,7 +120,7 @@ func (f *parsedFile) checkRequiredColumns() {
 	case h.readsOnlySKU():
 		const why = "only sku would be read, so nothing would change; " +
 			"a count needs the columns on_hand and shelf_version"
-		f.refuseHeader("", why+h.adviceForOtherHeaders())
+		f.refuseHeader("", why+h.adviceForSKUOnlyFile())
 	case f.hasShelfCounts && !h.hasField("shelf_version"):
 		why := "a count needs this column beside on_hand; " +
 			"give each product's shelf_version from before you counted"

@@ -175,7 +175,7 @@ func (h *header) adviceForNewProducts() string {
 
 // adviceForSKUOnlyFile returns a suffix for the error message of a file in which only sku is read.
 // A stock column is suggested only for new products, since an import cannot change an existing product's stock.
-func (h *header) adviceForOtherHeaders() string {
+func (h *header) adviceForSKUOnlyFile() string {
 	if h.suggestionHasPlaceholder() {
 		return "; for anything else, correct the headers, or name them with the parameter columns"
 	}

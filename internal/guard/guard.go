@@ -54,9 +54,9 @@ type Section interface {
 
 // baseSection is embedded in every strategy's Section. By itself, it locks nothing and checks nothing.
 type baseSection struct {
-	session *store.Session
-	reading store.ReadResult
-	timeout time.Duration
+	session  *store.Session
+	lastRead store.ReadResult
+	timeout  time.Duration
 	// tokens has the fencing tokens of the section's leases, if there are any.
 	tokens map[stock.LockKey]lock.Token
 }
@@ -82,14 +82,14 @@ type readFunc func(context.Context, store.Query) (store.ReadResult, error)
 // readWith reads, and remembers the rows for the write.
 func (s *baseSection) readWith(ctx context.Context, q store.Query, read readFunc) (order.Snapshot, error) {
 	reading, err := read(ctx, q)
-	s.reading = reading
+	s.lastRead = reading
 	if err != nil {
 		return reading.Snapshot, err
 	}
 
 	s.timeout = q.Timeout
 	for _, lockKey := range q.LockKeys {
-		s.trace(&s.reading, lockKey, telemetry.TraceEntry{Event: "read"}, 0)
+		s.trace(&s.lastRead, lockKey, telemetry.TraceEntry{Event: "read"}, 0)
 	}
 	return reading.Snapshot, nil
 }
@@ -122,7 +122,7 @@ func (s *baseSection) commit(
 
 	failure := telemetry.TraceEntry{Event: failureEvent, Refused: "write"}
 	for _, lockKey := range lockKeys {
-		s.trace(&s.reading, lockKey, failure, w.Rows[lockKey].Delta.Available)
+		s.trace(&s.lastRead, lockKey, failure, w.Rows[lockKey].Delta.Available)
 	}
 	changedByOthers, readErr := s.changedSinceRead(ctx, lockKeys)
 	if readErr != nil {
@@ -135,13 +135,13 @@ func (s *baseSection) commit(
 func (s *baseSection) addRowWrites(w *store.Write, lockKeys []stock.LockKey, setConditions conditionSetter) {
 	for _, lockKey := range lockKeys {
 		row := store.RowWrite{LockKey: lockKey, Counts: w.Rows[lockKey].Delta}
-		setConditions(&row, s.reading.RowStates[lockKey])
+		setConditions(&row, s.lastRead.RowStates[lockKey])
 		if lockKey.Kind == stock.GroupKind {
 			w.Groups = append(w.Groups, row)
 			continue
 		}
 		if !w.Relative {
-			row.Counts = row.Plus(s.reading.Products[lockKey.Name].Counts)
+			row.Counts = row.Plus(s.lastRead.Products[lockKey.Name].Counts)
 		}
 		w.Products = append(w.Products, row)
 	}
@@ -156,7 +156,7 @@ func (s *baseSection) changedSinceRead(ctx context.Context, lockKeys []stock.Loc
 		return nil, err
 	}
 	return slices.DeleteFunc(lockKeys, func(lockKey stock.LockKey) bool {
-		before, after := s.reading.RowStates[lockKey], current.RowStates[lockKey]
+		before, after := s.lastRead.RowStates[lockKey], current.RowStates[lockKey]
 		return after.Version == before.Version || after.Revision != before.Revision
 	}), nil
 }

@@ -50,7 +50,7 @@ func (l *LookAlikes) Add(name string) (earlier string) {
 func (l *LookAlikes) CopiesOf(stored string) (names []string) {
 	folded := foldName(stored)
 	for _, interp := range interpretations(folded) {
-		exact, shortened := interp.String(), interp.rounded().String()
+		exact, shortened := interp.String(), interp.truncated().String()
 		for _, name := range []string{l.byInterpretation[exact], l.byInterpretation[shortened]} {
 			if name != "" && name != stored && !slices.Contains(names, name) {
 				names = append(names, name)

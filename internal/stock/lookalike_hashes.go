@@ -15,7 +15,7 @@ func LookAlikeHashes(stored string) []int64 {
 	var hashes []int64
 	folded := foldName(stored)
 	for _, interp := range interpretations(folded) {
-		hashes = append(hashes, hashOf(interp.String()), hashOf(interp.rounded().String()))
+		hashes = append(hashes, hashOf(interp.String()), hashOf(interp.truncated().String()))
 	}
 	d, isDate := parseDate(folded)
 	if isDate {

@@ -71,7 +71,7 @@ func parseNumber(sign, whole, fraction, exponent string) interpretation {
 }
 
 // truncated returns the number as a spreadsheet stores it, with zeros in place of all digits after the first 15.
-func (interp interpretation) rounded() interpretation {
+func (interp interpretation) truncated() interpretation {
 	const kept = 15
 	interp.digits = strings.TrimRight(interp.digits[:min(len(interp.digits), kept)], "0")
 	return interp

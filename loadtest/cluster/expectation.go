@@ -9,14 +9,14 @@ import (
 func (s Strategy) Expectation(instances int) lab.Expectation {
 	want := lab.Expectation{
 		Case: lab.Case{
-			Strategy:    s.Name,
-			Kind:        string(s.Kind),
-			Unbatched:   s.Unbatched,
-			Lease:       s.IsLease(),
-			Fencing:     s.IsSafe(),
-			Renew:       true,
-			Expected:    check.Passed,
-			MustExclude: s.IsSafe(),
+			Strategy:     s.Name,
+			Kind:         string(s.Kind),
+			NeverBatches: s.Unbatched,
+			Lease:        s.IsLease(),
+			Fencing:      s.IsSafe(),
+			Renew:        true,
+			Expected:     check.Passed,
+			MustExclude:  s.IsSafe(),
 		},
 		Requirements:   check.Requirements{Undisturbed: true},
 		WritesSubtract: s.Kind == Conditional,

@@ -91,7 +91,7 @@ func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Entry, err er
 
 // AwaitEntry waits for the holder's first matching trace entry for a product since it stopped, such as its write, a
 // refusal or a retry.
-func (h *Holder) AwaitStep(ctx context.Context, sku string, matches func(trace.Entry) bool) (trace.Entry, error) {
+func (h *Holder) AwaitEntry(ctx context.Context, sku string, matches func(trace.Entry) bool) (trace.Entry, error) {
 	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Entry) bool {
 		return s.Instance == h.Name && s.SKU == sku && matches(s)
 	})

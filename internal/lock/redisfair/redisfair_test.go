@@ -77,7 +77,7 @@ func TestCluster(t *testing.T) {
 		before := published()
 		var running sync.WaitGroup
 		for range clients {
-			config := lock.Config{Prefix: "contended", TTL: time.Minute}
+			config := lock.Config{Prefix: "test-contended", TTL: time.Minute}
 			locker := lock.New(target.Open(t, nodes.Addrs(), config), lock.Options{Config: config})
 			defer locker.Close()
 			running.Go(func() {

@@ -38,7 +38,7 @@ type buyer struct {
 	workload *Workload
 	number   int
 	// idempotencyKeyCount is the number of idempotency keys that the buyer has made.
-	lastIdempotencyKey int
+	idempotencyKeyCount int
 }
 
 // chance returns true with the given probability.
@@ -47,8 +47,8 @@ func (b *buyer) chance(percent int) bool { return b.IntN(100) < percent }
 func (b *buyer) randomInstance() string { return pick(b.Rand, b.workload.plan.Instances...).Name }
 
 func (b *buyer) newIdempotencyKey() string {
-	b.lastIdempotencyKey++
-	return fmt.Sprintf("k%d.%d", b.number, b.lastIdempotencyKey)
+	b.idempotencyKeyCount++
+	return fmt.Sprintf("k%d.%d", b.number, b.idempotencyKeyCount)
 }
 
 // runRandomActivity chooses one activity at random and carries it out.

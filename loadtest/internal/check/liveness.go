@@ -89,7 +89,7 @@ func (j *judge) checkUndisturbedSelling() {
 
 	j.checkStall(inStock)
 	if len(inStock) > 0 && j.AllowedStall == 0 {
-		j.checkStandstill(inStock)
+		j.checkEarlyCollapse(inStock)
 		j.checkThroughput(inStock)
 		j.whySellingUnproven = j.explainLowSales(inStock)
 	}
@@ -193,7 +193,7 @@ func (j *judge) checkStall(attempts []traffic.Attempt) {
 
 // checkEarlyCollapse looks for a run that sold at first, and then failed to serve nearly every buyer in its second
 // half. Such a run may have sold too briefly for checkThroughput to measure its best rate.
-func (j *judge) checkStandstill(attempts []traffic.Attempt) {
+func (j *judge) checkEarlyCollapse(attempts []traffic.Attempt) {
 	began := traffic.EarliestStart(attempts)
 	half := attempts[len(attempts)-1].End.Sub(began) / 2
 	var early, late tally

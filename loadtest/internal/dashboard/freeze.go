@@ -59,7 +59,7 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 	d.instances.setCondition(holder.Name, frozen)
 	end := d.beginEvent(freezeEvent, "Instance "+holder.Name+" has read the stock, and is frozen before it can write.")
 
-	otherWrite, err := d.awaitOtherSale(s.sendCtx, holder)
+	otherWrite, err := d.awaitOtherWrite(s.sendCtx, holder)
 	lasted := time.Since(began)
 	saleEnded := s.sendCtx.Err() != nil
 
@@ -72,7 +72,7 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 	_ = freeze.Heal(ctx)
 	d.instances.setCondition(holder.Name, serving)
 	if err != nil {
-		reason := whyNoOtherSale(d.strategies.Named(d.setup.Strategy), d.setup.LeaseMS.duration(), lasted, saleEnded)
+		reason := whyNoOtherWrite(d.strategies.Named(d.setup.Strategy), d.setup.LeaseMS.duration(), lasted, saleEnded)
 		end("Instance " + holder.Name + " was frozen between its read and its write. " + reason)
 		return nil
 	}
@@ -92,7 +92,7 @@ func (d *Dashboard) errorUnlessStopped(why string) error {
 }
 
 // whyNoOtherWrite explains a freeze during which no other instance sold.
-func whyNoOtherSale(strategy cluster.Strategy, lease, lasted time.Duration, saleEnded bool) string {
+func whyNoOtherWrite(strategy cluster.Strategy, lease, lasted time.Duration, saleEnded bool) string {
 	text := fmt.Sprintf("No other instance sold its products in %.1f s", lasted.Seconds())
 	if saleEnded {
 		text = fmt.Sprintf("The sale ended %.1f s later, before another instance had sold", lasted.Seconds())
@@ -107,7 +107,7 @@ func whyNoOtherSale(strategy cluster.Strategy, lease, lasted time.Duration, sale
 
 // awaitOtherWrite waits until another instance has sold one of the holder's products, and returns that write. It times
 // out five seconds after the holder's lease should have expired and the other instance should have done its work.
-func (d *Dashboard) awaitOtherSale(ctx context.Context, holder *cluster.Holder) (trace.Entry, error) {
+func (d *Dashboard) awaitOtherWrite(ctx context.Context, holder *cluster.Holder) (trace.Entry, error) {
 	timeout := min(d.setup.LeaseMS.duration()+d.setup.minWork()+5*time.Second, maxFreeze)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -127,11 +127,11 @@ func (d *Dashboard) freezeStory(
 	manyProducts bool,
 ) string {
 	freeze := story.Freeze{
-		Strategy:     d.strategies.Named(d.setup.Strategy),
-		Cause:        scenario.Pause.Cause,
-		ManyProducts: manyProducts,
-		Reads:        holder.Reads,
-		Overtaking:   otherWrite,
+		Strategy:        d.strategies.Named(d.setup.Strategy),
+		Cause:           scenario.Pause.Cause,
+		ManyProducts:    manyProducts,
+		Reads:           holder.Reads,
+		FirstOtherWrite: otherWrite,
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second+d.setup.minWork())
 	defer cancel()

@@ -69,7 +69,7 @@ func TestATokenResetDoesNotCountAsAFault(t *testing.T) {
 func TestAFreezeShorterThanTheLeaseMentionsTheLease(t *testing.T) {
 	const reason = "the lease, which was 30 s"
 	for kind, wantsReason := range map[cluster.Kind]bool{cluster.Lease: true, cluster.Control: false} {
-		text := whyNoOtherSale(cluster.Strategy{Kind: kind}, 30*time.Second, 13*time.Second, true)
+		text := whyNoOtherWrite(cluster.Strategy{Kind: kind}, 30*time.Second, 13*time.Second, true)
 		if strings.Contains(text, reason) != wantsReason {
 			t.Errorf("under a %s: %s", kind, text)
 		}

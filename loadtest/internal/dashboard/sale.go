@@ -20,8 +20,8 @@ import (
 const (
 	maxFinishedSales = 100
 	// maxTraceEntries is how many entries of the trace are kept. It is enough for the reads of any batch in flight.
-	maxTraceSteps  = 50_000
-	sampleInterval = 200 * time.Millisecond
+	maxTraceEntries = 50_000
+	sampleInterval  = 200 * time.Millisecond
 )
 
 // A phase is how far a sale has come.
@@ -205,7 +205,7 @@ func (d *Dashboard) sampleUntilStopped(s *sale, buyers *traffic.Sale) (stop func
 				done = true
 			}
 			if !d.isFreezing.Load() {
-				d.fleet.Trace.Trim(maxTraceSteps)
+				d.fleet.Trace.Trim(maxTraceEntries)
 			}
 			d.withMutex(func() { s.sample(buyers.Attempts(), d.fleet.Trace.Fencing()) })
 		}

@@ -52,7 +52,7 @@ func Judge(h History, want Expectation) Result {
 		finding = chaos.Judge(*h.Chaos)
 		r = measureChaos(*h.Chaos, finding)
 	case h.Count != nil:
-		finding = check.ExamineBlackBox(h.ToCount(want.Bounds.Resume))
+		finding = check.ExamineBlackBox(h.BlackBoxRecord(want.Bounds.Resume))
 		r = measure(h, finding)
 		if h.Measured.To.IsZero() { // The run had a few requests that were delayed on purpose, so speed is meaningless.
 			r.setSpeed(traffic.Speed{})
@@ -87,7 +87,7 @@ func Judge(h History, want Expectation) Result {
 	r.MustExclude = want.MustExclude && !hadUnplannedFault(h, want)
 	r.LockExcluded = lockExcluded(h, want, finding)
 	r.LockUntested = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
-	r.Overlap, r.Account = findStaleWrites(h.Trace, want, r.Verdict)
+	r.Overlap, r.Explanation = findStaleWrites(h.Trace, want, r.Verdict)
 	return r
 }
 
@@ -120,7 +120,7 @@ func unjudgedResult(h History, c Case) Result {
 
 // BlackBoxRecord converts the history into the input of check.ExamineBlackBox. recoveryLimit is how long the system may
 // take to sell again after the fault.
-func (h History) ToCount(recoveryLimit time.Duration) check.BlackBoxRecord {
+func (h History) BlackBoxRecord(recoveryLimit time.Duration) check.BlackBoxRecord {
 	c := check.BlackBoxRecord{
 		Stocked:         h.Stock,
 		Attempts:        h.Attempts,
@@ -221,7 +221,7 @@ func findStaleWrites(
 	if want.WritesSubtract {
 		return nil, nil
 	}
-	concurrency := trace.ConcurrencyOf(want.Unbatched)
+	concurrency := trace.ConcurrencyOf(want.NeverBatches)
 	var overlap *trace.Overlap
 	if concurrency == trace.Sequential {
 		overlap = trace.FirstOverlap(entries)

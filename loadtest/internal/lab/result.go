@@ -23,7 +23,7 @@ type Case struct {
 	// of strategies.
 	Kind string `json:"kind,omitempty"`
 	// NeverBatches says that the strategy never batches, whatever BatchMax is: it serves all requests concurrently.
-	Unbatched bool `json:"never_batches,omitempty"`
+	NeverBatches bool `json:"never_batches,omitempty"`
 	// Lease says that the strategy's lock is a lease. Fencing and Renew are then its settings FENCING and LOCK_RENEW.
 	// For any other strategy, Fencing is true if the strategy is safe.
 	Lease    bool `json:"lease"`
@@ -52,7 +52,7 @@ func (c Case) Label() string {
 	if c.Lease && !c.Renew {
 		parts = append(parts, "watchdog off")
 	}
-	if c.BatchMax == 1 && !c.Unbatched {
+	if c.BatchMax == 1 && !c.NeverBatches {
 		parts = append(parts, "unbatched")
 	}
 	return strings.Join(parts, ", ")
@@ -116,7 +116,7 @@ type Result struct {
 	Timeline []Point        `json:"timeline,omitempty"`
 	Overlap  *trace.Overlap `json:"overlap,omitempty"`
 	// Explanation attributes the oversold units to stale writes, if the trace has any.
-	Account *trace.Explanation `json:"account,omitempty"`
+	Explanation *trace.Explanation `json:"account,omitempty"`
 	// These two are set by `shop check`. OrderSteps shows how a failed run went wrong, and Coverage says which cases a
 	// passed run tried.
 	OrderSteps []StoryLine `json:"steps,omitempty"`

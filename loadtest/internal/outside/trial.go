@@ -149,7 +149,7 @@ func (t *trial) addToStory(format string, args ...any) {
 // accepted for a whole Pause. One refusal proves nothing, since a lock may still be held.
 func (t *trial) sellOut(ctx context.Context) error {
 	t.Attempts = t.Buyers.Attempts()
-	unknownDuringFault := t.ToCount(t.Pause).Summarize().Unknown
+	unknownDuringFault := t.BlackBoxRecord(t.Pause).Summarize().Unknown
 	t.b.network.ResetObservations()
 
 	wait, refusedRounds := retryInterval, 0
@@ -158,7 +158,7 @@ func (t *trial) sellOut(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		answers := t.ToCount(t.Pause).Summarize()
+		answers := t.BlackBoxRecord(t.Pause).Summarize()
 		if answers.Granted > 2*t.History.Stock { // The oversell is proven, and the subject might never stop selling.
 			return nil
 		}

@@ -65,7 +65,7 @@ func TestPage(t *testing.T) {
 	t.Run("EveryTracedOversellHasAStory", func(t *testing.T) {
 		results := currentResults(t)
 		traced := slices.DeleteFunc(slices.Clone(results.Runs),
-			func(run lab.Result) bool { return run.Oversold == 0 || run.Account == nil })
+			func(run lab.Result) bool { return run.Oversold == 0 || run.Explanation == nil })
 		stories := open(t, results).Eval(`document.querySelectorAll('.run:has(li.failed) .sum').length`)
 		equal(t, "stories", stories, fmt.Sprint(len(traced)))
 	})
@@ -148,7 +148,7 @@ func TestPage(t *testing.T) {
 		results := currentResults(t)
 		// B's write was committed first, and traced last.
 		stale := trace.StaleWrite{Read: step("A", 0, 9), Overwritten: step("B", 129, 8), Write: step("A", 98, 8)}
-		results.Runs[0].Account = &trace.Explanation{WriteCount: 1, FirstWrites: []trace.StaleWrite{stale}}
+		results.Runs[0].Explanation = &trace.Explanation{WriteCount: 1, FirstWrites: []trace.StaleWrite{stale}}
 		equal(t, "the times", openExpanded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})
 

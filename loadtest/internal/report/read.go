@@ -86,7 +86,7 @@ var kindsOfOldStrategies = map[string]cluster.Kind{
 
 func upgradeRun(r *lab.Result) {
 	r.Kind = cmp.Or(r.Kind, string(kindsOfOldStrategies[r.Strategy]))
-	r.Unbatched = r.Unbatched || r.Strategy == "none"
+	r.NeverBatches = r.NeverBatches || r.Strategy == "none"
 	for i, v := range r.Violations {
 		if v.Invariant == "the ledger add up" { // an earlier release stored this misspelling
 			r.Violations[i].Invariant = check.LedgerAddsUp
@@ -127,6 +127,6 @@ func upgradeFirstRelease(r *lab.Result) {
 		r.UncheckedInvariants = []int{check.NoOversell.Number()}
 	}
 	if r.Overlap != nil && r.Overlap.End.Event == "write" && r.Verdict == check.Failed && !r.Fencing {
-		r.Account = r.Overlap.Explanation()
+		r.Explanation = r.Overlap.Explanation()
 	}
 }

@@ -20,7 +20,7 @@ func (r *run) Name() string { return r.Strategy + r.source.Tag }
 
 func isLease(r *run) bool     { return r.Lease }
 func isUnfenced(r *run) bool  { return r.Lease && !r.Fencing }
-func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.Unbatched }
+func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.NeverBatches }
 func isJudged(r *run) bool    { return passedOrFailed(r.Result) }
 
 // noColumn is the column of the scenarios that appear in the fault table, and not in the strategy table.

@@ -22,7 +22,7 @@ type Story struct {
 func (r *run) Story() *Story {
 	facts := story.Facts{
 		Kind:         cluster.Kind(r.Kind),
-		Unbatched:    r.Unbatched,
+		NeverBatches: r.NeverBatches,
 		Cause:        r.description.Cause,
 		Frozen:       r.description.Column == lab.FrozenColumn,
 		ManyProducts: r.Shape != workload.Hot.Name,
@@ -30,8 +30,8 @@ func (r *run) Story() *Story {
 	}
 	totals := fmt.Sprintf("%s sold of %s stocked.", formatCount(r.Sold), formatCount(r.Stocked))
 	switch {
-	case r.Account != nil && len(r.Account.FirstWrites) > 0 && r.Verdict == check.Failed:
-		facts.Account = r.Account
+	case r.Explanation != nil && len(r.Explanation.FirstWrites) > 0 && r.Verdict == check.Failed:
+		facts.Explanation = r.Explanation
 		return &Story{story.Tell(facts), r.summarizeOversell(totals)}
 	case r.Overlap != nil && r.Overlap.End.Event == "refusal" && r.Lease && r.Verdict == check.Passed:
 		return &Story{story.Tell(facts), "Nothing was oversold: " + totals}
@@ -41,12 +41,12 @@ func (r *run) Story() *Story {
 
 // summarizeOversell compares the oversell that the trace explains with the oversell that the ledger counts.
 func (r *run) summarizeOversell(totals string) string {
-	text := "The recorded stale writes put " + plural(r.Account.PutBack, "sold unit") + " back on sale"
-	if r.Account.Unsold > 0 {
-		text += ", and " + formatCount(r.Account.Unsold) + " of them did not sell again"
+	text := "The recorded stale writes put " + plural(r.Explanation.PutBack, "sold unit") + " back on sale"
+	if r.Explanation.Unsold > 0 {
+		text += ", and " + formatCount(r.Explanation.Unsold) + " of them did not sell again"
 	}
 
-	explained := r.Account.PutBack - r.Account.Unsold
+	explained := r.Explanation.PutBack - r.Explanation.Unsold
 	switch {
 	case explained != r.Oversold:
 		return fmt.Sprintf("%s. That does not account for the %s oversold: %s", text, formatCount(r.Oversold), totals)
@@ -61,12 +61,12 @@ func (r *run) summarizeOversell(totals string) string {
 // oversell under a lease.
 func featuredRuns(all runs) runs {
 	withStory := all.without(inColumn(lab.ThroughputColumn)).where(func(r *run) bool { return r.Story() != nil })
-	oversold := withStory.where(func(r *run) bool { return r.Oversold > 0 && r.Account != nil })
+	oversold := withStory.where(func(r *run) bool { return r.Oversold > 0 && r.Explanation != nil })
 	if len(oversold) == 0 {
 		return nil
 	}
 	leases := oversold.where(isLease)
-	singleWrite := leases.where(func(r *run) bool { return r.Account.WriteCount == 1 })
+	singleWrite := leases.where(func(r *run) bool { return r.Explanation.WriteCount == 1 })
 	featured := slices.Concat(singleWrite, leases, oversold)[0]
 
 	withFencing := withStory.where(func(r *run) bool {

@@ -62,7 +62,7 @@ type chaosRun struct {
 	databaseLinks, lockLinks map[string]*cluster.Link
 	// barrierMutexes has a mutex for each instance, so that only one fault at a time uses that instance's barrier.
 	barrierMutexes map[string]*sync.Mutex
-	shop           *chaos.Workload
+	workload       *chaos.Workload
 
 	// buyers and feedReader track the goroutines that send requests and that follow the feed of events.
 	buyers, feedReader         sync.WaitGroup
@@ -104,7 +104,7 @@ func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ i
 		urls[instance.Name] = s.fleet.Instance(instance.Name).URL()
 	}
 	s.fleet.Trace.Follow(s.plan.SKUs()...)
-	s.shop, err = chaos.NewWorkload(ctx, s.plan, s.fleet.Client, urls)
+	s.workload, err = chaos.NewWorkload(ctx, s.plan, s.fleet.Client, urls)
 	return s.fleet.Client.NewShopSale(workload.Hot, seed), err
 }
 
@@ -117,7 +117,7 @@ func (s *chaosRun) Inspect(ctx context.Context, _ *traffic.Sale) (seen lab.Inspe
 	for _, name := range s.fleet.ServingNames() {
 		err = errors.Join(err, s.recordExit(s.fleet.Stop(ctx, name)))
 	}
-	s.history.Calls, s.history.Feed = s.shop.Recorded()
+	s.history.Calls, s.history.Feed = s.workload.Recorded()
 	seen.Counters, seen.HasAllCounters = s.fleet.Counters(ctx)
 	return seen, err
 }
@@ -173,7 +173,7 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	r.Chaos = &s.history
 	var readerCtx, buyersCtx context.Context
 	readerCtx, s.stopFeedReader = context.WithCancel(ctx)
-	s.feedReader.Go(func() { s.shop.FollowFeed(readerCtx) })
+	s.feedReader.Go(func() { s.workload.FollowFeed(readerCtx) })
 
 	s.history.Began = chaos.Now()
 	if err := s.injectAndHeal(ctx, s.plan.OpeningFault); err != nil {
@@ -183,7 +183,7 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 	s.buyers.Wait()
 
 	buyersCtx, s.stopBuyers = context.WithCancel(ctx)
-	s.buyers.Go(func() { s.shop.RunBuyers(ctx, buyersCtx) })
+	s.buyers.Go(func() { s.workload.RunBuyers(ctx, buyersCtx) })
 	return nil
 }
 
@@ -191,7 +191,7 @@ func (s *chaosRun) begin(ctx context.Context, r *lab.Recording) error {
 func (s *chaosRun) finish(ctx context.Context, _ *lab.Recording) error {
 	probeCtx, stopProbing := context.WithTimeout(ctx, s.Bounds.Resume)
 	defer stopProbing()
-	s.shop.Probe(probeCtx)
+	s.workload.Probe(probeCtx)
 	s.history.Ended = chaos.Now()
 
 	s.stopBuyers()
@@ -220,10 +220,10 @@ func (s *chaosRun) readLedgers(ctx context.Context) error {
 		// Reading the ledger can fail if a product was deleted and the feed has not reported that yet. So the feed is
 		// read even after such an error.
 		var ledgerErr error
-		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.shop.SKUs()...)
+		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.workload.SKUs()...)
 		// If the feed has no new events now, then its last event came before the ledger was read.
 		tries++
-		events, err := s.shop.ReadFeed(ctx, tries)
+		events, err := s.workload.ReadFeed(ctx, tries)
 		if events > 0 {
 			return errors.New("the feed has new events")
 		}

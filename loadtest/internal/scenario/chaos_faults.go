@@ -131,7 +131,7 @@ func (s *chaosRun) stopTargetAtBarrier(
 	mutex.Lock()
 
 	sendOrder := func() {
-		s.buyers.Go(func() { s.shop.OrderFromTarget(ctx, target) })
+		s.buyers.Go(func() { s.workload.OrderFromTarget(ctx, target) })
 	}
 	waitCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -21,8 +21,8 @@ func (s *chaosRun) save(result lab.Result) (dir string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if s.shop != nil { // Inspect also does this, but is not called for a run that ended in an error.
-		s.history.Calls, s.history.Feed = s.shop.Recorded()
+	if s.workload != nil { // Inspect also does this, but is not called for a run that ended in an error.
+		s.history.Calls, s.history.Feed = s.workload.Recorded()
 	}
 	history, historyErr := json.Marshal(s.history)
 	entries, entriesErr := json.Marshal(s.fleet.Trace.Entries())

@@ -29,7 +29,7 @@ type holderFault struct {
 	wait func(*holder, context.Context) (string, error)
 	// writeIsUntraced says that the trace will show no write by the holder, because the holder is killed or gets no
 	// reply from PostgreSQL. The write may still have committed.
-	losesWrite bool
+	writeIsUntraced bool
 	// mustCommit pauses the other buyers, from before the holder's read until wait calls resumeOtherBuyers. Under a
 	// strategy with no lock, their orders could otherwise conflict with the holder's write, which would then not
 	// commit.
@@ -75,7 +75,7 @@ func atHolder(
 
 // startForHolderFault starts the instances, and gives the holder's instance the fault's settings.
 func (t *trial) startForHolderFault(ctx context.Context, f holderFault) (preparedRun, error) {
-	if !f.losesWrite {
+	if !f.writeIsUntraced {
 		// The holder's request must not time out during the fault, or there would be no order to write.
 		f.settings = mergeSettings(f.settings, stack.Settings{"LOCK_WAIT": (t.LockTTL + 30*time.Second).String()})
 	}
@@ -109,7 +109,7 @@ func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence 
 	}
 	l.markFaultEnded() // If the fault has a Heal phase, its end is moved to after that phase.
 	evidence, err = f.wait(h, ctx)
-	willWriteFromStaleRead := h.otherWrite.Event != "" && !f.losesWrite
+	willWriteFromStaleRead := h.otherWrite.Event != "" && !f.writeIsUntraced
 	if willWriteFromStaleRead && l.steadyLoad.pause() {
 		// The other buyers are paused until the holder has written. Their commits could otherwise hold the row lock
 		// for so long that the holder gives up its write.
@@ -122,7 +122,7 @@ func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence 
 		}
 		l.markFaultEnded()
 	}
-	if err == nil && l.Lease && !f.losesWrite && !h.blockedAllSales {
+	if err == nil && l.Lease && !f.writeIsUntraced && !h.blockedAllSales {
 		err = h.awaitWrite(ctx)
 	}
 	return f.summary + " " + evidence, err
@@ -150,7 +150,7 @@ func (h *holder) awaitWrite(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 	anyEntry := func(trace.Entry) bool { return true }
-	next, _ := h.AwaitStep(ctx, h.read.SKU, anyEntry) // After a timeout, next is not a write either.
+	next, _ := h.AwaitEntry(ctx, h.read.SKU, anyEntry) // After a timeout, next is not a write either.
 	if !next.IsWrite() {
 		return fault.Missed("the holder dropped its read without writing")
 	}

@@ -25,10 +25,10 @@ func (*trial) slowWork(context.Context) (holderFault, error) {
 
 func (t *trial) killHolder(context.Context) (holderFault, error) {
 	return holderFault{
-		fault:      fault.KillInstance(t.fleet.Fleet, holderName).WithoutHealing(),
-		summary:    "The holder was killed before its write.",
-		wait:       (*holder).noWait,
-		losesWrite: true,
+		fault:           fault.KillInstance(t.fleet.Fleet, holderName).WithoutHealing(),
+		summary:         "The holder was killed before its write.",
+		wait:            (*holder).noWait,
+		writeIsUntraced: true,
 	}, nil
 }
 
@@ -164,10 +164,10 @@ func (t *trial) loseCommitAndCrash(ctx context.Context) (holderFault, error) {
 	loseReplies := fault.LoseReplies(link, holdersBuyer)
 	crash := fault.CrashDatabase(servers.Database)
 	f := holderFault{
-		fault:      loseReplies.WithoutHealing(),
-		settings:   link.Settings,
-		losesWrite: true,
-		mustCommit: true,
+		fault:           loseReplies.WithoutHealing(),
+		settings:        link.Settings,
+		writeIsUntraced: true,
+		mustCommit:      true,
 	}
 	f.wait = func(h *holder, ctx context.Context) (string, error) {
 		h.Resume()
@@ -209,9 +209,9 @@ func (t *trial) cutOffDatabase(ctx context.Context) (holderFault, error) {
 	cut := fault.Cut(link, stack.Stalled)
 	stop := make(chan struct{})
 	return holderFault{
-		fault:      cut.WithoutHealing(),
-		settings:   link.Settings,
-		losesWrite: true,
+		fault:           cut.WithoutHealing(),
+		settings:        link.Settings,
+		writeIsUntraced: true,
 		wait: func(h *holder, ctx context.Context) (string, error) {
 			h.Resume()
 
@@ -256,9 +256,9 @@ func (t *trial) failOverDatabase(ctx context.Context) (holderFault, error) {
 	t.beforeStopping = pair.Primary.Kill
 	const summary = "The primary stopped responding before the holder's write, and its standby was promoted."
 	return holderFault{
-		fault:      fault.SilencePrimary(pair),
-		summary:    summary,
-		losesWrite: true,
+		fault:           fault.SilencePrimary(pair),
+		summary:         summary,
+		writeIsUntraced: true,
 		wait: func(*holder, context.Context) (string, error) {
 			t.readFromStandby(pair)
 			return "", nil

@@ -18,7 +18,7 @@ type Freeze struct {
 	// Reads has, by SKU, what the frozen instance had read.
 	Reads map[string]trace.Entry
 	// FirstOtherWrite is the first write of one of those products by another instance.
-	Overtaking trace.Entry
+	FirstOtherWrite trace.Entry
 }
 
 // Tell describes the outcome of the freeze, from the trace's entries in time order. complete is false if the entries
@@ -27,35 +27,35 @@ type Freeze struct {
 func (f Freeze) Tell(entries []trace.Entry) (text string, complete bool) {
 	facts := Facts{
 		Kind:         f.Strategy.Kind,
-		Unbatched:    f.Strategy.Unbatched,
+		NeverBatches: f.Strategy.Unbatched,
 		Cause:        f.Cause,
 		Frozen:       true,
 		ManyProducts: f.ManyProducts,
 	}
-	bySKU := f.stepsSinceReads(entries)
-	facts.Overlap = f.overlap(f.Overtaking.SKU, bySKU)
+	bySKU := f.entriesSinceReads(entries)
+	facts.Overlap = f.overlap(f.FirstOtherWrite.SKU, bySKU)
 	if facts.Overlap == nil {
 		return fmt.Sprintf("Instance %s was frozen between its read and its write, and instance %s sold meanwhile. "+
 			"The trace shows no stale write by the frozen instance.",
-			f.Reads[f.Overtaking.SKU].Instance, f.Overtaking.Instance), false
+			f.Reads[f.FirstOtherWrite.SKU].Instance, f.FirstOtherWrite.Instance), false
 	}
 	if facts.Overlap.End.Event != "write" || f.Strategy.Kind == cluster.Conditional {
 		return Tell(facts).String(), true
 	}
 
-	facts.Account = facts.Overlap.Explanation()
+	facts.Explanation = facts.Overlap.Explanation()
 	var mostPutBack, totalPutBack int64
 	for _, sku := range slices.Sorted(maps.Keys(f.Reads)) {
 		overlap := f.overlap(sku, bySKU)
 		if overlap == nil {
 			continue
 		}
-		explanation := f.account(overlap, bySKU[sku])
+		explanation := f.explain(overlap, bySKU[sku])
 		totalPutBack += explanation.PutBack
 		if explanation.PutBack > mostPutBack {
 			mostPutBack = explanation.PutBack
 			facts.Overlap = overlap
-			facts.Account = explanation
+			facts.Explanation = explanation
 		}
 	}
 	text = Tell(facts).String()
@@ -67,7 +67,7 @@ func (f Freeze) Tell(entries []trace.Entry) (text string, complete bool) {
 
 // entriesSinceReads groups the entries by SKU. It leaves out the entries from before the freeze, such as those of an
 // earlier freeze.
-func (f Freeze) stepsSinceReads(entries []trace.Entry) map[string][]trace.Entry {
+func (f Freeze) entriesSinceReads(entries []trace.Entry) map[string][]trace.Entry {
 	bySKU := map[string][]trace.Entry{}
 	for _, e := range entries {
 		read, wasRead := f.Reads[e.SKU]
@@ -91,7 +91,7 @@ func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overl
 // explain returns the stale writes that the freeze caused. Under a lease, that includes the later stale writes that the
 // first one led to. A strategy with no shared lock loses updates even without a freeze, so there only the frozen
 // instance's write is counted.
-func (f Freeze) account(overlap *trace.Overlap, entries []trace.Entry) *trace.Explanation {
+func (f Freeze) explain(overlap *trace.Overlap, entries []trace.Entry) *trace.Explanation {
 	if !f.Strategy.IsLease() {
 		return overlap.Explanation()
 	}

@@ -79,9 +79,9 @@ func TestAFreezeIsToldOnlyFromEntriesOfTheTrace(t *testing.T) {
 				entries[i].SKU, entries[i].Time = "hat", time.Unix(int64(i), 0)
 			}
 			freeze := story.Freeze{
-				Strategy:   c.strategy,
-				Reads:      map[string]trace.Entry{"hat": entries[frozenRead]},
-				Overtaking: entries[frozenRead+2],
+				Strategy:        c.strategy,
+				Reads:           map[string]trace.Entry{"hat": entries[frozenRead]},
+				FirstOtherWrite: entries[frozenRead+2],
 			}
 
 			text, complete := freeze.Tell(entries)

@@ -14,8 +14,8 @@ import (
 
 // Facts are the input of Tell. Each sentence of a story is based on a trace entry, or on how the strategy works.
 type Facts struct {
-	Kind      cluster.Kind
-	Unbatched bool
+	Kind         cluster.Kind
+	NeverBatches bool
 	// Cause is the scenario's explanation of why a lease stopped excluding other instances. Frozen says that the holder
 	// was frozen.
 	Cause  string
@@ -23,8 +23,8 @@ type Facts struct {
 	// ManyProducts says that the story must name its product.
 	ManyProducts bool
 	// If Explanation is set, the story is about its stale writes. Otherwise it is about Overlap, which did no harm.
-	Overlap *trace.Overlap
-	Account *trace.Explanation
+	Overlap     *trace.Overlap
+	Explanation *trace.Explanation
 }
 
 // A Story is a list of events, in the order in which they took effect.
@@ -52,11 +52,11 @@ func (s Story) String() string {
 // Tell writes the story.
 func Tell(f Facts) Story {
 	b := builder{Facts: f}
-	if f.Account == nil {
+	if f.Explanation == nil {
 		b.addLeadUp(f.Overlap.StaleWrite())
 		b.addHarmlessEnding(f.Overlap.End)
 	} else {
-		b.addLeadUp(f.Account.FirstWrites[0])
+		b.addLeadUp(f.Explanation.FirstWrites[0])
 		b.addStaleWrites()
 	}
 	return b.lines
@@ -73,7 +73,7 @@ type builder struct {
 // actor names who did what a trace entry records. Under a strategy that never batches, requests overlap within one
 // instance too, so the actor is then a buyer's request.
 func (b *builder) actor(entry trace.Entry) string {
-	if trace.ConcurrencyOf(b.Unbatched) == trace.Sequential {
+	if trace.ConcurrencyOf(b.NeverBatches) == trace.Sequential {
 		return "Instance " + entry.Instance
 	}
 	if entry.Time.Equal(b.first.Read.Time) || entry.Time.Equal(b.first.Write.Time) {
@@ -82,7 +82,7 @@ func (b *builder) actor(entry trace.Entry) string {
 	return "A second buyer's request"
 }
 
-func (b *builder) addStep(entry trace.Entry, decisive bool, text string) {
+func (b *builder) addEntry(entry trace.Entry, decisive bool, text string) {
 	at := max(0, entry.Time.Sub(b.first.Read.Time).Seconds())
 	// An instance traces an event after it took effect, sometimes long after, so the times can be out of order. For
 	// the entries of one product, the times of earlier lines are lowered so that they never exceed a later line's.
@@ -102,7 +102,7 @@ func (b *builder) addRead(entry trace.Entry) {
 	if entry.Token > 0 {
 		text = fmt.Sprintf("gets the lock with fencing token %d, and %s", entry.Token, text)
 	}
-	b.addStep(entry, false, text+".")
+	b.addEntry(entry, false, text+".")
 }
 
 // addLeadUp adds the events before the first stale write: the read, the reason why another instance could sell, and
@@ -115,14 +115,14 @@ func (b *builder) addLeadUp(first trace.StaleWrite) {
 	}
 	o := b.Overlap
 	isSameOverlap := o != nil && o.End.Time.Equal(first.Write.Time)
-	if isSameOverlap && !b.Unbatched && o.OtherRead.Time.After(first.Read.Time) {
+	if isSameOverlap && !b.NeverBatches && o.OtherRead.Time.After(first.Read.Time) {
 		b.addRead(o.OtherRead)
 	}
 	text := "sells, and writes a stock of " + formatCount(first.Overwritten.Stock)
 	if first.PutBack() > 0 {
 		text += ", which is " + formatCount(first.PutBack()) + " less than at the first read"
 	}
-	b.addStep(first.Overwritten, false, text+".")
+	b.addEntry(first.Overwritten, false, text+".")
 }
 
 // whyOthersGotIn explains why another instance could sell between the first read and its write.
@@ -134,7 +134,7 @@ func (b *builder) whyOthersGotIn() string {
 	switch {
 	case b.Kind == cluster.Lease:
 		return b.Cause
-	case b.Kind == cluster.Control && !b.Unbatched:
+	case b.Kind == cluster.Control && !b.NeverBatches:
 		return frozen + "Each instance has its own mutex, which does not exclude the other instances."
 	case b.Kind == cluster.Transaction && b.Frozen:
 		return frozen + "PostgreSQL ends its idle transaction, which releases its lock."
@@ -152,15 +152,15 @@ func (b *builder) addHarmlessEnding(end trace.Entry) {
 	triesToWrite := "tries to write " + formatCount(end.Stock) + ", from its old read. "
 	switch {
 	case b.Kind == cluster.Conditional && end.Event == "write":
-		b.addStep(end, true, "subtracts from the current stock, and does not use its old read. "+
+		b.addEntry(end, true, "subtracts from the current stock, and does not use its old read. "+
 			"No sale is erased.")
 	case b.Kind == cluster.Conditional && end.IsWrite():
-		b.addStep(end, true, "finds that the condition of its write is no longer true, and changes nothing. "+
+		b.addEntry(end, true, "finds that the condition of its write is no longer true, and changes nothing. "+
 			"No sale is erased.")
 	case b.Kind == cluster.Optimistic && end.IsWrite():
-		b.addStep(end, true, triesToWrite+"The row's version has changed, so it writes nothing. No sale is erased.")
+		b.addEntry(end, true, triesToWrite+"The row's version has changed, so it writes nothing. No sale is erased.")
 	case end.IsWrite():
-		b.addStep(end, true, triesToWrite+"PostgreSQL refuses, because the lock has passed to another instance: "+
+		b.addEntry(end, true, triesToWrite+"PostgreSQL refuses, because the lock has passed to another instance: "+
 			"that is the fencing check. No sale is erased.")
 	case b.Kind == cluster.Transaction:
 		text := b.actor(b.first.Read) + " resumes, but its transaction has ended, " +
@@ -173,9 +173,9 @@ func (b *builder) addHarmlessEnding(end trace.Entry) {
 }
 
 func (b *builder) addStaleWrites() {
-	shown := b.Account.FirstWrites
-	remainingPutBack := b.Account.PutBack
-	if trace.ConcurrencyOf(b.Unbatched) == trace.Concurrent { // Each further write would introduce two more buyers.
+	shown := b.Explanation.FirstWrites
+	remainingPutBack := b.Explanation.PutBack
+	if trace.ConcurrencyOf(b.NeverBatches) == trace.Concurrent { // Each further write would introduce two more buyers.
 		shown = shown[:1]
 	}
 	for i, w := range shown {
@@ -197,9 +197,9 @@ func (b *builder) addStaleWrites() {
 		sold := w.Read.Stock - w.Write.Stock
 		text := fmt.Sprintf("sells %s from %s, and overwrites the current stock of %s with %s. %s",
 			formatCount(sold), from, formatCount(w.Overwritten.Stock), formatCount(w.Write.Stock), effect)
-		b.addStep(w.Write, w.PutBack() > 0, text)
+		b.addEntry(w.Write, w.PutBack() > 0, text)
 	}
-	if more := b.Account.WriteCount - len(shown); more > 0 {
+	if more := b.Explanation.WriteCount - len(shown); more > 0 {
 		change := "put " + formatCount(remainingPutBack) + " more on sale"
 		if remainingPutBack < 0 {
 			change = "took " + formatCount(-remainingPutBack) + " off sale"
