@@ -54,7 +54,7 @@ linters:
             - "**/cmd/shop/*.go"
             - "!$test"
             # These are the lab's commands, and what they share.
-            - "!**/cmd/shop/{check,commandline,demo,labstrategies,loadtest,main,report,soak,up,workload}.go"
+            - "!**/cmd/shop/{check,commandline,demo,help,labstrategies,loadtest,main,report,soak,up,workload}.go"
           deny: [{pkg: shop/loadtest, desc: the lab learns of the service only by running it}]
         recipes-stand-alone:
           files: ["**/loadtest/recipes/**", "!$test"]

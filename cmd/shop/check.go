@@ -37,7 +37,7 @@ type checkCmd struct {
 	Verbose   bool           `help:"Print a step-by-step trace of every failure, and the progress of every recipe."`
 }
 
-var checkHelp = kong.Vars{
+var checkHelp = helpTexts{
 	"check_start_help": "Shell command that runs one instance in the foreground, listening on 127.0.0.1:$PORT.",
 	"check_count_help": "Command that prints the number of stored orders for $SKU. It is needed to detect lost " +
 		"orders and unsold stock.",

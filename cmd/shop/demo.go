@@ -39,7 +39,7 @@ type demoCmd struct {
 	} `embed:"" group:"own"`
 }
 
-var demoHelp = kong.Vars{
+var demoHelp = helpTexts{
 	"demo_database_help": "PostgreSQL. The demo works in a scratch schema, and drops it afterwards.",
 	"demo_out_help":      "Folder for results.json, results.md and report.html",
 	"demo_lock_ttl_help": "Length of a lease. Scenarios with a fault use from 2s to 20s, and their recovery time " +

@@ -35,7 +35,7 @@ type loadtestCmd struct {
 	Seed                uint64 `default:"1" help:"Seed of the random carts."`
 }
 
-var loadtestHelp = kong.Vars{
+var loadtestHelp = helpTexts{
 	"loadtest_url_help": "Base URLs of the instances, comma-separated (default: the instances that shop up is " +
 		"running).",
 	"up_dir_help": "Without --url, test the instances that shop up is running in this data folder",

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alecthomas/kong"
-
 	"shop/internal/lock"
 	"shop/internal/lock/etcdlock"
 	"shop/internal/lock/pglock"
@@ -38,7 +36,7 @@ type lockServerSettings struct {
 	ZookeeperTLS     tlsFiles `embed:"" prefix:"zookeeper-" envprefix:"ZOOKEEPER_"`
 }
 
-var lockServersHelp = kong.Vars{
+var lockServersHelp = helpTexts{
 	"redlock_urls_help": "Comma-separated URLs of independent Redis servers.",
 }
 
@@ -48,7 +46,7 @@ type tlsFiles struct {
 	KeyFile  string `env:"KEY_FILE" placeholder:"PEM" help:"Private key of the client certificate."`
 }
 
-var tlsFilesHelp = kong.Vars{
+var tlsFilesHelp = helpTexts{
 	"ca_file_help": "CA certificates for verifying the server.",
 }
 

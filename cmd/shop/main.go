@@ -33,7 +33,7 @@ type cli struct {
 	Etcd       etcdCmd       `cmd:"" hidden:"" passthrough:""`
 }
 
-var commandHelp = kong.Vars{
+var commandHelp = helpTexts{
 	"demo_help":     "Compare the strategies in a flash sale, on local servers that it starts and stops.",
 	"check_help":    "Test your own service for overselling, and find the step at which it goes wrong.",
 	"loadtest_help": "Run a load test against the instances that shop up is running, or those that --url names.",
@@ -69,6 +69,7 @@ func newParser() *kong.Kong {
 	return kong.Must(&cli{},
 		kong.Name("shop"),
 		kong.Description("An inventory and order service that does not oversell in a flash sale, and proves it."),
+		kong.PostBuild(insertHelpTexts),
 		kong.PostBuild(ignoreEnvironmentInDemo),
 		kong.Groups{
 			"own":      "Your own servers (flags only, no environment variables; the demo starts any other server)",
@@ -76,28 +77,7 @@ func newParser() *kong.Kong {
 			"locks":    "Lock servers (only the chosen strategy's are needed)",
 			"instance": "Settings of an instance",
 		},
-		kong.Vars{
-			"data_dir":        loadtest.DefaultDataDir,
-			"strategies":      strings.Join(strategyNames(anyStrategy), ", "),
-			"scenarios":       strings.Join(loadtest.DemoScenarios(), ", "),
-			"check_scenarios": strings.Join(loadtest.CheckScenarios(), ", "),
-			"recipes":         strings.Join(recipeNames(), ", "),
-		},
-		// A struct tag cannot span lines, so each long help text is a variable beside its struct.
-		checkHelp,
-		demoHelp,
-		loadtestHelp,
-		lockServersHelp,
-		tlsFilesHelp,
-		commandHelp,
-		pruneHelp,
-		reportHelp,
-		rolloutHelp,
-		serveSettingsHelp,
-		instanceSettingsHelp,
-		soakHelp,
-		upHelp,
-		workloadHelp,
+		kong.Vars{"data_dir": loadtest.DefaultDataDir},
 	)
 }
 

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alecthomas/kong"
 	"github.com/jackc/pgx/v5"
 
 	"shop/internal/feed"
@@ -24,7 +23,7 @@ type pruneCmd struct {
 	Yes    bool   `help:"Remove the data. Without this flag, only report what would be removed."`
 }
 
-var pruneHelp = kong.Vars{
+var pruneHelp = helpTexts{
 	"prune_before_help": "Remove the finished orders that have not changed since this time, and all events before " +
 		"it. Give a time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC.",
 }

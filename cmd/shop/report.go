@@ -3,8 +3,6 @@ package main
 import (
 	"os"
 
-	"github.com/alecthomas/kong"
-
 	"shop/loadtest"
 )
 
@@ -14,7 +12,7 @@ type reportCmd struct {
 	Verbose bool     `help:"Also print the figures of every run."`
 }
 
-var reportHelp = kong.Vars{
+var reportHelp = helpTexts{
 	"results_help":    "A results.json, or the folder that contains it. Give several to compare them",
 	"report_out_help": "Folder for the report when several results are compared",
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"time"
-
-	"github.com/alecthomas/kong"
 )
 
 // rolloutSettings let instances be replaced one at a time with no failed request.
@@ -16,7 +14,7 @@ type rolloutSettings struct {
 	ShutdownDelay      time.Duration `env:"SHUTDOWN_DELAY" default:"0s" help:"${shutdown_delay_help}"`
 }
 
-var rolloutHelp = kong.Vars{
+var rolloutHelp = helpTexts{
 	"admin_token_previous_help": "The old ADMIN_TOKEN, which is still accepted during a rotation.",
 	"shutdown_delay_help":       "How long to keep serving after SIGTERM, while /readyz returns 503.",
 	"api_token_previous_help":   "The old API_TOKEN, which is still accepted during a rotation.",

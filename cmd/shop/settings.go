@@ -41,7 +41,7 @@ type serveSettings struct {
 	TraceBarrier boolFlag `env:"TRACE_BARRIER" default:"false" help:"${trace_barrier_help}"`
 }
 
-var serveSettingsHelp = kong.Vars{
+var serveSettingsHelp = helpTexts{
 	"listen_addr_help": "Address to listen on. Any address other than loopback requires API_TOKEN and " +
 		"ADMIN_TOKEN.",
 	"trace_holds_help": "Print a JSON line for each claim, read, write, refusal and conflict.",
@@ -72,7 +72,7 @@ type instanceSettings struct {
 	SimulatedWorkPerOrder time.Duration `env:"SIMULATED_WORK_PER_ORDER" default:"0s" help:"${sleep_per_order_help}"`
 }
 
-var instanceSettingsHelp = kong.Vars{
+var instanceSettingsHelp = helpTexts{
 	"leader_strategy_help": "Lease strategy for electing the leader, which expires orders.",
 	"lock_renew_help":      "Enable the watchdog, which renews a lease every third of LOCK_TTL.",
 	"lock_wait_help":       "How long a request may wait in the queue and for locks before its write is sent.",

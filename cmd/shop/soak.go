@@ -7,8 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/alecthomas/kong"
-
 	"shop/loadtest"
 )
 
@@ -21,7 +19,7 @@ type soakCmd struct {
 	Out        string        `default:"results" placeholder:"DIR" help:"${soak_out_help} (default: ${default})."`
 }
 
-var soakHelp = kong.Vars{
+var soakHelp = helpTexts{
 	"soak_seed_help":       "Seed of the first run. Later runs use the following numbers (default: random).",
 	"soak_out_help":        "Folder for the history of each run that does not pass",
 	"soak_strategies_help": "Comma-separated strategies to pick from at random. Unsafe ones are never picked.",

@@ -19,7 +19,7 @@ type upCmd struct {
 	instanceSettings `embed:"" group:"instance"`
 }
 
-var upHelp = kong.Vars{
+var upHelp = helpTexts{
 	"up_data_dir_help": "Where the servers keep their data and logs",
 }
 

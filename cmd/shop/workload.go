@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/alecthomas/kong"
-
 	"shop/loadtest"
 )
 
@@ -22,7 +20,7 @@ type workloadFlags struct {
 	BatchMax     int           `placeholder:"512" help:"${workload_batch_max_help}"`
 }
 
-var workloadHelp = kong.Vars{
+var workloadHelp = helpTexts{
 	"duration_help": "Measured duration of each throughput run, and maximum duration of a sale run.",
 	"work_help": "Simulated work for each batch, while its locks are held (default: 20ms in the sale scenario, " +
 		"none in throughput).",
