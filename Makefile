@@ -4,13 +4,17 @@ LINTER_VERSION := 2.12.2
 LINTER_HOME := bin/golangci-lint-$(LINTER_VERSION)
 LINTER := $(LINTER_HOME)/bin/golangci-lint
 
-# The race detector watches our own code, and the libraries whose values our goroutines share. Watching the rest
-# would slow every test, mostly in etcd's server, and would find a race in the ZooKeeper client (go-zookeeper/zk,
-# pull request 35) that cannot harm us: no waiter here listens to a watch past a disconnect.
-# Without intrinsics, the detector still sees the atomics of those libraries, and so reports no race that they rule out.
-# crypto needs its intrinsics, so -l keeps it from being inlined into them.
-WATCHED := shop/... github.com/jackc/... github.com/gin-gonic/gin runtime/... internal/... sync/... context bytes bufio strings container/... crypto/...
-RACE := -race -ldflags=-w '-gcflags=all=-race=false -d=ssa/intrinsics/off -dwarf=false' $(foreach packages,$(WATCHED),-gcflags=$(packages)=-dwarf=false) -gcflags=crypto/subtle=-l
+# The race detector watches all code except two libraries.
+#
+# The ZooKeeper client has a race (go-zookeeper/zk, pull request 35). It cannot harm shop, because no waiter here
+# listens to a watch after a disconnect.
+#
+# etcd's server is built into shop for the local stack. Under the detector it would be too slow for the tests' short
+# leases.
+#
+# With -l, no mutex code is inlined into these packages, so the detector still sees the order that their mutexes impose.
+UNWATCHED := github.com/go-zookeeper/zk go.etcd.io/etcd/server/... go.etcd.io/raft/... go.etcd.io/bbolt/...
+RACE := -race $(foreach packages,$(UNWATCHED),'-gcflags=$(packages)=-race=false -l')
 
 .DEFAULT_GOAL := help
 .PHONY: help demo recipes soak up loadtest build servers test-build test test-short test-random lint bench patroni pictures dist

@@ -74,7 +74,10 @@ func tally(answers []answer) string {
 }
 
 var client = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true}, // so that Go never resends
+	Transport: &http.Transport{
+		DisableKeepAlives:  true, // so that Go never resends
+		DisableCompression: true, // Tests poll /metrics, and compressing it is slow under the race detector.
+	},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
