@@ -22,7 +22,8 @@ const (
 type Batch[R any] struct {
 	// ToLock has the keys to lock next, sorted. The driver reports the outcome to KeysLocked.
 	ToLock []stock.LockKey
-	// Timeout is the longest wait for a key. If it is 0, a key is locked only if it is free at once.
+	// Timeout is the longest wait for a key. If it is 0, a key is locked only if it is free at once. Once ToLock is
+	// empty, Timeout limits the waits for row locks during the read and the write.
 	Timeout time.Duration
 	// CheckRowLocks says that the keys in ToLock may be stuck, so the driver must first check their database rows. A
 	// key counts as missed if another transaction holds its row lock.
@@ -115,6 +116,8 @@ func (b *Batcher[R]) KeysLocked(now time.Time, batch *Batch[R], missed []stock.L
 	if isFirstCall {
 		b.handleFirstWait(now, batch, missed)
 	} else {
+		// These keys were only tried in order to grow the batch. Another instance may hold them just briefly, so they
+		// do not become stuck.
 		for _, key := range missed {
 			b.unassignKey(b.keys[key], free)
 		}

@@ -65,7 +65,8 @@ type Engine struct {
 	groups       *sharedRead[string, struct{}]
 	orders       *sharedRead[uuid.UUID, order.Order]
 	// orderLockKeys is separate from orders, so that clients polling their orders do not delay payments.
-	orderLockKeys  *sharedRead[uuid.UUID, []stock.LockKey]
+	orderLockKeys *sharedRead[uuid.UUID, []stock.LockKey]
+	// orderPageReads counts the calls of Orders that are in progress.
 	orderPageReads atomic.Int64
 
 	stopWatching func()

@@ -5,7 +5,8 @@ import (
 	"sync"
 )
 
-// rowQueues is a set of named FIFO queues. The requests in one queue run one at a time.
+// rowQueues is a set of named FIFO queues for the writes that join no batch (see writeDirectly). Writes that need the
+// same database row share a queue, and the requests in one queue run one at a time.
 type rowQueues struct {
 	// limit is the most requests in all queues together. One queue may use only half of it, so that one locked row does
 	// not fill the queues of other rows.

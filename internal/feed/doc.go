@@ -20,8 +20,9 @@
 // the range's horizon. Once every transaction up to the horizon has ended, no write can appear in the range any more. A
 // publisher then searches the range one last time and deletes it.
 //
-// In event_pending and event_index_end, a publisher replaces rows by rows that sort higher, and reads only the highest
-// entries of the index. So it reads no dead rows, even while an old snapshot keeps them from being vacuumed.
+// A publisher keeps replacing the rows of event_pending and event_index_end. Each new row has a higher value in the
+// indexed column (round or position) than the row that it replaces, and the publisher reads only the highest entries of
+// the index. So it reads no dead rows, even while an old snapshot keeps them from being vacuumed.
 //
 // Positions are stored in tables, so they survive a restart, a failover, and a dump and restore.
 package feed

@@ -183,7 +183,8 @@ func (r *reader) readAll(query feed.Query) (all []event, next feed.Cursor) {
 	}
 }
 
-// end waits until every committed write is published, and returns the cursor after the last event.
+// end waits until every committed write is published, and returns the cursor after the last event. It filters by a SKU
+// that no event has, because an empty page ends at the end of the feed.
 func (r *reader) end() feed.Cursor {
 	r.Helper()
 	_, end := r.page(feed.Query{FromOldest: true, SKU: "none", Limit: 1})

@@ -30,7 +30,7 @@ const pendingRangesSQL = `SELECT * FROM event_pending WHERE round = (SELECT max(
 // assignPositionsSQL publishes up to @limit writes, and returns whether it reached that limit. If there is no
 // unpublished write, it changes nothing. Its steps are:
 //   - pending lists the pending ranges. A range is settled if every transaction up to its horizon has ended. A horizon
-//     in the future also counts as settled, since it comes from another server, before a restore.
+//     in the future also counts as settled, since it is another server's transaction id, restored from a dump.
 //   - taken selects the writes to publish, and numbered inserts their batches.
 //   - ends and parts split the pending ranges at the ids of those writes.
 //   - replaced deletes the old ranges, and kept inserts the new ones. It omits empty ranges, and also settled ranges
@@ -88,7 +88,8 @@ const indexNextSpanSQL = `
 	UPDATE event_index_end SET position = (SELECT last FROM span)
 	WHERE position = (SELECT after FROM span WHERE last IS NOT NULL)`
 
-// lastEventSQL returns the position and time of the last event.
+// lastEventSQL returns the position and time of the last event. Here and in the next two statements, @known is the
+// position of the last event that the previous round of this instance found.
 //
 // Readers must not see an event that a failover could lose. If the last event is new to this instance, another
 // publisher may have committed it without waiting for the synchronous standby. So the statement then writes an empty

@@ -30,8 +30,8 @@ func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]stor
 	if len(lost) > 0 {
 		// Under contention, a write that checks the version would probably lose the next few races too.
 		// So the next few critical sections on these rows read under row locks.
-		const fallbacksAfterLoss = 8
-		s.lostRaces.add(lost, fallbacksAfterLoss*fallbackThreshold)
+		const lockedReadsAfterLoss = 8
+		s.lostRaces.add(lost, lockedReadsAfterLoss*fallbackThreshold)
 	}
 	return written, err
 }

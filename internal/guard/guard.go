@@ -56,7 +56,8 @@ type Section interface {
 type baseSection struct {
 	session  *store.Session
 	lastRead store.ReadResult
-	timeout  time.Duration
+	// timeout is the read's limit on each wait for a row lock. The write uses the same limit.
+	timeout time.Duration
 	// tokens has the fencing tokens of the section's leases, if there are any.
 	tokens map[stock.LockKey]lock.Token
 }

@@ -19,7 +19,8 @@ func newRacingSection(session *store.Session, lostRaces *refusalHistory) racingS
 	return racingSection{baseSection: baseSection{session: session}, lostRaces: lostRaces}
 }
 
-// Read takes row locks if one of the lock keys has lost too many races, so that no writer starves.
+// Read takes row locks if one of the lock keys has lost too many races, so that no writer starves. Such a read is
+// triggered in the same way as a fallback, but it is normal, and the metrics do not count it as one.
 func (s *racingSection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
 	if s.lostRaces.consumeFallback(q.LockKeys) {
 		return s.readWith(ctx, q, s.session.ReadForUpdate)

@@ -15,7 +15,7 @@ const (
 	ChangeBy AdjustmentKind = "change"
 	// SetAvailable sets the available units to the given number.
 	SetAvailable AdjustmentKind = "available"
-	// SetOnHand records a stock count. Its units are those found on the shelf, which include the units of unshipped
+	// SetOnHand records a stocktake. Its units are those found on the shelf, which include the units of unshipped
 	// orders.
 	SetOnHand AdjustmentKind = "on_hand"
 )

@@ -186,7 +186,8 @@ func (d *Decision) requireExisting(lockKeys ...stock.LockKey) error {
 			return UnknownProductError(lockKey.Name)
 		}
 		if !exists {
-			// The product's group was set directly in SQL, or a look-alike group has just replaced it.
+			// Either the product's group was set directly in SQL, or the group had no products and has just been
+			// deleted, which happens when a group with a look-alike name is created.
 			return Errorf(Unavailable,
 				"the limit group %q is not stored; set it on its product again. Nothing was changed", lockKey.Name)
 		}

@@ -83,8 +83,9 @@ func (d *Decision) raiseShelfVersions(lockKeys []stock.LockKey, before []shelfDe
 	}
 }
 
-// applyMovement changes the available units and records the movement. Removing units is valid whatever other writers
-// have done since the read, as long as enough units remain. A movement that adds units needs the version check.
+// applyMovement changes the available units and records the movement. Only a movement that adds units sets
+// RowChange.NeedsVersionCheck. A removal needs no version check under the strategy "atomic", whose write checks that
+// enough units remain.
 func (d *Decision) applyMovement(m Movement) {
 	d.addDelta(stock.ProductLockKey(m.SKU), m.ledgerDelta())
 	d.Movements = append(d.Movements, m)

@@ -3,7 +3,7 @@ package order
 import "shop/internal/stock"
 
 // AddImportEdit adds an import's change of one product. The caller must hold the product's row lock. countEffect is the
-// result of Adjustment.Effect for the stock count in the import, or zero if the import has no count for the product.
+// result of Adjustment.Effect for the product's stocktake, or zero if the import has no stocktake for the product.
 func (c *Change) AddImportEdit(p stock.Product, terms stock.Terms, countEffect stock.Counts) {
 	if !terms.Equal(p.Terms) {
 		c.addEvent(Event{Type: "product.updated"}, []Item{{SKU: p.SKU}}, noMovement)

@@ -126,16 +126,16 @@ func inspect(ctx context.Context, conn *pgconn.PgConn, config *pgconn.Config) (s
 // server interpreted the bytes in that encoding. Text that was stored in this way reads back correctly only under the
 // same setting, so the data has to be converted first.
 func checkEncoding(server, client string) error {
-	recipe := fmt.Sprintf(`copy its data with ENCODING=%s as "Moving to UTF8" in docs/3-operate/3-postgresql.md `+
-		`shows, since a plain dump can garble the text`, client)
+	advice := fmt.Sprintf(`copy its data with ENCODING=%s (see "Moving to UTF8" in docs/3-operate/3-postgresql.md), `+
+		`since a plain dump can garble the text`, client)
 	switch {
 	case server != "UTF8":
 		return fmt.Errorf("the database's encoding is %s, and shop needs UTF8: "+
-			"create one with TEMPLATE template0 ENCODING 'UTF8'. If shop has used this one, %s", server, recipe)
+			"create one with TEMPLATE template0 ENCODING 'UTF8'. If shop has used this one, %s", server, advice)
 	case client != "UTF8":
 		return fmt.Errorf("client_encoding is %s, and shop needs UTF8. "+
 			"If shop has stored text under that setting, %s. If not, add client_encoding=UTF8 to DATABASE_URL",
-			client, recipe)
+			client, advice)
 	}
 	return nil
 }

@@ -139,7 +139,8 @@ func TestCLIMakesTheSameSchema(t *testing.T) {
 	wantContains(t, output, fmt.Sprint("done at version ", len(files)))
 }
 
-// An earlier build (d8e03f2) built and dropped indexes concurrently, and could be killed in the middle.
+// The release d8e03f2 created and dropped indexes with CONCURRENTLY. If it was killed in the middle, it left an
+// index invalid or missing.
 func TestHalfBuiltIndexIsRepaired(t *testing.T) {
 	t.Parallel()
 	invalid := func(index string) string {

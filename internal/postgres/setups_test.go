@@ -136,7 +136,7 @@ func TestErrorsKeepTheServersDetailAndHint(t *testing.T) {
 func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 	t.Parallel()
 	page := stacktest.Must(os.ReadFile("../../docs/3-operate/3-postgresql.md"))(t)
-	recipe := regexp.MustCompile("(?s)## Moving to UTF8.*?```sh\n(.*?)```").FindSubmatch(page)[1]
+	script := regexp.MustCompile("(?s)## Moving to UTF8.*?```sh\n(.*?)```").FindSubmatch(page)[1]
 	for _, c := range []struct{ server, client, text string }{
 		{"WIN1252", "WIN1252", "café €"},
 		{"SQL_ASCII", "SQL_ASCII", "größe 日本 🙂"},
@@ -149,7 +149,7 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 			name, old := newDatabase(t, c.server)
 			execSQL(t, old, fmt.Sprintf(`ALTER DATABASE %s SET client_encoding = '%s'`, name, c.client))
 			stacktest.Check(t, newCLIMigrator(t, &stack.Schema{URL: old}).Migrate(1))
-			text := "SET client_encoding = " + c.text // The recipe edits such a line, but must not edit this data.
+			text := "SET client_encoding = " + c.text // The script edits such a line, but must not edit this data.
 			execSQL(t, old, `INSERT INTO products (sku, name, stocked, available) VALUES ('`+text+`', '', 0, 0)`)
 
 			_, auditErr := mustParse(t, old).ConnectToRead(t.Context())
@@ -160,7 +160,7 @@ func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
 			wantContains(t, queryStrings(t, old, `SELECT 'version ' || version FROM shop_migrations`)[0], "version 1")
 
 			moved := strings.Replace(old, name, name+"_utf8", 1)
-			commands := strings.ReplaceAll(string(recipe), "shop_utf8", name+"_utf8")
+			commands := strings.ReplaceAll(string(script), "shop_utf8", name+"_utf8")
 			if c.server == "SQL_ASCII" { // One case also tests the manual's variant for a shared database.
 				commands = strings.Replace(commands, "pg_dump ", "pg_dump --schema public ", 1)
 			}

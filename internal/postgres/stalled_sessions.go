@@ -7,8 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// endStalledSQL also ends a session whose state_change is in the future. Such a session has been waiting since before
-// the clock was set back, and setting the clock back also delays the server's own timeouts.
+// endStalledSQL ends and counts shop's sessions that hold a lock on one of the tables in $3, and have waited for their
+// client for longer than $1. It also ends such a session if its state_change is more than $2 in the future. That
+// session has been waiting since before the clock was set back, which also delays the server's own timeouts.
 const endStalledSQL = `
 	WITH stalled AS MATERIALIZED (
 		SELECT pid FROM pg_stat_activity

@@ -14,12 +14,12 @@ type Counts struct {
 	// Shipped is a part of Confirmed.
 	Shipped int64 `json:"shipped"`
 
-	// Short is the number of units that unshipped orders need, but that the last stock count did not find. A stock
-	// count is a physical count of the units on the shelf.
+	// Short is the number of units that unshipped orders need, but that the last stocktake did not find. A
+	// stocktake is a physical count of the units on the shelf.
 	Short int64 `json:"-"`
-	// ShelfVersion is incremented whenever OnHand changes, and by every stock count. It shows whether units have
-	// arrived or left since a count began. OnHand cannot show that: it is the same again after two units have arrived
-	// and two have left.
+	// ShelfVersion is incremented whenever OnHand changes, and by every stocktake. It shows whether units have
+	// arrived or left since a stocktake began. OnHand cannot show that: it is the same again after two units have
+	// arrived and two have left.
 	ShelfVersion int64 `json:"-"`
 }
 

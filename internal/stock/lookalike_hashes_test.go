@@ -12,7 +12,8 @@ import (
 )
 
 // Each of the namePatterns lists the parts of a name, and each part has its choices separated by "|".
-// The choices are few, so that many of the names look alike.
+// The choices are few, so that many of the names look alike. The choice "N false 1 1" imitates the text that is hashed
+// for the number 1.
 var namePatterns = [][]string{
 	{
 		`|'|"`, "tee|TEE|ТЕЕ|ＴＥＥ|café|cafÃ©|cafe\u0301|cafe|N false 1 1",

@@ -12,7 +12,8 @@ import (
 )
 
 // A DirectWriter makes one attempt at a write that needs no lock key, and so bypasses the batch queue. If a method
-// returns no error, whatever it wrote or read would survive a failover.
+// returns no error, whatever it wrote or read would survive a failover. The exception is AddGroup, which does not wait
+// for the standby if it finds that the group exists.
 type DirectWriter struct {
 	session *Session
 	// lockTimeout bounds each wait for a lock.

@@ -39,7 +39,7 @@ const claimProductsSQL = `
 // The other parameters are arrays with one element for each product. A null token, version or revision is not checked.
 //
 // Every write increments the version, so a claim allows only one write. A write that changes the column "short" (units
-// that a stock count found missing) also increments the revision. The reason is that, like the product's terms,
+// that a stocktake found missing) also increments the revision. The reason is that, like the product's terms,
 // "short" decides whether the product is on sale.
 const writeProductsSQL = `
 	WITH written AS (

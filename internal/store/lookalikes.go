@@ -39,8 +39,9 @@ const (
 )
 
 const (
-	// disableNameTriggerSQL disables, for this transaction, the trigger that fills unindexed_names. The transaction
-	// must then add the hashes of its new names itself.
+	// disableNameTriggerSQL disables, for this transaction, the trigger that fills unindexed_names. The setting
+	// shop.indexes_names tells the trigger that the transaction adds the hashes of its new names itself, which the
+	// transaction must then do.
 	disableNameTriggerSQL = `SELECT set_config('shop.indexes_names', 'on', true)`
 	addHashesSQL          = `
 		INSERT INTO look_alike_keys (kind, key, name) SELECT $1::text, unnest($2::bigint[]), unnest($3::text[])

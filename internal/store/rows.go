@@ -16,9 +16,10 @@ import (
 // This file maps rows to values and back.
 
 const (
-	termColumns     = `name, max_per_customer, on_sale, opens_at, closes_at, limit_group`
-	countColumns    = `stocked, available, reserved, confirmed, decremented, shipped, short, shelf_version`
-	productColumns  = `sku, ` + termColumns + `, ` + countColumns
+	termColumns    = `name, max_per_customer, on_sale, opens_at, closes_at, limit_group`
+	countColumns   = `stocked, available, reserved, confirmed, decremented, shipped, short, shelf_version`
+	productColumns = `sku, ` + termColumns + `, ` + countColumns
+	// rowStateColumns selects a RowState, followed by the database's time for Snapshot.Now.
 	rowStateColumns = `fencing_token, version, revision, clock_timestamp()`
 	// shelfVersionModulus is stock.MaxShelfVersion + 1. A shelf version wraps around to 0 at this value.
 	shelfVersionModulus = `100000000000`

@@ -10,7 +10,8 @@ import (
 	"shop/internal/postgres"
 )
 
-// A Session keeps one connection for a whole critical section. It never waits for another connection meanwhile.
+// A Session keeps one connection for a whole critical section. It never waits for a second connection from
+// the write pool meanwhile.
 type Session struct {
 	*Store
 	conn *postgres.Conn

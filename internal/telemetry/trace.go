@@ -18,7 +18,7 @@ type TraceEntry struct {
 	Version int64  `json:"version"`
 	// Stock is the units available: as read, as written, or as a refused write would have left them.
 	Stock int64 `json:"stock"`
-	// Refused says which operation was refused: "claim" or "write".
+	// Refused names the operation that failed in a refusal or a conflict: "claim" or "write".
 	Refused string `json:"refused,omitempty"`
 	// Reset marks a claim that accepted a lower fencing token.
 	Reset bool `json:"reset,omitempty"`
