@@ -19,7 +19,7 @@ import (
 
 type loadtestCmd struct {
 	URL         []string      `placeholder:"URL" help:"${loadtest_url_help}"`
-	DataDir     string        `default:"${data_dir}" placeholder:"DIR" help:"${up_dir_help} (default: ${default})."`
+	DataDir     string        `default:"${data_dir}" placeholder:"DIR" help:"${loadtest_data_dir_help}"`
 	Stock       int64         `default:"1000" help:"Units of each new product."`
 	Buyers      *int          `placeholder:"N" help:"${loadtest_buyers_help}"`
 	Rate        int           `default:"0" help:"Requests a second; 0 is as fast as possible."`
@@ -38,7 +38,8 @@ type loadtestCmd struct {
 var loadtestHelp = helpTexts{
 	"loadtest_url_help": "Base URLs of the instances, comma-separated (default: the instances that shop up is " +
 		"running).",
-	"up_dir_help": "Without --url, test the instances that shop up is running in this data folder",
+	"loadtest_data_dir_help": "Without --url, test the instances that shop up is running in this data folder " +
+		"(default: " + loadtest.DefaultDataDir + ").",
 	"loadtest_buyers_help": "Orders to send, each for one unit of every product in its cart (default: 10 × " +
 		"--stock, or as many as fit in --duration).",
 	"loadtest_out_help": "Folder for the results (default: a new one, results/loadtest-STRATEGY-TIME).",
@@ -50,6 +51,7 @@ var loadtestHelp = helpTexts{
 const maxBuyers = 5_000_000
 
 func (c *loadtestCmd) Run(ctx context.Context, commandLine *kong.Context) error {
+	// Resolve is a method of the embedded ShapeFlags. It returns the shape of the traffic, which is what buyers order.
 	shape, err := c.Resolve()
 	if err != nil {
 		return usageError{err}

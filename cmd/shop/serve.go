@@ -163,9 +163,9 @@ func (inst *instance) migrate(ctx context.Context) error {
 
 // newEngineConfig returns the engine's configuration. productLocker is nil unless LOCK_STRATEGY names a lease strategy.
 func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config {
-	products := inst.strategies.products
+	productStrategy := inst.strategies.products
 	config := engine.Config{
-		Unbatched:             products.Unbatched,
+		Unbatched:             productStrategy.Unbatched,
 		BatchMax:              inst.BatchMax,
 		QueueMax:              inst.QueueMax,
 		LockWait:              inst.LockWait,
@@ -177,8 +177,8 @@ func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config 
 		config.Barrier = engine.NewBarrier(os.Stdin, inst.store.Trace)
 	}
 
-	if !products.isLease() {
-		config.Guard = products.newGuard()
+	if !productStrategy.isLease() {
+		config.Guard = productStrategy.newGuard()
 		return config
 	}
 	config.PingLock = productLocker.Ping

@@ -103,33 +103,34 @@ type chosenStrategies struct {
 
 // validate returns the chosen strategies, or an error for the first invalid setting.
 func (s *serveSettings) validate() (chosenStrategies, error) {
-	products, err := findStrategy("LOCK_STRATEGY", s.LockStrategy, anyStrategy)
+	productStrategy, err := findStrategy("LOCK_STRATEGY", s.LockStrategy, anyStrategy)
 	if err != nil {
 		return chosenStrategies{}, err
 	}
-	leader, err := findStrategy("LEADER_STRATEGY", s.LeaderStrategy, strategy.isLease)
+	leaderStrategy, err := findStrategy("LEADER_STRATEGY", s.LeaderStrategy, strategy.isLease)
 	if err != nil {
 		return chosenStrategies{}, err
 	}
 
 	err = cmp.Or(
-		s.checkLocking(products),
+		s.checkLocking(productStrategy),
 		s.checkEngine(),
 		s.checkAccess(),
 		require(bool(s.TraceHolds || !s.TraceBarrier), "TRACE_BARRIER", "needs TRACE_HOLDS=true"),
 		s.checkRollout(),
 	)
-	return chosenStrategies{products: products, leader: leader}, err
+	return chosenStrategies{products: productStrategy, leader: leaderStrategy}, err
 }
 
-func (s *serveSettings) checkLocking(products strategy) error {
+func (s *serveSettings) checkLocking(productStrategy strategy) error {
 	const canOversell = "can oversell; set ALLOW_OVERSELL=true if that is what you want to see"
 	mayOversell := bool(s.AllowOversell)
 	return cmp.Or(
-		require(mayOversell || products.Kind != controlKind, "LOCK_STRATEGY="+products.Name, canOversell),
+		require(mayOversell || productStrategy.Kind != controlKind,
+			"LOCK_STRATEGY="+productStrategy.Name, canOversell),
 		require(mayOversell || bool(s.Fencing), "FENCING=false", canOversell),
-		require(bool(s.LockRenew) || !products.UsesSession,
-			"LOCK_RENEW", "must be true with "+products.Name+", whose sessions have no fixed lease"),
+		require(bool(s.LockRenew) || !productStrategy.UsesSession,
+			"LOCK_RENEW", "must be true with "+productStrategy.Name+", whose sessions have no fixed lease"),
 		require(inRange(s.LockTTL, 100*time.Millisecond, time.Hour), "LOCK_TTL", "must be from 100ms to 1h"),
 		require(inRange(s.LockWait, 10*time.Millisecond, time.Hour), "LOCK_WAIT", "must be from 10ms to 1h"),
 		require(prefixPattern.MatchString(s.LockPrefix),

@@ -31,7 +31,7 @@ var workloadHelp = helpTexts{
 
 // toWorkload checks the flags, and returns the workload that they describe.
 func (f workloadFlags) toWorkload(seed uint64) (loadtest.Workload, error) {
-	shape, err := f.Resolve()
+	shape, err := f.Resolve() // Resolve is a method of the embedded ShapeFlags.
 	if err != nil {
 		return loadtest.Workload{}, usageError{err}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/gin-gonic/gin"
 )
 
-// toGinHandler adapts a handler to gin. The result sends the handler's response, and records the request in the
-// metrics.
+// toGinHandler adapts a handler to gin. The returned function sends the handler's response, and records the request in
+// the metrics.
 func (a *api) toGinHandler(route string, h handler) gin.HandlerFunc {
 	latency := a.Metrics.RequestSeconds.WithLabelValues(route)
 	a.Metrics.InitRequestCounters(route, outcomeLabels())

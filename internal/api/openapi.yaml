@@ -569,8 +569,8 @@ paths:
         more of stock, on_hand, shelf_version, expected_on_hand, name, limit_per_customer, limit_group, on_sale,
         opens_at and closes_at. Other columns are ignored, but one that looks misspelt is an error. A new product needs
         stock. The stock of an existing product changes only by a count, which is on_hand with shelf_version. An empty cell leaves
-        a field as it is. A new SKU or limit group that looks like another is an error, and so is a row that joins a
-        limit group without a limit while another product of the group has one.
+        a field as it is. A new SKU or limit group that looks like another is an error, and so is a row that puts a
+        product with no limit into a limit group in which another product has a limit.
       parameters:
         - { name: dry_run, in: query, description: "Validate the file and report what would change, but change nothing.", schema: { type: boolean, default: false } }
         - name: columns
@@ -581,7 +581,7 @@ paths:
         - { name: create, in: query, description: "If false, a SKU that does not exist is an error.", schema: { type: boolean, default: true } }
         - name: stock
           in: query
-          description: With keep, a stock cell that differs from the existing product's stocked is ignored, and is not an error.
+          description: With keep, a stock cell that differs from the field stocked of an existing product is ignored, and is not an error.
           schema: { type: string, enum: [keep] }
         - name: bad_rows
           in: query
@@ -607,11 +607,11 @@ paths:
                   created: { type: integer }
                   updated: { type: integer }
                   unchanged: { description: "Absent only from a replay with bad_rows=skip, which cannot know which rows were imported.", type: integer }
-                  stock_ignored: { description: "With stock=keep, the rows whose stock differs from their product's stocked.", type: integer }
+                  stock_ignored: { description: "With stock=keep, the rows whose stock differs from the field stocked of their product.", type: integer }
                   counted: { description: "In a file with the column on_hand, the rows that have a count. Absent from a replay with bad_rows=skip.", type: integer }
                   ignored_columns: { description: The headers of the columns that were not read. Absent if there are none., type: array, items: { type: string } }
                   skipped_rows:
-                    description: The numbers of the rows that describe no product, or have an error. Absent if there are none. A replay lists only the rows that are skipped regardless of the stored products.
+                    description: The numbers of the rows that describe no product, or have an error. Absent if there are none. A replay does not compare the file with the stored products, so it omits the rows that were skipped because of them.
                     type: array
                     items: { type: integer }
                   short:
@@ -859,7 +859,7 @@ components:
         created_at: { type: string, format: date-time }
         expires_at: { description: When the order expires if it is still reserved., type: string, format: date-time }
         confirmed_at: { type: string, format: date-time, nullable: true }
-        shipped_at: { description: When the order first had shipped units and none left to ship., type: string, format: date-time, nullable: true }
+        shipped_at: { description: "When shipping was completed, which is the first time that some units had been shipped and none were left to ship.", type: string, format: date-time, nullable: true }
         reference: { type: string, nullable: true }
     Event:
       type: object

@@ -48,6 +48,7 @@ func (a *api) getProduct(c *gin.Context) (response, error) {
 	return response{status: http.StatusOK, body: newProductBody(p)}, err
 }
 
+// getLedger serves /v1/products/{sku}/books. "Books" is the API's name for a product's ledger.
 func (a *api) getLedger(c *gin.Context) (response, error) {
 	sku, err := skuFromPath(c)
 	if err != nil {

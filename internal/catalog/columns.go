@@ -140,6 +140,7 @@ func (f field) isMisspeltAs(header string) bool {
 		allowedTypos = 2
 	}
 
+	// The field "name" is exempt from hasRemark, so a column such as "Name (German)" is ignored and not refused.
 	hasRemark := f.name != "name" && strings.HasPrefix(header, name+"(")                // as in "Stock (units)"
 	hasSuffix := isLongName && strings.HasPrefix(header, name)                          // as in "Opens at UTC"
 	isAbbreviation := len(header) >= minAbbreviation && strings.HasPrefix(name, header) // as in "Limit per cust"

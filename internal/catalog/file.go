@@ -89,13 +89,13 @@ func parseFile(text string, options Options) (*parsedFile, error) {
 
 // readRows reads the rows below the header, and keeps the valid ones.
 func (f *parsedFile) readRows(text string) error {
-	count := 0
+	rowCount := 0
 	for r := range records(text, f.header.separator) {
 		if r.number <= f.header.number {
 			continue
 		}
-		count++
-		if count > maxRows {
+		rowCount++
+		if rowCount > maxRows {
 			return ErrTooManyRows
 		}
 		if f.checkQuotes(r) {
@@ -170,7 +170,7 @@ type rowContent struct {
 	hasStock        bool
 	hasCount        bool
 	hasPrecondition bool
-	// hasTerms says that the row sets a term, or has an error in any cell other than its SKU.
+	// hasTermsOrErrors says that the row sets a term, or has an error in any cell other than its SKU.
 	hasTerms bool
 }
 

@@ -81,6 +81,7 @@ func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error 
 
 	for _, row := range joiningWithoutLimit {
 		group := *row.after.group
+		// p.rows lacks the rows that have errors, but limitedGroups also covers the limits that those rows set.
 		_, limitedInFile := slices.BinarySearch(p.job.limitedGroups, group)
 		if productsWithLimit[group] > 0 || limitedInFile {
 			p.errs.add(row.Number, "limit_per_customer", "is required, since another product of the group "+

@@ -59,6 +59,7 @@ func (h *header) hasRowsInCell(r record, column int, fileHasSpaces bool) bool {
 
 	earlierIsRow := slices.Max(widths[:last]) >= h.namedWidth
 	if h.isAligned(r.cells) {
+		// The record's later cells complete the last line, so that line needs cells only up to the quoted column.
 		lastReachesColumn := widths[last] > column
 		return earlierIsRow && lastReachesColumn
 	}

@@ -33,9 +33,9 @@ func (h *header) suggestionHasPlaceholder() bool { return strings.Contains(h.sug
 // suggestColumns returns the items of ?columns=, escaped for a URL, and the reasons why likely columns are left out.
 // A column is tried on the first rows before it is suggested, since a header alone can mislead.
 func (h *header) suggestColumns() (items, leftOut []string) {
-	isCountSheet := h.hasCandidate("shelf_version") && h.hasCandidate("on_hand")
+	hasCountColumns := h.hasCandidate("shelf_version") && h.hasCandidate("on_hand")
 	countColumn := slices.IndexFunc(h.normalized, isCountHeader)
-	if countColumn >= 0 && !isCountSheet {
+	if countColumn >= 0 && !hasCountColumns {
 		leftOut = append(leftOut, quote(h.cells[countColumn])+", since a count needs the column shelf_version")
 	}
 
@@ -44,7 +44,7 @@ func (h *header) suggestColumns() (items, leftOut []string) {
 	isUnavailable := func(column int) bool { return isSuggested[column] || !h.canBeListed(column) }
 	for i := range fields {
 		f := &fields[i]
-		columns := slices.DeleteFunc(h.suggestibleColumns(f, isCountSheet), isUnavailable)
+		columns := slices.DeleteFunc(h.suggestibleColumns(f, hasCountColumns), isUnavailable)
 		if len(columns) == 0 {
 			if f.name == "sku" {
 				items = append(items, "sku:HEADER")
@@ -71,10 +71,11 @@ func (h *header) suggestColumns() (items, leftOut []string) {
 // hasCandidate reports whether any column is a candidate for the named field.
 func (h *header) hasCandidate(name string) bool { return len(h.candidates(fieldNamed(name))) > 0 }
 
-// suggestibleColumns returns a field's candidates. The fields of a count are suggested only for a count sheet.
-func (h *header) suggestibleColumns(f *field, isCountSheet bool) []int {
+// suggestibleColumns returns a field's candidates. The fields of a shelf count are suggested only if hasCountColumns
+// is true, which says that the file has candidates for both on_hand and shelf_version.
+func (h *header) suggestibleColumns(f *field, hasCountColumns bool) []int {
 	switch {
-	case isCountSheet:
+	case hasCountColumns:
 		return h.candidates(f)
 	case f.isPrecondition || f.name == "on_hand":
 		return nil
@@ -142,6 +143,7 @@ func (h *header) canBeListed(column int) bool {
 // bestColumn returns the first of the columns that has a valid cell in the sample.
 // Headers with a remark in brackets, such as "On hand (current)" and "On hand (new)", are equally likely.
 // Among such columns, the one with the most valid cells wins.
+// If no column has a valid cell, bestColumn returns the first column that is empty, or else the first column.
 // isUsable is false if every column has invalid cells and no valid cell.
 func (h *header) bestColumn(f *field, columns []int, sample [][]string) (best int, isUsable bool) {
 	best = columns[0]

@@ -9,8 +9,8 @@ import (
 // WakeAll is the notice that wakes every waiter. A server sends it in place of a notice that is too long.
 const WakeAll = "*"
 
-// Notice returns the message that tells waiters that the request's keys were released. Its form is "sender tag tag
-// ...".
+// Notice returns the message that tells waiters that the request's keys were released.
+// Its form is "sender tag tag ...".
 //
 // A tag is a 32-bit checksum of a key. Tags are used instead of keys so that about 1,000 of them fit in the 8,000 bytes
 // of a PostgreSQL NOTIFY. If two keys have the same tag, the only cost is an unnecessary try or wait.

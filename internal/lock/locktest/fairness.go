@@ -43,7 +43,7 @@ func (s *suite) releaseWakesAWaiter() {
 		holder := s.acquire(a, "a")
 		began := time.Now()
 		waiter := s.startAcquireMany(s.testContext(), b, "a", "b")
-		s.awaitTry(a, []string{"b"})
+		s.awaitRefusal(a, "b")
 		s.release(holder)
 		defer s.release(s.awaitLease(waiter))
 		return time.Since(began) < 240*time.Millisecond

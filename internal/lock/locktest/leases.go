@@ -84,7 +84,7 @@ func (s *suite) deadWaiterIsSkipped() {
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
 	s.startAcquireMany(ctx, dead, "a", "b")
-	s.awaitTry(a, []string{"b"})
+	s.awaitRefusal(a, "b")
 	dead.setLinks(stack.Stalled)
 	s.acquire(a, "b")
 }

@@ -44,9 +44,10 @@ const (
 	longTTL = 5 * time.Minute
 )
 
-// Run runs the suite on an additional deployment of a lock, such as a replicated one. It omits the slowest tests. On a
-// lock's usual deployment, the tests of cmd/shop call RunBlackBox, and those of the lock's own package call
-// RunWhiteBox.
+// Run runs the whole suite except its slowest tests.
+//
+// Each lock is tested in full on its usual deployment: the tests of cmd/shop call RunBlackBox, and those of the lock's
+// own package call RunWhiteBox. Run is for the lock's other deployments, such as a replicated one.
 func Run(t *testing.T, target Target) {
 	t.Helper()
 	RunBlackBox(t, target)
@@ -149,7 +150,7 @@ func runQuickWhiteBox(t *testing.T, target Target) {
 	run("WaitOutlastsTheTTL", !target.IsFair, inParallel, (*suite).waitOutlastsTheTTL)
 
 	run("TryTakesWhatIsFree", always, inParallel, (*suite).tryTakesWhatIsFree)
-	run("DeadlineOmitsAHeldKey", always, inParallel, (*suite).deadlineOmitsAHeldKey)
+	run("TimeoutOmitsAHeldKey", always, inParallel, (*suite).deadlineOmitsAHeldKey)
 	run("RenewalCoversEveryKey", always, inParallel, (*suite).renewalCoversEveryKey)
 	run("LossCoversEveryKey", always, inParallel, (*suite).lossCoversEveryKey)
 

@@ -28,6 +28,7 @@ func (s *suite) acquireMany(c *client, timeout time.Duration, keys ...string) *l
 	return lease
 }
 
+// mustHold checks that the lease holds exactly the given keys.
 func (s *suite) mustHold(lease *lock.Lease, keys ...string) {
 	s.Helper()
 	got := slices.Sorted(maps.Keys(lease.Tokens()))
@@ -35,6 +36,11 @@ func (s *suite) mustHold(lease *lock.Lease, keys ...string) {
 	if !slices.Equal(got, want) {
 		s.Fatalf("the lease holds %q, not %q", got, want)
 	}
+}
+
+func (s *suite) mustHoldNothing(lease *lock.Lease) {
+	s.Helper()
+	s.mustHold(lease)
 }
 
 // awaitTry waits until a try for keys acquires exactly the keys in want.
@@ -48,13 +54,20 @@ func (s *suite) awaitTry(c *client, keys []string, want ...string) {
 	})
 }
 
+// awaitRefusal waits until a try for key is refused. If nobody holds key, the refusal shows that the server has
+// registered a waiter for it.
+func (s *suite) awaitRefusal(c *client, key string) {
+	s.Helper()
+	s.awaitTry(c, []string{key})
+}
+
 func (s *suite) acquiresTheKeysOfTheLargestBatch() {
 	a, b := s.newClient(longTTL), s.newClient(longTTL)
 	// A batch that expires orders can need over 1,100 keys.
 	for _, keys := range [][]string{numberedKeys(100), numberedKeys(1500)} {
 		first := s.acquireMany(a, 0, keys...)
 		s.mustHold(first, keys...)
-		s.mustHold(s.acquireMany(b, 0, keys...))
+		s.mustHoldNothing(s.acquireMany(b, 0, keys...))
 		waiter := s.startAcquireMany(s.testContext(), b, keys...)
 		time.Sleep(100 * time.Millisecond) // The waiter is now probably waiting. The test is valid either way.
 		s.release(first)
@@ -76,9 +89,9 @@ func (s *suite) tryTakesWhatIsFree() {
 	partial := s.acquireMany(b, 0, "a", "b", "c", "d")
 	s.mustHold(partial, "a", "c")
 	empty := s.acquireMany(c, 0, "a", "b", "c", "d")
-	s.mustHold(empty)
+	s.mustHoldNothing(empty)
 	s.release(empty)
-	s.mustHold(s.acquireMany(c, lock.Forever))
+	s.mustHoldNothing(s.acquireMany(c, lock.Forever))
 
 	s.release(holder)
 	// Neither earlier try is still waiting for "b" and "d".
@@ -95,7 +108,7 @@ func (s *suite) tryDoesNotOvertakeAWaiter() {
 	// Nobody holds "b", so a try that does not get it shows that the server has registered the waiter.
 	s.awaitTry(c, []string{"b", "c"}, "c")
 	s.release(holder)
-	s.mustHold(s.acquireMany(a, 0, "a", "b"))
+	s.mustHoldNothing(s.acquireMany(a, 0, "a", "b"))
 	s.mustHold(s.awaitLease(waiter), "a", "b")
 }
 
@@ -111,7 +124,7 @@ func (s *suite) deadlineOmitsAHeldKey() {
 		s.Fatalf("AcquireMany gave up after %v of %v", waited, timeout)
 	}
 	s.mustHold(lease, slices.Delete(slices.Clone(keys), 3, 4)...)
-	s.mustHold(s.acquireMany(b, 50*time.Millisecond, "sku-3"))
+	s.mustHoldNothing(s.acquireMany(b, 50*time.Millisecond, "sku-3"))
 
 	s.release(blocker)
 	s.awaitTry(c, keys, "sku-3") // b has stopped waiting for sku-3, and kept the rest
@@ -127,7 +140,7 @@ func (s *suite) givingUpUnblocksTheNextWaiter() {
 	impatient := s.inBackground(func() (*lock.Lease, error) {
 		return b.AcquireMany(s.testContext(), []string{"a", "b"}, time.Second)
 	})
-	s.awaitTry(c, []string{"b"})
+	s.awaitRefusal(c, "b")
 	next := s.startAcquire(s.testContext(), c)
 	s.mustHold(s.awaitLease(impatient), "b")
 	s.release(blocker)
@@ -225,7 +238,7 @@ func (s *suite) renewalCoversEveryKey() {
 	s.mustHold(lease, keys[1:]...)
 	time.Sleep(lease.TTL() * 5 / 4)
 	s.mustBeLive(lease)
-	s.mustHold(s.acquireMany(b, 0, keys...))
+	s.mustHoldNothing(s.acquireMany(b, 0, keys...))
 	s.release(blocker)
 	s.release(lease)
 	s.awaitNothingStored()

@@ -97,7 +97,7 @@ const maxTries = 2
 type acquireFunc func(ctx context.Context, key string) (*lock.Lease, error)
 
 // retryTimeouts repeats a call that timed out under a short TTL.
-// Such a TTL gives each request only a second or a few, which a server on a busy machine can miss.
+// Such a TTL makes the request timeout as short as one second, which a server on a busy machine can exceed.
 func (s *suite) retryTimeouts(c *client, acquire acquireFunc, key string) (*lock.Lease, error) {
 	ctx := s.testContext()
 	for tries := 1; ; tries++ {

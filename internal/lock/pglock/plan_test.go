@@ -13,7 +13,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// The table is analysed while it has only the leader's row, which is the state in which autovacuum usually finds it.
+// The table is analysed while it has only the row of the leader election's lock. That is the state in which autovacuum
+// usually finds it.
 func TestCostDoesNotGrowWithTheKeysLockedBefore(t *testing.T) {
 	schema := stacktest.Schema(t)
 	db := stacktest.Must(postgres.Parse(schema.URL))(t)

@@ -114,7 +114,8 @@ func (t *table) Renew(ctx context.Context, r keylock.Request) error {
 	return nil
 }
 
-// Release implements keylock.Server. It always sends a notice, because a waiter's mark may not be committed yet.
+// Release implements keylock.Server. It sends a notice even if no waiter has marked the keys, because a waiter's mark
+// may not be committed yet.
 //
 // A failed NOTIFY would roll back its transaction, so the release commits first, in the same round trip.
 // Waiters who get no notice find the keys free when they next poll.

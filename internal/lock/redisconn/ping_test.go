@@ -84,9 +84,9 @@ func TestPingFailsWhileNoLockCanBeTaken(t *testing.T) {
 			}
 			master := stacktest.Must(stacktest.New(t).Redis(t.Context()))(t)
 			redistest.Do(t, server, strings.Fields(strings.Replace(c.fault, "MASTER", portOf(master.Addr), 1))...)
-			_, plain := lockers[0].Acquire(testContext(t), "a")
-			_, fair := lockers[1].Acquire(testContext(t), "a")
-			for _, err := range []error{plain, fair, lockers[0].Ping(testContext(t))} {
+			_, plainErr := lockers[0].Acquire(testContext(t), "a")
+			_, fairErr := lockers[1].Acquire(testContext(t), "a")
+			for _, err := range []error{plainErr, fairErr, lockers[0].Ping(testContext(t))} {
 				if err == nil || !strings.Contains(err.Error(), c.wantErr) {
 					t.Errorf("got %v, want %s", err, c.wantErr)
 				}

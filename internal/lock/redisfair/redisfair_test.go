@@ -33,12 +33,12 @@ const postponeScript = `
 
 var lockType = redistest.LockType{
 	Open: func(s redisconn.Server, c lock.Config) (lock.Backend, error) { return redisfair.New(s, c) },
-	Inspect: func(keys redistest.Inspector) locktest.Target {
+	Inspect: func(inspector redistest.Inspector) locktest.Target {
 		return locktest.Target{
-			IsFair: true, CountStored: keys.Count, Erase: keys.Erase,
+			IsFair: true, CountStored: inspector.Count, Erase: inspector.Erase,
 			CountEntries: func(t *testing.T, prefix string) (attempts int) {
 				t.Helper()
-				keys.Each(t, prefix, func(node *redis.Client, key string) {
+				inspector.Each(t, prefix, func(node *redis.Client, key string) {
 					for _, field := range stacktest.Must(node.HKeys(t.Context(), key).Result())(t) {
 						if strings.HasSuffix(field, "/names") {
 							attempts++
@@ -49,7 +49,7 @@ var lockType = redistest.LockType{
 			},
 			SetClockBack: func(t *testing.T, prefix string, by time.Duration) {
 				t.Helper()
-				keys.Each(t, prefix, func(node *redis.Client, key string) {
+				inspector.Each(t, prefix, func(node *redis.Client, key string) {
 					stacktest.Check(t, node.Eval(t.Context(), postponeScript, []string{key}, by.Milliseconds()).Err())
 				})
 			},

@@ -21,16 +21,16 @@ type flawedBackend struct {
 }
 
 func (b flawedBackend) NewAttempt(keys []string) lock.Attempt {
-	c := flawedAttempt{flaw: b.flaw}
+	a := flawedAttempt{flaw: b.flaw}
 	if b.flaw == "excludes nobody" {
-		c.suffix = rand.Text()
+		a.suffix = rand.Text()
 	}
 	var suffixedKeys []string
 	for _, key := range keys {
-		suffixedKeys = append(suffixedKeys, key+c.suffix)
+		suffixedKeys = append(suffixedKeys, key+a.suffix)
 	}
-	c.Attempt = b.Backend.NewAttempt(suffixedKeys)
-	return c
+	a.Attempt = b.Backend.NewAttempt(suffixedKeys)
+	return a
 }
 
 var acquireCalls atomic.Int64
@@ -40,30 +40,30 @@ type flawedAttempt struct {
 	flaw, suffix string
 }
 
-func (c flawedAttempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
-	if c.flaw == "ignores its timeout" && timeout != lock.Forever {
+func (a flawedAttempt) Acquire(ctx context.Context, timeout time.Duration) (lock.Grant, error) {
+	if a.flaw == "ignores its timeout" && timeout != lock.Forever {
 		timeout = 0
 	}
-	if c.flaw == "times out two times in three" && acquireCalls.Add(1)%3 != 0 {
+	if a.flaw == "times out two times in three" && acquireCalls.Add(1)%3 != 0 {
 		return lock.Grant{}, context.DeadlineExceeded
 	}
-	grant, err := c.Attempt.Acquire(ctx, timeout)
+	grant, err := a.Attempt.Acquire(ctx, timeout)
 	tokens := map[string]lock.Token{}
 	for key, token := range grant.Tokens {
-		if c.flaw == "repeats tokens" {
+		if a.flaw == "repeats tokens" {
 			token = 7
 		}
-		tokens[strings.TrimSuffix(key, c.suffix)] = token
+		tokens[strings.TrimSuffix(key, a.suffix)] = token
 	}
 	grant.Tokens = tokens
 	return grant, err
 }
 
-func (c flawedAttempt) Renew(ctx context.Context) error {
-	if c.flaw == "pretends to renew" {
+func (a flawedAttempt) Renew(ctx context.Context) error {
+	if a.flaw == "pretends to renew" {
 		return nil
 	}
-	return c.Attempt.Renew(ctx)
+	return a.Attempt.Renew(ctx)
 }
 
 // This test checks that the conformance suite detects flawed locks. A failing subtest would fail this test too, so the
@@ -82,7 +82,7 @@ func TestSuiteFailsABrokenLock(t *testing.T) {
 	for flaw, subtest := range map[string]string{
 		"excludes nobody":              "ExcludesOtherClients",
 		"repeats tokens":               "TokensRise",
-		"ignores its timeout":          "DeadlineOmitsAHeldKey",
+		"ignores its timeout":          "TimeoutOmitsAHeldKey",
 		"pretends to renew":            "WatchdogKeepsTheLease",
 		"times out two times in three": "WatchdogKeepsTheLease",
 	} {

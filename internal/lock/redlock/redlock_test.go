@@ -180,13 +180,13 @@ func TestVotesAreCountedForEachKey(t *testing.T) {
 	if tokens := lease.Tokens(); len(tokens) != 2 || tokens["c"] != 0 {
 		t.Fatalf("the lease has %v", tokens)
 	}
-	keys := redistest.NewInspector(t, nodes.Addrs()...)
+	inspector := redistest.NewInspector(t, nodes.Addrs()...)
 	stacktest.Eventually(t, "c is released on the two servers that granted it", func() bool {
-		return keys.Count(t, t.Name()) == 5+5+3 // the servers that have "a", "b" and "c"
+		return inspector.Count(t, t.Name()) == 5+5+3 // the servers that have "a", "b" and "c"
 	})
 	stacktest.Check(t, lease.Release())
 	stacktest.Eventually(t, "only the other program's keys are left", func() bool {
-		return keys.Count(t, t.Name()) == 2+2+3
+		return inspector.Count(t, t.Name()) == 2+2+3
 	})
 }
 
