@@ -23,7 +23,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// These tests are about layout. They use the demo's real plan and text, with invented results that have wide figures.
+// These tests check the demo's plan and its output, without executing any run. They use the real plan and text, with
+// invented results whose figures have many digits.
 
 var defaultScenarios = []string{"sale", "throughput", "pause"}
 

@@ -83,7 +83,8 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 					return err
 				}
 			}
-			// The buyers' idle connections may use up all file descriptors, and the inspection needs some.
+			// The buyers' idle connections may use up all file descriptors, and the inspection needs some. Close
+			// drops only those connections, so the client can still be used afterwards.
 			defer system.Client.Close()
 			return o.sendLoad(runCtx, r, ctx.Done())
 		},
@@ -97,7 +98,7 @@ func Sale(ctx context.Context, o SaleOptions) (err error) {
 
 // publishSale adds the run to the initial results, and publishes them.
 func (o SaleOptions) publishSale(results report.Results, result lab.Result, skus []string) error {
-	const afterInstances = 2 // the position in Setup after the fact "Instances"
+	const afterInstances = 2 // the index in Setup that follows the entry "Instances"
 	product := report.Fact{Name: "Product", Value: describeSKUs(skus)}
 	results.Setup = slices.Insert(results.Setup, afterInstances, product)
 	results.Scenarios = []lab.Description{{
@@ -188,7 +189,7 @@ func describeSKUs(skus []string) string {
 	return slices.Min(skus) + " to " + slices.Max(skus)
 }
 
-// sendLoad sends the buyers until stop closes, and saves vegeta's results.
+// sendLoad sends the buyers, and saves vegeta's results. Closing stop ends the load early.
 func (o SaleOptions) sendLoad(ctx context.Context, r *lab.Recording, stop <-chan struct{}) error {
 	file, err := os.Create(filepath.Join(o.Dir, "vegeta.bin"))
 	if err != nil {

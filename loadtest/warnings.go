@@ -54,7 +54,7 @@ func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string
 	usesWorkload := anyJob(takesWorkload)
 	if usesWorkload {
 		if !anyJob(func(j scenario.Job) bool { return !j.Strategy.Unbatched }) {
-			warn(": the strategy none makes no batches", "batch-max")
+			warn(": the strategy “none” makes no batches", "batch-max")
 		}
 		if o.OwnServers["DATABASE_URL"] != "" {
 			warn(" for your own PostgreSQL, whose round trip is measured instead", "db-rtt")

@@ -39,8 +39,8 @@ func (d *Dashboard) finishSale(ctx context.Context, s *sale, history lab.History
 	})
 }
 
-// hadFault reports whether the sale had a freeze, a switch or an outage. A fault excuses actions of the fencing check.
-// A token reset is itself such an action, so it does not count as a fault.
+// hadFault reports whether the sale had a freeze, a switch or an outage. After such a fault, a refusal or a token
+// reset does not show that the lock is broken. A token reset is a result of the fencing check, and is not a fault.
 func (s *sale) hadFault() bool {
 	return slices.ContainsFunc(s.Events, func(e saleEvent) bool { return e.Kind != tokenResetEvent })
 }

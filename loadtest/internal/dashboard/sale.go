@@ -74,6 +74,7 @@ type sale struct {
 	Timeline         []lab.Point `json:"timeline"`
 	Events           []saleEvent `json:"faults"`
 
+	// verdict is the value that Verdict shows as text.
 	verdict     check.Verdict
 	tokenResets int64
 	skus        []string

@@ -3,7 +3,7 @@ package lab
 // A Column names the part of the report's main table that shows a scenario's runs.
 type Column string
 
-// The columns. The runs of a scenario with no column appear in the report's grid of faults instead.
+// The columns. The runs of a scenario with no column appear in the report's fault table instead.
 const (
 	SaleColumn       Column = "sale"
 	ThroughputColumn Column = "throughput"

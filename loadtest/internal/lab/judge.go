@@ -54,7 +54,9 @@ func Judge(h History, want Expectation) Result {
 	case h.Count != nil:
 		finding = check.ExamineBlackBox(h.BlackBoxRecord(want.Bounds.Resume))
 		r = measure(h, finding)
-		if h.Measured.To.IsZero() { // The run had a few requests that were delayed on purpose, so speed is meaningless.
+		// A run of `shop check` without a measured window has only a few requests, which were delayed on purpose. Its
+		// speed is meaningless.
+		if h.Measured.To.IsZero() {
 			r.setSpeed(traffic.Speed{})
 		}
 	default:
@@ -79,6 +81,7 @@ func Judge(h History, want Expectation) Result {
 	if r.Note == "" && h.InstanceLost {
 		r.Note = "an instance stopped answering, or was restarted, during the load"
 	}
+	// Fencing is false for every set-up that can oversell, including an unsafe strategy that has no lease.
 	if want.MayPass && r.Verdict == check.Passed && !want.Fencing {
 		r.Expected = check.Passed
 		r.Note = cmp.Or(r.CouldNotOversell, "this set-up can oversell, but it did not under this load")
@@ -151,7 +154,8 @@ func recordOf(h History, want Expectation) check.Record {
 	if want.SharedInstances && h.Counters.LostLeases > 0 {
 		record.AllowedStall = DefaultLockTTL
 	}
-	// A run that sold nothing in its measured window is inconclusive, unless KeepsSelling could still be checked.
+	// A run that sold nothing in its measured window must not pass with KeepsSelling unchecked. Setting
+	// TestedInvariant makes such a run inconclusive.
 	measuredNoSales := !h.Measured.To.IsZero() && h.Measured.speed(h.Attempts).PerSecond == 0
 	if measuredNoSales {
 		record.TestedInvariant = check.KeepsSelling
@@ -192,7 +196,7 @@ func hadUnplannedFault(h History, want Expectation) bool {
 	return lostLeasesExplainAll || mayHaveLostLeases
 }
 
-// lockExcluded reports whether the lock provided mutual exclusion, or returns nil if that is not known.
+// lockWasExclusive reports whether the lock provided mutual exclusion, or returns nil if that is not known.
 // A correct ledger does not show that, since the fencing check alone would keep the ledger correct.
 func lockExcluded(h History, want Expectation, f check.Finding) *bool {
 	c := h.Counters

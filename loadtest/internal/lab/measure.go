@@ -46,7 +46,8 @@ func measure(h History, finding check.Finding) Result {
 		OthersLatency:   Millis(finding.OthersLatency),
 		SoldWhileFrozen: h.Fault.SoldWhileFrozen,
 	}
-	if finding.Recovery > 0 { // A Recovery of 0 means that nothing was sold, so it must not be rounded to 0.
+	// A Recovery of 0 means that nothing was sold after the fault, so a very short recovery is rounded up to 0.1 ms.
+	if finding.Recovery > 0 {
 		r.Fault.Recovery = Millis(max(finding.Recovery, 100*time.Microsecond))
 	}
 	return r

@@ -2,9 +2,9 @@ package lab
 
 import "time"
 
-// watchForPauses measures the longest time for which this process is suspended, as by SIGSTOP or while its machine
-// sleeps. No buyer is served during such a time, but the system under test is not to blame. The returned function ends
-// the measurement and returns its result.
+// watchForPauses measures the longest time for which this process is suspended, as by SIGSTOP. No buyer is served
+// during such a time, but the system under test is not to blame. The returned function ends the measurement and returns
+// its result.
 func watchForPauses() (stop func() time.Duration) {
 	const interval = 100 * time.Millisecond
 	stopped, result := make(chan struct{}), make(chan time.Duration)

@@ -69,8 +69,8 @@ type Result struct {
 	// invariant.
 	BrokenInvariants    []int `json:"broken"`
 	UncheckedInvariants []int `json:"unchecked"`
-	// LockExcluded says whether the lock provided mutual exclusion. It is false if the fencing check had to act or an
-	// update was lost, and nil if that is not known.
+	// LockWasExclusive says whether the lock provided mutual exclusion. It is false if the fencing check had to act or
+	// an update was lost, and nil if that is not known.
 	LockExcluded *bool `json:"lock_excluded"`
 	// LockUntested says that the instances seldom sold one product concurrently, so even a broken lock might have
 	// passed.

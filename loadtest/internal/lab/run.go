@@ -27,7 +27,8 @@ type System interface {
 	Inspect(ctx context.Context, buyers *traffic.Sale) (Inspection, error)
 }
 
-// A Workload is the products of a run, and the buyers who come for them.
+// A Workload has the products that a run stocks, and the actions that send its buyers. Unlike a workload.Workload,
+// which only describes traffic, it is executed by Run.
 type Workload struct {
 	Shape workload.Shape
 	Seed  uint64
@@ -57,7 +58,7 @@ func Run(ctx context.Context, system System, w Workload, faults ...Action) Histo
 	stopWatching := watchForPauses()
 	r.Err = r.stockAndSell(ctx, w, faults)
 	r.LabPaused = stopWatching()
-	if r.Chaos != nil { // The chaos history is saved and judged separately, so it needs a copy.
+	if r.Chaos != nil { // The chaos history is saved and judged separately, so it needs LabPaused too.
 		r.Chaos.LabPaused = r.LabPaused
 	}
 	if r.Buyers != nil {

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// Each test here judges two synthetic histories, one on each side of a limit. Times count from the start of the sale.
+// Each test here judges synthetic histories on both sides of a limit. Times count from the start of the sale.
 
 const (
 	arrivalGap     = 10 * time.Millisecond

@@ -78,6 +78,7 @@ func TestResultsOfEarlierReleasesAreShownInFull(t *testing.T) {
 	}
 }
 
+// In results.json, the verdict "passed" is stored as "held", and "failed" as "violated".
 func TestReadUpgradesALoadTestOfAnEarlierRelease(t *testing.T) {
 	results := stacktest.Must(report.Read(writeResults(t, `{"scenarios": [{"name": "loadtest"}], "runs": [{
 		"scenario": "loadtest", "strategy": "redis", "shape": "hot", "verdict": "held", "expected": "held",

@@ -19,6 +19,7 @@ import (
 
 // This file prepares the faults that target the holder, one for each scenario.
 
+// slowWork imitates slow work by keeping the holder at the barrier for longer than LOCK_TTL. It injects nothing else.
 func (*trial) slowWork(context.Context) (holderFault, error) {
 	return holderFault{wait: (*holder).waitPastLease}, nil
 }

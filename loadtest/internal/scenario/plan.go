@@ -171,7 +171,8 @@ func (choices Choices) hasCustomTraffic() bool {
 const ParallelFaultRuns = 4
 
 // Weight returns how many of the ParallelFaultRuns slots the job takes. A run takes all of them if its speed or latency
-// is measured, or if ZooKeeper must restart before a lease expires.
+// is measured, or if ZooKeeper must restart before a lease expires. A run takes half of them if it restarts another
+// lock server, or if it is an overload run or a chaos run.
 func (j Job) Weight() int64 {
 	isTimed := j.Scenario.TakesWorkload || j.Scenario.bounds.othersLatency > 0
 	restartsZooKeeper := j.Scenario.restartsLockServer && j.Strategy.Server == cluster.ZooKeeper

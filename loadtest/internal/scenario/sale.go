@@ -24,7 +24,7 @@ func saleJobs(s Scenario, choices Choices) []Job {
 	}
 	return s.jobsInRounds(choices, choices.Repeat, w, func(base Job, _ int) []Job {
 		if int64(choices.Buyers) <= choices.Stock { // So few buyers cannot cause an oversell under any strategy.
-			base.MayPass = !base.Fencing
+			base.MayPass = !base.Fencing // In a default job, Fencing is false only for an unsafe strategy.
 		}
 		if base.Lease {
 			return []Job{base.withoutFencing(), base}

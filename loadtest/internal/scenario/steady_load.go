@@ -96,7 +96,7 @@ func (t *trial) underSteadyLoad(run preparedRun, urls func() []string, injectFau
 	run.workload.Begin = t.action(func(l liveTrial, ctx context.Context) error {
 		t.steadyLoad = steadyLoad{buyers: l.Buyers, load: traffic.Load{
 			URLs:        urls,
-			InFlight:    faultStock,
+			InFlight:    faultStock, // The load has fewer buyers than this, so the limit never delays one.
 			Rate:        t.steadyRate(),
 			Cart:        l.firstProductCart,
 			ReplaceBusy: true,
@@ -176,7 +176,8 @@ func (l liveTrial) probeInstances(ctx context.Context) error {
 	return nil
 }
 
-// sendInBackground sends more buyers, and returns a function that waits for their answers.
+// sendInBackground sends more buyers, and returns a function that waits for their answers. It sets
+// load.InFlight to faultStock, which is also the default for load.Count.
 func (l liveTrial) sendInBackground(ctx context.Context, load traffic.Load) (wait func()) {
 	load.InFlight = faultStock
 	load.Count = cmp.Or(load.Count, faultStock)

@@ -12,7 +12,8 @@ import (
 // An Outcome is what a buyer knows after an attempt.
 type Outcome int
 
-// The outcomes. After a 504, or no response at all, the outcome is Unknown. An Unsent request never left this machine.
+// The outcomes. The outcome is Unknown if no response came, or if the response neither grants nor refuses the order, as
+// with a 504. An Unsent request never left this machine.
 const (
 	Unknown Outcome = iota
 	Granted

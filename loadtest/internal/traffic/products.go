@@ -113,7 +113,7 @@ type Order struct {
 	}
 }
 
-// Orders reads every order that names a product.
+// Orders reads every order that includes the given product.
 func (c *Client) Orders(ctx context.Context, base, sku string) (orders []Order, err error) {
 	query := url.Values{"sku": {sku}, "limit": {"1000"}}
 	for {

@@ -74,16 +74,21 @@ func (c *Client) NewTemplateSale(order OrderTemplate, sku string, lastBuyer *ato
 // units on sale again, which would fake an oversell or hide one.
 // longest is the service's RESERVATION_MAX, or 0 if unknown.
 func (s *Sale) UseLongReservations(longest time.Duration) {
-	// A load lasts at most an hour, and the time after it is for retries and for reading the ledger.
-	const enough, afterTheLoad = 2 * time.Hour, 2 * time.Minute
-	s.ttl = min(longest, enough).Truncate(time.Second)
+	const (
+		// maxTTL is long enough for any run, since a load lasts at most an hour.
+		maxTTL = 2 * time.Hour
+		// inspectionTime is left between the end of the load and the first expiry, for retries and to read the ledger.
+		inspectionTime = 2 * time.Minute
+	)
+	s.ttl = min(longest, maxTTL).Truncate(time.Second)
 	if s.ttl > 0 {
 		s.protocol = shopProtocol{token: s.client.apiToken, ttl: s.ttl}
-		s.deadline = time.Now().Add(s.ttl - min(s.ttl/2, afterTheLoad))
+		s.deadline = time.Now().Add(s.ttl - min(s.ttl/2, inspectionTime))
 	}
 }
 
-// A Load describes a stream of buyers. It ends after Count requests or after Duration, whichever comes first.
+// A Load describes a stream of buyers. It ends after Count requests or after Duration, whichever comes first. A
+// Duration of 0 sets no time limit.
 type Load struct {
 	// URLs is called for each request, and returns the instances to use. Requests go to them round-robin.
 	URLs     func() []string

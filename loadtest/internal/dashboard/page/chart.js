@@ -40,8 +40,8 @@ function saleElements(sale, frame) {
   // shown while a sale of one product may still sell out.
   const maySellOut = !sale.verdict && sale.products === 1 && sale.stocked <= sale.buyers;
   const showStock = sale.stocked <= 10 * sold || maySellOut;
-  const guideLineUnits = showStock ? sale.stocked : sold;
-  const maxUnits = Math.max(guideLineUnits * 1.15, sold);
+  const labelledLineUnits = showStock ? sale.stocked : sold;
+  const maxUnits = Math.max(labelledLineUnits * 1.15, sold);
   const x = (t) => left + (Math.min(t, seconds) / seconds) * (right - left);
   const y = (n) => bottom - (n / maxUnits) * (bottom - top);
 
@@ -50,8 +50,8 @@ function saleElements(sale, frame) {
   const points = sale.timeline.map((p) => `${x(p.t)},${y(p.sold)}`).join(" ");
   return [
     ...eventElements(sale, frame, x),
-    svgElement("path", { class: showStock ? "stock" : "axis", d: `M${left} ${y(guideLineUnits)}H${right}` }),
-    svgElement("text", { x: left + 6, y: y(guideLineUnits) - 6 }, label),
+    svgElement("path", { class: showStock ? "stock" : "axis", d: `M${left} ${y(labelledLineUnits)}H${right}` }),
+    svgElement("text", { x: left + 6, y: y(labelledLineUnits) - 6 }, label),
     svgElement("polyline", { class: sale.oversold > 0 ? "failed" : "", points }),
     svgElement("text", { x: left, y: bottom + 16 }, progress),
     svgElement("text", { x: right, y: bottom + 16, "text-anchor": "end" }, `${seconds.toFixed(1)} s`),

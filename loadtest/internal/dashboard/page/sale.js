@@ -35,8 +35,8 @@ function remedy(sale) {
   if (kinds.includes("freeze")) {
     return "Buyers may time out while they wait for a freeze to end. They can retry with the same idempotency key.";
   }
-  const wasOnlyLoad = sale.failed.busy > 0 && sale.verdict !== "inconclusive";
-  return wasOnlyLoad ? "Fewer buyers a second, or less work, would shorten the wait." : "";
+  const wasOverloaded = sale.failed.busy > 0 && sale.verdict !== "inconclusive";
+  return wasOverloaded ? "Fewer buyers a second, or less work, would shorten the wait." : "";
 }
 
 function unservedLines(sale) {
