@@ -57,10 +57,12 @@ func (c *serveCmd) redsyncSeller(db shopDB, urls ...string) (seller, error) {
 	}), nil
 }
 
-// etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. A waiter's watch starts up to
-// 100 ms late, which costs nothing if the waiter is far back in a long queue. This baseline therefore does not use
-// withLocalMutex, which would keep the queue in etcd short. Each waiter needs its own session, because Mutexes that
-// share a session do not exclude each other.
+// etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. Each waiter needs its own
+// session, because Mutexes that share a session do not exclude each other.
+//
+// A waiter watches the waiter ahead of it, and etcd may take up to 100 ms to start that watch. The delay costs nothing
+// if the waiter is far back in a long queue. This baseline therefore does not use withLocalMutex, which would keep the
+// queue in etcd short.
 const etcdSessions = 64
 
 func (c *serveCmd) etcdMutexSeller(db shopDB) (seller, error) {

@@ -112,7 +112,8 @@ func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 // minWarmUp is the time that the benchmark needs to reach a steady state, whatever --warm-up says.
 func (b benchmark) minWarmUp() time.Duration {
 	switch {
-	case b.pinsBuyers: // only "eight" does, and its instances share two cores while they connect and tune batching
+	case b.pinsBuyers:
+		// Only the variant "eight" pins its buyers. Its instances share two cores while they connect and tune batching.
 		return 2 * time.Second
 	case b.inFlight == crowdInFlight && b.action == reading: // the readers all connect at once
 		return 2 * time.Second

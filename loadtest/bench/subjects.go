@@ -25,7 +25,7 @@ type subject struct {
 
 func (s subject) isBaseline() bool { return s.addRoutes != nil }
 
-// reference is the baseline that every figure is compared with.
+// reference is the main baseline. The tables of shapes, checkouts and reads compare each subject with it.
 var reference = subject{
 	name: "conditional-update", kind: cluster.Conditional, keepsLedger: true,
 	dependsOnPoolSize: true, isInEveryRound: true,

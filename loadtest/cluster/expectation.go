@@ -25,6 +25,7 @@ func (s Strategy) Expectation(instances int) lab.Expectation {
 		return want
 	}
 
+	// The strategy none, which never batches, oversells even with one instance. A local mutex fails only with several.
 	if s.Unbatched || instances > 1 {
 		want.Expected = check.Failed
 	} else {

@@ -72,8 +72,8 @@ func (p *Postgres) Exec(ctx context.Context, sql string) error {
 }
 
 // SetParameter changes a configuration parameter, and waits until new sessions see the change. value must be spelled
-// as SHOW prints it. The server is restarted if the parameter requires that, as primary_conninfo does in PostgreSQL
-// 12.
+// as SHOW prints it. The server is restarted if the parameter requires that, as primary_conninfo does in
+// PostgreSQL 12.
 func (p *Postgres) SetParameter(ctx context.Context, name, value string) error {
 	literal := "'" + strings.ReplaceAll(value, "'", "''") + "'"
 	alterErr := p.Exec(ctx, "ALTER SYSTEM SET "+name+" = "+literal)

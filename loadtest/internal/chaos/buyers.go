@@ -303,8 +303,8 @@ func (w *Workload) OrderFromTarget(ctx context.Context, instance string) {
 	w.call(ctx, instance, request, longTimeout)
 }
 
-// Probe tests that the service has recovered. At each instance, it orders the ample product and restocks every other
-// product. It retries each request until the request is decided or ctx ends.
+// Probe tests that the service has recovered. At each instance, it orders the ample product and restocks all the other
+// products. It retries each request until the request is decided or ctx ends.
 func (w *Workload) Probe(ctx context.Context) {
 	var probes sync.WaitGroup
 	defer probes.Wait()

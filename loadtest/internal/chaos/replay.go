@@ -296,9 +296,9 @@ func (j *judge) applyLimits(o *order, e *timedEvent, changes map[string]int64) {
 }
 
 // tightenCommitBounds lowers the upper bound on each event's commit time. The initial bound is the time at which the
-// feed's reader received the event, which can be much later during a fault. Two other bounds apply. An event was
-// committed before any response that shows it arrived. It was also committed no later than the next event of any of its
-// products.
+// feed's reader received the event, which can be much later during a fault. Two other bounds apply. If a response
+// shows the event's effect, the event was committed before that response arrived. An event was also committed no later
+// than the next event of any of its products.
 func (j *judge) tightenCommitBounds() {
 	for _, c := range j.Calls {
 		if !c.Granted() || c.Op == CloseIdempotencyKey {

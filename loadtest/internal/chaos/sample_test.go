@@ -66,8 +66,8 @@ func (s *sample) sell(id, instance string, ms int) {
 	s.Ledgers[ampleSKU].Orders = append(s.Ledgers[ampleSKU].Orders, check.OrderLine{ID: id, Customer: "zoe", Units: 1})
 }
 
-// validSample returns a correct history with every kind of call, answer and event. Instance B is frozen from 1 s to 20
-// s, and A sells meanwhile.
+// validSample returns a correct history with every kind of call, answer and event. Instance B is frozen from
+// 1 s to 20 s, and A sells meanwhile.
 func validSample() *sample {
 	s := &sample{calls: map[string]*Call{}, events: map[string]*Event{}, History: History{
 		Plan: Plan{

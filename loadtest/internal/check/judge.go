@@ -46,7 +46,8 @@ type Requirements struct {
 	CannotOversell string
 }
 
-// A Fault is the target and the time of a run's fault. It is zero if the run had no fault.
+// A Fault is the target and the time of a run's fault. It is zero if the run had no fault. An overload counts as a
+// fault here, although its run is Undisturbed.
 type Fault struct {
 	// TargetSKU, if set, is the product that the fault targeted.
 	TargetSKU string
@@ -68,7 +69,7 @@ func (f Fault) ShowsSelling(a traffic.Attempt) bool {
 	return isGranted(a) && !f.WantsOtherProducts(a) && !wasAtHolder
 }
 
-// WhyPauseIsInconclusive returns a reason if the lab's own process was suspended for so long that its timings are
+// WhyLabPauseIsInconclusive returns a reason if the lab's own process was suspended for so long that its timings are
 // meaningless. Otherwise it returns "".
 func WhyPauseIsInconclusive(labPaused time.Duration) string {
 	if labPaused < 2*time.Second {

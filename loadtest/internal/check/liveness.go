@@ -65,10 +65,10 @@ func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
 func (j *judge) checkSelling() {
 	switch {
 	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero():
-		// The run was cut short, and the service may have been stopped, so there is nothing to check. An overload run
-		// is also Undisturbed, but it sets Ended and so takes the next case. It is checked even if it is inconclusive
-		// because its load was too low to overload the service.
+		// The run was cut short, and the service may have been stopped, so there is nothing to check.
 	case j.Undisturbed:
+		// An overload run sets Ended, so it comes here even if it is inconclusive. A load that was too low to overload
+		// the service must still be served.
 		j.checkUndisturbedSelling()
 	case !j.Ended.IsZero():
 		j.checkOutage()
@@ -212,7 +212,8 @@ func (j *judge) checkEarlyCollapse(attempts []traffic.Attempt) {
 	}
 }
 
-// A tally counts the attempts that were granted, and those that got neither a grant nor a definite refusal.
+// A tally counts the attempts that were granted, and those that were answered without a decision, such as "busy". It
+// does not count an attempt that got no response.
 type tally struct{ sold, unserved int }
 
 func (t *tally) add(a traffic.Attempt) {

@@ -121,9 +121,10 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 	case order.ClosedEarly:
 		j.Violate(TrueAnswers, "buyer %s's order %s was cancelled without a request, or expired early",
 			a.IdempotencyKey, order.ID)
-		// A 503 means only that this attempt had no effect. A 409 also means that no earlier attempt had any.
 	case a.Outcome() == traffic.Refused && !b.hadOutcome(traffic.Granted) &&
 		(a.IsFinal() || !b.hadOutcome(traffic.Unknown)):
+		// A 503 means only that this attempt had no effect, so an attempt with an unknown outcome may have placed the
+		// order. A 409 also means that no earlier attempt had any effect.
 		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.IdempotencyKey, a.Code, order.ID)
 	}
 }

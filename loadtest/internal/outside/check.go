@@ -84,19 +84,19 @@ func (s *Service) runScenario(ctx context.Context, scenario Scenario, trialsAfte
 	trialsLeft := s.maxTrials(scenario) + trialsAfter
 	var firstInconclusive *lab.Result
 	for _, step := range s.stepsToTry(scenario) {
-		bHasSold := true
+		bWasBlocked := false
 		for _, apply := range []faultFunc{scenario.fault, scenario.secondFault} {
 			if apply == nil {
 				continue
 			}
 			trialsLeft--
-			if !bHasSold { // B could not sell under the first fault, so it cannot reach A's step under the second.
+			if bWasBlocked { // B could not sell under the first fault, so it cannot reach A's step under the second.
 				continue
 			}
 			s.reportProgress(scenario, step, trialsLeft+1)
 			var t *trial
 			result, t = s.runTrial(ctx, scenario, step, apply)
-			bHasSold = t.bSoldDuringFault
+			bWasBlocked = !t.bSoldDuringFault
 			switch {
 			case result.Verdict == check.Passed:
 			case result.Verdict == check.Inconclusive && t.missedItsStep: // Another step may still fail.
@@ -176,7 +176,7 @@ func (t *trial) faultStage(apply faultFunc) lab.Action {
 		if errors.Is(err, t.errStockUnreachable) { // Give the same reason as the other scenarios, with no prefix.
 			t.Fault.WhyMissed = t.errStockUnreachable.Error()
 		}
-		if t.missedItsStep {
+		if t.missedItsStep { // WhyMissed ends with the text of errStepMissed, and this completes that sentence.
 			t.Fault.WhyMissed += fmt.Sprintf(" %d, though earlier orders did", t.stepIndex+1)
 		}
 		return nil

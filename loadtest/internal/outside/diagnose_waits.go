@@ -80,6 +80,8 @@ func (t *trial) adviceIfLeaseOutlastsPause(ctx context.Context) string {
 	case wire.Etcd, wire.ZooKeeper:
 		return t.adviceToRaisePause(last.MainStep.Server)
 	case wire.Redis:
+		// A Redis key with a TTL may be a lease. If B talked only to Redis, a lease is also assumed unless its last
+		// message named a Redis key that never expires.
 		anyExpires, anyPersists := t.servers.inspectTTLs(ctx, last.Message.RedisKeys)
 		onlyRedis := !slices.ContainsFunc(seen, func(s wire.Observation) bool { return s.Protocol != wire.Redis })
 		if anyExpires || onlyRedis && !anyPersists {

@@ -30,7 +30,7 @@ func (t *trial) rush(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, rushBuyers*time.Second+t.requestTimeout())
 	defer cancel()
 	t.Buyers.Run(ctx, traffic.Load{URLs: t.URLs, InFlight: rushInFlight, Count: rushBuyers})
-	t.sentByA = t.steps
+	t.sentByA = t.steps // The rush mixes the messages of many orders, so the story shows one recorded order instead.
 	t.addToStory("%d buyers take these steps, %d at a time, at two instances.", rushBuyers, rushInFlight)
 	if t.errStockUnreachable != nil {
 		return fmt.Errorf("%w: %w", fault.ErrMissed, t.errStockUnreachable)

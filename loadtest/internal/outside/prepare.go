@@ -11,8 +11,8 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// Prepare starts the subject, checks that it can tell accepted orders from refusals, and learns the steps of an order.
-// Its errors tell the user what to change.
+// Prepare starts the subject, verifies that accepted orders can be distinguished from refusals, and learns the steps of
+// an order. Its errors tell the user what to change.
 func (s *Service) Prepare(ctx context.Context) error {
 	if s.Setup != "" {
 		_, err := runCommand(ctx, "--setup", s.Setup, s.servers.directEnv())
@@ -85,7 +85,8 @@ func (s *Service) sellAtEachInstance(ctx context.Context) error {
 			return s.explainRefusal(i, a, trialStock)
 		}
 	}
-	// An order that is stored late must not be counted in the next trial, which may have the same product.
+	// Inspect waits until the orders are stored. A subject that ignores the SKU has only one product, so an order that
+	// it stored late would be counted in the next trial.
 	_, err = s.Inspect(ctx, buyers)
 	return err
 }

@@ -165,7 +165,7 @@ func (s *servers) cutOffReplica(ctx context.Context) error {
 	return err
 }
 
-// failOver makes the replica the primary, for the instances and for the commands.
+// failOver makes the replica the primary, both for the instances and for --restock and --count.
 func (s *servers) failOver(instances ...*instance) {
 	s.primary, s.replica = s.replica, s.primary
 	for _, i := range instances {

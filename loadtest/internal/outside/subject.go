@@ -27,7 +27,8 @@ type Subject struct {
 	Order traffic.OrderTemplate
 	// OwnServers maps the name of each server that the user runs to its address.
 	OwnServers map[string]string
-	// Pause is the maximum duration of a fault.
+	// Pause is the maximum duration of a fault. It is also how long the subject may take to sell again after a fault,
+	// and to store the orders that it has accepted.
 	Pause time.Duration
 	// Expected maps a scenario's name to the harm that the scenario should find. Only a recipe sets Expected.
 	// The other scenarios are expected to pass.
