@@ -75,7 +75,8 @@ func TestIdempotencyKeys(t *testing.T) {
 	i.expect("invalid_request", i.order(strings.Repeat("k", 256), "c", line{"a", 1}))
 }
 
-// The tests that all leases share already use such text as a lock key, so one strategy of each family is enough here.
+// Package locktest tests every lease with special characters in its lock keys, so one strategy of each family
+// is enough here.
 func TestSpecialCharactersAreStoredAndReturnedUnchanged(t *testing.T) {
 	t.Parallel()
 	const sqlText = `'); DROP TABLE products;--`
@@ -220,7 +221,7 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		adjust    = "POST /v1/products/a/adjust"
 		anOrder   = "POST /v1/orders/00000000-0000-7000-8000-000000000000"
 	)
-	for _, c := range []struct{ route, body, code, names string }{
+	for _, c := range []struct{ route, body, code, mentions string }{
 		{orders, ``, "invalid_request", "empty"},
 		{orders, `customer_id=c`, "invalid_request", "JSON"},
 		{orders, `[]`, "invalid_request", "object"},
@@ -293,8 +294,8 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(c.route, " ")
 		a := i.call(method, path, c.body)
-		if a.Code != c.code || !strings.Contains(a.Detail, c.names) {
-			t.Errorf("%s %.60q: got %s, want %s naming %q", c.route, c.body, a.body, c.code, c.names)
+		if a.Code != c.code || !strings.Contains(a.Detail, c.mentions) {
+			t.Errorf("%s %.60q: got %s, want %s naming %q", c.route, c.body, a.body, c.code, c.mentions)
 		}
 	}
 	equal(t, "movements", i.count(`SELECT count(*) FROM movements`), 2)

@@ -23,7 +23,8 @@ func TestTheManualsRestoreSellsNothingTwice(t *testing.T) {
 	}
 }
 
-// followTheManualsRestore dumps only the schema, unless that is empty.
+// followTheManualsRestore runs the commands of the manual's page on backup. It dumps the named schema,
+// or the whole database if schema is "".
 func followTheManualsRestore(t *testing.T, schema string) {
 	t.Helper()
 	page := readFile(t, "docs/3-operate/5-backup.md")

@@ -164,7 +164,8 @@ func failingLoadtest(t *testing.T, args ...string) labOutput {
 
 func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
 	t.Parallel()
-	for _, work := range []string{"0s", "20ms"} { // without work, only claims may be refused
+	// With no simulated work, the fencing check may refuse only claims, and no write.
+	for _, work := range []string{"0s", "20ms"} {
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "SIMULATED_WORK": work})
 		a, b := d.serve(nil), d.serve(stack.Settings{"LOCK_PREFIX": d.schema.Name + "-typo"})
 		sale := failingLoadtest(t, "--url", a.URL()+","+b.URL(), "--buyers", "100", "--in-flight", "16")

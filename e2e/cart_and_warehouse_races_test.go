@@ -130,7 +130,7 @@ func parcelsAgainstEachOther(p pair) {
 	equal(p, "the shelf", p.on(0).shelf("boxed"), "2 2 0")
 }
 
-// Each order has one unit, which leaves, or is taken off the order before it can.
+// Each order has one unit. Either the unit is shipped, or a return or a cancellation removes it first.
 func parcelsAgainstReturnsAndCancels(p pair) {
 	const orders = 6
 	unit := line{"contested", 1}
@@ -177,7 +177,8 @@ func parcelsAgainstCounts(p pair) {
 	}
 }
 
-// The count finds nothing. A refund then makes units available again, which no buyer who read earlier may get.
+// The count finds an empty shelf, and a refund then makes units available again. No order that read the product
+// before the count may get those units.
 func shortCountAgainstBuyers(p pair) {
 	p.on(0).create("vanished", 20)
 	paid := p.on(0).paidOrder("c", line{"vanished", 10})

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"shop/loadtest/stack"
 	"shop/loadtest/stack/stacktest"
 )
 
@@ -135,7 +134,7 @@ func changedCartKeepsWhatItHas(i *instance) {
 	equal(i.TB, "events", fmt.Sprint(events[2:]), "[order.changed boot-1+1 boot-2-1 lace+0 wax-3]")
 	i.expect("limit_exceeded", i.order("", "a", line{"boot-1", 1}))
 
-	// A line that has had a return is dropped, and taken up again.
+	// A line that has had a return is removed from the order, and then added again.
 	i.expect("200", i.onOrder(id, "returns", `{"items":[{"sku":"wax","quantity":1}]}`))
 	i.expect("200", i.amend(id, line{"lace", 1}))
 	i.expect("200", i.amend(id, line{"wax", 5}))
@@ -197,17 +196,21 @@ func ordersAreFoundByReference(i *instance) {
 func TestLedgerAndSearchByReferenceDoNotScanOrders(t *testing.T) {
 	t.Parallel()
 	const history = 5000
-	i := deploy(t, stack.Settings{}).serve(nil)
+	d := deployWithNamedSessions(t)
+	i := d.serve(nil)
 	i.create("old", history)
 	i.preload("old", history, "confirmed", "15 minutes")
 	i.exec(`UPDATE orders SET reference = customer_id`)
 	i.exec(`VACUUM ANALYZE orders, order_items`)
-	read := i.rowsReadBy(func(i *instance) {
+	i.Stop()
+	read := d.entriesReadBy("orders, order_items, holdings, products, regrouped_products", func() {
+		i := d.serve(nil)
+		defer i.Stop()
 		i.expectLedger("old", history, 0, 0, history, 0)
 		equal(t, "orders found", len(i.call("GET", "/v1/orders?reference=customer-4000", "").Orders), 1)
 	})
 	if read == 0 || read >= history/2 {
-		t.Errorf("they read %d rows, with a history of %d", read, history)
+		t.Errorf("the requests read %d rows and index entries, with a history of %d", read, history)
 	}
 }
 

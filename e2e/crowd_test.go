@@ -17,7 +17,8 @@ import (
 // families has one strategy of each family. A family is the strategies that use PostgreSQL in the same way.
 var families = []string{"redis", "pg-lease", "pg-row", "pg-advisory", "atomic", "optimistic"}
 
-// deployOn makes a deployment on the test's own PostgreSQL. The test connects to adminURL, and instances to url.
+// deployOn returns a deployment on a new schema in the given database.
+// The test connects to adminURL, and instances connect to url.
 func deployOn(tb testing.TB, adminURL, url string, settings stack.Settings) *deployment {
 	tb.Helper()
 	schema := stacktest.Must(stack.NewSchema(tb.Context(), adminURL))(tb)
@@ -132,7 +133,7 @@ func (c *crowd) stopAndAudit() {
 	c.shop.Helper()
 	c.stop()
 	found := c.shop.count(`SELECT count(*) FROM orders WHERE id = ANY ('{` + strings.Join(c.sold, ",") + `}')`)
-	equal(c.shop.TB, c.shop.strategy()+": acknowledged orders in the ledger", found, int64(len(c.sold)))
+	equal(c.shop.TB, c.shop.strategy()+": stored acknowledged orders", found, int64(len(c.sold)))
 	c.shop.audit()
 }
 

@@ -236,7 +236,7 @@ func tellsWhatAFreezeDid(t *testing.T, b dashboardTab) {
 	for strategy, story := range map[string]string{
 		"pg-row": "cannot write from its old read",
 		"atomic": "No sale is erased",
-		// The holder may have turned to a row lock, after several lost races.
+		// After several conflicts, the holder may have read under a row lock instead.
 		"optimistic": "version has changed, so it writes nothing|drops its old read",
 	} {
 		b.start(strategy)
@@ -272,7 +272,8 @@ func tellsWhatAFreezeDid(t *testing.T, b dashboardTab) {
 	b.CheckLayout("dashboard-freezes")
 }
 
-// A product of an earlier sale changes during this one, whose strategy has lower fencing tokens.
+// During a sale, someone buys a product that is not part of it. That product has stored a higher fencing token
+// than any of the current strategy. The dashboard must not count the resulting refusal as part of the sale.
 func countsOnlyItsOwnProducts(t *testing.T, b dashboardTab, p *shopUp) {
 	t.Helper()
 	b.Click("#workload summary")

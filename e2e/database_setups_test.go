@@ -96,6 +96,7 @@ func TestEveryCommandPresentsTheClientCertificate(t *testing.T) {
 	}
 }
 
+// The listener is the connection that waits, with LISTEN, for notices of released locks.
 func TestIdleSessionTimeoutSparesTheListener(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
@@ -165,7 +166,7 @@ func TestDeadlockIsLoggedAsOne(t *testing.T) {
 		END $$;
 		CREATE TRIGGER deadlock BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION deadlock()`)
 	i.expect("201", i.buy("a"))
-	equal(t, "clashes of idempotency keys", i.metric("shop_write_conflicts_total"), 0)
+	equal(t, "write conflicts", i.metric("shop_write_conflicts_total"), 0)
 	i.awaitLog("to break a deadlock")
 	contains(t, i.Instance.Log(), "DETAIL: Process 1 waits for process 2.")
 }

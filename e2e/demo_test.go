@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dustin/go-humanize"
+
 	"shop/loadtest/cluster"
 	"shop/loadtest/stack"
 	"shop/loadtest/stack/browsertest"
@@ -89,6 +91,7 @@ func demoShowsWhoOversells(t *testing.T) {
 	demo := runLab(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms",
 		"--strategies", strings.Join(chosen.Names(), ","))
 	leases, safe := len(chosen.Where(cluster.Strategy.IsLease)), len(chosen.Where(cluster.Strategy.IsSafe))
+	// Every strategy has a sale, and every safe one has a pause. A lease runs each twice: with fencing off, and on.
 	equal(t, "runs", len(demo.runs), len(chosen)+leases+safe+leases)
 	for _, r := range demo.runs {
 		what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
@@ -104,7 +107,7 @@ func demoShowsWhoOversells(t *testing.T) {
 		equal(t, what+"sold during the freeze", r.Fault.SoldWhileFrozen, 100)
 		holdsNoLock := !strategies.Named(r.Strategy).TakesLock()
 		equal(t, what+"buyers waited out the lease", r.Fault.Outage > 1000 || holdsNoLock, true)
-		equal(t, what+"oversold by just that", r.Oversold == 100, unguarded)
+		equal(t, what+"oversold by the 100 units sold during the freeze", r.Oversold == 100, unguarded)
 		equal(t, what+"fenced", r.Fenced > 0, r.Fencing && r.Lease)
 	}
 
@@ -119,7 +122,13 @@ func demoShowsWhoOversells(t *testing.T) {
 	equal(t, "what shop report writes", string(stacktest.Must(os.ReadFile(markdown))(t)), written)
 
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
-	contains(t, page.Text("#table tbody tr:first-child"), "none", demo.runs[0].oversoldLastDigits(), "-")
+	const firstRow = "#table tbody tr:first-child "
+	saleWithoutLock := demo.runs[0]
+	figures := strings.Split(page.Text(firstRow+"td:not(.text)"), "|")
+	equal(t, "the first run", saleWithoutLock.Scenario+" "+saleWithoutLock.Strategy, "sale none")
+	equal(t, "the first row's strategy", page.Text(firstRow+"th"), "none")
+	equal(t, "its units oversold in the sale", figures[0], humanize.Comma(saleWithoutLock.Oversold))
+	equal(t, "its figure for a frozen holder, which is not run", figures[1], "-")
 	page.ExpectText("#story", "is frozen", "its lease runs out", "PostgreSQL refuses")
 	page.CheckLayout("report")
 	sheets := page.PrintToPDF("report")
@@ -139,9 +148,6 @@ var jargonWords = []string{
 	"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ",
 	"hape", "oken reset", "allback", "victim", "the fence",
 }
-
-// oversoldLastDigits returns the last three digits of the figure, since the report separates thousands.
-func (r run) oversoldLastDigits() string { return fmt.Sprint(r.Oversold % 1000) }
 
 // expectLivenessChecked checks that a run with a fault was checked for recovery and, in the scenarios that require it,
 // for selling during the fault. Package lab tests the thresholds of those checks.

@@ -62,7 +62,7 @@ func (c backOfficeCrowd) measure(b *testing.B, strategy string) {
 	i.callUnchecked("POST", "/v1/products", `{"sku":"free","stock":1000000000}`)
 	d.insertGrouped(c.storedGroups)
 	i.callUnchecked("POST", "/v1/products", productInGroup("first", "first")) // makes shop index the stored groups
-	d.keepOpen(c.lockingSQL)
+	d.beginInSession(`BEGIN; ` + c.lockingSQL)
 
 	send := newKeepAliveSender(b)
 	var sent, served atomic.Int64

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 
@@ -11,15 +10,6 @@ import (
 
 // These tests are of direct writes, which join no batch: creating a product or a limit group,
 // and closing an idempotency key.
-
-// keepOpen runs sql in a transaction, which keeps its locks until rollBack.
-func (d *deployment) keepOpen(sql string) (rollBack func()) {
-	d.Helper()
-	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
-	d.Cleanup(func() { _ = conn.Close(context.Background()) })
-	stacktest.Must(conn.Exec(d.Context(), `BEGIN; `+sql))(d)
-	return func() { stacktest.Must(conn.Exec(d.Context(), `ROLLBACK`))(d) }
-}
 
 func productInGroup(sku, group string) string {
 	return fmt.Sprintf(`{"sku":%q,"stock":1,"limit_group":%q}`, sku, group)
@@ -66,7 +56,7 @@ func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 			i := deploy(t, nil).serve(nil)
 			i.importCSV(numberedRows("sku,stock", "p%d,1", crowd))
 			i.exec(`INSERT INTO limit_groups (name) SELECT replace(sku, 'p', 'g') FROM products`)
-			unlock := i.keepOpen(c.sql)
+			endTransaction := i.beginInSession(`BEGIN; ` + c.sql)
 			waiting := later(func() []answer {
 				return atOnce(crowd, func(n int) answer { return c.request(i, fmt.Sprint(n)) })
 			})
@@ -79,7 +69,7 @@ func TestWritesThatWaitForALockDelayNoOthers(t *testing.T) {
 			i.expect("200", i.closeIdempotencyKey("another key"))
 
 			equal(t, "requests still waiting", i.metric("shop_waiting_requests"), crowd)
-			unlock()
+			endTransaction("ROLLBACK")
 			equal(t, "the crowd", tally(<-waiting), fmt.Sprintf("map[%s:%d]", c.outcome, crowd))
 		})
 	}
@@ -121,11 +111,11 @@ func TestACreationInAGroupThatStaysLockedIsBusyAndChangesNothing(t *testing.T) {
 	d := deploy(t, nil)
 	patient, impatient := d.serve(nil), d.serve(stack.Settings{"LOCK_WAIT": "500ms"})
 	patient.expect("201", patient.addToGroup("first", "shoe"))
-	unlock := d.keepOpen(`SELECT FROM limit_groups FOR UPDATE`)
+	endTransaction := d.beginInSession(`BEGIN; SELECT FROM limit_groups FOR UPDATE`)
 	// On a slow machine the time can run out during a query, which is answered as unavailable.
 	stacktest.Eventually(t, "the answer is busy", func() bool {
 		return impatient.addToGroup("second", "shoe").Code == "busy"
 	})
-	unlock()
+	endTransaction("ROLLBACK")
 	patient.expect("201", patient.addToGroup("second", "shoe"))
 }

@@ -21,7 +21,8 @@ import (
 
 // Run the benchmarks of this file with -benchtime 1x.
 
-// keepSelling has 64 buyers order carts of that many lines among 1,000 products, and counts the orders.
+// keepSelling starts 64 buyers, and counts their orders. Each cart has the given number of lines,
+// chosen from 1,000 products.
 func keepSelling(b *testing.B, i *instance, lines int) (sold *atomic.Int64, stop func()) {
 	b.Helper()
 	sold = new(atomic.Int64)
@@ -158,8 +159,8 @@ func BenchmarkFeedBesideADump(b *testing.B) {
 	b.ReportMetric(roundMilliseconds(), "ms/round-after")
 }
 
-// BenchmarkPruneOfNoEvents times a prune that finds nothing to remove in a feed of a million events, each of another
-// product. The other tables are small.
+// BenchmarkPruneOfNoEvents times a prune that finds nothing to remove in a feed of a million events, each for
+// a different product. The other tables are small.
 func BenchmarkPruneOfNoEvents(b *testing.B) {
 	d := deploy(b, nil)
 	d.restore("0011") // the schema of the previous release, whose binary can then be measured too

@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// anyOperation applies a random operation that causes events to an order, or to one of its products.
+// anyOperation applies a random operation to an order, or to one of its products. Each operation produces events.
 func anyOperation(i *instance, id string, cart []line, random *rand.Rand) {
 	path := "/v1/orders/" + id
 	switch random.IntN(7) {
@@ -124,6 +124,8 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 	equal(t, "after the failover", fmt.Sprint(events), "[order.reserved a-1]")
 }
 
+// The test's connection stands for an instance that was cut off while it held the lock for publishing events.
+// shop must end that session.
 func TestPublisherThatIsCutOffIsEnded(t *testing.T) {
 	t.Parallel()
 	i := deploy(t, nil).serve(nil)

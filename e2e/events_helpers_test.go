@@ -158,8 +158,9 @@ type cartSale struct {
 // An orderAction does something with an order that has just been placed.
 type orderAction func(i *instance, id string, cart []line, random *rand.Rand)
 
-// sellCarts begins a sale. It passes every order to the function then, perhaps with an instance that did not take it.
-func sellCarts(skus []string, then orderAction, instances ...*instance) *cartSale {
+// sellCarts begins a sale. For each accepted order it calls action with a random instance, which need not be
+// the one that accepted the order.
+func sellCarts(skus []string, action orderAction, instances ...*instance) *cartSale {
 	s := &cartSale{}
 	s.setInstances(instances...)
 	var buyers sync.WaitGroup
@@ -172,12 +173,12 @@ func sellCarts(skus []string, then orderAction, instances ...*instance) *cartSal
 				a := s.pick(random).order("", fmt.Sprint("buyer-", buyer), cart...)
 				if a.status == 201 {
 					s.sold.Add(1)
-					then(s.pick(random), a.ID, cart, random)
+					action(s.pick(random), a.ID, cart, random)
 					continue
 				}
 
 				s.refused.Add(1)
-				// Without restocks every unit would be paid for in time, and the sale would end.
+				// Without restocks every unit would eventually be paid for, and the sale would end.
 				if a.Code == "sold_out" && random.IntN(20) == 0 {
 					s.pick(random).change("restock", "", cart[1])
 				}

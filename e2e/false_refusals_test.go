@@ -18,7 +18,7 @@ import (
 
 // wrappedShopEnv names an environment variable, whose value is the path of a shop binary.
 // If it is set, the test binary runs no tests, and calls serveWithFalseRefusals with that path.
-const wrappedShopEnv = "SHOP_TEST_LIAR_OF"
+const wrappedShopEnv = "SHOP_TEST_WRAPPED_SHOP"
 
 // forwardCommands passes this process's standard input on to the instance.
 func forwardCommands(instance *stack.Instance) {

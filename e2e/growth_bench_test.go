@@ -164,8 +164,8 @@ func (g *growthTable) timeCommands() {
 		defer s.serve(nil).Stop()
 		return time.Since(began).Seconds() * 1000
 	})
-	nothing := seedBegan.Format(time.RFC3339)
-	aThousand := seedBegan.Add(1001 * time.Second).Format(time.RFC3339)
+	beforeAllOrders := seedBegan.Format(time.RFC3339)
+	after1000Orders := seedBegan.Add(1001 * time.Second).Format(time.RFC3339)
 	for _, c := range []struct {
 		name string
 		args []string
@@ -173,9 +173,9 @@ func (g *growthTable) timeCommands() {
 		{"shop migrate, with nothing to do", []string{"migrate"}},
 		{"shop audit", []string{"audit"}},
 		{"shop audit --sku product-99", []string{"audit", "--sku", "product-99"}},
-		{"shop prune, without --yes", []string{"prune", "--before", aThousand}},
-		{"shop prune of nothing", []string{"prune", "--yes", "--before", nothing}},
-		{"shop prune of 1,000 orders", []string{"prune", "--yes", "--before", aThousand}},
+		{"shop prune, without --yes", []string{"prune", "--before", after1000Orders}},
+		{"shop prune of nothing", []string{"prune", "--yes", "--before", beforeAllOrders}},
+		{"shop prune of 1,000 orders", []string{"prune", "--yes", "--before", after1000Orders}},
 	} {
 		peaks := map[*seededShop]float64{}
 		g.add(c.name, func(s *seededShop) float64 {

@@ -153,8 +153,8 @@ func (d *deployment) count(sql string) int64 {
 	return stacktest.QueryInt(d, d.schema, sql)
 }
 
-// beginInSession runs SQL that leaves a transaction open, on a connection that lasts until the test ends.
-// The returned function ends the transaction with COMMIT or ROLLBACK.
+// beginInSession runs SQL on a connection that lasts until the test ends, so a transaction that the SQL begins
+// stays open. The returned function ends that transaction with COMMIT or ROLLBACK.
 func (d *deployment) beginInSession(sql string) (end func(command string)) {
 	d.Helper()
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)

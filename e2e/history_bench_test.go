@@ -58,7 +58,8 @@ func BenchmarkUpgrade(b *testing.B) {
 	}
 }
 
-// BenchmarkImport creates 100,000 products from a file of nearly 16 MiB, and then edits them all, while another sells.
+// BenchmarkImport creates 100,000 products from a file of nearly 16 MiB, and then edits them all.
+// Meanwhile a buyer keeps ordering another product.
 // Run it with -benchtime 1x. It needs Linux for the instance's peak memory.
 func BenchmarkImport(b *testing.B) {
 	i := deploy(b, stack.Settings{"LOCK_TTL": "5s"}).serve(nil)

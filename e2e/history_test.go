@@ -77,28 +77,6 @@ func (d *deployment) giveHistory(customer string, n int) {
 	d.exec(`VACUUM ANALYZE orders, order_items, products`)
 }
 
-// rowsReadBy stops the instance and runs work on a new one. It returns the number of rows that were read meanwhile
-// from the tables of orders, holdings and products.
-func (i *instance) rowsReadBy(work func(*instance)) int64 {
-	d := i.deployment
-	d.Helper()
-	// A session reports what it has read at the latest when it ends.
-	rowsRead := func(i *instance) int64 {
-		i.Stop()
-		stacktest.Eventually(d.TB, "the sessions end", func() bool {
-			return d.count(`SELECT count(*) FROM pg_stat_activity
-				WHERE application_name = 'shop `+d.schema.Name+`'`) == 0
-		})
-		return d.count(`SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables
-			WHERE schemaname = current_schema()
-			  AND relname IN ('orders', 'order_items', 'holdings', 'products', 'regrouped_products')`)
-	}
-	before := rowsRead(i)
-	next := d.serve(stack.Settings{"DATABASE_URL": stack.WithParam(d.schema.URL, "application_name", d.schema.Name)})
-	work(next)
-	return rowsRead(next) - before
-}
-
 // BenchmarkBesideHistory measures sales among a million orders: while 16 slow lists run,
 // and with a customer who has 100,000 of those orders.
 func BenchmarkBesideHistory(b *testing.B) {

@@ -74,6 +74,7 @@ func TestHalfSentBodiesUseBoundedMemoryAndBlockNoBuyer(t *testing.T) {
 		clients = 900
 		length  = 64 << 10
 		// room is the number of such requests that fit in the 64 MiB for requests in flight.
+		// Each is charged 64 KiB for its body, and 32 KiB for being blocked on its client.
 		room = (64 << 20) / (96 << 10)
 	)
 	f := i.flood(clients, func(int) string { return halfSent("/v1/orders", length, 1) })
@@ -91,6 +92,7 @@ func TestUnreadPagesUseBoundedMemoryAndBlockNoBuyer(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 1)
 	i.storeLargeEvents(200)
+	// room is the number of pages of 1 MB that fit in the 64 MiB for requests in flight.
 	const clients, room = 80, 64
 	// Each client asks for a different limit, so that no two share a page.
 	f := i.flood(clients, func(n int) string { return rawGet(fmt.Sprint("/v1/events?limit=", 100+n)) })

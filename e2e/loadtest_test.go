@@ -112,7 +112,7 @@ func TestLoadtestFailsWhenASafeStrategysLedgerIsDamaged(t *testing.T) {
 	equal(t, "verdict", readRuns(t, dir)[0].Verdict, "violated")
 }
 
-// caveats are the facts of a run that say how far its verdict reaches.
+// caveats are the fields of a run in results.json that limit what its verdict proves.
 type caveats struct {
 	CouldNotOversell string `json:"could_not_oversell"`
 	GeneratorLimit   string `json:"generator_limit"`

@@ -39,9 +39,10 @@ func TestLookAlikesAreFoundHoweverTheyWereStored(t *testing.T) {
 
 	d.exec(`INSERT INTO limit_groups (name) VALUES ('café');
 		INSERT INTO products (sku, name, stocked, available, limit_group) VALUES ('007', '', 0, 0, 'café')`)
-	unlock := d.keepOpen(`SELECT FROM unindexed_names FOR UPDATE`) // as another instance does while it indexes them
+	// Another instance locks these rows while it indexes the names.
+	endTransaction := d.beginInSession(`BEGIN; SELECT FROM unindexed_names FOR UPDATE`)
 	i.refusesLookAlikes("7", "CAFÉ")
-	unlock()
+	endTransaction("ROLLBACK")
 	i.refusesLookAlikes("7", "CAFÉ")
 	equal(t, "unindexed names", d.count(`SELECT count(*) FROM unindexed_names`), 0)
 }
@@ -63,9 +64,9 @@ func TestANewNameIsComparedWithFewStoredOnes(t *testing.T) {
 	d.settings["DATABASE_URL"] = stack.WithParam(d.schema.URL, "application_name", d.schema.Name)
 	i := d.serve(nil)
 	d.insertGrouped(stored)
-	unlock := d.keepOpen(`SELECT FROM unindexed_names FOR UPDATE`)
+	endTransaction := d.beginInSession(`BEGIN; SELECT FROM unindexed_names FOR UPDATE`)
 	i.refusesLookAlikes("P999", "G999") // these sort last
-	unlock()
+	endTransaction("ROLLBACK")
 	stacktest.Eventually(t, "all names are indexed", func() bool {
 		i.refusesLookAlikes("P999", "G999")
 		return d.count(`SELECT count(*) FROM unindexed_names`) == 0

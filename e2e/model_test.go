@@ -210,7 +210,7 @@ func (state *shopState) place(slot int) []string {
 	return []string{"201"}
 }
 
-// changeOrder takes a step on an order that exists, or says why not.
+// changeOrder applies a step to an existing order. If the step is refused, it returns the possible error codes.
 func (state *shopState) changeOrder(s step) (refusals []string) {
 	switch o := &state.orders[s.Slot]; {
 	case o.isStale(s):
@@ -256,7 +256,7 @@ func (state *shopState) returnUnit(o *modelOrder, s step) (refusals []string) {
 	return nil
 }
 
-// ship sends a parcel of one unit, or else all that is waiting.
+// ship ships one unit for a "parcel" step, and all unshipped units for a "ship" step.
 func (o *modelOrder) ship(s step) (refusals []string) {
 	switch {
 	case o.status != "confirmed":

@@ -170,8 +170,9 @@ func describeProduct(a answer) string {
 	return fmt.Sprint(p.Available, p.OnHand, p.Short, p.Version)
 }
 
-// afterReading completes a count of the shelf from the product as it was just read. The count finds up to one unit
-// more than is on hand or, without its flag, one fewer than the orders need.
+// afterReading sets the Version and Quantity of a "count shelf" step from the product as it was just read.
+// If Flag is true, the count finds the units on hand, or one more. Otherwise it finds one unit fewer than
+// the unshipped orders need.
 func (s step) afterReading(product string) step {
 	var available, onHand, short int64
 	_, _ = fmt.Sscan(product, &available, &onHand, &short, &s.Version) // the model refuses any other answer to the read

@@ -213,7 +213,8 @@ func TestCartThatTimesOutLeavesNoLockHeld(t *testing.T) {
 	})
 }
 
-// With two instances taking turns at the hot product, a cart's first, short wait never gets that lock.
+// Two instances take turns at the hot product's lock. A batch first waits only briefly for its locks, so the cart
+// at a third instance never gets that lock in its first wait.
 func TestCartIsNotStarvedByItsHotProduct(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis-fair", "pg-row", "pg-advisory"}, func(t *testing.T, strategy string) {

@@ -18,10 +18,10 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// blockReads blocks, until release, every query that meets a row of the table whose column is 'slow'.
+// blockReads blocks, until release, every query of the table that reads a row for which the SQL expression is 'slow'.
 // The sequence "reads" counts those queries. The table is renamed to "stored", and a view takes its place.
 // A batch's own statements are not blocked. They are recognised by FOR UPDATE or by fencing_token.
-func (d *deployment) blockReads(table, column string) (release func()) {
+func (d *deployment) blockReads(table, expression string) (release func()) {
 	d.Helper()
 	d.exec(fmt.Sprintf(`
 		CREATE SEQUENCE reads;
@@ -34,7 +34,7 @@ func (d *deployment) blockReads(table, column string) (release func()) {
 			RETURN true;
 		END $$;
 		ALTER TABLE %[1]s RENAME TO stored;
-		CREATE VIEW %[1]s AS SELECT * FROM stored WHERE gate(%[2]s)`, table, column))
+		CREATE VIEW %[1]s AS SELECT * FROM stored WHERE gate(%[2]s)`, table, expression))
 	conn := stacktest.Must(stack.Connect(d.Context(), d.schema.URL))(d)
 	release = func() { _ = conn.Close(context.Background()) }
 	d.Cleanup(release)

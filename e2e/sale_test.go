@@ -260,24 +260,24 @@ func cancelSparesAPaidOrder(i *instance) {
 
 func everyChangeUsesItsIdempotencyKey(i *instance) {
 	i.create("twice", 5)
-	order := "POST /v1/orders/" + i.buy("twice").ID
-	parcel := "/v1/orders/" + i.buy("twice").ID
+	postToRefunded := "POST /v1/orders/" + i.buy("twice").ID
+	shippedPath := "/v1/orders/" + i.buy("twice").ID
 	changes := []struct{ route, body string }{
 		{"POST /v1/products", `{"sku":"once","stock":1}`},
 		{"PATCH /v1/products/once", `{"on_sale":true}`}, // it changes nothing
 		{"PATCH /v1/products/once", `{"on_sale":true,"name":null}`},
 		{"PATCH /v1/products/once", `{"on_sale":false}`},
-		{order + "/extend", `{"ttl_seconds":1}`},
-		{order + "/confirm", ``},
-		{order + "/confirm", `{"revive":true}`},
-		{order + "/cancel", `{"if_status":"confirmed"}`},
+		{postToRefunded + "/extend", `{"ttl_seconds":1}`},
+		{postToRefunded + "/confirm", ``},
+		{postToRefunded + "/confirm", `{"revive":true}`},
+		{postToRefunded + "/cancel", `{"if_status":"confirmed"}`},
 		{"POST /v1/keys/never/close", ``},
-		{"PUT " + parcel + "/items", `{"items":[{"sku":"twice","quantity":2}]}`},
+		{"PUT " + shippedPath + "/items", `{"items":[{"sku":"twice","quantity":2}]}`},
 		{"POST /v1/products/twice/adjust", `{"on_hand":4,"shelf_version":1}`},
-		{"POST " + parcel + "/confirm", ``},
-		{"POST " + parcel + "/confirm", `{"items":[{"sku":"twice","quantity":2}]}`},
-		{"POST " + parcel + "/ship", `{"items":[{"sku":"twice","quantity":1}]}`},
-		{"POST " + parcel + "/ship", ``},
+		{"POST " + shippedPath + "/confirm", ``},
+		{"POST " + shippedPath + "/confirm", `{"items":[{"sku":"twice","quantity":2}]}`},
+		{"POST " + shippedPath + "/ship", `{"items":[{"sku":"twice","quantity":1}]}`},
+		{"POST " + shippedPath + "/ship", ``},
 	}
 	send := func(change, keyNumber int) answer {
 		method, path, _ := strings.Cut(changes[change].route, " ")

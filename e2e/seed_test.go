@@ -15,7 +15,7 @@ var seedBegan = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // seedSQL describes %[1]d orders of one unit. As in a real shop, they are not spread evenly:
 //   - the last %[2]d are reserved, and as many before those wait to be packed;
-//   - the product "hot" sells throughout, "new" only in the last tenth, and every other product at most once;
+//   - the product "hot" sells throughout, "new" only in the last tenth, and each of the rest at most once;
 //   - the customer "regular", and cancellations, come only in the second half. Other customers have five orders.
 const seedSQL = `
 	CREATE TEMPORARY VIEW seed AS
@@ -112,7 +112,8 @@ func deployWithNamedSessions(tb testing.TB) *deployment {
 	return d
 }
 
-// entriesReadBy counts the rows and index entries of some tables that work reads. No instance may run before or after.
+// entriesReadBy calls work, and returns the number of rows and index entries that were read meanwhile from the tables,
+// whose names are separated by commas. No instance may be running when work starts or when it returns.
 func (d *deployment) entriesReadBy(tables string, work func()) int64 {
 	d.Helper()
 	ofTables := `WHERE schemaname = current_schema() AND relname = ANY ('{` + tables + `}')`

@@ -77,7 +77,8 @@ func TestLostReplyToACommitIsNeverARefusal(t *testing.T) {
 		i.awaitRead("a")
 		proxy.Set(stack.DropReplies)
 		stacktest.Eventually(t, "the commit", func() bool { return d.count(`SELECT count(*) FROM orders`) == 2 })
-		proxy.Set(stack.Down) // a commit shows before its reply is sent, so Up could still let that through
+		// A commit is visible before its reply is sent. If the proxy went straight to Up, the reply could still arrive.
+		proxy.Set(stack.Down)
 		i.expect("outcome_unknown", <-first)
 		proxy.Set(stack.Up)
 		repeat := retryUntilAnswered(func() answer { return i.order("key", "c", line{"a", 1}) })

@@ -68,8 +68,8 @@ func failingChaos(t *testing.T, shop string) (text, dir string) {
 func chaosDetectsFalseRefusals(t *testing.T) {
 	t.Helper()
 	env := fmt.Sprintf("%s='%s' TMPDIR='%s'", wrappedShopEnv, stacktest.Binary(t), t.TempDir())
-	liar := sabotaged(t, stacktest.Must(os.Executable())(t), env)
-	printed, _ := failingChaos(t, liar)
+	wrapper := sabotaged(t, stacktest.Must(os.Executable())(t), env)
+	printed, _ := failingChaos(t, wrapper)
 	contains(t, printed, "Broke “answers are true”", "Failed: 1.")
 }
 

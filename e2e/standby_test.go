@@ -217,7 +217,8 @@ func TestClosedIdempotencyKeyStopsAnAttemptInAFrozenInstance(t *testing.T) {
 		frozen, other := d.serve(stack.Settings{"SIMULATED_WORK": "2s"}), d.serve(nil)
 		other.create("a", 1)
 
-		// The frozen instance has not yet read the request. Its retry is refused, and then a unit comes back.
+		// The frozen instance has not yet read the request. The other instance refuses a retry of that request,
+		// and then a unit becomes available again.
 		rival := other.expect("201", other.buy("a"))
 		frozen.Freeze()
 		attempt := later(func() answer { return frozen.order("unread", "c", line{"a", 1}) })

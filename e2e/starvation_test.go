@@ -120,15 +120,15 @@ func (t trial) expectServed(ctx context.Context, a answer) {
 	}
 }
 
-// runClients starts one goroutine for each buyer, or other client, which calls buy in a loop until stop.
-func runClients(tb testing.TB, buyers int, buy func(ctx context.Context, buyer int)) (stop func()) {
+// runClients starts one goroutine for each client. Each goroutine calls request in a loop until stop.
+func runClients(tb testing.TB, clients int, request func(ctx context.Context, n int)) (stop func()) {
 	tb.Helper()
 	ctx, cancel := context.WithCancel(tb.Context())
 	var running sync.WaitGroup
-	for n := range buyers {
+	for n := range clients {
 		running.Go(func() {
 			for ctx.Err() == nil {
-				buy(ctx, n)
+				request(ctx, n)
 			}
 		})
 	}

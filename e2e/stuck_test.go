@@ -48,6 +48,7 @@ func TestTheLogNamesEveryStuckProduct(t *testing.T) {
 	}
 }
 
-// leaseAllProducts leaves the rows that a frozen holder would. The tests' LOCK_PREFIX is the name of their schema.
+// leaseAllProducts is SQL that stores a pg-lease lock for every product, as if a frozen instance held them all.
+// The tests' LOCK_PREFIX is the name of their schema.
 const leaseAllProducts = `INSERT INTO locks (prefix, name, owner, ttl, expires_at)
 	SELECT current_schema(), 'product/' || sku, 'frozen', '1 h', now() + '1 h' FROM products`

@@ -71,7 +71,7 @@ func (p *shopUp) stop(signal os.Signal) (exitCode int) {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// runPrinted runs the command containing word that shop up has printed, and returns its output.
+// runPrinted finds the first line of shop up's output that contains word, runs it in a shell, and returns its output.
 // replaced alternates old and new text, which is replaced in the command first.
 func (p *shopUp) runPrinted(word string, replaced ...string) string {
 	p.Helper()

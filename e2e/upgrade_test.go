@@ -111,14 +111,15 @@ func TestUpgradeFromSchema0001KeepsAllData(t *testing.T) {
 
 func TestUpgradeFromSchema0006KeepsAllData(t *testing.T) {
 	t.Parallel()
-	// The order that was cancelled after its expiry now says so, and the feed goes on with an event for that.
+	// One order was cancelled after it had expired. The upgrade changes its status from expired to cancelled,
+	// and appends an order.cancelled event to the feed.
 	const lateCancel, feedEnd = `","created_at":"2026-12-30T01:59:17.813083Z"`, "ZXZlbnRzOjI3LjE3OTg1OTU5NTg0NzQ4NzY"
 	i := serveUpgraded(t, "0006", "expired"+lateCancel, "cancelled"+lateCancel, `[],"next_cursor":"`+feedEnd+`"`, `[]`,
 		feedEnd+`","answer":{"events":[],"next_cursor":"`+feedEnd+`"`,
 		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled",`+
 			`"order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
 			`"changes":[{"sku":"shoe-41","change":0},{"sku":"shoe-42","change":0}]}]`)
-	// The count leaves out one more order, which was confirmed under schema 0001, when there were no events.
+	// A third order has no such event, because it was confirmed under schema 0001, which had no events.
 	equal(t, "confirmed orders with the time of their event", i.count(`SELECT count(*) FROM orders WHERE EXISTS (
 		SELECT FROM event_writes, unnest(events) AS event
 		WHERE at = confirmed_at AND event ~ ('order.(confirmed|revived).*' || orders.id))`), 2)

@@ -84,7 +84,7 @@ func countIsStaleOnceOnHandHasChanged(i *instance) {
 	i.expect("200", i.countShelf("urn", 12, created.ShelfVersion))
 
 	i.exec(`UPDATE products SET shelf_version = 1e11 - 1 WHERE sku = 'urn'`)
-	equal(i.TB, "after the last version", i.expect("200", i.change("decrement", "", line{"urn", 1})).ShelfVersion, 0)
+	equal(i.TB, "a wrapped-around version", i.expect("200", i.change("decrement", "", line{"urn", 1})).ShelfVersion, 0)
 	i.expect("200", i.countShelf("urn", 11, 0))
 }
 
