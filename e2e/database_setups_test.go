@@ -154,7 +154,7 @@ func TestThousandsOfLocksAreReleasedAfterABatchOfExpiries(t *testing.T) {
 }
 
 // A trigger gives the first write the error of a deadlock.
-func TestDeadlockIsLoggedAsOne(t *testing.T) {
+func TestDeadlockIsLoggedAsADeadlock(t *testing.T) {
 	i := serveOne(t, nil)
 	i.create("a", 1)
 	i.exec(`CREATE SEQUENCE tries;

@@ -29,7 +29,7 @@ type run struct {
 	OfferedPerS                                 float64 `json:"offered_per_s"`
 	Shape                                       string
 	Broken, Unchecked                           []int
-	LockExcluded                                *bool   `json:"lock_excluded"`
+	LockWasExclusive                            *bool   `json:"lock_excluded"`
 	LostOrders                                  int     `json:"lost_orders"`
 	P50                                         float64 `json:"p50_ms"`
 	Requests                                    struct{ Total, Granted, Unsent int }
@@ -40,7 +40,9 @@ type run struct {
 	}
 }
 
-func (r run) verdictAndLock() string { return r.Verdict + ", lock excluded: " + toJSON(r.LockExcluded) }
+func (r run) verdictAndLock() string {
+	return r.Verdict + ", lock excluded: " + toJSON(r.LockWasExclusive)
+}
 
 // A labOutput is what a command of the lab printed and wrote.
 type labOutput struct {
@@ -100,7 +102,7 @@ func demoShowsWhoOversells(t *testing.T) {
 		equal(t, what+"sold", r.Sold, r.Stocked+r.Oversold)
 		if r.Scenario == "sale" {
 			equal(t, what+"fenced", r.Fenced, 0)
-			equal(t, what+"the lock excluded", *r.LockExcluded, !unguarded)
+			equal(t, what+"the lock excluded", *r.LockWasExclusive, !unguarded)
 			continue
 		}
 		expectLivenessChecked(t, r)

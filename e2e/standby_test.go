@@ -89,9 +89,7 @@ func expectNeverAcknowledged(t *testing.T, changes []repeatable) {
 	atOnce(len(changes), func(n int) bool {
 		r := changes[n]
 		for range 4 {
-			// Under pg-lease, taking a fencing token sometimes waits for the standby, so the change may never be
-			// written.
-			shown := r.shop.count(r.stored) == 1 || r.shop.strategy() == "pg-lease"
+			shown := r.shop.count(r.stored) == 1
 			a := r.send()
 			if a.status < 500 {
 				t.Errorf("%s: answered %d %s without the standby", r, a.status, a.body)

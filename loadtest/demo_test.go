@@ -54,7 +54,7 @@ func demoOf(t *testing.T, scenarios []string) DemoOptions {
 func asExpected(j scenario.Job, n int) lab.Result {
 	run := lab.Result{
 		Case: j.Case, Verdict: j.Expected, Stocked: 200, OrdersPerS: float64(10_000 + 100*n), P99: 987,
-		LockExcluded: new(true), Requests: lab.Requests{Total: 2000, Granted: 2000},
+		LockWasExclusive: new(true), Requests: lab.Requests{Total: 2000, Granted: 2000},
 	}
 	if j.BatchMax == 1 {
 		run.OrdersPerS /= 10

@@ -108,7 +108,7 @@ func (c *demoCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 			Duration:       c.Workload.Duration,
 			LockTTL:        c.LockTTL,
 			BatchMax:       c.Workload.BatchMax,
-			TypedFlags:     explicit,
+			ExplicitFlags:  explicit,
 			RemoveLockData: c.deleteLockData,
 		},
 		Warnings:       append(environmentWarnings(commandLine), flagWarnings...),

@@ -58,8 +58,8 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	log := inst.store.Log
 
 	var productLocker *lock.Locker
-	if chosen.products.isLease() {
-		productLocker, err = inst.openLocker(chosen.products, bool(c.LockRenew))
+	if chosen.forProducts.isLease() {
+		productLocker, err = inst.openLocker(chosen.forProducts, bool(c.LockRenew))
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	inst.engineConfig = inst.newEngineConfig(productLocker)
 
 	const alwaysRenew = true // LOCK_RENEW does not apply to the leader's lease.
-	inst.election, err = inst.openLocker(chosen.leader, alwaysRenew)
+	inst.election, err = inst.openLocker(chosen.forElection, alwaysRenew)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (inst *instance) serve(signalCtx context.Context) error {
 
 	log.Info("listening",
 		"addr", inst.server.Addr,
-		"strategy", inst.strategies.products.Name,
+		"strategy", inst.strategies.forProducts.Name,
 		"fencing", inst.Fencing,
 		"version", version,
 	)
@@ -163,7 +163,7 @@ func (inst *instance) migrate(ctx context.Context) error {
 
 // newEngineConfig returns the engine's configuration. productLocker is nil unless LOCK_STRATEGY names a lease strategy.
 func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config {
-	productStrategy := inst.strategies.products
+	productStrategy := inst.strategies.forProducts
 	config := engine.Config{
 		Unbatched:             productStrategy.Unbatched,
 		BatchMax:              inst.BatchMax,
@@ -192,11 +192,11 @@ func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config 
 
 // dependencies lists the servers that /readyz reports on. A server that only the election uses is optional.
 func (inst *instance) dependencies() []api.Dependency {
-	productServer := inst.strategies.products.serverName()
-	leaderServer := inst.strategies.leader.serverName()
+	productServer := inst.strategies.forProducts.serverName()
+	leaderServer := inst.strategies.forElection.serverName()
 
 	dependencies := []api.Dependency{{Name: "postgres", Ping: inst.store.BackgroundPool.CheckCommit}}
-	if inst.strategies.products.isLease() && productServer != "postgres" {
+	if inst.strategies.forProducts.isLease() && productServer != "postgres" {
 		dependencies = append(dependencies, api.Dependency{Name: productServer, Ping: inst.engineConfig.PingLock})
 	}
 	if leaderServer != "postgres" && leaderServer != productServer {
@@ -210,7 +210,7 @@ func (inst *instance) openStore() (*store.Store, error) {
 	config := store.Config{
 		LockTTL:     inst.LockTTL,
 		ListTimeout: inst.LockWait,
-		Metrics:     telemetry.NewMetrics(inst.strategies.products.Name),
+		Metrics:     telemetry.NewMetrics(inst.strategies.forProducts.Name),
 		Log:         telemetry.NewLogger(os.Stderr),
 	}
 	config.Metrics.RegisterSettingGauges(bool(inst.Fencing), inst.BatchMax, inst.reservationMax())

@@ -97,8 +97,8 @@ var prefixPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // chosenStrategies are the strategies that LOCK_STRATEGY and LEADER_STRATEGY name.
 type chosenStrategies struct {
-	products strategy // This strategy guards changes of stock.
-	leader   strategy // This strategy elects the leader.
+	forProducts strategy
+	forElection strategy
 }
 
 // validate returns the chosen strategies, or an error for the first invalid setting.
@@ -119,7 +119,7 @@ func (s *serveSettings) validate() (chosenStrategies, error) {
 		require(bool(s.TraceHolds || !s.TraceBarrier), "TRACE_BARRIER", "needs TRACE_HOLDS=true"),
 		s.checkRollout(),
 	)
-	return chosenStrategies{products: productStrategy, leader: leaderStrategy}, err
+	return chosenStrategies{forProducts: productStrategy, forElection: leaderStrategy}, err
 }
 
 func (s *serveSettings) checkLocking(productStrategy strategy) error {

@@ -40,8 +40,8 @@ func (c *upCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 		return err
 	}
 	environment := flagsAsEnvironment(commandLine, "instance")
-	environment["LOCK_STRATEGY"] = chosen.products.Name
-	environment["LEADER_STRATEGY"] = chosen.leader.Name
+	environment["LOCK_STRATEGY"] = chosen.forProducts.Name
+	environment["LEADER_STRATEGY"] = chosen.forElection.Name
 
 	return loadtest.Up(ctx, loadtest.UpOptions{
 		Shop:          executable,

@@ -171,24 +171,24 @@ type rowContent struct {
 	hasCount        bool
 	hasPrecondition bool
 	// hasTermsOrErrors says that the row sets a term, or has an error in any cell other than its SKU.
-	hasTerms bool
+	hasTermsOrErrors bool
 }
 
 func (h *header) contentOf(r record, row *Row, errs []FileError) rowContent {
 	isOutsideSKU := func(fileErr FileError) bool { return fileErr.Column != "sku" }
 	return rowContent{
-		hasSKU:          h.cellOf(r, "sku") != "",
-		hasStock:        h.cellOf(r, "stock") != "",
-		hasCount:        h.cellOf(r, "on_hand") != "",
-		hasPrecondition: h.cellOf(r, "shelf_version") != "" || h.cellOf(r, "expected_on_hand") != "",
-		hasTerms:        row.Fields != nil || slices.ContainsFunc(errs, isOutsideSKU),
+		hasSKU:           h.cellOf(r, "sku") != "",
+		hasStock:         h.cellOf(r, "stock") != "",
+		hasCount:         h.cellOf(r, "on_hand") != "",
+		hasPrecondition:  h.cellOf(r, "shelf_version") != "" || h.cellOf(r, "expected_on_hand") != "",
+		hasTermsOrErrors: row.Fields != nil || slices.ContainsFunc(errs, isOutsideSKU),
 	}
 }
 
 func (c rowContent) hasQuantity() bool { return c.hasStock || c.hasCount }
 
 // isBlank reports whether the row sets nothing.
-func (c rowContent) isBlank() bool { return !c.hasQuantity() && !c.hasTerms }
+func (c rowContent) isBlank() bool { return !c.hasQuantity() && !c.hasTermsOrErrors }
 
 // addRecord converts a record to a row, and records the row's errors. A record that describes no product is skipped.
 func (f *parsedFile) addRecord(r record) {

@@ -133,7 +133,7 @@ func TestErrorsKeepTheServersDetailAndHint(t *testing.T) {
 }
 
 // Earlier releases sent UTF-8 and named no encoding, as the connections of this test do.
-func TestOtherEncodingsAreRefusedAndTheManualsRecipeKeepsTheText(t *testing.T) {
+func TestOtherEncodingsAreRefusedAndTheManualsConversionKeepsTheText(t *testing.T) {
 	t.Parallel()
 	page := stacktest.Must(os.ReadFile("../../docs/3-operate/3-postgresql.md"))(t)
 	script := regexp.MustCompile("(?s)## Moving to UTF8.*?```sh\n(.*?)```").FindSubmatch(page)[1]

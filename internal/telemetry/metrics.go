@@ -64,9 +64,9 @@ func NewMetrics(strategy string) *Metrics {
 			seconds("request_seconds", "Time to answer, by route."), []string{"route"}),
 
 		LockWait: factory.NewHistogram(
-			seconds("lock_wait_seconds", "Time that a batch waited for its locks.")),
+			seconds("lock_wait_seconds", "Time that a batch took to lock and read its rows.")),
 		LockHold: factory.NewHistogram(
-			seconds("lock_hold_seconds", "Time from locking to releasing: the critical section.")),
+			seconds("lock_hold_seconds", "Time from the end of a batch's read to the release of its locks.")),
 		BatchSize: factory.NewHistogram(prometheus.HistogramOpts{
 			Name:    "batch_size",
 			Help:    "Requests answered by one batch.",

@@ -28,7 +28,7 @@ func (t trial) check(history lab.History) error {
 	case r.LockFailed():
 		return fmt.Errorf("mutual exclusion failed: %d fencing refusals, %d token resets and %d fallbacks",
 			r.Fenced, r.TokenResets, r.Fallbacks)
-	case isShop && r.LockExcluded == nil:
+	case isShop && r.LockWasExclusive == nil:
 		return errors.New("the metrics of an instance could not be read")
 	}
 	return nil

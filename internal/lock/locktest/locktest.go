@@ -150,7 +150,7 @@ func runQuickWhiteBox(t *testing.T, target Target) {
 	run("WaitOutlastsTheTTL", !target.IsFair, inParallel, (*suite).waitOutlastsTheTTL)
 
 	run("TryTakesWhatIsFree", always, inParallel, (*suite).tryTakesWhatIsFree)
-	run("TimeoutOmitsAHeldKey", always, inParallel, (*suite).deadlineOmitsAHeldKey)
+	run("TimeoutOmitsAHeldKey", always, inParallel, (*suite).timeoutOmitsAHeldKey)
 	run("RenewalCoversEveryKey", always, inParallel, (*suite).renewalCoversEveryKey)
 	run("LossCoversEveryKey", always, inParallel, (*suite).lossCoversEveryKey)
 

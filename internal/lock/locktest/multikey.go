@@ -112,7 +112,7 @@ func (s *suite) tryDoesNotOvertakeAWaiter() {
 	s.mustHold(s.awaitLease(waiter), "a", "b")
 }
 
-func (s *suite) deadlineOmitsAHeldKey() {
+func (s *suite) timeoutOmitsAHeldKey() {
 	const timeout = 2 * time.Second
 	a, b, c := s.newClient(longTTL), s.newClient(longTTL), s.newClient(longTTL)
 	blocker, briefBlocker := s.acquire(a, "sku-3"), s.acquire(a, "sku-7")

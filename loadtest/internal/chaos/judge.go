@@ -51,7 +51,7 @@ func Judge(h History) check.Finding {
 	}
 	anySoldOut := slices.ContainsFunc(j.Calls, func(c Call) bool { return c.Answer.Code == "sold_out" })
 	j.MarkCheckedIf(check.NoUndersell, anySoldOut)
-	whyInconclusive := check.WhyPauseIsInconclusive(h.LabPaused)
+	whyInconclusive := check.WhyLabPauseIsInconclusive(h.LabPaused)
 	if whyInconclusive != "" {
 		return j.Conclude(whyInconclusive)
 	}

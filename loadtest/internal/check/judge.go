@@ -71,7 +71,7 @@ func (f Fault) ShowsSelling(a traffic.Attempt) bool {
 
 // WhyLabPauseIsInconclusive returns a reason if the lab's own process was suspended for so long that its timings are
 // meaningless. Otherwise it returns "".
-func WhyPauseIsInconclusive(labPaused time.Duration) string {
+func WhyLabPauseIsInconclusive(labPaused time.Duration) string {
 	if labPaused < 2*time.Second {
 		return ""
 	}
@@ -117,7 +117,7 @@ func Examine(r Record) Finding {
 	j.checkStock()
 	j.checkAnswers()
 	j.checkUndersell()
-	j.whySellingUnproven = WhyPauseIsInconclusive(j.LabPaused)
+	j.whySellingUnproven = WhyLabPauseIsInconclusive(j.LabPaused)
 	if j.whySellingUnproven == "" {
 		j.checkRecovery()
 		j.checkSelling()

@@ -88,7 +88,7 @@ func Judge(h History, want Expectation) Result {
 	}
 
 	r.MustExclude = want.MustExclude && !hadUnplannedFault(h, want)
-	r.LockExcluded = lockExcluded(h, want, finding)
+	r.LockWasExclusive = lockWasExclusive(h, want, finding)
 	r.LockUntested = r.MustExclude && traffic.OverlappingSales(h.Attempts) < fewestOverlaps
 	r.Overlap, r.Explanation = findStaleWrites(h.Trace, want, r.Verdict)
 	return r
@@ -129,7 +129,7 @@ func (h History) BlackBoxRecord(recoveryLimit time.Duration) check.BlackBoxRecor
 		Attempts:        h.Attempts,
 		FaultEnded:      h.Fault.Ended,
 		RecoveryLimit:   recoveryLimit,
-		WhyInconclusive: cmp.Or(h.Fault.WhyMissed, h.WhyIncomplete, check.WhyPauseIsInconclusive(h.LabPaused)),
+		WhyInconclusive: cmp.Or(h.Fault.WhyMissed, h.WhyIncomplete, check.WhyLabPauseIsInconclusive(h.LabPaused)),
 	}
 	if h.Count != nil {
 		c.Stored = h.Count.Stored
@@ -198,7 +198,7 @@ func hadUnplannedFault(h History, want Expectation) bool {
 
 // lockWasExclusive reports whether the lock provided mutual exclusion, or returns nil if that is not known.
 // A correct ledger does not show that, since the fencing check alone would keep the ledger correct.
-func lockExcluded(h History, want Expectation, f check.Finding) *bool {
+func lockWasExclusive(h History, want Expectation, f check.Finding) *bool {
 	c := h.Counters
 	// The counters of shared instances also cover products that are not in this sale. After a switch of strategy,
 	// expiring the orders of such a product can cause a refused claim, which says nothing about this sale's lock.

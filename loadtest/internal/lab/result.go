@@ -71,7 +71,7 @@ type Result struct {
 	UncheckedInvariants []int `json:"unchecked"`
 	// LockWasExclusive says whether the lock provided mutual exclusion. It is false if the fencing check had to act or
 	// an update was lost, and nil if that is not known.
-	LockExcluded *bool `json:"lock_excluded"`
+	LockWasExclusive *bool `json:"lock_excluded"`
 	// LockUntested says that the instances seldom sold one product concurrently, so even a broken lock might have
 	// passed.
 	LockUntested bool `json:"lock_untried,omitempty"`
@@ -137,7 +137,9 @@ type StoryLine struct {
 const SustainedShare = 0.95
 
 // LockFailed reports whether the lock failed to provide mutual exclusion in a run with no fault.
-func (r Result) LockFailed() bool { return r.MustExclude && r.LockExcluded != nil && !*r.LockExcluded }
+func (r Result) LockFailed() bool {
+	return r.MustExclude && r.LockWasExclusive != nil && !*r.LockWasExclusive
+}
 
 // IsUnexpected reports whether the verdict is not the expected one, or the lock failed where it must not.
 func (r Result) IsUnexpected() bool {

@@ -103,7 +103,7 @@ func notesOnChecks(all runs) (notes []Note) {
 		heading := "Inconclusive, " + alike.shortName()
 		notes = append(notes, Note{Heading: heading, Text: alike[0].Note, IsWarning: true, ShowsAllLines: true})
 	}
-	for _, r := range all.where(func(r *run) bool { return isUnexpectedRecipe(r) && isJudged(r) }) {
+	for _, r := range all.where(func(r *run) bool { return isUnexpectedRecipe(r) && isConclusive(r) }) {
 		expected := cmp.Or(string(r.ExpectedHarm), r.Expected.String())
 		heading := "Not as expected, " + runs{r}.shortName()
 		notes = append(notes, Note{Heading: heading, Text: "expected: " + expected, IsWarning: true})

@@ -16,7 +16,7 @@ type distribution struct {
 
 func (all runs) distributionOf(measure func(*run) float64) distribution {
 	var values, distances []float64
-	for _, r := range all.where(isJudged) {
+	for _, r := range all.where(isConclusive) {
 		values = append(values, measure(r))
 	}
 	n := len(values)

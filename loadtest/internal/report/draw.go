@@ -96,7 +96,7 @@ func Draw(results ...Results) Drawing {
 	d.HasLease = all.any(isLease)
 	for _, r := range all {
 		isOnlyRun := len(all) == 1
-		if r.description.Column == lab.LoadTestColumn || (isOnlyRun && isJudged(r)) {
+		if r.description.Column == lab.LoadTestColumn || (isOnlyRun && isConclusive(r)) {
 			d.Headlines = append(d.Headlines, r.headline())
 		}
 	}

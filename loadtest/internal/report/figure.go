@@ -155,7 +155,7 @@ func (all runs) medianCell(measure func(*run) float64, format func(distribution)
 		}
 		return format(all.distributionOf(measure))
 	})
-	n := len(all.where(isJudged))
+	n := len(all.where(isConclusive))
 	if n > 1 {
 		f.TargetID = all[0].CaseID
 		f.Tooltip += fmt.Sprintf(". The median of %d runs", n)

@@ -70,5 +70,5 @@ func whatEndedTransaction(r lab.Result) string {
 	if *f.EndedSessions > 0 {
 		return "another instance ended the frozen instance's database session"
 	}
-	return "PostgreSQL ended the frozen transaction after it had been idle for LOCK_TTL. No instance reported ending it"
+	return "PostgreSQL ended the frozen transaction after it had been idle for LOCK_TTL"
 }

@@ -138,10 +138,10 @@ var invariantQuestions = map[check.Invariant]string{
 func whyLockUnproven(r lab.Result) string {
 	switch {
 	case !r.MustExclude || r.LockFailed() || r.Verdict == check.Skipped:
-	case r.LockExcluded == nil && r.FencingActed():
+	case r.LockWasExclusive == nil && r.FencingActed():
 		return "the lock was not judged, because fencing tokens had gone backwards. " +
 			"That happens once for each product after a switch of strategy"
-	case r.LockExcluded == nil:
+	case r.LockWasExclusive == nil:
 		return "the lock was not judged, because some instance's counters could not be read"
 	case r.LockUntested:
 		return "two instances seldom sold the same product at the same time, so the lock was hardly tested"

@@ -18,10 +18,10 @@ func (r *run) hasChecked(i check.Invariant) bool {
 // Name returns the name of the run's row in a table: its strategy, followed by its source's tag.
 func (r *run) Name() string { return r.Strategy + r.source.Tag }
 
-func isLease(r *run) bool     { return r.Lease }
-func isUnfenced(r *run) bool  { return r.Lease && !r.Fencing }
-func isUnbatched(r *run) bool { return r.BatchMax == 1 || r.NeverBatches }
-func isJudged(r *run) bool    { return passedOrFailed(r.Result) }
+func isLease(r *run) bool      { return r.Lease }
+func isUnfenced(r *run) bool   { return r.Lease && !r.Fencing }
+func isUnbatched(r *run) bool  { return r.BatchMax == 1 || r.NeverBatches }
+func isConclusive(r *run) bool { return passedOrFailed(r.Result) }
 
 // noColumn is the column of the scenarios that appear in the fault table, and not in the strategy table.
 const noColumn lab.Column = ""
@@ -73,7 +73,7 @@ func (all runs) Worst() *run {
 			return 0
 		case r.Verdict == check.Failed:
 			return 1
-		case isJudged(r):
+		case isConclusive(r):
 			return 2
 		}
 		return 3

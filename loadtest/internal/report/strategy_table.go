@@ -66,7 +66,7 @@ func safetyColumns(all runs) []resultColumn {
 	}
 
 	howLong := "while the others sell."
-	soldMeanwhile := frozen.where(isJudged).distinct(func(r *run) string {
+	soldMeanwhile := frozen.where(isConclusive).distinct(func(r *run) string {
 		return formatCount(r.faultOrZero().SoldWhileFrozen)
 	})
 	if len(soldMeanwhile) == 1 && soldMeanwhile[0] != "0" {
@@ -104,7 +104,7 @@ func safetyColumns(all runs) []resultColumn {
 
 // saleSizeCaption states the size of the flash sale. It is empty unless the size was the same in all runs.
 func saleSizeCaption(sales runs) string {
-	sizes := sales.where(isJudged).distinct(func(r *run) string {
+	sizes := sales.where(isConclusive).distinct(func(r *run) string {
 		return fmt.Sprintf(" In the flash sale, %s competed for %s.",
 			plural(r.Requests.Total, "request"), plural(r.Stocked, "unit"))
 	})
@@ -187,7 +187,7 @@ func hasFixedRate(r *run) bool { return r.SustainedRate != nil }
 // medianCaption says that a column's figures are medians. It is empty if no strategy has several runs.
 func medianCaption(all runs) string {
 	most := 0
-	for _, ofStrategy := range all.where(isJudged).groupBy((*run).Name) {
+	for _, ofStrategy := range all.where(isConclusive).groupBy((*run).Name) {
 		most = max(most, len(ofStrategy))
 	}
 	if most < 2 {

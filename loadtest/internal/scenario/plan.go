@@ -33,8 +33,8 @@ type Choices struct {
 	BatchMax int
 	// ChaosLength is the time for which a chaos run injects faults.
 	ChaosLength time.Duration
-	// TypedFlags names the flags that the user typed, without their dashes.
-	TypedFlags []string
+	// ExplicitFlags names the flags that the user typed, without their dashes.
+	ExplicitFlags []string
 
 	// RemoveLockData removes the data that a strategy has left under a lock prefix on one of the user's own servers.
 	RemoveLockData func(ctx context.Context, strategy, prefix string) error
@@ -45,7 +45,7 @@ type Choices struct {
 }
 
 // HasFlag reports whether the user typed a flag.
-func (choices Choices) HasFlag(flag string) bool { return slices.Contains(choices.TypedFlags, flag) }
+func (choices Choices) HasFlag(flag string) bool { return slices.Contains(choices.ExplicitFlags, flag) }
 
 // A Job describes one planned run, and its expected outcome.
 type Job struct {

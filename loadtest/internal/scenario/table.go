@@ -86,7 +86,7 @@ func usesRedlock(s cluster.Strategy) bool { return s.Server == cluster.Redlock }
 func alwaysOversells(cluster.Strategy, bool) bool                  { return true }
 func neverOversells(cluster.Strategy, bool) bool                   { return false }
 func oversellsWithoutWatchdog(_ cluster.Strategy, renew bool) bool { return !renew }
-func oversellsOnSingleRedis(s cluster.Strategy, _ bool) bool       { return s.Server == cluster.Redis }
+func oversellsWithSentinel(s cluster.Strategy, _ bool) bool        { return s.Server == cluster.Redis }
 
 // Table lists the scenarios, with their expected verdicts. With fencing on, every safe strategy must pass
 // in each scenario that does not set losesOrders.
@@ -155,7 +155,7 @@ var Table = []Scenario{
 			cluster.Etcd:      "etcd has three members",
 			cluster.ZooKeeper: "ZooKeeper has three members",
 		},
-		oversellsUnfenced:  oversellsOnSingleRedis,
+		oversellsUnfenced:  oversellsWithSentinel,
 		restartsLockServer: true,
 		disruptsServers:    true,
 		prepare:            atHolder((*trial).failOverLockServer),
