@@ -22,7 +22,7 @@ const (
 type Batch[R any] struct {
 	// ToLock has the keys to lock next, sorted. The driver reports the outcome to KeysLocked.
 	ToLock []stock.LockKey
-	// Timeout is the longest wait for a key. If it is 0, a key is locked only if it is free at once. Once ToLock is
+	// Timeout is the longest wait for a key. If it is 0, a key is locked only if nobody holds it. Once ToLock is
 	// empty, Timeout limits the waits for row locks during the read and the write.
 	Timeout time.Duration
 	// CheckRowLocks says that the keys in ToLock may be stuck, so the driver must first check their database rows. A

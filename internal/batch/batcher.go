@@ -13,7 +13,7 @@
 //
 // A batch "misses" a key if it fails to lock the key before its timeout. The key is then "stuck", and other batches
 // skip the requests that need it. A stuck key gets a dedicated batch, which waits for that key and holds no other. For
-// a second after a miss, a new key is "tried", that is, locked only if it is free at once, before any batch waits for
+// a second after a miss, a new key is "tried", that is, locked only if nobody holds it, before any batch waits for
 // it. So any number of stuck keys delay the other requests by only one short wait.
 //
 // If the database rejects a write because of one request, all the requests of that batch become "suspects". The

@@ -11,8 +11,8 @@ import (
 type status int
 
 const (
-	// A free key is not suspected of being stuck, though another instance may hold it for the moment. A wait for it is
-	// expected to be short, so a batch may wait for many free keys at once.
+	// A free key is one that the batcher has no reason to think stuck. It need not be unlocked: another instance may
+	// hold it for the moment. A wait for it is expected to be short, so a batch may wait for many free keys at once.
 	free status = iota
 	// An untried key may be stuck. It is tried without waiting, and then becomes free or stuck.
 	untried

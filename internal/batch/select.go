@@ -66,6 +66,7 @@ func (s *selection[R]) addSuspects() {
 			fromClients++
 		}
 	}
+	// Suspects share their batch with no other requests, so the selection counts as full.
 	s.reachedLimit = len(s.waiters) > 0
 }
 

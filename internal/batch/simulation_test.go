@@ -297,11 +297,11 @@ func (i *instance) submit(r *request) *request {
 
 func (i *instance) buy(skus ...string) *request { return i.submit(&request{skus: skus}) }
 
-// sendEvery calls send count times, and advances the clock by every after each call.
-func (s *simulation) sendEvery(count int, every time.Duration, send func(n int) *request) (all []*request) {
+// sendEvery calls send count times, and advances the clock by interval after each call.
+func (s *simulation) sendEvery(count int, interval time.Duration, send func(n int) *request) (all []*request) {
 	for n := range count {
 		all = append(all, send(n))
-		s.advance(every)
+		s.advance(interval)
 	}
 	return all
 }

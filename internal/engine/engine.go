@@ -25,9 +25,9 @@ type Config struct {
 	Guard guard.Guard
 	// PingLock checks that the lock server responds. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
-	// Unbatched serves each request in a batch of its own, and lets batches for the same product run concurrently, so
-	// that only the strategy keeps them apart. Without Unbatched, an instance runs one batch at a time for each
-	// product, whatever the strategy.
+	// Unbatched serves each request in a batch of its own, and lets batches for the same product run concurrently. It
+	// is for the strategy "none", since such a batch never calls Section.Lock. It differs from BATCH_MAX=1: without
+	// Unbatched, an instance runs one batch at a time for each product, whatever the strategy.
 	Unbatched bool
 
 	BatchMax, QueueMax                   int

@@ -17,8 +17,9 @@ import (
 
 const (
 	sweepInterval = 250 * time.Millisecond
-	// sweepPageSize is the most overdue orders that one query returns. A batch can lock only so many products, and a
-	// large page makes it likely that each locked product has several orders to expire.
+	// sweepPageSize is the most overdue orders in a page. One query returns a page of the oldest and a page of the
+	// newest. A batch can lock only so many products, and a large page makes it likely that each locked product has
+	// several orders to expire.
 	sweepPageSize = 1500
 	// retryRejectedAfter is the delay before an expiry that PostgreSQL rejected is retried.
 	retryRejectedAfter = time.Minute

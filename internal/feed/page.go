@@ -16,7 +16,7 @@ import (
 // pageBytes limits the size of a page. The event that brings the stored text to this size is the page's last.
 const pageBytes = 1_000_000
 
-// A Page is a sequence of consecutive events. Readers may share a Page, so no reader may modify it.
+// A Page has the next events that match a Query, in order. Readers may share a Page, so no reader may modify it.
 type Page struct {
 	// Events holds comma-separated JSON objects. They are assembled from the stored text, because decoding and encoding
 	// every event would take CPU time from sales.
@@ -65,8 +65,8 @@ const (
 		      THEN event::jsonb -> 'changes' @> (SELECT jsonb_build_array(jsonb_build_object('sku', @sku::text))) END
 		ORDER BY batch LIMIT @limit`
 
-	// cursorSQL returns the time of the cursor's batch, and whether events after the cursor have been pruned. They have
-	// if the first remaining batch begins after the cursor.
+	// cursorSQL returns the time of the cursor's batch, and whether events after the cursor have been pruned. That is
+	// the case if there is a gap between the cursor and the first event of the next remaining batch.
 	cursorSQL = `
 		SELECT at, position - length > @after FROM event_batches WHERE position >= @after ORDER BY position LIMIT 1`
 )

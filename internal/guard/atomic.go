@@ -29,7 +29,8 @@ func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]stor
 	written, lost, err := s.commitUnlessConflict(ctx, store.Write{Change: change, Relative: true}, setConditions)
 	if len(lost) > 0 {
 		// Under contention, a write that checks the version would probably lose the next few races too.
-		// So the next few critical sections on these rows read under row locks.
+		// So the next few critical sections on these rows read under row locks. Each such read subtracts
+		// fallbackThreshold from the weight that is added here.
 		const lockedReadsAfterLoss = 8
 		s.lostRaces.add(lost, lockedReadsAfterLoss*fallbackThreshold)
 	}

@@ -129,11 +129,11 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.ReadRes
 
 	var unclaimed []stock.LockKey
 	for _, lockKey := range q.LockKeys {
-		if !reading.LockedRows[lockKey] {
+		if !reading.LockedRows[lockKey] { // The claim returned no row for this lock key.
 			unclaimed = append(unclaimed, lockKey)
 		} else if resets[lockKey] {
 			s.session.Metrics.TokenResets.Inc()
-			s.session.Log.Warn("token reset: the lock server's sequence has changed",
+			s.session.Log.Warn("token reset: the fencing tokens have started again, or come from another lock server",
 				"lock", lockKey.String(), "token", s.tokens[lockKey])
 		}
 		s.trace(&reading, lockKey, telemetry.TraceEntry{Event: "claim", Reset: resets[lockKey]}, 0)
@@ -149,8 +149,8 @@ func (s *fencedSection) claimsFor(
 	resets := map[stock.LockKey]bool{}
 	s.refusals.update(lockKeys, func(lockKey stock.LockKey, last *refusalRecord) {
 		// This lease was acquired after the last refused claim, so its fencing token should be above the one that the
-		// row had then. If it is not, the lock server's sequence has changed, for example through a loss of data. The
-		// row would then refuse every claim, so this claim is forced.
+		// row had then. If it is not, the tokens have started again, for example because the lock server lost its data,
+		// or they come from another lock server. The row would then refuse every claim, so this claim is forced.
 		if s.tokens[lockKey] <= last.storedToken {
 			resets[lockKey] = true
 		}

@@ -68,8 +68,9 @@ func (r *refusalHistory) forget(change *order.Change) {
 }
 
 // consumeFallback reports whether a critical section on the lock keys must be a fallback. If so, it subtracts
-// fallbackThreshold from their weights, so that later sections are normal again. A permanent fallback could prevent all
-// progress, because PostgreSQL aborts a transaction whose work takes longer than the TTL.
+// fallbackThreshold from each weight that has reached it, so that later sections are normal again. A permanent fallback
+// could prevent all progress, because PostgreSQL aborts a transaction if the work between its read and its write takes
+// longer than LOCK_TTL.
 func (r *refusalHistory) consumeFallback(lockKeys []stock.LockKey) (isFallback bool) {
 	r.update(lockKeys, func(_ stock.LockKey, entry *refusalRecord) {
 		if entry.weight >= fallbackThreshold {

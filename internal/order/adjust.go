@@ -93,7 +93,8 @@ func (a Adjustment) checkPreconditions(counts stock.Counts) error {
 	differs := func(expected *int64, actual int64) bool { return expected != nil && *expected != actual }
 	switch {
 	case differs(a.ShelfVersion, counts.ShelfVersion):
-		return Errorf(Stale, "sku %q has moved or been counted since its shelf_version was %d", a.SKU, *a.ShelfVersion)
+		return Errorf(Stale, "sku %q has had units arrive or leave, or been counted, since its shelf_version was %d",
+			a.SKU, *a.ShelfVersion)
 	case differs(a.ExpectedOnHand, counts.OnHand()):
 		return Errorf(Stale, "sku %q has %d on hand, not the %d expected", a.SKU, counts.OnHand(), *a.ExpectedOnHand)
 	case differs(a.ExpectedAvailable, counts.Available):

@@ -5,7 +5,7 @@ import "shop/internal/stock"
 // Edit changes a product's terms. Once the edit has committed, no order commits on the old terms.
 //
 // An edit needs the lock key of the limit group that the product joins, since the product's units then count there.
-// The group that the product leaves needs no lock, since its totals only fall.
+// The group that the product leaves needs no lock, since each customer's units in that group can only decrease.
 func Edit(sku string, patch stock.Patch) *Request {
 	lockKeys := []stock.LockKey{stock.ProductLockKey(sku)}
 	if group := patch.Values.LimitGroup; group != nil {

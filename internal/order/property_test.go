@@ -243,7 +243,8 @@ func TestTheShelfVersionRisesOnlyWithAChangeOfTheShelfOrACount(t *testing.T) {
 	})
 }
 
-// A batch is decided again after a refused write, and twice when work is simulated.
+// The engine relies on this. It decides a batch again after a refused write, and under SIMULATED_WORK it decides the
+// same snapshot twice.
 func TestDecidingChangesNeitherTheSnapshotNorTheRequests(t *testing.T) {
 	forEachBatch(t, func(t *rapid.T, before, _ *fakeDB, batch []*Request, d *Decision) {
 		snapshot := before.snapshot(batch...)

@@ -1,7 +1,8 @@
 package order
 
 // takeUnits moves the items' units into an order, if the terms of sale, the customer's limits and the stock allow it.
-// An item with a negative quantity becomes available again, and no longer counts toward the customer's limit.
+// An amendment that reduces a line passes an item with a negative quantity. Those units become available again, and no
+// longer count toward the customer's limit.
 func (d *Decision) takeUnits(o Order, items []Item, kind string) error {
 	if err := d.checkOnSale(items); err != nil {
 		return err

@@ -33,6 +33,7 @@ var requirements = []requirement{
 		message: "row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
 	}, {
 		// EndStalledSessions acts as the login role, so its privileges are checked for session_user.
+		// The test of proargtypes skips the variant of pg_logical_emit_message that takes bytea, since shop sends text.
 		sql: `SELECT string_agg(format('GRANT %s TO %I;', privilege, role), ' ') FROM (
 			SELECT 'EXECUTE ON FUNCTION ' || oid::regprocedure::text, role
 			FROM (VALUES ('pg_logical_emit_message', current_user), ('pg_terminate_backend', session_user))

@@ -120,13 +120,13 @@ func TestConnectionOutsideAPoolInheritsNoTimeout(t *testing.T) {
 
 func TestErrorsKeepTheServersDetailAndHint(t *testing.T) {
 	t.Parallel()
-	role, admin := newDatabase(t, "UTF8")
-	pool := migratedPool(t, admin)
+	name, adminURL := newDatabase(t, "UTF8")
+	pool := migratedPool(t, adminURL)
 	err := Exec(t.Context(), pool, `DO $$ BEGIN RAISE 'no' USING DETAIL = 'why', HINT = 'how'; END $$`)
 	wantContains(t, fmt.Sprint(err), "DETAIL: why", "HINT: how")
 
-	db := mustParse(t, newRole(t, admin, role))
-	execSQL(t, admin, `REVOKE CONNECT ON DATABASE `+role+` FROM PUBLIC`)
+	db := mustParse(t, newRole(t, adminURL, name)) // The role is named after the database.
+	execSQL(t, adminURL, `REVOKE CONNECT ON DATABASE `+name+` FROM PUBLIC`)
 	_, err = db.ConnectToRead(t.Context())
 	wantContains(t, fmt.Sprint(err), "CONNECT privilege")
 	wantContains(t, fmt.Sprint(db.CheckSetup(t.Context(), noLog)), "CONNECT privilege")
@@ -188,15 +188,15 @@ func TestOtherEncodingsAreRefusedAndTheManualsConversionKeepsTheText(t *testing.
 
 func TestCheckSetupNamesEveryProblem(t *testing.T) {
 	t.Parallel()
-	role, admin := newDatabase(t, "UTF8")
-	url := newRole(t, admin, role)
-	execSQL(t, admin, `GRANT CREATE ON SCHEMA public TO `+role)
+	role, adminURL := newDatabase(t, "UTF8") // The role is named after the database.
+	url := newRole(t, adminURL, role)
+	execSQL(t, adminURL, `GRANT CREATE ON SCHEMA public TO `+role)
 	migratedPool(t, url)
 	stacktest.Check(t, mustParse(t, url).CheckSetup(t.Context(), noLog))
 
-	emitFunctions := queryStrings(t, admin, `
+	emitFunctions := queryStrings(t, adminURL, `
 		SELECT string_agg(oid::regprocedure::text, ',') FROM pg_proc WHERE proname = 'pg_logical_emit_message'`)[0]
-	execSQL(t, admin, `ALTER ROLE `+role+` SET track_activities = off;
+	execSQL(t, adminURL, `ALTER ROLE `+role+` SET track_activities = off;
 		ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 		REVOKE EXECUTE ON FUNCTION pg_terminate_backend FROM PUBLIC;
 		REVOKE SELECT ON pg_stat_activity FROM PUBLIC;
@@ -208,12 +208,12 @@ func TestCheckSetupNamesEveryProblem(t *testing.T) {
 	wantContains(t, fmt.Sprint(err), "row-level security")
 
 	_, grants, _ := strings.Cut(refusal, "run: ")
-	execSQL(t, admin, grants+`ALTER ROLE `+role+` BYPASSRLS; ALTER ROLE `+role+` RESET track_activities`)
+	execSQL(t, adminURL, grants+`ALTER ROLE `+role+` BYPASSRLS; ALTER ROLE `+role+` RESET track_activities`)
 	stacktest.Check(t, mustParse(t, url).CheckSetup(t.Context(), noLog))
 	stacktest.Check(t, migratedPool(t, url).CheckCommit(t.Context()))
 
 	// The default search_path puts the schema of the role's name first, as soon as there is one.
-	execSQL(t, admin, `CREATE SCHEMA AUTHORIZATION `+role)
+	execSQL(t, adminURL, `CREATE SCHEMA AUTHORIZATION `+role)
 	output := runMigrations(t.Context(), url, migrations.Files, longLimits)
 	wantContains(t, output, `tables are in the schema "public"`, role)
 }

@@ -23,7 +23,7 @@ type Counts struct {
 	ShelfVersion int64 `json:"-"`
 }
 
-// Unshipped returns the units of live orders that have not been shipped.
+// Unshipped returns the units of reserved and confirmed orders that have not been shipped.
 func (c Counts) Unshipped() int64 { return c.Reserved + c.Confirmed - c.Shipped }
 
 // OnHand returns the units that should be on the shelf. Reserving and paying do not change the number.

@@ -20,8 +20,8 @@ import (
 // still balances.
 //
 // Each statement is the SQL of a postgres.PagedDelete, and none gets slower as its table grows. The first three read at
-// most 20,000 rows after the cursor, and their page consists of the candidates for removal among those rows. The
-// 20,000th row is always part of the page, so the cursor advances even if there is nothing to remove.
+// most 20,000 rows after the cursor, and their page consists of the first candidates for removal among those rows. A
+// page that is not full also includes the 20,000th row, so the cursor advances even if there is nothing to remove.
 
 // pruneOrdersSQL skips an order that another transaction has locked. It does not change the holdings, so shipped units
 // still count toward a customer's limit.

@@ -76,7 +76,7 @@ func NewMetrics(strategy string) *Metrics {
 		RefusedClaims: refusals.WithLabelValues("claim"),
 		RefusedWrites: refusals.WithLabelValues("write"),
 		TokenResets: counter("token_resets_total",
-			"Claims that stored a lower fencing token because the lock server's sequence had changed."),
+			"Claims that stored a lower fencing token because the tokens had started again or changed lock server."),
 		Fallbacks: counter("fence_fallbacks_total",
 			"Critical sections run as one transaction, after repeated refusals by the fencing check."),
 		Conflicts: counter("write_conflicts_total",
