@@ -26,6 +26,7 @@ var strategies = []strategy{
 		newGuard:  guard.Unguarded,
 	},
 	{
+		// This strategy needs no guard. Package batch acts as the mutex: it serializes the batches of each product.
 		Name:     "local",
 		Kind:     controlKind,
 		Summary:  "a mutex in each instance",

@@ -77,7 +77,7 @@ func conformanceTarget(t *testing.T, s strategy) locktest.Target {
 
 	target.Open = func(t *testing.T, addrs []string, config lock.Config) lock.Backend {
 		t.Helper()
-		urls := cluster.Redis.Settings(addrs...)["REDIS_URL"]
+		urls := cluster.Redis.Settings(addrs...)["REDIS_URL"] // a URL for each address, separated by commas
 		hosts := strings.Join(addrs, ",")
 		// Every setting gets the addresses, and the strategy reads only its own.
 		servers := &lockServerSettings{

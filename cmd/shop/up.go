@@ -58,7 +58,7 @@ func (c *upCmd) Run(ctx context.Context, commandLine *kong.Context) error {
 
 // checkFlags returns an error for the first flag whose value is not accepted.
 func (c *upCmd) checkFlags() error {
-	lastPort := c.Port + c.Instances - 1
+	lastPort := c.Port + c.Instances - 1 // If this sum overflows, lastPort is below c.Port, and --port is refused.
 	return cmp.Or(
 		require(inRange(c.Instances, 1, 16), "--instances", "must be from 1 to 16"),
 		require(inRange(c.Port, 1, lastPort) && lastPort <= 65535,

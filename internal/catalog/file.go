@@ -25,7 +25,7 @@ type Row struct {
 	ShelfVersion   *int64
 	ExpectedOnHand *int64
 
-	// Patch has the terms whose cells are not empty.
+	// Patch has the terms whose cells are not empty. Their names are in Patch.Fields, and their values in Patch.Values.
 	stock.Patch
 
 	// lacksQuantity marks a row that legitimately has no quantity: an uncounted row of a count sheet (a file with the

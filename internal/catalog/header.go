@@ -22,7 +22,7 @@ type header struct {
 	namedWidth int
 	// normalized has the names of the first namedWidth columns, as normalizeHeader returns them.
 	normalized []string
-	// columnOfHeader has the first column with each normalized name.
+	// columnOfName has the first column with each normalized name.
 	columnOfHeader map[string]int
 	// cachedSuggestion is the result of the first call of suggestion.
 	cachedSuggestion string

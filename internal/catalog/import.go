@@ -1,8 +1,8 @@
 // Package catalog reads a CSV file of products, and imports them in one transaction.
 //
 // An import has three stages. parseFile parses the file, and makes the checks that need no database. makePlan compares
-// the rows with the stored products, without row locks. plan.write then locks the rows of the products that change,
-// checks them again, and writes them.
+// the file's rows with the stored products, and locks nothing. plan.write then locks the products that change, repeats
+// the comparison for them, and writes them.
 //
 // An import is too large for a batch, so it does not use the lock strategy. It takes PostgreSQL row locks in the same
 // order as every write: first on the products that it changes, in SKU order, and then on their limit groups.
@@ -41,7 +41,8 @@ const (
 	importLockPollInterval = 100 * time.Millisecond
 )
 
-// ErrBusy says that an import ran out of time or attempts, as when other writers hold its rows. Nothing was changed.
+// ErrBusy says that an import ran out of time or attempts, as when other writers have locked its products.
+// Nothing was changed.
 var ErrBusy = errors.New("the import could not finish in time")
 
 // An Importer runs one instance's imports, on a connection of their own.

@@ -2,7 +2,8 @@
 //
 // A lock key, or key for short, is the string that identifies a lock, such as the name of a product.
 // An attempt covers one call that locks a set of keys, from its first request until the keys are released.
-// An owner id is the unique string by which the server identifies an attempt.
+// An owner id is the unique string by which the server identifies an attempt. An attempt that is refused and tries
+// again may use a new owner id each time.
 //
 // A Backend provides mutual exclusion on one kind of server. This package adds what all backends share:
 // timeouts, the watchdog that renews a lease, the signal that a lease is lost, reentrancy,

@@ -62,8 +62,8 @@ type Reply struct {
 	WaitingSince time.Time
 	// BlockerExpiresIn, if positive, is the time until a key that blocked the try expires.
 	BlockerExpiresIn time.Duration
-	// BlockerOwner is the owner id of a key that blocked the try. A waiter that receives no notices uses it to detect
-	// that the lock has a new holder. A Server whose notices always arrive may leave it empty.
+	// BlockerOwner is the owner id of a key that blocked the try. After Client.SetListening(false), a waiter uses it
+	// to detect that the lock has a new holder. A backend that never makes that call may leave it empty.
 	BlockerOwner string
 }
 

@@ -58,8 +58,12 @@ func (c *Client) HandleNotice(notice string) {
 	c.waiters.wakeOldest(tags, skipped...)
 }
 
-// SetListening records whether the process is subscribed to notices. Call it whenever a subscription begins or ends. It
-// then wakes every waiter, in case a notice was missed. Repeated calls with false wake the waiters only once.
+// SetListening records whether the process is subscribed to notices, and wakes every waiter, in case a notice was
+// missed. Call it with true whenever a subscription begins.
+//
+// A call with false makes the waiters poll more often until the next subscription. It is optional: pglock makes it,
+// because it cannot subscribe behind a pooler, but redislock and redlock do not. Repeated calls with false wake the
+// waiters only once.
 func (c *Client) SetListening(listening bool) {
 	wasPolling := c.waiters.mustPoll.Swap(!listening)
 	if listening || !wasPolling {

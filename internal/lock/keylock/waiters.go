@@ -9,7 +9,7 @@ import (
 
 // A waiterSet has the attempts of one process that are in Acquire. The zero value is an empty set.
 type waiterSet struct {
-	mustPoll atomic.Bool // true while the process is not subscribed to notices
+	mustPoll atomic.Bool // true if the last call of Client.SetListening passed false
 
 	mu  sync.Mutex
 	all []*waiter

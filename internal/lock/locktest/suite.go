@@ -126,7 +126,7 @@ func (s *suite) release(lease *lock.Lease) {
 	stacktest.Check(s.T, lease.Release())
 }
 
-// mustBeHeld checks that c cannot acquire key, because someone holds it.
+// mustBeRefused checks that c cannot acquire key, because someone holds it.
 func (s *suite) mustBeHeld(c *client, key string) {
 	s.Helper()
 	lease, err := s.retryTimeouts(c, c.TryAcquire, key)
