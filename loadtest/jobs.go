@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/internal/scenario"
 )
 
-// runJobs runs each job once. It returns an error only if a run could not clean up.
+// runJobs runs each job once. It returns an error only if a run could not save its history or clean up.
 func (o Output) runJobs(ctx context.Context, runner scenario.Runner, jobs []scenario.Job) ([]lab.Result, error) {
 	display := newProgress(o, jobs)
 	defer display.close()

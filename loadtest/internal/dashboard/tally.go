@@ -11,7 +11,8 @@ import (
 // A tally counts the responses that a sale's buyers have received so far. When the sale finishes, Sold and Oversold are
 // replaced with the figures from the ledger.
 type tally struct {
-	// Answered counts the buyers who have had an answer. A buyer who retries is counted once.
+	// Answered counts the buyers whose request has ended, with or without a response. A buyer who retries is counted
+	// once.
 	Answered int   `json:"answered"`
 	Sold     int64 `json:"sold"`
 	Oversold int64 `json:"oversold"`

@@ -68,7 +68,7 @@ func TestRunSaysWhenItCouldNotHaveOversold(t *testing.T) {
 	for buyers, couldHave := range map[int]bool{20: false, 21: true} {
 		r := lab.Judge(saleHistory(20, buyers, 20), noFault)
 		saysItCouldHave := r.CouldNotOversell == ""
-		checkedOversell := r.UncheckedInvariants[0] != 1
+		checkedOversell := r.UncheckedInvariants[0] != check.NoOversell.Number()
 		if saysItCouldHave != couldHave || checkedOversell != couldHave {
 			t.Errorf("%d buyers of 20 units: %q, with %v unchecked", buyers, r.CouldNotOversell, r.UncheckedInvariants)
 		}

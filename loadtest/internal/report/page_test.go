@@ -72,8 +72,8 @@ func TestPage(t *testing.T) {
 
 	t.Run("AMedianLinksToItsRuns", func(t *testing.T) {
 		page := open(t, currentResults(t))
-		page.CheckLayout("today")
-		page.PrintToPDF("today")
+		page.CheckLayout("report-demo")
+		page.PrintToPDF("report-demo")
 		page = open(t, currentResults(t))
 		page.Click(`.figure[title^="throughput, pg-row, unbatched"][title$="median of 5 runs"]`)
 		page.AwaitText(":target", "pg-row, unbatched: 5 runs")

@@ -64,8 +64,10 @@ func TestResultsOfEarlierReleasesAreShownInFull(t *testing.T) {
 		markdown, page := savedFiles(t, results)
 		contains(t, markdown, cells...)
 		contains(t, page, "A frozen process renews nothing", "PostgreSQL refuses")
+		// The page must not show either of the names under which the invariant LedgerAddsUp has been stored.
+		lacks(t, page, "ledger add up", "books add up")
 		// These releases did not count ended sessions, so the page cannot say what ended a frozen transaction.
-		lacks(t, page, "ledger add up", "books add up", "ended the frozen")
+		lacks(t, page, "ended the frozen")
 		equal(t, "runs on the page", strings.Count(page, "<article"), len(results.Runs))
 		for _, run := range results.Runs {
 			equal(t, run.Strategy+" has a kind", run.Kind != "", true)

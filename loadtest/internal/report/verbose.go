@@ -48,7 +48,7 @@ var runColumns = []struct {
 	{"p50", func(r *run) string { return formatMillis(r.P50) }},
 	{"p99", func(r *run) string { return formatMillis(r.P99) }},
 	{"Fenced", func(r *run) string { return textIf(r.Lease || r.Fenced > 0, formatCount(r.Fenced)) }},
-	{"Other products", func(r *run) string { return millisIfAny(r.faultOrZero().OthersLatency) }},
+	{"Other products’ p50", func(r *run) string { return millisIfAny(r.faultOrZero().OthersLatency) }},
 	{"Outage", func(r *run) string { return millisIfAny(r.faultOrZero().Outage) }},
 	{"Resumed in", func(r *run) string { return millisIfAny(r.faultOrZero().Recovery) }},
 	{"Broke", func(r *run) string { return strings.Trim(fmt.Sprint(r.BrokenInvariants), "[]") }},

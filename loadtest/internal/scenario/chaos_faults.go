@@ -104,7 +104,9 @@ func (s *chaosRun) injectAtBarrier(ctx context.Context, f chaos.Fault, implement
 
 	release, barrierErr := s.stopTargetAtBarrier(ctx, f.Target, timeout)
 	var err error
-	if f.Kind == chaos.LockRow { // An instance may hold the row lock for longer than the fault lasts.
+	if f.Kind == chaos.LockRow {
+		// Inject waits for the row lock, which an instance may hold for longer than the fault is meant to last. So
+		// that wait needs a timeout.
 		err = withTimeout(implementation.Inject)
 	} else {
 		err = s.recordExit(implementation.Inject(ctx))

@@ -3,6 +3,9 @@
 //
 // Choices.Plan turns the user's options into Jobs, one for each run. Runner.Run executes a Job: it starts the
 // instances, passes the scenario's workload and faults to lab.Run, and has lab.Judge give the verdict.
+//
+// Many faults must be injected between a lock holder's read and its write. The lab can make an instance wait at that
+// point, which is called the barrier.
 package scenario
 
 import (
@@ -45,8 +48,8 @@ type Scenario struct {
 	// shape and batchMax, if set, override the default shape and batch size.
 	shape    workload.Shape
 	batchMax int
-	// isFaultless says that no process or link fails. The fencing check must then refuse nothing, and throughput must
-	// be sustained.
+	// isFaultless says that the scenario only sends buyers, and injects no fault. The fencing check must then refuse
+	// nothing, and throughput must be sustained.
 	isFaultless bool
 	// oversellsUnfenced reports whether a lease is expected to oversell with fencing off. The argument renew is the
 	// value of LOCK_RENEW. If the function is nil, the fault runs with fencing on only.

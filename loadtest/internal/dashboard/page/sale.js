@@ -1,4 +1,8 @@
-// Draws the latest sale, and the table of finished ones.
+// This module draws the latest sale, and the table of finished ones.
+//
+// A sale is the JSON of the Go type sale. In it, "guards" names the strategies that the sale ran under, and "settings"
+// describes the sale in sentences. "faults" lists all events, including switches and token resets. "failed" counts the
+// unserved buyers by error code, and "breaches" describes the broken invariants.
 import { drawChart } from "./chart.js";
 import { $, setEnabled, formatCount, element, renderList, setText } from "./dom.js";
 
