@@ -113,7 +113,8 @@ func (c *runCmd) trialsOf(b benchmark, s subject, round int) (trials []trial) {
 func (b benchmark) minWarmUp() time.Duration {
 	switch {
 	case b.pinsBuyers:
-		// Only the variant "eight" pins its buyers. Its instances share two cores while they connect and tune batching.
+		// Only the variant "eight" pins its buyers. Eight instances compete for the CPU, so they take longer to
+		// open their connections and to adapt their batching to the load.
 		return 2 * time.Second
 	case b.inFlight == crowdInFlight && b.action == reading: // the readers all connect at once
 		return 2 * time.Second

@@ -42,8 +42,8 @@ type Strategy struct {
 	// IsSessionBound is true if the lock lasts as long as its client's session. The watchdog of such a lock cannot be
 	// turned off.
 	IsSessionBound bool `json:"session"`
-	// Unbatched is true if the strategy never batches. The strategy none is meant to let writes race, and batching
-	// would serialize an instance's writes even without a lock.
+	// NeverBatches is true if the strategy does not batch, whatever BATCH_MAX is. The strategy none is meant to let
+	// writes race, and batching would serialize an instance's writes even without a lock.
 	Unbatched bool `json:"unbatched"`
 }
 

@@ -5,7 +5,8 @@
 // accepted order is lost and its unit is sold again. A crash does no harm, because the restarted worker reads its
 // unacknowledged orders again.
 //
-// The repair: answer "queued" and not "sold", and let the worker decide, as conditional_update.go does.
+// The repair: answer "queued" and not "sold", and let the worker decide each sale with the statement in
+// conditional_update.go.
 
 package recipes
 

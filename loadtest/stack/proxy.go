@@ -79,8 +79,8 @@ func (p *Proxy) setLocked(link LinkState) {
 }
 
 // DropRepliesAfter makes the proxy switch to DropReplies just before it forwards a request that contains text, so that
-// the request takes effect but its reply is lost. The returned channel is closed at that switch, or by an earlier call
-// of Set.
+// the request takes effect but its reply is lost. The returned channel is closed at that switch. If Set is called
+// before the request arrives, it cancels the switch and closes the channel.
 func (p *Proxy) DropRepliesAfter(text string) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -101,7 +101,7 @@ func (j *judge) whyWrongProduct(c Call) string {
 	return ""
 }
 
-// mayBeDeleted reports whether the call's first product can have been deleted by the time that the call ended.
+// mayHaveBeenDeleted reports whether the call's first product can have been deleted by the time that the call ended.
 func (j *judge) mayBeDeleted(c Call) bool {
 	return len(c.Lines) > 0 && j.deletions[c.Lines[0].SKU] != nil && !j.deletions[c.Lines[0].SKU].At.After(c.End)
 }
@@ -136,8 +136,8 @@ func (j *judge) whyWrongOrder(c Call) string {
 	return ""
 }
 
-// whyWrongRepeat checks that a request was not evaluated again, and refused, after its idempotency key had taken effect
-// or had been closed.
+// whyWrongRepeat checks a refused call against the earlier use of its idempotency key. Once that key has taken effect,
+// a repeat must be granted. Once that key has been closed, the only correct refusal is idempotency_key_reused.
 func (j *judge) whyWrongRepeat(c Call) string {
 	if effect := j.effects[c.IdempotencyKey]; effect != nil && effect.committedBy.Before(c.Start) {
 		return "its idempotency key had taken effect in " + effect.String()

@@ -163,13 +163,13 @@ func TestJudgeFindsEachCorruption(t *testing.T) { expectEachIsFound(t, corruptio
 func expectEachIsFound(t *testing.T, table map[check.Invariant]map[string]func(*sample)) {
 	t.Helper()
 	for invariant, ways := range table {
-		for finding, corrupt := range ways {
-			t.Run(finding, func(t *testing.T) {
+		for wantDetail, corrupt := range ways {
+			t.Run(wantDetail, func(t *testing.T) {
 				s := validSample()
 				corrupt(s)
 				f := Judge(s.history())
 				found := slices.ContainsFunc(f.Violations, func(v check.Violation) bool {
-					return v.Invariant == invariant && strings.Contains(v.Detail, finding)
+					return v.Invariant == invariant && strings.Contains(v.Detail, wantDetail)
 				})
 				if !found || f.Verdict != check.Failed || !slices.Contains(f.Broken, invariant.Number()) {
 					t.Errorf("%q should be broken, but the verdict is %s: %q", invariant, f.Verdict, f.Violations)

@@ -72,7 +72,7 @@ type Finding struct {
 	// it, or could not observe it fully.
 	Broken, Unchecked []int
 	WhyInconclusive   string
-	// CouldNotOversell, if set, is why NoOversell is unchecked.
+	// WhyCouldNotOversell, if set, is why NoOversell is unchecked.
 	CouldNotOversell string
 	// Harm is set only by ExamineBlackBox.
 	Harm Harm

@@ -42,7 +42,7 @@ type Requirements struct {
 	// TestedInvariant, if set, is the invariant that the run is designed to test. The run is inconclusive if that
 	// invariant stays unchecked.
 	TestedInvariant Invariant
-	// CannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
+	// WhyCannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
 	CannotOversell string
 }
 

@@ -21,8 +21,9 @@ type Ledger struct {
 	Added, Removed int64
 	// MovementSum is the sum of the product's movements, which should equal Available.
 	MovementSum int64 `json:"Movement"`
-	// Shipped is the product's counter of shipped units, and Short the number of units that its last count missed. Only
-	// ReadLedgersWithParcels fills in these three fields, and the Shipped and HasShippedAt of each line.
+	// Shipped, Short and ShelfVersion are the product's columns of those names. Short is the number of units that
+	// unshipped orders need and that the last count did not find. Only ReadLedgersWithParcels fills in these three
+	// fields, and the Shipped and HasShippedAt of each line.
 	Shipped, Short, ShelfVersion int64
 	Orders                       []OrderLine
 }

@@ -67,8 +67,8 @@ func (j *judge) checkSelling() {
 	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero():
 		// The run was cut short, and the service may have been stopped, so there is nothing to check.
 	case j.Undisturbed:
-		// An overload run sets Ended, so it comes here even if it is inconclusive. A load that was too low to overload
-		// the service must still be served.
+		// An overload run sets Ended, so the case above never skips it. Such a run is inconclusive if its load was too
+		// low to overload the service, but the service must still have served that load.
 		j.checkUndisturbedSelling()
 	case !j.Ended.IsZero():
 		j.checkOutage()
@@ -76,7 +76,8 @@ func (j *judge) checkSelling() {
 	}
 }
 
-// checkUndisturbedSelling checks a run without a fault. It considers only the attempts before the first sold_out.
+// checkUndisturbedSelling checks a run that has no fault, or only an overload. It considers only the attempts before
+// the first sold_out.
 func (j *judge) checkUndisturbedSelling() {
 	inStock := j.Attempts
 	if i := slices.IndexFunc(inStock, isSoldOut); i >= 0 {
@@ -286,8 +287,8 @@ func (j *judge) checkThroughput(attempts []traffic.Attempt) {
 			slotsWithSales += min(n, 1)
 		}
 		last = sold
-		// A quarter whose sales came in a few large batches cannot be the best. Batches that far apart could leave the
-		// last quarter with no sale, although the service is working.
+		// A quarter whose sales came in a few large batches does not count as the best. Batches that far apart could
+		// leave the last quarter with no sale, although the service is working.
 		if slotsWithSales >= slotsPerQuarter/2 {
 			best = max(best, sold)
 		}

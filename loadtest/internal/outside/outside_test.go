@@ -14,8 +14,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// These tests run the check on a correct recipe with one mistake in its configuration. The end-to-end tests cover the
-// bugs that the check finds in services.
+// These tests run the check on a recipe whose configuration is wrong or unusual. The end-to-end tests cover the bugs
+// that the check finds in services.
 
 func TestMain(m *testing.M) {
 	commandTimeout, warmUpTimeout = 10*time.Second, time.Second
@@ -134,7 +134,7 @@ func TestServiceWhoseLockAloneGoesThroughTheProxiesNeverPasses(t *testing.T) {
 	expectInconclusive(t, resultOf(t, s, "pause"), "only an order's lock")
 }
 
-// PostgreSQL stands for any server here, since the check does not know the protocol of one that --server names.
+// The check treats every server given with --server as having an unknown protocol, so PostgreSQL can serve as one.
 func TestUsersOwnServerIsCheckedWithoutShowingItsMessages(t *testing.T) {
 	t.Parallel()
 	for recipe, want := range map[string]check.Verdict{"read-then-write": check.Failed, "for-update": check.Passed} {
@@ -149,9 +149,9 @@ func TestUsersOwnServerIsCheckedWithoutShowingItsMessages(t *testing.T) {
 		if result.Verdict != want {
 			t.Errorf("%s is %s (%s), want %s", recipe, result.Verdict, result.Note, want)
 		}
-		unquoted := regexp.MustCompile(`^(message \d+|SELECT|UPDATE|BEGIN|COMMIT)$`)
+		redactedText := regexp.MustCompile(`^(message \d+|SELECT|UPDATE|BEGIN|COMMIT)$`)
 		for _, line := range result.OrderSteps {
-			if line.Step > 0 && (line.Server != "my-db" || !unquoted.MatchString(line.Text)) {
+			if line.Step > 0 && (line.Server != "my-db" || !redactedText.MatchString(line.Text)) {
 				t.Errorf("%s has the step %+v", recipe, line)
 			}
 		}

@@ -37,7 +37,8 @@ type server struct {
 	addr     string
 }
 
-// servers lists what one subject may use: its own database, its own two Redis servers, and the shared servers.
+// servers lists what one subject may use: a database and two Redis servers that are created for it, the shared
+// servers, and any servers that the user runs.
 type servers struct {
 	// all begins with PostgreSQL.
 	all []server
@@ -47,7 +48,7 @@ type servers struct {
 	primary, replica *stack.Process
 }
 
-func newServers(ctx context.Context, shared SharedServers, own map[string]string) (*servers, error) {
+func newServers(ctx context.Context, shared SharedServers, userServers map[string]string) (*servers, error) {
 	s := &servers{account: "check_" + strings.ToLower(rand.Text()[:8]), password: rand.Text()}
 	var starting errgroup.Group
 	starting.Go(func() error {
@@ -78,8 +79,8 @@ func newServers(ctx context.Context, shared SharedServers, own map[string]string
 	if members := shared.Local[cluster.ZooKeeper]; members != nil {
 		s.all = append(s.all, server{name: string(cluster.ZooKeeper), protocol: wire.ZooKeeper, addr: members[0].Addr})
 	}
-	for _, name := range slices.Sorted(maps.Keys(own)) {
-		s.all = append(s.all, server{name: name, protocol: wire.Opaque, addr: own[name]})
+	for _, name := range slices.Sorted(maps.Keys(userServers)) {
+		s.all = append(s.all, server{name: name, protocol: wire.Opaque, addr: userServers[name]})
 	}
 	return s, nil
 }

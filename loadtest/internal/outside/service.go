@@ -28,7 +28,8 @@ type Service struct {
 	a, b *instance
 	// steps are the messages that an order sends, in sequence.
 	steps []wire.Observation
-	// errStockUnreachable, if set, explains why no fault can reach the steps that read and write the stock.
+	// errStockStepsUnseen, if set, explains why the check cannot see the steps that read and write the stock. No fault
+	// can then be injected at those steps.
 	errStockUnreachable error
 	// needsWarmUp says that an instance or the Redis primary is new. The next orders would then send messages, such as
 	// the loading of a script, that ordinary orders do not.

@@ -54,8 +54,8 @@ func indexOfStep(observations []wire.Observation, step wire.Step) int {
 	return slices.IndexFunc(observations, func(s wire.Observation) bool { return slices.Contains(s.Steps, step) })
 }
 
-// whyStockIsUnreachable explains why no fault can reach the steps that read and write the stock. It returns nil if a
-// fault can reach them.
+// whyStockStepsAreUnseen explains why the check cannot see the steps that read and write the stock. It returns nil if
+// the check can see them.
 func whyStockIsUnreachable(steps []wire.Observation, stockIsInRedis bool) error {
 	const useTheProxies = "The service must take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
 		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +

@@ -3,6 +3,7 @@
 // It runs two instances, A and B, each with its own proxies in front of its servers. It records the messages that one
 // order sends to those servers, which are the order's steps. Each trial then stops an order at one step on A, injects a
 // fault, lets B sell, and compares the accepted orders with the stock. Package lab runs and judges each trial.
+// A trial's story is the account that the user is shown: the order's steps, and what happened between them.
 package outside
 
 import (

@@ -44,8 +44,8 @@ const (
 )
 
 // ConcurrencyOf returns the Concurrency of a strategy.
-func ConcurrencyOf(unbatched bool) Concurrency {
-	if unbatched {
+func ConcurrencyOf(neverBatches bool) Concurrency {
+	if neverBatches {
 		return Concurrent
 	}
 	return Sequential

@@ -39,6 +39,8 @@ type Message struct {
 
 // A Step identifies a request of an order by its server and its shape.
 // Unlike a position among all messages, a Step is unaffected by pings, logins and requests of other shapes.
+//
+// The step that a user is shown is a whole message, which has several Steps if it contains several requests.
 type Step struct {
 	Server, Shape string
 	// Nth counts from 1 among the requests of that shape.
