@@ -325,7 +325,7 @@ func FuzzRequests(f *testing.F) {
 	for route := range routes {
 		f.Add(uint8(route), "a", "k", validBodies[min(route, 2)])
 		f.Add(uint8(route), "\xff\x00/%", `"\u0000"`, `{"sku":"\ud800","items":[null],"quantity":1e3}`)
-		f.Add(uint8(route), "cHJvZHVjdHM6AA", `"`, hugeOrder)
+		f.Add(uint8(route), "cHJvZHVjdHM6AA", `"`, hugeOrder) // The text is the cursor "products:\x00" in base64.
 	}
 	f.Fuzz(func(t *testing.T, route uint8, text, idempotencyKey, body string) {
 		i := pair{d, [2]*instance{server, server}}.forSubtest(t).on(0)

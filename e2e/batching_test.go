@@ -120,8 +120,9 @@ func TestBatchMaxOfOneLocksOnceForEachOrder(t *testing.T) {
 	})
 }
 
-// The fencing check would hide a lock that lets two batches in. So the check must refuse nothing where it is on,
-// and the stock must stay right where it is off.
+// The fencing check would hide a lock that lets two batches in. So the instance with fencing on must count no
+// refusal, and the stock must stay correct although the other instance has fencing off.
+// A shape is a way to choose the products of a cart, as with the lab's --shape.
 func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 	t.Parallel()
 	const products, buyers = 200, 60
@@ -137,8 +138,9 @@ func TestLockAloneKeepsBatchesApartOnEveryShape(t *testing.T) {
 		t.Helper()
 		// One instance has fencing on, so that its metrics count any refusal. The other has fencing off.
 		settings := stack.Settings{"SIMULATED_WORK": "5ms", "LOCK_WAIT": "2m"}
-		d, fenced := trial{TB: t, strategy: strategy}.deploy(products, settings)
-		p := pair{d, [2]*instance{fenced, d.serve(stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"})}}
+		d, withFencing := trial{TB: t, strategy: strategy}.deploy(products, settings)
+		withoutFencing := d.serve(stack.Settings{"FENCING": "false", "ALLOW_OVERSELL": "true"})
+		p := pair{d, [2]*instance{withFencing, withoutFencing}}
 		for shape, cart := range shapes {
 			answers := atOnce(buyers, func(n int) answer { return p.on(n).orderUnchecked(t.Context(), cart()...) })
 			equal(t, shape, tally(answers), fmt.Sprintf("map[201:%d]", buyers))

@@ -116,7 +116,8 @@ func countAgainstSalesAndShipments(p pair) {
 			equal(p, "on hand at the count", p.on(0).expect("200", race[0]).OnHand, onHand-1)
 			onHand -= 2
 		}
-		equal(p, "the shelf", p.on(n).shelf("busy"), fmt.Sprint(onHand, onHand-int64(7-n), 0))
+		unshipped := int64(len(answers) - 1 - (n + 1)) // All answers but the count are orders, and n+1 have shipped.
+		equal(p, "the shelf", p.on(n).shelf("busy"), fmt.Sprint(onHand, onHand-unshipped, 0))
 	}
 }
 
@@ -172,6 +173,7 @@ func parcelsAgainstCounts(p pair) {
 			}
 			return p.on(n+1).shipParcel(id, fmt.Sprint("recounted-", n), line{"recounted", 1})
 		})
+		// The tally must be one of these two.
 		contains(p, "map[200:2] map[200:1 stale:1]", tally(race))
 		equal(p, "the shelf", p.on(n).shelf("recounted"), fmt.Sprint(units-n-1, 0, 0))
 	}
@@ -183,7 +185,7 @@ func shortCountAgainstBuyers(p pair) {
 	p.on(0).create("vanished", 20)
 	paid := p.on(0).paidOrder("c", line{"vanished", 10})
 	var count answer
-	buyers := atOnce(9, func(n int) answer {
+	answers := atOnce(9, func(n int) answer {
 		if n != 4 {
 			return p.on(n).buy("vanished")
 		}
@@ -191,7 +193,7 @@ func shortCountAgainstBuyers(p pair) {
 		return p.on(n).refund(paid)
 	})
 	p.on(0).expect("200", count)
-	p.on(0).expect("200", buyers[4])
+	p.on(0).expect("200", answers[4]) // the refund
 	equal(p, "with no order since the count", p.on(1).shelf("vanished"),
 		fmt.Sprint(10+count.Reserved, 10, count.Reserved))
 }

@@ -82,6 +82,8 @@ func expectExamplesPrinted(t *testing.T, page, printed string, recipes []string)
 	equal(t, "the page has examples of these recipes", stories > 0, true)
 }
 
+// This test runs the manual's example of shop check, in which the checked service is shop itself.
+// The check must report an oversell with fencing off, and pass with fencing on.
 func manualsCheckFailsShopOnlyWithFencingOff(t *testing.T) {
 	t.Helper()
 	example := regexp.MustCompile("(?s)## A whole example.*?```sh\n(.*?)```")

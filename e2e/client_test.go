@@ -22,7 +22,9 @@ import (
 type instance struct {
 	*deployment
 	*stack.Instance
+	// token is the bearer token that requests carry, if it is not empty.
 	token string
+	// trace is the instance's standard output, which has a line for each event such as the read of a product.
 	trace output
 }
 
@@ -53,14 +55,14 @@ type answer struct {
 	body   string
 }
 
-// outcome is the problem's code, or the HTTP status.
+// outcome returns the error code of the answer, such as "sold_out", or the HTTP status if there is no error code.
 func (a answer) outcome() string { return cmp.Or(a.Code, strconv.Itoa(a.status)) }
 
 func (a answer) replayed() bool { return a.header.Get("Idempotent-Replayed") == "true" }
 
 func (a answer) orderStatus() string {
 	var order struct{ Status string }
-	_ = json.Unmarshal([]byte(a.body), &order) // a problem's status is a number
+	_ = json.Unmarshal([]byte(a.body), &order) // This fails for an error's body, whose status is a number.
 	return order.Status
 }
 

@@ -149,6 +149,7 @@ func guideShowsEachLesson(t *testing.T, b dashboardTab) {
 	freezeStep(3, "PostgreSQL refuses")
 	b.Click("#stop")
 	b.result()
+	// The texts of the matches are joined by "|", so this text appears only once steps 2 and 3 are both done.
 	b.AwaitText("#guide li:nth-child(2).done, #guide li:nth-child(3).done", "stale count.|3.")
 	b.CheckLayout("dashboard-guide")
 }

@@ -19,6 +19,7 @@ import (
 )
 
 // A run is an entry of "runs" in results.json. There, the verdict "held" means passed, and "violated" means failed.
+// Broken and Unchecked list invariants by their numbers. Fenced counts the refusals by the fencing check.
 type run struct {
 	Scenario, Strategy, Verdict, Expected, Note string
 	Lease, Fencing                              bool
@@ -136,6 +137,7 @@ func demoShowsWhoOversells(t *testing.T) {
 	sheets := page.PrintToPDF("report")
 	equal(t, fmt.Sprint(sheets, " printed pages are few"), sheets >= 1 && sheets <= 3, true)
 	page.EvalEach("details", "e.open = true")
+	// The runs that oversell are the sales under none and local, and each lease's pause with fencing off.
 	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+leases)
 	page.ExpectText("#run-sale-1 .story", "The first buyer's request reads", "A second buyer's request sells")
 	lacks(t, page.Text("body")+again, jargonWords...)
@@ -144,7 +146,8 @@ func demoShowsWhoOversells(t *testing.T) {
 	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), fmt.Sprint(safe+leases))
 }
 
-// jargonWords are jargon that a newcomer could not understand, and that no page or output may show.
+// jargonWords are words that a newcomer could not understand. The demo's report must not show them, and neither must
+// the dashboard after ordinary sales.
 // "hape", "oken reset" and "allback" lack their first letter, so that they match in either case.
 var jargonWords = []string{
 	"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ",
@@ -192,6 +195,7 @@ func TestDemoRepeatsBatchedAndUnbatchedThroughputRuns(t *testing.T) {
 	for _, r := range demo.runs {
 		cases = append(cases, fmt.Sprint(r.Shape, "/", r.BatchMax))
 	}
+	// The batched run is made twice, as --repeat asks. The unbatched run is made five times.
 	equal(t, "shapes and batch sizes", fmt.Sprint(cases), "[hot/1 hot/512 hot/1 hot/512 hot/1 hot/1 hot/1]")
 	contains(t, demo.words(), "[7/7]", "Median of 5 runs", "The scenario clock does not apply to pg-row")
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))

@@ -87,7 +87,7 @@ func sessionOf(page string) (script, shown string) {
 
 const learnFolder = "docs/1-learn/"
 
-// nonZero matches a figure that a run measures, and that another run would not repeat.
+// nonZero matches any number other than 0. Such a number may be a measurement, which differs from run to run.
 var nonZero = regexp.MustCompile(`[\d,.]*[1-9][\d,.]*`)
 
 // runsLearnPages returns a test that runs each command of the pages in docs/1-learn whose numbers match a glob.

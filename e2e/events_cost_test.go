@@ -30,8 +30,9 @@ func TestLargeChangeStoresItsEventsInSmallRows(t *testing.T) {
 	equal(t, "the events of the last", toJSON(last), toJSON(events[499:]))
 }
 
-// Logical replication does not copy sequences, so after such a move event_write_ids starts again. If the old rows
-// have been pruned, no duplicate reveals that. The write must still be refused, or its events would never be published.
+// Logical replication does not copy sequences, so event_write_ids starts again in a database that was moved that way.
+// If the old rows have been pruned, a reused id violates no unique constraint. The write must still be refused,
+// or its events would never be published.
 func TestWriteThatNoPublisherWouldFindIsRefused(t *testing.T) {
 	i := serveOne(t, stack.Settings{"LOCK_WAIT": "3s"})
 	for _, sku := range []string{"a", "b", "c"} {

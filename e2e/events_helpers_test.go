@@ -45,7 +45,8 @@ func eventsOf(tb testing.TB, a answer) []feedEvent {
 	return page.Events
 }
 
-// events reads one page.
+// events reads one page of the feed. A read also makes the instance publish pending events. Callers that want only
+// that effect, or only the cursor, pass the query "sku=none", which matches no product.
 func (i *instance) events(cursor, query string) (events []feedEvent, next string) {
 	i.Helper()
 	path := "/v1/events?cursor=" + cursor + "&" + query

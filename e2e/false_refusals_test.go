@@ -21,6 +21,7 @@ import (
 const wrappedShopEnv = "SHOP_TEST_WRAPPED_SHOP"
 
 // forwardCommands passes this process's standard input on to the instance.
+// The lab sends the barrier's commands, "stop" and "go", that way.
 func forwardCommands(instance *stack.Instance) {
 	command := make([]byte, 256)
 	for {

@@ -24,7 +24,8 @@ const seededReservations = 10_000
 type seededShop struct {
 	*instance
 	size int
-	// orders has the id of the order that each sample placed, by customer.
+	// orders has the ids of each customer's orders, indexed by sample. A sample is one of the timed calls of which
+	// medianMilliseconds takes the median.
 	orders map[string][]string
 }
 

@@ -79,7 +79,7 @@ type deployment struct {
 	schema *stack.Schema
 	// settings is the fleet's own map, so a change applies to every instance that starts later.
 	settings stack.Settings
-	// traces has the *output of each instance, by its name in the fleet.
+	// traces maps each instance's name in the fleet to its trace field, which is an *output.
 	traces *sync.Map
 }
 

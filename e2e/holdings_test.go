@@ -29,7 +29,8 @@ func (d *deployment) execAndRecount(sql string) {
 }
 
 // preloadRegularCustomer gives the customer "regular" that many orders. The oldest is for "limited" and the rest
-// for "plain", so no range of order ids separates the two products once "limited" sells again.
+// for "plain". Once "limited" sells again, it has both the oldest and the newest order. So a query cannot skip
+// the orders of "plain" by reading only the range of order ids in which "limited" was sold.
 func (i *instance) preloadRegularCustomer(orders int, limit int64) {
 	i.Helper()
 	i.create("plain", 1e9)

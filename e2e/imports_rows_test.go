@@ -33,7 +33,8 @@ func (i *instance) importWith(query, file string, headers ...string) importResul
 	return i.resultOf(i.call("POST", "/v1/imports?"+query, file, headers...))
 }
 
-// sheetRow is a row under the header sku,shelf_version,on_hand, with the product's present shelf version.
+// sheetRow returns a row of a count sheet, which is an import file that reports a count of the shelves.
+// The row goes under sheetHeader, and has the product's present shelf version.
 func (i *instance) sheetRow(sku, found string) string {
 	i.Helper()
 	product := i.expect("200", i.call("GET", productPath(sku), ""))
@@ -57,12 +58,12 @@ func TestImportSkipsBadRowsOnRequest(t *testing.T) {
 	equal(t, "the dry run", fmt.Sprint(dry), fmt.Sprint(result))
 	equal(t, "counts", result.counts, counts{Created: 2})
 	equal(t, "skipped rows", fmt.Sprint(result.SkippedRows), skipped)
-	equal(t, "the first faults", fmt.Sprint(result.Errors[:3]), "[{3 sku} {4 sku} {5 stock}]")
+	equal(t, "the first errors", fmt.Sprint(result.Errors[:3]), "[{3 sku} {4 sku} {5 stock}]")
 	equal(t, "products", i.count(`SELECT count(*) FROM products WHERE sku IN ('a', 'e')`), 2)
 	equal(t, "a repeat", i.call("POST", "/v1/imports?bad_rows=skip", file, idempotencyHeader("k")...).replayed(), true)
 
 	result = i.importWith("bad_rows=skip", numberedRows("sku,stock", "p%d,none", 150))
-	equal(t, "skipped rows and faults", fmt.Sprint(len(result.SkippedRows), len(result.Errors)), "150 100")
+	equal(t, "skipped rows and errors", fmt.Sprint(len(result.SkippedRows), len(result.Errors)), "150 100")
 
 	manyCommas := strings.Repeat(",", 2<<20)
 	for file, says := range map[string]string{

@@ -246,7 +246,7 @@ func TestPruneRefusesAnUnclearTimeOrAnotherSchema(t *testing.T) {
 	contains(t, try("--before", "2020-01-02"), "exit 1", "the schema is at version")
 }
 
-// salePeriods adds up some periods of a sale.
+// salePeriods is the total number of orders, and the total length, of several periods of a sale.
 type salePeriods struct{ orders, seconds float64 }
 
 func (p salePeriods) throughput() float64 { return p.orders / p.seconds }

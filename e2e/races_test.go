@@ -187,7 +187,7 @@ func TestRetryAndExpiryGoOnAfterAnInstanceDies(t *testing.T) {
 	})
 }
 
-// Leases last two minutes here, so only a release can free A in time.
+// Leases last two minutes here, so the product "A" can be sold in time only if the cart releases its lock.
 func TestCartThatTimesOutLeavesNoLockHeld(t *testing.T) {
 	t.Parallel()
 	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {

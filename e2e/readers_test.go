@@ -18,7 +18,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// blockReads blocks, until release, every query of the table that reads a row for which the SQL expression is 'slow'.
+// blockReads blocks some queries of a table until release. It evaluates the SQL expression for each row that a query
+// reads, and blocks the query if the result is the string 'slow'.
 // The sequence "reads" counts those queries. The table is renamed to "stored", and a view takes its place.
 // A batch's own statements are not blocked. They are recognised by FOR UPDATE or by fencing_token.
 func (d *deployment) blockReads(table, expression string) (release func()) {

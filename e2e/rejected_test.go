@@ -121,6 +121,7 @@ func BenchmarkRejectedWrites(b *testing.B) {
 		b.Run("OneOrderASecond/"+strategy, func(b *testing.B) {
 			reportShareKept(fullTrial(b, strategy), func(i *instance) {
 				i.exec(ban)
+				// Client n orders at second n of every ten, so that a slow answer does not delay the next order.
 				const seconds = 10
 				runClients(b, seconds, func(ctx context.Context, n int) {
 					clock.Sleep(ctx, time.Duration(n)*time.Second)

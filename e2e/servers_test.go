@@ -169,7 +169,8 @@ func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 			used++
 		}
 	}
-	equal(t, "nodes with locks, which share a slot so that one script can take many", used, 1)
+	// All lock keys share one hash slot, so that one script can take many locks.
+	equal(t, "Redis nodes that store locks", used, 1)
 	p.exec(`UPDATE orders SET expires_at = clock_timestamp()`)
 	stacktest.Eventually(t, "every unit is back", func() bool {
 		return p.count(`SELECT sum(stocked - available) FROM products`) == 0

@@ -63,7 +63,7 @@ func BenchmarkStarvation(b *testing.B) {
 type trial struct {
 	testing.TB
 	strategy string
-	// database, if set, replaces the scratch schema.
+	// database is the URL of the database to use. If it is empty, the trial uses a new schema.
 	database string
 	full     bool
 	report   func(figure float64, unit string)
@@ -366,6 +366,7 @@ func TestQueueFullOfOneProductAdmitsOtherRequests(t *testing.T) {
 	flood := later(func() []answer { return atOnce(room, func(int) answer { return i.buy("hot") }) })
 	i.awaitMetric("shop_waiting_requests", room)
 	i.expect("busy", i.buy("hot"))
+	// The payment and the order of "other" each displace a queued order of "hot", which is answered as busy.
 	payment := later(func() answer { return i.advance("confirm", id) })
 	i.awaitMetric(`shop_requests_total{outcome="busy"`, 2)
 	i.expect("201", i.buy("other"))

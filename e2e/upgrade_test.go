@@ -119,7 +119,8 @@ func TestUpgradeFromSchema0006KeepsAllData(t *testing.T) {
 		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled",`+
 			`"order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
 			`"changes":[{"sku":"shoe-41","change":0},{"sku":"shoe-42","change":0}]}]`)
-	// A third order has no such event, because it was confirmed under schema 0001, which had no events.
+	// For two orders, the upgrade takes confirmed_at from the event of the confirmation. A third confirmed order has
+	// no such event, because it was confirmed under schema 0001, which had no events.
 	equal(t, "confirmed orders with the time of their event", i.count(`SELECT count(*) FROM orders WHERE EXISTS (
 		SELECT FROM event_writes, unnest(events) AS event
 		WHERE at = confirmed_at AND event ~ ('order.(confirmed|revived).*' || orders.id))`), 2)
@@ -171,14 +172,14 @@ func TestUpgradeFromSchema0011KeepsAllData(t *testing.T) {
 
 func TestChangelogMarksOrdersFromBeforeTheUpgradeAsShipped(t *testing.T) {
 	t.Parallel()
-	recipe := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(readFile(t, "CHANGELOG.md"))[1]
+	markShipped := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(readFile(t, "CHANGELOG.md"))[1]
 	for _, schema := range releasedSchemas {
 		d := deploy(t, nil)
 		d.restore(schema)
 		d.migrate()
 		const unshipped = `SELECT sum(confirmed - shipped)::bigint FROM products`
 		equal(t, "there are unshipped units", d.count(unshipped) > 0, true)
-		d.exec(recipe)
+		d.exec(markShipped)
 		equal(t, "unshipped units", d.count(unshipped), 0)
 		d.audit()
 		d.prune(time.Now(), "--yes")

@@ -132,6 +132,7 @@ func TestBuyerWhoReadBeforeAShortCountGetsNothing(t *testing.T) {
 }
 
 // The server's clock cannot be set here. Functions that come first in the search_path stand for it.
+// They are ahead of the real clock by the interval in clock.fast.
 func TestReservationsDoNotOutliveTheirTimeWhenTheClockIsPutBack(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, stack.Settings{"RESERVATION_TTL": "15m"})

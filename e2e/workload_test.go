@@ -63,6 +63,7 @@ func TestLoadtestSellsCarts(t *testing.T) {
 	equal(t, "the run", fmt.Sprintln(r.Shape, r.Stocked, r.Sold, r.Requests.Granted, r.verdictAndLock()),
 		"carts 400 80 40 held, lock excluded: true\n")
 	// Afterwards the load test deletes any product that was only in refused carts.
+	// The movements of such a product remain, so the query counts the SKUs in both tables.
 	const countProducts = `SELECT count(*) FROM (SELECT sku FROM products UNION SELECT sku FROM movements) p`
 	equal(t, "products", d.count(countProducts), 10)
 	contains(t, sale.printed, "Round trips, as measured")
