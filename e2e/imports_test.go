@@ -100,7 +100,7 @@ func TestImportCreatesAndEditsButLeavesStockAlone(t *testing.T) {
 	i.audit()
 }
 
-func TestImportListsEveryFaultAndChangesNothing(t *testing.T) {
+func TestImportListsEveryErrorAndChangesNothing(t *testing.T) {
 	i := serveOne(t, nil)
 	i.importCSV("sku,stock,closes_at,limit_group\nold,1,2030-01-01T00:00:00Z,\nTEE-XL,1,,runner\n007,1,,\n1-2,1,,")
 	for _, c := range []struct{ query, file, places, says string }{

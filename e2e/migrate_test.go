@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-func TestThreeMigrateAtOnceWithAnyURL(t *testing.T) {
+func TestMigrateRunsThreeTimesAtOnceWithEachFormOfURL(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, nil)
 	conn := stacktest.Must(stack.Connect(t.Context(), d.schema.URL))(t)

@@ -165,7 +165,7 @@ func (inst *instance) migrate(ctx context.Context) error {
 func (inst *instance) newEngineConfig(productLocker *lock.Locker) engine.Config {
 	productStrategy := inst.strategies.forProducts
 	config := engine.Config{
-		Unbatched:             productStrategy.Unbatched,
+		NeverBatches:          productStrategy.NeverBatches,
 		BatchMax:              inst.BatchMax,
 		QueueMax:              inst.QueueMax,
 		LockWait:              inst.LockWait,

@@ -18,12 +18,12 @@ import (
 // strategies is the only list of strategies. The lab, the benchmark and the tests read it from `shop strategies`.
 var strategies = []strategy{
 	{
-		Name:      "none",
-		Kind:      controlKind,
-		Summary:   "no lock, no check",
-		About:     "No lock at all. It oversells.",
-		Unbatched: true,
-		newGuard:  guard.Unguarded,
+		Name:         "none",
+		Kind:         controlKind,
+		Summary:      "no lock, no check",
+		About:        "No lock at all. It oversells.",
+		NeverBatches: true,
+		newGuard:     guard.Unguarded,
 	},
 	{
 		// This strategy needs no guard. Package batch acts as the mutex: it serializes the batches of each product.
@@ -135,9 +135,9 @@ type strategy struct {
 	About   string `json:"about"`
 	// UsesSession says that a lock lasts as long as its client's session. The watchdog then cannot be turned off.
 	UsesSession bool `json:"session"`
-	// Unbatched says that each request is served alone. The strategy none needs this, because batching would serialize
+	// NeverBatches says that each request is served alone. The strategy none needs this, because batching would serialize
 	// an instance's writes even without a lock.
-	Unbatched bool `json:"unbatched"`
+	NeverBatches bool `json:"unbatched"`
 
 	// A lease strategy has openBackend. Every other kind of strategy has newGuard.
 	openBackend backendOpener

@@ -24,7 +24,7 @@ import (
 
 const (
 	maxBodyBytes            = 64 << 10
-	maxLines                = 100
+	maxOrderLines           = 100
 	maxQuantity             = 1_000_000_000
 	maxIdempotencyKeyLength = 255
 	maxReferenceLength      = 255

@@ -22,8 +22,8 @@ type itemsField []struct {
 
 // toLines validates the items, and converts them to order lines.
 func (items itemsField) toLines() ([]order.Item, error) {
-	if len(items) == 0 || len(items) > maxLines {
-		return nil, invalid("items", fmt.Sprintf("must have from 1 to %d lines", maxLines))
+	if len(items) == 0 || len(items) > maxOrderLines {
+		return nil, invalid("items", fmt.Sprintf("must have from 1 to %d lines", maxOrderLines))
 	}
 
 	lines := make([]order.Item, len(items))

@@ -23,7 +23,7 @@ type header struct {
 	// normalized has the names of the first namedWidth columns, as normalizeHeader returns them.
 	normalized []string
 	// columnOfName has the first column with each normalized name.
-	columnOfHeader map[string]int
+	columnOfName map[string]int
 	// cachedSuggestion is the result of the first call of suggestion.
 	cachedSuggestion string
 
@@ -52,7 +52,7 @@ func newHeader(r record, separator rune, fileStart string, errs *FileErrors) *he
 		separator:              separator,
 		fileStart:              strings.Clone(fileStart),
 		hasSpaceAfterSeparator: r.hasSpacedCell(),
-		columnOfHeader:         map[string]int{},
+		columnOfName:           map[string]int{},
 	}
 	for column, cell := range r.cells {
 		if cell != "" {
@@ -61,7 +61,7 @@ func newHeader(r record, separator rune, fileStart string, errs *FileErrors) *he
 	}
 	h.normalized = mapSlice(r.cells[:h.namedWidth], normalizeHeader)
 	for column, name := range slices.Backward(h.normalized) {
-		h.columnOfHeader[name] = column
+		h.columnOfName[name] = column
 	}
 	return h
 }

@@ -20,7 +20,7 @@ var productTypes = map[string][]string{
 
 // cellUnder returns a row's cell under a normalized header, or "" if there is no such column.
 func (h *header) cellUnder(r record, normalized string) string {
-	if i, ok := h.columnOfHeader[normalized]; ok && i < len(r.cells) {
+	if i, ok := h.columnOfName[normalized]; ok && i < len(r.cells) {
 		return r.cells[i]
 	}
 	return ""

@@ -103,7 +103,7 @@ func (h *header) sample() (rows [][]string) {
 // candidates returns the columns whose headers suggest the field, the most likely first.
 func (h *header) candidates(f *field) (columns []int) {
 	for _, name := range append([]string{normalizeHeader(f.name)}, f.synonyms...) {
-		if column, found := h.columnOfHeader[name]; found {
+		if column, found := h.columnOfName[name]; found {
 			columns = append(columns, column)
 		}
 	}

@@ -25,10 +25,10 @@ type Config struct {
 	Guard guard.Guard
 	// PingLock checks that the lock server responds. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
-	// Unbatched serves each request in a batch of its own, and lets batches for the same product run concurrently. It
-	// is for the strategy "none", since such a batch never calls Section.Lock. It differs from BATCH_MAX=1: without
-	// Unbatched, an instance runs one batch at a time for each product, whatever the strategy.
-	Unbatched bool
+	// NeverBatches serves each request alone, and lets requests for the same product run concurrently. It is only for
+	// the strategy "none", since such a request never calls Section.Lock. BATCH_MAX=1 is different: an instance then
+	// still serves one request at a time for each product, whatever the strategy.
+	NeverBatches bool
 
 	BatchMax, QueueMax                   int
 	LockWait                             time.Duration
@@ -42,7 +42,7 @@ type Config struct {
 // and of LockWait. A batch that exceeded either would fail, and under overload every later batch would fail too.
 func (c Config) batchMax(lockTTL time.Duration) int {
 	switch {
-	case c.Unbatched:
+	case c.NeverBatches:
 		return 1
 	case c.SimulatedWorkPerOrder == 0:
 		return c.BatchMax
@@ -115,7 +115,7 @@ func (e *Engine) Do(ctx context.Context, r *order.Request) (order.Result, error)
 		class = batch.Purchase
 	}
 	var queued *call
-	if e.config.Unbatched {
+	if e.config.NeverBatches {
 		queued = e.queue.addConcurrent(r, class, lockKeys)
 	} else {
 		queued = e.queue.add(r, class, lockKeys)

@@ -62,9 +62,14 @@ var runHelp = kong.Vars{
 }
 
 func (c *runCmd) Validate() error {
-	durationsAreValid := c.Length > 0 && c.Length <= time.Minute && c.WarmUp >= 0 && c.WarmUp <= time.Minute
-	if c.Repeat < 1 || c.Repeat > 100 || !durationsAreValid {
-		return errors.New("--repeat must be from 1 to 100, and --length and --warm-up at most 1m")
+	if c.Repeat < 1 || c.Repeat > 100 {
+		return errors.New("--repeat must be from 1 to 100")
+	}
+	if c.Length <= 0 || c.Length > time.Minute {
+		return errors.New("--length must be more than 0s, and at most 1m")
+	}
+	if c.WarmUp < 0 || c.WarmUp > time.Minute {
+		return errors.New("--warm-up must be from 0s to 1m")
 	}
 	if slices.ContainsFunc(c.BaselinePool, func(n int) bool { return n < 1 || n > 100 }) {
 		return errors.New("--baseline-pool must be from 1 to 100")

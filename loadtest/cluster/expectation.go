@@ -11,7 +11,7 @@ func (s Strategy) Expectation(instances int) lab.Expectation {
 		Case: lab.Case{
 			Strategy:     s.Name,
 			Kind:         string(s.Kind),
-			NeverBatches: s.Unbatched,
+			NeverBatches: s.NeverBatches,
 			Lease:        s.IsLease(),
 			Fencing:      s.IsSafe(),
 			Renew:        true,
@@ -26,10 +26,10 @@ func (s Strategy) Expectation(instances int) lab.Expectation {
 	}
 
 	// The strategy none, which never batches, oversells even with one instance. A local mutex fails only with several.
-	if s.Unbatched || instances > 1 {
+	if s.NeverBatches || instances > 1 {
 		want.Expected = check.Failed
 	} else {
-		want.CannotOversell = "it could not have oversold: there was only one instance, so its mutex was enough"
+		want.WhyCannotOversell = "it could not have oversold: there was only one instance, so its mutex was enough"
 	}
 	return want
 }

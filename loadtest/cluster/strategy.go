@@ -44,7 +44,7 @@ type Strategy struct {
 	IsSessionBound bool `json:"session"`
 	// NeverBatches is true if the strategy does not batch, whatever BATCH_MAX is. The strategy none is meant to let
 	// writes race, and batching would serialize an instance's writes even without a lock.
-	Unbatched bool `json:"unbatched"`
+	NeverBatches bool `json:"unbatched"`
 }
 
 // IsLease reports whether fencing and the watchdog apply.

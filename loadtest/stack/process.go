@@ -173,7 +173,8 @@ func (p *Process) Stop() {
 	}
 }
 
-// Wipe kills the process and starts it again with none of its data.
+// Wipe kills the process, removes its folder "data", and starts it again. It is for a server that persists nothing
+// elsewhere, and that can start without that folder. A member of a ZooKeeper ensemble cannot.
 func (p *Process) Wipe(ctx context.Context) error {
 	p.Kill()
 	err := os.RemoveAll(filepath.Join(p.Dir, "data"))

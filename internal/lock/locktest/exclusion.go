@@ -87,8 +87,8 @@ func (s *suite) tokensRise() {
 func (s *suite) tryDoesNotWait() {
 	a, b := s.newClient(longTTL), s.newClient(longTTL)
 	lease := stacktest.Must(a.TryAcquire(s.testContext(), "a"))(s.T)
-	s.mustBeHeld(a, "a")
-	s.mustBeHeld(b, "a")
+	s.mustBeRefused(a, "a")
+	s.mustBeRefused(b, "a")
 	s.release(lease)
 	s.awaitEntries(0)
 	s.release(stacktest.Must(b.TryAcquire(s.testContext(), "a"))(s.T))
@@ -104,7 +104,7 @@ func (s *suite) distinctKeysNeverWait() {
 		s.acquire(a, key)
 	}
 	for _, key := range keys {
-		s.mustBeHeld(b, key)
+		s.mustBeRefused(b, key)
 	}
 	other := &suite{T: s.T, Target: s.Target, prefix: s.prefix + "x"}
 	other.acquire(other.newClient(longTTL), "a")
@@ -123,7 +123,7 @@ func (s *suite) reentryKeepsTheToken() {
 	}
 	s.release(inner)
 	s.release(inner) // must not count twice
-	s.mustBeHeld(b, "a")
+	s.mustBeRefused(b, "a")
 	s.release(outer)
 
 	fresh := stacktest.Must(a.Acquire(ctx, "a"))(s.T)
@@ -151,7 +151,7 @@ func (s *suite) releaseOutlivesContext() {
 	lease := stacktest.Must(s.newClient(longTTL).Acquire(ctx, "a"))(s.T)
 	cancel()
 	b := s.newClient(longTTL)
-	s.mustBeHeld(b, "a")
+	s.mustBeRefused(b, "a")
 	s.release(lease)
 	s.acquire(b, "a")
 }
@@ -167,7 +167,7 @@ func (s *suite) lateReleaseIsHarmless() {
 		})
 		current := s.acquire(successor, key)
 		_ = stale.Release()
-		s.mustBeHeld(b, key)
+		s.mustBeRefused(b, key)
 		s.release(current)
 	}
 }

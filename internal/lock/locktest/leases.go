@@ -14,7 +14,7 @@ func (s *suite) watchdogKeepsTheLease() {
 	lease := s.acquire(s.newClient(shortTTL), "a")
 	time.Sleep(2 * lease.TTL())
 	s.mustBeLive(lease)
-	s.mustBeHeld(s.newClient(shortTTL), "a")
+	s.mustBeRefused(s.newClient(shortTTL), "a")
 }
 
 func (s *suite) fixedLeaseExpires() {
@@ -61,7 +61,7 @@ func (s *suite) deadHolderIsReplaced() {
 
 	a.setLinks(stack.Up)
 	_ = lease.Release()
-	s.mustBeHeld(b, "a")
+	s.mustBeRefused(b, "a")
 	s.release(next)
 	s.acquireAfterFault(a)
 }
@@ -118,7 +118,7 @@ func (s *suite) shortOutageKeepsTheLease() {
 	a.setLinks(stack.Up)
 	time.Sleep(ttl * 2 / 3)
 	s.mustBeLive(lease)
-	s.mustBeHeld(s.newClient(longTTL), "a")
+	s.mustBeRefused(s.newClient(longTTL), "a")
 }
 
 func (s *suite) disconnectIsALoss() {
@@ -160,7 +160,7 @@ func (s *suite) lostAcquireReplyLeavesNoOrphan() {
 	s.awaitSilence(a, before)
 	a.setLinks(stack.Up)
 	if o := stacktest.Receive(s.T, "Acquire to return", result); o.err == nil {
-		s.mustBeHeld(b, "a")
+		s.mustBeRefused(b, "a")
 		s.release(o.lease)
 	}
 	s.release(s.acquire(b, "a"))
@@ -202,7 +202,7 @@ func (s *suite) lostReleaseReplyHarmsNobody() {
 	a.setLinks(stack.Up)
 	_ = stacktest.Receive(s.T, "Release to return", released)
 	s.awaitSilence(a, before) // Wait until the client has resent the release.
-	s.mustBeHeld(b, "a")
+	s.mustBeRefused(b, "a")
 }
 
 // The release happens while the waiter has no connection, so the waiter gets no notice.

@@ -127,7 +127,7 @@ func (s *suite) release(lease *lock.Lease) {
 }
 
 // mustBeRefused checks that c cannot acquire key, because someone holds it.
-func (s *suite) mustBeHeld(c *client, key string) {
+func (s *suite) mustBeRefused(c *client, key string) {
 	s.Helper()
 	lease, err := s.retryTimeouts(c, c.TryAcquire, key)
 	if err == nil {

@@ -65,7 +65,7 @@ func (j *judge) whyWrongGrant(c Call) string {
 		return "it was given another buyer's order, " + c.Answer.ID
 	case !c.answerFulfilsRequest():
 		return "that is not what it asked for"
-	case c.Op == Create && len(j.stockLevels[c.Lines[0].SKU]) == 0, c.Op == Delete && !j.mayBeDeleted(c):
+	case c.Op == Create && len(j.stockLevels[c.Lines[0].SKU]) == 0, c.Op == Delete && !j.mayHaveBeenDeleted(c):
 		return "the feed has no such event"
 	}
 	return ""
@@ -102,7 +102,7 @@ func (j *judge) whyWrongProduct(c Call) string {
 }
 
 // mayHaveBeenDeleted reports whether the call's first product can have been deleted by the time that the call ended.
-func (j *judge) mayBeDeleted(c Call) bool {
+func (j *judge) mayHaveBeenDeleted(c Call) bool {
 	return len(c.Lines) > 0 && j.deletions[c.Lines[0].SKU] != nil && !j.deletions[c.Lines[0].SKU].At.After(c.End)
 }
 
@@ -175,7 +175,7 @@ func (j *judge) whyWrongRefusal(c Call) string {
 	case "in_use":
 		isJustified = c.Op == Delete && j.mayBeInAnOrder(c.Lines[0].SKU, c)
 	case "not_found":
-		isJustified = j.mayBeDeleted(c)
+		isJustified = j.mayHaveBeenDeleted(c)
 	case "too_many", "invalid_request":
 		isJustified = orderWas(func(s orderState) bool { return slices.Contains(c.refusalsOfLines(s), c.Answer.Code) })
 	case "order_closed":

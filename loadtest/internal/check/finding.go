@@ -73,7 +73,7 @@ type Finding struct {
 	Broken, Unchecked []int
 	WhyInconclusive   string
 	// WhyCouldNotOversell, if set, is why NoOversell is unchecked.
-	CouldNotOversell string
+	WhyCouldNotOversell string
 	// Harm is set only by ExamineBlackBox.
 	Harm Harm
 	// Recovery is the time from the end of the fault to the next sale.

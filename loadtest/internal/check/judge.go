@@ -36,14 +36,14 @@ type Requirements struct {
 	// Undisturbed says that no fault is injected into the service, so it must sustain its throughput.
 	Undisturbed bool
 	Bounds      Bounds
-	// AddedToBatch estimates the time that the run's simulated work and network latency add to each batch. Low sales
+	// AddedBatchTime estimates the time that the run's simulated work and network latency add to each batch. Low sales
 	// are acceptable if this time explains them.
-	AddedToBatch time.Duration
+	AddedBatchTime time.Duration
 	// TestedInvariant, if set, is the invariant that the run is designed to test. The run is inconclusive if that
 	// invariant stays unchecked.
 	TestedInvariant Invariant
 	// WhyCannotOversell, if set, is why no load could make this set-up oversell, though its strategy is not safe.
-	CannotOversell string
+	WhyCannotOversell string
 }
 
 // A Fault is the target and the time of a run's fault. It is zero if the run had no fault. An overload counts as a

@@ -172,7 +172,7 @@ const ThroughputRule = "If buyers arrive for 4 s or more while units are in stoc
 	"and sales must never stop for 3.5 s."
 
 // checkStall looks for a long pause between two sales. Slow batches also leave gaps between sales, so a pause counts
-// only if it also lasts at least four times the 10th percentile of the latency, and at least four times AddedToBatch.
+// only if it also lasts at least four times the 10th percentile of the latency, and at least four times AddedBatchTime.
 func (j *judge) checkStall(attempts []traffic.Attempt) {
 	var latencies []time.Duration
 	for _, a := range attempts {
@@ -186,7 +186,7 @@ func (j *judge) checkStall(attempts []traffic.Attempt) {
 	slices.Sort(latencies)
 
 	p10 := latencies[len(latencies)/10]
-	limit := j.AllowedStall + max(minStall, 4*p10, 4*j.AddedToBatch)
+	limit := j.AllowedStall + max(minStall, 4*p10, 4*j.AddedBatchTime)
 	if stall := traffic.LongestStall(attempts); stall >= limit {
 		j.Violate(KeepsSelling, "nothing was sold for %s, with units in stock and buyers waiting", rounded(stall))
 	}
@@ -240,7 +240,7 @@ func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 	}
 	soldLittle := all.sold < 4*minBuyersForRate
 	length := attempts[len(attempts)-1].End.Sub(traffic.EarliestStart(attempts))
-	if soldLittle && time.Duration(all.sold)*j.AddedToBatch > length/4 {
+	if soldLittle && time.Duration(all.sold)*j.AddedBatchTime > length/4 {
 		return "" // The simulated work and latency explain the low sales.
 	}
 	for _, url := range slices.Sorted(maps.Keys(byURL)) {

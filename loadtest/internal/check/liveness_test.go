@@ -179,7 +179,7 @@ func TestRunThatHardlySellsIsInconclusive(t *testing.T) {
 	}
 	verdicts := map[time.Duration]check.Verdict{20 * time.Millisecond: check.Inconclusive, time.Second: check.Passed}
 	for added, want := range verdicts {
-		requirements := check.Requirements{Undisturbed: true, AddedToBatch: added}
+		requirements := check.Requirements{Undisturbed: true, AddedBatchTime: added}
 		f := check.Examine(check.Record{Stocked: 1000, Requirements: requirements, Attempts: trickle})
 		if f.Verdict != want {
 			t.Errorf("one sale a second, with %s added to a batch: %+v", added, f)

@@ -12,8 +12,8 @@ import (
 // This file checks the safety invariants: nothing is oversold or undersold, the ledger adds up, and answers are true.
 
 func (j *judge) checkStock() {
-	j.Finding.CouldNotOversell = cmp.Or(j.CannotOversell, j.whyDemandWasTooLow())
-	j.MarkCheckedIf(NoOversell, j.Finding.CouldNotOversell == "")
+	j.Finding.WhyCouldNotOversell = cmp.Or(j.WhyCannotOversell, j.whyDemandWasTooLow())
+	j.MarkCheckedIf(NoOversell, j.Finding.WhyCouldNotOversell == "")
 	j.MarkCheckedIf(LedgerAddsUp, j.Ledgers != nil)
 	if j.Ledgers == nil {
 		j.countGrants()

@@ -30,7 +30,7 @@ const guideLease milliseconds = 2000
 // lessons returns the guide's steps. The steps with a freeze use the first lease strategy whose server is installed.
 // The caller holds d.mu.
 func (d *Dashboard) lessons() []lesson {
-	isNoLock := func(s cluster.Strategy) bool { return s.Kind == cluster.Control && s.Unbatched }
+	isNoLock := func(s cluster.Strategy) bool { return s.Kind == cluster.Control && s.NeverBatches }
 	isInstalledLease := func(s cluster.Strategy) bool { return s.IsLease() && d.missingServers[s.Server] == nil }
 	noLock := d.strategies.Where(isNoLock)[0].Name
 	lease := d.strategies.Where(isInstalledLease)[0].Name

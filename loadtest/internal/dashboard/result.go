@@ -55,7 +55,7 @@ func (s *sale) expectation(first cluster.Strategy, instances int) lab.Expectatio
 	}
 	want.MustExclude = want.Lease && want.Fencing
 	if len(s.StrategyLabels) > 1 { // the first strategy's guarantee does not apply after a switch
-		want.CannotOversell = ""
+		want.WhyCannotOversell = ""
 	}
 	return want
 }

@@ -31,13 +31,13 @@ func TestOneInstanceWithAMutexIsSafeOnlyUntilTheStrategyChanges(t *testing.T) {
 	mutex := cluster.Strategy{Kind: cluster.Control}
 	s := &sale{}
 	s.recordStrategy("a mutex", false)
-	if s.expectation(mutex, 1).CannotOversell == "" {
-		t.Error("CannotOversell is empty for one instance with a mutex")
+	if s.expectation(mutex, 1).WhyCannotOversell == "" {
+		t.Error("WhyCannotOversell is empty for one instance with a mutex")
 	}
 	s.recordStrategy("no lock", false)
-	why := s.expectation(mutex, 1).CannotOversell
+	why := s.expectation(mutex, 1).WhyCannotOversell
 	if why != "" {
-		t.Errorf("CannotOversell = %q after the switch, want it empty", why)
+		t.Errorf("WhyCannotOversell = %q after the switch, want it empty", why)
 	}
 }
 

@@ -103,7 +103,7 @@ func (r *Result) setFinding(f check.Finding) {
 	r.Sold = f.Sold
 	r.Oversold = f.Oversold
 	r.LostOrders = f.LostOrders
-	r.CouldNotOversell = f.CouldNotOversell
+	r.CouldNotOversell = f.WhyCouldNotOversell
 	r.Harm = f.Harm
 }
 

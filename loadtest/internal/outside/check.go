@@ -65,8 +65,8 @@ func (s *Service) maxTrials(scenarios ...Scenario) (trials int) {
 func (s *Service) whyCannotRun(scenario Scenario) error {
 	usesProtocol := func(step wire.Observation) bool { return step.Protocol == scenario.requiredProtocol }
 	switch {
-	case s.errStockUnreachable != nil && !scenario.isRush:
-		return s.errStockUnreachable
+	case s.errStockStepsUnseen != nil && !scenario.isRush:
+		return s.errStockStepsUnseen
 	case scenario.skipReason != "" && !slices.ContainsFunc(s.steps, usesProtocol):
 		return &lab.SkipError{Why: scenario.skipReason}
 	}
@@ -173,8 +173,8 @@ func (t *trial) faultStage(apply faultFunc) lab.Action {
 		}
 		t.Fault.WhyMissed = err.Error()
 		t.missedItsStep = errors.Is(err, errStepMissed)
-		if errors.Is(err, t.errStockUnreachable) { // Give the same reason as the other scenarios, with no prefix.
-			t.Fault.WhyMissed = t.errStockUnreachable.Error()
+		if errors.Is(err, t.errStockStepsUnseen) { // Give the same reason as the other scenarios, with no prefix.
+			t.Fault.WhyMissed = t.errStockStepsUnseen.Error()
 		}
 		if t.missedItsStep { // WhyMissed ends with the text of errStepMissed, and this completes that sentence.
 			t.Fault.WhyMissed += fmt.Sprintf(" %d, though earlier orders did", t.stepIndex+1)

@@ -32,8 +32,8 @@ func (t *trial) rush(ctx context.Context) error {
 	t.Buyers.Run(ctx, traffic.Load{URLs: t.URLs, InFlight: rushInFlight, Count: rushBuyers})
 	t.sentByA = t.steps // The rush mixes the messages of many orders, so the story shows one recorded order instead.
 	t.addToStory("%d buyers take these steps, %d at a time, at two instances.", rushBuyers, rushInFlight)
-	if t.errStockUnreachable != nil {
-		return fmt.Errorf("%w: %w", fault.ErrMissed, t.errStockUnreachable)
+	if t.errStockStepsUnseen != nil {
+		return fmt.Errorf("%w: %w", fault.ErrMissed, t.errStockStepsUnseen)
 	}
 	return nil
 }

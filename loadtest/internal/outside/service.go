@@ -30,7 +30,7 @@ type Service struct {
 	steps []wire.Observation
 	// errStockStepsUnseen, if set, explains why the check cannot see the steps that read and write the stock. No fault
 	// can then be injected at those steps.
-	errStockUnreachable error
+	errStockStepsUnseen error
 	// needsWarmUp says that an instance or the Redis primary is new. The next orders would then send messages, such as
 	// the loading of a script, that ordinary orders do not.
 	needsWarmUp bool

@@ -45,7 +45,7 @@ func (s *Service) learnSteps(ctx context.Context) error {
 			s.steps = usual
 		}
 	}
-	s.errStockUnreachable = whyStockIsUnreachable(s.steps, stockIsInRedis)
+	s.errStockStepsUnseen = whyStockStepsAreUnseen(s.steps, stockIsInRedis)
 	return nil
 }
 
@@ -56,7 +56,7 @@ func indexOfStep(observations []wire.Observation, step wire.Step) int {
 
 // whyStockStepsAreUnseen explains why the check cannot see the steps that read and write the stock. It returns nil if
 // the check can see them.
-func whyStockIsUnreachable(steps []wire.Observation, stockIsInRedis bool) error {
+func whyStockStepsAreUnseen(steps []wire.Observation, stockIsInRedis bool) error {
 	const useTheProxies = "The service must take its addresses from DATABASE_URL or POSTGRES_ADDR, REDIS_URL or " +
 		"REDIS_ADDR, ETCD_ENDPOINTS and ZOOKEEPER_SERVERS, with no Cluster or Sentinel. For any other server, " +
 		"such as MySQL, give --server MYSQL=HOST:PORT, and have the service connect to $MYSQL_ADDR"

@@ -119,13 +119,13 @@ func (s Scenario) defaultJob(choices Choices, strategy cluster.Strategy, w workl
 	want.LockTTL = s.TTL(choices.LockTTL)
 	want.Bounds = s.boundsAt(want.LockTTL)
 	want.TestedInvariant = s.testedInvariant
-	want.AddedToBatch = w.AddedToBatch()
+	want.AddedBatchTime = w.AddedBatchTime()
 
 	if s.TakesWorkload {
 		want.BatchMax = cmp.Or(choices.BatchMax, defaultBatchMax)
 		want.MayPass = !strategy.IsSafe() && choices.hasCustomTraffic()
 	}
-	if strategy.Unbatched {
+	if strategy.NeverBatches {
 		want.BatchMax = 1
 	}
 	if s.losesOrders {

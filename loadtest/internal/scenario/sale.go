@@ -50,7 +50,7 @@ func (choices Choices) chosenWorkload() workload.Workload {
 // batch that is under way, plus one batch for each instance.
 func (j Job) maxInFlight() int {
 	const atLeast = 256
-	wait := 2*time.Second + time.Duration(j.Instances+1)*j.Workload.AddedToBatch()
+	wait := 2*time.Second + time.Duration(j.Instances+1)*j.Workload.AddedBatchTime()
 	arrivals := int(float64(j.Workload.Rate) * wait.Seconds())
 	return min(max(atLeast, arrivals), traffic.MaxInFlight)
 }

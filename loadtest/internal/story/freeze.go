@@ -27,7 +27,7 @@ type Freeze struct {
 func (f Freeze) Tell(entries []trace.Entry) (text string, complete bool) {
 	facts := Facts{
 		Kind:         f.Strategy.Kind,
-		NeverBatches: f.Strategy.Unbatched,
+		NeverBatches: f.Strategy.NeverBatches,
 		Cause:        f.Cause,
 		Frozen:       true,
 		ManyProducts: f.ManyProducts,
@@ -72,7 +72,7 @@ func (f Freeze) entriesSinceReads(entries []trace.Entry) map[string][]trace.Entr
 	for _, e := range entries {
 		read, wasRead := f.Reads[e.SKU]
 		// A strategy that never batches serves requests concurrently, so it may still write from older reads.
-		if wasRead && (e.Version >= read.Version || f.Strategy.Unbatched) {
+		if wasRead && (e.Version >= read.Version || f.Strategy.NeverBatches) {
 			bySKU[e.SKU] = append(bySKU[e.SKU], e)
 		}
 	}
@@ -82,7 +82,7 @@ func (f Freeze) entriesSinceReads(entries []trace.Entry) map[string][]trace.Entr
 // overlap returns the overlap that begins with the frozen instance's read of a product. It returns nil unless the
 // entries include both another instance's write of the product and the frozen instance's next entry.
 func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overlap {
-	if f.Strategy.Unbatched {
+	if f.Strategy.NeverBatches {
 		return trace.WorstOverlap(bySKU[sku], f.Reads[sku])
 	}
 	return trace.OverlapOf(bySKU[sku], f.Reads[sku])

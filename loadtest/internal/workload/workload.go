@@ -26,7 +26,7 @@ type Workload struct {
 
 // AddedBatchTime estimates the time that the simulated delays add to a batch of one order. Such a batch makes two round
 // trips to the lock server and two to PostgreSQL.
-func (w Workload) AddedToBatch() time.Duration {
+func (w Workload) AddedBatchTime() time.Duration {
 	return w.Work + w.WorkPerOrder + 2*(w.LockRTT+w.DatabaseRTT)
 }
 
