@@ -69,7 +69,8 @@ func (b *Batcher[R]) startForFreeKeys(now time.Time) {
 			batch.runsAloneUntil = now.Add(b.estimates.runAloneDuration())
 		}
 		if len(batch.keys) == 0 {
-			// There is nothing to wait for. With engine.Config.NeverBatches, the driver adds requests without their keys.
+			// There is nothing to wait for.
+			// With engine.Config.NeverBatches, the driver adds requests without their keys.
 			b.seal(batch, s.waiters)
 		}
 	}

@@ -314,9 +314,9 @@ func TestRandomTrafficIsServedOnceOrNotAtAll(t *testing.T) {
 		}
 		for _, written := range s.written {
 			isExpiry := func(r *request) bool { return r.class == batch.Expiry }
-			customers := len(slices.DeleteFunc(written, isExpiry))
-			if customers > config.BatchMax {
-				t.Fatalf("seed %d: a batch has %d requests, which is more than BatchMax", seed, customers)
+			fromClients := len(slices.DeleteFunc(written, isExpiry))
+			if fromClients > config.BatchMax {
+				t.Fatalf("seed %d: a batch has %d requests, which is more than BatchMax", seed, fromClients)
 			}
 		}
 	}

@@ -54,6 +54,7 @@ const (
 // Config has the limits of a Batcher.
 type Config struct {
 	// BatchMax is the most requests in one batch. QueueMax is the most requests that may be queued.
+	// Expiries count toward neither limit.
 	BatchMax, QueueMax int
 	// Wait is how long a request may stay queued before it times out.
 	Wait time.Duration

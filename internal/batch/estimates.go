@@ -70,9 +70,9 @@ func (e *estimates) observeAbandoned(now time.Time, ages []time.Duration, batchS
 	}
 }
 
-// lockTimeout returns how long a batch waits for a key before the key counts as stuck. The timeout allows for the
-// critical sections of six other instances, or for three times the usual wait. The second term is capped, because a
-// very long wait is caused by one slow holder and should not raise the timeout of other keys.
+// lockTimeout returns how long a batch waits for a key before the key counts as stuck. The timeout is the longest
+// of minLockTimeout, the critical sections of six other instances, and three times the usual wait. The last of these is
+// capped, because a very long wait is caused by one slow holder and should not raise the timeout of other keys.
 func (e *estimates) lockTimeout() time.Duration {
 	return max(minLockTimeout, 6*e.holdTime, min(3*e.lockWait, 5*minLockTimeout))
 }

@@ -25,9 +25,9 @@ type Config struct {
 	Guard guard.Guard
 	// PingLock checks that the lock server responds. It is nil if the strategy has no lock server.
 	PingLock func(context.Context) error
-	// NeverBatches serves each request alone, and lets requests for the same product run concurrently. It is only for
-	// the strategy "none", since such a request never calls Section.Lock. BATCH_MAX=1 is different: an instance then
-	// still serves one request at a time for each product, whatever the strategy.
+	// NeverBatches serves each request alone, and lets requests for the same product run concurrently. The engine then
+	// never calls Section.Lock, so NeverBatches is only for the strategy "none". BATCH_MAX=1 is different: an instance
+	// then still serves one request at a time for each product, whatever the strategy.
 	NeverBatches bool
 
 	BatchMax, QueueMax                   int
@@ -98,7 +98,7 @@ func New(s *store.Store, config Config) *Engine {
 	return e
 }
 
-// Close returns once every lock is released. All calls must have returned.
+// Close returns once every lock is released. All calls of the engine's other methods must have returned.
 func (e *Engine) Close() {
 	e.stopWatching()
 	e.queue.goroutines.Wait()

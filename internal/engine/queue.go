@@ -179,7 +179,7 @@ func (q *queue) pinCalls(b *runningBatch) []*call {
 }
 
 // answer unpins the calls, and completes each call with its result. A call whose result is an order.Retry stays queued
-// for another batch. answer returns the number of calls that it gave their result.
+// for another batch. answer returns the number of calls that received their result.
 func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	q.update(func(now time.Time) {
 		for i, c := range calls {

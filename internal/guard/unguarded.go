@@ -8,7 +8,7 @@ import (
 )
 
 // Unguarded locks nothing, and its write checks nothing. The batcher still serializes an instance's batches for each
-// product, so an oversell needs two instances or unbatched requests.
+// product, so an oversell needs two instances, or engine.Config.NeverBatches.
 func Unguarded() Guard { return unguarded{} }
 
 type unguarded struct{}

@@ -272,9 +272,9 @@ func TestACancelGivesBackOnlyWhatWasNotReturned(t *testing.T) {
 
 func TestTheSecondOfTwoAdjustmentsWithTheSamePreconditionIsStale(t *testing.T) {
 	db := newFakeDB(product("a", 5))
-	count := Adjustment{SKU: "a", Kind: SetAvailable, Units: 3, ExpectedAvailable: new(int64(5))}
+	correction := Adjustment{SKU: "a", Kind: SetAvailable, Units: 3, ExpectedAvailable: new(int64(5))}
 	breakage := Adjustment{SKU: "a", Kind: ChangeBy, Units: -4}
-	expect(t, db.serve(Adjust(count), Adjust(count), Adjust(breakage)), "ok", "stale", "sold_out")
+	expect(t, db.serve(Adjust(correction), Adjust(correction), Adjust(breakage)), "ok", "stale", "sold_out")
 	if p := db.products["a"]; p.Stocked != 3 || p.Available != 3 {
 		t.Fatalf("the product is %+v", p)
 	}

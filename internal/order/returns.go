@@ -43,7 +43,7 @@ func Return(id uuid.UUID, lines []Item, options ReturnOptions) *Request {
 			d.transferUnits(o, items, "return", toAvailable)
 			dir := toAvailable
 			if !options.Restock {
-				// The units were just made available, so they are decremented again, and the net change is 0.
+				// transferUnits has just made the units available. A decrement removes them, so the net change is 0.
 				dir = noMovement
 				for _, item := range items {
 					d.applyMovement(Movement{SKU: item.SKU, Kind: "decrement", Change: -item.Quantity, OrderID: o.ID})

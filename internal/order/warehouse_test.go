@@ -12,7 +12,7 @@ func (db *fakeDB) pay(lines ...Item) Order {
 	return db.serve(Confirm(db.reserve(lines...).ID, false, nil)).Results[0].Order
 }
 
-// count returns a count of the product "a", with the shelf version that the product has now.
+// count returns a request that reports a stocktake of the product "a", with the product's current shelf version.
 func (db *fakeDB) count(found int64) *Request {
 	return Adjust(Adjustment{SKU: "a", Kind: SetOnHand, Units: found, ShelfVersion: new(db.products["a"].ShelfVersion)})
 }

@@ -1,8 +1,9 @@
 // Package postgres finds the primary, opens pools on it, migrates the schema and classifies PostgreSQL's errors.
 //
-// The package expects servers to stop responding and to change roles, so every wait has a timeout. When a connection
-// turns out to be dead or read-only, all the other connections are retired: each is closed instead of being used again.
-// New connections go only to a primary.
+// The package expects servers to stop responding and to change roles, so every wait has a timeout. The exception is a
+// migration's statement, which may run for as long as the server responds. When a connection turns out to be dead or
+// read-only, all the other connections are retired: each is closed instead of being used again. New connections go only
+// to a primary.
 //
 // In this package a batch is a pgx.Batch, that is, the statements that are sent in one round trip.
 package postgres

@@ -35,6 +35,7 @@ type Pool struct {
 }
 
 // WritePool opens the pool for critical sections. Its size is the URL's pool_max_conns.
+// Here and for the other pools, ttl is the timeout of a round trip and of an idle transaction.
 func (d Database) WritePool(ttl time.Duration) (*Pool, error) {
 	return d.newPool(d.config.MaxConns, ttl, indexPlanSettings...)
 }

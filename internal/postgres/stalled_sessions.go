@@ -19,9 +19,10 @@ const endStalledSQL = `
 		  AND pid IN (SELECT pid FROM pg_locks WHERE granted AND relation = ANY ($3::text::oid[])))
 	SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM stalled`
 
-// EndStalledSessions terminates shop's database sessions that hold a lock on one of its tables, and have been waiting
-// for their client for longer than ttl. PostgreSQL's own timeouts are not enough: if a client becomes unreachable in
-// the middle of a pipeline, neither the idle timeout nor the statement timeout releases its row locks.
+// EndStalledSessions terminates shop's database sessions that have been waiting for their client for longer than ttl,
+// and hold a lock on the table products, regrouped_products, event_index_end or locks. PostgreSQL's own timeouts are
+// not enough: if a client becomes unreachable in the middle of a pipeline, neither the idle timeout nor the statement
+// timeout releases its row locks.
 //
 // A session belongs to the role that logged in. Under ALTER ROLE … SET role, shop acts as a second role, which may
 // neither see nor terminate the session. So the tables are looked up as the second role, and the sessions are

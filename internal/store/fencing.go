@@ -70,7 +70,8 @@ const writeProductsSQL = `
 	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality($2::text[]))
 	LEFT JOIN written ON true`
 
-// A limit group is claimed and checked in the same way as a product, but has no counts to write.
+// A limit group is claimed in the same way as a product. Its write checks the token and the version, but not the
+// revision, and has no counts to store.
 const (
 	claimGroupsSQL = `
 		UPDATE limit_groups g SET fencing_token = claim.token, version = g.version + 1
@@ -147,7 +148,7 @@ type Write struct {
 type RowWrite struct {
 	LockKey stock.LockKey
 	stock.Counts
-	// Each condition that is not null must equal the row's value.
+	// Each condition that is not null must equal the row's value. IfRevision is ignored for a limit group.
 	IfToken, IfVersion, IfRevision pgtype.Int8
 }
 

@@ -62,7 +62,7 @@ const (
 // FindLookAlikes returns the stored names that look like any name in set, sorted. It locks and changes nothing.
 func (n NameIndex) FindLookAlikes(ctx context.Context, conn *postgres.Conn, set *stock.LookAlikes) ([]string, error) {
 	var found []string
-	// collectMatches runs a query for names, adds the look-alikes among them to found, and returns all of them.
+	// collectMatches runs a query and returns all the names that it selects. It adds the look-alikes to found.
 	collectMatches := func(sql string, args ...any) ([]string, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
