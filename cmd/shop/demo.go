@@ -42,8 +42,8 @@ type demoCmd struct {
 var demoHelp = helpTexts{
 	"demo_database_help": "PostgreSQL. The demo works in a scratch schema, and drops it afterwards.",
 	"demo_out_help":      "Folder for results.json, results.md and report.html",
-	"demo_lock_ttl_help": "Length of a lease. Scenarios with a fault use from 2s to 20s, and their recovery time " +
-		"limits are multiples of it.",
+	"demo_lock_ttl_help": "Length of a lease. Scenarios with a fault clamp it to between 2s and 20s, and their " +
+		"recovery time limits are multiples of it.",
 	"demo_repeat_help": "Times to run each strategy in each scenario. Unbatched throughput runs at least 5 times.",
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // lockServerSettings are the addresses and credentials of the lock servers.
-// An error about a setting never quotes the value, which may contain a password.
+// An error about a setting may name a file or a server, but never quotes a whole URL or a password.
 type lockServerSettings struct {
 	RedisURL    string   `env:"REDIS_URL" help:"Redis URL, such as redis://user:password@host:6379/0."`
 	RedisMode   string   `env:"REDIS_MODE" default:"single" help:"single, sentinel or cluster."`

@@ -135,8 +135,8 @@ type strategy struct {
 	About   string `json:"about"`
 	// UsesSession says that a lock lasts as long as its client's session. The watchdog then cannot be turned off.
 	UsesSession bool `json:"session"`
-	// NeverBatches says that each request is served alone. The strategy none needs this, because batching would serialize
-	// an instance's writes even without a lock.
+	// NeverBatches says that each request is served alone. The strategy none needs this, because batching would
+	// serialize an instance's writes even without a lock.
 	NeverBatches bool `json:"unbatched"`
 
 	// A lease strategy has openBackend. Every other kind of strategy has newGuard.

@@ -132,7 +132,8 @@ func (rw *budgetedIO) grow(buffer []byte, size int) (larger []byte, ok bool) {
 	return larger, rw.account.tryCharge(larger)
 }
 
-// Write sends data. The data stays charged until the request ends, even if the budget is full.
+// Write sends data. If data is large, the request is charged for it in place of its previous buffer, even if the budget
+// is full. The charge remains after Write returns.
 func (rw *budgetedIO) Write(data []byte) (written int, err error) {
 	rw.account.forceCharge(data)
 	for chunk := range slices.Chunk(data, writeChunkBytes) {

@@ -64,6 +64,7 @@ func (a *api) importProducts(c *gin.Context) (response, error) {
 
 	result, err := a.Importer.Import(c.Request.Context(), file, options)
 	if fileErrs, ok := errors.AsType[*catalog.FileErrors](err); ok {
+		// sendProblem takes the code and the detail from the first error, and the list of errors from the second.
 		return response{}, errors.Join(&order.Error{Code: order.Invalid, Detail: fileErrs.Error()}, fileErrs)
 	}
 	switch {

@@ -10,7 +10,7 @@ import (
 
 const maxRows = 100_000
 
-// ErrTooManyRows is returned for a file with more than maxRows rows. Its other errors are not reported.
+// ErrTooManyRows is returned for a file with more than maxRows rows. Other errors in the file are not reported.
 var ErrTooManyRows = errors.New("the file has more than 100,000 rows; import it in parts")
 
 // A Row is one product of a file. A numeric field is nil if its cell was empty.

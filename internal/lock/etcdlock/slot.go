@@ -89,7 +89,8 @@ func (s *slotPool) get(newKey func() string) *slot {
 	return last
 }
 
-// put returns a slot to the pool. The caller must be sure that no earlier write of its etcd key can still take effect.
+// recycle returns a slot to the pool.
+// The caller must be sure that no earlier write of the slot's etcd key can still take effect.
 func (s *slotPool) put(free *slot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

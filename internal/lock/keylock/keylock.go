@@ -49,7 +49,8 @@ type Request struct {
 	// It is zero on the first try, and the server then uses the current time.
 	WaitingSince time.Time
 	// WillRetry is true if the caller will try again after a refusal. Acquire then acquires all the keys or none, and
-	// stores the caller's mark if it acquires none. If WillRetry is false, Acquire and Release remove the mark.
+	// stores the caller's mark if it acquires none. Release then stores the mark too.
+	// If WillRetry is false, Acquire and Release remove the mark.
 	WillRetry bool
 }
 

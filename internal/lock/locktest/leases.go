@@ -167,13 +167,13 @@ func (s *suite) lostAcquireReplyLeavesNoOrphan() {
 	s.awaitEntries(0)
 }
 
-// awaitSilence waits until c's proxies have relayed more than before bytes, and then nothing for 100 ms.
-func (s *suite) awaitSilence(c *client, before int64) {
+// awaitSilence waits until c's proxies have relayed more than minBytes in total, and then nothing for 100 ms.
+func (s *suite) awaitSilence(c *client, minBytes int64) {
 	s.Helper()
 	s.eventually("the client has asked and is waiting", func() bool {
 		seen := c.bytesRelayed()
 		time.Sleep(100 * time.Millisecond)
-		return seen > before && c.bytesRelayed() == seen
+		return seen > minBytes && c.bytesRelayed() == seen
 	})
 }
 

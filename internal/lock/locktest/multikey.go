@@ -43,8 +43,9 @@ func (s *suite) mustHoldNothing(lease *lock.Lease) {
 	s.mustHold(lease)
 }
 
-// awaitTry waits until a try for keys acquires exactly the keys in want.
-// It polls because waiters start and stop in the background.
+// awaitTry waits until a try for keys acquires exactly the keys in want. In this package, a try is a call that
+// does not wait: TryAcquire, or AcquireMany with a timeout of 0.
+// awaitTry polls because waiters start and stop in the background.
 func (s *suite) awaitTry(c *client, keys []string, want ...string) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("a try for %q acquires %q", keys, want), func() bool {
@@ -91,7 +92,7 @@ func (s *suite) tryTakesWhatIsFree() {
 	empty := s.acquireMany(c, 0, "a", "b", "c", "d")
 	s.mustHoldNothing(empty)
 	s.release(empty)
-	s.mustHoldNothing(s.acquireMany(c, lock.Forever))
+	s.mustHoldNothing(s.acquireMany(c, lock.Forever)) // A call with no keys returns at once.
 
 	s.release(holder)
 	// Neither earlier try is still waiting for "b" and "d".

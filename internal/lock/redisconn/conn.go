@@ -50,7 +50,7 @@ func (c *Conn) Key(name string) string { return c.keyPrefix + name }
 // CounterKey returns the Redis key of the counter that generates fencing tokens.
 func (c *Conn) CounterKey() string { return c.Key("token") }
 
-// Addr returns the address of a single server, or "" for a Cluster.
+// Addr returns the server's address in Single mode. In the other modes, the result is not an address.
 func (c *Conn) Addr() string {
 	if client, ok := c.client.(*redis.Client); ok {
 		return client.Options().Addr

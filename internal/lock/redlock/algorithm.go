@@ -71,7 +71,8 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 // That can fall short of a majority because some of those servers are unreachable, although the lease is still valid.
 // The second vote then also sets the keys on the servers where they are free.
 //
-// Each vote waits up to an eighth of the TTL for slow servers, which may be about to report that the keys are lost.
+// If the first majority to respond leaves a vote undecided, the vote waits up to an eighth of the TTL for the other
+// servers, which may be about to report that the keys are lost.
 func (q *quorum) Renew(ctx context.Context, r keylock.Request) error {
 	r.WillRetry = false
 	for _, request := range []requestFunc{extendRequest(r, anyToken), acquireRequest(asOldestWaiter(r))} {

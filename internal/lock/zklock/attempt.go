@@ -19,7 +19,8 @@ type attempt struct {
 	lock *Lock
 	// namePrefix is the name that Join asks for. The server appends a sequence number.
 	namePrefix string
-	// node is the full name of the attempt's node. It is empty until the server has reported it.
+	// node is the name of the attempt's node: namePrefix and the sequence number, without the queue's path.
+	// It is empty until the server has reported it.
 	node string
 
 	session   *session
