@@ -239,8 +239,8 @@ func (o CheckOptions) runScenarios(ctx context.Context, s *subjectCheck) {
 	}
 }
 
-// addThroughput measures the subject with no proxy, and adds the figures to the result of the sale scenario.
-// It does nothing if that scenario was not chosen.
+// addThroughput measures the subject's speed without the proxies through which the scenarios intercept its messages.
+// It adds the figures to the result of the sale scenario, and does nothing if that scenario was not chosen.
 func (s *subjectCheck) addThroughput(ctx context.Context) error {
 	sale, chosen := s.results[outside.SaleScenario.Name]
 	canBeMeasured := s.whyUnchecked == nil && chosen && ctx.Err() == nil

@@ -123,7 +123,7 @@ func (o SaleOptions) initialResults(ctx context.Context, client *traffic.Client)
 		Workloads: []Workload{{Shape: o.Shape, Seed: o.Seed, Rate: o.Rate}},
 		Setup: []report.Fact{
 			{Name: "Load generator", Value: cluster.DescribeMachine()},
-			{Name: "Instances", Value: strings.Join(o.URLs, ", ") + "; their hardware and lock servers were not read"},
+			{Name: "Instances", Value: strings.Join(o.URLs, ", ") + "; their hardware and lock servers are not known"},
 		},
 	}
 	// An instance that does not answer is left out, since the run will show that.

@@ -53,7 +53,7 @@ func (o DemoOptions) ignoredFlagWarnings(jobs []scenario.Job) (warnings []string
 
 	usesWorkload := anyJob(takesWorkload)
 	if usesWorkload {
-		if !anyJob(func(j scenario.Job) bool { return !j.Strategy.Unbatched }) {
+		if !anyJob(func(j scenario.Job) bool { return !j.Strategy.NeverBatches }) {
 			warn(": the strategy “none” makes no batches", "batch-max")
 		}
 		if o.OwnServers["DATABASE_URL"] != "" {

@@ -1,8 +1,8 @@
 // Package dashboard runs the instances of `shop up`, and serves the page that controls them.
 // The dashboard runs outside the instances, so their faults do not stop it.
 //
-// The page keeps no state of its own. It renders the response of GET /state, so it is up to date after a reload, in a
-// second tab, and after a restart of `shop up`.
+// The page keeps only the form's unsent edits and its latest error. Everything else comes from the response of
+// GET /state, so the page is up to date after a reload, in a second tab, and after a restart of `shop up`.
 //
 // An action is an operation that starts a sale, or that restarts or freezes a process. Actions run one at a time.
 package dashboard

@@ -31,14 +31,15 @@ func infallible(do func()) Phase {
 	}
 }
 
-// A Fault has up to four phases, which run in the order of the fields.
+// A Fault has up to four phases, which run in the order of the fields. Only a scenario that targets the lock holder
+// runs Prepare, and only a chaos run runs AwaitEffect.
 type Fault struct {
 	// Prepare runs before the holder acquires its lock.
 	Prepare Phase
 	Inject  Phase
 	// AwaitEffect waits until the fault has had its effect, if the effect needs a write by the holder.
 	AwaitEffect Phase
-	// Heal is nil if the fault is over once it has been injected.
+	// Heal ends the fault. It is nil if there is nothing to undo, or if the fault is meant to stay in effect.
 	Heal Phase
 }
 

@@ -75,8 +75,8 @@ type Result struct {
 	// LockUntested says that the instances seldom sold one product concurrently, so even a broken lock might have
 	// passed.
 	LockUntested bool `json:"lock_untried,omitempty"`
-	// CouldNotOversell, if set, says why no strategy could have oversold in this run, so that 0 oversold proves
-	// nothing.
+	// CouldNotOversell, if set, says why an oversell was impossible in this run, for example because the buyers
+	// wanted no more than the stock. An Oversold of 0 then proves nothing.
 	CouldNotOversell string `json:"could_not_oversell,omitempty"`
 	// Note says why the run is inconclusive or skipped, or adds a caveat to its verdict.
 	Note string `json:"note,omitempty"`

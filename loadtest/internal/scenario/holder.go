@@ -14,7 +14,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// holderName is the instance that faults target. It gets one buyer, and the other instances get the rest.
+// holderName is the instance that faults target. It gets one buyer before the fault, whose order stops at the barrier.
+// The steady load goes only to the other instances.
 const holderName = "A"
 
 // A holderFault is a fault that must be injected between the lock holder's read and its write. The lab stops the holder

@@ -123,6 +123,7 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	// after the wipe are lower.
 	f.fault.Prepare = func(ctx context.Context) error { return t.awaitWrites(ctx, 15) }
 	if !t.Strategy.HasLockServer() {
+		// The schema does not exist yet, so t.fleet.Schema is read only when the fault is injected.
 		f.fault.Inject = func(ctx context.Context) error { return fault.WipeLeaseTables(t.fleet.Schema).Inject(ctx) }
 		return f, nil
 	}

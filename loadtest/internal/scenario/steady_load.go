@@ -28,8 +28,9 @@ const (
 	effectTimeout = 20 * time.Second
 )
 
-// steadyRate returns the rate of the steady load. It is 50 buyers a second, or fewer under a long lease, so that the
-// stock does not run out during the fault.
+// steadyRate returns the rate of the steady load. It is 50 buyers a second for a LOCK_TTL of up to
+// shortestRestartTTL, which is the longest default. Under a longer lease the fault lasts longer, so the rate is
+// proportionally lower, and the stock does not run out during the fault.
 func (t *trial) steadyRate() int {
 	return int(50 * shortestRestartTTL / max(t.LockTTL, shortestRestartTTL))
 }

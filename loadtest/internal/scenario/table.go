@@ -49,7 +49,8 @@ type Scenario struct {
 	shape    workload.Shape
 	batchMax int
 	// isFaultless says that the scenario only sends buyers, and injects no fault. The fencing check must then refuse
-	// nothing, and throughput must be sustained.
+	// nothing, and throughput must be sustained. The overload scenario is faultless too, although it records the
+	// period of overload in History.Fault.
 	isFaultless bool
 	// oversellsUnfenced reports whether a lease is expected to oversell with fencing off. The argument renew is the
 	// value of LOCK_RENEW. If the function is nil, the fault runs with fencing on only.

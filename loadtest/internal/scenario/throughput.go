@@ -83,7 +83,7 @@ func (choices Choices) measuredTime() time.Duration {
 }
 
 func (t *trial) prepareThroughput(ctx context.Context) (preparedRun, error) {
-	t.fleet.Settings["TRACE_HOLDS"] = "false"
+	t.fleet.Settings["TRACE_HOLDS"] = "false" // Printing the trace would slow the instances down.
 	run, err := t.startInstances(ctx, ampleStock, nil)
 	run.workload.Begin = t.action(liveTrial.measureThroughput)
 	return run, err
