@@ -104,8 +104,8 @@ func (c *serveCmd) zkLockSeller(db shopDB) (seller, error) {
 }
 
 // sellScript sells from Redis alone, and returns 1 for a sale or a repeated request, and 0 if the product is sold out.
-// KEYS are the Redis keys of the count of units sold and of the idempotency key. ARGV are the quantity, the stock and
-// the order's ID.
+// KEYS[1] holds the number of units sold. KEYS[2] is named after the idempotency key, and holds the order's ID. ARGV
+// are the quantity, the stock and the order's ID.
 var sellScript = redis.NewScript(`
 if redis.call('EXISTS', KEYS[2]) == 1 then return 1 end
 if tonumber(redis.call('GET', KEYS[1]) or 0) + ARGV[1] > tonumber(ARGV[2]) then return 0 end

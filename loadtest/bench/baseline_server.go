@@ -74,7 +74,8 @@ func noOpRoutes(_ context.Context, _ *serveCmd, engine *gin.Engine) error {
 	return nil
 }
 
-// sellingRoutes serves orders through a seller, and confirmations and reads from shop's tables.
+// sellingRoutes adds three routes. A seller places each order, and the routes that confirm an order and read a product
+// use shop's tables directly.
 func sellingRoutes(newSeller func(*serveCmd, shopDB) (seller, error)) addRoutesFunc {
 	return func(ctx context.Context, c *serveCmd, engine *gin.Engine) error {
 		db, err := c.connect(ctx)

@@ -36,7 +36,7 @@ const insertOrder = `,
 	INSERT INTO orders (id, customer_id, status, created_at, expires_at)
 	SELECT $1, $2, 'reserved', $3, $4 FROM taken LIMIT 1`
 
-// subtractOne sells the quantity $8 of the SKU $7, if that much is available.
+// subtractOneProduct sells the quantity $8 of the SKU $7, if that much is available.
 const subtractOne = `
 	WITH taken AS (
 		UPDATE products SET available = available - $8
@@ -57,7 +57,7 @@ const subtractCart = `
 		RETURNING sku, $8[array_position($7, sku)] AS quantity
 	)` + insertOrder
 
-// overwriteOne sells the quantity $8 of the SKU $7 without a check, and sets the available units to $9.
+// overwriteOneProduct sells the quantity $8 of the SKU $7 without a check, and sets the available units to $9.
 const overwriteOne = `
 	WITH taken AS (
 		UPDATE products SET available = $9

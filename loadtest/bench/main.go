@@ -3,6 +3,8 @@
 //
 // A benchmark is a workload, and a subject is a strategy of shop or a baseline. A trial measures one subject on one
 // benchmark. The trials are repeated in rounds, and the tables show the medians.
+//
+// Each benchmark has a shape, such as "hot", which determines the products that buyers order (see workload.Shape).
 package main
 
 import (

@@ -12,7 +12,7 @@ import (
 
 // The methods in this file, with URLs, implement lab.System for a Fleet.
 
-// Stock creates the products, and adds them to the products that Trace follows.
+// Stock creates the products, clears Trace, and makes Trace follow only those products.
 func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := f.Client.NewShopSale(shape, seed)
 	urls := f.URLs()

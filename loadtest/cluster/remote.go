@@ -143,7 +143,7 @@ func (r *Remote) CreatedSKUs() []string { return r.createdSKUs }
 func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
 	const triesPerInstance, requestTimeout = 3, 15 * time.Second
 	var deleted atomic.Int64
-	// Try number n goes to instance n modulo the number of instances. Each product starts from the try that last
+	// The nth try goes to instance n modulo the number of instances. Each product starts at the instance that last
 	// succeeded, so that an instance that is down does not delay every product.
 	var lastGoodTry atomic.Int64
 	err := traffic.ForEachSKU(ctx, r.createdSKUs, func(ctx context.Context, sku string) (err error) {

@@ -18,7 +18,7 @@ type Scratch struct {
 	links []*Link
 }
 
-// NewScratch returns a fleet with no instances, which the caller closes.
+// NewScratch returns a fleet that has no instances, and no schema until UseScratchSchema. The caller closes the fleet.
 // The program is a shop binary, or another program with the same `serve` command.
 func NewScratch(program string, settings stack.Settings) (*Scratch, error) {
 	st, err := stack.NewTemp(program)

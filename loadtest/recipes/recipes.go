@@ -16,6 +16,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
+// schema creates the tables. The stock is the column goods.units. Only skip_locked.go uses the table named units.
 const schema = `
 	CREATE TABLE IF NOT EXISTS goods (
 		sku     bigint PRIMARY KEY,

@@ -90,7 +90,7 @@ func (c Call) answerFulfilsRequest() bool {
 	}
 }
 
-// whyWrongProduct checks the stock level in the response to a granted call.
+// whyWrongStockLevel checks the stock level in the response to a granted call.
 func (j *judge) whyWrongProduct(c Call) string {
 	if c.Op != CountStock && c.Op != Restock && c.Op != Decrement {
 		return ""

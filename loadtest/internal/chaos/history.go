@@ -61,7 +61,7 @@ func Now() time.Time { return time.Now().UTC() }
 // An Op is an operation of the API.
 type Op string
 
-// The operations.
+// The operations. Place makes an order, whereas Create and Delete apply to a product.
 const (
 	Place               Op = "place"
 	Confirm             Op = "confirm"
@@ -91,7 +91,9 @@ type Request struct {
 	Lines      []Line `json:"lines,omitzero"`
 	TTLSeconds int    `json:"ttl_seconds,omitzero"`
 
-	Revive   bool   `json:"revive,omitzero"`
+	// Revive lets a Confirm succeed on an expired order, by taking its units from the stock again.
+	Revive bool `json:"revive,omitzero"`
+	// IfStatus, if set, is the status that the order must have for a Cancel to succeed.
 	IfStatus Status `json:"if_status,omitzero"`
 	// ShelfVersion is the shelf version that the buyer read before a count. The only line of a count has the number of
 	// units that were found.
@@ -134,7 +136,8 @@ func (l Line) unshipped() int64 { return l.Quantity - l.Shipped }
 // A StockLevel is a product's stock at one moment.
 type StockLevel struct {
 	Available int64 `json:"available,omitzero"`
-	OnHand    int64 `json:"on_hand,omitzero"`
+	// OnHand is Available plus the unshipped units of live orders. It includes any units that are Short.
+	OnHand int64 `json:"on_hand,omitzero"`
 	// Short is the number of units that unshipped orders need and that the last count did not find.
 	Short   int64 `json:"short,omitzero"`
 	Version int64 `json:"shelf_version,omitzero"`

@@ -52,8 +52,8 @@ func (j *judge) checkRecovery() {
 func (j *judge) timeToFirstGrant(moment time.Time, matches func(Call) bool) (wait time.Duration, found bool) {
 	for _, c := range j.Calls {
 		effect := j.effects[c.IdempotencyKey]
-		counts := c.Granted() && effect != nil && effect.At.After(moment) && matches(c)
-		if counts && (!found || c.End.Sub(moment) < wait) {
+		qualifies := c.Granted() && effect != nil && effect.At.After(moment) && matches(c)
+		if qualifies && (!found || c.End.Sub(moment) < wait) {
 			wait, found = c.End.Sub(moment), true
 		}
 	}

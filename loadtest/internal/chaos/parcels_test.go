@@ -47,13 +47,13 @@ func (s *sample) addParcels() {
 
 	s.call("too large a parcel", 7200, request(Ship, "large parcel", 3), 409, refusal("too_many"))
 	s.call("which mug", 7220, request(Return, "which", 1), 400, refusal("invalid_request"))
-	s.call("not so many left", 7240, returnOf("three back", 3, true), 409, refusal("too_many"))
+	s.call("too few shipped", 7240, returnOf("three back", 3, true), 409, refusal("too_many"))
 	s.call("comes back", 7260, returnOf("comes back", 1, true), 200, mugs(3, 1, 1))
 	s.event("comes back", 7260, "order.returned", "mugs", "comes back", changeBy("mug", 1))
-	broken := returnOf("never left", 2, false)
+	broken := returnOf("broken", 2, false)
 	broken.Damaged = true
-	s.call("never left", 7280, broken, 200, mugs(1, 1, 3)).Answer.ShippedAt = at(7285)
-	s.event("never left", 7280, "order.returned", "mugs", "never left", noChange("mug", 2))
+	s.call("broken", 7280, broken, 200, mugs(1, 1, 3)).Answer.ShippedAt = at(7285)
+	s.event("broken", 7280, "order.returned", "mugs", "broken", noChange("mug", 2))
 	s.call("ship the rest", 7300, Request{Op: Ship, OrderID: "mugs"}, 200, mugs(1, 1, 3)).Answer.ShippedAt = at(7285)
 	s.Ledgers["mug"] = &check.Ledger{
 		Stocked: 5, Available: 2, MovementSum: 2, Decremented: 2, Shipped: 1, ShelfVersion: 5,
@@ -81,15 +81,15 @@ func (s *sample) addShortage() {
 	s.event("low count", 9040, "stock.adjusted", "", "low count", changeBy("lamp", -2))
 	s.call("while short", 9060, Request{Op: Decrement, IdempotencyKey: "short", Lines: oneLine("lamp", 1)}, 409,
 		refusal("not_on_sale"))
-	s.call("settle", 9080, Request{Op: Cancel, OrderID: "lamps"}, 200,
+	s.call("cancel lamps", 9080, Request{Op: Cancel, OrderID: "lamps"}, 200,
 		orderAnswer("lamps", Cancelled, 10_025, oneLine("lamp", 3)))
-	s.event("settle", 9080, "order.cancelled", "lamps", "", changeBy("lamp", 3))
+	s.event("cancel lamps", 9080, "order.cancelled", "lamps", "", changeBy("lamp", 3))
 	s.call("still short", 9100, Request{Op: Place, IdempotencyKey: "lamp", Lines: oneLine("lamp", 1)}, 409,
 		refusal("not_on_sale"))
 	s.call("recount", 9140, count("recount", 3, 2), 200,
 		Answer{StockLevel: StockLevel{Available: 3, OnHand: 3, Version: 3}})
 	s.event("recount", 9140, "stock.adjusted", "", "recount", changeBy("lamp", 0))
-	s.call("old sheet", 9160, count("old sheet", 3, 2), 409, refusal("stale"))
+	s.call("outdated", 9160, count("outdated", 3, 2), 409, refusal("stale"))
 	s.Ledgers["lamp"] = &check.Ledger{
 		Stocked: 3, Available: 3, MovementSum: 3, ShelfVersion: 3,
 		Orders: []check.OrderLine{{ID: "lamps", Customer: "ida", Units: 3}},
@@ -106,7 +106,7 @@ var parcelCorruptions = map[check.Invariant]map[string]func(*sample){
 		},
 		"the quantity -2 for a change of -2":   func(s *sample) { s.events["low count"].Changes[0].Quantity = -2 },
 		"(order.confirmed) has the quantities": func(s *sample) { s.events["pay mugs"].Changes[0].Quantity = 0 },
-		"(order.returned) has the quantities":  func(s *sample) { s.events["never left"].Changes[0].Quantity = 1 },
+		"(order.returned) has the quantities":  func(s *sample) { s.events["broken"].Changes[0].Quantity = 1 },
 		"(order.shipped) changes the stock":    func(s *sample) { s.events["first"].Changes[0].Change = -1 },
 		"lamp is stored as 2 short":            func(s *sample) { s.Ledgers["lamp"].Short = 2 },
 		"0 short at shelf version 4":           func(s *sample) { s.Ledgers["mug"].ShelfVersion-- },
@@ -130,11 +130,11 @@ var parcelCorruptions = map[check.Invariant]map[string]func(*sample){
 		"(order.cancelled) changed order mugs": (*sample).cancelPartlyShippedOrder,
 		"(order.confirmed) changed order mugs": func(s *sample) { s.calls["pay mugs"].Lines = oneLine("mug", 1) },
 		"does not say whether its units":       func(s *sample) { s.calls["comes back"].Shipped = nil },
-		"that order mugs does not have":        func(s *sample) { s.calls["never left"].Shipped = new(true) },
+		"that order mugs does not have":        func(s *sample) { s.calls["broken"].Shipped = new(true) },
 		"the order was never in that":          func(s *sample) { s.calls["comes back"].Answer.Items[0].Shipped = 2 },
 		"07.080, was told 200 confirmed":       func(s *sample) { s.calls["first"].Answer.ShippedAt = at(7085) },
 		"07.280, was told 200 confirmed": func(s *sample) {
-			s.calls["never left"].Answer.ShippedAt = time.Time{}
+			s.calls["broken"].Answer.ShippedAt = time.Time{}
 		},
 		"07.100, was told 200 confirmed, but that is not": func(s *sample) {
 			s.calls["first again"].Request = Request{Op: Ship, OrderID: "mugs"}
@@ -146,12 +146,12 @@ var parcelCorruptions = map[check.Invariant]map[string]func(*sample){
 		"07.200, was told 409 too_many": func(s *sample) {
 			s.calls["too large a parcel"].Lines = oneLine("mug", 2)
 		},
-		"07.240, was told 409 too_many":     func(s *sample) { s.calls["not so many left"].Lines = oneLine("mug", 1) },
+		"07.240, was told 409 too_many":     func(s *sample) { s.calls["too few shipped"].Lines = oneLine("mug", 1) },
 		"07.040, was told 400 invalid":      func(s *sample) { s.moveCall("which mug", 7040) },
 		"07.220, was told 400 invalid":      func(s *sample) { s.calls["which mug"].Lines = oneLine("mug", 5) },
 		"01.500, was told 409 order_closed": func(s *sample) { s.calls["closed"].Lines = oneLine("small", 1) },
 		"it read version 1 of lamp":         func(s *sample) { s.calls["recount"].ShelfVersion = 1 },
-		"09.160, was told 409 stale":        func(s *sample) { s.calls["old sheet"].ShelfVersion = 3 },
+		"09.160, was told 409 stale":        func(s *sample) { s.calls["outdated"].ShelfVersion = 3 },
 		"09.180, was told 409 not_on_sale":  func(s *sample) { s.moveCall("still short", 9180) },
 		"the product never had the":         func(s *sample) { s.calls["low count"].Answer.Short = 0 },
 		"lamp was short during the whole": func(s *sample) {
@@ -159,8 +159,8 @@ var parcelCorruptions = map[check.Invariant]map[string]func(*sample){
 		},
 	},
 	check.NoUndersell: {
-		"count old sheet": func(s *sample) {
-			s.calls["old sheet"].Answer = Answer{Code: "sold_out", Items: oneLine("lamp", 1)}
+		"count outdated": func(s *sample) {
+			s.calls["outdated"].Answer = Answer{Code: "sold_out", Items: oneLine("lamp", 1)}
 		},
 	},
 }

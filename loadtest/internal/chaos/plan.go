@@ -112,8 +112,9 @@ func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
 
-	// Every third seed gives all instances the same strategy, so that they contend for the same locks. Instances with
-	// different locks exclude each other only in PostgreSQL. The other seeds mix as many strategies as they can.
+	// Every third seed gives all instances the same strategy, so that they contend for the same locks. The other seeds
+	// mix as many strategies as they can. Their instances take different locks, so only PostgreSQL prevents conflicting
+	// writes.
 	drawn := r.Perm(len(candidates))
 	if seed%3 == 0 {
 		drawn = drawn[:1]

@@ -43,7 +43,7 @@ type BlackBoxRecord struct {
 type AnswerSummary struct {
 	// Granted counts the accepted orders, and Unknown the attempts whose outcome is unknown.
 	Granted, Unknown int64
-	// HasResumed says that an attempt that started after the fault was granted.
+	// HasResumed says that the service granted an attempt that started after the fault had ended.
 	HasResumed bool
 	// LastProgress is the time of the last granted attempt, or the end of the fault if that is later.
 	LastProgress time.Time

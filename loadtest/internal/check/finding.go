@@ -72,7 +72,8 @@ type Finding struct {
 	// it, or could not observe it fully.
 	Broken, Unchecked []int
 	WhyInconclusive   string
-	// WhyCouldNotOversell, if set, is why NoOversell is unchecked.
+	// WhyCouldNotOversell, if set, is why NoOversell is unchecked. It is Requirements.WhyCannotOversell, or else says
+	// that there were too few buyers.
 	WhyCouldNotOversell string
 	// Harm is set only by ExamineBlackBox.
 	Harm Harm

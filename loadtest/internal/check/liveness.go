@@ -67,8 +67,8 @@ func (j *judge) checkSelling() {
 	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero():
 		// The run was cut short, and the service may have been stopped, so there is nothing to check.
 	case j.Undisturbed:
-		// An overload run sets Ended, so the case above never skips it. Such a run is inconclusive if its load was too
-		// low to overload the service, but the service must still have served that load.
+		// An overload run is inconclusive if its load was too low to overload the service, but the service must still
+		// have served that load. Such a run sets Ended, so it is checked here even if it is inconclusive.
 		j.checkUndisturbedSelling()
 	case !j.Ended.IsZero():
 		j.checkOutage()
@@ -166,7 +166,7 @@ const (
 	minShareOfBestRate = 0.25
 )
 
-// ThroughputRule describes to the user what checkThroughput, checkStall and checkEarlyCollapse require.
+// ThroughputRule describes to the user the main requirements of checkThroughput and checkStall.
 const ThroughputRule = "If buyers arrive for 4 s or more while units are in stock, " +
 	"the last quarter of that time must sell at least a fourth as much as the best quarter, " +
 	"and sales must never stop for 3.5 s."
@@ -228,7 +228,8 @@ func (t *tally) add(a traffic.Attempt) {
 // isMostlyUnserved reports whether a significant number of attempts went unserved, and at least ten for each sale.
 func (t tally) isMostlyUnserved() bool { return t.unserved >= max(minBuyersForRate, 10*t.sold) }
 
-// explainLowSales returns the reason why a run that met every bound still does not prove that the service sells, or "".
+// whySalesProveNothing returns the reason why a run that met every bound still does not prove that the service keeps
+// selling, or "".
 func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
 	var all tally
 	byURL := map[string]tally{}

@@ -17,7 +17,8 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A faultFunc injects one fault at the trial's step, and returns when the fault is over.
+// A faultFunc injects one fault at the trial's step, and returns when the fault should end. faultStage then
+// releases any blocked message and resumes any frozen instance.
 type faultFunc func(*trial, context.Context) error
 
 // Expectation returns the expected outcome of a scenario for the subject.

@@ -78,6 +78,7 @@ func (g *processGroup) isRunning() bool {
 	}
 }
 
+// wasKilled reports whether kill has been called. Only kill waits for the reaper, which sets its ProcessState.
 func (g *processGroup) wasKilled() bool { return g.reaper.ProcessState != nil }
 
 // kill sends SIGKILL, which also ends a frozen process, and waits for the shell. It is safe to call more than once.

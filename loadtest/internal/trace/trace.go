@@ -13,15 +13,19 @@ import (
 )
 
 // An Entry is one line of an instance's trace. Its Event is "claim", "read", "write" (committed), "refusal" (by the
-// fencing check), "conflict" (where there is no lock), or the barrier's "armed" or "stopped". For a refusal or a
-// conflict, Refused names the operation that failed: "claim" or "write".
+// fencing check), or "conflict" (with another write, under a strategy that takes no lock). For a refusal or a conflict,
+// Refused names the operation that failed: "claim" or "write".
+//
+// The events "armed" and "stopped" come from the barrier, a test hook that stops an instance between its read and its
+// write (see cluster.Holder).
 type Entry struct {
 	Instance string    `json:"instance"`
 	Time     time.Time `json:"time"`
 	Event    string    `json:"event"`
 	SKU      string    `json:"sku"`
 	Token    int64     `json:"token"`
-	Stock    int64     `json:"stock"`
+	// Stock is the number of available units that a read found, or that a write left.
+	Stock int64 `json:"stock"`
 	// Version rises with every write of the product, so it gives the order in which writes took effect.
 	Version int64  `json:"version,omitempty"`
 	Refused string `json:"refused,omitempty"`

@@ -22,7 +22,7 @@ const (
 	ZooKeeper
 )
 
-// A Message describes one request, which is a statement or a command, or several requests that arrived together.
+// A Message describes one request, or several requests that arrived together. A request is a statement or a command.
 type Message struct {
 	// shape identifies the kind of request. It omits SKUs, buyer ids and tokens, so it is the same for every order. For
 	// example, "GET stock:17" and "GET stock:42" both have the shape "GET stock:#".
@@ -40,7 +40,8 @@ type Message struct {
 // A Step identifies a request of an order by its server and its shape.
 // Unlike a position among all messages, a Step is unaffected by pings, logins and requests of other shapes.
 //
-// The step that a user is shown is a whole message, which has several Steps if it contains several requests.
+// In the output of `shop check`, a numbered step is a whole message, which this package calls an Observation. A message
+// that contains several requests has one Step for each.
 type Step struct {
 	Server, Shape string
 	// Nth counts from 1 among the requests of that shape.
