@@ -30,40 +30,40 @@ func cartChangeAgainstStatusChange(p pair) {
 	const orders = 9
 	p.on(0).create("was", orders)
 	p.on(0).create("now", 2*orders)
-	ends := []string{"confirm", "cancel", "expire"}
-	placed := atOnce(orders, func(n int) answer { return p.on(n).order("", ends[n%3], line{"was", 1}) })
+	endings := []string{"confirm", "cancel", "expire"}
+	placed := atOnce(orders, func(n int) answer { return p.on(n).order("", endings[n%3], line{"was", 1}) })
 	p.exec(`
 		UPDATE orders SET expires_at = clock_timestamp() + random() * interval '100 ms'
 		WHERE customer_id = 'expire'`)
 	answers := atOnce(2*orders, func(n int) answer {
-		id, end := placed[n/2].ID, ends[n/2%3]
+		id, ending := placed[n/2].ID, endings[n/2%3]
 		if n%2 == 0 {
 			return p.on(n/2).amend(id, line{"now", 2})
 		}
-		if end == "expire" { // a request for an overdue order expires it
+		if ending == "expire" { // a request for an overdue order expires it
 			time.Sleep(100 * time.Millisecond)
-			end = "confirm"
+			ending = "confirm"
 		}
-		return p.on(n/2+1).advance(end, id)
+		return p.on(n/2+1).advance(ending, id)
 	})
 
 	refusalAfter := map[string]string{"confirm": "wrong_status", "cancel": "order_closed", "expire": "order_closed"}
 	statusAfter := map[string]string{"confirm": "confirmed", "cancel": "cancelled", "expire": "expired"}
 	sold := map[string]int64{}
 	for n, o := range placed {
-		change, end := answers[2*n], answers[2*n+1]
-		how := ends[n%3]
+		cartChange, statusChange := answers[2*n], answers[2*n+1]
+		ending := endings[n%3]
 		lines := "[{now 2}]"
-		if change.status != 200 {
+		if cartChange.status != 200 {
 			lines = "[{was 1}]"
-			equal(p, "a change after "+how, change.Code, refusalAfter[how])
+			equal(p, "a change after "+ending, cartChange.Code, refusalAfter[ending])
 		}
 		stored := p.on(n).call("GET", "/v1/orders/"+o.ID, "")
-		equal(p, "the order after "+how, fmt.Sprint(stored.orderStatus(), stored.Items), statusAfter[how]+lines)
-		if how != "expire" {
-			equal(p, "the answer to "+how, end.body, stored.body)
+		equal(p, "the order after "+ending, fmt.Sprint(stored.orderStatus(), stored.Items), statusAfter[ending]+lines)
+		if ending != "expire" {
+			equal(p, "the answer to "+ending, statusChange.body, stored.body)
 		}
-		if how == "confirm" {
+		if ending == "confirm" {
 			sold[stored.Items[0].SKU] += stored.Items[0].Quantity
 		}
 	}
@@ -148,15 +148,15 @@ func parcelsAgainstReturnsAndCancels(p pair) {
 		}
 		return p.on(n/2 + 1).refund(id)
 	})
-	left := orders
+	onShelf := orders
 	for n := range orders {
 		parcel, rival := answers[2*n], answers[2*n+1]
 		equal(p, "only one of "+tally(answers[2*n:2*n+2]), parcel.status+rival.status, 200+409)
 		if parcel.status == 200 {
-			left--
+			onShelf--
 		}
 	}
-	equal(p, "the shelf", p.on(0).shelf(unit.SKU), fmt.Sprint(left, left, 0))
+	equal(p, "the shelf", p.on(0).shelf(unit.SKU), fmt.Sprint(onShelf, onShelf, 0))
 }
 
 // The counted figure is true when the count begins.

@@ -102,7 +102,7 @@ func shelfCountLeavesOrdersTheirUnits(i *instance) {
 	places, _ := i.importErrors("", header+"tallied too,1,6,\ntallied,2,9,\nnever stocked,1,1,")
 	equal(i.TB, "a stale row and a new product", places, "3:shelf_version 4:sku")
 	places, _ = i.importErrors("", header+"tallied too,,6,\ntallied,3,4,")
-	equal(i.TB, "a bare count", places, "2:shelf_version")
+	equal(i.TB, "a count without a shelf version", places, "2:shelf_version")
 	places, _ = i.importErrors("", "sku,shelf_version,counted\ntallied too,1,6")
 	equal(i.TB, "a count under another header", places, "1:on_hand")
 	equal(i.TB, "after the refusals", i.shelf("tallied too"), "4 4 0")

@@ -70,16 +70,16 @@ func expectExamplesPrinted(t *testing.T, page, printed string, recipes []string)
 	plain := func(text string) string {
 		return regexp.MustCompile(`\d[\d,.]*`).ReplaceAllString(strings.Join(strings.Fields(text), " "), "N")
 	}
-	stories := 0
+	examples := 0
 	for _, recipe := range recipes {
-		story := regexp.MustCompile("(?s)```text\n(" + recipe + ", .*?)```")
-		for _, match := range story.FindAllStringSubmatch(readFile(t, page), -1) {
+		example := regexp.MustCompile("(?s)```text\n(" + recipe + ", .*?)```")
+		for _, match := range example.FindAllStringSubmatch(readFile(t, page), -1) {
 			headline, steps, _ := strings.Cut(match[1], "\n")
 			contains(t, plain(printed), plain(headline), plain(steps))
-			stories++
+			examples++
 		}
 	}
-	equal(t, "the page has examples of these recipes", stories > 0, true)
+	equal(t, "the page has examples of these recipes", examples > 0, true)
 }
 
 // This test runs the manual's example of shop check, in which the checked service is shop itself.

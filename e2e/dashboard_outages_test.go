@@ -41,7 +41,7 @@ func showsADeadServer(t *testing.T, b dashboardTab, p *shopUp) {
 	b.AwaitText("#verdict", "stop")
 	equal(t, "the verdict", b.result()["verdict"],
 		"passed, but could not have oversold, and buyers went unserved (stopped)")
-	equal(t, "the rate counts the outage", b.number(newestSale+`[data-label="orders/s"]`) < 25, true)
+	equal(t, "orders/s is averaged over the outage too", b.number(newestSale+`[data-label="orders/s"]`) < 25, true)
 	b.ExpectText(newestSale+".story-row", "Redis stopped answering", "Unserved buyers", "restart what is down")
 	b.CheckLayout("dashboard-outage")
 
@@ -103,7 +103,7 @@ func followsAnOutage(t *testing.T, b dashboardTab, p *shopUp) {
 	const height = 568
 	b.Do(chromedp.EmulateViewport(browsertest.SmallPhone, height))
 	b.Eval("scrollTo(0, 200)")
-	equal(t, "two alarms are whole within the top quarter of a small phone",
+	equal(t, "both alarms fit in the top quarter of a small phone's screen",
 		b.EvalEach("#alerts .alarm:not([hidden])",
 			fmt.Sprint("e.getBoundingClientRect().bottom < ", height/4)), "true|true")
 	b.CheckLayout("dashboard-alarms")

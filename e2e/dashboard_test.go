@@ -269,7 +269,8 @@ func tellsWhatAFreezeDid(t *testing.T, b dashboardTab) {
 	contains(t, b.result()["verdict"], "failed")
 	b.ExpectText("#story", "the sale ended before that led to an oversell")
 	hot := regexp.MustCompile(`reads a stock of \S+ of (\S+)\.`).FindStringSubmatch(b.Text("#story"))
-	equal(t, fmt.Sprint(hot, " is of the product in every cart"), strings.HasSuffix(hot[1], "-19"), true)
+	// Every cart has the hot product, which is the last of the products numbered 0 to 19.
+	equal(t, fmt.Sprint(hot, " names the hot product"), strings.HasSuffix(hot[1], "-19"), true)
 	b.CheckLayout("dashboard-freezes")
 }
 

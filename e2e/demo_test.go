@@ -120,8 +120,8 @@ func demoShowsWhoOversells(t *testing.T) {
 	markdown := filepath.Join(demo.dir, "results.md")
 	written := string(stacktest.Must(os.ReadFile(markdown))(t))
 	stacktest.Check(t, os.Remove(markdown))
-	again, code := runShop(t, nil, "report", demo.dir, "--verbose")
-	contains(t, fmt.Sprint("exit ", code, again), "exit 0", "redlock, fencing off")
+	reprinted, code := runShop(t, nil, "report", demo.dir, "--verbose")
+	contains(t, fmt.Sprint("exit ", code, reprinted), "exit 0", "redlock, fencing off")
 	equal(t, "what shop report writes", string(stacktest.Must(os.ReadFile(markdown))(t)), written)
 
 	page := browsertest.Start(t).Open(t, "file://"+filepath.Join(demo.dir, "report.html"))
@@ -140,7 +140,7 @@ func demoShowsWhoOversells(t *testing.T) {
 	// The runs that oversell are the sales under none and local, and each lease's pause with fencing off.
 	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+leases)
 	page.ExpectText("#run-sale-1 .story", "The first buyer's request reads", "A second buyer's request sells")
-	lacks(t, page.Text("body")+again, jargonWords...)
+	lacks(t, page.Text("body")+reprinted, jargonWords...)
 	contains(t, page.Text("#setup"), "shop demo --scenarios sale,pause", "--stock 50", "fsync on", "cores")
 	equal(t, "charts", page.Eval("document.querySelectorAll('#runs polyline').length"), fmt.Sprint(len(demo.runs)))
 	equal(t, "shaded faults", page.Eval("document.querySelectorAll('#runs .fault').length"), fmt.Sprint(safe+leases))

@@ -82,7 +82,7 @@ func BenchmarkFollowers(b *testing.B) {
 }
 
 // readNextCursor returns a page's next cursor.
-// It keeps no events, since the readers share their processors with the sale.
+// It discards the events unparsed, because parsing them would take processor time from the sale that is being measured.
 func readNextCursor(ctx context.Context, client *http.Client, url string) (next string, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// storeLargeEvents stores and publishes n events of 20 kB for the product "a", five to a write.
+// storeLargeEvents stores and publishes n events of 20 kB for the product "a".
+// Each row of event_writes gets five of them.
 func (i *instance) storeLargeEvents(n int) {
 	i.Helper()
 	i.exec(fmt.Sprintf(`

@@ -156,7 +156,7 @@ func TestCursorOutlivesADumpAndRestore(t *testing.T) {
 	_, tooLate := i.allEvents(last, "")
 
 	restored := d.serve(stack.Settings{"DATABASE_URL": copied.URL})
-	for range 2 { // the second time, the copy has another event in that place
+	for range 2 { // the second time, the copy has a different event at the cursor's position
 		refusal := restored.expect("invalid_request", restored.call("GET", "/v1/events?cursor="+tooLate, ""))
 		contains(t, refusal.Detail, "restored to an earlier state")
 		restored.expect("200", restored.change("restock", "", line{"a", 2}))

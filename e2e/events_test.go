@@ -13,6 +13,7 @@ import (
 )
 
 // queueEventsSQL returns SQL that stores an unpublished event for each row of a query, with perWrite events in a write.
+// As in package feed, a write is a row of event_writes.
 // The query's columns are a rising number, a SKU, the change of its stock, and an order's id or null.
 func queueEventsSQL(eventType string, perWrite int, query string) string {
 	return fmt.Sprintf(`INSERT INTO event_writes (skus, events)

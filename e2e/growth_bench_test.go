@@ -85,7 +85,9 @@ func (g *growthTable) timeReads() {
 		"/v1/orders/00000000-0000-0000-0000-000000000099", "/v1/orders?limit=1000",
 		"/v1/orders?customer_id=customer-99", "/v1/orders?sku=product-99", "/v1/orders?sku=product-99&status=reserved",
 	}
-	const late = "cart-LATE" // stands for a reference near the end, so that the row has one name at both sizes
+	// late is a placeholder for the reference of one of the newest orders. That reference differs between the two
+	// shops, so the table shows the placeholder.
+	const late = "cart-LATE"
 	for _, f := range orderFilters(late) {
 		paths = append(paths, "/v1/orders?"+f.query)
 	}

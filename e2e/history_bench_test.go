@@ -110,7 +110,7 @@ func BenchmarkHistory(b *testing.B) {
 		i.exec(`VACUUM ANALYZE`)
 		i.exec(`CHECKPOINT`)
 
-		_, late := i.events("", "sku=rare&limit=50") // three quarters of the way
+		_, late := i.events("", "sku=rare&limit=50") // a cursor three quarters of the way through the feed
 		for _, query := range []string{"", "sku=hot", "sku=rare&limit=40"} {
 			for from, cursor := range map[string]string{"start": "", "late": late} {
 				b.Run(fmt.Sprintf("%d/page?%s/from-%s", orders, query, from), func(b *testing.B) {

@@ -87,7 +87,8 @@ func BenchmarkBesideHistory(b *testing.B) {
 	i.createLimited("new", 1e9, 1e6)
 	i.create("plain", 1e9)
 	d.preload("old", stored, "confirmed", "15 minutes")
-	// Many orders have expired, and none of those is for "old". So a list of both must skip many orders.
+	// Many orders have expired, and none of those is for "old".
+	// So a list of the expired orders of "old" must skip many orders.
 	d.execAndRecount(`UPDATE orders SET status = 'expired' WHERE customer_id LIKE '%7';
 		UPDATE order_items SET sku = 'plain' FROM orders WHERE id = order_id AND status = 'expired'`)
 	d.giveHistory("regular", stored/10)

@@ -68,13 +68,13 @@ func (i *instance) importScatteredGroups(products, groups int) {
 func BenchmarkScatteredGroups(b *testing.B) {
 	i := deploy(b, stack.Settings{"LOCK_TTL": "30s"}).serve(nil)
 	i.importScatteredGroups(30_000, 100)
-	for _, limits := range []int{1, 100} {
+	for _, cartSize := range []int{1, 100} {
 		var cart []line
-		for n := range limits {
+		for n := range cartSize {
 			cart = append(cart, line{fmt.Sprint(n), 1})
 		}
 		for _, customer := range []string{"newcomer", "regular"} {
-			b.Run(fmt.Sprint(limits, "/", customer), func(b *testing.B) {
+			b.Run(fmt.Sprint(cartSize, "/", customer), func(b *testing.B) {
 				reportMedian(b, func(int) { i.callUnchecked("POST", "/v1/orders", orderBody(customer, cart...)) })
 			})
 		}

@@ -103,7 +103,8 @@ func (state *shopState) setStatus(slot int, status string) {
 }
 
 // refusals lists every true reason not to grant a cart. Any of them may be given.
-func (state *shopState) refusals(c cart, limited bool) (codes []string) {
+// checkLimits says whether the customer limits apply. They do not apply to a decrement.
+func (state *shopState) refusals(c cart, checkLimits bool) (codes []string) {
 	var wouldHold int64
 	for p := range modelLimits {
 		wouldHold += c.Units[p]
@@ -123,7 +124,7 @@ func (state *shopState) refusals(c cart, limited bool) (codes []string) {
 		if state.available[p] < units {
 			codes = append(codes, "sold_out")
 		}
-		if limited && p < len(modelLimits) && wouldHold > modelLimits[p] {
+		if checkLimits && p < len(modelLimits) && wouldHold > modelLimits[p] {
 			codes = append(codes, "limit_exceeded")
 		}
 	}
@@ -236,7 +237,7 @@ func (state *shopState) changeOrder(s step) (refusals []string) {
 	return refusals
 }
 
-// returnUnit returns one unit.
+// returnUnit applies a "returns" step, in which the customer gives back one unit.
 func (state *shopState) returnUnit(o *modelOrder, s step) (refusals []string) {
 	p := s.Product
 	canReturnShipped := o.shipped[p] > 0 && s.Variant != unshippedOrOneLine

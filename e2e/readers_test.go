@@ -86,12 +86,12 @@ func TestHeldUpReadsOfProductsShareQueriesAndDelayNothingElse(t *testing.T) {
 			i := deploy(t, nil).serve(nil)
 			i.create("slow", 10)
 			i.create("other", 10)
-			paid := i.expect("201", i.buy("other")).ID
+			toConfirm := i.expect("201", i.buy("other")).ID
 			i.expect("201", i.order("", "unpaid", line{"other", 1}))
 			sell := func() { i.expect("201", i.order("", "buyer", line{"slow", 3})) }
 			readsShareQueries(i, path, i.blockReads("products", "sku"), sell, `"available":7`, func() {
 				i.awaitReadiness("200")
-				confirmation := later(func() answer { return i.advance("confirm", paid) })
+				confirmation := later(func() answer { return i.advance("confirm", toConfirm) })
 				i.expect("200", stacktest.Receive(t, "the confirmation", confirmation))
 				i.exec(`UPDATE orders SET expires_at = created_at WHERE customer_id = 'unpaid'`)
 				i.awaitMetric("shop_expired_orders_total", 1)

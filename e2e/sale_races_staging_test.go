@@ -9,8 +9,9 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A raceStage uses the barrier to make requests race. The instance holder pauses a request between its read and its
-// write, while the instance rival gets the competing requests. The test fails if any step of a race does not occur.
+// A raceStage uses the barrier to make requests race. The instance holder stops a request between its read and its
+// write, while the instance rival gets the competing requests. The stopped request is called the held request.
+// The test fails if any step of a race does not occur.
 type raceStage struct {
 	*deployment
 	holder, rival *instance

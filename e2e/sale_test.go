@@ -260,17 +260,18 @@ func cancelSparesAPaidOrder(i *instance) {
 
 func everyChangeUsesItsIdempotencyKey(i *instance) {
 	i.create("twice", 5)
-	postToRefunded := "POST /v1/orders/" + i.buy("twice").ID
+	// The changes below refund one order, and ship another.
+	refundedPath := "/v1/orders/" + i.buy("twice").ID
 	shippedPath := "/v1/orders/" + i.buy("twice").ID
 	changes := []struct{ route, body string }{
 		{"POST /v1/products", `{"sku":"once","stock":1}`},
 		{"PATCH /v1/products/once", `{"on_sale":true}`}, // it changes nothing
 		{"PATCH /v1/products/once", `{"on_sale":true,"name":null}`},
 		{"PATCH /v1/products/once", `{"on_sale":false}`},
-		{postToRefunded + "/extend", `{"ttl_seconds":1}`},
-		{postToRefunded + "/confirm", ``},
-		{postToRefunded + "/confirm", `{"revive":true}`},
-		{postToRefunded + "/cancel", `{"if_status":"confirmed"}`},
+		{"POST " + refundedPath + "/extend", `{"ttl_seconds":1}`},
+		{"POST " + refundedPath + "/confirm", ``},
+		{"POST " + refundedPath + "/confirm", `{"revive":true}`},
+		{"POST " + refundedPath + "/cancel", `{"if_status":"confirmed"}`},
 		{"POST /v1/keys/never/close", ``},
 		{"PUT " + shippedPath + "/items", `{"items":[{"sku":"twice","quantity":2}]}`},
 		{"POST /v1/products/twice/adjust", `{"on_hand":4,"shelf_version":1}`},
@@ -291,7 +292,7 @@ func everyChangeUsesItsIdempotencyKey(i *instance) {
 				contains(i.TB, i.closeIdempotencyKey(fmt.Sprint("change-", n)).body, `"used":true`)
 				i.expect("idempotency_key_reused", send(n, (n+1)%len(changes)))
 			}
-			if repeat && n == 1 {
+			if repeat && n == 1 { // the replay of {"on_sale":true} must not put the product back on sale
 				i.expect("not_on_sale", i.buy("once"))
 			}
 		}

@@ -36,6 +36,7 @@ func chaosPassesThroughAnUnknownOutcome(t *testing.T) {
 	kept := stacktest.Must(filepath.Glob(filepath.Join(dir, "chaos-1-*", "history.json")))(t)
 	equal(t, "histories kept", len(kept), 1)
 	stacktest.Check(t, json.Unmarshal(stacktest.Must(os.ReadFile(kept[0]))(t), &history))
+	// If a request has a reference, the lab sets it to the idempotency key. The request's event shows that reference.
 	tookEffect := map[string]bool{}
 	for _, event := range history.Feed {
 		tookEffect[event.Reference] = true
@@ -45,7 +46,7 @@ func chaosPassesThroughAnUnknownOutcome(t *testing.T) {
 			return
 		}
 	}
-	t.Error("no request took effect whose buyer was told that the outcome is unknown")
+	t.Error("no request that was answered with 504 (outcome unknown) took effect")
 }
 
 // failingChaos runs one short seed on a broken shop, and returns what was printed and the folder of its history.

@@ -134,6 +134,7 @@ func TestNothingIsAcknowledgedThatTheStandbyLacks(t *testing.T) {
 	t.Parallel()
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
 	shops := serveFamilies(t, pair.Primary.URL(), pair.URL(), stack.Settings{"LOCK_TTL": "3s", "LOCK_WAIT": "4s"})
+	// The changes are sent in two rounds, named after how a commit's wait for the standby ends.
 	var timedOut, cancelled []repeatable
 	for _, i := range shops {
 		timedOut = append(timedOut, i.repeatables("timed-out")...)

@@ -113,8 +113,17 @@ func TestUpgradeFromSchema0006KeepsAllData(t *testing.T) {
 	t.Parallel()
 	// One order was cancelled after it had expired. The upgrade changes its status from expired to cancelled,
 	// and appends an order.cancelled event to the feed.
-	const lateCancel, feedEnd = `","created_at":"2026-12-30T01:59:17.813083Z"`, "ZXZlbnRzOjI3LjE3OTg1OTU5NTg0NzQ4NzY"
-	i := serveUpgraded(t, "0006", "expired"+lateCancel, "cancelled"+lateCancel, `[],"next_cursor":"`+feedEnd+`"`, `[]`,
+	const (
+		// afterStatus is the text that follows that order's status in a recorded answer, and identifies the order.
+		afterStatus = `","created_at":"2026-12-30T01:59:17.813083Z"`
+		// feedEnd is the cursor at the end of the release's feed.
+		feedEnd = "ZXZlbnRzOjI3LjE3OTg1OTU5NTg0NzQ4NzY"
+	)
+	i := serveUpgraded(t, "0006",
+		"expired"+afterStatus, "cancelled"+afterStatus,
+		// An empty page now ends after the new event, so its next cursor is not compared.
+		`[],"next_cursor":"`+feedEnd+`"`, `[]`,
+		// The page that starts at feedEnd now has the new event.
 		feedEnd+`","answer":{"events":[],"next_cursor":"`+feedEnd+`"`,
 		feedEnd+`","answer":{"events":[{"id":28,"type":"order.cancelled",`+
 			`"order_id":"01a2c4ac-5435-7153-8000-f16266dc1af1",`+
@@ -166,7 +175,7 @@ func TestUpgradeFromSchema0011KeepsAllData(t *testing.T) {
 	i.expect("200", i.returnUnits(returned, "later", line{"cap", 1}, ""))
 	i.expect("200", i.shipParcel(i.storedOrder("to-pack"), "first parcel", line{"cap", 1}))
 	i.expect("200", i.countShelf("cap", 30, i.shelfVersion("cap")))
-	i.create("gone", 1)
+	i.create("gone", 1) // the release deleted a product with this SKU
 	i.audit()
 }
 

@@ -13,7 +13,7 @@ func (i *instance) shipParcel(id, idempotencyKey string, lines ...line) answer {
 	return i.onOrder(id, "ship", `{"items":`+toJSON(lines)+`}`, idempotencyHeader(idempotencyKey)...)
 }
 
-// returnUnits returns units of an order. more has further JSON fields for the body, each after a comma.
+// returnUnits posts a return to an order. more has further JSON fields for the body, each after a comma.
 func (i *instance) returnUnits(id, idempotencyKey string, l line, more string) answer {
 	return i.onOrder(id, "returns", `{"items":[`+toJSON(l)+`]`+more+`}`, idempotencyHeader(idempotencyKey)...)
 }

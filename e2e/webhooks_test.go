@@ -139,6 +139,7 @@ func TestCheckoutRecipeSurvivesWebhooksThatComeTwiceAndOutOfOrder(t *testing.T) 
 			equal(t, sku+" needs a person", first.needsAPerson.Load(), false)
 		}
 	}
+	// In each of the 4 rounds, "cart paid again" leaves 5 units confirmed, and three other stories leave 1 each.
 	equal(t, "units confirmed", d.count(`SELECT sum(confirmed)::bigint FROM products`), 4*(1+1+5+1))
 	d.audit()
 }

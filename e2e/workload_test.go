@@ -40,7 +40,7 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 	equal(t, "round trips", len(results.RoundTrips), 2)
 	askedMillis := map[string]float64{"PostgreSQL": 5, "Redis": 15}
 	for _, trip := range results.RoundTrips {
-		equal(t, trip.Server+" is as far as asked", trip.Millis >= askedMillis[trip.Server], true)
+		equal(t, trip.Server+" has at least the requested delay", trip.Millis >= askedMillis[trip.Server], true)
 	}
 	// Any two of these carts share a product, so unbatched the 20 orders take turns, and need over a second.
 	contains(t, demo.words(), " behind ", "95% of the offered rate")
