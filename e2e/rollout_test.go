@@ -113,7 +113,7 @@ type balancer struct {
 func (b *balancer) probe(ctx context.Context, n int) {
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		req, _ := http.NewRequestWithContext(ctx, "GET", "http://"+b.addrs[n]+"/readyz", nil)
-		b.ready[n].Store(statusOf(client.Do(req)) == "200 OK")
+		b.ready[n].Store(httpStatusOf(client.Do(req)) == "200 OK")
 	}
 }
 
@@ -127,7 +127,7 @@ func (b *balancer) dial(ctx context.Context, network, _ string) (net.Conn, error
 	return nil, errors.New("no instance is ready")
 }
 
-func statusOf(res *http.Response, err error) string {
+func httpStatusOf(res *http.Response, err error) string {
 	if err != nil {
 		return err.Error()
 	}
@@ -147,7 +147,7 @@ func (b *balancer) orderAndRestock(ctx context.Context, stop <-chan struct{}, ge
 		// Go would quietly resend a request whose body it can read again.
 		req, _ := http.NewRequestWithContext(ctx, "POST", "http://shop"+path, io.NopCloser(strings.NewReader(body)))
 		req.Header.Set("Authorization", fmt.Sprint("Bearer ", role, generation.Load()))
-		answers[statusOf(transport.RoundTrip(req))]++
+		answers[httpStatusOf(transport.RoundTrip(req))]++
 	}
 	for {
 		select {

@@ -37,7 +37,7 @@ const insertOrder = `,
 	SELECT $1, $2, 'reserved', $3, $4 FROM taken LIMIT 1`
 
 // subtractOneProduct sells the quantity $8 of the SKU $7, if that much is available.
-const subtractOne = `
+const subtractOneProduct = `
 	WITH taken AS (
 		UPDATE products SET available = available - $8
 		WHERE sku = $7 AND available >= $8
@@ -58,7 +58,7 @@ const subtractCart = `
 	)` + insertOrder
 
 // overwriteOneProduct sells the quantity $8 of the SKU $7 without a check, and sets the available units to $9.
-const overwriteOne = `
+const overwriteOneProduct = `
 	WITH taken AS (
 		UPDATE products SET available = $9
 		WHERE sku = $7
@@ -75,7 +75,7 @@ func (o *order) sqlArgs(more ...any) []any {
 }
 
 func (db shopDB) conditionalUpdate(ctx context.Context, o *order) error {
-	sql, args := subtractOne, o.sqlArgs(o.Items[0].SKU, o.Items[0].Quantity)
+	sql, args := subtractOneProduct, o.sqlArgs(o.Items[0].SKU, o.Items[0].Quantity)
 	if len(o.Items) > 1 {
 		skus, quantities := make([]string, len(o.Items)), make([]int64, len(o.Items))
 		for i, line := range o.Items {
@@ -109,7 +109,7 @@ func (db shopDB) selectForUpdate(ctx context.Context, o *order) error {
 
 	inStock := available >= line.Quantity
 	if inStock {
-		write.Queue(overwriteOne, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
+		write.Queue(overwriteOneProduct, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
 	}
 	write.Queue(`COMMIT`)
 	if err := conn.SendBatch(ctx, &write).Close(); err != nil {
@@ -131,7 +131,7 @@ func (db shopDB) readThenWrite(ctx context.Context, o *order) error {
 	if available < line.Quantity {
 		return errSoldOut
 	}
-	_, err := db.pool.Exec(ctx, overwriteOne, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
+	_, err := db.pool.Exec(ctx, overwriteOneProduct, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
 	return err
 }
 

@@ -143,7 +143,7 @@ func (s *Servers) startLockServers(ctx context.Context, st *stack.Stack, wanted 
 			continue
 		}
 		if s.IsExternal(server) {
-			s.SetDescription(server, "your own; its version and durability were not read")
+			s.SetDescription(server, "your own; its version and durability are not known")
 			continue
 		}
 		starting.Go(func() error {

@@ -81,12 +81,12 @@ var All = []Recipe{
 	{Name: "for-update", Sell: (*Shop).selectForUpdate},
 	{Name: "version-check", Sell: (*Shop).versionCheck},
 	{Name: "serializable", Sell: (*Shop).serializable},
-	{Name: "skip-locked", Sell: (*Shop).skipLocked, Restock: (*Shop).stockRows},
+	{Name: "skip-locked", Sell: (*Shop).skipLocked, Restock: (*Shop).restockRows},
 
-	{Name: "redis-script", Sell: (*Shop).scriptThenInsert, Restock: (*Shop).stockRedis},
+	{Name: "redis-script", Sell: (*Shop).scriptThenInsert, Restock: (*Shop).restockRedis},
 	{
 		Name: "redis-stream", Sell: (*Shop).scriptAndStream,
-		Restock: (*Shop).stockRedis, RunWorker: (*Shop).storeQueuedOrders,
+		Restock: (*Shop).restockRedis, RunWorker: (*Shop).storeQueuedOrders,
 	},
-	{Name: "redis-gate", Sell: (*Shop).gateThenUpdate, Restock: (*Shop).stockRedis},
+	{Name: "redis-gate", Sell: (*Shop).gateThenUpdate, Restock: (*Shop).restockRedis},
 }

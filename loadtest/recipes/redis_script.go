@@ -35,6 +35,6 @@ func (s *Shop) scriptThenInsert(ctx context.Context, sku, buyer int64) error {
 
 func stockKey(sku int64) string { return fmt.Sprint("stock:", sku) }
 
-func (s *Shop) stockRedis(ctx context.Context, sku, units int64) error {
+func (s *Shop) restockRedis(ctx context.Context, sku, units int64) error {
 	return s.Redis.Set(ctx, stockKey(sku), units, 0).Err()
 }

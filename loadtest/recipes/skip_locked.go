@@ -23,7 +23,7 @@ func (s *Shop) skipLocked(ctx context.Context, sku, buyer int64) error {
 	return err
 }
 
-func (s *Shop) stockRows(ctx context.Context, sku, units int64) error {
+func (s *Shop) restockRows(ctx context.Context, sku, units int64) error {
 	_, err := s.DB.Exec(ctx, `
 		WITH surplus AS (DELETE FROM units WHERE sku = $1 AND number > $2::bigint)
 		INSERT INTO units SELECT $1, generate_series(1, $2) ON CONFLICT DO NOTHING`, sku, units)

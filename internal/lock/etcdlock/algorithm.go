@@ -74,7 +74,7 @@ func (a *attempt) Release(ctx context.Context) error {
 		return err
 	}
 
-	a.lock.slots.put(a.slot)
+	a.lock.slots.recycle(a.slot)
 	a.slot = nil
 	return nil
 }

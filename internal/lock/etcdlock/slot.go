@@ -91,7 +91,7 @@ func (s *slotPool) get(newKey func() string) *slot {
 
 // recycle returns a slot to the pool.
 // The caller must be sure that no earlier write of the slot's etcd key can still take effect.
-func (s *slotPool) put(free *slot) {
+func (s *slotPool) recycle(free *slot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.idle = append(s.idle, free)

@@ -36,7 +36,7 @@ func (j *judge) whyWrongAnswer(c Call) string {
 	case c.Op == CloseIdempotencyKey && c.Granted():
 		return j.whyWrongClosing(c)
 	case c.Granted():
-		return cmp.Or(j.whyWrongGrant(c), j.whyWrongOrder(c), j.whyWrongProduct(c))
+		return cmp.Or(j.whyWrongGrant(c), j.whyWrongOrder(c), j.whyWrongStockLevel(c))
 	default:
 		return cmp.Or(j.whyWrongRepeat(c), j.whyWrongRefusal(c))
 	}
@@ -91,7 +91,7 @@ func (c Call) answerFulfilsRequest() bool {
 }
 
 // whyWrongStockLevel checks the stock level in the response to a granted call.
-func (j *judge) whyWrongProduct(c Call) string {
+func (j *judge) whyWrongStockLevel(c Call) string {
 	if c.Op != CountStock && c.Op != Restock && c.Op != Decrement {
 		return ""
 	}

@@ -92,7 +92,7 @@ func (j *judge) checkUndisturbedSelling() {
 	if len(inStock) > 0 && j.AllowedStall == 0 {
 		j.checkEarlyCollapse(inStock)
 		j.checkThroughput(inStock)
-		j.whySellingUnproven = j.explainLowSales(inStock)
+		j.whySellingUnproven = j.whySalesProveNothing(inStock)
 	}
 }
 
@@ -230,7 +230,7 @@ func (t tally) isMostlyUnserved() bool { return t.unserved >= max(minBuyersForRa
 
 // whySalesProveNothing returns the reason why a run that met every bound still does not prove that the service keeps
 // selling, or "".
-func (j *judge) explainLowSales(attempts []traffic.Attempt) string {
+func (j *judge) whySalesProveNothing(attempts []traffic.Attempt) string {
 	var all tally
 	byURL := map[string]tally{}
 	for _, a := range attempts {

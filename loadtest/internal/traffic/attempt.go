@@ -152,7 +152,7 @@ func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 }
 
 // OverlappingSales counts the sales that were concurrent with a sale of the same product at another instance. Only such
-// sales test a lock. The attempts must be sorted by End.
+// sales test a lock. The attempts must be in the order of their responses, as Sale.Attempts returns them.
 func OverlappingSales(attempts []Attempt) (n int) {
 	lastSale := map[string]map[string]time.Time{} // by SKU and URL
 	for _, a := range attempts {
@@ -177,7 +177,7 @@ func OverlappingSales(attempts []Attempt) (n int) {
 }
 
 // LongestStall returns the longest time in which buyers were waiting or being told to retry, and none got a final
-// response. The attempts must be sorted by End.
+// response. The attempts must be in the order of their responses, as Sale.Attempts returns them.
 func LongestStall(attempts []Attempt) (longest time.Duration) {
 	// firstStartFrom[i] is the earliest start among attempts[i:].
 	firstStartFrom := make([]time.Time, len(attempts))

@@ -281,7 +281,8 @@ func (s *Sale) record(a Attempt) {
 	}
 }
 
-// Attempts returns the attempts that have ended so far, in the order of their responses.
+// Attempts returns the attempts that have ended so far, in the order in which they were recorded. That is the order of
+// End, except among responses that arrived at almost the same time.
 func (s *Sale) Attempts() []Attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
