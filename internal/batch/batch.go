@@ -36,8 +36,10 @@ type Batch[R any] struct {
 	// requests to serve, in order of arrival.
 	Waiters []*Waiter[R]
 
-	purpose   purpose
-	number    uint64
+	purpose purpose
+	// number is the batch's serial number, from 1.
+	number uint64
+	// keys has the keys that are assigned to the batch, whether or not it has locked them yet.
 	keys      []*keyState[R]
 	startedAt time.Time
 	// runsAloneUntil is the time before which no other batch starts, if many requests are waiting.

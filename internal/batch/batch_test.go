@@ -81,7 +81,7 @@ func TestFloodOfLockedKeysCostsOthersOneWait(t *testing.T) {
 	})
 }
 
-// A try misses a product that another instance is selling, though a short wait would get it.
+// Trying a key without waiting fails while another instance is selling the product, though a short wait would succeed.
 func TestProductInDemandSellsThroughAFloodOfLockedKeys(t *testing.T) {
 	const orders = 2500
 	underBothKindsOfLock(t, 5*ms, func(s *simulation) {
@@ -162,10 +162,10 @@ func TestSettlementOvertakesAFloodWhateverElseGoesOn(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for before := range 2 { // The number of earlier batches decides which queue goes first.
+			for earlierBatches := range 2 { // The number of earlier batches decides which queue goes first.
 				s := newSimulation(t, 20*ms)
 				i := s.instance(batch.Config{BatchMax: 1, QueueMax: 1000, Wait: 10 * time.Second, Concurrency: 4})
-				s.sendEvery(before, 0, func(int) *request { return s.await(i.buy("first")) })
+				s.sendEvery(earlierBatches, 0, func(int) *request { return s.await(i.buy("first")) })
 				s.sendEvery(100, 0, func(int) *request { return i.buy("hot") })
 				meanwhile(i)
 				s.advance(200 * ms)
@@ -254,7 +254,7 @@ func TestOneInstanceExpiresAllThatFourSell(t *testing.T) {
 	}
 }
 
-// Each instance waits for fifteen others, which is longer than its first timeout.
+// Each instance waits for fifteen others, which takes longer than the instance's first lock timeout.
 func TestManyInstancesKeepTheirBatchesLarge(t *testing.T) {
 	const instances, buyers = 16, 32
 	underBothKindsOfLock(t, 10*ms, func(s *simulation) {

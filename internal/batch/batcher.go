@@ -8,13 +8,13 @@
 //	a batch has ended                            Block, Finish
 //
 // In this package a key is a lock key, which names a product or a limit group. A request can be served only while all
-// its keys are locked. A batch waits briefly for the keys of the oldest requests, and then serves every request whose
-// keys it has locked. No two batches have a key in common.
+// its keys are locked. A batch waits briefly for the keys of the oldest requests, and then serves the requests whose
+// keys it has locked, up to a limit. No two running batches have a key in common.
 //
 // A batch "misses" a key if it fails to lock the key before its timeout. The key is then "stuck", and other batches
-// skip the requests that need it. A stuck key gets a dedicated batch, which waits for that key and holds no other. For
-// a second after a miss, a new key is "tried", that is, locked only if nobody holds it, before any batch waits for
-// it. So any number of stuck keys delay the other requests by only one short wait.
+// skip the requests that need it. A stuck key gets a dedicated batch, which holds no other key while it waits. For a
+// second after a miss, a key that was not locked recently is "tried", that is, locked only if nobody holds it, before
+// any batch waits for it. So any number of stuck keys delay the other requests by only one short wait.
 //
 // If the database rejects a write because of one request, all the requests of that batch become "suspects". The
 // suspects are retried in halves until the request that causes the failure is alone in its batch.
@@ -39,9 +39,9 @@ const (
 	// Settlement is any other change that a client requests, such as a confirmation, a cancellation or a restock.
 	// Batches select settlements and purchases alternately. If the queue is full, a settlement evicts a purchase.
 	Settlement
-	// Expiry is the leader's request to expire an order. Expiries are selected first, since the units of an overdue
-	// order cannot be sold until it is expired. The leader limits how many expiries it queues, so they count toward
-	// neither QueueMax nor BatchMax.
+	// Expiry is the leader's request to expire or redate an order. Expiries are selected first, since the units of an
+	// overdue order cannot be sold until it is expired. The leader limits how many expiries it queues, so they count
+	// toward neither QueueMax nor BatchMax.
 	Expiry
 	// suspect is a request that may have caused a write to fail. See split.
 	suspect
@@ -73,8 +73,8 @@ type Batcher[R any] struct {
 	keys map[stock.LockKey]*keyState[R]
 	// hottestKey is approximately the key that the most waiters need.
 	hottestKey *keyState[R]
-	// untriedKeys and stuckKeys list the keys of each status, in the order in which they will be tried. A key that is
-	// assigned to a batch is in neither list.
+	// untriedKeys and stuckKeys list the keys with those two statuses, in the order in which they will be tried. A key
+	// that is assigned to a batch is in neither list.
 	untriedKeys, stuckKeys list.List
 	tryFirst               tryFirst
 	missLog                missLog
@@ -88,16 +88,18 @@ type Batcher[R any] struct {
 	// These counters supply the serial numbers of waiters, batches, scans of the queues, and retry groups.
 	waitersAdded, batchesStarted, currentScan, lastRetryGroup uint64
 	// needsScan says that an event may have made a new batch possible, so Ready must scan the queues.
-	needsScan                    bool
+	needsScan bool
+	// retryStuckAt and retryBlockedAt are when the stuck keys and the blocked requests are next retried, or zero.
 	retryStuckAt, retryBlockedAt time.Time
-	ready                        Ready[R]
+	// ready collects the actions that the next call of Ready returns.
+	ready Ready[R]
 }
 
 // Ready lists the actions that the driver must take.
 type Ready[R any] struct {
 	// Start has new batches. Each batch must be served, and then given to Finish.
 	Start []*Batch[R]
-	// Cancel has batches that should stop waiting.
+	// Cancel has running batches that should stop. Each must still be given to Finish.
 	Cancel []*Batch[R]
 	// WakeAt is when the driver must call Ready again, if no event occurs first. Zero means that no timer is needed.
 	WakeAt time.Time

@@ -9,8 +9,8 @@ const (
 	// minLockTimeout is the shortest lock timeout. When batches are fast, it is the delay that a stuck key causes to
 	// other requests.
 	minLockTimeout = 100 * time.Millisecond
-	// slowHoldTime is the duration from which a critical section counts as slow. A slow critical section spends most of
-	// its time waiting, for example for a distant server, and leaves the CPU idle.
+	// slowHoldTime is the shortest holdTime that counts as slow. A slow critical section spends most of its time
+	// waiting, for example for a distant server, and leaves the CPU idle.
 	slowHoldTime = 25 * time.Millisecond
 )
 
@@ -25,8 +25,8 @@ type estimates struct {
 
 	// wastedBatches counts the consecutive batches in which most requests were abandoned before the write.
 	wastedBatches int
-	// clientTimeout is the lowest age at which one of those requests was abandoned. It estimates the clients' own
-	// timeout, which can be shorter than Config.Wait.
+	// clientTimeout is the lowest age at which a request of the latest wasted batch was abandoned. It estimates the
+	// clients' own timeout, which can be shorter than Config.Wait.
 	clientTimeout time.Duration
 	// clientTimeoutExpires is when clientTimeout stops being used.
 	clientTimeoutExpires time.Time
@@ -71,8 +71,9 @@ func (e *estimates) observeAbandoned(now time.Time, ages []time.Duration, batchS
 }
 
 // lockTimeout returns how long a batch waits for a key before the key counts as stuck. The timeout is the longest
-// of minLockTimeout, the critical sections of six other instances, and three times the usual wait. The last of these is
-// capped, because a very long wait is caused by one slow holder and should not raise the timeout of other keys.
+// of minLockTimeout, six times holdTime (for six other instances to go first), and three times the usual wait. The last
+// of these is capped, because a very long wait is caused by one slow holder and should not raise the timeout of other
+// keys.
 func (e *estimates) lockTimeout() time.Duration {
 	return max(minLockTimeout, 6*e.holdTime, min(3*e.lockWait, 5*minLockTimeout))
 }
@@ -90,7 +91,7 @@ func (e *estimates) runAloneDuration() time.Duration {
 }
 
 // maxServableAge returns the age up to which a request will probably be written before it times out. This is the
-// request's timeout, less a margin of 2% and the duration of two batches.
+// request's timeout (wait, or clientTimeout if that is lower), less a margin of 2% and the duration of two batches.
 func (e *estimates) maxServableAge(now time.Time, wait time.Duration) time.Duration {
 	if now.Before(e.clientTimeoutExpires) {
 		wait = min(wait, e.clientTimeout)

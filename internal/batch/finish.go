@@ -22,8 +22,8 @@ const (
 	// TimedOut says that the wait for one of the batch's keys, or for that key's row, timed out.
 	// The batch does not know which key.
 	TimedOut
-	// WriteBlocked says that the write timed out on a row lock other than a key's, such as that of a holding.
-	// Only some of the requests need that row.
+	// WriteBlocked says that the write timed out on a locked row that is not a product or a limit group, such as a row
+	// of holdings. Only some of the requests need that row.
 	WriteBlocked
 	// Rejected says that the database refused the write because of some of the requests.
 	Rejected

@@ -16,7 +16,8 @@ const (
 	free status = iota
 	// An untried key may be stuck. It is tried without waiting, and then becomes free or stuck.
 	untried
-	// A stuck key was missed, because another process holds it. A batch that waits for it holds no other key.
+	// A stuck key was missed, because another process holds it.
+	// A batch holds no other key while it waits for a stuck key.
 	stuck
 )
 
@@ -43,7 +44,7 @@ type keyState[R any] struct {
 
 	// selectedInScan marks a key that a selected waiter needs.
 	selectedInScan uint64
-	// awaitedInScan marks a key that another batch holds, and that an old waiter is first in line for.
+	// awaitedInScan marks a key that is assigned to another batch, and that an old waiter is first in line for.
 	awaitedInScan uint64
 	// reservedInScan marks an available key that is reserved for that old waiter. See reserveKeysFor.
 	reservedInScan uint64

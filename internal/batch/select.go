@@ -9,7 +9,7 @@ import (
 
 const (
 	// maxKeys is the most keys that a batch locks for clients' requests. It limits how many products one frozen
-	// instance can block. A single request may exceed it.
+	// instance can block. A single request may exceed it, and so may a batch of suspects.
 	maxKeys = 256
 	// maxExpiryKeys is the most keys that a batch locks for expiries. The leader expires the orders of all instances,
 	// but gets the locks no more often than any other instance. This limit lets it keep up with eight instances, even
@@ -32,7 +32,7 @@ type selection[R any] struct {
 	newKeys []*keyState[R]
 	// neededKeyCount counts all the keys that the selected waiters need.
 	neededKeyCount int
-	// reachedLimit says that the selection has no room for more requests.
+	// reachedLimit says that the selection has reached a limit on its requests or keys.
 	reachedLimit bool
 }
 
@@ -133,11 +133,12 @@ func (s *selection[R]) addIfPossible(w *Waiter[R], keyLimit int) (added bool) {
 	return true
 }
 
-// reserveKeysFor prevents the starvation of an old waiter that needs many keys. If the waiter is first in line for a
-// key that another batch holds, its available keys are withheld from younger requests during this scan.
+// reserveKeysFor prevents the starvation of an old waiter (older than the lock timeout) that needs many keys. If the
+// waiter is first in line for a key that is assigned to another batch, the waiter's available keys are withheld from
+// younger requests during this scan.
 //
-// For example, a cart needs A and B while another batch holds A. Without the reservation, a younger request could lock
-// B. When A was released, the next request could lock A, and A and B might never be available together.
+// For example, a cart needs A and B while another batch holds A. Without this rule, a younger request could lock B.
+// When A was released, the next request could lock A, and A and B might never be available together.
 func (s *selection[R]) reserveKeysFor(w *Waiter[R]) {
 	if !w.allKeysAre((*keyState[R]).isFree) {
 		return

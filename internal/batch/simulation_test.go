@@ -28,7 +28,8 @@ type request struct {
 	sent, ended time.Time
 	// outcome is "served", "full", "late" or "rejected".
 	outcome string
-	writes  int
+	// writes counts the batches that wrote the request.
+	writes int
 }
 
 type simulation struct {
@@ -171,6 +172,7 @@ func (s *simulation) instance(config batch.Config) *instance {
 	}
 }
 
+// step calls Ready, and does what the batcher asks for.
 func (i *instance) step() {
 	ready := i.Ready(i.now)
 	for _, b := range ready.Start {
@@ -235,6 +237,7 @@ func (i *instance) serve(b *batch.Batch[*request]) {
 	i.after(i.roundTrip, next)
 }
 
+// write serves the batch's unanswered requests. It returns false, and serves none, if one of them has failsWrite.
 func (i *instance) write(c *contender, b *batch.Batch[*request]) bool {
 	var requests []*request
 	for _, waiter := range b.Waiters {

@@ -38,8 +38,8 @@ func (b *Batcher[R]) handleFirstWait(now time.Time, batch *Batch[R], missed []st
 	}
 }
 
-// handleTimeout unassigns the keys of a batch that timed out on an unknown one of them. The keys that were free become
-// untried, so that a try finds out which key is stuck.
+// handleTimeout unassigns the keys of a batch that timed out without learning which key it missed. The keys that were
+// free become untried, so that a try finds out which key is stuck.
 func (b *Batcher[R]) handleTimeout(now time.Time, batch *Batch[R]) {
 	for _, k := range batch.keys {
 		b.countMiss(batch, k)
@@ -76,9 +76,9 @@ func (b *Batcher[R]) lengthenTimeouts(waiters []*Waiter[R]) {
 	}
 }
 
-// freeKeysMissedWith takes a stuck key that a batch has just locked. It marks as free the keys that were missed in the
-// same wait as that key, because they probably had the same holder and were released together. It skips keys that have
-// been missed in more than one wait.
+// freeKeysMissedWith marks as free the keys that were missed in the same wait as held, a stuck key that a batch has
+// just locked. Those keys probably had the same holder, and were released together. A key that has been missed in more
+// than one wait stays stuck.
 func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 	for k := range elements[*keyState[R]](&b.stuckKeys) {
 		if k.failedWaits == 1 && k.firstMissedBy == held.firstMissedBy {
@@ -89,7 +89,7 @@ func (b *Batcher[R]) freeKeysMissedWith(held *keyState[R]) {
 }
 
 // startForStuckKeys starts a dedicated batch for each stuck key, as far as Config.Concurrency allows. Such a batch can
-// occupy a database connection for a long time, so at most half the batches are of this kind.
+// occupy a database connection for a long time, so such batches may use only half of Config.Concurrency.
 func (b *Batcher[R]) startForStuckKeys(now time.Time) {
 	for b.stuckKeys.Len() > 0 && b.hasRoomForBatch() && b.countRunning(awaitStuckKey) < b.config.Concurrency/2 {
 		batch := &Batch[R]{purpose: awaitStuckKey, Timeout: b.config.Wait, CheckRowLocks: true, MayGrow: true}

@@ -52,6 +52,7 @@ func (b *Batcher[R]) extendTryFirst(now time.Time) {
 	maps.DeleteFunc(b.tryFirst.lockedAt, func(_ stock.LockKey, at time.Time) bool { return !b.isRecent(at, now) })
 }
 
+// isRecent reports whether lockedAt is at most one lock timeout ago. This is what "recently" means in this package.
 func (b *Batcher[R]) isRecent(lockedAt, now time.Time) bool {
 	return now.Sub(lockedAt) <= b.estimates.lockTimeout()
 }

@@ -15,15 +15,16 @@ type Waiter[R any] struct {
 	// class names the waiter's current queue. isExpiry stays true if an expiry moves to another queue.
 	class    Class
 	isExpiry bool
-	number   uint64
-	keys     []*keyState[R]
+	// number is the waiter's serial number, which gives the order of arrival.
+	number uint64
+	keys   []*keyState[R]
 	// element is nil once the waiter has left the queue.
 	element *list.Element
 	// batch is the sealed batch that is serving the waiter, if any.
 	batch *Batch[R]
 	// missCount counts the batches that missed one of the waiter's keys. Each miss doubles the waiter's lock timeout.
 	missCount int
-	// retryGroup is set for a suspect. Suspects with the same number are retried in the same batch.
+	// retryGroup is set for a suspect. Suspects share a batch only if they have the same retryGroup.
 	retryGroup             uint64
 	arrivedAt, abandonedAt time.Time
 }

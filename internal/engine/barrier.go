@@ -19,10 +19,11 @@ type Barrier struct {
 	trace *telemetry.Trace
 
 	mu sync.Mutex
-	// pending is nil unless the barrier is waiting for a batch to stop.
+	// pending is the stop command that no batch has matched yet, or nil. The barrier is "armed" while pending is set.
 	pending *barrierStop
 }
 
+// A barrierStop is one stop command. Closing released lets the stopped batch continue.
 type barrierStop struct {
 	customer string
 	released chan struct{}

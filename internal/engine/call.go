@@ -53,9 +53,11 @@ type runningBatch struct {
 	cancel context.CancelFunc
 	// isReadOnly says that the batch takes no lock, and must not write.
 	isReadOnly bool
-	readAt     time.Time
+	// readAt is when the batch finished its read, or zero.
+	readAt time.Time
 }
 
+// query describes what the batch must read for its requests. It does not access the database.
 func (b *runningBatch) query() store.Query {
 	q := store.Query{Timeout: b.Timeout, Requests: make([]*order.Request, len(b.Waiters))}
 	seen := map[stock.LockKey]bool{}
@@ -72,6 +74,7 @@ func (b *runningBatch) query() store.Query {
 	return q
 }
 
+// markRead records that the batch has finished its read.
 func (b *runningBatch) markRead() {
 	b.readAt = time.Now()
 	for _, w := range b.Waiters {

@@ -17,8 +17,10 @@ import (
 // Writes that need the same row share a queue and run one at a time, so a locked row ties up only one connection.
 
 const (
+	// maxWaitingWrites is the most writes in all row queues together.
 	maxWaitingWrites = 10_000
-	retryPause       = 50 * time.Millisecond
+	// retryPause is the pause after a retry that timed out on a lock.
+	retryPause = 50 * time.Millisecond
 	// All new limit groups share a queue, since the database lets only one group be added at a time.
 	newGroupsQueue = "new groups"
 )

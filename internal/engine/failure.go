@@ -19,7 +19,8 @@ type diagnosis struct {
 	// lockedOrders has the orders whose rows another transaction has locked. The requests for those orders must pause.
 	lockedOrders []uuid.UUID
 	servers      serverState
-	// timingIsTypical says that no timeout prolonged the batch, so its timing may go into the batcher's estimates.
+	// timingIsTypical says that the batch ended normally or in a conflict, so its timing may go into the batcher's
+	// estimates.
 	timingIsTypical bool
 	// warning is the message to log, or empty for no message.
 	warning string

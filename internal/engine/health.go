@@ -65,7 +65,8 @@ func (q *queue) stuckLockKeysToReport() []stock.LockKey {
 	return q.batcher.StuckKeysToReport(time.Now())
 }
 
-// hasCallOlderThan reports whether any call has been queued for longer than age, without its batch having read.
+// hasCallOlderThan reports whether any call has been queued for longer than age, not counting calls whose batch has
+// finished its read.
 func (q *queue) hasCallOlderThan(age time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

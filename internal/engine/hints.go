@@ -23,7 +23,8 @@ type productHint struct {
 	// limitGroup lets an order lock the product's limit group in its first batch, instead of discovering the group
 	// there and retrying.
 	limitGroup string
-	// lastBatchWroteNothing is typically true after a sell-out.
+	// lastBatchWroteNothing says that the latest batch that read the product wrote nothing, for this product or any
+	// other. That is typical after a sell-out.
 	lastBatchWroteNothing bool
 }
 

@@ -14,7 +14,7 @@ import (
 	"shop/internal/stock"
 )
 
-// A queue drives the batcher, and supplies what the batcher lacks: a clock, a mutex and a goroutine for each batch.
+// A queue drives the batcher, and supplies what the batcher lacks: a clock, a mutex, and goroutines to run the batches.
 type queue struct {
 	config     batch.Config
 	runBatch   func(context.Context, *runningBatch) batch.Outcome
@@ -179,7 +179,8 @@ func (q *queue) pinCalls(b *runningBatch) []*call {
 }
 
 // answer unpins the calls, and completes each call with its result. A call whose result is an order.Retry stays queued
-// for another batch. answer returns the number of calls that received their result.
+// for another batch, unless it timed out or was cancelled while pinned. answer returns the number of calls that
+// received their result.
 func (q *queue) answer(calls []*call, results []order.Result) (answered int) {
 	q.update(func(now time.Time) {
 		for i, c := range calls {

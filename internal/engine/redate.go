@@ -9,7 +9,8 @@ import (
 )
 
 // RedateReservations restarts the reservations whose creation time is in the future, which would otherwise last too
-// long. They exist after the database's clock has been set back. It reports whether no such reservation remains.
+// long. Such reservations exist after the database's clock has been set back. RedateReservations returns true if none
+// remains.
 func (e *Engine) RedateReservations(ctx context.Context) bool {
 	for {
 		readCtx, cancel := context.WithTimeout(ctx, e.config.LockWait)

@@ -8,8 +8,8 @@ import (
 // rowQueues is a set of named FIFO queues for the writes that join no batch (see writeDirectly). Writes that need the
 // same database row share a queue, and the requests in one queue run one at a time.
 type rowQueues struct {
-	// limit is the most requests in all queues together. One queue may use only half of it, so that one locked row does
-	// not fill the queues of other rows.
+	// limit is the most requests in all queues together. One queue may use only half of it, so that one locked row
+	// still leaves room for writes to other rows.
 	limit int
 
 	mu       sync.Mutex

@@ -11,8 +11,8 @@ import (
 	"shop/internal/store"
 )
 
-// serve takes every change of stock through the same steps: lock, read, decide, write, release, answer.
-// Requests that serve leaves unanswered keep their place in the queue.
+// serve takes every change of stock through the same steps: lock, read, decide, write, release, answer. A batch of one
+// request is answered before the release. Requests that serve leaves unanswered keep their place in the queue.
 func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 	// The connection comes first, so that an instance that has lost its database contends for no lock.
 	session, err := e.store.NewSession(ctx)
@@ -48,7 +48,8 @@ func (e *Engine) serve(ctx context.Context, b *runningBatch) error {
 	return err
 }
 
-// guardFor skips the lock for a batch whose requests will probably all be refused, as after a sell-out.
+// guardFor returns the guard for a batch, and sets b.isReadOnly. If the batch's requests will probably all be refused,
+// as after a sell-out, the guard takes no lock.
 func (e *Engine) guardFor(b *runningBatch) guard.Guard {
 	b.isReadOnly = len(b.Waiters) > 0 && e.productHints.predictsNoWrite(b.Waiters)
 	if b.isReadOnly {
@@ -114,8 +115,8 @@ func releaseBeforeAnswering(section guard.Section) {
 	}
 }
 
-// answer gives the calls their results if the write succeeded. If its outcome is unknown, the calls that depend on it
-// get errOutcomeUnknown. After a failed write, all other calls stay queued and are decided again in a later batch.
+// answer gives the calls their results if writeErr is nil. Otherwise the calls stay queued, and are decided again in a
+// later batch. The exception is a write whose outcome is unknown: the calls that depend on it get errOutcomeUnknown.
 func (e *Engine) answer(calls []*call, snapshot order.Snapshot, decision *order.Decision, writeErr error) {
 	for i, result := range decision.Results {
 		switch {

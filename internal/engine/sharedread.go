@@ -20,7 +20,7 @@ const (
 )
 
 // A sharedRead coalesces concurrent reads. It runs one query at a time, and the requests that arrive during a query
-// share the next query.
+// share the next query, up to maxPerQuery of them.
 //
 // It is not a cache. A query starts after all its requests have arrived, so each request sees every write that was
 // acknowledged before the request arrived.

@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// A counter simulates a database row. Each query takes a second, and returns the value that it had at the start.
+// A counter simulates a database row. Each query takes a second, and returns the value that the row had when the query
+// began.
 type counter struct {
 	value, queries atomic.Int64
 }

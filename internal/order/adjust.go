@@ -20,7 +20,7 @@ const (
 	SetOnHand AdjustmentKind = "on_hand"
 )
 
-// An Adjustment corrects a product's stock, as after a count or a breakage.
+// An Adjustment corrects a product's stock, for example after a stocktake or a breakage.
 type Adjustment struct {
 	SKU   string
 	Kind  AdjustmentKind
@@ -66,8 +66,8 @@ func (a Adjustment) Effect(counts stock.Counts) (stock.Counts, error) {
 	case SetAvailable:
 		effect.Available = a.Units - counts.Available
 	case SetOnHand:
-		// A count is accepted even if it finds fewer units than the unshipped orders need.
-		// Nothing is then available, and the missing units are recorded in Short.
+		// A stocktake is accepted even if it finds fewer units than the unshipped orders need. Nothing is then
+		// available, and the missing units are recorded in Short.
 		spare := a.Units - counts.Unshipped()
 		effect.Available = max(spare, 0) - counts.Available
 		effect.Short = max(-spare, 0) - counts.Short
@@ -124,7 +124,7 @@ func (a Adjustment) requestHash() RequestHash {
 	return hashRequest(operation, "", []Item{{SKU: a.SKU, Quantity: a.Units}}, options...)
 }
 
-// recordAdjustment adds an event even if no unit moves, since a count can also set or clear Short.
+// recordAdjustment adds an event even if no unit moves, since a stocktake can also set or clear Short.
 func (c *Change) recordAdjustment(sku string, units int64, note Note) {
 	if units != 0 {
 		c.Movements = append(c.Movements, Movement{SKU: sku, Kind: "adjust", Change: units})

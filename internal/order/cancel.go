@@ -3,7 +3,8 @@ package order
 import "github.com/google/uuid"
 
 // Cancel ends an order permanently, and gives back its units.
-// Unless ifStatus is empty, the order must have that status.
+// Unless ifStatus is empty, the order must have that status. A confirmed order is cancelled only if ifStatus is
+// Confirmed and no unit was ever shipped. Cancelling a cancelled order succeeds and changes nothing.
 func Cancel(id uuid.UUID, ifStatus Status) *Request {
 	return &Request{
 		OrderID: id,

@@ -8,9 +8,9 @@ import (
 
 // A Change is all that a batch writes. A Change commits atomically.
 type Change struct {
-	// Rows has the change in the counts of each existing row. In a Change from Decide, it has an entry for every
-	// product and limit group that the other fields concern, even if the counts stay as they are.
-	// The write raises each row's version, so a concurrent write that depends on the old version fails.
+	// Rows has the existing products and limit groups to write, with the change in the counts of each. In a Change from
+	// Decide, it has an entry for every product and limit group that the other fields concern, even if the counts stay
+	// as they are. The write raises each row's version, so a concurrent write that depends on the old version fails.
 	Rows map[stock.LockKey]RowChange
 
 	// Created has the new products.
@@ -29,7 +29,7 @@ type Change struct {
 	// DroppedLines has the lines that updated orders no longer have.
 	DroppedLines []Line
 
-	// Holdings has the change in each customer's units of each product.
+	// Holdings has the change in each customer's units of each product. It has no entries for limit groups.
 	Holdings map[Holding]int64
 	// LimitGroups maps the SKU of each product in Holdings to its limit group after the change, if it has a group.
 	LimitGroups map[string]string
@@ -64,13 +64,15 @@ type Holding struct {
 type Movement struct {
 	SKU string
 	// Kind is a value of the database's type movement_kind.
-	Kind    string
-	Change  int64
+	Kind string
+	// Change is the number of units that become available, and is negative if units are taken.
+	Change int64
+	// OrderID is zero if the movement concerns no order.
 	OrderID uuid.UUID
 }
 
 // ledgerDelta returns the movement's effect on the ledger. For units that move to or from an order, Order.ledgerCounts
-// supplies the matching change in Reserved or Confirmed.
+// supplies the matching change in Reserved or Confirmed. ledgerDelta is not used for the kinds "stock" and "adjust".
 func (m Movement) ledgerDelta() stock.Counts {
 	switch m.Kind {
 	case "restock":
@@ -124,7 +126,7 @@ func (o Order) event(eventType string) Event {
 	return Event{Type: eventType, OrderID: o.ID, Reference: o.Reference}
 }
 
-// A Note is the caller's explanation of a change of stock.
+// A Note is the client's explanation of a change of stock.
 type Note struct {
 	Reason    string `json:"reason"`
 	Reference string `json:"reference"`

@@ -38,10 +38,13 @@ type ReservationPolicy struct {
 // A Result is what one request gets.
 type Result struct {
 	// Err is nil, an *Error, a *stock.FieldError or a *Retry. If Err is set, the other fields are to be ignored.
-	Err   error
+	Err error
+	// Order is the order as the request left it. It is zero if the request concerns no order.
 	Order Order
-	// Product is the first product that the request names, as the request left it. It is zero if none exists.
-	Product  stock.Product
+	// Product is the first product that the request names, as the request left it. It is zero if the request names no
+	// product, or if the product does not exist.
+	Product stock.Product
+	// Replayed says that the request repeats an earlier one with the same idempotency key, and had no new effect.
 	Replayed bool
 	// NeedsCommit says that the result is valid only if the batch's Change commits.
 	NeedsCommit bool
@@ -133,8 +136,8 @@ func (d *Decision) decide(r *Request) Result {
 		if !d.requestHasWritten {
 			d.requireUnchanged(lockKeys...)
 			if found {
-				// Pruning goes by FinishedAt, and removes an order together with its idempotency keys.
-				// Saving the order advances FinishedAt, so that the new idempotency key is not pruned early.
+				// Pruning selects orders by FinishedAt, and removes an order together with its idempotency keys. Saving
+				// the order advances FinishedAt, so that the new idempotency key is not pruned early.
 				o = d.saveOrder(o)
 			}
 		}

@@ -72,8 +72,8 @@ func (d *Decision) shelfDeltas(lockKeys []stock.LockKey) []shelfDelta {
 	return shelves
 }
 
-// raiseShelfVersions runs after each request. It raises the shelf version of each product whose units on hand the
-// request has changed, unless the request has already raised that version.
+// raiseShelfVersions runs after each successful request. It raises the shelf version of each product whose units on
+// hand the request has changed, unless the request has already raised that version.
 func (d *Decision) raiseShelfVersions(lockKeys []stock.LockKey, before []shelfDelta) {
 	for i, lockKey := range lockKeys {
 		delta := d.Rows[lockKey].Delta
@@ -138,7 +138,7 @@ func (d *Decision) replaceOrder(o Order) {
 	d.updatedOrders[o.ID] = o
 }
 
-// saveNewOrder stores an order that this batch has placed.
+// saveNewOrder adds a newly placed order to the write, and updates its products' counts to match.
 func (d *Decision) saveNewOrder(o Order) {
 	for _, item := range o.Items {
 		d.addDelta(stock.ProductLockKey(item.SKU), o.ledgerCounts(item))

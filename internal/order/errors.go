@@ -11,6 +11,7 @@ import (
 // A Code is the stable name of a way in which a request can fail.
 type Code string
 
+// docs/2-reference/api.md says when each code is given.
 // After OutcomeUnknown the request may have been committed. After any other code, the request had no effect.
 const (
 	Invalid              Code = "invalid_request"

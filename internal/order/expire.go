@@ -3,7 +3,7 @@ package order
 import "github.com/google/uuid"
 
 // Expire gives back the units of an overdue order.
-// Its rule is empty, because Decide expires an overdue order before it applies any request's rule.
+// Its rule is empty, because Decide expires a request's order, if it is overdue, before calling the request's rule.
 func Expire(id uuid.UUID) *Request {
 	return &Request{
 		OrderID: id,

@@ -20,7 +20,7 @@ type fakeDB struct {
 	orders          map[uuid.UUID]Order
 	idempotencyKeys map[string]IdempotencyRecord
 	holdings        map[Holding]int64
-	// decremented is by SKU.
+	// decremented has the decremented units of each SKU.
 	decremented map[string]int64
 }
 
@@ -54,7 +54,7 @@ func product(sku string, units int64) stock.Product {
 	return stock.NewProduct(sku, units, stock.DefaultTerms)
 }
 
-// shoeSize returns a product in the limit group "shoe", of which a customer may have two units.
+// shoeSize returns a product in the limit group "shoe". A customer may have two units of the group in all.
 func shoeSize(sku string, units int64) stock.Product {
 	p := product(sku, units)
 	p.LimitGroup = new("shoe")

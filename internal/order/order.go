@@ -1,7 +1,8 @@
 // Package order has orders, and the rules of every change of stock. It has no clock and does no I/O.
 //
-// Each operation has a file, with a function that makes its Request. Decide takes a Snapshot of the
-// database and a batch of requests, and returns a Result for each request and one Change to write.
+// Each operation has a file, with a function that makes its Request. (Creating and importing products need no decision,
+// and make a Change directly.) Decide takes a Snapshot of the database and a batch of requests, and returns a Result
+// for each request and one Change to write.
 package order
 
 import (
@@ -27,7 +28,7 @@ const (
 	Expired   Status = "expired"
 )
 
-// An Order holds units for a customer.
+// An Order sets units aside for a customer, for as long as it is reserved or confirmed.
 type Order struct {
 	ID         uuid.UUID `json:"id"`
 	CustomerID string    `json:"customer_id"`
@@ -47,7 +48,7 @@ type Order struct {
 	// A shipped order's status stays Confirmed.
 	ShippedAt *time.Time `json:"shipped_at"`
 	// FinishedAt is the time of the latest change to a finished order (see isFinished), and nil for any other order.
-	// Pruning goes by this time.
+	// Pruning measures the order's age from this time.
 	FinishedAt *time.Time `json:"-"`
 }
 
@@ -112,7 +113,7 @@ func (o Order) itemsOf(quantity func(Item) int64) (items []Item) {
 	return items
 }
 
-// A Reference is the caller's own name for an order, or for a change of stock.
+// A Reference is the client's own name for an order, or for a change of stock.
 type Reference string
 
 // MarshalJSONTo writes an empty reference as null.
@@ -123,11 +124,11 @@ func (r Reference) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	return encoder.WriteToken(jsontext.String(string(r)))
 }
 
-// An Item is a number of units of one product.
+// An Item is a number of units of one product: a line of an order or of a request.
 type Item struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
-	// Returned is the number of units that an order gave back. Quantity no longer includes them.
+	// Returned is the number of units that returns have taken off the line. Quantity no longer includes them.
 	Returned int64 `json:"returned"`
 	// Shipped is the part of Quantity that has been shipped.
 	Shipped int64 `json:"shipped"`

@@ -13,7 +13,7 @@ import (
 // A Request asks for one change of stock. Deciding a request does not modify it, so it can be decided again.
 type Request struct {
 	// LockKeys are the lock keys that the request names, sorted. The request also needs the lock keys of its order's
-	// products and, with ChecksLimits, of their limit groups.
+	// products and, with ChecksLimits, of the limit groups of all the products concerned.
 	LockKeys []stock.LockKey
 	// OrderID is the id of the stored order that the request changes, or zero.
 	OrderID uuid.UUID
@@ -23,7 +23,7 @@ type Request struct {
 	ChecksForOrders bool
 	// IsPurchase marks a new order or a decrement. When the queue is full, purchases are refused first.
 	IsPurchase bool
-	// IdempotencyKey may be set by the caller.
+	// IdempotencyKey is empty in a new Request. The caller sets it if the client sent an idempotency key.
 	IdempotencyKey string
 
 	// customer is set only for a new order.
@@ -38,8 +38,9 @@ type Request struct {
 // A RequestHash distinguishes a retry of a request from a different request with the same idempotency key.
 type RequestHash [sha256.Size]byte
 
-// hashRequest hashes a request as it was parsed, so that its formatting and the order of its lines do not matter.
-// The options are left out if all of them are empty. Request hashes are stored, so the hashed bytes must never change.
+// hashRequest hashes a request as it was parsed, so that its formatting does not matter. subject is the customer, order
+// id, SKU or idempotency key concerned, if any. items must be sorted. The options are left out if all of them are
+// empty. Request hashes are stored, so the hashed bytes must never change.
 func hashRequest(operation, subject string, items []Item, options ...string) RequestHash {
 	const separator = 0
 

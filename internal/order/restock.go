@@ -19,7 +19,8 @@ func Restock(item Item, note Note) *Request {
 	}
 }
 
-// checkMaxStock refuses a stock above stock.MaxStock. The error names field, the request's field that gave the units.
+// checkMaxStock returns an error if stocked exceeds stock.MaxStock. field names the request's field that gave the
+// units.
 func checkMaxStock(field, sku string, stocked int64) error {
 	if stocked > stock.MaxStock {
 		return Errorf(Invalid, "%s: would take the stock of %q past %d", field, sku, int64(stock.MaxStock))

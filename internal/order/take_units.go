@@ -15,7 +15,7 @@ func (d *Decision) takeUnits(o Order, items []Item, kind string) error {
 		return err
 	}
 
-	// The limits hold only if no other writer has added to the customer's holdings since the read.
+	// The check of the limits is valid only if no other writer has added to the customer's holdings since the read.
 	d.requireUnchanged(limitLockKeys...)
 	d.transferUnits(o, items, kind, fromAvailable)
 	return nil
@@ -43,8 +43,8 @@ func (d *Decision) checkOnSale(items []Item) error {
 func (d *Decision) checkAvailable(items []Item) error {
 	var shortages []Shortage
 	for _, item := range items {
-		if left := d.product(item.SKU).Available; item.Quantity > left {
-			shortages = append(shortages, Shortage{SKU: item.SKU, Quantity: item.Quantity, Available: left})
+		if available := d.product(item.SKU).Available; item.Quantity > available {
+			shortages = append(shortages, Shortage{SKU: item.SKU, Quantity: item.Quantity, Available: available})
 		}
 	}
 	if shortages != nil {

@@ -12,7 +12,7 @@ func (db *fakeDB) pay(lines ...Item) Order {
 	return db.serve(Confirm(db.reserve(lines...).ID, false, nil)).Results[0].Order
 }
 
-// count returns a request that reports a stocktake of the product "a", with the product's current shelf version.
+// stocktake returns a request that reports a stocktake of the product "a", with the product's current shelf version.
 func (db *fakeDB) count(found int64) *Request {
 	return Adjust(Adjustment{SKU: "a", Kind: SetOnHand, Units: found, ShelfVersion: new(db.products["a"].ShelfVersion)})
 }
@@ -83,15 +83,15 @@ func TestAReturnFromAPartlyShippedLineMustSayWhetherTheUnitsWereShipped(t *testi
 func TestACountIsStaleEvenIfARestockAndAShipmentCancelOut(t *testing.T) {
 	db := newFakeDB(product("a", 10))
 	o := db.pay(line("a", 2))
-	count := db.count(12)
-	expect(t, db.serve(Restock(line("a", 2), Note{}), Ship(o.ID, nil), count), "ok", "ok", "stale")
+	stocktake := db.count(12)
+	expect(t, db.serve(Restock(line("a", 2), Note{}), Ship(o.ID, nil), stocktake), "ok", "ok", "stale")
 }
 
 func TestReservingAndPayingDoNotMakeACountStale(t *testing.T) {
 	db := newFakeDB(product("a", 10))
-	count := db.count(9)
+	stocktake := db.count(9)
 	db.pay(line("a", 2))
-	expect(t, db.serve(Cancel(db.reserve(line("a", 1)).ID, ""), count, count), "ok", "ok", "stale")
+	expect(t, db.serve(Cancel(db.reserve(line("a", 1)).ID, ""), stocktake, stocktake), "ok", "ok", "stale")
 	expectShelf(t, db, "9 on hand, 7 available, 0 short")
 }
 

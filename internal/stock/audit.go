@@ -13,7 +13,8 @@ type Audit struct {
 	WrongLines int64
 	// WrongShippedLines counts the order lines whose shipped units are inconsistent with their order.
 	WrongShippedLines int64
-	// WrongHoldings says that some customer's holding does not match their orders, or names the wrong limit group.
+	// WrongHoldings says that some customer's stored holding (their units of the product) does not match their orders,
+	// or names the wrong limit group.
 	WrongHoldings bool
 }
 

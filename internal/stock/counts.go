@@ -6,6 +6,7 @@ const MaxShelfVersion = 99_999_999_999
 
 // Counts are a product's ledger, or a change in it. Available, Reserved, Confirmed and Decremented add up to Stocked.
 type Counts struct {
+	// Stocked is the net number of units ever brought in, including those that have since been sold.
 	Stocked     int64 `json:"stocked"`
 	Available   int64 `json:"available"`
 	Reserved    int64 `json:"reserved"`
@@ -29,10 +30,10 @@ func (c Counts) Unshipped() int64 { return c.Reserved + c.Confirmed - c.Shipped 
 // OnHand returns the units that should be on the shelf. Reserving and paying do not change the number.
 func (c Counts) OnHand() int64 { return c.Available + c.Unshipped() }
 
-// Plus adds other to each count.
+// Plus returns the sum of c and other, field by field.
 func (c Counts) Plus(other Counts) Counts { return c.add(other, +1) }
 
-// Minus subtracts other from each count.
+// Minus returns c minus other, field by field.
 func (c Counts) Minus(other Counts) Counts { return c.add(other, -1) }
 
 func (c Counts) add(other Counts, sign int64) Counts {

@@ -13,7 +13,7 @@ type LockKey struct {
 }
 
 // A LockKind says what a LockKey stands for.
-// Every writer locks the kinds in the order of their values, and each kind by name, so writers cannot deadlock.
+// Every writer takes its locks in order of kind and then of name, so writers cannot deadlock.
 type LockKind int
 
 const (

@@ -17,7 +17,8 @@ type LookAlikes struct {
 }
 
 // Add puts a name in the set and returns "".
-// If the name looks like an earlier name in the set, Add returns the earlier name and adds nothing.
+// If the name looks like an earlier name in the set, Add returns the earlier name and adds nothing. Unlike CopiesOf,
+// Add does not compare names as dates or as truncated numbers.
 func (l *LookAlikes) Add(name string) (earlier string) {
 	if l.byInterpretation == nil {
 		l.byInterpretation = map[string]string{}

@@ -8,7 +8,8 @@ import (
 )
 
 // An unorderedDate is a date that does not distinguish the day from the month, since countries differ on which comes
-// first. low is the smaller of the two numbers, and high is the larger. year is 0 if the date has none.
+// first. low is the smaller of the two numbers, and high is the last two digits of the larger. year is 0 if the date
+// has none.
 type unorderedDate struct{ low, high, year int }
 
 var (

@@ -7,7 +7,7 @@ import (
 )
 
 // Look-alike hashes let an index find the few stored names that are worth comparing with new names.
-// The hashes are stored. A change to the hashes, or to what looks alike, needs a migration that has every name
+// The hashes are stored. A change to the hashes, or to what looks alike, needs a migration that causes every name to be
 // indexed again.
 
 // LookAlikeHashes returns the hashes under which a stored name is indexed, sorted.

@@ -13,11 +13,14 @@ import (
 type Terms struct {
 	Name string `json:"name"`
 	// LimitPerCustomer is nil for no limit. If the product has a LimitGroup, the limit counts the whole group's units.
-	LimitPerCustomer *int64     `json:"limit_per_customer"`
-	OnSale           bool       `json:"on_sale"`
-	OpensAt          *time.Time `json:"opens_at"`
-	ClosesAt         *time.Time `json:"closes_at"`
-	LimitGroup       *string    `json:"limit_group"`
+	LimitPerCustomer *int64 `json:"limit_per_customer"`
+	// The product can be sold only if OnSale is true, from OpensAt until just before ClosesAt. A nil time sets no
+	// bound.
+	OnSale   bool       `json:"on_sale"`
+	OpensAt  *time.Time `json:"opens_at"`
+	ClosesAt *time.Time `json:"closes_at"`
+	// LimitGroup is nil if the product is in no limit group.
+	LimitGroup *string `json:"limit_group"`
 }
 
 // DefaultTerms are the terms of a new product.
@@ -46,7 +49,7 @@ func (t Terms) Check() error {
 	return CheckID("limit_group", *t.LimitGroup)
 }
 
-// Equal compares values, where == would compare pointers.
+// Equal reports whether the terms have the same values. The operator == would compare their pointers.
 func (t Terms) Equal(other Terms) bool { return reflect.DeepEqual(t, other) }
 
 // OffSaleReason returns why the terms allow no sale at the given time, or "" if they allow one.
@@ -82,7 +85,7 @@ func (p Patch) Apply(t Terms) Terms {
 	return t
 }
 
-// String returns a canonical text of the patch, which goes into stored request hashes. Unset terms are left out, so
+// String returns a canonical text of the patch, which goes into stored request hashes. Zero values are left out, so
 // that adding a field to Terms does not change those hashes.
 func (p Patch) String() string {
 	values, _ := json.Marshal(p.Values, json.OmitZeroStructFields(true)) // checked terms always marshal

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// MaxIDLength and MaxNameLength are the maximum lengths of an identifier and of a name, in characters.
+// MaxIDLength and MaxNameLength are the maximum lengths of an identifier and of a product's name, in characters.
 const (
 	MaxIDLength   = 128
 	MaxNameLength = 512
@@ -27,8 +27,8 @@ func CheckNumber(field string, n, least, most int64) error {
 	return nil
 }
 
-// CheckVisibleText checks the length of a text that identifies something, and that all its characters are visible. It
-// allows the zero-width joiner and non-joiner, which Persian, the Indic scripts and emoji need.
+// CheckVisibleText checks the length of a text that identifies something, and that all its characters are visible or
+// are spaces. It allows the zero-width joiner and non-joiner, which Persian, the Indic scripts and emoji need.
 func CheckVisibleText(field, text string, maxLength int) error {
 	return checkRunes(field, text, maxLength, func(r rune) bool {
 		return unicode.IsGraphic(r) || r == '\u200C' || r == '\u200D'
@@ -76,7 +76,8 @@ func CheckSKU(sku string) error {
 }
 
 // ParseTime parses a time in RFC 3339, which also allows lower case, and a space for the T.
-// The result is in UTC, and is truncated to the microseconds that PostgreSQL stores.
+// The result is in UTC, and is truncated to the microseconds that PostgreSQL stores. ParseTime refuses a year before
+// 1971 or after 9999.
 func ParseTime(field, text string) (time.Time, error) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	text = strings.Replace(text, " ", "T", 1)

@@ -91,7 +91,8 @@ func (*OverdueCollector) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 // Collect implements prometheus.Collector.
-// After a failed reading the gauges are absent, since an outdated 0 would hide overdue reservations.
+// After a failed reading the gauges are absent, since an outdated 0 would hide overdue reservations. Collect blocks
+// until Watch has made its first reading.
 func (o *OverdueCollector) Collect(metrics chan<- prometheus.Metric) {
 	o.firstReading.Wait()
 	if r := o.latest.Load(); r != nil {

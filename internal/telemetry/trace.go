@@ -10,12 +10,13 @@ import (
 // A TraceEntry is one event in a critical section. It is one line of the trace that TRACE_HOLDS turns on.
 type TraceEntry struct {
 	Time time.Time `json:"time"`
-	// Event is claim, read, write, refusal (by the fencing check) or conflict (a lost race, where there is no lock).
-	// With TRACE_BARRIER, it may also be armed or stopped.
-	Event   string `json:"event"`
-	SKU     string `json:"sku"`
-	Token   int64  `json:"token"`
-	Version int64  `json:"version"`
+	// Event is claim, read, write, refusal (by the fencing check) or conflict (a write that lost a race, under a
+	// strategy that takes no lock). With TRACE_BARRIER, Event may also be "armed" or "stopped".
+	Event string `json:"event"`
+	SKU   string `json:"sku"`
+	// Token is a fencing token, and Version is the version of the product's row.
+	Token   int64 `json:"token"`
+	Version int64 `json:"version"`
 	// Stock is the units available: as read, as written, or as a refused write would have left them.
 	Stock int64 `json:"stock"`
 	// Refused names the operation that failed in a refusal or a conflict: "claim" or "write".
@@ -32,7 +33,7 @@ type Trace struct {
 	out *json.Encoder
 }
 
-// NewTrace writes to w, unbuffered, so that a reader sees each entry as it happens.
+// NewTrace returns a Trace that writes to w, unbuffered, so that a reader sees each entry as it happens.
 func NewTrace(w io.Writer) *Trace { return &Trace{out: json.NewEncoder(w)} }
 
 // Record sets the entry's time, and writes the entry.
