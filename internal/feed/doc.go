@@ -1,8 +1,8 @@
 // Package feed delivers an event for every committed change to other systems, once and in order.
 //
-// A writer stores its events in its own transaction, as a row of event_writes. This package calls such a row a write.
-// The row takes its id from a sequence while the products' rows are locked. So of two writes to one product, the
-// earlier write has the lower id, and becomes visible first.
+// A writer stores its events in its own transaction, as one or more rows of event_writes. This package calls such a row
+// a write. The row takes its id from a sequence while the products' rows are locked. So of two writes to one product,
+// the earlier write has the lower id, and becomes visible first.
 //
 // Those ids cannot serve as a cursor. Writes to different products commit in any order, so a reader would skip a low id
 // that commits late. Events therefore get their positions in the feed after they have committed. That step is called
@@ -10,8 +10,8 @@
 //
 // A publisher reads the unpublished writes that it can see, in order of id. For each write it inserts a small row into
 // event_batches, which this package calls a batch. A batch stores the position of the write's last event, and the
-// number of its events. The events themselves stay in event_writes. Only one publisher runs at a time. Writers share no
-// lock, so a stuck writer delays only its own events.
+// number of its events. The events themselves stay in event_writes. Only one publisher runs at a time. Storing events
+// takes no extra lock, so a stuck writer does not delay the events of other writers.
 //
 // The table event_pending holds the ranges of ids in which unpublished writes may appear: all ids above the highest
 // published id, and the gaps below it. For example, if a publisher sees writes 7 and 9, then id 8 stays pending,

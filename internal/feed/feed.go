@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// While any reader is asking for rounds, a round starts every busyInterval. Otherwise it starts every idleInterval.
+	// While any reader is asking for rounds, a round starts every busyInterval. Otherwise one starts every
+	// idleInterval. After a round that leaves a backlog, the next one starts at once.
 	busyInterval = 50 * time.Millisecond
 	idleInterval = time.Second
 	// queryTimeout limits each round trip to PostgreSQL.
@@ -38,8 +39,9 @@ type Feed struct {
 	queuedReads map[pageRequest]*sharedRead
 }
 
-// A round is the result of one publishing transaction.
+// A round holds the result of one publishing transaction.
 type round struct {
+	// number is 1 for the Feed's first round, and rises by 1 with each round.
 	number int64
 	// end is the last event that readers may see. The synchronous standby, if there is one, has every event up to it. A
 	// failed round keeps the end of the previous round.

@@ -32,7 +32,7 @@ func newFixture(t *testing.T) *fixture {
 
 func newFixtureIn(t *testing.T, schema *stack.Schema) *fixture {
 	t.Helper()
-	// The name lets growthOf tell this test's sessions from those of other tests.
+	// The application_name lets growthOf tell this test's sessions from those of other tests.
 	schema.URL = stack.WithParam(schema.URL, "application_name", schema.Name)
 	db := stacktest.Must(postgres.Parse(schema.URL))(t)
 	stacktest.Must(db.Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
@@ -44,6 +44,7 @@ func (f *fixture) exec(sql string) {
 	stacktest.Check(f, f.schema.Exec(f.Context(), sql))
 }
 
+// count runs sql, and returns the integer that it selects.
 func (f *fixture) count(sql string) int64 {
 	f.Helper()
 	return stacktest.QueryInt(f, f.schema, sql)
@@ -157,7 +158,8 @@ func eventsOf(tb testing.TB, page *feed.Page) (events []event) {
 	return events
 }
 
-// page reads one page. It tries again after an error, because a busy machine can be too slow to publish a backlog.
+// page reads one page. It tries again after any error that is not about the cursor, because a busy machine can be too
+// slow to publish a backlog.
 func (r *reader) page(query feed.Query) (events []event, next feed.Cursor) {
 	r.Helper()
 	var page *feed.Page

@@ -24,15 +24,17 @@ type Page struct {
 	// Next is where the following page starts.
 	Next Cursor
 
+	// count is the number of events, and storedBytes is the total size of their stored text.
 	count, storedBytes int
 	// isFull says that the page reached its limit of events or bytes, so the feed may have more events.
 	isFull bool
 }
 
-// Each query below scans batches in index order and stops at its LIMIT, so its cost does not depend on the length of
-// the history. OFFSET 0 forces an index lookup for each batch's write. A batch's position is that of its last event, so
-// its nth event is at position - length + n.
+// Each query in this block scans batches in index order and stops at its LIMIT, so its cost does not depend on the
+// length of the history. OFFSET 0 forces an index lookup for each batch's write. A batch's position is that of its last
+// event, so its nth event is at position - length + n.
 const (
+	// eventsOfBatchSQL is the part of a FROM clause that joins each batch to its events, numbered n from 1.
 	eventsOfBatchSQL = `
 		LATERAL (SELECT events FROM event_writes WHERE id = write_id OFFSET 0) w,
 		unnest(events) WITH ORDINALITY AS e (event, n)`

@@ -45,7 +45,7 @@ func PrunePasses(before time.Time) []postgres.PagedDelete {
 	return []postgres.PagedDelete{{Label: "events", SQL: pruneSQL, Start: "0", Args: []any{before}}}
 }
 
-// PublishAll publishes every write, so that a prune finds every event even if no instance is running.
+// PublishAll publishes every committed write, so that a prune finds every event even if no instance is running.
 func PublishAll(ctx context.Context, pool *postgres.Pool) error {
 	hasBacklog := true
 	for hasBacklog {
@@ -58,8 +58,8 @@ func PublishAll(ctx context.Context, pool *postgres.Pool) error {
 	return nil
 }
 
-// prunableSQL counts the published events before the first batch that is kept. If no batch is kept, it adds the
-// unpublished events that are old enough.
+// prunableSQL counts the published events before the first batch that is too new to prune. If there is no such batch,
+// it adds the unpublished events that are old enough.
 const prunableSQL = `
 	WITH kept AS (SELECT min(position) AS first FROM event_batches WHERE at >= $1::timestamptz)
 	SELECT coalesce((SELECT max(position) FROM event_batches WHERE position < first OR first IS NULL)
@@ -69,7 +69,7 @@ const prunableSQL = `
 	        WHERE at < $1 AND first IS NULL)
 	FROM kept`
 
-// CountPrunable counts the events that PrunePasses would remove.
+// CountPrunable counts the events that PrunePasses would remove after PublishAll.
 func CountPrunable(ctx context.Context, conn *pgx.Conn, before time.Time) (events int64, err error) {
 	err = conn.QueryRow(ctx, prunableSQL, before).Scan(&events)
 	return events, err

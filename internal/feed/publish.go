@@ -13,8 +13,8 @@ import (
 const (
 	// writesPerRound limits the writes that one round publishes, which keeps each round short.
 	writesPerRound = 200
-	// indexSpan is how many consecutive events are added to event_index at once. That table finds events by SKU, and
-	// has one row for each product in each span. A row for each line of each order would slow sales.
+	// indexSpan is roughly how many consecutive events are added to event_index at once. That table finds events by
+	// SKU, and has one row for each product in each span. A row for each line of each order would slow sales.
 	indexSpan = 20_000
 )
 
@@ -28,12 +28,12 @@ const lockPublisherSQL = `
 const pendingRangesSQL = `SELECT * FROM event_pending WHERE round = (SELECT max(round) FROM event_pending)`
 
 // assignPositionsSQL publishes up to @limit writes, and returns whether it reached that limit. If there is no
-// unpublished write, it changes nothing. Its steps are:
+// unpublished write, it changes nothing. These are its main CTEs:
 //   - pending lists the pending ranges. A range is settled if every transaction up to its horizon has ended. A horizon
 //     in the future also counts as settled, since it is another server's transaction id, restored from a dump.
 //   - taken selects the writes to publish, and numbered inserts their batches.
 //   - ends and parts split the pending ranges at the ids of those writes.
-//   - replaced deletes the old ranges, and kept inserts the new ones. It omits empty ranges, and also settled ranges
+//   - replaced deletes the old ranges, and kept inserts the new ones. kept omits empty ranges, and also settled ranges
 //     unless the limit may have left writes in them.
 const assignPositionsSQL = `
 	WITH pending AS MATERIALIZED (
@@ -141,7 +141,8 @@ func (f *Feed) publish(ctx context.Context, known Cursor, withSKUs bool) round {
 	}
 	if err := f.publisherPool.Send(ctx, &b); err != nil {
 		if postgres.IsLockTimeout(err) {
-			// The lock's holder may have stalled. If ending it fails, the next round times out and tries again.
+			// The lock's holder may have stalled. If its session cannot be ended, the next round times out and tries
+			// again.
 			_, _ = postgres.EndStalledSessions(ctx, f.publisherPool, queryTimeout)
 		}
 		return round{end: known, err: fmt.Errorf("PostgreSQL: %w", err)}

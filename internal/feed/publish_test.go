@@ -94,8 +94,8 @@ func (f *fixture) wantIdlePruneToReadNoDeadRows() {
 	const tables = ` WHERE relname IN ('event_pending', 'event_writes', 'event_index')`
 	const entriesRead = `SELECT sum(idx_tup_read)::bigint FROM pg_stat_user_indexes` + tables
 	const wholeScans = `SELECT sum(seq_scan)::bigint FROM pg_stat_user_tables` + tables
-	if read := f.growthOf(entriesRead, prune); read > 10 {
-		f.Errorf("publishing and pruning nothing read %d entries of indexes", read)
+	if entries := f.growthOf(entriesRead, prune); entries > 10 {
+		f.Errorf("publishing and pruning nothing read %d entries of indexes", entries)
 	}
 	equal(f, "scans of whole tables", f.growthOf(wholeScans, prune), 0)
 }

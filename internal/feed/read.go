@@ -17,7 +17,8 @@ type Query struct {
 	// FromOldest says that the reader has no cursor, so the page begins at the oldest event that has not been pruned.
 	FromOldest bool
 	// SKU, if set, selects only the events that involve this product.
-	SKU   string
+	SKU string
+	// Limit is the maximum number of events in the page.
 	Limit int
 	// Wait is how long to wait for the first event. The wait ends early when Stop is closed.
 	Wait time.Duration
@@ -102,7 +103,8 @@ func (f *Feed) readPage(ctx context.Context, req pageRequest, r *round) (*Page, 
 }
 
 // catchUp waits for a round that started after round number lastStarted, and that left no backlog. If no such round
-// ends within catchUpTimeout, catchUp returns the latest round and errStalled.
+// ends within catchUpTimeout, catchUp returns the latest round and errStalled. If the awaited round fails, catchUp
+// returns it with its error.
 func (f *Feed) catchUp(ctx context.Context, lastStarted int64) (*round, error) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()

@@ -46,7 +46,7 @@ func TestCursorOfAnotherHistoryIsRefused(t *testing.T) {
 	}
 }
 
-// The products have events both in the index and past its end. Pages begin and end within writes.
+// Some products have events both in the index and past its end. Pages begin and end within writes.
 // Two SKUs are also names of JSON members, and one needs escaping.
 func TestPagesOfOneProductAreThoseOfTheWholeFeed(t *testing.T) {
 	f := newFixture(t)
@@ -102,14 +102,14 @@ func TestPageEndsAtAMegabyteAndReadsNoMore(t *testing.T) {
 
 	const writesRead = `SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_user_tables
 		WHERE relid = 'event_writes'::regclass`
-	read := f.growthOf(writesRead, func() {
+	rowsRead := f.growthOf(writesRead, func() {
 		r := f.open()
 		defer r.close()
 		r.page(feed.Query{Limit: 1}) // The feed learns where it ends.
 		events, _ := r.page(feed.Query{Limit: 150})
 		equal(t, "events of a page", len(events), eventsPerPage)
 	})
-	if read > eventsPerPage/eventsPerWrite+4 {
-		t.Errorf("a page of %d writes read %d", eventsPerPage/eventsPerWrite, read)
+	if rowsRead > eventsPerPage/eventsPerWrite+4 {
+		t.Errorf("a page of %d writes read %d", eventsPerPage/eventsPerWrite, rowsRead)
 	}
 }

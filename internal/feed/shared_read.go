@@ -7,8 +7,8 @@ import (
 )
 
 // Sending a page costs an instance as much CPU time as selling a unit, so serving many readers at full speed would slow
-// sales. To throttle them, a shared read keeps its connection idle after the query, for pausePerReader for each reader
-// beyond the first.
+// sales. To throttle them, a shared read keeps its connection idle after the query. The pause is pausePerReader for
+// each reader beyond the first, up to maxPause.
 const (
 	pausePerReader = time.Millisecond
 	maxPause       = time.Second

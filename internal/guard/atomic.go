@@ -20,10 +20,10 @@ func (a *atomic) Enter(session *store.Session) Section {
 type atomicSection struct{ racingSection }
 
 func (s *atomicSection) Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error) {
-	setConditions := func(row *store.RowWrite, read store.RowState) {
-		row.IfRevision = store.MustEqual(read.Revision)
+	setConditions := func(row *store.RowWrite, asRead store.RowState) {
+		row.IfRevision = store.MustEqual(asRead.Revision)
 		if change.Rows[row.LockKey].NeedsVersionCheck {
-			row.IfVersion = store.MustEqual(read.Version)
+			row.IfVersion = store.MustEqual(asRead.Version)
 		}
 	}
 	written, lost, err := s.commitUnlessConflict(ctx, store.Write{Change: change, Relative: true}, setConditions)

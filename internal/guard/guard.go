@@ -10,7 +10,7 @@
 //	optimistic.go  no lock: the write checks the version
 //	unguarded.go   no lock and no check, to show that the load test can fail
 //
-// Under every strategy but atomic, the write stores the stock that was computed, and does not subtract.
+// Under every strategy but atomic, the write stores the stock count that was computed, and does not subtract.
 // A subtraction would be safe by itself, and so would prove nothing about the lock.
 package guard
 
@@ -47,8 +47,8 @@ type Section interface {
 	Read(ctx context.Context, q store.Query) (order.Snapshot, error)
 	// Write commits a change to rows that Read returned.
 	Write(ctx context.Context, change *order.Change) ([]store.WrittenProduct, error)
-	// Release releases the locks that do not end with the database session, such as leases.
-	// It may be called repeatedly and concurrently.
+	// Release releases the section's leases, if it has any. PostgreSQL's locks end with their transaction instead.
+	// Release may be called repeatedly and concurrently.
 	Release()
 }
 
@@ -82,32 +82,32 @@ type readFunc func(context.Context, store.Query) (store.ReadResult, error)
 
 // readWith reads, and remembers the rows for the write.
 func (s *baseSection) readWith(ctx context.Context, q store.Query, read readFunc) (order.Snapshot, error) {
-	reading, err := read(ctx, q)
-	s.lastRead = reading
+	result, err := read(ctx, q)
+	s.lastRead = result
 	if err != nil {
-		return reading.Snapshot, err
+		return result.Snapshot, err
 	}
 
 	s.timeout = q.Timeout
 	for _, lockKey := range q.LockKeys {
 		s.trace(&s.lastRead, lockKey, telemetry.TraceEntry{Event: "read"}, 0)
 	}
-	return reading.Snapshot, nil
+	return result.Snapshot, nil
 }
 
 // A conditionSetter sets the preconditions of a row's write, given the row's state when it was read.
-type conditionSetter func(row *store.RowWrite, read store.RowState)
+type conditionSetter func(row *store.RowWrite, asRead store.RowState)
 
 func unconditionally(*store.RowWrite, store.RowState) {}
 
 // ifUnchanged requires the version and the revision that were read.
-func ifUnchanged(row *store.RowWrite, read store.RowState) {
-	row.IfVersion = store.MustEqual(read.Version)
-	row.IfRevision = store.MustEqual(read.Revision)
+func ifUnchanged(row *store.RowWrite, asRead store.RowState) {
+	row.IfVersion = store.MustEqual(asRead.Version)
+	row.IfRevision = store.MustEqual(asRead.Revision)
 }
 
 // commit writes the change, with the preconditions that setConditions puts on each row. If a precondition fails, commit
-// records failureEvent in the trace, and returns the lock keys whose rows another writer has changed.
+// records failureEvent in the trace, and returns the lock keys that changedSinceRead finds, along with the error.
 func (s *baseSection) commit(
 	ctx context.Context, w store.Write, setConditions conditionSetter, failureEvent string,
 ) (written []store.WrittenProduct, changedByOthers []stock.LockKey, err error) {
@@ -174,9 +174,9 @@ func (s *baseSection) traceWrites(written []store.WrittenProduct) {
 	}
 }
 
-// trace records an entry in the trace, with the product's state in r. change is what the traced event would add to the
+// trace records an entry in the trace, with the product's state in r. delta is what the traced event would add to the
 // available units. Limit groups are not traced.
-func (s *baseSection) trace(r *store.ReadResult, lockKey stock.LockKey, entry telemetry.TraceEntry, change int64) {
+func (s *baseSection) trace(r *store.ReadResult, lockKey stock.LockKey, entry telemetry.TraceEntry, delta int64) {
 	if s.session.Trace == nil || lockKey.Kind != stock.ProductKind {
 		return
 	}
@@ -184,7 +184,7 @@ func (s *baseSection) trace(r *store.ReadResult, lockKey stock.LockKey, entry te
 		entry.SKU = p.SKU
 		entry.Token = int64(s.tokens[lockKey])
 		entry.Version = r.RowStates[lockKey].Version
-		entry.Stock = p.Available + change
+		entry.Stock = p.Available + delta
 		s.session.Trace.Record(entry)
 	}
 }

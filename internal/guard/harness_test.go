@@ -88,7 +88,8 @@ type section struct {
 	shop     *shop
 	session  *store.Session
 	lockKeys []stock.LockKey
-	release  func()
+	// release calls Release and closes the session. Only the first call has an effect.
+	release func()
 }
 
 // enter begins a critical section that has locked nothing yet.
@@ -111,6 +112,7 @@ func (i *instance) lockAndRead(skus ...string) *section {
 	return h
 }
 
+// timeout limits each wait for a lock.
 const timeout = 200 * time.Millisecond
 
 func (h *section) lock() (missed []stock.LockKey) {
@@ -128,7 +130,7 @@ func (h *section) refusedClaims() []stock.LockKey {
 	return slices.DeleteFunc(slices.Clone(h.lockKeys), claimed)
 }
 
-// sell takes a unit of each product, and records it in the same write.
+// sell removes one available unit of each product, and records a movement for it in the same write.
 func (h *section) sell() error {
 	change := &order.Change{Rows: map[stock.LockKey]order.RowChange{}}
 	for _, lockKey := range h.lockKeys {

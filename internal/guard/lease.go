@@ -80,7 +80,7 @@ func (s *leaseSection) Release() {
 	for _, lease := range s.leases {
 		releases.Go(func() {
 			if err := lease.Release(); err != nil {
-				s.session.Log.Warn("releasing a lock failed; it is retried until it expires", "error", err)
+				s.session.Log.Warn("releasing a lock failed; retrying until the lock expires", "error", err)
 			}
 		})
 	}
@@ -122,56 +122,57 @@ func (s *fencedSection) claim(ctx context.Context, q store.Query) (store.ReadRes
 	}
 
 	claims, resets := s.claimsFor(q.LockKeys, fallback)
-	reading, err := s.session.Claim(ctx, q, claims)
+	result, err := s.session.Claim(ctx, q, claims)
 	if err != nil {
-		return reading, err
+		return result, err
 	}
 
 	var unclaimed []stock.LockKey
 	for _, lockKey := range q.LockKeys {
-		if !reading.LockedRows[lockKey] { // The claim returned no row for this lock key.
+		if !result.LockedRows[lockKey] { // The claim returned no row for this lock key.
 			unclaimed = append(unclaimed, lockKey)
 		} else if resets[lockKey] {
 			s.session.Metrics.TokenResets.Inc()
 			s.session.Log.Warn("token reset: the fencing tokens have started again, or come from another lock server",
 				"lock", lockKey.String(), "token", s.tokens[lockKey])
 		}
-		s.trace(&reading, lockKey, telemetry.TraceEntry{Event: "claim", Reset: resets[lockKey]}, 0)
+		s.trace(&result, lockKey, telemetry.TraceEntry{Event: "claim", Reset: resets[lockKey]}, 0)
 	}
-	return reading, s.dropRefusedClaims(ctx, reading, unclaimed)
+	return result, s.dropRefusedClaims(ctx, result, unclaimed)
 }
 
-// claimsFor returns the claim for each lock key, and the set of those claims that are token resets.
+// claimsFor returns the claim for each lock key, and the set of lock keys whose claim is a token reset. It clears the
+// storedToken of each lock key's refusalRecord.
 func (s *fencedSection) claimsFor(
 	lockKeys []stock.LockKey, fallback bool,
 ) (map[stock.LockKey]store.Claim, map[stock.LockKey]bool) {
 	claims := make(map[stock.LockKey]store.Claim, len(lockKeys))
 	resets := map[stock.LockKey]bool{}
-	s.refusals.update(lockKeys, func(lockKey stock.LockKey, last *refusalRecord) {
+	s.refusals.update(lockKeys, func(lockKey stock.LockKey, entry *refusalRecord) {
 		// This lease was acquired after the last refused claim, so its fencing token should be above the one that the
 		// row had then. If it is not, the tokens have started again, for example because the lock server lost its data,
 		// or they come from another lock server. The row would then refuse every claim, so this claim is forced.
-		if s.tokens[lockKey] <= last.storedToken {
+		if s.tokens[lockKey] <= entry.storedToken {
 			resets[lockKey] = true
 		}
 		claims[lockKey] = store.Claim{Token: s.tokens[lockKey], Forced: fallback || resets[lockKey]}
-		last.storedToken = 0
+		entry.storedToken = 0
 	})
 	return claims, resets
 }
 
-// dropRefusedClaims handles the lock keys that the claim returned no row for. Either the row does not exist, or it
-// refused the claim. A row that exists is removed from reading.LockedRows, so that its requests are retried instead of
-// being answered "not found".
+// dropRefusedClaims handles the lock keys that the claim returned no row for. Either the row did not exist at the time
+// of the claim, or it refused the claim. A row that exists is removed from result.LockedRows, so that its requests are
+// retried instead of being answered "not found".
 func (s *fencedSection) dropRefusedClaims(
-	ctx context.Context, reading store.ReadResult, unclaimed []stock.LockKey,
+	ctx context.Context, result store.ReadResult, unclaimed []stock.LockKey,
 ) error {
 	if unclaimed == nil {
 		return nil
 	}
 	stored, err := s.session.Read(ctx, store.Query{LockKeys: unclaimed})
 	for lockKey, row := range stored.RowStates {
-		delete(reading.LockedRows, lockKey)
+		delete(result.LockedRows, lockKey)
 		if row.Token < s.tokens[lockKey] {
 			continue // The row did not refuse the claim. It was created just after the claim.
 		}

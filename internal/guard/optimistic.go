@@ -9,7 +9,7 @@ import (
 	"shop/internal/store"
 )
 
-// Optimistic takes no lock. The write stores the computed stock only if the version is unchanged since the read.
+// Optimistic takes no lock. The write stores the computed stock count only if the version is unchanged since the read.
 // If another writer came first, the engine reads and decides again.
 // After two lost races in a row, the next attempt reads under row locks.
 func Optimistic() Guard { return &optimistic{} }
@@ -28,7 +28,8 @@ func (s *optimisticSection) Write(ctx context.Context, change *order.Change) ([]
 	case err == nil:
 		s.lostRaces.forget(change)
 	case len(lost) > 0:
-		// The loss counts against every lock key, since a large cart could lose on a different product each time.
+		// The loss counts against every lock key of the change, since a large cart could lose on a different product
+		// each time.
 		s.lostRaces.add(slices.Collect(maps.Keys(change.Rows)), refusedWriteWeight)
 	}
 	return written, err

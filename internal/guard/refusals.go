@@ -23,20 +23,23 @@ const (
 	maxRememberedLockKeys = 10_000
 )
 
-// A refusalHistory records the refused claims and writes of each lock key since its last commit. The strategies without
-// a lock use it for lost races. The zero value is ready to use.
+// A refusalHistory records the recent refused claims and refused writes of each lock key. The strategies without a lock
+// use it for lost races. Under every strategy but atomic, a commit clears the records of its lock keys. The zero value
+// is ready to use.
 type refusalHistory struct {
 	mu        sync.Mutex
 	byLockKey map[stock.LockKey]refusalRecord
 }
 
 type refusalRecord struct {
+	// weight is the sum of the weights of the refusals, less what fallbacks have consumed.
 	weight int
 	// storedToken is the fencing token that the row had when it refused the last claim, or 0.
 	storedToken lock.Token
 }
 
-func (r *refusalHistory) update(lockKeys []stock.LockKey, change func(stock.LockKey, *refusalRecord)) {
+// update calls modify on each lock key's record. A record that is left empty is deleted.
+func (r *refusalHistory) update(lockKeys []stock.LockKey, modify func(stock.LockKey, *refusalRecord)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byLockKey == nil || len(r.byLockKey) > maxRememberedLockKeys {
@@ -45,7 +48,7 @@ func (r *refusalHistory) update(lockKeys []stock.LockKey, change func(stock.Lock
 	var entry refusalRecord
 	for _, lockKey := range lockKeys {
 		entry = r.byLockKey[lockKey]
-		change(lockKey, &entry)
+		modify(lockKey, &entry)
 		if entry == (refusalRecord{}) {
 			delete(r.byLockKey, lockKey)
 		} else {
@@ -81,8 +84,8 @@ func (r *refusalHistory) consumeFallback(lockKeys []stock.LockKey) (isFallback b
 	return isFallback
 }
 
-// commitAndRecordRefusal is commit for a strategy that should have excluded every other writer.
-// A refusal is then unexpected, so the refusal is logged and counted.
+// commitAndRecordRefusal is like commit, for a strategy whose lock should have excluded every other writer. A refusal
+// is then unexpected, so it is logged, counted and recorded in r.
 func (s *baseSection) commitAndRecordRefusal(
 	ctx context.Context, change *order.Change, r *refusalHistory, setConditions conditionSetter,
 ) ([]store.WrittenProduct, error) {

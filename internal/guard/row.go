@@ -11,7 +11,7 @@ import (
 
 // Row returns a Guard that locks rows with SELECT FOR UPDATE in the writing transaction.
 // Nobody else can write a locked row, so the write checks nothing.
-// If a holder freezes, PostgreSQL ends its session after a timeout, which releases the locks.
+// If a holder freezes, PostgreSQL ends the holder's session after a timeout, which releases the locks.
 func Row() Guard { return row{} }
 
 type row struct{}

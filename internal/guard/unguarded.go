@@ -28,8 +28,8 @@ func (readOnly) Enter(session *store.Session) Section {
 type readOnlySection struct{ baseSection }
 
 func (s *readOnlySection) Read(ctx context.Context, q store.Query) (order.Snapshot, error) {
-	reading, err := s.session.Read(ctx, q)
-	return reading.Snapshot, err
+	result, err := s.session.Read(ctx, q)
+	return result.Snapshot, err
 }
 
 func (*readOnlySection) Write(context.Context, *order.Change) ([]store.WrittenProduct, error) {

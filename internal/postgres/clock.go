@@ -9,7 +9,7 @@ import (
 	"shop/internal/clock"
 )
 
-// ClockTolerance is how far the database's clock may step back without being noticed.
+// ClockTolerance is how far the database's clock may be set back without shop noticing the change.
 const ClockTolerance = 2 * time.Second
 
 // WatchClock calls repair once at the start, and again whenever the database's clock has been set back, which it

@@ -48,8 +48,9 @@ func (s *connState) onNotice(_ *pgconn.PgConn, n *pgconn.Notice) {
 	}
 }
 
-// Send runs b in one round trip. The batch is one transaction, unless it starts with BEGIN, which leaves a transaction
-// open. If Send fails, the caller must roll back any open transaction or release the connection.
+// Send runs b in one round trip. Outside a transaction, the batch is a transaction of its own. A BEGIN in the batch
+// opens a transaction that lasts until a COMMIT or ROLLBACK, in this batch or a later one. If Send fails, the caller
+// must roll back any open transaction or release the connection.
 //
 // Send fails after the pool's timeout, and ignores the cancellation of ctx. Cancelling a query would close the
 // connection, and leave the outcome of a commit unknown.
@@ -71,8 +72,8 @@ func (c *Conn) send(ctx context.Context, timeout time.Duration, b *pgx.Batch) er
 	return WithDetail(err)
 }
 
-// sendThroughPooler checks that b ran on a primary, and on the same server as this Conn's earlier batches.
-// A direct connection needs no such check, because it dies with its server.
+// sendThroughPooler sends b, and checks that it ran on a primary, and on the same server as this Conn's earlier
+// batches. A direct connection needs no such check, because it dies with its server.
 func (c *Conn) sendThroughPooler(ctx context.Context, b *pgx.Batch) error {
 	server := serverInfo{startTime: c.serverStartTime}
 	wasOpen := c.inTransaction()
@@ -99,8 +100,9 @@ func (c *Conn) ping(ctx context.Context) error {
 	return c.runExchange(ctx, c.pool.pingTimeout(), c.conn.Ping)
 }
 
-// runExchange runs one round trip with a timeout. If the connection turns out to be dead or read-only, it retires all
-// connections. Cancelling ctx also closes the connection, but that does not count, because the server may be healthy.
+// runExchange runs one round trip with a timeout. If the connection turns out to be dead or read-only, runExchange
+// retires all connections. Cancelling ctx also closes the connection, but retires no others, because the server may be
+// healthy.
 func (c *Conn) runExchange(ctx context.Context, timeout time.Duration, exchange func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

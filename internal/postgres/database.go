@@ -1,9 +1,9 @@
 // Package postgres finds the primary, opens pools on it, migrates the schema and classifies PostgreSQL's errors.
 //
-// The package expects servers to stop responding and to change roles, so every wait has a timeout. The exception is a
-// migration's statement, which may run for as long as the server responds. When a connection turns out to be dead or
-// read-only, all the other connections are retired: each is closed instead of being used again. New connections go only
-// to a primary.
+// The package expects servers to stop responding and to change roles, so every round trip through a pool has a timeout.
+// A migration's statement has none, and may run for as long as the server responds. When a connection turns out to be
+// dead or read-only, all the other connections are retired: each is closed instead of being used again. New connections
+// go only to a primary.
 //
 // In this package a batch is a pgx.Batch, that is, the statements that are sent in one round trip.
 package postgres
@@ -35,10 +35,10 @@ type Database struct {
 // "DATABASE_URL must be ...".
 func Parse(url string) (Database, error) {
 	config, err := pgxpool.ParseConfig(url)
-	file, unreadable := errors.AsType[*fs.PathError](err)
+	pathErr, unreadable := errors.AsType[*fs.PathError](err)
 	if unreadable {
 		// The error omits the path, because in a mistyped connection string the path can include the password.
-		return Database{}, fmt.Errorf("has an unreadable sslcert, sslkey, sslrootcert or servicefile: %w", file.Err)
+		return Database{}, fmt.Errorf("has an unreadable sslcert, sslkey, sslrootcert or servicefile: %w", pathErr.Err)
 	}
 	if err != nil {
 		// pgx's error is not wrapped, because it quotes the connection string and cannot always redact the password.
@@ -87,7 +87,7 @@ func (d Database) connect(ctx context.Context) (conn *pgx.Conn, behindPooler boo
 }
 
 // ConnectToRead opens one connection to any server that the URL allows, a standby included.
-// It is in a read-only transaction, so that its settings apply behind a pooler too.
+// The connection is left in a read-only transaction, so that shop's settings apply behind a pooler too.
 func (d Database) ConnectToRead(ctx context.Context) (*pgx.Conn, error) {
 	config := d.config.ConnConfig.Copy()
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // works with or without a pooler

@@ -14,7 +14,8 @@ func TestCommitCheckFailsWhileATableCannotGrow(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
 	pool := migratedPool(t, url)
-	// The limit must leave room for the WAL files, which have 16 MB. At fillfactor 10, each of these rows takes a page.
+	// The limit must leave room for the WAL files, which are 16 MB each. At fillfactor 10, each of these rows takes a
+	// page.
 	execSQL(t, url, `ALTER TABLE orders SET (fillfactor = 10, autovacuum_enabled = off);
 		INSERT INTO orders (id, customer_id, status, created_at, expires_at, reference)
 		SELECT md5(n::text)::uuid, '', 'confirmed', now(), now(), repeat('x', 900) FROM generate_series(1, 2200) AS n`)

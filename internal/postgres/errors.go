@@ -36,7 +36,7 @@ func IsDuplicateIn(err error, table string) bool {
 // and not a statement's values.
 var transientClasses = []string{"08", "25", "40", "53", "55", "57", "58", "XX"}
 
-// IsRejected reports whether the server refused a statement for its values, as a constraint or a trigger does.
+// IsRejected reports whether the server refused a statement because of its values, as a constraint or a trigger does.
 // A retry would be refused too.
 func IsRejected(err error) bool {
 	code := SQLState(err)

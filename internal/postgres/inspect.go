@@ -26,8 +26,8 @@ type sessionInfo struct {
 	serverStartTime        string
 }
 
-// probe connects to one host, and fails unless it is a primary that shop can use.
-// It reads the timeline only if there are several hosts to choose from.
+// probe connects to one host, and fails unless the host is a primary that shop can use. probe reads the timeline only
+// if there are several hosts to choose from.
 func probe(ctx context.Context, host *pgconn.Config, severalHosts bool) (found primary, err error) {
 	config := host.Copy()
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
@@ -131,7 +131,7 @@ func checkEncoding(server, client string) error {
 	switch {
 	case server != "UTF8":
 		return fmt.Errorf("the database's encoding is %s, and shop needs UTF8: "+
-			"create one with TEMPLATE template0 ENCODING 'UTF8'. If shop has used this one, %s", server, advice)
+			"create a database with TEMPLATE template0 ENCODING 'UTF8'. If shop has used this one, %s", server, advice)
 	case client != "UTF8":
 		return fmt.Errorf("client_encoding is %s, and shop needs UTF8. "+
 			"If shop has stored text under that setting, %s. If not, add client_encoding=UTF8 to DATABASE_URL",

@@ -48,21 +48,22 @@ func (d Database) migrate(
 	}
 	driver := &migrationDriver{ctx: ctx, database: d, conn: conn, log: log, responseTimeout: limits.responseTimeout}
 	defer driver.Close()
-	steps, err := iofs.New(files, ".")
+	migrationSource, err := iofs.New(files, ".")
 	if err != nil {
 		return 0, err
 	}
-	m, err := migrate.NewWithInstance("iofs", steps, "shop", driver)
+	m, err := migrate.NewWithInstance("iofs", migrationSource, "shop", driver)
 	if err != nil {
 		return 0, err
 	}
 	// golang-migrate's lock timeout is disabled, because the driver's Lock has its own. When golang-migrate's timeout
 	// fires, it leaves Lock running on the connection.
 	m.LockTimeout = math.MaxInt64
-	return stepToLatest(ctx, log, m, latestVersion(steps), limits)
+	return stepToLatest(ctx, log, m, latestVersion(migrationSource), limits)
 }
 
-// stepToLatest applies one migration at a time, and retries while another session holds a lock that it needs.
+// stepToLatest applies one migration at a time, and retries while another session holds a lock that the migration
+// needs.
 func stepToLatest(
 	ctx context.Context, log *slog.Logger, m *migrate.Migrate, latest uint, limits migrationLimits,
 ) (version uint, err error) {
@@ -121,12 +122,12 @@ func stepToLatest(
 // RequireCurrentSchema fails unless the schema is at exactly the version that this release needs. Commands that write
 // but do not migrate call it first.
 func RequireCurrentSchema(ctx context.Context, pool *Pool) error {
-	steps, err := iofs.New(migrations.Files, ".")
+	migrationSource, err := iofs.New(migrations.Files, ".")
 	if err != nil {
 		return err
 	}
 	version, err := QueryOne(ctx, pool, pgx.RowTo[uint], `SELECT version FROM shop_migrations WHERE NOT dirty`)
-	latest := latestVersion(steps)
+	latest := latestVersion(migrationSource)
 	switch {
 	case SQLState(err) == pgerrcode.UndefinedTable, errors.Is(err, pgx.ErrNoRows):
 		return errors.New("shop's schema is missing or incomplete; check DATABASE_URL, or run shop migrate")
@@ -139,20 +140,20 @@ func RequireCurrentSchema(ctx context.Context, pool *Pool) error {
 	return nil
 }
 
-func latestVersion(steps source.Driver) (latest uint) {
-	for next, err := steps.First(); err == nil; next, err = steps.Next(next) {
+func latestVersion(migrationSource source.Driver) (latest uint) {
+	for next, err := migrationSource.First(); err == nil; next, err = migrationSource.Next(next) {
 		latest = next
 	}
 	return latest
 }
 
-// dirtySchemaError explains the dirty flag, which golang-migrate's CLI can leave set. shop never does.
+// dirtySchemaError explains the dirty flag, which golang-migrate's CLI can leave set. shop never leaves it set.
 func dirtySchemaError(version uint) error {
-	before := fmt.Sprint(version - 1)
+	previous := fmt.Sprint(version - 1)
 	if version == 1 {
-		before = fmt.Sprint("-- ", database.NilVersion) // Without "--", the CLI would parse -1 as a flag.
+		previous = fmt.Sprint("-- ", database.NilVersion) // Without "--", the CLI would parse -1 as a flag.
 	}
 	return fmt.Errorf("the schema is dirty: golang-migrate's CLI began migration %[1]d and has not finished it. "+
 		"Wait for the CLI to exit, and check whether that migration was applied. Then run the CLI with `force %[1]d` "+
-		"if its changes are there, or `force %[2]s` if not, and start again", version, before)
+		"if its changes are there, or `force %[2]s` if not, and start again", version, previous)
 }

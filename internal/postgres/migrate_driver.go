@@ -15,10 +15,11 @@ import (
 )
 
 // A migrationDriver is shop's database driver for golang-migrate. Everything from Lock to Unlock is one transaction,
-// which holds the lock, runs the migration and stores the version. So a killed process leaves no lock or dirty mark.
+// which holds the lock, runs the migration and stores the version. So a killed process leaves neither a lock nor the
+// dirty flag.
 //
-// golang-migrate's own driver commits the dirty mark first. That driver also waits without bound for a session lock,
-// and session locks do not work behind a pooler.
+// golang-migrate's own driver commits the dirty flag first. That driver also waits without a timeout for a
+// session-level advisory lock, and such locks do not work behind a pooler.
 type migrationDriver struct {
 	ctx             context.Context // The methods of database.Driver take no context.
 	database        Database
@@ -35,7 +36,8 @@ var beginMigrationSQL = `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT ` + setCon
 })
 
 // Lock begins a transaction and tries to acquire the migration lock, without waiting. If another session holds the
-// lock, Lock rolls back and returns database.ErrLocked, so that it occupies no pooler's session between attempts.
+// lock, Lock rolls back and returns database.ErrLocked, so that the driver occupies none of a pooler's sessions between
+// attempts.
 func (d *migrationDriver) Lock() error {
 	if err := d.exec(beginMigrationSQL); err != nil {
 		return err
@@ -94,7 +96,7 @@ func (d *migrationDriver) Version() (version int, dirty bool, err error) {
 	return version, dirty, err
 }
 
-// SetVersion is called before a migration with dirty set, and after it without.
+// SetVersion is called with dirty true before a migration, and with dirty false after it.
 // It uses DELETE, because TRUNCATE would block the sessions that only read the version.
 func (d *migrationDriver) SetVersion(version int, dirty bool) error {
 	if dirty {

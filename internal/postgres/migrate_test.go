@@ -139,8 +139,8 @@ func TestCLIMakesTheSameSchema(t *testing.T) {
 	wantContains(t, output, fmt.Sprint("done at version ", len(files)))
 }
 
-// The release d8e03f2 created and dropped indexes with CONCURRENTLY. If it was killed in the middle, it left an
-// index invalid or missing.
+// The release from commit d8e03f2 created and dropped indexes with CONCURRENTLY. If it was killed during a migration,
+// it left an index invalid or missing.
 func TestHalfBuiltIndexIsRepaired(t *testing.T) {
 	t.Parallel()
 	invalid := func(index string) string {
@@ -186,7 +186,7 @@ func TestManyMigrateAtOnceBehindAPooler(t *testing.T) {
 		got := strings.Count(logs.String(), "msg=migrating")
 		want := len(stacktest.Must(fs.Glob(migrations.Files, "*"))(t))
 		if got != want {
-			t.Errorf("%d steps were taken, and not %d:\n%s", got, want, logs.String())
+			t.Errorf("%d migrations were applied, and not %d:\n%s", got, want, logs.String())
 		}
 	}
 }
@@ -261,11 +261,11 @@ func TestSilentServerIsReported(t *testing.T) {
 	proxy := stacktest.Proxy(t, pg.Addr)
 	schema := stacktest.Schema(t)
 	url := stack.WithParam(pg.URLVia(proxy.Addr), "search_path", schema.Name)
-	step := `SELECT pg_sleep(60) AS ` + schema.Name
+	sleepSQL := `SELECT pg_sleep(60) AS ` + schema.Name
 	limits := migrationLimits{lockWait: stacktest.WaitTimeout, responseTimeout: 5 * time.Second}
-	result := startMigrations(t.Context(), url, migrationFiles(step), limits)
-	stacktest.Eventually(t, "the step runs", func() bool {
-		return len(queryStrings(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+step+`'`)) > 0
+	result := startMigrations(t.Context(), url, migrationFiles(sleepSQL), limits)
+	stacktest.Eventually(t, "the migration runs", func() bool {
+		return len(queryStrings(t, pg.URL(), `SELECT state FROM pg_stat_activity WHERE query = '`+sleepSQL+`'`)) > 0
 	})
 	proxy.Set(stack.Stalled)
 	wantContains(t, stacktest.Receive(t, "the failure", result), "lost touch with PostgreSQL")

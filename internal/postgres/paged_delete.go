@@ -10,19 +10,19 @@ import (
 )
 
 const (
-	// After each page, a PagedDelete pauses for pauseFactor times as long as the page took. So it leaves most of the
-	// server's capacity to sales, and slows down when the server is busy.
+	// After each page, a PagedDelete pauses for pauseFactor times as long as the page took, up to a second. So the
+	// deletion leaves most of the server's capacity to sales, and slows down when the server is busy.
 	pauseFactor = 3
 	// initialScanTime is how long a PagedDelete may run without pausing, as long as it has removed nothing.
 	initialScanTime = time.Second
-	// maxPageAttempts is how often a page is tried if it fails with a lock timeout or a deadlock.
+	// maxPageAttempts is how many times a page is tried if it fails with a lock timeout or a deadlock.
 	maxPageAttempts = 10
 )
 
 // A PagedDelete removes rows from a table, a page at a time.
-// Each page is one short transaction, so it can be stopped anywhere and run again.
+// Each page is one short transaction, so the deletion can be stopped anywhere and run again.
 type PagedDelete struct {
-	// Label names the rows in progress messages, such as "orders". It is empty if the user need not hear of them.
+	// Label names the rows in progress messages, such as "orders". It is empty if their removal is not reported.
 	Label string
 	// SQL takes a cursor as text, and then Args. Its page begins after the cursor.
 	// It returns the next cursor, which is null past the end, and how many rows it has removed.

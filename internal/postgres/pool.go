@@ -46,6 +46,7 @@ func (d Database) LeasePool(ttl time.Duration) (*Pool, error) {
 }
 
 // DedicatedPool opens a pool for work that must take no connection from sales, such as lookups, the feed and imports.
+// The pool has at most size connections, and no more than the URL's pool_max_conns.
 func (d Database) DedicatedPool(size int32, ttl time.Duration) (*Pool, error) {
 	return d.newPool(min(d.config.MaxConns, size), ttl, indexPlanSettings...)
 }
@@ -145,7 +146,7 @@ func (p *Pool) Send(ctx context.Context, b *pgx.Batch) error {
 	return conn.send(ctx, max(p.timeout, minReadTimeout), b)
 }
 
-// Ping reports whether the primary answers. It writes nothing, and so does not wait for a standby.
+// Ping checks that the primary answers. It writes nothing, and so does not wait for a standby.
 func (p *Pool) Ping(ctx context.Context) error {
 	// A read-only server rejects an UPDATE even if it matches no row.
 	return Exec(ctx, p, `UPDATE products SET version = version WHERE false`)
@@ -164,7 +165,7 @@ func (p *Pool) CheckCommit(ctx context.Context) error {
 	return p.checkSpace(ctx)
 }
 
-// Size is the most connections that the pool opens.
+// Size returns the maximum number of connections in the pool.
 func (p *Pool) Size() int { return int(p.conns.Stat().MaxConns()) }
 
 // IsBehindPooler reports whether the connections go through a pooler such as PgBouncer. Each transaction of one Conn

@@ -37,8 +37,9 @@ type searchResult struct {
 	err error
 
 	finishedAt time.Time
+	// generation is the generation of the connections that are opened with this result.
 	generation uint64
-	// primaryCtx ends when a search finds that another server has become the primary.
+	// primaryCtx ends when a search finds that the primary has been replaced or restarted.
 	primaryCtx context.Context
 }
 
@@ -89,7 +90,7 @@ func (l *primaryLocator) find(ctx context.Context, hosts []*pgconn.Config) searc
 }
 
 // dialUntil returns a dial function whose connections close when primaryCtx ends.
-// A caller that waits for a replaced primary then stops at once, whatever its own timeout.
+// A caller that is waiting for an answer from the old primary then stops at once, whatever its own timeout.
 func dialUntil(primaryCtx context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)

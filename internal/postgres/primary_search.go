@@ -14,17 +14,17 @@ import (
 const (
 	// probeInterval is the pause before a failed host is probed again, while the search waits for other hosts.
 	probeInterval = 250 * time.Millisecond
-	// newerPrimaryTimeout is how long a search that has found a primary waits for a newer one to answer.
+	// newerPrimaryTimeout is how long a search that has found a primary waits for one with a higher timeline to answer.
 	newerPrimaryTimeout = 250 * time.Millisecond
 )
 
 // A primary is a host that takes writes.
 type primary struct {
-	host         int // an index of the URL's hosts
+	host         int // an index into Database.hosts
 	behindPooler bool
 	// serverStartTime distinguishes two servers behind the same address.
 	serverStartTime string
-	// timeline rises with every promotion. It is 0 if the URL has one host.
+	// timeline rises with every promotion. It is 0 if the URL has one host, or if the server exposes no WAL files.
 	timeline int64
 }
 
@@ -37,8 +37,9 @@ type probeResult struct {
 // primary that the previous search found, if any.
 //
 // After a failover, the old primary may come back and still accept writes, so the host with the highest timeline wins.
-// If a host is the last primary or has a higher timeline than it, the remaining hosts get only newerPrimaryTimeout to
-// respond. Otherwise the search waits for all of them, since one of them could be the real primary.
+// If a host is still the primary that the previous search found, or is a primary with a higher timeline, the remaining
+// hosts get only newerPrimaryTimeout to respond. Otherwise the search waits for all of them, since one of them could be
+// the real primary.
 func search(ctx context.Context, hosts []*pgconn.Config, last primary) (primary, error) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
@@ -52,11 +53,11 @@ func search(ctx context.Context, hosts []*pgconn.Config, last primary) (primary,
 	var best *primary
 	var deadline <-chan time.Time
 	failures := make([]error, len(hosts))
-	responded := map[int]bool{}
-	for len(responded) < len(hosts) {
+	probed := map[int]bool{}
+	for len(probed) < len(hosts) {
 		select {
 		case result := <-results:
-			responded[result.host] = true
+			probed[result.host] = true
 			failures[result.host] = result.err
 			if result.err != nil {
 				continue

@@ -17,7 +17,7 @@ type requirement struct {
 	message string
 }
 
-// requirements are the checks for faults that no session setting can correct.
+// requirements are the checks for problems that no session setting can correct.
 var requirements = []requirement{
 	{
 		sql: `SELECT nullif(current_setting('track_activities'), 'on')`,
@@ -32,7 +32,7 @@ var requirements = []requirement{
 			'regrouped_products', 'prune_backlog', 'look_alike_keys', 'unindexed_names')`,
 		message: "row security could hide rows of %s from shop; disable it there, or give shop's role BYPASSRLS",
 	}, {
-		// EndStalledSessions acts as the login role, so its privileges are checked for session_user.
+		// EndStalledSessions acts as the login role, so the privileges that it needs are checked for session_user.
 		// The test of proargtypes skips the variant of pg_logical_emit_message that takes bytea, since shop sends text.
 		sql: `SELECT string_agg(format('GRANT %s TO %I;', privilege, role), ' ') FROM (
 			SELECT 'EXECUTE ON FUNCTION ' || oid::regprocedure::text, role
@@ -52,8 +52,8 @@ var requirements = []requirement{
 // CheckSetup fails if the server's or the role's configuration keeps shop from working correctly, and names every
 // cause. It changes nothing.
 //
-// A configuration that can lose committed data causes only a warning. It is a reasonable choice for trying shop out,
-// and a failover manager may turn synchronous replication off for a while.
+// A configuration that can lose committed data causes only a warning. Such a configuration is a reasonable choice for
+// trying shop out, and a failover manager may turn synchronous replication off for a while.
 func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
 	pool, err := d.BackgroundPool(minReadTimeout * 3)
 	if err != nil {
@@ -61,13 +61,13 @@ func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
 	}
 	defer pool.Close()
 	var b pgx.Batch
-	var faults []error
+	var problems []error
 	for _, r := range requirements {
 		b.Queue(r.sql).QueryRow(func(row pgx.Row) error {
 			var problem *string
 			err := row.Scan(&problem)
 			if problem != nil {
-				faults = append(faults, fmt.Errorf(r.message, *problem))
+				problems = append(problems, fmt.Errorf(r.message, *problem))
 			}
 			return err
 		})
@@ -76,7 +76,7 @@ func (d Database) CheckSetup(ctx context.Context, log *slog.Logger) error {
 	b.Queue(`SELECT current_setting('fsync')::boolean, current_setting('synchronous_standby_names') <> ''`).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&hasFsync, &hasSyncStandby) })
 	sendErr := pool.Send(ctx, &b)
-	err = errors.Join(sendErr, errors.Join(faults...))
+	err = errors.Join(sendErr, errors.Join(problems...))
 	if err != nil {
 		return fmt.Errorf("PostgreSQL: %w", err)
 	}

@@ -40,7 +40,7 @@ func overrideStartupParams(params map[string]string) {
 	}
 }
 
-// baseSettings override every inherited setting that could change a result, whether it comes from the server, the
+// baseSettings override inherited settings that could change a result, whether they come from the server, the
 // database, the role or the URL.
 var baseSettings = []setting{
 	// These settings decide what a statement or a value means.
@@ -90,7 +90,8 @@ const (
 	forTransaction settingScope = true
 )
 
-// setConfigSQL returns an SQL expression that applies settings, and each of baseSettings that they do not override.
+// setConfigSQL returns an SQL expression that applies baseSettings and the given settings. Where both have the same
+// name, the given setting wins.
 func setConfigSQL(scope settingScope, settings []setting) string {
 	isOverridden := func(base setting) bool {
 		return slices.ContainsFunc(settings, func(s setting) bool { return s.name == base.name })

@@ -132,7 +132,7 @@ func TestErrorsKeepTheServersDetailAndHint(t *testing.T) {
 	wantContains(t, fmt.Sprint(db.CheckSetup(t.Context(), noLog)), "CONNECT privilege")
 }
 
-// Earlier releases sent UTF-8 and named no encoding, as the connections of this test do.
+// Earlier releases sent UTF-8 without setting client_encoding. The connections of this test do the same.
 func TestOtherEncodingsAreRefusedAndTheManualsConversionKeepsTheText(t *testing.T) {
 	t.Parallel()
 	page := stacktest.Must(os.ReadFile("../../docs/3-operate/3-postgresql.md"))(t)
@@ -212,7 +212,7 @@ func TestCheckSetupNamesEveryProblem(t *testing.T) {
 	stacktest.Check(t, mustParse(t, url).CheckSetup(t.Context(), noLog))
 	stacktest.Check(t, migratedPool(t, url).CheckCommit(t.Context()))
 
-	// The default search_path puts the schema of the role's name first, as soon as there is one.
+	// The default search_path begins with the schema that is named after the role, if that schema exists.
 	execSQL(t, adminURL, `CREATE SCHEMA AUTHORIZATION `+role)
 	output := runMigrations(t.Context(), url, migrations.Files, longLimits)
 	wantContains(t, output, `tables are in the schema "public"`, role)

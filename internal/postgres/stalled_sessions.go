@@ -9,7 +9,8 @@ import (
 
 // endStalledSQL ends and counts shop's sessions that hold a lock on one of the tables in $3, and have waited for their
 // client for longer than $1. It also ends such a session if its state_change is more than $2 in the future. That
-// session has been waiting since before the clock was set back, which also delays the server's own timeouts.
+// session has been waiting since before the clock was set back. Setting the clock back also delays the server's own
+// timeouts.
 const endStalledSQL = `
 	WITH stalled AS MATERIALIZED (
 		SELECT pid FROM pg_stat_activity
@@ -20,9 +21,9 @@ const endStalledSQL = `
 	SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM stalled`
 
 // EndStalledSessions terminates shop's database sessions that have been waiting for their client for longer than ttl,
-// and hold a lock on the table products, regrouped_products, event_index_end or locks. PostgreSQL's own timeouts are
-// not enough: if a client becomes unreachable in the middle of a pipeline, neither the idle timeout nor the statement
-// timeout releases its row locks.
+// and hold a lock on any of the tables "products", "regrouped_products", "event_index_end" and "locks". PostgreSQL's
+// own timeouts are not enough: if a client becomes unreachable in the middle of a pipeline, neither the idle timeout
+// nor the statement timeout releases its row locks.
 //
 // A session belongs to the role that logged in. Under ALTER ROLE … SET role, shop acts as a second role, which may
 // neither see nor terminate the session. So the tables are looked up as the second role, and the sessions are

@@ -14,15 +14,15 @@ import (
 //
 // The first CTEs filter the tables by $1. Then by_movements, by_lines and by_holdings each total one source by SKU, and
 // counted combines them. The result has the stored counts and the recomputed counts side by side. It also includes a
-// SKU that has no product, if its rows do not add up to zero.
+// SKU that has no product, if the SKU has order lines, wrong holdings, or totals that are not zero.
 //
 // In by_lines, the column "wrong" counts the lines whose quantity, returned units or status disagree with their
 // movements. The column "wrong_parcels" counts the lines whose shipped units disagree with their quantity, or with
 // their order's status or times.
 //
-// In by_holdings, the column "pruned" is the number of units that the holdings have beyond the live orders. Only the
-// confirmed orders that a prune has removed can explain such units, so the number must equal held_units in
-// carried_forward.
+// In by_holdings, the column "pruned" is the number of units that the holdings have beyond the reserved and confirmed
+// orders that are still stored. Only the confirmed orders that a prune has removed can explain such units, so the
+// number must equal held_units in carried_forward.
 //
 // In three cases, a movement outlives its order line or its product, and is not an error:
 //   - The movements of a pruned order remain until the prune reaches them.

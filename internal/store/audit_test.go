@@ -13,31 +13,31 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// audit returns the faults of every audited product, by SKU. The text is empty for a product without faults.
+// audit returns the discrepancies of every audited product, by SKU. The text is empty for a product that has none.
 func (f *fixture) audit(skus ...string) map[string]string {
 	f.Helper()
 	conn := stacktest.Must(f.database().Connect(f.Context()))(f)
 	defer conn.Close(f.Context())
 	stacktest.Must(conn.Exec(f.Context(), `BEGIN`))(f)
 
-	faults := map[string]string{}
+	discrepancies := map[string]string{}
 	result := stacktest.Must(store.Audit(f.Context(), conn, skus...))(f)
 	stacktest.Check(f, result.Each(f.Context(), func(a stock.Audit) {
-		faults[a.SKU] = strings.Join(a.Discrepancies(), "; ")
+		discrepancies[a.SKU] = strings.Join(a.Discrepancies(), "; ")
 	}))
-	return faults
+	return discrepancies
 }
 
 func (f *fixture) wantNoFaults() {
 	f.Helper()
-	for sku, faults := range f.audit() {
-		equal(f, "the faults of "+sku, faults, "")
+	for sku, discrepancies := range f.audit() {
+		equal(f, "the discrepancies of "+sku, discrepancies, "")
 	}
 }
 
 func TestAuditNamesEachKindOfDamage(t *testing.T) {
 	f := newFixture(t)
-	// The map gives, for each text that the audit must report, a statement that causes that fault. Each statement
+	// The map gives, for each text that the audit must report, a statement that causes that discrepancy. Each statement
 	// corrupts a separate product, whose SKU is the expected text.
 	damages := map[string]string{
 		"oversold by 1":               `UPDATE products SET stocked = 0 WHERE sku = '%s'`,
@@ -63,10 +63,10 @@ func TestAuditNamesEachKindOfDamage(t *testing.T) {
 	for sku, sql := range damages {
 		f.exec(fmt.Sprintf(sql, sku))
 	}
-	faults := f.audit()
+	discrepancies := f.audit()
 	for sku := range damages {
-		if !strings.Contains(faults[sku], sku) {
-			t.Errorf("the audit says %q, and not %q", faults[sku], sku)
+		if !strings.Contains(discrepancies[sku], sku) {
+			t.Errorf("the audit says %q, and not %q", discrepancies[sku], sku)
 		}
 	}
 }

@@ -38,7 +38,7 @@ func QueueChange(b *pgx.Batch, c *order.Change) {
 	}
 }
 
-// createProductsSQL fails with ErrRowsChanged if any of the products already exists.
+// createProductsSQL inserts products. It fails with ErrRowsChanged if any of them already exists.
 const createProductsSQL = `
 	WITH created AS (
 		INSERT INTO products (sku, stocked, available, ` + termColumns + `)
@@ -173,8 +173,8 @@ const (
 )
 
 func queueOrderUpdates(b *pgx.Batch, c *order.Change) {
-	// This transaction holds the products' row locks, so only a transaction from outside the service can hold an
-	// order's row lock. The timeout is short because waiting would block every sale of these products.
+	// This transaction holds the products' row locks, so only a prune or a transaction from outside the service can
+	// hold an order's row lock. The timeout is short because waiting would block every sale of these products.
 	b.Queue(shortLockTimeoutSQL)
 	b.Queue(updateOrdersSQL,
 		column(c.Updated, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),

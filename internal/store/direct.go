@@ -29,8 +29,8 @@ func (s *Store) TryDirectWrite(ctx context.Context, write func(*DirectWriter) er
 	return s.writeDirect(ctx, 0, write)
 }
 
-// RetryDirectWrite is like TryDirectWrite, but waits briefly for each lock. Call it after a lock timeout. Retries leave
-// one connection of the pool free, so writes that need no locked row are not delayed by them.
+// RetryDirectWrite is like TryDirectWrite, but waits briefly for each lock. Call it after a lock timeout. If the pool
+// has several connections, retries leave one of them free for the writes that need no locked row.
 func (s *Store) RetryDirectWrite(ctx context.Context, write func(*DirectWriter) error) error {
 	err := s.retrySlots.Acquire(ctx, 1)
 	if err != nil {
@@ -121,8 +121,8 @@ func (w *DirectWriter) lockOrAddGroup(ctx context.Context, name string) error {
 	return LockOrAddGroups(ctx, w.session.conn, []string{name})
 }
 
-// CloseIdempotencyKey stores keyToClose if it is unused, so that no request can use it later, and returns its record. A
-// write with that idempotency key that is still in flight then conflicts with the row, and is decided again. The
+// CloseIdempotencyKey stores keyToClose if it is unused, so that no request can use it later, and returns its record.
+// If a write with that idempotency key is still in flight, it conflicts with the stored row, and is decided again. The
 // idempotency parameter belongs to the closing request itself.
 func (w *DirectWriter) CloseIdempotencyKey(
 	ctx context.Context, idempotency Idempotency, keyToClose string,

@@ -30,11 +30,11 @@ var (
 	// ErrSequenceBehind says that a sequence returned an id that its table already has. It wraps ErrRejected, but no
 	// request is at fault.
 	ErrSequenceBehind = fmt.Errorf("%w: a sequence is behind its table, which can happen after logical replication; "+
-		"restart an instance, or correct it with setval", ErrRejected)
+		"restart an instance, or correct the sequence with setval", ErrRejected)
 )
 
 // A BlockedWriteError says that a write timed out waiting for a row lock, and that the row is neither a product nor a
-// limit group. Only a transaction from outside the service holds such a lock for long. It wraps ErrConflict.
+// limit group. Only a transaction from outside the service holds such a lock for long. The error wraps ErrConflict.
 type BlockedWriteError struct {
 	// Orders lists the locked orders. The list is empty if the wait was for another row, such as a holding.
 	Orders []uuid.UUID
@@ -48,7 +48,8 @@ func (*BlockedWriteError) Unwrap() error { return ErrConflict }
 // A statement calls require_all(written, wanted) to abort its transaction unless it has written every row.
 const requireAllFailed = "SH001"
 
-// Classify maps an error from PostgreSQL to the matching error of this package. It returns other errors unchanged.
+// Classify maps an error from PostgreSQL to the matching error of this package. If none matches, Classify adds the
+// prefix "PostgreSQL:". It returns err unchanged if err is not from the server, or wraps ErrOutcomeUnknown.
 func Classify(err error) error {
 	switch {
 	case postgres.SQLState(err) == "" || errors.Is(err, ErrOutcomeUnknown):

@@ -25,7 +25,8 @@ func queueEvents(b *pgx.Batch, events []order.Event) {
 	}
 }
 
-// encodeOneRow encodes the first events as JSON, up to and including the one that reaches eventRowBytes.
+// encodeOneRow encodes the first events as JSON, up to and including the one that brings their total size to
+// eventRowBytes.
 func encodeOneRow(events []order.Event) []string {
 	encoded := make([]string, 0, len(events))
 	size := 0

@@ -18,7 +18,7 @@ import (
 
 // Fencing takes two statements, because comparing fencing tokens only at the write is not enough. Suppose that the
 // holder of token 33 reads, then the holder of 34 reads, then 33 writes, and then 34 writes. The tokens arrive in
-// rising order, so both writes pass. But 34 computed its count before 33 wrote, and so overwrites 33's sale.
+// rising order, so both writes pass. But 34 computed its stock count before 33 wrote, and so overwrites 33's sale.
 //
 // Therefore a holder stores its token in the row as it reads. That step is called a claim. A holder may write only if
 // no other claim or write has changed the row since its own claim.
@@ -96,7 +96,8 @@ var claimSQL = sqlByLockKind{stock.ProductKind: claimProductsSQL, stock.GroupKin
 type RowState struct {
 	// Token is the fencing token of the last lease to claim the row.
 	Token lock.Token
-	// Version counts the row's claims and writes. It starts again if a product is deleted and created again.
+	// Version is incremented by every claim and every write of the row. It starts again if a product is deleted and
+	// created again.
 	Version int64
 	// Revision is incremented when a product's terms or its Short change, and by every change that an import makes.
 	// A product's revision starts at a random number. So a holder that read a product before it was deleted and created

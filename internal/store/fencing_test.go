@@ -10,14 +10,14 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A holder has tried to claim the rows that a cart needs.
+// A holder is a session that has tried to claim the rows that a cart needs.
 type holder struct {
-	session *store.Session
-	request *order.Request
-	reading store.ReadResult
+	session    *store.Session
+	request    *order.Request
+	readResult store.ReadResult
 }
 
-// claim claims the products of a cart with one unit of each, and the limit group "shoes" if that exists.
+// claim makes a cart with one unit of each SKU. It claims those products, and the limit group "shoes" if that exists.
 func (f *fixture) claim(claim store.Claim, skus ...string) *holder {
 	f.Helper()
 	cart := order.Cart{Customer: "ann"}
@@ -33,21 +33,21 @@ func (f *fixture) claim(claim store.Claim, skus ...string) *holder {
 		claims[lockKey] = claim
 	}
 	query := store.Query{LockKeys: lockKeys, Timeout: lockTimeout, Requests: []*order.Request{h.request}}
-	h.reading = stacktest.Must(h.session.Claim(f.Context(), query, claims))(f)
+	h.readResult = stacktest.Must(h.session.Claim(f.Context(), query, claims))(f)
 	return h
 }
 
 func (h *holder) hasClaimed(sku string) bool {
-	_, claimed := h.reading.RowStates[stock.ProductLockKey(sku)]
+	_, claimed := h.readResult.RowStates[stock.ProductLockKey(sku)]
 	return claimed
 }
 
 // placeOrder writes the holder's order, on condition that every row is as the claim left it.
 func (h *holder) placeOrder(ctx context.Context) error {
-	write := writeOf(&decide(h.reading, h.request).Change)
+	write := writeOf(&decide(h.readResult, h.request).Change)
 	for _, rows := range [][]store.RowWrite{write.Products, write.Groups} {
 		for n, row := range rows {
-			claimed := h.reading.RowStates[row.LockKey]
+			claimed := h.readResult.RowStates[row.LockKey]
 			rows[n].IfToken = store.MustEqual(claimed.Token)
 			rows[n].IfVersion = store.MustEqual(claimed.Version)
 			rows[n].IfRevision = store.MustEqual(claimed.Revision)
@@ -84,9 +84,9 @@ func TestClaimNeedsAHigherTokenUnlessItIsForced(t *testing.T) {
 		{"a forced token", store.Claim{Token: 1, Forced: true}, true, 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			step := &fixture{T: t, schema: f.schema, store: f.store} // The subtest's end closes the session.
-			equal(t, "claimed", step.claim(c.claim, "a").hasClaimed("a"), c.succeeds)
-			equal(t, "the stored token", step.count(`SELECT fencing_token FROM products`), c.storedToken)
+			subtest := &fixture{T: t, schema: f.schema, store: f.store} // The subtest's end closes the session.
+			equal(t, "claimed", subtest.claim(c.claim, "a").hasClaimed("a"), c.succeeds)
+			equal(t, "the stored token", subtest.count(`SELECT fencing_token FROM products`), c.storedToken)
 		})
 	}
 }

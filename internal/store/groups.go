@@ -12,7 +12,8 @@ import (
 )
 
 // A LookAlikeGroup is the error for a new limit group whose name looks like another group's, such as "Runner" and
-// "runner". If both groups existed, a customer could buy up to the limit in each.
+// "runner". If both groups existed, a customer could buy up to the limit in each. This file also calls such a value a
+// pair. Existing is a stored name, or an earlier one of several new names.
 type LookAlikeGroup struct{ New, Existing string }
 
 func (e *LookAlikeGroup) Error() string {
@@ -26,8 +27,8 @@ const (
 	groupsWithProductsSQL = `
 		SELECT g.name
 		FROM unnest($1::text[]) AS g (name), LATERAL (SELECT FROM products WHERE limit_group = g.name LIMIT 1) used`
-	// lockGroupCreationSQL lets only one transaction at a time create groups. It uses the two-argument form of the
-	// function, whose locks never collide with the one-argument locks of AdvisoryLock.
+	// lockGroupCreationSQL lets only one transaction at a time create groups. It uses the two-argument form of
+	// pg_advisory_xact_lock, whose locks never collide with the one-argument locks of AdvisoryLock.
 	lockGroupCreationSQL = `SELECT pg_advisory_xact_lock('limit_groups'::regclass::oid::int, 0)`
 )
 
@@ -42,11 +43,11 @@ func (s *Store) StoredGroups(ctx context.Context, names []string) (map[string]st
 }
 
 // LockOrAddGroups locks the rows of the named groups, and creates the rows that are missing. The names must be sorted
-// and distinct. It must run in an open transaction, after any products have been locked.
+// and distinct. conn must be in an open transaction, which must lock any products before this call.
 //
-// It fails with *LookAlikeGroup if a new name looks like another of the given names, or like a group that has products.
-// If a new name looks like a group that has no products, that group is deleted. For this reason, a caller cannot rely
-// on the row of an empty group after its transaction has ended.
+// LockOrAddGroups fails with *LookAlikeGroup if a new name looks like another of the given names, or like a group that
+// has products. If a new name looks like a group that has no products, that group is deleted. For this reason, a caller
+// cannot rely on the row of an empty group after its transaction has ended.
 func LockOrAddGroups(ctx context.Context, conn *postgres.Conn, names []string) error {
 	missing, err := missingGroups(ctx, conn, lockGroupsSQL, names)
 	if err != nil || len(missing) == 0 {

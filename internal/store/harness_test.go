@@ -34,7 +34,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
 	f := &fixture{T: t, schema: stacktest.Schema(t)}
-	// The name lets countAfterSessionsEnd tell this test's sessions from those of other tests.
+	// The application_name lets countAfterSessionsEnd tell this test's sessions from those of other tests.
 	f.schema.URL = stack.WithParam(f.schema.URL, "application_name", f.schema.Name)
 	stacktest.Must(f.database().Migrate(t.Context(), slog.New(slog.DiscardHandler)))(t)
 
@@ -61,6 +61,7 @@ func (f *fixture) exec(sql string) {
 	stacktest.Check(f, f.schema.Exec(f.Context(), sql))
 }
 
+// count runs sql, and returns the integer that it selects.
 func (f *fixture) count(sql string) int64 {
 	f.Helper()
 	return stacktest.QueryInt(f, f.schema, sql)
@@ -136,9 +137,9 @@ func purchase(customer, sku string, units int64) *order.Request {
 	return order.Place(order.Cart{Customer: customer, Lines: []order.Item{{SKU: sku, Quantity: units}}})
 }
 
-func decide(reading store.ReadResult, request *order.Request) *order.Decision {
+func decide(readResult store.ReadResult, request *order.Request) *order.Decision {
 	policy := order.ReservationPolicy{TTL: time.Hour, MaxTTL: time.Hour}
-	return order.Decide(reading.Snapshot, policy, []*order.Request{request})
+	return order.Decide(readResult.Snapshot, policy, []*order.Request{request})
 }
 
 // writeOf makes a write that adds the change to the stored counts, and checks no fencing token.
@@ -166,12 +167,12 @@ func (f *fixture) serve(request *order.Request) (order.Result, error) {
 
 	query := store.Query{LockKeys: request.LockKeys, Timeout: lockTimeout, Requests: []*order.Request{request}}
 	for {
-		reading, err := session.ReadForUpdate(f.Context(), query)
+		readResult, err := session.ReadForUpdate(f.Context(), query)
 		if err != nil {
 			return order.Result{}, err
 		}
 
-		decision := decide(reading, request)
+		decision := decide(readResult, request)
 		if missing, _ := decision.Results[0].NeedsRetry(); len(missing) > 0 {
 			query.LockKeys = stock.SortLockKeys(slices.Concat(query.LockKeys, missing))
 			continue

@@ -18,8 +18,8 @@ import (
 // A holding is the number of units of one product that count toward one customer's limit. Its row also stores the
 // product's limit group, so that one index lookup finds a customer's holdings in a group.
 //
-// When a product changes its group, a trigger adds the product to regrouped_products, and MoveHoldings updates its
-// holdings later. Until then, the group in regrouped_products overrides the group in those holdings.
+// When a product changes its group, a trigger adds the product to regrouped_products, and MoveHoldings updates the
+// product's holdings later. Until then, the group in regrouped_products overrides the group in those holdings.
 
 const (
 	productHoldingsSQL = `
@@ -82,7 +82,7 @@ func queueHoldingChanges(b *pgx.Batch, c *order.Change) {
 		column(holdings, func(h order.Holding) string { return c.LimitGroups[h.LockKey.Name] }))
 }
 
-// regroupRecreatedProductsSQL adds a new product to regrouped_products if a deleted product with the same SKU has left
+// regroupRecreatedProductsSQL adds a new product to regrouped_products if a deleted product with the same SKU still has
 // holdings, or is still listed in regrouped_products. The deleted product may have been in a different limit group.
 const regroupRecreatedProductsSQL = `
 	INSERT INTO regrouped_products (sku, limit_group)
@@ -103,11 +103,11 @@ const (
 	// productsPerMove limits the products among which those rows are divided.
 	productsPerMove = holdingsPerMove / 4
 
-	// lockRegroupedSQL is separate from moveHoldingsSQL so that the move takes its snapshot after the lock. The move
-	// then sees every holding that was written before the product changed its group.
+	// lockRegroupedSQL is separate from moveHoldingsSQL so that the move takes its snapshot after the rows are locked.
+	// The move then sees every holding that was written before the product changed its group.
 	lockRegroupedSQL = `SELECT sku FROM regrouped_products ORDER BY sku LIMIT $1::int FOR UPDATE SKIP LOCKED`
 	// moveHoldingsSQL updates the next @share holdings of each product, and records its progress in moved_up_to. A
-	// product with fewer holdings left than that is finished, and is removed from regrouped_products.
+	// product with fewer than @share holdings still to update is finished, and is removed from regrouped_products.
 	moveHoldingsSQL = `
 		WITH product AS (
 			SELECT r.sku, r.limit_group, page.customers
@@ -130,8 +130,8 @@ const (
 )
 
 // MoveHoldings moves a page of holdings to the limit group that their product is now in.
-// It reports whether it found a product to move. If a sale keeps one of the rows locked, MoveHoldings moves nothing and
-// reports false.
+// It reports whether it found a product with holdings to move. If another transaction keeps one of the rows locked,
+// MoveHoldings moves nothing and reports false.
 func (s *Store) MoveHoldings(ctx context.Context) (found bool, err error) {
 	conn, err := s.BackgroundPool.Acquire(ctx)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// createInGroup stores a product of 100 units, with a limit of 2 that counts the whole group.
+// createInGroup stores a product of 100 units, with a limit of 2 that applies to the whole group.
 func (f *fixture) createInGroup(sku, group string) {
 	f.Helper()
 	f.create(sku, 100)
@@ -35,12 +35,12 @@ func (f *fixture) moveAllHoldings() (pages int) {
 // wantFewRowsRead fails if work reads more than 100 rows of the tables from which a limit could be computed.
 func (f *fixture) wantFewRowsRead(work func()) {
 	f.Helper()
-	read := f.growthOf(`
+	rowsRead := f.growthOf(`
 		SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables
 		WHERE schemaname = current_schema()
 		  AND relname IN ('orders', 'order_items', 'holdings', 'products', 'regrouped_products')`, work)
-	if read == 0 || read > 100 {
-		f.Errorf("the orders read %d rows", read)
+	if rowsRead == 0 || rowsRead > 100 {
+		f.Errorf("the orders read %d rows", rowsRead)
 	}
 }
 
@@ -124,7 +124,7 @@ func TestLimitDoesNotReadACustomersOrdersOfOtherProducts(t *testing.T) {
 
 func TestLimitReadsNeitherItsGroupNorTheCustomersOtherProducts(t *testing.T) {
 	f := newFixture(t)
-	// Even SKUs are in the group "0". The customer has bought every odd one.
+	// The even-numbered SKUs are in the group "0". The customer has bought every odd-numbered one.
 	f.exec(`
 		INSERT INTO limit_groups (name) VALUES ('0'), ('1');
 		INSERT INTO products (sku, name, stocked, available, max_per_customer, limit_group)

@@ -11,8 +11,8 @@ import (
 	"shop/internal/stock"
 )
 
-// pageBytes is the size at which a page ends even if it has fewer items than requested. The item that reaches this size
-// is still included, so a page always has room for one item.
+// pageBytes is the size at which a page ends even if it has fewer items than requested. The item that brings the page
+// to this size is still included, so a page always has room for one item.
 //
 // The statements below estimate the size of each item's JSON, so PostgreSQL never sends the items past the limit. The
 // numbers 250 and 44 in them approximate the fixed part of an item and of an order line.
@@ -25,7 +25,7 @@ type Page[T any] struct {
 	More bool
 }
 
-// A ProductQuery asks for up to Limit products whose SKU comes after After, in byte order.
+// A ProductQuery asks for up to Limit products whose SKU starts with Prefix and comes after After, in byte order.
 type ProductQuery struct {
 	After, Prefix string
 	// SKUs, if not empty, lists the wanted SKUs, separated by newlines. It is a string and not a slice so that a

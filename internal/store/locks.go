@@ -33,7 +33,8 @@ var RowLock = Lock{
 }
 
 // AdvisoryLock excludes only the transactions that also take the advisory lock.
-// The hash is seeded with the table's OID, so that two schemas in one database take different locks.
+// The lock's number is a hash of the name. The hash is seeded with the table's OID, so that two schemas in one database
+// take different locks.
 var AdvisoryLock = Lock{
 	waitSQL: sqlByLockKind{
 		`SELECT pg_advisory_xact_lock(hashtextextended(key, 'products'::regclass::oid::bigint))
@@ -84,8 +85,8 @@ func (s *Session) CheckRowLocks(
 	return locked, err
 }
 
-// queueLock queues the statements of Lock. With a timeout of 0, the round trip appends the lock keys that were not
-// acquired to missed.
+// queueLock queues the statements of Lock. With a timeout of 0, the round trip appends to missed each lock key whose
+// lock was not acquired.
 func (s *Session) queueLock(lock Lock, lockKeys []stock.LockKey, timeout time.Duration, missed *[]stock.LockKey) {
 	s.Begin()
 	if timeout > 0 {

@@ -14,12 +14,13 @@ import (
 // Look-alikes are names that a person could mistake for each other, such as "Runner" and "runner". They are found
 // through the hashes of stock.LookAlikeHashes, which the table look_alike_keys stores.
 //
-// Every stored SKU and limit group is either in look_alike_keys or in unindexed_names. shop adds the hashes of the
-// names that it stores itself. A trigger adds all other names, such as those inserted by plain SQL, to unindexed_names.
-// Both tables may also contain names that have been deleted.
+// Every stored SKU and limit group is either in look_alike_keys or in unindexed_names. When shop stores a name, it also
+// adds the name's hashes. A trigger adds all other names, such as those inserted by plain SQL, to unindexed_names. Both
+// tables may also contain names that have been deleted.
 
 // A NameIndex finds look-alikes among the stored names of one kind.
 type NameIndex struct {
+	// kind is the value of the column "kind" in both tables.
 	kind string
 	// findSQL takes an array of names, and returns the names that are stored.
 	findSQL string
@@ -131,7 +132,7 @@ func (n NameIndex) indexPage(ctx context.Context, conn *postgres.Conn, after str
 	return names, conn.Send(ctx, &add)
 }
 
-// queueHashes queues sql, which is addHashesSQL or dropHashesSQL, for the hashes of names. It must come after the
+// queueHashes queues sql, which is addHashesSQL or dropHashesSQL, for the hashes of names. Call it after queueing the
 // statement that inserts or deletes the names. That statement's row locks then serialize a concurrent deletion and
 // creation of the same name.
 func (n NameIndex) queueHashes(b *pgx.Batch, sql string, names []string) {

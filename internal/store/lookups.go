@@ -19,7 +19,7 @@ func (s *Store) Products(ctx context.Context, skus []string) (map[string]stock.P
 	return ReadProducts(ctx, s.lookupPool, skus, false)
 }
 
-// ReadProducts is like Products, but uses the given connection. With forUpdate, it locks the rows.
+// ReadProducts is like Products, but uses the given pool or connection. With forUpdate, it locks the rows.
 func ReadProducts(
 	ctx context.Context, db postgres.Sender, skus []string, forUpdate bool,
 ) (map[string]stock.Product, error) {
@@ -81,7 +81,8 @@ func (s *Store) OverdueOrders(
 	return readOrderLockKeys(ctx, s.BackgroundPool, overdueSQL, column(exceptOrders, uuidOrNull), skus, pageSize)
 }
 
-// futureDatedSQL reads every reservation, since no index has their created_at.
+// futureDatedSQL finds the reservations whose created_at is more than $1 in the future. It may have to scan all
+// reservations, since that column has no index.
 const futureDatedSQL = `
 	SELECT id, sku FROM (
 		SELECT id FROM orders

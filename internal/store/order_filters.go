@@ -72,9 +72,9 @@ func (q OrderQuery) subsetSQL(s orderSubset, idRange, limit string) string {
 	case s.status == "" || q.ToPack:
 		indexOrder = `id`
 	case s.status == order.Reserved:
-		// Reservations have no index on id, because it would slow every sale. During a sale most recent orders are
-		// reservations, so the lookahead fills the page. Otherwise the full search reads all reservations from the
-		// index orders_due and sorts them. Neither gets slower as the history grows.
+		// Reservations have no index on id, because it would slow every sale. During a sale, most of the recent orders
+		// are reservations, so a look at the next few orders (the lookahead) fills the page. Otherwise the full search
+		// reads all reservations from the index orders_due and sorts them. Neither gets slower as the history grows.
 		lookahead := `
 			SELECT id FROM (
 				SELECT * FROM orders WHERE ` + idRange + ` ORDER BY id LIMIT ` + lookaheadRows + `

@@ -11,13 +11,13 @@ import (
 	"shop/internal/postgres"
 )
 
-// A prune changes no count and locks no product, so a sale does not wait for it.
+// A prune changes no stock count and locks no product, so a sale does not wait for it.
 //
-// It first removes orders with their lines. Movements and idempotency keys have no index on the order, because it would
-// slow every sale. So the prune then scans those tables, and removes the rows whose order is gone. The table
-// prune_backlog records the highest id of the removed orders until those scans have finished, so the next prune can
-// complete an interrupted one. Every transaction adds the totals of what it removes to carried_forward, so the audit
-// still balances.
+// It first removes orders with their lines. Movements and idempotency keys have no index on the order id, because such
+// an index would slow every sale. So the prune then scans those tables, and removes the rows whose order is gone. The
+// table prune_backlog records the highest id of the removed orders until those scans have finished, so the next prune
+// can complete an interrupted one. Every transaction adds the totals of what it removes to carried_forward, so the
+// audit still balances.
 //
 // Each statement is the SQL of a postgres.PagedDelete, and none gets slower as its table grows. The first three read at
 // most 20,000 rows after the cursor, and their page consists of the first candidates for removal among those rows. A
@@ -98,8 +98,8 @@ const (
 		FROM removed`
 )
 
-// Prune removes the orders that finished before the given time, with all their rows. It makes one pass over each table,
-// and calls run to execute each pass.
+// Prune removes the orders that finished before the given time, with their lines, movements and idempotency keys. It
+// also removes holdings of zero units. Prune makes one pass over each table, and calls run to execute each pass.
 func Prune(ctx context.Context, pool *postgres.Pool, before time.Time, run func(postgres.PagedDelete) error) error {
 	err := run(postgres.PagedDelete{
 		Label: "orders",

@@ -111,8 +111,8 @@ func TestPruneOfNothingReadsOnlyTheOrders(t *testing.T) {
 	const tables = `WHERE schemaname = current_schema() AND relname IN ('movements', 'idempotency_keys', 'holdings')`
 	entriesRead := fmt.Sprintf(`SELECT ((SELECT sum(seq_tup_read) FROM pg_stat_user_tables %[1]s)
 		+ (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes %[1]s))::bigint`, tables)
-	read := f.growthOf(entriesRead, func() { equal(t, "a second prune", f.prune(time.Now()), removedRows{}) })
-	if read > 100 { // The planner may look at the ends of an index.
-		t.Errorf("the prune read %d movements, idempotency keys and holdings", read)
+	entries := f.growthOf(entriesRead, func() { equal(t, "a second prune", f.prune(time.Now()), removedRows{}) })
+	if entries > 100 { // The planner may look at the ends of an index.
+		t.Errorf("the prune read %d movements, idempotency keys and holdings", entries)
 	}
 }

@@ -30,7 +30,8 @@ func (s *Store) NewSession(ctx context.Context) (*Session, error) {
 	return &Session{Store: s, conn: conn}, Classify(err)
 }
 
-// Close rolls back an open transaction and releases the connection, even if ctx has ended.
+// Close rolls back an open transaction and releases the connection, even if ctx has ended. If a wait for a lock has
+// timed out, Close also calls EndStalledSessions.
 func (s *Session) Close(ctx context.Context) {
 	s.conn.Release()
 	if s.sawLockTimeout {
@@ -67,7 +68,7 @@ func (s *Session) rollBack(ctx context.Context) error {
 	return s.Flush(ctx)
 }
 
-// setLockTimeout limits each wait for a lock in the next round trip.
+// setLockTimeout limits each wait for a lock until the end of the transaction.
 //
 // The wait has to end through PostgreSQL's lock_timeout, because cancelling a query would close the connection. A
 // caller therefore cannot interrupt the wait, so the timeout is capped. It is at least 1 ms, because PostgreSQL treats

@@ -16,7 +16,8 @@ type Query struct {
 	// LockKeys name the products and limit groups to read. They are sorted.
 	LockKeys []stock.LockKey
 	// Timeout bounds each wait for a lock.
-	Timeout  time.Duration
+	Timeout time.Duration
+	// Requests determine what else is read, such as orders, holdings and idempotency keys.
 	Requests []*order.Request
 }
 
@@ -76,12 +77,12 @@ func newReadResult(rows int) ReadResult {
 // groups, which may wait for row locks. Everything else is read by later statements, because a subquery would use the
 // snapshot from before that wait.
 //
-// A sale or a confirmation takes one round trip. Checking a customer's limit takes one more, and so does reading the
-// order of a repeated request.
+// The read for a purchase or a confirmation takes one round trip. Checking a customer's limit takes one more, and so
+// does reading the order of a repeated request.
 //
-// The idempotency keys are read last, and again after the holdings. Without a lock, a request's first attempt can
-// commit between two of these statements. If its retry saw the reduced stock but not the idempotency key, the retry
-// would be refused as sold out although the order exists.
+// The idempotency keys are read at the end of the first round trip, and again after the holdings. Without a lock, a
+// request's first attempt can commit between two of these statements. If its retry saw the reduced stock but not the
+// idempotency key, the retry would be refused as sold out although the order exists.
 func (s *Session) read(
 	ctx context.Context, q Query, queueRows func(stock.LockKind, []string) *pgx.QueuedQuery,
 ) (ReadResult, error) {

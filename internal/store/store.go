@@ -1,9 +1,10 @@
 // Package store contains the SQL that reads and writes products and orders.
 //
 // A Session is the database's side of one critical section. It offers every operation that any strategy needs, and
-// package guard chooses among them. The two statements that prevent overselling are in fencing.go.
+// package guard chooses among them. The two statements that prevent overselling, the claim and the write, are in
+// fencing.go.
 //
-// Two SQL idioms appear throughout. Both fix the query plan, whatever the planner's statistics say:
+// Two SQL idioms appear throughout. Both force a particular query plan, whatever the planner's statistics say:
 //   - A join on "= ANY (ARRAY[x])" means the same as "= x", but rules out hash joins and merge joins. The rows are
 //     looked up one by one, in the order given, and so are also locked in that order.
 //   - "OFFSET 0" keeps the planner from merging a subquery into the outer query. A correlated subquery then runs as an
@@ -39,7 +40,8 @@ type Store struct {
 	// Each kind of work has its own pool, so that one kind cannot starve another. WritePool is for critical sections.
 	// BackgroundPool is for health checks, the search for overdue orders and other housekeeping.
 	WritePool, BackgroundPool *postgres.Pool
-	lookupPool, listPool      *postgres.Pool
+	// listPool is for lists of orders, and lookupPool is for the API's other reads.
+	lookupPool, listPool *postgres.Pool
 	// directPool is for the writes that bypass the batch queue. See DirectWriter.
 	directPool *postgres.Pool
 	// retrySlots limits how many connections of directPool may wait for a lock.
