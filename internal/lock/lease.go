@@ -16,24 +16,25 @@ type Lease struct {
 	releaseOnce sync.Once
 }
 
-// Tokens returns the fencing token of each key that is held. The caller must not modify the map.
+// Tokens returns the fencing token of each key that was acquired. The caller must not modify the map.
 func (l *Lease) Tokens() map[string]Token { return l.state.grant.Tokens }
 
 // Token returns the fencing token of a lease from Acquire or TryAcquire. Re-entering the lease does not change the
 // token.
 func (l *Lease) Token() Token { return l.state.grant.Tokens[l.key] }
 
-// TTL returns the length of the lease, which can differ from Config.TTL. etcd rounds the requested length up to whole
-// seconds, and Redlock subtracts an allowance for clock drift.
+// TTL returns the length of the lease, which can differ from Config.TTL. etcdlock rounds the length up to whole
+// seconds, and redlock subtracts an allowance for clock drift.
 func (l *Lease) TTL() time.Duration { return l.state.grant.TTL }
 
 // Lost returns a channel that closes when the lease can no longer be trusted. The channel closes at the latest
-// one TTL after the last successful renewal was sent. Release does not close the channel.
+// one TTL after the last successful renewal was sent. Once the locks are released, a channel that is still open stays
+// open.
 func (l *Lease) Lost() <-chan struct{} { return l.state.lost.Done() }
 
-// Context returns a context that carries the lease, which makes the lock reentrant. If Acquire or TryAcquire is called
-// with that context and one of the lease's keys, it re-enters the lease: it returns another handle on the same locks,
-// without a request to the server.
+// Context returns a context that carries the lease, which makes the lock reentrant. A call of the same Locker's Acquire
+// or TryAcquire with that context and one of the lease's keys re-enters the lease. The call returns another handle on
+// the same locks, without a request to the server.
 func (l *Lease) Context(ctx context.Context) context.Context {
 	for key := range l.Tokens() {
 		ctx = context.WithValue(ctx, reentryKey{l.state.locker, key}, l.state)
@@ -56,6 +57,7 @@ type reentryKey struct {
 	key    string
 }
 
+// errReleased is returned by reenter after the last hold has been released. The caller then acquires the lock anew.
 var errReleased = errors.New("the lease was released")
 
 // A leaseState is the state that a Lease shares with the Leases that re-enter it. Re-entries are counted in this

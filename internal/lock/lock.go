@@ -48,8 +48,9 @@ type Backend interface {
 	// NewAttempt prepares one attempt to lock keys, with a new owner id. It does no I/O, and does not modify keys.
 	// There is at least one key. The keys are distinct, and may be in any order.
 	NewAttempt(keys []string) Attempt
-	// Ping returns an error if a lock could not be acquired and released now.
+	// Ping checks that the server is able to grant and release a lock now.
 	Ping(ctx context.Context) error
+	// Close disconnects from the server.
 	Close() error
 }
 
@@ -73,12 +74,13 @@ type Attempt interface {
 type Grant struct {
 	// Tokens has the fencing token of each key that was acquired. It may be empty.
 	Tokens map[string]Token
-	// SentAt is when the request that started the lease was sent. The server started the TTL after that, so the lease
-	// lasts at least until SentAt plus TTL.
+	// SentAt is when the client sent the request that started or last extended the lease. The server started the TTL
+	// after that, so the lease lasts at least until SentAt plus TTL.
 	SentAt time.Time
-	TTL    time.Duration
-	// Lost is optional. The backend cancels it if it learns between two renewals that the lease is lost, as zklock does
-	// when its connection closes.
+	// TTL is the length of the lease, which can differ from Config.TTL.
+	TTL time.Duration
+	// Lost is optional. The backend cancels this context on learning between two renewals that the lease is lost, as
+	// zklock does when its connection closes.
 	Lost context.Context
 }
 

@@ -75,8 +75,8 @@ func (l *Locker) acquire(ctx context.Context, key string, timeout time.Duration)
 
 // AcquireMany requests all the keys at once, and waits until it holds them all or the timeout has passed. A timeout is
 // not an error: the lease then has the keys that could be acquired, possibly none, and AcquireMany stops waiting for
-// the others. Lease.Tokens tells which keys are held. With a timeout of 0, it acquires only the keys that nobody holds
-// or waits for.
+// the others. Lease.Tokens tells which keys are held. With a timeout of 0, AcquireMany acquires only the keys that
+// nobody holds or waits for.
 //
 // Callers that wait for overlapping sets of keys neither deadlock nor starve. The keys must be distinct. AcquireMany
 // never re-enters a lease.
@@ -123,7 +123,7 @@ func (l *Locker) AcquireMany(ctx context.Context, keys []string, timeout time.Du
 }
 
 // releaseAttempt releases an attempt, and returns the error of the first request. After an error, it retries in the
-// background for one TTL, by which time the lease has expired.
+// background until Close, or for one TTL. After that TTL the lease expires, or zklock ends its session.
 func (l *Locker) releaseAttempt(attempt Attempt) error {
 	release := func() error {
 		ctx, cancel := l.options.RequestContext(context.Background())
@@ -151,7 +151,7 @@ func (l *Locker) releaseAttempt(attempt Attempt) error {
 	return err
 }
 
-// Ping returns an error if a lock could not be acquired and released now.
+// Ping checks that the server is able to grant and release a lock now.
 func (l *Locker) Ping(ctx context.Context) error { return l.backend.Ping(ctx) }
 
 // Close stops retrying failed releases, waits for the requests in flight, and closes the backend. Before calling Close,

@@ -9,9 +9,10 @@ import (
 
 // OwnerIDs generates owner ids that are unique across processes. An id is ClientID, a dot and a counter.
 type OwnerIDs struct {
-	// ClientID identifies one Backend in one process. A server uses it to send messages to that Backend's waiters.
+	// ClientID identifies one Backend in one process. The messages that wake waiters use it to name their recipient (in
+	// redisfair) or their sender (in keylock).
 	ClientID string
-	count    atomic.Uint64
+	count    atomic.Uint64 // how many ids Next has returned
 }
 
 // NewOwnerIDs returns a generator with a random ClientID of lower-case letters and digits.

@@ -18,7 +18,7 @@ type attempt struct {
 	slot *slot
 
 	putsInFlight   int   // how many of the attempt's puts may still be in flight
-	createRevision int64 // the revision that created the attempt's etcd key
+	createRevision int64 // the revision that created the attempt's etcd key; zero until it is known
 	readRevision   int64 // the revision at which the attempt last read the queue
 }
 

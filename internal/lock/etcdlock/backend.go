@@ -27,13 +27,13 @@ type Lock struct {
 
 	lifetime   context.Context // ends at Close
 	markClosed context.CancelFunc
-	running    sync.WaitGroup
+	running    sync.WaitGroup // counts the goroutines that probe members
 
 	mu      sync.Mutex
 	members []*member // created on first use
-	route   *route    // nil until a member has answered
+	route   *route    // nil until a probe has succeeded
 	search  *search   // nil unless a search is running
-	lastErr error     // the latest failure of a member; nil again once a member answers
+	lastErr error     // the latest failure of a member; nil again once a probe succeeds
 }
 
 // New returns a Lock that connects on first use, so that the service can start while etcd is unreachable.

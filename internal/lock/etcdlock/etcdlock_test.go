@@ -26,8 +26,8 @@ func adminClient(tb testing.TB, endpoints []string) *clientv3.Client {
 
 func newTarget(t *testing.T, endpoints []string) locktest.Target {
 	t.Helper()
-	// The client uses only one member. Its connections to other members could open after the check for leaked
-	// goroutines has begun, and would then count as leaks.
+	// The client uses only one member. Otherwise its connections to the other members could open after the check for
+	// leaked goroutines has begun, and would then count as leaks.
 	client := adminClient(t, endpoints[:1])
 	count := func(t *testing.T, prefix string) int {
 		t.Helper()
@@ -61,8 +61,8 @@ func newLocker(t *testing.T, ttl time.Duration, endpoints ...string) *lock.Locke
 	return l
 }
 
-// startWaiter starts acquiring "a", which must be held, and returns once the waiter is in the queue. It returns the
-// waiter's etcd lease, and a channel for its result.
+// startWaiter starts acquiring "a", which another caller must be holding, and returns once the waiter is in the queue.
+// It returns the waiter's etcd lease, and a channel for its result.
 func startWaiter(t *testing.T, waiter *lock.Locker, client *clientv3.Client) (clientv3.LeaseID, <-chan error) {
 	t.Helper()
 	result := make(chan error, 1)

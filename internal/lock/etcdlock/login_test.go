@@ -51,7 +51,7 @@ func lockerForUser(tb testing.TB, server *stack.Etcd, user, password string) *lo
 	return l
 }
 
-// contend makes the lockers compete for one key, until together they have acquired it holds times.
+// contend makes the lockers compete for one key, until their total number of acquisitions reaches holds.
 func contend(ctx context.Context, lockers []*lock.Locker, holds int) error {
 	var begun atomic.Int64
 	var workers errgroup.Group
@@ -127,7 +127,7 @@ func TestWithAPassword(t *testing.T) {
 	})
 }
 
-// BenchmarkHandOver has four clients take turns on one key, without a password and with one.
+// BenchmarkHandOver makes four clients take turns on one key, without a password and with one.
 func BenchmarkHandOver(b *testing.B) {
 	run := func(name string, server *stack.Etcd, user string) {
 		b.Run(name, func(b *testing.B) {

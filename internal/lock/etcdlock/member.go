@@ -26,9 +26,9 @@ type member struct {
 	username, password string
 	client             *clientv3.Client
 
-	authToken   atomic.Pointer[string] // nil until the first login; empty if none is needed
-	logins      singleflight.Group
-	isVersionOK atomic.Bool // the server's version has passed checkVersion
+	authToken   atomic.Pointer[string] // nil while the member is not logged in; empty if etcd needs no login
+	logins      singleflight.Group     // merges concurrent logins
+	isVersionOK atomic.Bool            // the server's version has passed checkVersion
 }
 
 // newMember returns a member for endpoint. It does no I/O.
@@ -70,7 +70,7 @@ func (m *member) GetRequestMetadata(context.Context, ...string) (map[string]stri
 // RequireTransportSecurity lets the auth token travel without TLS, as etcd's own client does.
 func (*member) RequireTransportSecurity() bool { return false }
 
-// send sends a request. It logs in first if the member has no auth token.
+// send sends a request. It logs in first if the member has a username but no auth token.
 // If etcd refuses the auth token, send logs in again and retries the request once.
 func (m *member) send(ctx context.Context, request requestFunc) error {
 	token := m.authToken.Load()
@@ -148,6 +148,7 @@ func checkServerVersion(ctx context.Context, client *clientv3.Client) error {
 	return checkVersion(report.Version)
 }
 
+// checkVersion returns an error if version is older than 3.3. It accepts a version that it cannot parse.
 func checkVersion(version string) error {
 	var major, minor int
 	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)

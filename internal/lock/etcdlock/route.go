@@ -17,7 +17,8 @@ import (
 )
 
 // A route is the member that is currently chosen to receive all requests, together with the watches that are open on
-// it. When a request is slow or fails, a search probes all members, and the first to respond becomes the route.
+// it. When a request is slow or fails, a search probes all members, and the first to respond becomes the route if its
+// probe succeeded.
 //
 // The package chooses a member itself because etcd's client uses the members round-robin. That client would keep
 // sending some requests to a frozen member for as long as the connection stayed open.
@@ -41,7 +42,7 @@ func (r *route) requestContext(ctx context.Context) (context.Context, context.Ca
 	}
 }
 
-// A search probes all members concurrently. It ends when the first member responds, either with success or with an
+// A search probes all members concurrently. It ends as soon as any member responds, either with success or with an
 // error that a retry cannot fix.
 type search struct {
 	stop context.CancelFunc
@@ -49,6 +50,7 @@ type search struct {
 	err  error // why the search failed, such as a wrong password; valid once done is closed
 }
 
+// retryDelay is the pause before a request or a probe is sent again after a transient error.
 const retryDelay = 50 * time.Millisecond
 
 // A requestFunc sends a request to one member. It may be called again with another member, while etcd is still
@@ -186,7 +188,7 @@ func (l *Lock) probeWithRetries(ctx context.Context, m *member) error {
 }
 
 // finishSearch ends a search with its first result, and ignores later results.
-// A member that answered becomes the route.
+// If err is nil, m becomes the route.
 func (l *Lock) finishSearch(s *search, m *member, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

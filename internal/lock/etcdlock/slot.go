@@ -13,24 +13,25 @@ import (
 	"shop/internal/lock"
 )
 
-// A slot is an etcd key and a lease, which successive attempts reuse. It serves one attempt at a time.
+// A slot is an etcd key and an etcd lease, which successive attempts reuse. It serves one attempt at a time.
 //
 // The lease is reused because granting a lease costs a Raft commit. The etcd key is reused because etcd keeps a deleted
 // key in its index until a compaction, so a new key for each attempt would make reading the queue slower and slower.
 //
-// Concurrent attempts do not share a lease. If one attempt failed to delete its etcd key, the other attempts' renewals
-// would keep that etcd key alive for ever.
+// Concurrent attempts do not share a lease. If they did, and one attempt failed to delete its etcd key, the other
+// attempts' renewals would keep that etcd key alive for ever.
 type slot struct {
 	key    string
 	lease  clientv3.LeaseID // zero if there is none
 	ttl    time.Duration    // as etcd granted it
-	sentAt time.Time        // when the grant or the last successful renewal was sent
+	sentAt time.Time        // when the request that created or last renewed the lease was sent
 }
 
 // isFresh reports whether more than nine tenths of the lease is left.
 func (s *slot) isFresh() bool { return time.Since(s.sentAt) < s.ttl/10 }
 
-// prepare gives an idle slot a fresh lease. It renews the old lease if it can, and otherwise asks for a new lease.
+// prepare makes sure that the slot's lease is fresh. It keeps a fresh lease, renews an older one if it can, and
+// otherwise asks for a new lease.
 func (s *slot) prepare(ctx context.Context, client *clientv3.Client, ttl time.Duration) error {
 	if s.lease != 0 && s.isFresh() {
 		return nil
@@ -77,7 +78,8 @@ type slotPool struct {
 	idle []*slot
 }
 
-// get returns the slot that was used last, or a new slot if none is idle.
+// get returns the most recently recycled slot. If no slot is idle, it returns a new one, whose etcd key comes from
+// newKey.
 func (s *slotPool) get(newKey func() string) *slot {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -99,7 +99,8 @@ func (r *route) stopIfIdle(key string, w *watch) {
 //
 // It watches from the current revision, because etcd serves a watch from a past revision only from a catch-up loop that
 // runs every 100 ms. The key may have changed between a waiter's read and the start of the watch. So the start is
-// published like a change, which makes the waiter read the queue again if its revision is older.
+// published like a change, which makes the waiter read the queue again if the waiter's last read is older than the
+// start.
 func (w *watch) run(ctx context.Context, client *clientv3.Client, key string) error {
 	stream, err := pb.NewWatchClient(client.ActiveConnection()).Watch(ctx)
 	if err != nil {
@@ -121,6 +122,7 @@ func (w *watch) run(ctx context.Context, client *clientv3.Client, key string) er
 	}
 }
 
+// publish replaces the watch's state, and wakes the waiters.
 func (w *watch) publish(revision int64, err error) {
 	previous := w.latest.Swap(&watchState{revision: revision, err: err, outdated: make(chan struct{})})
 	close(previous.outdated)

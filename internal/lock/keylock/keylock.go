@@ -4,8 +4,8 @@
 // lock. The server keeps no queue, so a caller that is refused must try again. A try is one such request, and an
 // attempt consists of one or more tries. Three rules make this work for a batch, which needs many keys at once:
 //
-//   - A try acquires all its keys or none. Nobody waits while holding a key, so nobody deadlocks. The exception is the
-//     last try, made when the caller's timeout has passed, which acquires whichever keys are free.
+//   - Every try but the last acquires all its keys or none. So nobody waits while holding a key, and nobody deadlocks.
+//     The last try is made when the caller's timeout has passed, and acquires whichever keys are free.
 //   - A caller that is refused stores a mark on the server. A mark is a short-lived record of the keys that the caller
 //     wants, and of when it began to wait. No caller acquires a key that an earlier waiter has marked. Without marks, a
 //     holder that asks again at once would starve the other callers, and callers that want one key would starve a
@@ -48,8 +48,8 @@ type Request struct {
 	// WaitingSince is when the caller began to wait, by the server's clock.
 	// It is zero on the first try, and the server then uses the current time.
 	WaitingSince time.Time
-	// WillRetry is true if the caller will try again after a refusal. Acquire then acquires all the keys or none, and
-	// stores the caller's mark if it acquires none. Release then stores the mark too.
+	// WillRetry is true if the caller will try again after a refusal. In that case, Acquire acquires all the keys or
+	// none, and stores the caller's mark if it acquires none. Release also stores the mark.
 	// If WillRetry is false, Acquire and Release remove the mark.
 	WillRetry bool
 }
@@ -64,11 +64,12 @@ type Reply struct {
 	// BlockerExpiresIn, if positive, is the time until a key that blocked the try expires.
 	BlockerExpiresIn time.Duration
 	// BlockerOwner is the owner id of a key that blocked the try. After Client.SetListening(false), a waiter uses it
-	// to detect that the lock has a new holder. A backend that never makes that call may leave it empty.
+	// to detect that the lock has a new holder. A backend that never makes that call may leave the field empty.
 	BlockerOwner string
 }
 
-// MarkTTL is how long a waiter's mark lasts. A dead waiter delays the other waiters for at most this long.
+// MarkTTL returns how long a waiter's mark lasts when leases last ttl. A dead waiter delays the other waiters for at
+// most this long.
 func MarkTTL(ttl time.Duration) time.Duration { return min(ttl, 750*time.Millisecond) }
 
 // A Client runs the retry loops of one process, and wakes them when a notice arrives.

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// WakeAll is the notice that wakes every waiter. A server sends it in place of a notice that is too long.
+// WakeAll is the notice that wakes every waiter. pglock sends it in place of a notice that is too long.
 const WakeAll = "*"
 
 // Notice returns the message that tells waiters that the request's keys were released.
@@ -15,9 +15,10 @@ const WakeAll = "*"
 // A tag is a 32-bit checksum of a key. Tags are used instead of keys so that about 1,000 of them fit in the 8,000 bytes
 // of a PostgreSQL NOTIFY. If two keys have the same tag, the only cost is an unnecessary try or wait.
 //
-// A notice does not wake its sender. After an ordinary release, the sender is the process's client id, because
-// attempt.Release wakes that process's waiters directly. A waiter that acquired only some of its keys also releases
-// them before it retries. The sender is then that waiter's id, so the notice can wake the process's other waiters.
+// A notice does not wake its sender. After an ordinary release, the sender is the process's lock.OwnerIDs.ClientID,
+// because attempt.Release wakes that process's waiters directly. A waiter that acquired only some of its keys also
+// releases them before it retries. The sender is then that waiter's id, so the notice can wake the process's other
+// waiters.
 func (r Request) Notice() string {
 	sender := r.WaiterID
 	if !r.WillRetry {
@@ -61,9 +62,9 @@ func (c *Client) HandleNotice(notice string) {
 // SetListening records whether the process is subscribed to notices, and wakes every waiter, in case a notice was
 // missed. Call it with true whenever a subscription begins.
 //
-// A call with false makes the waiters poll more often until the next subscription. It is optional: pglock makes it,
-// because it cannot subscribe behind a pooler, but redislock and redlock do not. Repeated calls with false wake the
-// waiters only once.
+// A call with false makes the waiters poll more often until the next subscription. Such a call is optional. Only
+// pglock, which cannot subscribe at all behind a pooler, makes one. Repeated calls with false wake the waiters only
+// once.
 func (c *Client) SetListening(listening bool) {
 	wasPolling := c.waiters.mustPoll.Swap(!listening)
 	if listening || !wasPolling {

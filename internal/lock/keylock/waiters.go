@@ -15,9 +15,10 @@ type waiterSet struct {
 	all []*waiter
 }
 
+// A waiter is one attempt in a waiterSet.
 type waiter struct {
-	tags   []uint32 // sorted
-	wakeUp chan struct{}
+	tags   []uint32      // the tags of the attempt's keys, sorted
+	wakeUp chan struct{} // receives a value when the attempt should try again
 	// id and since are Request.WaiterID and Request.WaitingSince. They are zero until the first refusal.
 	id    string
 	since time.Time
@@ -33,7 +34,8 @@ func (ws *waiterSet) add(keys []string) *waiter {
 	return w
 }
 
-// recordRefusal stores w's id and the time at which it began to wait, which the server reports when it refuses a try.
+// recordRefusal stores w's id and the time at which w began to wait. The server reports that time when it refuses a
+// try.
 func (ws *waiterSet) recordRefusal(w *waiter, id string, since time.Time) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -51,8 +53,8 @@ func (ws *waiterSet) isOldest(w *waiter) bool {
 	})
 }
 
-// remove unregisters w, and wakes the next waiter for each of its keys. That waiter was polling rarely, and must now
-// renew its own mark.
+// remove unregisters w, and wakes the next waiter for each of its keys. Such a waiter may have been polling rarely, and
+// must now poll often enough to renew its own mark.
 func (ws *waiterSet) remove(w *waiter) {
 	ws.mu.Lock()
 	ws.all = slices.DeleteFunc(ws.all, func(other *waiter) bool { return other == w })

@@ -122,7 +122,7 @@ func (s *suite) reentryKeepsTheToken() {
 		s.Fatalf("another client re-entered: %v", err)
 	}
 	s.release(inner)
-	s.release(inner) // must not count twice
+	s.release(inner) // This second call must not release the outer hold.
 	s.mustBeRefused(b, "a")
 	s.release(outer)
 

@@ -58,7 +58,7 @@ func (s *suite) fiftyProxiedClients(ttl time.Duration) []*client {
 	return clients
 }
 
-// Each waiter has a proxy of its own, which shows whether the server sent it anything.
+// Each waiter has a proxy of its own, which shows whether the server sent the waiter anything.
 func (s *suite) releaseWakesOneOfFifty() {
 	holder := s.acquire(s.newClient(longTTL), "a")
 	waiters := s.fiftyProxiedClients(longTTL)

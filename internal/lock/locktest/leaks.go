@@ -17,7 +17,7 @@ import (
 
 func (s *suite) randomCancellationsLeaveNothing() {
 	s.awaitEntries(0) // Open the test's own connections now, so that their goroutines do not count as leaks.
-	running := goleak.IgnoreCurrent()
+	ignoreExisting := goleak.IgnoreCurrent()
 	config := lock.Config{Prefix: s.prefix, TTL: longTTL}
 	var lockers []*lock.Locker
 	for range 2 {
@@ -44,9 +44,9 @@ func (s *suite) randomCancellationsLeaveNothing() {
 	for _, l := range lockers {
 		_ = l.Close()
 	}
-	for deadline := time.Now().Add(stacktest.WaitTimeout); goleak.Find(running) != nil; {
+	for deadline := time.Now().Add(stacktest.WaitTimeout); goleak.Find(ignoreExisting) != nil; {
 		if time.Now().After(deadline) {
-			s.Fatal(goleak.Find(running))
+			s.Fatal(goleak.Find(ignoreExisting))
 		}
 	}
 }
@@ -77,7 +77,7 @@ func (s *suite) manyKeysLeaveNothing() {
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
-		runtime.GC() // the second empties sync.Pools
+		runtime.GC() // The second collection empties the sync.Pools.
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}

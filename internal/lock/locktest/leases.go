@@ -77,7 +77,7 @@ func (s *suite) leaseExpiresAfterClockIsSetBack() {
 	}
 }
 
-// The dead waiter's TTL outlasts the test, so the test passes only if its marks expire sooner.
+// The dead waiter's TTL outlasts the test, so the test passes only if the waiter's mark expires sooner.
 func (s *suite) deadWaiterIsSkipped() {
 	a, dead := s.newClient(longTTL), s.newProxiedClient(longTTL)
 	s.acquire(a, "a")
@@ -167,7 +167,7 @@ func (s *suite) lostAcquireReplyLeavesNoOrphan() {
 	s.awaitEntries(0)
 }
 
-// awaitSilence waits until c's proxies have relayed more than minBytes in total, and then nothing for 100 ms.
+// awaitSilence waits until c's proxies have received more than minBytes in total, and then nothing for 100 ms.
 func (s *suite) awaitSilence(c *client, minBytes int64) {
 	s.Helper()
 	s.eventually("the client has asked and is waiting", func() bool {

@@ -13,10 +13,11 @@ import (
 type Target struct {
 	// Servers are the addresses that Open needs. The suite may put proxies in their place.
 	Servers []string
-	Open    func(t *testing.T, servers []string, config lock.Config) lock.Backend
+	// Open returns a new backend that connects to servers.
+	Open func(t *testing.T, servers []string, config lock.Config) lock.Backend
 
 	// CountEntries counts the records that holders and waiters have on the server.
-	// A fair backend stores one for each.
+	// A fair backend stores one record for each holder or waiter.
 	CountEntries func(t *testing.T, prefix string) int
 	// CountStored counts everything that the backend has stored on the server, except its token counters.
 	CountStored func(t *testing.T, prefix string) int
@@ -28,7 +29,8 @@ type Target struct {
 
 	// IsFair says that the backend serves waiters in order of arrival, and that each release wakes one waiter.
 	IsFair bool
-	// UsesSession says that the backend has no fixed lease, and treats a disconnect as the loss of the lock.
+	// UsesSession says that a lock lasts as long as the client's session, even without renewals, and that the backend
+	// treats a disconnect as the loss of the lock.
 	UsesSession bool
 	// DiscoversServers says that the client finds its servers by itself,
 	// so the suite cannot put a proxy in front of them.

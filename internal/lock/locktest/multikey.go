@@ -134,7 +134,7 @@ func (s *suite) timeoutOmitsAHeldKey() {
 	s.awaitNothingStored()
 }
 
-// When a waiter gives up a key, the next waiter for that key must not have to wait for the first waiter's lease.
+// When a waiter gives up a key, the next waiter for that key must not have to wait until the first waiter's lease ends.
 func (s *suite) givingUpUnblocksTheNextWaiter() {
 	a, b, c := s.newClient(longTTL), s.newClient(longTTL), s.newClient(longTTL)
 	blocker := s.acquire(a, "a")
@@ -183,8 +183,9 @@ func (s *suite) overlappingSetsExclude(timeouts ...time.Duration) {
 
 // A singleKeyLoad describes callers that each lock one key again and again.
 type singleKeyLoad struct {
-	keys, callersPerKey int
-	holdTime            time.Duration
+	keys          int // the number of keys
+	callersPerKey int
+	holdTime      time.Duration
 }
 
 // One caller wants all the keys. The single-key callers acquire their keys again as soon as they have released them,

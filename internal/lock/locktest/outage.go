@@ -13,7 +13,7 @@ import (
 )
 
 // CheckLockingResumes keeps the lockers contending for one key, and then calls fault. The fault should be permanent.
-// It fails the test unless every locker holds the key again within limit.
+// The test fails unless every locker holds the key again within limit.
 func CheckLockingResumes(t *testing.T, lockers []*lock.Locker, fault func(), limit time.Duration) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())

@@ -40,7 +40,7 @@ func (s *suite) openClient(servers []string, ttl time.Duration, renew bool) *cli
 
 func (s *suite) newClient(ttl time.Duration) *client { return s.openClient(s.Servers, ttl, true) }
 
-// newProxiedClient returns a client that reaches each server through its own proxy.
+// newProxiedClient returns a client that reaches each server through a new proxy.
 func (s *suite) newProxiedClient(ttl time.Duration) *client {
 	proxies := make([]*stack.Proxy, len(s.Servers))
 	addrs := make([]string, len(s.Servers))
@@ -90,7 +90,8 @@ func (s *suite) awaitNothingStored() {
 	s.eventually("the server keeps nothing", func() bool { return s.CountStored(s.T, s.prefix) == 0 })
 }
 
-// maxTries allows a call to time out once, but fails a backend whose calls keep timing out.
+// maxCalls is how many calls retryTimeouts may make. It tolerates one timeout, but not a backend whose calls keep
+// timing out.
 const maxTries = 2
 
 // An acquireFunc is Locker.Acquire or Locker.TryAcquire.
@@ -100,12 +101,12 @@ type acquireFunc func(ctx context.Context, key string) (*lock.Lease, error)
 // Such a TTL makes the request timeout as short as one second, which a server on a busy machine can exceed.
 func (s *suite) retryTimeouts(c *client, acquire acquireFunc, key string) (*lock.Lease, error) {
 	ctx := s.testContext()
-	for tries := 1; ; tries++ {
+	for calls := 1; ; calls++ {
 		lease, err := acquire(ctx, key)
 		timedOut := errors.Is(err, context.DeadlineExceeded) ||
 			errors.Is(err, os.ErrDeadlineExceeded) ||
 			errors.Is(err, context.Canceled)
-		if !timedOut || c.ttl == longTTL || ctx.Err() != nil || tries == maxTries {
+		if !timedOut || c.ttl == longTTL || ctx.Err() != nil || calls == maxTries {
 			return lease, err
 		}
 	}
@@ -147,6 +148,7 @@ func (s *suite) mustBeLive(lease *lock.Lease) {
 	}
 }
 
+// An outcome is the result of a call that acquires a lease in the background.
 type outcome struct {
 	lease *lock.Lease
 	err   error

@@ -1,8 +1,8 @@
 // Package pglock implements a lock in a PostgreSQL table: a row for each lock key under a unique index.
 //
 // Exclusion: an INSERT takes the lock, and a conflict means that the lock is held. A row that has expired by the
-// database's clock is taken over. Renewal and release touch only their owner's rows.
-// Rows are locked in order of key, so nobody deadlocks.
+// database's clock is taken over. Renewal and release touch only the rows with the caller's owner id.
+// Statements take PostgreSQL's row locks in order of key, so they cannot deadlock.
 //
 // Fencing token: the next value of a sequence, which outlives the rows.
 //

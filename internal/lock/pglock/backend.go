@@ -19,11 +19,11 @@ type Lock struct {
 	table  *table
 	client *keylock.Client
 
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	stop    context.CancelFunc // stops the goroutines that listen for notices and remove expired rows
+	running sync.WaitGroup     // counts those goroutines
 }
 
-// New returns a Lock that uses pool, and closes it at Close.
+// New returns a Lock that uses pool. Closing the Lock closes pool.
 // Nothing else may use the pool, so that renewals continue while the service's own pool is exhausted.
 func New(pool *postgres.Pool, config lock.Config) *Lock {
 	// The prefix is hashed because it can be too long for a channel's name.
@@ -48,7 +48,7 @@ func New(pool *postgres.Pool, config lock.Config) *Lock {
 // NewAttempt implements lock.Backend.
 func (l *Lock) NewAttempt(keys []string) lock.Attempt { return l.client.NewAttempt(l.table, keys) }
 
-// Ping runs the lock's statements with no keys. They change nothing, but fail if the tables are not writable.
+// Ping runs acquireSQL and unmarkSQL with no keys. They change nothing, but fail if the tables are not writable.
 func (l *Lock) Ping(ctx context.Context) error {
 	var b pgx.Batch
 	b.Queue(acquireSQL, l.table.arguments(keylock.Request{}))

@@ -106,9 +106,9 @@ func TestReleaseDoesNotDependOnItsNotice(t *testing.T) {
 	locker := lock.New(pg.Open(t, pg.Servers, config), lock.Options{Config: config})
 	defer locker.Close()
 	stacktest.Check(t, stacktest.Must(locker.Acquire(t.Context(), "a"))(t).Release())
-	left := pg.CountStored(t, "p")
-	if left != 0 {
-		t.Errorf("%d rows are left", left)
+	rows := pg.CountStored(t, "p")
+	if rows != 0 {
+		t.Errorf("%d rows are left", rows)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 	"shop/internal/postgres"
 )
 
-// A waiter's mark is one row of lock_marks, which lists all its keys. markSQL inserts or extends that row, unless the
-// try has just acquired the keys. unmarkSQL deletes the row.
+// A waiter's mark is one row of lock_marks, which lists all the waiter's keys. markSQL inserts or extends that row,
+// unless the try has just acquired the keys. unmarkSQL deletes the row.
 const (
 	markSQL = `
 		INSERT INTO lock_marks (prefix, waiter, names, since, ttl, expires_at)
@@ -43,7 +43,7 @@ const asynchronousCommitSQL = `SELECT set_config('synchronous_commit', 'off', tr
 type table struct {
 	pool    *postgres.Pool
 	config  lock.Config
-	channel string
+	channel string // the NOTIFY channel of the release notices
 }
 
 func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
@@ -59,7 +59,7 @@ func (t *table) arguments(r keylock.Request) pgx.NamedArgs {
 	}
 }
 
-// send runs the batch b. The batch's last transaction commits without waiting for the disk or a standby.
+// send runs the statements in b. The last transaction among them commits without waiting for the disk or a standby.
 func (t *table) send(ctx context.Context, b *pgx.Batch) error {
 	b.Queue(asynchronousCommitSQL)
 	return t.pool.Send(ctx, b)

@@ -10,7 +10,8 @@ import (
 // A KeyList is a set of lock keys in the form that a server stores: the encoded keys, separated by spaces.
 type KeyList string
 
-// maxEncodedKeyLen keeps a queue entry small, because every other attempt reads the entry.
+// maxEncodedKeyLen is the length above which an escaped key is hashed. An entry must be small, because every other
+// attempt reads the entry.
 const maxEncodedKeyLen = 48
 
 // encodeKey encodes a key as ASCII without spaces. A short key is only escaped, so that an operator can read it. A long

@@ -1,8 +1,9 @@
 // Package queuelock implements the wait loop that etcdlock and zklock share.
 //
 // The server keeps one queue of entries, in order of arrival. An entry is one attempt, and lists the lock keys that
-// the attempt wants. An entry holds a key when no earlier entry lists that key. An attempt therefore needs only one
-// write, however many keys it wants. Attempts cannot deadlock, because an entry waits only for earlier entries.
+// the attempt wants. An entry holds a key when no earlier entry lists that key. An attempt therefore joins the queue
+// with one write, however many keys it wants. Attempts cannot deadlock, because an entry waits only for earlier
+// entries.
 //
 // If some keys are not free in time, the attempt removes those keys from its list and keeps the rest.
 // A list never grows, so an entry that holds a key cannot lose it to another entry.
@@ -16,7 +17,7 @@ import (
 	"shop/internal/lock"
 )
 
-// An Entry is another holder or waiter in the queue.
+// An Entry is a holder or a waiter in the queue.
 type Entry struct {
 	// ID is the entry's name on the server: an etcd key or a ZooKeeper node.
 	ID string

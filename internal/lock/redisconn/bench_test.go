@@ -18,8 +18,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// BenchmarkHandOver has four clients take turns on the same keys, and release them at once. Besides the time of a turn,
-// it reports how many scripts the first server ran for each turn, and how long they took.
+// BenchmarkHandOver makes four clients take turns on the same keys. Each releases the keys immediately. Besides the
+// time of a turn, the benchmark reports how many scripts the first server ran for each turn, and how long they took.
 func BenchmarkHandOver(b *testing.B) {
 	var servers []redisconn.Server
 	for _, addr := range stacktest.Redlock(b).Addrs() {
@@ -34,17 +34,17 @@ func BenchmarkHandOver(b *testing.B) {
 		{"fair", func() (lock.Backend, error) { return redisfair.New(servers[0], config) }},
 		{"redlock", func() (lock.Backend, error) { return redlock.New(servers, config) }},
 	} {
-		for _, count := range []int{1, 16, 128} {
-			b.Run(fmt.Sprint(lockType.name, "/", count), func(b *testing.B) {
-				takeTurns(b, config, lockType.open, count)
+		for _, keyCount := range []int{1, 16, 128} {
+			b.Run(fmt.Sprint(lockType.name, "/", keyCount), func(b *testing.B) {
+				takeTurns(b, config, lockType.open, keyCount)
 			})
 		}
 	}
 }
 
-func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, error), count int) {
+func takeTurns(b *testing.B, config lock.Config, open func() (lock.Backend, error), keyCount int) {
 	b.Helper()
-	keys := make([]string, count)
+	keys := make([]string, keyCount)
 	first := stacktest.Redlock(b)[0].Addr
 	for i := range keys {
 		keys[i] = fmt.Sprint("product:sku-", i)

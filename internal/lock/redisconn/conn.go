@@ -21,8 +21,8 @@ type Conn struct {
 	config    lock.Config
 	keyPrefix string // begins every Redis key and channel
 
-	// subscribeErr is the permission error of the latest attempt to subscribe, which Ping reports. A successful
-	// subscription clears it.
+	// subscribeErr is set when Redis denies permission to subscribe, and cleared by a successful subscription. Ping
+	// reports it.
 	subscribeErr atomic.Pointer[error]
 	lifetime     context.Context // ends at Close
 	markClosed   context.CancelFunc
@@ -44,7 +44,7 @@ func Open(server Server, config lock.Config) (*Conn, error) {
 // Key returns the full name of a Redis key or channel.
 //
 // All the names of a prefix share one hash tag, because a Cluster runs a script only on the keys of one slot.
-// So a Cluster gives the locks failover, but no more capacity.
+// So a Cluster gives the locks failover, but no extra capacity.
 func (c *Conn) Key(name string) string { return c.keyPrefix + name }
 
 // CounterKey returns the Redis key of the counter that generates fencing tokens.
@@ -59,7 +59,7 @@ func (c *Conn) Addr() string {
 }
 
 // ioTimeout is how long a server may take to connect or answer before the client closes the connection.
-// It is short enough to find the next master and renew there before a lease ends.
+// It is short enough for the client to find the next master and renew a lease there before the lease ends.
 func (c *Conn) ioTimeout() time.Duration {
 	return min(max(c.config.TTL/5, 250*time.Millisecond), 5*time.Second)
 }
@@ -75,7 +75,7 @@ func (c *Conn) RunScript(ctx context.Context, script *redis.Script, keys []strin
 }
 
 // refreshClusterState makes a Cluster's client look up again which master has the locks. go-redis does that by itself
-// only when a node redirects it, which a dead master cannot do, or else after a minute.
+// only after a minute, or when a node redirects a request. A dead master redirects nothing.
 func (c *Conn) refreshClusterState(ctx context.Context) {
 	if cluster, ok := c.client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(ctx)

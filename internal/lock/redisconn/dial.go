@@ -34,7 +34,7 @@ func (s Server) newDialer(tlsConfig *tls.Config, timeout time.Duration, addrs ..
 }
 
 // dial connects to addr. It accepts a certificate for the host in addr, or for any host in the URL.
-// Sentinels and Cluster nodes usually announce IP addresses, but their certificates have the service's name.
+// Sentinels and Cluster nodes usually announce IP addresses, but their certificates have the deployment's host name.
 func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	plain := &net.Dialer{Timeout: d.timeout}
 	if d.tlsConfig == nil {

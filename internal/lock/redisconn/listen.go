@@ -17,8 +17,8 @@ var echoScript = redis.NewScript(`return redis.call('PUBLISH', ARGV[1], '')`)
 
 const resubscribePause = 100 * time.Millisecond
 
-// Listen passes a channel's messages to onMessage until Close, and replaces a subscription that fails.
-// It calls onSubscribe whenever a subscription begins, since earlier messages may have been lost.
+// Listen starts a goroutine that passes a channel's messages to onMessage until Close, and replaces a subscription that
+// fails. The goroutine calls onSubscribe whenever a subscription begins, since earlier messages may have been lost.
 func (c *Conn) Listen(channel string, onMessage func(message string), onSubscribe func()) {
 	c.listening.Go(func() {
 		for c.lifetime.Err() == nil {

@@ -16,7 +16,7 @@ var (
 	probeScript = redis.NewScript(probeSource)
 )
 
-// Ping returns an error if a lock could not be acquired now.
+// Ping checks that the server is able to grant a lock now.
 // It takes one round trip, so a caller can also use it to measure the latency to the server.
 //
 // The PING command is not enough: PING succeeds on a Redis that is full or read-only, or whose ACL lacks a command.
@@ -47,7 +47,7 @@ func (c *Conn) Ping(ctx context.Context) error {
 	return nil
 }
 
-// oldestVersion is the first major version of Redis in which any script may write after reading the clock.
+// oldestVersion is the first major version of Redis in which every script may write after reading the clock.
 const oldestVersion = 5
 
 var versionLine = regexp.MustCompile(`(?m)^redis_version:((\d+)\S*)`)

@@ -24,12 +24,14 @@ const (
 // A Server says how to reach one Redis deployment.
 type Server struct {
 	// URL has the format that go-redis parses, and may include credentials.
-	URL  string
+	URL string
+	// Mode defaults to Single.
 	Mode Mode
 	// TLS, if set, gives the roots and client certificate for a rediss:// URL.
 	TLS *tls.Config
 }
 
+// maxRetryBackoff is the longest pause before go-redis resends a failed command, unless the URL sets another.
 const maxRetryBackoff = 20 * time.Millisecond
 
 // newClient returns a client that fails faster than go-redis's defaults allow. By default, go-redis ignores a context's
@@ -48,7 +50,7 @@ func (s Server) newClient(ioTimeout time.Duration) (redis.UniversalClient, error
 }
 
 // maxIdleTime is how long a pooled connection may stay unused. After a network failure, each dead connection in the
-// pool costs one request a timeout. Closing idle connections limits how long that can go on.
+// pool makes one request time out. Closing idle connections limits how long that can go on.
 func maxIdleTime(ioTimeout time.Duration) time.Duration { return 5 * ioTimeout }
 
 func (s Server) newSingleClient(ioTimeout time.Duration) (redis.UniversalClient, error) {

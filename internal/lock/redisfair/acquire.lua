@@ -1,7 +1,7 @@
 -- Adds a new attempt to the queues, or extends the deadline of an existing attempt. scripts.go describes the modes.
 --
--- Returns the attempt's fencing token, the milliseconds until an attempt ahead can expire, and then the indexes of the
--- keys that the attempt holds. Returns {0, 0} if the attempt ends up in no queue.
+-- Returns the attempt's fencing token, the milliseconds until an attempt ahead can expire (at most the TTL), and then
+-- the indexes of the keys that the attempt holds. Returns {0, 0} if the attempt ends up in no queue.
 local counterKey = KEYS[2]
 local keyList = ARGV[3]
 local mode = ARGV[4]

@@ -3,12 +3,13 @@
 // Exclusion: each lock key has a queue of attempts, and the first attempt in the queue holds the lock.
 // One script joins the queues of all an attempt's keys. Any two attempts therefore have the same order in every
 // queue, and cannot deadlock. An attempt has a deadline by the server's clock, after which any other attempt
-// may remove it. The deadlines run concurrently, so any number of dead waiters block a queue for one TTL in total.
+// may remove it from the queues. The deadlines run concurrently, so any number of dead waiters block a queue for one
+// TTL in total.
 //
 // Fencing token: INCR of one counter, as the attempt joins.
 //
 // Breaks when: the holder stalls past its deadline, a replica that lacks the
-// attempt is promoted, Redis restarts empty or evicts the queues, or its clock jumps.
+// attempt is promoted, Redis restarts empty or evicts the queues, or Redis's clock jumps.
 //
 // The scripts are acquire.lua and release.lua. Both use the data layout that queues.lua defines.
 package redisfair

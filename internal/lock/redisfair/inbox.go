@@ -15,7 +15,7 @@ type inboxes struct {
 }
 
 // open returns a channel that receives the attempt's fencing token once the attempt is first in all its queues. The
-// channel receives zero after the subscription was interrupted, because a message may have been lost. Call open before
+// channel receives zero whenever a subscription begins, because an earlier message may have been lost. Call open before
 // the attempt's first request.
 func (in *inboxes) open(owner string) <-chan lock.Token {
 	in.mu.Lock()

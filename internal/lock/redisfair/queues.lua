@@ -1,6 +1,6 @@
 -- The preamble of acquire.lua and release.lua.
 --
--- All the queues of a deployment are fields of one hash, so the number of commands does not grow with the number of
+-- All the queues of a prefix are fields of one hash, so the number of commands does not grow with the number of
 -- lock keys. The hash has three kinds of field:
 --   "key" (quoted)   the key's queue: the attempts' owner ids in order, each followed by a space
 --   owner            the attempt's record: its fencing token, its deadline and TTL in ms, and "missing",
@@ -37,8 +37,9 @@ local function encodeRecord(attempt)
   return string.format('%d %d %d %d', attempt.token, attempt.deadline, attempt.ttl, attempt.missing)
 end
 
--- promote records that attempt id has become first in count more queues, by appending its new record to writes.
--- Once the attempt is first in all its queues, promote publishes "id token" on the channel of the attempt's client.
+-- promote is called when the attempt with the given id has become first in more queues; count says how many. It appends
+-- the attempt's new record to writes. Once the attempt is first in all its queues, promote publishes "id token" on the
+-- channel of the attempt's client.
 local function promote(id, count, writes)
   local attempt = decodeRecord(getFields({id})[1])
   attempt.missing = math.max(attempt.missing - count, 0)
@@ -49,8 +50,8 @@ local function promote(id, count, writes)
   end
 end
 
--- dequeue removes the attempt id from the keys' queues, and promotes the attempts that are then first.
--- It also deletes the fields in deletes.
+-- dequeue removes the attempt with the given id from the keys' queues, and promotes the attempts that are then first.
+-- It also deletes the hash fields that are listed in the argument deletes.
 local function dequeue(id, keys, deletes)
   local entry = id .. ' '
   local writes = {} -- the fields and values for HSET
@@ -84,7 +85,7 @@ local function dequeue(id, keys, deletes)
   if #writes > 0 then redis.call('HSET', hash, unpack(writes)) end
 end
 
--- removeAttempt removes the attempt id from all its queues, and deletes its record.
+-- removeAttempt removes the attempt with the given id from all its queues, and deletes its record.
 local function removeAttempt(id)
   local keyList = getFields({id .. '/names'})[1]
   if keyList then dequeue(id, splitKeys(keyList), {id, id .. '/names'}) end

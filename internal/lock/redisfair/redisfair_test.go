@@ -23,7 +23,8 @@ func TestMain(m *testing.M) {
 	stacktest.Main(m)
 }
 
-// postponeScript moves the deadline of every attempt in a hash, and the hash's own expiry.
+// postponeScript adds ARGV[1] milliseconds to the deadline of every attempt in a hash, and sets the hash's own TTL to
+// that value.
 const postponeScript = `
 	for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
 		local token, deadline, rest = string.match(redis.call('HGET', KEYS[1], field), '^(%d+) (%d+) (.*)$')

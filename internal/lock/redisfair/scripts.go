@@ -75,7 +75,7 @@ func (a *attempt) runAcquire(ctx context.Context, m mode) (reply, error) {
 }
 
 // packKeys joins the keys into one argument, separated by newlines.
-// Each key is quoted, so that the key contains no newline.
+// Each key is quoted, which escapes any newline in it.
 // The quotes also distinguish a key's field in the Redis hash from an owner's field.
 func packKeys(keys []string) []byte {
 	var list []byte

@@ -1,21 +1,21 @@
 // Package redislock implements the usual lock on one Redis: SET key owner NX PX ttl.
 //
 // Exclusion: each lock key is a Redis key, and only one caller can create it. Renewal and release touch a key only
-// if its value is still the caller's owner id. So a holder whose key has expired cannot harm the next holder,
-// nor a key that another program has set.
+// if its value is still the caller's owner id. So a holder whose key has expired cannot renew or delete the next
+// holder's key, or a key that another program has set.
 //
 // Fencing token: INCR of one counter, in the script that sets the keys.
 //
 // Breaks when: the holder stalls past the TTL, a replica that lacks the key is
-// promoted, Redis restarts empty or evicts the key, or its clock jumps.
+// promoted, Redis restarts empty or evicts the key, or Redis's clock jumps.
 //
 // Each script is appended to preamble.lua, which defines the variables and helper functions that the script uses.
 // Package keylock explains how callers wait, and what tries, marks and notices are.
 package redislock
 
 // acquireScript acquires all the keys or none. On the last try, it acquires whichever keys are free. If go-redis
-// resends the script after a lost reply, the script finds keys that already have its owner id, and counts them as
-// acquired.
+// resends the script after a lost reply, the script finds keys that already have the caller's owner id, and counts them
+// as acquired.
 var acquireScript = newScript(`
 	local acquired = {}
 	for _, i in ipairs(availableLocks()) do

@@ -57,6 +57,7 @@ local function storeMark()
   redis.call('PEXPIRE', marksKey, markTTL)
 end
 
+-- removeMark deletes this waiter's mark, and returns the number of marks deleted: 1 or 0.
 local function removeMark() return redis.call('HDEL', marksKey, waiter) end
 
 -- otherMarks returns the unexpired marks of the other waiters, and deletes expired marks. A mark lasts less than a
@@ -106,7 +107,7 @@ local function blockedWaitersSuffix()
 end
 
 -- availableLocks returns the indexes of the locks that the owner already holds, or that are free and have no earlier
--- waiter's mark. If the caller will retry, it returns all the locks or none.
+-- waiter's mark. If the caller will retry, the result has all the locks or none.
 local function availableLocks()
   for i = 1, lockCount do
     if willRetry and holders[i] and holders[i] ~= owner then return {} end
@@ -122,9 +123,10 @@ local function availableLocks()
   return free
 end
 
--- expiryOfBlocker finds the first lock that another owner holds, and returns the milliseconds until it has expired.
+-- expiryOfBlocker finds the first lock that another owner holds, and returns the milliseconds until that lock has
+-- expired. It returns 0 if the lock has no expiry, and nothing if there is no such lock.
 --
--- Each of shop's owner ids ends with ";ttl=" and the owner's TTL. If a lock has more time left than that TTL, the
+-- Node.runScript appends ";ttl=" and the owner's TTL to each owner id. If a lock has more time left than that TTL, the
 -- server's clock was set back after the lock was acquired. The lock would then outlive a dead holder for too long, so
 -- its remaining time is reset to the TTL.
 local function expiryOfBlocker()
@@ -138,8 +140,8 @@ local function expiryOfBlocker()
   end
 end
 
--- raiseCounter sets the token counter to minToken if it is lower, and returns minToken. It reads with MGET because the
--- manual's ACL allows MGET and not GET.
+-- raiseCounter sets the token counter to minToken if the counter is lower, and returns minToken. It reads with MGET
+-- because the manual's ACL allows MGET and not GET.
 local function raiseCounter()
   local current = tonumber(redis.call('MGET', counterKey)[1]) or 0
   if current < tonumber(minToken) then redis.call('SET', counterKey, minToken) end
@@ -147,7 +149,7 @@ local function raiseCounter()
 end
 
 -- reply builds the array that Node.runScript parses: the fencing token, waitingSince, the milliseconds until a blocking
--- lock expires, and the number of locks. The locks' indexes follow, unless the list has every lock.
+-- lock expires, and #locks. The indexes in locks follow, unless they cover all the request's locks.
 local function reply(locks, fencingToken, blockerExpiresIn)
   if #locks == lockCount then return {fencingToken, waitingSince, 0, lockCount} end
   return {fencingToken or 0, waitingSince, blockerExpiresIn or 0, #locks, unpack(locks)}

@@ -66,9 +66,9 @@ func (n *Node) Renew(ctx context.Context, r keylock.Request) error {
 }
 
 // Extend renews the keys that still belong to the owner, and returns them in Reply.Acquired.
-// It also raises the server's token counter to token, if the counter is lower.
-func (n *Node) Extend(ctx context.Context, r keylock.Request, token lock.Token) (keylock.Reply, error) {
-	return n.runScript(ctx, renewScript, r, token)
+// It also raises the server's token counter to minToken, if the counter is lower.
+func (n *Node) Extend(ctx context.Context, r keylock.Request, minToken lock.Token) (keylock.Reply, error) {
+	return n.runScript(ctx, renewScript, r, minToken)
 }
 
 // Release implements keylock.Server.
@@ -79,7 +79,7 @@ func (n *Node) Release(ctx context.Context, r keylock.Request) error {
 
 // runScript runs one of the scripts, with the arguments that preamble.lua reads.
 func (n *Node) runScript(
-	ctx context.Context, script *redis.Script, r keylock.Request, token lock.Token,
+	ctx context.Context, script *redis.Script, r keylock.Request, minToken lock.Token,
 ) (keylock.Reply, error) {
 	redisKeys := make([]string, 0, len(r.Keys)+2)
 	for _, key := range r.Keys {
@@ -96,7 +96,7 @@ func (n *Node) runScript(
 	}
 
 	numbers, err := n.RunScript(ctx, script, redisKeys,
-		owner, ttl, r.WaiterID, markTTL, r.WillRetry, since, int64(token), n.channel, r.Notice()).Int64Slice()
+		owner, ttl, r.WaiterID, markTTL, r.WillRetry, since, int64(minToken), n.channel, r.Notice()).Int64Slice()
 	if err != nil {
 		return keylock.Reply{}, err
 	}

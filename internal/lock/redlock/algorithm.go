@@ -5,9 +5,10 @@
 // Any two majorities share a server, and that server gives a key to only one owner.
 //
 // Fencing token: the highest of the servers' counters. Before the token is used, a second round of requests, the
-// write-back, raises the counters of a majority to it. The write-back is skipped if they already have that value.
-// Without it, tokens could decrease. Suppose that three servers have the counters (10,0,0). A holder that reaches the
-// first two servers gets the token 11, and leaves (11,1,0). A later holder that reaches the last two would get 2.
+// write-back, raises the counters of a majority to it. The write-back is skipped if a majority already has that value.
+// Without the write-back, tokens could decrease. Suppose that three servers have the counters (10,0,0). A holder that
+// reaches the first two servers gets the token 11, and leaves (11,1,0). A later holder that reaches the last two would
+// get 2.
 //
 // Breaks when: the holder stalls past the TTL, or enough servers restart empty or have their clock jump.
 package redlock
@@ -67,9 +68,9 @@ func (q *quorum) Acquire(ctx context.Context, r keylock.Request) (keylock.Reply,
 	return reply, nil
 }
 
-// Renew implements keylock.Server. It takes up to two votes. The first extends the keys on the servers that have them.
-// That can fall short of a majority because some of those servers are unreachable, although the lease is still valid.
-// The second vote then also sets the keys on the servers where they are free.
+// Renew implements keylock.Server. It calls vote once or twice. The first vote extends the keys on the servers that
+// have them. That can fall short of a majority because some of those servers are unreachable, although the lease is
+// still valid. The second vote then also sets the keys on the servers where they are free.
 //
 // If the first majority to respond leaves a vote undecided, the vote waits up to an eighth of the TTL for the other
 // servers, which may be about to report that the keys are lost.

@@ -22,6 +22,7 @@ type Lock struct {
 	requests sync.WaitGroup // all requests in flight, including those that a vote has stopped waiting for
 }
 
+// A node is one of the Lock's servers.
 type node struct {
 	*redislock.Node
 	// isSlow is true if a vote timed out waiting for this server, and no request to it has succeeded since.

@@ -59,8 +59,8 @@ func asOldestWaiter(r keylock.Request) keylock.Request {
 	return r
 }
 
-// releaseExcept releases the request's keys except those in keep, which is sorted. It skips the servers that are known
-// to have granted nothing, and does not wait for the responses.
+// releaseExcept releases the request's keys except those in keep, which must be sorted. It skips the servers that are
+// known to have granted nothing, and does not wait for the responses.
 func (q *quorum) releaseExcept(r keylock.Request, keep []string) {
 	r.Keys = slices.DeleteFunc(slices.Clone(r.Keys), func(key string) bool {
 		_, kept := slices.BinarySearch(keep, key)

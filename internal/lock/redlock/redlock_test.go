@@ -138,7 +138,7 @@ func TestRenewsAfterLosingPartOfItsMajority(t *testing.T) {
 	setLinks(proxies, stack.Down, 3, 4)
 	lease := stacktest.Must(locker.Acquire(t.Context(), "a"))(t)
 	defer lease.Release()
-	time.Sleep(300 * time.Millisecond) // until go-redis has stopped resending to those two
+	time.Sleep(300 * time.Millisecond) // until go-redis has stopped resending to servers 3 and 4
 	setLinks(proxies, stack.Up, 3, 4)
 	setLinks(proxies, stack.Down, 0, 1)
 	select {
@@ -223,7 +223,8 @@ func TestAKeyWithAMajorityOnlyInTheWriteBackIsNotAcquired(t *testing.T) {
 		lease, _ := locker.AcquireMany(t.Context(), []string{"a", "b"}, 0)
 		leases <- lease
 	}()
-	awaitCommand(`"SET" "\S+:token" "100[12]"`) // Server 0 may have counted the warm-up lock after the SET above.
+	// The token is 1002 if the request for "warm" reached server 0 after that server's counter was set to 1000.
+	awaitCommand(`"SET" "\S+:token" "100[12]"`)
 	setLinks(proxies, stack.Up, 3, 4)
 	lease := stacktest.Receive(t, "the lease", leases)
 	if lease == nil || len(lease.Tokens()) != 1 || lease.Tokens()["a"] <= 1000 {

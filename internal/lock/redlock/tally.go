@@ -11,12 +11,12 @@ import (
 // anyToken is the token to pass when the servers' counters do not matter. Every counter is at least this value.
 const anyToken lock.Token = 0
 
-// A tally counts the servers' votes, key by key.
+// A tally counts the servers' responses in one vote, key by key.
 type tally struct {
 	keys     []string
-	majority int
-	replies  []keylock.Reply
-	pending  []*node // the servers that have not responded yet
+	majority int             // how many servers make a majority
+	replies  []keylock.Reply // the responses that were not errors
+	pending  []*node         // the servers that have not responded yet
 }
 
 func newTally(nodes []*node, keys []string) *tally {
@@ -51,8 +51,8 @@ func (t *tally) grantCount(key string, token lock.Token) (n int) {
 
 // hasMajority reports whether a majority of the servers both granted key and have a counter of at least token.
 //
-// Requiring both conditions of the same servers guarantees that tokens rise. The next holder's majority includes at
-// least one of these servers. That server grants the key again only after this holder's key is gone, and it then
+// The same servers must meet both conditions, which guarantees that tokens rise. The next holder's majority includes
+// at least one of these servers. That server grants the key again only after this holder's key is gone, and it then
 // increments a counter that is already at least token. So the next holder's token is higher.
 func (t *tally) hasMajority(key string, token lock.Token) bool {
 	return t.grantCount(key, token) >= t.majority
@@ -81,8 +81,8 @@ func (t *tally) onlySlowArePending() bool {
 // isDecided reports whether the pending responses cannot change whether any key has a majority.
 func (t *tally) isDecided() bool {
 	return !slices.ContainsFunc(t.keys, func(key string) bool {
-		votes := t.grantCount(key, anyToken)
-		return votes < t.majority && votes+len(t.pending) >= t.majority
+		grants := t.grantCount(key, anyToken)
+		return grants < t.majority && grants+len(t.pending) >= t.majority
 	})
 }
 
@@ -94,8 +94,9 @@ func (t *tally) majorityRefused() bool {
 	})
 }
 
-// summary merges the servers' replies: the keys that a majority granted, the highest token and the earliest expiry.
-// WaitingSince is the median, so that one server's wrong clock does not make a waiter the oldest or the youngest.
+// summary merges the servers' replies: the keys that a majority granted, the highest token and the earliest expiry of a
+// blocking key. WaitingSince is the median, so that one server's wrong clock does not make a waiter the oldest or the
+// youngest.
 func (t *tally) summary() keylock.Reply {
 	bySince := func(a, b keylock.Reply) int { return a.WaitingSince.Compare(b.WaitingSince) }
 	byTime := slices.SortedFunc(slices.Values(t.replies), bySince)

@@ -4,10 +4,10 @@
 // lists that key. A waiter watches only the node that blocks it, so a release does not wake every waiter.
 //
 // The nodes' sequence numbers have 32 bits, and can overflow within weeks if the queue is never empty.
-// So nodes are ordered by the zxid, or transaction id, that created them, which has 64 bits and gives the same order.
+// So nodes are ordered by the zxid (transaction id) that created them. A zxid has 64 bits and gives the same order.
 //
-// Fencing token: the queue's pzxid, which is the zxid of the last creation or deletion of a node, as read when the
-// holder found the key free. The next holder acquires the key only after this holder's node has been deleted,
+// Fencing token: the queue's pzxid, which is the zxid of the last creation or deletion of a node in the queue, as read
+// when the holder found the key free. The next holder acquires the key only after this holder's node has been deleted,
 // so it reads a higher pzxid.
 //
 // Breaks when: the holder stalls past its session timeout, or the ensemble loses its data.
@@ -70,7 +70,7 @@ func (a *attempt) AwaitChange(ctx context.Context, blocker queuelock.Entry) {
 	}
 }
 
-// Renew only checks that the node still exists. The client's pings keep the session alive.
+// Renew only checks that the node still exists. The ZooKeeper client's heartbeats keep the session alive.
 func (a *attempt) Renew(context.Context) error {
 	stopTimeout := a.session.transport.startTimeout()
 	defer stopTimeout()

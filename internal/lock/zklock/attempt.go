@@ -23,9 +23,9 @@ type attempt struct {
 	// It is empty until the server has reported it.
 	node string
 
-	session   *session
-	connected context.Context // ends when the connection that created the node closes
-	wanted    queuelock.KeySet
+	session   *session         // the session that Join used; nil if no node can have been created
+	connected context.Context  // ends when the connection that created the node closes
+	wanted    queuelock.KeySet // the keys that Join listed in the node
 
 	// createZxid is the zxid that created the node. It is fetched only if another node lists a wanted key.
 	createZxid int64
@@ -189,8 +189,8 @@ func (a *attempt) findNode(conn *zk.Conn) error {
 }
 
 // updateReleaseDeadline is called with the result of each Release. The first failure starts a timer, and a success
-// stops it. If no Release succeeds within one TTL, the timer ends the session, which deletes the node. Otherwise the
-// node would block other attempts for as long as the session lasted.
+// stops it. If no Release succeeds within one TTL, the timer ends the session, which deletes the node. Without the
+// timer, the node would block other attempts for as long as the session lasted.
 func (a *attempt) updateReleaseDeadline(releaseErr error) {
 	switch {
 	case releaseErr != nil && a.releaseDeadline == nil:

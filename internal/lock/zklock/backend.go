@@ -116,7 +116,8 @@ func (l *Lock) Ping(ctx context.Context) error {
 	}
 }
 
-// DeletePrefixData deletes the empty root and queue at once. The server would remove them only at its next check.
+// DeletePrefixData deletes the queue and then the root, if they are empty. The server would remove them only at
+// its next periodic check for empty containers.
 func (l *Lock) DeletePrefixData(ctx context.Context) error {
 	s, _, err := l.awaitSession(ctx)
 	if err != nil {
@@ -124,7 +125,7 @@ func (l *Lock) DeletePrefixData(ctx context.Context) error {
 	}
 	stopTimeout := s.transport.startTimeout()
 	defer stopTimeout()
-	_ = s.conn.Delete(l.queuePath(), anyVersion) // If this fails, deleting the root fails too.
+	_ = s.conn.Delete(l.queuePath(), anyVersion) // If the queue remains, deleting the root fails.
 	return ignoreNoNode(s.conn.Delete(l.rootPath(), anyVersion))
 }
 

@@ -128,7 +128,8 @@ func (s *session) markDisconnected() {
 	s.broadcastChange()
 }
 
-// end closes the session permanently. The server then deletes its nodes, at the latest after the session timeout.
+// end closes the session permanently. The server then deletes the session's nodes, at the latest after the session
+// timeout.
 func (s *session) end() {
 	s.mu.Lock()
 	s.ended = true

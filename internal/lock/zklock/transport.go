@@ -19,8 +19,8 @@ type transport struct {
 	handshakeTimeout, requestTimeout time.Duration
 
 	mu             sync.Mutex
-	server         string
-	conn           net.Conn
+	server         string      // the address that was dialled last
+	conn           net.Conn    // the socket that was opened last
 	handshakeTimer *time.Timer // closes the socket unless the server accepts the session in time
 	lastErr        error       // the latest failure; nil again once a server accepts the session
 }
@@ -56,7 +56,7 @@ func (t *transport) sessionAccepted() {
 }
 
 // startTimeout starts a timer that closes the current socket, unless stop is called within the request timeout.
-// The client's own pings are not enough, because a server can answer them while its writes are stuck.
+// The client's own heartbeats are not enough, because a server can answer them while its writes are stuck.
 func (t *transport) startTimeout() (stop func()) {
 	timer := time.AfterFunc(t.requestTimeout, t.closeSocket)
 	return func() { timer.Stop() }

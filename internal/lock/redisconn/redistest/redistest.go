@@ -43,8 +43,8 @@ func DocumentedACL(t *testing.T) (rules []string) {
 	return rules
 }
 
-// AllowUser resets the user "shop" to rules, and also grants it the key prefixes of package locktest,
-// which all begin with t.
+// AllowUser resets the user "shop" to rules, and also lets that user access the Redis keys and channels of package
+// locktest, whose names all begin with "t".
 func AllowUser(t *testing.T, rules []string, servers ...*stack.Process) {
 	t.Helper()
 	reset := []string{"ACL", "SETUSER", "shop", "reset", "resetchannels"}
@@ -68,7 +68,7 @@ func NewInspector(t *testing.T, addrs ...string) (inspector Inspector) {
 	return inspector
 }
 
-// Each calls f for every Redis key of a prefix.
+// Each calls f for every Redis key of a prefix, except the token counter.
 func (in Inspector) Each(t *testing.T, prefix string, f func(node *redis.Client, key string)) {
 	t.Helper()
 	for _, node := range in {
