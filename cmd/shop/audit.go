@@ -63,7 +63,7 @@ func ledgerReadError(err error) error {
 // An auditSummary holds the totals of an audit, and the column widths of its table. The products are read again for
 // printing, so memory use does not grow with their number.
 type auditSummary struct {
-	// These count the products that were checked, that have a wrong ledger, and that the table lists.
+	// These are the numbers of products that were checked, that have a wrong ledger, and that the table lists.
 	checked, wrong, listed int
 	// widths has the width of the widest cell in each column.
 	widths [len(ledgerHeader)]int

@@ -53,7 +53,8 @@ var checkHelp = helpTexts{
 		"every 2xx counts.",
 }
 
-// defaultPause is longer than Redisson's default lease of 30 s.
+// defaultPause is the default of --pause for the user's own service.
+// It is longer than Redisson's default lease of 30 s.
 const defaultPause = 35 * time.Second
 
 func (c *checkCmd) Run(ctx context.Context, commandLine *kong.Context) error {

@@ -43,7 +43,7 @@ func explicitFlags(commandLine *kong.Context) (names []string) {
 	return names
 }
 
-// labOutput says where a command of the lab prints its progress and writes its results.
+// labOutput returns the options that say where a command of the lab prints its progress and writes its results.
 func labOutput(commandLine *kong.Context, dir string, verbose bool) loadtest.Output {
 	return loadtest.Output{
 		Dir:      dir,
@@ -71,7 +71,7 @@ func redactedCommand(commandLine *kong.Context) string {
 			continue
 		}
 		affectsOnlyOutput := flag.Name == "out" || flag.Name == "verbose"
-		isRepeated := slices.Contains(args, "--"+flag.Name) // flag.Target already has all the values.
+		isRepeated := slices.Contains(args, "--"+flag.Name) // The first occurrence printed all the values.
 		if affectsOnlyOutput || isRepeated {
 			continue
 		}

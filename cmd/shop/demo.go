@@ -43,8 +43,9 @@ var demoHelp = helpTexts{
 	"demo_database_help": "PostgreSQL. The demo works in a scratch schema, and drops it afterwards.",
 	"demo_out_help":      "Folder for results.json, results.md and report.html",
 	"demo_lock_ttl_help": "Length of a lease. Scenarios with a fault clamp it to between 2s and 20s, and their " +
-		"recovery time limits are multiples of it.",
-	"demo_repeat_help": "Times to run each strategy in each scenario. Unbatched throughput runs at least 5 times.",
+		"deadlines for recovery are multiples of it.",
+	"demo_repeat_help": "How many times to run each strategy in each scenario. Unbatched throughput is measured " +
+		"at least 5 times.",
 }
 
 // ignoreEnvironmentInDemo stops the demo's flags from reading environment variables.
@@ -141,7 +142,7 @@ func (c *demoCmd) checkFlags(explicit []string) error {
 	)
 }
 
-// environmentWarnings returns a warning for each variable of `shop serve` that is set.
+// environmentWarnings returns a warning for each environment variable of `shop serve` that is set.
 // A warning never quotes the value, which may be a secret.
 func environmentWarnings(commandLine *kong.Context) (warnings []string) {
 	flagForVariable := map[string]string{
@@ -179,7 +180,7 @@ func (c *demoCmd) ownServerSettings(
 ) (settings stack.Settings, warnings []string) {
 	settings = flagsAsEnvironment(commandLine, "own")
 	addresses := map[string]string{
-		"redis":     c.OwnServers.RedisURL + c.OwnServers.RedlockURLs, // Both share the --redis-* flags.
+		"redis":     c.OwnServers.RedisURL + c.OwnServers.RedlockURLs, // Redlock also uses the --redis-* flags.
 		"etcd":      c.OwnServers.EtcdEndpoints,
 		"zookeeper": c.OwnServers.ZookeeperServers,
 	}

@@ -40,8 +40,8 @@ func allHelpTexts() []helpTexts {
 
 // insertHelpTexts replaces each ${name} in the help of the commands and flags.
 //
-// kong.Vars would give the same result, but kong scans every variable again for every flag, which would be half of
-// the program's start-up time.
+// kong.Vars would give the same result, but kong scans every variable again for every flag. Those scans would take
+// half of the program's start-up time.
 func insertHelpTexts(parser *kong.Kong) error {
 	var replacements []string
 	for _, texts := range allHelpTexts() {

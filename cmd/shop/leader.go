@@ -12,6 +12,7 @@ import (
 	"shop/internal/store"
 )
 
+// These constants time the pings with which campaignWhileHealthy checks the instance's servers.
 const (
 	// pingInterval is the time between successful pings, and pingRetryDelay is the wait after a failed ping.
 	pingInterval   = time.Second
@@ -22,8 +23,9 @@ const (
 
 // runElection campaigns for leadership until ctx ends, and does the leader's work while this instance leads.
 //
-// The election and the sales may use different servers, so a leader could be unable to expire orders.
-// An instance therefore campaigns only while the servers that a sale needs are answering.
+// The election may use a different server from the ones that a change of stock needs. An instance that can reach only
+// the election's server could lead, but could not expire orders. So an instance campaigns only while shop.Ping
+// succeeds.
 func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine, store *store.Store) {
 	campaign := func(ctx context.Context) {
 		onElected := func(term context.Context) { runLeaderTasks(term, shop, store) }

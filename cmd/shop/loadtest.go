@@ -47,7 +47,7 @@ var loadtestHelp = helpTexts{
 		"reads it.",
 }
 
-// maxBuyers bounds the history of requests, which stays in memory until the checker has read it.
+// maxBuyers limits --buyers, since the history of all requests stays in memory until it has been checked.
 const maxBuyers = 5_000_000
 
 func (c *loadtestCmd) Run(ctx context.Context, commandLine *kong.Context) error {
@@ -113,6 +113,7 @@ func (c *loadtestCmd) checkFlags() error {
 }
 
 // target returns the instances that --url names, or else those of the running `shop up`.
+// explicit has the names of the flags that appear on the command line.
 func (c *loadtestCmd) target(explicit []string) (loadtest.Target, error) {
 	if slices.Contains(explicit, "url") {
 		return c.targetFromURLs(explicit)

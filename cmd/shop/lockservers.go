@@ -40,6 +40,7 @@ var lockServersHelp = helpTexts{
 	"redlock_urls_help": "Comma-separated URLs of independent Redis servers.",
 }
 
+// tlsFiles are the paths of the PEM files for TLS connections to one kind of lock server.
 type tlsFiles struct {
 	CAFile   string `env:"CA_FILE" name:"ca-file" placeholder:"PEM" help:"${ca_file_help}"`
 	CertFile string `env:"CERT_FILE" placeholder:"PEM" help:"Client certificate."`
@@ -50,7 +51,7 @@ var tlsFilesHelp = helpTexts{
 	"ca_file_help": "CA certificates for verifying the server.",
 }
 
-// load reads the files, and returns a nil config if none is named.
+// load reads the files, and returns a nil config if no file is named.
 // The prefix, such as REDIS, is used only to name a setting in an error.
 func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 	if f == (tlsFiles{}) {
@@ -80,7 +81,7 @@ func (f tlsFiles) load(prefix string) (config *tls.Config, err error) {
 	return config, nil
 }
 
-// redisOpener returns the backendOpener of a lock that runs on one Redis deployment, given its constructor.
+// redisOpener turns the constructor of a backend that uses one Redis deployment into a backendOpener.
 func redisOpener[B lock.Backend](newBackend func(redisconn.Server, lock.Config) (B, error)) backendOpener {
 	return func(s *lockServerSettings, _ postgres.Database, config lock.Config) (lock.Backend, error) {
 		server, err := s.redisServer()

@@ -18,8 +18,8 @@ func (c *migrateCmd) Run(ctx context.Context) error {
 		return err
 	}
 
-	// The database's configuration is checked before the migration. If this release refuses the configuration, the
-	// schema is unchanged, and the previous release can still use it.
+	// The database's configuration is checked before the migration. If this version of shop refuses the configuration,
+	// the schema is unchanged, and the previous version can still use the database.
 	log := telemetry.NewLogger(os.Stderr)
 	if err := db.CheckSetup(ctx, log); err != nil {
 		return err

@@ -11,14 +11,14 @@ import (
 	"shop/internal/clock"
 )
 
-// probeInterval is long because a probe commits a transaction and tests the lock server. The interval is still short
-// enough for alerts.
+// probeInterval is the time between the probes of watchReadiness. It is long because a probe commits a transaction and
+// tests the lock server, but is still short enough for alerts.
 const probeInterval = 5 * time.Second
 
 // watchReadiness keeps the gauge shop_ready up to date until ctx ends, whether or not anybody calls /readyz.
 //
-// Its first probe also logs a wrong address or password as soon as the instance starts. The instance keeps running, and
-// becomes ready once the server responds.
+// If a server's address or password is wrong, the first probe logs an error as soon as the instance starts. The
+// instance keeps running, and becomes ready once the server responds.
 func watchReadiness(ctx context.Context, dependencies []api.Dependency, gauge prometheus.Gauge, log *slog.Logger) {
 	defer gauge.Set(0)
 	for ctx.Err() == nil {

@@ -34,8 +34,9 @@ type instance struct {
 	db           postgres.Database
 	store        *store.Store
 	engineConfig engine.Config
-	election     *lock.Locker
 	server       *httpServer
+	// election is the locker whose lease makes an instance the leader.
+	election *lock.Locker
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
@@ -151,8 +152,8 @@ func (inst *instance) serve(signalCtx context.Context) error {
 	}))
 }
 
-// migrate brings the schema up to date. It checks the database's configuration first. If this release refuses the
-// configuration, the schema is unchanged, and the previous release can still use it.
+// migrate brings the schema up to date. It checks the database's configuration first. If this version of shop refuses
+// the configuration, the schema is unchanged, and the previous version can still use the database.
 func (inst *instance) migrate(ctx context.Context) error {
 	if err := inst.db.CheckSetup(ctx, inst.store.Log); err != nil {
 		return err

@@ -80,7 +80,7 @@ var instanceSettingsHelp = helpTexts{
 	"reservation_ttl_help": "How long an unconfirmed order holds its units.",
 	"reservation_max_help": "Maximum lifetime of a reservation, including extensions (default: 24h, or " +
 		"RESERVATION_TTL if that is longer).",
-	"simulated_work_help":  "Sleep between each batch's read and its write, to simulate business logic.",
+	"simulated_work_help":  "Time to sleep between each batch's read and its write, to simulate business logic.",
 	"sleep_per_order_help": "Additional sleep for each request that a batch accepts.",
 	"allow_oversell_help":  "Permit the unsafe settings: the strategies none and local, and FENCING=false.",
 }

@@ -26,7 +26,7 @@ var strategies = []strategy{
 		newGuard:     guard.Unguarded,
 	},
 	{
-		// This strategy needs no guard. Package batch acts as the mutex: it serializes the batches of each product.
+		// The guard locks nothing. Package batch acts as the mutex: it serializes the batches of each product.
 		Name:     "local",
 		Kind:     controlKind,
 		Summary:  "a mutex in each instance",
@@ -116,12 +116,16 @@ var strategies = []strategy{
 type strategyKind string
 
 const (
-	// controlKind is the control group of the experiment. It can oversell, which shows that the load test can fail.
-	controlKind     strategyKind = "control"
+	// controlKind can oversell. It is the control group, which shows that the load test detects overselling.
+	controlKind strategyKind = "control"
+	// conditionalKind takes no lock, and subtracts units only if enough are available.
 	conditionalKind strategyKind = "conditional"
-	optimisticKind  strategyKind = "optimistic"
+	// optimisticKind takes no lock, and writes only if the row is unchanged since it was read.
+	optimisticKind strategyKind = "optimistic"
+	// transactionKind takes a PostgreSQL lock that lasts until its transaction ends.
 	transactionKind strategyKind = "transaction"
-	leaseKind       strategyKind = "lease"
+	// leaseKind takes a distributed lock that expires unless it is renewed.
+	leaseKind strategyKind = "lease"
 )
 
 // A strategy is a value of LOCK_STRATEGY.
@@ -135,7 +139,7 @@ type strategy struct {
 	About   string `json:"about"`
 	// UsesSession says that a lock lasts as long as its client's session. The watchdog then cannot be turned off.
 	UsesSession bool `json:"session"`
-	// NeverBatches says that each request is served alone. The strategy none needs this, because batching would
+	// NeverBatches says that each request is served alone. The strategy "none" needs this, because batching would
 	// serialize an instance's writes even without a lock.
 	NeverBatches bool `json:"unbatched"`
 

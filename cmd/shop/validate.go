@@ -44,7 +44,7 @@ func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// parseChoices reads the value of a flag that takes "all", or a list of known names.
+// parseChoices reads the value of a flag that takes "all", or a list of known names. For "all", it returns known.
 func parseChoices(flag, text string, known []string) ([]string, error) {
 	names := splitList(strings.ToLower(text))
 	if len(names) == 0 {

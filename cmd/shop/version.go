@@ -15,7 +15,7 @@ func init() {
 	}
 }
 
-// commitOf names a commit as `git describe --always --dirty` does.
+// commitOf returns the build's commit in the format of `git describe --always --dirty`, or "dev" if none is recorded.
 func commitOf(build []debug.BuildSetting) string {
 	commit, dirty := "dev", ""
 	for _, setting := range build {

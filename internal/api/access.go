@@ -75,7 +75,7 @@ func (a *authorizer) authorize(r *http.Request, required role) error {
 	return nil
 }
 
-// checkLocalClient refuses requests from web pages when no bearer tokens are set.
+// checkLocalClient protects an instance that has no bearer tokens from web pages in a local browser.
 // The Origin check stops cross-site request forgery, and the Host check stops DNS rebinding.
 func (a *authorizer) checkLocalClient(r *http.Request) error {
 	hostname := (&url.URL{Host: r.Host}).Hostname()

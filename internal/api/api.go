@@ -30,7 +30,7 @@ type Config struct {
 	Log      *slog.Logger
 	// APIToken and AdminToken are both set or both empty.
 	APIToken, AdminToken string
-	// The previous tokens, if set, are accepted too.
+	// PreviousAPIToken and PreviousAdminToken are the old tokens during a rotation. If set, they are accepted too.
 	PreviousAPIToken, PreviousAdminToken string
 	// Dependencies are the servers that /readyz checks.
 	Dependencies []Dependency
@@ -42,7 +42,7 @@ type Config struct {
 type Dependency struct {
 	Name string
 	Ping func(context.Context) error
-	// Optional says that sales continue without the server. Its failure is reported, but the instance stays ready.
+	// Optional says that orders do not need the server. If it fails, /readyz says so, but the instance stays ready.
 	Optional bool
 }
 

@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// maxInFlightBytes limits the total memory of all request and response bodies.
+	// maxInFlightBytes is the size of the memory budget, which all requests share.
 	maxInFlightBytes = 64 << 20
 	// smallBufferBytes is the size up to which a buffer is neither counted nor refused. Every connection uses that much
-	// memory anyway.
+	// memory anyway. Any longer buffer is called large.
 	smallBufferBytes = 16 << 10
 	// blockedRequestBytes is charged for each request that is blocked on its client. It covers the connection, the
 	// goroutine's stack and a small buffer.
@@ -18,7 +18,7 @@ const (
 	// stallTimeout is how long a request must be blocked on its client before the client counts as stalled.
 	stallTimeout = time.Second
 	// minBlockedReads is how many requests may wait for their bodies even when the budget is full.
-	// This minimum lets new orders be read under any load.
+	// This minimum lets the bodies of new orders be received under any load.
 	minBlockedReads = 500
 )
 
@@ -28,10 +28,10 @@ const (
 // When the budget is full, it does the following, in order:
 //
 //  1. It evicts the requests whose clients have stalled, starting with the one that has been blocked longest.
-//  2. If that frees too little, it refuses a large buffer.
+//  2. If that frees too little, it refuses a large buffer, except for the response to a change.
 //  3. It never refuses a small buffer, a read or a write. To make room for a read or a write, it evicts the requests
-//     that have been blocked longest on reading their bodies, but leaves minBlockedReads of them. Such requests have
-//     changed nothing yet.
+//     that have been blocked longest on reading their bodies, but leaves minBlockedReads of them. A request that is
+//     still reading its body has changed nothing yet.
 //
 // Evicting a request interrupts its blocked read or write. If the budget always refused the newest request instead,
 // clients that connect and then send nothing could block all orders.
@@ -39,7 +39,7 @@ type memoryBudget struct {
 	mu        sync.Mutex
 	usedBytes int
 	// bufferRefs counts the requests that hold each large buffer, by the address of the buffer's first byte.
-	// A page of events that is being sent to many clients thus counts only once in usedBytes.
+	// A page of events that is being sent to many clients is thus added to usedBytes only once.
 	bufferRefs map[*byte]int
 	// blockedReads and blockedWrites list the *memoryAccount of each request that is blocked on its client, oldest
 	// first.
@@ -105,7 +105,7 @@ func oldestIn(queue *list.List) *memoryAccount {
 }
 
 // tryCharge charges the account for a buffer in place of its previous buffer, and reports whether there was room.
-// A small buffer is free, and always succeeds.
+// A small buffer is free: tryCharge then changes nothing, and returns true.
 func (a *memoryAccount) tryCharge(buffer []byte) bool {
 	if len(buffer) <= smallBufferBytes {
 		return true

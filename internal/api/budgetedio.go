@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// maxPageBytes is the approximate limit on the size of one page of a list.
+	// maxPageBytes is the approximate maximum size of the response to a list request.
 	maxPageBytes = 1 << 20
-	// writeChunkBytes is the size of each write. Every completed write resets the stall timer, so a slow client is not
+	// writeChunkBytes is the size of each write. stallTimeout applies to each write separately, so a slow client is not
 	// mistaken for a stalled client.
 	writeChunkBytes = 64 << 10
 	// initialBufferBytes is the size of the first buffer for a body of unknown length.
@@ -82,7 +82,7 @@ func (rw *budgetedIO) clientDisconnected(r *http.Request) bool {
 }
 
 // readBody reads the request body, and fails if it is longer than maxBytes.
-// The request is charged for the body until it is charged for the response instead.
+// The charge for a large body lasts until the request ends, releases the buffer, or is charged for a large response.
 func (rw *budgetedIO) readBody(r *http.Request, maxBytes int64) ([]byte, error) {
 	if r.ContentLength > maxBytes {
 		return nil, &http.MaxBytesError{Limit: maxBytes}

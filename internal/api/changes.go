@@ -22,8 +22,8 @@ type productParser func(c *gin.Context, sku string) (*order.Request, error)
 
 // submit sets the request's idempotency key, passes the request to the engine, and waits for the result.
 //
-// parseErr is the error from parsing r. If it is not nil, nothing is submitted and r may be nil. submit takes it so
-// that an invalid idempotency key is reported first.
+// parseErr is the error from parsing r. If parseErr is not nil, nothing is submitted and r may be nil. Callers pass
+// parseErr, instead of returning it themselves, so that an invalid idempotency key is reported first.
 func (a *api) submit(c *gin.Context, r *order.Request, parseErr error) (order.Result, error) {
 	idempotencyKey, err := readIdempotencyKey(c.Request)
 	if err != nil {
@@ -37,7 +37,7 @@ func (a *api) submit(c *gin.Context, r *order.Request, parseErr error) (order.Re
 	return a.Shop.Do(c.Request.Context(), r)
 }
 
-// changeOrder returns the handler of a route that changes an order, and responds with that order.
+// changeOrder returns the handler of a route that changes an order. The handler responds with that order.
 func (a *api) changeOrder(parse orderParser) handler {
 	return func(c *gin.Context) (response, error) {
 		id, idErr := orderIDFromPath(c)
@@ -47,7 +47,7 @@ func (a *api) changeOrder(parse orderParser) handler {
 	}
 }
 
-// changeProduct returns the handler of a route that changes a product, and responds with that product.
+// changeProduct returns the handler of a route that changes a product. The handler responds with that product.
 func (a *api) changeProduct(parse productParser) handler {
 	return func(c *gin.Context) (response, error) {
 		sku, skuErr := skuFromPath(c)

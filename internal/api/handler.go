@@ -11,7 +11,7 @@ import (
 )
 
 // toGinHandler adapts a handler to gin. The returned function sends the handler's response, and records the request in
-// the metrics.
+// the metrics, with route as a label.
 func (a *api) toGinHandler(route string, h handler) gin.HandlerFunc {
 	latency := a.Metrics.RequestSeconds.WithLabelValues(route)
 	a.Metrics.InitRequestCounters(route, outcomeLabels())

@@ -45,10 +45,11 @@ func checkHeaders(r *http.Request) error {
 }
 
 // resemblesIdempotencyHeader reports whether a header has a name such as X-Idempotency-Key or Idempotent-Key.
-// The search text omits the initial I, which may be in either case. net/http has made the other letters lower case.
+// It looks for "idempoten" without the i, which may be in either case. net/http has made the rest of the word lower
+// case.
 func resemblesIdempotencyHeader(name string) bool { return strings.Contains(name, "dempoten") }
 
-// readIdempotencyKey returns "" if the request has no idempotency key.
+// readIdempotencyKey returns the request's idempotency key, or "" if the request has none.
 func readIdempotencyKey(r *http.Request) (string, error) {
 	const field = "Idempotency-Key"
 	values := r.Header[field]
@@ -62,7 +63,7 @@ func readIdempotencyKey(r *http.Request) (string, error) {
 }
 
 // parseIdempotencyKey accepts an idempotency key with or without quotes.
-// The IETF draft requires the quotes, but most clients leave them out.
+// The IETF draft for the Idempotency-Key header requires the quotes, but most clients leave them out.
 func parseIdempotencyKey(field, text string) (string, error) {
 	// HTTP strips the white space around a header's value. An idempotency key from a path is stripped too, so that it
 	// equals the same text sent in a header.

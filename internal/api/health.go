@@ -14,9 +14,10 @@ import (
 )
 
 const (
+	// probeTimeout limits a probe, which is one round of pings.
 	probeTimeout = 1500 * time.Millisecond
-	// probeTTL is how long /readyz reuses a probe. A probe commits a transaction and tests the lock server, and
-	// anyone may call /readyz.
+	// probeTTL is how long /readyz reuses a probe's result. A probe commits a transaction and tests the lock server,
+	// and anyone may call /readyz.
 	probeTTL = 500 * time.Millisecond
 )
 

@@ -28,9 +28,9 @@ const (
 	maxQuantity             = 1_000_000_000
 	maxIdempotencyKeyLength = 255
 	maxReferenceLength      = 255
-	// maxSKUs is how many times a request for the list of products may give the parameter sku.
+	// maxSKUs is the maximum number of sku parameters in GET /v1/products.
 	maxSKUs = 100
-	// maxTTLSeconds only keeps the seconds from overflowing. RESERVATION_MAX is the real bound.
+	// maxTTLSeconds only keeps ttl_seconds from overflowing a time.Duration. RESERVATION_MAX is the real bound.
 	maxTTLSeconds = 1_000_000_000
 )
 
@@ -39,7 +39,7 @@ var (
 	errBodyTooLarge = &order.Error{Code: codeTooLarge, Detail: "the body is larger than 64 KiB"}
 )
 
-// readRawBody reads a body of at most maxBytes. Every error can be shown to the client.
+// readRawBody reads the body, and returns errTooLarge if it exceeds maxBytes. Every error can be shown to the client.
 func readRawBody(c *gin.Context, maxBytes int64, errTooLarge error) ([]byte, error) {
 	body, err := budgetedIOOf(c).readBody(c.Request, maxBytes)
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
@@ -220,7 +220,7 @@ func skuFromPath(c *gin.Context) (string, error) {
 
 // orderIDFromPath returns the order id in the path. A malformed id is reported as an order that does not exist.
 func orderIDFromPath(c *gin.Context) (uuid.UUID, error) {
-	// uuid.Parse also accepts longer forms, such as {id}, and does not check that the outer characters are braces.
+	// uuid.Parse also accepts longer forms, such as a UUID in braces, and takes any two characters for the braces.
 	const canonicalLength = 36
 
 	id, err := uuid.Parse(c.Param("id"))

@@ -98,7 +98,7 @@ paths:
     patch:
       operationId: editProduct
       summary: Change a product's terms (admin token)
-      description: A field that is left out keeps its value, and null clears it. The change applies to every request that is sent after the response.
+      description: A field that is left out keeps its value. Null clears any field but on_sale, which must not be null. The change applies to every request that is sent after the response.
       parameters: [{ $ref: "#/components/parameters/sku" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         required: true
@@ -181,7 +181,7 @@ paths:
       summary: Correct the stock, for example after counting the shelf (admin token)
       description: >-
         Give change, or on_hand with shelf_version, or available with expected_available. stocked and available change by the same amount.
-        If on_hand is less than unshipped orders need, available becomes 0, and the product's field short reports the missing units.
+        If on_hand is less than unshipped orders need, available becomes 0, and the product's `short` reports the missing units.
       parameters:
         - $ref: "#/components/parameters/sku"
         - $ref: "#/components/parameters/key"
@@ -344,7 +344,7 @@ paths:
     put:
       operationId: changeItems
       summary: Replace the lines of a reserved order
-      description: The order keeps its expiry time and the units that it has already reserved. Only added units are checked as in a new order.
+      description: The order keeps its expiry time and the units that it has already reserved. Any added units must pass the checks of a new order.
       parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/key" }]
       requestBody:
         required: true
@@ -581,7 +581,7 @@ paths:
         - { name: create, in: query, description: "If false, a SKU that does not exist is an error.", schema: { type: boolean, default: true } }
         - name: stock
           in: query
-          description: With keep, a stock cell that differs from the field stocked of an existing product is ignored, and is not an error.
+          description: With keep, a stock cell that differs from an existing product's `stocked` is ignored, and is not an error.
           schema: { type: string, enum: [keep] }
         - name: bad_rows
           in: query
@@ -607,11 +607,11 @@ paths:
                   created: { type: integer }
                   updated: { type: integer }
                   unchanged: { description: "Absent only from a replay with bad_rows=skip, which cannot know which rows were imported.", type: integer }
-                  stock_ignored: { description: "With stock=keep, the rows whose stock differs from the field stocked of their product.", type: integer }
+                  stock_ignored: { description: "With stock=keep, the rows whose stock differs from their product's `stocked`.", type: integer }
                   counted: { description: "In a file with the column on_hand, the rows that have a count. Absent from a replay with bad_rows=skip.", type: integer }
                   ignored_columns: { description: The headers of the columns that were not read. Absent if there are none., type: array, items: { type: string } }
                   skipped_rows:
-                    description: The numbers of the rows that describe no product, or have an error. Absent if there are none. A replay does not compare the file with the stored products, so it omits the rows that were skipped because of them.
+                    description: The numbers of the rows that describe no product, or have an error. Absent if there are none. A replay does not compare the file with the stored products, so it omits the rows that were skipped as a result of that comparison.
                     type: array
                     items: { type: integer }
                   short:
@@ -700,7 +700,7 @@ components:
     limit:
       name: limit
       in: query
-      description: Every list also ends a page at about 1 MB, so a page may have fewer items and not be the last.
+      description: The maximum number of items in a page. A page also ends at about 1 MB, so a page with fewer items need not be the last.
       schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
     cursor: { name: cursor, in: query, description: The previous page's next_cursor., schema: { type: string } }
     key:

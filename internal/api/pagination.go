@@ -22,7 +22,8 @@ const (
 type listQuery struct {
 	values url.Values
 	limit  int
-	// after is the position that the cursor encodes. It is empty on the first page.
+	// after is the position that the cursor encodes, such as the previous page's last SKU. It is empty on the first
+	// page.
 	after string
 }
 
@@ -52,7 +53,8 @@ func readListQuery(c *gin.Context, listName string, filters ...string) (listQuer
 	return parsed, err
 }
 
-// checkParameters refuses unknown, empty and repeated parameters.
+// checkParameters refuses an unknown parameter, an empty filter, and a repeated parameter other than the sku of the
+// list of products.
 // Ignoring a misspelt or empty filter would list everything.
 func checkParameters(query url.Values, listName string, filters []string) error {
 	known := append([]string{"limit", "cursor"}, filters...)

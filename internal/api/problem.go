@@ -68,7 +68,7 @@ type problem struct {
 	Status int        `json:"status"`
 	Code   order.Code `json:"code"`
 	Detail string     `json:"detail"`
-	// Items are the order's lines that lack stock, when Code is sold_out.
+	// Items are the order's lines that have too little stock, when Code is sold_out.
 	Items []order.Shortage `json:"items,omitzero"`
 	// Errors are the errors in an import's file.
 	Errors []catalog.FileError `json:"errors,omitzero"`

@@ -14,7 +14,8 @@ import (
 	"shop/internal/store"
 )
 
-// A productBody is a product as the API shows it. The other counts are in the ledger, which needs the admin token.
+// A productBody is a product as the API shows it. It has only a part of the ledger. getLedger serves the whole ledger,
+// and needs the admin token.
 type productBody struct {
 	SKU          string `json:"sku"`
 	Stocked      int64  `json:"stocked"`

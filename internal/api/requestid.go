@@ -29,8 +29,8 @@ func SetRequestID(w http.ResponseWriter, r *http.Request) {
 
 func notPrintableASCII(r rune) bool { return r < ' ' || r > '~' }
 
-// logFailures is the middleware that logs every 5xx response. It bypasses the suppression of repeated log lines, so
-// that each failure can be found by its request id.
+// logFailures is the middleware that logs every 5xx response of sendProblem. It bypasses the suppression of repeated
+// log lines, so that each failure can be found by its request id.
 func logFailures(log *slog.Logger) gin.HandlerFunc {
 	log = telemetry.Unthrottled(log)
 	return func(c *gin.Context) {

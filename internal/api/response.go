@@ -20,7 +20,8 @@ type response struct {
 // Its three parts are written separately, so that many responses can share the content without copying it.
 type rawJSON struct{ prefix, content, suffix []byte }
 
-// sendResponse sends a successful response. For a GET or HEAD, it sends nothing and fails if the memory budget is full.
+// sendResponse sends a successful response.
+// If the memory budget has no room for the response to a GET or HEAD, it sends nothing, and returns errBudgetFull.
 // The response to a change is always sent, since a 503 would wrongly say that nothing was committed.
 func sendResponse(c *gin.Context, r response) error {
 	if r.replayed {

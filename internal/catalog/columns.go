@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// A field is a property of a product that a column can set.
+// A field is a value that an import can read from a column, such as sku, stock or name.
 type field struct {
 	name string
 	// read checks a cell that is not empty, and stores its value in the row.
@@ -19,7 +19,7 @@ type field struct {
 	// The field is ignored in a row that has no on_hand.
 	isPrecondition bool
 	// synonyms are the column's names in other systems, the most likely first.
-	// A synonym is only suggested. The column is read only if the request names it in ?columns=.
+	// Error messages suggest a column with such a name, but it is read only if the request names it in ?columns=.
 	synonyms []string
 	// misspellings are wrong names that are treated as typos, although they differ too much for withinEditDistance.
 	misspellings []string

@@ -22,10 +22,11 @@ type FileError struct {
 
 // FileErrors collects the errors for which a file is refused, or some of its rows are skipped. The zero value is empty.
 type FileErrors struct {
-	// Listed has the first errors in row order, up to maxListedErrors. Count includes the errors that are not listed.
+	// Listed has the first errors in row order, up to maxListedErrors.
 	Listed []FileError
-	Count  int
-	// badRows has the number of every row with an error.
+	// Count is the total number of errors, listed or not.
+	Count int
+	// badRows is the set of rows that have an error, by row number.
 	badRows map[int]bool
 	// hasFatal says that an error concerns the whole file, so that skipping rows does not help.
 	hasFatal bool

@@ -10,15 +10,16 @@ import (
 
 const maxRows = 100_000
 
-// ErrTooManyRows is returned for a file with more than maxRows rows. Other errors in the file are not reported.
+// ErrTooManyRows is returned for a file with more than maxRows rows. The file's other errors are then not reported.
 var ErrTooManyRows = errors.New("the file has more than 100,000 rows; import it in parts")
 
-// A Row is one product of a file. A numeric field is nil if its cell was empty.
+// A Row is one product of a file. A pointer to a number is nil if its cell is empty or is not read.
 type Row struct {
-	// Number is the row's position in the file, from 1.
+	// Number is the row's number as a spreadsheet shows it, from 1.
 	Number int
 	SKU    string
-	Stock  *int64
+	// Stock is the number of units with which a new product starts. It does not change an existing product.
+	Stock *int64
 	// OnHand is the number of units that were counted on the shelf. A row that has it is a shelf count.
 	OnHand *int64
 	// ShelfVersion and ExpectedOnHand are the count's preconditions: the product's values from before the count.
@@ -32,7 +33,7 @@ type Row struct {
 	// column on_hand), or a row that another system exported without stock. Such a row can edit a product, and is
 	// skipped if the product does not exist.
 	lacksQuantity bool
-	// hasUnreadStock says that the row has a value in a column that looks like the stock, but is not read.
+	// hasUnreadStock says that the row has a value in one of header.unreadStockColumns.
 	hasUnreadStock bool
 	// errIfProductExists is the first error of a row that lacks a quantity. It is reported only if the product exists,
 	// since the row is otherwise skipped.
@@ -51,7 +52,7 @@ type parsedFile struct {
 	errs FileErrors
 	// skipped has the numbers of the rows that describe no product.
 	skipped []int
-	// limitedGroups is the sorted list of the limit groups in which some row sets a limit. Invalid rows count too.
+	// limitedGroups is the sorted list of the limit groups in which some row sets a limit, even an invalid row.
 	limitedGroups []string
 
 	// hasStrayQuote says that quotes seem to have merged several rows into one. See quotes.go.
@@ -155,7 +156,7 @@ func (f *parsedFile) checkQuotes(r record) bool {
 	return true
 }
 
-// fieldOfBadQuote names the field in whose cell a quote stopped the parser. It returns "" if there is none.
+// fieldOfBadQuote returns the name of the field whose cell has invalid quoting, or "" if there is no such field.
 func (h *header) fieldOfBadQuote(r record) string {
 	column := len(r.cells) // The record has only the cells before the invalid one.
 	if errors.Is(r.err, errBadQuoting) && column < len(h.fields) && h.fields[column] != nil {
@@ -187,7 +188,7 @@ func (h *header) contentOf(r record, row *Row, errs []FileError) rowContent {
 
 func (c rowContent) hasQuantity() bool { return c.hasStock || c.hasCount }
 
-// isBlank reports whether the row sets nothing.
+// isBlank reports whether the row has no quantity, no term and no error outside its SKU. It may still have a SKU.
 func (c rowContent) isBlank() bool { return !c.hasQuantity() && !c.hasTermsOrErrors }
 
 // addRecord converts a record to a row, and records the row's errors. A record that describes no product is skipped.
@@ -291,6 +292,7 @@ func (f *parsedFile) checkDuplicateSKU(row *Row) {
 	}
 
 	f.addDuplicateError(row, first)
+	// Without SkipBadRows, the one error already refuses the whole file.
 	if f.SkipBadRows && !f.errs.hasRow(first.Number) {
 		f.addDuplicateError(first, row)
 	}
@@ -306,7 +308,7 @@ func (f *parsedFile) addDuplicateError(row, other *Row) {
 	f.addRowError(row, FileError{Row: row.Number, Column: "sku", Detail: why})
 }
 
-// addUncountedRows adds the uncounted rows, and skips any whose SKU is already in the file.
+// addUncountedRows adds the uncounted rows to f.rows, and skips any whose SKU another row already has.
 // It runs after all other rows are added, so that an uncounted row never makes another row a duplicate.
 func (f *parsedFile) addUncountedRows() {
 	for _, row := range f.uncountedRows {

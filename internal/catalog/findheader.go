@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// separators are the characters that may separate cells, in the order in which they are tried.
 	separators = ",;\t|"
 	// maxHeaderSearchRows is how many rows are searched for the header, not counting empty ones.
 	maxHeaderSearchRows = 10
@@ -20,7 +21,7 @@ const (
 var multipartStart = regexp.MustCompile(`^--\S{1,70}\n(?i:content-)`)
 
 // findHeader looks for the first row that has the column of SKUs. That row also determines the separator.
-// Only titles, which are rows of one cell, may stand above the header.
+// Only titles, which are rows with one filled cell, may stand above the header.
 // If there is no header, findHeader adds an error and returns nil.
 func findHeader(text string, columns Columns, errs *FileErrors) *header {
 	if multipartStart.MatchString(text) {
@@ -42,7 +43,8 @@ func findHeader(text string, columns Columns, errs *FileErrors) *header {
 	return nil
 }
 
-// A headerSearch reads the start of a file with each separator in turn. Row number 0 means that no row was found.
+// A headerSearch reads the start of a file with each separator in turn.
+// A row in the fields below has the number 0 until such a row is found.
 type headerSearch struct {
 	fileStart string
 	// skuHeader is the normalized name of the column of SKUs.

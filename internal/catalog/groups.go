@@ -69,7 +69,7 @@ func (p *plan) checkGroupLimits(ctx context.Context, conn *postgres.Conn) error 
 		return err
 	}
 
-	// This loop adjusts the stored counts to what they will be after the import.
+	// This loop adjusts productsWithLimit to what it will be after the import.
 	for _, row := range p.rows {
 		if row.before.group != nil && row.before.hasLimit {
 			productsWithLimit[*row.before.group]--

@@ -8,6 +8,7 @@ import (
 	"shop/internal/stock"
 )
 
+// maxColumns is the maximum number of named columns in a header.
 const maxColumns = 1000
 
 // A header is a file's header row, with the mapping from columns to fields. Columns are indexed from 0.
@@ -22,7 +23,7 @@ type header struct {
 	namedWidth int
 	// normalized has the names of the first namedWidth columns, as normalizeHeader returns them.
 	normalized []string
-	// columnOfName has the first column with each normalized name.
+	// columnOfName maps a normalized name to the first column that has it.
 	columnOfName map[string]int
 	// cachedSuggestion is the result of the first call of suggestion.
 	cachedSuggestion string
@@ -35,12 +36,12 @@ type header struct {
 	hasColumnList bool
 	// ignored has the names of the columns that are not read.
 	ignored []string
-	// unreadStockColumns are the columns that look like the stock under another name. It is empty if the stock is read,
-	// or if the request listed the columns.
+	// unreadStockColumns are the columns that are not read, but whose names suggest the stock, such as "Qty". There are
+	// none if the stock is read, or if the request listed the columns.
 	unreadStockColumns []int
 }
 
-// newHeader makes a header of a row. If the row is too wide, it adds an error and returns nil.
+// newHeader converts a row to a header. If the row is too wide, it adds an error and returns nil.
 func newHeader(r record, separator rune, fileStart string, errs *FileErrors) *header {
 	if r.countFilledCells() > maxColumns {
 		errs.addFatal(r.number, "", "the header has more than 1,000 columns; delete those that are not needed")

@@ -45,7 +45,7 @@ const (
 // Nothing was changed.
 var ErrBusy = errors.New("the import could not finish in time")
 
-// An Importer runs one instance's imports, on a connection of their own.
+// An Importer runs one instance's imports, on one dedicated database connection.
 type Importer struct {
 	pool         *postgres.Pool
 	stallTimeout time.Duration
@@ -60,15 +60,16 @@ func Open(db postgres.Database, stallTimeout time.Duration, log *slog.Logger) (*
 	return &Importer{pool: pool, stallTimeout: stallTimeout, log: log}, err
 }
 
-// Close closes the connection.
+// Close closes the importer's database connection.
 func (im *Importer) Close() { im.pool.Close() }
 
 // Options are the parameters of an import request.
 type Options struct {
+	// Columns says which columns to read. It is nil if the request has no ?columns=.
 	Columns Columns
 	// DryRun validates the file and reports what would change, but writes nothing.
 	DryRun bool
-	// EditOnly makes an unknown SKU an error.
+	// EditOnly makes an unknown SKU an error, except in an uncounted row of a count sheet.
 	EditOnly bool
 	// KeepStock accepts a row whose stock differs from the existing product's. The product's stock is not changed.
 	KeepStock bool
@@ -134,9 +135,9 @@ func (im *Importer) collectAllErrors(ctx context.Context, j *importJob) *FileErr
 
 // replayDespiteQuotes handles the retry of an import whose file has a stray quote.
 //
-// An earlier release, which did not check for stray quotes, may have imported the same rows under the same idempotency
-// key. Refusing the retry would then wrongly say that nothing was imported, so the import is replayed. If there was no
-// such import, the result is empty.
+// An earlier version of shop, which did not check for stray quotes, may have imported the same rows under the same
+// idempotency key. Refusing the retry would then wrongly say that nothing was imported, so the import is replayed. If
+// there was no such import, the result is empty.
 func (im *Importer) replayDespiteQuotes(ctx context.Context, text string, options Options) (Result, error) {
 	options.trustQuotes = true
 	options.DryRun = true
@@ -172,8 +173,8 @@ func (im *Importer) runWithRetries(ctx context.Context, j *importJob) (Result, e
 		if attempt == maxAttempts || !clock.Sleep(ctx, retryDelay) {
 			return Result{}, ErrBusy
 		}
-		// The row lock may belong to a stalled instance's session. If ending it fails, the next attempt conflicts
-		// again.
+		// The row lock may belong to a stalled instance's session. If that session cannot be ended, the next attempt
+		// conflicts again.
 		_, _ = postgres.EndStalledSessions(ctx, im.pool, im.stallTimeout)
 	}
 }
@@ -223,7 +224,7 @@ func (j *importJob) planAndCommit(ctx context.Context, conn *postgres.Conn) (Res
 }
 
 // beginExclusive begins a transaction, and waits for an advisory lock that only one import can hold.
-// An import does not lock the rows that it leaves unchanged, so two imports at once could leave a mix of both files.
+// An import does not lock the products that it leaves unchanged, so two imports at once could store a mix of the files.
 func beginExclusive(ctx context.Context, conn *postgres.Conn) error {
 	if err := postgres.Exec(ctx, conn, `BEGIN`); err != nil {
 		return err

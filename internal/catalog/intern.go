@@ -26,7 +26,7 @@ func newRowInterner() *rowInterner {
 	}
 }
 
-// internRow replaces the row's values with pointers to equal values from earlier rows.
+// internRow makes the row share its stock and most terms with earlier rows that have equal values.
 func (in *rowInterner) internRow(row *Row) {
 	terms := &row.Values
 	row.Stock = in.numbers.intern(row.Stock)

@@ -14,17 +14,18 @@ import (
 	"shop/internal/stock"
 )
 
-// A Result counts a file's rows. Every row is created, updated, unchanged or skipped.
+// A Result is the outcome of an import. Each row of the file is counted in Created, Updated or Unchanged, or is listed
+// in SkippedRows.
 type Result struct {
 	Created int `json:"created"`
 	Updated int `json:"updated"`
 	// Unchanged and Counted are nil in the replay of an import that skips bad rows.
 	Unchanged *int `json:"unchanged,omitempty"`
-	// StockIgnored counts the rows of existing products whose stock differs from the product's.
+	// StockIgnored is the number of rows whose stock differs from the existing product's, and was ignored.
 	StockIgnored int `json:"stock_ignored"`
-	// Counted is the number of rows that have a count. Counted is nil if the file has no column on_hand.
+	// Counted is the number of rows that have a shelf count. Counted is nil if the file has no column on_hand.
 	Counted *int `json:"counted,omitempty"`
-	// Short has the SKUs whose count is below the units of unshipped orders.
+	// Short has the SKUs whose shelf count found fewer units than their unshipped orders need.
 	Short []string `json:"short,omitempty"`
 	// IgnoredColumns are the headers of the columns that were not read.
 	IgnoredColumns []string `json:"ignored_columns,omitempty"`
@@ -73,7 +74,7 @@ type plan struct {
 	job *importJob
 	// rows are in SKU order.
 	rows []*plannedRow
-	// skipped and errs include the skipped rows and the errors from parsing.
+	// skipped and errs begin as copies of the parsed file's, and the plan's checks add to them.
 	skipped []int
 	errs    FileErrors
 	// replayed says that the import has already committed under the same idempotency key.
@@ -92,6 +93,7 @@ func (j *importJob) makePlan(ctx context.Context, conn *postgres.Conn) (*plan, e
 	}
 
 	// Each check sees only the rows that passed the earlier checks, so a skipped row causes no error in another row.
+	// The exception is that checkGroupLimits also considers the limits that skipped rows set.
 	checks := []func(context.Context, *postgres.Conn) error{
 		p.checkExistingProducts,
 		p.checkNewProducts,
@@ -208,7 +210,7 @@ func (p *plan) checkExistingProduct(row *plannedRow, product stock.Product) {
 
 	const remedy = "; restock it, count it with the columns on_hand and shelf_version, " +
 		"or send ?stock=keep to import the rest"
-	// An invalid stock cell counts as a stock that differs. Only a row under KeepStock can still have such a cell.
+	// An invalid stock cell is treated as differing. Only a row under KeepStock can still have such a cell.
 	stockDiffers := row.stockErrIfNew != nil || (row.Stock != nil && *row.Stock != product.Stocked)
 	switch {
 	case p.job.KeepStock:
@@ -233,7 +235,7 @@ func (p *plan) planUpdate(row *plannedRow, product stock.Product) (terms stock.T
 		effect = p.checkShelfCount(row, product)
 	}
 
-	// Every shelf count changes the shelf version, so that alone is not reported as an update.
+	// Every shelf count changes the shelf version, so a new shelf version alone is not reported as an update.
 	unitChanges := effect
 	unitChanges.ShelfVersion = 0
 	movesUnits := unitChanges != stock.Counts{}

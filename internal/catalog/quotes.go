@@ -12,7 +12,7 @@ import (
 //	b,2,Pipe 10"
 //
 // The code below distinguishes such merged rows from a cell that is meant to have several lines.
-// Only the number of cells in each line is considered, since a merged row may also have invalid values.
+// It considers how many cells each line has, and not their values, since a real row may have invalid values too.
 
 // whyStrayQuote returns an error message if a cell of the row seems to contain other rows, and otherwise "".
 func (h *header) whyStrayQuote(r record) string {

@@ -28,7 +28,7 @@ var (
 // A record is a non-empty line of CSV, split into cells. A quoted cell may make it span several lines.
 // A Row is what a record becomes once its cells have been read into fields.
 type record struct {
-	// number counts from 1, as a spreadsheet does.
+	// number is the row's number as a spreadsheet shows it, from 1.
 	number int
 	// cells have no space at either end. If err is set, the record has only the cells before the invalid one.
 	cells []string
@@ -49,6 +49,7 @@ func (r record) countFilledCells() (n int) {
 }
 
 // decodeText decodes UTF-8, or UTF-16 with a byte order mark, and converts all line endings to \n.
+// It removes the line endings at the end of the file.
 // It keeps invalid UTF-8, so that an error can name the cell that contains it.
 func decodeText(file []byte) string {
 	if bytes.HasPrefix(file, []byte("\xff\xfe")) || bytes.HasPrefix(file, []byte("\xfe\xff")) {
@@ -93,7 +94,7 @@ func records(text string, separator rune) iter.Seq[record] {
 	}
 }
 
-// firstRow returns the text of a row and the number of its cells, so that its size is known before it is parsed.
+// firstRow returns the text's first row and the number of its cells, so that a row's size is known before it is parsed.
 func firstRow(text string, separator byte) (row string, cellCount int) {
 	for end := 0; ; end++ {
 		cell, _ := firstCell(text[end:], separator)
@@ -170,8 +171,8 @@ func findQuotedColumns(text string, cells []string) (columns []int) {
 }
 
 // normalizeQuotes rewrites two harmless things that encoding/csv refuses: spaces around a quoted cell, and an inch mark
-// in an unquoted cell. The LazyQuotes option is not used, because it also accepts a quote that is never closed, and
-// then merges many rows into one cell.
+// in an unquoted cell, as in Pipe 10". The LazyQuotes option is not used, because it also accepts a quote that is never
+// closed, and then merges many rows into one cell.
 func normalizeQuotes(row string, separator byte) string {
 	if !strings.Contains(row, `"`) {
 		return row

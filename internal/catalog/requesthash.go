@@ -7,8 +7,9 @@ import (
 	"shop/internal/order"
 )
 
-// requestHash hashes the parsed rows, which must be sorted by SKU. The file's encoding, its separator and the order
-// of its rows therefore do not matter. Hashes are stored with idempotency keys, so what is hashed must never change.
+// requestHash hashes the options EditOnly, KeepStock and SkipBadRows, and the parsed rows, which must be sorted by SKU.
+// The file's encoding, its separator and the order of its rows therefore do not matter.
+// Hashes are stored with idempotency keys, so what is hashed must never change.
 func requestHash(rows []*Row, options Options) order.RequestHash {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "import\x00%t %t\n", options.EditOnly, options.KeepStock)

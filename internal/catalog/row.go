@@ -25,7 +25,7 @@ func (h *header) whyMisaligned(r record) string {
 	case h.isAligned(r.cells):
 		return ""
 	case width > len(h.cells):
-		// Even empty extra cells are refused, since 1,200 without quotes shifts the later cells to the right.
+		// Even empty extra cells are refused, since an unquoted number such as 1,200 shifts later cells to the right.
 		return fmt.Sprintf("has %d cells, but the header has %d; write numbers in digits alone, "+
 			"and put quotes round text that has the separator", width, len(h.cells))
 	default:
@@ -34,7 +34,7 @@ func (h *header) whyMisaligned(r record) string {
 	}
 }
 
-// readRow reads a row whose cells are aligned.
+// readRow converts a record to a Row. The record must satisfy isAligned.
 func (h *header) readRow(r record) (row *Row, errs []FileError) {
 	row = &Row{Number: r.number}
 	isFilled := func(column int) bool { return r.cells[column] != "" }

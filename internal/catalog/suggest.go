@@ -12,7 +12,7 @@ import (
 // sampleRows is how many rows are used to test a column before it is suggested.
 const sampleRows = 1000
 
-// suggestion returns a suffix for an error message, with a value of ?columns= that would read the file.
+// suggestion returns a suffix for an error message, which proposes a value of ?columns= for this file.
 func (h *header) suggestion() string {
 	if h.cachedSuggestion != "" {
 		return h.cachedSuggestion
@@ -33,6 +33,7 @@ func (h *header) suggestionHasPlaceholder() bool { return strings.Contains(h.sug
 // suggestColumns returns the items of ?columns=, escaped for a URL, and the reasons why likely columns are left out.
 // A column is tried on the first rows before it is suggested, since a header alone can mislead.
 func (h *header) suggestColumns() (items, leftOut []string) {
+	// In the names below, "count" means a shelf count.
 	hasCountColumns := h.hasCandidate("shelf_version") && h.hasCandidate("on_hand")
 	countColumn := slices.IndexFunc(h.normalized, isCountHeader)
 	if countColumn >= 0 && !hasCountColumns {
@@ -122,7 +123,7 @@ func (h *header) stockCandidates() []int {
 }
 
 // isCountHeader reports whether a normalized header says that the column's units were counted.
-// Such a column is never suggested as stock: only existing products are counted, and an import keeps their stock.
+// Such a column is never suggested as stock: only existing products are counted, and stock is only for new products.
 func isCountHeader(name string) bool { return slices.Contains(fieldNamed("on_hand").synonyms, name) }
 
 // nameInColumnList returns a column's header as ?columns= must spell it. Commas separate the list's items, so they are

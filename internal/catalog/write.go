@@ -19,8 +19,8 @@ var errPlanOutdated = store.ErrRowsChanged
 
 // write executes the plan.
 //
-// New products are written first. Nobody is buying them yet, and this shortens the time for which the existing
-// products' row locks are held.
+// New products are written first. Nobody is buying them yet, and writing them first shortens the time for which the
+// existing products' row locks are held.
 //
 // The idempotency key is written last, as in every write. If another request has stored the same idempotency key in the
 // meantime, the next attempt finds it.
@@ -35,7 +35,7 @@ func (p *plan) write(ctx context.Context, conn *postgres.Conn) error {
 		}
 	}
 
-	// A count is written even if it moves no units, since it raises the shelf version.
+	// A shelf count is written even if it moves no units, since it raises the shelf version.
 	needsUpdate := func(row *plannedRow) bool { return !row.isNew && (row.OnHand != nil || row.changesProduct) }
 	updates := p.rowsWhere(needsUpdate)
 	for chunk := range slices.Chunk(updates, chunkSize) {
