@@ -58,7 +58,8 @@ type subjectCheck struct {
 	outside.Subject
 	// whyUnchecked, if set, says why the subject cannot be checked.
 	whyUnchecked error
-	service      *outside.Service
+	// service is nil until the subject has been started.
+	service *outside.Service
 	// results is indexed by the scenario's name.
 	results map[string]lab.Result
 }
@@ -186,7 +187,7 @@ func (o CheckOptions) subjects(shared outside.SharedServers) (all []*subjectChec
 	return all
 }
 
-// progressMu keeps the lines of subjects that run at once from mixing.
+// progressMu serializes the progress lines, since subjects are checked concurrently.
 var progressMu sync.Mutex
 
 func (o CheckOptions) printProgress(line string) {
@@ -240,7 +241,8 @@ func (o CheckOptions) runScenarios(ctx context.Context, s *subjectCheck) {
 }
 
 // addThroughput measures the subject's speed without the proxies through which the scenarios intercept its messages.
-// It adds the figures to the result of the sale scenario, and does nothing if that scenario was not chosen.
+// It adds the figures to the result of the sale scenario. It does nothing if that scenario was not chosen, or if the
+// subject could not be checked.
 func (s *subjectCheck) addThroughput(ctx context.Context) error {
 	sale, chosen := s.results[outside.SaleScenario.Name]
 	canBeMeasured := s.whyUnchecked == nil && chosen && ctx.Err() == nil

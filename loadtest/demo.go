@@ -123,8 +123,8 @@ func (o DemoOptions) initialResults(jobs []scenario.Job) report.Results {
 	return results
 }
 
-// withoutIgnoredDelays clears the workload's round-trip delays that have no effect. Only a server that the demo starts
-// can be delayed.
+// withoutIgnoredDelays returns w without the round-trip delays that would have no effect. Only a server that the demo
+// starts can be delayed.
 func (o DemoOptions) withoutIgnoredDelays(w Workload, jobs []scenario.Job) Workload {
 	if o.OwnServers["DATABASE_URL"] != "" {
 		w.DatabaseRTT = 0

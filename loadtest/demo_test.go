@@ -168,7 +168,7 @@ func TestVerboseShowsEveryRun(t *testing.T) {
 	o.Verbose = true
 	lines, _ := dryRun(t, o)
 	verdicts := regexp.MustCompile(`(?m) (passed|failed, as expected) *$`).FindAllString(strings.Join(lines, ""), -1)
-	if want := 2 * len(o.Plan()); len(verdicts) != want { // once as it ends, and once with its figures
+	if want := 2 * len(o.Plan()); len(verdicts) != want { // in the progress, and in the table of runs
 		t.Errorf("%d verdicts, want %d:\n%s", len(verdicts), want, strings.Join(lines, ""))
 	}
 }

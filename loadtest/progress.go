@@ -21,6 +21,7 @@ const barWidth = 50
 // run. It never moves the cursor, so its output is also readable in a log file.
 type progress struct {
 	Output
+	// total is the number of jobs.
 	total int
 
 	mu       sync.Mutex
@@ -35,7 +36,8 @@ type progress struct {
 
 // A stage is a sequence of consecutive jobs that have the same title.
 type stage struct {
-	title          string
+	title string
+	// runs is the number of the stage's runs, and finished is how many of them have ended.
 	runs, finished int
 }
 

@@ -31,7 +31,8 @@ type SaleOptions struct {
 	ProgramName string
 	// Strategies lists every strategy that an instance may report.
 	Strategies cluster.Strategies
-	// Shape defaults to "hot". Stock is the units of each of its products.
+	// Shape defaults to "hot". Stock is the initial stock of each product. Buyers is the number of orders to send.
+	// Rate, InFlight and Duration are as in traffic.Load.
 	Shape    Shape
 	Seed     uint64
 	Stock    int64
@@ -126,7 +127,7 @@ func (o SaleOptions) initialResults(ctx context.Context, client *traffic.Client)
 			{Name: "Instances", Value: strings.Join(o.URLs, ", ") + "; their hardware and lock servers are not known"},
 		},
 	}
-	// An instance that does not answer is left out, since the run will show that.
+	// An instance that does not answer gets no round trip. That is no error here, since the run will show the failure.
 	for _, url := range o.URLs {
 		took, err := TimeRoundTrip(ctx, func(ctx context.Context) error { return client.CheckAlive(ctx, url) })
 		if err == nil {
@@ -159,8 +160,8 @@ func strategiesOf(instances map[string]traffic.Metrics) (names []string) {
 func (o SaleOptions) expectation(instances map[string]traffic.Metrics) lab.Expectation {
 	names := strategiesOf(instances)
 
-	// A mix of strategies, or an unknown strategy, is first assumed to be safe. The loop below lowers that expectation
-	// for each instance that is unsafe or has fencing off.
+	// A mix of strategies, or an unknown strategy, is first assumed to be safe. The loop below withdraws that
+	// assumption if any instance has an unsafe strategy or has fencing off.
 	name := cmp.Or(strings.Join(names, " + "), "unknown")
 	want := o.Strategies.Named(name).Expectation(len(instances))
 	want.Scenario = "loadtest"

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Without --out, each load test gets a folder of its own in salesDir, whose name starts with salePrefix.
+// Without --out, each load test gets a folder of its own in salesDir. The folder's name starts with salePrefix.
 const (
 	salesDir   = "results"
 	salePrefix = "loadtest-"
@@ -30,8 +30,8 @@ func (o SaleOptions) prepareOutput() error {
 	return os.MkdirAll(o.Dir, 0o755)
 }
 
-// folderLabel names the strategy in a folder's name. It accepts only a known strategy, since the instances
-// may report any text.
+// folderLabel returns the part of a folder's name that identifies the strategy. It accepts only a known strategy, since
+// the instances may report any text.
 func (o SaleOptions) folderLabel(reported []string) string {
 	switch {
 	case len(reported) > 1:
@@ -42,7 +42,7 @@ func (o SaleOptions) folderLabel(reported []string) string {
 	return "unknown"
 }
 
-// newSaleFolder makes a folder in parent that no other load test has, even one that began in the same second.
+// newSaleFolder makes a new folder in parent. Load tests that began in the same second get different folders.
 func newSaleFolder(parent, label string, began time.Time) (string, error) {
 	first := filepath.Join(parent, salePrefix+label+began.Format("-20060102-150405"))
 	dir := first

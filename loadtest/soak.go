@@ -21,8 +21,8 @@ type SoakOptions struct {
 	// Shop is the path of the binary to test.
 	Shop       string
 	Strategies cluster.Strategies
-	// Seed is the seed of the first run, and each later run has the next seed. No new run starts once the duration For
-	// has passed.
+	// Seed is the seed of the first run, and each later run has the next seed. The first run always starts. No further
+	// run starts once the duration For has elapsed.
 	Seed uint64
 	For  time.Duration
 	// Length is the time for which faults are injected in each run.
@@ -33,8 +33,8 @@ type SoakOptions struct {
 	Out     io.Writer
 }
 
-// Soak runs the chaos scenario with one seed after another. It fails unless every seed that ran has passed. If ctx
-// ends, the run in progress is discarded, and the earlier runs are summarized.
+// Soak runs the chaos scenario with one seed after another. It fails if a run failed or was inconclusive, or if no run
+// passed. If ctx ends, the run in progress is discarded, and the earlier runs are summarized.
 func Soak(ctx context.Context, o SoakOptions) error {
 	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err

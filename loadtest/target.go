@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// DefaultDataDir is where `shop up` keeps its data, and where `shop loadtest` looks for it.
+// DefaultDataDir is where `shop up` keeps its data, and where `shop loadtest` looks for a running `shop up`.
 const DefaultDataDir = "shop-data"
 
 // A Target is the instances that a load test buys from, and their credentials.
@@ -22,9 +22,9 @@ type Target struct {
 	DatabaseURL string `json:"database_url"`
 }
 
-// runningFile is the file in which `shop up` stores its Target. The process holds a file lock on it while serving, and
-// only that lock shows that it is running: a killed `shop up` leaves the file behind, and another program may have
-// taken its ports since.
+// runningFile is the file in which `shop up` stores its Target. While `shop up` serves, it holds a file lock on the
+// file. Only that lock shows that `shop up` is running: a killed process leaves the file behind, and another program
+// may have taken the ports since.
 const runningFile = "running.json"
 
 // ErrNotRunning says that no `shop up` is serving from a data folder.

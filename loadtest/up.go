@@ -57,8 +57,8 @@ func Up(ctx context.Context, o UpOptions) error {
 		return orInterrupted(ctx, err)
 	}
 	chosen := o.Strategies.Named(o.Settings["LOCK_STRATEGY"])
-	leader := o.Strategies.Named(o.Settings["LEADER_STRATEGY"])
-	err = cmp.Or(servers.Missing[chosen.Server], servers.Missing[leader.Server])
+	leaderStrategy := o.Strategies.Named(o.Settings["LEADER_STRATEGY"])
+	err = cmp.Or(servers.Missing[chosen.Server], servers.Missing[leaderStrategy.Server])
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,8 @@ func (o UpOptions) instanceAddrs(ctx context.Context) (addrs []string, err error
 	return addrs, nil
 }
 
-// listen retries for a second, since the children of a killed `shop up` may still have the port.
+// listen listens on a loopback port, and its error suggests changing the given flag. It retries for a second, since the
+// children of a killed `shop up` may still have the port.
 func listen(ctx context.Context, port int, flag string) (listener net.Listener, err error) {
 	for range 10 {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))

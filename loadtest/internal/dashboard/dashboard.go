@@ -37,8 +37,8 @@ type Config struct {
 	Log io.Writer
 }
 
-// A Dashboard controls the instances, and the sales that run on them. It leaves the instances running when it
-// ends. They stop when Config.Stack is stopped.
+// A Dashboard controls the instances, and the sales that run on them. The instances keep running after Serve returns.
+// They stop when Config.Stack is stopped.
 type Dashboard struct {
 	log            io.Writer
 	started        time.Time
@@ -60,7 +60,8 @@ type Dashboard struct {
 	// form has the values of the page's form: the latest sale's plan, with the setup of any later switch.
 	form plan
 	// activity describes the action in progress.
-	activity      string
+	activity string
+	// sale is the latest sale, running or finished. It is nil before the first sale.
 	sale          *sale
 	finishedSales []sale // newest first
 }
@@ -101,7 +102,7 @@ func (d *Dashboard) withMutex(change func()) {
 	change()
 }
 
-// beginAction waits to acquire d.actionLock until ctx ends, and reports whether it succeeded.
+// beginAction acquires d.actionLock. It returns false if ctx ends first.
 func (d *Dashboard) beginAction(ctx context.Context) bool {
 	select {
 	case d.actionLock <- struct{}{}:
@@ -119,7 +120,8 @@ func (d *Dashboard) endAction() {
 	<-d.actionLock
 }
 
-// strategyLabel names a setup's strategy, as in "redis, fencing off", and reports whether it rules out an oversell.
+// strategyLabel names a setup's strategy, as in "redis, fencing off", and reports whether the setup is safe from
+// overselling.
 func (d *Dashboard) strategyLabel(s setup) (name string, safe bool) {
 	strategy := d.strategies.Named(s.Strategy)
 	switch {
@@ -190,9 +192,9 @@ func (d *Dashboard) logError(summary string, details error) error {
 
 // switchAndSell switches to the plan's setup, and starts the plan's sale.
 func (d *Dashboard) switchAndSell(ctx context.Context, p plan) error {
-	var selling bool
-	d.withMutex(func() { selling = d.sale.isRunning() })
-	if selling {
+	var isSelling bool
+	d.withMutex(func() { isSelling = d.sale.isRunning() })
+	if isSelling {
 		return errors.New("a sale is running; stop it, or wait until it ends")
 	}
 	load, err := p.workload(d.longestSale)

@@ -47,9 +47,9 @@ func (d *Dashboard) freezeHolder(ctx context.Context, _ struct{}) error {
 	d.isFreezing.Store(true)
 	defer d.isFreezing.Store(false)
 
-	waiting, cancel := context.WithTimeout(s.sendCtx, 10*time.Second+d.setup.minWork())
+	waitCtx, cancel := context.WithTimeout(s.sendCtx, 10*time.Second+d.setup.minWork())
 	defer cancel()
-	holder, err := d.fleet.StopAnyAtBarrier(waiting)
+	holder, err := d.fleet.StopAnyAtBarrier(waitCtx)
 	if err != nil {
 		return d.errorUnlessStopped("no instance was about to sell anything, so none was frozen")
 	}
@@ -106,7 +106,8 @@ func whyNoOtherWrite(strategy cluster.Strategy, lease, lasted time.Duration, sal
 }
 
 // awaitOtherWrite waits until another instance has sold one of the holder's products, and returns that write. It times
-// out five seconds after the holder's lease should have expired and the other instance should have done its work.
+// out five seconds after the holder's lease should have expired and the other instance should have done its work, or
+// after maxFreeze if that is sooner.
 func (d *Dashboard) awaitOtherWrite(ctx context.Context, holder *cluster.Holder) (trace.Entry, error) {
 	timeout := min(d.setup.LeaseMS.duration()+d.setup.minWork()+5*time.Second, maxFreeze)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -138,7 +139,7 @@ func (d *Dashboard) freezeStory(
 	wasComplete := false
 	for {
 		text, complete := freeze.Tell(d.fleet.Trace.Entries())
-		// A batch's products are traced one by one, so the story can look complete before all of them are in the
+		// A batch's products are traced one by one, so the story can look complete before all those products are in the
 		// trace. The loop therefore polls once more after the story is first complete.
 		if wasComplete || ctx.Err() != nil {
 			return text

@@ -78,8 +78,8 @@ type lessonRequest struct {
 	Number int `json:"number"`
 }
 
-// runLesson runs a lesson's sale. The stock is small, so that the sale ends soon. A lesson with a freeze has more
-// stock, so that the sale outlasts a lease.
+// runLesson runs a lesson's sale. The sale is small, so that it ends soon. A lesson with a freeze has more stock and
+// more buyers, so that the sale outlasts a lease.
 func (d *Dashboard) runLesson(ctx context.Context, choice lessonRequest) error {
 	var all []lesson
 	d.withMutex(func() { all = d.lessons() })

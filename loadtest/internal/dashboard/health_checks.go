@@ -8,7 +8,7 @@ import (
 	"shop/internal/clock"
 )
 
-// everySecond runs check in the background until ctx ends.
+// everySecond calls check repeatedly in the background, a second apart, until ctx ends.
 func (d *Dashboard) everySecond(ctx context.Context, check func()) {
 	d.background.Go(func() {
 		for {

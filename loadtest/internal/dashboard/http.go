@@ -81,9 +81,9 @@ func actionHandler[T any](ctx context.Context, d *Dashboard, run func(context.Co
 			http.Error(w, describeDecodeError(err), http.StatusBadRequest)
 			return
 		}
-		waiting, cancel := context.WithTimeout(ctx, time.Second)
+		waitCtx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		if !d.beginAction(waiting) {
+		if !d.beginAction(waitCtx) {
 			http.Error(w, "a restart or a freeze is under way; try again in a moment", http.StatusConflict)
 			return
 		}

@@ -86,8 +86,8 @@ func (set *instances) probe(ctx context.Context, name string) {
 	})
 }
 
-// urls lists the running instances. If no instance is running, it returns the first instance's address, so that the
-// page shows the requests failing.
+// urls returns the base URLs of the running instances. If no instance is running, it returns the first instance's
+// address, so that the page shows the requests failing.
 func (set *instances) urls() []string {
 	set.admission.RLock()
 	defer set.admission.RUnlock()

@@ -18,9 +18,9 @@ func (s labSystem) Stock(ctx context.Context, shape workload.Shape, seed uint64,
 
 func (s labSystem) URLs() []string { return s.d.instances.urls() }
 
-// Inspect reads the ledgers, and counts the actions of the fencing check in the trace, which covers only this sale's
-// products. The instances' own counters would also include the products of earlier sales. Those products are still
-// written when their orders expire, and the fencing check may act on them if the strategy has changed.
+// Inspect reads the ledgers, and takes the numbers of refusals and token resets from the trace, which covers only this
+// sale's products. The instances' own counters would also include the products of earlier sales. Those products are
+// still written when their orders expire, and the fencing check may act on them if the strategy has changed.
 func (s labSystem) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspection, error) {
 	fencing := s.d.fleet.Trace.Fencing()
 	seen := lab.Inspection{

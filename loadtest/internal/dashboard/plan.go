@@ -84,7 +84,7 @@ func (s setup) describeDelays() string {
 type plan struct {
 	setup
 	shapeFields
-	// Stock is for each product.
+	// Stock is the initial stock of each product. Rate is buyers a second, or 0 for as fast as possible.
 	Stock  int64  `json:"stock"`
 	Buyers int    `json:"buyers"`
 	Rate   int    `json:"rate"`

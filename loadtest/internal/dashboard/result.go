@@ -14,7 +14,7 @@ import (
 
 // finishSale judges the sale, and stores it with its verdict and its story.
 func (d *Dashboard) finishSale(ctx context.Context, s *sale, history lab.History) {
-	// Acquiring the action lock waits for any freeze or switch in progress, so that its story is complete.
+	// beginAction waits for any freeze or switch in progress, so that the story of that event is complete.
 	if !d.beginAction(ctx) {
 		return
 	}
@@ -39,8 +39,8 @@ func (d *Dashboard) finishSale(ctx context.Context, s *sale, history lab.History
 	})
 }
 
-// hadFault reports whether the sale had a freeze, a switch or an outage. After such a fault, a refusal or a token
-// reset does not show that the lock is broken. A token reset is a result of the fencing check, and is not a fault.
+// hadFault reports whether the sale had a freeze, a switch or an outage. Refusals and token resets that follow such a
+// fault do not show that the lock is broken. A token reset is a result of the fencing check, and is not a fault.
 func (s *sale) hadFault() bool {
 	return slices.ContainsFunc(s.Events, func(e saleEvent) bool { return e.Kind != tokenResetEvent })
 }

@@ -54,7 +54,7 @@ type sale struct {
 	Phase          phase    `json:"phase"`
 	// EarlyEnd is "stopped" or "cut off", if the sale ended before all its buyers were sent.
 	EarlyEnd string `json:"ended"`
-	// Stocked is the units of all products.
+	// Stocked is the initial stock, summed over all products.
 	Stocked int64 `json:"stocked"`
 	tally
 	// Fenced counts the refusals by the fencing check, on this sale's products only.
@@ -79,7 +79,7 @@ type sale struct {
 	tokenResets int64
 	skus        []string
 	began       time.Time
-	// orderCounts has the count of orders at each point of the timeline.
+	// orderCounts has the number of orders granted so far, for each point of Timeline.
 	orderCounts []int
 	// sendCtx is cancelled, by stopSending, when no more buyers are to be sent.
 	sendCtx     context.Context
@@ -179,7 +179,7 @@ func (d *Dashboard) setCurrentSale(ctx context.Context, s *sale, skus []string) 
 	})
 }
 
-// sendBuyers sends the sale's buyers, and returns when the last buyer has an answer.
+// sendBuyers sends the sale's buyers, and returns when every request has ended.
 func (d *Dashboard) sendBuyers(ctx context.Context, s *sale, r *lab.Recording) {
 	r.OfferLoad(ctx, traffic.Load{
 		URLs: r.System.URLs,

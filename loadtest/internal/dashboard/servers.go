@@ -124,7 +124,8 @@ func newServers(ctx context.Context, started *cluster.Servers) (all servers, err
 
 func (all servers) database() *server { return all[0] }
 
-// applyDelays sets each link's delay from the setup. It returns the settings that make an instance use those links.
+// applyDelays sets each link's delay from the setup. It returns the settings that make an instance use the links whose
+// delay is not 0.
 func (all servers) applyDelays(to setup) stack.Settings {
 	settings := stack.Settings{}
 	for _, s := range all {

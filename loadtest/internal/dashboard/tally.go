@@ -21,12 +21,14 @@ type tally struct {
 	// Failed counts the buyers who got neither an order nor "sold out", by the code of their last answer.
 	Failed map[string]int `json:"failed"`
 
+	// granted is the number of orders that were granted.
 	granted        int
 	*tallyProgress `json:"-"`
 }
 
 // A tallyProgress is the state that a tally needs only while the sale runs.
 type tallyProgress struct {
+	// stock is the initial stock of each product.
 	stock int64
 	shape workload.Shape
 	// countedAttempts is how many attempts have been counted.
@@ -34,7 +36,7 @@ type tallyProgress struct {
 	soldBySKU       map[string]int64
 	// soldOutProducts is how many products have sold all their stock.
 	soldOutProducts int
-	// failures has the last code of each buyer who has failed so far, by idempotency key.
+	// failures has the error code of each buyer whose latest attempt failed, by idempotency key.
 	failures map[string]string
 }
 

@@ -1,5 +1,6 @@
 // Package fault defines the faults that can be injected into a cluster.
-// The scenarios, the chaos runs and the dashboard all use these faults.
+// The scenarios, the chaos runs and the dashboard all use these faults. A function such as Freeze only returns a Fault.
+// Nothing happens until the Fault's phases are run.
 package fault
 
 import (
@@ -36,7 +37,8 @@ func infallible(do func()) Phase {
 type Fault struct {
 	// Prepare runs before the holder acquires its lock.
 	Prepare Phase
-	Inject  Phase
+	// Inject starts the fault.
+	Inject Phase
 	// AwaitEffect waits until the fault has had its effect, if the effect needs a write by the holder.
 	AwaitEffect Phase
 	// Heal ends the fault. It is nil if there is nothing to undo, or if the fault is meant to stay in effect.
@@ -94,7 +96,7 @@ func KillInstance(fleet *cluster.Fleet, name string) Fault {
 	}
 }
 
-// Cut puts a link into a failed state.
+// Cut puts a link into the given state, such as stack.Down. Heal restores the link.
 func Cut(link *cluster.Link, state stack.LinkState) Fault {
 	return Fault{Inject: infallible(func() { link.Set(state) }), Heal: infallible(func() { link.Set(stack.Up) })}
 }

@@ -6,7 +6,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// KillLeader kills the leader of a replicated lock server, and waits until another member leads.
+// KillLeader kills the leader of a replicated lock server, and waits until another member leads. The argument is a
+// function that waits until there is a leader, and returns that leader.
 func KillLeader(leader func(context.Context) (*stack.Process, error)) Fault {
 	return Fault{Inject: func(ctx context.Context) error {
 		old, err := leader(ctx)

@@ -21,8 +21,8 @@ type Description struct {
 	Column Column `json:"column,omitempty"`
 	// Bounds says how soon selling must resume, and how long buyers of other products may wait.
 	Bounds string `json:"bounds,omitempty"`
-	// Cause explains why the holder's lease stopped excluding other instances. The report quotes it when it tells how
-	// an oversell happened, after a sentence about the holder, so it may refer to the holder as "it".
+	// Cause explains why the holder's lease stopped excluding other instances. In the story of an oversell, this text
+	// follows a sentence about the holder, so the text may call the holder "it".
 	Cause string `json:"cause,omitempty"`
 	// Page is the path of the manual's page on the scenario's failures, relative to the command's working folder. Link
 	// points to the same page, relative to the folder of the results.

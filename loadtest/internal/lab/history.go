@@ -14,14 +14,14 @@ type History struct {
 	// Err, if set, is the error that prevented the run or cut it short.
 	Err error
 
-	// Each of SKUs began with Stock units.
+	// SKUs lists the run's products, and Stock is the initial stock of each.
 	SKUs     []string
 	Stock    int64
 	Attempts []traffic.Attempt
 	Inspection
 
-	// OfferedPerS is the requested rate of buyers, or 0 if none was set. GeneratorLimit, if set, says why the load
-	// generator sent fewer.
+	// OfferedPerS is the requested rate of buyers, or 0 if none was set. GeneratorLimit, if set, says how the load
+	// generator, and not the service, limited the run.
 	OfferedPerS    int
 	GeneratorLimit string
 	// Measured, if set, is the part of the run over which throughput and latency are computed.
@@ -42,7 +42,7 @@ type History struct {
 
 // An Inspection is the data that is read from the system after a sale.
 type Inspection struct {
-	// Ledgers is nil if they could not be read.
+	// Ledgers is nil if the ledgers could not be read.
 	Ledgers check.Ledgers
 	// Counters has the increase of the instances' counters during the sale.
 	Counters traffic.Counters
@@ -74,10 +74,11 @@ type Window struct {
 // A FaultRecord describes a run's fault and its effect. It is zero if there was no fault.
 type FaultRecord struct {
 	check.Fault
-	// Evidence says what shows that the fault took effect. WhyMissed, if set, says why it had no effect.
+	// Evidence describes how the fault is known to have taken effect. WhyMissed, if set, says why the fault did not
+	// have its intended effect.
 	Evidence, WhyMissed string
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64
-	// Story is set by `shop check`. It lists the steps of the order at which the fault was injected.
+	// Story is set by `shop check`. It lists the steps of the order that the fault interrupted.
 	Story []StoryLine
 }

@@ -36,7 +36,7 @@ func (e *SkipError) Error() string { return e.Why }
 // DefaultLockTTL is the service's default LOCK_TTL.
 const DefaultLockTTL = 5 * time.Second
 
-// fewestOverlaps is how many concurrent sales of a product a run needs before it is likely to expose a broken lock.
+// fewestOverlaps is the least result of traffic.OverlappingSales at which a run is likely to expose a broken lock.
 const fewestOverlaps = 12
 
 // Judge gives a run its verdict and its figures.
@@ -150,7 +150,7 @@ func recordOf(h History, want Expectation) check.Record {
 		WhyInconclusive: cmp.Or(h.Fault.WhyMissed, h.WhyIncomplete),
 	}
 	record.Undisturbed = want.Undisturbed && !h.Disturbed
-	// A lost lease shows a fault that the lab did not cause, which can stop sales until the lease expires.
+	// A lost lease shows a fault that the lab did not cause. Such a fault can stop sales until the lease expires.
 	if want.SharedInstances && h.Counters.LostLeases > 0 {
 		record.AllowedStall = DefaultLockTTL
 	}
@@ -164,7 +164,8 @@ func recordOf(h History, want Expectation) check.Record {
 }
 
 // verdictOf returns the run's verdict. A run that is expected to fail must fail in the expected way: by a lost update
-// with fencing off, or by lost orders with fencing on. Any other failure makes it inconclusive.
+// with fencing off, or by lost orders with fencing on. Any other failure makes the run inconclusive, unless the finding
+// names a harm, as in `shop check`.
 func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note string) {
 	if want.Expected != check.Failed || f.Verdict != check.Failed {
 		return f.Verdict, f.WhyInconclusive
@@ -181,7 +182,7 @@ func verdictOf(f check.Finding, want Expectation) (verdict check.Verdict, note s
 	return check.Failed, ""
 }
 
-// hadUnplannedFault reports whether a run that was to have no fault had one.
+// hadUnplannedFault reports whether a run had, or may have had, a fault that the lab did not plan.
 // Such a fault may have made the fencing check refuse a holder.
 func hadUnplannedFault(h History, want Expectation) bool {
 	if !want.SharedInstances {
@@ -217,8 +218,8 @@ func lockWasExclusive(h History, want Expectation, f check.Finding) *bool {
 }
 
 // findStaleWrites picks the parts of the trace from which the report tells the run's story. The Overlap shows the first
-// stale write, whether or not it was refused. The Explanation sums up all stale writes, and is returned only for a run
-// that failed with fencing off.
+// stale write, whether or not it was refused, and is nil for a strategy that never batches. The Explanation sums up all
+// stale writes, and is returned only for a run that failed with fencing off.
 func findStaleWrites(
 	entries []trace.Entry, want Expectation, verdict check.Verdict,
 ) (*trace.Overlap, *trace.Explanation) {

@@ -10,8 +10,8 @@ import (
 	"shop/loadtest/internal/traffic"
 )
 
-// measure computes a run's figures. If the fault targeted one product, the figures leave out the buyers of other
-// products.
+// measure computes a run's figures. If the fault targeted one product, all figures but OthersLatency leave out the
+// buyers of other products.
 func measure(h History, finding check.Finding) Result {
 	r := Result{OfferedPerS: float64(h.OfferedPerS), GeneratorLimit: h.GeneratorLimit}
 	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), h.Fault.WantsOtherProducts)
@@ -61,7 +61,7 @@ func (w Window) speed(attempts []traffic.Attempt) traffic.Speed {
 }
 
 // setSpeed records the throughput and latency of the granted requests.
-// Refusals are left out, because they are fast and would improve the figures.
+// Refusals count only toward AchievedPerS, because they are fast and would improve the other figures.
 func (r *Result) setSpeed(s traffic.Speed) {
 	r.OrdersPerS = math.Round(s.PerSecond*100) / 100
 	r.AchievedPerS = math.Round(s.AllPerSecond*100) / 100
@@ -92,8 +92,8 @@ func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 	return last
 }
 
-// timeline returns the cumulative units granted, sampled at about a hundred points in time. With oneProduct, each
-// order counts as one unit.
+// timeline returns the cumulative units granted, sampled about a hundred times at most, with two points for each
+// sample. With oneProduct, each order counts as one unit.
 func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	began, ended := traffic.EarliestStart(attempts), attempts[len(attempts)-1].End
 	points, sold := []Point{{}}, int64(0)

@@ -13,7 +13,7 @@ import (
 // measureChaos works out the usual figures for a chaos run.
 // The request counts and the speed cover only the calls that place an order.
 func measureChaos(h chaos.History, finding check.Finding) Result {
-	// ampleOrders has the orders for a product that never sells out, which show whether the shop was selling.
+	// ampleOrders has the orders for a product that never sells out. Those orders show whether the shop was selling.
 	var attempts, ampleOrders []traffic.Attempt
 	for _, c := range h.Calls {
 		if c.Op != chaos.Place {

@@ -80,8 +80,8 @@ type Result struct {
 	CouldNotOversell string `json:"could_not_oversell,omitempty"`
 	// Note says why the run is inconclusive or skipped, or adds a caveat to its verdict.
 	Note string `json:"note,omitempty"`
-	// MissedTries is only read from the results of earlier releases, which retried a run if its fault had no effect. It
-	// has the Note of each such try.
+	// MissedTries is set only in the results of earlier releases, which repeated a run if its fault had no effect. It
+	// has the Note of each discarded run.
 	MissedTries []string `json:"misses,omitempty"`
 	// HistoryDir is the folder with the saved history, trace and logs of a chaos run.
 	HistoryDir string `json:"history,omitempty"`
@@ -98,10 +98,11 @@ type Result struct {
 	LostOrders int `json:"lost_orders,omitempty"`
 	traffic.Counters
 
+	// OrdersPerS, P50 and P99 cover only the granted requests. P50 and P99 are latencies in milliseconds.
 	OrdersPerS float64 `json:"orders_per_s"`
 	P50        float64 `json:"p50_ms"`
 	P99        float64 `json:"p99_ms"`
-	// Stall is the longest time in which buyers were waiting and none was served.
+	// Stall is the longest time, in milliseconds, in which buyers were waiting and none was served.
 	// A run with a fault has that time in Fault.Outage instead.
 	Stall float64 `json:"stall_ms,omitempty"`
 	// OfferedPerS is the requested rate, or 0 for a load sent as fast as possible. AchievedPerS is the rate of requests
@@ -111,10 +112,11 @@ type Result struct {
 	// SustainedRate says whether the run served at least SustainedShare of OfferedPerS. It is nil if OfferedPerS is 0.
 	SustainedRate *bool `json:"kept_up,omitempty"`
 
-	Requests Requests       `json:"requests"`
-	Fault    *FaultSummary  `json:"fault,omitempty"`
-	Timeline []Point        `json:"timeline,omitempty"`
-	Overlap  *trace.Overlap `json:"overlap,omitempty"`
+	Requests Requests      `json:"requests"`
+	Fault    *FaultSummary `json:"fault,omitempty"`
+	Timeline []Point       `json:"timeline,omitempty"`
+	// Overlap shows the first stale write in the trace, whether or not that write was refused.
+	Overlap *trace.Overlap `json:"overlap,omitempty"`
 	// Explanation attributes the oversold units to stale writes, if the trace has any.
 	Explanation *trace.Explanation `json:"account,omitempty"`
 	// These two are set by `shop check`. OrderSteps shows how a failed run went wrong, and Coverage says which cases a
@@ -132,8 +134,8 @@ type StoryLine struct {
 	Text     string `json:"text"`
 }
 
-// SustainedShare is the share of the offered rate that a run must serve to sustain its throughput.
-// A buyer is served by a sale or by the answer "sold out".
+// SustainedShare is the share of the offered rate that a run must serve for SustainedRate to be true. A buyer counts as
+// served if the answer is an order or "sold out".
 const SustainedShare = 0.95
 
 // LockFailed reports whether the lock failed to provide mutual exclusion in a run with no fault.
@@ -141,7 +143,8 @@ func (r Result) LockFailed() bool {
 	return r.MustExclude && r.LockWasExclusive != nil && !*r.LockWasExclusive
 }
 
-// IsUnexpected reports whether the verdict is not the expected one, or the lock failed where it must not.
+// IsUnexpected reports whether the verdict is not the expected one, or the lock failed where it must not. A skipped run
+// is never unexpected.
 func (r Result) IsUnexpected() bool {
 	hasOtherHarm := r.ExpectedHarm != "" && r.Harm != r.ExpectedHarm
 	hasOtherOutcome := r.Verdict != r.Expected || hasOtherHarm
@@ -170,9 +173,9 @@ func (r Requests) Orders() int { return r.Granted - r.Repeated }
 type FaultSummary struct {
 	Start float64 `json:"start_s"`
 	End   float64 `json:"end_s"`
-	// Evidence says what shows that the fault took effect.
+	// Evidence describes how the fault is known to have taken effect.
 	Evidence string `json:"evidence"`
-	// Recovery is the time from End to the next sale.
+	// Recovery is the time from End to the next granted order, or 0 if there was none.
 	Recovery float64 `json:"recovery_ms"`
 	// Outage is the longest time, in the whole run, in which buyers were waiting and none was served.
 	Outage  float64 `json:"outage_ms,omitempty"`

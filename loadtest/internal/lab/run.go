@@ -47,6 +47,7 @@ type Action func(context.Context, *Recording) error
 // A Recording is the state of a run in progress, including its History so far.
 type Recording struct {
 	System System
+	// Buyers sends the run's requests, and records their attempts.
 	Buyers *traffic.Sale
 	History
 }
@@ -105,8 +106,8 @@ func (r *Recording) runConcurrently(ctx context.Context, actions ...Action) erro
 	return running.Wait()
 }
 
-// OfferLoad sends a load, and returns when every request has ended. Unlike Buyers.Run, it records the load's rate and
-// any limit of the load generator for the results.
+// OfferLoad sends a load, and returns when every request has ended. Unlike Buyers.Run, it also sets OfferedPerS and
+// GeneratorLimit.
 func (r *Recording) OfferLoad(ctx context.Context, load traffic.Load) {
 	r.OfferedPerS = load.Rate
 	r.GeneratorLimit = r.Buyers.Run(ctx, load)

@@ -23,7 +23,7 @@ const (
 
 func saleTime(offset time.Duration) time.Time { return time.Unix(1000, 0).Add(offset) }
 
-// A responder gives the latency of the buyer who arrives at a time, and whether that buyer gets an order.
+// A responder gives the latency of the buyer who arrives at the given time, and whether that buyer gets an order.
 type responder func(arrival time.Duration) (latency time.Duration, granted bool)
 
 // steadyBuyers returns the attempts of 100 buyers a second, for ten seconds.

@@ -15,8 +15,9 @@ type chart struct {
 	Points string
 	// DurationLabel and MaxUnitsLabel label the ends of the time axis and of the axis of units.
 	DurationLabel, MaxUnitsLabel string
-	// StockY is the height of the line that marks the stock. It is negative if the stock is off the chart.
-	StockY             float64
+	// StockY is the y coordinate of the line that marks the stock. It is negative if the stock is off the chart.
+	StockY float64
+	// FaultX and FaultWidth place the band that shades the time of the fault.
 	FaultX, FaultWidth float64
 	// LabelX is the position of the fault's label. It is capped so that the label does not overlap DurationLabel.
 	LabelX float64

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// A distribution summarises one measure, such as throughput, over the repeats of a case that passed or failed.
+// A distribution summarises one measure, such as throughput, over the repeats of a case. It leaves out the repeats that
+// were skipped or inconclusive.
 type distribution struct {
 	Runs              int
 	Low, Median, High float64

@@ -116,7 +116,7 @@ func sectionOf(src *source, scenario lab.Description, sourceIndex int) section {
 		}
 	}
 	for _, r := range ofScenario {
-		// Label mentions fencing only if it is off. The title also says when it is on, right after the strategy.
+		// Label mentions fencing only if fencing is off. The title also has "fencing on", right after the strategy.
 		labelled := r.Case
 		if r.Lease && r.Fencing {
 			labelled.Strategy += ", fencing on"

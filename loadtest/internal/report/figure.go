@@ -147,7 +147,8 @@ func (all runs) oversoldCell() Cell {
 	return Cell{off.oversoldFigure(), on.oversoldFigure()}
 }
 
-// medianCell returns a cell with the median of a measure over the repeats of one case. It links to all the repeats.
+// medianCell returns a cell with the median of a measure over the repeats of one case. If several repeats passed or
+// failed, the cell links to the group of repeats.
 func (all runs) medianCell(measure func(*run) float64, format func(distribution) string) Cell {
 	f := all.figure(func(worst *run) string {
 		if worst.Verdict == check.Failed {

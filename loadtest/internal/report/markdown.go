@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// markup matches the characters in a name or a server's error that Markdown could interpret as formatting.
+// markup matches the characters that Markdown could interpret as formatting. A name or a server's error may have them.
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<|&~#$]")
 
 func escapeMarkdown(text string) string {

@@ -142,12 +142,12 @@ func TestPage(t *testing.T) {
 	})
 
 	t.Run("TimesInAStoryNeverDecrease", func(t *testing.T) {
-		step := func(instance string, ms time.Duration, stock int64) trace.Entry {
+		entry := func(instance string, ms time.Duration, stock int64) trace.Entry {
 			return trace.Entry{Instance: instance, Time: time.Time{}.Add(ms * time.Millisecond), Stock: stock}
 		}
 		results := currentResults(t)
 		// B's write was committed first, and traced last.
-		stale := trace.StaleWrite{Read: step("A", 0, 9), Overwritten: step("B", 129, 8), Write: step("A", 98, 8)}
+		stale := trace.StaleWrite{Read: entry("A", 0, 9), Overwritten: entry("B", 129, 8), Write: entry("A", 98, 8)}
 		results.Runs[0].Explanation = &trace.Explanation{WriteCount: 1, FirstWrites: []trace.StaleWrite{stale}}
 		equal(t, "the times", openExpanded(t, results).Text("#run-sale-1 time"), "+0.000 s|then|+0.098 s|+0.098 s")
 	})

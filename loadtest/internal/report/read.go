@@ -107,7 +107,7 @@ func upgradeRun(r *lab.Result) {
 	}
 	switch {
 	case r.CouldNotOversell != "" || r.Oversold > 0:
-		// The run already has a reason, or needs none.
+		// CouldNotOversell is already set, or the run did oversell.
 	case slices.Contains(r.UncheckedInvariants, check.NoOversell.Number()):
 		r.CouldNotOversell = "it could not have oversold: no product had more buyers than units"
 	case r.Strategy == "local" && r.Scenario == "sale" && r.Expected == check.Passed:

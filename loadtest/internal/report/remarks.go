@@ -43,7 +43,7 @@ func verdictReason(r lab.Result) string {
 	return r.Note
 }
 
-// headline sums up a run. It includes every caveat, since a reader may read nothing else.
+// headline sums up a run. It includes the main caveats, since a reader may read nothing else.
 func (r *run) headline() string {
 	text := fmt.Sprintf("The strategy %s sold %s of %s units: %s",
 		r.Name(), formatCount(r.Sold), formatCount(r.Stocked), r.Verdict)
@@ -63,8 +63,8 @@ func (r *run) headline() string {
 }
 
 // DescribeLostOrders says how many accepted orders are missing from the ledger. It returns "" if none are.
-// The ledger cannot show an oversell whose orders it has lost, so the text also says if buyers were granted more units
-// than were stocked.
+// The ledger cannot show an oversell whose orders it has lost, so the text also mentions any units that were granted
+// beyond the stock.
 func (r *run) DescribeLostOrders() string {
 	if r.LostOrders == 0 {
 		return ""
@@ -81,7 +81,7 @@ func (r *run) DescribeLostOrders() string {
 		formatCount(r.Acknowledged), formatCount(r.Stocked), lost)
 }
 
-// DescribeViolations returns a sentence for each broken invariant, and another if the lock failed without a fault.
+// DescribeViolations returns a sentence for each violation, and another if the lock failed without a fault.
 func DescribeViolations(r lab.Result) (all []string) {
 	for _, v := range r.Violations {
 		all = append(all, fmt.Sprintf("Broke “%s”: %s.", v.Invariant, v.Detail))
@@ -160,7 +160,8 @@ func describeLostLease(r lab.Result) string {
 	return "a lease was lost, perhaps because an instance stalled"
 }
 
-// describeRetry says that the run was a retry, and why the previous attempt was discarded.
+// describeRetry says that the run was a retry, and why the previous run was discarded. Only earlier releases retried
+// runs.
 func describeRetry(r lab.Result) string {
 	if len(r.MissedTries) == 0 {
 		return ""
@@ -169,8 +170,8 @@ func describeRetry(r lab.Result) string {
 	return fmt.Sprintf("this is attempt %d. In the previous attempt, %s", missed+1, r.MissedTries[missed-1])
 }
 
-// describeRefusals counts the requests that were refused for a reason other than "sold out", such as "busy". It
-// returns "" unless the run passed and had no fault.
+// describeRefusals says how many requests were refused for a reason other than "sold out", such as "busy". It returns
+// "" unless the run passed and had no fault.
 func describeRefusals(r lab.Result) string {
 	n := r.Requests
 	if r.Fault != nil || r.Verdict != check.Passed || n.OtherRefused == 0 {

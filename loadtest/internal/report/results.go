@@ -17,7 +17,7 @@ import (
 
 // Results are the contents of results.json.
 type Results struct {
-	// Path is the file that they were read from, if any.
+	// Path is the file that the results were read from, if any.
 	Path    string    `json:"-"`
 	Command string    `json:"command"`
 	Started time.Time `json:"started"`

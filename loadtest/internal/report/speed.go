@@ -16,13 +16,16 @@ type speedChart struct {
 
 // A bar summarises the repeats of one case.
 type bar struct {
-	Worst             *run
+	Worst *run
+	// Variant is the bar's label, such as "batched, fencing off". TargetID is the id of the element that the label
+	// links to.
 	Variant, TargetID string
 	Unbatched         bool
 	Rate, P50, P99    distribution
 }
 
-// speedCharts returns a chart for each workload. A run with no figure in the table links back to its chart.
+// speedCharts returns a chart for each workload, or nil if fewer than two runs were timed. A run with no figure in the
+// table links back to its chart.
 func speedCharts(all runs) (charts []speedChart) {
 	all = all.where(inColumn(lab.ThroughputColumn, lab.LoadTestColumn))
 	if len(all) < 2 {

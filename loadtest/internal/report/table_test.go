@@ -14,8 +14,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// currentResults returns a demo's results in the current format. They are not upgraded by Read, so after a change of
-// format, regenerate the fixture with:
+// currentResults returns a demo's results in the current format. It bypasses Read, which would upgrade an old format.
+// So after a change of format, regenerate the fixture with:
 //
 //	shop demo --strategies none,local,redis,pg-row,atomic --stock 50 --buyers 500 --duration 300ms \
 //	  --scenarios sale,throughput,pause,crash,db-failover-lagging

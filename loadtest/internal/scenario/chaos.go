@@ -97,7 +97,7 @@ func (t *trial) prepareChaos(ctx context.Context) (preparedRun, error) {
 	}, nil
 }
 
-// Stock creates the products of the plan. The returned sale stays empty, since chaos.Workload sends the buyers.
+// Stock creates the products of the plan. The returned Sale records no attempts, since chaos.Workload sends the buyers.
 func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ int64) (_ *traffic.Sale, err error) {
 	urls := map[string]string{}
 	for _, instance := range s.plan.Instances {
@@ -111,7 +111,8 @@ func (s *chaosRun) Stock(ctx context.Context, _ workload.Shape, seed uint64, _ i
 // URLs lists the instances that are running.
 func (s *chaosRun) URLs() []string { return s.fleet.URLs() }
 
-// Inspect stops the instances, and adds the ledgers, the calls and the feed to the chaos history.
+// Inspect adds the ledgers, the calls and the feed to the chaos history. It stops the instances once it has read the
+// ledgers.
 func (s *chaosRun) Inspect(ctx context.Context, _ *traffic.Sale) (seen lab.Inspection, err error) {
 	err = s.readLedgers(ctx)
 	for _, name := range s.fleet.ServingNames() {

@@ -17,8 +17,8 @@ import (
 
 // plannedFaultActions returns an action for each fault of the plan. Each action sleeps until its fault is due.
 func (s *chaosRun) plannedFaultActions() (actions []lab.Action) {
-	// The plan never overlaps two faults on one part of the system. A mutex for each part keeps that true
-	// when a restart takes longer than planned.
+	// In the plan, two faults on one part of the system never overlap. A mutex for each part keeps that true when a
+	// restart takes longer than planned.
 	parts := map[string]*sync.Mutex{}
 	for _, f := range s.plan.Faults {
 		if parts[f.Component()] == nil {

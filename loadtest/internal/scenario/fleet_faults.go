@@ -18,8 +18,8 @@ import (
 
 // The faults in this file affect all instances alike, so none of them stops a lock holder at the barrier.
 
-// nextStrategy returns the strategy to switch to. It is the first one after the trial's strategy that is safe and needs
-// no lock server. The search covers the list of all strategies, and wraps around at its end.
+// nextStrategy returns the strategy to switch to. It searches the list of all strategies for one that is safe and needs
+// no lock server. The search starts after the trial's strategy, and wraps around.
 func (t *trial) nextStrategy(ctx context.Context) (string, error) {
 	all, err := cluster.ReadStrategies(ctx, t.runner.Shop)
 	if err != nil {

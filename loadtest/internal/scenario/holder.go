@@ -14,8 +14,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// holderName is the instance that faults target. It gets one buyer before the fault, whose order stops at the barrier.
-// The steady load goes only to the other instances.
+// holderName names the instance that a holderFault targets. Before the fault, that instance gets one buyer, whose order
+// stops at the barrier. The steady load goes only to the other instances.
 const holderName = "A"
 
 // A holderFault is a fault that must be injected between the lock holder's read and its write. The lab stops the holder
@@ -41,6 +41,7 @@ type holderFault struct {
 type holder struct {
 	*cluster.Holder
 	liveTrial
+	// read is the trace's entry for the holder's read of the product.
 	read trace.Entry
 	// awaitAnswer waits for the response to the holder's only order.
 	awaitAnswer func() traffic.Attempt
@@ -83,7 +84,7 @@ func (t *trial) startForHolderFault(ctx context.Context, f holderFault) (prepare
 	return t.startInstances(ctx, faultStock, f.settings)
 }
 
-// injectAtHolder stops the holder at the barrier, injects the fault, releases the holder, and heals the fault. It
+// injectAtHolder stops the holder at the barrier, injects the fault, lets the holder go on, and heals the fault. It
 // returns when the holder's buyer has a response.
 func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence string, err error) {
 	l.Fault.Holder = l.fleet.Instance(holderName).URL()
@@ -108,7 +109,7 @@ func (l liveTrial) injectAtHolder(ctx context.Context, f holderFault) (evidence 
 	if err := f.fault.Inject.Do(ctx); err != nil {
 		return "", err
 	}
-	l.markFaultEnded() // If the fault has a Heal phase, its end is moved to after that phase.
+	l.markFaultEnded() // If the fault has a Heal phase, the end is marked again after that phase.
 	evidence, err = f.wait(h, ctx)
 	willWriteFromStaleRead := h.otherWrite.Event != "" && !f.writeIsUntraced
 	if willWriteFromStaleRead && l.steadyLoad.pause() {
@@ -184,7 +185,7 @@ func (h *holder) awaitOtherSale(ctx context.Context) (evidence string, err error
 }
 
 // waitPastLease keeps the holder at the barrier for longer than LOCK_TTL. The margin covers the half second by which
-// etcd can be late in expiring a lease.
+// etcd can be late in expiring a lease. With the watchdog off, waitPastLease then waits for another instance to sell.
 func (h *holder) waitPastLease(ctx context.Context) (evidence string, err error) {
 	clock.Sleep(ctx, h.LockTTL+1500*time.Millisecond)
 	evidence = fmt.Sprintf("The holder had not written %.1f s after its read.", time.Since(h.read.Time).Seconds())

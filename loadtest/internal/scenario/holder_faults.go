@@ -17,7 +17,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// This file prepares the faults that target the holder, one for each scenario.
+// This file prepares the faults that target the holder, except that of the pause scenario. A method such as killHolder
+// only returns its fault, which atHolder injects later.
 
 // slowWork imitates slow work by keeping the holder at the barrier for longer than LOCK_TTL. It injects nothing else.
 func (*trial) slowWork(context.Context) (holderFault, error) {
@@ -119,8 +120,8 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 		return fmt.Sprintf("Fencing token %d came after %d. %s", h.otherWrite.Token, h.read.Token, evidence), err
 	}}
 
-	// A new server's fencing tokens start at the lowest value. Some writes must raise them first, so that the tokens
-	// after the wipe are lower.
+	// A new server's fencing tokens start at the lowest value. So Prepare waits for some writes to raise the tokens, or
+	// they could not go backwards after the wipe.
 	f.fault.Prepare = func(ctx context.Context) error { return t.awaitWrites(ctx, 15) }
 	if !t.Strategy.HasLockServer() {
 		// The schema does not exist yet, so t.fleet.Schema is read only when the fault is injected.

@@ -16,8 +16,8 @@ const (
 	overloadLockWait = 2 * time.Second
 	baselineTime     = 2500 * time.Millisecond
 	overloadTime     = 7500 * time.Millisecond
-	// overloadRatePerInstance is in requests a second. The total rate grows with the number of instances, since many
-	// instances without a lock could serve all of a fixed rate.
+	// overloadRatePerInstance is in requests a second. The total rate grows with the number of instances, since enough
+	// instances that take no lock could keep up with any fixed rate.
 	overloadRatePerInstance = 100
 )
 

@@ -16,11 +16,13 @@ import (
 // Choices are the options that a user gave for the runs.
 type Choices struct {
 	// Shop is the path of the binary to test.
-	Shop              string
-	Strategies        cluster.Strategies
-	Scenarios         []string
-	Stock             int64
-	Buyers            int
+	Shop       string
+	Strategies cluster.Strategies
+	Scenarios  []string
+	// Stock is the initial stock of each product in the sale scenario, and Buyers is that scenario's number of buyers.
+	Stock  int64
+	Buyers int
+	// Instances is the number of instances in a run, and Repeat is how many times each run is made.
 	Instances, Repeat int
 
 	// Workload is the traffic of the sale and throughput scenarios. Its shape defaults to "hot". If it has no shape and
@@ -140,8 +142,9 @@ func (j Job) withoutFencing() Job {
 	return j
 }
 
-// fencingVariants lists the variants of a job with a fault. If the scenario sets oversellsUnfenced, a lease runs once
-// with fencing off and once with it on. With alsoRunsWithoutWatchdog, both are repeated with LOCK_RENEW=false.
+// fencingVariants lists the variants of a job with a fault. If the scenario sets oversellsUnfenced, a lease strategy
+// runs once with fencing off and once with it on. With alsoRunsWithoutWatchdog, both runs are repeated with
+// LOCK_RENEW=false, unless the strategy has IsSessionBound set.
 func (s Scenario) fencingVariants(base Job) (jobs []Job) {
 	if s.oversellsUnfenced == nil || !base.Lease {
 		return []Job{base}

@@ -15,15 +15,15 @@ import (
 // saleWork makes a critical section long enough that writers without a lock are sure to overlap.
 const saleWork = 20 * time.Millisecond
 
-// saleJobs lists the runs of the sale scenario. Each lease also runs with fencing off: there is no fault, so the lock
-// alone must provide mutual exclusion.
+// saleJobs lists the runs of the sale scenario. Each lease strategy also runs with fencing off: there is no fault, so
+// the lock alone must provide mutual exclusion.
 func saleJobs(s Scenario, choices Choices) []Job {
 	w := choices.chosenWorkload()
 	if !choices.HasFlag("work") {
 		w.Work = cmp.Or(w.Work, saleWork)
 	}
 	return s.jobsInRounds(choices, choices.Repeat, w, func(base Job, _ int) []Job {
-		if int64(choices.Buyers) <= choices.Stock { // So few buyers cannot cause an oversell under any strategy.
+		if int64(choices.Buyers) <= choices.Stock { // No strategy can oversell with so few buyers.
 			base.MayPass = !base.Fencing // In a default job, Fencing is false only for an unsafe strategy.
 		}
 		if base.Lease {

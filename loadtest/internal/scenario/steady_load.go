@@ -28,9 +28,9 @@ const (
 	effectTimeout = 20 * time.Second
 )
 
-// steadyRate returns the rate of the steady load. It is 50 buyers a second for a LOCK_TTL of up to
-// shortestRestartTTL, which is the longest default. Under a longer lease the fault lasts longer, so the rate is
-// proportionally lower, and the stock does not run out during the fault.
+// steadyRate returns the rate of the steady load. It is 50 buyers a second for a LOCK_TTL of up to shortestRestartTTL,
+// and no scenario with a fault has a longer LOCK_TTL by default. Under a longer lease the fault lasts longer, so the
+// rate is proportionally lower, and the stock does not run out during the fault.
 func (t *trial) steadyRate() int {
 	return int(50 * shortestRestartTTL / max(t.LockTTL, shortestRestartTTL))
 }
@@ -163,7 +163,8 @@ func (l liveTrial) missesResumeBound(loadRunning context.Context) bool {
 	return false
 }
 
-// probeInstances sends each instance one order, and records the instances that give no final response to it.
+// probeInstances sends each instance one order, with retries, and records the instances that give no final response to
+// it.
 func (l liveTrial) probeInstances(ctx context.Context) error {
 	const maxTries = 100
 	for _, url := range l.fleet.URLs() {

@@ -1,5 +1,5 @@
 // Package scenario defines the scenarios of `shop demo`. Each scenario is a value in Table, which determines its runs,
-// their expected verdicts, and their workload and faults. No code branches on a scenario's name.
+// their expected verdicts, and their workload and faults. No code in this package branches on the name of a scenario.
 //
 // Choices.Plan turns the user's options into Jobs, one for each run. Runner.Run executes a Job: it starts the
 // instances, passes the scenario's workload and faults to lab.Run, and has lab.Judge give the verdict.
@@ -52,14 +52,15 @@ type Scenario struct {
 	// nothing, and throughput must be sustained. The overload scenario is faultless too, although it records the
 	// period of overload in History.Fault.
 	isFaultless bool
-	// oversellsUnfenced reports whether a lease is expected to oversell with fencing off. The argument renew is the
-	// value of LOCK_RENEW. If the function is nil, the fault runs with fencing on only.
+	// oversellsUnfenced reports whether a lease strategy is expected to oversell with fencing off. The argument renew
+	// is the value of LOCK_RENEW. If the function is nil, the fault runs with fencing on only.
 	oversellsUnfenced func(s cluster.Strategy, renew bool) bool
 	// alsoRunsWithoutWatchdog adds runs with LOCK_RENEW=false.
 	alsoRunsWithoutWatchdog bool
 	// losesOrders marks a fault that the invariants do not cover. Its runs are expected to fail.
 	losesOrders bool
-	bounds      boundsInTTLs
+	// bounds limits how long the fault may stop or delay sales.
+	bounds boundsInTTLs
 	// testedInvariant is the invariant that the scenario exists to test, if it has one.
 	testedInvariant check.Invariant
 	// restartsLockServer says that a lock server must restart or fail over before a lease expires.

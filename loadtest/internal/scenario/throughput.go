@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// ampleStock is more units than any run has buyers.
+	// ampleStock is more units than any run can sell. As a Load.Count, it is never reached.
 	ampleStock = 5_000_000
 	// lockComparisonRounds is the least number of rounds of the runs that compare the locks. Speed varies more between
 	// runs than within one, so several runs are needed to show the variation.
 	lockComparisonRounds = 5
-	// lockComparisonInFlight is the number of requests in flight at each instance in those runs. It keeps an unbatched
-	// instance busy, and more requests would only take longer to drain.
+	// lockComparisonInFlight is the number of requests in flight at each instance in those runs. That many keep an
+	// unbatched instance busy, and more requests would only take longer to drain.
 	lockComparisonInFlight = 4
 	// fewestBatches is the least number of batches over which throughput is measured. Slow work can make one batch
 	// outlast the usual measured time, which is then extended by up to longestExtension.
@@ -28,8 +28,9 @@ const (
 	longestExtension = 30 * time.Second
 )
 
-// throughputJobs lists an unbatched and a batched run of each strategy. If the user chose a shape or every scenario,
-// each lease also runs with fencing off. If the user chose every scenario and no shape, the "store" shape runs too.
+// throughputJobs lists the unbatched runs of each strategy, and the batched runs of each strategy that can batch. If
+// the user chose a shape or every scenario, each lease strategy also runs with fencing off. If the user chose every
+// scenario and no shape, the "store" shape runs too.
 func throughputJobs(s Scenario, choices Choices) []Job {
 	w := choices.chosenWorkload()
 	choseShape := choices.Workload.Shape != workload.Shape{}
@@ -123,8 +124,8 @@ func (l liveTrial) measureThroughput(ctx context.Context) error {
 	return nil
 }
 
-// awaitBatches waits for minTime, and then for up to longestExtension more until minBatches have been sold. It returns
-// the time at which it stopped. Sales that appear between two polls count as one batch.
+// awaitBatches waits for minTime, and then for up to longestExtension more until it has seen minBatches batches. It
+// returns the time at which it stopped. Orders that are granted between two polls count as one batch.
 func (l liveTrial) awaitBatches(ctx context.Context, minTime time.Duration, minBatches int) time.Time {
 	const pollEvery = 25 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, minTime+longestExtension)

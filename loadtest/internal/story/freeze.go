@@ -15,7 +15,7 @@ type Freeze struct {
 	// Cause and ManyProducts are as in Facts.
 	Cause        string
 	ManyProducts bool
-	// Reads has, by SKU, what the frozen instance had read.
+	// Reads has the trace's entry for each read by the frozen instance, indexed by SKU.
 	Reads map[string]trace.Entry
 	// FirstOtherWrite is the first write of one of those products by another instance.
 	FirstOtherWrite trace.Entry
@@ -89,8 +89,8 @@ func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overl
 }
 
 // explain returns the stale writes that the freeze caused. Under a lease, that includes the later stale writes that the
-// first one led to. A strategy with no shared lock loses updates even without a freeze, so there only the frozen
-// instance's write is counted.
+// first one led to. A strategy with no shared lock loses updates even without a freeze, so under such a strategy only
+// the frozen instance's write is counted.
 func (f Freeze) explain(overlap *trace.Overlap, entries []trace.Entry) *trace.Explanation {
 	if !f.Strategy.IsLease() {
 		return overlap.Explanation()

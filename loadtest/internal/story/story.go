@@ -32,8 +32,8 @@ type Story []Line
 
 // A Line is one event of a story.
 type Line struct {
-	// Seconds is the time since the stale read. A line that is not from the trace has no time, and When then has a
-	// word to show instead, such as "then".
+	// Seconds is the time since the stale read. A line that is not from the trace has no time. Its field When has a
+	// word to show instead, such as "later".
 	Seconds           float64
 	When, Actor, Text string
 	// Decisive marks a stale write, or the event that prevented one. The report highlights such a line.
@@ -70,8 +70,8 @@ type builder struct {
 	first trace.StaleWrite
 }
 
-// actor names who did what a trace entry records. Under a strategy that never batches, requests overlap within one
-// instance too, so the actor is then a buyer's request.
+// actor returns the subject of the sentence about a trace entry. Under a strategy that never batches, requests overlap
+// within one instance too, so the actor is then a buyer's request.
 func (b *builder) actor(entry trace.Entry) string {
 	if trace.ConcurrencyOf(b.NeverBatches) == trace.Sequential {
 		return "Instance " + entry.Instance
@@ -84,8 +84,9 @@ func (b *builder) actor(entry trace.Entry) string {
 
 func (b *builder) addEntry(entry trace.Entry, decisive bool, text string) {
 	at := max(0, entry.Time.Sub(b.first.Read.Time).Seconds())
-	// An instance traces an event after it took effect, sometimes long after, so the times can be out of order. For
-	// the entries of one product, the times of earlier lines are lowered so that they never exceed a later line's.
+	// An instance traces an event after the event has taken effect, sometimes long after, so the times can be out of
+	// order. For the entries of one product, the times of earlier lines are lowered so that they never exceed a later
+	// line's.
 	if entry.SKU == b.first.Read.SKU {
 		for i := range b.lines {
 			b.lines[i].Seconds = min(b.lines[i].Seconds, at)
@@ -175,7 +176,8 @@ func (b *builder) addHarmlessEnding(end trace.Entry) {
 func (b *builder) addStaleWrites() {
 	shown := b.Explanation.FirstWrites
 	remainingPutBack := b.Explanation.PutBack
-	if trace.ConcurrencyOf(b.NeverBatches) == trace.Concurrent { // Each further write would introduce two more buyers.
+	if trace.ConcurrencyOf(b.NeverBatches) == trace.Concurrent {
+		// The story can name only two buyers, and each further write would involve two more.
 		shown = shown[:1]
 	}
 	for i, w := range shown {

@@ -1,4 +1,5 @@
-// Package traffic sends the requests of simulated buyers with vegeta, and records the response to each.
+// Package traffic sends the requests of simulated buyers with vegeta, and records the response to each. A Sale, with a
+// capital, is a whole flash sale. In the measurements, "a sale" is one granted attempt.
 package traffic
 
 import (
@@ -32,7 +33,7 @@ type Attempt struct {
 	Start, End time.Time
 	// Status is 0 if no answer came.
 	Status int
-	// Code is the error code of a refusal.
+	// Code is the error code in the response, if it has one.
 	Code    string
 	OrderID string
 	// ExhaustedResource is what this machine had run out of, if it could not send the request.
@@ -65,7 +66,7 @@ func (a Attempt) IsFinal() bool {
 // IsUndecided reports whether the service answered without deciding, as when it is busy.
 func (a Attempt) IsUndecided() bool { return a.Status != 0 && !a.IsFinal() }
 
-// exhaustedResource names the resource that an error says has run out, or returns "".
+// exhaustedResource returns the name of the resource whose lack caused an error, or "" for any other error.
 // It takes the error's text, since that is all that vegeta keeps.
 func exhaustedResource(failure string) string {
 	switch {
@@ -83,7 +84,7 @@ type Speed struct {
 	P50, P99  time.Duration
 	// AllPerSecond counts the requests of every outcome, over the same time.
 	AllPerSecond float64
-	// ServedPerSecond counts those that were granted, or told that the product is sold out.
+	// ServedPerSecond counts the requests that were granted, or told that the product is sold out.
 	ServedPerSecond float64
 }
 
@@ -125,7 +126,7 @@ func Measure(attempts []Attempt, outcome Outcome, from, to time.Time) Speed {
 // example, with a batch every second, a window of 2.5 seconds has either two or three batches.
 //
 // The end is not moved if sales had stopped, since leaving that time out would overstate the rate. Sales count as
-// stopped after twice the longest gap between them.
+// stopped if the time since the last one is more than twice the longest gap between two sales.
 func MeasureBatches(attempts []Attempt, from, to time.Time) Speed {
 	var sales []time.Time
 	for _, a := range attempts {

@@ -12,13 +12,14 @@ import (
 	"time"
 )
 
-// A Client sends HTTP requests to instances of the service.
+// A Client sends HTTP requests to instances of the service. In its methods, base is an instance's base URL.
 type Client struct {
 	apiToken, adminToken string
 	transport            *http.Transport
 }
 
-// NewClient takes the instances' tokens, which may be empty. If only one is given, it is used for every request.
+// NewClient returns a client with the instances' API token and admin token. Either may be empty. If only one is given,
+// it is used as both.
 func NewClient(apiToken, adminToken string) *Client {
 	return &Client{
 		apiToken:   cmp.Or(apiToken, adminToken),

@@ -13,6 +13,7 @@ type generatorMonitor struct {
 	began          time.Time
 	cpuTimeAtStart time.Duration
 
+	// ended counts the attempts that have ended, and unsent counts those of them that could not be sent.
 	ended, unsent, peakInFlight int
 	exhaustedResource           string
 	lastSent                    time.Time

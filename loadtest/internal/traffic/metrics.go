@@ -31,7 +31,7 @@ func (m Metrics) Strategy() string {
 	return "unknown"
 }
 
-// ReservationMax is the instance's RESERVATION_MAX, or 0 if it does not show that.
+// ReservationMax is the instance's RESERVATION_MAX, or 0 if the metrics do not include it.
 func (m Metrics) ReservationMax() time.Duration {
 	const longest = 1000 * time.Hour // This cap keeps a huge setting from overflowing the conversion to a Duration.
 	return time.Duration(min(m.Sum("shop_reservation_max_seconds"), longest.Seconds()) * float64(time.Second))

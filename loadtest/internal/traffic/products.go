@@ -85,7 +85,7 @@ func getJSON[T any](ctx context.Context, c *Client, url string) (answer T, err e
 	return answer, err
 }
 
-// A Product has the counts of a product, as the API returns them.
+// A Product has the stock figures of a product, as the API returns them.
 type Product struct {
 	Stocked, Available int64
 	OnHand             int64 `json:"on_hand"`

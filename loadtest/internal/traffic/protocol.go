@@ -16,6 +16,7 @@ type protocol interface {
 	// path is separate from request, so that a caller can get the path without building a body.
 	path(buyer string, cart []string) string
 	request(buyer string, cart []string) (method string, header http.Header, body []byte)
+	// recordResponse sets the fields of the attempt that come from the response.
 	read(a *Attempt, got response)
 }
 
@@ -85,8 +86,8 @@ func (t OrderTemplate) request(buyer string, cart []string) (string, http.Header
 	return t.Method, header, body
 }
 
-// read gives the attempt the status that shop would have used:
-// 201 for a granted order, 409 for a refusal, and 504 for an unknown outcome.
+// recordResponse gives the attempt the status that shop would have used: 201 for a granted order, 409 for a refusal,
+// and 504 for an unknown outcome.
 func (t OrderTemplate) read(a *Attempt, got response) {
 	const maxBodyKept = 200
 	switch {

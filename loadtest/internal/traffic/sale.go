@@ -70,7 +70,7 @@ func (c *Client) NewTemplateSale(order OrderTemplate, sku string, lastBuyer *ato
 	}
 }
 
-// UseLongReservations has the orders ask for a long reservation. An order that expired during the sale would put its
+// UseLongReservations makes the orders ask for a long reservation. An order that expired during the sale would put its
 // units on sale again, which would fake an oversell or hide one.
 // longest is the service's RESERVATION_MAX, or 0 if unknown.
 func (s *Sale) UseLongReservations(longest time.Duration) {
@@ -91,7 +91,8 @@ func (s *Sale) UseLongReservations(longest time.Duration) {
 // Duration of 0 sets no time limit.
 type Load struct {
 	// URLs is called for each request, and returns the instances to use. Requests go to them round-robin.
-	URLs     func() []string
+	URLs func() []string
+	// InFlight is the most requests that may wait for a response at once. It is capped at MaxInFlight.
 	InFlight int
 	// Rate is requests a second, or 0 for as fast as possible.
 	Rate     int
@@ -99,7 +100,7 @@ type Load struct {
 	Duration time.Duration
 	// ReplaceBusy sends an extra buyer for each 503 response, so that such responses do not count toward Count.
 	ReplaceBusy bool
-	// Cart, if set, gives the nth buyer's SKUs instead of the catalog.
+	// Cart, if set, is used instead of the catalog to choose the nth buyer's SKUs.
 	// It must always give the same SKUs for the same n.
 	Cart func(n uint64) []string
 	// Stop, if set, ends the load early. Unlike the context, it lets the requests in flight finish.
@@ -109,7 +110,7 @@ type Load struct {
 // FixedURLs returns a value for Load.URLs that always gives the same instances.
 func FixedURLs(urls ...string) func() []string { return func() []string { return urls } }
 
-// countingPacer stops a pacer after a number of requests.
+// countingPacer stops a pacer after maxRequests requests. That limit may rise during the load.
 type countingPacer struct {
 	vegeta.Pacer
 	count *atomic.Int64
@@ -136,10 +137,10 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		vegeta.MaxBody(1<<20),
 	)
 	var started atomic.Uint64
-	var count atomic.Int64
-	count.Store(int64(load.Count))
+	var maxRequests atomic.Int64
+	maxRequests.Store(int64(load.Count))
 	generator := newGeneratorMonitor(load)
-	pacer := countingPacer{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, count: &count}
+	pacer := countingPacer{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, count: &maxRequests}
 	nextRequest := func(t *vegeta.Target) error {
 		n, urls := s.lastBuyer.Add(1), load.URLs()
 		base := urls[started.Add(1)%uint64(len(urls))]
@@ -185,7 +186,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		s.record(a)
 		generator.observe(a, int(started.Load()))
 		if load.ReplaceBusy && a.Status == http.StatusServiceUnavailable {
-			count.Add(1)
+			maxRequests.Add(1)
 		}
 		if s.OnResult != nil && a.Outcome() != Unsent {
 			s.OnResult(r)
@@ -237,7 +238,7 @@ func (s *Sale) BuyUntilFinal(ctx context.Context, base, buyer string, tries int,
 // instances in turn, and takes at most 30 seconds. If an outcome stays unknown, the judge looks it up in the ledger.
 func (s *Sale) RetryUnknown(ctx context.Context, urls ...string) {
 	if _, isShop := s.protocol.(shopProtocol); !isShop {
-		// Another service has no idempotency keys, so a repeat would be a second order.
+		// A service other than shop may have no idempotency keys, so a repeat could be a second order.
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)

@@ -19,7 +19,8 @@ type Catalog struct {
 	cumulative []float64
 }
 
-// Catalog names the products prefix-0, prefix-1 and so on, or just prefix if the shape has only one product.
+// Catalog returns the shape's catalog. The SKUs are prefix-0, prefix-1 and so on, or just prefix if the shape has only
+// one product.
 func (s Shape) Catalog(prefix string, seed uint64) *Catalog {
 	c := &Catalog{shape: s, seed: seed}
 	if s.Products == 1 {
@@ -59,7 +60,7 @@ func (c *Catalog) Cart(n uint64) []string {
 }
 
 // drawNewProduct draws a product that is not yet in the cart. Under a steep skew nearly every draw is a repeat, so
-// after 20 tries it takes the most popular product that is left.
+// after 20 tries it takes the most popular product that is not in the cart.
 func (c *Catalog) drawNewProduct(random *rand.Rand, cart []string) string {
 	isNew := func(sku string) bool { return !slices.Contains(cart, sku) }
 	totalPopularity := c.cumulative[len(c.cumulative)-1]

@@ -34,11 +34,12 @@ var (
 
 const (
 	maxProducts = 100_000
-	maxCart     = 100 // the most lines that the service takes in an order
+	maxCart     = 100 // the most different products that the service accepts in an order
 	maxSkew     = 10
 )
 
-// ShapeNamed finds one of Shapes by its name, ignoring case.
+// ShapeNamed finds one of Shapes by its name, ignoring case. The error's text is meant to follow the name of a flag or
+// a field.
 func ShapeNamed(name string) (Shape, error) {
 	i := slices.IndexFunc(Shapes, func(s Shape) bool { return strings.EqualFold(s.Name, strings.TrimSpace(name)) })
 	if i < 0 {

@@ -63,6 +63,6 @@ export function drawChart(svg, sale) {
   const frame = { left: 8, top: 22, right: svg.clientWidth - 8, bottom: svg.clientHeight - 20 };
   const axes = svgElement("path", { class: "axis", d: `M${frame.left} ${frame.top}V${frame.bottom}H${frame.right}` });
   const elements = sale ? saleElements(sale, frame) : [];
-  svg.setAttribute("viewBox", `0 0 ${svg.clientWidth} ${svg.clientHeight}`); // so that it scales to paper
+  svg.setAttribute("viewBox", `0 0 ${svg.clientWidth} ${svg.clientHeight}`); // so that it scales when printed
   svg.replaceChildren(axes, ...elements);
 }

@@ -1,4 +1,4 @@
-// The form shows the server's plan, except in the fields that the user has edited.
+// The form shows the plan that shop up has stored, except in the fields that the user has edited.
 // An edited field stays as typed until this tab has sent it.
 import { $, setEnabled, element, renderList, setText } from "./dom.js";
 
@@ -42,7 +42,8 @@ function shapeChoice({ fields: shape }) {
   return element("label", {}, radio, shape.shape);
 }
 
-// syncWithServer copies the server's choices and plan into the form, except into the fields that the user has edited.
+// syncWithServer copies the choices and the plan from the state into the form, except into the fields that the user has
+// edited.
 function syncWithServer(state) {
   renderList($("strategies").lastChild, state.strategies, strategyChoice);
   const notInstalled = state.strategies.filter((s) => s.missing);

@@ -1,4 +1,4 @@
-// This module polls the server's state and draws it. If the server does not respond, the page says so.
+// This module polls the state of shop up, and draws it. If shop up does not respond, the page says so.
 import { $, setEnabled, element, renderList, setText } from "./dom.js";
 import { chosenPlan, chosenSetup, drawForm, forgetAllEdits, setupIsValid, forgetSetupEdits } from "./form.js";
 import { drawHistory, drawSale } from "./sale.js";

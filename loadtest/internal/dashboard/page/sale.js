@@ -31,6 +31,7 @@ const failureDescriptions = {
   no_answer: "got no answer",
 };
 
+// remedy returns advice on how to leave fewer buyers unserved, or "" if there is none.
 function remedy(sale) {
   const kinds = sale.faults.map((fault) => fault.kind);
   if (kinds.includes("outage")) {
@@ -44,9 +45,10 @@ function remedy(sale) {
 }
 
 function unservedLines(sale) {
-  const kinds = Object.entries(sale.failed).filter(([, n]) => n > 0).sort();
-  if (kinds.length === 0) return [];
-  const causes = kinds.map(([code, n]) => `${formatCount(n)} ${failureDescriptions[code] ?? `got ${code}`}`).join("; ");
+  const failures = Object.entries(sale.failed).filter(([, n]) => n > 0).sort();
+  if (failures.length === 0) return [];
+  const describe = ([code, n]) => `${formatCount(n)} ${failureDescriptions[code] ?? `got ${code}`}`;
+  const causes = failures.map(describe).join("; ");
   return [{ className: "inconclusive", text: `Unserved buyers: ${causes}. ${remedy(sale)}` }];
 }
 
