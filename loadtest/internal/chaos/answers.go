@@ -236,7 +236,7 @@ func (r Request) refusalsOfLines(s orderState) (codes []string) {
 }
 
 // whyWrongSoldOut checks that sold_out was the right error code. If a product is short, the service must answer
-// not_on_sale instead, because it tests for that first.
+// not_on_sale instead, because the service tests for short products first.
 func (j *judge) whyWrongSoldOut(c Call) string {
 	for _, line := range c.Answer.Items {
 		if !j.stockLevels[line.SKU].anyStateDuring(c, func(s StockLevel) bool { return s.Short == 0 }) {
@@ -268,7 +268,7 @@ func (j *judge) mayHaveClosedIdempotencyKey(c Call) bool {
 
 // possibleDemands returns the call's customer, and the units by SKU that the call would take from the stock. Units that
 // it would give back are negative. For a change of cart or a revival, the units depend on the order's lines, so there
-// is one demand for each state that the order can have had during the call.
+// is one demand for each state that the order can have had during the call and that allows the operation.
 func (j *judge) possibleDemands(c Call) (customer string, demands []map[string]int64) {
 	switch {
 	case c.Op == Place || c.Op == Decrement:
@@ -291,6 +291,7 @@ func (j *judge) possibleDemands(c Call) (customer string, demands []map[string]i
 	return "", nil
 }
 
+// checkSoldOut checks that each product that a sold_out error names can have had too few units during the call.
 func (j *judge) checkSoldOut(c Call) {
 	if len(c.Answer.Items) == 0 {
 		j.Violate(check.NoUndersell, "%s was told sold out, but the answer names no product", c)

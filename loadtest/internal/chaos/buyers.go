@@ -244,8 +244,8 @@ func (b *buyer) randomPartOf(cart []Line) (lines []Line) {
 	return lines
 }
 
-// prepareCall chooses an instance and a timeout, and returns a function that makes the call. That function does not use
-// the buyer's random source, which is not safe for concurrent use, so it may run on another goroutine.
+// prepareCall chooses an instance and a timeout, and returns a function that makes the call. That function may run on
+// another goroutine, because it does not use the buyer's random source, which is not safe for concurrent use.
 func (b *buyer) prepareCall(ctx context.Context, r Request) func() Call {
 	instance, timeout := b.randomInstance(), pick(b.Rand, shortTimeout, longTimeout)
 	return func() Call { return b.workload.call(ctx, instance, r, timeout) }
@@ -265,7 +265,7 @@ func (b *buyer) race(ctx context.Context, first, second Request) Call {
 
 // send makes a call, retries it up to twice while it is undecided, and returns the last call. Sometimes it races the
 // first call against a duplicate, or against the closing of its idempotency key. A buyer who gives up closes the
-// idempotency key, and may then send the request once more, to imitate a delayed retry.
+// idempotency key, as do a few other buyers. The buyer may then send the request once more, to imitate a delayed retry.
 func (b *buyer) send(ctx context.Context, r Request) (last Call) {
 	closing := Request{Op: CloseIdempotencyKey, IdempotencyKey: r.IdempotencyKey}
 	if r.IdempotencyKey != "" && b.chance(20) {
@@ -290,8 +290,8 @@ func (b *buyer) send(ctx context.Context, r Request) (last Call) {
 // The write of such an order is the only message to PostgreSQL that contains this text.
 const TargetCustomer = "targetbuyer"
 
-// OrderFromTarget places an order with a long timeout at the instance that a fault is about to hit. This ensures that
-// the instance holds a lock when the fault is injected, and that a buyer is waiting for its write.
+// OrderFromTarget places an order at the instance that a fault is about to hit, and uses a long timeout. This ensures
+// that the instance holds a lock when the fault is injected, and that a buyer is waiting for the instance's write.
 func (w *Workload) OrderFromTarget(ctx context.Context, instance string) {
 	request := Request{
 		Op:             Place,
@@ -303,8 +303,9 @@ func (w *Workload) OrderFromTarget(ctx context.Context, instance string) {
 	w.call(ctx, instance, request, longTimeout)
 }
 
-// Probe tests that the service has recovered. At each instance, it orders the ample product and restocks all the other
-// products. It retries each request until the request is decided or ctx ends.
+// Probe sends the requests from which the judge learns whether the service has recovered. At each instance, Probe
+// orders the ample product and restocks all the other products. It retries each request until the request is decided or
+// ctx ends.
 func (w *Workload) Probe(ctx context.Context) {
 	var probes sync.WaitGroup
 	defer probes.Wait()

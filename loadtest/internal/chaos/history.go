@@ -1,12 +1,12 @@
 // Package chaos generates a random run from a seed, sends its buyers' requests, and checks the resulting history.
 //
 // The judge has three sources: the responses that the buyers received, the feed of events, and the ledger. The feed
-// gives the order in which all changes took effect, so the judge need not search for a linearization. It replays the
-// feed on a model of the shop, and checks three things. Each event must be valid in the model's state, and some request
-// must have asked for it. The model must end in the same state as the ledger. Each response must match a state that the
-// model had while the request was in flight.
+// gives the order in which all changes took effect, so the judge need not search for a linearization. The judge replays
+// the feed on a model of the shop, and checks three things. Each event must be valid in the model's state, and some
+// request must have asked for it. The model must end in the same state as the ledger. Each response must match a state
+// that the model had while the request was in flight.
 //
-// The judge compares the buyers' timestamps with PostgreSQL's, so both must run on one machine.
+// The judge compares the buyers' timestamps with PostgreSQL's, so the buyers and PostgreSQL must run on one machine.
 package chaos
 
 import (
@@ -47,7 +47,8 @@ func (h History) LastFaultEnd() (last time.Time) {
 	return last
 }
 
-// An InjectedFault is a fault with its actual start and end. It ends when its target is running again.
+// An InjectedFault is a fault with its actual start and end. A fault that kills a process ends when that process is
+// running again.
 type InjectedFault struct {
 	Fault
 	Start time.Time `json:"start"`
@@ -82,7 +83,8 @@ const (
 type Request struct {
 	Op Op `json:"op"`
 	// IdempotencyKey is sent in the Idempotency-Key header. It is also sent as the reference or the reason, which the
-	// feed repeats, so that the judge can match an event with its request. Ship has neither field.
+	// feed repeats, so that the judge can match an event with its request. Ship has neither field. CloseIdempotencyKey
+	// sends the idempotency key only in its path.
 	IdempotencyKey string `json:"key,omitzero"`
 	OrderID        string `json:"order_id,omitzero"`
 	Customer       string `json:"customer,omitzero"`
@@ -95,8 +97,8 @@ type Request struct {
 	Revive bool `json:"revive,omitzero"`
 	// IfStatus, if set, is the status that the order must have for a Cancel to succeed.
 	IfStatus Status `json:"if_status,omitzero"`
-	// ShelfVersion is the shelf version that the buyer read before a count. The only line of a count has the number of
-	// units that were found.
+	// ShelfVersion is the shelf version that the buyer read before a count. A count has one line, whose Quantity is the
+	// number of units that were found.
 	ShelfVersion int64 `json:"shelf_version,omitzero"`
 	// ExpectedOnHand, if set, is the number of units on hand that the buyer read before a count.
 	ExpectedOnHand *int64 `json:"expected_on_hand,omitzero"`
@@ -122,7 +124,7 @@ func (r Request) isStaleCount(s StockLevel) bool {
 	return r.Op == CountStock && (r.ShelfVersion != s.Version || onHandDiffers)
 }
 
-// A Line is a quantity of one product.
+// A Line is a quantity of one product. In an order, Quantity excludes the Returned units.
 type Line struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
@@ -133,7 +135,7 @@ type Line struct {
 
 func (l Line) unshipped() int64 { return l.Quantity - l.Shipped }
 
-// A StockLevel is a product's stock at one moment.
+// A StockLevel is a product's stock at one moment. Version is the shelf version.
 type StockLevel struct {
 	Available int64 `json:"available,omitzero"`
 	// OnHand is Available plus the unshipped units of live orders. It includes any units that are Short.
@@ -194,7 +196,8 @@ func (c Call) String() string {
 	return fmt.Sprintf("%s %s, sent to %s at %s,", c.Op, subject, c.Instance, c.Start.Format(timeOfDay))
 }
 
-// timeOfDay is the format of a time in a finding. A saved history contains the same text, so it can be searched for.
+// timeOfDay is the format of a time in a finding. A saved history contains the same text, so a reader can search the
+// history for that time.
 const timeOfDay = "15:04:05.000"
 
 // A Status is the status of an order.
@@ -211,7 +214,8 @@ const (
 // isLive reports whether an order with this status holds its units.
 func (s Status) isLive() bool { return s == Reserved || s == Confirmed }
 
-// An Event is an entry of the feed.
+// An Event is an entry of the feed. Reason and Reference repeat the request's fields of those names, in which the
+// buyers send an idempotency key.
 type Event struct {
 	ID        int64    `json:"id"`
 	Type      string   `json:"type"`

@@ -13,6 +13,7 @@ type judge struct {
 	History
 	check.Checklist
 
+	// products has the plan's products and those that buyers have created, by SKU.
 	products map[string]Product
 	// callsByIdempotencyKey lists the calls that use or close each idempotency key.
 	callsByIdempotencyKey map[string][]Call

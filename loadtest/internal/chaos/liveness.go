@@ -15,6 +15,7 @@ func (j *judge) tookEffect(c Call) bool {
 	return c.Op != CloseIdempotencyKey && c.Granted() && effect != nil && !effect.At.Before(c.Start)
 }
 
+// isSale reports whether the call placed a new order.
 func (j *judge) isSale(c Call) bool { return c.Op == Place && j.tookEffect(c) }
 
 // checkRecovery checks that no instance exited unexpectedly, and that soon after the last fault each instance sells and
@@ -85,7 +86,8 @@ func (j *judge) checkSelling() {
 // gracePeriod is how long an instance may take after a fault to notice that the fault has ended, and to reconnect.
 const gracePeriod = 2 * time.Second
 
-// faultFreeTime returns the part of a period in which no fault affected the instance, its lock server or PostgreSQL.
+// faultFreeTime returns the part of a period in which no fault affected the instance, its lock server or PostgreSQL. It
+// treats each fault as lasting for a further gracePeriod.
 func (j *judge) faultFreeTime(instance Instance, from, to time.Time) (total time.Duration) {
 	byStart := func(a, b InjectedFault) int { return a.Start.Compare(b.Start) }
 	for _, fault := range slices.SortedFunc(slices.Values(j.Injected), byStart) {

@@ -11,8 +11,8 @@ import (
 // A model is the shop's state according to the feed, including every earlier state.
 type model struct {
 	events []*timedEvent
-	// stockLevels has each product's timeline, and stocked has its initial stock, plus restocks and the corrections by
-	// counts. Both are keyed by SKU.
+	// stockLevels has each product's timeline, and stocked has each product's initial stock, plus its restocks and the
+	// corrections that counts made. Both are keyed by SKU.
 	stockLevels map[string]timeline[StockLevel]
 	stocked     map[string]int64
 	// deletions has the event that deleted each deleted product, by SKU.
@@ -140,7 +140,8 @@ func (s orderState) afterReturn(r Request) (next orderState, refusal string) {
 	return s, refusal
 }
 
-// afterParcel returns the state after some units are shipped. It returns false if the order has too few unshipped.
+// afterParcel returns the state after some units are shipped. It returns false if the order has too few unshipped
+// units.
 func (s orderState) afterParcel(units map[string]int64) (orderState, bool) {
 	s.lines, s.everShipped = maps.Clone(s.lines), true
 	for sku, quantity := range units {
@@ -165,7 +166,7 @@ func (s orderState) withCart(cart []Line) orderState {
 	return s
 }
 
-// firstEventWithStatus returns the event that first gave the order a status, or nil.
+// firstEventWithStatus returns the event that first gave the order the given status, or nil.
 func (o *order) firstEventWithStatus(status Status) *timedEvent {
 	for _, s := range o.timeline {
 		if s.state.status == status {
@@ -242,9 +243,10 @@ func (m *model) quotaUsed(q quota) (units int64) {
 }
 
 // maxQuotaUsed returns an upper bound on the units that counted toward a quota during the call. Units are given back
-// under the lock of their product, and not of its limit group, so the feed does not show exactly whether that happened
-// before or after an order for another product of the group. The bound therefore includes every addition that can have
-// been committed before the call ended, and only the subtractions that were certainly committed before it started.
+// under the lock of their product, and not of its limit group, so the feed does not show exactly whether they were
+// given back before or after an order for another product of the group. The bound therefore includes every addition
+// that can have been committed before the call ended, and only the subtractions that were certainly committed before it
+// started.
 func (m *model) maxQuotaUsed(q quota, c Call) (units int64) {
 	for _, change := range m.quotaChanges[q] {
 		possiblyAdded := change.units > 0 && !change.event.At.After(c.End)

@@ -12,8 +12,8 @@ func (s *sample) create(sku string, ms int, stock int64) {
 	s.event("create "+sku, ms, "product.created", "", "", changeBy(sku, stock))
 }
 
-// addParcels adds an order of four mugs. Two are shipped, and one of those is returned. The other two are returned
-// without having been shipped.
+// addParcels adds an order of four mugs. Two are shipped, and one of those is returned. The two unshipped mugs are then
+// returned too.
 func (s *sample) addParcels() {
 	mugs := func(quantity, shipped, returned int64) Answer {
 		line := Line{SKU: "mug", Quantity: quantity, Shipped: shipped, Returned: returned}

@@ -15,7 +15,7 @@ type Plan struct {
 	Instances []Instance    `json:"instances"`
 	// Work is the instances' SIMULATED_WORK. It lengthens critical sections, so that instances contend for locks.
 	Work time.Duration `json:"work"`
-	// Products begins with the ample product. All the others are scarce.
+	// Products begins with the ample product, which never sells out. All the others are scarce.
 	Products []Product `json:"products"`
 	// OpeningFault is injected before any buyer arrives, and before the other faults.
 	OpeningFault Fault   `json:"prelude"`
@@ -34,7 +34,7 @@ func (p *Plan) SKUs() (skus []string) {
 type Instance struct {
 	Name     string `json:"name"`
 	Strategy string `json:"strategy"`
-	// Server is the lock server that its strategy needs, or empty.
+	// Server is the lock server that the strategy needs, or empty.
 	Server string `json:"server,omitzero"`
 }
 
@@ -42,6 +42,7 @@ type Instance struct {
 type Product struct {
 	SKU   string `json:"sku"`
 	Stock int64  `json:"stock"`
+	// Limit, if set, is the most units that one customer may have. Group, if set, is the product's limit group.
 	Limit int64  `json:"limit,omitzero"`
 	Group string `json:"group,omitzero"`
 }
@@ -103,18 +104,20 @@ const (
 	// ampleSKU is a product that never sells out, and whose row no fault locks. So an instance that does not sell it
 	// has stopped selling.
 	ampleSKU = "ample"
-	// meanFaultInterval is the mean time between two faults. Faults last longer than that on average, so they overlap.
+	// meanFaultInterval is the mean time between the starts of two faults. Faults last longer than that on average, so
+	// they overlap.
 	meanFaultInterval = 1400 * time.Millisecond
 )
 
-// RandomPlan returns the plan for a seed. It chooses the instances from the candidates, and gives them new names.
+// RandomPlan returns the plan for a seed. It chooses three instances from the candidates, and names those instances A,
+// B and C.
 func RandomPlan(seed uint64, length time.Duration, candidates []Instance) Plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := Plan{Seed: seed, Length: length, Work: pick[time.Duration](r, 0, 15, 30, 60) * time.Millisecond}
 
 	// Every third seed gives all instances the same strategy, so that they contend for the same locks. The other seeds
-	// mix as many strategies as they can. Their instances take different locks, so only PostgreSQL prevents conflicting
-	// writes.
+	// mix as many strategies as they can. Instances with different strategies take different locks, so only PostgreSQL
+	// prevents conflicting writes.
 	drawn := r.Perm(len(candidates))
 	if seed%3 == 0 {
 		drawn = drawn[:1]
@@ -153,8 +156,8 @@ func (p *Plan) addRandomFaults(r *rand.Rand) {
 	long.After, long.For = between(r, p.Length/20, p.Length/4), p.Length*7/10
 
 	// Random faults seldom cause a stale write. That needs an otherwise healthy holder that resumes after its lease has
-	// expired, but before its requests have waited for LockWait. So every run has such a freeze before the short
-	// faults.
+	// expired, but before its requests have waited for LockWait. So every run has such a freeze, which begins before
+	// the short faults.
 	freeze := Fault{Kind: FreezeInstance, Target: p.Instances[0].Name, After: 300 * time.Millisecond}
 	freeze.For = min(2700*time.Millisecond, p.Length-freeze.After)
 	if long.Target == freeze.Target {
@@ -184,8 +187,8 @@ func (f Fault) conflictsWith(other Fault) bool {
 	return f.Component() == other.Component() && (overlap || f.Kind == KillDatabase)
 }
 
-// randomFault never targets the last instance or its links. Without an instance that can sell, nobody would take over a
-// frozen holder's lock, and no time would count toward Bounds.Outage.
+// randomFault chooses the kind and the target of a fault. It never targets the last instance or its links. Without an
+// instance that can sell, nobody would take over a frozen holder's lock, and no time would count toward Bounds.Outage.
 func (p *Plan) randomFault(r *rand.Rand) Fault {
 	i := pick(r, p.Instances[:len(p.Instances)-1]...)
 	faults := []Fault{

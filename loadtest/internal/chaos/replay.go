@@ -84,7 +84,7 @@ func (j *judge) requestOf(idempotencyKey string, op Op) Request {
 }
 
 // apply applies an event to the model, and returns the changes of the available units that the event should report. It
-// returns false, after recording a violation, if the event should not exist.
+// returns false, after recording a violation, if the event cannot be applied.
 func (j *judge) apply(e *timedEvent) (changes map[string]int64, ok bool) {
 	switch e.Type {
 	case "product.created":
@@ -135,7 +135,9 @@ func (c Call) mayHaveCaused(e *timedEvent) bool {
 	return !c.Start.After(e.At) && (c.Unknown() || c.Granted() && !c.End.Before(e.At))
 }
 
-// recordEffect finds the request behind an event that has an idempotency key, and records that it took effect.
+// recordEffect finds the request behind an event that has an idempotency key, and records that the request took effect.
+// It returns false, after recording a violation, if there is no such request or the idempotency key has already taken
+// effect.
 func (j *judge) recordEffect(e *timedEvent, idempotencyKey string, op Op) (Request, bool) {
 	calls := j.callsByIdempotencyKey[idempotencyKey]
 	i := slices.IndexFunc(calls, func(c Call) bool { return c.Op == op && c.mayHaveCaused(e) })
@@ -178,8 +180,8 @@ func (j *judge) applyReturn(o *order, e *timedEvent) (changes map[string]int64, 
 	return changes, true
 }
 
-// applyCartChange looks for a call whose new cart differs from the order's lines by the event's changes, and applies
-// it.
+// applyCartChange looks for a call whose new cart differs from the order's lines by the event's changes, and gives the
+// order that cart.
 func (j *judge) applyCartChange(o *order, e *timedEvent) (changes map[string]int64, ok bool) {
 	current := o.last()
 	for _, c := range j.callsByOrder[o.id] {
@@ -270,7 +272,7 @@ func (j *judge) advanceOrder(o *order, e *timedEvent, next orderState) map[strin
 	return changes
 }
 
-// addUnshipped adds a live order's unshipped units to the model's count if sign is +1, or subtracts them if it is -1.
+// addUnshipped adds a live order's unshipped units to j.unshipped if sign is +1, or subtracts them if sign is -1.
 func (j *judge) addUnshipped(state orderState, sign int64) {
 	if !state.status.isLive() {
 		return

@@ -6,8 +6,8 @@ import (
 	"shop/loadtest/internal/check"
 )
 
-// This file replays the events that concern a product alone.
-// Each apply function returns the changes that its event should have.
+// This file replays the creation, the deletion and the counts of a product. Each apply function returns the changes
+// that its event should have.
 
 // findCause finds a call that can have written an event about one product, for operations that have no idempotency key.
 // If there is no such call, it records a violation.

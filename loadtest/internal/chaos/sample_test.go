@@ -15,6 +15,7 @@ type sample struct {
 	events map[string]*Event
 }
 
+// at returns the time that is ms milliseconds after the start of the run.
 func at(ms int) time.Time {
 	return time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC).Add(time.Duration(ms) * time.Millisecond)
 }
@@ -25,7 +26,8 @@ func (s *sample) call(name string, ms int, r Request, status int, a Answer) *Cal
 	return s.calls[name]
 }
 
-// event adds an event that is written in the middle of a call that starts at ms, and that the reader sees much later.
+// event adds an event that is written in the middle of a call that starts at ms. The feed's reader sees the event much
+// later.
 func (s *sample) event(name string, ms int, kind, order, idempotencyKey string, changes ...Change) {
 	s.events[name] = &Event{
 		Type:      kind,
@@ -52,7 +54,8 @@ func orderAnswer(id string, status Status, expires int, lines []Line) Answer {
 	return Answer{ID: id, OrderStatus: status, ExpiresAt: at(expires), Items: lines}
 }
 
-// place adds an order that is reserved for a second. id is also its idempotency key, and names its call and its event.
+// place adds an order that is reserved for one second. id is also its idempotency key, and names its call and its
+// event.
 func (s *sample) place(id string, ms int, customer, sku string, n int64) *Call {
 	s.event(id, ms, "order.reserved", id, id, changeBy(sku, -n))
 	r := Request{Op: Place, IdempotencyKey: id, Customer: customer, Lines: oneLine(sku, n), TTLSeconds: 1}

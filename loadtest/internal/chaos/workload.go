@@ -66,7 +66,7 @@ func (w *Workload) SKUs() (skus []string) {
 	return skus
 }
 
-// A requestBody combines the fields of every route. A request sets only those of its own route.
+// A requestBody combines the fields of all the routes that a run uses. A request sets only those of its own route.
 type requestBody struct {
 	Customer  string `json:"customer_id,omitzero"`
 	Items     []Line `json:"items,omitzero"`
@@ -85,7 +85,7 @@ type requestBody struct {
 	Shipped   *bool  `json:"shipped,omitzero"`
 }
 
-// httpMethods has the operations whose method is not POST.
+// httpMethods maps an operation to its HTTP method, if that method is not POST.
 var httpMethods = map[Op]string{ChangeCart: http.MethodPut, Delete: http.MethodDelete}
 
 func (r Request) encode() (path, idempotencyKey string, b requestBody) {
@@ -158,7 +158,7 @@ func (w *Workload) FollowFeed(ctx context.Context) {
 	}
 }
 
-// ReadFeed reads one page from the instance whose turn it is, and returns the number of its events.
+// ReadFeed reads one page from the instance whose turn it is, and returns the number of events on that page.
 func (w *Workload) ReadFeed(ctx context.Context, turn int) (int, error) {
 	instance := w.plan.Instances[turn%len(w.plan.Instances)].Name
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)

@@ -11,7 +11,8 @@ import (
 // A Harm names what went wrong in a black-box run. It is shown to the user in place of the broken invariant.
 type Harm string
 
-// The harms.
+// The harms. Unsold means that the service sold again after the fault, but then refused buyers with units left.
+// StoppedSelling means that it sold nothing after the fault, with units left.
 const (
 	Oversold       Harm = "oversold"
 	OrdersLost     Harm = "orders lost"
@@ -29,11 +30,11 @@ func (h Harm) And(other Harm) Harm {
 type BlackBoxRecord struct {
 	Stocked  int64
 	Attempts []traffic.Attempt
-	// Stored is the number of orders that the service says it has stored, or nil if it cannot be asked.
+	// Stored is the number of orders that the service says it has stored, or nil if the service cannot be asked.
 	Stored *int64
 	// FaultEnded is when the fault ended, if there was one.
 	FaultEnded time.Time
-	// RecoveryLimit is how long a service may take to sell again.
+	// RecoveryLimit is how long a service may take to sell again after the fault.
 	RecoveryLimit time.Duration
 	// WhyInconclusive, if set, is why the run proves nothing.
 	WhyInconclusive string
@@ -45,7 +46,7 @@ type AnswerSummary struct {
 	Granted, Unknown int64
 	// HasResumed says that the service granted an attempt that started after the fault had ended.
 	HasResumed bool
-	// LastProgress is the time of the last granted attempt, or the end of the fault if that is later.
+	// LastProgress is the end of the last granted attempt, or the end of the fault if that is later.
 	LastProgress time.Time
 }
 

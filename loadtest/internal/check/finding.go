@@ -63,7 +63,8 @@ type Violation struct {
 // A Finding is a run's verdict, with the evidence and the counts behind it.
 type Finding struct {
 	Verdict Verdict
-	// Stocked, Sold and Oversold are units of the fault's target product, or of all products if there is no target.
+	// Stocked, Sold and Oversold are units of the fault's target product, or of all products if there is no target or
+	// the ledger was not read.
 	Stocked, Sold, Oversold int64
 	// LostOrders counts the orders that were acknowledged to a buyer but are not in the ledger.
 	LostOrders int
@@ -79,8 +80,8 @@ type Finding struct {
 	Harm Harm
 	// Recovery is the time from the end of the fault to the next sale.
 	Recovery time.Duration
-	// OthersLatency is the median latency during the fault of buyers who did not want the fault's target product. Each
-	// distinct cart has its own median, and this is the highest.
+	// OthersLatency is the median latency of the buyers who did not want the fault's target product, from the start of
+	// the fault until sales resumed. Each distinct cart has its own median, and this is the highest.
 	OthersLatency time.Duration
 }
 

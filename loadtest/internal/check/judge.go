@@ -1,5 +1,6 @@
 // Package check defines the service's six invariants, and checks a finished sale against them. Examine is a pure
-// function of the buyers' attempts and the ledger. ExamineBlackBox is for a service whose ledger cannot be read.
+// function of the buyers' attempts and the ledger. ExamineBlackBox is for a service whose ledger cannot be read. In the
+// checks of recovery and throughput, "a sale" means a single granted order.
 package check
 
 import (
@@ -57,7 +58,8 @@ type Fault struct {
 	Began, Ended time.Time
 }
 
-// WantsOtherProducts reports whether the fault targeted a product, and the attempt's cart does not contain it.
+// WantsOtherProducts reports whether the fault targeted a product, and the attempt's cart does not contain that
+// product.
 func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
 	return f.TargetSKU != "" && !slices.Contains(a.Cart, f.TargetSKU)
 }
@@ -79,7 +81,7 @@ func WhyLabPauseIsInconclusive(labPaused time.Duration) string {
 	return fmt.Sprintf(format, labPaused.Seconds())
 }
 
-// A buyer holds the attempts that were made with one idempotency key, and their order lines in the ledger.
+// A buyer consists of the attempts that were made with one idempotency key, and their order lines in the ledger.
 type buyer struct {
 	attempts []traffic.Attempt
 	lines    []line

@@ -17,7 +17,8 @@ type Ledgers map[string]*Ledger
 // A Ledger is a snapshot of one product's stock and orders.
 type Ledger struct {
 	Stocked, Available, Decremented int64
-	// Added is the net change of Stocked by restocks and adjustments. Removed is the sum of the downward adjustments.
+	// Added is the net change of Stocked by restocks and adjustments. Removed is the sum of the downward adjustments,
+	// as a positive number.
 	Added, Removed int64
 	// MovementSum is the sum of the product's movements, which should equal Available.
 	MovementSum int64 `json:"Movement"`
@@ -94,12 +95,13 @@ func InsertProducts(ctx context.Context, schema *stack.Schema, skus []string, st
 }
 
 // ReadLedgers reads the products' ledgers from PostgreSQL. It uses its own SQL, so that a bug in the service's code
-// cannot hide itself. It works with the schema of every release.
+// cannot hide itself. That SQL works with the schema of every release.
 func ReadLedgers(ctx context.Context, databaseURL string, skus ...string) (Ledgers, error) {
 	return readLedgers(ctx, databaseURL, skus, Ledgers.readCounters, Ledgers.readOrders)
 }
 
-// ReadLedgersWithParcels is like ReadLedgers, but also reads shipments and counts. It needs the current schema.
+// ReadLedgersWithParcels is like ReadLedgers, but also reads what has been shipped, and each product's Short and
+// ShelfVersion. It needs the current schema.
 func ReadLedgersWithParcels(ctx context.Context, databaseURL string, skus ...string) (Ledgers, error) {
 	return readLedgers(ctx, databaseURL, skus,
 		Ledgers.readCounters, Ledgers.readOrders, Ledgers.readShelfCounters, Ledgers.readParcels)
@@ -215,8 +217,9 @@ func (all Ledgers) readParcels(ctx context.Context, tx pgx.Tx, skus []string) er
 	return err
 }
 
-// FetchLedgers reads the ledgers through an instance's API. Call it after the buyers have finished. The API does not
-// show movements, so FetchLedgers assumes that nobody else has restocked or decremented the products.
+// FetchLedgers reads the ledgers through the API of the instance whose URL is base. Call it after the buyers have
+// finished. The API does not show movements, so FetchLedgers assumes that nobody else has restocked or decremented the
+// products.
 func FetchLedgers(ctx context.Context, client *traffic.Client, base string, skus ...string) (Ledgers, error) {
 	ledgers := Ledgers{}
 	var mu sync.Mutex

@@ -160,9 +160,9 @@ const (
 	minLoadDuration = 4 * time.Second
 	// minStall is the shortest pause in sales that counts as a stall. A busy machine can cause shorter pauses.
 	minStall = 3500 * time.Millisecond
-	// minBuyersForRate is the smallest number of buyers from which a rate is computed.
+	// minBuyersForRate is the smallest number of buyers from which a rate, a stall or a collapse is judged.
 	minBuyersForRate = 12
-	// minShareOfBestRate is the fraction of its best throughput that a sale must sustain.
+	// minShareOfBestRate is the fraction of its best throughput that a run must sustain.
 	minShareOfBestRate = 0.25
 )
 
@@ -258,7 +258,7 @@ func (j *judge) whySalesProveNothing(attempts []traffic.Attempt) string {
 }
 
 // checkThroughput divides the time in which buyers arrived into quarters, and compares the sales of the last quarter
-// with those of the best.
+// with those of the best quarter.
 func (j *judge) checkThroughput(attempts []traffic.Attempt) {
 	const quarters, slotsPerQuarter = 4, 10
 	began, lastArrival := traffic.EarliestStart(attempts), time.Time{}

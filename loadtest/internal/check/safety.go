@@ -51,7 +51,7 @@ func (all Ledgers) anyExpired() bool {
 	return false
 }
 
-// countGrants counts the units sold from the buyers' answers, for a run whose ledger was not read.
+// countGrants uses the buyers' answers to count the units sold, for a run whose ledger was not read.
 func (j *judge) countGrants() {
 	sold := map[string]int64{}
 	for _, b := range j.buyers {
@@ -130,7 +130,7 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 }
 
 // checkUndersell checks that the product can have been sold out whenever a buyer was told so. The time of each commit
-// is unknown, so it favours the service: a unit counts as sold from the start of its buyer's first attempt.
+// is unknown, so the check favours the service: a unit counts as sold from the start of its buyer's first attempt.
 func (j *judge) checkUndersell() {
 	j.MarkCheckedIf(NoUndersell, true)
 	soldAt := map[string][]time.Time{}
@@ -145,7 +145,7 @@ func (j *judge) checkUndersell() {
 	for _, times := range soldAt {
 		slices.SortFunc(times, time.Time.Compare)
 	}
-	leftAt := func(sku string, at time.Time) int64 {
+	unitsLeftAt := func(sku string, at time.Time) int64 {
 		taken, _ := slices.BinarySearchFunc(soldAt[sku], at.Add(time.Nanosecond), time.Time.Compare)
 		left := j.Stocked - int64(taken)
 		if l := j.Ledgers[sku]; l != nil {
@@ -157,13 +157,13 @@ func (j *judge) checkUndersell() {
 		if !isSoldOut(a) {
 			continue
 		}
-		scarcest := j.Stocked
+		fewestUnitsLeft := j.Stocked
 		for _, sku := range a.Cart {
-			scarcest = min(scarcest, leftAt(sku, a.End))
+			fewestUnitsLeft = min(fewestUnitsLeft, unitsLeftAt(sku, a.End))
 		}
-		if scarcest > 0 {
+		if fewestUnitsLeft > 0 {
 			j.Violate(NoUndersell, "buyer %s was told sold out while at least %d units were left",
-				a.IdempotencyKey, scarcest)
+				a.IdempotencyKey, fewestUnitsLeft)
 			return
 		}
 	}

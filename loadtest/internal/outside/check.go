@@ -17,8 +17,8 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// A faultFunc injects one fault at the trial's step, and returns when the fault should end. faultStage then
-// releases any blocked message and resumes any frozen instance.
+// A faultFunc injects one fault at the trial's step, and blocks until the fault should end. faultStage then releases
+// any blocked message and resumes any frozen instance.
 type faultFunc func(*trial, context.Context) error
 
 // Expectation returns the expected outcome of a scenario for the subject.
@@ -192,8 +192,8 @@ func (s *Service) reportProgress(scenario Scenario, step, trialsLeft int) {
 		where = "after the answer"
 	}
 	// A passing trial waits for at most Pause. Its restock and its buyers take about two seconds more.
-	left := time.Duration(trialsLeft) * (s.Pause + 2*time.Second)
-	s.Progress(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, left.Round(time.Second)))
+	timeLeft := time.Duration(trialsLeft) * (s.Pause + 2*time.Second)
+	s.Progress(fmt.Sprintf("  %-9s %-17s at most about %s left", scenario.Name, where, timeLeft.Round(time.Second)))
 }
 
 // describeCoverage describes what a passed scenario has tested.
@@ -204,8 +204,8 @@ func (s *Service) describeCoverage(scenario Scenario) string {
 	return fmt.Sprintf("%s, with a pause of up to %s", english.Plural(len(s.steps), "step", ""), s.Pause)
 }
 
-// Throughput starts the instances again with no proxy, and sells as fast as they can.
-// The instances bypass their proxies from then on, so call Throughput after the scenarios.
+// Throughput starts the instances again with no proxy, and measures how fast they can sell. The instances bypass their
+// proxies from then on, so call Throughput after the scenarios.
 func (s *Service) Throughput(ctx context.Context) (lab.Result, error) {
 	const stock, warmUp, measured = 30_000, 250 * time.Millisecond, time.Second
 	s.Stop()

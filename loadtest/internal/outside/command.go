@@ -23,7 +23,7 @@ type processGroup struct {
 	exited chan struct{}
 	err    error
 	// reaper is a helper process that kills the group when its standard input is closed. The kernel closes that pipe
-	// even if this process is killed with SIGKILL, so the group never outlives the check.
+	// even if `shop check` is killed with SIGKILL, so the group never outlives the check.
 	reaper      *exec.Cmd
 	reaperInput io.WriteCloser
 }
@@ -66,7 +66,7 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*proces
 	return g, err
 }
 
-// signal ignores the error of kill, which fails only if every process of the group has ended.
+// signal ignores the error of syscall.Kill, which fails only if every process of the group has ended.
 func (g *processGroup) signal(sig syscall.Signal) { _ = syscall.Kill(-g.id, sig) }
 
 func (g *processGroup) isRunning() bool {
@@ -78,7 +78,8 @@ func (g *processGroup) isRunning() bool {
 	}
 }
 
-// wasKilled reports whether kill has been called. Only kill waits for the reaper, which sets its ProcessState.
+// wasKilled reports whether kill has been called. The reaper's ProcessState is set by Wait, which only kill calls on a
+// started group.
 func (g *processGroup) wasKilled() bool { return g.reaper.ProcessState != nil }
 
 // kill sends SIGKILL, which also ends a frozen process, and waits for the shell. It is safe to call more than once.

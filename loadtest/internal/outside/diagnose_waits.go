@@ -11,7 +11,7 @@ import (
 )
 
 // This file finds out why instance B sold nothing. Waiting for a row lock is correct behaviour. Waiting for a lease
-// that is longer than the pause proves nothing, because the lease has not expired yet.
+// that is longer than Subject.Pause proves nothing, because the lease has not expired yet.
 
 // possibleWaitsOfB lists B's recorded messages that belong to an order or have no reply yet.
 func (t *trial) possibleWaitsOfB() []wire.Observation {
@@ -80,7 +80,7 @@ func (t *trial) adviceIfLeaseOutlastsPause(ctx context.Context) string {
 	case wire.Etcd, wire.ZooKeeper:
 		return t.adviceToRaisePause(last.MainStep.Server)
 	case wire.Redis:
-		// A Redis key with a TTL may be a lease. If B talked only to Redis, a lease is also assumed unless its last
+		// A Redis key with a TTL may be a lease. If B talked only to Redis, a lease is also assumed unless B's last
 		// message named a Redis key that never expires.
 		anyExpires, anyPersists := t.servers.inspectTTLs(ctx, last.Message.RedisKeys)
 		onlyRedis := !slices.ContainsFunc(seen, func(s wire.Observation) bool { return s.Protocol != wire.Redis })

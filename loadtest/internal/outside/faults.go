@@ -15,6 +15,7 @@ import (
 // This file has the faults of the scenarios. Each of them is a faultFunc.
 
 const (
+	// In a rush, rushBuyers buyers compete for rushStock units, with rushInFlight orders in flight at a time.
 	rushStock    = 20
 	rushBuyers   = 40
 	rushInFlight = 16
@@ -38,7 +39,7 @@ func (t *trial) rush(ctx context.Context) error {
 	return nil
 }
 
-// slowMessage holds a single message. Instance A keeps running, so a watchdog can renew its lease, and B may wait.
+// slowMessage blocks a single message. Instance A keeps running, so a watchdog can renew its lease, and B may wait.
 func (t *trial) slowMessage(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
@@ -60,8 +61,8 @@ func (t *trial) release(instances ...*instance) {
 	}
 }
 
-// pauseA freezes A at the step, and lets B sell meanwhile. If B cannot, the trial counts only if B was waiting for a
-// lock in the database.
+// pauseA freezes A at the step, and lets B sell meanwhile. If B cannot, the trial is conclusive only if B was waiting
+// for a lock in the database.
 func (t *trial) pauseA(ctx context.Context) error {
 	_, err := t.holdA(ctx)
 	if err != nil {
@@ -75,8 +76,8 @@ func (t *trial) pauseA(ctx context.Context) error {
 	return t.requireDatabaseWait(ctx)
 }
 
-// pauseBoth freezes A, holds B at the same step, and then resumes A before B. A service that records its fencing token
-// only when it writes then accepts both writes, because their tokens arrive in rising order.
+// pauseBoth freezes A, holds B at the same step, and then resumes A before B. The two fencing tokens thus arrive in
+// rising order, so a service that records a token only with its write accepts both writes.
 func (t *trial) pauseBoth(ctx context.Context) error {
 	answer, err := t.holdA(ctx)
 	if err != nil {
@@ -112,7 +113,7 @@ func (t *trial) crash(ctx context.Context) error {
 	return t.letBSell(ctx, "A is killed, and its next message is lost.")
 }
 
-// failover promotes a Redis replica that lacks every write since the restock.
+// failover promotes a Redis replica that has none of the writes made since the restock.
 func (t *trial) failover(ctx context.Context) error {
 	err := t.servers.cutOffReplica(ctx)
 	if err != nil {

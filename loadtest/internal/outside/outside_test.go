@@ -134,7 +134,8 @@ func TestServiceWhoseLockAloneGoesThroughTheProxiesNeverPasses(t *testing.T) {
 	expectInconclusive(t, resultOf(t, s, "pause"), "only an order's lock")
 }
 
-// The check treats every server given with --server as having an unknown protocol, so PostgreSQL can serve as one.
+// The check treats every server given with --server as having an unknown protocol, so this test can use PostgreSQL as
+// such a server.
 func TestUsersOwnServerIsCheckedWithoutShowingItsMessages(t *testing.T) {
 	t.Parallel()
 	for recipe, want := range map[string]check.Verdict{"read-then-write": check.Failed, "for-update": check.Passed} {

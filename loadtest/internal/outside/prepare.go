@@ -46,8 +46,9 @@ func (s *Service) restock(ctx context.Context, units int64) (*traffic.Sale, erro
 	return s.Stock(ctx, workload.Hot, 0, units)
 }
 
-// buyUncontended places an order with no fault and no competing order, so its timeout is short.
-// It first lets the previous order finish any work that follows its answer, such as an unlock.
+// buyUncontended places an order with no fault and no competing order, so its timeout is short. It first lets the
+// previous order finish any work that follows its answer, such as an unlock, and then discards the instance's recorded
+// messages.
 func buyUncontended(ctx context.Context, buyers *traffic.Sale, at *instance) traffic.Attempt {
 	time.Sleep(retryInterval)
 	at.network.ResetObservations()

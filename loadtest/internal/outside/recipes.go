@@ -13,7 +13,7 @@ import (
 	"shop/loadtest/recipes"
 )
 
-// RecipePause is the pause for recipes. It exceeds their lease, with a margin for a busy machine.
+// RecipePause is the Subject.Pause of recipes. It exceeds their lease, with a margin for a busy machine.
 const RecipePause = recipes.Lease + 3*time.Second
 
 type harms = map[string]check.Harm
@@ -53,7 +53,8 @@ var expectedHarms = map[string]harms{
 	"redis-gate":   {"crash": check.Unsold},
 }
 
-// RecipeSubject returns a subject that runs a recipe in the shop binary. A recipe is checked like any other service.
+// RecipeSubject returns a subject that runs a recipe with the binary whose path is shop. A recipe is checked like any
+// other service.
 func RecipeSubject(shop string, r recipes.Recipe, pause time.Duration) Subject {
 	return Subject{
 		Name:      r.Name,

@@ -8,7 +8,8 @@ import (
 	"shop/loadtest/internal/wire"
 )
 
-// A Scenario is a fault, to be tried at each step of an order.
+// A Scenario is a fault, to be tried at each step of an order. SaleScenario is the exception. About describes the
+// scenario to the user.
 type Scenario struct {
 	Name, About string
 	// section is the anchor in ManualPage that explains the scenario's findings.
@@ -37,7 +38,7 @@ var SaleScenario = Scenario{
 	About: "A rush of buyers, with each message to a server delayed by a few milliseconds.",
 }
 
-// Scenarios are in the order of the table's columns.
+// Scenarios are in the order of their columns in the table of results.
 var Scenarios = []Scenario{
 	SaleScenario,
 	{
@@ -62,7 +63,7 @@ var Scenarios = []Scenario{
 	},
 }
 
-// Describe returns the description of the scenario that is stored with the results. fromHere is the path to ManualPage
+// Describe returns the scenario's description, which is stored with the results. fromHere is the path to ManualPage
 // from the working directory, and fromResults the path from the directory of the results.
 func (s Scenario) Describe(fromHere, fromResults string) lab.Description {
 	link := url.URL{Path: fromResults, Fragment: s.section}

@@ -117,8 +117,8 @@ func (s *servers) databaseURL(addr string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%[1]s?sslmode=disable", s.account, s.password, addr)
 }
 
-// variables returns the environment variables that address one server.
-// It also sets libpq's PG variables, because inherited values could send psql to another database.
+// variables returns the environment variables that address one server. For PostgreSQL, they include libpq's PG
+// variables, because inherited values could send psql to another database.
 func (s *servers) variables(srv server) []string {
 	switch srv.protocol {
 	case wire.Postgres:
@@ -195,11 +195,11 @@ func (s *servers) hasIdleLockHolder(ctx context.Context) (locked bool, err error
 func (s *servers) inspectTTLs(ctx context.Context, redisKeys []string) (anyExpires, anyPersists bool) {
 	for _, redisKey := range redisKeys {
 		// PTTL returns -1 for a Redis key without a TTL, and -2 for one that does not exist.
-		left, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", redisKey)
-		if err == nil && !strings.HasPrefix(left, "-") {
+		ttl, err := stack.RedisDo(ctx, s.primary.Addr, "PTTL", redisKey)
+		if err == nil && !strings.HasPrefix(ttl, "-") {
 			anyExpires = true
 		}
-		if left == "-1" {
+		if ttl == "-1" {
 			anyPersists = true
 		}
 	}

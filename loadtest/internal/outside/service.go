@@ -36,8 +36,9 @@ type Service struct {
 	needsWarmUp bool
 }
 
-// Every trial uses new SKUs and buyer ids. They keep their number of digits, so that messages keep their size. The
-// numbering starts at random, since the user's own server may still hold the data of an earlier check.
+// lastSKU and lastBuyer give every trial a new SKU and new buyer ids. The number of digits never changes, so that
+// messages keep their size. The numbering starts at random, since the user's own server may still hold the data of an
+// earlier check.
 var lastSKU, lastBuyer = counterFrom(100_000), counterFrom(100_000_000)
 
 func counterFrom(least uint64) *atomic.Uint64 {

@@ -1,9 +1,10 @@
-// Package outside implements `shop check`, which tests a service as a black box, given a command that starts it.
+// Package outside implements `shop check`, which tests a service as a black box, given a command that starts it. That
+// service is called the subject.
 //
 // It runs two instances, A and B, each with its own proxies in front of its servers. It records the messages that one
-// order sends to those servers, which are the order's steps. Each trial then stops an order at one step on A, injects a
-// fault, lets B sell, and compares the accepted orders with the stock. Package lab runs and judges each trial.
-// A trial's story is the account that the user is shown: the order's steps, and what happened between them.
+// order sends to those servers. These messages are the order's steps. Each trial then stops an order at one step on A,
+// injects a fault, lets B sell, and compares the accepted orders with the stock. Package lab runs and judges each
+// trial. A trial's story is the account that the user is shown: the order's steps, and what happened between them.
 package outside
 
 import (
@@ -31,13 +32,14 @@ type Subject struct {
 	// Pause is the maximum duration of a fault. It is also how long the subject may take to sell again after a fault,
 	// and to store the orders that it has accepted.
 	Pause time.Duration
-	// Expected maps a scenario's name to the harm that the scenario should find. Only a recipe sets Expected.
-	// The other scenarios are expected to pass.
+	// Expected maps a scenario's name to the harm that the scenario should find. Only a recipe sets Expected. A
+	// scenario that is not in the map is expected to pass.
 	Expected map[string]check.Harm
 }
 
 // An Inventory stocks a subject's product, and counts the product's orders.
 type Inventory interface {
+	// Restock sets the product's stock to units.
 	Restock(ctx context.Context, at ProductLocation, units int64) error
 	// CountOrders returns nil if the subject has no way to count.
 	CountOrders(ctx context.Context, at ProductLocation) (*int64, error)

@@ -22,8 +22,8 @@ const (
 	salesByB = 2
 	// retryInterval is the wait after a refusal. An instance may refuse immediately, for example if its lock is taken.
 	retryInterval = 50 * time.Millisecond
-	// refusedRoundsToStop is the number of consecutive rounds without a sale that ends sellOut. A single such round
-	// could be due to a lock that was about to be released.
+	// refusedRoundsToStop is the number of consecutive rounds without a sale that ends sellOut. A round is one order at
+	// each instance. A single round without a sale could be due to a lock that was about to be released.
 	refusedRoundsToStop = 3
 )
 
@@ -93,8 +93,8 @@ func (t *trial) holdA(ctx context.Context) (<-chan traffic.Attempt, error) {
 	return answer, nil
 }
 
-// letBSell sends buyers to B, one after another, until it has sold a few units or the pause is over.
-// cause begins the line of the story that reports B's sales.
+// letBSell sends buyers to B, one after another, until B has sold salesByB units or Pause has passed. cause begins the
+// line of the story that reports B's sales.
 func (t *trial) letBSell(ctx context.Context, cause string) error {
 	return t.letBSellUntil(ctx, cause, func() bool { return false })
 }
@@ -145,8 +145,9 @@ func (t *trial) addToStory(format string, args ...any) {
 	t.events = append(t.events, fmt.Sprintf(format, args...))
 }
 
-// sellOut sends buyers to both instances in turn. It ends when the stock is sold out, or when no order has been
-// accepted for a whole Pause. One refusal proves nothing, since a lock may still be held.
+// sellOut sends buyers to both instances in turn. It ends when the stock is sold out, when more than twice the stock
+// has been sold, or when no order has been accepted for a whole Pause. One refusal proves nothing, since a lock may
+// still be held.
 func (t *trial) sellOut(ctx context.Context) error {
 	t.Attempts = t.Buyers.Attempts()
 	unknownDuringFault := t.BlackBoxRecord(t.Pause).Summarize().Unknown
@@ -207,7 +208,7 @@ func (t *trial) orderAtEachInstance(ctx context.Context) (sold bool, err error) 
 }
 
 // isSoldOut reports whether every unit is sold. If too few orders were accepted, it counts the stored orders. If the
-// subject cannot count them, it assumes that the attempts with an unknown outcome during the fault bought units.
+// subject cannot count them, isSoldOut assumes that the attempts with an unknown outcome during the fault bought units.
 func (t *trial) isSoldOut(ctx context.Context, answers check.AnswerSummary, unknownDuringFault int64) (bool, error) {
 	stock := t.History.Stock
 	if answers.Granted >= stock {

@@ -35,11 +35,11 @@ type Concurrency int
 
 // The kinds of concurrency.
 const (
-	// Sequential applies to a strategy that batches, even under BATCH_MAX=1. A write is based on its instance's latest
-	// read of the product.
+	// Sequential applies to a strategy that can batch, whatever the value of BATCH_MAX. A write is based on its
+	// instance's latest read of the product.
 	Sequential Concurrency = iota
-	// Concurrent applies to a strategy that never batches, such as none. Many reads are in flight, and each write sells
-	// one unit, so a write is based on a read whose stock was higher by one.
+	// Concurrent applies to a strategy that never batches, such as the strategy "none". Many reads are in flight, and
+	// each write sells one unit, so a write is based on a read whose stock was higher by one.
 	Concurrent
 )
 
@@ -51,6 +51,7 @@ func ConcurrencyOf(neverBatches bool) Concurrency {
 	return Sequential
 }
 
+// maxListedWrites limits the length of Explanation.FirstWrites.
 const maxListedWrites = 4
 
 // Explain finds the stale writes in a trace that is sorted by time. It returns nil if there are none. Each write must

@@ -7,7 +7,8 @@ type Overlap struct {
 	// Read and End are the stale holder's entries. End is its write, or PostgreSQL's refusal of that write.
 	Read Entry `json:"read"`
 	End  Entry `json:"end"`
-	// OtherRead is the read that the other instance's first write was based on. OtherWrite is its last write.
+	// OtherRead is the read that the other instance's first write was based on. OtherWrite is that instance's last
+	// write. WorstOverlap leaves OtherRead unset.
 	OtherRead  Entry `json:"rival_read"`
 	OtherWrite Entry `json:"rival_write"`
 }

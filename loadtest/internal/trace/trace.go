@@ -1,5 +1,5 @@
-// Package trace reads the trace that instances print under TRACE_HOLDS.
-// The lab uses the trace to time faults and to explain an oversell.
+// Package trace reads the trace that instances print under TRACE_HOLDS. The lab uses the trace to choose the moment of
+// a fault, and to explain an oversell.
 package trace
 
 import (
@@ -29,7 +29,7 @@ type Entry struct {
 	// Version rises with every write of the product, so it gives the order in which writes took effect.
 	Version int64  `json:"version,omitempty"`
 	Refused string `json:"refused,omitempty"`
-	// Reset marks a claim whose lower token was accepted, as the start of a new sequence.
+	// Reset marks a token reset: a claim that was accepted although its fencing token was lower than the stored one.
 	Reset bool `json:"reset,omitempty"`
 	// SKUs are the products that a batch was about to write when the barrier stopped it.
 	SKUs []string `json:"skus,omitempty"`
@@ -38,7 +38,8 @@ type Entry struct {
 // IsWrite reports whether the entry is a write, committed or refused.
 func (e Entry) IsWrite() bool { return e.Event == "write" || e.Refused == "write" }
 
-// A Log collects the instances' trace entries for a set of products. The zero value follows no product.
+// A Log collects the instances' trace entries for a set of products. The zero value keeps no product's entries until
+// Follow is called.
 type Log struct {
 	mu      sync.Mutex
 	skus    map[string]bool
@@ -56,7 +57,8 @@ type FencingCounts struct {
 	Refusals, TokenResets int64
 }
 
-// Follow discards all entries and counts. From then on, the log keeps the entries for the given products.
+// Follow discards all entries, and resets the fencing counts. From then on, the log keeps the entries for the given
+// products.
 func (l *Log) Follow(skus ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

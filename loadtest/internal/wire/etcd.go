@@ -16,7 +16,8 @@ type etcdParser struct {
 	headers  *hpack.Decoder
 	calls    []Message
 	// isHTTP1 says that the client uses etcd's JSON gateway, and not gRPC.
-	isHTTP1    bool
+	isHTTP1 bool
+	// hasStarted says that the connection's first bytes have been seen.
 	hasStarted bool
 }
 

@@ -27,13 +27,15 @@ type Message struct {
 	// shape identifies the kind of request. It omits SKUs, buyer ids and tokens, so it is the same for every order. For
 	// example, "GET stock:17" and "GET stock:42" both have the shape "GET stock:#".
 	shape string
-	// Text is what the user is shown. It is empty if the message cannot be parsed, and never contains a password.
+	// Text is what the user is shown. It is empty if the message cannot be parsed. It omits logins, and values that
+	// look like secrets.
 	Text string
 	// IsWrite says that the message changes rows. IsBegin says that it does nothing but begin a transaction.
 	IsWrite, IsBegin bool
 	// IsEncrypted says that the message is a TLS record, and so cannot be distinguished from other messages.
 	IsEncrypted bool
-	// RedisKeys are the Redis keys that the message names.
+	// RedisKeys are the Redis keys that the message names. Except in a script call, a command's first argument is taken
+	// to be its only Redis key.
 	RedisKeys []string
 }
 
@@ -44,7 +46,7 @@ type Message struct {
 // that contains several requests has one Step for each.
 type Step struct {
 	Server, Shape string
-	// Nth counts from 1 among the requests of that shape.
+	// Nth is the request's position among those with that server and shape since ResetObservations. It starts at 1.
 	Nth int
 }
 
@@ -63,7 +65,7 @@ type Observation struct {
 // A requestParser parses the bytes that the client sends on one connection.
 type requestParser interface {
 	// parse consumes the next bytes, and returns the requests that they complete. Logins, pings and the preparation of
-	// statements do not count as requests.
+	// statements do not count as requests, unless the protocol is Opaque.
 	parse(bytes []byte) []Message
 }
 

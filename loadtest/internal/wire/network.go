@@ -55,7 +55,8 @@ func (n *Network) update(change func()) {
 	n.changed.Broadcast()
 }
 
-// AddProxy starts a proxy on the loopback interface for the server at target, and returns the proxy's address.
+// AddProxy starts a proxy on the loopback interface for the server at target, and returns the proxy's address. server
+// is the name by which steps and other methods refer to that server.
 func (n *Network) AddProxy(ctx context.Context, server string, protocol Protocol, target string) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -158,7 +159,7 @@ func (n *Network) targetOf(p *proxy) string {
 	return p.target
 }
 
-// register adds a connection. It returns false if the proxy was redirected or closed while it was dialling target.
+// register adds a connection. It returns false if the proxy was redirected or closed during the dial to target.
 func (n *Network) register(c *connection, target string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()

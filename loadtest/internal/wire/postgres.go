@@ -10,8 +10,10 @@ import (
 
 // A postgresParser remembers prepared statements, since the message that executes one contains only its name.
 type postgresParser struct {
-	splitter   frameSplitter
+	splitter frameSplitter
+	// hasStarted says that the client has sent its startup message.
 	hasStarted bool
+	// statements maps the name of each prepared statement to its SQL.
 	statements map[string]string
 }
 
@@ -36,7 +38,8 @@ var (
 	lineComment = regexp.MustCompile(`(?m)^\s*--.*$`)
 	// pingStatement also matches the empty string, which stands for a frame that executes no statement.
 	pingStatement = regexp.MustCompile(`(?i)^(select 1)? ?;?$`)
-	// Some drivers put a statement's values into its text, and any of them may be a secret.
+	// quotedText matches a string literal. Some drivers put values into a statement's text, and a value may be a
+	// secret.
 	quotedText       = regexp.MustCompile(`'([^']|'')*'`)
 	opensTransaction = regexp.MustCompile(`(?i)^(begin[a-z ]*|start transaction[a-z ]*|set autocommit ?= ?0);?$`)
 	changesRows      = regexp.MustCompile(`(?i)\b(update\s+\S+(\s+\S+){0,2}\s+set|insert\s+into|delete\s+from)\b`)

@@ -100,7 +100,7 @@ func parseCommand(all []byte) (words []string, size int) {
 	return words, len(all) - len(rest)
 }
 
-// numberIn reads a line such as "$3", or returns -1.
+// numberIn returns the number in a line such as "$3", or -1 if there is none.
 func numberIn(line []byte) int {
 	n, err := strconv.Atoi(strings.Trim(string(line), "*$\r"))
 	if err != nil {
@@ -109,7 +109,7 @@ func numberIn(line []byte) int {
 	return n
 }
 
-// A scriptRegistry maps each Lua script's hash to the commands that it calls. The user is shown those commands.
+// A scriptRegistry maps each Lua script's hash to the commands that the script calls. The user is shown those commands.
 type scriptRegistry struct{ calls sync.Map }
 
 // knownScripts is shared by all proxies, since only the first client to run a script sends its text.

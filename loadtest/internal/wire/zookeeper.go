@@ -5,7 +5,8 @@ import "encoding/binary"
 // A zooKeeperParser names each request by its operation.
 // It skips a connection's first frame, which opens the session and contains the session's password.
 type zooKeeperParser struct {
-	splitter   frameSplitter
+	splitter frameSplitter
+	// hasStarted says that the first frame has been skipped.
 	hasStarted bool
 }
 
@@ -17,7 +18,7 @@ var zooKeeperOperations = map[uint32]string{
 
 func (r *zooKeeperParser) parse(bytes []byte) (requests []Message) {
 	// A frame begins with its length, the request's id and the opcode, in four bytes each.
-	const lengthSize, operationAt, headerSize = 4, 8, 12
+	const lengthSize, opcodeOffset, headerSize = 4, 8, 12
 	size := func(bytes []byte) int {
 		if len(bytes) < lengthSize {
 			return 0
@@ -29,7 +30,7 @@ func (r *zooKeeperParser) parse(bytes []byte) (requests []Message) {
 			r.hasStarted = true
 			return
 		}
-		name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[operationAt:])]
+		name, known := zooKeeperOperations[binary.BigEndian.Uint32(frame[opcodeOffset:])]
 		if known {
 			requests = append(requests, Message{shape: name, Text: name})
 		}
