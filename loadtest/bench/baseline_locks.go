@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 )
 
+// baselineTTL is how long a baseline's lock or session lasts without renewal.
 const baselineTTL = 5 * time.Second
 
 // withLocalMutex makes an instance's buyers of a product queue on an in-process mutex, so that only one of them at a
@@ -24,8 +25,8 @@ const baselineTTL = 5 * time.Second
 func withLocalMutex(sell seller) seller {
 	var mutexes sync.Map
 	return func(ctx context.Context, o *order) error {
-		found, _ := mutexes.LoadOrStore(o.Items[0].SKU, make(chan struct{}, 1))
-		localMutex := found.(chan struct{})
+		entry, _ := mutexes.LoadOrStore(o.Items[0].SKU, make(chan struct{}, 1))
+		localMutex := entry.(chan struct{})
 		localMutex <- struct{}{}
 		defer func() { <-localMutex }()
 		return sell(ctx, o)
@@ -60,9 +61,9 @@ func (c *serveCmd) redsyncSeller(db shopDB, urls ...string) (seller, error) {
 // etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. Each waiter needs its own
 // session, because Mutexes that share a session do not exclude each other.
 //
-// A waiter watches the waiter ahead of it, and etcd may take up to 100 ms to start that watch. The delay costs nothing
-// if the waiter is far back in a long queue. This baseline therefore does not use withLocalMutex, which would keep the
-// queue in etcd short.
+// A waiter watches the waiter ahead of it, and etcd may take up to 100 ms to start that watch. That delay does not slow
+// a waiter that is far back in a long queue, because its turn comes later anyway. This baseline therefore does not use
+// withLocalMutex, which would keep the queue in etcd short.
 const etcdSessions = 64
 
 func (c *serveCmd) etcdMutexSeller(db shopDB) (seller, error) {
@@ -105,7 +106,7 @@ func (c *serveCmd) zkLockSeller(db shopDB) (seller, error) {
 
 // sellScript sells from Redis alone, and returns 1 for a sale or a repeated request, and 0 if the product is sold out.
 // KEYS[1] holds the number of units sold. KEYS[2] is named after the idempotency key, and holds the order's ID. ARGV
-// are the quantity, the stock and the order's ID.
+// holds the quantity ordered, the units stocked and the order's ID.
 var sellScript = redis.NewScript(`
 if redis.call('EXISTS', KEYS[2]) == 1 then return 1 end
 if tonumber(redis.call('GET', KEYS[1]) or 0) + ARGV[1] > tonumber(ARGV[2]) then return 0 end

@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// serveCmd runs one instance of a baseline. It reads the same environment variables as `shop serve`, so that package
-// stack can start either program.
+// serveCmd runs one instance of a baseline. Its environment variables have the same names as those of `shop serve`, so
+// that package stack can start either program. LOCK_STRATEGY names the baseline.
 type serveCmd struct {
 	LockStrategy     string   `env:"LOCK_STRATEGY"`
 	ListenAddr       string   `env:"LISTEN_ADDR"`
@@ -29,6 +29,7 @@ type serveCmd struct {
 	ZookeeperServers []string `env:"ZOOKEEPER_SERVERS"`
 }
 
+// An item is one line of an order. The types item, order and product imitate the JSON of shop's API.
 type item struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
@@ -67,15 +68,15 @@ var errSoldOut = errors.New("sold_out")
 // An addRoutesFunc adds a baseline's handlers to an instance.
 type addRoutesFunc func(context.Context, *serveCmd, *gin.Engine) error
 
-// noOpRoutes answers each order with 201 and stores nothing. It measures the highest request rate that this machine
-// can serve.
+// noOpRoutes adds a route that answers each order with 201 and stores nothing. That baseline shows the highest request
+// rate that this machine can serve.
 func noOpRoutes(_ context.Context, _ *serveCmd, engine *gin.Engine) error {
 	engine.POST("/v1/orders", func(g *gin.Context) { g.Status(http.StatusCreated) })
 	return nil
 }
 
-// sellingRoutes adds three routes. A seller places each order, and the routes that confirm an order and read a product
-// use shop's tables directly.
+// sellingRoutes returns a function that adds three routes. The route that places an order calls the seller from
+// newSeller. The routes that confirm an order and read a product use shop's tables directly.
 func sellingRoutes(newSeller func(*serveCmd, shopDB) (seller, error)) addRoutesFunc {
 	return func(ctx context.Context, c *serveCmd, engine *gin.Engine) error {
 		db, err := c.connect(ctx)

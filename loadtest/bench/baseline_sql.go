@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// A shopDB is a database with shop's schema. A baseline writes the same rows as shop, in one statement. Unlike shop, a
-// baseline does not look up an idempotency key before inserting it.
+// A shopDB is a database with shop's schema. A baseline that keeps a ledger writes the same rows as shop, in one
+// statement. Unlike shop, a baseline does not look up an idempotency key before inserting it.
 type shopDB struct{ pool *pgxpool.Pool }
 
 // insertOrder is the common ending of the statements below. Each of them begins with a WITH query named "taken", which
@@ -99,20 +99,20 @@ func (db shopDB) selectForUpdate(ctx context.Context, o *order) error {
 	defer conn.Release() // closes a connection that an error left in its transaction
 	line := o.Items[0]
 	var available int64
-	var read, write pgx.Batch
-	read.Queue(`BEGIN`)
+	var readBatch, writeBatch pgx.Batch
+	readBatch.Queue(`BEGIN`)
 	scanAvailable := func(row pgx.Row) error { return row.Scan(&available) }
-	read.Queue(selectAvailable+` FOR UPDATE`, line.SKU).QueryRow(scanAvailable)
-	if err := conn.SendBatch(ctx, &read).Close(); err != nil {
+	readBatch.Queue(selectAvailable+` FOR UPDATE`, line.SKU).QueryRow(scanAvailable)
+	if err := conn.SendBatch(ctx, &readBatch).Close(); err != nil {
 		return err
 	}
 
 	inStock := available >= line.Quantity
 	if inStock {
-		write.Queue(overwriteOneProduct, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
+		writeBatch.Queue(overwriteOneProduct, o.sqlArgs(line.SKU, line.Quantity, available-line.Quantity)...)
 	}
-	write.Queue(`COMMIT`)
-	if err := conn.SendBatch(ctx, &write).Close(); err != nil {
+	writeBatch.Queue(`COMMIT`)
+	if err := conn.SendBatch(ctx, &writeBatch).Close(); err != nil {
 		return err
 	}
 	if !inStock {

@@ -11,7 +11,8 @@ import (
 )
 
 // check returns an error if the trial's ledger is wrong, whether the subject is shop or a baseline. For shop it also
-// returns an error if the fencing check had to act, which means that the lock failed to provide mutual exclusion.
+// returns an error if there was a fencing refusal, a token reset or a fallback, any of which means that the lock failed
+// to provide mutual exclusion.
 func (t trial) check(history lab.History) error {
 	if !t.subject.keepsLedger {
 		return nil
@@ -34,6 +35,7 @@ func (t trial) check(history lab.History) error {
 	return nil
 }
 
+// checkUntouched returns an error unless every product still has all its units and no orders.
 func checkUntouched(ledgers check.Ledgers) error {
 	for sku, ledger := range ledgers {
 		hasAllUnits := ledger.Stocked == ampleStock && ledger.Available == ampleStock &&
@@ -52,13 +54,13 @@ func checkConfirmed(ctx context.Context, d deployment, ids []string) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	var stored int
+	var confirmedCount int
 	err = conn.QueryRow(ctx, `
 		SELECT count(*) FROM (
 			SELECT id::text FROM orders WHERE status = 'confirmed' INTERSECT SELECT unnest($1::text[])
-		) matched`, ids).Scan(&stored)
-	if err == nil && stored != len(ids) {
-		return fmt.Errorf("%d checkouts succeeded, but only %d of them are confirmed orders", len(ids), stored)
+		) matched`, ids).Scan(&confirmedCount)
+	if err == nil && confirmedCount != len(ids) {
+		return fmt.Errorf("%d checkouts succeeded, but only %d of them are confirmed orders", len(ids), confirmedCount)
 	}
 	return err
 }

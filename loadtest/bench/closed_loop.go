@@ -75,7 +75,7 @@ func expectText(ctx context.Context, d deployment, method, url string, text []by
 	return err
 }
 
-// roundRobin gives each request the next instance, as a load balancer would.
+// roundRobin returns a function that returns each of urls in turn, as a load balancer would choose them.
 func roundRobin(urls []string) func() string {
 	var requests atomic.Uint64
 	return func() string { return urls[requests.Add(1)%uint64(len(urls))] }
@@ -93,8 +93,8 @@ func (t trial) startWarmUp() window {
 }
 
 // runClosedLoop runs t.inFlight clients, each of which makes one call after another until the window ends. It measures
-// the calls that succeed within the window. It does not use a traffic.Load, which cannot make a request depend on an
-// earlier response.
+// the calls that succeed within the window. It does not use a traffic.Load, because a Load cannot make a request depend
+// on an earlier response.
 func (t trial) runClosedLoop(ctx context.Context, w window, call func() error) (r result, err error) {
 	var mu sync.Mutex
 	var latencies []time.Duration

@@ -12,9 +12,10 @@ import (
 
 // A feedReader follows the feed of events during a trial, as another system would.
 type feedReader struct {
+	// orders counts the order.reserved events that the reader has received.
 	orders atomic.Int64
-	// maxLag is the longest time between an order and its arrival at the reader. Only the reading goroutine may access
-	// it until that goroutine sends on ended.
+	// maxLag is the longest time between an order and the arrival of its event. Until the reading goroutine sends on
+	// ended, no other goroutine may access maxLag.
 	maxLag time.Duration
 	stop   context.CancelFunc
 	ended  chan error
@@ -57,13 +58,13 @@ func (r *feedReader) read(ctx context.Context, d deployment, cursor string) erro
 	}
 }
 
-// finish waits until the reader has received every granted order, and returns its greatest lag in milliseconds.
-func (r *feedReader) finish(granted int) (float64, error) {
+// finish waits until the reader has received grantedCount orders, stops the reader, and returns maxLag in milliseconds.
+func (r *feedReader) finish(grantedCount int) (float64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	err := stack.Await(ctx, "the feed's reader", func(context.Context) error {
-		if seen := r.orders.Load(); seen < int64(granted) {
-			return fmt.Errorf("it has seen %d of %d orders", seen, granted)
+		if seen := r.orders.Load(); seen < int64(grantedCount) {
+			return fmt.Errorf("it has seen %d of %d orders", seen, grantedCount)
 		}
 		return nil
 	})

@@ -45,8 +45,8 @@ func (all results) rounds(workload string, s subject) (best results) {
 	return best
 }
 
-// hasSlowPoolSize reports whether the trial's baseline has already been faster with at least two other pool sizes.
-// Such a trial is not worth another round.
+// hasSlowPoolSize reports whether the trial's baseline has already run faster with at least two other pool sizes than
+// with the trial's own. Such a trial is not worth another round.
 func (all results) hasSlowPoolSize(t trial) bool {
 	bestRateByPoolSize := map[int]float64{}
 	for _, r := range all {
@@ -112,6 +112,7 @@ func (f figure) dividedBySameLockBaseline() figure {
 	}
 }
 
+// formatNumber formats x for a table or the chart. NaN, which stands for a missing figure, becomes "".
 func formatNumber(x float64) string {
 	switch {
 	case math.IsNaN(x):
@@ -135,6 +136,7 @@ func (all results) column(title, workload string, m metric) column {
 	return all.figure(workload, m).column(title)
 }
 
+// rangeColumn returns a column with each subject's lowest and highest throughput, and its number of rounds.
 func (all results) rangeColumn(workload string) column {
 	return column{"range (rounds)", func(s subject) string {
 		values := all.rounds(workload, s).sortedValues(throughput)

@@ -26,13 +26,14 @@ type result struct {
 	SlowestShare float64 `json:"least_share,omitempty"`
 	// BaselinePool is the pool size of each of a baseline's instances.
 	BaselinePool int `json:"peer_pool,omitempty"`
-	// FeedLag is the longest time, in milliseconds, between an order and its arrival at the feed's reader.
+	// FeedLag is the longest time, in milliseconds, between an order and the arrival of its event at the feed's reader.
 	FeedLag float64 `json:"feed_lag_ms,omitempty"`
 	// StatementsPerSecond is the rate of SQL statements that PostgreSQL ran during a trial of reads.
 	StatementsPerSecond float64 `json:"statements_per_s,omitempty"`
 	// Failed counts the requests that got neither what they asked for nor "sold out".
 	Failed int `json:"failed"`
-	// MemoryMB has a sample for each second: the highest resident memory of any instance.
+	// MemoryMB has a sample for each second: the highest resident memory of any instance. It is set only for
+	// reservations with more than defaultInFlight requests in flight.
 	MemoryMB []float64 `json:"memory_mb,omitempty"`
 }
 
@@ -101,8 +102,8 @@ func (t trial) measureReservations(ctx context.Context, d deployment) (r result,
 	r = t.summarize(d.buyers.Attempts(), d.urls, measured)
 	r.MemoryMB = memoryMB
 	if t.followsFeed {
-		_, granted := d.buyers.Progress()
-		r.FeedLag, err = feed.finish(granted)
+		_, grantedCount := d.buyers.Progress()
+		r.FeedLag, err = feed.finish(grantedCount)
 	}
 	return r, err
 }

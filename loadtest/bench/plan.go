@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// chosenBenchmarks returns the names of the benchmarks that --only selects. Each word of --only is a name or a pattern
-// such as crowd*. A word that matches nothing is tried as a prefix.
+// chosenBenchmarks returns the names of the benchmarks that --only selects. Each value of --only is a name or a pattern
+// such as crowd*. A value that matches nothing is tried as a prefix.
 func (c *runCmd) chosenBenchmarks() ([]string, error) {
 	var all, byDefault, chosen []string
 	for _, b := range slices.Concat(benchmarkGroups()...) {
@@ -28,13 +28,13 @@ func (c *runCmd) chosenBenchmarks() ([]string, error) {
 			return !matches
 		})
 	}
-	for _, word := range c.Only {
-		names := matching(word)
+	for _, value := range c.Only {
+		names := matching(value)
 		if len(names) == 0 {
-			names = matching(word + "*")
+			names = matching(value + "*")
 		}
 		if len(names) == 0 {
-			return nil, fmt.Errorf("--only: no workload matches %q; choose from %s", word, strings.Join(all, ", "))
+			return nil, fmt.Errorf("--only: no workload matches %q; choose from %s", value, strings.Join(all, ", "))
 		}
 		chosen = append(chosen, names...)
 	}
@@ -65,8 +65,8 @@ func (c *runCmd) plan() (trials []trial, err error) {
 }
 
 // runsInEveryRound reports whether a subject runs a benchmark in every round, as opposed to only the first. With
-// --only, every benchmark without a fixed duration does. A full run has time to repeat only the four benchmarks that
-// are named after a shape, and only for some subjects.
+// --only, every benchmark that has no fixed duration is repeated. Without --only, there is time to repeat just the four
+// benchmarks that are named after a shape, and just for some subjects.
 func (c *runCmd) runsInEveryRound(b benchmark, s subject) bool {
 	if c.Only != nil {
 		return b.duration == 0

@@ -48,8 +48,9 @@ var runHelp = kong.Vars{
 		"The four shapes of traffic are hot, carts, store and spread. " +
 		"The variants crowd (2,560 requests in flight), eight (8 instances), feed (a reader follows the feed) " +
 		"and unfenced (fencing off) use the shape hot; for another shape add its name, as in crowd-store. " +
-		"The others are checkout-hot, checkout-store, read, read-x10, unbatched, group (one limit group) " +
-		"and lone (one buyer). All of these run by default, except unfenced on shapes other than hot. " +
+		"The others are checkout-hot, checkout-store, read, read-x10 (2,560 readers), unbatched, " +
+		"group (one limit group) and lone (one buyer). " +
+		"All of these run by default, except unfenced on shapes other than hot. " +
 		"The workloads sold-out, mixed, delay and memory run only if named.",
 	"repeat_help": "Number of rounds. Without --only, the first round runs every default workload, " +
 		"and later rounds run only the four shapes.",
@@ -135,12 +136,12 @@ func (c *runCmd) Run(ctx context.Context) error {
 		}
 	}
 
-	failure := c.runTrials(ctx, trials, &record)
+	trialsErr := c.runTrials(ctx, trials, &record)
 	if len(record.Trials) == 0 {
-		return failure
+		return trialsErr
 	}
 	// The trials that succeeded are reported even if others failed.
-	return errors.Join(failure, c.report(record))
+	return errors.Join(trialsErr, c.report(record))
 }
 
 func (c *runCmd) jsonPath() string { return filepath.Join(c.Out, "bench.json") }
@@ -162,7 +163,7 @@ func (c *runCmd) report(record benchFile) error {
 	return errors.Join(chartErr, os.WriteFile(c.jsonPath(), text, 0o644))
 }
 
-// serversOf lists the lock servers that the trials need.
+// serversOf lists each trial's lock server. The list may contain repeats, and "" for a subject that needs none.
 func serversOf(trials []trial) (servers []cluster.Server) {
 	for _, t := range trials {
 		servers = append(servers, t.subject.server)

@@ -23,7 +23,8 @@ func startCountingPostgres(ctx context.Context, s *stack.Stack) (string, error) 
 }
 
 // statementsPerSecond returns the rate of all statements that the server runs in the window, including the instances'
-// background work. It uses the server's clock, because on a busy machine either of its two queries may be sent late.
+// background work. It measures the elapsed time with the server's clock, because on a busy machine the two queries
+// below may be sent late.
 func statementsPerSecond(ctx context.Context, databaseURL string, w window) (rate float64, err error) {
 	conn, err := stack.Connect(ctx, databaseURL)
 	if err != nil {

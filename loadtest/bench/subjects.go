@@ -7,17 +7,18 @@ import (
 	"shop/loadtest/cluster"
 )
 
-// A subject is what a trial measures: a strategy of shop, or a baseline.
+// A subject is what a trial measures: a baseline, or one of shop's strategies.
 type subject struct {
 	name string
-	// kind and server say which lock the subject takes. Subjects that agree in both take the same lock.
+	// kind and server say which lock the subject takes. Subjects that agree in both count as taking the same lock,
+	// although the algorithms may differ.
 	kind   cluster.Kind
 	server cluster.Server
 	// keepsLedger is true if the subject stores its orders in PostgreSQL, where they can be checked.
 	keepsLedger bool
 	// dependsOnPoolSize is true if the subject's speed depends on its pool size, so that several sizes are tried.
 	dependsOnPoolSize bool
-	// isInEveryRound is true if a full run measures the subject in every round, and not only in the first.
+	// isInEveryRound is true if a run without --only measures the subject in every round, and not only in the first.
 	isInEveryRound bool
 	// addRoutes adds a baseline's HTTP handlers. It is nil for a strategy, which the shop binary serves.
 	addRoutes addRoutesFunc

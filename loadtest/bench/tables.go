@@ -21,7 +21,7 @@ func (all results) print(w io.Writer) {
 	printTable(w, "One buyer, unbatched, and sold out", allSubjects(),
 		all.column("one buyer, p50 ms", "lone", p50),
 		all.column("`BATCH_MAX=1`, orders/s", "unbatched", throughput),
-		all.figure("unbatched", throughput).dividedBySameLockBaseline().column("÷ the same lock's baseline"),
+		all.figure("unbatched", throughput).dividedBySameLockBaseline().column("÷ baseline with the same lock"),
 		all.column("sold out, refusals/s", "sold-out", throughput))
 	all.printOtherBuild(w)
 	printTable(w, "Carts mixed with single-product orders", allSubjects(),
@@ -158,7 +158,7 @@ func (all results) printMemory(w io.Writer) {
 			peaks = append(peaks, formatNumber(slices.Max(minute)))
 		}
 		fmt.Fprintf(w, "\n## Memory\n\n`%s` with 2,560 in flight for 5 minutes sold %s orders a second. "+
-			"The larger instance's peak in each minute: %s MB.\n",
+			"The highest memory use of an instance in each minute: %s MB.\n",
 			r.Subject, formatNumber(r.PerSecond), strings.Join(peaks, ", "))
 	}
 }

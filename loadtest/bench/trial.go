@@ -88,6 +88,7 @@ func (t trial) run(ctx context.Context, servers *cluster.Servers, countingDataba
 	return r, cmp.Or(history.Err, t.check(history))
 }
 
+// start creates the schema and its tables, adds the benchmark's network delay, and starts the instances.
 func (t trial) start(ctx context.Context, fleet *cluster.Scratch, servers *cluster.Servers) error {
 	maps.Copy(fleet.Settings, t.settings)
 	fleet.Settings["LOCK_STRATEGY"] = t.subject.name
@@ -124,10 +125,10 @@ func (t trial) runShopCommand(ctx context.Context, schema *stack.Schema, name st
 	return nil
 }
 
-// Stock creates the products. It inserts them with SQL, because a baseline has no route that creates products.
-// Products in a limit group are created through the API, since only shop runs that benchmark.
+// Stock creates the products. It inserts them with SQL, because a baseline has no route that creates products. Products
+// in a limit group are created through the API instead, which is possible because no baseline runs that benchmark.
 //
-// It ends with a checkpoint, so that the previous trial's writes are not flushed during this one.
+// Stock ends with a PostgreSQL checkpoint, so that the previous trial's writes are not flushed during this one.
 func (s system) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := s.Client.NewShopSale(shape, seed)
 	var err error

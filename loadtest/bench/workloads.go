@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// ampleStock is more units than any trial can sell.
 	ampleStock      = 1_000_000_000
 	defaultInFlight = 256
 	crowdInFlight   = 10 * defaultInFlight
@@ -26,8 +27,8 @@ const (
 	reading
 )
 
-// A benchmark is one workload: a shape of traffic, and the conditions under which it is sent.
-// Its zero fields mean reservations, 2 instances, 256 requests in flight and ample stock.
+// A benchmark is one workload: a shape of traffic, and the conditions under which it is sent. By default, buyers make
+// reservations on 2 instances, with 256 requests in flight and ample stock.
 type benchmark struct {
 	name     string
 	shape    workload.Shape
@@ -39,11 +40,12 @@ type benchmark struct {
 	// mixesSinglesAndCarts makes half the buyers order only the hot product. They are measured separately from the
 	// buyers of carts.
 	mixesSinglesAndCarts bool
-	// pinsBuyers gives each instance its own share of the buyers, so that a starved instance shows in the figures.
+	// pinsBuyers gives each instance its own share of the buyers, so that the figures show if an instance rarely gets
+	// the lock.
 	pinsBuyers bool
 	// stock, if set, replaces ampleStock. The product then sells out, and refusals are measured instead of orders.
 	stock int64
-	// delay is added to every round trip to PostgreSQL and Redis.
+	// delay is added to every round trip to PostgreSQL and the lock servers.
 	delay time.Duration
 	// followsFeed adds a reader that follows the feed of events.
 	followsFeed bool
@@ -51,15 +53,16 @@ type benchmark struct {
 	usesLimitGroup bool
 	// comparesBuilds also runs the strategies of the other build, which --baseline names.
 	comparesBuilds bool
-	// poolSizes are the pool sizes to try for a baseline whose speed depends on them. The fastest is reported. Other
-	// baselines use 2.
+	// poolSizes are the pool sizes to try for a baseline whose speed depends on its pool size. The fastest is reported.
+	// Other baselines use a pool of 2 connections.
 	poolSizes []int
-	// duration, if set, overrides --length, and the benchmark runs in only one round.
+	// duration, if set, overrides --length and limits the benchmark to one round.
 	duration time.Duration
 	// runsOnlyIfNamed is true if the benchmark runs only when --only selects it.
 	runsOnlyIfNamed bool
 }
 
+// The delay benchmarks combine each of these network delays with each of these values of BATCH_MAX.
 var (
 	delays          = []time.Duration{time.Millisecond, 5 * time.Millisecond}
 	delayBatchSizes = []int{1, 16, 512}
@@ -78,8 +81,8 @@ func variantName(variant string, shape workload.Shape) string {
 	return variant + "-" + shape.Name
 }
 
-// otherBuildName returns the name under which the other build's results on a workload are stored. The prefix comes
-// from the flag --baseline.
+// otherBuildName returns the name under which the other build's results on a workload are stored. The prefix is the
+// name of the flag --baseline.
 func otherBuildName(name string) string { return "baseline-" + name }
 
 func checkoutName(shape workload.Shape) string { return "checkout-" + shape.Name }
@@ -143,6 +146,7 @@ func poolSizesFor(shape workload.Shape) []int {
 	return []int{2, 4, 8, 16, 32}
 }
 
+// benchmarksOn returns the group of benchmarks that are compared with the plain benchmark of a shape.
 func benchmarksOn(shape workload.Shape) []benchmark {
 	subjects := withReference(strategies)
 	if shape == workload.Hot {

@@ -25,7 +25,8 @@ func (s Strategy) Expectation(instances int) lab.Expectation {
 		return want
 	}
 
-	// The strategy none, which never batches, oversells even with one instance. A local mutex fails only with several.
+	// The strategy "none", which never batches, oversells even with one instance. The strategy "local" oversells only
+	// with several instances.
 	if s.NeverBatches || instances > 1 {
 		want.Expected = check.Failed
 	} else {

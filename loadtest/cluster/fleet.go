@@ -23,22 +23,25 @@ type Fleet struct {
 	Settings stack.Settings
 	// Schema is nil unless the fleet works in a scratch schema.
 	Schema *stack.Schema
+	// Client sends requests to the instances.
 	Client *traffic.Client
-	Trace  trace.Log
+	// Trace collects the trace that the instances print.
+	Trace trace.Log
 	// Echo, if set, returns a writer that receives a copy of the named instance's standard output. The copy is
-	// complete, whereas Trace records only the products that it follows.
+	// complete, whereas Trace omits the entries for products that it does not follow.
 	Echo func(name string) io.Writer
 
 	stack *stack.Stack
 
 	mu      sync.Mutex
 	members map[string]*member
-	// endedCounters is the sum of the counters of the processes that have exited.
+	// endedCounters is the sum of the counters of the processes that were stopped or killed.
 	endedCounters traffic.Counters
 	// hasUnreadCounters is true if a process exited and its counters could not be read.
 	hasUnreadCounters bool
 }
 
+// A member is one instance of a Fleet.
 type member struct {
 	*stack.Instance
 	// isServing is true while buyers are sent to the instance.
@@ -47,8 +50,8 @@ type member struct {
 	earlierLog string
 }
 
-// NewFleet returns a fleet with no instances. Unless settings disable them, its instances will have the trace and the
-// barrier (see Holder) enabled.
+// NewFleet returns a fleet with no instances. The instances that it starts have the trace and the barrier (see Holder)
+// enabled, unless settings disable those features.
 func NewFleet(st *stack.Stack, settings stack.Settings) *Fleet {
 	f := &Fleet{
 		Settings: stack.Settings{"TRACE_HOLDS": "true"},
@@ -150,8 +153,8 @@ func (f *Fleet) URLsExcept(excluded string) (urls []string) {
 	return urls
 }
 
-// takeOutOfService stops sending buyers to an instance that is about to exit, and adds the instance's counters to
-// endedCounters.
+// takeOutOfService stops sending buyers to an instance that is about to exit, adds the instance's counters to
+// endedCounters, and returns the instance.
 func (f *Fleet) takeOutOfService(ctx context.Context, name string) *stack.Instance {
 	f.mu.Lock()
 	m := f.members[name]
@@ -243,8 +246,8 @@ func (f *Fleet) Log(name string) string {
 	return f.members[name].earlierLog + f.members[name].Log()
 }
 
-// Counters sums the counters of every process that the fleet has run.
-// complete reports whether all of them could be read.
+// Counters sums the counters of every process that the fleet has run. complete reports whether every process's counters
+// could be read.
 func (f *Fleet) Counters(ctx context.Context) (sum traffic.Counters, complete bool) {
 	f.mu.Lock()
 	sum = f.endedCounters

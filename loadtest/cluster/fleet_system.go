@@ -10,9 +10,10 @@ import (
 	"shop/loadtest/internal/workload"
 )
 
-// The methods in this file, with URLs, implement lab.System for a Fleet.
+// Together with the method URLs, the methods in this file implement lab.System for a Fleet.
 
-// Stock creates the products, clears Trace, and makes Trace follow only those products.
+// Stock creates the products, each with the given number of units. It also clears Trace, and makes Trace follow only
+// those products.
 func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := f.Client.NewShopSale(shape, seed)
 	urls := f.URLs()
@@ -26,7 +27,7 @@ func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 	if err != nil {
 		return nil, err
 	}
-	// In a scratch schema, many products are inserted with SQL, which is faster than the API.
+	// In a scratch schema, a sale's products are inserted with SQL if there are several, which is faster than the API.
 	if f.Schema != nil && len(buyers.SKUs) > 1 {
 		err = check.InsertProducts(ctx, f.Schema, buyers.SKUs, units)
 	} else {

@@ -9,9 +9,9 @@ import (
 	"shop/loadtest/internal/trace"
 )
 
-// A Holder is an instance that is stopped at the barrier. The barrier is a test hook in shop's critical section, after
-// the instance has acquired its lock and read the stock, and before it writes. The instance waits there until Resume
-// is called, so a fault can be injected at exactly that point.
+// A Holder is an instance that has stopped at the barrier, which means that it is waiting there and has not exited. The
+// barrier is a test hook in shop's critical section, after the instance has acquired its lock and read the stock, and
+// before it writes. The instance waits until Resume is called, so a fault can be injected at exactly that point.
 //
 // The fleet controls the barrier through the instance's standard input. The line "stop" arms it, optionally for one
 // customer, and "go" disarms it or resumes the instance. The instance reports "armed" and "stopped" in its trace.
@@ -26,12 +26,12 @@ type Holder struct {
 	stoppedAt time.Time
 }
 
-// StopAtBarrier stops the named instance at the barrier when it next serves an order of the customer. It calls send,
-// which must send that order without blocking, once the barrier is armed.
+// StopAtBarrier stops the named instance at the barrier when it next serves an order of the customer. Once the barrier
+// is armed, StopAtBarrier calls send, which must send that order without blocking.
 func (f *Fleet) StopAtBarrier(ctx context.Context, name, customer string, send func()) (*Holder, error) {
 	since := time.Now()
 	f.Instance(name).WriteStdin("stop " + customer)
-	isArmed := func(s trace.Entry) bool { return s.Instance == name && s.Event == "armed" }
+	isArmed := func(e trace.Entry) bool { return e.Instance == name && e.Event == "armed" }
 	_, _ = f.Trace.Await(ctx, since, isArmed) // if this wait fails, awaitHolder fails too
 	send()
 	return f.awaitHolder(ctx, since, name)
@@ -49,11 +49,11 @@ func (f *Fleet) StopAnyAtBarrier(ctx context.Context) (*Holder, error) {
 
 // awaitHolder waits until one of the armed instances stops at the barrier, and disarms the others.
 func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...string) (*Holder, error) {
-	stop, err := f.Trace.Await(ctx, since, func(s trace.Entry) bool {
-		return s.Event == "stopped" && slices.Contains(armed, s.Instance)
+	stopEntry, err := f.Trace.Await(ctx, since, func(e trace.Entry) bool {
+		return e.Event == "stopped" && slices.Contains(armed, e.Instance)
 	})
 	for _, name := range armed {
-		if name != stop.Instance {
+		if name != stopEntry.Instance {
 			f.Instance(name).WriteStdin("go")
 		}
 	}
@@ -61,18 +61,18 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 		return nil, err
 	}
 
-	instance := f.Instance(stop.Instance)
+	instance := f.Instance(stopEntry.Instance)
 	holder := &Holder{
-		Name:      stop.Instance,
+		Name:      stopEntry.Instance,
 		Reads:     map[string]trace.Entry{},
 		Resume:    sync.OnceFunc(func() { instance.WriteStdin("go") }),
 		trace:     &f.Trace,
-		stoppedAt: stop.Time,
+		stoppedAt: stopEntry.Time,
 	}
-	for _, s := range f.Trace.Entries() {
-		isEarlierRead := s.Instance == holder.Name && s.Event == "read" && !s.Time.After(stop.Time)
-		if isEarlierRead && slices.Contains(stop.SKUs, s.SKU) {
-			holder.Reads[s.SKU] = s
+	for _, e := range f.Trace.Entries() {
+		isEarlierRead := e.Instance == holder.Name && e.Event == "read" && !e.Time.After(stopEntry.Time)
+		if isEarlierRead && slices.Contains(stopEntry.SKUs, e.SKU) {
+			holder.Reads[e.SKU] = e
 		}
 	}
 	return holder, nil
@@ -81,18 +81,18 @@ func (f *Fleet) awaitHolder(ctx context.Context, since time.Time, armed ...strin
 // AwaitOtherWrite waits until another instance has written one of the holder's products.
 // The holder's read is stale from then on.
 func (h *Holder) AwaitOtherWrite(ctx context.Context) (write trace.Entry, err error) {
-	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Entry) bool {
-		read, holderHasRead := h.Reads[s.SKU]
+	return h.trace.Await(ctx, h.stoppedAt, func(e trace.Entry) bool {
+		read, holderHasRead := h.Reads[e.SKU]
 		// The versions are compared because a write is traced after its commit. A write that is traced after the
 		// holder stopped may therefore be one that the holder has read.
-		return holderHasRead && s.Instance != h.Name && s.Event == "write" && s.Version > read.Version
+		return holderHasRead && e.Instance != h.Name && e.Event == "write" && e.Version > read.Version
 	})
 }
 
-// AwaitEntry waits for the holder's first matching trace entry for a product since it stopped, such as its write, a
+// AwaitEntry waits for the first matching trace entry for sku that the holder prints after stopping, such as a write, a
 // refusal or a retry.
 func (h *Holder) AwaitEntry(ctx context.Context, sku string, matches func(trace.Entry) bool) (trace.Entry, error) {
-	return h.trace.Await(ctx, h.stoppedAt, func(s trace.Entry) bool {
-		return s.Instance == h.Name && s.SKU == sku && matches(s)
+	return h.trace.Await(ctx, h.stoppedAt, func(e trace.Entry) bool {
+		return e.Instance == h.Name && e.SKU == sku && matches(e)
 	})
 }

@@ -31,7 +31,8 @@ type Remote struct {
 // URLs returns all the instances, because a Remote does not know which of them are healthy.
 func (r *Remote) URLs() []string { return r.Instances }
 
-// Stock creates the products. It creates one product first, so that a wrong address, token or database fails early.
+// Stock creates the products. It creates one product first, so that a wrong address, API token, admin token or database
+// is reported early.
 func (r *Remote) Stock(ctx context.Context, shape workload.Shape, seed uint64, units int64) (*traffic.Sale, error) {
 	buyers := r.Client.NewShopSale(shape, seed)
 	err := r.Client.CreateProduct(ctx, r.Instances[0], buyers.SKU, units)
@@ -87,8 +88,8 @@ func (r *Remote) readMetrics(ctx context.Context) map[string]traffic.Metrics {
 	return all
 }
 
-// Inspect reads the ledgers, and how much the instances' fencing counters have risen since the products were created.
-// The counters cover all products, and not only the sale's.
+// Inspect reads the ledgers, and how much the instances' counters have risen since the products were created. The
+// counters cover all products, and not only the sale's.
 func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.Inspection, err error) {
 	seen.Counters, seen.HasAllCounters = r.countersSinceStart(r.readMetrics(ctx))
 	seen.InstanceLost = len(r.MetricsAtStart) > 0 && !seen.HasAllCounters
@@ -114,8 +115,8 @@ func (r *Remote) Inspect(ctx context.Context, buyers *traffic.Sale) (seen lab.In
 	return seen, nil
 }
 
-// countersSinceStart returns how much the counters rose between MetricsAtStart and later. complete reports whether
-// every instance's metrics were read both times, with no restart in between.
+// countersSinceStart returns how much the counters rose from MetricsAtStart to the metrics in later. complete reports
+// whether every instance's metrics were read both times, with no restart in between.
 func (r *Remote) countersSinceStart(later map[string]traffic.Metrics) (counters traffic.Counters, complete bool) {
 	const startTime = "process_start_time_seconds"
 	complete = true
@@ -135,7 +136,8 @@ func (r *Remote) countersSinceStart(later map[string]traffic.Metrics) (counters 
 	return counters, complete
 }
 
-// CreatedSKUs returns the products that the Remote has created, or has tried to create.
+// CreatedSKUs returns the SKUs of the sale's products, some of which may not exist if Stock failed. It returns nil
+// unless the first product was created.
 func (r *Remote) CreatedSKUs() []string { return r.createdSKUs }
 
 // RemoveProducts deletes each created product. A product that has orders cannot be deleted, and is taken off sale
@@ -143,12 +145,12 @@ func (r *Remote) CreatedSKUs() []string { return r.createdSKUs }
 func (r *Remote) RemoveProducts(ctx context.Context) (int, error) {
 	const triesPerInstance, requestTimeout = 3, 15 * time.Second
 	var deleted atomic.Int64
-	// The nth try goes to instance n modulo the number of instances. Each product starts at the instance that last
-	// succeeded, so that an instance that is down does not delay every product.
+	// Try number n goes to instance n modulo the number of instances. The first request for each product goes to the
+	// instance that last succeeded, so that an instance that is down does not delay every product.
 	var lastGoodTry atomic.Int64
 	err := traffic.ForEachSKU(ctx, r.createdSKUs, func(ctx context.Context, sku string) (err error) {
-		first := int(lastGoodTry.Load())
-		for try := first; try < first+triesPerInstance*len(r.Instances) && ctx.Err() == nil; try++ {
+		firstTry := int(lastGoodTry.Load())
+		for try := firstTry; try < firstTry+triesPerInstance*len(r.Instances) && ctx.Err() == nil; try++ {
 			requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 			var wasDeleted bool
 			wasDeleted, err = r.Client.DeleteOrWithdraw(requestCtx, r.Instances[try%len(r.Instances)], sku)

@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Scratch is a fleet for one run, with its own processes, links, schema and lock prefix. Close cleans up after it.
+// A Scratch is a fleet for one run, with its own processes, links, schema and lock prefix. Close removes them all.
 type Scratch struct {
 	*Fleet
 	// Stack runs the instances, and any server that the run does not share with other runs.
@@ -18,8 +18,8 @@ type Scratch struct {
 	links []*Link
 }
 
-// NewScratch returns a fleet that has no instances, and no schema until UseScratchSchema. The caller closes the fleet.
-// The program is a shop binary, or another program with the same `serve` command.
+// NewScratch returns a fleet that has no instances, and no schema until UseScratchSchema is called. The caller must
+// close the fleet. program is the path of a shop binary, or another program with the same `serve` command.
 func NewScratch(program string, settings stack.Settings) (*Scratch, error) {
 	st, err := stack.NewTemp(program)
 	if err != nil {
@@ -38,8 +38,8 @@ func (s *Scratch) NewLink(ctx context.Context, servers *Servers, to Server) (*Li
 	return link, nil
 }
 
-// AddLatency adds delay to every round trip to a server, for the instances that start from now on. It does nothing if
-// the server is external.
+// AddLatency adds delay to every round trip to a server, for the instances that start from now on. It does nothing
+// unless the server is in servers.Local, so an external server gets no delay.
 func (s *Scratch) AddLatency(ctx context.Context, servers *Servers, to Server, delay time.Duration) error {
 	if delay == 0 || servers.Local[to] == nil {
 		return nil
@@ -63,8 +63,8 @@ func (s *Scratch) Inspect(ctx context.Context, buyers *traffic.Sale) (lab.Inspec
 	return s.Fleet.Inspect(ctx, buyers)
 }
 
-// Close restores the links, thaws the instances, stops every process and drops the schema. It returns an error only if
-// the schema could not be dropped.
+// Close sets the links to Up, thaws and stops the instances, and drops the schema. It then closes the links and Stack.
+// It returns an error only if the schema could not be dropped.
 func (s *Scratch) Close(ctx context.Context) error {
 	defer s.Stack.Close()
 	for _, link := range s.links {

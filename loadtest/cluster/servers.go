@@ -21,7 +21,7 @@ import (
 // A Server is PostgreSQL, or a kind of lock server.
 type Server string
 
-// The servers.
+// The servers. Redis is one Redis server, and Redlock is a set of independent Redis servers.
 const (
 	Postgres  Server = "PostgreSQL"
 	Redis     Server = "Redis"
@@ -108,7 +108,8 @@ type Servers struct {
 	descriptions sync.Map
 }
 
-// StartServers starts PostgreSQL and the wanted lock servers, except those whose address is in external.
+// StartServers starts PostgreSQL and the wanted lock servers. It skips any server, including PostgreSQL, whose address
+// is in external. A lock server that is not installed is recorded in Missing, and is not an error.
 func StartServers(ctx context.Context, st *stack.Stack, external stack.Settings, wanted ...Server) (*Servers, error) {
 	servers := &Servers{
 		Settings: stack.Settings{},
@@ -166,7 +167,7 @@ func (s *Servers) startLockServers(ctx context.Context, st *stack.Stack, wanted 
 // IsExternal reports whether the user runs the server, as opposed to the lab.
 func (s *Servers) IsExternal(server Server) bool { return s.external[server.AddressVariable()] != "" }
 
-// CheckInstalled returns an error for each wanted server that is not installed.
+// CheckInstalled returns the errors in Missing, joined, or nil if every wanted lock server is installed.
 func (s *Servers) CheckInstalled() error {
 	return errors.Join(slices.Collect(maps.Values(s.Missing))...)
 }

@@ -18,15 +18,16 @@ type Kind string
 
 // The kinds of strategy.
 const (
-	// Control is unsafe on purpose. Like an experiment's control group, it shows that the lab detects overselling.
+	// Control strategies are unsafe on purpose. Like an experiment's control group, they show that the lab detects
+	// overselling.
 	Control Kind = "control"
-	// Conditional takes no lock. Its UPDATE checks that enough units are available.
+	// Conditional strategies take no lock. Their UPDATE checks that enough units are available.
 	Conditional Kind = "conditional"
-	// Optimistic takes no lock: it writes only where the version is unchanged, and otherwise tries again.
+	// Optimistic strategies take no lock. They write only if the row's version is unchanged, and otherwise try again.
 	Optimistic Kind = "optimistic"
-	// Transaction has a lock that ends with the writing transaction.
+	// Transaction strategies take a lock that is released when the writing transaction ends.
 	Transaction Kind = "transaction"
-	// Lease has a lock that can expire, and a fencing token.
+	// Lease strategies take a lock that can expire and that comes with a fencing token.
 	Lease Kind = "lease"
 )
 
@@ -34,20 +35,20 @@ const (
 type Strategy struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
-	// Server is empty if the strategy needs only PostgreSQL.
+	// Server is the strategy's lock server. It is empty if the strategy needs only PostgreSQL.
 	Server Server `json:"server"`
-	// Lock describes the lock in a few words, and About describes it in a sentence.
+	// Lock describes the lock in a few words, and About describes the strategy in a sentence.
 	Lock  string `json:"lock"`
 	About string `json:"about"`
 	// IsSessionBound is true if the lock lasts as long as its client's session. The watchdog of such a lock cannot be
 	// turned off.
 	IsSessionBound bool `json:"session"`
-	// NeverBatches is true if the strategy does not batch, whatever BATCH_MAX is. The strategy none is meant to let
+	// NeverBatches is true if the strategy does not batch, whatever BATCH_MAX is. The strategy "none" is meant to let
 	// writes race, and batching would serialize an instance's writes even without a lock.
 	NeverBatches bool `json:"unbatched"`
 }
 
-// IsLease reports whether fencing and the watchdog apply.
+// IsLease reports whether the strategy's lock is a lease. Fencing and the watchdog apply only to leases.
 func (s Strategy) IsLease() bool { return s.Kind == Lease }
 
 // IsSafe reports whether the strategy must never oversell, with fencing on.

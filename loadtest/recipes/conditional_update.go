@@ -1,5 +1,4 @@
-// This recipe takes no explicit lock. One statement decrements the stock if any is left, and stores the order if it
-// did.
+// This recipe takes no explicit lock. If any stock is left, one statement decrements it and stores the order.
 //
 // What breaks it: nothing short of PostgreSQL losing committed data. A frozen process holds no lock.
 //

@@ -2,8 +2,8 @@
 // holder claims the row: it stores its token there in the statement that reads the stock. Its write succeeds only if
 // no other holder has claimed the row since.
 //
-// What breaks it: etcd restarting without its data. Its revisions then start again from 1, and every claim is refused
-// until the stored tokens are reset. The recipe survives a slow query, a frozen process and a crash.
+// What breaks it: etcd restarting without its data. etcd's revisions then start again from 1, and every claim is
+// refused until the stored tokens are reset. The recipe survives a slow query, a frozen process and a crash.
 //
 // The repair: none is needed against overselling. A refused buyer has bought nothing, and can retry.
 

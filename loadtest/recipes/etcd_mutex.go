@@ -1,4 +1,4 @@
-// This recipe reads and writes the stock under etcd's Mutex. Its session renews the lease in the background.
+// This recipe reads and writes the stock under etcd's Mutex. The Mutex's session renews the lease in the background.
 //
 // What breaks it: a frozen process, which cannot renew its lease. etcd correctly grants the lock to another process,
 // but cannot stop the frozen one from writing to PostgreSQL when it resumes.

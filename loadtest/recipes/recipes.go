@@ -1,8 +1,9 @@
 // Package recipes implements the common ways to sell limited stock, both correct and incorrect. `make recipes` shows
 // what breaks each.
 //
-// A recipe is one file, and begins with what it does, what breaks it, and the repair. Each has its own SQL, so that it
-// can be read and copied alone. This file has what they share: the tables, the clients and the list.
+// Each recipe is one file, whose first comment says what the recipe does, what breaks it, and how to repair it. Each
+// recipe has its own SQL, so that it can be read and copied alone. This file has the tables and clients that the
+// recipes share, and the list of recipes.
 package recipes
 
 import (
@@ -57,6 +58,7 @@ type Recipe struct {
 	// across restarts.
 	RunWorker func(s *Shop, ctx context.Context, name string)
 
+	// NeedsEtcd and NeedsZooKeeper say which of Shop's optional clients the recipe uses. At most one may be true.
 	NeedsEtcd, NeedsZooKeeper bool
 }
 

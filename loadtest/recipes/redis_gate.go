@@ -11,11 +11,11 @@ package recipes
 import "context"
 
 func (s *Shop) gateThenUpdate(ctx context.Context, sku, buyer int64) error {
-	left, err := s.Redis.Decr(ctx, stockKey(sku)).Result()
+	unitsLeft, err := s.Redis.Decr(ctx, stockKey(sku)).Result()
 	if err != nil {
 		return err
 	}
-	if left < 0 {
+	if unitsLeft < 0 {
 		return ErrSoldOut
 	}
 	stored, err := s.DB.Exec(ctx, `

@@ -2,7 +2,7 @@
 // PostgreSQL.
 //
 // What breaks it: a crash between the two steps, which takes a unit without storing an order. A failover of Redis also
-// breaks it: the replica may have missed the latest sales, and sells those units again.
+// breaks the recipe: the replica may have missed the latest sales, and sells those units again.
 //
 // The repair: let the database decide each sale, as redis_gate.go does, and recompute Redis's count from the stored
 // orders after a fault.

@@ -48,10 +48,11 @@ func (s *Shop) storeQueuedOrders(ctx context.Context, name string) {
 	}
 }
 
-// storeOrders acknowledges an order only after storing it. An order may arrive twice, so the insert ignores repeats.
+// storeOrders reads orders from the stream and stores them. It acknowledges an order only after storing it. An order
+// may arrive twice, so the insert ignores repeats.
 func (s *Shop) storeOrders(ctx context.Context, name, startID string) error {
-	read := &redis.XReadGroupArgs{Group: consumerGroup, Consumer: name, Streams: []string{orderStream, startID}}
-	streams, err := s.Redis.XReadGroup(ctx, read).Result()
+	readArgs := &redis.XReadGroupArgs{Group: consumerGroup, Consumer: name, Streams: []string{orderStream, startID}}
+	streams, err := s.Redis.XReadGroup(ctx, readArgs).Result()
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,8 @@
 // This recipe reads and writes the stock under a lock of the library redsync, on one Redis.
 //
 // What breaks it: any delay between the read and the write that outlasts the lease, such as a slow query or a frozen
-// process. So does a failover of Redis, which can lose the lock. Another holder then sells, and the first holder's
-// stale write puts those units back in stock.
+// process. A failover of Redis also breaks it, because the lock can be lost. Another holder then sells, and the first
+// holder's stale write puts those units back in stock.
 //
 // The repair: claim the row with a fencing token as you read it, as redsync_fenced.go does. If the stock is in one
 // database, conditional_update.go needs no lock at all.

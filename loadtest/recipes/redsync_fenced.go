@@ -1,6 +1,6 @@
 // This recipe is redsync.go with fencing. The holder takes a fencing token and claims the row: it stores the token
-// there in the statement that reads the stock. Its write succeeds only if no other holder has claimed the row since.
-// So the database refuses a holder whose lock has passed to another.
+// there in the statement that reads the stock. Its write succeeds only if no other holder has claimed the row since. So
+// the database refuses a holder whose read has become stale.
 //
 // What breaks it: other code that writes the row without incrementing its version. The recipe survives a slow query, a
 // frozen process, a crash and a failover of Redis.

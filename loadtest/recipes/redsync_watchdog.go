@@ -1,8 +1,8 @@
 // This recipe is redsync.go with a watchdog, which renews the lease for as long as the work takes. Redisson does the
 // same when it is given no lease time.
 //
-// What breaks it: a frozen process, whose watchdog is frozen too, or a failover of Redis. Unlike redsync.go, it
-// survives a slow query.
+// What breaks it: a frozen process, whose watchdog is frozen too, or a failover of Redis. Unlike redsync.go, this
+// recipe survives a slow query.
 //
 // The repair: claim the row with a fencing token as you read it, as redsync_fenced.go does. If the stock is in one
 // database, conditional_update.go needs no lock at all.

@@ -92,7 +92,8 @@ func handle(shop *Shop, successStatus int, action func(*Shop, context.Context, i
 	}
 }
 
-// restock sets a product's units and deletes its orders. It raises the version too, since some recipes check that.
+// restock sets a product's units and deletes its orders. It also increments the row's version, since some recipes check
+// the version.
 func (s *Shop) restock(ctx context.Context, r Recipe, sku, units int64) error {
 	_, err := s.DB.Exec(ctx, `
 		WITH cleared AS (DELETE FROM orders WHERE sku = $1)
@@ -106,8 +107,8 @@ func (s *Shop) restock(ctx context.Context, r Recipe, sku, units int64) error {
 
 func (s *Shop) countOrders(w http.ResponseWriter, request *http.Request) {
 	var orders int64
-	const count = `SELECT count(*) FROM orders WHERE sku = $1::text::bigint`
-	err := s.DB.QueryRow(request.Context(), count, request.PathValue("sku")).Scan(&orders)
+	const countQuery = `SELECT count(*) FROM orders WHERE sku = $1::text::bigint`
+	err := s.DB.QueryRow(request.Context(), countQuery, request.PathValue("sku")).Scan(&orders)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return

@@ -1,7 +1,7 @@
 // This recipe acquires a lock with SETNX, and sets its TTL with a second command.
 //
 // What breaks it: a crash between the two commands, which leaves a lock that never expires. Nobody can buy the product
-// again. Whatever breaks redsync.go also breaks it, and its DEL can release the next holder's lock.
+// again. Whatever breaks redsync.go also breaks this recipe, and the recipe's DEL can release the next holder's lock.
 //
 // The repair: acquire the lock with one command, SET <lock key> <owner> NX PX <ttl>, and delete the lock key only if
 // it still holds that owner. Lock libraries do both. Then add fencing, as redsync_fenced.go does.

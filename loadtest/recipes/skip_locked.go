@@ -4,7 +4,8 @@
 // What breaks it: nothing makes it oversell. But a buyer can be told "sold out" while the last unit is only locked
 // by a transaction that then fails.
 //
-// The repair: none is needed. It costs a row for each unit, so it suits seats and tickets better than bulk goods.
+// The repair: none is needed. The recipe costs a row for each unit, so it suits seats and tickets better than bulk
+// goods.
 
 package recipes
 

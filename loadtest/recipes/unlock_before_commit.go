@@ -1,8 +1,8 @@
-// This recipe takes a lock inside a transaction, and so releases it before the commit. A method with Spring's
-// @Transactional does the same if it locks and unlocks in its own body.
+// This recipe takes and releases a lock inside a transaction, so the lock is free before the commit. A method with
+// Spring's @Transactional does the same if it locks and unlocks in its own body.
 //
 // What breaks it: two concurrent buyers. The next holder reads the stock before the previous one has committed.
-// Whatever breaks redsync_watchdog.go also breaks it.
+// Whatever breaks redsync_watchdog.go also breaks this recipe.
 //
 // The repair: take the lock outside the transaction, and release it after the commit. Then see redsync_fenced.go.
 

@@ -43,7 +43,7 @@ func (s *Stack) Etcd(ctx context.Context, n int, certs *Certs) (*Etcd, error) {
 			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
 			"--initial-cluster", strings.Join(initialCluster, ","),
 			"--heartbeat-interval", "50", "--election-timeout", "500", "--log-level", "warn",
-			// Every batch adds two revisions, and etcd keeps them all by default.
+			// Each of shop's batches adds two revisions, and by default etcd keeps every revision.
 			"--auto-compaction-mode", "periodic", "--auto-compaction-retention", "1m")
 		p.Command = func() *exec.Cmd { return exec.CommandContext(context.Background(), s.shopBinary, args...) }
 		p.Ready = func(ctx context.Context) error {
@@ -69,7 +69,8 @@ func (e *Etcd) Metrics(ctx context.Context, member *Process) (string, error) {
 	return HTTPGet(ctx, e.metricsURLs[member]+"/metrics")
 }
 
-// Certs are the paths of a TLS server's PEM files.
+// Certs holds the paths of a TLS server's PEM files: the CA's certificate, the server's certificate and its private
+// key.
 type Certs struct {
 	CA, Cert, Key string
 }

@@ -29,8 +29,9 @@ func (i *Instance) WriteStdin(line string) {
 // URL returns the instance's base URL.
 func (i *Instance) URL() string { return "http://" + i.Addr }
 
-// Serve starts an instance and waits until it is ready. The instance inherits no setting of `shop serve`
-// from this process. stdout, if not nil, receives the instance's trace.
+// Serve starts an instance and waits until it is ready. Of the caller's environment, the instance inherits only HOME
+// and the variables that begin with GO or PG. stdout, if not nil, receives the instance's standard output, which
+// carries the trace.
 func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) (*Instance, error) {
 	addr := settings["LISTEN_ADDR"]
 	if addr == "" {
@@ -43,7 +44,7 @@ func (s *Stack) Serve(ctx context.Context, settings Settings, stdout io.Writer) 
 	env := []string{"LISTEN_ADDR=" + addr}
 	for _, pair := range os.Environ() {
 		isGoSetting := strings.HasPrefix(pair, "GO")
-		isForPostgres := strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") // for ~/.pgpass
+		isForPostgres := strings.HasPrefix(pair, "PG") || strings.HasPrefix(pair, "HOME=") // HOME locates ~/.pgpass
 		if isGoSetting || isForPostgres {
 			env = append(env, pair)
 		}

@@ -14,7 +14,7 @@ import (
 // Postgres is a PostgreSQL server with its default durability: fsync and synchronous commits on.
 type Postgres struct {
 	*Process
-	// Bin is the folder of its programs, such as pg_dump.
+	// Bin is the folder of the server's programs, such as pg_dump.
 	Bin      string
 	Home     *PostgresHome
 	Password string
@@ -28,7 +28,7 @@ func (p *Postgres) URLVia(addr string) string {
 	return fmt.Sprintf("postgres://shop:%s@%s/postgres?sslmode=disable", p.Password, addr)
 }
 
-// Postgres starts a server, creating its data folder the first time.
+// Postgres starts a server, and first creates its data folder if there is none.
 func (s *Stack) Postgres(ctx context.Context) (*Postgres, error) {
 	home, err := s.PostgresHome("postgres")
 	if err != nil {
@@ -71,8 +71,8 @@ func (p *Postgres) Exec(ctx context.Context, sql string) error {
 	return (&Schema{URL: p.URL()}).Exec(ctx, sql)
 }
 
-// SetParameter changes a configuration parameter, and waits until new sessions see the change. value must be spelled
-// as SHOW prints it. The server is restarted if the parameter requires that, as primary_conninfo does in
+// SetParameter changes a configuration parameter, and waits until new sessions see the change. The new value must be
+// spelled as SHOW prints it. The server is restarted if the parameter requires that, as primary_conninfo does in
 // PostgreSQL 12.
 func (p *Postgres) SetParameter(ctx context.Context, name, value string) error {
 	literal := "'" + strings.ReplaceAll(value, "'", "''") + "'"
@@ -114,10 +114,10 @@ func (p *Postgres) queryBool(ctx context.Context, sql string) (answer bool, err 
 	return answer, err
 }
 
-// FreezeAll suspends the server and all its backends with SIGSTOP, so that its host appears to be unreachable. A later
-// Thaw, Kill or Stop applies to the backends too.
+// FreezeAll suspends the postmaster and all its backends with SIGSTOP, so that the server's host appears to be
+// unreachable. A later Thaw, Kill or Stop applies to the backends too.
 //
-// Backends leave the server's process group, so FreezeAll queries their process IDs and signals each one.
+// Each backend has its own process group, so FreezeAll queries their process IDs and signals each one.
 func (p *Postgres) FreezeAll(ctx context.Context) error {
 	conn, err := pgx.Connect(ctx, p.URL())
 	if err != nil {

@@ -22,14 +22,14 @@ import (
 type PostgresHome struct {
 	// Bin is the folder of the server's programs.
 	Bin string
-	// Dir is the folder of its data, configuration and log.
+	// Dir is the folder of the server's data, configuration and log.
 	Dir string
 
-	// credential is the user "nobody" if this process is root, because PostgreSQL refuses to run as root.
-	// Otherwise it is nil.
+	// credential identifies the user "nobody" if the calling process runs as root, because PostgreSQL refuses to run as
+	// root. Otherwise credential is nil.
 	credential *syscall.Credential
-	// lockedDir is Dir, opened and locked with flock. The server inherits the descriptor, so the file lock is held
-	// for as long as this process or any of the server's processes runs.
+	// lockedDir is Dir, opened and locked with flock. The server inherits the descriptor, so the file lock is held for
+	// as long as the calling process or any of the server's processes runs.
 	lockedDir *os.File
 }
 
@@ -64,7 +64,8 @@ func (s *Stack) PostgresHome(name string) (*PostgresHome, error) {
 	return home, os.Chown(dir, uid, gid)
 }
 
-// lockFolder takes a file lock on dir. It waits a few seconds, so that a server whose parent was killed can exit.
+// lockFolder takes a file lock on dir. If dir is already locked, lockFolder waits up to 3 seconds, so that a server
+// whose parent was killed has time to exit.
 func lockFolder(dir string) (*os.File, error) {
 	lockedDir, err := os.Open(dir)
 	if err != nil {
@@ -83,7 +84,7 @@ func lockFolder(dir string) (*os.File, error) {
 }
 
 // Path returns the path by which the server can open a file in Dir. A server that runs as "nobody" may lack permission
-// to traverse Dir's parents, so its path goes through descriptor 3, which is the inherited lockedDir.
+// to traverse Dir's parents, so for such a server the path goes through descriptor 3, which is the inherited lockedDir.
 func (h *PostgresHome) Path(name string) string {
 	if h.credential != nil {
 		return "/proc/self/fd/3/" + name
@@ -91,7 +92,7 @@ func (h *PostgresHome) Path(name string) string {
 	return filepath.Join(h.Dir, name)
 }
 
-// Command returns a command that runs a program in Bin as the server's user.
+// Command returns a command that runs one of Bin's programs as the server's user.
 func (h *PostgresHome) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(h.Bin, program), args...)
 	cmd.Dir = "/"
@@ -101,7 +102,7 @@ func (h *PostgresHome) Command(ctx context.Context, program string, args ...stri
 	return cmd
 }
 
-// initialize returns the server's password, after creating its data folder if there is none.
+// initialize creates the server's data folder if there is none, and returns the server's password.
 func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 	data := filepath.Join(h.Dir, "data")
 	newData := filepath.Join(h.Dir, "fresh")
@@ -130,8 +131,8 @@ func (h *PostgresHome) initialize(ctx context.Context) (string, error) {
 }
 
 // oneIterationVerifier returns the SCRAM verifier (RFC 5802) that PostgreSQL stores for a password, with an iteration
-// count of 1 instead of 4,096. Iterations only protect a guessable password. This password is random, and they would
-// slow down every new connection.
+// count of 1 instead of 4,096. Iterations only protect a guessable password. This password is random, so more
+// iterations would only slow down every new connection.
 func oneIterationVerifier(password string) string {
 	mac := func(key []byte, text string) []byte {
 		h := hmac.New(sha256.New, key)
@@ -147,7 +148,7 @@ func oneIterationVerifier(password string) string {
 	return "SCRAM-SHA-256$1:" + encode([]byte(salt)) + "$" + encode(storedKey[:]) + ":" + encode(serverKey)
 }
 
-// Write makes a file that only the server's user can read.
+// Write writes text to a file in Dir that only the server's user can read.
 func (h *PostgresHome) Write(name, text string) error {
 	file := filepath.Join(h.Dir, name)
 	err := os.WriteFile(file, []byte(text), 0o600)

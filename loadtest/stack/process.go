@@ -38,7 +38,8 @@ type Process struct {
 	frozenChildren []int
 }
 
-// Start starts the processes concurrently, since a member of a quorum cannot become ready alone. Close stops them.
+// Start starts the processes concurrently, since a member of a quorum cannot become ready alone. Stack.Close stops
+// them.
 func (s *Stack) Start(ctx context.Context, processes ...*Process) error {
 	s.mu.Lock()
 	s.processes = append(s.processes, processes...)
@@ -110,8 +111,8 @@ func (p *Process) spawn() (<-chan struct{}, error) {
 	return exited, nil
 }
 
-// superviseChild puts cmd in its own process group, so that Ctrl-C does not reach it and the stack can stop processes
-// in order. If this process dies, the kernel sends cmd parentDeathSignal, or SIGKILL if that is zero.
+// superviseChild puts cmd in its own process group, so that Ctrl-C does not reach cmd and the stack can stop processes
+// in order. If the calling process dies, the kernel sends cmd parentDeathSignal, or SIGKILL if that is zero.
 func superviseChild(cmd *exec.Cmd, parentDeathSignal syscall.Signal) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
@@ -123,8 +124,8 @@ func superviseChild(cmd *exec.Cmd, parentDeathSignal syscall.Signal) {
 	dieWithParent(cmd.SysProcAttr, parentDeathSignal)
 }
 
-// signal sends sig to the process, and returns a channel that is closed when the process has exited. Signal 0 has no
-// effect on the process, so signal(0) only returns the channel.
+// signal sends sig to the process, and returns a channel that is closed when the process has exited. SIGCONT and
+// SIGKILL also go to frozenChildren. Signal 0 has no effect on the process, so signal(0) only returns the channel.
 func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -147,7 +148,8 @@ func (p *Process) signal(sig syscall.Signal) <-chan struct{} {
 // Freeze suspends the process with SIGSTOP. Its connections stay open.
 func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
 
-// FreezeChildren suspends other processes. They are later thawed or killed together with p.
+// FreezeChildren suspends the processes with the given IDs, which belong to p's server. They are later thawed or killed
+// together with p.
 func (p *Process) FreezeChildren(pids []int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -173,8 +175,8 @@ func (p *Process) Stop() {
 	}
 }
 
-// Wipe kills the process, removes its folder "data", and starts it again. It is for a server that persists nothing
-// elsewhere, and that can start without that folder. A member of a ZooKeeper ensemble cannot.
+// Wipe kills the process, removes its folder "data", and starts the process again. Wipe is for a server that persists
+// nothing elsewhere, and that can start without that folder. A member of a ZooKeeper ensemble cannot start without it.
 func (p *Process) Wipe(ctx context.Context) error {
 	p.Kill()
 	err := os.RemoveAll(filepath.Join(p.Dir, "data"))
@@ -218,7 +220,7 @@ func (p *Process) Log() string {
 	return string(log)
 }
 
-// A Group is the processes that make up one service, such as an etcd cluster or Redlock's nodes.
+// A Group is the processes that make up one lock server or database, such as an etcd cluster or Redlock's nodes.
 type Group []*Process
 
 // Addrs lists the members' client addresses.

@@ -12,7 +12,8 @@ import (
 
 // A MissingError says that a server is not installed, and how to install it.
 type MissingError struct {
-	Server  string
+	Server string
+	// Install is the command that installs the server.
 	Install string
 }
 
@@ -30,8 +31,8 @@ func NewMissingError(server, debian, homebrew string) error {
 	return &MissingError{Server: server, Install: install}
 }
 
-// lastMatch tries the patterns in order. From the first one that matches any file, it returns the last match, which is
-// usually the newest version.
+// lastMatch tries the patterns in order. It stops at the first pattern that matches any file, and returns that
+// pattern's last match, which is usually the newest version.
 func lastMatch(patterns ...string) (string, bool) {
 	for _, pattern := range patterns {
 		if found, _ := filepath.Glob(pattern); len(found) > 0 {
@@ -41,8 +42,8 @@ func lastMatch(patterns ...string) (string, bool) {
 	return "", false
 }
 
-// micromambaBin returns the folder into which scripts/install-servers installs programs with micromamba. For root it
-// is under /opt, because PostgreSQL then runs as another user, who cannot read root's home.
+// micromambaBin returns the folder into which scripts/install-servers installs programs with micromamba. For root the
+// default is under /opt, because PostgreSQL then runs as another user, who cannot read root's home.
 func micromambaBin() string {
 	dataHome := os.Getenv("XDG_DATA_HOME")
 	if dataHome == "" {
@@ -54,7 +55,7 @@ func micromambaBin() string {
 	return filepath.Join(dataHome, "shop", "servers", "bin")
 }
 
-// postgresBinPatterns match the folders in which Debian and Homebrew install PostgreSQL. They are not on PATH.
+// postgresBinPatterns match the folders in which Debian and Homebrew install PostgreSQL. Those folders are not on PATH.
 var postgresBinPatterns = []string{
 	"/usr/lib/postgresql/*/bin",
 	"/opt/homebrew/opt/postgresql*/bin",
@@ -92,6 +93,7 @@ func redisServer() (string, error) {
 	return "", NewMissingError("Redis", "redis-server", "redis")
 }
 
+// zookeeperJava returns the path of the java program, and the class path with which to run ZooKeeper.
 func zookeeperJava() (java, classpath string, err error) {
 	java, found := lastMatch("/opt/homebrew/opt/openjdk/bin/java", "/usr/local/opt/openjdk/bin/java")
 	if !found {

@@ -51,7 +51,8 @@ func TestAFolderWithInitdbButNoServerIsSkipped(t *testing.T) {
 	}
 }
 
-// The PATH here has PostgreSQL, but neither apt nor Redis.
+// The PATH here has PostgreSQL, but neither apt nor Redis. Without micromamba the installer prints advice. With
+// micromamba it installs Redis in a folder that the stack searches.
 func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T) {
 	postgres, err := postgresBin()
 	if err != nil {
@@ -82,7 +83,7 @@ func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T
 	advice := install()
 	for _, want := range []string{"apt-get install redis-server", "put micromamba", "that need Redis"} {
 		if !strings.Contains(advice, want) {
-			t.Errorf("without micromamba it did not say %q: %s", want, advice)
+			t.Errorf("without micromamba, the installer did not say %q: %s", want, advice)
 		}
 	}
 	// The fake micromamba downloads nothing. It links the machine's own Redis into the folder given by --prefix.

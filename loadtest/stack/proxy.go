@@ -21,24 +21,25 @@ const (
 	// DropReplies forwards requests but not replies. A connection that has lost a reply is closed at the next change
 	// of state.
 	DropReplies
-	// Down closes open and new connections at once.
+	// Down closes the existing connections, and closes each new one immediately.
 	Down
 )
 
 // A Proxy forwards loopback TCP connections to one server, and can inject network faults.
 type Proxy struct {
+	// Addr is the address on which the proxy listens.
 	Addr string
 
 	target         atomic.Pointer[string]
 	listener       net.Listener
 	bytes          atomic.Int64
-	delay          atomic.Int64
+	delay          atomic.Int64 // a time.Duration
 	blackholeCalls atomic.Int64 // counts the calls of BlackholeOpenConnections
 	running        sync.WaitGroup
 
 	mu   sync.Mutex
 	link LinkState
-	// changed is closed and replaced each time link is set.
+	// changed is closed and replaced each time state is set.
 	changed chan struct{}
 	// trigger, if set, is the text that DropRepliesAfter is waiting to see in a request.
 	trigger []byte
@@ -65,15 +66,15 @@ func NewProxy(ctx context.Context, target string) (*Proxy, error) {
 }
 
 // Set changes the state of the link, for both open and future connections.
-func (p *Proxy) Set(link LinkState) {
+func (p *Proxy) Set(state LinkState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.setLocked(link)
+	p.setLocked(state)
 }
 
 // setLocked is Set for a caller that holds p.mu.
-func (p *Proxy) setLocked(link LinkState) {
-	p.link, p.trigger = link, nil
+func (p *Proxy) setLocked(state LinkState) {
+	p.link, p.trigger = state, nil
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
@@ -126,8 +127,8 @@ func (p *Proxy) serve(client net.Conn) {
 	var forwarding sync.WaitGroup
 	defer forwarding.Wait()
 	defer client.Close()
-	link, changed := p.currentState()
-	if link == Down {
+	state, changed := p.currentState()
+	if state == Down {
 		return
 	}
 	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", *p.target.Load())
@@ -138,12 +139,12 @@ func (p *Proxy) serve(client net.Conn) {
 	ended := make(chan struct{}, 2)
 	forwarding.Go(func() { p.forward(server, client, false); ended <- struct{}{} })
 	forwarding.Go(func() { p.forward(client, server, true); ended <- struct{}{} })
-	for link != Down {
+	for state != Down {
 		select {
 		case <-ended:
 			return
 		case <-changed:
-			link, changed = p.currentState()
+			state, changed = p.currentState()
 		}
 	}
 }
@@ -162,16 +163,16 @@ func (p *Proxy) forward(to, from net.Conn, isFromServer bool) {
 		if !isFromServer {
 			p.lookForTrigger(buf[:n])
 		}
-		link, changed := p.currentState()
-		for link == Stalled { // a partition also holds back the end of the connection
+		state, changed := p.currentState()
+		for state == Stalled { // a partition also holds back the end of the connection
 			<-changed
-			link, changed = p.currentState()
+			state, changed = p.currentState()
 		}
-		if isFromServer && link == DropReplies && err == nil {
+		if isFromServer && state == DropReplies && err == nil {
 			<-changed
 			return
 		}
-		if err != nil || link == Down {
+		if err != nil || state == Down {
 			return
 		}
 		if p.blackholeCalls.Load() != blackholeCallsAtStart {

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Redis starts one Redis that keeps nothing on disk. args go to redis-server.
+// Redis starts one Redis that keeps nothing on disk. args are additional arguments for redis-server.
 func (s *Stack) Redis(ctx context.Context, args ...string) (*Process, error) {
 	return s.startRedis(ctx, "save \"\"\n", args...)
 }

@@ -65,7 +65,7 @@ func (s *Schema) LockProductRow(ctx context.Context, sku string) (*pgx.Conn, err
 // Ping returns an error unless the database answers a query.
 func (s *Schema) Ping(ctx context.Context) error { return s.Exec(ctx, "SELECT") }
 
-// Connect opens one connection with a DATABASE_URL, which may carry pool settings.
+// Connect opens one connection. Unlike pgx.Connect, it accepts a databaseURL with pool settings such as pool_max_conns.
 func Connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
 	config, err := pgxpool.ParseConfig(databaseURL)
 	if err != nil {

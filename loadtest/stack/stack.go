@@ -1,5 +1,5 @@
-// Package stack runs real PostgreSQL, Redis, etcd and ZooKeeper servers as
-// child processes on loopback, for the demo and the tests alike.
+// Package stack runs real servers (PostgreSQL, Redis, etcd and ZooKeeper) and instances of shop as child processes that
+// listen on loopback addresses. Its Proxy injects network faults. The lab and the tests both use the package.
 package stack
 
 import (
@@ -22,6 +22,7 @@ type Stack struct {
 	shopBinary  string
 	isTemporary bool
 
+	// redisCount is the number of Redis folders made so far. It gives each of them a different name.
 	redisCount atomic.Int32
 	mu         sync.Mutex
 	processes  []*Process
@@ -72,9 +73,8 @@ func (s *Stack) makeServerDir(name string) (string, error) {
 // triedAddrs is the set of addresses that FreeAddr has tried, so that it never returns the same address twice.
 var triedAddrs sync.Map
 
-// FreeAddr returns an unused loopback address. Its port lies below the
-// kernel's ephemeral range, so no outgoing connection can take it while its
-// server starts or restarts.
+// FreeAddr returns an unused loopback address. The port lies below the kernel's ephemeral range, so no outgoing
+// connection can take the port while a server starts or restarts on it.
 func FreeAddr() string {
 	for range 1000 {
 		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(12000+rand.IntN(20000)))
@@ -101,8 +101,8 @@ func Port(addr string) string {
 	return p
 }
 
-// Await polls check until it returns nil, for at most a minute. Each call has a timeout of 2 seconds. what names the
-// awaited event in the error.
+// Await polls check until it returns nil, for at most a minute. Each call of check gets a context with a timeout of 2
+// seconds. The parameter what names the awaited event in the error.
 func Await(ctx context.Context, what string, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

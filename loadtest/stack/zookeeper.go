@@ -33,7 +33,7 @@ func (s *Stack) ZooKeeper(ctx context.Context, n int) (*ZooKeeper, error) {
 	return s.ZooKeeperWith(ctx, n, "")
 }
 
-// ZooKeeperWith is ZooKeeper with further lines for each member's zoo.cfg.
+// ZooKeeperWith is like Stack.ZooKeeper, but appends moreConfig to each member's zoo.cfg.
 func (s *Stack) ZooKeeperWith(ctx context.Context, n int, moreConfig string) (*ZooKeeper, error) {
 	java, classpath, err := zookeeperJava()
 	if err != nil {

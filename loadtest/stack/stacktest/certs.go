@@ -16,8 +16,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// Certs makes a self-signed certificate that serves as root, server and client.
-// The certificate is valid for the given host names, or for 127.0.0.1 if no names are given.
+// Certs makes a self-signed certificate that serves as the CA's, the server's and the client's certificate. The
+// certificate is valid for the given host names, or for 127.0.0.1 if no names are given.
 func Certs(tb testing.TB, names ...string) *stack.Certs {
 	tb.Helper()
 	privateKey := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(tb)

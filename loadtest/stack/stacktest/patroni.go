@@ -138,17 +138,17 @@ func (c *PatroniCluster) AwaitRole(ctx context.Context, role string) (found *Pat
 	return found, err
 }
 
-// checkRole returns nil if the member passes Patroni's health check of that name, such as "primary" or "readiness".
-func (m *PatroniMember) checkRole(ctx context.Context, role string) error {
+// checkHealth returns nil if the member passes Patroni's health check at endpoint, such as "primary" or "readiness".
+func (m *PatroniMember) checkRole(ctx context.Context, endpoint string) error {
 	if m.isFrozen.Load() {
 		return errors.New("the member is frozen")
 	}
-	_, err := stack.HTTPGet(ctx, "http://"+m.apiAddr+"/"+role)
+	_, err := stack.HTTPGet(ctx, "http://"+m.apiAddr+"/"+endpoint)
 	return err
 }
 
-// Switchover asks m, which must be the primary, to give its role to another member. It returns when that member is the
-// primary.
+// Switchover asks m, which must be the primary, to make another member the primary. Switchover returns once that member
+// has the role.
 func (m *PatroniMember) Switchover(ctx context.Context, to *PatroniMember) error {
 	body := fmt.Sprintf(`{"leader":%q,"candidate":%q}`, m.Name, to.Name)
 	url := "http://" + m.apiAddr + "/switchover"

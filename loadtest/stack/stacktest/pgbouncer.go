@@ -12,8 +12,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// PgBouncer starts a pooler in transaction mode in front of all of pg's databases. To connect through it, pass its
-// address to pg.URLVia. lines are added to the [pgbouncer] section of its configuration.
+// PgBouncer starts a pooler in transaction mode in front of all of pg's databases. To connect through the pooler, pass
+// its address to pg.URLVia. The given lines are added to the [pgbouncer] section of the pooler's configuration.
 //
 // The pooler resets the session after every transaction, so that code that relies on session state always fails,
 // instead of only sometimes.

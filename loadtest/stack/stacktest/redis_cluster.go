@@ -38,7 +38,7 @@ func RedisCluster(ctx context.Context, s *stack.Stack, certs *stack.Certs) (stac
 	return nodes, nil
 }
 
-// RedisClusterReplica adds a replica of primary, and returns once the cluster could promote it.
+// RedisClusterReplica adds a replica of primary, and returns once the cluster would be able to promote the replica.
 func RedisClusterReplica(
 	ctx context.Context, s *stack.Stack, cluster stack.Group, primary *stack.Process,
 ) (*stack.Process, error) {

@@ -21,9 +21,9 @@ var (
 	binary      string
 )
 
-// Main runs a package's tests and then stops the servers that they shared.
-// SHOP_TEST_BINARY names a shop binary. If the variable is unset, Main builds a binary.
-// Each prepare function receives the binary's path before the tests run.
+// Main runs a package's tests and then stops the servers that they shared. SHOP_TEST_BINARY names a shop binary. If the
+// variable is unset, Main builds a binary. Each prepare function receives the binary's path before the tests run. Under
+// -short, Main only runs the tests.
 func Main(m *testing.M, prepare ...func(shop string) error) {
 	code, err := run(m, prepare)
 	if err != nil {
@@ -38,23 +38,23 @@ func run(m *testing.M, prepare []func(shop string) error) (code int, err error) 
 	if testing.Short() {
 		return m.Run(), nil
 	}
-	scratch, err := os.MkdirTemp("", "shop-build-")
+	buildDir, err := os.MkdirTemp("", "shop-build-")
 	if err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(scratch)
+	defer os.RemoveAll(buildDir)
 
 	binary = os.Getenv("SHOP_TEST_BINARY")
 	if binary == "" {
-		binary = filepath.Join(scratch, "shop")
+		binary = filepath.Join(buildDir, "shop")
 		build := exec.CommandContext(context.Background(), "go", "build", "-o", binary, "shop/cmd/shop")
 		if out, err := build.CombinedOutput(); err != nil {
 			return 0, fmt.Errorf("building shop: %w\n%s", err, out)
 		}
 		_ = os.Setenv("SHOP_TEST_BINARY", binary) // for tests that run the test binary as a subprocess
 	}
-	for _, step := range prepare {
-		if err := step(binary); err != nil {
+	for _, prepareFunc := range prepare {
+		if err := prepareFunc(binary); err != nil {
 			return 0, err
 		}
 	}
@@ -149,7 +149,8 @@ func Receive[T any](tb testing.TB, what string, ch <-chan T) T {
 	}
 }
 
-// sharedServer returns a function that starts a server at its first call, and returns that server to every test.
+// sharedServer returns a function that starts a server when it is first called, and gives that same server to every
+// test.
 func sharedServer[T any](start func(context.Context) (T, error)) func(testing.TB) T {
 	startOnce := sync.OnceValues(func() (T, error) { return start(context.Background()) })
 	return func(tb testing.TB) T {
@@ -184,7 +185,7 @@ func Schema(tb testing.TB) *stack.Schema {
 	return Must(stack.NewSchema(tb.Context(), Postgres(tb).URL()))(tb)
 }
 
-// Proxy returns a proxy to addr that ends with the test.
+// Proxy returns a proxy to addr. The proxy is closed when the test ends.
 func Proxy(tb testing.TB, addr string) *stack.Proxy {
 	tb.Helper()
 	proxy := Must(stack.NewProxy(tb.Context(), addr))(tb)

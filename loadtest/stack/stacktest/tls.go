@@ -43,7 +43,7 @@ host all all 127.0.0.1/32 scram-sha-256
 func ZooKeeperWithTLS(tb testing.TB, certs *stack.Certs) (addr string) {
 	tb.Helper()
 	privateKey, cert := Must(os.ReadFile(certs.Key))(tb), Must(os.ReadFile(certs.Cert))(tb)
-	keyStore := filepath.Join(tb.TempDir(), "store.pem") // ZooKeeper wants both in one file
+	keyStore := filepath.Join(tb.TempDir(), "store.pem") // ZooKeeper needs the private key and certificate in one file
 	Check(tb, os.WriteFile(keyStore, append(privateKey, cert...), 0o600))
 	addr = stack.FreeAddr()
 	config := fmt.Sprintf(`serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory
