@@ -224,8 +224,9 @@ func (o SaleOptions) sendLoad(ctx context.Context, r *lab.Recording, stop <-chan
 	for {
 		select {
 		case <-tick:
-			answered, sold := r.Buyers.Progress()
-			fmt.Fprintf(o.Progress, "%4.0f s  %d requests, %d sold\n", time.Since(began).Seconds(), answered, sold)
+			answered, granted := r.Buyers.Progress()
+			elapsed := time.Since(began).Seconds()
+			fmt.Fprintf(o.Progress, "%4.0f s  %d requests, %d granted\n", elapsed, answered, granted)
 		case <-ended:
 			return errors.Join(buffer.Flush(), file.Close())
 		}

@@ -36,7 +36,7 @@ func TestTheEarlierRequestGetsTheLastUnits(t *testing.T) {
 	expectAvailable(t, db, 0)
 }
 
-func TestACartIsWholeOrNothingAndNamesEveryShortLine(t *testing.T) {
+func TestACartIsWholeOrNothingAndNamesEverySoldOutLine(t *testing.T) {
 	db := newFakeDB(product("a", 1), product("b", 5), product("c", 0))
 	d := db.serve(buy("", "ann", line("c", 1), line("a", 1), line("b", 1), line("a", 1)))
 	refusal, _ := errors.AsType[*Error](d.Results[0].Err)
@@ -194,7 +194,7 @@ func TestASuccessThatChangesNothingStillUsesItsIdempotencyKey(t *testing.T) {
 	expect(t, d, "ok", "replayed", "not_on_sale")
 }
 
-func TestASaleIncludesOpensAtAndExcludesClosesAt(t *testing.T) {
+func TestAProductSellsAtOpensAtButNotAtClosesAt(t *testing.T) {
 	db := newFakeDB()
 	p := product("a", 9)
 	p.OpensAt = new(db.now.Add(time.Minute))
@@ -281,7 +281,7 @@ func TestTheSecondOfTwoAdjustmentsWithTheSamePreconditionIsStale(t *testing.T) {
 }
 
 // The strategy "atomic" checks a row's version only if RowChange.NeedsVersionCheck is set.
-func TestOnlyAPlainSaleSkipsTheVersionCheck(t *testing.T) {
+func TestOnlyAPlainPurchaseSkipsTheVersionCheck(t *testing.T) {
 	db := newFakeDB(product("plain", 5), product("refused", 1), product("paid", 5), shoeSize("41", 5))
 	o := db.reserve(line("paid", 1))
 	d := db.serve(

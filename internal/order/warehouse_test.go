@@ -13,7 +13,7 @@ func (db *fakeDB) pay(lines ...Item) Order {
 }
 
 // stocktake returns a request that reports a stocktake of the product "a", with the product's current shelf version.
-func (db *fakeDB) count(found int64) *Request {
+func (db *fakeDB) stocktake(found int64) *Request {
 	return Adjust(Adjustment{SKU: "a", Kind: SetOnHand, Units: found, ShelfVersion: new(db.products["a"].ShelfVersion)})
 }
 
@@ -36,7 +36,7 @@ func TestAnAccurateCountBetweenTwoParcelsChangesNothing(t *testing.T) {
 	db := newFakeDB(product("a", 2))
 	o := db.pay(line("a", 2))
 	expect(t, db.serve(parcel(o, 1)), "ok")
-	expect(t, db.serve(db.count(1), buy("", "bob", line("a", 1)), Cancel(o.ID, Confirmed)),
+	expect(t, db.serve(db.stocktake(1), buy("", "bob", line("a", 1)), Cancel(o.ID, Confirmed)),
 		"ok", "sold_out", "wrong_status")
 	if db.orders[o.ID].ShippedAt != nil {
 		t.Fatal("the order is shipped with a unit waiting")
@@ -83,13 +83,13 @@ func TestAReturnFromAPartlyShippedLineMustSayWhetherTheUnitsWereShipped(t *testi
 func TestACountIsStaleEvenIfARestockAndAShipmentCancelOut(t *testing.T) {
 	db := newFakeDB(product("a", 10))
 	o := db.pay(line("a", 2))
-	stocktake := db.count(12)
+	stocktake := db.stocktake(12)
 	expect(t, db.serve(Restock(line("a", 2), Note{}), Ship(o.ID, nil), stocktake), "ok", "ok", "stale")
 }
 
 func TestReservingAndPayingDoNotMakeACountStale(t *testing.T) {
 	db := newFakeDB(product("a", 10))
-	stocktake := db.count(9)
+	stocktake := db.stocktake(9)
 	db.pay(line("a", 2))
 	expect(t, db.serve(Cancel(db.reserve(line("a", 1)).ID, ""), stocktake, stocktake), "ok", "ok", "stale")
 	expectShelf(t, db, "9 on hand, 7 available, 0 short")
@@ -99,7 +99,7 @@ func TestAShortCountStopsSalesUntilTheNextCount(t *testing.T) {
 	db := newFakeDB(product("a", 10))
 	db.pay(line("a", 3))
 	refunded := db.pay(line("a", 3))
-	expect(t, db.serve(db.count(4)), "ok")
+	expect(t, db.serve(db.stocktake(4)), "ok")
 	expectShelf(t, db, "6 on hand, 0 available, 2 short")
 
 	expect(t, db.serve(Cancel(refunded.ID, Confirmed), buy("", "bob", line("a", 1)), Decrement(line("a", 1), Note{})),
@@ -107,7 +107,7 @@ func TestAShortCountStopsSalesUntilTheNextCount(t *testing.T) {
 	expect(t, db.serve(Adjust(Adjustment{SKU: "a", Kind: ChangeBy, Units: -2})), "ok")
 	expectShelf(t, db, "4 on hand, 1 available, 2 short")
 
-	expect(t, db.serve(db.count(4), buy("", "bob", line("a", 2)), buy("", "bob", line("a", 1))), "ok", "sold_out", "ok")
+	expect(t, db.serve(db.stocktake(4), buy("", "bob", line("a", 2)), buy("", "bob", line("a", 1))), "ok", "sold_out", "ok")
 }
 
 func TestAPaymentConfirmsOnlyTheLinesThatItWasFor(t *testing.T) {

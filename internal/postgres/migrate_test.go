@@ -202,7 +202,7 @@ func TestNextFileCanUseANewEnumValue(t *testing.T) {
 	wantContains(t, runMigrations(t.Context(), schema.URL, files, longLimits), "done at version 2")
 }
 
-func TestStepOutlastsTheRolesTimeoutAndOurOwnLimits(t *testing.T) {
+func TestMigrationOutlastsTheRolesTimeoutAndOurOwnLimits(t *testing.T) {
 	t.Parallel()
 	url := stack.WithParam(stacktest.Schema(t).URL, "options", "-c statement_timeout=2s")
 	limits := migrationLimits{lockWait: time.Second, responseTimeout: 5 * time.Second}
@@ -210,7 +210,7 @@ func TestStepOutlastsTheRolesTimeoutAndOurOwnLimits(t *testing.T) {
 	wantContains(t, runMigrations(t.Context(), url, files, limits), "done at version 1")
 }
 
-func TestFailedStepLeavesNoTrace(t *testing.T) {
+func TestFailedMigrationLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	url := stacktest.Schema(t).URL
 	failing := migrationFiles(`CREATE TABLE a ()`, `CREATE TABLE b (); SELECT 1/0`)

@@ -28,7 +28,7 @@ func (f *fixture) audit(skus ...string) map[string]string {
 	return discrepancies
 }
 
-func (f *fixture) wantNoFaults() {
+func (f *fixture) wantNoDiscrepancies() {
 	f.Helper()
 	for sku, discrepancies := range f.audit() {
 		equal(f, "the discrepancies of "+sku, discrepancies, "")
@@ -58,7 +58,7 @@ func TestAuditNamesEachKindOfDamage(t *testing.T) {
 		f.create(sku, 5)
 		f.accept(purchase("ann", sku, 1))
 	}
-	f.wantNoFaults()
+	f.wantNoDiscrepancies()
 
 	for sku, sql := range damages {
 		f.exec(fmt.Sprintf(sql, sku))
@@ -107,6 +107,6 @@ func TestAuditPassesDuringASale(t *testing.T) {
 	for range 5 {
 		before := cancellations.Load()
 		stacktest.Eventually(t, "the sale goes on", func() bool { return cancellations.Load() > before })
-		f.wantNoFaults()
+		f.wantNoDiscrepancies()
 	}
 }

@@ -55,7 +55,7 @@ func TestHoldingFollowsItsCustomersOrders(t *testing.T) {
 
 	f.accept(order.Cancel(first.ID, ""))
 	f.accept(purchase("ann", "right", 2))
-	f.wantNoFaults()
+	f.wantNoDiscrepancies()
 }
 
 func TestUnitsCountTowardAProductsNewGroupAtOnce(t *testing.T) {
@@ -119,7 +119,7 @@ func TestLimitDoesNotReadACustomersOrdersOfOtherProducts(t *testing.T) {
 			f.wantLimitExceeded(purchase(customer, "new", 1))
 		}
 	})
-	f.wantNoFaults()
+	f.wantNoDiscrepancies()
 }
 
 func TestLimitReadsNeitherItsGroupNorTheCustomersOtherProducts(t *testing.T) {

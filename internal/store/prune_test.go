@@ -61,7 +61,7 @@ func TestPruneRemovesOnlyOrdersThatFinishedBeforeItsTime(t *testing.T) {
 	equal(t, "orders left", f.count(`SELECT count(*) FROM orders`), 3)
 	equal(t, "available", f.availableOfA(), 7)
 	equal(t, "units toward the limit, including the shipped one", f.count(`SELECT units FROM holdings`), 3)
-	f.wantNoFaults()
+	f.wantNoDiscrepancies()
 }
 
 func TestPruneSkipsAnOrderThatIsBeingWritten(t *testing.T) {
@@ -89,10 +89,10 @@ func TestNextPruneFinishesAnInterruptedOne(t *testing.T) {
 		return pass.Run(t.Context(), pool, func(int64) {})
 	})
 	f.wantError("the first prune", err, interrupted)
-	f.wantNoFaults()
+	f.wantNoDiscrepancies()
 
 	equal(t, "the next prune", f.prune(time.Now()), removedRows{movements: 2, idempotencyKeys: 1})
-	f.wantNoFaults()
+	f.wantNoDiscrepancies()
 }
 
 func TestPruneOfNothingReadsOnlyTheOrders(t *testing.T) {

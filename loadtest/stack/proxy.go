@@ -32,13 +32,13 @@ type Proxy struct {
 
 	target         atomic.Pointer[string]
 	listener       net.Listener
-	bytes          atomic.Int64
+	bytesReceived  atomic.Int64
 	delay          atomic.Int64 // a time.Duration
 	blackholeCalls atomic.Int64 // counts the calls of BlackholeOpenConnections
 	running        sync.WaitGroup
 
-	mu   sync.Mutex
-	link LinkState
+	mu    sync.Mutex
+	state LinkState
 	// changed is closed and replaced each time state is set.
 	changed chan struct{}
 	// trigger, if set, is the text that DropRepliesAfter is waiting to see in a request.
@@ -74,7 +74,7 @@ func (p *Proxy) Set(state LinkState) {
 
 // setLocked is Set for a caller that holds p.mu.
 func (p *Proxy) setLocked(state LinkState) {
-	p.link, p.trigger = state, nil
+	p.state, p.trigger = state, nil
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
@@ -108,7 +108,7 @@ func (p *Proxy) BlackholeOpenConnections() { p.blackholeCalls.Add(1) }
 func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // BytesReceived returns the number of bytes that the proxy has received, from clients and from the server.
-func (p *Proxy) BytesReceived() int64 { return p.bytes.Load() }
+func (p *Proxy) BytesReceived() int64 { return p.bytesReceived.Load() }
 
 // Close ends the proxy and its connections.
 func (p *Proxy) Close() {
@@ -120,7 +120,7 @@ func (p *Proxy) Close() {
 func (p *Proxy) currentState() (LinkState, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.link, p.changed
+	return p.state, p.changed
 }
 
 func (p *Proxy) serve(client net.Conn) {
@@ -159,7 +159,7 @@ func (p *Proxy) forward(to, from net.Conn, isFromServer bool) {
 	defer func() { <-delivered }()
 	for {
 		n, err := from.Read(buf)
-		p.bytes.Add(int64(n))
+		p.bytesReceived.Add(int64(n))
 		if !isFromServer {
 			p.lookForTrigger(buf[:n])
 		}

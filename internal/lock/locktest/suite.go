@@ -59,7 +59,7 @@ func (c *client) setLinks(link stack.LinkState) {
 	}
 }
 
-func (c *client) bytesRelayed() (n int64) {
+func (c *client) bytesReceived() (n int64) {
 	for _, p := range c.proxies {
 		n += p.BytesReceived()
 	}
@@ -92,7 +92,7 @@ func (s *suite) awaitNothingStored() {
 
 // maxCalls is how many calls retryTimeouts may make. It tolerates one timeout, but not a backend whose calls keep
 // timing out.
-const maxTries = 2
+const maxCalls = 2
 
 // An acquireFunc is Locker.Acquire or Locker.TryAcquire.
 type acquireFunc func(ctx context.Context, key string) (*lock.Lease, error)
@@ -106,7 +106,7 @@ func (s *suite) retryTimeouts(c *client, acquire acquireFunc, key string) (*lock
 		timedOut := errors.Is(err, context.DeadlineExceeded) ||
 			errors.Is(err, os.ErrDeadlineExceeded) ||
 			errors.Is(err, context.Canceled)
-		if !timedOut || c.ttl == longTTL || ctx.Err() != nil || calls == maxTries {
+		if !timedOut || c.ttl == longTTL || ctx.Err() != nil || calls == maxCalls {
 			return lease, err
 		}
 	}

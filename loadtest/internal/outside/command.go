@@ -63,7 +63,11 @@ func startGroup(command string, env []string, stdout, stderr io.Writer) (*proces
 		g.err = cmd.Wait()
 	}()
 	_, err = fmt.Fprintln(input, g.id)
-	return g, err
+	if err != nil {
+		g.signal(syscall.SIGKILL)
+		return nil, errors.Join(err, input.Close(), g.reaper.Wait())
+	}
+	return g, nil
 }
 
 // signal ignores the error of syscall.Kill, which fails only if every process of the group has ended.

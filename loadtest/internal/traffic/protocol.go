@@ -17,7 +17,7 @@ type protocol interface {
 	path(buyer string, cart []string) string
 	request(buyer string, cart []string) (method string, header http.Header, body []byte)
 	// recordResponse sets the fields of the attempt that come from the response.
-	read(a *Attempt, got response)
+	recordResponse(a *Attempt, got response)
 }
 
 // shopProtocol is the protocol of shop's own API.
@@ -41,7 +41,7 @@ func (p shopProtocol) request(buyer string, cart []string) (string, http.Header,
 	return http.MethodPost, header, []byte(body)
 }
 
-func (shopProtocol) read(a *Attempt, got response) {
+func (shopProtocol) recordResponse(a *Attempt, got response) {
 	a.Status = got.status
 	if got.status == http.StatusCreated {
 		a.OrderID = path.Base(got.header.Get("Location"))
@@ -88,7 +88,7 @@ func (t OrderTemplate) request(buyer string, cart []string) (string, http.Header
 
 // recordResponse gives the attempt the status that shop would have used: 201 for a granted order, 409 for a refusal,
 // and 504 for an unknown outcome.
-func (t OrderTemplate) read(a *Attempt, got response) {
+func (t OrderTemplate) recordResponse(a *Attempt, got response) {
 	const maxBodyKept = 200
 	switch {
 	case got.status == 0:

@@ -113,11 +113,11 @@ func FixedURLs(urls ...string) func() []string { return func() []string { return
 // countingPacer stops a pacer after maxRequests requests. That limit may rise during the load.
 type countingPacer struct {
 	vegeta.Pacer
-	count *atomic.Int64
+	maxRequests *atomic.Int64
 }
 
 func (c countingPacer) Pace(elapsed time.Duration, hits uint64) (time.Duration, bool) {
-	if int64(hits) >= c.count.Load() {
+	if int64(hits) >= c.maxRequests.Load() {
 		return 0, true
 	}
 	return c.Pacer.Pace(elapsed, hits)
@@ -140,7 +140,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 	var maxRequests atomic.Int64
 	maxRequests.Store(int64(load.Count))
 	generator := newGeneratorMonitor(load)
-	pacer := countingPacer{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, count: &maxRequests}
+	pacer := countingPacer{Pacer: vegeta.Rate{Freq: load.Rate, Per: time.Second}, maxRequests: &maxRequests}
 	nextRequest := func(t *vegeta.Target) error {
 		n, urls := s.lastBuyer.Add(1), load.URLs()
 		base := urls[started.Add(1)%uint64(len(urls))]
@@ -182,7 +182,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		}
 		a.URL = strings.TrimSuffix(url, s.protocol.path(a.IdempotencyKey, a.Cart))
 		r.URL = url
-		s.protocol.read(&a, response{int(r.Code), r.Headers, r.Body})
+		s.protocol.recordResponse(&a, response{int(r.Code), r.Headers, r.Body})
 		s.record(a)
 		generator.observe(a, int(started.Load()))
 		if load.ReplaceBusy && a.Status == http.StatusServiceUnavailable {
@@ -193,7 +193,7 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		}
 	}
 	if hitDeadline.Load() {
-		return fmt.Sprintf("the load was ended early, before any order could expire: RESERVATION_MAX is %s", s.ttl)
+		return fmt.Sprintf("the load was ended early, before any order could expire: its reservations last %s", s.ttl)
 	}
 	return generator.describeLimit()
 }
@@ -212,7 +212,7 @@ func (s *Sale) Buy(ctx context.Context, base, buyer string, cart ...string) Atte
 	method, header, body := s.protocol.request(buyer, cart)
 	got, err := s.client.do(ctx, method, base+s.protocol.path(buyer, cart), header, body)
 	if err == nil {
-		s.protocol.read(&a, got)
+		s.protocol.recordResponse(&a, got)
 	} else {
 		a.ExhaustedResource = exhaustedResource(err.Error())
 	}

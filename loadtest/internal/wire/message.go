@@ -92,7 +92,7 @@ func mergeRequests(requests []Message) (m Message) {
 		m.RedisKeys = append(m.RedisKeys, r.RedisKeys...)
 		m.IsWrite = m.IsWrite || r.IsWrite
 		m.IsBegin = m.IsBegin && r.IsBegin
-		m.IsEncrypted = r.IsEncrypted
+		m.IsEncrypted = m.IsEncrypted || r.IsEncrypted
 		if r.Text != "" {
 			texts = append(texts, r.Text)
 		}

@@ -104,7 +104,7 @@ func Patroni(ctx context.Context, s *stack.Stack) (*PatroniCluster, error) {
 		p.Command = func() *exec.Cmd {
 			return home.Command(context.Background(), "patroni", filepath.Join(home.Dir, "patroni.yaml"))
 		}
-		p.Ready = func(ctx context.Context) error { return m.checkRole(ctx, "readiness") }
+		p.Ready = func(ctx context.Context) error { return m.checkHealth(ctx, "readiness") }
 		err = s.Start(ctx, p)
 		if err != nil {
 			return nil, err
@@ -128,7 +128,7 @@ func (c *PatroniCluster) URL() string {
 func (c *PatroniCluster) AwaitRole(ctx context.Context, role string) (found *PatroniMember, err error) {
 	err = stack.Await(ctx, "a member that is "+role, func(ctx context.Context) (err error) {
 		for _, found = range c.Members {
-			err = found.checkRole(ctx, role)
+			err = found.checkHealth(ctx, role)
 			if err == nil {
 				break
 			}
@@ -139,7 +139,7 @@ func (c *PatroniCluster) AwaitRole(ctx context.Context, role string) (found *Pat
 }
 
 // checkHealth returns nil if the member passes Patroni's health check at endpoint, such as "primary" or "readiness".
-func (m *PatroniMember) checkRole(ctx context.Context, endpoint string) error {
+func (m *PatroniMember) checkHealth(ctx context.Context, endpoint string) error {
 	if m.isFrozen.Load() {
 		return errors.New("the member is frozen")
 	}
