@@ -11,7 +11,11 @@ import (
 
 func TestOnlyKeysThatStayStuckAreReported(t *testing.T) {
 	keys := []stock.LockKey{stock.ProductLockKey("a")}
-	for nextStep, want := range map[string][]int{"is served": nil, "gives up": {1000}, "waits on": {1000, 2000, 3000}} {
+	for nextStep, want := range map[string][]int{
+		"is served":     nil,
+		"gives up":      {1000},
+		"keeps waiting": {1000, 2000, 3000},
+	} {
 		b, began := batch.New[string](defaultConfig), time.Unix(1, 0)
 		waiter, _ := b.Add(began, "buyer", batch.Purchase, keys)
 		first := b.Ready(began).Start[0]

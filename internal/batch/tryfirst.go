@@ -103,7 +103,8 @@ func firstKeys[R any](from *list.List, limit int) (keys []*keyState[R]) {
 // have already been unassigned from the batch.
 func (b *Batcher[R]) handleTry(now time.Time, batch *Batch[R]) {
 	// released counts the stuck keys that this try has locked. stillStuck counts the keys that at least two tries have
-	// missed, and newlyStuck those that exactly two have. One missed try may only mean that a key is contended.
+	// missed. newlyStuck counts the keys that exactly two tries have missed. One missed try may only mean that a key is
+	// contended.
 	var released, stillStuck, newlyStuck int
 	for _, k := range batch.keys {
 		switch {

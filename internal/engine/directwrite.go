@@ -54,8 +54,9 @@ func (e *Engine) CloseIdempotencyKey(
 	ctx context.Context, ownKey, keyToClose string,
 ) (record order.IdempotencyRecord, replayed bool, err error) {
 	if ownKey == keyToClose {
-		// A client may send a checkout's idempotency key with every request of that checkout, including this one.
-		// The closing request must not use the idempotency key that it closes, so it proceeds without one.
+		// A client may send keyToClose as the closing request's own idempotency key, for example because it reuses the
+		// headers of the original request. The closing request must not use the idempotency key that it closes, so it
+		// proceeds without one.
 		ownKey = ""
 	}
 	idempotency := store.Idempotency{Key: ownKey, RequestHash: order.CloseRequestHash(keyToClose)}

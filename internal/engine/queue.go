@@ -87,7 +87,8 @@ func (q *queue) start(b *batch.Batch[*call]) {
 	})
 }
 
-// add queues a request. The batcher never runs two batches with a lock key in common.
+// add queues a request, and tells the batcher its lock keys. The request's batch therefore never runs concurrently with
+// another batch of this instance that needs one of those lock keys.
 func (q *queue) add(r *order.Request, class batch.Class, lockKeys []stock.LockKey) *call {
 	return q.enqueue(newCall(r, lockKeys), class, lockKeys)
 }

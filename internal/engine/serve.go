@@ -76,6 +76,7 @@ func (e *Engine) simulateWork(ctx context.Context, b *runningBatch, snapshot ord
 
 	work := e.config.SimulatedWork
 	for _, result := range decision.Results {
+		// Refusals, replays and expiries add no work.
 		if result.NeedsCommit && !result.Replayed && result.Order.Status != order.Expired {
 			work += e.config.SimulatedWorkPerOrder
 		}

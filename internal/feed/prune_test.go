@@ -37,7 +37,7 @@ func TestNumbersGoOnAfterAPruneOfUnpublishedEvents(t *testing.T) {
 
 	conn := stacktest.Must(f.db.Connect(t.Context()))(t)
 	defer conn.Close(t.Context())
-	equal(t, "the preview", stacktest.Must(feed.CountPrunable(t.Context(), conn, time.Now()))(t), 3)
+	equal(t, "prunable events", stacktest.Must(feed.CountPrunable(t.Context(), conn, time.Now()))(t), 3)
 	equal(t, "pruned events", f.prune(time.Now()), 3)
 	equal(t, "writes left", f.count(`SELECT count(*) FROM event_writes`), 0)
 

@@ -48,7 +48,7 @@ type RowChange struct {
 	NeedsVersionCheck bool
 }
 
-// A Line is an item of an order.
+// A Line is an Item together with the id of the order that it belongs to.
 type Line struct {
 	OrderID uuid.UUID
 	Item

@@ -111,7 +111,7 @@ func (d *Decision) decide(r *Request) Result {
 	if err := d.requireLocked(lockKeys...); err != nil {
 		return Result{Err: err}
 	}
-	if result, used := d.replay(r); used {
+	if result, answered := d.replay(r); answered {
 		return result
 	}
 	if r.OrderID != uuid.Nil && !found {
@@ -147,11 +147,12 @@ func (d *Decision) decide(r *Request) Result {
 }
 
 // replay answers a request whose idempotency key is stored, or was used earlier in this batch.
-func (d *Decision) replay(r *Request) (result Result, used bool) {
-	record, stored := d.snapshot.IdempotencyKeys[r.IdempotencyKey]
-	if !stored {
-		record, used = d.IdempotencyKeys[r.IdempotencyKey]
-		if !used {
+func (d *Decision) replay(r *Request) (result Result, answered bool) {
+	record, isStored := d.snapshot.IdempotencyKeys[r.IdempotencyKey]
+	if !isStored {
+		var isInBatch bool
+		record, isInBatch = d.IdempotencyKeys[r.IdempotencyKey]
+		if !isInBatch {
 			return Result{}, false
 		}
 	}
@@ -164,7 +165,7 @@ func (d *Decision) replay(r *Request) (result Result, used bool) {
 		// Pruning has removed the order, and has yet to remove its idempotency keys.
 		return Result{Err: UnknownOrderError(record.OrderID)}, true
 	}
-	return Result{Order: o.At(d.snapshot.Now), Replayed: true, NeedsCommit: !stored}, true
+	return Result{Order: o.At(d.snapshot.Now), Replayed: true, NeedsCommit: !isStored}, true
 }
 
 // requireLocked returns a *Retry if the batch lacks any of the lock keys.

@@ -117,6 +117,7 @@ func (d *Decision) saveOrder(o Order) Order {
 		o.FinishedAt = new(d.snapshot.Now)
 	}
 	if o.ShippedAt == nil && o.FirstShippedAt != nil {
+		// FinishedAt is nil while any units remain to ship, so ShippedAt is set only once none remain.
 		o.ShippedAt = o.FinishedAt
 	}
 	d.replaceOrder(o)

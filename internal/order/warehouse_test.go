@@ -107,7 +107,8 @@ func TestAShortCountStopsSalesUntilTheNextCount(t *testing.T) {
 	expect(t, db.serve(Adjust(Adjustment{SKU: "a", Kind: ChangeBy, Units: -2})), "ok")
 	expectShelf(t, db, "4 on hand, 1 available, 2 short")
 
-	expect(t, db.serve(db.stocktake(4), buy("", "bob", line("a", 2)), buy("", "bob", line("a", 1))), "ok", "sold_out", "ok")
+	expect(t, db.serve(db.stocktake(4), buy("", "bob", line("a", 2)), buy("", "bob", line("a", 1))),
+		"ok", "sold_out", "ok")
 }
 
 func TestAPaymentConfirmsOnlyTheLinesThatItWasFor(t *testing.T) {

@@ -67,7 +67,7 @@ func (d Database) migrate(
 func stepToLatest(
 	ctx context.Context, log *slog.Logger, m *migrate.Migrate, latest uint, limits migrationLimits,
 ) (version uint, err error) {
-	reachedAt := time.Now()
+	lastProgressAt := time.Now()
 	for {
 		current, dirty, err := m.Version()
 		switch {
@@ -83,7 +83,7 @@ func stepToLatest(
 			return current, nil
 		case current > version:
 			version = current
-			reachedAt = time.Now()
+			lastProgressAt = time.Now()
 		}
 
 		// Applying one file at a time gives each file its own transaction. A file can use a new enum value only after
@@ -109,7 +109,7 @@ func stepToLatest(
 		default:
 			return 0, fmt.Errorf("migrating from version %d: %w", version, err)
 		}
-		if time.Since(reachedAt) > limits.lockWait {
+		if time.Since(lastProgressAt) > limits.lockWait {
 			return 0, fmt.Errorf("gave up after %s at version %d: %w; "+
 				"let the other session finish or end it (see pg_locks), and start again", limits.lockWait, version, err)
 		}

@@ -118,6 +118,7 @@ func describeSchema(t *testing.T, schema *stack.Schema) []string {
 		) lines (line) ORDER BY 1`)
 }
 
+// wantSameSchemaAsFreshInstall compares schema with the result of running shop's migrations on an empty schema.
 func wantSameSchemaAsMigrate(t *testing.T, schema *stack.Schema) {
 	t.Helper()
 	ours := stacktest.Schema(t)

@@ -152,9 +152,9 @@ func TestOtherEncodingsAreRefusedAndTheManualsConversionKeepsTheText(t *testing.
 			text := "SET client_encoding = " + c.text // The script edits such a line, but must not edit this data.
 			execSQL(t, old, `INSERT INTO products (sku, name, stocked, available) VALUES ('`+text+`', '', 0, 0)`)
 
-			_, auditErr := mustParse(t, old).ConnectToRead(t.Context())
+			_, connectErr := mustParse(t, old).ConnectToRead(t.Context())
 			migrateResult := runMigrations(t.Context(), old, migrations.Files, longLimits)
-			for _, refusal := range []string{migrateResult, fmt.Sprint(auditErr)} {
+			for _, refusal := range []string{migrateResult, fmt.Sprint(connectErr)} {
 				wantContains(t, refusal, "shop needs UTF8", "ENCODING="+c.client+" ", "Moving to UTF8")
 			}
 			wantContains(t, queryStrings(t, old, `SELECT 'version ' || version FROM shop_migrations`)[0], "version 1")

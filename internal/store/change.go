@@ -49,7 +49,8 @@ const createProductsSQL = `
 	SELECT require_all(count(*), cardinality($1::text[])) FROM created`
 
 // initRecreatedProductsSQL handles new products whose SKU belonged to a deleted product. It clears the limit group that
-// carried_forward remembers for the SKU, and makes the shelf version continue from the deleted product's.
+// carried_forward remembers for the SKU, and makes the shelf version continue from the deleted product's. Only
+// migration 16 reads that limit group.
 //
 // It is separate from createProductsSQL because it needs a new snapshot. The insert may have waited for a concurrent
 // deletion to commit, and the insert's own snapshot would not show that deletion.

@@ -162,6 +162,8 @@ func (w *DirectWriter) commitIdempotently(ctx context.Context, idempotency Idemp
 		s.inTransaction = false
 		return false, commitErr
 	}
+	// AwaitStandby rolls back the failed transaction. It also ensures that the other writer's commit would survive a
+	// failover, before that commit is reported as a replay.
 	err = s.AwaitStandby(ctx)
 	if err != nil {
 		return false, err

@@ -95,7 +95,8 @@ func insertGroups(ctx context.Context, conn *postgres.Conn, names []string) erro
 }
 
 // RaiseGroupVersions raises the version and revision of limit groups whose members an import has changed.
-// A batch that read such a group earlier then has to read again.
+// A batch that read such a group earlier then fails the version check, and has to read again. The new revision tells
+// package guard that the failure may be due to an import, and so does not show that the lock failed.
 func RaiseGroupVersions(ctx context.Context, conn *postgres.Conn, names []string) error {
 	_, err := queryNames(ctx, conn, `
 		UPDATE limit_groups SET version = version + 1, revision = revision + 1 WHERE name = ANY ($1::text[])`, names)

@@ -35,7 +35,8 @@ type ProductQuery struct {
 }
 
 // sql returns the statement for the page. It uses the primary key's index, and so is fast with any filter. The column
-// "followed" says whether another matching product comes after the row.
+// "followed" says whether another matching product comes after the row. That column can share the window "earlier" with
+// the sum, because the function lead ignores a window's frame.
 func (q ProductQuery) sql() string {
 	// chr(1114111) is the highest Unicode code point, which no SKU contains. So the range covers exactly the SKUs that
 	// start with the prefix.

@@ -85,6 +85,7 @@ func (q OrderQuery) subsetSQL(s orderSubset, idRange, limit string) string {
 			WHERE ` + idRange
 		return lookaheadOrFullSearchSQL(limit, lookahead, fullSearch)
 	default:
+		// The status is the only filter here. It is rewritten with ANY, for the reason given at the top of this file.
 		where = idRange + ` AND status = ANY (ARRAY['` + string(s.status) + `'::order_status])`
 		indexOrder = `status, id`
 	}

@@ -54,7 +54,7 @@ func TestPruneRemovesOnlyOrdersThatFinishedBeforeItsTime(t *testing.T) {
 	conn := stacktest.Must(f.database().Connect(t.Context()))(t)
 	defer conn.Close(t.Context())
 	prunable := stacktest.Must(store.CountPrunable(t.Context(), conn, before))(t)
-	equal(t, "the preview", prunable, store.PrunableOrders{Confirmed: 1, Cancelled: 1})
+	equal(t, "prunable orders", prunable, store.PrunableOrders{Confirmed: 1, Cancelled: 1})
 
 	equal(t, "the prune", f.prune(before), removedRows{orders: 2, movements: 3, idempotencyKeys: 2})
 	equal(t, "a second prune", f.prune(before), removedRows{})

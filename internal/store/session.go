@@ -10,8 +10,8 @@ import (
 	"shop/internal/postgres"
 )
 
-// A Session keeps one connection for a whole critical section. It never waits for a second connection from
-// the write pool meanwhile.
+// A Session keeps one connection for a whole critical section. It never waits for a second connection from the write
+// pool, so sessions cannot deadlock by exhausting that pool.
 type Session struct {
 	*Store
 	conn *postgres.Conn
