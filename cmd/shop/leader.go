@@ -31,7 +31,8 @@ func runElection(ctx context.Context, election *lock.Locker, shop *engine.Engine
 		onElected := func(term context.Context) { runLeaderTasks(term, shop, store) }
 		onError := func(err error) {
 			store.Log.Warn("the election failed", "error", err)
-			// A disconnected instance's session may still hold the row lock on the leader's pg-lease row.
+			// With pg-lease, the election's lease is a row in a table. The PostgreSQL session of a disconnected
+			// instance may still have that row locked, which would block every later election.
 			store.EndStalledSessions(ctx)
 		}
 		election.RunAsLeader(ctx, "leader", onElected, onError)

@@ -228,9 +228,9 @@ func (inst *instance) openLocker(s strategy, renew bool) (*lock.Locker, error) {
 		return nil, err
 	}
 
-	onLost := func(name string) {
+	onLost := func(lockKey string) {
 		inst.store.Metrics.LostLeases.Inc()
-		inst.store.Log.Warn("a lease was lost", "name", name)
+		inst.store.Log.Warn("a lease was lost", "name", lockKey)
 	}
 	return lock.New(backend, lock.Options{Config: config, Renew: renew, OnLost: onLost}), nil
 }

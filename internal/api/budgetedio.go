@@ -82,7 +82,8 @@ func (rw *budgetedIO) clientDisconnected(r *http.Request) bool {
 }
 
 // readBody reads the request body, and fails if it is longer than maxBytes.
-// The charge for a large body lasts until the request ends, releases the buffer, or is charged for a large response.
+// A large body stays charged to the budget after readBody returns. The charge is removed when the request ends, when
+// the handler calls releaseBuffer, or when a large response replaces it.
 func (rw *budgetedIO) readBody(r *http.Request, maxBytes int64) ([]byte, error) {
 	if r.ContentLength > maxBytes {
 		return nil, &http.MaxBytesError{Limit: maxBytes}

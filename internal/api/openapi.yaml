@@ -281,7 +281,7 @@ paths:
                 reference: { $ref: "#/components/schemas/Reference" }
       responses:
         "201":
-          description: The new order. A replay returns the order in its current state.
+          description: The new order. A replay, which is a repeat with the same idempotency key, returns the order in its current state.
           headers:
             Location: { required: true, schema: { type: string } }
             Idempotent-Replayed: { $ref: "#/components/headers/Replayed" }
@@ -801,7 +801,7 @@ components:
       nullable: true
       minLength: 1
       maxLength: 128
-    OnSale: { description: "While false, new orders, revivals and decrements get not_on_sale. A new product is on sale by default.", type: boolean }
+    OnSale: { description: "While false, these requests get not_on_sale: new orders, decrements, and confirmations that revive an expired order. A new product is on sale by default.", type: boolean }
     Bound: { description: "The start or the end of the sale, by the database's clock. It must be after 1970.", type: string, format: date-time, nullable: true }
     Seconds: { description: "How long the reservation lasts from now. A new order that exceeds RESERVATION_MAX is refused, and an extension is capped at it.", type: integer, format: int64, minimum: 1, maximum: 1000000000 }
     Reason: { description: Free text for the event., type: string, maxLength: 512 }

@@ -69,7 +69,8 @@ type Options struct {
 	Columns Columns
 	// DryRun validates the file and reports what would change, but writes nothing.
 	DryRun bool
-	// EditOnly makes an unknown SKU an error, except in an uncounted row of a count sheet.
+	// EditOnly makes an unknown SKU an error. The exception is a count sheet, which is a file with the column on_hand:
+	// there, a row for a product that nobody counted is skipped if its SKU is unknown.
 	EditOnly bool
 	// KeepStock accepts a row whose stock differs from the existing product's. The product's stock is not changed.
 	KeepStock bool
@@ -77,7 +78,8 @@ type Options struct {
 	SkipBadRows bool
 	// IdempotencyKey, unless it is empty, makes the import idempotent.
 	IdempotencyKey string
-	// trustQuotes turns off the check for stray quotes, so that every quoted cell of several lines is one cell.
+	// trustQuotes turns off the check for stray quotes, which are quotes that merge several rows into one cell by
+	// accident (see quotes.go). Every quoted cell of several lines is then accepted as one cell.
 	trustQuotes bool
 }
 

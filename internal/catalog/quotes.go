@@ -33,7 +33,8 @@ func (h *header) whyStrayQuote(r record) string {
 }
 
 // hasQuotedSKU reports whether the file has quotes around the row's SKU. Such a row's other quotes are trusted:
-// either a program that quotes properly wrote the row, or the user has confirmed a cell of several lines.
+// either a program that quotes properly wrote the row, or the user has quoted the SKU, as whyStrayQuote advises, to
+// confirm that a cell has several lines.
 func (h *header) hasQuotedSKU(r record) bool {
 	column := h.columnOfField["sku"]
 	if !r.isQuoted(column) || strings.Contains(r.raw[column], "\n") {

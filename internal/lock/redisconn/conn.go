@@ -50,7 +50,8 @@ func (c *Conn) Key(name string) string { return c.keyPrefix + name }
 // CounterKey returns the Redis key of the counter that generates fencing tokens.
 func (c *Conn) CounterKey() string { return c.Key("token") }
 
-// Addr returns the server's address in Single mode. In the other modes, the result is not an address.
+// Addr returns the server's address, and is meant only for Single mode. It returns go-redis's placeholder
+// "FailoverClient" in Sentinel mode, and "" in Cluster mode.
 func (c *Conn) Addr() string {
 	if client, ok := c.client.(*redis.Client); ok {
 		return client.Options().Addr
