@@ -24,7 +24,7 @@ import (
 )
 
 // These tests check the demo's plan and its output, without executing any run. They use the real plan and text, with
-// invented results whose figures have many digits.
+// invented results. The invented figures have many digits, so that the tables are wide.
 
 var defaultScenarios = []string{"sale", "throughput", "pause"}
 

@@ -96,8 +96,8 @@ const (
 	tokenResetEvent eventKind = "token-reset"
 )
 
-// A saleEvent is a fault, a switch or a token reset during a sale. Start and End are seconds from the start of the
-// sale. End is 0 until the event has ended.
+// A saleEvent is a freeze, a switch, an outage or a token reset during a sale. Start and End are seconds from the start
+// of the sale. End is 0 until the event has ended.
 type saleEvent struct {
 	Kind  eventKind `json:"kind"`
 	Start float64   `json:"start"`

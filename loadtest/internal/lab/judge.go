@@ -36,7 +36,8 @@ func (e *SkipError) Error() string { return e.Why }
 // DefaultLockTTL is the service's default LOCK_TTL.
 const DefaultLockTTL = 5 * time.Second
 
-// fewestOverlaps is the least result of traffic.OverlappingSales at which a run is likely to expose a broken lock.
+// fewestOverlaps is how many concurrent sales a run needs before it is likely to expose a broken lock.
+// traffic.OverlappingSales counts those sales.
 const fewestOverlaps = 12
 
 // Judge gives a run its verdict and its figures.

@@ -61,7 +61,7 @@ func (w Window) speed(attempts []traffic.Attempt) traffic.Speed {
 }
 
 // setSpeed records the throughput and latency of the granted requests.
-// Refusals count only toward AchievedPerS, because they are fast and would improve the other figures.
+// Refused requests count only toward AchievedPerS, because they are fast and would improve the other figures.
 func (r *Result) setSpeed(s traffic.Speed) {
 	r.OrdersPerS = math.Round(s.PerSecond*100) / 100
 	r.AchievedPerS = math.Round(s.AllPerSecond*100) / 100
@@ -92,8 +92,8 @@ func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 	return last
 }
 
-// timeline returns the cumulative units granted, sampled about a hundred times at most, with two points for each
-// sample. With oneProduct, each order counts as one unit.
+// timeline returns the running total of units granted. It takes at most about a hundred samples, and plots each at two
+// times: that of the previous sale and that of the next. With oneProduct, each order counts as one unit.
 func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	began, ended := traffic.EarliestStart(attempts), attempts[len(attempts)-1].End
 	points, sold := []Point{{}}, int64(0)

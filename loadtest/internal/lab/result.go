@@ -36,7 +36,7 @@ type Case struct {
 	Recipe       bool       `json:"recipe,omitempty"`
 	ExpectedHarm check.Harm `json:"expected_harm,omitempty"`
 	// MustExclude says that the lock alone must provide mutual exclusion, so the fencing check must refuse nothing. It
-	// is set for a run with one safe strategy and no fault.
+	// is set for a run with no fault and one strategy other than "none" and "local", even if fencing is off.
 	MustExclude bool `json:"must_exclude"`
 }
 

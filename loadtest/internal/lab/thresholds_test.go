@@ -100,7 +100,8 @@ func TestStallFailsFromThreeAndAHalfSeconds(t *testing.T) {
 }
 
 func TestThroughputFailsBelowAQuarterOfItsBest(t *testing.T) {
-	// Each of the first three quarters sells to all of its 250 buyers. A quarter of 250 is 62.5.
+	// The run is judged in four periods of 2.5 s. Each of the first three sells to all of its 250 buyers, so the limit
+	// for the last is 250/4 = 62.5 orders.
 	sellingInLastQuarter := func(orders int) responder {
 		return func(arrival time.Duration) (time.Duration, bool) {
 			return promptAnswer, arrival < 7500*time.Millisecond+time.Duration(orders)*arrivalGap

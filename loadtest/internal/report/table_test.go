@@ -66,7 +66,7 @@ func passedLoadTest(strategy string, perSecond float64) report.Results {
 	}
 }
 
-func TestThroughputIsUnbatchedFirstAndAFailedRunIsMarked(t *testing.T) {
+func TestTheUnbatchedColumnComesFirstAndAFailedRunIsMarked(t *testing.T) {
 	results, rates := currentResults(t), []float64{90, 100, 104, 95, 400}
 	for i := range results.Runs {
 		run := &results.Runs[i]

@@ -218,8 +218,8 @@ func (s *chaosRun) readLedgers(ctx context.Context) error {
 			return fmt.Errorf("%d orders are still reserved", reserved)
 		}
 
-		// Reading the ledger can fail if a product was deleted and the feed has not reported that yet. So the feed is
-		// read even after such an error.
+		// The list of SKUs comes from the feed as read so far. It may still have a deleted product, and reading the
+		// ledger can then fail. So the feed is read even after an error, which updates the list for the next try.
 		var ledgerErr error
 		s.history.Ledgers, ledgerErr = check.ReadLedgersWithParcels(ctx, s.fleet.Schema.URL, s.workload.SKUs()...)
 		// If the feed has no new events now, then its last event came before the ledger was read.

@@ -131,8 +131,9 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	servers, err := t.startLockServer(ctx)
 	f.fault.Inject = fault.Wipe(servers...).Inject
 	if t.Strategy.Server == cluster.Redlock {
-		// After the wipe, the first server to restart raises its fencing token on every attempt that fails for lack of
-		// a majority. The tokens from before the wipe must be higher than those raised tokens.
+		// After the wipe, the first server to restart raises its token counter each time that an instance tries to
+		// lock, although the lock fails for lack of a majority. The tokens from before the wipe must be higher than
+		// that counter gets.
 		f.fault.Prepare = fault.RaiseTokenCounters(servers...)
 	}
 	return f, err

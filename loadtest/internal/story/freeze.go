@@ -79,8 +79,8 @@ func (f Freeze) entriesSinceReads(entries []trace.Entry) map[string][]trace.Entr
 	return bySKU
 }
 
-// overlap returns the overlap that begins with the frozen instance's read of a product. It returns nil unless the
-// entries include both another instance's write of the product and the frozen instance's next entry.
+// overlap returns the frozen instance's critical section on a product, with the other instance's write that happened
+// during it. It returns nil unless the entries include both that write and the frozen instance's next entry.
 func (f Freeze) overlap(sku string, bySKU map[string][]trace.Entry) *trace.Overlap {
 	if f.Strategy.NeverBatches {
 		return trace.WorstOverlap(bySKU[sku], f.Reads[sku])

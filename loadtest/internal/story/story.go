@@ -85,8 +85,8 @@ func (b *builder) actor(entry trace.Entry) string {
 func (b *builder) addEntry(entry trace.Entry, decisive bool, text string) {
 	at := max(0, entry.Time.Sub(b.first.Read.Time).Seconds())
 	// An instance traces an event after the event has taken effect, sometimes long after, so the times can be out of
-	// order. For the entries of one product, the times of earlier lines are lowered so that they never exceed a later
-	// line's.
+	// order. If this entry is for the product of the first read, any earlier line with a later time gets this entry's
+	// time instead.
 	if entry.SKU == b.first.Read.SKU {
 		for i := range b.lines {
 			b.lines[i].Seconds = min(b.lines[i].Seconds, at)

@@ -40,6 +40,7 @@ function saleElements(sale, frame) {
   // shown while a sale of one product may still sell out.
   const maySellOut = !sale.verdict && sale.products === 1 && sale.stocked <= sale.buyers;
   const showStock = sale.stocked <= 10 * sold || maySellOut;
+  // One labelled horizontal line gives the chart its scale. It marks the stock, or else the units sold.
   const labelledLineUnits = showStock ? sale.stocked : sold;
   const maxUnits = Math.max(labelledLineUnits * 1.15, sold);
   const x = (t) => left + (Math.min(t, seconds) / seconds) * (right - left);
