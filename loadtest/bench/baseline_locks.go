@@ -61,9 +61,9 @@ func (c *serveCmd) redsyncSeller(db shopDB, urls ...string) (seller, error) {
 // etcdSessions is how many of an instance's buyers may wait for a lock in etcd at once. Each waiter needs its own
 // session, because Mutexes that share a session do not exclude each other.
 //
-// A waiter watches the waiter ahead of it, and etcd may take up to 100 ms to start that watch. That delay does not slow
-// a waiter that is far back in a long queue, because its turn comes later anyway. This baseline therefore does not use
-// withLocalMutex, which would keep the queue in etcd short.
+// This baseline does not use withLocalMutex, because it is faster with a long queue in etcd. A waiter watches the
+// waiter ahead of it, and etcd may take up to 100 ms to start that watch. In a short queue, the lock can be idle
+// meanwhile. In a long queue, the watch has started before the waiter's turn comes.
 const etcdSessions = 64
 
 func (c *serveCmd) etcdMutexSeller(db shopDB) (seller, error) {

@@ -45,8 +45,8 @@ func (all results) rounds(workload string, s subject) (best results) {
 	return best
 }
 
-// hasSlowPoolSize reports whether the trial's baseline has already run faster with at least two other pool sizes than
-// with the trial's own. Such a trial is not worth another round.
+// hasSlowPoolSize reports whether at least two pool sizes have been faster than the trial's pool size so far, for the
+// same baseline and workload. Such a trial is not worth another round.
 func (all results) hasSlowPoolSize(t trial) bool {
 	bestRateByPoolSize := map[int]float64{}
 	for _, r := range all {

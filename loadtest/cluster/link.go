@@ -7,8 +7,8 @@ import (
 	"shop/loadtest/stack"
 )
 
-// A Link is a simulated network between some instances and a server. It has one proxy for each member of the server,
-// such as each of Redlock's five nodes.
+// A Link is a simulated network between some instances and a Server. It has one proxy for each process of that Server,
+// so a link to Redlock has five.
 type Link struct {
 	// Settings make an instance connect through the link.
 	Settings stack.Settings
@@ -37,7 +37,7 @@ func (s *Servers) NewLink(ctx context.Context, server Server) (*Link, error) {
 	return link, nil
 }
 
-// Set changes the state of the link to every member.
+// Set changes the state of all the link's proxies.
 func (l *Link) Set(state stack.LinkState) {
 	for _, proxy := range l.Proxies {
 		proxy.Set(state)

@@ -53,7 +53,7 @@ func (s Server) Settings(addrs ...string) stack.Settings {
 	return stack.Settings{s.AddressVariable(): scheme + strings.Join(addrs, ","+scheme)}
 }
 
-// Start starts the smallest deployment of a lock server. about describes its version and durability.
+// Start starts a lock server as a single process, or as five for Redlock. about describes its version and durability.
 func (s Server) Start(ctx context.Context, st *stack.Stack) (members stack.Group, about string, err error) {
 	switch s {
 	case Redis:

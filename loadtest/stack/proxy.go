@@ -164,7 +164,7 @@ func (p *Proxy) forward(to, from net.Conn, isFromServer bool) {
 			p.lookForTrigger(buf[:n])
 		}
 		state, changed := p.currentState()
-		for state == Stalled { // a partition also holds back the end of the connection
+		for state == Stalled { // this also delays an EOF, as a partition would
 			<-changed
 			state, changed = p.currentState()
 		}

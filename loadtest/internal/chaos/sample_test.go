@@ -111,6 +111,7 @@ func validSample() *sample {
 	s.sell("sale 1", "A", 6000)
 	s.sell("sale 2", "A", 12_000)
 	s.sell("sale 3", "A", 18_000)
+	// After the fault, each instance is probed. levels starts with the stock levels that the calls above have left.
 	levels := map[string]StockLevel{
 		"rare":  {OnHand: 1, Version: 2},
 		"small": {Available: 3, OnHand: 5, Version: 1},

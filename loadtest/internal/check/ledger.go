@@ -55,7 +55,7 @@ func (l *Ledger) Sold() int64 {
 	return sold
 }
 
-// CheckShipped checks that a product's shipped units agree with its orders. None of the orders may have been pruned.
+// CheckShipped checks that a product's shipped units agree with its orders. It assumes that no order has been pruned.
 func (c *Checklist) CheckShipped(sku string, l *Ledger) {
 	var shipped int64
 	for _, o := range l.Orders {

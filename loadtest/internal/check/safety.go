@@ -123,8 +123,9 @@ func (j *judge) checkAnswer(a traffic.Attempt, b *buyer) {
 			a.IdempotencyKey, order.ID)
 	case a.Outcome() == traffic.Refused && !b.hadOutcome(traffic.Granted) &&
 		(a.IsFinal() || !b.hadOutcome(traffic.Unknown)):
-		// A 503 means only that this attempt had no effect, so an attempt with an unknown outcome may have placed the
-		// order. A 409 also means that no earlier attempt had any effect.
+		// A final refusal, such as a 409, means that neither this attempt nor an earlier one had any effect, so the
+		// order must not exist. A 503 applies only to this attempt. It is wrong only if no attempt with an unknown
+		// outcome can have placed the order.
 		j.Violate(TrueAnswers, "buyer %s was told %s, but has order %s", a.IdempotencyKey, a.Code, order.ID)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"shop/loadtest/internal/wire"
 )
 
-// A Scenario is a fault, to be tried at each step of an order. SaleScenario is the exception. About describes the
-// scenario to the user.
+// A Scenario is a fault to try at each step of an order, or, for SaleScenario, a single rush of buyers. About describes
+// the scenario to the user.
 type Scenario struct {
 	Name, About string
 	// section is the anchor in ManualPage that explains the scenario's findings.

@@ -24,7 +24,8 @@ func TestExplainAccountsForEveryOversoldUnit(t *testing.T) {
 		products := map[string]*product{"boot": {available: stocked}, "hat": {available: stocked}}
 		type writer struct {
 			instance, sku string
-			slot          int
+			// slot distinguishes an instance's concurrent critical sections. It is 0 under Sequential.
+			slot int
 		}
 		pendingReads := map[writer]trace.Entry{}
 		var entries []trace.Entry
@@ -37,16 +38,16 @@ func TestExplainAccountsForEveryOversoldUnit(t *testing.T) {
 			if concurrency == trace.Concurrent {
 				w.slot, maxUnits = rapid.IntRange(0, 2).Draw(t, "slot"), 1
 			}
-			s := products[w.sku]
+			p := products[w.sku]
 			entry := trace.Entry{Instance: w.instance, SKU: w.sku, Time: time.Unix(int64(i), 0), Event: "read"}
 			if read := pendingReads[w]; read.Stock > 0 {
 				units := rapid.Int64Range(1, min(maxUnits, read.Stock)).Draw(t, "units")
-				s.available = read.Stock - units
-				s.version++
-				s.sold += units
+				p.available = read.Stock - units
+				p.version++
+				p.sold += units
 				entry.Event = "write"
 			}
-			entry.Stock, entry.Version = s.available, s.version
+			entry.Stock, entry.Version = p.available, p.version
 			delete(pendingReads, w)
 			if entry.Event == "read" {
 				pendingReads[w] = entry
@@ -55,8 +56,8 @@ func TestExplainAccountsForEveryOversoldUnit(t *testing.T) {
 		}
 
 		var oversold, explained int64
-		for _, s := range products {
-			oversold += max(0, s.sold-stocked)
+		for _, p := range products {
+			oversold += max(0, p.sold-stocked)
 		}
 		explanation := trace.Explain(entries, concurrency)
 		if explanation != nil {
