@@ -311,7 +311,7 @@ func FuzzRequests(f *testing.F) {
 	server := d.serve(nil)
 	server.createLimited("a", 1000, 10)
 
-	// The fuzzed text replaces "/?" as a segment of the path, and "*" as a value in the query.
+	// In a route, the fuzzed text replaces a "?" that follows a slash, or a "*".
 	routes := []string{
 		"POST /v1/orders?", "POST /v1/products?", "POST /v1/products/?/decrement", "POST /v1/products/?/restock",
 		"POST /v1/orders/?/confirm", "POST /v1/orders/?/cancel", "GET /v1/products/?", "GET /v1/orders/?",

@@ -38,14 +38,14 @@ func followTheManualsRestore(t *testing.T, schema string) {
 		options := "&options=-csearch_path%3D" + schema
 		old, restored = old+options, restored+options
 	}
-	run := func(step int, shop string) {
+	run := func(step int, shopURL string) {
 		shell := exec.CommandContext(t.Context(), "sh", "-ec", steps[step][1])
 		shell.Dir = dir
 		shell.Env = []string{
 			"PATH=" + pg.Bin + ":" + os.Getenv("PATH"),
 			"OLD=" + old,
 			"NEW=" + restored,
-			"SHOP=" + shop,
+			"SHOP=" + shopURL,
 			"ADMIN_TOKEN=admin",
 		}
 		if out, err := shell.CombinedOutput(); err != nil {

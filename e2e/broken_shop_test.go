@@ -17,7 +17,7 @@ import (
 // Most tests here give the lab a shop that is broken in one way, and expect the lab to report it.
 // Package lab tests the thresholds of its verdicts, on histories that its tests construct.
 
-// sabotaged returns a script that runs shop with extra environment variables, which the lab does not know of.
+// sabotaged returns the path of a script that runs shop with extra environment variables, unknown to the lab.
 func sabotaged(t *testing.T, shop, assignments string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "shop")
@@ -45,7 +45,7 @@ func sabotagedDatabase(t *testing.T, statement string) string {
 	return url
 }
 
-// failingDemo runs one scenario on a broken shop.
+// failingDemo runs one scenario on a broken shop. The demo must report an unexpected result.
 func failingDemo(t *testing.T, shop, strategy, scenario string) labOutput {
 	t.Helper()
 	var printed output
@@ -97,7 +97,8 @@ func overloadIsInconclusiveIfGeneratorLimited(t *testing.T) {
 	contains(t, string(printed), "the load generator was the limit")
 }
 
-// duringLoadtest disturbs a steady sale once it is under way, and lets it go on for a little longer.
+// duringLoadtest starts a load test, and calls disturb once orders are being placed.
+// It interrupts the load test after about 30 more orders.
 func duringLoadtest(t *testing.T, d *deployment, instances []*instance, disturb func()) (sale labOutput, exitCode int) {
 	t.Helper()
 	var urls []string
@@ -153,7 +154,7 @@ func TestLoadtestHasUnknownOutcomesInItsHeadline(t *testing.T) {
 	contains(t, headline, "an instance stopped answering", "got no answer that said whether the order was placed")
 }
 
-// failingLoadtest runs a sale that must exit with 1.
+// failingLoadtest runs `shop loadtest`, which must exit with 1.
 func failingLoadtest(t *testing.T, args ...string) labOutput {
 	t.Helper()
 	dir := t.TempDir()
@@ -164,7 +165,7 @@ func failingLoadtest(t *testing.T, args ...string) labOutput {
 
 func TestLoadtestFailsInstancesThatDoNotShareALock(t *testing.T) {
 	t.Parallel()
-	// With no simulated work, the fencing check may refuse only claims, and no write.
+	// With no simulated work, it can happen that the fencing check refuses claims but never a write.
 	for _, work := range []string{"0s", "20ms"} {
 		d := deploy(t, stack.Settings{"LOCK_STRATEGY": "redis", "SIMULATED_WORK": work})
 		a, b := d.serve(nil), d.serve(stack.Settings{"LOCK_PREFIX": d.schema.Name + "-typo"})
@@ -223,9 +224,9 @@ func TestLoadtestSaysWhenItsGeneratorIsTheLimit(t *testing.T) {
 	printed, err := cmd.CombinedOutput()
 	contains(t, string(printed), "the load generator was the limit: it ran out of open files")
 	stacktest.Check(t, err)
-	sent := readRuns(t, dir)[0].Requests
-	equal(t, "requests sent and unsent", sent.Total+sent.Unsent, 300)
-	equal(t, "granted", sent.Granted, sent.Total)
+	requests := readRuns(t, dir)[0].Requests
+	equal(t, "requests sent and unsent", requests.Total+requests.Unsent, 300)
+	equal(t, "granted", requests.Granted, requests.Total)
 
 	slow := runLab(t, nil, "loadtest", "--url", i.URL(), "--rate", "100", "--duration", "2s", "--in-flight", "2")
 	contains(t, slow.printed, "it keeps at most 2 waiting")

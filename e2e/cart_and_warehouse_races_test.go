@@ -7,7 +7,7 @@ import (
 )
 
 // runCartAndWarehouseRaces races cart changes, counts, parcels and deletions against other requests.
-// Each case must end as it would if its requests had run one at a time, in some order.
+// Each case must end as it would if its requests had run one at a time, in some sequence.
 func runCartAndWarehouseRaces(t *testing.T, p pair) {
 	t.Helper()
 	for name, test := range map[string]func(pair){

@@ -13,10 +13,12 @@ import (
 
 // The functions in this file that take only an instance are cases of TestSaleOperations.
 
+// amend replaces the lines of an order.
 func (i *instance) amend(id string, lines ...line) answer {
 	return i.call("PUT", "/v1/orders/"+id+"/items", `{"items":`+toJSON(lines)+`}`)
 }
 
+// countShelf reports a stocktake that found the given number of units.
 func (i *instance) countShelf(sku string, found, shelfVersion int64) answer {
 	body := fmt.Sprintf(`{"on_hand":%d,"shelf_version":%d}`, found, shelfVersion)
 	return i.call("POST", productPath(sku)+"/adjust", body)
@@ -31,7 +33,7 @@ func (i *instance) deleteProduct(sku string, headers ...string) answer {
 	return i.call("DELETE", productPath(sku), "", headers...)
 }
 
-// shelf is a product's on_hand, available and reserved.
+// shelf returns a product's on_hand, available and reserved, as in "10 5 3".
 func (i *instance) shelf(sku string) string {
 	i.Helper()
 	p := i.expect("200", i.call("GET", productPath(sku), ""))

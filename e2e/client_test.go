@@ -28,12 +28,13 @@ type instance struct {
 	trace output
 }
 
+// A line is an item of an order or a cart.
 type line struct {
 	SKU      string `json:"sku"`
 	Quantity int64  `json:"quantity"`
 }
 
-// fields is the union of the JSON fields that tests read from the API's answers.
+// fields has the JSON fields that tests commonly read from the API's answers, whatever the route.
 type fields struct {
 	Code, Detail                 string
 	SKU, Name                    string
@@ -157,6 +158,7 @@ func (i *instance) send(
 	return req, answer{status: res.StatusCode, header: res.Header, body: string(text)}
 }
 
+// expect ends the test unless the answer has the given outcome, such as "201" or "sold_out". It returns the answer.
 func (i *instance) expect(outcome string, a answer) answer {
 	i.Helper()
 	if a.outcome() != outcome {
@@ -218,6 +220,7 @@ func (i *instance) refund(id string) answer {
 }
 
 // retryUntilAnswered repeats a call until it gets a status below 500, as a client with an idempotency key should.
+// After stacktest.WaitTimeout it gives up, and returns the last answer.
 func retryUntilAnswered(call func() answer) (a answer) {
 	deadline := time.Now().Add(stacktest.WaitTimeout)
 	for time.Now().Before(deadline) {
@@ -251,7 +254,8 @@ func (i *instance) awaitMetric(prefix string, value float64) {
 	stacktest.Eventually(i.TB, fmt.Sprint(prefix, " is ", value), func() bool { return i.metric(prefix) == value })
 }
 
-// awaitRead returns once the instance is between its read of a product and its write.
+// awaitRead returns once the instance's trace shows a read of the product. With SIMULATED_WORK, the instance is then
+// between its first such read and its write.
 func (i *instance) awaitRead(sku string) {
 	i.Helper()
 	i.trace.await(i.TB, `"event":"read","sku":`+toJSON(sku))

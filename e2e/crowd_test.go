@@ -56,7 +56,8 @@ func (i *instance) ensureProduct(sku string, units int) {
 	}
 }
 
-// buyRetrying retries an order for one unit until it is accepted. The customer's name is also the idempotency key.
+// buyRetrying orders one unit with retryUntilAnswered, and expects the order to be accepted.
+// The customer's name is also the idempotency key.
 func (i *instance) buyRetrying(customer, sku string) answer {
 	i.Helper()
 	return i.expect("201", retryUntilAnswered(func() answer { return i.order(customer, customer, line{sku, 1}) }))
@@ -84,9 +85,10 @@ type crowd struct {
 	latest atomic.Int64
 
 	mu   sync.Mutex
-	sold []string
+	sold []string // the ids of the accepted orders
 }
 
+// crowd starts a crowd that buys the product from this instance.
 func (i *instance) crowd(sku string) *crowd {
 	ctx, cancel := context.WithCancel(i.Context())
 	var buyers sync.WaitGroup
@@ -147,6 +149,7 @@ func crowdsAt(shops []*instance) (crowds []*crowd) {
 	return crowds
 }
 
+// awaitSales waits until each crowd has an order accepted from a buyer who arrives after the call.
 func awaitSales(crowds []*crowd) {
 	since := time.Now()
 	for _, c := range crowds {

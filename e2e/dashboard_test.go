@@ -31,7 +31,7 @@ func (b dashboardTab) fill(fields map[string]string) {
 	}
 }
 
-// start returns once the new sale is shown.
+// start starts a sale under the strategy, and returns once that sale is shown.
 func (b dashboardTab) start(strategy string) {
 	b.t.Helper()
 	before := b.Text("#title")
@@ -41,7 +41,7 @@ func (b dashboardTab) start(strategy string) {
 	equal(b.t, "Start has kept the focus", b.HasFocus("#start"), true)
 }
 
-// result waits for the end of the sale, and returns its row in the table by column.
+// result waits for the end of the sale. It returns the cells of the sale's row in the table, by column heading.
 func (b dashboardTab) result() map[string]string {
 	b.t.Helper()
 	b.WaitUntil("the sale is in the table", func() bool {

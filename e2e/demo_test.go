@@ -51,7 +51,7 @@ type labOutput struct {
 	runs         []run
 }
 
-// words is what was printed, with single spaces whatever the layout.
+// words returns what was printed, with each run of white space replaced by one space.
 func (o labOutput) words() string { return strings.Join(strings.Fields(o.printed), " ") }
 
 // runLab runs a command that writes results.json, and that must exit with 0.
@@ -90,27 +90,28 @@ func demoShowsWhoOversells(t *testing.T) {
 	chosen := strategies.Where(func(s cluster.Strategy) bool {
 		return !slices.Contains([]string{"etcd", "zookeeper", "pg-lease", "pg-advisory"}, s.Name)
 	})
-	// With less work, one instance under "local" could sell out before the other has read.
+	// With a shorter --work, one instance under "local" could sell out before the other has read.
 	demo := runLab(t, env, "demo", "--scenarios", "sale,pause", "--stock", "50", "--work", "150ms",
 		"--strategies", strings.Join(chosen.Names(), ","))
 	leases, safe := len(chosen.Where(cluster.Strategy.IsLease)), len(chosen.Where(cluster.Strategy.IsSafe))
-	// Every strategy has a sale, and every safe one has a pause. A lease runs each twice: with fencing off, and on.
+	// Every strategy runs the scenario "sale", and every safe one also runs "pause".
+	// A strategy with a lease runs each scenario twice: with fencing off, and on.
 	equal(t, "runs", len(demo.runs), len(chosen)+leases+safe+leases)
 	for _, r := range demo.runs {
 		what := fmt.Sprintf("%s, %s, fencing %t: ", r.Scenario, r.Strategy, r.Fencing)
-		unguarded := !r.Fencing && (r.Scenario == "pause" || !r.Lease)
-		equal(t, what+"oversold", r.Oversold > 0, unguarded)
+		oversells := !r.Fencing && (r.Scenario == "pause" || !r.Lease)
+		equal(t, what+"oversold", r.Oversold > 0, oversells)
 		equal(t, what+"sold", r.Sold, r.Stocked+r.Oversold)
 		if r.Scenario == "sale" {
 			equal(t, what+"fenced", r.Fenced, 0)
-			equal(t, what+"the lock excluded", *r.LockWasExclusive, !unguarded)
+			equal(t, what+"the lock excluded", *r.LockWasExclusive, !oversells)
 			continue
 		}
 		expectLivenessChecked(t, r)
 		equal(t, what+"sold during the freeze", r.Fault.SoldWhileFrozen, 100)
 		holdsNoLock := !strategies.Named(r.Strategy).TakesLock()
 		equal(t, what+"buyers waited out the lease", r.Fault.Outage > 1000 || holdsNoLock, true)
-		equal(t, what+"oversold by the 100 units sold during the freeze", r.Oversold == 100, unguarded)
+		equal(t, what+"oversold by the 100 units sold during the freeze", r.Oversold == 100, oversells)
 		equal(t, what+"fenced", r.Fenced > 0, r.Fencing && r.Lease)
 	}
 
@@ -134,8 +135,8 @@ func demoShowsWhoOversells(t *testing.T) {
 	equal(t, "its figure for a frozen holder, which is not run", figures[1], "-")
 	page.ExpectText("#story", "is frozen", "its lease runs out", "PostgreSQL refuses")
 	page.CheckLayout("report")
-	sheets := page.PrintToPDF("report")
-	equal(t, fmt.Sprint(sheets, " printed pages are few"), sheets >= 1 && sheets <= 3, true)
+	pdfPages := page.PrintToPDF("report")
+	equal(t, fmt.Sprint(pdfPages, " printed pages are few"), pdfPages >= 1 && pdfPages <= 3, true)
 	page.EvalEach("details", "e.open = true")
 	// The runs that oversell are the sales under none and local, and each lease's pause with fencing off.
 	equal(t, "oversells whose story adds up", strings.Count(page.Text("#runs .sum"), "That accounts for the"), 2+leases)
@@ -148,7 +149,7 @@ func demoShowsWhoOversells(t *testing.T) {
 
 // jargonWords are words that a newcomer could not understand. The demo's report must not show them, and neither must
 // the dashboard after ordinary sales.
-// "hape", "oken reset" and "allback" lack their first letter, so that they match in either case.
+// "hape", "oken reset" and "allback" lack their first letter, so that they match with or without a capital.
 var jargonWords = []string{
 	"held,", "held.", "violated", "the books", "promise", "Not checked", "× LOCK_TTL", " a hold ",
 	"hape", "oken reset", "allback", "victim", "the fence",
@@ -254,7 +255,7 @@ func TestMissingLockServersAreSkipped(t *testing.T) {
 
 func TestUsageErrorsExitWithTwo(t *testing.T) {
 	t.Parallel()
-	for call, cause := range map[string]string{
+	for command, cause := range map[string]string{
 		"demo --strategies redis,memcached":        "memcached",
 		"demo --scenarios quake":                   "quake",
 		"demo --shape cart":                        "--shape",
@@ -276,8 +277,8 @@ func TestUsageErrorsExitWithTwo(t *testing.T) {
 		"up --port 8089":                            "--dashboard-port",
 		"sell":                                      "sell",
 	} {
-		printed, code := runShop(t, nil, strings.Fields(call)...)
-		equal(t, call, code, 2)
+		printed, code := runShop(t, nil, strings.Fields(command)...)
+		equal(t, command, code, 2)
 		contains(t, printed, cause)
 	}
 }

@@ -15,11 +15,12 @@ import (
 type backOfficeCrowd struct {
 	name    string
 	clients int
-	// storedGroups is the number of products, each in a limit group, that exist beforehand.
+	// storedGroups is the number of limit groups that exist beforehand, each with one product.
 	storedGroups int
 	// lockingSQL takes row locks, which are held throughout the benchmark.
 	lockingSQL string
-	// request gets a number that no other request has. The client has a product of its own.
+	// request returns a client's next request. ownProduct is a SKU that no other client gets,
+	// and n is a number that no other request gets.
 	request func(ownProduct string, n int64) (method, path, body string)
 }
 
@@ -75,17 +76,17 @@ func (c backOfficeCrowd) measure(b *testing.B, strategy string) {
 	defer stop()
 	time.Sleep(500 * time.Millisecond) // the crowd's head start
 	began, servedBefore := time.Now(), served.Load()
-	closing := later(func() []float64 {
+	closerDone := later(func() []float64 {
 		return millisecondsOfCalls(func(n int) { i.send(b.Context(), "POST", fmt.Sprintf("/v1/keys/%d/close", n), "") })
 	})
-	orders := millisecondsOfCalls(func(int) { i.orderUnchecked(b.Context(), "free") })
-	closings := <-closing
+	orderTimes := millisecondsOfCalls(func(int) { i.orderUnchecked(b.Context(), "free") })
+	closingTimes := <-closerDone
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(orders[len(orders)/2], "ms-median-order")
-	b.ReportMetric(orders[len(orders)-1], "ms-worst-order")
-	b.ReportMetric(closings[len(closings)/2], "ms-median-closing")
+	b.ReportMetric(orderTimes[len(orderTimes)/2], "ms-median-order")
+	b.ReportMetric(orderTimes[len(orderTimes)-1], "ms-worst-order")
+	b.ReportMetric(closingTimes[len(closingTimes)/2], "ms-median-closing")
 	b.ReportMetric(float64(served.Load()-servedBefore)/time.Since(began).Seconds(), "crowd-served/s")
-	b.ReportMetric(float64(int64(len(orders))-d.count(`SELECT count(*) FROM orders`)), "orders-refused")
+	b.ReportMetric(float64(int64(len(orderTimes))-d.count(`SELECT count(*) FROM orders`)), "orders-refused")
 }
 
 // millisecondsOfCalls makes one call after another for two seconds, and returns their times, sorted.

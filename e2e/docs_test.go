@@ -20,12 +20,13 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
+// readFile reads a file by its path from the root of the repository.
 func readFile(tb testing.TB, name string) string {
 	tb.Helper()
 	return string(stacktest.Must(os.ReadFile("../" + name))(tb))
 }
 
-// manualPages lists every Markdown file of the manual, by its path from the top.
+// manualPages lists every Markdown file of the manual, by its path from the root of the repository.
 func manualPages(t *testing.T) (paths []string) {
 	t.Helper()
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
@@ -70,7 +71,7 @@ const manualAddress = "127.0.0.1:8080"
 
 var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 
-// sessionOf returns the commands of a page, and what it says that they print.
+// sessionOf returns the commands in a page's console blocks, and the output that the blocks show.
 func sessionOf(page string) (script, shown string) {
 	var commands, output strings.Builder
 	for _, block := range consoleBlock.FindAllStringSubmatch(page, -1) {
@@ -134,7 +135,7 @@ func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`)
 
 	for _, page := range append(manualPages(t), "scripts/archive-README.md") {
-		folder := strings.TrimPrefix(filepath.Dir(page), "scripts") // the archive has that page at its top
+		folder := strings.TrimPrefix(filepath.Dir(page), "scripts") // that page is at the root of the archive
 		for _, match := range link.FindAllStringSubmatch(readFile(t, page), -1) {
 			target, anchor := filepath.Join(folder, match[1]), match[2]
 			if match[1] == "" {
@@ -177,7 +178,7 @@ func TestTheREADMEOpensWithItsCommandsAndTheTable(t *testing.T) {
 	}
 }
 
-// vegeta's library reads the page's targets file as its command does.
+// The test uses vegeta's library, which reads the page's targets file as the vegeta command does.
 func TestTheManualsVegetaTargetsTakeTheStockAndNoMore(t *testing.T) {
 	t.Parallel()
 	page := readFile(t, "docs/2-reference/lab.md")

@@ -40,7 +40,8 @@ func keepSelling(b *testing.B, i *instance, lines int) (sold *atomic.Int64, stop
 	})
 }
 
-// BenchmarkFollowers reports what readers that wait on the feed do to a sale, and how many queries they make.
+// BenchmarkFollowers reports how readers that wait on the feed affect a sale's throughput. It also reports the pages
+// that they read a second, PostgreSQL's processor use and the instance's peak memory.
 func BenchmarkFollowers(b *testing.B) {
 	const readers, period = 1000, 6 * time.Second
 	d, i := fullTrial(b, "pg-row").deploy(1000, nil)
@@ -124,14 +125,14 @@ func BenchmarkOrderCost(b *testing.B) {
 	for _, shape := range []struct{ lines, batch, orders int }{{1, 512, 30_000}, {4, 512, 15_000}, {1, 1, 4000}} {
 		b.Run(fmt.Sprintf("lines=%d/batch=%d", shape.lines, shape.batch), func(b *testing.B) {
 			d, i := fullTrial(b, "pg-row").deploy(1000, stack.Settings{"BATCH_MAX": fmt.Sprint(shape.batch)})
-			const logged = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
-			bytes, seconds := d.count(logged), postgresCPUSeconds(d)
+			const walPosition = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
+			bytes, seconds := d.count(walPosition), postgresCPUSeconds(d)
 			sold, stop := keepSelling(b, i, shape.lines)
 			stacktest.Eventually(b, "the orders are placed", func() bool { return sold.Load() >= int64(shape.orders) })
 			stop()
 			i.events("", "limit=1000&sku=none") // this waits until all is published
 			b.ReportMetric((postgresCPUSeconds(d)-seconds)*1e6/float64(sold.Load()), "postgres-µs/order")
-			b.ReportMetric(float64(d.count(logged)-bytes)/float64(sold.Load()), "WAL-bytes/order")
+			b.ReportMetric(float64(d.count(walPosition)-bytes)/float64(sold.Load()), "WAL-bytes/order")
 		})
 	}
 }
@@ -176,8 +177,8 @@ func BenchmarkPruneOfNoEvents(b *testing.B) {
 	reportMedian(b, func(int) { i.prune(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), "--yes") })
 }
 
-// BenchmarkSaleBesideADump sells one product for a minute while a snapshot stays open, and then without it.
-// It reports the orders a second in five seconds at the start, at the end of that minute, and afterwards.
+// BenchmarkSaleBesideADump sells one product for a minute while a snapshot stays open, and then closes the snapshot.
+// It reports the throughput over five seconds at three times: the start of that minute, its end, and afterwards.
 func BenchmarkSaleBesideADump(b *testing.B) {
 	d, i := fullTrial(b, "pg-row").deploy(1, nil)
 	d.exec(`UPDATE products SET stocked = 100000000, available = 100000000`)

@@ -29,7 +29,7 @@ func anyOperation(i *instance, id string, cart []line, random *rand.Rand) {
 		i.change("restock", "", cart[1])
 	case 5:
 		i.call("POST", productPath(cart[1].SKU)+"/adjust", `{"change":-1}`)
-	default: // it expires
+	default: // the order is left to expire
 	}
 }
 
@@ -39,7 +39,7 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	d := deployOn(t, pg.URL(), pg.URL(), stack.Settings{"RESERVATION_TTL": "1s", "LOCK_TTL": "3s", "LOCK_WAIT": "3s"})
 	killed := d.serve(stack.Settings{"LOCK_STRATEGY": "redis"})
 	survivor := d.serve(stack.Settings{"LOCK_STRATEGY": "atomic"})
-	// All products but "hot" keep selling out, so an event out of order would take a count below 0.
+	// All products but "hot" keep selling out, so a misplaced event would take a stock count below 0.
 	skus := append(survivor.ensureProducts("hot", 1e6), survivor.ensureProducts("a b c d e f", 20)...)
 	sale := sellCarts(skus, anyOperation, killed, survivor)
 

@@ -76,7 +76,7 @@ type replica struct {
 }
 
 // statusTransitions has the statuses that an order may have before each event, and its status afterwards.
-// An empty from means that the order is new. An empty to means that the status stays.
+// The status "" in from means that the order is new. If to is "", the status does not change.
 var statusTransitions = map[string]struct {
 	from []string
 	to   string
@@ -92,7 +92,7 @@ var statusTransitions = map[string]struct {
 	"order.expired":   {[]string{"reserved"}, "expired"},
 }
 
-// replay builds a replica from events, which must begin at the start of the feed.
+// replicaFromFeed builds a replica from events, which must begin at the start of the feed.
 // It fails the test if an event is missing, repeated or out of order.
 func replay(tb testing.TB, events []feedEvent) replica {
 	tb.Helper()
@@ -152,7 +152,7 @@ func equalMaps[V comparable](tb testing.TB, what string, got, want map[string]V)
 // A cartSale is buyers who order carts of two products from any instance, and then do something with each order.
 type cartSale struct {
 	instances     atomic.Pointer[[]*instance]
-	sold, refused atomic.Int64
+	sold, refused atomic.Int64 // numbers of carts
 	stop          func()
 }
 
@@ -205,7 +205,7 @@ func (s *cartSale) awaitMore(tb testing.TB, n int64) {
 	stacktest.Eventually(tb, "more carts are sold", func() bool { return s.sold.Load() >= want })
 }
 
-// ensureProducts creates products, and returns their SKUs.
+// ensureProducts calls ensureProduct for each of the space-separated SKUs, and returns them as a slice.
 func (i *instance) ensureProducts(skus string, units int) []string {
 	i.Helper()
 	for sku := range strings.FieldsSeq(skus) {

@@ -93,7 +93,7 @@ func TestWaitingReadersWakeAndHoldNothingUp(t *testing.T) {
 	none, same := reading.events(cursor, "wait=0.2")
 	equal(t, "after a wait for nothing", fmt.Sprint(none, same), "[]"+cursor)
 
-	// Each reader asks to wait for longer than the test does, so the test fails unless the reader is woken.
+	// Each reader asks for the longest wait, 30 s. An event that it wants, or the stop of its instance, must wake it.
 	wait := func(query string) answer {
 		return reading.call("GET", "/v1/events?wait=30&cursor="+cursor+"&"+query, "")
 	}

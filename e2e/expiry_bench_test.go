@@ -38,11 +38,11 @@ func unpaidRush(t trial, instances int) {
 
 	const overdue = ` FROM orders WHERE status = 'reserved' AND expires_at <= statement_timestamp()`
 	const lateness = `SELECT coalesce(extract(epoch FROM statement_timestamp() - min(expires_at)) * 1000, 0)::bigint`
-	var oldest int64
+	var mostOverdueMillis int64
 	for ; time.Since(began) < length; time.Sleep(250 * time.Millisecond) {
-		oldest = max(oldest, d.count(lateness+overdue))
+		mostOverdueMillis = max(mostOverdueMillis, d.count(lateness+overdue))
 	}
-	t.report(float64(oldest), "ms-most-overdue")
+	t.report(float64(mostOverdueMillis), "ms-most-overdue")
 	t.report(float64(d.count(`SELECT count(*)`+overdue)), "overdue-at-end")
 	t.report(float64(d.count(`SELECT count(*) FROM orders`))/time.Since(began).Seconds(), "orders/s")
 	expired := d.count(`SELECT count(*) FROM orders WHERE status = 'expired'`)

@@ -55,8 +55,8 @@ func TestWriteStopsWaitingForAReplacedPrimary(t *testing.T) {
 func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 	t.Parallel()
 	pair := stacktest.Must(stacktest.New(t).PostgresPair(t.Context(), stack.Synchronous))(t)
-	address := stacktest.Proxy(t, pair.Primary.Addr)
-	shops := serveFamilies(t, pair.Primary.URL(), pair.Primary.URLVia(address.Addr), stack.Settings{"LOCK_WAIT": "3s"})
+	proxy := stacktest.Proxy(t, pair.Primary.Addr)
+	shops := serveFamilies(t, pair.Primary.URL(), pair.Primary.URLVia(proxy.Addr), stack.Settings{"LOCK_WAIT": "3s"})
 	crowds := crowdsAt(shops)
 	awaitRefusals := func() {
 		for _, i := range shops {
@@ -65,12 +65,12 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 		}
 	}
 
-	// The address leads to the standby for a while.
+	// The proxy leads to the standby for a while.
 	// When it leads to the primary again, the connections to the standby stay open.
-	address.Redirect(pair.Standby.Addr)
+	proxy.Redirect(pair.Standby.Addr)
 	stacktest.Check(t, pair.Primary.Exec(t.Context(), terminateShopSessions))
 	awaitRefusals()
-	address.Redirect(pair.Primary.Addr)
+	proxy.Redirect(pair.Primary.Addr)
 	awaitSales(crowds)
 
 	// The primary is demoted without closing any connection.
@@ -80,7 +80,7 @@ func TestSalesResumeOnceThereIsAPrimary(t *testing.T) {
 		i.expect("unavailable", i.buy("a"))
 	}
 	stacktest.Check(t, pair.Promote(t.Context()))
-	address.Redirect(pair.Standby.Addr)
+	proxy.Redirect(pair.Standby.Addr)
 	awaitSales(crowds)
 	for _, c := range crowds {
 		c.shop.followFailover(pair.Standby)
@@ -124,7 +124,7 @@ func TestInstanceCutOffFromPostgresGivesUpLocksAndLeadership(t *testing.T) {
 
 func TestLeaderCutOffFromTheLockServerLetsAnotherExpire(t *testing.T) {
 	t.Parallel()
-	settings, set := behindProxies(t, "redis")
+	settings, setLinks := behindProxies(t, "redis")
 	d := deploy(t, stack.Settings{
 		"LOCK_STRATEGY":   "redis",
 		"LEADER_STRATEGY": "pg-lease",
@@ -137,11 +137,11 @@ func TestLeaderCutOffFromTheLockServerLetsAnotherExpire(t *testing.T) {
 	healthy.ensureProduct("a", 1)
 	healthy.buyRetrying("key", "a")
 
-	set(stack.Stalled)
+	setLinks(stack.Stalled)
 	d.exec(`UPDATE orders SET expires_at = now()`)
 	stacktest.Eventually(t, "the unit is back", func() bool { return healthy.available("a") == 1 })
 	cut.awaitMetric("shop_leader", 0)
-	set(stack.Up)
+	setLinks(stack.Up)
 	healthy.Stop()
 	cut.awaitMetric("shop_leader", 1)
 }

@@ -33,8 +33,8 @@ func forwardCommands(instance *stack.Instance) {
 	}
 }
 
-// serveWithFalseRefusals runs a real instance behind a proxy that changes one answer.
-// For a write of unknown outcome, the proxy answers that nothing happened.
+// serveWithFalseRefusals runs a real instance behind a proxy that changes every 504 to 503.
+// So for a write of unknown outcome, the proxy answers that nothing happened.
 func serveWithFalseRefusals(shop string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()

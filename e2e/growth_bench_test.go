@@ -35,7 +35,8 @@ type growthTable struct {
 	table *tabwriter.Writer
 }
 
-// BenchmarkGrowth prints a table of every route and command, at 100,000 and at a million orders and products.
+// BenchmarkGrowth prints a table of the times of the API's routes and of serve, migrate, audit and prune.
+// It compares 100,000 orders and products with a million.
 // Run it with -benchtime 1x. It takes about two minutes, and needs Linux for the peak memory.
 func BenchmarkGrowth(b *testing.B) {
 	g := &growthTable{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)}
@@ -60,6 +61,7 @@ func (g *growthTable) add(name string, measure func(*seededShop) float64) {
 	fmt.Fprintf(g.table, "%.1f\t%.1f\t%.1f\t  %s\n", small, large, large/small, name)
 }
 
+// time adds a row with the median time of call for each shop.
 func (g *growthTable) time(name string, call func(s *seededShop, sample int)) {
 	g.add(name, func(s *seededShop) float64 { return medianMilliseconds(func(sample int) { call(s, sample) }) })
 }
@@ -207,8 +209,8 @@ func (d *deployment) measureCommand(args ...string) (took time.Duration, peak fl
 			}
 			return time.Since(began), peak
 		case <-time.After(10 * time.Millisecond):
-			now, _ := peakMegabytes(cmd.Process.Pid) // it fails once the command has ended
-			peak = max(peak, now)
+			peakSoFar, _ := peakMegabytes(cmd.Process.Pid) // it fails once the command has ended
+			peak = max(peak, peakSoFar)
 		}
 	}
 }

@@ -147,7 +147,7 @@ func (d *deployment) exec(sql string) {
 	stacktest.Check(d, d.schema.Exec(d.Context(), sql))
 }
 
-// count runs a query that returns one number.
+// count runs a query that returns one integer, which need not be a number of rows.
 func (d *deployment) count(sql string) int64 {
 	d.Helper()
 	return stacktest.QueryInt(d, d.schema, sql)
@@ -172,6 +172,7 @@ func (d *deployment) lockRow(sku string) (unlock func()) {
 	return unlock
 }
 
+// audit runs `shop audit`, and fails the test unless it passes.
 func (d *deployment) audit() {
 	d.Helper()
 	out, code := runShop(d, stack.Settings{"DATABASE_URL": d.schema.URL}, "audit")
@@ -237,7 +238,8 @@ func atOnce[T any](n int, call func(i int) T) []T {
 	return results
 }
 
-// later starts a call in the background. The channel has length 1 once the call has returned.
+// later starts a call in the background, and returns a channel that receives its result.
+// The channel is buffered, so len reports whether a result is waiting.
 func later[T any](call func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() { result <- call() }()
@@ -251,6 +253,7 @@ func equal[T comparable](tb testing.TB, what string, got, want T) {
 	}
 }
 
+// lacks fails the test if text has any of the parts.
 func lacks(tb testing.TB, text string, parts ...string) {
 	tb.Helper()
 	for _, part := range parts {
@@ -260,6 +263,7 @@ func lacks(tb testing.TB, text string, parts ...string) {
 	}
 }
 
+// contains fails the test unless text has all of the parts.
 func contains(tb testing.TB, text string, parts ...string) {
 	tb.Helper()
 	for _, part := range parts {

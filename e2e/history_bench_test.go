@@ -12,7 +12,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// longestOrderDuring buys one unit after another while work runs, and returns the longest that one took.
+// longestOrderDuring buys one unit after another while work runs, and returns the time of the slowest order.
 func (i *instance) longestOrderDuring(sku string, work func()) time.Duration {
 	var done atomic.Bool
 	defer done.Store(true)
@@ -71,11 +71,11 @@ func BenchmarkImport(b *testing.B) {
 		b.Run(step, func(b *testing.B) {
 			for b.Loop() {
 				began := time.Now()
-				pause := i.longestOrderDuring("other", func() {
+				longestOrder := i.longestOrderDuring("other", func() {
 					equal(b, "unchanged rows", i.importCSV(file).Unchanged, 0)
 				})
 				b.ReportMetric(time.Since(began).Seconds(), "import-s")
-				b.ReportMetric(pause.Seconds(), "longest-order-s")
+				b.ReportMetric(longestOrder.Seconds(), "longest-order-s")
 			}
 			b.ReportMetric(stacktest.Must(peakMegabytes(i.PID()))(b), "peak-MB")
 		})

@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// keepListing keeps 16 lists under way until stop.
+// keepListing keeps 16 requests for a list of orders in flight, until stop is called.
 func (i *instance) keepListing(query string) (stop func()) {
 	ctx, cancel := context.WithCancel(i.Context())
 	var lists sync.WaitGroup
@@ -28,7 +28,8 @@ func TestSlowListsDelayOnlyEachOther(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-row"}, func(t *testing.T, strategy string) {
 		t.Helper()
-		// Reading an expired order takes ten minutes. A role of its own tells this test's sessions from the others.
+		// A view, created below, makes the read of an expired order take ten minutes.
+		// The test has its own database role, so that it can tell its sessions from those of other tests.
 		pg := stacktest.Postgres(t)
 		role := fmt.Sprint("lister_", len(strategy), "_", stacktest.Schema(t).Name)
 		const createRole = `CREATE ROLE %[1]s LOGIN PASSWORD '%[1]s'; GRANT CREATE ON DATABASE postgres TO %[1]s`

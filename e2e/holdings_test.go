@@ -9,7 +9,7 @@ import (
 )
 
 // execAndRecount runs statements that write orders without the service.
-// It recounts holdings and products in the same transaction.
+// In the same transaction it recomputes the holdings, and each product's reserved, confirmed and shipped units.
 func (d *deployment) execAndRecount(sql string) {
 	d.Helper()
 	d.exec(sql + `;
@@ -81,7 +81,7 @@ func BenchmarkScatteredGroups(b *testing.B) {
 	}
 }
 
-// BenchmarkLimitCheck times the orders of a customer with a short and a long history, beside those of a new one.
+// BenchmarkLimitCheck times the orders of a new customer, and of a customer with 1,000 or a million earlier orders.
 func BenchmarkLimitCheck(b *testing.B) {
 	for _, orders := range []int{1_000, 1_000_000} {
 		b.Run(fmt.Sprint(orders), func(b *testing.B) {

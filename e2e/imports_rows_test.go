@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// An importResult is the whole answer to an import that was accepted.
+// An importResult is the answer to an import that was accepted, except for its ignored_columns.
 type importResult struct {
 	counts
 	Counted     int
@@ -191,8 +191,8 @@ func TestImportSkipsACountThatGoesStaleWhileItWaits(t *testing.T) {
 	sheet := sheetHeader + i.sheetRow("a", "7") + i.sheetRow("b", "7")
 	other := stacktest.Must(stack.Connect(t.Context(), i.schema.URL))(t)
 	defer other.Close(t.Context())
-	const move = `BEGIN; UPDATE products SET shelf_version = shelf_version + 1 WHERE sku = 'a'`
-	stacktest.Must(other.Exec(t.Context(), move))(t)
+	const raiseVersion = `BEGIN; UPDATE products SET shelf_version = shelf_version + 1 WHERE sku = 'a'`
+	stacktest.Must(other.Exec(t.Context(), raiseVersion))(t)
 	answered := later(func() answer { return i.call("POST", "/v1/imports?bad_rows=skip", sheet) })
 	stacktest.Eventually(t, "the import waits", func() bool {
 		const waiting = `SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))`

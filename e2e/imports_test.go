@@ -10,7 +10,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// counts has the numbers of rows in the answer to an import.
+// counts has the totals in the answer to an import: how many rows were created, updated and so on.
 type counts struct {
 	Created, Updated, Unchanged int
 	StockIgnored                int `json:"stock_ignored"`
@@ -44,7 +44,7 @@ func (i *instance) importErrors(query, file string) (places string, a answer) {
 	return strings.TrimSpace(places), a
 }
 
-// numberedRows has a row for each n below count, which format takes as its one argument.
+// numberedRows returns a file with a header and count rows. Row n is format applied to n, which starts at 0.
 func numberedRows(header, format string, count int) string {
 	file := []byte(header + "\n")
 	for n := range count {

@@ -50,9 +50,9 @@ func measureFlood(b *testing.B, i *instance, clients int, text func(n int) strin
 	send := newKeepAliveSender(b)
 	stop := runClients(b, 1, func(ctx context.Context, _ int) {
 		began := time.Now()
-		ordered := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody("buyer", line{"other", 1}))
+		status := send(b.Context(), "POST", i.URL()+"/v1/orders", orderBody("buyer", line{"other", 1}))
 		longest = max(longest, time.Since(began))
-		if ordered != 201 || send(b.Context(), "GET", i.URL()+"/readyz", "") != 200 {
+		if status != 201 || send(b.Context(), "GET", i.URL()+"/readyz", "") != 200 {
 			failures++
 		}
 		clock.Sleep(ctx, 10*time.Millisecond)

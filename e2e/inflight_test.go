@@ -48,13 +48,14 @@ func (f *flood) awaitAnswers(tb testing.TB) {
 
 func rawGet(path string) string { return "GET " + path + " HTTP/1.1\r\nHost: localhost\r\n\r\n" }
 
-// halfSent is a POST that stops after sent bytes of its body.
+// halfSent returns the text of a POST with an incomplete body. Its Content-Length is length,
+// and sent is the number of bytes that the body really has.
 func halfSent(path string, length, sent int) string {
 	return fmt.Sprintf("POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s",
 		path, length, strings.Repeat(" ", sent))
 }
 
-// stockLargeCart creates 100 products whose SKUs have that length, and returns one unit of each.
+// stockLargeCart creates 100 products whose SKUs have the given length, and returns a cart with one of each.
 func (i *instance) stockLargeCart(skuLength int) (cart []line) {
 	i.Helper()
 	rows := []string{"sku,stock"}
@@ -100,18 +101,18 @@ func TestUnreadPagesUseBoundedMemoryAndBlockNoBuyer(t *testing.T) {
 	i.expect("201", i.buy("a"))
 	i.awaitReadiness("200")
 
-	var held int
+	var pagesKept int
 	for range clients {
 		res := <-f.answers
 		_, err := io.Copy(io.Discard, res.Body)
 		if err == nil && res.StatusCode == http.StatusOK {
-			held++
+			pagesKept++
 		} else if !slices.Contains([]int{http.StatusOK, http.StatusServiceUnavailable}, res.StatusCode) {
 			t.Errorf("a client got %d", res.StatusCode)
 		}
 	}
-	if held == 0 || held > room {
-		t.Errorf("%d pages of 1 MB were kept for clients that did not read", held)
+	if pagesKept == 0 || pagesKept > room {
+		t.Errorf("%d pages of 1 MB were kept for clients that did not read", pagesKept)
 	}
 }
 

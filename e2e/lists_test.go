@@ -30,10 +30,10 @@ func orderFilters(reference string) []orderFilter {
 			{"status=confirmed&shipped=false", `status = 'confirmed' AND shipped_at IS NULL`},
 		},
 	} {
-		for _, without := range combined {
+		for _, base := range combined {
 			for _, f := range choices {
-				query := strings.TrimPrefix(without.query+"&"+f.query, "&")
-				combined = append(combined, orderFilter{query, without.sql + " AND " + f.sql})
+				query := strings.TrimPrefix(base.query+"&"+f.query, "&")
+				combined = append(combined, orderFilter{query, base.sql + " AND " + f.sql})
 			}
 		}
 	}
@@ -126,7 +126,8 @@ func (d *deployment) seedLargeOrders(orders int) {
 		ANALYZE orders, order_items`, orders))
 }
 
-// expectPagesOfAMegabyte returns the items of all pages.
+// expectPagesOfAMegabyte checks that each page has about a megabyte, though the last may have less.
+// It returns the orders or products of all the pages.
 func expectPagesOfAMegabyte(t *testing.T, pages []answer) (items []fields) {
 	t.Helper()
 	for n, page := range pages {
@@ -155,7 +156,7 @@ func TestPagesOfOrdersEndAtAMegabyte(t *testing.T) {
 		equal(t, "id", o.ID, fmt.Sprintf("00000000-0000-0000-0000-%012x", n+1))
 		equal(t, "lines", len(o.Items), 100)
 	}
-	// A line is read once for its size, and once for the answer. No page reads those of the next.
+	// An order's line is read once for its size, and once for the answer. No page reads the next page's lines.
 	if read > 2*100*stored+100 {
 		t.Errorf("the pages read %d lines of %d", read, 100*stored)
 	}
@@ -195,7 +196,8 @@ func (i *instance) pollOrders(query string) (stop func()) {
 	return runClients(i.TB, 20, func(ctx context.Context, _ int) { send(ctx, "GET", i.URL()+"/v1/orders?"+query, "") })
 }
 
-// BenchmarkPolledLists times lists of a million orders, and a customer's list while 20 clients poll one of them.
+// BenchmarkPolledLists times the lists of reserved and of expired orders, with a million orders stored.
+// It also times a customer's list while 20 clients poll one of those two lists.
 func BenchmarkPolledLists(b *testing.B) {
 	d := deploy(b, nil)
 	d.seed(1_000_000, 100_000)

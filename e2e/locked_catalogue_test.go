@@ -61,7 +61,7 @@ func BenchmarkLockedCatalogue(b *testing.B) {
 				d, i := t.deploy(products, stack.Settings{"LOCK_TTL": "5s"})
 				stop := floodWithCarts(b, i, products)
 				time.Sleep(time.Second) // to warm up
-				locked := later(func() bool {
+				unlocked := later(func() bool {
 					if locker == "Import" {
 						i.callUnchecked("POST", "/v1/imports", string(edits))
 						return true
@@ -71,7 +71,7 @@ func BenchmarkLockedCatalogue(b *testing.B) {
 					unlock()
 					return true
 				})
-				times := timeOrdersUntil(b, i, locked)
+				times := timeOrdersUntil(b, i, unlocked)
 				stop()
 				t.report(times[len(times)/2], "ms-median")
 				t.report(times[len(times)*9/10], "ms-p90")

@@ -17,6 +17,7 @@ func (d *deployment) insertGrouped(count int) {
 		SELECT 'p' || n, '', 0, 0, 'g' || n FROM generate_series(1, %[1]d) n`, count))
 }
 
+// refusesLookAlikes checks that a new SKU and a new group are refused because they look like stored ones.
 func (i *instance) refusesLookAlikes(sku, group string) {
 	i.Helper()
 	places, a := i.importErrors("", fmt.Sprintf("sku,stock,limit_group\n%s,1,\nnew,1,%s", sku, group))
@@ -39,7 +40,7 @@ func TestLookAlikesAreFoundHoweverTheyWereStored(t *testing.T) {
 
 	d.exec(`INSERT INTO limit_groups (name) VALUES ('café');
 		INSERT INTO products (sku, name, stocked, available, limit_group) VALUES ('007', '', 0, 0, 'café')`)
-	// Another instance locks these rows while it indexes the names.
+	// This session stands for another instance, which locks these rows while it indexes the names.
 	endTransaction := d.beginInSession(`BEGIN; SELECT FROM unindexed_names FOR UPDATE`)
 	i.refusesLookAlikes("7", "CAFÉ")
 	endTransaction("ROLLBACK")

@@ -47,14 +47,17 @@ type cart struct {
 
 type modelOrder struct {
 	cart
-	status             string
+	// status is "" until the order is placed.
+	status string
+	// keyClosed says that the idempotency key was closed before the order was placed.
 	overdue, keyClosed bool
 	// placed is the cart's units before any return. shipped is the part of Units that has left the warehouse.
-	placed, shipped           [modelProducts]int64
+	placed, shipped [modelProducts]int64
+	// everShipped stays true after a return. hasShippedAt says that the order's shipped_at is set.
 	everShipped, hasShippedAt bool
 }
 
-// isStale reports whether the step is a confirm for other lines than the order has.
+// isStale reports whether the step is a confirm that lists lines which differ from the order's.
 func (o modelOrder) isStale(s step) bool {
 	return s.Kind == "confirm" && s.Variant != plainCall && s.paidFor(o.placed) != o.Units
 }
@@ -68,6 +71,7 @@ func (s step) paidFor(placed [modelProducts]int64) (units [modelProducts]int64) 
 	return units
 }
 
+// live reports whether the order holds its units.
 func (o modelOrder) live() bool { return o.status == "reserved" || o.status == "confirmed" }
 
 // A shopState is the state of a shop that does one thing at a time.
@@ -143,6 +147,7 @@ func (state *shopState) apply(s step) []string {
 	return answers
 }
 
+// answer does the work of apply, except for raising the shelf version of a product whose units on hand change.
 func (state *shopState) answer(s step) []string {
 	o := &state.orders[s.Slot]
 	available := &state.available[s.Product]

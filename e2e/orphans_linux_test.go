@@ -54,7 +54,7 @@ func TestNoChildOutlivesTheCheck(t *testing.T) {
 		"--buy", "POST /goods/{sku}/buyers/{buyer}")
 }
 
-// noChildOutlives ends a command while it has an instance frozen.
+// noChildOutlives signals a command that has frozen an instance, and checks that all its descendants end.
 func noChildOutlives(t *testing.T, args ...string) {
 	t.Helper()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {

@@ -24,7 +24,7 @@ func BenchmarkPatroni(b *testing.B) {
 		primaryURL, clusterURL := urlAsRole("seller", primary.URL()), urlAsRole("seller", cluster.URL())
 		crowds := crowdsAt(serveFamilies(b, primaryURL, clusterURL, nil))
 
-		// measure reports how long the fault left no server that commits, and how long until the last shop sold again.
+		// measure injects a fault. It reports the time until a server commits, and until every shop has sold again.
 		measure := func(name string, fault func() error) {
 			began := time.Now()
 			stacktest.Check(b, fault())

@@ -58,7 +58,8 @@ func TestEveryQueryExecModeWorksBehindAPooler(t *testing.T) {
 	})
 }
 
-// sendEveryStatement sends each of the service's statements, with text that a client-side quoting could get wrong.
+// sendCommonStatements makes the instance send its common SQL statements, with text that client-side quoting could
+// get wrong. name keeps the SKUs and idempotency keys of two calls apart.
 func sendEveryStatement(i *instance, name string) {
 	i.Helper()
 	a, b := name+` 'a' \ $1`, name+` {"b",NULL}`

@@ -37,7 +37,8 @@ func (r *round) lines(units [modelProducts]int64) (lines []line) {
 	return lines
 }
 
-// do sends a step, and describes the answer as the model does. It returns "" if the step's order is not placed yet.
+// do sends a step, and describes the answer as the model does.
+// It returns "" and sends nothing if the step needs an order whose id is not yet known.
 func (r *round) do(s step) string {
 	i := r.instances[s.Instance]
 	units := line{r.sku(s.Product), s.Quantity}
@@ -80,7 +81,8 @@ func (r *round) do(s step) string {
 	return r.doOnOrder(i, id.(string), s)
 }
 
-// makeOrderOverdueSQL also raises the versions of the order's products, as every writer must.
+// makeOrderOverdueSQL makes an order overdue. It also raises the versions of the order's products,
+// as every writer must.
 const makeOrderOverdueSQL = `
 	UPDATE products SET version = version + 1
 	WHERE sku = ANY (ARRAY(
@@ -170,7 +172,7 @@ func describeProduct(a answer) string {
 	return fmt.Sprint(p.Available, p.OnHand, p.Short, p.Version)
 }
 
-// afterReading sets the Version and Quantity of a "count shelf" step from the product as it was just read.
+// afterReading sets the Version and Quantity of a "count shelf" step. product is the answer to a "read" step.
 // If Flag is true, the count finds the units on hand, or one more. Otherwise it finds one unit fewer than
 // the unshipped orders need.
 func (s step) afterReading(product string) step {
@@ -224,7 +226,7 @@ func checkRound(t *rapid.T, r *round) {
 
 	history := r.runScripts(scripts)
 	if !porcupine.CheckOperations(shopModel(r.carts, stock), history) {
-		t.Fatalf("no order of these steps explains their answers:\n%+v", history)
+		t.Fatalf("no sequence of these steps explains their answers:\n%+v", history)
 	}
 }
 
@@ -267,7 +269,7 @@ func (r *round) drawScripts(t *rapid.T) [][]step {
 	scripts := rapid.SliceOfN(rapid.SliceOfN(stepOf(kinds...), 16, 16), 5, 5).Draw(t, "scripts")
 
 	// Random steps seldom get an order as far as its parcels. So the first order has three units of the product with
-	// no limit, and two more scripts pay for it and then work on it alone.
+	// no limit, and two more scripts pay for that order and then work on no other.
 	const packed = modelProducts - 1
 	r.carts[0].Units[packed] = 3
 	packing := stepOf("parcel", "returns", "count shelf", "parcel", "returns", "cancel", "ship", "confirm")

@@ -204,7 +204,7 @@ func TestPruneCompletesAPruneInterruptedBeforeTheUpgrade(t *testing.T) {
 	contains(t, d.prune(seedBegan, "--yes"), "orders: 0\n", "keys: 1\n")
 }
 
-// The revival has read its order when the prune removes it.
+// The prune removes the order after the revival has read that order, and before the revival writes.
 func TestOrderThatIsPrunedMeanwhileIsNotRevived(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"redis", "pg-row"}, func(t *testing.T, strategy string) {
@@ -299,8 +299,8 @@ func BenchmarkPrune(b *testing.B) {
 		} else {
 			measure(&frozen, syscall.SIGSTOP, time.Second)
 		}
-		if now, err := peakMegabytes(cmd.Process.Pid); err == nil { // it fails once the prune has ended
-			peak = now
+		if peakSoFar, err := peakMegabytes(cmd.Process.Pid); err == nil { // it fails once the prune has ended
+			peak = peakSoFar
 		}
 	}
 	stacktest.Check(b, <-ended)

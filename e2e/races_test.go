@@ -45,7 +45,7 @@ func TestRaces(t *testing.T) {
 	t.Parallel()
 	eachOf(t, safeStrategies, func(t *testing.T, strategy string) {
 		t.Helper()
-		// The work widens the gap between read and write, so that a missing guard would show.
+		// SIMULATED_WORK widens the gap between read and write, so that a missing guard would show.
 		p := newPair(t, stack.Settings{"LOCK_STRATEGY": strategy, "SIMULATED_WORK": "15ms"})
 		for name, test := range map[string]func(pair){
 			"OneOfTwoLargeOrdersWins":         oneOfTwoLargeOrdersWins,
@@ -138,15 +138,15 @@ func confirmedOrExpiredNeverBoth(p pair) {
 	})
 	equal(p, "the overdue order", answers[0].outcome(), "order_closed")
 	equal(p, "the order with time", answers[1].outcome(), "200")
-	var returned int64
+	var expired int64
 	for n, a := range answers {
 		want := map[string]string{"200": "confirmed", "order_closed": "expired"}[a.outcome()]
 		equal(p, "status after "+a.outcome(), p.on(n+1).call("GET", "/v1/orders/"+placed[n].ID, "").orderStatus(), want)
 		if want == "expired" {
-			returned++
+			expired++
 		}
 	}
-	equal(p, "available", p.on(0).available("ticket"), returned)
+	equal(p, "available", p.on(0).available("ticket"), expired)
 }
 
 func limitHoldsForConcurrentOrders(p pair) {
@@ -241,7 +241,7 @@ func TestCartIsNotStarvedByItsHotProduct(t *testing.T) {
 	})
 }
 
-// Carts that retried in different orders would deadlock on a and b again and again.
+// If retried carts did not all lock "a" and "b" in the same sequence, they would deadlock again and again.
 func TestCartsRecoverFromAStall(t *testing.T) {
 	t.Parallel()
 	const carts = 16

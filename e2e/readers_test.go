@@ -43,8 +43,9 @@ func (d *deployment) blockReads(table, expression string) (release func()) {
 	return release
 }
 
-// readsShareQueries blocks one read of path, calls write, and sends 200 more reads. Once those are sent, it calls
-// meanwhile and then release. The 200 reads must share their queries, and each of their answers must contain written.
+// readsShareQueries sends one read of path, and waits until blockReads has blocked that read. It then calls write,
+// sends 200 more reads, and calls meanwhile and release. The 200 reads must share their queries, and each of their
+// answers must contain the text written.
 func readsShareQueries(i *instance, path string, release, write func(), written string, meanwhile func()) {
 	const readers = 200
 	const queries = `SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM reads`

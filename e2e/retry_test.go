@@ -8,7 +8,7 @@ import (
 )
 
 // A retry that reads without a lock can see its first attempt commit between two statements.
-// Here that attempt's idempotency key appears just as the retry waits to count the customer's orders.
+// Here that attempt's idempotency key appears just as the retry waits to read the customer's holdings.
 func TestRetryDoesNotCountItsOwnOrderAgainstTheLimit(t *testing.T) {
 	t.Parallel()
 	eachOf(t, []string{"atomic", "optimistic", "pg-row", "redis"}, func(t *testing.T, strategy string) {

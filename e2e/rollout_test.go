@@ -119,8 +119,8 @@ func (b *balancer) probe(ctx context.Context, n int) {
 
 func (b *balancer) dial(ctx context.Context, network, _ string) (net.Conn, error) {
 	first := int(b.turn.Add(1))
-	for step := range b.addrs {
-		if n := (first + step) % len(b.addrs); b.ready[n].Load() {
+	for offset := range b.addrs {
+		if n := (first + offset) % len(b.addrs); b.ready[n].Load() {
 			return new(net.Dialer).DialContext(ctx, network, b.addrs[n])
 		}
 	}
@@ -136,7 +136,8 @@ func httpStatusOf(res *http.Response, err error) string {
 	return res.Status
 }
 
-// orderAndRestock alternates its two requests on one persistent connection, until stop closes.
+// orderAndRestock sends an order and a restock in turn on one persistent connection, until stop is closed.
+// generation is the number at the end of the tokens that it sends.
 // It returns the number of answers with each status.
 func (b *balancer) orderAndRestock(ctx context.Context, stop <-chan struct{}, generation *atomic.Int64) map[string]int {
 	answers := map[string]int{}

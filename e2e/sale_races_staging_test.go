@@ -9,8 +9,8 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// A raceStage uses the barrier to make requests race. The instance holder stops a request between its read and its
-// write, while the instance rival gets the competing requests. The stopped request is called the held request.
+// A raceStage uses the barrier to make requests race. One instance, the holder, stops a request between its read and
+// its write. The other, the rival, gets the competing requests. The stopped request is called the held request.
 // The test fails if any step of a race does not occur.
 type raceStage struct {
 	*deployment
@@ -113,8 +113,8 @@ func (s raceStage) finisher(stopped *cluster.Holder, answered <-chan answer) fun
 const lockedProductsSQL = `
 	SELECT count(*) FROM products WHERE sku NOT IN (SELECT sku FROM products FOR UPDATE SKIP LOCKED)`
 
-// race sends the rivals while a request is held, and then finishes the held request.
-// It returns the held request's answer, followed by the rivals' answers.
+// race sends the competing requests to the rival instance while a request is held, and then finishes the held request.
+// It returns the held request's answer, followed by the answers to the competing requests.
 func (s raceStage) race(finish func() answer, rivals ...racingRequest) []answer {
 	s.Helper()
 	// A strategy that takes no lock still reads under a row lock at times, as after it has lost races.

@@ -60,7 +60,8 @@ func runSaleRaces(t *testing.T, p pair, sharesLock bool) {
 }
 
 // One customer orders twelve products of one limit group at once.
-// An instance learns a product's limit group from its first order, so the race is run before and after that order.
+// An instance learns a product's limit group when it first serves an order of that product.
+// So the race is run both before and after the instances have learnt the group.
 func oneCustomerForTwelveSizes(s raceStage) {
 	const product = `{"sku":%q,"stock":9,"limit_per_customer":2,"limit_group":%q}`
 	for _, groupIsKnown := range []bool{false, true} {
@@ -105,7 +106,7 @@ func revivalAgainstTheLastUnit(s raceStage) {
 	}
 }
 
-// The order falls due after the extension has read it. A request for an overdue order expires that order.
+// The order becomes overdue after the extension has read it. A request for an overdue order expires that order.
 func extensionAgainstExpiry(s raceStage) {
 	s.holder.create("slow", 1+bystanderUnits)
 	id := s.holder.expect("201", s.holder.buy("slow")).ID
@@ -189,7 +190,7 @@ func oneOfTwoCountsIsStale(s raceStage) {
 	equal(s, "available after the second bystander's order", s.holder.available("counted"), found-1)
 }
 
-// An order has read the product when the product is withdrawn. No order may commit after the withdrawal is answered.
+// The product is withdrawn between an order's read and its write. No order may commit after the withdrawal is answered.
 func withdrawalAgainstOrders(s raceStage) {
 	s.holder.create("recalled", 100)
 	buy := func(i *instance) answer { return i.buy("recalled") }

@@ -27,7 +27,7 @@ func BenchmarkWithOrdersStored(b *testing.B) {
 	for _, stored := range []int{1_000, 1_000_000} {
 		d := deploy(b, nil)
 		i := d.serve(nil)
-		i.createLimited("hot", 1e9, 5) // a limit adds the read of the customer's orders
+		i.createLimited("hot", 1e9, 5) // a limit adds a read of the customer's holdings
 		d.preload("hot", stored, "confirmed", "15 minutes")
 		d.exec(`VACUUM ANALYZE`)
 		d.exec(`CHECKPOINT`)

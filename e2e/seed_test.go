@@ -14,9 +14,9 @@ import (
 var seedBegan = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // seedSQL describes %[1]d orders of one unit. As in a real shop, they are not spread evenly:
-//   - the last %[2]d are reserved, and as many before those wait to be packed;
+//   - the last %[2]d are reserved, and of the %[2]d before those, the confirmed ones wait to be packed;
 //   - the product "hot" sells throughout, "new" only in the last tenth, and each of the rest at most once;
-//   - the customer "regular", and cancellations, come only in the second half. Other customers have five orders.
+//   - the customer "regular", and cancellations, come only in the second half. Others have up to five orders.
 const seedSQL = `
 	CREATE TEMPORARY VIEW seed AS
 	SELECT *, (status = 'confirmed' AND k <= %[1]d - 2 * %[2]d)::int AS shipped,
@@ -32,7 +32,8 @@ const seedSQL = `
 		FROM generate_series(1, %[1]d) k
 	) orders`
 
-// seed stores that many orders and products, with a ledger that adds up, in an empty schema. It has no events.
+// seed stores size orders and size products in an empty schema, with a ledger that adds up. It stores no events.
+// reserved is the number of those orders that are open reservations.
 func (d *deployment) seed(size, reserved int) {
 	d.Helper()
 	d.migrate()
@@ -117,7 +118,7 @@ func deployWithNamedSessions(tb testing.TB) *deployment {
 func (d *deployment) entriesReadBy(tables string, work func()) int64 {
 	d.Helper()
 	ofTables := `WHERE schemaname = current_schema() AND relname = ANY ('{` + tables + `}')`
-	// A session reports what it has read at the latest when it ends.
+	// A session can delay reporting its statistics, but has reported them by the time it ends.
 	entriesRead := func() int64 {
 		stacktest.Eventually(d.TB, "the sessions end", func() bool {
 			return d.count(`SELECT count(*) FROM pg_stat_activity

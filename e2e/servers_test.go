@@ -17,8 +17,8 @@ import (
 )
 
 // behindProxies returns settings with which a strategy reaches its shared lock servers through proxies.
-// set changes the state of all the proxies.
-func behindProxies(t *testing.T, strategy string) (settings stack.Settings, set func(stack.LinkState)) {
+// setLinks changes the state of all the proxies.
+func behindProxies(t *testing.T, strategy string) (settings stack.Settings, setLinks func(stack.LinkState)) {
 	t.Helper()
 	server := strategies.Named(strategy).Server
 	var proxies []*stack.Proxy
@@ -40,17 +40,17 @@ func TestUnreachableLockServerIsNamedAndSalesResume(t *testing.T) {
 	t.Parallel()
 	eachOf(t, strategies.Where(cluster.Strategy.HasLockServer).Names(), func(t *testing.T, strategy string) {
 		t.Helper()
-		settings, set := behindProxies(t, strategy)
+		settings, setLinks := behindProxies(t, strategy)
 		settings["LOCK_WAIT"], settings["LOCK_TTL"] = "4s", "3s"
 		i := deploy(t, settings).serve(nil)
 		i.create("a", 10)
 		for _, link := range []stack.LinkState{stack.Down, stack.Stalled} {
-			set(link)
+			setLinks(link)
 			i.expect("unavailable", stacktest.Receive(t, "the refusal", later(func() answer { return i.buy("a") })))
 			server := strings.ToLower(string(strategies.Named(strategy).Server))
 			contains(t, i.awaitReadiness("unavailable").Detail, server)
 
-			set(stack.Up)
+			setLinks(stack.Up)
 			i.expect("201", retryUntilAnswered(func() answer { return i.order(fmt.Sprint(link), "c", line{"a", 1}) }))
 			i.expect("200", retryUntilAnswered(func() answer { return i.call("GET", "/readyz", "") }))
 		}
@@ -107,7 +107,8 @@ func TestSwitchingStrategyNeedsNoManualStep(t *testing.T) {
 	d.audit()
 }
 
-// sellOut has each instance buy until it is told sold out. All must have sold some, and together exactly the stock.
+// sellOut creates a product, and has two buyers at each instance order it until it is sold out.
+// Every instance must sell some units, and together they must sell exactly the stock.
 func sellOut(t *testing.T, sku string, instances ...*instance) {
 	t.Helper()
 	const stock, buyers = 60, 2
@@ -181,14 +182,14 @@ func TestZooKeeperElectsWhileARedisClusterLocks(t *testing.T) {
 
 func TestLeaderStepsDownWhenItsLeaseIsLost(t *testing.T) {
 	t.Parallel()
-	settings, set := behindProxies(t, "redis")
+	settings, setLinks := behindProxies(t, "redis")
 	d := deploy(t, stack.Settings{"LEADER_STRATEGY": "redis", "REDIS_URL": settings["REDIS_URL"], "LOCK_TTL": "3s"})
 	i := d.serve(nil)
 	i.awaitMetric("shop_leader", 1)
-	set(stack.Down)
+	setLinks(stack.Down)
 	i.awaitMetric("shop_leader", 0)
 	contains(t, retryUntilAnswered(func() answer { return i.call("GET", "/readyz", "") }).body, "degraded")
-	set(stack.Up)
+	setLinks(stack.Up)
 	i.awaitMetric("shop_leader", 1)
 }
 
@@ -225,8 +226,8 @@ func checkPasswords(t *testing.T, settings func(password string) stack.Settings)
 	stacktest.Check(t, cmd.Start())
 	defer func() { _ = cmd.Process.Kill(); _ = cmd.Wait() }()
 	log.await(t, "a server does not answer")
-	refused := &instance{deployment: d, Instance: &stack.Instance{Process: &stack.Process{Addr: wrong["LISTEN_ADDR"]}}}
-	said := refused.expect("unavailable", refused.call("GET", "/readyz", "")).body
+	unready := &instance{deployment: d, Instance: &stack.Instance{Process: &stack.Process{Addr: wrong["LISTEN_ADDR"]}}}
+	said := unready.expect("unavailable", unready.call("GET", "/readyz", "")).body
 	if all := said + log.String() + i.Instance.Log(); strings.Contains(all, "-secret") {
 		t.Errorf("a password was shown:\n%s", all)
 	}

@@ -49,7 +49,7 @@ func chaosPassesThroughAnUnknownOutcome(t *testing.T) {
 	t.Error("no request that was answered with 504 (outcome unknown) took effect")
 }
 
-// failingChaos runs one short seed on a broken shop, and returns what was printed and the folder of its history.
+// failingChaos makes one short chaos run on a broken shop. It returns what was printed, and the output folder.
 func failingChaos(t *testing.T, shop string) (text, dir string) {
 	t.Helper()
 	var printed strings.Builder

@@ -22,7 +22,7 @@ type repeatable struct {
 	shop   *instance
 }
 
-// repeatables prepares one change of each kind, on products of their own.
+// repeatables prepares five changes of different kinds, on products of their own.
 // round is the prefix of their SKUs, which keeps the products of two calls apart.
 func (i *instance) repeatables(round string) []repeatable {
 	last, paid, more, added := round+"-last", round+"-paid", round+"-more", round+"-added"
@@ -52,7 +52,7 @@ func (i *instance) repeatables(round string) []repeatable {
 	}
 }
 
-// otherRepeatables prepares the kinds of change that repeatables leaves out.
+// otherRepeatables prepares six more kinds of change, in addition to those of repeatables.
 func (i *instance) otherRepeatables() []repeatable {
 	for _, sku := range []string{"extended", "cancelled", "returned", "decremented", "adjusted", "edited"} {
 		i.ensureProduct(sku, 1)

@@ -65,11 +65,13 @@ type trial struct {
 	strategy string
 	// database is the URL of the database to use. If it is empty, the trial uses a new schema.
 	database string
-	full     bool
-	report   func(figure float64, unit string)
+	// full says that the trial has its full size.
+	full bool
+	// report records a figure in a benchmark, and does nothing in a test.
+	report func(figure float64, unit string)
 }
 
-// fullTrial is a case at its full size. It reports its own figures in place of the benchmark's time.
+// fullTrial returns a trial at full size, which reports its own figures in place of the benchmark's time.
 func fullTrial(b *testing.B, strategy string) trial {
 	b.Helper()
 	b.ReportMetric(0, "ns/op")
@@ -103,7 +105,7 @@ func (t trial) deploy(products int, settings stack.Settings) (*deployment, *inst
 	return d, i
 }
 
-// orderUnchecked orders one of each product, without the checks that would slow a crowd.
+// orderUnchecked orders one of each product, and neither decodes nor checks the answer, which would slow a crowd.
 func (i *instance) orderUnchecked(ctx context.Context, skus ...string) answer {
 	lines := make([]line, len(skus))
 	for n, sku := range skus {
@@ -262,7 +264,7 @@ func manyFallDueTogether(t trial) {
 	d.audit()
 }
 
-// Once the queue is as long as LOCK_WAIT, its oldest request is always about to time out.
+// Once the queue takes LOCK_WAIT to drain, its oldest request is always about to time out.
 func overload(t trial) {
 	wait := sized(t, 2*time.Second, 10*time.Second)
 	length := sized(t, 8, 25) // in seconds
@@ -299,7 +301,7 @@ func overload(t trial) {
 	}
 }
 
-// hasStall finds three seconds in a row without a sale. A busy machine can cause one or two.
+// hasStall reports whether three seconds in a row had no sale. A busy machine can cause one or two such seconds.
 func hasStall(bySecond []float64) bool {
 	for i := range len(bySecond) - 2 {
 		if slices.Max(bySecond[i:i+3]) == 0 {

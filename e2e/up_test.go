@@ -127,12 +127,12 @@ func shopIn(t *testing.T, dir string, env stack.Settings, args ...string) (print
 func TestLoadtestFindsShopUpOnlyWhileItRuns(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
-	refused := func(when string) {
+	expectRefusal := func(when string) {
 		printed, code := shopIn(t, home, nil, "loadtest")
 		equal(t, "exit status "+when, code, 2)
 		contains(t, printed, "nothing was sent", "make up", "--url")
 	}
-	refused("before any shop up")
+	expectRefusal("before any shop up")
 	equal(t, "files that the refusal left", len(stacktest.Must(os.ReadDir(home))(t)), 0)
 
 	p := newShopUp(t, filepath.Join(home, "shop-data"))
@@ -167,6 +167,6 @@ func TestLoadtestFindsShopUpOnlyWhileItRuns(t *testing.T) {
 	listener := stacktest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", addr))(t)
 	go func() { _ = other.Serve(listener) }()
 	defer other.Close()
-	refused("after shop up was killed")
+	expectRefusal("after shop up was killed")
 	equal(t, "requests to the other program", requests.Load(), 0)
 }

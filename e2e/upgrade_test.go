@@ -14,7 +14,7 @@ import (
 	"shop/loadtest/stack/stacktest"
 )
 
-// These tests start from databases that released builds wrote. testdata/releases/README.md says how.
+// These tests start from databases that released builds wrote. testdata/releases/README.md says how they were made.
 
 var releasedSchemas = []string{"0001", "0006", "0011"}
 
@@ -23,6 +23,7 @@ func (d *deployment) releaseFile(name string) string {
 	return readFile(d, "e2e/testdata/releases/schema-"+name)
 }
 
+// restore loads the dump of a released database. schema is the version of its schema, such as "0011".
 func (d *deployment) restore(schema string) {
 	d.Helper()
 	d.exec(d.releaseFile(schema + ".sql"))
@@ -50,34 +51,34 @@ func serveUpgraded(t *testing.T, schema string, changed ...string) *instance {
 		a := retryUntilAnswered(func() answer {
 			return i.call(recorded.Method, recorded.Path, recorded.Body, idempotencyHeader(recorded.Key)...)
 		})
-		var now any
-		stacktest.Check(t, json.Unmarshal([]byte(a.body), &now))
-		if !covers(now, recorded.Answer) || a.replayed() != (recorded.Key != "") {
+		var current any
+		stacktest.Check(t, json.Unmarshal([]byte(a.body), &current))
+		if !covers(current, recorded.Answer) || a.replayed() != (recorded.Key != "") {
 			t.Errorf("got %s (replayed: %t)\nfor %s", a.body, a.replayed(), text)
 		}
 	}
 	return i
 }
 
-// covers compares two JSON values, and allows for fields that answers have gained.
-func covers(now, recorded any) bool {
+// covers reports whether the JSON value current equals recorded, apart from fields that only current has.
+func covers(current, recorded any) bool {
 	switch recorded := recorded.(type) {
 	case map[string]any:
-		object, ok := now.(map[string]any)
+		object, ok := current.(map[string]any)
 		for name, want := range recorded {
 			got, has := object[name]
 			ok = ok && has && covers(got, want)
 		}
 		return ok
 	case []any:
-		array, ok := now.([]any)
+		array, ok := current.([]any)
 		ok = ok && len(array) == len(recorded)
 		for n := range recorded {
 			ok = ok && covers(array[n], recorded[n])
 		}
 		return ok
 	}
-	return now == recorded
+	return current == recorded
 }
 
 // storedOrder finds an order by the idempotency key that placed it.
@@ -169,9 +170,9 @@ func TestUpgradeFromSchema0011KeepsAllData(t *testing.T) {
 	// Only a movement shows that this order had a return after it shipped, so the prune must keep it. The prune removes
 	// the two orders that shipped earlier, and an older, fully returned order that the release's own prune had left.
 	returned := i.storedOrder("returned-after")
-	shipped := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint
+	shippedMicros := i.count(`SELECT (extract(epoch FROM shipped_at) * 1e6)::bigint
 		FROM orders WHERE id = '` + returned + `'`)
-	contains(t, i.prune(time.UnixMicro(shipped+1), "--yes"), "orders: 3\n")
+	contains(t, i.prune(time.UnixMicro(shippedMicros+1), "--yes"), "orders: 3\n")
 	i.expect("200", i.returnUnits(returned, "later", line{"cap", 1}, ""))
 	i.expect("200", i.shipParcel(i.storedOrder("to-pack"), "first parcel", line{"cap", 1}))
 	i.expect("200", i.countShelf("cap", 30, i.shelfVersion("cap")))

@@ -125,7 +125,7 @@ func TestBuyerWhoReadBeforeAShortCountGetsNothing(t *testing.T) {
 	slow.awaitRead("a")
 	count := i.expect("200", i.countShelf("a", 0, 1))
 	i.expect("200", i.refund(paid))
-	if count.Reserved == 0 { // or the machine was so slow that the buyer came first
+	if count.Reserved == 0 { // otherwise the machine was so slow that the buyer came first
 		i.expect("not_on_sale", <-purchase)
 	}
 	d.audit()

@@ -161,8 +161,8 @@ func TestCheckoutRecipeDoesNotRefundAnOrderThatWasDeliveredAndPruned(t *testing.
 // deliver sends each webhook twice, in a random order, and either all at once or one after another.
 func deliver(random *rand.Rand, instances []*instance, webhooks []func(*instance), together bool) {
 	var running sync.WaitGroup
-	for n, place := range random.Perm(2 * len(webhooks)) {
-		running.Go(func() { webhooks[place/2](instances[n%len(instances)]) })
+	for n, index := range random.Perm(2 * len(webhooks)) {
+		running.Go(func() { webhooks[index/2](instances[n%len(instances)]) })
 		if !together {
 			running.Wait()
 		}

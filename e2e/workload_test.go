@@ -42,7 +42,7 @@ func TestDemoRunsTheUsersWorkload(t *testing.T) {
 	for _, trip := range results.RoundTrips {
 		equal(t, trip.Server+" has at least the requested delay", trip.Millis >= askedMillis[trip.Server], true)
 	}
-	// Any two of these carts share a product, so unbatched the 20 orders take turns, and need over a second.
+	// Any two of these carts share a product, so without batching the 20 orders take turns, and need over a second.
 	contains(t, demo.words(), " behind ", "95% of the offered rate")
 	equal(t, "warnings", len(results.Warnings), 4)
 	contains(t, strings.Join(results.Warnings, "\n"),
