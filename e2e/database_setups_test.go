@@ -21,7 +21,7 @@ func TestUnusualDatabaseSettingsChangeNoAnswer(t *testing.T) {
 	// In this mode every value travels as text, whose format these options change.
 	url = stack.WithParam(url, "default_query_exec_mode", "simple_protocol")
 
-	sendEveryStatement(d.serve(stack.Settings{"DATABASE_URL": url}), "unusual")
+	sendCommonStatements(d.serve(stack.Settings{"DATABASE_URL": url}), "unusual")
 	d.audit()
 }
 

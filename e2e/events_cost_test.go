@@ -26,7 +26,7 @@ func TestLargeChangeStoresItsEventsInSmallRows(t *testing.T) {
 	i.importCSV(numberedRows("sku,stock", "%04d-"+strings.Repeat("ä", 120)+",1", 500))
 	equal(t, "rows", i.count(`SELECT count(*) FROM event_writes`), 2)
 	events, _ := i.allEvents("", "limit=1000")
-	equal(t, "products", len(replay(t, events).available), 500)
+	equal(t, "products", len(replicaFromFeed(t, events).available), 500)
 	last, _ := i.allEvents("", skuQuery(events[499].Changes[0].SKU))
 	equal(t, "the events of the last", toJSON(last), toJSON(events[499:]))
 }

@@ -84,7 +84,7 @@ func TestReaderRebuildsTheShopThroughAKillAndARestart(t *testing.T) {
 	}
 
 	rest, _ := survivor.allEvents(cursor, "")
-	rebuilt, listed := replay(t, append(events, rest...)), survivor.replicaFromLists()
+	rebuilt, listed := replicaFromFeed(t, append(events, rest...)), survivor.replicaFromLists()
 	equalMaps(t, "available", rebuilt.available, listed.available)
 	equalMaps(t, "status", rebuilt.statuses, listed.statuses)
 	d.audit()

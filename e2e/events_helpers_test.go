@@ -94,7 +94,7 @@ var statusTransitions = map[string]struct {
 
 // replicaFromFeed builds a replica from events, which must begin at the start of the feed.
 // It fails the test if an event is missing, repeated or out of order.
-func replay(tb testing.TB, events []feedEvent) replica {
+func replicaFromFeed(tb testing.TB, events []feedEvent) replica {
 	tb.Helper()
 	r := replica{available: map[string]int64{}, statuses: map[string]string{}}
 	for n, e := range events {
@@ -151,9 +151,9 @@ func equalMaps[V comparable](tb testing.TB, what string, got, want map[string]V)
 
 // A cartSale is buyers who order carts of two products from any instance, and then do something with each order.
 type cartSale struct {
-	instances     atomic.Pointer[[]*instance]
-	sold, refused atomic.Int64 // numbers of carts
-	stop          func()
+	instances atomic.Pointer[[]*instance]
+	sold      atomic.Int64 // number of carts
+	stop      func()
 }
 
 // An orderAction does something with an order that has just been placed.
@@ -178,7 +178,6 @@ func sellCarts(skus []string, action orderAction, instances ...*instance) *cartS
 					continue
 				}
 
-				s.refused.Add(1)
 				// Without restocks every unit would eventually be paid for, and the sale would end.
 				if a.Code == "sold_out" && random.IntN(20) == 0 {
 					s.pick(random).change("restock", "", cart[1])

@@ -62,7 +62,7 @@ func TestEveryChangeHasOneEvent(t *testing.T) {
 		"order.cancelled a+1 b+1 order.reserved b-1 order.confirmed b+0]")
 	equal(t, "the notes", events[3].Reason+"|"+events[3].Reference+"|"+events[4].Reference, reason+"||count-1")
 	equal(t, "the order's id", events[6].OrderID, id)
-	rebuilt, listed := replay(t, events), i.replicaFromLists()
+	rebuilt, listed := replicaFromFeed(t, events), i.replicaFromLists()
 	equalMaps(t, "available", rebuilt.available, listed.available)
 	equalMaps(t, "status", rebuilt.statuses, listed.statuses)
 }
@@ -139,7 +139,7 @@ func TestFeedAndImportWorkBehindAPooler(t *testing.T) {
 
 		i.expect("201", i.buy(sku))
 		events, cursor := i.allEvents("", "limit=2")
-		equalMaps(t, "available", replay(t, events).available, map[string]int64{sku: 4, "NULL": 1})
+		equalMaps(t, "available", replicaFromFeed(t, events).available, map[string]int64{sku: 4, "NULL": 1})
 		events, _ = i.allEvents("", "limit=2&"+skuQuery(sku))
 		equal(t, "events of one product", len(events), 3)
 		i.events(cursor, "wait=0.2&sku=none")

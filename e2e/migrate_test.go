@@ -67,7 +67,7 @@ func TestInstanceThatDiesOrFreezesWhileMigratingBlocksNoOther(t *testing.T) {
 			i := d.serve(nil)
 			i.expect("201", i.buy("mug"))
 			events, _ := i.allEvents("", "")
-			equalMaps(t, "available by the feed", replay(t, events).available, i.replicaFromLists().available)
+			equalMaps(t, "available by the feed", replicaFromFeed(t, events).available, i.replicaFromLists().available)
 		})
 	}
 }

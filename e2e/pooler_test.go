@@ -36,7 +36,7 @@ func TestEveryQueryExecModeWorksBehindAPooler(t *testing.T) {
 		var shops []*instance
 		for _, strategy := range families {
 			i := d.serve(stack.Settings{"LOCK_STRATEGY": strategy, "RESERVATION_TTL": "1h"})
-			sendEveryStatement(i, strategy)
+			sendCommonStatements(i, strategy)
 			shops = append(shops, i)
 		}
 
@@ -60,7 +60,7 @@ func TestEveryQueryExecModeWorksBehindAPooler(t *testing.T) {
 
 // sendCommonStatements makes the instance send its common SQL statements, with text that client-side quoting could
 // get wrong. name keeps the SKUs and idempotency keys of two calls apart.
-func sendEveryStatement(i *instance, name string) {
+func sendCommonStatements(i *instance, name string) {
 	i.Helper()
 	a, b := name+` 'a' \ $1`, name+` {"b",NULL}`
 	customer := `o'"\ ` + name
@@ -200,7 +200,7 @@ func TestThePoolSizesOfTheManualSuffice(t *testing.T) {
 		i := deployPooled(t, pg, pooler, stack.Settings{
 			"LOCK_STRATEGY": "pg-lease", "LOCK_TTL": "2m", "LOCK_WAIT": "30s", "RESERVATION_TTL": "1h",
 		}).serve(nil)
-		sendEveryStatement(i, mode)
+		sendCommonStatements(i, mode)
 		atOnce(20, func(n int) answer {
 			i.create(fmt.Sprint(n), 1)
 			return i.expect("201", i.buy(fmt.Sprint(n)))

@@ -45,7 +45,7 @@ func TestSaleOperations(t *testing.T) {
 		d.audit()
 
 		events, _ := server.allEvents("", "")
-		rebuilt, listed := replay(t, events), server.replicaFromLists()
+		rebuilt, listed := replicaFromFeed(t, events), server.replicaFromLists()
 		equalMaps(t, "available", rebuilt.available, listed.available)
 		equalMaps(t, "status", rebuilt.statuses, listed.statuses)
 	})

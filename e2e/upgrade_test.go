@@ -143,7 +143,7 @@ func TestUpgradeFromSchema0006KeepsAllData(t *testing.T) {
 	i.expect("201", i.order("", "bo", line{"shoe-41", 2})) // this customer returned both
 
 	events, _ := i.allEvents("", "")
-	equalMaps(t, "available by the feed", replay(t, events).available, i.replicaFromLists().available)
+	equalMaps(t, "available by the feed", replicaFromFeed(t, events).available, i.replicaFromLists().available)
 	i.audit()
 }
 

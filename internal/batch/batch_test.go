@@ -228,7 +228,7 @@ func (i *instance) keepBuying(buyers int, cart func() []string, served func(*req
 }
 
 // Carts share only the hot product, so each expiry needs a key of its own. This is the worst case for maxExpiryKeys.
-func TestOneInstanceExpiresAllThatFourSell(t *testing.T) {
+func TestLeadersExpiriesKeepUpWithTheSalesOfFourInstances(t *testing.T) {
 	s := newSimulation(t, 20*ms)
 	leader := s.instance(defaultConfig)
 	carts := 0

@@ -31,7 +31,7 @@ func TestPruneExpiresOnlyCursorsThatWouldMissAnEvent(t *testing.T) {
 	}
 }
 
-func TestNumbersGoOnAfterAPruneOfUnpublishedEvents(t *testing.T) {
+func TestPositionsContinueAfterAPruneOfUnpublishedEvents(t *testing.T) {
 	f := newFixture(t)
 	f.exec(restocks("a", 3))
 

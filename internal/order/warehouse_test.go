@@ -159,7 +159,7 @@ func TestARevivedOrderIsNoLongerFinished(t *testing.T) {
 	}
 }
 
-func TestAChangeOfCartKeepsTheDatesOfARedatedReservation(t *testing.T) {
+func TestAnAmendmentKeepsTheDatesOfARedatedReservation(t *testing.T) {
 	db := newFakeDB(product("a", 9))
 	o := db.reserve(line("a", 1))
 	db.now = db.now.Add(time.Minute)

@@ -119,7 +119,7 @@ func describeSchema(t *testing.T, schema *stack.Schema) []string {
 }
 
 // wantSameSchemaAsFreshInstall compares schema with the result of running shop's migrations on an empty schema.
-func wantSameSchemaAsMigrate(t *testing.T, schema *stack.Schema) {
+func wantSameSchemaAsFreshInstall(t *testing.T, schema *stack.Schema) {
 	t.Helper()
 	ours := stacktest.Schema(t)
 	wantContains(t, runMigrations(t.Context(), ours.URL, migrations.Files, longLimits), "done")
@@ -132,7 +132,7 @@ func TestCLIMakesTheSameSchema(t *testing.T) {
 	t.Parallel()
 	schema := stacktest.Schema(t)
 	stacktest.Check(t, newCLIMigrator(t, schema).Up())
-	wantSameSchemaAsMigrate(t, schema)
+	wantSameSchemaAsFreshInstall(t, schema)
 
 	// golang-migrate silently skips a file whose name it cannot parse.
 	files := stacktest.Must(fs.Glob(migrations.Files, "*"))(t)
@@ -161,7 +161,7 @@ func TestHalfBuiltIndexIsRepaired(t *testing.T) {
 		stacktest.Check(t, newCLIMigrator(t, schema).Migrate(c.version))
 		stacktest.Check(t, schema.Exec(t.Context(), c.damage))
 		wantContains(t, runMigrations(t.Context(), schema.URL, migrations.Files, longLimits), "done")
-		wantSameSchemaAsMigrate(t, schema)
+		wantSameSchemaAsFreshInstall(t, schema)
 	}
 }
 

@@ -35,7 +35,7 @@ func TestTermsThatAreNotAllowedNameTheirField(t *testing.T) {
 	}
 }
 
-func TestATimeNeedsAZoneAndMustHaveBeenSet(t *testing.T) {
+func TestATimeNeedsAZoneAndAYearAfter1970(t *testing.T) {
 	for text, valid := range map[string]bool{
 		"2030-01-01T12:00:00Z":         true,
 		"\t2030-01-01 13:00:00+01:00":  true,

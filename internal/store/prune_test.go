@@ -39,7 +39,7 @@ func (f *fixture) placeWithIdempotencyKey(idempotencyKey string) uuid.UUID {
 	return f.accept(request).ID
 }
 
-func TestPruneRemovesOnlyOrdersThatFinishedBeforeItsTime(t *testing.T) {
+func TestPruneRemovesOnlyOrdersThatFinishedBeforeTheCutoff(t *testing.T) {
 	f := newFixture(t)
 	f.create("a", 10)
 	f.accept(order.Cancel(f.placeWithIdempotencyKey("cancelled"), ""))

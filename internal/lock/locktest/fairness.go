@@ -66,7 +66,7 @@ func (s *suite) releaseWakesOneOfFifty() {
 	traffic := func() []int64 {
 		bytes := make([]int64, len(waiters))
 		for i, w := range waiters {
-			bytes[i] = w.bytesReceived()
+			bytes[i] = w.bytesProxied()
 		}
 		return bytes
 	}

@@ -154,7 +154,7 @@ func (s *suite) lostAcquireReplyLeavesNoOrphan() {
 	a, b := s.newProxiedClient(longTTL), s.newClient(longTTL)
 	s.release(s.acquire(a, "a")) // Connect now, so that the next request acquires the lock.
 	s.awaitEntries(0)
-	before := a.bytesReceived()
+	before := a.bytesProxied()
 	a.setLinks(stack.DropReplies)
 	result := s.startAcquire(s.testContext(), a)
 	s.awaitSilence(a, before)
@@ -171,9 +171,9 @@ func (s *suite) lostAcquireReplyLeavesNoOrphan() {
 func (s *suite) awaitSilence(c *client, minBytes int64) {
 	s.Helper()
 	s.eventually("the client has asked and is waiting", func() bool {
-		seen := c.bytesReceived()
+		seen := c.bytesProxied()
 		time.Sleep(100 * time.Millisecond)
-		return seen > minBytes && c.bytesReceived() == seen
+		return seen > minBytes && c.bytesProxied() == seen
 	})
 }
 
@@ -198,7 +198,7 @@ func (s *suite) lostReleaseReplyHarmsNobody() {
 		_ = stacktest.Receive(s.T, "Release to return", released)
 		return false
 	})
-	before := a.bytesReceived()
+	before := a.bytesProxied()
 	a.setLinks(stack.Up)
 	_ = stacktest.Receive(s.T, "Release to return", released)
 	s.awaitSilence(a, before) // Wait until the client has resent the release.
@@ -209,7 +209,7 @@ func (s *suite) lostReleaseReplyHarmsNobody() {
 func (s *suite) missedNoticeIsHarmless() {
 	a, b := s.newClient(longTTL), s.newProxiedClient(longTTL)
 	holder := s.acquire(a, "a")
-	before := b.bytesReceived()
+	before := b.bytesProxied()
 	result := s.startAcquire(s.testContext(), b)
 	s.awaitSilence(b, before)
 	b.setLinks(stack.Down)

@@ -60,7 +60,7 @@ func (c *client) setLinks(link stack.LinkState) {
 }
 
 // bytesProxied returns the number of bytes that c's proxies have received, from the client and from the servers.
-func (c *client) bytesReceived() (n int64) {
+func (c *client) bytesProxied() (n int64) {
 	for _, p := range c.proxies {
 		n += p.BytesReceived()
 	}
