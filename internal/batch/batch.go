@@ -17,8 +17,8 @@ const (
 	tryKeys                      // tries many untried and stuck keys, and waits for none
 )
 
-// A Batch is one attempt to serve some requests in one critical section. Its exported fields change only in KeysLocked,
-// so the goroutine that serves the batch may read them without a mutex.
+// A Batch is one attempt to serve some requests in one critical section. Its exported fields change only in KeysLocked.
+// Only the goroutine that serves the batch calls KeysLocked, so that goroutine may read them without a mutex.
 type Batch[R any] struct {
 	// ToLock has the keys to lock next, sorted. The driver reports the outcome to KeysLocked.
 	ToLock []stock.LockKey

@@ -44,7 +44,7 @@ func findHeader(text string, columns Columns, errs *FileErrors) *header {
 }
 
 // A headerSearch reads the start of a file with each separator in turn.
-// A row in the fields below has the number 0 until such a row is found.
+// Each of found, bestGuess and oversizedRow is the zero value until such a row is found.
 type headerSearch struct {
 	fileStart string
 	// skuHeader is the normalized name of the column of SKUs.

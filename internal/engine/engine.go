@@ -23,7 +23,7 @@ import (
 // Config has the locking strategy and the engine's settings. BatchMax is the setting BATCH_MAX, and so on.
 type Config struct {
 	Guard guard.Guard
-	// PingLock checks that the lock server responds. It is nil if the strategy has no lock server.
+	// PingLock checks that the server that stores the leases responds. It is nil unless the strategy uses leases.
 	PingLock func(context.Context) error
 	// NeverBatches serves each request alone, and lets requests for the same product run concurrently. The engine then
 	// never calls Section.Lock, so NeverBatches is only for the strategy "none". BATCH_MAX=1 is different: an instance

@@ -18,9 +18,9 @@ import (
 const (
 	// sweepInterval is the pause between two searches for overdue orders.
 	sweepInterval = 250 * time.Millisecond
-	// sweepPageSize is the most overdue orders in a page. One query returns a page of the oldest and a page of the
-	// newest. A batch locks a limited number of products, and a large page makes it likely that each locked product has
-	// several orders to expire.
+	// sweepPageSize is the most overdue orders in a page. One query returns two pages: the oldest orders, and the
+	// newest, so that a backlog does not delay the orders that become overdue later. A batch locks a limited number of
+	// products, and a large page makes it likely that each locked product has several orders to expire.
 	sweepPageSize = 1500
 	// retryRejectedAfter is the delay before an expiry that PostgreSQL rejected is retried.
 	retryRejectedAfter = time.Minute

@@ -42,9 +42,9 @@ type Change struct {
 // A RowChange is a Change to one product or limit group.
 type RowChange struct {
 	Delta stock.Counts
-	// NeedsVersionCheck says that a decision depended on more than there being enough units, for example on a limit or
-	// on an order's status. A refused request also sets it. The decision is then valid only if the row has not changed
-	// since the read. Only the strategy "atomic" uses this field.
+	// NeedsVersionCheck says that the decision is valid only if the row has not changed since the read. It is set if a
+	// request was refused, or depended on more than there being enough units, for example on a limit or on an order's
+	// status. Only the strategy "atomic" uses this field.
 	NeedsVersionCheck bool
 }
 

@@ -39,7 +39,8 @@ type probeResult struct {
 // After a failover, the old primary may come back and still accept writes, so the host with the highest timeline wins.
 // If a host is still the primary that the previous search found, or is a primary with a higher timeline, the remaining
 // hosts get only newerPrimaryTimeout to respond. Otherwise the search waits for all of them, since one of them could be
-// the real primary.
+// the real primary. In the first search, last is the zero value, so any primary that reports a timeline counts as
+// having a higher one.
 func search(ctx context.Context, hosts []*pgconn.Config, last primary) (primary, error) {
 	var probes sync.WaitGroup
 	defer probes.Wait()

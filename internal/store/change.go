@@ -48,9 +48,9 @@ const createProductsSQL = `
 	)
 	SELECT require_all(count(*), cardinality($1::text[])) FROM created`
 
-// initRecreatedProductsSQL handles new products whose SKU belonged to a deleted product. It clears the limit group that
-// carried_forward remembers for the SKU, and makes the shelf version continue from the deleted product's. Only
-// migration 16 reads that limit group.
+// initRecreatedProductsSQL handles new products whose SKU belonged to a deleted product. It makes the shelf version
+// continue from the deleted product's. It also clears the limit group that carried_forward remembers for the SKU. The
+// service never reads that column: only migration 16 does, to fill in the groups of existing holdings.
 //
 // It is separate from createProductsSQL because it needs a new snapshot. The insert may have waited for a concurrent
 // deletion to commit, and the insert's own snapshot would not show that deletion.

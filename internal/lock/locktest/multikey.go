@@ -64,7 +64,8 @@ func (s *suite) awaitRefusal(c *client, key string) {
 
 func (s *suite) acquiresTheKeysOfTheLargestBatch() {
 	a, b := s.newClient(longTTL), s.newClient(longTTL)
-	// A batch that expires orders can need over 1,100 keys.
+	// A batch that expires orders can need over 2,000 keys. With 1,500 keys, pglock's release notice is already too
+	// long for a NOTIFY.
 	for _, keys := range [][]string{numberedKeys(100), numberedKeys(1500)} {
 		first := s.acquireMany(a, 0, keys...)
 		s.mustHold(first, keys...)
