@@ -128,9 +128,9 @@ func (o CheckOptions) publishCheck(
 	}
 
 	err := o.publish(results, nil)
-	found, isUnexpected := errors.AsType[*unexpectedRunsError](err)
+	runsErr, isUnexpected := errors.AsType[*unexpectedRunsError](err)
 	if isUnexpected && o.Recipes == nil {
-		return fmt.Errorf("your service did not pass %d of %d scenarios", found.unexpected, found.runs)
+		return fmt.Errorf("your service did not pass %d of %d scenarios", runsErr.unexpected, runsErr.runs)
 	}
 	return err
 }

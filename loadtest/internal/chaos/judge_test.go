@@ -241,7 +241,7 @@ func TestPlansAreReproducibleAndHaveOverlappingFaultsOfEveryKind(t *testing.T) {
 	for seed := range uint64(seeds) {
 		plan := RandomPlan(seed, length, candidates)
 		if !reflect.DeepEqual(plan, RandomPlan(seed, length, candidates)) {
-			t.Fatalf("seed %d drew two plans", seed)
+			t.Fatalf("seed %d gave two different plans", seed)
 		}
 		if mixed := plan.Instances[0].Strategy != plan.Instances[1].Strategy; mixed != (seed%3 != 0) {
 			t.Errorf("seed %d has the instances %v", seed, plan.Instances)

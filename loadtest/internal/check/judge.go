@@ -58,8 +58,7 @@ type Fault struct {
 	Began, Ended time.Time
 }
 
-// WantsOtherProducts reports whether the fault targeted a product, and the attempt's cart does not contain that
-// product.
+// SparesCartOf reports whether the fault targeted a product, and the attempt's cart does not contain that product.
 func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
 	return f.TargetSKU != "" && !slices.Contains(a.Cart, f.TargetSKU)
 }

@@ -110,7 +110,7 @@ func TestSellingIsJudgedAgainstItsBounds(t *testing.T) {
 			stream("p", stalledUntil(9*second)), "[5]", "[1 2 3 6]",
 		},
 		{
-			"only the holder's held order is in time", late,
+			"resumes late, although the order that waited at the holder ends in time", late,
 			append(stream("p", stalledUntil(9*second)), heldOrder), "[5]",
 			"[1 2 3 6]",
 		},

@@ -136,7 +136,7 @@ func (d *Dashboard) strategyLabel(s setup) (name string, safe bool) {
 // requiredServers lists the servers that a setup cannot sell without.
 func (d *Dashboard) requiredServers(s setup) servers {
 	strategy := d.strategies.Named(s.Strategy)
-	isUnused := func(s *server) bool { return s != d.servers.database() && s.name != strategy.Server }
+	isUnused := func(srv *server) bool { return srv != d.servers.database() && srv.name != strategy.Server }
 	return slices.DeleteFunc(slices.Clone(d.servers), isUnused)
 }
 

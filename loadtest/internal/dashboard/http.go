@@ -138,30 +138,30 @@ type pageState struct {
 }
 
 func (d *Dashboard) serveState(w http.ResponseWriter, _ *http.Request) {
-	now := pageState{Started: d.started, Instances: d.instances.list()}
+	state := pageState{Started: d.started, Instances: d.instances.list()}
 	for _, s := range d.strategies {
 		c := strategyChoice{Strategy: s}
 		if err := d.missingServers[s.Server]; err != nil {
 			c.Missing = err.Error()
 		}
-		now.Strategies = append(now.Strategies, c)
+		state.Strategies = append(state.Strategies, c)
 	}
 	for _, shape := range workload.Shapes {
-		now.Shapes = append(now.Shapes, shapeChoice{Fields: shapeFieldsOf(shape), About: shape.String()})
+		state.Shapes = append(state.Shapes, shapeChoice{Fields: shapeFieldsOf(shape), About: shape.String()})
 	}
 	for _, s := range d.servers {
-		now.Servers = append(now.Servers, *s.lastHealth.Load())
+		state.Servers = append(state.Servers, *s.lastHealth.Load())
 	}
 	var text []byte
 	d.withMutex(func() {
-		now.Setup = d.setup
-		now.Form = d.form
-		now.Activity = d.activity
-		now.WhyNoFreeze = d.whyNoFreeze()
-		now.Sale = d.sale
-		now.Finished = d.finishedSales
-		now.Guide = d.lessons()
-		text, _ = json.Marshal(now) // these types always marshal
+		state.Setup = d.setup
+		state.Form = d.form
+		state.Activity = d.activity
+		state.WhyNoFreeze = d.whyNoFreeze()
+		state.Sale = d.sale
+		state.Finished = d.finishedSales
+		state.Guide = d.lessons()
+		text, _ = json.Marshal(state) // these types always marshal
 	})
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = w.Write(text)

@@ -191,8 +191,8 @@ func hadUnplannedFault(h History, want Expectation) bool {
 	}
 	c := h.Counters
 	// A holder that has lost its lease is refused at most once on each product.
-	mostRefusals := c.LostLeases * int64(len(h.SKUs))
-	lostLeasesExplainAll := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= mostRefusals
+	maxRefusals := c.LostLeases * int64(len(h.SKUs))
+	lostLeasesExplainAll := c.LostLeases > 0 && c.TokenResets+c.Fallbacks == 0 && c.Fenced <= maxRefusals
 	// An instance whose counters are missing may have lost leases too.
 	mayHaveLostLeases := !h.HasAllCounters && c.FencingActed()
 	return lostLeasesExplainAll || mayHaveLostLeases

@@ -36,7 +36,8 @@ type Case struct {
 	Recipe       bool       `json:"recipe,omitempty"`
 	ExpectedHarm check.Harm `json:"expected_harm,omitempty"`
 	// MustExclude says that the lock alone must provide mutual exclusion, so the fencing check must refuse nothing. It
-	// is set for a run with no fault and one strategy other than "none" and "local", even if fencing is off.
+	// is set for a run with no fault and one strategy other than "none" and "local", even if fencing is off. The
+	// dashboard differs: it sets MustExclude only for a lease with fencing on.
 	MustExclude bool `json:"must_exclude"`
 }
 
@@ -88,8 +89,8 @@ type Result struct {
 	// GeneratorLimit says how the load generator, and not the service, limited the run.
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
-	// Stocked is the initial stock, Sold is the units in stored orders, and Acknowledged is the units in orders that
-	// were granted to buyers.
+	// Stocked is the initial stock plus any restocks and adjustments. Sold is the units in stored orders, and
+	// Acknowledged is the units in orders that were granted to buyers.
 	Stocked      int64 `json:"stocked"`
 	Sold         int64 `json:"sold"`
 	Acknowledged int64 `json:"promised,omitempty"`
@@ -180,7 +181,8 @@ type FaultSummary struct {
 	// Outage is the longest time, in the whole run, in which buyers were waiting and none was served.
 	Outage  float64 `json:"outage_ms,omitempty"`
 	LockTTL float64 `json:"lock_ttl_ms"`
-	// OthersLatency is the median latency, during the fault, of the buyers of products that the fault did not target.
+	// OthersLatency is the median latency of the buyers of products that the fault did not target, from Start until
+	// sales resumed. Each distinct cart has its own median, and this is the highest.
 	OthersLatency float64 `json:"bystander_wait_ms,omitempty"`
 	// SoldWhileFrozen is the units that other instances sold during a freeze.
 	SoldWhileFrozen int64 `json:"sold_while_frozen,omitempty"`

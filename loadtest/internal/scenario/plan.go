@@ -52,6 +52,7 @@ func (choices Choices) HasFlag(flag string) bool { return slices.Contains(choice
 // A Job describes one planned run, and its expected outcome.
 type Job struct {
 	lab.Expectation
+	// Scenario and Strategy shadow two fields of Expectation, which hold only their names.
 	Scenario  Scenario
 	Strategy  cluster.Strategy
 	Workload  workload.Workload

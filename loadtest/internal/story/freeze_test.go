@@ -24,7 +24,7 @@ func conflict(instance string, stock, version int64) trace.Entry {
 }
 
 // Instance A is frozen after its read of 90, and B sells down to 80.
-func TestAFreezeIsToldOnlyFromEntriesOfTheTrace(t *testing.T) {
+func TestTheStoryOfAFreezeSaysOnlyWhatTheTraceShows(t *testing.T) {
 	noLock := cluster.Strategy{Kind: cluster.Control, NeverBatches: true}
 	optimistic, lease := cluster.Strategy{Kind: cluster.Optimistic}, cluster.Strategy{Kind: cluster.Lease}
 	const nothingSeen = "The trace shows no stale write"

@@ -4,7 +4,8 @@ import "slices"
 
 // An Overlap is a critical section during which another instance wrote.
 type Overlap struct {
-	// Read and End are the stale holder's entries. End is its write, or PostgreSQL's refusal of that write.
+	// Read and End are the stale holder's entries. End is usually its write, or PostgreSQL's refusal of that
+	// write. OverlapOf takes the holder's next entry of any kind, so End can also be a conflict, a claim or a new read.
 	Read Entry `json:"read"`
 	End  Entry `json:"end"`
 	// OtherRead is the read that the other instance's first write was based on. OtherWrite is that instance's last

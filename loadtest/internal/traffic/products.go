@@ -38,7 +38,8 @@ func (c *Client) CreateProducts(ctx context.Context, base string, skus []string,
 			return ctx.Err()
 		}
 
-		// The request is never cancelled, since a cancelled request could still create its product after the clean-up.
+		// The request is never cancelled. A cancelled request could still create its product, after the caller has
+		// removed the sale's products.
 		ctx = context.WithoutCancel(ctx)
 		_, err = c.doExpecting(ctx, http.StatusCreated, http.MethodPost, base+"/v1/products", c.adminToken, body)
 		return err
