@@ -140,7 +140,7 @@ func runQuickWhiteBox(t *testing.T, target Target) {
 	run("PartlyAcquiredSetsExclude", always, inSeries, func(s *suite) {
 		s.overlappingSetsExclude(0, 3*time.Millisecond, lock.Forever)
 	})
-	run("AcquiresTheKeysOfALargeBatch", always, inSeries, (*suite).acquiresTheKeysOfTheLargestBatch)
+	run("AcquiresTheKeysOfTheLargestBatch", always, inSeries, (*suite).acquiresTheKeysOfTheLargestBatch)
 	run("ServesInArrivalOrder", target.IsFair, inSeries, (*suite).servesInArrivalOrder)
 
 	run("TokensRise", always, inParallel, (*suite).tokensRise)

@@ -64,9 +64,10 @@ func (s *suite) awaitRefusal(c *client, key string) {
 
 func (s *suite) acquiresTheKeysOfTheLargestBatch() {
 	a, b := s.newClient(longTTL), s.newClient(longTTL)
-	// A batch that expires orders can need over 2,000 keys. With 1,500 keys, pglock's release notice is already too
-	// long for a NOTIFY.
-	for _, keys := range [][]string{numberedKeys(100), numberedKeys(1500)} {
+	// A batch locks up to 256 keys for requests, and 2,048 for expiries. With that many keys, pglock's release notice
+	// is too long for a NOTIFY.
+	const largestBatch = 256 + 2048
+	for _, keys := range [][]string{numberedKeys(100), numberedKeys(largestBatch)} {
 		first := s.acquireMany(a, 0, keys...)
 		s.mustHold(first, keys...)
 		s.mustHoldNothing(s.acquireMany(b, 0, keys...))

@@ -59,7 +59,7 @@ type Fault struct {
 }
 
 // SparesCartOf reports whether the fault targeted a product, and the attempt's cart does not contain that product.
-func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
+func (f Fault) SparesCartOf(a traffic.Attempt) bool {
 	return f.TargetSKU != "" && !slices.Contains(a.Cart, f.TargetSKU)
 }
 
@@ -67,7 +67,7 @@ func (f Fault) WantsOtherProducts(a traffic.Attempt) bool {
 // not count. Nor does a request that reached the targeted holder before the fault ended.
 func (f Fault) ShowsSelling(a traffic.Attempt) bool {
 	wasAtHolder := f.Holder != "" && a.URL == f.Holder && a.Start.Before(f.Ended)
-	return isGranted(a) && !f.WantsOtherProducts(a) && !wasAtHolder
+	return isGranted(a) && !f.SparesCartOf(a) && !wasAtHolder
 }
 
 // WhyLabPauseIsInconclusive returns a reason if the lab's own process was suspended for so long that its timings are

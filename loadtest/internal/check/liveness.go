@@ -128,7 +128,7 @@ func (j *judge) checkOtherProducts() {
 	waits := map[string][]time.Duration{}
 	for _, b := range j.buyers {
 		a := b.attempts[0]
-		if !j.WantsOtherProducts(a) || a.Start.Before(j.Began) || a.Start.After(until) {
+		if !j.SparesCartOf(a) || a.Start.Before(j.Began) || a.Start.After(until) {
 			continue
 		}
 		wait := a.End.Sub(a.Start)

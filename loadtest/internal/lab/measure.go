@@ -14,7 +14,7 @@ import (
 // buyers of other products.
 func measure(h History, finding check.Finding) Result {
 	r := Result{OfferedPerS: float64(h.OfferedPerS), GeneratorLimit: h.GeneratorLimit}
-	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), h.Fault.WantsOtherProducts)
+	attempts := slices.DeleteFunc(slices.Clone(h.Attempts), h.Fault.SparesCartOf)
 	if len(attempts) == 0 {
 		return r
 	}
