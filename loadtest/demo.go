@@ -3,7 +3,7 @@
 // line that an instance prints, under TRACE_HOLDS, for each claim, read, write, refusal and conflict.
 //
 // This package implements the lab's commands: demo, loadtest, check, soak, report and up. Their runs are executed and
-// judged by internal/lab.
+// judged by loadtest/internal/lab.
 package loadtest
 
 import (

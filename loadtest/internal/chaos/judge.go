@@ -61,6 +61,8 @@ func Judge(h History) check.Finding {
 	return j.verdict()
 }
 
+// concludeFinding marks recovery as checked if a fault was injected, and returns the finding. A run with no violation
+// is inconclusive if it had no fault, or sold nothing before the faults ended.
 func (j *judge) verdict() check.Finding {
 	j.MarkCheckedIf(check.Recovers, len(j.Injected) > 0)
 	switch {

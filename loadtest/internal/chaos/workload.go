@@ -29,7 +29,8 @@ type Workload struct {
 	mu    sync.Mutex
 	calls []Call
 
-	// Only the feed's one reader uses cursor and feed, so they need no mutex.
+	// cursor and feed need no mutex. While FollowFeed runs, nothing else uses them, and afterwards only one goroutine
+	// does.
 	cursor string
 	feed   []Event
 }
@@ -53,7 +54,8 @@ func (w *Workload) Recorded() ([]Call, []Event) {
 	return w.calls, w.feed
 }
 
-// SKUs lists the products that exist, as far as the feed has been read. Only the feed's one reader may call it.
+// SKUs lists the products that exist, as far as the feed has been read. It must not be called while FollowFeed or
+// ReadFeed is running.
 func (w *Workload) SKUs() (skus []string) {
 	for _, e := range w.feed {
 		switch e.Type {

@@ -38,7 +38,7 @@ type Config struct {
 }
 
 // A Dashboard controls the instances, and the sales that run on them. The instances keep running after Serve returns.
-// They stop when Config.Stack is stopped.
+// They stop when Config.Stack is closed.
 type Dashboard struct {
 	log            io.Writer
 	started        time.Time

@@ -19,7 +19,8 @@ type Description struct {
 	Name   string `json:"name"`
 	About  string `json:"about"`
 	Column Column `json:"column,omitempty"`
-	// Bounds says how soon selling must resume, and how long buyers of other products may wait.
+	// Bounds states the scenario's requirements on selling and recovery in sentences, such as how soon selling must
+	// resume and how long buyers of other products may wait.
 	Bounds string `json:"bounds,omitempty"`
 	// Cause explains why the holder's lease stopped excluding other instances. In the story of an oversell, this text
 	// follows a sentence about the holder, so the text may call the holder "it".

@@ -92,8 +92,9 @@ func endOfSelling(attempts []traffic.Attempt, stock int64) time.Time {
 	return last
 }
 
-// timeline returns the running total of units granted. It takes at most about a hundred samples, and plots each at two
-// times: that of the previous sale and that of the next. With oneProduct, each order counts as one unit.
+// timeline returns the running total of units granted. It samples the total at most about a hundred times, each time
+// between two consecutive sales. A sample gives two points with the same total, one at the time of each of those sales.
+// With oneProduct, each order counts as one unit.
 func timeline(attempts []traffic.Attempt, oneProduct bool) []Point {
 	began, ended := traffic.EarliestStart(attempts), attempts[len(attempts)-1].End
 	points, sold := []Point{{}}, int64(0)

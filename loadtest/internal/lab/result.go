@@ -89,8 +89,8 @@ type Result struct {
 	// GeneratorLimit says how the load generator, and not the service, limited the run.
 	GeneratorLimit string `json:"generator_limit,omitempty"`
 
-	// Stocked is the initial stock plus any restocks and adjustments. Sold is the units in stored orders, and
-	// Acknowledged is the units in orders that were granted to buyers.
+	// Stocked is the initial stock plus any restocks and adjustments. Sold is the units in reserved or confirmed orders
+	// and in decrements. Acknowledged is the units in orders that were granted to buyers.
 	Stocked      int64 `json:"stocked"`
 	Sold         int64 `json:"sold"`
 	Acknowledged int64 `json:"promised,omitempty"`

@@ -98,7 +98,7 @@ func Remarks(r lab.Result) (all []string) {
 	if r.MustExclude && passedWithFencing && !r.LockFailed() && whyLockUnproven(r) == "" {
 		all = append(all, "The lock alone kept writers apart: the fencing check had nothing to refuse.")
 	}
-	if r.CouldNotOversell != r.Note {
+	if r.CouldNotOversell != r.Note { // lab.Judge may have copied this reason into Note, which is added below.
 		all = append(all, asSentences(r.CouldNotOversell)...)
 	}
 	all = append(all, asSentences(

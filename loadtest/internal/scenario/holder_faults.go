@@ -132,8 +132,8 @@ func (t *trial) wipeLockServer(ctx context.Context) (holderFault, error) {
 	f.fault.Inject = fault.Wipe(servers...).Inject
 	if t.Strategy.Server == cluster.Redlock {
 		// After the wipe, the first server to restart raises its token counter each time that an instance tries to
-		// lock, although the lock fails for lack of a majority. The tokens from before the wipe must be higher than
-		// that counter gets.
+		// lock, although the lock fails for lack of a majority. The counters are therefore set very high before the
+		// wipe, so that the new counter cannot catch up with the old tokens.
 		f.fault.Prepare = fault.RaiseTokenCounters(servers...)
 	}
 	return f, err

@@ -25,8 +25,8 @@ func (t *trial) prepareOverload(ctx context.Context) (preparedRun, error) {
 	t.fleet.Settings["SIMULATED_WORK"] = saleWork.String()
 	t.fleet.Settings["LOCK_WAIT"] = overloadLockWait.String()
 	run, err := t.startInstances(ctx, 10_000, nil)
-	// The baseline phase has just enough buyers to keep the instances busy. The judge compares the throughput of the
-	// overload phase with the throughput of this phase.
+	// The baseline phase has just enough buyers to keep the instances busy, and is the first quarter of the run. The
+	// judge compares the run's last quarter with its best quarter, so it notices if the overload makes sales collapse.
 	run.workload.Begin = t.action(func(l liveTrial, ctx context.Context) error {
 		l.Buyers.Run(ctx, traffic.Load{
 			URLs:     t.fleet.URLs,

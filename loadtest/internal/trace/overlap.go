@@ -8,8 +8,9 @@ type Overlap struct {
 	// write. OverlapOf takes the holder's next entry of any kind, so End can also be a conflict, a claim or a new read.
 	Read Entry `json:"read"`
 	End  Entry `json:"end"`
-	// OtherRead is the read that the other instance's first write was based on. OtherWrite is that instance's last
-	// write. WorstOverlap leaves OtherRead unset.
+	// OtherRead is the read that preceded the first write by another instance, and OtherWrite is the last write by
+	// another instance. With more than two instances, the two entries may come from different instances. WorstOverlap
+	// leaves OtherRead unset.
 	OtherRead  Entry `json:"rival_read"`
 	OtherWrite Entry `json:"rival_write"`
 }
