@@ -46,7 +46,7 @@ var (
 // A Backend is a client of one kind of lock server.
 type Backend interface {
 	// NewAttempt prepares one attempt to lock keys, with a new owner id. It does no I/O, and does not modify keys.
-	// There is at least one key. The keys are distinct, and may be in any order.
+	// There is at least one key, and a large batch has over 2,000. The keys are distinct, and may be in any order.
 	NewAttempt(keys []string) Attempt
 	// Ping checks that the server is able to grant and release a lock now.
 	Ping(ctx context.Context) error

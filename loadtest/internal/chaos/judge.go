@@ -58,12 +58,12 @@ func Judge(h History) check.Finding {
 	}
 	j.checkRecovery()
 	j.checkSelling()
-	return j.verdict()
+	return j.concludeFinding()
 }
 
 // concludeFinding marks recovery as checked if a fault was injected, and returns the finding. A run with no violation
 // is inconclusive if it had no fault, or sold nothing before the faults ended.
-func (j *judge) verdict() check.Finding {
+func (j *judge) concludeFinding() check.Finding {
 	j.MarkCheckedIf(check.Recovers, len(j.Injected) > 0)
 	switch {
 	case len(j.Injected) == 0:

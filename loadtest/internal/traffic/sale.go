@@ -193,7 +193,8 @@ func (s *Sale) Run(ctx context.Context, load Load) (generatorLimit string) {
 		}
 	}
 	if hitDeadline.Load() {
-		return fmt.Sprintf("the load was ended early, before any order could expire: its reservations last %s", s.ttl)
+		return fmt.Sprintf("the load was ended early, before any order could expire: its reservations last %s "+
+			"(see RESERVATION_MAX)", s.ttl)
 	}
 	return generator.describeLimit()
 }
