@@ -1,6 +1,7 @@
 // Package loadtest tests shop as a black box. It starts real processes, sends them HTTP requests and signals, follows
-// their trace, and reads the ledger with its own SQL. It imports none of the code that it tests. The trace is the JSON
-// line that an instance prints, under TRACE_HOLDS, for each claim, read, write, refusal and conflict.
+// their trace, and reads the ledger with its own SQL. The only code that it shares with the service is the helper
+// package internal/clock. The trace is the JSON line that an instance prints, under TRACE_HOLDS, for each claim, read,
+// write, refusal and conflict.
 //
 // This package implements the lab's commands: demo, loadtest, check, soak, report and up. Their runs are executed and
 // judged by loadtest/internal/lab.

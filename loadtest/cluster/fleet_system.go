@@ -21,8 +21,8 @@ func (f *Fleet) Stock(ctx context.Context, shape workload.Shape, seed uint64, un
 		return nil, errors.New("no instance is running")
 	}
 	f.Trace.Follow(buyers.SKUs...)
-	// The requests go to the last instance. Faults target the first one, whose connections should stay unused until
-	// the fault begins.
+	// Stock sends its own requests to the last instance. Faults target the first one, whose connections should stay
+	// unused until the fault begins.
 	url := urls[len(urls)-1]
 	metrics, err := f.readMetrics(ctx, url)
 	if err != nil {

@@ -82,9 +82,9 @@ const (
 // A Request is an operation with its arguments. A buyer may send it several times, and each attempt is a Call.
 type Request struct {
 	Op Op `json:"op"`
-	// IdempotencyKey is sent in the Idempotency-Key header. It is also sent as the reference or the reason, which the
-	// feed repeats, so that the judge can match an event with its request. Ship has neither field. CloseIdempotencyKey
-	// sends the idempotency key only in its path.
+	// IdempotencyKey is sent in the Idempotency-Key header. It is also sent in the body's field "reference" or
+	// "reason", which the feed repeats, so that the judge can match an event with its request. The body of a Ship has
+	// neither field. CloseIdempotencyKey sends the idempotency key only in its path.
 	IdempotencyKey string `json:"key,omitzero"`
 	OrderID        string `json:"order_id,omitzero"`
 	Customer       string `json:"customer,omitzero"`

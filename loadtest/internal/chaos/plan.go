@@ -73,7 +73,8 @@ type Fault struct {
 	Kind FaultKind `json:"kind"`
 	// Target is the name of an instance or a lock server, "PostgreSQL", or a SKU.
 	Target string `json:"target"`
-	// The fault begins at the offset After from the start of the run, and lasts for the duration For.
+	// The fault begins at the offset After, and lasts for the duration For. The offset counts from the arrival of the
+	// first buyers, which follows the plan's OpeningFault.
 	After time.Duration `json:"after"`
 	For   time.Duration `json:"for"`
 }

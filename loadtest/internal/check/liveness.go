@@ -67,8 +67,9 @@ func (j *judge) checkSelling() {
 	case j.Undisturbed && j.WhyInconclusive != "" && j.Ended.IsZero():
 		// The run was cut short, and the service may have been stopped, so there is nothing to check.
 	case j.Undisturbed:
-		// An overload run sets Ended, so the case above never applies to it. The run is inconclusive if its load was
-		// too low to overload the service, but the service must still have served that load.
+		// An overload run is checked here even if it is inconclusive, because it sets Ended. Such a run is
+		// inconclusive if its load was too low to overload the service, but the service must still have served that
+		// load.
 		j.checkUndisturbedSelling()
 	case !j.Ended.IsZero():
 		j.checkOutage()

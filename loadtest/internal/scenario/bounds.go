@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// shortestTTL is the lowest LOCK_TTL of a run with a fault. It is the shortest lease that etcd grants.
+	// shortestTTL is the lowest LOCK_TTL of a run with a fault. It is the shortest lease that etcd grants with its
+	// default settings.
 	shortestTTL = 2 * time.Second
 	// shortestRestartTTL is the lowest LOCK_TTL that leaves time for a lock server to restart or to elect a leader.
 	shortestRestartTTL = 3 * time.Second

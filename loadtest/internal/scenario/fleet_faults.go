@@ -80,7 +80,7 @@ func (t *trial) bothStrategiesWrite(ctx context.Context, instance string, times 
 }
 
 // stuckShape is the shape of the stuck scenario. It has the product whose row is locked, one product that shares carts
-// with it, and one that never does. The other 99 products make the carts differ from each other.
+// with it, and one that never does. Products from among the other 99 make the carts differ from each other.
 var stuckShape = workload.Shape{
 	Name:      "carts",
 	Products:  102,

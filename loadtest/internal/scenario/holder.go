@@ -26,7 +26,8 @@ type holderFault struct {
 	settings stack.Settings
 	// summary says what the fault did. It is the start of the run's evidence.
 	summary string
-	// wait keeps the holder at the barrier for as long as the fault needs, and returns more evidence.
+	// wait is called after the fault has been injected, and returns more evidence once the fault has had its effect.
+	// The holder stays at the barrier until wait returns, unless wait resumes the holder itself.
 	wait func(*holder, context.Context) (string, error)
 	// writeIsUntraced says that the trace will show no write by the holder, because the holder is killed or gets no
 	// reply from PostgreSQL. The write may still have committed.

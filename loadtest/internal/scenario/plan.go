@@ -59,7 +59,7 @@ type Job struct {
 	Instances int
 	// comparesLocks marks the short, unbatched throughput runs on one product. The locks differ most in speed there.
 	comparesLocks bool
-	// chaosPlan is the plan of a chaos run, whose instances differ in strategy. It is nil in other scenarios.
+	// chaosPlan is the plan of a chaos run, whose instances may differ in strategy. It is nil in other scenarios.
 	chaosPlan *chaos.Plan
 }
 
