@@ -25,7 +25,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of requests are refused as busy."
           description: Either the queues are full (see shop_waiting_requests), or a product's lock or row is stuck.
 
-      # "for" is longer than the rate's window, so that the brief failures during a failover do not fire the alert.
+      # "for" is 30 s longer than the rate's window, so failures that last less than that do not fire the alert.
       - alert: ShopFailing
         expr: sum by (job) (rate(shop_requests_total{outcome=~"unavailable|outcome_unknown"}[150s])) > 0
         for: 3m

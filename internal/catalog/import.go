@@ -212,17 +212,20 @@ func (j *importJob) planAndCommit(ctx context.Context, conn *postgres.Conn) (Res
 			return Result{}, err
 		}
 	}
+
+	// An import that changes no product may be a retry of one whose commit has not reached the standby yet. Reporting
+	// success before then could acknowledge data that a failover loses. The wait is part of the commit, and not a step
+	// after it, because such an import may still store counts and an idempotency key.
+	result := p.result()
+	if result.Created+result.Updated == 0 {
+		if err := conn.MakeCommitAwaitStandby(ctx); err != nil {
+			return Result{}, err
+		}
+	}
 	if err := postgres.Exec(ctx, conn, `COMMIT`); err != nil {
 		return Result{}, store.ClassifyCommit(err)
 	}
-
-	// An import that changes nothing may be a retry of one whose commit has not reached the standby yet. Reporting
-	// success before then could acknowledge data that a failover loses.
-	result := p.result()
-	if result.Created+result.Updated == 0 {
-		err = conn.AwaitStandby(ctx)
-	}
-	return result, err
+	return result, nil
 }
 
 // beginExclusive begins a transaction, and waits for an advisory lock that only one import can hold.

@@ -133,6 +133,10 @@ const emptyCommitSQL = `SELECT pg_logical_emit_message(true, 'shop', '')`
 // have too.
 func (c *Conn) AwaitStandby(ctx context.Context) error { return Exec(ctx, c, emptyCommitSQL) }
 
+// MakeCommitAwaitStandby is AwaitStandby for an open transaction. The transaction's commit then waits for the standby,
+// even if the transaction writes nothing else.
+func (c *Conn) MakeCommitAwaitStandby(ctx context.Context) error { return Exec(ctx, c, emptyCommitSQL) }
+
 // Release rolls back an open transaction, and returns the connection to its pool.
 func (c *Conn) Release() {
 	if c.inTransaction() && !c.isRetired() {
