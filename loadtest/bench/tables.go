@@ -66,7 +66,7 @@ func (all results) printBestPool(w io.Writer, workload string) {
 	size := all.median(workload, reference, poolSize)
 	if !math.IsNaN(size) {
 		fmt.Fprintf(w, "\nOf the pool sizes that were tried on `%s`, `%s` was fastest "+
-			"with %.0f connections on each instance.\n",
+			"with a pool of %.0f on each instance.\n",
 			workload, reference.name, size)
 	}
 }
