@@ -90,27 +90,27 @@ const deleteProductsSQL = `
 const insertRecordsSQL = `
 	WITH placed AS (
 		INSERT INTO orders (id, customer_id, status, created_at, expires_at, reference)
-		SELECT unnest($1::uuid[]) AS id,
-		       unnest($2::text[]) AS customer_id,
+		SELECT unnest(@order_ids::uuid[]) AS id,
+		       unnest(@customer_ids::text[]) AS customer_id,
 		       'reserved' AS status,
-		       $3::timestamptz AS created_at,
-		       unnest($4::timestamptz[]) AS expires_at,
-		       nullif(unnest($5::text[]), '') AS reference
+		       @created_at::timestamptz AS created_at,
+		       unnest(@expires_at::timestamptz[]) AS expires_at,
+		       nullif(unnest(@references::text[]), '') AS reference
 	), moved AS (
 		INSERT INTO movements (sku, kind, change, order_id)
-		SELECT unnest($6::text[]) AS sku,
-		       unnest($7::text[])::movement_kind AS kind,
-		       unnest($8::bigint[]) AS change,
-		       unnest($9::uuid[]) AS order_id
+		SELECT unnest(@movement_skus::text[]) AS sku,
+		       unnest(@movement_kinds::text[])::movement_kind AS kind,
+		       unnest(@movement_changes::bigint[]) AS change,
+		       unnest(@movement_order_ids::uuid[]) AS order_id
 		RETURNING sku, kind, change, order_id
 	), lines AS (
 		INSERT INTO order_items (order_id, sku, quantity)
 		SELECT order_id, sku, -change FROM moved WHERE kind = 'reserve'
 	)
 	INSERT INTO idempotency_keys (key, request_hash, order_id)
-	SELECT unnest($10::text[]) AS key,
-	       unnest($11::bytea[]) AS request_hash,
-	       unnest($12::uuid[]) AS order_id`
+	SELECT unnest(@idempotency_keys::text[]) AS key,
+	       unnest(@request_hashes::bytea[]) AS request_hash,
+	       unnest(@request_order_ids::uuid[]) AS order_id`
 
 func queueRecordInserts(b *pgx.Batch, c *order.Change) {
 	// All the orders of one change are created at the same time.
@@ -129,21 +129,22 @@ func queueRecordInserts(b *pgx.Batch, c *order.Change) {
 		return uuidOrNull(c.IdempotencyKeys[idempotencyKey].OrderID)
 	}
 
-	b.Queue(insertRecordsSQL,
-		column(c.Placed, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
-		column(c.Placed, func(o order.Order) string { return o.CustomerID }),
-		createdAt,
-		column(c.Placed, func(o order.Order) time.Time { return o.ExpiresAt }),
-		column(c.Placed, func(o order.Order) string { return string(o.Reference) }),
+	b.Queue(insertRecordsSQL, pgx.StrictNamedArgs{
+		"order_ids":    column(c.Placed, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
+		"customer_ids": column(c.Placed, func(o order.Order) string { return o.CustomerID }),
+		"created_at":   createdAt,
+		"expires_at":   column(c.Placed, func(o order.Order) time.Time { return o.ExpiresAt }),
+		"references":   column(c.Placed, func(o order.Order) string { return string(o.Reference) }),
 
-		column(c.Movements, func(m order.Movement) string { return m.SKU }),
-		column(c.Movements, func(m order.Movement) string { return m.Kind }),
-		column(c.Movements, func(m order.Movement) int64 { return m.Change }),
-		column(c.Movements, func(m order.Movement) pgtype.UUID { return uuidOrNull(m.OrderID) }),
+		"movement_skus":      column(c.Movements, func(m order.Movement) string { return m.SKU }),
+		"movement_kinds":     column(c.Movements, func(m order.Movement) string { return m.Kind }),
+		"movement_changes":   column(c.Movements, func(m order.Movement) int64 { return m.Change }),
+		"movement_order_ids": column(c.Movements, func(m order.Movement) pgtype.UUID { return uuidOrNull(m.OrderID) }),
 
-		column(idempotencyKeys, func(idempotencyKey string) string { return idempotencyKey }),
-		column(idempotencyKeys, requestHash),
-		column(idempotencyKeys, orderID))
+		"idempotency_keys":  column(idempotencyKeys, func(idempotencyKey string) string { return idempotencyKey }),
+		"request_hashes":    column(idempotencyKeys, requestHash),
+		"request_order_ids": column(idempotencyKeys, orderID),
+	})
 }
 
 const (
@@ -156,13 +157,15 @@ const (
 			UPDATE orders o SET status = u.status::order_status, created_at = u.created_at, expires_at = u.expires_at,
 				confirmed_at = u.confirmed_at, cancelled_at = u.cancelled_at,
 				first_shipped_at = u.first_shipped_at, shipped_at = u.shipped_at, finished_at = u.finished_at
-			FROM unnest($1::uuid[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::timestamptz[],
-			            $6::timestamptz[], $7::timestamptz[], $8::timestamptz[], $9::timestamptz[])
-			     AS u (id, status, created_at, expires_at, confirmed_at,
-			           cancelled_at, first_shipped_at, shipped_at, finished_at)
+			FROM unnest(@ids::uuid[], @statuses::text[], @created_at::timestamptz[],
+			            @expires_at::timestamptz[], @confirmed_at::timestamptz[], @cancelled_at::timestamptz[],
+			            @first_shipped_at::timestamptz[], @shipped_at::timestamptz[], @finished_at::timestamptz[])
+			     AS u (id, status, created_at,
+			           expires_at, confirmed_at, cancelled_at,
+			           first_shipped_at, shipped_at, finished_at)
 			WHERE o.id = ANY (ARRAY[u.id]) RETURNING 1
 		)
-		SELECT require_all(count(*), cardinality($1::uuid[])) FROM updated`
+		SELECT require_all(count(*), cardinality(@ids::uuid[])) FROM updated`
 	saveLinesSQL = `
 		INSERT INTO order_items (order_id, sku, quantity, returned, shipped)
 		SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[])
@@ -177,16 +180,20 @@ func queueOrderUpdates(b *pgx.Batch, c *order.Change) {
 	// This transaction holds the products' row locks, so only a prune or a transaction from outside the service can
 	// hold an order's row lock. The timeout is short because waiting would block every sale of these products.
 	b.Queue(shortLockTimeoutSQL)
-	b.Queue(updateOrdersSQL,
-		column(c.Updated, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
-		column(c.Updated, func(o order.Order) string { return string(o.Status) }),
-		column(c.Updated, func(o order.Order) time.Time { return o.CreatedAt }),
-		column(c.Updated, func(o order.Order) time.Time { return o.ExpiresAt }),
-		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.ConfirmedAt) }),
-		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.CancelledAt) }),
-		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.FirstShippedAt) }),
-		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.ShippedAt) }),
-		column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(o.FinishedAt) }))
+	optionalTimes := func(field func(order.Order) *time.Time) pgtype.FlatArray[pgtype.Timestamptz] {
+		return column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(field(o)) })
+	}
+	b.Queue(updateOrdersSQL, pgx.StrictNamedArgs{
+		"ids":              column(c.Updated, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
+		"statuses":         column(c.Updated, func(o order.Order) string { return string(o.Status) }),
+		"created_at":       column(c.Updated, func(o order.Order) time.Time { return o.CreatedAt }),
+		"expires_at":       column(c.Updated, func(o order.Order) time.Time { return o.ExpiresAt }),
+		"confirmed_at":     optionalTimes(func(o order.Order) *time.Time { return o.ConfirmedAt }),
+		"cancelled_at":     optionalTimes(func(o order.Order) *time.Time { return o.CancelledAt }),
+		"first_shipped_at": optionalTimes(func(o order.Order) *time.Time { return o.FirstShippedAt }),
+		"shipped_at":       optionalTimes(func(o order.Order) *time.Time { return o.ShippedAt }),
+		"finished_at":      optionalTimes(func(o order.Order) *time.Time { return o.FinishedAt }),
+	})
 
 	orderID := func(l order.Line) pgtype.UUID { return uuidOrNull(l.OrderID) }
 	sku := func(l order.Line) string { return l.SKU }

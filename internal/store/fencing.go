@@ -35,7 +35,7 @@ const claimProductsSQL = `
 // raises an error, which rolls back the whole transaction. So a cart is written completely or not at all, and later
 // statements need no check of their own.
 //
-// $1 is Write.Relative. If it is true, the given counts are added to the stored counts. Otherwise they replace them.
+// If @relative is true, the given counts are added to the stored counts. Otherwise they replace them.
 // The other parameters are arrays with one element for each product. A null token, version or revision is not checked.
 //
 // Every write increments the version, so a claim allows only one write. A write that changes the column "short" (units
@@ -44,30 +44,32 @@ const claimProductsSQL = `
 const writeProductsSQL = `
 	WITH written AS (
 		UPDATE products p SET
-			stocked     = w.stocked     + CASE WHEN $1::boolean THEN p.stocked ELSE 0 END,
-			available   = w.available   + CASE WHEN $1 THEN p.available ELSE 0 END,
-			reserved    = w.reserved    + CASE WHEN $1 THEN p.reserved ELSE 0 END,
-			confirmed   = w.confirmed   + CASE WHEN $1 THEN p.confirmed ELSE 0 END,
-			decremented = w.decremented + CASE WHEN $1 THEN p.decremented ELSE 0 END,
-			shipped     = w.shipped     + CASE WHEN $1 THEN p.shipped ELSE 0 END,
-			short       = w.short       + CASE WHEN $1 THEN p.short ELSE 0 END,
-			shelf_version = (w.shelf_version + CASE WHEN $1 THEN p.shelf_version ELSE 0 END)
+			stocked     = w.stocked     + CASE WHEN @relative::boolean THEN p.stocked ELSE 0 END,
+			available   = w.available   + CASE WHEN @relative THEN p.available ELSE 0 END,
+			reserved    = w.reserved    + CASE WHEN @relative THEN p.reserved ELSE 0 END,
+			confirmed   = w.confirmed   + CASE WHEN @relative THEN p.confirmed ELSE 0 END,
+			decremented = w.decremented + CASE WHEN @relative THEN p.decremented ELSE 0 END,
+			shipped     = w.shipped     + CASE WHEN @relative THEN p.shipped ELSE 0 END,
+			short       = w.short       + CASE WHEN @relative THEN p.short ELSE 0 END,
+			shelf_version = (w.shelf_version + CASE WHEN @relative THEN p.shelf_version ELSE 0 END)
 			                % ` + shelfVersionModulus + `,
-			revision    = p.revision + (w.short <> CASE WHEN $1 THEN 0 ELSE p.short END)::int,
+			revision    = p.revision + (w.short <> CASE WHEN @relative THEN 0 ELSE p.short END)::int,
 			version     = p.version + 1
-		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
-		            $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[])
-		     AS w (sku, token, version, revision, stocked, available,
-		           reserved, confirmed, decremented, shipped, short, shelf_version)
+		FROM unnest(@skus::text[], @tokens::bigint[], @versions::bigint[], @revisions::bigint[],
+		            @stocked::bigint[], @available::bigint[], @reserved::bigint[], @confirmed::bigint[],
+		            @decremented::bigint[], @shipped::bigint[], @short::bigint[], @shelf_versions::bigint[])
+		     AS w (sku, token, version, revision,
+		           stocked, available, reserved, confirmed,
+		           decremented, shipped, short, shelf_version)
 		WHERE p.sku = ANY (ARRAY[w.sku])
 		  AND p.fencing_token = coalesce(w.token, p.fencing_token)
 		  AND p.version = coalesce(w.version, p.version)
 		  AND p.revision = coalesce(w.revision, p.revision)
-		  AND (NOT $1 OR p.available + w.available >= 0)
+		  AND (NOT @relative OR p.available + w.available >= 0)
 		RETURNING p.sku, p.version, p.stocked, p.available, p.reserved, p.confirmed, p.decremented, p.shipped,
 		          p.short, p.shelf_version
 	)
-	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality($2::text[]))
+	SELECT written.* FROM require_all((SELECT count(*) FROM written), cardinality(@skus::text[]))
 	LEFT JOIN written ON true`
 
 // A limit group is claimed in the same way as a product. Its write checks the token and the version, but not the
@@ -81,13 +83,13 @@ const (
 	writeGroupsSQL = `
 		WITH written AS (
 			UPDATE limit_groups g SET version = g.version + 1
-			FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS w (name, token, version)
+			FROM unnest(@names::text[], @tokens::bigint[], @versions::bigint[]) AS w (name, token, version)
 			WHERE g.name = ANY (ARRAY[w.name])
 			  AND g.fencing_token = coalesce(w.token, g.fencing_token)
 			  AND g.version = coalesce(w.version, g.version)
 			RETURNING 1
 		)
-		SELECT require_all(count(*), cardinality($1::text[])) FROM written`
+		SELECT require_all(count(*), cardinality(@names::text[])) FROM written`
 )
 
 var claimSQL = sqlByLockKind{stock.ProductKind: claimProductsSQL, stock.GroupKind: claimGroupsSQL}
@@ -173,7 +175,7 @@ func (s *Session) Write(ctx context.Context, w Write) (written []WrittenProduct,
 		return forEachRow(rows, func() { written = append(written, row) }, fields...)
 	})
 	if len(w.Groups) > 0 {
-		s.pending.Queue(writeGroupsSQL, conditionArguments(w.Groups)...)
+		queueGroupWrites(&s.pending, w.Groups)
 	}
 	QueueChange(&s.pending, w.Change)
 	if s.inTransaction {
@@ -209,27 +211,30 @@ func (s *Session) recoverFromFailedWrite(ctx context.Context, w Write, failure e
 	return failure
 }
 
-// conditionArguments returns the arrays of names, expected tokens and expected versions.
-func conditionArguments(rows []RowWrite) []any {
-	return []any{
-		column(rows, func(r RowWrite) string { return r.LockKey.Name }),
-		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
-		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfVersion }),
-	}
+func queueProductWrites(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuery {
+	return b.Queue(writeProductsSQL, pgx.StrictNamedArgs{
+		"relative":       relative,
+		"skus":           column(rows, func(r RowWrite) string { return r.LockKey.Name }),
+		"tokens":         column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
+		"versions":       column(rows, func(r RowWrite) pgtype.Int8 { return r.IfVersion }),
+		"revisions":      column(rows, func(r RowWrite) pgtype.Int8 { return r.IfRevision }),
+		"stocked":        column(rows, func(r RowWrite) int64 { return r.Stocked }),
+		"available":      column(rows, func(r RowWrite) int64 { return r.Available }),
+		"reserved":       column(rows, func(r RowWrite) int64 { return r.Reserved }),
+		"confirmed":      column(rows, func(r RowWrite) int64 { return r.Confirmed }),
+		"decremented":    column(rows, func(r RowWrite) int64 { return r.Decremented }),
+		"shipped":        column(rows, func(r RowWrite) int64 { return r.Shipped }),
+		"short":          column(rows, func(r RowWrite) int64 { return r.Short }),
+		"shelf_versions": column(rows, func(r RowWrite) int64 { return r.ShelfVersion }),
+	})
 }
 
-func queueProductWrites(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuery {
-	return b.Queue(writeProductsSQL, slices.Concat([]any{relative}, conditionArguments(rows), []any{
-		column(rows, func(r RowWrite) pgtype.Int8 { return r.IfRevision }),
-		column(rows, func(r RowWrite) int64 { return r.Stocked }),
-		column(rows, func(r RowWrite) int64 { return r.Available }),
-		column(rows, func(r RowWrite) int64 { return r.Reserved }),
-		column(rows, func(r RowWrite) int64 { return r.Confirmed }),
-		column(rows, func(r RowWrite) int64 { return r.Decremented }),
-		column(rows, func(r RowWrite) int64 { return r.Shipped }),
-		column(rows, func(r RowWrite) int64 { return r.Short }),
-		column(rows, func(r RowWrite) int64 { return r.ShelfVersion }),
-	})...)
+func queueGroupWrites(b *pgx.Batch, rows []RowWrite) {
+	b.Queue(writeGroupsSQL, pgx.StrictNamedArgs{
+		"names":    column(rows, func(r RowWrite) string { return r.LockKey.Name }),
+		"tokens":   column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
+		"versions": column(rows, func(r RowWrite) pgtype.Int8 { return r.IfVersion }),
+	})
 }
 
 // QueueLockedChange is like QueueChange, but also writes the products' counts. The transaction must hold the products'
