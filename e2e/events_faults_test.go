@@ -103,13 +103,13 @@ func TestFeedShowsNothingThatTheStandbyLacks(t *testing.T) {
 	stacktest.Check(t, pair.DetachStandby(t.Context()))
 	const cancelWaits = `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
 	const file = "sku,stock\nlost,1\n"
-	for _, want := range []string{"outcome_unknown", "unavailable"} { // the repeat has nothing to write
+	for range 2 { // The repeat has no product to write, but its commit must wait for the standby too.
 		answered := later(func() answer { return i.call("POST", "/v1/imports", file) })
 		stacktest.Eventually(t, "the import is answered", func() bool {
 			d.count(cancelWaits)
 			return len(answered) > 0
 		})
-		i.expect(want, <-answered)
+		i.expect("outcome_unknown", <-answered)
 	}
 	stacktest.Eventually(t, "the event is published", func() bool {
 		d.count(cancelWaits)

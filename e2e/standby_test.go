@@ -52,7 +52,7 @@ func (i *instance) repeatables(round string) []repeatable {
 	}
 }
 
-// otherRepeatables prepares six more kinds of change, in addition to those of repeatables.
+// otherRepeatables prepares seven more kinds of change, in addition to those of repeatables.
 func (i *instance) otherRepeatables() []repeatable {
 	for _, sku := range []string{"extended", "cancelled", "returned", "decremented", "adjusted", "edited"} {
 		i.ensureProduct(sku, 1)
@@ -79,6 +79,8 @@ func (i *instance) otherRepeatables() []repeatable {
 			`products WHERE sku = 'adjusted' AND available = 2`),
 		change("edit", "PATCH", productPath("edited"), `{"on_sale":false}`, "",
 			`products WHERE NOT on_sale`),
+		change("import", "POST", "/v1/imports", "sku,stock\nimported,1\n", "",
+			`products WHERE sku = 'imported'`),
 	}
 }
 

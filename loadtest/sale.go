@@ -260,8 +260,9 @@ func (o SaleOptions) describeRun(result lab.Result) string {
 	}
 	r := result.Requests
 	return fmt.Sprintf("Each order is for %s. "+
-		"There were %d requests (%d granted, %d sold out, %d refused otherwise, %d unknown), "+
-		"%s with at most %d in flight. The rate up to the last sale was %.0f requests a second. "+
+		"There were %d requests (%d granted, %d sold out, %d refused for another reason, %d unknown), "+
+		"%s with at most %d in flight. "+
+		"Counting refused requests too, the rate up to the last sale was %.0f a second. "+
 		"The buyers' answers were checked against %s.",
 		o.Shape, r.Total, r.Granted, r.SoldOut, r.OtherRefused, r.Unknown,
 		offered, o.InFlight, result.AchievedPerS, against)

@@ -24,8 +24,8 @@ type pruneCmd struct {
 }
 
 var pruneHelp = helpTexts{
-	"prune_before_help": "Remove the finished orders that have not changed since this time, and the feed up to its " +
-		"first newer event. Give a time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC.",
+	"prune_before_help": "Remove the finished orders that have not changed since this time, and the feed up to this " +
+		"time. Give a time with its zone, such as 2030-01-31T09:00:00Z, or a date, which means 00:00 UTC.",
 }
 
 // pruneTransactionTimeout limits each transaction of a prune, which deletes one page of rows at a time.
@@ -116,7 +116,7 @@ func previewPrune(ctx context.Context, db postgres.Database, cutoff time.Time) e
 	fmt.Printf("This would remove, from before %s:\n", cutoff.Format(time.RFC3339Nano))
 	fmt.Printf("  orders: %d (%d confirmed, %d cancelled, %d expired), with their movements and idempotency keys\n",
 		orders.Confirmed+orders.Cancelled+orders.Expired, orders.Confirmed, orders.Cancelled, orders.Expired)
-	fmt.Printf("  events: %d, which is the feed up to its first newer event\n", events)
+	fmt.Printf("  events: %d, from the beginning of the feed\n", events)
 	fmt.Println("Nothing was removed. Add --yes to go ahead.")
 	return nil
 }

@@ -14,7 +14,7 @@ var (
 	errUnavailable = order.Errorf(order.Unavailable,
 		"PostgreSQL or the lock server is failing (see /readyz and the log); nothing was changed")
 	errOutcomeUnknown = order.Errorf(order.OutcomeUnknown,
-		"the write was sent, but PostgreSQL did not answer; repeat the request with the same Idempotency-Key")
+		"the write was sent, but PostgreSQL did not confirm it; repeat the request with the same Idempotency-Key")
 	errRejected = order.Errorf(order.Rejected,
 		"PostgreSQL rejected the write, as a constraint or a trigger does (see the log); nothing was changed")
 	errTooManyReads  = order.Errorf(order.Busy, "too many reads are waiting already")

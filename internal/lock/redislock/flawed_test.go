@@ -12,6 +12,7 @@ import (
 
 	"shop/internal/lock"
 	"shop/internal/lock/locktest"
+	"shop/loadtest/stack/stacktest"
 )
 
 // A flawedBackend is a real Redis lock with one flaw.
@@ -69,6 +70,7 @@ func (a flawedAttempt) Renew(ctx context.Context) error {
 // This test checks that the conformance suite detects flawed locks. A failing subtest would fail this test too, so the
 // test runs itself in a child process for each flaw, with LOCK_FLAW set, and reads the child's output.
 func TestSuiteFailsABrokenLock(t *testing.T) {
+	stacktest.SkipIfShort(t, "a server")
 	if flaw := os.Getenv("LOCK_FLAW"); flaw != "" {
 		target := lockType.Single(t)
 		openCorrect := target.Open
