@@ -112,6 +112,8 @@ const insertRecordsSQL = `
 	       unnest(@request_hashes::bytea[]) AS request_hash,
 	       unnest(@request_order_ids::uuid[]) AS order_id`
 
+var insertRecordsStatement = newNamedStatement(insertRecordsSQL)
+
 func queueRecordInserts(b *pgx.Batch, c *order.Change) {
 	// All the orders of one change are created at the same time.
 	var createdAt time.Time
@@ -129,7 +131,7 @@ func queueRecordInserts(b *pgx.Batch, c *order.Change) {
 		return uuidOrNull(c.IdempotencyKeys[idempotencyKey].OrderID)
 	}
 
-	b.Queue(insertRecordsSQL, pgx.StrictNamedArgs{
+	insertRecordsStatement.queue(b, pgx.NamedArgs{
 		"order_ids":    column(c.Placed, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
 		"customer_ids": column(c.Placed, func(o order.Order) string { return o.CustomerID }),
 		"created_at":   createdAt,
@@ -176,6 +178,8 @@ const (
 		WHERE i.order_id = ANY (ARRAY[dropped.order_id]) AND i.sku = ANY (ARRAY[dropped.sku])`
 )
 
+var updateOrdersStatement = newNamedStatement(updateOrdersSQL)
+
 func queueOrderUpdates(b *pgx.Batch, c *order.Change) {
 	// This transaction holds the products' row locks, so only a prune or a transaction from outside the service can
 	// hold an order's row lock. The timeout is short because waiting would block every sale of these products.
@@ -183,7 +187,7 @@ func queueOrderUpdates(b *pgx.Batch, c *order.Change) {
 	optionalTimes := func(field func(order.Order) *time.Time) pgtype.FlatArray[pgtype.Timestamptz] {
 		return column(c.Updated, func(o order.Order) pgtype.Timestamptz { return timeOrNull(field(o)) })
 	}
-	b.Queue(updateOrdersSQL, pgx.StrictNamedArgs{
+	updateOrdersStatement.queue(b, pgx.NamedArgs{
 		"ids":              column(c.Updated, func(o order.Order) pgtype.UUID { return uuidOrNull(o.ID) }),
 		"statuses":         column(c.Updated, func(o order.Order) string { return string(o.Status) }),
 		"created_at":       column(c.Updated, func(o order.Order) time.Time { return o.CreatedAt }),

@@ -211,8 +211,10 @@ func (s *Session) recoverFromFailedWrite(ctx context.Context, w Write, failure e
 	return failure
 }
 
+var writeProductsStatement = newNamedStatement(writeProductsSQL)
+
 func queueProductWrites(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.QueuedQuery {
-	return b.Queue(writeProductsSQL, pgx.StrictNamedArgs{
+	return writeProductsStatement.queue(b, pgx.NamedArgs{
 		"relative":       relative,
 		"skus":           column(rows, func(r RowWrite) string { return r.LockKey.Name }),
 		"tokens":         column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
@@ -229,8 +231,10 @@ func queueProductWrites(b *pgx.Batch, rows []RowWrite, relative bool) *pgx.Queue
 	})
 }
 
+var writeGroupsStatement = newNamedStatement(writeGroupsSQL)
+
 func queueGroupWrites(b *pgx.Batch, rows []RowWrite) {
-	b.Queue(writeGroupsSQL, pgx.StrictNamedArgs{
+	writeGroupsStatement.queue(b, pgx.NamedArgs{
 		"names":    column(rows, func(r RowWrite) string { return r.LockKey.Name }),
 		"tokens":   column(rows, func(r RowWrite) pgtype.Int8 { return r.IfToken }),
 		"versions": column(rows, func(r RowWrite) pgtype.Int8 { return r.IfVersion }),

@@ -54,6 +54,9 @@ func TestAFolderWithInitdbButNoServerIsSkipped(t *testing.T) {
 // The PATH here has PostgreSQL, but neither apt nor Redis. Without micromamba the installer prints advice. With
 // micromamba it installs Redis in a folder that the stack searches.
 func TestWithoutAptTheInstallerAdvisesOrPutsRedisWhereTheStackLooks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs PostgreSQL and Redis, which -short leaves out")
+	}
 	postgres, err := postgresBin()
 	if err != nil {
 		t.Fatal(err)
