@@ -210,7 +210,8 @@ func trafficLegend(all runs) (legend []Fact) {
 		}
 	}
 	if all.any(hasFixedRate) {
-		text := fmt.Sprintf("“kept up” if every run served at least %.0f%% of the offered rate, and “behind” if not.",
+		text := fmt.Sprintf("“kept up” if every run served at least %.0f%% of the offered rate, "+
+			"and “behind” if not.",
 			100*lab.SustainedShare)
 		return append(legend, Fact{"Kept up, behind", text})
 	}

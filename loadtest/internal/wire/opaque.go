@@ -50,8 +50,8 @@ func (opaqueParser) parse(bytes []byte) []Message {
 	}}
 }
 
-// keywordsOf returns a statement's verb and its locking clauses, as in "SELECT … FOR UPDATE". The result is empty for a
-// message that is not SQL.
+// keywordsOf returns a statement's verb and its locking clauses, as in "SELECT … FOR UPDATE".
+// The result is empty for a message that is not SQL.
 func keywordsOf(message string) string {
 	verb := sqlVerb.FindStringSubmatch(message)
 	if verb == nil {
